@@ -1,0 +1,3 @@
+module github.com/runnel-ml/runnel/tools
+
+go 1.26
