@@ -1,0 +1,91 @@
+package team
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestTilesAreTheSameOnAnyNumberOfThreads(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	for _, procs := range []int{1, 2, 5} {
+		runtime.GOMAXPROCS(procs)
+		for _, c := range [][2]int{{0, 1}, {1, 1}, {7, 7}, {8, 7}, {1000, 3}} {
+			n, grain := c[0], c[1]
+			calls := make([]int, Tiles(n, grain))
+			For(n, grain, func(lo, hi int) {
+				if lo%grain != 0 || hi != min(lo+grain, n) {
+					t.Errorf("For(%d, %d) made tile [%d, %d)", n, grain, lo, hi)
+				}
+				calls[lo/grain]++
+			})
+			for i, got := range calls {
+				if got != 1 {
+					t.Errorf("For(%d, %d) on %d threads ran tile %d %d times", n, grain, procs, i, got)
+				}
+			}
+		}
+	}
+}
+
+func TestNestedAndConcurrentLoops(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(6))
+	var total atomic.Int64
+	var callers sync.WaitGroup
+	for range 3 {
+		callers.Go(func() {
+			Enter()
+			defer Leave()
+			for range 200 {
+				For(8, 1, func(int, int) { For(10, 2, func(lo, hi int) { total.Add(int64(hi - lo)) }) })
+			}
+		})
+	}
+	callers.Wait()
+	if got, want := total.Load(), int64(3*200*8*10); got != want {
+		t.Errorf("computed %d items, want %d", got, want)
+	}
+}
+
+func TestWorkerPanicReachesTheCaller(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	defer func() {
+		if p := recover(); p != "second" {
+			t.Errorf("recovered %v, want the worker's panic", p)
+		}
+	}()
+	arrived := make(chan struct{})
+	For(2, 1, func(lo, _ int) {
+		if lo == 1 {
+			close(arrived)
+			panic("second")
+		}
+		<-arrived
+	})
+}
+
+var fill = Loop[[]int]{Body: func(x *[]int, lo, hi int) {
+	for i := lo; i < hi; i++ {
+		(*x)[i] = i
+	}
+}}
+
+func TestLoopAllocatesNothing(t *testing.T) {
+	x := make([]int, 100)
+	if n := testing.AllocsPerRun(100, func() { fill.For(len(x), 10, x) }); n > 0 || x[99] != 99 {
+		t.Errorf("%v allocations per loop and x[99] = %d, want 0 and 99", n, x[99])
+	}
+}
+
+func BenchmarkHandOver(b *testing.B) {
+	x := make([]int, 2048)
+	b.ReportAllocs()
+	for b.Loop() {
+		fill.For(len(x), 1024, x)
+	}
+}

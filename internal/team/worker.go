@@ -1,0 +1,171 @@
+package team
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	maxWorkers = 63
+
+	// Starting a worker takes tens of microseconds, so it waits about that long for more work before it exits, and
+	// longer while a run is active, since the run's next loop is then near.
+	idleSpin   = 100 * time.Microsecond
+	activeSpin = 500 * time.Microsecond
+
+	// asleep is added to job.pending by a caller that has stopped spinning and wants a signal.
+	asleep = 1 << 16
+)
+
+// A job is one shared loop. Each thread owns a contiguous span of tiles and takes from the others' once its own is
+// empty, so that successive loops over the same data tend to find it in the same core's cache.
+type job struct {
+	task     Task
+	n, grain int
+	threads  int
+	done     chan struct{}
+	panicked atomic.Pointer[any]
+	pending  atomic.Int32 // workers that were offered the job and have not finished it
+	spans    [maxWorkers + 1]span
+}
+
+type span struct {
+	_    [48]byte // keeps counters on separate cache lines
+	next atomic.Int64
+	end  int64
+}
+
+// A worker is a mailbox, served by a goroutine only while there is work or has just been.
+type worker struct {
+	offer atomic.Pointer[job] // nil if free, &working while it computes
+	alive atomic.Bool
+	start atomic.Pointer[func()] // the goroutine's body, made once so that starting it allocates nothing
+	_     [40]byte
+}
+
+var (
+	workers [maxWorkers]worker
+	working job
+	jobs    = sync.Pool{New: func() any { return &job{done: make(chan struct{}, 1)} }}
+)
+
+// share runs a loop of at least two tiles on the caller and on any workers that arrive in time.
+func share(n, grain int, t Task) {
+	loops.Add(1)
+	defer loops.Add(-1)
+
+	j, _ := jobs.Get().(*job)
+	tiles := Tiles(n, grain)
+	j.task, j.n, j.grain, j.threads = t, n, grain, min(tiles, Size())
+	for i := range j.threads {
+		j.spans[i].next.Store(int64(tiles) * int64(i) / int64(j.threads))
+		j.spans[i].end = int64(tiles) * int64(i+1) / int64(j.threads)
+	}
+	j.pending.Store(int32(j.threads - 1))
+	for i := range j.threads - 1 {
+		if workers[i].offer.CompareAndSwap(nil, j) {
+			wake(i)
+		} else {
+			j.pending.Add(-1)
+		}
+	}
+	j.work(0)
+	for i := range j.threads - 1 {
+		if w := &workers[i]; w.offer.Load() == j && w.offer.CompareAndSwap(j, nil) {
+			j.pending.Add(-1) // it never arrived
+		}
+	}
+	j.wait()
+	if p := j.panicked.Load(); p != nil {
+		panic(*p)
+	}
+	j.task = nil
+	jobs.Put(j)
+}
+
+// work claims and computes tiles until none is left, beginning with span first.
+func (j *job) work(first int) {
+	defer func() {
+		if p := recover(); p != nil {
+			value := p
+			j.panicked.CompareAndSwap(nil, &value)
+		}
+	}()
+	for i := range j.threads {
+		s := &j.spans[(first+i)%j.threads]
+		for s.next.Load() < s.end {
+			if tile := s.next.Add(1) - 1; tile < s.end {
+				lo := int(tile) * j.grain
+				j.task.Do(lo, min(lo+j.grain, j.n))
+			}
+		}
+	}
+}
+
+// wait returns once every worker that took the job has finished its last tile.
+func (j *job) wait() {
+	if spinUntil(func() bool { return j.pending.Load() == 0 }, func(d time.Duration) bool { return d < activeSpin }) {
+		return
+	}
+	if j.pending.Add(asleep) != asleep {
+		<-j.done
+	}
+}
+
+func wake(i int) {
+	w := &workers[i]
+	if w.alive.Load() || !w.alive.CompareAndSwap(false, true) {
+		return
+	}
+	start := w.start.Load()
+	if start == nil {
+		serve := func() { w.serve(i) }
+		start = &serve
+		w.start.Store(start)
+	}
+	go (*start)()
+}
+
+func (w *worker) serve(index int) {
+	offered := func() bool { return w.offer.Load() != nil }
+	patient := func(d time.Duration) bool {
+		runtime.Gosched() // other goroutines come before spinning
+		return index < spare(runtime.GOMAXPROCS(0)) && (d < idleSpin || d < activeSpin && runs.Load() > 0)
+	}
+	for {
+		if !spinUntil(offered, patient) {
+			w.alive.Store(false)
+			// A caller that made its offer just now saw this goroutine alive, and started no other.
+			if !offered() || !w.alive.CompareAndSwap(false, true) {
+				return
+			}
+		}
+		if j := w.offer.Load(); j != nil && w.offer.CompareAndSwap(j, &working) {
+			j.work(index + 1)
+			w.offer.Store(nil)
+			if j.pending.Add(-1) == asleep {
+				j.done <- struct{}{}
+			}
+		}
+	}
+}
+
+// spinUntil polls ready, and gives up when patient, which is asked every few microseconds, has waited long enough.
+func spinUntil(ready func() bool, patient func(waited time.Duration) bool) bool {
+	var began time.Time
+	for {
+		for range 1 << 13 {
+			if ready() {
+				return true
+			}
+		}
+		if began.IsZero() {
+			began = time.Now()
+		}
+		if !patient(time.Since(began)) {
+			return false
+		}
+	}
+}
