@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/encoding/prototext"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
@@ -36,44 +35,4 @@ func (anyResolver) FindMessageByURL(url string) (protoreflect.MessageType, error
 		}
 	}
 	return (*NoneValue)(nil).ProtoReflect().Type(), nil
-}
-
-// Fields calls visit with the number and contents of each length-delimited field (a message, string or map entry) of
-// an encoded message, in order and without copying. It lets a reader decode only the parts of a large file that it
-// needs. It stops at the first error, of the encoding or of visit.
-func Fields(message []byte, visit func(number int, contents []byte) error) error {
-	for len(message) > 0 {
-		number, kind, n := protowire.ConsumeTag(message)
-		if n < 0 {
-			return protowire.ParseError(n)
-		}
-		message = message[n:]
-		var contents []byte
-		if kind == protowire.BytesType {
-			contents, n = protowire.ConsumeBytes(message)
-		} else {
-			n = protowire.ConsumeFieldValue(number, kind, message)
-		}
-		if n < 0 {
-			return protowire.ParseError(n)
-		}
-		message = message[n:]
-		if kind == protowire.BytesType {
-			if err := visit(int(number), contents); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// Field returns the contents of the last length-delimited field with the given number, or nil if there is none.
-func Field(message []byte, number int) (contents []byte, err error) {
-	err = Fields(message, func(n int, b []byte) error {
-		if n == number {
-			contents = b
-		}
-		return nil
-	})
-	return contents, err
 }

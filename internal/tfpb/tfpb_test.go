@@ -2,6 +2,7 @@ package tfpb
 
 import (
 	"bytes"
+	"slices"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -40,12 +41,18 @@ func TestUnknownFieldsSurvive(t *testing.T) {
 	}
 }
 
-func TestField(t *testing.T) {
-	encoded := []byte("\x08\x01\x12\x02ab\x1a\x00")
-	if got, err := Field(encoded, 2); err != nil || string(got) != "ab" {
-		t.Errorf("field 2 is %q (%v), want ab", got, err)
+func TestRaw(t *testing.T) {
+	m := Raw("\x08\x07\x12\x02ab\x1a\x00\x12\x01c")
+	if m.Check() != nil || m.Int(1) != 7 || string(m.Get(2)) != "ab" || m.Get(3) == nil || m.Get(1) != nil {
+		t.Errorf("fields are %d, %q, %v and %v (%v)", m.Int(1), m.Get(2), m.Get(3), m.Get(1), m.Check())
 	}
-	if _, err := Field(encoded[:5], 2); err == nil {
-		t.Error("a truncated message gave no error")
+	if got := slices.Collect(m.All(2)); len(got) != 2 || string(got[1]) != "c" {
+		t.Errorf("field 2 is %q, want ab and c", got)
+	}
+	if got := m.Without(2); string(got) != "\x08\x07\x1a\x00" {
+		t.Errorf("without field 2 it is %q", got)
+	}
+	if m[:5].Check() == nil || m[:5].Get(2) != nil {
+		t.Error("a truncated field was accepted")
 	}
 }
