@@ -1,9 +1,6 @@
 package vec
 
-import (
-	"fmt"
-	"math"
-)
+import "fmt"
 
 // Kind is the function that an Activation computes.
 type Kind uint8
@@ -46,42 +43,27 @@ func ParseActivation(name string, alpha, beta float32) (Activation, error) {
 	return Activation{}, fmt.Errorf("unknown activation %q; want one of %q", name, kindNames)
 }
 
-// Apply sets dst[i] to the activation of src[i]. dst may be src.
-func (a Activation) Apply(dst, src []float32) {
-	for i, v := range src[:len(dst)] {
-		x := float64(v)
-		switch a.Kind {
-		case KindClamp:
-			x = float64(min(max(v, a.Alpha), a.Beta))
-		case KindLeakyRelu:
-			if x <= 0 {
-				x *= float64(a.Alpha)
-			}
-		case KindElu:
-			if x < 0 {
-				x = math.Expm1(x)
-			}
-		case KindSigmoid:
-			x = 1 / (1 + math.Exp(-x))
-		case KindTanh:
-			x = math.Tanh(x)
-		case KindSwish:
-			x /= 1 + math.Exp(-x)
-		case KindHardSwish:
-			x *= min(max(x+3, 0), 6) / 6
-		case KindGelu:
-			x *= math.Erfc(-x/math.Sqrt2) / 2
-		case KindGeluTanh:
-			x *= (1 + math.Tanh(math.Sqrt2/math.SqrtPi*(x+0.044715*x*x*x))) / 2
-		}
-		dst[i] = float32(x)
+// Apply sets dst[i] to the activation of x[i]. Sigmoid and tanh are as exact as the functions of those names. For the
+// other smooth kinds the error is at most 6e-7*max(1, |x|).
+func (a Activation) Apply(dst, x []float32) {
+	if a.Kind != KindNone {
+		active.activations[a.Kind].run(dst, x, a.Alpha, a.Beta)
+	} else if len(dst) > 0 && &dst[0] != &x[0] {
+		copy(dst, head(x, len(dst)))
 	}
 }
 
 // ApplyRows applies the activation in place to rows runs of cols elements that start stride elements apart.
 func (a Activation) ApplyRows(x []float32, rows, cols, stride int) {
-	for r := range rows {
-		row := x[r*stride:][:cols]
-		a.Apply(row, row)
+	switch {
+	case a.Kind == KindNone || rows <= 0 || cols <= 0:
+	case stride == cols || rows == 1:
+		a.Apply(head(x, rows*cols), x)
+	case rows*cols > maxCall:
+		a.ApplyRows(x, rows/2, cols, stride)
+		a.ApplyRows(x[rows/2*stride:], rows-rows/2, cols, stride)
+	default:
+		checkGrid(x, cols, rows, stride, 1, 0)
+		active.activations[a.Kind](x, x, rows, cols, stride, a.Alpha, a.Beta)
 	}
 }

@@ -128,3 +128,17 @@ func (a *ISA) Return() {
 	build.VZEROUPPER()
 	build.RET()
 }
+
+// Swap returns a new register in which lane i holds lane i^distance of the register v. distance is a power of two.
+func (a *ISA) Swap(v operand.Op, distance int) reg.VecVirtual {
+	out := a.Vec()
+	switch distance {
+	case 1:
+		build.VPERMILPS(operand.U8(0xb1), v, out)
+	case 2:
+		build.VPERMILPS(operand.U8(0x4e), v, out)
+	default:
+		build.VPERM2F128(operand.U8(1), v, v, out)
+	}
+	return out
+}

@@ -1,0 +1,121 @@
+package vec
+
+import "math"
+
+// Softmax sets dst to the softmax of the row x. A row with NaN or +Inf, or with nothing but -Inf, gives NaN throughout.
+//
+//go:noinline
+func Softmax(dst, x []float32) {
+	x = head(x, len(dst))
+	if len(dst) > maxCall {
+		MulScalar(dst, dst, 1/ExpSum(dst, x, Max(x)))
+		return
+	}
+	active.softmax(dst, x)
+}
+
+// ExpSum sets dst[i] to exp(x[i]-shift), within 8 ULP, and returns the sum. No x[i] may exceed shift.
+func ExpSum(dst, x []float32, shift float32) float32 {
+	if len(dst) > maxCall {
+		half := split(len(dst))
+		return ExpSum(dst[:half], x, shift) + ExpSum(dst[half:], x[half:], shift)
+	}
+	return active.expSum(dst, head(x, len(dst)), shift)
+}
+
+// LayerNorm sets dst[i] to (x[i]-mean)/sqrt(variance+epsilon)*gamma[i] + beta[i], with the moments of the row x.
+//
+//go:noinline
+func LayerNorm(dst, x, gamma, beta []float32, epsilon float32) {
+	n := len(dst)
+	if n > maxCall {
+		SubScalar(dst, x, Sum(head(x, n))/float32(n))
+		MulScalar(dst, dst, 1/sqrt(Dot(dst, dst)/float32(n)+epsilon))
+		MulAdd(dst, dst, gamma, beta)
+		return
+	}
+	active.layerNorm(dst, head(x, n), head(gamma, n), head(beta, n), epsilon, float32(n))
+}
+
+// LSTMCell advances len(hidden) units by one step, given their four gates before activation:
+//
+//	cell = sigmoid(forget)*cell + sigmoid(input)*tanh(update)
+//	hidden = sigmoid(output)*tanh(cell)
+func LSTMCell(hidden, cell, input, forget, update, output []float32) {
+	const most = maxCall / 4
+	for len(hidden) > most {
+		LSTMCell(hidden[:most], cell, input, forget, update, output)
+		hidden, cell = hidden[most:], cell[most:]
+		input, forget, update, output = input[most:], forget[most:], update[most:], output[most:]
+	}
+	n := len(hidden)
+	active.lstmCell(hidden, head(cell, n), head(input, n), head(forget, n), head(update, n), head(output, n))
+}
+
+// Adam holds the numbers of one step of the Adam optimizer.
+type Adam struct {
+	Rate           float32 // the learning rate times sqrt(1-beta2^t)/(1-beta1^t)
+	Decay1, Decay2 float32 // 1-beta1 and 1-beta2
+	Epsilon        float32
+}
+
+// Update changes the weights w and their moments m and v in place:
+//
+//	m += (grad-m)*Decay1
+//	v += (grad*grad-v)*Decay2
+//	w -= m*Rate/(sqrt(v)+Epsilon)
+//
+// Subnormal moments become zero, as in TensorFlow: a dead unit's would stay, and slow every later step.
+func (a Adam) Update(w, m, v, grad []float32) {
+	for ; len(w) > maxCall; w, m, v, grad = w[maxCall:], m[maxCall:], v[maxCall:], grad[maxCall:] {
+		a.Update(w[:maxCall], m, v, grad)
+	}
+	active.adam(w, head(m, len(w)), head(v, len(w)), head(grad, len(w)), a.Rate, a.Decay1, a.Decay2, a.Epsilon)
+}
+
+func softmaxPortable(dst, x []float32) {
+	scale := 1 / expSumPortable(dst, x, maxPortable(x))
+	for i := range dst {
+		dst[i] *= scale
+	}
+}
+
+func expSumPortable(dst, x []float32, shift float32) float32 {
+	for i, v := range x {
+		dst[i] = float32(math.Exp(float64(v - shift)))
+	}
+	return sumPortable(dst)
+}
+
+func layerNormPortable(dst, x, gamma, beta []float32, epsilon, count float32) {
+	mean := sumPortable(x) / count
+	for i, v := range x {
+		dst[i] = v - mean
+	}
+	scale := 1 / sqrt(dotPortable(dst, dst)/count+epsilon)
+	for i, v := range dst {
+		dst[i] = v*scale*gamma[i] + beta[i]
+	}
+}
+
+func lstmCellPortable(hidden, cell, input, forget, update, output []float32) {
+	for i := range hidden {
+		c := sigmoid(float64(forget[i]))*float64(cell[i]) + sigmoid(float64(input[i]))*math.Tanh(float64(update[i]))
+		cell[i], hidden[i] = float32(c), float32(sigmoid(float64(output[i]))*math.Tanh(c))
+	}
+}
+
+func adamPortable(w, m, v, grad []float32, rate, decay1, decay2, epsilon float32) {
+	for i, g := range grad {
+		m[i] = flush(m[i] + (g-m[i])*decay1)
+		v[i] = flush(v[i] + (square(g)-v[i])*decay2)
+		w[i] -= m[i] * rate / (sqrt(v[i]) + epsilon)
+	}
+}
+
+func flush(x float32) float32 {
+	if -0x1p-126 < x && x < 0x1p-126 {
+		return 0
+	}
+	return x
+}

@@ -1,0 +1,6 @@
+//go:build !amd64 || purego
+
+package vec
+
+// runnable lists the implementations that this processor runs, best first.
+func runnable() []*kernels { return []*kernels{&portable} }

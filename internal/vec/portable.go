@@ -1,0 +1,208 @@
+package vec
+
+import "math"
+
+// portable is the implementation in plain Go: the fallback, and the oracle of the others. It computes transcendental
+// functions in float64.
+var portable = kernels{
+	name: "portable",
+
+	add: func(dst, x, y []float32) {
+		for i, v := range x {
+			dst[i] = v + y[i]
+		}
+	},
+	addScalar: func(dst, x []float32, s float32) {
+		for i, v := range x {
+			dst[i] = v + s
+		}
+	},
+	sub: func(dst, x, y []float32) {
+		for i, v := range x {
+			dst[i] = v - y[i]
+		}
+	},
+	subScalar: func(dst, x []float32, s float32) {
+		for i, v := range x {
+			dst[i] = v - s
+		}
+	},
+	mul: func(dst, x, y []float32) {
+		for i, v := range x {
+			dst[i] = v * y[i]
+		}
+	},
+	mulScalar: func(dst, x []float32, s float32) {
+		for i, v := range x {
+			dst[i] = v * s
+		}
+	},
+	div: func(dst, x, y []float32) {
+		for i, v := range x {
+			dst[i] = v / y[i]
+		}
+	},
+	divScalar: func(dst, x []float32, s float32) {
+		for i, v := range x {
+			dst[i] = v / s
+		}
+	},
+	maximum: func(dst, x, y []float32) {
+		for i, v := range x {
+			dst[i] = max(v, y[i])
+		}
+	},
+	maximumScalar: func(dst, x []float32, s float32) {
+		for i, v := range x {
+			dst[i] = max(v, s)
+		}
+	},
+	minimum: func(dst, x, y []float32) {
+		for i, v := range x {
+			dst[i] = min(v, y[i])
+		}
+	},
+	minimumScalar: func(dst, x []float32, s float32) {
+		for i, v := range x {
+			dst[i] = min(v, s)
+		}
+	},
+	squaredDifference: func(dst, x, y []float32) {
+		for i, v := range x {
+			dst[i] = square(v - y[i])
+		}
+	},
+	squaredDifferenceScalar: func(dst, x []float32, s float32) {
+		for i, v := range x {
+			dst[i] = square(v - s)
+		}
+	},
+	scalarSub: func(dst, x []float32, s float32) {
+		for i, v := range x {
+			dst[i] = s - v
+		}
+	},
+	scalarDiv: func(dst, x []float32, s float32) {
+		for i, v := range x {
+			dst[i] = s / v
+		}
+	},
+	axpy: func(dst, x []float32, s float32) {
+		for i, v := range x {
+			dst[i] += s * v
+		}
+	},
+	mulAdd: func(dst, x, scale, shift []float32) {
+		for i, v := range x {
+			dst[i] = v*scale[i] + shift[i]
+		}
+	},
+	neg: func(dst, x []float32) {
+		for i, v := range x {
+			dst[i] = -v
+		}
+	},
+	abs: func(dst, x []float32) {
+		for i, v := range x {
+			dst[i] = math.Float32frombits(math.Float32bits(v) &^ (1 << 31))
+		}
+	},
+	sqrt: func(dst, x []float32) {
+		for i, v := range x {
+			dst[i] = sqrt(v)
+		}
+	},
+	rsqrt: func(dst, x []float32) {
+		for i, v := range x {
+			dst[i] = 1 / sqrt(v)
+		}
+	},
+	reluGrad: func(dst, x, y []float32) {
+		for i, v := range x {
+			dst[i] = v * step(y[i])
+		}
+	},
+	sigmoidGrad: func(dst, x, y []float32) {
+		for i, v := range x {
+			dst[i] = v * y[i] * (1 - v)
+		}
+	},
+	tanhGrad: func(dst, x, y []float32) {
+		for i, v := range x {
+			dst[i] = (1 - square(v)) * y[i]
+		}
+	},
+
+	exp: viaFloat64(math.Exp), log: viaFloat64(math.Log), erf: viaFloat64(math.Erf), erfc: viaFloat64(math.Erfc),
+
+	scaleShift: byRow(func(dst, x []float32, scale, shift float32) {
+		for i, v := range x {
+			dst[i] = v*scale + shift
+		}
+	}),
+	activations: [...]strided{
+		KindClamp: byRow(func(dst, x []float32, lo, hi float32) {
+			for i, v := range x {
+				dst[i] = min(max(v, lo), hi)
+			}
+		}),
+		KindLeakyRelu: byRow(func(dst, x []float32, slope, _ float32) {
+			for i, v := range x {
+				if v <= 0 {
+					v *= slope
+				}
+				dst[i] = v
+			}
+		}),
+		KindHardSwish: byRow(func(dst, x []float32, _, _ float32) {
+			for i, v := range x {
+				dst[i] = v * (min(max(v+3, 0), 6) * (1. / 6))
+			}
+		}),
+		KindElu:     smooth(func(x float64) float64 { return max(x, 0) + math.Expm1(min(x, 0)) }),
+		KindSigmoid: smooth(sigmoid),
+		KindTanh:    smooth(math.Tanh),
+		KindSwish:   smooth(func(x float64) float64 { return x * sigmoid(x) }),
+		KindGelu:    smooth(func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }),
+		KindGeluTanh: smooth(func(x float64) float64 {
+			return x * sigmoid(2*math.Sqrt2/math.SqrtPi*(x+0.044715*x*x*x))
+		}),
+	},
+
+	sum: sumPortable, max: maxPortable, min: minPortable, dot: dotPortable, addFourRows: addFourRowsPortable,
+	maxWindow: maxWindowPortable, sumWindow: sumWindowPortable, softmax: softmaxPortable, expSum: expSumPortable,
+	layerNorm: layerNormPortable, lstmCell: lstmCellPortable, adam: adamPortable, transposeStrip: transposeStripPortable,
+}
+
+// square's conversion keeps the compiler from fusing the product into a sum.
+func square(x float32) float32  { return float32(x * x) }
+func sqrt(x float32) float32    { return float32(math.Sqrt(float64(x))) }
+func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
+
+func step(x float32) float32 {
+	if x > 0 {
+		return 1
+	}
+	return 0
+}
+
+func viaFloat64(f func(float64) float64) unary {
+	return func(dst, x []float32) {
+		for i, v := range x {
+			dst[i] = float32(f(float64(v)))
+		}
+	}
+}
+
+func byRow(f func(dst, x []float32, alpha, beta float32)) strided {
+	return func(dst, x []float32, rows, cols, stride int, alpha, beta float32) {
+		for r := range rows {
+			f(dst[r*stride:][:cols], x[r*stride:][:cols], alpha, beta)
+		}
+	}
+}
+
+func smooth(f func(float64) float64) strided {
+	row := viaFloat64(f)
+	return byRow(func(dst, x []float32, _, _ float32) { row(dst, x) })
+}

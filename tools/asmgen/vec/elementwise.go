@@ -1,0 +1,107 @@
+package main
+
+import "github.com/mmcloughlin/avo/build"
+
+// wide is the bundle size of a computation that needs at most three registers per vector.
+const wide = 4
+
+func (g gen) unary(name string, bundle int, f func(x value) value) {
+	g.function(name, "(dst, x []float32)")
+	dst, x := base("dst"), base("x")
+	g.sweep(length("dst"), bundle, func(c cursor) { c.store(dst, f(c.load(x))) })
+	g.Return()
+}
+
+func (g gen) binary(name string, f func(x, y value) value) {
+	g.function(name, "(dst, x, y []float32)")
+	dst, x, y := base("dst"), base("x"), base("y")
+	g.sweep(length("dst"), wide, func(c cursor) { c.store(dst, f(c.load(x), c.operand(y))) })
+	g.Return()
+}
+
+func (g gen) withScalar(name string, f func(x, s value) value) {
+	g.function(name, "(dst, x []float32, s float32)")
+	dst, x, s := base("dst"), base("x"), g.scalar("s")
+	g.sweep(length("dst"), wide, func(c cursor) { c.store(dst, f(c.load(x), s)) })
+	g.Return()
+}
+
+// activation emits f over rows that are stride elements apart in both dst and x.
+func (g gen) activation(name string, bundle int, f func(x value, parameter func(string) value) value) {
+	g.function(name, "(dst, x []float32, rows, cols, stride int, alpha, beta float32)")
+	dst, x, cols, step := base("dst"), base("x"), integer("cols"), stride("stride")
+	repeat(integer("rows"), func() {
+		g.sweep(cols, bundle, func(c cursor) { c.store(dst, f(c.load(x), g.scalar)) })
+		build.ADDQ(step, dst)
+		build.ADDQ(step, x)
+	})
+	g.Return()
+}
+
+func (g gen) arithmetic() {
+	for _, op := range []struct {
+		name string
+		f    func(x, y value) value
+	}{
+		{"add", g.add}, {"sub", g.sub}, {"mul", g.mul}, {"div", g.div}, {"maximum", g.maximum}, {"minimum", g.minimum},
+		{"squaredDifference", func(x, y value) value { return g.square(g.sub(x, y)) }},
+	} {
+		g.binary(op.name, op.f)
+		g.withScalar(op.name+"Scalar", op.f)
+	}
+	g.withScalar("scalarSub", func(x, s value) value { return g.sub(s, x) })
+	g.withScalar("scalarDiv", func(x, s value) value { return g.div(s, x) })
+
+	g.function("axpy", "(dst, x []float32, s float32)")
+	dst, x, s := base("dst"), base("x"), g.scalar("s")
+	g.sweep(length("dst"), wide, func(c cursor) { c.store(dst, g.fmaInto(c.load(x), s, c.operand(dst))) })
+	g.Return()
+
+	g.function("mulAdd", "(dst, x, scale, shift []float32)")
+	dst, x, scale, shift := base("dst"), base("x"), base("scale"), base("shift")
+	g.sweep(length("dst"), wide, func(c cursor) { c.store(dst, g.fmaInto(c.load(x), c.load(scale), c.operand(shift))) })
+	g.Return()
+
+	g.activation("scaleShift", wide, func(x value, parameter func(string) value) value {
+		return g.fmaInto(x, parameter("alpha"), parameter("beta"))
+	})
+}
+
+func (g gen) functions() {
+	g.unary("neg", wide, g.neg)
+	g.unary("abs", wide, g.abs)
+	g.unary("sqrt", wide, g.sqrt)
+	g.unary("rsqrt", wide, func(x value) value { return g.div(g.constant(1), g.sqrt(x)) })
+	g.unary("exp", wide, g.exp)
+	g.unary("log", 2, g.log)
+	g.unary("erf", wide, g.erf)
+	g.unary("erfc", 2, g.erfc)
+}
+
+func (g gen) activations() {
+	g.activation("clamp", wide, func(x value, parameter func(string) value) value {
+		return g.clamp(x, parameter("alpha"), parameter("beta"))
+	})
+	g.activation("leakyRelu", wide, func(x value, parameter func(string) value) value {
+		return g.choose(g.compare(x, greater, g.constant(0)), x, g.mul(x, parameter("alpha")))
+	})
+	for _, a := range []struct {
+		name   string
+		bundle int
+		f      func(x value) value
+	}{
+		{"elu", 3, g.elu}, {"sigmoid", wide, g.sigmoid}, {"tanh", wide, g.tanh},
+		{"swish", 3, func(x value) value { return g.logistic(x, x) }},
+		{"hardSwish", wide, g.hardSwish}, {"gelu", 3, g.gelu}, {"geluTanh", 3, g.geluTanh},
+	} {
+		g.activation(a.name, a.bundle, func(x value, _ func(string) value) value { return a.f(x) })
+	}
+}
+
+func (g gen) gradients() {
+	g.binary("reluGrad", func(dy, x value) value {
+		return g.mul(dy, g.and(g.compare(g.constant(0), less, x), g.constant(1)))
+	})
+	g.binary("sigmoidGrad", func(y, dy value) value { return g.mul(g.mul(y, dy), g.sub(g.constant(1), y)) })
+	g.binary("tanhGrad", func(y, dy value) value { return g.mul(g.sub(g.constant(1), g.square(y)), dy) })
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"math"
+
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// The coefficients in this file are minimax fits of the relative error. Package vec states and tests the bounds.
+
+const (
+	ln2High = float32(math.Ln2)
+	ln2Low  = float32(math.Ln2 - float64(ln2High))
+
+	// Below expLow the scale of expParts is zero, and at expHigh the product overflows.
+	expLow, expHigh = -87.5, 89
+)
+
+// expParts returns p and scale, whose product is exp(sign*x), where sign is 1 or -1. It overwrites x, and sign*x must
+// lie between expLow and expHigh. If refine is not nil, it may correct the reduced argument t = x - n*ln2High.
+func (g gen) expParts(x value, sign float32, refine func(t, n value)) (p, scale value) {
+	// Adding this constant rounds to an integer n, and leaves the exponent field of 2^(n-1) in the low bits. Halving
+	// the scale and doubling the polynomial reaches results above 2^127.
+	magic := g.constant(0x1.8p23 + 126)
+	n := g.accumulateInto(g.copies(len(x), magic), x, g.constant(sign*math.Log2E))
+	scale = g.shift(build.VPSLLD, n, 23)
+	n = g.sub(n, magic)
+	t := g.accumulateInto(x, n, g.constant(-sign*ln2High))
+	if refine != nil {
+		refine(t, n)
+	}
+	c := []float32{1, 0.9999997, 0.4999915, 0.16667636, 0.041897967, 0.008290316} // exp on [-ln2/2, ln2/2]
+	for i := range c {
+		c[i] *= 2
+		if i%2 == 1 {
+			c[i] *= sign
+		}
+	}
+	return g.polynomial(t, c...), scale
+}
+
+func (g gen) exp(x value) value {
+	x = g.clamp(x, g.constant(expLow), g.constant(expHigh))
+	return g.mul(g.expParts(x, 1, func(t, n value) { g.accumulateInto(t, n, g.constant(-ln2Low)) }))
+}
+
+// expNegative returns the factors of exp(x) for x <= 0.
+func (g gen) expNegative(x value) (p, scale value) {
+	return g.expParts(g.max(g.constant(expLow), x), 1, nil)
+}
+
+// logistic returns numerator/(1+exp(-x)).
+func (g gen) logistic(numerator, x value) value {
+	p, scale := g.expParts(g.clamp(x, g.constant(-expHigh), g.constant(-expLow)), -1, nil)
+	return g.div(numerator, g.fmaInto(p, scale, g.constant(1)))
+}
+
+func (g gen) sigmoid(x value) value { return g.logistic(g.constant(1), x) }
+
+// oddRational returns x*P(x*x)/Q(x*x), with x clamped to the limit, the first number at which that rounds to 1.
+func (g gen) oddRational(x value, limit float32, p, q []float32) value {
+	x = g.clamp(x, g.constant(-limit), g.constant(limit))
+	z := g.square(x)
+	numerator := g.mul(g.polynomial(z, p...), x)
+	return g.div(numerator, g.polynomial(z, q...))
+}
+
+func (g gen) tanh(x value) value {
+	return g.oddRational(x, 8.009319,
+		[]float32{1, 0.13434541, 0.0035595307, 2.1683241e-05, 1.4903277e-08},
+		[]float32{1, 0.4676787, 0.026119187, 0.00033910532, 8.3964426e-07})
+}
+
+func (g gen) erf(x value) value {
+	return g.oddRational(x, 3.614443,
+		[]float32{1.1283791, 0.18966724, 0.052668136, 0.0037383635, 0.0002850625, 2.0664693e-06},
+		[]float32{1, 0.501421, 0.11381913, 0.014914312, 0.0011573802, 3.8269995e-05})
+}
+
+// erfc is exp(-x*x) times a rational function for positive x, and 2-erfc(-x) for negative x.
+func (g gen) erfc(x value) value {
+	a := g.min(g.constant(9.35), g.abs(x)) // the square of the limit underflows expParts and is above expLow
+	z := g.square(a)
+	rounding := into(build.VFMSUB231PS, g.copies(len(z), z), a, a) // a*a - z, exactly
+	e := g.mul(g.expParts(z, -1, func(t, n value) {
+		into(build.VADDPS, t, t, g.accumulateInto(rounding, n, g.constant(ln2Low)))
+	}))
+	p := g.polynomial(a, 1, 1.2303271, 0.7230656, 0.22511828, 0.03192249)
+	y := g.mul(e, g.div(p, g.polynomial(a, 1, 2.3587067, 2.3845742, 1.309415, 0.3990419, 0.056580313)))
+	return g.choose(x, g.sub(g.constant(2), y), y)
+}
+
+// log splits x into 2^e * (1+f), with 1+f between sqrt(1/2) and sqrt(2).
+func (g gen) log(x value) value {
+	const sqrtHalf, signAndExponent = 0x3f3504f3, 0xff800000
+	subnormal := g.compare(x, less, g.constant(minNormal))
+	normal := g.choose(subnormal, g.mul(x, g.constant(0x1p23)), x)
+	exponent := g.and(g.op(build.VPSUBD, normal, g.bits(sqrtHalf)), g.bits(signAndExponent))
+	f := g.sub(g.op(build.VPSUBD, normal, exponent), g.constant(1))
+	exponent = g.shift(build.VPSRAD, exponent, 23)
+	e := g.each(len(x), func(i int, out reg.VecVirtual) { build.VCVTDQ2PS(exponent[i], out) })
+	e = g.sub(e, g.and(subnormal, g.constant(23)))
+
+	y := g.polynomial(f, -0.4999999, 0.3333395, -0.25001752, 0.19962043, -0.16570605, 0.14918433, -0.14306898,
+		0.08732537) // (log(1+f)-f)/f^2
+	y = g.accumulateInto(g.fmaInto(y, g.square(f), f), e, g.constant(ln2High))
+
+	y = g.choose(g.compare(x, equal, g.constant(0)), g.constant(-inf), y)
+	y = g.choose(g.compare(x, equal, g.constant(inf)), x, y)
+	return g.or(y, g.compare(x, notAtLeast, g.constant(0)))
+}
+
+func (g gen) elu(x value) value {
+	p, scale := g.expNegative(x) // meaningless, and not chosen, where x is positive
+	return g.choose(g.compare(x, less, g.constant(0)), g.fmaInto(p, scale, g.constant(-1)), x)
+}
+
+func (g gen) hardSwish(x value) value {
+	return g.mul(x, g.mul(g.clamp(g.add(x, g.constant(3)), g.constant(0), g.constant(6)), g.constant(1./6)))
+}
+
+func (g gen) gelu(x value) value {
+	half := g.constant(0.5)
+	return g.mul(g.fmaInto(g.erf(g.mul(x, g.constant(1/math.Sqrt2))), half, half), x)
+}
+
+// geluTanh uses (1+tanh(u))/2 = sigmoid(2u).
+func (g gen) geluTanh(x value) value {
+	const k = 2 * math.Sqrt2 / math.SqrtPi
+	return g.logistic(x, g.mul(g.polynomial(g.square(x), k, k*0.044715), x))
+}
