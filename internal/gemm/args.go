@@ -1,0 +1,47 @@
+package gemm
+
+import "unsafe"
+
+// The generator in tools/asmgen/gemm reads this file for the layout of the kernels' arguments.
+
+// tileArgs asks a kernel for count tiles of C, all of the kernel's own shape. Every distance is in bytes.
+//
+// Row i of a tile's A is the concatenation of runCount runs, each of runLength numbers that lie aStep apart, where run
+// r begins at a + rows[i] + runs[r]. That describes a matrix, its transpose, and the windows of a convolution. Row k
+// of its B begins at b + k*bStep, and goes on at every panelStep if the tile is wider than a panel.
+type tileArgs struct {
+	a, rows, b, c, bias                     unsafe.Pointer // of the first tile; bias may be nil
+	aNext, rowsNext, bNext, cNext, biasNext int            // from one tile to the next
+	count                                   int
+
+	runs                *int
+	runCount, runLength int
+	aStep, bStep, cStep int
+	panelStep           int
+
+	height, width int // the tile's shape, which assembly kernels have built in
+	tail          int // lanes of the last vector, for a kernel that masks it
+
+	residual unsafe.Pointer // if not nil, it is laid out as C is, and added
+	clamp    int            // if not 0, limit the result to [lo, hi]
+	lo, hi   float32
+
+	// The kernel asks the second-level cache for the memory at ahead, which it advances by aheadStep for every two
+	// rows of B. It need not be a valid address.
+	ahead     uintptr
+	aheadStep int
+}
+
+// dotArgs asks for the products of several rows with x, each of n > 0 numbers. The kernel leaves one vector of
+// partial sums per row, one after the other.
+type dotArgs struct {
+	rows [dotRows]*float32
+	x    *float32
+	n    int
+	sums [dotRows * maxLanes]float32
+}
+
+const (
+	dotRows  = 8
+	maxLanes = 16
+)

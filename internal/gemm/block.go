@@ -1,0 +1,118 @@
+package gemm
+
+import (
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/vec"
+)
+
+const wordSize = int(unsafe.Sizeof(0))
+
+// oneRun is the table of runs of an ordinary matrix.
+var oneRun = [1]int{0}
+
+// An operand is a block of B as kernels address it, in bytes.
+type operand struct {
+	data            unsafe.Pointer
+	step, panelStep int
+	stream          bool // what follows it in memory is needed next, and is unlikely to be in cache
+}
+
+func packedOperand(panels []float32, rows int) operand {
+	return operand{data: unsafe.Pointer(&panels[0]), step: 4 * kernels.panel(), panelStep: 4 * kernels.panel() * rows}
+}
+
+// operandOf returns the part of p's right operand that begins at row top and column left.
+func operandOf(p *Product[float32], top, left int) operand {
+	if p.Packed == nil {
+		data := &p.B.Data[top*p.B.RowStride+left]
+		return operand{data: unsafe.Pointer(data), step: 4 * p.B.RowStride, panelStep: 4 * kernels.panel()}
+	}
+	b := packedOperand(p.Packed.data[left*p.Packed.rows+top*kernels.panel():], p.Packed.rows)
+	b.stream = true
+	return b
+}
+
+// block adds the terms [from, to) of the sums in rows [top, bottom) and columns [left, right) of C. The first terms
+// bring the bias and the residual with them, and the last ones the clamp.
+func block(p *Product[float32], b *operand, top, bottom, left, right, from, to int) {
+	var t tileArgs
+	var evenRows [tileRows]int
+	t.aStep, t.bStep, t.cStep, t.panelStep = 4*p.A.ColStride, b.step, 4*p.C.RowStride, b.panelStep
+	rowStep := 0
+	if w := &p.Windows; w.Rows != nil {
+		t.runLength = p.A.Cols / len(w.Runs)
+		t.runs, t.runCount = &w.Runs[from/t.runLength], (to-from)/t.runLength
+		t.a = unsafe.Pointer(&p.A.Data[0])
+	} else {
+		t.runs, t.runCount, t.runLength = &oneRun[0], 1, to-from
+		rowStep = 4 * p.A.RowStride
+		for i := range evenRows {
+			evenRows[i] = i * rowStep
+		}
+		t.rows = unsafe.Pointer(onStack(&evenRows))
+	}
+	bias, residual := p.Bias, p.Residual
+	if from > 0 {
+		bias, residual = nil, p.C.Data
+	}
+	if to == p.A.Cols && p.Activation.Kind == vec.KindClamp {
+		t.clamp, t.lo, t.hi = 1, p.Activation.Alpha, p.Activation.Beta
+	}
+
+	// While it works on this block of B, the kernel fetches the next one, a part during each row of tiles.
+	panel, rowTiles := kernels.panel(), ceilDiv(bottom-top, tileRows)
+	t.ahead = uintptr(b.data)
+	if b.stream && rowTiles > 1 {
+		t.ahead += uintptr((ceilDiv(right-left, panel)-1)*b.panelStep + (to-from)*b.step)
+		t.aheadStep = min(64, ceilDiv(2*b.step, rowTiles))
+	}
+
+	for i := top; i < bottom; i += t.height {
+		t.height = tileHeight(bottom - i)
+		if p.Windows.Rows != nil {
+			t.rows = unsafe.Pointer(&p.Windows.Rows[i])
+		} else {
+			t.a = unsafe.Pointer(&p.A.Data[i*p.A.RowStride+from*p.A.ColStride])
+		}
+		t.b = b.data
+		for j := left; j < right; j += t.count * t.width {
+			if j > left {
+				t.b = unsafe.Add(t.b, t.count*t.bNext)
+			}
+			panels := 1
+			if t.height <= wideRows && right-j >= widePanels[t.height-1]*panel {
+				panels = widePanels[t.height-1]
+			}
+			t.width, t.count = right-j, 1
+			if t.width > panels*panel {
+				t.width = panels * panel
+				t.count = int(uint32(right-j) / uint32(t.width))
+			}
+			t.bNext, t.cNext, t.biasNext = panels*b.panelStep, 4*t.width, 4*t.width
+			t.c = unsafe.Pointer(&p.C.Data[i*p.C.RowStride+j])
+			if residual != nil {
+				t.residual = unsafe.Pointer(&residual[i*p.C.RowStride+j])
+			}
+			if bias != nil {
+				t.bias = unsafe.Pointer(&bias[j])
+			}
+			kernels.run(&t)
+			t.ahead += uintptr(t.count * (to - from) / 2 * t.aheadStep)
+		}
+	}
+}
+
+// tileHeight returns the height of the next tile when rows remain. It avoids leaving a last tile lower than four rows,
+// which has too few independent sums to keep the multipliers busy.
+func tileHeight(rows int) int {
+	switch {
+	case rows <= tileRows:
+		return rows
+	case rows < tileRows+4:
+		return 4
+	case rows == 2*tileRows+1:
+		return 5
+	}
+	return tileRows
+}

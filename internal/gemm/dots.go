@@ -1,0 +1,62 @@
+package gemm
+
+import "github.com/runnel-ml/runnel/internal/team"
+
+// Tiles spread their vectors over columns of C. When C has too few columns for that, or too few rows to pay for
+// transposing B, and both operands are contiguous along the sum, vectors run along the sum instead.
+
+const (
+	minDotLength = 32
+	maxDotCount  = 4
+)
+
+func useDots(p *Product[float32]) bool {
+	return p.A.Cols >= minDotLength && p.A.ColStride == 1 && p.B.RowStride == 1 &&
+		min(p.C.Rows, p.C.Cols) <= maxDotCount
+}
+
+func runDots(p *Product[float32]) {
+	long := max(p.C.Rows, p.C.Cols)
+	if grain := roundUp(team.Grain(p.A.Cols/4), dotRows); p.Serial || long <= grain {
+		dots(p, 0, long)
+	} else {
+		dotLoop.For(long, grain, *p)
+	}
+	activate(p, 0, p.C.Rows, 0, p.C.Cols)
+}
+
+var dotLoop = team.Loop[Product[float32]]{Body: dots}
+
+// dots computes [lo, hi) along the longer side of C.
+func dots(p *Product[float32], lo, hi int) {
+	many, few, transposed := p.A, p.B.Transposed(), p.C.Rows < p.C.Cols
+	if transposed {
+		many, few = few, many
+	}
+	d := dotArgs{n: many.Cols}
+	for ; lo < hi; lo += dotRows {
+		for r := range d.rows {
+			d.rows[r] = &many.Data[min(lo+r, hi-1)*many.RowStride]
+		}
+		for f := range few.Rows {
+			d.x = &few.Data[f*few.RowStride]
+			kernels.dots(onStack(&d))
+			for r := range min(dotRows, hi-lo) {
+				i, j, sum := lo+r, f, float32(0)
+				if transposed {
+					i, j = j, i
+				}
+				for _, v := range d.sums[r*kernels.lanes:][:kernels.lanes] {
+					sum += v
+				}
+				if p.Bias != nil {
+					sum += p.Bias[j]
+				}
+				if p.Residual != nil {
+					sum += p.Residual[i*p.C.RowStride+j]
+				}
+				p.C.Data[i*p.C.RowStride+j] = sum
+			}
+		}
+	}
+}

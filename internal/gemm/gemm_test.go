@@ -1,0 +1,168 @@
+package gemm
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/runnel-ml/runnel/internal/vec"
+)
+
+// eachKernelSet runs f with every set of kernels that this processor can run.
+func eachKernelSet(t *testing.T, f func(*testing.T)) {
+	defer func() { kernels = kernelSets[0] }()
+	for _, kernels = range kernelSets {
+		t.Run(kernels.name, f)
+	}
+}
+
+// smallInts returns numbers whose sums of products are exact in any order.
+func smallInts[T float32 | float64 | int32](r *rand.Rand, n int) []T {
+	s := make([]T, n)
+	for i := range s {
+		s[i] = T(r.IntN(9) - 4)
+	}
+	return s
+}
+
+// randomView returns a matrix with gaps between its rows, or between its columns if transposed.
+func randomView[T float32 | float64 | int32](r *rand.Rand, rows, cols int, transposed bool) Matrix[T] {
+	if transposed {
+		return randomView[T](r, cols, rows, false).Transposed()
+	}
+	m := Matrix[T]{nil, rows, cols, cols + r.IntN(2)*3, 1}
+	m.Data = smallInts[T](r, m.extent())
+	return m
+}
+
+func checkProduct[T float32 | float64 | int32](t *testing.T, r *rand.Rand, m, k, n int) {
+	t.Helper()
+	p := Product[T]{
+		C: randomView[T](r, m, n, false),
+		A: randomView[T](r, m, k, r.IntN(3) == 0),
+		B: randomView[T](r, k, n, r.IntN(3) == 0),
+	}
+	if r.IntN(2) == 0 {
+		p.Bias = smallInts[T](r, n)
+	}
+	p.Residual = [][]T{nil, p.C.Data, smallInts[T](r, len(p.C.Data))}[r.IntN(3)]
+	if b, ok := any(p.B).(Matrix[float32]); ok {
+		p.Activation = []vec.Activation{
+			{}, {Kind: vec.KindClamp, Alpha: -5, Beta: 20}, {Kind: vec.KindLeakyRelu, Alpha: 0.5},
+		}[r.IntN(3)]
+		if r.IntN(3) == 0 {
+			p.Packed = Pack(b)
+			p.Packed.sweeps.Store(r.Uint32())
+		}
+	}
+	want := slices.Clone(p.C.Data) // the gaps must keep their values
+	for i := range m {
+		for j := range n {
+			var sum T
+			for x := range k {
+				sum += p.A.Data[i*p.A.RowStride+x*p.A.ColStride] * p.B.Data[x*p.B.RowStride+j*p.B.ColStride]
+			}
+			if p.Bias != nil {
+				sum += p.Bias[j]
+			}
+			if p.Residual != nil {
+				sum += p.Residual[i*p.C.RowStride+j]
+			}
+			y := []float32{float32(sum)}
+			p.Activation.Apply(y, y)
+			want[i*p.C.RowStride+j] = T(y[0])
+		}
+	}
+	p.Run()
+	if !slices.Equal(p.C.Data, want) {
+		t.Errorf("%dx%dx%d is wrong: column strides %d and %d, packed %t, activation %v",
+			m, k, n, p.A.ColStride, p.B.ColStride, p.Packed != nil, p.Activation)
+	}
+}
+
+func TestEveryTileShape(t *testing.T) {
+	eachKernelSet(t, func(t *testing.T) {
+		r := rand.New(rand.NewPCG(1, 2))
+		for m := range 15 {
+			for n := range 5*kernels.panel() + 2 {
+				for _, k := range []int{0, 1, 4, 7, 41} {
+					checkProduct[float32](t, r, m, k, n)
+				}
+			}
+		}
+	})
+}
+
+func TestBlocking(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	eachKernelSet(t, func(t *testing.T) {
+		r := rand.New(rand.NewPCG(3, 4))
+		for _, s := range [][3]int{
+			{1, 300, 700}, {5, 200, 500}, {700, 300, 1}, {20, 2100, 35}, {70, 90, 420}, {900, 20, 40}, {2, 4200, 3},
+		} {
+			for i := range 12 {
+				runtime.GOMAXPROCS(1 + i%3)
+				checkProduct[float32](t, r, s[0], s[1], s[2])
+			}
+		}
+	})
+}
+
+func TestOtherTypes(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	for range 100 {
+		checkProduct[float64](t, r, r.IntN(12), r.IntN(12), r.IntN(300))
+		checkProduct[int32](t, r, r.IntN(40), r.IntN(12), r.IntN(12))
+	}
+}
+
+func TestClampKeepsNaN(t *testing.T) {
+	eachKernelSet(t, func(t *testing.T) {
+		c := make([]float32, 3)
+		p := Product[float32]{
+			C: RowMajor(c, 1, 3), A: RowMajor([]float32{1}, 1, 1),
+			B: RowMajor([]float32{-1, float32(math.NaN()), 9}, 1, 3),
+		}
+		p.Activation = vec.Activation{Kind: vec.KindClamp, Beta: 6}
+		p.Run()
+		if got := fmt.Sprint(c); got != "[0 NaN 6]" {
+			t.Errorf("got %s, want [0 NaN 6]", got)
+		}
+	})
+}
+
+func randomProduct(m, k, n int) *Product[float32] {
+	r := rand.New(rand.NewPCG(7, 8))
+	normal := func(rows, cols int) Matrix[float32] {
+		s := make([]float32, rows*cols)
+		for i := range s {
+			s[i] = r.Float32() - 0.5
+		}
+		return RowMajor(s, rows, cols)
+	}
+	return &Product[float32]{C: normal(m, n), A: normal(m, k), B: normal(k, n)}
+}
+
+func TestResultDoesNotDependOnThreads(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	p := randomProduct(61, 700, 130)
+	p.Run()
+	want := slices.Clone(p.C.Data)
+	runtime.GOMAXPROCS(4)
+	p.Run()
+	if !slices.Equal(p.C.Data, want) {
+		t.Error("one thread and four threads gave different results")
+	}
+}
+
+func TestWarmProductsAllocateNothing(t *testing.T) {
+	for _, size := range []int{4, 100} {
+		p := randomProduct(size, size, size)
+		if n := testing.AllocsPerRun(50, func() { Mul(p.C, p.A, p.B) }); n > 0 {
+			t.Errorf("size %d: %v allocations per product, want 0", size, n)
+		}
+	}
+}

@@ -1,0 +1,173 @@
+package gemm
+
+import (
+	"github.com/runnel-ml/runnel/internal/scratch"
+	"github.com/runnel-ml/runnel/internal/team"
+	"github.com/runnel-ml/runnel/internal/vec"
+)
+
+// Sizes of blocks, in numbers. They suit a first-level cache of 32 KiB and a second-level one of 512 KiB.
+const (
+	maxDepth     = 2048      // of a block of B, which is one panel wide at that depth
+	blockOfB     = 32 << 10  // stays in the second-level cache, beside the next one and some of A
+	blockOfA     = 512 << 10 // stays in the last-level cache
+	blockOfC     = 16 << 10  // stays in the second-level cache until its activation is applied
+	smallB       = 8 << 10   // is as quick to read in place as packed
+	streamDepth  = 16        // rows of a large B in place that the processor can stream at once
+	minTaskWork  = 1 << 16   // multiplications that pay for handing a task to another thread
+	tasksPerCore = 8
+)
+
+// A plan cuts a float32 product into tasks, each a block of C. Every element of C is summed in the same order however
+// C is cut, so the cut may depend on the number of threads; the depth may not.
+type plan struct {
+	Product[float32]
+	height, width, depth int
+	rowBlocks, colBlocks int
+	repack               bool // each task packs its part of B
+	byColumns            bool // consecutive tasks share columns, so that each thread reads its own part of B
+	backwards            bool // each thread begins with the part of B that its cache kept from the last product
+	threads              int
+}
+
+func run32(p *Product[float32]) {
+	m, k, n := p.C.Rows, p.A.Cols, p.C.Cols
+	plain := p.Packed == nil && p.Windows.Rows == nil
+	switch {
+	case k == 0:
+		empty := *p
+		empty.Windows, empty.B = Windows{}, Matrix[float32]{}
+		empty.plainRows(0, m)
+		activate(p, 0, m, 0, n)
+	case plain && useDots(p):
+		runDots(p)
+	case m*k*n <= minTaskWork && (p.Packed != nil || p.B.ColStride == 1 || n == 1):
+		b := operandOf(p, 0, 0)
+		block(p, &b, 0, m, 0, n, 0, k)
+		activateRest(p, 0, m, 0, n)
+	default:
+		runBlocked(p)
+	}
+}
+
+func runBlocked(p *Product[float32]) {
+	l := plan{Product: *p, threads: 1}
+	if p.Windows.Rows == nil && p.A.ColStride != 1 && p.C.Cols >= 8*kernels.panel() && p.A.extent() > smallB {
+		data, buffer := scratch.Get[float32](p.A.Rows * p.A.Cols)
+		defer buffer.Release()
+		l.A = compact(data, p.A)
+	}
+	if !p.Serial {
+		l.threads = team.Size()
+	}
+	l.cut()
+	if tasks := l.rowBlocks * l.colBlocks; l.threads > 1 {
+		planLoop.For(tasks, 1, l)
+	} else {
+		l.tasks(0, tasks)
+	}
+}
+
+var planLoop = team.Loop[plan]{Body: (*plan).tasks}
+
+func (l *plan) cut() {
+	m, k, n, panel := l.C.Rows, l.A.Cols, l.C.Cols, kernels.panel()
+	inPlace := l.B.ColStride == 1 || n == 1
+	streamed := l.Packed == nil && inPlace && m <= 2*tileRows && l.B.RowStride > 4*panel && l.B.extent() > 8*smallB
+	l.repack = l.Packed == nil && !streamed && !(inPlace && (m <= 2*tileRows || l.B.extent() <= smallB ||
+		l.B.RowStride <= 2*panel))
+
+	run := 1
+	if l.Windows.Rows != nil {
+		run = k / len(l.Windows.Runs)
+	}
+	colUnit := panel
+	if m <= wideRows {
+		colUnit *= widePanels[m-1]
+	}
+	switch {
+	case streamed:
+		l.depth = roundUp(streamDepth, run)
+	case l.repack:
+		l.depth = evenly(k, maxDepth/4, run)
+	default:
+		l.depth = evenly(k, maxDepth, run)
+	}
+	l.width = evenly(n, blockOfB/l.depth, colUnit)
+	l.height = evenly(m, blockOfA/l.depth, tileRows)
+	if l.width >= n && !l.repack {
+		l.height = evenly(m, max(blockOfC/n, 4*tileRows), tileRows)
+	}
+
+	l.byColumns = n > m || l.width < n && l.repack
+	if l.threads > 1 {
+		tasks := max(1, min(l.threads*tasksPerCore, m*k*n/minTaskWork))
+		if streamed || l.repack && !l.byColumns {
+			tasks = min(tasks, 2*l.threads) // smaller tasks would shorten the streams, or pack B more often
+		}
+		if l.byColumns {
+			l.width = min(l.width, evenly(n, ceilDiv(n, ceilDiv(tasks, ceilDiv(m, l.height))), colUnit))
+		}
+		if !l.byColumns || ceilDiv(n, l.width) < 2*l.threads {
+			l.height = min(l.height, evenly(m, ceilDiv(m, ceilDiv(tasks, ceilDiv(n, l.width))), tileRows))
+		}
+	}
+	l.rowBlocks, l.colBlocks = ceilDiv(m, l.height), ceilDiv(n, l.width)
+	l.backwards = l.Packed != nil && m <= tileRows && k*n > 2*blockOfB && l.Packed.sweeps.Add(1)%2 == 0
+}
+
+// tasks computes blocks [lo, hi).
+func (l *plan) tasks(lo, hi int) {
+	var panels []float32
+	if l.repack {
+		var buffer *scratch.Buffer
+		panels, buffer = scratch.Get[float32](l.depth * l.width)
+		defer buffer.Release()
+	}
+	for task := lo; task < hi; task++ {
+		i, j := l.locate(task)
+		top, left := i*l.height, j*l.width
+		bottom, right := min(top+l.height, l.C.Rows), min(left+l.width, l.C.Cols)
+		for from := 0; from < l.A.Cols; from += l.depth {
+			to := min(from+l.depth, l.A.Cols)
+			var b operand
+			if l.repack {
+				pack(panels, window(&l.B, from, to, left, right))
+				b = packedOperand(panels, to-from)
+			} else {
+				b = operandOf(&l.Product, from, left)
+			}
+			block(&l.Product, &b, top, bottom, left, right, from, to)
+		}
+		activateRest(&l.Product, top, bottom, left, right)
+	}
+}
+
+// locate returns the row and column of a task's block.
+func (l *plan) locate(task int) (i, j int) {
+	if l.backwards {
+		tasks := l.rowBlocks * l.colBlocks
+		thread := ((task+1)*l.threads - 1) / tasks
+		task = tasks*thread/l.threads + tasks*(thread+1)/l.threads - 1 - task
+	}
+	if l.byColumns {
+		return task % l.rowBlocks, task / l.rowBlocks
+	}
+	return task / l.colBlocks, task % l.colBlocks
+}
+
+// activateRest applies to a block of C an activation that kernels do not.
+func activateRest(p *Product[float32], top, bottom, left, right int) {
+	if p.Activation.Kind > vec.KindClamp {
+		activate(p, top, bottom, left, right)
+	}
+}
+
+func activate(p *Product[float32], top, bottom, left, right int) {
+	c := p.C.Data[top*p.C.RowStride+left:]
+	if rows, cols := bottom-top, right-left; cols == p.C.RowStride {
+		p.Activation.Apply(c[:rows*cols], c[:rows*cols])
+	} else {
+		p.Activation.ApplyRows(c, rows, cols, p.C.RowStride)
+	}
+}

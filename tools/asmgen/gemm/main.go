@@ -1,0 +1,26 @@
+// Command gemm generates the assembly of internal/gemm. Run it as `go -C tools run ./asmgen/gemm`.
+package main
+
+import (
+	"github.com/runnel-ml/runnel/tools/asmgen/isa"
+	"github.com/runnel-ml/runnel/tools/asmgen/params"
+)
+
+const dir = "../internal/gemm"
+
+func main() {
+	file := params.Read(dir + "/args.go")
+	for _, a := range isa.All {
+		for rows := 1; rows <= maxRows; rows++ {
+			for vectors := 1; vectors <= panelVectors; vectors++ {
+				tile{a, rows, vectors, false}.emit(file)
+				tile{a, rows, vectors, true}.emit(file)
+			}
+			if rows < len(widePanels) {
+				tile{a, rows, widePanels[rows] * panelVectors, false}.emit(file)
+			}
+		}
+		dots(a, file)
+	}
+	file.Generate(dir)
+}
