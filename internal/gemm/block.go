@@ -3,6 +3,7 @@ package gemm
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/scratch"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
@@ -50,7 +51,7 @@ func block(p *Product[float32], b *operand, top, bottom, left, right, from, to i
 		for i := range evenRows {
 			evenRows[i] = i * rowStep
 		}
-		t.rows = unsafe.Pointer(onStack(&evenRows))
+		t.rows = unsafe.Pointer(scratch.OnStack(&evenRows))
 	}
 	bias, residual := p.Bias, p.Residual
 	if from > 0 {

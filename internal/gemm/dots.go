@@ -1,6 +1,9 @@
 package gemm
 
-import "github.com/runnel-ml/runnel/internal/team"
+import (
+	"github.com/runnel-ml/runnel/internal/scratch"
+	"github.com/runnel-ml/runnel/internal/team"
+)
 
 // Tiles spread their vectors over columns of C. When C has too few columns for that, or too few rows to pay for
 // transposing B, and both operands are contiguous along the sum, vectors run along the sum instead.
@@ -40,7 +43,7 @@ func dots(p *Product[float32], lo, hi int) {
 		}
 		for f := range few.Rows {
 			d.x = &few.Data[f*few.RowStride]
-			kernels.dots(onStack(&d))
+			kernels.dots(scratch.OnStack(&d))
 			for r := range min(dotRows, hi-lo) {
 				i, j, sum := lo+r, f, float32(0)
 				if transposed {

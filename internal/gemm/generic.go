@@ -3,6 +3,7 @@ package gemm
 import (
 	"github.com/runnel-ml/runnel/internal/scratch"
 	"github.com/runnel-ml/runnel/internal/team"
+	"github.com/runnel-ml/runnel/internal/vec"
 )
 
 // genericCols is the width of the strip of B that a plain product sweeps at a time.
@@ -79,6 +80,11 @@ func addRows[T Number](sums, a, b []T, n, aStep, bStep int) {
 
 // Add adds the first len(dst) elements of x to dst.
 func Add[T Number](dst, x []T) {
+	if fast, ok := any(dst).([]float32); ok {
+		other, _ := any(x).([]float32)
+		vec.Add(fast, fast, other)
+		return
+	}
 	for i, v := range x[:len(dst)] {
 		dst[i] += v
 	}
@@ -92,6 +98,11 @@ func compact[T Number](dst []T, m Matrix[T]) Matrix[T] {
 
 // copyMatrix copies m to rows of dst that lie stride apart.
 func copyMatrix[T Number](dst []T, stride int, m Matrix[T]) {
+	if fast, ok := any(dst).([]float32); ok && m.RowStride == 1 && m.ColStride >= m.Rows {
+		data, _ := any(m.Data).([]float32)
+		vec.Transpose(fast, data, m.Cols, m.Rows, stride, m.ColStride)
+		return
+	}
 	const block = 16 // keeps the lines of a transposed matrix in cache until they are used up
 	for j := 0; j < m.Cols; j += block {
 		for i := range m.Rows {

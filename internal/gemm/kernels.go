@@ -1,6 +1,6 @@
 package gemm
 
-import "unsafe"
+import "github.com/runnel-ml/runnel/internal/scratch"
 
 // The shapes of tiles. A panel is two vectors wide.
 const (
@@ -33,7 +33,7 @@ func (s *kernelSet) panel() int { return 2 * s.lanes }
 // run computes the tiles that t describes.
 func (s *kernelSet) run(t *tileArgs) {
 	if t.width > s.panel() {
-		s.wide[t.height-1](onStack(t))
+		s.wide[t.height-1](scratch.OnStack(t))
 		return
 	}
 	shape := 0
@@ -43,11 +43,5 @@ func (s *kernelSet) run(t *tileArgs) {
 	if t.tail < s.lanes {
 		shape++
 	}
-	s.tiles[t.height-1][shape](onStack(t))
-}
-
-// onStack hides p from escape analysis, which cannot see that a kernel called through a table does not keep it.
-func onStack[T any](p *T) *T {
-	address := uintptr(unsafe.Pointer(p))
-	return *(**T)(unsafe.Pointer(&address))
+	s.tiles[t.height-1][shape](scratch.OnStack(t))
 }

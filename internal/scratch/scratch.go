@@ -51,3 +51,10 @@ func Aligned[T Element](n int) []T {
 	skip := int(-uintptr(unsafe.Pointer(&s[0]))%alignment) / size
 	return s[skip : skip+n : skip+n]
 }
+
+// OnStack hides p from escape analysis, which cannot see that a kernel called through a table does not keep it.
+// The result must not outlive the caller or reach another goroutine.
+func OnStack[T any](p *T) *T {
+	address := uintptr(unsafe.Pointer(p))
+	return *(**T)(unsafe.Pointer(&address))
+}

@@ -4,6 +4,7 @@ package params
 
 import (
 	"go/ast"
+	"go/constant"
 	"go/importer"
 	"go/parser"
 	"go/token"
@@ -87,4 +88,10 @@ func Copy(src operand.Op) reg.GPVirtual {
 	r := build.GP64()
 	build.MOVQ(src, r)
 	return r
+}
+
+// Const returns the value of a numeric constant of the file.
+func (f File) Const(name string) float64 {
+	value, _ := constant.Float64Val(f.pkg.Scope().Lookup(name).(*types.Const).Val())
+	return value
 }

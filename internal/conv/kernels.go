@@ -1,0 +1,18 @@
+package conv
+
+// A kernelSet holds the float32 kernels of one instruction set.
+type kernelSet struct {
+	name     string
+	lanes    int
+	spans    [8][2]func(*spanArgs) // by taps and stride-1; nil where there is none
+	winograd [2]transforms         // for tiles of 2x2 and 4x4
+}
+
+// transforms are the Winograd transforms from input pixels, from the gradient of output pixels, and to output pixels.
+type transforms struct{ input, gradient, output func(*patchArgs) }
+
+// kernelSets lists what this processor can run, best first, and kernels is the set in use.
+var (
+	kernelSets = append(simdKernels(), portableKernels())
+	kernels    = kernelSets[0]
+)

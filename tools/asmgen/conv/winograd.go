@@ -1,0 +1,192 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/runnel-ml/runnel/tools/asmgen/isa"
+	"github.com/runnel-ml/runnel/tools/asmgen/params"
+)
+
+type vector = reg.VecVirtual
+
+// winograd emits the transforms for output tiles of side by side pixels. patchArgs in internal/conv gives their
+// contract. Planes follow the order of the points: 0, then each positive point and its negative, then infinity.
+type winograd struct {
+	*isa.ISA
+	file params.File
+	side int
+
+	args    params.Struct
+	channel reg.GPVirtual
+}
+
+// input emits the transform of a patch of input pixels.
+func (w *winograd) input() {
+	a, b := w.file.Const("nearPoint"), w.file.Const("farPoint")
+	w.toPlanes("input", w.side+2, func(d []vector) []vector {
+		if w.side == 2 {
+			return []vector{w.sub(d[2], d[0]), w.add(d[2], d[1]), w.sub(d[2], d[1]), w.sub(d[3], d[1])}
+		}
+		end := func(d []vector) vector { return w.addTimes(w.addTimes(d[4], d[2], -a*a-b*b), d[0], a*a*b*b) }
+		out := []vector{end(d)}
+		for _, p := range [][2]float64{{a, b * b}, {b, a * a}} {
+			even, odd := w.addTimes(d[4], d[2], -p[1]), w.addTimes(d[3], d[1], -p[1])
+			out = append(out, w.addTimes(even, odd, p[0]), w.addTimes(even, odd, -p[0]))
+		}
+		return append(out, end(d[1:]))
+	})
+}
+
+// gradient emits the transpose of the output transform, which evaluates a polynomial at each point.
+func (w *winograd) gradient() {
+	w.toPlanes("gradient", w.side, func(g []vector) []vector {
+		if w.side == 2 {
+			return []vector{g[0], w.add(g[0], g[1]), w.sub(g[0], g[1]), g[1]}
+		}
+		out := []vector{g[0]}
+		for _, p := range []float64{w.file.Const("nearPoint"), w.file.Const("farPoint")} {
+			even, odd := w.addTimes(g[0], g[2], p*p), w.addTimes(g[1], g[3], p*p)
+			out = append(out, w.addTimes(even, odd, p), w.addTimes(even, odd, -p))
+		}
+		return append(out, g[3])
+	})
+}
+
+// output emits the transform to output pixels, with the epilogue.
+func (w *winograd) output() {
+	a, b := w.file.Const("nearPoint"), w.file.Const("farPoint")
+	line := func(m []vector) []vector {
+		sum, difference := w.add(m[1], m[2]), w.sub(m[1], m[2])
+		if w.side == 2 {
+			return []vector{w.add(m[0], sum), w.add(difference, m[3])}
+		}
+		farSum, farDifference := w.add(m[3], m[4]), w.sub(m[3], m[4])
+		return []vector{
+			w.add(w.add(m[0], sum), farSum),
+			w.addTimes(w.times(difference, a), farDifference, b),
+			w.addTimes(w.times(sum, a*a), farSum, b*b),
+			w.addTimes(w.addTimes(m[5], difference, a*a*a), farDifference, b*b*b),
+		}
+	}
+	w.transform("output", w.side+2, w.side, line, func(next func() operand.Mem) passes {
+		return passes{
+			load: func(int, int) vector { return w.Load(next()) },
+			store: func(column int, ys []vector) {
+				bias := w.Load(w.atChannel(w.args.Load("bias")))
+				for _, y := range ys {
+					build.VADDPS(bias, y, y)
+				}
+				w.args.If("add", fmt.Sprint("added", column), func() {
+					for row, y := range ys {
+						build.VADDPS(w.pixel("residuals", row*w.side+column), y, y)
+					}
+				})
+				w.args.If("clamp", fmt.Sprint("clamped", column), func() { w.args.Clamp(w.ISA, ys) })
+				for row, y := range ys {
+					build.VMOVUPS(y, w.pixel("pixels", row*w.side+column))
+				}
+			},
+		}
+	})
+}
+
+func (w *winograd) toPlanes(name string, from int, line func([]vector) []vector) {
+	w.transform(name, from, w.side+2, line, func(next func() operand.Mem) passes {
+		return passes{
+			load: func(column, row int) vector { return w.Load(w.pixel("pixels", row*from+column)) },
+			store: func(_ int, values []vector) {
+				for _, v := range values {
+					build.VMOVUPS(v, next())
+				}
+			},
+		}
+	})
+}
+
+// passes says how the first pass of a transform reads element j of line i, and how the second stores line i. The two
+// run across each other, and the one that touches planes runs along their rows.
+type passes struct {
+	load  func(i, j int) vector
+	store func(i int, values []vector)
+}
+
+// transform emits a function that applies line, which maps from values to to values, along both sides of a square.
+// access is given a function that returns the address of each plane in turn.
+func (w *winograd) transform(name string, from, to int, line func([]vector) []vector,
+	access func(next func() operand.Mem) passes,
+) {
+	w.args = w.file.Func(w.Name(fmt.Sprintf("%s%d", name, w.side)), "patchArgs")
+	build.Attributes(0) // the frame is too large to skip the stack check
+	between := build.GP64()
+	build.LEAQ(build.AllocLocal((from*to+1)*w.Bytes()).Offset(w.Bytes()), between)
+	build.ANDQ(operand.I8(-w.Bytes()), between)
+	slot := func(i, j int) operand.Mem { return operand.Mem{Base: between, Disp: (i*to + j) * w.Bytes()} }
+	step := w.args.Load("planeStep")
+	w.channel = build.GP64()
+	build.XORQ(w.channel, w.channel)
+
+	build.Label("channel")
+	plane := w.args.Load("planes")
+	build.SUBQ(step, plane)
+	p := access(func() operand.Mem {
+		build.ADDQ(step, plane)
+		return w.atChannel(plane)
+	})
+	values := make([]vector, from)
+	for i := range from {
+		for j := range values {
+			values[j] = p.load(i, j)
+		}
+		for j, v := range line(values) {
+			build.VMOVAPS(v, slot(i, j))
+		}
+	}
+	for j := range to {
+		for i := range values {
+			values[i] = w.Load(slot(i, j))
+		}
+		p.store(j, line(values))
+	}
+	build.ADDQ(operand.U8(w.Bytes()), w.channel)
+	build.CMPQ(w.channel, w.args.At("channelBytes"))
+	build.JLT(operand.LabelRef("channel"))
+	w.Return()
+}
+
+func (w *winograd) atChannel(base reg.Register) operand.Mem {
+	return operand.Mem{Base: base, Index: w.channel, Scale: 1}
+}
+
+// pixel returns the address of the current channels of entry i of a table of pointers.
+func (w *winograd) pixel(table string, i int) operand.Mem {
+	return w.atChannel(params.Copy(w.args.At(table).Offset(8 * i)))
+}
+
+func (w *winograd) add(x, y vector) vector {
+	out := w.Vec()
+	build.VADDPS(y, x, out)
+	return out
+}
+
+func (w *winograd) sub(x, y vector) vector {
+	out := w.Vec()
+	build.VSUBPS(y, x, out)
+	return out
+}
+
+func (w *winograd) times(x vector, c float64) vector {
+	out := w.Vec()
+	build.VMULPS(w.Const(float32(c)), x, out)
+	return out
+}
+
+// addTimes returns x + y*c.
+func (w *winograd) addTimes(x, y vector, c float64) vector {
+	out := w.Load(x)
+	build.VFMADD231PS(w.Const(float32(c)), y, out)
+	return out
+}
