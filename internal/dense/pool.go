@@ -1,0 +1,189 @@
+package dense
+
+import (
+	"math/bits"
+	"slices"
+	"sync"
+	"unsafe"
+)
+
+// Pool is an arena of free buffers for one goroutine at a time, such as one run of a plan. The nil Pool is ready for
+// use by any number of goroutines: it recycles only large buffers, through lists that the collector empties.
+type Pool struct {
+	free  [classes][]*buffer
+	bytes int
+}
+
+const (
+	alignment   = 64
+	classes     = 4 * 40
+	countedFrom = 256      // outside an arena, smaller tensors are not worth a reference count
+	sharedFrom  = 16 << 10 // smaller buffers are cheaper to allocate than to share between goroutines
+	// An arena lends a buffer up to four times too large, because a recently used one is still in cache.
+	classSlack = 8
+)
+
+var shared [classes]sync.Pool
+
+// classOf returns the smallest class that holds size bytes. Classes start at 64 bytes, and four make a doubling.
+func classOf(size int) int {
+	if size <= 64 {
+		return 0
+	}
+	top := bits.Len(uint(size-1)) - 1
+	return 4*(top-6) + (size-1)>>(top-2)&3 + 1
+}
+
+func classSize(class int) int { return (4 + class&3) << (class>>2 + 4) }
+
+// New returns a tensor with one reference and unspecified contents (boxed elements are zero). It keeps shape.
+// It panics with a *status.Error if CheckShape fails; executors turn that into the op's error.
+func (p *Pool) New(dtype DType, shape []int) Tensor {
+	return p.fill(Tensor{shape: shape, n: mustCount(dtype, shape), dtype: dtype})
+}
+
+// Flat is New for scratch memory: n elements without a shape, good only for Data, Bytes and Release.
+func (p *Pool) Flat(dtype DType, n int) Tensor {
+	return p.fill(Tensor{n: mustCount(dtype, []int{n}), dtype: dtype})
+}
+
+func (p *Pool) fill(t Tensor) Tensor {
+	switch dtype := t.dtype; {
+	case t.n == 0:
+	case dtype.IsBoxed():
+		if dtype == String {
+			t.data = unsafe.Pointer(unsafe.SliceData(make([]string, t.n)))
+		} else {
+			t.data = unsafe.Pointer(unsafe.SliceData(make([]any, t.n)))
+		}
+		t.buf = unpooled()
+	case p == nil && t.n*dtype.Size() < countedFrom:
+		t.data = allocate(t.n * dtype.Size())
+	default:
+		t.buf = p.take(classOf(t.n * dtype.Size()))
+		t.data = t.buf.mem
+	}
+	return t
+}
+
+func allocate(size int) unsafe.Pointer {
+	return unsafe.Pointer(unsafe.SliceData(make([]uint64, (size+7)/8)))
+}
+
+func (p *Pool) take(class int) *buffer {
+	b := p.pop(class)
+	size := classSize(class)
+	if b == nil && size >= sharedFrom {
+		b, _ = shared[class].Get().(*buffer)
+	}
+	if b == nil {
+		b = &buffer{class: int16(class), mem: allocate(size)}
+		if size >= countedFrom && uintptr(b.mem)%alignment != 0 {
+			b.mem = allocate(size + alignment)
+			b.mem = unsafe.Add(b.mem, -uintptr(b.mem)%alignment)
+		}
+	}
+	b.refs.Store(1)
+	return b
+}
+
+func (p *Pool) pop(class int) *buffer {
+	if p == nil {
+		return nil
+	}
+	for c := class; c <= min(class+classSlack, classes-1); c++ {
+		if list := p.free[c]; len(list) > 0 {
+			b := list[len(list)-1]
+			list[len(list)-1] = nil
+			p.free[c] = list[:len(list)-1]
+			p.bytes -= classSize(c)
+			return b
+		}
+	}
+	return nil
+}
+
+// Release drops one reference to t, which the caller must not use again. The tensor may have come from any pool.
+func (p *Pool) Release(t Tensor) {
+	if t.buf != nil && t.buf.refs.Add(-1) == 0 {
+		p.recycle(t.buf)
+	}
+}
+
+func (p *Pool) recycle(b *buffer) {
+	b.forget()
+	switch {
+	case b.free != nil:
+		b.free()
+	case b.class == notPooled:
+	case p != nil:
+		p.free[b.class] = append(p.free[b.class], b)
+		p.bytes += classSize(int(b.class))
+	case classSize(int(b.class)) >= sharedFrom:
+		shared[b.class].Put(b)
+	}
+}
+
+// Clone returns a copy of t with one reference.
+func (p *Pool) Clone(t Tensor) Tensor {
+	c := p.New(t.dtype, t.shape)
+	Copy(c, 0, t, 0, t.n)
+	return c
+}
+
+// Private is Clone for a holder that will update the copy in place: Unique holds for it even if it is small.
+func (p *Pool) Private(t Tensor) Tensor {
+	c := p.Clone(t)
+	if c.buf == nil {
+		c.buf = unpooled()
+	}
+	return c
+}
+
+// Export prepares a tensor to outlive the arena's run, taking over the caller's reference. One that is small, or much
+// smaller than its buffer, is copied out, so that the arena stays warm and the result holds no more memory than it needs.
+func (p *Pool) Export(t Tensor) Tensor {
+	b := t.buf
+	if b == nil || b.class == notPooled || b.refs.Load() != 1 {
+		return t
+	}
+	if size := t.n * t.dtype.Size(); size >= countedFrom && int(b.class) <= classOf(size)+1 {
+		return t
+	}
+	c := (*Pool)(nil).Clone(t)
+	p.Release(t)
+	return c
+}
+
+// Trim leaves the largest free buffers to the collector until the arena holds at most limit bytes.
+func (p *Pool) Trim(limit int) {
+	for c := classes - 1; c >= 0 && p.bytes > limit; c-- {
+		p.bytes -= len(p.free[c]) * classSize(c)
+		p.free[c] = nil
+	}
+}
+
+// Cell is room for a small tensor's shape and elements inside another object, so that both take one allocation.
+type Cell struct {
+	dims [3]int
+	data [8]uint64
+}
+
+// New returns a tensor inside the cell, with a copy of shape, or false if it does not fit. A cell serves once.
+func (c *Cell) New(dtype DType, shape []int) (Tensor, bool) {
+	if len(shape) > len(c.dims) || dtype.IsBoxed() {
+		return Tensor{}, false
+	}
+	n := 1
+	for i, d := range shape {
+		if uint(d) > uint(unsafe.Sizeof(c.data)) {
+			return Tensor{}, false
+		}
+		c.dims[i] = d
+		n *= d
+	}
+	if n*dtype.Size() > int(unsafe.Sizeof(c.data)) {
+		return Tensor{}, false
+	}
+	return Tensor{data: unsafe.Pointer(&c.data), shape: slices.Clip(c.dims[:len(shape)]), n: n, dtype: dtype}, true
+}

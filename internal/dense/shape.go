@@ -1,0 +1,97 @@
+package dense
+
+import (
+	"math"
+	"math/bits"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// MaxRank is the highest rank of a tensor, as in TensorFlow.
+const MaxRank = 254
+
+// DefaultMaxBytes is the size of the largest tensor, until SetMaxBytes changes it.
+const DefaultMaxBytes = 16 << 30
+
+var maxBytes atomic.Int64
+
+func init() { maxBytes.Store(DefaultMaxBytes) }
+
+// SetMaxBytes sets the size of the largest tensor that the process will allocate, and returns the previous limit.
+// Go cannot recover from a failed allocation, so the limit is what turns a huge request into an error.
+func SetMaxBytes(n int64) int64 { return maxBytes.Swap(n) }
+
+// CheckShape returns the number of elements in a shape, or why no tensor of that dtype and shape can be made.
+func CheckShape(dtype DType, shape []int) (int, error) {
+	if len(shape) > MaxRank {
+		return 0, status.Invalidf("rank %d is above the limit of %d", len(shape), MaxRank)
+	}
+	n := uint64(1)
+	for _, d := range shape {
+		if d < 0 {
+			return 0, status.Invalidf("shape %s has a negative dimension", formatDims(shape, ""))
+		}
+		var high uint64
+		if high, n = bits.Mul64(n, uint64(d)); high != 0 || n > math.MaxInt64 {
+			return 0, status.Invalidf("shape %s has too many elements to count", FormatShape(shape))
+		}
+	}
+	if high, size := bits.Mul64(n, uint64(dtype.Size())); high != 0 || size > uint64(maxBytes.Load()) {
+		return 0, status.Errorf(status.ResourceExhausted, "a tensor %s%s is above the limit of %d bytes",
+			dtype, FormatShape(shape), maxBytes.Load())
+	}
+	return int(n), nil
+}
+
+func mustCount(dtype DType, shape []int) int {
+	if len(shape) == 0 {
+		return 1
+	}
+	n, err := CheckShape(dtype, shape)
+	if err != nil {
+		panic(err)
+	}
+	return n
+}
+
+// Count returns the product of dims, or -1 if one of them is unknown (negative).
+func Count(dims []int) int {
+	n := 1
+	for _, d := range dims {
+		if d < 0 {
+			return -1
+		}
+		n *= d
+	}
+	return n
+}
+
+// Strides returns the distance in elements between neighbours along each axis of a row-major array.
+func Strides(shape []int) []int {
+	strides := make([]int, len(shape))
+	for i, step := len(shape)-1, 1; i >= 0; i-- {
+		strides[i] = step
+		step *= shape[i]
+	}
+	return strides
+}
+
+// FormatShape writes a shape as [2,?,3], where ? is an unknown (negative) size.
+func FormatShape(shape []int) string { return formatDims(shape, "?") }
+
+func formatDims(shape []int, unknown string) string {
+	text := []byte{'['}
+	for i, d := range shape {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		if d < 0 && unknown != "" {
+			text = append(text, unknown...)
+		} else {
+			text = strconv.AppendInt(text, int64(d), 10)
+		}
+	}
+	return string(append(text, ']'))
+}

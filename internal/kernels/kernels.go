@@ -1,0 +1,2 @@
+// Package kernels links every family of built-in ops. Import it for that effect.
+package kernels

@@ -1,0 +1,223 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Call is one execution of a kernel. An executor fills in the exported fields, calls Run, and may then reuse the Call.
+//
+// A kernel reads In, which is only lent to it: to store an input beyond the call, Retain it. It must produce every
+// output, through the methods below; new outputs hold garbage until it fills them.
+type Call struct {
+	Node *Node
+	Env  *Env
+	In   []dense.Tensor
+	Out  []dense.Tensor // after Run succeeds, the executor holds one reference to each
+
+	Pool  *dense.Pool // where outputs and temporaries come from; may be nil
+	Cell  *dense.Cell // optional room for the first small output; set to nil once used
+	Dying uint64      // bit i says that the executor releases input i right after the call
+	Known []Shape     // the final output shapes, if the executor has them: the shape function is then skipped
+	Dims  [][]int     // optional, one for each output: the shapes of the previous run, to reuse rather than allocate
+
+	shapes []Shape
+	temps  []dense.Tensor
+	infer  Infer
+}
+
+// Run checks the inputs with the shape function, where that is still needed, and calls the kernel, which must be that
+// of c.Node. Out must hold one zero tensor for each output, and does so again after a failure.
+func (c *Call) Run(kernel Kernel) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = status.Recovered(p)
+		}
+		if err != nil {
+			c.temps = append(c.temps, c.Out...)
+			clear(c.Out)
+		}
+		if len(c.temps) > 0 {
+			c.releaseTemps()
+		}
+	}()
+	c.shapes = c.Known
+	if def := c.Node.Def; c.shapes == nil && !def.SelfChecking && def.Shape != nil {
+		if err := c.inferShapes(); err != nil {
+			return err
+		}
+	}
+	if err := kernel(c); err != nil {
+		return err
+	}
+	for i := range c.Out {
+		if c.Out[i].DType() != c.Node.OutTypes[i] {
+			return status.Errorf(status.Internal, "output %d is %s, want %s", i, c.Out[i].DType(), c.Node.OutTypes[i])
+		}
+	}
+	return nil
+}
+
+func (c *Call) inferShapes() error {
+	s := &c.infer
+	s.Node, s.in = c.Node, s.in[:0]
+	for _, t := range c.In {
+		s.in = append(s.in, FactOf(t))
+	}
+	s.out = append(s.out[:0], make([]Shape, len(c.Out))...)
+	c.shapes = s.out
+	err := c.Node.Def.Shape(s)
+	clear(s.in)
+	return err
+}
+
+func (c *Call) releaseTemps() {
+	for _, t := range c.temps {
+		c.Pool.Release(t)
+	}
+	clear(c.temps)
+	c.temps = c.temps[:0]
+}
+
+// OutputDims returns the dimensions that the shape function gave output i.
+func (c *Call) OutputDims(i int) []int {
+	if !c.shapes[i].Ranked {
+		panic("op: the shape function left an output unset")
+	}
+	return c.shapes[i].Dims
+}
+
+// Output allocates output i with the shape that the shape function gave it.
+func (c *Call) Output(i int) dense.Tensor { return c.allocate(i, c.OutputDims(i)) }
+
+// ZeroOutput is Output, filled with zeros.
+func (c *Call) ZeroOutput(i int) dense.Tensor {
+	t := c.Output(i)
+	t.Zero()
+	return t
+}
+
+// OutputLike allocates output i with the shape of t.
+func (c *Call) OutputLike(i int, t dense.Tensor) dense.Tensor { return c.allocate(i, t.Shape()) }
+
+// NewOutput allocates output i with a copy of the given dimensions.
+func (c *Call) NewOutput(i int, dims ...int) dense.Tensor {
+	if c.inCell(i, dims) {
+		return c.Out[i]
+	}
+	c.Out[i] = c.Pool.New(c.Node.OutTypes[i], c.KeepDims(i, dims))
+	return c.Out[i]
+}
+
+// KeepDims returns an immutable copy of dims for the shape of output i, without allocating if the shape recurs.
+func (c *Call) KeepDims(i int, dims []int) []int {
+	if c.Dims != nil && slices.Equal(c.Dims[i], dims) {
+		return c.Dims[i]
+	}
+	kept := make([]int, len(dims))
+	copy(kept, dims)
+	if c.Dims != nil {
+		c.Dims[i] = kept
+	}
+	return kept
+}
+
+func (c *Call) allocate(i int, shape []int) dense.Tensor {
+	if !c.inCell(i, shape) {
+		c.Out[i] = c.Pool.New(c.Node.OutTypes[i], shape)
+	}
+	return c.Out[i]
+}
+
+func (c *Call) inCell(i int, dims []int) (ok bool) {
+	if c.Cell != nil {
+		if c.Out[i], ok = c.Cell.New(c.Node.OutTypes[i], dims); ok {
+			c.Cell = nil
+		}
+	}
+	return ok
+}
+
+// SetOutput makes t output i: an input, a view of one, a temporary, or a tensor from elsewhere. It retains t.
+func (c *Call) SetOutput(i int, t dense.Tensor) { c.Out[i] = t.Retain() }
+
+// Forward makes an input's memory that of output i, with the input's shape and contents, if nothing else can see it.
+// The kernel may then overwrite it.
+func (c *Call) Forward(input, i int) (dense.Tensor, bool) {
+	t := c.In[input]
+	if c.Dying>>input&1 == 0 || t.DType() != c.Node.OutTypes[i] || !t.Unique() {
+		return dense.Tensor{}, false
+	}
+	c.SetOutput(i, t)
+	return t, true
+}
+
+// InPlace returns output i with the shape of an input, and in that input's memory where Forward allows.
+func (c *Call) InPlace(input, i int) dense.Tensor {
+	if t, ok := c.Forward(input, i); ok {
+		return t
+	}
+	return c.OutputLike(i, c.In[input])
+}
+
+// CopyOf returns output i holding the contents of an input, for the kernel to modify.
+func (c *Call) CopyOf(input, i int) dense.Tensor {
+	t, ok := c.Forward(input, i)
+	if !ok {
+		t = c.OutputLike(i, c.In[input])
+		dense.Copy(t, 0, c.In[input], 0, t.Len())
+	}
+	return t
+}
+
+// Temp returns an unfilled tensor that is released when the kernel returns. It keeps dims.
+func (c *Call) Temp(dtype dense.DType, dims ...int) dense.Tensor {
+	return c.Hold(c.Pool.New(dtype, dims))
+}
+
+// Hold takes over a reference to t, releases it when the kernel returns, and returns t.
+func (c *Call) Hold(t dense.Tensor) dense.Tensor {
+	c.temps = append(c.temps, t)
+	return t
+}
+
+// Scratch returns n unfilled elements that last until the kernel returns.
+func Scratch[T dense.Element](c *Call, n int) []T {
+	return dense.Data[T](c.Hold(c.Pool.Flat(dense.DTypeOf[T](), n)))
+}
+
+// Convert returns t as dtype: t itself, or a temporary.
+func (c *Call) Convert(t dense.Tensor, dtype dense.DType) dense.Tensor {
+	if t.DType() == dtype {
+		return t
+	}
+	converted := c.Temp(dtype, t.Shape()...)
+	dense.Convert(converted, t)
+	return converted
+}
+
+// Eval runs one op on host tensors, with no caching. It serves constant folding, tests, and kernels off the hot path
+// that are composed of other ops.
+func Eval(env *Env, name string, attrs Attrs, inputs ...dense.Tensor) ([]dense.Tensor, error) {
+	n, err := Bind(name, attrs, mapSlice(inputs, dense.Tensor.DType))
+	if err != nil {
+		return nil, status.At(err, name, "", dense.Types(inputs))
+	}
+	out, err := n.Eval(env, inputs)
+	if err != nil {
+		return nil, status.At(err, name, "", dense.Types(inputs))
+	}
+	return out, nil
+}
+
+// Eval runs the node once.
+func (n *Node) Eval(env *Env, inputs []dense.Tensor) ([]dense.Tensor, error) {
+	kernel, err := n.Kernel()
+	if err != nil {
+		return nil, err
+	}
+	c := &Call{Node: n, Env: env, In: inputs, Out: make([]dense.Tensor, len(n.OutTypes))}
+	return c.Out, c.Run(kernel)
+}

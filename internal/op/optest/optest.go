@@ -1,0 +1,221 @@
+// Package optest runs single ops for the tests of kernel families.
+package optest
+
+import (
+	"math"
+	"math/cmplx"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Run returns the outputs of an op. It also checks that the shape function agrees with them, however little it is told.
+func Run(t testing.TB, name string, attrs op.Attrs, inputs ...dense.Tensor) []dense.Tensor {
+	t.Helper()
+	out, err := op.Eval(op.NewEnv(t.Context()), name, attrs, inputs...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := CheckShapes(bind(t, name, attrs, inputs), inputs, out); err != nil {
+		t.Errorf("%s(%s): %v", name, dense.Types(inputs), err)
+	}
+	return out
+}
+
+func bind(t testing.TB, name string, attrs op.Attrs, inputs []dense.Tensor) *op.Node {
+	t.Helper()
+	types := make([]dense.DType, len(inputs))
+	for i, in := range inputs {
+		types[i] = in.DType()
+	}
+	n, err := op.Bind(name, attrs, types)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return n
+}
+
+// CheckShapes hides facts about the inputs of a successful call from the shape function, in many seeded ways, and
+// reports the first time that it fails or contradicts the outputs.
+func CheckShapes(n *op.Node, inputs, outputs []dense.Tensor) error {
+	r := rand.New(rand.NewPCG(1, 2))
+	for round := range 24 {
+		facts := make([]op.Fact, len(inputs))
+		known := make([]op.Shape, len(inputs))
+		for i, in := range inputs {
+			facts[i] = op.FactOf(in)
+			if round > 0 && r.IntN(2) == 0 {
+				facts[i] = op.Fact{Shape: blur(r, in.Shape())}
+			}
+			known[i] = facts[i].Shape
+		}
+		shapes, _, err := n.InferShapes(facts)
+		if err != nil {
+			return status.Invalidf("the shape function refuses %v: %w", known, err)
+		}
+		for i, shape := range shapes {
+			if !shape.Compatible(op.Dims(outputs[i].Shape()...)) {
+				return status.Invalidf("from %v, output %d is inferred as %s but is %s", known, i, shape, outputs[i].Type())
+			}
+		}
+	}
+	return nil
+}
+
+func blur(r *rand.Rand, dims []int) op.Shape {
+	if r.IntN(6) == 0 {
+		return op.Shape{}
+	}
+	dims = slices.Clone(dims)
+	for i := range dims {
+		if r.IntN(3) == 0 {
+			dims[i] = op.Unknown
+		}
+	}
+	return op.Dims(dims...)
+}
+
+// Fails checks that an op fails with the given code.
+func Fails(t testing.TB, code status.Code, name string, attrs op.Attrs, inputs ...dense.Tensor) {
+	t.Helper()
+	if _, err := op.Eval(op.NewEnv(t.Context()), name, attrs, inputs...); status.CodeOf(err) != code {
+		t.Errorf("%s(%s): got %s (%v), want %s", name, dense.Types(inputs), status.CodeOf(err), err, code)
+	}
+}
+
+// Close checks that got has want's dtype and shape, and values within tolerance*(1+|want|). NaN matches NaN.
+func Close(t testing.TB, got, want dense.Tensor, tolerance float64) {
+	t.Helper()
+	if dense.Equal(got, want) {
+		return
+	}
+	if got.Type() != want.Type() || (!want.DType().IsFloat() && !want.DType().IsComplex()) {
+		t.Errorf("got %s %s, want %s %s", got.Type(), got, want.Type(), want)
+		return
+	}
+	g := dense.Data[complex128](got.As(dense.Complex128))
+	for i, w := range dense.Data[complex128](want.As(dense.Complex128)) {
+		near := !cmplx.IsInf(w) && cmplx.Abs(g[i]-w) <= tolerance*(1+cmplx.Abs(w))
+		if !near && g[i] != w && (!cmplx.IsNaN(g[i]) || !cmplx.IsNaN(w)) {
+			t.Errorf("element %d is %s, want %s\n got %s\nwant %s", i, got.FormatElement(i), want.FormatElement(i), got, want)
+			return
+		}
+	}
+}
+
+// Random returns seeded values, uniform in [-1, 1), as a real dtype.
+func Random(seed uint64, dtype dense.DType, shape ...int) dense.Tensor {
+	r, t := rand.New(rand.NewPCG(seed, 0)), dense.New(dense.Float64, shape...)
+	for i := range t.Len() {
+		dense.Data[float64](t)[i] = 2*r.Float64() - 1
+	}
+	return t.As(dtype)
+}
+
+// CheckGradient compares the gradient of every float64 input with central differences. The test binary must link the
+// families whose ops the gradient emits: import internal/kernels from an external test package.
+func CheckGradient(t testing.TB, name string, attrs op.Attrs, inputs ...dense.Tensor) {
+	t.Helper()
+	g := &op.Backward{Node: bind(t, name, attrs, inputs), Builder: builder{op.NewEnv(t.Context())}}
+	if g.Def.Grad == nil {
+		t.Fatalf("%s has no gradient", name)
+	}
+	for _, in := range inputs {
+		g.Inputs = append(g.Inputs, saved(in, g.Def.Saves.Input(in.DType())))
+		g.Wanted = append(g.Wanted, in.DType() == dense.Float64)
+	}
+	for i, out := range Run(t, name, attrs, inputs...) {
+		g.Outputs, g.Upstreams = append(g.Outputs, saved(out, g.Def.Saves.Outputs())), append(g.Upstreams, nil)
+		if out.DType() == dense.Float64 {
+			g.Upstreams[i] = value{Random(uint64(100+i), dense.Float64, out.Shape()...)}
+		}
+	}
+	grads, err := g.Run()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, in := range inputs {
+		if g.Wanted[i] {
+			Close(t, densify(grads[i], in), differences(t, g, inputs, i), 1e-5)
+		}
+	}
+}
+
+func differences(t testing.TB, g *op.Backward, inputs []dense.Tensor, wrt int) dense.Tensor {
+	t.Helper()
+	inputs = slices.Clone(inputs)
+	inputs[wrt] = (*dense.Pool)(nil).Clone(inputs[wrt])
+	x, slopes := dense.Data[float64](inputs[wrt]), dense.New(dense.Float64, inputs[wrt].Shape()...)
+	loss := func(i int, at float64) (sum float64) {
+		old := x[i]
+		defer func() { x[i] = old }()
+		x[i] = at
+		inputs[wrt].Unique() // forgets packed copies of the old contents
+		outputs, err := g.Eval(op.NewEnv(t.Context()), inputs)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for o, upstream := range g.Upstreams {
+			if upstream != nil {
+				for j, w := range dense.Data[float64](upstream.(value).Tensor) {
+					sum += w * outputs[o].Float(j)
+				}
+			}
+		}
+		return sum
+	}
+	for i, v := range x {
+		h := 1e-6 * math.Max(1, math.Abs(v))
+		dense.Data[float64](slopes)[i] = (loss(i, v+h) - loss(i, v-h)) / (2 * h)
+	}
+	return slopes
+}
+
+func densify(g op.Gradient, like dense.Tensor) dense.Tensor {
+	if g.Values != nil && g.Indices == nil {
+		return g.Values.(value).Tensor
+	}
+	sum := dense.New(dense.Float64, like.Shape()...)
+	if g.Values != nil {
+		for i, row := range g.Indices.(value).Ints() {
+			for j, v := range dense.Data[float64](g.Values.(value).Row(i)) {
+				dense.Data[float64](sum.Row(row))[j] += v
+			}
+		}
+	}
+	return sum
+}
+
+type value struct{ dense.Tensor }
+
+func (v value) Shape() op.Shape { return op.Dims(v.Tensor.Shape()...) }
+
+func saved(t dense.Tensor, keep bool) op.Value {
+	if keep {
+		return value{t}
+	}
+	return op.Dropped{Type: t.DType(), Dims: t.Shape()}
+}
+
+type builder struct{ env *op.Env }
+
+func (b builder) Emit(name string, attrs op.Attrs, inputs ...op.Value) ([]op.Value, error) {
+	tensors := make([]dense.Tensor, len(inputs))
+	for i, in := range inputs {
+		tensors[i] = in.(value).Tensor
+	}
+	outputs, err := op.Eval(b.env, name, attrs, tensors...)
+	values := make([]op.Value, len(outputs))
+	for i, out := range outputs {
+		values[i] = value{out}
+	}
+	return values, err
+}
+
+func (builder) Const(t dense.Tensor) op.Value { return value{t} }
+
+func (builder) Constant(v op.Value) (dense.Tensor, bool) { return v.(value).Tensor, true }

@@ -1,0 +1,94 @@
+package op
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Variable is the resource behind a variable handle. Reads share its buffer; a write changes the buffer in place unless
+// a reader still holds it, and then works on a copy.
+type Variable struct {
+	Name  string
+	DType dense.DType
+	Shape Shape // as declared
+
+	mu      sync.RWMutex
+	value   dense.Tensor
+	version atomic.Uint64
+}
+
+// VariableOf returns the variable that a resource tensor refers to.
+func VariableOf(handle dense.Tensor) (*Variable, error) { return Unbox[*Variable](handle, "variable") }
+
+// Handle returns a resource tensor that refers to v.
+func (v *Variable) Handle() dense.Tensor { return dense.Box(dense.Resource, v) }
+
+func (v *Variable) String() string {
+	return "variable " + v.Name + " " + v.DType.String() + v.Shape.String()
+}
+
+// Version changes with every write.
+func (v *Variable) Version() uint64 { return v.version.Load() }
+
+// Initialized reports whether the variable has a value.
+func (v *Variable) Initialized() bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.value.Valid()
+}
+
+// Read returns the present value, with a reference for the caller.
+func (v *Variable) Read() (dense.Tensor, error) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if !v.value.Valid() {
+		return dense.Tensor{}, v.uninitialized()
+	}
+	return v.value.Retain(), nil
+}
+
+// Assign makes t the value, and retains it. The old value goes to pool, which may be nil.
+func (v *Variable) Assign(pool *dense.Pool, t dense.Tensor) error {
+	if t.DType() != v.DType {
+		return status.Invalidf("cannot assign %s to %s", t.Type(), v)
+	}
+	v.replace(pool, t.Retain())
+	return nil
+}
+
+// Destroy drops the value, which leaves the variable uninitialized.
+func (v *Variable) Destroy() { v.replace(nil, dense.Tensor{}) }
+
+func (v *Variable) replace(pool *dense.Pool, t dense.Tensor) {
+	v.mu.Lock()
+	old := v.value
+	v.value = t
+	v.version.Add(1)
+	v.mu.Unlock()
+	pool.Release(old)
+}
+
+// Update calls change with the value, which it may modify, under the variable's lock. To leave the variable as it was
+// after a failure, change must check before it writes. Nested updates of several variables must be of distinct ones.
+func (v *Variable) Update(pool *dense.Pool, change func(value dense.Tensor) error) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if !v.value.Valid() {
+		return v.uninitialized()
+	}
+	if !v.value.Unique() {
+		old := v.value
+		v.value = pool.Private(old)
+		pool.Release(old)
+	}
+	v.version.Add(1)
+	return change(v.value)
+}
+
+func (v *Variable) uninitialized() error {
+	return status.Errorf(status.FailedPrecondition, "variable %q has no value: it was never initialized, or was deleted",
+		v.Name)
+}
