@@ -158,4 +158,7 @@ func lstmCellAVX2(hidden []float32, cell []float32, input []float32, forget []fl
 func adamAVX2(w []float32, m []float32, v []float32, grad []float32, rate float32, decay1 float32, decay2 float32, epsilon float32)
 
 //go:noescape
-func transposeStripAVX2(dst []float32, x []float32, dstStride int, xStride int, quads int)
+func transposeStripAVX2(dst []float32, x []float32, dstStride int, xStride int, count int)
+
+//go:noescape
+func transposeTilesAVX2(dst []float32, x []float32, dstStride int, xStride int, count int)

@@ -38,7 +38,8 @@ type kernels struct {
 	layerNorm      func(dst, x, gamma, beta []float32, epsilon, count float32)
 	lstmCell       func(hidden, cell, input, forget, update, output []float32)
 	adam           func(w, m, v, grad []float32, rate, decay1, decay2, epsilon float32)
-	transposeStrip func(dst, x []float32, dstStride, xStride, quads int) // 8 rows of 4*quads > 0 columns
+	transposeStrip func(dst, x []float32, dstStride, xStride, count int) // 8 rows of 4*count > 0 columns
+	transposeTiles func(dst, x []float32, dstStride, xStride, count int) // 16 rows of 16*count > 0 columns
 }
 
 // active is the best implementation that this processor runs.

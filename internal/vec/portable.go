@@ -171,7 +171,8 @@ var portable = kernels{
 
 	sum: sumPortable, max: maxPortable, min: minPortable, dot: dotPortable, addFourRows: addFourRowsPortable,
 	maxWindow: maxWindowPortable, sumWindow: sumWindowPortable, softmax: softmaxPortable, expSum: expSumPortable,
-	layerNorm: layerNormPortable, lstmCell: lstmCellPortable, adam: adamPortable, transposeStrip: transposeStripPortable,
+	layerNorm: layerNormPortable, lstmCell: lstmCellPortable, adam: adamPortable,
+	transposeStrip: transposeStripPortable, transposeTiles: transposeTilesPortable,
 }
 
 // square's conversion keeps the compiler from fusing the product into a sum.

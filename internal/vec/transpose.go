@@ -8,15 +8,28 @@ func Transpose(dst, x []float32, rows, cols, dstStride, xStride int) {
 	}
 	checkGrid(x, cols, rows, xStride, 1, 0)
 	checkGrid(dst, rows, cols, dstStride, 1, 0)
-	const side = 32
-	for r := 0; r < rows; r += side {
-		for c := 0; c < cols; c += side {
-			transposeBlock(dst[c*dstStride+r:], x[r*xStride+c:], min(side, rows-r), min(side, cols-c), dstStride, xStride)
+	const tile, band = 16, 128 // a band of columns writes few enough rows of dst for their pages to stay mapped
+	tiledRows, tiledCols := rows&^(tile-1), cols&^(tile-1)
+	for c := 0; c < tiledCols; c += band {
+		for r := 0; r < tiledRows; r += tile {
+			transposeTiles(dst[c*dstStride+r:], x[r*xStride+c:], dstStride, xStride, min(band, tiledCols-c)/tile)
 		}
+	}
+	// The edges overlap the tiles where that makes them wide enough for vectors.
+	if r := max(min(tiledRows, rows-8), 0); tiledRows < rows {
+		transposeEdge(dst[r:], x[r*xStride:], rows-r, cols, dstStride, xStride)
+	}
+	if c := max(min(tiledCols, cols-4), 0); tiledCols < cols {
+		transposeEdge(dst[c*dstStride:], x[c:], tiledRows, cols-c, dstStride, xStride)
 	}
 }
 
-func transposeBlock(dst, x []float32, rows, cols, dstStride, xStride int) {
+//go:noinline
+func transposeTiles(dst, x []float32, dstStride, xStride, count int) {
+	active.transposeTiles(dst, x, dstStride, xStride, count)
+}
+
+func transposeEdge(dst, x []float32, rows, cols, dstStride, xStride int) {
 	if rows < 8 || cols < 4 {
 		transposePortable(dst, x, rows, cols, dstStride, xStride)
 		return
@@ -31,8 +44,12 @@ func transposeBlock(dst, x []float32, rows, cols, dstStride, xStride int) {
 	}
 }
 
-func transposeStripPortable(dst, x []float32, dstStride, xStride, quads int) {
-	transposePortable(dst, x, 8, 4*quads, dstStride, xStride)
+func transposeStripPortable(dst, x []float32, dstStride, xStride, count int) {
+	transposePortable(dst, x, 8, 4*count, dstStride, xStride)
+}
+
+func transposeTilesPortable(dst, x []float32, dstStride, xStride, count int) {
+	transposePortable(dst, x, 16, 16*count, dstStride, xStride)
 }
 
 func transposePortable(dst, x []float32, rows, cols, dstStride, xStride int) {

@@ -30,7 +30,7 @@ func (g gen) adam() {
 		c.store(m, first)
 		c.store(v, second)
 		step := g.div(g.mul(first, rate), g.add(g.sqrt(second), epsilon))
-		c.store(w, into(build.VSUBPS, step, c.load(w), step))
+		c.store(w, g.into(build.VSUBPS, step, c.load(w), step))
 	})
 	g.Return()
 }

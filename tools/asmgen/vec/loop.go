@@ -112,14 +112,14 @@ func (c cursor) pad(v value, f float32) value {
 }
 
 // reduceInto combines v into the accumulators acc with f.
-func (c cursor) reduceInto(f instruction, acc, v value) { into(f, acc[:c.vectors], acc, v) }
+func (c cursor) reduceInto(f instruction, acc, v value) { c.g.into(f, acc[:c.vectors], acc, v) }
 
 const cacheLine = 64
 
-// prefetch asks for the cache lines that lie ahead bytes after the cursor in p. Only the main loop does so.
-func (c cursor) prefetch(p reg.Register, ahead int) {
+// prefetch asks for the cache lines under the cursor in p. Only the main loop does so.
+func (c cursor) prefetch(p reg.Register) {
 	for b := 0; b+cacheLine <= c.vectors*c.g.Bytes(); b += cacheLine {
-		build.PREFETCHT0(c.address(p, 0).Offset(ahead + b))
+		build.PREFETCHT0(c.address(p, 0).Offset(b))
 	}
 }
 

@@ -82,9 +82,9 @@ func (g gen) erf(x value) value {
 func (g gen) erfc(x value) value {
 	a := g.min(g.constant(9.35), g.abs(x)) // the square of the limit underflows expParts and is above expLow
 	z := g.square(a)
-	rounding := into(build.VFMSUB231PS, g.copies(len(z), z), a, a) // a*a - z, exactly
+	rounding := g.into(build.VFMSUB231PS, g.copies(len(z), z), a, a) // a*a - z, exactly
 	e := g.mul(g.expParts(z, -1, func(t, n value) {
-		into(build.VADDPS, t, t, g.accumulateInto(rounding, n, g.constant(ln2Low)))
+		g.into(build.VADDPS, t, t, g.accumulateInto(rounding, n, g.constant(ln2Low)))
 	}))
 	p := g.polynomial(a, 1, 1.2303271, 0.7230656, 0.22511828, 0.03192249)
 	y := g.mul(e, g.div(p, g.polynomial(a, 1, 2.3587067, 2.3845742, 1.309415, 0.3990419, 0.056580313)))

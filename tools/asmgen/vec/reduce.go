@@ -60,7 +60,7 @@ func (g gen) expSum(dst, x, n reg.Register, shift value) value {
 	build.ADDQ(x, next)
 	acc := g.copies(2, g.constant(0))
 	g.sweep(n, wide, func(c cursor) {
-		c.prefetch(next, 0)
+		c.prefetch(next)
 		e := g.mul(g.expNegative(g.sub(c.load(x), shift)))
 		c.store(dst, e)
 		for i, v := range c.pad(e, 0) {
@@ -123,9 +123,9 @@ func (g gen) window(name string, identity float32, combine func(acc, v value), f
 
 func (g gen) windows() {
 	g.window("maxWindow", -inf,
-		func(acc, v value) { into(build.VORPS, acc, g.max(acc, v), g.compare(acc, unordered, acc)) },
+		func(acc, v value) { g.into(build.VORPS, acc, g.max(acc, v), g.compare(acc, unordered, acc)) },
 		func(acc value) value { return acc })
 	g.window("sumWindow", 0,
-		func(acc, v value) { into(build.VADDPS, acc, acc, v) },
+		func(acc, v value) { g.into(build.VADDPS, acc, acc, v) },
 		func(acc value) value { return g.mul(acc, g.scalar("scale")) })
 }

@@ -64,11 +64,20 @@ func (g gen) loaded(v value) value {
 	return v
 }
 
+// shared returns v for use by a bundle of n. A constant is loaded once rather than by each instruction, since the
+// polynomials would otherwise be bound by loads.
+func (g gen) shared(n int, v value) value {
+	if len(v) < n {
+		return g.loaded(v)
+	}
+	return v
+}
+
 // An instruction takes its operands in Go's order: last source first, destination last.
 type instruction func(...operand.Op)
 
 func (g gen) op(f instruction, a, b value) value {
-	a = g.loaded(a)
+	a, b = g.loaded(a), g.shared(len(a), b)
 	return g.each(max(len(a), len(b)), func(i int, out reg.VecVirtual) { f(b.at(i), a.at(i), out) })
 }
 
@@ -124,8 +133,9 @@ func (g gen) shift(f instruction, x value, by uint8) value {
 	return g.each(len(x), func(i int, out reg.VecVirtual) { f(operand.U8(by), x[i], out) })
 }
 
-// into emits f with acc as its destination. Only b may be in memory.
-func into(f instruction, acc, a, b value) value {
+// into emits f with acc as its destination.
+func (g gen) into(f instruction, acc, a, b value) value {
+	a, b = g.loaded(a), g.shared(len(acc), b)
 	for i := range acc {
 		f(b.at(i), a.at(i), acc[i])
 	}
@@ -133,15 +143,12 @@ func into(f instruction, acc, a, b value) value {
 }
 
 // fmaInto sets a to a*b+c.
-func (g gen) fmaInto(a, b, c value) value { return into(build.VFMADD213PS, a, g.loaded(b), c) }
+func (g gen) fmaInto(a, b, c value) value { return g.into(build.VFMADD213PS, a, b, c) }
 
 // accumulateInto adds a*b to acc.
 func (g gen) accumulateInto(acc, a, b value) value {
-	return into(build.VFMADD231PS, acc, g.loaded(a), b)
+	return g.into(build.VFMADD231PS, acc, a, b)
 }
-
-// fma returns a*b+c, where a is a whole bundle.
-func (g gen) fma(a, b, c value) value { return g.fmaInto(g.copies(len(a), a), b, c) }
 
 // polynomial returns c[0] + c[1]*x + c[2]*x*x + ...
 func (g gen) polynomial(x value, c ...float32) value {
