@@ -134,7 +134,7 @@ func TestRandomShapes(t *testing.T) {
 			checkShape[float32](t, r, s)
 			if i%7 == 0 {
 				checkShape[float64](t, r, s)
-				checkShape[int32](t, r, s)
+				checkShape[int64](t, r, s)
 			}
 		}
 	})

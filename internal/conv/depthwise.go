@@ -25,7 +25,7 @@ func newSpanner[T Number](channels, taps, stride int) (spanner, bool) {
 	case float64:
 		s.rest = spanPortable[float64]
 	default:
-		s.rest = spanPortable[int32]
+		s.rest = spanPortable[int64]
 	}
 	if taps < len(kernels.spans) && stride <= len(kernels.spans[0]) {
 		s.vector = kernels.spans[taps][stride-1]

@@ -13,7 +13,7 @@ import (
 )
 
 // Number is an element type.
-type Number interface{ float32 | float64 | int32 }
+type Number interface{ float32 | float64 | int64 }
 
 // Axis is one spatial dimension: tap t of output o reads input o*Stride+t*Dilation-Pad, or zero if there is none.
 type Axis struct{ In, Out, Window, Stride, Dilation, Pad int }

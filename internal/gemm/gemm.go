@@ -11,9 +11,9 @@ import (
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
-// Number is an element type.
+// Number is an element type. Callers widen the others to one of these.
 type Number interface {
-	int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 | float32 | float64 | complex64 | complex128
+	float32 | float64 | int64 | complex128
 }
 
 // SizeOf returns the size of a T in bytes.

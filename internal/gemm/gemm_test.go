@@ -20,7 +20,7 @@ func eachKernelSet(t *testing.T, f func(*testing.T)) {
 }
 
 // smallInts returns numbers whose sums of products are exact in any order.
-func smallInts[T float32 | float64 | int32](r *rand.Rand, n int) []T {
+func smallInts[T float32 | float64 | int64](r *rand.Rand, n int) []T {
 	s := make([]T, n)
 	for i := range s {
 		s[i] = T(r.IntN(9) - 4)
@@ -29,7 +29,7 @@ func smallInts[T float32 | float64 | int32](r *rand.Rand, n int) []T {
 }
 
 // randomView returns a matrix with gaps between its rows, or between its columns if transposed.
-func randomView[T float32 | float64 | int32](r *rand.Rand, rows, cols int, transposed bool) Matrix[T] {
+func randomView[T float32 | float64 | int64](r *rand.Rand, rows, cols int, transposed bool) Matrix[T] {
 	if transposed {
 		return randomView[T](r, cols, rows, false).Transposed()
 	}
@@ -38,7 +38,7 @@ func randomView[T float32 | float64 | int32](r *rand.Rand, rows, cols int, trans
 	return m
 }
 
-func checkProduct[T float32 | float64 | int32](t *testing.T, r *rand.Rand, m, k, n int) {
+func checkProduct[T float32 | float64 | int64](t *testing.T, r *rand.Rand, m, k, n int) {
 	t.Helper()
 	p := Product[T]{
 		C: randomView[T](r, m, n, false),
@@ -115,7 +115,7 @@ func TestOtherTypes(t *testing.T) {
 	r := rand.New(rand.NewPCG(5, 6))
 	for range 100 {
 		checkProduct[float64](t, r, r.IntN(12), r.IntN(12), r.IntN(300))
-		checkProduct[int32](t, r, r.IntN(40), r.IntN(12), r.IntN(12))
+		checkProduct[int64](t, r, r.IntN(40), r.IntN(12), r.IntN(12))
 	}
 }
 

@@ -92,12 +92,12 @@ func Add[T Number](dst, x []T) {
 
 // compact copies m to dst and returns the row-major view of the copy.
 func compact[T Number](dst []T, m Matrix[T]) Matrix[T] {
-	copyMatrix(dst, m.Cols, m)
+	Copy(dst, m.Cols, m)
 	return RowMajor(dst, m.Rows, m.Cols)
 }
 
-// copyMatrix copies m to rows of dst that lie stride apart.
-func copyMatrix[T Number](dst []T, stride int, m Matrix[T]) {
+// Copy copies m to rows of dst that lie stride apart.
+func Copy[T Number](dst []T, stride int, m Matrix[T]) {
 	if fast, ok := any(dst).([]float32); ok && m.RowStride == 1 && m.ColStride >= m.Rows {
 		data, _ := any(m.Data).([]float32)
 		vec.Transpose(fast, data, m.Cols, m.Rows, stride, m.ColStride)

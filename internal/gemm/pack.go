@@ -68,7 +68,7 @@ func pack(dst []float32, b Matrix[float32]) {
 		}
 	}
 	for j := done; j < b.Cols; j += panel {
-		copyMatrix(dst[j*b.Rows:], panel, window(&b, 0, b.Rows, j, min(j+panel, b.Cols)))
+		Copy(dst[j*b.Rows:], panel, window(&b, 0, b.Rows, j, min(j+panel, b.Cols)))
 	}
 }
 

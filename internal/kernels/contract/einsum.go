@@ -1,0 +1,204 @@
+package contract
+
+import (
+	"math/cmplx"
+	"slices"
+	"sync/atomic"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/gemm"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
+)
+
+func init() {
+	op.Define("Einsum", contractionDef(func(g *op.Backward) { op.Must(equationOf(g.Node)).grad(g) }))
+}
+
+// contractionDef defines Einsum or a batched matrix product, which is Einsum with a fixed equation.
+func contractionDef(grad func(*op.Backward)) op.Def {
+	return op.Def{
+		SelfChecking: true, Widen: widen, Saves: op.SavesInputs, Grad: grad,
+		Shape: func(s *op.Infer) error {
+			shapes := make([][]int, s.NumInputs())
+			for i := range shapes {
+				shapes[i] = s.Dims(i)
+			}
+			s.Set(0, op.Must(bindNode(s.Node, shapes)).outputDims()...)
+			return nil
+		},
+		Kernel: func(n *op.Node) (op.Kernel, error) {
+			return byType(n, einsumKernel[float32], einsumKernel[float64], einsumKernel[int64], einsumKernel[complex128])
+		},
+	}
+}
+
+func equationOf(n *op.Node) (equation, error) {
+	if n.Op != "Einsum" {
+		return parseEquation(batchEquation(n))
+	}
+	e, err := parseEquation(n.Str("equation"))
+	if err == nil && len(e.inputs) != len(n.InTypes) {
+		err = status.Invalidf("equation %q has %d inputs, but %d were given", e, len(e.inputs), len(n.InTypes))
+	}
+	return e, err
+}
+
+func bindNode(n *op.Node, shapes [][]int) (*binding, error) {
+	e, err := equationOf(n)
+	if err == nil && n.Op != "Einsum" {
+		err = checkBatches(n, shapes[0], shapes[1])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return e.bind(shapes)
+}
+
+// An einsum is the kernel of one node. It remembers the schedule for the shapes that it saw last.
+type einsum[T gemm.Number] struct {
+	node      *op.Node
+	conjugate [2]bool
+	last      atomic.Pointer[schedule]
+	loop      team.Loop[batch[T]]
+}
+
+func einsumKernel[T gemm.Number](n *op.Node) op.Kernel {
+	e := &einsum[T]{node: n, loop: team.Loop[batch[T]]{Body: (*batch[T]).products}}
+	if n.OutTypes[0].IsComplex() {
+		e.conjugate = [2]bool{n.Bool("adj_x"), n.Bool("adj_y")}
+	}
+	return e.run
+}
+
+func (e *einsum[T]) schedule(in []dense.Tensor) (*schedule, error) {
+	s := e.last.Load()
+	if s != nil && slices.EqualFunc(s.shapes, in, func(d []int, t dense.Tensor) bool { return slices.Equal(d, t.Shape()) }) {
+		return s, nil
+	}
+	var shapes [][]int
+	for _, t := range in {
+		shapes = append(shapes, slices.Clone(t.Shape()))
+	}
+	b, err := bindNode(e.node, shapes)
+	if err != nil {
+		return nil, err
+	}
+	s = newSchedule(b, shapes)
+	e.last.Store(s)
+	return s, nil
+}
+
+func (e *einsum[T]) run(c *op.Call) error {
+	s, err := e.schedule(c.In)
+	if err != nil {
+		return err
+	}
+	tensors := [3]dense.Tensor{out: c.NewOutput(0, s.output...)}
+	if s.empty || s.sparse {
+		tensors[out].Zero()
+	}
+	if s.empty {
+		return nil
+	}
+	for i, t := range c.In {
+		tensors[i] = c.Convert(t, tensors[out].DType())
+		if e.conjugate[i] {
+			tensors[i] = c.Hold(c.Pool.Clone(tensors[i]))
+			values := dense.Data[complex128](tensors[i])
+			for j, v := range values {
+				values[j] = cmplx.Conj(v)
+			}
+		}
+	}
+	one := [1]T{1}
+	if s.plain != nil {
+		other := one[:]
+		if len(c.In) > 1 {
+			other = dense.Data[T](tensors[right])
+		}
+		accumulate(dense.Data[T](tensors[out]), dense.Data[T](tensors[left]), other, s.plain)
+		return nil
+	}
+	if s.swapped {
+		tensors[left], tensors[right] = tensors[right], tensors[left]
+	}
+	b := batch[T]{schedule: s}
+	for i, t := range tensors {
+		b.data[i] = dense.Data[T](t)
+		if via := s.copies[i]; via.size > 0 {
+			b.data[i] = op.Scratch[T](c, via.size)
+			if i != out {
+				clear(b.data[i])
+				accumulate(b.data[i], dense.Data[T](t), one[:], via.axes)
+			}
+		}
+	}
+	if s.copies[right].size == 0 && !slices.ContainsFunc(s.batch, func(a axis) bool { return a.strides[right] != 0 }) {
+		b.packed = packed(tensors[right], b.matrix(right, 0, s.k, s.n))
+	}
+	count, work := volume(s.batch), s.m.size*s.k.size*s.n.size
+	if b.serial = count > 1 && (work < 1<<20 || count >= 4*team.Size()); b.serial {
+		e.loop.For(count, team.Grain(work/8+64), b)
+	} else {
+		b.products(0, count)
+	}
+	if via := s.copies[out]; via.size > 0 {
+		accumulate(dense.Data[T](tensors[out]), b.data[out], one[:], via.axes)
+	}
+	return nil
+}
+
+// A batch is the matrix products of one call.
+type batch[T gemm.Number] struct {
+	*schedule
+	data   [3][]T
+	packed *gemm.Packed
+	serial bool
+}
+
+func (b *batch[T]) matrix(operand, offset int, rows, cols axis) gemm.Matrix[T] {
+	return gemm.Matrix[T]{
+		Data: b.data[operand][offset:], Rows: rows.size, Cols: cols.size,
+		RowStride: rows.strides[operand], ColStride: cols.strides[operand],
+	}
+}
+
+func (b *batch[T]) products(lo, hi int) {
+	p := gemm.Product[T]{Packed: b.packed, Serial: b.serial}
+	for i := lo; i < hi; i++ {
+		var at [3]int
+		for rest, j := i, len(b.batch)-1; rest > 0; j-- {
+			a := &b.batch[j]
+			for operand, stride := range a.strides {
+				at[operand] += rest % a.size * stride
+			}
+			rest /= a.size
+		}
+		p.A, p.B = b.matrix(left, at[left], b.m, b.k), b.matrix(right, at[right], b.k, b.n)
+		p.C = b.matrix(out, at[out], b.m, b.n)
+		p.Run()
+	}
+}
+
+// accumulate adds x*y to z at every point of the axes, of which there is at least one. If y is the scalar 1 that
+// stands for no operand, it is left out, since multiplying would change an infinite complex number.
+func accumulate[T gemm.Number](z, x, y []T, axes []axis) {
+	a := axes[0]
+	dz, dx, dy := a.strides[out], a.strides[left], a.strides[right]
+	switch {
+	case len(axes) > 1:
+		for i := range a.size {
+			accumulate(z[i*dz:], x[i*dx:], y[i*dy:], axes[1:])
+		}
+	case len(y) == 1 && y[0] == 1:
+		for i := range a.size {
+			z[i*dz] += x[i*dx]
+		}
+	default:
+		for i := range a.size {
+			z[i*dz] += x[i*dx] * y[i*dy]
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package contract
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/gemm"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/vec"
+)
+
+// The fused layers compute activation(product(x, w) + bias + residual) in float32. Their extra inputs are the bias,
+// one number per output channel, and then the residual, of the output's shape; each is present if its attribute says
+// so. The optimizer emits them after gradients are taken, so they have none.
+
+func init() {
+	windowAttrs := []op.AttrDef{
+		{Name: "strides", Kind: "list(int)"},
+		{Name: "padding", Kind: "string", Strings: []string{"SAME", "VALID", "EXPLICIT"}},
+		{Name: "explicit_paddings", Kind: "list(int)", Default: []int{}},
+		{Name: "dilations", Kind: "list(int)", Default: []int{1, 1, 1, 1}},
+	}
+	for _, name := range []string{"_Conv", "_DepthwiseConv"} {
+		op.Define(name, op.Def{
+			Signature: fusedSignature(windowAttrs...), Shape: convShape, Kernel: convKernel, SelfChecking: true,
+		})
+	}
+	op.Define("_Dense", op.Def{
+		Signature: fusedSignature(op.AttrDef{Name: "transpose_b", Kind: "bool", Default: false}),
+		Shape: func(s *op.Infer) error {
+			s.Set(0, op.Must(denseDims(nil, s.Dims(0), s.WithRank(1, 2), s.Bool("transpose_b")))...)
+			return nil
+		},
+		Kernel: denseKernel, SelfChecking: true,
+	})
+}
+
+func fusedSignature(attrs ...op.AttrDef) *op.Signature {
+	return &op.Signature{
+		Inputs: []op.Arg{
+			{Name: "x", Type: dense.Float32}, {Name: "w", Type: dense.Float32},
+			{Name: "extras", Type: dense.Float32, NumberAttr: "N"},
+		},
+		Outputs: []op.Arg{{Name: "y", Type: dense.Float32}},
+		Attrs: append([]op.AttrDef{
+			{Name: "N", Kind: "int"},
+			{Name: "bias", Kind: "bool", Default: false},
+			{Name: "residual", Kind: "bool", Default: false},
+			{Name: "activation", Kind: "string", Default: ""},
+			{Name: "alpha", Kind: "float", Default: float32(0)},
+			{Name: "beta", Kind: "float", Default: float32(0)},
+		}, attrs...),
+	}
+}
+
+// An epilogue says which inputs are the bias and the residual, or 0 for none.
+type epilogue struct {
+	bias, residual int
+	activation     vec.Activation
+}
+
+// parseEpilogue returns the zero epilogue for an op that is not fused.
+func parseEpilogue(n *op.Node) (e epilogue, err error) {
+	extras := 0
+	if n.Bool("bias") {
+		e.bias, extras = 2, 1
+	}
+	if n.Bool("residual") {
+		e.residual, extras = 2+extras, extras+1
+	}
+	if extras != n.Int("N") {
+		return e, status.Invalidf("bias and residual call for %d extra inputs, but there are %d", extras, n.Int("N"))
+	}
+	if e.activation, err = vec.ParseActivation(n.Str("activation"), n.Float("alpha"), n.Float("beta")); err != nil {
+		return e, status.Invalidf("%w", err)
+	}
+	return e, nil
+}
+
+// output checks the extra inputs, fills in to, and allocates the output, over the residual if that is no longer needed.
+func output[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], dims []int) (dense.Tensor, error) {
+	to.Activation = e.activation
+	if e.bias != 0 {
+		bias := c.In[e.bias]
+		if channels := dims[len(dims)-1]; bias.Len() != channels {
+			return bias, status.Invalidf("the bias has shape %s, but there are %d channels", op.Dims(bias.Shape()...), channels)
+		}
+		to.Bias = dense.Data[T](bias)
+	}
+	if e.residual != 0 {
+		residual := c.In[e.residual]
+		if !slices.Equal(residual.Shape(), dims) {
+			return residual, status.Invalidf("the residual has shape %s, but the output has %s",
+				dense.FormatShape(residual.Shape()), dense.FormatShape(dims))
+		}
+		to.Residual = dense.Data[T](residual)
+		aliased := func(t dense.Tensor) bool { return t.Len() > 0 && &dense.Data[T](t)[0] == &to.Residual[0] }
+		if residual.Len() > 0 && !slices.ContainsFunc(c.In[:e.residual], aliased) {
+			return c.InPlace(e.residual, 0), nil
+		}
+	}
+	return c.NewOutput(0, dims...), nil
+}
+
+// denseDims appends to dst the shape of the product of x, of any rank, with the matrix w.
+func denseDims(dst, x, w []int, transposed bool) ([]int, error) {
+	if len(x) == 0 {
+		return nil, status.Invalidf("x must have rank 1 or more, but is a scalar")
+	}
+	_, n, err := productDims([]int{1, x[len(x)-1]}, w, false, transposed)
+	return append(append(dst, x[:len(x)-1]...), n), err
+}
+
+func denseKernel(n *op.Node) (op.Kernel, error) {
+	e, err := parseEpilogue(n)
+	transposed := n.Bool("transpose_b")
+	return func(c *op.Call) error {
+		var room [6]int
+		x, w := &c.In[0], &c.In[1]
+		dims, err := denseDims(room[:0], x.Shape(), w.Shape(), transposed)
+		if err != nil {
+			return err
+		}
+		var p gemm.Product[float32]
+		y, err := output(c, &e, &p.Epilogue, dims)
+		if err != nil {
+			return err
+		}
+		view(&p.B, w, transposed)
+		rows := dense.Count(dims[:len(dims)-1])
+		p.A = gemm.RowMajor(dense.Data[float32](*x), rows, p.B.Rows)
+		p.C = gemm.RowMajor(dense.Data[float32](y), rows, p.B.Cols)
+		p.Packed = packed(*w, p.B)
+		p.Run()
+		return nil
+	}, err
+}

@@ -1,0 +1,177 @@
+// Package contract defines the ops that sum products: matrix products, Einsum and convolutions, and the fused layers
+// that the optimizer makes of them. The arithmetic is in internal/gemm and internal/conv.
+package contract
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/gemm"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// widen leaves the dtypes that gemm takes. Integer products wrap alike at every width.
+const widen = op.Halves | op.Ints | op.Complexes
+
+func init() {
+	matMul := op.Def{
+		Shape: matMulShape, SelfChecking: true, Widen: widen, Saves: op.SavesInputs, Grad: matMulGrad,
+		Kernel: func(n *op.Node) (op.Kernel, error) {
+			return byType(n, matMulKernel[float32], matMulKernel[float64], matMulKernel[int64], matMulKernel[complex128])
+		},
+	}
+	op.Define("MatMul", matMul)
+	op.Define("SparseMatMul", matMul)
+}
+
+// byType makes the kernel for the node's widened output dtype.
+func byType(n *op.Node, f32, f64, i64, c128 func(*op.Node) op.Kernel) (op.Kernel, error) {
+	switch n.OutTypes[0] {
+	case dense.Float32:
+		return f32(n), nil
+	case dense.Float64:
+		return f64(n), nil
+	case dense.Int64, dense.Uint64:
+		return i64(n), nil
+	case dense.Complex128:
+		return c128(n), nil
+	}
+	return nil, n.NoKernel("T")
+}
+
+func swapIf(swap bool, a, b int) (int, int) {
+	if swap {
+		return b, a
+	}
+	return a, b
+}
+
+// productDims returns the sizes of the product of two matrices, which may be partly unknown.
+func productDims(a, b []int, transposeA, transposeB bool) (m, n int, err error) {
+	if len(a) != 2 || len(b) != 2 {
+		return 0, 0, status.Invalidf("both operands must be matrices, but they have shapes %s and %s",
+			dense.FormatShape(a), dense.FormatShape(b))
+	}
+	m, ka := swapIf(transposeA, a[0], a[1])
+	kb, n := swapIf(transposeB, b[0], b[1])
+	if !op.CompatibleDims(ka, kb) {
+		return 0, 0, status.Invalidf("inner dimensions differ: %d and %d", ka, kb)
+	}
+	return m, n, nil
+}
+
+func matMulShape(s *op.Infer) error {
+	m, n, err := productDims(s.WithRank(0, 2), s.WithRank(1, 2), s.Bool("transpose_a"), s.Bool("transpose_b"))
+	s.Set(0, m, n)
+	return err
+}
+
+func matMulKernel[T gemm.Number](node *op.Node) op.Kernel {
+	transposeA, transposeB := node.Bool("transpose_a"), node.Bool("transpose_b")
+	return func(c *op.Call) error {
+		a, b := &c.In[0], &c.In[1]
+		m, n, err := productDims(a.Shape(), b.Shape(), transposeA, transposeB)
+		if err != nil {
+			return err
+		}
+		var p gemm.Product[T]
+		view(&p.A, a, transposeA)
+		view(&p.B, b, transposeB)
+		out := c.NewOutput(0, m, n)
+		view(&p.C, &out, false)
+		if b.Len() >= minPacked {
+			p.Packed = packed(*b, p.B)
+		}
+		p.Run()
+		return nil
+	}
+}
+
+// view makes m a view of the matrix t.
+func view[T gemm.Number](m *gemm.Matrix[T], t *dense.Tensor, transposed bool) {
+	dims := t.Shape()
+	m.Data = dense.Data[T](*t)
+	m.Rows, m.Cols = swapIf(transposed, dims[0], dims[1])
+	m.RowStride, m.ColStride = swapIf(transposed, dims[1], 1)
+}
+
+// minPacked is the size below which finding a packed operand takes longer than it saves.
+const minPacked = 512
+
+// packed returns the packed form of b, a view of the start of t, if it is float32 and likely to be used again.
+func packed[T gemm.Number](t dense.Tensor, b gemm.Matrix[T]) *gemm.Packed {
+	m, ok := any(b).(gemm.Matrix[float32])
+	if !ok || m.Rows*m.Cols < minPacked || m.Cols == 1 {
+		return nil
+	}
+	type layout struct{ rows, cols, rowStride, colStride int }
+	p, _ := dense.Derived(t, layout{m.Rows, m.Cols, m.RowStride, m.ColStride}, func() *gemm.Packed { return gemm.Pack(m) })
+	return p
+}
+
+// productGrads emits the gradients of the product of a and b, with flags that say which of them is transposed.
+func productGrads(g *op.Backward, name string, flags [2]string, a, b op.Value, set func(int, op.Value)) {
+	dy, ta, tb := g.Upstream(0), g.Bool(flags[0]), g.Bool(flags[1])
+	product := func(i int, swap bool, x, y op.Value, tx, ty bool) {
+		if swap { // the transpose of the product
+			x, y, tx, ty = y, x, !ty, !tx
+		}
+		if g.Wants(i) {
+			set(i, g.OpWith(name, op.Attrs{flags[0]: tx, flags[1]: ty}, x, y))
+		}
+	}
+	product(0, ta, dy, b, false, !tb)
+	product(1, tb, a, dy, !ta, false)
+}
+
+// operands returns the two inputs in the dtype of the output.
+func operands(g *op.Backward) (a, b op.Value) {
+	return g.Cast(g.Input(0), g.OutTypes[0]), g.Cast(g.Input(1), g.OutTypes[0])
+}
+
+func matMulGrad(g *op.Backward) {
+	a, b := operands(g)
+	productGrads(g, "MatMul", [2]string{"transpose_a", "transpose_b"}, g.Conj(a), g.Conj(b),
+		func(i int, v op.Value) { g.Set(i, g.Cast(v, g.InTypes[i])) })
+}
+
+func init() {
+	for _, name := range []string{"BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"} {
+		op.Define(name, contractionDef(batchMatMulGrad))
+	}
+}
+
+// batchEquation returns the equation of a batched matrix product.
+func batchEquation(n *op.Node) string {
+	subscripts := map[bool][2]string{false: {"...ik", "...kj"}, true: {"...ki", "...jk"}}
+	return subscripts[n.Bool("adj_x")][0] + "," + subscripts[n.Bool("adj_y")][1] + "->...ij"
+}
+
+// checkBatches gives the errors of a batched matrix product in its own terms rather than in those of its equation.
+func checkBatches(n *op.Node, x, y []int) error {
+	if len(x) < 2 || len(y) < 2 {
+		return status.Invalidf("both operands must have rank 2 or more, but they have shapes %s and %s",
+			dense.FormatShape(x), dense.FormatShape(y))
+	}
+	xBatch, yBatch := x[:len(x)-2], y[:len(y)-2]
+	if n.Op == "BatchMatMul" && !slices.EqualFunc(xBatch, yBatch, op.CompatibleDims) {
+		return status.Invalidf("batch dimensions differ: %s and %s", dense.FormatShape(xBatch), dense.FormatShape(yBatch))
+	}
+	_, _, err := productDims(x[len(xBatch):], y[len(yBatch):], n.Bool("adj_x"), n.Bool("adj_y"))
+	return err
+}
+
+func batchMatMulGrad(g *op.Backward) {
+	a, b := operands(g)
+	if shared := b.Shape().Rank() == 2 && a.Shape().Rank() > 2; shared && a.DType().IsFloat() &&
+		g.InTypes[0] == g.InTypes[1] {
+		// Einsum sums the gradient of a matrix that the whole batch shares as it goes.
+		e := op.Must(parseEquation(batchEquation(g.Node)))
+		e.inputs[1] = e.inputs[1][1:]
+		e.grad(g)
+		return
+	}
+	productGrads(g, "BatchMatMulV2", [2]string{"adj_x", "adj_y"}, a, b,
+		func(i int, v op.Value) { g.SetBroadcast(i, g.Cast(v, g.InTypes[i])) })
+}
