@@ -1,2 +1,7 @@
 // Package kernels links every family of built-in ops. Import it for that effect.
 package kernels
+
+import (
+	// Each family defines its ops from init.
+	_ "github.com/runnel-ml/runnel/internal/kernels/contract"
+)
