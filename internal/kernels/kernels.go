@@ -2,6 +2,7 @@
 package kernels
 
 import (
+	_ "github.com/runnel-ml/runnel/internal/kernels/control" // constants, calls and control flow
 	// Each family defines its ops from init.
 	_ "github.com/runnel-ml/runnel/internal/kernels/contract"
 )
