@@ -1,0 +1,109 @@
+package inputs
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// fit decodes a tensor and gives it the spec's dtype and shape. One example becomes a batch of one.
+func fit(decode decoder, spec Spec) (dense.Tensor, error) {
+	t, err := decode(spec)
+	if err != nil {
+		return t, err
+	}
+	shapes := [][]int{t.Shape(), slices.Concat([]int{1}, t.Shape())}
+	if t.Rank() == 1 && spec.Shape.Rank() == 2 && spec.Shape.Dims[1] == 1 {
+		shapes = append(shapes, []int{t.Len(), 1}) // one feature of several examples
+	}
+	i := slices.IndexFunc(shapes, func(s []int) bool { return spec.Shape.Compatible(op.Dims(s...)) })
+	if i < 0 {
+		return t, status.Invalidf("it has the shape %s", dense.FormatShape(t.Shape()))
+	}
+	return convert(t.Reshape(shapes[i]), spec.DType)
+}
+
+// convert changes a tensor's dtype. It may round a floating-point value, but never changes one otherwise.
+func convert(t dense.Tensor, dtype dense.DType) (dense.Tensor, error) {
+	if t.DType() == dtype {
+		return t, nil
+	}
+	if t.DType().IsBoxed() || dtype.IsBoxed() || t.DType().IsComplex() && !dtype.IsComplex() {
+		return t, status.Invalidf("it has the dtype %s", t.DType())
+	}
+	result := t.As(dtype)
+	before, after := dense.Data[float64](t.As(dense.Float64)), dense.Data[float64](result.As(dense.Float64))
+	rounds := dtype.IsFloat() || dtype.IsComplex()
+	for i, v := range before {
+		if rounds && math.IsInf(after[i], 0) && !math.IsInf(v, 0) || !rounds && after[i] != v {
+			return t, status.Invalidf("element %d of its %s values is %s, which %s cannot hold",
+				i, t.DType(), t.FormatElement(i), dtype)
+		}
+	}
+	return result, nil
+}
+
+// parseCells makes a vector of the given dtype from text. where says where a cell was, for the error.
+func parseCells(cells []string, dtype dense.DType, where func(i int) string) (dense.Tensor, error) {
+	if dtype == dense.String {
+		return dense.Of(cells), nil
+	}
+	integers := !dtype.IsFloat() && !dtype.IsComplex()
+	ints, floats := make([]int64, len(cells)), make([]float64, len(cells))
+	for i, cell := range cells {
+		var err error
+		if floats[i], err = parseNumber(cell); err == nil && integers {
+			ints[i], err = parseInteger(cell, floats[i], dtype)
+		}
+		if err != nil {
+			return dense.Tensor{}, status.Invalidf("%s: %w", where(i), err)
+		}
+	}
+	switch {
+	case dtype == dense.Uint64:
+		return dense.Of(ints).As(dtype), nil
+	case integers:
+		return dense.Of(ints), nil
+	}
+	return dense.Of(floats), nil
+}
+
+// parseNumber reads a decimal number, nan, inf, true or false.
+func parseNumber(text string) (float64, error) {
+	switch text = strings.ReplaceAll(strings.TrimSpace(text), "\u2212", "-"); {
+	case text == "":
+		return 0, errors.New("a value is missing: fill it in, with nan if the model takes that")
+	case strings.EqualFold(text, "true"):
+		return 1, nil
+	case strings.EqualFold(text, "false"):
+		return 0, nil
+	}
+	v, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%.40q is not a plain number such as -1234.5 or 1e-3", text)
+	}
+	return v, nil
+}
+
+// parseInteger reads text exactly, given its nearest float. A uint64 is returned as its bits.
+func parseInteger(text string, nearest float64, dtype dense.DType) (int64, error) {
+	if v, err := strconv.ParseUint(text, 10, 64); err == nil && (dtype == dense.Uint64 || v <= math.MaxInt64) {
+		return int64(v), nil
+	}
+	if dtype != dense.Uint64 || nearest >= 0 {
+		if v, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return v, nil
+		}
+		if nearest == math.Trunc(nearest) && math.Abs(nearest) < 1<<53 {
+			return int64(nearest), nil
+		}
+	}
+	return 0, fmt.Errorf("%.40q is not a value of %s", text, dtype)
+}
