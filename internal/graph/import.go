@@ -1,0 +1,270 @@
+package graph
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Cut picks a part of a Source's main graph. Tensors are named "node:1", or "node" for the first output.
+type Cut struct {
+	Name    string
+	Feeds   []string                // tensors that become the inputs
+	Values  map[string]dense.Tensor // tensors that are replaced by constants, unless they are fed
+	Fetches []string                // tensors that become the outputs
+	Targets []string                // nodes that run for their effects
+}
+
+// Import returns the nodes that a cut needs as a graph. Their shapes are not inferred, nor their functions imported.
+// Each node's attributes and dtypes are checked, but not whether its op has a kernel: see Ops.
+func (s *Source) Import(c Cut) (*Graph, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sel, err := s.selectCut(c)
+	if err != nil {
+		return nil, err
+	}
+	b := s.newBuilder(c.Name, nil)
+	for name, value := range c.Values {
+		b.values[parseRef(name).port] = value
+	}
+	for _, name := range c.Feeds {
+		p := parseRef(name).port
+		dtype, shape, err := s.typeOf(p)
+		if _, twice := b.fed[p]; twice {
+			err = status.Invalidf("tensor %q is fed twice", name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		b.fed[p] = b.g.AddInput(p.node, dtype, shape)
+	}
+	return b.build(sel, refs(c.Fetches, false), refs(c.Targets, true))
+}
+
+func refs(names []string, control bool) []ref {
+	parsed := make([]ref, len(names))
+	for i, name := range names {
+		parsed[i] = parseRef(name)
+		parsed[i].control = control
+	}
+	return parsed
+}
+
+func (s *Source) selectCut(c Cut) (*selection, error) {
+	given := map[port]bool{}
+	for _, name := range slices.AppendSeq(slices.Clone(c.Feeds), maps.Keys(c.Values)) {
+		given[parseRef(name).port] = true
+	}
+	return s.nodes.reach(append(refs(c.Fetches, false), refs(c.Targets, true)...), func(r ref) bool {
+		if d := s.nodes[r.node]; r.control { // a node still runs for its effects when its output is fed
+			return d != nil && d.Op == "Placeholder" && given[port{node: r.node}]
+		}
+		return given[r.port] && r.output == ""
+	})
+}
+
+// Ops returns every op that a cut needs, in the functions that it calls too, sorted. Unlike Import, it needs to know
+// nothing about the ops, so it can list all that are missing at once.
+func (s *Source) Ops(c Cut) ([]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sel, err := s.selectCut(c)
+	ops, seen := map[string]bool{}, map[*functionDef]bool{}
+	pending := []*selection{sel}
+	use := func(name string) {
+		if f := s.functions[name]; f != nil && !seen[f] && err == nil {
+			seen[f] = true
+			err = s.index(f)
+			pending = append(pending, f.selection)
+		}
+	}
+	for i := 0; i < len(pending) && err == nil; i++ {
+		for _, d := range pending[i].defs {
+			if use(d.Op); s.functions[d.Op] == nil {
+				ops[d.Op] = true
+			}
+			d.callees(use)
+		}
+	}
+	return slices.Sorted(maps.Keys(ops)), err
+}
+
+// TypeOf returns the dtype of a tensor of the main graph, and its shape if it is a placeholder that declares one.
+func (s *Source) TypeOf(tensor string) (dense.DType, op.Shape, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.typeOf(parseRef(tensor).port)
+}
+
+func (s *Source) typeOf(p port) (dtype dense.DType, shape op.Shape, err error) {
+	d := s.nodes[p.node]
+	if d == nil {
+		return 0, shape, status.Errorf(status.NotFound, "there is no node named %q", p.node)
+	}
+	sig, err := s.signature(d.Op)
+	var attrs op.Attrs
+	if err == nil {
+		attrs, err = s.nodeAttrs(d, sig, nil)
+	}
+	var n *op.Node
+	if err == nil { // a file states every attribute that has no default, so the inputs are not needed
+		n, err = op.BindSignature(&op.Signature{Outputs: sig.Outputs, Attrs: sig.Attrs}, attrs, nil)
+	}
+	if err == nil && p.index >= len(n.OutTypes) {
+		err = status.Invalidf("it has %d outputs, and so none numbered %d", len(n.OutTypes), p.index)
+	}
+	if err != nil {
+		return 0, shape, status.At(err, d.Op, d.Name, "")
+	}
+	if d.Op == "Placeholder" || d.Op == "PlaceholderV2" || d.Op == "PlaceholderWithDefault" {
+		shape = n.Shape("shape")
+	}
+	return n.OutTypes[p.index], shape, nil
+}
+
+// builder makes one graph from NodeDefs.
+type builder struct {
+	source *Source
+	g      *Graph
+	attrs  op.Attrs // of the function being instantiated
+	made   map[string]made
+	fed    map[port]Edge
+	values map[port]dense.Tensor
+	args   map[string][]Edge
+}
+
+// made is an imported node, with the binding that names its outputs. That is a function's where the op was one.
+type made struct {
+	node    *Node
+	outputs *op.Node
+}
+
+func (s *Source) newBuilder(name string, attrs op.Attrs) *builder {
+	return &builder{
+		source: s, g: &Graph{Name: name}, attrs: attrs,
+		fed: map[port]Edge{}, values: map[port]dense.Tensor{}, args: map[string][]Edge{},
+	}
+}
+
+func (b *builder) build(sel *selection, outputs, targets []ref) (*Graph, error) {
+	order, err := sel.sorted()
+	if err != nil {
+		return nil, err
+	}
+	b.made = make(map[string]made, len(order))
+	for _, d := range order {
+		if err := b.add(d); err != nil {
+			return nil, status.At(err, d.Op, d.Name, "")
+		}
+	}
+	if b.g.Outputs, b.g.Targets, err = b.resolve(slices.Concat(outputs, targets)); err != nil {
+		return nil, err
+	}
+	return b.g, nil
+}
+
+func (b *builder) add(d *NodeDef) error {
+	in, control, err := b.resolve(d.inputs)
+	if err != nil {
+		return err
+	}
+	bound := d.bound
+	if types := Types(in); bound == nil || len(b.attrs) > 0 || !slices.Equal(bound.InTypes, types) {
+		if bound, err = b.bind(d, types); err != nil {
+			return err
+		}
+		d.bound = bound
+	}
+	n := NodeOf(d.Name, bound, in...)
+	if b.source.functions[d.Op] != nil {
+		if n.Node, err = callOf(bound); err != nil {
+			return err
+		}
+	} else if n.Op == "Const" {
+		n.Facts[0] = op.FactOf(n.Tensor("value"))
+	}
+	n.Control, n.Device = control, string(d.raw.Get(nodeDeviceField))
+	b.g.Nodes, b.made[d.Name] = append(b.g.Nodes, n), made{n, bound}
+	return nil
+}
+
+func (b *builder) bind(d *NodeDef, inputs []dense.DType) (*op.Node, error) {
+	sig, err := b.source.signature(d.Op)
+	if err != nil {
+		return nil, err
+	}
+	attrs, err := b.source.nodeAttrs(d, sig, b.attrs)
+	if err != nil {
+		return nil, err
+	}
+	if value := attrs.Tensor("value"); d.Op == "Const" && value.Valid() {
+		if value.DType() != attrs.Type("dtype") {
+			return nil, status.Invalidf("its value is %s, but its dtype is %s", value.Type(), attrs.Type("dtype"))
+		}
+		attrs["value"] = value.Constant()
+	}
+	return op.BindSignature(sig, attrs, inputs)
+}
+
+// callOf returns the call that stands for a node whose op is the name of a function, as TensorFlow 1 wrote calls.
+func callOf(f *op.Node) (*op.Node, error) {
+	name := "PartitionedCall"
+	if f.Sig.Stateful {
+		name = "StatefulPartitionedCall"
+	}
+	return op.Bind(name, op.Attrs{"f": op.Func{Name: f.Op, Attrs: f.Attrs}, "Tout": f.OutTypes}, f.InTypes)
+}
+
+// resolve returns the data edges and the control dependencies in a list of inputs.
+func (b *builder) resolve(inputs []ref) (edges []Edge, control []*Node, err error) {
+	for _, r := range inputs {
+		if !r.control {
+			found, err := b.edges(r)
+			if err != nil {
+				return nil, nil, err
+			}
+			edges = append(edges, found...)
+		} else if m, ok := b.made[r.node]; ok { // anything else is an input, which is there from the start
+			control = append(control, m.node)
+		}
+	}
+	return edges, control, nil
+}
+
+// edges returns the tensors that r names: one, or in a function possibly a whole list.
+func (b *builder) edges(r ref) ([]Edge, error) {
+	if value, ok := b.values[r.port]; ok && b.fed[r.port].Node == nil {
+		b.fed[r.port] = b.g.AddConst(r.node, value)
+	}
+	if e, ok := b.fed[r.port]; ok && r.output == "" {
+		return []Edge{e}, nil
+	}
+	list, isArg := b.args[r.node]
+	if !isArg || r.output != "" {
+		m := b.made[r.node]
+		start, end := 0, len(m.node.OutTypes)
+		if r.output != "" {
+			if start, end = m.outputs.OutputRange(r.output); start < 0 {
+				return nil, status.Invalidf("node %q has no output named %q", r.node, r.output)
+			}
+		}
+		if (r.indexed || r.output == "") && r.index < end-start {
+			return []Edge{m.node.Out(start + r.index)}, nil
+		}
+		list = m.node.Outs()[start:end]
+	}
+	if !r.indexed && (isArg || r.output != "") {
+		return list, nil
+	}
+	if r.index >= len(list) {
+		return nil, status.Invalidf("%q has %d outputs, and so none numbered %d", r.node, len(list), r.index)
+	}
+	return list[r.index : r.index+1], nil
+}
+
+func inFunction(name string, err error) error { return fmt.Errorf("function %q: %w", name, err) }

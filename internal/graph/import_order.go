@@ -1,0 +1,154 @@
+package graph
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/tfpb"
+)
+
+// ref is a parsed input: "^node", "node" or "node:1", or in a function "node:output:1".
+type ref struct {
+	port
+	output  string
+	indexed bool
+	control bool
+}
+
+// port is one output of a node of the main graph.
+type port struct {
+	node  string
+	index int
+}
+
+func parseRef(text string) ref {
+	var r ref
+	if r.node, r.control = strings.CutPrefix(text, "^"); r.control {
+		return r
+	}
+	if i := strings.LastIndexByte(text, ':'); i >= 0 {
+		if index, err := strconv.ParseUint(text[i+1:], 10, 31); err == nil {
+			text, r.index, r.indexed = text[:i], int(index), true
+		}
+	}
+	r.node, r.output, _ = strings.Cut(text, ":")
+	return r
+}
+
+// nodeSet holds the nodes of the main graph or of one function, by name.
+type nodeSet map[string]*NodeDef
+
+func indexNodes(message tfpb.Raw, field int) (nodeSet, error) {
+	if err := message.Check(); err != nil {
+		return nil, malformed("a graph", err)
+	}
+	nodes := nodeSet{}
+	for raw := range message.All(field) {
+		d := &NodeDef{Name: string(raw.Get(nameField)), Op: string(raw.Get(nodeOpField)), raw: raw, position: len(nodes)}
+		switch {
+		case d.Name == "" || d.Op == "":
+			return nil, status.Invalidf("node %d of a graph has no name or no op", len(nodes))
+		case nodes[d.Name] != nil:
+			return nil, status.Invalidf("a graph has two nodes named %q", d.Name)
+		}
+		nodes[d.Name] = d
+	}
+	return nodes, nil
+}
+
+func byPosition(a, b *NodeDef) int { return cmp.Compare(a.position, b.position) }
+
+func (nodes nodeSet) inOrder() []*NodeDef { return slices.SortedFunc(maps.Values(nodes), byPosition) }
+
+// selection is the part of a nodeSet that some roots depend on.
+type selection struct {
+	all   nodeSet
+	given func(ref) bool // reports the inputs that come from outside: feeds or arguments
+	defs  []*NodeDef     // in the file's order
+}
+
+func (nodes nodeSet) reach(roots []ref, given func(ref) bool) (*selection, error) {
+	sel, seen := &selection{all: nodes, given: given}, make([]bool, len(nodes))
+	add := func(user *NodeDef, refs []ref) error {
+		for _, r := range refs {
+			switch d := nodes[r.node]; {
+			case given(r):
+			case d == nil && user == nil:
+				return status.Errorf(status.NotFound, "there is no node named %q", r.node)
+			case d == nil:
+				return status.Invalidf("node %q uses %q, but there is no node of that name", user.Name, r.node)
+			case !seen[d.position]:
+				seen[d.position], sel.defs = true, append(sel.defs, d)
+			}
+		}
+		return nil
+	}
+	err := add(nil, roots)
+	for i := 0; i < len(sel.defs) && err == nil; i++ {
+		d := sel.defs[i]
+		if err := d.raw.Check(); err != nil {
+			return nil, malformed("node "+strconv.Quote(d.Name), err)
+		}
+		if d.inputs == nil {
+			for input := range d.raw.All(nodeInputField) {
+				d.inputs = append(d.inputs, parseRef(string(input)))
+			}
+		}
+		err = add(d, d.inputs)
+	}
+	slices.SortFunc(sel.defs, byPosition)
+	return sel, err
+}
+
+// sorted returns the nodes with each after its inputs, and otherwise in the file's order.
+func (sel *selection) sorted() ([]*NodeDef, error) {
+	type frame struct {
+		def  *NodeDef
+		next int
+	}
+	const open, done = 1, 2
+	order, state := make([]*NodeDef, 0, len(sel.defs)), make([]uint8, len(sel.all))
+	var stack []frame
+	for _, root := range sel.defs {
+		if state[root.position] == 0 {
+			stack, state[root.position] = append(stack, frame{def: root}), open
+		}
+		for len(stack) > 0 {
+			top := &stack[len(stack)-1]
+			if top.next == len(top.def.inputs) {
+				order, state[top.def.position], stack = append(order, top.def), done, stack[:len(stack)-1]
+				continue
+			}
+			r := top.def.inputs[top.next]
+			top.next++
+			switch d := sel.all[r.node]; {
+			case sel.given(r):
+			case state[d.position] == open:
+				return nil, status.Invalidf("node %q (%s) depends on itself", d.Name, d.Op)
+			case state[d.position] == 0:
+				stack, state[d.position] = append(stack, frame{def: d}), open
+			}
+		}
+	}
+	return order, nil
+}
+
+// callees calls visit with the name of each function that an attribute of d names.
+func (d *NodeDef) callees(visit func(name string)) {
+	for entry := range d.raw.All(nodeAttrField) {
+		if key := entry.Get(keyField); len(key) == 0 || key[0] == '_' {
+			continue
+		}
+		value := entry.Get(valueField)
+		for f := range value.All(attrFuncField) {
+			visit(string(f.Get(nameField)))
+		}
+		for f := range value.Get(attrListField).All(listFuncField) {
+			visit(string(f.Get(nameField)))
+		}
+	}
+}

@@ -1,0 +1,209 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/wire"
+)
+
+// Field numbers of the messages that are scanned rather than decoded.
+const (
+	graphNodeField, graphLibraryField, graphVersionsField = 1, 2, 4
+
+	libraryFunctionField = 1
+	opListOpField        = 1
+	producerField        = 1
+
+	functionSignatureField, functionNodeField, functionRetField, functionAttrField = 1, 3, 4, 5
+	functionControlRetField                                                        = 6
+
+	nameField, nodeOpField, nodeInputField, nodeDeviceField, nodeAttrField = 1, 2, 3, 4, 5
+
+	keyField, valueField                        = 1, 2 // of a map entry
+	attrListField, attrFuncField, listFuncField = 1, 10, 9
+)
+
+// Source is an encoded GraphDef from which graphs are imported. Most of a model's file serves only Python, training or
+// saving, so a node or function is decoded only when something needs it. A Source is the Library of its functions, and
+// is safe for concurrent use.
+type Source struct {
+	mu        sync.Mutex
+	producer  int
+	nodes     nodeSet
+	functions map[string]*functionDef
+	declared  map[string]tfpb.Raw // OpDefs, as the program that wrote the file knew them
+	attrs     map[string]attr     // by encoding: most nodes repeat a few short attributes
+}
+
+// NewSource indexes an encoded GraphDef, which must not change afterwards. Several may be concatenated. opList is an
+// encoded OpList with the signatures that the writer used; it may be nil.
+func NewSource(graphDef, opList tfpb.Raw) (*Source, error) {
+	s := &Source{
+		producer:  graphDef.Get(graphVersionsField).Int(producerField),
+		functions: map[string]*functionDef{}, declared: map[string]tfpb.Raw{}, attrs: map[string]attr{},
+	}
+	var err error
+	if s.nodes, err = indexNodes(graphDef, graphNodeField); err != nil {
+		return nil, err
+	}
+	for library := range graphDef.All(graphLibraryField) {
+		if err := library.Check(); err != nil {
+			return nil, malformed("the function library", err)
+		}
+		for f := range library.All(libraryFunctionField) {
+			name := string(f.Get(functionSignatureField).Get(nameField))
+			s.functions[name] = &functionDef{name: name, raw: f}
+		}
+	}
+	for def := range opList.All(opListOpField) {
+		s.declared[string(def.Get(nameField))] = def
+	}
+	return s, nil
+}
+
+func malformed(what string, err error) error {
+	return status.Errorf(status.DataLoss, "%s is malformed: %w", what, err)
+}
+
+// NodeDef is a node of a Source, not yet decoded.
+type NodeDef struct {
+	Name string
+	Op   string
+
+	raw      tfpb.Raw
+	position int
+	inputs   []ref
+	bound    *op.Node // kept, so that the graphs that import this node share its constant or its kernel's state
+}
+
+// Inputs returns the node's inputs as the file spells them.
+func (d *NodeDef) Inputs() []string {
+	var inputs []string
+	for input := range d.raw.All(nodeInputField) {
+		inputs = append(inputs, string(input))
+	}
+	return inputs
+}
+
+// Attr returns the value of one attribute, or nil if it is absent or malformed.
+func (d *NodeDef) Attr(name string) any {
+	for entry := range d.raw.All(nodeAttrField) {
+		if string(entry.Get(keyField)) == name {
+			if value, err := decodeAttr(entry, nil); err == nil {
+				return value
+			}
+		}
+	}
+	return nil
+}
+
+// Node returns the node of the main graph with the given name, or that makes the named tensor, or else nil.
+func (s *Source) Node(name string) *NodeDef { return s.nodes[parseRef(name).node] }
+
+// Nodes returns the nodes of the main graph, in the file's order.
+func (s *Source) Nodes() []*NodeDef { return s.nodes.inOrder() }
+
+// attr is a decoded entry of a node's attributes.
+type attr struct {
+	name  string
+	value any
+}
+
+// maxSharedAttr is the length of the longest encoded attribute that is worth remembering.
+const maxSharedAttr = 64
+
+func decodeAttr(entry tfpb.Raw, bound op.Attrs) (any, error) {
+	var p tfpb.AttrValue
+	if err := proto.Unmarshal(entry.Get(valueField), &p); err != nil {
+		return nil, malformed("its value", err)
+	}
+	return wire.Attr(&p, bound)
+}
+
+// decodeAttrs decodes the map of attributes in one field of a message. bound is as for wire.Attr.
+func (s *Source) decodeAttrs(message tfpb.Raw, field int, bound op.Attrs) (op.Attrs, error) {
+	attrs := op.Attrs{}
+	for entry := range message.All(field) {
+		share := len(entry) <= maxSharedAttr && len(bound) == 0
+		if share {
+			if a, ok := s.attrs[string(entry)]; ok {
+				attrs[a.name] = a.value
+				continue
+			}
+		}
+		key := entry.Get(keyField)
+		switch string(key) {
+		case "_output_shapes", "_input_shapes", "_class", "_read_only_resource_inputs":
+			continue // bulky hints to TensorFlow's own optimizer and placer
+		}
+		value, err := decodeAttr(entry, bound)
+		if err != nil && len(key) > 0 && key[0] == '_' {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("attribute %s: %w", key, err)
+		}
+		if attrs[string(key)] = value; share {
+			s.attrs[string(entry)] = attr{string(key), value}
+		}
+	}
+	return attrs, nil
+}
+
+// signature returns the signature of a function of the file, or of an op.
+func (s *Source) signature(name string) (*op.Signature, error) {
+	if f := s.functions[name]; f != nil {
+		return f.signature()
+	}
+	sig, err := op.SignatureOf(name)
+	if def := s.declared[name]; err != nil && def != nil {
+		return decodeSignature(def)
+	}
+	return sig, err
+}
+
+func decodeSignature(def tfpb.Raw) (*op.Signature, error) {
+	var p tfpb.OpDef
+	if err := proto.Unmarshal(def, &p); err != nil {
+		return nil, malformed("a signature", err)
+	}
+	return wire.Signature(&p)
+}
+
+// nodeAttrs returns the attributes of a node as today's signature takes them.
+func (s *Source) nodeAttrs(d *NodeDef, sig *op.Signature, bound op.Attrs) (op.Attrs, error) {
+	attrs, err := s.decodeAttrs(d.raw, nodeAttrField, bound)
+	if err != nil {
+		return nil, err
+	}
+	for name, value := range attrs {
+		if sig.Attr(name) == nil && s.isWritersDefault(d.Op, name, value) {
+			delete(attrs, name) // added by a later TensorFlow, whose default keeps the old behaviour
+		}
+	}
+	const lastWithoutUnknownRank = 21 // up to this version, an empty shape also stood for an unknown one
+	if d.Op == "Placeholder" && s.producer <= lastWithoutUnknownRank && attrs.Shape("shape").Rank() == 0 {
+		delete(attrs, "shape")
+	}
+	if attrs.Str("shared_name") == "" && (attrs.Bool("use_node_name_sharing") || d.Op == "VarHandleOp") {
+		attrs["shared_name"] = d.Name
+	}
+	return attrs, nil
+}
+
+func (s *Source) isWritersDefault(opName, name string, value any) bool {
+	if s.declared[opName] == nil || name == "" || name[0] == '_' {
+		return false
+	}
+	sig, err := decodeSignature(s.declared[opName])
+	if err != nil || sig.Attr(name) == nil || sig.Attr(name).Default == nil {
+		return false
+	}
+	return slices.Equal(op.Attrs{name: value}.AppendKey(nil), op.Attrs{name: sig.Attr(name).Default}.AppendKey(nil))
+}
