@@ -76,6 +76,9 @@ func (t Tensor) Bytes() []byte {
 	return unsafe.Slice((*byte)(t.data), t.n*t.dtype.Size())
 }
 
+// Pointer returns the address of the first element, for code that serves every dtype.
+func (t Tensor) Pointer() unsafe.Pointer { return t.data }
+
 // Valid reports whether t is a tensor rather than the zero value.
 func (t Tensor) Valid() bool { return t.dtype != Invalid }
 

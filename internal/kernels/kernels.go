@@ -5,4 +5,6 @@ import (
 	_ "github.com/runnel-ml/runnel/internal/kernels/control" // constants, calls and control flow
 	// Each family defines its ops from init.
 	_ "github.com/runnel-ml/runnel/internal/kernels/contract"
+	_ "github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	_ "github.com/runnel-ml/runnel/internal/kernels/reduce"
 )

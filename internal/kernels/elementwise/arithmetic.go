@@ -1,0 +1,271 @@
+package elementwise
+
+import (
+	"math"
+	"math/cmplx"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/vec"
+)
+
+type (
+	float   interface{ float32 | float64 }
+	signed  interface{ int8 | int16 | int32 | int64 }
+	integer interface {
+		signed | uint8 | uint16 | uint32 | uint64
+	}
+	ordered interface{ integer | float }
+	inexact interface{ float | complex128 }
+	number  interface{ ordered | complex128 }
+
+	value = op.Value
+)
+
+var addLoops = Loops{
+	vectorized(add[float32], vec.Add, vec.AddScalar, vec.AddScalar),
+	Map2(add[float64]), Map2(add[int32]), Map2(add[int64]), Map2(add[uint32]), Map2(add[uint64]),
+	Map2(add[complex128]), Map2(add[string]),
+}
+
+func upstream(_ *op.Backward, dz, _, _ value) value { return dz }
+
+func init() {
+	sum := Op{Loops: addLoops, Grad: Partials(op.SavesNothing, upstream, upstream)}
+	Define("Add", sum)
+	Define("AddV2", sum)
+	Define("Sub", Op{
+		Loops: Loops{
+			vectorized(sub[float32], vec.Sub, vec.SubScalar, vec.ScalarSub),
+			Map2(sub[float64]), Map2(sub[int32]), Map2(sub[int64]), Map2(sub[uint32]), Map2(sub[uint64]),
+			Map2(sub[complex128]),
+		},
+		Grad: Partials(op.SavesNothing, upstream, func(g *op.Backward, dz, _, _ value) value { return g.Neg(dz) }),
+	})
+	Define("Mul", Op{
+		Loops: Loops{
+			vectorized(mul[float32], vec.Mul, vec.MulScalar, vec.MulScalar),
+			Map2(mul[float64]), Map2(mul[int32]), Map2(mul[int64]), Map2(mul[uint32]), Map2(mul[uint64]),
+			Map2(mul[complex128]),
+		},
+		Grad: Partials(op.SavesInputs,
+			func(g *op.Backward, dz, _, y value) value { return g.Mul(dz, g.Conj(y)) },
+			func(g *op.Backward, dz, x, _ value) value { return g.Mul(g.Conj(x), dz) }),
+	})
+	Define("MulNoNan", Op{
+		Loops: Loops{Map2(mulNoNan[float32]), Map2(mulNoNan[float64]), Map2(mulNoNan[complex128])},
+		Grad: Partials(op.SavesInputs,
+			func(g *op.Backward, dz, _, y value) value { return g.Op("MulNoNan", dz, y) },
+			func(g *op.Backward, dz, x, _ value) value { return g.Op("MulNoNan", x, dz) }),
+	})
+	twiceDifference := func(g *op.Backward, dz, x, y value) value { return g.Mul(scale(g, dz, 2), g.Sub(x, y)) }
+	Define("SquaredDifference", Op{
+		Loops: Loops{
+			vectorized(squaredDifference[float32], vec.SquaredDifference,
+				vec.SquaredDifferenceScalar, vec.SquaredDifferenceScalar),
+			Map2(squaredDifference[float64]), Map2(squaredDifference[int32]), Map2(squaredDifference[int64]),
+			each2(func(x, y complex128) complex128 { return cmplx.Conj(x-y) * (x - y) }),
+		},
+		Grad: Partials(op.SavesInputs, twiceDifference,
+			func(g *op.Backward, dz, x, y value) value { return twiceDifference(g, dz, y, x) }),
+	})
+	Define("Maximum", Op{
+		Loops: Loops{
+			vectorized(maximum[float32], vec.Maximum, vec.MaximumScalar, vec.MaximumScalar),
+			Map2(maximum[float64]), Map2(maximum[int32]), Map2(maximum[int64]), Map2(maximum[uint32]),
+			Map2(maximum[uint64]),
+		},
+		Grad: chosenBy("GreaterEqual"),
+	})
+	Define("Minimum", Op{
+		Loops: Loops{
+			vectorized(minimum[float32], vec.Minimum, vec.MinimumScalar, vec.MinimumScalar),
+			Map2(minimum[float64]), Map2(minimum[int32]), Map2(minimum[int64]), Map2(minimum[uint32]),
+			Map2(minimum[uint64]),
+		},
+		Grad: chosenBy("LessEqual"),
+	})
+	Define("Neg", Op{
+		Loops: Loops{Map1(vec.Neg), Map1(neg[float64]), Map1(neg[int32]), Map1(neg[int64]), Map1(neg[complex128])},
+		Grad:  Gradient{op.SavesNothing, func(g *op.Backward) { g.Set(0, g.Neg(g.Upstream(0))) }},
+	})
+	Define("Abs", Op{
+		Loops: Loops{Map1(vec.Abs), Map1(abs[float64]), Map1(abs[int32]), Map1(abs[int64])},
+		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Sign", x)) }),
+	})
+	Define("Sign", Op{
+		Loops: Loops{Map1(sign[float32]), Map1(sign[float64]), Map1(sign[int32]), Map1(sign[int64]),
+			each1(direction)},
+		Grad: Gradient{op.SavesNothing, func(g *op.Backward) { g.Set(0, g.ZerosLike(g.Input(0))) }},
+	})
+	Define("Square", Op{
+		Loops: Loops{
+			Map1(vec.Square), Map1(square[float64]), Map1(square[int32]), Map1(square[int64]), Map1(square[uint32]),
+			Map1(square[uint64]), Map1(square[complex128]),
+		},
+		Grad: FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, scale(g, x, 2)) }),
+	})
+	op.Define("AddN", op.Def{
+		Shape: addNShape, Kernel: addNKernel, Widen: op.Halves | op.NarrowInts | op.Complexes, Saves: op.SavesNothing,
+		Grad: func(g *op.Backward) {
+			for i := range g.Inputs {
+				g.Set(i, g.Upstream(0))
+			}
+		},
+	})
+}
+
+// scale emits x*factor.
+func scale(g *op.Backward, x value, factor float64) value { return g.Mul(x, g.Number(factor, x)) }
+
+// one returns 1 in the dtype of like.
+func one(g *op.Backward, like value) value { return g.Number(1, like) }
+
+// chosenBy is the gradient of an op that returns x where the comparison holds, and y elsewhere.
+func chosenBy(comparison string) Gradient {
+	return Partials(op.SavesInputs,
+		func(g *op.Backward, dz, x, y value) value { return where(g, g.Op(comparison, x, y), dz) },
+		func(g *op.Backward, dz, x, y value) value { return unless(g, g.Op(comparison, x, y), dz) })
+}
+
+func add[T number | string](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = v + y[i]
+	}
+}
+
+func sub[T number](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = v - y[i]
+	}
+}
+
+func mul[T number](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = v * y[i]
+	}
+}
+
+func squaredDifference[T ordered](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = (v - y[i]) * (v - y[i])
+	}
+}
+
+func maximum[T ordered](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = max(v, y[i])
+	}
+}
+
+func minimum[T ordered](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = min(v, y[i])
+	}
+}
+
+func neg[T number](dst, x []T) {
+	for i, v := range x {
+		dst[i] = -v
+	}
+}
+
+func abs[T ordered](dst, x []T) {
+	for i, v := range x {
+		dst[i] = max(v, -v)
+	}
+}
+
+func square[T number](dst, x []T) {
+	for i, v := range x {
+		dst[i] = v * v
+	}
+}
+
+func mulNoNan[T inexact](dst, x, y []T) {
+	for i, v := range y {
+		if v == 0 {
+			dst[i] = 0
+		} else {
+			dst[i] = x[i] * v
+		}
+	}
+}
+
+func sign[T signed | float](dst, x []T) {
+	for i, v := range x {
+		if isNaN(v) {
+			dst[i] = v
+		} else {
+			dst[i] = T(bit(v > 0)) - T(bit(v < 0))
+		}
+	}
+}
+
+func isNaN[T ordered](x T) bool { return math.IsNaN(float64(x)) }
+
+// direction returns z scaled to length 1, or 0.
+func direction(z complex128) complex128 {
+	if z == 0 {
+		return 0
+	}
+	length := cmplx.Abs(z)
+	return complex(real(z)/length, imag(z)/length)
+}
+
+func addNShape(s *op.Infer) error {
+	shape := s.Input(0)
+	for i := 1; i < s.NumInputs(); i++ {
+		if !shape.Compatible(s.Input(i)) {
+			return status.Invalidf("all inputs must have one shape, but input %d has %s, not %s", i, s.Input(i), shape)
+		}
+		shape = shape.Merge(s.Input(i))
+	}
+	s.SetShape(0, shape)
+	return nil
+}
+
+func addNKernel(n *op.Node) (op.Kernel, error) {
+	count, l := len(n.InTypes), addLoops.find(n.Type("T"))
+	switch {
+	case count == 1:
+		return identity, nil
+	case n.Type("T") == dense.Variant:
+		return addVariants, nil
+	case l == nil:
+		return nil, n.NoKernel("T")
+	}
+	code, sum := make([]instruction, count-1), 0
+	for i := range code {
+		code[i], sum = instruction{l, []int{sum, i + 1}}, count+i
+	}
+	p := compile(count, code, []int{sum})
+	return func(c *op.Call) error { return p.run(c, c.In) }, nil
+}
+
+func identity(c *op.Call) error {
+	c.SetOutput(0, c.In[0])
+	return nil
+}
+
+// Addend is the content of a variant that AddN can sum, such as a list of tensors.
+type Addend interface {
+	// AddVariant returns the sum of the receiver and other, and changes neither.
+	AddVariant(env *op.Env, other any) (any, error)
+}
+
+func addVariants(c *op.Call) error {
+	sums := dense.Data[any](c.Output(0))
+	copy(sums, dense.Data[any](c.In[0]))
+	for _, t := range c.In[1:] {
+		for i, other := range dense.Data[any](t) {
+			addend, ok := sums[i].(Addend)
+			if !ok {
+				return status.Invalidf("a variant that holds %T cannot be added", sums[i])
+			}
+			sums[i] = op.Must(addend.AddVariant(c.Env, other))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package elementwise
+
+import (
+	"math"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+func init() {
+	Define("Less", Op{Grad: none, Loops: Loops{
+		Map2(less[float32]), Map2(less[float64]), Map2(less[int32]), Map2(less[int64]), Map2(less[uint32]),
+		Map2(less[uint64]),
+	}})
+	Define("LessEqual", Op{Grad: none, Loops: Loops{
+		Map2(lessEqual[float32]), Map2(lessEqual[float64]), Map2(lessEqual[int32]), Map2(lessEqual[int64]),
+		Map2(lessEqual[uint32]), Map2(lessEqual[uint64]),
+	}})
+	Define("Greater", Op{Grad: none, Loops: Loops{
+		Map2(greater[float32]), Map2(greater[float64]), Map2(greater[int32]), Map2(greater[int64]),
+		Map2(greater[uint32]), Map2(greater[uint64]),
+	}})
+	Define("GreaterEqual", Op{Grad: none, Loops: Loops{
+		Map2(greaterEqual[float32]), Map2(greaterEqual[float64]), Map2(greaterEqual[int32]),
+		Map2(greaterEqual[int64]), Map2(greaterEqual[uint32]), Map2(greaterEqual[uint64]),
+	}})
+	defineEquality("Equal", true)
+	defineEquality("NotEqual", false)
+	Define("ApproximateEqual", Op{
+		Shape: sameShapes,
+		Grad:  none,
+		configure: func(n *op.Node) Loops {
+			tolerance := n.Float("tolerance")
+			return Loops{approximateEqual(tolerance), approximateEqual(float64(tolerance))}
+		},
+	})
+	Define("IsNan", Op{Loops: Loops{Map1(areNaN[float32]), Map1(areNaN[float64])}, Grad: none})
+	Define("IsInf", Op{Loops: Loops{Map1(areInf[float32]), Map1(areInf[float64])}, Grad: none})
+	Define("IsFinite", Op{Loops: Loops{Map1(areFinite[float32]), Map1(areFinite[float64])}, Grad: none})
+}
+
+func sameShapes(s *op.Infer) error {
+	s.SetShape(0, s.SameShape(0, 1))
+	return nil
+}
+
+// defineEquality defines an op whose result is want where its inputs are equal. On request, shapes that do not
+// broadcast count as unequal.
+func defineEquality(name string, want bool) {
+	const strict = "incompatible_shape_error"
+	op.Define(name, op.Def{
+		SelfChecking: true, Widen: op.Halves, Grad: op.NoGradient, Saves: op.SavesNothing,
+		Shape: func(s *op.Infer) error {
+			if s.Bool(strict) {
+				return op.Broadcasting(s)
+			}
+			dims, err := op.Broadcast(nil, s.Dims(0), s.Dims(1))
+			if err != nil {
+				s.Set(0)
+			} else if s.Input(0).Known() && s.Input(1).Known() || len(s.Dims(0)) == 0 || len(s.Dims(1)) == 0 {
+				s.Set(0, dims...)
+			}
+			return nil
+		},
+		Kernel: func(n *op.Node) (op.Kernel, error) {
+			l := equalities(want).find(n.Type("T").Storage())
+			if l == nil {
+				return nil, n.NoKernel("T")
+			}
+			kernel := single(l, 2).kernel()
+			if n.Bool(strict) {
+				return kernel, nil
+			}
+			return func(c *op.Call) error {
+				if _, err := op.Broadcast(nil, c.In[0].Shape(), c.In[1].Shape()); err == nil {
+					return kernel(c)
+				}
+				dense.Data[bool](c.NewOutput(0))[0] = !want
+				return nil
+			}, nil
+		},
+	})
+}
+
+func equalities(want bool) Loops {
+	return Loops{
+		equality[float32](want), equality[float64](want), equality[complex64](want), equality[complex128](want),
+		equality[int8](want), equality[int16](want), equality[int32](want), equality[int64](want),
+		equality[uint8](want), equality[uint16](want), equality[uint32](want), equality[uint64](want),
+		equality[bool](want), equality[string](want),
+	}
+}
+
+func equality[T dense.Element](want bool) Loop {
+	return Map2(func(dst []bool, x, y []T) {
+		for i, v := range x {
+			dst[i] = (v == y[i]) == want
+		}
+	})
+}
+
+func approximateEqual[T float](tolerance T) Loop {
+	return Map2(func(dst []bool, x, y []T) {
+		for i, v := range x {
+			dst[i] = max(v-y[i], y[i]-v) <= tolerance
+		}
+	})
+}
+
+func less[T ordered](dst []bool, x, y []T) {
+	for i, v := range x {
+		dst[i] = v < y[i]
+	}
+}
+
+func lessEqual[T ordered](dst []bool, x, y []T) {
+	for i, v := range x {
+		dst[i] = v <= y[i]
+	}
+}
+
+func greater[T ordered](dst []bool, x, y []T) {
+	for i, v := range x {
+		dst[i] = v > y[i]
+	}
+}
+
+func greaterEqual[T ordered](dst []bool, x, y []T) {
+	for i, v := range x {
+		dst[i] = v >= y[i]
+	}
+}
+
+func areNaN[T float](dst []bool, x []T) {
+	for i, v := range x {
+		dst[i] = isNaN(v)
+	}
+}
+
+func areInf[T float](dst []bool, x []T) {
+	for i, v := range x {
+		dst[i] = math.IsInf(float64(v), 0)
+	}
+}
+
+func areFinite[T float](dst []bool, x []T) {
+	for i, v := range x {
+		dst[i] = math.Abs(float64(v)) <= math.MaxFloat64
+	}
+}

@@ -1,0 +1,85 @@
+package elementwise
+
+import (
+	"math/cmplx"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+func init() {
+	defineMixed("Complex", Loops{Map2(join64), Map2(join128)}, Partials(op.SavesNothing,
+		func(g *op.Backward, dz, x, _ value) value { return g.OpWith("Real", op.Attrs{"Tout": x.DType()}, dz) },
+		func(g *op.Backward, dz, x, _ value) value { return g.OpWith("Imag", op.Attrs{"Tout": x.DType()}, dz) }))
+	defineMixed("Real", measure(func(z complex128) float64 { return real(z) }), Gradient{op.SavesNothing,
+		func(g *op.Backward) { g.Set(0, asComplex(g, g.Upstream(0))) }})
+	defineMixed("Imag", measure(func(z complex128) float64 { return imag(z) }), Gradient{op.SavesNothing,
+		func(g *op.Backward) { g.Set(0, join(g, g.Number(0, g.Upstream(0)), g.Upstream(0))) }})
+	defineMixed("Angle", measure(cmplx.Phase), FromInput(func(g *op.Backward, dy, x value) value {
+		return g.Div(join(g, g.Number(0, dy), dy), x)
+	}))
+	defineMixed("ComplexAbs", measure(cmplx.Abs), Gradient{op.SavesAll, func(g *op.Backward) {
+		g.Set(0, g.Op("DivNoNan", g.Mul(asComplex(g, g.Upstream(0)), g.Input(0)), asComplex(g, g.Output(0))))
+	}})
+	Define("Conj", Op{
+		Loops: Loops{Map1(conj)},
+		Grad:  Gradient{op.SavesNothing, func(g *op.Backward) { g.Set(0, g.Conj(g.Upstream(0))) }},
+	})
+}
+
+// counterpart pairs each complex dtype with that of its parts.
+func counterpart(d dense.DType) dense.DType {
+	switch d {
+	case dense.Float32:
+		return dense.Complex64
+	case dense.Float64:
+		return dense.Complex128
+	case dense.Complex64:
+		return dense.Float32
+	}
+	return dense.Float64
+}
+
+// defineMixed defines an op between real and complex numbers, whose attribute Tout must be the counterpart of T.
+func defineMixed(name string, loops Loops, grad Gradient) {
+	o := Op{Loops: loops, Grad: grad}
+	def := o.def()
+	def.Widen = 0
+	def.Kernel = func(n *op.Node) (op.Kernel, error) {
+		if n.Type("Tout") != counterpart(n.Type("T")) {
+			return nil, status.Errorf(status.NotFound, "no kernel for T=%s with Tout=%s", n.Type("T"), n.Type("Tout"))
+		}
+		return o.kernel(n)
+	}
+	op.Define(name, def)
+}
+
+func join(g *op.Backward, re, im value) value {
+	return g.OpWith("Complex", op.Attrs{"Tout": counterpart(re.DType())}, re, im)
+}
+
+func asComplex(g *op.Backward, re value) value { return join(g, re, g.Number(0, re)) }
+
+// measure returns the loops of a real function of a complex number.
+func measure(f func(complex128) float64) Loops {
+	return Loops{each1(func(z complex64) float32 { return float32(f(complex128(z))) }), each1(f)}
+}
+
+func join64(dst []complex64, re, im []float32) {
+	for i, v := range re {
+		dst[i] = complex(v, im[i])
+	}
+}
+
+func join128(dst []complex128, re, im []float64) {
+	for i, v := range re {
+		dst[i] = complex(v, im[i])
+	}
+}
+
+func conj(dst, x []complex128) {
+	for i, v := range x {
+		dst[i] = cmplx.Conj(v)
+	}
+}

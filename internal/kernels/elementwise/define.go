@@ -1,0 +1,136 @@
+package elementwise
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/team"
+)
+
+// Op describes an op of one to three inputs, which broadcast together, and one output.
+type Op struct {
+	// Loops are chosen by the attribute T. Halves are widened to float32, narrow integers to int32 and complex64 to
+	// complex128, unless there is a loop for float16, int8 or complex64.
+	Loops Loops
+	Grad  Gradient
+
+	// Shape, if set, replaces the check that the inputs broadcast.
+	Shape func(*op.Infer) error
+
+	// configure, if set, replaces Loops with those for a node's attributes. Only halves are widened.
+	configure func(*op.Node) Loops
+	// align, if set, returns the inputs reshaped so that they broadcast as the op means them to.
+	align func(n *op.Node, in []dense.Tensor) []dense.Tensor
+}
+
+// Gradient is an op's gradient function, with the values that it reads.
+type Gradient struct {
+	Saves op.Saved
+	Func  func(*op.Backward)
+}
+
+// none is the gradient of an op that is constant wherever it is continuous.
+var none = Gradient{op.SavesNothing, op.NoGradient}
+
+// FromInput returns the gradient of a unary op, given as a function of the upstream gradient and the conjugated input.
+func FromInput(f func(g *op.Backward, dy, x op.Value) op.Value) Gradient {
+	return Gradient{op.SavesInputs, func(g *op.Backward) { g.Set(0, f(g, g.Upstream(0), g.Conj(g.Input(0)))) }}
+}
+
+// FromOutput is FromInput with the conjugated output.
+func FromOutput(f func(g *op.Backward, dy, y op.Value) op.Value) Gradient {
+	return Gradient{op.SavesOutputs, func(g *op.Backward) { g.Set(0, f(g, g.Upstream(0), g.Conj(g.Output(0)))) }}
+}
+
+// Partial returns the gradient of one input of a binary op at (x, y), in the shape of the upstream gradient dz.
+type Partial func(g *op.Backward, dz, x, y op.Value) op.Value
+
+// Partials returns the gradient of a binary op. It sums each wanted partial, unless nil, back to its input's shape.
+func Partials(saves op.Saved, dx, dy Partial) Gradient {
+	return Gradient{saves, func(g *op.Backward) {
+		for i, partial := range []Partial{dx, dy} {
+			if partial != nil && g.Wants(i) {
+				g.SetBroadcast(i, partial(g, g.Upstream(0), g.Input(0), g.Input(1)))
+			}
+		}
+	}}
+}
+
+// Define registers an element-wise op.
+func Define(name string, o Op) {
+	op.Define(name, o.def())
+	if l := o.Loops.find(dense.Float32); l != nil {
+		float32Loops[name] = l
+	}
+}
+
+// float32Loops holds the loops that fused programs draw on. It is written only during initialization.
+var float32Loops = make(map[string]*Loop, 128)
+
+func (o Op) def() op.Def {
+	def := op.Def{Shape: o.Shape, Kernel: o.kernel, Grad: o.Grad.Func, Saves: o.Grad.Saves}
+	if o.Shape == nil {
+		def.Shape, def.SelfChecking = op.Broadcasting, true
+	}
+	for _, w := range []struct {
+		narrow, wide dense.DType
+		widening     op.Widening
+	}{
+		{dense.Float16, dense.Float32, op.Halves},
+		{dense.Int8, dense.Int32, op.NarrowInts},
+		{dense.Complex64, dense.Complex128, op.Complexes},
+	} {
+		if o.Loops.find(w.narrow) == nil && o.Loops.find(w.wide) != nil {
+			def.Widen |= w.widening
+		}
+	}
+	if o.configure != nil {
+		def.Widen = op.Halves
+	}
+	return def
+}
+
+func (o Op) kernel(n *op.Node) (op.Kernel, error) {
+	loops := o.Loops
+	if o.configure != nil {
+		loops = o.configure(n)
+	}
+	l := loops.find(n.InTypes[len(n.InTypes)-1])
+	if l == nil {
+		return nil, n.NoKernel("T")
+	}
+	p := single(l, len(n.InTypes))
+	if o.align != nil {
+		return func(c *op.Call) error { return p.run(c, o.align(n, c.In)) }, nil
+	}
+	return p.kernel(), nil
+}
+
+// kernel returns the kernel of a program of one step. Small operands of one shape need no sweep.
+func (p *program) kernel() op.Kernel {
+	l, last := p.steps[0].loop, p.inputs-1
+	limit := team.Grain(l.cost)
+	if l.check != nil {
+		limit = -1
+	}
+	return func(c *op.Call) error {
+		x := &c.In[0]
+		var operands [3]unsafe.Pointer
+		for i := last; i > 0; i-- {
+			if !slices.Equal(c.In[i].Shape(), x.Shape()) {
+				return p.run(c, c.In)
+			}
+			operands[i] = c.In[i].Pointer()
+		}
+		if x.Len() > limit {
+			return p.run(c, c.In)
+		}
+		if c.Dying == 0 || !p.forward(c, c.In, 0, 0, x.Shape()) {
+			c.OutputLike(0, *x)
+		}
+		l.call(c.Out[0].Pointer(), x.Pointer(), operands[1], operands[2], x.Len())
+		return nil
+	}
+}

@@ -1,0 +1,144 @@
+package elementwise
+
+import (
+	"math"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/vec"
+)
+
+func init() {
+	quotients := Loops{
+		vectorized(div[float32], vec.Div, vec.DivScalar, vec.ScalarDiv), Map2(div[float64]), Map2(div[complex128]),
+	}
+	integerQuotients := Loops{dividing(div[int32]), dividing(div[int64]), dividing(div[uint32]),
+		dividing(div[uint64])}
+	Define("RealDiv", Op{Loops: quotients, Grad: quotientGradient("RealDiv")})
+	Define("Div", Op{Loops: slices.Concat(quotients, integerQuotients), Grad: quotientGradient("Div")})
+	Define("DivNoNan", Op{Loops: Loops{Map2(divNoNan[float32]), Map2(divNoNan[float64]),
+		Map2(divNoNan[complex128])}, Grad: quotientGradient("DivNoNan")})
+	Define("TruncateDiv", Op{Loops: slices.Concat(roundedQuotients(math.Trunc), integerQuotients), Grad: none})
+	Define("FloorDiv", Op{
+		Loops: append(roundedQuotients(math.Floor),
+			dividing(floorDiv[int32]), dividing(floorDiv[int64]), dividing(floorDiv[uint32]),
+			dividing(floorDiv[uint64])),
+		Grad: none,
+	})
+	remainders := Op{Loops: append(Func2(math.Mod), dividing(mod[int32]), dividing(mod[int64]))}
+	Define("Mod", remainders)
+	Define("TruncateMod", remainders)
+	Define("FloorMod", Op{
+		Loops: append(Func2(floorModFloat),
+			dividing(floorMod[int32]), dividing(floorMod[int64]), dividing(floorMod[uint32]),
+			dividing(floorMod[uint64])),
+		Grad: Partials(op.SavesInputs, upstream,
+			func(g *op.Backward, dz, x, y value) value { return g.Mul(dz, g.Neg(g.Op("FloorDiv", x, y))) }),
+	})
+	Define("Xdivy", Op{
+		Loops: Loops{Map2(xdivy[float32]), Map2(xdivy[float64]), Map2(xdivy[complex128])},
+		Grad: Partials(op.SavesInputs, linearInX,
+			func(g *op.Backward, dz, x, y value) value {
+				return g.Mul(g.Op("Xdivy", g.Neg(x), g.Op("Square", y)), dz)
+			}),
+	})
+}
+
+func quotientGradient(divide string) Gradient {
+	return Partials(op.SavesInputs,
+		func(g *op.Backward, dz, _, y value) value { return g.Op(divide, dz, g.Conj(y)) },
+		func(g *op.Backward, dz, x, y value) value {
+			y = g.Conj(y)
+			return g.Mul(dz, g.Op(divide, g.Op(divide, g.Neg(g.Conj(x)), y), y))
+		})
+}
+
+// linearInX is the partial in x of an op that is x*f(y), and zero wherever x is.
+func linearInX(g *op.Backward, dz, x, y value) value {
+	nonzero := g.Cast(g.Op("NotEqual", x, g.Number(0, x)), x.DType())
+	return g.Mul(g.Op(g.Node.Op, nonzero, y), dz)
+}
+
+// dividing returns the loop of an integer op that refuses a divisor of zero.
+func dividing[T integer](f func(dst, x, y []T)) Loop {
+	l := Map2(f).costing(8)
+	l.check = func(y dense.Tensor) error {
+		if i := slices.Index(dense.Data[T](y), 0); i >= 0 {
+			return status.Invalidf("integer division by zero: element %d of y is 0", i)
+		}
+		return nil
+	}
+	return l
+}
+
+// roundedQuotients returns the loops that round a quotient to a whole number. Halves are not widened, because
+// rounding the quotient to their precision first can change that number.
+func roundedQuotients(round func(float64) float64) Loops {
+	whole := func(q float32) float32 { return float32(round(float64(q))) }
+	return Loops{
+		each2(func(x, y float32) float32 { return whole(x / y) }),
+		each2(func(x, y float64) float64 { return round(x / y) }),
+		each2(func(x, y dense.F16) dense.F16 {
+			return dense.ToF16(whole(dense.ToF16(x.Float32() / y.Float32()).Float32()))
+		}),
+		each2(func(x, y dense.BF16) dense.BF16 {
+			return dense.ToBF16(whole(dense.ToBF16(x.Float32() / y.Float32()).Float32()))
+		}),
+	}
+}
+
+func div[T number](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = v / y[i]
+	}
+}
+
+func mod[T integer](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = v % y[i]
+	}
+}
+
+func divNoNan[T inexact](dst, x, y []T) {
+	for i, v := range y {
+		if v == 0 {
+			dst[i] = 0
+		} else {
+			dst[i] = x[i] / v
+		}
+	}
+}
+
+func xdivy[T inexact](dst, x, y []T) {
+	for i, v := range x {
+		if v != 0 {
+			v /= y[i]
+		}
+		dst[i] = v
+	}
+}
+
+func floorDiv[T integer](dst, x, y []T) {
+	for i, v := range x {
+		d := y[i]
+		dst[i] = v/d - T(bit(v%d != 0 && (v < 0) != (d < 0)))
+	}
+}
+
+func floorMod[T integer](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = withSignOf(v%y[i], y[i])
+	}
+}
+
+func floorModFloat(x, y float64) float64 { return withSignOf(math.Mod(x, y), y) }
+
+// withSignOf turns the remainder of a truncating division into that of a flooring one.
+func withSignOf[T ordered](remainder, divisor T) T {
+	if remainder != 0 && (remainder < 0) != (divisor < 0) {
+		return remainder + divisor
+	}
+	return remainder
+}

@@ -1,0 +1,239 @@
+package elementwise
+
+import (
+	"math"
+	"math/cmplx"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/vec"
+)
+
+// Powers, roots, exponentials and logarithms.
+
+func init() {
+	Define("Exp", Op{
+		Loops: analytic(vec.Exp, math.Exp, cmplx.Exp),
+		Grad:  FromOutput(func(g *op.Backward, dy, y value) value { return g.Mul(dy, y) }),
+	})
+	Define("Expm1", Op{
+		Loops: analytic(nil, math.Expm1, complexExpm1),
+		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Exp", x)) }),
+	})
+	Define("Log", Op{
+		Loops: analytic(vec.Log, math.Log, cmplx.Log),
+		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, x) }),
+	})
+	Define("Log1p", Op{
+		Loops: analytic(nil, math.Log1p, complexLog1p),
+		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, g.Add(one(g, x), x)) }),
+	})
+	Define("Xlogy", Op{
+		Loops: timesLogarithm(math.Log, cmplx.Log),
+		Grad: Partials(op.SavesInputs, linearInX,
+			func(g *op.Backward, dz, x, y value) value { return g.Mul(g.Op("Xdivy", x, y), dz) }),
+	})
+	Define("Xlog1py", Op{
+		Loops: timesLogarithm(math.Log1p, complexLog1p),
+		Grad: Partials(op.SavesInputs, linearInX,
+			func(g *op.Backward, dz, x, y value) value { return g.Mul(g.Op("Xdivy", x, g.Add(y, one(g, y))), dz) }),
+	})
+
+	pow32 := real2[float32](math.Pow)
+	pow32.right = powScalar
+	Define("Pow", Op{
+		Loops: Loops{pow32, real2[float64](math.Pow), integerPower[int32](), integerPower[int64](), each2(cmplx.Pow)},
+		Grad: Partials(op.SavesAll, func(g *op.Backward, dz, x, y value) value {
+			y = g.Conj(y)
+			return g.Mul(g.Mul(dz, y), g.Op("Pow", g.Conj(x), g.Sub(y, one(g, y))))
+		}, powExponentPartial),
+	})
+
+	Define("Sqrt", Op{Loops: analytic(vec.Sqrt, math.Sqrt, cmplx.Sqrt), Grad: byGradOp("SqrtGrad")})
+	Define("SqrtGrad", gradOp(
+		Loops{Map2(sqrtGrad[float32]), Map2(sqrtGrad[float64]), conjugating(sqrtGrad[complex128])},
+		Gradient{op.SavesAll, func(g *op.Backward) {
+			ratio := g.Div(g.Upstream(0), g.Input(0))
+			g.Set(0, g.Mul(g.Neg(g.Conj(ratio)), g.Output(0)))
+			g.Set(1, scale(g, ratio, 0.5))
+		}}))
+	Define("Rsqrt", Op{
+		Loops: analytic(vec.Rsqrt,
+			func(x float64) float64 { return 1 / math.Sqrt(x) },
+			func(z complex128) complex128 { return 1 / cmplx.Sqrt(z) }),
+		Grad: byGradOp("RsqrtGrad"),
+	})
+	Define("RsqrtGrad", gradOp(
+		Loops{Map2(rsqrtGrad[float32]), Map2(rsqrtGrad[float64]), conjugating(rsqrtGrad[complex128])},
+		secondOrder(func(g *op.Backward, up, y, dy value) value {
+			return g.Mul(g.Mul(scale(g, g.Conj(up), -1.5), dy), g.Op("Square", y))
+		})))
+	for _, name := range []string{"Reciprocal", "Inv"} {
+		Define(name, Op{
+			Loops: Loops{Map1(vec.Reciprocal), Map1(reciprocal[float64]), Map1(reciprocal[complex128])},
+			Grad:  byGradOp("ReciprocalGrad"),
+		})
+		Define(name+"Grad", gradOp(
+			Loops{Map2(reciprocalGrad[float32]), Map2(reciprocalGrad[float64]),
+				conjugating(reciprocalGrad[complex128])},
+			secondOrder(func(g *op.Backward, up, y, dy value) value {
+				return g.Mul(g.Mul(scale(g, g.Conj(up), -2), dy), y)
+			})))
+	}
+}
+
+// analytic returns the loops of a function of real and complex numbers. Its vector kernel and complex form may be nil.
+func analytic(vector func(dst, x []float32), f func(float64) float64, z func(complex128) complex128) Loops {
+	loops := Func1(f)
+	if vector != nil {
+		loops[0] = Map1(vector).costing(2)
+	}
+	if z != nil {
+		loops = append(loops, each1(z))
+	}
+	return loops
+}
+
+// over emits dy/x as a product with a reciprocal, which rounds and overflows as TensorFlow's gradients do.
+func over(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Reciprocal", x)) }
+
+// byGradOp is the gradient of a function whose derivative is the op name, of its output and the upstream gradient.
+func byGradOp(name string) Gradient {
+	return Gradient{op.SavesOutputs, func(g *op.Backward) { g.Set(0, g.Op(name, g.Output(0), g.Upstream(0))) }}
+}
+
+// gradOp describes such an op. Its inputs need only have the same number of elements.
+func gradOp(loops Loops, grad Gradient) Op {
+	return Op{
+		Loops: loops,
+		Grad:  grad,
+		Shape: func(s *op.Infer) error {
+			s.SetShape(0, s.Input(0))
+			s.Same("the numbers of elements of y and dy", dense.Count(s.Dims(0)), dense.Count(s.Dims(1)))
+			return nil
+		},
+		align: func(_ *op.Node, in []dense.Tensor) []dense.Tensor {
+			if slices.Equal(in[0].Shape(), in[1].Shape()) {
+				return in
+			}
+			return []dense.Tensor{in[0], in[1].Reshape(in[0].Shape())}
+		},
+	}
+}
+
+// secondOrder is the gradient of a gradOp, which is linear in dy, given its partial in the conjugated y.
+func secondOrder(partial func(g *op.Backward, up, y, dy value) value) Gradient {
+	return Gradient{op.SavesInputs, func(g *op.Backward) {
+		y := g.Conj(g.Input(0))
+		g.Set(0, partial(g, g.Upstream(0), y, g.Input(1)))
+		g.Set(1, g.Op(g.Node.Op, y, g.Upstream(0)))
+	}}
+}
+
+// conjugating returns the loop that applies f to the conjugate of its left operand.
+func conjugating(f func(dst, x, y []complex128)) Loop {
+	return Map2(func(dst, x, y []complex128) {
+		conjugate := make([]complex128, len(x))
+		conj(conjugate, x)
+		f(dst, conjugate, y)
+	})
+}
+
+func reciprocal[T inexact](dst, x []T) {
+	for i, v := range x {
+		dst[i] = 1 / v
+	}
+}
+
+func reciprocalGrad[T inexact](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = -v * v * y[i]
+	}
+}
+
+func sqrtGrad[T inexact](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = 0.5 * y[i] / v
+	}
+}
+
+func rsqrtGrad[T inexact](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = -0.5 * (y[i] * v) * (v * v)
+	}
+}
+
+func complexExpm1(z complex128) complex128 {
+	grown, half := math.Expm1(real(z)), math.Sin(imag(z)/2)
+	return complex(grown-2*(grown+1)*half*half, (grown+1)*math.Sin(imag(z)))
+}
+
+func complexLog1p(z complex128) complex128 {
+	if x, y := real(z), imag(z); cmplx.Abs(z) < 0.5 {
+		return complex(math.Log1p(x*(2+x)+y*y)/2, math.Atan2(y, 1+x))
+	}
+	return cmplx.Log(1 + z)
+}
+
+func timesLogarithm(log func(float64) float64, complexLog func(complex128) complex128) Loops {
+	return append(Func2(times(log)), each2(times(complexLog)))
+}
+
+// times returns x*f(y), which is zero wherever x is.
+func times[T inexact](f func(T) T) func(x, y T) T {
+	return func(x, y T) T {
+		if x == 0 {
+			return x
+		}
+		return x * f(y)
+	}
+}
+
+// powScalar has shortcuts for the exponents that models use.
+func powScalar(dst, x []float32, exponent float32) {
+	switch exponent {
+	case 1:
+		copy(dst, x)
+	case 2:
+		vec.Square(dst, x)
+	case 3:
+		for i, v := range x {
+			dst[i] = v * v * v
+		}
+	default:
+		for i, v := range x {
+			dst[i] = float32(math.Pow(float64(v), float64(exponent)))
+		}
+	}
+}
+
+func integerPower[T signed]() Loop {
+	l := each2(func(base, exponent T) T {
+		power := T(1)
+		for ; exponent > 0; base, exponent = base*base, exponent>>1 {
+			if exponent&1 != 0 {
+				power *= base
+			}
+		}
+		return power
+	})
+	l.check = func(y dense.Tensor) error {
+		if least := slices.Min(dense.Data[T](y)); least < 0 {
+			return status.Invalidf("an integer cannot be raised to the negative power %d", least)
+		}
+		return nil
+	}
+	return l
+}
+
+// powExponentPartial takes the logarithm of the base as zero where it has none.
+func powExponentPartial(g *op.Backward, dz, x, _ value) value {
+	x, test := g.Conj(x), "Greater"
+	if x.DType().IsComplex() {
+		test = "NotEqual"
+	}
+	logarithm := g.Op("Log", g.Op("SelectV2", g.Op(test, x, g.Number(0, x)), x, one(g, x)))
+	return g.Mul(g.Mul(dz, g.Conj(g.Output(0))), logarithm)
+}

@@ -1,0 +1,71 @@
+package elementwise
+
+import (
+	"math"
+	"math/cmplx"
+
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/vec"
+)
+
+func init() {
+	// chain is the gradient of a function whose derivative is the op name.
+	chain := func(name string) Gradient {
+		return FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op(name, x)) })
+	}
+	// inverse is the gradient of the inverse of a function whose derivative is the op name.
+	inverse := func(name string) Gradient {
+		return FromOutput(func(g *op.Backward, dy, y value) value { return g.Div(dy, g.Op(name, y)) })
+	}
+	oneMinusSquare := func(g *op.Backward, x value) value { return g.Sub(one(g, x), g.Op("Square", x)) }
+	arcsine := func(g *op.Backward, dy, x value) value { return over(g, dy, g.Op("Sqrt", oneMinusSquare(g, x))) }
+	gaussian := func(factor float64) Gradient {
+		return FromInput(func(g *op.Backward, dy, x value) value {
+			return g.Mul(scale(g, dy, factor), g.Op("Exp", g.Neg(g.Op("Square", x))))
+		})
+	}
+
+	Define("Sin", Op{Loops: analytic(nil, math.Sin, cmplx.Sin), Grad: chain("Cos")})
+	Define("Cos", Op{
+		Loops: analytic(nil, math.Cos, cmplx.Cos),
+		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(g.Neg(dy), g.Op("Sin", x)) }),
+	})
+	Define("Tan", Op{
+		Loops: analytic(nil, math.Tan, cmplx.Tan),
+		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, g.Op("Square", g.Op("Cos", x))) }),
+	})
+	Define("Asin", Op{Loops: analytic(nil, asin, cmplx.Asin), Grad: FromInput(arcsine)})
+	Define("Acos", Op{
+		Loops: analytic(nil, acos, cmplx.Acos),
+		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return arcsine(g, g.Neg(dy), x) }),
+	})
+	Define("Atan", Op{
+		Loops: analytic(nil, math.Atan, cmplx.Atan),
+		Grad: FromInput(func(g *op.Backward, dy, x value) value {
+			return over(g, dy, g.Add(one(g, x), g.Op("Square", x)))
+		}),
+	})
+	overRadius := func(g *op.Backward, dz, y, x value) value {
+		return g.Div(dz, g.Add(g.Op("Square", y), g.Op("Square", x)))
+	}
+	Define("Atan2", Op{
+		Loops: Func2(math.Atan2),
+		Grad: Partials(op.SavesInputs,
+			func(g *op.Backward, dz, y, x value) value { return g.Mul(x, overRadius(g, dz, y, x)) },
+			func(g *op.Backward, dz, y, x value) value { return g.Mul(g.Neg(y), overRadius(g, dz, y, x)) }),
+	})
+	Define("Sinh", Op{Loops: analytic(nil, math.Sinh, cmplx.Sinh), Grad: chain("Cosh")})
+	Define("Cosh", Op{Loops: analytic(nil, math.Cosh, cmplx.Cosh), Grad: chain("Sinh")})
+	Define("Asinh", Op{Loops: analytic(nil, math.Asinh, cmplx.Asinh), Grad: inverse("Cosh")})
+	Define("Acosh", Op{Loops: analytic(nil, math.Acosh, cmplx.Acosh), Grad: inverse("Sinh")})
+	Define("Atanh", Op{
+		Loops: analytic(nil, math.Atanh, cmplx.Atanh),
+		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, oneMinusSquare(g, x)) }),
+	})
+	Define("Erf", Op{Loops: analytic(vec.Erf, math.Erf, nil), Grad: gaussian(2 / math.SqrtPi)})
+	Define("Erfc", Op{Loops: analytic(vec.Erfc, math.Erfc, nil), Grad: gaussian(-2 / math.SqrtPi)})
+}
+
+// asin and acos keep their precision near 1 and -1, where those of package math lose half of it.
+func asin(x float64) float64 { return math.Atan2(x, math.Sqrt((1-x)*(1+x))) }
+func acos(x float64) float64 { return math.Atan2(math.Sqrt((1-x)*(1+x)), x) }

@@ -1,0 +1,192 @@
+package elementwise
+
+import (
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/scratch"
+)
+
+// A worker is one thread's state while it runs blocks of a sweep.
+type worker struct {
+	slots []slot
+}
+
+type slot struct {
+	at       unsafe.Pointer // the current block's first element
+	indirect bool           // the block is not contiguous there
+	expanded unsafe.Pointer // the value of at that buffer was last expanded from
+	count    int            // and how many indices along the axis it holds
+	buffer   []byte         // kept between runs
+	boxed    dense.Tensor   // replaces buffer for elements that hold pointers
+}
+
+// room returns memory for a block of elements of the given size.
+func (s *slot) room(size int) unsafe.Pointer {
+	if len(s.buffer) < size*blockLength {
+		s.buffer = scratch.Aligned[byte](size * blockLength)
+	}
+	return unsafe.Pointer(unsafe.SliceData(s.buffer))
+}
+
+// run computes blocks lo to hi.
+func (w *worker) run(s *sweep, lo, hi int) {
+	p, operands := s.program, s.operands
+	for len(w.slots) < len(operands)+p.temps {
+		w.slots = append(w.slots, slot{})
+	}
+	for i := range operands {
+		w.slots[i].indirect, w.slots[i].count = operands[i].access != contiguous, 0
+	}
+	for i := range p.temps { // a program with temporaries has one dtype
+		temp := &w.slots[len(operands)+i]
+		temp.at, temp.indirect = temp.room(operands[0].size), false
+	}
+	outer, chunk := 0, 0
+	if lo > 0 {
+		outer, chunk = lo/s.chunks, lo%s.chunks
+	}
+	for range hi - lo {
+		first := chunk * s.span
+		w.seek(s, outer, first)
+		w.block(s, min(s.span, s.dims[s.axis]-first))
+		if chunk++; chunk == s.chunks {
+			outer, chunk = outer+1, 0
+		}
+	}
+	for i := range operands {
+		slot := &w.slots[i]
+		if slot.at = nil; slot.count > 0 {
+			slot.expanded, slot.boxed = nil, dense.Tensor{}
+		}
+	}
+}
+
+// seek points the operands' slots at the index first along the axis, and the flat index outer along those before it.
+func (w *worker) seek(s *sweep, outer, first int) {
+	start := (outer*s.dims[s.axis] + first) * s.inner
+	for i := range s.operands {
+		o, offset := &s.operands[i], 0
+		if o.full {
+			offset = start
+		} else if o.strides != nil {
+			rest := outer
+			for axis := s.axis - 1; axis > 0; axis-- {
+				offset += rest % s.dims[axis] * o.strides[axis]
+				rest /= s.dims[axis]
+			}
+			offset += rest*o.strides[0] + first*o.strides[s.axis]
+		}
+		w.slots[i].at = unsafe.Add(o.data, offset*o.size)
+	}
+}
+
+// block runs the program on count indices along the axis.
+func (w *worker) block(s *sweep, count int) {
+	n := count * s.inner
+	vector := func(i int) unsafe.Pointer {
+		if w.slots[i].indirect {
+			return w.expand(s, i, count)
+		}
+		return w.slots[i].at
+	}
+	isConstant := func(i int) bool { return w.slots[i].indirect && s.operands[i].access == constant }
+	for i := range s.program.steps {
+		step := &s.program.steps[i]
+		l, dst, x, y := step.loop, w.slots[step.dst].at, step.args[0], step.args[1]
+		switch {
+		case l.right != nil && isConstant(y):
+			l.right(slice[float32](dst, n), slice[float32](vector(x), n), *(*float32)(w.slots[y].at))
+		case l.left != nil && isConstant(x):
+			l.left(slice[float32](dst, n), slice[float32](vector(y), n), *(*float32)(w.slots[x].at))
+		default:
+			l.call(dst, vector(x), vector(y), vector(step.args[2]), n)
+		}
+	}
+}
+
+// expand returns a contiguous copy of operand i's block. An operand that repeats from block to block is copied once.
+func (w *worker) expand(s *sweep, i, count int) unsafe.Pointer {
+	slot, o := &w.slots[i], &s.operands[i]
+	var dst unsafe.Pointer
+	if o.dtype.IsBoxed() {
+		if !slot.boxed.Valid() {
+			slot.boxed = dense.New(o.dtype, s.span*s.inner)
+		}
+		dst = slot.boxed.Pointer()
+	} else {
+		dst = slot.room(o.size)
+	}
+	if slot.expanded == slot.at && slot.count >= count {
+		return dst
+	}
+	slot.expanded, slot.count = slot.at, count
+	g := gathering{n: count * s.inner}
+	if o.access == scattered {
+		g.dims, g.strides = s.dims[s.axis+1:], o.strides[s.axis:]
+	}
+	switch {
+	case o.dtype == dense.String:
+		gather[string](dst, slot.at, g)
+	case o.dtype.IsBoxed():
+		gather[any](dst, slot.at, g)
+	case o.size == 1:
+		gather[uint8](dst, slot.at, g)
+	case o.size == 2:
+		gather[uint16](dst, slot.at, g)
+	case o.size == 4:
+		gather[uint32](dst, slot.at, g)
+	case o.size == 8:
+		gather[uint64](dst, slot.at, g)
+	default:
+		gather[[2]uint64](dst, slot.at, g)
+	}
+	return dst
+}
+
+// A gathering describes n elements by the strides of their axes and the sizes of all axes but the first. No strides at
+// all stand for one element repeated.
+type gathering struct {
+	n             int
+	dims, strides []int
+}
+
+func gather[T any](dst, src unsafe.Pointer, g gathering) {
+	out := slice[T](dst, g.n)
+	switch {
+	case len(g.strides) == 0 || (len(g.strides) == 1 && g.strides[0] == 0):
+		fill(out, *(*T)(src))
+	case len(g.strides) == 1:
+		copy(out, slice[T](src, g.n))
+	case len(g.strides) == 2 && g.strides[1] == 0:
+		width := g.dims[0]
+		for i := 0; len(out) > 0; i, out = i+g.strides[0], out[width:] {
+			fill(out[:width], slice[T](src, i+1)[i])
+		}
+	default:
+		row, size := gathering{dense.Count(g.dims), g.dims[1:], g.strides[1:]}, int(unsafe.Sizeof(out[0]))
+		if g.strides[0] == 0 {
+			gather[T](dst, src, row)
+			repeat(out, row.n)
+			return
+		}
+		for i := range g.n / row.n {
+			gather[T](unsafe.Pointer(&out[i*row.n]), unsafe.Add(src, i*g.strides[0]*size), row)
+		}
+	}
+}
+
+func fill[T any](dst []T, v T) {
+	const seed = 32 // beyond so many elements, copying is quicker than storing each
+	for i := range dst[:min(seed, len(dst))] {
+		dst[i] = v
+	}
+	repeat(dst, seed)
+}
+
+// repeat fills dst with copies of its first period elements.
+func repeat[T any](dst []T, period int) {
+	for ; period < len(dst); period *= 2 {
+		copy(dst[period:], dst[:period])
+	}
+}

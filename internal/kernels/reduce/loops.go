@@ -1,0 +1,114 @@
+package reduce
+
+import "github.com/runnel-ml/runnel/internal/vec"
+
+type (
+	float   interface{ float32 | float64 }
+	integer interface {
+		int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64
+	}
+	ordered interface{ integer | float }
+	number  interface{ ordered | complex128 }
+)
+
+// shortRow is the length below which a plain loop beats a call of a vector kernel.
+const shortRow = 16
+
+// byVector returns rows that uses the kernel for all but short rows.
+func byVector(kernel func([]float32) float32, plain func(dst, x []float32, n int)) func(dst, x []float32, n int) {
+	return func(dst, x []float32, n int) {
+		if n < shortRow {
+			plain(dst, x, n)
+			return
+		}
+		for i := range dst {
+			dst[i] = kernel(x[i*n:][:n])
+		}
+	}
+}
+
+func sumColumns32(dst, x []float32, n, stride int) {
+	// Sums held in registers walk down the columns, which suits only rows that are short or already cached.
+	if stride <= 128 || n*stride <= 1<<13 {
+		vec.SumWindow(dst, x, vec.Window{Rows: 1, Cols: n, ColStride: stride}, 1)
+		return
+	}
+	copy(dst, x)
+	if n > 1 {
+		vec.AddRows(dst, x[stride:], n-1, stride)
+	}
+}
+
+// byRows returns columns that combines one row after another into dst.
+func byRows[T any](combine func(dst, x, y []T)) func(dst, x []T, n, stride int) {
+	return func(dst, x []T, n, stride int) {
+		copy(dst, x)
+		for i := 1; i < n; i++ {
+			combine(dst, dst, x[i*stride:][:len(dst)])
+		}
+	}
+}
+
+func sumRows[T number](dst, x []T, n int) {
+	for i := range dst {
+		acc := x[i*n]
+		for _, v := range x[i*n+1 : (i+1)*n] {
+			acc += v
+		}
+		dst[i] = acc
+	}
+}
+
+func add[T number](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = v + y[i]
+	}
+}
+
+func productRows[T number](dst, x []T, n int) {
+	for i := range dst {
+		acc := x[i*n]
+		for _, v := range x[i*n+1 : (i+1)*n] {
+			acc *= v
+		}
+		dst[i] = acc
+	}
+}
+
+func multiply[T number](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = v * y[i]
+	}
+}
+
+func maxRows[T ordered](dst, x []T, n int) {
+	for i := range dst {
+		acc := x[i*n]
+		for _, v := range x[i*n+1 : (i+1)*n] {
+			acc = max(acc, v)
+		}
+		dst[i] = acc
+	}
+}
+
+func maximum[T ordered](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = max(v, y[i])
+	}
+}
+
+func minRows[T ordered](dst, x []T, n int) {
+	for i := range dst {
+		acc := x[i*n]
+		for _, v := range x[i*n+1 : (i+1)*n] {
+			acc = min(acc, v)
+		}
+		dst[i] = acc
+	}
+}
+
+func minimum[T ordered](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = min(v, y[i])
+	}
+}

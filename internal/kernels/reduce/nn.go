@@ -1,0 +1,63 @@
+package reduce
+
+import (
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/vec"
+)
+
+// The reductions that neural networks have ops of their own for.
+
+func init() {
+	op.Define("BiasAddGrad", op.Def{
+		Shape: func(s *op.Infer) error {
+			s.Set(0, op.Unknown)
+			dims := s.AtLeastRank(0, 2)
+			s.SetShape(0, op.Dims(dims[channelAxis(s.Node, len(dims)):][:1]...))
+			return nil
+		},
+		Widen: exactly,
+		Kernel: func(n *op.Node) (op.Kernel, error) {
+			total, err := sums.pick(n)
+			return func(c *op.Call) error {
+				axes := everyAxis
+				axes.toggle(channelAxis(n, c.In[0].Rank()))
+				total(c, c.Output(0), c.In[0], axes)
+				return nil
+			}, err
+		},
+		Saves: op.SavesNothing,
+		Grad: func(g *op.Backward) {
+			g.Set(0, g.OpWith("BiasAdd", g.Only("data_format"), g.ZerosLike(g.Input(0)), g.Upstream(0)))
+		},
+	})
+	op.Define("L2Loss", op.Def{
+		Shape:  op.ScalarOutputs,
+		Widen:  op.Halves,
+		Kernel: op.ByType("T", op.Kernels{dense.Float32: l2Loss(vec.Dot), dense.Float64: l2Loss(dot)}),
+		Saves:  op.SavesInputs,
+		Grad:   func(g *op.Backward) { g.Set(0, g.Mul(g.Input(0), g.Upstream(0))) },
+	})
+}
+
+func channelAxis(n *op.Node, rank int) int {
+	if n.Str("data_format") == "NCHW" {
+		return 1
+	}
+	return rank - 1
+}
+
+func l2Loss[T float](dot func(x, y []T) T) op.Kernel {
+	return func(c *op.Call) error {
+		x := dense.Data[T](c.In[0])
+		dense.Data[T](c.Output(0))[0] = dot(x, x) / 2
+		return nil
+	}
+}
+
+func dot(x, y []float64) (sum float64) {
+	for i, v := range x {
+		sum += v * y[i]
+	}
+	return sum
+}
