@@ -1,0 +1,114 @@
+package optimize
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// readsVariable lists the ops that only read the variable that is their first input.
+var readsVariable = []string{
+	"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp",
+}
+
+// pure reports whether n's outputs depend on its inputs alone.
+func pure(n *node) bool {
+	return !n.Sig.Stateful && n.Form() == graph.Plain && n.Def != nil && n.Op != "Placeholder"
+}
+
+// hasEffects reports whether n must run even if nothing reads its outputs.
+func hasEffects(n *node) bool {
+	if n.Bodies != nil {
+		return slices.ContainsFunc(n.Bodies, func(g *graph.Graph) bool { return len(g.Targets) > 0 })
+	}
+	return (n.Sig.Stateful || n.Form() != graph.Plain) && n.Op != "VarHandleOp" && !n.Is(readsVariable...)
+}
+
+// dropControlEdges leaves the order of g's nodes to say what its control edges said. Only those that can carry
+// deadness remain. The first sweep then makes a target of each node with effects.
+func dropControlEdges(g *graph.Graph) {
+	conditional := g.Conditional()
+	for _, n := range g.Nodes {
+		n.Control = slices.DeleteFunc(n.Control, func(c *node) bool { return !conditional[c] })
+	}
+}
+
+// freeze picks the variables that become constants: those whose handles reach nothing but ops that read.
+func (o *optimizer) freeze() bool {
+	if o.Freeze == nil || o.Disable&Fold != 0 {
+		return false
+	}
+	var read []*op.Variable
+	written := map[*op.Variable]bool{}
+	note := func(e edge, reads bool) {
+		if v := variableOf(e); v != nil && reads {
+			read = append(read, v)
+		} else if v != nil {
+			written[v] = true
+		}
+	}
+	blind := false // whether some handle is made in a way that this analysis cannot follow
+	o.graph.Walk(func(g *graph.Graph) {
+		for _, n := range g.Nodes {
+			blind = blind || n.Op == "VarHandleOp" || (n.Form() != graph.Plain && n.Bodies == nil)
+			for _, e := range n.In {
+				note(e, n.Is(readsVariable...))
+			}
+		}
+		for _, e := range g.Outputs {
+			note(e, false)
+		}
+	})
+	o.frozen = map[*op.Variable]dense.Tensor{}
+	for _, v := range read {
+		if !blind && !written[v] && !o.frozen[v].Valid() {
+			if value, ok := o.Freeze(v); ok {
+				o.frozen[v] = value
+			}
+		}
+	}
+	return len(o.frozen) > 0
+}
+
+// variableOf returns the variable that e is a constant handle of, or nil.
+func variableOf(e edge) *op.Variable {
+	if t, ok := e.Value(); ok && t.DType() == dense.Resource && t.Len() == 1 {
+		v, _ := dense.Data[any](t)[0].(*op.Variable)
+		return v
+	}
+	return nil
+}
+
+func resolveHandle(r *rewriter, n *node) []edge {
+	if r.Env == nil || op.IsAnonymous(n.Str("shared_name")) {
+		return nil
+	}
+	handle, err := n.Eval(r.Env, nil)
+	if err != nil {
+		return nil
+	}
+	return one(r.constant(handle[0]))
+}
+
+func readFrozen(r *rewriter, n *node) []edge {
+	value := r.frozen[variableOf(n.In[0])]
+	if !value.Valid() {
+		return nil
+	}
+	switch {
+	case n.Op == "VariableShape":
+		return one(r.constant(dense.OfInts(n.OutTypes[0], value.Shape())))
+	case n.Op == "VarIsInitializedOp":
+		return one(r.constant(dense.Scalar(true)))
+	case value.DType() != n.OutTypes[0]:
+		return nil
+	case n.Op == "ResourceGather" && n.Int("batch_dims") >= 0:
+		axis := r.constant(dense.Scalar(int32(n.Int("batch_dims"))))
+		return r.emit("GatherV2", n.Only("batch_dims"), r.constant(value), n.In[1], axis)
+	case n.Op == "ReadVariableOp":
+		return one(r.constant(value))
+	}
+	return nil
+}

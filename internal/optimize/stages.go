@@ -1,0 +1,43 @@
+package optimize
+
+var (
+	withBodies = []string{
+		"PartitionedCall", "StatefulPartitionedCall", "If", "StatelessIf", "Case", "StatelessCase",
+		"While", "StatelessWhile",
+	}
+	identities = []string{"Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "NoOp"}
+)
+
+// simplification is swept first, and is also applied to every node that another stage emits.
+var simplification = &stage{name: "simplification", infer: true}
+
+// fusionStages run in order on a simplified graph.
+var fusionStages []*stage
+
+// The rules refer back to the stages, so they cannot be their initializers.
+func init() {
+	simplification.rules = []rule{
+		{"inline", Inline, withBodies, inline},
+		{"prune-bodies", Prune, withBodies, pruneBodies},
+		{"drop-identity", Dependency, identities, dropIdentity},
+		{"drop-true-assert", Dependency, []string{"Assert"}, dropTrueAssert},
+		{"resolve-handle", Fold, []string{"VarHandleOp"}, resolveHandle},
+		{"read-frozen", Fold, readsVariable, readFrozen},
+		{"fold-shapes", Shapes, nil, foldShapes},
+		{"fold-like", Shapes, []string{"ZerosLike", "OnesLike"}, foldLike},
+		{"fold-constants", Fold, nil, foldConstants},
+		{"drop-same-shape", Arithmetic, []string{
+			"Reshape", "Squeeze", "EnsureShape", "BroadcastTo", "Tile", "Pad", "PadV2", "Slice",
+		}, dropSameShape},
+		{"drop-cast", Arithmetic, []string{"Cast"}, dropCast},
+		{"merge-views", Arithmetic, views, mergeViews},
+		{"simplify-transpose", Arithmetic, []string{"Transpose"}, simplifyTranspose},
+		{"absorb-transpose", Arithmetic, []string{"MatMul"}, absorbTranspose},
+		{"drop-neutral", Arithmetic, []string{"Add", "AddV2", "Sub", "Mul", "RealDiv", "Pow"}, dropNeutral},
+		{"cheapen-by-constant", Arithmetic, []string{"RealDiv", "Pow"}, cheapenByConstant},
+		{"absorb-negation", Arithmetic, []string{"Add", "AddV2", "Sub"}, absorbNegation},
+		{"drop-reduction", Arithmetic, []string{"Sum", "Mean", "Max", "Min", "Prod"}, dropReduction},
+		{"drop-single-sum", Arithmetic, []string{"AddN"}, dropSingleSum},
+		{"merge-common", CSE, nil, mergeCommon}, // last, since it remembers the nodes that stay
+	}
+}

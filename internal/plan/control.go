@@ -1,0 +1,157 @@
+package plan
+
+import (
+	"sync"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/optimize"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// MaxCallDepth is how deeply calls, branches and loops may nest in one run, recursion included.
+const MaxCallDepth = 10_000
+
+// bodies gives the programs of a node's bodies.
+type bodies func() ([]*program, error)
+
+func compileControl(n *graph.Node, opts *Options) (func(*frame, *step) error, error) {
+	switch n.Op {
+	case "Switch":
+		return runSwitch, nil
+	case "Merge":
+		return runMerge, nil
+	}
+	if n.Form() == graph.Plain {
+		return nil, status.Errorf(status.Unimplemented, "this op cannot run in a plan")
+	}
+	var programs bodies = sync.OnceValues(func() ([]*program, error) { return compileBodies(n, opts) })
+	if n.Bodies != nil {
+		if _, err := programs(); err != nil {
+			return nil, err
+		}
+	}
+	return programs.run, nil
+}
+
+// compileBodies compiles the bodies of n. Those of a recursive call are linked and optimized here, one level at a time.
+func compileBodies(n *graph.Node, opts *Options) (programs []*program, err error) {
+	late := n.Bodies == nil
+	if late {
+		if n, err = graph.LinkBodies(n, opts.Library); err != nil {
+			return nil, err
+		}
+	}
+	for _, body := range n.Bodies {
+		if late {
+			if body, err = optimize.Body(body, opts.settings()); err != nil {
+				return nil, err
+			}
+		}
+		p, err := compile(body, opts)
+		if err != nil {
+			return nil, err
+		}
+		programs = append(programs, p)
+	}
+	return programs, nil
+}
+
+func (b bodies) run(f *frame, s *step) error {
+	programs, err := b()
+	if err != nil {
+		return err
+	}
+	if f.depth >= MaxCallDepth {
+		return status.Errorf(status.ResourceExhausted, "calls are nested more than %d deep", MaxCallDepth)
+	}
+	f.depth++
+	defer func() { f.depth-- }()
+	switch s.node.Form() {
+	case graph.Loop:
+		return f.loop(s, programs[0], programs[1])
+	case graph.Branch:
+		chosen, err := s.node.Choose(f.slots[s.in[0]])
+		if err != nil {
+			return err
+		}
+		return f.callBody(s, programs[chosen], 1)
+	}
+	return f.callBody(s, programs[0], 0)
+}
+
+// take returns a reference to input i of a step. At a slot's last use that is the slot's own, so that a body can
+// update the tensor in place.
+func (f *frame) take(s *step, i int) dense.Tensor {
+	slot := &f.slots[s.in[i]]
+	t := *slot
+	if !s.last[i] {
+		return t.Retain()
+	}
+	*slot = dense.Tensor{}
+	return t
+}
+
+func (f *frame) callBody(s *step, body *program, firstArg int) error {
+	inner := body.enter(f.run)
+	defer inner.leave()
+	for i := range body.inputs {
+		inner.give(i, f.take(s, firstArg+i))
+	}
+	return inner.execute(f.slots[s.out : s.out+s.outs])
+}
+
+// loop keeps the loop's state in the step's output slots.
+func (f *frame) loop(s *step, condition, body *program) error {
+	state := f.slots[s.out : s.out+s.outs]
+	for i := range state {
+		state[i] = f.take(s, i)
+	}
+	test, iteration := condition.enter(f.run), body.enter(f.run)
+	defer test.leave()
+	defer iteration.leave()
+	for {
+		for i := range state {
+			test.give(i, state[i].Retain())
+		}
+		var verdict [1]dense.Tensor
+		if err := test.execute(verdict[:]); err != nil {
+			return err
+		}
+		again := graph.Truth(verdict[0])
+		if f.arena.Release(verdict[0]); !again {
+			return nil
+		}
+		for i := range state {
+			iteration.give(i, state[i])
+		}
+		clear(state)
+		if err := iteration.execute(state); err != nil {
+			return err
+		}
+	}
+}
+
+func runSwitch(f *frame, s *step) error {
+	predicate := f.slots[s.in[1]]
+	if predicate.Rank() != 0 {
+		return status.Invalidf("the predicate must be a scalar, but is %s", predicate.Type())
+	}
+	taken := s.out
+	if graph.Truth(predicate) {
+		taken++
+	}
+	f.slots[taken] = f.take(s, 0)
+	return nil
+}
+
+func runMerge(f *frame, s *step) error {
+	for i, slot := range s.in {
+		if f.slots[slot].Valid() {
+			f.slots[s.out], f.slots[s.out+1] = f.take(s, i), f.arena.New(dense.Int32, nil)
+			dense.Data[int32](f.slots[s.out+1])[0] = int32(i)
+			break
+		}
+	}
+	return nil
+}

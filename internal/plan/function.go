@@ -1,0 +1,139 @@
+// Package plan compiles graphs to flat programs and runs them.
+//
+// A Function is optimized once without knowing its argument shapes. From that general graph it derives a specialised
+// program for each set of shapes that it is called with, and one generic program for when shapes keep changing. All of
+// them share the same constants, and so the same packed weights.
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/optimize"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Options says how a graph is compiled. The zero value optimizes fully, and suits a graph that calls no functions.
+type Options struct {
+	Library  graph.Library
+	Optimize optimize.Options
+
+	// Env, if set, holds the resources that every run will use, so that variable handles are resolved once.
+	Env *op.Env
+
+	// Freeze treats the variables of Env that the graph does not write as constants. Each run first checks that they
+	// are unchanged; one that was written from outside is an ordinary variable from then on.
+	Freeze bool
+
+	// Foreign, if set, may claim a node for another handler or device by returning its kernel; nil leaves it to the
+	// native one. It is asked about a node more than once. The optimizer leaves claimed nodes as they are.
+	Foreign func(*graph.Node) op.Kernel
+}
+
+// Observer is told of each step of a run once it has ended. The tensors are valid only during the call.
+type Observer func(n *graph.Node, in []dense.Tensor, start time.Time, took time.Duration)
+
+// Function is a graph that is ready to run, from any number of goroutines.
+type Function struct {
+	source *graph.Graph
+	opts   Options
+
+	current atomic.Pointer[version]
+	mu      sync.Mutex // held while compiling
+	thawed  map[*op.Variable]bool
+}
+
+// New links g and checks that every op in it has a kernel. Optimizing is left to the first run.
+func New(g *graph.Graph, opts Options) (*Function, error) {
+	linked, err := graph.Link(g, opts.Library)
+	if err != nil {
+		return nil, err
+	}
+	f := &Function{source: linked, opts: opts, thawed: map[*op.Variable]bool{}}
+	return f, f.checkKernels()
+}
+
+// foreign reports whether another handler claims n.
+func (o *Options) foreign(n *graph.Node) bool { return o.Foreign != nil && o.Foreign(n) != nil }
+
+func (f *Function) checkKernels() (err error) {
+	missing := map[string]bool{}
+	f.source.Walk(func(g *graph.Graph) {
+		for _, n := range g.Nodes {
+			switch {
+			case f.opts.foreign(n):
+			case n.Def == nil:
+				missing[n.Op] = true
+			case n.Def.Kernel != nil && n.Op != "Const" && err == nil:
+				if _, cause := n.Kernel(); cause != nil {
+					err = failure(cause, n, "")
+				}
+			}
+		}
+	})
+	if len(missing) > 0 {
+		return status.Errorf(status.NotFound, "there is no kernel for %s",
+			strings.Join(slices.Sorted(maps.Keys(missing)), ", "))
+	}
+	return err
+}
+
+// Source returns the linked graph before optimization. It must not be changed.
+func (f *Function) Source() *graph.Graph { return f.source }
+
+// Run computes results, which must have room for every output, from args, which it only borrows. The caller gets one
+// reference to each result.
+func (f *Function) Run(env *op.Env, args, results []dense.Tensor) error {
+	return f.RunObserved(env, args, results, nil)
+}
+
+// RunObserved is Run with an observer, which may be nil.
+func (f *Function) RunObserved(env *op.Env, args, results []dense.Tensor, observe Observer) error {
+	p, err := f.programFor(args)
+	if err != nil {
+		return err
+	}
+	return p.runOutermost(env, args, results, observe)
+}
+
+// Optimized returns the graph that runs for arguments of the given shapes, or for any shapes if there are none.
+// Declined, which may be nil, is told of each rewrite that matched in part but was not made.
+func (f *Function) Optimized(shapes []op.Shape, declined func(optimize.Decline)) (*graph.Graph, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	v, err := f.refresh()
+	if err != nil {
+		return nil, err
+	}
+	var facts []op.Fact
+	for _, shape := range shapes {
+		facts = append(facts, op.Fact{Shape: shape})
+	}
+	settings := f.opts.settings()
+	settings.Declined = declined
+	return optimize.Specialize(v.general, facts, settings)
+}
+
+func (o *Options) settings() optimize.Settings {
+	return optimize.Settings{Options: o.Optimize, Env: o.Env, Foreign: o.foreign}
+}
+
+func (f *Function) checkArgs(args []dense.Tensor) error {
+	if len(args) != len(f.source.Inputs) {
+		return status.Invalidf("function %q takes %d inputs, but is given %d", f.source.Name, len(f.source.Inputs), len(args))
+	}
+	for i, in := range f.source.Inputs {
+		dtype, shape := in.OutTypes[0], optimize.Declared(in)
+		if args[i].DType() != dtype || !shape.Compatible(op.Dims(args[i].Shape()...)) {
+			return status.Invalidf("input %q must be %s%s, but is %s", in.Name, dtype, shape, args[i].Type())
+		}
+	}
+	return nil
+}

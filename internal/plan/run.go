@@ -1,0 +1,225 @@
+package plan
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
+)
+
+// maxIdleArena is the most that an arena keeps between runs, in bytes.
+const maxIdleArena = 512 << 20
+
+// run is the state that a run shares with the bodies that it calls. All programs draw on one pool of runs, so a process
+// holds as many arenas as it has had concurrent runs lately, however many models and shapes it serves.
+type run struct {
+	arena   dense.Pool
+	env     *op.Env
+	cancel  context.Context // nil if the run cannot be cancelled
+	observe Observer
+	depth   int
+}
+
+var runs = sync.Pool{New: func() any { return new(run) }}
+
+// frame is one activation of a program.
+type frame struct {
+	*run
+	program *program
+	slots   []dense.Tensor
+	dims    [][]int // the latest shape in each slot
+	dead    []bool  // for each step
+	in      []dense.Tensor
+	call    op.Call
+}
+
+func (p *program) enter(r *run) *frame {
+	f, _ := p.frames.Get().(*frame)
+	if f == nil {
+		f = &frame{
+			program: p, slots: make([]dense.Tensor, p.slots), dims: make([][]int, p.slots),
+			dead: make([]bool, len(p.steps)), in: make([]dense.Tensor, p.width),
+		}
+		copy(f.slots, p.constants)
+	}
+	f.run, f.call.Env, f.call.Pool = r, r.env, &r.arena
+	return f
+}
+
+func (f *frame) leave() {
+	clear(f.in)
+	f.run, f.call.Env, f.call.Pool = nil, nil, nil
+	f.program.frames.Put(f)
+}
+
+// give hands a reference to input i of the program.
+func (f *frame) give(i int, t dense.Tensor) { f.slots[f.program.inputs[i]] = t }
+
+func (p *program) runOutermost(env *op.Env, args, results []dense.Tensor, observe Observer) error {
+	if len(results) != len(p.outputs) {
+		return status.Invalidf("function %q has %d outputs, not %d", p.graph.Name, len(p.outputs), len(results))
+	}
+	team.Enter()
+	defer team.Leave()
+	r := runs.Get().(*run)
+	r.env, r.observe = env, observe
+	if env.Context.Done() != nil {
+		r.cancel = env.Context
+	}
+	f := p.enter(r)
+	for i := range args {
+		f.give(i, args[i].Retain())
+	}
+	err := f.execute(results)
+	f.leave()
+	if err == nil {
+		for i := range results {
+			results[i] = r.arena.Export(results[i])
+		}
+	}
+	r.arena.Trim(maxIdleArena)
+	r.env, r.cancel, r.observe = nil, nil, nil
+	runs.Put(r)
+	return err
+}
+
+// execute runs the steps on the inputs that were given, and leaves the frame empty again.
+func (f *frame) execute(results []dense.Tensor) error {
+	p := f.program
+	f.drop(p.unused)
+	err := f.cancelled()
+	for i := 0; i < len(p.steps) && err == nil; i++ {
+		s := &p.steps[i]
+		switch {
+		case s.conditional && f.skip(i):
+		case f.observe != nil:
+			err = f.observed(s)
+		default:
+			err = f.step(s)
+		}
+		if f.drop(s.release); err == nil {
+			err = f.cancelled()
+		}
+	}
+	if err == nil {
+		err = f.collect(results)
+	}
+	if err != nil {
+		for slot := len(p.constants); slot < p.slots; slot++ {
+			f.arena.Release(f.slots[slot])
+			f.slots[slot] = dense.Tensor{}
+		}
+	}
+	return err
+}
+
+func (f *frame) collect(results []dense.Tensor) error {
+	p := f.program
+	for i, slot := range p.outputs {
+		if !f.slots[slot].Valid() {
+			return status.Invalidf("%s has no value, because it is in a branch that was not taken", p.graph.Outputs[i])
+		}
+	}
+	for i, slot := range p.outputs {
+		results[i] = f.slots[slot].Retain()
+	}
+	f.drop(p.release)
+	return nil
+}
+
+func (r *run) cancelled() error {
+	if r.cancel == nil || r.cancel.Err() == nil {
+		return nil
+	}
+	return r.cancellation()
+}
+
+func (r *run) cancellation() error {
+	return status.Errorf(status.CodeOf(r.cancel.Err()), "the run was stopped: %w", context.Cause(r.cancel))
+}
+
+func (f *frame) drop(slots []int32) {
+	for _, slot := range slots {
+		t := &f.slots[slot]
+		f.arena.Release(*t)
+		*t = dense.Tensor{}
+	}
+}
+
+func (f *frame) step(s *step) error {
+	if s.control != nil {
+		if err := s.control(f, s); err != nil {
+			return failure(err, s.node, "")
+		}
+		return nil
+	}
+	c := &f.call
+	c.Node, c.In, c.Dying, c.Known = s.node.Node, f.gather(s), s.dying, s.known
+	c.Out, c.Dims = f.slots[s.out:s.out+s.outs], f.dims[s.out:s.out+s.outs]
+	err := c.Run(s.kernel)
+	if err == nil && s.check {
+		err = checkOutputs(c.Out, s.node.Facts)
+	}
+	if err != nil {
+		return failure(err, s.node, dense.Types(c.In))
+	}
+	return nil
+}
+
+func (f *frame) gather(s *step) []dense.Tensor {
+	in := f.in[:len(s.in)]
+	for i, slot := range s.in {
+		in[i] = f.slots[slot]
+	}
+	return in
+}
+
+func checkOutputs(outputs []dense.Tensor, facts []op.Fact) error {
+	for i := range outputs {
+		if !facts[i].Shape.Compatible(op.Dims(outputs[i].Shape()...)) {
+			return status.Invalidf("output %d is %s, but the graph says that its shape is %s",
+				i, outputs[i].Type(), facts[i].Shape)
+		}
+	}
+	return nil
+}
+
+// observed runs a step and reports it. Control steps are reported without inputs, which their bodies have consumed.
+func (f *frame) observed(s *step) error {
+	start := time.Now()
+	err := f.step(s)
+	took := time.Since(start)
+	var in []dense.Tensor
+	if s.control == nil {
+		in = f.gather(s)
+	}
+	f.observe(s.node, in, start, took)
+	return err
+}
+
+// skip records and reports whether a conditional step is dead.
+func (f *frame) skip(i int) bool {
+	s := &f.program.steps[i]
+	live := 0
+	for _, slot := range s.in {
+		if f.slots[slot].Valid() {
+			live++
+		}
+	}
+	dead := live < len(s.in)
+	for _, before := range s.after {
+		dead = dead || f.dead[before]
+	}
+	switch s.node.Op {
+	case "Merge":
+		dead = live == 0
+	case "ControlTrigger":
+		dead = false
+	}
+	f.dead[i] = dead
+	return dead
+}
