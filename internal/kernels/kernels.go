@@ -6,5 +6,7 @@ import (
 	// Each family defines its ops from init.
 	_ "github.com/runnel-ml/runnel/internal/kernels/contract"
 	_ "github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	_ "github.com/runnel-ml/runnel/internal/kernels/image"
+	_ "github.com/runnel-ml/runnel/internal/kernels/neural"
 	_ "github.com/runnel-ml/runnel/internal/kernels/reduce"
 )

@@ -1,0 +1,342 @@
+package image
+
+import (
+	"math"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/scratch"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
+	"github.com/runnel-ml/runnel/internal/vec"
+)
+
+func init() {
+	op.Define("ResizeBilinear", op.Def{
+		Shape: resizeShape, Kernel: withGrid(resizeBilinear), Saves: op.SavesInputs,
+		Grad: func(g *op.Backward) { resizeGradient(g, "ResizeBilinearGrad", g.Input(0)) },
+	})
+	op.Define("ResizeBicubic", op.Def{
+		Shape: resizeShape, Saves: op.SavesInputs,
+		Kernel: withGrid(func(c *op.Call, g grid) error { return resample(c, g.bicubic) }),
+		Grad: func(g *op.Backward) {
+			if !g.Type("T").IsHalf() {
+				resizeGradient(g, "ResizeBicubicGrad", g.Input(0))
+			}
+		},
+	})
+	op.Define("ResizeNearestNeighbor", op.Def{
+		Shape: resizeShape, Kernel: withGrid(resizeNearest), Saves: op.SavesNothing,
+		Grad: func(g *op.Backward) { resizeGradient(g, "ResizeNearestNeighborGrad", imageSize(g, g.Input(0))) },
+	})
+	op.Define("ResizeArea", op.Def{Shape: resizeShape, Kernel: withGrid(resizeArea)})
+
+	op.Define("ResizeBilinearGrad", op.Def{
+		Shape: resizeGradShape, Widen: op.Halves, Grad: op.NoGradient, Saves: op.SavesNothing,
+		Kernel: withGrid(func(c *op.Call, g grid) error { return resampleGradient(c, g.bilinear) }),
+	})
+	op.Define("ResizeBicubicGrad", op.Def{
+		Shape:  resizeGradShape,
+		Kernel: withGrid(func(c *op.Call, g grid) error { return resampleGradient(c, g.bicubic) }),
+	})
+	op.Define("ResizeNearestNeighborGrad", op.Def{
+		Shape: resizeShape, Widen: op.Halves | op.NarrowInts,
+		Kernel: op.ByType("T", op.Kernels{
+			dense.Float32: nearestGrad[float32], dense.Float64: nearestGrad[float64], dense.Int32: nearestGrad[int32],
+		}),
+	})
+}
+
+func resizeGradient(g *op.Backward, name string, original op.Value) {
+	if g.Type("T").IsFloat() {
+		g.Set(0, g.OpWith(name, g.Only("align_corners", "half_pixel_centers"), g.Upstream(0), original))
+	}
+}
+
+// imageSize returns the height and width of a batch of images.
+func imageSize(g *op.Backward, images op.Value) op.Value {
+	if s := images.Shape(); s.Ranked && op.Dims(s.Dims[1:3]...).Known() {
+		return g.Int32s(s.Dims[1:3]...)
+	}
+	return g.Op("Slice", g.ShapeOf(images), g.Int32s(1), g.Int32s(2))
+}
+
+// imageDims returns the dimensions of input i, a batch of images that have pixels and channels.
+func imageDims(s *op.Infer, i int) []int {
+	dims := s.WithRank(i, 4)
+	if dims[1] == 0 || dims[2] == 0 || dims[3] == 0 {
+		op.Must(0, status.Invalidf("%s has shape %s, but images cannot be empty", s.InputName(i), s.Input(i)))
+	}
+	return dims
+}
+
+// sizeValue returns the n positive sizes that the vector input i holds.
+func sizeValue(s *op.Infer, i, n int) []int {
+	if !op.CompatibleDims(s.WithRank(i, 1)[0], n) {
+		op.Must(0, status.Invalidf("%s must hold %d sizes, but has shape %s", s.InputName(i), n, s.Input(i)))
+	}
+	if !s.Input(i).Known() {
+		return op.UnknownDims(n)
+	}
+	return s.ShapeValue(i)
+}
+
+// heightAndWidth returns the two positive sizes that input i holds.
+func heightAndWidth(s *op.Infer, i int) (height, width int) {
+	size := sizeValue(s, i, 2)
+	if size[0] == 0 || size[1] == 0 {
+		op.Must(0, status.Invalidf("%s is %v, but must be positive", s.InputName(i), size))
+	}
+	return size[0], size[1]
+}
+
+func resizeShape(s *op.Infer) error {
+	dims := imageDims(s, 0)
+	height, width := heightAndWidth(s, 1)
+	s.Set(0, dims[0], height, width, dims[3])
+	return nil
+}
+
+func resizeGradShape(s *op.Infer) error {
+	grads, image := imageDims(s, 0), imageDims(s, 1)
+	s.Set(0, grads[0], image[1], image[2], grads[3])
+	return nil
+}
+
+// grid says where the pixels of a resized image lie in the original.
+type grid struct{ alignCorners, halfPixel bool }
+
+func gridOf(n *op.Node) (grid, error) {
+	g := grid{n.Bool("align_corners"), n.Bool("half_pixel_centers")}
+	if g.alignCorners && g.halfPixel {
+		return g, status.Invalidf("align_corners and half_pixel_centers cannot both be set")
+	}
+	return g, nil
+}
+
+func withGrid(kernel func(*op.Call, grid) error) func(*op.Node) (op.Kernel, error) {
+	return func(n *op.Node) (op.Kernel, error) {
+		g, err := gridOf(n)
+		return func(c *op.Call) error { return kernel(c, g) }, err
+	}
+}
+
+// step returns the distance between two of out pixels, measured in the in pixels that they are made from.
+func (g grid) step(in, out int) float32 {
+	if g.alignCorners && out > 1 {
+		return float32(in-1) / float32(out-1)
+	}
+	return float32(in) / float32(out)
+}
+
+// position returns the coordinate of output pixel o.
+func (g grid) position(o int, step float32) float32 {
+	if g.halfPixel {
+		return float32((float32(o)+0.5)*step) - 0.5
+	}
+	return float32(float32(o) * step)
+}
+
+func floor(x float32) int { return int(math.Floor(float64(x))) }
+func ceil(x float32) int  { return int(math.Ceil(float64(x))) }
+func round(x float32) int { return int(math.Round(float64(x))) }
+
+func clampIndex(i, n int) int { return max(0, min(i, n-1)) }
+
+// between is a point that lies a fraction of the way from one pixel to the next.
+type between struct {
+	lo, hi   int
+	fraction float32
+}
+
+func locate(position float32, size int) between {
+	lo := floor(position)
+	return between{clampIndex(lo, size), clampIndex(ceil(position), size), position - float32(lo)}
+}
+
+func lerp(a, b, fraction float32) float32 { return a + float32((b-a)*fraction) }
+
+// float32s returns the elements of a real tensor as float32.
+func float32s(c *op.Call, t dense.Tensor) []float32 {
+	return dense.Data[float32](c.Convert(t, dense.Float32))
+}
+
+// resizeBilinear rounds as TensorFlow does, so that a flat area stays exact and survives a cast back to integers.
+func resizeBilinear(c *op.Call, g grid) error {
+	in, out := c.In[0], c.Output(0)
+	height, width, outHeight, outWidth, channels := in.Dim(1), in.Dim(2), out.Dim(1), out.Dim(2), in.Dim(3)
+	if out.Len() == 0 || (height == outHeight && width == outWidth) {
+		dense.Convert(out, in)
+		return nil
+	}
+	columns := make([]between, outWidth)
+	for o := range columns {
+		columns[o] = locate(g.position(o, g.step(width, outWidth)), width)
+	}
+	x, y, size := float32s(c, in), dense.Data[float32](out), outWidth*channels
+	team.For(out.Dim(0)*outHeight, max(8, team.Grain(2*size)), func(lo, hi int) {
+		// The last two input rows are kept stretched, since enlarging reads each of them several times.
+		rows, buffer := scratch.Get[float32](2 * size)
+		defer buffer.Release()
+		held := [2]int{-1, -1}
+		stretched := func(row int) []float32 {
+			dst := rows[row%2*size:][:size]
+			if held[row%2] != row {
+				held[row%2] = row
+				stretch(dst, x[row*width*channels:], columns, channels)
+			}
+			return dst
+		}
+		for row := lo; row < hi; row++ {
+			first, at := row/outHeight*height, locate(g.position(row%outHeight, g.step(height, outHeight)), height)
+			top, dst := stretched(first+at.lo), y[row*size:][:size]
+			vec.Sub(dst, stretched(first+at.hi), top)
+			vec.MulScalar(dst, dst, at.fraction)
+			vec.Add(dst, dst, top)
+		}
+	})
+	return nil
+}
+
+// vectorChannels is the number of channels from which a call of a vector kernel for each pixel pays.
+const vectorChannels = 32
+
+func stretch(dst, row []float32, columns []between, channels int) {
+	for o, at := range columns {
+		pixel := dst[o*channels:][:channels]
+		left, right := row[at.lo*channels:][:channels], row[at.hi*channels:][:channels]
+		if channels >= vectorChannels {
+			vec.Sub(pixel, right, left)
+			vec.MulScalar(pixel, pixel, at.fraction)
+			vec.Add(pixel, pixel, left)
+			continue
+		}
+		for ch := range pixel {
+			pixel[ch] = lerp(left[ch], right[ch], at.fraction)
+		}
+	}
+}
+
+// nearest returns the input pixel that each of out pixels copies.
+func (g grid) nearest(in, out int) []int {
+	sources, step := make([]int, out), g.step(in, out)
+	for o := range sources {
+		switch {
+		case g.halfPixel:
+			sources[o] = floor((float32(o) + 0.5) * step)
+		case g.alignCorners:
+			sources[o] = round(float32(o) * step)
+		default:
+			sources[o] = floor(float32(o) * step)
+		}
+		sources[o] = clampIndex(sources[o], in)
+	}
+	return sources
+}
+
+func resizeNearest(c *op.Call, g grid) error {
+	in, out := c.In[0], c.Output(0)
+	if out.Len() == 0 {
+		return nil
+	}
+	rows, columns := g.nearest(in.Dim(1), out.Dim(1)), g.nearest(in.Dim(2), out.Dim(2))
+	x, y, pixel := in.Bytes(), out.Bytes(), in.Dim(3)*in.DType().Size()
+	size := len(columns) * pixel
+	team.For(out.Dim(0)*len(rows), max(8, team.Grain(size/4)), func(lo, hi int) {
+		for row := lo; row < hi; row++ {
+			dst, r := y[row*size:][:size], row%len(rows)
+			if row > lo && r > 0 && rows[r] == rows[r-1] {
+				copy(dst, y[(row-1)*size:])
+				continue
+			}
+			src := x[(row/len(rows)*in.Dim(1)+rows[r])*in.Dim(2)*pixel:]
+			for o, column := range columns {
+				copy(dst[o*pixel:][:pixel], src[column*pixel:])
+			}
+		}
+	})
+	return nil
+}
+
+func nearestGrad[T float32 | float64 | int32](c *op.Call) error {
+	g, err := gridOf(c.Node)
+	in, out := c.In[0], c.ZeroOutput(0)
+	if err != nil || out.Len() == 0 {
+		return err
+	}
+	rows, columns := g.nearest(out.Dim(1), in.Dim(1)), g.nearest(out.Dim(2), in.Dim(2))
+	dy, dx, channels := dense.Data[T](in), dense.Data[T](out), in.Dim(3)
+	for image := range in.Dim(0) {
+		for _, row := range rows {
+			for _, column := range columns {
+				pixel := dx[((image*out.Dim(1)+row)*out.Dim(2)+column)*channels:][:channels]
+				for ch, v := range dy[:channels] {
+					pixel[ch] += v
+				}
+				dy = dy[channels:]
+			}
+		}
+	}
+	return nil
+}
+
+func (g grid) bilinear(_, in, out int) filter {
+	f := make(filter, out)
+	for o := range f {
+		at := locate(g.position(o, g.step(in, out)), in)
+		f[o] = []tap{{at.lo, 1 - at.fraction}, {at.hi, at.fraction}}
+	}
+	return f
+}
+
+// bicubic is Keys' cubic convolution. Like TensorFlow it rounds positions to 1/1024 of a pixel, and has two variants:
+// with half-pixel centres the kernel is softer, and taps beyond the edge are dropped rather than moved onto it.
+func (g grid) bicubic(_, in, out int) filter {
+	f, sharpness := make(filter, out), -0.75
+	if g.halfPixel {
+		sharpness = -0.5
+	}
+	for o := range f {
+		position := g.position(o, g.step(in, out))
+		base := floor(position)
+		fraction := math.RoundToEven(float64(position-float32(base))*1024) / 1024
+		for i := base - 1; i <= base+2; i++ {
+			if index := clampIndex(i, in); index == i || !g.halfPixel {
+				f[o] = append(f[o], tap{index, float32(keysCubic(math.Abs(float64(i-base)-fraction), sharpness))})
+			}
+		}
+		if g.halfPixel {
+			normalize(f[o])
+		}
+	}
+	return f
+}
+
+func keysCubic(x, a float64) float64 {
+	switch {
+	case x < 1:
+		return ((a+2)*x-(a+3))*x*x + 1
+	case x < 2:
+		return ((a*x-5*a)*x+8*a)*x - 4*a
+	}
+	return 0
+}
+
+// resizeArea averages the input under each output pixel.
+func resizeArea(c *op.Call, g grid) error {
+	area := float32(1)
+	err := resample(c, func(_, in, out int) filter {
+		f, step := make(filter, out), g.step(in, out)
+		area *= step
+		for o := range f {
+			from, to := float32(float32(o)*step), float32(float32(o+1)*step)
+			for i := floor(from); i < ceil(to); i++ {
+				f[o] = append(f[o], tap{clampIndex(i, in), min(to, float32(i+1)) - max(from, float32(i))})
+			}
+		}
+		return f
+	})
+	y := dense.Data[float32](c.Out[0])
+	vec.MulScalar(y, y, 1/area)
+	return err
+}

@@ -1,0 +1,253 @@
+package image
+
+import (
+	"cmp"
+	"container/heap"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
+)
+
+func init() {
+	for _, version := range []string{"", "V2", "V3", "V4", "V5", "WithOverlaps"} {
+		op.Define("NonMaxSuppression"+version, op.Def{
+			Shape: suppressionShape, Widen: op.Halves, Kernel: op.Always(nonMaxSuppression),
+			Grad: op.NoGradient, Saves: op.SavesNothing,
+		})
+	}
+	op.Define("CombinedNonMaxSuppression", op.Def{Shape: combinedShape, Kernel: op.Always(combinedSuppression)})
+}
+
+const withOverlaps = "NonMaxSuppressionWithOverlaps"
+
+func suppressionShape(s *op.Infer) error {
+	boxes := s.WithRank(0, 2)
+	count := s.Same("the numbers of boxes and scores", boxes[0], s.WithRank(1, 1)[0])
+	if s.Op == withOverlaps {
+		s.Same("the sides of the matrix of overlaps", count, boxes[1])
+	} else {
+		s.Same("the coordinates given and needed for a box", boxes[1], 4)
+	}
+	for i := 2; i < s.NumInputs(); i++ {
+		s.Scalars(i)
+	}
+	length := op.Unknown
+	if s.Bool("pad_to_max_output_size") && s.HasValue(2) {
+		length = max(s.IntValue(2), 0)
+	}
+	for i := range s.NumOutputs() {
+		s.Set(i, length)
+	}
+	if last := s.NumOutputs() - 1; last > 0 {
+		s.Set(last)
+	}
+	return nil
+}
+
+type candidate struct {
+	score    float32
+	box      int32
+	compared int32 // how many of the selected boxes have already lowered the score
+	class    int32
+}
+
+// candidates is a heap with the best score on top, and of equal scores the first box.
+type candidates []candidate
+
+func (h candidates) Len() int      { return len(h) }
+func (h candidates) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h candidates) Less(i, j int) bool {
+	return h[i].score > h[j].score || (h[i].score == h[j].score && h[i].box < h[j].box)
+}
+func (h *candidates) Push(c any) { *h = append(*h, c.(candidate)) }
+
+// Pop returns nothing, to spare an allocation: callers read the top first.
+func (h *candidates) Pop() any {
+	*h = (*h)[:len(*h)-1]
+	return nil
+}
+
+// suppression picks boxes greedily by score.
+type suppression struct {
+	limit                int
+	maxOverlap, minScore float32
+	sigma                float32 // if positive, overlaps lower a box's score instead of removing it
+}
+
+// run returns the chosen boxes, best first. The score of box i is scores[i*stride]. It stops early if ctx ends.
+func (s suppression) run(
+	ctx context.Context, scores []float32, stride int, overlap func(i, j int) float32,
+) (selected []candidate) {
+	var queue candidates
+	for i := 0; i < len(scores); i += stride {
+		if scores[i] > s.minScore {
+			queue = append(queue, candidate{score: scores[i], box: int32(i / stride)})
+		}
+	}
+	heap.Init(&queue)
+	for len(selected) < s.limit && len(queue) > 0 && ctx.Err() == nil {
+		next := queue[0]
+		for j := len(selected) - 1; j >= int(next.compared) && next.score > s.minScore; j-- {
+			if v := overlap(int(next.box), int(selected[j].box)); s.sigma > 0 {
+				next.score *= float32(math.Exp(float64(-0.5 / s.sigma * v * v)))
+			} else if v > s.maxOverlap {
+				next.score = s.minScore
+			}
+		}
+		next.compared = int32(len(selected))
+		switch {
+		case next.score == queue[0].score:
+			selected = append(selected, next)
+			heap.Pop(&queue)
+		case next.score > s.minScore:
+			queue[0] = next
+			heap.Fix(&queue, 0)
+		default:
+			heap.Pop(&queue)
+		}
+	}
+	return selected
+}
+
+// intersectionOverUnion takes boxes as any two opposite corners.
+func intersectionOverUnion(a, b []float32) float32 {
+	shared, areaA, areaB := float32(1), float32(1), float32(1)
+	for axis := range 2 {
+		loA, hiA := ordered(a[axis], a[axis+2])
+		loB, hiB := ordered(b[axis], b[axis+2])
+		if hiA <= loB || hiB <= loA {
+			return 0
+		}
+		shared *= min(hiA, hiB) - max(loA, loB)
+		areaA, areaB = float32(areaA*(hiA-loA)), float32(areaB*(hiB-loB))
+	}
+	if areaA <= 0 || areaB <= 0 {
+		return 0
+	}
+	return shared / (areaA + areaB - float32(shared))
+}
+
+func ordered(a, b float32) (lo, hi float32) {
+	if b < a {
+		return b, a
+	}
+	return a, b
+}
+
+func checkIOU(threshold float32) error {
+	if threshold >= 0 && threshold <= 1 {
+		return nil
+	}
+	return status.Invalidf("iou_threshold is %v, and must be in [0, 1]", threshold)
+}
+
+// nonMaxSuppression serves every version: each adds inputs and outputs to those of the one before.
+func nonMaxSuppression(c *op.Call) error {
+	s := suppression{limit: c.In[2].Int(0), maxOverlap: c.Node.Float("iou_threshold"), minScore: -math.MaxFloat32}
+	for i, field := range []*float32{&s.maxOverlap, &s.minScore, &s.sigma}[:len(c.In)-3] {
+		*field = float32(c.In[3+i].Float(0))
+	}
+	if s.limit < 0 || s.sigma < 0 {
+		return status.Invalidf("max_output_size (%d) and soft_nms_sigma (%v) cannot be negative", s.limit, s.sigma)
+	}
+	boxes, scores := dense.Data[float32](c.In[0]), dense.Data[float32](c.In[1])
+	overlap := func(i, j int) float32 { return intersectionOverUnion(boxes[4*i:], boxes[4*j:]) }
+	if c.Node.Op == withOverlaps {
+		overlap = func(i, j int) float32 { return boxes[i*len(scores)+j] }
+	} else if err := checkIOU(s.maxOverlap); err != nil {
+		return err
+	}
+	selected := s.run(c.Env.Context, scores, 1, overlap)
+	length := len(selected)
+	if c.Node.Bool("pad_to_max_output_size") {
+		length = s.limit
+	}
+	for i := range max(1, len(c.Out)-1) {
+		c.NewOutput(i, length).Zero()
+	}
+	for i, chosen := range selected {
+		dense.Data[int32](c.Out[0])[i] = chosen.box
+		if len(c.Out) == 3 {
+			dense.Data[float32](c.Out[1])[i] = chosen.score
+		}
+	}
+	if last := len(c.Out) - 1; last > 0 {
+		dense.Data[int32](c.Output(last))[0] = int32(len(selected))
+	}
+	return c.Env.Context.Err()
+}
+
+func combinedShape(s *op.Infer) error {
+	boxes, scores := s.WithRank(0, 4), s.WithRank(1, 3)
+	s.Scalars(2, 3, 4, 5)
+	batch, classes := s.Same("the batch sizes of boxes and scores", boxes[0], scores[0]), scores[2]
+	s.Same("the numbers of boxes and scores", boxes[1], scores[1])
+	s.Same("the coordinates given and needed for a box", boxes[3], 4)
+	if boxes[2] != 1 {
+		s.Same("the numbers of classes in boxes and scores", boxes[2], classes)
+	}
+	length := op.Unknown
+	if s.HasValue(2) && s.HasValue(3) {
+		perClass, total := s.IntValue(2), s.IntValue(3)
+		switch {
+		case perClass <= 0 || total <= 0:
+			return status.Invalidf("max_output_size_per_class (%d) and max_total_size (%d) must be positive", perClass, total)
+		case !s.Bool("pad_per_class"):
+			length = total
+		case classes != op.Unknown:
+			length = min(total, perClass*classes)
+		}
+	}
+	s.Set(0, batch, length, 4)
+	s.Set(1, batch, length)
+	s.Set(2, batch, length)
+	s.Set(3, batch)
+	return nil
+}
+
+func combinedSuppression(c *op.Call) error {
+	s := suppression{limit: c.In[2].Int(0), maxOverlap: float32(c.In[4].Float(0)), minScore: float32(c.In[5].Float(0))}
+	if err := checkIOU(s.maxOverlap); err != nil {
+		return err
+	}
+	outBoxes, outScores := dense.Data[float32](c.ZeroOutput(0)), dense.Data[float32](c.ZeroOutput(1))
+	outClasses, counts := dense.Data[float32](c.ZeroOutput(2)), dense.Data[int32](c.ZeroOutput(3))
+	if c.In[1].Len() == 0 {
+		return nil
+	}
+	variants, classes, length, clip := c.In[0].Dim(2), c.In[1].Dim(2), c.Out[1].Dim(1), c.Node.Bool("clip_boxes")
+	perClass := make([][]candidate, classes)
+	for image := range counts {
+		boxes, scores := dense.Data[float32](c.In[0].Row(image)), dense.Data[float32](c.In[1].Row(image))
+		corners := func(box, class int) []float32 { return boxes[4*(box*variants+class%variants):][:4] }
+		team.For(classes, team.Grain(8*c.In[1].Dim(1)), func(lo, hi int) {
+			for class := lo; class < hi; class++ {
+				perClass[class] = s.run(c.Env.Context, scores[class:], classes, func(i, j int) float32 {
+					return intersectionOverUnion(corners(i, class), corners(j, class))
+				})
+				for i := range perClass[class] {
+					perClass[class][i].class = int32(class)
+				}
+			}
+		})
+		all := slices.Concat(perClass...)
+		slices.SortStableFunc(all, func(a, b candidate) int { return cmp.Compare(b.score, a.score) })
+		counts[image] = int32(min(len(all), length))
+		for i, chosen := range all[:counts[image]] {
+			at := image*length + i
+			outScores[at], outClasses[at] = chosen.score, float32(chosen.class)
+			for j, v := range corners(int(chosen.box), int(chosen.class)) {
+				if clip {
+					v = max(0, min(v, 1))
+				}
+				outBoxes[4*at+j] = v
+			}
+		}
+	}
+	return c.Env.Context.Err()
+}

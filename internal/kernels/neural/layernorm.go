@@ -1,0 +1,51 @@
+package neural
+
+import (
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/team"
+	"github.com/runnel-ml/runnel/internal/vec"
+)
+
+// _LayerNorm normalizes the last axis of x, then scales and offsets it. The optimizer makes it from the several ops
+// that a model spells this with, after any differentiation.
+func init() {
+	op.Define("_LayerNorm", op.Def{
+		Signature: &op.Signature{
+			Inputs: []op.Arg{
+				{Name: "x", Type: dense.Float32}, {Name: "scale", Type: dense.Float32}, {Name: "offset", Type: dense.Float32},
+			},
+			Outputs: []op.Arg{{Name: "y", Type: dense.Float32}},
+			Attrs:   []op.AttrDef{{Name: "epsilon", Kind: "float"}},
+		},
+		Shape: func(s *op.Infer) error {
+			x := s.AtLeastRank(0, 1)
+			width := s.Same("the lengths of scale and offset", s.WithRank(1, 1)[0], s.WithRank(2, 1)[0])
+			s.Same("the lengths of scale and of the rows of x", width, x[len(x)-1])
+			s.Set(0, x...)
+			return nil
+		},
+		Kernel: func(n *op.Node) (op.Kernel, error) {
+			epsilon := n.Float("epsilon")
+			return func(c *op.Call) error {
+				a := layerNormArgs{float32s(c.InPlace(0, 0)), float32s(c.In[0]), float32s(c.In[1]), float32s(c.In[2]), epsilon}
+				if width := len(a.scale); width > 0 {
+					layerNormLoop.For(len(a.x)/width, team.Grain(2*width+32), a)
+				}
+				return nil
+			}, nil
+		},
+	})
+}
+
+type layerNormArgs struct {
+	y, x, scale, offset []float32
+	epsilon             float32
+}
+
+var layerNormLoop = team.Loop[layerNormArgs]{Body: func(a *layerNormArgs, lo, hi int) {
+	width := len(a.scale)
+	for r := lo; r < hi; r++ {
+		vec.LayerNorm(a.y[r*width:][:width], a.x[r*width:], a.scale, a.offset, a.epsilon)
+	}
+}}
