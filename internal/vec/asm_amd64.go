@@ -146,6 +146,9 @@ func softmaxAVX2(dst []float32, x []float32)
 func layerNormAVX2(dst []float32, x []float32, gamma []float32, beta []float32, epsilon float32, count float32)
 
 //go:noescape
+func maxWindowGradAVX2(dx []float32, x []float32, dy []float32, rows int, rowStride int, cols int, colStride int)
+
+//go:noescape
 func maxWindowAVX2(dst []float32, x []float32, rows int, rowStride int, cols int, colStride int, scale float32)
 
 //go:noescape

@@ -5056,6 +5056,181 @@ done265:
 	VZEROUPPER
 	RET
 
+// func maxWindowGradAVX2(dx []float32, x []float32, dy []float32, rows int, rowStride int, cols int, colStride int)
+// Requires: AVX
+TEXT ·maxWindowGradAVX2(SB), NOSPLIT, $0-104
+	MOVQ x_base+24(FP), AX
+	MOVQ dy_base+48(FP), CX
+	MOVQ rowStride+80(FP), DX
+	SHLQ $0x02, DX
+	MOVQ colStride+96(FP), BX
+	SHLQ $0x02, BX
+	MOVQ dx_base+0(FP), SI
+	SUBQ AX, SI
+	MOVQ dy_len+56(FP), DI
+	XORQ R8, R8
+	LEAQ -16(DI), R9
+	CMPQ R8, R9
+	JG   end267
+
+loop266:
+	VMOVUPS (AX)(R8*4), Y0
+	VMOVUPS 32(AX)(R8*4), Y1
+	MOVQ    AX, R10
+	MOVQ    rows+72(FP), R11
+
+repeat268:
+	MOVQ R10, R12
+	MOVQ cols+88(FP), R13
+
+repeat269:
+	VMOVUPS (R12)(R8*4), Y2
+	VMOVUPS 32(R12)(R8*4), Y3
+	VMAXPS  Y0, Y2, Y0
+	VMAXPS  Y1, Y3, Y1
+	ADDQ    BX, R12
+	DECQ    R13
+	JNZ     repeat269
+	ADDQ    DX, R10
+	DECQ    R11
+	JNZ     repeat268
+	VMOVUPS (CX)(R8*4), Y2
+	VMOVUPS 32(CX)(R8*4), Y3
+	VCMPPS  $0x03, Y0, Y0, Y4
+	VCMPPS  $0x03, Y1, Y1, Y5
+	MOVQ    AX, R10
+	MOVQ    rows+72(FP), R11
+
+repeat270:
+	MOVQ R10, R12
+	MOVQ cols+88(FP), R13
+
+repeat271:
+	VCMPPS  $0x00, (R12)(R8*4), Y0, Y6
+	VCMPPS  $0x00, 32(R12)(R8*4), Y1, Y7
+	VORPS   Y4, Y6, Y6
+	VORPS   Y5, Y7, Y7
+	VANDPS  Y2, Y6, Y6
+	VANDPS  Y3, Y7, Y7
+	LEAQ    (R12)(SI*1), R14
+	VXORPS  Y6, Y2, Y2
+	VXORPS  Y7, Y3, Y3
+	VADDPS  (R14)(R8*4), Y6, Y6
+	VADDPS  32(R14)(R8*4), Y7, Y7
+	VMOVUPS Y6, (R14)(R8*4)
+	VMOVUPS Y7, 32(R14)(R8*4)
+	ADDQ    BX, R12
+	DECQ    R13
+	JNZ     repeat271
+	ADDQ    DX, R10
+	DECQ    R11
+	JNZ     repeat270
+	ADDQ    $0x10, R8
+	CMPQ    R8, R9
+	JLE     loop266
+
+end267:
+	LEAQ -8(DI), R9
+	CMPQ R8, R9
+	JG   end273
+
+loop272:
+	VMOVUPS (AX)(R8*4), Y0
+	MOVQ    AX, R10
+	MOVQ    rows+72(FP), R11
+
+repeat274:
+	MOVQ R10, R12
+	MOVQ cols+88(FP), R13
+
+repeat275:
+	VMOVUPS (R12)(R8*4), Y1
+	VMAXPS  Y0, Y1, Y0
+	ADDQ    BX, R12
+	DECQ    R13
+	JNZ     repeat275
+	ADDQ    DX, R10
+	DECQ    R11
+	JNZ     repeat274
+	VMOVUPS (CX)(R8*4), Y1
+	VCMPPS  $0x03, Y0, Y0, Y2
+	MOVQ    AX, R10
+	MOVQ    rows+72(FP), R11
+
+repeat276:
+	MOVQ R10, R12
+	MOVQ cols+88(FP), R13
+
+repeat277:
+	VCMPPS  $0x00, (R12)(R8*4), Y0, Y3
+	VORPS   Y2, Y3, Y3
+	VANDPS  Y1, Y3, Y3
+	LEAQ    (R12)(SI*1), R14
+	VXORPS  Y3, Y1, Y1
+	VADDPS  (R14)(R8*4), Y3, Y3
+	VMOVUPS Y3, (R14)(R8*4)
+	ADDQ    BX, R12
+	DECQ    R13
+	JNZ     repeat277
+	ADDQ    DX, R10
+	DECQ    R11
+	JNZ     repeat276
+	ADDQ    $0x08, R8
+	CMPQ    R8, R9
+	JLE     loop272
+
+end273:
+	SUBQ       R8, DI
+	JZ         done278
+	LEAQ       tailMaskAVX2<>+0(SB), R9
+	NEGQ       DI
+	VMOVUPS    32(R9)(DI*4), Y0
+	VMASKMOVPS (AX)(R8*4), Y0, Y1
+	MOVQ       AX, DI
+	MOVQ       rows+72(FP), R9
+
+repeat279:
+	MOVQ DI, R10
+	MOVQ cols+88(FP), R11
+
+repeat280:
+	VMASKMOVPS (R10)(R8*4), Y0, Y2
+	VMAXPS     Y1, Y2, Y1
+	ADDQ       BX, R10
+	DECQ       R11
+	JNZ        repeat280
+	ADDQ       DX, DI
+	DECQ       R9
+	JNZ        repeat279
+	VMASKMOVPS (CX)(R8*4), Y0, Y2
+	VCMPPS     $0x03, Y1, Y1, Y3
+	MOVQ       rows+72(FP), CX
+
+repeat281:
+	MOVQ AX, DI
+	MOVQ cols+88(FP), R9
+
+repeat282:
+	VMASKMOVPS (DI)(R8*4), Y0, Y4
+	VCMPPS     $0x00, Y4, Y1, Y4
+	VORPS      Y3, Y4, Y4
+	VANDPS     Y2, Y4, Y4
+	LEAQ       (DI)(SI*1), R10
+	VXORPS     Y4, Y2, Y2
+	VMASKMOVPS (R10)(R8*4), Y0, Y5
+	VADDPS     Y5, Y4, Y4
+	VMASKMOVPS Y4, Y0, (R10)(R8*4)
+	ADDQ       BX, DI
+	DECQ       R9
+	JNZ        repeat282
+	ADDQ       DX, AX
+	DECQ       CX
+	JNZ        repeat281
+
+done278:
+	VZEROUPPER
+	RET
+
 // func maxWindowAVX2(dst []float32, x []float32, rows int, rowStride int, cols int, colStride int, scale float32)
 // Requires: AVX
 TEXT ·maxWindowAVX2(SB), NOSPLIT, $0-84
@@ -5069,9 +5244,9 @@ TEXT ·maxWindowAVX2(SB), NOSPLIT, $0-84
 	XORQ DI, DI
 	LEAQ -32(SI), R8
 	CMPQ DI, R8
-	JG   end267
+	JG   end284
 
-loop266:
+loop283:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	VMOVUPS splatff800000AVX2<>+0(SB), Y2
@@ -5079,11 +5254,11 @@ loop266:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat268:
+repeat285:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat269:
+repeat286:
 	VMAXPS  (R11)(DI*4), Y0, Y4
 	VMAXPS  32(R11)(DI*4), Y1, Y5
 	VMAXPS  64(R11)(DI*4), Y2, Y6
@@ -5098,74 +5273,74 @@ repeat269:
 	VORPS   Y3, Y7, Y3
 	ADDQ    BX, R11
 	DECQ    R12
-	JNZ     repeat269
+	JNZ     repeat286
 	ADDQ    DX, R9
 	DECQ    R10
-	JNZ     repeat268
+	JNZ     repeat285
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, 32(AX)(DI*4)
 	VMOVUPS Y2, 64(AX)(DI*4)
 	VMOVUPS Y3, 96(AX)(DI*4)
 	ADDQ    $0x20, DI
 	CMPQ    DI, R8
-	JLE     loop266
+	JLE     loop283
 
-end267:
+end284:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end271
+	JG   end288
 
-loop270:
+loop287:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat272:
+repeat289:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat273:
+repeat290:
 	VMAXPS  (R11)(DI*4), Y0, Y1
 	VCMPPS  $0x03, Y0, Y0, Y0
 	VORPS   Y0, Y1, Y0
 	ADDQ    BX, R11
 	DECQ    R12
-	JNZ     repeat273
+	JNZ     repeat290
 	ADDQ    DX, R9
 	DECQ    R10
-	JNZ     repeat272
+	JNZ     repeat289
 	VMOVUPS Y0, (AX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, R8
-	JLE     loop270
+	JLE     loop287
 
-end271:
+end288:
 	SUBQ    DI, SI
-	JZ      done274
+	JZ      done291
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat275:
+repeat292:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat276:
+repeat293:
 	VMASKMOVPS (R8)(DI*4), Y0, Y2
 	VMAXPS     Y2, Y1, Y2
 	VCMPPS     $0x03, Y1, Y1, Y1
 	VORPS      Y1, Y2, Y1
 	ADDQ       BX, R8
 	DECQ       R9
-	JNZ        repeat276
+	JNZ        repeat293
 	ADDQ       DX, CX
 	DECQ       SI
-	JNZ        repeat275
+	JNZ        repeat292
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-done274:
+done291:
 	VZEROUPPER
 	RET
 
@@ -5182,9 +5357,9 @@ TEXT ·sumWindowAVX2(SB), NOSPLIT, $0-84
 	XORQ DI, DI
 	LEAQ -32(SI), R8
 	CMPQ DI, R8
-	JG   end278
+	JG   end295
 
-loop277:
+loop294:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -5192,21 +5367,21 @@ loop277:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat279:
+repeat296:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat280:
+repeat297:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	VADDPS       32(R11)(DI*4), Y1, Y1
 	VADDPS       64(R11)(DI*4), Y2, Y2
 	VADDPS       96(R11)(DI*4), Y3, Y3
 	ADDQ         BX, R11
 	DECQ         R12
-	JNZ          repeat280
+	JNZ          repeat297
 	ADDQ         DX, R9
 	DECQ         R10
-	JNZ          repeat279
+	JNZ          repeat296
 	MOVSS        scale+80(FP), X4
 	VBROADCASTSS X4, Y4
 	VMULPS       Y4, Y0, Y0
@@ -5219,66 +5394,66 @@ repeat280:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop277
+	JLE          loop294
 
-end278:
+end295:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end282
+	JG   end299
 
-loop281:
+loop298:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat283:
+repeat300:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat284:
+repeat301:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	ADDQ         BX, R11
 	DECQ         R12
-	JNZ          repeat284
+	JNZ          repeat301
 	ADDQ         DX, R9
 	DECQ         R10
-	JNZ          repeat283
+	JNZ          repeat300
 	MOVSS        scale+80(FP), X1
 	VBROADCASTSS X1, Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop281
+	JLE          loop298
 
-end282:
+end299:
 	SUBQ    DI, SI
-	JZ      done285
+	JZ      done302
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat286:
+repeat303:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat287:
+repeat304:
 	VMASKMOVPS   (R8)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 	ADDQ         BX, R8
 	DECQ         R9
-	JNZ          repeat287
+	JNZ          repeat304
 	ADDQ         DX, CX
 	DECQ         SI
-	JNZ          repeat286
+	JNZ          repeat303
 	MOVSS        scale+80(FP), X2
 	VBROADCASTSS X2, Y2
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done285:
+done302:
 	VZEROUPPER
 	RET
 
@@ -5295,9 +5470,9 @@ TEXT ·lstmCellAVX2(SB), NOSPLIT, $0-144
 	XORQ R9, R9
 	LEAQ -24(DX), R10
 	CMPQ R9, R10
-	JG   end289
+	JG   end306
 
-loop288:
+loop305:
 	VMOVUPS     (DI)(R9*4), Y0
 	VMOVUPS     32(DI)(R9*4), Y1
 	VMOVUPS     64(DI)(R9*4), Y2
@@ -5483,14 +5658,14 @@ loop288:
 	VMOVUPS     Y2, 64(CX)(R9*4)
 	ADDQ        $0x18, R9
 	CMPQ        R9, R10
-	JLE         loop288
+	JLE         loop305
 
-end289:
+end306:
 	LEAQ -8(DX), R10
 	CMPQ R9, R10
-	JG   end291
+	JG   end308
 
-loop290:
+loop307:
 	VMOVUPS     (DI)(R9*4), Y0
 	VMOVUPS     splatc100262cAVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -5550,12 +5725,12 @@ loop290:
 	VMOVUPS     Y0, (CX)(R9*4)
 	ADDQ        $0x08, R9
 	CMPQ        R9, R10
-	JLE         loop290
+	JLE         loop307
 
-end291:
+end308:
 	MOVQ        DX, R10
 	SUBQ        R9, R10
-	JZ          done292
+	JZ          done309
 	LEAQ        tailMaskAVX2<>+0(SB), R11
 	NEGQ        R10
 	VMOVUPS     32(R11)(R10*4), Y0
@@ -5618,13 +5793,13 @@ end291:
 	VFMADD231PS Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (CX)(R9*4)
 
-done292:
+done309:
 	XORQ BX, BX
 	LEAQ -24(DX), SI
 	CMPQ BX, SI
-	JG   end294
+	JG   end311
 
-loop293:
+loop310:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -5747,14 +5922,14 @@ loop293:
 	VMOVUPS     Y2, 64(AX)(BX*4)
 	ADDQ        $0x18, BX
 	CMPQ        BX, SI
-	JLE         loop293
+	JLE         loop310
 
-end294:
+end311:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end296
+	JG   end313
 
-loop295:
+loop312:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splatc100262cAVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -5794,11 +5969,11 @@ loop295:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop295
+	JLE         loop312
 
-end296:
+end313:
 	SUBQ        BX, DX
-	JZ          done297
+	JZ          done314
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -5840,7 +6015,7 @@ end296:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done297:
+done314:
 	VZEROUPPER
 	RET
 
@@ -5863,9 +6038,9 @@ TEXT ·adamAVX2(SB), NOSPLIT, $0-112
 	XORQ         DI, DI
 	LEAQ         -16(SI), R8
 	CMPQ         DI, R8
-	JG           end299
+	JG           end316
 
-loop298:
+loop315:
 	VMOVUPS     (BX)(DI*4), Y4
 	VMOVUPS     32(BX)(DI*4), Y5
 	VMOVUPS     (CX)(DI*4), Y6
@@ -5918,14 +6093,14 @@ loop298:
 	VMOVUPS     Y5, 32(AX)(DI*4)
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop298
+	JLE         loop315
 
-end299:
+end316:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end301
+	JG   end318
 
-loop300:
+loop317:
 	VMOVUPS     (BX)(DI*4), Y4
 	VMOVUPS     (CX)(DI*4), Y5
 	VSUBPS      Y5, Y4, Y6
@@ -5951,11 +6126,11 @@ loop300:
 	VMOVUPS     Y4, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop300
+	JLE         loop317
 
-end301:
+end318:
 	SUBQ        DI, SI
-	JZ          done302
+	JZ          done319
 	LEAQ        tailMaskAVX2<>+0(SB), R8
 	NEGQ        SI
 	VMOVUPS     32(R8)(SI*4), Y4
@@ -5983,7 +6158,7 @@ end301:
 	VSUBPS      Y0, Y1, Y0
 	VMASKMOVPS  Y0, Y4, (AX)(DI*4)
 
-done302:
+done319:
 	VZEROUPPER
 	RET
 
@@ -6000,7 +6175,7 @@ TEXT ·transposeStripAVX2(SB), NOSPLIT, $0-72
 	LEAQ (SI)(SI*2), DI
 	MOVQ count+64(FP), R8
 
-repeat303:
+repeat320:
 	LEAQ           (CX)(SI*4), R9
 	VBROADCASTF128 (CX), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
@@ -6025,7 +6200,7 @@ repeat303:
 	ADDQ           $0x10, CX
 	LEAQ           (AX)(DX*4), AX
 	DECQ           R8
-	JNZ            repeat303
+	JNZ            repeat320
 	VZEROUPPER
 	RET
 
@@ -6044,7 +6219,7 @@ TEXT ·transposeTilesAVX2(SB), NOSPLIT, $544-72
 	ANDQ $-32, R8
 	MOVQ count+64(FP), R9
 
-repeat304:
+repeat321:
 	LEAQ           (CX)(SI*4), R10
 	VBROADCASTF128 (CX), Y0
 	VINSERTF128    $0x01, (R10), Y0, Y0
@@ -6246,6 +6421,6 @@ repeat304:
 	LEAQ           (AX)(DX*4), AX
 	ADDQ           $0x40, CX
 	DECQ           R9
-	JNZ            repeat304
+	JNZ            repeat321
 	VZEROUPPER
 	RET

@@ -34,6 +34,7 @@ type kernels struct {
 	mulAdd         func(dst, x, scale, shift []float32)
 	dot            func(x, y []float32) float32
 	addFourRows    func(dst, x []float32, stride int)
+	maxWindowGrad  func(dx, x, dy []float32, rows, rowStride, cols, colStride int) // rows, cols > 0
 	expSum         func(dst, x []float32, shift float32) float32
 	layerNorm      func(dst, x, gamma, beta []float32, epsilon, count float32)
 	lstmCell       func(hidden, cell, input, forget, update, output []float32)

@@ -25,7 +25,7 @@ var avx2 = kernels{
 	neg: negAVX2, abs: absAVX2, sqrt: sqrtAVX2, rsqrt: rsqrtAVX2, exp: expAVX2, log: logAVX2, erf: erfAVX2, erfc: erfcAVX2,
 	sum: sumAVX2, max: maxAVX2, min: minAVX2, dot: dotAVX2, addFourRows: addFourRowsAVX2,
 	maxWindow: maxWindowAVX2, sumWindow: sumWindowAVX2, softmax: softmaxAVX2, expSum: expSumAVX2,
-	layerNorm: layerNormAVX2, lstmCell: lstmCellAVX2, adam: adamAVX2,
+	maxWindowGrad: maxWindowGradAVX2, layerNorm: layerNormAVX2, lstmCell: lstmCellAVX2, adam: adamAVX2,
 	transposeStrip: transposeStripAVX2, transposeTiles: transposeTilesAVX2,
 
 	activations: [...]strided{

@@ -171,7 +171,7 @@ var portable = kernels{
 
 	sum: sumPortable, max: maxPortable, min: minPortable, dot: dotPortable, addFourRows: addFourRowsPortable,
 	maxWindow: maxWindowPortable, sumWindow: sumWindowPortable, softmax: softmaxPortable, expSum: expSumPortable,
-	layerNorm: layerNormPortable, lstmCell: lstmCellPortable, adam: adamPortable,
+	maxWindowGrad: maxWindowGradPortable, layerNorm: layerNormPortable, lstmCell: lstmCellPortable, adam: adamPortable,
 	transposeStrip: transposeStripPortable, transposeTiles: transposeTilesPortable,
 }
 

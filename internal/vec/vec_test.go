@@ -256,3 +256,12 @@ func TestShortOperandsPanic(t *testing.T) {
 		})
 	}
 }
+
+func TestMaxWindowGrad(t *testing.T) {
+	r := rand.New(rand.NewPCG(8, 8))
+	for _, n := range lengths() {
+		w := Window{Rows: 2, RowStride: 3*n + 5, Cols: 3, ColStride: n + 1}
+		x, dy := awkward(r, 2*w.RowStride, 2), normal(r, n)
+		compare(t, bound{}, normal(r, len(x)), func(dx []float32) { MaxWindowGrad(dx, x, dy, w) })
+	}
+}

@@ -107,21 +107,47 @@ func (g gen) window(name string, identity float32, combine func(acc, v value), f
 	g.function(name, "(dst, x []float32, rows, rowStride, cols, colStride int, scale float32)")
 	dst, x, rowStep, colStep := base("dst"), base("x"), stride("rowStride"), stride("colStride")
 	g.sweep(length("dst"), wide, func(c cursor) {
-		acc, row := g.copies(c.vectors, g.constant(identity)), clone(x)
-		repeat(integer("rows"), func() {
-			p := clone(row)
-			repeat(integer("cols"), func() {
-				combine(acc, c.operand(p))
-				build.ADDQ(colStep, p)
-			})
-			build.ADDQ(rowStep, row)
-		})
+		acc := g.copies(c.vectors, g.constant(identity))
+		eachPoint(x, rowStep, colStep, func(p reg.Register) { combine(acc, c.operand(p)) })
 		c.store(dst, finish(acc))
 	})
 	g.Return()
 }
 
+// maxWindowGrad finds the greatest values in one pass over the grid, and hands out dy in a second.
+func (g gen) maxWindowGrad() {
+	g.function("maxWindowGrad", "(dx, x, dy []float32, rows, rowStride, cols, colStride int)")
+	x, dy, rowStep, colStep := base("x"), base("dy"), stride("rowStride"), stride("colStride")
+	toDx := base("dx")
+	build.SUBQ(x, toDx)
+	g.sweep(length("dy"), 2, func(c cursor) {
+		top := c.load(x)
+		eachPoint(x, rowStep, colStep, func(p reg.Register) { g.into(build.VMAXPS, top, c.operand(p), top) })
+		left, nan := c.load(dy), g.compare(top, unordered, top)
+		eachPoint(x, rowStep, colStep, func(p reg.Register) {
+			share, dx := g.and(g.or(g.compare(top, equal, c.operand(p)), nan), left), offset(p, toDx)
+			g.into(build.VXORPS, left, left, share)
+			c.store(dx, g.add(share, c.operand(dx)))
+		})
+	})
+	g.Return()
+}
+
+// eachPoint emits body for the points of the grid that starts at x and has the size of the parameters rows and cols.
+func eachPoint(x, rowStep, colStep reg.Register, body func(p reg.Register)) {
+	row := clone(x)
+	repeat(integer("rows"), func() {
+		p := clone(row)
+		repeat(integer("cols"), func() {
+			body(p)
+			build.ADDQ(colStep, p)
+		})
+		build.ADDQ(rowStep, row)
+	})
+}
+
 func (g gen) windows() {
+	g.maxWindowGrad()
 	g.window("maxWindow", -inf,
 		func(acc, v value) { g.into(build.VORPS, acc, g.max(acc, v), g.compare(acc, unordered, acc)) },
 		func(acc value) value { return acc })
