@@ -39,7 +39,7 @@ func avgPool32(c *op.Call, g geometry) error {
 	if !g.vectorizes() {
 		return avgPool[float32](c, g)
 	}
-	a := poolArgs{geometry: g, x: dense.Data[float32](c.In[0]), y: dense.Data[float32](c.Output(0))}
+	a := poolArgs{geometry: g, x: float32s(c.In[0]), y: float32s(c.Output(0))}
 	avgPoolLoop.For(g.images*g.height.out, team.Grain(g.rowCost()), a)
 	return nil
 }
@@ -60,7 +60,7 @@ func avgPoolGrad32(c *op.Call, g geometry) error {
 	if !g.vectorizes() {
 		return avgPoolGrad[float32](c, g)
 	}
-	a := poolArgs{geometry: g, dx: dense.Data[float32](c.Output(0)), y: dense.Data[float32](c.In[1])}
+	a := poolArgs{geometry: g, dx: float32s(c.Output(0)), y: float32s(c.In[1])}
 	avgPoolGradLoop.For(g.images, team.Grain(g.height.out*g.rowCost()), a)
 	return nil
 }

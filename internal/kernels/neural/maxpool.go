@@ -59,7 +59,7 @@ func maxPool32(c *op.Call, g geometry) error {
 	if !g.vectorizes() {
 		return maxPool[float32](c, g)
 	}
-	a := poolArgs{geometry: g, x: dense.Data[float32](c.In[0]), y: dense.Data[float32](c.Output(0))}
+	a := poolArgs{geometry: g, x: float32s(c.In[0]), y: float32s(c.Output(0))}
 	maxPoolLoop.For(g.images*g.height.out, team.Grain(g.rowCost()), a)
 	return nil
 }
@@ -104,13 +104,26 @@ func maxPoolGrad[T wide](c *op.Call, g geometry) error {
 	return nil
 }
 
-func maxPoolGrad32(c *op.Call, g geometry) error { return maxPoolGrad[float32](c, g) }
+func maxPoolGrad32(c *op.Call, g geometry) error {
+	if !g.vectorizes() {
+		return maxPoolGrad[float32](c, g)
+	}
+	a := poolArgs{g, float32s(c.In[0]), float32s(c.Output(0)), float32s(c.In[2])}
+	maxPoolGradLoop.For(g.images, team.Grain(g.height.out*g.rowCost()), a)
+	return nil
+}
+
+var maxPoolGradLoop = team.Loop[poolArgs]{Body: func(a *poolArgs, lo, hi int) {
+	a.backward(lo, hi, func(a *poolArgs, at int, dy []float32, w vec.Window) {
+		vec.MaxWindowGrad(a.dx[at:], a.x[at:], dy, w)
+	})
+}}
 
 // maxPool3DGrad follows TensorFlow's CPU, which gives the whole gradient to every input that is near the maximum.
 func maxPool3DGrad(c *op.Call, g geometry) error {
 	const near = 1e-5
-	x, y, dy := dense.Data[float32](c.In[0]), dense.Data[float32](c.In[1]), dense.Data[float32](c.In[2])
-	dx := dense.Data[float32](c.ZeroOutput(0))
+	x, y, dy := float32s(c.In[0]), float32s(c.In[1]), float32s(c.In[2])
+	dx := float32s(c.ZeroOutput(0))
 	g.each(func(out int, taps []int) {
 		for _, tap := range taps {
 			for ch := range g.channels {
