@@ -68,6 +68,17 @@ func (s *Source) selectCut(c Cut) (*selection, error) {
 	})
 }
 
+// Needed returns the nodes of the main graph that a cut needs, in the file's order.
+func (s *Source) Needed(c Cut) ([]*NodeDef, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sel, err := s.selectCut(c)
+	if err != nil {
+		return nil, err
+	}
+	return sel.defs, nil
+}
+
 // Ops returns every op that a cut needs, in the functions that it calls too, sorted. Unlike Import, it needs to know
 // nothing about the ops, so it can list all that are missing at once.
 func (s *Source) Ops(c Cut) ([]string, error) {

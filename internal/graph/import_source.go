@@ -92,16 +92,12 @@ func (d *NodeDef) Inputs() []string {
 	return inputs
 }
 
-// Attr returns the value of one attribute, or nil if it is absent or malformed.
-func (d *NodeDef) Attr(name string) any {
-	for entry := range d.raw.All(nodeAttrField) {
-		if string(entry.Get(keyField)) == name {
-			if value, err := decodeAttr(entry, nil); err == nil {
-				return value
-			}
-		}
-	}
-	return nil
+// Attrs returns the attributes that the file gives a node of the main graph, or nil if one is malformed.
+func (s *Source) Attrs(d *NodeDef) op.Attrs {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	attrs, _ := s.decodeAttrs(d.raw, nodeAttrField, nil) // Import reports the error
+	return attrs
 }
 
 // Node returns the node of the main graph with the given name, or that makes the named tensor, or else nil.
