@@ -9,4 +9,5 @@ import (
 	_ "github.com/runnel-ml/runnel/internal/kernels/image"
 	_ "github.com/runnel-ml/runnel/internal/kernels/neural"
 	_ "github.com/runnel-ml/runnel/internal/kernels/reduce"
+	_ "github.com/runnel-ml/runnel/internal/kernels/saver"
 )
