@@ -71,6 +71,7 @@ type Backward struct {
 	Outputs   []Value
 	Upstreams []Value // the dense gradient of each output; nil where none flows
 	Wanted    []bool  // whether each input needs a gradient
+	Pass      string  // tells apart the backward passes over one graph, whose tensor arrays must not share gradients
 
 	grads []Gradient
 }

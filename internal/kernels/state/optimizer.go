@@ -1,0 +1,265 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
+)
+
+// optimizer is one update rule, which serves the dense op and the sparse one. Every dtype is widened for the rule, a
+// block at a time, so the formula is written once.
+type optimizer struct {
+	real    func(*step[float64])
+	complex func(*step[complex128]) // nil if the rule needs ordered numbers
+	tuned   func(*settings[float64], operands[float32]) bool
+	check   func(*settings[float64]) error
+	sparse  bool // whether there is a ResourceSparseApply op
+}
+
+const (
+	maxVariables = 4   // the weights and their slots
+	blockLength  = 256 // elements that stay in the nearest cache through every pass of a rule
+)
+
+// operands are equally long stretches of the weights, their slots in the op's order, and the gradient.
+type operands[T any] struct{ w, a, b, c, grad []T }
+
+// settings are an op's scalar inputs and attributes.
+type settings[T any] struct {
+	lr, alpha, epsilon, rho, momentum, beta1, beta2, beta1Power, beta2Power T
+	l1, l2, shrinkage, lrPower, signDecay, globalStep                       T
+	nesterov, updateSlots, multiplyLinear                                   bool
+}
+
+func (s *settings[T]) field(input string) *T {
+	switch input {
+	case "lr":
+		return &s.lr
+	case "alpha", "logbase":
+		return &s.alpha
+	case "epsilon":
+		return &s.epsilon
+	case "rho":
+		return &s.rho
+	case "momentum":
+		return &s.momentum
+	case "beta", "beta1":
+		return &s.beta1
+	case "beta2":
+		return &s.beta2
+	case "beta1_power":
+		return &s.beta1Power
+	case "beta2_power":
+		return &s.beta2Power
+	case "l1":
+		return &s.l1
+	case "l2":
+		return &s.l2
+	case "l2_shrinkage":
+		return &s.shrinkage
+	case "lr_power":
+		return &s.lrPower
+	case "sign_decay":
+		return &s.signDecay
+	case "global_step":
+		return &s.globalStep
+	}
+	return nil
+}
+
+// step is what a rule works on.
+type step[T any] struct {
+	*settings[T]
+	operands[T]
+}
+
+func init() {
+	for name, o := range optimizers() {
+		op.Define("ResourceApply"+name, plain(optimizerShape, o.kernel))
+		if o.sparse {
+			op.Define("ResourceSparseApply"+name, plain(optimizerShape, o.kernel))
+		}
+	}
+}
+
+func gradientInput(n *op.Node) int {
+	return slices.IndexFunc(n.Sig.Inputs, func(a op.Arg) bool { return a.Name == "grad" || a.Name == "delta" })
+}
+
+func isSparse(n *op.Node) bool { return strings.HasPrefix(n.Op, "ResourceSparse") }
+
+func optimizerShape(s *op.Infer) error {
+	grad := gradientInput(s.Node)
+	for i, arg := range s.Sig.Inputs {
+		if arg.Name == "indices" {
+			s.Same("the numbers of indices and of rows of the gradient", s.WithRank(i, 1)[0], s.AtLeastRank(grad, 1)[0])
+		} else if i != grad && arg.Type != dense.Resource {
+			s.Scalars(i)
+		}
+	}
+	return nil
+}
+
+func (o optimizer) kernel(n *op.Node) (op.Kernel, error) {
+	switch dtype := n.Type("T"); {
+	case dtype.IsFloat():
+		return optimizerKernel(n, o.real, o.tuned, o.check), nil
+	case dtype.IsComplex() && o.complex != nil:
+		return optimizerKernel(n, o.complex, nil, nil), nil
+	}
+	return nil, n.NoKernel("T")
+}
+
+// update is one call of an optimizer.
+type update[T number] struct {
+	settings[T]
+	rule   func(*step[T])
+	tuned  func(*settings[T], operands[float32]) bool
+	values [maxVariables]dense.Tensor
+	grad   dense.Tensor
+}
+
+func optimizerKernel[T number](n *op.Node, rule func(*step[T]), tuned func(*settings[T], operands[float32]) bool,
+	check func(*settings[T]) error,
+) op.Kernel {
+	template := update[T]{rule: rule, settings: settings[T]{nesterov: n.Bool("use_nesterov"),
+		updateSlots: n.Bool("update_slots"), multiplyLinear: n.Bool("multiply_linear_by_lr")}}
+	if n.Type("T") == dense.Float32 {
+		template.tuned = tuned
+	}
+	grad, sparse := gradientInput(n), isSparse(n)
+	count := slices.IndexFunc(n.InTypes, func(d dense.DType) bool { return d != dense.Resource })
+	return func(c *op.Call) error {
+		u := template
+		u.grad = c.In[grad]
+		for i, arg := range n.Sig.Inputs {
+			if field := u.field(arg.Name); field != nil {
+				*field = scalar[T](c.In[i])
+			}
+		}
+		if check != nil {
+			if err := check(&u.settings); err != nil {
+				return err
+			}
+		}
+		var room [maxVariables]*op.Variable
+		variables := room[:count]
+		for i := range variables {
+			variables[i] = variable(c, i, u.grad.DType())
+		}
+		return updateAll(c.Pool, variables, u.values[:count], func() error {
+			for i, value := range u.values[1:count] {
+				if err := checkSameShape(variables[0], u.values[0], n.InputName(i+1), value); err != nil {
+					return err
+				}
+			}
+			if sparse {
+				return u.applyRows(c.In[grad+1].Ints())
+			}
+			if err := checkSameShape(variables[0], u.values[0], "its gradient", u.grad); err != nil {
+				return err
+			}
+			team.Run(u.grad.Len(), team.Grain(count+1), &u)
+			return nil
+		})
+	}
+}
+
+func scalar[T number](t dense.Tensor) T {
+	if t.DType() == dense.Float32 {
+		return ofReal[T](t.Float(0))
+	}
+	return dense.Data[T](t.As(dense.DTypeOf[T]()))[0]
+}
+
+// updateAll calls change with every variable locked and its value in values. It locks in the order of addresses, so
+// that ops which name the same variables in different orders, or one variable twice, cannot deadlock.
+func updateAll(pool *dense.Pool, variables []*op.Variable, values []dense.Tensor, change func() error) error {
+	var next *op.Variable
+	for i, v := range variables {
+		if !values[i].Valid() && (next == nil || cmp.Less(uintptr(unsafe.Pointer(v)), uintptr(unsafe.Pointer(next)))) {
+			next = v
+		}
+	}
+	if next == nil {
+		return change()
+	}
+	return next.Update(pool, func(value dense.Tensor) error {
+		for i, v := range variables {
+			if v == next {
+				values[i] = value
+			}
+		}
+		return updateAll(pool, variables, values, change)
+	})
+}
+
+// Do implements team.Task for a dense gradient.
+func (u *update[T]) Do(lo, hi int) {
+	var blocks []T
+	u.apply(lo, lo, hi-lo, &blocks)
+}
+
+// applyRows takes the rows one after another, so that a repeated index is updated once for each mention.
+func (u *update[T]) applyRows(indices []int) error {
+	w := u.values[0]
+	if w.Rank() == 0 || !slices.Equal(w.Shape()[1:], u.grad.Shape()[1:]) {
+		return status.Invalidf("the gradient %s does not hold rows of the variable, which is %s", u.grad.Type(), w.Type())
+	}
+	for i, row := range indices {
+		if row < 0 || row >= w.Dim(0) {
+			return status.Invalidf("indices[%d] = %d is not in [0, %d)", i, row, w.Dim(0))
+		}
+	}
+	var blocks []T
+	width := dense.Count(w.Shape()[1:])
+	for i, row := range indices {
+		u.apply(row*width, i*width, width, &blocks)
+	}
+	return nil
+}
+
+// apply updates n elements of the variables from the offset at, with those of the gradient from gradAt. It widens them
+// into *blocks, which it allocates on first need.
+func (u *update[T]) apply(at, gradAt, n int, blocks *[]T) {
+	for end := at + n; at < end; at, gradAt = at+n, gradAt+n {
+		n = end - at
+		if u.tuned != nil && u.tuned(&u.settings, u.float32s(at, gradAt, n)) {
+			return
+		}
+		if n = min(n, blockLength); *blocks == nil {
+			*blocks = make([]T, (maxVariables+1)*n)
+		}
+		block := func(i int) []T { return (*blocks)[i*n : (i+1)*n] }
+		s := step[T]{&u.settings, operands[T]{block(0), block(1), block(2), block(3), block(maxVariables)}}
+		shape := []int{n}
+		dense.Convert(dense.Of(s.grad), u.grad.Slice(gradAt, shape))
+		for i, value := range u.values {
+			if value.Valid() {
+				dense.Convert(dense.Of(block(i)), value.Slice(at, shape))
+			}
+		}
+		u.rule(&s)
+		for i, value := range u.values {
+			if value.Valid() {
+				dense.Convert(value.Slice(at, shape), dense.Of(block(i)))
+			}
+		}
+	}
+}
+
+func (u *update[T]) float32s(at, gradAt, n int) operands[float32] {
+	var parts [maxVariables][]float32
+	for i, value := range u.values {
+		if value.Valid() {
+			parts[i] = dense.Data[float32](value)[at : at+n]
+		}
+	}
+	return operands[float32]{parts[0], parts[1], parts[2], parts[3], dense.Data[float32](u.grad)[gradAt : gradAt+n]}
+}
