@@ -7,7 +7,10 @@ import (
 	_ "github.com/runnel-ml/runnel/internal/kernels/contract"
 	_ "github.com/runnel-ml/runnel/internal/kernels/elementwise"
 	_ "github.com/runnel-ml/runnel/internal/kernels/image"
+	_ "github.com/runnel-ml/runnel/internal/kernels/list"
 	_ "github.com/runnel-ml/runnel/internal/kernels/neural"
+	_ "github.com/runnel-ml/runnel/internal/kernels/random"
 	_ "github.com/runnel-ml/runnel/internal/kernels/reduce"
 	_ "github.com/runnel-ml/runnel/internal/kernels/saver"
+	_ "github.com/runnel-ml/runnel/internal/kernels/state"
 )
