@@ -162,7 +162,7 @@ func exponentialUnitGrad(slope, depth float64) Op {
 	}
 }
 
-func exponentialUnitSlopes[T float](slope, depth T) Loop {
+func exponentialUnitSlopes[T dense.Float](slope, depth T) Loop {
 	return Map2(func(dst, dy, y []T) {
 		for i, v := range y {
 			dst[i] = dy[i] * [2]T{slope, v + depth}[bit(v < 0)&1]
@@ -170,7 +170,7 @@ func exponentialUnitSlopes[T float](slope, depth T) Loop {
 	})
 }
 
-func leakyReluGrad[T float](slope T) func(dst, dy, x []T) {
+func leakyReluGrad[T dense.Float](slope T) func(dst, dy, x []T) {
 	return func(dst, dy, x []T) {
 		slopes := [2]T{slope, 1}
 		for i, v := range x {
@@ -182,25 +182,25 @@ func leakyReluGrad[T float](slope T) func(dst, dy, x []T) {
 func elu(x float64) float64  { return max(x, 0) + math.Expm1(min(x, 0)) }
 func selu(x float64) float64 { return seluScale*max(x, 0) + seluScaleAlpha*math.Expm1(min(x, 0)) }
 
-func relu[T ordered](dst, x []T) {
+func relu[T dense.Real](dst, x []T) {
 	for i, v := range x {
 		dst[i] = max(v, 0)
 	}
 }
 
-func relu6[T ordered](dst, x []T) {
+func relu6[T dense.Real](dst, x []T) {
 	for i, v := range x {
 		dst[i] = min(max(v, 0), 6)
 	}
 }
 
-func reluGrad[T ordered](dst, x, y []T) {
+func reluGrad[T dense.Real](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = v * T(bit(y[i] > 0))
 	}
 }
 
-func relu6Grad[T ordered](dst, x, y []T) {
+func relu6Grad[T dense.Real](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = v * T(bit(y[i] > 0)&bit(y[i] < 6))
 	}
@@ -218,13 +218,13 @@ func sigmoidGrad[T inexact](dst, x, y []T) {
 	}
 }
 
-func softsign[T float](dst, x []T) {
+func softsign[T dense.Float](dst, x []T) {
 	for i, v := range x {
 		dst[i] = v / (1 + T(math.Abs(float64(v))))
 	}
 }
 
-func softsignGrad[T float](dst, dy, x []T) {
+func softsignGrad[T dense.Float](dst, dy, x []T) {
 	for i, v := range x {
 		d := 1 + T(math.Abs(float64(v)))
 		dst[i] = dy[i] / (d * d)

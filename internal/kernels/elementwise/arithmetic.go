@@ -11,14 +11,9 @@ import (
 )
 
 type (
-	float   interface{ float32 | float64 }
-	signed  interface{ int8 | int16 | int32 | int64 }
-	integer interface {
-		signed | uint8 | uint16 | uint32 | uint64
-	}
-	ordered interface{ integer | float }
-	inexact interface{ float | complex128 }
-	number  interface{ ordered | complex128 }
+	// Complex64 is widened.
+	number  interface{ dense.Real | complex128 }
+	inexact interface{ dense.Float | complex128 }
 
 	value = op.Value
 )
@@ -147,19 +142,19 @@ func mul[T number](dst, x, y []T) {
 	}
 }
 
-func squaredDifference[T ordered](dst, x, y []T) {
+func squaredDifference[T dense.Real](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = (v - y[i]) * (v - y[i])
 	}
 }
 
-func maximum[T ordered](dst, x, y []T) {
+func maximum[T dense.Real](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = max(v, y[i])
 	}
 }
 
-func minimum[T ordered](dst, x, y []T) {
+func minimum[T dense.Real](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = min(v, y[i])
 	}
@@ -171,7 +166,7 @@ func neg[T number](dst, x []T) {
 	}
 }
 
-func abs[T ordered](dst, x []T) {
+func abs[T dense.Real](dst, x []T) {
 	for i, v := range x {
 		dst[i] = max(v, -v)
 	}
@@ -193,7 +188,7 @@ func mulNoNan[T inexact](dst, x, y []T) {
 	}
 }
 
-func sign[T signed | float](dst, x []T) {
+func sign[T dense.Signed | dense.Float](dst, x []T) {
 	for i, v := range x {
 		if isNaN(v) {
 			dst[i] = v
@@ -203,7 +198,7 @@ func sign[T signed | float](dst, x []T) {
 	}
 }
 
-func isNaN[T ordered](x T) bool { return math.IsNaN(float64(x)) }
+func isNaN[T dense.Real](x T) bool { return math.IsNaN(float64(x)) }
 
 // direction returns z scaled to length 1, or 0.
 func direction(z complex128) complex128 {

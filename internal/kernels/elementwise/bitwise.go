@@ -50,48 +50,48 @@ func not(dst, x []bool) {
 	}
 }
 
-func width[T integer](v T) T { return T(8 * unsafe.Sizeof(v)) }
+func width[T dense.Integer](v T) T { return T(8 * unsafe.Sizeof(v)) }
 
 // distance clamps a shift to the width of its type, as TensorFlow does.
-func distance[T integer](v T) T { return min(max(v, 0), width(v)-1) }
+func distance[T dense.Integer](v T) T { return min(max(v, 0), width(v)-1) }
 
-func and[T integer](dst, x, y []T) {
+func and[T dense.Integer](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = v & y[i]
 	}
 }
 
-func or[T integer](dst, x, y []T) {
+func or[T dense.Integer](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = v | y[i]
 	}
 }
 
-func xor[T integer](dst, x, y []T) {
+func xor[T dense.Integer](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = v ^ y[i]
 	}
 }
 
-func invert[T integer](dst, x []T) {
+func invert[T dense.Integer](dst, x []T) {
 	for i, v := range x {
 		dst[i] = ^v
 	}
 }
 
-func leftShift[T integer](dst, x, y []T) {
+func leftShift[T dense.Integer](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = v << distance(y[i])
 	}
 }
 
-func rightShift[T integer](dst, x, y []T) {
+func rightShift[T dense.Integer](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = v >> distance(y[i])
 	}
 }
 
-func countOnes[T integer](dst []uint8, x []T) {
+func countOnes[T dense.Integer](dst []uint8, x []T) {
 	for i, v := range x {
 		dst[i] = uint8(bits.OnesCount64(uint64(v) << (64 - width(v))))
 	}

@@ -82,7 +82,7 @@ func truncated(c *op.Call, x dense.Tensor, bits int) dense.Tensor {
 	return t
 }
 
-func clearLowBits[F float, U uint32 | uint64](t dense.Tensor, bits int) {
+func clearLowBits[F dense.Float, U uint32 | uint64](t dense.Tensor, bits int) {
 	n := len(t.Bytes()) / int(width(U(0))/8)
 	words := slice[U](t.Pointer(), n)
 	for i, v := range slice[F](t.Pointer(), n) {

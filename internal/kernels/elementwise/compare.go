@@ -99,7 +99,7 @@ func equality[T dense.Element](want bool) Loop {
 	})
 }
 
-func approximateEqual[T float](tolerance T) Loop {
+func approximateEqual[T dense.Float](tolerance T) Loop {
 	return Map2(func(dst []bool, x, y []T) {
 		for i, v := range x {
 			dst[i] = max(v-y[i], y[i]-v) <= tolerance
@@ -107,43 +107,43 @@ func approximateEqual[T float](tolerance T) Loop {
 	})
 }
 
-func less[T ordered](dst []bool, x, y []T) {
+func less[T dense.Real](dst []bool, x, y []T) {
 	for i, v := range x {
 		dst[i] = v < y[i]
 	}
 }
 
-func lessEqual[T ordered](dst []bool, x, y []T) {
+func lessEqual[T dense.Real](dst []bool, x, y []T) {
 	for i, v := range x {
 		dst[i] = v <= y[i]
 	}
 }
 
-func greater[T ordered](dst []bool, x, y []T) {
+func greater[T dense.Real](dst []bool, x, y []T) {
 	for i, v := range x {
 		dst[i] = v > y[i]
 	}
 }
 
-func greaterEqual[T ordered](dst []bool, x, y []T) {
+func greaterEqual[T dense.Real](dst []bool, x, y []T) {
 	for i, v := range x {
 		dst[i] = v >= y[i]
 	}
 }
 
-func areNaN[T float](dst []bool, x []T) {
+func areNaN[T dense.Float](dst []bool, x []T) {
 	for i, v := range x {
 		dst[i] = isNaN(v)
 	}
 }
 
-func areInf[T float](dst []bool, x []T) {
+func areInf[T dense.Float](dst []bool, x []T) {
 	for i, v := range x {
 		dst[i] = math.IsInf(float64(v), 0)
 	}
 }
 
-func areFinite[T float](dst []bool, x []T) {
+func areFinite[T dense.Float](dst []bool, x []T) {
 	for i, v := range x {
 		dst[i] = math.Abs(float64(v)) <= math.MaxFloat64
 	}

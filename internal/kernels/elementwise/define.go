@@ -61,13 +61,19 @@ func Partials(saves op.Saved, dx, dy Partial) Gradient {
 // Define registers an element-wise op.
 func Define(name string, o Op) {
 	op.Define(name, o.def())
-	if l := o.Loops.find(dense.Float32); l != nil {
-		float32Loops[name] = l
-	}
+	defined[name] = &o
 }
 
-// float32Loops holds the loops that fused programs draw on. It is written only during initialization.
-var float32Loops = make(map[string]*Loop, 128)
+// defined holds the ops that fused programs draw on. It is written only during initialization.
+var defined = make(map[string]*Op, 128)
+
+// loop returns the loop for a node, or nil.
+func (o *Op) loop(n *op.Node, dtype dense.DType) *Loop {
+	if o.configure != nil {
+		return o.configure(n).find(dtype)
+	}
+	return o.Loops.find(dtype)
+}
 
 func (o Op) def() op.Def {
 	def := op.Def{Shape: o.Shape, Kernel: o.kernel, Grad: o.Grad.Func, Saves: o.Grad.Saves}
@@ -93,11 +99,7 @@ func (o Op) def() op.Def {
 }
 
 func (o Op) kernel(n *op.Node) (op.Kernel, error) {
-	loops := o.Loops
-	if o.configure != nil {
-		loops = o.configure(n)
-	}
-	l := loops.find(n.InTypes[len(n.InTypes)-1])
+	l := o.loop(n, n.InTypes[len(n.InTypes)-1])
 	if l == nil {
 		return nil, n.NoKernel("T")
 	}

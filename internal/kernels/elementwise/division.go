@@ -62,7 +62,7 @@ func linearInX(g *op.Backward, dz, x, y value) value {
 }
 
 // dividing returns the loop of an integer op that refuses a divisor of zero.
-func dividing[T integer](f func(dst, x, y []T)) Loop {
+func dividing[T dense.Integer](f func(dst, x, y []T)) Loop {
 	l := Map2(f).costing(8)
 	l.check = func(y dense.Tensor) error {
 		if i := slices.Index(dense.Data[T](y), 0); i >= 0 {
@@ -95,7 +95,7 @@ func div[T number](dst, x, y []T) {
 	}
 }
 
-func mod[T integer](dst, x, y []T) {
+func mod[T dense.Integer](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = v % y[i]
 	}
@@ -120,14 +120,14 @@ func xdivy[T inexact](dst, x, y []T) {
 	}
 }
 
-func floorDiv[T integer](dst, x, y []T) {
+func floorDiv[T dense.Integer](dst, x, y []T) {
 	for i, v := range x {
 		d := y[i]
 		dst[i] = v/d - T(bit(v%d != 0 && (v < 0) != (d < 0)))
 	}
 }
 
-func floorMod[T integer](dst, x, y []T) {
+func floorMod[T dense.Integer](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = withSignOf(v%y[i], y[i])
 	}
@@ -136,7 +136,7 @@ func floorMod[T integer](dst, x, y []T) {
 func floorModFloat(x, y float64) float64 { return withSignOf(math.Mod(x, y), y) }
 
 // withSignOf turns the remainder of a truncating division into that of a flooring one.
-func withSignOf[T ordered](remainder, divisor T) T {
+func withSignOf[T dense.Real](remainder, divisor T) T {
 	if remainder != 0 && (remainder < 0) != (divisor < 0) {
 		return remainder + divisor
 	}

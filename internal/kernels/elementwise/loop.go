@@ -106,7 +106,7 @@ func Func2(f func(x, y float64) float64) Loops { return Loops{real2[float32](f),
 // Func3 is Func1 for a ternary op.
 func Func3(f func(x, y, z float64) float64) Loops { return Loops{real3[float32](f), real3[float64](f)} }
 
-func real1[T float32 | float64](f func(float64) float64) Loop {
+func real1[T dense.Float](f func(float64) float64) Loop {
 	return Map1(func(dst, x []T) {
 		for i, v := range x {
 			dst[i] = T(f(float64(v)))
@@ -114,7 +114,7 @@ func real1[T float32 | float64](f func(float64) float64) Loop {
 	}).costing(slowCost)
 }
 
-func real2[T float32 | float64](f func(x, y float64) float64) Loop {
+func real2[T dense.Float](f func(x, y float64) float64) Loop {
 	return Map2(func(dst, x, y []T) {
 		for i, v := range x {
 			dst[i] = T(f(float64(v), float64(y[i])))
@@ -122,7 +122,7 @@ func real2[T float32 | float64](f func(x, y float64) float64) Loop {
 	}).costing(slowCost)
 }
 
-func real3[T float32 | float64](f func(x, y, z float64) float64) Loop {
+func real3[T dense.Float](f func(x, y, z float64) float64) Loop {
 	return Map3(func(dst, x, y, z []T) {
 		for i, v := range x {
 			dst[i] = T(f(float64(v), float64(y[i]), float64(z[i])))

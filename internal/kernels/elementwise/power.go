@@ -209,7 +209,7 @@ func powScalar(dst, x []float32, exponent float32) {
 	}
 }
 
-func integerPower[T signed]() Loop {
+func integerPower[T dense.Signed]() Loop {
 	l := each2(func(base, exponent T) T {
 		power := T(1)
 		for ; exponent > 0; base, exponent = base*base, exponent>>1 {

@@ -95,13 +95,21 @@ func (p *program) allocate(c *op.Call, in []dense.Tensor, o, i int, shape []int)
 	if c.Dying != 0 && p.forward(c, in, o, i, shape) {
 		return
 	}
-	for _, t := range in {
-		if slices.Equal(t.Shape(), shape) {
-			c.OutputLike(i, t)
-			return
+	if k := withShape(in, shape); k >= 0 {
+		c.OutputLike(i, in[k])
+	} else {
+		c.NewOutput(i, shape...)
+	}
+}
+
+// withShape returns the index of a tensor that has the shape, or -1.
+func withShape(tensors []dense.Tensor, shape []int) int {
+	for i := range tensors {
+		if slices.Equal(tensors[i].Shape(), shape) {
+			return i
 		}
 	}
-	c.NewOutput(i, shape...)
+	return -1
 }
 
 // forward gives output i the memory of a dying input that no step reads after the output is written.

@@ -3,6 +3,7 @@ package elementwise
 import (
 	"math"
 
+	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -19,19 +20,19 @@ func init() {
 	})
 }
 
-func floor[T float](dst, x []T) {
+func floor[T dense.Float](dst, x []T) {
 	for i, v := range x {
 		dst[i] = T(math.Floor(float64(v)))
 	}
 }
 
-func ceil[T float](dst, x []T) {
+func ceil[T dense.Float](dst, x []T) {
 	for i, v := range x {
 		dst[i] = T(math.Ceil(float64(v)))
 	}
 }
 
-func round[T float](dst, x []T) {
+func round[T dense.Float](dst, x []T) {
 	for i, v := range x {
 		dst[i] = T(math.RoundToEven(float64(v)))
 	}

@@ -130,7 +130,7 @@ func clipShape(s *op.Infer) error {
 	return nil
 }
 
-func clip[T ordered](dst, x, lo, hi []T) {
+func clip[T dense.Real](dst, x, lo, hi []T) {
 	for i, v := range x {
 		dst[i] = max(min(v, hi[i]), lo[i])
 	}

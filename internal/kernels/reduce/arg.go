@@ -39,7 +39,7 @@ func argShape(s *op.Infer) error {
 	return nil
 }
 
-func arg[T ordered](greatest bool) op.Kernel {
+func arg[T dense.Real](greatest bool) op.Kernel {
 	return func(c *op.Call) error {
 		in, out := c.In[0], c.Output(0)
 		indices := out
@@ -62,7 +62,7 @@ func arg[T ordered](greatest bool) op.Kernel {
 
 // find returns the first index of the greatest or least of n elements, stride apart. It passes over NaN, and returns 0
 // if there is nothing else.
-func find[T ordered](x []T, n, stride int, greatest bool) int {
+func find[T dense.Real](x []T, n, stride int, greatest bool) int {
 	best := 0
 	for best < n && isNaN(x[best*stride]) {
 		best++
@@ -79,4 +79,4 @@ func find[T ordered](x []T, n, stride int, greatest bool) int {
 	return best
 }
 
-func isNaN[T ordered](x T) bool { return math.IsNaN(float64(x)) }
+func isNaN[T dense.Real](x T) bool { return math.IsNaN(float64(x)) }

@@ -1,15 +1,12 @@
 package reduce
 
-import "github.com/runnel-ml/runnel/internal/vec"
-
-type (
-	float   interface{ float32 | float64 }
-	integer interface {
-		int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64
-	}
-	ordered interface{ integer | float }
-	number  interface{ ordered | complex128 }
+import (
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/vec"
 )
+
+// number leaves out complex64, which is widened.
+type number interface{ dense.Real | complex128 }
 
 // shortRow is the length below which a plain loop beats a call of a vector kernel.
 const shortRow = 16
@@ -81,7 +78,7 @@ func multiply[T number](dst, x, y []T) {
 	}
 }
 
-func maxRows[T ordered](dst, x []T, n int) {
+func maxRows[T dense.Real](dst, x []T, n int) {
 	for i := range dst {
 		acc := x[i*n]
 		for _, v := range x[i*n+1 : (i+1)*n] {
@@ -91,13 +88,13 @@ func maxRows[T ordered](dst, x []T, n int) {
 	}
 }
 
-func maximum[T ordered](dst, x, y []T) {
+func maximum[T dense.Real](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = max(v, y[i])
 	}
 }
 
-func minRows[T ordered](dst, x []T, n int) {
+func minRows[T dense.Real](dst, x []T, n int) {
 	for i := range dst {
 		acc := x[i*n]
 		for _, v := range x[i*n+1 : (i+1)*n] {
@@ -107,7 +104,7 @@ func minRows[T ordered](dst, x []T, n int) {
 	}
 }
 
-func minimum[T ordered](dst, x, y []T) {
+func minimum[T dense.Real](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = min(v, y[i])
 	}

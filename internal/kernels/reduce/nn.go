@@ -47,7 +47,7 @@ func channelAxis(n *op.Node, rank int) int {
 	return rank - 1
 }
 
-func l2Loss[T float](dot func(x, y []T) T) op.Kernel {
+func l2Loss[T dense.Float](dot func(x, y []T) T) op.Kernel {
 	return func(c *op.Call) error {
 		x := dense.Data[T](c.In[0])
 		dense.Data[T](c.Output(0))[0] = dot(x, x) / 2

@@ -107,7 +107,7 @@ func extremes(greatest bool) methods {
 	}
 }
 
-func extreme[T ordered](greatest bool, lowest, highest T) func() method {
+func extreme[T dense.Real](greatest bool, lowest, highest T) func() method {
 	return func() method {
 		if greatest {
 			return newReducer(lowest, maxRows[T], byRows(maximum[T])).method
@@ -140,13 +140,13 @@ func mean[T number]() method {
 	}
 }
 
-func divide[T ordered](x []T, count int) {
+func divide[T dense.Real](x []T, count int) {
 	for i := range x {
 		x[i] /= T(count)
 	}
 }
 
-func norm[T ordered]() method {
+func norm[T dense.Real]() method {
 	return normBy(multiply[T], func(v T) T { return T(math.Sqrt(float64(v))) })
 }
 

@@ -1,0 +1,187 @@
+package elementwise
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/vec"
+)
+
+// The op _Elementwise runs a straight-line program of float32 ops in one pass over memory. Its values are numbered:
+// first the N inputs, then the result of each op. Its attributes are
+//
+//	ops          the name of each op, or of a vec.Activation
+//	args         the numbers of each op's operands, concatenated
+//	outputs      the numbers of the M results, which are distinct and not inputs
+//	alpha, beta  one number for each op, for those that take any; may be empty
+//
+// The results, shapes included, are exactly those of the ops run one by one. All inputs must broadcast together.
+
+// MaxFusedInputs is the most inputs that _Elementwise takes.
+const MaxFusedInputs = 64
+
+func init() {
+	least := 1
+	op.Define("_Elementwise", op.Def{
+		Signature: &op.Signature{
+			Inputs:  []op.Arg{{Name: "inputs", Type: dense.Float32, NumberAttr: "N"}},
+			Outputs: []op.Arg{{Name: "results", Type: dense.Float32, NumberAttr: "M"}},
+			Attrs: []op.AttrDef{
+				{Name: "N", Kind: "int", Min: &least},
+				{Name: "M", Kind: "int", Min: &least},
+				{Name: "ops", Kind: "list(string)"},
+				{Name: "args", Kind: "list(int)"},
+				{Name: "outputs", Kind: "list(int)"},
+				{Name: "alpha", Kind: "list(float)", Default: []float32{}},
+				{Name: "beta", Kind: "list(float)", Default: []float32{}},
+			},
+		},
+		Shape:        fusedShape,
+		SelfChecking: true,
+		Kernel: func(n *op.Node) (op.Kernel, error) {
+			f, err := parseFused(n)
+			return f.run, err
+		},
+	})
+}
+
+// Fusable reports whether a Fusion takes the node. A fused op broadcasts its inputs even if the op alone insists on
+// equal shapes.
+func Fusable(n *op.Node) bool {
+	wrong := func(d dense.DType) bool { return d != dense.Float32 }
+	if slices.ContainsFunc(n.InTypes, wrong) || slices.ContainsFunc(n.OutTypes, wrong) || channelsFirst(n) {
+		return false
+	}
+	switch n.Op {
+	case "AddN":
+		return len(n.InTypes) > 1
+	case "_Activation":
+		return true
+	}
+	return defined[n.Op] != nil
+}
+
+// Fusion writes the attributes of an _Elementwise op.
+type Fusion struct {
+	Inputs int // set it before the first Add
+
+	ops         []string
+	args        []int
+	alpha, beta []float32
+}
+
+// Add appends a Fusable node that reads the given values, and returns the number of its result.
+func (f *Fusion) Add(n *op.Node, args ...int) int {
+	switch n.Op {
+	case "AddN":
+		sum := args[0]
+		for _, v := range args[1:] {
+			sum = f.emit("AddV2", 0, 0, sum, v)
+		}
+		return sum
+	case "_Activation":
+		return f.emit(n.Str("activation"), n.Float("alpha"), n.Float("beta"), args...)
+	}
+	alpha, _ := n.Attrs["alpha"].(float32)
+	return f.emit(n.Op, alpha, 0, args...)
+}
+
+func (f *Fusion) emit(name string, alpha, beta float32, args ...int) int {
+	f.ops, f.args = append(f.ops, name), append(f.args, args...)
+	f.alpha, f.beta = append(f.alpha, alpha), append(f.beta, beta)
+	return f.Inputs + len(f.ops) - 1
+}
+
+// Attrs returns the attributes of the op whose results are the given values.
+func (f *Fusion) Attrs(outputs ...int) op.Attrs {
+	return op.Attrs{
+		"N": f.Inputs, "M": len(outputs), "ops": f.ops, "args": f.args, "outputs": outputs,
+		"alpha": f.alpha, "beta": f.beta,
+	}
+}
+
+// fused is a parsed _Elementwise node.
+type fused struct {
+	inputs    int
+	code      []instruction
+	outputs   []int
+	schedules atomic.Pointer[[]*schedule]
+}
+
+func parseFused(n *op.Node) (*fused, error) {
+	f := &fused{inputs: len(n.InTypes), outputs: n.Ints("outputs")}
+	if f.inputs > MaxFusedInputs || len(f.outputs) != len(n.OutTypes) {
+		return nil, status.Invalidf("a program cannot have N=%d, M=%d and the outputs %v", f.inputs, n.Int("M"), f.outputs)
+	}
+	args := n.Ints("args")
+	for i, name := range n.Strs("ops") {
+		l, arity, err := fusedLoop(name, elementOrZero(n.Floats("alpha"), i), elementOrZero(n.Floats("beta"), i))
+		if err != nil {
+			return nil, err
+		}
+		if len(args) < arity || slices.Min(args[:arity]) < 0 || slices.Max(args[:arity]) >= f.inputs+i {
+			return nil, status.Invalidf("op %d, %s, needs %d earlier values, but the rest of args is %v", i, name, arity, args)
+		}
+		f.code, args = append(f.code, instruction{l, args[:arity]}), args[arity:]
+	}
+	if len(args) > 0 {
+		return nil, status.Invalidf("args has %d numbers too many", len(args))
+	}
+	for i, v := range f.outputs {
+		if v < f.inputs || v >= f.inputs+len(f.code) || slices.Contains(f.outputs[:i], v) {
+			return nil, status.Invalidf("the outputs %v must be distinct results of ops", f.outputs)
+		}
+	}
+	return f, nil
+}
+
+func elementOrZero(list []float32, i int) float32 {
+	if i < len(list) {
+		return list[i]
+	}
+	return 0
+}
+
+func fusedLoop(name string, alpha, beta float32) (l *Loop, arity int, err error) {
+	if a, err := vec.ParseActivation(name, alpha, beta); err == nil {
+		l := activate(a)
+		return &l, 1, nil
+	}
+	if o := defined[name]; o != nil {
+		sig := op.Must(op.SignatureOf(name))
+		l = o.loop(&op.Node{Attrs: op.Attrs{"alpha": alpha, "tolerance": float32(0)}}, dense.Float32)
+		if l != nil && sig.Outputs[0].TypeAttr == "T" {
+			return l, len(sig.Inputs), nil
+		}
+	}
+	return nil, 0, status.Invalidf("op %q cannot be fused", name)
+}
+
+func fusedShape(s *op.Infer) error {
+	f, err := parseFused(s.Node)
+	if err != nil {
+		return err
+	}
+	shapes := make([]op.Shape, f.inputs, f.inputs+len(f.code))
+	for i := range shapes {
+		shapes[i] = s.Input(i)
+	}
+	for _, in := range f.code {
+		shape := op.Dims()
+		for _, v := range in.args {
+			if !shapes[v].Ranked {
+				shape = op.Shape{}
+				break
+			}
+			shape = op.Dims(s.Broadcast(shape.Dims, shapes[v].Dims)...)
+		}
+		shapes = append(shapes, shape)
+	}
+	for i, v := range f.outputs {
+		s.SetShape(i, shapes[v])
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package elementwise_test
+
+import (
+	"math"
+	"testing"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/op/optest"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+func of[T dense.Element](x ...T) dense.Tensor     { return dense.Of(x) }
+func inputs(x ...dense.Tensor) []dense.Tensor     { return x }
+func halves(x ...float32) dense.Tensor            { return dense.Of(x).As(dense.Float16) }
+func zeros(shape ...int) dense.Tensor             { return dense.New(dense.Float32, shape...) }
+func matrix[T dense.Element](x ...T) dense.Tensor { return dense.Of(x, 2, len(x)/2) }
+
+func TestValues(t *testing.T) {
+	nan, inf := math.NaN(), math.Inf(1)
+	for _, c := range []struct {
+		op    string
+		attrs op.Attrs
+		in    []dense.Tensor
+		want  dense.Tensor
+	}{
+		{"Add", nil, inputs(of("a", "b"), dense.Scalar("c")), of("ac", "bc")},
+		{"AddN", nil, inputs(of[uint8](200, 1), of[uint8](50, 2), of[uint8](10, 3)), of[uint8](4, 6)},
+		{"FloorDiv", nil, inputs(of[int32](-7, 7, math.MinInt32), of[int32](2, -7, -1)), of[int32](-4, -1, math.MinInt32)},
+		{"FloorDiv", nil, inputs(halves(1), halves(0.0909)), halves(11)},
+		{"FloorMod", nil, inputs(of(-7.0, 7), of(3.0, -3)), of(2.0, -2)},
+		{"Div", nil, inputs(of[int32](), dense.Scalar[int32](0)), of[int32]()},
+		{"DivNoNan", nil, inputs(of(nan, 1), of(0.0, 2)), of(0, 0.5)},
+		{"Xlogy", nil, inputs(of(0.0, 2), of(0, math.E)), of(0.0, 2)},
+		{"Pow", nil, inputs(of[int8](3, -2), of[int8](5, 0)), of[int8](-13, 1)},
+		{"Pow", nil, inputs(of[float32](-2, 3), dense.Scalar[float32](3)), of[float32](-8, 27)},
+		{"Maximum", nil, inputs(of(nan, 1, -inf), of(1, nan, 2)), of(nan, nan, 2)},
+		{"Round", nil, inputs(of(0.5, 1.5, -2.5)), of(0.0, 2, -2)},
+		{"Sign", nil, inputs(of(3+4i, 0)), of(0.6+0.8i, 0)},
+		{"Softplus", nil, inputs(of(1000.0, -1000, 0)), of(1000, 0, math.Ln2)},
+		{"LeftShift", nil, inputs(of[int8](1, 1), of[int8](100, -1)), of[int8](-128, 1)},
+		{"PopulationCount", nil, inputs(of[int16](-1, 5)), of[uint8](16, 2)},
+		{"IsFinite", nil, inputs(of(nan, inf, 1)), of(false, false, true)},
+		{"NotEqual", op.Attrs{"incompatible_shape_error": false}, inputs(zeros(2), zeros(3)), dense.Scalar(true)},
+		{"Select", nil, inputs(of(true, false), matrix(1.0, 2, 3, 4), matrix(5.0, 6, 7, 8)), matrix(1.0, 2, 7, 8)},
+		{"ClipByValue", nil, inputs(of(-1.0, 5), dense.Scalar(0.0), of(3.0, 4)), of(0.0, 4)},
+		{"BiasAdd", op.Attrs{"data_format": "NCHW"}, inputs(zeros(1, 2, 2), of[float32](1, 2)),
+			dense.Of([]float32{1, 1, 2, 2}, 1, 2, 2)},
+		{"ComplexAbs", nil, inputs(of[complex64](3 + 4i)), of[float32](5)},
+		{"Cast", op.Attrs{"DstT": dense.BFloat16, "Truncate": true}, inputs(of[float32](1.999)),
+			of[float32](2 - 1./128).As(dense.BFloat16)},
+		{"Cast", op.Attrs{"DstT": dense.Float64}, inputs(optest.Random(1, dense.Float32, 50001)),
+			optest.Random(1, dense.Float32, 50001).As(dense.Float64)},
+	} {
+		t.Run(c.op, func(t *testing.T) { optest.Close(t, optest.Run(t, c.op, c.attrs, c.in...)[0], c.want, 1e-12) })
+	}
+}
+
+func TestErrors(t *testing.T) {
+	for name, in := range map[string][]dense.Tensor{
+		"AddV2":       {zeros(2, 3), zeros(2)},
+		"AddN":        {zeros(2), zeros(1)},
+		"FloorMod":    {of[int64](1, 2), of[int64](1, 0)},
+		"Pow":         {of[int32](2), of[int32](-1)},
+		"BiasAdd":     {zeros(2, 3), zeros(1)},
+		"ReluGrad":    {zeros(2), zeros(1)},
+		"TanhGrad":    {zeros(2), zeros(3)},
+		"Select":      {of(true), zeros(2, 1), zeros(2, 1)},
+		"ClipByValue": {zeros(2), zeros(1), zeros()},
+	} {
+		optest.Fails(t, status.InvalidArgument, name, nil, in...)
+	}
+	optest.Fails(t, status.Unimplemented, "Cast", op.Attrs{"DstT": dense.Float32}, of("1"))
+	optest.Fails(t, status.NotFound, "RealDiv", nil, of[int32](1), of[int32](1))
+	optest.Fails(t, status.NotFound, "Real", nil, of(1i))
+}

@@ -1,0 +1,246 @@
+package elementwise_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	_ "github.com/runnel-ml/runnel/internal/kernels"
+	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/op/optest"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// randomShape has sizes on both sides of a sweep's thresholds.
+func randomShape(r *rand.Rand) []int {
+	for {
+		shape := make([]int, r.IntN(6))
+		for i := range shape {
+			shape[i] = []int{1, 2, 3, 5, 8, 31, 100, 257, 1030, 9000}[r.IntN(10)]
+		}
+		if dense.Count(shape) <= 50000 {
+			return shape
+		}
+	}
+}
+
+// shrink returns a shape that broadcasts to shape.
+func shrink(r *rand.Rand, shape []int) []int {
+	if r.IntN(3) == 0 {
+		return shape
+	}
+	shape = slices.Clone(shape[r.IntN(len(shape)+1)*r.IntN(2):])
+	for i := range shape {
+		if r.IntN(2) == 0 {
+			shape[i] = 1
+		}
+	}
+	return shape
+}
+
+// source returns the index in t of the element that is broadcast to index i of shape.
+func source(t dense.Tensor, shape []int, i int) int {
+	index, stride := 0, 1
+	for back := 1; back <= t.Rank(); back++ {
+		d := shape[len(shape)-back]
+		index += i % d % t.Dim(-back) * stride
+		i, stride = i/d, stride*t.Dim(-back)
+	}
+	return index
+}
+
+func TestBroadcasting(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	for round := range uint64(400) {
+		shape, dtype := randomShape(r), []dense.DType{dense.Float32, dense.Float64}[round%2]
+		x, y := optest.Random(round, dtype, shrink(r, shape)...), optest.Random(^round, dtype, shrink(r, shape)...)
+		got := optest.Run(t, "Sub", nil, x, y)[0]
+		xs, ys := dense.Data[float64](x.As(dense.Float64)), dense.Data[float64](y.As(dense.Float64))
+		want := dense.New(dense.Float64, op.Must(op.Broadcast(nil, x.Shape(), y.Shape()))...)
+		for i := range want.Len() {
+			dense.Data[float64](want)[i] = xs[source(x, want.Shape(), i)] - ys[source(y, want.Shape(), i)]
+		}
+		if !dense.Equal(got, want.As(dtype)) {
+			t.Fatalf("wrong difference of %s and %s", x.Type(), y.Type())
+		}
+	}
+}
+
+func TestBroadcastingStrings(t *testing.T) {
+	r := rand.New(rand.NewPCG(2, 2))
+	words := func(shape []int) dense.Tensor {
+		w := dense.New(dense.String, shape...)
+		for i := range w.Len() {
+			dense.Data[string](w)[i] = fmt.Sprint(r.IntN(1000))
+		}
+		return w
+	}
+	for round := range uint64(60) {
+		shape := randomShape(r)
+		numbers := optest.Random(round, dense.Float32, shrink(r, shape)...)
+		mask := optest.Run(t, "Less", nil, numbers, dense.Scalar[float32](0))[0]
+		x, y := words(shrink(r, shape)), words(shrink(r, shape))
+		got := optest.Run(t, "SelectV2", nil, mask, x, y)[0]
+		for i, word := range dense.Data[string](got) {
+			from := y
+			if dense.Data[bool](mask)[source(mask, got.Shape(), i)] {
+				from = x
+			}
+			if word != dense.Data[string](from)[source(from, got.Shape(), i)] {
+				t.Fatalf("element %d selected by %s from %s and %s is wrong", i, mask.Type(), x.Type(), y.Type())
+			}
+		}
+	}
+}
+
+func bind(t testing.TB, name string, attrs op.Attrs, inputs int) *op.Node {
+	t.Helper()
+	n, err := op.Bind(name, attrs, slices.Repeat([]dense.DType{dense.Float32}, inputs))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return n
+}
+
+// runner returns a call as an executor would keep it, and the function that runs it and releases its outputs.
+func runner(t testing.TB, n *op.Node, in ...dense.Tensor) (*op.Call, func()) {
+	outputs, kernel := len(n.OutTypes), op.Must(n.Kernel())
+	c := &op.Call{Node: n, In: in, Out: make([]dense.Tensor, outputs), Dims: make([][]int, outputs), Pool: new(dense.Pool)}
+	return c, func() {
+		for i := range c.Out {
+			c.Pool.Release(c.Out[i])
+			c.Out[i] = dense.Tensor{}
+		}
+		if err := c.Run(kernel); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestFusedEqualsSeparate(t *testing.T) {
+	nodes := []*op.Node{
+		bind(t, "AddV2", nil, 2), bind(t, "Sub", nil, 2), bind(t, "Mul", nil, 2), bind(t, "Maximum", nil, 2),
+		bind(t, "Xdivy", nil, 2), bind(t, "Tanh", nil, 1), bind(t, "Neg", nil, 1), bind(t, "Relu6", nil, 1),
+		bind(t, "LeakyRelu", op.Attrs{"alpha": 0.3}, 1),
+		bind(t, "_Activation", op.Attrs{"activation": "clamp", "alpha": -0.5, "beta": 0.25}, 1),
+	}
+	r := rand.New(rand.NewPCG(3, 3))
+	for round := range uint64(500) {
+		shape, f := randomShape(r), elementwise.Fusion{Inputs: 1 + r.IntN(4)}
+		var values, copies []dense.Tensor
+		for i := range f.Inputs {
+			values = append(values, optest.Random(round*8+uint64(i), dense.Float32, shrink(r, shape)...))
+			copies = append(copies, new(dense.Pool).Clone(values[i]))
+		}
+		if f.Inputs > 1 && r.IntN(4) == 0 { // one buffer as two inputs
+			values[1], copies[1] = values[0], copies[0]
+		}
+		var outputs []int
+		for left := 1 + r.IntN(8); left > 0; left-- {
+			n := nodes[r.IntN(len(nodes))]
+			args := []int{r.IntN(len(values)), len(values) - 1 - r.IntN(min(2, len(values)))}[:len(n.InTypes)]
+			if v := f.Add(n, args...); left == 1 || r.IntN(4) == 0 {
+				outputs = slices.Insert(outputs, r.IntN(len(outputs)+1), v)
+			}
+			in := []dense.Tensor{values[args[0]], values[args[len(args)-1]]}[:len(args)]
+			values = append(values, op.Must(n.Eval(nil, in))[0])
+		}
+		attrs := f.Attrs(outputs...)
+		c, run := runner(t, bind(t, "_Elementwise", attrs, f.Inputs), copies...)
+		c.Dying = r.Uint64()
+		run()
+		for i, v := range outputs {
+			optest.Close(t, c.Out[i], values[v], 0)
+		}
+		for i := range copies {
+			if c.Dying>>i&1 == 0 && copies[0].Pointer() != copies[min(1, f.Inputs-1)].Pointer() {
+				optest.Close(t, copies[i], values[i], 0)
+			}
+		}
+		if err := optest.CheckShapes(c.Node, values[:f.Inputs], c.Out); err != nil || t.Failed() {
+			t.Fatalf("%v on %s: %v", attrs, dense.Types(copies), err)
+		}
+	}
+}
+
+func TestFusable(t *testing.T) {
+	for n, want := range map[*op.Node]bool{
+		bind(t, "Erfc", nil, 1): true, bind(t, "AddN", nil, 3): true, bind(t, "BiasAdd", nil, 2): true,
+		bind(t, "BiasAdd", op.Attrs{"data_format": "NCHW"}, 2): false, bind(t, "Less", nil, 2): false,
+		bind(t, "MatMul", nil, 2): false, op.Must(op.Bind("Exp", nil, []dense.DType{dense.Float64})): false,
+	} {
+		if elementwise.Fusable(n) != want {
+			t.Errorf("Fusable(%s %v) is not %v", n.Op, n.Attrs, want)
+		}
+	}
+}
+
+func TestBadPrograms(t *testing.T) {
+	for _, p := range []struct {
+		op            string
+		args, outputs []int
+	}{
+		{"Less", []int{0, 0}, []int{1}}, {"MatMul", []int{0, 0}, []int{1}}, {"Mul", []int{0}, []int{1}},
+		{"Neg", []int{1}, []int{1}}, {"Neg", []int{-1}, []int{1}}, {"Neg", []int{0, 0}, []int{1}},
+		{"Neg", []int{0}, []int{0}}, {"Neg", []int{0}, []int{2}}, {"Neg", []int{0}, []int{1, 1}},
+	} {
+		attrs := op.Attrs{"M": len(p.outputs), "ops": []string{p.op}, "args": p.args, "outputs": p.outputs}
+		optest.Fails(t, status.InvalidArgument, "_Elementwise", attrs, dense.Scalar[float32](1))
+	}
+}
+
+func TestDyingInputIsReused(t *testing.T) {
+	for _, shape := range [][]int{{3, 4}, {300, 400}} {
+		x := new(dense.Pool).Clone(optest.Random(1, dense.Float32, shape...))
+		c, run := runner(t, bind(t, "Mul", nil, 2), optest.Random(2, dense.Float32, shape[1]), x)
+		if run(); c.Out[0].Pointer() == x.Pointer() {
+			t.Error("a live input was overwritten")
+		}
+		c.Dying = 0b11
+		if run(); c.Out[0].Pointer() != x.Pointer() {
+			t.Error("a dying input was not reused")
+		}
+	}
+}
+
+// affine returns the attributes of a*x+b.
+func affine(t testing.TB) op.Attrs {
+	f := elementwise.Fusion{Inputs: 3}
+	return f.Attrs(f.Add(bind(t, "AddV2", nil, 2), f.Add(bind(t, "Mul", nil, 2), 0, 1), 2))
+}
+
+func BenchmarkKernels(b *testing.B) {
+	for _, k := range []struct {
+		op     string
+		attrs  op.Attrs
+		shapes [][]int
+	}{
+		{"AddV2", nil, [][]int{{}, {}}},
+		{"Mul", nil, [][]int{{16}, {}}},
+		{"BiasAdd", nil, [][]int{{1, 64}, {64}}},
+		{"AddV2", nil, [][]int{{1024, 1024}, {1024}}},
+		{"Mul", nil, [][]int{{1, 56, 56, 96}, {1, 1, 1, 96}}},
+		{"Sub", nil, [][]int{{4096, 10}, {4096, 1}}},
+		{"Tanh", nil, [][]int{{1024, 1024}}},
+		{"Exp", nil, [][]int{{1024, 1024}}},
+		{"_Elementwise", affine(b), [][]int{{}, {}, {}}},
+		{"_Elementwise", affine(b), [][]int{{1, 32}, {32}, {32}}},
+		{"_Elementwise", affine(b), [][]int{{128, 384}, {128, 1}, {384}}},
+		{"_Elementwise", affine(b), [][]int{{1024, 1024}, {1024}, {}}},
+	} {
+		var in []dense.Tensor
+		for _, shape := range k.shapes {
+			in = append(in, optest.Random(1, dense.Float32, shape...))
+		}
+		_, run := runner(b, bind(b, k.op, k.attrs, len(in)), in...)
+		b.Run(fmt.Sprint(k.op, k.shapes), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				run()
+			}
+		})
+	}
+}

@@ -1,0 +1,131 @@
+package reduce_test
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	_ "github.com/runnel-ml/runnel/internal/kernels"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/op/optest"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+func ints(x ...int) dense.Tensor { return dense.OfInts(dense.Int32, x) }
+
+// naive reduces x element by element, keeping the axes.
+func naive(x dense.Tensor, axes []int, identity float64, f func(a, b float64) float64) dense.Tensor {
+	shape := slices.Clone(x.Shape())
+	for _, axis := range axes {
+		shape[axis] = 1
+	}
+	out, strides := slices.Repeat([]float64{identity}, dense.Count(shape)), dense.Strides(shape)
+	for i, v := range dense.Data[float64](x.As(dense.Float64)) {
+		o := 0
+		for axis := len(shape) - 1; axis >= 0; axis-- {
+			o += i % x.Dim(axis) % shape[axis] * strides[axis]
+			i /= x.Dim(axis)
+		}
+		out[o] = f(out[o], v)
+	}
+	return dense.Of(out).Reshape(shape).As(x.DType())
+}
+
+func TestAgainstNaive(t *testing.T) {
+	r, keep := rand.New(rand.NewPCG(1, 1)), op.Attrs{"keep_dims": true}
+	for round := uint64(0); round < 300; {
+		shape, axes := make([]int, r.IntN(6)), []int{}
+		for i := range shape {
+			if shape[i] = []int{1, 2, 3, 17, 70, 300, 2100, 70000}[r.IntN(8)]; r.IntN(2) == 0 {
+				axes = append(axes, i)
+			}
+		}
+		if n := dense.Count(shape); n < 0 || n > 250000 || slices.Index(shape, 70000) > 2 {
+			continue
+		}
+		round++
+		x := optest.Random(round, []dense.DType{dense.Float32, dense.Float64}[round%2], shape...)
+		sum := naive(x, axes, 0, func(a, b float64) float64 { return a + b })
+		optest.Close(t, optest.Run(t, "Sum", keep, x, ints(axes...))[0], sum, 2e-4)
+		optest.Close(t, optest.Run(t, "Max", keep, x, ints(axes...))[0], naive(x, axes, math.Inf(-1), math.Max), 0)
+		if t.Failed() {
+			t.Fatalf("%s over %v", x.Type(), axes)
+		}
+	}
+}
+
+func TestLongSumsAreAccurateOnAnyNumberOfThreads(t *testing.T) {
+	x := dense.Of(slices.Repeat([]float32{0.1}, 1<<22), 1<<20, 4)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	for _, axes := range [][]int{{0}, {0, 1}} {
+		runtime.GOMAXPROCS(1)
+		alone := optest.Run(t, "Mean", nil, x, ints(axes...))[0]
+		runtime.GOMAXPROCS(4)
+		optest.Close(t, optest.Run(t, "Mean", nil, x, ints(axes...))[0], alone, 0)
+		if got := alone.Float(0); math.Abs(got-0.1) > 1e-5 {
+			t.Errorf("the mean of 0.1 over %v is %g", axes, got)
+		}
+	}
+}
+
+func TestValues(t *testing.T) {
+	nan, last := float32(math.NaN()), dense.Scalar[int32](-1)
+	rows := dense.Of([]int32{1, 2, 3, 6, 5, 6}, 2, 3)
+	for _, c := range []struct {
+		op      string
+		attrs   op.Attrs
+		x, want dense.Tensor
+	}{
+		{"Prod", nil, rows, ints(6, 180)},
+		{"Mean", nil, dense.Of([]int8{-127, -126}), dense.Scalar[int8](-126)},
+		{"Mean", nil, dense.New(dense.Float32, 0), dense.Scalar(nan)},
+		{"Max", nil, dense.New(dense.Int8, 0), dense.Scalar[int8](-128)},
+		{"Min", nil, dense.Of([]float32{1, nan, 0}), dense.Scalar(nan)},
+		{"All", nil, dense.New(dense.Bool, 0), dense.Scalar(true)},
+		{"Any", nil, dense.Of([]bool{false, true, false, false}, 2, 2), dense.Of([]bool{true, false})},
+		{"EuclideanNorm", nil, dense.Of([]complex64{3i, 4}), dense.Scalar[complex64](5)},
+		{"ArgMax", nil, rows, dense.Of([]int64{2, 0})},
+		{"ArgMin", op.Attrs{"output_type": dense.Int32}, dense.Of([]float32{nan, 2, 1, 1}), dense.Scalar[int32](2)},
+		{"Cumsum", nil, rows, dense.Of([]int32{1, 3, 6, 6, 11, 17}, 2, 3)},
+		{"Cumprod", op.Attrs{"exclusive": true, "reverse": true}, rows, dense.Of([]int32{6, 3, 1, 30, 6, 1}, 2, 3)},
+		{"CumulativeLogsumexp", nil, dense.Of([]float32{1000, 1000}), dense.Of([]float32{1000, 1000 + math.Ln2})},
+	} {
+		t.Run(c.op, func(t *testing.T) { optest.Close(t, optest.Run(t, c.op, c.attrs, c.x, last)[0], c.want, 1e-6) })
+	}
+}
+
+func TestErrors(t *testing.T) {
+	x := dense.New(dense.Float32, 2, 0)
+	optest.Fails(t, status.InvalidArgument, "Sum", nil, x, ints(2))
+	optest.Fails(t, status.InvalidArgument, "Sum", nil, x, ints(1, -1))
+	optest.Fails(t, status.InvalidArgument, "ArgMax", nil, x, dense.Scalar[int32](1))
+	optest.Fails(t, status.InvalidArgument, "Cumsum", nil, x, ints(0))
+	optest.Fails(t, status.InvalidArgument, "BiasAddGrad", nil, dense.New(dense.Float32, 2))
+}
+
+func BenchmarkSum(b *testing.B) {
+	for _, k := range []struct{ shape, axes []int }{
+		{[]int{1024, 1024}, []int{1}}, {[]int{1024, 1024}, []int{0}}, {[]int{1, 7, 7, 1280}, []int{1, 2}},
+		{[]int{64, 26, 26, 32}, []int{0, 1, 2}}, {[]int{128, 10}, []int{1}}, {[]int{4}, []int{0}},
+	} {
+		n := op.Must(op.Bind("Sum", nil, []dense.DType{dense.Float32, dense.Int32}))
+		c := &op.Call{
+			Node: n, In: []dense.Tensor{optest.Random(1, dense.Float32, k.shape...), ints(k.axes...)},
+			Out: make([]dense.Tensor, 1), Dims: make([][]int, 1), Pool: new(dense.Pool),
+		}
+		kernel := op.Must(n.Kernel())
+		b.Run(fmt.Sprint(k.shape, k.axes), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := c.Run(kernel); err != nil {
+					b.Fatal(err)
+				}
+				c.Pool.Release(c.Out[0])
+			}
+		})
+	}
+}
