@@ -1,0 +1,167 @@
+package array
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/move"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+func init() {
+	op.Define("Unpack", op.Def{
+		Shape: unpackShape, Kernel: unpack, SelfChecking: true, Saves: op.SavesNothing,
+		Grad: func(g *op.Backward) { g.Set(0, g.OpWith("Pack", g.Only("axis"), upstreams(g)...)) },
+	})
+	op.Define("Split", op.Def{
+		Shape: splitShape, Kernel: op.Always(split), SelfChecking: true, Saves: op.SavesIndices, Grad: splitGrad(1, 0),
+	})
+	op.Define("SplitV", op.Def{
+		Shape: splitVShape, Kernel: op.Always(splitV), SelfChecking: true, Saves: op.SavesIndices, Grad: splitGrad(0, 2),
+	})
+}
+
+func upstreams(g *op.Backward) []op.Value {
+	all := make([]op.Value, len(g.Outputs), len(g.Outputs)+1)
+	for i := range all {
+		all[i] = g.Upstream(i)
+	}
+	return all
+}
+
+func splitGrad(value, axis int) func(*op.Backward) {
+	return func(g *op.Backward) {
+		if parts := upstreams(g); len(parts) == 1 {
+			g.Set(value, parts[0])
+		} else {
+			g.Set(value, g.Op("ConcatV2", append(parts, g.Input(axis))...))
+		}
+	}
+}
+
+// setPart makes output i, of shape dims, the n slices of x along an axis that begin at start.
+func setPart(c *op.Call, i int, dims []int, x dense.Tensor, axis, start, n int) {
+	rows, width := dense.Count(x.Shape()[:axis]), dense.Count(x.Shape()[axis+1:])
+	setStrided(c, i, dims, x, start*width, []move.Axis{{N: rows, Src: x.Dim(axis) * width}, {N: n * width, Src: 1}})
+}
+
+func setAll(s *op.Infer, dims []int) {
+	for i := range s.NumOutputs() {
+		s.Set(i, dims...)
+	}
+}
+
+// unpacked appends dims without an axis, which must have the size num.
+func unpacked(dst, dims []int, axis, num int) []int {
+	if !op.CompatibleDims(dims[axis], num) {
+		op.Must(0, status.Invalidf("cannot unpack axis %d of %s into %d tensors", axis, dense.FormatShape(dims), num))
+	}
+	return append(append(dst, dims[:axis]...), dims[axis+1:]...)
+}
+
+func unpackShape(s *op.Infer) error {
+	dims := s.Dims(0)
+	setAll(s, unpacked(nil, dims, s.Axis(s.Int("axis"), len(dims)), s.NumOutputs()))
+	return nil
+}
+
+func unpack(n *op.Node) (op.Kernel, error) {
+	given := n.Int("axis")
+	return func(c *op.Call) error {
+		var room dimsRoom
+		x := c.In[0]
+		axis := op.Must(op.Axis(given, x.Rank()))
+		dims := unpacked(room[:0], x.Shape(), axis, len(c.Out))
+		for i := range c.Out {
+			setPart(c, i, dims, x, axis, i, 1)
+		}
+		return nil
+	}, nil
+}
+
+func splitShape(s *op.Infer) error {
+	s.Scalars(0)
+	dims := slices.Clone(s.Dims(1))
+	setAll(s, op.UnknownDims(len(dims)))
+	axis := s.Axis(s.IntValue(0), len(dims))
+	dims[axis] = divide("the size to split", dims[axis], s.NumOutputs())
+	setAll(s, dims)
+	return nil
+}
+
+func split(c *op.Call) error {
+	if c.In[0].Rank() != 0 {
+		return status.Invalidf("split_dim must be a scalar, but is %s", c.In[0].Type())
+	}
+	var room dimsRoom
+	dims := append(room[:0], c.In[1].Shape()...)
+	axis := op.Must(op.Axis(c.In[0].Int(0), len(dims)))
+	dims[axis] = divide("the size to split", dims[axis], len(c.Out))
+	for i := range c.Out {
+		setPart(c, i, dims, c.In[1], axis, i*dims[axis], dims[axis])
+	}
+	return nil
+}
+
+// resolveSizes replaces the -1 among sizes, if there is one, so that they add up to total.
+func resolveSizes(sizes []int, total int) error {
+	open, sum := -1, 0
+	for i, size := range sizes {
+		switch {
+		case size >= 0:
+			sum = plus(sum, size)
+		case size == -1 && open < 0:
+			open = i
+		default:
+			return status.Invalidf("size_splits %s may have one -1, and no other negative size", spell(sizes))
+		}
+	}
+	switch {
+	case total == op.Unknown:
+	case open >= 0 && sum <= total:
+		sizes[open] = total - sum
+	case sum != total:
+		return status.Invalidf("size_splits %s does not add up to %d", spell(sizes), total)
+	}
+	return nil
+}
+
+func splitVShape(s *op.Infer) error {
+	s.Same("the length of size_splits and num_split", s.WithRank(1, 1)[0], s.NumOutputs())
+	whole := s.Dims(0)
+	setAll(s, op.UnknownDims(len(whole)))
+	axis, sizes := s.Axis(s.IntValue(2), len(whole)), op.UnknownDims(s.NumOutputs())
+	if s.HasValue(1) {
+		sizes = s.IntValues(1)
+		if err := resolveSizes(sizes, whole[axis]); err != nil {
+			return err
+		}
+	} else if s.Input(1).Known() {
+		sizes = s.PartialInts(1)
+	}
+	for i, size := range sizes {
+		dims := slices.Clone(whole)
+		dims[axis] = max(size, op.Unknown)
+		s.Set(i, dims...)
+	}
+	return nil
+}
+
+func splitV(c *op.Call) error {
+	if c.In[1].Rank() != 1 || c.In[1].Len() != len(c.Out) {
+		return status.Invalidf("size_splits must be a vector of %d sizes, but is %s", len(c.Out), c.In[1].Type())
+	}
+	var rooms [2]dimsRoom
+	dims, sizes := append(rooms[0][:0], c.In[0].Shape()...), c.In[1].AppendInts(rooms[1][:0])
+	axis, start := op.Must(op.Axis(oneInt(c, 2), len(dims))), 0
+	if err := resolveSizes(sizes, dims[axis]); err != nil {
+		return err
+	}
+	for i, size := range sizes {
+		dims[axis] = size
+		setPart(c, i, dims, c.In[0], axis, start, size)
+		start += size
+	}
+	return nil
+}

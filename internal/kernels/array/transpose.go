@@ -1,0 +1,124 @@
+package array
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/move"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+func init() {
+	for name, kernel := range map[string]op.Kernel{"Transpose": transpose, "ConjugateTranspose": conjugateTranspose} {
+		op.Define(name, op.Def{
+			Shape: transposeShape, Kernel: op.Always(kernel), SelfChecking: true, Saves: op.SavesIndices,
+			Grad: func(g *op.Backward) { g.Set(0, g.Op(name, g.Upstream(0), inverseOf(g, 1))) },
+		})
+	}
+	op.Define("InvertPermutation", op.Def{
+		Shape:  func(s *op.Infer) error { s.Set(0, s.WithRank(0, 1)...); return nil },
+		Kernel: op.Always(invertPermutation), Saves: op.SavesNothing, Grad: op.NoGradient,
+	})
+}
+
+// checkPerm fails unless perm names each axis once, and makes those that count from the end positive.
+func checkPerm(perm []int) error {
+	for i, axis := range perm {
+		axis, err := op.Axis(axis, len(perm))
+		if err != nil || slices.Contains(perm[:i], axis) {
+			return status.Invalidf("perm %s must name each of %d axes once", spell(perm), len(perm))
+		}
+		perm[i] = axis
+	}
+	return nil
+}
+
+func transposeShape(s *op.Infer) error {
+	rank := s.Same("the rank and the length of perm", s.Input(0).Rank(), s.WithRank(1, 1)[0])
+	if rank == op.Unknown {
+		return nil
+	}
+	from, dims := s.WithRank(0, rank), op.UnknownDims(rank)
+	s.Set(0, dims...)
+	perm := s.IntValues(1)
+	if err := checkPerm(perm); err != nil {
+		return err
+	}
+	for i, axis := range perm {
+		dims[i] = from[axis]
+	}
+	return nil
+}
+
+// permuted appends the axes that read an array of the given shape in the order perm.
+func permuted(axes []move.Axis, shape, perm []int) []move.Axis {
+	var room axesRoom
+	input := move.Axes(room[:0], shape)
+	for _, axis := range perm {
+		axes = append(axes, input[axis])
+	}
+	return axes
+}
+
+func transpose(c *op.Call) error { return transposeOf(c, c.In[0]) }
+
+func transposeOf(c *op.Call, x dense.Tensor) error {
+	if c.In[1].Rank() != 1 || c.In[1].Len() != x.Rank() {
+		return status.Invalidf("perm must be a vector of %d axes, but is %s", x.Rank(), c.In[1].Type())
+	}
+	var rooms [2]dimsRoom
+	var room axesRoom
+	perm, dims := c.In[1].AppendInts(rooms[0][:0]), rooms[1][:0]
+	if err := checkPerm(perm); err != nil {
+		return err
+	}
+	for _, axis := range perm {
+		dims = append(dims, x.Dim(axis))
+	}
+	setStrided(c, 0, dims, x, 0, permuted(room[:0], x.Shape(), perm))
+	return nil
+}
+
+func conjugateTranspose(c *op.Call) error {
+	x := c.In[0]
+	if x.DType().IsComplex() {
+		wide := c.Temp(dense.Complex128, x.Shape()...)
+		dense.Convert(wide, x)
+		values := dense.Data[complex128](wide)
+		for i, v := range values {
+			values[i] = complex(real(v), -imag(v))
+		}
+		x = c.Convert(wide, x.DType())
+	}
+	return transposeOf(c, x)
+}
+
+// inverseOf returns the inverse of the permutation that input i holds.
+func inverseOf(g *op.Backward, i int) op.Value {
+	known, ok := g.Constant(g.Input(i))
+	if !ok {
+		perm := int32Of(g, i)
+		return g.Op("InvertPermutation", g.Op("FloorMod", perm, g.Op("Size", perm)))
+	}
+	inverse := make([]int, known.Len())
+	for to, from := range known.Ints() {
+		inverse[op.Must(op.Axis(from, len(inverse)))] = to
+	}
+	return g.Int32s(inverse...)
+}
+
+func invertPermutation(c *op.Call) error {
+	inverse := op.UnknownDims(c.In[0].Len())
+	for i, v := range c.In[0].Ints() {
+		if v < 0 || v >= len(inverse) {
+			return status.Invalidf("x[%d] is %d, which is not in [0, %d)", i, v, len(inverse))
+		}
+		if inverse[v] >= 0 {
+			return status.Invalidf("x[%d] and x[%d] are both %d", inverse[v], i, v)
+		}
+		inverse[v] = i
+	}
+	c.Output(0).SetInts(inverse)
+	return nil
+}

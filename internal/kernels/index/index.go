@@ -1,0 +1,52 @@
+// Package index defines the ops that read or write elements at positions given by a tensor: gathers, scatters,
+// stitches and one-hot encodings. It exports what the same ops on variables need.
+package index
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Int64s returns the elements of an integer tensor, which last until the kernel returns and must not be changed.
+func Int64s(c *op.Call, t dense.Tensor) []int64 { return dense.Data[int64](c.Convert(t, dense.Int64)) }
+
+// Rows is Int64s for indices that must lie in [0, limit).
+func Rows(c *op.Call, indices dense.Tensor, limit int) ([]int64, error) {
+	rows := Int64s(c, indices)
+	for i, row := range rows {
+		if uint64(row) >= uint64(limit) {
+			return nil, status.Invalidf("index %d, at %s, is not in [0, %d)", row, position(i, indices.Shape()), limit)
+		}
+	}
+	return rows, nil
+}
+
+// position spells a flat index as coordinates.
+func position(flat int, shape []int) string {
+	at := make([]int, len(shape))
+	for i := len(shape) - 1; i >= 0; i-- {
+		at[i], flat = flat%shape[i], flat/shape[i]
+	}
+	return dense.FormatShape(at)
+}
+
+// Trailing returns the dimensions of input data that follow those of input indices, and fails unless they begin so.
+func Trailing(s *op.Infer, data, indices int) []int {
+	dims, leading := s.Dims(data), s.Dims(indices)
+	if len(dims) < len(leading) || !slices.EqualFunc(dims[:len(leading)], leading, op.CompatibleDims) {
+		op.Must(0, status.Invalidf("the shape %s of %s must begin with the shape %s of %s",
+			s.Input(data), s.InputName(data), s.Input(indices), s.InputName(indices)))
+	}
+	return dims[len(leading):]
+}
+
+// wide returns indices as int32 or int64, which every op takes.
+func wide(g *op.Backward, indices op.Value) op.Value {
+	if indices.DType() == dense.Int64 {
+		return indices
+	}
+	return g.Cast(indices, dense.Int32)
+}
