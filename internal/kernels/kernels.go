@@ -2,7 +2,9 @@
 package kernels
 
 import (
+	_ "github.com/runnel-ml/runnel/internal/kernels/array"   // reshaping, slicing, joining and padding
 	_ "github.com/runnel-ml/runnel/internal/kernels/control" // constants, calls and control flow
+	_ "github.com/runnel-ml/runnel/internal/kernels/index"   // gathers and scatters
 	// Each family defines its ops from init.
 	_ "github.com/runnel-ml/runnel/internal/kernels/contract"
 	_ "github.com/runnel-ml/runnel/internal/kernels/elementwise"
