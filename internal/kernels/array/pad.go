@@ -154,3 +154,22 @@ func mirror(n *op.Node) (op.Kernel, error) {
 		return nil
 	}, nil
 }
+
+func paddedDims(dims, paddings []int) []int {
+	dims = slices.Clone(dims)
+	for i := range dims {
+		dims[i] = plus(dims[i], plus(paddings[2*i], paddings[2*i+1]))
+	}
+	return dims
+}
+
+// padded returns x with zeros around it, in a temporary if there are any.
+func padded(c *op.Call, x dense.Tensor, paddings []int) dense.Tensor {
+	dims := paddedDims(x.Shape(), paddings)
+	if slices.Equal(dims, x.Shape()) {
+		return x
+	}
+	out := c.Temp(x.DType(), dims...)
+	surround(out, x, paddings, zeroOf(c, x.DType()), 0)
+	return out
+}

@@ -1,0 +1,131 @@
+// Package segment defines the ops that reduce the rows of a tensor in groups, named by segment ids.
+package segment
+
+IMPORTS
+
+// reduction is one way of combining the rows of a segment.
+type reduction struct {
+	how   move.Update
+	mean  bool
+	saves op.Saved
+	grad  func(*op.Backward)
+}
+
+func init() {
+	for name, r := range map[string]reduction{
+		"Sum":  {move.Add, false, op.SavesIndices, sumGrad},
+		"Mean": {move.Add, true, op.SavesIndices, meanGrad},
+		"Prod": {move.Mul, false, op.SavesInputs, prodGrad},
+		"Min":  {move.Min, false, op.SavesAll, extremeGrad},
+		"Max":  {move.Max, false, op.SavesAll, extremeGrad},
+	} {
+		def := op.Def{Shape: sortedShape, Kernel: op.Always(r.sorted), Saves: r.saves, Grad: r.grad}
+		op.Define("Segment"+name, def)
+		if !r.mean {
+			def.Shape, def.Kernel = unsortedShape, op.Always(r.unsorted)
+			op.Define("UnsortedSegment"+name, def)
+			op.Define("Segment"+name+"V2", def) // the same, with a promise that the ids are sorted
+		}
+	}
+}
+
+func sortedShape(s *op.Infer) error {
+	s.WithRank(1, 1)
+	dims := slices.Clone(s.AtLeastRank(0, 1))
+	dims[0] = op.Unknown
+	s.Set(0, dims...)
+	index.Trailing(s, 0, 1)
+	if ids := s.Value(1); ids.Len() == 0 {
+		dims[0] = 0
+	} else if dims[0] = ids.Int(ids.Len()-1) + 1; dims[0] <= 0 {
+		return status.Invalidf("the last segment id, %d, is out of range", dims[0]-1)
+	}
+	return nil
+}
+
+func unsortedShape(s *op.Infer) error {
+	s.Scalars(2)
+	segments := op.Unknown
+	if s.HasValue(2) {
+		segments = s.ShapeValue(2)[0]
+	}
+	s.Set(0, append([]int{segments}, index.Trailing(s, 0, 1)...)...)
+	return nil
+}
+
+// identity returns the scalar that the reduction of no rows gives.
+func (r reduction) identity(c *op.Call, dtype dense.DType) dense.Tensor {
+	switch {
+	case r.how == move.Add:
+		return c.Convert(zero, dtype)
+	case r.how == move.Mul:
+		return c.Convert(one, dtype)
+	case dtype.IsFloat():
+		if r.how == move.Max {
+			return dense.Scalar(-largestFloat[dtype]).As(dtype)
+		}
+		return dense.Scalar(largestFloat[dtype]).As(dtype)
+	}
+	largest := uint64(math.MaxUint64) >> (64 - 8*dtype.Size())
+	if !dtype.IsUnsigned() {
+		largest >>= 1
+	}
+	if r.how == move.Max {
+		return dense.Scalar(^largest).As(dtype)
+	}
+	return dense.Scalar(largest).As(dtype)
+}
+
+var (
+	zero, one    = dense.Scalar[float32](0), dense.Scalar[float32](1)
+	largestFloat = map[dense.DType]float64{
+		dense.Float16: 0x1.ffcp15, dense.BFloat16: 0x1.fep127, dense.Float32: math.MaxFloat32, dense.Float64: math.MaxFloat64,
+	}
+)
+
+// unsorted drops the rows whose id is negative.
+func (r reduction) unsorted(c *op.Call) error {
+	out, ids := c.Output(0), index.Int64s(c, c.In[1])
+	for i, id := range ids {
+		if id >= int64(out.Dim(0)) {
+			return status.Invalidf("segment id %d, at element %d, is not in [0, %d)", id, i, out.Dim(0))
+		}
+	}
+	move.Fill(out, r.identity(c, out.DType()))
+	return move.Scatter(r.how, out, c.In[0], ids, dense.Count(out.Shape()[1:]))
+}
+
+// sorted starts each segment from its first row. A segment without rows is one for a product, and otherwise zero.
+func (r reduction) sorted(c *op.Call) error {
+	x, ids := c.In[0], index.Int64s(c, c.In[1])
+	for i, id := range ids {
+		if id < 0 || (i > 0 && id < ids[i-1]) {
+			return status.Invalidf("segment ids must start from 0 or more and never fall, but element %d is %d", i, id)
+		}
+	}
+	out, empty := c.Output(0), zero
+	if r.how == move.Mul {
+		empty = one
+	}
+	move.Fill(out, c.Convert(empty, out.DType()))
+	width := dense.Count(out.Shape()[1:])
+	for start, end := 0, 0; start < len(ids); start = end {
+		for end < len(ids) && ids[end] == ids[start] {
+			end++
+		}
+		dense.Copy(out, int(ids[start])*width, x, start*width, width)
+		if end-start == 1 {
+			continue
+		}
+		rest := x.Slice((start+1)*width, []int{(end - start - 1) * width})
+		if err := move.Scatter(r.how, out, rest, ids[start+1:end], width); err != nil {
+			return err
+		}
+		if r.mean {
+			if err := move.Scatter(move.Div, out, dense.Scalar(int64(end-start)).As(x.DType()), ids[start:start+1], width); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
