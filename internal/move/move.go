@@ -4,7 +4,9 @@
 // Callers check user input first: an index out of range is a bug, and panics.
 package move
 
-import "github.com/runnel-ml/runnel/internal/dense"
+import (
+	"github.com/runnel-ml/runnel/internal/dense"
+)
 
 // mover holds the loops for elements of one width.
 type mover interface {

@@ -1,6 +1,14 @@
 package array
 
-IMPORTS
+import (
+	"slices"
+	"strings"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/move"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
 
 func init() {
 	// The gradient of each of these ops is its opposite.

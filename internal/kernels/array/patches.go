@@ -1,6 +1,12 @@
 package array
 
-IMPORTS
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/move"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
 
 func init() {
 	for name, rank := range map[string]int{"ExtractImagePatches": 4, "ExtractVolumePatches": 5} {

@@ -1,6 +1,15 @@
 package diagonal
 
-IMPORTS
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/move"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
 
 func init() {
 	for _, version := range []string{"Matrix%s", "BatchMatrix%s", "Matrix%sV2", "Matrix%sV3"} {

@@ -1,6 +1,10 @@
 package diagonal
 
-IMPORTS
+import (
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
 
 func init() {
 	op.Define("Cross", op.Def{

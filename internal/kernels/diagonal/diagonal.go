@@ -1,7 +1,14 @@
 // Package diagonal defines the ops that make, read and replace the diagonals of matrices, and the cross product.
 package diagonal
 
-IMPORTS
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/move"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
 
 func init() {
 	op.Define("Diag", op.Def{

@@ -2,7 +2,10 @@
 // values up in sorted lists.
 package search
 
-IMPORTS
+import (
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+)
 
 // ordered holds one function for each type that real dtypes widen to without changing their order.
 type ordered struct{ float32, float64, int32, int64, uint64 op.Kernel }

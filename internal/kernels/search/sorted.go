@@ -1,6 +1,13 @@
 package search
 
-IMPORTS
+import (
+	"slices"
+	"sort"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
 
 func init() {
 	kernels := ordered{bound[float32], bound[float64], bound[int32], bound[int64], bound[uint64]}

@@ -1,6 +1,16 @@
 package search
 
-IMPORTS
+import (
+	"cmp"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/kernels/index"
+	"github.com/runnel-ml/runnel/internal/move"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
+)
 
 func init() {
 	kernels := ordered{topK[float32], topK[float64], topK[int32], topK[int64], topK[uint64]}

@@ -1,6 +1,13 @@
 package search
 
-IMPORTS
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/kernels/index"
+	"github.com/runnel-ml/runnel/internal/move"
+	"github.com/runnel-ml/runnel/internal/op"
+)
 
 func init() {
 	for _, name := range []string{"Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2"} {

@@ -1,6 +1,14 @@
 package segment
 
-IMPORTS
+import (
+	"math"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/kernels/index"
+	"github.com/runnel-ml/runnel/internal/move"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
 
 func init() {
 	for _, name := range []string{"Bincount", "DenseBincount"} {

@@ -1,6 +1,9 @@
 package segment
 
-IMPORTS
+import (
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+)
 
 // spread returns, for each row of the data, the row of x that belongs to its segment, or zeros if it was dropped.
 func spread(g *op.Backward, x op.Value) op.Value {

@@ -1,7 +1,16 @@
 // Package segment defines the ops that reduce the rows of a tensor in groups, named by segment ids.
 package segment
 
-IMPORTS
+import (
+	"math"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/kernels/index"
+	"github.com/runnel-ml/runnel/internal/move"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
 
 // reduction is one way of combining the rows of a segment.
 type reduction struct {
