@@ -1,11 +1,15 @@
 package optimize
 
+import "slices"
+
 var (
 	withBodies = []string{
 		"PartitionedCall", "StatefulPartitionedCall", "If", "StatelessIf", "Case", "StatelessCase",
 		"While", "StatelessWhile",
 	}
-	identities = []string{"Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "NoOp"}
+	identities   = []string{"Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "NoOp"}
+	convolutions = []string{"Conv2D", "DepthwiseConv2dNative"}
+	batchNorms   = []string{"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}
 )
 
 // simplification is swept first, and is also applied to every node that another stage emits.
@@ -39,5 +43,38 @@ func init() {
 		{"drop-reduction", Arithmetic, []string{"Sum", "Mean", "Max", "Min", "Prod"}, dropReduction},
 		{"drop-single-sum", Arithmetic, []string{"AddN"}, dropSingleSum},
 		{"merge-common", CSE, nil, mergeCommon}, // last, since it remembers the nodes that stay
+	}
+	fusionStages = []*stage{
+		{name: "layout", rules: []rule{
+			{"run-channels-last", Layout, slices.Concat(convolutions, batchNorms, []string{
+				"BiasAdd", "MaxPool", "AvgPool",
+			}), runChannelsLast},
+			{"sink-transpose", Layout, slices.Concat(linearOps, nonlinearOps, []string{
+				"LeakyRelu", "Elu", "Pad",
+			}), sinkTranspose},
+			{"simplify-transpose", Layout, []string{"Transpose"}, simplifyTranspose},
+		}},
+		{name: "layers", rules: []rule{
+			{"conv-to-layer", Remap, convolutions, convToLayer},
+			{"product-to-layer", Remap, []string{"MatMul", "BatchMatMulV2", "BatchMatMulV3"}, productToLayer},
+			{"einsum-to-layer", Remap, []string{"Einsum"}, einsumToLayer},
+			{"bias-to-sum", Remap, []string{"BiasAdd", "BiasAddV1"}, biasToSum},
+			{"batch-norm-to-affine", Remap, batchNorms, batchNormToAffine},
+			{"batch-norm-to-layer-norm", Remap, batchNorms, batchNormToLayerNorm},
+			{"pad-into-max-pool", Remap, []string{"MaxPool"}, padIntoMaxPool},
+			{"recognise-layer-norm", Remap, linearOps, recogniseLayerNorm},
+			{"recognise-activation", Remap, linearOps, recogniseActivation},
+			{"recognise-adam", Remap, []string{"AssignSubVariableOp"}, recogniseAdam},
+			{"hoist-from-loop", Loops, []string{"While", "StatelessWhile"}, hoistFromLoop},
+		}},
+		{name: "epilogues", repeat: true, rules: []rule{
+			{"fuse-bias", Remap, []string{"Add", "AddV2", "Sub"}, fuseBias},
+			{"fuse-scale", Remap, []string{"Mul", "RealDiv"}, fuseScale},
+			{"fuse-residual", Remap, []string{"Add", "AddV2"}, fuseResidual},
+			{"recognise-clamp", Remap, []string{"Maximum", "Minimum", "ClipByValue"}, recogniseClamp},
+			{"fuse-activation", Remap, []string{
+				"Relu", "Relu6", "LeakyRelu", "Elu", "Sigmoid", "Tanh", "_Activation",
+			}, fuseActivation},
+		}},
 	}
 }

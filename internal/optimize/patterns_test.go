@@ -1,0 +1,161 @@
+package optimize_test
+
+import (
+	"math"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/graph/graphtest"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/op/optest"
+	"github.com/runnel-ml/runnel/internal/optimize"
+	"github.com/runnel-ml/runnel/internal/plan"
+)
+
+type (
+	builder = graphtest.Builder
+	edge    = graph.Edge
+	edges   = []graph.Edge
+	counts  = map[string]int
+)
+
+func weights(dims ...int) dense.Tensor { return optest.Random(uint64(dense.Count(dims)), dense.Float32, dims...) }
+
+func positive(n int) dense.Tensor {
+	return op.Must(op.Eval(nil, "Exp", nil, weights(n)))[0]
+}
+
+func runWith(t *testing.T, b *builder, disable optimize.Pass, args ...dense.Tensor) (*plan.Function, []dense.Tensor) {
+	t.Helper()
+	f, err := plan.New(b.Graph, plan.Options{Library: b.Library, Optimize: optimize.Options{Disable: disable}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	results := make([]dense.Tensor, len(b.Outputs))
+	if err := f.Run(op.NewEnv(t.Context()), args, results); err != nil {
+		t.Fatalf("%v\n%s", err, b.Graph)
+	}
+	return f, results
+}
+
+func conv(b *builder, x edge, padding string, filter ...int) edge {
+	return b.Op("Conv2D", x, weights(filter...), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": padding})
+}
+
+func moments(b *builder, x edge) (mean, variance edge) {
+	keep := op.Attrs{"keep_dims": true}
+	mean = b.Op("Mean", x, []int{-1}, keep)
+	return mean, b.Op("Mean", b.Op("SquaredDifference", x, b.Op("StopGradient", mean)), []int{-1}, keep)
+}
+
+var patterns = []struct {
+	name  string
+	input []int
+	build func(b *builder, x edge) edge
+	want  counts
+}{
+	{"padded convolution, batch norm, residual, relu", []int{2, 5, 5, 4}, func(b *builder, x edge) edge {
+		y := b.Op("Pad", x, dense.Of([]int32{0, 0, 1, 1, 2, 0, 0, 0}, 4, 2))
+		y = b.Op("BiasAdd", conv(b, y, "VALID", 3, 3, 4, 4), weights(4))
+		y = b.Op("FusedBatchNormV3", y, weights(4), weights(4), weights(4), positive(4), op.Attrs{"is_training": false})
+		return b.Op("Relu", b.Op("AddV2", x, y))
+	}, counts{"_Conv": 1}},
+	{"depthwise with a multiplier, scale, hard swish", []int{1, 4, 4, 3}, func(b *builder, x edge) edge {
+		y := b.Op("DepthwiseConv2dNative", x, weights(3, 3, 3, 2), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
+		y = b.Op("Sub", b.Op("Mul", weights(1, 1, 1, 6), y), weights(6))
+		return b.Op("Mul", y, b.Op("RealDiv", b.Op("Relu6", b.Op("AddV2", y, 3.0)), 6.0))
+	}, counts{"_DepthwiseConv": 1}},
+	{"a scale over rows stays", []int{4, 4}, func(b *builder, x edge) edge {
+		return b.Op("Mul", b.Op("MatMul", x, weights(4, 4)), weights(4, 1))
+	}, counts{"_Dense": 1, "Mul": 1}},
+	{"transposed weights, scale, swish", []int{3, 4}, func(b *builder, x edge) edge {
+		y := b.Op("Mul", b.Op("MatMul", x, weights(5, 4), op.Attrs{"transpose_b": true}), weights(5))
+		return b.Op("Mul", b.Op("Sigmoid", y), y)
+	}, counts{"_Dense": 1}},
+	{"GELU by Erfc behind a reshape", []int{2, 3, 4}, func(b *builder, x edge) edge {
+		y := b.Op("MatMul", b.Op("Reshape", x, []int{-1, 4}), weights(4, 5))
+		y = b.Op("BiasAdd", b.Op("Reshape", y, []int{2, 3, 5}), weights(5))
+		return b.Op("Mul", b.Op("Mul", 0.5, y), b.Op("Erfc", b.Op("Mul", b.Op("Neg", y), math.Sqrt(0.5))))
+	}, counts{"Reshape": 2, "_Dense": 1}},
+	{"GELU by Tanh", []int{7}, func(b *builder, x edge) edge {
+		inner := b.Op("Mul", math.Sqrt(2/math.Pi), b.Op("AddV2", x, b.Op("Mul", 0.044715, b.Op("Pow", x, 3.0))))
+		return b.Op("Mul", x, b.Op("Mul", 0.5, b.Op("AddV2", 1.0, b.Op("Tanh", inner))))
+	}, counts{"_Activation": 1}},
+	{"nearly swish stays", []int{7}, func(b *builder, x edge) edge {
+		return b.Op("Mul", x, b.Op("Sigmoid", b.Op("Mul", x, 1.001)))
+	}, counts{"Mul": 2, "Sigmoid": 1}},
+	{"heads with a bias and a scale", []int{1, 3, 8}, func(b *builder, x edge) edge {
+		y := b.Op("Einsum", x, weights(8, 2, 4), op.Attrs{"equation": "abc,cde->abde"})
+		return b.Op("Mul", b.Op("AddV2", y, weights(2, 4)), 0.3)
+	}, counts{"_Dense": 1, "Reshape": 1}},
+	{"layer norm multiplied out", []int{2, 3, 8}, func(b *builder, x edge) edge {
+		mean, variance := moments(b, x)
+		inverse := b.Op("Mul", b.Op("Rsqrt", b.Op("AddV2", variance, 1e-3)), weights(8))
+		return b.Op("AddV2", b.Op("Mul", x, inverse), b.Op("AddV2", b.Op("Mul", b.Op("Neg", mean), inverse), positive(8)))
+	}, counts{"_LayerNorm": 1}},
+	{"layer norm as a quotient", []int{3, 8}, func(b *builder, x edge) edge {
+		mean, variance := moments(b, x)
+		y := b.Op("RealDiv", b.Op("Sub", x, mean), b.Op("Sqrt", b.Op("AddV2", 1e-3, variance)))
+		return b.Op("AddV2", b.Op("Mul", y, weights(8)), positive(8))
+	}, counts{"_LayerNorm": 1}},
+	{"NCHW layers", []int{1, 2, 5, 5}, func(b *builder, x edge) edge {
+		nchw := op.Attrs{"strides": []int{1, 1, 2, 1}, "padding": "SAME", "data_format": "NCHW"}
+		y := b.Op("BiasAdd", b.Op("Conv2D", x, weights(3, 3, 2, 3), nchw), weights(3), nchw.Only("data_format"))
+		y = b.Op("Pad", b.Op("Relu", b.Op("Mul", y, weights(3, 1, 1))), dense.Of([]int32{0, 0, 0, 0, 1, 0, 0, 2}, 4, 2))
+		return b.Op("Conv2D", y, weights(2, 2, 3, 2), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID", "data_format": "NCHW"})
+	}, counts{"Transpose": 2, "_Conv": 2}},
+	{"a recurrence", []int{5, 2, 3}, func(b *builder, x edge) edge {
+		steps := b.Op("TensorListFromTensor", x, []int{-1, 3})
+		return b.Repeat(5, func(b *builder, s edges) edges {
+			item := b.Op("TensorListGetItem", s[2], s[0], []int{-1, 3}, op.Attrs{"element_dtype": dense.Float32})
+			z := b.Op("AddV2", b.Op("MatMul", item, weights(3, 4)), b.Op("MatMul", s[1], s[3]))
+			return edges{b.Op("Tanh", b.Op("BiasAdd", z, weights(4))), s[2], s[3], b.Op("Neg", s[4])}
+		}, b.Edge(weights(2, 4)), steps, b.Edge(weights(4, 4)), x)[0]
+	}, counts{"_Dense": 2, "TensorListFromTensor": 1, "While": 1, "Less": 1, "AddV2": 1, "TensorListGetItem": 1}},
+}
+
+func TestPatternsFuseAndKeepTheirMeaning(t *testing.T) {
+	for _, c := range patterns {
+		t.Run(c.name, func(t *testing.T) {
+			b := graphtest.New(t)
+			b.Outputs = edges{c.build(b, b.Input(dense.Float32, c.input...))}
+			x := optest.Random(7, dense.Float32, c.input...)
+			_, want := runWith(t, b, optimize.All, x)
+			f, got := runWith(t, b, optimize.JIT, x)
+			optest.Close(t, got[0], want[0], 1e-5)
+			g := op.Must(f.Optimized(nil, nil))
+			if diff := cmp.Diff(c.want, graphtest.Count(g)); diff != "" {
+				t.Errorf("ops (-want +got):\n%s\n%s", diff, g)
+			}
+		})
+	}
+}
+
+func TestAdamBecomesOneUpdate(t *testing.T) {
+	var after [2][]dense.Tensor
+	for i, disable := range []optimize.Pass{optimize.All, 0} {
+		b, env := graphtest.New(t), op.NewEnv(t.Context())
+		w, _ := b.Variable(env, "w", weights(9))
+		m, _ := b.Variable(env, "m", weights(9))
+		v, _ := b.Variable(env, "v", positive(9))
+		g := b.Input(dense.Float32, 9)
+		b.Node("AssignAddVariableOp", m, b.Op("Mul", b.Op("Sub", g, b.Read(m)), 0.1))
+		b.Node("AssignAddVariableOp", v, b.Op("Mul", b.Op("Sub", b.Op("Square", g), b.Read(v)), 0.001))
+		b.Node("AssignSubVariableOp", w, b.Op("RealDiv", b.Op("Mul", b.Read(m), 0.01), b.Op("AddV2", b.Op("Sqrt", b.Read(v)), 1e-7)))
+		b.Outputs = edges{b.Read(w), b.Read(m), b.Read(v)}
+		f := op.Must(plan.New(b.Graph, plan.Options{Env: env, Optimize: optimize.Options{Disable: disable}}))
+		after[i] = make([]dense.Tensor, 3)
+		if err := f.Run(env, []dense.Tensor{optest.Random(3, dense.Float32, 9)}, after[i]); err != nil {
+			t.Fatal(err)
+		}
+		if g := op.Must(f.Optimized(nil, nil)); graphtest.Count(g)["ResourceApplyAdam"] != i {
+			t.Errorf("with %q off:\n%s", disable, g)
+		}
+	}
+	for i := range after[0] {
+		optest.Close(t, after[1][i], after[0][i], 1e-6)
+	}
+}
