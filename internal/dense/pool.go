@@ -38,16 +38,26 @@ func classSize(class int) int { return (4 + class&3) << (class>>2 + 4) }
 
 // New returns a tensor with one reference and unspecified contents (boxed elements are zero). It keeps shape.
 // It panics with a *status.Error if CheckShape fails; executors turn that into the op's error.
-func (p *Pool) New(dtype DType, shape []int) Tensor {
-	return p.fill(Tensor{shape: shape, n: mustCount(dtype, shape), dtype: dtype})
+func (p *Pool) New(dtype DType, shape []int) (t Tensor) {
+	p.Init(&t, dtype, shape)
+	return t
+}
+
+// Init is New in place. A Tensor is too large for registers, and copying a fresh one costs as much as a small op.
+func (p *Pool) Init(t *Tensor, dtype DType, shape []int) {
+	t.n, t.shape, t.dtype = mustCount(dtype, shape), shape, dtype
+	p.fill(t)
 }
 
 // Flat is New for scratch memory: n elements without a shape, good only for Data, Bytes and Release.
 func (p *Pool) Flat(dtype DType, n int) Tensor {
-	return p.fill(Tensor{n: mustCount(dtype, []int{n}), dtype: dtype})
+	t := Tensor{n: mustCount(dtype, []int{n}), dtype: dtype}
+	p.fill(&t)
+	return t
 }
 
-func (p *Pool) fill(t Tensor) Tensor {
+func (p *Pool) fill(t *Tensor) {
+	t.data, t.buf = nil, nil
 	switch dtype := t.dtype; {
 	case t.n == 0:
 	case dtype.IsBoxed():
@@ -63,7 +73,6 @@ func (p *Pool) fill(t Tensor) Tensor {
 		t.buf = p.take(classOf(t.n * dtype.Size()))
 		t.data = t.buf.mem
 	}
-	return t
 }
 
 func allocate(size int) unsafe.Pointer {
@@ -170,20 +179,27 @@ type Cell struct {
 }
 
 // New returns a tensor inside the cell, with a copy of shape, or false if it does not fit. A cell serves once.
-func (c *Cell) New(dtype DType, shape []int) (Tensor, bool) {
+func (c *Cell) New(dtype DType, shape []int) (t Tensor, ok bool) {
+	ok = c.Init(&t, dtype, shape)
+	return t, ok
+}
+
+// Init is New in place.
+func (c *Cell) Init(t *Tensor, dtype DType, shape []int) bool {
 	if len(shape) > len(c.dims) || dtype.IsBoxed() {
-		return Tensor{}, false
+		return false
 	}
 	n := 1
 	for i, d := range shape {
 		if uint(d) > uint(unsafe.Sizeof(c.data)) {
-			return Tensor{}, false
+			return false
 		}
 		c.dims[i] = d
 		n *= d
 	}
 	if n*dtype.Size() > int(unsafe.Sizeof(c.data)) {
-		return Tensor{}, false
+		return false
 	}
-	return Tensor{data: unsafe.Pointer(&c.data), shape: slices.Clip(c.dims[:len(shape)]), n: n, dtype: dtype}, true
+	t.data, t.shape, t.n, t.buf, t.dtype = unsafe.Pointer(&c.data), slices.Clip(c.dims[:len(shape)]), n, nil, dtype
+	return true
 }

@@ -107,7 +107,7 @@ func (c *Call) NewOutput(i int, dims ...int) dense.Tensor {
 	if c.inCell(i, dims) {
 		return c.Out[i]
 	}
-	c.Out[i] = c.Pool.New(c.Node.OutTypes[i], c.KeepDims(i, dims))
+	c.Pool.Init(&c.Out[i], c.Node.OutTypes[i], c.KeepDims(i, dims))
 	return c.Out[i]
 }
 
@@ -124,20 +124,24 @@ func (c *Call) KeepDims(i int, dims []int) []int {
 	return kept
 }
 
-func (c *Call) allocate(i int, shape []int) dense.Tensor {
+// Allocate allocates output i with an immutable shape, which it keeps. It is the quickest way, for the hottest ops.
+func (c *Call) Allocate(i int, shape []int) {
 	if !c.inCell(i, shape) {
-		c.Out[i] = c.Pool.New(c.Node.OutTypes[i], shape)
+		c.Pool.Init(&c.Out[i], c.Node.OutTypes[i], shape)
 	}
+}
+
+func (c *Call) allocate(i int, shape []int) dense.Tensor {
+	c.Allocate(i, shape)
 	return c.Out[i]
 }
 
-func (c *Call) inCell(i int, dims []int) (ok bool) {
-	if c.Cell != nil {
-		if c.Out[i], ok = c.Cell.New(c.Node.OutTypes[i], dims); ok {
-			c.Cell = nil
-		}
+func (c *Call) inCell(i int, dims []int) bool {
+	if c.Cell == nil || !c.Cell.Init(&c.Out[i], c.Node.OutTypes[i], dims) {
+		return false
 	}
-	return ok
+	c.Cell = nil
+	return true
 }
 
 // SetOutput makes t output i: an input, a view of one, a temporary, or a tensor from elsewhere. It retains t.
