@@ -11,11 +11,11 @@ func init() {
 	bias := Op{
 		Loops: addLoops,
 		Shape: biasShape,
-		align: func(n *op.Node, in []dense.Tensor) []dense.Tensor {
+		align: func(n *op.Node) alignment {
 			if !channelsFirst(n) {
-				return in
+				return nil
 			}
-			return []dense.Tensor{in[0], along(in[1], in[0].Rank()-2)}
+			return func(in []dense.Tensor) []dense.Tensor { return []dense.Tensor{in[0], along(in[1], in[0].Rank()-2)} }
 		},
 		Grad: Gradient{op.SavesNothing, func(g *op.Backward) {
 			g.Set(0, g.Upstream(0))

@@ -21,9 +21,14 @@ type Op struct {
 
 	// configure, if set, replaces Loops with those for a node's attributes. Only halves are widened.
 	configure func(*op.Node) Loops
-	// align, if set, returns the inputs reshaped so that they broadcast as the op means them to.
-	align func(n *op.Node, in []dense.Tensor) []dense.Tensor
+	// align, if set, returns the alignment that a node needs, if any.
+	align func(*op.Node) alignment
 }
+
+// An alignment returns an op's inputs reshaped so that they broadcast as it means them to.
+type alignment func(in []dense.Tensor) []dense.Tensor
+
+func (a alignment) always(*op.Node) alignment { return a }
 
 // Gradient is an op's gradient function, with the values that it reads.
 type Gradient struct {
@@ -105,7 +110,9 @@ func (o Op) kernel(n *op.Node) (op.Kernel, error) {
 	}
 	p := single(l, len(n.InTypes))
 	if o.align != nil {
-		return func(c *op.Call) error { return p.run(c, o.align(n, c.In)) }, nil
+		if align := o.align(n); align != nil {
+			return func(c *op.Call) error { return p.run(c, align(c.In)) }, nil
+		}
 	}
 	return p.kernel(), nil
 }
@@ -130,7 +137,7 @@ func (p *program) kernel() op.Kernel {
 			return p.run(c, c.In)
 		}
 		if c.Dying == 0 || !p.forward(c, c.In, 0, 0, x.Shape()) {
-			c.OutputLike(0, *x)
+			c.Allocate(0, x.Shape())
 		}
 		l.call(c.Out[0].Pointer(), x.Pointer(), operands[1], operands[2], x.Len())
 		return nil

@@ -2,6 +2,7 @@ package elementwise_test
 
 import (
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -73,4 +74,37 @@ func TestErrors(t *testing.T) {
 	optest.Fails(t, status.Unimplemented, "Cast", op.Attrs{"DstT": dense.Float32}, of("1"))
 	optest.Fails(t, status.NotFound, "RealDiv", nil, of[int32](1), of[int32](1))
 	optest.Fails(t, status.NotFound, "Real", nil, of(1i))
+}
+
+func TestGradients(t *testing.T) {
+	// within returns values between lo and lo+0.8.
+	within := func(seed uint64, lo float64, shape ...int) dense.Tensor {
+		x := optest.Random(seed, dense.Float64, shape...)
+		for i, v := range dense.Data[float64](x) {
+			dense.Data[float64](x)[i] = lo + 0.4*(v+1)
+		}
+		return x
+	}
+	signed, positive, other := within(1, -0.4, 2, 3), within(2, 0.1, 2, 3), within(3, 0.1, 2, 3)
+	for _, c := range []struct {
+		ops string
+		in  []dense.Tensor
+	}{
+		{"Abs Neg Square Exp Expm1 Log1p Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Atanh Erf Erfc", inputs(signed)},
+		{"Sigmoid Relu Relu6 LeakyRelu Elu Selu Softplus Softsign Sign Floor", inputs(signed)},
+		{"Log Sqrt Rsqrt Reciprocal Inv", inputs(positive)},
+		{"Acosh", inputs(within(4, 1.1, 3))},
+		{"AddV2 Sub Mul MulNoNan RealDiv Div DivNoNan FloorMod Pow Maximum Minimum SquaredDifference Atan2",
+			inputs(within(5, 0.1, 2, 1), within(6, 0.1, 3))},
+		{"Xdivy Xlogy Xlog1py BiasAdd BiasAddV1", inputs(signed, within(7, 0.1, 3))},
+		{"AddN SqrtGrad RsqrtGrad ReciprocalGrad TanhGrad SigmoidGrad", inputs(positive, other)},
+		{"ReluGrad Relu6Grad LeakyReluGrad EluGrad SeluGrad SoftplusGrad", inputs(other, signed)},
+		{"Select", inputs(of(true, false), signed, other)},
+		{"SelectV2", inputs(of(true, false, true), signed, dense.Scalar(2.0))},
+		{"ClipByValue", inputs(signed, dense.Scalar(-0.1), positive)},
+	} {
+		for name := range strings.FieldsSeq(c.ops) {
+			t.Run(name, func(t *testing.T) { optest.CheckGradient(t, name, nil, c.in...) })
+		}
+	}
 }

@@ -41,7 +41,7 @@ func init() {
 			func(g *op.Backward, dz, x, y value) value { return g.Mul(g.Op("Xdivy", x, g.Add(y, one(g, y))), dz) }),
 	})
 
-	pow32 := real2[float32](math.Pow)
+	pow32 := each2(pow)
 	pow32.right = powScalar
 	Define("Pow", Op{
 		Loops: Loops{pow32, real2[float64](math.Pow), integerPower[int32](), integerPower[int64](), each2(cmplx.Pow)},
@@ -114,12 +114,12 @@ func gradOp(loops Loops, grad Gradient) Op {
 			s.Same("the numbers of elements of y and dy", dense.Count(s.Dims(0)), dense.Count(s.Dims(1)))
 			return nil
 		},
-		align: func(_ *op.Node, in []dense.Tensor) []dense.Tensor {
+		align: alignment(func(in []dense.Tensor) []dense.Tensor {
 			if slices.Equal(in[0].Shape(), in[1].Shape()) {
 				return in
 			}
 			return []dense.Tensor{in[0], in[1].Reshape(in[0].Shape())}
-		},
+		}).always,
 	}
 }
 
@@ -191,6 +191,21 @@ func times[T inexact](f func(T) T) func(x, y T) T {
 	}
 }
 
+func cube(x float32) float32 { return float32(float64(x) * float64(x) * float64(x)) }
+
+// pow's 24 bits survive the rounding of a float64 logarithm, which is several times quicker than math.Pow.
+func pow(x, y float32) float32 {
+	switch {
+	case y == 2:
+		return x * x
+	case y == 3:
+		return cube(x)
+	case x > 0 && x != 1 && y != 0:
+		return float32(math.Exp(float64(y) * math.Log(float64(x))))
+	}
+	return float32(math.Pow(float64(x), float64(y)))
+}
+
 // powScalar has shortcuts for the exponents that models use.
 func powScalar(dst, x []float32, exponent float32) {
 	switch exponent {
@@ -200,11 +215,11 @@ func powScalar(dst, x []float32, exponent float32) {
 		vec.Square(dst, x)
 	case 3:
 		for i, v := range x {
-			dst[i] = v * v * v
+			dst[i] = cube(v)
 		}
 	default:
 		for i, v := range x {
-			dst[i] = float32(math.Pow(float64(v), float64(exponent)))
+			dst[i] = pow(v, exponent)
 		}
 	}
 }

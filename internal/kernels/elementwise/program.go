@@ -96,7 +96,7 @@ func (p *program) allocate(c *op.Call, in []dense.Tensor, o, i int, shape []int)
 		return
 	}
 	if k := withShape(in, shape); k >= 0 {
-		c.OutputLike(i, in[k])
+		c.Allocate(i, in[k].Shape())
 	} else {
 		c.NewOutput(i, shape...)
 	}
@@ -115,7 +115,7 @@ func withShape(tensors []dense.Tensor, shape []int) int {
 // forward gives output i the memory of a dying input that no step reads after the output is written.
 func (p *program) forward(c *op.Call, in []dense.Tensor, o, i int, shape []int) bool {
 	for k := range c.In {
-		if c.Dying>>k&1 == 0 || !slices.Equal(c.In[k].Shape(), shape) || p.readsAfter(in, c.In[k], p.written[o]) {
+		if c.Dying>>k&1 == 0 || !slices.Equal(c.In[k].Shape(), shape) || p.readsAfter(in, k, p.written[o]) {
 			continue
 		}
 		if _, ok := c.Forward(k, i); ok {
@@ -125,10 +125,10 @@ func (p *program) forward(c *op.Call, in []dense.Tensor, o, i int, shape []int) 
 	return false
 }
 
-// readsAfter reports whether a step after the given one reads t, which may be several of the inputs.
-func (p *program) readsAfter(in []dense.Tensor, t dense.Tensor, step int) bool {
+// readsAfter reports whether a step after the given one reads input i, whose memory may be that of others too.
+func (p *program) readsAfter(in []dense.Tensor, i, step int) bool {
 	for k, last := range p.lastRead {
-		if last > step && in[k].Pointer() == t.Pointer() {
+		if last > step && in[k].Pointer() == in[i].Pointer() {
 			return true
 		}
 	}

@@ -2,9 +2,11 @@ package elementwise
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/scratch"
 )
 
 // A schedule divides a fused program, given which inputs lack the full shape. The ops that read only those, such as
@@ -79,7 +81,37 @@ func (f *fused) divide(small uint64) *schedule {
 	return s
 }
 
+// maxScalarValues is the size of the largest program that runScalars takes.
+const maxScalarValues = 32
+
+// runScalars computes a program of scalars without a sweep, or reports that it cannot.
+func (f *fused) runScalars(c *op.Call) bool {
+	if f.inputs+len(f.code) > maxScalarValues {
+		return false
+	}
+	var room [maxScalarValues]float32
+	values := scratch.OnStack(&room)
+	for i := range c.In {
+		if c.In[i].Rank() > 0 {
+			return false
+		}
+		values[i] = *(*float32)(c.In[i].Pointer())
+	}
+	at := func(v int) unsafe.Pointer { return unsafe.Pointer(&values[v]) }
+	for i, in := range f.code {
+		in.loop.call(at(f.inputs+i), at(in.args[0]), at(in.args[len(in.args)/2]), at(in.args[len(in.args)-1]), 1)
+	}
+	for i, v := range f.outputs {
+		c.Allocate(i, nil)
+		*(*float32)(c.Out[i].Pointer()) = values[v]
+	}
+	return true
+}
+
 func (f *fused) run(c *op.Call) error {
+	if f.runScalars(c) {
+		return nil
+	}
 	s := newSweep()
 	defer s.release()
 	shape, err := s.broadcast(c.In)

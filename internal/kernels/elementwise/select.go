@@ -19,12 +19,12 @@ func init() {
 	}}})
 	defineSelect("Select", Op{
 		Shape: selectShape,
-		align: func(_ *op.Node, in []dense.Tensor) []dense.Tensor {
+		align: alignment(func(in []dense.Tensor) []dense.Tensor {
 			if in[0].Rank() != 1 || in[1].Rank() == 1 {
 				return in
 			}
 			return []dense.Tensor{along(in[0], in[1].Rank()-1), in[1], in[2]}
-		},
+		}).always,
 		Grad: Gradient{op.SavesIndices, func(g *op.Backward) {
 			dz := g.Upstream(0)
 			zeros := g.ZerosLike(dz)

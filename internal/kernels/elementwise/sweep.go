@@ -38,6 +38,14 @@ type operand struct {
 	strides []int // along the sweep's dims, unless full
 }
 
+// set describes t as an operand of an output of n elements, on the assumption that it has that many or one.
+func (o *operand) set(t *dense.Tensor, n int) {
+	o.data, o.dtype, o.full, o.strides = t.Pointer(), t.DType(), t.Len() == n, nil
+	if o.size, o.access = o.dtype.Size(), contiguous; !o.full {
+		o.access = constant
+	}
+}
+
 // A sweep is one run of a program. Its dims are the output's, with neighbours merged where every operand allows. A block
 // is up to span consecutive indices along dims[axis], with all the axes after it.
 type sweep struct {
@@ -62,8 +70,12 @@ var (
 func newSweep() *sweep { return sweeps.Get().(*sweep) }
 
 func (s *sweep) release() {
-	clear(s.operands)
-	clear(s.tensors)
+	for i := range s.operands {
+		s.operands[i].data = nil
+	}
+	if len(s.tensors) > 0 {
+		clear(s.tensors)
+	}
 	s.operands, s.tensors = s.operands[:0], s.tensors[:0]
 	sweeps.Put(s)
 }
@@ -73,8 +85,8 @@ func (s *sweep) broadcast(in []dense.Tensor) ([]int, error) {
 	shape := in[0].Shape()
 	for i := 1; i < len(in); i++ {
 		switch next := in[i].Shape(); {
-		case len(next) == 0 || slices.Equal(shape, next):
-		case len(shape) == 0:
+		case endsWith(shape, next):
+		case endsWith(next, shape):
 			shape = next
 		default:
 			merged, err := op.Broadcast(s.spare[:0], shape, next)
@@ -87,23 +99,24 @@ func (s *sweep) broadcast(in []dense.Tensor) ([]int, error) {
 	return shape, nil
 }
 
+func endsWith(shape, suffix []int) bool {
+	return len(suffix) <= len(shape) && slices.Equal(shape[len(shape)-len(suffix):], suffix)
+}
+
 // run fills the outputs, which have the shape that the inputs broadcast to.
 func (s *sweep) run(p *program, in, out []dense.Tensor) {
 	n := out[0].Len()
 	if n == 0 {
 		return
 	}
-	s.program, s.operands = p, s.operands[:0]
+	s.program, s.operands = p, slices.Grow(s.operands[:0], len(in)+len(out))[:len(in)+len(out)]
 	flat := true
-	for _, list := range [][]dense.Tensor{in, out} {
-		for i := range list {
-			t := &list[i]
-			o := operand{data: t.Pointer(), dtype: t.DType(), size: t.DType().Size(), full: t.Len() == n}
-			if !o.full {
-				o.access, flat = constant, flat && t.Len() == 1
-			}
-			s.operands = append(s.operands, o)
-		}
+	for i := range in {
+		s.operands[i].set(&in[i], n)
+		flat = flat && (s.operands[i].full || in[i].Len() == 1)
+	}
+	for i := range out {
+		s.operands[len(in)+i].set(&out[i], n)
 	}
 	if s.dims, s.axis, s.inner = append(s.dims[:0], n), 0, 1; !flat {
 		s.layOut(in, out[0].Shape())

@@ -129,3 +129,19 @@ func BenchmarkSum(b *testing.B) {
 		})
 	}
 }
+
+func TestGradients(t *testing.T) {
+	x := optest.Random(1, dense.Float64, 2, 3, 2)
+	for _, flag := range []bool{false, true} {
+		for _, name := range []string{"Sum", "Mean", "Prod", "Max", "Min", "EuclideanNorm"} {
+			for _, axes := range [][]int{{}, {1}, {-1, 0}, {0, 1, 2}} {
+				optest.CheckGradient(t, name, op.Attrs{"keep_dims": flag}, x, ints(axes...))
+			}
+		}
+		for _, name := range []string{"Cumsum", "Cumprod", "CumulativeLogsumexp"} {
+			optest.CheckGradient(t, name, op.Attrs{"reverse": flag}, x, dense.Scalar[int32](1))
+		}
+	}
+	optest.CheckGradient(t, "L2Loss", nil, x)
+	optest.CheckGradient(t, "BiasAddGrad", op.Attrs{"data_format": "NCHW"}, x)
+}
