@@ -36,7 +36,7 @@ func TestBind(t *testing.T) {
 		n, err := Bind(c.op, c.attrs, c.inputs)
 		got := fmt.Sprint(err)
 		if err == nil {
-			got = fmt.Sprint(n.OutTypes)
+			got = fmt.Sprintf("%v", n.OutTypes)
 		}
 		if !strings.Contains(got, c.want) {
 			t.Errorf("%s%v: got %s, want %s", c.op, c.inputs, got, c.want)

@@ -152,6 +152,9 @@ func (o *optimizer) general() {
 	if o.freeze() {
 		o.simplify()
 	}
+	if o.Disable&PinToHost == 0 {
+		o.graph.Walk(pinToHost)
+	}
 	o.fuse()
 }
 
@@ -167,7 +170,15 @@ func (o *optimizer) fuse() {
 	}
 }
 
-func (o *optimizer) lower() {}
+// lower makes the changes that hide a graph's meaning from the other rules, and so come last.
+func (o *optimizer) lower() {
+	if o.Disable&JIT == 0 {
+		o.graph.Walk(o.fuseElementwise)
+	}
+	if o.Disable&Memory == 0 {
+		o.graph.Walk(reorder)
+	}
+}
 
 // sweep applies one stage to the whole graph, and reports whether anything changed.
 func (o *optimizer) sweep(s *stage) bool {

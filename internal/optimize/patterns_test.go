@@ -22,7 +22,9 @@ type (
 	counts  = map[string]int
 )
 
-func weights(dims ...int) dense.Tensor { return optest.Random(uint64(dense.Count(dims)), dense.Float32, dims...) }
+func weights(dims ...int) dense.Tensor {
+	return optest.Random(uint64(dense.Count(dims)), dense.Float32, dims...)
+}
 
 func positive(n int) dense.Tensor {
 	return op.Must(op.Eval(nil, "Exp", nil, weights(n)))[0]

@@ -1,0 +1,104 @@
+package optimize
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph"
+)
+
+// scheduler reorders the pure nodes of a graph around the others, whose order it keeps. A node that frees more than it
+// allocates runs as soon as it can, one that allocates from next to nothing (a Fill, a Tile) as late as it can, and the
+// users of a variable's old value run before the next write, which can then be made in place.
+type scheduler struct {
+	users   map[*node][]*node
+	waiting map[edge]int // uses that have not run
+	begun   map[*node]bool
+	done    map[*node]bool
+	reads   []*node // reads of variables since the last write
+	order   []*node
+}
+
+// worthMoving is the size in bytes below which a tensor does not affect the order.
+const worthMoving = 16 << 10
+
+func reorder(g *graph.Graph) {
+	if g.Conditional() != nil {
+		return
+	}
+	s := &scheduler{users: map[*node][]*node{}, waiting: countUses(g), begun: map[*node]bool{}, done: map[*node]bool{}}
+	for _, n := range g.Nodes {
+		for _, e := range n.In {
+			s.users[e.Node] = append(s.users[e.Node], n)
+		}
+	}
+	for _, n := range g.Nodes {
+		if !pure(n) || totalBytes(n.Outs()) < worthMoving+4*totalBytes(n.In) || n.Op == "Const" {
+			s.run(n)
+		}
+	}
+	for _, n := range g.Nodes {
+		s.run(n)
+	}
+	g.Nodes = s.order
+}
+
+// totalBytes adds the sizes of those edges whose shapes are known.
+func totalBytes(edges []edge) (total int) {
+	for _, e := range edges {
+		if e.Shape().Known() {
+			total += dense.Count(e.Shape().Dims) * e.DType().Size()
+		}
+	}
+	return total
+}
+
+func (s *scheduler) run(n *node) {
+	if s.begun[n] {
+		return
+	}
+	s.begun[n] = true
+	for _, e := range n.In {
+		s.run(e.Node) // only a node that was put off can be missing
+	}
+	if hasEffects(n) {
+		s.finishReads(n)
+	}
+	s.order, s.done[n] = append(s.order, n), true
+	for _, e := range n.In {
+		s.waiting[e]--
+	}
+	if n.Op == "ReadVariableOp" && totalBytes(n.Outs()) >= worthMoving {
+		s.reads = append(s.reads, n)
+	}
+	for _, user := range s.users[n] {
+		if n.Op != "Const" && s.ready(user) && s.frees(user) {
+			s.run(user)
+		}
+	}
+}
+
+func (s *scheduler) ready(n *node) bool {
+	return pure(n) && !s.begun[n] && !slices.ContainsFunc(n.In, func(e edge) bool { return !s.done[e.Node] })
+}
+
+func (s *scheduler) frees(n *node) bool {
+	dying := slices.DeleteFunc(slices.Clone(n.In), func(e edge) bool { return s.waiting[e] > 1 || isConstant(e) })
+	known := !slices.ContainsFunc(n.Outs(), func(e edge) bool { return !e.Shape().Known() })
+	return known && totalBytes(dying) >= worthMoving+totalBytes(n.Outs())
+}
+
+// finishReads runs the remaining users of what was read from the variables that write is about to change.
+func (s *scheduler) finishReads(write *node) {
+	for _, read := range slices.Clone(s.reads) {
+		if !mayTouch(write, read.In[0]) {
+			continue
+		}
+		s.reads = slices.DeleteFunc(s.reads, func(n *node) bool { return n == read })
+		for _, user := range s.users[read] {
+			if s.ready(user) {
+				s.run(user)
+			}
+		}
+	}
+}
