@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/gemm"
+	"github.com/runnel-ml/runnel/internal/gemm/gemmtest"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
@@ -12,11 +13,7 @@ var relu6 = vec.Activation{Kind: vec.KindClamp, Beta: 6}
 
 // measure reports the speed of run in the operations of the direct method.
 func measure(b *testing.B, s *Shape, run func()) {
-	run()
-	for b.Loop() {
-		run()
-	}
-	b.ReportMetric(2*float64(s.Batch*s.outSize()*s.filterRows())*float64(b.N)/float64(b.Elapsed()), "GFLOP/s")
+	gemmtest.Measure(b, s.Batch*s.outSize()*s.filterRows(), run)
 }
 
 // BenchmarkLayer times layers of common models. As in a whole model, a large filter comes from memory, not from cache.

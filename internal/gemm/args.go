@@ -26,10 +26,17 @@ type tileArgs struct {
 	clamp    int            // if not 0, limit the result to [lo, hi]
 	lo, hi   float32
 
-	// The kernel asks the second-level cache for the memory at ahead, which it advances by aheadStep for every two
+	// The kernel asks the second-level cache for the memory at ahead, which it advances by aheadStep for every four
 	// rows of B. It need not be a valid address.
 	ahead     uintptr
 	aheadStep int
+}
+
+// packArgs asks for a copy of rows > 0 rows, srcStep bytes apart, to panels > 0 panels, panelStep bytes apart.
+type packArgs struct {
+	dst, src           unsafe.Pointer
+	rows, panels       int
+	srcStep, panelStep int
 }
 
 // dotArgs asks for the products of several rows with x, each of n > 0 numbers. The kernel leaves one vector of

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/runnel-ml/runnel/internal/gemm/gemmtest"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
@@ -21,6 +22,9 @@ func BenchmarkProduct(b *testing.B) {
 		{"vector", "plain packed tb", 1, 4096, 4096},
 		{"vector", "packed", 1, 256, 1024},
 		{"vector", "packed", 1, 128, 64},
+		{"tabular", "packed", 256, 32, 128},
+		{"tabular", "packed", 256, 128, 64},
+		{"tabular", "plain", 256, 64, 4},
 		{"bert", "plain packed", 128, 768, 3072},
 		{"bert", "packed", 128, 1536, 384},
 		{"bert", "tb", 128, 32, 128},
@@ -37,6 +41,11 @@ func BenchmarkProduct(b *testing.B) {
 		{"train", "tb", 128, 512, 512},
 		{"train", "ta", 784, 128, 512},
 		{"train", "plain", 128, 512, 10},
+		{"train", "plain", 64, 1600, 128},
+		{"train", "tb", 64, 128, 1600},
+		{"train", "ta", 1600, 64, 128},
+		{"train", "ta", 512, 128, 10},
+		{"train", "tb", 128, 10, 512},
 	} {
 		for form := range strings.FieldsSeq(c.forms) {
 			b.Run(fmt.Sprintf("%s/%dx%dx%d/%s", c.group, c.m, c.k, c.n, form), func(b *testing.B) {
@@ -50,11 +59,7 @@ func BenchmarkProduct(b *testing.B) {
 				case "tb":
 					p.B = RowMajor(p.B.Data, c.n, c.k).Transposed()
 				}
-				p.Run()
-				for b.Loop() {
-					p.Run()
-				}
-				b.ReportMetric(2*float64(c.m*c.k*c.n)*float64(b.N)/float64(b.Elapsed()), "GFLOP/s")
+				gemmtest.Measure(b, c.m*c.k*c.n, p.Run)
 			})
 		}
 	}

@@ -7,7 +7,10 @@ import (
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
-const wordSize = int(unsafe.Sizeof(0))
+const (
+	wordSize  = int(unsafe.Sizeof(0))
+	tilesDown = 16
+)
 
 // oneRun is the table of runs of an ordinary matrix.
 var oneRun = [1]int{0}
@@ -40,11 +43,11 @@ func block(p *Product[float32], b *operand, top, bottom, left, right, from, to i
 	var t tileArgs
 	var evenRows [tileRows]int
 	t.aStep, t.bStep, t.cStep, t.panelStep = 4*p.A.ColStride, b.step, 4*p.C.RowStride, b.panelStep
-	rowStep := 0
+	rowStep, tableStep := 0, 0
 	if w := &p.Windows; w.Rows != nil {
 		t.runLength = p.A.Cols / len(w.Runs)
 		t.runs, t.runCount = &w.Runs[from/t.runLength], (to-from)/t.runLength
-		t.a = unsafe.Pointer(&p.A.Data[0])
+		t.a, tableStep = unsafe.Pointer(&p.A.Data[0]), wordSize
 	} else {
 		t.runs, t.runCount, t.runLength = &oneRun[0], 1, to-from
 		rowStep = 4 * p.A.RowStride
@@ -66,32 +69,35 @@ func block(p *Product[float32], b *operand, top, bottom, left, right, from, to i
 	t.ahead = uintptr(b.data)
 	if b.stream && rowTiles > 1 {
 		t.ahead += uintptr((ceilDiv(right-left, panel)-1)*b.panelStep + (to-from)*b.step)
-		t.aheadStep = min(64, ceilDiv(2*b.step, rowTiles))
+		t.aheadStep = min(128, ceilDiv(4*b.step, rowTiles))
 	}
 
-	for i := top; i < bottom; i += t.height {
-		t.height = tileHeight(bottom - i)
+	// A kernel call goes across the panels, or down a few rows of tiles if there are too few panels to pay for a call.
+	maxDown := 1
+	if right-left <= 4*panel {
+		maxDown = tilesDown
+	}
+	for i, down := top, 0; i < bottom; i += down * t.height {
+		t.height, down = tileHeight(bottom-i), max(1, min(maxDown, (bottom-i-4)/tileRows))
 		if p.Windows.Rows != nil {
 			t.rows = unsafe.Pointer(&p.Windows.Rows[i])
 		} else {
 			t.a = unsafe.Pointer(&p.A.Data[i*p.A.RowStride+from*p.A.ColStride])
 		}
-		t.b = b.data
-		for j := left; j < right; j += t.count * t.width {
-			if j > left {
-				t.b = unsafe.Add(t.b, t.count*t.bNext)
-			}
-			panels := 1
+		for j, done := left, 0; j < right; {
+			panels, across := 1, 1
 			if t.height <= wideRows && right-j >= widePanels[t.height-1]*panel {
 				panels = widePanels[t.height-1]
 			}
-			t.width, t.count = right-j, 1
-			if t.width > panels*panel {
-				t.width = panels * panel
-				t.count = int(uint32(right-j) / uint32(t.width))
+			t.width = min(right-j, panels*panel)
+			if down > 1 {
+				t.aNext, t.rowsNext, t.bNext, t.cNext, t.biasNext = tileRows*rowStep, tileRows*tableStep, 0, tileRows*t.cStep, 0
+			} else {
+				across = int(uint32(right-j) / uint32(t.width))
+				t.aNext, t.rowsNext, t.bNext, t.cNext, t.biasNext = 0, 0, panels*b.panelStep, 4*t.width, 4*t.width
 			}
-			t.bNext, t.cNext, t.biasNext = panels*b.panelStep, 4*t.width, 4*t.width
-			t.c = unsafe.Pointer(&p.C.Data[i*p.C.RowStride+j])
+			t.count = down * across
+			t.b, t.c = unsafe.Add(b.data, done*b.panelStep), unsafe.Pointer(&p.C.Data[i*p.C.RowStride+j])
 			if residual != nil {
 				t.residual = unsafe.Pointer(&residual[i*p.C.RowStride+j])
 			}
@@ -99,8 +105,27 @@ func block(p *Product[float32], b *operand, top, bottom, left, right, from, to i
 				t.bias = unsafe.Pointer(&bias[j])
 			}
 			kernels.run(&t)
-			t.ahead += uintptr(t.count * (to - from) / 2 * t.aheadStep)
+			t.ahead += uintptr(t.count * (to - from) / 4 * t.aheadStep)
+			j, done = j+across*t.width, done+across*panels
 		}
+	}
+}
+
+// oneTile computes a product of plain matrices that fits one tile, for which setting up a block would take longer than
+// the arithmetic.
+func oneTile(p *Product[float32]) {
+	var t tileArgs
+	step := 4 * p.A.RowStride
+	rows := [tileRows]int{0, step, 2 * step, 3 * step, 4 * step, 5 * step}
+	t.a, t.b, t.c = unsafe.Pointer(&p.A.Data[0]), unsafe.Pointer(&p.B.Data[0]), unsafe.Pointer(&p.C.Data[0])
+	t.rows, t.runs = unsafe.Pointer(scratch.OnStack(&rows)), &oneRun[0]
+	t.height, t.width, t.count, t.runCount, t.runLength = p.C.Rows, p.C.Cols, 1, 1, p.A.Cols
+	t.aStep, t.bStep, t.cStep = 4*p.A.ColStride, 4*p.B.RowStride, 4*p.C.RowStride
+	t.bias, t.residual = unsafe.Pointer(unsafe.SliceData(p.Bias)), unsafe.Pointer(unsafe.SliceData(p.Residual))
+	t.ahead = uintptr(t.b)
+	kernels.run(&t)
+	if p.Activation.Kind != vec.KindNone {
+		activate(p, 0, t.height, 0, t.width)
 	}
 }
 

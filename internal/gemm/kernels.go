@@ -19,6 +19,7 @@ type kernelSet struct {
 	tiles [tileRows][4]func(*tileArgs)
 	wide  [wideRows]func(*tileArgs)
 	dots  func(*dotArgs)
+	pack  func(*packArgs)
 }
 
 // kernelSets lists what this processor can run, best first, and kernels is the set in use.

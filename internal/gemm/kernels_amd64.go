@@ -21,5 +21,6 @@ func simdKernels() []*kernelSet {
 		},
 		wide: [wideRows]func(*tileArgs){tile1x8AVX2, tile2x4AVX2, tile3x4AVX2},
 		dots: dotsAVX2,
+		pack: packAVX2,
 	}}
 }

@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/scratch"
 	"github.com/runnel-ml/runnel/internal/team"
@@ -29,19 +30,19 @@ func Pack(b Matrix[float32]) *Packed {
 func (p *Packed) Fill(memory []float32, b Matrix[float32]) {
 	p.data, p.rows, p.cols = memory[:PackedLen(b.Rows, b.Cols)], b.Rows, b.Cols
 	if b.Rows > 0 {
-		packLoop.For(b.Cols, roundUp(team.Grain(b.Rows), 4*kernels.panel()), packArgs{p.data, b})
+		packLoop.For(b.Cols, roundUp(team.Grain(b.Rows), 4*kernels.panel()), packing{p.data, b})
 	}
 }
 
 // Bytes returns the memory that p occupies.
 func (p *Packed) Bytes() int { return 4 * len(p.data) }
 
-type packArgs struct {
+type packing struct {
 	dst []float32
 	b   Matrix[float32]
 }
 
-var packLoop = team.Loop[packArgs]{Body: func(a *packArgs, lo, hi int) {
+var packLoop = team.Loop[packing]{Body: func(a *packing, lo, hi int) {
 	pack(a.dst[lo*a.b.Rows:], window(&a.b, 0, a.b.Rows, lo, hi))
 }}
 
@@ -54,18 +55,12 @@ func window(m *Matrix[float32], top, bottom, left, right int) Matrix[float32] {
 // pack copies b to panels in dst. No kernel reads the unused columns of the last panel, so they are left as they are.
 func pack(dst []float32, b Matrix[float32]) {
 	panel, done := kernels.panel(), 0
-	if b.ColStride == 1 {
+	if b.ColStride == 1 && b.Cols >= panel {
 		done = b.Cols / panel * panel
-		for i := range b.Rows {
-			row := b.Data[i*b.RowStride:][:done]
-			for j := 0; j < done; j += panel {
-				to := dst[j*b.Rows+i*panel:][:panel]
-				for x := 0; x < panel; x += 8 {
-					v := [8]float32(row[j+x:])
-					*(*[8]float32)(to[x:]) = v
-				}
-			}
-		}
+		kernels.pack(scratch.OnStack(&packArgs{
+			dst: unsafe.Pointer(&dst[:done*b.Rows][0]), src: unsafe.Pointer(&b.Data[:b.extent()][0]),
+			rows: b.Rows, panels: done / panel, srcStep: 4 * b.RowStride, panelStep: 4 * panel * b.Rows,
+		}))
 	}
 	for j := done; j < b.Cols; j += panel {
 		Copy(dst[j*b.Rows:], panel, window(&b, 0, b.Rows, j, min(j+panel, b.Cols)))

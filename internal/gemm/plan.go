@@ -41,6 +41,8 @@ func run32(p *Product[float32]) {
 		activate(p, 0, m, 0, n)
 	case plain && useDots(p):
 		runDots(p)
+	case plain && m <= tileRows && n <= kernels.panel() && k <= maxDepth && p.B.ColStride == 1:
+		oneTile(p)
 	case m*k*n <= minTaskWork && (p.Packed != nil || p.B.ColStride == 1 || n == 1):
 		b := operandOf(p, 0, 0)
 		block(p, &b, 0, m, 0, n, 0, k)

@@ -5,7 +5,7 @@ import "unsafe"
 const portableLanes = 4
 
 func portableKernels() *kernelSet {
-	s := &kernelSet{name: "portable", lanes: portableLanes, dots: dotsPortable}
+	s := &kernelSet{name: "portable", lanes: portableLanes, dots: dotsPortable, pack: packPortable}
 	for i := range s.tiles {
 		s.tiles[i] = [4]func(*tileArgs){tilePortable, tilePortable, tilePortable, tilePortable}
 	}
@@ -70,6 +70,15 @@ func finishRow(t *tileArgs, sums []float32, c int) {
 			sum = min(max(sum, t.lo), t.hi)
 		}
 		*at[float32](t.c, c+4*j) = sum
+	}
+}
+
+func packPortable(a *packArgs) {
+	type row = [2 * portableLanes]float32
+	for i := range a.rows {
+		for j := range a.panels {
+			*at[row](a.dst, j*a.panelStep+i*4*len(row{})) = *at[row](a.src, i*a.srcStep+j*4*len(row{}))
+		}
 	}
 }
 

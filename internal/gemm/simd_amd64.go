@@ -87,3 +87,6 @@ func tile6x2TailAVX2(args *tileArgs)
 
 //go:noescape
 func dotsAVX2(args *dotArgs)
+
+//go:noescape
+func packAVX2(args *packArgs)

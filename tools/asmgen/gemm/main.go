@@ -21,6 +21,7 @@ func main() {
 			}
 		}
 		dots(a, file)
+		pack(a, file)
 	}
 	file.Generate(dir)
 }

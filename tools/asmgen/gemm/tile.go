@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"log"
 	"slices"
 
 	"github.com/mmcloughlin/avo/build"
@@ -130,12 +131,11 @@ func (k *kernel) multiply(ahead reg.GPVirtual) {
 	build.JLT(operand.LabelRef("rest"))
 
 	build.Label("unrolled")
-	for i := range unroll {
+	build.PREFETCHT1(operand.Mem{Base: ahead})
+	build.PREFETCHT1(operand.Mem{Base: ahead, Disp: 64})
+	build.ADDQ(k.args.At("aheadStep"), ahead)
+	for range unroll {
 		k.step()
-		if i%2 == 0 {
-			build.PREFETCHT1(operand.Mem{Base: ahead})
-			build.ADDQ(k.args.At("aheadStep"), ahead)
-		}
 	}
 	build.SUBQ(operand.U8(unroll), left)
 	build.JGE(operand.LabelRef("unrolled"))
@@ -214,10 +214,41 @@ func (k *kernel) finish(c operand.Mem) {
 	})
 	k.args.If("clamp", "clamped", func() { k.args.Clamp(k.ISA, slices.Concat(k.sums...)) })
 	each(params.Copy(c), func(sum reg.VecVirtual, at operand.Mem, v int) {
-		if k.masked && v == k.vectors-1 {
-			k.StoreTail(sum, at, k.mask)
-		} else {
+		if !k.masked || v < k.vectors-1 {
 			build.VMOVUPS(sum, at)
 		}
 	})
+	if k.masked {
+		k.storeTail(params.Copy(c))
+	}
+}
+
+// storeTail stores the partial vector of each row in pieces of 4, 2 and 1 lanes, which on AMD processors is several
+// times quicker than a masked store.
+func (k *kernel) storeTail(c reg.GPVirtual) {
+	build.ADDQ(operand.U8((k.vectors-1)*k.Bytes()), c)
+	for lanes := k.Lanes / 2; lanes > 0; lanes /= 2 {
+		skip := fmt.Sprint("stored", lanes)
+		build.TESTQ(operand.U32(lanes), k.args.At("tail"))
+		build.JEQ(operand.LabelRef(skip))
+		row := params.Copy(c)
+		for _, sums := range k.sums {
+			sum, to := sums[k.vectors-1], operand.Mem{Base: row}
+			switch low := sum.AsX(); lanes {
+			case 4:
+				build.VMOVUPS(low, to)
+				build.VPERM2F128(operand.U8(1), sum, sum, sum)
+			case 2:
+				build.VMOVLPS(low, to)
+				build.VUNPCKHPD(sum, sum, sum)
+			case 1:
+				build.VMOVSS(low, to)
+			default:
+				log.Fatalf("no store of %d lanes", lanes)
+			}
+			build.ADDQ(k.args.At("cStep"), row)
+		}
+		build.ADDQ(operand.U8(4*lanes), c)
+		build.Label(skip)
+	}
 }
