@@ -21,8 +21,6 @@ func Convert(dst, src Tensor) {
 		cast(Data[float64](parts(dst)), Data[float32](parts(src)))
 	case from == Complex128 && to == Complex64:
 		cast(Data[float32](parts(dst)), Data[float64](parts(src)))
-	case from == Complex128 && to == Bool:
-		each(Data[bool](dst), Data[complex128](src), func(v complex128) bool { return v != 0 })
 	case from == Complex128 && to == Float64:
 		each(Data[float64](dst), Data[complex128](src), func(v complex128) float64 { return real(v) })
 	case from == Float64 && to == Complex128:

@@ -74,7 +74,7 @@ func defineSigmoids() {
 	conjugated := func(name string) Gradient {
 		return FromOutput(func(g *op.Backward, dy, y value) value { return g.Op(name, y, dy) })
 	}
-	Define("Tanh", Op{Loops: analytic(vec.Tanh, math.Tanh, cmplx.Tanh), Grad: conjugated("TanhGrad")})
+	Define("Tanh", Op{Loops: analytic(vec.Tanh, math.Tanh, complexTanh), Grad: conjugated("TanhGrad")})
 	Define("TanhGrad", gradOp(
 		Loops{Map2(vec.TanhGrad), Map2(tanhGrad[float64]), Map2(tanhGrad[complex128])},
 		secondOrder(func(g *op.Backward, up, y, dy value) value { return g.Mul(g.Mul(scale(g, up, -2), g.Conj(dy)), y) })))

@@ -15,7 +15,7 @@ import (
 
 func init() {
 	Define("Exp", Op{
-		Loops: analytic(vec.Exp, math.Exp, cmplx.Exp),
+		Loops: analytic(vec.Exp, exp, cmplx.Exp),
 		Grad:  FromOutput(func(g *op.Backward, dy, y value) value { return g.Mul(dy, y) }),
 	})
 	Define("Expm1", Op{
@@ -149,20 +149,41 @@ func reciprocal[T inexact](dst, x []T) {
 
 func reciprocalGrad[T inexact](dst, x, y []T) {
 	for i, v := range x {
-		dst[i] = -v * v * y[i]
+		dst[i] = unlessZero(y[i], -v*v*y[i])
 	}
 }
 
 func sqrtGrad[T inexact](dst, x, y []T) {
 	for i, v := range x {
-		dst[i] = 0.5 * y[i] / v
+		dst[i] = unlessZero(y[i], 0.5*y[i]/v)
 	}
 }
 
 func rsqrtGrad[T inexact](dst, x, y []T) {
 	for i, v := range x {
-		dst[i] = -0.5 * (y[i] * v) * (v * v)
+		dst[i] = unlessZero(y[i], -0.5*(y[i]*v)*(v*v))
 	}
+}
+
+// unlessZero keeps an infinite slope from turning an upstream gradient of zero into NaN.
+func unlessZero[T inexact](dy, dx T) T {
+	if dy == 0 {
+		return 0
+	}
+	return dx
+}
+
+// nearOverflow is where the exponentials of package math begin to overflow before their results do.
+const nearOverflow = 709
+
+// halfExp returns exp(x)/2 for x above nearOverflow.
+func halfExp(x float64) float64 { return math.Exp(x/2) * (math.Exp(x/2) / 2) }
+
+func exp(x float64) float64 {
+	if x > nearOverflow {
+		return 2 * halfExp(x)
+	}
+	return math.Exp(x)
 }
 
 func complexExpm1(z complex128) complex128 {
@@ -174,7 +195,7 @@ func complexLog1p(z complex128) complex128 {
 	if x, y := real(z), imag(z); cmplx.Abs(z) < 0.5 {
 		return complex(math.Log1p(x*(2+x)+y*y)/2, math.Atan2(y, 1+x))
 	}
-	return cmplx.Log(1 + z)
+	return cmplx.Log(complex(1+real(z), imag(z)))
 }
 
 func timesLogarithm(log func(float64) float64, complexLog func(complex128) complex128) Loops {

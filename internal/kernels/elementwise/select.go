@@ -130,8 +130,15 @@ func clipShape(s *op.Infer) error {
 	return nil
 }
 
+// clip keeps a NaN in x and ignores one in a bound.
 func clip[T dense.Real](dst, x, lo, hi []T) {
 	for i, v := range x {
-		dst[i] = max(min(v, hi[i]), lo[i])
+		if v > hi[i] {
+			v = hi[i]
+		}
+		if v < lo[i] {
+			v = lo[i]
+		}
+		dst[i] = v
 	}
 }

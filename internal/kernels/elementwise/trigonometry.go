@@ -34,13 +34,13 @@ func init() {
 		Loops: analytic(nil, math.Tan, cmplx.Tan),
 		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, g.Op("Square", g.Op("Cos", x))) }),
 	})
-	Define("Asin", Op{Loops: analytic(nil, asin, cmplx.Asin), Grad: FromInput(arcsine)})
+	Define("Asin", Op{Loops: analytic(nil, asin, turned(complexAsinh)), Grad: FromInput(arcsine)})
 	Define("Acos", Op{
 		Loops: analytic(nil, acos, cmplx.Acos),
 		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return arcsine(g, g.Neg(dy), x) }),
 	})
 	Define("Atan", Op{
-		Loops: analytic(nil, math.Atan, cmplx.Atan),
+		Loops: analytic(nil, math.Atan, turned(complexAtanh)),
 		Grad: FromInput(func(g *op.Backward, dy, x value) value {
 			return over(g, dy, g.Add(one(g, x), g.Op("Square", x)))
 		}),
@@ -54,12 +54,12 @@ func init() {
 			func(g *op.Backward, dz, y, x value) value { return g.Mul(x, overRadius(g, dz, y, x)) },
 			func(g *op.Backward, dz, y, x value) value { return g.Mul(g.Neg(y), overRadius(g, dz, y, x)) }),
 	})
-	Define("Sinh", Op{Loops: analytic(nil, math.Sinh, cmplx.Sinh), Grad: chain("Cosh")})
-	Define("Cosh", Op{Loops: analytic(nil, math.Cosh, cmplx.Cosh), Grad: chain("Sinh")})
-	Define("Asinh", Op{Loops: analytic(nil, math.Asinh, cmplx.Asinh), Grad: inverse("Cosh")})
+	Define("Sinh", Op{Loops: analytic(nil, sinh, cmplx.Sinh), Grad: chain("Cosh")})
+	Define("Cosh", Op{Loops: analytic(nil, cosh, cmplx.Cosh), Grad: chain("Sinh")})
+	Define("Asinh", Op{Loops: analytic(nil, math.Asinh, complexAsinh), Grad: inverse("Cosh")})
 	Define("Acosh", Op{Loops: analytic(nil, math.Acosh, cmplx.Acosh), Grad: inverse("Sinh")})
 	Define("Atanh", Op{
-		Loops: analytic(nil, math.Atanh, cmplx.Atanh),
+		Loops: analytic(nil, math.Atanh, complexAtanh),
 		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, oneMinusSquare(g, x)) }),
 	})
 	Define("Erf", Op{Loops: analytic(vec.Erf, math.Erf, nil), Grad: gaussian(2 / math.SqrtPi)})
@@ -69,3 +69,46 @@ func init() {
 // asin and acos keep their precision near 1 and -1, where those of package math lose half of it.
 func asin(x float64) float64 { return math.Atan2(x, math.Sqrt((1-x)*(1+x))) }
 func acos(x float64) float64 { return math.Atan2(math.Sqrt((1-x)*(1+x)), x) }
+
+func sinh(x float64) float64 {
+	if math.Abs(x) > nearOverflow {
+		return math.Copysign(halfExp(math.Abs(x)), x)
+	}
+	return math.Sinh(x)
+}
+
+func cosh(x float64) float64 {
+	if math.Abs(x) > nearOverflow {
+		return halfExp(math.Abs(x))
+	}
+	return math.Cosh(x)
+}
+
+// The functions below mend those of package cmplx, which overflow for large arguments or cancel for small ones.
+
+func complexTanh(z complex128) complex128 {
+	if x := real(z); math.Abs(x) > 20 {
+		return complex(math.Copysign(1, x), 2*math.Sin(2*imag(z))*math.Exp(-2*math.Abs(x)))
+	}
+	return cmplx.Tanh(z)
+}
+
+func complexAtanh(z complex128) complex128 {
+	d := complexLog1p(z) - complexLog1p(-z)
+	return complex(real(d)/2, imag(d)/2)
+}
+
+func complexAsinh(z complex128) complex128 {
+	if cmplx.Abs(z) < 0.25 {
+		return complexLog1p(z + z*z/(1+cmplx.Sqrt(1+z*z)))
+	}
+	return cmplx.Asinh(z)
+}
+
+// turned returns f(iz)/i, the circular counterpart of a hyperbolic function, keeping the signs of zeros.
+func turned(f func(complex128) complex128) func(complex128) complex128 {
+	return func(z complex128) complex128 {
+		w := f(complex(-imag(z), real(z)))
+		return complex(imag(w), -real(w))
+	}
+}

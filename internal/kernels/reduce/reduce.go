@@ -116,13 +116,13 @@ func extreme[T dense.Real](greatest bool, lowest, highest T) func() method {
 	}
 }
 
-// mean over no elements is NaN, or 0 for integers.
+// mean over no elements is NaN for floats, and otherwise 0, as in TensorFlow.
 func mean[T number]() method {
 	dtype := dense.DTypeOf[T]()
 	total := sums[dtype]()
 	return func(c *op.Call, out, x dense.Tensor, axes axisSet) {
 		total(c, out, x, axes)
-		if out.Len() == 0 || (x.Len() == 0 && dtype.IsInteger()) {
+		if out.Len() == 0 || (x.Len() == 0 && !dtype.IsFloat()) {
 			return
 		}
 		switch count := x.Len() / out.Len(); dtype {
