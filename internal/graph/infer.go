@@ -71,6 +71,18 @@ func (n *Node) inferHeld() {
 		if whole := n.In[0].Shape(); whole.Rank() > 0 {
 			n.Facts[0].Held = op.Dims(whole.Dims[1:]...)
 		}
+	case "TensorListReserve", "EmptyTensorList":
+		n.Facts[0].Blank = true
+	case "TensorListSetItem", "TensorListPushBack":
+		list, item := n.In[0].Fact(), n.In[len(n.In)-1].Shape()
+		if n.Facts[0].Held = item; !list.Blank {
+			n.Facts[0].Held = list.Held.Relax(item)
+		}
+	case "TensorListStack":
+		held := n.In[0].HeldShape()
+		if whole := op.Dims(append([]int{op.Unknown}, held.Dims...)...); held.Ranked && whole.Compatible(n.Facts[0].Shape) {
+			n.Facts[0].Shape = n.Facts[0].Shape.Merge(whole)
+		}
 	case "ReadVariableOp", "TensorListGetItem":
 		if held := n.In[0].HeldShape(); held.Compatible(n.Facts[0].Shape) {
 			n.Facts[0].Shape = n.Facts[0].Shape.Merge(held)

@@ -13,6 +13,7 @@ type Fact struct {
 	Value dense.Tensor // valid if the tensor is a constant
 	Ints  []int        // for a small integer tensor that is partly known, as shapes often are: Unknown for the rest
 	Held  Shape        // for a variable's handle, the shape of its value; for a list, that of its elements
+	Blank bool         // a list to which nothing has been written yet, so that Held will be whatever is
 }
 
 // FactOf returns the fact that says everything about t.

@@ -23,10 +23,19 @@ func (r *rewriter) visitBodies(n *node, s *stage, pinned bool) {
 }
 
 // shapeFact returns what e's fact says of shapes, without the value.
-func shapeFact(e edge) op.Fact { return op.Fact{Shape: e.Shape(), Held: e.HeldShape()} }
+func shapeFact(e edge) op.Fact {
+	return op.Fact{Shape: e.Shape(), Held: e.HeldShape(), Blank: e.Fact().Blank}
+}
 
+// relax returns the most that can be said of a value of which one of two shape facts holds.
 func relax(a, b op.Fact) op.Fact {
-	return op.Fact{Shape: a.Shape.Relax(b.Shape), Held: a.Held.Relax(b.Held)}
+	if a.Blank {
+		a, b = b, a
+	}
+	if a.Shape = a.Shape.Relax(b.Shape); !b.Blank {
+		a.Held = a.Held.Relax(b.Held)
+	}
+	return a
 }
 
 // substitute makes the users of a body's input read a constant instead. The input stays, unused.
@@ -97,7 +106,8 @@ func (r *rewriter) visitLoop(n *node, s *stage, pinned bool) {
 		settled = true
 		for i, e := range body.Outputs {
 			looser := relax(facts[i], shapeFact(e))
-			settled = settled && looser.Shape.Equal(facts[i].Shape) && looser.Held.Equal(facts[i].Held)
+			settled = settled && looser.Shape.Equal(facts[i].Shape) && looser.Held.Equal(facts[i].Held) &&
+				looser.Blank == facts[i].Blank
 			facts[i] = looser
 		}
 		if settled {

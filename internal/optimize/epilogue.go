@@ -103,7 +103,10 @@ func operands(n *node, try func(a, b edge) []edge) []edge {
 func fuseBias(r *rewriter, n *node) []edge {
 	return operands(n, func(y, b edge) []edge {
 		l := r.layerAt(y)
-		if l == nil || (!isConstant(b) && (n.Op == "Sub" || l.bias.Node != nil)) {
+		if l == nil || (!isConstant(b) && b.Shape().Rank() > 1 && b.Shape().Equal(y.Shape())) {
+			return nil // a residual, even if there is only one row
+		}
+		if !isConstant(b) && (n.Op == "Sub" || l.bias.Node != nil) {
 			return nil
 		}
 		b, ok := r.perChannel(l, y, b)
