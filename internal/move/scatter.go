@@ -9,7 +9,8 @@ import (
 // Update is the way that a scatter combines an element with a new value.
 type Update uint8
 
-// The updates. Min and Max keep the old element if either is NaN. Adding joins strings, and is "or" for bools.
+// The updates. Adding joins strings, and is "or" for bools. Where either value is NaN, Min and Max keep the old one, as
+// TensorFlow's scatters do, and MinOrNew and MaxOrNew take the new one, as its segment reductions do.
 const (
 	Assign Update = iota
 	Add
@@ -18,6 +19,8 @@ const (
 	Div
 	Min
 	Max
+	MinOrNew
+	MaxOrNew
 )
 
 // Scatter updates row rows[i] of dst with row i of src, in order, and skips the rows that are negative. A row has
@@ -41,7 +44,7 @@ func checkUpdate(how Update, src dense.Tensor) error {
 	switch {
 	case how == Assign, how == Add && (dtype == dense.String || dtype == dense.Bool):
 	case dtype.IsBoxed(), dtype == dense.Bool && how < Min, dtype.IsComplex() && how >= Min:
-		name := [...]string{Add: "add", Sub: "subtract", Mul: "multiply", Div: "divide", Min: "order", Max: "order"}[how]
+		name := [...]string{Add: "add", Sub: "subtract", Mul: "multiply", Div: "divide", Min: "order"}[min(how, Min)]
 		return status.Errorf(status.NotFound, "no kernel to %s elements of %s", name, dtype)
 	case how == Div && dtype.Storage().IsInteger():
 		for i := range src.Len() {
@@ -126,15 +129,15 @@ func updateFloat32(how Update, dst, src []float32) {
 
 func updateReal[T dense.Real](how Update, dst, src []T) {
 	switch how {
-	case Min:
+	case Min, MinOrNew:
 		for i, v := range src[:len(dst)] {
-			if v < dst[i] {
+			if v < dst[i] || (how == MinOrNew && !(v > dst[i])) {
 				dst[i] = v
 			}
 		}
-	case Max:
+	case Max, MaxOrNew:
 		for i, v := range src[:len(dst)] {
-			if v > dst[i] {
+			if v > dst[i] || (how == MaxOrNew && !(v < dst[i])) {
 				dst[i] = v
 			}
 		}
@@ -183,7 +186,7 @@ func updateHalf[H any](how Update, dst, src []H, widen func(H) float32, narrow f
 
 func updateBool(how Update, dst, src []bool) {
 	for i, v := range src {
-		if v == (how != Min) {
+		if v == (how != Min && how != MinOrNew) {
 			dst[i] = v
 		}
 	}

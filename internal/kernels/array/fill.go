@@ -48,8 +48,8 @@ func emptyShape(s *op.Infer) error {
 	return nil
 }
 
-// Zeroer is the object in a variant that has a zero of its own kind and shape, such as a list of tensors.
-type Zeroer interface {
+// zeroer is the object in a variant that has a zero of its own kind and shape, such as a list of tensors.
+type zeroer interface {
 	ZerosLike() (any, error)
 }
 
@@ -60,7 +60,7 @@ func zerosLike(c *op.Call) error {
 	}
 	zeros := dense.Data[any](c.Output(0))
 	for i, object := range dense.Data[any](c.In[0]) {
-		if z, ok := object.(Zeroer); ok {
+		if z, ok := object.(zeroer); ok {
 			zeros[i] = op.Must(z.ZerosLike())
 		} else if object != nil {
 			return status.Invalidf("a variant that holds a %T has no zero", object)

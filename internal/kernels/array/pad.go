@@ -24,7 +24,9 @@ func init() {
 // resizeByPaddings sets the output's size along each axis from the input's and the paddings, any of them unknown.
 func resizeByPaddings(s *op.Infer, resize func(size, before, after int) int) {
 	matrix := s.WithRank(1, 2)
-	s.Same("the columns of paddings and the sides of an axis", matrix[1], 2)
+	if !op.CompatibleDims(matrix[1], 2) {
+		op.Must(0, status.Invalidf("paddings must have two columns, but has shape %s", s.Input(1)))
+	}
 	rank := s.Same("the rank and the rows of paddings", s.Input(0).Rank(), matrix[0])
 	if rank == op.Unknown {
 		return

@@ -76,14 +76,19 @@ func (p patching) extract(c *op.Call) error {
 		return nil
 	}
 	depth, margins := x.Rank()-1, make([]int, 2*x.Rank())
-	for i := 1; i < depth; i++ {
-		missing := max(plus((out.Dim(i)-1)*p.strides[i], p.reach(i))-x.Dim(i), 0)
-		margins[2*i], margins[2*i+1] = missing/2, missing-missing/2
+	skipped := make([]int, depth)
+	for i := 1; p.same && i < depth; i++ {
+		if missing := plus((out.Dim(i)-1)*p.strides[i], p.reach(i)) - x.Dim(i); missing > 0 {
+			margins[2*i], margins[2*i+1] = missing/2, missing-missing/2
+		} else if x.Rank() == 5 { // TensorFlow centres patches that fall short of a volume, but not of an image
+			skipped[i] = -missing / 2
+		}
 	}
 	x = padded(c, x, margins)
-	input := move.Axes(nil, x.Shape())
+	input, offset := move.Axes(nil, x.Shape()), 0
 	var axes []move.Axis
 	for i := range depth {
+		offset += skipped[i] * input[i].Src
 		axes = append(axes, move.Axis{N: out.Dim(i), Src: input[i].Src * p.strides[i]})
 	}
 	for i := 1; i < depth; i++ {
@@ -91,7 +96,7 @@ func (p patching) extract(c *op.Call) error {
 	}
 	axes = append(axes, input[depth])
 	move.PackDst(axes)
-	move.Copy(out, 0, x, 0, axes)
+	move.Copy(out, 0, x, offset, axes)
 	return nil
 }
 

@@ -18,7 +18,9 @@ func init() {
 	view("Reshape", reshapeShape, op.Always(reshape))
 	view("ExpandDims", expandDimsShape, op.Always(expandDims))
 	view("Squeeze", squeezeShape, squeeze)
-	op.Define("Bitcast", op.Def{Shape: bitcastShape, Kernel: op.Always(bitcast), Saves: op.SavesNothing, Grad: op.NoGradient})
+	op.Define("Bitcast", op.Def{
+		Shape: bitcastShape, Kernel: op.Always(bitcast), Saves: op.SavesNothing, Grad: op.NoGradient,
+	})
 }
 
 func reshapeShape(s *op.Infer) error {

@@ -234,7 +234,7 @@ func (m Slicer) Assign(dst dense.Tensor, spec []dense.Tensor, value dense.Tensor
 		from = from[1:]
 	}
 	move.Invert(w.axes)
-	if !broadcastSrc(w.axes, from) {
+	if !broadcastSrc(w.axes, from) && !slices.Contains(w.dims, 0) {
 		return status.Invalidf("cannot assign %s to a slice of shape %s", value.Type(), dense.FormatShape(w.dims))
 	}
 	move.Copy(dst, w.offset, value, 0, w.axes)

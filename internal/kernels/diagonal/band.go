@@ -70,7 +70,7 @@ func (b band) storedDims(matrices []int) []int {
 	rank := len(matrices)
 	rows, cols, longest := matrices[rank-2], matrices[rank-1], op.Unknown
 	if rows != op.Unknown && cols != op.Unknown {
-		if (b.lower != 0 && (b.lower <= -rows || b.lower >= cols)) || (b.upper != 0 && (b.upper <= -rows || b.upper >= cols)) {
+		if outside := func(d int) bool { return d != 0 && (d <= -rows || d >= cols) }; outside(b.lower) || outside(b.upper) {
 			op.Must(0, status.Invalidf("diagonals %d to %d are outside a matrix of %d by %d", b.lower, b.upper, rows, cols))
 		}
 		longest = min(rows+min(b.upper, 0), cols-max(b.lower, 0))
@@ -82,8 +82,8 @@ func (b band) storedDims(matrices []int) []int {
 }
 
 func readShape(s *op.Infer) error {
-	if s.NumInputs() > 1 {
-		s.Scalars(2)
+	if s.NumInputs() > 1 && s.Input(2).Known() && dense.Count(s.Dims(2)) != 1 {
+		return status.Invalidf("padding_value must be one value, but has shape %s", s.Input(2))
 	}
 	s.Set(0, bandAt(s, 1).storedDims(s.AtLeastRank(0, 2))...)
 	return nil

@@ -35,7 +35,9 @@ func bincountShape(s *op.Infer) error {
 	default:
 		return status.Invalidf("input must have rank 2 at most, but has shape %s", s.Input(0))
 	}
-	if dense.Count(s.Dims(2)) > 0 {
+	if weights := dense.Count(s.Dims(2)); weights > 0 && s.Op == "Bincount" {
+		s.Same("the numbers of values and weights", dense.Count(s.Dims(0)), weights)
+	} else if weights > 0 {
 		s.SameShape(0, 2)
 	}
 	return nil
@@ -70,7 +72,9 @@ func bincount(c *op.Call) error {
 
 func histogramShape(s *op.Infer) error {
 	s.Scalars(2)
-	s.Same("the length of value_range and its two ends", s.WithRank(1, 1)[0], 2)
+	if !s.Input(1).Compatible(op.Dims(2)) {
+		return status.Invalidf("value_range must be a vector of two, but has shape %s", s.Input(1))
+	}
 	s.Set(0, op.Unknown)
 	bins := s.IntValue(2)
 	if bins < 1 {

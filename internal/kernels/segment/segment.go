@@ -25,8 +25,8 @@ func init() {
 		"Sum":  {move.Add, false, op.SavesIndices, sumGrad},
 		"Mean": {move.Add, true, op.SavesIndices, meanGrad},
 		"Prod": {move.Mul, false, op.SavesInputs, prodGrad},
-		"Min":  {move.Min, false, op.SavesAll, extremeGrad},
-		"Max":  {move.Max, false, op.SavesAll, extremeGrad},
+		"Min":  {move.MinOrNew, false, op.SavesAll, extremeGrad},
+		"Max":  {move.MaxOrNew, false, op.SavesAll, extremeGrad},
 	} {
 		def := op.Def{Shape: sortedShape, Kernel: op.Always(r.sorted), Saves: r.saves, Grad: r.grad}
 		op.Define("Segment"+name, def)
@@ -70,7 +70,7 @@ func (r reduction) identity(c *op.Call, dtype dense.DType) dense.Tensor {
 	case r.how == move.Mul:
 		return c.Convert(one, dtype)
 	case dtype.IsFloat():
-		if r.how == move.Max {
+		if r.how == move.MaxOrNew {
 			return dense.Scalar(-largestFloat[dtype]).As(dtype)
 		}
 		return dense.Scalar(largestFloat[dtype]).As(dtype)
@@ -79,7 +79,7 @@ func (r reduction) identity(c *op.Call, dtype dense.DType) dense.Tensor {
 	if !dtype.IsUnsigned() {
 		largest >>= 1
 	}
-	if r.how == move.Max {
+	if r.how == move.MaxOrNew {
 		return dense.Scalar(^largest).As(dtype)
 	}
 	return dense.Scalar(largest).As(dtype)
@@ -131,10 +131,22 @@ func (r reduction) sorted(c *op.Call) error {
 			return err
 		}
 		if r.mean {
-			if err := move.Scatter(move.Div, out, dense.Scalar(int64(end-start)).As(x.DType()), ids[start:start+1], width); err != nil {
-				return err
-			}
+			divideRow(c, out.Row(int(ids[start])), end-start)
 		}
 	}
 	return nil
+}
+
+// divideRow divides in a wide dtype, because a narrow one may not hold the count.
+func divideRow(c *op.Call, row dense.Tensor, count int) {
+	dtype := row.DType()
+	switch {
+	case dtype.IsHalf():
+		dtype = dense.Float32
+	case dtype.Storage().IsInteger() && dtype.Size() < 8:
+		dtype = dense.Int64
+	}
+	wide := c.Convert(row, dtype)
+	op.Must(0, move.Scatter(move.Div, wide, dense.Scalar(int64(count)).As(dtype), []int64{0}, row.Len()))
+	dense.Convert(row, wide)
 }
