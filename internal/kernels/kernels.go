@@ -14,6 +14,7 @@ import (
 	_ "github.com/runnel-ml/runnel/internal/kernels/image"
 	_ "github.com/runnel-ml/runnel/internal/kernels/list"
 	_ "github.com/runnel-ml/runnel/internal/kernels/neural"
+	_ "github.com/runnel-ml/runnel/internal/kernels/quant"
 	_ "github.com/runnel-ml/runnel/internal/kernels/random"
 	_ "github.com/runnel-ml/runnel/internal/kernels/reduce"
 	_ "github.com/runnel-ml/runnel/internal/kernels/saver"

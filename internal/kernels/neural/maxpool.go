@@ -16,16 +16,17 @@ type wide interface {
 }
 
 // lowest returns the least finite value of T.
-func lowest[T wide]() (v T) {
-	switch p := any(&v).(type) {
-	case *float32:
-		*p = -math.MaxFloat32
-	case *float64:
-		*p = -math.MaxFloat64
-	case *int64:
-		*p = math.MinInt64
+func lowest[T dense.Real]() T {
+	floor := -math.MaxFloat64
+	switch dtype := dense.DTypeOf[T](); {
+	case dtype == dense.Float32:
+		floor = -math.MaxFloat32
+	case dtype.IsUnsigned():
+		floor = 0
+	case dtype.IsInteger():
+		floor = -math.Ldexp(1, 8*dtype.Size()-1)
 	}
-	return v
+	return T(floor)
 }
 
 // maxPool passes over NaN and gives at least the lowest finite value, as TensorFlow does.

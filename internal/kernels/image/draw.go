@@ -1,0 +1,58 @@
+package image
+
+import (
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+func init() {
+	for _, name := range []string{"DrawBoundingBoxes", "DrawBoundingBoxesV2"} {
+		op.Define(name, op.Def{
+			Shape: func(s *op.Infer) error {
+				images, boxes := s.WithRank(0, 4), s.WithRank(1, 3)
+				s.Same("the batch sizes of images and boxes", images[0], boxes[0])
+				s.Same("the coordinates given and needed for a box", boxes[2], 4)
+				if depth := images[3]; depth == 0 || depth == 2 || depth > 4 {
+					return status.Invalidf("images must have 1, 3 or 4 channels, but have shape %s", s.Input(0))
+				}
+				if s.NumInputs() == 3 {
+					if width := s.WithRank(2, 2)[1]; width != op.Unknown && width < images[3] {
+						return status.Invalidf("colors of shape %s cannot paint images of shape %s", s.Input(2), s.Input(0))
+					}
+				}
+				s.Set(0, images...)
+				return nil
+			},
+			Widen: op.Halves, Kernel: op.Always(drawBoxes), Grad: op.NoGradient, Saves: op.SavesNothing,
+		})
+	}
+}
+
+// boxColors is TensorFlow's cycle of RGBA colours.
+var boxColors = []float32{
+	1, 1, 0, 1, 0, 0, 1, 1, 1, 0, 0, 1, 0, 1, 0, 1, 0.5, 0, 0.5, 1,
+	0.5, 0.5, 0, 1, 0.5, 0, 0, 1, 0, 0, 0.5, 1, 0, 1, 1, 1, 1, 0, 1, 1,
+}
+
+func drawBoxes(c *op.Call) error {
+	out, colors, stride := c.CopyOf(0, 0), boxColors, 4
+	if len(c.In) == 3 && c.In[2].Len() > 0 {
+		colors, stride = dense.Data[float32](c.In[2]), c.In[2].Dim(1)
+	}
+	height, width, channels, perImage := out.Dim(1), out.Dim(2), out.Dim(3), c.In[1].Dim(1)
+	pixel := func(v float32, n int) int { return max(-1, min(int(v*float32(n-1)), n)) }
+	for i := 0; out.Len() > 0 && i < c.In[1].Len()/4; i++ {
+		box, canvas := dense.Data[float32](c.In[1])[4*i:], dense.Data[float32](out.Row(i/perImage))
+		color := colors[i%perImage*stride%len(colors):][:channels]
+		top, left, bottom, right := pixel(box[0], height), pixel(box[1], width), pixel(box[2], height), pixel(box[3], width)
+		for y := max(top, 0); y <= min(bottom, height-1); y++ {
+			for x := max(left, 0); x <= min(right, width-1); x++ {
+				if y == top || y == bottom || x == left || x == right {
+					copy(canvas[(y*width+x)*channels:], color)
+				}
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,204 @@
+package neural
+
+import (
+	"slices"
+	"sort"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+func init() {
+	op.Define("CTCGreedyDecoder", op.Def{
+		Shape: decoderShape, Kernel: op.Always(greedyDecode), Grad: op.NoGradient, Saves: op.SavesNothing,
+	})
+	op.Define("CTCBeamSearchDecoder", op.Def{
+		Shape: decoderShape, Kernel: op.Always(beamDecode), Grad: op.NoGradient, Saves: op.SavesNothing,
+	})
+}
+
+func decoderShape(s *op.Infer) error {
+	logits, paths := s.WithRank(0, 3), s.NumOutputs()/3
+	if !op.CompatibleDims(logits[1], s.WithRank(1, 1)[0]) {
+		return status.Errorf(status.FailedPrecondition,
+			"sequence_length has shape %s for a batch of %d", s.Input(1), logits[1])
+	}
+	ctcLogits(s, 1)
+	for p := range paths {
+		s.Set(p, op.Unknown, 2)
+		s.Set(paths+p, op.Unknown)
+		s.Set(2*paths+p, 2)
+	}
+	s.Set(3*paths, logits[1], paths)
+	return nil
+}
+
+// setPath makes the labels of each sequence the sparse tensor of the outputs for one path.
+func setPath(c *op.Call, path int, labels [][]int) {
+	var indices []int
+	longest, paths := 0, len(c.Out)/3
+	for b, l := range labels {
+		longest = max(longest, len(l))
+		for t := range l {
+			indices = append(indices, b, t)
+		}
+	}
+	c.NewOutput(path, len(indices)/2, 2).SetInts(indices)
+	c.NewOutput(paths+path, len(indices)/2).SetInts(slices.Concat(labels...))
+	c.Output(2*paths + path).SetInts([]int{len(labels), longest})
+}
+
+func greedyDecode(c *op.Call) error {
+	s, err := sequencesOf(c, status.FailedPrecondition)
+	if err != nil {
+		return err
+	}
+	blank, merge := c.Node.Int("blank_index"), c.Node.Bool("merge_repeated")
+	if blank < -s.classes || blank >= s.classes {
+		return status.Invalidf("blank_index is %d, but there are %d classes", blank, s.classes)
+	}
+	blank = (blank + s.classes) % s.classes
+	labels, costs := make([][]int, len(s.lengths)), make([]float64, len(s.lengths))
+	for b, steps := range s.lengths {
+		previous := blank
+		for t := range steps {
+			logits := s.at(s.logits, t, b)
+			class := floats.MaxIdx(logits)
+			if class != blank && (!merge || class != previous) {
+				labels[b] = append(labels[b], class)
+			}
+			costs[b], previous = costs[b]-logits[class], class
+		}
+	}
+	setPath(c, 0, labels)
+	dense.Convert(c.Output(3), dense.Of(costs))
+	return nil
+}
+
+// odds is the log-probabilities of the paths that spell a prefix and end in a blank, in its last label, or in either.
+type odds struct{ blank, label, total float64 }
+
+// prefix is a node in the tree of label sequences that a beam search has tried.
+type prefix struct {
+	parent      *prefix
+	children    map[int]*prefix
+	label       int
+	before, now odds
+}
+
+// reaching returns the log-probability of the paths up to the previous step that label would extend by a new label.
+func (p *prefix) reaching(label int) float64 {
+	if label == p.label {
+		return p.before.blank
+	}
+	return p.before.total
+}
+
+func (p *prefix) labels() (labels []int) {
+	for ; p.parent != nil; p = p.parent {
+		labels = append(labels, p.label)
+	}
+	slices.Reverse(labels)
+	return labels
+}
+
+// beam is the most probable prefixes, best first.
+type beam struct {
+	width    int
+	prefixes []*prefix
+}
+
+func (b *beam) admits(total float64) bool {
+	return total > logZero && (len(b.prefixes) < b.width || total > b.prefixes[b.width-1].now.total)
+}
+
+func (b *beam) add(p *prefix) {
+	if len(b.prefixes) == b.width {
+		b.prefixes[b.width-1].now = odds{logZero, logZero, logZero}
+		b.prefixes = b.prefixes[:b.width-1]
+	}
+	at := sort.Search(len(b.prefixes), func(i int) bool { return b.prefixes[i].now.total < p.now.total })
+	b.prefixes = slices.Insert(b.prefixes, at, p)
+}
+
+// step advances by one time step, given the log-probabilities of the classes, of which the last is the blank.
+func (b *beam) step(logs []float64) {
+	old, blank := b.prefixes, len(logs)-1
+	b.prefixes = make([]*prefix, 0, len(old))
+	for _, p := range old {
+		p.before = p.now
+	}
+	for _, p := range old {
+		if p.parent != nil {
+			if p.parent.now.total != logZero {
+				p.now.label = logAdd(p.now.label, p.parent.reaching(p.label))
+			}
+			p.now.label += logs[p.label]
+		}
+		p.now.blank = p.before.total + logs[blank]
+		p.now.total = logAdd(p.now.blank, p.now.label)
+		b.add(p)
+	}
+	for _, p := range old {
+		if b.admits(p.before.total) {
+			for label, chance := range logs[:blank] {
+				b.extend(p, label, p.reaching(label)+chance)
+			}
+		}
+	}
+}
+
+// extend offers the beam p followed by label, unless that is in it already.
+func (b *beam) extend(p *prefix, label int, total float64) {
+	child := p.children[label]
+	switch {
+	case child != nil && child.now.total != logZero:
+	case b.admits(total):
+		if child == nil {
+			child = &prefix{parent: p, label: label, children: map[int]*prefix{}}
+			p.children[label] = child
+		}
+		child.now = odds{logZero, total, total}
+		b.add(child)
+	case child != nil:
+		child.before = odds{logZero, logZero, logZero}
+	}
+}
+
+func beamDecode(c *op.Call) error {
+	s, err := sequencesOf(c, status.FailedPrecondition)
+	if err != nil {
+		return err
+	}
+	paths, logs := c.Node.Int("top_paths"), make([]float64, s.classes)
+	labels, scores := make([][][]int, paths), []float64{}
+	for b, steps := range s.lengths {
+		root := &prefix{label: -1, children: map[int]*prefix{}, now: odds{label: logZero}}
+		search := beam{c.Node.Int("beam_width"), []*prefix{root}}
+		for t := range steps {
+			if err := c.Env.Context.Err(); err != nil {
+				return err
+			}
+			s.logProbabilities(logs, t, b)
+			search.step(logs)
+		}
+		if found := len(search.prefixes); found < paths {
+			return status.Invalidf("top_paths is %d, but the beam of sequence %d holds %d", paths, b, found)
+		}
+		for path, p := range search.prefixes[:paths] {
+			l := p.labels()
+			if c.Node.Bool("merge_repeated") {
+				l = slices.Compact(l)
+			}
+			labels[path], scores = append(labels[path], l), append(scores, p.now.total)
+		}
+	}
+	for path, l := range labels {
+		setPath(c, path, l)
+	}
+	dense.Convert(c.Output(3*paths), dense.Of(scores))
+	return nil
+}

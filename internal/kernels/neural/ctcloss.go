@@ -1,0 +1,216 @@
+package neural
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
+)
+
+// The blank is the last class in CTCLoss, and the first in CTCLossV2.
+func init() {
+	for _, name := range []string{"CTCLoss", "CTCLossV2"} {
+		op.Define(name, op.Def{
+			Shape: func(s *op.Infer) error {
+				logits, indices := ctcLogits(s, 3), s.WithRank(1, 2)
+				s.Same("the rank of the labels and 2", indices[1], 2)
+				s.Same("the numbers of label indices and values", indices[0], s.WithRank(2, 1)[0])
+				if logits[1] == 0 {
+					return status.Invalidf("the batch of inputs %s is empty", s.Input(0))
+				}
+				s.Set(0, logits[1])
+				s.Set(1, logits...)
+				return nil
+			},
+			Kernel: op.Always(ctcLoss), Saves: op.SavesOutputs,
+			Grad: func(g *op.Backward) {
+				final := g.OpWith("PreventGradient", op.Attrs{"message": "the CTC loss has no second derivative"}, g.Output(1))
+				g.Set(0, g.Mul(lossColumn(g), final))
+			},
+		})
+	}
+}
+
+// ctcLogits checks the first input, [time, batch, classes], against the sequence lengths and returns its dimensions.
+func ctcLogits(s *op.Infer, lengths int) []int {
+	logits := s.WithRank(0, 3)
+	if logits[0] == 0 || logits[2] == 0 {
+		op.Must(0, status.Invalidf("inputs of shape %s have no time steps or no classes", s.Input(0)))
+	}
+	if !op.CompatibleDims(logits[1], s.WithRank(lengths, 1)[0]) {
+		op.Must(0, status.Invalidf("sequence_length has shape %s for a batch of %d", s.Input(lengths), logits[1]))
+	}
+	return logits
+}
+
+// sequences is a batch of logits [time, batch, classes], of which each sequence uses the first few steps.
+type sequences struct {
+	logits  []float64
+	lengths []int
+	classes int
+}
+
+func sequencesOf(c *op.Call, tooLong status.Code) (sequences, error) {
+	s := sequences{float64s(c.Convert(c.In[0], dense.Float64)), c.In[len(c.In)-1].Ints(), c.In[0].Dim(2)}
+	for b, n := range s.lengths {
+		if steps := c.In[0].Dim(0); n > steps {
+			return s, status.Errorf(tooLong, "sequence %d has length %d, but there are %d time steps", b, n, steps)
+		}
+	}
+	return s, nil
+}
+
+// at returns the classes of sequence b at time t, in data that is shaped like the logits.
+func (s *sequences) at(data []float64, t, b int) []float64 {
+	return data[(t*len(s.lengths)+b)*s.classes:][:s.classes]
+}
+
+// logProbabilities sets dst to the log-softmax of sequence b at time t.
+func (s *sequences) logProbabilities(dst []float64, t, b int) {
+	copy(dst, s.at(s.logits, t, b))
+	floats.AddConst(-floats.LogSumExp(dst), dst)
+}
+
+var logZero = math.Inf(-1)
+
+// logAdd returns log(exp(a)+exp(b)).
+func logAdd(a, b float64) float64 {
+	if a == logZero || b == logZero {
+		return max(a, b)
+	}
+	return max(a, b) + math.Log1p(math.Exp(-math.Abs(a-b)))
+}
+
+// ctcLabels returns the labels of each sequence from a sparse tensor, whose indices must be in order.
+func ctcLabels(indices, values []int, batch int) ([][]int, error) {
+	labels := make([][]int, batch)
+	for i, v := range values {
+		index := indices[2*i : 2*i+2]
+		if index[0] < 0 || index[0] >= batch || index[1] < 0 || (i > 0 && slices.Compare(indices[2*i-2:2*i], index) >= 0) {
+			return nil, status.Invalidf("label index %v is out of order, or outside the batch of %d", index, batch)
+		}
+		labels[index[0]] = append(labels[index[0]], v)
+	}
+	return labels, nil
+}
+
+// ctcStates returns the labels with a blank before, between and after them. Labels from the blank up may pad the end.
+func ctcStates(labels []int, blank, classes int) ([]int, error) {
+	states, ended := []int{blank}, false
+	for _, l := range labels {
+		switch {
+		case l == blank || l >= classes:
+			ended = true
+		case l < 0 || ended:
+			return nil, status.Invalidf("labels %v must be classes below %d other than the blank, %d", labels, classes, blank)
+		default:
+			states = append(states, l, blank)
+		}
+	}
+	return states, nil
+}
+
+func ctcLoss(c *op.Call) error {
+	s, err := sequencesOf(c, status.InvalidArgument)
+	if err != nil {
+		return err
+	}
+	labels, err := ctcLabels(c.In[1].Ints(), c.In[2].Ints(), len(s.lengths))
+	if err != nil {
+		return err
+	}
+	blank, states := s.classes-1, make([][]int, len(labels))
+	if c.Node.Op == "CTCLossV2" {
+		blank = 0
+	}
+	for b, l := range labels {
+		given, steps := len(l), s.lengths[b]
+		if given == 0 {
+			return status.Invalidf("sequence %d has no labels", b)
+		}
+		if c.Node.Bool("preprocess_collapse_repeated") {
+			l = slices.Compact(l)
+		}
+		if states[b], err = ctcStates(l, blank, s.classes); err != nil {
+			return err
+		}
+		if steps < 0 || (given > steps && !c.Node.Bool("ignore_longer_outputs_than_inputs")) {
+			return status.Invalidf("sequence %d has %d steps, too few for its %d labels", b, steps, given)
+		}
+		if given > steps {
+			states[b] = nil
+		} else if _, err := dense.CheckShape(dense.Float64, []int{steps, len(states[b])}); err != nil {
+			return err
+		}
+	}
+	loss, gradient := dense.New(dense.Float64, len(labels)), dense.New(dense.Float64, c.In[0].Shape()...)
+	merge := c.Node.Bool("ctc_merge_repeated")
+	team.For(len(labels), 1, func(b, _ int) {
+		if states[b] != nil {
+			float64s(loss)[b] = s.align(float64s(gradient), b, states[b], merge)
+		}
+	})
+	dense.Convert(c.Output(0), loss)
+	dense.Convert(c.Output(1), gradient)
+	return nil
+}
+
+// align sums over every path through the states by the forward-backward algorithm. It returns the negative log of that
+// probability, and stores its gradient by the logits.
+func (s *sequences) align(gradient []float64, b int, states []int, merge bool) float64 {
+	steps, n := s.lengths[b], len(states)
+	// allowed reports whether a path may go from state u to state v in one step. Blanks are the even states.
+	allowed := func(u, v int) bool {
+		switch {
+		case u < 0 || v >= n:
+			return false
+		case u == v:
+			return merge || u%2 == 0
+		}
+		return v-u == 1 || (v%2 == 1 && (!merge || states[u] != states[v]))
+	}
+	forward := slices.Repeat([]float64{logZero}, steps*n)
+	copy(forward[:n], []float64{0, 0})
+	for t := range steps {
+		logs := s.at(gradient, t, b)
+		s.logProbabilities(logs, t, b)
+		for v, class := range states {
+			for u := v - 2; t > 0 && u <= v; u++ {
+				if allowed(u, v) {
+					forward[t*n+v] = logAdd(forward[t*n+v], forward[(t-1)*n+u])
+				}
+			}
+			forward[t*n+v] += logs[class]
+		}
+	}
+	total := floats.LogSumExp(forward[steps*n-min(n, 2):])
+
+	backward, later := slices.Repeat([]float64{logZero}, n), make([]float64, n)
+	clear(backward[max(0, n-2):])
+	for t := steps - 1; t >= 0; t-- {
+		row := s.at(gradient, t, b)
+		for v, class := range states {
+			later[v] = backward[v] + row[class]
+		}
+		for class, v := range row {
+			row[class] = math.Exp(v)
+		}
+		for u, class := range states {
+			if total != logZero {
+				row[class] -= math.Exp(forward[t*n+u] + backward[u] - total)
+			}
+			backward[u] = logZero
+			for v := u; v <= u+2; v++ {
+				if allowed(u, v) {
+					backward[u] = logAdd(backward[u], later[v])
+				}
+			}
+		}
+	}
+	return -total
+}

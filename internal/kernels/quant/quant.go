@@ -1,0 +1,79 @@
+// Package quant defines the ops that quantize tensors, restore them, or imitate both for training.
+//
+// One rounding error can move a result by a whole level, so the arithmetic follows TensorFlow's step by step. Products
+// are converted explicitly, which stops Go from fusing them with a following sum.
+package quant
+
+import (
+	"iter"
+	"math"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// wholeTensor is the axis that means one range for all elements.
+const wholeTensor = -1
+
+// rangeShape checks that input x has the axis, and that each of the other inputs has a value for every index along
+// it, or is a single value for wholeTensor. It returns the shape of one value for each range.
+func rangeShape(s *op.Infer, x, axis int, others ...int) (op.Shape, error) {
+	if axis < wholeTensor || (s.HasRank(x) && axis >= s.Input(x).Rank()) {
+		return op.Shape{}, status.Invalidf("axis is %d, but must be -1 or an axis of the shape %s", axis, s.Input(x))
+	}
+	want := op.Dims()
+	if axis != wholeTensor {
+		want = op.Dims(s.Dims(x)[axis])
+	}
+	for _, i := range others {
+		single := axis == wholeTensor && s.Op != "QuantizeAndDequantizeV4Grad" && s.Input(i).Compatible(op.Dims(1))
+		if !want.Compatible(s.Input(i)) && !single {
+			return want, status.Invalidf("%s must have shape %s, but has %s", s.InputName(i), want, s.Input(i))
+		}
+	}
+	return want, nil
+}
+
+// ranges returns the number of ranges of t along an axis.
+func ranges(t dense.Tensor, axis int) int {
+	if axis == wholeTensor {
+		return 1
+	}
+	return t.Dim(axis)
+}
+
+// elements yields the flat indices of the elements of t that have the given index along an axis.
+func elements(t dense.Tensor, axis, index int) iter.Seq[int] {
+	run, total := dense.Count(t.Shape()[axis+1:]), t.Len()
+	step := run * ranges(t, axis)
+	return func(yield func(int) bool) {
+		for start := index * run; start < total; start += step {
+			for i := start; i < start+run; i++ {
+				if !yield(i) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func float32s(t dense.Tensor) []float32 { return dense.Data[float32](t) }
+
+func clamp[T dense.Float](x, low, high T) T { return max(min(x, high), low) }
+
+func roundAway[T dense.Float](x T) T { return T(math.Round(float64(x))) }
+func roundEven[T dense.Float](x T) T { return T(math.RoundToEven(float64(x))) }
+func roundUp[T dense.Float](x T) T   { return T(math.Floor(float64(x + 0.5))) }
+
+// scaleToFit returns the greatest factor that keeps value within level, which has the same sign or sets no bound.
+func scaleToFit[T dense.Float](level, value T) T {
+	if level*value > 0 {
+		return level / value
+	}
+	greatest := math.MaxFloat64
+	if dense.DTypeOf[T]() == dense.Float32 {
+		greatest = math.MaxFloat32
+	}
+	return T(greatest)
+}
