@@ -162,6 +162,7 @@ func exponentialUnitGrad(slope, depth float64) Op {
 	}
 }
 
+//go:noinline
 func exponentialUnitSlopes[T dense.Float](slope, depth T) Loop {
 	return Map2(func(dst, dy, y []T) {
 		for i, v := range y {
@@ -170,6 +171,7 @@ func exponentialUnitSlopes[T dense.Float](slope, depth T) Loop {
 	})
 }
 
+//go:noinline
 func leakyReluGrad[T dense.Float](slope T) func(dst, dy, x []T) {
 	return func(dst, dy, x []T) {
 		slopes := [2]T{slope, 1}

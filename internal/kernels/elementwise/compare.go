@@ -91,6 +91,7 @@ func equalities(want bool) Loops {
 	}
 }
 
+//go:noinline
 func equality[T dense.Element](want bool) Loop {
 	return Map2(func(dst []bool, x, y []T) {
 		for i, v := range x {

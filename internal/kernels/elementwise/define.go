@@ -1,7 +1,6 @@
 package elementwise
 
 import (
-	"slices"
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -117,29 +116,60 @@ func (o Op) kernel(n *op.Node) (op.Kernel, error) {
 	return p.kernel(), nil
 }
 
-// kernel returns the kernel of a program of one step. Small operands of one shape need no sweep.
+// kernel returns the kernel of a program of one step. Small operands need no sweep if they line up in memory.
 func (p *program) kernel() op.Kernel {
-	l, last := p.steps[0].loop, p.inputs-1
-	limit := team.Grain(l.cost)
-	if l.check != nil {
-		limit = -1
+	l := p.steps[0].loop
+	d := &direct{p, l, team.Grain(l.cost)}
+	switch {
+	case p.inputs == 1:
+		return d.unary
+	case p.inputs == 2 && l.check == nil:
+		return d.binary
 	}
-	return func(c *op.Call) error {
-		x := &c.In[0]
-		var operands [3]unsafe.Pointer
-		for i := last; i > 0; i-- {
-			if !slices.Equal(c.In[i].Shape(), x.Shape()) {
-				return p.run(c, c.In)
-			}
-			operands[i] = c.In[i].Pointer()
-		}
-		if x.Len() > limit {
-			return p.run(c, c.In)
-		}
-		if c.Dying == 0 || !p.forward(c, c.In, 0, 0, x.Shape()) {
-			c.Allocate(0, x.Shape())
-		}
-		l.call(c.Out[0].Pointer(), x.Pointer(), operands[1], operands[2], x.Len())
-		return nil
+	return func(c *op.Call) error { return p.run(c, c.In) }
+}
+
+type direct struct {
+	*program
+	loop  *Loop
+	limit int // the most elements that are not worth sharing among threads
+}
+
+// output makes the output and returns its memory.
+func (d *direct) output(c *op.Call, shape []int) unsafe.Pointer {
+	if c.Dying == 0 || !d.forward(c, c.In, 0, 0, shape) {
+		c.Allocate(0, shape)
 	}
+	return c.Out[0].Pointer()
+}
+
+func (d *direct) unary(c *op.Call) error {
+	x := &c.In[0]
+	n := x.Len()
+	if n > d.limit {
+		return d.run(c, c.In)
+	}
+	d.loop.call(d.output(c, x.Shape()), x.Pointer(), nil, nil, n)
+	return nil
+}
+
+func (d *direct) binary(c *op.Call) error {
+	x, y, l := &c.In[0], &c.In[1], d.loop
+	shape, suffix := x.Shape(), y.Shape()
+	if len(shape) < len(suffix) {
+		shape, suffix = suffix, shape
+	}
+	switch nx, ny := x.Len(), y.Len(); {
+	case max(nx, ny) > d.limit || !endsWith(shape, suffix):
+		return d.run(c, c.In)
+	case nx == ny:
+		l.call(d.output(c, shape), x.Pointer(), y.Pointer(), nil, nx)
+	case ny == 1 && len(suffix) == 0 && l.right != nil:
+		l.right(slice[float32](d.output(c, shape), nx), slice[float32](x.Pointer(), nx), *(*float32)(y.Pointer()))
+	case nx == 1 && len(suffix) == 0 && l.left != nil:
+		l.left(slice[float32](d.output(c, shape), ny), slice[float32](y.Pointer(), ny), *(*float32)(x.Pointer()))
+	default:
+		return d.run(c, c.In)
+	}
+	return nil
 }

@@ -63,7 +63,12 @@ func (l *Loop) call(dst, x, y, z unsafe.Pointer, n int) {
 
 func slice[T any](p unsafe.Pointer, n int) []T { return unsafe.Slice((*T)(p), n) }
 
+// Constructors of loops are not inlined: the compiler would copy their closures to each caller, and inline nothing into
+// the copies.
+
 // Map1 returns the loop of a unary op. All the slices that f gets have one length.
+//
+//go:noinline
 func Map1[T dense.Element, U any](f func(dst []U, x []T)) Loop {
 	return Loop{dtype: dense.DTypeOf[T](), cost: 1, run: func(dst, x, _, _ unsafe.Pointer, n int) {
 		f(slice[U](dst, n), slice[T](x, n))
@@ -71,6 +76,8 @@ func Map1[T dense.Element, U any](f func(dst []U, x []T)) Loop {
 }
 
 // Map2 returns the loop of a binary op.
+//
+//go:noinline
 func Map2[T dense.Element, U any](f func(dst []U, x, y []T)) Loop {
 	return Loop{dtype: dense.DTypeOf[T](), cost: 1, run: func(dst, x, y, _ unsafe.Pointer, n int) {
 		f(slice[U](dst, n), slice[T](x, n), slice[T](y, n))
@@ -78,6 +85,8 @@ func Map2[T dense.Element, U any](f func(dst []U, x, y []T)) Loop {
 }
 
 // Map3 returns the loop of a ternary op.
+//
+//go:noinline
 func Map3[T dense.Element](f func(dst, x, y, z []T)) Loop {
 	return Loop{dtype: dense.DTypeOf[T](), cost: 1, run: func(dst, x, y, z unsafe.Pointer, n int) {
 		f(slice[T](dst, n), slice[T](x, n), slice[T](y, n), slice[T](z, n))
@@ -106,6 +115,7 @@ func Func2(f func(x, y float64) float64) Loops { return Loops{real2[float32](f),
 // Func3 is Func1 for a ternary op.
 func Func3(f func(x, y, z float64) float64) Loops { return Loops{real3[float32](f), real3[float64](f)} }
 
+//go:noinline
 func real1[T dense.Float](f func(float64) float64) Loop {
 	return Map1(func(dst, x []T) {
 		for i, v := range x {
@@ -114,6 +124,7 @@ func real1[T dense.Float](f func(float64) float64) Loop {
 	}).costing(slowCost)
 }
 
+//go:noinline
 func real2[T dense.Float](f func(x, y float64) float64) Loop {
 	return Map2(func(dst, x, y []T) {
 		for i, v := range x {
@@ -122,6 +133,7 @@ func real2[T dense.Float](f func(x, y float64) float64) Loop {
 	}).costing(slowCost)
 }
 
+//go:noinline
 func real3[T dense.Float](f func(x, y, z float64) float64) Loop {
 	return Map3(func(dst, x, y, z []T) {
 		for i, v := range x {
@@ -131,6 +143,8 @@ func real3[T dense.Float](f func(x, y, z float64) float64) Loop {
 }
 
 // each1 and each2 return loops that call f for each element.
+//
+//go:noinline
 func each1[T dense.Element, U any](f func(T) U) Loop {
 	return Map1(func(dst []U, x []T) {
 		for i, v := range x {
@@ -139,6 +153,7 @@ func each1[T dense.Element, U any](f func(T) U) Loop {
 	}).costing(slowCost)
 }
 
+//go:noinline
 func each2[T dense.Element](f func(x, y T) T) Loop {
 	return Map2(func(dst, x, y []T) {
 		for i, v := range x {
