@@ -17,4 +17,8 @@ require (
 	pgregory.net/rapid v1.3.0
 )
 
-require github.com/golang/snappy v1.0.0 // indirect
+require (
+	github.com/dchest/siphash v1.2.3 // indirect
+	github.com/dgryski/go-farm v0.0.0-20240924180020-3414d57e47da // indirect
+	github.com/golang/snappy v1.0.0 // indirect
+)

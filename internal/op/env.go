@@ -27,6 +27,9 @@ type Files interface {
 	WriteFile(name string, data []byte) error
 }
 
+// Remover is a Files that also lets ops remove the temporary files of a checkpoint, and folders that are empty.
+type Remover interface{ Remove(name string) error }
+
 // Resources holds resources by container and name. A resource tensor points at its resource directly, so this serves
 // only to give the same name the same resource. The zero value is empty, and it is safe for concurrent use.
 type Resources struct {

@@ -1,0 +1,31 @@
+package bundle
+
+import "context"
+
+// Items reads everything in the checkpoint, cut as it is stored, so that several checkpoints can be merged into one.
+func (r *Reader) Items(ctx context.Context) ([]Item, error) {
+	var requests []Request
+	for _, key := range r.Keys() {
+		parts := r.entries[key].parts
+		if parts == nil {
+			requests = append(requests, Request{Key: key})
+		}
+		for _, part := range parts {
+			requests = append(requests, Request{Key: key, Slice: part.slice})
+		}
+	}
+	values, err := r.Read(ctx, requests...)
+	items := make([]Item, len(values))
+	for i, value := range values {
+		items[i] = Item{Key: requests[i].Key, Slice: requests[i].Slice, Value: value}
+	}
+	return items, err
+}
+
+// Files returns the names of the index and the data files of a checkpoint with the given number of shards.
+func Files(prefix string, shards int) (index string, data []string) {
+	for shard := range shards {
+		data = append(data, shardName(prefix, shard, shards))
+	}
+	return prefix + ".index", data
+}

@@ -1,0 +1,181 @@
+// Package parse defines the ops that read tf.Example records, and those that serialize tensors.
+//
+// Records are scanned in the wire format: no message is built, features that are not asked for are skipped, and
+// strings share the record's memory.
+package parse
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+func init() {
+	for name, rank := range map[string]int{
+		"ParseExample": 1, "ParseExampleV2": op.Unknown, "ParseSingleExample": 0,
+		"ParseSequenceExample": 1, "ParseSequenceExampleV2": op.Unknown, "ParseSingleSequenceExample": 0,
+	} {
+		op.Define(name, op.Def{
+			Shape:        func(s *op.Infer) error { return parseShape(s, rank) },
+			Kernel:       func(n *op.Node) (op.Kernel, error) { return parseKernel(n, rank) },
+			SelfChecking: true,
+		})
+	}
+}
+
+func checkBatch(batch []int, rank int) error {
+	if len(batch) > 1 || !op.CompatibleDims(len(batch), rank) {
+		want := map[int]string{0: "a scalar", 1: "a vector", op.Unknown: "a scalar or a vector"}[rank]
+		return status.Invalidf("serialized must be %s, but has shape %s", want, dense.FormatShape(batch))
+	}
+	return nil
+}
+
+func parseShape(s *op.Infer, rank int) error {
+	var batch []int
+	if rank == op.Unknown {
+		batch = s.Dims(0)
+	} else {
+		batch = s.WithRank(0, rank)
+	}
+	for _, f := range op.Must(schemaOf(s.Node)).specs {
+		f.infer(s, batch)
+	}
+	return checkBatch(batch, rank)
+}
+
+func parseKernel(n *op.Node, rank int) (op.Kernel, error) {
+	schema, err := schemaOf(n)
+	parsers := sync.Pool{New: func() any { return &parser{schema: schema} }}
+	return func(c *op.Call) error {
+		if err := checkBatch(c.In[0].Shape(), rank); err != nil {
+			return err
+		}
+		p := parsers.Get().(*parser)
+		defer parsers.Put(p)
+		return p.run(c)
+	}, err
+}
+
+// parser is the working memory of one call, which later calls reuse.
+type parser struct {
+	*schema
+	keys, given    []string // those that the columns were made for, and those of this call
+	columns        []column
+	context, lists keySet
+	found          [2][][]byte // by slot, for the context and for the feature lists
+}
+
+func (p *parser) run(c *op.Call) error {
+	if err := p.prepare(c); err != nil {
+		return err
+	}
+	defer p.forget()
+	for i, record := range dense.Data[string](c.In[0]) {
+		if err := p.add(c, unsafe.Slice(unsafe.StringData(record), len(record))); err != nil {
+			if p.names >= 0 && c.In[p.names].Len() > i {
+				return status.Invalidf("record %s: %w", c.In[p.names].FormatElement(i), err)
+			}
+			return status.Invalidf("record %d: %w", i, err)
+		}
+	}
+	for i := range p.columns {
+		p.columns[i].emit(c, c.In[0].Shape())
+	}
+	return nil
+}
+
+func (p *parser) add(c *op.Call, record []byte) error {
+	err := p.context.find(p.found[0], record, contextField)
+	if err == nil && len(p.lists) > 0 {
+		err = p.lists.find(p.found[1], record, featureListsField)
+	}
+	if err != nil {
+		return err
+	}
+	for i := range p.columns {
+		col, found := &p.columns[i], p.found[0]
+		if col.sequence {
+			found = p.found[1]
+		}
+		if err := col.add(c, found[col.slot]); err != nil {
+			return fmt.Errorf("feature %q: %w", p.keys[i], err)
+		}
+	}
+	return nil
+}
+
+// forget empties the columns, so that an idle parser keeps no record alive.
+func (p *parser) forget() {
+	for i := range p.columns {
+		p.columns[i].reset()
+	}
+	clear(p.found[0])
+	clear(p.found[1])
+}
+
+// prepare checks the inputs, and makes the columns unless the keys are those of the previous call.
+func (p *parser) prepare(c *op.Call) error {
+	if p.names >= 0 && c.In[p.names].Len() > 0 && c.In[p.names].Len() != c.In[0].Len() {
+		return status.Invalidf("there are %d names for %d records", c.In[p.names].Len(), c.In[0].Len())
+	}
+	p.given = p.given[:0]
+	for i := range p.sources {
+		keys, before := &p.sources[i], len(p.given)
+		if p.given = keys.appendTo(p.given, c); len(p.given)-before != keys.count {
+			return status.Invalidf("there are %d %s for %d features", len(p.given)-before, keys.name, keys.count)
+		}
+	}
+	if !slices.Equal(p.keys, p.given) {
+		p.makeColumns()
+	}
+	for i := range p.columns {
+		if col := &p.columns[i]; col.layout == asDense && !col.sequence {
+			if err := col.checkDefault(c.In[col.fallback]); err != nil {
+				return status.Invalidf("feature %q: %w", p.keys[i], err)
+			}
+		}
+	}
+	return p.markOptional(c)
+}
+
+func (p *parser) makeColumns() {
+	p.keys, p.columns, p.context, p.lists = slices.Clone(p.given), make([]column, len(p.given)), keySet{}, keySet{}
+	for i, key := range p.keys {
+		f, keys := &p.specs[i], p.context
+		if f.sequence {
+			keys = p.lists
+		}
+		p.columns[i] = column{spec: f, values: values{dtype: f.dtype}, slot: keys.slot(key)}
+		p.columns[i].reset()
+	}
+	p.found = [2][][]byte{make([][]byte, len(p.context)), make([][]byte, len(p.lists))}
+}
+
+// markOptional finds the dense feature lists that may be missing, which an op gives by key or with a flag for each.
+func (p *parser) markOptional(c *op.Call) error {
+	var keys []string
+	var flags []bool
+	byFlag := p.optional.start >= 0 && c.In[p.optional.start].DType() == dense.Bool
+	if byFlag {
+		flags = dense.Data[bool](c.In[p.optional.start])
+	} else {
+		keys = p.optional.appendTo(nil, c)
+	}
+	lists := 0
+	for i := range p.columns {
+		if col := &p.columns[i]; col.sequence && col.layout == asDense {
+			col.optional = slices.Contains(keys, p.keys[i]) || (lists < len(flags) && flags[lists])
+			lists++
+		}
+	}
+	if byFlag && len(flags) != lists {
+		return status.Invalidf("%s has %d elements for %d feature lists", optionalLists, len(flags), lists)
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package parse
+
+import (
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/wire"
+)
+
+func init() {
+	op.Define("SerializeTensor", op.Def{
+		Shape: op.ScalarOutputs,
+		Kernel: op.Always(func(c *op.Call) error {
+			c.SetOutput(0, dense.Scalar(op.Must(Serialize(c.In[0]))))
+			return nil
+		}),
+		Grad: op.NoGradient,
+	})
+	op.Define("ParseTensor", op.Def{
+		Shape: func(s *op.Infer) error {
+			s.Scalars(0)
+			return nil
+		},
+		Kernel: op.Always(func(c *op.Call) error {
+			c.Out[0] = op.Must(Tensor(dense.Data[string](c.In[0])[0], c.Node.OutTypes[0]))
+			return nil
+		}),
+		Grad: op.NoGradient,
+	})
+	op.Define("DecodeJSONExample", op.Def{Shape: op.LikeInput(0), Kernel: op.Always(decodeJSON)})
+}
+
+// Serialize returns t as a serialized TensorProto.
+func Serialize(t dense.Tensor) (string, error) {
+	p, err := wire.TensorProto(t)
+	if err != nil {
+		return "", err
+	}
+	data, err := proto.Marshal(p)
+	return string(data), err
+}
+
+// Tensor is the inverse of Serialize. It fails unless the tensor has the given dtype.
+func Tensor(serialized string, dtype dense.DType) (dense.Tensor, error) {
+	var p tfpb.TensorProto
+	if err := proto.Unmarshal([]byte(serialized), &p); err != nil {
+		return dense.Tensor{}, status.Invalidf("not a serialized tensor: %w", err)
+	}
+	if found := wire.DType(p.GetDtype()); found != dtype {
+		return dense.Tensor{}, status.Invalidf("the serialized tensor has dtype %s, want %s", found, dtype)
+	}
+	return wire.Tensor(&p)
+}
+
+func decodeJSON(c *op.Call) error {
+	out := dense.Data[string](c.Output(0))
+	for i, text := range dense.Data[string](c.In[0]) {
+		var record tfpb.Example
+		if err := protojson.Unmarshal([]byte(text), &record); err != nil {
+			return status.Invalidf("record %d is not a tf.Example in JSON: %w", i, err)
+		}
+		out[i] = string(op.Must(proto.MarshalOptions{Deterministic: true}.Marshal(&record)))
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package ragged
+
+import (
+	"math"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+func init() {
+	op.Define("RaggedRange", op.Def{
+		Shape: rangeShape,
+		Widen: op.Halves | op.Ints,
+		Kernel: op.ByType("T", op.Kernels{
+			dense.Float32: ranges(floatSteps[float32]), dense.Float64: ranges(floatSteps[float64]),
+			dense.Int64: ranges(intSteps),
+		}),
+		Grad: op.NoGradient,
+	})
+}
+
+func rangeShape(s *op.Infer) error {
+	s.Set(0, op.Unknown)
+	s.Set(1, op.Unknown)
+	n, anyVector := op.Unknown, false
+	for i := range 3 {
+		if len(s.Dims(i)) > 0 {
+			n, anyVector = s.Same("the lengths of starts, limits and deltas", n, s.WithRank(i, 1)[0]), true
+		}
+	}
+	if !anyVector {
+		n = 1
+	}
+	s.Set(0, rows.Plus(n, 1))
+	return nil
+}
+
+func floatSteps[T dense.Float](start, limit, delta T) float64 {
+	return math.Ceil(math.Abs(float64((limit - start) / delta)))
+}
+
+// intSteps works in uint64, where no difference overflows.
+func intSteps(start, limit, delta int64) float64 {
+	if delta < 0 {
+		start, limit, delta = limit, start, -delta
+	}
+	return float64((uint64(limit-start)-1)/uint64(delta) + 1)
+}
+
+// ranges takes the function that counts the steps of a range that is not empty.
+func ranges[T dense.Real](steps func(start, limit, delta T) float64) op.Kernel {
+	return func(c *op.Call) error {
+		argument := func(input, row int) T { return dense.Data[T](c.In[input])[row*c.In[input].Rank()] }
+		splits := make([]int, c.OutputDims(0)[0])
+		for row := range len(splits) - 1 {
+			start, limit, delta, n := argument(0, row), argument(1, row), argument(2, row), 0.0
+			if delta != 0 && limit != start && (delta > 0) == (limit > start) {
+				n = steps(start, limit, delta)
+			}
+			if delta == 0 || !(n+float64(splits[row]) <= math.MaxInt32) {
+				return status.Invalidf("range %d, %v to %v by %v, is endless or too long", row, start, limit, delta)
+			}
+			splits[row+1] = splits[row] + int(n)
+		}
+		out := dense.Data[T](c.NewOutput(1, splits[len(splits)-1]))
+		for row := range len(splits) - 1 {
+			value, delta := argument(0, row), argument(2, row)
+			for i := splits[row]; i < splits[row+1]; i++ {
+				out[i] = value
+				value += delta
+			}
+		}
+		rows.SetInts(c, 0, splits)
+		return nil
+	}
+}

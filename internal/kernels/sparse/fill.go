@@ -1,0 +1,115 @@
+package sparse
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+func init() {
+	op.Define("SparseFillEmptyRows", op.Def{Shape: fillShape, Kernel: op.Always(fillEmptyRows), Grad: fillGrad})
+	op.Define("RaggedFillEmptyRows", op.Def{Shape: raggedFillShape, Kernel: op.Always(fillEmptyRows), Grad: fillGrad})
+	grad := op.Def{
+		Shape: func(s *op.Infer) error {
+			s.WithRank(1, 1)
+			s.Set(0, s.WithRank(0, 1)...)
+			s.Set(1)
+			return nil
+		},
+		Widen: wide,
+		Kernel: op.ByType("T", op.Kernels{
+			dense.Float32: unfill[float32], dense.Float64: unfill[float64], dense.Complex128: unfill[complex128],
+			dense.Int64: unfill[int64], dense.Uint64: unfill[int64],
+		}),
+	}
+	op.Define("SparseFillEmptyRowsGrad", grad)
+	op.Define("RaggedFillEmptyRowsGrad", grad)
+}
+
+func fillShape(s *op.Infer) error {
+	n, rank := triple(s, 0, 1, 2)
+	if rank == 0 {
+		return status.Invalidf("a sparse tensor of rank 0 has no rows")
+	}
+	s.Set(0, op.Unknown, rank)
+	return filledShape(s, n)
+}
+
+func raggedFillShape(s *op.Infer) error {
+	s.Scalars(2)
+	s.Set(0, op.Unknown)
+	return filledShape(s, s.Same("the numbers of row ids and values", s.WithRank(0, 1)[0], s.WithRank(1, 1)[0]))
+}
+
+func filledShape(s *op.Infer, n int) error {
+	s.Scalars(3)
+	s.Set(1, op.Unknown)
+	s.Set(2, op.Unknown)
+	s.Set(3, n)
+	return nil
+}
+
+// fillEmptyRows also serves row ids, as indices with one column.
+func fillEmptyRows(c *op.Call) error {
+	indexShape := c.In[0].Shape()[1:]
+	p := points{dense.Data[int64](c.In[0]), c.In[0].Dim(0), dense.Count(indexShape)}
+	empty := dense.Data[bool](c.NewOutput(2, c.In[2].Int(0)))
+	next := op.Scratch[int64](c, len(empty)) // first the length of each row, then where its next value goes
+	clear(next)
+	for i := range p.n {
+		row := p.at(i)[0]
+		if row < 0 || row >= int64(len(empty)) {
+			return status.Invalidf("value %d is in row %d, out of the range [0, %d)", i, row, len(empty))
+		}
+		next[row]++
+	}
+	total := 0
+	for row, length := range next {
+		empty[row], next[row] = length == 0, int64(total)
+		total += max(int(length), 1)
+	}
+	indices, values := c.NewOutput(0, append([]int{total}, indexShape...)...), c.NewOutput(1, total)
+	indices.Zero()
+	out, from := points{dense.Data[int64](indices), total, p.rank}, slices.Repeat([]int{-1}, total)
+	for row, at := range next {
+		out.at(int(at))[0] = int64(row)
+	}
+	moved := dense.Data[int64](c.Output(3))
+	for i := range p.n {
+		at := &next[p.at(i)[0]]
+		copy(out.at(int(*at)), p.at(i))
+		moved[i], from[*at] = *at, i
+		*at++
+	}
+	rows.Fill(values, c.In[3])
+	rows.Take(values, c.In[1], from, 1)
+	return nil
+}
+
+func fillGrad(g *op.Backward) {
+	grads := g.Ops(g.Node.Op+"Grad", nil, g.Output(3), g.Upstream(1))
+	g.Set(1, grads[0])
+	g.Set(3, grads[1])
+}
+
+func unfill[T dense.Number](c *op.Call) error {
+	grad, out := dense.Data[T](c.In[1]), dense.Data[T](c.Output(0))
+	used := make([]bool, len(grad))
+	for i, at := range dense.Data[int64](c.In[0]) {
+		if at < 0 || at >= int64(len(grad)) {
+			return status.Invalidf("reverse_index_map[%d] is %d, out of the range [0, %d)", i, at, len(grad))
+		}
+		out[i], used[at] = grad[at], true
+	}
+	var rest T
+	for i, v := range grad {
+		if !used[i] {
+			rest += v
+		}
+	}
+	dense.Data[T](c.Output(1))[0] = rest
+	return nil
+}

@@ -1,0 +1,157 @@
+// Package sparse defines the ops on sparse tensors, which are three tensors: a matrix of indices with a row for each
+// value, the values, and the shape. Ragged ops that differ from a sparse one only in how rows are given are here too.
+package sparse
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// wide leaves kernels with arithmetic five dtypes to serve, and makes every index an int64.
+const wide = op.Halves | op.Ints | op.Complexes
+
+// triple checks the shapes of a sparse tensor whose parts are the given inputs, and returns the number of values and
+// the rank. Either may be op.Unknown.
+func triple(s *op.Infer, indices, values, shape int) (n, rank int) {
+	dims := s.WithRank(indices, 2)
+	return s.Same("the numbers of indices and values", dims[0], s.WithRank(values, 1)[0]),
+		s.Same("the ranks of the indices and the shape", dims[1], s.WithRank(shape, 1)[0])
+}
+
+// setTriple sets the shapes of a sparse tensor whose parts are the outputs 0, 1 and, if there is one, 2.
+func setTriple(s *op.Infer, n, rank int) {
+	s.Set(0, n, rank)
+	s.Set(1, n)
+	if s.NumOutputs() > 2 {
+		s.Set(2, rank)
+	}
+}
+
+// points is a matrix of indices.
+type points struct {
+	flat    []int64
+	n, rank int
+}
+
+func pointsOf(t dense.Tensor) points { return points{dense.Data[int64](t), t.Dim(0), t.Dim(1)} }
+
+func (p points) at(i int) []int64 { return p.flat[i*p.rank:][:p.rank:p.rank] }
+
+// checkBounds checks that every index lies within shape.
+func (p points) checkBounds(shape []int) error {
+	for i := range p.n {
+		for axis, x := range p.at(i) {
+			if x < 0 || x >= int64(shape[axis]) {
+				return status.Invalidf("index %d is %v, outside the shape %v", i, p.at(i), shape)
+			}
+		}
+	}
+	return nil
+}
+
+// checkOrder checks that the indices are in row-major order, with none repeated.
+func (p points) checkOrder() error {
+	for i := 1; i < p.n; i++ {
+		if slices.Compare(p.at(i-1), p.at(i)) >= 0 {
+			return status.Invalidf("index %d is %v, which repeats or precedes %v; SparseReorder puts indices in order",
+				i, p.at(i), p.at(i-1))
+		}
+	}
+	return nil
+}
+
+// sorted returns the order in which the indices are row-major. Equal ones keep their order.
+func (p points) sorted() []int {
+	order := make([]int, p.n)
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return slices.Compare(p.at(a), p.at(b)) })
+	return order
+}
+
+// groups yields, in row-major order, the positions of each set of equal indices.
+func (p points) groups(yield func([]int) bool) {
+	for order := p.sorted(); len(order) > 0; {
+		n := 1
+		for n < len(order) && slices.Equal(p.at(order[0]), p.at(order[n])) {
+			n++
+		}
+		if !yield(order[:n]) {
+			return
+		}
+		order = order[n:]
+	}
+}
+
+// only returns a copy with just the axes for which keep is true.
+func (p points) only(keep func(axis int) bool) points {
+	var axes []int
+	for axis := range p.rank {
+		if keep(axis) {
+			axes = append(axes, axis)
+		}
+	}
+	q := points{make([]int64, 0, p.n*len(axes)), p.n, len(axes)}
+	for i := range p.n {
+		for _, axis := range axes {
+			q.flat = append(q.flat, p.at(i)[axis])
+		}
+	}
+	return q
+}
+
+// offset returns the dot product of an index and strides, which may be fewer.
+func offset(index []int64, strides []int) (at int) {
+	for axis, stride := range strides {
+		at += int(index[axis]) * stride
+	}
+	return at
+}
+
+// unravel sets index to the position in shape of the element at a flat offset.
+func unravel(index []int64, shape []int, at int) {
+	for axis, size := range slices.Backward(shape) {
+		index[axis], at = int64(at%size), at/size
+	}
+}
+
+// tensor is a sparse tensor.
+type tensor struct {
+	points
+	values dense.Tensor
+	shape  []int
+}
+
+// input returns the sparse tensor whose parts are the given inputs, which triple has checked. It ends the kernel if the
+// shape has a negative size.
+func input(c *op.Call, indices, values, shape int) tensor {
+	t := tensor{pointsOf(c.In[indices]), c.In[values], c.In[shape].Ints()}
+	if slices.ContainsFunc(t.shape, func(size int) bool { return size < 0 }) {
+		panic(status.Invalidf("the shape %v has a negative size", t.shape))
+	}
+	return t
+}
+
+// bounded is input, and also ends the kernel if an index is outside the shape.
+func bounded(c *op.Call, indices, values, shape int) tensor {
+	t := input(c, indices, values, shape)
+	return op.Must(t, t.checkBounds(t.shape))
+}
+
+// count returns the number of positions in a shape, however much memory a dense tensor would need for them.
+func count(shape []int) int { return op.Must(dense.CheckShape(dense.Invalid, shape)) }
+
+// emit makes two outputs the indices and values at the given positions of t, and returns the new indices.
+func (t tensor) emit(c *op.Call, indices, values int, positions []int) points {
+	out := pointsOf(c.NewOutput(indices, len(positions), t.rank))
+	for i, from := range positions {
+		copy(out.at(i), t.at(from))
+	}
+	rows.Take(c.NewOutput(values, len(positions)), t.values, positions, 1)
+	return out
+}

@@ -1,0 +1,142 @@
+package sparse
+
+import (
+	"iter"
+	"math"
+	"math/cmplx"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// The ops that combine two sparse tensors, each in row-major order.
+func init() {
+	op.Define("SparseAdd", op.Def{
+		Shape: func(s *op.Infer) error {
+			s.Scalars(6)
+			return unionShape(s)
+		},
+		Widen: wide,
+		Kernel: op.ByType("T", op.Kernels{
+			dense.Float32: add(abs[float32]), dense.Float64: add(abs[float64]), dense.Int64: add(abs[int64]),
+			dense.Complex128: add(cmplx.Abs),
+		}),
+		Grad: func(g *op.Backward) {
+			grads := g.Ops("SparseAddGrad", nil, g.Upstream(1), g.Input(0), g.Input(3), g.Output(0))
+			g.Set(1, grads[0])
+			g.Set(4, grads[1])
+		},
+	})
+	op.Define("SparseAddGrad", op.Def{Shape: addGradShape, Kernel: op.Always(addGrad), Grad: op.NoGradient})
+	for name, larger := range map[string]bool{"SparseSparseMaximum": true, "SparseSparseMinimum": false} {
+		op.Define(name, op.Def{
+			Shape: unionShape,
+			Widen: op.Floats | op.Ints,
+			Kernel: op.ByType("T", op.Kernels{
+				dense.Float64: extreme[float64](larger), dense.Int64: extreme[int64](larger),
+				dense.Uint64: extreme[uint64](larger),
+			}),
+		})
+	}
+}
+
+func unionShape(s *op.Infer) error {
+	_, a := triple(s, 0, 1, 2)
+	_, b := triple(s, 3, 4, 5)
+	setTriple(s, op.Unknown, s.Same("the ranks of the operands", a, b))
+	return nil
+}
+
+// pairs yields the positions in a and b of each index that either has, with -1 for the one that lacks it.
+func pairs(a, b points) iter.Seq2[int, int] {
+	return func(yield func(int, int) bool) {
+		for i, j, more := 0, 0, true; more && (i < a.n || j < b.n); {
+			order := -1
+			if i == a.n {
+				order = 1
+			} else if j < b.n {
+				order = slices.Compare(a.at(i), b.at(j))
+			}
+			switch {
+			case order < 0:
+				more, i = yield(i, -1), i+1
+			case order > 0:
+				more, j = yield(-1, j), j+1
+			default:
+				more, i, j = yield(i, j), i+1, j+1
+			}
+		}
+	}
+}
+
+// union outputs combine(x, y) at each index of either operand, unless combine drops it. A missing value is 0.
+func union[T dense.Number](c *op.Call, combine func(x, y T, both bool) (z T, keep bool)) error {
+	a, b := input(c, 0, 1, 2), input(c, 3, 4, 5)
+	if !slices.Equal(a.shape, b.shape) {
+		return status.Invalidf("the operands must have one shape, but have %v and %v", a.shape, b.shape)
+	}
+	var indices []int64
+	var values []T
+	for i, j := range pairs(a.points, b.points) {
+		var x, y T
+		var index []int64
+		if i >= 0 {
+			x, index = dense.Data[T](a.values)[i], a.at(i)
+		}
+		if j >= 0 {
+			y, index = dense.Data[T](b.values)[j], b.at(j)
+		}
+		if z, keep := combine(x, y, i >= 0 && j >= 0); keep {
+			indices, values = append(indices, index...), append(values, z)
+		}
+	}
+	c.SetOutput(0, dense.Of(indices, len(values), a.rank))
+	c.SetOutput(1, dense.Of(values))
+	return nil
+}
+
+func abs[T dense.Real](x T) float64 { return math.Abs(float64(x)) }
+
+func add[T dense.Number](magnitude func(T) float64) op.Kernel {
+	return func(c *op.Call) error {
+		threshold := c.In[6].Float(0)
+		c.SetOutput(2, c.In[2])
+		return union(c, func(x, y T, both bool) (T, bool) { return x + y, !both || threshold <= magnitude(x+y) })
+	}
+}
+
+func extreme[T dense.Real](larger bool) op.Kernel {
+	return func(c *op.Call) error {
+		return union(c, func(x, y T, _ bool) (T, bool) {
+			if larger {
+				return max(x, y), true
+			}
+			return min(x, y), true
+		})
+	}
+}
+
+func addGradShape(s *op.Infer) error {
+	sum := s.WithRank(3, 2)
+	s.Same("the numbers of gradients and of indices of the sum", s.WithRank(0, 1)[0], sum[0])
+	for i := range 2 {
+		operand := s.WithRank(1+i, 2)
+		s.Same("the ranks of an operand and the sum", operand[1], sum[1])
+		s.Set(i, operand[0])
+	}
+	return nil
+}
+
+func addGrad(c *op.Call) error {
+	for operand := range 2 {
+		out := c.ZeroOutput(operand)
+		for i, j := range pairs(pointsOf(c.In[1+operand]), pointsOf(c.In[3])) {
+			if i >= 0 && j >= 0 {
+				dense.Copy(out, i, c.In[0], j, 1)
+			}
+		}
+	}
+	return nil
+}

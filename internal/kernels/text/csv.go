@@ -1,0 +1,112 @@
+package text
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+func init() { define("DecodeCSV", csvShape, decodeCSV) }
+
+func csvShape(s *op.Infer) error {
+	for i := 1; i < s.NumInputs(); i++ {
+		if shape := s.Input(i); shape.Rank() > 1 || dense.Count(shape.Dims) > 1 {
+			return status.Invalidf("default %d must have at most one element, but has shape %s", i-1, shape)
+		}
+	}
+	return op.LikeInput(0)(s)
+}
+
+type csvFormat struct {
+	delimiter string
+	quotes    bool
+	missing   string
+	columns   []int // empty for all
+}
+
+func decodeCSV(n *op.Node) (op.Kernel, error) {
+	f := csvFormat{n.Str("field_delim"), n.Bool("use_quote_delim"), n.Str("na_value"), n.Ints("select_cols")}
+	if len(f.delimiter) != 1 {
+		return nil, status.Invalidf("field_delim is %q, and must be one byte", f.delimiter)
+	}
+	for i, column := range f.columns {
+		if column < 0 || (i > 0 && column <= f.columns[i-1]) || len(f.columns) != len(n.OutTypes) {
+			return nil, status.Invalidf("select_cols %v must be %d increasing columns", f.columns, len(n.OutTypes))
+		}
+	}
+	return f.run, nil
+}
+
+func (f csvFormat) run(c *op.Call) error {
+	for i := range c.Out {
+		c.Output(i)
+	}
+	var fields []string
+	for r, record := range strs(c.In[0]) {
+		var err error
+		if fields, err = f.appendFields(fields[:0], record); err != nil {
+			return status.Invalidf("record %d: %w", r, err)
+		}
+		if len(fields) != len(c.Out) {
+			return status.Invalidf("record %d has %d fields, want %d", r, len(fields), len(c.Out))
+		}
+		for i, field := range fields {
+			switch fallback := c.In[i+1]; {
+			case field != "" && field != f.missing:
+				if err := Parse(c.Out[i], r, field); err != nil {
+					return status.Invalidf("record %d, field %d: %w", r, i, err)
+				}
+			case fallback.Len() == 0:
+				return status.Invalidf("record %d lacks field %d, which has no default", r, i)
+			default:
+				dense.Copy(c.Out[i], r, fallback, 0, 1)
+			}
+		}
+	}
+	return nil
+}
+
+// appendFields appends the selected fields of a record. It does not look past the last of them.
+func (f csvFormat) appendFields(fields []string, record string) ([]string, error) {
+	all, rest := len(f.columns) == 0, record
+	for column, more := 0, true; more && (all || len(fields) < len(f.columns)); column++ {
+		var field string
+		if rest = strings.TrimLeft(rest, "\r\n"); rest != "" {
+			var err error
+			if field, rest, err = f.cutField(rest); err != nil {
+				return nil, err
+			}
+		} else if more = false; !strings.HasSuffix(record, f.delimiter) {
+			break
+		}
+		if all || f.columns[len(fields)] == column {
+			fields = append(fields, field)
+		}
+	}
+	return fields, nil
+}
+
+func (f csvFormat) cutField(s string) (field, rest string, err error) {
+	if !f.quotes || s[0] != '"' {
+		field, rest, _ = strings.Cut(s, f.delimiter)
+		if strings.ContainsAny(field, "\r\n") || (f.quotes && strings.Contains(field, `"`)) {
+			return "", "", fmt.Errorf("field %s must be quoted to hold a quote or a line break", excerpt(field))
+		}
+		return field, rest, nil
+	}
+	for rest = s[1:]; ; field, rest = field+`"`, rest[1:] {
+		part, after, closed := strings.Cut(rest, `"`)
+		field, rest = field+part, after
+		switch {
+		case !closed:
+			return "", "", fmt.Errorf("the quote that starts %s is never closed", excerpt(s))
+		case rest == "" || rest[0] == f.delimiter[0]:
+			return field, strings.TrimPrefix(rest, f.delimiter), nil
+		case rest[0] != '"':
+			return "", "", fmt.Errorf("a quote inside the field that starts %s must be doubled", excerpt(s))
+		}
+	}
+}

@@ -1,0 +1,56 @@
+// Package text defines the ops on strings: conversions, hashes, splitting and joining, regular expressions and Unicode.
+//
+// Strings are immutable, so results that are parts of an input share its bytes.
+package text
+
+import (
+	"strings"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// define registers an op of this family, through none of which a gradient flows.
+func define(name string, shape func(*op.Infer) error, kernel func(*op.Node) (op.Kernel, error)) {
+	op.Define(name, op.Def{Shape: shape, Kernel: kernel, Grad: op.NoGradient, Saves: op.SavesNothing})
+}
+
+func strs(t dense.Tensor) []string { return dense.Data[string](t) }
+
+// each returns the kernel that applies f to every element of its first input.
+func each[T any](f func(string) T) op.Kernel {
+	return func(c *op.Call) error {
+		out := dense.Data[T](c.Output(0))
+		for i, s := range strs(c.In[0]) {
+			out[i] = f(s)
+		}
+		return nil
+	}
+}
+
+// tryEach is each for a function that can fail.
+func tryEach(f func(string) (string, error)) op.Kernel {
+	return each(func(s string) string { return op.Must(f(s)) })
+}
+
+// checkSize fails, before the memory is asked for, if n bytes of text are more than a tensor may hold.
+func checkSize(n ...int) { op.Must(dense.CheckShape(dense.Uint8, n)) }
+
+// byteSet says which bytes belong to a set.
+type byteSet [256]bool
+
+func setOf(members string) (set byteSet) {
+	for i := range len(members) {
+		set[members[i]] = true
+	}
+	return set
+}
+
+const whitespace = " \t\n\v\f\r"
+
+func isSpace(b byte) bool { return b == ' ' || b-'\t' <= '\r'-'\t' }
+
+func trimSpace(s string) string { return strings.Trim(s, whitespace) }
+
+// excerpt quotes the start of s for an error message.
+func excerpt(s string) string { return dense.Scalar(s).FormatElement(0) }
