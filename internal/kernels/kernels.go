@@ -11,12 +11,17 @@ import (
 	// Each family defines its ops from init.
 	_ "github.com/runnel-ml/runnel/internal/kernels/contract"
 	_ "github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	_ "github.com/runnel-ml/runnel/internal/kernels/files"
 	_ "github.com/runnel-ml/runnel/internal/kernels/image"
 	_ "github.com/runnel-ml/runnel/internal/kernels/list"
 	_ "github.com/runnel-ml/runnel/internal/kernels/neural"
+	_ "github.com/runnel-ml/runnel/internal/kernels/parse"
 	_ "github.com/runnel-ml/runnel/internal/kernels/quant"
+	_ "github.com/runnel-ml/runnel/internal/kernels/ragged"
 	_ "github.com/runnel-ml/runnel/internal/kernels/random"
 	_ "github.com/runnel-ml/runnel/internal/kernels/reduce"
-	_ "github.com/runnel-ml/runnel/internal/kernels/saver"
+	_ "github.com/runnel-ml/runnel/internal/kernels/sparse"
 	_ "github.com/runnel-ml/runnel/internal/kernels/state"
+	_ "github.com/runnel-ml/runnel/internal/kernels/table"
+	_ "github.com/runnel-ml/runnel/internal/kernels/text"
 )

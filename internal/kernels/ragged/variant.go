@@ -29,6 +29,24 @@ func (t *tensor) String() string {
 	return fmt.Sprintf("ragged tensor of rank %d with values %s", len(t.splits), t.values.Type())
 }
 
+// ZerosLike returns a tensor with the same rows, full of zeros.
+func (t *tensor) ZerosLike() (any, error) {
+	return &tensor{t.splits, dense.New(t.values.DType(), t.values.Shape()...)}, nil
+}
+
+// AddVariant returns the sum of two tensors with the same rows.
+func (t *tensor) AddVariant(env *op.Env, other any) (any, error) {
+	u, ok := other.(*tensor)
+	if !ok || !slices.EqualFunc(t.splits, u.splits, slices.Equal) {
+		return nil, status.Invalidf("cannot add a %s and %v, whose rows differ", t, other)
+	}
+	sum, err := op.Eval(env, "AddN", nil, t.values, u.values)
+	if err != nil {
+		return nil, err
+	}
+	return &tensor{t.splits, sum[0]}, nil
+}
+
 func toVariantShape(s *op.Infer) error {
 	switch values := s.NumInputs() - 1; {
 	case !s.Bool("batched_input"):

@@ -3,12 +3,13 @@ package rows
 
 import (
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/move"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
-// Take copies row from[i] of src to row i of dst, where a row has width elements. It leaves row i as it is if from[i]
-// is negative.
+// Take copies row from[i] of src to row i of dst, where a row has width elements. Where from[i] is negative it leaves
+// row i as it is, holding a default, whereas move.GatherRows clears it.
 func Take(dst, src dense.Tensor, from []int, width int) {
 	switch dtype := dst.DType(); {
 	case width != 1 || (dtype.IsBoxed() && dtype != dense.String):
@@ -40,12 +41,8 @@ func take[T any](dst, src dense.Tensor, from []int) {
 
 // Fill repeats the elements of pattern over dst, whose length is a multiple of pattern's.
 func Fill(dst, pattern dense.Tensor) {
-	if dst.Len() == 0 {
-		return
-	}
-	dense.Copy(dst, 0, pattern, 0, pattern.Len())
-	for done := pattern.Len(); done < dst.Len(); done *= 2 {
-		dense.Copy(dst, done, dst, 0, min(done, dst.Len()-done))
+	if n := pattern.Len(); dst.Len() > 0 {
+		move.Copy(dst, 0, pattern, 0, []move.Axis{{N: dst.Len() / n, Dst: n}, {N: n, Dst: 1, Src: 1}})
 	}
 }
 
