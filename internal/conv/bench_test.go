@@ -1,6 +1,8 @@
 package conv
 
 import (
+	"cmp"
+	"fmt"
 	"math/rand/v2"
 	"testing"
 
@@ -77,5 +79,38 @@ func BenchmarkTraining(b *testing.B) {
 		})
 		b.Run(c.name+"/input", func(b *testing.B) { measure(b, s, func() { InputGradient(s, out[:len(x)], w, y) }) })
 		b.Run(c.name+"/filter", func(b *testing.B) { measure(b, s, func() { FilterGradient(s, out[:len(w)], x, y) }) })
+	}
+}
+
+// randomSeparable returns layers around the depthwise convolution s, of which those with 0 channels are absent.
+func randomSeparable(r *rand.Rand, s *Shape, in, out int) (layers *Separable, y, x []float32) {
+	layer := func(rows, cols int) Layer {
+		l := Layer{Weights: gemm.RowMajor(random[float32](r, rows*cols), rows, cols)}
+		l.Bias, l.Activation, l.Packed = random[float32](r, cols), relu6, gemm.Pack(l.Weights)
+		return l
+	}
+	layers = &Separable{Shape: *s, Depthwise: layer(s.taps(), s.InChannels)}
+	if in > 0 {
+		layers.Expand = layer(in, s.InChannels)
+	}
+	if out > 0 {
+		layers.Project = layer(s.InChannels, out)
+	}
+	y = make([]float32, s.Batch*s.outPixels()*cmp.Or(out, s.InChannels))
+	return layers, y, random[float32](r, s.Batch*s.inPixels()*cmp.Or(in, s.InChannels))
+}
+
+// BenchmarkSeparable times blocks of MobileNetV2 and EfficientNetB0.
+func BenchmarkSeparable(b *testing.B) {
+	for _, c := range []struct{ side, window, stride, in, wide, out int }{
+		{112, 3, 1, 0, 32, 16}, {112, 3, 2, 16, 96, 24}, {56, 3, 1, 24, 144, 24}, {56, 3, 2, 24, 144, 32},
+		{28, 3, 1, 32, 192, 32}, {14, 3, 1, 64, 384, 64}, {14, 3, 1, 96, 576, 96}, {7, 3, 1, 160, 960, 160},
+		{56, 5, 2, 24, 144, 0}, {28, 5, 1, 40, 240, 0}, {14, 5, 1, 112, 672, 0},
+	} {
+		b.Run(fmt.Sprint(c), func(b *testing.B) {
+			s := square(1, c.side, c.window, c.stride, c.wide, c.wide, c.wide)
+			layers, y, x := randomSeparable(rand.New(rand.NewPCG(1, 2)), s, c.in, c.out)
+			gemmtest.Measure(b, s.inSize()*c.in+s.outSize()*(s.taps()+c.out), func() { layers.Forward(y, x) })
+		})
 	}
 }

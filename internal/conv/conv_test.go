@@ -171,6 +171,27 @@ func TestLargeShapes(t *testing.T) {
 	})
 }
 
+func TestStripsEqualWholeImages(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	r := rand.New(rand.NewPCG(7, 8))
+	for i := range 150 {
+		runtime.GOMAXPROCS(1 + i%3)
+		channels := 2 + r.IntN(150)
+		s := &Shape{1 + r.IntN(2), Flat, randomAxis(r, 60, 5), randomAxis(r, 60, 5), channels, channels, channels}
+		layers, got, x := randomSeparable(r, s, r.IntN(4), r.IntN(4))
+		last := &layers.Depthwise
+		if layers.Project.present() {
+			last = &layers.Project
+		}
+		last.Residual, last.Activation = random[float32](r, len(got)), vec.Activation{}
+		want := slices.Clone(got)
+		layers.wholeImages(want, x)
+		if layers.Forward(got, x); !slices.Equal(got, want) {
+			t.Errorf("%+v: strips and whole images gave different results", *s)
+		}
+	}
+}
+
 func TestWarmForwardIsRepeatableAndAllocatesNothing(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
 	r := rand.New(rand.NewPCG(5, 6))

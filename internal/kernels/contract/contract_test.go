@@ -145,6 +145,27 @@ func TestFusedLayersEqualTheirParts(t *testing.T) {
 	}
 }
 
+func TestSeparableEqualsItsLayers(t *testing.T) {
+	x, residual := f32(2, 15, 9, 4), f32(2, 8, 5, 6)
+	expand, filter, project := f32(1, 1, 4, 24), f32(3, 3, 24, 1), f32(1, 1, 24, 6).Constant()
+	layer := func(name string, stride int, activation string, in ...dense.Tensor) dense.Tensor {
+		return optest.Run(t, name, op.Attrs{
+			"strides": []int{1, stride, stride, 1}, "padding": "SAME", "bias": true, "residual": len(in) > 3,
+			"activation": activation,
+		}, in...)[0]
+	}
+	want := layer("_Conv", 1, "swish", x, expand, f32(24))
+	want = layer("_DepthwiseConv", 2, "tanh", want, filter, f32(24))
+	want = layer("_Conv", 1, "", want, project, f32(6), residual)
+	attrs := op.Attrs{
+		"strides": []int{1, 2, 2, 1}, "padding": "SAME", "expand": true, "residual": true,
+		"activations": []string{"swish", "tanh", ""}, "alphas": make([]float32, 3), "betas": make([]float32, 3),
+	}
+	got := optest.Run(t, "_SeparableConv", attrs, x, expand, f32(24), filter, f32(24), project, f32(6), residual)
+	optest.Close(t, got[0], want, 1e-6)
+	optest.Fails(t, status.InvalidArgument, "_SeparableConv", attrs, x, project, f32(6), filter, f32(24), project, f32(6), residual)
+}
+
 func TestBadInput(t *testing.T) {
 	valid := op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID"}
 	for _, equation := range []string{"ij,jk", "ij->i", "ij,ik->z", "ijk,ij->i", "ij,jk->ik", "...i,...i->i", "......,ij->"} {

@@ -14,13 +14,14 @@ import (
 // one number per output channel, and then the residual, of the output's shape; each is present if its attribute says
 // so. The optimizer emits them after gradients are taken, so they have none.
 
+var windowAttrs = []op.AttrDef{
+	{Name: "strides", Kind: "list(int)"},
+	{Name: "padding", Kind: "string", Strings: []string{"SAME", "VALID", "EXPLICIT"}},
+	{Name: "explicit_paddings", Kind: "list(int)", Default: []int{}},
+	{Name: "dilations", Kind: "list(int)", Default: []int{1, 1, 1, 1}},
+}
+
 func init() {
-	windowAttrs := []op.AttrDef{
-		{Name: "strides", Kind: "list(int)"},
-		{Name: "padding", Kind: "string", Strings: []string{"SAME", "VALID", "EXPLICIT"}},
-		{Name: "explicit_paddings", Kind: "list(int)", Default: []int{}},
-		{Name: "dilations", Kind: "list(int)", Default: []int{1, 1, 1, 1}},
-	}
 	for _, name := range []string{"_Conv", "_DepthwiseConv"} {
 		op.Define(name, op.Def{
 			Signature: fusedSignature(windowAttrs...), Shape: convShape, Kernel: convKernel, SelfChecking: true,
@@ -78,15 +79,21 @@ func parseEpilogue(n *op.Node) (e epilogue, err error) {
 	return e, nil
 }
 
-// output checks the extra inputs, fills in to, and allocates the output, over the residual if that is no longer needed.
-func output[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], dims []int) (dense.Tensor, error) {
+// fill gives to the activation and the bias of a layer.
+func fill[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], channels int) error {
 	to.Activation = e.activation
 	if e.bias != 0 {
-		bias := c.In[e.bias]
-		if channels := dims[len(dims)-1]; bias.Len() != channels {
-			return bias, status.Invalidf("the bias has shape %s, but there are %d channels", op.Dims(bias.Shape()...), channels)
+		if to.Bias = dense.Data[T](c.In[e.bias]); len(to.Bias) != channels {
+			return status.Invalidf("the bias has %d elements, but there are %d channels", len(to.Bias), channels)
 		}
-		to.Bias = dense.Data[T](bias)
+	}
+	return nil
+}
+
+// output is fill for an op's last layer. It also allocates the output, over the residual if that is no longer needed.
+func output[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], dims []int) (dense.Tensor, error) {
+	if err := fill(c, e, to, dims[len(dims)-1]); err != nil {
+		return dense.Tensor{}, err
 	}
 	if e.residual != 0 {
 		residual := c.In[e.residual]

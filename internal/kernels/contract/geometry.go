@@ -23,7 +23,8 @@ type window struct {
 
 func parseWindow(n *op.Node) (*window, error) {
 	w := &window{
-		rank: 4, depthwise: strings.Contains(n.Op, "Depthwise"), same: n.Str("padding") == "SAME",
+		rank: 4, depthwise: strings.Contains(n.Op, "Depthwise") || n.Op == separableOp,
+		same:          n.Str("padding") == "SAME",
 		channelsFirst: strings.HasPrefix(n.Str("data_format"), "NC"),
 	}
 	if strings.HasPrefix(n.Op, "Conv3D") {
