@@ -59,12 +59,16 @@ func Fill(dst, value dense.Tensor) { Copy(dst, 0, value, 0, []Axis{{dst.Len(), 1
 // Copy walks the axes from flat index to in dst and from in src, and copies each element. The tensors have the same
 // dtype, and may be the same tensor if no element is both read and written.
 func Copy(dst dense.Tensor, to int, src dense.Tensor, from int, axes []Axis) {
-	j := copyJob{dst: dst, src: src, to: to, from: from}
 	total := 1
 	for _, a := range axes {
+		total *= a.N
+	}
+	if total == 0 {
+		return
+	}
+	j := copyJob{dst: dst, src: src, to: to, from: from}
+	for _, a := range axes {
 		switch last := &j.axes[max(j.rank-1, 0)]; {
-		case a.N == 0:
-			return
 		case a.N == 1:
 		case j.rank > 0 && last.Dst == a.N*a.Dst && last.Src == a.N*a.Src:
 			*last = Axis{last.N * a.N, a.Dst, a.Src}
@@ -77,7 +81,6 @@ func Copy(dst dense.Tensor, to int, src dense.Tensor, from int, axes []Axis) {
 			j.axes[j.rank] = a
 			j.rank++
 		}
-		total *= a.N
 	}
 	grain := j.arrange()
 	if rows := total / j.cols.N; rows <= grain {
@@ -160,7 +163,10 @@ func copyPlane[T any](dst []T, to int, src []T, from int, rows, cols Axis) {
 			fill(dst[to+r*rows.Dst:][:cols.N], src[from+r*rows.Src])
 		}
 	default:
-		const block = 128 // few enough cache lines to last from one row to the next
+		block := cols.N
+		if cols.Src > 16 { // few enough cache lines to last from one row to the next, even if they share a set
+			block = 8
+		}
 		for c := 0; c < cols.N; c += block {
 			for r := range rows.N {
 				d, s := to+r*rows.Dst+c*cols.Dst, from+r*rows.Src+c*cols.Src

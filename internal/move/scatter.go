@@ -129,17 +129,24 @@ func updateFloat32(how Update, dst, src []float32) {
 
 func updateReal[T dense.Real](how Update, dst, src []T) {
 	switch how {
-	case Min, MinOrNew:
+	case Min:
 		for i, v := range src[:len(dst)] {
-			if v < dst[i] || (how == MinOrNew && !(v > dst[i])) {
+			if v < dst[i] {
 				dst[i] = v
 			}
 		}
-	case Max, MaxOrNew:
+	case Max:
 		for i, v := range src[:len(dst)] {
-			if v > dst[i] || (how == MaxOrNew && !(v < dst[i])) {
+			if v > dst[i] {
 				dst[i] = v
 			}
+		}
+	case MinOrNew, MaxOrNew:
+		for i, v := range src[:len(dst)] {
+			if (how == MinOrNew && dst[i] < v) || (how == MaxOrNew && dst[i] > v) {
+				continue
+			}
+			dst[i] = v
 		}
 	default:
 		updateNumber(how, dst, src)

@@ -53,6 +53,21 @@ func atMostVector(name string, shape op.Shape) error {
 	return nil
 }
 
+// perAxis is for an op with an input that has n entries, one for each axis of input 0. It returns the dimensions of
+// that, and of an output of the same rank for the caller to fill in. Both are nil if the rank is unknown.
+func perAxis(s *op.Infer, input string, n int) (from, to []int) {
+	rank := s.Input(0).Rank()
+	if !op.CompatibleDims(rank, n) || n > dense.MaxRank {
+		op.Must(0, status.Invalidf("%s must have an entry for each axis of %s, but has %d", input, s.Input(0), n))
+	}
+	if rank = max(rank, n); rank == op.Unknown {
+		return nil, nil
+	}
+	to = op.UnknownDims(rank)
+	s.Set(0, to...)
+	return s.WithRank(0, rank), to
+}
+
 // times multiplies sizes that may be unknown, and fails if the product overflows.
 func times(a, b int) int {
 	switch {

@@ -130,7 +130,7 @@ func batchBlocks(c *op.Call) error {
 		blocks = c.In[1].Ints()
 	}
 	margins := make([]int, 2*x.Rank())
-	c.In[len(c.In)-1].AppendInts(margins[:2])
+	copy(margins[2:], c.In[len(c.In)-1].Ints())
 	if fromSpace(c.Node) {
 		x = padded(c, x, margins)
 		shape, perm := splitIntoBlocks(x.Shape(), blocks)

@@ -27,12 +27,7 @@ func resizeByPaddings(s *op.Infer, resize func(size, before, after int) int) {
 	if !op.CompatibleDims(matrix[1], 2) {
 		op.Must(0, status.Invalidf("paddings must have two columns, but has shape %s", s.Input(1)))
 	}
-	rank := s.Same("the rank and the rows of paddings", s.Input(0).Rank(), matrix[0])
-	if rank == op.Unknown {
-		return
-	}
-	from, dims := s.WithRank(0, rank), op.UnknownDims(rank)
-	s.Set(0, dims...)
+	from, dims := perAxis(s, "paddings", matrix[0])
 	paddings := s.ShapeValue(1)
 	for i := range dims {
 		dims[i] = resize(from[i], paddings[2*i], paddings[2*i+1])

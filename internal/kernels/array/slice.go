@@ -24,24 +24,18 @@ func sliceSize(axis, size, begin, length int) int {
 }
 
 func sliceShape(s *op.Infer) error {
-	rank := s.Same("the lengths of begin and size", s.WithRank(1, 1)[0], s.WithRank(2, 1)[0])
-	if rank = s.Same("the rank and the length of begin", s.Input(0).Rank(), rank); rank == op.Unknown {
-		return nil
-	}
-	dims := s.WithRank(0, rank)
-	s.Set(0, op.UnknownDims(rank)...)
-	sizes, begin := s.PartialInts(2), op.UnknownDims(rank)
+	from, dims := perAxis(s, "size", s.Same("the lengths of begin and size", s.WithRank(1, 1)[0], s.WithRank(2, 1)[0]))
+	sizes, begin := s.PartialInts(2), op.UnknownDims(len(dims))
 	if s.Input(1).Known() {
 		begin = s.PartialInts(1)
 	}
 	for i, size := range sizes {
 		if (begin[i] != op.Unknown || s.HasValue(1)) && (size != op.Unknown || s.HasValue(2)) {
-			sizes[i] = sliceSize(i, dims[i], begin[i], size)
+			dims[i] = sliceSize(i, from[i], begin[i], size)
 		} else {
-			sizes[i] = sliceSize(i, op.Unknown, 0, size)
+			dims[i] = sliceSize(i, op.Unknown, 0, size)
 		}
 	}
-	s.Set(0, sizes...)
 	return nil
 }
 

@@ -34,12 +34,7 @@ func init() {
 
 func tileShape(resize func(size, multiple int) int) func(*op.Infer) error {
 	return func(s *op.Infer) error {
-		rank := s.Same("the rank and the length of multiples", s.Input(0).Rank(), s.WithRank(1, 1)[0])
-		if rank == op.Unknown {
-			return nil
-		}
-		from, dims := s.WithRank(0, rank), op.UnknownDims(rank)
-		s.Set(0, dims...)
+		from, dims := perAxis(s, "multiples", s.WithRank(1, 1)[0])
 		for i, multiple := range s.ShapeValue(1) {
 			dims[i] = resize(from[i], multiple)
 		}

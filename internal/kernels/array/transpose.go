@@ -35,12 +35,7 @@ func checkPerm(perm []int) error {
 }
 
 func transposeShape(s *op.Infer) error {
-	rank := s.Same("the rank and the length of perm", s.Input(0).Rank(), s.WithRank(1, 1)[0])
-	if rank == op.Unknown {
-		return nil
-	}
-	from, dims := s.WithRank(0, rank), op.UnknownDims(rank)
-	s.Set(0, dims...)
+	from, dims := perAxis(s, "perm", s.WithRank(1, 1)[0])
 	perm := s.IntValues(1)
 	if err := checkPerm(perm); err != nil {
 		return err

@@ -83,7 +83,7 @@ func unravel(c *op.Call) error {
 	if len(flat) == 0 || slices.ContainsFunc(dims, func(d int) bool { return d < 1 }) {
 		return status.Invalidf("indices %s cannot be empty, and dims %v must be positive", c.In[0], dims)
 	}
-	out := make([]int, len(dims)*len(flat))
+	out := make([]int, c.Output(0).Len())
 	for i, rest := range flat {
 		for axis := len(dims) - 1; axis >= 0; axis-- {
 			out[axis*len(flat)+i], rest = rest%dims[axis], rest/dims[axis]
@@ -92,6 +92,6 @@ func unravel(c *op.Call) error {
 			return status.Invalidf("index %d is outside an array of shape %v", flat[i], dims)
 		}
 	}
-	c.Output(0).SetInts(out)
+	c.Out[0].SetInts(out)
 	return nil
 }

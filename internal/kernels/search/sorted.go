@@ -24,7 +24,8 @@ func countUpTo[T dense.Real](sorted []T, v T) int {
 
 // countBelow returns how many elements of sorted are below v.
 func countBelow[T dense.Real](sorted []T, v T) int {
-	return sort.Search(len(sorted), func(i int) bool { return !(sorted[i] < v) })
+	i, _ := slices.BinarySearch(sorted, v)
+	return i
 }
 
 func boundShape(s *op.Infer) error {

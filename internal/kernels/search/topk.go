@@ -83,11 +83,13 @@ func selectBest[T dense.Real](best []candidate[T], row []T) {
 		sink(best, i)
 	}
 	for i, lowest := k, best[0].value; i < len(row); i++ {
-		if v := row[i]; !(v <= lowest) && cmp.Less(lowest, v) { // the first test rejects nearly all
-			best[0] = candidate[T]{v, i}
-			sink(best, 0)
-			lowest = best[0].value
+		v := row[i]
+		if v <= lowest || !cmp.Less(lowest, v) { // the first test settles all but NaN
+			continue
 		}
+		best[0] = candidate[T]{v, i}
+		sink(best, 0)
+		lowest = best[0].value
 	}
 	for end := k - 1; end > 0; end-- {
 		best[0], best[end] = best[end], best[0]

@@ -64,14 +64,14 @@ func classifySlices(c *op.Call, x dense.Tensor, axis int) []int64 {
 	}
 	// A slice is known by the numbers of its elements.
 	outer, inner := dense.Count(x.Shape()[:axis]), dense.Count(x.Shape()[axis+1:])
-	table, keys := c.Temp(dense.Int64, n, outer*inner), make([]string, n)
+	table, keys := c.Temp(dense.Int64, n, outer*inner), c.Temp(dense.String, n)
 	move.Copy(table, 0, dense.Of(elements), 0, []move.Axis{
 		{N: n, Dst: outer * inner, Src: inner}, {N: outer, Dst: inner, Src: n * inner}, {N: inner, Dst: 1, Src: 1},
 	})
-	for i := range keys {
-		keys[i] = string(table.Row(i).Bytes())
+	for i := range n {
+		dense.Data[string](keys)[i] = string(table.Row(i).Bytes())
 	}
-	return classify(c, dense.Of(keys))
+	return classify(c, keys)
 }
 
 func uniqueShape(s *op.Infer) error {
