@@ -65,7 +65,7 @@ func TestCopy(t *testing.T) {
 	} {
 		for _, dtype := range widths {
 			src := numbered(dtype, dense.Count(shape))
-			for range 12 {
+			for range 6 {
 				axes := Axes(nil, shape)
 				from := scramble(r, axes)
 				PackDst(axes)

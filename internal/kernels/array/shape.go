@@ -64,7 +64,7 @@ func toBool(c *op.Call) error {
 		dense.Data[bool](out)[0] = x.Len() > 0
 	case x.DType() == dense.String:
 		dense.Data[bool](out)[0] = dense.Data[string](x)[0] != ""
-	case x.DType().IsBoxed():
+	case x.DType().IsBoxed() || x.DType().IsComplex():
 		return status.Invalidf("a %s is neither true nor false", x.DType())
 	default:
 		dense.Convert(out, x)

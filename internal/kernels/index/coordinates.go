@@ -51,8 +51,20 @@ func oneHot(c *op.Call) error {
 	return nil
 }
 
+// nonzero returns a bool for each element of x. Converting a complex number would overlook its imaginary part.
+func nonzero(c *op.Call, x dense.Tensor) dense.Tensor {
+	if !x.DType().IsComplex() {
+		return c.Convert(x, dense.Bool)
+	}
+	mask := c.Temp(dense.Bool, x.Shape()...)
+	for i, v := range dense.Data[complex128](c.Convert(x, dense.Complex128)) {
+		dense.Data[bool](mask)[i] = v != 0
+	}
+	return mask
+}
+
 func where(c *op.Call) error {
-	shape, chosen, count := c.In[0].Shape(), dense.Data[uint8](c.Convert(c.In[0], dense.Bool)), 0
+	shape, chosen, count := c.In[0].Shape(), dense.Data[uint8](nonzero(c, c.In[0])), 0
 	for _, v := range chosen {
 		count += int(min(v, 1))
 	}

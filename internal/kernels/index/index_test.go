@@ -53,6 +53,7 @@ func TestCoordinates(t *testing.T) {
 		call("OneHot", op.Attrs{"axis": 0}, v(1, -1, 0), i(2), i(5), i(0)).Gives("[[0 0 5] [5 0 0]]"),
 		call("OneHot", nil, v(1), i(-1), i(1), i(0)),
 		call("Where", nil, matrix(2, 0, 3, 1, 0)).Gives("[[0 1] [1 0]]"),
+		call("Where", nil, dense.Of([]complex64{0, 1i})).Gives("[[1]]"),
 		call("UnravelIndex", nil, v(5, 1), v(2, 3)).Gives("[[1 0] [2 1]]"),
 		call("UnravelIndex", nil, v(6), v(2, 3)),
 	)
