@@ -225,3 +225,23 @@ func fuseActivation(r *rewriter, n *node) []edge {
 	maps.Copy(l.attrs, activationOf(n))
 	return r.emitLayer(l)
 }
+
+// gateWeights applies the gate of a squeeze-and-excite block, one number for each channel of a single image, to the
+// weights of the next convolution rather than to the image, where those are much the smaller.
+func gateWeights(r *rewriter, n *node) []edge {
+	product, w := r.sole(n.In[0], "Mul"), n.In[1].Shape()
+	if product == nil || !w.Known() || !n.In[0].Shape().Known() {
+		return nil
+	}
+	return operands(product, func(x, gate edge) []edge {
+		channels := lastDim(x)
+		if !x.Shape().Equal(n.In[0].Shape()) || !spreadsOver(gate.Shape(), x.Shape()) || lastDim(gate) != channels ||
+			dense.Count(gate.Shape().Dims) != channels || w.Dims[2] != channels {
+			return nil
+		}
+		if 6*dense.Count(w.Dims) > dense.Count(x.Shape().Dims) {
+			return r.decline("the weights are not much smaller than the image")
+		}
+		return r.again(n, append([]edge{x, r.op("Mul", n.In[1], r.reshape(gate, channels, 1))}, n.In[2:]...)...)
+	})
+}

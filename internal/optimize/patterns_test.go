@@ -109,6 +109,21 @@ var patterns = []struct {
 		y = b.Op("Pad", b.Op("Relu", b.Op("Mul", y, weights(3, 1, 1))), dense.Of([]int32{0, 0, 0, 0, 1, 0, 0, 2}, 4, 2))
 		return b.Op("Conv2D", y, weights(2, 2, 3, 2), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID", "data_format": "NCHW"})
 	}, counts{"Transpose": 2, "_Conv": 2}},
+	{"attention by Einsum", []int{2, 150, 3, 4}, func(b *builder, x edge) edge {
+		scores := b.Op("Einsum", weights(2, 5, 3, 4), x, op.Attrs{"equation": "aecd,abcd->acbe"})
+		p := b.Op("Softmax", b.Op("AddV2", b.Op("Mul", scores, 0.7), weights(2, 1, 1, 5)))
+		return b.Op("Einsum", p, weights(2, 5, 3, 6), op.Attrs{"equation": "acbe,aecd->abcd"})
+	}, counts{"_Attention": 1}},
+	{"attention by transposes and products", []int{1, 5, 2, 4}, func(b *builder, x edge) edge {
+		heads := b.Op("Transpose", x, []int{0, 2, 1, 3})
+		scores := b.Op("RealDiv", b.Op("BatchMatMulV2", heads, b.Op("Transpose", x, []int{0, 2, 3, 1})), 3.0)
+		y := b.Op("BatchMatMulV2", b.Op("Softmax", b.Op("AddV2", weights(5, 5), scores)), heads)
+		return b.Op("Transpose", y, []int{0, 2, 1, 3})
+	}, counts{"_Attention": 1}},
+	{"squeeze and excite", []int{1, 8, 8, 4}, func(b *builder, x edge) edge {
+		gate := b.Op("Sigmoid", conv(b, b.Op("Mean", x, []int{1, 2}, op.Attrs{"keep_dims": true}), "SAME", 1, 1, 4, 4))
+		return b.Op("Mul", conv(b, b.Op("Mul", gate, x), "SAME", 1, 1, 4, 2), weights(2))
+	}, counts{"Mean": 1, "_Conv": 2, "Reshape": 1, "Mul": 1}},
 	{"a recurrence", []int{5, 2, 3}, func(b *builder, x edge) edge {
 		steps := b.Op("TensorListFromTensor", x, []int{-1, 3})
 		return b.Repeat(5, func(b *builder, s edges) edges {

@@ -64,6 +64,8 @@ func init() {
 			{"pad-into-max-pool", Remap, []string{"MaxPool"}, padIntoMaxPool},
 			{"recognise-layer-norm", Remap, linearOps, recogniseLayerNorm},
 			{"recognise-activation", Remap, linearOps, recogniseActivation},
+			{"recognise-attention", Remap, batchedProducts, recogniseAttention},
+			{"transpose-into-attention", Remap, []string{"Transpose"}, transposeIntoAttention},
 			{"recognise-adam", Remap, []string{"AssignSubVariableOp"}, recogniseAdam},
 			{"hoist-from-loop", Loops, []string{"While", "StatelessWhile"}, hoistFromLoop},
 		}},
@@ -76,5 +78,7 @@ func init() {
 				"Relu", "Relu6", "LeakyRelu", "Elu", "Sigmoid", "Tanh", "_Activation",
 			}, fuseActivation},
 		}},
+		// Last, because weights that are no longer constant can take in nothing more.
+		{name: "gates", rules: []rule{{"gate-weights", Remap, []string{"_Conv"}, gateWeights}}},
 	}
 }
