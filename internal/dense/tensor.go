@@ -79,6 +79,12 @@ func (t Tensor) Bytes() []byte {
 // Pointer returns the address of the first element, for code that serves every dtype.
 func (t Tensor) Pointer() unsafe.Pointer { return t.data }
 
+// Peek returns t's Pointer, Shape, Len and DType at once. Each of those methods copies the whole Tensor, which shows in
+// the time of a small op.
+func Peek(t *Tensor) (data unsafe.Pointer, shape []int, n int, dtype DType) {
+	return t.data, t.shape, t.n, t.dtype
+}
+
 // Valid reports whether t is a tensor rather than the zero value.
 func (t Tensor) Valid() bool { return t.dtype != Invalid }
 

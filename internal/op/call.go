@@ -53,8 +53,8 @@ func (c *Call) Run(kernel Kernel) (err error) {
 		return err
 	}
 	for i := range c.Out {
-		if c.Out[i].DType() != c.Node.OutTypes[i] {
-			return status.Errorf(status.Internal, "output %d is %s, want %s", i, c.Out[i].DType(), c.Node.OutTypes[i])
+		if _, _, _, dtype := dense.Peek(&c.Out[i]); dtype != c.Node.OutTypes[i] {
+			return status.Errorf(status.Internal, "output %d is %s, want %s", i, dtype, c.Node.OutTypes[i])
 		}
 	}
 	return nil

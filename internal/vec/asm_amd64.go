@@ -80,6 +80,21 @@ func expAVX2(dst []float32, x []float32)
 func logAVX2(dst []float32, x []float32)
 
 //go:noescape
+func expm1AVX2(dst []float32, x []float32)
+
+//go:noescape
+func log1pAVX2(dst []float32, x []float32)
+
+//go:noescape
+func softplusAVX2(dst []float32, x []float32)
+
+//go:noescape
+func sinAVX2(dst []float32, x []float32)
+
+//go:noescape
+func cosAVX2(dst []float32, x []float32)
+
+//go:noescape
 func erfAVX2(dst []float32, x []float32)
 
 //go:noescape
@@ -116,10 +131,22 @@ func geluTanhAVX2(dst []float32, x []float32, rows int, cols int, stride int, al
 func reluGradAVX2(dst []float32, x []float32, y []float32)
 
 //go:noescape
+func relu6GradAVX2(dst []float32, x []float32, y []float32)
+
+//go:noescape
 func sigmoidGradAVX2(dst []float32, x []float32, y []float32)
 
 //go:noescape
 func tanhGradAVX2(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func lessAVX2(dst []bool, x []float32, y []float32)
+
+//go:noescape
+func lessEqualAVX2(dst []bool, x []float32, y []float32)
+
+//go:noescape
+func chooseAVX2(dst []float32, mask []bool, x []float32, y []float32)
 
 //go:noescape
 func sumAVX2(x []float32) float32

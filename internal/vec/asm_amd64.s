@@ -1930,6 +1930,903 @@ DATA splat7f800000AVX2<>+16(SB)/8, $0x7f8000007f800000
 DATA splat7f800000AVX2<>+24(SB)/8, $0x7f8000007f800000
 GLOBL splat7f800000AVX2<>(SB), RODATA|NOPTR, $32
 
+// func expm1AVX2(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·expm1AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	XORQ BX, BX
+	LEAQ -24(DX), SI
+	CMPQ BX, SI
+	JG   end128
+
+loop127:
+	VMOVUPS     (CX)(BX*4), Y0
+	VMOVUPS     32(CX)(BX*4), Y1
+	VMOVUPS     64(CX)(BX*4), Y2
+	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y3
+	VMAXPS      Y0, Y3, Y0
+	VMAXPS      Y1, Y3, Y1
+	VMAXPS      Y2, Y3, Y2
+	VMOVUPS     splat42b20000AVX2<>+0(SB), Y3
+	VMINPS      Y0, Y3, Y0
+	VMINPS      Y1, Y3, Y1
+	VMINPS      Y2, Y3, Y2
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y3
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y4
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y5
+	VMOVUPS     splat3fb8aa3bAVX2<>+0(SB), Y6
+	VFMADD231PS Y6, Y0, Y3
+	VFMADD231PS Y6, Y1, Y4
+	VFMADD231PS Y6, Y2, Y5
+	VPSLLD      $0x17, Y3, Y6
+	VPSLLD      $0x17, Y4, Y7
+	VPSLLD      $0x17, Y5, Y8
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y9
+	VSUBPS      Y9, Y3, Y3
+	VSUBPS      Y9, Y4, Y4
+	VSUBPS      Y9, Y5, Y5
+	VMOVUPS     splatbf317218AVX2<>+0(SB), Y9
+	VFMADD231PS Y9, Y3, Y0
+	VFMADD231PS Y9, Y4, Y1
+	VFMADD231PS Y9, Y5, Y2
+	VMOVUPS     splat3102e308AVX2<>+0(SB), Y9
+	VFMADD231PS Y9, Y3, Y0
+	VFMADD231PS Y9, Y4, Y1
+	VFMADD231PS Y9, Y5, Y2
+	VMOVUPS     splat39500d01AVX2<>+0(SB), Y3
+	VMOVUPS     splat39500d01AVX2<>+0(SB), Y4
+	VMOVUPS     splat39500d01AVX2<>+0(SB), Y5
+	VMOVUPS     splat3ab60b61AVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y0, Y3
+	VFMADD213PS Y9, Y1, Y4
+	VFMADD213PS Y9, Y2, Y5
+	VMOVUPS     splat3c088889AVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y0, Y3
+	VFMADD213PS Y9, Y1, Y4
+	VFMADD213PS Y9, Y2, Y5
+	VMOVUPS     splat3d2aaaabAVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y0, Y3
+	VFMADD213PS Y9, Y1, Y4
+	VFMADD213PS Y9, Y2, Y5
+	VMOVUPS     splat3e2aaaabAVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y0, Y3
+	VFMADD213PS Y9, Y1, Y4
+	VFMADD213PS Y9, Y2, Y5
+	VMOVUPS     splat3f000000AVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y0, Y3
+	VFMADD213PS Y9, Y1, Y4
+	VFMADD213PS Y9, Y2, Y5
+	VMULPS      Y0, Y0, Y9
+	VMULPS      Y1, Y1, Y10
+	VMULPS      Y2, Y2, Y11
+	VFMADD213PS Y0, Y9, Y3
+	VFMADD213PS Y1, Y10, Y4
+	VFMADD213PS Y2, Y11, Y5
+	VMOVUPS     splat3f000000AVX2<>+0(SB), Y0
+	VSUBPS      Y0, Y6, Y1
+	VSUBPS      Y0, Y7, Y2
+	VSUBPS      Y0, Y8, Y0
+	VFMADD213PS Y1, Y6, Y3
+	VFMADD213PS Y2, Y7, Y4
+	VFMADD213PS Y0, Y8, Y5
+	VADDPS      Y3, Y3, Y0
+	VADDPS      Y4, Y4, Y1
+	VADDPS      Y5, Y5, Y2
+	VMOVUPS     Y0, (AX)(BX*4)
+	VMOVUPS     Y1, 32(AX)(BX*4)
+	VMOVUPS     Y2, 64(AX)(BX*4)
+	ADDQ        $0x18, BX
+	CMPQ        BX, SI
+	JLE         loop127
+
+end128:
+	LEAQ -8(DX), SI
+	CMPQ BX, SI
+	JG   end130
+
+loop129:
+	VMOVUPS     (CX)(BX*4), Y0
+	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y1
+	VMAXPS      Y0, Y1, Y0
+	VMOVUPS     splat42b20000AVX2<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y0
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y1
+	VFMADD231PS splat3fb8aa3bAVX2<>+0(SB), Y0, Y1
+	VPSLLD      $0x17, Y1, Y2
+	VSUBPS      splat4b40007eAVX2<>+0(SB), Y1, Y1
+	VFMADD231PS splatbf317218AVX2<>+0(SB), Y1, Y0
+	VFMADD231PS splat3102e308AVX2<>+0(SB), Y1, Y0
+	VMOVUPS     splat39500d01AVX2<>+0(SB), Y1
+	VFMADD213PS splat3ab60b61AVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splat3c088889AVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splat3d2aaaabAVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splat3e2aaaabAVX2<>+0(SB), Y0, Y1
+	VFMADD213PS splat3f000000AVX2<>+0(SB), Y0, Y1
+	VMULPS      Y0, Y0, Y3
+	VFMADD213PS Y0, Y3, Y1
+	VSUBPS      splat3f000000AVX2<>+0(SB), Y2, Y0
+	VFMADD213PS Y0, Y2, Y1
+	VADDPS      Y1, Y1, Y0
+	VMOVUPS     Y0, (AX)(BX*4)
+	ADDQ        $0x08, BX
+	CMPQ        BX, SI
+	JLE         loop129
+
+end130:
+	SUBQ        BX, DX
+	JZ          done131
+	LEAQ        tailMaskAVX2<>+0(SB), SI
+	NEGQ        DX
+	VMOVUPS     32(SI)(DX*4), Y0
+	VMASKMOVPS  (CX)(BX*4), Y0, Y1
+	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y2
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     splat42b20000AVX2<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y2
+	VFMADD231PS splat3fb8aa3bAVX2<>+0(SB), Y1, Y2
+	VPSLLD      $0x17, Y2, Y3
+	VSUBPS      splat4b40007eAVX2<>+0(SB), Y2, Y2
+	VFMADD231PS splatbf317218AVX2<>+0(SB), Y2, Y1
+	VFMADD231PS splat3102e308AVX2<>+0(SB), Y2, Y1
+	VMOVUPS     splat39500d01AVX2<>+0(SB), Y2
+	VFMADD213PS splat3ab60b61AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3c088889AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3d2aaaabAVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3e2aaaabAVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3f000000AVX2<>+0(SB), Y1, Y2
+	VMULPS      Y1, Y1, Y4
+	VFMADD213PS Y1, Y4, Y2
+	VSUBPS      splat3f000000AVX2<>+0(SB), Y3, Y1
+	VFMADD213PS Y1, Y3, Y2
+	VADDPS      Y2, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
+
+done131:
+	VZEROUPPER
+	RET
+
+DATA splat39500d01AVX2<>+0(SB)/8, $0x39500d0139500d01
+DATA splat39500d01AVX2<>+8(SB)/8, $0x39500d0139500d01
+DATA splat39500d01AVX2<>+16(SB)/8, $0x39500d0139500d01
+DATA splat39500d01AVX2<>+24(SB)/8, $0x39500d0139500d01
+GLOBL splat39500d01AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3ab60b61AVX2<>+0(SB)/8, $0x3ab60b613ab60b61
+DATA splat3ab60b61AVX2<>+8(SB)/8, $0x3ab60b613ab60b61
+DATA splat3ab60b61AVX2<>+16(SB)/8, $0x3ab60b613ab60b61
+DATA splat3ab60b61AVX2<>+24(SB)/8, $0x3ab60b613ab60b61
+GLOBL splat3ab60b61AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3c088889AVX2<>+0(SB)/8, $0x3c0888893c088889
+DATA splat3c088889AVX2<>+8(SB)/8, $0x3c0888893c088889
+DATA splat3c088889AVX2<>+16(SB)/8, $0x3c0888893c088889
+DATA splat3c088889AVX2<>+24(SB)/8, $0x3c0888893c088889
+GLOBL splat3c088889AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3d2aaaabAVX2<>+0(SB)/8, $0x3d2aaaab3d2aaaab
+DATA splat3d2aaaabAVX2<>+8(SB)/8, $0x3d2aaaab3d2aaaab
+DATA splat3d2aaaabAVX2<>+16(SB)/8, $0x3d2aaaab3d2aaaab
+DATA splat3d2aaaabAVX2<>+24(SB)/8, $0x3d2aaaab3d2aaaab
+GLOBL splat3d2aaaabAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3e2aaaabAVX2<>+0(SB)/8, $0x3e2aaaab3e2aaaab
+DATA splat3e2aaaabAVX2<>+8(SB)/8, $0x3e2aaaab3e2aaaab
+DATA splat3e2aaaabAVX2<>+16(SB)/8, $0x3e2aaaab3e2aaaab
+DATA splat3e2aaaabAVX2<>+24(SB)/8, $0x3e2aaaab3e2aaaab
+GLOBL splat3e2aaaabAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3f000000AVX2<>+0(SB)/8, $0x3f0000003f000000
+DATA splat3f000000AVX2<>+8(SB)/8, $0x3f0000003f000000
+DATA splat3f000000AVX2<>+16(SB)/8, $0x3f0000003f000000
+DATA splat3f000000AVX2<>+24(SB)/8, $0x3f0000003f000000
+GLOBL splat3f000000AVX2<>(SB), RODATA|NOPTR, $32
+
+// func log1pAVX2(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·log1pAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	XORQ BX, BX
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JG   end133
+
+loop132:
+	VMOVUPS     (CX)(BX*4), Y0
+	VMOVUPS     32(CX)(BX*4), Y1
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y2
+	VADDPS      Y2, Y0, Y3
+	VADDPS      Y2, Y1, Y2
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y4
+	VSUBPS      Y4, Y3, Y5
+	VSUBPS      Y4, Y2, Y4
+	VSUBPS      Y5, Y0, Y0
+	VSUBPS      Y4, Y1, Y1
+	VDIVPS      Y3, Y0, Y0
+	VDIVPS      Y2, Y1, Y1
+	VCMPPS      $0x07, Y0, Y0, Y4
+	VCMPPS      $0x07, Y1, Y1, Y5
+	VANDPS      Y4, Y0, Y0
+	VANDPS      Y5, Y1, Y1
+	VMOVUPS     splat00800000AVX2<>+0(SB), Y4
+	VCMPPS      $0x11, Y4, Y3, Y5
+	VCMPPS      $0x11, Y4, Y2, Y4
+	VMOVUPS     splat4b000000AVX2<>+0(SB), Y6
+	VMULPS      Y6, Y3, Y7
+	VMULPS      Y6, Y2, Y6
+	VBLENDVPS   Y5, Y7, Y3, Y7
+	VBLENDVPS   Y4, Y6, Y2, Y6
+	VMOVUPS     splat3f3504f3AVX2<>+0(SB), Y8
+	VPSUBD      Y8, Y7, Y9
+	VPSUBD      Y8, Y6, Y8
+	VMOVUPS     splatff800000AVX2<>+0(SB), Y10
+	VANDPS      Y10, Y9, Y9
+	VANDPS      Y10, Y8, Y8
+	VPSUBD      Y9, Y7, Y7
+	VPSUBD      Y8, Y6, Y6
+	VMOVUPS     splat3f800000AVX2<>+0(SB), Y10
+	VSUBPS      Y10, Y7, Y7
+	VSUBPS      Y10, Y6, Y6
+	VPSRAD      $0x17, Y9, Y9
+	VPSRAD      $0x17, Y8, Y8
+	VCVTDQ2PS   Y9, Y9
+	VCVTDQ2PS   Y8, Y8
+	VMOVUPS     splat41b80000AVX2<>+0(SB), Y10
+	VANDPS      Y10, Y5, Y5
+	VANDPS      Y10, Y4, Y4
+	VSUBPS      Y5, Y9, Y5
+	VSUBPS      Y4, Y8, Y4
+	VMOVUPS     splat3db2d7a5AVX2<>+0(SB), Y8
+	VMOVUPS     splat3db2d7a5AVX2<>+0(SB), Y9
+	VMOVUPS     splatbe1280adAVX2<>+0(SB), Y10
+	VFMADD213PS Y10, Y7, Y8
+	VFMADD213PS Y10, Y6, Y9
+	VMOVUPS     splat3e18c3c7AVX2<>+0(SB), Y10
+	VFMADD213PS Y10, Y7, Y8
+	VFMADD213PS Y10, Y6, Y9
+	VMOVUPS     splatbe29aed9AVX2<>+0(SB), Y10
+	VFMADD213PS Y10, Y7, Y8
+	VFMADD213PS Y10, Y6, Y9
+	VMOVUPS     splat3e4c694cAVX2<>+0(SB), Y10
+	VFMADD213PS Y10, Y7, Y8
+	VFMADD213PS Y10, Y6, Y9
+	VMOVUPS     splatbe80024cAVX2<>+0(SB), Y10
+	VFMADD213PS Y10, Y7, Y8
+	VFMADD213PS Y10, Y6, Y9
+	VMOVUPS     splat3eaaab7aAVX2<>+0(SB), Y10
+	VFMADD213PS Y10, Y7, Y8
+	VFMADD213PS Y10, Y6, Y9
+	VMOVUPS     splatbefffffdAVX2<>+0(SB), Y10
+	VFMADD213PS Y10, Y7, Y8
+	VFMADD213PS Y10, Y6, Y9
+	VMULPS      Y7, Y7, Y10
+	VMULPS      Y6, Y6, Y11
+	VFMADD213PS Y7, Y10, Y8
+	VFMADD213PS Y6, Y11, Y9
+	VMOVUPS     splat3f317218AVX2<>+0(SB), Y6
+	VFMADD231PS Y6, Y5, Y8
+	VFMADD231PS Y6, Y4, Y9
+	VMOVUPS     splat00000000AVX2<>+0(SB), Y4
+	VCMPPS      $0x00, Y4, Y3, Y5
+	VCMPPS      $0x00, Y4, Y2, Y4
+	VBLENDVPS   Y5, splatff800000AVX2<>+0(SB), Y8, Y5
+	VBLENDVPS   Y4, splatff800000AVX2<>+0(SB), Y9, Y4
+	VMOVUPS     splat7f800000AVX2<>+0(SB), Y6
+	VCMPPS      $0x00, Y6, Y3, Y7
+	VCMPPS      $0x00, Y6, Y2, Y6
+	VBLENDVPS   Y7, Y3, Y5, Y5
+	VBLENDVPS   Y6, Y2, Y4, Y4
+	VMOVUPS     splat00000000AVX2<>+0(SB), Y6
+	VCMPPS      $0x19, Y6, Y3, Y3
+	VCMPPS      $0x19, Y6, Y2, Y2
+	VORPS       Y3, Y5, Y3
+	VORPS       Y2, Y4, Y2
+	VADDPS      Y3, Y0, Y0
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y0, (AX)(BX*4)
+	VMOVUPS     Y1, 32(AX)(BX*4)
+	ADDQ        $0x10, BX
+	CMPQ        BX, SI
+	JLE         loop132
+
+end133:
+	LEAQ -8(DX), SI
+	CMPQ BX, SI
+	JG   end135
+
+loop134:
+	VMOVUPS     (CX)(BX*4), Y0
+	VADDPS      splat3f800000AVX2<>+0(SB), Y0, Y1
+	VSUBPS      splat3f800000AVX2<>+0(SB), Y1, Y2
+	VSUBPS      Y2, Y0, Y0
+	VDIVPS      Y1, Y0, Y0
+	VCMPPS      $0x07, Y0, Y0, Y2
+	VANDPS      Y2, Y0, Y0
+	VCMPPS      $0x11, splat00800000AVX2<>+0(SB), Y1, Y2
+	VMULPS      splat4b000000AVX2<>+0(SB), Y1, Y3
+	VBLENDVPS   Y2, Y3, Y1, Y3
+	VPSUBD      splat3f3504f3AVX2<>+0(SB), Y3, Y4
+	VANDPS      splatff800000AVX2<>+0(SB), Y4, Y4
+	VPSUBD      Y4, Y3, Y3
+	VSUBPS      splat3f800000AVX2<>+0(SB), Y3, Y3
+	VPSRAD      $0x17, Y4, Y4
+	VCVTDQ2PS   Y4, Y4
+	VANDPS      splat41b80000AVX2<>+0(SB), Y2, Y2
+	VSUBPS      Y2, Y4, Y2
+	VMOVUPS     splat3db2d7a5AVX2<>+0(SB), Y4
+	VFMADD213PS splatbe1280adAVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3e18c3c7AVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splatbe29aed9AVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3e4c694cAVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splatbe80024cAVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splat3eaaab7aAVX2<>+0(SB), Y3, Y4
+	VFMADD213PS splatbefffffdAVX2<>+0(SB), Y3, Y4
+	VMULPS      Y3, Y3, Y5
+	VFMADD213PS Y3, Y5, Y4
+	VFMADD231PS splat3f317218AVX2<>+0(SB), Y2, Y4
+	VCMPPS      $0x00, splat00000000AVX2<>+0(SB), Y1, Y2
+	VBLENDVPS   Y2, splatff800000AVX2<>+0(SB), Y4, Y2
+	VCMPPS      $0x00, splat7f800000AVX2<>+0(SB), Y1, Y3
+	VBLENDVPS   Y3, Y1, Y2, Y2
+	VCMPPS      $0x19, splat00000000AVX2<>+0(SB), Y1, Y1
+	VORPS       Y1, Y2, Y1
+	VADDPS      Y1, Y0, Y0
+	VMOVUPS     Y0, (AX)(BX*4)
+	ADDQ        $0x08, BX
+	CMPQ        BX, SI
+	JLE         loop134
+
+end135:
+	SUBQ        BX, DX
+	JZ          done136
+	LEAQ        tailMaskAVX2<>+0(SB), SI
+	NEGQ        DX
+	VMOVUPS     32(SI)(DX*4), Y0
+	VMASKMOVPS  (CX)(BX*4), Y0, Y1
+	VADDPS      splat3f800000AVX2<>+0(SB), Y1, Y2
+	VSUBPS      splat3f800000AVX2<>+0(SB), Y2, Y3
+	VSUBPS      Y3, Y1, Y1
+	VDIVPS      Y2, Y1, Y1
+	VCMPPS      $0x07, Y1, Y1, Y3
+	VANDPS      Y3, Y1, Y1
+	VCMPPS      $0x11, splat00800000AVX2<>+0(SB), Y2, Y3
+	VMULPS      splat4b000000AVX2<>+0(SB), Y2, Y4
+	VBLENDVPS   Y3, Y4, Y2, Y4
+	VPSUBD      splat3f3504f3AVX2<>+0(SB), Y4, Y5
+	VANDPS      splatff800000AVX2<>+0(SB), Y5, Y5
+	VPSUBD      Y5, Y4, Y4
+	VSUBPS      splat3f800000AVX2<>+0(SB), Y4, Y4
+	VPSRAD      $0x17, Y5, Y5
+	VCVTDQ2PS   Y5, Y5
+	VANDPS      splat41b80000AVX2<>+0(SB), Y3, Y3
+	VSUBPS      Y3, Y5, Y3
+	VMOVUPS     splat3db2d7a5AVX2<>+0(SB), Y5
+	VFMADD213PS splatbe1280adAVX2<>+0(SB), Y4, Y5
+	VFMADD213PS splat3e18c3c7AVX2<>+0(SB), Y4, Y5
+	VFMADD213PS splatbe29aed9AVX2<>+0(SB), Y4, Y5
+	VFMADD213PS splat3e4c694cAVX2<>+0(SB), Y4, Y5
+	VFMADD213PS splatbe80024cAVX2<>+0(SB), Y4, Y5
+	VFMADD213PS splat3eaaab7aAVX2<>+0(SB), Y4, Y5
+	VFMADD213PS splatbefffffdAVX2<>+0(SB), Y4, Y5
+	VMULPS      Y4, Y4, Y6
+	VFMADD213PS Y4, Y6, Y5
+	VFMADD231PS splat3f317218AVX2<>+0(SB), Y3, Y5
+	VCMPPS      $0x00, splat00000000AVX2<>+0(SB), Y2, Y3
+	VBLENDVPS   Y3, splatff800000AVX2<>+0(SB), Y5, Y3
+	VCMPPS      $0x00, splat7f800000AVX2<>+0(SB), Y2, Y4
+	VBLENDVPS   Y4, Y2, Y3, Y3
+	VCMPPS      $0x19, splat00000000AVX2<>+0(SB), Y2, Y2
+	VORPS       Y2, Y3, Y2
+	VADDPS      Y2, Y1, Y1
+	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
+
+done136:
+	VZEROUPPER
+	RET
+
+// func softplusAVX2(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·softplusAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	XORQ BX, BX
+	LEAQ -8(DX), SI
+	CMPQ BX, SI
+	JG   end138
+
+loop137:
+	VMOVUPS     (CX)(BX*4), Y0
+	VORPS       splat80000000AVX2<>+0(SB), Y0, Y1
+	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y2
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     splat42b20000AVX2<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y2
+	VFMADD231PS splat3fb8aa3bAVX2<>+0(SB), Y1, Y2
+	VPSLLD      $0x17, Y2, Y3
+	VSUBPS      splat4b40007eAVX2<>+0(SB), Y2, Y2
+	VFMADD231PS splatbf317218AVX2<>+0(SB), Y2, Y1
+	VFMADD231PS splat3102e308AVX2<>+0(SB), Y2, Y1
+	VMOVUPS     splat3c87d41bAVX2<>+0(SB), Y2
+	VFMADD213PS splat3dab9d34AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3eaaad35AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3f7ffee3AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3ffffffbAVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat40000000AVX2<>+0(SB), Y1, Y2
+	VMULPS      Y3, Y2, Y1
+	VADDPS      splat3f800000AVX2<>+0(SB), Y1, Y2
+	VSUBPS      splat3f800000AVX2<>+0(SB), Y2, Y3
+	VSUBPS      Y3, Y1, Y1
+	VDIVPS      Y2, Y1, Y1
+	VCMPPS      $0x07, Y1, Y1, Y3
+	VANDPS      Y3, Y1, Y1
+	VCMPPS      $0x11, splat00800000AVX2<>+0(SB), Y2, Y3
+	VMULPS      splat4b000000AVX2<>+0(SB), Y2, Y4
+	VBLENDVPS   Y3, Y4, Y2, Y4
+	VPSUBD      splat3f3504f3AVX2<>+0(SB), Y4, Y5
+	VANDPS      splatff800000AVX2<>+0(SB), Y5, Y5
+	VPSUBD      Y5, Y4, Y4
+	VSUBPS      splat3f800000AVX2<>+0(SB), Y4, Y4
+	VPSRAD      $0x17, Y5, Y5
+	VCVTDQ2PS   Y5, Y5
+	VANDPS      splat41b80000AVX2<>+0(SB), Y3, Y3
+	VSUBPS      Y3, Y5, Y3
+	VMOVUPS     splat3db2d7a5AVX2<>+0(SB), Y5
+	VFMADD213PS splatbe1280adAVX2<>+0(SB), Y4, Y5
+	VFMADD213PS splat3e18c3c7AVX2<>+0(SB), Y4, Y5
+	VFMADD213PS splatbe29aed9AVX2<>+0(SB), Y4, Y5
+	VFMADD213PS splat3e4c694cAVX2<>+0(SB), Y4, Y5
+	VFMADD213PS splatbe80024cAVX2<>+0(SB), Y4, Y5
+	VFMADD213PS splat3eaaab7aAVX2<>+0(SB), Y4, Y5
+	VFMADD213PS splatbefffffdAVX2<>+0(SB), Y4, Y5
+	VMULPS      Y4, Y4, Y6
+	VFMADD213PS Y4, Y6, Y5
+	VFMADD231PS splat3f317218AVX2<>+0(SB), Y3, Y5
+	VCMPPS      $0x00, splat00000000AVX2<>+0(SB), Y2, Y3
+	VBLENDVPS   Y3, splatff800000AVX2<>+0(SB), Y5, Y3
+	VCMPPS      $0x00, splat7f800000AVX2<>+0(SB), Y2, Y4
+	VBLENDVPS   Y4, Y2, Y3, Y3
+	VCMPPS      $0x19, splat00000000AVX2<>+0(SB), Y2, Y2
+	VORPS       Y2, Y3, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     splat00000000AVX2<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y0
+	VADDPS      Y0, Y1, Y0
+	VMOVUPS     Y0, (AX)(BX*4)
+	ADDQ        $0x08, BX
+	CMPQ        BX, SI
+	JLE         loop137
+
+end138:
+	SUBQ        BX, DX
+	JZ          done139
+	LEAQ        tailMaskAVX2<>+0(SB), SI
+	NEGQ        DX
+	VMOVUPS     32(SI)(DX*4), Y0
+	VMASKMOVPS  (CX)(BX*4), Y0, Y1
+	VORPS       splat80000000AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y3
+	VMAXPS      Y2, Y3, Y2
+	VMOVUPS     splat42b20000AVX2<>+0(SB), Y3
+	VMINPS      Y2, Y3, Y2
+	VMOVUPS     splat4b40007eAVX2<>+0(SB), Y3
+	VFMADD231PS splat3fb8aa3bAVX2<>+0(SB), Y2, Y3
+	VPSLLD      $0x17, Y3, Y4
+	VSUBPS      splat4b40007eAVX2<>+0(SB), Y3, Y3
+	VFMADD231PS splatbf317218AVX2<>+0(SB), Y3, Y2
+	VFMADD231PS splat3102e308AVX2<>+0(SB), Y3, Y2
+	VMOVUPS     splat3c87d41bAVX2<>+0(SB), Y3
+	VFMADD213PS splat3dab9d34AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3eaaad35AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3f7ffee3AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3ffffffbAVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat40000000AVX2<>+0(SB), Y2, Y3
+	VMULPS      Y4, Y3, Y2
+	VADDPS      splat3f800000AVX2<>+0(SB), Y2, Y3
+	VSUBPS      splat3f800000AVX2<>+0(SB), Y3, Y4
+	VSUBPS      Y4, Y2, Y2
+	VDIVPS      Y3, Y2, Y2
+	VCMPPS      $0x07, Y2, Y2, Y4
+	VANDPS      Y4, Y2, Y2
+	VCMPPS      $0x11, splat00800000AVX2<>+0(SB), Y3, Y4
+	VMULPS      splat4b000000AVX2<>+0(SB), Y3, Y5
+	VBLENDVPS   Y4, Y5, Y3, Y5
+	VPSUBD      splat3f3504f3AVX2<>+0(SB), Y5, Y6
+	VANDPS      splatff800000AVX2<>+0(SB), Y6, Y6
+	VPSUBD      Y6, Y5, Y5
+	VSUBPS      splat3f800000AVX2<>+0(SB), Y5, Y5
+	VPSRAD      $0x17, Y6, Y6
+	VCVTDQ2PS   Y6, Y6
+	VANDPS      splat41b80000AVX2<>+0(SB), Y4, Y4
+	VSUBPS      Y4, Y6, Y4
+	VMOVUPS     splat3db2d7a5AVX2<>+0(SB), Y6
+	VFMADD213PS splatbe1280adAVX2<>+0(SB), Y5, Y6
+	VFMADD213PS splat3e18c3c7AVX2<>+0(SB), Y5, Y6
+	VFMADD213PS splatbe29aed9AVX2<>+0(SB), Y5, Y6
+	VFMADD213PS splat3e4c694cAVX2<>+0(SB), Y5, Y6
+	VFMADD213PS splatbe80024cAVX2<>+0(SB), Y5, Y6
+	VFMADD213PS splat3eaaab7aAVX2<>+0(SB), Y5, Y6
+	VFMADD213PS splatbefffffdAVX2<>+0(SB), Y5, Y6
+	VMULPS      Y5, Y5, Y7
+	VFMADD213PS Y5, Y7, Y6
+	VFMADD231PS splat3f317218AVX2<>+0(SB), Y4, Y6
+	VCMPPS      $0x00, splat00000000AVX2<>+0(SB), Y3, Y4
+	VBLENDVPS   Y4, splatff800000AVX2<>+0(SB), Y6, Y4
+	VCMPPS      $0x00, splat7f800000AVX2<>+0(SB), Y3, Y5
+	VBLENDVPS   Y5, Y3, Y4, Y4
+	VCMPPS      $0x19, splat00000000AVX2<>+0(SB), Y3, Y3
+	VORPS       Y3, Y4, Y3
+	VADDPS      Y3, Y2, Y2
+	VMOVUPS     splat00000000AVX2<>+0(SB), Y3
+	VMAXPS      Y1, Y3, Y1
+	VADDPS      Y1, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
+
+done139:
+	VZEROUPPER
+	RET
+
+// func sinAVX2(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·sinAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	XORQ BX, BX
+	LEAQ -24(DX), SI
+	CMPQ BX, SI
+	JG   end141
+
+loop140:
+	VMOVUPS     (CX)(BX*4), Y0
+	VMOVUPS     32(CX)(BX*4), Y1
+	VMOVUPS     64(CX)(BX*4), Y2
+	VMOVUPS     splat4b400000AVX2<>+0(SB), Y3
+	VMOVUPS     splat4b400000AVX2<>+0(SB), Y4
+	VMOVUPS     splat4b400000AVX2<>+0(SB), Y5
+	VMOVUPS     splat3ea2f983AVX2<>+0(SB), Y6
+	VFMADD231PS Y6, Y0, Y3
+	VFMADD231PS Y6, Y1, Y4
+	VFMADD231PS Y6, Y2, Y5
+	VMOVUPS     splat4b400000AVX2<>+0(SB), Y6
+	VSUBPS      Y6, Y3, Y7
+	VSUBPS      Y6, Y4, Y8
+	VSUBPS      Y6, Y5, Y6
+	VMOVUPS     splatc0490fdbAVX2<>+0(SB), Y9
+	VFMADD231PS Y9, Y7, Y0
+	VFMADD231PS Y9, Y8, Y1
+	VFMADD231PS Y9, Y6, Y2
+	VMOVUPS     splat33bbbd2eAVX2<>+0(SB), Y9
+	VFMADD231PS Y9, Y7, Y0
+	VFMADD231PS Y9, Y8, Y1
+	VFMADD231PS Y9, Y6, Y2
+	VMOVUPS     splat27772cedAVX2<>+0(SB), Y9
+	VFMADD231PS Y9, Y7, Y0
+	VFMADD231PS Y9, Y8, Y1
+	VFMADD231PS Y9, Y6, Y2
+	VPSLLD      $0x1f, Y3, Y3
+	VPSLLD      $0x1f, Y4, Y4
+	VPSLLD      $0x1f, Y5, Y5
+	VXORPS      Y3, Y0, Y0
+	VXORPS      Y4, Y1, Y1
+	VXORPS      Y5, Y2, Y2
+	VMULPS      Y0, Y0, Y3
+	VMULPS      Y1, Y1, Y4
+	VMULPS      Y2, Y2, Y5
+	VMOVUPS     splat2f309231AVX2<>+0(SB), Y6
+	VMOVUPS     splat2f309231AVX2<>+0(SB), Y7
+	VMOVUPS     splat2f309231AVX2<>+0(SB), Y8
+	VMOVUPS     splatb2d7322bAVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y3, Y6
+	VFMADD213PS Y9, Y4, Y7
+	VFMADD213PS Y9, Y5, Y8
+	VMOVUPS     splat3638ef1dAVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y3, Y6
+	VFMADD213PS Y9, Y4, Y7
+	VFMADD213PS Y9, Y5, Y8
+	VMOVUPS     splatb9500d01AVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y3, Y6
+	VFMADD213PS Y9, Y4, Y7
+	VFMADD213PS Y9, Y5, Y8
+	VMOVUPS     splat3c088889AVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y3, Y6
+	VFMADD213PS Y9, Y4, Y7
+	VFMADD213PS Y9, Y5, Y8
+	VMOVUPS     splatbe2aaaabAVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y3, Y6
+	VFMADD213PS Y9, Y4, Y7
+	VFMADD213PS Y9, Y5, Y8
+	VMULPS      Y3, Y6, Y3
+	VMULPS      Y4, Y7, Y4
+	VMULPS      Y5, Y8, Y5
+	VFMADD213PS Y0, Y0, Y3
+	VFMADD213PS Y1, Y1, Y4
+	VFMADD213PS Y2, Y2, Y5
+	VMOVUPS     Y3, (AX)(BX*4)
+	VMOVUPS     Y4, 32(AX)(BX*4)
+	VMOVUPS     Y5, 64(AX)(BX*4)
+	ADDQ        $0x18, BX
+	CMPQ        BX, SI
+	JLE         loop140
+
+end141:
+	LEAQ -8(DX), SI
+	CMPQ BX, SI
+	JG   end143
+
+loop142:
+	VMOVUPS     (CX)(BX*4), Y0
+	VMOVUPS     splat4b400000AVX2<>+0(SB), Y1
+	VFMADD231PS splat3ea2f983AVX2<>+0(SB), Y0, Y1
+	VSUBPS      splat4b400000AVX2<>+0(SB), Y1, Y2
+	VFMADD231PS splatc0490fdbAVX2<>+0(SB), Y2, Y0
+	VFMADD231PS splat33bbbd2eAVX2<>+0(SB), Y2, Y0
+	VFMADD231PS splat27772cedAVX2<>+0(SB), Y2, Y0
+	VPSLLD      $0x1f, Y1, Y1
+	VXORPS      Y1, Y0, Y0
+	VMULPS      Y0, Y0, Y1
+	VMOVUPS     splat2f309231AVX2<>+0(SB), Y2
+	VFMADD213PS splatb2d7322bAVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3638ef1dAVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splatb9500d01AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3c088889AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splatbe2aaaabAVX2<>+0(SB), Y1, Y2
+	VMULPS      Y1, Y2, Y1
+	VFMADD213PS Y0, Y0, Y1
+	VMOVUPS     Y1, (AX)(BX*4)
+	ADDQ        $0x08, BX
+	CMPQ        BX, SI
+	JLE         loop142
+
+end143:
+	SUBQ        BX, DX
+	JZ          done144
+	LEAQ        tailMaskAVX2<>+0(SB), SI
+	NEGQ        DX
+	VMOVUPS     32(SI)(DX*4), Y0
+	VMASKMOVPS  (CX)(BX*4), Y0, Y1
+	VMOVUPS     splat4b400000AVX2<>+0(SB), Y2
+	VFMADD231PS splat3ea2f983AVX2<>+0(SB), Y1, Y2
+	VSUBPS      splat4b400000AVX2<>+0(SB), Y2, Y3
+	VFMADD231PS splatc0490fdbAVX2<>+0(SB), Y3, Y1
+	VFMADD231PS splat33bbbd2eAVX2<>+0(SB), Y3, Y1
+	VFMADD231PS splat27772cedAVX2<>+0(SB), Y3, Y1
+	VPSLLD      $0x1f, Y2, Y2
+	VXORPS      Y2, Y1, Y1
+	VMULPS      Y1, Y1, Y2
+	VMOVUPS     splat2f309231AVX2<>+0(SB), Y3
+	VFMADD213PS splatb2d7322bAVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3638ef1dAVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splatb9500d01AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3c088889AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splatbe2aaaabAVX2<>+0(SB), Y2, Y3
+	VMULPS      Y2, Y3, Y2
+	VFMADD213PS Y1, Y1, Y2
+	VMASKMOVPS  Y2, Y0, (AX)(BX*4)
+
+done144:
+	VZEROUPPER
+	RET
+
+DATA splat4b400000AVX2<>+0(SB)/8, $0x4b4000004b400000
+DATA splat4b400000AVX2<>+8(SB)/8, $0x4b4000004b400000
+DATA splat4b400000AVX2<>+16(SB)/8, $0x4b4000004b400000
+DATA splat4b400000AVX2<>+24(SB)/8, $0x4b4000004b400000
+GLOBL splat4b400000AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3ea2f983AVX2<>+0(SB)/8, $0x3ea2f9833ea2f983
+DATA splat3ea2f983AVX2<>+8(SB)/8, $0x3ea2f9833ea2f983
+DATA splat3ea2f983AVX2<>+16(SB)/8, $0x3ea2f9833ea2f983
+DATA splat3ea2f983AVX2<>+24(SB)/8, $0x3ea2f9833ea2f983
+GLOBL splat3ea2f983AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splatc0490fdbAVX2<>+0(SB)/8, $0xc0490fdbc0490fdb
+DATA splatc0490fdbAVX2<>+8(SB)/8, $0xc0490fdbc0490fdb
+DATA splatc0490fdbAVX2<>+16(SB)/8, $0xc0490fdbc0490fdb
+DATA splatc0490fdbAVX2<>+24(SB)/8, $0xc0490fdbc0490fdb
+GLOBL splatc0490fdbAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat33bbbd2eAVX2<>+0(SB)/8, $0x33bbbd2e33bbbd2e
+DATA splat33bbbd2eAVX2<>+8(SB)/8, $0x33bbbd2e33bbbd2e
+DATA splat33bbbd2eAVX2<>+16(SB)/8, $0x33bbbd2e33bbbd2e
+DATA splat33bbbd2eAVX2<>+24(SB)/8, $0x33bbbd2e33bbbd2e
+GLOBL splat33bbbd2eAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat27772cedAVX2<>+0(SB)/8, $0x27772ced27772ced
+DATA splat27772cedAVX2<>+8(SB)/8, $0x27772ced27772ced
+DATA splat27772cedAVX2<>+16(SB)/8, $0x27772ced27772ced
+DATA splat27772cedAVX2<>+24(SB)/8, $0x27772ced27772ced
+GLOBL splat27772cedAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat2f309231AVX2<>+0(SB)/8, $0x2f3092312f309231
+DATA splat2f309231AVX2<>+8(SB)/8, $0x2f3092312f309231
+DATA splat2f309231AVX2<>+16(SB)/8, $0x2f3092312f309231
+DATA splat2f309231AVX2<>+24(SB)/8, $0x2f3092312f309231
+GLOBL splat2f309231AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splatb2d7322bAVX2<>+0(SB)/8, $0xb2d7322bb2d7322b
+DATA splatb2d7322bAVX2<>+8(SB)/8, $0xb2d7322bb2d7322b
+DATA splatb2d7322bAVX2<>+16(SB)/8, $0xb2d7322bb2d7322b
+DATA splatb2d7322bAVX2<>+24(SB)/8, $0xb2d7322bb2d7322b
+GLOBL splatb2d7322bAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat3638ef1dAVX2<>+0(SB)/8, $0x3638ef1d3638ef1d
+DATA splat3638ef1dAVX2<>+8(SB)/8, $0x3638ef1d3638ef1d
+DATA splat3638ef1dAVX2<>+16(SB)/8, $0x3638ef1d3638ef1d
+DATA splat3638ef1dAVX2<>+24(SB)/8, $0x3638ef1d3638ef1d
+GLOBL splat3638ef1dAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splatb9500d01AVX2<>+0(SB)/8, $0xb9500d01b9500d01
+DATA splatb9500d01AVX2<>+8(SB)/8, $0xb9500d01b9500d01
+DATA splatb9500d01AVX2<>+16(SB)/8, $0xb9500d01b9500d01
+DATA splatb9500d01AVX2<>+24(SB)/8, $0xb9500d01b9500d01
+GLOBL splatb9500d01AVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splatbe2aaaabAVX2<>+0(SB)/8, $0xbe2aaaabbe2aaaab
+DATA splatbe2aaaabAVX2<>+8(SB)/8, $0xbe2aaaabbe2aaaab
+DATA splatbe2aaaabAVX2<>+16(SB)/8, $0xbe2aaaabbe2aaaab
+DATA splatbe2aaaabAVX2<>+24(SB)/8, $0xbe2aaaabbe2aaaab
+GLOBL splatbe2aaaabAVX2<>(SB), RODATA|NOPTR, $32
+
+// func cosAVX2(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·cosAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	XORQ BX, BX
+	LEAQ -24(DX), SI
+	CMPQ BX, SI
+	JG   end146
+
+loop145:
+	VMOVUPS     (CX)(BX*4), Y0
+	VMOVUPS     32(CX)(BX*4), Y1
+	VMOVUPS     64(CX)(BX*4), Y2
+	VMOVUPS     splat3ea2f983AVX2<>+0(SB), Y3
+	VMOVUPS     splat3ea2f983AVX2<>+0(SB), Y4
+	VMOVUPS     splat3ea2f983AVX2<>+0(SB), Y5
+	VMOVUPS     splat3f000000AVX2<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y3
+	VFMADD213PS Y6, Y1, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMOVUPS     splat4b400000AVX2<>+0(SB), Y6
+	VADDPS      Y6, Y3, Y3
+	VADDPS      Y6, Y4, Y4
+	VADDPS      Y6, Y5, Y5
+	VMOVUPS     splat4b400000AVX2<>+0(SB), Y6
+	VSUBPS      Y6, Y3, Y7
+	VSUBPS      Y6, Y4, Y8
+	VSUBPS      Y6, Y5, Y6
+	VMOVUPS     splat3f000000AVX2<>+0(SB), Y9
+	VSUBPS      Y9, Y7, Y7
+	VSUBPS      Y9, Y8, Y8
+	VSUBPS      Y9, Y6, Y6
+	VMOVUPS     splatc0490fdbAVX2<>+0(SB), Y9
+	VFMADD231PS Y9, Y7, Y0
+	VFMADD231PS Y9, Y8, Y1
+	VFMADD231PS Y9, Y6, Y2
+	VMOVUPS     splat33bbbd2eAVX2<>+0(SB), Y9
+	VFMADD231PS Y9, Y7, Y0
+	VFMADD231PS Y9, Y8, Y1
+	VFMADD231PS Y9, Y6, Y2
+	VMOVUPS     splat27772cedAVX2<>+0(SB), Y9
+	VFMADD231PS Y9, Y7, Y0
+	VFMADD231PS Y9, Y8, Y1
+	VFMADD231PS Y9, Y6, Y2
+	VPSLLD      $0x1f, Y3, Y3
+	VPSLLD      $0x1f, Y4, Y4
+	VPSLLD      $0x1f, Y5, Y5
+	VXORPS      Y3, Y0, Y0
+	VXORPS      Y4, Y1, Y1
+	VXORPS      Y5, Y2, Y2
+	VMULPS      Y0, Y0, Y3
+	VMULPS      Y1, Y1, Y4
+	VMULPS      Y2, Y2, Y5
+	VMOVUPS     splat2f309231AVX2<>+0(SB), Y6
+	VMOVUPS     splat2f309231AVX2<>+0(SB), Y7
+	VMOVUPS     splat2f309231AVX2<>+0(SB), Y8
+	VMOVUPS     splatb2d7322bAVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y3, Y6
+	VFMADD213PS Y9, Y4, Y7
+	VFMADD213PS Y9, Y5, Y8
+	VMOVUPS     splat3638ef1dAVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y3, Y6
+	VFMADD213PS Y9, Y4, Y7
+	VFMADD213PS Y9, Y5, Y8
+	VMOVUPS     splatb9500d01AVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y3, Y6
+	VFMADD213PS Y9, Y4, Y7
+	VFMADD213PS Y9, Y5, Y8
+	VMOVUPS     splat3c088889AVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y3, Y6
+	VFMADD213PS Y9, Y4, Y7
+	VFMADD213PS Y9, Y5, Y8
+	VMOVUPS     splatbe2aaaabAVX2<>+0(SB), Y9
+	VFMADD213PS Y9, Y3, Y6
+	VFMADD213PS Y9, Y4, Y7
+	VFMADD213PS Y9, Y5, Y8
+	VMULPS      Y3, Y6, Y3
+	VMULPS      Y4, Y7, Y4
+	VMULPS      Y5, Y8, Y5
+	VFMADD213PS Y0, Y0, Y3
+	VFMADD213PS Y1, Y1, Y4
+	VFMADD213PS Y2, Y2, Y5
+	VMOVUPS     Y3, (AX)(BX*4)
+	VMOVUPS     Y4, 32(AX)(BX*4)
+	VMOVUPS     Y5, 64(AX)(BX*4)
+	ADDQ        $0x18, BX
+	CMPQ        BX, SI
+	JLE         loop145
+
+end146:
+	LEAQ -8(DX), SI
+	CMPQ BX, SI
+	JG   end148
+
+loop147:
+	VMOVUPS     (CX)(BX*4), Y0
+	VMOVUPS     splat3ea2f983AVX2<>+0(SB), Y1
+	VFMADD213PS splat3f000000AVX2<>+0(SB), Y0, Y1
+	VADDPS      splat4b400000AVX2<>+0(SB), Y1, Y1
+	VSUBPS      splat4b400000AVX2<>+0(SB), Y1, Y2
+	VSUBPS      splat3f000000AVX2<>+0(SB), Y2, Y2
+	VFMADD231PS splatc0490fdbAVX2<>+0(SB), Y2, Y0
+	VFMADD231PS splat33bbbd2eAVX2<>+0(SB), Y2, Y0
+	VFMADD231PS splat27772cedAVX2<>+0(SB), Y2, Y0
+	VPSLLD      $0x1f, Y1, Y1
+	VXORPS      Y1, Y0, Y0
+	VMULPS      Y0, Y0, Y1
+	VMOVUPS     splat2f309231AVX2<>+0(SB), Y2
+	VFMADD213PS splatb2d7322bAVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3638ef1dAVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splatb9500d01AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3c088889AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splatbe2aaaabAVX2<>+0(SB), Y1, Y2
+	VMULPS      Y1, Y2, Y1
+	VFMADD213PS Y0, Y0, Y1
+	VMOVUPS     Y1, (AX)(BX*4)
+	ADDQ        $0x08, BX
+	CMPQ        BX, SI
+	JLE         loop147
+
+end148:
+	SUBQ        BX, DX
+	JZ          done149
+	LEAQ        tailMaskAVX2<>+0(SB), SI
+	NEGQ        DX
+	VMOVUPS     32(SI)(DX*4), Y0
+	VMASKMOVPS  (CX)(BX*4), Y0, Y1
+	VMOVUPS     splat3ea2f983AVX2<>+0(SB), Y2
+	VFMADD213PS splat3f000000AVX2<>+0(SB), Y1, Y2
+	VADDPS      splat4b400000AVX2<>+0(SB), Y2, Y2
+	VSUBPS      splat4b400000AVX2<>+0(SB), Y2, Y3
+	VSUBPS      splat3f000000AVX2<>+0(SB), Y3, Y3
+	VFMADD231PS splatc0490fdbAVX2<>+0(SB), Y3, Y1
+	VFMADD231PS splat33bbbd2eAVX2<>+0(SB), Y3, Y1
+	VFMADD231PS splat27772cedAVX2<>+0(SB), Y3, Y1
+	VPSLLD      $0x1f, Y2, Y2
+	VXORPS      Y2, Y1, Y1
+	VMULPS      Y1, Y1, Y2
+	VMOVUPS     splat2f309231AVX2<>+0(SB), Y3
+	VFMADD213PS splatb2d7322bAVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3638ef1dAVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splatb9500d01AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3c088889AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splatbe2aaaabAVX2<>+0(SB), Y2, Y3
+	VMULPS      Y2, Y3, Y2
+	VFMADD213PS Y1, Y1, Y2
+	VMASKMOVPS  Y2, Y0, (AX)(BX*4)
+
+done149:
+	VZEROUPPER
+	RET
+
 // func erfAVX2(dst []float32, x []float32)
 // Requires: AVX, FMA3
 TEXT ·erfAVX2(SB), NOSPLIT, $0-48
@@ -1939,9 +2836,9 @@ TEXT ·erfAVX2(SB), NOSPLIT, $0-48
 	XORQ BX, BX
 	LEAQ -32(DX), SI
 	CMPQ BX, SI
-	JG   end128
+	JG   end151
 
-loop127:
+loop150:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -2032,14 +2929,14 @@ loop127:
 	VMOVUPS     Y3, 96(AX)(BX*4)
 	ADDQ        $0x20, BX
 	CMPQ        BX, SI
-	JLE         loop127
+	JLE         loop150
 
-end128:
+end151:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end130
+	JG   end153
 
-loop129:
+loop152:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splatc0675309AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -2063,11 +2960,11 @@ loop129:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop129
+	JLE         loop152
 
-end130:
+end153:
 	SUBQ        BX, DX
-	JZ          done131
+	JZ          done154
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -2093,7 +2990,7 @@ end130:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done131:
+done154:
 	VZEROUPPER
 	RET
 
@@ -2184,9 +3081,9 @@ TEXT ·erfcAVX2(SB), NOSPLIT, $0-48
 	XORQ BX, BX
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JG   end133
+	JG   end156
 
-loop132:
+loop155:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     splat7fffffffAVX2<>+0(SB), Y2
@@ -2282,14 +3179,14 @@ loop132:
 	VMOVUPS     Y1, 32(AX)(BX*4)
 	ADDQ        $0x10, BX
 	CMPQ        BX, SI
-	JLE         loop132
+	JLE         loop155
 
-end133:
+end156:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end135
+	JG   end158
 
-loop134:
+loop157:
 	VMOVUPS     (CX)(BX*4), Y0
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y0, Y1
 	VMOVUPS     splat4115999aAVX2<>+0(SB), Y2
@@ -2330,11 +3227,11 @@ loop134:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop134
+	JLE         loop157
 
-end135:
+end158:
 	SUBQ        BX, DX
-	JZ          done136
+	JZ          done159
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -2377,7 +3274,7 @@ end135:
 	VBLENDVPS   Y1, Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done136:
+done159:
 	VZEROUPPER
 	RET
 
@@ -2481,13 +3378,13 @@ TEXT ·clampAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat137:
+repeat160:
 	XORQ DI, DI
 	LEAQ -32(DX), R8
 	CMPQ DI, R8
-	JG   end139
+	JG   end162
 
-loop138:
+loop161:
 	VMOVUPS      (CX)(DI*4), Y0
 	VMOVUPS      32(CX)(DI*4), Y1
 	VMOVUPS      64(CX)(DI*4), Y2
@@ -2510,14 +3407,14 @@ loop138:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop138
+	JLE          loop161
 
-end139:
+end162:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end141
+	JG   end164
 
-loop140:
+loop163:
 	VMOVUPS      (CX)(DI*4), Y0
 	MOVSS        alpha+72(FP), X1
 	VBROADCASTSS X1, Y1
@@ -2528,12 +3425,12 @@ loop140:
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop140
+	JLE          loop163
 
-end141:
+end164:
 	MOVQ         DX, R8
 	SUBQ         DI, R8
-	JZ           done142
+	JZ           done165
 	LEAQ         tailMaskAVX2<>+0(SB), R9
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*4), Y0
@@ -2546,11 +3443,11 @@ end141:
 	VMINPS       Y1, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done142:
+done165:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat137
+	JNZ  repeat160
 	VZEROUPPER
 	RET
 
@@ -2564,13 +3461,13 @@ TEXT ·leakyReluAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat143:
+repeat166:
 	XORQ DI, DI
 	LEAQ -32(DX), R8
 	CMPQ DI, R8
-	JG   end145
+	JG   end168
 
-loop144:
+loop167:
 	VMOVUPS      (CX)(DI*4), Y0
 	VMOVUPS      32(CX)(DI*4), Y1
 	VMOVUPS      64(CX)(DI*4), Y2
@@ -2596,14 +3493,14 @@ loop144:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop144
+	JLE          loop167
 
-end145:
+end168:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end147
+	JG   end170
 
-loop146:
+loop169:
 	VMOVUPS      (CX)(DI*4), Y0
 	VCMPPS       $0x1e, splat00000000AVX2<>+0(SB), Y0, Y1
 	MOVSS        alpha+72(FP), X2
@@ -2613,12 +3510,12 @@ loop146:
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop146
+	JLE          loop169
 
-end147:
+end170:
 	MOVQ         DX, R8
 	SUBQ         DI, R8
-	JZ           done148
+	JZ           done171
 	LEAQ         tailMaskAVX2<>+0(SB), R9
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*4), Y0
@@ -2630,11 +3527,11 @@ end147:
 	VBLENDVPS    Y2, Y1, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done148:
+done171:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat143
+	JNZ  repeat166
 	VZEROUPPER
 	RET
 
@@ -2648,13 +3545,13 @@ TEXT ·eluAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat149:
+repeat172:
 	XORQ DI, DI
 	LEAQ -24(DX), R8
 	CMPQ DI, R8
-	JG   end151
+	JG   end174
 
-loop150:
+loop173:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -2719,14 +3616,14 @@ loop150:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop150
+	JLE         loop173
 
-end151:
+end174:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end153
+	JG   end176
 
-loop152:
+loop175:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
@@ -2747,12 +3644,12 @@ loop152:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop152
+	JLE         loop175
 
-end153:
+end176:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JZ          done154
+	JZ          done177
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -2775,11 +3672,11 @@ end153:
 	VBLENDVPS   Y2, Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done154:
+done177:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat149
+	JNZ  repeat172
 	VZEROUPPER
 	RET
 
@@ -2799,13 +3696,13 @@ TEXT ·sigmoidAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat155:
+repeat178:
 	XORQ DI, DI
 	LEAQ -32(DX), R8
 	CMPQ DI, R8
-	JG   end157
+	JG   end180
 
-loop156:
+loop179:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -2888,14 +3785,14 @@ loop156:
 	VMOVUPS     Y0, 96(AX)(DI*4)
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop156
+	JLE         loop179
 
-end157:
+end180:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end159
+	JG   end182
 
-loop158:
+loop181:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -2918,12 +3815,12 @@ loop158:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop158
+	JLE         loop181
 
-end159:
+end182:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JZ          done160
+	JZ          done183
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -2948,11 +3845,11 @@ end159:
 	VDIVPS      Y2, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done160:
+done183:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat155
+	JNZ  repeat178
 	VZEROUPPER
 	RET
 
@@ -2978,13 +3875,13 @@ TEXT ·tanhAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat161:
+repeat184:
 	XORQ DI, DI
 	LEAQ -32(DX), R8
 	CMPQ DI, R8
-	JG   end163
+	JG   end186
 
-loop162:
+loop185:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -3065,14 +3962,14 @@ loop162:
 	VMOVUPS     Y3, 96(AX)(DI*4)
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop162
+	JLE         loop185
 
-end163:
+end186:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end165
+	JG   end188
 
-loop164:
+loop187:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     splatc100262cAVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -3094,12 +3991,12 @@ loop164:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop164
+	JLE         loop187
 
-end165:
+end188:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JZ          done166
+	JZ          done189
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -3123,11 +4020,11 @@ end165:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done166:
+done189:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat161
+	JNZ  repeat184
 	VZEROUPPER
 	RET
 
@@ -3201,13 +4098,13 @@ TEXT ·swishAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat167:
+repeat190:
 	XORQ DI, DI
 	LEAQ -24(DX), R8
 	CMPQ DI, R8
-	JG   end169
+	JG   end192
 
-loop168:
+loop191:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -3272,14 +4169,14 @@ loop168:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop168
+	JLE         loop191
 
-end169:
+end192:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end171
+	JG   end194
 
-loop170:
+loop193:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
@@ -3301,12 +4198,12 @@ loop170:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop170
+	JLE         loop193
 
-end171:
+end194:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JZ          done172
+	JZ          done195
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -3330,11 +4227,11 @@ end171:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done172:
+done195:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat167
+	JNZ  repeat190
 	VZEROUPPER
 	RET
 
@@ -3348,13 +4245,13 @@ TEXT ·hardSwishAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat173:
+repeat196:
 	XORQ DI, DI
 	LEAQ -32(DX), R8
 	CMPQ DI, R8
-	JG   end175
+	JG   end198
 
-loop174:
+loop197:
 	VMOVUPS (CX)(DI*4), Y0
 	VMOVUPS 32(CX)(DI*4), Y1
 	VMOVUPS 64(CX)(DI*4), Y2
@@ -3389,14 +4286,14 @@ loop174:
 	VMOVUPS Y3, 96(AX)(DI*4)
 	ADDQ    $0x20, DI
 	CMPQ    DI, R8
-	JLE     loop174
+	JLE     loop197
 
-end175:
+end198:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end177
+	JG   end200
 
-loop176:
+loop199:
 	VMOVUPS (CX)(DI*4), Y0
 	VADDPS  splat40400000AVX2<>+0(SB), Y0, Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -3408,12 +4305,12 @@ loop176:
 	VMOVUPS Y0, (AX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, R8
-	JLE     loop176
+	JLE     loop199
 
-end177:
+end200:
 	MOVQ       DX, R8
 	SUBQ       DI, R8
-	JZ         done178
+	JZ         done201
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y0
@@ -3427,11 +4324,11 @@ end177:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-done178:
+done201:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat173
+	JNZ  repeat196
 	VZEROUPPER
 	RET
 
@@ -3447,12 +4344,6 @@ DATA splat40c00000AVX2<>+16(SB)/8, $0x40c0000040c00000
 DATA splat40c00000AVX2<>+24(SB)/8, $0x40c0000040c00000
 GLOBL splat40c00000AVX2<>(SB), RODATA|NOPTR, $32
 
-DATA splat3e2aaaabAVX2<>+0(SB)/8, $0x3e2aaaab3e2aaaab
-DATA splat3e2aaaabAVX2<>+8(SB)/8, $0x3e2aaaab3e2aaaab
-DATA splat3e2aaaabAVX2<>+16(SB)/8, $0x3e2aaaab3e2aaaab
-DATA splat3e2aaaabAVX2<>+24(SB)/8, $0x3e2aaaab3e2aaaab
-GLOBL splat3e2aaaabAVX2<>(SB), RODATA|NOPTR, $32
-
 // func geluAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
 // Requires: AVX, FMA3
 TEXT ·geluAVX2(SB), NOSPLIT, $0-80
@@ -3463,13 +4354,13 @@ TEXT ·geluAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat179:
+repeat202:
 	XORQ DI, DI
 	LEAQ -24(DX), R8
 	CMPQ DI, R8
-	JG   end181
+	JG   end204
 
-loop180:
+loop203:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -3553,14 +4444,14 @@ loop180:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop180
+	JLE         loop203
 
-end181:
+end204:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end183
+	JG   end206
 
-loop182:
+loop205:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMULPS      splat3f3504f3AVX2<>+0(SB), Y0, Y1
 	VMOVUPS     splatc0675309AVX2<>+0(SB), Y2
@@ -3588,12 +4479,12 @@ loop182:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop182
+	JLE         loop205
 
-end183:
+end206:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JZ          done184
+	JZ          done207
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -3623,19 +4514,13 @@ end183:
 	VMULPS      Y1, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done184:
+done207:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat179
+	JNZ  repeat202
 	VZEROUPPER
 	RET
-
-DATA splat3f000000AVX2<>+0(SB)/8, $0x3f0000003f000000
-DATA splat3f000000AVX2<>+8(SB)/8, $0x3f0000003f000000
-DATA splat3f000000AVX2<>+16(SB)/8, $0x3f0000003f000000
-DATA splat3f000000AVX2<>+24(SB)/8, $0x3f0000003f000000
-GLOBL splat3f000000AVX2<>(SB), RODATA|NOPTR, $32
 
 // func geluTanhAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
 // Requires: AVX, AVX2, FMA3
@@ -3647,13 +4532,13 @@ TEXT ·geluTanhAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat185:
+repeat208:
 	XORQ DI, DI
 	LEAQ -24(DX), R8
 	CMPQ DI, R8
-	JG   end187
+	JG   end210
 
-loop186:
+loop209:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -3731,14 +4616,14 @@ loop186:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop186
+	JLE         loop209
 
-end187:
+end210:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end189
+	JG   end212
 
-loop188:
+loop211:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMULPS      Y0, Y0, Y1
 	VMOVUPS     splat3d922279AVX2<>+0(SB), Y2
@@ -3764,12 +4649,12 @@ loop188:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop188
+	JLE         loop211
 
-end189:
+end212:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JZ          done190
+	JZ          done213
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -3797,11 +4682,11 @@ end189:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done190:
+done213:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat185
+	JNZ  repeat208
 	VZEROUPPER
 	RET
 
@@ -3827,9 +4712,9 @@ TEXT ·reluGradAVX2(SB), NOSPLIT, $0-72
 	XORQ SI, SI
 	LEAQ -32(BX), DI
 	CMPQ SI, DI
-	JG   end192
+	JG   end215
 
-loop191:
+loop214:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS 32(CX)(SI*4), Y1
 	VMOVUPS 64(CX)(SI*4), Y2
@@ -3854,14 +4739,14 @@ loop191:
 	VMOVUPS Y3, 96(AX)(SI*4)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop191
+	JLE     loop214
 
-end192:
+end215:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JG   end194
+	JG   end217
 
-loop193:
+loop216:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VCMPPS  $0x11, (DX)(SI*4), Y1, Y1
@@ -3870,11 +4755,11 @@ loop193:
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop193
+	JLE     loop216
 
-end194:
+end217:
 	SUBQ       SI, BX
-	JZ         done195
+	JZ         done218
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*4), Y0
@@ -3886,7 +4771,95 @@ end194:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 
-done195:
+done218:
+	VZEROUPPER
+	RET
+
+// func relu6GradAVX2(dst []float32, x []float32, y []float32)
+// Requires: AVX
+TEXT ·relu6GradAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ SI, SI
+	LEAQ -32(BX), DI
+	CMPQ SI, DI
+	JG   end220
+
+loop219:
+	VMOVUPS (CX)(SI*4), Y0
+	VMOVUPS 32(CX)(SI*4), Y1
+	VMOVUPS 64(CX)(SI*4), Y2
+	VMOVUPS 96(CX)(SI*4), Y3
+	VMOVUPS splat00000000AVX2<>+0(SB), Y4
+	VCMPPS  $0x11, (DX)(SI*4), Y4, Y5
+	VCMPPS  $0x11, 32(DX)(SI*4), Y4, Y6
+	VCMPPS  $0x11, 64(DX)(SI*4), Y4, Y7
+	VCMPPS  $0x11, 96(DX)(SI*4), Y4, Y4
+	VMOVUPS splat40c00000AVX2<>+0(SB), Y8
+	VCMPPS  $0x1e, (DX)(SI*4), Y8, Y9
+	VCMPPS  $0x1e, 32(DX)(SI*4), Y8, Y10
+	VCMPPS  $0x1e, 64(DX)(SI*4), Y8, Y11
+	VCMPPS  $0x1e, 96(DX)(SI*4), Y8, Y8
+	VANDPS  Y9, Y5, Y5
+	VANDPS  Y10, Y6, Y6
+	VANDPS  Y11, Y7, Y7
+	VANDPS  Y8, Y4, Y4
+	VMOVUPS splat3f800000AVX2<>+0(SB), Y8
+	VANDPS  Y8, Y5, Y5
+	VANDPS  Y8, Y6, Y6
+	VANDPS  Y8, Y7, Y7
+	VANDPS  Y8, Y4, Y4
+	VMULPS  Y5, Y0, Y0
+	VMULPS  Y6, Y1, Y1
+	VMULPS  Y7, Y2, Y2
+	VMULPS  Y4, Y3, Y3
+	VMOVUPS Y0, (AX)(SI*4)
+	VMOVUPS Y1, 32(AX)(SI*4)
+	VMOVUPS Y2, 64(AX)(SI*4)
+	VMOVUPS Y3, 96(AX)(SI*4)
+	ADDQ    $0x20, SI
+	CMPQ    SI, DI
+	JLE     loop219
+
+end220:
+	LEAQ -8(BX), DI
+	CMPQ SI, DI
+	JG   end222
+
+loop221:
+	VMOVUPS (CX)(SI*4), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VCMPPS  $0x11, (DX)(SI*4), Y1, Y1
+	VMOVUPS splat40c00000AVX2<>+0(SB), Y2
+	VCMPPS  $0x1e, (DX)(SI*4), Y2, Y2
+	VANDPS  Y2, Y1, Y1
+	VANDPS  splat3f800000AVX2<>+0(SB), Y1, Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(SI*4)
+	ADDQ    $0x08, SI
+	CMPQ    SI, DI
+	JLE     loop221
+
+end222:
+	SUBQ       SI, BX
+	JZ         done223
+	LEAQ       tailMaskAVX2<>+0(SB), DI
+	NEGQ       BX
+	VMOVUPS    32(DI)(BX*4), Y0
+	VMASKMOVPS (CX)(SI*4), Y0, Y1
+	VMASKMOVPS (DX)(SI*4), Y0, Y2
+	VMOVUPS    splat00000000AVX2<>+0(SB), Y3
+	VCMPPS     $0x11, Y2, Y3, Y3
+	VMOVUPS    splat40c00000AVX2<>+0(SB), Y4
+	VCMPPS     $0x1e, Y2, Y4, Y2
+	VANDPS     Y2, Y3, Y2
+	VANDPS     splat3f800000AVX2<>+0(SB), Y2, Y2
+	VMULPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(SI*4)
+
+done223:
 	VZEROUPPER
 	RET
 
@@ -3900,9 +4873,9 @@ TEXT ·sigmoidGradAVX2(SB), NOSPLIT, $0-72
 	XORQ SI, SI
 	LEAQ -32(BX), DI
 	CMPQ SI, DI
-	JG   end197
+	JG   end225
 
-loop196:
+loop224:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS 32(CX)(SI*4), Y1
 	VMOVUPS 64(CX)(SI*4), Y2
@@ -3926,14 +4899,14 @@ loop196:
 	VMOVUPS Y3, 96(AX)(SI*4)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop196
+	JLE     loop224
 
-end197:
+end225:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JG   end199
+	JG   end227
 
-loop198:
+loop226:
 	VMOVUPS (CX)(SI*4), Y0
 	VMULPS  (DX)(SI*4), Y0, Y1
 	VMOVUPS splat3f800000AVX2<>+0(SB), Y2
@@ -3942,11 +4915,11 @@ loop198:
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop198
+	JLE     loop226
 
-end199:
+end227:
 	SUBQ       SI, BX
-	JZ         done200
+	JZ         done228
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*4), Y0
@@ -3958,7 +4931,7 @@ end199:
 	VMULPS     Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 
-done200:
+done228:
 	VZEROUPPER
 	RET
 
@@ -3972,9 +4945,9 @@ TEXT ·tanhGradAVX2(SB), NOSPLIT, $0-72
 	XORQ SI, SI
 	LEAQ -32(BX), DI
 	CMPQ SI, DI
-	JG   end202
+	JG   end230
 
-loop201:
+loop229:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS 32(CX)(SI*4), Y1
 	VMOVUPS 64(CX)(SI*4), Y2
@@ -3998,14 +4971,14 @@ loop201:
 	VMOVUPS Y3, 96(AX)(SI*4)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop201
+	JLE     loop229
 
-end202:
+end230:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JG   end204
+	JG   end232
 
-loop203:
+loop231:
 	VMOVUPS (CX)(SI*4), Y0
 	VMULPS  Y0, Y0, Y0
 	VMOVUPS splat3f800000AVX2<>+0(SB), Y1
@@ -4014,11 +4987,11 @@ loop203:
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop203
+	JLE     loop231
 
-end204:
+end232:
 	SUBQ       SI, BX
-	JZ         done205
+	JZ         done233
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*4), Y0
@@ -4030,7 +5003,196 @@ end204:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 
-done205:
+done233:
+	VZEROUPPER
+	RET
+
+// func lessAVX2(dst []bool, x []float32, y []float32)
+// Requires: AVX, AVX2
+TEXT ·lessAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ SI, SI
+	LEAQ -32(BX), DI
+	CMPQ SI, DI
+	JG   end235
+
+loop234:
+	VMOVUPS      (CX)(SI*4), Y0
+	VMOVUPS      32(CX)(SI*4), Y1
+	VMOVUPS      64(CX)(SI*4), Y2
+	VMOVUPS      96(CX)(SI*4), Y3
+	VCMPPS       $0x11, (DX)(SI*4), Y0, Y0
+	VCMPPS       $0x11, 32(DX)(SI*4), Y1, Y1
+	VCMPPS       $0x11, 64(DX)(SI*4), Y2, Y2
+	VCMPPS       $0x11, 96(DX)(SI*4), Y3, Y3
+	VPSRLD       $0x1f, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X4
+	VPACKUSDW    X4, X0, X4
+	VPACKUSWB    X4, X4, X4
+	VMOVQ        X4, (AX)(SI*1)
+	VPSRLD       $0x1f, Y1, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(AX)(SI*1)
+	VPSRLD       $0x1f, Y2, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 16(AX)(SI*1)
+	VPSRLD       $0x1f, Y3, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(AX)(SI*1)
+	ADDQ         $0x20, SI
+	CMPQ         SI, DI
+	JLE          loop234
+
+end235:
+	LEAQ -8(BX), DI
+	CMPQ SI, DI
+	JG   end237
+
+loop236:
+	VMOVUPS      (CX)(SI*4), Y0
+	VCMPPS       $0x11, (DX)(SI*4), Y0, Y0
+	VPSRLD       $0x1f, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (AX)(SI*1)
+	ADDQ         $0x08, SI
+	CMPQ         SI, DI
+	JLE          loop236
+
+end237:
+	VZEROUPPER
+	RET
+
+// func lessEqualAVX2(dst []bool, x []float32, y []float32)
+// Requires: AVX, AVX2
+TEXT ·lessEqualAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+	XORQ SI, SI
+	LEAQ -32(BX), DI
+	CMPQ SI, DI
+	JG   end239
+
+loop238:
+	VMOVUPS      (CX)(SI*4), Y0
+	VMOVUPS      32(CX)(SI*4), Y1
+	VMOVUPS      64(CX)(SI*4), Y2
+	VMOVUPS      96(CX)(SI*4), Y3
+	VCMPPS       $0x12, (DX)(SI*4), Y0, Y0
+	VCMPPS       $0x12, 32(DX)(SI*4), Y1, Y1
+	VCMPPS       $0x12, 64(DX)(SI*4), Y2, Y2
+	VCMPPS       $0x12, 96(DX)(SI*4), Y3, Y3
+	VPSRLD       $0x1f, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X4
+	VPACKUSDW    X4, X0, X4
+	VPACKUSWB    X4, X4, X4
+	VMOVQ        X4, (AX)(SI*1)
+	VPSRLD       $0x1f, Y1, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(AX)(SI*1)
+	VPSRLD       $0x1f, Y2, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 16(AX)(SI*1)
+	VPSRLD       $0x1f, Y3, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 24(AX)(SI*1)
+	ADDQ         $0x20, SI
+	CMPQ         SI, DI
+	JLE          loop238
+
+end239:
+	LEAQ -8(BX), DI
+	CMPQ SI, DI
+	JG   end241
+
+loop240:
+	VMOVUPS      (CX)(SI*4), Y0
+	VCMPPS       $0x12, (DX)(SI*4), Y0, Y0
+	VPSRLD       $0x1f, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (AX)(SI*1)
+	ADDQ         $0x08, SI
+	CMPQ         SI, DI
+	JLE          loop240
+
+end241:
+	VZEROUPPER
+	RET
+
+// func chooseAVX2(dst []float32, mask []bool, x []float32, y []float32)
+// Requires: AVX, AVX2
+TEXT ·chooseAVX2(SB), NOSPLIT, $0-96
+	MOVQ dst_base+0(FP), AX
+	MOVQ mask_base+24(FP), CX
+	MOVQ x_base+48(FP), DX
+	MOVQ y_base+72(FP), BX
+	MOVQ dst_len+8(FP), SI
+	XORQ DI, DI
+	LEAQ -32(SI), R8
+	CMPQ DI, R8
+	JG   end243
+
+loop242:
+	VPMOVZXBD (CX)(DI*1), Y0
+	VPCMPGTD  splat00000000AVX2<>+0(SB), Y0, Y0
+	VPMOVZXBD 8(CX)(DI*1), Y1
+	VPCMPGTD  splat00000000AVX2<>+0(SB), Y1, Y1
+	VPMOVZXBD 16(CX)(DI*1), Y2
+	VPCMPGTD  splat00000000AVX2<>+0(SB), Y2, Y2
+	VPMOVZXBD 24(CX)(DI*1), Y3
+	VPCMPGTD  splat00000000AVX2<>+0(SB), Y3, Y3
+	VMOVUPS   (BX)(DI*4), Y4
+	VMOVUPS   32(BX)(DI*4), Y5
+	VMOVUPS   64(BX)(DI*4), Y6
+	VMOVUPS   96(BX)(DI*4), Y7
+	VBLENDVPS Y0, (DX)(DI*4), Y4, Y0
+	VBLENDVPS Y1, 32(DX)(DI*4), Y5, Y1
+	VBLENDVPS Y2, 64(DX)(DI*4), Y6, Y2
+	VBLENDVPS Y3, 96(DX)(DI*4), Y7, Y3
+	VMOVUPS   Y0, (AX)(DI*4)
+	VMOVUPS   Y1, 32(AX)(DI*4)
+	VMOVUPS   Y2, 64(AX)(DI*4)
+	VMOVUPS   Y3, 96(AX)(DI*4)
+	ADDQ      $0x20, DI
+	CMPQ      DI, R8
+	JLE       loop242
+
+end243:
+	LEAQ -8(SI), R8
+	CMPQ DI, R8
+	JG   end245
+
+loop244:
+	VPMOVZXBD (CX)(DI*1), Y0
+	VPCMPGTD  splat00000000AVX2<>+0(SB), Y0, Y0
+	VMOVUPS   (BX)(DI*4), Y1
+	VBLENDVPS Y0, (DX)(DI*4), Y1, Y0
+	VMOVUPS   Y0, (AX)(DI*4)
+	ADDQ      $0x08, DI
+	CMPQ      DI, R8
+	JLE       loop244
+
+end245:
 	VZEROUPPER
 	RET
 
@@ -4050,9 +5212,9 @@ TEXT ·sumAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -64(CX), BX
 	CMPQ    DX, BX
-	JG      end207
+	JG      end247
 
-loop206:
+loop246:
 	VADDPS (AX)(DX*4), Y0, Y0
 	VADDPS 32(AX)(DX*4), Y1, Y1
 	VADDPS 64(AX)(DX*4), Y2, Y2
@@ -4063,29 +5225,29 @@ loop206:
 	VADDPS 224(AX)(DX*4), Y7, Y7
 	ADDQ   $0x40, DX
 	CMPQ   DX, BX
-	JLE    loop206
+	JLE    loop246
 
-end207:
+end247:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JG   end209
+	JG   end249
 
-loop208:
+loop248:
 	VADDPS (AX)(DX*4), Y0, Y0
 	ADDQ   $0x08, DX
 	CMPQ   DX, BX
-	JLE    loop208
+	JLE    loop248
 
-end209:
+end249:
 	SUBQ       DX, CX
-	JZ         done210
+	JZ         done250
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
 	VMASKMOVPS (AX)(DX*4), Y8, Y8
 	VADDPS     Y8, Y0, Y0
 
-done210:
+done250:
 	VADDPS     Y4, Y0, Y0
 	VADDPS     Y5, Y1, Y1
 	VADDPS     Y6, Y2, Y2
@@ -4119,9 +5281,9 @@ TEXT ·maxAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -32(CX), BX
 	CMPQ    DX, BX
-	JG      end212
+	JG      end252
 
-loop211:
+loop251:
 	VMOVUPS (AX)(DX*4), Y8
 	VMOVUPS 32(AX)(DX*4), Y9
 	VMOVUPS 64(AX)(DX*4), Y10
@@ -4140,25 +5302,25 @@ loop211:
 	VORPS   Y11, Y7, Y7
 	ADDQ    $0x20, DX
 	CMPQ    DX, BX
-	JLE     loop211
+	JLE     loop251
 
-end212:
+end252:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JG   end214
+	JG   end254
 
-loop213:
+loop253:
 	VMOVUPS (AX)(DX*4), Y8
 	VMAXPS  Y8, Y0, Y0
 	VCMPPS  $0x03, Y8, Y8, Y8
 	VORPS   Y8, Y4, Y4
 	ADDQ    $0x08, DX
 	CMPQ    DX, BX
-	JLE     loop213
+	JLE     loop253
 
-end214:
+end254:
 	SUBQ       DX, CX
-	JZ         done215
+	JZ         done255
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
@@ -4169,7 +5331,7 @@ end214:
 	VCMPPS     $0x03, Y8, Y8, Y8
 	VORPS      Y8, Y4, Y4
 
-done215:
+done255:
 	VMAXPS     Y2, Y0, Y0
 	VMAXPS     Y3, Y1, Y1
 	VMAXPS     Y1, Y0, Y0
@@ -4209,9 +5371,9 @@ TEXT ·minAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -32(CX), BX
 	CMPQ    DX, BX
-	JG      end217
+	JG      end257
 
-loop216:
+loop256:
 	VMOVUPS (AX)(DX*4), Y8
 	VMOVUPS 32(AX)(DX*4), Y9
 	VMOVUPS 64(AX)(DX*4), Y10
@@ -4230,25 +5392,25 @@ loop216:
 	VORPS   Y11, Y7, Y7
 	ADDQ    $0x20, DX
 	CMPQ    DX, BX
-	JLE     loop216
+	JLE     loop256
 
-end217:
+end257:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JG   end219
+	JG   end259
 
-loop218:
+loop258:
 	VMOVUPS (AX)(DX*4), Y8
 	VMINPS  Y8, Y0, Y0
 	VCMPPS  $0x03, Y8, Y8, Y8
 	VORPS   Y8, Y4, Y4
 	ADDQ    $0x08, DX
 	CMPQ    DX, BX
-	JLE     loop218
+	JLE     loop258
 
-end219:
+end259:
 	SUBQ       DX, CX
-	JZ         done220
+	JZ         done260
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
@@ -4259,7 +5421,7 @@ end219:
 	VCMPPS     $0x03, Y8, Y8, Y8
 	VORPS      Y8, Y4, Y4
 
-done220:
+done260:
 	VMINPS     Y2, Y0, Y0
 	VMINPS     Y3, Y1, Y1
 	VMINPS     Y1, Y0, Y0
@@ -4296,9 +5458,9 @@ TEXT ·dotAVX2(SB), NOSPLIT, $0-52
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JG      end222
+	JG      end262
 
-loop221:
+loop261:
 	VMOVUPS     (AX)(BX*4), Y4
 	VMOVUPS     32(AX)(BX*4), Y5
 	VMOVUPS     64(AX)(BX*4), Y6
@@ -4309,23 +5471,23 @@ loop221:
 	VFMADD231PS 96(CX)(BX*4), Y7, Y3
 	ADDQ        $0x20, BX
 	CMPQ        BX, SI
-	JLE         loop221
+	JLE         loop261
 
-end222:
+end262:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end224
+	JG   end264
 
-loop223:
+loop263:
 	VMOVUPS     (AX)(BX*4), Y4
 	VFMADD231PS (CX)(BX*4), Y4, Y0
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop223
+	JLE         loop263
 
-end224:
+end264:
 	SUBQ        BX, DX
-	JZ          done225
+	JZ          done265
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y4
@@ -4333,7 +5495,7 @@ end224:
 	VMASKMOVPS  (CX)(BX*4), Y4, Y4
 	VFMADD231PS Y4, Y5, Y0
 
-done225:
+done265:
 	VADDPS     Y2, Y0, Y0
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y1, Y0, Y0
@@ -4361,9 +5523,9 @@ TEXT ·addFourRowsAVX2(SB), NOSPLIT, $0-56
 	XORQ R8, R8
 	LEAQ -32(DI), R9
 	CMPQ R8, R9
-	JG   end227
+	JG   end267
 
-loop226:
+loop266:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS 32(DX)(R8*4), Y1
 	VMOVUPS 64(DX)(R8*4), Y2
@@ -4394,14 +5556,14 @@ loop226:
 	VMOVUPS Y3, 96(AX)(R8*4)
 	ADDQ    $0x20, R8
 	CMPQ    R8, R9
-	JLE     loop226
+	JLE     loop266
 
-end227:
+end267:
 	LEAQ -8(DI), R9
 	CMPQ R8, R9
-	JG   end229
+	JG   end269
 
-loop228:
+loop268:
 	VMOVUPS (DX)(R8*4), Y0
 	VADDPS  (BX)(R8*4), Y0, Y0
 	VMOVUPS (SI)(R8*4), Y1
@@ -4411,11 +5573,11 @@ loop228:
 	VMOVUPS Y0, (AX)(R8*4)
 	ADDQ    $0x08, R8
 	CMPQ    R8, R9
-	JLE     loop228
+	JLE     loop268
 
-end229:
+end269:
 	SUBQ       R8, DI
-	JZ         done230
+	JZ         done270
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       DI
 	VMOVUPS    32(R9)(DI*4), Y0
@@ -4430,7 +5592,7 @@ end229:
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(R8*4)
 
-done230:
+done270:
 	VZEROUPPER
 	RET
 
@@ -4450,9 +5612,9 @@ TEXT ·expSumAVX2(SB), NOSPLIT, $0-60
 	XORQ         SI, SI
 	LEAQ         -32(DX), DI
 	CMPQ         SI, DI
-	JG           end232
+	JG           end272
 
-loop231:
+loop271:
 	PREFETCHT0  (BX)(SI*4)
 	PREFETCHT0  64(BX)(SI*4)
 	VMOVUPS     (CX)(SI*4), Y3
@@ -4534,14 +5696,14 @@ loop231:
 	VADDPS      Y6, Y2, Y2
 	ADDQ        $0x20, SI
 	CMPQ        SI, DI
-	JLE         loop231
+	JLE         loop271
 
-end232:
+end272:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JG   end234
+	JG   end274
 
-loop233:
+loop273:
 	VMOVUPS     (CX)(SI*4), Y3
 	VSUBPS      Y0, Y3, Y3
 	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y4
@@ -4562,11 +5724,11 @@ loop233:
 	VADDPS      Y3, Y1, Y1
 	ADDQ        $0x08, SI
 	CMPQ        SI, DI
-	JLE         loop233
+	JLE         loop273
 
-end234:
+end274:
 	SUBQ        SI, DX
-	JZ          done235
+	JZ          done275
 	LEAQ        tailMaskAVX2<>+0(SB), BX
 	NEGQ        DX
 	VMOVUPS     32(BX)(DX*4), Y3
@@ -4591,7 +5753,7 @@ end234:
 	VBLENDVPS   Y3, Y0, Y4, Y0
 	VADDPS      Y0, Y1, Y1
 
-done235:
+done275:
 	VADDPS     Y2, Y1, Y0
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
@@ -4616,32 +5778,32 @@ TEXT ·softmaxAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JG      end237
+	JG      end277
 
-loop236:
+loop276:
 	VMAXPS (CX)(BX*4), Y0, Y0
 	VMAXPS 32(CX)(BX*4), Y1, Y1
 	VMAXPS 64(CX)(BX*4), Y2, Y2
 	VMAXPS 96(CX)(BX*4), Y3, Y3
 	ADDQ   $0x20, BX
 	CMPQ   BX, SI
-	JLE    loop236
+	JLE    loop276
 
-end237:
+end277:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end239
+	JG   end279
 
-loop238:
+loop278:
 	VMAXPS (CX)(BX*4), Y0, Y0
 	ADDQ   $0x08, BX
 	CMPQ   BX, SI
-	JLE    loop238
+	JLE    loop278
 
-end239:
+end279:
 	MOVQ       DX, SI
 	SUBQ       BX, SI
-	JZ         done240
+	JZ         done280
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       SI
 	VMOVUPS    32(DI)(SI*4), Y4
@@ -4650,7 +5812,7 @@ end239:
 	VBLENDVPS  Y4, Y5, Y6, Y4
 	VMAXPS     Y4, Y0, Y0
 
-done240:
+done280:
 	VMAXPS     Y2, Y0, Y0
 	VMAXPS     Y3, Y1, Y1
 	VMAXPS     Y1, Y0, Y0
@@ -4668,9 +5830,9 @@ done240:
 	XORQ       SI, SI
 	LEAQ       -32(DX), DI
 	CMPQ       SI, DI
-	JG         end242
+	JG         end282
 
-loop241:
+loop281:
 	PREFETCHT0  (BX)(SI*4)
 	PREFETCHT0  64(BX)(SI*4)
 	VMOVUPS     (CX)(SI*4), Y3
@@ -4752,14 +5914,14 @@ loop241:
 	VADDPS      Y6, Y2, Y2
 	ADDQ        $0x20, SI
 	CMPQ        SI, DI
-	JLE         loop241
+	JLE         loop281
 
-end242:
+end282:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JG   end244
+	JG   end284
 
-loop243:
+loop283:
 	VMOVUPS     (CX)(SI*4), Y3
 	VSUBPS      Y0, Y3, Y3
 	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y4
@@ -4780,12 +5942,12 @@ loop243:
 	VADDPS      Y3, Y1, Y1
 	ADDQ        $0x08, SI
 	CMPQ        SI, DI
-	JLE         loop243
+	JLE         loop283
 
-end244:
+end284:
 	MOVQ        DX, BX
 	SUBQ        SI, BX
-	JZ          done245
+	JZ          done285
 	LEAQ        tailMaskAVX2<>+0(SB), DI
 	NEGQ        BX
 	VMOVUPS     32(DI)(BX*4), Y3
@@ -4810,7 +5972,7 @@ end244:
 	VBLENDVPS   Y3, Y0, Y4, Y0
 	VADDPS      Y0, Y1, Y1
 
-done245:
+done285:
 	VADDPS     Y2, Y1, Y0
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
@@ -4823,9 +5985,9 @@ done245:
 	XORQ       CX, CX
 	LEAQ       -32(DX), BX
 	CMPQ       CX, BX
-	JG         end247
+	JG         end287
 
-loop246:
+loop286:
 	VMULPS  (AX)(CX*4), Y0, Y1
 	VMULPS  32(AX)(CX*4), Y0, Y2
 	VMULPS  64(AX)(CX*4), Y0, Y3
@@ -4836,23 +5998,23 @@ loop246:
 	VMOVUPS Y4, 96(AX)(CX*4)
 	ADDQ    $0x20, CX
 	CMPQ    CX, BX
-	JLE     loop246
+	JLE     loop286
 
-end247:
+end287:
 	LEAQ -8(DX), BX
 	CMPQ CX, BX
-	JG   end249
+	JG   end289
 
-loop248:
+loop288:
 	VMULPS  (AX)(CX*4), Y0, Y1
 	VMOVUPS Y1, (AX)(CX*4)
 	ADDQ    $0x08, CX
 	CMPQ    CX, BX
-	JLE     loop248
+	JLE     loop288
 
-end249:
+end289:
 	SUBQ       CX, DX
-	JZ         done250
+	JZ         done290
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y1
@@ -4860,7 +6022,7 @@ end249:
 	VMULPS     Y2, Y0, Y0
 	VMASKMOVPS Y0, Y1, (AX)(CX*4)
 
-done250:
+done290:
 	VZEROUPPER
 	RET
 
@@ -4881,39 +6043,39 @@ TEXT ·layerNormAVX2(SB), NOSPLIT, $0-104
 	XORQ         DI, DI
 	LEAQ         -32(SI), R8
 	CMPQ         DI, R8
-	JG           end252
+	JG           end292
 
-loop251:
+loop291:
 	VADDPS (CX)(DI*4), Y1, Y1
 	VADDPS 32(CX)(DI*4), Y2, Y2
 	VADDPS 64(CX)(DI*4), Y3, Y3
 	VADDPS 96(CX)(DI*4), Y4, Y4
 	ADDQ   $0x20, DI
 	CMPQ   DI, R8
-	JLE    loop251
+	JLE    loop291
 
-end252:
+end292:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end254
+	JG   end294
 
-loop253:
+loop293:
 	VADDPS (CX)(DI*4), Y1, Y1
 	ADDQ   $0x08, DI
 	CMPQ   DI, R8
-	JLE    loop253
+	JLE    loop293
 
-end254:
+end294:
 	MOVQ       SI, R8
 	SUBQ       DI, R8
-	JZ         done255
+	JZ         done295
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y5
 	VMASKMOVPS (CX)(DI*4), Y5, Y5
 	VADDPS     Y5, Y1, Y1
 
-done255:
+done295:
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y4, Y2, Y2
 	VADDPS     Y2, Y1, Y1
@@ -4931,9 +6093,9 @@ done255:
 	XORQ       DI, DI
 	LEAQ       -32(SI), R8
 	CMPQ       DI, R8
-	JG         end257
+	JG         end297
 
-loop256:
+loop296:
 	VSUBPS      (CX)(DI*4), Y1, Y6
 	VSUBPS      32(CX)(DI*4), Y1, Y7
 	VSUBPS      64(CX)(DI*4), Y1, Y8
@@ -4944,24 +6106,24 @@ loop256:
 	VFMADD231PS Y9, Y9, Y5
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop256
+	JLE         loop296
 
-end257:
+end297:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end259
+	JG   end299
 
-loop258:
+loop298:
 	VSUBPS      (CX)(DI*4), Y1, Y6
 	VFMADD231PS Y6, Y6, Y2
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop258
+	JLE         loop298
 
-end259:
+end299:
 	MOVQ        SI, R8
 	SUBQ        DI, R8
-	JZ          done260
+	JZ          done300
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y6
@@ -4971,7 +6133,7 @@ end259:
 	VBLENDVPS   Y6, Y7, Y8, Y6
 	VFMADD231PS Y6, Y6, Y2
 
-done260:
+done300:
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y3, Y2, Y2
@@ -4991,9 +6153,9 @@ done260:
 	XORQ         DI, DI
 	LEAQ         -32(SI), R8
 	CMPQ         DI, R8
-	JG           end262
+	JG           end302
 
-loop261:
+loop301:
 	VMOVUPS     (CX)(DI*4), Y2
 	VMOVUPS     32(CX)(DI*4), Y3
 	VMOVUPS     64(CX)(DI*4), Y4
@@ -5020,14 +6182,14 @@ loop261:
 	VMOVUPS     Y5, 96(AX)(DI*4)
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop261
+	JLE         loop301
 
-end262:
+end302:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end264
+	JG   end304
 
-loop263:
+loop303:
 	VMOVUPS     (CX)(DI*4), Y2
 	VSUBPS      Y1, Y2, Y2
 	VMULPS      Y0, Y2, Y2
@@ -5036,11 +6198,11 @@ loop263:
 	VMOVUPS     Y2, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop263
+	JLE         loop303
 
-end264:
+end304:
 	SUBQ        DI, SI
-	JZ          done265
+	JZ          done305
 	LEAQ        tailMaskAVX2<>+0(SB), R8
 	NEGQ        SI
 	VMOVUPS     32(R8)(SI*4), Y2
@@ -5052,7 +6214,7 @@ end264:
 	VFMADD213PS Y3, Y1, Y0
 	VMASKMOVPS  Y0, Y2, (AX)(DI*4)
 
-done265:
+done305:
 	VZEROUPPER
 	RET
 
@@ -5071,29 +6233,29 @@ TEXT ·maxWindowGradAVX2(SB), NOSPLIT, $0-104
 	XORQ R8, R8
 	LEAQ -16(DI), R9
 	CMPQ R8, R9
-	JG   end267
+	JG   end307
 
-loop266:
+loop306:
 	VMOVUPS (AX)(R8*4), Y0
 	VMOVUPS 32(AX)(R8*4), Y1
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat268:
+repeat308:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat269:
+repeat309:
 	VMOVUPS (R12)(R8*4), Y2
 	VMOVUPS 32(R12)(R8*4), Y3
 	VMAXPS  Y0, Y2, Y0
 	VMAXPS  Y1, Y3, Y1
 	ADDQ    BX, R12
 	DECQ    R13
-	JNZ     repeat269
+	JNZ     repeat309
 	ADDQ    DX, R10
 	DECQ    R11
-	JNZ     repeat268
+	JNZ     repeat308
 	VMOVUPS (CX)(R8*4), Y2
 	VMOVUPS 32(CX)(R8*4), Y3
 	VCMPPS  $0x03, Y0, Y0, Y4
@@ -5101,11 +6263,11 @@ repeat269:
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat270:
+repeat310:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat271:
+repeat311:
 	VCMPPS  $0x00, (R12)(R8*4), Y0, Y6
 	VCMPPS  $0x00, 32(R12)(R8*4), Y1, Y7
 	VORPS   Y4, Y6, Y6
@@ -5121,47 +6283,47 @@ repeat271:
 	VMOVUPS Y7, 32(R14)(R8*4)
 	ADDQ    BX, R12
 	DECQ    R13
-	JNZ     repeat271
+	JNZ     repeat311
 	ADDQ    DX, R10
 	DECQ    R11
-	JNZ     repeat270
+	JNZ     repeat310
 	ADDQ    $0x10, R8
 	CMPQ    R8, R9
-	JLE     loop266
+	JLE     loop306
 
-end267:
+end307:
 	LEAQ -8(DI), R9
 	CMPQ R8, R9
-	JG   end273
+	JG   end313
 
-loop272:
+loop312:
 	VMOVUPS (AX)(R8*4), Y0
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat274:
+repeat314:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat275:
+repeat315:
 	VMOVUPS (R12)(R8*4), Y1
 	VMAXPS  Y0, Y1, Y0
 	ADDQ    BX, R12
 	DECQ    R13
-	JNZ     repeat275
+	JNZ     repeat315
 	ADDQ    DX, R10
 	DECQ    R11
-	JNZ     repeat274
+	JNZ     repeat314
 	VMOVUPS (CX)(R8*4), Y1
 	VCMPPS  $0x03, Y0, Y0, Y2
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat276:
+repeat316:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat277:
+repeat317:
 	VCMPPS  $0x00, (R12)(R8*4), Y0, Y3
 	VORPS   Y2, Y3, Y3
 	VANDPS  Y1, Y3, Y3
@@ -5171,17 +6333,17 @@ repeat277:
 	VMOVUPS Y3, (R14)(R8*4)
 	ADDQ    BX, R12
 	DECQ    R13
-	JNZ     repeat277
+	JNZ     repeat317
 	ADDQ    DX, R10
 	DECQ    R11
-	JNZ     repeat276
+	JNZ     repeat316
 	ADDQ    $0x08, R8
 	CMPQ    R8, R9
-	JLE     loop272
+	JLE     loop312
 
-end273:
+end313:
 	SUBQ       R8, DI
-	JZ         done278
+	JZ         done318
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       DI
 	VMOVUPS    32(R9)(DI*4), Y0
@@ -5189,28 +6351,28 @@ end273:
 	MOVQ       AX, DI
 	MOVQ       rows+72(FP), R9
 
-repeat279:
+repeat319:
 	MOVQ DI, R10
 	MOVQ cols+88(FP), R11
 
-repeat280:
+repeat320:
 	VMASKMOVPS (R10)(R8*4), Y0, Y2
 	VMAXPS     Y1, Y2, Y1
 	ADDQ       BX, R10
 	DECQ       R11
-	JNZ        repeat280
+	JNZ        repeat320
 	ADDQ       DX, DI
 	DECQ       R9
-	JNZ        repeat279
+	JNZ        repeat319
 	VMASKMOVPS (CX)(R8*4), Y0, Y2
 	VCMPPS     $0x03, Y1, Y1, Y3
 	MOVQ       rows+72(FP), CX
 
-repeat281:
+repeat321:
 	MOVQ AX, DI
 	MOVQ cols+88(FP), R9
 
-repeat282:
+repeat322:
 	VMASKMOVPS (DI)(R8*4), Y0, Y4
 	VCMPPS     $0x00, Y4, Y1, Y4
 	VORPS      Y3, Y4, Y4
@@ -5222,12 +6384,12 @@ repeat282:
 	VMASKMOVPS Y4, Y0, (R10)(R8*4)
 	ADDQ       BX, DI
 	DECQ       R9
-	JNZ        repeat282
+	JNZ        repeat322
 	ADDQ       DX, AX
 	DECQ       CX
-	JNZ        repeat281
+	JNZ        repeat321
 
-done278:
+done318:
 	VZEROUPPER
 	RET
 
@@ -5244,9 +6406,9 @@ TEXT ·maxWindowAVX2(SB), NOSPLIT, $0-84
 	XORQ DI, DI
 	LEAQ -32(SI), R8
 	CMPQ DI, R8
-	JG   end284
+	JG   end324
 
-loop283:
+loop323:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	VMOVUPS splatff800000AVX2<>+0(SB), Y2
@@ -5254,11 +6416,11 @@ loop283:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat285:
+repeat325:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat286:
+repeat326:
 	VMAXPS  (R11)(DI*4), Y0, Y4
 	VMAXPS  32(R11)(DI*4), Y1, Y5
 	VMAXPS  64(R11)(DI*4), Y2, Y6
@@ -5273,74 +6435,74 @@ repeat286:
 	VORPS   Y3, Y7, Y3
 	ADDQ    BX, R11
 	DECQ    R12
-	JNZ     repeat286
+	JNZ     repeat326
 	ADDQ    DX, R9
 	DECQ    R10
-	JNZ     repeat285
+	JNZ     repeat325
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, 32(AX)(DI*4)
 	VMOVUPS Y2, 64(AX)(DI*4)
 	VMOVUPS Y3, 96(AX)(DI*4)
 	ADDQ    $0x20, DI
 	CMPQ    DI, R8
-	JLE     loop283
+	JLE     loop323
 
-end284:
+end324:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end288
+	JG   end328
 
-loop287:
+loop327:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat289:
+repeat329:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat290:
+repeat330:
 	VMAXPS  (R11)(DI*4), Y0, Y1
 	VCMPPS  $0x03, Y0, Y0, Y0
 	VORPS   Y0, Y1, Y0
 	ADDQ    BX, R11
 	DECQ    R12
-	JNZ     repeat290
+	JNZ     repeat330
 	ADDQ    DX, R9
 	DECQ    R10
-	JNZ     repeat289
+	JNZ     repeat329
 	VMOVUPS Y0, (AX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, R8
-	JLE     loop287
+	JLE     loop327
 
-end288:
+end328:
 	SUBQ    DI, SI
-	JZ      done291
+	JZ      done331
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat292:
+repeat332:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat293:
+repeat333:
 	VMASKMOVPS (R8)(DI*4), Y0, Y2
 	VMAXPS     Y2, Y1, Y2
 	VCMPPS     $0x03, Y1, Y1, Y1
 	VORPS      Y1, Y2, Y1
 	ADDQ       BX, R8
 	DECQ       R9
-	JNZ        repeat293
+	JNZ        repeat333
 	ADDQ       DX, CX
 	DECQ       SI
-	JNZ        repeat292
+	JNZ        repeat332
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-done291:
+done331:
 	VZEROUPPER
 	RET
 
@@ -5357,9 +6519,9 @@ TEXT ·sumWindowAVX2(SB), NOSPLIT, $0-84
 	XORQ DI, DI
 	LEAQ -32(SI), R8
 	CMPQ DI, R8
-	JG   end295
+	JG   end335
 
-loop294:
+loop334:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -5367,21 +6529,21 @@ loop294:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat296:
+repeat336:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat297:
+repeat337:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	VADDPS       32(R11)(DI*4), Y1, Y1
 	VADDPS       64(R11)(DI*4), Y2, Y2
 	VADDPS       96(R11)(DI*4), Y3, Y3
 	ADDQ         BX, R11
 	DECQ         R12
-	JNZ          repeat297
+	JNZ          repeat337
 	ADDQ         DX, R9
 	DECQ         R10
-	JNZ          repeat296
+	JNZ          repeat336
 	MOVSS        scale+80(FP), X4
 	VBROADCASTSS X4, Y4
 	VMULPS       Y4, Y0, Y0
@@ -5394,66 +6556,66 @@ repeat297:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop294
+	JLE          loop334
 
-end295:
+end335:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end299
+	JG   end339
 
-loop298:
+loop338:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat300:
+repeat340:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat301:
+repeat341:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	ADDQ         BX, R11
 	DECQ         R12
-	JNZ          repeat301
+	JNZ          repeat341
 	ADDQ         DX, R9
 	DECQ         R10
-	JNZ          repeat300
+	JNZ          repeat340
 	MOVSS        scale+80(FP), X1
 	VBROADCASTSS X1, Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop298
+	JLE          loop338
 
-end299:
+end339:
 	SUBQ    DI, SI
-	JZ      done302
+	JZ      done342
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat303:
+repeat343:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat304:
+repeat344:
 	VMASKMOVPS   (R8)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 	ADDQ         BX, R8
 	DECQ         R9
-	JNZ          repeat304
+	JNZ          repeat344
 	ADDQ         DX, CX
 	DECQ         SI
-	JNZ          repeat303
+	JNZ          repeat343
 	MOVSS        scale+80(FP), X2
 	VBROADCASTSS X2, Y2
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done302:
+done342:
 	VZEROUPPER
 	RET
 
@@ -5470,9 +6632,9 @@ TEXT ·lstmCellAVX2(SB), NOSPLIT, $0-144
 	XORQ R9, R9
 	LEAQ -24(DX), R10
 	CMPQ R9, R10
-	JG   end306
+	JG   end346
 
-loop305:
+loop345:
 	VMOVUPS     (DI)(R9*4), Y0
 	VMOVUPS     32(DI)(R9*4), Y1
 	VMOVUPS     64(DI)(R9*4), Y2
@@ -5658,14 +6820,14 @@ loop305:
 	VMOVUPS     Y2, 64(CX)(R9*4)
 	ADDQ        $0x18, R9
 	CMPQ        R9, R10
-	JLE         loop305
+	JLE         loop345
 
-end306:
+end346:
 	LEAQ -8(DX), R10
 	CMPQ R9, R10
-	JG   end308
+	JG   end348
 
-loop307:
+loop347:
 	VMOVUPS     (DI)(R9*4), Y0
 	VMOVUPS     splatc100262cAVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -5725,12 +6887,12 @@ loop307:
 	VMOVUPS     Y0, (CX)(R9*4)
 	ADDQ        $0x08, R9
 	CMPQ        R9, R10
-	JLE         loop307
+	JLE         loop347
 
-end308:
+end348:
 	MOVQ        DX, R10
 	SUBQ        R9, R10
-	JZ          done309
+	JZ          done349
 	LEAQ        tailMaskAVX2<>+0(SB), R11
 	NEGQ        R10
 	VMOVUPS     32(R11)(R10*4), Y0
@@ -5793,13 +6955,13 @@ end308:
 	VFMADD231PS Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (CX)(R9*4)
 
-done309:
+done349:
 	XORQ BX, BX
 	LEAQ -24(DX), SI
 	CMPQ BX, SI
-	JG   end311
+	JG   end351
 
-loop310:
+loop350:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -5922,14 +7084,14 @@ loop310:
 	VMOVUPS     Y2, 64(AX)(BX*4)
 	ADDQ        $0x18, BX
 	CMPQ        BX, SI
-	JLE         loop310
+	JLE         loop350
 
-end311:
+end351:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end313
+	JG   end353
 
-loop312:
+loop352:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splatc100262cAVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -5969,11 +7131,11 @@ loop312:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop312
+	JLE         loop352
 
-end313:
+end353:
 	SUBQ        BX, DX
-	JZ          done314
+	JZ          done354
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -6015,7 +7177,7 @@ end313:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done314:
+done354:
 	VZEROUPPER
 	RET
 
@@ -6038,9 +7200,9 @@ TEXT ·adamAVX2(SB), NOSPLIT, $0-112
 	XORQ         DI, DI
 	LEAQ         -16(SI), R8
 	CMPQ         DI, R8
-	JG           end316
+	JG           end356
 
-loop315:
+loop355:
 	VMOVUPS     (BX)(DI*4), Y4
 	VMOVUPS     32(BX)(DI*4), Y5
 	VMOVUPS     (CX)(DI*4), Y6
@@ -6093,14 +7255,14 @@ loop315:
 	VMOVUPS     Y5, 32(AX)(DI*4)
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop315
+	JLE         loop355
 
-end316:
+end356:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end318
+	JG   end358
 
-loop317:
+loop357:
 	VMOVUPS     (BX)(DI*4), Y4
 	VMOVUPS     (CX)(DI*4), Y5
 	VSUBPS      Y5, Y4, Y6
@@ -6126,11 +7288,11 @@ loop317:
 	VMOVUPS     Y4, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop317
+	JLE         loop357
 
-end318:
+end358:
 	SUBQ        DI, SI
-	JZ          done319
+	JZ          done359
 	LEAQ        tailMaskAVX2<>+0(SB), R8
 	NEGQ        SI
 	VMOVUPS     32(R8)(SI*4), Y4
@@ -6158,7 +7320,7 @@ end318:
 	VSUBPS      Y0, Y1, Y0
 	VMASKMOVPS  Y0, Y4, (AX)(DI*4)
 
-done319:
+done359:
 	VZEROUPPER
 	RET
 
@@ -6175,7 +7337,7 @@ TEXT ·transposeStripAVX2(SB), NOSPLIT, $0-72
 	LEAQ (SI)(SI*2), DI
 	MOVQ count+64(FP), R8
 
-repeat320:
+repeat360:
 	LEAQ           (CX)(SI*4), R9
 	VBROADCASTF128 (CX), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
@@ -6200,7 +7362,7 @@ repeat320:
 	ADDQ           $0x10, CX
 	LEAQ           (AX)(DX*4), AX
 	DECQ           R8
-	JNZ            repeat320
+	JNZ            repeat360
 	VZEROUPPER
 	RET
 
@@ -6219,7 +7381,7 @@ TEXT ·transposeTilesAVX2(SB), NOSPLIT, $544-72
 	ANDQ $-32, R8
 	MOVQ count+64(FP), R9
 
-repeat321:
+repeat361:
 	LEAQ           (CX)(SI*4), R10
 	VBROADCASTF128 (CX), Y0
 	VINSERTF128    $0x01, (R10), Y0, Y0
@@ -6421,6 +7583,6 @@ repeat321:
 	LEAQ           (AX)(DX*4), AX
 	ADDQ           $0x40, CX
 	DECQ           R9
-	JNZ            repeat321
+	JNZ            repeat361
 	VZEROUPPER
 	RET

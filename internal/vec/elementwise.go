@@ -89,6 +89,38 @@ func Exp(dst, x []float32) { active.exp.run(dst, x) }
 // Log sets dst[i] to the natural logarithm of x[i], within 2 ULP.
 func Log(dst, x []float32) { active.log.run(dst, x) }
 
+// Expm1 sets dst[i] to exp(x[i])-1, within 3 ULP. A subnormal result may lose its last bit.
+func Expm1(dst, x []float32) { active.expm1.run(dst, x) }
+
+// Log1p sets dst[i] to the natural logarithm of 1+x[i], within 3 ULP.
+func Log1p(dst, x []float32) { active.log1p.run(dst, x) }
+
+// Softplus sets dst[i] to log(1+exp(x[i])), within 5 ULP. A result below 2e-38 may be flushed to zero.
+func Softplus(dst, x []float32) { active.softplus.run(dst, x) }
+
+// Sin sets dst[i] to sin(x[i]), within 3 ULP.
+func Sin(dst, x []float32) { periodic(active.sin, portable.sin, dst, x) }
+
+// Cos sets dst[i] to cos(x[i]), within 3 ULP.
+func Cos(dst, x []float32) { periodic(active.cos, portable.cos, dst, x) }
+
+// maxAngle is the greatest argument that vector kernels reduce exactly enough.
+const maxAngle = 1e5
+
+func periodic(fast, exact unary, dst, x []float32) {
+	if x = head(x, len(dst)); Max(x) <= maxAngle && Min(x) >= -maxAngle {
+		fast.run(dst, x)
+		return
+	}
+	for i, v := range x {
+		if -maxAngle <= v && v <= maxAngle {
+			fast(dst[i:i+1], x[i:i+1])
+		} else {
+			exact(dst[i:i+1], x[i:i+1])
+		}
+	}
+}
+
 // Erf sets dst[i] to erf(x[i]), within 8 ULP.
 func Erf(dst, x []float32) { active.erf.run(dst, x) }
 
@@ -103,6 +135,9 @@ func Sigmoid(dst, x []float32) { active.activations[KindSigmoid].run(dst, x, 0, 
 
 // ReluGrad sets dst[i] to dy[i] times 1 where x[i] > 0, and times 0 elsewhere.
 func ReluGrad(dst, dy, x []float32) { active.reluGrad.run(dst, dy, x) }
+
+// Relu6Grad sets dst[i] to dy[i] times 1 where 0 < x[i] < 6, and times 0 elsewhere.
+func Relu6Grad(dst, dy, x []float32) { active.relu6Grad.run(dst, dy, x) }
 
 // SigmoidGrad sets dst[i] to y[i]*dy[i]*(1-y[i]), rounding each step.
 func SigmoidGrad(dst, y, dy []float32) { active.sigmoidGrad.run(dst, y, dy) }

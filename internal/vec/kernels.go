@@ -10,6 +10,7 @@ type (
 	binary     func(dst, x, y []float32)
 	withScalar func(dst, x []float32, s float32)
 	strided    func(dst, x []float32, rows, cols, stride int, alpha, beta float32) // rows > 0
+	comparison func(dst []bool, x, y []float32)                                    // a multiple of maskLanes
 	reduction  func(x []float32) float32
 	window     func(dst, x []float32, rows, rowStride, cols, colStride int, scale float32) // rows, cols > 0
 )
@@ -19,12 +20,17 @@ type kernels struct {
 	name string
 
 	add, sub, mul, div, maximum, minimum, squaredDifference binary
-	reluGrad, sigmoidGrad, tanhGrad                         binary
+	reluGrad, relu6Grad, sigmoidGrad, tanhGrad              binary
 
 	addScalar, subScalar, mulScalar, divScalar, maximumScalar, minimumScalar withScalar
 	squaredDifferenceScalar, scalarSub, scalarDiv, axpy                      withScalar
 
 	neg, abs, sqrt, rsqrt, exp, log, erf, erfc, softmax unary
+	expm1, log1p, softplus                              unary
+	sin, cos                                            unary // up to maxAngle
+
+	less, lessEqual comparison
+	choose          func(dst []float32, mask []bool, x, y []float32) // a multiple of maskLanes
 
 	activations          [len(kindNames)]strided // nil for KindNone
 	scaleShift           strided

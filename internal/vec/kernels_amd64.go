@@ -23,6 +23,8 @@ var avx2 = kernels{
 	squaredDifferenceScalar: squaredDifferenceScalarAVX2, scalarSub: scalarSubAVX2, scalarDiv: scalarDivAVX2,
 	axpy: axpyAVX2, scaleShift: scaleShiftAVX2, mulAdd: mulAddAVX2,
 	neg: negAVX2, abs: absAVX2, sqrt: sqrtAVX2, rsqrt: rsqrtAVX2, exp: expAVX2, log: logAVX2, erf: erfAVX2, erfc: erfcAVX2,
+	expm1: expm1AVX2, log1p: log1pAVX2, softplus: softplusAVX2, sin: sinAVX2, cos: cosAVX2,
+	relu6Grad: relu6GradAVX2, less: lessAVX2, lessEqual: lessEqualAVX2, choose: chooseAVX2,
 	sum: sumAVX2, max: maxAVX2, min: minAVX2, dot: dotAVX2, addFourRows: addFourRowsAVX2,
 	maxWindow: maxWindowAVX2, sumWindow: sumWindowAVX2, softmax: softmaxAVX2, expSum: expSumAVX2,
 	maxWindowGrad: maxWindowGradAVX2, layerNorm: layerNormAVX2, lstmCell: lstmCellAVX2, adam: adamAVX2,

@@ -122,6 +122,11 @@ var portable = kernels{
 			dst[i] = v * step(y[i])
 		}
 	},
+	relu6Grad: func(dst, x, y []float32) {
+		for i, v := range x {
+			dst[i] = v * (step(y[i]) * step(6-y[i]))
+		}
+	},
 	sigmoidGrad: func(dst, x, y []float32) {
 		for i, v := range x {
 			dst[i] = v * y[i] * (1 - v)
@@ -134,6 +139,10 @@ var portable = kernels{
 	},
 
 	exp: viaFloat64(math.Exp), log: viaFloat64(math.Log), erf: viaFloat64(math.Erf), erfc: viaFloat64(math.Erfc),
+	expm1: viaFloat64(math.Expm1), log1p: viaFloat64(math.Log1p), sin: viaFloat64(math.Sin), cos: viaFloat64(math.Cos),
+	softplus: viaFloat64(func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }),
+
+	less: lessPortable, lessEqual: lessEqualPortable, choose: choosePortable,
 
 	scaleShift: byRow(func(dst, x []float32, scale, shift float32) {
 		for i, v := range x {

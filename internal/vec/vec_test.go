@@ -93,6 +93,8 @@ var functions = []function{
 	{"Neg", Neg, bound{}}, {"Abs", Abs, bound{}}, {"Square", Square, bound{}}, {"Sqrt", Sqrt, bound{}},
 	{"Rsqrt", Rsqrt, bound{}}, {"Reciprocal", Reciprocal, bound{}}, {"Exp", Exp, bound{3, 2e-38}},
 	{"Log", Log, bound{2, 0}}, {"Erf", Erf, bound{8, 0}}, {"Erfc", Erfc, bound{8, 2e-38}},
+	{"Expm1", Expm1, bound{3, 0}}, {"Log1p", Log1p, bound{3, 0}}, {"Softplus", Softplus, bound{5, 2e-38}},
+	{"Sin", Sin, bound{3, 0}}, {"Cos", Cos, bound{3, 0}},
 	{"Tanh", Tanh, bound{6, 0}}, {"Sigmoid", Sigmoid, bound{8, 2e-38}},
 }
 
@@ -171,7 +173,9 @@ func TestArithmetic(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 3))
 	for _, n := range lengths() {
 		x, y, s := awkward(r, n, 3), awkward(r, n, 3), awkward(r, 1, 3)[0]
-		for _, f := range []binary{Add, Sub, Mul, Div, Maximum, Minimum, SquaredDifference, ReluGrad, SigmoidGrad, TanhGrad} {
+		for _, f := range []binary{
+			Add, Sub, Mul, Div, Maximum, Minimum, SquaredDifference, ReluGrad, Relu6Grad, SigmoidGrad, TanhGrad,
+		} {
 			compare(t, bound{}, x, func(dst []float32) { f(dst, dst, y) })
 		}
 		for _, f := range []withScalar{
@@ -179,6 +183,18 @@ func TestArithmetic(t *testing.T) {
 			ScalarSub, ScalarDiv,
 		} {
 			compare(t, bound{}, x, func(dst []float32) { f(dst, y, s) })
+		}
+		for _, f := range []comparison{Less, LessEqual} {
+			compare(t, bound{}, x, func(dst []float32) {
+				mask := make([]bool, n)
+				f(mask, dst, y)
+				for i, holds := range mask {
+					if holds != (x[i] < y[i]) && x[i] != y[i] {
+						t.Fatalf("comparing %g with %g gives %v", x[i], y[i], holds)
+					}
+				}
+				Choose(dst, mask, slices.Repeat([]float32{77}, n), y)
+			})
 		}
 		x, y = normal(r, n), normal(r, n)
 		fused := bound{1, 1e-5}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/scratch"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
@@ -21,11 +22,11 @@ func init() {
 
 	Define("Elu", Op{Loops: analytic(vec.Activation{Kind: vec.KindElu}.Apply, elu, nil), Grad: gated("EluGrad", output)})
 	Define("EluGrad", exponentialUnitGrad(1, 1))
-	Define("Selu", Op{Loops: Func1(selu), Grad: gated("SeluGrad", output)})
+	Define("Selu", Op{Loops: analytic(selu32, selu, nil), Grad: gated("SeluGrad", output)})
 	Define("SeluGrad", exponentialUnitGrad(seluScale, seluScaleAlpha))
 
 	Define("Softplus", Op{
-		Loops: Func1(func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }),
+		Loops: analytic(vec.Softplus, softplus, nil),
 		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Sigmoid", x)) }),
 	})
 	Define("SoftplusGrad", Op{
@@ -110,7 +111,7 @@ func defineRectifiers() {
 		Map1(relu6[uint64]),
 	}})
 	Define("Relu6Grad", Op{Shape: sameShapes, Grad: flat, Loops: Loops{
-		Map2(relu6Grad[float32]), Map2(relu6Grad[float64]), Map2(relu6Grad[int32]), Map2(relu6Grad[int64]),
+		Map2(vec.Relu6Grad), Map2(relu6Grad[float64]), Map2(relu6Grad[int32]), Map2(relu6Grad[int64]),
 		Map2(relu6Grad[uint32]), Map2(relu6Grad[uint64]),
 	}})
 	Define("LeakyRelu", Op{Grad: gated("LeakyReluGrad", input), configure: func(n *op.Node) Loops {
@@ -181,8 +182,19 @@ func leakyReluGrad[T dense.Float](slope T) func(dst, dy, x []T) {
 	}
 }
 
-func elu(x float64) float64  { return max(x, 0) + math.Expm1(min(x, 0)) }
-func selu(x float64) float64 { return seluScale*max(x, 0) + seluScaleAlpha*math.Expm1(min(x, 0)) }
+func softplus(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }
+func elu(x float64) float64      { return max(x, 0) + math.Expm1(min(x, 0)) }
+func selu(x float64) float64     { return seluScale*max(x, 0) + seluScaleAlpha*math.Expm1(min(x, 0)) }
+
+func selu32(dst, x []float32) {
+	below, buffer := scratch.Get[float32](len(x))
+	defer buffer.Release()
+	vec.MinimumScalar(below, x, 0)
+	vec.Expm1(below, below)
+	vec.MaximumScalar(dst, x, 0)
+	vec.MulScalar(dst, dst, seluScale)
+	vec.Axpy(dst, below, seluScaleAlpha)
+}
 
 func relu[T dense.Real](dst, x []T) {
 	for i, v := range x {

@@ -2,28 +2,22 @@ package elementwise
 
 import (
 	"math"
+	"slices"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/vec"
 )
 
 func init() {
-	Define("Less", Op{Grad: none, Loops: Loops{
-		Map2(less[float32]), Map2(less[float64]), Map2(less[int32]), Map2(less[int64]), Map2(less[uint32]),
-		Map2(less[uint64]),
-	}})
-	Define("LessEqual", Op{Grad: none, Loops: Loops{
-		Map2(lessEqual[float32]), Map2(lessEqual[float64]), Map2(lessEqual[int32]), Map2(lessEqual[int64]),
+	defineOrder("Less", "Greater", Loops{
+		Map2(vec.Less), Map2(less[float64]), Map2(less[int32]), Map2(less[int64]), Map2(less[uint32]), Map2(less[uint64]),
+	})
+	defineOrder("LessEqual", "GreaterEqual", Loops{
+		Map2(vec.LessEqual), Map2(lessEqual[float64]), Map2(lessEqual[int32]), Map2(lessEqual[int64]),
 		Map2(lessEqual[uint32]), Map2(lessEqual[uint64]),
-	}})
-	Define("Greater", Op{Grad: none, Loops: Loops{
-		Map2(greater[float32]), Map2(greater[float64]), Map2(greater[int32]), Map2(greater[int64]),
-		Map2(greater[uint32]), Map2(greater[uint64]),
-	}})
-	Define("GreaterEqual", Op{Grad: none, Loops: Loops{
-		Map2(greaterEqual[float32]), Map2(greaterEqual[float64]), Map2(greaterEqual[int32]),
-		Map2(greaterEqual[int64]), Map2(greaterEqual[uint32]), Map2(greaterEqual[uint64]),
-	}})
+	})
 	defineEquality("Equal", true)
 	defineEquality("NotEqual", false)
 	Define("ApproximateEqual", Op{
@@ -37,6 +31,16 @@ func init() {
 	Define("IsNan", Op{Loops: Loops{Map1(areNaN[float32]), Map1(areNaN[float64])}, Grad: none})
 	Define("IsInf", Op{Loops: Loops{Map1(areInf[float32]), Map1(areInf[float64])}, Grad: none})
 	Define("IsFinite", Op{Loops: Loops{Map1(areFinite[float32]), Map1(areFinite[float64])}, Grad: none})
+}
+
+// defineOrder defines a comparison, and its mirror image with the operands exchanged.
+func defineOrder(name, mirror string, loops Loops) {
+	Define(name, Op{Loops: loops, Grad: none})
+	mirrored := slices.Clone(loops)
+	for i := range loops {
+		mirrored[i].run = func(dst, x, y, z unsafe.Pointer, n int) { loops[i].run(dst, y, x, z, n) }
+	}
+	Define(mirror, Op{Loops: mirrored, Grad: none})
 }
 
 func sameShapes(s *op.Infer) error {
@@ -117,18 +121,6 @@ func less[T dense.Real](dst []bool, x, y []T) {
 func lessEqual[T dense.Real](dst []bool, x, y []T) {
 	for i, v := range x {
 		dst[i] = v <= y[i]
-	}
-}
-
-func greater[T dense.Real](dst []bool, x, y []T) {
-	for i, v := range x {
-		dst[i] = v > y[i]
-	}
-}
-
-func greaterEqual[T dense.Real](dst []bool, x, y []T) {
-	for i, v := range x {
-		dst[i] = v >= y[i]
 	}
 }
 

@@ -140,34 +140,33 @@ func (d *direct) output(c *op.Call, shape []int) unsafe.Pointer {
 	if c.Dying == 0 || !d.forward(c, c.In, 0, 0, shape) {
 		c.Allocate(0, shape)
 	}
-	return c.Out[0].Pointer()
+	return pointer(&c.Out[0])
 }
 
 func (d *direct) unary(c *op.Call) error {
-	x := &c.In[0]
-	n := x.Len()
+	x, shape, n, _ := dense.Peek(&c.In[0])
 	if n > d.limit {
 		return d.run(c, c.In)
 	}
-	d.loop.call(d.output(c, x.Shape()), x.Pointer(), nil, nil, n)
+	d.loop.call(d.output(c, shape), x, nil, nil, n)
 	return nil
 }
 
 func (d *direct) binary(c *op.Call) error {
-	x, y, l := &c.In[0], &c.In[1], d.loop
-	shape, suffix := x.Shape(), y.Shape()
+	x, shape, nx, _ := dense.Peek(&c.In[0])
+	y, suffix, ny, _ := dense.Peek(&c.In[1])
 	if len(shape) < len(suffix) {
 		shape, suffix = suffix, shape
 	}
-	switch nx, ny := x.Len(), y.Len(); {
+	switch l := d.loop; {
 	case max(nx, ny) > d.limit || !endsWith(shape, suffix):
 		return d.run(c, c.In)
 	case nx == ny:
-		l.call(d.output(c, shape), x.Pointer(), y.Pointer(), nil, nx)
+		l.call(d.output(c, shape), x, y, nil, nx)
 	case ny == 1 && len(suffix) == 0 && l.right != nil:
-		l.right(slice[float32](d.output(c, shape), nx), slice[float32](x.Pointer(), nx), *(*float32)(y.Pointer()))
+		l.right(slice[float32](d.output(c, shape), nx), slice[float32](x, nx), *(*float32)(y))
 	case nx == 1 && len(suffix) == 0 && l.left != nil:
-		l.left(slice[float32](d.output(c, shape), ny), slice[float32](y.Pointer(), ny), *(*float32)(x.Pointer()))
+		l.left(slice[float32](d.output(c, shape), ny), slice[float32](y, ny), *(*float32)(x))
 	default:
 		return d.run(c, c.In)
 	}

@@ -161,3 +161,13 @@ func each2[T dense.Element](f func(x, y T) T) Loop {
 		}
 	}).costing(slowCost)
 }
+
+func pointer(t *dense.Tensor) unsafe.Pointer {
+	data, _, _, _ := dense.Peek(t)
+	return data
+}
+
+func shapeOf(t *dense.Tensor) []int {
+	_, shape, _, _ := dense.Peek(t)
+	return shape
+}

@@ -19,7 +19,7 @@ func init() {
 		Grad:  FromOutput(func(g *op.Backward, dy, y value) value { return g.Mul(dy, y) }),
 	})
 	Define("Expm1", Op{
-		Loops: analytic(nil, math.Expm1, complexExpm1),
+		Loops: analytic(vec.Expm1, math.Expm1, complexExpm1),
 		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Exp", x)) }),
 	})
 	Define("Log", Op{
@@ -27,7 +27,7 @@ func init() {
 		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, x) }),
 	})
 	Define("Log1p", Op{
-		Loops: analytic(nil, math.Log1p, complexLog1p),
+		Loops: analytic(vec.Log1p, math.Log1p, complexLog1p),
 		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, g.Add(one(g, x), x)) }),
 	})
 	Define("Xlogy", Op{

@@ -92,10 +92,10 @@ func (f *fused) runScalars(c *op.Call) bool {
 	var room [maxScalarValues]float32
 	values := scratch.OnStack(&room)
 	for i := range c.In {
-		if c.In[i].Rank() > 0 {
+		if len(shapeOf(&c.In[i])) > 0 {
 			return false
 		}
-		values[i] = *(*float32)(c.In[i].Pointer())
+		values[i] = *(*float32)(pointer(&c.In[i]))
 	}
 	at := func(v int) unsafe.Pointer { return unsafe.Pointer(&values[v]) }
 	for i, in := range f.code {
@@ -103,7 +103,7 @@ func (f *fused) runScalars(c *op.Call) bool {
 	}
 	for i, v := range f.outputs {
 		c.Allocate(i, nil)
-		*(*float32)(c.Out[i].Pointer()) = values[v]
+		*(*float32)(pointer(&c.Out[i])) = values[v]
 	}
 	return true
 }
@@ -120,7 +120,7 @@ func (f *fused) run(c *op.Call) error {
 	}
 	var small uint64
 	for i := range c.In {
-		small |= uint64(bit(!slices.Equal(c.In[i].Shape(), shape))) << i
+		small |= uint64(bit(!slices.Equal(shapeOf(&c.In[i]), shape))) << i
 	}
 	plan := f.schedule(small)
 	if plan.early == nil && len(c.Out) == 1 {

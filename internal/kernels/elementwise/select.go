@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/vec"
 )
 
 func init() {
@@ -73,7 +74,7 @@ func defineSelect(name string, o Op) {
 		case size == 2:
 			l.run = blend[uint16]
 		case size == 4:
-			l.run = blend[uint32]
+			l.run = choose32
 		case size == 8:
 			l.run = blend[uint64]
 		default:
@@ -97,8 +98,12 @@ func choose[T any](dst, mask, x, y unsafe.Pointer, n int) {
 	}
 }
 
+func choose32(dst, mask, x, y unsafe.Pointer, n int) {
+	vec.Choose(slice[float32](dst, n), slice[bool](mask, n), slice[float32](x, n), slice[float32](y, n))
+}
+
 // blend is choose without a branch, which a random mask would mispredict.
-func blend[T uint8 | uint16 | uint32 | uint64](dst, mask, x, y unsafe.Pointer, n int) {
+func blend[T uint8 | uint16 | uint64](dst, mask, x, y unsafe.Pointer, n int) {
 	out, yes, no := slice[T](dst, n), slice[T](x, n), slice[T](y, n)
 	for i, holds := range slice[bool](mask, n) {
 		out[i] = no[i] ^ (no[i]^yes[i])&-T(bit(holds))

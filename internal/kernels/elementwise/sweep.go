@@ -40,7 +40,8 @@ type operand struct {
 
 // set describes t as an operand of an output of n elements, on the assumption that it has that many or one.
 func (o *operand) set(t *dense.Tensor, n int) {
-	o.data, o.dtype, o.full, o.strides = t.Pointer(), t.DType(), t.Len() == n, nil
+	data, _, length, dtype := dense.Peek(t)
+	o.data, o.dtype, o.full, o.strides = data, dtype, length == n, nil
 	if o.size, o.access = o.dtype.Size(), contiguous; !o.full {
 		o.access = constant
 	}
@@ -82,9 +83,9 @@ func (s *sweep) release() {
 
 // broadcast returns the shape that the inputs broadcast to, which lasts until the next call.
 func (s *sweep) broadcast(in []dense.Tensor) ([]int, error) {
-	shape := in[0].Shape()
+	shape := shapeOf(&in[0])
 	for i := 1; i < len(in); i++ {
-		switch next := in[i].Shape(); {
+		switch next := shapeOf(&in[i]); {
 		case endsWith(shape, next):
 		case endsWith(next, shape):
 			shape = next
@@ -105,7 +106,7 @@ func endsWith(shape, suffix []int) bool {
 
 // run fills the outputs, which have the shape that the inputs broadcast to.
 func (s *sweep) run(p *program, in, out []dense.Tensor) {
-	n := out[0].Len()
+	_, shape, n, _ := dense.Peek(&out[0])
 	if n == 0 {
 		return
 	}
@@ -119,7 +120,7 @@ func (s *sweep) run(p *program, in, out []dense.Tensor) {
 		s.operands[len(in)+i].set(&out[i], n)
 	}
 	if s.dims, s.axis, s.inner = append(s.dims[:0], n), 0, 1; !flat {
-		s.layOut(in, out[0].Shape())
+		s.layOut(in, shape)
 	}
 	if flat && n <= blockLength {
 		s.span, s.chunks = n, 1
@@ -154,8 +155,9 @@ func (s *sweep) expands() bool {
 // layOut merges the axes of shape, chooses the axis of the blocks and finds how each input provides them.
 func (s *sweep) layOut(in []dense.Tensor, shape []int) {
 	spans := func(t *dense.Tensor, axis int) bool {
-		axis += t.Rank() - len(shape)
-		return axis >= 0 && t.Dim(axis) != 1
+		dims := shapeOf(t)
+		axis += len(dims) - len(shape)
+		return axis >= 0 && dims[axis] != 1
 	}
 	s.dims = s.dims[:0]
 	s.strides = slices.Grow(s.strides[:0], len(in)*len(shape))

@@ -25,9 +25,9 @@ func init() {
 		})
 	}
 
-	Define("Sin", Op{Loops: analytic(nil, math.Sin, cmplx.Sin), Grad: chain("Cos")})
+	Define("Sin", Op{Loops: analytic(vec.Sin, math.Sin, cmplx.Sin), Grad: chain("Cos")})
 	Define("Cos", Op{
-		Loops: analytic(nil, math.Cos, cmplx.Cos),
+		Loops: analytic(vec.Cos, math.Cos, cmplx.Cos),
 		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(g.Neg(dy), g.Op("Sin", x)) }),
 	})
 	Define("Tan", Op{

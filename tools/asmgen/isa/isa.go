@@ -142,3 +142,21 @@ func (a *ISA) Swap(v operand.Op, distance int) reg.VecVirtual {
 	}
 	return out
 }
+
+// LoadBools returns a new register with all ones in the lanes whose byte at src is not zero.
+func (a *ISA) LoadBools(src operand.Mem) reg.VecVirtual {
+	v := a.Vec()
+	build.VPMOVZXBD(src, v)
+	build.VPCMPGTD(a.Bits(0), v, v)
+	return v
+}
+
+// StoreBools stores the sign bit of each lane of the register v as a byte.
+func (a *ISA) StoreBools(v operand.Op, dst operand.Mem) {
+	bits, packed := a.Vec(), build.XMM()
+	build.VPSRLD(operand.U8(31), v, bits)
+	build.VEXTRACTI128(operand.U8(1), bits, packed)
+	build.VPACKUSDW(packed, bits.AsX(), packed)
+	build.VPACKUSWB(packed, packed, packed)
+	build.VMOVQ(packed, dst)
+}

@@ -1,6 +1,9 @@
 package main
 
-import "github.com/mmcloughlin/avo/build"
+import (
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+)
 
 // wide is the bundle size of a computation that needs at most three registers per vector.
 const wide = 4
@@ -74,6 +77,11 @@ func (g gen) functions() {
 	g.unary("rsqrt", wide, func(x value) value { return g.div(g.constant(1), g.sqrt(x)) })
 	g.unary("exp", wide, g.exp)
 	g.unary("log", 2, g.log)
+	g.unary("expm1", 3, g.expm1)
+	g.unary("log1p", 2, g.log1p)
+	g.unary("softplus", 1, g.softplus)
+	g.unary("sin", 3, g.sin)
+	g.unary("cos", 3, g.cos)
 	g.unary("erf", wide, g.erf)
 	g.unary("erfc", 2, g.erfc)
 }
@@ -102,6 +110,37 @@ func (g gen) gradients() {
 	g.binary("reluGrad", func(dy, x value) value {
 		return g.mul(dy, g.and(g.compare(g.constant(0), less, x), g.constant(1)))
 	})
+	g.binary("relu6Grad", func(dy, x value) value {
+		inside := g.and(g.compare(g.constant(0), less, x), g.compare(g.constant(6), greater, x))
+		return g.mul(dy, g.and(inside, g.constant(1)))
+	})
 	g.binary("sigmoidGrad", func(y, dy value) value { return g.mul(g.mul(y, dy), g.sub(g.constant(1), y)) })
 	g.binary("tanhGrad", func(y, dy value) value { return g.mul(g.sub(g.constant(1), g.square(y)), dy) })
+}
+
+// masks emits the functions that write or read bools. They take whole vectors only, as bytes have no masked moves.
+func (g gen) masks() {
+	comparison := func(name string, predicate operand.U8) {
+		g.function(name, "(dst []bool, x, y []float32)")
+		dst, x, y := base("dst"), base("x"), base("y")
+		g.sweepVectors(length("dst"), wide, func(c cursor) {
+			for i, v := range g.compare(c.load(x), predicate, c.operand(y)) {
+				g.StoreBools(v, c.bools(dst, i))
+			}
+		})
+		g.Return()
+	}
+	comparison("less", less)
+	comparison("lessEqual", lessEqual)
+
+	g.function("choose", "(dst []float32, mask []bool, x, y []float32)")
+	dst, mask, x, y := base("dst"), base("mask"), base("x"), base("y")
+	g.sweepVectors(length("dst"), wide, func(c cursor) {
+		holds := make(value, c.vectors)
+		for i := range holds {
+			holds[i] = g.LoadBools(c.bools(mask, i))
+		}
+		c.store(dst, g.choose(holds, c.operand(x), c.operand(y)))
+	})
+	g.Return()
 }

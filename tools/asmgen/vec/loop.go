@@ -79,6 +79,11 @@ func (c cursor) address(p reg.Register, i int) operand.Mem {
 	return operand.Mem{Base: p, Index: c.index, Scale: 4, Disp: i * c.g.Bytes()}
 }
 
+// bools returns the address of vector i in a slice of bools.
+func (c cursor) bools(p reg.Register, i int) operand.Mem {
+	return operand.Mem{Base: p, Index: c.index, Scale: 1, Disp: i * c.g.Lanes}
+}
+
 // operand returns the elements at p, left in memory where possible. Lanes past the end are zero.
 func (c cursor) operand(p reg.Register) value {
 	if c.tail != nil {
@@ -125,6 +130,17 @@ func (c cursor) prefetch(p reg.Register) {
 
 // sweep emits body three times, to cover n elements: for whole bundles, for single vectors and for a masked tail.
 func (g gen) sweep(n reg.Register, bundle int, body func(cursor)) {
+	index := g.sweepVectors(n, bundle, body)
+	done, rest := newLabel("done"), clone(n)
+	build.SUBQ(index, rest)
+	build.JZ(done)
+	mask := g.TailMask(rest)
+	body(cursor{g: g, index: index, vectors: 1, tail: &mask})
+	build.Label(string(done))
+}
+
+// sweepVectors is sweep without the tail. It returns the number of elements covered.
+func (g gen) sweepVectors(n reg.Register, bundle int, body func(cursor)) reg.Register {
 	index, limit := build.GP64(), build.GP64()
 	build.XORQ(index, index)
 	sizes := []int{bundle, 1}
@@ -143,10 +159,5 @@ func (g gen) sweep(n reg.Register, bundle int, body func(cursor)) {
 		build.JLE(top)
 		build.Label(string(end))
 	}
-	done, rest := newLabel("done"), clone(n)
-	build.SUBQ(index, rest)
-	build.JZ(done)
-	mask := g.TailMask(rest)
-	body(cursor{g: g, index: index, vectors: 1, tail: &mask})
-	build.Label(string(done))
+	return index
 }

@@ -15,6 +15,7 @@ func main() {
 		g.functions()
 		g.activations()
 		g.gradients()
+		g.masks()
 		g.reductions()
 		g.softmax()
 		g.layerNorm()

@@ -7,7 +7,8 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// The coefficients in this file are minimax fits of the relative error. Package vec states and tests the bounds.
+// The coefficients in this file are minimax fits of the relative error, or Taylor series where written as fractions.
+// Package vec states and tests the bounds.
 
 const (
 	ln2High = float32(math.Ln2)
@@ -17,16 +18,22 @@ const (
 	expLow, expHigh = -87.5, 89
 )
 
-// expParts returns p and scale, whose product is exp(sign*x), where sign is 1 or -1. It overwrites x, and sign*x must
-// lie between expLow and expHigh. If refine is not nil, it may correct the reduced argument t = x - n*ln2High.
-func (g gen) expParts(x value, sign float32, refine func(t, n value)) (p, scale value) {
-	// Adding this constant rounds to an integer n, and leaves the exponent field of 2^(n-1) in the low bits. Halving
-	// the scale and doubling the polynomial reaches results above 2^127.
-	magic := g.constant(0x1.8p23 + 126)
-	n := g.accumulateInto(g.copies(len(x), magic), x, g.constant(sign*math.Log2E))
+// roundingMagic, added to a number of moderate size, rounds it to an integer and leaves that in the low bits.
+const roundingMagic = 0x1.8p23
+
+// expReduce splits sign*x into n*ln2High + sign*t, where sign is 1 or -1, and also returns scale = 2^(n-1). Halving the
+// scale reaches results above 2^127. It overwrites x, and sign*x must lie between expLow and expHigh.
+func (g gen) expReduce(x value, sign float32) (t, n, scale value) {
+	magic := g.constant(roundingMagic + 126)
+	n = g.accumulateInto(g.copies(len(x), magic), x, g.constant(sign*math.Log2E))
 	scale = g.shift(build.VPSLLD, n, 23)
 	n = g.sub(n, magic)
-	t := g.accumulateInto(x, n, g.constant(-sign*ln2High))
+	return g.accumulateInto(x, n, g.constant(-sign*ln2High)), n, scale
+}
+
+// expParts returns p and scale, whose product is exp(sign*x). If refine is not nil, it may correct expReduce's t.
+func (g gen) expParts(x value, sign float32, refine func(t, n value)) (p, scale value) {
+	t, n, scale := g.expReduce(x, sign)
 	if refine != nil {
 		refine(t, n)
 	}
@@ -43,6 +50,14 @@ func (g gen) expParts(x value, sign float32, refine func(t, n value)) (p, scale 
 func (g gen) exp(x value) value {
 	x = g.clamp(x, g.constant(expLow), g.constant(expHigh))
 	return g.mul(g.expParts(x, 1, func(t, n value) { g.accumulateInto(t, n, g.constant(-ln2Low)) }))
+}
+
+func (g gen) expm1(x value) value {
+	t, n, scale := g.expReduce(g.clamp(x, g.constant(expLow), g.constant(expHigh)), 1)
+	g.accumulateInto(t, n, g.constant(-ln2Low))
+	p := g.fmaInto(g.polynomial(t, 1./2, 1./6, 1./24, 1./120, 1./720, 1./5040), g.square(t), t)
+	half := g.fmaInto(p, scale, g.sub(scale, g.constant(0.5)))
+	return g.add(half, half)
 }
 
 // expNegative returns the factors of exp(x) for x <= 0.
@@ -109,6 +124,44 @@ func (g gen) log(x value) value {
 	y = g.choose(g.compare(x, equal, g.constant(0)), g.constant(-inf), y)
 	y = g.choose(g.compare(x, equal, g.constant(inf)), x, y)
 	return g.or(y, g.compare(x, notAtLeast, g.constant(0)))
+}
+
+// log1p corrects the logarithm of 1+x for the rounding of that sum.
+func (g gen) log1p(x value) value {
+	u := g.add(x, g.constant(1))
+	correction := g.div(g.sub(x, g.sub(u, g.constant(1))), u)
+	return g.add(g.and(correction, g.compare(correction, ordered, correction)), g.log(u))
+}
+
+func (g gen) softplus(x value) value {
+	return g.add(g.log1p(g.exp(g.or(x, g.bits(signBit)))), g.max(g.constant(0), x))
+}
+
+// sine returns the sine of x-turns*pi, which is at most about pi/2, negated where the integer parity is odd.
+func (g gen) sine(x, turns, parity value) value {
+	const (
+		high   = float32(math.Pi)
+		middle = float32(math.Pi - 0x1.921fb6p1)
+		low    = float32(math.Pi - 0x1.921fb6p1 + 0x1.777a5cp-24)
+	)
+	for _, part := range []float32{high, middle, low} {
+		g.accumulateInto(x, turns, g.constant(-part))
+	}
+	x = g.xor(x, g.shift(build.VPSLLD, parity, 31))
+	z := g.square(x)
+	p := g.mul(g.polynomial(z, -1./6, 1./120, -1./5040, 1./362880, -1./39916800, 1./6227020800), z)
+	return g.fmaInto(p, x, x)
+}
+
+func (g gen) sin(x value) value {
+	n := g.accumulateInto(g.copies(len(x), g.constant(roundingMagic)), x, g.constant(1/math.Pi))
+	return g.sine(x, g.sub(n, g.constant(roundingMagic)), n)
+}
+
+// cos uses cos(x) = sin(x+pi/2).
+func (g gen) cos(x value) value {
+	n := g.add(g.polynomial(x, 0.5, 1/math.Pi), g.constant(roundingMagic))
+	return g.sine(x, g.sub(g.sub(n, g.constant(roundingMagic)), g.constant(0.5)), n)
 }
 
 func (g gen) elu(x value) value {

@@ -25,6 +25,8 @@ const (
 	equal      = operand.U8(0x00)
 	unordered  = operand.U8(0x03)
 	less       = operand.U8(0x11)
+	lessEqual  = operand.U8(0x12)
+	ordered    = operand.U8(0x07)
 	notLess    = operand.U8(0x15) // true for NaN
 	notAtLeast = operand.U8(0x19) // true for NaN
 	greater    = operand.U8(0x1e)
