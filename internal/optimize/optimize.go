@@ -172,6 +172,7 @@ func (o *optimizer) fuse() {
 
 // lower makes the changes that hide a graph's meaning from the other rules, and so come last.
 func (o *optimizer) lower() {
+	o.sweep(blocks)
 	if o.Disable&JIT == 0 {
 		o.graph.Walk(o.fuseElementwise)
 	}

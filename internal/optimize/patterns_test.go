@@ -124,6 +124,12 @@ var patterns = []struct {
 		gate := b.Op("Sigmoid", conv(b, b.Op("Mean", x, []int{1, 2}, op.Attrs{"keep_dims": true}), "SAME", 1, 1, 4, 4))
 		return b.Op("Mul", conv(b, b.Op("Mul", gate, x), "SAME", 1, 1, 4, 2), weights(2))
 	}, counts{"Mean": 1, "_Conv": 2, "Reshape": 1, "Mul": 1}},
+	{"an inverted residual block", []int{1, 9, 9, 4}, func(b *builder, x edge) edge {
+		y := b.Op("Relu6", b.Op("BiasAdd", conv(b, x, "SAME", 1, 1, 4, 16), weights(16)))
+		y = b.Op("DepthwiseConv2dNative", y, weights(3, 3, 16, 1), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
+		y = conv(b, b.Op("Relu6", b.Op("BiasAdd", y, positive(16))), "VALID", 1, 1, 16, 4)
+		return b.Op("AddV2", x, b.Op("BiasAdd", y, weights(4)))
+	}, counts{"_SeparableConv": 1}},
 	{"a recurrence", []int{5, 2, 3}, func(b *builder, x edge) edge {
 		steps := b.Op("TensorListFromTensor", x, []int{-1, 3})
 		return b.Repeat(5, func(b *builder, s edges) edges {

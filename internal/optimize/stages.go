@@ -18,6 +18,9 @@ var simplification = &stage{name: "simplification", infer: true}
 // fusionStages run in order on a simplified graph.
 var fusionStages []*stage
 
+// blocks joins whole layers, which can then take in nothing more. So it waits until the shapes are as known as they get.
+var blocks = &stage{name: "blocks"}
+
 // The rules refer back to the stages, so they cannot be their initializers.
 func init() {
 	simplification.rules = []rule{
@@ -78,7 +81,10 @@ func init() {
 				"Relu", "Relu6", "LeakyRelu", "Elu", "Sigmoid", "Tanh", "_Activation",
 			}, fuseActivation},
 		}},
-		// Last, because weights that are no longer constant can take in nothing more.
-		{name: "gates", rules: []rule{{"gate-weights", Remap, []string{"_Conv"}, gateWeights}}},
+	}
+	blocks.rules = []rule{
+		{"fuse-expansion", Remap, []string{"_DepthwiseConv"}, fuseExpansion},
+		{"fuse-projection", Remap, []string{"_Conv"}, fuseProjection},
+		{"gate-weights", Remap, []string{"_Conv"}, gateWeights},
 	}
 }
