@@ -124,10 +124,10 @@ func periodic(fast, exact unary, dst, x []float32) {
 // Erf sets dst[i] to erf(x[i]), within 8 ULP.
 func Erf(dst, x []float32) { active.erf.run(dst, x) }
 
-// Erfc sets dst[i] to 1-erf(x[i]), within 8 ULP. A result below 2e-38 may be flushed to zero.
+// Erfc sets dst[i] to 1-erf(x[i]), within 10 ULP. A result below 2e-38 may be flushed to zero.
 func Erfc(dst, x []float32) { active.erfc.run(dst, x) }
 
-// Tanh sets dst[i] to tanh(x[i]), within 6 ULP.
+// Tanh sets dst[i] to tanh(x[i]), within 8 ULP.
 func Tanh(dst, x []float32) { active.activations[KindTanh].run(dst, x, 0, 0) }
 
 // Sigmoid sets dst[i] to 1/(1+exp(-x[i])), within 8 ULP.

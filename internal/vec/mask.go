@@ -20,7 +20,7 @@ func (k comparison) run(rest comparison, dst []bool, x, y []float32) {
 	rest(dst[n:], x[n:], y[n:])
 }
 
-// Choose sets dst[i] to x[i] where mask[i] holds, and to y[i] elsewhere. It copies bits, so it serves every 32-bit type.
+// Choose sets dst[i] to x[i] where mask[i] holds, and to y[i] elsewhere. It serves every 32-bit type.
 func Choose(dst []float32, mask []bool, x, y []float32) {
 	for ; len(dst) > maxCall; dst, mask, x, y = dst[maxCall:], mask[maxCall:], x[maxCall:], y[maxCall:] {
 		Choose(dst[:maxCall], mask, x, y)

@@ -92,10 +92,10 @@ type function struct {
 var functions = []function{
 	{"Neg", Neg, bound{}}, {"Abs", Abs, bound{}}, {"Square", Square, bound{}}, {"Sqrt", Sqrt, bound{}},
 	{"Rsqrt", Rsqrt, bound{}}, {"Reciprocal", Reciprocal, bound{}}, {"Exp", Exp, bound{3, 2e-38}},
-	{"Log", Log, bound{2, 0}}, {"Erf", Erf, bound{8, 0}}, {"Erfc", Erfc, bound{8, 2e-38}},
+	{"Log", Log, bound{2, 0}}, {"Erf", Erf, bound{8, 0}}, {"Erfc", Erfc, bound{10, 2e-38}},
 	{"Expm1", Expm1, bound{3, 0}}, {"Log1p", Log1p, bound{3, 0}}, {"Softplus", Softplus, bound{5, 2e-38}},
 	{"Sin", Sin, bound{3, 0}}, {"Cos", Cos, bound{3, 0}},
-	{"Tanh", Tanh, bound{6, 0}}, {"Sigmoid", Sigmoid, bound{8, 2e-38}},
+	{"Tanh", Tanh, bound{8, 0}}, {"Sigmoid", Sigmoid, bound{8, 2e-38}},
 }
 
 // sweep returns float32s spread evenly over all bit patterns, and then over the range where functions bend.

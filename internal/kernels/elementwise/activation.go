@@ -20,7 +20,10 @@ func init() {
 	defineSigmoids()
 	defineRectifiers()
 
-	Define("Elu", Op{Loops: analytic(vec.Activation{Kind: vec.KindElu}.Apply, elu, nil), Grad: gated("EluGrad", output)})
+	Define("Elu", Op{
+		Loops: analytic(vec.Activation{Kind: vec.KindElu}.Apply, elu, nil),
+		Grad:  gated("EluGrad", output),
+	})
 	Define("EluGrad", exponentialUnitGrad(1, 1))
 	Define("Selu", Op{Loops: analytic(selu32, selu, nil), Grad: gated("SeluGrad", output)})
 	Define("SeluGrad", exponentialUnitGrad(seluScale, seluScaleAlpha))
@@ -78,7 +81,9 @@ func defineSigmoids() {
 	Define("Tanh", Op{Loops: analytic(vec.Tanh, math.Tanh, complexTanh), Grad: conjugated("TanhGrad")})
 	Define("TanhGrad", gradOp(
 		Loops{Map2(vec.TanhGrad), Map2(tanhGrad[float64]), Map2(tanhGrad[complex128])},
-		secondOrder(func(g *op.Backward, up, y, dy value) value { return g.Mul(g.Mul(scale(g, up, -2), g.Conj(dy)), y) })))
+		secondOrder(func(g *op.Backward, up, y, dy value) value {
+			return g.Mul(g.Mul(scale(g, up, -2), g.Conj(dy)), y)
+		})))
 	Define("Sigmoid", Op{
 		Loops: analytic(vec.Sigmoid,
 			func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },

@@ -12,7 +12,8 @@ import (
 
 func init() {
 	defineOrder("Less", "Greater", Loops{
-		Map2(vec.Less), Map2(less[float64]), Map2(less[int32]), Map2(less[int64]), Map2(less[uint32]), Map2(less[uint64]),
+		Map2(vec.Less), Map2(less[float64]), Map2(less[int32]), Map2(less[int64]),
+		Map2(less[uint32]), Map2(less[uint64]),
 	})
 	defineOrder("LessEqual", "GreaterEqual", Loops{
 		Map2(vec.LessEqual), Map2(lessEqual[float64]), Map2(lessEqual[int32]), Map2(lessEqual[int64]),

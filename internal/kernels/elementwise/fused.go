@@ -114,7 +114,8 @@ type fused struct {
 func parseFused(n *op.Node) (*fused, error) {
 	f := &fused{inputs: len(n.InTypes), outputs: n.Ints("outputs")}
 	if f.inputs > MaxFusedInputs || len(f.outputs) != len(n.OutTypes) {
-		return nil, status.Invalidf("a program cannot have N=%d, M=%d and the outputs %v", f.inputs, n.Int("M"), f.outputs)
+		return nil, status.Invalidf("a program cannot have N=%d, M=%d and the outputs %v",
+			f.inputs, n.Int("M"), f.outputs)
 	}
 	args := n.Ints("args")
 	for i, name := range n.Strs("ops") {
@@ -123,7 +124,8 @@ func parseFused(n *op.Node) (*fused, error) {
 			return nil, err
 		}
 		if len(args) < arity || slices.Min(args[:arity]) < 0 || slices.Max(args[:arity]) >= f.inputs+i {
-			return nil, status.Invalidf("op %d, %s, needs %d earlier values, but the rest of args is %v", i, name, arity, args)
+			return nil, status.Invalidf("op %d, %s, needs %d earlier values, but the rest of args is %v",
+				i, name, arity, args)
 		}
 		f.code, args = append(f.code, instruction{l, args[:arity]}), args[arity:]
 	}

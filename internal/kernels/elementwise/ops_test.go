@@ -27,7 +27,8 @@ func TestValues(t *testing.T) {
 	}{
 		{"Add", nil, inputs(of("a", "b"), dense.Scalar("c")), of("ac", "bc")},
 		{"AddN", nil, inputs(of[uint8](200, 1), of[uint8](50, 2), of[uint8](10, 3)), of[uint8](4, 6)},
-		{"FloorDiv", nil, inputs(of[int32](-7, 7, math.MinInt32), of[int32](2, -7, -1)), of[int32](-4, -1, math.MinInt32)},
+		{"FloorDiv", nil, inputs(of[int32](-7, 7, math.MinInt32), of[int32](2, -7, -1)),
+			of[int32](-4, -1, math.MinInt32)},
 		{"FloorDiv", nil, inputs(halves(1), halves(0.0909)), halves(11)},
 		{"FloorMod", nil, inputs(of(-7.0, 7), of(3.0, -3)), of(2.0, -2)},
 		{"Div", nil, inputs(of[int32](), dense.Scalar[int32](0)), of[int32]()},
@@ -94,8 +95,8 @@ func TestGradients(t *testing.T) {
 		ops string
 		in  []dense.Tensor
 	}{
-		{"Abs Neg Square Exp Expm1 Log1p Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Atanh Erf Erfc", inputs(signed)},
-		{"Sigmoid Relu Relu6 LeakyRelu Elu Selu Softplus Softsign Sign Floor", inputs(signed)},
+		{"Abs Neg Square Exp Expm1 Log1p Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Atanh", inputs(signed)},
+		{"Erf Erfc Sigmoid Relu Relu6 LeakyRelu Elu Selu Softplus Softsign Sign Floor", inputs(signed)},
 		{"Log Sqrt Rsqrt Reciprocal Inv", inputs(positive)},
 		{"Acosh", inputs(within(4, 1.1, 3))},
 		{"AddV2 Sub Mul MulNoNan RealDiv Div DivNoNan FloorMod Pow Maximum Minimum SquaredDifference Atan2",

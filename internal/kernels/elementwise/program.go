@@ -45,7 +45,8 @@ func compile(inputs int, code []instruction, outputs []int) *program {
 	for v := range inputs {
 		slots[v] = v
 	}
-	p := &program{inputs: inputs, outputs: len(outputs), lastRead: lastRead[:inputs], written: make([]int, len(outputs))}
+	p := &program{inputs: inputs, outputs: len(outputs), lastRead: lastRead[:inputs]}
+	p.written = make([]int, len(outputs))
 	firstTemp := inputs + len(outputs)
 	var free []int
 	for i, in := range code {

@@ -60,7 +60,8 @@ func (f *fused) divide(small uint64) *schedule {
 		v := f.inputs + i
 		if isFull[v] = slices.ContainsFunc(in.args, func(arg int) bool { return isFull[arg] }); !isFull[v] {
 			renumbered[v] = f.inputs + len(s.early)
-			s.early = append(s.early, earlyStep{single(in.loop, len(in.args)), renumber(in.args), slices.Index(f.outputs, v)})
+			step := earlyStep{single(in.loop, len(in.args)), renumber(in.args), slices.Index(f.outputs, v)}
+			s.early = append(s.early, step)
 		}
 	}
 	inputs := f.inputs + len(s.early)

@@ -38,7 +38,8 @@ func init() {
 			Map3(clip[uint32]), Map3(clip[uint64])},
 		Shape: clipShape,
 		Grad: Gradient{op.SavesInputs, func(g *op.Backward) {
-			dz, below, above := g.Upstream(0), g.Op("Less", g.Input(0), g.Input(1)), g.Op("Greater", g.Input(0), g.Input(2))
+			dz, x := g.Upstream(0), g.Input(0)
+			below, above := g.Op("Less", x, g.Input(1)), g.Op("Greater", x, g.Input(2))
 			g.Set(0, unless(g, g.Op("LogicalOr", below, above), dz))
 			for i, outside := range []value{below, above} {
 				if g.Wants(1 + i) {
@@ -110,7 +111,7 @@ func blend[T uint8 | uint16 | uint64](dst, mask, x, y unsafe.Pointer, n int) {
 	}
 }
 
-// selectShape takes a condition that is a scalar, has the shape of the values, or has an element for each of their rows.
+// selectShape takes a condition that is a scalar, has the shape of the values, or has an element for each row.
 func selectShape(s *op.Infer) error {
 	shape := s.SameShape(1, 2)
 	s.SetShape(0, shape)

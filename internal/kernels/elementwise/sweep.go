@@ -47,8 +47,8 @@ func (o *operand) set(t *dense.Tensor, n int) {
 	}
 }
 
-// A sweep is one run of a program. Its dims are the output's, with neighbours merged where every operand allows. A block
-// is up to span consecutive indices along dims[axis], with all the axes after it.
+// A sweep is one run of a program. Its dims are the output's, with neighbours merged where every operand allows. A
+// block is up to span consecutive indices along dims[axis], with all the axes after it.
 type sweep struct {
 	program  *program
 	operands []operand // the inputs, then the outputs

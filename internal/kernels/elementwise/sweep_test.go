@@ -108,7 +108,8 @@ func bind(t testing.TB, name string, attrs op.Attrs, inputs int) *op.Node {
 // runner returns a call as an executor would keep it, and the function that runs it and releases its outputs.
 func runner(t testing.TB, n *op.Node, in ...dense.Tensor) (*op.Call, func()) {
 	outputs, kernel := len(n.OutTypes), op.Must(n.Kernel())
-	c := &op.Call{Node: n, In: in, Out: make([]dense.Tensor, outputs), Dims: make([][]int, outputs), Pool: new(dense.Pool)}
+	c := &op.Call{Node: n, In: in, Pool: new(dense.Pool)}
+	c.Out, c.Dims = make([]dense.Tensor, outputs), make([][]int, outputs)
 	return c, func() {
 		for i := range c.Out {
 			c.Pool.Release(c.Out[i])

@@ -32,7 +32,9 @@ func init() {
 	})
 	Define("Tan", Op{
 		Loops: analytic(nil, math.Tan, cmplx.Tan),
-		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, g.Op("Square", g.Op("Cos", x))) }),
+		Grad: FromInput(func(g *op.Backward, dy, x value) value {
+			return over(g, dy, g.Op("Square", g.Op("Cos", x)))
+		}),
 	})
 	Define("Asin", Op{Loops: analytic(nil, asin, turned(complexAsinh)), Grad: FromInput(arcsine)})
 	Define("Acos", Op{

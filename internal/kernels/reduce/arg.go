@@ -39,6 +39,7 @@ func argShape(s *op.Infer) error {
 	return nil
 }
 
+//go:noinline
 func arg[T dense.Real](greatest bool) op.Kernel {
 	return func(c *op.Call) error {
 		in, out := c.In[0], c.Output(0)

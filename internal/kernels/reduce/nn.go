@@ -16,7 +16,7 @@ func init() {
 			s.SetShape(0, op.Dims(dims[channelAxis(s.Node, len(dims)):][:1]...))
 			return nil
 		},
-		Widen: exactly,
+		Widen: widenSums,
 		Kernel: func(n *op.Node) (op.Kernel, error) {
 			total, err := sums.pick(n)
 			return func(c *op.Call) error {

@@ -10,8 +10,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
-// exactly lists the dtypes whose sums and products are the same, or better rounded, in a wider one.
-const exactly = op.Halves | op.NarrowInts | op.Complexes
+// widenSums lists the dtypes whose sums and products are the same, or better rounded, in a wider one.
+const widenSums = op.Halves | op.NarrowInts | op.Complexes
 
 // A method sets out to a reduction of x over the axes.
 type method func(c *op.Call, out, x dense.Tensor, axes axisSet)
@@ -26,17 +26,17 @@ var sums = methods{
 }
 
 func init() {
-	define("Sum", exactly, op.SavesIndices, sumGradient, sums)
+	define("Sum", widenSums, op.SavesIndices, sumGradient, sums)
 	define("Mean", op.Halves|op.Ints|op.Complexes, op.SavesIndices, meanGradient, methods{
-		dense.Float32: mean[float32], dense.Float64: mean[float64], dense.Int64: mean[int64], dense.Uint64: mean[uint64],
-		dense.Complex128: mean[complex128],
+		dense.Float32: mean[float32], dense.Float64: mean[float64], dense.Complex128: mean[complex128],
+		dense.Int64: mean[int64], dense.Uint64: mean[uint64],
 	})
-	define("Prod", exactly, op.SavesInputs, productGradient, methods{
+	define("Prod", widenSums, op.SavesInputs, productGradient, methods{
 		dense.Float32: product[float32], dense.Float64: product[float64], dense.Complex128: product[complex128],
 		dense.Int32: product[int32], dense.Int64: product[int64],
 		dense.Uint32: product[uint32], dense.Uint64: product[uint64],
 	})
-	define("EuclideanNorm", exactly, op.SavesAll, normGradient, methods{
+	define("EuclideanNorm", widenSums, op.SavesAll, normGradient, methods{
 		dense.Float32: norm[float32], dense.Float64: norm[float64], dense.Complex128: complexNorm,
 		dense.Int32: norm[int32], dense.Int64: norm[int64], dense.Uint32: norm[uint32], dense.Uint64: norm[uint64],
 	})
@@ -89,9 +89,6 @@ func product[T number]() method { return newReducer(1, productRows[T], byRows(mu
 
 func extremes(greatest bool) methods {
 	inf := math.Inf(1)
-	int8s, uint8s := extreme[int8](greatest, math.MinInt8, math.MaxInt8), extreme[uint8](greatest, 0, math.MaxUint8)
-	int16s, uint16s := extreme[int16](greatest, math.MinInt16, math.MaxInt16), extreme[uint16](greatest, 0, math.MaxUint16)
-	int32s := extreme[int32](greatest, math.MinInt32, math.MaxInt32)
 	return methods{
 		dense.Float32: func() method {
 			if greatest {
@@ -100,13 +97,18 @@ func extremes(greatest bool) methods {
 			return newReducer(float32(inf), byVector(vec.Min, minRows[float32]), byRows(vec.Minimum)).method
 		},
 		dense.Float64: extreme(greatest, -inf, inf),
-		dense.Int8:    int8s, dense.Uint8: uint8s, dense.Int16: int16s, dense.Uint16: uint16s, dense.Int32: int32s,
-		dense.Uint32: extreme[uint32](greatest, 0, math.MaxUint32),
-		dense.Int64:  extreme[int64](greatest, math.MinInt64, math.MaxInt64),
-		dense.Uint64: extreme[uint64](greatest, 0, math.MaxUint64),
+		dense.Int8:    extreme[int8](greatest, math.MinInt8, math.MaxInt8),
+		dense.Uint8:   extreme[uint8](greatest, 0, math.MaxUint8),
+		dense.Int16:   extreme[int16](greatest, math.MinInt16, math.MaxInt16),
+		dense.Uint16:  extreme[uint16](greatest, 0, math.MaxUint16),
+		dense.Int32:   extreme[int32](greatest, math.MinInt32, math.MaxInt32),
+		dense.Uint32:  extreme[uint32](greatest, 0, math.MaxUint32),
+		dense.Int64:   extreme[int64](greatest, math.MinInt64, math.MaxInt64),
+		dense.Uint64:  extreme[uint64](greatest, 0, math.MaxUint64),
 	}
 }
 
+//go:noinline
 func extreme[T dense.Real](greatest bool, lowest, highest T) func() method {
 	return func() method {
 		if greatest {

@@ -10,7 +10,7 @@ import (
 
 func init() {
 	op.Define("Cumsum", op.Def{
-		Shape: scanShape, Widen: exactly, Saves: op.SavesIndices,
+		Shape: scanShape, Widen: widenSums, Saves: op.SavesIndices,
 		Kernel: op.ByType("T", op.Kernels{
 			dense.Float32: cumsum[float32], dense.Float64: cumsum[float64], dense.Complex128: cumsum[complex128],
 			dense.Int32: cumsum[int32], dense.Int64: cumsum[int64],
@@ -19,7 +19,7 @@ func init() {
 		Grad: func(g *op.Backward) { g.Set(0, backwards(g, "Cumsum", g.Upstream(0))) },
 	})
 	op.Define("Cumprod", op.Def{
-		Shape: scanShape, Widen: exactly,
+		Shape: scanShape, Widen: widenSums,
 		Kernel: op.ByType("T", op.Kernels{
 			dense.Float32: cumprod[float32], dense.Float64: cumprod[float64], dense.Complex128: cumprod[complex128],
 			dense.Int32: cumprod[int32], dense.Int64: cumprod[int64],
@@ -108,7 +108,8 @@ func backwards(g *op.Backward, name string, v op.Value) op.Value {
 // logSumExpGradient stays with logarithms, and so takes the positive and negative gradients apart.
 func logSumExpGradient(g *op.Backward) {
 	lowest := map[dense.DType]float64{
-		dense.Float16: -65504, dense.BFloat16: -0x1.fep127, dense.Float32: -math.MaxFloat32, dense.Float64: -math.MaxFloat64,
+		dense.Float16: -65504, dense.BFloat16: -0x1.fep127,
+		dense.Float32: -math.MaxFloat32, dense.Float64: -math.MaxFloat64,
 	}[g.InTypes[0]]
 	positivePart := func(dy op.Value) op.Value {
 		logarithm := g.Op("SelectV2", g.Op("Greater", dy, g.Number(0, dy)), g.Op("Log", dy), g.Number(lowest, dy))
