@@ -1,0 +1,170 @@
+// Package outputs presents a model's results: as a summary, as JSON, or compared with what was expected.
+package outputs
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+)
+
+// Summary describes each tensor in two or three lines: its type, its first and last values, and their range.
+func Summary(tensors map[string]dense.Tensor) string {
+	const few = 8 // values need no range
+	var b strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
+		t := tensors[name]
+		fmt.Fprintf(&b, "%s %s\n  %s\n", name, t.Type(), t)
+		if t.Len() <= few || !t.DType().IsFloat() && !t.DType().IsInteger() {
+			continue
+		}
+		values, sum := dense.Data[float64](t.As(dense.Float64)), 0.0
+		least, most, nans := -1, -1, 0
+		for i, v := range values {
+			if math.IsNaN(v) {
+				nans++
+				continue
+			}
+			if sum += v; least < 0 || v < values[least] {
+				least = i
+			}
+			if most < 0 || v > values[most] {
+				most = i
+			}
+		}
+		if most >= 0 {
+			fmt.Fprintf(&b, "  min %s, mean %.6g, max %s at %s\n", t.FormatElement(least), sum/float64(len(values)-nans),
+				t.FormatElement(most), position(t, most))
+		}
+		if nans > 0 {
+			fmt.Fprintf(&b, "  %d of %d are NaN\n", nans, len(values))
+		}
+	}
+	return b.String()
+}
+
+func position(t dense.Tensor, flat int) string {
+	index := dense.Strides(t.Shape())
+	for axis, stride := range index {
+		index[axis] = flat / stride % t.Dim(axis)
+	}
+	return dense.FormatShape(index)
+}
+
+// JSON returns an object with the dtype, shape and nested values of each tensor. A number that JSON cannot hold is
+// "NaN", "Infinity" or "-Infinity", a complex number is a pair, and a string that is not UTF-8 is {"b64": "..."}.
+func JSON(tensors map[string]dense.Tensor) ([]byte, error) {
+	type entry struct {
+		DType  string `json:"dtype"`
+		Shape  []int  `json:"shape"`
+		Values any    `json:"values"`
+	}
+	entries := make(map[string]entry, len(tensors))
+	for name, t := range tensors {
+		entries[name] = entry{t.DType().String(), append([]int{}, t.Shape()...), nested(t)}
+	}
+	return json.Marshal(entries)
+}
+
+func nested(t dense.Tensor) any {
+	switch dtype := t.DType(); {
+	case t.Rank() > 0:
+		rows := make([]any, t.Dim(0))
+		for i := range rows {
+			rows[i] = nested(t.Row(i))
+		}
+		return rows
+	case dtype == dense.String:
+		s := dense.Data[string](t)[0]
+		if !utf8.ValidString(s) {
+			return map[string]string{"b64": base64.StdEncoding.EncodeToString([]byte(s))}
+		}
+		return s
+	case dtype.IsBoxed():
+		return t.String()
+	case dtype == dense.Complex64:
+		return nested(t.Bitcast(dense.Float32, []int{2}))
+	case dtype == dense.Complex128:
+		return nested(t.Bitcast(dense.Float64, []int{2}))
+	case dtype.IsFloat() && math.IsNaN(t.Float(0)):
+		return "NaN"
+	case dtype.IsFloat() && math.IsInf(t.Float(0), 1):
+		return "Infinity"
+	case dtype.IsFloat() && math.IsInf(t.Float(0), -1):
+		return "-Infinity"
+	}
+	return json.RawMessage(t.FormatElement(0))
+}
+
+// Tolerance says how far a floating-point value may be from the expected one: Absolute + Relative*|expected|.
+type Tolerance struct{ Relative, Absolute float64 }
+
+// Compare checks each expected tensor against the result of that name, and returns a line for each. A sole expected
+// tensor stands for a sole result whatever its name. Numbers of different dtypes are compared by value.
+func Compare(got, want map[string]dense.Tensor, tolerance Tolerance) (lines []string, ok bool) {
+	gotNames, wantNames := slices.Sorted(maps.Keys(got)), slices.Sorted(maps.Keys(want))
+	if len(got) == 1 && len(want) == 1 {
+		want, wantNames = map[string]dense.Tensor{gotNames[0]: want[wantNames[0]]}, gotNames
+	}
+	if len(want) == 0 {
+		return []string{"nothing is expected: the file has no arrays"}, false
+	}
+	ok = true
+	for _, name := range wantNames {
+		verdict, same := fmt.Sprintf("is expected, but the outputs are %q", gotNames), false
+		if got[name].Valid() {
+			verdict, same = compare(got[name], want[name], tolerance)
+		}
+		lines, ok = append(lines, name+" "+verdict), ok && same
+	}
+	for _, name := range gotNames {
+		if !want[name].Valid() {
+			lines = append(lines, name+" was not compared")
+		}
+	}
+	return lines, ok
+}
+
+func compare(got, want dense.Tensor, tolerance Tolerance) (verdict string, same bool) {
+	if !slices.Equal(got.Shape(), want.Shape()) ||
+		got.DType() != want.DType() && (got.DType().IsBoxed() || want.DType().IsBoxed()) {
+		return fmt.Sprintf("differs: it is %s, but %s is expected", got.Type(), want.Type()), false
+	}
+	first, wrong, largest := -1, 0, 0.0
+	differs := func(i int) bool { return got.FormatElement(i) != want.FormatElement(i) }
+	if inexact(got) || inexact(want) {
+		g, w := dense.Data[complex128](got.As(dense.Complex128)), dense.Data[complex128](want.As(dense.Complex128))
+		apart := func(got, want float64) bool {
+			if got == want || math.IsNaN(got) && math.IsNaN(want) {
+				return false
+			}
+			distance := math.Abs(got - want)
+			largest = max(largest, distance)
+			return math.IsInf(want, 0) || !(distance <= tolerance.Absolute+tolerance.Relative*math.Abs(want))
+		}
+		differs = func(i int) bool { return cmp.Or(apart(real(g[i]), real(w[i])), apart(imag(g[i]), imag(w[i]))) }
+	} else if got.DType() == dense.String {
+		differs = func(i int) bool { return dense.Data[string](got)[i] != dense.Data[string](want)[i] }
+	}
+	for i := range got.Len() {
+		if differs(i) {
+			if wrong++; first < 0 {
+				first = i
+			}
+		}
+	}
+	if wrong == 0 {
+		return fmt.Sprintf("matches (largest difference %.3g)", largest), true
+	}
+	return fmt.Sprintf("differs in %d of %d values, first at %s: it is %s, but %s is expected", wrong, got.Len(),
+		position(got, first), got.FormatElement(first), want.FormatElement(first)), false
+}
+
+func inexact(t dense.Tensor) bool { return t.DType().IsFloat() || t.DType().IsComplex() }
