@@ -62,7 +62,8 @@ func (f *Filter) fill(s *Shape, w []float32, mirror bool, memory []float32) {
 		size := s.InChannels * s.OutChannels
 		planes, buffer := scratch.Get[float32](f.method.planes() * size)
 		defer buffer.Release()
-		gemm.Mul(gemm.RowMajor(planes, f.method.planes(), size), f.method.filterTransform(mirror), gemm.RowMajor(w, 9, size))
+		transform := f.method.filterTransform(mirror)
+		gemm.Mul(gemm.RowMajor(planes, transform.Rows, size), transform, gemm.RowMajor(w, 9, size))
 		parts, part = f.method.planes(), func(i int) gemm.Matrix[float32] {
 			if mirror {
 				return gemm.RowMajor(planes[i*size:], s.OutChannels, s.InChannels).Transposed()

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/gemm"
+	"github.com/runnel-ml/runnel/internal/gemm/gemmtest"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
@@ -71,7 +72,8 @@ func checkClose[T Number](t *testing.T, what string, s *Shape, got []T, want []f
 // checkShape compares the convolution and both gradients with their definitions.
 func checkShape[T Number](t *testing.T, r *rand.Rand, s *Shape) {
 	t.Helper()
-	x, w, dy := random[T](r, s.Batch*s.inSize()), random[T](r, s.filterRows()*s.OutChannels), random[T](r, s.Batch*s.outSize())
+	x, w := random[T](r, s.Batch*s.inSize()), random[T](r, s.filterRows()*s.OutChannels)
+	dy := random[T](r, s.Batch*s.outSize())
 	wantY, wantDX, wantDW := make([]float64, len(dy)), make([]float64, len(x)), make([]float64, len(w))
 	eachTerm(s, func(i, j, k int) {
 		wantY[i] += float64(x[j]) * float64(w[k])
@@ -195,14 +197,15 @@ func TestStripsEqualWholeImages(t *testing.T) {
 func TestWarmForwardIsRepeatableAndAllocatesNothing(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
 	r := rand.New(rand.NewPCG(5, 6))
-	for _, s := range []*Shape{square(1, 30, 3, 1, 32, 32, 1), square(1, 40, 3, 2, 3, 32, 1), square(1, 30, 3, 1, 20, 20, 20)} {
-		x, w, y := random[float32](r, s.inSize()), random[float32](r, s.filterRows()*s.OutChannels), make([]float32, s.outSize())
+	for _, s := range []*Shape{
+		square(1, 30, 3, 1, 32, 32, 1), square(1, 40, 3, 2, 3, 32, 1), square(1, 30, 3, 1, 20, 20, 20),
+	} {
+		x, w := random[float32](r, s.inSize()), random[float32](r, s.filterRows()*s.OutChannels)
+		y := make([]float32, s.outSize())
 		run := func() { Forward(s, y, x, w, gemm.Epilogue[float32]{}) }
 		run()
 		want := slices.Clone(y)
-		if n := testing.AllocsPerRun(20, run); n > 0 { // on one thread
-			t.Errorf("%+v: %v allocations per call, want 0", *s, n)
-		}
+		gemmtest.CheckNoAllocations(t, run)
 		if !slices.Equal(y, want) {
 			t.Errorf("%+v: one thread and three threads gave different results", *s)
 		}

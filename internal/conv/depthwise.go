@@ -101,7 +101,7 @@ func (d *depthwiseArgs) rows(lo, hi int) {
 		image, row := r/h.Out, r%h.Out
 		top, bottom := h.taps(row)
 		if a.rows = max(0, bottom-top); a.rows == 0 {
-			top, a.x = 0, pointer(d.x)
+			top, a.x = 0, nil
 		} else {
 			a.x = pointer(d.x[(image*h.In+row*h.Stride+top*h.Dilation-h.Pad)*w.In*pixel:])
 		}

@@ -105,7 +105,7 @@ func (a *separableArgs) band(image, top, bottom int) {
 			a.Expand.pointwise(wide[kept*inRow:], a.x[(lo+kept)*xRow:hi*xRow], 0, true)
 			first, last = lo, hi
 		} else {
-			wide = a.x[min(lo*inRow, len(a.x)-1):]
+			wide = a.x[lo*inRow:]
 		}
 		part, e, pixel := a.Shape, a.Depthwise.Epilogue, (image*h.Out+row)*a.Width.Out
 		part.Batch, part.Height.In, part.Height.Out, part.Height.Pad = 1, hi-lo, rows, max(0, -start)

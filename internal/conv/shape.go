@@ -12,6 +12,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/team"
 )
 
+//go:generate go -C ../../tools run ./asmgen/conv
+
 // Number is an element type.
 type Number interface{ float32 | float64 | int64 }
 

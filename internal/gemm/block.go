@@ -91,7 +91,8 @@ func block(p *Product[float32], b *operand, top, bottom, left, right, from, to i
 			}
 			t.width = min(right-j, panels*panel)
 			if down > 1 {
-				t.aNext, t.rowsNext, t.bNext, t.cNext, t.biasNext = tileRows*rowStep, tileRows*tableStep, 0, tileRows*t.cStep, 0
+				t.aNext, t.rowsNext, t.cNext = tileRows*rowStep, tileRows*tableStep, tileRows*t.cStep
+				t.bNext, t.biasNext = 0, 0
 			} else {
 				across = int(uint32(right-j) / uint32(t.width))
 				t.aNext, t.rowsNext, t.bNext, t.cNext, t.biasNext = 0, 0, panels*b.panelStep, 4*t.width, 4*t.width

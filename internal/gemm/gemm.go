@@ -11,6 +11,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
+//go:generate go -C ../../tools run ./asmgen/gemm
+
 // Number is an element type. Callers widen the others to one of these.
 type Number interface {
 	float32 | float64 | int64 | complex128
@@ -67,7 +69,7 @@ type Product[T Number] struct {
 }
 
 // Windows describes a matrix whose rows are gathered from an image. Row i is the concatenation of equally long runs,
-// of which run r begins Rows[i]+Runs[r] bytes into the data. Both lists ascend.
+// of which run r begins Rows[i]+Runs[r] bytes into the data. Each list ends with its largest offset.
 type Windows struct{ Rows, Runs []int }
 
 // Mul sets c to a·b.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/runnel-ml/runnel/internal/gemm/gemmtest"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
@@ -161,8 +162,6 @@ func TestResultDoesNotDependOnThreads(t *testing.T) {
 func TestWarmProductsAllocateNothing(t *testing.T) {
 	for _, size := range []int{4, 100} {
 		p := randomProduct(size, size, size)
-		if n := testing.AllocsPerRun(50, func() { Mul(p.C, p.A, p.B) }); n > 0 {
-			t.Errorf("size %d: %v allocations per product, want 0", size, n)
-		}
+		gemmtest.CheckNoAllocations(t, func() { Mul(p.C, p.A, p.B) })
 	}
 }

@@ -13,7 +13,7 @@ const (
 	blockOfA     = 512 << 10 // stays in the last-level cache
 	blockOfC     = 16 << 10  // stays in the second-level cache until its activation is applied
 	smallB       = 8 << 10   // is as quick to read in place as packed
-	streamDepth  = 16        // rows of a large B in place that the processor can stream at once
+	streamDepth  = 8         // rows of a large B in place that the processor can stream at once
 	minTaskWork  = 1 << 16   // multiplications that pay for handing a task to another thread
 	tasksPerCore = 8
 )
@@ -76,8 +76,8 @@ func (l *plan) cut() {
 	m, k, n, panel := l.C.Rows, l.A.Cols, l.C.Cols, kernels.panel()
 	inPlace := l.B.ColStride == 1 || n == 1
 	streamed := l.Packed == nil && inPlace && m <= 2*tileRows && l.B.RowStride > 4*panel && l.B.extent() > 8*smallB
-	l.repack = l.Packed == nil && !streamed && !(inPlace && (m <= 2*tileRows || l.B.extent() <= smallB ||
-		l.B.RowStride <= 2*panel))
+	inPlace = inPlace && (m <= 2*tileRows || l.B.extent() <= smallB || l.B.RowStride <= 2*panel)
+	l.repack = l.Packed == nil && !inPlace
 
 	run := 1
 	if l.Windows.Rows != nil {

@@ -28,7 +28,8 @@ func TestKnownProducts(t *testing.T) {
 		optest.Close(t, optest.Run(t, "MatMul", op.Attrs{"transpose_b": true}, a, b)[0], want, 0)
 		optest.Close(t, optest.Run(t, "BatchMatMulV2", op.Attrs{"adj_y": true}, a, b)[0], want, 0)
 	}
-	mixed := optest.Run(t, "BatchMatMulV3", op.Attrs{"adj_y": true, "Tout": dense.Int32}, a.As(dense.Int8), b.As(dense.Uint8))
+	toInt32 := op.Attrs{"adj_y": true, "Tout": dense.Int32}
+	mixed := optest.Run(t, "BatchMatMulV3", toInt32, a.As(dense.Int8), b.As(dense.Uint8))
 	optest.Close(t, mixed[0], want.As(dense.Int32), 0)
 	z := dense.Of([]complex128{3 + 4i}, 1, 1)
 	optest.Close(t, optest.Run(t, "BatchMatMul", op.Attrs{"adj_x": true}, z, z)[0], dense.Of([]complex128{25}, 1, 1), 0)
@@ -163,19 +164,23 @@ func TestSeparableEqualsItsLayers(t *testing.T) {
 	}
 	got := optest.Run(t, "_SeparableConv", attrs, x, expand, f32(24), filter, f32(24), project, f32(6), residual)
 	optest.Close(t, got[0], want, 1e-6)
-	optest.Fails(t, status.InvalidArgument, "_SeparableConv", attrs, x, project, f32(6), filter, f32(24), project, f32(6), residual)
+	optest.Fails(t, status.InvalidArgument, "_SeparableConv", attrs,
+		x, project, f32(6), filter, f32(24), project, f32(6), residual)
 }
 
 func TestBadInput(t *testing.T) {
 	valid := op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID"}
-	for _, equation := range []string{"ij,jk", "ij->i", "ij,ik->z", "ijk,ij->i", "ij,jk->ik", "...i,...i->i", "......,ij->"} {
+	for _, equation := range []string{
+		"ij,jk", "ij->i", "ij,ik->z", "ijk,ij->i", "ij,jk->ik", "...i,...i->i", "......,ij->",
+	} {
 		optest.Fails(t, status.InvalidArgument, "Einsum", op.Attrs{"equation": equation}, f32(2, 3), f32(2, 3))
 	}
 	optest.Fails(t, status.InvalidArgument, "MatMul", nil, f32(2, 3), f32(2, 3))
 	optest.Fails(t, status.InvalidArgument, "BatchMatMul", nil, f32(1, 2, 2), f32(3, 2, 2))
 	optest.Fails(t, status.InvalidArgument, "Conv2D", valid, f32(1, 4, 4, 3), f32(2, 2, 2, 2))
 	optest.Fails(t, status.InvalidArgument, "Conv2D", valid, f32(1, 2, 2, 1), f32(5, 5, 1, 1))
-	optest.Fails(t, status.InvalidArgument, "Conv2DBackpropInput", valid, sizes(1, 4, 4, 1), f32(2, 2, 1, 1), f32(1, 2, 3, 1))
+	optest.Fails(t, status.InvalidArgument, "Conv2DBackpropInput", valid,
+		sizes(1, 4, 4, 1), f32(2, 2, 1, 1), f32(1, 2, 3, 1))
 	wide := op.Attrs{"strides": []int{1, 1, 1, 1}, "dilations": []int{1, 1 << 30, 1 << 30, 1}, "padding": "SAME"}
 	optest.Fails(t, status.ResourceExhausted, "Conv2D", wide, f32(1, 4, 4, 1), f32(3, 3, 1, 1))
 }

@@ -29,7 +29,8 @@ func contractionDef(grad func(*op.Backward)) op.Def {
 			return nil
 		},
 		Kernel: func(n *op.Node) (op.Kernel, error) {
-			return byType(n, einsumKernel[float32], einsumKernel[float64], einsumKernel[int64], einsumKernel[complex128])
+			return byType(n,
+				einsumKernel[float32], einsumKernel[float64], einsumKernel[int64], einsumKernel[complex128])
 		},
 	}
 }
@@ -74,7 +75,8 @@ func einsumKernel[T gemm.Number](n *op.Node) op.Kernel {
 
 func (e *einsum[T]) schedule(in []dense.Tensor) (*schedule, error) {
 	s := e.last.Load()
-	if s != nil && slices.EqualFunc(s.shapes, in, func(d []int, t dense.Tensor) bool { return slices.Equal(d, t.Shape()) }) {
+	fits := func(dims []int, t dense.Tensor) bool { return slices.Equal(dims, t.Shape()) }
+	if s != nil && slices.EqualFunc(s.shapes, in, fits) {
 		return s, nil
 	}
 	var shapes [][]int

@@ -87,7 +87,8 @@ func (e equation) bind(shapes [][]int) (*binding, error) {
 		for axis, label := range b.inputs[i] {
 			size, seen := b.sizes[label]
 			if seen && label < firstBroadcast && !op.CompatibleDims(size, dims[axis]) {
-				return nil, status.Invalidf("label %q of equation %q has the sizes %d and %d", rune(label), e, size, dims[axis])
+				return nil, status.Invalidf("label %q of equation %q has the sizes %d and %d",
+					rune(label), e, size, dims[axis])
 			}
 			if !seen || size == op.Unknown {
 				b.sizes[label] = dims[axis]

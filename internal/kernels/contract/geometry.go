@@ -55,7 +55,8 @@ func (w *window) spatialAttr(n *op.Node, name string, each, neutral int) ([]int,
 		return nil, status.Invalidf("%s is %v, but must have %d values", name, values, each*w.rank)
 	}
 	if slices.Min(values) < neutral || slices.Max(values) > math.MaxInt32 {
-		return nil, status.Invalidf("%s is %v, but each value must be from %d to %d", name, values, neutral, math.MaxInt32)
+		return nil, status.Invalidf("%s is %v, but each value must be from %d to %d",
+			name, values, neutral, math.MaxInt32)
 	}
 	first, channels := w.positions()
 	if slices.Max(values[:each]) != neutral || slices.Max(values[each*channels:][:each]) != neutral {
@@ -63,7 +64,8 @@ func (w *window) spatialAttr(n *op.Node, name string, each, neutral int) ([]int,
 		if n.Op == "Conv2D" && neutral == 1 { // as TensorFlow has it
 			code = status.Unimplemented
 		}
-		return nil, status.Errorf(code, "%s is %v, but must be %d for the batch and the channels", name, values, neutral)
+		return nil, status.Errorf(code, "%s is %v, but must be %d for the batch and the channels",
+			name, values, neutral)
 	}
 	return values[each*first:][:each*(w.rank-2)], nil
 }
@@ -93,7 +95,9 @@ func (w *window) geometry(x, filter []int) (s conv.Shape, dims [maxConvRank]int,
 		dims[first+i] = a.Out
 	}
 	in, group, outs := x[channels], filter[w.rank-2], filter[w.rank-1]
-	s = conv.Shape{Batch: x[0], Depth: axes[0], Height: axes[1], Width: axes[2], InChannels: in, OutChannels: outs, Groups: 1}
+	s = conv.Shape{
+		Batch: x[0], Depth: axes[0], Height: axes[1], Width: axes[2], InChannels: in, OutChannels: outs, Groups: 1,
+	}
 	switch {
 	case w.depthwise:
 		if !op.CompatibleDims(in, group) {
@@ -104,7 +108,8 @@ func (w *window) geometry(x, filter []int) (s conv.Shape, dims [maxConvRank]int,
 		return s, dims, status.Invalidf("the filter of shape %s has no input channels", dense.FormatShape(filter))
 	case in > 0 && group > 0:
 		if s.Groups = in / group; in%group != 0 {
-			return s, dims, status.Invalidf("the input has %d channels, which is no multiple of the filter's %d", in, group)
+			return s, dims, status.Invalidf("the input has %d channels, which is no multiple of the filter's %d",
+				in, group)
 		}
 		if outs > 0 && outs%s.Groups != 0 {
 			return s, dims, status.Invalidf("%d output channels cannot be split into %d groups", outs, s.Groups)
@@ -115,7 +120,9 @@ func (w *window) geometry(x, filter []int) (s conv.Shape, dims [maxConvRank]int,
 }
 
 func (w *window) axis(i, in, taps int) (conv.Axis, error) {
-	a := conv.Axis{In: in, Out: op.Unknown, Window: taps, Stride: w.strides[i], Dilation: w.dilations[i], Pad: w.paddings[2*i]}
+	a := conv.Axis{
+		In: in, Out: op.Unknown, Window: taps, Stride: w.strides[i], Dilation: w.dilations[i], Pad: w.paddings[2*i],
+	}
 	if taps == 0 || taps > math.MaxInt32 || in > math.MaxInt32 {
 		return a, status.Invalidf("a window of size %d over an input of size %d is out of range", taps, in)
 	}

@@ -18,7 +18,8 @@ func init() {
 	matMul := op.Def{
 		Shape: matMulShape, SelfChecking: true, Widen: widen, Saves: op.SavesInputs, Grad: matMulGrad,
 		Kernel: func(n *op.Node) (op.Kernel, error) {
-			return byType(n, matMulKernel[float32], matMulKernel[float64], matMulKernel[int64], matMulKernel[complex128])
+			return byType(n,
+				matMulKernel[float32], matMulKernel[float64], matMulKernel[int64], matMulKernel[complex128])
 		},
 	}
 	op.Define("MatMul", matMul)
@@ -106,7 +107,8 @@ func packed[T gemm.Number](t dense.Tensor, b gemm.Matrix[T]) *gemm.Packed {
 		return nil
 	}
 	type layout struct{ rows, cols, rowStride, colStride int }
-	p, _ := dense.Derived(t, layout{m.Rows, m.Cols, m.RowStride, m.ColStride}, func() *gemm.Packed { return gemm.Pack(m) })
+	key := layout{m.Rows, m.Cols, m.RowStride, m.ColStride}
+	p, _ := dense.Derived(t, key, func() *gemm.Packed { return gemm.Pack(m) })
 	return p
 }
 
@@ -156,7 +158,8 @@ func checkBatches(n *op.Node, x, y []int) error {
 	}
 	xBatch, yBatch := x[:len(x)-2], y[:len(y)-2]
 	if n.Op == "BatchMatMul" && !slices.EqualFunc(xBatch, yBatch, op.CompatibleDims) {
-		return status.Invalidf("batch dimensions differ: %s and %s", dense.FormatShape(xBatch), dense.FormatShape(yBatch))
+		return status.Invalidf("batch dimensions differ: %s and %s",
+			dense.FormatShape(xBatch), dense.FormatShape(yBatch))
 	}
 	_, _, err := productDims(x[len(xBatch):], y[len(yBatch):], n.Bool("adj_x"), n.Bool("adj_y"))
 	return err

@@ -144,7 +144,8 @@ func loops(axes []axis) []axis {
 	joined := []axis{{size: 1}}
 	for _, a := range axes {
 		last := &joined[len(joined)-1]
-		if last.size == 1 || last.strides == [3]int{a.size * a.strides[0], a.size * a.strides[1], a.size * a.strides[2]} {
+		span := [3]int{a.size * a.strides[left], a.size * a.strides[right], a.size * a.strides[out]}
+		if last.size == 1 || last.strides == span {
 			*last = axis{last.size * a.size, a.strides}
 		} else {
 			joined = append(joined, a)

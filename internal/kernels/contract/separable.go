@@ -19,7 +19,9 @@ const separableOp = "_SeparableConv"
 func init() {
 	op.Define(separableOp, op.Def{
 		Signature: &op.Signature{
-			Inputs:  []op.Arg{{Name: "x", Type: dense.Float32}, {Name: "operands", Type: dense.Float32, NumberAttr: "N"}},
+			Inputs: []op.Arg{
+				{Name: "x", Type: dense.Float32}, {Name: "operands", Type: dense.Float32, NumberAttr: "N"},
+			},
 			Outputs: []op.Arg{{Name: "y", Type: dense.Float32}},
 			Attrs: append([]op.AttrDef{
 				{Name: "N", Kind: "int"},
