@@ -81,6 +81,12 @@ func (e *Error) Error() string {
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Cause }
 
+// Public is set by the root package. It fills in a target of errors.As that is that package's error type.
+var Public func(e *Error, target any) bool
+
+// As lets errors.As find an Error in the form that users can name.
+func (e *Error) As(target any) bool { return Public != nil && Public(e, target) }
+
 // Errorf returns an error with the given code. The format may use %w.
 func Errorf(code Code, format string, args ...any) error {
 	return &Error{Code: code, Cause: fmt.Errorf(format, args...)}

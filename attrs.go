@@ -1,0 +1,125 @@
+package runnel
+
+import (
+	"context"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Attrs holds an op's attributes by name. A value is one of the following, or a slice of one:
+//
+//	int, float32, bool, string    other widths of number are converted
+//	DType
+//	Shape
+//	*Tensor
+//	*Function or FunctionName
+type Attrs map[string]any
+
+// FunctionName is an attribute that names a function of the runtime's library.
+type FunctionName string
+
+func (a Attrs) internal(ctx context.Context) (converted op.Attrs, err error) {
+	if len(a) == 0 {
+		return nil, nil
+	}
+	converted = make(op.Attrs, len(a))
+	hostValue := func(t *Tensor) dense.Tensor {
+		value, failure := t.handle().Host(ctx)
+		if err == nil {
+			err = failure
+		}
+		return value
+	}
+	for name, value := range a {
+		switch v := value.(type) {
+		case DType:
+			value = dense.DType(v)
+		case []DType:
+			value = each(v, func(d DType) dense.DType { return dense.DType(d) })
+		case Shape:
+			value = v.internal()
+		case []Shape:
+			value = each(v, Shape.internal)
+		case *Tensor:
+			value = hostValue(v)
+		case []*Tensor:
+			value = each(v, hostValue)
+		case *Function:
+			value = v.attr()
+		case []*Function:
+			value = each(v, (*Function).attr)
+		case FunctionName:
+			value = v.attr()
+		case []FunctionName:
+			value = each(v, FunctionName.attr)
+		case nil:
+			err = status.Invalidf("attribute %s is nil", name)
+		}
+		converted[name] = value
+	}
+	return converted, err
+}
+
+func (n FunctionName) attr() op.Func { return op.Func{Name: string(n)} }
+
+func attrsOf(attrs op.Attrs) Attrs {
+	public := make(Attrs, len(attrs))
+	for name, value := range attrs {
+		public[name] = attrOf(value)
+	}
+	return public
+}
+
+// attrOf returns a copy of a bound attribute.
+func attrOf(value any) any {
+	tensor := func(t dense.Tensor) *Tensor { return (*Tensor)(eager.Wrap(t.Retain())) }
+	switch v := value.(type) {
+	case dense.DType:
+		return DType(v)
+	case []dense.DType:
+		return dtypesOf(v)
+	case op.Shape:
+		return shapeOf(v)
+	case []op.Shape:
+		return each(v, shapeOf)
+	case dense.Tensor:
+		return tensor(v)
+	case []dense.Tensor:
+		return each(v, tensor)
+	case op.Func:
+		if f := eager.FunctionOf(v); f != nil {
+			return (*Function)(f)
+		}
+		return FunctionName(v.Name)
+	case []op.Func:
+		if !slices.ContainsFunc(v, func(f op.Func) bool { return eager.FunctionOf(f) == nil }) {
+			return each(v, func(f op.Func) *Function { return (*Function)(eager.FunctionOf(f)) })
+		}
+		return each(v, func(f op.Func) FunctionName { return FunctionName(f.Name) })
+	case []int:
+		return slices.Clone(v)
+	case []float32:
+		return slices.Clone(v)
+	case []bool:
+		return slices.Clone(v)
+	case []string:
+		return slices.Clone(v)
+	}
+	return value
+}
+
+func dtypesOf(list []dense.DType) []DType {
+	return each(list, func(d dense.DType) DType { return DType(d) })
+}
+
+func each[S, D any](src []S, f func(S) D) []D {
+	dst := make([]D, len(src))
+	for i, v := range src {
+		dst[i] = f(v)
+	}
+	return dst
+}

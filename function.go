@@ -1,0 +1,99 @@
+package runnel
+
+import (
+	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/optimize"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Function is one graph, traced or imported, that is called like an op.
+type Function eager.Function
+
+func (f *Function) internal() *eager.Function { return (*eager.Function)(f) }
+
+func (f *Function) attr() op.Func {
+	if f == nil {
+		return op.Func{}
+	}
+	return f.internal().Attr()
+}
+
+// Spec is a dtype, and a shape that may be partly open.
+type Spec struct {
+	DType DType
+	Shape Shape
+}
+
+// String prints the spec as float32[?,3].
+func (s Spec) String() string { return s.DType.String() + s.Shape.String() }
+
+// Name returns the name that the function was traced or defined with.
+func (f *Function) Name() string { return f.internal().Name() }
+
+// Inputs describes the arguments.
+func (f *Function) Inputs() []Spec {
+	return each(f.internal().Params(), func(n *graph.Node) Spec {
+		return Spec{DType(n.OutTypes[0]), shapeOf(optimize.Declared(n))}
+	})
+}
+
+// Outputs describes the results.
+func (f *Function) Outputs() []Spec {
+	return each(f.internal().Results(), func(e graph.Edge) Spec { return Spec{DType(e.DType()), shapeOf(e.Shape())} })
+}
+
+// Call issues the function as [Scope.Execute] does an op.
+func (f *Function) Call(s *Scope, args ...*Tensor) ([]*Tensor, error) {
+	if f == nil {
+		return nil, errNoFunction
+	}
+	out, err := s.internal().Call(f.internal(), handles(args)...)
+	return tensors(out), err
+}
+
+var errNoFunction = status.Invalidf("the function is nil")
+
+// String lists the graph as it is before optimization, one node a line.
+func (f *Function) String() string {
+	g, err := f.internal().Graph()
+	if err != nil {
+		return "<error: " + err.Error() + ">"
+	}
+	return g.String()
+}
+
+// Export returns serialized FunctionDefs: one for each function that f calls, and last f itself, under the given name.
+// Captured tensors become constants, and captured variables the last arguments. Custom gradients are left out.
+func (f *Function) Export(name string) ([][]byte, error) { return f.internal().Definitions(name) }
+
+// AddFunction puts f in the library, so that [Scope.Execute], an [Op] and other functions can call it by name.
+func (rt *Runtime) AddFunction(name string, f *Function) error {
+	if f == nil {
+		return errNoFunction
+	}
+	return rt.internal().AddFunction(name, f.internal())
+}
+
+// AddFunctionDef puts a serialized FunctionDef in the library, under its own name. Sites, which may be nil, gives by
+// node name the source line or stack trace to report when that node fails. The functions that it calls may be added in
+// any order before it runs.
+func (rt *Runtime) AddFunctionDef(def []byte, sites map[string]string) (*Function, error) {
+	f, err := rt.internal().AddFunctionDef(def, sites)
+	if err != nil {
+		return nil, err
+	}
+	return (*Function)(f), nil
+}
+
+// Function returns the named function of the library, or nil.
+func (rt *Runtime) Function(name string) *Function {
+	return (*Function)(rt.internal().FindFunction(name))
+}
+
+// Functions returns the names in the library, sorted.
+func (rt *Runtime) Functions() []string { return rt.internal().FunctionNames() }
+
+// RemoveFunction takes a name out of the library, and clears the caches. Calls that were issued already still finish.
+func (rt *Runtime) RemoveFunction(name string) error { return rt.internal().RemoveFunction(name) }

@@ -1,0 +1,216 @@
+package eager
+
+import (
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/tape"
+)
+
+// Recording is what a tape saw while one function ran.
+type Recording struct {
+	tape    tape.Tape[*Handle]
+	sources []*Handle
+
+	mu    sync.RWMutex
+	spent bool
+}
+
+// Unconnected says what a source gets when no gradient reaches it.
+type Unconnected uint8
+
+// The choices for a source that no gradient reaches.
+const (
+	Poison Unconnected = iota
+	Zeros
+	Nil
+)
+
+// Record runs f on a scope whose ops are recorded as far as they depend on the sources, and returns f's results.
+func (s *Scope) Record(sources []*Handle, f func(*Scope, *Recording) []*Handle) ([]*Handle, *Recording) {
+	r := new(Recording)
+	r.Watch(sources...)
+	defer r.tape.Stop()
+	taped := s.derive(func(d *Scope) { d.tapes = append(slices.Clip(d.tapes), &r.tape) })
+	return each(f(taped, r), taped.densify), r
+}
+
+// Watch adds sources while the recording runs. Ops that came before do not count as depending on them.
+func (r *Recording) Watch(sources ...*Handle) {
+	for _, h := range sources {
+		r.tape.Watch(tapeID(h))
+	}
+	r.sources = append(r.sources, sources...)
+}
+
+// Release drops what the recording holds.
+func (r *Recording) Release() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.spent = true
+	r.tape.Release()
+}
+
+// Backward issues on s the ops that send each cotangent back from its target, and returns the gradient of each source.
+// Without cotangents it uses ones; a nil one leaves its target out. Unless keep is set, it uses up the recording.
+func (r *Recording) Backward(s *Scope, targets, cotangents []*Handle, unconnected Unconnected, keep bool) []*Handle {
+	if keep {
+		r.mu.RLock()
+		defer r.mu.RUnlock()
+	} else {
+		defer r.Release()
+	}
+	ids, seeds, err := r.seeds(s, targets, cotangents)
+	if err != nil {
+		return each(r.sources, func(*Handle) *Handle { return Failed(dense.Invalid, err) })
+	}
+	s = s.tolerant()
+	sums := r.tape.Backward(pass{s, "pass" + strconv.FormatUint(lastID.Add(1), 10)}, ids, seeds, each(r.sources, tapeID), keep)
+	grads := make([]*Handle, len(sums))
+	for i, u := range sums {
+		switch source := r.sources[i]; {
+		case source.Failure() != nil:
+			grads[i] = Failed(source.DType(), source.Failure())
+		case u != nil:
+			grads[i] = s.alias(u.Total())
+		case unconnected == Zeros:
+			grads[i] = s.zerosFor(source)
+		case unconnected == Poison:
+			grads[i] = Failed(source.dtype, locate(status.Invalidf(
+				"no gradient reaches source %d (%s): the result does not depend on it, or not differentiably",
+				i, source.Type()), "Grad", nil, callSite()))
+		}
+	}
+	for _, u := range sums {
+		if u != nil {
+			u.Release()
+		}
+	}
+	return grads
+}
+
+func (r *Recording) seeds(s *Scope, targets, cotangents []*Handle) (ids []tape.ID, seeds []*Handle, err error) {
+	if r.spent {
+		return nil, nil, status.Errorf(status.FailedPrecondition, "the tape was released")
+	}
+	if cotangents != nil && len(cotangents) != len(targets) {
+		return nil, nil, status.Invalidf("got %d cotangents for %d results", len(cotangents), len(targets))
+	}
+	for i, target := range targets {
+		if cotangents != nil && cotangents[i] == nil {
+			continue
+		}
+		if err := target.Failure(); err != nil {
+			return nil, nil, err
+		}
+		if !differentiable(target.dtype) {
+			continue
+		}
+		var seed *Handle
+		if cotangents == nil {
+			seed = s.NoGrad().One(onesLike, target)
+		} else if seed = checkGradient(cotangents[i], target); !seed.pin(s.lenient) {
+			return nil, nil, errReleased
+		} else if seed.Unpin(); !target.Ready() { // then a late failure of the target must still reach the gradients
+			seed = s.withGradient([]*Handle{seed}, []*Handle{target}, passFirst)[0]
+		}
+		if err := seed.Failure(); err != nil {
+			return nil, nil, err
+		}
+		ids, seeds = append(ids, target.ID()), append(seeds, seed)
+	}
+	return ids, seeds, nil
+}
+
+func passFirst(b *Backward) []*Handle { return []*Handle{b.Upstreams[0], nil} }
+
+// alias returns a handle to h's value that the caller may release without affecting h.
+func (s *Scope) alias(h *Handle) *Handle {
+	if p := h.Sparse(); p != nil {
+		return s.newSparse(s.alias(p.Values), s.alias(p.Indices), p.rows, h.Shape())
+	}
+	if h.Failure() != nil {
+		return h
+	}
+	return s.beside(h).One(identity, h)
+}
+
+// beside returns a scope that places ops where h is.
+func (s *Scope) beside(h *Handle) *Scope {
+	if s.trace != nil || s.device == nil && h.placed() == nil {
+		return s
+	}
+	return s.derive(func(d *Scope) { d.device = h.placed() })
+}
+
+// zerosFor returns a gradient of zeros for x.
+func (s *Scope) zerosFor(x *Handle) *Handle {
+	s = s.NoGrad()
+	if v := x.variable(); v != nil {
+		x = s.first("ReadVariableOp", op.Attrs{"dtype": v.DType}, x)
+		defer x.Release()
+	} else if shape := x.Shape(); !x.dtype.IsBoxed() && shape.Known() && x.state.Load()&released != 0 {
+		return Literal(dense.New(x.dtype, shape.Dims...))
+	}
+	return s.One(zerosLike, x)
+}
+
+// withGradient returns copies of values, made by an op that also takes others, and whose gradient is grad.
+func (s *Scope) withGradient(values, others []*Handle, grad func(*Backward) []*Handle) []*Handle {
+	in := slices.Concat(values, others)
+	err := firstFailure(in)
+	var node *op.Node
+	if err == nil {
+		node, err = op.Bind("IdentityN", nil, dtypesOf(in))
+	}
+	if err != nil {
+		return failAll(values, err)
+	}
+	def := *node.Def
+	def.Grad, def.Saves = GradientOf(grad), op.SavesInputs
+	node.Def = &def
+	out, _ := s.dispatch(s.rt.bindNode(node, 0), in)
+	return out[:len(values)]
+}
+
+func failAll(like []*Handle, err error) []*Handle {
+	return each(like, func(h *Handle) *Handle { return Failed(h.DType(), err) })
+}
+
+// CustomGradient returns copies of outputs whose gradient goes to the inputs, as backward computes it, instead of back
+// through the ops that made them. Backward gets zeros for an output that has no gradient.
+func (s *Scope) CustomGradient(inputs, outputs []*Handle, backward func(*Scope, []*Handle) []*Handle) []*Handle {
+	if len(outputs) == 0 {
+		return nil
+	}
+	n, others := len(outputs), inputs
+	run := func(b *Backward, upstream []*Handle) []*Handle { return backward(b.Scope, upstream) }
+	if s.trace != nil {
+		// The graph outlives what the closure refers to, so backward is traced now, and those tensors go along.
+		f := s.traceGradient(outputs, backward)
+		others = slices.Concat(inputs, f.captures)
+		run = func(b *Backward, upstream []*Handle) []*Handle {
+			return f.replay(b.Scope, upstream, b.Inputs[n+len(inputs):])
+		}
+	}
+	count := len(inputs)
+	return s.withGradient(outputs, others, func(b *Backward) []*Handle {
+		upstream := b.Upstreams[:n]
+		for i, g := range upstream {
+			if g == nil {
+				upstream[i] = b.Scope.zerosFor(b.Inputs[i])
+			}
+		}
+		given, grads := run(b, upstream), make([]*Handle, len(b.Inputs))
+		if len(given) != count {
+			err := status.Invalidf("a custom gradient returned %d tensors for %d inputs", len(given), count)
+			given = failAll(b.Inputs[n:n+count], err)
+		}
+		copy(grads[n:], given)
+		return grads
+	})
+}

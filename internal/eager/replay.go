@@ -1,0 +1,180 @@
+package eager
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// replayer issues the nodes of a graph on a scope, one by one. That is how a call is inlined into a trace, how a tape
+// sees into it, and how its ops reach devices that no plan can.
+type replayer struct {
+	function *Function // whose library and resources the graph uses; nil for a graph that needs neither
+	depth    int
+	// visit, if set, may replace each output of the outermost graph's nodes.
+	visit func(s *Scope, e graph.Edge, h *Handle) *Handle
+}
+
+// maxCallDepth bounds recursion.
+const maxCallDepth = 1000
+
+// inline runs a call by replaying its function. The inputs are pinned.
+func (s *Scope) inline(b *binding, in []*Handle) ([]*Handle, error) {
+	f := b.function
+	g, err := f.Graph()
+	if err == nil {
+		err = f.checkShapes(in)
+	}
+	if err != nil {
+		return s.fail(b, locate(err, b.node.Op, in, callSite()))
+	}
+	inner := s.derive(func(d *Scope) { d.env, d.lenient, d.copying = f.environment(&s.env), true, true })
+	out, err := (&replayer{function: f}).run(inner, g, in)
+	if err != nil {
+		return s.fail(b, err)
+	}
+	return each(out, inner.alias), nil
+}
+
+// run returns the outputs of g, which may be the very handles that it was given. The error is the first one known.
+func (r *replayer) run(s *Scope, g *graph.Graph, args []*Handle) (results []*Handle, err error) {
+	values := make(map[*graph.Node][]*Handle, len(g.Nodes))
+	for i, n := range g.Inputs {
+		values[n] = args[i : i+1]
+	}
+	value := func(e graph.Edge) *Handle { return values[e.Node][e.Index] }
+	var owned []*Handle
+	for _, n := range g.Nodes {
+		out, isInput := values[n]
+		if !isInput {
+			var failure error
+			var fresh bool
+			if out, fresh, failure = r.node(s, n, each(n.In, value)); fresh {
+				owned = append(owned, out...)
+			}
+			err = cmp.Or(err, failure)
+		}
+		if r.visit != nil && r.depth == 0 {
+			out = slices.Clone(out)
+			for i, h := range out {
+				out[i] = r.visit(s, n.Out(i), h)
+			}
+		}
+		values[n] = out
+	}
+	results = each(g.Outputs, value)
+	for _, h := range owned {
+		if !slices.Contains(results, h) {
+			h.Disown()
+		}
+	}
+	return results, err
+}
+
+// node issues one node, and reports whether its outputs are new handles.
+func (r *replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, fresh bool, err error) {
+	switch {
+	case n.Op == "Const":
+		return []*Handle{Literal(n.Tensor("value").Retain())}, false, nil
+	case n.Op == "Identity" && (n.Device == "" || n.OutTypes[0] == dense.Resource):
+		return in, false, nil
+	case n.Op == "NoOp":
+		return nil, false, nil
+	case r.function != nil && len(in) == 0 && slices.Equal(n.OutTypes, []dense.DType{dense.Resource}) &&
+		!op.IsAnonymous(n.Str("shared_name")):
+		// The resource is the function's own, whichever scope or later call it is used on.
+		env := r.function.environment(&s.env)
+		if values, err := n.Eval(&env, nil); err == nil {
+			return []*Handle{Literal(values[0])}, false, nil
+		}
+	}
+	if n.Device != "" || s.trace != nil {
+		s = s.derive(func(d *Scope) { d.site, d.device = n.Site, cmp.Or(s.rt.find(n.Device), s.device) })
+	}
+	if n.Form() == graph.Plain {
+		out, err = s.dispatch(s.rt.bindNode(n.Node, 0), in)
+		return out, true, err
+	}
+	if out, err = r.control(s, n, in); err != nil {
+		out, err = s.fail(&binding{node: n.Node}, status.At(err, n.Op, n.Name, ""))
+	}
+	return out, false, err
+}
+
+func (r *replayer) control(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, err error) {
+	if r.depth >= maxCallDepth {
+		return nil, status.Errorf(status.ResourceExhausted, "calls are nested more than %d deep", r.depth)
+	}
+	if err := cmp.Or(firstFailure(in), s.Err()); err != nil {
+		return nil, err
+	}
+	if n.Bodies == nil {
+		if s.trace != nil && r.depth > 0 {
+			return nil, status.Errorf(status.Unimplemented, "a recursive function cannot be called under a trace")
+		}
+		if n, err = graph.LinkBodies(n, r.function.options.Library); err != nil {
+			return nil, err
+		}
+	}
+	inner := &replayer{function: r.function, depth: r.depth + 1}
+	call := func(s *Scope, body *graph.Graph, args []*Handle) []*Handle {
+		results, failure := inner.run(s, body, args)
+		err = cmp.Or(err, failure)
+		return results
+	}
+	switch n.Form() {
+	case graph.Call:
+		out = call(s, n.Bodies[0], in)
+	case graph.Branch:
+		var failure error
+		out, failure = s.Branch(in[0], n.Is("Case", "StatelessCase"), each(n.Bodies, func(body *graph.Graph) BranchFunc {
+			return func(s *Scope) []*Handle { return call(s, body, in[1:]) }
+		}))
+		err = cmp.Or(err, failure)
+	default:
+		out = s.loopOver(in, invariants(n.Bodies[1]),
+			func(s *Scope, vars []*Handle) *Handle { return call(s, n.Bodies[0], vars)[0] },
+			func(s *Scope, vars []*Handle) []*Handle { return call(s, n.Bodies[1], vars) })
+	}
+	return out, cmp.Or(err, firstFailure(out))
+}
+
+// invariants reports which variables a loop's body only passes on.
+func invariants(body *graph.Graph) []bool {
+	fixed := make([]bool, len(body.Inputs))
+	for i, e := range body.Outputs {
+		for e.Node.Op == "Identity" {
+			e = e.Node.In[0]
+		}
+		fixed[i] = e.Node == body.Inputs[i]
+	}
+	return fixed
+}
+
+// loopOver is Loop for a condition and body that also take the fixed variables.
+func (s *Scope) loopOver(vars []*Handle, fixed []bool, cond CondFunc, body BodyFunc) []*Handle {
+	varying := func(all []*Handle) (state []*Handle) {
+		for i, h := range all {
+			if !fixed[i] {
+				state = append(state, h)
+			}
+		}
+		return state
+	}
+	whole := func(state []*Handle) []*Handle {
+		all := slices.Clone(vars)
+		for i := range all {
+			if !fixed[i] {
+				all[i], state = state[0], state[1:]
+			}
+		}
+		return all
+	}
+	return whole(s.Loop(varying(vars),
+		func(s *Scope, state []*Handle) *Handle { return cond(s, whole(state)) },
+		func(s *Scope, state []*Handle) []*Handle { return varying(body(s, whole(state))) }))
+}

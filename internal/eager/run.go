@@ -1,0 +1,243 @@
+package eager
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Run issues an op and appends its outputs to dst. The error is a failure that is known already, and the outputs then
+// hold it too. Neither slice is kept.
+func (s *Scope) Run(o *Op, dst []*Handle, in ...*Handle) ([]*Handle, error) {
+	if s.direct && plain(in) {
+		if b := o.cached(s.rt, in); b != nil && b.simple() {
+			return s.runDirect(b, dst, in)
+		}
+	}
+	out, err := s.issue(o, slices.Clone(in))
+	return append(dst, out...), err
+}
+
+// One is Run for an op with one output.
+func (s *Scope) One(o *Op, in ...*Handle) *Handle {
+	var room [1]*Handle
+	out, err := s.Run(o, room[:0], in...)
+	if len(out) == 0 {
+		return Failed(dense.Invalid, err)
+	}
+	return out[0]
+}
+
+// Execute is Run for an op that is not worth keeping.
+func (s *Scope) Execute(name string, attrs op.Attrs, in ...*Handle) ([]*Handle, error) {
+	return s.Run(&Op{Name: name, Attrs: attrs}, nil, in...)
+}
+
+// first is Execute for an op with one output.
+func (s *Scope) first(name string, attrs op.Attrs, in ...*Handle) *Handle {
+	return s.One(&Op{Name: name, Attrs: attrs}, in...)
+}
+
+// plain reports whether every handle is a ready tensor on the host CPU.
+func plain(list []*Handle) bool {
+	for _, h := range list {
+		if h == nil || h.more != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// frame is the state of one kernel call. Frames are reused, since whatever a kernel is given escapes to the heap.
+type frame struct {
+	call    op.Call
+	in, out []dense.Tensor
+}
+
+var frames = sync.Pool{New: func() any { return new(frame) }}
+
+// prepare returns the call of a node, whose inputs the caller must fill in.
+func (f *frame) prepare(n *op.Node, env *op.Env) *op.Call {
+	if len(n.InTypes) > len(f.in) || len(n.OutTypes) > len(f.out) {
+		f.in, f.out = make([]dense.Tensor, len(n.InTypes)+4), make([]dense.Tensor, len(n.OutTypes)+2)
+	}
+	c := &f.call
+	c.Node, c.Env, c.In, c.Out = n, env, f.in[:len(n.InTypes)], f.out[:len(n.OutTypes)]
+	return c
+}
+
+func (f *frame) recycle() {
+	c := &f.call
+	for i := 0; i < len(c.In); i++ { //nolint:modernize // a call of clear costs more than these few stores
+		c.In[i] = dense.Tensor{}
+	}
+	for i := 0; i < len(c.Out); i++ { //nolint:modernize // likewise
+		c.Out[i] = dense.Tensor{}
+	}
+	c.Node, c.Env, c.Cell, c.Dying = nil, nil, nil, 0
+	frames.Put(f)
+}
+
+// runDirect is the fast path: a native kernel on plain inputs, on the caller's goroutine, with one allocation for the
+// first output's handle, shape and elements.
+func (s *Scope) runDirect(b *binding, dst, in []*Handle) ([]*Handle, error) {
+	if s.cancellable && s.env.Context.Err() != nil {
+		return s.failDirect(b, dst, in, s.Err())
+	}
+	if !pinAll(in, s.lenient) {
+		return s.failDirect(b, dst, in, errReleased)
+	}
+	f := frames.Get().(*frame)
+	c := f.prepare(b.node, &s.env)
+	for i, h := range in {
+		c.In[i] = h.value
+	}
+	var first *small
+	if len(c.Out) > 0 {
+		first = new(small)
+		c.Cell = &first.cell
+	}
+	err := c.Run(b.kernel)
+	unpinAll(in)
+	if err != nil {
+		f.recycle()
+		return s.failDirect(b, dst, in, err)
+	}
+	if first != nil {
+		first.hold(c.Out[0])
+		dst = append(dst, &first.Handle)
+		for _, t := range c.Out[1:] {
+			dst = append(dst, Wrap(t))
+		}
+	}
+	f.recycle()
+	return dst, nil
+}
+
+func (s *Scope) failDirect(b *binding, dst, in []*Handle, cause error) ([]*Handle, error) {
+	out, err := s.fail(b, locate(cause, b.node.Op, in, callSite()))
+	return append(dst, out...), err
+}
+
+// issue is the general way of an op, for whatever the fast path declines. It keeps in.
+func (s *Scope) issue(o *Op, in []*Handle) ([]*Handle, error) {
+	if f := s.rt.library.find(o.Name); f != nil {
+		return s.Call(f, in...)
+	}
+	var b *binding
+	err := firstFailure(in)
+	if !slices.ContainsFunc(in, func(h *Handle) bool { return h.DType() == dense.Invalid }) {
+		var unbound error
+		if b, unbound = s.rt.bind(o, in); err == nil {
+			err = unbound
+		}
+	}
+	if b != nil {
+		return s.dispatch(b, in)
+	}
+	err = locate(cmp.Or(s.err, err), o.Name, in, callSite())
+	count := declaredOutputs(o, len(in))
+	if sig, _ := op.SignatureOf(o.Name); sig != nil && (sig.Stateful || count == 0) {
+		s.effectFailed(err)
+	}
+	return slices.Repeat([]*Handle{Failed(dense.Invalid, err)}, count), err
+}
+
+// dispatch takes a bound op through the scope's recorders to its device. It keeps in.
+func (s *Scope) dispatch(b *binding, in []*Handle) ([]*Handle, error) {
+	if err := cmp.Or(firstFailure(in), s.Err()); err != nil {
+		return s.fail(b, locate(err, b.node.Op, in, callSite()))
+	}
+	if s.direct && b.simple() && plain(in) {
+		return s.runDirect(b, nil, in)
+	}
+	for i, h := range in {
+		if h.more != nil && h.more.sparse != nil {
+			in[i] = s.densify(h)
+		}
+	}
+	if !pinAll(in, s.lenient) {
+		return s.fail(b, locate(errReleased, b.node.Op, in, callSite()))
+	}
+	defer unpinAll(in)
+	if b.function != nil && (s.trace != nil || s.watches(in) || b.scatters || slices.ContainsFunc(in, isPacked)) {
+		return s.inline(b, in)
+	}
+	out, err := s.send(b, in)
+	if err != nil {
+		return s.fail(b, locate(err, b.node.Op, in, callSite()))
+	}
+	s.record(b.node, in, out)
+	return out, nil
+}
+
+// send adds an op to the trace, or hands it to its device.
+func (s *Scope) send(b *binding, in []*Handle) ([]*Handle, error) {
+	if s.trace != nil {
+		return s.trace.add(s, b, in)
+	}
+	d, in, err := s.place(b, in)
+	switch {
+	case err != nil:
+		return nil, err
+	case d.custom != nil:
+		return d.runCustom(s, b, in)
+	case d.handler == nil && b.noKernel != nil:
+		return nil, b.noKernel
+	case s.executor.async:
+		return s.executor.enqueue(s, b, d, in)
+	}
+	if d == s.rt.host && b.simple() && !s.observed() && plain(in) {
+		return s.runDirect(b, nil, in)
+	}
+	out := newOutputs(b, d, nil)
+	return out, s.compute(b, d, in, out, false)
+}
+
+// fail returns the outputs of an op that failed with err.
+func (s *Scope) fail(b *binding, err error) ([]*Handle, error) {
+	if b.effect() {
+		s.effectFailed(err)
+	}
+	return each(b.node.OutTypes, func(dtype dense.DType) *Handle { return Failed(dtype, err) }), err
+}
+
+func (s *Scope) effectFailed(err error) {
+	if s.trace != nil {
+		s.trace.fail(err)
+	} else {
+		s.executor.fail(err)
+	}
+}
+
+func firstFailure(list []*Handle) error {
+	for _, h := range list {
+		if err := h.Failure(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// locate says which op failed and where it was issued, unless err already does.
+func locate(err error, name string, in []*Handle, from site) error {
+	var types []string
+	for _, h := range in[:min(len(in), 8)] {
+		types = append(types, h.Type())
+	}
+	if len(in) > len(types) {
+		types = append(types, "...")
+	}
+	e := status.At(err, name, "", strings.Join(types, ", "))
+	if e.Site != "" {
+		return e
+	}
+	located := *e
+	located.Site = from.String()
+	return &located
+}

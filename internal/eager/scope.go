@@ -1,0 +1,127 @@
+package eager
+
+import (
+	"context"
+
+	"github.com/runnel-ml/runnel/internal/device"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/tape"
+)
+
+// Scope says where the next op goes. It is immutable.
+type Scope struct {
+	rt       *Runtime
+	env      op.Env
+	executor *executor
+	request  device.Name // what On asked for
+	device   *Device     // what that resolved to; nil if nothing was asked
+	tapes    []*tape.Tape[*Handle]
+	trace    *tracer
+	profile  *Profile
+	err      error  // fails every op
+	site     string // where the ops come from, when a graph is replayed
+
+	direct      bool // nothing stands between an op and its kernel
+	cancellable bool
+	lenient     bool // accepts released tensors that are still pinned
+	copying     bool // exempt from the placement policy
+}
+
+// Scope returns a synchronous scope with an executor of its own.
+func (rt *Runtime) Scope(ctx context.Context) *Scope {
+	s := &Scope{rt: rt, env: op.Env{Context: ctx, Resources: &rt.resources, Files: rt.config.Files}}
+	s.executor = new(executor)
+	return s.settle()
+}
+
+// derive returns a copy of s after change has been applied to it.
+func (s *Scope) derive(change func(*Scope)) *Scope {
+	d := *s
+	change(&d)
+	return d.settle()
+}
+
+func (s *Scope) settle() *Scope {
+	s.cancellable = s.env.Context.Done() != nil
+	s.direct = s.err == nil && !s.executor.async && s.trace == nil && len(s.tapes) == 0 && !s.observed() &&
+		(s.device == nil || s.device == s.rt.host)
+	return s
+}
+
+// Runtime returns the scope's runtime.
+func (s *Scope) Runtime() *Runtime { return s.rt }
+
+// Context returns the context that cancels the scope's ops.
+func (s *Scope) Context() context.Context { return s.env.Context }
+
+// Tracing reports whether ops are added to a graph instead of being run.
+func (s *Scope) Tracing() bool { return s.trace != nil }
+
+// Direct reports whether an op would run at once on the host, with nothing recording or observing it.
+func (s *Scope) Direct() bool { return s.direct }
+
+// Err returns the reason that every op on s fails, if there is one.
+func (s *Scope) Err() error {
+	if s.err != nil || !s.cancellable {
+		return s.err
+	}
+	return contextError(s.env.Context)
+}
+
+// WithContext returns a scope whose ops are cancelled by ctx instead.
+func (s *Scope) WithContext(ctx context.Context) *Scope {
+	return s.derive(func(d *Scope) { d.env.Context = ctx })
+}
+
+// Failing returns a scope on which every op fails with err.
+func (s *Scope) Failing(err error) *Scope { return s.derive(func(d *Scope) { d.err = err }) }
+
+// Async returns a scope with a new asynchronous executor, whose side effects follow those issued on s so far.
+func (s *Scope) Async() *Scope {
+	return s.derive(func(d *Scope) { d.executor = s.executor.fork(s.rt.config.QueueLimit) })
+}
+
+// On returns a scope that places ops on the named device. The parts that a name leaves out are kept from s, and the
+// empty name forgets them all.
+func (s *Scope) On(name string) *Scope {
+	return s.derive(func(d *Scope) {
+		request, err := device.Parse(name)
+		d.request, d.device = device.Name{}, nil
+		if err == nil && name != "" {
+			d.request = request.Over(s.request)
+			d.device, err = s.rt.resolve(d.request)
+		}
+		if d.err == nil {
+			d.err = err
+		}
+	})
+}
+
+// Device returns the full name of the device that ops are placed on, unless their inputs decide.
+func (s *Scope) Device() string { return s.device.Name() }
+
+// NoGrad returns a scope whose ops no tape sees.
+func (s *Scope) NoGrad() *Scope {
+	if len(s.tapes) == 0 {
+		return s
+	}
+	return s.derive(func(d *Scope) { d.tapes = nil })
+}
+
+// Wait returns when every op issued on the scope's executor is done. It returns and forgets the first failure of a
+// side effect.
+func (s *Scope) Wait() error {
+	if s.trace != nil {
+		return s.trace.failure()
+	}
+	return s.executor.wait(s.env.Context)
+}
+
+// StartStep returns a scope with per-step resources of its own, and the function that ends the step.
+func (s *Scope) StartStep() (step *Scope, end func() error) {
+	step = s.derive(func(d *Scope) { d.env.Step = new(op.Resources) })
+	return step, func() error {
+		defer step.env.Step.ClearAll()
+		return step.Wait()
+	}
+}

@@ -1,0 +1,55 @@
+package runnel
+
+import (
+	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// Func is a Go function that runs as an optimized graph. See [Trace].
+type Func[In, Out any] struct{ traced *eager.Traced[In, Out] }
+
+// TraceOption configures [Trace].
+type TraceOption func(*eager.TraceOptions)
+
+// TraceName names the function in errors, logs and profiles.
+func TraceName(name string) TraceOption { return func(o *eager.TraceOptions) { o.Name = name } }
+
+// TraceShapes declares a shape for each tensor in the input, in order, so that one trace serves every size that is
+// left [Open]. The tensors of a map are ordered by key.
+func TraceShapes(shapes ...Shape) TraceOption {
+	return func(o *eager.TraceOptions) { o.Shapes = each(shapes, Shape.internal) }
+}
+
+// MustCompile marks the function with TensorFlow's _XlaMustCompile, as jit_compile=True does.
+func MustCompile() TraceOption {
+	return func(o *eager.TraceOptions) { o.Attrs = op.Attrs{"_XlaMustCompile": true} }
+}
+
+// Trace returns f as a function that is recorded into a graph, optimized and compiled, once for each signature.
+//
+// In and Out are tensors, or structs, slices, arrays, maps and interfaces that hold them. The signature is the device,
+// that structure, each tensor's dtype and shape, and every other value in it; a pointer, such as a *Variable, counts by
+// identity. If Out has a place of type error, it receives the call's failure.
+//
+// While it is traced, f sees symbolic tensors, which have no values, so it must use ops.Cond and ops.While to depend on
+// one. Its Go code runs only then, while its ops run on every call, with side effects in program order. Tensors and
+// variables that it uses from outside are captured, and gradients reach them. It cannot create variables, and a
+// symbolic tensor that outlives it gives an error. An op that fails while the graph runs fails the whole call.
+func Trace[In, Out any](f func(*Scope, In) Out, options ...TraceOption) *Func[In, Out] {
+	var o eager.TraceOptions
+	for _, option := range options {
+		option(&o)
+	}
+	return &Func[In, Out]{eager.NewTraced(func(s *eager.Scope, in In) Out { return f((*Scope)(s), in) }, o)}
+}
+
+// Call issues the function like one op. Under another trace it is inlined, and under [Grad] its ops are issued one by
+// one for the tape to see; to compile the backward pass too, trace the whole of Grad.
+func (f *Func[In, Out]) Call(s *Scope, in In) Out { return f.traced.Call(s.internal(), in) }
+
+// Function returns the graph for the signature of in, without running it. Its arguments are the tensors of In, in
+// order, and its results those of Out.
+func (f *Func[In, Out]) Function(s *Scope, in In) (*Function, error) {
+	function, _, err := f.traced.Function(s.internal(), in)
+	return (*Function)(function), err
+}
