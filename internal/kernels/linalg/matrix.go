@@ -1,0 +1,176 @@
+package linalg
+
+import (
+	"math"
+	"math/cmplx"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/gemm"
+)
+
+// number is what every dtype is computed in.
+type number interface{ float64 | complex128 }
+
+func conj[T number](x T) T {
+	if z, ok := any(&x).(*complex128); ok {
+		*z = cmplx.Conj(*z)
+	}
+	return x
+}
+
+// parts returns the real and imaginary parts of x.
+func parts[T number](x T) (re, im float64) {
+	if z, ok := any(&x).(*complex128); ok {
+		return real(*z), imag(*z)
+	}
+	return *any(&x).(*float64), 0
+}
+
+func realPart[T number](x T) float64 {
+	re, _ := parts(x)
+	return re
+}
+
+func abs[T number](x T) float64 {
+	re, im := parts(x)
+	if im == 0 {
+		return math.Abs(re)
+	}
+	return math.Hypot(re, im)
+}
+
+func ofReal[T number](x float64) (y T) {
+	if z, ok := any(&y).(*complex128); ok {
+		*z = complex(x, 0)
+	} else {
+		*any(&y).(*float64) = x
+	}
+	return y
+}
+
+// axpy adds a*x to y.
+func axpy[T number](y []T, a T, x []T) {
+	for i, v := range x[:len(y)] {
+		y[i] += a * v
+	}
+}
+
+// dot does not conjugate.
+func dot[T number](x, y []T) T {
+	var even, odd T // two sums hide the latency of an addition
+	for y = y[:len(x)]; len(x) >= 2 && len(y) >= 2; x, y = x[2:], y[2:] {
+		even, odd = even+x[0]*y[0], odd+x[1]*y[1]
+	}
+	if len(x) == 1 {
+		even += x[0] * y[0]
+	}
+	return even + odd
+}
+
+func scale[T number](x []T, by T) {
+	for i := range x {
+		x[i] *= by
+	}
+}
+
+func divide[T number](x []T, by T) {
+	for i := range x {
+		x[i] /= by
+	}
+}
+
+func conjugated[T number](x []T) []T {
+	y := make([]T, len(x))
+	for i, v := range x {
+		y[i] = conj(v)
+	}
+	return y
+}
+
+// norm returns the Euclidean length of x, without overflow on the way. It is not finite unless all of x is.
+func norm[T number](x []T) float64 {
+	most, sum := 0.0, 0.0
+	for _, v := range x {
+		most = max(most, abs(v))
+	}
+	if most == 0 {
+		return 0
+	}
+	for _, v := range x {
+		re, im := parts(v)
+		sum += re/most*(re/most) + im/most*(im/most)
+	}
+	return most * math.Sqrt(sum)
+}
+
+// matrix is a row-major matrix.
+type matrix[T number] struct {
+	rows, cols int
+	data       []T
+}
+
+// zeros obeys the limit on the size of a tensor.
+func zeros[T number](rows, cols int) matrix[T] {
+	return matrix[T]{rows, cols, dense.Data[T](dense.New(dense.DTypeOf[T](), rows, cols))}
+}
+
+func identity[T number](rows, cols int) matrix[T] {
+	m := zeros[T](rows, cols)
+	m.addDiagonal(1)
+	return m
+}
+
+func (m matrix[T]) row(i int) []T     { return m.data[i*m.cols : (i+1)*m.cols] }
+func (m matrix[T]) at(i, j int) T     { return m.data[i*m.cols+j] }
+func (m matrix[T]) set(i, j int, v T) { m.data[i*m.cols+j] = v }
+func (m matrix[T]) clone() matrix[T]  { return matrix[T]{m.rows, m.cols, slices.Clone(m.data)} }
+func (m matrix[T]) finite() bool      { return norm(m.data) <= math.MaxFloat64 }
+
+// column returns a copy of column j, from row i down.
+func (m matrix[T]) column(i, j int) []T {
+	x := make([]T, m.rows-i)
+	for k := range x {
+		x[k] = m.at(i+k, j)
+	}
+	return x
+}
+
+func (m matrix[T]) swapRows(i, j int) {
+	a, b := m.row(i), m.row(j)
+	for k := range a {
+		a[k], b[k] = b[k], a[k]
+	}
+}
+
+func (m matrix[T]) addDiagonal(v T) {
+	for i := range min(m.rows, m.cols) {
+		m.data[i*m.cols+i] += v
+	}
+}
+
+func (m matrix[T]) fillNaN() {
+	for i := range m.data {
+		m.data[i] = ofReal[T](math.NaN())
+	}
+}
+
+func (m matrix[T]) adjoint() matrix[T] {
+	a := zeros[T](m.cols, m.rows)
+	for i := range m.rows {
+		for j, v := range m.row(i) {
+			a.set(j, i, conj(v))
+		}
+	}
+	return a
+}
+
+func (m matrix[T]) times(other matrix[T]) matrix[T] {
+	product := zeros[T](m.rows, other.cols)
+	if len(product.data) > 0 && m.cols > 0 {
+		gemm.Mul(product.view(), m.view(), other.view())
+	}
+	return product
+}
+
+func (m matrix[T]) view() gemm.Matrix[T] { return gemm.RowMajor(m.data, m.rows, m.cols) }

@@ -1,0 +1,118 @@
+package linalg
+
+import (
+	"math"
+
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// The three diagonals come in the order upper, main, lower, each with element i in row i of the matrix.
+func init() {
+	solver{shapes: tridiagonalProductShapes, real: tridiagonalProduct[float64], complex: tridiagonalProduct[complex128],
+		grad: tridiagonalProductGrad}.define("TridiagonalMatMul")
+	solver{shapes: tridiagonalSolveShapes, real: tridiagonalSolve[float64], complex: tridiagonalSolve[complex128],
+		grad: tridiagonalSolveGrad}.define("TridiagonalSolve")
+}
+
+func tridiagonalProductShapes(s *op.Infer, in []size) (shapes [][]int) {
+	for _, diagonal := range in[:3] {
+		s.Same("the number of rows of a diagonal and the required number", diagonal.rows, 1)
+		shapes = rightSide(s, diagonal.cols, in[3])
+	}
+	return shapes
+}
+
+func tridiagonalProduct[T number](p problem[T]) error {
+	x, y := p.in[3], p.out[0]
+	for i := range y.rows {
+		for k, diagonal := range p.in[:3] {
+			if j := i + 1 - k; j >= 0 && j < x.rows {
+				axpy(y.row(i), diagonal.data[i], x.row(j))
+			}
+		}
+	}
+	return nil
+}
+
+func tridiagonalSolveShapes(s *op.Infer, in []size) [][]int {
+	if s.Bool("perturb_singular") && !s.Bool("partial_pivoting") {
+		op.Must(0, status.Invalidf("perturb_singular needs partial_pivoting"))
+	}
+	s.Same("the number of diagonals and the required number", in[0].rows, 3)
+	return rightSide(s, in[0].cols, in[1])
+}
+
+// tridiagonalSolve gives NaN for a singular matrix, unless it may replace the pivots that are too small.
+func tridiagonalSolve[T number](p problem[T]) error {
+	upper, main, lower, x := p.in[0].row(0), p.in[0].row(1), p.in[0].row(2), p.out[0]
+	n, pivoting, least := x.rows, p.Node.Bool("partial_pivoting"), 0.0
+	copy(x.data, p.in[1].data)
+	if upper[n-1], lower[0] = 0, 0; p.Node.Bool("perturb_singular") {
+		least = p.epsilon() * max(norm(p.in[0].data)/math.Sqrt(float64(n)), p.epsilon())
+	}
+	second := make([]T, n) // the diagonal above upper, which exchanging rows fills in
+	for i := range n {
+		if i+1 < n && pivoting && abs(lower[i+1]) > abs(main[i]) {
+			main[i], lower[i+1], upper[i], main[i+1] = lower[i+1], main[i], main[i+1], upper[i]
+			second[i], upper[i+1] = upper[i+1], 0
+			x.swapRows(i, i+1)
+		}
+		if abs(main[i]) < least {
+			main[i] = ofReal[T](math.Copysign(least, realPart(main[i])))
+		}
+		if main[i] == 0 {
+			x.fillNaN()
+			return nil
+		}
+		if i+1 < n {
+			factor := lower[i+1] / main[i]
+			main[i+1], upper[i+1] = main[i+1]-factor*upper[i], upper[i+1]-factor*second[i]
+			axpy(x.row(i+1), -factor, x.row(i))
+		}
+	}
+	diagonals := [][]T{main, upper, second}
+	triangle[T]{at: func(i, j int) T { return diagonals[j-i][i] }, width: len(diagonals)}.solve(x)
+	return nil
+}
+
+// shifted returns x with each element replaced by the next (+1) or previous (-1) one along an axis, or else zero.
+func (g algebra) shifted(x op.Value, axis, by int) op.Value {
+	edge := g.ZerosLike(g.span(x, axis, 0, 1))
+	if by > 0 {
+		return g.Op("ConcatV2", g.span(x, axis, 1, toEnd), edge, g.Int32(axis))
+	}
+	return g.Op("ConcatV2", edge, g.span(x, axis, 0, -1), g.Int32(axis))
+}
+
+// diagonalsOf returns the three diagonals of a times the transpose of b, each as a matrix of one row.
+func (g algebra) diagonalsOf(a, b op.Value) []op.Value {
+	diagonals := []op.Value{g.shifted(b, -2, 1), b, g.shifted(b, -2, -1)}
+	for k, rows := range diagonals {
+		diagonals[k] = g.expand(g.Op("Sum", g.Mul(a, rows), g.Int32(-1)), -2)
+	}
+	return diagonals
+}
+
+// transposedDiagonals returns the diagonals of the transpose of a tridiagonal matrix.
+func (g algebra) transposedDiagonals(upper, main, lower op.Value) []op.Value {
+	return []op.Value{g.shifted(lower, -1, 1), main, g.shifted(upper, -1, -1)}
+}
+
+func tridiagonalProductGrad(g algebra) {
+	dy := g.Upstream(0)
+	for k, grad := range g.diagonalsOf(dy, g.Conj(g.Input(3))) {
+		g.Set(k, grad)
+	}
+	adjoint := g.transposedDiagonals(g.Conj(g.Input(0)), g.Conj(g.Input(1)), g.Conj(g.Input(2)))
+	g.Set(3, g.Op("TridiagonalMatMul", append(adjoint, dy)...))
+}
+
+func tridiagonalSolveGrad(g algebra) {
+	stack := func(diagonals []op.Value) op.Value { return g.Op("ConcatV2", append(diagonals, g.Int32(-2))...) }
+	d := g.Ops("Split", op.Attrs{"num_split": 3}, g.Int32(-2), g.Input(0))
+	db := g.OpWith("TridiagonalSolve", g.Only("partial_pivoting", "perturb_singular"),
+		stack(g.transposedDiagonals(d[0], d[1], d[2])), g.Upstream(0))
+	g.Set(0, g.Neg(stack(g.diagonalsOf(db, g.Output(0)))))
+	g.Set(1, db)
+}

@@ -1,0 +1,164 @@
+package signal
+
+import (
+	"math"
+	"math/bits"
+	"sort"
+	"sync/atomic"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
+)
+
+func init() {
+	op.Define("AudioSpectrogram", op.Def{Shape: spectrogramShape, Kernel: op.Always(spectrogram)})
+	op.Define("Mfcc", op.Def{Shape: mfccShape, Kernel: mfccKernel})
+}
+
+// paddedWindow returns the length of a spectrogram's transforms: the window's, rounded up to a power of two.
+func paddedWindow(n *op.Node) int { return 1 << bits.Len(uint(n.Int("window_size")-1)) }
+
+func spectrogramShape(s *op.Infer) error {
+	in, window, stride := s.WithRank(0, 2), s.Int("window_size"), s.Int("stride")
+	if window < 2 || window > math.MaxInt32 || stride < 1 {
+		return status.Invalidf("window_size is %d and stride %d, but they must be at least 2 and 1", window, stride)
+	}
+	frames := min(in[0], 0)
+	if in[0] >= window {
+		frames = 1 + (in[0]-window)/stride
+	}
+	s.Set(0, in[1], frames, bins(paddedWindow(s.Node)))
+	return nil
+}
+
+func spectrogram(c *op.Call) error {
+	out := c.Output(0)
+	if out.Len() == 0 {
+		return nil
+	}
+	channels, frames, n := out.Dim(0), out.Dim(1), paddedWindow(c.Node)
+	stride, squared := c.Node.Int("stride"), c.Node.Bool("magnitude_squared")
+	hann := op.Scratch[float64](c, c.Node.Int("window_size"))
+	for i := range hann {
+		hann[i] = 0.5 - 0.5*math.Cos(2*math.Pi*float64(i)/float64(len(hann)))
+	}
+	eachLine(channels*frames, n, func(p *plan, line int) {
+		if p.samples == nil {
+			p.samples = make([]float64, n)
+		}
+		audio := dense.Data[float32](c.In[0])[line%frames*stride*channels+line/frames:]
+		for i, w := range hann {
+			p.samples[i] = w * float64(audio[i*channels])
+		}
+		clear(p.samples[len(hann):])
+		spectrum, dst := p.line[:bins(n)], dense.Data[float32](out)[line*bins(n):]
+		p.forwardReal(spectrum, p.samples)
+		for k, z := range spectrum {
+			if dst[k] = float32(real(z)*real(z) + imag(z)*imag(z)); !squared {
+				dst[k] = float32(math.Sqrt(float64(dst[k])))
+			}
+		}
+	})
+	return nil
+}
+
+func mfccShape(s *op.Infer) error {
+	in, bands, count := s.WithRank(0, 3), s.Int("filterbank_channel_count"), s.Int("dct_coefficient_count")
+	s.Scalars(1)
+	if count < 1 || count > bands {
+		return status.Invalidf("dct_coefficient_count is %d, but must be from 1 to filterbank_channel_count, %d", count, bands)
+	}
+	if low, high := s.Float("lower_frequency_limit"), s.Float("upper_frequency_limit"); !(0 <= low && low < high) {
+		return status.Invalidf("the frequency limits are %v and %v, but must rise from at least 0", low, high)
+	}
+	s.Set(0, in[0], in[1], count)
+	return nil
+}
+
+// cepstrum holds the tables of Mfcc for one sample rate and width of spectrum.
+type cepstrum struct {
+	rate, width int
+	bands       int
+	taps        []tap
+	cosines     []float64 // a row of bands for each coefficient; zeros if the spectrum stops short of the upper limit
+}
+
+// tap shares one bin of the spectrum between a triangular filter and the one below it.
+type tap struct {
+	bin, band int
+	lower     float64 // the share of the filter below
+}
+
+func mel(hertz float64) float64 { return 1127 * math.Log1p(hertz/700) }
+
+func newCepstrum(n *op.Node, rate, width int) *cepstrum {
+	bands, count := n.Int("filterbank_channel_count"), n.Int("dct_coefficient_count")
+	m := &cepstrum{rate: rate, width: width, bands: bands}
+	m.cosines = dense.Data[float64](dense.New(dense.Float64, count, bands))
+	low, high := float64(n.Float("lower_frequency_limit")), float64(n.Float("upper_frequency_limit"))
+	perBin, spacing := 0.5*float64(rate)/float64(width-1), (mel(high)-mel(low))/float64(bands+1)
+	if high/perBin >= float64(width) {
+		return m
+	}
+	centre := func(band int) float64 { return mel(low) + spacing*float64(band+1) }
+	for bin := int(1.5 + low/perBin); bin <= int(high/perBin); bin++ {
+		pitch := mel(float64(bin) * perBin)
+		band := sort.Search(bands, func(b int) bool { return centre(b) >= pitch })
+		m.taps = append(m.taps, tap{bin, band, (centre(band) - pitch) / spacing})
+	}
+	for i := range m.cosines {
+		angle := math.Pi / float64(bands) * float64(i/bands) * (float64(i%bands) + 0.5)
+		m.cosines[i] = math.Sqrt(2/float64(bands)) * math.Cos(angle)
+	}
+	return m
+}
+
+// apply computes one frame. Energies is scratch with a spare band at each end.
+func (m *cepstrum) apply(dst, power []float32, energies []float64) {
+	clear(energies)
+	for _, t := range m.taps {
+		magnitude := math.Sqrt(float64(power[t.bin]))
+		energies[t.band] += magnitude * t.lower
+		energies[t.band+1] += magnitude - magnitude*t.lower
+	}
+	energies = energies[1 : m.bands+1]
+	for b, e := range energies {
+		energies[b] = math.Log(max(e, 1e-12))
+	}
+	for k := range dst {
+		sum := 0.0
+		for b, e := range energies {
+			sum += m.cosines[k*m.bands+b] * e
+		}
+		dst[k] = float32(sum)
+	}
+}
+
+func mfccKernel(n *op.Node) (op.Kernel, error) {
+	var latest atomic.Pointer[cepstrum]
+	return func(c *op.Call) error {
+		rate, width, m := c.In[1].Int(0), c.In[0].Dim(2), latest.Load()
+		if rate <= 0 || width < 2 {
+			return status.Invalidf("the sample rate is %d and the spectrum has %d bins, but they must be at least 1 and 2",
+				rate, width)
+		}
+		out := c.Output(0)
+		if out.Len() == 0 {
+			return nil
+		}
+		if m == nil || m.rate != rate || m.width != width {
+			m = newCepstrum(n, rate, width)
+			latest.Store(m)
+		}
+		count := out.Dim(2)
+		team.For(out.Len()/count, team.Grain(4*width), func(lo, hi int) {
+			energies := make([]float64, m.bands+2)
+			for i := lo; i < hi; i++ {
+				m.apply(dense.Data[float32](out)[i*count:][:count], dense.Data[float32](c.In[0])[i*width:], energies)
+			}
+		})
+		return nil
+	}, nil
+}

@@ -1,0 +1,181 @@
+package special
+
+import (
+	"math"
+	"math/cmplx"
+
+	"gonum.org/v1/gonum/mathext"
+
+	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+func init() {
+	unary("Lgamma", lgamma, is("Digamma"))
+	unary("Digamma", digamma, func(g *op.Backward, x, _ op.Value) op.Value { return g.Op("Polygamma", g.Number(1, x), x) })
+	binary("Polygamma", polygamma, elementwise.Partials(op.SavesInputs, nil, func(g *op.Backward, dz, n, x op.Value) op.Value {
+		return g.Mul(dz, g.Op("Polygamma", g.Add(n, g.Number(1, n)), x))
+	}))
+	binary("Zeta", zeta, elementwise.Partials(op.SavesInputs, nil, func(g *op.Backward, dz, x, q op.Value) op.Value {
+		return g.Mul(g.Mul(dz, g.Neg(x)), g.Op("Zeta", g.Add(x, g.Number(1, x)), q))
+	}))
+	binary("Igamma", igamma, igammaGrad(1))
+	binary("Igammac", igammac, igammaGrad(-1))
+	binary("IgammaGradA", func(a, x float64) float64 { return -sampleSlope(a, x) * gammaDensity(a, x) }, elementwise.Gradient{})
+	binary("RandomGammaGrad", sampleSlope, elementwise.Gradient{})
+	elementwise.Define("Betainc", elementwise.Op{Loops: elementwise.Func3(betainc), Shape: betaincShape,
+		Grad: elementwise.Gradient{Saves: op.SavesInputs, Func: betaincGrad}})
+}
+
+func igammaGrad(sign float64) elementwise.Gradient {
+	return elementwise.Partials(op.SavesInputs, func(g *op.Backward, dz, a, x op.Value) op.Value {
+		return g.Mul(scaled(g, sign, dz), g.Op("IgammaGradA", a, x))
+	}, func(g *op.Backward, dz, a, x op.Value) op.Value {
+		power := g.Mul(g.Sub(a, g.Number(1, a)), g.Op("Log", x))
+		return g.Mul(scaled(g, sign, dz), g.Op("Exp", g.Sub(g.Sub(power, x), g.Op("Lgamma", a))))
+	})
+}
+
+// betaincShape lets only scalars broadcast.
+func betaincShape(s *op.Infer) error {
+	var shaped []int
+	for i := range s.NumInputs() {
+		if len(s.Dims(i)) > 0 {
+			shaped = append(shaped, i)
+		}
+	}
+	if s.Set(0); shaped != nil {
+		s.SetShape(0, s.SameShape(shaped[0], shaped[1:]...))
+	}
+	return nil
+}
+
+func betaincGrad(g *op.Backward) {
+	a, b, x := g.Input(0), g.Input(1), g.Input(2)
+	one := g.Number(1, x)
+	logBeta := g.Sub(g.Add(g.Op("Lgamma", a), g.Op("Lgamma", b)), g.Op("Lgamma", g.Add(a, b)))
+	powers := g.Add(g.Op("Xlog1py", g.Sub(b, one), g.Neg(x)), g.Op("Xlogy", g.Sub(a, one), x))
+	g.SetBroadcast(2, g.Mul(g.Upstream(0), g.Op("Exp", g.Sub(powers, logBeta))))
+}
+
+func lgamma(x float64) float64 {
+	y, _ := math.Lgamma(math.Copysign(min(math.Abs(x), math.MaxFloat64), x)) // -Inf is a pole like any other
+	return y
+}
+
+func isInteger(x float64) bool { return x == math.Floor(x) }
+
+// digamma is written here because gonum's is good to only about ten digits.
+func digamma(x float64) float64 {
+	if x <= 0 {
+		if isInteger(x) {
+			return math.NaN()
+		}
+		return digamma(1-x) - math.Pi/math.Tan(math.Pi*(x-math.Round(x)))
+	}
+	sum := 0.0
+	for ; x < 12; x++ {
+		sum -= 1 / x
+	}
+	z := 1 / (x * x)
+	return sum + math.Log(x) - 0.5/x -
+		z*(1.0/12-z*(1.0/120-z*(1.0/252-z*(1.0/240-z*(1.0/132-z*(691.0/32760-z/12))))))
+}
+
+func polygamma(n, x float64) float64 {
+	switch {
+	case n < 0 || !isInteger(n):
+		return math.NaN()
+	case n == 0:
+		return digamma(x)
+	}
+	return math.Pow(-1, n+1) * math.Gamma(n+1) * zeta(n+1, x)
+}
+
+func zeta(x, q float64) float64 {
+	switch {
+	case x == 1 || (x > 1 && q <= 0 && isInteger(q) && math.Mod(x, 2) == 0):
+		return math.Inf(1)
+	case !(x > 1) || math.IsNaN(q) || (q <= 0 && (isInteger(q) || !isInteger(x))):
+		return math.NaN()
+	case q < 0: // the terms at negative numbers, however many, are a difference of two tails
+		fraction := q - math.Floor(q)
+		return zeta(x, fraction) + math.Pow(-1, x)*(zeta(x, math.Ceil(q)-q)-zeta(x, 1-q))
+	}
+	if first := math.Pow(q, -x); first == 0 || math.IsInf(first, 0) || math.IsInf(x, 0) {
+		return first
+	}
+	return mathext.Zeta(x, q)
+}
+
+func igamma(a, x float64) float64 {
+	switch {
+	case x == 0:
+		return 0
+	case !(a > 0 && x > 0) || math.IsInf(a, 1):
+		return math.NaN()
+	case math.IsInf(x, 1):
+		return 1
+	}
+	return mathext.GammaIncReg(a, x)
+}
+
+func igammac(a, x float64) float64 {
+	switch {
+	case !(a > 0 && x >= 0) || math.IsInf(a, 1):
+		return math.NaN()
+	case math.IsInf(x, 1):
+		return 0
+	}
+	return mathext.GammaIncRegComp(a, x)
+}
+
+func gammaDensity(a, x float64) float64 {
+	if x == 0 || math.IsInf(x, 1) {
+		return 0
+	}
+	return math.Exp((a-1)*math.Log(x) - x - lgamma(a))
+}
+
+// sampleSlope returns how fast a sample x of the gamma distribution moves with the shape a, at a fixed quantile. The
+// mass below x, or that above it, is x times the density times a sum, whose slope comes from a small imaginary step.
+func sampleSlope(a, x float64) float64 {
+	const step, mostTerms = 1e-30, 1e5
+	switch {
+	case x == 0:
+		return 0
+	case !(a > 0 && x > 0):
+		return math.NaN()
+	case math.IsInf(x, 1):
+		return 0
+	}
+	z, w := complex(a, step), complex(x, 0)
+	settled := func(change, sum complex128) bool {
+		return math.Abs(real(change)) <= epsilon*math.Abs(real(sum)) && math.Abs(imag(change)) <= epsilon*math.Abs(imag(sum))
+	}
+	var sum complex128
+	if x > 1 && x > a { // Legendre's continued fraction for the mass above, by Steed's algorithm
+		d := 1 / (w + 1 - z)
+		sum = -d
+		for k, change := 1.0, sum; k < mostTerms && !settled(change, sum) && !cmplx.IsNaN(sum); k++ {
+			numerator, before := complex(k, 0)*(z-complex(k, 0)), d
+			d = 1 / (w + complex(2*k+1, 0) - z + numerator*d)
+			change *= -numerator * before * d
+			sum += change
+		}
+	} else {
+		sum = 1 / z
+		for k, term := 1.0, sum; k < mostTerms && !settled(term, sum) && !cmplx.IsNaN(sum); k++ {
+			term *= w / (z + complex(k, 0))
+			sum += term
+		}
+	}
+	return -x * (imag(sum)/step + real(sum)*(math.Log(x)-digamma(a)))
+}
+
+func betainc(a, b, x float64) float64 {
+	if a > 0 && b > 0 && x >= 0 && x <= 1 && (a+b <= math.MaxFloat64 || isInteger(x)) {
+		return mathext.RegIncBeta(a, b, x)
+	}
+	return math.NaN()
+}
