@@ -1,0 +1,176 @@
+package linalg_test
+
+import (
+	"fmt"
+	"math"
+	"testing"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	_ "github.com/runnel-ml/runnel/internal/kernels"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/op/optest"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// calc makes and compares batches of two matrices.
+type calc struct {
+	*testing.T
+	dtype dense.DType
+}
+
+func (c calc) op(name string, in ...dense.Tensor) dense.Tensor {
+	return optest.Run(c, name, nil, in...)[0]
+}
+func (c calc) times(a, b dense.Tensor) dense.Tensor { return c.op("BatchMatMulV2", a, b) }
+
+func (c calc) adjoint(a dense.Tensor) dense.Tensor {
+	return c.op("ConjugateTranspose", a, dense.Of([]int32{0, 2, 1}))
+}
+
+func (c calc) same(got, want dense.Tensor) {
+	c.Helper()
+	optest.Close(c, got, want.As(got.DType()), 1e-9)
+}
+
+func (c calc) random(seed uint64, rows, cols int) dense.Tensor {
+	if c.dtype.IsComplex() {
+		return optest.Random(seed, dense.Float64, 4*rows*cols).Bitcast(c.dtype, []int{2, rows, cols})
+	}
+	return optest.Random(seed, c.dtype, 2, rows, cols)
+}
+
+func (c calc) eye(n int) dense.Tensor {
+	return c.op("MatrixDiag", c.op("OnesLike", dense.New(c.dtype, 2, n)))
+}
+
+func (c calc) positive(n int) dense.Tensor {
+	a := c.random(3, n, n)
+	return c.op("AddV2", c.times(a, c.adjoint(a)), c.eye(n))
+}
+
+func (c calc) band(a dense.Tensor, below, above int32) dense.Tensor {
+	return c.op("MatrixBandPart", a, dense.Scalar(below), dense.Scalar(above))
+}
+
+func (c calc) orthonormal(q dense.Tensor) {
+	c.Helper()
+	c.same(c.times(c.adjoint(q), q), c.eye(q.Dim(-1)))
+}
+
+func eachSize(t *testing.T, sizes [][2]int, test func(c calc, m, n int)) {
+	for _, dtype := range []dense.DType{dense.Float64, dense.Complex128} {
+		for _, size := range sizes {
+			t.Run(fmt.Sprint(dtype, size), func(t *testing.T) { test(calc{t, dtype}, size[0], size[1]) })
+		}
+	}
+}
+
+func TestRectangular(t *testing.T) {
+	eachSize(t, [][2]int{{1, 1}, {5, 5}, {7, 3}, {3, 7}, {1, 4}, {3, 0}, {0, 2}, {30, 26}}, func(c calc, m, n int) {
+		a, b, k := c.random(1, m, n), c.random(2, m, 2), min(m, n)
+		for _, full := range []bool{false, true} {
+			qr := optest.Run(c, "Qr", op.Attrs{"full_matrices": full}, a)
+			c.orthonormal(qr[0])
+			c.same(c.times(qr[0], c.band(qr[1], 0, -1)), a)
+
+			svd := optest.Run(c, "Svd", op.Attrs{"full_matrices": full}, a)
+			thin := func(x dense.Tensor) dense.Tensor {
+				c.orthonormal(x)
+				return c.op("Slice", x, dense.New(dense.Int32, 3), dense.OfInts(dense.Int32, []int{-1, -1, k}))
+			}
+			c.same(c.times(c.times(thin(svd[1]), c.op("MatrixDiag", svd[0])), c.adjoint(thin(svd[2]))), a)
+		}
+		x := c.op("MatrixSolveLs", a, b, dense.Scalar(0.0))
+		c.same(c.times(c.adjoint(a), c.times(a, x)), c.times(c.adjoint(a), b))
+		c.same(optest.Run(c, "MatrixSolveLs", op.Attrs{"fast": false}, a, b, dense.Scalar(0.0))[0], x)
+	})
+}
+
+func TestSquare(t *testing.T) {
+	eachSize(t, [][2]int{{0, 1}, {1, 1}, {2, 3}, {5, 1}, {17, 2}}, func(c calc, n, sides int) {
+		a, p, b := c.random(1, n, n), c.positive(n), c.random(2, n, sides)
+		c.same(c.times(a, c.op("MatrixInverse", a)), c.eye(n))
+		c.same(c.times(c.adjoint(a), optest.Run(c, "MatrixSolve", op.Attrs{"adjoint": true}, a, b)[0]), b)
+
+		l := c.op("Cholesky", c.band(p, -1, 0))
+		c.same(c.times(l, c.adjoint(l)), p)
+		c.same(c.times(c.adjoint(l), optest.Run(c, "MatrixTriangularSolve", op.Attrs{"adjoint": true}, l, b)[0]), b)
+
+		eig := optest.Run(c, "SelfAdjointEigV2", nil, c.band(p, -1, 0))
+		c.orthonormal(eig[1])
+		c.same(c.times(p, eig[1]), c.times(eig[1], c.op("MatrixDiag", eig[0])))
+		eig = optest.Run(c, "Eig", op.Attrs{"Tout": dense.Complex128}, a)
+		c.same(c.times(a.As(dense.Complex128), eig[1]), c.times(eig[1], c.op("MatrixDiag", eig[0])))
+		c.same(c.op("Prod", eig[0], dense.Scalar(int32(1))), c.op("MatrixDeterminant", a))
+
+		square := c.times(a, a)
+		root := c.op("MatrixSquareRoot", square)
+		c.same(c.times(root, root), square)
+		c.same(c.op("MatrixExponential", c.op("MatrixLogarithm", a.As(dense.Complex128))), a)
+
+		diagonals := c.random(4, 3, n)
+		rows := optest.Run(c, "Split", op.Attrs{"num_split": 3}, dense.Scalar(int32(1)), diagonals)
+		c.same(c.op("TridiagonalMatMul", append(rows, c.op("TridiagonalSolve", diagonals, b))...), b)
+	})
+}
+
+func TestHardEigenproblems(t *testing.T) {
+	c := calc{t, dense.Complex128}
+	for _, values := range [][]complex128{
+		{0, 1, 0, 0, 0, 1, 1, 0, 0}, {0, 0, 0, 1, 0, 0, 0, 1, 0}, {2, 1, 0, 0, 2, 1, 0, 0, 2}, make([]complex128, 9),
+	} {
+		a := dense.Of(values, 1, 3, 3)
+		eig := optest.Run(t, "Eig", op.Attrs{"Tout": c.dtype}, a)
+		c.same(c.times(a, eig[1]), c.times(eig[1], c.op("MatrixDiag", eig[0])))
+	}
+	nan := math.NaN()
+	for _, name := range []string{"Svd", "SelfAdjointEigV2"} {
+		c.same(c.op(name, dense.Of([]float64{1, 0, math.Inf(1), 1}, 2, 2)), dense.Of([]float64{nan, nan}))
+	}
+}
+
+func TestGradients(t *testing.T) {
+	c := calc{t, dense.Float64}
+	a, tall, wide := c.positive(3), c.random(1, 4, 3), c.random(1, 2, 4)
+	b, row := c.random(2, 3, 2), c.random(5, 1, 3)
+	for _, g := range []struct {
+		name  string
+		attrs op.Attrs
+		in    []dense.Tensor
+	}{
+		{"MatrixInverse", op.Attrs{"adjoint": true}, []dense.Tensor{a}},
+		{"MatrixDeterminant", nil, []dense.Tensor{a}},
+		{"LogMatrixDeterminant", nil, []dense.Tensor{a}},
+		{"MatrixSquareRoot", nil, []dense.Tensor{a}},
+		{"MatrixSolve", nil, []dense.Tensor{a, b}},
+		{"MatrixTriangularSolve", op.Attrs{"lower": false, "adjoint": true}, []dense.Tensor{a.Row(0), b}},
+		{"BandedTriangularSolve", nil, []dense.Tensor{row, b}},
+		{"BandedTriangularSolve", op.Attrs{"lower": false}, []dense.Tensor{c.random(6, 2, 3).Row(0), b}},
+		{"TridiagonalSolve", nil, []dense.Tensor{a, b}},
+		{"TridiagonalMatMul", nil, []dense.Tensor{row, c.random(6, 1, 3), c.random(7, 1, 3), b}},
+		{"SelfAdjointEigV2", nil, []dense.Tensor{a}},
+		{"Qr", nil, []dense.Tensor{tall}},
+		{"Qr", nil, []dense.Tensor{wide}},
+		{"Svd", nil, []dense.Tensor{wide}},
+		{"Svd", op.Attrs{"full_matrices": true}, []dense.Tensor{tall}},
+		{"Svd", op.Attrs{"compute_uv": false}, []dense.Tensor{tall}},
+	} {
+		t.Run(g.name, func(t *testing.T) { optest.CheckGradient(t, g.name, g.attrs, g.in...) })
+	}
+}
+
+func TestBadInput(t *testing.T) {
+	singular := dense.Of([]float32{1, 2, 2, 4}, 2, 2)
+	for name, in := range map[string][]dense.Tensor{
+		"MatrixInverse":         {singular},
+		"Lu":                    {singular},
+		"Cholesky":              {dense.New(dense.Float32, 2, 3)},
+		"Svd":                   {dense.New(dense.Float32, 2)},
+		"MatrixSolve":           {dense.New(dense.Float32, 3, 2, 2), singular},
+		"MatrixSolveLs":         {singular, singular, dense.Scalar(-1.0)},
+		"BandedTriangularSolve": {dense.New(dense.Float32, 3, 2), singular},
+		"TridiagonalSolve":      {singular, singular},
+	} {
+		optest.Fails(t, status.InvalidArgument, name, nil, in...)
+	}
+}
