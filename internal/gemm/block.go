@@ -116,18 +116,21 @@ func block(p *Product[float32], b *operand, top, bottom, left, right, from, to i
 // the arithmetic.
 func oneTile(p *Product[float32]) {
 	var t tileArgs
-	step := 4 * p.A.RowStride
-	rows := [tileRows]int{0, step, 2 * step, 3 * step, 4 * step, 5 * step}
+	var rows [tileRows]int
+	for i := range rows {
+		rows[i] = 4 * i * p.A.RowStride
+	}
 	t.a, t.b, t.c = unsafe.Pointer(&p.A.Data[0]), unsafe.Pointer(&p.B.Data[0]), unsafe.Pointer(&p.C.Data[0])
 	t.rows, t.runs = unsafe.Pointer(scratch.OnStack(&rows)), &oneRun[0]
 	t.height, t.width, t.count, t.runCount, t.runLength = p.C.Rows, p.C.Cols, 1, 1, p.A.Cols
 	t.aStep, t.bStep, t.cStep = 4*p.A.ColStride, 4*p.B.RowStride, 4*p.C.RowStride
 	t.bias, t.residual = unsafe.Pointer(unsafe.SliceData(p.Bias)), unsafe.Pointer(unsafe.SliceData(p.Residual))
 	t.ahead = uintptr(t.b)
-	kernels.run(&t)
-	if p.Activation.Kind != vec.KindNone {
-		activate(p, 0, t.height, 0, t.width)
+	if p.Activation.Kind == vec.KindClamp {
+		t.clamp, t.lo, t.hi = 1, p.Activation.Alpha, p.Activation.Beta
 	}
+	kernels.run(&t)
+	activateRest(p, 0, t.height, 0, t.width)
 }
 
 // tileHeight returns the height of the next tile when rows remain. It avoids leaving a last tile lower than four rows,

@@ -134,9 +134,10 @@ func convolve[T conv.Number](k *convolution, c *op.Call) error {
 	}
 	var e gemm.Epilogue[T]
 	if k.computed == result {
-		if tensors[result], err = output(c, &k.epilogue, &e, dims[:k.rank]); err != nil {
+		if err := output(c, &k.epilogue, &e, dims[:k.rank]); err != nil {
 			return err
 		}
+		tensors[result] = c.Out[0]
 	}
 	var data [3][]T
 	for i, t := range tensors {

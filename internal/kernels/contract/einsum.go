@@ -138,7 +138,8 @@ func (e *einsum[T]) run(c *op.Call) error {
 		}
 	}
 	if s.copies[right].size == 0 && !slices.ContainsFunc(s.batch, func(a axis) bool { return a.strides[right] != 0 }) {
-		b.packed = packed(tensors[right], b.matrix(right, 0, s.k, s.n))
+		shared := b.matrix(right, 0, s.k, s.n)
+		b.packed = packed(&tensors[right], &shared)
 	}
 	count, work := volume(s.batch), s.m.size*s.k.size*s.n.size
 	if b.serial = count > 1 && (work < 1<<20 || count >= 4*team.Size()); b.serial {

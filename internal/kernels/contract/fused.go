@@ -83,7 +83,7 @@ func parseEpilogue(n *op.Node) (e epilogue, err error) {
 func fill[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], channels int) error {
 	to.Activation = e.activation
 	if e.bias != 0 {
-		if to.Bias = dense.Data[T](c.In[e.bias]); len(to.Bias) != channels {
+		if to.Bias, _ = peek[T](&c.In[e.bias]); len(to.Bias) != channels {
 			return status.Invalidf("the bias has %d elements, but there are %d channels", len(to.Bias), channels)
 		}
 	}
@@ -91,23 +91,25 @@ func fill[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], channels
 }
 
 // output is fill for an op's last layer. It also allocates the output, over the residual if that is no longer needed.
-func output[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], dims []int) (dense.Tensor, error) {
+func output[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], dims []int) error {
 	if err := fill(c, e, to, dims[len(dims)-1]); err != nil {
-		return dense.Tensor{}, err
+		return err
 	}
 	if e.residual != 0 {
 		residual := c.In[e.residual]
 		if !slices.Equal(residual.Shape(), dims) {
-			return residual, status.Invalidf("the residual has shape %s, but the output has %s",
+			return status.Invalidf("the residual has shape %s, but the output has %s",
 				dense.FormatShape(residual.Shape()), dense.FormatShape(dims))
 		}
 		to.Residual = dense.Data[T](residual)
 		aliased := func(t dense.Tensor) bool { return t.Len() > 0 && &dense.Data[T](t)[0] == &to.Residual[0] }
 		if residual.Len() > 0 && !slices.ContainsFunc(c.In[:e.residual], aliased) {
-			return c.InPlace(e.residual, 0), nil
+			c.InPlace(e.residual, 0)
+			return nil
 		}
 	}
-	return c.NewOutput(0, dims...), nil
+	c.NewOutput(0, dims...)
+	return nil
 }
 
 // denseDims appends to dst the shape of the product of x, of any rank, with the matrix w.
@@ -119,27 +121,35 @@ func denseDims(dst, x, w []int, transposed bool) ([]int, error) {
 	return append(append(dst, x[:len(x)-1]...), n), err
 }
 
+// denseLayer is the kernel of _Dense.
+type denseLayer struct {
+	epilogue
+	transposed bool
+}
+
 func denseKernel(n *op.Node) (op.Kernel, error) {
 	e, err := parseEpilogue(n)
-	transposed := n.Bool("transpose_b")
-	return func(c *op.Call) error {
-		var room [6]int
-		x, w := &c.In[0], &c.In[1]
-		dims, err := denseDims(room[:0], x.Shape(), w.Shape(), transposed)
-		if err != nil {
-			return err
-		}
-		var p gemm.Product[float32]
-		y, err := output(c, &e, &p.Epilogue, dims)
-		if err != nil {
-			return err
-		}
-		view(&p.B, w, transposed)
-		rows := dense.Count(dims[:len(dims)-1])
-		p.A = gemm.RowMajor(dense.Data[float32](*x), rows, p.B.Rows)
-		p.C = gemm.RowMajor(dense.Data[float32](y), rows, p.B.Cols)
-		p.Packed = packed(*w, p.B)
-		p.Run()
-		return nil
-	}, err
+	return (&denseLayer{e, n.Bool("transpose_b")}).run, err
+}
+
+func (l *denseLayer) run(c *op.Call) error {
+	var room [6]int
+	x, xDims := peek[float32](&c.In[0])
+	w, wDims := peek[float32](&c.In[1])
+	dims, err := denseDims(room[:0], xDims, wDims, l.transposed)
+	if err != nil {
+		return err
+	}
+	var p gemm.Product[float32]
+	if err := output(c, &l.epilogue, &p.Epilogue, dims); err != nil {
+		return err
+	}
+	y, _ := peek[float32](&c.Out[0])
+	rows := dense.Count(dims[:len(dims)-1])
+	view(&p.B, w, wDims[0], wDims[1], l.transposed)
+	view(&p.A, x, rows, p.B.Rows, false)
+	view(&p.C, y, rows, p.B.Cols, false)
+	p.Packed = packed(&c.In[1], &p.B)
+	p.Run()
+	return nil
 }

@@ -4,6 +4,7 @@ package contract
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/gemm"
@@ -68,47 +69,60 @@ func matMulShape(s *op.Infer) error {
 	return err
 }
 
-func matMulKernel[T gemm.Number](node *op.Node) op.Kernel {
-	transposeA, transposeB := node.Bool("transpose_a"), node.Bool("transpose_b")
-	return func(c *op.Call) error {
-		a, b := &c.In[0], &c.In[1]
-		m, n, err := productDims(a.Shape(), b.Shape(), transposeA, transposeB)
-		if err != nil {
-			return err
-		}
-		var p gemm.Product[T]
-		view(&p.A, a, transposeA)
-		view(&p.B, b, transposeB)
-		out := c.NewOutput(0, m, n)
-		view(&p.C, &out, false)
-		if b.Len() >= minPacked {
-			p.Packed = packed(*b, p.B)
-		}
-		p.Run()
-		return nil
-	}
+// transposes is the kernel of MatMul.
+type transposes[T gemm.Number] struct{ a, b bool }
+
+func matMulKernel[T gemm.Number](n *op.Node) op.Kernel {
+	return transposes[T]{n.Bool("transpose_a"), n.Bool("transpose_b")}.run
 }
 
-// view makes m a view of the matrix t.
-func view[T gemm.Number](m *gemm.Matrix[T], t *dense.Tensor, transposed bool) {
-	dims := t.Shape()
-	m.Data = dense.Data[T](*t)
-	m.Rows, m.Cols = swapIf(transposed, dims[0], dims[1])
-	m.RowStride, m.ColStride = swapIf(transposed, dims[1], 1)
+func (t transposes[T]) run(c *op.Call) error {
+	a, aDims := peek[T](&c.In[0])
+	b, bDims := peek[T](&c.In[1])
+	m, n, err := productDims(aDims, bDims, t.a, t.b)
+	if err != nil {
+		return err
+	}
+	if m == aDims[0] && n == aDims[1] { // saves copying the shape
+		c.Allocate(0, aDims)
+	} else {
+		c.NewOutput(0, m, n)
+	}
+	y, _ := peek[T](&c.Out[0])
+	var p gemm.Product[T]
+	view(&p.A, a, aDims[0], aDims[1], t.a)
+	view(&p.B, b, bDims[0], bDims[1], t.b)
+	view(&p.C, y, m, n, false)
+	p.Packed = packed(&c.In[1], &p.B)
+	p.Run()
+	return nil
+}
+
+// peek returns the elements and the shape of t, whose elements have the width of a T, without copying t itself.
+func peek[T gemm.Number](t *dense.Tensor) ([]T, []int) {
+	data, dims, n, _ := dense.Peek(t)
+	return unsafe.Slice((*T)(data), n), dims
+}
+
+// view makes m a view of a row-major matrix, or of its transpose.
+func view[T gemm.Number](m *gemm.Matrix[T], data []T, rows, cols int, transposed bool) {
+	m.Data = data
+	m.Rows, m.Cols = swapIf(transposed, rows, cols)
+	m.RowStride, m.ColStride = swapIf(transposed, cols, 1)
 }
 
 // minPacked is the size below which finding a packed operand takes longer than it saves.
 const minPacked = 512
 
 // packed returns the packed form of b, a view of the start of t, if it is float32 and likely to be used again.
-func packed[T gemm.Number](t dense.Tensor, b gemm.Matrix[T]) *gemm.Packed {
-	m, ok := any(b).(gemm.Matrix[float32])
+func packed[T gemm.Number](t *dense.Tensor, b *gemm.Matrix[T]) *gemm.Packed {
+	m, ok := any(b).(*gemm.Matrix[float32])
 	if !ok || m.Rows*m.Cols < minPacked || m.Cols == 1 {
 		return nil
 	}
 	type layout struct{ rows, cols, rowStride, colStride int }
 	key := layout{m.Rows, m.Cols, m.RowStride, m.ColStride}
-	p, _ := dense.Derived(t, key, func() *gemm.Packed { return gemm.Pack(m) })
+	p, _ := dense.Derived(*t, key, func() *gemm.Packed { return gemm.Pack(*m) })
 	return p
 }
 

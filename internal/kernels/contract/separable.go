@@ -111,7 +111,6 @@ func (k *separable) run(c *op.Call) error {
 		return err
 	}
 	block := conv.Separable{Shape: s}
-	var y dense.Tensor
 	for i := range k.layers {
 		e, layer := &k.layers[i], [...]*conv.Layer{&block.Expand, &block.Depthwise, &block.Project}[i+1-k.middle]
 		w, channels := c.In[e.bias-1], s.OutChannels
@@ -119,15 +118,16 @@ func (k *separable) run(c *op.Call) error {
 			err = fill(c, e, &layer.Epilogue, channels)
 		} else {
 			channels = dims[3]
-			y, err = output(c, e, &layer.Epilogue, dims[:4])
+			err = output(c, e, &layer.Epilogue, dims[:4])
 		}
 		if err != nil {
 			return err
 		}
 		if layer.Weights = gemm.RowMajor(dense.Data[float32](w), w.Len()/channels, channels); i != k.middle {
-			layer.Packed = packed(w, layer.Weights)
+			layer.Packed = packed(&w, &layer.Weights)
 		}
 	}
+	y := c.Out[0]
 	if y.Len() == 0 {
 		return nil
 	}
