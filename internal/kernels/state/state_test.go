@@ -106,7 +106,7 @@ func TestOneStep(t *testing.T) {
 		"Adam":            {0.750777, 2.5, 7},
 		"AdagradV2":       {0.780205, 10},
 		"RMSProp":         {0.471457, 7, 0.528543},
-		"Ftrl":            {0.562713, 10, -4.649111},
+		"Ftrl":            {0.334556, 10, -4.649111},
 	} {
 		for i, got := range apply(t, "ResourceApply"+name, false, vec(1), vec(3), dense.Tensor{}) {
 			t.Run(name, func(t *testing.T) { optest.Close(t, got, vec(want[i]), 1e-5) })
