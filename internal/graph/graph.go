@@ -40,6 +40,9 @@ type Node struct {
 	Control []*Node   // nodes that must run first
 	Facts   []op.Fact // one for each output; see Infer
 
+	// Compiled says that the node is part of a function marked _XlaMustCompile, so no fallback may run it.
+	Compiled bool
+
 	// Bodies holds private copies of the functions that the node calls, in the order of Callees, once Link has run.
 	Bodies []*Graph
 }

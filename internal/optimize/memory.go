@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
 )
 
 // scheduler reorders the pure nodes of a graph around the others, whose order it keeps. A node that frees more than it
@@ -101,4 +102,44 @@ func (s *scheduler) finishReads(write *node) {
 			}
 		}
 	}
+}
+
+// farApart is the number of steps between two uses of a value past which computing it again is worth the memory.
+const farApart = 8
+
+// recompute drops the result of an element-wise op between an early use and a late one, as a forward and a backward
+// pass make, and computes it again then. It does so only where the op's inputs are still alive anyway.
+func recompute(g *graph.Graph) {
+	if g.Conditional() != nil {
+		return
+	}
+	lastUse := map[edge]int{}
+	for i, n := range g.Nodes {
+		for _, e := range n.In {
+			lastUse[e] = i
+		}
+	}
+	for _, e := range g.Outputs {
+		lastUse[e] = len(g.Nodes)
+	}
+	latest, touched := map[*node]*node{}, map[*node]int{}
+	var order []*node
+	for i, n := range g.Nodes {
+		for j, e := range n.In {
+			source := e.Node
+			gone := func(in edge) bool { return lastUse[in] < i && !isConstant(in) || latest[in.Node] != nil }
+			if i-touched[source] > farApart && len(source.In) > 0 && elementwise.Fusable(source.Node) &&
+				lastUse[e] < len(g.Nodes) && totalBytes(source.Outs()) >= worthMoving && !slices.ContainsFunc(source.In, gone) {
+				again := *source
+				again.In, again.Facts = slices.Clone(source.In), slices.Clone(source.Facts)
+				order, latest[source] = append(order, &again), &again
+			}
+			if touched[source] = i; latest[source] != nil {
+				n.In[j] = latest[source].Out(0)
+			}
+		}
+		order, touched[n] = append(order, n), i
+	}
+	g.Nodes = order
+	g.Prune()
 }

@@ -56,6 +56,9 @@ type Options struct {
 	Disable  Pass
 	MinNodes int // graphs with fewer nodes, counting their bodies, are not rewritten
 
+	// Recompute lets the Memory pass compute cheap values twice rather than hold them for long.
+	Recompute bool
+
 	// Custom passes run in order on the linked graph, before the built-in ones. Each returns a linked graph.
 	Custom []func(*graph.Graph) (*graph.Graph, error)
 }
@@ -173,6 +176,9 @@ func (o *optimizer) fuse() {
 // lower makes the changes that hide a graph's meaning from the other rules, and so come last.
 func (o *optimizer) lower() {
 	o.sweep(blocks)
+	if o.Recompute && o.Disable&Memory == 0 {
+		o.graph.Walk(recompute)
+	}
 	if o.Disable&JIT == 0 {
 		o.graph.Walk(o.fuseElementwise)
 	}

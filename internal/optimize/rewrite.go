@@ -177,7 +177,7 @@ func (r *rewriter) decline(format string, args ...any) []edge {
 
 // add puts a new node in the graph, simplifies it, and returns its outputs.
 func (r *rewriter) add(n *node) []edge {
-	n.Device, n.Site = r.root.Device, r.root.Site
+	n.Device, n.Site, n.Compiled = r.root.Device, r.root.Site, r.root.Compiled
 	r.use(n.In...)
 	r.visit(n, simplification, true)
 	if edges, ok := r.replaced[n]; ok {

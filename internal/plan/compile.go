@@ -104,10 +104,7 @@ func (c *compiler) addStep(n *graph.Node) (err error) {
 			}
 		}
 	}
-	if c.opts.Foreign != nil {
-		s.kernel = c.opts.Foreign(n)
-	}
-	switch {
+	switch s.kernel = c.opts.claim(n); {
 	case s.kernel != nil:
 	case n.Def != nil && n.Def.Kernel == nil:
 		s.control, err = compileControl(n, c.opts)

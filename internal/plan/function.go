@@ -45,6 +45,8 @@ type Function struct {
 	source *graph.Graph
 	opts   Options
 
+	mustCompile bool // never run the generic program
+
 	current atomic.Pointer[version]
 	mu      sync.Mutex // held while compiling
 	thawed  map[*op.Variable]bool
@@ -57,11 +59,35 @@ func New(g *graph.Graph, opts Options) (*Function, error) {
 		return nil, err
 	}
 	f := &Function{source: linked, opts: opts, thawed: map[*op.Variable]bool{}}
+	if opts.Optimize.Disable&optimize.JIT == 0 {
+		f.mustCompile = linked.Attrs.Bool(mustCompile)
+		markCompiled(linked, f.mustCompile)
+	}
 	return f, f.checkKernels()
 }
 
-// foreign reports whether another handler claims n.
-func (o *Options) foreign(n *graph.Node) bool { return o.Foreign != nil && o.Foreign(n) != nil }
+// mustCompile marks a function, or one call of it, that must become a specialised program of native kernels.
+const mustCompile = "_XlaMustCompile"
+
+func markCompiled(g *graph.Graph, compiled bool) {
+	for _, n := range g.Nodes {
+		n.Compiled = compiled
+		for _, body := range n.Bodies {
+			marked, overridden := n.Attrs[mustCompile].(bool)
+			markCompiled(body, compiled || marked || (!overridden && body.Attrs.Bool(mustCompile)))
+		}
+	}
+}
+
+// claim returns the kernel of another handler for n, or nil.
+func (o *Options) claim(n *graph.Node) op.Kernel {
+	if o.Foreign == nil || n.Compiled {
+		return nil
+	}
+	return o.Foreign(n)
+}
+
+func (o *Options) foreign(n *graph.Node) bool { return o.claim(n) != nil }
 
 func (f *Function) checkKernels() (err error) {
 	missing := map[string]bool{}
@@ -69,6 +95,8 @@ func (f *Function) checkKernels() (err error) {
 		for _, n := range g.Nodes {
 			switch {
 			case f.opts.foreign(n):
+			case n.Def == nil && n.Compiled:
+				missing[n.Op+" (in a function marked "+mustCompile+", where no fallback applies)"] = true
 			case n.Def == nil:
 				missing[n.Op] = true
 			case n.Def.Kernel != nil && n.Op != "Const" && err == nil:

@@ -208,3 +208,34 @@ func TestAWarmRunAllocatesOnlyItsOutput(t *testing.T) {
 		t.Errorf("a warm run made %v allocations and the result %s", fewest, results[0])
 	}
 }
+
+func TestAMustCompileMarkRulesOutTheFallback(t *testing.T) {
+	for _, c := range []struct {
+		name           string
+		function, call any
+		disable        optimize.Pass
+		fails          bool
+	}{
+		{"unmarked", nil, nil, 0, false},
+		{"function", true, nil, 0, true},
+		{"call", false, true, 0, true},
+		{"the call's mark wins", true, false, 0, false},
+		{"without the JIT", true, true, optimize.JIT, false},
+	} {
+		b := graphtest.New(t)
+		x := b.Input(dense.Int64)
+		attrs := op.Attrs{"Tout": []dense.DType{dense.Variant}, mustCompile: c.call}
+		attrs["f"] = b.Define("f", edges{x}, func(b *graphtest.Builder, a edges) edges {
+			b.Attrs = op.Attrs{mustCompile: c.function}
+			return b.Apply("TensorDataset", op.Attrs{"output_shapes": []op.Shape{{}}}, a...)
+		})
+		b.Outputs = b.Apply("PartitionedCall", attrs, x)
+		_, err := New(b.Graph, Options{
+			Library: b.Library, Optimize: optimize.Options{Disable: c.disable},
+			Foreign: func(*graph.Node) op.Kernel { return func(*op.Call) error { return nil } },
+		})
+		if (err != nil) != c.fails || (c.fails && !strings.Contains(err.Error(), "TensorDataset")) {
+			t.Errorf("%s: got %v", c.name, err)
+		}
+	}
+}

@@ -140,7 +140,7 @@ func (f *Function) programFor(args []dense.Tensor) (*program, error) {
 	if err := f.checkArgs(args); err != nil {
 		return nil, err
 	}
-	specialise := v == nil || v.deservesProgram(args)
+	specialise := v == nil || f.mustCompile || v.deservesProgram(args)
 	if !specialise {
 		if p := v.generic.Load(); p != nil {
 			return p, nil
