@@ -28,6 +28,11 @@ func (s *Scope) watches(list []*Handle) bool {
 	})
 }
 
+// seesInto reports whether a tape needs the ops of a call. A model's function reaches variables that are not inputs.
+func (s *Scope) seesInto(f *Function, in []*Handle) bool {
+	return len(s.tapes) > 0 && f.options.Resources != nil || s.watches(in)
+}
+
 var noGradient = reflect.ValueOf(op.NoGradient).Pointer()
 
 // record shows an op that has been issued to the scope's tapes.

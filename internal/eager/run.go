@@ -165,7 +165,8 @@ func (s *Scope) dispatch(b *binding, in []*Handle) ([]*Handle, error) {
 		return s.fail(b, locate(errReleased, b.node.Op, in, callSite()))
 	}
 	defer unpinAll(in)
-	if b.function != nil && (s.trace != nil || s.watches(in) || b.scatters || slices.ContainsFunc(in, isPacked)) {
+	if b.function != nil && (s.trace != nil || s.seesInto(b.function, in) || b.scatters ||
+		slices.ContainsFunc(in, isPacked)) {
 		return s.inline(b, in)
 	}
 	out, err := s.send(b, in)
