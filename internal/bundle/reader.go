@@ -153,6 +153,18 @@ func (r *Reader) Stat(key string) (dtype dense.DType, shape []int, ok bool) {
 	return 0, nil, false
 }
 
+// ObjectGraph returns the encoded TrackableObjectGraph, or nothing if the checkpoint has only names.
+func (r *Reader) ObjectGraph(ctx context.Context) ([]byte, error) {
+	if dtype, shape, ok := r.Stat(ObjectGraphKey); !ok || dtype != dense.String || dense.Count(shape) != 1 {
+		return nil, nil
+	}
+	values, err := r.Read(ctx, Request{Key: ObjectGraphKey})
+	if err != nil {
+		return nil, err
+	}
+	return []byte(dense.Data[string](values[0])[0]), nil
+}
+
 // Request asks for a tensor, or if Slice is set for a part of it, which need not be cut as the stored slices are.
 type Request struct {
 	Key   string

@@ -25,14 +25,19 @@ type request struct {
 	Wrt        []int                `json:"wrt"`
 	Cotangents []*tensor            `json:"cotangents"`
 
+	Path  string   `json:"path"`
+	Tags  []string `json:"tags"`
+	Calls []call   `json:"calls"`
+
 	Time *timing `json:"time"`
 }
 
 // answer is the reply to a request of any kind.
 type answer struct {
-	Outputs []*tensor `json:"outputs,omitzero"`
-	Nanos   []int64   `json:"nanos,omitzero"`
-	Error   *failure  `json:"error,omitzero"`
+	Outputs []*tensor    `json:"outputs,omitzero"`
+	Results []callResult `json:"results,omitzero"`
+	Nanos   []int64      `json:"nanos,omitzero"`
+	Error   *failure     `json:"error,omitzero"`
 }
 
 type failure struct {
@@ -46,6 +51,7 @@ func failureOf(err error) *failure { return &failure{runnel.CodeOf(err).String()
 var kinds = map[string]func(*runnel.Scope, mode, *request) (answer, error){
 	"op":       answerOp,
 	"gradient": answerGradient,
+	"model":    answerModel,
 }
 
 func main() {

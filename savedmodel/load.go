@@ -1,0 +1,179 @@
+package savedmodel
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+
+	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Option changes what [Load] loads, or where.
+type Option func(*options)
+
+type options struct {
+	tags, signatures []string
+	runtime          *runnel.Runtime
+}
+
+// WithTags picks the meta graph that has exactly these tags. Most models have only one, and need no tags. Among
+// several, the default is the one tagged only "serve", or else the only one tagged "serve" but not "gpu" or "tpu".
+func WithTags(tags ...string) Option {
+	return func(o *options) { o.tags = append([]string{}, tags...) }
+}
+
+// WithSignatures loads only the named signatures and the variables that they use. The ops of the others need no kernels.
+func WithSignatures(names ...string) Option {
+	return func(o *options) { o.signatures = slices.Compact(slices.Sorted(slices.Values(names))) }
+}
+
+// WithRuntime runs the model on rt, with its options, instead of on a default runtime of its own. The model's variables
+// and functions still belong to the model alone.
+func WithRuntime(rt *runnel.Runtime) Option { return func(o *options) { o.runtime = rt } }
+
+// Load reads the SavedModel at the root of fsys, restores its variables and runs its init op. It checks every
+// signature and the whole checkpoint. Afterwards only ops that read assets use fsys, and ctx is not used at all.
+func Load(ctx context.Context, fsys fs.FS, opts ...Option) (*Model, error) {
+	if fsys == nil {
+		return nil, status.Invalidf("loading a model: the file system is nil")
+	}
+	l := loader{fsys: fsys, resources: new(op.Resources)}
+	for _, set := range opts {
+		set(&l.options)
+	}
+	if l.runtime == nil {
+		l.runtime = runnel.New()
+	}
+	m, err := l.load(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("loading %s: %w", cmp.Or(modelfile.Folder(fsys), "a model"), err)
+	}
+	return m, nil
+}
+
+// loader holds what the steps of one Load share.
+type loader struct {
+	options
+	fsys      fs.FS
+	meta      *modelfile.MetaGraph
+	resources *op.Resources
+	cuts      []graph.Cut // of every signature, and the init op
+}
+
+func (l *loader) load(ctx context.Context) (m *Model, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			m, err = nil, status.Recovered(p)
+		}
+	}()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	file, err := modelfile.Read(l.fsys)
+	if err != nil {
+		return nil, err
+	}
+	if l.meta, err = file.MetaGraph(l.tags); err != nil {
+		return nil, err
+	}
+	m = &Model{runtime: l.runtime, tags: l.meta.Tags}
+	if m.signatures, err = l.loadSignatures(); err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Name, err)
+	}
+	variables, err := l.restore(ctx)
+	if err == nil {
+		err = l.run(ctx, l.meta.Init())
+	}
+	if err != nil {
+		return nil, err
+	}
+	m.variables.Store(&variables)
+	return m, nil
+}
+
+func (l *loader) loadSignatures() ([]*Signature, error) {
+	if l.signatures == nil {
+		l.signatures = l.meta.SignatureNames()
+	}
+	signatures := make([]*Signature, len(l.signatures))
+	for i, name := range l.signatures {
+		def, err := l.meta.Signature(name)
+		if err != nil {
+			return nil, err
+		}
+		signatures[i], l.cuts = newSignature(l.runtime, def), append(l.cuts, def.Cut)
+	}
+	l.cuts = append(l.cuts, l.meta.Init())
+	for i, s := range signatures {
+		f, err := l.compile(l.cuts[i], s.inputs)
+		if err != nil {
+			return nil, err
+		}
+		s.function.Store(f)
+	}
+	return signatures, nil
+}
+
+// compile returns a cut as a function of the model, once it is sure that the runtime can run it.
+func (l *loader) compile(c graph.Cut, inputs []modelfile.Port) (*eager.Function, error) {
+	rt := (*eager.Runtime)(l.runtime)
+	g, err := l.meta.Source.Import(c)
+	if err == nil {
+		for _, p := range inputs {
+			g.Inputs[p.Index].Name = p.Name
+		}
+		f := eager.NewFunction(g, eager.FunctionOptions{
+			Library: l.meta.Source, Resources: l.resources, Files: ownFiles{l.fsys}, Freeze: len(c.Fetches) > 0,
+		})
+		if _, err = f.Plan(rt); err == nil {
+			return f, nil
+		}
+	}
+	if rt.Config().Fallback == nil { // the first failure may be one missing op of many
+		cuts := l.cuts
+		if !slices.ContainsFunc(cuts, func(other graph.Cut) bool { return other.Name == c.Name }) {
+			cuts = []graph.Cut{c}
+		}
+		if missing, _ := modelfile.FindMissing(l.meta.Source, cuts...); len(missing) > 0 {
+			return nil, missing.Err()
+		}
+	}
+	return nil, fmt.Errorf("%s: %w", c.Name, err)
+}
+
+// run runs a cut once, for its effects.
+func (l *loader) run(ctx context.Context, c graph.Cut) error {
+	if len(c.Targets) == 0 {
+		return nil
+	}
+	f, err := l.compile(c, nil)
+	if err != nil {
+		return err
+	}
+	if _, err := (*eager.Scope)(l.runtime.Scope(ctx)).Call(f); err != nil {
+		return fmt.Errorf("running its %s: %w", c.Name, err)
+	}
+	return nil
+}
+
+// ownFiles lets a model's ops read the model's files, and nothing else.
+type ownFiles struct{ fsys fs.FS }
+
+func (f ownFiles) Open(name string) (fs.File, error) {
+	if !fs.ValidPath(path.Clean(name)) {
+		return nil, status.Errorf(status.PermissionDenied, "%q is outside the model's folder", name)
+	}
+	return f.fsys.Open(path.Clean(name))
+}
+
+func (ownFiles) WriteFile(name string, _ []byte) error {
+	return status.Errorf(status.PermissionDenied, "a model may not write files, such as %q", name)
+}

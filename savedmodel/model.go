@@ -1,0 +1,95 @@
+package savedmodel
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// DefaultSignature is the name that TensorFlow gives to a model's main signature.
+const DefaultSignature = "serving_default"
+
+// Model is a loaded SavedModel.
+type Model struct {
+	runtime    *runnel.Runtime
+	tags       []string
+	signatures []*Signature               // sorted by name
+	variables  atomic.Pointer[[]variable] // nil once closed
+}
+
+// Run runs the default signature: see [Model.Signature] and [Signature.Run].
+func (m *Model) Run(ctx context.Context, inputs runnel.Named) (runnel.Named, error) {
+	return m.Signature("").Run(ctx, inputs)
+}
+
+// Predict is Run for a default signature with one input and one output, which then need no names.
+func (m *Model) Predict(ctx context.Context, x *runnel.Tensor) (*runnel.Tensor, error) {
+	s := m.Signature("")
+	if s.err != nil {
+		return nil, s.err
+	}
+	if len(s.inputs) != 1 || len(s.outputs) != 1 {
+		return nil, status.Invalidf("Predict needs one input and one output, so use Run for %s", s)
+	}
+	outputs, err := s.Run(ctx, runnel.Named{s.inputs[0].Name: x})
+	return outputs[s.outputs[0].Name], err
+}
+
+// Signature returns the signature of the given name. The empty name stands for the default one: [DefaultSignature], or
+// else the only one. If there is none, the result's Err, Run and Call give an error that lists the names.
+func (m *Model) Signature(name string) *Signature {
+	if name == "" {
+		if len(m.signatures) == 1 {
+			return m.signatures[0]
+		}
+		name = DefaultSignature
+	}
+	for _, s := range m.signatures {
+		if s.name == name {
+			return s
+		}
+	}
+	names := make([]string, len(m.signatures))
+	for i, s := range m.signatures {
+		names[i] = s.name
+	}
+	return &Signature{runtime: m.runtime, name: name, err: modelfile.NoSignature(name, names)}
+}
+
+// Signatures returns the loaded signatures, sorted by name.
+func (m *Model) Signatures() []*Signature { return slices.Clone(m.signatures) }
+
+// Tags returns the tags of the meta graph that was loaded, sorted.
+func (m *Model) Tags() []string { return slices.Clone(m.tags) }
+
+// Variables returns the restored variables that the loaded signatures use, sorted by name. They are live: assigning to
+// one changes what later calls compute.
+func (m *Model) Variables() []*runnel.Variable { return m.pick(false) }
+
+// TrainableVariables returns those of [Model.Variables] that were saved as trainable.
+func (m *Model) TrainableVariables() []*runnel.Variable { return m.pick(true) }
+
+func (m *Model) pick(onlyTrainable bool) (picked []*runnel.Variable) {
+	if variables := m.variables.Load(); variables != nil {
+		for _, v := range *variables {
+			if v.trainable || !onlyTrainable {
+				picked = append(picked, v.Variable)
+			}
+		}
+	}
+	return picked
+}
+
+// Close is optional. It lets go of the model's memory even if the Model or its signatures are still referred to. Calls
+// in progress finish, and later ones fail with FailedPrecondition. It always returns nil, and may be called again.
+func (m *Model) Close() error {
+	m.variables.Store(nil)
+	for _, s := range m.signatures {
+		s.function.Store(nil)
+	}
+	return nil
+}

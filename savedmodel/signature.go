@@ -1,0 +1,148 @@
+package savedmodel
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Signature is one entry point of a model: a function from named tensors to named tensors.
+type Signature struct {
+	runtime         *runnel.Runtime
+	name, method    string
+	inputs, outputs []modelfile.Port
+	feeds           int
+	function        atomic.Pointer[eager.Function] // nil once the model is closed
+	err             error
+}
+
+func newSignature(rt *runnel.Runtime, def *modelfile.Signature) *Signature {
+	return &Signature{
+		runtime: rt, name: def.Name, method: def.Method, inputs: def.Inputs, outputs: def.Outputs,
+		feeds: len(def.Cut.Feeds),
+	}
+}
+
+// Port describes one input or output of a signature. The parts of a sparse value x are the ports x.indices, x.values
+// and x.dense_shape, and those of any other composite value are x.0, x.1 and so on.
+type Port struct {
+	Name     string
+	DType    runnel.DType
+	Shape    runnel.Shape
+	Tensor   string // its name in the model's graph
+	Optional bool   // an input that has a default value
+}
+
+// String prints the port as: image float32[?,28,28,1].
+func (p Port) String() string { return p.Name + " " + p.DType.String() + p.Shape.String() }
+
+func ports(list []modelfile.Port) []Port {
+	public := make([]Port, len(list))
+	for i, p := range list {
+		public[i] = Port{Name: p.Name, DType: runnel.DType(p.DType), Tensor: p.Tensor, Optional: p.Default.Valid()}
+		if p.Shape.Ranked {
+			public[i].Shape = append(runnel.Shape{}, p.Shape.Dims...)
+		}
+	}
+	return public
+}
+
+func describe(list []modelfile.Port) string {
+	texts := make([]string, len(list))
+	for i, p := range list {
+		texts[i] = p.String()
+	}
+	return "(" + strings.Join(texts, ", ") + ")"
+}
+
+// Name returns the signature's name.
+func (s *Signature) Name() string { return s.name }
+
+// Method returns the kind of signature that TensorFlow Serving takes it for, such as "tensorflow/serving/predict".
+func (s *Signature) Method() string { return s.method }
+
+// Inputs returns the inputs, sorted by name.
+func (s *Signature) Inputs() []Port { return ports(s.inputs) }
+
+// Outputs returns the outputs, sorted by name.
+func (s *Signature) Outputs() []Port { return ports(s.outputs) }
+
+// Err returns an error if the model has no such signature.
+func (s *Signature) Err() error { return s.err }
+
+// String prints the name, inputs and outputs.
+func (s *Signature) String() string {
+	return s.name + describe(s.inputs) + " -> " + describe(s.outputs)
+}
+
+// Run computes every output, and returns when they are ready or ctx ends. The results are the caller's to keep.
+func (s *Signature) Run(ctx context.Context, inputs runnel.Named) (runnel.Named, error) {
+	outputs, err := s.Call(s.runtime.Scope(ctx), inputs)
+	if err != nil {
+		return nil, err
+	}
+	return outputs, nil
+}
+
+// Call issues the signature on a scope like one op, so it can be asynchronous, traced and differentiated, with respect
+// to its inputs or the model's variables. The error is a failure that is known already, and the outputs hold it too.
+func (s *Signature) Call(scope *runnel.Scope, inputs runnel.Named) (runnel.Named, error) {
+	outputs := make(runnel.Named, len(s.outputs))
+	f := s.function.Load()
+	args, err := s.arguments(inputs)
+	if err == nil && f == nil {
+		err = status.Errorf(status.FailedPrecondition, "the model is closed")
+	}
+	if err != nil {
+		for _, p := range s.outputs {
+			outputs[p.Name] = runnel.Poison(err)
+		}
+		return outputs, err
+	}
+	results, err := (*eager.Scope)(scope).Call(f, args...)
+	for _, p := range s.outputs {
+		outputs[p.Name] = (*runnel.Tensor)(results[p.Index])
+	}
+	return outputs, err
+}
+
+// arguments checks the inputs, and returns them in the order that the function takes them.
+func (s *Signature) arguments(inputs runnel.Named) ([]*eager.Handle, error) {
+	if s.err != nil {
+		return nil, s.err
+	}
+	args, used := make([]*eager.Handle, s.feeds), 0
+	for _, p := range s.inputs {
+		t, given := inputs[p.Name]
+		if !given {
+			continue
+		}
+		h := (*eager.Handle)(t)
+		if err := h.Failure(); err != nil {
+			return nil, fmt.Errorf("input %q: %w", p.Name, err)
+		}
+		if h.DType() != p.DType || !p.Checked.Compatible(h.Shape()) {
+			return nil, status.Invalidf("input %q of %s must be %s%s, but is %s", p.Name, s.name, p.DType, p.Shape, h.Type())
+		}
+		args[p.Index], used = h, used+1
+	}
+	complete := used == len(inputs)
+	for _, p := range s.inputs {
+		if args[p.Index] == nil && p.Default.Valid() {
+			args[p.Index] = eager.Literal(p.Default.Retain())
+		}
+	}
+	if !complete || slices.Contains(args, nil) {
+		return nil, status.Invalidf("%s takes the inputs %s, but was given %q", s.name, describe(s.inputs),
+			slices.Sorted(maps.Keys(inputs)))
+	}
+	return args, nil
+}
