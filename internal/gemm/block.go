@@ -72,9 +72,9 @@ func block(p *Product[float32], b *operand, top, bottom, left, right, from, to i
 		t.aheadStep = min(128, ceilDiv(4*b.step, rowTiles))
 	}
 
-	// A kernel call goes across the panels, or down a few rows of tiles if there are too few panels to pay for a call.
+	// A kernel call goes across the panels, or down a few rows of tiles if that would be too little work to pay for a call.
 	maxDown := 1
-	if right-left <= 4*panel {
+	if right-left <= 4*panel && to-from < 256 {
 		maxDown = tilesDown
 	}
 	for i, down := top, 0; i < bottom; i += down * t.height {

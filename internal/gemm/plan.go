@@ -97,8 +97,12 @@ func (l *plan) cut() {
 	}
 	l.width = evenly(n, blockOfB/l.depth, colUnit)
 	l.height = evenly(m, blockOfA/l.depth, tileRows)
-	if l.width >= n && !l.repack {
+	switch {
+	case l.repack:
+	case l.width >= n:
 		l.height = evenly(m, max(blockOfC/n, 4*tileRows), tileRows)
+	case m >= n && m*l.depth > blockOfA: // A stays in the second-level cache while B streams past it
+		l.height, l.width = evenly(m, max(3*blockOfB/2/l.depth, 8*tileRows), tileRows), evenly(n, l.width/2, colUnit)
 	}
 
 	l.byColumns = n > m || l.width < n && l.repack
