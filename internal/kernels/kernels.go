@@ -22,6 +22,7 @@ import (
 	_ "github.com/runnel-ml/runnel/internal/kernels/ragged"
 	_ "github.com/runnel-ml/runnel/internal/kernels/random"
 	_ "github.com/runnel-ml/runnel/internal/kernels/reduce"
+	_ "github.com/runnel-ml/runnel/internal/kernels/rnn"
 	_ "github.com/runnel-ml/runnel/internal/kernels/signal"
 	_ "github.com/runnel-ml/runnel/internal/kernels/sparse"
 	_ "github.com/runnel-ml/runnel/internal/kernels/special"
