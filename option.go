@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/optimize"
 )
 
 // Option configures a [Runtime].
@@ -59,15 +58,3 @@ func WithCacheSizes(ops, traces int) Option {
 
 // WithQueueLimit bounds the unfinished ops of each asynchronous executor (by default 1024). The next op waits for room.
 func WithQueueLimit(n int) Option { return func(c *eager.Config) { c.QueueLimit = n } }
-
-// WithoutOptimizer runs functions exactly as they were traced or loaded, with no rewrite and no JIT.
-func WithoutOptimizer() Option { return func(c *eager.Config) { c.Optimize.Disable = optimize.All } }
-
-// WithJIT turns on or off the fusion of element-wise ops into one pass over memory. It is on by default.
-func WithJIT(on bool) Option {
-	return func(c *eager.Config) {
-		if c.Optimize.Disable |= optimize.JIT; on {
-			c.Optimize.Disable &^= optimize.JIT
-		}
-	}
-}

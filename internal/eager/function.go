@@ -25,6 +25,9 @@ type Function struct {
 	captures []*Handle                   // the last inputs of the graph, pinned for good
 	whole    atomic.Pointer[graph.Graph] // linked
 
+	switches *Switches // set in a twin; see Under
+	twins    sync.Map  // by Switches
+
 	mu     sync.Mutex                 // held while compiling
 	recent [4]atomic.Pointer[binding] // for the runtimes that called it last, newest first
 }
@@ -109,7 +112,7 @@ func (s *Scope) Call(f *Function, args ...*Handle) ([]*Handle, error) {
 
 // CallWith is Call for inputs that end with the captures, or with copies of them. It keeps in.
 func (s *Scope) CallWith(f *Function, in []*Handle) ([]*Handle, error) {
-	b, args := f.bind(s.rt), in[:max(len(in)-len(f.captures), 0)]
+	b, args := f.Under(s).bind(s.rt), in[:max(len(in)-len(f.captures), 0)]
 	if err := f.checkArgs(args); err != nil {
 		return s.fail(b, locate(err, f.graph.Name, args, callSite()))
 	}
@@ -191,7 +194,7 @@ func (f *Function) bind(rt *Runtime) *binding {
 func (f *Function) compile(rt *Runtime, epoch uint64) *binding {
 	rt.stats.plans.Add(1)
 	b := &binding{node: f.asNode(), epoch: epoch, function: f}
-	options := plan.Options{Library: f.options.Library, Optimize: rt.config.Optimize, Freeze: f.options.Freeze}
+	options := plan.Options{Library: f.options.Library, Optimize: rt.OptimizeFor(f, "CPU"), Freeze: f.options.Freeze}
 	if f.options.Resources != nil {
 		env := f.environment(&op.Env{Context: context.Background()})
 		options.Env = &env

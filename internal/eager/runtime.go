@@ -35,6 +35,7 @@ type Config struct {
 	QueueLimit int // unfinished ops of each async executor
 
 	Optimize optimize.Options
+	Passes   map[string][]GraphPass // the user's, by device type
 }
 
 const (

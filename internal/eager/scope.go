@@ -18,8 +18,9 @@ type Scope struct {
 	tapes    []*tape.Tape[*Handle]
 	trace    *tracer
 	profile  *Profile
-	err      error  // fails every op
-	site     string // where the ops come from, when a graph is replayed
+	switches *Switches // nil for the runtime's
+	err      error     // fails every op
+	site     string    // where the ops come from, when a graph is replayed
 
 	direct      bool // nothing stands between an op and its kernel
 	cancellable bool
@@ -44,7 +45,7 @@ func (s *Scope) derive(change func(*Scope)) *Scope {
 func (s *Scope) settle() *Scope {
 	s.cancellable = s.env.Context.Done() != nil
 	s.direct = s.err == nil && !s.executor.async && s.trace == nil && len(s.tapes) == 0 && !s.observed() &&
-		(s.device == nil || s.device == s.rt.host)
+		s.switches == nil && (s.device == nil || s.device == s.rt.host)
 	return s
 }
 

@@ -15,9 +15,9 @@ var modes = map[string]mode{
 	"default":  {},
 	"async":    {async: true},
 	"function": {traced: true},
-	"plain":    {options: []runnel.Option{runnel.WithoutOptimizer()}},
+	"plain":    {options: []runnel.Option{runnel.WithOptimizer(runnel.Optimizer{Disable: runnel.AllPasses})}},
 	"jit": {
-		options: []runnel.Option{runnel.WithJIT(true)}, traced: true, trace: []runnel.TraceOption{runnel.MustCompile()},
+		options: []runnel.Option{runnel.WithOptimizer(runnel.Optimizer{})}, traced: true, trace: []runnel.TraceOption{runnel.MustCompile()},
 	},
 }
 
