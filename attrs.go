@@ -76,7 +76,6 @@ func attrsOf(attrs op.Attrs) Attrs {
 
 // attrOf returns a copy of a bound attribute.
 func attrOf(value any) any {
-	tensor := func(t dense.Tensor) *Tensor { return (*Tensor)(eager.Wrap(t.Retain())) }
 	switch v := value.(type) {
 	case dense.DType:
 		return DType(v)
@@ -87,9 +86,9 @@ func attrOf(value any) any {
 	case []op.Shape:
 		return each(v, shapeOf)
 	case dense.Tensor:
-		return tensor(v)
+		return lend(v)
 	case []dense.Tensor:
-		return each(v, tensor)
+		return each(v, lend)
 	case op.Func:
 		if f := eager.FunctionOf(v); f != nil {
 			return (*Function)(f)

@@ -77,7 +77,7 @@ func (fallback) Accepts(*op.Node) bool { return true }
 
 func (f fallback) Run(r *eager.Request) ([]eager.Value, error) {
 	ctx := r.Env.Context
-	inputs := each(r.Inputs, func(v eager.Value) *Tensor { return (*Tensor)(eager.Wrap(v.Host.Retain())) })
+	inputs := each(r.Inputs, func(v eager.Value) *Tensor { return lend(v.Host) })
 	out, err := f.device.Execute(f.plain.Scope(ctx), opOf(r.Node, nil, inputs))
 	values := make([]eager.Value, len(out))
 	for i := 0; i < len(out) && err == nil; i++ {

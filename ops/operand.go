@@ -1,0 +1,207 @@
+// Package ops has the common ops, in the form that Go code reads best. Package ops/raw has all the others.
+//
+// Every op takes a scope first, and returns only tensors: a failure poisons them, and whatever is computed from them.
+// An [Operand] may be a tensor, a variable or a Go number. Element-wise ops broadcast as NumPy's do, and a negative axis
+// counts from the end.
+//
+//	y := ops.Relu(s, ops.Add(s, ops.MatMul(s, x, w), 0.5))
+package ops
+
+import (
+	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Operand is an input of an op. A variable is read when the op is issued. A number takes the dtype of the operand
+// beside it, and poisons the result if an integer dtype cannot hold it exactly. Tensors are never converted: use [Cast].
+type Operand interface {
+	*runnel.Tensor | *runnel.Variable | int | int32 | int64 | float32 | float64 | complex128 | bool
+}
+
+// operand is an Operand whose Go type has been examined.
+type operand struct {
+	tensor   *eager.Handle
+	variable *eager.Variable
+	number   dense.Tensor
+	kind     kind
+}
+
+type kind uint8
+
+const (
+	isTensor kind = iota
+	isVariable
+	isNumber
+)
+
+func examine[A Operand](a A) operand {
+	var number dense.Tensor
+	switch v := any(a).(type) {
+	case *runnel.Tensor:
+		return operand{tensor: (*eager.Handle)(v)}
+	case *runnel.Variable:
+		return operand{variable: (*eager.Variable)(v), kind: isVariable}
+	case int:
+		number = dense.Scalar(int64(v))
+	case int32:
+		number = dense.Scalar(v)
+	case int64:
+		number = dense.Scalar(v)
+	case float32:
+		number = dense.Scalar(v)
+	case float64:
+		number = dense.Scalar(v)
+	case complex128:
+		number = dense.Scalar(v)
+	case bool:
+		number = dense.Scalar(v)
+	}
+	return operand{number: number, kind: isNumber}
+}
+
+func (x *operand) dtype() dense.DType {
+	switch x.kind {
+	case isVariable:
+		return x.variable.DType()
+	case isNumber:
+		return x.number.DType()
+	}
+	return x.tensor.DType()
+}
+
+// shape waits only if the rank is not known yet.
+func (x *operand) shape() op.Shape {
+	switch {
+	case x.kind == isVariable:
+		return x.variable.Shape()
+	case x.kind == isNumber:
+		return op.Dims()
+	case !x.tensor.Shape().Ranked:
+		_ = (*runnel.Tensor)(x.tensor).Err() // the op that takes x reports it
+	}
+	return x.tensor.Shape()
+}
+
+// resolve returns the operand as a tensor. A number becomes one of the given dtype, if that is valid.
+func (x *operand) resolve(s *eager.Scope, dtype dense.DType) *eager.Handle {
+	switch {
+	case x.kind == isTensor:
+		return x.tensor
+	case x.kind == isVariable:
+		x.tensor = x.variable.Read(s)
+		return x.tensor
+	case !dtype.Valid():
+		return eager.Literal(x.number)
+	}
+	return convert(x.number, dtype)
+}
+
+// done lets go of a value that was read, so that the variable's next update need not copy it.
+func (x *operand) done() {
+	if x.kind == isVariable {
+		x.tensor.Release()
+	}
+}
+
+func convert(number dense.Tensor, dtype dense.DType) *eager.Handle {
+	from := number.DType()
+	if from == dtype {
+		return eager.Literal(number)
+	}
+	if dtype.Valid() && !dtype.IsBoxed() && dtype != dense.Bool && from != dense.Bool && (dtype.IsComplex() || !from.IsComplex()) {
+		converted := number.As(dtype)
+		if dtype.IsFloat() || dtype.IsComplex() || converted.Float(0) == number.Float(0) {
+			return eager.Literal(converted)
+		}
+	}
+	return eager.Failed(dtype, status.Invalidf("the number %s is not a value of %s", number, dtype))
+}
+
+// commonType returns the dtype that numbers take: that of the first tensor or variable, or else the widest kind.
+func commonType(operands []operand) (dtype dense.DType) {
+	for i := range operands {
+		switch d := operands[i].dtype(); {
+		case operands[i].kind != isNumber:
+			return d
+		case i == 0 || d.IsComplex() || d.IsFloat() && dtype.IsInteger():
+			dtype = d
+		}
+	}
+	return dtype
+}
+
+// apply issues an op with one output. Its inputs are those in before, the operands, and those in after.
+func apply(s *runnel.Scope, o *eager.Op, before *runnel.Tensor, operands []operand, after ...*runnel.Tensor) *runnel.Tensor {
+	scope, dtype := (*eager.Scope)(s), commonType(operands)
+	in := make([]*eager.Handle, 0, 4)
+	if before != nil {
+		in = append(in, (*eager.Handle)(before))
+	}
+	for i := range operands {
+		in = append(in, operands[i].resolve(scope, dtype))
+	}
+	out := scope.One(o, append(in, eager.Cast[eager.Handle](after)...)...)
+	for i := range operands {
+		operands[i].done()
+	}
+	return (*runnel.Tensor)(out)
+}
+
+// unary issues an op on an operand and any further tensors.
+func unary[A Operand](s *runnel.Scope, o *eager.Op, x A, after ...*runnel.Tensor) *runnel.Tensor {
+	if t, ok := any(x).(*runnel.Tensor); ok && after == nil {
+		return (*runnel.Tensor)((*eager.Scope)(s).One(o, (*eager.Handle)(t)))
+	}
+	return apply(s, o, nil, []operand{examine(x)}, after...)
+}
+
+func binary[A, B Operand](s *runnel.Scope, o *eager.Op, a A, b B) *runnel.Tensor {
+	if x, ok := any(a).(*runnel.Tensor); ok {
+		if y, ok := any(b).(*runnel.Tensor); ok {
+			return (*runnel.Tensor)((*eager.Scope)(s).One(o, (*eager.Handle)(x), (*eager.Handle)(y)))
+		}
+	}
+	return apply(s, o, nil, []operand{examine(a), examine(b)})
+}
+
+// tensorOf returns an operand as a tensor that may be used more than once.
+func tensorOf[A Operand](s *runnel.Scope, x A) *runnel.Tensor {
+	examined := examine(x)
+	return (*runnel.Tensor)(examined.resolve((*eager.Scope)(s), dense.Invalid))
+}
+
+func shapeOf[A Operand](x A) op.Shape {
+	examined := examine(x)
+	return examined.shape()
+}
+
+func dtypeOf[A Operand](x A) dense.DType {
+	examined := examine(x)
+	return examined.dtype()
+}
+
+// with returns an op whose attributes vary from call to call.
+func with(name string, attrs op.Attrs) *eager.Op { return &eager.Op{Name: name, Attrs: attrs} }
+
+// ints returns a constant vector of sizes or axes: of int32, as most ops prefer, if that holds them.
+func ints(values ...int) *runnel.Tensor { return literal(values, []int{len(values)}) }
+
+// integer is ints for a scalar.
+func integer(value int) *runnel.Tensor { return literal([]int{value}, nil) }
+
+func literal(values, shape []int) *runnel.Tensor {
+	dtype := dense.Int32
+	for _, v := range values {
+		if int(int32(v)) != v {
+			dtype = dense.Int64
+		}
+	}
+	return (*runnel.Tensor)(eager.Literal(dense.OfInts(dtype, values).Reshape(shape)))
+}
+
+func invalid(format string, args ...any) *runnel.Tensor {
+	return runnel.Poison(status.Invalidf(format, args...))
+}

@@ -1,0 +1,69 @@
+package ops
+
+import (
+	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/ops/raw"
+)
+
+// Generator is a stream of random numbers: those of TensorFlow's tf.random.Generator.from_seed, with Philox. Its state
+// is a variable, so each draw is a side effect, and a traced function draws anew on every call.
+type Generator struct{ state *runnel.Variable }
+
+const philox = 1 // TensorFlow's number for the algorithm
+
+// NewGenerator returns a generator on the scope's device. Like a variable, it cannot be made under a trace.
+func NewGenerator(s *runnel.Scope, seed uint64) *Generator {
+	return &Generator{runnel.NewVariable(s, runnel.FromSlice([]int64{int64(seed), 0, 0}))}
+}
+
+// State returns the variable that holds the counter and the key, to save or to restore.
+func (g *Generator) State() *runnel.Variable { return g.state }
+
+// advance reserves the numbers for one draw.
+func (g *Generator) advance(s *runnel.Scope, shape *runnel.Tensor) (key, counter *runnel.Tensor) {
+	count := Cast(s, Prod(s, Cast(s, shape, runnel.Int64)), runnel.Uint64)
+	state := raw.Bitcast(s, raw.RngReadAndSkip(s, g.state.Handle(), integer(philox), count), runnel.Uint64)
+	return Slice(s, state, []int{2}, []int{1}), Slice(s, state, []int{0}, []int{2})
+}
+
+type sampler func(s *runnel.Scope, shape, key, counter, alg *runnel.Tensor, optional ...runnel.Attrs) *runnel.Tensor
+
+func (g *Generator) draw(s *runnel.Scope, sample sampler, dtype runnel.DType, shape *runnel.Tensor) *runnel.Tensor {
+	key, counter := g.advance(s, shape)
+	return sample(s, shape, key, counter, integer(philox), runnel.Attrs{"dtype": dtype})
+}
+
+// Uniform returns floats in [0, 1).
+func (g *Generator) Uniform(s *runnel.Scope, dtype runnel.DType, shape ...int) *runnel.Tensor {
+	return g.draw(s, raw.StatelessRandomUniformV2, dtype, ints(shape...))
+}
+
+// UniformLike is [Generator.Uniform] with the dtype and shape of x, which a trace may leave open.
+func (g *Generator) UniformLike(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
+	return g.draw(s, raw.StatelessRandomUniformV2, x.DType(), Shape(s, x))
+}
+
+// Normal returns floats with mean 0 and standard deviation 1.
+func (g *Generator) Normal(s *runnel.Scope, dtype runnel.DType, shape ...int) *runnel.Tensor {
+	return g.draw(s, raw.StatelessRandomNormalV2, dtype, ints(shape...))
+}
+
+// NormalLike is [Generator.Normal] with the dtype and shape of x, which a trace may leave open.
+func (g *Generator) NormalLike(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
+	return g.draw(s, raw.StatelessRandomNormalV2, x.DType(), Shape(s, x))
+}
+
+// TruncatedNormal is [Generator.Normal] without the values that are more than 2 from the mean.
+func (g *Generator) TruncatedNormal(s *runnel.Scope, dtype runnel.DType, shape ...int) *runnel.Tensor {
+	return g.draw(s, raw.StatelessTruncatedNormalV2, dtype, ints(shape...))
+}
+
+// Integers returns integers in [low, high).
+func (g *Generator) Integers(s *runnel.Scope, dtype runnel.DType, low, high int, shape ...int) *runnel.Tensor {
+	bound := func(n int) *runnel.Tensor {
+		return (*runnel.Tensor)(convert(dense.Scalar(int64(n)), dense.DType(dtype)))
+	}
+	key, counter := g.advance(s, ints(shape...))
+	return raw.StatelessRandomUniformIntV2(s, ints(shape...), key, counter, integer(philox), bound(low), bound(high))
+}
