@@ -6,6 +6,7 @@ package inputs
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -144,12 +145,32 @@ func (c contents) mismatch(path string, targets []Spec) error {
 		slices.Sorted(maps.Keys(c.named)), describe(targets))
 }
 
-func open(path string, targets []Spec, opts Options) (contents, error) {
+func readFile(path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
+	return data, cmp.Or(err, sniff.Stub(path, data))
+}
+
+// ReadArrays returns the arrays of a .npz file as they are, or that of a .npy file under the file's name.
+func ReadArrays(path string) (arrays map[string]dense.Tensor, err error) {
+	data, err := readFile(path)
 	if err != nil {
-		return contents{}, err
+		return nil, err
 	}
-	if err := sniff.Stub(path, data); err != nil {
+	if bytes.HasPrefix(data, []byte(npyfile.Magic)) {
+		arrays = map[string]dense.Tensor{}
+		arrays[strings.TrimSuffix(filepath.Base(path), ".npy")], err = npyfile.Read(bytes.NewReader(data))
+	} else {
+		arrays, err = npyfile.ReadArchive(bytes.NewReader(data), int64(len(data)))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return arrays, nil
+}
+
+func open(path string, targets []Spec, opts Options) (contents, error) {
+	data, err := readFile(path)
+	if err != nil {
 		return contents{}, err
 	}
 	c, err := parse(data, strings.ToLower(filepath.Ext(path)), targets, opts)

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/modelfile"
+)
+
+func showCommand() *cobra.Command {
+	var f modelFlags
+	cmd := &cobra.Command{
+		Use:   "show MODEL",
+		Short: "Print a model's signatures, its size, and any ops that Runnel lacks",
+		Long: "Print a model's signatures with their dtypes and shapes, its parameter count, and every op that Runnel " +
+			"lacks.\nIt reads only saved_model.pb, and runs nothing.",
+		Example: "  runnel show mobilenet",
+		Args:    oneModel,
+		RunE: action(func(cmd *cobra.Command, args []string) error {
+			text, err := f.describe(args[0])
+			if err != nil {
+				return fmt.Errorf("reading %s: %w", args[0], err)
+			}
+			return printText(cmd, text)
+		}),
+	}
+	f.register(cmd.Flags())
+	cmd.Flags().Lookup("signature").Usage = "show only the signature with this `NAME`"
+	return cmd
+}
+
+func (f *modelFlags) describe(path string) (string, error) {
+	file, err := modelfile.Read(modelFolder(path))
+	if err != nil {
+		return "", err
+	}
+	meta, err := file.MetaGraph(f.tags)
+	if err != nil {
+		return "", err
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "SavedModel with tags %v, written by TensorFlow %s\n", meta.Tags, cmp.Or(meta.Writer, "(unknown)"))
+	if all := file.Tags(); len(all) > 1 {
+		fmt.Fprintf(&b, "Its meta graphs have the tags %v; pick one with --tags.\n", all)
+	}
+	names := meta.SignatureNames()
+	if f.signature != "" {
+		names = []string{f.signature}
+	} else if len(names) == 0 {
+		fmt.Fprintf(&b, "\n%v\n", modelfile.NoSignature("", nil))
+	}
+	cuts := []graph.Cut{meta.Init()}
+	for _, name := range names {
+		s, err := meta.Signature(name)
+		if err != nil {
+			return "", err
+		}
+		cuts = append(cuts, s.Cut)
+		fmt.Fprintf(&b, "\nsignature %s\n%s", name, columns(portRows("input", s.Inputs)+portRows("output", s.Outputs)))
+	}
+	state, err := meta.State(cuts...)
+	if err != nil {
+		return "", err
+	}
+	missing, err := modelfile.FindMissing(meta.Source, cuts...)
+	fmt.Fprintf(&b, "\n%s\n%s", describeSize(state), describeMissing(missing))
+	return b.String(), err
+}
+
+func portRows(kind string, ports []modelfile.Port) (rows string) {
+	for _, p := range ports {
+		rows += fmt.Sprintf("  %s\t%s\t%s\t%s", kind, p.Name, p.DType, p.Shape)
+		if p.Default.Valid() {
+			rows += " = " + p.Default.String()
+		}
+		rows += "\n"
+	}
+	return rows
+}
+
+func describeSize(state *modelfile.State) string {
+	var variables, parameters, bytes int
+	for _, v := range state.Variables {
+		if n := dense.Count(v.Shape.Dims); v.Shape.Known() && !v.DType.IsBoxed() {
+			variables, parameters, bytes = variables+1, parameters+n, bytes+n*v.DType.Size()
+		}
+	}
+	return fmt.Sprintf("parameters: %d in %d variables (%.2f MB)", parameters, variables, float64(bytes)/1e6)
+}
+
+func describeMissing(missing modelfile.Missing) string {
+	if len(missing) == 0 {
+		return "missing ops: none\n"
+	}
+	return "missing ops:\n  " + strings.Join(missing.Lines(), "\n  ") + "\n"
+}
+
+// columns aligns the tab-separated cells of some lines.
+func columns(rows string) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	_, _ = w.Write([]byte(rows)) // a Builder never fails
+	_ = w.Flush()
+	return b.String()
+}
