@@ -78,7 +78,8 @@ func TestSaveMergeRestore(t *testing.T) {
 		t.Errorf("the merge left %s", left)
 	}
 	ints := op.Attrs{"dtypes": []dense.DType{dense.Int32}}
-	optest.Close(t, s.run(status.OK, "RestoreV2", ints, one("c"), list("w"), list("3 0,2"))[0], dense.Of([]int32{1, 2}), 0)
+	across := s.run(status.OK, "RestoreV2", ints, one("c"), list("w"), list("3 0,2"))[0]
+	optest.Close(t, across, dense.Of([]int32{1, 2}), 0)
 	optest.Close(t, s.run(status.OK, "Restore", op.Attrs{"dt": dense.String}, one("c"), one("s"))[0], one("hi"), 0)
 	s.run(status.InvalidArgument, "RestoreV2", ints, one("c"), list("s"), list(""))
 	s.run(status.InvalidArgument, "RestoreV2", ints, one("c"), list("w", "w"), list("", ""))

@@ -22,7 +22,7 @@ func init() {
 			Grad:   op.NoGradient,
 		})
 	}
-	define("LookupTableFindV2", nil, find) // the shape of a value is the table's to know
+	define("LookupTableFindV2", findShape, find)
 	define("LookupTableSizeV2", op.ScalarOutputs, size)
 	define("LookupTableExportV2", nil, export)
 	define("LookupTableImportV2", nil, replace)
@@ -74,15 +74,22 @@ func create(n *op.Node, kind kind) (op.Kernel, error) {
 	}, nil
 }
 
+// findShape needs the table itself, which alone knows the shapes of a key and of a value.
+func findShape(s *op.Infer) error {
+	t := op.Must(op.Unbox[*table](s.Value(0), "table"))
+	keys := s.AtLeastRank(1, len(t.keyShape))
+	s.Set(0, append(slices.Clip(keys[:len(keys)-len(t.keyShape)]), t.valueShape...)...)
+	return nil
+}
+
 func find(c *op.Call, t *table) error {
-	keys, fallback := op.Must(t.keysOf(c, c.In[1])), c.In[2]
-	shape := append(op.Must(t.batchOf(c.In[1])), t.valueShape...)
+	keys, fallback, shape := op.Must(t.keysOf(c, c.In[1])), c.In[2], c.OutputDims(0)
 	if fallback.DType() != t.valueType ||
 		(!slices.Equal(fallback.Shape(), t.valueShape) && !slices.Equal(fallback.Shape(), shape)) {
 		return status.Invalidf("default_value is %s, but for %s it must have shape %s or %s",
 			fallback.Type(), t, dense.FormatShape(t.valueShape), dense.FormatShape(shape))
 	}
-	out := c.NewOutput(0, shape...)
+	out := c.Output(0)
 	rows.Fill(out, fallback)
 	return t.read(func() error {
 		var found [256]int

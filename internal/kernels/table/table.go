@@ -118,6 +118,9 @@ func (t *table) keysOf(c *op.Call, keys dense.Tensor) (keyList, error) {
 // fill gives a static table its contents. Doing so again changes nothing, as when an init op is run twice.
 func (t *table) fill(c *op.Call, keys, values dense.Tensor) error {
 	next, list := t.empty(), op.Must(t.keysOf(c, keys))
+	if list.len() == 0 {
+		return status.Invalidf("%s cannot be initialized with no entries", t)
+	}
 	next.reserve(list.len())
 	for i := range list.len() {
 		row := next.row(list, i)
