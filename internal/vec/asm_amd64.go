@@ -47,6 +47,12 @@ func squaredDifferenceAVX2(dst []float32, x []float32, y []float32)
 func squaredDifferenceScalarAVX2(dst []float32, x []float32, s float32)
 
 //go:noescape
+func addRowAVX2(dst []float32, x []float32, y []float32, rows int)
+
+//go:noescape
+func mulRowAVX2(dst []float32, x []float32, y []float32, rows int)
+
+//go:noescape
 func scalarSubAVX2(dst []float32, x []float32, s float32)
 
 //go:noescape
@@ -150,6 +156,9 @@ func chooseAVX2(dst []float32, mask []bool, x []float32, y []float32)
 
 //go:noescape
 func sumAVX2(x []float32) float32
+
+//go:noescape
+func rowSumsAVX2(dst []float32, x []float32, cols int)
 
 //go:noescape
 func maxAVX2(x []float32) float32

@@ -7,14 +7,15 @@
 // func addAVX2(dst []float32, x []float32, y []float32)
 // Requires: AVX
 TEXT ·addAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-	XORQ SI, SI
-	LEAQ -32(BX), DI
-	CMPQ SI, DI
-	JG   end2
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JG      end2
+	PCALIGN $0x20
 
 loop1:
 	VMOVUPS (CX)(SI*4), Y0
@@ -83,6 +84,7 @@ TEXT ·addScalarAVX2(SB), NOSPLIT, $0-52
 	LEAQ         -32(DX), SI
 	CMPQ         BX, SI
 	JG           end7
+	PCALIGN      $0x20
 
 loop6:
 	VMOVUPS (CX)(BX*4), Y1
@@ -131,14 +133,15 @@ done10:
 // func subAVX2(dst []float32, x []float32, y []float32)
 // Requires: AVX
 TEXT ·subAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-	XORQ SI, SI
-	LEAQ -32(BX), DI
-	CMPQ SI, DI
-	JG   end12
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JG      end12
+	PCALIGN $0x20
 
 loop11:
 	VMOVUPS (CX)(SI*4), Y0
@@ -197,6 +200,7 @@ TEXT ·subScalarAVX2(SB), NOSPLIT, $0-52
 	LEAQ         -32(DX), SI
 	CMPQ         BX, SI
 	JG           end17
+	PCALIGN      $0x20
 
 loop16:
 	VMOVUPS (CX)(BX*4), Y1
@@ -245,14 +249,15 @@ done20:
 // func mulAVX2(dst []float32, x []float32, y []float32)
 // Requires: AVX
 TEXT ·mulAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-	XORQ SI, SI
-	LEAQ -32(BX), DI
-	CMPQ SI, DI
-	JG   end22
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JG      end22
+	PCALIGN $0x20
 
 loop21:
 	VMOVUPS (CX)(SI*4), Y0
@@ -311,6 +316,7 @@ TEXT ·mulScalarAVX2(SB), NOSPLIT, $0-52
 	LEAQ         -32(DX), SI
 	CMPQ         BX, SI
 	JG           end27
+	PCALIGN      $0x20
 
 loop26:
 	VMOVUPS (CX)(BX*4), Y1
@@ -359,14 +365,15 @@ done30:
 // func divAVX2(dst []float32, x []float32, y []float32)
 // Requires: AVX
 TEXT ·divAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-	XORQ SI, SI
-	LEAQ -32(BX), DI
-	CMPQ SI, DI
-	JG   end32
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JG      end32
+	PCALIGN $0x20
 
 loop31:
 	VMOVUPS (CX)(SI*4), Y0
@@ -425,6 +432,7 @@ TEXT ·divScalarAVX2(SB), NOSPLIT, $0-52
 	LEAQ         -32(DX), SI
 	CMPQ         BX, SI
 	JG           end37
+	PCALIGN      $0x20
 
 loop36:
 	VMOVUPS (CX)(BX*4), Y1
@@ -473,14 +481,15 @@ done40:
 // func maximumAVX2(dst []float32, x []float32, y []float32)
 // Requires: AVX
 TEXT ·maximumAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-	XORQ SI, SI
-	LEAQ -32(BX), DI
-	CMPQ SI, DI
-	JG   end42
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JG      end42
+	PCALIGN $0x20
 
 loop41:
 	VMOVUPS (CX)(SI*4), Y0
@@ -551,6 +560,7 @@ TEXT ·maximumScalarAVX2(SB), NOSPLIT, $0-52
 	LEAQ         -32(DX), SI
 	CMPQ         BX, SI
 	JG           end47
+	PCALIGN      $0x20
 
 loop46:
 	VMOVUPS (CX)(BX*4), Y1
@@ -611,14 +621,15 @@ done50:
 // func minimumAVX2(dst []float32, x []float32, y []float32)
 // Requires: AVX
 TEXT ·minimumAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-	XORQ SI, SI
-	LEAQ -32(BX), DI
-	CMPQ SI, DI
-	JG   end52
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JG      end52
+	PCALIGN $0x20
 
 loop51:
 	VMOVUPS (CX)(SI*4), Y0
@@ -689,6 +700,7 @@ TEXT ·minimumScalarAVX2(SB), NOSPLIT, $0-52
 	LEAQ         -32(DX), SI
 	CMPQ         BX, SI
 	JG           end57
+	PCALIGN      $0x20
 
 loop56:
 	VMOVUPS (CX)(BX*4), Y1
@@ -749,14 +761,15 @@ done60:
 // func squaredDifferenceAVX2(dst []float32, x []float32, y []float32)
 // Requires: AVX
 TEXT ·squaredDifferenceAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-	XORQ SI, SI
-	LEAQ -32(BX), DI
-	CMPQ SI, DI
-	JG   end62
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JG      end62
+	PCALIGN $0x20
 
 loop61:
 	VMOVUPS (CX)(SI*4), Y0
@@ -821,6 +834,7 @@ TEXT ·squaredDifferenceScalarAVX2(SB), NOSPLIT, $0-52
 	LEAQ         -32(DX), SI
 	CMPQ         BX, SI
 	JG           end67
+	PCALIGN      $0x20
 
 loop66:
 	VMOVUPS (CX)(BX*4), Y1
@@ -872,6 +886,142 @@ done70:
 	VZEROUPPER
 	RET
 
+// func addRowAVX2(dst []float32, x []float32, y []float32, rows int)
+// Requires: AVX, MMX+
+TEXT ·addRowAVX2(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ y_len+56(FP), BX
+	MOVQ rows+72(FP), SI
+
+repeat71:
+	XORQ    DI, DI
+	LEAQ    -32(BX), R8
+	CMPQ    DI, R8
+	JG      end73
+	PCALIGN $0x20
+
+loop72:
+	PREFETCHT0 1024(AX)(DI*4)
+	PREFETCHT0 1088(AX)(DI*4)
+	VMOVUPS    (CX)(DI*4), Y0
+	VMOVUPS    32(CX)(DI*4), Y1
+	VMOVUPS    64(CX)(DI*4), Y2
+	VMOVUPS    96(CX)(DI*4), Y3
+	VADDPS     (DX)(DI*4), Y0, Y0
+	VADDPS     32(DX)(DI*4), Y1, Y1
+	VADDPS     64(DX)(DI*4), Y2, Y2
+	VADDPS     96(DX)(DI*4), Y3, Y3
+	VMOVUPS    Y0, (AX)(DI*4)
+	VMOVUPS    Y1, 32(AX)(DI*4)
+	VMOVUPS    Y2, 64(AX)(DI*4)
+	VMOVUPS    Y3, 96(AX)(DI*4)
+	ADDQ       $0x20, DI
+	CMPQ       DI, R8
+	JLE        loop72
+
+end73:
+	LEAQ -8(BX), R8
+	CMPQ DI, R8
+	JG   end75
+
+loop74:
+	VMOVUPS (CX)(DI*4), Y0
+	VADDPS  (DX)(DI*4), Y0, Y0
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $0x08, DI
+	CMPQ    DI, R8
+	JLE     loop74
+
+end75:
+	MOVQ       BX, R8
+	SUBQ       DI, R8
+	JZ         done76
+	LEAQ       tailMaskAVX2<>+0(SB), R9
+	NEGQ       R8
+	VMOVUPS    32(R9)(R8*4), Y0
+	VMASKMOVPS (CX)(DI*4), Y0, Y1
+	VMASKMOVPS (DX)(DI*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(DI*4)
+
+done76:
+	LEAQ (AX)(BX*4), AX
+	LEAQ (CX)(BX*4), CX
+	DECQ SI
+	JNZ  repeat71
+	VZEROUPPER
+	RET
+
+// func mulRowAVX2(dst []float32, x []float32, y []float32, rows int)
+// Requires: AVX, MMX+
+TEXT ·mulRowAVX2(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ y_len+56(FP), BX
+	MOVQ rows+72(FP), SI
+
+repeat77:
+	XORQ    DI, DI
+	LEAQ    -32(BX), R8
+	CMPQ    DI, R8
+	JG      end79
+	PCALIGN $0x20
+
+loop78:
+	PREFETCHT0 1024(AX)(DI*4)
+	PREFETCHT0 1088(AX)(DI*4)
+	VMOVUPS    (CX)(DI*4), Y0
+	VMOVUPS    32(CX)(DI*4), Y1
+	VMOVUPS    64(CX)(DI*4), Y2
+	VMOVUPS    96(CX)(DI*4), Y3
+	VMULPS     (DX)(DI*4), Y0, Y0
+	VMULPS     32(DX)(DI*4), Y1, Y1
+	VMULPS     64(DX)(DI*4), Y2, Y2
+	VMULPS     96(DX)(DI*4), Y3, Y3
+	VMOVUPS    Y0, (AX)(DI*4)
+	VMOVUPS    Y1, 32(AX)(DI*4)
+	VMOVUPS    Y2, 64(AX)(DI*4)
+	VMOVUPS    Y3, 96(AX)(DI*4)
+	ADDQ       $0x20, DI
+	CMPQ       DI, R8
+	JLE        loop78
+
+end79:
+	LEAQ -8(BX), R8
+	CMPQ DI, R8
+	JG   end81
+
+loop80:
+	VMOVUPS (CX)(DI*4), Y0
+	VMULPS  (DX)(DI*4), Y0, Y0
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $0x08, DI
+	CMPQ    DI, R8
+	JLE     loop80
+
+end81:
+	MOVQ       BX, R8
+	SUBQ       DI, R8
+	JZ         done82
+	LEAQ       tailMaskAVX2<>+0(SB), R9
+	NEGQ       R8
+	VMOVUPS    32(R9)(R8*4), Y0
+	VMASKMOVPS (CX)(DI*4), Y0, Y1
+	VMASKMOVPS (DX)(DI*4), Y0, Y2
+	VMULPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(DI*4)
+
+done82:
+	LEAQ (AX)(BX*4), AX
+	LEAQ (CX)(BX*4), CX
+	DECQ SI
+	JNZ  repeat77
+	VZEROUPPER
+	RET
+
 // func scalarSubAVX2(dst []float32, x []float32, s float32)
 // Requires: AVX, AVX2, SSE
 TEXT ·scalarSubAVX2(SB), NOSPLIT, $0-52
@@ -883,9 +1033,10 @@ TEXT ·scalarSubAVX2(SB), NOSPLIT, $0-52
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
 	CMPQ         BX, SI
-	JG           end72
+	JG           end84
+	PCALIGN      $0x20
 
-loop71:
+loop83:
 	VMOVUPS (CX)(BX*4), Y1
 	VMOVUPS 32(CX)(BX*4), Y2
 	VMOVUPS 64(CX)(BX*4), Y3
@@ -900,24 +1051,24 @@ loop71:
 	VMOVUPS Y4, 96(AX)(BX*4)
 	ADDQ    $0x20, BX
 	CMPQ    BX, SI
-	JLE     loop71
+	JLE     loop83
 
-end72:
+end84:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end74
+	JG   end86
 
-loop73:
+loop85:
 	VMOVUPS (CX)(BX*4), Y1
 	VSUBPS  Y1, Y0, Y1
 	VMOVUPS Y1, (AX)(BX*4)
 	ADDQ    $0x08, BX
 	CMPQ    BX, SI
-	JLE     loop73
+	JLE     loop85
 
-end74:
+end86:
 	SUBQ       BX, DX
-	JZ         done75
+	JZ         done87
 	LEAQ       tailMaskAVX2<>+0(SB), SI
 	NEGQ       DX
 	VMOVUPS    32(SI)(DX*4), Y1
@@ -925,7 +1076,7 @@ end74:
 	VSUBPS     Y2, Y0, Y0
 	VMASKMOVPS Y0, Y1, (AX)(BX*4)
 
-done75:
+done87:
 	VZEROUPPER
 	RET
 
@@ -940,9 +1091,10 @@ TEXT ·scalarDivAVX2(SB), NOSPLIT, $0-52
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
 	CMPQ         BX, SI
-	JG           end77
+	JG           end89
+	PCALIGN      $0x20
 
-loop76:
+loop88:
 	VMOVUPS (CX)(BX*4), Y1
 	VMOVUPS 32(CX)(BX*4), Y2
 	VMOVUPS 64(CX)(BX*4), Y3
@@ -957,24 +1109,24 @@ loop76:
 	VMOVUPS Y4, 96(AX)(BX*4)
 	ADDQ    $0x20, BX
 	CMPQ    BX, SI
-	JLE     loop76
+	JLE     loop88
 
-end77:
+end89:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end79
+	JG   end91
 
-loop78:
+loop90:
 	VMOVUPS (CX)(BX*4), Y1
 	VDIVPS  Y1, Y0, Y1
 	VMOVUPS Y1, (AX)(BX*4)
 	ADDQ    $0x08, BX
 	CMPQ    BX, SI
-	JLE     loop78
+	JLE     loop90
 
-end79:
+end91:
 	SUBQ       BX, DX
-	JZ         done80
+	JZ         done92
 	LEAQ       tailMaskAVX2<>+0(SB), SI
 	NEGQ       DX
 	VMOVUPS    32(SI)(DX*4), Y1
@@ -982,7 +1134,7 @@ end79:
 	VDIVPS     Y2, Y0, Y0
 	VMASKMOVPS Y0, Y1, (AX)(BX*4)
 
-done80:
+done92:
 	VZEROUPPER
 	RET
 
@@ -997,9 +1149,10 @@ TEXT ·axpyAVX2(SB), NOSPLIT, $0-52
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
 	CMPQ         BX, SI
-	JG           end82
+	JG           end94
+	PCALIGN      $0x20
 
-loop81:
+loop93:
 	VMOVUPS     (CX)(BX*4), Y1
 	VMOVUPS     32(CX)(BX*4), Y2
 	VMOVUPS     64(CX)(BX*4), Y3
@@ -1014,24 +1167,24 @@ loop81:
 	VMOVUPS     Y4, 96(AX)(BX*4)
 	ADDQ        $0x20, BX
 	CMPQ        BX, SI
-	JLE         loop81
+	JLE         loop93
 
-end82:
+end94:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end84
+	JG   end96
 
-loop83:
+loop95:
 	VMOVUPS     (CX)(BX*4), Y1
 	VFMADD213PS (AX)(BX*4), Y0, Y1
 	VMOVUPS     Y1, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop83
+	JLE         loop95
 
-end84:
+end96:
 	SUBQ        BX, DX
-	JZ          done85
+	JZ          done97
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y1
@@ -1040,24 +1193,25 @@ end84:
 	VFMADD213PS Y3, Y0, Y2
 	VMASKMOVPS  Y2, Y1, (AX)(BX*4)
 
-done85:
+done97:
 	VZEROUPPER
 	RET
 
 // func mulAddAVX2(dst []float32, x []float32, scale []float32, shift []float32)
 // Requires: AVX, FMA3
 TEXT ·mulAddAVX2(SB), NOSPLIT, $0-96
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ scale_base+48(FP), DX
-	MOVQ shift_base+72(FP), BX
-	MOVQ dst_len+8(FP), SI
-	XORQ DI, DI
-	LEAQ -32(SI), R8
-	CMPQ DI, R8
-	JG   end87
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    scale_base+48(FP), DX
+	MOVQ    shift_base+72(FP), BX
+	MOVQ    dst_len+8(FP), SI
+	XORQ    DI, DI
+	LEAQ    -32(SI), R8
+	CMPQ    DI, R8
+	JG      end99
+	PCALIGN $0x20
 
-loop86:
+loop98:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -1076,25 +1230,25 @@ loop86:
 	VMOVUPS     Y3, 96(AX)(DI*4)
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop86
+	JLE         loop98
 
-end87:
+end99:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end89
+	JG   end101
 
-loop88:
+loop100:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     (DX)(DI*4), Y1
 	VFMADD213PS (BX)(DI*4), Y1, Y0
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop88
+	JLE         loop100
 
-end89:
+end101:
 	SUBQ        DI, SI
-	JZ          done90
+	JZ          done102
 	LEAQ        tailMaskAVX2<>+0(SB), R8
 	NEGQ        SI
 	VMOVUPS     32(R8)(SI*4), Y0
@@ -1104,7 +1258,7 @@ end89:
 	VFMADD213PS Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done90:
+done102:
 	VZEROUPPER
 	RET
 
@@ -1118,13 +1272,14 @@ TEXT ·scaleShiftAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat91:
-	XORQ DI, DI
-	LEAQ -32(DX), R8
-	CMPQ DI, R8
-	JG   end93
+repeat103:
+	XORQ    DI, DI
+	LEAQ    -32(DX), R8
+	CMPQ    DI, R8
+	JG      end105
+	PCALIGN $0x20
 
-loop92:
+loop104:
 	VMOVUPS      (CX)(DI*4), Y0
 	VMOVUPS      32(CX)(DI*4), Y1
 	VMOVUPS      64(CX)(DI*4), Y2
@@ -1143,14 +1298,14 @@ loop92:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop92
+	JLE          loop104
 
-end93:
+end105:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end95
+	JG   end107
 
-loop94:
+loop106:
 	VMOVUPS      (CX)(DI*4), Y0
 	MOVSS        alpha+72(FP), X1
 	VBROADCASTSS X1, Y1
@@ -1160,12 +1315,12 @@ loop94:
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop94
+	JLE          loop106
 
-end95:
+end107:
 	MOVQ         DX, R8
 	SUBQ         DI, R8
-	JZ           done96
+	JZ           done108
 	LEAQ         tailMaskAVX2<>+0(SB), R9
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*4), Y0
@@ -1177,26 +1332,27 @@ end95:
 	VFMADD213PS  Y3, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done96:
+done108:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat91
+	JNZ  repeat103
 	VZEROUPPER
 	RET
 
 // func negAVX2(dst []float32, x []float32)
 // Requires: AVX
 TEXT ·negAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	LEAQ -32(DX), SI
-	CMPQ BX, SI
-	JG   end98
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -32(DX), SI
+	CMPQ    BX, SI
+	JG      end110
+	PCALIGN $0x20
 
-loop97:
+loop109:
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS 32(CX)(BX*4), Y1
 	VMOVUPS 64(CX)(BX*4), Y2
@@ -1212,24 +1368,24 @@ loop97:
 	VMOVUPS Y3, 96(AX)(BX*4)
 	ADDQ    $0x20, BX
 	CMPQ    BX, SI
-	JLE     loop97
+	JLE     loop109
 
-end98:
+end110:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end100
+	JG   end112
 
-loop99:
+loop111:
 	VMOVUPS (CX)(BX*4), Y0
 	VXORPS  splat80000000AVX2<>+0(SB), Y0, Y0
 	VMOVUPS Y0, (AX)(BX*4)
 	ADDQ    $0x08, BX
 	CMPQ    BX, SI
-	JLE     loop99
+	JLE     loop111
 
-end100:
+end112:
 	SUBQ       BX, DX
-	JZ         done101
+	JZ         done113
 	LEAQ       tailMaskAVX2<>+0(SB), SI
 	NEGQ       DX
 	VMOVUPS    32(SI)(DX*4), Y0
@@ -1237,7 +1393,7 @@ end100:
 	VXORPS     splat80000000AVX2<>+0(SB), Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(BX*4)
 
-done101:
+done113:
 	VZEROUPPER
 	RET
 
@@ -1250,15 +1406,16 @@ GLOBL splat80000000AVX2<>(SB), RODATA|NOPTR, $32
 // func absAVX2(dst []float32, x []float32)
 // Requires: AVX
 TEXT ·absAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	LEAQ -32(DX), SI
-	CMPQ BX, SI
-	JG   end103
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -32(DX), SI
+	CMPQ    BX, SI
+	JG      end115
+	PCALIGN $0x20
 
-loop102:
+loop114:
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS 32(CX)(BX*4), Y1
 	VMOVUPS 64(CX)(BX*4), Y2
@@ -1274,24 +1431,24 @@ loop102:
 	VMOVUPS Y3, 96(AX)(BX*4)
 	ADDQ    $0x20, BX
 	CMPQ    BX, SI
-	JLE     loop102
+	JLE     loop114
 
-end103:
+end115:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end105
+	JG   end117
 
-loop104:
+loop116:
 	VMOVUPS (CX)(BX*4), Y0
 	VANDPS  splat7fffffffAVX2<>+0(SB), Y0, Y0
 	VMOVUPS Y0, (AX)(BX*4)
 	ADDQ    $0x08, BX
 	CMPQ    BX, SI
-	JLE     loop104
+	JLE     loop116
 
-end105:
+end117:
 	SUBQ       BX, DX
-	JZ         done106
+	JZ         done118
 	LEAQ       tailMaskAVX2<>+0(SB), SI
 	NEGQ       DX
 	VMOVUPS    32(SI)(DX*4), Y0
@@ -1299,7 +1456,7 @@ end105:
 	VANDPS     splat7fffffffAVX2<>+0(SB), Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(BX*4)
 
-done106:
+done118:
 	VZEROUPPER
 	RET
 
@@ -1312,15 +1469,16 @@ GLOBL splat7fffffffAVX2<>(SB), RODATA|NOPTR, $32
 // func sqrtAVX2(dst []float32, x []float32)
 // Requires: AVX
 TEXT ·sqrtAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	LEAQ -32(DX), SI
-	CMPQ BX, SI
-	JG   end108
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -32(DX), SI
+	CMPQ    BX, SI
+	JG      end120
+	PCALIGN $0x20
 
-loop107:
+loop119:
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS 32(CX)(BX*4), Y1
 	VMOVUPS 64(CX)(BX*4), Y2
@@ -1335,24 +1493,24 @@ loop107:
 	VMOVUPS Y3, 96(AX)(BX*4)
 	ADDQ    $0x20, BX
 	CMPQ    BX, SI
-	JLE     loop107
+	JLE     loop119
 
-end108:
+end120:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end110
+	JG   end122
 
-loop109:
+loop121:
 	VMOVUPS (CX)(BX*4), Y0
 	VSQRTPS Y0, Y0
 	VMOVUPS Y0, (AX)(BX*4)
 	ADDQ    $0x08, BX
 	CMPQ    BX, SI
-	JLE     loop109
+	JLE     loop121
 
-end110:
+end122:
 	SUBQ       BX, DX
-	JZ         done111
+	JZ         done123
 	LEAQ       tailMaskAVX2<>+0(SB), SI
 	NEGQ       DX
 	VMOVUPS    32(SI)(DX*4), Y0
@@ -1360,22 +1518,23 @@ end110:
 	VSQRTPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(BX*4)
 
-done111:
+done123:
 	VZEROUPPER
 	RET
 
 // func rsqrtAVX2(dst []float32, x []float32)
 // Requires: AVX
 TEXT ·rsqrtAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	LEAQ -32(DX), SI
-	CMPQ BX, SI
-	JG   end113
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -32(DX), SI
+	CMPQ    BX, SI
+	JG      end125
+	PCALIGN $0x20
 
-loop112:
+loop124:
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS 32(CX)(BX*4), Y1
 	VMOVUPS 64(CX)(BX*4), Y2
@@ -1395,14 +1554,14 @@ loop112:
 	VMOVUPS Y3, 96(AX)(BX*4)
 	ADDQ    $0x20, BX
 	CMPQ    BX, SI
-	JLE     loop112
+	JLE     loop124
 
-end113:
+end125:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end115
+	JG   end127
 
-loop114:
+loop126:
 	VMOVUPS (CX)(BX*4), Y0
 	VSQRTPS Y0, Y0
 	VMOVUPS splat3f800000AVX2<>+0(SB), Y1
@@ -1410,11 +1569,11 @@ loop114:
 	VMOVUPS Y0, (AX)(BX*4)
 	ADDQ    $0x08, BX
 	CMPQ    BX, SI
-	JLE     loop114
+	JLE     loop126
 
-end115:
+end127:
 	SUBQ       BX, DX
-	JZ         done116
+	JZ         done128
 	LEAQ       tailMaskAVX2<>+0(SB), SI
 	NEGQ       DX
 	VMOVUPS    32(SI)(DX*4), Y0
@@ -1424,7 +1583,7 @@ end115:
 	VDIVPS     Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (AX)(BX*4)
 
-done116:
+done128:
 	VZEROUPPER
 	RET
 
@@ -1437,15 +1596,16 @@ GLOBL splat3f800000AVX2<>(SB), RODATA|NOPTR, $32
 // func expAVX2(dst []float32, x []float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·expAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	LEAQ -32(DX), SI
-	CMPQ BX, SI
-	JG   end118
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -32(DX), SI
+	CMPQ    BX, SI
+	JG      end130
+	PCALIGN $0x20
 
-loop117:
+loop129:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -1527,14 +1687,14 @@ loop117:
 	VMOVUPS     Y3, 96(AX)(BX*4)
 	ADDQ        $0x20, BX
 	CMPQ        BX, SI
-	JLE         loop117
+	JLE         loop129
 
-end118:
+end130:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end120
+	JG   end132
 
-loop119:
+loop131:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -1556,11 +1716,11 @@ loop119:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop119
+	JLE         loop131
 
-end120:
+end132:
 	SUBQ        BX, DX
-	JZ          done121
+	JZ          done133
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -1584,7 +1744,7 @@ end120:
 	VMULPS      Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done121:
+done133:
 	VZEROUPPER
 	RET
 
@@ -1663,15 +1823,16 @@ GLOBL splat40000000AVX2<>(SB), RODATA|NOPTR, $32
 // func logAVX2(dst []float32, x []float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·logAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JG   end123
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -16(DX), SI
+	CMPQ    BX, SI
+	JG      end135
+	PCALIGN $0x20
 
-loop122:
+loop134:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     splat00800000AVX2<>+0(SB), Y2
@@ -1751,14 +1912,14 @@ loop122:
 	VMOVUPS     Y1, 32(AX)(BX*4)
 	ADDQ        $0x10, BX
 	CMPQ        BX, SI
-	JLE         loop122
+	JLE         loop134
 
-end123:
+end135:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end125
+	JG   end137
 
-loop124:
+loop136:
 	VMOVUPS     (CX)(BX*4), Y0
 	VCMPPS      $0x11, splat00800000AVX2<>+0(SB), Y0, Y1
 	VMULPS      splat4b000000AVX2<>+0(SB), Y0, Y2
@@ -1791,11 +1952,11 @@ loop124:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop124
+	JLE         loop136
 
-end125:
+end137:
 	SUBQ        BX, DX
-	JZ          done126
+	JZ          done138
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -1830,7 +1991,7 @@ end125:
 	VORPS       Y1, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done126:
+done138:
 	VZEROUPPER
 	RET
 
@@ -1933,15 +2094,16 @@ GLOBL splat7f800000AVX2<>(SB), RODATA|NOPTR, $32
 // func expm1AVX2(dst []float32, x []float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·expm1AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	LEAQ -24(DX), SI
-	CMPQ BX, SI
-	JG   end128
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -24(DX), SI
+	CMPQ    BX, SI
+	JG      end140
+	PCALIGN $0x20
 
-loop127:
+loop139:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -2019,14 +2181,14 @@ loop127:
 	VMOVUPS     Y2, 64(AX)(BX*4)
 	ADDQ        $0x18, BX
 	CMPQ        BX, SI
-	JLE         loop127
+	JLE         loop139
 
-end128:
+end140:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end130
+	JG   end142
 
-loop129:
+loop141:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -2052,11 +2214,11 @@ loop129:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop129
+	JLE         loop141
 
-end130:
+end142:
 	SUBQ        BX, DX
-	JZ          done131
+	JZ          done143
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -2084,7 +2246,7 @@ end130:
 	VADDPS      Y2, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done131:
+done143:
 	VZEROUPPER
 	RET
 
@@ -2127,15 +2289,16 @@ GLOBL splat3f000000AVX2<>(SB), RODATA|NOPTR, $32
 // func log1pAVX2(dst []float32, x []float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·log1pAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JG   end133
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -16(DX), SI
+	CMPQ    BX, SI
+	JG      end145
+	PCALIGN $0x20
 
-loop132:
+loop144:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     splat3f800000AVX2<>+0(SB), Y2
@@ -2231,14 +2394,14 @@ loop132:
 	VMOVUPS     Y1, 32(AX)(BX*4)
 	ADDQ        $0x10, BX
 	CMPQ        BX, SI
-	JLE         loop132
+	JLE         loop144
 
-end133:
+end145:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end135
+	JG   end147
 
-loop134:
+loop146:
 	VMOVUPS     (CX)(BX*4), Y0
 	VADDPS      splat3f800000AVX2<>+0(SB), Y0, Y1
 	VSUBPS      splat3f800000AVX2<>+0(SB), Y1, Y2
@@ -2278,11 +2441,11 @@ loop134:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop134
+	JLE         loop146
 
-end135:
+end147:
 	SUBQ        BX, DX
-	JZ          done136
+	JZ          done148
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -2324,22 +2487,23 @@ end135:
 	VADDPS      Y2, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done136:
+done148:
 	VZEROUPPER
 	RET
 
 // func softplusAVX2(dst []float32, x []float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·softplusAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	LEAQ -8(DX), SI
-	CMPQ BX, SI
-	JG   end138
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -8(DX), SI
+	CMPQ    BX, SI
+	JG      end150
+	PCALIGN $0x20
 
-loop137:
+loop149:
 	VMOVUPS     (CX)(BX*4), Y0
 	VORPS       splat80000000AVX2<>+0(SB), Y0, Y1
 	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y2
@@ -2400,11 +2564,11 @@ loop137:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop137
+	JLE         loop149
 
-end138:
+end150:
 	SUBQ        BX, DX
-	JZ          done139
+	JZ          done151
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -2467,22 +2631,23 @@ end138:
 	VADDPS      Y1, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done139:
+done151:
 	VZEROUPPER
 	RET
 
 // func sinAVX2(dst []float32, x []float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·sinAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	LEAQ -24(DX), SI
-	CMPQ BX, SI
-	JG   end141
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -24(DX), SI
+	CMPQ    BX, SI
+	JG      end153
+	PCALIGN $0x20
 
-loop140:
+loop152:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -2552,14 +2717,14 @@ loop140:
 	VMOVUPS     Y5, 64(AX)(BX*4)
 	ADDQ        $0x18, BX
 	CMPQ        BX, SI
-	JLE         loop140
+	JLE         loop152
 
-end141:
+end153:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end143
+	JG   end155
 
-loop142:
+loop154:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splat4b400000AVX2<>+0(SB), Y1
 	VFMADD231PS splat3ea2f983AVX2<>+0(SB), Y0, Y1
@@ -2581,11 +2746,11 @@ loop142:
 	VMOVUPS     Y1, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop142
+	JLE         loop154
 
-end143:
+end155:
 	SUBQ        BX, DX
-	JZ          done144
+	JZ          done156
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -2609,7 +2774,7 @@ end143:
 	VFMADD213PS Y1, Y1, Y2
 	VMASKMOVPS  Y2, Y0, (AX)(BX*4)
 
-done144:
+done156:
 	VZEROUPPER
 	RET
 
@@ -2676,15 +2841,16 @@ GLOBL splatbe2aaaabAVX2<>(SB), RODATA|NOPTR, $32
 // func cosAVX2(dst []float32, x []float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·cosAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	LEAQ -24(DX), SI
-	CMPQ BX, SI
-	JG   end146
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -24(DX), SI
+	CMPQ    BX, SI
+	JG      end158
+	PCALIGN $0x20
 
-loop145:
+loop157:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -2762,14 +2928,14 @@ loop145:
 	VMOVUPS     Y5, 64(AX)(BX*4)
 	ADDQ        $0x18, BX
 	CMPQ        BX, SI
-	JLE         loop145
+	JLE         loop157
 
-end146:
+end158:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end148
+	JG   end160
 
-loop147:
+loop159:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splat3ea2f983AVX2<>+0(SB), Y1
 	VFMADD213PS splat3f000000AVX2<>+0(SB), Y0, Y1
@@ -2793,11 +2959,11 @@ loop147:
 	VMOVUPS     Y1, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop147
+	JLE         loop159
 
-end148:
+end160:
 	SUBQ        BX, DX
-	JZ          done149
+	JZ          done161
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -2823,22 +2989,23 @@ end148:
 	VFMADD213PS Y1, Y1, Y2
 	VMASKMOVPS  Y2, Y0, (AX)(BX*4)
 
-done149:
+done161:
 	VZEROUPPER
 	RET
 
 // func erfAVX2(dst []float32, x []float32)
 // Requires: AVX, FMA3
 TEXT ·erfAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	LEAQ -32(DX), SI
-	CMPQ BX, SI
-	JG   end151
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -32(DX), SI
+	CMPQ    BX, SI
+	JG      end163
+	PCALIGN $0x20
 
-loop150:
+loop162:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -2929,14 +3096,14 @@ loop150:
 	VMOVUPS     Y3, 96(AX)(BX*4)
 	ADDQ        $0x20, BX
 	CMPQ        BX, SI
-	JLE         loop150
+	JLE         loop162
 
-end151:
+end163:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end153
+	JG   end165
 
-loop152:
+loop164:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splatc0675309AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -2960,11 +3127,11 @@ loop152:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop152
+	JLE         loop164
 
-end153:
+end165:
 	SUBQ        BX, DX
-	JZ          done154
+	JZ          done166
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -2990,7 +3157,7 @@ end153:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done154:
+done166:
 	VZEROUPPER
 	RET
 
@@ -3075,15 +3242,16 @@ GLOBL splat3f005d20AVX2<>(SB), RODATA|NOPTR, $32
 // func erfcAVX2(dst []float32, x []float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·erfcAVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ dst_len+8(FP), DX
-	XORQ BX, BX
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JG   end156
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -16(DX), SI
+	CMPQ    BX, SI
+	JG      end168
+	PCALIGN $0x20
 
-loop155:
+loop167:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     splat7fffffffAVX2<>+0(SB), Y2
@@ -3179,14 +3347,14 @@ loop155:
 	VMOVUPS     Y1, 32(AX)(BX*4)
 	ADDQ        $0x10, BX
 	CMPQ        BX, SI
-	JLE         loop155
+	JLE         loop167
 
-end156:
+end168:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end158
+	JG   end170
 
-loop157:
+loop169:
 	VMOVUPS     (CX)(BX*4), Y0
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y0, Y1
 	VMOVUPS     splat4115999aAVX2<>+0(SB), Y2
@@ -3227,11 +3395,11 @@ loop157:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop157
+	JLE         loop169
 
-end158:
+end170:
 	SUBQ        BX, DX
-	JZ          done159
+	JZ          done171
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -3274,7 +3442,7 @@ end158:
 	VBLENDVPS   Y1, Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done159:
+done171:
 	VZEROUPPER
 	RET
 
@@ -3378,13 +3546,14 @@ TEXT ·clampAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat160:
-	XORQ DI, DI
-	LEAQ -32(DX), R8
-	CMPQ DI, R8
-	JG   end162
+repeat172:
+	XORQ    DI, DI
+	LEAQ    -32(DX), R8
+	CMPQ    DI, R8
+	JG      end174
+	PCALIGN $0x20
 
-loop161:
+loop173:
 	VMOVUPS      (CX)(DI*4), Y0
 	VMOVUPS      32(CX)(DI*4), Y1
 	VMOVUPS      64(CX)(DI*4), Y2
@@ -3407,14 +3576,14 @@ loop161:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop161
+	JLE          loop173
 
-end162:
+end174:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end164
+	JG   end176
 
-loop163:
+loop175:
 	VMOVUPS      (CX)(DI*4), Y0
 	MOVSS        alpha+72(FP), X1
 	VBROADCASTSS X1, Y1
@@ -3425,12 +3594,12 @@ loop163:
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop163
+	JLE          loop175
 
-end164:
+end176:
 	MOVQ         DX, R8
 	SUBQ         DI, R8
-	JZ           done165
+	JZ           done177
 	LEAQ         tailMaskAVX2<>+0(SB), R9
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*4), Y0
@@ -3443,11 +3612,11 @@ end164:
 	VMINPS       Y1, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done165:
+done177:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat160
+	JNZ  repeat172
 	VZEROUPPER
 	RET
 
@@ -3461,13 +3630,14 @@ TEXT ·leakyReluAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat166:
-	XORQ DI, DI
-	LEAQ -32(DX), R8
-	CMPQ DI, R8
-	JG   end168
+repeat178:
+	XORQ    DI, DI
+	LEAQ    -32(DX), R8
+	CMPQ    DI, R8
+	JG      end180
+	PCALIGN $0x20
 
-loop167:
+loop179:
 	VMOVUPS      (CX)(DI*4), Y0
 	VMOVUPS      32(CX)(DI*4), Y1
 	VMOVUPS      64(CX)(DI*4), Y2
@@ -3493,14 +3663,14 @@ loop167:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop167
+	JLE          loop179
 
-end168:
+end180:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end170
+	JG   end182
 
-loop169:
+loop181:
 	VMOVUPS      (CX)(DI*4), Y0
 	VCMPPS       $0x1e, splat00000000AVX2<>+0(SB), Y0, Y1
 	MOVSS        alpha+72(FP), X2
@@ -3510,12 +3680,12 @@ loop169:
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop169
+	JLE          loop181
 
-end170:
+end182:
 	MOVQ         DX, R8
 	SUBQ         DI, R8
-	JZ           done171
+	JZ           done183
 	LEAQ         tailMaskAVX2<>+0(SB), R9
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*4), Y0
@@ -3527,11 +3697,11 @@ end170:
 	VBLENDVPS    Y2, Y1, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done171:
+done183:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat166
+	JNZ  repeat178
 	VZEROUPPER
 	RET
 
@@ -3545,13 +3715,14 @@ TEXT ·eluAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat172:
-	XORQ DI, DI
-	LEAQ -24(DX), R8
-	CMPQ DI, R8
-	JG   end174
+repeat184:
+	XORQ    DI, DI
+	LEAQ    -24(DX), R8
+	CMPQ    DI, R8
+	JG      end186
+	PCALIGN $0x20
 
-loop173:
+loop185:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -3616,14 +3787,14 @@ loop173:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop173
+	JLE         loop185
 
-end174:
+end186:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end176
+	JG   end188
 
-loop175:
+loop187:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
@@ -3644,12 +3815,12 @@ loop175:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop175
+	JLE         loop187
 
-end176:
+end188:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JZ          done177
+	JZ          done189
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -3672,11 +3843,11 @@ end176:
 	VBLENDVPS   Y2, Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done177:
+done189:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat172
+	JNZ  repeat184
 	VZEROUPPER
 	RET
 
@@ -3696,13 +3867,14 @@ TEXT ·sigmoidAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat178:
-	XORQ DI, DI
-	LEAQ -32(DX), R8
-	CMPQ DI, R8
-	JG   end180
+repeat190:
+	XORQ    DI, DI
+	LEAQ    -32(DX), R8
+	CMPQ    DI, R8
+	JG      end192
+	PCALIGN $0x20
 
-loop179:
+loop191:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -3785,14 +3957,14 @@ loop179:
 	VMOVUPS     Y0, 96(AX)(DI*4)
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop179
+	JLE         loop191
 
-end180:
+end192:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end182
+	JG   end194
 
-loop181:
+loop193:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -3815,12 +3987,12 @@ loop181:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop181
+	JLE         loop193
 
-end182:
+end194:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JZ          done183
+	JZ          done195
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -3845,11 +4017,11 @@ end182:
 	VDIVPS      Y2, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done183:
+done195:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat178
+	JNZ  repeat190
 	VZEROUPPER
 	RET
 
@@ -3875,23 +4047,24 @@ TEXT ·tanhAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat184:
-	XORQ DI, DI
-	LEAQ -32(DX), R8
-	CMPQ DI, R8
-	JG   end186
+repeat196:
+	XORQ    DI, DI
+	LEAQ    -32(DX), R8
+	CMPQ    DI, R8
+	JG      end198
+	PCALIGN $0x20
 
-loop185:
+loop197:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
 	VMOVUPS     96(CX)(DI*4), Y3
-	VMOVUPS     splatc100262cAVX2<>+0(SB), Y4
+	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y4
 	VMAXPS      Y0, Y4, Y0
 	VMAXPS      Y1, Y4, Y1
 	VMAXPS      Y2, Y4, Y2
 	VMAXPS      Y3, Y4, Y3
-	VMOVUPS     splat4100262cAVX2<>+0(SB), Y4
+	VMOVUPS     splat40f82a49AVX2<>+0(SB), Y4
 	VMINPS      Y0, Y4, Y0
 	VMINPS      Y1, Y4, Y1
 	VMINPS      Y2, Y4, Y2
@@ -3900,21 +4073,16 @@ loop185:
 	VMULPS      Y1, Y1, Y5
 	VMULPS      Y2, Y2, Y6
 	VMULPS      Y3, Y3, Y7
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y8
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y9
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y10
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y11
-	VMOVUPS     splat37b5e468AVX2<>+0(SB), Y12
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y8
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y9
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y10
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y11
+	VMOVUPS     splat3b41b642AVX2<>+0(SB), Y12
 	VFMADD213PS Y12, Y4, Y8
 	VFMADD213PS Y12, Y5, Y9
 	VFMADD213PS Y12, Y6, Y10
 	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     splat3b694704AVX2<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     splat3e0991d8AVX2<>+0(SB), Y12
+	VMOVUPS     splat3e046827AVX2<>+0(SB), Y12
 	VFMADD213PS Y12, Y4, Y8
 	VFMADD213PS Y12, Y5, Y9
 	VFMADD213PS Y12, Y6, Y10
@@ -3928,21 +4096,21 @@ loop185:
 	VMULPS      Y1, Y9, Y1
 	VMULPS      Y2, Y10, Y2
 	VMULPS      Y3, Y11, Y3
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y8
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y9
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y10
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y11
-	VMOVUPS     splat39b1c9f2AVX2<>+0(SB), Y12
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y8
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y9
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y10
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y11
+	VMOVUPS     splat397af0b0AVX2<>+0(SB), Y12
 	VFMADD213PS Y12, Y4, Y8
 	VFMADD213PS Y12, Y5, Y9
 	VFMADD213PS Y12, Y6, Y10
 	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     splat3cd5f7e8AVX2<>+0(SB), Y12
+	VMOVUPS     splat3cc34348AVX2<>+0(SB), Y12
 	VFMADD213PS Y12, Y4, Y8
 	VFMADD213PS Y12, Y5, Y9
 	VFMADD213PS Y12, Y6, Y10
 	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     splat3eef7395AVX2<>+0(SB), Y12
+	VMOVUPS     splat3eecdea4AVX2<>+0(SB), Y12
 	VFMADD213PS Y12, Y4, Y8
 	VFMADD213PS Y12, Y5, Y9
 	VFMADD213PS Y12, Y6, Y10
@@ -3962,131 +4130,123 @@ loop185:
 	VMOVUPS     Y3, 96(AX)(DI*4)
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop185
+	JLE         loop197
 
-end186:
+end198:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end188
+	JG   end200
 
-loop187:
+loop199:
 	VMOVUPS     (CX)(DI*4), Y0
-	VMOVUPS     splatc100262cAVX2<>+0(SB), Y1
+	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
-	VMOVUPS     splat4100262cAVX2<>+0(SB), Y1
+	VMOVUPS     splat40f82a49AVX2<>+0(SB), Y1
 	VMINPS      Y0, Y1, Y0
 	VMULPS      Y0, Y0, Y1
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y2
-	VFMADD213PS splat37b5e468AVX2<>+0(SB), Y1, Y2
-	VFMADD213PS splat3b694704AVX2<>+0(SB), Y1, Y2
-	VFMADD213PS splat3e0991d8AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y2
+	VFMADD213PS splat3b41b642AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3e046827AVX2<>+0(SB), Y1, Y2
 	VFMADD213PS splat3f800000AVX2<>+0(SB), Y1, Y2
 	VMULPS      Y0, Y2, Y0
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y2
-	VFMADD213PS splat39b1c9f2AVX2<>+0(SB), Y1, Y2
-	VFMADD213PS splat3cd5f7e8AVX2<>+0(SB), Y1, Y2
-	VFMADD213PS splat3eef7395AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y2
+	VFMADD213PS splat397af0b0AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3cc34348AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3eecdea4AVX2<>+0(SB), Y1, Y2
 	VFMADD213PS splat3f800000AVX2<>+0(SB), Y1, Y2
 	VDIVPS      Y2, Y0, Y0
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop187
+	JLE         loop199
 
-end188:
+end200:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JZ          done189
+	JZ          done201
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
 	VMASKMOVPS  (CX)(DI*4), Y0, Y1
-	VMOVUPS     splatc100262cAVX2<>+0(SB), Y2
+	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y2
 	VMAXPS      Y1, Y2, Y1
-	VMOVUPS     splat4100262cAVX2<>+0(SB), Y2
+	VMOVUPS     splat40f82a49AVX2<>+0(SB), Y2
 	VMINPS      Y1, Y2, Y1
 	VMULPS      Y1, Y1, Y2
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y3
-	VFMADD213PS splat37b5e468AVX2<>+0(SB), Y2, Y3
-	VFMADD213PS splat3b694704AVX2<>+0(SB), Y2, Y3
-	VFMADD213PS splat3e0991d8AVX2<>+0(SB), Y2, Y3
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y3
+	VFMADD213PS splat3b41b642AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3e046827AVX2<>+0(SB), Y2, Y3
 	VFMADD213PS splat3f800000AVX2<>+0(SB), Y2, Y3
 	VMULPS      Y1, Y3, Y1
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y3
-	VFMADD213PS splat39b1c9f2AVX2<>+0(SB), Y2, Y3
-	VFMADD213PS splat3cd5f7e8AVX2<>+0(SB), Y2, Y3
-	VFMADD213PS splat3eef7395AVX2<>+0(SB), Y2, Y3
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y3
+	VFMADD213PS splat397af0b0AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3cc34348AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3eecdea4AVX2<>+0(SB), Y2, Y3
 	VFMADD213PS splat3f800000AVX2<>+0(SB), Y2, Y3
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done189:
+done201:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat184
+	JNZ  repeat196
 	VZEROUPPER
 	RET
 
-DATA splatc100262cAVX2<>+0(SB)/8, $0xc100262cc100262c
-DATA splatc100262cAVX2<>+8(SB)/8, $0xc100262cc100262c
-DATA splatc100262cAVX2<>+16(SB)/8, $0xc100262cc100262c
-DATA splatc100262cAVX2<>+24(SB)/8, $0xc100262cc100262c
-GLOBL splatc100262cAVX2<>(SB), RODATA|NOPTR, $32
+DATA splatc0f82a49AVX2<>+0(SB)/8, $0xc0f82a49c0f82a49
+DATA splatc0f82a49AVX2<>+8(SB)/8, $0xc0f82a49c0f82a49
+DATA splatc0f82a49AVX2<>+16(SB)/8, $0xc0f82a49c0f82a49
+DATA splatc0f82a49AVX2<>+24(SB)/8, $0xc0f82a49c0f82a49
+GLOBL splatc0f82a49AVX2<>(SB), RODATA|NOPTR, $32
 
-DATA splat4100262cAVX2<>+0(SB)/8, $0x4100262c4100262c
-DATA splat4100262cAVX2<>+8(SB)/8, $0x4100262c4100262c
-DATA splat4100262cAVX2<>+16(SB)/8, $0x4100262c4100262c
-DATA splat4100262cAVX2<>+24(SB)/8, $0x4100262c4100262c
-GLOBL splat4100262cAVX2<>(SB), RODATA|NOPTR, $32
+DATA splat40f82a49AVX2<>+0(SB)/8, $0x40f82a4940f82a49
+DATA splat40f82a49AVX2<>+8(SB)/8, $0x40f82a4940f82a49
+DATA splat40f82a49AVX2<>+16(SB)/8, $0x40f82a4940f82a49
+DATA splat40f82a49AVX2<>+24(SB)/8, $0x40f82a4940f82a49
+GLOBL splat40f82a49AVX2<>(SB), RODATA|NOPTR, $32
 
-DATA splat328004a7AVX2<>+0(SB)/8, $0x328004a7328004a7
-DATA splat328004a7AVX2<>+8(SB)/8, $0x328004a7328004a7
-DATA splat328004a7AVX2<>+16(SB)/8, $0x328004a7328004a7
-DATA splat328004a7AVX2<>+24(SB)/8, $0x328004a7328004a7
-GLOBL splat328004a7AVX2<>(SB), RODATA|NOPTR, $32
+DATA splat37408555AVX2<>+0(SB)/8, $0x3740855537408555
+DATA splat37408555AVX2<>+8(SB)/8, $0x3740855537408555
+DATA splat37408555AVX2<>+16(SB)/8, $0x3740855537408555
+DATA splat37408555AVX2<>+24(SB)/8, $0x3740855537408555
+GLOBL splat37408555AVX2<>(SB), RODATA|NOPTR, $32
 
-DATA splat37b5e468AVX2<>+0(SB)/8, $0x37b5e46837b5e468
-DATA splat37b5e468AVX2<>+8(SB)/8, $0x37b5e46837b5e468
-DATA splat37b5e468AVX2<>+16(SB)/8, $0x37b5e46837b5e468
-DATA splat37b5e468AVX2<>+24(SB)/8, $0x37b5e46837b5e468
-GLOBL splat37b5e468AVX2<>(SB), RODATA|NOPTR, $32
+DATA splat3b41b642AVX2<>+0(SB)/8, $0x3b41b6423b41b642
+DATA splat3b41b642AVX2<>+8(SB)/8, $0x3b41b6423b41b642
+DATA splat3b41b642AVX2<>+16(SB)/8, $0x3b41b6423b41b642
+DATA splat3b41b642AVX2<>+24(SB)/8, $0x3b41b6423b41b642
+GLOBL splat3b41b642AVX2<>(SB), RODATA|NOPTR, $32
 
-DATA splat3b694704AVX2<>+0(SB)/8, $0x3b6947043b694704
-DATA splat3b694704AVX2<>+8(SB)/8, $0x3b6947043b694704
-DATA splat3b694704AVX2<>+16(SB)/8, $0x3b6947043b694704
-DATA splat3b694704AVX2<>+24(SB)/8, $0x3b6947043b694704
-GLOBL splat3b694704AVX2<>(SB), RODATA|NOPTR, $32
+DATA splat3e046827AVX2<>+0(SB)/8, $0x3e0468273e046827
+DATA splat3e046827AVX2<>+8(SB)/8, $0x3e0468273e046827
+DATA splat3e046827AVX2<>+16(SB)/8, $0x3e0468273e046827
+DATA splat3e046827AVX2<>+24(SB)/8, $0x3e0468273e046827
+GLOBL splat3e046827AVX2<>(SB), RODATA|NOPTR, $32
 
-DATA splat3e0991d8AVX2<>+0(SB)/8, $0x3e0991d83e0991d8
-DATA splat3e0991d8AVX2<>+8(SB)/8, $0x3e0991d83e0991d8
-DATA splat3e0991d8AVX2<>+16(SB)/8, $0x3e0991d83e0991d8
-DATA splat3e0991d8AVX2<>+24(SB)/8, $0x3e0991d83e0991d8
-GLOBL splat3e0991d8AVX2<>(SB), RODATA|NOPTR, $32
+DATA splat3484c7f2AVX2<>+0(SB)/8, $0x3484c7f23484c7f2
+DATA splat3484c7f2AVX2<>+8(SB)/8, $0x3484c7f23484c7f2
+DATA splat3484c7f2AVX2<>+16(SB)/8, $0x3484c7f23484c7f2
+DATA splat3484c7f2AVX2<>+24(SB)/8, $0x3484c7f23484c7f2
+GLOBL splat3484c7f2AVX2<>(SB), RODATA|NOPTR, $32
 
-DATA splat356163eaAVX2<>+0(SB)/8, $0x356163ea356163ea
-DATA splat356163eaAVX2<>+8(SB)/8, $0x356163ea356163ea
-DATA splat356163eaAVX2<>+16(SB)/8, $0x356163ea356163ea
-DATA splat356163eaAVX2<>+24(SB)/8, $0x356163ea356163ea
-GLOBL splat356163eaAVX2<>(SB), RODATA|NOPTR, $32
+DATA splat397af0b0AVX2<>+0(SB)/8, $0x397af0b0397af0b0
+DATA splat397af0b0AVX2<>+8(SB)/8, $0x397af0b0397af0b0
+DATA splat397af0b0AVX2<>+16(SB)/8, $0x397af0b0397af0b0
+DATA splat397af0b0AVX2<>+24(SB)/8, $0x397af0b0397af0b0
+GLOBL splat397af0b0AVX2<>(SB), RODATA|NOPTR, $32
 
-DATA splat39b1c9f2AVX2<>+0(SB)/8, $0x39b1c9f239b1c9f2
-DATA splat39b1c9f2AVX2<>+8(SB)/8, $0x39b1c9f239b1c9f2
-DATA splat39b1c9f2AVX2<>+16(SB)/8, $0x39b1c9f239b1c9f2
-DATA splat39b1c9f2AVX2<>+24(SB)/8, $0x39b1c9f239b1c9f2
-GLOBL splat39b1c9f2AVX2<>(SB), RODATA|NOPTR, $32
+DATA splat3cc34348AVX2<>+0(SB)/8, $0x3cc343483cc34348
+DATA splat3cc34348AVX2<>+8(SB)/8, $0x3cc343483cc34348
+DATA splat3cc34348AVX2<>+16(SB)/8, $0x3cc343483cc34348
+DATA splat3cc34348AVX2<>+24(SB)/8, $0x3cc343483cc34348
+GLOBL splat3cc34348AVX2<>(SB), RODATA|NOPTR, $32
 
-DATA splat3cd5f7e8AVX2<>+0(SB)/8, $0x3cd5f7e83cd5f7e8
-DATA splat3cd5f7e8AVX2<>+8(SB)/8, $0x3cd5f7e83cd5f7e8
-DATA splat3cd5f7e8AVX2<>+16(SB)/8, $0x3cd5f7e83cd5f7e8
-DATA splat3cd5f7e8AVX2<>+24(SB)/8, $0x3cd5f7e83cd5f7e8
-GLOBL splat3cd5f7e8AVX2<>(SB), RODATA|NOPTR, $32
-
-DATA splat3eef7395AVX2<>+0(SB)/8, $0x3eef73953eef7395
-DATA splat3eef7395AVX2<>+8(SB)/8, $0x3eef73953eef7395
-DATA splat3eef7395AVX2<>+16(SB)/8, $0x3eef73953eef7395
-DATA splat3eef7395AVX2<>+24(SB)/8, $0x3eef73953eef7395
-GLOBL splat3eef7395AVX2<>(SB), RODATA|NOPTR, $32
+DATA splat3eecdea4AVX2<>+0(SB)/8, $0x3eecdea43eecdea4
+DATA splat3eecdea4AVX2<>+8(SB)/8, $0x3eecdea43eecdea4
+DATA splat3eecdea4AVX2<>+16(SB)/8, $0x3eecdea43eecdea4
+DATA splat3eecdea4AVX2<>+24(SB)/8, $0x3eecdea43eecdea4
+GLOBL splat3eecdea4AVX2<>(SB), RODATA|NOPTR, $32
 
 // func swishAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
 // Requires: AVX, AVX2, FMA3
@@ -4098,13 +4258,14 @@ TEXT ·swishAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat190:
-	XORQ DI, DI
-	LEAQ -24(DX), R8
-	CMPQ DI, R8
-	JG   end192
+repeat202:
+	XORQ    DI, DI
+	LEAQ    -24(DX), R8
+	CMPQ    DI, R8
+	JG      end204
+	PCALIGN $0x20
 
-loop191:
+loop203:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -4169,14 +4330,14 @@ loop191:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop191
+	JLE         loop203
 
-end192:
+end204:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end194
+	JG   end206
 
-loop193:
+loop205:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
@@ -4198,12 +4359,12 @@ loop193:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop193
+	JLE         loop205
 
-end194:
+end206:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JZ          done195
+	JZ          done207
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -4227,11 +4388,11 @@ end194:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done195:
+done207:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat190
+	JNZ  repeat202
 	VZEROUPPER
 	RET
 
@@ -4245,13 +4406,14 @@ TEXT ·hardSwishAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat196:
-	XORQ DI, DI
-	LEAQ -32(DX), R8
-	CMPQ DI, R8
-	JG   end198
+repeat208:
+	XORQ    DI, DI
+	LEAQ    -32(DX), R8
+	CMPQ    DI, R8
+	JG      end210
+	PCALIGN $0x20
 
-loop197:
+loop209:
 	VMOVUPS (CX)(DI*4), Y0
 	VMOVUPS 32(CX)(DI*4), Y1
 	VMOVUPS 64(CX)(DI*4), Y2
@@ -4286,14 +4448,14 @@ loop197:
 	VMOVUPS Y3, 96(AX)(DI*4)
 	ADDQ    $0x20, DI
 	CMPQ    DI, R8
-	JLE     loop197
+	JLE     loop209
 
-end198:
+end210:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end200
+	JG   end212
 
-loop199:
+loop211:
 	VMOVUPS (CX)(DI*4), Y0
 	VADDPS  splat40400000AVX2<>+0(SB), Y0, Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -4305,12 +4467,12 @@ loop199:
 	VMOVUPS Y0, (AX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, R8
-	JLE     loop199
+	JLE     loop211
 
-end200:
+end212:
 	MOVQ       DX, R8
 	SUBQ       DI, R8
-	JZ         done201
+	JZ         done213
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y0
@@ -4324,11 +4486,11 @@ end200:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-done201:
+done213:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat196
+	JNZ  repeat208
 	VZEROUPPER
 	RET
 
@@ -4354,13 +4516,14 @@ TEXT ·geluAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat202:
-	XORQ DI, DI
-	LEAQ -24(DX), R8
-	CMPQ DI, R8
-	JG   end204
+repeat214:
+	XORQ    DI, DI
+	LEAQ    -24(DX), R8
+	CMPQ    DI, R8
+	JG      end216
+	PCALIGN $0x20
 
-loop203:
+loop215:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -4444,14 +4607,14 @@ loop203:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop203
+	JLE         loop215
 
-end204:
+end216:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end206
+	JG   end218
 
-loop205:
+loop217:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMULPS      splat3f3504f3AVX2<>+0(SB), Y0, Y1
 	VMOVUPS     splatc0675309AVX2<>+0(SB), Y2
@@ -4479,12 +4642,12 @@ loop205:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop205
+	JLE         loop217
 
-end206:
+end218:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JZ          done207
+	JZ          done219
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -4514,11 +4677,11 @@ end206:
 	VMULPS      Y1, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done207:
+done219:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat202
+	JNZ  repeat214
 	VZEROUPPER
 	RET
 
@@ -4532,13 +4695,14 @@ TEXT ·geluTanhAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat208:
-	XORQ DI, DI
-	LEAQ -24(DX), R8
-	CMPQ DI, R8
-	JG   end210
+repeat220:
+	XORQ    DI, DI
+	LEAQ    -24(DX), R8
+	CMPQ    DI, R8
+	JG      end222
+	PCALIGN $0x20
 
-loop209:
+loop221:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -4616,14 +4780,14 @@ loop209:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop209
+	JLE         loop221
 
-end210:
+end222:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JG   end212
+	JG   end224
 
-loop211:
+loop223:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMULPS      Y0, Y0, Y1
 	VMOVUPS     splat3d922279AVX2<>+0(SB), Y2
@@ -4649,12 +4813,12 @@ loop211:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop211
+	JLE         loop223
 
-end212:
+end224:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JZ          done213
+	JZ          done225
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -4682,11 +4846,11 @@ end212:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done213:
+done225:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNZ  repeat208
+	JNZ  repeat220
 	VZEROUPPER
 	RET
 
@@ -4705,16 +4869,17 @@ GLOBL splat3fcc422aAVX2<>(SB), RODATA|NOPTR, $32
 // func reluGradAVX2(dst []float32, x []float32, y []float32)
 // Requires: AVX
 TEXT ·reluGradAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-	XORQ SI, SI
-	LEAQ -32(BX), DI
-	CMPQ SI, DI
-	JG   end215
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JG      end227
+	PCALIGN $0x20
 
-loop214:
+loop226:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS 32(CX)(SI*4), Y1
 	VMOVUPS 64(CX)(SI*4), Y2
@@ -4739,14 +4904,14 @@ loop214:
 	VMOVUPS Y3, 96(AX)(SI*4)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop214
+	JLE     loop226
 
-end215:
+end227:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JG   end217
+	JG   end229
 
-loop216:
+loop228:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VCMPPS  $0x11, (DX)(SI*4), Y1, Y1
@@ -4755,11 +4920,11 @@ loop216:
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop216
+	JLE     loop228
 
-end217:
+end229:
 	SUBQ       SI, BX
-	JZ         done218
+	JZ         done230
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*4), Y0
@@ -4771,23 +4936,24 @@ end217:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 
-done218:
+done230:
 	VZEROUPPER
 	RET
 
 // func relu6GradAVX2(dst []float32, x []float32, y []float32)
 // Requires: AVX
 TEXT ·relu6GradAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-	XORQ SI, SI
-	LEAQ -32(BX), DI
-	CMPQ SI, DI
-	JG   end220
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JG      end232
+	PCALIGN $0x20
 
-loop219:
+loop231:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS 32(CX)(SI*4), Y1
 	VMOVUPS 64(CX)(SI*4), Y2
@@ -4821,14 +4987,14 @@ loop219:
 	VMOVUPS Y3, 96(AX)(SI*4)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop219
+	JLE     loop231
 
-end220:
+end232:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JG   end222
+	JG   end234
 
-loop221:
+loop233:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VCMPPS  $0x11, (DX)(SI*4), Y1, Y1
@@ -4840,11 +5006,11 @@ loop221:
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop221
+	JLE     loop233
 
-end222:
+end234:
 	SUBQ       SI, BX
-	JZ         done223
+	JZ         done235
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*4), Y0
@@ -4859,23 +5025,24 @@ end222:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 
-done223:
+done235:
 	VZEROUPPER
 	RET
 
 // func sigmoidGradAVX2(dst []float32, x []float32, y []float32)
 // Requires: AVX
 TEXT ·sigmoidGradAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-	XORQ SI, SI
-	LEAQ -32(BX), DI
-	CMPQ SI, DI
-	JG   end225
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JG      end237
+	PCALIGN $0x20
 
-loop224:
+loop236:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS 32(CX)(SI*4), Y1
 	VMOVUPS 64(CX)(SI*4), Y2
@@ -4899,14 +5066,14 @@ loop224:
 	VMOVUPS Y3, 96(AX)(SI*4)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop224
+	JLE     loop236
 
-end225:
+end237:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JG   end227
+	JG   end239
 
-loop226:
+loop238:
 	VMOVUPS (CX)(SI*4), Y0
 	VMULPS  (DX)(SI*4), Y0, Y1
 	VMOVUPS splat3f800000AVX2<>+0(SB), Y2
@@ -4915,11 +5082,11 @@ loop226:
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop226
+	JLE     loop238
 
-end227:
+end239:
 	SUBQ       SI, BX
-	JZ         done228
+	JZ         done240
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*4), Y0
@@ -4931,23 +5098,24 @@ end227:
 	VMULPS     Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 
-done228:
+done240:
 	VZEROUPPER
 	RET
 
 // func tanhGradAVX2(dst []float32, x []float32, y []float32)
 // Requires: AVX
 TEXT ·tanhGradAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-	XORQ SI, SI
-	LEAQ -32(BX), DI
-	CMPQ SI, DI
-	JG   end230
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JG      end242
+	PCALIGN $0x20
 
-loop229:
+loop241:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS 32(CX)(SI*4), Y1
 	VMOVUPS 64(CX)(SI*4), Y2
@@ -4971,14 +5139,14 @@ loop229:
 	VMOVUPS Y3, 96(AX)(SI*4)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop229
+	JLE     loop241
 
-end230:
+end242:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JG   end232
+	JG   end244
 
-loop231:
+loop243:
 	VMOVUPS (CX)(SI*4), Y0
 	VMULPS  Y0, Y0, Y0
 	VMOVUPS splat3f800000AVX2<>+0(SB), Y1
@@ -4987,11 +5155,11 @@ loop231:
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop231
+	JLE     loop243
 
-end232:
+end244:
 	SUBQ       SI, BX
-	JZ         done233
+	JZ         done245
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*4), Y0
@@ -5003,23 +5171,24 @@ end232:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 
-done233:
+done245:
 	VZEROUPPER
 	RET
 
 // func lessAVX2(dst []bool, x []float32, y []float32)
 // Requires: AVX, AVX2
 TEXT ·lessAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-	XORQ SI, SI
-	LEAQ -32(BX), DI
-	CMPQ SI, DI
-	JG   end235
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JG      end247
+	PCALIGN $0x20
 
-loop234:
+loop246:
 	VMOVUPS      (CX)(SI*4), Y0
 	VMOVUPS      32(CX)(SI*4), Y1
 	VMOVUPS      64(CX)(SI*4), Y2
@@ -5050,14 +5219,14 @@ loop234:
 	VMOVQ        X1, 24(AX)(SI*1)
 	ADDQ         $0x20, SI
 	CMPQ         SI, DI
-	JLE          loop234
+	JLE          loop246
 
-end235:
+end247:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JG   end237
+	JG   end249
 
-loop236:
+loop248:
 	VMOVUPS      (CX)(SI*4), Y0
 	VCMPPS       $0x11, (DX)(SI*4), Y0, Y0
 	VPSRLD       $0x1f, Y0, Y0
@@ -5067,25 +5236,26 @@ loop236:
 	VMOVQ        X1, (AX)(SI*1)
 	ADDQ         $0x08, SI
 	CMPQ         SI, DI
-	JLE          loop236
+	JLE          loop248
 
-end237:
+end249:
 	VZEROUPPER
 	RET
 
 // func lessEqualAVX2(dst []bool, x []float32, y []float32)
 // Requires: AVX, AVX2
 TEXT ·lessEqualAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
-	XORQ SI, SI
-	LEAQ -32(BX), DI
-	CMPQ SI, DI
-	JG   end239
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -32(BX), DI
+	CMPQ    SI, DI
+	JG      end251
+	PCALIGN $0x20
 
-loop238:
+loop250:
 	VMOVUPS      (CX)(SI*4), Y0
 	VMOVUPS      32(CX)(SI*4), Y1
 	VMOVUPS      64(CX)(SI*4), Y2
@@ -5116,14 +5286,14 @@ loop238:
 	VMOVQ        X1, 24(AX)(SI*1)
 	ADDQ         $0x20, SI
 	CMPQ         SI, DI
-	JLE          loop238
+	JLE          loop250
 
-end239:
+end251:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JG   end241
+	JG   end253
 
-loop240:
+loop252:
 	VMOVUPS      (CX)(SI*4), Y0
 	VCMPPS       $0x12, (DX)(SI*4), Y0, Y0
 	VPSRLD       $0x1f, Y0, Y0
@@ -5133,26 +5303,27 @@ loop240:
 	VMOVQ        X1, (AX)(SI*1)
 	ADDQ         $0x08, SI
 	CMPQ         SI, DI
-	JLE          loop240
+	JLE          loop252
 
-end241:
+end253:
 	VZEROUPPER
 	RET
 
 // func chooseAVX2(dst []float32, mask []bool, x []float32, y []float32)
 // Requires: AVX, AVX2
 TEXT ·chooseAVX2(SB), NOSPLIT, $0-96
-	MOVQ dst_base+0(FP), AX
-	MOVQ mask_base+24(FP), CX
-	MOVQ x_base+48(FP), DX
-	MOVQ y_base+72(FP), BX
-	MOVQ dst_len+8(FP), SI
-	XORQ DI, DI
-	LEAQ -32(SI), R8
-	CMPQ DI, R8
-	JG   end243
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    mask_base+24(FP), CX
+	MOVQ    x_base+48(FP), DX
+	MOVQ    y_base+72(FP), BX
+	MOVQ    dst_len+8(FP), SI
+	XORQ    DI, DI
+	LEAQ    -32(SI), R8
+	CMPQ    DI, R8
+	JG      end255
+	PCALIGN $0x20
 
-loop242:
+loop254:
 	VPMOVZXBD (CX)(DI*1), Y0
 	VPCMPGTD  splat00000000AVX2<>+0(SB), Y0, Y0
 	VPMOVZXBD 8(CX)(DI*1), Y1
@@ -5175,14 +5346,14 @@ loop242:
 	VMOVUPS   Y3, 96(AX)(DI*4)
 	ADDQ      $0x20, DI
 	CMPQ      DI, R8
-	JLE       loop242
+	JLE       loop254
 
-end243:
+end255:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end245
+	JG   end257
 
-loop244:
+loop256:
 	VPMOVZXBD (CX)(DI*1), Y0
 	VPCMPGTD  splat00000000AVX2<>+0(SB), Y0, Y0
 	VMOVUPS   (BX)(DI*4), Y1
@@ -5190,14 +5361,14 @@ loop244:
 	VMOVUPS   Y0, (AX)(DI*4)
 	ADDQ      $0x08, DI
 	CMPQ      DI, R8
-	JLE       loop244
+	JLE       loop256
 
-end245:
+end257:
 	VZEROUPPER
 	RET
 
 // func sumAVX2(x []float32) float32
-// Requires: AVX, SSE
+// Requires: AVX, MMX+, SSE
 TEXT ·sumAVX2(SB), NOSPLIT, $0-28
 	MOVQ    x_base+0(FP), AX
 	MOVQ    x_len+8(FP), CX
@@ -5212,42 +5383,47 @@ TEXT ·sumAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -64(CX), BX
 	CMPQ    DX, BX
-	JG      end247
+	JG      end259
+	PCALIGN $0x20
 
-loop246:
-	VADDPS (AX)(DX*4), Y0, Y0
-	VADDPS 32(AX)(DX*4), Y1, Y1
-	VADDPS 64(AX)(DX*4), Y2, Y2
-	VADDPS 96(AX)(DX*4), Y3, Y3
-	VADDPS 128(AX)(DX*4), Y4, Y4
-	VADDPS 160(AX)(DX*4), Y5, Y5
-	VADDPS 192(AX)(DX*4), Y6, Y6
-	VADDPS 224(AX)(DX*4), Y7, Y7
-	ADDQ   $0x40, DX
-	CMPQ   DX, BX
-	JLE    loop246
+loop258:
+	PREFETCHT0 1024(AX)(DX*4)
+	PREFETCHT0 1088(AX)(DX*4)
+	PREFETCHT0 1152(AX)(DX*4)
+	PREFETCHT0 1216(AX)(DX*4)
+	VADDPS     (AX)(DX*4), Y0, Y0
+	VADDPS     32(AX)(DX*4), Y1, Y1
+	VADDPS     64(AX)(DX*4), Y2, Y2
+	VADDPS     96(AX)(DX*4), Y3, Y3
+	VADDPS     128(AX)(DX*4), Y4, Y4
+	VADDPS     160(AX)(DX*4), Y5, Y5
+	VADDPS     192(AX)(DX*4), Y6, Y6
+	VADDPS     224(AX)(DX*4), Y7, Y7
+	ADDQ       $0x40, DX
+	CMPQ       DX, BX
+	JLE        loop258
 
-end247:
+end259:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JG   end249
+	JG   end261
 
-loop248:
+loop260:
 	VADDPS (AX)(DX*4), Y0, Y0
 	ADDQ   $0x08, DX
 	CMPQ   DX, BX
-	JLE    loop248
+	JLE    loop260
 
-end249:
+end261:
 	SUBQ       DX, CX
-	JZ         done250
+	JZ         done262
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
 	VMASKMOVPS (AX)(DX*4), Y8, Y8
 	VADDPS     Y8, Y0, Y0
 
-done250:
+done262:
 	VADDPS     Y4, Y0, Y0
 	VADDPS     Y5, Y1, Y1
 	VADDPS     Y6, Y2, Y2
@@ -5262,6 +5438,75 @@ done250:
 	VPERMILPS  $0xb1, Y0, Y1
 	VADDPS     Y1, Y0, Y0
 	MOVSS      X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func rowSumsAVX2(dst []float32, x []float32, cols int)
+// Requires: AVX, MMX+
+TEXT ·rowSumsAVX2(SB), NOSPLIT, $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+
+repeat263:
+	VMOVUPS splat00000000AVX2<>+0(SB), Y0
+	VMOVUPS splat00000000AVX2<>+0(SB), Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	VMOVUPS splat00000000AVX2<>+0(SB), Y3
+	XORQ    SI, SI
+	LEAQ    -32(DX), DI
+	CMPQ    SI, DI
+	JG      end265
+	PCALIGN $0x20
+
+loop264:
+	PREFETCHT0 1024(CX)(SI*4)
+	PREFETCHT0 1088(CX)(SI*4)
+	VADDPS     (CX)(SI*4), Y0, Y0
+	VADDPS     32(CX)(SI*4), Y1, Y1
+	VADDPS     64(CX)(SI*4), Y2, Y2
+	VADDPS     96(CX)(SI*4), Y3, Y3
+	ADDQ       $0x20, SI
+	CMPQ       SI, DI
+	JLE        loop264
+
+end265:
+	LEAQ -8(DX), DI
+	CMPQ SI, DI
+	JG   end267
+
+loop266:
+	VADDPS (CX)(SI*4), Y0, Y0
+	ADDQ   $0x08, SI
+	CMPQ   SI, DI
+	JLE    loop266
+
+end267:
+	MOVQ       DX, DI
+	SUBQ       SI, DI
+	JZ         done268
+	LEAQ       tailMaskAVX2<>+0(SB), R8
+	NEGQ       DI
+	VMOVUPS    32(R8)(DI*4), Y4
+	VMASKMOVPS (CX)(SI*4), Y4, Y4
+	VADDPS     Y4, Y0, Y0
+
+done268:
+	VADDPS     Y2, Y0, Y0
+	VADDPS     Y3, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (AX)
+	ADDQ       $0x04, AX
+	LEAQ       (CX)(DX*4), CX
+	DECQ       BX
+	JNZ        repeat263
 	VZEROUPPER
 	RET
 
@@ -5281,9 +5526,10 @@ TEXT ·maxAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -32(CX), BX
 	CMPQ    DX, BX
-	JG      end252
+	JG      end270
+	PCALIGN $0x20
 
-loop251:
+loop269:
 	VMOVUPS (AX)(DX*4), Y8
 	VMOVUPS 32(AX)(DX*4), Y9
 	VMOVUPS 64(AX)(DX*4), Y10
@@ -5302,25 +5548,25 @@ loop251:
 	VORPS   Y11, Y7, Y7
 	ADDQ    $0x20, DX
 	CMPQ    DX, BX
-	JLE     loop251
+	JLE     loop269
 
-end252:
+end270:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JG   end254
+	JG   end272
 
-loop253:
+loop271:
 	VMOVUPS (AX)(DX*4), Y8
 	VMAXPS  Y8, Y0, Y0
 	VCMPPS  $0x03, Y8, Y8, Y8
 	VORPS   Y8, Y4, Y4
 	ADDQ    $0x08, DX
 	CMPQ    DX, BX
-	JLE     loop253
+	JLE     loop271
 
-end254:
+end272:
 	SUBQ       DX, CX
-	JZ         done255
+	JZ         done273
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
@@ -5331,7 +5577,7 @@ end254:
 	VCMPPS     $0x03, Y8, Y8, Y8
 	VORPS      Y8, Y4, Y4
 
-done255:
+done273:
 	VMAXPS     Y2, Y0, Y0
 	VMAXPS     Y3, Y1, Y1
 	VMAXPS     Y1, Y0, Y0
@@ -5371,9 +5617,10 @@ TEXT ·minAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -32(CX), BX
 	CMPQ    DX, BX
-	JG      end257
+	JG      end275
+	PCALIGN $0x20
 
-loop256:
+loop274:
 	VMOVUPS (AX)(DX*4), Y8
 	VMOVUPS 32(AX)(DX*4), Y9
 	VMOVUPS 64(AX)(DX*4), Y10
@@ -5392,25 +5639,25 @@ loop256:
 	VORPS   Y11, Y7, Y7
 	ADDQ    $0x20, DX
 	CMPQ    DX, BX
-	JLE     loop256
+	JLE     loop274
 
-end257:
+end275:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JG   end259
+	JG   end277
 
-loop258:
+loop276:
 	VMOVUPS (AX)(DX*4), Y8
 	VMINPS  Y8, Y0, Y0
 	VCMPPS  $0x03, Y8, Y8, Y8
 	VORPS   Y8, Y4, Y4
 	ADDQ    $0x08, DX
 	CMPQ    DX, BX
-	JLE     loop258
+	JLE     loop276
 
-end259:
+end277:
 	SUBQ       DX, CX
-	JZ         done260
+	JZ         done278
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
@@ -5421,7 +5668,7 @@ end259:
 	VCMPPS     $0x03, Y8, Y8, Y8
 	VORPS      Y8, Y4, Y4
 
-done260:
+done278:
 	VMINPS     Y2, Y0, Y0
 	VMINPS     Y3, Y1, Y1
 	VMINPS     Y1, Y0, Y0
@@ -5458,9 +5705,10 @@ TEXT ·dotAVX2(SB), NOSPLIT, $0-52
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JG      end262
+	JG      end280
+	PCALIGN $0x20
 
-loop261:
+loop279:
 	VMOVUPS     (AX)(BX*4), Y4
 	VMOVUPS     32(AX)(BX*4), Y5
 	VMOVUPS     64(AX)(BX*4), Y6
@@ -5471,23 +5719,23 @@ loop261:
 	VFMADD231PS 96(CX)(BX*4), Y7, Y3
 	ADDQ        $0x20, BX
 	CMPQ        BX, SI
-	JLE         loop261
+	JLE         loop279
 
-end262:
+end280:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end264
+	JG   end282
 
-loop263:
+loop281:
 	VMOVUPS     (AX)(BX*4), Y4
 	VFMADD231PS (CX)(BX*4), Y4, Y0
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop263
+	JLE         loop281
 
-end264:
+end282:
 	SUBQ        BX, DX
-	JZ          done265
+	JZ          done283
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y4
@@ -5495,7 +5743,7 @@ end264:
 	VMASKMOVPS  (CX)(BX*4), Y4, Y4
 	VFMADD231PS Y4, Y5, Y0
 
-done265:
+done283:
 	VADDPS     Y2, Y0, Y0
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y1, Y0, Y0
@@ -5512,20 +5760,21 @@ done265:
 // func addFourRowsAVX2(dst []float32, x []float32, stride int)
 // Requires: AVX
 TEXT ·addFourRowsAVX2(SB), NOSPLIT, $0-56
-	MOVQ dst_base+0(FP), AX
-	MOVQ stride+48(FP), CX
-	SHLQ $0x02, CX
-	MOVQ x_base+24(FP), DX
-	LEAQ (DX)(CX*1), BX
-	LEAQ (BX)(CX*1), SI
-	LEAQ (SI)(CX*1), CX
-	MOVQ dst_len+8(FP), DI
-	XORQ R8, R8
-	LEAQ -32(DI), R9
-	CMPQ R8, R9
-	JG   end267
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    stride+48(FP), CX
+	SHLQ    $0x02, CX
+	MOVQ    x_base+24(FP), DX
+	LEAQ    (DX)(CX*1), BX
+	LEAQ    (BX)(CX*1), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    dst_len+8(FP), DI
+	XORQ    R8, R8
+	LEAQ    -32(DI), R9
+	CMPQ    R8, R9
+	JG      end285
+	PCALIGN $0x20
 
-loop266:
+loop284:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS 32(DX)(R8*4), Y1
 	VMOVUPS 64(DX)(R8*4), Y2
@@ -5556,14 +5805,14 @@ loop266:
 	VMOVUPS Y3, 96(AX)(R8*4)
 	ADDQ    $0x20, R8
 	CMPQ    R8, R9
-	JLE     loop266
+	JLE     loop284
 
-end267:
+end285:
 	LEAQ -8(DI), R9
 	CMPQ R8, R9
-	JG   end269
+	JG   end287
 
-loop268:
+loop286:
 	VMOVUPS (DX)(R8*4), Y0
 	VADDPS  (BX)(R8*4), Y0, Y0
 	VMOVUPS (SI)(R8*4), Y1
@@ -5573,11 +5822,11 @@ loop268:
 	VMOVUPS Y0, (AX)(R8*4)
 	ADDQ    $0x08, R8
 	CMPQ    R8, R9
-	JLE     loop268
+	JLE     loop286
 
-end269:
+end287:
 	SUBQ       R8, DI
-	JZ         done270
+	JZ         done288
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       DI
 	VMOVUPS    32(R9)(DI*4), Y0
@@ -5592,7 +5841,7 @@ end269:
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(R8*4)
 
-done270:
+done288:
 	VZEROUPPER
 	RET
 
@@ -5604,17 +5853,17 @@ TEXT ·expSumAVX2(SB), NOSPLIT, $0-60
 	MOVQ         dst_len+8(FP), DX
 	MOVSS        shift+48(FP), X0
 	VBROADCASTSS X0, Y0
-	MOVQ         DX, BX
-	SHLQ         $0x02, BX
-	ADDQ         CX, BX
+	MOVQ         CX, BX
+	LEAQ         (BX)(DX*4), BX
 	VMOVUPS      splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS      splat00000000AVX2<>+0(SB), Y2
 	XORQ         SI, SI
 	LEAQ         -32(DX), DI
 	CMPQ         SI, DI
-	JG           end272
+	JG           end290
+	PCALIGN      $0x20
 
-loop271:
+loop289:
 	PREFETCHT0  (BX)(SI*4)
 	PREFETCHT0  64(BX)(SI*4)
 	VMOVUPS     (CX)(SI*4), Y3
@@ -5696,14 +5945,14 @@ loop271:
 	VADDPS      Y6, Y2, Y2
 	ADDQ        $0x20, SI
 	CMPQ        SI, DI
-	JLE         loop271
+	JLE         loop289
 
-end272:
+end290:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JG   end274
+	JG   end292
 
-loop273:
+loop291:
 	VMOVUPS     (CX)(SI*4), Y3
 	VSUBPS      Y0, Y3, Y3
 	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y4
@@ -5724,11 +5973,11 @@ loop273:
 	VADDPS      Y3, Y1, Y1
 	ADDQ        $0x08, SI
 	CMPQ        SI, DI
-	JLE         loop273
+	JLE         loop291
 
-end274:
+end292:
 	SUBQ        SI, DX
-	JZ          done275
+	JZ          done293
 	LEAQ        tailMaskAVX2<>+0(SB), BX
 	NEGQ        DX
 	VMOVUPS     32(BX)(DX*4), Y3
@@ -5753,7 +6002,7 @@ end274:
 	VBLENDVPS   Y3, Y0, Y4, Y0
 	VADDPS      Y0, Y1, Y1
 
-done275:
+done293:
 	VADDPS     Y2, Y1, Y0
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
@@ -5778,32 +6027,33 @@ TEXT ·softmaxAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JG      end277
+	JG      end295
+	PCALIGN $0x20
 
-loop276:
+loop294:
 	VMAXPS (CX)(BX*4), Y0, Y0
 	VMAXPS 32(CX)(BX*4), Y1, Y1
 	VMAXPS 64(CX)(BX*4), Y2, Y2
 	VMAXPS 96(CX)(BX*4), Y3, Y3
 	ADDQ   $0x20, BX
 	CMPQ   BX, SI
-	JLE    loop276
+	JLE    loop294
 
-end277:
+end295:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end279
+	JG   end297
 
-loop278:
+loop296:
 	VMAXPS (CX)(BX*4), Y0, Y0
 	ADDQ   $0x08, BX
 	CMPQ   BX, SI
-	JLE    loop278
+	JLE    loop296
 
-end279:
+end297:
 	MOVQ       DX, SI
 	SUBQ       BX, SI
-	JZ         done280
+	JZ         done298
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       SI
 	VMOVUPS    32(DI)(SI*4), Y4
@@ -5812,7 +6062,7 @@ end279:
 	VBLENDVPS  Y4, Y5, Y6, Y4
 	VMAXPS     Y4, Y0, Y0
 
-done280:
+done298:
 	VMAXPS     Y2, Y0, Y0
 	VMAXPS     Y3, Y1, Y1
 	VMAXPS     Y1, Y0, Y0
@@ -5822,17 +6072,17 @@ done280:
 	VMAXPS     Y1, Y0, Y0
 	VPERMILPS  $0xb1, Y0, Y1
 	VMAXPS     Y1, Y0, Y0
-	MOVQ       DX, BX
-	SHLQ       $0x02, BX
-	ADDQ       CX, BX
+	MOVQ       CX, BX
+	LEAQ       (BX)(DX*4), BX
 	VMOVUPS    splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS    splat00000000AVX2<>+0(SB), Y2
 	XORQ       SI, SI
 	LEAQ       -32(DX), DI
 	CMPQ       SI, DI
-	JG         end282
+	JG         end300
+	PCALIGN    $0x20
 
-loop281:
+loop299:
 	PREFETCHT0  (BX)(SI*4)
 	PREFETCHT0  64(BX)(SI*4)
 	VMOVUPS     (CX)(SI*4), Y3
@@ -5914,14 +6164,14 @@ loop281:
 	VADDPS      Y6, Y2, Y2
 	ADDQ        $0x20, SI
 	CMPQ        SI, DI
-	JLE         loop281
+	JLE         loop299
 
-end282:
+end300:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JG   end284
+	JG   end302
 
-loop283:
+loop301:
 	VMOVUPS     (CX)(SI*4), Y3
 	VSUBPS      Y0, Y3, Y3
 	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y4
@@ -5942,12 +6192,12 @@ loop283:
 	VADDPS      Y3, Y1, Y1
 	ADDQ        $0x08, SI
 	CMPQ        SI, DI
-	JLE         loop283
+	JLE         loop301
 
-end284:
+end302:
 	MOVQ        DX, BX
 	SUBQ        SI, BX
-	JZ          done285
+	JZ          done303
 	LEAQ        tailMaskAVX2<>+0(SB), DI
 	NEGQ        BX
 	VMOVUPS     32(DI)(BX*4), Y3
@@ -5972,7 +6222,7 @@ end284:
 	VBLENDVPS   Y3, Y0, Y4, Y0
 	VADDPS      Y0, Y1, Y1
 
-done285:
+done303:
 	VADDPS     Y2, Y1, Y0
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
@@ -5985,9 +6235,10 @@ done285:
 	XORQ       CX, CX
 	LEAQ       -32(DX), BX
 	CMPQ       CX, BX
-	JG         end287
+	JG         end305
+	PCALIGN    $0x20
 
-loop286:
+loop304:
 	VMULPS  (AX)(CX*4), Y0, Y1
 	VMULPS  32(AX)(CX*4), Y0, Y2
 	VMULPS  64(AX)(CX*4), Y0, Y3
@@ -5998,23 +6249,23 @@ loop286:
 	VMOVUPS Y4, 96(AX)(CX*4)
 	ADDQ    $0x20, CX
 	CMPQ    CX, BX
-	JLE     loop286
+	JLE     loop304
 
-end287:
+end305:
 	LEAQ -8(DX), BX
 	CMPQ CX, BX
-	JG   end289
+	JG   end307
 
-loop288:
+loop306:
 	VMULPS  (AX)(CX*4), Y0, Y1
 	VMOVUPS Y1, (AX)(CX*4)
 	ADDQ    $0x08, CX
 	CMPQ    CX, BX
-	JLE     loop288
+	JLE     loop306
 
-end289:
+end307:
 	SUBQ       CX, DX
-	JZ         done290
+	JZ         done308
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y1
@@ -6022,12 +6273,12 @@ end289:
 	VMULPS     Y2, Y0, Y0
 	VMASKMOVPS Y0, Y1, (AX)(CX*4)
 
-done290:
+done308:
 	VZEROUPPER
 	RET
 
 // func layerNormAVX2(dst []float32, x []float32, gamma []float32, beta []float32, epsilon float32, count float32)
-// Requires: AVX, AVX2, FMA3, SSE
+// Requires: AVX, AVX2, FMA3, MMX+, SSE
 TEXT ·layerNormAVX2(SB), NOSPLIT, $0-104
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
@@ -6043,39 +6294,42 @@ TEXT ·layerNormAVX2(SB), NOSPLIT, $0-104
 	XORQ         DI, DI
 	LEAQ         -32(SI), R8
 	CMPQ         DI, R8
-	JG           end292
+	JG           end310
+	PCALIGN      $0x20
 
-loop291:
-	VADDPS (CX)(DI*4), Y1, Y1
-	VADDPS 32(CX)(DI*4), Y2, Y2
-	VADDPS 64(CX)(DI*4), Y3, Y3
-	VADDPS 96(CX)(DI*4), Y4, Y4
-	ADDQ   $0x20, DI
-	CMPQ   DI, R8
-	JLE    loop291
+loop309:
+	PREFETCHT0 1024(CX)(DI*4)
+	PREFETCHT0 1088(CX)(DI*4)
+	VADDPS     (CX)(DI*4), Y1, Y1
+	VADDPS     32(CX)(DI*4), Y2, Y2
+	VADDPS     64(CX)(DI*4), Y3, Y3
+	VADDPS     96(CX)(DI*4), Y4, Y4
+	ADDQ       $0x20, DI
+	CMPQ       DI, R8
+	JLE        loop309
 
-end292:
+end310:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end294
+	JG   end312
 
-loop293:
+loop311:
 	VADDPS (CX)(DI*4), Y1, Y1
 	ADDQ   $0x08, DI
 	CMPQ   DI, R8
-	JLE    loop293
+	JLE    loop311
 
-end294:
+end312:
 	MOVQ       SI, R8
 	SUBQ       DI, R8
-	JZ         done295
+	JZ         done313
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y5
 	VMASKMOVPS (CX)(DI*4), Y5, Y5
 	VADDPS     Y5, Y1, Y1
 
-done295:
+done313:
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y4, Y2, Y2
 	VADDPS     Y2, Y1, Y1
@@ -6093,9 +6347,10 @@ done295:
 	XORQ       DI, DI
 	LEAQ       -32(SI), R8
 	CMPQ       DI, R8
-	JG         end297
+	JG         end315
+	PCALIGN    $0x20
 
-loop296:
+loop314:
 	VSUBPS      (CX)(DI*4), Y1, Y6
 	VSUBPS      32(CX)(DI*4), Y1, Y7
 	VSUBPS      64(CX)(DI*4), Y1, Y8
@@ -6106,24 +6361,24 @@ loop296:
 	VFMADD231PS Y9, Y9, Y5
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop296
+	JLE         loop314
 
-end297:
+end315:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end299
+	JG   end317
 
-loop298:
+loop316:
 	VSUBPS      (CX)(DI*4), Y1, Y6
 	VFMADD231PS Y6, Y6, Y2
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop298
+	JLE         loop316
 
-end299:
+end317:
 	MOVQ        SI, R8
 	SUBQ        DI, R8
-	JZ          done300
+	JZ          done318
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y6
@@ -6133,7 +6388,7 @@ end299:
 	VBLENDVPS   Y6, Y7, Y8, Y6
 	VFMADD231PS Y6, Y6, Y2
 
-done300:
+done318:
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y3, Y2, Y2
@@ -6153,9 +6408,10 @@ done300:
 	XORQ         DI, DI
 	LEAQ         -32(SI), R8
 	CMPQ         DI, R8
-	JG           end302
+	JG           end320
+	PCALIGN      $0x20
 
-loop301:
+loop319:
 	VMOVUPS     (CX)(DI*4), Y2
 	VMOVUPS     32(CX)(DI*4), Y3
 	VMOVUPS     64(CX)(DI*4), Y4
@@ -6182,14 +6438,14 @@ loop301:
 	VMOVUPS     Y5, 96(AX)(DI*4)
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop301
+	JLE         loop319
 
-end302:
+end320:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end304
+	JG   end322
 
-loop303:
+loop321:
 	VMOVUPS     (CX)(DI*4), Y2
 	VSUBPS      Y1, Y2, Y2
 	VMULPS      Y0, Y2, Y2
@@ -6198,11 +6454,11 @@ loop303:
 	VMOVUPS     Y2, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop303
+	JLE         loop321
 
-end304:
+end322:
 	SUBQ        DI, SI
-	JZ          done305
+	JZ          done323
 	LEAQ        tailMaskAVX2<>+0(SB), R8
 	NEGQ        SI
 	VMOVUPS     32(R8)(SI*4), Y2
@@ -6214,48 +6470,49 @@ end304:
 	VFMADD213PS Y3, Y1, Y0
 	VMASKMOVPS  Y0, Y2, (AX)(DI*4)
 
-done305:
+done323:
 	VZEROUPPER
 	RET
 
 // func maxWindowGradAVX2(dx []float32, x []float32, dy []float32, rows int, rowStride int, cols int, colStride int)
 // Requires: AVX
 TEXT ·maxWindowGradAVX2(SB), NOSPLIT, $0-104
-	MOVQ x_base+24(FP), AX
-	MOVQ dy_base+48(FP), CX
-	MOVQ rowStride+80(FP), DX
-	SHLQ $0x02, DX
-	MOVQ colStride+96(FP), BX
-	SHLQ $0x02, BX
-	MOVQ dx_base+0(FP), SI
-	SUBQ AX, SI
-	MOVQ dy_len+56(FP), DI
-	XORQ R8, R8
-	LEAQ -16(DI), R9
-	CMPQ R8, R9
-	JG   end307
+	MOVQ    x_base+24(FP), AX
+	MOVQ    dy_base+48(FP), CX
+	MOVQ    rowStride+80(FP), DX
+	SHLQ    $0x02, DX
+	MOVQ    colStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    dx_base+0(FP), SI
+	SUBQ    AX, SI
+	MOVQ    dy_len+56(FP), DI
+	XORQ    R8, R8
+	LEAQ    -16(DI), R9
+	CMPQ    R8, R9
+	JG      end325
+	PCALIGN $0x20
 
-loop306:
+loop324:
 	VMOVUPS (AX)(R8*4), Y0
 	VMOVUPS 32(AX)(R8*4), Y1
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat308:
+repeat326:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat309:
+repeat327:
 	VMOVUPS (R12)(R8*4), Y2
 	VMOVUPS 32(R12)(R8*4), Y3
 	VMAXPS  Y0, Y2, Y0
 	VMAXPS  Y1, Y3, Y1
 	ADDQ    BX, R12
 	DECQ    R13
-	JNZ     repeat309
+	JNZ     repeat327
 	ADDQ    DX, R10
 	DECQ    R11
-	JNZ     repeat308
+	JNZ     repeat326
 	VMOVUPS (CX)(R8*4), Y2
 	VMOVUPS 32(CX)(R8*4), Y3
 	VCMPPS  $0x03, Y0, Y0, Y4
@@ -6263,11 +6520,11 @@ repeat309:
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat310:
+repeat328:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat311:
+repeat329:
 	VCMPPS  $0x00, (R12)(R8*4), Y0, Y6
 	VCMPPS  $0x00, 32(R12)(R8*4), Y1, Y7
 	VORPS   Y4, Y6, Y6
@@ -6283,47 +6540,47 @@ repeat311:
 	VMOVUPS Y7, 32(R14)(R8*4)
 	ADDQ    BX, R12
 	DECQ    R13
-	JNZ     repeat311
+	JNZ     repeat329
 	ADDQ    DX, R10
 	DECQ    R11
-	JNZ     repeat310
+	JNZ     repeat328
 	ADDQ    $0x10, R8
 	CMPQ    R8, R9
-	JLE     loop306
+	JLE     loop324
 
-end307:
+end325:
 	LEAQ -8(DI), R9
 	CMPQ R8, R9
-	JG   end313
+	JG   end331
 
-loop312:
+loop330:
 	VMOVUPS (AX)(R8*4), Y0
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat314:
+repeat332:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat315:
+repeat333:
 	VMOVUPS (R12)(R8*4), Y1
 	VMAXPS  Y0, Y1, Y0
 	ADDQ    BX, R12
 	DECQ    R13
-	JNZ     repeat315
+	JNZ     repeat333
 	ADDQ    DX, R10
 	DECQ    R11
-	JNZ     repeat314
+	JNZ     repeat332
 	VMOVUPS (CX)(R8*4), Y1
 	VCMPPS  $0x03, Y0, Y0, Y2
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat316:
+repeat334:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat317:
+repeat335:
 	VCMPPS  $0x00, (R12)(R8*4), Y0, Y3
 	VORPS   Y2, Y3, Y3
 	VANDPS  Y1, Y3, Y3
@@ -6333,17 +6590,17 @@ repeat317:
 	VMOVUPS Y3, (R14)(R8*4)
 	ADDQ    BX, R12
 	DECQ    R13
-	JNZ     repeat317
+	JNZ     repeat335
 	ADDQ    DX, R10
 	DECQ    R11
-	JNZ     repeat316
+	JNZ     repeat334
 	ADDQ    $0x08, R8
 	CMPQ    R8, R9
-	JLE     loop312
+	JLE     loop330
 
-end313:
+end331:
 	SUBQ       R8, DI
-	JZ         done318
+	JZ         done336
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       DI
 	VMOVUPS    32(R9)(DI*4), Y0
@@ -6351,28 +6608,28 @@ end313:
 	MOVQ       AX, DI
 	MOVQ       rows+72(FP), R9
 
-repeat319:
+repeat337:
 	MOVQ DI, R10
 	MOVQ cols+88(FP), R11
 
-repeat320:
+repeat338:
 	VMASKMOVPS (R10)(R8*4), Y0, Y2
 	VMAXPS     Y1, Y2, Y1
 	ADDQ       BX, R10
 	DECQ       R11
-	JNZ        repeat320
+	JNZ        repeat338
 	ADDQ       DX, DI
 	DECQ       R9
-	JNZ        repeat319
+	JNZ        repeat337
 	VMASKMOVPS (CX)(R8*4), Y0, Y2
 	VCMPPS     $0x03, Y1, Y1, Y3
 	MOVQ       rows+72(FP), CX
 
-repeat321:
+repeat339:
 	MOVQ AX, DI
 	MOVQ cols+88(FP), R9
 
-repeat322:
+repeat340:
 	VMASKMOVPS (DI)(R8*4), Y0, Y4
 	VCMPPS     $0x00, Y4, Y1, Y4
 	VORPS      Y3, Y4, Y4
@@ -6384,31 +6641,32 @@ repeat322:
 	VMASKMOVPS Y4, Y0, (R10)(R8*4)
 	ADDQ       BX, DI
 	DECQ       R9
-	JNZ        repeat322
+	JNZ        repeat340
 	ADDQ       DX, AX
 	DECQ       CX
-	JNZ        repeat321
+	JNZ        repeat339
 
-done318:
+done336:
 	VZEROUPPER
 	RET
 
 // func maxWindowAVX2(dst []float32, x []float32, rows int, rowStride int, cols int, colStride int, scale float32)
 // Requires: AVX
 TEXT ·maxWindowAVX2(SB), NOSPLIT, $0-84
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ rowStride+56(FP), DX
-	SHLQ $0x02, DX
-	MOVQ colStride+72(FP), BX
-	SHLQ $0x02, BX
-	MOVQ dst_len+8(FP), SI
-	XORQ DI, DI
-	LEAQ -32(SI), R8
-	CMPQ DI, R8
-	JG   end324
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    rowStride+56(FP), DX
+	SHLQ    $0x02, DX
+	MOVQ    colStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    dst_len+8(FP), SI
+	XORQ    DI, DI
+	LEAQ    -32(SI), R8
+	CMPQ    DI, R8
+	JG      end342
+	PCALIGN $0x20
 
-loop323:
+loop341:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	VMOVUPS splatff800000AVX2<>+0(SB), Y2
@@ -6416,11 +6674,11 @@ loop323:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat325:
+repeat343:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat326:
+repeat344:
 	VMAXPS  (R11)(DI*4), Y0, Y4
 	VMAXPS  32(R11)(DI*4), Y1, Y5
 	VMAXPS  64(R11)(DI*4), Y2, Y6
@@ -6435,93 +6693,94 @@ repeat326:
 	VORPS   Y3, Y7, Y3
 	ADDQ    BX, R11
 	DECQ    R12
-	JNZ     repeat326
+	JNZ     repeat344
 	ADDQ    DX, R9
 	DECQ    R10
-	JNZ     repeat325
+	JNZ     repeat343
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, 32(AX)(DI*4)
 	VMOVUPS Y2, 64(AX)(DI*4)
 	VMOVUPS Y3, 96(AX)(DI*4)
 	ADDQ    $0x20, DI
 	CMPQ    DI, R8
-	JLE     loop323
+	JLE     loop341
 
-end324:
+end342:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end328
+	JG   end346
 
-loop327:
+loop345:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat329:
+repeat347:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat330:
+repeat348:
 	VMAXPS  (R11)(DI*4), Y0, Y1
 	VCMPPS  $0x03, Y0, Y0, Y0
 	VORPS   Y0, Y1, Y0
 	ADDQ    BX, R11
 	DECQ    R12
-	JNZ     repeat330
+	JNZ     repeat348
 	ADDQ    DX, R9
 	DECQ    R10
-	JNZ     repeat329
+	JNZ     repeat347
 	VMOVUPS Y0, (AX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, R8
-	JLE     loop327
+	JLE     loop345
 
-end328:
+end346:
 	SUBQ    DI, SI
-	JZ      done331
+	JZ      done349
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat332:
+repeat350:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat333:
+repeat351:
 	VMASKMOVPS (R8)(DI*4), Y0, Y2
 	VMAXPS     Y2, Y1, Y2
 	VCMPPS     $0x03, Y1, Y1, Y1
 	VORPS      Y1, Y2, Y1
 	ADDQ       BX, R8
 	DECQ       R9
-	JNZ        repeat333
+	JNZ        repeat351
 	ADDQ       DX, CX
 	DECQ       SI
-	JNZ        repeat332
+	JNZ        repeat350
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-done331:
+done349:
 	VZEROUPPER
 	RET
 
 // func sumWindowAVX2(dst []float32, x []float32, rows int, rowStride int, cols int, colStride int, scale float32)
 // Requires: AVX, AVX2, SSE
 TEXT ·sumWindowAVX2(SB), NOSPLIT, $0-84
-	MOVQ dst_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ rowStride+56(FP), DX
-	SHLQ $0x02, DX
-	MOVQ colStride+72(FP), BX
-	SHLQ $0x02, BX
-	MOVQ dst_len+8(FP), SI
-	XORQ DI, DI
-	LEAQ -32(SI), R8
-	CMPQ DI, R8
-	JG   end335
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    rowStride+56(FP), DX
+	SHLQ    $0x02, DX
+	MOVQ    colStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    dst_len+8(FP), SI
+	XORQ    DI, DI
+	LEAQ    -32(SI), R8
+	CMPQ    DI, R8
+	JG      end353
+	PCALIGN $0x20
 
-loop334:
+loop352:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -6529,21 +6788,21 @@ loop334:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat336:
+repeat354:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat337:
+repeat355:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	VADDPS       32(R11)(DI*4), Y1, Y1
 	VADDPS       64(R11)(DI*4), Y2, Y2
 	VADDPS       96(R11)(DI*4), Y3, Y3
 	ADDQ         BX, R11
 	DECQ         R12
-	JNZ          repeat337
+	JNZ          repeat355
 	ADDQ         DX, R9
 	DECQ         R10
-	JNZ          repeat336
+	JNZ          repeat354
 	MOVSS        scale+80(FP), X4
 	VBROADCASTSS X4, Y4
 	VMULPS       Y4, Y0, Y0
@@ -6556,111 +6815,108 @@ repeat337:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop334
+	JLE          loop352
 
-end335:
+end353:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end339
+	JG   end357
 
-loop338:
+loop356:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat340:
+repeat358:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat341:
+repeat359:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	ADDQ         BX, R11
 	DECQ         R12
-	JNZ          repeat341
+	JNZ          repeat359
 	ADDQ         DX, R9
 	DECQ         R10
-	JNZ          repeat340
+	JNZ          repeat358
 	MOVSS        scale+80(FP), X1
 	VBROADCASTSS X1, Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop338
+	JLE          loop356
 
-end339:
+end357:
 	SUBQ    DI, SI
-	JZ      done342
+	JZ      done360
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat343:
+repeat361:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat344:
+repeat362:
 	VMASKMOVPS   (R8)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 	ADDQ         BX, R8
 	DECQ         R9
-	JNZ          repeat344
+	JNZ          repeat362
 	ADDQ         DX, CX
 	DECQ         SI
-	JNZ          repeat343
+	JNZ          repeat361
 	MOVSS        scale+80(FP), X2
 	VBROADCASTSS X2, Y2
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done342:
+done360:
 	VZEROUPPER
 	RET
 
 // func lstmCellAVX2(hidden []float32, cell []float32, input []float32, forget []float32, update []float32, output []float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·lstmCellAVX2(SB), NOSPLIT, $0-144
-	MOVQ hidden_base+0(FP), AX
-	MOVQ cell_base+24(FP), CX
-	MOVQ hidden_len+8(FP), DX
-	MOVQ input_base+48(FP), BX
-	MOVQ forget_base+72(FP), SI
-	MOVQ update_base+96(FP), DI
-	MOVQ output_base+120(FP), R8
-	XORQ R9, R9
-	LEAQ -24(DX), R10
-	CMPQ R9, R10
-	JG   end346
+	MOVQ    hidden_base+0(FP), AX
+	MOVQ    cell_base+24(FP), CX
+	MOVQ    hidden_len+8(FP), DX
+	MOVQ    input_base+48(FP), BX
+	MOVQ    forget_base+72(FP), SI
+	MOVQ    update_base+96(FP), DI
+	MOVQ    output_base+120(FP), R8
+	XORQ    R9, R9
+	LEAQ    -24(DX), R10
+	CMPQ    R9, R10
+	JG      end364
+	PCALIGN $0x20
 
-loop345:
+loop363:
 	VMOVUPS     (DI)(R9*4), Y0
 	VMOVUPS     32(DI)(R9*4), Y1
 	VMOVUPS     64(DI)(R9*4), Y2
-	VMOVUPS     splatc100262cAVX2<>+0(SB), Y3
+	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y3
 	VMAXPS      Y0, Y3, Y0
 	VMAXPS      Y1, Y3, Y1
 	VMAXPS      Y2, Y3, Y2
-	VMOVUPS     splat4100262cAVX2<>+0(SB), Y3
+	VMOVUPS     splat40f82a49AVX2<>+0(SB), Y3
 	VMINPS      Y0, Y3, Y0
 	VMINPS      Y1, Y3, Y1
 	VMINPS      Y2, Y3, Y2
 	VMULPS      Y0, Y0, Y3
 	VMULPS      Y1, Y1, Y4
 	VMULPS      Y2, Y2, Y5
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y6
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y7
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y8
-	VMOVUPS     splat37b5e468AVX2<>+0(SB), Y9
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y6
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y7
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y8
+	VMOVUPS     splat3b41b642AVX2<>+0(SB), Y9
 	VFMADD213PS Y9, Y3, Y6
 	VFMADD213PS Y9, Y4, Y7
 	VFMADD213PS Y9, Y5, Y8
-	VMOVUPS     splat3b694704AVX2<>+0(SB), Y9
-	VFMADD213PS Y9, Y3, Y6
-	VFMADD213PS Y9, Y4, Y7
-	VFMADD213PS Y9, Y5, Y8
-	VMOVUPS     splat3e0991d8AVX2<>+0(SB), Y9
+	VMOVUPS     splat3e046827AVX2<>+0(SB), Y9
 	VFMADD213PS Y9, Y3, Y6
 	VFMADD213PS Y9, Y4, Y7
 	VFMADD213PS Y9, Y5, Y8
@@ -6671,18 +6927,18 @@ loop345:
 	VMULPS      Y0, Y6, Y0
 	VMULPS      Y1, Y7, Y1
 	VMULPS      Y2, Y8, Y2
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y6
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y7
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y8
-	VMOVUPS     splat39b1c9f2AVX2<>+0(SB), Y9
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y6
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y7
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y8
+	VMOVUPS     splat397af0b0AVX2<>+0(SB), Y9
 	VFMADD213PS Y9, Y3, Y6
 	VFMADD213PS Y9, Y4, Y7
 	VFMADD213PS Y9, Y5, Y8
-	VMOVUPS     splat3cd5f7e8AVX2<>+0(SB), Y9
+	VMOVUPS     splat3cc34348AVX2<>+0(SB), Y9
 	VFMADD213PS Y9, Y3, Y6
 	VFMADD213PS Y9, Y4, Y7
 	VFMADD213PS Y9, Y5, Y8
-	VMOVUPS     splat3eef7395AVX2<>+0(SB), Y9
+	VMOVUPS     splat3eecdea4AVX2<>+0(SB), Y9
 	VFMADD213PS Y9, Y3, Y6
 	VFMADD213PS Y9, Y4, Y7
 	VFMADD213PS Y9, Y5, Y8
@@ -6820,30 +7076,29 @@ loop345:
 	VMOVUPS     Y2, 64(CX)(R9*4)
 	ADDQ        $0x18, R9
 	CMPQ        R9, R10
-	JLE         loop345
+	JLE         loop363
 
-end346:
+end364:
 	LEAQ -8(DX), R10
 	CMPQ R9, R10
-	JG   end348
+	JG   end366
 
-loop347:
+loop365:
 	VMOVUPS     (DI)(R9*4), Y0
-	VMOVUPS     splatc100262cAVX2<>+0(SB), Y1
+	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
-	VMOVUPS     splat4100262cAVX2<>+0(SB), Y1
+	VMOVUPS     splat40f82a49AVX2<>+0(SB), Y1
 	VMINPS      Y0, Y1, Y0
 	VMULPS      Y0, Y0, Y1
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y2
-	VFMADD213PS splat37b5e468AVX2<>+0(SB), Y1, Y2
-	VFMADD213PS splat3b694704AVX2<>+0(SB), Y1, Y2
-	VFMADD213PS splat3e0991d8AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y2
+	VFMADD213PS splat3b41b642AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3e046827AVX2<>+0(SB), Y1, Y2
 	VFMADD213PS splat3f800000AVX2<>+0(SB), Y1, Y2
 	VMULPS      Y0, Y2, Y0
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y2
-	VFMADD213PS splat39b1c9f2AVX2<>+0(SB), Y1, Y2
-	VFMADD213PS splat3cd5f7e8AVX2<>+0(SB), Y1, Y2
-	VFMADD213PS splat3eef7395AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y2
+	VFMADD213PS splat397af0b0AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3cc34348AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3eecdea4AVX2<>+0(SB), Y1, Y2
 	VFMADD213PS splat3f800000AVX2<>+0(SB), Y1, Y2
 	VDIVPS      Y2, Y0, Y0
 	VMOVUPS     (BX)(R9*4), Y1
@@ -6887,31 +7142,30 @@ loop347:
 	VMOVUPS     Y0, (CX)(R9*4)
 	ADDQ        $0x08, R9
 	CMPQ        R9, R10
-	JLE         loop347
+	JLE         loop365
 
-end348:
+end366:
 	MOVQ        DX, R10
 	SUBQ        R9, R10
-	JZ          done349
+	JZ          done367
 	LEAQ        tailMaskAVX2<>+0(SB), R11
 	NEGQ        R10
 	VMOVUPS     32(R11)(R10*4), Y0
 	VMASKMOVPS  (DI)(R9*4), Y0, Y1
-	VMOVUPS     splatc100262cAVX2<>+0(SB), Y2
+	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y2
 	VMAXPS      Y1, Y2, Y1
-	VMOVUPS     splat4100262cAVX2<>+0(SB), Y2
+	VMOVUPS     splat40f82a49AVX2<>+0(SB), Y2
 	VMINPS      Y1, Y2, Y1
 	VMULPS      Y1, Y1, Y2
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y3
-	VFMADD213PS splat37b5e468AVX2<>+0(SB), Y2, Y3
-	VFMADD213PS splat3b694704AVX2<>+0(SB), Y2, Y3
-	VFMADD213PS splat3e0991d8AVX2<>+0(SB), Y2, Y3
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y3
+	VFMADD213PS splat3b41b642AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3e046827AVX2<>+0(SB), Y2, Y3
 	VFMADD213PS splat3f800000AVX2<>+0(SB), Y2, Y3
 	VMULPS      Y1, Y3, Y1
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y3
-	VFMADD213PS splat39b1c9f2AVX2<>+0(SB), Y2, Y3
-	VFMADD213PS splat3cd5f7e8AVX2<>+0(SB), Y2, Y3
-	VFMADD213PS splat3eef7395AVX2<>+0(SB), Y2, Y3
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y3
+	VFMADD213PS splat397af0b0AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3cc34348AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3eecdea4AVX2<>+0(SB), Y2, Y3
 	VFMADD213PS splat3f800000AVX2<>+0(SB), Y2, Y3
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  (BX)(R9*4), Y0, Y2
@@ -6955,39 +7209,36 @@ end348:
 	VFMADD231PS Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (CX)(R9*4)
 
-done349:
-	XORQ BX, BX
-	LEAQ -24(DX), SI
-	CMPQ BX, SI
-	JG   end351
+done367:
+	XORQ    BX, BX
+	LEAQ    -24(DX), SI
+	CMPQ    BX, SI
+	JG      end369
+	PCALIGN $0x20
 
-loop350:
+loop368:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
-	VMOVUPS     splatc100262cAVX2<>+0(SB), Y3
+	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y3
 	VMAXPS      Y0, Y3, Y0
 	VMAXPS      Y1, Y3, Y1
 	VMAXPS      Y2, Y3, Y2
-	VMOVUPS     splat4100262cAVX2<>+0(SB), Y3
+	VMOVUPS     splat40f82a49AVX2<>+0(SB), Y3
 	VMINPS      Y0, Y3, Y0
 	VMINPS      Y1, Y3, Y1
 	VMINPS      Y2, Y3, Y2
 	VMULPS      Y0, Y0, Y3
 	VMULPS      Y1, Y1, Y4
 	VMULPS      Y2, Y2, Y5
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y6
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y7
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y8
-	VMOVUPS     splat37b5e468AVX2<>+0(SB), Y9
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y6
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y7
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y8
+	VMOVUPS     splat3b41b642AVX2<>+0(SB), Y9
 	VFMADD213PS Y9, Y3, Y6
 	VFMADD213PS Y9, Y4, Y7
 	VFMADD213PS Y9, Y5, Y8
-	VMOVUPS     splat3b694704AVX2<>+0(SB), Y9
-	VFMADD213PS Y9, Y3, Y6
-	VFMADD213PS Y9, Y4, Y7
-	VFMADD213PS Y9, Y5, Y8
-	VMOVUPS     splat3e0991d8AVX2<>+0(SB), Y9
+	VMOVUPS     splat3e046827AVX2<>+0(SB), Y9
 	VFMADD213PS Y9, Y3, Y6
 	VFMADD213PS Y9, Y4, Y7
 	VFMADD213PS Y9, Y5, Y8
@@ -6998,18 +7249,18 @@ loop350:
 	VMULPS      Y0, Y6, Y0
 	VMULPS      Y1, Y7, Y1
 	VMULPS      Y2, Y8, Y2
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y6
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y7
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y8
-	VMOVUPS     splat39b1c9f2AVX2<>+0(SB), Y9
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y6
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y7
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y8
+	VMOVUPS     splat397af0b0AVX2<>+0(SB), Y9
 	VFMADD213PS Y9, Y3, Y6
 	VFMADD213PS Y9, Y4, Y7
 	VFMADD213PS Y9, Y5, Y8
-	VMOVUPS     splat3cd5f7e8AVX2<>+0(SB), Y9
+	VMOVUPS     splat3cc34348AVX2<>+0(SB), Y9
 	VFMADD213PS Y9, Y3, Y6
 	VFMADD213PS Y9, Y4, Y7
 	VFMADD213PS Y9, Y5, Y8
-	VMOVUPS     splat3eef7395AVX2<>+0(SB), Y9
+	VMOVUPS     splat3eecdea4AVX2<>+0(SB), Y9
 	VFMADD213PS Y9, Y3, Y6
 	VFMADD213PS Y9, Y4, Y7
 	VFMADD213PS Y9, Y5, Y8
@@ -7084,30 +7335,29 @@ loop350:
 	VMOVUPS     Y2, 64(AX)(BX*4)
 	ADDQ        $0x18, BX
 	CMPQ        BX, SI
-	JLE         loop350
+	JLE         loop368
 
-end351:
+end369:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JG   end353
+	JG   end371
 
-loop352:
+loop370:
 	VMOVUPS     (CX)(BX*4), Y0
-	VMOVUPS     splatc100262cAVX2<>+0(SB), Y1
+	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
-	VMOVUPS     splat4100262cAVX2<>+0(SB), Y1
+	VMOVUPS     splat40f82a49AVX2<>+0(SB), Y1
 	VMINPS      Y0, Y1, Y0
 	VMULPS      Y0, Y0, Y1
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y2
-	VFMADD213PS splat37b5e468AVX2<>+0(SB), Y1, Y2
-	VFMADD213PS splat3b694704AVX2<>+0(SB), Y1, Y2
-	VFMADD213PS splat3e0991d8AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y2
+	VFMADD213PS splat3b41b642AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3e046827AVX2<>+0(SB), Y1, Y2
 	VFMADD213PS splat3f800000AVX2<>+0(SB), Y1, Y2
 	VMULPS      Y0, Y2, Y0
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y2
-	VFMADD213PS splat39b1c9f2AVX2<>+0(SB), Y1, Y2
-	VFMADD213PS splat3cd5f7e8AVX2<>+0(SB), Y1, Y2
-	VFMADD213PS splat3eef7395AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y2
+	VFMADD213PS splat397af0b0AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3cc34348AVX2<>+0(SB), Y1, Y2
+	VFMADD213PS splat3eecdea4AVX2<>+0(SB), Y1, Y2
 	VFMADD213PS splat3f800000AVX2<>+0(SB), Y1, Y2
 	VDIVPS      Y2, Y0, Y0
 	VMOVUPS     (R8)(BX*4), Y1
@@ -7131,30 +7381,29 @@ loop352:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop352
+	JLE         loop370
 
-end353:
+end371:
 	SUBQ        BX, DX
-	JZ          done354
+	JZ          done372
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
 	VMASKMOVPS  (CX)(BX*4), Y0, Y1
-	VMOVUPS     splatc100262cAVX2<>+0(SB), Y2
+	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y2
 	VMAXPS      Y1, Y2, Y1
-	VMOVUPS     splat4100262cAVX2<>+0(SB), Y2
+	VMOVUPS     splat40f82a49AVX2<>+0(SB), Y2
 	VMINPS      Y1, Y2, Y1
 	VMULPS      Y1, Y1, Y2
-	VMOVUPS     splat328004a7AVX2<>+0(SB), Y3
-	VFMADD213PS splat37b5e468AVX2<>+0(SB), Y2, Y3
-	VFMADD213PS splat3b694704AVX2<>+0(SB), Y2, Y3
-	VFMADD213PS splat3e0991d8AVX2<>+0(SB), Y2, Y3
+	VMOVUPS     splat37408555AVX2<>+0(SB), Y3
+	VFMADD213PS splat3b41b642AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3e046827AVX2<>+0(SB), Y2, Y3
 	VFMADD213PS splat3f800000AVX2<>+0(SB), Y2, Y3
 	VMULPS      Y1, Y3, Y1
-	VMOVUPS     splat356163eaAVX2<>+0(SB), Y3
-	VFMADD213PS splat39b1c9f2AVX2<>+0(SB), Y2, Y3
-	VFMADD213PS splat3cd5f7e8AVX2<>+0(SB), Y2, Y3
-	VFMADD213PS splat3eef7395AVX2<>+0(SB), Y2, Y3
+	VMOVUPS     splat3484c7f2AVX2<>+0(SB), Y3
+	VFMADD213PS splat397af0b0AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3cc34348AVX2<>+0(SB), Y2, Y3
+	VFMADD213PS splat3eecdea4AVX2<>+0(SB), Y2, Y3
 	VFMADD213PS splat3f800000AVX2<>+0(SB), Y2, Y3
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  (R8)(BX*4), Y0, Y2
@@ -7177,7 +7426,7 @@ end353:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done354:
+done372:
 	VZEROUPPER
 	RET
 
@@ -7200,9 +7449,10 @@ TEXT ·adamAVX2(SB), NOSPLIT, $0-112
 	XORQ         DI, DI
 	LEAQ         -16(SI), R8
 	CMPQ         DI, R8
-	JG           end356
+	JG           end374
+	PCALIGN      $0x20
 
-loop355:
+loop373:
 	VMOVUPS     (BX)(DI*4), Y4
 	VMOVUPS     32(BX)(DI*4), Y5
 	VMOVUPS     (CX)(DI*4), Y6
@@ -7255,14 +7505,14 @@ loop355:
 	VMOVUPS     Y5, 32(AX)(DI*4)
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop355
+	JLE         loop373
 
-end356:
+end374:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JG   end358
+	JG   end376
 
-loop357:
+loop375:
 	VMOVUPS     (BX)(DI*4), Y4
 	VMOVUPS     (CX)(DI*4), Y5
 	VSUBPS      Y5, Y4, Y6
@@ -7288,11 +7538,11 @@ loop357:
 	VMOVUPS     Y4, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop357
+	JLE         loop375
 
-end358:
+end376:
 	SUBQ        DI, SI
-	JZ          done359
+	JZ          done377
 	LEAQ        tailMaskAVX2<>+0(SB), R8
 	NEGQ        SI
 	VMOVUPS     32(R8)(SI*4), Y4
@@ -7320,7 +7570,7 @@ end358:
 	VSUBPS      Y0, Y1, Y0
 	VMASKMOVPS  Y0, Y4, (AX)(DI*4)
 
-done359:
+done377:
 	VZEROUPPER
 	RET
 
@@ -7337,7 +7587,7 @@ TEXT ·transposeStripAVX2(SB), NOSPLIT, $0-72
 	LEAQ (SI)(SI*2), DI
 	MOVQ count+64(FP), R8
 
-repeat360:
+repeat378:
 	LEAQ           (CX)(SI*4), R9
 	VBROADCASTF128 (CX), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
@@ -7362,7 +7612,7 @@ repeat360:
 	ADDQ           $0x10, CX
 	LEAQ           (AX)(DX*4), AX
 	DECQ           R8
-	JNZ            repeat360
+	JNZ            repeat378
 	VZEROUPPER
 	RET
 
@@ -7381,7 +7631,7 @@ TEXT ·transposeTilesAVX2(SB), NOSPLIT, $544-72
 	ANDQ $-32, R8
 	MOVQ count+64(FP), R9
 
-repeat361:
+repeat379:
 	LEAQ           (CX)(SI*4), R10
 	VBROADCASTF128 (CX), Y0
 	VINSERTF128    $0x01, (R10), Y0, Y0
@@ -7583,6 +7833,6 @@ repeat361:
 	LEAQ           (AX)(DX*4), AX
 	ADDQ           $0x40, CX
 	DECQ           R9
-	JNZ            repeat361
+	JNZ            repeat379
 	VZEROUPPER
 	RET

@@ -50,6 +50,12 @@ func ScalarSub(dst, x []float32, s float32) { active.scalarSub.run(dst, x, s) }
 // ScalarDiv sets dst[i] to s/x[i].
 func ScalarDiv(dst, x []float32, s float32) { active.scalarDiv.run(dst, x, s) }
 
+// AddRow sets dst[i] to x[i]+y[i%len(y)]. dst holds a whole number of rows.
+func AddRow(dst, x, y []float32) { active.addRow.run(active.add, dst, x, y) }
+
+// MulRow sets dst[i] to x[i]*y[i%len(y)]. dst holds a whole number of rows.
+func MulRow(dst, x, y []float32) { active.mulRow.run(active.mul, dst, x, y) }
+
 // Axpy adds s*x[i] to dst[i]. The product may or may not be rounded.
 func Axpy(dst, x []float32, s float32) { active.axpy.run(dst, x, s) }
 
@@ -127,7 +133,7 @@ func Erf(dst, x []float32) { active.erf.run(dst, x) }
 // Erfc sets dst[i] to 1-erf(x[i]), within 10 ULP. A result below 2e-38 may be flushed to zero.
 func Erfc(dst, x []float32) { active.erfc.run(dst, x) }
 
-// Tanh sets dst[i] to tanh(x[i]), within 8 ULP.
+// Tanh sets dst[i] to tanh(x[i]), within 10 ULP.
 func Tanh(dst, x []float32) { active.activations[KindTanh].run(dst, x, 0, 0) }
 
 // Sigmoid sets dst[i] to 1/(1+exp(-x[i])), within 8 ULP.

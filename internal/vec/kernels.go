@@ -11,6 +11,7 @@ type (
 	withScalar func(dst, x []float32, s float32)
 	strided    func(dst, x []float32, rows, cols, stride int, alpha, beta float32) // rows > 0
 	comparison func(dst []bool, x, y []float32)                                    // a multiple of maskLanes
+	withRow    func(dst, x, y []float32, rows int)                                 // rows > 0
 	reduction  func(x []float32) float32
 	window     func(dst, x []float32, rows, rowStride, cols, colStride int, scale float32) // rows, cols > 0
 )
@@ -34,11 +35,13 @@ type kernels struct {
 
 	activations          [len(kindNames)]strided // nil for KindNone
 	scaleShift           strided
+	addRow, mulRow       withRow
 	sum, max, min        reduction
 	maxWindow, sumWindow window
 
 	mulAdd         func(dst, x, scale, shift []float32)
 	dot            func(x, y []float32) float32
+	rowSums        func(dst, x []float32, cols int) // len(dst) > 0
 	addFourRows    func(dst, x []float32, stride int)
 	maxWindowGrad  func(dx, x, dy []float32, rows, rowStride, cols, colStride int) // rows, cols > 0
 	expSum         func(dst, x []float32, shift float32) float32
@@ -74,6 +77,23 @@ func (k withScalar) run(dst, x []float32, s float32) {
 		k.run(dst[:maxCall], x, s)
 	}
 	k(dst, head(x, len(dst)), s)
+}
+
+// run leaves a single row, which may be of any length, to long.
+func (k withRow) run(long binary, dst, x, y []float32) {
+	switch n := len(y); {
+	case len(dst) == 0:
+	case len(dst) == n:
+		long.run(dst, x, y)
+	case len(dst)%n != 0:
+		panic("vec: not a whole number of rows")
+	case len(dst) > maxCall:
+		half := len(dst) / n / 2 * n
+		k.run(long, dst[:half], x, y)
+		k.run(long, dst[half:], x[half:], y)
+	default:
+		k(dst, head(x, len(dst)), y, len(dst)/n)
+	}
 }
 
 func (k strided) run(dst, x []float32, alpha, beta float32) {

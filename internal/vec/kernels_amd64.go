@@ -26,6 +26,7 @@ var avx2 = kernels{
 	exp: expAVX2, log: logAVX2, erf: erfAVX2, erfc: erfcAVX2,
 	expm1: expm1AVX2, log1p: log1pAVX2, softplus: softplusAVX2, sin: sinAVX2, cos: cosAVX2,
 	relu6Grad: relu6GradAVX2, less: lessAVX2, lessEqual: lessEqualAVX2, choose: chooseAVX2,
+	addRow: addRowAVX2, mulRow: mulRowAVX2, rowSums: rowSumsAVX2,
 	sum: sumAVX2, max: maxAVX2, min: minAVX2, dot: dotAVX2, addFourRows: addFourRowsAVX2,
 	maxWindow: maxWindowAVX2, sumWindow: sumWindowAVX2, softmax: softmaxAVX2, expSum: expSumAVX2,
 	maxWindowGrad: maxWindowGradAVX2, layerNorm: layerNormAVX2, lstmCell: lstmCellAVX2, adam: adamAVX2,

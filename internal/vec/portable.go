@@ -92,6 +92,25 @@ var portable = kernels{
 			dst[i] += s * v
 		}
 	},
+	addRow: func(dst, x, y []float32, rows int) {
+		for r := range rows {
+			for i, v := range y {
+				dst[r*len(y)+i] = x[r*len(y)+i] + v
+			}
+		}
+	},
+	mulRow: func(dst, x, y []float32, rows int) {
+		for r := range rows {
+			for i, v := range y {
+				dst[r*len(y)+i] = x[r*len(y)+i] * v
+			}
+		}
+	},
+	rowSums: func(dst, x []float32, cols int) {
+		for i := range dst {
+			dst[i] = sumPortable(x[i*cols:][:cols])
+		}
+	},
 	mulAdd: func(dst, x, scale, shift []float32) {
 		for i, v := range x {
 			dst[i] = v*scale[i] + shift[i]

@@ -24,6 +24,20 @@ func Dot(x, y []float32) float32 {
 	return active.dot(x, head(y, len(x)))
 }
 
+// RowSums sets dst[i] to the sum of the cols elements from x[i*cols]. dst must not overlap x.
+func RowSums(dst, x []float32, cols int) {
+	switch rows := len(dst); {
+	case rows == 0:
+	case rows*cols <= maxCall:
+		active.rowSums(dst, head(x, rows*cols), cols)
+	case rows == 1:
+		dst[0] = Sum(head(x, cols))
+	default:
+		RowSums(dst[:rows/2], x, cols)
+		RowSums(dst[rows/2:], x[rows/2*cols:], cols)
+	}
+}
+
 // AddRows adds x[r*stride+i] to dst[i] for each r below rows. dst must not overlap x.
 func AddRows(dst, x []float32, rows, stride int) {
 	r := 0

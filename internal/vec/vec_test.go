@@ -95,7 +95,7 @@ var functions = []function{
 	{"Log", Log, bound{2, 0}}, {"Erf", Erf, bound{8, 0}}, {"Erfc", Erfc, bound{10, 2e-38}},
 	{"Expm1", Expm1, bound{3, 0}}, {"Log1p", Log1p, bound{3, 0}}, {"Softplus", Softplus, bound{5, 2e-38}},
 	{"Sin", Sin, bound{3, 0}}, {"Cos", Cos, bound{3, 0}},
-	{"Tanh", Tanh, bound{8, 0}}, {"Sigmoid", Sigmoid, bound{8, 2e-38}},
+	{"Tanh", Tanh, bound{10, 0}}, {"Sigmoid", Sigmoid, bound{8, 2e-38}},
 }
 
 // sweep returns float32s spread evenly over all bit patterns, and then over the range where functions bend.
@@ -213,6 +213,9 @@ func TestReductions(t *testing.T) {
 		compare(t, bound{}, []float32{0, 0}, func(dst []float32) { dst[0], dst[1] = Max(odd), Min(odd) })
 
 		grid, w := awkward(r, 7*n+20, 20), Window{Rows: 2, RowStride: 3*n + 7, Cols: 3, ColStride: n + 1}
+		compare(t, bound{}, grid[:5*n], func(dst []float32) { AddRow(dst, dst, y) })
+		compare(t, bound{}, grid[:5*n], func(dst []float32) { MulRow(dst, grid, y) })
+		compare(t, sums, []float32{1, 1, 1}, func(dst []float32) { RowSums(dst, slices.Concat(x, y, x), n) })
 		compare(t, bound{}, x, func(dst []float32) { MaxWindow(dst, grid, w) })
 		compare(t, bound{}, x, func(dst []float32) { SumWindow(dst, grid, w, 0.5) })
 		compare(t, bound{}, x, func(dst []float32) { AddRows(dst, grid, 6, n+1) })

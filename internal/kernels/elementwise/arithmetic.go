@@ -19,7 +19,7 @@ type (
 )
 
 var addLoops = Loops{
-	vectorized(add[float32], vec.Add, vec.AddScalar, vec.AddScalar),
+	vectorized(add[float32], vec.Add, vec.AddScalar, vec.AddScalar).repeating(vec.AddRow),
 	Map2(add[float64]), Map2(add[int32]), Map2(add[int64]), Map2(add[uint32]), Map2(add[uint64]),
 	Map2(add[complex128]), Map2(add[string]),
 }
@@ -40,7 +40,7 @@ func init() {
 	})
 	Define("Mul", Op{
 		Loops: Loops{
-			vectorized(mul[float32], vec.Mul, vec.MulScalar, vec.MulScalar),
+			vectorized(mul[float32], vec.Mul, vec.MulScalar, vec.MulScalar).repeating(vec.MulRow),
 			Map2(mul[float64]), Map2(mul[int32]), Map2(mul[int64]), Map2(mul[uint32]), Map2(mul[uint64]),
 			Map2(mul[complex128]),
 		},

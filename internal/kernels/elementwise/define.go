@@ -1,11 +1,8 @@
 package elementwise
 
 import (
-	"unsafe"
-
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/team"
 )
 
 // Op describes an op of one to three inputs, which broadcast together, and one output.
@@ -114,61 +111,4 @@ func (o Op) kernel(n *op.Node) (op.Kernel, error) {
 		}
 	}
 	return p.kernel(), nil
-}
-
-// kernel returns the kernel of a program of one step. Small operands need no sweep if they line up in memory.
-func (p *program) kernel() op.Kernel {
-	l := p.steps[0].loop
-	d := &direct{p, l, team.Grain(l.cost)}
-	switch {
-	case p.inputs == 1:
-		return d.unary
-	case p.inputs == 2 && l.check == nil:
-		return d.binary
-	}
-	return func(c *op.Call) error { return p.run(c, c.In) }
-}
-
-type direct struct {
-	*program
-	loop  *Loop
-	limit int // the most elements that are not worth sharing among threads
-}
-
-// output makes the output and returns its memory.
-func (d *direct) output(c *op.Call, shape []int) unsafe.Pointer {
-	if c.Dying == 0 || !d.forward(c, c.In, 0, 0, shape) {
-		c.Allocate(0, shape)
-	}
-	return pointer(&c.Out[0])
-}
-
-func (d *direct) unary(c *op.Call) error {
-	x, shape, n, _ := dense.Peek(&c.In[0])
-	if n > d.limit {
-		return d.run(c, c.In)
-	}
-	d.loop.call(d.output(c, shape), x, nil, nil, n)
-	return nil
-}
-
-func (d *direct) binary(c *op.Call) error {
-	x, shape, nx, _ := dense.Peek(&c.In[0])
-	y, suffix, ny, _ := dense.Peek(&c.In[1])
-	if len(shape) < len(suffix) {
-		shape, suffix = suffix, shape
-	}
-	switch l := d.loop; {
-	case max(nx, ny) > d.limit || !endsWith(shape, suffix):
-		return d.run(c, c.In)
-	case nx == ny:
-		l.call(d.output(c, shape), x, y, nil, nx)
-	case ny == 1 && len(suffix) == 0 && l.right != nil:
-		l.right(slice[float32](d.output(c, shape), nx), slice[float32](x, nx), *(*float32)(y))
-	case nx == 1 && len(suffix) == 0 && l.left != nil:
-		l.left(slice[float32](d.output(c, shape), ny), slice[float32](y, ny), *(*float32)(x))
-	default:
-		return d.run(c, c.In)
-	}
-	return nil
 }

@@ -28,6 +28,9 @@ type Loop struct {
 	// right and left, if set, are a binary float32 loop whose right or left operand is the scalar s.
 	right, left func(dst, x []float32, s float32)
 
+	// byRow, if set, is a commutative float32 loop whose operand y repeats along x.
+	byRow func(dst, x, y []float32)
+
 	// check, if set, vets the right operand of an op whose result is not empty.
 	check func(y dense.Tensor) error
 }
@@ -95,6 +98,11 @@ func Map3[T dense.Element](f func(dst, x, y, z []T)) Loop {
 
 func (l Loop) costing(cost int) Loop {
 	l.cost = cost
+	return l
+}
+
+func (l Loop) repeating(byRow func(dst, x, y []float32)) Loop {
+	l.byRow = byRow
 	return l
 }
 

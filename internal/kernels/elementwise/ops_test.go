@@ -32,6 +32,7 @@ func TestValues(t *testing.T) {
 		{"FloorDiv", nil, inputs(halves(1), halves(0.0909)), halves(11)},
 		{"FloorMod", nil, inputs(of(-7.0, 7), of(3.0, -3)), of(2.0, -2)},
 		{"Div", nil, inputs(of[int32](), dense.Scalar[int32](0)), of[int32]()},
+		{"Mul", nil, inputs(zeros(0, 32), zeros(32)), zeros(0, 32)},
 		{"DivNoNan", nil, inputs(of(nan, 1), of(0.0, 2)), of(0, 0.5)},
 		{"Xlogy", nil, inputs(of(0.0, 2), of(0, math.E)), of(0.0, 2)},
 		{"Pow", nil, inputs(of[int8](3, -2), of[int8](5, 0)), of[int8](-13, 1)},

@@ -128,7 +128,7 @@ func (s *sweep) run(p *program, in, out []dense.Tensor) {
 		return
 	}
 	limit := blockLength
-	if p.cost == 1 && !s.expands() {
+	if len(p.steps) == 1 && p.cost <= maxCost && !s.expands() {
 		limit = directLength
 	}
 	s.span = min(limit/s.inner, s.dims[s.axis])

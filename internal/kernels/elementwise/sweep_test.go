@@ -58,6 +58,7 @@ func TestBroadcasting(t *testing.T) {
 		shape, dtype := randomShape(r), []dense.DType{dense.Float32, dense.Float64}[round%2]
 		x, y := optest.Random(round, dtype, shrink(r, shape)...), optest.Random(^round, dtype, shrink(r, shape)...)
 		got := optest.Run(t, "Sub", nil, x, y)[0]
+		optest.Close(t, optest.Run(t, "AddV2", nil, x, optest.Run(t, "Neg", nil, y)[0])[0], got, 0)
 		xs, ys := dense.Data[float64](x.As(dense.Float64)), dense.Data[float64](y.As(dense.Float64))
 		want := dense.New(dense.Float64, op.Must(op.Broadcast(nil, x.Shape(), y.Shape()))...)
 		for i := range want.Len() {

@@ -24,6 +24,14 @@ func byVector(kernel func([]float32) float32, plain func(dst, x []float32, n int
 	}
 }
 
+func sumRows32(dst, x []float32, n int) {
+	if n < shortRow/2 {
+		sumRows(dst, x, n)
+	} else {
+		vec.RowSums(dst, x, n)
+	}
+}
+
 func sumColumns32(dst, x []float32, n, stride int) {
 	// Sums held in registers walk down the columns, which suits only rows that are short or already cached.
 	if stride <= 128 || n*stride <= 1<<13 {

@@ -81,7 +81,7 @@ func (r *reducer[T]) method(c *op.Call, out, x dense.Tensor, axes axisSet) {
 }
 
 func newSum32() *reducer[float32] {
-	return newReducer(0, byVector(vec.Sum, sumRows[float32]), sumColumns32)
+	return newReducer(0, sumRows32, sumColumns32)
 }
 
 func sum[T number]() method     { return newReducer(0, sumRows[T], byRows(add[T])).method }

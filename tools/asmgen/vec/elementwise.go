@@ -8,6 +8,9 @@ import (
 // wide is the bundle size of a computation that needs at most three registers per vector.
 const wide = 4
 
+// streamAhead is how many bytes ahead a kernel that waits on memory prefetches.
+const streamAhead = 1024
+
 func (g gen) unary(name string, bundle int, f func(x value) value) {
 	g.function(name, "(dst, x []float32)")
 	dst, x := base("dst"), base("x")
@@ -19,6 +22,21 @@ func (g gen) binary(name string, f func(x, y value) value) {
 	g.function(name, "(dst, x, y []float32)")
 	dst, x, y := base("dst"), base("x"), base("y")
 	g.sweep(length("dst"), wide, func(c cursor) { c.store(dst, f(c.load(x), c.operand(y))) })
+	g.Return()
+}
+
+// byRow emits f of each row of x with the same y. Staying in one loop keeps the loads streaming from row to row.
+func (g gen) byRow(name string, f func(x, y value) value) {
+	g.function(name, "(dst, x, y []float32, rows int)")
+	dst, x, y, n := base("dst"), base("x"), base("y"), length("y")
+	repeat(integer("rows"), func() {
+		g.sweep(n, wide, func(c cursor) {
+			c.prefetch(dst, streamAhead)
+			c.store(dst, f(c.load(x), c.operand(y)))
+		})
+		advance(dst, n)
+		advance(x, n)
+	})
 	g.Return()
 }
 
@@ -52,6 +70,8 @@ func (g gen) arithmetic() {
 		g.binary(op.name, op.f)
 		g.withScalar(op.name+"Scalar", op.f)
 	}
+	g.byRow("addRow", g.add)
+	g.byRow("mulRow", g.mul)
 	g.withScalar("scalarSub", func(x, s value) value { return g.sub(s, x) })
 	g.withScalar("scalarDiv", func(x, s value) value { return g.div(s, x) })
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
@@ -60,6 +61,9 @@ func repeat(n reg.Register, body func()) {
 	build.DECQ(n)
 	build.JNZ(top)
 }
+
+// advance moves the pointer p on by n elements.
+func advance(p, n reg.Register) { build.LEAQ(operand.Mem{Base: p, Index: n, Scale: 4}, p) }
 
 func clone(r reg.Register) reg.Register {
 	c := build.GP64()
@@ -121,10 +125,10 @@ func (c cursor) reduceInto(f instruction, acc, v value) { c.g.into(f, acc[:c.vec
 
 const cacheLine = 64
 
-// prefetch asks for the cache lines under the cursor in p. Only the main loop does so.
-func (c cursor) prefetch(p reg.Register) {
+// prefetch asks for the cache lines that lie ahead bytes past the cursor in p. Only the main loop does so.
+func (c cursor) prefetch(p reg.Register, ahead int) {
 	for b := 0; b+cacheLine <= c.vectors*c.g.Bytes(); b += cacheLine {
-		build.PREFETCHT0(c.address(p, 0).Offset(b))
+		build.PREFETCHT0(c.address(p, 0).Offset(ahead + b))
 	}
 }
 
@@ -152,6 +156,9 @@ func (g gen) sweepVectors(n reg.Register, bundle int, body func(cursor)) reg.Reg
 		build.LEAQ(operand.Mem{Base: n, Disp: -vectors * g.Lanes}, limit)
 		build.CMPQ(index, limit)
 		build.JG(end)
+		if vectors == bundle {
+			build.Instruction(&ir.Instruction{Opcode: "PCALIGN", Operands: []operand.Op{operand.U8(32)}})
+		}
 		build.Label(string(top))
 		body(cursor{g: g, index: index, vectors: vectors})
 		build.ADDQ(operand.U8(uint8(vectors*g.Lanes)), index)

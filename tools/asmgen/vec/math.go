@@ -82,9 +82,9 @@ func (g gen) oddRational(x value, limit float32, p, q []float32) value {
 }
 
 func (g gen) tanh(x value) value {
-	return g.oddRational(x, 8.009319,
-		[]float32{1, 0.13434541, 0.0035595307, 2.1683241e-05, 1.4903277e-08},
-		[]float32{1, 0.4676787, 0.026119187, 0.00033910532, 8.3964426e-07})
+	return g.oddRational(x, 7.755162,
+		[]float32{1, 0.12930356, 0.0029558097, 1.1475136e-05},
+		[]float32{1, 0.4626361, 0.023835793, 0.00023931521, 2.4732395e-07})
 }
 
 func (g gen) erf(x value) value {

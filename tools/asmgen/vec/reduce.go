@@ -12,7 +12,10 @@ const accumulators = 8
 // sum returns the sum of the n elements at x in every lane.
 func (g gen) sum(x, n reg.Register, bundle int) value {
 	acc := g.copies(bundle, g.constant(0))
-	g.sweep(n, bundle, func(c cursor) { c.reduceInto(build.VADDPS, acc, c.operand(x)) })
+	g.sweep(n, bundle, func(c cursor) {
+		c.prefetch(x, streamAhead)
+		c.reduceInto(build.VADDPS, acc, c.operand(x))
+	})
 	return g.fold(build.VADDPS, acc)
 }
 
@@ -31,6 +34,15 @@ func (g gen) extreme(name string, f instruction, identity float32) {
 func (g gen) reductions() {
 	g.function("sum", "(x []float32) float32")
 	g.returnScalar(g.sum(base("x"), length("x"), accumulators))
+
+	g.function("rowSums", "(dst, x []float32, cols int)")
+	sums, row, cols := base("dst"), base("x"), integer("cols")
+	repeat(length("dst"), func() {
+		build.VMOVSS(g.sum(row, cols, wide)[0].(reg.VecVirtual).AsX(), operand.Mem{Base: sums})
+		build.ADDQ(operand.U8(4), sums)
+		advance(row, cols)
+	})
+	g.Return()
 
 	g.extreme("max", build.VMAXPS, -inf)
 	g.extreme("min", build.VMINPS, inf)
@@ -55,12 +67,11 @@ func (g gen) reductions() {
 // expSum stores exp(x-shift) in dst and returns its sum in every lane.
 func (g gen) expSum(dst, x, n reg.Register, shift value) value {
 	// The next row usually follows this one, and fetching it now hides its latency behind the arithmetic.
-	next := clone(n)
-	build.SHLQ(operand.U8(2), next)
-	build.ADDQ(x, next)
+	next := clone(x)
+	advance(next, n)
 	acc := g.copies(2, g.constant(0))
 	g.sweep(n, wide, func(c cursor) {
-		c.prefetch(next)
+		c.prefetch(next, 0)
 		e := g.mul(g.expNegative(g.sub(c.load(x), shift)))
 		c.store(dst, e)
 		for i, v := range c.pad(e, 0) {

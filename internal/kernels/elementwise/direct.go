@@ -1,0 +1,96 @@
+package elementwise
+
+import (
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/team"
+)
+
+// kernel returns the kernel of a program of one step. Small operands need no sweep if they line up in memory.
+func (p *program) kernel() op.Kernel {
+	l := p.steps[0].loop
+	d := &direct{p, l, team.Grain(l.cost)}
+	switch {
+	case p.inputs == 1:
+		return d.unary
+	case p.inputs == 2 && l.check == nil:
+		return d.binary
+	}
+	return func(c *op.Call) error { return p.run(c, c.In) }
+}
+
+// direct holds the kernels that call a loop themselves.
+type direct struct {
+	*program
+	loop  *Loop
+	limit int // the most elements that are not worth sharing among threads
+}
+
+// output makes the output and returns its memory.
+func (d *direct) output(c *op.Call, shape []int) unsafe.Pointer {
+	if c.Dying == 0 || !d.forward(c, c.In, 0, 0, shape) {
+		c.Allocate(0, shape)
+	}
+	return pointer(&c.Out[0])
+}
+
+func (d *direct) unary(c *op.Call) error {
+	x, shape, n, _ := dense.Peek(&c.In[0])
+	if n > d.limit {
+		return d.run(c, c.In)
+	}
+	d.loop.call(d.output(c, shape), x, nil, nil, n)
+	return nil
+}
+
+func (d *direct) binary(c *op.Call) error {
+	x, shape, nx, _ := dense.Peek(&c.In[0])
+	y, suffix, ny, _ := dense.Peek(&c.In[1])
+	if len(shape) < len(suffix) {
+		shape, suffix = suffix, shape
+	}
+	switch l := d.loop; {
+	case nx != ny && l.byRow != nil && suitsRows(min(nx, ny), max(nx, ny)) && endsWith(shape, suffix):
+		if nx < ny {
+			x, y, nx, ny = y, x, ny, nx
+		}
+		rows{l.byRow, slice[float32](d.output(c, shape), nx), slice[float32](x, nx), slice[float32](y, ny)}.run()
+	case max(nx, ny) > d.limit || !endsWith(shape, suffix):
+		return d.run(c, c.In)
+	case nx == ny:
+		l.call(d.output(c, shape), x, y, nil, nx)
+	case ny == 1 && len(suffix) == 0 && l.right != nil:
+		l.right(slice[float32](d.output(c, shape), nx), slice[float32](x, nx), *(*float32)(y))
+	case nx == 1 && len(suffix) == 0 && l.left != nil:
+		l.left(slice[float32](d.output(c, shape), ny), slice[float32](y, ny), *(*float32)(x))
+	default:
+		return d.run(c, c.In)
+	}
+	return nil
+}
+
+// suitsRows reports whether rows of the given length are quicker one by one than joined by a sweep.
+func suitsRows(length, total int) bool {
+	return length > 1 && length <= directLength &&
+		(length%32 == 0 || length >= minRun || total <= 8*length)
+}
+
+// rows applies a loop to each row of x with the same y.
+type rows struct {
+	loop      func(dst, x, y []float32)
+	dst, x, y []float32
+}
+
+var rowLoop = team.Loop[rows]{Body: func(r *rows, lo, hi int) {
+	r.loop(r.dst[lo*len(r.y):hi*len(r.y)], r.x[lo*len(r.y):], r.y)
+}}
+
+func (r rows) run() {
+	if count, grain := len(r.x)/len(r.y), team.Grain(len(r.y)/2); count > grain {
+		rowLoop.For(count, grain, r)
+	} else {
+		r.loop(r.dst, r.x, r.y)
+	}
+}
