@@ -85,22 +85,34 @@ func (s *Signature) String() string {
 
 // Run computes every output, and returns when they are ready or ctx ends. The results are the caller's to keep.
 func (s *Signature) Run(ctx context.Context, inputs runnel.Named) (runnel.Named, error) {
-	outputs, err := s.Call(s.runtime.Scope(ctx), inputs)
+	outputs := runnel.Named{} // this much is inlined, so the map can live on the caller's stack
+	return outputs, s.run(ctx, inputs, outputs)
+}
+
+func (s *Signature) run(ctx context.Context, inputs, outputs runnel.Named) error {
+	var argRoom, resultRoom [8]*eager.Handle
+	f, args, err := s.prepare(argRoom[:0], inputs)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return outputs, nil
+	results, err := (*eager.Runtime)(s.runtime).CallOnce(ctx, f, resultRoom[:0], args)
+	if err == nil {
+		s.label(outputs, results)
+	}
+	return err
+}
+
+func (s *Signature) label(outputs runnel.Named, results []*eager.Handle) {
+	for i := range s.outputs {
+		outputs[s.outputs[i].Name] = (*runnel.Tensor)(results[s.outputs[i].Index])
+	}
 }
 
 // Call issues the signature on a scope like one op, so it can be asynchronous, traced and differentiated, with respect
 // to its inputs or the model's variables. The error is a failure that is known already, and the outputs hold it too.
 func (s *Signature) Call(scope *runnel.Scope, inputs runnel.Named) (runnel.Named, error) {
 	outputs := make(runnel.Named, len(s.outputs))
-	f := s.function.Load()
-	args, err := s.arguments(inputs)
-	if err == nil && f == nil {
-		err = status.Errorf(status.FailedPrecondition, "the model is closed")
-	}
+	f, args, err := s.prepare(nil, inputs)
 	if err != nil {
 		for _, p := range s.outputs {
 			outputs[p.Name] = runnel.Poison(err)
@@ -108,19 +120,28 @@ func (s *Signature) Call(scope *runnel.Scope, inputs runnel.Named) (runnel.Named
 		return outputs, err
 	}
 	results, err := (*eager.Scope)(scope).Call(f, args...)
-	for _, p := range s.outputs {
-		outputs[p.Name] = (*runnel.Tensor)(results[p.Index])
-	}
+	s.label(outputs, results)
 	return outputs, err
 }
 
+// prepare returns the function to call, and appends its arguments to room.
+func (s *Signature) prepare(room []*eager.Handle, inputs runnel.Named) (*eager.Function, []*eager.Handle, error) {
+	f := s.function.Load()
+	args, err := s.arguments(room, inputs)
+	if err == nil && f == nil {
+		err = status.Errorf(status.FailedPrecondition, "the model is closed")
+	}
+	return f, args, err
+}
+
 // arguments checks the inputs, and returns them in the order that the function takes them.
-func (s *Signature) arguments(inputs runnel.Named) ([]*eager.Handle, error) {
+func (s *Signature) arguments(room []*eager.Handle, inputs runnel.Named) ([]*eager.Handle, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	args, used := make([]*eager.Handle, s.feeds), 0
-	for _, p := range s.inputs {
+	args, used := append(room, make([]*eager.Handle, s.feeds)...), 0
+	for i := range s.inputs {
+		p := &s.inputs[i]
 		t, given := inputs[p.Name]
 		if !given {
 			continue
@@ -135,8 +156,8 @@ func (s *Signature) arguments(inputs runnel.Named) ([]*eager.Handle, error) {
 		args[p.Index], used = h, used+1
 	}
 	complete := used == len(inputs)
-	for _, p := range s.inputs {
-		if args[p.Index] == nil && p.Default.Valid() {
+	for i := range s.inputs {
+		if p := &s.inputs[i]; args[p.Index] == nil && p.Default.Valid() {
 			args[p.Index] = eager.Literal(p.Default.Retain())
 		}
 	}

@@ -29,11 +29,21 @@ func unpooled() *buffer {
 
 // Retain adds a reference to t's memory and returns t.
 func (t Tensor) Retain() Tensor {
+	t.buf.retain()
+	return t
+}
+
+// Share sets *dst to src.Retain(), without the copies in between.
+func Share(dst, src *Tensor) {
+	*dst = *src
+	src.buf.retain()
+}
+
+func (b *buffer) retain() {
 	// A count that leaked its way to the ceiling stays there, which makes the buffer permanent instead of wrapping.
-	if b := t.buf; b != nil && b.refs.Add(1) > 1<<30 {
+	if b != nil && b.refs.Add(1) > 1<<30 {
 		b.refs.Store(1 << 29)
 	}
-	return t
 }
 
 // Counted reports whether Retain and Release have any effect on t.

@@ -149,19 +149,28 @@ func (p *Pool) Private(t Tensor) Tensor {
 	return c
 }
 
-// Export prepares a tensor to outlive the arena's run, taking over the caller's reference. One that is small, or much
-// smaller than its buffer, is copied out, so that the arena stays warm and the result holds no more memory than it needs.
-func (p *Pool) Export(t Tensor) Tensor {
-	b := t.buf
-	if b == nil || b.class == notPooled || b.refs.Load() != 1 {
-		return t
+// Clear releases *t and leaves the zero Tensor there.
+func (p *Pool) Clear(t *Tensor) {
+	if b := t.buf; b != nil && b.refs.Add(-1) == 0 {
+		p.recycle(b)
 	}
-	if size := t.n * t.dtype.Size(); size >= countedFrom && int(b.class) <= classOf(size)+1 {
-		return t
+	*t = Tensor{}
+}
+
+// Export prepares a tensor to outlive the arena's run. One that is small, or much smaller than its buffer, is copied
+// out, so that the arena stays warm and the result holds no more memory than it needs. The copy goes into cell if that
+// is not nil and has room, which Export reports.
+func (p *Pool) Export(t *Tensor, cell *Cell) (usedCell bool) {
+	b, from, size := t.buf, t.data, t.n*t.dtype.Size()
+	if b == nil || b.class == notPooled || b.refs.Load() != 1 || (size >= countedFrom && int(b.class) <= classOf(size)+1) {
+		return false
 	}
-	c := (*Pool)(nil).Clone(t)
-	p.Release(t)
-	return c
+	if usedCell = cell != nil && cell.Init(t, t.dtype, t.shape); !usedCell {
+		(*Pool)(nil).fill(t)
+	}
+	copy(unsafe.Slice((*byte)(t.data), size), unsafe.Slice((*byte)(from), size))
+	p.recycle(b)
+	return usedCell
 }
 
 // Trim leaves the largest free buffers to the collector until the arena holds at most limit bytes.

@@ -280,14 +280,7 @@ func (rt *Runtime) find(name string) *Device {
 }
 
 func (b *binding) planKernel(observe plan.Observer) op.Kernel {
-	f := b.function
-	if f.options.Resources == nil {
-		return func(c *op.Call) error { return b.plan.RunObserved(c.Env, c.In, c.Out, observe) }
-	}
-	return func(c *op.Call) error {
-		env := f.environment(c.Env)
-		return b.plan.RunObserved(&env, c.In, c.Out, observe)
-	}
+	return func(c *op.Call) error { return b.plan.Call(c, observe) }
 }
 
 // fallbackKernel returns the kernel that hands a node of a plan to the fallback handler, if that is to run it.

@@ -55,6 +55,8 @@ type Runtime struct {
 	devices []*Device
 	closers []func() error
 
+	idleScopes sync.Pool // for CallOnce
+
 	bindings *lru.Cache[string, *binding]
 	// epoch marks what was cached outside the runtime, in an Op or a Function, as this runtime's and still current.
 	epoch atomic.Uint64

@@ -23,6 +23,8 @@ type program struct {
 	release   []int32 // the slots that are still held at the end
 	width     int     // the most inputs of any step
 
+	conditional bool // some steps may be dead
+
 	frames sync.Pool
 }
 
@@ -75,7 +77,7 @@ func compile(g *graph.Graph, opts *Options) (*program, error) {
 			}
 		}
 	}
-	c.outputs = c.slotsOf(g.Outputs)
+	c.outputs, c.program.conditional = c.slotsOf(g.Outputs), c.conditional != nil
 	c.planLifetimes()
 	return c.program, nil
 }

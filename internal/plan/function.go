@@ -25,7 +25,8 @@ type Options struct {
 	Library  graph.Library
 	Optimize optimize.Options
 
-	// Env, if set, holds the resources that every run will use, so that variable handles are resolved once.
+	// Env, if set, holds the resources and files that every run uses in place of its caller's. Variable handles are
+	// then resolved once.
 	Env *op.Env
 
 	// Freeze treats the variables of Env that the graph does not write as constants. Each run first checks that they
@@ -124,11 +125,16 @@ func (f *Function) Run(env *op.Env, args, results []dense.Tensor) error {
 
 // RunObserved is Run with an observer, which may be nil.
 func (f *Function) RunObserved(env *op.Env, args, results []dense.Tensor, observe Observer) error {
-	p, err := f.programFor(args)
+	return f.Call(&op.Call{Env: env, In: args, Out: results}, observe)
+}
+
+// Call is RunObserved in the form of a kernel. It puts a small result in the call's Cell.
+func (f *Function) Call(c *op.Call, observe Observer) error {
+	p, err := f.programFor(c.In)
 	if err != nil {
 		return err
 	}
-	return p.runOutermost(env, args, results, observe)
+	return p.runOutermost(c, f.opts.Env, observe)
 }
 
 // Optimized returns the graph that runs for arguments of the given shapes, or for any shapes if there are none.

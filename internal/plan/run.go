@@ -17,11 +17,11 @@ const maxIdleArena = 512 << 20
 // run is the state that a run shares with the bodies that it calls. All programs draw on one pool of runs, so a process
 // holds as many arenas as it has had concurrent runs lately, however many models and shapes it serves.
 type run struct {
-	arena   dense.Pool
-	env     *op.Env
-	cancel  context.Context // nil if the run cannot be cancelled
-	observe Observer
-	depth   int
+	arena       dense.Pool
+	env         op.Env
+	cancellable bool
+	observe     Observer
+	depth       int
 }
 
 var runs = sync.Pool{New: func() any { return new(run) }}
@@ -46,7 +46,7 @@ func (p *program) enter(r *run) *frame {
 		}
 		copy(f.slots, p.constants)
 	}
-	f.run, f.call.Env, f.call.Pool = r, r.env, &r.arena
+	f.run, f.call.Env, f.call.Pool = r, &r.env, &r.arena
 	return f
 }
 
@@ -59,30 +59,30 @@ func (f *frame) leave() {
 // give hands a reference to input i of the program.
 func (f *frame) give(i int, t dense.Tensor) { f.slots[f.program.inputs[i]] = t }
 
-func (p *program) runOutermost(env *op.Env, args, results []dense.Tensor, observe Observer) error {
-	if len(results) != len(p.outputs) {
-		return status.Invalidf("function %q has %d outputs, not %d", p.graph.Name, len(p.outputs), len(results))
+func (p *program) runOutermost(c *op.Call, own *op.Env, observe Observer) error {
+	if len(c.Out) != len(p.outputs) {
+		return status.Invalidf("function %q has %d outputs, not %d", p.graph.Name, len(p.outputs), len(c.Out))
 	}
 	team.Enter()
 	defer team.Leave()
 	r := runs.Get().(*run)
-	r.env, r.observe = env, observe
-	if env.Context.Done() != nil {
-		r.cancel = env.Context
+	r.env, r.observe, r.cancellable = *c.Env, observe, c.Env.Context.Done() != nil
+	if own != nil {
+		r.env.Resources, r.env.Files = own.Resources, own.Files
 	}
 	f := p.enter(r)
-	for i := range args {
-		f.give(i, args[i].Retain())
+	for i, slot := range p.inputs {
+		dense.Share(&f.slots[slot], &c.In[i])
 	}
-	err := f.execute(results)
+	err := f.execute(c.Out)
 	f.leave()
-	if err == nil {
-		for i := range results {
-			results[i] = r.arena.Export(results[i])
+	for i := 0; i < len(c.Out) && err == nil; i++ {
+		if r.arena.Export(&c.Out[i], c.Cell) {
+			c.Cell = nil
 		}
 	}
 	r.arena.Trim(maxIdleArena)
-	r.env, r.cancel, r.observe = nil, nil, nil
+	r.env, r.observe = op.Env{}, nil
 	runs.Put(r)
 	return err
 }
@@ -110,8 +110,7 @@ func (f *frame) execute(results []dense.Tensor) error {
 	}
 	if err != nil {
 		for slot := len(p.constants); slot < p.slots; slot++ {
-			f.arena.Release(f.slots[slot])
-			f.slots[slot] = dense.Tensor{}
+			f.arena.Clear(&f.slots[slot])
 		}
 	}
 	return err
@@ -120,33 +119,31 @@ func (f *frame) execute(results []dense.Tensor) error {
 func (f *frame) collect(results []dense.Tensor) error {
 	p := f.program
 	for i, slot := range p.outputs {
-		if !f.slots[slot].Valid() {
+		if p.conditional && !f.slots[slot].Valid() {
 			return status.Invalidf("%s has no value, because it is in a branch that was not taken", p.graph.Outputs[i])
 		}
 	}
 	for i, slot := range p.outputs {
-		results[i] = f.slots[slot].Retain()
+		dense.Share(&results[i], &f.slots[slot])
 	}
 	f.drop(p.release)
 	return nil
 }
 
 func (r *run) cancelled() error {
-	if r.cancel == nil || r.cancel.Err() == nil {
+	if !r.cancellable || r.env.Context.Err() == nil {
 		return nil
 	}
 	return r.cancellation()
 }
 
 func (r *run) cancellation() error {
-	return status.Errorf(status.CodeOf(r.cancel.Err()), "the run was stopped: %w", context.Cause(r.cancel))
+	return status.Errorf(status.CodeOf(r.env.Context.Err()), "the run was stopped: %w", context.Cause(r.env.Context))
 }
 
 func (f *frame) drop(slots []int32) {
 	for _, slot := range slots {
-		t := &f.slots[slot]
-		f.arena.Release(*t)
-		*t = dense.Tensor{}
+		f.arena.Clear(&f.slots[slot])
 	}
 }
 

@@ -74,9 +74,9 @@ func (s *specialisation) matches(args []dense.Tensor) bool {
 		return false
 	}
 	for i := range args {
-		arg, fact := &args[i], &s.facts[i]
-		if arg.DType() != s.types[i] || !slices.Equal(arg.Shape(), fact.Shape.Dims) ||
-			(arg.DType() == dense.Resource && !heldShape(*arg).Equal(fact.Held)) {
+		_, shape, _, dtype := dense.Peek(&args[i])
+		if dtype != s.types[i] || !slices.Equal(shape, s.facts[i].Shape.Dims) ||
+			(dtype == dense.Resource && !heldShape(args[i]).Equal(s.facts[i].Held)) {
 			return false
 		}
 	}
