@@ -5,7 +5,6 @@
 package linalg
 
 import (
-	"math"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -175,5 +174,3 @@ func setReals[T number](dst matrix[T], values []float64) {
 		dst.data[i] = ofReal[T](values[i])
 	}
 }
-
-func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }

@@ -63,8 +63,8 @@ func factorLU[T number](a matrix[T]) (rows []int, sign T) {
 
 func checkPivots[T number](n int, at func(i, j int) T) error {
 	for k := range n {
-		if at(k, k) == 0 {
-			return status.Invalidf("the matrix is not invertible: pivot %d is zero", k)
+		if ok := abs(at(k, k)) > 0; !ok {
+			return status.Invalidf("the matrix is not invertible: pivot %d is %v", k, at(k, k))
 		}
 	}
 	return nil
@@ -88,12 +88,8 @@ func determinant[T number](p problem[T]) error {
 		size := abs(a.at(k, k))
 		logAbs, sign = logAbs+math.Log(size), sign*(a.at(k, k)/ofReal[T](size))
 	}
-	if !finite(logAbs) {
-		if sign = 0; logAbs > 0 {
-			logAbs = math.Inf(1)
-		} else {
-			logAbs = math.Inf(-1)
-		}
+	if math.IsInf(logAbs, 0) {
+		sign = 0
 	}
 	if len(p.out) == 1 {
 		p.out[0].data[0] = sign * ofReal[T](math.Exp(logAbs))

@@ -149,6 +149,13 @@ func (m matrix[T]) addDiagonal(v T) {
 	}
 }
 
+// clearUpper zeroes what lies above the diagonal of a square matrix.
+func (m matrix[T]) clearUpper() {
+	for i := range m.rows {
+		clear(m.row(i)[i+1:])
+	}
+}
+
 func (m matrix[T]) fillNaN() {
 	for i := range m.data {
 		m.data[i] = ofReal[T](math.NaN())

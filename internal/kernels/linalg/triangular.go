@@ -122,10 +122,12 @@ func factorCholesky[T number](a matrix[T]) bool {
 	return true
 }
 
+// cholesky gives a lower triangle of NaN for a matrix that is not positive definite.
 func cholesky[T number](p problem[T]) error {
 	l := p.out[0]
 	if copy(l.data, p.in[0].data); !factorCholesky(l) {
 		l.fillNaN()
+		l.clearUpper()
 	}
 	return nil
 }
@@ -133,10 +135,8 @@ func cholesky[T number](p problem[T]) error {
 // choleskyBackward is choleskyGrad as an op of its own, which old graphs use.
 func choleskyBackward[T number](p problem[T]) error {
 	l, dl := p.in[0], p.in[1]
-	for i := range l.rows {
-		clear(l.row(i)[i+1:])
-		clear(dl.row(i)[i+1:])
-	}
+	l.clearUpper()
+	dl.clearUpper()
 	middle, upper := l.adjoint().times(dl), triangle[T]{at: l.at, width: l.rows, lower: true}.adjoint()
 	mirrorLower(middle)
 	upper.solve(middle)

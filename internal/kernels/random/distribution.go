@@ -7,12 +7,11 @@ import "math"
 // gamma is the method of Marsaglia and Tsang, "A simple method for generating gamma variables".
 func gamma(s *stream, alpha float64) float64 {
 	switch {
-	case !(alpha > 0):
+	case !(alpha >= 0):
 		return math.NaN()
 	case alpha == 1:
-		u, _ := s.uniformPair()
-		return -math.Log(1 - u)
-	case math.IsInf(alpha, 1):
+		return -math.Log1p(-s.uniform())
+	case alpha == 0 || math.IsInf(alpha, 1):
 		return alpha
 	}
 	d := alpha - 1.0/3
@@ -91,8 +90,7 @@ func binomial(s *stream, count, p float64) float64 {
 	b := 1.15 + 2.53*spread
 	a, alpha := -0.0873+0.0248*b+0.01*p, (2.83+5.1/b)*spread
 	for {
-		u, v := s.uniformPair()
-		u -= 0.5
+		u, v := s.uniform()-0.5, s.uniform()
 		edge := 0.5 - math.Abs(u)
 		k := math.Floor((2*a/edge+b)*u + count*p + 0.5)
 		if edge >= 0.07 && v <= 0.92-4.2/b {

@@ -23,8 +23,12 @@ const (
 type family struct {
 	parameters int
 	draw       func(s *stream, p []float64) float64
-	check      func(p []float64) error
-	grad       func(*op.Backward)
+
+	// The rest are optional.
+	check    func(p []float64) error
+	grad     func(*op.Backward)
+	spacing  func(p []float64) int       // blocks between the streams of samples, if not perOutput
+	reserved func(members, each int) int // outputs to reserve blocks for, if not the number of samples
 }
 
 func init() {
@@ -37,6 +41,13 @@ func init() {
 	poissons.define(trailing, "StatelessRandomPoisson")
 
 	binomials := family{parameters: 2, draw: func(s *stream, p []float64) float64 { return binomial(s, p[0], p[1]) }}
+	binomials.reserved = func(members, each int) int { return members * 50 * (each + 3) }
+	binomials.spacing = func(p []float64) int {
+		if p[0]*min(p[1], 1-p[1]) < 10 {
+			return 42
+		}
+		return perOutput
+	}
 	binomials.define(trailing, "StatelessRandomBinomial", "StatefulRandomBinomial")
 
 	normals := family{parameters: 4, check: checkTruncated, draw: func(s *stream, p []float64) float64 {
@@ -130,7 +141,11 @@ func (f family) sample(c *op.Call, from source, l layout) error {
 		}
 	}
 	members, wide := len(table)/f.parameters, c.Temp(dense.Float64, out.Len())
-	each, samples, first := out.Len()/members, dense.Data[float64](wide), from(c, out.Len()*perOutput)
+	each, samples, reserved := out.Len()/members, dense.Data[float64](wide), out.Len()
+	if f.reserved != nil {
+		reserved = f.reserved(members, each)
+	}
+	first := from(c, reserved*perOutput)
 	team.For(out.Len(), team.Grain(64), func(lo, hi int) {
 		s := new(stream)
 		for i := lo; i < hi; i++ {
@@ -138,8 +153,12 @@ func (f family) sample(c *op.Call, from source, l layout) error {
 			if l == leading {
 				at = i
 			}
-			*s = stream{philox: first.skipped(uint64(i) * perOutput)}
-			samples[at] = f.draw(s, table[member*f.parameters:])
+			p, spacing := table[member*f.parameters:], perOutput
+			if f.spacing != nil {
+				spacing = f.spacing(p)
+			}
+			*s = stream{philox: first.skipped(uint64(i * spacing))}
+			samples[at] = f.draw(s, p)
 		}
 	})
 	if out.DType().IsInteger() {

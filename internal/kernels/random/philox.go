@@ -1,4 +1,5 @@
 // Package random defines the ops that draw random numbers, from the same Philox streams as TensorFlow's CPU kernels.
+// The two ParameterizedTruncatedNormal ops have TensorFlow's distribution, but not its very numbers.
 //
 // Each sampler is written once, and an op pairs it with a source: a seed among the inputs, a key and a counter, a
 // variable that holds them, or the node's own generator.
@@ -109,17 +110,13 @@ func (s *stream) word() uint32 {
 	return s.block[len(s.block)-1-s.left]
 }
 
-func (s *stream) uniformPair() (first, second float64) {
-	a, b, c, d := s.next()
-	return unit64(a, b), unit64(c, d)
-}
-
-func (s *stream) uniform() (x float64) {
+func (s *stream) uniform() float64 {
 	if s.hasUniform = !s.hasUniform; !s.hasUniform {
 		return s.spareUniform
 	}
-	s.spareUniform, x = s.uniformPair()
-	return x
+	a, b, c, d := s.next()
+	s.spareUniform = unit64(a, b)
+	return unit64(c, d)
 }
 
 func (s *stream) normal() (x float64) {

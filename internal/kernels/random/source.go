@@ -9,10 +9,11 @@ import (
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
-// TensorFlow's numbers for algorithms. Its CPU kernels have no ThreeFry, which is 2.
+// TensorFlow's numbers for algorithms. Its CPU kernels have no ThreeFry.
 const (
-	algorithmPhilox = 1
-	algorithmAuto   = 3
+	algorithmPhilox   = 1
+	algorithmThreeFry = 2
+	algorithmAuto     = 3
 )
 
 // stateLength is the number of words in a generator's variable: two of counter and one of key.
@@ -82,7 +83,11 @@ func checkAlgorithm(c *op.Call, input int) {
 		return
 	}
 	if id := c.In[input].Int(0); id != algorithmPhilox && id != algorithmAuto {
-		op.Must(0, status.Invalidf("algorithm %d is not supported: use %d, which is Philox", id, algorithmPhilox))
+		code := status.InvalidArgument
+		if id == algorithmThreeFry && c.In[0].DType() == dense.Resource {
+			code = status.Unimplemented
+		}
+		op.Must(0, status.Errorf(code, "algorithm %d is not supported: use %d, which is Philox", id, algorithmPhilox))
 	}
 }
 

@@ -25,11 +25,27 @@ func init() {
 		func(g *op.Backward, x, y op.Value) op.Value {
 			return g.Sub(g.Sub(y, g.Div(y, x)), g.Op("BesselK0e", x))
 		})
-	unary("BesselJ0", math.J0, minus("BesselJ1"))
-	unary("BesselJ1", math.J1, lowered("BesselJ0", 0.5))
-	unary("BesselY0", math.Y0, minus("BesselY1"))
-	unary("BesselY1", math.Y1,
+	unary("BesselJ0", wave(math.J0), minus("BesselJ1"))
+	unary("BesselJ1", wave(math.J1), lowered("BesselJ0", 0.5))
+	unary("BesselY0", waveFromPole(math.Y0), minus("BesselY1"))
+	unary("BesselY1", waveFromPole(math.Y1),
 		func(g *op.Backward, x, y op.Value) op.Value { return g.Sub(g.Op("BesselY0", x), g.Div(y, x)) })
+}
+
+// wave returns f with no value at infinity, as in TensorFlow.
+func wave(f func(float64) float64) func(float64) float64 {
+	return func(x float64) float64 {
+		if math.IsInf(x, 0) {
+			return math.NaN()
+		}
+		return f(x)
+	}
+}
+
+// waveFromPole is wave for a function that TensorFlow continues below zero with its value at zero.
+func waveFromPole(f func(float64) float64) func(float64) float64 {
+	f = wave(f)
+	return func(x float64) float64 { return f(max(x, 0)) }
 }
 
 // lowered returns the slope f0(x) - y/x of a function of order 1, where f0 is the named one of order 0.
@@ -56,8 +72,8 @@ func scaledI(order, x float64) float64 {
 // over t > 0 of exp(-x(cosh t - 1)) cosh(order t), on which the trapezoid rule converges geometrically.
 func scaledK(order, x float64) float64 {
 	switch {
-	case !(x >= 0):
-		return math.NaN()
+	case x < 0:
+		return math.Inf(1)
 	case math.IsInf(x, 1):
 		return 0
 	case x < 1e-9 && order == 0:

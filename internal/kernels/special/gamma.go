@@ -112,8 +112,10 @@ func igamma(a, x float64) float64 {
 	switch {
 	case x == 0:
 		return 0
-	case !(a > 0 && x > 0) || math.IsInf(a, 1):
+	case !(a > 0 && x > 0):
 		return math.NaN()
+	case math.IsInf(a, 1):
+		return 0
 	case math.IsInf(x, 1):
 		return 1
 	}
@@ -122,16 +124,18 @@ func igamma(a, x float64) float64 {
 
 func igammac(a, x float64) float64 {
 	switch {
-	case !(a > 0 && x >= 0) || math.IsInf(a, 1):
+	case !(a > 0 && x >= 0):
 		return math.NaN()
 	case math.IsInf(x, 1):
 		return 0
+	case math.IsInf(a, 1):
+		return 1
 	}
 	return mathext.GammaIncRegComp(a, x)
 }
 
 func gammaDensity(a, x float64) float64 {
-	if x == 0 || math.IsInf(x, 1) {
+	if x == 0 || math.IsInf(max(a, x), 1) {
 		return 0
 	}
 	return math.Exp((a-1)*math.Log(x) - x - lgamma(a))
@@ -146,7 +150,7 @@ func sampleSlope(a, x float64) float64 {
 		return 0
 	case !(a > 0 && x > 0):
 		return math.NaN()
-	case math.IsInf(x, 1):
+	case math.IsInf(max(a, x), 1):
 		return 0
 	}
 	z, w := complex(a, step), complex(x, 0)
