@@ -25,7 +25,8 @@ func (g algebra) size(x op.Value) size {
 
 // dim returns one dimension of x as a scalar.
 func (g algebra) dim(x op.Value, axis int) op.Value {
-	return g.OpWith("StridedSlice", op.Attrs{"shrink_axis_mask": 1}, g.ShapeOf(x), g.Int32s(axis), g.Int32s(0), g.Int32s(1))
+	return g.OpWith("StridedSlice", op.Attrs{"shrink_axis_mask": 1}, g.ShapeOf(x), g.Int32s(axis), g.Int32s(0),
+		g.Int32s(1))
 }
 
 const toEnd = math.MaxInt32
@@ -33,7 +34,8 @@ const toEnd = math.MaxInt32
 // span returns x[..., from:to] for axis -1, or x[..., from:to, :] for axis -2.
 func (g algebra) span(x op.Value, axis, from, to int) op.Value {
 	vector := func(values ...int) op.Value { return g.Int32s(values[:1-axis]...) }
-	return g.OpWith("StridedSlice", op.Attrs{"ellipsis_mask": 1}, x, vector(0, from, 0), vector(0, to, toEnd), vector(1, 1, 1))
+	return g.OpWith("StridedSlice", op.Attrs{"ellipsis_mask": 1}, x, vector(0, from, 0), vector(0, to, toEnd),
+		vector(1, 1, 1))
 }
 
 // expand inserts axes of size 1, one after the other.

@@ -120,24 +120,28 @@ func solveAll[T number](c *op.Call, solve func(problem[T]) error) error {
 			}
 			p.out = append(p.out, zeros[T](inner[len(inner)-2], inner[len(inner)-1]))
 		}
+		in, out := flatViews(p.in), flatViews(p.out)
 		for member := lo; member < hi; member++ {
 			op.Must(0, c.Env.Context.Err())
-			for i, m := range p.in {
-				dense.Convert(dense.Of(m.data), part(inputs[i], sourceOf(inputs[i], batch, member), m))
+			for i, m := range in {
+				dense.Convert(m, inputs[i].Slice(sourceOf(inputs[i], batch, member)*m.Len(), m.Shape()))
 			}
 			op.Must(0, solve(p))
-			for i, m := range p.out {
-				dense.Convert(part(c.Out[i], member, m), dense.Of(m.data))
-				clear(m.data)
+			for i, m := range out {
+				dense.Convert(c.Out[i].Slice(member*m.Len(), m.Shape()), m)
+				m.Zero()
 			}
 		}
 	})
 	return nil
 }
 
-// part returns the elements of the member of t that has the size of m.
-func part[T number](t dense.Tensor, member int, m matrix[T]) dense.Tensor {
-	return t.Slice(member*len(m.data), []int{len(m.data)})
+func flatViews[T number](matrices []matrix[T]) []dense.Tensor {
+	views := make([]dense.Tensor, len(matrices))
+	for i, m := range matrices {
+		views[i] = dense.Of(m.data)
+	}
+	return views
 }
 
 // sourceOf returns which matrix of t is broadcast to a member of the batch.

@@ -86,7 +86,8 @@ func schur(a matrix[complex128]) (q matrix[complex128], err error) {
 	floor := 0x1p-106 * norm(a.data)
 	for last, sweeps := n-1, 0; last > 0; {
 		first := last
-		for first > 0 && abs(a.at(first, first-1)) > floor+0x1p-53*(abs(a.at(first, first))+abs(a.at(first-1, first-1))) {
+		for first > 0 && abs(a.at(first,
+			first-1)) > floor+0x1p-53*(abs(a.at(first, first))+abs(a.at(first-1, first-1))) {
 			first--
 		}
 		if first > 0 {

@@ -10,7 +10,8 @@ import (
 func init() {
 	solver{shapes: squareShapes, complex: viaSchur(triangularRoot), grad: squareRootGrad}.define("MatrixSquareRoot")
 	solver{shapes: squareShapes, complex: viaSchur(triangularLog)}.define("MatrixLogarithm")
-	solver{shapes: squareShapes, real: exponential[float64], complex: exponential[complex128]}.define("MatrixExponential")
+	solver{shapes: squareShapes, real: exponential[float64],
+		complex: exponential[complex128]}.define("MatrixExponential")
 }
 
 // viaSchur returns the solver of a function of a matrix, given one that overwrites an upper triangular matrix. A real

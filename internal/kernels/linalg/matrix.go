@@ -5,6 +5,8 @@ import (
 	"math/cmplx"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/gemm"
 )
@@ -49,8 +51,15 @@ func ofReal[T number](x float64) (y T) {
 	return y
 }
 
+// vectorsFrom is the length from which a call of gonum's assembly pays.
+const vectorsFrom = 12
+
 // axpy adds a*x to y.
 func axpy[T number](y []T, a T, x []T) {
+	if reals, ok := any(&y).(*[]float64); ok && len(y) >= vectorsFrom {
+		floats.AddScaled(*reals, realPart(a), (*any(&x).(*[]float64))[:len(y)])
+		return
+	}
 	for i, v := range x[:len(y)] {
 		y[i] += a * v
 	}
@@ -58,14 +67,14 @@ func axpy[T number](y []T, a T, x []T) {
 
 // dot does not conjugate.
 func dot[T number](x, y []T) T {
-	var even, odd T // two sums hide the latency of an addition
-	for y = y[:len(x)]; len(x) >= 2 && len(y) >= 2; x, y = x[2:], y[2:] {
-		even, odd = even+x[0]*y[0], odd+x[1]*y[1]
+	if reals, ok := any(&x).(*[]float64); ok && len(x) >= vectorsFrom {
+		return ofReal[T](floats.Dot(*reals, (*any(&y).(*[]float64))[:len(x)]))
 	}
-	if len(x) == 1 {
-		even += x[0] * y[0]
+	var sum T
+	for i, v := range x {
+		sum += v * y[i]
 	}
-	return even + odd
+	return sum
 }
 
 func scale[T number](x []T, by T) {

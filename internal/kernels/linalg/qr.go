@@ -115,5 +115,6 @@ func qrGrad(g algebra) {
 // "Differentiable programming tensor networks".
 func tallQRGrad(g algebra, q, r, dq, dr op.Value) op.Value {
 	m := g.plusAdjoint(g.halfLower(g.Sub(g.timesAdjoint(r, dr), g.adjointTimes(dq, q))))
-	return g.adjoint(g.OpWith("MatrixTriangularSolve", op.Attrs{"lower": false}, r, g.adjoint(g.Add(dq, g.times(q, m)))))
+	return g.adjoint(g.OpWith("MatrixTriangularSolve", op.Attrs{"lower": false}, r,
+		g.adjoint(g.Add(dq, g.times(q, m)))))
 }

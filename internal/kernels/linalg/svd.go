@@ -106,7 +106,8 @@ func svdGrad(g algebra) {
 	if spare > 0 {
 		outside := g.Sub(dv, g.times(v, vdv))
 		if g.Bool("full_matrices") {
-			outside = g.Sub(outside, g.times(g.span(wholeV, -1, k, toEnd), g.adjointTimes(g.span(wholeDV, -1, k, toEnd), v)))
+			outside = g.Sub(outside, g.times(g.span(wholeV, -1, k, toEnd),
+				g.adjointTimes(g.span(wholeDV, -1, k, toEnd), v)))
 		}
 		da = g.Add(da, g.timesAdjoint(g.scaleColumns(u, inverse), outside))
 	}

@@ -97,7 +97,8 @@ func bandedGrad(g algebra) {
 		side = g.Int32s(-1, 0)
 	}
 	da = g.OpWith("MatrixDiagPartV3", op.Attrs{"align": "LEFT_RIGHT"}, da, g.Mul(side, outermost), g.Number(0, da))
-	shape := g.Op("ConcatV2", g.span(g.ShapeOf(db), -1, 0, -2), g.span(g.ShapeOf(g.Input(0)), -1, -2, toEnd), g.Int32(0))
+	shape := g.Op("ConcatV2", g.span(g.ShapeOf(db), -1, 0, -2), g.span(g.ShapeOf(g.Input(0)), -1, -2, toEnd),
+		g.Int32(0))
 	g.SetBroadcast(0, g.Op("Reshape", da, shape)) // a single band comes without its axis
 	g.SetBroadcast(1, db)
 }

@@ -33,7 +33,8 @@ type slot struct {
 }
 
 func init() {
-	define := func(name string, shape func(*op.Infer) error, kernel op.Kernel, grad func(*op.Backward), versions ...string) {
+	define := func(name string, shape func(*op.Infer) error, kernel op.Kernel, grad func(*op.Backward),
+		versions ...string) {
 		for _, version := range versions {
 			op.Define("TensorArray"+name+version, op.Def{Shape: shape, Kernel: op.Always(kernel), Grad: grad})
 		}
@@ -193,7 +194,8 @@ func (a *tensorArray) concatOp(c *op.Call) {
 
 func checkEmpty(tensors []dense.Tensor, shape op.Shape) {
 	if len(tensors) == 0 && !shape.Known() {
-		op.Must(0, status.Errorf(status.Unimplemented, "there are no elements, and their shape %s is not fully known", shape))
+		op.Must(0, status.Errorf(status.Unimplemented,
+			"there are no elements, and their shape %s is not fully known", shape))
 	}
 }
 

@@ -50,7 +50,8 @@ func shapeIn(t dense.Tensor) op.Shape {
 		return op.Shape{}
 	}
 	dims := t.Ints()
-	if t.Rank() != 1 || len(dims) > dense.MaxRank || slices.ContainsFunc(dims, func(d int) bool { return d < op.Unknown }) {
+	if t.Rank() != 1 || len(dims) > dense.MaxRank ||
+		slices.ContainsFunc(dims, func(d int) bool { return d < op.Unknown }) {
 		failf("an element shape must be -1 or a vector of sizes, but is %s", t)
 	}
 	return op.Dims(dims...)

@@ -27,18 +27,20 @@ func TestLists(t *testing.T) {
 	full := run("TensorListFromTensor", pairs(1, 2, 3, 4), ints(2))
 	sparse := run("TensorListSetItem", run("TensorListReserve", anyShape, scalar(2)), scalar(1), vec(5, 6))
 	for name, c := range map[string]struct{ list, want dense.Tensor }{
-		"set":     {run("TensorListSetItem", full, scalar(0), vec(7, 8)), pairs(7, 8, 3, 4)},
-		"push":    {run("TensorListPushBack", full, vec(7, 8)), pairs(1, 2, 3, 4, 7, 8)},
-		"pop":     {run("TensorListPopBack", full, anyShape), pairs(1, 2)},
-		"regrown": {plain("TensorListResize", plain("TensorListResize", full, scalar(1)), scalar(2)), pairs(1, 2, 0, 0)},
+		"set":  {run("TensorListSetItem", full, scalar(0), vec(7, 8)), pairs(7, 8, 3, 4)},
+		"push": {run("TensorListPushBack", full, vec(7, 8)), pairs(1, 2, 3, 4, 7, 8)},
+		"pop":  {run("TensorListPopBack", full, anyShape), pairs(1, 2)},
+		"regrown": {plain("TensorListResize", plain("TensorListResize", full, scalar(1)), scalar(2)),
+			pairs(1, 2, 0, 0)},
 		"unset":   {sparse, pairs(0, 0, 5, 6)},
 		"scatter": {run("TensorListScatterV2", pairs(1, 2), ints(1), anyShape, scalar(3)), pairs(0, 0, 1, 2, 0, 0)},
 		"into":    {run("TensorListScatterIntoExistingList", full, pairs(9, 9), ints(2)), pairs(1, 2, 3, 4, 9, 9)},
 		"joined":  {run("TensorListConcatLists", full, full), pairs(1, 2, 3, 4, 1, 2, 3, 4)},
-		"batch":   {run("TensorListPushBackBatch", full.Reshape([]int{1}), pairs(7, 8)).Row(0), pairs(1, 2, 3, 4, 7, 8)},
-		"sum":     {plain("AddN", full, sparse, full), pairs(2, 4, 11, 14)},
-		"zeros":   {plain("ZerosLike", sparse), pairs(0, 0, 0, 0)},
-		"intact":  {full, pairs(1, 2, 3, 4)},
+		"batch": {run("TensorListPushBackBatch", full.Reshape([]int{1}), pairs(7, 8)).Row(0),
+			pairs(1, 2, 3, 4, 7, 8)},
+		"sum":    {plain("AddN", full, sparse, full), pairs(2, 4, 11, 14)},
+		"zeros":  {plain("ZerosLike", sparse), pairs(0, 0, 0, 0)},
+		"intact": {full, pairs(1, 2, 3, 4)},
 	} {
 		t.Run(name, func(t *testing.T) { optest.Close(t, run("TensorListStack", c.list, anyShape), c.want, 0) })
 	}
@@ -113,7 +115,8 @@ func TestListGradients(t *testing.T) {
 		name string
 		rest []dense.Tensor
 	}
-	from, stack := step{"TensorListFromTensor", []dense.Tensor{anyShape}}, step{"TensorListStack", []dense.Tensor{anyShape}}
+	from, stack := step{"TensorListFromTensor", []dense.Tensor{anyShape}},
+		step{"TensorListStack", []dense.Tensor{anyShape}}
 	for _, c := range []struct {
 		steps []step
 		want  dense.Tensor // given that the upstream gradient is the output itself

@@ -73,7 +73,8 @@ func multinomial(c *op.Call, from source) error {
 		total := accumulateWeights(cdf)
 		for i := range samples {
 			target := unit64(s.word(), s.word()) * total
-			dense.Data[int64](picks)[row*samples+i] = int64(sort.Search(classes, func(j int) bool { return cdf[j] > target }))
+			dense.Data[int64](picks)[row*samples+i] = int64(sort.Search(classes,
+				func(j int) bool { return cdf[j] > target }))
 		}
 	}
 	dense.Convert(out, picks)

@@ -27,7 +27,8 @@ func init() {
 
 func isWideInteger(d dense.DType) bool { return d.IsInteger() && d.Size() >= 4 }
 
-func defineFill(fill func(c *op.Call, p philox, out dense.Tensor) error, takes func(dense.DType) bool, names ...string) {
+func defineFill(fill func(c *op.Call, p philox, out dense.Tensor) error, takes func(dense.DType) bool,
+	names ...string) {
 	kernel := func(n *op.Node) (op.Kernel, error) {
 		if !takes(n.OutTypes[0]) {
 			return nil, n.NoKernel("dtype")

@@ -25,14 +25,14 @@ type family struct {
 	draw       func(s *stream, p []float64) float64
 
 	// The rest are optional.
-	check    func(p []float64) error
-	grad     func(*op.Backward)
-	spacing  func(p []float64) int       // blocks between the streams of samples, if not perOutput
-	reserved func(members, each int) int // outputs to reserve blocks for, if not the number of samples
+	check   func(p []float64) error
+	grad    func(*op.Backward)
+	spacing func(p []float64) int // blocks between the streams of samples, if not perOutput
 }
 
 func init() {
-	gammas := family{parameters: 1, grad: gammaGrad, draw: func(s *stream, p []float64) float64 { return gamma(s, p[0]) }}
+	gammas := family{parameters: 1, grad: gammaGrad,
+		draw: func(s *stream, p []float64) float64 { return gamma(s, p[0]) }}
 	gammas.define(appended, "RandomGamma")
 	gammas.define(trailing, "StatelessRandomGammaV2", "StatelessRandomGammaV3")
 
@@ -41,7 +41,6 @@ func init() {
 	poissons.define(trailing, "StatelessRandomPoisson")
 
 	binomials := family{parameters: 2, draw: func(s *stream, p []float64) float64 { return binomial(s, p[0], p[1]) }}
-	binomials.reserved = func(members, each int) int { return members * 50 * (each + 3) }
 	binomials.spacing = func(p []float64) int {
 		if p[0]*min(p[1], 1-p[1]) < 10 {
 			return 42
@@ -102,7 +101,8 @@ func (f family) shape(s *op.Infer, l layout) error {
 			(op.CompatibleDims(dense.Count(batch), 1) || op.CompatibleDims(batch[0], dims[0]))
 	}
 	if !fits {
-		return status.Invalidf("parameters of shape %s do not fit an output of shape %s", op.Dims(batch...), op.Dims(dims...))
+		return status.Invalidf("parameters of shape %s do not fit an output of shape %s", op.Dims(batch...),
+			op.Dims(dims...))
 	}
 	return checkSource(s)
 }
@@ -141,11 +141,7 @@ func (f family) sample(c *op.Call, from source, l layout) error {
 		}
 	}
 	members, wide := len(table)/f.parameters, c.Temp(dense.Float64, out.Len())
-	each, samples, reserved := out.Len()/members, dense.Data[float64](wide), out.Len()
-	if f.reserved != nil {
-		reserved = f.reserved(members, each)
-	}
-	first := from(c, reserved*perOutput)
+	each, samples, first := out.Len()/members, dense.Data[float64](wide), from(c, out.Len()*perOutput)
 	team.For(out.Len(), team.Grain(64), func(lo, hi int) {
 		s := new(stream)
 		for i := lo; i < hi; i++ {

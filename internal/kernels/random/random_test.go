@@ -58,10 +58,12 @@ func TestDistributions(t *testing.T) {
 		{"Normal", nil, normalCDF},
 	}
 	for _, a := range []float64{0.2, 1, 7} {
-		cases = append(cases, distribution{"GammaV2", []float64{a}, func(x float64) float64 { return special("Igamma", a, x) }})
+		cases = append(cases, distribution{"GammaV2", []float64{a},
+			func(x float64) float64 { return special("Igamma", a, x) }})
 	}
 	for _, rate := range []float64{0.5, 9, 10, 400} {
-		cases = append(cases, distribution{"Poisson", []float64{rate}, func(k float64) float64 { return special("Igammac", k+1, rate) }})
+		cases = append(cases, distribution{"Poisson", []float64{rate},
+			func(k float64) float64 { return special("Igammac", k+1, rate) }})
 	}
 	for _, p := range []float64{0.02, 0.3, 0.8, 0.97} {
 		cases = append(cases, distribution{"Binomial", []float64{100, p}, func(k float64) float64 {
@@ -69,14 +71,16 @@ func TestDistributions(t *testing.T) {
 		}})
 	}
 	for _, b := range [][2]float64{{-3, 1}, {-0.5, 0.7}, {4, 4.1}, {2, math.Inf(1)}, {-3, -1}} {
-		cases = append(cases, distribution{"ParameterizedTruncatedNormal", []float64{0, 1, b[0], b[1]}, truncatedCDF(b[0], b[1])})
+		cases = append(cases, distribution{"ParameterizedTruncatedNormal", []float64{0, 1, b[0], b[1]},
+			truncatedCDF(b[0], b[1])})
 	}
 	for _, c := range append(cases, distribution{"TruncatedNormal", nil, truncatedCDF(-2, 2)}) {
 		name := "Stateless" + c.op
 		if op.Lookup(name) == nil {
 			name = "StatelessRandom" + c.op
 		}
-		x := dense.Data[float64](optest.Run(t, name, doubles, append([]dense.Tensor{ints(n), seed}, scalars(c.parameters...)...)...)[0])
+		x := dense.Data[float64](optest.Run(t, name, doubles,
+			append([]dense.Tensor{ints(n), seed}, scalars(c.parameters...)...)...)[0])
 		slices.Sort(x)
 		for i := 100; i < n; i += 100 {
 			below, _ := slices.BinarySearch(x, math.Nextafter(x[i], math.Inf(1)))
@@ -94,9 +98,11 @@ func TestParametersLineUpWithTheOutput(t *testing.T) {
 		in   []dense.Tensor
 		want []bool
 	}{
-		"RandomGamma":                  {[]dense.Tensor{ints(2), far}, []bool{false, true, false, true}},
-		"ParameterizedTruncatedNormal": {append([]dense.Tensor{ints(2, 2), far}, scalars(1, 0, 2e6)...), []bool{false, false, true, true}},
-		"StatelessRandomBinomial": {[]dense.Tensor{ints(2, 2), seed, far.Reshape([]int{2, 1}), dense.Of([]float64{1, 0})},
+		"RandomGamma": {[]dense.Tensor{ints(2), far}, []bool{false, true, false, true}},
+		"ParameterizedTruncatedNormal": {append([]dense.Tensor{ints(2, 2), far}, scalars(1, 0, 2e6)...),
+			[]bool{false, false, true, true}},
+		"StatelessRandomBinomial": {[]dense.Tensor{ints(2, 2), seed, far.Reshape([]int{2, 1}),
+			dense.Of([]float64{1, 0})},
 			[]bool{false, false, true, false}},
 	} {
 		out := optest.Run(t, name, nil, c.in...)[0]
@@ -111,7 +117,8 @@ func TestParametersLineUpWithTheOutput(t *testing.T) {
 func TestChoices(t *testing.T) {
 	logits := dense.Of([]float64{0, math.Inf(-1), math.Log(3)}, 1, 3)
 	var counts [4]int
-	for _, class := range optest.Run(t, "StatelessMultinomial", nil, logits, dense.Scalar(int32(4000)), seed)[0].Ints() {
+	for _, class := range optest.Run(t, "StatelessMultinomial", nil, logits, dense.Scalar(int32(4000)),
+		seed)[0].Ints() {
 		counts[class]++
 	}
 	if counts[0] < 900 || counts[0] > 1100 || counts[0]+counts[2] != 4000 {
@@ -128,7 +135,8 @@ func TestStateMovesOn(t *testing.T) {
 	// A seeded node and a variable with the same key and counter give the same numbers, call after call.
 	v := &op.Variable{DType: dense.Int64}
 	op.Must(0, v.Assign(nil, dense.Of([]int64{0, 5, 3})))
-	node := op.Must(op.Bind("RandomUniform", op.Attrs{"dtype": dense.Float64, "seed": 3, "seed2": 5}, []dense.DType{dense.Int32}))
+	node := op.Must(op.Bind("RandomUniform", op.Attrs{"dtype": dense.Float64, "seed": 3, "seed2": 5},
+		[]dense.DType{dense.Int32}))
 	for range 2 {
 		want := optest.Run(t, "StatefulUniform", doubles, v.Handle(), dense.Scalar(int64(1)), ints(3))[0]
 		optest.Close(t, op.Must(node.Eval(op.NewEnv(t.Context()), []dense.Tensor{ints(3)}))[0], want, 0)
@@ -140,9 +148,10 @@ func TestStateMovesOn(t *testing.T) {
 
 func TestBadInput(t *testing.T) {
 	for name, in := range map[string][]dense.Tensor{
-		"StatelessRandomUniform":       {ints(2), ints(1, 2, 3)},
-		"StatelessRandomNormal":        {ints(-1), seed},
-		"StatelessRandomUniformV2":     {ints(2), dense.New(dense.Uint64, 1), dense.New(dense.Uint64, 2), dense.Scalar(int32(2))},
+		"StatelessRandomUniform": {ints(2), ints(1, 2, 3)},
+		"StatelessRandomNormal":  {ints(-1), seed},
+		"StatelessRandomUniformV2": {ints(2), dense.New(dense.Uint64, 1), dense.New(dense.Uint64, 2),
+			dense.Scalar(int32(2))},
 		"RandomUniformInt":             {ints(2), philox, philox},
 		"Multinomial":                  {dense.New(dense.Float32, 2, 0), philox},
 		"StatelessRandomGammaV2":       {ints(3), seed, dense.Of([]float64{1, 2})},

@@ -68,7 +68,8 @@ func mfccShape(s *op.Infer) error {
 	in, bands, count := s.WithRank(0, 3), s.Int("filterbank_channel_count"), s.Int("dct_coefficient_count")
 	s.Scalars(1)
 	if count < 1 || count > bands {
-		return status.Invalidf("dct_coefficient_count is %d, but must be from 1 to filterbank_channel_count, %d", count, bands)
+		return status.Invalidf("dct_coefficient_count is %d, but must be from 1 to filterbank_channel_count, %d",
+			count, bands)
 	}
 	if low, high := s.Float("lower_frequency_limit"), s.Float("upper_frequency_limit"); !(0 <= low && low < high) {
 		return status.Invalidf("the frequency limits are %v and %v, but must rise from at least 0", low, high)

@@ -21,7 +21,8 @@ func init() {
 	for i, suffix := range []string{"", "2D", "3D"} {
 		for prefix, inverse := range map[string]bool{"": false, "I": true} {
 			f := fft{i + 1, inverse, suffix}
-			def := op.Def{Shape: f.complexShape, Kernel: op.Always(f.complexKernel), Grad: f.complexGrad, Saves: op.SavesNothing}
+			def := op.Def{Shape: f.complexShape, Kernel: op.Always(f.complexKernel), Grad: f.complexGrad,
+				Saves: op.SavesNothing}
 			op.Define(prefix+"FFT"+suffix, def)
 			op.Define("Batch"+prefix+"FFT"+suffix, def)
 			op.Define(prefix+"RFFT"+suffix, op.Def{Shape: f.realShape, Kernel: op.Always(f.realKernel),
@@ -60,7 +61,8 @@ func (f fft) realShape(s *op.Infer) error {
 	}
 	for axis, n := range in {
 		if n > 0 && n < needed[axis] {
-			return status.Invalidf("fft_length %v needs an input of at least %s, but got %s", lengths, op.Dims(needed...), s.Input(0))
+			return status.Invalidf("fft_length %v needs an input of at least %s, but got %s", lengths,
+				op.Dims(needed...), s.Input(0))
 		}
 	}
 	s.Set(0, out...)
@@ -138,7 +140,8 @@ func (f fft) realKernel(c *op.Call) error {
 	m := bins(n)
 	if !f.inverse {
 		eachLine(lines, n, func(p *plan, line int) {
-			p.forwardReal(dense.Data[complex128](out)[line*m:][:m], dense.Data[float64](x)[croppedLine(x, out.Shape(), line):][:n])
+			p.forwardReal(dense.Data[complex128](out)[line*m:][:m],
+				dense.Data[float64](x)[croppedLine(x, out.Shape(), line):][:n])
 		})
 		transformAxes(out, out.Rank()-f.axes, last, false)
 		return nil

@@ -30,7 +30,8 @@ func definition(x dense.Tensor, cols int) dense.Tensor {
 }
 
 func TestTransforms(t *testing.T) {
-	for _, shape := range [][]int{{1, 1}, {2, 2}, {3, 8}, {4, 15}, {37, 2}, {2, 74}, {1, 101}, {5, 49}} {
+	for _, shape := range [][]int{{1, 1}, {2, 2}, {3, 8}, {4, 15}, {37, 2}, {2, 74}, {1, 101}, {5, 49}, {6, 360},
+		{31, 128}} {
 		x, lengths := optest.Random(1, dense.Float64, shape...), ints(shape...)
 		whole, half := definition(x, shape[1]), definition(x, shape[1]/2+1)
 		optest.Close(t, optest.Run(t, "FFT2D", nil, x.As(dense.Complex128))[0], whole, 1e-12)
@@ -38,7 +39,8 @@ func TestTransforms(t *testing.T) {
 		optest.Close(t, optest.Run(t, "RFFT2D", doubles, x, lengths)[0], half, 1e-12)
 		optest.Close(t, optest.Run(t, "IRFFT2D", doubles, whole, lengths)[0], x, 1e-12)
 	}
-	cropped := optest.Run(t, "RFFT2D", nil, dense.Of([]float32{1, 2, 9, 9, 9, 9, 3, 5, 9, 9, 9, 9}, 2, 2, 3), ints(1, 2))
+	cropped := optest.Run(t, "RFFT2D", nil, dense.Of([]float32{1, 2, 9, 9, 9, 9, 3, 5, 9, 9, 9, 9}, 2, 2, 3),
+		ints(1, 2))
 	optest.Close(t, cropped[0], dense.Of([]complex64{3, -1, 8, -2}, 2, 1, 2), 1e-6)
 	optest.Fails(t, status.InvalidArgument, "RFFT", nil, dense.New(dense.Float32, 3), ints(4))
 }
@@ -65,7 +67,8 @@ func TestLoudnessMovesOnlyTheFirstCoefficient(t *testing.T) {
 }
 
 func TestWav(t *testing.T) {
-	file := optest.Run(t, "EncodeWav", nil, dense.Of([]float32{0.5, -2, 0.25, -0.125}, 2, 2), dense.Scalar(int32(8000)))[0]
+	file := optest.Run(t, "EncodeWav", nil, dense.Of([]float32{0.5, -2, 0.25, -0.125}, 2, 2),
+		dense.Scalar(int32(8000)))[0]
 	got := optest.Run(t, "DecodeWav", op.Attrs{"desired_samples": 3, "desired_channels": 3}, file)
 	optest.Close(t, got[0], dense.Of([]float32{0.5, -1, -1, 0.25, -0.125, -0.125, 0, 0, 0}, 3, 3), 0)
 	optest.Close(t, got[1], dense.Scalar(int32(8000)), 0)

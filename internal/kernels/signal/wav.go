@@ -41,7 +41,8 @@ func pcm16(channels, rate int) (waveFormat, bool) {
 func decodeWavShape(s *op.Infer) error {
 	samples, channels := s.Int("desired_samples"), s.Int("desired_channels")
 	if min(samples, channels) < op.Unknown {
-		return status.Invalidf("desired_samples and desired_channels are %d and %d, but must be at least -1", samples, channels)
+		return status.Invalidf("desired_samples and desired_channels are %d and %d, but must be at least -1",
+			samples, channels)
 	}
 	s.Scalars(0)
 	s.Set(0, samples, channels)
@@ -62,7 +63,8 @@ func parseWav(file string) (format waveFormat, data string, err error) {
 				return format, "", status.Invalidf("the WAV file has two %q chunks", name)
 			}
 			if size > len(rest) {
-				return format, "", status.Invalidf("the WAV file is cut short: its %q chunk has %d of %d bytes", name, len(rest), size)
+				return format, "", status.Invalidf("the WAV file is cut short: its %q chunk has %d of %d bytes",
+					name, len(rest), size)
 			}
 			chunks[name] = rest[:size]
 		}
@@ -113,7 +115,8 @@ func encodeWav(c *op.Call) error {
 	file = op.Must(binary.Append(order.AppendUint32(append(file, "WAVEfmt "...), formatLength), order, format))
 	file = order.AppendUint32(append(file, "data"...), uint32(size-headerLength))
 	for _, x := range dense.Data[float32](audio) {
-		file = order.AppendUint16(file, uint16(int16(min(max(math.Round(float64(x)*fullScale), -fullScale), fullScale-1))))
+		file = order.AppendUint16(file,
+			uint16(int16(min(max(math.Round(float64(x)*fullScale), -fullScale), fullScale-1))))
 	}
 	dense.Data[string](c.Output(0))[0] = string(file)
 	return nil

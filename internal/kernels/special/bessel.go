@@ -65,7 +65,8 @@ func scaledI(order, x float64) float64 {
 			return ((2*k-1)*(2*k-1) - 4*order) / (8 * k * x)
 		})
 	}
-	return math.Exp(-x) * sumSeries(math.Pow(x/2, order), func(k float64) float64 { return x * x / (4 * k * (k + order)) })
+	return math.Exp(-x) * sumSeries(math.Pow(x/2, order),
+		func(k float64) float64 { return x * x / (4 * k * (k + order)) })
 }
 
 // scaledK returns exp(x) times the modified Bessel function of the second kind, of order 0 or 1. That is the integral

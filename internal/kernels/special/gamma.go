@@ -12,16 +12,21 @@ import (
 
 func init() {
 	unary("Lgamma", lgamma, is("Digamma"))
-	unary("Digamma", digamma, func(g *op.Backward, x, _ op.Value) op.Value { return g.Op("Polygamma", g.Number(1, x), x) })
-	binary("Polygamma", polygamma, elementwise.Partials(op.SavesInputs, nil, func(g *op.Backward, dz, n, x op.Value) op.Value {
-		return g.Mul(dz, g.Op("Polygamma", g.Add(n, g.Number(1, n)), x))
-	}))
+	unary("Digamma", digamma, func(g *op.Backward, x,
+		_ op.Value) op.Value {
+		return g.Op("Polygamma", g.Number(1, x), x)
+	})
+	binary("Polygamma", polygamma, elementwise.Partials(op.SavesInputs, nil,
+		func(g *op.Backward, dz, n, x op.Value) op.Value {
+			return g.Mul(dz, g.Op("Polygamma", g.Add(n, g.Number(1, n)), x))
+		}))
 	binary("Zeta", zeta, elementwise.Partials(op.SavesInputs, nil, func(g *op.Backward, dz, x, q op.Value) op.Value {
 		return g.Mul(g.Mul(dz, g.Neg(x)), g.Op("Zeta", g.Add(x, g.Number(1, x)), q))
 	}))
 	binary("Igamma", igamma, igammaGrad(1))
 	binary("Igammac", igammac, igammaGrad(-1))
-	binary("IgammaGradA", func(a, x float64) float64 { return -sampleSlope(a, x) * gammaDensity(a, x) }, elementwise.Gradient{})
+	binary("IgammaGradA", func(a, x float64) float64 { return -sampleSlope(a, x) * gammaDensity(a, x) },
+		elementwise.Gradient{})
 	binary("RandomGammaGrad", sampleSlope, elementwise.Gradient{})
 	elementwise.Define("Betainc", elementwise.Op{Loops: elementwise.Func3(betainc), Shape: betaincShape,
 		Grad: elementwise.Gradient{Saves: op.SavesInputs, Func: betaincGrad}})
@@ -155,7 +160,8 @@ func sampleSlope(a, x float64) float64 {
 	}
 	z, w := complex(a, step), complex(x, 0)
 	settled := func(change, sum complex128) bool {
-		return math.Abs(real(change)) <= epsilon*math.Abs(real(sum)) && math.Abs(imag(change)) <= epsilon*math.Abs(imag(sum))
+		return math.Abs(real(change)) <= epsilon*math.Abs(real(sum)) &&
+			math.Abs(imag(change)) <= epsilon*math.Abs(imag(sum))
 	}
 	var sum complex128
 	if x > 1 && x > a { // Legendre's continued fraction for the mass above, by Steed's algorithm

@@ -84,7 +84,8 @@ func TestAwkwardArguments(t *testing.T) {
 		for axis := range op.Must(op.SignatureOf(name)).Inputs {
 			shape := []int{1, 1, 1}
 			shape[axis] = len(values)
-			grid = append(grid, optest.Run(t, "BroadcastTo", nil, dense.Of(values, shape...), dense.Of([]int32{12, 12, 12}))[0])
+			grid = append(grid, optest.Run(t, "BroadcastTo", nil, dense.Of(values, shape...),
+				dense.Of([]int32{12, 12, 12}))[0])
 		}
 		if y := optest.Run(t, name, nil, grid...)[0]; !math.IsNaN(y.Float(y.Len() - 1)) {
 			t.Errorf("%s of NaN is %v", name, y.Float(y.Len()-1))

@@ -31,7 +31,8 @@ func accumulateKernel(subtract bool) func(*op.Node) (op.Kernel, error) {
 func accumulate(c *op.Call, dst, x dense.Tensor, subtract bool) {
 	switch dtype := dst.DType(); dtype {
 	case dense.Float32:
-		accumulateLoop.For(dst.Len(), team.Grain(1), accumulation{dense.Data[float32](dst), dense.Data[float32](x), subtract})
+		accumulateLoop.For(dst.Len(), team.Grain(1),
+			accumulation{dense.Data[float32](dst), dense.Data[float32](x), subtract})
 	case dense.Float16, dense.BFloat16:
 		wide := c.Convert(dst, dense.Float32)
 		accumulate(c, wide, c.Convert(x, dense.Float32), subtract)

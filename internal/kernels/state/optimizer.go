@@ -12,8 +12,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/team"
 )
 
-// optimizer is one update rule, which serves the dense op and the sparse one. Every dtype is widened for the rule, a
-// block at a time, so the formula is written once.
+// optimizer is one update rule, which serves the dense op and the sparse one. Where there is no tuned form, every
+// dtype is widened a block at a time, so the formula is written once.
 type optimizer struct {
 	real    func(*step[float64])
 	complex func(*step[complex128]) // nil if the rule needs ordered numbers
@@ -24,7 +24,7 @@ type optimizer struct {
 
 const (
 	maxVariables = 4   // the weights and their slots
-	blockLength  = 256 // elements that stay in the nearest cache through every pass of a rule
+	blockLength  = 512 // elements that stay in the nearest cache through every pass of a rule
 )
 
 // operands are equally long stretches of the weights, their slots in the op's order, and the gradient.
@@ -122,6 +122,7 @@ type update[T number] struct {
 	rule   func(*step[T])
 	tuned  func(*settings[T], operands[float32]) bool
 	values [maxVariables]dense.Tensor
+	count  int // of values
 	grad   dense.Tensor
 }
 
@@ -135,6 +136,7 @@ func optimizerKernel[T number](n *op.Node, rule func(*step[T]), tuned func(*sett
 	}
 	grad, sparse := gradientInput(n), isSparse(n)
 	count := slices.IndexFunc(n.InTypes, func(d dense.DType) bool { return d != dense.Resource })
+	template.count = count
 	return func(c *op.Call) error {
 		u := template
 		u.grad = c.In[grad]
@@ -201,65 +203,65 @@ func updateAll(pool *dense.Pool, variables []*op.Variable, values []dense.Tensor
 }
 
 // Do implements team.Task for a dense gradient.
-func (u *update[T]) Do(lo, hi int) {
-	var blocks []T
-	u.apply(lo, lo, hi-lo, &blocks)
-}
+func (u *update[T]) Do(lo, hi int) { u.apply(lo, lo, hi-lo) }
 
 // applyRows takes the rows one after another, so that a repeated index is updated once for each mention.
 func (u *update[T]) applyRows(indices []int) error {
 	w := u.values[0]
 	if w.Rank() == 0 || !slices.Equal(w.Shape()[1:], u.grad.Shape()[1:]) {
-		return status.Invalidf("the gradient %s does not hold rows of the variable, which is %s", u.grad.Type(), w.Type())
+		return status.Invalidf("the gradient %s does not hold rows of the variable, which is %s", u.grad.Type(),
+			w.Type())
 	}
 	for i, row := range indices {
 		if row < 0 || row >= w.Dim(0) {
 			return status.Invalidf("indices[%d] = %d is not in [0, %d)", i, row, w.Dim(0))
 		}
 	}
-	var blocks []T
 	width := dense.Count(w.Shape()[1:])
 	for i, row := range indices {
-		u.apply(row*width, i*width, width, &blocks)
+		u.apply(row*width, i*width, width)
 	}
 	return nil
 }
 
-// apply updates n elements of the variables from the offset at, with those of the gradient from gradAt. It widens them
-// into *blocks, which it allocates on first need.
-func (u *update[T]) apply(at, gradAt, n int, blocks *[]T) {
-	for end := at + n; at < end; at, gradAt = at+n, gradAt+n {
-		n = end - at
-		if u.tuned != nil && u.tuned(&u.settings, u.float32s(at, gradAt, n)) {
-			return
+// apply updates n elements of the variables from the offset at, with those of the gradient from gradAt.
+func (u *update[T]) apply(at, gradAt, n int) {
+	for ; n > 0 && u.tuned != nil; at, gradAt, n = at+tunedLength, gradAt+tunedLength, n-tunedLength {
+		if !u.tuned(&u.settings, u.float32s(at, gradAt, min(n, tunedLength))) {
+			break
 		}
-		if n = min(n, blockLength); *blocks == nil {
-			*blocks = make([]T, (maxVariables+1)*n)
+	}
+	if n > 0 {
+		u.applyWide(at, gradAt, n)
+	}
+}
+
+func (u *update[T]) applyWide(at, gradAt, n int) {
+	var pool *dense.Pool // the shared one, since tiles run in parallel
+	room := pool.Flat(dense.DTypeOf[T](), (maxVariables+1)*blockLength)
+	defer pool.Release(room)
+	s, shape := &step[T]{settings: &u.settings}, []int{0}
+	for ; n > 0; at, gradAt, n = at+blockLength, gradAt+blockLength, n-blockLength {
+		shape[0] = min(n, blockLength)
+		block := func(i int) dense.Tensor { return room.Slice(i*blockLength, shape) }
+		for i, operand := range [...]*[]T{&s.w, &s.a, &s.b, &s.c, &s.grad} {
+			*operand = dense.Data[T](block(i))
 		}
-		block := func(i int) []T { return (*blocks)[i*n : (i+1)*n] }
-		s := step[T]{&u.settings, operands[T]{block(0), block(1), block(2), block(3), block(maxVariables)}}
-		shape := []int{n}
-		dense.Convert(dense.Of(s.grad), u.grad.Slice(gradAt, shape))
-		for i, value := range u.values {
-			if value.Valid() {
-				dense.Convert(dense.Of(block(i)), value.Slice(at, shape))
-			}
+		dense.Convert(block(maxVariables), u.grad.Slice(gradAt, shape))
+		for i, value := range u.values[:u.count] {
+			dense.Convert(block(i), value.Slice(at, shape))
 		}
-		u.rule(&s)
-		for i, value := range u.values {
-			if value.Valid() {
-				dense.Convert(value.Slice(at, shape), dense.Of(block(i)))
-			}
+		u.rule(s)
+		for i, value := range u.values[:u.count] {
+			dense.Convert(value.Slice(at, shape), block(i))
 		}
 	}
 }
 
 func (u *update[T]) float32s(at, gradAt, n int) operands[float32] {
 	var parts [maxVariables][]float32
-	for i, value := range u.values {
-		if value.Valid() {
-			parts[i] = dense.Data[float32](value)[at : at+n]
-		}
+	for i, value := range u.values[:u.count] {
+		parts[i] = dense.Data[float32](value)[at : at+n]
 	}
 	return operands[float32]{parts[0], parts[1], parts[2], parts[3], dense.Data[float32](u.grad)[gradAt : gradAt+n]}
 }

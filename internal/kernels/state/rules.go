@@ -5,7 +5,6 @@ import (
 	"math/cmplx"
 
 	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/vec"
 )
 
 // number is what the rules compute in.
@@ -18,17 +17,18 @@ func optimizers() map[string]optimizer {
 		z = complex128
 	)
 	return map[string]optimizer{
-		"GradientDescent":         {real: descent[r], complex: descent[z], tuned: descent32},
-		"Momentum":                {real: momentum[r], complex: momentum[z], tuned: momentum32, sparse: true},
-		"KerasMomentum":           {real: kerasMomentum[r], complex: kerasMomentum[z], tuned: kerasMomentum32, sparse: true},
+		"GradientDescent": {real: descent[r], complex: descent[z], tuned: descent32},
+		"Momentum":        {real: momentum[r], complex: momentum[z], tuned: momentum32, sparse: true},
+		"KerasMomentum": {real: kerasMomentum[r], complex: kerasMomentum[z], tuned: kerasMomentum32,
+			sparse: true},
 		"Adam":                    {real: adam[r], complex: adam[z], tuned: adam32},
 		"AdamWithAmsgrad":         {real: amsgrad},
 		"AdaMax":                  {real: adaMax},
 		"Adadelta":                {real: adadelta[r], complex: adadelta[z], sparse: true},
-		"Adagrad":                 {real: adagrad[r], complex: adagrad[z], sparse: true},
-		"AdagradV2":               {real: adagrad[r], complex: adagrad[z], sparse: true},
+		"Adagrad":                 {real: adagrad[r], complex: adagrad[z], tuned: adagrad32, sparse: true},
+		"AdagradV2":               {real: adagrad[r], complex: adagrad[z], tuned: adagrad32, sparse: true},
 		"AdagradDA":               {real: adagradDA, sparse: true},
-		"RMSProp":                 {real: rmsProp[r], complex: rmsProp[z], sparse: true},
+		"RMSProp":                 {real: rmsProp[r], complex: rmsProp[z], tuned: rmsProp32, sparse: true},
 		"CenteredRMSProp":         {real: centeredRMSProp[r], complex: centeredRMSProp[z], sparse: true},
 		"Ftrl":                    {real: ftrl, check: checkRegularized, sparse: true},
 		"FtrlV2":                  {real: ftrl, check: checkRegularized, sparse: true},
@@ -75,11 +75,6 @@ func descent[T number](s *step[T]) {
 	}
 }
 
-func descent32(s *settings[float64], x operands[float32]) bool {
-	vec.Axpy(x.w, x.grad, float32(-s.alpha))
-	return true
-}
-
 func momentum[T number](s *step[T]) {
 	for i, g := range s.grad {
 		s.a[i] = s.a[i]*s.momentum + g
@@ -102,32 +97,6 @@ func kerasMomentum[T number](s *step[T]) {
 	}
 }
 
-func momentum32(s *settings[float64], x operands[float32]) bool {
-	return velocity32(s, x, 1, float32(-s.lr))
-}
-
-func kerasMomentum32(s *settings[float64], x operands[float32]) bool {
-	return velocity32(s, x, float32(-s.lr), 1)
-}
-
-// velocity32 is both forms of momentum: the gradient enters the velocity times in, which enters the weights times out.
-func velocity32(s *settings[float64], x operands[float32], in, out float32) bool {
-	const stride = 8 * blockLength
-	for lo := 0; lo < len(x.w); lo += stride {
-		hi := min(lo+stride, len(x.w))
-		w, velocity, grad := x.w[lo:hi], x.a[lo:hi], x.grad[lo:hi]
-		vec.MulScalar(velocity, velocity, float32(s.momentum))
-		vec.Axpy(velocity, grad, in)
-		if s.nesterov {
-			vec.Axpy(w, grad, in*out)
-			vec.Axpy(w, velocity, out*float32(s.momentum))
-		} else {
-			vec.Axpy(w, velocity, out)
-		}
-	}
-	return true
-}
-
 func adamRate[T number](s *settings[T]) T { return s.lr * sqrt(1-s.beta2Power) / (1 - s.beta1Power) }
 
 func adam[T number](s *step[T]) {
@@ -141,14 +110,6 @@ func adam[T number](s *step[T]) {
 		}
 		s.w[i] -= m * rate / (sqrt(s.b[i]) + s.epsilon)
 	}
-}
-
-func adam32(s *settings[float64], x operands[float32]) bool {
-	if !s.nesterov {
-		vec.Adam{Rate: float32(adamRate(s)), Decay1: float32(1 - s.beta1), Decay2: float32(1 - s.beta2),
-			Epsilon: float32(s.epsilon)}.Update(x.w, x.a, x.b, x.grad)
-	}
-	return !s.nesterov
 }
 
 func amsgrad(s *step[float64]) {
@@ -217,7 +178,8 @@ func checkRegularized(s *settings[float64]) error {
 		return status.Invalidf("lr is %v, but must be positive", s.lr)
 	}
 	if ok := s.l1 >= 0 && s.l2 >= 0 && s.shrinkage >= 0; !ok {
-		return status.Invalidf("l1, l2 and l2_shrinkage are %v, %v and %v, but none can be negative", s.l1, s.l2, s.shrinkage)
+		return status.Invalidf("l1, l2 and l2_shrinkage are %v, %v and %v, but none can be negative", s.l1, s.l2,
+			s.shrinkage)
 	}
 	if ok := s.lrPower <= 0; !ok {
 		return status.Invalidf("lr_power is %v, but cannot be positive", s.lrPower)

@@ -151,7 +151,8 @@ func TestVariablesInAnyOrderDoNotDeadlock(t *testing.T) {
 	for _, pair := range [][2]dense.Tensor{{a, b}, {b, a}, {a, a}} {
 		group.Go(func() {
 			for range 300 { // leaves the first variable, and adds 1 to the second
-				op.Must(op.Eval(op.NewEnv(t.Context()), "ResourceApplyMomentum", nil, pair[0], pair[1], zero, vec(1), dense.Scalar(1.0)))
+				op.Must(op.Eval(op.NewEnv(t.Context()), "ResourceApplyMomentum", nil, pair[0], pair[1], zero, vec(1),
+					dense.Scalar(1.0)))
 			}
 		})
 	}
