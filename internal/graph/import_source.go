@@ -3,6 +3,7 @@ package graph
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
@@ -187,7 +188,10 @@ func (s *Source) nodeAttrs(d *NodeDef, sig *op.Signature, bound op.Attrs) (op.At
 	if d.Op == "Placeholder" && s.producer <= lastWithoutUnknownRank && attrs.Shape("shape").Rank() == 0 {
 		delete(attrs, "shape")
 	}
-	if attrs.Str("shared_name") == "" && (attrs.Bool("use_node_name_sharing") || d.Op == "VarHandleOp") {
+	// A table without a name belongs to its node, and so must be the same one in every run.
+	ownsResource := d.Op == "VarHandleOp" ||
+		(strings.Contains(d.Op, "HashTable") && !strings.HasPrefix(d.Op, "Anonymous"))
+	if attrs.Str("shared_name") == "" && (attrs.Bool("use_node_name_sharing") || ownsResource) {
 		attrs["shared_name"] = d.Name
 	}
 	return attrs, nil
