@@ -39,13 +39,17 @@ func (s *spanner) run(a *spanArgs) {
 	}
 	if s.vectorBytes < s.pixelBytes {
 		rest := *a
-		rest.channelBytes = s.pixelBytes - s.vectorBytes
+		kernel, first := s.rest, s.vectorBytes
+		if s.vectorBytes > 0 && a.residual != a.y { // a last vector may overlap the others, and compute some sums again
+			kernel, first = s.vector, s.pixelBytes-4*kernels.lanes
+		}
+		rest.channelBytes = s.pixelBytes - first
 		for _, p := range []*unsafe.Pointer{&rest.x, &rest.w, &rest.y, &rest.residual, &rest.bias} {
 			if *p != nil {
-				*p = unsafe.Add(*p, s.vectorBytes)
+				*p = unsafe.Add(*p, first)
 			}
 		}
-		s.rest(scratch.OnStack(&rest))
+		kernel(scratch.OnStack(&rest))
 	}
 }
 
