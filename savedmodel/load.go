@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"sync"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/eager"
@@ -30,7 +31,7 @@ func WithTags(tags ...string) Option {
 	return func(o *options) { o.tags = append([]string{}, tags...) }
 }
 
-// WithSignatures loads only the named signatures and the variables that they use. The ops of the others need no kernels.
+// WithSignatures loads only the named signatures, and the variables that they use. The others may lack kernels.
 func WithSignatures(names ...string) Option {
 	return func(o *options) { o.signatures = slices.Compact(slices.Sorted(slices.Values(names))) }
 }
@@ -69,11 +70,7 @@ type loader struct {
 }
 
 func (l *loader) load(ctx context.Context) (m *Model, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			m, err = nil, status.Recovered(p)
-		}
-	}()
+	defer recoverInto(&err)
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -85,21 +82,43 @@ func (l *loader) load(ctx context.Context) (m *Model, err error) {
 		return nil, err
 	}
 	m = &Model{runtime: l.runtime, tags: l.meta.Tags}
-	if m.signatures, err = l.loadSignatures(); err != nil {
-		return nil, fmt.Errorf("%s: %w", file.Name, err)
-	}
-	variables, err := l.restore(ctx)
-	if err == nil {
-		err = l.run(ctx, l.meta.Init())
+	var state *modelfile.State
+	if m.signatures, err = l.findSignatures(); err == nil {
+		state, err = l.meta.State(l.cuts...)
 	}
 	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Name, err)
+	}
+
+	// Reading the checkpoint and importing the graphs take about as long as each other, so they run side by side.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var restoring sync.WaitGroup
+	var restoreErr error
+	restoring.Go(func() {
+		defer recoverInto(&restoreErr)
+		restoreErr = l.restore(ctx, m, state)
+	})
+	if err = l.compileSignatures(m.signatures); err != nil {
+		err = fmt.Errorf("%s: %w", file.Name, err)
+		cancel()
+	}
+	restoring.Wait()
+	if err := cmp.Or(err, restoreErr); err != nil {
 		return nil, err
 	}
-	m.variables.Store(&variables)
-	return m, nil
+	return m, l.run(ctx, l.meta.Init())
 }
 
-func (l *loader) loadSignatures() ([]*Signature, error) {
+// recoverInto, when deferred, makes an error of a panic, such as that of an allocation past the limit.
+func recoverInto(err *error) {
+	if p := recover(); p != nil {
+		*err = status.Recovered(p)
+	}
+}
+
+// findSignatures returns the wanted signatures without their functions, and sets l.cuts.
+func (l *loader) findSignatures() ([]*Signature, error) {
 	if l.signatures == nil {
 		l.signatures = l.meta.SignatureNames()
 	}
@@ -112,14 +131,18 @@ func (l *loader) loadSignatures() ([]*Signature, error) {
 		signatures[i], l.cuts = newSignature(l.runtime, def), append(l.cuts, def.Cut)
 	}
 	l.cuts = append(l.cuts, l.meta.Init())
+	return signatures, nil
+}
+
+func (l *loader) compileSignatures(signatures []*Signature) error {
 	for i, s := range signatures {
 		f, err := l.compile(l.cuts[i], s.inputs)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		s.function.Store(f)
 	}
-	return signatures, nil
+	return nil
 }
 
 // compile returns a cut as a function of the model, once it is sure that the runtime can run it.

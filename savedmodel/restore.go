@@ -23,22 +23,18 @@ type variable struct {
 }
 
 // restore creates the variables that the model's signatures and init op use, and gives them their saved values.
-func (l *loader) restore(ctx context.Context) ([]variable, error) {
-	state, err := l.meta.State(l.cuts...)
-	if err != nil {
-		return nil, err
-	}
+func (l *loader) restore(ctx context.Context, m *Model, state *modelfile.State) (err error) {
 	resources := make(map[*modelfile.Variable]*op.Variable, len(state.Variables))
 	for _, v := range state.Variables {
 		resources[v], err = op.Shared(l.resources, v.Container, v.SharedName, func() *op.Variable {
 			return &op.Variable{Name: v.SharedName, DType: v.DType, Shape: v.Shape}
 		})
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if err := l.readCheckpoint(ctx, state, resources); err != nil {
-		return nil, err
+		return err
 	}
 	var variables []variable
 	for _, v := range state.Variables {
@@ -46,7 +42,8 @@ func (l *loader) restore(ctx context.Context) ([]variable, error) {
 			variables = append(variables, variable{(*runnel.Variable)(eager.WrapVariable(resources[v])), v.Trainable})
 		}
 	}
-	return variables, nil
+	m.variables.Store(&variables)
+	return nil
 }
 
 // readCheckpoint restores through the object graph, as Python does: the saver of some Keras 3 models restores only

@@ -1,6 +1,7 @@
 package savedmodel
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -124,12 +125,24 @@ func (s *Signature) Call(scope *runnel.Scope, inputs runnel.Named) (runnel.Named
 	return outputs, err
 }
 
+// Function returns the signature's graph, for [runnel.Function.Explain] or a runtime's library. Its arguments are the
+// [Signature.Inputs], less any that repeats an earlier one's Tensor, and its results are the [Signature.Outputs].
+func (s *Signature) Function() (*runnel.Function, error) {
+	f := s.function.Load()
+	if f == nil {
+		return nil, cmp.Or(s.err, errClosed)
+	}
+	return (*runnel.Function)(f), nil
+}
+
+var errClosed = status.Errorf(status.FailedPrecondition, "the model is closed")
+
 // prepare returns the function to call, and appends its arguments to room.
 func (s *Signature) prepare(room []*eager.Handle, inputs runnel.Named) (*eager.Function, []*eager.Handle, error) {
 	f := s.function.Load()
 	args, err := s.arguments(room, inputs)
 	if err == nil && f == nil {
-		err = status.Errorf(status.FailedPrecondition, "the model is closed")
+		err = errClosed
 	}
 	return f, args, err
 }
