@@ -228,7 +228,10 @@ func (n *Node) Kernel() (Kernel, error) {
 			n.kernel = widenKernel(wide, n.kernel)
 		}
 	})
-	return n.kernel, n.err
+	if n.err != nil {
+		return nil, n.err
+	}
+	return n.kernel, nil
 }
 
 // with returns a node of the same op with some attributes replaced, unchecked.
