@@ -15,17 +15,21 @@ type line = [8]int32
 func fastLine(v *line) {
 	const root2, a, b, c = 362, 473, 277, 669
 	sum, difference, cross := v[0]+v[4], v[0]-v[4], v[2]+v[6]
-	turned := (v[2]-v[6])*root2>>8 - cross
+	turned := fastTimes(v[2]-v[6], root2) - cross
 	e0, e1, e2, e3 := sum+cross, difference+turned, difference-turned, sum-cross
 
 	inner, innerGap, outer, outerGap := v[5]+v[3], v[5]-v[3], v[1]+v[7], v[1]-v[7]
-	shared := (innerGap + outerGap) * a >> 8
+	shared := fastTimes(innerGap+outerGap, a)
 	o0 := outer + inner
-	o1 := innerGap*-c>>8 + shared - o0
-	o2 := (outer-inner)*root2>>8 - o1
-	o3 := shared - outerGap*b>>8 - o2
+	o1 := fastTimes(innerGap, 256-c) - innerGap + shared - o0
+	o2 := fastTimes(outer-inner, root2) - o1
+	o3 := shared - fastTimes(outerGap, b) - o2
 	*v = line{e0 + o0, e1 + o1, e2 + o2, e3 + o3, e3 - o3, e2 - o2, e1 - o1, e0 - o0}
 }
+
+// fastTimes returns x times a constant with 8 fractional bits. The SIMD code of libjpeg-turbo keeps only 14 bits of x,
+// which shows in blocks of extreme contrast, and so does this.
+func fastTimes(x, constant int32) int32 { return int32(int16(x<<2)) * constant >> 10 }
 
 // fastScales returns a quantization table with the factors that fastLine leaves out, and with the extra bits.
 func fastScales(quant *[64]int32) *[64]int32 {
@@ -97,17 +101,18 @@ func inverse(dst []byte, stride int, b *block, quant *[64]int32, size int, fast 
 		}
 	}
 	for y := range rows[:size] {
-		v, drop := &rows[y], uint(0)
+		v, out := &rows[y], dst[y*stride:][:size]
 		if fast {
 			fastLine(v)
-			drop = extraBits + 3
-		} else {
-			accurateLine(v)
-			shrink(v, size, accurateBits+extraBits+3)
+			for x, sample := range v {
+				out[x] = level(int32(int16(sample))>>(extraBits+3) + 128)
+			}
+			continue
 		}
-		out := dst[y*stride:][:size]
-		for x, sample := range v[:size] {
-			out[x] = level(sample>>(drop&31) + 128)
+		accurateLine(v)
+		shrink(v, size, accurateBits+extraBits+3)
+		for x := range out {
+			out[x] = level(v[x] + 128)
 		}
 	}
 }

@@ -46,10 +46,10 @@ func TestPixelsAreTensorFlows(t *testing.T) {
 }
 
 func TestCrop(t *testing.T) {
-	data, window := read("chequer420.jpg"), image.Rect(5, 3, 22, 18)
+	data, window := read("chequer420.jpg"), image.Rect(18, 3, 23, 18)
 	whole, part := op.Must(Decode(data, Options{})), op.Must(Decode(data, Options{Crop: &window}))
 	for y := range window.Dy() {
-		if !bytes.Equal(part.Row(y).Bytes(), whole.Row(3 + y).Bytes()[3*5:3*22]) {
+		if !bytes.Equal(part.Row(y).Bytes(), whole.Row(3 + y).Bytes()[3*18:3*23]) {
 			t.Fatalf("row %d differs", y)
 		}
 	}

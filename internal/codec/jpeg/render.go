@@ -14,15 +14,18 @@ type plane struct {
 	smooth                bool
 }
 
-func (d *decoder) plane(c *component, o Options) plane {
+// plane returns the columns of a component that cover the window, which starts at a whole block of it. Like libjpeg,
+// it treats the window's sides as the edges of the picture.
+func (d *decoder) plane(c *component, window image.Rectangle, o Options) plane {
 	// In a shrunken picture, chroma shrinks less where that saves enlarging it again.
 	p, size := plane{across: d.maxH / c.h, down: d.maxV / c.v}, 8/o.Ratio
 	for size < 8 && p.across%2 == 0 && p.down%2 == 0 {
 		size, p.across, p.down = 2*size, p.across/2, p.down/2
 	}
-	p.width, p.height = ceilDiv(d.width*c.h*size, 8*d.maxH), ceilDiv(d.height*c.v*size, 8*d.maxV)
+	p.width, p.height = ceilDiv(window.Dx(), p.across), ceilDiv(d.height*c.v*size, 8*d.maxV)
 	p.smooth = !o.Blocky && o.Ratio < 8 && p.down <= 2 && (p.across == 1 || (p.across == 2 && p.width > 2))
-	p.stride = c.columns * size
+	first, columns := window.Min.X/p.across/size, ceilDiv(p.width, size)
+	p.stride = columns * size
 	p.samples = make([]byte, p.stride*c.rows*size)
 
 	quant, fast := c.quant, size == 8 && !o.Accurate
@@ -32,10 +35,10 @@ func (d *decoder) plane(c *component, o Options) plane {
 	if fast {
 		quant = fastScales(quant)
 	}
-	team.For(c.rows, team.Grain(1024*c.columns), func(lo, hi int) {
+	team.For(c.rows, team.Grain(1024*columns), func(lo, hi int) {
 		for y := lo; y < hi; y++ {
-			for x := range c.columns {
-				inverse(p.samples[(y*p.stride+x)*size:], p.stride, &c.blocks[y*c.stride+x], quant, size, fast)
+			for x := range columns {
+				inverse(p.samples[(y*p.stride+x)*size:], p.stride, &c.blocks[y*c.stride+first+x], quant, size, fast)
 			}
 		}
 	})
@@ -98,16 +101,17 @@ func (d *decoder) render(out []byte, window image.Rectangle, o Options) {
 		components = components[:1]
 	}
 	planes := make([]plane, len(components))
+	width, margin := window.Dx(), window.Min.X%(8*d.maxH/o.Ratio)
+	window.Min.X -= margin
 	for i, c := range components {
-		planes[i] = d.plane(c, o)
+		planes[i] = d.plane(c, window, o)
 	}
-	width := window.Dx()
 	team.For(window.Dy(), team.Grain(16*width), func(lo, hi int) {
 		rows, room := make([][]byte, len(planes)), d.width+8
 		buffer := make([]byte, len(planes)*room)
 		for y := lo; y < hi; y++ {
 			for i := range planes {
-				rows[i] = planes[i].row(window.Min.Y+y, buffer[i*room:])[window.Min.X:][:width]
+				rows[i] = planes[i].row(window.Min.Y+y, buffer[i*room:])[margin:][:width]
 			}
 			d.convert(out[y*width*o.Channels:][:width*o.Channels], rows, luma)
 		}

@@ -39,6 +39,8 @@ func drawBoxes(c *op.Call) error {
 	out, colors, stride := c.CopyOf(0, 0), boxColors, 4
 	if len(c.In) == 3 && c.In[2].Len() > 0 {
 		colors, stride = dense.Data[float32](c.In[2]), c.In[2].Dim(1)
+	} else if out.Dim(3) == 1 {
+		colors, stride = []float32{1}, 1
 	}
 	height, width, channels, perImage := out.Dim(1), out.Dim(2), out.Dim(3), c.In[1].Dim(1)
 	pixel := func(v float32, n int) int { return max(-1, min(int(v*float32(n-1)), n)) }

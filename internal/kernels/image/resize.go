@@ -123,7 +123,7 @@ func withGrid(kernel func(*op.Call, grid) error) func(*op.Node) (op.Kernel, erro
 
 // step returns the distance between two of out pixels, measured in the in pixels that they are made from.
 func (g grid) step(in, out int) float32 {
-	if g.alignCorners && out > 1 {
+	if g.alignCorners && in > 1 && out > 1 {
 		return float32(in-1) / float32(out-1)
 	}
 	return float32(in) / float32(out)

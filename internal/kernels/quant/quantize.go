@@ -42,6 +42,8 @@ func withScheme(run func(scheme, *op.Call) error) func(*op.Node) (op.Kernel, err
 		switch {
 		case s.toEven && s.mode != "SCALED":
 			return nil, status.Invalidf("round_mode HALF_TO_EVEN needs mode SCALED, not %s", s.mode)
+		case n.Type("dtype") == dense.BFloat16 && s.mode != "MIN_COMBINED":
+			return nil, status.Invalidf("a bfloat16 result needs mode MIN_COMBINED, not %s", s.mode)
 		case s.mode == "MIN_FIRST" && s.axis != wholeTensor:
 			return nil, status.Errorf(status.Unimplemented, "mode MIN_FIRST takes no axis, but it is %d", s.axis)
 		}
