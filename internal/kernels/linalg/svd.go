@@ -143,7 +143,7 @@ func leastSquares[T number](p problem[T]) error {
 		gram = a.times(adjoint)
 	}
 	if gram.addDiagonal(ofReal[T](l2)); !factorCholesky(gram) {
-		return status.Invalidf("the matrix is rank deficient or ill-conditioned: raise l2_regularizer, or set fast to false")
+		return status.Invalidf("the matrix is singular or nearly so: raise l2_regularizer, or set fast to false")
 	}
 	l := triangle[T]{at: gram.at, width: gram.rows, lower: true}
 	l.solve(b)

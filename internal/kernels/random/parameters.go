@@ -60,8 +60,8 @@ func init() {
 
 func checkTruncated(p []float64) error {
 	if ok := p[1] > 0 && p[2] < p[3] && (finite(p[2]) || finite(p[3])); !ok {
-		return status.Invalidf("a truncated normal needs a positive deviation and minval < maxval, one of them finite, "+
-			"but has deviation %v and bounds [%v, %v]", p[1], p[2], p[3])
+		return status.Invalidf("a truncated normal needs a positive deviation and minval < maxval, "+
+			"one of them finite, but has deviation %v and bounds [%v, %v]", p[1], p[2], p[3])
 	}
 	return nil
 }

@@ -142,7 +142,7 @@ func mfccKernel(n *op.Node) (op.Kernel, error) {
 	return func(c *op.Call) error {
 		rate, width, m := c.In[1].Int(0), c.In[0].Dim(2), latest.Load()
 		if rate <= 0 || width < 2 {
-			return status.Invalidf("the sample rate is %d and the spectrum has %d bins, but they must be at least 1 and 2",
+			return status.Invalidf("the sample rate is %d and there are %d bins, but they must be at least 1 and 2",
 				rate, width)
 		}
 		out := c.Output(0)

@@ -59,7 +59,8 @@ func TestGradients(t *testing.T) {
 	x := dense.Of([]float64{0.01, 0.4, 1, 1.6, 3, 6.5, 12, 22, 45})
 	for _, name := range []string{
 		"BesselI0", "BesselI1", "BesselI0e", "BesselI1e", "BesselK0", "BesselK1", "BesselK0e", "BesselK1e", "BesselJ0",
-		"BesselJ1", "BesselY0", "BesselY1", "Dawsn", "Expint", "FresnelCos", "FresnelSin", "Spence", "Lgamma", "Digamma",
+		"BesselJ1", "BesselY0", "BesselY1", "Dawsn", "Expint", "FresnelCos", "FresnelSin", "Spence",
+		"Lgamma", "Digamma",
 	} {
 		for i := range x.Len() {
 			t.Run(name, func(t *testing.T) { optest.CheckGradient(t, name, nil, x.Row(i)) })
