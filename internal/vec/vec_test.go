@@ -122,6 +122,29 @@ func TestFunctions(t *testing.T) {
 	}
 }
 
+func TestLandmarksAreExact(t *testing.T) {
+	apply := func(kind Kind) unary { return Activation{Kind: kind}.Apply }
+	for i, c := range []struct {
+		f       unary
+		x, want float32
+	}{
+		{Cos, 0, 1}, {Cos, math.Pi, -1}, {Cos, 2 * math.Pi, 1}, {Cos, 1e-5, 1},
+		{Sin, 0, 0}, {Sin, math.Pi / 2, 1}, {Sin, -math.Pi / 2, -1}, {Sin, 1e-5, 1e-5},
+		{Exp, 0, 1}, {Exp, -inf, 0}, {Expm1, 0, 0}, {Expm1, -inf, -1}, {Expm1, 1e-10, 1e-10},
+		{Log, 1, 0}, {Log, 2, math.Ln2}, {Log1p, 0, 0}, {Log1p, 1e-10, 1e-10},
+		{Softplus, 0, math.Ln2}, {Softplus, 40, 40},
+		{Sigmoid, 0, 0.5}, {Sigmoid, 30, 1}, {Sigmoid, -inf, 0}, {Tanh, 0, 0}, {Tanh, 1e-5, 1e-5},
+		{Erf, 0, 0}, {Erf, 5, 1}, {Erfc, 0, 1}, {Erfc, -5, 2}, {Erfc, inf, 0}, {Rsqrt, 4, 0.5}, {Softmax, 3, 1},
+		{apply(KindElu), -inf, -1}, {apply(KindSwish), 30, 30}, {apply(KindHardSwish), 5, 5},
+		{apply(KindGelu), 0, 0}, {apply(KindGelu), 10, 10}, {apply(KindGelu), -10, 0}, {apply(KindGeluTanh), 10, 10},
+	} {
+		y := []float32{c.x}
+		if c.f(y, y); !(bound{0, 1e-20}).holds(y[0], c.want) {
+			t.Errorf("case %d at %g: got %g, want %g", i, c.x, y[0], c.want)
+		}
+	}
+}
+
 func TestSaturatingFunctionsStayInRange(t *testing.T) {
 	var x []float32
 	for v := float32(3); v < 9; v = math.Nextafter32(v, inf) {

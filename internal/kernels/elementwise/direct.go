@@ -48,8 +48,11 @@ func (d *direct) unary(c *op.Call) error {
 func (d *direct) binary(c *op.Call) error {
 	x, shape, nx, _ := dense.Peek(&c.In[0])
 	y, suffix, ny, _ := dense.Peek(&c.In[1])
-	if len(shape) < len(suffix) {
+	if len(shape) < len(suffix) || (len(shape) == len(suffix) && nx < ny) {
 		shape, suffix = suffix, shape
+	}
+	for len(suffix) > 0 && suffix[0] == 1 { // it broadcasts just as well without
+		suffix = suffix[1:]
 	}
 	switch l := d.loop; {
 	case nx != ny && l.byRow != nil && suitsRows(min(nx, ny), max(nx, ny)) && endsWith(shape, suffix):
@@ -74,7 +77,7 @@ func (d *direct) binary(c *op.Call) error {
 // suitsRows reports whether rows of the given length are quicker one by one than joined by a sweep.
 func suitsRows(length, total int) bool {
 	return length > 1 && length <= directLength &&
-		(length%32 == 0 || length >= minRun || total <= 8*length)
+		((length%8 == 0 && length >= 32) || length >= minRun || total <= 8*length)
 }
 
 // rows applies a loop to each row of x with the same y.

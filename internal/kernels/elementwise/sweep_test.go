@@ -70,6 +70,30 @@ func TestBroadcasting(t *testing.T) {
 	}
 }
 
+func TestEveryPairOfSmallShapes(t *testing.T) {
+	shapes := [][]int{{}}
+	for i := 0; len(shapes[i]) < 3; i++ {
+		for _, d := range []int{0, 1, 2} {
+			shapes = append(shapes, append(slices.Clone(shapes[i]), d))
+		}
+	}
+	for _, a := range shapes {
+		for _, b := range shapes {
+			x, y := optest.Random(1, dense.Float32, a...), optest.Random(2, dense.Float32, b...)
+			shape, err := op.Broadcast(nil, a, b)
+			if err != nil {
+				optest.Fails(t, status.InvalidArgument, "Mul", nil, x, y)
+				continue
+			}
+			want := dense.New(dense.Float32, shape...)
+			for i := range want.Len() {
+				dense.Data[float32](want)[i] = float32(x.Float(source(x, shape, i)) * y.Float(source(y, shape, i)))
+			}
+			optest.Close(t, optest.Run(t, "Mul", nil, x, y)[0], want, 0)
+		}
+	}
+}
+
 func TestBroadcastingStrings(t *testing.T) {
 	r := rand.New(rand.NewPCG(2, 2))
 	words := func(shape []int) dense.Tensor {

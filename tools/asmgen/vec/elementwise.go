@@ -100,8 +100,8 @@ func (g gen) functions() {
 	g.unary("expm1", 3, g.expm1)
 	g.unary("log1p", 2, g.log1p)
 	g.unary("softplus", 1, g.softplus)
-	g.unary("sin", 3, g.sin)
-	g.unary("cos", 3, g.cos)
+	g.unary("sin", 2, g.sin)
+	g.unary("cos", 2, g.cos)
 	g.unary("erf", wide, g.erf)
 	g.unary("erfc", 2, g.erfc)
 }

@@ -137,32 +137,28 @@ func (g gen) softplus(x value) value {
 	return g.add(g.log1p(g.exp(g.or(x, g.bits(signBit)))), g.max(g.constant(0), x))
 }
 
-// sine returns the sine of x-turns*pi, which is at most about pi/2, negated where the integer parity is odd.
-func (g gen) sine(x, turns, parity value) value {
-	const (
-		high   = float32(math.Pi)
-		middle = float32(math.Pi - 0x1.921fb6p1)
-		low    = float32(math.Pi - 0x1.921fb6p1 + 0x1.777a5cp-24)
+// sine returns sin(x + quarters*pi/2). It reduces x by quarter turns, and then takes a sine or a cosine.
+func (g gen) sine(x value, quarters uint32) value {
+	const ( // pi/2 to 72 bits
+		high   = 0x1.921fb6p0
+		middle = -0x1.777a5cp-25
+		low    = math.Pi/2 - high - middle
 	)
+	magic := g.constant(roundingMagic + float32(quarters))
+	quadrant := g.accumulateInto(g.copies(len(x), magic), x, g.constant(2/math.Pi))
+	turns := g.sub(quadrant, magic)
 	for _, part := range []float32{high, middle, low} {
 		g.accumulateInto(x, turns, g.constant(-part))
 	}
-	x = g.xor(x, g.shift(build.VPSLLD, parity, 31))
 	z := g.square(x)
-	p := g.mul(g.polynomial(z, -1./6, 1./120, -1./5040, 1./362880, -1./39916800, 1./6227020800), z)
-	return g.fmaInto(p, x, x)
+	sin := g.mul(g.polynomial(z, 1, -1./6, 1./120, -1./5040, 1./362880), x)
+	cos := g.polynomial(z, 1, -1./2, 1./24, -1./720, 1./40320, -1./3628800)
+	y := g.choose(g.shift(build.VPSLLD, quadrant, 31), cos, sin)
+	return g.xor(y, g.and(g.shift(build.VPSLLD, quadrant, 30), g.bits(signBit)))
 }
 
-func (g gen) sin(x value) value {
-	n := g.accumulateInto(g.copies(len(x), g.constant(roundingMagic)), x, g.constant(1/math.Pi))
-	return g.sine(x, g.sub(n, g.constant(roundingMagic)), n)
-}
-
-// cos uses cos(x) = sin(x+pi/2).
-func (g gen) cos(x value) value {
-	n := g.add(g.polynomial(x, 0.5, 1/math.Pi), g.constant(roundingMagic))
-	return g.sine(x, g.sub(g.sub(n, g.constant(roundingMagic)), g.constant(0.5)), n)
-}
+func (g gen) sin(x value) value { return g.sine(x, 0) }
+func (g gen) cos(x value) value { return g.sine(x, 1) }
 
 func (g gen) elu(x value) value {
 	p, scale := g.expNegative(x) // meaningless, and not chosen, where x is positive
