@@ -73,12 +73,11 @@ DATA tailMaskAVX2<>+56(SB)/8, $0x0000000000000000
 GLOBL tailMaskAVX2<>(SB), RODATA|NOPTR, $64
 
 // func addScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·addScalarAVX2(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	MOVSS        s+48(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS s+48(FP), Y0
 	MOVQ         dst_len+8(FP), DX
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
@@ -189,12 +188,11 @@ done15:
 	RET
 
 // func subScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·subScalarAVX2(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	MOVSS        s+48(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS s+48(FP), Y0
 	MOVQ         dst_len+8(FP), DX
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
@@ -305,12 +303,11 @@ done25:
 	RET
 
 // func mulScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·mulScalarAVX2(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	MOVSS        s+48(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS s+48(FP), Y0
 	MOVQ         dst_len+8(FP), DX
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
@@ -421,12 +418,11 @@ done35:
 	RET
 
 // func divScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·divScalarAVX2(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	MOVSS        s+48(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS s+48(FP), Y0
 	MOVQ         dst_len+8(FP), DX
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
@@ -549,12 +545,11 @@ done45:
 	RET
 
 // func maximumScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·maximumScalarAVX2(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	MOVSS        s+48(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS s+48(FP), Y0
 	MOVQ         dst_len+8(FP), DX
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
@@ -689,12 +684,11 @@ done55:
 	RET
 
 // func minimumScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·minimumScalarAVX2(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	MOVSS        s+48(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS s+48(FP), Y0
 	MOVQ         dst_len+8(FP), DX
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
@@ -823,12 +817,11 @@ done65:
 	RET
 
 // func squaredDifferenceScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·squaredDifferenceScalarAVX2(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	MOVSS        s+48(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS s+48(FP), Y0
 	MOVQ         dst_len+8(FP), DX
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
@@ -1023,12 +1016,11 @@ done82:
 	RET
 
 // func scalarSubAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·scalarSubAVX2(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	MOVSS        s+48(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS s+48(FP), Y0
 	MOVQ         dst_len+8(FP), DX
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
@@ -1081,12 +1073,11 @@ done87:
 	RET
 
 // func scalarDivAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·scalarDivAVX2(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	MOVSS        s+48(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS s+48(FP), Y0
 	MOVQ         dst_len+8(FP), DX
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
@@ -1139,12 +1130,11 @@ done92:
 	RET
 
 // func axpyAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX2, FMA3, SSE
+// Requires: AVX, FMA3
 TEXT ·axpyAVX2(SB), NOSPLIT, $0-52
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	MOVSS        s+48(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS s+48(FP), Y0
 	MOVQ         dst_len+8(FP), DX
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
@@ -1263,7 +1253,7 @@ done102:
 	RET
 
 // func scaleShiftAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
-// Requires: AVX, AVX2, FMA3, SSE
+// Requires: AVX, FMA3
 TEXT ·scaleShiftAVX2(SB), NOSPLIT, $0-80
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
@@ -1284,10 +1274,8 @@ loop104:
 	VMOVUPS      32(CX)(DI*4), Y1
 	VMOVUPS      64(CX)(DI*4), Y2
 	VMOVUPS      96(CX)(DI*4), Y3
-	MOVSS        alpha+72(FP), X4
-	VBROADCASTSS X4, Y4
-	MOVSS        beta+76(FP), X5
-	VBROADCASTSS X5, Y5
+	VBROADCASTSS alpha+72(FP), Y4
+	VBROADCASTSS beta+76(FP), Y5
 	VFMADD213PS  Y5, Y4, Y0
 	VFMADD213PS  Y5, Y4, Y1
 	VFMADD213PS  Y5, Y4, Y2
@@ -1307,10 +1295,8 @@ end105:
 
 loop106:
 	VMOVUPS      (CX)(DI*4), Y0
-	MOVSS        alpha+72(FP), X1
-	VBROADCASTSS X1, Y1
-	MOVSS        beta+76(FP), X2
-	VBROADCASTSS X2, Y2
+	VBROADCASTSS alpha+72(FP), Y1
+	VBROADCASTSS beta+76(FP), Y2
 	VFMADD213PS  Y2, Y1, Y0
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
@@ -1325,10 +1311,8 @@ end107:
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*4), Y0
 	VMASKMOVPS   (CX)(DI*4), Y0, Y1
-	MOVSS        alpha+72(FP), X2
-	VBROADCASTSS X2, Y2
-	MOVSS        beta+76(FP), X3
-	VBROADCASTSS X3, Y3
+	VBROADCASTSS alpha+72(FP), Y2
+	VBROADCASTSS beta+76(FP), Y3
 	VFMADD213PS  Y3, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
@@ -3571,7 +3555,7 @@ DATA splat4016f50dAVX2<>+24(SB)/8, $0x4016f50d4016f50d
 GLOBL splat4016f50dAVX2<>(SB), RODATA|NOPTR, $32
 
 // func clampAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·clampAVX2(SB), NOSPLIT, $0-80
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
@@ -3592,10 +3576,8 @@ loop173:
 	VMOVUPS      32(CX)(DI*4), Y1
 	VMOVUPS      64(CX)(DI*4), Y2
 	VMOVUPS      96(CX)(DI*4), Y3
-	MOVSS        alpha+72(FP), X4
-	VBROADCASTSS X4, Y4
-	MOVSS        beta+76(FP), X5
-	VBROADCASTSS X5, Y5
+	VBROADCASTSS alpha+72(FP), Y4
+	VBROADCASTSS beta+76(FP), Y5
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
@@ -3619,10 +3601,8 @@ end174:
 
 loop175:
 	VMOVUPS      (CX)(DI*4), Y0
-	MOVSS        alpha+72(FP), X1
-	VBROADCASTSS X1, Y1
-	MOVSS        beta+76(FP), X2
-	VBROADCASTSS X2, Y2
+	VBROADCASTSS alpha+72(FP), Y1
+	VBROADCASTSS beta+76(FP), Y2
 	VMAXPS       Y0, Y1, Y0
 	VMINPS       Y0, Y2, Y0
 	VMOVUPS      Y0, (AX)(DI*4)
@@ -3638,10 +3618,8 @@ end176:
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*4), Y0
 	VMASKMOVPS   (CX)(DI*4), Y0, Y1
-	MOVSS        alpha+72(FP), X2
-	VBROADCASTSS X2, Y2
-	MOVSS        beta+76(FP), X3
-	VBROADCASTSS X3, Y3
+	VBROADCASTSS alpha+72(FP), Y2
+	VBROADCASTSS beta+76(FP), Y3
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
@@ -3655,7 +3633,7 @@ done177:
 	RET
 
 // func leakyReluAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·leakyReluAVX2(SB), NOSPLIT, $0-80
 	MOVQ dst_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
@@ -3681,8 +3659,7 @@ loop179:
 	VCMPPS       $0x1e, Y4, Y1, Y6
 	VCMPPS       $0x1e, Y4, Y2, Y7
 	VCMPPS       $0x1e, Y4, Y3, Y4
-	MOVSS        alpha+72(FP), X8
-	VBROADCASTSS X8, Y8
+	VBROADCASTSS alpha+72(FP), Y8
 	VMULPS       Y8, Y0, Y9
 	VMULPS       Y8, Y1, Y10
 	VMULPS       Y8, Y2, Y11
@@ -3707,8 +3684,7 @@ end180:
 loop181:
 	VMOVUPS      (CX)(DI*4), Y0
 	VCMPPS       $0x1e, splat00000000AVX2<>+0(SB), Y0, Y1
-	MOVSS        alpha+72(FP), X2
-	VBROADCASTSS X2, Y2
+	VBROADCASTSS alpha+72(FP), Y2
 	VMULPS       Y2, Y0, Y2
 	VBLENDVPS    Y1, Y0, Y2, Y0
 	VMOVUPS      Y0, (AX)(DI*4)
@@ -3725,8 +3701,7 @@ end182:
 	VMOVUPS      32(R9)(R8*4), Y0
 	VMASKMOVPS   (CX)(DI*4), Y0, Y1
 	VCMPPS       $0x1e, splat00000000AVX2<>+0(SB), Y1, Y2
-	MOVSS        alpha+72(FP), X3
-	VBROADCASTSS X3, Y3
+	VBROADCASTSS alpha+72(FP), Y3
 	VMULPS       Y3, Y1, Y3
 	VBLENDVPS    Y2, Y1, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
@@ -5402,7 +5377,7 @@ end257:
 	RET
 
 // func sumAVX2(x []float32) float32
-// Requires: AVX, MMX+, SSE
+// Requires: AVX, MMX+
 TEXT ·sumAVX2(SB), NOSPLIT, $0-28
 	MOVQ    x_base+0(FP), AX
 	MOVQ    x_len+8(FP), CX
@@ -5471,7 +5446,7 @@ done262:
 	VADDPS     Y1, Y0, Y0
 	VPERMILPS  $0xb1, Y0, Y1
 	VADDPS     Y1, Y0, Y0
-	MOVSS      X0, ret+24(FP)
+	VMOVSS     X0, ret+24(FP)
 	VZEROUPPER
 	RET
 
@@ -5545,7 +5520,7 @@ done268:
 	RET
 
 // func maxAVX2(x []float32) float32
-// Requires: AVX, SSE
+// Requires: AVX
 TEXT ·maxAVX2(SB), NOSPLIT, $0-28
 	MOVQ    x_base+0(FP), AX
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
@@ -5631,12 +5606,12 @@ done273:
 	VPERMILPS  $0xb1, Y1, Y2
 	VORPS      Y2, Y1, Y1
 	VORPS      Y1, Y0, Y0
-	MOVSS      X0, ret+24(FP)
+	VMOVSS     X0, ret+24(FP)
 	VZEROUPPER
 	RET
 
 // func minAVX2(x []float32) float32
-// Requires: AVX, SSE
+// Requires: AVX
 TEXT ·minAVX2(SB), NOSPLIT, $0-28
 	MOVQ    x_base+0(FP), AX
 	VMOVUPS splat7f800000AVX2<>+0(SB), Y0
@@ -5722,12 +5697,12 @@ done278:
 	VPERMILPS  $0xb1, Y1, Y2
 	VORPS      Y2, Y1, Y1
 	VORPS      Y1, Y0, Y0
-	MOVSS      X0, ret+24(FP)
+	VMOVSS     X0, ret+24(FP)
 	VZEROUPPER
 	RET
 
 // func dotAVX2(x []float32, y []float32) float32
-// Requires: AVX, FMA3, SSE
+// Requires: AVX, FMA3
 TEXT ·dotAVX2(SB), NOSPLIT, $0-52
 	MOVQ    x_base+0(FP), AX
 	MOVQ    y_base+24(FP), CX
@@ -5787,7 +5762,7 @@ done283:
 	VADDPS     Y1, Y0, Y0
 	VPERMILPS  $0xb1, Y0, Y1
 	VADDPS     Y1, Y0, Y0
-	MOVSS      X0, ret+48(FP)
+	VMOVSS     X0, ret+48(FP)
 	VZEROUPPER
 	RET
 
@@ -5880,13 +5855,12 @@ done288:
 	RET
 
 // func expSumAVX2(dst []float32, x []float32, shift float32) float32
-// Requires: AVX, AVX2, FMA3, MMX+, SSE
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·expSumAVX2(SB), NOSPLIT, $0-60
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
 	MOVQ         dst_len+8(FP), DX
-	MOVSS        shift+48(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS shift+48(FP), Y0
 	MOVQ         CX, BX
 	LEAQ         (BX)(DX*4), BX
 	VMOVUPS      splat00000000AVX2<>+0(SB), Y1
@@ -6044,7 +6018,7 @@ done293:
 	VADDPS     Y1, Y0, Y0
 	VPERMILPS  $0xb1, Y0, Y1
 	VADDPS     Y1, Y0, Y0
-	MOVSS      X0, ret+56(FP)
+	VMOVSS     X0, ret+56(FP)
 	VZEROUPPER
 	RET
 
@@ -6312,15 +6286,14 @@ done308:
 	RET
 
 // func layerNormAVX2(dst []float32, x []float32, gamma []float32, beta []float32, epsilon float32, count float32)
-// Requires: AVX, AVX2, FMA3, MMX+, SSE
+// Requires: AVX, FMA3, MMX+
 TEXT ·layerNormAVX2(SB), NOSPLIT, $0-104
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
 	MOVQ         gamma_base+48(FP), DX
 	MOVQ         beta_base+72(FP), BX
 	MOVQ         dst_len+8(FP), SI
-	MOVSS        count+100(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS count+100(FP), Y0
 	VMOVUPS      splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS      splat00000000AVX2<>+0(SB), Y2
 	VMOVUPS      splat00000000AVX2<>+0(SB), Y3
@@ -6433,8 +6406,7 @@ done318:
 	VPERMILPS    $0xb1, Y2, Y3
 	VADDPS       Y3, Y2, Y2
 	VDIVPS       Y0, Y2, Y0
-	MOVSS        epsilon+96(FP), X2
-	VBROADCASTSS X2, Y2
+	VBROADCASTSS epsilon+96(FP), Y2
 	VADDPS       Y2, Y0, Y0
 	VSQRTPS      Y0, Y0
 	VMOVUPS      splat3f800000AVX2<>+0(SB), Y2
@@ -6799,7 +6771,7 @@ done349:
 	RET
 
 // func sumWindowAVX2(dst []float32, x []float32, rows int, rowStride int, cols int, colStride int, scale float32)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·sumWindowAVX2(SB), NOSPLIT, $0-84
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    x_base+24(FP), CX
@@ -6837,8 +6809,7 @@ repeat355:
 	ADDQ         DX, R9
 	DECQ         R10
 	JNZ          repeat354
-	MOVSS        scale+80(FP), X4
-	VBROADCASTSS X4, Y4
+	VBROADCASTSS scale+80(FP), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
@@ -6873,8 +6844,7 @@ repeat359:
 	ADDQ         DX, R9
 	DECQ         R10
 	JNZ          repeat358
-	MOVSS        scale+80(FP), X1
-	VBROADCASTSS X1, Y1
+	VBROADCASTSS scale+80(FP), Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
@@ -6903,8 +6873,7 @@ repeat362:
 	ADDQ         DX, CX
 	DECQ         SI
 	JNZ          repeat361
-	MOVSS        scale+80(FP), X2
-	VBROADCASTSS X2, Y2
+	VBROADCASTSS scale+80(FP), Y2
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
@@ -7465,20 +7434,16 @@ done372:
 	RET
 
 // func adamAVX2(w []float32, m []float32, v []float32, grad []float32, rate float32, decay1 float32, decay2 float32, epsilon float32)
-// Requires: AVX, AVX2, FMA3, SSE
+// Requires: AVX, FMA3
 TEXT ·adamAVX2(SB), NOSPLIT, $0-112
 	MOVQ         w_base+0(FP), AX
 	MOVQ         m_base+24(FP), CX
 	MOVQ         v_base+48(FP), DX
 	MOVQ         grad_base+72(FP), BX
-	MOVSS        rate+96(FP), X0
-	VBROADCASTSS X0, Y0
-	MOVSS        decay1+100(FP), X1
-	VBROADCASTSS X1, Y1
-	MOVSS        decay2+104(FP), X2
-	VBROADCASTSS X2, Y2
-	MOVSS        epsilon+108(FP), X3
-	VBROADCASTSS X3, Y3
+	VBROADCASTSS rate+96(FP), Y0
+	VBROADCASTSS decay1+100(FP), Y1
+	VBROADCASTSS decay2+104(FP), Y2
+	VBROADCASTSS epsilon+108(FP), Y3
 	MOVQ         w_len+8(FP), SI
 	XORQ         DI, DI
 	LEAQ         -16(SI), R8

@@ -6,6 +6,7 @@ import (
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/ir"
+	"github.com/mmcloughlin/avo/gotypes"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
@@ -36,13 +37,21 @@ func offset(p, bytes reg.Register) reg.Register {
 	return r
 }
 
-func (g gen) scalar(name string) value {
-	return value{g.Broadcast(build.Load(build.Param(name), build.XMM()))}
+// address returns where a scalar parameter or result is. avo's own Load and Store would move it with an SSE
+// instruction, which stalls some processors for tens of nanoseconds while the upper lanes are in use.
+func address(c gotypes.Component) operand.Mem {
+	resolved, err := c.Resolve()
+	if err != nil {
+		panic(err)
+	}
+	return resolved.Addr
 }
+
+func (g gen) scalar(name string) value { return value{g.Broadcast(address(build.Param(name)))} }
 
 // returnScalar returns the first lane of v.
 func (g gen) returnScalar(v value) {
-	build.Store(v[0].(reg.VecVirtual).AsX(), build.ReturnIndex(0))
+	build.VMOVSS(v[0].(reg.VecVirtual).AsX(), address(build.ReturnIndex(0)))
 	g.Return()
 }
 
