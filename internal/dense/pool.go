@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/scratch"
 )
 
 // Pool is an arena of free buffers for one goroutine at a time, such as one run of a plan. The nil Pool is ready for
@@ -70,7 +72,7 @@ func (p *Pool) fill(t *Tensor) {
 	case p == nil && t.n*dtype.Size() < countedFrom:
 		t.data = allocate(t.n * dtype.Size())
 	default:
-		t.buf = p.take(classOf(t.n * dtype.Size()))
+		t.buf = p.take(t.n * dtype.Size())
 		t.data = t.buf.mem
 	}
 }
@@ -79,7 +81,8 @@ func allocate(size int) unsafe.Pointer {
 	return unsafe.Pointer(unsafe.SliceData(make([]uint64, (size+7)/8)))
 }
 
-func (p *Pool) take(class int) *buffer {
+func (p *Pool) take(need int) *buffer {
+	class := classOf(need)
 	b := p.pop(class)
 	size := classSize(class)
 	if b == nil && size >= sharedFrom {
@@ -91,6 +94,7 @@ func (p *Pool) take(class int) *buffer {
 			b.mem = allocate(size + alignment)
 			b.mem = unsafe.Add(b.mem, -uintptr(b.mem)%alignment)
 		}
+		scratch.Prepare(unsafe.Slice((*byte)(b.mem), need))
 	}
 	b.refs.Store(1)
 	return b

@@ -8,11 +8,7 @@ import (
 	"unsafe"
 )
 
-const (
-	alignment = 64
-	// Streaming through large blocks is quicker on huge pages, and so is touching them for the first time.
-	hugeFrom = 1 << 20
-)
+const alignment = 64
 
 // Element is a type without pointers.
 type Element interface {
@@ -52,9 +48,7 @@ func (b *Buffer) Release() {
 func Aligned[T Element](n int) []T {
 	size := int(unsafe.Sizeof(T(0)))
 	s := make([]T, n+alignment/size)
-	if n*size >= hugeFrom {
-		preferHugePages(unsafe.Slice((*byte)(unsafe.Pointer(&s[0])), n*size))
-	}
+	Prepare(unsafe.Slice((*byte)(unsafe.Pointer(&s[0])), n*size))
 	skip := int(-uintptr(unsafe.Pointer(&s[0]))%alignment) / size
 	return s[skip : skip+n : skip+n]
 }
