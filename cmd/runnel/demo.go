@@ -39,7 +39,7 @@ func runDemo(cmd *cobra.Command, _ []string) error {
 	for row := range slices.Chunk(results, 4) {
 		var lines []string
 		for _, r := range row {
-			cells := append(draw(r.Picture), fmt.Sprintf("%s %.1f%%", r.Label, 100*r.Confidence),
+			cells := append(sketch(r.Picture), fmt.Sprintf("%s %.1f%%", r.Label, 100*r.Confidence),
 				"truth: "+r.Truth, "time: "+brief(r.Took))
 			lines = append(lines, make([]string, len(cells)-len(lines))...)
 			for i, cell := range cells {
@@ -54,8 +54,8 @@ func runDemo(cmd *cobra.Command, _ []string) error {
 	return printText(cmd, text+"\nThe first call also compiles the model.\n"+credit+"\n")
 }
 
-// draw returns a picture as lines of characters, each for a block of pixels that is twice as high as it is wide.
-func draw(picture *image.Gray) (lines []string) {
+// sketch returns a picture as lines of characters, each for a block of pixels that is twice as high as it is wide.
+func sketch(picture *image.Gray) (lines []string) {
 	const shades, width, height = " .:-=+*#%@", 2, 4
 	for top := 0; top < picture.Rect.Dy(); top += height {
 		var line []byte

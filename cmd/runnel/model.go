@@ -38,9 +38,10 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 
 // entry is the part of a loaded model that a command calls.
 type entry struct {
-	runtime *runnel.Runtime
-	inputs  []inputs.Spec
-	call    func(*runnel.Scope, runnel.Named) (runnel.Named, error)
+	runtime  *runnel.Runtime
+	inputs   []inputs.Spec
+	call     func(*runnel.Scope, runnel.Named) (runnel.Named, error)
+	function func() (*runnel.Function, error) // takes the inputs in order
 }
 
 func (f *modelFlags) load(ctx context.Context, path string) (*entry, error) {
@@ -63,7 +64,7 @@ func (f *modelFlags) load(ctx context.Context, path string) (*entry, error) {
 			Optional: p.Optional,
 		})
 	}
-	e.call = signature.Call
+	e.call, e.function = signature.Call, signature.Function
 	return e, signature.Err()
 }
 

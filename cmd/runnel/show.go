@@ -15,14 +15,18 @@ import (
 
 func showCommand() *cobra.Command {
 	var f modelFlags
+	var optimized, graphviz bool
 	cmd := &cobra.Command{
 		Use:   "show MODEL",
 		Short: "Print a model's signatures, its size, and any ops that Runnel lacks",
 		Long: "Print a model's signatures with their dtypes and shapes, its parameter count, and every op that Runnel " +
-			"lacks.\nIt reads only saved_model.pb, and runs nothing.",
-		Example: "  runnel show mobilenet",
+			"lacks.\nWithout --optimized, it reads only saved_model.pb.",
+		Example: "  runnel show mobilenet\n  runnel show mobilenet --optimized --graphviz | dot -Tsvg > plan.svg",
 		Args:    oneModel,
 		RunE: action(func(cmd *cobra.Command, args []string) error {
+			if optimized || graphviz {
+				return f.explain(cmd, args[0], graphviz)
+			}
 			text, err := f.describe(args[0])
 			if err != nil {
 				return fmt.Errorf("reading %s: %w", args[0], err)
@@ -32,6 +36,9 @@ func showCommand() *cobra.Command {
 	}
 	f.register(cmd.Flags())
 	cmd.Flags().Lookup("signature").Usage = "show only the signature with this `NAME`"
+	cmd.Flags().BoolVar(&optimized, "optimized", false, "print a signature's steps after optimization instead, "+
+		"with open sizes taken as 1")
+	cmd.Flags().BoolVar(&graphviz, "graphviz", false, "print those steps in Graphviz's DOT language")
 	return cmd
 }
 

@@ -35,6 +35,9 @@ type Item struct {
 // files follow from their number, so a checkpoint of one shard is replaced by one of two, the second of them empty.
 func Save(ctx context.Context, prefix string, items []Item) error {
 	dir, base := filepath.Dir(prefix), filepath.Base(prefix)
+	if _, name := filepath.Split(prefix); name == "" || name == "." || name == ".." {
+		return status.Invalidf("the prefix %q is a folder: add a name, as in %q", prefix, filepath.Join(prefix, "ckpt"))
+	}
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
