@@ -38,7 +38,8 @@ const maxPixels = 1 << 29
 
 // checkSize refuses a size that is huge, or more than the file could hold at the format's best pixels per byte.
 func checkSize(format Format, width, height, fileSize, pixelsPerByte int) error {
-	if pixels := float64(width) * float64(height); pixels >= maxPixels || pixels > float64(fileSize)*float64(pixelsPerByte) {
+	pixels := float64(width) * float64(height)
+	if pixels >= maxPixels || pixels > float64(fileSize)*float64(pixelsPerByte) {
 		return status.Invalidf("a %s %d wide and %d high is too large, or cannot be in %d bytes",
 			format, width, height, fileSize)
 	}

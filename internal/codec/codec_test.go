@@ -44,7 +44,8 @@ func paletted(area image.Rectangle, indices ...uint8) *image.Paletted {
 func TestPNGChannels(t *testing.T) {
 	var file bytes.Buffer
 	op.Must(0, png.Encode(&file, paletted(image.Rect(0, 0, 2, 1), 0, 2)))
-	for channels, want := range map[int][]uint8{0: {200, 100, 50, 255, 0, 0, 0, 0}, 1: {124, 0}, 3: {200, 100, 50, 0, 0, 0}} {
+	for channels, want := range map[int][]uint8{0: {200, 100, 50, 255, 0, 0, 0, 0}, 1: {124, 0},
+		3: {200, 100, 50, 0, 0, 0}} {
 		checkPixels(t, op.Must(DecodePNG(file.Bytes(), channels, dense.Uint8)), want, 1, 2, len(want)/2)
 	}
 }
@@ -63,7 +64,8 @@ func TestGIFFramesBuildOnEachOther(t *testing.T) {
 }
 
 func bitmap(width, height int32) []byte {
-	header := op.Must(binary.Append([]byte("BM"), binary.LittleEndian, []int32{0, 0, 34, 40, width, height, 24 << 16, 0}))
+	header := op.Must(binary.Append([]byte("BM"), binary.LittleEndian,
+		[]int32{0, 0, 34, 40, width, height, 24 << 16, 0}))
 	return append(header, 1, 2, 3, 0, 4, 5, 6, 0)
 }
 

@@ -170,7 +170,8 @@ func storePNG[T uint8 | uint16](out []T, channels int, picture image.Image, info
 // EncodePNG returns a file of uint8 or uint16 pixels [height, width, 1 to 4], at a level of zlib's compression. Unlike
 // image/png it keeps the channels that it is given.
 func EncodePNG(pixels dense.Tensor, compression int) ([]byte, error) {
-	if pixels.Rank() != 3 || pixels.Dim(2) > 4 || pixels.Len() == 0 || max(pixels.Dim(0), pixels.Dim(1)) > math.MaxInt32 {
+	if pixels.Rank() != 3 || pixels.Dim(2) > 4 || pixels.Len() == 0 ||
+		max(pixels.Dim(0), pixels.Dim(1)) > math.MaxInt32 {
 		return nil, status.Invalidf("a PNG has rows, columns and 1 to 4 channels, not the shape %s",
 			dense.FormatShape(pixels.Shape()))
 	}
@@ -201,7 +202,8 @@ func EncodePNG(pixels dense.Tensor, compression int) ([]byte, error) {
 		return nil, err
 	}
 	header := binary.BigEndian.AppendUint64(nil, uint64(pixels.Dim(1))<<32|uint64(pixels.Dim(0)))
-	file := appendChunk([]byte(pngMagic), "IHDR", append(header, byte(8*width), pngColorTypes[pixels.Dim(2)-1], 0, 0, 0))
+	file := appendChunk([]byte(pngMagic), "IHDR",
+		append(header, byte(8*width), pngColorTypes[pixels.Dim(2)-1], 0, 0, 0))
 	for part := range slices.Chunk(deflated.Bytes(), 1<<30) {
 		file = appendChunk(file, "IDAT", part)
 	}

@@ -14,8 +14,8 @@ import (
 )
 
 func init() {
-	for _, name := range []string{"DecodeImage", "DecodeJpeg", "DecodeAndCropJpeg", "DecodePng", "DecodeGif", "DecodeBmp"} {
-		op.Define(name, op.Def{Shape: decodeShape, Kernel: newDecoder})
+	for _, name := range []string{"Image", "Jpeg", "AndCropJpeg", "Png", "Gif", "Bmp"} {
+		op.Define("Decode"+name, op.Def{Shape: decodeShape, Kernel: newDecoder})
 	}
 	op.Define("ExtractJpegShape", op.Def{
 		Shape: func(s *op.Infer) error {
@@ -91,7 +91,8 @@ func newDecoder(n *op.Node) (op.Kernel, error) {
 		Recover: n.Bool("try_recover_truncated"),
 	}}
 	if n.Sig.Attr("ratio") != nil {
-		d.options.Blocky, d.options.MayLack = !n.Bool("fancy_upscaling"), max(0, 1-float64(n.Float("acceptable_fraction")))
+		d.options.Blocky = !n.Bool("fancy_upscaling")
+		d.options.MayLack = max(0, 1-float64(n.Float("acceptable_fraction")))
 		if ratio := d.options.Ratio; ratio < 1 || 8%ratio != 0 {
 			return nil, status.Invalidf("ratio is %d, and must be 1, 2, 4 or 8", ratio)
 		}
@@ -168,8 +169,9 @@ func encodeJPEG(c *op.Call) error {
 		e.Quality = c.In[1].Int(0)
 	} else {
 		e = jpeg.Encoding{
-			Quality: n.Int("quality"), FullChroma: !n.Bool("chroma_downsampling"), PerCentimetre: n.Str("density_unit") == "cm",
-			XDensity: n.Int("x_density"), YDensity: n.Int("y_density"), XMP: n.Str("xmp_metadata"),
+			Quality: n.Int("quality"), FullChroma: !n.Bool("chroma_downsampling"),
+			PerCentimetre: n.Str("density_unit") == "cm",
+			XDensity:      n.Int("x_density"), YDensity: n.Int("y_density"), XMP: n.Str("xmp_metadata"),
 		}
 	}
 	if format := n.Str("format"); (format == "rgb" && channels != 3) || (format == "grayscale" && channels != 1) {

@@ -12,11 +12,15 @@ import (
 func init() {
 	op.Define("RGBToHSV", op.Def{
 		Shape: pixelShape(1), Widen: op.Halves, Saves: op.SavesInputs, Grad: hsvGradient,
-		Kernel: op.ByType("T", op.Kernels{dense.Float32: perPixel(toHSV[float32]), dense.Float64: perPixel(toHSV[float64])}),
+		Kernel: op.ByType("T", op.Kernels{
+			dense.Float32: perPixel(toHSV[float32]), dense.Float64: perPixel(toHSV[float64]),
+		}),
 	})
 	op.Define("HSVToRGB", op.Def{
 		Shape: pixelShape(1), Widen: op.Halves, Saves: op.SavesNothing, Grad: op.NoGradient,
-		Kernel: op.ByType("T", op.Kernels{dense.Float32: perPixel(toRGB[float32]), dense.Float64: perPixel(toRGB[float64])}),
+		Kernel: op.ByType("T", op.Kernels{
+			dense.Float32: perPixel(toRGB[float32]), dense.Float64: perPixel(toRGB[float64]),
+		}),
 	})
 	op.Define("AdjustHue", op.Def{Shape: pixelShape(3), Widen: op.Halves, Kernel: op.Always(adjustHue)})
 	op.Define("AdjustSaturation", op.Def{Shape: pixelShape(3), Widen: op.Halves, Kernel: op.Always(adjustSaturation)})

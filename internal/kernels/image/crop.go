@@ -38,8 +38,10 @@ func init() {
 			s.Set(0, image...)
 			return nil
 		},
-		Widen:  op.Halves,
-		Kernel: op.ByType("T", op.Kernels{dense.Float32: cropGradImage[float32], dense.Float64: cropGradImage[float64]}),
+		Widen: op.Halves,
+		Kernel: op.ByType("T", op.Kernels{
+			dense.Float32: cropGradImage[float32], dense.Float64: cropGradImage[float64],
+		}),
 	})
 	op.Define("CropAndResizeGradBoxes", op.Def{
 		Shape: func(s *op.Infer) error {
@@ -73,7 +75,8 @@ type cropper struct {
 
 func newCropper(c *op.Call, boxes int, image, crops []int) (*cropper, error) {
 	k := &cropper{
-		image, crops, dense.Data[float32](c.In[boxes]), dense.Data[int32](c.In[boxes+1]), c.Node.Str("method") == "nearest",
+		image, crops, dense.Data[float32](c.In[boxes]), dense.Data[int32](c.In[boxes+1]),
+		c.Node.Str("method") == "nearest",
 	}
 	for i, v := range k.boxes {
 		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
@@ -124,7 +127,8 @@ func (k *cropper) each(box int, visit func(sample)) {
 				visit(sample{
 					row, column, ((box*k.crops[1]+row)*k.crops[2] + column) * channels,
 					[4]int{
-						(top + x.lo) * channels, (top + x.hi) * channels, (bottom + x.lo) * channels, (bottom + x.hi) * channels,
+						(top + x.lo) * channels, (top + x.hi) * channels, (bottom + x.lo) * channels,
+						(bottom + x.hi) * channels,
 					},
 					y.fraction, x.fraction,
 				})

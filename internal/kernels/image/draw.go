@@ -18,7 +18,8 @@ func init() {
 				}
 				if s.NumInputs() == 3 {
 					if width := s.WithRank(2, 2)[1]; width != op.Unknown && width < images[3] {
-						return status.Invalidf("colors of shape %s cannot paint images of shape %s", s.Input(2), s.Input(0))
+						return status.Invalidf("colors of shape %s cannot paint images of shape %s", s.Input(2),
+							s.Input(0))
 					}
 				}
 				s.Set(0, images...)
@@ -47,7 +48,8 @@ func drawBoxes(c *op.Call) error {
 	for i := 0; out.Len() > 0 && i < c.In[1].Len()/4; i++ {
 		box, canvas := dense.Data[float32](c.In[1])[4*i:], dense.Data[float32](out.Row(i/perImage))
 		color := colors[i%perImage*stride%len(colors):][:channels]
-		top, left, bottom, right := pixel(box[0], height), pixel(box[1], width), pixel(box[2], height), pixel(box[3], width)
+		top, left := pixel(box[0], height), pixel(box[1], width)
+		bottom, right := pixel(box[2], height), pixel(box[3], width)
 		for y := max(top, 0); y <= min(bottom, height-1); y++ {
 			for x := max(left, 0); x <= min(right, width-1); x++ {
 				if y == top || y == bottom || x == left || x == right {

@@ -16,7 +16,8 @@ func init() {
 			Shape: func(s *op.Infer) error {
 				images, size, offsets := s.WithRank(0, 4), sizeValue(s, 1, 2), s.WithRank(2, 2)
 				s.Same("the coordinates given and needed for an offset", offsets[1], 2)
-				s.Set(0, s.Same("the numbers of images and offsets", images[0], offsets[0]), size[0], size[1], images[3])
+				s.Set(0, s.Same("the numbers of images and offsets", images[0], offsets[0]), size[0], size[1],
+					images[3])
 				return nil
 			},
 			Kernel: glimpseKernel, Grad: op.NoGradient, Saves: op.SavesNothing,
@@ -32,7 +33,8 @@ func glimpseKernel(n *op.Node) (op.Kernel, error) {
 	case noise == "":
 		noise = "gaussian"
 	case noise != "uniform" && (uniform || (noise != "gaussian" && noise != "zero")):
-		return nil, status.Invalidf("noise is %q, and must be uniform or, without uniform_noise, gaussian or zero", noise)
+		return nil, status.Invalidf("noise is %q, and must be uniform or, without uniform_noise, gaussian or zero",
+			noise)
 	}
 	return func(c *op.Call) error {
 		in, out := c.In[0], c.ZeroOutput(0)
@@ -49,7 +51,8 @@ func glimpseKernel(n *op.Node) (op.Kernel, error) {
 			}
 			from, to := max(left, 0), min(left+out.Dim(2), in.Dim(2))
 			for row := max(top, 0); from < to && row < min(top+out.Dim(1), in.Dim(1)); row++ {
-				copy(y[((row-top)*out.Dim(2)+from-left)*channels:], x[(row*in.Dim(2)+from)*channels:][:(to-from)*channels])
+				copy(y[((row-top)*out.Dim(2)+from-left)*channels:],
+					x[(row*in.Dim(2)+from)*channels:][:(to-from)*channels])
 			}
 		}
 		return nil

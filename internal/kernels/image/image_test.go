@@ -52,8 +52,14 @@ func TestValues(t *testing.T) {
 		{"ResizeNearestNeighbor", halfPixel, tensors{ramp, ints(1, 2)}, strip(0, 8)},
 		{"ResizeBicubic", corners, tensors{ramp, ints(1, 5)}, strip(0, 1.625, 4, 6.375, 8)},
 		{"ResizeArea", nil, tensors{strip(0, 3, 6), ints(1, 2)}, strip(1, 5)},
-		{"ScaleAndTranslate", op.Attrs{"kernel_type": "box"}, tensors{ramp, ints(1, 3), floats(1, 1), floats(0, 1)}, strip(0, 0, 4)},
-		{"CropAndResize", op.Attrs{"extrapolation_value": -1}, tensors{ramp, matrix(0, 0.25, 1, 1.25), ints(0), ints(1, 3)}, strip(2, 6, -1)},
+		{
+			"ScaleAndTranslate", op.Attrs{"kernel_type": "box"}, tensors{ramp, ints(1, 3), floats(1, 1), floats(0, 1)},
+			strip(0, 0, 4),
+		},
+		{
+			"CropAndResize", op.Attrs{"extrapolation_value": -1},
+			tensors{ramp, matrix(0, 0.25, 1, 1.25), ints(0), ints(1, 3)}, strip(2, 6, -1),
+		},
 		{"ImageProjectiveTransformV3", border("CONSTANT"), tensors{ramp, shift, ints(1, 3), number(7)}, strip(8, 7, 7)},
 		{"ImageProjectiveTransformV2", border("REFLECT"), tensors{ramp, shift, ints(1, 3)}, strip(8, 8, 4)},
 		{"ImageProjectiveTransformV2", border("WRAP"), tensors{ramp, shift, ints(1, 2)}, strip(8, 0)},
@@ -108,7 +114,8 @@ func TestGradientsAreTransposes(t *testing.T) {
 		scale, boxes := floats(1.7, 0.6), dense.Of([]float32{0.1, 0.2, 0.8, 1.1, 0.9, 0.7, 0, 0}, 2, 4)
 		for _, kernel := range []string{"lanczos3", "gaussian", "triangle", "mitchellcubic"} {
 			attrs := op.Attrs{"kernel_type": kernel}
-			check("ScaleAndTranslate", "ScaleAndTranslateGrad", attrs, tensors{size, scale, scale}, tensors{x, scale, scale})
+			check("ScaleAndTranslate", "ScaleAndTranslateGrad", attrs, tensors{size, scale, scale},
+				tensors{x, scale, scale})
 		}
 		for _, method := range []string{"bilinear", "nearest"} {
 			check("CropAndResize", "CropAndResizeGradImage", op.Attrs{"method": method, "T": dense.Float32},
@@ -168,6 +175,7 @@ func TestErrors(t *testing.T) {
 	optest.Fails(t, status.InvalidArgument, "ScaleAndTranslate", nil, x, ints(2, 2), floats(nan, 1), floats(0, 0))
 	optest.Fails(t, status.OutOfRange, "CropAndResize", nil, x, matrix(0, 0, 1, 1), ints(1), ints(2, 2))
 	optest.Fails(t, status.InvalidArgument, "CropAndResize", nil, x, matrix(0, nan, 1, 1), ints(0), ints(2, 2))
-	optest.Fails(t, status.InvalidArgument, "NonMaxSuppression", nil, matrix(0, 0, 1, 1), floats(1), dense.Scalar(int32(-1)))
+	optest.Fails(t, status.InvalidArgument, "NonMaxSuppression", nil, matrix(0, 0, 1, 1), floats(1),
+		dense.Scalar(int32(-1)))
 	optest.Fails(t, status.InvalidArgument, "DecodeImage", nil, dense.Scalar("not a picture"))
 }

@@ -196,7 +196,8 @@ func combinedShape(s *op.Infer) error {
 		perClass, total := s.IntValue(2), s.IntValue(3)
 		switch {
 		case perClass <= 0 || total <= 0:
-			return status.Invalidf("max_output_size_per_class (%d) and max_total_size (%d) must be positive", perClass, total)
+			return status.Invalidf("max_output_size_per_class (%d) and max_total_size (%d) must be positive", perClass,
+				total)
 		case !s.Bool("pad_per_class"):
 			length = total
 		case classes != op.Unknown:

@@ -130,7 +130,8 @@ func (w *warp) each(visit func(at, image int, y, x float32)) {
 					return float32(a*float32(column)) + float32(b*float32(row%height)) + c
 				}
 				depth := linear(t[6], t[7], 1)
-				y, x := w.edge(linear(t[3], t[4], t[5])/depth, inHeight), w.edge(linear(t[0], t[1], t[2])/depth, inWidth)
+				y := w.edge(linear(t[3], t[4], t[5])/depth, inHeight)
+				x := w.edge(linear(t[0], t[1], t[2])/depth, inWidth)
 				if near := depth != 0 && y > -2 && y < inHeight+1 && x > -2 && x < inWidth+1; !near {
 					y, x = -2, -2
 				}

@@ -29,7 +29,8 @@ func init() {
 			},
 			Kernel: op.Always(ctcLoss), Saves: op.SavesOutputs,
 			Grad: func(g *op.Backward) {
-				final := g.OpWith("PreventGradient", op.Attrs{"message": "the CTC loss has no second derivative"}, g.Output(1))
+				final := g.OpWith("PreventGradient", op.Attrs{"message": "the CTC loss has no second derivative"},
+					g.Output(1))
 				g.Set(0, g.Mul(lossColumn(g), final))
 			},
 		})
@@ -91,7 +92,8 @@ func ctcLabels(indices, values []int, batch int) ([][]int, error) {
 	labels := make([][]int, batch)
 	for i, v := range values {
 		index := indices[2*i : 2*i+2]
-		if index[0] < 0 || index[0] >= batch || index[1] < 0 || (i > 0 && slices.Compare(indices[2*i-2:2*i], index) >= 0) {
+		if index[0] < 0 || index[0] >= batch || index[1] < 0 ||
+			(i > 0 && slices.Compare(indices[2*i-2:2*i], index) >= 0) {
 			return nil, status.Invalidf("label index %v is out of order, or outside the batch of %d", index, batch)
 		}
 		labels[index[0]] = append(labels[index[0]], v)
@@ -107,7 +109,8 @@ func ctcStates(labels []int, blank, classes int) ([]int, error) {
 		case l == blank || l >= classes:
 			ended = true
 		case l < 0 || ended:
-			return nil, status.Invalidf("labels %v must be classes below %d other than the blank, %d", labels, classes, blank)
+			return nil, status.Invalidf("labels %v must be classes below %d other than the blank, %d", labels, classes,
+				blank)
 		default:
 			states = append(states, l, blank)
 		}

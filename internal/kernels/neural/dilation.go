@@ -18,14 +18,16 @@ func init() {
 	kernel := op.ByType("T", op.Kernels{
 		dense.Float32: dilate[float32], dense.Float64: dilate[float64],
 		dense.Int8: dilate[int8], dense.Int16: dilate[int16], dense.Int32: dilate[int32], dense.Int64: dilate[int64],
-		dense.Uint8: dilate[uint8], dense.Uint16: dilate[uint16], dense.Uint32: dilate[uint32], dense.Uint64: dilate[uint64],
+		dense.Uint8: dilate[uint8], dense.Uint16: dilate[uint16], dense.Uint32: dilate[uint32],
+		dense.Uint64: dilate[uint64],
 	})
 	op.Define("Dilation2D", op.Def{
 		Shape: dilationShape, Widen: op.Halves, Kernel: kernel, Saves: op.SavesInputs,
 		Grad: func(g *op.Backward) {
 			for i, name := range []string{dilationByInput, dilationByFilter} {
 				if g.Wants(i) {
-					g.Set(i, g.OpWith(name, g.Only("strides", "rates", "padding"), g.Input(0), g.Input(1), g.Upstream(0)))
+					g.Set(i, g.OpWith(name, g.Only("strides", "rates", "padding"), g.Input(0), g.Input(1),
+						g.Upstream(0)))
 				}
 			}
 		},
@@ -98,7 +100,8 @@ func eachDilation(c *op.Call, visit func(out int, taps []dilationTap)) error {
 		top, left := p/width.out%height.out*height.stride-height.pad, p%width.out*width.stride-width.pad
 		taps = taps[:0]
 		for t := range filter[0] * filter[1] {
-			if y, x := top+t/filter[1]*rates[1], left+t%filter[1]*rates[2]; 0 <= y && y < height.in && 0 <= x && x < width.in {
+			y, x := top+t/filter[1]*rates[1], left+t%filter[1]*rates[2]
+			if 0 <= y && y < height.in && 0 <= x && x < width.in {
 				taps = append(taps, dilationTap{((first+y)*width.in + x) * channels, t * channels})
 			}
 		}

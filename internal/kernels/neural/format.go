@@ -44,7 +44,8 @@ func permuteVector(c *op.Call, from, to string) error {
 		from, to = spatial.Replace(from), spatial.Replace(to)
 	}
 	if paired := x.Rank() == 2 && x.Dim(1) == 2; (x.Rank() != 1 && !paired) || x.Dim(0) != len(from) {
-		return status.Invalidf("x has shape %s, but needs a value or a pair for each of %q", op.Dims(x.Shape()...), from)
+		return status.Invalidf("x has shape %s, but needs a value or a pair for each of %q", op.Dims(x.Shape()...),
+			from)
 	}
 	y, width := c.Output(0), x.Len()/len(from)
 	for i := range len(from) {

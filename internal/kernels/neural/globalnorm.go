@@ -14,7 +14,8 @@ func init() {
 		Kernel: op.ByType("T", op.Kernels{dense.Float32: globalNorm32, dense.Float64: globalNorm64}),
 		Grad: func(g *op.Backward) {
 			attrs := g.Only("variance_epsilon", "scale_after_normalization")
-			for i, d := range g.Ops(g.Node.Op+"Grad", attrs, g.Input(0), g.Input(1), g.Input(2), g.Input(4), g.Upstream(0)) {
+			for i, d := range g.Ops(g.Node.Op+"Grad", attrs, g.Input(0), g.Input(1), g.Input(2), g.Input(4),
+				g.Upstream(0)) {
 				g.Set(i, d)
 			}
 		},

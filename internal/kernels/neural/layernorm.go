@@ -13,7 +13,8 @@ func init() {
 	op.Define("_LayerNorm", op.Def{
 		Signature: &op.Signature{
 			Inputs: []op.Arg{
-				{Name: "x", Type: dense.Float32}, {Name: "scale", Type: dense.Float32}, {Name: "offset", Type: dense.Float32},
+				{Name: "x", Type: dense.Float32}, {Name: "scale", Type: dense.Float32},
+				{Name: "offset", Type: dense.Float32},
 			},
 			Outputs: []op.Arg{{Name: "y", Type: dense.Float32}},
 			Attrs:   []op.AttrDef{{Name: "epsilon", Kind: "float"}},
@@ -28,7 +29,9 @@ func init() {
 		Kernel: func(n *op.Node) (op.Kernel, error) {
 			epsilon := n.Float("epsilon")
 			return func(c *op.Call) error {
-				a := layerNormArgs{float32s(c.InPlace(0, 0)), float32s(c.In[0]), float32s(c.In[1]), float32s(c.In[2]), epsilon}
+				a := layerNormArgs{
+					float32s(c.InPlace(0, 0)), float32s(c.In[0]), float32s(c.In[1]), float32s(c.In[2]), epsilon,
+				}
 				if width := len(a.scale); width > 0 {
 					layerNormLoop.For(len(a.x)/width, team.Grain(2*width+32), a)
 				}

@@ -52,23 +52,41 @@ func TestValues(t *testing.T) {
 		{"Softmax", nil, tensors{floats([]float32{0, ln3})}, 0, floats([]float32{0.25, 0.75})},
 		{"LogSoftmax", nil, tensors{logits}, 0, floats([]float32{-1.3132617, -0.3132617}, 1, 2)},
 		{"SparseSoftmaxCrossEntropyWithLogits", nil, tensors{logits, ints(1)}, 0, floats([]float32{0.3132617})},
-		{"SoftmaxCrossEntropyWithLogits", nil, tensors{logits, floats([]float32{1, 0}, 2, 1)}, 0, floats([]float32{1.6265234, 0})},
+		{
+			"SoftmaxCrossEntropyWithLogits", nil, tensors{logits, floats([]float32{1, 0}, 2, 1)}, 0,
+			floats([]float32{1.6265234, 0}),
+		},
 		{"AvgPool", window(2, 1, "SAME"), tensors{square}, 0, floats([]float32{2.5, 2.5, 3.5, 3}, 1, 2, 2, 1)},
-		{"MaxPool", window(2, 1, "SAME"), tensors{square.As(dense.Uint8)}, 0, dense.Of([]uint8{4, 3, 4, 3}, 1, 2, 2, 1)},
-		{"MaxPool", window(2, 2, "SAME"), tensors{floats([]float32{nan, 1, 2, nan}, 1, 1, 2, 2)}, 0, floats([]float32{2, 1}, 1, 1, 1, 2)},
+		{
+			"MaxPool", window(2, 1, "SAME"), tensors{square.As(dense.Uint8)}, 0,
+			dense.Of([]uint8{4, 3, 4, 3}, 1, 2, 2, 1),
+		},
+		{
+			"MaxPool", window(2, 2, "SAME"), tensors{floats([]float32{nan, 1, 2, nan}, 1, 1, 2, 2)}, 0,
+			floats([]float32{2, 1}, 1, 1, 1, 2),
+		},
 		{"MaxPool", depth, tensors{square.Reshape([]int{1, 1, 1, 4})}, 0, floats([]float32{2, 4}, 1, 1, 1, 2)},
 		{"MaxPool", window(2, 2, "VALID"), tensors{single(1, 0, 4, 4, 3)}, 0, single(1, 0, 2, 2, 3)},
 		{"MaxPoolWithArgmax", window(2, 1, "VALID"), tensors{square}, 1, dense.Of([]int64{2}, 1, 1, 1, 1)},
-		{"Dilation2D", dilation, tensors{square, floats([]float32{1, 5}, 1, 2, 1)}, 0, floats([]float32{7, 3, 8, 4}, 1, 2, 2, 1)},
-		{"LRN", op.Attrs{"bias": 0}, tensors{floats([]float32{3, 4}, 1, 1, 1, 2)}, 0, floats([]float32{0.6, 0.8}, 1, 1, 1, 2)},
 		{
-			"_LayerNorm", op.Attrs{"epsilon": 0}, tensors{square.Reshape([]int{2, 2}), floats([]float32{1, 2}), floats([]float32{0, 5})},
+			"Dilation2D", dilation, tensors{square, floats([]float32{1, 5}, 1, 2, 1)}, 0,
+			floats([]float32{7, 3, 8, 4}, 1, 2, 2, 1),
+		},
+		{
+			"LRN", op.Attrs{"bias": 0}, tensors{floats([]float32{3, 4}, 1, 1, 1, 2)}, 0,
+			floats([]float32{0.6, 0.8}, 1, 1, 1, 2),
+		},
+		{
+			"_LayerNorm", op.Attrs{"epsilon": 0},
+			tensors{square.Reshape([]int{2, 2}), floats([]float32{1, 2}), floats([]float32{0, 5})},
 			0, floats([]float32{-1, 7, 1, 3}, 2, 2),
 		},
 		{"DataFormatDimMap", nil, tensors{ints(0, 1, -1)}, 0, ints(0, 2, 1)},
 		{"DataFormatVecPermute", nil, tensors{ints(1, 2, 3, 4)}, 0, ints(1, 4, 2, 3)},
 	} {
-		t.Run(c.op, func(t *testing.T) { optest.Close(t, optest.Run(t, c.op, c.attrs, c.in...)[c.output], c.want, 1e-6) })
+		t.Run(c.op, func(t *testing.T) {
+			optest.Close(t, optest.Run(t, c.op, c.attrs, c.in...)[c.output], c.want, 1e-6)
+		})
 	}
 }
 
@@ -86,7 +104,10 @@ func TestGradients(t *testing.T) {
 		{"LogSoftmax", nil, tensors{x}},
 		{"SparseSoftmaxCrossEntropyWithLogits", nil, tensors{random(1, 2, 3), ints(2, 0)}},
 		{"MaxPool", w, tensors{x}},
-		{"MaxPool", with(with(w, "padding", "EXPLICIT"), "explicit_paddings", []int{0, 0, 1, 2, 0, 1, 0, 0}), tensors{x}},
+		{
+			"MaxPool", with(with(w, "padding", "EXPLICIT"), "explicit_paddings", []int{0, 0, 1, 2, 0, 1, 0, 0}),
+			tensors{x},
+		},
 		{"MaxPoolV2", op.Attrs{"padding": "VALID"}, tensors{x, ints(1, 2, 2, 1), ints(1, 1, 2, 1)}},
 		{"MaxPoolGrad", w, tensors{x, pooled[0], random(3, 2, 3, 2, 2)}},
 		{"MaxPoolWithArgmax", w, tensors{x}},
@@ -103,7 +124,8 @@ func TestGradients(t *testing.T) {
 		t.Run(c.op, func(t *testing.T) { optest.CheckGradient(t, c.op, c.attrs, c.in...) })
 	}
 	for _, merge := range []bool{false, true} {
-		checkSlope(t, "CTCLoss", op.Attrs{"ctc_merge_repeated": merge}, tensors{random(1, 5, 2, 3), labels, ints(1, 1, 0), ints(5, 3)},
+		checkSlope(t, "CTCLoss", op.Attrs{"ctc_merge_repeated": merge},
+			tensors{random(1, 5, 2, 3), labels, ints(1, 1, 0), ints(5, 3)},
 			func(out tensors, _ dense.Tensor) dense.Tensor { return out[1] }, dense.Of([]float64{1, 1}))
 	}
 }
@@ -118,7 +140,8 @@ func dot(a, b dense.Tensor) (sum float64) {
 // checkSlope compares the gradient of an op's first input with a central difference along one direction. It suits
 // float32, and ops whose gradient ignores some outputs.
 func checkSlope(
-	t *testing.T, name string, attrs op.Attrs, in tensors, gradient func(tensors, dense.Tensor) dense.Tensor, dy dense.Tensor,
+	t *testing.T, name string, attrs op.Attrs, in tensors, gradient func(tensors, dense.Tensor) dense.Tensor,
+	dy dense.Tensor,
 ) {
 	t.Helper()
 	const h = 1e-2
@@ -141,16 +164,18 @@ func TestFloat32Gradients(t *testing.T) {
 	}, dy)
 	for _, training := range []bool{false, true} {
 		attrs := op.Attrs{"is_training": training, "epsilon": 1.5}
-		checkSlope(t, "FusedBatchNormV3", attrs, tensors{x, scale, scale, scale, scale}, func(out tensors, dy dense.Tensor) dense.Tensor {
-			return optest.Run(t, "FusedBatchNormGradV3", attrs, dy, x, scale, out[3], out[4], out[5])[0]
-		}, dy)
+		checkSlope(t, "FusedBatchNormV3", attrs, tensors{x, scale, scale, scale, scale},
+			func(out tensors, dy dense.Tensor) dense.Tensor {
+				return optest.Run(t, "FusedBatchNormGradV3", attrs, dy, x, scale, out[3], out[4], out[5])[0]
+			}, dy)
 	}
 }
 
 func TestBatchNormMoments(t *testing.T) {
 	const pixels, channels = 5 * 41 * 37, 5 // several tiles, and a partial strip
 	x, one := single(1, 5, 41, 37, channels), floats([]float32{1, 1, 1, 1, 1})
-	out := optest.Run(t, "FusedBatchNormV3", op.Attrs{"exponential_avg_factor": 0.25, "epsilon": 0}, x, one, one, one, one)
+	out := optest.Run(t, "FusedBatchNormV3", op.Attrs{"exponential_avg_factor": 0.25, "epsilon": 0}, x, one, one, one,
+		one)
 	for ch := range channels {
 		var sum, squares float64
 		for i := ch; i < x.Len(); i += channels {
@@ -159,7 +184,9 @@ func TestBatchNormMoments(t *testing.T) {
 		mean, last := sum/pixels, x.Len()-channels+ch
 		variance := squares/pixels - mean*mean
 		got := []float64{out[0].Float(last), out[1].Float(ch), out[2].Float(ch)}
-		want := []float64{(x.Float(last)-mean)/math.Sqrt(variance) + 1, 0.75 + mean/4, 0.75 + variance*pixels/(pixels-1)/4}
+		want := []float64{
+			(x.Float(last)-mean)/math.Sqrt(variance) + 1, 0.75 + mean/4, 0.75 + variance*pixels/(pixels-1)/4,
+		}
 		optest.Close(t, dense.Of(got), dense.Of(want), 1e-6)
 	}
 }
@@ -187,18 +214,21 @@ func TestPathsAgree(t *testing.T) {
 		return want
 	}
 	x, v := single(1, 3, 9, 8, 19), single(2, 19)
-	for _, w := range []op.Attrs{window(2, 2, "VALID"), window(3, 2, "SAME"), window(1, 3, "VALID"), window(10, 1, "SAME")} {
+	for _, w := range []op.Attrs{window(2, 2, "VALID"), window(3, 2, "SAME"), window(1, 3, "VALID"),
+		window(10, 1, "SAME")} {
 		check("MaxPoolGrad", w, x, check("MaxPool", w, x), check("AvgPool", w, x))
 		check("AvgPoolGrad", w, ints(x.Shape()...), check("AvgPool", w, x))
 	}
 	training := op.Attrs{"epsilon": 2}
-	check("FusedBatchNormGrad", training, single(3, x.Shape()...), check("FusedBatchNorm", training, x, v, v, v, v), v, v, v)
+	check("FusedBatchNormGrad", training, single(3, x.Shape()...), check("FusedBatchNorm", training, x, v, v, v, v), v,
+		v, v)
 }
 
 // With a beam that holds every prefix, the search is exact, and must score its paths as the loss does.
 func TestCTCDecoders(t *testing.T) {
 	logits, lengths := random(1, 4, 1, 3), ints(4)
-	out := optest.Run(t, "CTCBeamSearchDecoder", op.Attrs{"beam_width": 64, "top_paths": 2, "merge_repeated": false}, logits, lengths)
+	out := optest.Run(t, "CTCBeamSearchDecoder", op.Attrs{"beam_width": 64, "top_paths": 2, "merge_repeated": false},
+		logits, lengths)
 	for path := range 2 {
 		loss := optest.Run(t, "CTCLoss", nil, logits, out[path], out[2+path].As(dense.Int32), lengths)[0]
 		optest.Close(t, dense.Scalar(out[6].Float(path)), dense.Scalar(-loss.Float(0)), 1e-12)
@@ -219,6 +249,7 @@ func TestErrors(t *testing.T) {
 	optest.Fails(t, status.InvalidArgument, "MaxPoolGrad", w, x, y, x)
 	optest.Fails(t, status.InvalidArgument, "MaxPoolGradWithArgmax", w, x, y, dense.Of([]int64{0, 1, 12}, 1, 1, 1, 3))
 	optest.Fails(t, status.InvalidArgument, "FusedBatchNorm", nil, x, single(2, 2), v, v, v)
-	optest.Fails(t, status.InvalidArgument, "CTCLoss", nil, random(1, 2, 1, 3), dense.Of([]int64{1, 0}, 1, 2), ints(0), ints(2))
+	optest.Fails(t, status.InvalidArgument, "CTCLoss", nil, random(1, 2, 1, 3), dense.Of([]int64{1, 0}, 1, 2), ints(0),
+		ints(2))
 	optest.Fails(t, status.FailedPrecondition, "CTCGreedyDecoder", nil, random(1, 2, 1, 3), ints(3))
 }

@@ -121,7 +121,8 @@ func poolShape(outputs, inputs string) func(*op.Infer) error {
 		if inputs[0] != 's' {
 			in = s.WithRank(0, p.rank)
 		} else if in = s.ShapeValue(0); len(in) != p.rank || s.Input(0).Rank() > 1 {
-			return status.Invalidf("%s must be a vector of %d sizes, but has shape %s", s.InputName(0), p.rank, s.Input(0))
+			return status.Invalidf("%s must be a vector of %d sizes, but has shape %s", s.InputName(0), p.rank,
+				s.Input(0))
 		}
 		if outputs == "i" {
 			s.Set(0, in...)

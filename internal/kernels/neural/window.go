@@ -20,7 +20,8 @@ func slide(in, size, stride int, padding string, before, after int) (axis, error
 	a := axis{in: in, out: op.Unknown, size: size, stride: stride, pad: before}
 	switch {
 	case size < 1 || stride < 1 || size > math.MaxInt32 || stride > math.MaxInt32:
-		return a, status.Invalidf("a window's size and stride must be positive 32-bit numbers, not %d and %d", size, stride)
+		return a, status.Invalidf("a window's size and stride must be positive 32-bit numbers, not %d and %d", size,
+			stride)
 	case before < 0 || after < 0 || before >= size || after >= size:
 		return a, status.Invalidf("paddings %d and %d must be in [0, %d), the size of the window", before, after, size)
 	case in == op.Unknown:
@@ -131,7 +132,8 @@ func (p *pooling) channelGeometry(in []int, a axis, first int) (geometry, error)
 	if !p.overChannels || p.sizes[first] != 1 || p.sizes[first+1] != 1 || a.size != a.stride ||
 		(a.in != op.Unknown && a.in%a.size != 0) {
 		return geometry{}, status.Errorf(status.Unimplemented, "only MaxPool pools over channels, and then over "+
-			"nothing else, by a window (here %d) that equals its stride (%d) and divides the channels", a.size, a.stride)
+			"nothing else, by a window (here %d) that equals its stride (%d) and divides the channels", a.size,
+			a.stride)
 	}
 	if p.channelsFirst {
 		return geometry{in[0], flatAxis, flatAxis, a, in[2] * in[3]}, nil

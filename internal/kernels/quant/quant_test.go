@@ -22,24 +22,40 @@ func qint8s(values ...int8) dense.Tensor {
 
 func TestValues(t *testing.T) {
 	x, dy, low, high := floats(-3, -0.4, 0.5, 1.5, 9), floats(1, 2, 3, 4, 5), number(-1.1), number(1.9)
-	twoBits, scaled := op.Attrs{"num_bits": 2}, op.Attrs{"T": dense.QInt8, "mode": "SCALED", "round_mode": "HALF_TO_EVEN"}
+	twoBits, scaled := op.Attrs{"num_bits": 2},
+		op.Attrs{"T": dense.QInt8, "mode": "SCALED", "round_mode": "HALF_TO_EVEN"}
 	uniform := op.Attrs{"quantization_min_val": -4, "quantization_max_val": 4, "Tout": dense.QInt8}
 	for _, c := range []struct {
 		op       string
 		attrs    op.Attrs
 		in, want tensors
 	}{
-		{"FakeQuantWithMinMaxArgs", op.Attrs{"num_bits": 2, "min": -1.1, "max": 1.9}, tensors{x}, tensors{floats(-1, 0, 1, 2, 2)}},
+		{
+			"FakeQuantWithMinMaxArgs", op.Attrs{"num_bits": 2, "min": -1.1, "max": 1.9}, tensors{x},
+			tensors{floats(-1, 0, 1, 2, 2)},
+		},
 		{"FakeQuantWithMinMaxVars", twoBits, tensors{x, number(-1), number(2)}, tensors{floats(-1, 0, 1, 2, 2)}},
-		{"FakeQuantWithMinMaxVarsGradient", twoBits, tensors{dy, x, low, high}, tensors{floats(0, 2, 3, 4, 0), number(1), number(5)}},
-		{"FakeQuantWithMinMaxVarsPerChannel", twoBits, tensors{floats(5, 5), floats(0, 0), floats(0, 3)}, tensors{floats(0, 3)}},
+		{
+			"FakeQuantWithMinMaxVarsGradient", twoBits, tensors{dy, x, low, high},
+			tensors{floats(0, 2, 3, 4, 0), number(1), number(5)},
+		},
+		{
+			"FakeQuantWithMinMaxVarsPerChannel", twoBits, tensors{floats(5, 5), floats(0, 0), floats(0, 3)},
+			tensors{floats(0, 3)},
+		},
 		{"QuantizeAndDequantize", twoBits, tensors{floats(-4, 0.9, 1.1)}, tensors{floats(-4, 0, 2)}},
 		{
 			"QuantizeAndDequantizeV2", op.Attrs{"num_bits": 3, "range_given": true},
 			tensors{x, number(-4), number(3)}, tensors{floats(-3, 0, 0, 2, 3)},
 		},
-		{"QuantizeAndDequantizeV4Grad", nil, tensors{dy, x, low, high}, tensors{floats(0, 2, 3, 4, 0), number(0), number(0)}},
-		{"QuantizeV2", scaled, tensors{x, number(-100), number(127)}, tensors{qint8s(-3, 0, 0, 2, 9), number(-128), number(127)}},
+		{
+			"QuantizeAndDequantizeV4Grad", nil, tensors{dy, x, low, high},
+			tensors{floats(0, 2, 3, 4, 0), number(0), number(0)},
+		},
+		{
+			"QuantizeV2", scaled, tensors{x, number(-100), number(127)},
+			tensors{qint8s(-3, 0, 0, 2, 9), number(-128), number(127)},
+		},
 		{"UniformQuantize", uniform, tensors{x, number(0.5), dense.Scalar(int32(1))}, tensors{qint8s(-4, 0, 2, 4, 4)}},
 		{
 			"UniformDequantize", op.Attrs{"quantization_min_val": -4, "quantization_max_val": 4, "Tout": dense.Float32},

@@ -13,7 +13,9 @@ func init() {
 	op.Define("QuantizeV2", op.Def{Shape: quantizeShape("axis"), Kernel: withScheme(scheme.quantize)})
 	op.Define("Dequantize", op.Def{Shape: quantizeShape("axis"), Kernel: withScheme(scheme.dequantize)})
 	op.Define("UniformQuantize", op.Def{Shape: quantizeShape("quantization_axis"), Kernel: op.Always(uniformQuantize)})
-	op.Define("UniformDequantize", op.Def{Shape: quantizeShape("quantization_axis"), Kernel: op.Always(uniformDequantize)})
+	op.Define("UniformDequantize", op.Def{
+		Shape: quantizeShape("quantization_axis"), Kernel: op.Always(uniformDequantize),
+	})
 }
 
 func quantizeShape(axis string) func(*op.Infer) error {

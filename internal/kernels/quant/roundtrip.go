@@ -82,7 +82,8 @@ func roundTrip[T dense.Float](c *op.Call) error {
 	if err != nil {
 		return err
 	}
-	first, last, given, halfUp := T(firstLevel), T(lastLevel), c.Node.Bool("range_given"), c.Node.Str("round_mode") == "HALF_UP"
+	first, last := T(firstLevel), T(lastLevel)
+	given, halfUp := c.Node.Bool("range_given"), c.Node.Str("round_mode") == "HALF_UP"
 	axis, lows, highs := wholeTensor, []T{T(c.Node.Float("input_min"))}, []T{T(c.Node.Float("input_max"))}
 	if len(c.In) > 1 {
 		axis, lows, highs = c.Node.Int("axis"), dense.Data[T](c.In[1]), dense.Data[T](c.In[2])
@@ -109,7 +110,7 @@ func roundTrip[T dense.Float](c *op.Call) error {
 			if given {
 				v = clamp(v, low, high)
 			}
-			if v = T(v * scale); halfUp {
+			if v *= scale; halfUp {
 				y[i] = roundUp(v) * step
 			} else {
 				y[i] = roundEven(v) * step

@@ -113,7 +113,9 @@ func (p *pass) product(dst, x []float32, columns, weightsAt, biasesAt int) gemm.
 	params, width := float32s(p.params), p.gates*p.units
 	rows, weights := len(dst)/width, gemm.RowMajor(params[weightsAt:], width, columns).Transposed()
 	type place struct{ at, rows, columns int }
-	packed, _ := dense.Derived(p.params, place{weightsAt, width, columns}, func() *gemm.Packed { return gemm.Pack(weights) })
+	packed, _ := dense.Derived(p.params, place{weightsAt, width, columns}, func() *gemm.Packed {
+		return gemm.Pack(weights)
+	})
 	return gemm.Product[float32]{
 		C: gemm.RowMajor(dst, rows, width), A: gemm.RowMajor(x, rows, columns), B: weights, Packed: packed,
 		Epilogue: gemm.Epilogue[float32]{Bias: params[biasesAt:][:width]},

@@ -78,7 +78,8 @@ func parse(n *op.Node) network {
 func withNetwork(run func(network, *op.Call) error) func(*op.Node) (op.Kernel, error) {
 	return func(n *op.Node) (op.Kernel, error) {
 		if n.Int("num_proj") != 0 {
-			return nil, status.Errorf(status.Unimplemented, "num_proj is %d, but projections are not supported", n.Int("num_proj"))
+			return nil, status.Errorf(status.Unimplemented, "num_proj is %d, but projections are not supported",
+				n.Int("num_proj"))
 		}
 		net := parse(n)
 		return func(c *op.Call) error { return run(net, c) }, nil

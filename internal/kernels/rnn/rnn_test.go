@@ -122,7 +122,8 @@ func TestMatchesThePlainRecurrence(t *testing.T) {
 				if mode == "lstm" {
 					outputs = 3
 				}
-				x, h, c := random(1, steps, batch, inputs), random(2, cells, batch, units), random(3, cells, batch, units)
+				x, h, c := random(1, steps, batch, inputs), random(2, cells, batch, units),
+					random(3, cells, batch, units)
 				check := func(got []dense.Tensor, lengths ...int) {
 					for i, want := range m.reference(x, h, c, lengths)[:outputs] {
 						optest.Close(t, got[i], want.As(dense.Float32), 1e-4)
@@ -182,5 +183,6 @@ func TestErrors(t *testing.T) {
 	optest.Fails(t, status.InvalidArgument, "CudnnRNN", nil, x, h, h, random(3, 10))
 	optest.Fails(t, status.InvalidArgument, "CudnnRNN", op.Attrs{"direction": "bidirectional"}, x, h, h, params)
 	optest.Fails(t, status.InvalidArgument, "CudnnRNNV3", nil, x, h, h, params, dense.Of([]int32{1, 5, 1}))
-	optest.Fails(t, status.Unimplemented, "CudnnRNNV3", op.Attrs{"num_proj": 2}, x, h, h, params, dense.Of([]int32{1, 1, 1}))
+	optest.Fails(t, status.Unimplemented, "CudnnRNNV3", op.Attrs{"num_proj": 2}, x, h, h, params,
+		dense.Of([]int32{1, 1, 1}))
 }
