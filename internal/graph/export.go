@@ -2,6 +2,7 @@ package graph
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,10 +47,7 @@ func ExportLibrary(lib Library, functions ...op.Func) (*tfpb.FunctionDefLibrary,
 	library, done := new(tfpb.FunctionDefLibrary), map[string]*Graph{}
 	for pending := slices.Clone(functions); len(pending) > 0; pending = pending[1:] {
 		f := pending[0]
-		if lib == nil {
-			return nil, status.Errorf(status.NotFound, "there is no function named %q", f.Name)
-		}
-		g, err := lib.Function(f)
+		g, err := find(lib, f)
 		if err != nil {
 			return nil, err
 		}
@@ -156,6 +154,27 @@ func (g *Graph) shallowPruned() *Graph {
 	return &pruned
 }
 
+// functionName returns name with "_" for each character that TensorFlow does not allow in the name of a function.
+func functionName(name string) string {
+	return "f_" + strings.Map(func(r rune) rune {
+		if isLetter(r) || '0' <= r && r <= '9' {
+			return r
+		}
+		return '_'
+	}, name)
+}
+
+// withoutBodies returns attrs with lifted functions referred to by name alone.
+func withoutBodies(attrs op.Attrs) op.Attrs {
+	attrs = maps.Clone(attrs)
+	for name, value := range attrs {
+		if f, ok := value.(op.Func); ok && f.Attrs[bodyAttr] != nil {
+			attrs[name] = op.Func{Name: f.Name}
+		}
+	}
+	return attrs
+}
+
 func isLetter(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
 
 func (e *exporter) unique(base string) string {
@@ -190,7 +209,7 @@ func (e *exporter) nodes() ([]*tfpb.NodeDef, error) {
 		if e.args[n] {
 			continue
 		}
-		attrs, err := wire.AttrsProto(n.Attrs)
+		attrs, err := wire.AttrsProto(withoutBodies(n.Attrs))
 		if err != nil {
 			return nil, status.At(err, n.Op, n.Name, "")
 		}

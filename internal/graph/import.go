@@ -19,8 +19,9 @@ type Cut struct {
 	Targets []string                // nodes that run for their effects
 }
 
-// Import returns the nodes that a cut needs as a graph. Their shapes are not inferred, nor their functions imported.
-// Each node's attributes and dtypes are checked, but not whether its op has a kernel: see Ops.
+// Import returns the nodes that a cut needs as a graph, with TensorFlow 1's references and control flow upgraded.
+// Their shapes are not inferred, nor their functions imported. Each node's attributes and dtypes are checked, but not
+// whether its op has a kernel: see Ops.
 func (s *Source) Import(c Cut) (*Graph, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -97,7 +98,7 @@ func (s *Source) Ops(c Cut) ([]string, error) {
 	for i := 0; i < len(pending) && err == nil; i++ {
 		for _, d := range pending[i].defs {
 			if use(d.Op); s.functions[d.Op] == nil {
-				ops[d.Op] = true
+				ops[runsAs(d.Op)] = true
 			}
 			d.callees(use)
 		}
@@ -117,15 +118,7 @@ func (s *Source) typeOf(p port) (dtype dense.DType, shape op.Shape, err error) {
 	if d == nil {
 		return 0, shape, status.Errorf(status.NotFound, "there is no node named %q", p.node)
 	}
-	sig, err := s.signature(d.Op)
-	var attrs op.Attrs
-	if err == nil {
-		attrs, err = s.nodeAttrs(d, sig, nil)
-	}
-	var n *op.Node
-	if err == nil { // a file states every attribute that has no default, so the inputs are not needed
-		n, err = op.BindSignature(&op.Signature{Outputs: sig.Outputs, Attrs: sig.Attrs}, attrs, nil)
-	}
+	n, err := s.bindAlone(d)
 	if err == nil && p.index >= len(n.OutTypes) {
 		err = status.Invalidf("it has %d outputs, and so none numbered %d", len(n.OutTypes), p.index)
 	}
@@ -138,6 +131,19 @@ func (s *Source) typeOf(p port) (dtype dense.DType, shape op.Shape, err error) {
 	return n.OutTypes[p.index], shape, nil
 }
 
+// bindAlone binds d without its inputs: a file states every attribute that has no default.
+func (s *Source) bindAlone(d *NodeDef) (*op.Node, error) {
+	sig, err := s.signature(d.Op)
+	if err != nil {
+		return nil, err
+	}
+	attrs, err := s.nodeAttrs(d, sig, nil)
+	if err != nil {
+		return nil, err
+	}
+	return op.BindSignature(&op.Signature{Outputs: sig.Outputs, Attrs: sig.Attrs}, attrs, nil)
+}
+
 // builder makes one graph from NodeDefs.
 type builder struct {
 	source *Source
@@ -147,6 +153,7 @@ type builder struct {
 	fed    map[port]Edge
 	values map[port]dense.Tensor
 	args   map[string][]Edge
+	refs   map[Edge]reference
 }
 
 // made is an imported node, with the binding that names its outputs. That is a function's where the op was one.
@@ -159,6 +166,7 @@ func (s *Source) newBuilder(name string, attrs op.Attrs) *builder {
 	return &builder{
 		source: s, g: &Graph{Name: name}, attrs: attrs,
 		fed: map[port]Edge{}, values: map[port]dense.Tensor{}, args: map[string][]Edge{},
+		refs: map[Edge]reference{},
 	}
 }
 
@@ -169,21 +177,59 @@ func (b *builder) build(sel *selection, outputs, targets []ref) (*Graph, error) 
 	}
 	b.made = make(map[string]made, len(order))
 	for _, d := range order {
-		if err := b.add(d); err != nil {
+		if err := b.add(d, sel.forward(d)); err != nil {
+			return nil, status.At(err, d.Op, d.Name, "")
+		}
+	}
+	for _, d := range order {
+		if err := b.closeLoop(d, sel); err != nil {
 			return nil, status.At(err, d.Op, d.Name, "")
 		}
 	}
 	if b.g.Outputs, b.g.Targets, err = b.resolve(slices.Concat(outputs, targets)); err != nil {
 		return nil, err
 	}
-	return b.g, nil
+	b.read(b.g.Outputs, nil)
+	if slices.ContainsFunc(b.g.Nodes, func(n *Node) bool { return n.Is("Enter", "Exit", "NextIteration") }) {
+		if err := liftLoops(b.g); err != nil {
+			return nil, err
+		}
+	}
+	return liftBranches(b.g), nil
 }
 
-func (b *builder) add(d *NodeDef) error {
-	in, control, err := b.resolve(d.inputs)
+// closeLoop gives a Merge the inputs that come after it, in place of those that stood in for them.
+func (b *builder) closeLoop(d *NodeDef, sel *selection) error {
+	for i, r := range d.inputs {
+		if !sel.loopsBack(d, r) {
+			continue
+		}
+		edges, err := b.edges(r)
+		merge := b.made[d.Name].node
+		if err == nil && (len(edges) != 1 || i >= len(merge.In) || edges[0].DType() != merge.InTypes[i]) {
+			err = status.Invalidf("it cannot merge a %s with %v", merge.OutTypes[0], Types(edges))
+		}
+		if err != nil {
+			return err
+		}
+		merge.In[i] = edges[0]
+	}
+	return nil
+}
+
+func (b *builder) add(d *NodeDef, inputs []ref) error {
+	in, control, err := b.resolve(inputs)
 	if err != nil {
 		return err
 	}
+	sig := successor(d.Op)
+	if b.passesReference(d, in) {
+		sig = op.Must(op.SignatureOf(d.Op))
+	}
+	if sig != nil && b.source.functions[d.Op] == nil {
+		return b.upgrade(d, sig, in, control)
+	}
+	b.read(in, control)
 	bound := d.bound
 	if types := Types(in); bound == nil || len(b.attrs) > 0 || !slices.Equal(bound.InTypes, types) {
 		if bound, err = b.bind(d, types); err != nil {
@@ -191,7 +237,7 @@ func (b *builder) add(d *NodeDef) error {
 		}
 		d.bound = bound
 	}
-	n := NodeOf(d.Name, bound, in...)
+	n := b.appendBound(d, bound, in, control)
 	if b.source.functions[d.Op] != nil {
 		if n.Node, err = callOf(bound); err != nil {
 			return err
@@ -199,9 +245,15 @@ func (b *builder) add(d *NodeDef) error {
 	} else if n.Op == "Const" {
 		n.Facts[0] = op.FactOf(n.Tensor("value"))
 	}
-	n.Control, n.Device = control, string(d.raw.Get(nodeDeviceField))
-	b.g.Nodes, b.made[d.Name] = append(b.g.Nodes, n), made{n, bound}
 	return nil
+}
+
+// appendBound appends a node, which stands for d from now on.
+func (b *builder) appendBound(d *NodeDef, bound *op.Node, in []Edge, control []*Node) *Node {
+	n := NodeOf(d.Name, bound, in...)
+	n.Control, n.Device = control, d.Device()
+	b.g.Nodes, b.made[d.Name] = append(b.g.Nodes, n), made{n, bound}
+	return n
 }
 
 func (b *builder) bind(d *NodeDef, inputs []dense.DType) (*op.Node, error) {

@@ -27,16 +27,20 @@ func (f *functionDef) signature() (_ *op.Signature, err error) {
 }
 
 // HasFunction reports whether the source defines a function of that name.
-func (s *Source) HasFunction(name string) bool { return s.functions[name] != nil }
+func (s *Source) HasFunction(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.functions[name] != nil
+}
 
 // Function imports a function, as Import does a cut. Its inputs are of unknown shape.
 func (s *Source) Function(fn op.Func) (*Graph, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	f := s.functions[fn.Name]
 	if f == nil {
 		return nil, status.Errorf(status.NotFound, "there is no function named %q", fn.Name)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if err := s.index(f); err != nil {
 		return nil, err
 	}

@@ -90,13 +90,8 @@ func (nodes nodeSet) reach(roots []ref, given func(ref) bool) (*selection, error
 	err := add(nil, roots)
 	for i := 0; i < len(sel.defs) && err == nil; i++ {
 		d := sel.defs[i]
-		if err := d.raw.Check(); err != nil {
-			return nil, malformed("node "+strconv.Quote(d.Name), err)
-		}
-		if d.inputs == nil {
-			for input := range d.raw.All(nodeInputField) {
-				d.inputs = append(d.inputs, parseRef(string(input)))
-			}
+		if err := d.parse(); err != nil {
+			return nil, err
 		}
 		err = add(d, d.inputs)
 	}
@@ -104,34 +99,80 @@ func (nodes nodeSet) reach(roots []ref, given func(ref) bool) (*selection, error
 	return sel, err
 }
 
-// sorted returns the nodes with each after its inputs, and otherwise in the file's order.
-func (sel *selection) sorted() ([]*NodeDef, error) {
-	type frame struct {
-		def  *NodeDef
-		next int
+// parse checks d's encoding and reads its inputs.
+func (d *NodeDef) parse() error {
+	if d.inputs != nil {
+		return nil
 	}
-	const open, done = 1, 2
-	order, state := make([]*NodeDef, 0, len(sel.defs)), make([]uint8, len(sel.all))
-	var stack []frame
-	for _, root := range sel.defs {
-		if state[root.position] == 0 {
-			stack, state[root.position] = append(stack, frame{def: root}), open
+	if err := d.raw.Check(); err != nil {
+		return malformed("node "+strconv.Quote(d.Name), err)
+	}
+	for input := range d.raw.All(nodeInputField) {
+		d.inputs = append(d.inputs, parseRef(string(input)))
+	}
+	return nil
+}
+
+// loopsBack reports whether an input of d comes from the previous iteration of a loop.
+func (sel *selection) loopsBack(d *NodeDef, r ref) bool {
+	return (d.Op == "Merge" || d.Op == "RefMerge") && !r.control && !sel.given(r) &&
+		strings.TrimPrefix(sel.all[r.node].Op, "Ref") == "NextIteration"
+}
+
+// forward returns d's inputs, with each that loops back replaced by one that does not, if it has one.
+func (sel *selection) forward(d *NodeDef) []ref {
+	first := slices.IndexFunc(d.inputs, func(r ref) bool { return !sel.loopsBack(d, r) })
+	if first < 0 || !slices.ContainsFunc(d.inputs, func(r ref) bool { return sel.loopsBack(d, r) }) {
+		return d.inputs
+	}
+	return apply(d.inputs, func(r ref) ref {
+		if sel.loopsBack(d, r) {
+			return d.inputs[first]
 		}
-		for len(stack) > 0 {
-			top := &stack[len(stack)-1]
-			if top.next == len(top.def.inputs) {
-				order, state[top.def.position], stack = append(order, top.def), done, stack[:len(stack)-1]
-				continue
+		return r
+	})
+}
+
+// sorted returns the nodes with each after its forward inputs, and otherwise in the file's order.
+func (sel *selection) sorted() ([]*NodeDef, error) {
+	order, cycle := postorder(sel.defs, func(d *NodeDef) (inputs []*NodeDef) {
+		for _, r := range sel.forward(d) {
+			if !sel.given(r) {
+				inputs = append(inputs, sel.all[r.node])
 			}
-			r := top.def.inputs[top.next]
-			top.next++
-			switch d := sel.all[r.node]; {
-			case sel.given(r):
-			case state[d.position] == open:
-				return nil, status.Invalidf("node %q (%s) depends on itself", d.Name, d.Op)
-			case state[d.position] == 0:
-				stack, state[d.position] = append(stack, frame{def: d}), open
-			}
+		}
+		return inputs
+	})
+	if cycle != nil {
+		return nil, status.Invalidf("node %q (%s) depends on itself", cycle.Name, cycle.Op)
+	}
+	return order, nil
+}
+
+// postorder returns items with each after those among them that it needs, or else one that is part of a cycle.
+func postorder[T any](items []*T, needs func(*T) []*T) (order []*T, cycle *T) {
+	type visit struct {
+		item    *T
+		pending []*T
+	}
+	const waiting, open, done = 1, 2, 3
+	state := make(map[*T]uint8, len(items))
+	for _, item := range items {
+		state[item] = waiting
+	}
+	order = make([]*T, 0, len(items))
+	for stack := []visit{{pending: items}}; len(stack) > 1 || len(stack[0].pending) > 0; {
+		top := &stack[len(stack)-1]
+		if len(top.pending) == 0 {
+			order, state[top.item], stack = append(order, top.item), done, stack[:len(stack)-1]
+			continue
+		}
+		next := top.pending[0]
+		switch top.pending = top.pending[1:]; state[next] {
+		case open:
+			return nil, next
+		case waiting:
+			stack, state[next] = append(stack, visit{next, needs(next)}), open
 		}
 	}
 	return order, nil

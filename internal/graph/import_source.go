@@ -36,37 +36,49 @@ const (
 // is safe for concurrent use.
 type Source struct {
 	mu        sync.Mutex
-	producer  int
 	nodes     nodeSet
 	functions map[string]*functionDef
 	declared  map[string]tfpb.Raw // OpDefs, as the program that wrote the file knew them
 	attrs     map[string]attr     // by encoding: most nodes repeat a few short attributes
+	resizable map[*NodeDef]bool   // see isResizable
 }
 
 // NewSource indexes an encoded GraphDef, which must not change afterwards. Several may be concatenated. opList is an
 // encoded OpList with the signatures that the writer used; it may be nil.
 func NewSource(graphDef, opList tfpb.Raw) (*Source, error) {
-	s := &Source{
-		producer:  graphDef.Get(graphVersionsField).Int(producerField),
-		functions: map[string]*functionDef{}, declared: map[string]tfpb.Raw{}, attrs: map[string]attr{},
-	}
-	var err error
-	if s.nodes, err = indexNodes(graphDef, graphNodeField); err != nil {
-		return nil, err
-	}
-	for library := range graphDef.All(graphLibraryField) {
-		if err := library.Check(); err != nil {
-			return nil, malformed("the function library", err)
-		}
-		for f := range library.All(libraryFunctionField) {
-			name := string(f.Get(functionSignatureField).Get(nameField))
-			s.functions[name] = &functionDef{name: name, raw: f}
-		}
-	}
+	s := &Source{declared: map[string]tfpb.Raw{}, attrs: map[string]attr{}}
 	for def := range opList.All(opListOpField) {
 		s.declared[string(def.Get(nameField))] = def
 	}
+	nodes, functions, err := indexGraph(graphDef)
+	if err != nil {
+		return nil, err
+	}
+	s.nodes, s.functions = nodes, functions
 	return s, nil
+}
+
+func indexGraph(graphDef tfpb.Raw) (nodeSet, map[string]*functionDef, error) {
+	producer := graphDef.Get(graphVersionsField).Int(producerField)
+	nodes, err := indexNodes(graphDef, graphNodeField)
+	if err != nil {
+		return nil, nil, err
+	}
+	const lastWithoutUnknownRank = 21
+	for _, d := range nodes {
+		d.emptyIsUnknown = d.Op == "Placeholder" && producer <= lastWithoutUnknownRank
+	}
+	functions := map[string]*functionDef{}
+	for library := range graphDef.All(graphLibraryField) {
+		if err := library.Check(); err != nil {
+			return nil, nil, malformed("the function library", err)
+		}
+		for f := range library.All(libraryFunctionField) {
+			name := string(f.Get(functionSignatureField).Get(nameField))
+			functions[name] = &functionDef{name: name, raw: f}
+		}
+	}
+	return nodes, functions, nil
 }
 
 func malformed(what string, err error) error {
@@ -78,11 +90,20 @@ type NodeDef struct {
 	Name string
 	Op   string
 
-	raw      tfpb.Raw
-	position int
-	inputs   []ref
-	bound    *op.Node // kept, so that the graphs that import this node share its constant or its kernel's state
+	raw       tfpb.Raw
+	position  int
+	inputs    []ref
+	bound     *op.Node // kept, so that the graphs that import this node share its constant or its kernel's state
+	described *Node    // see Describe
+
+	emptyIsUnknown bool // the file is older than unknown ranks, and wrote this placeholder's as a scalar
 }
+
+// Device returns the device that the node asks for, if any.
+func (d *NodeDef) Device() string { return string(d.raw.Get(nodeDeviceField)) }
+
+// Encoded returns the NodeDef message, which must not be changed.
+func (d *NodeDef) Encoded() tfpb.Raw { return d.raw }
 
 // Inputs returns the node's inputs as the file spells them.
 func (d *NodeDef) Inputs() []string {
@@ -102,10 +123,18 @@ func (s *Source) Attrs(d *NodeDef) op.Attrs {
 }
 
 // Node returns the node of the main graph with the given name, or that makes the named tensor, or else nil.
-func (s *Source) Node(name string) *NodeDef { return s.nodes[parseRef(name).node] }
+func (s *Source) Node(name string) *NodeDef {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.nodes[parseRef(name).node]
+}
 
 // Nodes returns the nodes of the main graph, in the file's order.
-func (s *Source) Nodes() []*NodeDef { return s.nodes.inOrder() }
+func (s *Source) Nodes() []*NodeDef {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.nodes.inOrder()
+}
 
 // attr is a decoded entry of a node's attributes.
 type attr struct {
@@ -161,8 +190,10 @@ func (s *Source) signature(name string) (*op.Signature, error) {
 	sig, err := op.SignatureOf(name)
 	if def := s.declared[name]; err != nil && def != nil {
 		return decodeSignature(def)
+	} else if err != nil {
+		return nil, err
 	}
-	return sig, err
+	return withState(sig), nil
 }
 
 func decodeSignature(def tfpb.Raw) (*op.Signature, error) {
@@ -184,8 +215,7 @@ func (s *Source) nodeAttrs(d *NodeDef, sig *op.Signature, bound op.Attrs) (op.At
 			delete(attrs, name) // added by a later TensorFlow, whose default keeps the old behaviour
 		}
 	}
-	const lastWithoutUnknownRank = 21 // up to this version, an empty shape also stood for an unknown one
-	if d.Op == "Placeholder" && s.producer <= lastWithoutUnknownRank && attrs.Shape("shape").Rank() == 0 {
+	if d.emptyIsUnknown && attrs.Shape("shape").Rank() == 0 {
 		delete(attrs, "shape")
 	}
 	// A table without a name belongs to its node, and so must be the same one in every run.

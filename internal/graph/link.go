@@ -140,10 +140,7 @@ func (l *linker) attach(n *Node) error {
 }
 
 func (l *linker) body(f op.Func) (*Graph, error) {
-	if l.lib == nil {
-		return nil, status.Errorf(status.NotFound, "there is no function named %q", f.Name)
-	}
-	body, err := l.lib.Function(f)
+	body, err := find(l.lib, f)
 	if err != nil {
 		return nil, err
 	}

@@ -68,7 +68,7 @@ func (m *MetaGraph) variable(d *graph.NodeDef) *Variable {
 	attrs := m.Source.Attrs(d)
 	return &Variable{
 		Node: d, Container: attrs.Str("container"), SharedName: cmp.Or(attrs.Str("shared_name"), d.Name),
-		DType: attrs.Type("dtype"), Shape: attrs.Shape("shape"),
+		DType: attrs.Type("dtype"), Shape: m.Source.HeldShape(d),
 	}
 }
 
