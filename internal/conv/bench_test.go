@@ -39,12 +39,13 @@ func BenchmarkLayer(b *testing.B) {
 		{"depthwise/3x3_14", square(1, 14, 3, 1, 384, 384, 384)},
 		{"depthwise/3x3_7", square(1, 7, 3, 1, 960, 960, 960)},
 		{"depthwise/5x5_28", square(1, 28, 5, 1, 240, 240, 240)},
+		{"depthwise/5x5_picture", square(1, 224, 5, 1, 3, 3, 3)},
 		{"depthwise/5x5_7", square(1, 7, 5, 1, 1152, 1152, 1152)},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			s, r := c.Shape, rand.New(rand.NewPCG(1, 2))
-			x, w := random[float32](r, s.inSize()), random[float32](r, s.filterRows()*s.OutChannels)
-			y, e := make([]float32, s.outSize()), gemm.Epilogue[float32]{Bias: w, Activation: relu6}
+			x, w := random[float32](r, s.Batch*s.inSize()), random[float32](r, s.filterRows()*s.OutChannels)
+			y, e := make([]float32, s.Batch*s.outSize()), gemm.Epilogue[float32]{Bias: w, Activation: relu6}
 			if !s.Method().NeedsFilter() {
 				measure(b, s, func() { Forward(s, y, x, w, e) })
 				return

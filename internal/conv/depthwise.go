@@ -66,8 +66,32 @@ type depthwiseArgs struct {
 func depthwise[T Number](s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
 	x, buffer := repeatChannels(s, x)
 	defer buffer.Release()
+	if s.OutChannels < kernels.lanes && as32(y) != nil && e.Residual == nil {
+		fewChannels(s, y, x, w, e)
+		return
+	}
 	a := newDepthwiseArgs(s, y, x, w, e)
 	depthwiseLoop.For(s.Batch*s.Height.Out, team.Grain(s.Width.Out*s.OutChannels*s.taps()/8), a)
+}
+
+// fewChannels fills up a vector with channels of zeros, which is much quicker than doing without vectors.
+func fewChannels[T Number](s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
+	wide, channels, lanes := *s, s.OutChannels, kernels.lanes
+	wide.Batch, wide.InChannels, wide.OutChannels, wide.Groups = 1, lanes, lanes, lanes
+	memory, buffer := scratch.Get[T](wide.outSize() + wide.inSize() + (s.taps()+1)*lanes)
+	defer buffer.Release()
+	clear(memory[wide.outSize():])
+	rest := memory[wide.outSize():]
+	widen := func(values []T, at int) []T {
+		gemm.Copy(rest[at:], lanes, gemm.RowMajor(values, len(values)/channels, channels))
+		return rest[at:]
+	}
+	w, e.Bias = widen(w, wide.inSize()), widen(e.Bias[:min(len(e.Bias), channels)], len(rest)-lanes)
+	result := gemm.Matrix[T]{Data: memory, Rows: s.outPixels(), Cols: channels, RowStride: lanes, ColStride: 1}
+	for n, size := 0, s.inPixels()*channels; n < s.Batch; n++ {
+		depthwise(&wide, memory, widen(x[n*size:][:size], 0), w, e)
+		gemm.Copy(y[n*s.outSize():], channels, result)
+	}
 }
 
 func newDepthwiseArgs[T Number](s *Shape, y, x, w []T, e gemm.Epilogue[T]) depthwiseArgs {

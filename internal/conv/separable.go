@@ -53,7 +53,8 @@ func (s *Separable) Forward(y, x []float32) {
 	const minBand = 7
 	rows, threads := s.Batch*s.Height.Out, team.Size()
 	weights := len(s.Expand.Weights.Data) + len(s.Project.Weights.Data)
-	if weights > s.inSize()+s.outSize() || rows < threads*minBand { // every strip would read the weights again
+	heavy := weights > s.inSize()+s.outSize() // every strip would read the weights again
+	if heavy || rows < threads*minBand || s.InChannels < kernels.lanes {
 		s.wholeImages(y, x)
 		return
 	}

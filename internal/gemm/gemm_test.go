@@ -103,8 +103,9 @@ func TestBlocking(t *testing.T) {
 		r := rand.New(rand.NewPCG(3, 4))
 		for _, s := range [][3]int{
 			{1, 300, 700}, {5, 200, 500}, {700, 300, 1}, {20, 2100, 35}, {70, 90, 420}, {900, 20, 40}, {2, 4200, 3},
+			{300, 100, 3},
 		} {
-			for i := range 12 {
+			for i := range 18 {
 				runtime.GOMAXPROCS(1 + i%3)
 				checkProduct[float32](t, r, s[0], s[1], s[2])
 			}

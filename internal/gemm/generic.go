@@ -15,7 +15,8 @@ func runGeneric[T Number](product *Product[T]) {
 	if p.B.ColStride != 1 && p.B.Cols > 1 {
 		data, buffer := scratch.Get[T](p.B.Rows * p.B.Cols)
 		defer buffer.Release()
-		p.B = compact(data, p.B)
+		Copy(data, p.B.Cols, p.B)
+		p.B = RowMajor(data, p.B.Rows, p.B.Cols)
 	}
 	if p.Serial {
 		p.plainRows(0, p.C.Rows)
@@ -88,12 +89,6 @@ func Add[T Number](dst, x []T) {
 	for i, v := range x[:len(dst)] {
 		dst[i] += v
 	}
-}
-
-// compact copies m to dst and returns the row-major view of the copy.
-func compact[T Number](dst []T, m Matrix[T]) Matrix[T] {
-	Copy(dst, m.Cols, m)
-	return RowMajor(dst, m.Rows, m.Cols)
 }
 
 // Copy copies m to rows of dst that lie stride apart.

@@ -47,17 +47,31 @@ func run32(p *Product[float32]) {
 		b := operandOf(p, 0, 0)
 		block(p, &b, 0, m, 0, n, 0, k)
 		activateRest(p, 0, m, 0, n)
+	case plain && n < kernels.lanes && n < m && p.A.RowStride == 1 && p.Bias == nil && p.Residual == nil:
+		runTransposed(p)
 	default:
 		runBlocked(p)
 	}
 }
 
+// runTransposed computes the transpose of a narrow C, so that vectors run along the contiguous columns of A.
+func runTransposed(p *Product[float32]) {
+	data, buffer := scratch.Get[float32](p.C.Rows * p.C.Cols)
+	defer buffer.Release()
+	q := Product[float32]{C: RowMajor(data, p.C.Cols, p.C.Rows), A: p.B.Transposed(), B: p.A.Transposed()}
+	q.Activation, q.Serial = p.Activation, p.Serial
+	runBlocked(&q)
+	Copy(p.C.Data, p.C.RowStride, q.C.Transposed())
+}
+
 func runBlocked(p *Product[float32]) {
 	l := plan{Product: *p, threads: 1}
-	if p.Windows.Rows == nil && p.A.ColStride != 1 && p.C.Cols >= 8*kernels.panel() && p.A.extent() > smallB {
+	// A transposed A whose columns lie far apart would be read one cache line at a time, for every panel again.
+	if p.Windows.Rows == nil && min(p.A.ColStride-1, p.C.Cols) >= 4*kernels.panel() && p.A.extent() > smallB {
 		data, buffer := scratch.Get[float32](p.A.Rows * p.A.Cols)
 		defer buffer.Release()
-		l.A = compact(data, p.A)
+		l.A = RowMajor(data, p.A.Rows, p.A.Cols)
+		compactLoop.For(p.A.Rows, roundUp(team.Grain(p.A.Cols), 32), packing{data, p.A})
 	}
 	if !p.Serial {
 		l.threads = team.Size()
@@ -70,7 +84,12 @@ func runBlocked(p *Product[float32]) {
 	}
 }
 
-var planLoop = team.Loop[plan]{Body: (*plan).tasks}
+var (
+	planLoop    = team.Loop[plan]{Body: (*plan).tasks}
+	compactLoop = team.Loop[packing]{Body: func(a *packing, lo, hi int) {
+		Copy(a.dst[lo*a.b.Cols:], a.b.Cols, window(&a.b, lo, hi, 0, a.b.Cols))
+	}}
+)
 
 func (l *plan) cut() {
 	m, k, n, panel := l.C.Rows, l.A.Cols, l.C.Cols, kernels.panel()
@@ -105,7 +124,7 @@ func (l *plan) cut() {
 		l.height, l.width = evenly(m, max(3*blockOfB/2/l.depth, 8*tileRows), tileRows), evenly(n, l.width/2, colUnit)
 	}
 
-	l.byColumns = n > m || l.width < n && l.repack
+	l.byColumns = n > m || l.repack && (l.width < n || m < 16*tileRows && n > panel)
 	if l.threads > 1 {
 		tasks := max(1, min(l.threads*tasksPerCore, m*k*n/minTaskWork))
 		if streamed || l.repack && !l.byColumns {
