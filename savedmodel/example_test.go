@@ -28,5 +28,5 @@ func Example() {
 	fmt.Printf("%.2f\n", scores)
 	// Output:
 	// serving_default(features float32[?,4]) -> (output_0 float32[?,3])
-	// SCORES
+	// [-0.76 -1.50 0.97]
 }

@@ -27,7 +27,7 @@ func (l *loader) restore(ctx context.Context, m *Model, state *modelfile.State) 
 	resources := make(map[*modelfile.Variable]*op.Variable, len(state.Variables))
 	for _, v := range state.Variables {
 		resources[v], err = op.Shared(l.resources, v.Container, v.SharedName, func() *op.Variable {
-			return &op.Variable{Name: v.SharedName, DType: v.DType, Shape: v.Shape}
+			return &op.Variable{Name: v.Name, DType: v.DType, Shape: v.Shape}
 		})
 		if err != nil {
 			return err

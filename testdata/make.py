@@ -50,7 +50,7 @@ def stateless_models() -> None:
         return {"y": tf.identity(x)}
 
     def spin(x: tf.Tensor) -> Tensors:
-        return {"y": tf.while_loop(lambda v: v > 0, lambda v: [v * 1], [x])[0]}
+        return {"y": tf.while_loop(lambda v: v > 0, lambda v: [v + 1], [x])[0]}
 
     def traced(f: Any, *specs: tuple[list[int | None] | None, tf.DType]) -> Any:
         return tf.function(f).get_concrete_function(*(tf.TensorSpec(*s) for s in specs))

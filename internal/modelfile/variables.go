@@ -15,6 +15,7 @@ import (
 // Variable is a variable of the main graph.
 type Variable struct {
 	Node                  *graph.NodeDef
+	Name                  string // as Python knew it; Keras repeats some
 	Container, SharedName string
 	DType                 dense.DType
 	Shape                 op.Shape
@@ -25,7 +26,7 @@ type Variable struct {
 
 // State is what some cuts of a meta graph keep between calls.
 type State struct {
-	Variables []*Variable // sorted by shared name
+	Variables []*Variable // sorted by name, and then by shared name
 	Tables    bool        // there are mutable tables too
 }
 
@@ -60,14 +61,16 @@ func (m *MetaGraph) State(cuts ...graph.Cut) (*State, error) {
 		}
 	}
 	m.findObjects(calls, byNode)
-	slices.SortStableFunc(state.Variables, func(a, b *Variable) int { return cmp.Compare(a.SharedName, b.SharedName) })
+	slices.SortStableFunc(state.Variables, func(a, b *Variable) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.SharedName, b.SharedName))
+	})
 	return state, nil
 }
 
 func (m *MetaGraph) variable(d *graph.NodeDef) *Variable {
 	attrs := m.Source.Attrs(d)
 	return &Variable{
-		Node: d, Container: attrs.Str("container"), SharedName: cmp.Or(attrs.Str("shared_name"), d.Name),
+		Node: d, Name: d.Name, Container: attrs.Str("container"), SharedName: cmp.Or(attrs.Str("shared_name"), d.Name),
 		DType: attrs.Type("dtype"), Shape: m.Source.HeldShape(d),
 	}
 }
@@ -76,6 +79,7 @@ func (m *MetaGraph) variable(d *graph.NodeDef) *Variable {
 const (
 	objectsField, concreteFunctionsField = 1, 2
 	variableField, trainableField        = 7, 3 // of SavedObject, and of the SavedVariable in it
+	variableNameField                    = 6
 	mapKeyField, mapValueField           = 1, 2
 	inputSpecField, outputSpecField      = 3, 4 // of SavedConcreteFunction
 )
@@ -101,6 +105,7 @@ func (m *MetaGraph) findObjects(calls []*graph.NodeDef, byNode map[*graph.NodeDe
 			}
 			if v, def := byNode[m.Source.Node(inputs[first+i])], objects[id].Get(variableField); v != nil && def != nil {
 				v.object, v.Trainable = int(id), def.Int(trainableField) != 0
+				v.Name = cmp.Or(string(def.Get(variableNameField)), v.Name)
 			}
 		}
 	}
