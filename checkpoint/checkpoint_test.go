@@ -56,13 +56,14 @@ func TestRestoreIsAllOrNothing(t *testing.T) {
 	if err := r.Restore(s, variables{"a": a, "b": b}); err != nil || a.Read(s).String() != "2" {
 		t.Errorf("got %v and a = %s, want a = 2", err, a.Read(s))
 	}
-	if err := checkpoint.Save(t.Context(), dir+string(filepath.Separator), nil); runnel.CodeOf(err) != runnel.InvalidArgument {
+	err := checkpoint.Save(t.Context(), dir+string(filepath.Separator), nil)
+	if runnel.CodeOf(err) != runnel.InvalidArgument {
 		t.Errorf("a folder as the prefix gave %v", err)
 	}
 }
 
 func TestLatest(t *testing.T) {
-	state := &fstest.MapFile{Data: []byte(`model_checkpoint_path: "/old/place/ckpt-7" all_model_checkpoint_paths: "ckpt-6"`)}
+	state := &fstest.MapFile{Data: []byte(`model_checkpoint_path: "/old/place/ckpt-7" novelty: 1`)}
 	if prefix, err := checkpoint.Latest(fstest.MapFS{"checkpoint": state}); prefix != "ckpt-7" {
 		t.Errorf("got %q (%v), want ckpt-7", prefix, err)
 	}

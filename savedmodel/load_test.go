@@ -49,7 +49,8 @@ func checkClose(t *testing.T, got *runnel.Tensor, want []float32, tolerance floa
 
 func checkError(t *testing.T, err error, code runnel.Code, mentions ...string) {
 	t.Helper()
-	if runnel.CodeOf(err) != code || slices.ContainsFunc(mentions, func(m string) bool { return !strings.Contains(err.Error(), m) }) {
+	lacks := func(mention string) bool { return !strings.Contains(err.Error(), mention) }
+	if runnel.CodeOf(err) != code || slices.ContainsFunc(mentions, lacks) {
 		t.Errorf("got %s: %v\nwant %s and a mention of each of %q", runnel.CodeOf(err), err, code, mentions)
 	}
 }
@@ -162,7 +163,7 @@ func TestMistakenModelsSayWhatToDo(t *testing.T) {
 		"saved_model.pb is a bare GraphDef|package session":    {graphFile: frozen},
 		"saved_model.pbtxt is a bare GraphDef":                 {graphFile + "txt": file(`node { name: "x" op: "NoOp" }`)},
 		"frozen.pb looks like a bare GraphDef":                 {"frozen.pb": frozen},
-		"in 1 and in 2|load that folder":                       {"1/" + graphFile: dense[graphFile], "2/" + graphFile: dense[graphFile]},
+		"in 1 and in 2|load that folder":                       {"1/" + graphFile: frozen, "2/" + graphFile: frozen},
 		".keras archive|.export(":                              {"config.json": file("{}"), "model.weights.h5": file("")},
 		"saved_model.pb is a Keras HDF5 file":                  {graphFile: file("\x89HDF\r\n\x1a\n")},
 		"saved_model.pb is a web page":                         {graphFile: file("\n<!DOCTYPE html>")},

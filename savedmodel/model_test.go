@@ -111,7 +111,9 @@ func TestCallUnderEveryScope(t *testing.T) {
 		_, grads := runnel.Grad(s, model.TrainableVariables(), func(s *runnel.Scope) *runnel.Tensor { return predict(s, x) })
 		return grads
 	}
-	lastBias := slices.IndexFunc(model.TrainableVariables(), func(v *runnel.Variable) bool { return v.Name() == "dense_1/bias" })
+	lastBias := slices.IndexFunc(model.TrainableVariables(), func(v *runnel.Variable) bool {
+		return v.Name() == "dense_1/bias"
+	})
 	checkClose(t, gradients(s, features)[lastBias], []float32{2, 2, 2}, 0)
 	checkClose(t, runnel.Trace(gradients).Call(s, features)[lastBias], []float32{2, 2, 2}, 0)
 }

@@ -49,7 +49,7 @@ func benchCommand() *cobra.Command {
 }
 
 func (f *benchFlags) run(cmd *cobra.Command, args []string) error {
-	if f.duration <= 0 || f.batch < 1 || f.size < 1 || f.runs < 0 || f.runs > maxRuns || f.threads < 0 || f.threads > 1024 {
+	if f.duration <= 0 || min(f.batch, f.size) < 1 || min(f.runs, f.threads) < 0 || f.runs > maxRuns || f.threads > 1024 {
 		return usagef("--duration, --batch and --size must be above 0, --runs 0 to %d and --threads 0 to 1024", maxRuns)
 	}
 	if err := f.input.check(); err != nil {

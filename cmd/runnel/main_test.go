@@ -20,15 +20,17 @@ import (
 	"github.com/runnel-ml/runnel/internal/modelfile/modeltest"
 )
 
-// asCommand, when set in the environment, makes the test binary run main instead of the tests.
-const asCommand = "RUNNEL_TEST_AS_COMMAND"
+// command is the path of the built command.
+var command string
 
 func TestMain(m *testing.M) {
-	if os.Getenv(asCommand) != "" {
-		main()
-		return
-	}
-	os.Exit(m.Run())
+	dir := must(os.MkdirTemp("", "runnel"))
+	defer func() { must(0, os.RemoveAll(dir)) }()
+	command = filepath.Join(dir, "runnel.exe")
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", command, ".")
+	build.Stderr = os.Stderr
+	must(0, build.Run())
+	m.Run()
 }
 
 func must[T any](v T, err error) T {
@@ -92,9 +94,9 @@ func workspace(t *testing.T) string {
 // expect runs the command, and checks its exit code and what it prints: to the standard error if it fails.
 func expect(t *testing.T, dir, line string, code int, mentions ...string) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), must(os.Executable()), strings.Fields(line)...)
+	cmd := exec.CommandContext(t.Context(), command, strings.Fields(line)...)
 	var stdout, stderr strings.Builder
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, append(os.Environ(), asCommand+"=1"), &stdout, &stderr
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, &stdout, &stderr
 	err := cmd.Run()
 	printed := stdout.String()
 	if code != 0 {
@@ -192,7 +194,8 @@ func TestUsage(t *testing.T) {
 
 func TestShowAndBench(t *testing.T) {
 	dir := workspace(t)
-	expect(t, dir, "show models/dense", 0, "signature serving_default input features float32 [?,4] output output_0 float32 [?,3]",
+	expect(t, dir, "show models/dense", 0,
+		"signature serving_default input features float32 [?,4] output output_0 float32 [?,3]",
 		fmt.Sprintf("parameters: %d in 4 variables", 4*5+5+5*3+3), "missing ops: none")
 	expect(t, dir, "show lacking", 0, "input features", "Frobnicate, needed by serve, serving_default", "Mystery")
 	expect(t, dir, "show models/session", 0, "tags [serve]", "[[train] [serve]]")

@@ -33,7 +33,8 @@ type modelFlags struct {
 func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.StringVarP(&f.signature, "signature", "s", "", "use the signature with this `NAME` (default: serving_default, "+
 		"or the only one)")
-	flags.StringSliceVar(&f.tags, "tags", nil, "use the meta graph with exactly these `TAGS` (default: found automatically)")
+	flags.StringSliceVar(&f.tags, "tags", nil,
+		"use the meta graph with exactly these `TAGS` (default: found automatically)")
 }
 
 // entry is the part of a loaded model that a command calls.
@@ -75,15 +76,17 @@ type inputFlags struct {
 	options inputs.Options
 }
 
-const inputHelp = `Each --input is NAME=FILE, where FILE is .npy, .npz, JSON, CSV, PNG or JPEG. NAME may be left out if the
-signature has one input, or if the file names its arrays, keys or columns after the inputs. Numbers are converted
-to the input's dtype, and one example becomes a batch of one. A picture gives RGB or grey values from 0 to 255.`
+const inputHelp = `Each --input is NAME=FILE, where FILE is .npy, .npz, JSON, CSV, PNG or JPEG.
+NAME may be left out if the signature has one input, or if the file names its arrays, keys or columns
+after the inputs. Numbers are converted to the input's dtype, and one example becomes a batch of one.
+A picture gives RGB or grey values from 0 to 255.`
 
 func (f *inputFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&f.files, "input", "i", nil, "feed `[NAME=]FILE`; repeat it for each input")
 	flags.StringVar(&f.header, "header", "auto", "whether a CSV file's first row names its columns: `yes|no|auto`")
 	flags.BoolVar(&f.options.Resize, "resize", false, "scale pictures to the size that the model takes")
-	flags.Float64SliceVar(&f.options.Pixels, "pixels", nil, "map a picture's 0 and 255 to `BLACK,WHITE`, such as 0,1 or -1,1")
+	flags.Float64SliceVar(&f.options.Pixels, "pixels", nil,
+		"map a picture's 0 and 255 to `BLACK,WHITE`, such as 0,1 or -1,1")
 	flags.Lookup("pixels").DefValue = ""
 }
 

@@ -23,7 +23,8 @@ def read(folder: pathlib.Path, part: str) -> tuple[npt.NDArray[np.uint8], npt.ND
     """Returns the pictures and labels of one part of the data set."""
     pictures = gzip.decompress((folder / f"{part}-images-idx3-ubyte.gz").read_bytes())
     labels = gzip.decompress((folder / f"{part}-labels-idx1-ubyte.gz").read_bytes())
-    return np.frombuffer(pictures, np.uint8, offset=16).reshape(-1, 28, 28, 1), np.frombuffer(labels, np.uint8, offset=8)
+    pixels = np.frombuffer(pictures, np.uint8, offset=16)
+    return pixels.reshape(-1, 28, 28, 1), np.frombuffer(labels, np.uint8, offset=8)
 
 
 def build() -> keras.Model:

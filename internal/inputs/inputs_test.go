@@ -123,7 +123,7 @@ func TestPictures(t *testing.T) {
 		{[]int{-1, 3, 1, 2}, Options{}, "[[[[255 200]] [[255 100]] [[255 0]]]]"},
 		{[]int{-1, 1, 2}, Options{}, "[[[255 118]]]"},
 		{[]int{-1, 1, 2}, Options{Pixels: []float64{-255, 255}}, "[[[255 -19]]]"},
-		{[]int{1, 1, 3}, Options{Resize: true}, "[[[228 178 127]]]"},
+		{[]int{1, 1, 3}, Options{Resize: true}, "[[[227.5 177.5 127.5]]]"},
 		{[]int{1, 1, 3}, Options{}, "error: 2 wide and 1 high, not 1 and 1"},
 		{[]int{-1, 4}, Options{}, "error: it is a picture"},
 	} {

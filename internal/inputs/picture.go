@@ -1,56 +1,53 @@
 package inputs
 
 import (
-	"bytes"
-	"image"
-	"image/color"
-	_ "image/jpeg" // registers its decoder
-	_ "image/png"  // registers its decoder
+	"context"
+	"fmt"
+	"math"
 	"slices"
 
-	"golang.org/x/image/draw"
-
+	"github.com/runnel-ml/runnel/internal/codec"
+	"github.com/runnel-ml/runnel/internal/codec/jpeg"
 	"github.com/runnel-ml/runnel/internal/dense"
+	_ "github.com/runnel-ml/runnel/internal/kernels/image" // for ResizeBilinear
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
-// maxPixels keeps a small file from claiming all memory.
-const maxPixels = 1 << 27
-
-// decodePicture returns a picture's pixels in the layout that spec asks for, or the file itself for a string.
+// decodePicture returns the pixels that tf.io.decode_image and tf.image.resize would give, in the layout that spec asks
+// for. For a string it returns the file itself.
 func decodePicture(data []byte, spec Spec, opts Options) (dense.Tensor, error) {
 	if spec.DType == dense.String {
 		return dense.Scalar(string(data)), nil
 	}
-	config, format, err := image.DecodeConfig(bytes.NewReader(data))
-	if err == nil && config.Height > maxPixels/max(config.Width, 1) {
-		return dense.Tensor{}, status.Invalidf("a picture of %dx%d is too large", config.Width, config.Height)
-	}
-	var picture image.Image
-	if err == nil {
-		picture, _, err = image.Decode(bytes.NewReader(data))
-	}
-	if err != nil {
-		return dense.Tensor{}, status.Invalidf("it is a damaged or unsupported %s picture: %w", format, err)
-	}
-	l, err := findLayout(spec.Shape, channelsOf(picture))
+	l, err := findLayout(spec.Shape)
 	if err != nil {
 		return dense.Tensor{}, err
 	}
-	pixels := straighten(picture, l.channels == 4)
-	size := pixels.Rect.Size()
-	want := image.Pt(orElse(l.width, size.X), orElse(l.height, size.Y))
-	if want != size {
-		if !opts.Resize || want.Y > maxPixels/max(want.X, 1) {
-			return dense.Tensor{}, status.Invalidf("it is %d wide and %d high, not %d and %d: scale it with --resize",
-				size.X, size.Y, want.X, want.Y)
-		}
-		scaled := image.NewNRGBA(image.Rectangle{Max: want})
-		draw.BiLinear.Scale(scaled, scaled.Rect, pixels, pixels.Rect, draw.Src, nil)
-		pixels = scaled
+	pixels, err := decodePixels(data, orElse(l.channels, 0))
+	if err != nil {
+		return pixels, fmt.Errorf("it is a damaged or unsupported picture: %w", err)
 	}
-	return l.tensor(pixels, opts.Pixels), nil
+	height, width := orElse(l.height, pixels.Dim(0)), orElse(l.width, pixels.Dim(1))
+	if height != pixels.Dim(0) || width != pixels.Dim(1) {
+		if !opts.Resize {
+			return pixels, status.Invalidf("it is %d wide and %d high, not %d and %d: scale it with --resize",
+				pixels.Dim(1), pixels.Dim(0), width, height)
+		}
+		if pixels, err = resize(pixels, height, width); err != nil {
+			return pixels, err
+		}
+	}
+	pixels = pixels.As(dense.Float32)
+	values := dense.Data[float32](pixels)
+	for i, level := range values {
+		if opts.Pixels != nil {
+			values[i] = float32(opts.Pixels[0] + (opts.Pixels[1]-opts.Pixels[0])*float64(level)/255)
+		} else if !spec.DType.IsFloat() {
+			values[i] = float32(math.Round(float64(level)))
+		}
+	}
+	return l.arrange(pixels), nil
 }
 
 func orElse(size, fallback int) int {
@@ -60,54 +57,46 @@ func orElse(size, fallback int) int {
 	return size
 }
 
-func channelsOf(picture image.Image) int {
-	if m := picture.ColorModel(); m == color.GrayModel || m == color.Gray16Model {
-		return 1
+// decodePixels returns uint8 [height, width, channels]. Zero channels means grey or RGB, as the file has it.
+func decodePixels(data []byte, channels int) (dense.Tensor, error) {
+	if format, _ := codec.Detect(data); format == codec.JPEG {
+		return jpeg.Decode(data, jpeg.Options{Channels: channels})
 	}
-	return 3
+	pixels, err := codec.DecodePNG(data, channels, dense.Uint8)
+	if hasAlpha := err == nil && pixels.Dim(2)%2 == 0; hasAlpha && channels == 0 {
+		return codec.DecodePNG(data, pixels.Dim(2)-1, dense.Uint8)
+	}
+	return pixels, err
 }
 
-// straighten returns 8-bit colours that are not multiplied by alpha. Unless alpha is kept it is simply dropped, as
-// TensorFlow and Pillow do.
-func straighten(picture image.Image, keepAlpha bool) *image.NRGBA {
-	bounds := picture.Bounds()
-	result := image.NewNRGBA(image.Rectangle{Max: bounds.Size()})
-	for y := range bounds.Dy() {
-		for x := range bounds.Dx() {
-			var c color.NRGBA
-			if deep, ok := picture.(*image.NRGBA64); ok { // the general conversion would multiply by alpha and back
-				d := deep.NRGBA64At(bounds.Min.X+x, bounds.Min.Y+y)
-				c = color.NRGBA{uint8(d.R >> 8), uint8(d.G >> 8), uint8(d.B >> 8), uint8(d.A >> 8)}
-			} else {
-				c = color.NRGBAModel.Convert(picture.At(bounds.Min.X+x, bounds.Min.Y+y)).(color.NRGBA)
-			}
-			if !keepAlpha {
-				c.A = 0xff
-			}
-			result.SetNRGBA(x, y, c)
-		}
+func resize(pixels dense.Tensor, height, width int) (dense.Tensor, error) {
+	n := op.Must(op.Bind("ResizeBilinear", op.Attrs{"half_pixel_centers": true}, []dense.DType{dense.Uint8, dense.Int32}))
+	batch, size := pixels.Reshape(slices.Concat([]int{1}, pixels.Shape())), dense.OfInts(dense.Int32, []int{height, width})
+	c := op.Call{Node: n, Env: op.NewEnv(context.Background()), In: []dense.Tensor{batch, size}, Out: []dense.Tensor{{}}}
+	if err := c.Run(op.Must(n.Kernel())); err != nil {
+		return dense.Tensor{}, err
 	}
-	return result
+	return c.Out[0].Row(0), nil
 }
 
-// layout is how a model takes one picture. Its height and width may be op.Unknown.
+// layout is how a model takes one picture. Its sizes may be op.Unknown.
 type layout struct {
 	height, width, channels int
 	channelsFirst, flat     bool // flat is for one channel with no axis of its own
 }
 
-// findLayout reads a shape as [height, width, channels], [channels, height, width] or [height, width], after any batch.
-func findLayout(shape op.Shape, natural int) (layout, error) {
-	isChannels := func(size int) bool { return slices.Contains([]int{1, 3, 4}, size) }
+// findLayout reads a shape, less any batch, as [height, width, channels], [channels, height, width] or [height, width].
+func findLayout(shape op.Shape) (layout, error) {
+	isChannels := func(size int) bool { return size == 1 || size == 3 || size == 4 }
 	d := shape.Dims
 	if len(d) == 4 {
 		d = d[1:]
 	}
 	switch {
 	case !shape.Ranked:
-		return layout{height: op.Unknown, width: op.Unknown, channels: natural}, nil
+		return layout{height: op.Unknown, width: op.Unknown, channels: op.Unknown}, nil
 	case len(d) == 3 && (isChannels(d[2]) || d[2] == op.Unknown && !isChannels(d[0])):
-		return layout{height: d[0], width: d[1], channels: orElse(d[2], natural)}, nil
+		return layout{height: d[0], width: d[1], channels: d[2]}, nil
 	case shape.Rank() == 3 && d[0] <= 1:
 		return layout{height: d[1], width: d[2], channels: 1, flat: true}, nil
 	case len(d) == 3 && isChannels(d[0]):
@@ -118,30 +107,17 @@ func findLayout(shape op.Shape, natural int) (layout, error) {
 	return layout{}, status.Invalidf("it is a picture, but that shape has no height, width and 1, 3 or 4 channels")
 }
 
-// tensor returns the pixels as floats, from 0 to 255 or in the given range.
-func (l layout) tensor(pixels *image.NRGBA, valueRange []float64) dense.Tensor {
-	height, width := pixels.Rect.Dy(), pixels.Rect.Dx()
-	shape, pixelStride, channelStride := []int{height, width, l.channels}, l.channels, 1
+// arrange lays out float32 pixels [height, width, channels] as l says.
+func (l layout) arrange(pixels dense.Tensor) dense.Tensor {
 	if l.flat {
-		shape = shape[:2]
-	} else if l.channelsFirst {
-		shape, pixelStride, channelStride = []int{l.channels, height, width}, 1, height*width
+		return pixels.Reshape(pixels.Shape()[:2])
 	}
-	var levels [256]float32
-	for i := range levels {
-		if levels[i] = float32(i); valueRange != nil {
-			levels[i] = float32(valueRange[0] + (valueRange[1]-valueRange[0])*float64(i)/255)
-		}
+	if !l.channelsFirst {
+		return pixels
 	}
-	values := make([]float32, height*width*l.channels)
-	for i := range height * width {
-		p := pixels.Pix[4*i : 4*i+4]
-		if l.channels == 1 {
-			p[0] = color.GrayModel.Convert(color.RGBA{p[0], p[1], p[2], 0xff}).(color.Gray).Y
-		}
-		for c, level := range p[:l.channels] {
-			values[i*pixelStride+c*channelStride] = levels[level]
-		}
+	planes, area := dense.New(dense.Float32, l.channels, pixels.Dim(0), pixels.Dim(1)), pixels.Dim(0)*pixels.Dim(1)
+	for i, v := range dense.Data[float32](pixels) {
+		dense.Data[float32](planes)[i%l.channels*area+i/l.channels] = v
 	}
-	return dense.Of(values, shape...)
+	return planes
 }

@@ -94,7 +94,8 @@ func (m *MetaGraph) findObjects(calls []*graph.NodeDef, byNode map[*graph.NodeDe
 	}
 	for _, call := range calls {
 		var f tfpb.SavedConcreteFunction
-		if proto.Unmarshal(functions[m.Source.Attrs(call).Func("f").Name].Without(inputSpecField, outputSpecField), &f) != nil {
+		encoded := functions[m.Source.Attrs(call).Func("f").Name]
+		if proto.Unmarshal(encoded.Without(inputSpecField, outputSpecField), &f) != nil {
 			continue
 		}
 		inputs := slices.DeleteFunc(call.Inputs(), func(in string) bool { return in == "" || in[0] == '^' })

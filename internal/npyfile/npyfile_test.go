@@ -81,7 +81,8 @@ func TestErrorsNameTheCause(t *testing.T) {
 func TestArchives(t *testing.T) {
 	file := fromNumPy(t, "compressed.npz")
 	arrays, err := ReadArchive(bytes.NewReader(file), int64(len(file)))
-	if err != nil || !dense.Equal(arrays["n"], dense.Scalar[int64](3)) || !dense.Equal(arrays["x"], dense.Of([]float64{1, 2})) {
+	if err != nil || !dense.Equal(arrays["n"], dense.Scalar[int64](3)) ||
+		!dense.Equal(arrays["x"], dense.Of([]float64{1, 2})) {
 		t.Fatalf("got %v (%v)", arrays, err)
 	}
 	arrays["a/b:0"], arrays["none"] = dense.Of([]string{"", "a\x00b"}), dense.New(dense.Int8, 2, 0)

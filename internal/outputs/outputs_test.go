@@ -15,7 +15,8 @@ func TestJSON(t *testing.T) {
 		"f": dense.Of([]float32{555557.5, float32(math.NaN()), float32(math.Inf(-1)), 1e-9}, 2, 2),
 		"s": dense.Of([]string{"a", "\xff"}), "c": dense.Scalar[complex64](1 + 2i), "b": dense.New(dense.Bool, 1),
 	})
-	const want = `{"b":{"dtype":"bool","shape":[1],"values":[false]},"c":{"dtype":"complex64","shape":[],"values":[1,2]},` +
+	const want = `{"b":{"dtype":"bool","shape":[1],"values":[false]},` +
+		`"c":{"dtype":"complex64","shape":[],"values":[1,2]},` +
 		`"f":{"dtype":"float32","shape":[2,2],"values":[[555557.5,"NaN"],["-Infinity",1e-09]]},` +
 		`"s":{"dtype":"string","shape":[2],"values":["a",{"b64":"/w=="}]}}`
 	if err != nil || string(got) != want {

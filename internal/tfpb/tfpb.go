@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 )
 
-// TypeURLPrefix, followed by a message's name, is how TensorFlow labels that message in a google.protobuf.Any.
+// TypeURLPrefix comes before a message's name where TensorFlow labels that message in a google.protobuf.Any.
 const TypeURLPrefix = "type.googleapis.com/tensorflow."
 
 // UnmarshalText parses the text format (a .pbtxt file). Unknown fields are dropped, and so are the contents of an Any
