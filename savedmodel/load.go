@@ -5,12 +5,12 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"path"
 	"slices"
 	"sync"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/grant"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -154,7 +154,8 @@ func (l *loader) compile(c graph.Cut, inputs []modelfile.Port) (*eager.Function,
 			g.Inputs[p.Index].Name = p.Name
 		}
 		f := eager.NewFunction(g, eager.FunctionOptions{
-			Library: l.meta.Source, Resources: l.resources, Files: ownFiles{l.fsys}, Freeze: len(c.Fetches) > 0,
+			Library: l.meta.Source, Resources: l.resources, Files: grant.Read{FS: l.fsys},
+			Freeze: len(c.Fetches) > 0,
 		})
 		if _, err = f.Plan(rt); err == nil {
 			return f, nil
@@ -185,18 +186,4 @@ func (l *loader) run(ctx context.Context, c graph.Cut) error {
 		return fmt.Errorf("running its %s: %w", c.Name, err)
 	}
 	return nil
-}
-
-// ownFiles lets a model's ops read the model's files, and nothing else.
-type ownFiles struct{ fsys fs.FS }
-
-func (f ownFiles) Open(name string) (fs.File, error) {
-	if !fs.ValidPath(path.Clean(name)) {
-		return nil, status.Errorf(status.PermissionDenied, "%q is outside the model's folder", name)
-	}
-	return f.fsys.Open(path.Clean(name))
-}
-
-func (ownFiles) WriteFile(name string, _ []byte) error {
-	return status.Errorf(status.PermissionDenied, "a model may not write files, such as %q", name)
 }

@@ -185,3 +185,16 @@ func (s *Source) inferDeclared(d *NodeDef, n *Node) {
 		}
 	}
 }
+
+// Ancestors returns the nodes that edges depend on through data, each after its inputs.
+func Ancestors(edges []Edge) []*Node {
+	var found []*Node
+	seen := map[*Node]bool{}
+	for pending := slices.Clone(edges); len(pending) > 0; pending = pending[1:] {
+		if n := pending[0].Node; !seen[n] {
+			seen[n], found, pending = true, append(found, n), append(pending, n.In...)
+		}
+	}
+	order, _ := postorder(found, (*Node).predecessors) // a graph has no cycle
+	return order
+}

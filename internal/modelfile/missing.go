@@ -56,11 +56,16 @@ func advice(name string) string {
 }
 
 // Err returns a NOT_FOUND error that lists every missing op, or nil if there is none.
-func (m Missing) Err() error {
+func (m Missing) Err() error { return m.errorWith("load only the signatures that do not need them") }
+
+// ErrInGraph is Err for a graph that is run by feeds and fetches.
+func (m Missing) ErrInGraph() error { return m.errorWith("feed the tensors that they make") }
+
+func (m Missing) errorWith(remedy string) error {
 	if len(m) == 0 {
 		return nil
 	}
 	return status.Errorf(status.NotFound, "the model uses ops that have no kernel here:\n\t%s\n"+
-		"load only the signatures that do not need them, or give the runtime a fallback from package libtf",
-		strings.Join(m.Lines(), "\n\t"))
+		"%s, or give the runtime a fallback from package libtf",
+		strings.Join(m.Lines(), "\n\t"), remedy)
 }

@@ -239,3 +239,13 @@ func asShape(value any) (Shape, bool) {
 	}
 	return as[Shape](value)
 }
+
+// Narrow returns a number of any width, or a slice of them, as an attribute holds it. Other values stay as they are.
+func Narrow(value any) any {
+	for _, kind := range []string{"int", "float", "list(int)", "list(float)"} {
+		if v, ok := canonical(kind, value); ok {
+			return v
+		}
+	}
+	return value
+}

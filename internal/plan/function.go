@@ -47,6 +47,7 @@ type Function struct {
 	opts   Options
 
 	mustCompile bool // never run the generic program
+	needsStep   bool // the graph makes resources that must end with each run
 
 	current atomic.Pointer[version]
 	mu      sync.Mutex // held while compiling
@@ -94,6 +95,7 @@ func (f *Function) checkKernels() (err error) {
 	missing := map[string]bool{}
 	f.source.Walk(func(g *graph.Graph) {
 		for _, n := range g.Nodes {
+			f.needsStep = f.needsStep || n.Is("Stack", "TensorArray", "TensorArrayV2")
 			switch {
 			case f.opts.foreign(n):
 			case n.Def == nil && n.Compiled:

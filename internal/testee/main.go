@@ -52,6 +52,7 @@ var kinds = map[string]func(*runnel.Scope, mode, *request) (answer, error){
 	"op":       answerOp,
 	"gradient": answerGradient,
 	"model":    answerModel,
+	"graph":    answerGraph,
 }
 
 func main() {

@@ -8,10 +8,14 @@ import (
 	"github.com/runnel-ml/runnel/savedmodel"
 )
 
-// call is one call of a model.
+// call is one call of a model, or one run of a graph.
 type call struct {
 	Signature string             `json:"signature"`
 	Inputs    map[string]*tensor `json:"inputs"`
+
+	Feeds   map[string]*tensor `json:"feeds"`
+	Fetches []string           `json:"fetches"`
+	Targets []string           `json:"targets"`
 }
 
 // callResult is the answer to one call.

@@ -1,0 +1,123 @@
+// Package grant has the kinds of access to files that a caller can give to a graph's ops.
+package grant
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/runnel-ml/runnel/internal/atomicfile"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Read lets ops read the files of FS, by relative names, and nothing else.
+type Read struct{ FS fs.FS }
+
+func outside(name string) error {
+	return status.Errorf(status.PermissionDenied, "%q is outside the folder that the model may use", name)
+}
+
+// Open implements op.Files.
+func (r Read) Open(name string) (fs.File, error) {
+	if !fs.ValidPath(path.Clean(name)) {
+		return nil, outside(name)
+	}
+	return r.FS.Open(path.Clean(name))
+}
+
+// WriteFile implements op.Files.
+func (Read) WriteFile(name string, _ []byte) error {
+	return status.Errorf(status.PermissionDenied, "the model may not write files, such as %q", name)
+}
+
+// Folder lets ops read and write below one folder, by names that are absolute or relative to it. No link leads out.
+type Folder string
+
+// in calls use with the folder and a name inside it.
+func (f Folder) in(name string, use func(*os.Root, string) error) error {
+	dir, err := filepath.Abs(string(f))
+	local := name
+	if err == nil && filepath.IsAbs(name) {
+		local, err = filepath.Rel(dir, name)
+	}
+	if err != nil || !filepath.IsLocal(local) {
+		return outside(name)
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(root, filepath.Clean(local)), root.Close())
+}
+
+// Open implements op.Files.
+func (f Folder) Open(name string) (file fs.File, err error) {
+	err = f.in(name, func(root *os.Root, local string) (err error) {
+		file, err = root.Open(local)
+		return err
+	})
+	return file, err
+}
+
+// WriteFile implements op.Files. It makes the folders on the way.
+func (f Folder) WriteFile(name string, data []byte) error {
+	return f.in(name, func(root *os.Root, local string) error {
+		if err := root.MkdirAll(filepath.Dir(local), 0o777); err != nil {
+			return err
+		}
+		if info, err := root.Lstat(local); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			return status.Errorf(status.PermissionDenied, "%q is a link, which ops may not write through", name)
+		}
+		return atomicfile.WriteBytes(filepath.Join(root.Name(), local), data)
+	})
+}
+
+// Remove implements op.Remover.
+func (f Folder) Remove(name string) error { return f.in(name, (*os.Root).Remove) }
+
+// All lets ops use every file that the process can, as TensorFlow does.
+type All struct{}
+
+// Open implements op.Files.
+func (All) Open(name string) (fs.File, error) { return os.Open(name) }
+
+// WriteFile implements op.Files. It makes the folders on the way.
+func (All) WriteFile(name string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+		return err
+	}
+	return atomicfile.WriteBytes(name, data)
+}
+
+// Remove implements op.Remover.
+func (All) Remove(name string) error { return os.Remove(name) }
+
+// Both returns the access of more, which may be nil, and lets ops read the files of own as well. Those come first.
+func Both(own Read, more op.Files) op.Files {
+	if more == nil {
+		return own
+	}
+	return both{own, more}
+}
+
+type both struct {
+	own Read
+	op.Files
+}
+
+func (b both) Open(name string) (fs.File, error) {
+	if f, err := b.own.Open(name); err == nil {
+		return f, nil
+	}
+	return b.Files.Open(name)
+}
+
+func (b both) Remove(name string) error {
+	if r, ok := b.Files.(op.Remover); ok {
+		return r.Remove(name)
+	}
+	return nil
+}

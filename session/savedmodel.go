@@ -1,0 +1,71 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/grant"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// LoadSavedModel returns a session of the SavedModel at the root of fsys, with every variable restored and the init op
+// run, and the binary MetaGraphDef whose signatures name its tensors. Nil tags pick a meta graph as package savedmodel
+// does. Ops may read the model's files, and any other name goes to what the options grant.
+func LoadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options ...Option) (*Session, []byte, error) {
+	if fsys == nil {
+		return nil, nil, status.Invalidf("loading a model: the file system is nil")
+	}
+	s, meta, err := loadSavedModel(ctx, fsys, tags, options)
+	if err != nil {
+		return nil, nil, fmt.Errorf("loading %s: %w", cmp.Or(modelfile.Folder(fsys), "a model"), err)
+	}
+	return s, slices.Clone(meta.Encoded), nil
+}
+
+func loadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options []Option,
+) (s *Session, meta *modelfile.MetaGraph, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = status.Recovered(p)
+		}
+	}()
+	file, err := modelfile.Read(fsys)
+	if err == nil {
+		meta, err = file.MetaGraph(tags)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	s = New(&Graph{source: meta.Source}, options...)
+	s.assets, s.files = meta.Init().Values, grant.Both(grant.Read{FS: fsys}, s.files)
+	cuts := []graph.Cut{meta.Init(), meta.Restore()}
+	for _, name := range meta.SignatureNames() {
+		if signature, err := meta.Signature(name); err == nil { // a session does not need them to be sound
+			cuts = append(cuts, signature.Cut)
+		}
+	}
+	state, err := meta.State(cuts...)
+	if err != nil {
+		return nil, nil, err
+	}
+	run := func(c graph.Cut) error {
+		if len(c.Targets) == 0 {
+			return nil
+		}
+		f, err := s.compile(c, s.resources)
+		if err == nil {
+			_, err = (*eager.Scope)(s.runtime.Scope(ctx)).Call(f)
+		}
+		return err
+	}
+	if _, err = meta.RestoreState(ctx, fsys, state, s.resources, run); err == nil {
+		err = run(meta.Init())
+	}
+	return s, meta, err
+}

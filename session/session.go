@@ -1,0 +1,175 @@
+package session
+
+import (
+	"context"
+	"io/fs"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/grant"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Option configures a Session.
+type Option func(*Session)
+
+// WithRuntime runs the session on rt, with its options, instead of on a default runtime of its own. Its variables and
+// tables still belong to the session alone.
+func WithRuntime(rt *runnel.Runtime) Option { return func(s *Session) { s.runtime = rt } }
+
+// WithFiles lets ops read the files of fsys. Without this option or one of the next two, they reach no file.
+func WithFiles(fsys fs.FS) Option { return func(s *Session) { s.files = grant.Read{FS: fsys} } }
+
+// WithFolder lets ops read and write below a folder, as a saver must. Relative names start from that folder.
+func WithFolder(dir string) Option { return func(s *Session) { s.files = grant.Folder(dir) } }
+
+// WithAllFiles lets ops read and write every file that the process can, as in TensorFlow. Use it for trusted graphs.
+func WithAllFiles() Option { return func(s *Session) { s.files = grant.All{} } }
+
+// maxPlans is how many sets of feeds, fetches and targets a session keeps compiled.
+const maxPlans = 64
+
+// Session runs parts of a graph, and holds the values of its variables and tables from one run to the next.
+type Session struct {
+	graph   *Graph
+	runtime *runnel.Runtime
+	files   op.Files
+	assets  map[string]dense.Tensor // of a SavedModel
+
+	mu        sync.Mutex
+	resources *op.Resources // nil once closed
+	plans     *simplelru.LRU[string, func() (*eager.Function, error)]
+}
+
+// New returns a session of g, in which no variable has a value yet. It also sees the nodes that g gains later.
+func New(g *Graph, options ...Option) *Session {
+	s := &Session{graph: g, resources: new(op.Resources)}
+	s.plans = op.Must(simplelru.NewLRU[string, func() (*eager.Function, error)](maxPlans, nil))
+	for _, set := range options {
+		set(s)
+	}
+	if s.runtime == nil {
+		s.runtime = runnel.New()
+	}
+	return s
+}
+
+// Graph returns the session's graph.
+func (s *Session) Graph() *Graph { return s.graph }
+
+// Extend imports a GraphDef into the session's graph. Variables keep their values, and compiled runs stay so.
+func (s *Session) Extend(graphDef []byte, options ...ImportOption) error {
+	_, err := s.graph.Import(graphDef, options...)
+	return err
+}
+
+// Run computes the fetched tensors and runs the target nodes, and returns when they are done or ctx ends. It runs only
+// what those need, given the feeds, which may replace any tensor outside a loop. The first run of each set of feeds,
+// fetches and targets compiles it.
+func (s *Session) Run(ctx context.Context, feeds runnel.Named, fetches []string, targets ...string,
+) ([]*runnel.Tensor, error) {
+	results, err := s.Call(s.runtime.Scope(ctx), feeds, fetches, targets...)
+	if err != nil {
+		return nil, err
+	}
+	return results, nil
+}
+
+// Call issues a run on a scope like one op, so it can be asynchronous, traced and differentiated. The error is a failure
+// that is known already, and the results hold it too.
+func (s *Session) Call(scope *runnel.Scope, feeds runnel.Named, fetches []string, targets ...string,
+) ([]*runnel.Tensor, error) {
+	c := graph.Cut{Name: "run", Feeds: slices.Sorted(maps.Keys(feeds)), Fetches: fetches, Targets: targets}
+	args := make([]*eager.Handle, len(c.Feeds))
+	for i, name := range c.Feeds {
+		args[i] = (*eager.Handle)(feeds[name])
+	}
+	f, err := s.function(c)
+	if err != nil {
+		return slices.Repeat([]*runnel.Tensor{runnel.Poison(err)}, len(fetches)), err
+	}
+	results, err := (*eager.Scope)(scope).Call(f, args...)
+	if status.CodeOf(err) == status.FailedPrecondition {
+		err = s.graph.suggestInitializers(err)
+	}
+	return eager.Cast[runnel.Tensor](results), err
+}
+
+func keyOf(c graph.Cut) string {
+	key := make([]byte, 0, 256)
+	for _, names := range [][]string{c.Feeds, c.Fetches, c.Targets} {
+		for _, name := range names {
+			key = append(append(strconv.AppendInt(key, int64(len(name)), 10), ' '), name...)
+		}
+		key = append(key, ';')
+	}
+	return string(key)
+}
+
+// function returns a cut compiled. Runs that are compiled already do not wait for it.
+func (s *Session) function(c graph.Cut) (*eager.Function, error) {
+	key := keyOf(c)
+	s.mu.Lock()
+	compiled, found := s.plans.Get(key)
+	if resources := s.resources; resources == nil {
+		s.mu.Unlock()
+		return nil, status.Errorf(status.FailedPrecondition, "the session is closed")
+	} else if !found {
+		c.Values = s.assets
+		compiled = sync.OnceValues(func() (*eager.Function, error) { return s.compile(c, resources) })
+		s.plans.Add(key, compiled)
+	}
+	s.mu.Unlock()
+	f, err := compiled()
+	if err != nil { // it may lack only a node that is added later
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.plans.Remove(key)
+	}
+	return f, err
+}
+
+func (s *Session) compile(c graph.Cut, resources *op.Resources) (f *eager.Function, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			f, err = nil, status.Recovered(p)
+		}
+	}()
+	if len(c.Fetches)+len(c.Targets) == 0 {
+		return nil, status.Invalidf("a run needs at least one fetch or target")
+	}
+	source, rt := s.graph.source, (*eager.Runtime)(s.runtime)
+	g, err := source.Import(c)
+	if err == nil {
+		f = eager.NewFunction(g, eager.FunctionOptions{
+			Library: source, Resources: resources, Files: s.files, Freeze: len(c.Targets) == 0,
+		})
+		_, err = f.Plan(rt)
+	}
+	if err != nil && rt.Config().Fallback == nil { // the first failure may be one missing op of many
+		if missing, _ := modelfile.FindMissing(source, c); len(missing) > 0 {
+			return nil, missing.ErrInGraph()
+		}
+	}
+	return f, err
+}
+
+// Close is optional. It lets go of the session's variables, tables and plans even if the Session is still referred to.
+// Runs in progress finish, and later ones fail with FailedPrecondition. It always returns nil, and may be called again.
+func (s *Session) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.resources = nil
+	s.plans.Purge()
+	return nil
+}
