@@ -45,6 +45,17 @@ func Prepare(s *Shape, w []float32) *Filter {
 	return f
 }
 
+// Scale multiplies the weights of each output channel by a factor, before f is first used.
+func (f *Filter) Scale(factors []float32) {
+	for i := range f.parts {
+		if f.method == methodDirect {
+			f.parts[i].Scale(factors[i*len(factors)/len(f.parts):])
+		} else {
+			f.parts[i].Scale(factors)
+		}
+	}
+}
+
 // Bytes returns the memory that f occupies.
 func (f *Filter) Bytes() int { return len(f.parts) * f.parts[0].Bytes() }
 

@@ -62,13 +62,14 @@ func operand(e Edge, ids map[*Node]int) string {
 	return fmt.Sprintf("%%%d", ids[e.Node])
 }
 
-// settings lists the attributes that neither have their default nor follow from the inputs and outputs.
+// settings lists the attributes that neither have their default nor follow from the inputs and outputs, and are not
+// tensors.
 func (n *Node) settings() string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(n.Attrs)) {
 		def, value := n.Sig.Attr(name), n.Attrs[name]
 		switch value.(type) {
-		case dense.DType, []dense.DType:
+		case dense.DType, []dense.DType, dense.Tensor, []dense.Tensor:
 			continue
 		}
 		if def != nil && name != "N" && n.Form() == Plain && !reflect.DeepEqual(def.Default, value) {

@@ -124,6 +124,9 @@ func fuseBias(r *rewriter, n *node) []edge {
 	})
 }
 
+// minDeferred is the number of weights from which a convolution scales them as it packs them, to save a copy.
+const minDeferred = 2048
+
 // fuseScale multiplies constant weights by a factor that would be applied to their results, as batch norm's is.
 func fuseScale(r *rewriter, n *node) []edge {
 	return operands(n, func(y, factor edge) []edge {
@@ -145,9 +148,19 @@ func fuseScale(r *rewriter, n *node) []edge {
 			return nil
 		}
 		channels := lastDim(factor)
-		if l.n.Bool("transpose_b") {
+		switch w := l.w.Shape().Dims; {
+		case l.n.Op == "_Conv" && w[2] > 1 && channels >= 8 && dense.Count(w) >= minDeferred:
+			scale := factor
+			if earlier := l.n.Tensor("scale"); earlier.Valid() {
+				scale = r.op("Mul", scale, r.constant(earlier))
+			}
+			if !isConstant(scale) {
+				return nil
+			}
+			l.attrs["scale"] = scale.Fact().Value
+		case l.n.Bool("transpose_b"):
 			l.w = r.op("Mul", l.w, r.reshape(factor, channels, 1))
-		} else {
+		default:
 			l.w = r.reshape(r.op("Mul", r.reshape(l.w, -1, channels), factor), l.w.Shape().Dims...)
 		}
 		if l.bias.Node != nil {
@@ -242,6 +255,10 @@ func gateWeights(r *rewriter, n *node) []edge {
 		if 6*dense.Count(w.Dims) > dense.Count(x.Shape().Dims) {
 			return r.decline("the weights are not much smaller than the image")
 		}
-		return r.again(n, append([]edge{x, r.op("Mul", n.In[1], r.reshape(gate, channels, 1))}, n.In[2:]...)...)
+		weights, attrs := n.In[1], maps.Clone(n.Attrs)
+		if scale := n.Tensor("scale"); scale.Valid() {
+			weights, attrs["scale"] = r.op("Mul", weights, r.constant(scale)), dense.Tensor{}
+		}
+		return r.emit(n.Op, attrs, append([]edge{x, r.op("Mul", weights, r.reshape(gate, channels, 1))}, n.In[2:]...)...)
 	})
 }

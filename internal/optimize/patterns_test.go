@@ -130,6 +130,15 @@ var patterns = []struct {
 		y = conv(b, b.Op("Relu6", b.Op("BiasAdd", y, positive(16))), "VALID", 1, 1, 16, 4)
 		return b.Op("AddV2", x, b.Op("BiasAdd", y, weights(4)))
 	}, counts{"_SeparableConv": 1}},
+	{"scales applied while packing", []int{1, 12, 12, 48}, func(b *builder, x edge) edge {
+		scaled := func(y edge, n int) edge {
+			return b.Op("BiasAdd", b.Op("Mul", b.Op("Mul", y, positive(n)), 0.1), weights(n))
+		}
+		y := b.Op("Tanh", scaled(conv(b, scaled(conv(b, x, "SAME", 3, 3, 24, 48), 48), "SAME", 3, 3, 48, 48), 48))
+		y = b.Op("Tanh", scaled(conv(b, y, "SAME", 1, 1, 48, 50), 50))
+		y = b.Op("DepthwiseConv2dNative", y, weights(3, 3, 50, 1), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
+		return scaled(conv(b, scaled(y, 50), "SAME", 1, 1, 50, 44), 44)
+	}, counts{"_Conv": 2, "_SeparableConv": 1}},
 	{"a recurrence", []int{5, 2, 3}, func(b *builder, x edge) edge {
 		steps := b.Op("TensorListFromTensor", x, []int{-1, 3})
 		return b.Repeat(5, func(b *builder, s edges) edges {
@@ -137,7 +146,19 @@ var patterns = []struct {
 			z := b.Op("AddV2", b.Op("MatMul", item, weights(3, 4)), b.Op("MatMul", s[1], s[3]))
 			return edges{b.Op("Tanh", b.Op("BiasAdd", z, weights(4))), s[2], s[3], b.Op("Neg", s[4])}
 		}, b.Edge(weights(2, 4)), steps, b.Edge(weights(4, 4)), x)[0]
-	}, counts{"_Dense": 2, "TensorListFromTensor": 1, "While": 1, "Less": 1, "AddV2": 1, "TensorListGetItem": 1}},
+	}, counts{"_Dense": 2, "While": 1, "Less": 1, "AddV2": 1, "GatherV2": 1}},
+	{"an LSTM that returns all but the last of its steps", []int{5, 2, 3}, func(b *builder, x edge) edge {
+		float32s := op.Attrs{"element_dtype": dense.Float32}
+		steps, outputs := b.Op("TensorListFromTensor", x, []int{-1, 3}), b.Op("TensorListReserve", []int{-1, 9}, 5, float32s)
+		return b.Op("TensorListStack", b.Repeat(4, func(b *builder, s edges) edges {
+			item := b.Op("TensorListGetItem", s[3], s[0], []int{-1, 3}, float32s)
+			z := b.Op("AddV2", b.Op("MatMul", item, weights(3, 36)), b.Op("MatMul", s[1], weights(9, 36)))
+			gates := b.Node("Split", 1, z, op.Attrs{"num_split": 4}).Outs()
+			cell := b.Op("AddV2", b.Op("Mul", b.Op("Tanh", gates[1]), b.Op("Sigmoid", gates[0])), b.Op("Mul", s[2], b.Op("Sigmoid", gates[3])))
+			hidden := b.Op("Mul", b.Op("Sigmoid", gates[2]), b.Op("Tanh", cell))
+			return edges{hidden, cell, s[3], b.Op("TensorListSetItem", s[4], s[0], hidden)}
+		}, b.Edge(weights(2, 9)), b.Edge(weights(2, 9)), steps, outputs)[3], []int{-1, 9}, float32s)
+	}, counts{"_Dense": 2, "While": 1, "Less": 1, "AddV2": 1, "GatherV2": 1, "_LSTMCell": 1, "Reshape": 2, "TensorScatterUpdate": 1}},
 }
 
 func TestPatternsFuseAndKeepTheirMeaning(t *testing.T) {

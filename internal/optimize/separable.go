@@ -3,6 +3,7 @@ package optimize
 import (
 	"slices"
 
+	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -25,6 +26,8 @@ func withLayer(attrs op.Attrs, n *node) op.Attrs {
 	more["activations"] = append(slices.Clip(attrs.Strs("activations")), n.Str("activation"))
 	more["alphas"] = append(slices.Clip(attrs.Floats("alphas")), n.Float("alpha"))
 	more["betas"] = append(slices.Clip(attrs.Floats("betas")), n.Float("beta"))
+	scales, _ := attrs["scales"].([]dense.Tensor)
+	more["scales"] = append(slices.Clip(scales), n.Tensor("scale"))
 	more["residual"] = n.Bool("residual")
 	return more
 }

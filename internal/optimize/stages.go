@@ -18,7 +18,8 @@ var simplification = &stage{name: "simplification", infer: true}
 // fusionStages run in order on a simplified graph.
 var fusionStages []*stage
 
-// blocks joins whole layers, which can then take in nothing more. So it waits until the shapes are as known as they get.
+// blocks joins whole layers and does away with lists, after which other rules would find nothing to match. So it waits
+// until the shapes are as known as they get.
 var blocks = &stage{name: "blocks"}
 
 // The rules refer back to the stages, so they cannot be their initializers.
@@ -69,6 +70,8 @@ func init() {
 			{"recognise-activation", Remap, linearOps, recogniseActivation},
 			{"recognise-attention", Remap, batchedProducts, recogniseAttention},
 			{"transpose-into-attention", Remap, []string{"Transpose"}, transposeIntoAttention},
+			{"recognise-cell", Remap, []string{"Add", "AddV2"}, recogniseCell},
+			{"recognise-hidden", Remap, []string{"Mul"}, recogniseHidden},
 			{"recognise-adam", Remap, []string{"AssignSubVariableOp"}, recogniseAdam},
 			{"hoist-from-loop", Loops, []string{"While", "StatelessWhile"}, hoistFromLoop},
 		}},
@@ -85,6 +88,8 @@ func init() {
 	blocks.rules = []rule{
 		{"fuse-expansion", Remap, []string{"_DepthwiseConv"}, fuseExpansion},
 		{"fuse-projection", Remap, []string{"_Conv"}, fuseProjection},
+		{"lists-to-tensors", Loops, []string{"While", "StatelessWhile"}, listsToTensors},
+		{"stack-of-list", Loops, []string{"TensorListStack"}, stackOfList},
 		{"gate-weights", Remap, []string{"_Conv"}, gateWeights},
 	}
 }

@@ -161,6 +161,7 @@ func TestSeparableEqualsItsLayers(t *testing.T) {
 	attrs := op.Attrs{
 		"strides": []int{1, 2, 2, 1}, "padding": "SAME", "expand": true, "residual": true,
 		"activations": []string{"swish", "tanh", ""}, "alphas": make([]float32, 3), "betas": make([]float32, 3),
+		"scales": make([]dense.Tensor, 3),
 	}
 	got := optest.Run(t, "_SeparableConv", attrs, x, expand, f32(24), filter, f32(24), project, f32(6), residual)
 	optest.Close(t, got[0], want, 1e-6)

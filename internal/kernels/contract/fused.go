@@ -13,6 +13,9 @@ import (
 // The fused layers compute activation(product(x, w) + bias + residual) in float32. Their extra inputs are the bias,
 // one number per output channel, and then the residual, of the output's shape; each is present if its attribute says
 // so. The optimizer emits them after gradients are taken, so they have none.
+//
+// A convolution may also have a scale: a factor on the weights of each output channel. It is applied as they are
+// packed, so that folding a batch norm takes no third copy of them.
 
 var windowAttrs = []op.AttrDef{
 	{Name: "strides", Kind: "list(int)"},
@@ -23,9 +26,11 @@ var windowAttrs = []op.AttrDef{
 
 func init() {
 	for _, name := range []string{"_Conv", "_DepthwiseConv"} {
-		op.Define(name, op.Def{
-			Signature: fusedSignature(windowAttrs...), Shape: convShape, Kernel: convKernel, SelfChecking: true,
-		})
+		sig := fusedSignature(windowAttrs...)
+		if name == "_Conv" {
+			sig.Attrs = append(sig.Attrs, op.AttrDef{Name: "scale", Kind: "tensor", Default: dense.Tensor{}})
+		}
+		op.Define(name, op.Def{Signature: sig, Shape: convShape, Kernel: convKernel, SelfChecking: true})
 	}
 	op.Define("_Dense", op.Def{
 		Signature: fusedSignature(op.AttrDef{Name: "transpose_b", Kind: "bool", Default: false}),
@@ -59,10 +64,14 @@ func fusedSignature(attrs ...op.AttrDef) *op.Signature {
 type epilogue struct {
 	bias, residual int
 	activation     vec.Activation
+	scale          []float32 // nil for none
 }
 
 // parseEpilogue returns the zero epilogue for an op that is not fused.
 func parseEpilogue(n *op.Node) (e epilogue, err error) {
+	if scale := n.Tensor("scale"); scale.Len() > 0 {
+		e.scale = dense.Data[float32](scale)
+	}
 	extras := 0
 	if n.Bool("bias") {
 		e.bias, extras = 2, 1
@@ -82,6 +91,9 @@ func parseEpilogue(n *op.Node) (e epilogue, err error) {
 // fill gives to the activation and the bias of a layer.
 func fill[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], channels int) error {
 	to.Activation = e.activation
+	if e.scale != nil && len(e.scale) != channels {
+		return status.Invalidf("the scale has %d elements, but there are %d channels", len(e.scale), channels)
+	}
 	if e.bias != 0 {
 		if to.Bias, _ = peek[T](&c.In[e.bias]); len(to.Bias) != channels {
 			return status.Invalidf("the bias has %d elements, but there are %d channels", len(to.Bias), channels)

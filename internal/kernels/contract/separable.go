@@ -30,6 +30,7 @@ func init() {
 				{Name: "activations", Kind: "list(string)"},
 				{Name: "alphas", Kind: "list(float)"},
 				{Name: "betas", Kind: "list(float)"},
+				{Name: "scales", Kind: "list(tensor)"}, // empty for a layer that has none, as the depthwise one must
 			}, windowAttrs...),
 		},
 		Shape: func(s *op.Infer) error {
@@ -57,6 +58,7 @@ func parseSeparable(n *op.Node) (*separable, error) {
 	}
 	k := &separable{window: w}
 	names, alphas, betas := n.Strs("activations"), n.Floats("alphas"), n.Floats("betas")
+	scales, _ := n.Attrs["scales"].([]dense.Tensor)
 	operands := 2 * len(names)
 	if n.Bool("residual") {
 		operands++
@@ -65,7 +67,7 @@ func parseSeparable(n *op.Node) (*separable, error) {
 		k.middle = 1
 	}
 	if after := len(names) - k.middle; after < 1 || after > 2 || operands != n.Int("N") || len(alphas) != len(names) ||
-		len(betas) != len(names) {
+		len(betas) != len(names) || len(scales) != len(names) || scales[k.middle].Len() > 0 {
 		return nil, status.Invalidf("%d operands and the attributes do not describe %d layers", n.Int("N"), len(names))
 	}
 	for i, name := range names {
@@ -74,6 +76,9 @@ func parseSeparable(n *op.Node) (*separable, error) {
 			return nil, status.Invalidf("%w", err)
 		}
 		k.layers = append(k.layers, epilogue{bias: 2 + 2*i, activation: activation})
+		if scales[i].Len() > 0 {
+			k.layers[i].scale = dense.Data[float32](scales[i])
+		}
 	}
 	if n.Bool("residual") {
 		k.layers[len(names)-1].residual = operands
@@ -123,7 +128,9 @@ func (k *separable) run(c *op.Call) error {
 		if err != nil {
 			return err
 		}
-		if layer.Weights = gemm.RowMajor(dense.Data[float32](w), w.Len()/channels, channels); i != k.middle {
+		if layer.Weights = gemm.RowMajor(dense.Data[float32](w), w.Len()/channels, channels); e.scale != nil {
+			layer.Packed = packedScaled(w, layer.Weights, e.scale)
+		} else if i != k.middle {
 			layer.Packed = packed(&w, &layer.Weights)
 		}
 	}
@@ -136,4 +143,17 @@ func (k *separable) run(c *op.Call) error {
 	}
 	block.Forward(dense.Data[float32](y), dense.Data[float32](c.In[0]))
 	return nil
+}
+
+// packedScaled returns the packed form of the weights w, of which b is a view, with each column scaled.
+func packedScaled(w dense.Tensor, b gemm.Matrix[float32], scale []float32) *gemm.Packed {
+	pack := func() *gemm.Packed {
+		p := gemm.Pack(b)
+		p.Scale(scale)
+		return p
+	}
+	if p, ok := dense.Derived(w, &scale[0], pack); ok {
+		return p
+	}
+	return pack()
 }

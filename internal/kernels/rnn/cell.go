@@ -1,0 +1,60 @@
+package rnn
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
+	"github.com/runnel-ml/runnel/internal/vec"
+)
+
+// _LSTMCell is the gate pass of one LSTM step, which the optimizer emits. Each row of gates has four parts, and order
+// says which of them are the input, forget, update and output gates.
+func init() {
+	op.Define("_LSTMCell", op.Def{
+		Signature: &op.Signature{
+			Inputs:  []op.Arg{{Name: "gates", Type: dense.Float32}, {Name: "cell", Type: dense.Float32}},
+			Outputs: []op.Arg{{Name: "next_cell", Type: dense.Float32}, {Name: "hidden", Type: dense.Float32}},
+			Attrs:   []op.AttrDef{{Name: "order", Kind: "list(int)"}},
+		},
+		Shape: func(s *op.Infer) error {
+			gates, cell := s.WithRank(0, 2), s.WithRank(1, 2)
+			if s.Same("batch sizes", gates[0], cell[0]); cell[1] != op.Unknown {
+				s.Same("numbers of gates", gates[1], 4*cell[1])
+			}
+			return op.LikeInput(1)(s)
+		},
+		Kernel: cellKernel,
+	})
+}
+
+type cellStep struct {
+	gates, cell, hidden []float32
+	units               int
+	order               []int
+}
+
+var cellLoop = team.Loop[cellStep]{Body: func(s *cellStep, lo, hi int) {
+	for row := lo; row < hi; row++ {
+		part := func(data []float32, i int) []float32 { return data[i*s.units : (i+1)*s.units] }
+		gate := func(i int) []float32 { return part(s.gates, 4*row+s.order[i]) }
+		vec.LSTMCell(part(s.hidden, row), part(s.cell, row), gate(0), gate(1), gate(2), gate(3))
+	}
+}}
+
+func cellKernel(n *op.Node) (op.Kernel, error) {
+	order := n.Ints("order")
+	if !slices.Equal(slices.Sorted(slices.Values(order)), []int{0, 1, 2, 3}) {
+		return nil, status.Invalidf("order is %v, and must be a permutation of the four gates", order)
+	}
+	return func(c *op.Call) error {
+		cell := c.CopyOf(1, 0)
+		cellLoop.For(cell.Dim(0), team.Grain(16*cell.Dim(1)), cellStep{
+			gates: dense.Data[float32](c.In[0]), cell: dense.Data[float32](cell), hidden: dense.Data[float32](c.Output(1)),
+			units: cell.Dim(1), order: order,
+		})
+		return nil
+	}, nil
+}
