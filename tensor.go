@@ -3,6 +3,7 @@ package runnel
 import (
 	"context"
 	"fmt"
+	"reflect"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
@@ -14,6 +15,8 @@ import (
 //
 // Its memory belongs to the garbage collector. A nil *Tensor behaves as a poisoned one.
 type Tensor eager.Handle
+
+func init() { eager.TensorType = reflect.TypeFor[*Tensor]() }
 
 // Named holds tensors by name, such as the inputs or outputs of a model.
 type Named map[string]*Tensor

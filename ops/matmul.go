@@ -32,7 +32,7 @@ func MatMul[A, B Operand](s *runnel.Scope, a A, b B, options ...MatMulOption) *r
 		transposes |= option & 3
 	}
 	switch {
-	case shapeOf(a).Rank() == 2 && shapeOf(b).Rank() == 2:
+	case rankOf(a) == 2 && rankOf(b) == 2:
 		return binary(s, matMuls[transposes], a, b)
 	case transposes == 0 || !dtypeOf(a).IsComplex():
 		return binary(s, batchMatMuls[transposes], a, b)

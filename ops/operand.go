@@ -72,19 +72,6 @@ func (x *operand) dtype() dense.DType {
 	return x.tensor.DType()
 }
 
-// shape waits only if the rank is not known yet.
-func (x *operand) shape() op.Shape {
-	switch {
-	case x.kind == isVariable:
-		return x.variable.Shape()
-	case x.kind == isNumber:
-		return op.Dims()
-	case !x.tensor.Shape().Ranked:
-		_ = (*runnel.Tensor)(x.tensor).Err() // the op that takes x reports it
-	}
-	return x.tensor.Shape()
-}
-
 // resolve returns the operand as a tensor. A number becomes one of the given dtype, if that is valid.
 func (x *operand) resolve(s *eager.Scope, dtype dense.DType) *eager.Handle {
 	switch {
@@ -173,9 +160,18 @@ func tensorOf[A Operand](s *runnel.Scope, x A) *runnel.Tensor {
 	return (*runnel.Tensor)(examined.resolve((*eager.Scope)(s), dense.Invalid))
 }
 
-func shapeOf[A Operand](x A) op.Shape {
-	examined := examine(x)
-	return examined.shape()
+// rankOf waits only if the rank is not known yet, which under a trace it may never be.
+func rankOf[A Operand](x A) int {
+	switch v := any(x).(type) {
+	case *runnel.Tensor:
+		if rank := (*eager.Handle)(v).Rank(); rank != op.Unknown {
+			return rank
+		}
+		return v.Shape().Rank()
+	case *runnel.Variable:
+		return (*eager.Variable)(v).Shape().Rank()
+	}
+	return 0
 }
 
 func dtypeOf[A Operand](x A) dense.DType {

@@ -52,11 +52,11 @@ func reduce[A Operand](s *runnel.Scope, o *reducer, x A, options []ReduceOption)
 }
 
 func allAxes[A Operand](s *runnel.Scope, x A) *runnel.Tensor {
-	shape := shapeOf(x)
-	if !shape.Ranked {
+	rank := rankOf(x)
+	if rank == op.Unknown {
 		return raw.Range(s, integer(0), raw.Rank(s, tensorOf(s, x)), integer(1))
 	}
-	axes := make([]int, shape.Rank())
+	axes := make([]int, rank)
 	for i := range axes {
 		axes[i] = i
 	}

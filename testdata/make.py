@@ -82,6 +82,20 @@ def counter_model() -> None:
     save("counter", root, {"add": add, "read": read})
 
 
+def smooth_model() -> None:
+    """A differentiable float64 function with a variable, a branch, and a loop over a TensorArray."""
+    root = tf.Module()
+    root.gain = tf.Variable([0.5, -1.25, 0.75], dtype=tf.float64, name="gain")
+
+    @tf.function(input_signature=[tf.TensorSpec([3], tf.float64)] * 2)
+    def mix(a: tf.Tensor, b: tf.Tensor) -> Tensors:
+        start = tf.cond(a[0] > 0, lambda: tf.sin(a * root.gain), lambda: tf.tanh(a + b))
+        steps = tf.scan(lambda state, x: tf.tanh(state * root.gain + x), b, start)
+        return {"y": tf.reduce_mean(steps, 0)}
+
+    save("smooth", root, mix)
+
+
 def vocabulary_model() -> None:
     words = pathlib.Path("words.txt")  # relative, because the path is recorded in the model
     words.write_text("zero\none\ntwo\n")
@@ -153,7 +167,8 @@ def arrays() -> None:
 def main() -> None:
     for folder in (MODELS, CHECKPOINTS, ARRAYS):
         shutil.rmtree(folder, ignore_errors=True)
-    for make in (keras_models, stateless_models, counter_model, vocabulary_model, session_model, checkpoints, arrays):
+    models = (keras_models, stateless_models, counter_model, smooth_model, vocabulary_model, session_model)
+    for make in (*models, checkpoints, arrays):
         make()
     for fingerprint in MODELS.glob("*/fingerprint.pb"):
         fingerprint.unlink()

@@ -85,6 +85,32 @@ func Peek(t *Tensor) (data unsafe.Pointer, shape []int, n int, dtype DType) {
 	return t.data, t.shape, t.n, t.dtype
 }
 
+// InitScalar makes t a scalar over memory that the caller keeps valid.
+func InitScalar(t *Tensor, dtype DType, data unsafe.Pointer) {
+	if t.dtype != Invalid {
+		Forget(t)
+	}
+	t.data, t.n, t.dtype = data, 1, dtype
+}
+
+// Assign is *dst = *src, and reports whether that is Counted. While the collector marks, storing a whole Tensor to the
+// heap takes several times as long as storing its fields.
+func Assign(dst, src *Tensor) (counted bool) {
+	dst.data, dst.shape, dst.n, dst.dtype = src.data, src.shape, src.n, src.dtype
+	if dst.buf != src.buf {
+		dst.buf = src.buf
+	}
+	return src.buf != nil
+}
+
+// Forget is *t = Tensor{}, in the manner of Assign.
+func Forget(t *Tensor) {
+	t.data, t.shape, t.n, t.dtype = nil, nil, 0, Invalid
+	if t.buf != nil {
+		t.buf = nil
+	}
+}
+
 // Valid reports whether t is a tensor rather than the zero value.
 func (t Tensor) Valid() bool { return t.dtype != Invalid }
 

@@ -66,7 +66,7 @@ func (s *Scope) Branch(selector *Handle, indexed bool, branches []BranchFunc) ([
 	bodies := make([]*traced, len(branches))
 	for i, branch := range branches {
 		inner := s.startTrace("branch")
-		bodies[i] = inner.finish(each(branch(inner), inner.densify))
+		bodies[i] = inner.finish(each(branch(inner), inner.single))
 		if err := cmp.Or(bodies[i].failed, firstFailure(bodies[i].results)); err != nil {
 			return nil, err
 		}
@@ -91,6 +91,14 @@ func (s *Scope) Branch(selector *Handle, indexed bool, branches []BranchFunc) ([
 	}
 	attrs["Tout"] = graph.Types(graphs[0].Outputs)
 	return s.addControl(name, attrs, in, graphs, shapes)
+}
+
+// single returns h as one edge of a graph.
+func (s *Scope) single(h *Handle) *Handle {
+	if isPacked(h) {
+		return Failed(h.dtype, errPackedControl)
+	}
+	return s.densify(h)
 }
 
 func nameOf(g *graph.Graph) op.Func { return op.Func{Name: g.Name} }
@@ -198,7 +206,7 @@ func (s *Scope) traceLoop(state []*Handle, cond CondFunc, body BodyFunc) ([]*Han
 		for i, h := range state {
 			args[i] = inner.trace.arg(h.dtype, op.Fact{Shape: shapes[i]})
 		}
-		return inner.finish(each(f(inner, args), inner.densify))
+		return inner.finish(each(f(inner, args), inner.single))
 	}
 	var step *traced
 	for changed := true; changed; {

@@ -107,6 +107,9 @@ func (f *Function) environment(env *op.Env) op.Env {
 
 // Call issues a call of f. As with Run, the error is one that is known already, and the results hold it too.
 func (s *Scope) Call(f *Function, args ...*Handle) ([]*Handle, error) {
+	if b := f.bind(s.rt); s.direct && b.simple() && len(f.captures) == 0 && plain(args) && b.takes(args) {
+		return s.runDirect(b, nil, args)
+	}
 	return s.CallWith(f, slices.Concat(args, f.captures))
 }
 

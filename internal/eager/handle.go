@@ -32,6 +32,7 @@ const (
 	disowned             // the owner's reference is gone
 	counted              // there is memory to give back, so references are counted
 	anywhere             // a constant of ours, which no placement policy applies to
+	inWord               // the handle is the start of a word, and its value is that word's bits
 	reference
 )
 
@@ -52,12 +53,6 @@ type more struct {
 	mirrors map[*Device]Value // copies of the value on other devices; the host's key is nil
 }
 
-// small is a handle with room for a small value, so that both take one allocation.
-type small struct {
-	Handle
-	cell dense.Cell
-}
-
 var (
 	errNil      = status.Invalidf("the tensor is nil")
 	errZero     = status.Invalidf("the tensor is a zero value, made by no function of this package")
@@ -74,7 +69,7 @@ func Cast[To, From any](list []*From) []*To {
 // Wrap returns a handle that takes over the caller's reference to t.
 func Wrap(t dense.Tensor) *Handle {
 	h := new(Handle)
-	h.hold(t)
+	h.hold(&t)
 	return h
 }
 
@@ -83,18 +78,29 @@ func Alloc(dtype dense.DType, shape []int) (*Handle, dense.Tensor, error) {
 	if _, err := dense.CheckShape(dtype, shape); err != nil {
 		return nil, dense.Tensor{}, err
 	}
+	if len(shape) == 0 && fitsWord(dtype) {
+		h, _ := newWord(dtype)
+		return h, h.value, nil
+	}
 	h := new(small)
 	t, ok := h.cell.New(dtype, shape)
 	if !ok {
 		t = (*dense.Pool)(nil).New(dtype, slices.Clone(shape))
 	}
-	h.hold(t)
+	h.hold(&t)
 	return &h.Handle, t, nil
 }
 
 // Literal is Wrap for a constant that the library makes on the user's behalf, which may be used on any device.
 func Literal(t dense.Tensor) *Handle {
-	h := Wrap(t)
+	var h *Handle
+	if t.Rank() == 0 && fitsWord(t.DType()) {
+		h, _ = newWord(t.DType())
+		copy(h.value.Bytes(), t.Bytes())
+		Drop(t)
+	} else {
+		h = Wrap(t)
+	}
 	h.state.Or(anywhere)
 	return h
 }
@@ -104,9 +110,9 @@ func Failed(dtype dense.DType, err error) *Handle {
 	return &Handle{dtype: dtype, more: &more{err: err}}
 }
 
-func (h *Handle) hold(t dense.Tensor) {
-	h.value, h.dtype = t, t.DType()
-	if t.Counted() {
+func (h *Handle) hold(t *dense.Tensor) {
+	_, _, _, h.dtype = dense.Peek(t)
+	if dense.Assign(&h.value, t) {
 		h.state.Store(counted | reference)
 	}
 }
@@ -138,6 +144,15 @@ func (h *Handle) Shape() op.Shape {
 		return op.Dims(h.more.payload.Shape()...)
 	}
 	return h.more.shape
+}
+
+// Rank is a quicker Shape().Rank().
+func (h *Handle) Rank() int {
+	if h == nil || h.more != nil {
+		return h.Shape().Rank()
+	}
+	_, shape, _, _ := dense.Peek(&h.value)
+	return len(shape)
 }
 
 // Failure returns the error that h is known to hold now.

@@ -23,16 +23,17 @@ type Op struct {
 
 // binding is an op with its attributes checked, its dtypes fixed and its handler on the host chosen.
 type binding struct {
-	node     *op.Node
-	epoch    uint64
-	kernel   op.Kernel // nil unless a native kernel runs it
-	noKernel error     // why there is none
-	fallback Handler   // set if that runs it instead
-	function *Function // set for a call, or for control flow wrapped as one
-	plan     *plan.Function
-	outputs  []*Device // where a function leaves each result, if not all are on the device of its call
-	scatters bool      // a function has ops on devices that a plan cannot reach
-	accepted sync.Map  // from *Device to whether its handler takes the op
+	node       *op.Node
+	epoch      uint64
+	kernel     op.Kernel // nil unless a native kernel runs it
+	noKernel   error     // why there is none
+	arithmetic bool      // see isArithmetic
+	fallback   Handler   // set if that runs it instead
+	function   *Function // set for a call, or for control flow wrapped as one
+	plan       *plan.Function
+	outputs    []*Device // where a function leaves each result, if not all are on the device of its call
+	scatters   bool      // a function has ops on devices that a plan cannot reach
+	accepted   sync.Map  // from *Device to whether its handler takes the op
 }
 
 // maxCachedKey keeps ops with large constants among their attributes out of the cache.
@@ -49,15 +50,24 @@ func slot(in []*Handle) int {
 // cached returns the binding that o last had for these inputs, if it is current. No input may be nil.
 func (o *Op) cached(rt *Runtime, in []*Handle) *binding {
 	b := o.recent[slot(in)].Load()
-	if b == nil || b.epoch != rt.epoch.Load() || len(in) != len(b.node.InTypes) {
+	if b == nil || b.epoch != rt.epoch.Load() || !b.takes(in) {
 		return nil
 	}
-	for i, dtype := range b.node.InTypes {
-		if in[i].dtype != dtype {
-			return nil
+	return b
+}
+
+// takes reports whether the inputs have the dtypes that b is bound to.
+func (b *binding) takes(in []*Handle) bool {
+	dtypes := b.node.InTypes
+	if len(in) != len(dtypes) {
+		return false
+	}
+	for i, h := range in {
+		if h.dtype != dtypes[i] {
+			return false
 		}
 	}
-	return b
+	return true
 }
 
 func (rt *Runtime) bind(o *Op, in []*Handle) (*binding, error) {
@@ -105,7 +115,7 @@ func (rt *Runtime) newBinding(o *Op, dtypes []dense.DType) (*binding, error) {
 
 // bindNode chooses what runs a node on the host.
 func (rt *Runtime) bindNode(node *op.Node, epoch uint64) *binding {
-	b := &binding{node: node, epoch: epoch}
+	b := &binding{node: node, epoch: epoch, arithmetic: isArithmetic(node)}
 	b.kernel, b.noKernel = node.Kernel()
 	if rt.fallsBack(node, b.noKernel == nil) {
 		b.kernel, b.noKernel, b.fallback = nil, nil, rt.config.Fallback

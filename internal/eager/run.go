@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -14,10 +13,8 @@ import (
 // Run issues an op and appends its outputs to dst. The error is a failure that is known already, and the outputs then
 // hold it too. Neither slice is kept.
 func (s *Scope) Run(o *Op, dst []*Handle, in ...*Handle) ([]*Handle, error) {
-	if s.direct && plain(in) {
-		if b := o.cached(s.rt, in); b != nil && b.simple() {
-			return s.runDirect(b, dst, in)
-		}
+	if b := s.shortcut(o, in); b != nil {
+		return s.runDirect(b, dst, in)
 	}
 	out, err := s.issue(o, slices.Clone(in))
 	return append(dst, out...), err
@@ -25,8 +22,14 @@ func (s *Scope) Run(o *Op, dst []*Handle, in ...*Handle) ([]*Handle, error) {
 
 // One is Run for an op with one output.
 func (s *Scope) One(o *Op, in ...*Handle) *Handle {
-	var room [1]*Handle
-	out, err := s.Run(o, room[:0], in...)
+	if b := s.shortcut(o, in); b != nil && len(b.node.OutTypes) == 1 {
+		h, _, err := s.callKernel(b, in)
+		if err != nil {
+			return Failed(b.node.OutTypes[0], s.failDirect(b, in, err))
+		}
+		return h
+	}
+	out, err := s.issue(o, slices.Clone(in))
 	if len(out) == 0 {
 		return Failed(dense.Invalid, err)
 	}
@@ -41,87 +44,6 @@ func (s *Scope) Execute(name string, attrs op.Attrs, in ...*Handle) ([]*Handle, 
 // first is Execute for an op with one output.
 func (s *Scope) first(name string, attrs op.Attrs, in ...*Handle) *Handle {
 	return s.One(&Op{Name: name, Attrs: attrs}, in...)
-}
-
-// plain reports whether every handle is a ready tensor on the host CPU.
-func plain(list []*Handle) bool {
-	for _, h := range list {
-		if h == nil || h.more != nil {
-			return false
-		}
-	}
-	return true
-}
-
-// frame is the state of one kernel call. Frames are reused, since whatever a kernel is given escapes to the heap.
-type frame struct {
-	call    op.Call
-	in, out []dense.Tensor
-}
-
-var frames = sync.Pool{New: func() any { return new(frame) }}
-
-// prepare returns the call of a node, whose inputs the caller must fill in.
-func (f *frame) prepare(n *op.Node, env *op.Env) *op.Call {
-	if len(n.InTypes) > len(f.in) || len(n.OutTypes) > len(f.out) {
-		f.in, f.out = make([]dense.Tensor, len(n.InTypes)+4), make([]dense.Tensor, len(n.OutTypes)+2)
-	}
-	c := &f.call
-	c.Node, c.Env, c.In, c.Out = n, env, f.in[:len(n.InTypes)], f.out[:len(n.OutTypes)]
-	return c
-}
-
-func (f *frame) recycle() {
-	c := &f.call
-	for i := 0; i < len(c.In); i++ { //nolint:modernize // a call of clear costs more than these few stores
-		c.In[i] = dense.Tensor{}
-	}
-	for i := 0; i < len(c.Out); i++ { //nolint:modernize // likewise
-		c.Out[i] = dense.Tensor{}
-	}
-	c.Node, c.Env, c.Cell, c.Dying = nil, nil, nil, 0
-	frames.Put(f)
-}
-
-// runDirect is the fast path: a native kernel on plain inputs, on the caller's goroutine, with one allocation for the
-// first output's handle, shape and elements.
-func (s *Scope) runDirect(b *binding, dst, in []*Handle) ([]*Handle, error) {
-	if s.cancellable && s.env.Context.Err() != nil {
-		return s.failDirect(b, dst, in, s.Err())
-	}
-	if !pinAll(in, s.lenient) {
-		return s.failDirect(b, dst, in, errReleased)
-	}
-	f := frames.Get().(*frame)
-	c := f.prepare(b.node, &s.env)
-	for i, h := range in {
-		c.In[i] = h.value
-	}
-	var first *small
-	if len(c.Out) > 0 {
-		first = new(small)
-		c.Cell = &first.cell
-	}
-	err := c.Run(b.kernel)
-	unpinAll(in)
-	if err != nil {
-		f.recycle()
-		return s.failDirect(b, dst, in, err)
-	}
-	if first != nil {
-		first.hold(c.Out[0])
-		dst = append(dst, &first.Handle)
-		for _, t := range c.Out[1:] {
-			dst = append(dst, Wrap(t))
-		}
-	}
-	f.recycle()
-	return dst, nil
-}
-
-func (s *Scope) failDirect(b *binding, dst, in []*Handle, cause error) ([]*Handle, error) {
-	out, err := s.fail(b, locate(cause, b.node.Op, in, callSite()))
-	return append(dst, out...), err
 }
 
 // issue is the general way of an op, for whatever the fast path declines. It keeps in.
@@ -205,7 +127,11 @@ func (s *Scope) fail(b *binding, err error) ([]*Handle, error) {
 	if b.effect() {
 		s.effectFailed(err)
 	}
-	return each(b.node.OutTypes, func(dtype dense.DType) *Handle { return Failed(dtype, err) }), err
+	return b.poison(err), err
+}
+
+func (b *binding) poison(err error) []*Handle {
+	return each(b.node.OutTypes, func(dtype dense.DType) *Handle { return Failed(dtype, err) })
 }
 
 func (s *Scope) effectFailed(err error) {

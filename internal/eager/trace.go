@@ -1,6 +1,7 @@
 package eager
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"sync"
@@ -74,6 +75,8 @@ func (t *tracer) argsLike(like []*Handle) []*Handle {
 var errEscaped = status.Errorf(status.FailedPrecondition,
 	"a symbolic tensor has escaped from the traced function, branch or loop body that made it")
 
+var errPackedControl = status.Invalidf("a traced branch or loop may use a packed tensor, but not pass one on")
+
 func (t *tracer) within(outer *tracer) bool {
 	return t != nil && (t == outer || t.parent.within(outer))
 }
@@ -87,6 +90,8 @@ func (t *tracer) edge(s *Scope, h *Handle) (graph.Edge, error) {
 		return h.more.symbol.edge, nil
 	case h.Symbolic() && !t.within(h.more.symbol.owner):
 		return graph.Edge{}, errEscaped
+	case isPacked(h):
+		return graph.Edge{}, errPackedControl
 	}
 	if err := h.await(s.env.Context); err != nil {
 		return graph.Edge{}, err
@@ -120,13 +125,12 @@ func (t *tracer) edgesOf(s *Scope, list []*Handle) (edges []graph.Edge, err erro
 
 // add appends an op to the graph.
 func (t *tracer) add(s *Scope, b *binding, in []*Handle) ([]*Handle, error) {
-	if s.device != nil {
-		var err error
-		if in, err = unpackFor(s.device, in); err != nil {
-			return nil, err
-		}
+	in, err := unpackFor(cmp.Or(s.device, s.rt.host), in)
+	if err != nil {
+		return nil, err
 	}
-	if b.noKernel != nil && s.device.isCPU() && !slices.ContainsFunc(in, func(h *Handle) bool { return !h.placed().isCPU() }) {
+	elsewhere := func(h *Handle) bool { return !h.placed().isCPU() }
+	if b.noKernel != nil && s.device.isCPU() && !slices.ContainsFunc(in, elsewhere) {
 		return nil, b.noKernel
 	}
 	return t.addNode(s, b.node, in, (*graph.Node).Infer)
@@ -222,6 +226,9 @@ func (h *Handle) parts() []*Handle {
 
 // rebuild turns the outputs of one run of the graph into its results.
 func (f *traced) rebuild(s *Scope, outputs []*Handle) []*Handle {
+	if !slices.ContainsFunc(f.results, func(h *Handle) bool { return !h.Symbolic() }) {
+		return outputs
+	}
 	results := slices.Clone(f.results)
 	for i, h := range results {
 		if h == nil || h.Failure() != nil {

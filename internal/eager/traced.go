@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -27,12 +28,14 @@ type Traced[In, Out any] struct {
 	f       func(*Scope, In) Out
 	options TraceOptions
 
+	last   atomic.Pointer[concrete[Out]] // the most recently used, if it is good
 	mu     sync.Mutex
 	traces *simplelru.LRU[string, *concrete[Out]]
 }
 
 // concrete is the trace for one signature.
 type concrete[Out any] struct {
+	key      string
 	ready    chan struct{} // closed once the rest is set
 	function *Function
 	traced   *traced
@@ -118,7 +121,7 @@ func (t *Traced[In, Out]) sign(s *Scope, flat *Flat) error {
 		return status.Invalidf("got %d tensors, but %d shapes are declared", len(flat.Tensors), len(declared))
 	}
 	flat.number(s.rt.epoch.Load())
-	flat.address(unsafe.Pointer(s.device))
+	flat.number(uint64(uintptr(unsafe.Pointer(s.device)))) // which lives as long as the epoch
 	for i, h := range flat.Tensors {
 		if declared == nil && !h.Shape().Known() && !h.Symbolic() {
 			if err := h.await(s.env.Context); err != nil {
@@ -153,15 +156,20 @@ func (t *Traced[In, Out]) shapeOf(i int, h *Handle) op.Shape {
 
 // find returns the trace for a signature. Of the goroutines that need a new one, one makes it and the others wait.
 func (t *Traced[In, Out]) find(s *Scope, in In, flat Flat) *concrete[Out] {
+	if c := t.last.Load(); c != nil && c.key == string(flat.Key) {
+		s.rt.stats.traceHits.Add(1)
+		return c
+	}
 	t.mu.Lock()
 	if t.traces == nil {
 		t.traces, _ = simplelru.NewLRU[string, *concrete[Out]](s.rt.config.TraceCache, nil) // the size is positive
 	}
 	c, found := t.traces.Get(string(flat.Key))
 	if !found {
-		c = &concrete[Out]{ready: make(chan struct{}), keep: flat.keep}
-		t.traces.Add(string(flat.Key), c)
+		c = &concrete[Out]{ready: make(chan struct{}), key: string(flat.Key), keep: flat.keep}
+		t.traces.Add(c.key, c)
 	}
+	t.last.Store(nil)
 	t.mu.Unlock()
 	if !found {
 		t.trace(s, c, in, flat)
@@ -170,6 +178,7 @@ func (t *Traced[In, Out]) find(s *Scope, in In, flat Flat) *concrete[Out] {
 	if <-c.ready; !c.good {
 		return t.find(s, in, flat) // it failed for a reason that may be another caller's, and has left the cache
 	}
+	t.last.Store(c)
 	s.rt.stats.traceHits.Add(1)
 	return c
 }
@@ -178,7 +187,7 @@ func (t *Traced[In, Out]) trace(s *Scope, c *concrete[Out], in In, flat Flat) {
 	defer func() {
 		if !c.good {
 			t.mu.Lock()
-			t.traces.Remove(string(flat.Key))
+			t.traces.Remove(c.key)
 			t.mu.Unlock()
 		}
 		close(c.ready)

@@ -15,16 +15,15 @@ import (
 // A tree is any Go value whose tensors sit in structs, slices, arrays, maps and interfaces. Other pointers, and so
 // variables and models, are leaves that count by identity.
 
-var (
-	handleType = reflect.TypeFor[*Handle]()
-	errorType  = reflect.TypeFor[error]()
-)
+// TensorType is the pointer type of the tensors in a tree. The root package sets it to its own.
+var TensorType = reflect.TypeFor[*Handle]()
+
+var errorType = reflect.TypeFor[error]()
 
 // maxTreeDepth stops a slice or map that contains itself.
 const maxTreeDepth = 100
 
-// isTensor reports whether t is *Handle or a pointer to a type that is defined as Handle.
-func isTensor(t reflect.Type) bool { return t.Kind() == reflect.Pointer && t.ConvertibleTo(handleType) }
+func isTensor(t reflect.Type) bool { return t == TensorType }
 
 // Flat is a tree taken apart.
 type Flat struct {
@@ -36,7 +35,7 @@ type Flat struct {
 
 // Flatten takes apart the tree that value points to.
 func Flatten[T any](value *T) (Flat, error) {
-	var f Flat
+	f := Flat{Key: make([]byte, 0, 64)}
 	if isTensor(reflect.TypeFor[T]()) {
 		f.tensor(*(**Handle)(unsafe.Pointer(value)))
 	} else {

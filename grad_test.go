@@ -1,0 +1,176 @@
+package runnel_test
+
+import (
+	"runtime"
+	"testing"
+
+	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/ops"
+	"github.com/runnel-ml/runnel/ops/raw"
+)
+
+func TestUnconnectedAndMissingGradients(t *testing.T) {
+	for _, w := range ways {
+		grads := w.run(newScope(t), func(s scope, x tensors) tensors {
+			_, poisoned := runnel.Grad(s, x[:1], func(s scope) tensor { return ops.Add(s, x[0], runnel.Scalar(1)) })
+			g := func(s scope) tensor {
+				missing := raw.PreventGradient(s, x[2])
+				return ops.AddN(s, ops.Square(s, x[0]), ops.StopGradient(s, x[1]), ops.Neg(s.NoGrad(), x[1]), missing)
+			}
+			_, plain := runnel.Grad(s, x, g)
+			_, zeros := runnel.Grad(s, x[1:2], g, runnel.ZerosIfUnconnected())
+			_, none := runnel.Grad(s, x[1:2], g, runnel.NilIfUnconnected())
+			return append(plain, zeros[0], none[0], poisoned[0])
+		}, tensors{vector(3), vector(4), vector(5)})
+		prints(t, grads[0], "[6]")
+		fails(t, grads[1].Err(), runnel.InvalidArgument, "no gradient reaches source 1")
+		prints(t, grads[3], "[0]")
+		if grads[2].Err() == nil || grads[4] != nil || grads[5].Err() == nil {
+			t.Errorf("%s: got %v, %v and %v", w.name, grads[2], grads[4], grads[5])
+		}
+	}
+}
+
+func TestLateFailureReachesTheGradient(t *testing.T) {
+	s := newScope(t).Async()
+	x, open := gated(t, s, vector(-1))
+	f := func(s scope) tensors {
+		return tensors{ops.Add(s, x, raw.CheckNumerics(s.NoGrad(), ops.Log(s.NoGrad(), x), "late"))}
+	}
+	_, ones := runnel.VJP(s, tensors{x}, f, nil)
+	_, weighted := runnel.VJP(s, tensors{x}, f, tensors{vector(2)})
+	open()
+	fails(t, ones[0].Err(), runnel.InvalidArgument, "late")
+	fails(t, weighted[0].Err(), runnel.InvalidArgument, "late")
+}
+
+func TestCotangentsAreChecked(t *testing.T) {
+	s, x := newScope(t), vector(1, 2)
+	for want, cotangents := range map[string]tensors{"2 cotangents for 1": {x, x}, "float64[1] for": {vector(1)}} {
+		_, grads := runnel.VJP(s, tensors{x}, func(s scope) tensors { return tensors{ops.Neg(s, x)} }, cotangents)
+		fails(t, grads[0].Err(), runnel.InvalidArgument, want)
+	}
+}
+
+func TestTapeOutlivesRelease(t *testing.T) {
+	s, x := newScope(t), large(3)
+	out, tape := runnel.Record(s, tensors{x}, func(s scope) tensors {
+		square := ops.Square(s, x)
+		defer square.Release()
+		return tensors{ops.Square(s, square)}
+	})
+	for range 2 {
+		large(7).Release()
+		prints(t, ops.Max(s, tape.Grad(s, out[0])[0]), "108")
+	}
+	tape.Release()
+	fails(t, tape.Grad(s, out[0])[0].Err(), runnel.FailedPrecondition, "released")
+}
+
+func TestGradientsAreSeparateHandles(t *testing.T) {
+	s, a, b := newScope(t), large(1), large(2)
+	_, grads := runnel.Grad(s, tensors{a, b}, func(s scope) tensor { return ops.Add(s, a, b) })
+	grads[0].Release()
+	large(5)
+	prints(t, ops.Max(s, grads[1]), "1")
+}
+
+func TestSparseGradients(t *testing.T) {
+	for _, w := range ways {
+		s := newScope(t)
+		table := runnel.NewVariable(s, runnel.Zeros(runnel.Float32, 5, 2))
+		lookUp := runnel.Trace(func(s scope, rows tensor) tensor { return ops.Gather(s, table, rows, 0) })
+		grads := w.run(s, func(s scope, rows tensors) tensors {
+			_, sparse := runnel.Grad(s, []*runnel.Variable{table}, func(s scope) tensor {
+				return ops.Add(s, lookUp.Call(s, rows[0]), ops.Gather(s, table.Read(s), rows[1], 0))
+			})
+			_, mixed := runnel.Grad(s, []*runnel.Variable{table}, func(s scope) tensor {
+				return ops.Add(s, ops.Sum(s, lookUp.Call(s, rows[0])), ops.Sum(s, table))
+			})
+			return tensors{sparse[0], mixed[0], ops.Neg(s, sparse[0])}
+		}, tensors{runnel.FromSlice([]int32{1, 3}), runnel.FromSlice([]int64{3, 4})})
+		values, indices, sparse := grads[0].Sparse()
+		if _, _, mixed := grads[1].Sparse(); !sparse || mixed || values.Shape().String() != "[4,2]" {
+			t.Fatalf("%s: got the rows %v of %v; sparse and dense sum to sparse: %v", w.name, indices, values, mixed)
+		}
+		prints(t, grads[0], "[[0 0] [1 1] [0 0] [2 2] [1 1]]")
+		prints(t, grads[1], "[[1 1] [2 2] [1 1] [2 2] [1 1]]")
+		prints(t, ops.Sum(s, grads[2]), "-8")
+	}
+}
+
+func liveBytes() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // which empties the pools
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestTapeHoldsLittle(t *testing.T) {
+	const uses, size = 10000, 4 << 14
+	s, x, before, peak := newScope(t), large(1), liveBytes(), 0
+	everyRow := ops.Range(s, int32(0), 1<<14, 1)
+	probe := func(s scope, y tensor) tensor {
+		peak = max(peak, liveBytes())
+		return runnel.CustomGrad(s, tensors{y}, tensors{y}, func(_ scope, up tensors) tensors {
+			peak = max(peak, liveBytes())
+			return up
+		})[0]
+	}
+	_, grads := runnel.Grad(s, tensors{x}, func(s scope) tensor {
+		y := probe(s, x)
+		for use := range uses {
+			if use%50 == 0 {
+				y = ops.Add(s, y, ops.Gather(s, x, everyRow, 0))
+			} else {
+				y = ops.Add(s, y, x)
+			}
+		}
+		return probe(s, y)
+	})
+	prints(t, ops.Min(s, grads[0]), "10001")
+	if held := peak - before; held > 100*size {
+		t.Errorf("the tape held %d bytes, which is %d tensors", held, held/size)
+	}
+}
+
+func TestCustomGradientSurvivesTracing(t *testing.T) {
+	halved := runnel.Trace(func(s scope, x tensor) tensor {
+		y := ops.Square(s, x)
+		return runnel.CustomGrad(s, tensors{x}, tensors{y}, func(s scope, up tensors) tensors {
+			return tensors{ops.Mul(s, up[0], y)}
+		})[0]
+	})
+	everyWay(t, func(s scope, x tensors) tensors {
+		y, grads := runnel.Grad(s, x, func(s scope) tensor { return halved.Call(s, x[0]) })
+		return tensors{y, grads[0]}
+	}, tensors{vector(3)}, "[9]", "[9]")
+
+	s, x := newScope(t), vector(1)
+	for want, given := range map[string]tensors{"0 tensors for 1": {}, "float64[2] for": {vector(1, 2)}} {
+		_, grads := runnel.Grad(s, tensors{x}, func(s scope) tensor {
+			return runnel.CustomGrad(s, tensors{x}, tensors{x}, func(scope, tensors) tensors { return given })[0]
+		})
+		fails(t, grads[0].Err(), runnel.InvalidArgument, want)
+	}
+}
+
+// A gradient that ran a branch or a loop again would draw other numbers than the forward pass did.
+func TestGradientSeesTheForwardRandomNumbers(t *testing.T) {
+	g := ops.NewGenerator(newScope(t), 1)
+	everyWay(t, func(s scope, x tensors) tensors {
+		noisy := func(s scope, y tensor) tensor { return ops.Mul(s, y, g.UniformLike(s, y)) }
+		y, grads := runnel.Grad(s, x, func(s scope) tensor {
+			return ops.While(s, [2]tensor{runnel.Scalar[int32](0), x[0]},
+				func(s scope, v [2]tensor) tensor { return ops.Less(s, v[0], 3) },
+				func(s scope, v [2]tensor) [2]tensor {
+					return [2]tensor{ops.Add(s, v[0], 1), ops.Switch(s, v[0],
+						func(s scope) tensor { return noisy(s, v[1]) },
+						func(scope) tensor { return v[1] },
+						func(s scope) tensor { return noisy(s, noisy(s, v[1])) })}
+				})[1]
+		})
+		return tensors{ops.Less(s, ops.Abs(s, ops.Sub(s, y, grads[0])), 1e-12)}
+	}, tensors{vector(1, 1)}, "[true true]")
+}

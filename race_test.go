@@ -1,0 +1,5 @@
+//go:build race
+
+package runnel_test
+
+const raceEnabled = true
