@@ -106,14 +106,13 @@ func ExampleShared() {
 func ExampleScope_StartStep() {
 	s := runnel.New().Scope(context.Background())
 	step, end := s.StartStep()
-	stack := raw.StackV2(step, runnel.Scalar[int32](-1), runnel.Float64)
-	raw.StackPushV2(step, stack, runnel.Scalar(1.5))
-	raw.StackPushV2(step, stack, runnel.Scalar(2.5))
-	fmt.Println(raw.StackPopV2(step, stack, runnel.Float64), end())
-	fmt.Println(raw.StackPopV2(s, stack, runnel.Float64).Err() != nil)
+	array := raw.TensorArrayV2(step, runnel.Scalar[int32](3), runnel.Float32)
+	size := func() *runnel.Tensor { return raw.TensorArraySizeV2(step, array, runnel.Scalar[float32](0)) }
+	fmt.Println(size(), end())
+	fmt.Println(runnel.CodeOf(size().Err()))
 	// Output:
-	// 2.5 <nil>
-	// true
+	// 3 <nil>
+	// NOT_FOUND
 }
 
 func ExampleDefineOp() {

@@ -107,8 +107,10 @@ func (f *Function) environment(env *op.Env) op.Env {
 
 // Call issues a call of f. As with Run, the error is one that is known already, and the results hold it too.
 func (s *Scope) Call(f *Function, args ...*Handle) ([]*Handle, error) {
-	if b := f.bind(s.rt); s.direct && b.simple() && len(f.captures) == 0 && plain(args) && b.takes(args) {
-		return s.runDirect(b, nil, args)
+	if s.direct && len(f.captures) == 0 && plain(args) {
+		if b := f.bind(s.rt); b.simple() && b.takes(args) {
+			return s.runDirect(b, nil, args)
+		}
 	}
 	return s.CallWith(f, slices.Concat(args, f.captures))
 }

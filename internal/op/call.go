@@ -44,7 +44,7 @@ func (c *Call) Run(kernel Kernel) (err error) {
 		}
 	}()
 	c.shapes = c.Known
-	if def := c.Node.Def; c.shapes == nil && !def.SelfChecking && def.Shape != nil {
+	if def := c.Node.Def; c.shapes == nil && def != nil && !def.SelfChecking && def.Shape != nil {
 		if err := c.inferShapes(); err != nil {
 			return err
 		}
