@@ -33,12 +33,6 @@ func (t Tensor) Retain() Tensor {
 	return t
 }
 
-// Share sets *dst to src.Retain(), without the copies in between.
-func Share(dst, src *Tensor) {
-	*dst = *src
-	src.buf.retain()
-}
-
 func (b *buffer) retain() {
 	// A count that leaked its way to the ceiling stays there, which makes the buffer permanent instead of wrapping.
 	if b != nil && b.refs.Add(1) > 1<<30 {
@@ -85,7 +79,7 @@ func External(dtype DType, shape []int, data unsafe.Pointer, free func()) Tensor
 	b := unpooled()
 	b.free = once
 	runtime.AddCleanup(b, func(free func()) { free() }, once)
-	return Tensor{data: data, shape: slices.Clone(shape), n: n, buf: b, dtype: dtype}
+	return Tensor{data: data, buf: b}.view(dtype, slices.Clone(shape), n)
 }
 
 type derivation struct {
@@ -113,7 +107,7 @@ func Derived[K comparable, V any](t Tensor, key K, build func() V) (value V, ok 
 		known = *list
 	}
 	for i := range known {
-		if k, same := known[i].key.(K); same && k == key && known[i].data == t.data && known[i].n == t.n {
+		if k, same := known[i].key.(K); same && k == key && known[i].data == t.data && known[i].n == t.Len() {
 			return known[i].value.(V), true
 		}
 	}
@@ -123,7 +117,7 @@ func Derived[K comparable, V any](t Tensor, key K, build func() V) (value V, ok 
 	}
 	// Goroutines that race here each build a copy, and the last one stays.
 	value = build()
-	list := append(slices.Clip(known), derivation{t.data, t.n, key, value})
+	list := append(slices.Clip(known), derivation{t.data, t.Len(), key, value})
 	b.derived.Store(&list)
 	return value, true
 }

@@ -3,10 +3,10 @@ package dense
 // Convert sets each element of dst to that of src, as a Go conversion would. Both have the same length and any numeric
 // dtype or bool. A complex number loses its imaginary part on the way to a real type.
 func Convert(dst, src Tensor) {
-	from, to := src.dtype.Storage(), dst.dtype.Storage()
+	from, to := src.DType().Storage(), dst.DType().Storage()
 	switch {
 	case from == to:
-		Copy(dst, 0, src, 0, src.n)
+		Copy(dst, 0, src, 0, src.Len())
 	case from == Float16 && to == Float32:
 		each(Data[float32](dst), Data[F16](src), F16.Float32)
 	case from == BFloat16 && to == Float32:
@@ -36,20 +36,20 @@ func Convert(dst, src Tensor) {
 
 // As returns t converted to dtype, or t itself if it has that dtype.
 func (t Tensor) As(dtype DType) Tensor {
-	if t.dtype == dtype {
+	if t.DType() == dtype {
 		return t
 	}
-	c := (*Pool)(nil).New(dtype, t.shape)
+	c := (*Pool)(nil).New(dtype, t.Shape())
 	Convert(c, t)
 	return c
 }
 
 // Ints returns a copy of the elements of an integer tensor.
-func (t Tensor) Ints() []int { return t.AppendInts(make([]int, 0, t.n)) }
+func (t Tensor) Ints() []int { return t.AppendInts(make([]int, 0, t.Len())) }
 
 // AppendInts appends the elements of an integer tensor to dst.
 func (t Tensor) AppendInts(dst []int) []int {
-	if t.dtype == Int32 {
+	if t.DType() == Int32 {
 		for _, v := range Data[int32](t) {
 			dst = append(dst, int(v))
 		}
@@ -63,7 +63,7 @@ func (t Tensor) AppendInts(dst []int) []int {
 
 // Int returns the element of an integer tensor at a flat index.
 func (t Tensor) Int(i int) int {
-	if t.dtype == Int32 {
+	if t.DType() == Int32 {
 		return int(Data[int32](t)[i])
 	}
 	return int(Data[int64](t.Slice(i, nil).As(Int64))[0])
@@ -71,7 +71,7 @@ func (t Tensor) Int(i int) int {
 
 // Float returns the element of a real tensor at a flat index.
 func (t Tensor) Float(i int) float64 {
-	if t.dtype == Float32 {
+	if t.DType() == Float32 {
 		return float64(Data[float32](t)[i])
 	}
 	return Data[float64](t.Slice(i, nil).As(Float64))[0]
@@ -79,7 +79,7 @@ func (t Tensor) Float(i int) float64 {
 
 // SetInts fills an integer tensor from values.
 func (t Tensor) SetInts(values []int) {
-	switch t.dtype {
+	switch t.DType() {
 	case Int32:
 		cast(Data[int32](t), values)
 	case Int64:
@@ -97,10 +97,10 @@ func OfInts(dtype DType, values []int) Tensor {
 }
 
 func parts(t Tensor) Tensor {
-	if t.dtype == Complex64 {
-		return t.Bitcast(Float32, []int{2 * t.n})
+	if t.DType() == Complex64 {
+		return t.Bitcast(Float32, []int{2 * t.Len()})
 	}
-	return t.Bitcast(Float64, []int{2 * t.n})
+	return t.Bitcast(Float64, []int{2 * t.Len()})
 }
 
 func convertVia(dst, src Tensor, via DType) {
@@ -122,7 +122,7 @@ func cast[D Real, S Real | int](dst []D, src []S) {
 }
 
 func convertReal(dst, src Tensor) {
-	switch src.dtype.Storage() {
+	switch src.DType().Storage() {
 	case Float32:
 		convertFrom(dst, Data[float32](src))
 	case Float64:
@@ -144,12 +144,12 @@ func convertReal(dst, src Tensor) {
 	case Uint64:
 		convertFrom(dst, Data[uint64](src))
 	default:
-		panic("dense: cannot convert from " + src.dtype.String())
+		panic("dense: cannot convert from " + src.DType().String())
 	}
 }
 
 func convertFrom[S Real](dst Tensor, src []S) {
-	switch dst.dtype.Storage() {
+	switch dst.DType().Storage() {
 	case Float32:
 		cast(Data[float32](dst), src)
 	case Float64:
@@ -173,6 +173,6 @@ func convertFrom[S Real](dst Tensor, src []S) {
 	case Bool:
 		each(Data[bool](dst), src, func(v S) bool { return v != 0 })
 	default:
-		panic("dense: cannot convert to " + dst.dtype.String())
+		panic("dense: cannot convert to " + dst.DType().String())
 	}
 }

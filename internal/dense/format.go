@@ -13,7 +13,7 @@ const (
 )
 
 // Type describes t without its values, as in float32[8,128].
-func (t Tensor) Type() string { return t.dtype.String() + FormatShape(t.shape) }
+func (t Tensor) Type() string { return t.DType().String() + FormatShape(t.Shape()) }
 
 // Types describes a list of tensors without their values.
 func Types(tensors []Tensor) string {
@@ -30,7 +30,7 @@ func (t Tensor) String() string {
 		return "<no tensor>"
 	}
 	var b strings.Builder
-	t.print(&b, t.n > printAllUpTo)
+	t.print(&b, t.Len() > printAllUpTo)
 	return b.String()
 }
 
@@ -40,13 +40,13 @@ func (t Tensor) print(b *strings.Builder, elide bool) {
 		return
 	}
 	b.WriteByte('[')
-	for i := 0; i < t.shape[0] && t.n > 0; i++ {
+	for i := 0; i < t.Shape()[0] && t.Len() > 0; i++ {
 		if i > 0 {
 			b.WriteByte(' ')
 		}
-		if elide && i == printEdge && t.shape[0] > 2*printEdge {
+		if elide && i == printEdge && t.Shape()[0] > 2*printEdge {
 			b.WriteString("... ")
-			i = t.shape[0] - printEdge
+			i = t.Shape()[0] - printEdge
 		}
 		t.Row(i).print(b, elide)
 	}
@@ -55,7 +55,7 @@ func (t Tensor) print(b *strings.Builder, elide bool) {
 
 // FormatElement prints the element at a flat index.
 func (t Tensor) FormatElement(i int) string {
-	switch d := t.dtype; {
+	switch d := t.DType(); {
 	case d == String:
 		s := Data[string](t)[i]
 		if len(s) > printString {

@@ -2,7 +2,6 @@ package dense
 
 import (
 	"math/bits"
-	"slices"
 	"sync"
 	"unsafe"
 
@@ -45,34 +44,34 @@ func (p *Pool) New(dtype DType, shape []int) (t Tensor) {
 	return t
 }
 
-// Init is New in place. A Tensor is too large for registers, and copying a fresh one costs as much as a small op.
+// Init is New in place.
 func (p *Pool) Init(t *Tensor, dtype DType, shape []int) {
-	t.n, t.shape, t.dtype = mustCount(dtype, shape), shape, dtype
+	*t = Tensor{}.view(dtype, shape, mustCount(dtype, shape))
 	p.fill(t)
 }
 
 // Flat is New for scratch memory: n elements without a shape, good only for Data, Bytes and Release.
 func (p *Pool) Flat(dtype DType, n int) Tensor {
-	t := Tensor{n: mustCount(dtype, []int{n}), dtype: dtype}
+	t := Tensor{}.view(dtype, nil, mustCount(dtype, []int{n}))
 	p.fill(&t)
 	return t
 }
 
 func (p *Pool) fill(t *Tensor) {
 	t.data, t.buf = nil, nil
-	switch dtype := t.dtype; {
-	case t.n == 0:
+	switch dtype := t.DType(); {
+	case t.Len() == 0:
 	case dtype.IsBoxed():
 		if dtype == String {
-			t.data = unsafe.Pointer(unsafe.SliceData(make([]string, t.n)))
+			t.data = unsafe.Pointer(unsafe.SliceData(make([]string, t.Len())))
 		} else {
-			t.data = unsafe.Pointer(unsafe.SliceData(make([]any, t.n)))
+			t.data = unsafe.Pointer(unsafe.SliceData(make([]any, t.Len())))
 		}
 		t.buf = unpooled()
-	case p == nil && t.n*dtype.Size() < countedFrom:
-		t.data = allocate(t.n * dtype.Size())
+	case p == nil && t.Len()*dtype.Size() < countedFrom:
+		t.data = allocate(t.Len() * dtype.Size())
 	default:
-		t.buf = p.take(t.n * dtype.Size())
+		t.buf = p.take(t.Len() * dtype.Size())
 		t.data = t.buf.mem
 	}
 }
@@ -139,8 +138,8 @@ func (p *Pool) recycle(b *buffer) {
 
 // Clone returns a copy of t with one reference.
 func (p *Pool) Clone(t Tensor) Tensor {
-	c := p.New(t.dtype, t.shape)
-	Copy(c, 0, t, 0, t.n)
+	c := p.New(t.DType(), t.Shape())
+	Copy(c, 0, t, 0, t.Len())
 	return c
 }
 
@@ -165,11 +164,11 @@ func (p *Pool) Clear(t *Tensor) {
 // out, so that the arena stays warm and the result holds no more memory than it needs. The copy goes into cell if that
 // is not nil and has room, which Export reports.
 func (p *Pool) Export(t *Tensor, cell *Cell) (usedCell bool) {
-	b, from, size := t.buf, t.data, t.n*t.dtype.Size()
+	b, from, size := t.buf, t.data, t.Len()*t.DType().Size()
 	if b == nil || b.class == notPooled || b.refs.Load() != 1 || (size >= countedFrom && int(b.class) <= classOf(size)+1) {
 		return false
 	}
-	if usedCell = cell != nil && cell.Init(t, t.dtype, t.shape); !usedCell {
+	if usedCell = cell != nil && cell.Init(t, t.DType(), t.Shape()); !usedCell {
 		(*Pool)(nil).fill(t)
 	}
 	copy(unsafe.Slice((*byte)(t.data), size), unsafe.Slice((*byte)(from), size))
@@ -213,6 +212,6 @@ func (c *Cell) Init(t *Tensor, dtype DType, shape []int) bool {
 	if n*dtype.Size() > int(unsafe.Sizeof(c.data)) {
 		return false
 	}
-	t.data, t.shape, t.n, t.buf, t.dtype = unsafe.Pointer(&c.data), slices.Clip(c.dims[:len(shape)]), n, nil, dtype
+	*t = Tensor{data: unsafe.Pointer(&c.data)}.view(dtype, c.dims[:len(shape)], n)
 	return true
 }

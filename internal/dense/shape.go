@@ -21,7 +21,7 @@ func init() { maxBytes.Store(DefaultMaxBytes) }
 
 // SetMaxBytes sets the size of the largest tensor that the process will allocate, and returns the previous limit.
 // Go cannot recover from a failed allocation, so the limit is what turns a huge request into an error.
-func SetMaxBytes(n int64) int64 { return maxBytes.Swap(n) }
+func SetMaxBytes(n int64) int64 { return maxBytes.Swap(min(max(n, 0), maxElements)) }
 
 // CheckShape returns the number of elements in a shape, or why no tensor of that dtype and shape can be made.
 func CheckShape(dtype DType, shape []int) (int, error) {

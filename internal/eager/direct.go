@@ -194,7 +194,7 @@ func callOnWords(b *binding, env *op.Env, in []*Handle) (h *Handle, err error) {
 
 // result takes the output out of the frame.
 func (f *wordFrame) result() *Handle {
-	data, shape, _, dtype := dense.Peek(&f.out[0])
+	data, shape, dtype := f.out[0].Pointer(), f.out[0].Shape(), f.out[0].DType()
 	if len(shape) == 0 && (f.call.Cell == nil || !f.out[0].Counted()) {
 		h, bits := newWord(dtype)
 		copy(unsafe.Slice((*byte)(unsafe.Pointer(bits)), 8), unsafe.Slice((*byte)(data), dtype.Size()))

@@ -151,7 +151,7 @@ func (h *Handle) Rank() int {
 	if h == nil || h.more != nil {
 		return h.Shape().Rank()
 	}
-	_, shape, _, _ := dense.Peek(&h.value)
+	shape := h.value.Shape()
 	return len(shape)
 }
 

@@ -53,7 +53,7 @@ func (c *Call) Run(kernel Kernel) (err error) {
 		return err
 	}
 	for i := range c.Out {
-		if _, _, _, dtype := dense.Peek(&c.Out[i]); dtype != c.Node.OutTypes[i] {
+		if dtype := c.Out[i].DType(); dtype != c.Node.OutTypes[i] {
 			return status.Errorf(status.Internal, "output %d is %s, want %s", i, dtype, c.Node.OutTypes[i])
 		}
 	}

@@ -112,7 +112,7 @@ func (f *frame) loop(s *step, condition, body *program) error {
 	defer iteration.leave()
 	for {
 		for i := range state {
-			dense.Share(&test.slots[condition.inputs[i]], &state[i])
+			test.slots[condition.inputs[i]] = state[i].Retain()
 		}
 		var verdict [1]dense.Tensor
 		if err := test.execute(verdict[:]); err != nil {

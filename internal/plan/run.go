@@ -72,7 +72,7 @@ func (p *program) runOutermost(c *op.Call, own *op.Env, observe Observer) error 
 	}
 	f := p.enter(r)
 	for i, slot := range p.inputs {
-		dense.Share(&f.slots[slot], &c.In[i])
+		f.slots[slot] = c.In[i].Retain()
 	}
 	err := f.execute(c.Out)
 	f.leave()
@@ -124,7 +124,7 @@ func (f *frame) collect(results []dense.Tensor) error {
 		}
 	}
 	for i, slot := range p.outputs {
-		dense.Share(&results[i], &f.slots[slot])
+		results[i] = f.slots[slot].Retain()
 	}
 	f.drop(p.release)
 	return nil

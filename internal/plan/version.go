@@ -74,7 +74,7 @@ func (s *specialisation) matches(args []dense.Tensor) bool {
 		return false
 	}
 	for i := range args {
-		_, shape, _, dtype := dense.Peek(&args[i])
+		shape, dtype := args[i].Shape(), args[i].DType()
 		if dtype != s.types[i] || !slices.Equal(shape, s.facts[i].Shape.Dims) ||
 			(dtype == dense.Resource && !heldShape(args[i]).Equal(s.facts[i].Held)) {
 			return false

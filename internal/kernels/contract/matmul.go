@@ -100,7 +100,7 @@ func (t transposes[T]) run(c *op.Call) error {
 
 // peek returns the elements and the shape of t, whose elements have the width of a T, without copying t itself.
 func peek[T gemm.Number](t *dense.Tensor) ([]T, []int) {
-	data, dims, n, _ := dense.Peek(t)
+	data, dims, n := t.Pointer(), t.Shape(), t.Len()
 	return unsafe.Slice((*T)(data), n), dims
 }
 

@@ -37,7 +37,7 @@ func (d *direct) output(c *op.Call, shape []int) unsafe.Pointer {
 }
 
 func (d *direct) unary(c *op.Call) error {
-	x, shape, n, _ := dense.Peek(&c.In[0])
+	x, shape, n := c.In[0].Pointer(), c.In[0].Shape(), c.In[0].Len()
 	if n > d.limit {
 		return d.run(c, c.In)
 	}
@@ -46,8 +46,8 @@ func (d *direct) unary(c *op.Call) error {
 }
 
 func (d *direct) binary(c *op.Call) error {
-	x, shape, nx, _ := dense.Peek(&c.In[0])
-	y, suffix, ny, _ := dense.Peek(&c.In[1])
+	x, shape, nx := c.In[0].Pointer(), c.In[0].Shape(), c.In[0].Len()
+	y, suffix, ny := c.In[1].Pointer(), c.In[1].Shape(), c.In[1].Len()
 	if len(shape) < len(suffix) || (len(shape) == len(suffix) && nx < ny) {
 		shape, suffix = suffix, shape
 	}

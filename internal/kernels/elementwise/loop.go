@@ -171,11 +171,11 @@ func each2[T dense.Element](f func(x, y T) T) Loop {
 }
 
 func pointer(t *dense.Tensor) unsafe.Pointer {
-	data, _, _, _ := dense.Peek(t)
+	data := t.Pointer()
 	return data
 }
 
 func shapeOf(t *dense.Tensor) []int {
-	_, shape, _, _ := dense.Peek(t)
+	shape := t.Shape()
 	return shape
 }

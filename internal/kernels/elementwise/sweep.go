@@ -40,7 +40,7 @@ type operand struct {
 
 // set describes t as an operand of an output of n elements, on the assumption that it has that many or one.
 func (o *operand) set(t *dense.Tensor, n int) {
-	data, _, length, dtype := dense.Peek(t)
+	data, length, dtype := t.Pointer(), t.Len(), t.DType()
 	o.data, o.dtype, o.full, o.strides = data, dtype, length == n, nil
 	if o.size, o.access = o.dtype.Size(), contiguous; !o.full {
 		o.access = constant
@@ -106,7 +106,7 @@ func endsWith(shape, suffix []int) bool {
 
 // run fills the outputs, which have the shape that the inputs broadcast to.
 func (s *sweep) run(p *program, in, out []dense.Tensor) {
-	_, shape, n, _ := dense.Peek(&out[0])
+	shape, n := out[0].Shape(), out[0].Len()
 	if n == 0 {
 		return
 	}
