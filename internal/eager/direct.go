@@ -78,10 +78,10 @@ func (f *frame) prepare(n *op.Node, env *op.Env) *op.Call {
 func (f *frame) recycle() {
 	c := &f.call
 	for i := range c.In {
-		dense.Forget(&c.In[i])
+		c.In[i] = dense.Tensor{}
 	}
 	for i := range c.Out {
-		dense.Forget(&c.Out[i])
+		c.Out[i] = dense.Tensor{}
 	}
 	c.Node, c.Env, c.Cell, c.Dying = nil, nil, nil, 0
 	frames.Put(f)
@@ -108,7 +108,7 @@ func (s *Scope) callKernel(b *binding, in []*Handle) (first *Handle, rest []*Han
 	f := frames.Get().(*frame)
 	c := f.prepare(b.node, &s.env)
 	for i, h := range in {
-		dense.Assign(&c.In[i], &h.value)
+		c.In[i] = h.value
 	}
 	if len(c.Out) > 0 {
 		room := new(small)
@@ -134,7 +134,7 @@ type word struct {
 // newWord returns a handle to a scalar, and where its element is.
 func newWord(dtype dense.DType) (*Handle, *uint64) {
 	w := new(word)
-	dense.InitScalar(&w.value, dtype, unsafe.Pointer(&w.bits))
+	w.value = dense.ScalarAt(dtype, unsafe.Pointer(&w.bits))
 	w.dtype = dtype
 	*(*uint32)(unsafe.Pointer(&w.state)) = inWord // no one else sees it yet, and an atomic store is slow
 	return &w.Handle, &w.bits
@@ -176,7 +176,7 @@ func callOnWords(b *binding, env *op.Env, in []*Handle) (h *Handle, err error) {
 	if c.Node != b.node || c.Env != env {
 		c.Node, c.Env, c.In, c.Out = b.node, env, f.in[:len(in)], f.out[:]
 		for i, h := range in {
-			dense.InitScalar(&f.in[i], h.dtype, unsafe.Pointer(&f.bits[i]))
+			f.in[i] = dense.ScalarAt(h.dtype, unsafe.Pointer(&f.bits[i]))
 		}
 	}
 	for i, h := range in {
@@ -185,7 +185,7 @@ func callOnWords(b *binding, env *op.Env, in []*Handle) (h *Handle, err error) {
 	c.Cell = &f.cell
 	if err = c.Run(b.kernel); err == nil {
 		if h = f.result(); c.Cell != nil || h.state.Load()&inWord == 0 { // an output in the cell keeps nothing else alive
-			dense.Forget(&f.out[0])
+			f.out[0] = dense.Tensor{}
 		}
 	}
 	wordFrames.Put(f)

@@ -111,8 +111,7 @@ func Failed(dtype dense.DType, err error) *Handle {
 }
 
 func (h *Handle) hold(t *dense.Tensor) {
-	_, _, _, h.dtype = dense.Peek(t)
-	if dense.Assign(&h.value, t) {
+	if h.value, h.dtype = *t, t.DType(); t.Counted() {
 		h.state.Store(counted | reference)
 	}
 }

@@ -19,7 +19,9 @@ func Signature(p *tfpb.OpDef) (*op.Signature, error) {
 	if sig.Attrs, err = eachOrError(p.GetAttr(), attrDef); err != nil {
 		return nil, fmt.Errorf("signature of %s: %w", sig.Name, err)
 	}
-	declared := func(name, kind string) bool { return name == "" || sig.Attr(name) != nil && sig.Attr(name).Kind == kind }
+	declared := func(name, kind string) bool {
+		return name == "" || sig.Attr(name) != nil && sig.Attr(name).Kind == kind
+	}
 	for _, a := range slices.Concat(sig.Inputs, sig.Outputs) {
 		typed := a.Type.Valid() || a.TypeAttr != "" || a.TypeListAttr != ""
 		if !typed || !declared(a.TypeAttr, "type") || !declared(a.NumberAttr, "int") ||

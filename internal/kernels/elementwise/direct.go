@@ -3,7 +3,6 @@ package elementwise
 import (
 	"unsafe"
 
-	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/team"
 )
