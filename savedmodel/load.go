@@ -41,7 +41,7 @@ func WithSignatures(names ...string) Option {
 func WithRuntime(rt *runnel.Runtime) Option { return func(o *options) { o.runtime = rt } }
 
 // Load reads the SavedModel at the root of fsys, restores its variables and runs its init op. It checks every
-// signature and the whole checkpoint. Afterwards only ops that read assets use fsys, and ctx is not used at all.
+// signature and the whole checkpoint. Afterwards only [Save] and ops that read assets use fsys, and nothing uses ctx.
 func Load(ctx context.Context, fsys fs.FS, opts ...Option) (*Model, error) {
 	if fsys == nil {
 		return nil, status.Invalidf("loading a model: the file system is nil")

@@ -19,6 +19,7 @@ type Model struct {
 	tags       []string
 	signatures []*Signature               // sorted by name
 	variables  atomic.Pointer[[]variable] // nil once closed
+	origin     atomic.Pointer[origin]     // likewise
 }
 
 // Run runs the default signature: see [Model.Signature] and [Signature.Run].
@@ -88,6 +89,7 @@ func (m *Model) pick(onlyTrainable bool) (picked []*runnel.Variable) {
 // in progress finish, and later ones fail with FailedPrecondition. It always returns nil, and may be called again.
 func (m *Model) Close() error {
 	m.variables.Store(nil)
+	m.origin.Store(nil)
 	for _, s := range m.signatures {
 		s.function.Store(nil)
 	}

@@ -28,5 +28,6 @@ func (l *loader) restore(ctx context.Context, m *Model, state *modelfile.State) 
 		}
 	}
 	m.variables.Store(&variables)
+	m.origin.Store(&origin{l.fsys, l.meta, l.resources, state, resources})
 	return nil
 }

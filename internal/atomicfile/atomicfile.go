@@ -3,7 +3,6 @@ package atomicfile
 
 import (
 	"bufio"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -37,8 +36,7 @@ func write(path string, fill func(io.Writer) error) error {
 	if err == nil && !old.Mode().IsRegular() {
 		return errors.New("it exists and is not a regular file")
 	}
-	dir, name := filepath.Split(path)
-	f, err := os.OpenFile(dir+"."+name+".tmp"+rand.Text()[:8], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	f, err := os.OpenFile(temporary(path), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err
 	}

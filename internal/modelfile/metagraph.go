@@ -90,6 +90,16 @@ func (m *MetaGraph) Restore() graph.Cut {
 	return c
 }
 
+// Save returns the cut with which the saver writes a checkpoint. It has no targets if there is no saver.
+func (m *MetaGraph) Save(prefix string) graph.Cut {
+	c := graph.Cut{Name: "save op", Values: maps.Clone(m.assets)}
+	if saver := m.Def.GetSaverDef(); saver.GetSaveTensorName() != "" {
+		c.Targets = []string{saver.GetSaveTensorName()}
+		c.Values[saver.GetFilenameTensorName()] = dense.Scalar(prefix)
+	}
+	return c
+}
+
 // SignatureNames returns the names of the signatures that callers may use, sorted.
 func (m *MetaGraph) SignatureNames() []string {
 	names := slices.Sorted(maps.Keys(m.Def.GetSignatureDef()))

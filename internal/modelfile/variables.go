@@ -121,10 +121,8 @@ func (m *MetaGraph) Keys(state *State, checkpointObjects tfpb.Raw) (keys map[*Va
 	keys, complete = map[*Variable]string{}, !state.Tables && len(match) > 0
 	for _, v := range state.Variables {
 		if id, ok := match[v.object]; ok && v.object != 0 {
-			for attribute := range stored[id].All(attributesField) {
-				if string(attribute.Get(attributeNameField)) == "VARIABLE_VALUE" {
-					keys[v] = string(attribute.Get(checkpointKeyField))
-				}
+			if key := valueKey(stored[id]); key != "" {
+				keys[v] = key
 			}
 		}
 		holdsAssetPath := v.object == 0 && v.DType == dense.String // and is set by the init op

@@ -1,0 +1,5 @@
+//go:build !linux && !darwin
+
+package atomicfile
+
+func exchange(_, _ string) error { return errNoExchange }
