@@ -16,6 +16,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/bundle"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/grant"
 	"github.com/runnel-ml/runnel/internal/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
@@ -126,16 +127,14 @@ func (o *origin) runSaver(s *runnel.Scope, dir string, c contents) (err error) {
 	if err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, root.RemoveAll(path.Dir(prefix)), root.Close()) }()
-	f := eager.NewFunction(g, eager.FunctionOptions{Library: o.meta.Source, Resources: o.resources, Files: scratch{root}})
+	defer func() { err = errors.Join(err, os.RemoveAll(filepath.Join(dir, path.Dir(prefix)))) }()
+	f := eager.NewFunction(g, eager.FunctionOptions{
+		Library: o.meta.Source, Resources: o.resources, Files: grant.Folder(dir),
+	})
 	if _, err := (*eager.Scope)(s).Call(f); err != nil {
 		return err
 	}
-	r, err := bundle.Open(root.FS(), prefix)
+	r, err := bundle.Open(os.DirFS(dir), prefix)
 	if err != nil {
 		return err
 	}
@@ -146,18 +145,6 @@ func (o *origin) runSaver(s *runnel.Scope, dir string, c contents) (err error) {
 		}
 	}
 	return err
-}
-
-// scratch lets a saver's ops write in one folder that nobody else reads.
-type scratch struct{ *os.Root }
-
-func (f scratch) Open(name string) (fs.File, error) { return f.FS().Open(path.Clean(name)) }
-
-func (f scratch) WriteFile(name string, data []byte) error {
-	if err := f.MkdirAll(path.Dir(name), 0o777); err != nil {
-		return err
-	}
-	return f.Root.WriteFile(name, data, 0o666)
 }
 
 // contents is a checkpoint in memory: for each key, the whole tensor or its slices.

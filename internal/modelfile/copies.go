@@ -8,8 +8,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
-const variableNameField = 6 // of SavedVariable
-
 // Spares returns, for each variable, the checkpoint keys of the saved variables that have its name and that no function
 // uses. Keras 3 saves every weight twice, and the second is what Python shows as the model's variable. Names need not
 // be unique, so only the stored values can confirm that a spare is a copy.
