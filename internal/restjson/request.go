@@ -1,0 +1,221 @@
+package restjson
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/runnel-ml/runnel/example"
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Port is an input of a signature.
+type Port struct {
+	Name  string
+	DType dense.DType
+}
+
+// Request is the body of a POST. It keeps its buffers from one Parse to the next, and no result refers to them.
+type Request struct {
+	Signature string
+
+	s                                    scanner
+	instances, inputs, examples, context int // where the value of each starts, or 0
+	columns                              []column
+}
+
+// Parse reads the outline of a body. The values come later, because the signature decides how to read them.
+func (r *Request) Parse(body []byte) error {
+	*r = Request{s: scanner{data: body, text: r.s.text}, columns: r.columns}
+	s := &r.s
+	for key := range s.members {
+		var start *int
+		switch string(key) {
+		case "signature_name":
+			r.Signature = string(s.string())
+			continue
+		case "instances":
+			start = &r.instances
+		case "inputs":
+			start = &r.inputs
+		case "examples":
+			start = &r.examples
+		case "context":
+			start = &r.context
+		default:
+			s.skip(1)
+			continue
+		}
+		if *start != 0 {
+			s.fail("the key %q appears twice", key)
+		}
+		*start = s.pass()
+	}
+	if s.peek(); s.pos < len(body) {
+		s.expected("nothing more")
+	}
+	return s.err
+}
+
+// Rows reports whether the request has instances rather than inputs.
+func (r *Request) Rows() bool { return r.instances != 0 }
+
+// Tensors reads a predict request, and returns a tensor for each port. One that the request lacks is not Valid.
+func (r *Request) Tensors(ports []Port) ([]dense.Tensor, error) {
+	if (r.instances == 0) == (r.inputs == 0) {
+		return nil, status.Invalidf(`the request must have either "instances" (rows) or "inputs" (columns)`)
+	}
+	r.columns = slices.Grow(r.columns[:0], len(ports))[:len(ports)]
+	for i, p := range ports {
+		r.columns[i].reset(p.DType)
+	}
+	s := &r.s
+	if s.pos = r.instances + r.inputs; r.Rows() {
+		r.readRows(ports)
+	} else {
+		r.readEntry(ports, 0)
+	}
+	if s.err != nil {
+		return nil, s.err
+	}
+	tensors := make([]dense.Tensor, len(ports))
+	for i, p := range ports {
+		if c := &r.columns[i]; c.ranked {
+			tensors[i] = c.tensor(p.DType)
+		}
+	}
+	return tensors, nil
+}
+
+func (r *Request) readRows(ports []Port) {
+	rows := 0
+	for ; r.s.element(rows); rows++ {
+		r.readEntry(ports, rows)
+	}
+	if rows == 0 {
+		r.s.fail(`"instances" is empty`)
+	}
+	for i, p := range ports {
+		if n := r.columns[i].rows; n != 0 && n != rows {
+			r.s.fail("input %q is in only %d of the %d instances", p.Name, n, rows)
+		}
+	}
+}
+
+// readEntry reads one instance, or all the columns: values by name, or the bare value of the only input.
+func (r *Request) readEntry(ports []Port, row int) {
+	s := &r.s
+	if len(ports) == 1 && (s.peek() != '{' || s.atBase64() && ports[0].Name != "b64") {
+		r.readValue(ports, 0, row)
+		return
+	}
+	if s.peek() != '{' {
+		s.expected("an object with the inputs " + names(ports))
+	}
+	for key := range s.members {
+		i, found := slices.BinarySearchFunc(ports, view(key), func(p Port, name string) int {
+			return strings.Compare(p.Name, name)
+		})
+		switch {
+		case found:
+			r.readValue(ports, i, row)
+		case r.Rows():
+			s.fail("instance %d has the key %.100q, but the inputs are %s", row, key, names(ports))
+		default:
+			s.skip(2)
+		}
+	}
+}
+
+func (r *Request) readValue(ports []Port, i, row int) {
+	s, c := &r.s, &r.columns[i]
+	switch {
+	case s.err != nil:
+		return
+	case c.rows > row || !r.Rows() && c.ranked:
+		s.fail("it is given twice")
+	case c.rows < row:
+		s.fail("instance %d lacks it", c.rows)
+	case r.Rows():
+		c.readRow(s)
+	default:
+		c.read(s, 0)
+	}
+	if s.err != nil {
+		s.err = fmt.Errorf("input %q, of dtype %s: %w", ports[i].Name, ports[i].DType, s.err)
+	}
+}
+
+func names(ports []Port) string {
+	list := make([]string, len(ports))
+	for i, p := range ports {
+		list[i] = p.Name
+	}
+	return fmt.Sprintf("%q", list)
+}
+
+// Examples reads a classify or regress request, and returns its records and their context, serialized.
+func (r *Request) Examples() (examples [][]byte, context []byte, err error) {
+	if r.examples == 0 {
+		return nil, nil, status.Invalidf(`the request has no "examples"`)
+	}
+	s := &r.s
+	for s.pos = r.examples; s.element(len(examples)); {
+		examples = append(examples, s.record())
+	}
+	if r.context != 0 && s.err == nil {
+		s.pos = r.context
+		context = s.record()
+	}
+	return examples, context, s.err
+}
+
+func (s *scanner) record() []byte {
+	record := example.Record{}
+	for key := range s.members {
+		name := string(key)
+		if record[name] = s.feature(); s.err != nil {
+			s.err = fmt.Errorf("feature %.100q: %w", name, s.err)
+		}
+	}
+	return []byte(record.Serialize())
+}
+
+// feature reads a value, or a flat list of values of one kind.
+func (s *scanner) feature() example.Feature {
+	var (
+		texts  [][]byte
+		floats []float32
+		ints   []int64
+	)
+	list, count := s.peek() == '[', 0
+	for ; list && s.element(count) || !list && count == 0; count++ {
+		switch c := s.peek(); {
+		case c == '"' || c == '{':
+			texts = append(texts, s.appendBytes(nil))
+		case s.acceptWord("true"):
+			ints = append(ints, 1)
+		case s.acceptWord("false"):
+			ints = append(ints, 0)
+		default:
+			if n := s.number(); n.integer {
+				ints = append(ints, int64(s.integer(&n, 64, true)))
+			} else {
+				floats = append(floats, float32(s.float(&n, 32)))
+			}
+		}
+	}
+	switch count {
+	case 0:
+	case len(texts):
+		return example.Bytes(texts...)
+	case len(floats):
+		return example.Floats(floats...)
+	case len(ints):
+		return example.Ints(ints...)
+	default:
+		s.fail("it mixes %d strings, %d floats and %d integers", len(texts), len(floats), len(ints))
+	}
+	return example.Feature{}
+}

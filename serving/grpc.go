@@ -1,0 +1,132 @@
+package serving
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	grpcstatus "google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/tfpb"
+	pb "github.com/runnel-ml/runnel/serving/servingpb"
+)
+
+// RegisterGRPC adds PredictionService and ModelService to a gRPC server. Such a server refuses messages above 4 MiB
+// unless it is made with [grpc.MaxRecvMsgSize].
+func (s *Server) RegisterGRPC(r grpc.ServiceRegistrar) {
+	r.RegisterService(&grpc.ServiceDesc{ServiceName: pb.PredictionService, Methods: []grpc.MethodDesc{
+		onVersion(s, "Predict", (*pb.PredictRequest).GetModelSpec, (*version).predict),
+		onVersion(s, "Classify", (*pb.ClassificationRequest).GetModelSpec, (*version).classify),
+		onVersion(s, "Regress", (*pb.RegressionRequest).GetModelSpec, (*version).regress),
+		onVersion(s, "MultiInference", firstTask, (*version).multiInference),
+		onVersion(s, "GetModelMetadata", (*pb.GetModelMetadataRequest).GetModelSpec, (*version).metadata),
+	}}, nil)
+	r.RegisterService(&grpc.ServiceDesc{ServiceName: pb.ModelService, Methods: []grpc.MethodDesc{
+		method(pb.ModelService, "GetModelStatus", func(_ context.Context, in *pb.GetModelStatusRequest) (any, error) {
+			return s.status(targetOf(in.GetModelSpec()))
+		}),
+		method(pb.ModelService, "HandleReloadConfigRequest", s.reload),
+	}}, nil)
+}
+
+func firstTask(request *pb.MultiInferenceRequest) *pb.ModelSpec {
+	if len(request.GetTasks()) == 0 {
+		return nil
+	}
+	return request.GetTasks()[0].GetModelSpec()
+}
+
+func targetOf(spec *pb.ModelSpec) target {
+	return target{
+		model: spec.GetName(), label: spec.GetVersionLabel(),
+		version: spec.GetVersion().GetValue(), numbered: spec.GetVersion() != nil,
+	}
+}
+
+// method describes a unary method, whose errors and panics become gRPC statuses.
+func method[In any](service, name string, f func(context.Context, *In) (any, error)) grpc.MethodDesc {
+	info := &grpc.UnaryServerInfo{FullMethod: "/" + service + "/" + name}
+	handler := func(ctx context.Context, in any) (out any, err error) {
+		defer func() {
+			if err != nil {
+				out, err = nil, grpcstatus.Error(codes.Code(status.CodeOf(err)), message(err))
+			}
+		}()
+		defer recoverInto(&err)
+		return f(ctx, in.(*In))
+	}
+	return grpc.MethodDesc{
+		MethodName: name,
+		Handler: func(_ any, ctx context.Context, decode func(any) error, around grpc.UnaryServerInterceptor) (any, error) {
+			in := new(In)
+			if err := decode(in); err != nil {
+				return nil, err
+			}
+			if around == nil {
+				return handler(ctx, in)
+			}
+			return around(ctx, in, info, handler)
+		},
+	}
+}
+
+// onVersion describes a method of PredictionService, which goes to the version that its request names.
+func onVersion[In, Out any](
+	s *Server, name string, spec func(*In) *pb.ModelSpec, f func(*version, context.Context, *In) (*Out, error),
+) grpc.MethodDesc {
+	return method(pb.PredictionService, name, func(ctx context.Context, in *In) (_ any, err error) {
+		t, start := targetOf(spec(in)), time.Now()
+		defer func() { s.observe(t, name, "GRPC", start, err) }()
+		defer recoverInto(&err)
+		v, err := s.find(t)
+		if err != nil {
+			return nil, err
+		}
+		return f(v, ctx, in)
+	})
+}
+
+func (v *version) metadata(_ context.Context, in *pb.GetModelMetadataRequest) (*pb.GetModelMetadataResponse, error) {
+	fields := in.GetMetadataField()
+	if len(fields) == 0 || slices.ContainsFunc(fields, func(name string) bool { return name != pb.SignatureDefField }) {
+		return nil, status.Invalidf("metadata_field must be %s, but is %q", pb.SignatureDefField, fields)
+	}
+	signatures := &pb.SignatureDefMap{SignatureDef: map[string]*pb.SignatureDef{}}
+	for name, def := range v.definitions {
+		var err error
+		if signatures.SignatureDef[name], err = publicSignature(def); err != nil {
+			return nil, err
+		}
+	}
+	encoded, err := proto.Marshal(signatures)
+	return &pb.GetModelMetadataResponse{
+		ModelSpec: v.spec(""),
+		Metadata:  map[string]*anypb.Any{pb.SignatureDefField: {TypeUrl: pb.SignatureDefMapType, Value: encoded}},
+	}, err
+}
+
+func publicSignature(def *tfpb.SignatureDef) (*pb.SignatureDef, error) {
+	encoded, err := proto.Marshal(def)
+	if err != nil {
+		return nil, err
+	}
+	twin := new(pb.SignatureDef)
+	return twin, proto.Unmarshal(encoded, twin)
+}
+
+func (s *Server) reload(ctx context.Context, in *pb.ReloadConfigRequest) (any, error) {
+	if !s.options.AllowReload {
+		return nil, status.Errorf(status.PermissionDenied,
+			"reloading over gRPC is off: start with --enable_config_reload, or set Options.AllowReload")
+	}
+	models, err := modelsOf(in.GetConfig())
+	if err == nil {
+		err = s.SetModels(ctx, models...)
+	}
+	return &pb.ReloadConfigResponse{Status: statusProto(nil)}, err
+}

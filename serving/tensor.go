@@ -1,0 +1,90 @@
+package serving
+
+import (
+	"context"
+
+	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/wire"
+	"github.com/runnel-ml/runnel/serving/servingpb"
+)
+
+// EncodeTensor waits for a tensor and returns it as a message, for a client's request.
+func EncodeTensor(t *runnel.Tensor) (*servingpb.TensorProto, error) {
+	if err := t.Err(); err != nil {
+		return nil, err
+	}
+	value, err := (*eager.Handle)(t).Host(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	return encodeTensor(value, true)
+}
+
+// DecodeTensor returns a copy of the tensor in a message, or a poisoned tensor if the message is malformed.
+func DecodeTensor(p *servingpb.TensorProto) *runnel.Tensor {
+	budget := int64(dense.DefaultMaxBytes)
+	t, err := decodeTensor(p, &budget)
+	if err != nil {
+		return runnel.Poison(err)
+	}
+	return (*runnel.Tensor)(eager.Wrap(t))
+}
+
+// decodeTensor takes from budget the bytes that a short list of values is filled up with.
+func decodeTensor(p *servingpb.TensorProto, budget *int64) (dense.Tensor, error) {
+	if p == nil {
+		return dense.Tensor{}, status.Invalidf("the tensor is missing")
+	}
+	twin := &tfpb.TensorProto{
+		Dtype: tfpb.DataType(p.Dtype), TensorShape: &tfpb.TensorShapeProto{UnknownRank: p.TensorShape.GetUnknownRank()},
+		TensorContent: p.TensorContent, FloatVal: p.FloatVal, DoubleVal: p.DoubleVal, IntVal: p.IntVal,
+		StringVal: p.StringVal, ScomplexVal: p.ScomplexVal, Int64Val: p.Int64Val, BoolVal: p.BoolVal,
+		DcomplexVal: p.DcomplexVal, HalfVal: p.HalfVal, Uint32Val: p.Uint32Val, Uint64Val: p.Uint64Val,
+	}
+	for _, d := range p.TensorShape.GetDim() {
+		twin.TensorShape.Dim = append(twin.TensorShape.Dim, &tfpb.TensorShapeProto_Dim{Size: d.GetSize()})
+	}
+	dtype, shape, err := wire.Layout(twin.Dtype, twin.TensorShape)
+	if err != nil {
+		return dense.Tensor{}, err
+	}
+	if len(p.TensorContent) == 0 {
+		const stringSize = 16
+		size := dtype.Size()
+		if size == 0 {
+			size = stringSize
+		}
+		given := len(p.FloatVal) + len(p.DoubleVal) + len(p.IntVal) + len(p.StringVal) + len(p.ScomplexVal) +
+			len(p.Int64Val) + len(p.BoolVal) + len(p.DcomplexVal) + len(p.HalfVal) + len(p.Uint32Val) + len(p.Uint64Val)
+		if *budget -= int64(max(dense.Count(shape)-given, 0)) * int64(size); *budget < 0 {
+			return dense.Tensor{}, status.Errorf(status.ResourceExhausted,
+				"filling %s%s from %d values passes the limit on a request's size", dtype, dense.FormatShape(shape), given)
+		}
+	}
+	return wire.Tensor(twin)
+}
+
+func encodeTensor(t dense.Tensor, content bool) (*servingpb.TensorProto, error) {
+	encode := wire.TensorProtoValues
+	if content {
+		encode = wire.TensorProto
+	}
+	p, err := encode(t)
+	if err != nil {
+		return nil, err
+	}
+	twin := &servingpb.TensorProto{
+		Dtype: servingpb.DataType(p.Dtype), TensorShape: new(servingpb.TensorShapeProto),
+		TensorContent: p.TensorContent, FloatVal: p.FloatVal, DoubleVal: p.DoubleVal, IntVal: p.IntVal,
+		StringVal: p.StringVal, ScomplexVal: p.ScomplexVal, Int64Val: p.Int64Val, BoolVal: p.BoolVal,
+		DcomplexVal: p.DcomplexVal, HalfVal: p.HalfVal, Uint32Val: p.Uint32Val, Uint64Val: p.Uint64Val,
+	}
+	for _, size := range t.Shape() {
+		twin.TensorShape.Dim = append(twin.TensorShape.Dim, &servingpb.TensorShapeProto_Dim{Size: int64(size)})
+	}
+	return twin, nil
+}

@@ -1,0 +1,217 @@
+package serving
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/batch"
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/restjson"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/savedmodel"
+)
+
+// version is one loaded SavedModel.
+type version struct {
+	options     *Options
+	model       string
+	number      int64
+	signatures  map[string]*signature // the default one also under ""
+	definitions map[string]*tfpb.SignatureDef
+
+	// Each version has its own limits, so that a slow model cannot hold up a fast one.
+	running chan struct{}
+	queued  atomic.Int64
+}
+
+// signature takes and gives tensors in the order of its ports, which are sorted by name.
+type signature struct {
+	*savedmodel.Signature
+	version *version
+	inputs  []restjson.Port
+	outputs []string
+	queue   *batch.Queue // nil if it is not batched
+}
+
+// load returns a version that is ready for traffic.
+func (m *model) load(ctx context.Context, number int64, folder string) (v *version, err error) {
+	defer func() {
+		if err != nil {
+			v, err = nil, fmt.Errorf("version %d of %s: %w", number, m.path, err)
+		}
+	}()
+	defer recoverInto(&err)
+	options := &m.server.options
+	files, err := fs.Sub(m.files, folder)
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := savedmodel.Load(ctx, files, options.Load...)
+	if err != nil {
+		return nil, err
+	}
+	v = &version{
+		options: options, model: m.name, number: number, signatures: map[string]*signature{},
+		running: make(chan struct{}, options.MaxConcurrent),
+	}
+	if v.definitions, err = readDefinitions(files, loaded.Tags()); err != nil {
+		return nil, err
+	}
+	for _, s := range loaded.Signatures() {
+		if v.signatures[s.Name()] = newSignature(v, s); s == loaded.Signature("") {
+			v.signatures[""] = v.signatures[s.Name()]
+		}
+	}
+	if !options.SkipWarmup {
+		if err := v.warmUp(ctx, files); err != nil {
+			return nil, fmt.Errorf("%s: %w", warmupFile, err)
+		}
+	}
+	for name, s := range v.signatures {
+		if name != "" && options.Batching != nil {
+			m.batch(s)
+		}
+	}
+	return v, nil
+}
+
+func readDefinitions(files fs.FS, tags []string) (map[string]*tfpb.SignatureDef, error) {
+	file, err := modelfile.Read(files)
+	if err != nil {
+		return nil, err
+	}
+	meta, err := file.MetaGraph(append([]string{}, tags...))
+	if err != nil {
+		return nil, err
+	}
+	return meta.Def.GetSignatureDef(), nil
+}
+
+func newSignature(v *version, loaded *savedmodel.Signature) *signature {
+	s := &signature{Signature: loaded, version: v}
+	for _, p := range loaded.Inputs() {
+		s.inputs = append(s.inputs, restjson.Port{Name: p.Name, DType: dense.DType(p.DType)})
+	}
+	for _, p := range loaded.Outputs() {
+		s.outputs = append(s.outputs, p.Name)
+	}
+	return s
+}
+
+// batch gives s a queue, if joining its requests can leave their answers as they are.
+func (m *model) batch(s *signature) {
+	config, sizes := m.server.options.Batching.config(), m.server.metrics.batchRows.WithLabelValues(m.name)
+	config.Threads = m.server.batchThreads
+	config.Ran = func(rows int) { sizes.Observe(float64(rows)) }
+	config.Disabled = func(reason error) {
+		m.log.Warn("not batching", "version", s.version.number, "signature", s.Name(), "reason", reason)
+	}
+	if err := s.batchable(); err != nil {
+		config.Disabled(err)
+		return
+	}
+	s.queue = batch.New(s.runAlone, config)
+}
+
+func (s *signature) batchable() error {
+	for _, p := range s.Inputs() {
+		if p.Shape.Rank() == 0 || p.Shape.Dim(0) != runnel.Open {
+			return fmt.Errorf("the input %s has no open first size", p)
+		}
+	}
+	f, err := s.Function()
+	if err != nil {
+		return err
+	}
+	root, err := (*eager.Function)(f).Graph()
+	if err != nil {
+		return err
+	}
+	root.Walk(func(g *graph.Graph) {
+		if i := slices.IndexFunc(g.Nodes, unrepeatable); i >= 0 {
+			err = fmt.Errorf("the op %s has a side effect or a random result", g.Nodes[i].Op)
+		}
+	})
+	return err
+}
+
+// unrepeatable reports whether it may matter how many times a node runs.
+func unrepeatable(n *graph.Node) bool {
+	return n.Sig.Stateful && n.Form() == graph.Plain && !n.ReadsVariable() &&
+		!strings.HasPrefix(n.Op, "TensorArray") && !strings.HasPrefix(n.Op, "Stack") &&
+		!n.Is("VarHandleOp", "HashTableV2", "MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2",
+			"LookupTableFindV2", "LookupTableSizeV2", "Assert", "CheckNumerics", "CheckNumericsV2")
+}
+
+// signature looks a name up, and fails with the given code, which differs between the APIs.
+func (v *version) signature(name string, code status.Code) (*signature, error) {
+	if s := v.signatures[name]; s != nil {
+		return s, nil
+	}
+	if name == "" {
+		name = savedmodel.DefaultSignature
+	}
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(v.signatures)), func(name string) bool { return name == "" })
+	return nil, status.Errorf(code, "model %q has no signature %.200q, only %q", v.model, name, names)
+}
+
+func (s *signature) run(ctx context.Context, inputs []dense.Tensor) ([]dense.Tensor, error) {
+	if s.queue != nil {
+		return s.queue.Run(ctx, inputs)
+	}
+	return s.runAlone(ctx, inputs)
+}
+
+func (s *signature) runAlone(ctx context.Context, inputs []dense.Tensor) (outputs []dense.Tensor, err error) {
+	defer recoverInto(&err)
+	if err := s.version.admit(ctx); err != nil {
+		return nil, err
+	}
+	defer func() { <-s.version.running }()
+	named := make(runnel.Named)
+	for i, t := range inputs {
+		if t.Valid() {
+			named[s.inputs[i].Name] = (*runnel.Tensor)(eager.Wrap(t.Retain()))
+		}
+	}
+	results, err := s.Run(ctx, named)
+	if err != nil {
+		return nil, err
+	}
+	outputs = make([]dense.Tensor, len(s.outputs))
+	for i, name := range s.outputs {
+		if outputs[i], err = (*eager.Handle)(results[name]).Host(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return outputs, nil
+}
+
+// admit puts a token in v.running, or fails at once if too many requests wait to.
+func (v *version) admit(ctx context.Context) error {
+	select {
+	case v.running <- struct{}{}:
+		return nil
+	default:
+	}
+	defer v.queued.Add(-1)
+	if limit := v.options.MaxQueued; v.queued.Add(1) > int64(limit) {
+		return status.Errorf(status.Unavailable, "model %q is overloaded: %d requests are waiting", v.model, limit)
+	}
+	select {
+	case v.running <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
