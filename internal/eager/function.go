@@ -285,7 +285,7 @@ func (rt *Runtime) find(name string) *Device {
 }
 
 func (b *binding) planKernel(observe plan.Observer) op.Kernel {
-	return func(c *op.Call) error { return b.plan.Call(c, observe) }
+	return func(c *op.Call) error { return b.plan.Call(c.Env, c.In, c.Out, c.Cell, observe) }
 }
 
 // fallbackKernel returns the kernel that hands a node of a plan to the fallback handler, if that is to run it.

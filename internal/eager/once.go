@@ -1,24 +1,47 @@
 package eager
 
-import "context"
+import (
+	"context"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// fewTensors is the number of arguments and results that CallOnce keeps on its stack.
+const fewTensors = 8
 
 // CallOnce calls f on an executor of its own, waits for it, and appends the results to dst. Neither slice is kept.
 // The caller has checked the number and dtypes of the arguments.
 func (rt *Runtime) CallOnce(ctx context.Context, f *Function, dst, args []*Handle) ([]*Handle, error) {
-	// The fast path leaves no trace of its scope, so that can serve again.
-	s, _ := rt.idleScopes.Get().(*Scope)
-	if s == nil {
-		s = rt.Scope(ctx)
+	b := f.bind(rt)
+	if !rt.quiet || b.kernel == nil || b.outputs != nil || len(f.captures) > 0 || !plain(args) || !pinAll(args, false) {
+		results, err := rt.Scope(ctx).Call(f, append([]*Handle(nil), args...)...)
+		return append(dst, results...), err
 	}
-	s.env.Context, s.cancellable = ctx, ctx.Done() != nil
-	if b := f.bind(rt); s.direct && b.kernel != nil && b.outputs == nil && len(f.captures) == 0 && plain(args) {
-		dst, err := s.runDirect(b, dst, args)
-		if err == nil {
-			s.env.Context = nil
-			rt.idleScopes.Put(s)
+	// Nothing can order or observe this call, so it needs no scope, and goes straight to the plan.
+	var room [fewTensors]dense.Tensor
+	tensors := room[:0]
+	for _, h := range args {
+		tensors = append(tensors, h.value)
+	}
+	for range b.node.OutTypes {
+		tensors = append(tensors, dense.Tensor{})
+	}
+	first, out := new(small), tensors[len(args):]
+	env := op.Env{Context: ctx, Resources: &rt.resources, Files: rt.config.Files}
+	err := b.plan.Call(&env, tensors[:len(args)], out, &first.cell, nil)
+	unpinAll(args)
+	if err != nil {
+		err = locate(err, b.node.Op, args, callSite())
+		return append(dst, b.poison(err)...), err
+	}
+	for i := range out {
+		if i > 0 {
+			dst = append(dst, Wrap(out[i]))
+		} else {
+			first.hold(&out[0])
+			dst = append(dst, &first.Handle)
 		}
-		return dst, err
 	}
-	results, err := s.Call(f, args...)
-	return append(dst, results...), err
+	return dst, nil
 }

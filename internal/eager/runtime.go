@@ -2,6 +2,7 @@ package eager
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"slices"
@@ -55,7 +56,7 @@ type Runtime struct {
 	devices []*Device
 	closers []func() error
 
-	idleScopes sync.Pool // for CallOnce
+	quiet bool // nothing observes the ops of a new scope
 
 	bindings *lru.Cache[string, *binding]
 	// epoch marks what was cached outside the runtime, in an Op or a Function, as this runtime's and still current.
@@ -81,6 +82,7 @@ func NewRuntime(config Config) *Runtime {
 	rt.epoch.Store(lastID.Add(1))
 	rt.host = &Device{rt: rt, name: device.Host, text: hostName}
 	rt.devices = []*Device{rt.host}
+	rt.quiet = rt.Scope(context.Background()).direct
 	for range config.CPUs - 1 {
 		rt.AddCPU()
 	}

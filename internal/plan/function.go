@@ -122,21 +122,22 @@ func (f *Function) Source() *graph.Graph { return f.source }
 // Run computes results, which must have room for every output, from args, which it only borrows. The caller gets one
 // reference to each result.
 func (f *Function) Run(env *op.Env, args, results []dense.Tensor) error {
-	return f.RunObserved(env, args, results, nil)
+	return f.Call(env, args, results, nil, nil)
 }
 
-// RunObserved is Run with an observer, which may be nil.
-func (f *Function) RunObserved(env *op.Env, args, results []dense.Tensor, observe Observer) error {
-	return f.Call(&op.Call{Env: env, In: args, Out: results}, observe)
-}
-
-// Call is RunObserved in the form of a kernel. It puts a small result in the call's Cell.
-func (f *Function) Call(c *op.Call, observe Observer) error {
-	p, err := f.programFor(c.In)
+// Call is Run with room for the first small result and with an observer, either of which may be nil.
+func (f *Function) Call(env *op.Env, args, results []dense.Tensor, cell *dense.Cell, observe Observer) error {
+	p, err := f.programFor(args)
 	if err != nil {
 		return err
 	}
-	return p.runOutermost(c, f.opts.Env, observe)
+	if len(results) != len(p.outputs) {
+		return status.Invalidf("function %q has %d outputs, not %d", p.graph.Name, len(p.outputs), len(results))
+	}
+	r := startRun(env, f.opts.Env, observe)
+	err = r.call(p, args, results, cell)
+	r.finish()
+	return err
 }
 
 // Optimized returns the graph that runs for arguments of the given shapes, or for any shapes if there are none.

@@ -21,6 +21,7 @@ type run struct {
 	env         op.Env
 	cancellable bool
 	observe     Observer
+	outermost   *frame // kept for the next run, which is likely of the same program
 	depth       int
 }
 
@@ -59,31 +60,46 @@ func (f *frame) leave() {
 // give hands a reference to input i of the program.
 func (f *frame) give(i int, t dense.Tensor) { f.slots[f.program.inputs[i]] = t }
 
-func (p *program) runOutermost(c *op.Call, own *op.Env, observe Observer) error {
-	if len(c.Out) != len(p.outputs) {
-		return status.Invalidf("function %q has %d outputs, not %d", p.graph.Name, len(p.outputs), len(c.Out))
-	}
+// startRun returns a run in the caller's environment, with the resources and files of own if that is not nil.
+func startRun(env, own *op.Env, observe Observer) *run {
 	team.Enter()
-	defer team.Leave()
 	r := runs.Get().(*run)
-	r.env, r.observe, r.cancellable = *c.Env, observe, c.Env.Context.Done() != nil
-	if own != nil {
-		r.env.Resources, r.env.Files = own.Resources, own.Files
+	if own == nil {
+		own = env
 	}
-	f := p.enter(r)
+	r.env.Context, r.env.Step, r.env.Resources, r.env.Files = env.Context, env.Step, own.Resources, own.Files
+	r.observe, r.cancellable = observe, env.Context.Done() != nil
+	return r
+}
+
+func (r *run) finish() {
+	r.arena.Trim(maxIdleArena)
+	r.env.Context, r.observe = nil, nil
+	runs.Put(r)
+	team.Leave()
+}
+
+// call runs the outermost program.
+func (r *run) call(p *program, args, results []dense.Tensor, cell *dense.Cell) error {
+	if r.outermost == nil || r.outermost.program != p {
+		if r.outermost != nil {
+			r.outermost.leave()
+		}
+		r.outermost = p.enter(r)
+	}
+	f := r.outermost
 	for i, slot := range p.inputs {
-		f.slots[slot] = c.In[i].Retain()
+		f.slots[slot] = args[i].Retain()
 	}
-	err := f.execute(c.Out)
-	f.leave()
-	for i := 0; i < len(c.Out) && err == nil; i++ {
-		if r.arena.Export(&c.Out[i], c.Cell) {
-			c.Cell = nil
+	err := f.execute(results)
+	for i := range f.in {
+		f.in[i] = dense.Tensor{} // clear would cost a call, and a barrier for the collector
+	}
+	for i := 0; i < len(results) && err == nil; i++ {
+		if r.arena.Export(&results[i], cell) {
+			cell = nil
 		}
 	}
-	r.arena.Trim(maxIdleArena)
-	r.env, r.observe = op.Env{}, nil
-	runs.Put(r)
 	return err
 }
 

@@ -64,13 +64,14 @@ func answerModel(s *runnel.Scope, _ mode, r *request) (a answer, err error) {
 }
 
 func timeModel(s *runnel.Scope, signature *savedmodel.Signature, inputs runnel.Named, t *timing) (a answer, err error) {
+	ports := signature.Outputs()
 	a.Nanos, err = t.measure(func() error {
 		outputs, err := signature.Run(s.Context(), inputs)
 		if a.Results == nil {
 			a.Results = []callResult{resultOf(outputs, err)}
 		}
-		for _, output := range outputs {
-			output.Release()
+		for i := range ports {
+			outputs[ports[i].Name].Release()
 		}
 		return err
 	})

@@ -89,6 +89,9 @@ func (t transposes[T]) run(c *op.Call) error {
 		c.NewOutput(0, m, n)
 	}
 	y, _ := peek[T](&c.Out[0])
+	if y32, ok := any(y).([]float32); ok && !t.a && !t.b && gemm.Tiny(y32, any(a).([]float32), any(b).([]float32), m, aDims[1], n) {
+		return nil
+	}
 	var p gemm.Product[T]
 	view(&p.A, a, aDims[0], aDims[1], t.a)
 	view(&p.B, b, bDims[0], bDims[1], t.b)
