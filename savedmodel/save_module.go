@@ -9,7 +9,6 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/atomicfile"
 	"github.com/runnel-ml/runnel/internal/bundle"
-	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -46,7 +45,11 @@ func (m Module) write(s *runnel.Scope, dir string) error {
 	}
 	trainable := map[*op.Variable]bool{}
 	for _, v := range m.Trainable {
-		resource, err := resourceOf(s, (*eager.Variable)(v).Handle())
+		handle, err := (*eager.Variable)(v).Handle().Host(s.Context())
+		if err != nil {
+			return fmt.Errorf("a trainable variable: %w", err)
+		}
+		resource, err := op.VariableOf(handle)
 		if err != nil {
 			return err
 		}
@@ -75,9 +78,9 @@ func (f Function) trace(s *runnel.Scope, name string) (export modelfile.Export, 
 	if f.Body == nil {
 		return export, status.Invalidf("it has no Body")
 	}
-	export.Name = name
+	export.Name, export.Inputs = name, slices.Sorted(maps.Keys(f.Inputs))
 	examples, shapes := runnel.Named{}, []runnel.Shape{}
-	for _, name := range slices.Sorted(maps.Keys(f.Inputs)) {
+	for _, name := range export.Inputs {
 		spec := f.Inputs[name]
 		sizes := slices.Clone(spec.Shape)
 		for i := range sizes {
@@ -86,7 +89,6 @@ func (f Function) trace(s *runnel.Scope, name string) (export modelfile.Export, 
 			}
 		}
 		examples[name], shapes = runnel.Zeros(spec.DType, sizes...), append(shapes, spec.Shape)
-		export.Inputs = append(export.Inputs, modelfile.Port{Name: name})
 	}
 	var outputs runnel.Named
 	traced, err := runnel.Trace(func(s *runnel.Scope, inputs runnel.Named) runnel.Named {
@@ -100,38 +102,18 @@ func (f Function) trace(s *runnel.Scope, name string) (export modelfile.Export, 
 		return export, err
 	}
 	function := (*eager.Function)(traced)
-	if len(outputs) == 0 || len(outputs) != len(function.Results()) {
-		return export, status.Invalidf("it must return one or more plain tensors, but returns %q",
-			slices.Sorted(maps.Keys(outputs)))
-	}
-	for i, param := range function.Params() {
-		export.Inputs[i].DType, export.Inputs[i].Shape = param.OutTypes[0], param.Shape("shape")
-	}
-	for i, name := range slices.Sorted(maps.Keys(outputs)) {
-		result := function.Results()[i]
-		export.Outputs = append(export.Outputs, modelfile.Port{Name: name, DType: result.DType(), Shape: result.Shape()})
+	if export.Outputs = slices.Sorted(maps.Keys(outputs)); len(outputs) == 0 || len(outputs) != len(function.Results()) {
+		return export, status.Invalidf("it must return one or more plain tensors, but returns %q", export.Outputs)
 	}
 	for _, h := range function.Captures() {
-		if h.DType() == dense.Resource {
-			v, err := resourceOf(s, h)
-			if err != nil {
-				return export, err
-			}
-			export.Variables = append(export.Variables, v)
+		value, err := h.Host(s.Context())
+		if err != nil {
+			return export, err
 		}
+		export.Captures = append(export.Captures, value)
 	}
-	export.Define = function.Definitions
-	return export, nil
-}
-
-func resourceOf(s *runnel.Scope, h *eager.Handle) (*op.Variable, error) {
-	handle, err := h.Host(s.Context())
-	if err != nil {
-		return nil, err
+	if export.Graph, err = function.Graph(); err == nil {
+		export.Library = eager.BodiesOf(export.Graph)
 	}
-	v, err := op.VariableOf(handle)
-	if err != nil {
-		return nil, status.Errorf(status.Unimplemented, "variables are the only resources that can be saved: %w", err)
-	}
-	return v, nil
+	return export, err
 }

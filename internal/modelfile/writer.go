@@ -18,14 +18,13 @@ import (
 	"github.com/runnel-ml/runnel/internal/wire"
 )
 
-// Export is a function that is to become a signature. It takes Inputs and then Variables.
+// Export is a graph that is to become a signature.
 type Export struct {
 	Name            string
-	Inputs, Outputs []Port // only Name, DType and Shape count
-	Variables       []*op.Variable
-
-	// Define returns encoded FunctionDefs: those that the function calls, and last its own under the given name.
-	Define func(name string) ([][]byte, error)
+	Graph           *graph.Graph
+	Library         graph.Library
+	Inputs, Outputs []string       // name the graph's first inputs, and its outputs
+	Captures        []dense.Tensor // its other inputs: constants, and handles of variables
 }
 
 // Writer builds saved_model.pb. The zero value is ready.
@@ -42,10 +41,7 @@ type Writer struct {
 	err        error
 }
 
-var (
-	notInName      = regexp.MustCompile(`[^A-Za-z0-9_.\-/]`)
-	notInParameter = regexp.MustCompile(`[^A-Za-z0-9_]`)
-)
+var notInName = regexp.MustCompile(`[^A-Za-z0-9_.\-/]`)
 
 // unique returns a name like base that TensorFlow accepts, and that is new even if case is ignored, as Python does.
 func (w *Writer) unique(base string) string {
@@ -74,15 +70,24 @@ func (w *Writer) constant(base string, t dense.Tensor) string {
 	return w.node(base, "Const", op.Attrs{"dtype": t.DType(), "value": t})
 }
 
-func (w *Writer) handle(v *op.Variable) string {
+// capture returns the node for a constant, or for the handle of a variable.
+func (w *Writer) capture(base string, t dense.Tensor) (string, error) {
+	if t.DType() != dense.Resource {
+		return w.constant(base, t), nil
+	}
+	v, err := op.VariableOf(t)
+	if err != nil {
+		return "", status.Errorf(status.Unimplemented, "variables are the only resources that can be saved: %w", err)
+	}
 	if w.handles[v] == "" {
 		w.handles[v] = w.node(v.Name, "VarHandleOp", op.Attrs{"dtype": v.DType, "shape": v.Shape})
 		w.variables = append(w.variables, v)
 	}
-	return w.handles[v]
+	return w.handles[v], nil
 }
 
-// Add adds a signature.
+// Add adds a signature. Its nodes go in the main graph, because in a model without an object graph Python cannot
+// differentiate through a call.
 func (w *Writer) Add(e Export) error {
 	if e.Name == "" || strings.HasPrefix(e.Name, reservedPrefix) {
 		return status.Invalidf("the name is empty or reserved")
@@ -90,49 +95,55 @@ func (w *Writer) Add(e Export) error {
 	if w.signatures == nil {
 		w.signatures, w.handles, w.taken = map[string]*tfpb.SignatureDef{}, map[*op.Variable]string{}, map[string]bool{}
 	}
-	function := fmt.Sprintf("signature_%d_%s", len(w.signatures), notInParameter.ReplaceAllString(e.Name, "_"))
-	if err := w.define(e, function); err != nil {
+	exported, cut, err := graph.Export(e.Graph, e.Library)
+	if err != nil {
 		return err
 	}
 	def := &tfpb.SignatureDef{
 		MethodName: "tensorflow/serving/predict",
 		Inputs:     map[string]*tfpb.TensorInfo{}, Outputs: map[string]*tfpb.TensorInfo{},
 	}
-	var args []string
-	var in, out []dense.DType
-	for _, p := range e.Inputs {
-		node := w.node(e.Name+"_"+p.Name, "Placeholder", op.Attrs{"dtype": p.DType, "shape": p.Shape})
-		def.Inputs[p.Name], args, in = tensorInfo(p, node), append(args, node), append(in, p.DType)
-	}
-	for _, v := range e.Variables {
-		args, in = append(args, w.handle(v)), append(in, dense.Resource)
-	}
-	var shapes []op.Shape
-	for _, p := range e.Outputs {
-		out, shapes = append(out, p.DType), append(shapes, p.Shape)
-	}
-	call := w.node(e.Name+"/call", "StatefulPartitionedCall",
-		op.Attrs{"f": op.Func{Name: function}, "Tin": in, "Tout": out, "_output_shapes": shapes}, args...)
-	for i, p := range e.Outputs {
-		node := w.node(e.Name+"/"+p.Name, "Identity", op.Attrs{"T": p.DType}, fmt.Sprintf("%s:%d", call, i))
-		def.Outputs[p.Name] = tensorInfo(p, node)
-	}
-	w.signatures[e.Name] = def
-	return w.err
-}
-
-// define adds the function of a signature to the library, with those that it calls.
-func (w *Writer) define(e Export, name string) error {
-	definitions, err := e.Define(name)
-	if err != nil {
-		return err
-	}
-	var f *tfpb.FunctionDef
-	for _, encoded := range definitions {
-		f = new(tfpb.FunctionDef)
-		if err := proto.Unmarshal(encoded, f); err != nil {
+	names := map[string]string{} // from those of the exported nodes to ours
+	for i, feed := range cut.Feeds {
+		feed, in := strings.TrimSuffix(feed, ":0"), e.Graph.Inputs[i].Out(0)
+		if i < len(e.Inputs) {
+			names[feed] = w.node(e.Name+"_"+e.Inputs[i], "Placeholder", op.Attrs{"dtype": in.DType(), "shape": in.Shape()})
+			def.Inputs[e.Inputs[i]] = tensorInfo(in, names[feed])
+		} else if names[feed], err = w.capture(e.Name+"/"+feed, e.Captures[i-len(e.Inputs)]); err != nil {
 			return err
 		}
+	}
+	rename := func(input string) string {
+		if name, isControl := strings.CutPrefix(input, "^"); isControl {
+			return "^" + names[name]
+		}
+		name, output, _ := strings.Cut(input, ":")
+		return names[name] + ":" + output
+	}
+	for _, n := range exported.GetNode() {
+		if names[n.GetName()] == "" {
+			for i, input := range n.GetInput() {
+				n.Input[i] = rename(input)
+			}
+			names[n.GetName()] = w.unique(e.Name + "/" + n.GetName())
+			n.Name, w.nodes = names[n.GetName()], append(w.nodes, n)
+		}
+	}
+	var effects []string
+	for _, target := range cut.Targets {
+		effects = append(effects, rename("^"+target))
+	}
+	for i, out := range e.Graph.Outputs {
+		inputs := append([]string{rename(cut.Fetches[i])}, effects...)
+		node := w.node(e.Name+"/"+e.Outputs[i], "Identity", op.Attrs{"T": out.DType()}, inputs...)
+		def.Outputs[e.Outputs[i]] = tensorInfo(out, node)
+	}
+	w.signatures[e.Name] = def
+	return cmp.Or(w.err, w.addFunctions(exported.GetLibrary()))
+}
+
+func (w *Writer) addFunctions(library *tfpb.FunctionDefLibrary) error {
+	for _, f := range library.GetFunction() {
 		name := f.GetSignature().GetName()
 		i := slices.IndexFunc(w.functions, func(g *tfpb.FunctionDef) bool { return g.GetSignature().GetName() == name })
 		if i < 0 {
@@ -141,16 +152,13 @@ func (w *Writer) define(e Export, name string) error {
 			return status.Errorf(status.AlreadyExists, "two different functions are named %q", name)
 		}
 	}
-	if len(f.GetSignature().GetInputArg()) != len(e.Inputs)+len(e.Variables) {
-		return status.Errorf(status.Unimplemented, "it uses a tensor on another device: copy that to the CPU first")
-	}
 	return nil
 }
 
-func tensorInfo(p Port, node string) *tfpb.TensorInfo {
+func tensorInfo(e graph.Edge, node string) *tfpb.TensorInfo {
 	return &tfpb.TensorInfo{
 		Encoding: &tfpb.TensorInfo_Name{Name: node + ":0"},
-		Dtype:    wire.DTypeProto(p.DType), TensorShape: wire.ShapeProto(p.Shape),
+		Dtype:    wire.DTypeProto(e.DType()), TensorShape: wire.ShapeProto(e.Shape()),
 	}
 }
 
@@ -213,7 +221,8 @@ func (w *Writer) addSaver(meta *tfpb.MetaGraphDef, trainable map[*op.Variable]bo
 		Version:            tfpb.SaverDef_V2,
 	}
 	list := func(defs [][]byte) *tfpb.CollectionDef {
-		return &tfpb.CollectionDef{Kind: &tfpb.CollectionDef_BytesList_{BytesList: &tfpb.CollectionDef_BytesList{Value: defs}}}
+		values := &tfpb.CollectionDef_BytesList{Value: defs}
+		return &tfpb.CollectionDef{Kind: &tfpb.CollectionDef_BytesList_{BytesList: values}}
 	}
 	meta.CollectionDef = map[string]*tfpb.CollectionDef{"variables": list(all), "trainable_variables": list(trained)}
 }
