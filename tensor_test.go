@@ -46,6 +46,13 @@ func TestEveryDType(t *testing.T) {
 	}
 }
 
+// copyOf does what go vet refuses to let an assignment do.
+func copyOf(t tensor) tensor {
+	c := new(runnel.Tensor)
+	reflect.ValueOf(c).Elem().Set(reflect.ValueOf(t).Elem())
+	return c
+}
+
 func TestBadTensorsArePoisoned(t *testing.T) {
 	for want, x := range map[string]tensor{
 		"row [1] has length 1, but row [0] has length 2": runnel.FromValue([][]string{{"a", "b"}, {"c"}}),
@@ -59,6 +66,7 @@ func TestBadTensorsArePoisoned(t *testing.T) {
 		"not a whole number":                             runnel.FromBytes(runnel.Int32, []byte{1}),
 		"0 or 1":                                         runnel.FromBytes(runnel.Bool, []byte{2}),
 		"is nil":                                         nil,
+		"or a copy":                                      copyOf(vector(1)),
 		"zero value":                                     new(runnel.Tensor),
 	} {
 		fails(t, x.Err(), runnel.InvalidArgument, want)

@@ -62,8 +62,10 @@ func Box(dtype DType, object any) Tensor {
 	return Tensor{data: unsafe.Pointer(&object)}.view(dtype, nil, 1)
 }
 
-// ScalarAt returns a scalar over memory that the caller keeps valid.
-func ScalarAt(dtype DType, data unsafe.Pointer) Tensor { return Tensor{data: data}.view(dtype, nil, 1) }
+// At returns a tensor over memory that the caller keeps valid. It keeps shape, and trusts that it has n elements.
+func At(dtype DType, data unsafe.Pointer, shape []int, n int) Tensor {
+	return Tensor{data: data}.view(dtype, shape, n)
+}
 
 // Wrap returns a vector of n elements over memory that the caller keeps valid and unchanged.
 func Wrap(dtype DType, data unsafe.Pointer, n int) Tensor {

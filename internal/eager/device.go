@@ -192,7 +192,7 @@ func (h *Handle) Device() string {
 
 // BackingDevice waits for h, and returns the full name of the device whose memory holds it.
 func (h *Handle) BackingDevice() string {
-	if d := h.placed(); d != nil && d.handler != nil && h.await(context.Background()) == nil && h.value.Valid() {
+	if d := h.placed(); d != nil && d.handler != nil && h.await(context.Background()) == nil && h.value().Valid() {
 		return hostName
 	}
 	return h.Device()

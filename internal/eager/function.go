@@ -242,7 +242,7 @@ func (f *Function) withConstants() *graph.Graph {
 	var first []*graph.Node
 	for i, in := range g.Inputs[len(f.Params()):] {
 		if h := f.captures[i]; h.foldable() {
-			constants[in] = graph.NewConst(in.Name, h.value)
+			constants[in] = graph.NewConst(in.Name, h.value())
 			first = append(first, constants[in])
 		}
 	}
@@ -259,7 +259,7 @@ func (f *Function) withConstants() *graph.Graph {
 	return g
 }
 
-func (h *Handle) foldable() bool { return h.value.Valid() && h.dtype != dense.Resource }
+func (h *Handle) foldable() bool { return h.value().Valid() && h.dtype != dense.Resource }
 
 // survey notes which devices the nodes of a function ask for.
 func (b *binding) survey(rt *Runtime, g *graph.Graph) {

@@ -7,7 +7,6 @@ package eager
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -18,12 +17,15 @@ import (
 )
 
 // Handle is a tensor, or the promise of one, or the reason that there is none. All of its methods accept nil.
+//
+// A Handle is only a header, and must not be copied. See storage.go for where its value is.
 type Handle struct {
-	value dense.Tensor // the host value, once ready
+	more  *more         // nil for a ready tensor on the host CPU
+	id    atomic.Uint64 // given when a tape first asks
 	state atomic.Uint32
 	dtype dense.DType
-	id    atomic.Uint64 // given when a tape first asks
-	more  *more         // nil for a ready tensor on the host CPU
+	rank  uint8  // of a value that is inline, or else boxed
+	self  uint16 // see intact
 }
 
 // The bits of Handle.state. The rest of the word counts references: one for the owner, and one for each pin.
@@ -32,13 +34,13 @@ const (
 	disowned             // the owner's reference is gone
 	counted              // there is memory to give back, so references are counted
 	anywhere             // a constant of ours, which no placement policy applies to
-	inWord               // the handle is the start of a word, and its value is that word's bits
 	reference
 )
 
-// more is what only some handles have. Err and payload belong to the task until that is done.
+// more is what only some handles have. Value, err and payload belong to the task until that is done.
 type more struct {
-	device  *Device // nil for the host CPU
+	value   dense.Tensor // if it is in host memory
+	device  *Device      // nil for the host CPU
 	shape   op.Shape
 	task    *task // computes the value
 	err     error
@@ -55,7 +57,7 @@ type more struct {
 
 var (
 	errNil      = status.Invalidf("the tensor is nil")
-	errZero     = status.Invalidf("the tensor is a zero value, made by no function of this package")
+	errZero     = status.Invalidf("the tensor is a zero value or a copy: use only the *Tensor that an op returned")
 	errReleased = status.Errorf(status.FailedPrecondition, "the tensor was released")
 	errSymbolic = status.Errorf(status.FailedPrecondition,
 		"the tensor is symbolic: it stands for a value inside a traced function, and has none outside")
@@ -66,54 +68,9 @@ func Cast[To, From any](list []*From) []*To {
 	return *(*[]*To)(unsafe.Pointer(&list))
 }
 
-// Wrap returns a handle that takes over the caller's reference to t.
-func Wrap(t dense.Tensor) *Handle {
-	h := new(Handle)
-	h.hold(&t)
-	return h
-}
-
-// Alloc returns a handle to a new host tensor, which the caller must fill before anyone else sees it.
-func Alloc(dtype dense.DType, shape []int) (*Handle, dense.Tensor, error) {
-	if _, err := dense.CheckShape(dtype, shape); err != nil {
-		return nil, dense.Tensor{}, err
-	}
-	if len(shape) == 0 && fitsWord(dtype) {
-		h, _ := newWord(dtype)
-		return h, h.value, nil
-	}
-	h := new(small)
-	t, ok := h.cell.New(dtype, shape)
-	if !ok {
-		t = (*dense.Pool)(nil).New(dtype, slices.Clone(shape))
-	}
-	h.hold(&t)
-	return &h.Handle, t, nil
-}
-
-// Literal is Wrap for a constant that the library makes on the user's behalf, which may be used on any device.
-func Literal(t dense.Tensor) *Handle {
-	var h *Handle
-	if t.Rank() == 0 && fitsWord(t.DType()) {
-		h, _ = newWord(t.DType())
-		copy(h.value.Bytes(), t.Bytes())
-		Drop(t)
-	} else {
-		h = Wrap(t)
-	}
-	h.state.Or(anywhere)
-	return h
-}
-
 // Failed returns a handle that holds err. The dtype may be Invalid.
 func Failed(dtype dense.DType, err error) *Handle {
 	return &Handle{dtype: dtype, more: &more{err: err}}
-}
-
-func (h *Handle) hold(t *dense.Tensor) {
-	if h.value, h.dtype = *t, t.DType(); t.Counted() {
-		h.state.Store(counted | reference)
-	}
 }
 
 // DType returns the dtype, which is Invalid only for some failed handles.
@@ -135,8 +92,8 @@ func (h *Handle) Shape() op.Shape {
 	case h == nil:
 		return op.Shape{}
 	case !h.Ready():
-	case h.value.Valid():
-		return op.Dims(h.value.Shape()...)
+	case h.value().Valid():
+		return op.Dims(h.value().Shape()...)
 	case h.more == nil || h.more.err != nil:
 		return op.Shape{}
 	case h.more.payload != nil:
@@ -147,11 +104,10 @@ func (h *Handle) Shape() op.Shape {
 
 // Rank is a quicker Shape().Rank().
 func (h *Handle) Rank() int {
-	if h == nil || h.more != nil {
-		return h.Shape().Rank()
+	if h != nil && h.intact() {
+		return h.behind().Rank()
 	}
-	shape := h.value.Shape()
-	return len(shape)
+	return h.Shape().Rank()
 }
 
 // Failure returns the error that h is known to hold now.
@@ -159,7 +115,7 @@ func (h *Handle) Failure() error {
 	switch {
 	case h == nil:
 		return errNil
-	case h.more == nil && h.dtype == dense.Invalid:
+	case h.more == nil && !h.intact():
 		return errZero
 	case h.more == nil || !h.Ready():
 		return nil
@@ -218,8 +174,8 @@ func (h *Handle) Host(ctx context.Context) (dense.Tensor, error) {
 	}
 	defer h.Unpin()
 	switch m := h.more; {
-	case h.value.Valid():
-		return h.value.Retain(), nil
+	case h.value().Valid():
+		return h.value().Retain(), nil
 	case m.symbol != nil:
 		return dense.Tensor{}, errSymbolic
 	case m.packed != nil:
@@ -243,8 +199,8 @@ func (h *Handle) fact() op.Fact {
 	switch {
 	case h.more != nil && h.more.symbol != nil:
 		return h.more.symbol.edge.Fact()
-	case h.Ready() && h.value.Valid():
-		return op.FactOf(h.value)
+	case h.Ready() && h.value().Valid():
+		return op.FactOf(h.value())
 	}
 	return op.Fact{Shape: h.Shape()}
 }
@@ -268,7 +224,7 @@ var lastID atomic.Uint64
 
 // ID identifies the tensor to tapes, without keeping it alive. All handles to one local variable share an ID.
 func (h *Handle) ID() uint64 {
-	if h.dtype == dense.Resource && h.Ready() && h.value.Valid() {
+	if h.dtype == dense.Resource && h.Ready() && h.value().Valid() {
 		if v := h.variable(); v != nil {
 			return 1<<63 | uint64(uintptr(unsafe.Pointer(v)))
 		}

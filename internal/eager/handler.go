@@ -64,9 +64,9 @@ func (h *Handle) on(ctx context.Context, d *Device) (Value, error) {
 		uploader, _ = d.handler.(Uploader)
 	}
 	switch {
-	case h.value.Valid() && (uploader == nil || h.dtype.IsBoxed()):
-		return Value{Host: h.value}, nil
-	case h.value.Valid() && h.more == nil: // has nowhere to keep a mirror
+	case h.value().Valid() && (uploader == nil || h.dtype.IsBoxed()):
+		return Value{Host: h.value()}, nil
+	case h.value().Valid() && h.more == nil: // has nowhere to keep a mirror
 		return d.upload(ctx, uploader, h)
 	case h.more.payload != nil && d != nil && h.more.device == d.orNil() && d.handler != nil:
 		return Value{Payload: h.more.payload}, nil
@@ -92,7 +92,7 @@ func (d *Device) upload(ctx context.Context, uploader Uploader, h *Handle) (Valu
 	if p, ok := d.uploads.Load(id); ok {
 		return Value{Payload: p.(Payload)}, nil
 	}
-	p, err := uploader.Upload(ctx, d, h.value)
+	p, err := uploader.Upload(ctx, d, h.value())
 	if err != nil {
 		return Value{}, err
 	}
@@ -173,7 +173,7 @@ func (s *Scope) runNative(b *binding, d *Device, in, out []*Handle, async bool) 
 		return err
 	}
 	for i, h := range out {
-		h.value = c.Out[i]
+		h.more.value = c.Out[i]
 	}
 	return nil
 }
@@ -187,7 +187,7 @@ func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*Ha
 	}
 	values, err := ask(handler, r)
 	for i, v := range values {
-		out[i].value, out[i].more.payload = v.Host, v.Payload
+		out[i].more.value, out[i].more.payload = v.Host, v.Payload
 	}
 	return err
 }

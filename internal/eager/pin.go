@@ -51,7 +51,7 @@ func (h *Handle) lastPin() bool {
 }
 
 func (h *Handle) free() {
-	Value{Host: h.value}.free()
+	Value{Host: h.value()}.free()
 	if m := h.more; m != nil {
 		Value{Payload: m.payload}.free()
 		for _, mirror := range m.mirrors {
