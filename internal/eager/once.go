@@ -22,26 +22,23 @@ func (rt *Runtime) CallOnce(ctx context.Context, f *Function, dst, args []*Handl
 	var room [fewTensors]dense.Tensor
 	tensors := room[:0]
 	for _, h := range args {
-		tensors = append(tensors, h.value)
+		tensors = append(tensors, h.behind())
 	}
 	for range b.node.OutTypes {
 		tensors = append(tensors, dense.Tensor{})
 	}
-	first, out := new(small), tensors[len(args):]
+	spare, out := frames.Get().(*frame), tensors[len(args):] // for its cell, from which adopt copies
 	env := op.Env{Context: ctx, Resources: &rt.resources, Files: rt.config.Files}
-	err := b.plan.Call(&env, tensors[:len(args)], out, &first.cell, nil)
+	err := b.plan.Call(&env, tensors[:len(args)], out, &spare.cell, nil)
 	unpinAll(args)
 	if err != nil {
+		frames.Put(spare)
 		err = locate(err, b.node.Op, args, callSite())
 		return append(dst, b.poison(err)...), err
 	}
-	for i := range out {
-		if i > 0 {
-			dst = append(dst, Wrap(out[i]))
-		} else {
-			first.hold(&out[0])
-			dst = append(dst, &first.Handle)
-		}
+	for _, t := range out {
+		dst = append(dst, adopt(t))
 	}
+	frames.Put(spare)
 	return dst, nil
 }
