@@ -14,6 +14,7 @@ import (
 	_ "github.com/runnel-ml/runnel/internal/kernels/elementwise"
 	_ "github.com/runnel-ml/runnel/internal/kernels/files"
 	_ "github.com/runnel-ml/runnel/internal/kernels/image"
+	_ "github.com/runnel-ml/runnel/internal/kernels/legacy"
 	_ "github.com/runnel-ml/runnel/internal/kernels/linalg"
 	_ "github.com/runnel-ml/runnel/internal/kernels/list"
 	_ "github.com/runnel-ml/runnel/internal/kernels/neural"

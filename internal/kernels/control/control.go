@@ -79,20 +79,7 @@ func assert(c *op.Call) error {
 	}
 	var message strings.Builder
 	for _, t := range c.In[1:] {
-		shown := t.Len()
-		if limit := c.Node.Int("summarize"); limit >= 0 {
-			shown = min(shown, limit)
-		}
-		parts := make([]string, shown)
-		for i := range parts {
-			if parts[i] = t.FormatElement(i); t.DType() == dense.String {
-				parts[i] = dense.Data[string](t)[i]
-			}
-		}
-		if shown < t.Len() {
-			parts = append(parts, "...")
-		}
-		message.WriteString(" [" + strings.Join(parts, " ") + "]")
+		message.WriteString(" " + summarize(t, c.Node.Int("summarize")))
 	}
 	return status.Invalidf("assertion failed:%s", message.String())
 }
