@@ -17,7 +17,8 @@ type variable struct {
 
 // restore creates the variables that the model's signatures and init op use, and gives them their saved values.
 func (l *loader) restore(ctx context.Context, m *Model, state *modelfile.State) error {
-	resources, err := l.meta.RestoreState(ctx, l.fsys, state, l.resources, func(c graph.Cut) error { return l.run(ctx, c) })
+	run := func(c graph.Cut) error { return l.run(ctx, c) }
+	resources, err := l.meta.RestoreState(ctx, l.fsys, state, l.resources, run)
 	if err != nil {
 		return err
 	}

@@ -86,9 +86,10 @@ func specOf(e graph.Edge) runnel.Spec {
 	return spec
 }
 
-// Placeholders returns those that the given tensors and nodes depend on, with or without a default value.
-func (g *Graph) Placeholders(needed ...string) ([]*Node, error) {
-	nodes, err := g.source.Needed(graph.Cut{Targets: needed})
+// Placeholders returns those that the given tensors and nodes depend on, with or without a default value,
+// once some other tensors are fed.
+func (g *Graph) Placeholders(needed []string, fed ...string) ([]*Node, error) {
+	nodes, err := g.source.Needed(graph.Cut{Feeds: fed, Targets: needed})
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,8 @@ type Session struct {
 	graph   *Graph
 	runtime *runnel.Runtime
 	files   op.Files
-	assets  map[string]dense.Tensor // of a SavedModel
+	assets  map[string]dense.Tensor     // of a SavedModel
+	random  map[*graph.NodeDef]*op.Node // so that each session draws a seeded sequence from its start
 
 	mu        sync.Mutex
 	resources *op.Resources // nil once closed
@@ -53,7 +54,7 @@ type Session struct {
 
 // New returns a session of g, in which no variable has a value yet. It also sees the nodes that g gains later.
 func New(g *Graph, options ...Option) *Session {
-	s := &Session{graph: g, resources: new(op.Resources)}
+	s := &Session{graph: g, resources: new(op.Resources), random: map[*graph.NodeDef]*op.Node{}}
 	s.plans = op.Must(simplelru.NewLRU[string, func() (*eager.Function, error)](maxPlans, nil))
 	for _, set := range options {
 		set(s)
@@ -85,14 +86,21 @@ func (s *Session) Run(ctx context.Context, feeds runnel.Named, fetches []string,
 	return results, nil
 }
 
-// Call issues a run on a scope like one op, so it can be asynchronous, traced and differentiated. The error is a failure
-// that is known already, and the results hold it too.
+// Call issues a run on a scope like one op, so it can be asynchronous, traced and differentiated. The error is a
+// failure that is known already, and the results hold it too.
 func (s *Session) Call(scope *runnel.Scope, feeds runnel.Named, fetches []string, targets ...string,
 ) ([]*runnel.Tensor, error) {
-	c := graph.Cut{Name: "run", Feeds: slices.Sorted(maps.Keys(feeds)), Fetches: fetches, Targets: targets}
-	args := make([]*eager.Handle, len(c.Feeds))
-	for i, name := range c.Feeds {
-		args[i] = (*eager.Handle)(feeds[name])
+	c := graph.Cut{Name: "run", Fetches: fetches, Targets: targets}
+	args := make([]*eager.Handle, 0, len(feeds))
+	for _, name := range slices.Sorted(maps.Keys(feeds)) {
+		if flag, ok := s.flag(name, feeds[name]); ok && len(c.Values) < maxFlags {
+			if c.Values == nil {
+				c.Values = map[string]dense.Tensor{}
+			}
+			c.Values[name] = dense.Scalar(flag)
+		} else {
+			c.Feeds, args = append(c.Feeds, name), append(args, (*eager.Handle)(feeds[name]))
+		}
 	}
 	f, err := s.function(c)
 	if err != nil {
@@ -105,6 +113,29 @@ func (s *Session) Call(scope *runnel.Scope, feeds runnel.Named, fetches []string
 	return eager.Cast[runnel.Tensor](results), err
 }
 
+// maxFlags is how many feeds of one run may become constants, each of which can double its plans.
+const maxFlags = 2
+
+// flag returns the value of a feed such as is_training, if it is known now. A plan for each value has no branches on
+// it, so that the layers on either side of one can be fused.
+func (s *Session) flag(name string, t *runnel.Tensor) (value, ok bool) {
+	if t.DType() != runnel.Bool || !t.Ready() || t.Shape().Rank() != 0 {
+		return false, false
+	}
+	dtype, shape, err := s.graph.source.TypeOf(name)
+	if err != nil || dtype != dense.Bool || !shape.Compatible(op.Dims()) {
+		return false, false
+	}
+	value, err = runnel.Item[bool](t)
+	return value, err == nil
+}
+
+// Function returns a run as a function, which takes the feeds in order and uses the session's variables.
+func (s *Session) Function(feeds, fetches []string, targets ...string) (*runnel.Function, error) {
+	f, err := s.function(graph.Cut{Name: "run", Feeds: feeds, Fetches: fetches, Targets: targets})
+	return (*runnel.Function)(f), err
+}
+
 func keyOf(c graph.Cut) string {
 	key := make([]byte, 0, 256)
 	for _, names := range [][]string{c.Feeds, c.Fetches, c.Targets} {
@@ -112,6 +143,9 @@ func keyOf(c graph.Cut) string {
 			key = append(append(strconv.AppendInt(key, int64(len(name)), 10), ' '), name...)
 		}
 		key = append(key, ';')
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Values)) {
+		key = strconv.AppendBool(strconv.AppendQuote(key, name), graph.Truth(c.Values[name]))
 	}
 	return string(key)
 }
@@ -125,7 +159,10 @@ func (s *Session) function(c graph.Cut) (*eager.Function, error) {
 		s.mu.Unlock()
 		return nil, status.Errorf(status.FailedPrecondition, "the session is closed")
 	} else if !found {
-		c.Values = s.assets
+		values := map[string]dense.Tensor{}
+		maps.Copy(values, s.assets)
+		maps.Copy(values, c.Values)
+		c.Values = values
 		compiled = sync.OnceValues(func() (*eager.Function, error) { return s.compile(c, resources) })
 		s.plans.Add(key, compiled)
 	}
@@ -149,6 +186,7 @@ func (s *Session) compile(c graph.Cut, resources *op.Resources) (f *eager.Functi
 		return nil, status.Invalidf("a run needs at least one fetch or target")
 	}
 	source, rt := s.graph.source, (*eager.Runtime)(s.runtime)
+	c.Stateful = s.random
 	g, err := source.Import(c)
 	if err == nil {
 		f = eager.NewFunction(g, eager.FunctionOptions{

@@ -74,6 +74,11 @@ func (n *Node) Outs() []Edge {
 // Is reports whether n is one of the given ops.
 func (n *Node) Is(ops ...string) bool { return slices.Contains(ops, n.Op) }
 
+// VariableReads lists the ops that only read the variable that is their first input.
+var VariableReads = []string{
+	"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp",
+}
+
 // DType returns the edge's dtype.
 func (e Edge) DType() dense.DType { return e.Node.OutTypes[e.Index] }
 

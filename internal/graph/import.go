@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,6 +18,10 @@ type Cut struct {
 	Values  map[string]dense.Tensor // tensors that are replaced by constants, unless they are fed
 	Fetches []string                // tensors that become the outputs
 	Targets []string                // nodes that run for their effects
+
+	// Stateful, if set, keeps the stateful ops of the main graph in the Source's stead, so that only the cuts that share
+	// it share the position of a seeded generator. It is used under the Source's lock.
+	Stateful map[*NodeDef]*op.Node
 }
 
 // Import returns the nodes that a cut needs as a graph, with TensorFlow 1's references and control flow upgraded.
@@ -30,6 +35,7 @@ func (s *Source) Import(c Cut) (*Graph, error) {
 		return nil, err
 	}
 	b := s.newBuilder(c.Name, nil)
+	b.stateful = c.Stateful
 	for name, value := range c.Values {
 		b.values[parseRef(name).port] = value
 	}
@@ -98,7 +104,7 @@ func (s *Source) Ops(c Cut) ([]string, error) {
 	for i := 0; i < len(pending) && err == nil; i++ {
 		for _, d := range pending[i].defs {
 			if use(d.Op); s.functions[d.Op] == nil {
-				ops[runsAs(d.Op)] = true
+				ops[RunsAs(d.Op)] = true
 			}
 			d.callees(use)
 		}
@@ -154,6 +160,8 @@ type builder struct {
 	values map[port]dense.Tensor
 	args   map[string][]Edge
 	refs   map[Edge]reference
+
+	stateful map[*NodeDef]*op.Node // see Cut
 }
 
 // made is an imported node, with the binding that names its outputs. That is a function's where the op was one.
@@ -222,6 +230,9 @@ func (b *builder) add(d *NodeDef, inputs []ref) error {
 	if err != nil {
 		return err
 	}
+	if d.Op == switchN {
+		return b.expandSwitchN(d, in, control)
+	}
 	sig := successor(d.Op)
 	if b.passesReference(d, in) {
 		sig = op.Must(op.SignatureOf(d.Op))
@@ -230,12 +241,16 @@ func (b *builder) add(d *NodeDef, inputs []ref) error {
 		return b.upgrade(d, sig, in, control)
 	}
 	b.read(in, control)
-	bound := d.bound
+	bound := cmp.Or(b.stateful[d], d.bound)
 	if types := Types(in); bound == nil || len(b.attrs) > 0 || !slices.Equal(bound.InTypes, types) {
 		if bound, err = b.bind(d, types); err != nil {
 			return err
 		}
-		d.bound = bound
+		if b.stateful != nil && bound.Sig.Stateful {
+			b.stateful[d] = bound
+		} else {
+			d.bound = bound
+		}
 	}
 	n := b.appendBound(d, bound, in, control)
 	if b.source.functions[d.Op] != nil {

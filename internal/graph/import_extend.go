@@ -179,7 +179,7 @@ func (s *Source) inferDeclared(d *NodeDef, n *Node) {
 	case n.Def != nil:
 		_ = n.Infer()
 	case len(n.In) > 0 && len(n.OutTypes) > 0 && !strings.HasSuffix(n.Op, "Merge") && n.Op != "RefSelect" &&
-		(n.Sig.Outputs[0].Ref || runsAs(n.Op) == "While"):
+		(n.Sig.Outputs[0].Ref || RunsAs(n.Op) == "While"):
 		for i := range n.Facts {
 			n.Facts[i] = op.Fact{Shape: n.In[0].Shape(), Held: n.In[0].Fact().Held}
 		}

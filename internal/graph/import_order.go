@@ -133,8 +133,17 @@ func (sel *selection) forward(d *NodeDef) []ref {
 	})
 }
 
+func (sel *selection) usesLater(d *NodeDef) bool {
+	return slices.ContainsFunc(d.inputs, func(r ref) bool {
+		return !sel.given(r) && sel.all[r.node].position >= d.position
+	})
+}
+
 // sorted returns the nodes with each after its forward inputs, and otherwise in the file's order.
 func (sel *selection) sorted() ([]*NodeDef, error) {
+	if !slices.ContainsFunc(sel.defs, sel.usesLater) { // most files are in order already
+		return sel.defs, nil
+	}
 	order, cycle := postorder(sel.defs, func(d *NodeDef) (inputs []*NodeDef) {
 		for _, r := range sel.forward(d) {
 			if !sel.given(r) {

@@ -139,7 +139,7 @@ func (b *brancher) place(n *Node) {
 	r := b.region(b.of[n], n.Name)
 	if n.Sig.Stateful && len(n.In) > 0 { // no edge says so, but a write that is listed first should happen first
 		r.closeAll(func(c *choice) bool { return c.writes })
-		for c := r.owner; c != nil && !n.ReadsVariable(); c = c.home.owner {
+		for c := r.owner; c != nil && !n.Is(VariableReads...); c = c.home.owner {
 			c.writes = true
 		}
 	}
@@ -184,14 +184,16 @@ func (r *region) within(outer *region) bool {
 
 // value returns an edge of r that holds e, an edge of the original graph.
 func (b *brancher) value(r *region, e Edge) Edge {
-	e = skipSwitches(e)
+	if e = skipSwitches(e); e.DType() == dense.Resource {
+		e = origin(e) // a handle that came out of an If would hide which variable it is
+	}
 	from := b.home[e.Node]
 	switch {
 	case from == r && e.Node.Op == "Merge":
 		return b.merged[e.Node].result(e, func(branch *region) Edge {
 			i := slices.IndexFunc(e.Node.In, func(in Edge) bool { return b.edge(in).taken == branch.taken })
 			if e.Index == 1 {
-				return branch.constant(e.Node.Name, dense.Scalar(int32(i)))
+				return branch.prepend(NewConst(e.Node.Name, dense.Scalar(int32(i))))
 			}
 			return b.value(branch, e.Node.In[i])
 		})
@@ -209,7 +211,7 @@ func (b *brancher) value(r *region, e Edge) Edge {
 		if branch == from {
 			return b.value(branch, e)
 		}
-		return branch.constant("unused", dense.New(e.DType(), 0))
+		return branch.prepend(op.Must(NewNode("unused", "FakeParam", op.Attrs{"dtype": e.DType(), "shape": op.Dims(0)})))
 	})
 }
 
@@ -217,8 +219,6 @@ func (r *region) prepend(n *Node) Edge {
 	r.g.Nodes = slices.Insert(r.g.Nodes, 0, n)
 	return n.Out(0)
 }
-
-func (r *region) constant(name string, t dense.Tensor) Edge { return r.prepend(NewConst(name, t)) }
 
 // argument returns the input of a branch that is given e, an edge of the region around it.
 func (r *region) argument(e Edge) Edge {

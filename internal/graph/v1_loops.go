@@ -254,17 +254,12 @@ func (l *lifting) split(before []*Node) (condition, body *Graph, err error) {
 	}
 	body = part("_body", l.next, nil)
 	for _, n := range body.Nodes {
-		if inCondition[n] && n.Sig.Stateful && n.Form() == Plain && !n.ReadsVariable() {
+		if inCondition[n] && n.Sig.Stateful && n.Form() == Plain && !n.Is(VariableReads...) {
 			return nil, nil, status.Errorf(status.Unimplemented, "its condition and its body share node %q (%s), "+
 				"which has state", n.Name, n.Op)
 		}
 	}
 	return liftBranches(condition), liftBranches(body.Clone()), nil
-}
-
-// ReadsVariable reports whether all that n does is read the variable that is its first input.
-func (n *Node) ReadsVariable() bool {
-	return n.Is("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp")
 }
 
 // bodyAttr holds the graph of a function that was lifted out of another graph, and so is in no library.

@@ -43,14 +43,16 @@ func successor(name string) *op.Signature {
 	return nil
 }
 
-// runsAs returns the op that does the work of the named one in an imported graph.
-func runsAs(name string) string {
+// RunsAs returns the op that does the work of the named one in an imported graph.
+func RunsAs(name string) string {
 	if sig := successor(name); sig != nil {
 		name = sig.Name
 	}
 	switch name {
 	case "Enter", "Exit", "NextIteration", "LoopCond":
 		return "While"
+	case switchN:
+		return "Switch"
 	}
 	return name
 }

@@ -21,13 +21,14 @@ func GraphDef(name string, data tfpb.Raw) (tfpb.Raw, error) {
 	cause := data.Check()
 	switch {
 	case cause != nil:
-	case isGraph(data) || data.Get(nodeField) == nil && data.Get(metaGraphsField).Get(graphField) == nil &&
-		!isGraph(data.Get(graphField)) && (len(data) == 0 || data.Get(libraryField) != nil || data.Get(versionsField) != nil):
-		return data, nil // a graph may have only functions, or a version
+	case isGraph(data):
+		return data, nil
 	case isGraph(data.Get(metaGraphsField).Get(graphField)):
 		return nil, status.Invalidf("%s is a SavedModel, not a GraphDef: load the folder that holds it", name)
 	case isGraph(data.Get(graphField)):
 		return data.Get(graphField), nil
+	case len(data.Without(libraryField, versionsField)) == 0:
+		return data, nil // a graph may be empty, or have only functions
 	default:
 		cause = errors.New("it has no nodes")
 	}

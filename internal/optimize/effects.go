@@ -8,10 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// readsVariable lists the ops that only read the variable that is their first input.
-var readsVariable = []string{
-	"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp",
-}
+var readsVariable = graph.VariableReads
 
 // pure reports whether n's outputs depend on its inputs alone.
 func pure(n *node) bool {

@@ -1,0 +1,83 @@
+package session_test
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/session"
+)
+
+func TestGradientsTrainAVariable(t *testing.T) {
+	g := graphOf(graphDef("saver"))
+	rows := add(g, "", "Gather", nil, "v/read", constant(g, []int32{1, 1, 0}))
+	y, other := add(g, "", "Square", nil, rows), constant(g, float32(1))
+	weights := constant(g, []float32{1, 2, 5})
+	grads := must(g.Gradients(names{y}, names{"v", other, rows}, session.Cotangents(weights), session.GradientPrefix("d")))
+	if grads[1] != "" || !strings.HasPrefix(grads[0], "d/") {
+		t.Errorf("the gradients are %q", grads)
+	}
+	add(g, "train", "ApplyGradientDescent", nil, "v", other, grads[0])
+	s := session.New(g)
+	must(s.Run(t.Context(), nil, nil, "init"))
+	expect(t, s, "[10 12] [4 8 10]", nil, grads[0], grads[2])
+	expect(t, s, "[-9 -10]", nil, "train")
+
+	before := len(g.Nodes())
+	for mention, option := range map[string]session.GradientOption{
+		`prefix "d"`:   session.GradientPrefix("d"),
+		"2 cotangents": session.Cotangents(y, y),
+		"float32[2]":   session.Cotangents("v"),
+	} {
+		checkError(t, failure(g.Gradients(names{y}, names{"v"}, option)), runnel.InvalidArgument, mention)
+	}
+	checkError(t, failure(g.Gradients(names{y}, names{"w"})), runnel.NotFound)
+	if len(g.Nodes()) != before {
+		t.Error("a failure added nodes")
+	}
+	loop := graphOf(graphDef("conds_in_loops"))
+	checkError(t, failure(loop.Gradients(names{"Sum"}, names{"Variable"})), runnel.Unimplemented, "loop")
+}
+
+func TestSavedModelsRunAndDifferentiate(t *testing.T) {
+	for model, x := range map[string]*runnel.Tensor{
+		"dense": runnel.FromSlice([]float32{1, 2, 3, 4}, 1, 4), "session": runnel.FromSlice([]float32{5, 6, 7, 8}, 1, 4),
+	} {
+		s, encoded, err := session.LoadSavedModel(t.Context(), modeltest.Files(t, model), nil)
+		var meta tfpb.MetaGraphDef
+		must(0, err)
+		must(0, proto.Unmarshal(encoded, &meta))
+		var in, out string
+		for _, info := range meta.GetSignatureDef()["serving_default"].GetInputs() {
+			in = info.GetName()
+		}
+		for _, info := range meta.GetSignatureDef()["serving_default"].GetOutputs() {
+			out = info.GetName()
+		}
+		g := s.Graph()
+		loss := add(g, "", "L2Loss", nil, out)
+		xs := names{in}
+		for _, n := range g.Nodes() {
+			if n.Op() == "VarHandleOp" {
+				xs = append(xs, n.Name())
+			}
+		}
+		grads := slices.DeleteFunc(must(g.Gradients(names{loss}, xs)), func(name string) bool { return name == "" })
+		at := func(x *runnel.Tensor, fetches ...string) []float32 {
+			return must(runnel.Data[float32](must(s.Run(t.Context(), runnel.Named{in: x}, fetches))[0]))
+		}
+		const step = 0.01
+		moved := must(runnel.Data[float32](x))
+		moved[1] += step
+		want := (at(runnel.FromSlice(moved, 1, 4), loss)[0] - at(x, loss)[0]) / step
+		if got := at(x, grads...)[1]; len(grads) < 3 || math.Abs(float64(got/want-1)) > 0.05 {
+			t.Errorf("%s: the gradient is %v, want %v; of %d", model, got, want, len(grads))
+		}
+	}
+}
