@@ -28,6 +28,8 @@ func modelFolder(path string) fs.FS {
 type modelFlags struct {
 	tags      []string
 	signature string
+
+	fetch, feed, init []string
 }
 
 func (f *modelFlags) register(flags *pflag.FlagSet) {
@@ -35,6 +37,10 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 		"or the only one)")
 	flags.StringSliceVar(&f.tags, "tags", nil,
 		"use the meta graph with exactly these `TAGS` (default: found automatically)")
+	flags.StringSliceVar(&f.fetch, "fetch", nil, "compute these `TENSORS` of a GraphDef, or of a SavedModel instead of "+
+		"a signature")
+	flags.StringSliceVar(&f.feed, "feed", nil, "treat these `TENSORS` as inputs, though they are not placeholders")
+	flags.StringSliceVar(&f.init, "init", nil, "first run these `NODES` of the graph, such as init_all_tables")
 }
 
 // entry is the part of a loaded model that a command calls.
@@ -46,6 +52,11 @@ type entry struct {
 }
 
 func (f *modelFlags) load(ctx context.Context, path string) (*entry, error) {
+	if named, err := f.byTensors(path); err != nil {
+		return nil, err
+	} else if named {
+		return f.loadGraph(ctx, path)
+	}
 	e := &entry{runtime: runnel.New()}
 	options := []savedmodel.Option{savedmodel.WithRuntime(e.runtime)}
 	if f.tags != nil {

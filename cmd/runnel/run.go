@@ -33,7 +33,8 @@ func runCommand() *cobra.Command {
 		Long:  "Run a signature of a model once, and print a summary of its outputs.\n\n" + inputHelp,
 		Example: `  runnel run mobilenet --input cat.jpg --resize --pixels=-1,1
   runnel run ranker --input user=user.npy --input item=items.csv --output scores.npz
-  runnel run ranker --input inputs.npz --expect from_python.npz`,
+  runnel run ranker --input inputs.npz --expect from_python.npz
+  runnel run frozen.pb --input image=cat.jpg --fetch scores,classes`,
 		Args: oneModel,
 		RunE: action(f.run),
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -20,14 +21,15 @@ func showCommand() *cobra.Command {
 		Use:   "show MODEL",
 		Short: "Print a model's signatures, its size, and any ops that Runnel lacks",
 		Long: "Print a model's signatures with their dtypes and shapes, its parameter count, and every op that Runnel " +
-			"lacks.\nWithout --optimized, it reads only saved_model.pb.",
+			"lacks.\nWithout --optimized, it reads only saved_model.pb. For a GraphDef it prints the placeholders, " +
+			"and the tensors that nothing uses.",
 		Example: "  runnel show mobilenet\n  runnel show mobilenet --optimized --graphviz | dot -Tsvg > plan.svg",
 		Args:    oneModel,
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			if optimized || graphviz {
 				return f.explain(cmd, args[0], graphviz)
 			}
-			text, err := f.describe(args[0])
+			text, err := f.describe(cmd.Context(), args[0])
 			if err != nil {
 				return fmt.Errorf("reading %s: %w", args[0], err)
 			}
@@ -42,7 +44,12 @@ func showCommand() *cobra.Command {
 	return cmd
 }
 
-func (f *modelFlags) describe(path string) (string, error) {
+func (f *modelFlags) describe(ctx context.Context, path string) (string, error) {
+	if named, err := f.byTensors(path); err != nil {
+		return "", err
+	} else if named {
+		return f.describeGraph(ctx, path)
+	}
 	file, err := modelfile.Read(modelFolder(path))
 	if err != nil {
 		return "", err

@@ -105,6 +105,9 @@ func parseArg(arg string, specs []Spec) (path string, targets []Spec, err error)
 		if path, ok := strings.CutPrefix(arg, spec.Name+"="); ok {
 			return path, []Spec{spec}, nil
 		}
+		if path, ok := strings.CutPrefix(arg, spec.Name+":0="); ok { // as a graph's tensors are often written
+			return path, []Spec{spec}, nil
+		}
 	}
 	if name, _, ok := strings.Cut(arg, "="); ok {
 		if _, err := os.Stat(arg); err != nil {
