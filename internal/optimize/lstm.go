@@ -3,6 +3,8 @@ package optimize
 import (
 	"slices"
 
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -64,4 +66,134 @@ func recogniseHidden(r *rewriter, n *node) []edge {
 		}
 		return one(cell.Out(1))
 	})
+}
+
+// isCounter reports whether e is a loop's state that starts at zero and grows by one in each iteration, as the body or the
+// condition sees it.
+func isCounter(loop *node, g *graph.Graph, e edge) bool {
+	i := slices.Index(g.Inputs, e.Node)
+	if i < 0 || !e.DType().IsInteger() || e.Shape().Rank() != 0 {
+		return false
+	}
+	next := loop.Bodies[1].Outputs[i].Node
+	return isAll(loop.In[i], 0, e) && next.Is("Add", "AddV2") && next.In[0].Node == loop.Bodies[1].Inputs[i] &&
+		isAll(next.In[1], 1, e)
+}
+
+// trips returns how often a loop runs if its condition e only compares counters with constants, and otherwise -1.
+func trips(loop *node, e edge) int {
+	switch n := e.Node; {
+	case n.Op == "LogicalAnd":
+		return min(trips(loop, n.In[0]), trips(loop, n.In[1]))
+	case n.Op == "Less" && isCounter(loop, loop.Bodies[0], n.In[0]) && e.Shape().Rank() == 0:
+		if limit, ok := numberOf(n.In[1]); ok {
+			return max(0, int(limit))
+		}
+	}
+	return -1
+}
+
+// recogniseLSTM replaces a counted loop that does nothing but step an LSTM over a sequence.
+func recogniseLSTM(r *rewriter, loop *node) []edge {
+	if loop.Bodies == nil || hasEffects(loop) {
+		return nil
+	}
+	body := loop.Bodies[1]
+	at := slices.IndexFunc(body.Nodes, func(n *node) bool { return n.Op == "_LSTMCell" })
+	if at < 0 {
+		return nil
+	}
+	cell, steps := body.Nodes[at], trips(loop, loop.Bodies[0].Outputs[0])
+	in := r.lstmInputs(loop, cell, steps)
+	if in == nil {
+		return r.decline("the loop does not run a fixed number of plain steps")
+	}
+	const hidden, state, counter, input, all, last = 1, 2, 3, 4, 5, 6
+	roles := make([]int, len(loop.In))
+	for i, e := range body.Outputs {
+		switch own, n := body.Inputs[i].Out(0), e.Node; {
+		case e == cell.Out(1):
+			roles[i] = hidden
+		case e == cell.Out(0):
+			roles[i] = state
+		case isCounter(loop, body, own):
+			roles[i] = counter
+		case e == own:
+			roles[i] = input
+		case n.Op != "TensorScatterUpdate" || n.In[0] != own || viewed(n.In[2]) != cell.Out(1) ||
+			!own.Shape().Known() || !slices.Equal(own.Shape().Dims[1:], cell.Out(1).Shape().Dims):
+			return r.decline("the loop computes more than the cell")
+		case own.Shape().Dims[0] == steps && isCounter(loop, body, viewed(n.In[1])):
+			roles[i] = all
+		case own.Shape().Dims[0] == 1 && isAll(viewed(n.In[1]), 0, n.In[1]):
+			roles[i] = last
+		default:
+			return r.decline("the loop does not collect every step, or only the last")
+		}
+	}
+	lstm := r.emit("_LSTM", cell.Only("order"), in...)
+	dims := cell.Out(1).Shape().Dims
+	final := r.op("Slice", lstm[0], r.ints(steps-1, 0, 0), r.ints(1, dims[0], dims[1]))
+	results := slices.Clone(loop.In)
+	for i, role := range roles {
+		switch role {
+		case hidden:
+			results[i] = r.reshape(final, dims...)
+		case state:
+			results[i] = lstm[1]
+		case counter:
+			results[i] = r.constant(dense.Scalar(int64(steps)).As(loop.OutTypes[i]))
+		case all:
+			results[i] = lstm[0]
+		case last:
+			results[i] = final
+		}
+	}
+	return results
+}
+
+// viewed returns what e is a reshaped view of, or e.
+func viewed(e edge) edge {
+	if e.Node.Op == "Reshape" {
+		return e.Node.In[0]
+	}
+	return e
+}
+
+// lstmInputs returns the inputs of the _LSTM that does what a cell in a loop does, or nil. By now the product of the
+// inputs has been hoisted, and the body adds a row of it to the recurrent one.
+func (r *rewriter) lstmInputs(loop, cell *node, steps int) []edge {
+	body := loop.Bodies[1]
+	initial := func(e, next edge) edge { // the first value of a state that is next in the next iteration
+		if i := slices.Index(body.Inputs, e.Node); i >= 0 && body.Outputs[i] == next && loop.In[i].Shape().Equal(e.Shape()) {
+			return loop.In[i]
+		}
+		return edge{}
+	}
+	plain := func(n *node) bool {
+		return n != nil && !n.Bool("transpose_b") && n.Str("activation") == "" && isConstant(n.In[1])
+	}
+	recurrent := r.producer(cell.In[0], "_Dense")
+	if steps < 1 || !plain(recurrent) || !recurrent.Bool("residual") {
+		return nil
+	}
+	row := r.producer(recurrent.In[len(recurrent.In)-1], "GatherV2")
+	if row == nil || !isCounter(loop, body, row.In[1]) || !isAll(row.In[2], 0, row.In[2]) {
+		return nil
+	}
+	products, hidden, state := initial(row.In[0], row.In[0]), initial(recurrent.In[0], cell.Out(1)), initial(cell.In[1], cell.Out(0))
+	if products.Node == nil || hidden.Node == nil || state.Node == nil {
+		return nil
+	}
+	hoisted := r.producer(products, "_Dense")
+	if !plain(hoisted) || len(hoisted.In) > 2 || products.Shape().Rank() != 3 || products.Shape().Dims[0] != steps {
+		return nil
+	}
+	bias := dense.New(dense.Float32, lastDim(products))
+	if recurrent.Bool("bias") {
+		if bias = recurrent.In[2].Fact().Value; !bias.Valid() {
+			return nil
+		}
+	}
+	return []edge{hoisted.In[0], hoisted.In[1], r.constant(recurrent.In[1].Fact().Value), r.constant(bias), hidden, state}
 }

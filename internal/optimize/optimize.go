@@ -168,14 +168,18 @@ func (o *optimizer) simplify() { o.sweep(simplification) }
 
 func (o *optimizer) fuse() {
 	for _, s := range fusionStages {
-		for round := 0; round < maxRounds && o.sweep(s) && s.repeat; round++ {
-		}
+		o.apply(s)
+	}
+}
+
+func (o *optimizer) apply(s *stage) {
+	for round := 0; round < maxRounds && o.sweep(s) && s.repeat; round++ {
 	}
 }
 
 // lower makes the changes that hide a graph's meaning from the other rules, and so come last.
 func (o *optimizer) lower() {
-	o.sweep(blocks)
+	o.apply(blocks)
 	if o.Recompute && o.Disable&Memory == 0 {
 		o.graph.Walk(recompute)
 	}

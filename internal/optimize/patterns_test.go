@@ -53,6 +53,28 @@ func moments(b *builder, x edge) (mean, variance edge) {
 	return mean, b.Op("Mean", b.Op("SquaredDifference", x, b.Op("StopGradient", mean)), []int{-1}, keep)
 }
 
+// lstm steps a cell with its gates in an unusual order, and writes to a list of the given length.
+func lstm(steps, length, units int) func(b *builder, x edge) edge {
+	return func(b *builder, x edge) edge {
+		float32s, state := op.Attrs{"element_dtype": dense.Float32}, weights(x.Shape().Dims[1], units)
+		inputs := b.Op("TensorListFromTensor", x, []int{-1, 3})
+		outputs := b.Op("TensorListReserve", []int{-1, units}, length, float32s)
+		outputs = b.Repeat(steps, func(b *builder, s edges) edges {
+			item := b.Op("TensorListGetItem", s[3], s[0], []int{-1, 3}, float32s)
+			z := b.Op("AddV2", b.Op("MatMul", item, weights(3, 4*units)), b.Op("MatMul", s[1], b.Op("Mul", weights(units, 4*units), 0.1)))
+			gates := b.Node("Split", 1, b.Op("BiasAdd", z, weights(4*units)), op.Attrs{"num_split": 4}).Outs()
+			kept := b.Op("Mul", s[2], b.Op("Sigmoid", gates[3]))
+			cell := b.Op("AddV2", b.Op("Mul", b.Op("Tanh", gates[1]), b.Op("Sigmoid", gates[0])), kept)
+			hidden, at := b.Op("Mul", b.Op("Sigmoid", gates[2]), b.Op("Tanh", cell)), s[0]
+			if length == 1 {
+				at = b.Edge(0)
+			}
+			return edges{hidden, cell, s[3], b.Op("TensorListSetItem", s[4], at, hidden)}
+		}, b.Edge(state), b.Edge(state), inputs, outputs)[3]
+		return b.Op("TensorListStack", outputs, []int{-1, units}, float32s)
+	}
+}
+
 var patterns = []struct {
 	name  string
 	input []int
@@ -147,18 +169,9 @@ var patterns = []struct {
 			return edges{b.Op("Tanh", b.Op("BiasAdd", z, weights(4))), s[2], s[3], b.Op("Neg", s[4])}
 		}, b.Edge(weights(2, 4)), steps, b.Edge(weights(4, 4)), x)[0]
 	}, counts{"_Dense": 2, "While": 1, "Less": 1, "AddV2": 1, "GatherV2": 1}},
-	{"an LSTM that returns all but the last of its steps", []int{5, 2, 3}, func(b *builder, x edge) edge {
-		float32s := op.Attrs{"element_dtype": dense.Float32}
-		steps, outputs := b.Op("TensorListFromTensor", x, []int{-1, 3}), b.Op("TensorListReserve", []int{-1, 9}, 5, float32s)
-		return b.Op("TensorListStack", b.Repeat(4, func(b *builder, s edges) edges {
-			item := b.Op("TensorListGetItem", s[3], s[0], []int{-1, 3}, float32s)
-			z := b.Op("AddV2", b.Op("MatMul", item, weights(3, 36)), b.Op("MatMul", s[1], weights(9, 36)))
-			gates := b.Node("Split", 1, z, op.Attrs{"num_split": 4}).Outs()
-			cell := b.Op("AddV2", b.Op("Mul", b.Op("Tanh", gates[1]), b.Op("Sigmoid", gates[0])), b.Op("Mul", s[2], b.Op("Sigmoid", gates[3])))
-			hidden := b.Op("Mul", b.Op("Sigmoid", gates[2]), b.Op("Tanh", cell))
-			return edges{hidden, cell, s[3], b.Op("TensorListSetItem", s[4], s[0], hidden)}
-		}, b.Edge(weights(2, 9)), b.Edge(weights(2, 9)), steps, outputs)[3], []int{-1, 9}, float32s)
-	}, counts{"_Dense": 2, "While": 1, "Less": 1, "AddV2": 1, "GatherV2": 1, "_LSTMCell": 1, "Reshape": 2, "TensorScatterUpdate": 1}},
+	{"an LSTM", []int{5, 2, 3}, lstm(5, 5, 150), counts{"_LSTM": 1}},
+	{"an LSTM that keeps its last step", []int{5, 1, 3}, lstm(5, 1, 9), counts{"_LSTM": 1, "Slice": 1}},
+	{"an LSTM that stops early", []int{5, 2, 3}, lstm(4, 5, 9), counts{"_Dense": 2, "While": 1, "Less": 1, "AddV2": 1, "GatherV2": 1, "_LSTMCell": 1, "Reshape": 2, "TensorScatterUpdate": 1}},
 }
 
 func TestPatternsFuseAndKeepTheirMeaning(t *testing.T) {

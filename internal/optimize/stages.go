@@ -20,7 +20,7 @@ var fusionStages []*stage
 
 // blocks joins whole layers and does away with lists, after which other rules would find nothing to match. So it waits
 // until the shapes are as known as they get.
-var blocks = &stage{name: "blocks"}
+var blocks = &stage{name: "blocks", repeat: true}
 
 // The rules refer back to the stages, so they cannot be their initializers.
 func init() {
@@ -88,6 +88,7 @@ func init() {
 	blocks.rules = []rule{
 		{"fuse-expansion", Remap, []string{"_DepthwiseConv"}, fuseExpansion},
 		{"fuse-projection", Remap, []string{"_Conv"}, fuseProjection},
+		{"recognise-lstm", Remap, []string{"While", "StatelessWhile"}, recogniseLSTM},
 		{"lists-to-tensors", Loops, []string{"While", "StatelessWhile"}, listsToTensors},
 		{"stack-of-list", Loops, []string{"TensorListStack"}, stackOfList},
 		{"gate-weights", Remap, []string{"_Conv"}, gateWeights},

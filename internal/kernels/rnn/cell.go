@@ -33,7 +33,7 @@ func init() {
 type cellStep struct {
 	gates, cell, hidden []float32
 	units               int
-	order               []int
+	order               [4]int
 }
 
 var cellLoop = team.Loop[cellStep]{Body: func(s *cellStep, lo, hi int) {
@@ -44,11 +44,16 @@ var cellLoop = team.Loop[cellStep]{Body: func(s *cellStep, lo, hi int) {
 	}
 }}
 
-func cellKernel(n *op.Node) (op.Kernel, error) {
+func gateOrder(n *op.Node) ([4]int, error) {
 	order := n.Ints("order")
 	if !slices.Equal(slices.Sorted(slices.Values(order)), []int{0, 1, 2, 3}) {
-		return nil, status.Invalidf("order is %v, and must be a permutation of the four gates", order)
+		return [4]int{}, status.Invalidf("order is %v, and must be a permutation of the four gates", order)
 	}
+	return [4]int(order), nil
+}
+
+func cellKernel(n *op.Node) (op.Kernel, error) {
+	order, err := gateOrder(n)
 	return func(c *op.Call) error {
 		cell := c.CopyOf(1, 0)
 		cellLoop.For(cell.Dim(0), team.Grain(16*cell.Dim(1)), cellStep{
@@ -56,5 +61,5 @@ func cellKernel(n *op.Node) (op.Kernel, error) {
 			units: cell.Dim(1), order: order,
 		})
 		return nil
-	}, nil
+	}, err
 }
