@@ -111,7 +111,7 @@ func TestBatchNormKeepsMovingAverages(t *testing.T) {
 	l.Momentum, l.Epsilon = 0.5, 1e-4
 	train := runnel.Trace(func(s scope, x tensor) tensor { return l.Call(s, x, true) })
 	checkClose(t, "training", data(t, train.Call(s, x)), []float32{-1, 1}, 1e-3)
-	checkClose(t, "averages", append(data(t, l.Mean.Read(s)), data(t, l.Variance.Read(s))...), []float32{1.5, 4.5}, 1e-6)
+	checkClose(t, "averages", data(t, ops.Concat(s, 0, l.Mean.Read(s), l.Variance.Read(s))), []float32{1.5, 4.5}, 1e-6)
 	checkClose(t, "inference", data(t, l.Call(s, x, false)), []float32{-0.2357, 1.6499}, 1e-3)
 	names := slices.Sorted(maps.Keys(p.Variables()))
 	if got := strings.Join(names, " "); got != "norm/beta norm/gamma norm/moving_mean norm/moving_variance" ||

@@ -73,7 +73,8 @@ func TestRulesMatchTheirFormulas(t *testing.T) {
 			})
 			p := point{w: 3}
 			for i := range 4 {
-				checkClose(t, name+" loss", data(t, step(runnel.FromSlice([]int{1, 1}))), []float32{float32(4 * p.w * p.w)}, 1e-4)
+				loss := step(runnel.FromSlice([]int{1, 1}))
+				checkClose(t, name+" loss", data(t, loss), []float32{float32(4 * p.w * p.w)}, 1e-4)
 				c.scalar(&p, 4*p.w, float64(i+1))
 			}
 			got := ops.Concat(s, 0, ops.Cast(s, w, runnel.Float32), table.Read(s), unused.Read(s))

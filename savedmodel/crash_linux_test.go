@@ -42,14 +42,15 @@ var formats = map[string]format{
 	"model": {
 		func(s *runnel.Scope, dir string, number float32) error {
 			v := runnel.NewVariable(s, ops.Fill(s, runnel.Scalar(number), stateSize))
-			return savedmodel.Save(s, filepath.Join(dir, "state"), savedmodel.Module{
-				Signatures: map[string]savedmodel.Function{"parts": {Body: func(s *runnel.Scope, _ runnel.Named) runnel.Named {
-					return runnel.Named{"variable": ops.Min(s, v), "graph": runnel.Scalar(number)}
-				}}},
-			})
+			parts := func(s *runnel.Scope, _ runnel.Named) runnel.Named {
+				return runnel.Named{"variable": ops.Min(s, v), "graph": runnel.Scalar(number)}
+			}
+			return savedmodel.Save(s, filepath.Join(dir, "state"),
+				savedmodel.Module{Signatures: map[string]savedmodel.Function{"parts": {Body: parts}}})
 		},
 		func(t *testing.T, dir string) (_, _ *runnel.Tensor) {
-			parts := must(must(savedmodel.Load(t.Context(), os.DirFS(filepath.Join(dir, "state")))).Run(t.Context(), nil))
+			model := must(savedmodel.Load(t.Context(), os.DirFS(filepath.Join(dir, "state"))))
+			parts := must(model.Run(t.Context(), nil))
 			return parts["variable"], parts["graph"]
 		}, 1,
 	},

@@ -102,7 +102,8 @@ func (f Function) trace(s *runnel.Scope, name string) (export modelfile.Export, 
 		return export, err
 	}
 	function := (*eager.Function)(traced)
-	if export.Outputs = slices.Sorted(maps.Keys(outputs)); len(outputs) == 0 || len(outputs) != len(function.Results()) {
+	export.Outputs = slices.Sorted(maps.Keys(outputs))
+	if len(outputs) == 0 || len(outputs) != len(function.Results()) {
 		return export, status.Invalidf("it must return one or more plain tensors, but returns %q", export.Outputs)
 	}
 	for _, h := range function.Captures() {

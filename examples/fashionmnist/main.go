@@ -120,7 +120,8 @@ func newTrainer(s *runnel.Scope, c config, train dataset, log io.Writer) *traine
 	})
 	t.state = t.params.Variables()
 	maps.Copy(t.state, optimizer.Variables())
-	t.state["losses"] = runnel.NewVariable(s, runnel.Zeros(runnel.Float32, 0), runnel.Resizable(runnel.Shape{runnel.Open}))
+	growing := runnel.Resizable(runnel.Shape{runnel.Open})
+	t.state["losses"] = runnel.NewVariable(s, runnel.Zeros(runnel.Float32, 0), growing)
 	return t
 }
 

@@ -22,7 +22,8 @@ func fakeData(t *testing.T) string {
 	write := func(name string, data []byte, header ...uint32) {
 		var file bytes.Buffer
 		w := gzip.NewWriter(&file)
-		err := errors.Join(binary.Write(w, binary.BigEndian, header), binary.Write(w, binary.BigEndian, data), w.Close())
+		err := errors.Join(binary.Write(w, binary.BigEndian, header), binary.Write(w, binary.BigEndian, data))
+		err = errors.Join(err, w.Close())
 		if err := errors.Join(err, os.WriteFile(filepath.Join(dir, name), file.Bytes(), 0o666)); err != nil {
 			t.Fatal(err)
 		}

@@ -18,7 +18,8 @@ func plotLosses(path string, losses []float32, stepsPerEpoch int) error {
 			sum -= float64(losses[i-window])
 		}
 		epoch := float64(i) / float64(stepsPerEpoch)
-		each[i], mean[i] = plotter.XY{X: epoch, Y: float64(loss)}, plotter.XY{X: epoch, Y: sum / float64(min(i+1, window))}
+		each[i] = plotter.XY{X: epoch, Y: float64(loss)}
+		mean[i] = plotter.XY{X: epoch, Y: sum / float64(min(i+1, window))}
 	}
 	p := plot.New()
 	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = "Fashion-MNIST", "epoch", "training loss"

@@ -41,7 +41,9 @@ func Save(ctx context.Context, prefix string, items []Item) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
-	atomicfile.Sweep(dir, func(name string) bool { return name == base+".index" || strings.HasPrefix(name, base+".data-") })
+	atomicfile.Sweep(dir, func(name string) bool {
+		return name == base+".index" || strings.HasPrefix(name, base+".data-")
+	})
 	shards := 1
 	if old, err := Open(os.DirFS(dir), base); err == nil && old.shards == 1 {
 		shards = 2

@@ -107,7 +107,8 @@ func (w *Writer) Add(e Export) error {
 	for i, feed := range cut.Feeds {
 		feed, in := strings.TrimSuffix(feed, ":0"), e.Graph.Inputs[i].Out(0)
 		if i < len(e.Inputs) {
-			names[feed] = w.node(e.Name+"_"+e.Inputs[i], "Placeholder", op.Attrs{"dtype": in.DType(), "shape": in.Shape()})
+			attrs := op.Attrs{"dtype": in.DType(), "shape": in.Shape()}
+			names[feed] = w.node(e.Name+"_"+e.Inputs[i], "Placeholder", attrs)
 			def.Inputs[e.Inputs[i]] = tensorInfo(in, names[feed])
 		} else if names[feed], err = w.capture(e.Name+"/"+feed, e.Captures[i-len(e.Inputs)]); err != nil {
 			return err

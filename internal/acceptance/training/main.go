@@ -84,14 +84,17 @@ func module(s *runnel.Scope) {
 		return runnel.Named{"sum": ops.Sum(s, ops.Sin(s, attend(s, in["ids"])))}
 	}}
 	check(savedmodel.Save(s, "module", savedmodel.Module{
-		Signatures: map[string]savedmodel.Function{savedmodel.DefaultSignature: classify, "count": count, "encode": encode},
-		Trainable:  p.Trainable(),
+		Signatures: map[string]savedmodel.Function{
+			savedmodel.DefaultSignature: classify, "count": count, "encode": encode,
+		},
+		Trainable: p.Trainable(),
 	}))
 	in := op.Must(npy.LoadArchive("module.in.npz"))
 	check(npy.SaveArchive("module.out.npz", classify.Body(s, in)))
 	_, grads := runnel.Grad(s, []*runnel.Variable{embed.Table, attention.Query},
 		func(s *runnel.Scope) *runnel.Tensor { return encode.Body(s, in)["sum"] })
-	check(npy.SaveArchive("gradients.npz", runnel.Named{embed.Table.Name(): grads[0], attention.Query.Name(): grads[1]}))
+	named := runnel.Named{embed.Table.Name(): grads[0], attention.Query.Name(): grads[1]}
+	check(npy.SaveArchive("gradients.npz", named))
 }
 
 // rules writes where a few steps of each optimizer lead.
@@ -104,8 +107,9 @@ func rules(s *runnel.Scope) {
 		w := runnel.NewVariable(s, runnel.FromSlice([]float32{1, -2, 0.1}))
 		optimizer := nn.NewOptimizer(s, []*runnel.Variable{w}, rule,
 			nn.Warmup(2, nn.CosineDecay(0.1, 10)), nn.ClipGlobalNorm(3))
+		loss := func(s *runnel.Scope) *runnel.Tensor { return ops.Sum(s, ops.Square(s, w)) }
 		for range 8 {
-			check(optimizer.Minimize(s, func(s *runnel.Scope) *runnel.Tensor { return ops.Sum(s, ops.Square(s, w)) }).Err())
+			check(optimizer.Minimize(s, loss).Err())
 		}
 		results[name] = w.Read(s)
 	}
