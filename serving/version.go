@@ -147,7 +147,7 @@ func (s *signature) batchable() error {
 
 // unrepeatable reports whether it may matter how many times a node runs.
 func unrepeatable(n *graph.Node) bool {
-	return n.Sig.Stateful && n.Form() == graph.Plain && !n.ReadsVariable() &&
+	return n.Sig.Stateful && n.Form() == graph.Plain && !n.Is(graph.VariableReads...) &&
 		!strings.HasPrefix(n.Op, "TensorArray") && !strings.HasPrefix(n.Op, "Stack") &&
 		!n.Is("VarHandleOp", "HashTableV2", "MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2",
 			"LookupTableFindV2", "LookupTableSizeV2", "Assert", "CheckNumerics", "CheckNumericsV2")
