@@ -87,7 +87,8 @@ func (s *Source) Needed(c Cut) ([]*NodeDef, error) {
 }
 
 // Ops returns every op that a cut needs, in the functions that it calls too, sorted. Unlike Import, it needs to know
-// nothing about the ops, so it can list all that are missing at once.
+// nothing about the ops, so it can list all that are missing at once. The unsupported parts of a composite op are
+// listed as if they were ops.
 func (s *Source) Ops(c Cut) ([]string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -105,6 +106,9 @@ func (s *Source) Ops(c Cut) ([]string, error) {
 		for _, d := range pending[i].defs {
 			if use(d.Op); s.functions[d.Op] == nil {
 				ops[RunsAs(d.Op)] = true
+			}
+			for _, part := range s.unsupported(d) {
+				ops[part] = true
 			}
 			d.callees(use)
 		}
@@ -260,6 +264,7 @@ func (b *builder) add(d *NodeDef, inputs []ref) error {
 	} else if n.Op == "Const" {
 		n.Facts[0] = op.FactOf(n.Tensor("value"))
 	}
+	expand(n)
 	return nil
 }
 
