@@ -16,4 +16,7 @@
 // TensorFlow or Keras exported, see package savedmodel.
 package runnel
 
-import _ "github.com/runnel-ml/runnel/internal/kernels" // the built-in ops
+import (
+	_ "github.com/runnel-ml/runnel/internal/kernels"         // the built-in ops
+	_ "github.com/runnel-ml/runnel/internal/stablehlo/raise" // the op that holds a JAX export
+)

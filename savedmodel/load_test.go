@@ -191,7 +191,7 @@ func TestOpsAreCheckedAtLoad(t *testing.T) {
 	}
 	checkError(t, try(modeltest.RenameOps(t, "dense", map[string]string{"Relu": "Frobnicate", "MatMul": "Mystery"})),
 		runnel.NotFound, "Frobnicate, needed by serve, serving_default", "Mystery, needed by serve, serving_default", "libtf")
-	checkError(t, try(modeltest.RenameOps(t, "dense", map[string]string{"Relu": "XlaCallModule"})), runnel.NotFound, "JAX")
+	checkError(t, try(modeltest.RenameOps(t, "dense", map[string]string{"Relu": "XlaCallModule"})), runnel.InvalidArgument, "XlaCallModule")
 	checkError(t, try(modeltest.EditFunctions(t, "dense", func(node *tfpb.NodeDef) {
 		if node.GetOp() == "MatMul" {
 			node.Attr["novelty"] = &tfpb.AttrValue{Value: &tfpb.AttrValue_I{I: 1}}

@@ -42,9 +42,8 @@ func (m Missing) Lines() []string {
 
 func advice(name string) string {
 	switch _, err := op.SignatureOf(name); {
-	case name == "XlaCallModule":
-		return ": this is a JAX export that holds StableHLO; run it on a device of package gpu, or export it again " +
-			"from Keras on the TensorFlow backend"
+	case strings.HasPrefix(strings.ToLower(name), "stablehlo"):
+		return ": it is in the StableHLO of a JAX export"
 	case strings.HasPrefix(name, "CudnnRNN"):
 		return ": export the model again with use_cudnn=False in its recurrent layers, or on a machine without a GPU"
 	case strings.HasSuffix(name, "PyFunc") || name == "PyFuncStateless":
