@@ -14,6 +14,7 @@ type tensor struct {
 	Shape   []int    `json:"shape"`
 	Data    []byte   `json:"data,omitzero"`
 	Strings [][]byte `json:"strings,omitzero"`
+	Bulk    int      `json:"bulk,omitzero"` // in place of Data; see readRequest
 }
 
 func (t *tensor) decode() *runnel.Tensor {

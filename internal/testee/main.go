@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -64,15 +65,15 @@ func main() {
 
 // serve answers requests until they end. Each runtime gets the given options besides those of its mode.
 func serve(ctx context.Context, in io.Reader, out io.Writer, options ...runnel.Option) error {
-	requests, answers := json.NewDecoder(in), json.NewEncoder(out)
+	requests, answers := bufio.NewReaderSize(in, 1<<16), json.NewEncoder(out)
 	for {
-		var r request
-		if err := requests.Decode(&r); errors.Is(err, io.EOF) {
+		r, err := readRequest(requests)
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		a, err := respond(ctx, &r, options)
+		a, err := respond(ctx, r, options)
 		if err != nil {
 			a = answer{Error: failureOf(err)}
 		}
