@@ -21,6 +21,8 @@ type Graph struct {
 	naming sync.Mutex // held from picking new names until they are taken
 }
 
+func init() { graph.SourceOf = func(g any) *graph.Source { return g.(*Graph).source } }
+
 // NewGraph returns an empty graph.
 func NewGraph() *Graph { return &Graph{source: op.Must(graph.NewSource(nil, nil))} }
 

@@ -16,6 +16,7 @@ import (
 type executor struct {
 	async bool
 	limit int
+	fussy bool // remembers the failure of any op, not only of a side effect
 
 	mu      sync.Mutex
 	failure error
@@ -204,7 +205,7 @@ func (e *executor) run(t *task) (next *task) {
 		for _, h := range w.out {
 			h.more.err = err
 		}
-		if w.binding.effect() {
+		if e.fussy || w.binding.effect() {
 			e.fail(err)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/plan"
+	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
 // call is a function that a profile saw, with the shapes of its first arguments.
@@ -129,4 +130,22 @@ func (p *Profile) RunMetadata() (data []byte, err error) {
 		return nil, err
 	}
 	return data, nil
+}
+
+// StepStats returns TensorFlow's message of that name, with the times of the steps inside functions.
+func (p *Profile) StepStats() (stats tfpb.Raw) {
+	const deviceStats, deviceName, nodeStats = 1, 1, 2
+	const nodeName, started, kernelEnded, ended, label = 1, 2, 4, 5, 8
+	devices := map[string]tfpb.Raw{}
+	for _, e := range p.Events() {
+		if took := int(e.Duration.Microseconds()); e.Node != "" {
+			node := tfpb.Raw{}.With(nodeName, []byte(e.Node)).WithInt(started, int(e.Start.UnixMicro())).
+				WithInt(kernelEnded, took).WithInt(ended, took).With(label, []byte(e.Node+" = "+e.Op+"()"))
+			devices[e.Device] = devices[e.Device].With(nodeStats, node)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(devices)) {
+		stats = stats.With(deviceStats, devices[name].With(deviceName, []byte(name)))
+	}
+	return stats
 }

@@ -93,7 +93,7 @@ func (b *binding) acceptedBy(d *Device) bool {
 
 // admit applies the placement policy to one input.
 func (s *Scope) admit(b *binding, d *Device, i int, h *Handle) error {
-	policy := s.rt.config.Policy
+	policy := s.policy
 	if policy == Silent || s.copying || b.function != nil || h.placed() == d.orNil() || h.state.Load()&anywhere != 0 ||
 		policy == SilentForInt32 && h.dtype == dense.Int32 {
 		return nil

@@ -22,6 +22,7 @@ type Scope struct {
 	err      error     // fails every op
 	site     string    // where the ops come from, when a graph is replayed
 
+	policy      Policy
 	direct      bool // nothing stands between an op and its kernel
 	cancellable bool
 	lenient     bool // accepts released tensors that are still pinned
@@ -31,7 +32,7 @@ type Scope struct {
 // Scope returns a synchronous scope with an executor of its own.
 func (rt *Runtime) Scope(ctx context.Context) *Scope {
 	s := &Scope{rt: rt, env: op.Env{Context: ctx, Resources: &rt.resources, Files: rt.config.Files}}
-	s.executor = new(executor)
+	s.executor, s.policy = new(executor), rt.config.Policy
 	return s.settle()
 }
 
@@ -81,6 +82,26 @@ func (s *Scope) Failing(err error) *Scope { return s.derive(func(d *Scope) { d.e
 func (s *Scope) Async() *Scope {
 	return s.derive(func(d *Scope) { d.executor = s.executor.fork(s.rt.config.QueueLimit) })
 }
+
+// Queue is Async for an executor whose Wait reports the failure of any op. It holds at most limit unfinished ops, or
+// as many as usual if that is not positive.
+func (s *Scope) Queue(limit int) *Scope {
+	d := s.Async()
+	if d.executor.fussy = true; limit > 0 {
+		d.executor.limit = limit
+	}
+	return d
+}
+
+// Failure returns what Wait would if no op were pending, and does not forget it.
+func (s *Scope) Failure() error {
+	s.executor.mu.Lock()
+	defer s.executor.mu.Unlock()
+	return s.executor.failure
+}
+
+// WithPolicy returns a scope with another placement policy than the runtime's.
+func (s *Scope) WithPolicy(p Policy) *Scope { return s.derive(func(d *Scope) { d.policy = p }) }
 
 // On returns a scope that places ops on the named device. The parts that a name leaves out are kept from s, and the
 // empty name forgets them all.

@@ -86,3 +86,13 @@ func (m Raw) Without(numbers ...int) Raw {
 	}
 	return kept
 }
+
+// With appends a message or string field to m, as append would.
+func (m Raw) With(number int, value []byte) Raw {
+	return protowire.AppendBytes(protowire.AppendTag(m, protowire.Number(number), protowire.BytesType), value)
+}
+
+// WithInt appends a varint field to m, as append would.
+func (m Raw) WithInt(number, value int) Raw {
+	return protowire.AppendVarint(protowire.AppendTag(m, protowire.Number(number), protowire.VarintType), uint64(value))
+}

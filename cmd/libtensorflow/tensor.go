@@ -1,0 +1,138 @@
+//go:build cgo && linux
+
+package main
+
+// #include "abi.h"
+import "C"
+
+import (
+	"runtime"
+	"slices"
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/wire"
+)
+
+// maxCopied is the size of the largest result that is copied into C's memory, which is quicker than lending it.
+const maxCopied = 4 << 10
+
+// loan keeps a Go tensor in place while a TF_Tensor refers to it.
+type loan struct {
+	tensor dense.Tensor
+	pinner runtime.Pinner
+}
+
+// lend takes over a reference to t.
+func lend(t dense.Tensor) *loan {
+	l := &loan{tensor: t}
+	l.pinner.Pin(t.Pointer())
+	return l
+}
+
+func (l *loan) end() {
+	l.pinner.Unpin()
+	eager.Drop(l.tensor)
+}
+
+func dtypeOf(number int32) dense.DType {
+	if number < 0 || number > 255 {
+		return dense.Invalid
+	}
+	return dense.DType(number)
+}
+
+func opaque(d dense.DType) bool { return d == dense.Resource || d == dense.Variant }
+
+// importTensor returns a reference to the value of t, which shares t's memory unless it holds strings.
+func importTensor(t *C.TF_Tensor) dense.Tensor {
+	if t == nil {
+		invalid("the tensor is NULL")
+	}
+	dtype, storage := dtypeOf(int32(t.dtype)), t.storage
+	shape := array((*int)(unsafe.Pointer(t.dims)), t.rank)
+	count := op.Must(dense.CheckShape(dtype, shape))
+	switch {
+	case opaque(dtype) && storage.owner == 0:
+		invalid("a tensor of dtype %s can only be made by an op", dtype)
+	case opaque(dtype):
+		return deref[loan](ref(storage.owner)).tensor.Retain()
+	case count == 0:
+		return dense.New(dtype, slices.Clone(shape)...)
+	case dtype == dense.String:
+		strings := dense.New(dtype, slices.Clone(shape)...)
+		from, to := array((*C.TF_TString)(storage.data), count), dense.Data[string](strings)
+		for i := range to {
+			text, size := C.TF_StringGetDataPointer(&from[i]), C.TF_StringGetSize(&from[i])
+			to[i] = string(array((*byte)(unsafe.Pointer(text)), int(size)))
+		}
+		return strings
+	}
+	C.runnel_retain(storage)
+	return dense.External(dtype, shape, storage.data, func() { C.runnel_release(storage) })
+}
+
+// copyOfTensor is importTensor for a value that must not change with t, as an attribute must not.
+func copyOfTensor(t *C.TF_Tensor) dense.Tensor {
+	shared := importTensor(t)
+	defer eager.Drop(shared)
+	return (*dense.Pool)(nil).Clone(shared)
+}
+
+// exportTensor returns t as a TF_Tensor, and takes over the caller's reference.
+func exportTensor(t dense.Tensor) (exported *C.TF_Tensor) {
+	dims := export(t.Shape()) // a shape may lie inside an object with Go pointers
+	defer C.free(unsafe.Pointer(dims))
+	dtype, shape, rank := C.int(t.DType()), (*C.int64_t)(unsafe.Pointer(dims)), C.int(t.Rank())
+	switch {
+	case opaque(t.DType()):
+		exported = C.runnel_tensor_lent(dtype, shape, rank, nil, 0, C.runnel_ref(newRef(&loan{tensor: t})))
+	case t.DType() == dense.String:
+		defer eager.Drop(t)
+		exported = allocated(C.runnel_tensor_of_strings(shape, rank, C.size_t(t.Len())))
+		to := array((*C.TF_TString)(exported.storage.data), t.Len())
+		for i, s := range dense.Data[string](t) {
+			C.TF_StringCopy(&to[i], (*C.char)(unsafe.Pointer(unsafe.StringData(s))), C.size_t(len(s)))
+		}
+	case len(t.Bytes()) <= maxCopied || uintptr(t.Pointer())%C.RUNNEL_ALIGNMENT != 0:
+		defer eager.Drop(t)
+		exported = allocated(C.TF_AllocateTensor(dtype, shape, rank, C.size_t(len(t.Bytes()))))
+		copy(array((*byte)(exported.storage.data), len(t.Bytes())), t.Bytes())
+	default:
+		l, data, size := lend(t), t.Pointer(), C.size_t(len(t.Bytes()))
+		exported = C.runnel_tensor_lent(dtype, shape, rank, data, size, C.runnel_ref(newRef(l)))
+	}
+	return allocated(exported)
+}
+
+func allocated(t *C.TF_Tensor) *C.TF_Tensor {
+	if t == nil {
+		fail(status.ResourceExhausted, "there is no memory for a tensor")
+	}
+	return t
+}
+
+//export runnel_end_loan
+func runnel_end_loan(owner ref) {
+	defer contain()
+	take[loan](owner).end()
+}
+
+//export TF_TensorFromProto
+func TF_TensorFromProto(from *C.TF_Buffer, to *C.TF_Tensor, s *C.TF_Status) {
+	defer report(s)
+	decoded := exportTensor(op.Must(wire.Tensor(decode(new(tfpb.TensorProto), (*byte)(from.data), int(from.length)))))
+	defer C.TF_DeleteTensor(decoded)
+	*decoded, *to = *to, *decoded
+}
+
+//export TFE_AllocateHostTensor
+func TFE_AllocateHostTensor(_ ref, dtype int32, dims *int, rank int32, s *C.TF_Status) *C.TF_Tensor {
+	defer report(s)
+	op.Must(dense.CheckShape(dtypeOf(dtype), array(dims, rank)))
+	return exportTensor(dense.New(dtypeOf(dtype), slices.Clone(array(dims, rank))...))
+}
