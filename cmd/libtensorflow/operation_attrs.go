@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"unsafe"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -20,7 +21,13 @@ func (o *operation) attr(name string) any {
 	if value := o.described().Attrs[name]; value != nil {
 		return value
 	}
-	return o.graph.source().Attrs(o.def)[name]
+	const attrField = 5 // of NodeDef; a description leaves out the hints that only TensorFlow's optimizer reads
+	for entry := range o.def.Encoded().All(attrField) {
+		if value := entry.Get(valueField); string(entry.Get(keyField)) == name {
+			return decodeAttr(unsafe.SliceData(value), len(value))
+		}
+	}
+	return nil
 }
 
 // attrAs returns an attribute, which must be a T.

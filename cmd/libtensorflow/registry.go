@@ -79,9 +79,14 @@ func TF_DeviceListIncarnation(list ref, index int32, s *C.TF_Status) uint64 {
 //export TF_GetAllOpList
 func TF_GetAllOpList() *C.TF_Buffer {
 	defer contain()
-	return newBuffer(encode(&tfpb.OpList{Op: mapped(op.TensorFlowOps(), func(name string) *tfpb.OpDef {
-		return op.Must(wire.SignatureProto(op.Must(op.SignatureOf(name))))
-	})}))
+	var list tfpb.OpList
+	for _, name := range op.TensorFlowOps() {
+		// A few ops that exist for TensorFlow's own tests have defaults that cannot be written.
+		if def, err := wire.SignatureProto(op.Must(op.SignatureOf(name))); err == nil {
+			list.Op = append(list.Op, def)
+		}
+	}
+	return newBuffer(encode(&list))
 }
 
 // kernelList returns a KernelList with one entry for each of the named ops that is implemented.
