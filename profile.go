@@ -28,6 +28,7 @@ type Event struct {
 	Function bool
 	Start    time.Time
 	Duration time.Duration
+	FLOPs    int64 // of a product or convolution in a function on an accelerator
 	Err      error
 }
 

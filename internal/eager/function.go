@@ -97,7 +97,8 @@ func FunctionOf(attr op.Func) *Function {
 	return f
 }
 
-func (f *Function) environment(env *op.Env) op.Env {
+// Environment returns env with the resources and files that f brings along.
+func (f *Function) Environment(env *op.Env) op.Env {
 	own := *env
 	if f.options.Resources != nil {
 		own.Resources, own.Files = f.options.Resources, f.options.Files
@@ -201,7 +202,7 @@ func (f *Function) compile(rt *Runtime, epoch uint64) *binding {
 	b := &binding{node: f.asNode(), epoch: epoch, function: f}
 	options := plan.Options{Library: f.options.Library, Optimize: rt.OptimizeFor(f, "CPU"), Freeze: f.options.Freeze}
 	if f.options.Resources != nil {
-		env := f.environment(&op.Env{Context: context.Background()})
+		env := f.Environment(&op.Env{Context: context.Background()})
 		options.Env = &env
 	}
 	if rt.config.Fallback != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -27,13 +28,30 @@ type Uploader interface {
 	Upload(ctx context.Context, d *Device, t dense.Tensor) (Payload, error)
 }
 
+// Accelerator is an Uploader in this process. A function that is called on it runs there even if its variables were
+// made on the host, since it reaches those itself.
+type Accelerator interface {
+	Uploader
+	ReachesHostResources()
+}
+
+// Step is a node that a handler ran for a request.
+type Step struct {
+	Op, Node string
+	OnHost   bool // a native kernel ran it
+	FLOPs    int64
+	Start    time.Time
+	Duration time.Duration
+}
+
 // Request is one op for a Handler.
 type Request struct {
 	Env      *op.Env
 	Node     *op.Node
 	Function *Function // set if Node stands for a call of it
 	Device   *Device
-	Inputs   []Value // in host memory, or else on Device
+	Inputs   []Value    // in host memory, or else on Device
+	Observe  func(Step) // nil unless there is an op log or a profile
 }
 
 // Value is a tensor in host memory, or else a Payload.
@@ -138,7 +156,7 @@ func (s *Scope) compute(b *binding, d *Device, in, out []*Handle, async bool) er
 	}
 	run := func() error {
 		if handler != nil {
-			return s.runHandler(handler, b, d, in, out)
+			return s.runHandler(handler, b, d, in, out, async)
 		}
 		return s.runNative(b, d, in, out, async)
 	}
@@ -178,11 +196,20 @@ func (s *Scope) runNative(b *binding, d *Device, in, out []*Handle, async bool) 
 	return nil
 }
 
-func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*Handle) (err error) {
+func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*Handle, async bool) (err error) {
 	r := &Request{Env: &s.env, Node: b.node, Function: b.function, Device: d, Inputs: make([]Value, len(in))}
 	for i, h := range in {
 		if r.Inputs[i], err = h.on(s.env.Context, d); err != nil {
 			return err
+		}
+	}
+	if s.observed() {
+		r.Observe = func(step Step) {
+			e := Event{Op: step.Op, Node: step.Node, Device: d.text, Handler: handler.Name(), Async: async}
+			if e.Start, e.Duration, e.FLOPs = step.Start, step.Duration, step.FLOPs; step.OnHost {
+				e.Device, e.Handler = hostName, "native"
+			}
+			s.report(e)
 		}
 	}
 	values, err := ask(handler, r)

@@ -16,6 +16,7 @@ type Event struct {
 	Async, Function bool
 	Start           time.Time
 	Duration        time.Duration
+	FLOPs           int64 // of a product or convolution, where its handler counts them
 	Err             error
 }
 
@@ -78,6 +79,9 @@ func (s *Scope) report(e Event) {
 	}
 	if e.Node != "" {
 		attrs = append(attrs, slog.String("node", e.Node))
+	}
+	if e.FLOPs != 0 {
+		attrs = append(attrs, slog.Int64("flops", e.FLOPs))
 	}
 	if e.Err != nil {
 		attrs = append(attrs, slog.Any("error", e.Err))

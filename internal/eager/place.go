@@ -61,6 +61,9 @@ func (s *Scope) choose(b *binding, d *Device, in []*Handle) (*Device, error) {
 		}
 	}
 	resource := slices.IndexFunc(in, func(h *Handle) bool { return h.dtype == dense.Resource && h.Components() == nil })
+	if _, ok := d.handler.(Accelerator); ok && b.function != nil {
+		resource = -1
+	}
 	switch {
 	case resource >= 0:
 		d = cmp.Or(in[resource].placed(), s.rt.host)

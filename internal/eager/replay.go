@@ -32,7 +32,7 @@ func (s *Scope) inline(b *binding, in []*Handle) ([]*Handle, error) {
 	if err != nil {
 		return s.fail(b, locate(err, b.node.Op, in, callSite()))
 	}
-	inner := s.derive(func(d *Scope) { d.env, d.lenient, d.copying = f.environment(&s.env), true, true })
+	inner := s.derive(func(d *Scope) { d.env, d.lenient, d.copying = f.Environment(&s.env), true, true })
 	out, err := (&replayer{function: f}).run(inner, g, in)
 	if err != nil {
 		return s.fail(b, err)
@@ -87,7 +87,7 @@ func (r *replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, f
 	case r.function != nil && len(in) == 0 && slices.Equal(n.OutTypes, []dense.DType{dense.Resource}) &&
 		!op.IsAnonymous(n.Str("shared_name")):
 		// The resource is the function's own, whichever scope or later call it is used on.
-		env := r.function.environment(&s.env)
+		env := r.function.Environment(&s.env)
 		if values, err := n.Eval(&env, nil); err == nil {
 			return []*Handle{Literal(values[0])}, false, nil
 		}

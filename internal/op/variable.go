@@ -17,7 +17,14 @@ type Variable struct {
 
 	mu      sync.RWMutex
 	value   dense.Tensor
+	replica Replica // if set, a copy of the value, or the only one if value is not valid
 	version atomic.Uint64
+}
+
+// Replica is a variable's value in the memory of a device. The host fetches it only when it needs it.
+type Replica interface {
+	// Fetch returns a copy, with a reference for the caller.
+	Fetch() (dense.Tensor, error)
 }
 
 // VariableOf returns the variable that a resource tensor refers to.
@@ -37,35 +44,71 @@ func (v *Variable) Version() uint64 { return v.version.Load() }
 func (v *Variable) Initialized() bool {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return v.value.Valid()
+	return v.value.Valid() || v.replica != nil
 }
 
 // Read returns the present value, with a reference for the caller.
 func (v *Variable) Read() (dense.Tensor, error) {
 	v.mu.RLock()
-	defer v.mu.RUnlock()
-	if !v.value.Valid() {
-		return dense.Tensor{}, v.uninitialized()
+	if v.value.Valid() {
+		defer v.mu.RUnlock()
+		return v.value.Retain(), nil
+	}
+	v.mu.RUnlock()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if err := v.fetch(); err != nil {
+		return dense.Tensor{}, err
 	}
 	return v.value.Retain(), nil
 }
+
+// fetch makes sure that the host has the value. The caller holds the lock.
+func (v *Variable) fetch() (err error) {
+	switch {
+	case v.value.Valid():
+	case v.replica == nil:
+		err = v.uninitialized()
+	default:
+		v.value, err = v.replica.Fetch()
+	}
+	return err
+}
+
+// Replicate returns the variable's replica if suits accepts it. Otherwise it replaces that by one that create makes
+// from a reference to the value. It returns nil if there is no value.
+func (v *Variable) Replicate(suits func(Replica) bool, create func(dense.Tensor) Replica) (Replica, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.replica == nil && !v.value.Valid() || v.replica != nil && suits(v.replica) {
+		return v.replica, nil
+	}
+	if err := v.fetch(); err != nil {
+		return nil, err
+	}
+	v.replica = create(v.value.Retain())
+	return v.replica, nil
+}
+
+// Commit records a write on a device, after which r alone holds the value.
+func (v *Variable) Commit(r Replica) { v.replace(nil, dense.Tensor{}, r) }
 
 // Assign makes t the value, and retains it. The old value goes to pool, which may be nil.
 func (v *Variable) Assign(pool *dense.Pool, t dense.Tensor) error {
 	if t.DType() != v.DType {
 		return status.Invalidf("cannot assign %s to %s", t.Type(), v)
 	}
-	v.replace(pool, t.Retain())
+	v.replace(pool, t.Retain(), nil)
 	return nil
 }
 
 // Destroy drops the value, which leaves the variable uninitialized.
-func (v *Variable) Destroy() { v.replace(nil, dense.Tensor{}) }
+func (v *Variable) Destroy() { v.replace(nil, dense.Tensor{}, nil) }
 
-func (v *Variable) replace(pool *dense.Pool, t dense.Tensor) {
+func (v *Variable) replace(pool *dense.Pool, t dense.Tensor, r Replica) {
 	v.mu.Lock()
 	old := v.value
-	v.value = t
+	v.value, v.replica = t, r
 	v.version.Add(1)
 	v.mu.Unlock()
 	pool.Release(old)
@@ -76,10 +119,10 @@ func (v *Variable) replace(pool *dense.Pool, t dense.Tensor) {
 func (v *Variable) Update(pool *dense.Pool, change func(value dense.Tensor) error) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if !v.value.Valid() {
-		return v.uninitialized()
+	if err := v.fetch(); err != nil {
+		return err
 	}
-	if !v.value.Unique() {
+	if v.replica = nil; !v.value.Unique() {
 		old := v.value
 		v.value = pool.Private(old)
 		pool.Release(old)
