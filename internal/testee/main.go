@@ -89,7 +89,10 @@ func respond(ctx context.Context, r *request, options []runnel.Option) (answer, 
 	if !knownMode || !knownKind {
 		return answer{}, &runnel.Error{Code: runnel.Unimplemented, Cause: fmt.Errorf("kind %q in mode %q", r.Kind, r.Mode)}
 	}
-	s := runnel.New(append(options, m.options...)...).Scope(ctx)
+	s, err := m.start(ctx, r, append(options, m.options...))
+	if err != nil {
+		return answer{}, err
+	}
 	if m.async {
 		s = s.Async()
 	}

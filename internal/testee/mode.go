@@ -1,6 +1,10 @@
 package main
 
-import "github.com/runnel-ml/runnel"
+import (
+	"context"
+
+	"github.com/runnel-ml/runnel"
+)
 
 // mode is one way to run a case.
 type mode struct {
@@ -8,6 +12,9 @@ type mode struct {
 	async   bool
 	traced  bool // ops and gradients go through a traced function
 	trace   []runnel.TraceOption
+
+	// scope, if set, makes the runtime of a request from its options, and returns the scope that the work goes to.
+	scope func(context.Context, *request, []runnel.Option) (*runnel.Scope, error)
 }
 
 var modes = map[string]mode{
@@ -19,6 +26,13 @@ var modes = map[string]mode{
 	"jit": {
 		options: []runnel.Option{runnel.WithOptimizer(runnel.Optimizer{})}, traced: true, trace: []runnel.TraceOption{runnel.MustCompile()},
 	},
+}
+
+func (m mode) start(ctx context.Context, r *request, options []runnel.Option) (*runnel.Scope, error) {
+	if m.scope != nil {
+		return m.scope(ctx, r, options)
+	}
+	return runnel.New(options...).Scope(ctx), nil
 }
 
 // result is what the ops of one case return.

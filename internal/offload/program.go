@@ -1,0 +1,123 @@
+package offload
+
+import (
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/stablehlo/lower"
+	"github.com/runnel-ml/runnel/internal/xla"
+)
+
+// maxVariants is how many parts are kept for one place in a graph. The oldest go first.
+const maxVariants = 256
+
+// program is a function's graph, with what has been compiled of it and of its bodies.
+type program struct {
+	graph    *graph.Graph
+	hostOnly bool // it is recursive, or has TensorFlow 1's dead tensors
+	lowerer  lower.Lowerer
+
+	mu        sync.Mutex
+	parts     map[*graph.Node][]*part // by first node, newest first
+	constants map[constantKey]*tensor // so that each is uploaded once
+}
+
+type constantKey struct {
+	data unsafe.Pointer
+	form string
+}
+
+// part is a lowered part that is compiled when it first runs.
+type part struct {
+	*lower.Part
+	executable func() (xla.Executable, error)
+	constants  map[int]*tensor // by parameter
+}
+
+func newProgram(g *graph.Graph, tensorFloat32 bool) *program {
+	p := &program{graph: g, parts: map[*graph.Node][]*part{}, constants: map[constantKey]*tensor{}}
+	p.lowerer.TensorFloat32 = tensorFloat32
+	g.Walk(func(g *graph.Graph) {
+		p.hostOnly = p.hostOnly || g.Conditional() != nil ||
+			slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Form() != graph.Plain && n.Bodies == nil })
+	})
+	return p
+}
+
+// constant returns a tensor that the program keeps.
+func (p *program) constant(t dense.Tensor) *tensor {
+	key := constantKey{t.Pointer(), t.Type()}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.constants[key] == nil {
+		p.constants[key] = onHost(t.Retain())
+	}
+	return p.constants[key]
+}
+
+// partAt returns a part that starts at a node, and holds for the frame's values.
+func (f *frame) partAt(start int) *part {
+	p, first := f.program, f.graph.Nodes[start]
+	p.mu.Lock()
+	known := p.parts[first]
+	p.mu.Unlock()
+	if i := slices.IndexFunc(known, f.satisfies); i >= 0 {
+		return known[i]
+	}
+	made := &part{Part: p.lowerer.Part(f.graph, start, f), constants: map[int]*tensor{}}
+	h := f.Handler
+	made.executable = sync.OnceValues(func() (xla.Executable, error) { return h.compile(made.Part) })
+	for i, slot := range made.Params {
+		if slot.Const.Valid() && !slot.Variable {
+			made.constants[i] = p.constant(slot.Const)
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	known = p.parts[first]
+	p.parts[first] = append([]*part{made}, known[:min(len(known), maxVariants-1)]...)
+	return made
+}
+
+func (f *frame) satisfies(p *part) bool {
+	var variables map[*op.Variable]bool
+	for _, guard := range p.Guards {
+		if t, err := f.Type(guard.Slot); err != nil || !t.Equal(guard.Type) {
+			return false
+		}
+		if guard.Value.Valid() {
+			if t, err := f.Value(guard.Edge); err != nil || !dense.Equal(t, guard.Value) {
+				return false
+			}
+		}
+		if guard.Variable {
+			v, _ := f.variable(guard.Slot) // Type found it
+			if variables[v] {
+				return false
+			} else if variables == nil {
+				variables = make(map[*op.Variable]bool, len(p.Guards))
+			}
+			variables[v] = true
+		}
+	}
+	return true
+}
+
+func (h *Handler) compile(p *lower.Part) (xla.Executable, error) {
+	if e, ok := h.executables.Get(p.Text); ok {
+		return e, nil
+	}
+	results := make([]xla.Type, len(p.Outputs))
+	for i, t := range p.Outputs {
+		results[i] = xla.Type{DType: t.DType.Storage(), Dims: t.Dims}
+	}
+	e, err := h.device.Compile(p.Text, results)
+	if err == nil {
+		h.executables.Add(p.Text, e)
+	}
+	return e, err
+}
