@@ -9,7 +9,6 @@ import (
 	"reflect"
 	"slices"
 	"unsafe"
-	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
