@@ -112,6 +112,24 @@ def vocabulary_model() -> None:
     words.unlink()
 
 
+def examples_model() -> None:
+    """A classifier and a regressor of serialized examples that have the feature x."""
+
+    def feature(inputs: tf.Tensor) -> tf.Tensor:
+        return tf.io.parse_example(inputs, {"x": tf.io.FixedLenFeature([1], tf.float32)})["x"]
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
+    def classify(inputs: tf.Tensor) -> Tensors:
+        x = feature(inputs)
+        return {"classes": tf.tile([["minus", "plus"]], tf.shape(x)), "scores": tf.concat([-x, x], 1)}
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
+    def regress(inputs: tf.Tensor) -> Tensors:
+        return {"outputs": feature(inputs) / 2 + 2}
+
+    save("examples", tf.Module(), {"serving_default": classify, "regress": regress})
+
+
 def session_model() -> None:
     """A TensorFlow 1 model, y = x * w, where w = [1, 2, 1, 2] is saved in two slices. It has two meta graphs."""
     v1 = tf.compat.v1

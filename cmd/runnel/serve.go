@@ -111,7 +111,7 @@ func (f *serveFlags) resolve(cmd *cobra.Command, args []string) error {
 		if err != nil {
 			return err
 		}
-		f.basePath, f.name = folder, cmp.Or(f.name, path.Base(filepath.ToSlash(folder)))
+		f.basePath, f.name = folder, cmp.Or(f.name, lastName(folder))
 		if !cmd.Flags().Changed("rest_api_port") {
 			f.restPort = 8501
 		}
@@ -151,6 +151,13 @@ func (f *serveFlags) resolve(cmd *cobra.Command, args []string) error {
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
 func isURL(path string) bool { return strings.Contains(path, "://") }
+
+func lastName(folder string) string {
+	if isURL(folder) {
+		folder, _, _ = strings.Cut(folder, "?")
+	}
+	return path.Base(filepath.ToSlash(folder))
+}
 
 // servedFolder returns the absolute path of a model that is named by its folder, or by its saved_model.pb.
 func servedFolder(model string) (string, error) {

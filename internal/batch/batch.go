@@ -7,6 +7,7 @@ package batch
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -37,7 +38,8 @@ type Queue struct {
 	Config
 	f        Func
 	disabled atomic.Bool
-	checks   atomic.Int32
+
+	checks, splitChecks atomic.Int32 // how many batches, and split calls, have been compared with a call alone
 
 	mu      sync.Mutex
 	waiting []*batch
@@ -93,8 +95,18 @@ func (q *Queue) Run(ctx context.Context, inputs []dense.Tensor) ([]dense.Tensor,
 			return q.f(ctx, inputs)
 		}
 	}
-	return join(outputs, rows), nil
+	joined := join(outputs, rows)
+	if q.splitChecks.Load() < checkedBatches && !q.Pad {
+		whole, err := q.f(ctx, inputs)
+		if q.splitChecks.Add(1); err == nil && !slices.EqualFunc(whole, joined, near) {
+			q.disable(errMixed)
+		}
+		return whole, err
+	}
+	return joined, nil
 }
+
+var errMixed = errors.New("a request got other outputs in a batch than alone")
 
 // enqueue adds each call to a batch that it fits, or to a new one.
 func (q *Queue) enqueue(calls []*call) error {
@@ -187,7 +199,7 @@ func (q *Queue) independent(calls []*call) bool {
 		return false
 	}
 	if !slices.EqualFunc(alone, last.outputs, near) {
-		q.disable(status.Invalidf("a request got other outputs in a batch than alone"))
+		q.disable(errMixed)
 		return false
 	}
 	q.checks.Add(1)

@@ -1,0 +1,5 @@
+//go:build cloud || azblob
+
+package main
+
+import _ "gocloud.dev/blob/azureblob" // registers azblob://

@@ -1,0 +1,5 @@
+//go:build cloud || gs
+
+package main
+
+import _ "gocloud.dev/blob/gcsblob" // registers gs://
