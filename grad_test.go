@@ -174,3 +174,19 @@ func TestGradientSeesTheForwardRandomNumbers(t *testing.T) {
 		return tensors{ops.Less(s, ops.Abs(s, ops.Sub(s, y, grads[0])), 1e-12)}
 	}, tensors{vector(1, 1)}, "[true true]")
 }
+
+// The gradient of a tensor array is itself an array, which a loop's gradient shares with the ops around it.
+func TestGradientThroughTensorArrayInLoop(t *testing.T) {
+	everyWay(t, func(s scope, x tensors) tensors {
+		y, tape := runnel.Record(s, x, func(s scope) tensors {
+			array, flow := raw.TensorArrayV3(s, runnel.Scalar[int32](2), runnel.Float64)
+			flow = ops.While(s, [2]tensor{runnel.Scalar[int32](0), flow},
+				func(s scope, v [2]tensor) tensor { return ops.Less(s, v[0], 2) },
+				func(s scope, v [2]tensor) [2]tensor {
+					return [2]tensor{ops.Add(s, v[0], 1), raw.TensorArrayWriteV3(s, array, v[0], ops.Square(s, x[0]), v[1])}
+				})[1]
+			return tensors{raw.TensorArrayGatherV3(s, array, runnel.FromSlice([]int32{0, 1}), flow, runnel.Float64)}
+		})
+		return tensors{y[0], tape.Grad(s, y[0])[0]}
+	}, tensors{vector(3)}, "[[9] [9]]", "[12]")
+}

@@ -2,6 +2,7 @@ package runnel_test
 
 import (
 	"context"
+	"os"
 	"reflect"
 	"testing"
 
@@ -124,4 +125,13 @@ func TestVariables(t *testing.T) {
 		fails(t, bad.Err(), runnel.InvalidArgument, "nil")
 		fails(t, ops.Neg(s, bad).Err(), runnel.InvalidArgument, "nil")
 	}
+}
+
+func TestFilesMustBeGranted(t *testing.T) {
+	dir, name := t.TempDir(), runnel.Scalar("note")
+	ok(t, raw.WriteFile(newScope(t, runnel.WithFolder(dir)), name, runnel.Scalar("text")))
+	reader := newScope(t, runnel.WithFiles(os.DirFS(dir)))
+	prints(t, raw.ReadFile(reader, name), `"text"`)
+	fails(t, raw.WriteFile(reader, name, name), runnel.PermissionDenied)
+	fails(t, raw.ReadFile(newScope(t), name).Err(), runnel.PermissionDenied)
 }

@@ -1,10 +1,12 @@
 package runnel
 
 import (
+	"io/fs"
 	"log/slog"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/grant"
 )
 
 // Option configures a [Runtime].
@@ -42,6 +44,12 @@ func WithFallback(d CustomDevice, prefer ...string) Option {
 		c.PreferFallback = func(op string) bool { return slices.Contains(prefer, op) }
 	}
 }
+
+// WithFiles lets ops such as ReadFile read the files of fsys. Without this option or the next, they reach no file.
+func WithFiles(fsys fs.FS) Option { return func(c *eager.Config) { c.Files = grant.Read{FS: fsys} } }
+
+// WithFolder lets ops read and write below a folder. Relative names start from that folder.
+func WithFolder(dir string) Option { return func(c *eager.Config) { c.Files = grant.Folder(dir) } }
 
 // WithOpLog logs each op and function that runs, and each step of a function, at level Info. The message is "op" or
 // "function", and the attributes are op, device, handler, async and duration, with node and error where they apply.

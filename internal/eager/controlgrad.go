@@ -1,7 +1,9 @@
 package eager
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
@@ -11,6 +13,21 @@ import (
 // A symbolic branch or loop is differentiated one tape at a time, innermost first. Each body is split into a forward
 // graph, which also returns the values that its gradient reads, and a backward graph. The widened op is then issued
 // under the remaining tapes, which may widen it again; that is all that higher orders need.
+
+// deferredPass stands for the name of the backward pass, in a body's gradient, until that is replayed as part of one.
+const deferredPass = "<deferred>"
+
+// inPass returns the node as the scope's backward pass needs it. TensorFlow 1's tensor arrays keep one array of gradients
+// for each pass, which the ops inside a body must share with those outside.
+func (s *Scope) inPass(n *op.Node) *op.Node {
+	prefix, deferred := strings.CutSuffix(n.Str("source"), deferredPass)
+	if !deferred || s.pass == "" {
+		return n
+	}
+	attrs := maps.Clone(n.Attrs)
+	attrs["source"] = prefix + s.pass
+	return &op.Node{Attrs: attrs, Op: n.Op, Sig: n.Sig, Def: n.Def, InTypes: n.InTypes, OutTypes: n.OutTypes}
+}
 
 // split is a body and its gradient.
 type split struct {
@@ -41,7 +58,8 @@ func (s *Scope) splitBody(body *graph.Graph, facts []op.Fact, wanted, flowing []
 	for i, n := range body.Inputs {
 		args[i] = inner.trace.arg(n.OutTypes[0], facts[i])
 	}
-	outputs, recording := inner.Record(pickWhere(args, wanted), func(s *Scope, _ *Recording) []*Handle {
+	outputs, recording := inner.Record(pickWhere(args, wanted), func(s *Scope, r *Recording) []*Handle {
+		r.deferred = true
 		outputs, _ := (&replayer{}).run(s, body, args)
 		return outputs
 	})

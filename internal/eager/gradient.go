@@ -13,8 +13,9 @@ import (
 
 // Recording is what a tape saw while one function ran.
 type Recording struct {
-	tape    tape.Tape[*Handle]
-	sources []*Handle
+	tape     tape.Tape[*Handle]
+	sources  []*Handle
+	deferred bool // its backward pass is traced now, to become part of later ones
 
 	mu    sync.RWMutex
 	spent bool
@@ -68,8 +69,12 @@ func (r *Recording) Backward(s *Scope, targets, cotangents []*Handle, unconnecte
 	if err != nil {
 		return each(r.sources, func(*Handle) *Handle { return Failed(dense.Invalid, err) })
 	}
-	s = s.tolerant()
-	sums := r.tape.Backward(pass{s, "pass" + strconv.FormatUint(lastID.Add(1), 10)}, ids, seeds, each(r.sources, tapeID), keep)
+	s = s.derive(func(d *Scope) {
+		if d.lenient, d.pass = true, deferredPass; !r.deferred {
+			d.pass = "pass" + strconv.FormatUint(lastID.Add(1), 10)
+		}
+	})
+	sums := r.tape.Backward(pass{s}, ids, seeds, each(r.sources, tapeID), keep)
 	grads := make([]*Handle, len(sums))
 	for i, u := range sums {
 		switch source := r.sources[i]; {

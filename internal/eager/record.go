@@ -114,7 +114,7 @@ func (st *step) Backward(p tape.Pass[*Handle], upstream []*Handle, wanted []bool
 }
 
 func (st *step) run(b *builder, upstream []*Handle, wanted []bool) ([]op.Gradient, error) {
-	g := &op.Backward{Node: st.node, Builder: b, Inputs: st.in, Outputs: st.out, Wanted: wanted, Pass: b.name}
+	g := &op.Backward{Node: st.node, Builder: b, Inputs: st.in, Outputs: st.out, Wanted: wanted, Pass: b.scope.pass}
 	g.Upstreams = make([]op.Value, len(upstream))
 	for i, h := range upstream {
 		if h == nil {

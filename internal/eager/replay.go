@@ -96,7 +96,7 @@ func (r *replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, f
 		s = s.derive(func(d *Scope) { d.site, d.device = n.Site, cmp.Or(s.rt.find(n.Device), s.device) })
 	}
 	if n.Form() == graph.Plain {
-		out, err = s.dispatch(s.rt.bindNode(n.Node, 0), in)
+		out, err = s.dispatch(s.rt.bindNode(s.inPass(n.Node), 0), in)
 		return out, true, err
 	}
 	if out, err = r.control(s, n, in); err != nil {

@@ -20,6 +20,7 @@ type Scope struct {
 	profile  *Profile
 	switches *Switches // nil for the runtime's
 	err      error     // fails every op
+	pass     string    // names the backward pass that the ops belong to
 	site     string    // where the ops come from, when a graph is replayed
 
 	policy      Policy

@@ -83,10 +83,7 @@ func (s *Scope) densify(h *Handle) *Handle {
 }
 
 // pass is one backward pass, whose ops go to scope.
-type pass struct {
-	scope *Scope
-	name  string
-}
+type pass struct{ scope *Scope }
 
 // NewSum implements tape.Pass.
 func (p pass) NewSum() tape.Sum[*Handle] { return &sum{scope: p.scope} }
