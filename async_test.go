@@ -16,7 +16,8 @@ var gates sync.Map
 
 var defineGate = sync.OnceValue(func() error {
 	return runnel.DefineOp(runnel.OpDef{
-		Name: "TestGate", Inputs: []string{"x: T"}, Outputs: []string{"y: T"}, Attrs: []string{"T: type", "gate: string"},
+		Name: "TestGate", Inputs: []string{"x: T"}, Outputs: []string{"y: T"},
+		Attrs: []string{"T: type", "gate: string"},
 		Shape: func(_ runnel.Attrs, in []runnel.Shape) ([]runnel.Shape, error) { return in, nil },
 		Kernel: func(ctx context.Context, attrs runnel.Attrs, in tensors) (tensors, error) {
 			gate, _ := gates.Load(attrs["gate"])
@@ -42,7 +43,8 @@ func TestAsyncKnowsWhatItCanAtOnce(t *testing.T) {
 	s := newScope(t, runnel.WithCPUs(2)).Async()
 	x, open := gated(t, s, vector(1, 0, 2))
 	y, wrong, found := ops.Mul(s.On("CPU:1"), x, 2), ops.Add(s, x, vector(1, 2)), raw.Where(s, x)
-	if y.Ready() || y.DType() != runnel.Float64 || y.Shape().String() != "[3]" || y.Device() != s.Runtime().Devices()[1] {
+	if y.Ready() || y.DType() != runnel.Float64 || y.Shape().String() != "[3]" ||
+		y.Device() != s.Runtime().Devices()[1] {
 		t.Errorf("got ready %v, %s%s on %s", y.Ready(), y.DType(), y.Shape(), y.Device())
 	}
 	fails(t, wrong.Err(), runnel.InvalidArgument, "[3]", "[2]")

@@ -14,7 +14,9 @@ func BenchmarkDispatch(b *testing.B) {
 	x, m := runnel.Scalar[float32](2), runnel.Zeros(runnel.Float32, 4, 4)
 	v := runnel.NewVariable(s, x)
 	builder, out := runnel.NewOp("AddV2").AddInput(x).AddInput(x), []*runnel.Tensor{}
-	affine := runnel.Trace(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor { return ops.Add(s, ops.Mul(s, x, 3), 1) })
+	affine := runnel.Trace(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
+		return ops.Add(s, ops.Mul(s, x, 3), 1)
+	})
 	for _, c := range []struct {
 		name string
 		run  func()

@@ -86,7 +86,8 @@ func (def *OpDef) shapes(attrs Attrs, inputs []Shape, outputs int) ([]Shape, err
 		return nil, status.Invalidf("%w", err)
 	}
 	if err == nil && len(shapes) != outputs {
-		err = status.Errorf(status.Internal, "the shape function returned %d shapes for %d outputs", len(shapes), outputs)
+		err = status.Errorf(status.Internal, "the shape function returned %d shapes for %d outputs", len(shapes),
+			outputs)
 	}
 	return shapes, err
 }
@@ -116,7 +117,8 @@ func (def *OpDef) kernel(n *op.Node) (op.Kernel, error) {
 			return err
 		}
 		if len(outputs) != len(c.Out) {
-			return status.Errorf(status.Internal, "the kernel returned %d tensors for %d outputs", len(outputs), len(c.Out))
+			return status.Errorf(status.Internal, "the kernel returned %d tensors for %d outputs", len(outputs),
+				len(c.Out))
 		}
 		for i, t := range outputs {
 			if c.Out[i], err = t.handle().Host(c.Env.Context); err != nil {

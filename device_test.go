@@ -30,11 +30,13 @@ func TestPlacementPolicies(t *testing.T) {
 		runnel.CopyExplicitly: {false, false, false}, runnel.CopyInt32Only: {false, true, false},
 	} {
 		var log bytes.Buffer
-		s := newScope(t, runnel.WithCPUs(2), runnel.WithPolicy(policy), runnel.WithOpLog(slog.New(slog.NewTextHandler(&log, nil))))
+		s := newScope(t, runnel.WithCPUs(2), runnel.WithPolicy(policy),
+			runnel.WithOpLog(slog.New(slog.NewTextHandler(&log, nil))))
 		second := s.On("CPU:1")
 		isOn(t, ops.Sum(second, ops.Add(second, s.CopyTo(vector(1), "CPU:1"), 1)), "CPU:1")
 		got := want
-		got.float, got.int32 = ops.Neg(second, vector(1)).Err() == nil, ops.Neg(second, runnel.Scalar[int32](1)).Err() == nil
+		got.float, got.int32 = ops.Neg(second, vector(1)).Err() == nil,
+			ops.Neg(second, runnel.Scalar[int32](1)).Err() == nil
 		if got.warning = strings.Contains(log.String(), "WARN"); got != want {
 			t.Errorf("policy %d: got %+v, want %+v", policy, got, want)
 		}
@@ -94,7 +96,9 @@ func TestCustomDevices(t *testing.T) {
 		parts, _ := device.Unwrap(out[0])
 		prints(t, ops.Concat(s, 0, parts.(tensors)...), "[6 12]")
 
-		inside := w.run(s, func(s scope, x tensors) tensors { return tensors{ops.Neg(s.On("PARALLEL"), x[0])} }, tensors{vector(4)})
+		inside := w.run(s, func(s scope, x tensors) tensors {
+			return tensors{ops.Neg(s.On("PARALLEL"), x[0])}
+		}, tensors{vector(4)})
 		isOn(t, inside[0], "PARALLEL:0")
 		prints(t, inside[0], "[-4]")
 	}
@@ -116,7 +120,8 @@ func TestFallback(t *testing.T) {
 		var p runnel.Profile
 		s := newScope(t, runnel.WithFallback(fallback, "Neg", "Square")).WithProfile(&p)
 		y := w.run(s, func(s scope, x tensors) tensors {
-			return must(s.Execute("CollectivePermute", nil, ops.Neg(s, ops.Abs(s, x[0])), runnel.Zeros(runnel.Int32, 1, 2)))
+			return must(s.Execute("CollectivePermute", nil, ops.Neg(s, ops.Abs(s, x[0])),
+				runnel.Zeros(runnel.Int32, 1, 2)))
 		}, tensors{vector(-1)})
 		prints(t, y[0], "[201]")
 		handlers := map[string]string{}

@@ -102,7 +102,8 @@ var dtypeOfKind = [reflect.UnsafePointer + 1]dense.DType{
 	reflect.Float32: dense.Float32, reflect.Float64: dense.Float64,
 	reflect.Complex64: dense.Complex64, reflect.Complex128: dense.Complex128,
 	reflect.Int8: dense.Int8, reflect.Int16: dense.Int16, reflect.Int32: dense.Int32, reflect.Int64: dense.Int64,
-	reflect.Uint8: dense.Uint8, reflect.Uint16: dense.Uint16, reflect.Uint32: dense.Uint32, reflect.Uint64: dense.Uint64,
+	reflect.Uint8: dense.Uint8, reflect.Uint16: dense.Uint16,
+	reflect.Uint32: dense.Uint32, reflect.Uint64: dense.Uint64,
 	reflect.Int: dense.Int64, reflect.Bool: dense.Bool, reflect.String: dense.String,
 }
 

@@ -66,7 +66,9 @@ func (e *Error) internal() *status.Error {
 	if cause == nil {
 		cause = errors.New(e.Code.String())
 	}
-	return &status.Error{Code: status.Code(e.Code), Op: e.Op, Node: e.Node, Inputs: e.Inputs, Site: e.Site, Cause: cause}
+	return &status.Error{
+		Code: status.Code(e.Code), Op: e.Op, Node: e.Node, Inputs: e.Inputs, Site: e.Site, Cause: cause,
+	}
 }
 
 func init() {

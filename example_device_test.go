@@ -46,7 +46,7 @@ func ExampleWithFallback() {
 func ExampleCustomDevice_logging() {
 	rt := runnel.New()
 	var device *runnel.Device
-	device, err := rt.AddDevice("LOG:0", runnel.DeviceFunc(func(s *runnel.Scope, op *runnel.Op) ([]*runnel.Tensor, error) {
+	logging := runnel.DeviceFunc(func(s *runnel.Scope, op *runnel.Op) ([]*runnel.Tensor, error) {
 		for i, t := range op.Inputs() {
 			if inner, ok := device.Unwrap(t); ok {
 				op.SetInput(i, inner.(*runnel.Tensor))
@@ -61,7 +61,8 @@ func ExampleCustomDevice_logging() {
 			outputs[i] = device.Wrap(t, t.DType(), t.Shape())
 		}
 		return outputs, err
-	}))
+	})
+	device, err := rt.AddDevice("LOG:0", logging)
 	if err != nil {
 		panic(err)
 	}

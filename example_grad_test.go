@@ -36,8 +36,9 @@ func ExampleGrad_training() {
 		})
 		return w.AssignSub(s, ops.Mul(s, grads[0], 0.1))
 	})
+	data := batch{runnel.FromSlice([]float32{1, 2}), runnel.FromSlice([]float32{3, 6})}
 	for range 50 {
-		if err := step.Call(s, batch{runnel.FromSlice([]float32{1, 2}), runnel.FromSlice([]float32{3, 6})}); err != nil {
+		if err := step.Call(s, data); err != nil {
 			fmt.Println(err)
 		}
 	}

@@ -65,7 +65,8 @@ func ExampleScope_Async() {
 
 func ExampleScope_Execute() {
 	s := runnel.New().Scope(context.Background())
-	fmt.Println(s.Execute("TopKV2", runnel.Attrs{"sorted": true}, runnel.FromSlice([]float32{3, 9, 5}), runnel.Scalar[int32](2)))
+	x, k := runnel.FromSlice([]float32{3, 9, 5}), runnel.Scalar[int32](2)
+	fmt.Println(s.Execute("TopKV2", runnel.Attrs{"sorted": true}, x, k))
 	// Output: [[9 5] [1 2]] <nil>
 }
 

@@ -31,7 +31,8 @@ func ExampleTrace() {
 
 func ExampleRuntime_AddFunctionDef() {
 	s, x := runnel.New().Scope(context.Background()), runnel.Scalar(4.0)
-	f, err := runnel.Trace(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor { return ops.Mul(s, x, 2) }).Function(s, x)
+	double := runnel.Trace(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor { return ops.Mul(s, x, 2) })
+	f, err := double.Function(s, x)
 	if err != nil {
 		panic(err)
 	}

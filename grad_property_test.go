@@ -56,14 +56,17 @@ func (c composer) draw(depth int) (smooth, string) {
 		traced := runnel.Trace(func(s scope, in [2]tensor) tensor { return f(s, in[0], in[1]) })
 		return func(s scope, a, b tensor) tensor { return traced.Call(s, [2]tensor{a, b}) }, "call(" + fText + ")"
 	case 5:
-		traced := runnel.Trace(func(s scope, in [2]tensor) tensor { return f(s, in[0], in[1]) }, runnel.TraceShapes(nil, nil))
+		traced := runnel.Trace(func(s scope, in [2]tensor) tensor { return f(s, in[0], in[1]) },
+			runnel.TraceShapes(nil, nil))
 		return func(s scope, a, b tensor) tensor {
 			function := must(traced.Function(s.On(""), [2]tensor{vector(), vector()}))
 			out, _ := function.Call(s, a, b) // the result holds the error
 			return out[0]
 		}, "function(" + fText + ")"
 	}
-	return func(s scope, a, b tensor) tensor { return ops.Add(s, f(s, a, b), g(s, a, b)) }, fmt.Sprintf("(%s+%s)", fText, gText)
+	return func(s scope, a, b tensor) tensor {
+		return ops.Add(s, f(s, a, b), g(s, a, b))
+	}, fmt.Sprintf("(%s+%s)", fText, gText)
 }
 
 func (c composer) leaf() (smooth, string) {
@@ -131,8 +134,10 @@ func TestDerivativesMatchFiniteDifferences(t *testing.T) {
 			f = derivative(f, c.weights, directions)
 			for _, w := range ways {
 				out := w.run(s, func(s scope, x tensors) tensors { return tensors{f(s, x[0], x[1])} }, point[:2])
-				if got, err := runnel.Item[float64](out[0]); err != nil || !(math.Abs(got-want) <= 1e-5*(1+math.Abs(want))) {
-					t.Errorf("seed %d, %s, order %d of %s: got %v (%v), want %v", seed, w.name, order, text, got, err, want)
+				if got, err := runnel.Item[float64](out[0]); err != nil ||
+					!(math.Abs(got-want) <= 1e-5*(1+math.Abs(want))) {
+					t.Errorf("seed %d, %s, order %d of %s: got %v (%v), want %v", seed, w.name, order, text, got, err,
+						want)
 				}
 			}
 		}

@@ -183,7 +183,9 @@ func TestGradientThroughTensorArrayInLoop(t *testing.T) {
 			flow = ops.While(s, [2]tensor{runnel.Scalar[int32](0), flow},
 				func(s scope, v [2]tensor) tensor { return ops.Less(s, v[0], 2) },
 				func(s scope, v [2]tensor) [2]tensor {
-					return [2]tensor{ops.Add(s, v[0], 1), raw.TensorArrayWriteV3(s, array, v[0], ops.Square(s, x[0]), v[1])}
+					return [2]tensor{
+						ops.Add(s, v[0], 1), raw.TensorArrayWriteV3(s, array, v[0], ops.Square(s, x[0]), v[1]),
+					}
 				})[1]
 			return tensors{raw.TensorArrayGatherV3(s, array, runnel.FromSlice([]int32{0, 1}), flow, runnel.Float64)}
 		})

@@ -110,7 +110,8 @@ func (t *Tensor) Value() (any, error) {
 	}
 	for axis := len(shape) - 1; axis > 0; axis-- {
 		count, length := dense.Count(shape[:axis]), shape[axis]
-		if _, err := dense.CheckShape(dense.String, shape[:axis]); err != nil { // an empty tensor may have any number of rows
+		// an empty tensor may have any number of rows
+		if _, err := dense.CheckShape(dense.String, shape[:axis]); err != nil {
 			return nil, err
 		}
 		outer := reflect.MakeSlice(reflect.SliceOf(rows.Type()), count, count)

@@ -125,7 +125,8 @@ func (o *Op) withInferred() Attrs {
 func (o *Op) prepare(ctx context.Context) (*eager.Op, error) {
 	attrs := o.attrs
 	if sig, err := op.SignatureOf(o.name); err == nil && len(o.groups) == len(sig.Inputs) {
-		if first := slices.IndexFunc(sig.Inputs, op.Arg.IsList); slices.ContainsFunc(sig.Inputs[first+1:], op.Arg.IsList) {
+		first := slices.IndexFunc(sig.Inputs, op.Arg.IsList)
+		if slices.ContainsFunc(sig.Inputs[first+1:], op.Arg.IsList) {
 			attrs = o.withInferred()
 		}
 	}

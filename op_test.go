@@ -18,7 +18,8 @@ func TestOpBuilder(t *testing.T) {
 		t.Errorf("inferred %v, want %v", got, want)
 	}
 	op.AddInput(runnel.Scalar[int32](0)).SetDevice("CPU:1")
-	if must(op.InputLength("values")) != 3 || must(op.OutputLength("output")) != 1 || op.Attrs()["Tidx"] != runnel.Int32 {
+	if must(op.InputLength("values")) != 3 || must(op.OutputLength("output")) != 1 ||
+		op.Attrs()["Tidx"] != runnel.Int32 {
 		t.Errorf("got %v", op.Attrs())
 	}
 	_, err := op.InputLength("other")
@@ -40,7 +41,8 @@ func TestEveryKindOfAttribute(t *testing.T) {
 	f := must(runnel.Trace(ops.Neg[tensor]).Function(s, vector(1)))
 	want := runnel.Attrs{
 		"s": "a", "i": 1, "f": float32(2), "b": true, "type": runnel.Int8, "shape": runnel.Shape{-1, 2}, "func": f,
-		"ls": []string{"a"}, "li": []int{1}, "lf": []float32{2}, "lb": []bool{true}, "ltype": []runnel.DType{runnel.Bool},
+		"ls": []string{"a"}, "li": []int{1}, "lf": []float32{2}, "lb": []bool{true},
+		"ltype":  []runnel.DType{runnel.Bool},
 		"lshape": []runnel.Shape{nil, {}}, "lfunc": []runnel.FunctionName{"g"},
 	}
 	err := runnel.DefineOp(runnel.OpDef{
@@ -88,7 +90,9 @@ func TestDefineOpChecksTheKernel(t *testing.T) {
 		Name: "Neg", Inputs: []string{"x: float64"}, Outputs: []string{"y: float64"}, Attrs: []string{"fault: string"},
 		Shape: func(_ runnel.Attrs, in []runnel.Shape) ([]runnel.Shape, error) { return in, nil },
 		Kernel: func(_ context.Context, attrs runnel.Attrs, _ tensors) (tensors, error) {
-			faults := map[any]tensors{"0 tensors": {}, "shape function": {vector(1, 2)}, "int64": {runnel.FromSlice([]int{1})}}
+			faults := map[any]tensors{
+				"0 tensors": {}, "shape function": {vector(1, 2)}, "int64": {runnel.FromSlice([]int{1})},
+			}
 			if faults[attrs["fault"]] == nil {
 				panic("broken")
 			}

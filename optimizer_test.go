@@ -32,7 +32,8 @@ func ExampleWithGraphPass() {
 func TestAPassThatBreaksTheGraphIsAnError(t *testing.T) {
 	broken := func([]byte, []string) ([]byte, error) { return nil, nil }
 	s := runnel.New(runnel.WithGraphPass("cpu", broken)).Scope(t.Context())
-	if err := runnel.Trace(negatedSine).Call(s, runnel.Scalar(float32(0))).Err(); !strings.Contains(fmt.Sprint(err), "bad graph") {
+	y := runnel.Trace(negatedSine).Call(s, runnel.Scalar(float32(0)))
+	if err := y.Err(); !strings.Contains(fmt.Sprint(err), "bad graph") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -43,7 +44,8 @@ func TestPassesSwitchForOneCall(t *testing.T) {
 	f := runnel.Trace(negatedSine)
 	for _, disable := range []runnel.Pass{0, runnel.PassJIT, 0, runnel.AllPasses} {
 		log.Reset()
-		if err := f.Call(s.WithOptimizer(runnel.Optimizer{Disable: disable}), runnel.Scalar(float32(1))).Err(); err != nil {
+		y := f.Call(s.WithOptimizer(runnel.Optimizer{Disable: disable}), runnel.Scalar(float32(1)))
+		if err := y.Err(); err != nil {
 			t.Fatal(err)
 		}
 		if fused := strings.Contains(log.String(), "_Elementwise"); fused != (disable == 0) {

@@ -74,7 +74,9 @@ func (p *program) run(s scope, args tensors) tensors {
 func (p program) outcome(ctx context.Context, rt *runnel.Runtime, way string) outcome {
 	plain := rt.Scope(context.Background())
 	counting := ops.Range(plain, int32(1), programWidth+1, 1)
-	p.vars = [2]*runnel.Variable{runnel.NewVariable(plain, counting), runnel.NewVariable(plain, ops.Neg(plain, counting))}
+	p.vars = [2]*runnel.Variable{
+		runnel.NewVariable(plain, counting), runnel.NewVariable(plain, ops.Neg(plain, counting)),
+	}
 	s, run := rt.Scope(ctx), p.run
 	if way != "sync" && way != "traced" {
 		s = s.Async()

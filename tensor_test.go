@@ -23,7 +23,8 @@ func TestValuesRoundTrip(t *testing.T) {
 			t.Errorf("%#v came back as %#v, %v", value, got, err)
 		}
 	}
-	if got := fmt.Sprintf("%#v", runnel.FromValue([2][3]int{{1, 2, 3}, {4, 5, 6}})); got != "int64[2,3] [[1 2 3] [4 5 6]]" {
+	array := runnel.FromValue([2][3]int{{1, 2, 3}, {4, 5, 6}})
+	if got := fmt.Sprintf("%#v", array); got != "int64[2,3] [[1 2 3] [4 5 6]]" {
 		t.Errorf("an array became %s", got)
 	}
 }
@@ -189,7 +190,8 @@ func TestErrorsNameTheOpAndTheLine(t *testing.T) {
 			return tensors{ops.Neg(s, quotient)}
 		}, tensors{runnel.Scalar[int32](0)})
 		e, found := errors.AsType[*runnel.Error](y[0].Err())
-		if !found || e.Code != runnel.InvalidArgument || e.Op != "Div" || e.Site != fmt.Sprint("tensor_test.go:", line+1) {
+		if !found || e.Code != runnel.InvalidArgument || e.Op != "Div" ||
+			e.Site != fmt.Sprint("tensor_test.go:", line+1) {
 			t.Errorf("%s: got %v", w.name, y[0].Err())
 		}
 	}

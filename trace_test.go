@@ -21,7 +21,9 @@ func TestTraceSignatures(t *testing.T) {
 	s, traces := newScope(t, runnel.WithCPUs(2)), 0
 	f := runnel.Trace(func(s scope, in input) map[string]tensors {
 		traces++
-		return map[string]tensors{"y": {ops.Add(s, ops.Mul(s, ops.Sub(s, in.named["a"], in.named["b"]), in.scale), in.v), nil}}
+		return map[string]tensors{
+			"y": {ops.Add(s, ops.Mul(s, ops.Sub(s, in.named["a"], in.named["b"]), in.scale), in.v), nil},
+		}
 	})
 	v, w := runnel.NewVariable(s, vector(100)), runnel.NewVariable(s, vector(200))
 	named := func(a tensor) runnel.Named { return runnel.Named{"a": a, "b": vector(1)} }
@@ -85,7 +87,8 @@ func TestTraceMistakes(t *testing.T) {
 			return ops.Cond(s, x, func(scope) tensor { return x }, func(scope) tensor { return yes })
 		},
 		"more than their tensors": func(s scope, x tensor) tensor {
-			return ops.Cond(s, x, func(scope) tensors { return tensors{x} }, func(scope) tensors { return tensors{x, x} })[0]
+			return ops.Cond(s, x, func(scope) tensors { return tensors{x} },
+				func(scope) tensors { return tensors{x, x} })[0]
 		},
 		"the body takes": func(s scope, x tensor) tensor {
 			return ops.While(s, x, func(scope, tensor) tensor { return yes }, func(scope, tensor) tensor { return yes })
@@ -179,7 +182,8 @@ func TestLibrary(t *testing.T) {
 	everyWayOn(func(s scope) tensor { return must(s.Execute("power", nil, x))[0] }, "24", "24", "8")
 	everyWayOn(func(s scope) tensor {
 		return must(s.Execute("If", runnel.Attrs{
-			"then_branch": runnel.FunctionName("power"), "else_branch": rt.Function("power"), "Tout": []runnel.DType{runnel.Float64},
+			"then_branch": runnel.FunctionName("power"), "else_branch": rt.Function("power"),
+			"Tout": []runnel.DType{runnel.Float64},
 		}, runnel.Scalar(true), x))[0]
 	}, "24", "24", "8")
 	_, err = s.Execute("power", nil, x, x)

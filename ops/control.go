@@ -17,7 +17,9 @@ func Cond[Out any](s *runnel.Scope, predicate *runnel.Tensor, then, otherwise fu
 }
 
 // Switch is [Cond] for the branch that an int32 scalar names. An index that is out of range takes the last branch.
-func Switch[Out any](s *runnel.Scope, index *runnel.Tensor, first func(*runnel.Scope) Out, rest ...func(*runnel.Scope) Out) Out {
+func Switch[Out any](
+	s *runnel.Scope, index *runnel.Tensor, first func(*runnel.Scope) Out, rest ...func(*runnel.Scope) Out,
+) Out {
 	return choose(s, index, true, append([]func(*runnel.Scope) Out{first}, rest...))
 }
 

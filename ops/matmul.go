@@ -16,7 +16,10 @@ func TransposeA() MatMulOption { return 1 }
 // TransposeB swaps the last two axes of the second operand.
 func TransposeB() MatMulOption { return 2 }
 
-var matMuls, batchMatMuls = byTransposes("MatMul", "transpose_a", "transpose_b"), byTransposes("BatchMatMulV2", "adj_x", "adj_y")
+var (
+	matMuls      = byTransposes("MatMul", "transpose_a", "transpose_b")
+	batchMatMuls = byTransposes("BatchMatMulV2", "adj_x", "adj_y")
+)
 
 func byTransposes(name, a, b string) (ops [4]*eager.Op) {
 	for i := range ops {

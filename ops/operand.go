@@ -1,8 +1,8 @@
 // Package ops has the common ops, in the form that Go code reads best. Package ops/raw has all the others.
 //
 // Every op takes a scope first, and returns only tensors: a failure poisons them, and whatever is computed from them.
-// An [Operand] may be a tensor, a variable or a Go number. Element-wise ops broadcast as NumPy's do, and a negative axis
-// counts from the end.
+// An [Operand] may be a tensor, a variable or a Go number. Element-wise ops broadcast as NumPy's do, and a negative
+// axis counts from the end.
 //
 //	y := ops.Relu(s, ops.Add(s, ops.MatMul(s, x, w), 0.5))
 package ops
@@ -16,7 +16,8 @@ import (
 )
 
 // Operand is an input of an op. A variable is read when the op is issued. A number takes the dtype of the operand
-// beside it, and poisons the result if an integer dtype cannot hold it exactly. Tensors are never converted: use [Cast].
+// beside it, and poisons the result if an integer dtype cannot hold it exactly. Tensors are never converted: use
+// [Cast].
 type Operand interface {
 	*runnel.Tensor | *runnel.Variable | int | int32 | int64 | float32 | float64 | complex128 | bool
 }
@@ -98,7 +99,8 @@ func convert(number dense.Tensor, dtype dense.DType) *eager.Handle {
 	if from == dtype {
 		return eager.Literal(number)
 	}
-	if dtype.Valid() && !dtype.IsBoxed() && dtype != dense.Bool && from != dense.Bool && (dtype.IsComplex() || !from.IsComplex()) {
+	if dtype.Valid() && !dtype.IsBoxed() && dtype != dense.Bool && from != dense.Bool &&
+		(dtype.IsComplex() || !from.IsComplex()) {
 		converted := number.As(dtype)
 		if dtype.IsFloat() || dtype.IsComplex() || converted.Float(0) == number.Float(0) {
 			return eager.Literal(converted)
@@ -121,7 +123,9 @@ func commonType(operands []operand) (dtype dense.DType) {
 }
 
 // apply issues an op with one output. Its inputs are those in before, the operands, and those in after.
-func apply(s *runnel.Scope, o *eager.Op, before *runnel.Tensor, operands []operand, after ...*runnel.Tensor) *runnel.Tensor {
+func apply(
+	s *runnel.Scope, o *eager.Op, before *runnel.Tensor, operands []operand, after ...*runnel.Tensor,
+) *runnel.Tensor {
 	scope, dtype := (*eager.Scope)(s), commonType(operands)
 	in := make([]*eager.Handle, 0, 4)
 	if before != nil {

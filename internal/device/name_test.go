@@ -23,7 +23,8 @@ func TestParse(t *testing.T) {
 }
 
 func TestMatches(t *testing.T) {
-	for text, want := range map[string]bool{"": true, "CPU": true, "/task:0/cpu:0": true, "CPU:1": false, "/job:a": false} {
+	for text, want := range map[string]bool{"": true, "CPU": true, "/task:0/cpu:0": true, "CPU:1": false,
+		"/job:a": false} {
 		if n, _ := Parse(text); n.Matches(Host) != want {
 			t.Errorf("%q matches the host: got %v", text, !want)
 		}

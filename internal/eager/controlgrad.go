@@ -17,8 +17,8 @@ import (
 // deferredPass stands for the name of the backward pass, in a body's gradient, until that is replayed as part of one.
 const deferredPass = "<deferred>"
 
-// inPass returns the node as the scope's backward pass needs it. TensorFlow 1's tensor arrays keep one array of gradients
-// for each pass, which the ops inside a body must share with those outside.
+// inPass returns the node as the scope's backward pass needs it. TensorFlow 1's tensor arrays keep one array of
+// gradients for each pass, which the ops inside a body must share with those outside.
 func (s *Scope) inPass(n *op.Node) *op.Node {
 	prefix, deferred := strings.CutSuffix(n.Str("source"), deferredPass)
 	if !deferred || s.pass == "" {
@@ -186,7 +186,8 @@ func (s *Scope) tapedBranch(in []*Handle, indexed bool, bodies []*graph.Graph) (
 	innermost.recordControl("If", args, out, flowing, func(s *Scope, cotangents []*Handle) []*Handle {
 		grads, err := s.Branch(selector, indexed, each(splits, func(p *split) BranchFunc {
 			return func(s *Scope) []*Handle {
-				return s.orZeros(pickWhere(p.runBackward(s, cotangents, args, saved[p]), connected), pickWhere(args, connected))
+				return s.orZeros(pickWhere(p.runBackward(s, cotangents, args, saved[p]), connected),
+					pickWhere(args, connected))
 			}
 		}))
 		if err != nil {
@@ -268,7 +269,9 @@ func (s *Scope) tapedLoop(in []*Handle, n int, cond, body *graph.Graph) ([]*Hand
 
 // loopBackward runs the rounds in reverse. Its state is the count, the lists, the gradients of the varying inputs, and
 // the sums of those of the fixed ones.
-func (p *split) loopBackward(s *Scope, in []*Handle, n int, cotangents []*Handle, count *Handle, lists []*Handle) []*Handle {
+func (p *split) loopBackward(
+	s *Scope, in []*Handle, n int, cotangents []*Handle, count *Handle, lists []*Handle,
+) []*Handle {
 	summed := make([]bool, len(in))
 	for i := n; i < len(in); i++ {
 		summed[i] = p.connected(i)
@@ -280,7 +283,8 @@ func (p *split) loopBackward(s *Scope, in []*Handle, n int, cotangents []*Handle
 		func(s *Scope, state []*Handle) []*Handle {
 			next, saved := []*Handle{s.first("Sub", nil, state[0], one)}, slices.Clone(p.saved())
 			for i, like := range saved {
-				popped, _ := s.Execute("TensorListPopBack", op.Attrs{"element_dtype": like.dtype}, state[1+i], elementShape(like))
+				popped, _ := s.Execute("TensorListPopBack", op.Attrs{"element_dtype": like.dtype}, state[1+i],
+					elementShape(like))
 				next, saved[i] = append(next, popped[0]), popped[1]
 			}
 			grads := p.runBackward(s, state[first:sums], in, saved)

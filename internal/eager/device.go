@@ -139,7 +139,9 @@ func (d *Device) Unwrap(h *Handle) (value any, ok bool) {
 
 func (d *Device) runCustom(s *Scope, b *binding, in []*Handle) (out []*Handle, err error) {
 	inner := s.derive(func(c *Scope) { c.tapes, c.request, c.device = nil, device.Name{}, nil })
-	event := Event{Op: b.node.Op, Device: d.text, Handler: "custom", Async: s.executor.async, Function: b.function != nil}
+	event := Event{
+		Op: b.node.Op, Device: d.text, Handler: "custom", Async: s.executor.async, Function: b.function != nil,
+	}
 	err = s.observe(event, func() (err error) {
 		out, err = d.custom(inner, b.node, b.function, slices.Clone(in))
 		return err

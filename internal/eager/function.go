@@ -265,7 +265,9 @@ func (h *Handle) foldable() bool { return h.value().Valid() && h.dtype != dense.
 // survey notes which devices the nodes of a function ask for.
 func (b *binding) survey(rt *Runtime, g *graph.Graph) {
 	g.Walk(func(g *graph.Graph) {
-		b.scatters = b.scatters || slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return !rt.find(n.Device).isCPU() })
+		b.scatters = b.scatters || slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool {
+			return !rt.find(n.Device).isCPU()
+		})
 	})
 	outputs := each(g.Outputs, func(e graph.Edge) *Device { return rt.find(e.Node.Device) })
 	if slices.ContainsFunc(outputs, func(d *Device) bool { return d != nil && d != rt.host }) {

@@ -83,8 +83,10 @@ func TestHandlerDevices(t *testing.T) {
 		if got := text(t, host.One(addV2, y, y)) + text(t, y) + text(t, shape); got != "[4 8][2 4][2]" {
 			t.Errorf("got %s", got)
 		}
-		if !strings.HasSuffix(y.BackingDevice(), "GPU:0") || shape.Device() != y.Device() || shape.BackingDevice() != hostName {
-			t.Errorf("a result is in %s, and a shape on %s in %s", y.BackingDevice(), shape.Device(), shape.BackingDevice())
+		if !strings.HasSuffix(y.BackingDevice(), "GPU:0") || shape.Device() != y.Device() ||
+			shape.BackingDevice() != hostName {
+			t.Errorf("a result is in %s, and a shape on %s in %s", y.BackingDevice(), shape.Device(),
+				shape.BackingDevice())
 		}
 		if soft && (text(t, negated) != "[-2 -4]" || negated.Device() != hostName) ||
 			!soft && status.CodeOf(negated.Failure()) != status.NotFound {

@@ -36,7 +36,9 @@ func (s *Scope) observeSteps(b *binding, d *Device, args []dense.Tensor, async b
 		return nil
 	}
 	return func(n *graph.Node, _ []dense.Tensor, start time.Time, took time.Duration) {
-		e := Event{Op: n.Op, Node: n.Name, Device: d.of(n), Handler: "native", Async: async, Start: start, Duration: took}
+		e := Event{
+			Op: n.Op, Node: n.Name, Device: d.of(n), Handler: "native", Async: async, Start: start, Duration: took,
+		}
 		if s.rt.config.Fallback != nil && s.rt.fallbackKernel(n) != nil {
 			e.Handler = s.rt.config.Fallback.Name()
 		}

@@ -102,7 +102,7 @@ func (s *Scope) admit(b *binding, d *Device, i int, h *Handle) error {
 		return nil
 	}
 	if policy != Warn {
-		return status.Invalidf("input %d is on %s but the op is on %s: copy it with CopyTo, or change the placement policy",
+		return status.Invalidf("input %d is on %s but the op is on %s: use CopyTo, or change the placement policy",
 			i, h.Device(), d.text)
 	}
 	cmp.Or(s.rt.config.OpLog, slog.Default()).WarnContext(s.env.Context, "input copied between devices",

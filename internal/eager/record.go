@@ -176,8 +176,8 @@ type Backward struct {
 	Wanted                     []bool
 }
 
-// GradientOf adapts a gradient function that works on handles and may keep them. It returns a gradient, or nil, for each
-// input.
+// GradientOf adapts a gradient function that works on handles and may keep them. It returns a gradient, or nil, for
+// each input.
 func GradientOf(f func(*Backward) []*Handle) func(*op.Backward) {
 	return func(g *op.Backward) {
 		b, ok := g.Builder.(*builder)

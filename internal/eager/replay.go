@@ -130,10 +130,11 @@ func (r *replayer) control(s *Scope, n *graph.Node, in []*Handle) (out []*Handle
 	case graph.Call:
 		out = call(s, n.Bodies[0], in)
 	case graph.Branch:
-		var failure error
-		out, failure = s.Branch(in[0], n.Is("Case", "StatelessCase"), each(n.Bodies, func(body *graph.Graph) BranchFunc {
+		branches := each(n.Bodies, func(body *graph.Graph) BranchFunc {
 			return func(s *Scope) []*Handle { return call(s, body, in[1:]) }
-		}))
+		})
+		var failure error
+		out, failure = s.Branch(in[0], n.Is("Case", "StatelessCase"), branches)
 		err = cmp.Or(err, failure)
 	default:
 		out = s.loopOver(in, invariants(n.Bodies[1]),

@@ -10,8 +10,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
-// Differentiate returns a function that takes f's arguments, and returns f's results and then the gradient of the sum of
-// the results ys with respect to each of xs, which are any edges of f.Graph(). With weighted set it also takes a
+// Differentiate returns a function that takes f's arguments, and returns f's results and then the gradient of the sum
+// of the results ys with respect to each of xs, which are any edges of f.Graph(). With weighted set it also takes a
 // cotangent for each of ys. Gradients are dense, and zeros where none flows.
 //
 // The new graph has its own copy of the forward ops, since a branch or a loop must save values for its gradient.
@@ -25,7 +25,10 @@ func (s *Scope) Differentiate(f *Function, ys []int, xs []graph.Edge, weighted b
 			return nil, status.Invalidf("function %q has no result %d", g.Name, y)
 		}
 	}
-	inner := s.derive(func(d *Scope) { d.trace, d.env = nil, f.Environment(&s.env) }).startTrace(g.Name + "_gradient").tolerant()
+	inner := s.derive(func(d *Scope) {
+		d.trace, d.env = nil,
+			f.Environment(&s.env)
+	}).startTrace(g.Name + "_gradient").tolerant()
 	args := each(f.Params(), func(n *graph.Node) *Handle {
 		return inner.trace.arg(n.OutTypes[0], op.Fact{Shape: optimize.Declared(n), Held: n.Facts[0].Held})
 	})

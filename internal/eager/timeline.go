@@ -23,14 +23,17 @@ type traceEvent struct {
 // spread over as many rows as it takes.
 func (p *Profile) WriteTimeline(w io.Writer) error {
 	events := p.Events()
-	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(b.Duration, a.Duration)) })
+	slices.SortStableFunc(events, func(a, b Event) int {
+		return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(b.Duration, a.Duration))
+	})
 	entries := []traceEvent{}
 	processes, rows := map[string]int{}, map[string][]time.Time{} // for each row, when its last event ends
 	for _, e := range events {
 		if processes[e.Device] == 0 {
 			processes[e.Device] = len(processes) + 1
 			entries = append(entries, traceEvent{
-				Name: "process_name", Phase: "M", Process: processes[e.Device], Args: map[string]string{"name": e.Device},
+				Name: "process_name", Phase: "M", Process: processes[e.Device],
+				Args: map[string]string{"name": e.Device},
 			})
 		}
 		row := slices.IndexFunc(rows[e.Device], func(end time.Time) bool { return !end.After(e.Start) })

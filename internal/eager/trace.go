@@ -56,7 +56,7 @@ func (t *tracer) handle(e graph.Edge, d *Device) *Handle {
 func (t *tracer) name(kind string) string { return kind + "_" + strconv.Itoa(len(t.graph.Nodes)) }
 
 func (t *tracer) input(dtype dense.DType, fact op.Fact) graph.Edge {
-	e := t.graph.AddInput(t.name("input"), dtype, op.Shape{Ranked: fact.Shape.Ranked, Dims: slices.Clone(fact.Shape.Dims)})
+	e := t.graph.AddInput(t.name("input"), dtype, fact.Shape)
 	e.Node.Facts[0] = fact
 	return e
 }

@@ -56,7 +56,9 @@ func generate() ([]byte, error) {
 // usable leaves out internal ops, and those that mean something only inside a graph.
 func usable(sig *op.Signature) bool {
 	isRef := func(a op.Arg) bool { return a.Ref }
-	graphOnly := []string{"Placeholder", "PlaceholderV2", "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"}
+	graphOnly := []string{
+		"Placeholder", "PlaceholderV2", "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond",
+	}
 	return token.IsExported(sig.Name) && !slices.ContainsFunc(slices.Concat(sig.Inputs, sig.Outputs), isRef) &&
 		!slices.Contains(graphOnly, sig.Name)
 }
@@ -98,7 +100,9 @@ func (f *function) name(snake, suffix string) string {
 	}
 	name := strings.Join(words, "")
 	name = strings.ToLower(name[:1]) + name[1:]
-	reserved := []string{"s", "r", "optional", "runnel", "eager", "len", "list", "join", "one", "none", "many", "string", "int"}
+	reserved := []string{
+		"s", "r", "optional", "runnel", "eager", "len", "list", "join", "one", "none", "many", "string", "int",
+	}
 	for f.taken[name] || token.IsKeyword(name) || slices.Contains(reserved, name) {
 		name += suffix
 	}
@@ -157,7 +161,8 @@ func (f *function) addAttrs() {
 		case uses(f.sig.Inputs, def.Name, true):
 		case def.Default == nil || uses(f.sig.Outputs, def.Name, false):
 			name := f.name(def.Name, "Attr")
-			f.params, f.attrs = append(f.params, name+" "+goType(def.Kind)), append(f.attrs, fmt.Sprintf("%q: %s", def.Name, name))
+			f.params, f.attrs = append(f.params, name+" "+goType(def.Kind)),
+				append(f.attrs, fmt.Sprintf("%q: %s", def.Name, name))
 			f.lengths[def.Name] = "eager.ListLength(" + name + ")"
 		default:
 			f.optional = append(f.optional, describe(def))

@@ -23,8 +23,8 @@ var (
 	})
 )
 
-// Parse returns the signature with the given arguments, such as "x: T" or "values: N * float32", and attributes, such as
-// "T: {float32, float64}", "N: int >= 2", "mode: {'a', 'b'} = 'a'" or "sizes: list(int) = [1, 2]".
+// Parse returns the signature with the given arguments, such as "x: T" or "values: N * float32", and attributes, such
+// as "T: {float32, float64}", "N: int >= 2", "mode: {'a', 'b'} = 'a'" or "sizes: list(int) = [1, 2]".
 func Parse(inputs, outputs, attrs []string) (sig *op.Signature, err error) {
 	sig = new(op.Signature)
 	for _, spec := range attrs {

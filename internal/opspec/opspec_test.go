@@ -21,7 +21,8 @@ func TestParse(t *testing.T) {
 			{Name: "T", Kind: "type", Types: []dense.DType{dense.Float32, dense.Int32}, Default: dense.Float32},
 			{Name: "N", Kind: "int", Min: new(2)}, {Name: "L", Kind: "list(type)"},
 			{Name: "mode", Kind: "string", Strings: []string{"a", "b"}, Default: "a"},
-			{Name: "sizes", Kind: "list(int)", Default: []int{1, -2}}, {Name: "none", Kind: "list(string)", Default: []string{}},
+			{Name: "sizes", Kind: "list(int)", Default: []int{1, -2}},
+			{Name: "none", Kind: "list(string)", Default: []string{}},
 			{Name: "alpha", Kind: "float", Default: float32(0.5)}, {Name: "on", Kind: "bool", Default: true},
 			{Name: "s", Kind: "shape"},
 		},
@@ -32,7 +33,8 @@ func TestParse(t *testing.T) {
 }
 
 func TestParseRefuses(t *testing.T) {
-	for _, attr := range []string{"", "a", "a: blob", "a: int = x", "a: list(int", "a: {cow}", "a: shape = 1", "_a: int"} {
+	for _, attr := range []string{"", "a", "a: blob", "a: int = x", "a: list(int", "a: {cow}", "a: shape = 1",
+		"_a: int"} {
 		if _, err := Parse(nil, nil, []string{attr}); err == nil {
 			t.Errorf("the attribute %q was accepted", attr)
 		}

@@ -87,7 +87,9 @@ func respond(ctx context.Context, r *request, options []runnel.Option) (answer, 
 	m, knownMode := modes[r.Mode]
 	kind, knownKind := kinds[r.Kind]
 	if !knownMode || !knownKind {
-		return answer{}, &runnel.Error{Code: runnel.Unimplemented, Cause: fmt.Errorf("kind %q in mode %q", r.Kind, r.Mode)}
+		return answer{}, &runnel.Error{
+			Code: runnel.Unimplemented, Cause: fmt.Errorf("kind %q in mode %q", r.Kind, r.Mode),
+		}
 	}
 	s, err := m.start(ctx, r, append(options, m.options...))
 	if err != nil {

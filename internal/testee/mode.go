@@ -24,7 +24,8 @@ var modes = map[string]mode{
 	"function": {traced: true},
 	"plain":    {options: []runnel.Option{runnel.WithOptimizer(runnel.Optimizer{Disable: runnel.AllPasses})}},
 	"jit": {
-		options: []runnel.Option{runnel.WithOptimizer(runnel.Optimizer{})}, traced: true, trace: []runnel.TraceOption{runnel.MustCompile()},
+		options: []runnel.Option{runnel.WithOptimizer(runnel.Optimizer{})}, traced: true,
+		trace: []runnel.TraceOption{runnel.MustCompile()},
 	},
 }
 
@@ -42,7 +43,9 @@ type result struct {
 }
 
 // run calls f as the mode says, and returns its outputs once they are ready.
-func (m mode) run(s *runnel.Scope, inputs []*runnel.Tensor, f func(*runnel.Scope, []*runnel.Tensor) result) (answer, error) {
+func (m mode) run(
+	s *runnel.Scope, inputs []*runnel.Tensor, f func(*runnel.Scope, []*runnel.Tensor) result,
+) (answer, error) {
 	if m.traced {
 		f = runnel.Trace(f, m.trace...).Call
 	}

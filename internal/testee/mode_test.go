@@ -16,7 +16,8 @@ func path(t *testing.T, request string) string {
 	t.Helper()
 	var log, out bytes.Buffer
 	logged := runnel.WithOpLog(slog.New(slog.NewJSONHandler(&log, nil)))
-	if err := serve(t.Context(), strings.NewReader(request), &out, logged); err != nil || strings.Contains(out.String(), "error") {
+	if err := serve(t.Context(), strings.NewReader(request), &out, logged); err != nil ||
+		strings.Contains(out.String(), "error") {
 		t.Fatal(err, &out)
 	}
 	var words []string
@@ -63,7 +64,8 @@ func TestEachModeTakesItsPath(t *testing.T) {
 		{model, "async", "function async", "step:BiasAdd"},
 		{model, "plain", "step:BiasAdd", "step:_"},
 	} {
-		if got := path(t, fmt.Sprintf(c.request, c.mode)); !strings.Contains(got, c.has) || strings.Contains(got, c.lacks) {
+		if got := path(t, fmt.Sprintf(c.request, c.mode)); !strings.Contains(got, c.has) ||
+			strings.Contains(got, c.lacks) {
 			t.Errorf("%.20s in mode %s ran %q; want %q and no %q", c.request, c.mode, got, c.has, c.lacks)
 		}
 	}

@@ -34,7 +34,9 @@ func answerOp(s *runnel.Scope, m mode, r *request) (answer, error) {
 func answerGradient(s *runnel.Scope, m mode, r *request) (answer, error) {
 	attrs, n := decodeAttrs(r.Attrs), len(r.Inputs)
 	if slices.ContainsFunc(r.Wrt, func(i int) bool { return i < 0 || i >= n }) {
-		return answer{}, &runnel.Error{Code: runnel.InvalidArgument, Cause: fmt.Errorf("wrt is %v for %d inputs", r.Wrt, n)}
+		return answer{}, &runnel.Error{
+			Code: runnel.InvalidArgument, Cause: fmt.Errorf("wrt is %v for %d inputs", r.Wrt, n),
+		}
 	}
 	all := decodeAll(slices.Concat(r.Inputs, r.Cotangents))
 	return m.run(s, all, func(s *runnel.Scope, all []*runnel.Tensor) (res result) {

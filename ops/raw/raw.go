@@ -67,7 +67,9 @@ func many(s *runnel.Scope, o *eager.Op, required runnel.Attrs, optional []runnel
 	return results{out, err}
 }
 
-func one(s *runnel.Scope, o *eager.Op, required runnel.Attrs, optional []runnel.Attrs, in []*runnel.Tensor) *runnel.Tensor {
+func one(
+	s *runnel.Scope, o *eager.Op, required runnel.Attrs, optional []runnel.Attrs, in []*runnel.Tensor,
+) *runnel.Tensor {
 	if required == nil && optional == nil {
 		return (*runnel.Tensor)((*eager.Scope)(s).One(o, eager.Cast[eager.Handle](in)...))
 	}
