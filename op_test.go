@@ -3,12 +3,14 @@ package runnel_test
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"reflect"
 	"testing"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/ops/raw"
+	"github.com/runnel-ml/runnel/savedmodel"
 )
 
 func TestOpBuilder(t *testing.T) {
@@ -138,4 +140,20 @@ func TestFilesMustBeGranted(t *testing.T) {
 	prints(t, raw.ReadFile(reader, name), `"text"`)
 	fails(t, raw.WriteFile(reader, name, name), runnel.PermissionDenied)
 	fails(t, raw.ReadFile(newScope(t), name).Err(), runnel.PermissionDenied)
+}
+
+func TestModelsUseDefinedOps(t *testing.T) {
+	ok(t, defineGate())
+	open := make(chan struct{})
+	close(open)
+	gates.Store(t.Name(), open)
+	dir := filepath.Join(t.TempDir(), "model")
+	ok(t, savedmodel.Save(newScope(t), dir, savedmodel.Module{Signatures: map[string]savedmodel.Function{"f": {
+		Inputs: map[string]runnel.Spec{"x": {DType: runnel.Float64}},
+		Body: func(s scope, in runnel.Named) runnel.Named {
+			y := must(s.Execute("TestGate", runnel.Attrs{"gate": t.Name()}, ops.Neg(s, in["x"])))
+			return runnel.Named{"y": y[0]}
+		},
+	}}}))
+	prints(t, must(must(savedmodel.Load(t.Context(), os.DirFS(dir))).Predict(t.Context(), vector(2))), "[-2]")
 }

@@ -14,6 +14,13 @@ func Abs(s *runnel.Scope, x *runnel.Tensor, optional ...runnel.Attrs) (y *runnel
 	return one(s, &opAbs, nil, optional, list(x))
 }
 
+var opAccumulateNV2 = eager.Op{Name: "AccumulateNV2"}
+
+// AccumulateNV2 issues TensorFlow's op of that name.
+func AccumulateNV2(s *runnel.Scope, inputs []*runnel.Tensor, shape runnel.Shape, optional ...runnel.Attrs) (sum *runnel.Tensor) {
+	return one(s, &opAccumulateNV2, runnel.Attrs{"N": len(inputs), "shape": shape}, optional, join(inputs))
+}
+
 var opAcos = eager.Op{Name: "Acos"}
 
 // Acos issues TensorFlow's op of that name.
@@ -670,6 +677,29 @@ var opBitwiseXor = eager.Op{Name: "BitwiseXor"}
 // BitwiseXor issues TensorFlow's op of that name.
 func BitwiseXor(s *runnel.Scope, x *runnel.Tensor, y *runnel.Tensor, optional ...runnel.Attrs) (z *runnel.Tensor) {
 	return one(s, &opBitwiseXor, nil, optional, list(x, y))
+}
+
+var opBlockLSTM = eager.Op{Name: "BlockLSTM"}
+
+// BlockLSTM issues TensorFlow's op of that name.
+// Its optional attributes are:
+//   - forget_bias (float32), by default 1
+//   - cell_clip (float32), by default 3
+//   - use_peephole (bool), by default false
+func BlockLSTM(s *runnel.Scope, seqLenMax *runnel.Tensor, x *runnel.Tensor, csPrev *runnel.Tensor, hPrev *runnel.Tensor, w *runnel.Tensor, wci *runnel.Tensor, wcf *runnel.Tensor, wco *runnel.Tensor, b *runnel.Tensor, optional ...runnel.Attrs) (i *runnel.Tensor, cs *runnel.Tensor, f *runnel.Tensor, o *runnel.Tensor, ci *runnel.Tensor, co *runnel.Tensor, h *runnel.Tensor) {
+	r := many(s, &opBlockLSTM, nil, optional, list(seqLenMax, x, csPrev, hPrev, w, wci, wcf, wco, b))
+	return r.next(), r.next(), r.next(), r.next(), r.next(), r.next(), r.next()
+}
+
+var opBlockLSTMV2 = eager.Op{Name: "BlockLSTMV2"}
+
+// BlockLSTMV2 issues TensorFlow's op of that name.
+// Its optional attributes are:
+//   - cell_clip (float32), by default 0
+//   - use_peephole (bool), by default false
+func BlockLSTMV2(s *runnel.Scope, seqLenMax *runnel.Tensor, x *runnel.Tensor, csPrev *runnel.Tensor, hPrev *runnel.Tensor, w *runnel.Tensor, wci *runnel.Tensor, wcf *runnel.Tensor, wco *runnel.Tensor, b *runnel.Tensor, optional ...runnel.Attrs) (i *runnel.Tensor, cs *runnel.Tensor, f *runnel.Tensor, o *runnel.Tensor, ci *runnel.Tensor, co *runnel.Tensor, h *runnel.Tensor) {
+	r := many(s, &opBlockLSTMV2, nil, optional, list(seqLenMax, x, csPrev, hPrev, w, wci, wcf, wco, b))
+	return r.next(), r.next(), r.next(), r.next(), r.next(), r.next(), r.next()
 }
 
 var opBroadcastArgs = eager.Op{Name: "BroadcastArgs"}
@@ -1508,6 +1538,13 @@ func DestroyResourceOp(s *runnel.Scope, resource *runnel.Tensor, optional ...run
 	return none(s, &opDestroyResourceOp, nil, optional, list(resource))
 }
 
+var opDeviceIndex = eager.Op{Name: "DeviceIndex"}
+
+// DeviceIndex issues TensorFlow's op of that name.
+func DeviceIndex(s *runnel.Scope, deviceNames []string, optional ...runnel.Attrs) (index *runnel.Tensor) {
+	return one(s, &opDeviceIndex, runnel.Attrs{"device_names": deviceNames}, optional, list())
+}
+
 var opDiag = eager.Op{Name: "Diag"}
 
 // Diag issues TensorFlow's op of that name.
@@ -1847,6 +1884,13 @@ func FFT3D(s *runnel.Scope, input *runnel.Tensor, optional ...runnel.Attrs) (out
 	return one(s, &opFFT3D, nil, optional, list(input))
 }
 
+var opFakeParam = eager.Op{Name: "FakeParam"}
+
+// FakeParam issues TensorFlow's op of that name.
+func FakeParam(s *runnel.Scope, dtype runnel.DType, shape runnel.Shape, optional ...runnel.Attrs) (output *runnel.Tensor) {
+	return one(s, &opFakeParam, runnel.Attrs{"dtype": dtype, "shape": shape}, optional, list())
+}
+
 var opFakeQuantWithMinMaxArgs = eager.Op{Name: "FakeQuantWithMinMaxArgs"}
 
 // FakeQuantWithMinMaxArgs issues TensorFlow's op of that name.
@@ -2035,6 +2079,30 @@ var opFusedBatchNormV3 = eager.Op{Name: "FusedBatchNormV3"}
 func FusedBatchNormV3(s *runnel.Scope, x *runnel.Tensor, scale *runnel.Tensor, offset *runnel.Tensor, mean *runnel.Tensor, variance *runnel.Tensor, optional ...runnel.Attrs) (y *runnel.Tensor, batchMean *runnel.Tensor, batchVariance *runnel.Tensor, reserveSpace1 *runnel.Tensor, reserveSpace2 *runnel.Tensor, reserveSpace3 *runnel.Tensor) {
 	r := many(s, &opFusedBatchNormV3, nil, optional, list(x, scale, offset, mean, variance))
 	return r.next(), r.next(), r.next(), r.next(), r.next(), r.next()
+}
+
+var opFusedPadConv2D = eager.Op{Name: "FusedPadConv2D"}
+
+// FusedPadConv2D issues TensorFlow's op of that name.
+func FusedPadConv2D(s *runnel.Scope, input *runnel.Tensor, paddings *runnel.Tensor, filter *runnel.Tensor, mode string, strides []int, padding string, optional ...runnel.Attrs) (output *runnel.Tensor) {
+	return one(s, &opFusedPadConv2D, runnel.Attrs{"mode": mode, "strides": strides, "padding": padding}, optional, list(input, paddings, filter))
+}
+
+var opFusedResizeAndPadConv2D = eager.Op{Name: "FusedResizeAndPadConv2D"}
+
+// FusedResizeAndPadConv2D issues TensorFlow's op of that name.
+// Its optional attributes are:
+//   - resize_align_corners (bool), by default false
+func FusedResizeAndPadConv2D(s *runnel.Scope, input *runnel.Tensor, size *runnel.Tensor, paddings *runnel.Tensor, filter *runnel.Tensor, mode string, strides []int, padding string, optional ...runnel.Attrs) (output *runnel.Tensor) {
+	return one(s, &opFusedResizeAndPadConv2D, runnel.Attrs{"mode": mode, "strides": strides, "padding": padding}, optional, list(input, size, paddings, filter))
+}
+
+var opGRUBlockCell = eager.Op{Name: "GRUBlockCell"}
+
+// GRUBlockCell issues TensorFlow's op of that name.
+func GRUBlockCell(s *runnel.Scope, x *runnel.Tensor, hPrev *runnel.Tensor, wRu *runnel.Tensor, wC *runnel.Tensor, bRu *runnel.Tensor, bC *runnel.Tensor, optional ...runnel.Attrs) (rOut *runnel.Tensor, u *runnel.Tensor, c *runnel.Tensor, h *runnel.Tensor) {
+	r := many(s, &opGRUBlockCell, nil, optional, list(x, hPrev, wRu, wC, bRu, bC))
+	return r.next(), r.next(), r.next(), r.next()
 }
 
 var opGather = eager.Op{Name: "Gather"}
@@ -2371,6 +2439,18 @@ var opLRNGrad = eager.Op{Name: "LRNGrad"}
 //   - beta (float32), by default 0.5
 func LRNGrad(s *runnel.Scope, inputGrads *runnel.Tensor, inputImage *runnel.Tensor, outputImage *runnel.Tensor, optional ...runnel.Attrs) (output *runnel.Tensor) {
 	return one(s, &opLRNGrad, nil, optional, list(inputGrads, inputImage, outputImage))
+}
+
+var opLSTMBlockCell = eager.Op{Name: "LSTMBlockCell"}
+
+// LSTMBlockCell issues TensorFlow's op of that name.
+// Its optional attributes are:
+//   - forget_bias (float32), by default 1
+//   - cell_clip (float32), by default 3
+//   - use_peephole (bool), by default false
+func LSTMBlockCell(s *runnel.Scope, x *runnel.Tensor, csPrev *runnel.Tensor, hPrev *runnel.Tensor, w *runnel.Tensor, wci *runnel.Tensor, wcf *runnel.Tensor, wco *runnel.Tensor, b *runnel.Tensor, optional ...runnel.Attrs) (i *runnel.Tensor, cs *runnel.Tensor, f *runnel.Tensor, o *runnel.Tensor, ci *runnel.Tensor, co *runnel.Tensor, h *runnel.Tensor) {
+	r := many(s, &opLSTMBlockCell, nil, optional, list(x, csPrev, hPrev, w, wci, wcf, wco, b))
+	return r.next(), r.next(), r.next(), r.next(), r.next(), r.next(), r.next()
 }
 
 var opLeakyRelu = eager.Op{Name: "LeakyRelu"}
@@ -3275,6 +3355,27 @@ var opPreventGradient = eager.Op{Name: "PreventGradient"}
 //   - message (string), by default ""
 func PreventGradient(s *runnel.Scope, input *runnel.Tensor, optional ...runnel.Attrs) (output *runnel.Tensor) {
 	return one(s, &opPreventGradient, nil, optional, list(input))
+}
+
+var opPrint = eager.Op{Name: "Print"}
+
+// Print issues TensorFlow's op of that name.
+// Its optional attributes are:
+//   - message (string), by default ""
+//   - first_n (int), by default -1
+//   - summarize (int), by default 3
+func Print(s *runnel.Scope, input *runnel.Tensor, data []*runnel.Tensor, optional ...runnel.Attrs) (output *runnel.Tensor) {
+	return one(s, &opPrint, runnel.Attrs{"U": dtypes(data)}, optional, join(list(input), data))
+}
+
+var opPrintV2 = eager.Op{Name: "PrintV2"}
+
+// PrintV2 issues TensorFlow's op of that name.
+// Its optional attributes are:
+//   - output_stream (string), by default "stderr"
+//   - end (string), by default "\n"
+func PrintV2(s *runnel.Scope, input *runnel.Tensor, optional ...runnel.Attrs) error {
+	return none(s, &opPrintV2, nil, optional, list(input))
 }
 
 var opProd = eager.Op{Name: "Prod"}
@@ -5975,6 +6076,13 @@ var opTileGrad = eager.Op{Name: "TileGrad"}
 // TileGrad issues TensorFlow's op of that name.
 func TileGrad(s *runnel.Scope, input *runnel.Tensor, multiples *runnel.Tensor, optional ...runnel.Attrs) (output *runnel.Tensor) {
 	return one(s, &opTileGrad, nil, optional, list(input, multiples))
+}
+
+var opTimestamp = eager.Op{Name: "Timestamp"}
+
+// Timestamp issues TensorFlow's op of that name.
+func Timestamp(s *runnel.Scope, optional ...runnel.Attrs) (ts *runnel.Tensor) {
+	return one(s, &opTimestamp, nil, optional, list())
 }
 
 var opToBool = eager.Op{Name: "ToBool"}
