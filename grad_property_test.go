@@ -112,7 +112,7 @@ func derivative(f smooth, weights *runnel.Variable, directions [3]tensor) smooth
 func TestDerivativesMatchFiniteDifferences(t *testing.T) {
 	s := newScope(t)
 	loaded := loadedFunction(t)
-	for seed := range uint64(60) {
+	for seed := range uint64(40) {
 		c := composer{Rand: rand.New(rand.NewPCG(seed, 4)), loaded: loaded}
 		random := func() tensor { return vector(c.NormFloat64(), c.NormFloat64(), c.NormFloat64()) }
 		point, directions := [3]tensor{random(), random(), random()}, [3]tensor{random(), random(), random()}

@@ -25,10 +25,8 @@ func (s *Scope) Differentiate(f *Function, ys []int, xs []graph.Edge, weighted b
 			return nil, status.Invalidf("function %q has no result %d", g.Name, y)
 		}
 	}
-	inner := s.derive(func(d *Scope) {
-		d.trace, d.env = nil,
-			f.Environment(&s.env)
-	}).startTrace(g.Name + "_gradient").tolerant()
+	outer := s.derive(func(d *Scope) { d.trace, d.env = nil, f.Environment(&s.env) })
+	inner := outer.startTrace(g.Name + "_gradient").tolerant()
 	args := each(f.Params(), func(n *graph.Node) *Handle {
 		return inner.trace.arg(n.OutTypes[0], op.Fact{Shape: optimize.Declared(n), Held: n.Facts[0].Held})
 	})
