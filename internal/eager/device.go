@@ -21,6 +21,7 @@ type Device struct {
 	text    string
 	handler Handler
 	custom  Custom
+	remote  bool     // of another task
 	uploads sync.Map // from a plain handle's ID to its Payload here
 }
 
@@ -37,6 +38,9 @@ var hostName = device.Host.String()
 func (d *Device) Name() string {
 	if d == nil {
 		return hostName
+	}
+	if name := d.fullName(); name != d.name {
+		return name.String()
 	}
 	return d.text
 }
@@ -103,7 +107,7 @@ func (rt *Runtime) match(request device.Name) *Device {
 	rt.mu.RLock()
 	defer rt.mu.RUnlock()
 	for _, d := range rt.devices {
-		if request.Matches(d.name) {
+		if request.Matches(d.name) || request.Matches(d.fullName()) {
 			return d
 		}
 	}
@@ -188,6 +192,9 @@ func (h *Handle) placed() *Device {
 func (h *Handle) Device() string {
 	if h.Components() != nil {
 		return device.Name{Type: "COMPOSITE"}.Over(device.Host).String()
+	}
+	if r := h.remote(); r != nil {
+		return r.Device()
 	}
 	return h.placed().Name()
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -47,14 +46,7 @@ func NewFunction(g *graph.Graph, options FunctionOptions) *Function {
 
 // nodeFunction returns a function of one node, which is how calls and control flow run as single ops.
 func nodeFunction(bound *op.Node, lib graph.Library) *Function {
-	g := &graph.Graph{Name: bound.Op}
-	var in []graph.Edge
-	for i, dtype := range bound.InTypes {
-		in = append(in, g.AddInput("input_"+strconv.Itoa(i), dtype, op.Shape{}))
-	}
-	n := graph.NodeOf(bound.Op, bound, in...)
-	g.Nodes, g.Outputs, g.Targets = append(g.Nodes, n), n.Outs(), []*graph.Node{n}
-	return NewFunction(g, FunctionOptions{Library: lib})
+	return NewFunction(graph.OfNode(bound), FunctionOptions{Library: lib})
 }
 
 // Name returns the name of the function's graph.
@@ -212,7 +204,7 @@ func (f *Function) compile(rt *Runtime, epoch uint64) *binding {
 	if b.plan != nil {
 		b.survey(rt, b.plan.Source())
 	}
-	if b.noKernel == nil && !b.scatters {
+	if b.noKernel == nil && !b.scatters && !b.distributed {
 		b.kernel = b.planKernel(nil)
 	}
 	return b
@@ -265,9 +257,11 @@ func (h *Handle) foldable() bool { return h.value().Valid() && h.dtype != dense.
 // survey notes which devices the nodes of a function ask for.
 func (b *binding) survey(rt *Runtime, g *graph.Graph) {
 	g.Walk(func(g *graph.Graph) {
-		b.scatters = b.scatters || slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool {
-			return !rt.find(n.Device).isCPU()
-		})
+		for _, n := range g.Nodes {
+			d := rt.find(n.Device)
+			b.scatters = b.scatters || !d.isCPU() && !d.isRemote()
+			b.distributed = b.distributed || d.isRemote() || rt.claims(n.Op)
+		}
 	})
 	outputs := each(g.Outputs, func(e graph.Edge) *Device { return rt.find(e.Node.Device) })
 	if slices.ContainsFunc(outputs, func(d *Device) bool { return d != nil && d != rt.host }) {

@@ -58,6 +58,10 @@ type Request struct {
 type Value struct {
 	Host    dense.Tensor
 	Payload Payload
+
+	// Only a Cluster is given these.
+	Device string  // the local device of Host, unless that is the first
+	Packed []Value // set instead of all else
 }
 
 // Payload is a tensor outside host memory.
@@ -151,7 +155,9 @@ func (s *Scope) compute(b *binding, d *Device, in, out []*Handle, async bool) er
 		return err
 	}
 	handler := d.handler
-	if handler == nil {
+	if m := s.rt.cluster.Load(); m != nil && s.distributes(b, in) {
+		handler = m.Cluster
+	} else if handler == nil {
 		handler = b.fallback
 	}
 	run := func() error {
@@ -198,8 +204,14 @@ func (s *Scope) runNative(b *binding, d *Device, in, out []*Handle, async bool) 
 
 func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*Handle, async bool) (err error) {
 	r := &Request{Env: &s.env, Node: b.node, Function: b.function, Device: d, Inputs: make([]Value, len(in))}
+	m := s.rt.cluster.Load()
 	for i, h := range in {
-		if r.Inputs[i], err = h.on(s.env.Context, d); err != nil {
+		if m != nil && handler == m.Cluster {
+			r.Inputs[i], err = m.input(s.env.Context, h)
+		} else {
+			r.Inputs[i], err = h.on(s.env.Context, d)
+		}
+		if err != nil {
 			return err
 		}
 	}

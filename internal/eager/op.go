@@ -23,17 +23,18 @@ type Op struct {
 
 // binding is an op with its attributes checked, its dtypes fixed and its handler on the host chosen.
 type binding struct {
-	node      *op.Node
-	epoch     uint64
-	kernel    op.Kernel // nil unless a native kernel runs it
-	noKernel  error     // why there is none
-	transient bool      // see isTransient
-	fallback  Handler   // set if that runs it instead
-	function  *Function // set for a call, or for control flow wrapped as one
-	plan      *plan.Function
-	outputs   []*Device // where a function leaves each result, if not all are on the device of its call
-	scatters  bool      // a function has ops on devices that a plan cannot reach
-	accepted  sync.Map  // from *Device to whether its handler takes the op
+	node        *op.Node
+	epoch       uint64
+	kernel      op.Kernel // nil unless a native kernel runs it
+	noKernel    error     // why there is none
+	transient   bool      // see isTransient
+	fallback    Handler   // set if that runs it instead
+	function    *Function // set for a call, or for control flow wrapped as one
+	plan        *plan.Function
+	outputs     []*Device // where a function leaves each result, if not all are on the device of its call
+	distributed bool      // it, or a node of its function, is for a Cluster to run
+	scatters    bool      // a function has ops on devices that a plan cannot reach
+	accepted    sync.Map  // from *Device to whether its handler takes the op
 }
 
 // maxCachedKey keeps ops with large constants among their attributes out of the cache.
@@ -117,7 +118,9 @@ func (rt *Runtime) newBinding(o *Op, dtypes []dense.DType) (*binding, error) {
 func (rt *Runtime) bindNode(node *op.Node, epoch uint64) *binding {
 	b := &binding{node: node, epoch: epoch, transient: isTransient(node)}
 	b.kernel, b.noKernel = node.Kernel()
-	if rt.fallsBack(node, b.noKernel == nil) {
+	if b.distributed = rt.claims(node.Op); b.distributed {
+		b.kernel, b.noKernel = nil, nil
+	} else if rt.fallsBack(node, b.noKernel == nil) {
 		b.kernel, b.noKernel, b.fallback = nil, nil, rt.config.Fallback
 	}
 	return b

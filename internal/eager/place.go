@@ -35,6 +35,9 @@ func (s *Scope) place(b *binding, in []*Handle) (*Device, []*Handle, error) {
 	if slices.ContainsFunc(in, (*Handle).Symbolic) {
 		return nil, nil, errSymbolic
 	}
+	if b.function != nil && s.distributes(b, in) { // each of its nodes will follow its own inputs
+		return d, in, nil
+	}
 	d, err := s.choose(b, d, in)
 	if err != nil || d.custom != nil {
 		return d, in, err

@@ -88,7 +88,7 @@ func (s *Scope) dispatch(b *binding, in []*Handle) ([]*Handle, error) {
 	}
 	defer unpinAll(in)
 	if b.function != nil && (s.trace != nil || s.seesInto(b.function, in) || b.scatters ||
-		slices.ContainsFunc(in, isPacked)) {
+		(b.distributed || slices.ContainsFunc(in, isPacked)) && !s.distributes(b, in)) {
 		return s.inline(b, in)
 	}
 	out, err := s.send(b, in)
@@ -110,7 +110,7 @@ func (s *Scope) send(b *binding, in []*Handle) ([]*Handle, error) {
 		return nil, err
 	case d.custom != nil:
 		return d.runCustom(s, b, in)
-	case d.handler == nil && b.noKernel != nil:
+	case d.handler == nil && b.noKernel != nil && !s.distributes(b, in):
 		return nil, b.noKernel
 	case s.executor.async:
 		return s.executor.enqueue(s, b, d, in)

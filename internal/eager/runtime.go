@@ -51,6 +51,7 @@ type Runtime struct {
 	host      *Device
 	resources op.Resources
 	library   library
+	cluster   atomic.Pointer[membership]
 
 	mu      sync.RWMutex
 	devices []*Device

@@ -1,6 +1,7 @@
 package eager
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/runnel-ml/runnel/internal/device"
@@ -121,7 +122,7 @@ func (s *Scope) On(name string) *Scope {
 }
 
 // Device returns the full name of the device that ops are placed on, unless their inputs decide.
-func (s *Scope) Device() string { return s.device.Name() }
+func (s *Scope) Device() string { return cmp.Or(s.device, s.rt.host).Name() }
 
 // NoGrad returns a scope whose ops no tape sees.
 func (s *Scope) NoGrad() *Scope {

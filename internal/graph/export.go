@@ -218,7 +218,8 @@ func (e *exporter) nodes() ([]*tfpb.NodeDef, error) {
 			def.Input = append(def.Input, e.tensor(edge))
 		}
 		control := n.Control
-		if n.Sig.Stateful && len(n.In) > 0 && !conditional[n] { // those without inputs only make handles
+		// Those without inputs only make handles, and a _Send must not wait for what may be waiting for it.
+		if n.Sig.Stateful && len(n.In) > 0 && !conditional[n] && !n.Transfers() {
 			if lastStateful != nil && !slices.Contains(control, lastStateful) {
 				control = append(slices.Clip(control), lastStateful)
 			}

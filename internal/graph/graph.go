@@ -155,6 +155,21 @@ func (g *Graph) AddInput(name string, dtype dense.DType, shape op.Shape) Edge {
 	return n.Out(0)
 }
 
+// OfNode returns the function whose one node is the given op.
+func OfNode(bound *op.Node) *Graph {
+	g := &Graph{Name: bound.Op}
+	var in []Edge
+	for i, dtype := range bound.InTypes {
+		in = append(in, g.AddInput(fmt.Sprint("input_", i), dtype, op.Shape{}))
+	}
+	n := NodeOf(bound.Op, bound, in...)
+	g.Nodes, g.Outputs, g.Targets = append(g.Nodes, n), n.Outs(), []*Node{n}
+	return g
+}
+
+// Transfers reports whether n passes a tensor, which may be dead, to or from another device's graph.
+func (n *Node) Transfers() bool { return n.Is("_Send", "_HostSend", "_Recv", "_HostRecv") }
+
 // Clone returns a deep copy, bodies included. The copies share each op.Node, and so each kernel and its state.
 func (g *Graph) Clone() *Graph {
 	c := &Graph{Name: g.Name, Attrs: g.Attrs, Nodes: make([]*Node, len(g.Nodes))}

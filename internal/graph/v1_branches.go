@@ -10,7 +10,8 @@ import (
 // liftBranches returns g with its Switches and Merges turned into Ifs, and uses g up. Unless they all nest as those of
 // tf.cond and its gradient do, it returns g as it is, to run with dead tensors.
 func liftBranches(g *Graph) *Graph {
-	if !slices.ContainsFunc(g.Nodes, func(n *Node) bool { return n.Op == "Switch" }) {
+	if !slices.ContainsFunc(g.Nodes, func(n *Node) bool { return n.Op == "Switch" }) ||
+		slices.ContainsFunc(g.Nodes, (*Node).Transfers) {
 		return g
 	}
 	gs := &guards{map[*Node]*guard{}, map[guard]*guard{}}

@@ -95,6 +95,12 @@ func respond(ctx context.Context, r *request, options []runnel.Option) (answer, 
 	if err != nil {
 		return answer{}, err
 	}
+	if m.remote {
+		defer s.Runtime().Close() //nolint:errcheck // the answer is complete by then
+		if s, err = onWorker(s); err != nil {
+			return answer{}, err
+		}
+	}
 	if m.async {
 		s = s.Async()
 	}

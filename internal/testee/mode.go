@@ -10,6 +10,7 @@ import (
 type mode struct {
 	options []runnel.Option
 	async   bool
+	remote  bool // the work is placed on a worker
 	traced  bool // ops and gradients go through a traced function
 	trace   []runnel.TraceOption
 
@@ -22,6 +23,7 @@ var modes = map[string]mode{
 	"default":  {},
 	"async":    {async: true},
 	"function": {traced: true},
+	"remote":   {remote: true},
 	"plain":    {options: []runnel.Option{runnel.WithOptimizer(runnel.Optimizer{Disable: runnel.AllPasses})}},
 	"jit": {
 		options: []runnel.Option{runnel.WithOptimizer(runnel.Optimizer{})}, traced: true,

@@ -23,8 +23,8 @@ func path(t *testing.T, request string) string {
 	var words []string
 	for line := range bytes.Lines(log.Bytes()) {
 		var entry struct {
-			Msg, Op, Node string
-			Async         bool
+			Msg, Op, Node, Handler string
+			Async                  bool
 		}
 		if err := json.Unmarshal(line, &entry); err != nil {
 			t.Fatal(err)
@@ -37,6 +37,9 @@ func path(t *testing.T, request string) string {
 		}
 		if words = append(words, entry.Op); entry.Async {
 			words = append(words, "async")
+		}
+		if entry.Handler == "remote" {
+			words = append(words, "remote")
 		}
 	}
 	return strings.Join(words, " ")
@@ -57,6 +60,9 @@ func TestEachModeTakesItsPath(t *testing.T) {
 		{op, "async", "Sin async", "function"},
 		{op, "function", "step:Sin function", "async"},
 		{op, "jit", "step:Sin function", "async"},
+		{op, "remote", "Sin remote", "async"},
+		{gradient, "remote", "Cos remote", "async"},
+		{model, "remote", "function remote", "step:"},
 		{gradient, "default", "Sin Cos Mul", "function"},
 		{gradient, "async", "Cos async", "function"},
 		{gradient, "jit", "step:_Elementwise function", "Cos"},

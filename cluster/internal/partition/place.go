@@ -1,0 +1,159 @@
+package partition
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// placer copies a function into one flat graph whose every node has the full name of a device.
+type placer struct {
+	Site
+	flat   *graph.Graph
+	homes  map[graph.Edge][]string // of each resource: its device, or those of a packed one's members
+	driven map[*graph.Node]bool    // branches and loops that involve several devices
+	latest map[string]*graph.Node  // each device's last stateful node
+}
+
+func place(g *graph.Graph, site Site) (*placer, error) {
+	p := &placer{
+		Site: site, flat: &graph.Graph{Name: g.Name}, homes: map[graph.Edge][]string{},
+		driven: map[*graph.Node]bool{}, latest: map[string]*graph.Node{},
+	}
+	var args []graph.Edge
+	for i, in := range g.Inputs {
+		args = append(args, p.flat.AddInput(in.Name, in.OutTypes[0], in.Shape("shape")))
+		p.homes[args[i]] = site.Homes[i]
+	}
+	results, _, err := p.inline(g, args, site.Device, nil)
+	for _, e := range results { // each result gets a node of its own, even one that is an argument or is repeated
+		n := op.Must(graph.NewNode("result", "Identity", nil, e))
+		if n.Device = e.Node.Device; n.Device == "" {
+			n.Device = site.Device
+		}
+		if n.Device, err = p.follow(n); err != nil {
+			break
+		}
+		p.flat.Nodes, p.flat.Outputs = append(p.flat.Nodes, n), append(p.flat.Outputs, n.Out(0))
+	}
+	return p, err
+}
+
+// inline adds the nodes of g, after those in control. It returns g's results, and the nodes that have its effects.
+func (p *placer) inline(
+	g *graph.Graph, args []graph.Edge, device string, control []*graph.Node,
+) (results []graph.Edge, effects []*graph.Node, err error) {
+	values, done := map[*graph.Node][]graph.Edge{}, map[*graph.Node][]*graph.Node{}
+	for i, in := range g.Inputs {
+		values[in] = args[i : i+1]
+	}
+	translate := func(edges []graph.Edge) (copies []graph.Edge) {
+		for _, e := range edges {
+			copies = append(copies, values[e.Node][e.Index])
+		}
+		return copies
+	}
+	for _, n := range g.Nodes {
+		if _, isArg := values[n]; isArg {
+			continue
+		}
+		m := *n
+		m.In, m.Control, m.Facts = translate(n.In), nil, slices.Clone(n.Facts)
+		for _, before := range n.Control {
+			m.Control = append(m.Control, done[before]...)
+		}
+		if n.Sig.Stateful || n.Form() != graph.Plain {
+			m.Control = append(m.Control, control...)
+		}
+		if values[n], done[n], err = p.add(&m, device); err != nil {
+			return nil, nil, status.At(err, n.Op, n.Name, "")
+		}
+	}
+	for _, n := range g.Targets {
+		effects = append(effects, done[n]...)
+	}
+	p.flat.Targets = append(p.flat.Targets, effects...)
+	return translate(g.Outputs), effects, nil
+}
+
+// add places a node. It returns what stands for its outputs, and for its having run.
+func (p *placer) add(n *graph.Node, base string) (_ []graph.Edge, _ []*graph.Node, err error) {
+	requested := n.Device != ""
+	if n.Device, err = p.request(n, base); err != nil {
+		return nil, nil, err
+	}
+	switch {
+	case n.Op == "Identity" && p.homes[n.In[0]] != nil:
+		p.flat.Targets = append(p.flat.Targets, n.Control...)
+		return n.In, n.Control, nil
+	case n.Op == "Identity" && !requested && n.In[0].Node.Device != "":
+		n.Device = n.In[0].Node.Device
+	case n.Form() == graph.Call && n.Bodies != nil:
+		return p.inline(n.Bodies[0], n.In, n.Device, n.Control)
+	case n.Form() != graph.Plain:
+		p.driven[n] = p.spans(n)
+	default:
+		if n.Device, err = p.follow(n); err != nil {
+			return nil, nil, err
+		}
+	}
+	if n.Sig.Stateful && len(n.In) > 0 { // the order of a list does not survive being cut up
+		if before := p.latest[n.Device]; before != nil {
+			n.Control = append(n.Control, before)
+		}
+		p.latest[n.Device] = n
+	}
+	for i, dtype := range n.OutTypes {
+		if dtype == dense.Resource {
+			if p.homes[n.Out(i)] = []string{n.Device}; n.Form() == graph.Loop {
+				p.homes[n.Out(i)] = p.homes[n.In[i]]
+			}
+		}
+	}
+	p.flat.Nodes = append(p.flat.Nodes, n)
+	return n.Outs(), []*graph.Node{n}, nil
+}
+
+// request returns the device that a node asks for.
+func (p *placer) request(n *graph.Node, base string) (string, error) {
+	switch {
+	case p.Resources != "" && len(n.In) == 0 && slices.Contains(n.OutTypes, dense.Resource):
+		return p.Resources, nil
+	case n.Device == "":
+		return base, nil
+	}
+	return p.Cluster.Resolve(n.Device, base)
+}
+
+// follow returns the device of a node, which is that of its resources if it has any.
+func (p *placer) follow(n *graph.Node) (string, error) {
+	device := n.Device
+	if i := slices.IndexFunc(n.In, func(e graph.Edge) bool { return len(p.homes[e]) == 1 }); i >= 0 {
+		device = p.homes[n.In[i]][0]
+	}
+	for i, e := range n.In {
+		if homes := p.homes[e]; homes != nil && !slices.Contains(homes, device) {
+			return "", status.Invalidf("it runs on %s, but its input %d is only on %v", device, i, homes)
+		}
+	}
+	return device, nil
+}
+
+// spans reports whether a node with bodies involves a device other than its own.
+func (p *placer) spans(n *graph.Node) bool {
+	found := slices.ContainsFunc(n.In, func(e graph.Edge) bool {
+		return p.homes[e] != nil && !slices.Equal(p.homes[e], []string{n.Device})
+	})
+	for _, body := range n.Bodies {
+		body.Walk(func(g *graph.Graph) {
+			for _, m := range g.Nodes {
+				device, _ := p.request(m, n.Device)
+				found = found || device != n.Device
+			}
+		})
+	}
+	return found
+}
