@@ -182,11 +182,28 @@ def arrays() -> None:
     np.savez_compressed(ARRAYS / "compressed", x=np.array([1.0, 2.0]), n=np.int64(3))
 
 
+def pipeline_model() -> None:
+    """Native ops around a tf.data pipeline, which has no native kernels."""
+    root = tf.Module()
+    root.scale = tf.Variable([1.0, 2.0, 3.0, 4.0])
+
+    def pipeline(features: tf.Tensor) -> Tensors:
+        rows = tf.data.Dataset.from_tensor_slices(features * root.scale)
+        offset = tf.reduce_mean(features)
+        batches = rows.map(lambda row: tf.tanh(row) + offset).repeat(3).batch(4)
+        total = batches.reduce(tf.zeros([4]), lambda so_far, batch: so_far + tf.reduce_sum(batch, 0))
+        first = iter(batches).get_next_as_optional().get_value()
+        return {"total": tf.nn.softmax(total), "first": first + 1}
+
+    save("pipeline", root, tf.function(pipeline, input_signature=[tf.TensorSpec([None, 4])]))
+    record("pipeline")
+
+
 def main() -> None:
     for folder in (MODELS, CHECKPOINTS, ARRAYS):
         shutil.rmtree(folder, ignore_errors=True)
     models = (keras_models, stateless_models, counter_model, smooth_model, vocabulary_model, session_model)
-    for make in (*models, checkpoints, arrays):
+    for make in (*models, pipeline_model, checkpoints, arrays):
         make()
     for fingerprint in MODELS.glob("*/fingerprint.pb"):
         fingerprint.unlink()

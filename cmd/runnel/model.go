@@ -30,11 +30,14 @@ type modelFlags struct {
 	signature string
 
 	fetch, feed, init []string
+
+	fallback fallbackFlags
 }
 
 func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.StringVarP(&f.signature, "signature", "s", "", "use the signature with this `NAME` (default: serving_default, "+
 		"or the only one)")
+	f.fallback.register(flags)
 	flags.StringSliceVar(&f.tags, "tags", nil,
 		"use the meta graph with exactly these `TAGS` (default: found automatically)")
 	flags.StringSliceVar(&f.fetch, "fetch", nil, "compute these `TENSORS` of a GraphDef, or of a SavedModel instead of "+
@@ -52,12 +55,15 @@ type entry struct {
 }
 
 func (f *modelFlags) load(ctx context.Context, path string) (*entry, error) {
+	if err := f.fallback.open(); err != nil {
+		return nil, err
+	}
 	if named, err := f.byTensors(path); err != nil {
 		return nil, err
 	} else if named {
 		return f.loadGraph(ctx, path)
 	}
-	e := &entry{runtime: runnel.New()}
+	e := &entry{runtime: runnel.New(f.fallback.options()...)}
 	options := []savedmodel.Option{savedmodel.WithRuntime(e.runtime)}
 	if f.tags != nil {
 		options = append(options, savedmodel.WithTags(f.tags...))

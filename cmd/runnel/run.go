@@ -41,6 +41,7 @@ func runCommand() *cobra.Command {
 	flags := cmd.Flags()
 	f.model.register(flags)
 	f.input.register(flags)
+	f.model.fallback.registerVerify(flags)
 	flags.StringVarP(&f.output, "output", "o", "", "also write the outputs to `OUT.npz`")
 	flags.BoolVar(&f.json, "json", false, "print every value as JSON, instead of a summary")
 	flags.StringVar(&f.expect, "expect", "", "compare the outputs with the arrays in `WANT.npz`, or in a .npy file")
@@ -71,6 +72,9 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) (err error) {
 	}
 	if err == nil {
 		err = f.print(cmd, got)
+	}
+	if err == nil {
+		err = f.verify(cmd, args[0], got)
 	}
 	if err != nil || f.expect == "" {
 		return err

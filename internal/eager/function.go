@@ -198,7 +198,7 @@ func (f *Function) compile(rt *Runtime, epoch uint64) *binding {
 		options.Env = &env
 	}
 	if rt.config.Fallback != nil {
-		options.Foreign = rt.fallbackKernel
+		options.Foreign = func(n *graph.Node) op.Kernel { return rt.fallbackKernel(n, f.options.Library) }
 	}
 	b.plan, b.noKernel = plan.New(f.withConstants(), options)
 	if b.plan != nil {
@@ -286,7 +286,7 @@ func (b *binding) planKernel(observe plan.Observer) op.Kernel {
 }
 
 // fallbackKernel returns the kernel that hands a node of a plan to the fallback handler, if that is to run it.
-func (rt *Runtime) fallbackKernel(n *graph.Node) op.Kernel {
+func (rt *Runtime) fallbackKernel(n *graph.Node, own graph.Library) op.Kernel {
 	if n.Def != nil && n.Def.Kernel == nil || n.Op == "Const" { // the plan's own ops
 		return nil
 	}
@@ -295,7 +295,9 @@ func (rt *Runtime) fallbackKernel(n *graph.Node) op.Kernel {
 	}
 	return func(c *op.Call) error {
 		inputs := each(c.In, func(t dense.Tensor) Value { return Value{Host: t} })
-		values, err := ask(rt.config.Fallback, &Request{Env: c.Env, Node: c.Node, Device: rt.host, Inputs: inputs})
+		values, err := ask(rt.config.Fallback, &Request{
+			Env: c.Env, Node: c.Node, Name: n.Name, Library: layered{own, &rt.library}, Device: rt.host, Inputs: inputs,
+		})
 		for i, v := range values {
 			if c.Out[i] = v.Host; v.Payload != nil && err == nil {
 				c.Out[i], err = v.Payload.Fetch(c.Env.Context)

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/plan"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
@@ -48,7 +50,9 @@ type Step struct {
 type Request struct {
 	Env      *op.Env
 	Node     *op.Node
-	Function *Function // set if Node stands for a call of it
+	Name     string        // of the node, if it is a step of a plan
+	Library  graph.Library // the functions that its attributes name
+	Function *Function     // set if Node stands for a call of it
 	Device   *Device
 	Inputs   []Value    // in host memory, or else on Device
 	Observe  func(Step) // nil unless there is an op log or a profile
@@ -160,6 +164,9 @@ func (s *Scope) compute(b *binding, d *Device, in, out []*Handle, async bool) er
 	} else if handler == nil {
 		handler = b.fallback
 	}
+	if handler == nil && b.follows && plan.ForeignIn(each(in, (*Handle).value)) != nil {
+		handler = s.rt.config.Fallback
+	}
 	run := func() error {
 		if handler != nil {
 			return s.runHandler(handler, b, d, in, out, async)
@@ -205,6 +212,7 @@ func (s *Scope) runNative(b *binding, d *Device, in, out []*Handle, async bool) 
 func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*Handle, async bool) (err error) {
 	r := &Request{Env: &s.env, Node: b.node, Function: b.function, Device: d, Inputs: make([]Value, len(in))}
 	m := s.rt.cluster.Load()
+	r.Library = &s.rt.library
 	for i, h := range in {
 		if m != nil && handler == m.Cluster {
 			r.Inputs[i], err = m.input(s.env.Context, h)

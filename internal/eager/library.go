@@ -45,6 +45,19 @@ func (l *library) Function(attr op.Func) (*graph.Graph, error) {
 	return f.Graph()
 }
 
+// layered is a function's own library, which may be nil, over a runtime's.
+type layered struct {
+	own    graph.Library
+	shared *library
+}
+
+func (l layered) Function(attr op.Func) (*graph.Graph, error) {
+	if l.own == nil || FunctionOf(attr) != nil {
+		return l.shared.Function(attr)
+	}
+	return l.own.Function(attr)
+}
+
 func noFunction(name string) error {
 	return status.Errorf(status.NotFound, "there is no function named %q", name)
 }

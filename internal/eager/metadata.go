@@ -35,11 +35,11 @@ func (s *Scope) observeSteps(b *binding, d *Device, args []dense.Tensor, async b
 	} else if s.rt.config.OpLog == nil {
 		return nil
 	}
-	return func(n *graph.Node, _ []dense.Tensor, start time.Time, took time.Duration) {
+	return func(n *graph.Node, in []dense.Tensor, start time.Time, took time.Duration) {
 		e := Event{
 			Op: n.Op, Node: n.Name, Device: d.of(n), Handler: "native", Async: async, Start: start, Duration: took,
 		}
-		if s.rt.config.Fallback != nil && s.rt.fallbackKernel(n) != nil {
+		if s.rt.config.Fallback != nil && (s.rt.fallbackKernel(n, nil) != nil || plan.ForeignIn(in) != nil) {
 			e.Handler = s.rt.config.Fallback.Name()
 		}
 		s.report(e)

@@ -29,6 +29,7 @@ type binding struct {
 	noKernel    error     // why there is none
 	transient   bool      // see isTransient
 	fallback    Handler   // set if that runs it instead
+	follows     bool      // the fallback runs it if an input is one of its objects
 	function    *Function // set for a call, or for control flow wrapped as one
 	plan        *plan.Function
 	outputs     []*Device // where a function leaves each result, if not all are on the device of its call
@@ -123,6 +124,8 @@ func (rt *Runtime) bindNode(node *op.Node, epoch uint64) *binding {
 	} else if rt.fallsBack(node, b.noKernel == nil) {
 		b.kernel, b.noKernel, b.fallback = nil, nil, rt.config.Fallback
 	}
+	b.follows = rt.config.Fallback != nil &&
+		(slices.Contains(node.InTypes, dense.Resource) || slices.Contains(node.InTypes, dense.Variant))
 	return b
 }
 
@@ -133,7 +136,7 @@ func (rt *Runtime) fallsBack(node *op.Node, native bool) bool {
 }
 
 // simple reports whether the kernel is all there is to running the op.
-func (b *binding) simple() bool { return b.kernel != nil && b.outputs == nil }
+func (b *binding) simple() bool { return b.kernel != nil && b.outputs == nil && !b.follows }
 
 // effect reports whether the op must keep its place among the side effects of its executor.
 func (b *binding) effect() bool { return isEffect(b.node) }

@@ -1,0 +1,18 @@
+//go:build linux || darwin
+
+package libtf
+
+import (
+	"context"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/tfclient"
+)
+
+// backend is a library as a fallback.Backend. An op that has started there cannot be cancelled.
+type backend struct{ *tfclient.Library }
+
+func (b backend) Run(_ context.Context, n *op.Node, in []dense.Tensor) ([]dense.Tensor, error) {
+	return b.Library.Run(n, in)
+}
