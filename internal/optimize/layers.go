@@ -95,7 +95,7 @@ func einsumToLayer(r *rewriter, n *node) []edge {
 	if !slices.Equal(x.Dims[len(lead):], w[:shared]) || slices.Contains(w, 0) {
 		return nil
 	}
-	if dense.Count(lead) < 0 && (shared > 1 || len(w) > 2) {
+	if dense.Count(lead) < 0 && (shared != 1 || len(w) != 2) {
 		return r.decline("the leading sizes are not known")
 	}
 	in, k := n.In[0], dense.Count(w[:shared])
