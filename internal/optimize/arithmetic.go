@@ -19,9 +19,8 @@ func dropSameShape(_ *rewriter, n *node) []edge {
 	if !in.Ranked || !in.Equal(out) {
 		return nil
 	}
-	open := len(slices.DeleteFunc(slices.Clone(in.Dims), func(d int) bool { return d != op.Unknown }))
 	sure := in.Known() || n.Op == "EnsureShape" ||
-		(n.Op == "Reshape" && open == 1 && isConstant(n.In[1]) && !slices.Contains(in.Dims, 0))
+		(n.Op == "Reshape" && openSizes(in) == 1 && isConstant(n.In[1]) && !slices.Contains(in.Dims, 0))
 	if !sure || slices.ContainsFunc(n.In[1:], func(e edge) bool { return !isConstant(e) }) {
 		return nil
 	}
@@ -35,15 +34,29 @@ func dropCast(_ *rewriter, n *node) []edge {
 	return one(n.In[0])
 }
 
-// mergeViews replaces a chain of views by one.
+// openSizes counts the axes of a shape whose sizes are not known.
+func openSizes(s op.Shape) int {
+	return len(slices.DeleteFunc(slices.Clone(s.Dims), func(d int) bool { return d != op.Unknown }))
+}
+
+// cannotFail reports whether a view with a ranked result is sure to fit its input.
+func cannotFail(view *node) bool {
+	in := view.In[0].Shape()
+	if !in.Ranked || slices.ContainsFunc(view.In[1:], func(e edge) bool { return !isConstant(e) }) {
+		return false
+	}
+	return in.Known() || (view.Op != "Reshape" && openSizes(in) == openSizes(view.Out(0).Shape()))
+}
+
+// mergeViews replaces a chain of views by one, which refuses the same inputs.
 func mergeViews(r *rewriter, n *node) []edge {
 	inner := r.producer(n.In[0], views...)
 	switch {
 	case inner == nil || !inner.Out(0).Shape().Ranked:
 		return nil
-	case n.Op == "Reshape" && (inner.Out(0).Shape().Known() || inner.Op != "Reshape"):
+	case n.Op == "Reshape" && cannotFail(inner):
 		return r.again(n, inner.In[0], n.In[1])
-	case n.Out(0).Shape().Known() && inner.Out(0).Shape().Known():
+	case n.Out(0).Shape().Known() && inner.Out(0).Shape().Known() && (inner.Op == "Reshape" || cannotFail(inner)):
 		return one(r.reshape(inner.In[0], n.Out(0).Shape().Dims...))
 	}
 	return nil

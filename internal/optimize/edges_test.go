@@ -97,8 +97,18 @@ func TestRewritesKeepResultsAndErrors(t *testing.T) {
 		{"Einsum of a vector", []int{4}, []int{4}, einsum("c,cd->d", 4, 3)},
 		{"Einsum of two vectors", []int{4}, []int{4}, einsum("c,c->", 4)},
 		{"Einsum of everything", []int{2, 4}, []int{2, 4}, einsum("ab,abc->c", 2, 4, 3)},
+		{"a reshape that does not fit, then another", []int{-1}, []int{8}, func(b *builder, x edge) edge {
+			return b.Op("Reshape", b.Op("Reshape", x, []int{1, 4}), []int{-1, 2, 2})
+		}},
+		{"a squeeze that does not fit, then a reshape", []int{-1, 4}, []int{2, 4}, func(b *builder, x edge) edge {
+			return b.Op("Reshape", b.Op("Squeeze", x, op.Attrs{"squeeze_dims": []int{0}}), []int{-1, 2})
+		}},
 		{"a list of empty items", []int{3, -1, 2}, []int{3, 0, 2}, mapRows},
 		{"a list of scalars", []int{3}, []int{3}, mapRows},
+		{"a list of the wrong length", []int{-1, 2}, []int{3, 2}, func(b *builder, x edge) edge {
+			attrs := op.Attrs{"element_dtype": dense.Float32, "num_elements": 2}
+			return b.Op("TensorListStack", b.Op("TensorListFromTensor", x, -1), -1, attrs)
+		}},
 		{"attention to one position", []int{2, 3, 1, 4}, []int{2, 3, 1, 4}, selfAttention},
 		{"attention of depth one", []int{2, 3, 4, 1}, []int{2, 3, 4, 1}, selfAttention},
 		{"a residual on a depthwise layer", []int{1, 5, 5, 4}, []int{1, 5, 5, 4}, func(b *builder, x edge) edge {

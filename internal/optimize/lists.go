@@ -15,7 +15,10 @@ import (
 func stackOfList(r *rewriter, n *node) []edge {
 	list := r.producer(n.In[0], "TensorListFromTensor")
 	if list == nil || list.In[0].DType() != n.OutTypes[0] || !list.In[0].Shape().Known() ||
-		!list.In[0].Shape().Compatible(n.Out(0).Shape()) || !isConstant(n.In[1]) {
+		!list.In[0].Shape().Compatible(n.Out(0).Shape()) || !isConstant(n.In[1]) || !list.Out(0).HeldShape().Ranked {
+		return nil
+	}
+	if count := n.Int("num_elements"); count >= 0 && count != list.In[0].Shape().Dims[0] {
 		return nil
 	}
 	return one(list.In[0])
