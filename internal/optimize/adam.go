@@ -8,6 +8,9 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
+// minAdamWeight is the least weight of a new sample that survives, to four digits, being passed as 1 - weight.
+const minAdamWeight = 3e-4
+
 // recogniseAdam makes one pass over memory of Adam's three assignments, as Keras 3 writes them:
 //
 //	m += (g - m) * a
@@ -23,6 +26,9 @@ func recogniseAdam(r *rewriter, n *node) []edge {
 	if top == nil || bottom == nil || bottom.Op != "Sqrt" {
 		return nil
 	}
+	if r.uses[bottom.In[0]] > 1 { // the updates are put off until now, so any other user would see the old value
+		return r.decline("the second moment has other users")
+	}
 	m, v := r.movingAverage(top), r.movingAverage(bottom.In[0].Node)
 	if m == nil || v == nil || !isSquareOf(v.sample, m.sample) {
 		return nil
@@ -34,6 +40,11 @@ func recogniseAdam(r *rewriter, n *node) []edge {
 	}
 	if m.handle == v.handle || m.handle == n.In[0] || v.handle == n.In[0] {
 		return nil
+	}
+	for _, average := range []*average{m, v} {
+		if weight, ok := numberOf(average.weight); ok && weight < minAdamWeight {
+			return r.decline("float32 cannot hold 1 - %g closely enough", weight)
+		}
 	}
 	for _, average := range []*average{m, v} {
 		average.update.Node, average.update.In = op.Must(op.Bind("NoOp", nil, nil)), nil

@@ -127,3 +127,23 @@ func TestRewritesKeepResultsAndErrors(t *testing.T) {
 		})
 	}
 }
+
+func TestAdamKeepsMomentsThatOthersReadOrThatBarelyMove(t *testing.T) {
+	for moment, weight := range map[string]float64{"m": 0.1, "v": 0.1, "neither": 1e-8} {
+		t.Run(moment, func(t *testing.T) {
+			b := graphtest.New(t)
+			variable := func(name string) edge {
+				handle := b.Op("VarHandleOp", op.Attrs{"shared_name": name, "dtype": dense.Float32, "shape": []int{9}})
+				b.Node("AssignVariableOp", handle, positive(9))
+				return handle
+			}
+			w, m, v, g := variable("w"), variable("m"), variable("v"), b.Input(dense.Float32, 9)
+			b.Node("AssignAddVariableOp", m, b.Op("Mul", b.Op("Sub", g, b.Read(m)), 0.1))
+			b.Node("AssignAddVariableOp", v, b.Op("Mul", b.Op("Sub", b.Op("Square", g), b.Read(v)), weight))
+			now := map[string]edge{"m": b.Read(m), "v": b.Read(v), "neither": g}
+			b.Node("AssignSubVariableOp", w, b.Op("RealDiv", b.Op("Mul", now["m"], 0.01), b.Op("AddV2", b.Op("Sqrt", now["v"]), 1e-7)))
+			b.Outputs = edges{b.Read(w), now[moment]}
+			agree(t, b, dense.Of(slices.Repeat([]float32{1e4}, 9)))
+		})
+	}
+}
