@@ -10,9 +10,9 @@ import (
 
 var readsVariable = graph.VariableReads
 
-// pure reports whether n's outputs depend on its inputs alone.
+// pure reports whether n's outputs depend on its inputs alone. The signatures of ops that read files do not say.
 func pure(n *node) bool {
-	return !n.Sig.Stateful && n.Form() == graph.Plain && n.Def != nil && n.Op != "Placeholder"
+	return !n.Sig.Stateful && n.Form() == graph.Plain && n.Def != nil && !n.Is("Placeholder", "ReadFile", "MatchingFiles")
 }
 
 // hasEffects reports whether n must run even if nothing reads its outputs.
