@@ -2,6 +2,7 @@ package optimize
 
 import (
 	"context"
+	"hash/maphash"
 	"reflect"
 	"slices"
 
@@ -15,7 +16,7 @@ const maxGrowth = 256 << 10
 var foldEnv = op.NewEnv(context.Background())
 
 func foldConstants(r *rewriter, n *node) []edge {
-	if len(n.In) == 0 || len(n.OutTypes) == 0 || !pure(n) || n.Def.Kernel == nil || n.Is("ReadFile", "MatchingFiles") ||
+	if len(n.In) == 0 || len(n.OutTypes) == 0 || !pure(n) || n.Def.Kernel == nil ||
 		slices.ContainsFunc(n.In, func(e edge) bool { return !isConstant(e) }) {
 		return nil
 	}
@@ -82,10 +83,12 @@ func sameConstant(a, b edge) bool {
 
 // expression is the cheap part of a node's identity, which picks the candidates for a full comparison.
 type expression struct {
-	op, device  string
-	first, last edge
-	value       string
+	op, device string
+	inputs     uint64 // a hash
+	value      string
 }
+
+var expressionSeed = maphash.MakeSeed()
 
 // maxMergedConstant is the size in bytes of the largest constant that is compared with others.
 const maxMergedConstant = 64
@@ -101,8 +104,9 @@ func mergeCommon(r *rewriter, n *node) []edge {
 			return nil
 		}
 		key.value = string(t.Bytes())
-	} else if len(n.In) > 0 {
-		key.first, key.last = n.In[0], n.In[len(n.In)-1]
+	}
+	for _, e := range n.In {
+		key.inputs = 31*key.inputs + maphash.Comparable(expressionSeed, e)
 	}
 	for _, m := range r.seen[key] {
 		if slices.Equal(m.In, n.In) && sameOp(m, n) {
