@@ -135,6 +135,9 @@ func (f *Function) Call(env *op.Env, args, results []dense.Tensor, cell *dense.C
 		return status.Invalidf("function %q has %d outputs, not %d", p.graph.Name, len(p.outputs), len(results))
 	}
 	r := startRun(env, f.opts.Env, observe)
+	if f.needsStep && env.Step == nil {
+		r.env.Step = new(op.Resources)
+	}
 	err = r.call(p, args, results, cell)
 	r.finish()
 	return err

@@ -239,3 +239,16 @@ func TestAMustCompileMarkRulesOutTheFallback(t *testing.T) {
 		}
 	}
 }
+
+func TestArraysWithStringHandlesEndWithTheirRun(t *testing.T) {
+	b := graphtest.New(t)
+	b.Outputs = edges{b.Op("TensorArrayV2", b.Input(dense.Int32), op.Attrs{"dtype": dense.Float32})}
+	bothWays(t, b, func(t *testing.T, f *Function) {
+		env := op.NewEnv(t.Context())
+		handle := op.Must(call(env, f, dense.Scalar(int32(3))))[0]
+		_, err := op.Eval(env, "TensorArraySizeV2", nil, handle, dense.Scalar(float32(0)))
+		if status.CodeOf(err) != status.NotFound {
+			t.Errorf("looking the array up after its run gave the error %v, want that it is not found", err)
+		}
+	})
+}

@@ -74,7 +74,7 @@ func startRun(env, own *op.Env, observe Observer) *run {
 
 func (r *run) finish() {
 	r.arena.Trim(maxIdleArena)
-	r.env.Context, r.observe = nil, nil
+	r.env.Context, r.env.Step, r.observe = nil, nil, nil
 	runs.Put(r)
 	team.Leave()
 }
