@@ -23,6 +23,7 @@ type Option func(*options)
 type options struct {
 	tags, signatures []string
 	runtime          *runnel.Runtime
+	granted          op.Files // beyond the model's own files
 }
 
 // WithTags picks the meta graph that has exactly these tags. Most models have only one, and need no tags. Among
@@ -39,6 +40,17 @@ func WithSignatures(names ...string) Option {
 // WithRuntime runs the model on rt, with its options, instead of on a default runtime of its own. The model's variables
 // and functions still belong to the model alone.
 func WithRuntime(rt *runnel.Runtime) Option { return func(o *options) { o.runtime = rt } }
+
+// WithFiles lets the model's ops read the files of fsys, as well as the model's own, which come first. Without this
+// option or one of the next two, they read only the model's own files and write none.
+func WithFiles(fsys fs.FS) Option { return func(o *options) { o.granted = grant.Read{FS: fsys} } }
+
+// WithFolder lets the model's ops also read and write below a folder. Relative names start from that folder.
+func WithFolder(dir string) Option { return func(o *options) { o.granted = grant.Folder(dir) } }
+
+// WithAllFiles lets the model's ops read and write every file that the process can, as in TensorFlow. Use it for
+// trusted models.
+func WithAllFiles() Option { return func(o *options) { o.granted = grant.All{} } }
 
 // Load reads the SavedModel at the root of fsys, restores its variables and runs its init op. It checks every
 // signature and the whole checkpoint. Afterwards only [Save] and ops that read assets use fsys, and nothing uses ctx.
@@ -154,7 +166,7 @@ func (l *loader) compile(c graph.Cut, inputs []modelfile.Port) (*eager.Function,
 			g.Inputs[p.Index].Name = p.Name
 		}
 		f := eager.NewFunction(g, eager.FunctionOptions{
-			Library: l.meta.Source, Resources: l.resources, Files: grant.Read{FS: l.fsys},
+			Library: l.meta.Source, Resources: l.resources, Files: grant.Both(grant.Read{FS: l.fsys}, l.granted),
 			Freeze: len(c.Fetches) > 0,
 		})
 		if _, err = f.Plan(rt); err == nil {
