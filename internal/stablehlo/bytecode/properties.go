@@ -77,6 +77,8 @@ func propertiesOf(op string) string {
 	case "scatter_v2":
 		return "index_vector_dim indices_are_sorted input_batching_dims inserted_window_dims " +
 			"scatter_dims_to_operand_dims scatter_indices_batching_dims unique_indices update_window_dims"
+	case "select_and_scatter_v1":
+		return "padding window_dimensions window_strides"
 	case "slice_v1":
 		return "limit_indices start_indices strides"
 	case "sort_v1":

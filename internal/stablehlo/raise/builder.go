@@ -73,8 +73,9 @@ func fold(n *graph.Node) []dense.Tensor {
 	case !slices.ContainsFunc(n.Facts, open):
 		return each(n.Facts, valueOf)
 	case !slices.ContainsFunc(in, open) && !slices.ContainsFunc(in, large):
-		results, _ := n.Eval(nil, each(in, valueOf)) // it fails again if it is ever run
-		return results
+		if results, err := n.Eval(nil, each(in, valueOf)); err == nil { // otherwise it fails again if it is ever run
+			return results
+		}
 	}
 	return nil
 }

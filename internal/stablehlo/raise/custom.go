@@ -47,6 +47,8 @@ func (s *site) customCall() []*value {
 		return nil
 	case "stablehlo.dynamic_reduce_window":
 		return each(s.dynamicWindows(), whole)
+	case "ApproxTopK", "stablehlo.dynamic_approx_top_k":
+		return s.approximateTopK()
 	case "stablehlo.dynamic_top_k":
 		return s.topK(s.arg(0), s.arg(1))
 	}
@@ -77,4 +79,22 @@ func (s *site) assert() {
 	}
 	s.emit("Assert", nil, s.arg(0), message)
 	s.g.Targets = append(s.g.Targets, s.g.Nodes[len(s.g.Nodes)-1])
+}
+
+// called returns the function that a custom call uses as its region.
+func (s *site) called() *bytecode.Region {
+	name, _ := attr[[]any](s, "called_computations")[0].(string)
+	return s.function(name)
+}
+
+// approximateTopK is exact, as it is in XLA on a CPU.
+func (s *site) approximateTopK() []*value {
+	n := len(s.Results)
+	axis, _ := attr[bytecode.Dict](s, "mhlo.backend_config")["reduction_dim"].(int)
+	sorted := s.sort(s.called(), s.edges(s.in[:n]), axis)
+	sizes := s.sizes(sorted[0])
+	if sizes[axis] = s.int(s.dims()[axis]); s.dims()[axis] < 0 {
+		sizes[axis] = s.index(2 * n)
+	}
+	return each(sorted, func(x edge) *value { return whole(s.cut(x, []int{axis}, sizes)) })
 }

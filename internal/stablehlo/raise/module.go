@@ -162,7 +162,7 @@ func (m *module) main(n *op.Node) *graph.Graph {
 		if arg.Type.Name != bytecode.Token && !n.Bool("has_token_input_output") {
 			invalid("the module takes %d arguments, but is given %d", len(main.Args), len(args)+len(inputs))
 		}
-		args = append(args, b.blank(arg.Type))
+		args = append(args, b.token(arg.Type))
 	}
 	results := b.region(scope{}, main, append(args, inputs...))
 	b.g.Outputs = b.edges(results[max(0, len(results)-len(n.OutTypes)):]) // tokens come first

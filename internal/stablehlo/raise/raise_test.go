@@ -23,10 +23,10 @@ import (
 
 // export is a function that JAX exported and ran; see testdata/make.py.
 type export struct {
-	Name            string
-	Module          []byte
-	Platforms       []string
-	Inputs, Outputs []array
+	Name               string
+	Module             []byte
+	Platforms, DimArgs []string
+	Inputs, Outputs    []array
 }
 
 type array struct {
@@ -65,7 +65,7 @@ func (e export) node(more op.Attrs) *op.Node {
 		return list
 	}
 	attrs := op.Attrs{
-		"version": 9, "module": string(e.Module), "platforms": e.Platforms,
+		"version": 9, "module": string(e.Module), "platforms": e.Platforms, "dim_args_spec": e.DimArgs,
 		"Tout": dtypes(e.Outputs), "Sout": make([]op.Shape, len(e.Outputs)),
 	}
 	maps.Copy(attrs, more)
@@ -88,8 +88,8 @@ func near(got, want dense.Tensor) bool {
 	}
 	for i := range want.Len() {
 		g, w := got.Float(i), want.Float(i)
-		close := !math.IsInf(w, 0) && math.Abs(g-w) <= tolerance*(1+math.Abs(w))
-		if !close && g != w && (!math.IsNaN(g) || !math.IsNaN(w)) {
+		within := !math.IsInf(w, 0) && math.Abs(g-w) <= tolerance*(1+math.Abs(w))
+		if !within && g != w && (!math.IsNaN(g) || !math.IsNaN(w)) {
 			return false
 		}
 	}

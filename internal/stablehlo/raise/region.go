@@ -105,7 +105,7 @@ func (s *site) dispatch(name string) []*value {
 		}
 		return []*value{s.spread(s.constant(t.Data), s.ints(t.Type.Dims...), t.Type.Dims)}
 	case "create_token", "after_all":
-		return []*value{s.blank(s.Results[0].Type)}
+		return []*value{s.token(s.Results[0].Type)}
 	}
 	if s.onElements {
 		panic(unsupported("in the region of a reduction, scatter, map or sort"))
@@ -128,11 +128,13 @@ func (s *site) dispatch(name string) []*value {
 	case "reduce":
 		return each(s.reduction(), whole)
 	case "reduce_window":
-		return each(s.staticWindows(), whole)
+		return each(s.reduceWindows(s.Regions[0], s.staticWindows()), whole)
+	case "select_and_scatter":
+		return []*value{whole(s.selectAndScatter())}
 	case "scatter":
 		return each(s.scatter(), whole)
 	case "sort":
-		return each(s.sort(), whole)
+		return each(s.sort(s.Regions[0], s.edges(s.in), attr[int](s, "dimension")), whole)
 	case "map":
 		return each(s.apply(s.Regions[0], s.edges(s.in)...), whole)
 	}

@@ -9,11 +9,11 @@ import (
 )
 
 // sort reads the comparator as a list of keys, and sorts stably by each from the least significant on.
-func (s *site) sort() []edge {
-	r, rank := s.Regions[0], len(s.dims())
-	axis := op.Must(op.Axis(attr[int](s, "dimension"), rank))
+func (s *site) sort(r *bytecode.Region, xs []edge, axis int) []edge {
+	rank := len(dims(xs[0]))
+	axis = op.Must(op.Axis(axis, rank))
 	order := append(others(rank, axis), axis)
-	xs := each(s.edges(s.in), func(x edge) edge { return s.transpose(x, order) })
+	xs = each(xs, func(x edge) edge { return s.transpose(x, order) })
 	for _, test := range slices.Backward(sortKeys(r, returned(r)[0])) {
 		// With both elements of each pair the same, the left side of the comparison is the key.
 		last := &bytecode.Op{Name: "stablehlo.return", Operands: test.Operands[:1]}

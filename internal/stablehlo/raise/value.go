@@ -29,14 +29,14 @@ func (b *builder) spread(e, shape edge, sizes []int) *value {
 	return &value{edge: e, dims: sizes, shape: shape}
 }
 
-// blank returns an arbitrary value of a type.
+// blank stands for a result that cannot be computed, in a graph that will not be used.
 func (b *builder) blank(t bytecode.Type) *value {
-	e := b.g.AddInput("blank", dtypeOf(t), op.Dims(t.Dims...))
-	b.g.Inputs = b.g.Inputs[:len(b.g.Inputs)-1]
-	if len(b.missing) == 0 { // it is a token, and may be passed around
-		e = b.constant(dense.Scalar(false))
-	}
-	return whole(e)
+	return whole(b.g.AddInput("blank", dtypeOf(t), op.Dims(t.Dims...)))
+}
+
+// token returns a value that only orders side effects. Before they had a type of their own, those were empty tensors.
+func (b *builder) token(t bytecode.Type) *value {
+	return whole(b.constant(dense.New(dense.Bool, make([]int, len(t.Dims))...)))
 }
 
 func (b *builder) full(v *value) edge {

@@ -32,7 +32,7 @@ func (s *site) padding(axes int) edge {
 	return s.constant(dense.OfInts(dense.Int64, s.listOr("padding", 2*axes, 0)).Reshape([]int{axes, 2}))
 }
 
-func (s *site) staticWindows() []edge {
+func (s *site) staticWindows() windows {
 	rank := len(s.dims())
 	vector := func(name string) edge { return s.ints(s.listOr(name, rank, 1)...) }
 	w := windows{
@@ -40,27 +40,20 @@ func (s *site) staticWindows() []edge {
 		spacing: vector("base_dilations"), dilations: vector("window_dilations"),
 	}
 	w.low, w.high = s.ends(s.padding(rank))
-	return s.reduceWindows(s.Regions[0], w)
+	return w
 }
 
 func (s *site) dynamicWindows() []edge {
 	n := 2 * len(s.Results)
 	w := windows{sizes: s.index(n), strides: s.index(n + 1), spacing: s.index(n + 2), dilations: s.index(n + 3)}
 	w.low, w.high = s.ends(s.index(n + 4))
-	name, _ := attr[[]any](s, "called_computations")[0].(string)
-	return s.reduceWindows(s.function(name), w)
+	return s.reduceWindows(s.called(), w)
 }
 
 func (s *site) reduceWindows(r *bytecode.Region, w windows) []edge {
 	n := len(s.Results)
 	xs, inits := s.edges(s.in[:n]), s.edges(s.in[n:2*n])
-	var active []int // the axes along which anything happens
-	for axis := range dims(xs[0]) {
-		is := func(vector edge, v float64) bool { return always(s.element(vector, axis), v) }
-		if !is(w.sizes, 1) || !is(w.strides, 1) || !is(w.low, 0) || !is(w.high, 0) {
-			active = append(active, axis)
-		}
-	}
+	active := s.active(w)
 	if how := monoid(r); how != "" && neutral(how, inits[0]) && xs[0].DType() == s.dtype() &&
 		always(w.spacing, 1) && always(w.dilations, 1) {
 		if y, ok := s.runningTotal(how, xs[0], w, active); ok {
@@ -70,20 +63,57 @@ func (s *site) reduceWindows(r *bytecode.Region, w windows) []edge {
 			return []edge{y}
 		}
 	}
-	// In general, each active axis becomes two: which window, and where in it.
 	var inside []int
 	for i := range xs {
-		xs[i] = s.pad(xs[i], inits[i], w.low, w.high, s.op("Sub", w.spacing, s.int(1)))
-	}
-	for added, axis := range active {
-		size, stride, dilation := s.element(w.sizes, axis), s.element(w.strides, axis), s.element(w.dilations, axis)
-		room := s.op("Sub", s.size(xs[0], axis+added), s.op("Mul", s.op("Sub", size, s.int(1)), dilation))
-		starts := s.op("Range", s.int(0), s.op("Maximum", room, s.int(0)), stride)
-		at := s.op("AddV2", s.expand(starts, 1), s.op("Mul", s.count(size), dilation))
-		xs = each(xs, func(x edge) edge { return s.op("GatherV2", x, at, s.int(axis+added)) })
-		inside = append(inside, axis+added+1)
+		xs[i], inside = s.unfold(xs[i], inits[i], w)
 	}
 	return s.reduce(r, xs, inits, inside)
+}
+
+// active returns the axes along which windows are more than single elements, one after the other.
+func (b *builder) active(w windows) []int {
+	return slices.DeleteFunc(span(0, min(dims(w.sizes)[0], dense.MaxRank)), func(axis int) bool {
+		is := func(vector edge, v float64) bool { return always(b.element(vector, axis), v) }
+		return is(w.sizes, 1) && is(w.strides, 1) && is(w.low, 0) && is(w.high, 0)
+	})
+}
+
+// unfold copies out every window. Each active axis becomes two: which window, and where in it. It returns the latter.
+func (b *builder) unfold(x, fill edge, w windows) (_ edge, inside []int) {
+	x = b.pad(x, fill, w.low, w.high, b.op("Sub", w.spacing, b.int(1)))
+	for added, axis := range b.active(w) {
+		size, stride, dilation := b.element(w.sizes, axis), b.element(w.strides, axis), b.element(w.dilations, axis)
+		room := b.op("Sub", b.size(x, axis+added), b.op("Mul", b.op("Sub", size, b.int(1)), dilation))
+		starts := b.op("Range", b.int(0), b.op("Maximum", room, b.int(0)), stride)
+		at := b.op("AddV2", b.expand(starts, 1), b.op("Mul", b.count(size), dilation))
+		x, inside = b.op("GatherV2", x, at, b.int(axis+added)), append(inside, axis+added+1)
+	}
+	return x, inside
+}
+
+// selectAndScatter is the gradient of pooling: it adds each source element at the first extreme of its window.
+func (s *site) selectAndScatter() edge {
+	x, w := s.arg(0), s.staticWindows()
+	least, most := bounds(x.DType())
+	name, fill := "ArgMax", least
+	switch choice := formula(s.Regions[0]); {
+	case choice == "LessEqual($0,$1)":
+		name, fill = "ArgMin", most
+	case choice != "GreaterEqual($0,$1)":
+		panic(unsupported("that selects neither a maximum nor a minimum"))
+	}
+	if monoid(s.Regions[1]) != "add" {
+		panic(unsupported("that does not add"))
+	}
+	source, total := s.flatten(s.arg(1)), s.with("Size", op.Attrs{"out_type": dense.Int64}, x)
+	rows := func(x, fill edge) edge {
+		x, inside := s.unfold(x, fill, w)
+		x = s.transpose(x, append(others(len(dims(x)), inside...), inside...))
+		return s.reshape(x, s.pack(s.size(source, 0), s.op("Prod", w.sizes, s.int(0))))
+	}
+	chosen := s.op(name, rows(x, s.constant(fill)), s.int(1))
+	targets := s.takeInRows(rows(s.reshape(s.count(total), s.shape(x)), s.int(-1)), chosen)
+	return s.op("AddV2", s.reshape(s.op("UnsortedSegmentSum", source, targets, total), s.shape(x)), s.arg(2))
 }
 
 // runningTotal recognises windows that reach from one end of an axis to each element.

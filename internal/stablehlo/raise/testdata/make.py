@@ -118,7 +118,8 @@ def indexing(x: jax.Array, i: jax.Array) -> Any:
 
 def ordering(x: jax.Array) -> Any:
     return (jnp.sort(x, 1), jnp.argsort(x), jnp.argsort(x, descending=True), x.argmin(0), x.argmax(1),
-            lax.top_k(jnp.nan_to_num(x), 2), lax.sort((x > 0, x), num_keys=2))
+            lax.top_k(jnp.nan_to_num(x), 2), lax.approx_min_k(x[:, :3], 1),
+            lax.sort((x > 0, x), num_keys=2))
 
 
 def windows(x: jax.Array) -> Any:
@@ -162,6 +163,7 @@ for suffix, b in ("", "_"), (" of any batch", "b"):
     case("windows" + suffix, windows, floats(2, 4, 5), shapes=f"{b},...")
     case("control" + suffix, control, floats(3, 2), np.int32(1), shapes=f"{b},_;")
     case("products" + suffix, products, floats(2, 2, 4, 4), floats(3, 2, 4, 2), shapes=f"{b},...;...")
+case("gradient of pooling", jax.grad(lambda x: (nn.max_pool(x, (3, 2), (2, 1), "SAME") ** 2).sum()), floats(2, 5, 4, 2))
 case("random", random, np.int32(3))
 case("platforms", lambda x: lax.platform_dependent(x, cpu=jnp.sin, default=jnp.cos), floats(3), shapes="b",
      platforms=("tpu", "cpu", "cuda"))
@@ -169,6 +171,16 @@ case("same sizes", jnp.add, floats(4), floats(4), shapes="2*b;2*b")
 case("unsupported", lambda x: (x.astype(jnp.float8_e5m2).astype(x.dtype), jnp.linalg.eigh(x)[0]), floats(2, 2))
 for version in "0.9.0", "0.10.0", "0.12.0", "0.14.0", "0.15.0", "1.0.0", "1.7.0":
     case("version " + version, small, floats(3, 2), version=version)
+
+# Early exports take their symbolic sizes as arguments, after the platform's index; later ones may take a token.
+with mlir.make_ir_context():
+    early = hlo.serialize_portable_artifact(ir.Module.parse("""
+        func.func @main(%platform: tensor<i32>, %n: tensor<i64>, %t: !stablehlo.token, %x: tensor<2x?xf32>)
+            -> (!stablehlo.token, tensor<i32>, tensor<i64>) {
+          return %t, %platform, %n : !stablehlo.token, tensor<i32>, tensor<i64>
+        }"""), "0.9.0")
+cases.append({"name": "leading arguments", "module": base64.b64encode(early).decode(), "platforms": ["TPU", "CPU"],
+              "dimArgs": ["0.1"], "inputs": [encode(floats(2, 7))], "outputs": [encode(np.int32(1)), encode(np.int64(7))]})
 
 with gzip.GzipFile("cases.json.gz", "wb", mtime=0) as file:
     file.write(json.dumps(cases).encode())
