@@ -64,7 +64,7 @@ func zipped(files fs.FS) fs.FS {
 }
 
 func TestKerasModelsMatchPython(t *testing.T) {
-	for _, name := range []string{"dense", "dense_saved"} {
+	for _, name := range []string{"dense", "dense_saved", "cudnn"} {
 		want := must(npy.LoadArchive(modeltest.Path(t, "models/"+name+"/want.npz")))["output_0"]
 		text := modeltest.Files(t, name)
 		text[graphFile+"txt"] = &fstest.MapFile{Data: must(prototext.Marshal(modeltest.Decode(t, text)))}

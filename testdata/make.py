@@ -3,9 +3,11 @@
     python testdata/make.py
 """
 
+import importlib
 import pathlib
 import shutil
 from typing import Any
+from unittest import mock
 
 import keras
 import numpy as np
@@ -40,6 +42,23 @@ def keras_models() -> None:
     save("dense_saved", model, None)
     record("dense")
     record("dense_saved")
+
+
+def cudnn_model() -> None:
+    """Recurrent layers as Keras exports them on a GPU, with CudnnRNNV3, and the answer of their plain loops."""
+    keras.utils.set_random_seed(1)
+    features = keras.Input((4,), name="features")
+    x = keras.layers.Masking()(keras.layers.Reshape((4, 1))(features))
+    x = keras.layers.LSTM(3, bias_initializer="random_normal", return_sequences=True)(x)
+    model = keras.Model(features, keras.layers.GRU(2, bias_initializer="random_normal", go_backwards=True)(x))
+    want = model(FEATURES).numpy()
+    rnn = importlib.import_module("keras.src.backend.tensorflow.rnn")
+    build = {"is_cuda_build": True, "is_rocm_build": False}
+    with mock.patch.object(rnn, "_is_gpu_available", lambda: True), \
+            mock.patch.object(tf.sysconfig, "get_build_info", lambda: build):
+        model.export(str(MODELS / "cudnn"), verbose=False)
+    assert b"CudnnRNNV3" in (MODELS / "cudnn" / "saved_model.pb").read_bytes()
+    np.savez(MODELS / "cudnn" / "want.npz", output_0=want)
 
 
 def stateless_models() -> None:
@@ -203,7 +222,7 @@ def main() -> None:
     for folder in (MODELS, CHECKPOINTS, ARRAYS):
         shutil.rmtree(folder, ignore_errors=True)
     models = (keras_models, stateless_models, counter_model, smooth_model, vocabulary_model, session_model)
-    for make in (*models, pipeline_model, checkpoints, arrays):
+    for make in (*models, pipeline_model, cudnn_model, checkpoints, arrays):
         make()
     for fingerprint in MODELS.glob("*/fingerprint.pb"):
         fingerprint.unlink()
