@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -88,7 +89,12 @@ func (m *model) stop() {
 
 // freeMemorySoon collects an unloaded version once its requests are likely done. An idle process would keep it for
 // minutes, and a busy one until the heap had doubled.
-func freeMemorySoon() { time.AfterFunc(200*time.Millisecond, debug.FreeOSMemory) }
+func freeMemorySoon() {
+	time.AfterFunc(200*time.Millisecond, func() {
+		runtime.GC() // what a sync.Pool refers to outlives one collection
+		debug.FreeOSMemory()
+	})
+}
 
 func (m *model) poll(ctx context.Context, interval time.Duration) {
 	reported := ""

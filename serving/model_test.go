@@ -56,7 +56,8 @@ func TestLayouts(t *testing.T) {
 		}
 	}
 	for path, want := range map[string]string{
-		"named": "rename v0.1, or serve named/v0.1", "root": "serve root/m", "broken": "version 1 of broken", "no": "listing no",
+		"named": "rename v0.1, or serve named/v0.1", "root": "serve root/m",
+		"broken": "version 1 of broken", "no": "listing no",
 	} {
 		if err := f.SetModels(t.Context(), Model{Name: "m", Path: path}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", path, err, want)

@@ -2,6 +2,7 @@ package serving
 
 import (
 	"context"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -24,7 +25,8 @@ func EncodeTensor(t *runnel.Tensor) (*servingpb.TensorProto, error) {
 	return encodeTensor(value, true)
 }
 
-// DecodeTensor returns a copy of the tensor in a message, or a poisoned tensor if the message is malformed.
+// DecodeTensor returns the tensor in a message, or a poisoned one if that is malformed. The two may share memory, so
+// the message's values must not change afterwards.
 func DecodeTensor(p *servingpb.TensorProto) *runnel.Tensor {
 	budget := int64(dense.DefaultMaxBytes)
 	t, err := decodeTensor(p, &budget)
@@ -51,6 +53,17 @@ func decodeTensor(p *servingpb.TensorProto, budget *int64) (dense.Tensor, error)
 	dtype, shape, err := wire.Layout(twin.Dtype, twin.TensorShape)
 	if err != nil {
 		return dense.Tensor{}, err
+	}
+	if dtype == dense.Float32 { // the large inputs of most models, which are worth not copying
+		values, start := p.FloatVal, unsafe.Pointer(unsafe.SliceData(p.TensorContent))
+		if size := len(p.TensorContent); size > 0 {
+			if values = nil; size%4 == 0 && uintptr(start)%4 == 0 {
+				values = unsafe.Slice((*float32)(start), size/4)
+			}
+		}
+		if len(values) > 0 && len(values) == dense.Count(shape) {
+			return dense.Of(values).Reshape(shape), nil
+		}
 	}
 	if len(p.TensorContent) == 0 {
 		const stringSize = 16

@@ -62,6 +62,9 @@ folder, with REST on port 8501 and gRPC on 8500. Only this machine can connect, 
 			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM)
 			defer stop()
+			if os.Getenv("GOGC") == "" {
+				paceCollector()
+			}
 			return f.serve(ctx)
 		}),
 	}
@@ -73,7 +76,8 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	o := &f.options
 	flags.SortFlags = false
 	flags.StringVar(&f.name, "model_name", "", "serve the model as `NAME` (default: MODEL's folder, or \"default\")")
-	flags.StringVar(&f.basePath, "model_base_path", "", "serve the versions in `PATH` (default: $MODEL_BASE_PATH/$MODEL_NAME)")
+	flags.StringVar(&f.basePath, "model_base_path", "",
+		"serve the versions in `PATH` (default: $MODEL_BASE_PATH/$MODEL_NAME)")
 	flags.StringVar(&f.configFile, "model_config_file", "", "serve the models listed in `FILE` instead")
 	flags.Float64Var(&f.configSeconds, "model_config_file_poll_wait_seconds", 0, "read that file again this often")
 	flags.Float64Var(&f.pollSeconds, "file_system_poll_wait_seconds", 1, "look for new versions this often; 0 for never")
@@ -90,7 +94,8 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.Int64Var(&f.restMilliseconds, "rest_api_timeout_in_ms", 30000, "time limit of a REST request")
 	flags.IntVar(&o.MaxConcurrent, "rest_api_num_threads", 0, "requests that a version runs at once (default: 4 per CPU)")
 	flags.IntVar(&o.MaxQueued, "max_queued_requests", 1024, "requests that may wait for a version")
-	flags.Int64Var(&o.MaxRequestBytes, "max_request_bytes", 256<<20, "size of a REST body, and of what a request expands to")
+	flags.Int64Var(&o.MaxRequestBytes, "max_request_bytes", 256<<20,
+		"size of a REST body, and of what a request expands to")
 	flags.IntVar(&f.grpcBytes, "grpc_max_message_bytes", math.MaxInt32, "size of a gRPC message")
 	flags.BoolVar(&o.CORS, "rest_api_enable_cors_support", false, "let pages from any origin call the REST API")
 	flags.BoolVar(&o.TensorContent, "enable_serialization_as_tensor_content", false, "answer gRPC calls in tensor_content")
@@ -201,7 +206,9 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	}
 	server := serving.New(f.options)
 	defer server.Close() //nolint:errcheck // always nil
-	if err := f.setModels(ctx, server); err != nil {
+	if err := f.setModels(ctx, server); ctx.Err() != nil {
+		return nil // told to stop while loading
+	} else if err != nil {
 		return err
 	}
 	if f.configFile != "" && f.configSeconds > 0 {

@@ -124,7 +124,8 @@ class Server:
         service = "ModelService" if method in ("GetModelStatus", "HandleReloadConfigRequest") else "PredictionService"
         request, response = TYPES[method + "Request"], TYPES[method + "Response"]
         path = f"/tensorflow.serving.{service}/{method}"
-        return self.channel.unary_unary(path, request.SerializeToString, response.FromString)(request(**fields), timeout)
+        stub = self.channel.unary_unary(path, request.SerializeToString, response.FromString)
+        return stub(request(**fields), timeout)
 
     def failure(self, method: str, **fields: Any) -> str:
         try:

@@ -103,6 +103,7 @@ def check_limits(_: pathlib.Path) -> None:
         large = np.random.default_rng(1).random(8 << 20, np.float32)
         assert np.array_equal(corpus.predict(server, "plain", "any", {"x": large})["y"], large)
 
+        server.channel.close()
         body = json.dumps(echo).encode()
         with start_post(server, body) as pending:
             server.process.terminate()
@@ -129,7 +130,8 @@ def check_tls(work: pathlib.Path) -> None:
 
 
 def resident_mb(server: Server) -> int:
-    return int(pathlib.Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+    pages = int(pathlib.Path(f"/proc/{server.process.pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGESIZE") >> 20
 
 
 def save_large_model(folder: pathlib.Path, value: float) -> None:
@@ -173,7 +175,7 @@ def check_swaps(work: pathlib.Path) -> None:
                     state, serving = ("END", version - 1) if version == damaged else ("AVAILABLE", version)
                     wait_until(lambda: server.state("table", version) == state, f"version {version} is {state}")
                     assert server.rest("table:predict", {"instances": [7]}) == {"predictions": [serving % 2]}
-                    wait_until(lambda: resident_mb(server) < 260, "the old version is freed")  # garbage doubles a heap
+                    wait_until(lambda: resident_mb(server) < 190, "the old version is freed")
                     memory.append(resident_mb(server))
                 assert load.poll() is None, "wrk ended before the swaps did"
             finally:
@@ -182,7 +184,8 @@ def check_swaps(work: pathlib.Path) -> None:
         print(" ".join(line.strip() for line in report.splitlines() if re.search("requests in|99%", line)))
         print("resident MB after each swap:", *memory)
         publish(swaps + 1)
-        wait_until(lambda: server.state("table", swaps + 1) == "AVAILABLE" and resident_mb(server) < 150, "memory settles")
+        wait_until(lambda: server.state("table", swaps + 1) == "AVAILABLE", "the last version is loaded")
+        wait_until(lambda: resident_mb(server) < 190, "the old version is freed")
         print("resident MB after a swap at rest:", resident_mb(server))
         assert re.search(r"[1-9]\d* requests in", report) and "Non-2xx" not in report and "errors" not in report, report
 

@@ -26,7 +26,8 @@ def array(tensor: dict[str, Any]) -> np.ndarray:
 def calls(model: pathlib.Path, kind: str) -> list[tuple[str, Arrays, dict[str, Any]]]:
     cases = [json.loads(line) for line in gzip.open(model / "cases.jsonl.gz")]
     return [(call["signature"], {name: array(t) for name, t in call["inputs"].items()}, want)
-            for case in cases if case["id"].endswith(kind) for call, want in zip(case["calls"], case["want"]["results"])]
+            for case in cases if case["id"].endswith(kind)
+            for call, want in zip(case["calls"], case["want"]["results"])]
 
 
 def to_json(value: Any) -> Any:
@@ -49,7 +50,8 @@ def rows(server: Server, model: str, signature: str, inputs: Arrays) -> Arrays |
     if len(inputs) != 1 or (x := next(iter(inputs.values()))).ndim == 0:
         return None
     body = {"signature_name": signature, "instances": to_json(x.tolist())}
-    entries, names = server.rest(model + "/versions/1:predict", body)["predictions"], output_names(server, model, signature)
+    entries = server.rest(model + "/versions/1:predict", body)["predictions"]
+    names = output_names(server, model, signature)
     return {name: np.array([e if len(names) == 1 else e[name] for e in entries]) for name in names}
 
 
