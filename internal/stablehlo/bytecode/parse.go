@@ -61,7 +61,8 @@ type parser struct {
 // Parse reads a portable artifact. The result does not refer to data.
 func Parse(data []byte) (m Module, err error) {
 	if !bytes.HasPrefix(data, []byte(magic)) {
-		return nil, status.Invalidf("the StableHLO module is not MLIR bytecode: it starts with %q", data[:min(len(data), 16)])
+		return nil, status.Invalidf("the StableHLO module is not MLIR bytecode: it starts with %q",
+			data[:min(len(data), 16)])
 	}
 	defer func() {
 		switch p := recover().(type) {
@@ -75,7 +76,8 @@ func Parse(data []byte) (m Module, err error) {
 	r := &reader{data, len(magic), len(data)}
 	p := parser{version: r.uint()}
 	if producer := r.text(); p.version > newestVersion {
-		return nil, status.Errorf(status.Unimplemented, "%.40q wrote MLIR bytecode of version %d, but the newest known is %d",
+		return nil, status.Errorf(status.Unimplemented,
+			"%.40q wrote MLIR bytecode of version %d, but the newest known is %d",
 			producer, p.version, newestVersion)
 	}
 	sections := map[byte]*reader{}

@@ -83,7 +83,8 @@ func reducePrecision(s *site, in ...edge) edge {
 	}
 	if exponent < int(width(x))-1-own {
 		bias, size := 1<<(exponent-1)-1, s.op("Abs", y)
-		y = s.choose(s.op("GreaterEqual", size, s.like(math.Ldexp(1, bias+1), y)), s.op("Mul", y, s.like(math.Inf(1), y)), y)
+		overflows := s.op("GreaterEqual", size, s.like(math.Ldexp(1, bias+1), y))
+		y = s.choose(overflows, s.op("Mul", y, s.like(math.Inf(1), y)), y)
 		y = s.choose(s.op("Less", size, s.like(math.Ldexp(1, 1-bias), y)), s.op("Mul", y, s.like(0, y)), y)
 	}
 	return s.choose(s.op("IsNan", x), x, y)

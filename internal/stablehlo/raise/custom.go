@@ -10,7 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/stablehlo/bytecode"
 )
 
-// specialFunctions holds our ops for the functions that StableHLO lacks, which JAX writes as custom calls or composites.
+// specialFunctions holds our ops for what StableHLO lacks, and JAX writes as custom calls or composites.
 var specialFunctions = map[string]string{
 	"erf": "Erf", "erfc": "Erfc", "tan": "Tan", "sinh": "Sinh", "cosh": "Cosh", "asin": "Asin", "acos": "Acos",
 	"atan": "Atan", "asinh": "Asinh", "acosh": "Acosh", "atanh": "Atanh",
@@ -65,7 +65,8 @@ func (s *site) assert() {
 	}
 	const placeholder = "\x00"
 	var sizes []edge
-	template := regexp.MustCompile(`\{\d+\}`).ReplaceAllStringFunc(attr[string](s, "error_message"), func(field string) string {
+	fields := regexp.MustCompile(`\{\d+\}`)
+	template := fields.ReplaceAllStringFunc(attr[string](s, "error_message"), func(field string) string {
 		i, err := strconv.Atoi(strings.Trim(field, "{}"))
 		if err != nil || i >= len(s.in)-1 {
 			return field

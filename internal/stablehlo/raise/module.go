@@ -104,6 +104,9 @@ func (m *module) explain(p any) error {
 	if cause, ok := p.(error); ok && errors.As(cause, &bounds) && strings.Contains(cause.Error(), "out of range") {
 		err = status.Invalidf("its operands, results and attributes do not agree (%v)", cause)
 	}
+	if how, ok := p.(unsupported); ok { // from outside any op
+		err = status.Invalidf("the module's arguments or results cannot be passed %s", how)
+	}
 	if m.current == nil {
 		return err
 	}

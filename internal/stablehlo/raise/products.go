@@ -37,7 +37,8 @@ func (s *site) dot() edge {
 	for i, axis := range sharedY {
 		right[axis] = left[sharedX[i]]
 	}
-	result := slices.Concat(pick(left, batchX), pick(left, others(rankX, sharedX...)), pick(right, others(rankY, sharedY...)))
+	result := slices.Concat(pick(left, batchX),
+		pick(left, others(rankX, sharedX...)), pick(right, others(rankY, sharedY...)))
 	equation := string(left) + "," + string(right) + "->" + string(result)
 	return s.cast(s.with("Einsum", op.Attrs{"equation": equation}, x, y), s.dtype())
 }

@@ -1,6 +1,7 @@
 package raise_test
 
 import (
+	"bytes"
 	"compress/gzip"
 	"encoding/json"
 	"errors"
@@ -45,7 +46,8 @@ func tensors(arrays []array) (list []dense.Tensor) {
 }
 
 func readExports(path string) (list []export) {
-	if err := json.NewDecoder(op.Must(gzip.NewReader(strings.NewReader(string(op.Must(os.ReadFile(path))))))).Decode(&list); err != nil {
+	text := op.Must(gzip.NewReader(bytes.NewReader(op.Must(os.ReadFile(path)))))
+	if err := json.NewDecoder(text).Decode(&list); err != nil {
 		panic(err)
 	}
 	return list
@@ -80,7 +82,8 @@ func near(got, want dense.Tensor) bool {
 	switch dtype := want.DType(); {
 	case dtype.IsComplex():
 		parts := []int{2 * want.Len()}
-		got, want = got.As(dense.Complex128).Bitcast(dense.Float64, parts), want.As(dense.Complex128).Bitcast(dense.Float64, parts)
+		got = got.As(dense.Complex128).Bitcast(dense.Float64, parts)
+		want = want.As(dense.Complex128).Bitcast(dense.Float64, parts)
 	case dtype.IsHalf():
 		tolerance = 2e-2
 	case !dtype.IsFloat():
@@ -109,7 +112,8 @@ func (e export) check(t *testing.T) {
 		}
 		for i, want := range tensors(e.Outputs) {
 			if !near(got[i], want) {
-				t.Errorf("optimized %t: result %d is %s %v, want %s %v", disabled == 0, i, got[i].Type(), got[i], want.Type(), want)
+				t.Errorf("optimized %t: result %d is %s %v, want %s %v",
+					disabled == 0, i, got[i].Type(), got[i], want.Type(), want)
 			}
 		}
 	}
@@ -148,7 +152,8 @@ func TestLayersReachFusedKernels(t *testing.T) {
 func TestAllThatIsUnsupportedIsListed(t *testing.T) {
 	var missing graph.Unsupported
 	_, err := raise.Graph(named("unsupported").node(nil))
-	if !errors.As(err, &missing) || len(missing) != 2 || !strings.Contains(missing[0], "stablehlo.convert on floats of 8") ||
+	if !errors.As(err, &missing) || len(missing) != 2 ||
+		!strings.Contains(missing[0], "stablehlo.convert on floats of 8") ||
 		!strings.Contains(missing[1], "stablehlo.custom_call @lapack") {
 		t.Errorf("got %v", err)
 	}
@@ -167,7 +172,7 @@ func TestChecks(t *testing.T) {
 		{nil, vectors(6, 6), status.OK, ""},
 		{nil, vectors(3, 3), status.InvalidArgument, "remainder 1"},
 		{nil, vectors(2, 4), status.InvalidArgument, "(= 4)"},
-		{nil, []dense.Tensor{dense.New(dense.Float32, 2, 2), dense.New(dense.Float32, 2)}, status.InvalidArgument, "[2,2]"},
+		{nil, []dense.Tensor{dense.New(dense.Float32, 2, 2), vectors(2, 2)[1]}, status.InvalidArgument, "[2,2]"},
 		{op.Attrs{"disabled_checks": []string{"shape_assertions"}}, vectors(3, 3), status.OK, ""},
 		{op.Attrs{"platforms": []string{"TPU"}}, vectors(2, 2), status.NotFound, "[TPU] only"},
 		{op.Attrs{"platforms": []string{"TPU"}, "disabled_checks": []string{"platform"}}, vectors(2, 2), status.OK, ""},

@@ -109,7 +109,9 @@ func (b *builder) reduceInPairs(r *bytecode.Region, xs, inits []edge, axes []int
 		n := b.size(xs[0], 0)
 		paired := b.op("BitwiseAnd", n, b.int(-2))
 		rows := func(from, to edge, step int) []edge {
-			return each(xs, func(x edge) edge { return b.op("StridedSlice", x, b.pack(from), b.pack(to), b.ints(step)) })
+			return each(xs, func(x edge) edge {
+				return b.op("StridedSlice", x, b.pack(from), b.pack(to), b.ints(step))
+			})
 		}
 		next := b.apply(r, slices.Concat(rows(b.int(0), paired, 2), rows(b.int(1), paired, 2))...)
 		for i, odd := range rows(paired, n, 1) {

@@ -68,7 +68,8 @@ func (b *builder) pad(x, fill, low, high, interior edge) edge {
 func (b *builder) padEnds(x, fill, low, high edge) edge {
 	zero, sizes := b.int(0), b.op("AddV2", b.shape(x), b.op("AddV2", low, high))
 	amounts := b.op("Maximum", b.transpose(b.pack(low, high), []int{1, 0}), zero)
-	if t, ok := fill.Value(); !always(amounts, 0) && ok && !slices.ContainsFunc(t.Bytes(), func(c byte) bool { return c != 0 }) {
+	t, constant := fill.Value()
+	if !always(amounts, 0) && constant && dense.Equal(t, dense.New(t.DType())) {
 		x = b.op("Pad", x, amounts)
 	} else if !always(amounts, 0) {
 		x = b.op("PadV2", x, amounts, fill)

@@ -21,7 +21,8 @@ func (s *site) sort(r *bytecode.Region, xs []edge, axis int) []edge {
 		for _, x := range xs {
 			pairs = append(pairs, x, x)
 		}
-		key := s.apply(&bytecode.Region{Args: r.Args, Ops: append(slices.Clone(r.Ops[:len(r.Ops)-1]), last)}, pairs...)[0]
+		keyOf := &bytecode.Region{Args: r.Args, Ops: append(slices.Clone(r.Ops[:len(r.Ops)-1]), last)}
+		key := s.apply(keyOf, pairs...)[0]
 		if key.DType().IsFloat() && test.Attr("compare_type") != totalOrder {
 			key = s.choose(s.op("Equal", key, s.like(0, key)), s.like(0, key), key)
 		}

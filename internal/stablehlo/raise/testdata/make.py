@@ -36,7 +36,8 @@ def encode(x: Any) -> dict[str, Any]:
     return {"dtype": x.dtype.name, "shape": x.shape, "data": base64.b64encode(x.tobytes()).decode()}
 
 
-def case(name: str, f: Callable[..., Any], *args: np.ndarray, shapes: str = "", version: str = "", **options: Any) -> None:
+def case(name: str, f: Callable[..., Any], *args: np.ndarray, shapes: str = "", version: str = "",
+         **options: Any) -> None:
     """Adds a case. shapes holds the symbolic shape of each argument, with semicolons between them."""
     specs = export.symbolic_args_specs(args, tuple(shapes.split(";"))) if shapes else args
     exported = export.export(jax.jit(f, keep_unused=True), **options)(*specs)
@@ -89,7 +90,8 @@ class Recurrent(nn.Module):
 
 def arithmetic(x: jax.Array) -> Any:
     unary = [jnp.abs, jnp.cbrt, jnp.ceil, jnp.cos, jnp.expm1, jnp.floor, jnp.isfinite, jnp.log1p, jnp.sign, jnp.tan,
-             jnp.round, lax.round, lax.erf, lax.rsqrt, jnp.arcsinh, jnp.arcsin, jax.nn.softplus, jax.nn.elu, jax.nn.sigmoid]
+             jnp.round, lax.round, lax.erf, lax.rsqrt, jnp.arcsinh, jnp.arcsin, jax.nn.softplus, jax.nn.elu,
+             jax.nn.sigmoid]
     return ([f(x) for f in unary], x % 0.7, jnp.arctan2(x, 2 - x), abs(x) ** x, lax.clamp(-1.0, x, 0.5),
             x.astype(jnp.int32), x.astype(jnp.uint8), x.astype(bool), x.astype(jnp.bfloat16) * 2,
             lax.reduce_precision(x, 5, 3), lax.bitcast_convert_type(x, jnp.uint8), abs(lax.complex(x, x) * 1j))
@@ -131,7 +133,8 @@ def windows(x: jax.Array) -> Any:
 
 def control(x: jax.Array, i: jax.Array) -> Any:
     return (lax.cond(i > 0, lambda: x * 2, lambda: x + i), lax.switch(i, [jnp.sin, jnp.cos, jnp.tanh], x),
-            lax.while_loop(lambda s: s.sum() < 50 * i, lambda s: s + abs(x), x), lax.scan(lambda c, r: (c + r, c), x[0], x))
+            lax.while_loop(lambda s: s.sum() < 50 * i, lambda s: s + abs(x), x),
+            lax.scan(lambda c, r: (c + r, c), x[0], x))
 
 
 def products(x: jax.Array, w: jax.Array) -> Any:
@@ -180,7 +183,8 @@ with mlir.make_ir_context():
           return %t, %platform, %n : !stablehlo.token, tensor<i32>, tensor<i64>
         }"""), "0.9.0")
 cases.append({"name": "leading arguments", "module": base64.b64encode(early).decode(), "platforms": ["TPU", "CPU"],
-              "dimArgs": ["0.1"], "inputs": [encode(floats(2, 7))], "outputs": [encode(np.int32(1)), encode(np.int64(7))]})
+              "dimArgs": ["0.1"], "inputs": [encode(floats(2, 7))],
+              "outputs": [encode(np.int32(1)), encode(np.int64(7))]})
 
 with gzip.GzipFile("cases.json.gz", "wb", mtime=0) as file:
     file.write(json.dumps(cases).encode())
