@@ -44,7 +44,7 @@ func (b *builder) emit(name string, attrs op.Attrs, in ...edge) []edge {
 	}
 	n, err := graph.NewNode(label, name, attrs, in...)
 	if err != nil {
-		panic(unsupported(fmt.Sprint("on ", graph.Types(in[:min(len(in), 2)]))))
+		panic(unsupported(fmt.Sprintf("on %v", graph.Types(in[:min(len(in), 2)]))))
 	}
 	if err := n.Infer(); err != nil {
 		panic(err)
