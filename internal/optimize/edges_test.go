@@ -60,6 +60,8 @@ func TestPatternsOnOpenShapesOddSizesAndNaN(t *testing.T) {
 				declare(b, shape)
 				x := optest.Random(7, dense.Float32, c.input...)
 				agree(t, b, x)
+				agree(t, b, x.Reshape([]int{x.Len()}))
+				agree(t, b, x.Reshape(append([]int{1}, c.input...)))
 				if !slices.Contains(c.input, 12) { // Winograd spreads a NaN over its tile
 					dense.Data[float32](x)[x.Len()-1] = float32(math.NaN())
 					agree(t, b, x)
@@ -117,13 +119,19 @@ func TestRewritesKeepResultsAndErrors(t *testing.T) {
 			y = b.Op("DepthwiseConv2dNative", y, weights(3, 3, 4, 1), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
 			return b.Op("AddV2", b.Op("BiasAdd", y, positive(4)), x)
 		}},
+		{"gated weights of the wrong rank", nil, []int{4}, func(b *builder, w edge) edge {
+			image := b.Op("Add", weights(1, 8, 8, 4), b.Op("Sum", w, 0))
+			gated := b.Op("Mul", image, weights(4))
+			return b.Op("Conv2D", gated, w, op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
+		}},
 		{"a leak steeper than one", []int{3, 4}, []int{3, 4}, func(b *builder, x edge) edge {
 			return b.Op("LeakyRelu", b.Op("MatMul", x, weights(4, 4)), op.Attrs{"alpha": float32(2)})
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			b := graphtest.New(t)
-			b.Outputs = edges{c.build(b, b.Input(dense.Float32, c.declared...))}
+			shape := op.Shape{Dims: c.declared, Ranked: c.declared != nil}
+			b.Outputs = edges{c.build(b, b.AddInput("x", dense.Float32, shape))}
 			agree(t, b, optest.Random(7, dense.Float32, c.given...))
 		})
 	}

@@ -128,6 +128,9 @@ type optimizer struct {
 	Settings
 	graph  *graph.Graph
 	frozen map[*op.Variable]dense.Tensor
+
+	// invalid holds the nodes that inference refused. No rule sees them, so each fails with its own error if it runs.
+	invalid map[*node]bool
 }
 
 func optimize(g *graph.Graph, settings Settings, run func(*optimizer)) (optimized *graph.Graph, err error) {
@@ -144,7 +147,7 @@ func optimize(g *graph.Graph, settings Settings, run func(*optimizer)) (optimize
 	if nodes < settings.MinNodes {
 		settings.Disable = All
 	}
-	o := &optimizer{Settings: settings, graph: g.Clone()}
+	o := &optimizer{Settings: settings, graph: g.Clone(), invalid: map[*node]bool{}}
 	run(o)
 	return o.graph, o.graph.Check()
 }

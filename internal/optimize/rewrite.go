@@ -85,12 +85,14 @@ func (r *rewriter) splice(g *graph.Graph, own bool) {
 
 func (r *rewriter) visit(n *node, s *stage, infer bool) {
 	r.resolveAll(n.In)
-	valid := n.Op == "Placeholder" || !infer || n.Infer() == nil
+	if infer && n.Op != "Placeholder" && n.Infer() != nil {
+		r.invalid[n] = true
+	}
 	pinned := r.conditional[n] || (r.Foreign != nil && r.Foreign(n))
 	if n.Bodies != nil {
 		r.visitBodies(n, s, pinned)
 	}
-	if valid && !pinned {
+	if !r.invalid[n] && !pinned {
 		outerRoot, outerRule := r.root, r.rule
 		defer func() { r.root, r.rule = outerRoot, outerRule }()
 		for i := range s.rules {
@@ -161,7 +163,7 @@ func (r *rewriter) sole(e edge, ops ...string) *node {
 
 // producer returns the node that produces e if it is one of ops and may be rewritten.
 func (r *rewriter) producer(e edge, ops ...string) *node {
-	if n := e.Node; n.Is(ops...) && (r.Foreign == nil || !r.Foreign(n)) {
+	if n := e.Node; n.Is(ops...) && !r.invalid[n] && (r.Foreign == nil || !r.Foreign(n)) {
 		return n
 	}
 	return nil
