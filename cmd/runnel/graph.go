@@ -101,7 +101,7 @@ func (f *modelFlags) feeds(g *session.Graph, fetches []string) (specs []inputs.S
 }
 
 func (f *modelFlags) loadGraph(ctx context.Context, path string) (*entry, error) {
-	e, fetches := &entry{runtime: runnel.New(f.fallback.options()...)}, f.fetch
+	e, fetches := &entry{runtime: f.newRuntime()}, f.fetch
 	s, err := f.openSession(ctx, path, e.runtime)
 	if err != nil {
 		return nil, err

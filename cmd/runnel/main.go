@@ -57,7 +57,8 @@ Exit codes: 0 success, 1 a bad model or input, 2 wrong usage, 3 a result that di
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(demoCommand(), showCommand(), runCommand(), benchCommand(), serveCommand(), workerCommand())
+	root.AddCommand(demoCommand(), showCommand(), runCommand(), benchCommand(), serveCommand(), workerCommand(),
+		devicesCommand())
 	return root
 }
 

@@ -32,6 +32,7 @@ type modelFlags struct {
 	fetch, feed, init []string
 
 	fallback fallbackFlags
+	options  []runnel.Option // of the runtime
 }
 
 func (f *modelFlags) register(flags *pflag.FlagSet) {
@@ -54,6 +55,10 @@ type entry struct {
 	function func() (*runnel.Function, error) // takes the inputs in order
 }
 
+func (f *modelFlags) newRuntime() *runnel.Runtime {
+	return runnel.New(append(f.fallback.options(), f.options...)...)
+}
+
 func (f *modelFlags) load(ctx context.Context, path string) (*entry, error) {
 	if err := f.fallback.open(); err != nil {
 		return nil, err
@@ -63,7 +68,7 @@ func (f *modelFlags) load(ctx context.Context, path string) (*entry, error) {
 	} else if named {
 		return f.loadGraph(ctx, path)
 	}
-	e := &entry{runtime: runnel.New(f.fallback.options()...)}
+	e := &entry{runtime: f.newRuntime()}
 	options := []savedmodel.Option{savedmodel.WithRuntime(e.runtime)}
 	if f.tags != nil {
 		options = append(options, savedmodel.WithTags(f.tags...))

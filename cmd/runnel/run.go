@@ -20,6 +20,8 @@ import (
 type runFlags struct {
 	model          modelFlags
 	input          inputFlags
+	gpus           gpuFlags
+	device         string
 	output, expect string
 	json           bool
 	tolerance      outputs.Tolerance
@@ -42,6 +44,8 @@ func runCommand() *cobra.Command {
 	f.model.register(flags)
 	f.input.register(flags)
 	f.model.fallback.registerVerify(flags)
+	f.gpus.register(flags)
+	flags.StringVar(&f.device, "device", "", "run on the device with this `NAME`, such as GPU:0 (default: the CPU)")
 	flags.StringVarP(&f.output, "output", "o", "", "also write the outputs to `OUT.npz`")
 	flags.BoolVar(&f.json, "json", false, "print every value as JSON, instead of a summary")
 	flags.StringVar(&f.expect, "expect", "", "compare the outputs with the arrays in `WANT.npz`, or in a .npy file")
@@ -92,7 +96,14 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) (err error) {
 }
 
 func (f *runFlags) compute(cmd *cobra.Command, path string) (map[string]dense.Tensor, error) {
+	if f.device != "" {
+		f.model.options = []runnel.Option{runnel.WithSoftPlacement()}
+	}
 	e, err := f.model.load(cmd.Context(), path)
+	if err != nil {
+		return nil, err
+	}
+	s, err := f.gpus.scope(cmd.Context(), e.runtime, f.device)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +111,7 @@ func (f *runFlags) compute(cmd *cobra.Command, path string) (map[string]dense.Te
 	if err != nil {
 		return nil, err
 	}
-	results, err := e.call(e.runtime.Scope(cmd.Context()), eager.WrapNamed[runnel.Tensor](given))
+	results, err := e.call(s, eager.WrapNamed[runnel.Tensor](given))
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,8 @@ func (r *run) call(args []*tensor) ([]*tensor, error) {
 	g := r.program.graph
 	for i, n := range g.Inputs {
 		if want := optimize.Declared(n); !want.Compatible(op.Dims(args[i].Dims...)) {
-			return nil, status.Invalidf("input %q must have shape %s, but has %s", n.Name, want, op.Dims(args[i].Dims...))
+			return nil, status.Invalidf("input %q must have shape %s, but has %s", n.Name, want,
+				op.Dims(args[i].Dims...))
 		}
 	}
 	if !r.program.hostOnly {
@@ -41,9 +42,10 @@ func (r *run) call(args []*tensor) ([]*tensor, error) {
 	}
 	return r.native(args, func(in []dense.Tensor) ([]dense.Tensor, error) {
 		out := make([]dense.Tensor, len(g.Outputs))
-		return out, plan.Call(r.env, in, out, nil, func(n *graph.Node, _ []dense.Tensor, start time.Time, _ time.Duration) {
-			r.observe(lower.Step{Node: n}, true, start)
-		})
+		return out, plan.Call(r.env, in, out, nil,
+			func(n *graph.Node, _ []dense.Tensor, start time.Time, _ time.Duration) {
+				r.observe(lower.Step{Node: n}, true, start)
+			})
 	})
 }
 
@@ -56,7 +58,8 @@ func (r *run) refusal(reason any) error {
 func (r *run) observe(step lower.Step, onHost bool, start time.Time) {
 	if r.request.Observe != nil && (onHost || r.request.Function != nil) {
 		r.request.Observe(eager.Step{
-			Op: step.Node.Op, Node: step.Node.Name, OnHost: onHost, FLOPs: step.FLOPs, Start: start, Duration: time.Since(start),
+			Op: step.Node.Op, Node: step.Node.Name, OnHost: onHost, FLOPs: step.FLOPs, Start: start,
+			Duration: time.Since(start),
 		})
 	}
 }

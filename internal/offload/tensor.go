@@ -62,7 +62,8 @@ func (t *tensor) Fetch(ctx context.Context) (dense.Tensor, error) {
 			return dense.Tensor{}, err
 		}
 		if host = host.Bitcast(t.DType, t.Dims); t.List {
-			list, err := op.Eval(op.NewEnv(ctx), "TensorListFromTensor", nil, host, dense.OfInts(dense.Int64, t.Dims[1:]))
+			list, err := op.Eval(op.NewEnv(ctx), "TensorListFromTensor", nil, host,
+				dense.OfInts(dense.Int64, t.Dims[1:]))
 			if err != nil {
 				return dense.Tensor{}, err
 			}
@@ -78,7 +79,9 @@ func (t *tensor) on(device xla.Device) (_ xla.Buffer, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.buffer == nil {
-		t.buffer, err = persist(func() (xla.Buffer, error) { return device.Upload(t.host.Bitcast(t.DType.Storage(), t.Dims)) })
+		t.buffer, err = persist(func() (xla.Buffer, error) {
+			return device.Upload(t.host.Bitcast(t.DType.Storage(), t.Dims))
+		})
 	}
 	return t.buffer, err
 }

@@ -97,7 +97,8 @@ func (v *value) ref() string {
 	text := v.text()
 	v.baptize()
 	if v.known.Valid() && len(v.known.Bytes()) <= maxLiteral {
-		v.b.prologue = append(v.b.prologue, fmt.Sprintf("%s = stablehlo.constant dense<%s> : %s", v.name, literal(v.known), text))
+		v.b.prologue = append(v.b.prologue,
+			fmt.Sprintf("%s = stablehlo.constant dense<%s> : %s", v.name, literal(v.known), text))
 		return v.name
 	}
 	if v.slot == nil {

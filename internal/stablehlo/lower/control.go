@@ -162,7 +162,9 @@ func (l *lowering) loop(n *graph.Node, in []*value) []*value {
 		}),
 		l.enclosed(types, func(state []*value) []*value {
 			next := l.inline(body, merged(l.settle(state, cells)))
-			return sameTypes(append(each(carried, func(i int) *value { return next[i] }), each(cells, l.read)...), types)
+			return sameTypes(append(each(carried, func(i int) *value {
+				return next[i]
+			}), each(cells, l.read)...), types)
 		}),
 	}
 	return merged(l.settle(l.emitAll("while", types, regions, "", initial...), cells))

@@ -191,8 +191,12 @@ func evaluate(n *graph.Node, in []dense.Tensor) []dense.Tensor {
 
 func (c *call) apply(r rule) []*value {
 	from := &origin{node: c.n, in: c.in}
-	if c.pure() && !slices.ContainsFunc(c.out, func(s op.Shape) bool { return dense.Count(s.Dims) != 0 || !s.Known() }) {
-		return each(span(0, len(c.out)), func(i int) *value { return c.constant(dense.New(c.n.OutTypes[i], c.out[i].Dims...)) })
+	if c.pure() && !slices.ContainsFunc(c.out, func(s op.Shape) bool {
+		return dense.Count(s.Dims) != 0 || !s.Known()
+	}) {
+		return each(span(0, len(c.out)), func(i int) *value {
+			return c.constant(dense.New(c.n.OutTypes[i], c.out[i].Dims...))
+		})
 	}
 	if r.widened {
 		c.in = each(c.in, (*value).wide)

@@ -28,7 +28,9 @@ func init() {
 	define(func(c *call) *value { return c.in[0].transpose(c.axes(1)...).conj() }, []int{1}, "ConjugateTranspose")
 	define(func(c *call) *value { return c.in[0].reverse(c.axes(1)...) }, []int{1}, "ReverseV2")
 	define(func(c *call) *value { return concat(c.axis(len(c.in)-1), c.in[:len(c.in)-1]...) }, []int{-1}, "ConcatV2")
-	define(func(c *call) *value { return stack(op.Must(op.Axis(c.n.Int("axis"), len(c.dims()))), c.in...) }, nil, "Pack")
+	define(func(c *call) *value {
+		return stack(op.Must(op.Axis(c.n.Int("axis"), len(c.dims()))), c.in...)
+	}, nil, "Pack")
 	defineAll(rule{lower: unpack}, "Unpack")
 	defineAll(rule{lower: func(c *call) []*value { return split(c, c.in[1], 0) }, steers: []int{0}}, "Split")
 	defineAll(rule{lower: func(c *call) []*value { return split(c, c.in[0], 2) }, steers: []int{1, 2}}, "SplitV")
@@ -177,7 +179,8 @@ func regroupPixels(c *call) *value {
 
 // hot reports, for each element of a tensor of the given dimensions, whether labels names its position along axis.
 func hot(labels *value, dims []int, axis int) *value {
-	return labels.as(dense.Int64).spread(dims, except(len(dims), axis)...).eq(labels.b.positions(dense.Int64, dims, axis))
+	return labels.as(dense.Int64).spread(dims,
+		except(len(dims), axis)...).eq(labels.b.positions(dense.Int64, dims, axis))
 }
 
 func oneHot(c *call) *value {

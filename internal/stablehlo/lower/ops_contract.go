@@ -70,7 +70,8 @@ func subscripts(equation string, in []Type, rank int) (inputs [][]int, output []
 	parse := func(text string, rank int) []int {
 		code := func(b byte) int { return int(b) }
 		before, after, _ := strings.Cut(text, "...")
-		return slices.Concat(each([]byte(before), code), batchLabels(rank-len(before)-len(after)), each([]byte(after), code))
+		return slices.Concat(each([]byte(before), code), batchLabels(rank-len(before)-len(after)),
+			each([]byte(after), code))
 	}
 	left, right, _ := strings.Cut(equation, "->")
 	for i, text := range strings.Split(left, ",") {

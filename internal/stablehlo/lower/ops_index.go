@@ -24,7 +24,8 @@ func init() {
 		return rows.scatter(accumulate, indices, c.in[1])
 	}, []int{2}, "ScatterNd")
 	for name, f := range map[string]combiner{
-		"Update": second, "Add": accumulate, "Sub": applying("subtract"), "Min": applying("minimum"), "Max": applying("maximum"),
+		"Update": second, "Add": accumulate, "Sub": applying("subtract"), "Min": applying("minimum"),
+		"Max": applying("maximum"),
 	} {
 		define(func(c *call) *value {
 			rows, indices := coordinates(c, c.in[0], c.in[1])

@@ -164,7 +164,8 @@ func power(c *call) *value {
 
 func cast(c *call) *value {
 	x, to := c.in[0], c.n.OutTypes[0]
-	if c.n.Bool("Truncate") && x.DType.Size() > to.Size() && !x.DType.IsInteger() && !to.IsInteger() && to != dense.Bool {
+	if c.n.Bool("Truncate") && x.DType.Size() > to.Size() && !x.DType.IsInteger() && !to.IsInteger() &&
+		to != dense.Bool {
 		decline("truncating casts are not lowered")
 	}
 	if !x.DType.IsInteger() && to.IsInteger() && to.Size() < 4 { // wraps as on the host, where XLA would saturate

@@ -11,23 +11,25 @@ import (
 // The samplers follow the host's kernels word for word, so a seed gives the same numbers on every device.
 
 func init() {
-	for sampler, names := range map[*func(*call, generator) *value][]string{
-		new(uniform):         {"RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2"},
-		new(normal):          {"RandomStandardNormal", "StatelessRandomNormal", "StatelessRandomNormalV2"},
-		new(truncatedNormal): {"TruncatedNormal", "StatelessTruncatedNormal", "StatelessTruncatedNormalV2"},
-		new(uniformInt):      {"RandomUniformInt", "StatelessRandomUniformInt", "StatelessRandomUniformIntV2"},
-	} {
-		define(func(c *call) *value {
-			if c.result().count() == 0 {
-				return c.full(c.result(), 0)
-			}
-			return (*sampler)(c, generatorOf(c)).flat().cut(0, 0, c.result().count())
-		}, []int{0, 3}, names...)
-	}
+	defineSampler(uniform, "RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2")
+	defineSampler(normal, "RandomStandardNormal", "StatelessRandomNormal", "StatelessRandomNormalV2")
+	defineSampler(truncatedNormal, "TruncatedNormal", "StatelessTruncatedNormal", "StatelessTruncatedNormalV2")
+	defineSampler(uniformInt, "RandomUniformInt", "StatelessRandomUniformInt", "StatelessRandomUniformIntV2")
+	define(readAndSkip, nil, "RngReadAndSkip")
 	defineAll(rule{lower: func(c *call) []*value {
 		g := scrambled(c.in[0])
 		return []*value{g.key, stack(0, g.low, g.high), c.scalar(dense.Int32, algorithmPhilox)}[:len(c.out)]
 	}}, "StatelessRandomGetKeyCounter", "StatelessRandomGetKeyCounterAlg")
+}
+
+// defineSampler adds the rule of ops whose sampler may make more numbers than are asked for.
+func defineSampler(sample func(*call, generator) *value, names ...string) {
+	define(func(c *call) *value {
+		if c.result().count() == 0 {
+			return c.full(c.result(), 0)
+		}
+		return sample(c, generatorOf(c)).flat().cut(0, 0, c.result().count())
+	}, []int{0}, names...)
 }
 
 const (
@@ -45,14 +47,33 @@ type stream struct {
 	used      atomic.Uint64
 }
 
+func needPhilox(c *call, input int) {
+	if id := c.static(input).Int(0); id != algorithmPhilox && id != algorithmAuto {
+		decline("algorithm %d is not Philox", id)
+	}
+}
+
+// readAndSkip returns the state of the generator in a variable, and moves that on.
+func readAndSkip(c *call) *value {
+	needPhilox(c, 1)
+	before := c.held(0, dense.Int64)
+	state := shapedLike(before, []int{3}).as(dense.Uint64)
+	after := generator{state.item(0), state.item(1), state.item(2)}.skipped(c.in[2].mul(perOutput))
+	c.store(0, stack(0, after.low, after.high, after.key))
+	return before
+}
+
+func (g generator) skipped(blocks *value) generator {
+	low := blocks.add(g.low)
+	return generator{low, low.lt(g.low).as(dense.Uint64).add(g.high), g.key}
+}
+
 func generatorOf(c *call) generator {
 	if seed := c.named("seed"); seed != nil {
 		return scrambled(seed)
 	}
 	if key := c.named("key"); key != nil {
-		if id := c.static(3).Int(0); id != algorithmPhilox && id != algorithmAuto {
-			decline("algorithm %d is not Philox", id)
-		}
+		needPhilox(c, 3)
 		return generator{c.in[2].item(0), c.in[2].item(1), key.item(0)}
 	}
 	if c.nested > 0 {
@@ -87,13 +108,13 @@ func (v *value) word(x uint32) *value { return v.b.constant(dense.Scalar(x)).as(
 
 // blocks returns the four words of the blocks at the given distances along the stream.
 func (g generator) blocks(distances *value) []*value {
-	low := distances.add(g.low)
-	a, b := splitWords(low)
-	c, d := splitWords(low.lt(g.low).as(dense.Uint64).add(g.high))
+	g = g.skipped(distances)
+	a, b := splitWords(g.low)
+	c, d := splitWords(g.high)
 	k0, k1 := splitWords(g.key)
 	for range 10 {
-		xLow, xHigh := splitWords(a.as(dense.Uint64).mul(low.word(0xD2511F53)))
-		yLow, yHigh := splitWords(c.as(dense.Uint64).mul(low.word(0xCD9E8D57)))
+		xLow, xHigh := splitWords(a.as(dense.Uint64).mul(g.key.word(0xD2511F53)))
+		yLow, yHigh := splitWords(c.as(dense.Uint64).mul(g.key.word(0xCD9E8D57)))
 		a, b, c, d = yHigh.xor(b).xor(k0), yLow, xHigh.xor(d).xor(k1), xLow
 		k0, k1 = k0.add(k0.word(0x9E3779B9)), k1.add(k1.word(0xBB67AE85))
 	}

@@ -109,10 +109,12 @@ func (g geometry) filterLayout(in, out string) string {
 }
 
 // convolve emits a convolution. Its window's dilations are the filter's, and spacing is the dilation of x.
-func convolve(x, filter *value, dims []int, layouts [3]string, w window, spacing []int, groups, batchGroups int) *value {
+func convolve(x, filter *value, dims []int, layouts [3]string, w window, spacing []int, groups,
+	batchGroups int) *value {
 	return x.b.emit("convolution", x.shaped(dims), fmt.Sprintf("dimension_numbers = #stablehlo.conv<%sx%s->%s>, "+
 		"window_strides = %s, %s, lhs_dilation = %s, rhs_dilation = %s, feature_group_count = %d : i64, "+
-		"batch_group_count = %d : i64, %s", layouts[0], layouts[1], layouts[2], array(w.strides), padding(w.low, w.high),
+		"batch_group_count = %d : i64, %s", layouts[0], layouts[1], layouts[2], array(w.strides),
+		padding(w.low, w.high),
 		array(spacing), array(w.dilations), groups, batchGroups, x.b.precisionConfig()), x, filter)
 }
 
@@ -164,8 +166,11 @@ func poolWindow(c *call, image []int) window {
 
 func maxPoolGrad(c *call) *value {
 	x, dy := c.in[0], c.in[2]
-	regions := slices.Concat(c.combining(x.DType, func(a, b *value) *value { return a.ge(b) }), c.combining(x.DType, accumulate))
-	return c.emitAll("select_and_scatter", []Type{x.Type}, regions, poolWindow(c, x.Dims).text(), x, dy, x.operand(0))[0]
+	regions := slices.Concat(c.combining(x.DType, func(a, b *value) *value {
+		return a.ge(b)
+	}), c.combining(x.DType, accumulate))
+	return c.emitAll("select_and_scatter", []Type{x.Type}, regions, poolWindow(c, x.Dims).text(), x, dy,
+		x.operand(0))[0]
 }
 
 // perPixel divides each element of y by the number of pixels of the image that its window covers.
@@ -190,5 +195,6 @@ func avgPoolGrad(c *call) *value {
 	w := poolWindow(c, c.dims())
 	low, high := w.backward(c.dims(), dy.Dims)
 	spaced := perPixel(dy, w, c.dims()).pad(0, low, high, each(w.strides, func(s int) int { return s - 1 }))
-	return spaced.reduceWindows(accumulate, 0, window{sizes: w.sizes, strides: repeat(1, n), low: repeat(0, n), high: repeat(0, n)})
+	return spaced.reduceWindows(accumulate, 0,
+		window{sizes: w.sizes, strides: repeat(1, n), low: repeat(0, n), high: repeat(0, n)})
 }

@@ -234,7 +234,8 @@ func (l *lowering) read(c *cell) *value {
 		return v
 	}
 	if c.initial.DType == dense.Invalid {
-		panic(status.Errorf(status.FailedPrecondition, "the variable has no value: it was never initialized, or was deleted"))
+		panic(status.Errorf(status.FailedPrecondition,
+			"the variable has no value: it was never initialized, or was deleted"))
 	}
 	return c.initial
 }

@@ -79,9 +79,12 @@ func (v *value) dynamicSlice(first []*value, sizes []int) *value {
 
 // pad puts fill before, after and between the elements. Negative amounts at the ends crop.
 func (v *value) pad(fill any, low, high, between []int) *value {
-	dims := each(span(0, v.rank()), func(i int) int { return low[i] + high[i] + v.Dims[i] + max(v.Dims[i]-1, 0)*between[i] })
-	return v.b.emit("pad", v.shaped(dims), fmt.Sprintf("edge_padding_low = %s, edge_padding_high = %s, interior_padding = %s",
-		array(low), array(high), array(between)), v, v.operand(fill))
+	dims := each(span(0, v.rank()), func(i int) int {
+		return low[i] + high[i] + v.Dims[i] + max(v.Dims[i]-1, 0)*between[i]
+	})
+	return v.b.emit("pad", v.shaped(dims),
+		fmt.Sprintf("edge_padding_low = %s, edge_padding_high = %s, interior_padding = %s",
+			array(low), array(high), array(between)), v, v.operand(fill))
 }
 
 func concat(axis int, parts ...*value) *value {
@@ -90,7 +93,8 @@ func concat(axis int, parts ...*value) *value {
 		size += p.Dims[axis]
 	}
 	v := parts[0]
-	return v.b.emit("concatenate", v.shaped(with(v.Dims, axis, size)), fmt.Sprintf("dimension = %d : i64", axis), parts...)
+	return v.b.emit("concatenate", v.shaped(with(v.Dims, axis, size)), fmt.Sprintf("dimension = %d : i64", axis),
+		parts...)
 }
 
 func stack(axis int, parts ...*value) *value {
@@ -138,7 +142,9 @@ func (w window) text() string {
 }
 
 func (v *value) reduceWindows(f combiner, initial any, w window) *value {
-	dims := each(span(0, v.rank()), func(i int) int { return (v.Dims[i]+w.low[i]+w.high[i]-w.sizes[i])/w.strides[i] + 1 })
+	dims := each(span(0, v.rank()), func(i int) int {
+		return (v.Dims[i]+w.low[i]+w.high[i]-w.sizes[i])/w.strides[i] + 1
+	})
 	return v.b.emitAll("reduce_window", []Type{v.shaped(dims)}, v.b.combining(v.DType, f), w.text(),
 		v, v.operand(initial))[0]
 }
@@ -146,7 +152,8 @@ func (v *value) reduceWindows(f combiner, initial any, w window) *value {
 // scan returns the running reduction along an axis, in which each element is included.
 func (v *value) scan(f combiner, initial any, axis int) *value {
 	ones, zeros, n := repeat(1, v.rank()), repeat(0, v.rank()), v.Dims[axis]
-	return v.reduceWindows(f, initial, window{sizes: with(ones, axis, n), strides: ones, low: with(zeros, axis, n-1), high: zeros})
+	return v.reduceWindows(f, initial,
+		window{sizes: with(ones, axis, n), strides: ones, low: with(zeros, axis, n-1), high: zeros})
 }
 
 // sorted sorts v stably along its last axis, and returns it with the place that each element came from.
@@ -155,7 +162,8 @@ func (v *value) sorted(before combiner) (values, places *value) {
 	in := []*value{v, v.b.positions(dense.Int32, v.Dims, last)}
 	order := v.b.region([]Type{tensor(v.DType), tensor(v.DType), tensor(dense.Int32), tensor(dense.Int32)},
 		func(args []*value) []*value { return []*value{before(args[0], args[1])} })
-	out := v.b.emitAll("sort", typesOf(in), []string{order}, fmt.Sprintf("dimension = %d : i64, is_stable = true", last), in...)
+	out := v.b.emitAll("sort", typesOf(in), []string{order},
+		fmt.Sprintf("dimension = %d : i64, is_stable = true", last), in...)
 	return out[0], out[1]
 }
 

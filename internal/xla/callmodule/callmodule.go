@@ -23,7 +23,9 @@ var opened sync.Map // from a path to what loads it once
 
 // Open loads the libtensorflow at a path, unless it has been loaded already.
 func Open(path string) (xla.Device, error) {
-	load, _ := opened.LoadOrStore(path, sync.OnceValues(func() (*tfclient.Library, error) { return tfclient.Open(path) }))
+	load, _ := opened.LoadOrStore(path, sync.OnceValues(func() (*tfclient.Library, error) {
+		return tfclient.Open(path)
+	}))
 	library, err := load.(func() (*tfclient.Library, error))()
 	if err != nil {
 		return nil, err

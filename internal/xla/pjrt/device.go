@@ -17,7 +17,8 @@ import (
 
 // bufferTypes lists the dtypes in the order of PJRT_Buffer_Type.
 var bufferTypes = []dense.DType{
-	dense.Invalid, dense.Bool, dense.Int8, dense.Int16, dense.Int32, dense.Int64, dense.Uint8, dense.Uint16, dense.Uint32,
+	dense.Invalid, dense.Bool, dense.Int8, dense.Int16, dense.Int32, dense.Int64, dense.Uint8, dense.Uint16,
+	dense.Uint32,
 	dense.Uint64, dense.Float16, dense.Float32, dense.Float64, dense.BFloat16, dense.Complex64, dense.Complex128,
 }
 
@@ -46,7 +47,8 @@ func (d *device) compileOptions() []byte {
 		replicaCount, computationCount, computation, ids = 1, 2, 3, 1
 	)
 	return message(buildOptions, number(deviceOrdinal, -1), number(replicas, 1), number(partitions, 1),
-		message(assignment, number(replicaCount, 1), number(computationCount, 1), message(computation, number(ids, d.id))))
+		message(assignment, number(replicaCount, 1), number(computationCount, 1),
+			message(computation, number(ids, d.id))))
 }
 
 func (d *device) Compile(module string, results []xla.Type) (xla.Executable, error) {
@@ -150,7 +152,8 @@ func (b *buffer) Download(ctx context.Context) (dense.Tensor, error) {
 	pins := new(runtime.Pinner)
 	args := toHostArgs{buffer: b.handle, dst: unsafe.Pointer(pin(pins, (*byte)(t.Pointer()))), size: len(t.Bytes())}
 	args.layout = pin(pins, &layout{
-		header: sized[layout](), tiled: header{structSize: unsafe.Offsetof(layout{}.kind) - unsafe.Offsetof(layout{}.tiled)},
+		header:       sized[layout](),
+		tiled:        header{structSize: unsafe.Offsetof(layout{}.kind) - unsafe.Offsetof(layout{}.tiled)},
 		minorToMajor: pin(pins, unsafe.SliceData(rowMajor)), rank: len(rowMajor),
 	})
 	if err := call(b.plugin, bufferToHostBuffer, &args); err != nil {
