@@ -36,35 +36,34 @@ func (v *value) binary(name string, x any) *value {
 	return v.b.emit(name, in[0].Type, "", in...)
 }
 
-func (v *value) add(x any) *value  { return v.binary("add", x) }
-func (v *value) sub(x any) *value  { return v.binary("subtract", x) }
-func (v *value) mul(x any) *value  { return v.binary("multiply", x) }
-func (v *value) div(x any) *value  { return v.binary("divide", x) }
-func (v *value) rem(x any) *value  { return v.binary("remainder", x) }
-func (v *value) max(x any) *value  { return v.binary("maximum", x) }
-func (v *value) min(x any) *value  { return v.binary("minimum", x) }
-func (v *value) and(x any) *value  { return v.binary("and", x) }
-func (v *value) or(x any) *value   { return v.binary("or", x) }
-func (v *value) xor(x any) *value  { return v.binary("xor", x) }
-func (v *value) shl(x any) *value  { return v.binary("shift_left", x) }
-func (v *value) shr(x any) *value  { return v.binary("shift_right_logical", x) }
-func (v *value) not() *value       { return v.unary("not") }
-func (v *value) neg() *value       { return v.unary("negate") }
-func (v *value) exp() *value       { return v.unary("exponential") }
-func (v *value) log() *value       { return v.unary("log") }
-func (v *value) sqrt() *value      { return v.unary("sqrt") }
-func (v *value) rsqrt() *value     { return v.unary("rsqrt") }
-func (v *value) square() *value    { return v.mul(v) }
-func (v *value) inverse() *value   { return v.operand(1).div(v) }
-func (v *value) fromOne() *value   { return v.operand(1).sub(v) }
-func (v *value) eq(x any) *value   { return v.compare("EQ", x) }
-func (v *value) ne(x any) *value   { return v.compare("NE", x) }
-func (v *value) lt(x any) *value   { return v.compare("LT", x) }
-func (v *value) le(x any) *value   { return v.compare("LE", x) }
-func (v *value) gt(x any) *value   { return v.compare("GT", x) }
-func (v *value) ge(x any) *value   { return v.compare("GE", x) }
-func (v *value) isFinite() *value  { return v.b.emit("is_finite", tensor(dense.Bool, v.Dims...), "", v) }
-func (v *value) zerosLike() *value { return v.b.full(v.Type, 0) }
+func (v *value) add(x any) *value { return v.binary("add", x) }
+func (v *value) sub(x any) *value { return v.binary("subtract", x) }
+func (v *value) mul(x any) *value { return v.binary("multiply", x) }
+func (v *value) div(x any) *value { return v.binary("divide", x) }
+func (v *value) rem(x any) *value { return v.binary("remainder", x) }
+func (v *value) max(x any) *value { return v.binary("maximum", x) }
+func (v *value) min(x any) *value { return v.binary("minimum", x) }
+func (v *value) and(x any) *value { return v.binary("and", x) }
+func (v *value) or(x any) *value  { return v.binary("or", x) }
+func (v *value) xor(x any) *value { return v.binary("xor", x) }
+func (v *value) shl(x any) *value { return v.binary("shift_left", x) }
+func (v *value) shr(x any) *value { return v.binary("shift_right_logical", x) }
+func (v *value) not() *value      { return v.unary("not") }
+func (v *value) neg() *value      { return v.unary("negate") }
+func (v *value) exp() *value      { return v.unary("exponential") }
+func (v *value) log() *value      { return v.unary("log") }
+func (v *value) sqrt() *value     { return v.unary("sqrt") }
+func (v *value) rsqrt() *value    { return v.unary("rsqrt") }
+func (v *value) square() *value   { return v.mul(v) }
+func (v *value) inverse() *value  { return v.operand(1).div(v) }
+func (v *value) fromOne() *value  { return v.operand(1).sub(v) }
+func (v *value) eq(x any) *value  { return v.compare("EQ", x) }
+func (v *value) ne(x any) *value  { return v.compare("NE", x) }
+func (v *value) lt(x any) *value  { return v.compare("LT", x) }
+func (v *value) le(x any) *value  { return v.compare("LE", x) }
+func (v *value) gt(x any) *value  { return v.compare("GT", x) }
+func (v *value) ge(x any) *value  { return v.compare("GE", x) }
+func (v *value) isFinite() *value { return v.b.emit("is_finite", tensor(dense.Bool, v.Dims...), "", v) }
 
 // applying returns a binary op as a combiner.
 func applying(name string) combiner { return func(x, y *value) *value { return x.binary(name, y) } }

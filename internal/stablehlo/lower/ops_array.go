@@ -10,7 +10,8 @@ import (
 func init() {
 	first := func(c *call) *value { return c.in[0].reshape(c.dims()...) }
 	define(first, []int{1}, "Reshape", "ExpandDims", "Squeeze", "EnsureShape")
-	defineAll(rule{steers: steersAll}, "BroadcastArgs", "BroadcastGradientArgs", "ConcatOffset", "InvertPermutation")
+	defineAll(rule{steers: steersAll}, "BroadcastArgs", "BroadcastGradientArgs", "ConcatOffset", "InvertPermutation",
+		"ListDiff")
 	defineAll(rule{lower: func(c *call) []*value {
 		return each(c.in, func(x *value) *value { return c.constant(dense.OfInts(c.n.OutTypes[0], x.Dims)) })
 	}}, "Shape", "ShapeN")

@@ -27,6 +27,7 @@ func init() {
 		w := poolWindow(c, x.Dims)
 		return perPixel(x.reduceWindows(accumulate, 0, w), w, x.Dims)
 	}, nil, "AvgPool", "AvgPool3D")
+	defineMath(maxPoolGradGrad, nil, "MaxPoolGradGrad", "MaxPool3DGradGrad")
 	defineMath(avgPoolGrad, []int{0}, "AvgPoolGrad", "AvgPool3DGrad")
 }
 
@@ -171,6 +172,18 @@ func maxPoolGrad(c *call) *value {
 	}), c.combining(x.DType, accumulate))
 	return c.emitAll("select_and_scatter", []Type{x.Type}, regions, poolWindow(c, x.Dims).text(), x, dy,
 		x.operand(0))[0]
+}
+
+// maxPoolGradGrad picks from the third input wherever the first has the greatest element of a window.
+func maxPoolGradGrad(c *call) *value {
+	x, scalar := c.in[0], tensor(c.in[0].DType)
+	better := c.region([]Type{scalar, scalar, scalar, scalar}, func(v []*value) []*value {
+		first := v[0].ge(v[2])
+		return []*value{v[0].where(first, v[2]), v[1].where(first, v[3])}
+	})
+	y := x.shaped(c.dims())
+	return c.emitAll("reduce_window", []Type{y, y}, []string{better}, poolWindow(c, x.Dims).text(),
+		x, c.in[2], c.extreme(x.DType, -1), x.operand(0))[1]
 }
 
 // perPixel divides each element of y by the number of pixels of the image that its window covers.

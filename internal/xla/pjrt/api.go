@@ -1,5 +1,6 @@
 //go:build linux || darwin
 
+//nolint:unused // C reads the fields that Go does not
 package pjrt
 
 import "unsafe"
