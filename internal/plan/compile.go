@@ -31,6 +31,8 @@ type program struct {
 type step struct {
 	node   *graph.Node
 	kernel op.Kernel
+	// claimed says that the kernel is another handler's.
+	claimed bool
 	// control is set instead of kernel for the steps that the plan executes itself.
 	control func(*frame, *step) error
 
@@ -108,6 +110,7 @@ func (c *compiler) addStep(n *graph.Node) (err error) {
 	}
 	switch s.kernel = c.opts.claim(n); {
 	case s.kernel != nil:
+		s.claimed = true
 	case n.Def != nil && n.Def.Kernel == nil:
 		s.control, err = compileControl(n, c.opts)
 	default:

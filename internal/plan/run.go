@@ -174,7 +174,7 @@ func (f *frame) step(s *step) error {
 	c.Node, c.In, c.Dying, c.Known = s.node.Node, f.gather(s), s.dying, s.known
 	c.Out, c.Dims = f.slots[s.out:s.out+s.outs], f.dims[s.out:s.out+s.outs]
 	err := c.Run(s.kernel)
-	if err != nil {
+	if err != nil && !s.claimed {
 		err = retry(c, err)
 	}
 	if err == nil && s.check {
