@@ -16,3 +16,5 @@ type backend struct{ *tfclient.Library }
 func (b backend) Run(_ context.Context, n *op.Node, in []dense.Tensor) ([]dense.Tensor, error) {
 	return b.Library.Run(n, in)
 }
+
+func (b backend) AddFunction(_ context.Context, def []byte) error { return b.Library.AddFunction(def) }

@@ -94,7 +94,8 @@ func TestCustomOps(t *testing.T) {
 	}
 	twice := func(rt *runnel.Runtime) ([]float32, error) {
 		x := (*eager.Handle)(runnel.FromSlice([]float32{1, 2}, 2))
-		return runnel.Data[float32]((*runnel.Tensor)((*eager.Scope)(rt.Scope(t.Context())).One(&eager.Op{Name: "Twice"}, x)))
+		y := (*eager.Scope)(rt.Scope(t.Context())).One(&eager.Op{Name: "Twice"}, x)
+		return runnel.Data[float32]((*runnel.Tensor)(y))
 	}
 	if got, err := twice(runnel.New(tf.Fallback())); err != nil || got[0] != 2 || got[1] != 4 {
 		t.Errorf("got %v, %v", got, err)

@@ -18,7 +18,7 @@ import (
 type Backend interface {
 	HasOp(name string) bool
 	// AddFunction adds a serialized FunctionDef. It may be given the same one again.
-	AddFunction(def []byte) error
+	AddFunction(ctx context.Context, def []byte) error
 	// Run takes and returns host tensors. A resource or variant is a scalar that holds whatever the backend likes.
 	Run(ctx context.Context, n *op.Node, in []dense.Tensor) ([]dense.Tensor, error)
 }
@@ -70,11 +70,13 @@ func (h *Handler) Accepts(n *op.Node) bool {
 		h.backend.HasOp(n.Op)
 }
 
-var graphOnly = []string{"Placeholder", "PlaceholderV2", "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"}
+var graphOnly = []string{
+	"Placeholder", "PlaceholderV2", "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond",
+}
 
 // Run implements eager.Handler.
 func (h *Handler) Run(r *eager.Request) ([]eager.Value, error) {
-	n, err := h.prepare(r.Node, r.Library)
+	n, err := h.prepare(r.Env.Context, r.Node, r.Library)
 	if err != nil {
 		return nil, err
 	}

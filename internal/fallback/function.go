@@ -1,6 +1,7 @@
 package fallback
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -13,7 +14,7 @@ import (
 )
 
 // prepare gives the backend the functions that a node names, and returns a node that names them as it knows them.
-func (h *Handler) prepare(n *op.Node, lib graph.Library) (*op.Node, error) {
+func (h *Handler) prepare(ctx context.Context, n *op.Node, lib graph.Library) (*op.Node, error) {
 	var named []op.Func
 	for _, attr := range n.Sig.Attrs {
 		if f := n.Func(attr.Name); f.Name != "" {
@@ -27,7 +28,7 @@ func (h *Handler) prepare(n *op.Node, lib graph.Library) (*op.Node, error) {
 	if known, ok := h.prepared.Get(n); ok {
 		return known, nil
 	}
-	suffix, err := h.send(lib, named)
+	suffix, err := h.send(ctx, lib, named)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +53,7 @@ func (h *Handler) prepare(n *op.Node, lib graph.Library) (*op.Node, error) {
 
 // send adds functions, and all that they call, to the backend. Models use the same names for different functions, so
 // each name gets a suffix that follows from their contents.
-func (h *Handler) send(lib graph.Library, functions []op.Func) (suffix string, err error) {
+func (h *Handler) send(ctx context.Context, lib graph.Library, functions []op.Func) (suffix string, err error) {
 	library, err := graph.ExportLibrary(lib, functions...)
 	if err != nil {
 		return "", err
@@ -75,7 +76,7 @@ func (h *Handler) send(lib graph.Library, functions []op.Func) (suffix string, e
 			}
 		}
 		if encoded, err = encoding.Marshal(def); err == nil {
-			err = h.backend.AddFunction(encoded)
+			err = h.backend.AddFunction(ctx, encoded)
 		}
 		if err != nil {
 			return "", err

@@ -7,25 +7,20 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Device is the Backend that is a device of another runtime, such as a TensorFlow worker's CPU.
 type Device struct {
 	Runtime *eager.Runtime
 	Name    string
+	Define  func(ctx context.Context, device string, def []byte) error
 }
 
 // HasOp implements Backend. Only running an op can show that the device lacks it.
 func (Device) HasOp(name string) bool { return !strings.HasPrefix(name, "_") }
 
 // AddFunction implements Backend.
-func (d Device) AddFunction(def []byte) error {
-	if _, err := d.Runtime.AddFunctionDef(def, nil); status.CodeOf(err) != status.AlreadyExists {
-		return err
-	}
-	return nil
-}
+func (d Device) AddFunction(ctx context.Context, def []byte) error { return d.Define(ctx, d.Name, def) }
 
 // Run implements Backend.
 func (d Device) Run(ctx context.Context, n *op.Node, in []dense.Tensor) ([]dense.Tensor, error) {

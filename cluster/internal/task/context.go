@@ -57,6 +57,15 @@ func Waits(name string) bool {
 	return rendezvous.IsSend(name) || rendezvous.IsRecv(name) || collective.Is(name)
 }
 
+// Define gives the task of a remote device a serialized FunctionDef, for the attributes of later ops to name.
+func (c *Context) Define(ctx context.Context, device string, def []byte) error {
+	to, err := c.view.Load().link(device)
+	if err == nil {
+		_, err = to.do(ctx, true, &pb.QueueItem{RegisterFunction: &pb.RegisterFunction{FunctionDef: def}})
+	}
+	return err
+}
+
 // Run runs an op without bodies on the device with the given full name. It only borrows the inputs.
 func (c *Context) Run(env *op.Env, n *op.Node, device string, in []*Tensor) ([]*Tensor, error) {
 	defer runtime.KeepAlive(in)
