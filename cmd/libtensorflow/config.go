@@ -43,9 +43,9 @@ func readConfig(data *byte, size int) tfpb.Raw {
 	return config
 }
 
-// newRuntime returns a runtime as a ConfigProto describes it. As in TensorFlow, its ops can reach any file.
-func newRuntime(config tfpb.Raw, policy eager.Policy) *eager.Runtime {
-	c := eager.Config{Policy: policy, SoftPlacement: config.Int(softPlacementField) != 0, Files: grant.All{}}
+// runtimeConfig returns the options that a ConfigProto describes. As in TensorFlow, ops can reach any file.
+func runtimeConfig(config tfpb.Raw) eager.Config {
+	c := eager.Config{SoftPlacement: config.Int(softPlacementField) != 0, Files: grant.All{}}
 	for entry := range config.All(deviceCountField) {
 		if string(entry.Get(keyField)) == "CPU" {
 			c.CPUs = entry.Int(valueField)
@@ -64,7 +64,7 @@ func newRuntime(config tfpb.Raw, policy eager.Policy) *eager.Runtime {
 	if compilerFlags.noFolding.Load() {
 		c.Optimize.Switch(optimize.Fold, false)
 	}
-	return eager.NewRuntime(c)
+	return c
 }
 
 // withJIT returns a ConfigProto with its JIT level set.

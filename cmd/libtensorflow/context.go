@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/runnel-ml/runnel/cluster"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
@@ -35,6 +36,7 @@ type eagerContext struct {
 	threads sync.Map    // from a thread's number to its threadState, if that is not the usual one
 	varied  atomic.Bool // some thread has had a state of its own
 
+	client    atomic.Pointer[cluster.Client]
 	recording atomic.Bool
 	profile   atomic.Pointer[eager.Profile]
 	devices   sync.Map // from a full name to its *customDevice
@@ -81,7 +83,7 @@ func TFE_ContextOptionsSetDevicePlacementPolicy(options ref, policy int32) {
 }
 
 func newContext(o *contextOptions) *eagerContext {
-	c := &eagerContext{runtime: newRuntime(o.config, o.policy), functions: map[string]*registration{}}
+	c := &eagerContext{runtime: eager.NewRuntime(runtimeConfig(o.config)), functions: map[string]*registration{}}
 	c.usual = c.newState(&executor{async: o.async}, o.policy)
 	c.profile.Store(new(eager.Profile))
 	c.self = newRef(c)

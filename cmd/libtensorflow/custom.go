@@ -43,7 +43,8 @@ func (c *eagerContext) customDevice(name string) *customDevice {
 func TFE_RegisterCustomDevice(ctx ref, methods C.TFE_CustomDevice, name *C.char, info C.uintptr_t, s *C.TF_Status) {
 	defer report(s)
 	c, d := deref[eagerContext](ctx), &customDevice{ctx, goString(name), methods, info}
-	if n, err := device.Parse(d.name); err != nil || slices.Contains([]string{n.Job, n.Replica, n.Task, n.Type, n.Index}, "") {
+	n, err := device.Parse(d.name)
+	if err != nil || slices.Contains([]string{n.Job, n.Replica, n.Task, n.Type, n.Index}, "") {
 		invalid("%q is not a full device name, as /job:localhost/replica:0/task:0/device:CUSTOM:0 is", d.name)
 	}
 	if slices.Contains(c.runtime.Devices(), d.name) {

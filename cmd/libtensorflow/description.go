@@ -40,7 +40,7 @@ func (d *description) finish() *operation {
 		length, list := d.lists[i]
 		switch {
 		case list != arg.IsList():
-			invalid("input %s of %s: use TF_AddInputList for a list, and TF_AddInput for one tensor", arg.Name, sig.Name)
+			invalid("input %s of %s: TF_AddInputList is for lists, and only for them", arg.Name, sig.Name)
 		case !list:
 			length = 1
 		case arg.NumberAttr != "":

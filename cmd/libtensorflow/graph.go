@@ -197,7 +197,8 @@ func TF_GraphToGraphDef(g ref, result *C.TF_Buffer, s *C.TF_Status) {
 //export TF_GraphGetOpDef
 func TF_GraphGetOpDef(g ref, name *C.char, result *C.TF_Buffer, s *C.TF_Status) {
 	defer report(s)
-	fill(result, encode(op.Must(wire.SignatureProto(op.Must(deref[graphObject](g).source().Signature(goString(name)))))))
+	sig := op.Must(deref[graphObject](g).source().Signature(goString(name)))
+	fill(result, encode(op.Must(wire.SignatureProto(sig))))
 }
 
 //export TF_GraphVersions

@@ -115,7 +115,8 @@ func TFE_NewTensorHandleFromDeviceMemory(ctx ref, name *C.char, dtype int32, dim
 	size int, free C.runnel_deallocator, arg unsafe.Pointer, s *C.TF_Status,
 ) ref {
 	defer report(s)
-	t := C.runnel_tensor_over(C.int(dtype), (*C.int64_t)(unsafe.Pointer(dims)), C.int(rank), data, C.size_t(size), free, arg)
+	shape := (*C.int64_t)(unsafe.Pointer(dims))
+	t := C.runnel_tensor_over(C.int(dtype), shape, C.int(rank), data, C.size_t(size), free, arg)
 	if t == nil {
 		invalid("%d bytes cannot hold a %s%s", size, dtypeOf(dtype), dense.FormatShape(array(dims, rank)))
 	}

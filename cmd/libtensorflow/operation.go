@@ -160,7 +160,8 @@ func TF_OperationNumControlInputs(oper ref) int32 { return TF_OperationGetContro
 func TF_OperationGetControlInputs(oper ref, results *ref, room int32) int32 {
 	defer contain()
 	o := deref[operation](oper)
-	return deliver(mapped(o.node().After(), func(name string) ref { return o.graph.operation(name).self }), results, room)
+	before := mapped(o.node().After(), func(name string) ref { return o.graph.operation(name).self })
+	return deliver(before, results, room)
 }
 
 //export TF_OperationNumControlOutputs

@@ -37,7 +37,8 @@ func attrAs[T any](oper ref, name *C.char) T {
 		invalid("operation %q has no attribute %q", o.def.Name, goString(name))
 	}
 	typed, ok := value.(T)
-	if empty, untyped := value.([]int); !ok && (!untyped || len(empty) > 0 || reflect.TypeFor[T]().Kind() != reflect.Slice) {
+	empty, untyped := value.([]int) // an empty list does not say of what
+	if !ok && (!untyped || len(empty) > 0 || reflect.TypeFor[T]().Kind() != reflect.Slice) {
 		invalid("attribute %q of %q is of another type than was asked for", goString(name), o.def.Name)
 	}
 	return typed
@@ -203,7 +204,9 @@ func TF_OperationGetAttrShapeList(oper ref, name *C.char, results **int, ranks *
 }
 
 //export TF_OperationGetAttrTensorShapeProtoList
-func TF_OperationGetAttrTensorShapeProtoList(oper ref, name *C.char, results **C.TF_Buffer, room int32, s *C.TF_Status) {
+func TF_OperationGetAttrTensorShapeProtoList(oper ref, name *C.char, results **C.TF_Buffer, room int32,
+	s *C.TF_Status,
+) {
 	defer report(s)
 	for i, shape := range firstOf[op.Shape](oper, name, room) {
 		array(results, room)[i] = newBuffer(encode(wire.ShapeProto(shape)))

@@ -57,7 +57,7 @@ func newSession(g *graphObject, o *sessionOptions, open func(...session.Option) 
 	if o.target != "" {
 		fail(status.Unimplemented, "a session cannot have the target %q: it runs only in this process", o.target)
 	}
-	rt := newRuntime(o.config, eager.Silent)
+	rt := eager.NewRuntime(runtimeConfig(o.config))
 	opened := open(session.WithRuntime((*runnel.Runtime)(rt)), session.WithAllFiles())
 	ctx, cancel := context.WithCancelCause(context.Background())
 	g.references.Add(1)

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -31,7 +30,7 @@ type fallbackFlags struct {
 func (f *fallbackFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.path, "fallback", "", "run the ops that have no native kernel in the libtensorflow at `PATH`")
 	flags.StringSliceVar(&f.prefer, "prefer-fallback", nil, "also run these `OPS` there, or \"all\"")
-	flags.StringArrayVar(&f.customs, "op-library", nil, "load custom ops into the fallback from `PATH`; may be repeated")
+	flags.StringArrayVar(&f.customs, "op-library", nil, "load custom ops from `PATH`; may be repeated")
 }
 
 func (f *fallbackFlags) registerVerify(flags *pflag.FlagSet) {
@@ -89,10 +88,12 @@ func (f *runFlags) verify(cmd *cobra.Command, path string, got map[string]dense.
 	verdict := strings.Join(lines, "\n")
 	switch {
 	case first != "":
-		return exitError{errors.New("the first op that differs from TensorFlow is " + first + "\n" + verdict), exitMismatch}
+		err = fmt.Errorf("the first op that differs from TensorFlow is %s\n%s", first, verdict)
+		return exitError{err, exitMismatch}
 	case !same && len(want) > 0:
-		return exitError{fmt.Errorf("each of %d ops agrees with TensorFlow, but the outputs do not. The cause is a random "+
-			"op, a fused one, or rounding that adds up:\n%s", compared, verdict), exitMismatch}
+		err = fmt.Errorf("each of %d ops agrees with TensorFlow, but the outputs do not. The cause is a random op, "+
+			"a fused one, or rounding that adds up:\n%s", compared, verdict)
+		return exitError{err, exitMismatch}
 	}
 	cmd.PrintErrf("%d ops and the outputs agree with TensorFlow %s\n", compared, flags.library.Version())
 	return nil

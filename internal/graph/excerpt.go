@@ -116,7 +116,8 @@ func (s *Source) Excerpt(part Excerpt) (def *tfpb.FunctionDef, err error) {
 		} else {
 			name = e.unique(argumentName(edge.Node.Name))
 		}
-		e.def.Signature.OutputArg, e.def.Ret[name] = append(e.def.Signature.OutputArg, argDef(name, edge)), e.input(fetch)
+		e.def.Signature.OutputArg = append(e.def.Signature.OutputArg, argDef(name, edge))
+		e.def.Ret[name] = e.input(fetch)
 	}
 	return e.def, nil
 }

@@ -86,7 +86,8 @@ type Library struct {
 func Open(path string) (*Library, error) {
 	handle, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_GLOBAL) // libraries of custom ops link against it
 	if err != nil {
-		return nil, status.Errorf(status.NotFound, "cannot load TensorFlow 2.%d or later from %s: %w", minMinor, path, err)
+		return nil, status.Errorf(status.NotFound, "cannot load TensorFlow 2.%d or later from %s: %w",
+			minMinor, path, err)
 	}
 	var version func() string
 	if !bind(&version, handle, "TF_Version") {
@@ -99,7 +100,8 @@ func Open(path string) (*Library, error) {
 	}
 	for field, value := range reflect.ValueOf(&l.api).Elem().Fields() {
 		if !bind(value.Addr().Interface(), handle, field.Name) {
-			return nil, status.Errorf(status.FailedPrecondition, "%s (TensorFlow %s) lacks %s", path, l.version, field.Name)
+			return nil, status.Errorf(status.FailedPrecondition, "%s (TensorFlow %s) lacks %s",
+				path, l.version, field.Name)
 		}
 	}
 	l.graph = l.TF_NewGraph()

@@ -20,7 +20,8 @@ func TestAMissingLibraryIsNamed(t *testing.T) {
 }
 
 func TestRecent(t *testing.T) {
-	for version, want := range map[string]bool{"2.19.1": true, "2.20.0-rc0": true, "3.0": true, "2.9.3": false, "": false} {
+	cases := map[string]bool{"2.19.1": true, "2.20.0-rc0": true, "3.0": true, "2.9.3": false, "": false}
+	for version, want := range cases {
 		if got := recent(version); got != want {
 			t.Errorf("recent(%q) = %v", version, got)
 		}
