@@ -50,7 +50,9 @@ func Connect(ctx context.Context, rt *runnel.Runtime, spec Spec, list ...Option)
 	}
 	o, c := optionsOf(list), &Client{runtime: (*eager.Runtime)(rt), task: spec.Task()}
 	config := c.runtime.Config()
-	config.CPUs = len(slices.DeleteFunc(rt.Devices(), func(name string) bool { return !strings.Contains(name, "/device:CPU:") }))
+	config.CPUs = len(slices.DeleteFunc(rt.Devices(), func(name string) bool {
+		return !strings.Contains(name, "/device:CPU:")
+	}))
 	t := task.New(describe(spec, o, config))
 	stop := func() error { t.Close(); return nil }
 	if spec.Job != "" {
@@ -86,8 +88,8 @@ func Connect(ctx context.Context, rt *runnel.Runtime, spec Spec, list ...Option)
 	return c, nil
 }
 
-// Update changes the cluster, or takes back tasks that have restarted. The other tasks keep their tensors, variables and
-// functions. The process's own task cannot change.
+// Update changes the cluster, or takes back tasks that have restarted. The other tasks keep their tensors, variables
+// and functions. The process's own task cannot change.
 func (c *Client) Update(ctx context.Context, spec Spec) error {
 	if err := spec.check(); err != nil {
 		return err

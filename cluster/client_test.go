@@ -146,7 +146,8 @@ func TestRemoteFunctionWithLocalParts(t *testing.T) {
 		spec, here, options := twoWorkers(t), local, []cluster.Option(nil)
 		if serving {
 			l := listen()
-			spec.Job, spec.Jobs["client"], options = "client", []string{l.Addr().String()}, append(options, cluster.WithListener(l))
+			spec.Job, spec.Jobs["client"] = "client", []string{l.Addr().String()}
+			options = append(options, cluster.WithListener(l))
 			here = "/job:client/replica:0/task:0/device:CPU:0"
 		}
 		s, _ := connect(t, spec, options...)
@@ -165,7 +166,8 @@ func TestRemoteFunctionWithLocalParts(t *testing.T) {
 
 func TestRemoteModel(t *testing.T) {
 	s, _ := connect(t, twoWorkers(t))
-	model := must(savedmodel.Load(t.Context(), os.DirFS("../testdata/models/dense"), savedmodel.WithRuntime(s.Runtime())))
+	model := must(savedmodel.Load(t.Context(), os.DirFS("../testdata/models/dense"),
+		savedmodel.WithRuntime(s.Runtime())))
 	inputs := runnel.Named{"features": runnel.FromSlice(ramp(1, 4), 1, 4)}
 	for range 2 {
 		want := must(model.Run(t.Context(), inputs))
@@ -196,11 +198,13 @@ func TestSharedRendezvous(t *testing.T) {
 }
 
 func TestSpecs(t *testing.T) {
-	spec := must(cluster.ParseTFConfig(`{"cluster": {"ps": ["a:1"], "worker": {"2": "b:2"}}, "task": {"type": "worker", "index": 2}}`))
+	spec := must(cluster.ParseTFConfig(`{"cluster": {"ps": ["a:1"], "worker": {"2": "b:2"}},
+		"task": {"type": "worker", "index": 2}}`))
 	if spec.Address() != "b:2" || spec.Task() != "/job:worker/replica:0/task:2" || len(spec.Jobs["ps"]) != 1 {
 		t.Errorf("got %+v", spec)
 	}
-	spec = must(cluster.ParseServerDef([]byte("\x0a\x0f\x0a\x0d\x0a\x02ps\x12\x07\x08\x01\x12\x03a:1\x12\x02ps\x18\x01")))
+	spec = must(cluster.ParseServerDef(
+		[]byte("\x0a\x0f\x0a\x0d\x0a\x02ps\x12\x07\x08\x01\x12\x03a:1\x12\x02ps\x18\x01")))
 	if spec.Address() != "a:1" || spec.Index != 1 {
 		t.Errorf("got %+v", spec)
 	}

@@ -94,9 +94,9 @@ func TestPartition(t *testing.T) {
 	far.cut.Lock()
 	heal := sync.OnceFunc(far.cut.Unlock)
 	defer heal()
-	for _, got := range onEach(s, []string{w1, local, w0}, func(s *scope, i int) *tensor {
-		return []func(*scope, *tensor) *tensor{double, f.Call, func(s *scope, _ *tensor) *tensor { return reduce(s, 0) }}[i](s, vector(1))
-	}) {
+	calls := []func(*scope, *tensor) *tensor{double, f.Call, func(s *scope, _ *tensor) *tensor { return reduce(s, 0) }}
+	call := func(s *scope, i int) *tensor { return calls[i](s, vector(1)) }
+	for _, got := range onEach(s, []string{w1, local, w0}, call) {
 		expectCode(t, got.Err(), runnel.Unavailable)
 	}
 	expect(t, double(s.On(w0), vector(1)), 2)

@@ -35,12 +35,18 @@ func exerciseGroup(t *testing.T, s *scope, key int, devices []string) {
 			}
 		}
 	}
-	for _, size := range []int{1, 17, 1001, 3 << 20 / n} {
+	for _, size := range []int{1, 32, 1001, 9 << 20 / (n * n)} {
 		input := func(rank int) *tensor { return runnel.FromSlice(ramp(2*rank, size)) }
-		all(ramp(n-1, size), func(s *scope, rank int) *tensor { return g.AllReduce(s, instance, input(rank), cluster.Mean) })
-		all(ramp(2*n-2, size), func(s *scope, rank int) *tensor { return g.AllReduce(s, instance, input(rank), cluster.Max) })
+		all(ramp(n-1, size), func(s *scope, rank int) *tensor {
+			return g.AllReduce(s, instance, input(rank), cluster.Mean)
+		})
+		all(ramp(2*n-2, size), func(s *scope, rank int) *tensor {
+			return g.AllReduce(s, instance, input(rank), cluster.Max)
+		})
 	}
-	all(ramp(0, 3*n), func(s *scope, rank int) *tensor { return g.Gather(s, instance, runnel.FromSlice(ramp(3*rank, 3))) })
+	all(ramp(0, 3*n), func(s *scope, rank int) *tensor {
+		return g.Gather(s, instance, runnel.FromSlice(ramp(3*rank, 3)))
+	})
 	for source := range n {
 		all(ramp(source, 500), func(s *scope, rank int) *tensor {
 			return g.Broadcast(s, instance, runnel.FromSlice(ramp(rank, 500)), rank == source)
@@ -148,7 +154,9 @@ func BenchmarkAllReduce16MB(b *testing.B) {
 	devices, g := []string{w0, w1}, cluster.Group{Key: 13, Size: 2}
 	x := onEach(s, devices, func(s *scope, _ int) *tensor { return double(s, runnel.FromSlice(ramp(0, 4<<20))) })
 	once := func() {
-		for _, sum := range onEach(s, devices, func(s *scope, rank int) *tensor { return g.AllReduce(s, 1, x[rank], cluster.Sum) }) {
+		for _, sum := range onEach(s, devices, func(s *scope, rank int) *tensor {
+			return g.AllReduce(s, 1, x[rank], cluster.Sum)
+		}) {
 			check(b, sum.Err())
 			sum.Release()
 		}
@@ -169,7 +177,8 @@ func Example() {
 
 	rt := runnel.New()
 	defer rt.Close() //nolint:errcheck // an example
-	if _, err := cluster.Connect(ctx, rt, cluster.Spec{Jobs: map[string][]string{"worker": {server.Address()}}}); err != nil {
+	spec := cluster.Spec{Jobs: map[string][]string{"worker": {server.Address()}}}
+	if _, err := cluster.Connect(ctx, rt, spec); err != nil {
 		panic(err)
 	}
 	y := ops.Square(rt.Scope(ctx).On("/job:worker/task:0"), runnel.Scalar(3.0))

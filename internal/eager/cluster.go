@@ -86,7 +86,9 @@ func (s *Scope) distributes(b *binding, in []*Handle) bool {
 	if s.rt.cluster.Load() == nil || !s.device.isCPU() && !s.device.isRemote() {
 		return false
 	}
-	if b.function == nil || b.scatters || slices.ContainsFunc(in, func(h *Handle) bool { return h.placed().isCustom() }) {
+	if b.function == nil || b.scatters || slices.ContainsFunc(in, func(h *Handle) bool {
+		return h.placed().isCustom()
+	}) {
 		return b.function == nil && b.distributed
 	}
 	return b.distributed || s.device.isRemote() || slices.ContainsFunc(in, func(h *Handle) bool {

@@ -8,7 +8,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 )
 
-// alignment is the multiple of bytes that the chunks of a reduction are rounded up to.
+// alignment is the multiple of bytes that the chunks of a reduction are raised to. As in TensorFlow, a size that is
+// one already goes to the next.
 const alignment = 64
 
 // each runs f for 0 to n-1 at once, with runs that end when one of them fails.
@@ -47,7 +48,7 @@ func (x *run) reduce(in, out dense.Tensor, r reduction) error {
 		copy(out.Bytes(), in.Bytes())
 		return nil
 	}
-	size := ((in.Len()+n-1)/n + step - 1) / step * step
+	size := ((in.Len()+n-1)/n/step + 1) * step
 	return x.each(n, func(x *run, i int) error {
 		length := min(size, in.Len()-i*size)
 		if length <= 0 {

@@ -138,7 +138,8 @@ func ask[Request, Response any](
 	x *run, m transport.Method[Request, Response], local transport.Handler[Request, Response], r *Request,
 ) (*Response, error) {
 	ctx, cancel := context.WithTimeoutCause(x.ctx, formingLimit,
-		status.Errorf(status.Unavailable, "the other members of group %d did not come within %s", x.group, formingLimit))
+		status.Errorf(status.Unavailable, "the other members of group %d did not come within %s",
+			x.group, formingLimit))
 	defer cancel()
 	leader, err := x.network.Peer(x.network.Leader())
 	switch {
@@ -166,7 +167,8 @@ func (x *run) resolve(r *pb.CompleteInstanceRequest) error {
 	}
 	x.members = members.([]*pb.DeviceAttributes)
 	if x.rank = rankOf(x.members, x.device); x.rank < 0 || len(x.members) != int(r.GroupSize) {
-		return status.Invalidf("group %d has %d devices, not %d with %s", x.group, len(x.members), r.GroupSize, x.device)
+		return status.Invalidf("group %d has %d devices, not %d with %s",
+			x.group, len(x.members), r.GroupSize, x.device)
 	}
 	agreed, known := x.instances.Load(x.seat)
 	if !known {

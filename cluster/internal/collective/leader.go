@@ -81,11 +81,13 @@ func (l *Leader) join(r *pb.CompleteGroupRequest) (*forming, error) {
 	})
 	switch {
 	case g.size != int(r.GroupSize):
-		return nil, status.Invalidf("group %d has the size %d, but %s gives %d", r.GroupKey, g.size, device.Name, r.GroupSize)
+		return nil, status.Invalidf("group %d has the size %d, but %s gives %d",
+			r.GroupKey, g.size, device.Name, r.GroupSize)
 	case known:
 		g.members[at] = device
 	case len(g.members) == g.size:
-		return nil, status.Invalidf("group %d already has its %d devices, and %s is not one", r.GroupKey, g.size, device.Name)
+		return nil, status.Invalidf("group %d already has its %d devices, and %s is not one",
+			r.GroupKey, g.size, device.Name)
 	default:
 		if g.members = slices.Insert(g.members, at, device); len(g.members) == g.size {
 			close(g.complete)
@@ -128,7 +130,8 @@ func (l *Leader) agree(r *pb.CompleteInstanceRequest) (*agreement, error) {
 	switch rank := int32(rankOf(g.members, r.Device)); {
 	case !r.IsSource || a.source == rank:
 	case a.source >= 0:
-		return nil, status.Invalidf("broadcast %d has two sources, %s and %s", r.InstanceKey, g.members[a.source].Name, r.Device)
+		return nil, status.Invalidf("broadcast %d has two sources, %s and %s",
+			r.InstanceKey, g.members[a.source].Name, r.Device)
 	default:
 		a.source = rank
 		close(a.settled)

@@ -87,7 +87,8 @@ func launch(c *op.Call, kind int32, body func(*run) error) error {
 	ctx, n, out := c.Env.Context, c.Node, c.Out[0]
 	p, ok := ctx.Value(placeKey{}).(place)
 	if !ok {
-		return status.Errorf(status.FailedPrecondition, "collectives need a runtime that cluster.Connect has been given")
+		return status.Errorf(status.FailedPrecondition,
+			"collectives need a runtime that cluster.Connect has been given")
 	}
 	var keys [3]int32
 	for i, name := range []string{"group_size", "group_key", "instance_key"} {

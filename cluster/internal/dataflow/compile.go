@@ -1,8 +1,8 @@
 // Package dataflow runs one device's part of a function, which waits for other devices.
 //
 // A plan runs its steps in one order, so a _Recv or a collective in it would hold up the _Send that another task is
-// waiting for. Here the nodes that wait or that decide deadness are gates. The others are grouped by the gates that they
-// depend on; each group is an ordinary plan, and starts as soon as its inputs are there.
+// waiting for. Here the nodes that wait or that decide deadness are gates. The others are grouped by the gates that
+// they depend on; each group is an ordinary plan, and starts as soon as its inputs are there.
 package dataflow
 
 import (

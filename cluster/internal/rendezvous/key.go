@@ -29,7 +29,8 @@ func KeyOf(a op.Attrs) Key {
 // Attrs is the inverse of KeyOf.
 func (k Key) Attrs() op.Attrs {
 	return op.Attrs{
-		"send_device": k.From, "recv_device": k.To, "tensor_name": k.Name, "send_device_incarnation": int(k.Incarnation),
+		"send_device": k.From, "recv_device": k.To, "tensor_name": k.Name,
+		"send_device_incarnation": int(k.Incarnation),
 	}
 }
 

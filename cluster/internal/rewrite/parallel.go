@@ -53,7 +53,8 @@ func AutoParallel(g *graph.Graph, devices []string, batched []int) (*graph.Graph
 
 // updates reports whether n changes a whole variable by way of a dense gradient or value.
 func updates(n *graph.Node) bool {
-	return strings.HasPrefix(n.Op, "ResourceApply") || n.Is("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
+	return strings.HasPrefix(n.Op, "ResourceApply") ||
+		n.Is("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
 }
 
 func (r *replicator) varies(e graph.Edge) bool {

@@ -97,7 +97,8 @@ func (b builder) merge(c class, members []*graph.Node) {
 	reduce := b.emit(c.device, "CollectiveReduceV2", attrs,
 		buffer, b.scalar(c.size), b.scalar(c.group), b.scalar(instance+mergedKeys))
 	reduce.Control = control
-	shares := b.emit(c.device, "SplitV", op.Attrs{"num_split": len(members)}, reduce.Out(0), b.ints(sizes...), b.scalar(0))
+	shares := b.emit(c.device, "SplitV", op.Attrs{"num_split": len(members)}, reduce.Out(0), b.ints(sizes...),
+		b.scalar(0))
 	for i, n := range members {
 		n.In = []graph.Edge{shares.Out(i), b.ints(n.In[0].Shape().Dims...)}
 		n.Node, n.Control = op.Must(op.Bind("Reshape", nil, graph.Types(n.In))), nil

@@ -158,7 +158,9 @@ func (c *Client) find(ctx context.Context, j *joiner) error {
 	return err
 }
 
-func (c *Client) tell(ctx context.Context, j *joiner, cluster *pb.ClusterDef, devices []*pb.DeviceAttributes) (err error) {
+func (c *Client) tell(
+	ctx context.Context, j *joiner, cluster *pb.ClusterDef, devices []*pb.DeviceAttributes,
+) (err error) {
 	def := &pb.ServerDef{Cluster: cluster, JobName: j.Job, TaskIndex: j.Index, Protocol: "grpc"}
 	if j.has {
 		_, err = transport.UpdateContext.Call(ctx, j.link.Peer, &pb.UpdateContextRequest{
@@ -182,7 +184,8 @@ func (c *Client) leave(links map[string]*link) {
 	defer cancel()
 	_ = c.everywhere(func(l *link) (err error) {
 		if next := links[l.Name]; next == nil || next.Address != l.Address {
-			_, err = transport.CloseContext.Call(ctx, l.Peer, &pb.CloseContextRequest{ContextId: c.id, ContextViewId: c.viewID})
+			_, err = transport.CloseContext.Call(ctx, l.Peer,
+				&pb.CloseContextRequest{ContextId: c.id, ContextViewId: c.viewID})
 		}
 		return err
 	})

@@ -100,7 +100,8 @@ func (c *Context) Run(env *op.Env, n *op.Node, device string, in []*Tensor) ([]*
 // outputs returns the tensors that an answer gives the shapes of.
 func outputs(answer *pb.Outputs, dtypes []dense.DType, device string, name func(int) handle) ([]*Tensor, error) {
 	if len(answer.GetShape()) != len(dtypes) {
-		return nil, status.Errorf(status.Internal, "%s gave %d outputs, not %d", device, len(answer.GetShape()), len(dtypes))
+		return nil, status.Errorf(status.Internal, "%s gave %d outputs, not %d",
+			device, len(answer.GetShape()), len(dtypes))
 	}
 	out := make([]*Tensor, len(dtypes))
 	for i, dtype := range dtypes {

@@ -21,7 +21,8 @@ type foreign struct{ encoded *tfpb.TensorProto }
 func encode(t dense.Tensor, device string) (*tfpb.TensorProto, error) {
 	if !t.DType().IsBoxed() {
 		return &tfpb.TensorProto{
-			Dtype: wire.DTypeProto(t.DType()), TensorShape: wire.ShapeProto(op.Dims(t.Shape()...)), TensorContent: t.Bytes(),
+			Dtype: wire.DTypeProto(t.DType()), TensorShape: wire.ShapeProto(op.Dims(t.Shape()...)),
+			TensorContent: t.Bytes(),
 		}, nil
 	}
 	if t.DType() == dense.String {

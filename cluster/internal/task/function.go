@@ -46,7 +46,8 @@ type part struct {
 
 func (c *Context) programFor(v *view, f *Function, device string, args []*Tensor) (*program, error) {
 	if len(args) != len(f.Graph.Inputs) {
-		return nil, status.Invalidf("function %q takes %d inputs, but is given %d", f.Graph.Name, len(f.Graph.Inputs), len(args))
+		return nil, status.Invalidf("function %q takes %d inputs, but is given %d",
+			f.Graph.Name, len(f.Graph.Inputs), len(args))
 	}
 	site := partition.Site{Cluster: v, Device: device, Resources: f.Resources, Homes: make([][]string, len(args))}
 	key := []byte(device)

@@ -139,7 +139,8 @@ func (l *library) source(root *definition, n *op.Node) (*graph.Source, error) {
 		return nil, err
 	}
 	const libraryField = 2 // of a GraphDef
-	return graph.NewSource(protowire.AppendBytes(protowire.AppendTag(nil, libraryField, protowire.BytesType), encoded), nil)
+	return graph.NewSource(protowire.AppendBytes(protowire.AppendTag(nil, libraryField, protowire.BytesType), encoded),
+		nil)
 }
 
 // adapt undoes what only TensorFlow's runtime understands in a function, and returns the names that it may be calling.

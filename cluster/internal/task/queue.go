@@ -79,14 +79,17 @@ func (s *session) pack(r *pb.SendPackedHandle) error {
 	packed := &Tensor{Device: r.DeviceName}
 	for _, member := range r.Handles {
 		local := member.GetLocalHandle()
-		t, err := s.input(&pb.Input{RemoteHandle: member.GetRemoteHandle(), Tensor: local.GetTensor()}, local.GetDevice())
+		t, err := s.input(&pb.Input{RemoteHandle: member.GetRemoteHandle(), Tensor: local.GetTensor()},
+			local.GetDevice())
 		if err != nil {
 			return err
 		}
 		packed.DType, packed.Members = t.DType, append(packed.Members, t)
 	}
 	if len(packed.Members) == 0 ||
-		slices.ContainsFunc(packed.Members, func(t *Tensor) bool { return t.DType != packed.DType || t.Members != nil }) {
+		slices.ContainsFunc(packed.Members, func(t *Tensor) bool {
+			return t.DType != packed.DType || t.Members != nil
+		}) {
 		return status.Invalidf("a packed handle needs members that are of one dtype and not packed")
 	}
 	s.store(name{r.OpId, 0}, packed)
@@ -262,7 +265,8 @@ func (s *session) runComponent(ctx context.Context, r *pb.RunComponentFunctionRe
 		return nil, err
 	}
 	if len(r.OutputNum) != len(f.Graph.Outputs) {
-		return nil, status.Invalidf("function %q has %d outputs, not %d", o.Name, len(f.Graph.Outputs), len(r.OutputNum))
+		return nil, status.Invalidf("function %q has %d outputs, not %d",
+			o.Name, len(f.Graph.Outputs), len(r.OutputNum))
 	}
 	program, err := f.asComponent()
 	if err != nil {

@@ -25,11 +25,13 @@ func init() {
 		"_FusedDepthwiseConv2dNative": "DepthwiseConv2dNative",
 	} {
 		sig := &op.Signature{
-			Name:    fused,
-			Inputs:  []op.Arg{{Name: "x", TypeAttr: "T"}, {Name: "w", TypeAttr: "T"}, {Name: "args", TypeAttr: "T", NumberAttr: "num_args"}},
+			Name: fused,
+			Inputs: []op.Arg{{Name: "x", TypeAttr: "T"}, {Name: "w", TypeAttr: "T"},
+				{Name: "args", TypeAttr: "T", NumberAttr: "num_args"}},
 			Outputs: []op.Arg{{Name: "output", TypeAttr: "T"}},
 			Attrs: []op.AttrDef{
-				{Name: "T", Kind: "type"}, {Name: "num_args", Kind: "int"}, optional("fused_ops", "list(string)", []string{}),
+				{Name: "T", Kind: "type"}, {Name: "num_args", Kind: "int"},
+				optional("fused_ops", "list(string)", []string{}),
 				optional("epsilon", "float", float32(1e-4)), optional("leakyrelu_alpha", "float", float32(0.2)),
 				optional("transpose_a", "bool", false), optional("transpose_b", "bool", false),
 				optional("strides", "list(int)", []int{}), optional("padding", "string", ""),
@@ -45,8 +47,9 @@ func init() {
 		defineChain(sig, base, "fused_ops")
 	}
 	defineChain(&op.Signature{
-		Name: "_UnaryOpsComposition", Inputs: []op.Arg{{Name: "x", TypeAttr: "T"}}, Outputs: []op.Arg{{Name: "y", TypeAttr: "T"}},
-		Attrs: []op.AttrDef{{Name: "T", Kind: "type"}, {Name: "op_names", Kind: "list(string)"}},
+		Name: "_UnaryOpsComposition", Inputs: []op.Arg{{Name: "x", TypeAttr: "T"}},
+		Outputs: []op.Arg{{Name: "y", TypeAttr: "T"}},
+		Attrs:   []op.AttrDef{{Name: "T", Kind: "type"}, {Name: "op_names", Kind: "list(string)"}},
 	}, "Identity", "op_names")
 }
 

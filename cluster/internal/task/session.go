@@ -76,7 +76,8 @@ func (s *session) see(def *pb.ServerDef, devices []*pb.DeviceAttributes) {
 		if l := s.linkTo(m.Name); l.serves(m.Address, byTask[m.Name]) {
 			links[m.Name] = l
 		} else if m.Name != self {
-			links[m.Name] = &link{Peer: transport.NewPeer(m.Name, m.Address, options), context: s.id, devices: byTask[m.Name]}
+			links[m.Name] = &link{Peer: transport.NewPeer(m.Name, m.Address, options), context: s.id,
+				devices: byTask[m.Name]}
 		}
 	}
 	if s.adopt(self, links); s.task.config.Cluster == nil {
@@ -116,7 +117,8 @@ func inSession[Request, Response any, P interface {
 	return func(ctx context.Context, r *Request) (*Response, error) {
 		s := t.session(P(r).GetContextId())
 		if s == nil {
-			return nil, status.Errorf(status.Aborted, "%s has no context %x: it has restarted, or the context has expired",
+			return nil, status.Errorf(status.Aborted,
+				"%s has no context %x: it has restarted, or the context has expired",
 				t.config.Name, P(r).GetContextId())
 		}
 		s.count(1)

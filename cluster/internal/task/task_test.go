@@ -27,7 +27,8 @@ func pair(t *testing.T) (*Task, *Client) {
 	worker := New(Config{Name: roster.TaskOf(cpu), Serves: true, Transport: options})
 	server, l := worker.Server(true), op.Must(net.Listen("tcp", "127.0.0.1:0"))
 	go server.Serve(l) //nolint:errcheck // the client would fail
-	client := New(Config{Name: "/job:localhost/replica:0/task:0", Transport: options}).Open(ClientOptions{Life: time.Hour})
+	client := New(Config{Name: "/job:localhost/replica:0/task:0",
+		Transport: options}).Open(ClientOptions{Life: time.Hour})
 	t.Cleanup(func() {
 		client.Close()
 		server.Stop(0)

@@ -118,7 +118,8 @@ func (t *Tensor) member(device string) (*Tensor, error) {
 
 func (t *Tensor) asInput() *pb.Input {
 	return &pb.Input{RemoteHandle: &pb.RemoteTensorHandle{
-		OpId: t.handle.id, OutputNum: t.handle.num, Device: t.Device, OpDevice: t.Device, Dtype: wire.DTypeProto(t.DType),
+		OpId: t.handle.id, OutputNum: t.handle.num, Device: t.Device, OpDevice: t.Device,
+		Dtype: wire.DTypeProto(t.DType),
 	}}
 }
 
@@ -153,7 +154,8 @@ func (c *Context) Fetch(ctx context.Context, t *Tensor) (dense.Tensor, error) {
 		return dense.Tensor{}, err
 	}
 	if len(out.Tensor) != 1 || wire.DType(out.Tensor[0].GetDtype()) != t.DType {
-		return dense.Tensor{}, status.Errorf(status.Internal, "%s did not answer with one %s", t.handle.link.Name, t.DType)
+		return dense.Tensor{}, status.Errorf(status.Internal, "%s did not answer with one %s",
+			t.handle.link.Name, t.DType)
 	}
 	return decode(out.Tensor[0])
 }
@@ -209,7 +211,8 @@ func (c *Context) inputs(ctx context.Context, v *view, list []*Tensor, to *link,
 	return inputs, nil
 }
 
-// copyTo returns t's copy on another task, which lasts as long as t. Between two tasks it does not pass through this one.
+// copyTo returns t's copy on another task, which lasts as long as t. Between two tasks it does not pass through this
+// one.
 func (c *Context) copyTo(ctx context.Context, v *view, t *Tensor, to *link, device string) (_ *Tensor, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

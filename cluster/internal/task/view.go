@@ -62,7 +62,8 @@ func (v *view) Resolve(request, base string) (string, error) {
 		want.Job, want.Task = self.Job, self.Task
 	}
 	near, _ := device.Parse(base)
-	for _, pattern := range []device.Name{want.Over(near), want.Over(device.Name{Job: near.Job, Task: near.Task}), want} {
+	for _, pattern := range []device.Name{want.Over(near), want.Over(device.Name{Job: near.Job, Task: near.Task}),
+		want} {
 		for _, d := range v.devices {
 			if name, err := device.Parse(d.Name); err == nil && pattern.Matches(name) {
 				return d.Name, nil
@@ -100,9 +101,10 @@ type link struct {
 
 // serves reports whether l leads to the very process that has the given devices.
 func (l *link) serves(address string, devices []*pb.DeviceAttributes) bool {
-	return l != nil && l.Address == address && slices.EqualFunc(l.devices, devices, func(a, b *pb.DeviceAttributes) bool {
-		return a.Incarnation == b.Incarnation
-	})
+	return l != nil && l.Address == address &&
+		slices.EqualFunc(l.devices, devices, func(a, b *pb.DeviceAttributes) bool {
+			return a.Incarnation == b.Incarnation
+		})
 }
 
 // do runs items, and returns the answer to the last. Those that may wait for other tasks go by a call of their own,

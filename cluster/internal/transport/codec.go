@@ -64,7 +64,8 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	defer r.Close() //nolint:errcheck // it cannot fail
 	rest, err := readChunk(r, 0, chunkPath, chunk.Data)
 	if err != nil || len(rest) > 0 {
-		return status.Errorf(status.Internal, "the answer does not hold the %d bytes that were asked for", len(chunk.Data))
+		return status.Errorf(status.Internal, "the answer does not hold the %d bytes that were asked for",
+			len(chunk.Data))
 	}
 	return nil
 }

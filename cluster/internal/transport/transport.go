@@ -45,27 +45,27 @@ const (
 type Method[Request, Response any] string
 
 const (
-	eagerService  = "/tensorflow.eager.EagerService/"
-	workerService = "/tensorflow.WorkerService/"
+	eagerPath  = "/tensorflow.eager.EagerService/"
+	workerPath = "/tensorflow.WorkerService/"
 
-	streamingEnqueue = eagerService + "StreamingEnqueue"
+	streamingEnqueue = eagerPath + "StreamingEnqueue"
 )
 
 // The methods.
 const (
-	CreateContext Method[pb.CreateContextRequest, pb.CreateContextResponse] = eagerService + "CreateContext"
-	UpdateContext Method[pb.UpdateContextRequest, pb.Devices]               = eagerService + "UpdateContext"
-	Enqueue       Method[pb.EnqueueRequest, pb.EnqueueResponse]             = eagerService + "Enqueue"
-	RunComponent  Method[pb.RunComponentFunctionRequest, pb.Outputs]        = eagerService + "RunComponentFunction"
-	WaitQueueDone Method[pb.ContextRequest, pb.Empty]                       = eagerService + "WaitQueueDone"
-	KeepAlive     Method[pb.ContextRequest, pb.KeepAliveResponse]           = eagerService + "KeepAlive"
-	CloseContext  Method[pb.CloseContextRequest, pb.Empty]                  = eagerService + "CloseContext"
+	CreateContext Method[pb.CreateContextRequest, pb.CreateContextResponse] = eagerPath + "CreateContext"
+	UpdateContext Method[pb.UpdateContextRequest, pb.Devices]               = eagerPath + "UpdateContext"
+	Enqueue       Method[pb.EnqueueRequest, pb.EnqueueResponse]             = eagerPath + "Enqueue"
+	RunComponent  Method[pb.RunComponentFunctionRequest, pb.Outputs]        = eagerPath + "RunComponentFunction"
+	WaitQueueDone Method[pb.ContextRequest, pb.Empty]                       = eagerPath + "WaitQueueDone"
+	KeepAlive     Method[pb.ContextRequest, pb.KeepAliveResponse]           = eagerPath + "KeepAlive"
+	CloseContext  Method[pb.CloseContextRequest, pb.Empty]                  = eagerPath + "CloseContext"
 
-	GetStatus        Method[pb.Empty, pb.Devices]                                    = workerService + "GetStatus"
-	RecvTensor       Method[pb.RecvTensorRequest, pb.RecvTensorResponse]             = workerService + "RecvTensor"
-	CompleteGroup    Method[pb.CompleteGroupRequest, pb.CompleteGroupResponse]       = workerService + "CompleteGroup"
-	CompleteInstance Method[pb.CompleteInstanceRequest, pb.CompleteInstanceResponse] = workerService + "CompleteInstance"
-	RecvBuf          Method[pb.RecvBufRequest, Chunk]                                = workerService + "RecvBuf"
+	GetStatus        Method[pb.Empty, pb.Devices]                                    = workerPath + "GetStatus"
+	RecvTensor       Method[pb.RecvTensorRequest, pb.RecvTensorResponse]             = workerPath + "RecvTensor"
+	CompleteGroup    Method[pb.CompleteGroupRequest, pb.CompleteGroupResponse]       = workerPath + "CompleteGroup"
+	CompleteInstance Method[pb.CompleteInstanceRequest, pb.CompleteInstanceResponse] = workerPath + "CompleteInstance"
+	RecvBuf          Method[pb.RecvBufRequest, Chunk]                                = workerPath + "RecvBuf"
 )
 
 // Stopped returns why ctx has ended, with a code.
@@ -85,7 +85,8 @@ func toWire(err error) error {
 		return nil
 	}
 	text := err.Error()
-	return grpcstatus.Error(codes.Code(status.CodeOf(err)), strings.ToValidUTF8(text[:min(len(text), maxErrorText)], "?"))
+	return grpcstatus.Error(codes.Code(status.CodeOf(err)),
+		strings.ToValidUTF8(text[:min(len(text), maxErrorText)], "?"))
 }
 
 func fromWire(err error) (status.Code, string) {
