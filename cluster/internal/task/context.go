@@ -2,7 +2,6 @@ package task
 
 import (
 	"context"
-	"math/rand/v2"
 	"runtime"
 	"sync/atomic"
 
@@ -21,6 +20,7 @@ import (
 type Context struct {
 	task   *Task
 	id     uint64
+	twin   bool // of a client elsewhere
 	view   atomic.Pointer[view]
 	lastID atomic.Int64
 	shared atomic.Int64 // the step of every call of a function, or 0 if each has its own
@@ -31,13 +31,23 @@ type Context struct {
 const cachedOps = 4096
 
 func (t *Task) newContext(id uint64) *Context {
-	c := &Context{task: t, id: id, attrs: op.Must(lru.New[*op.Node, []*pb.Attr](cachedOps))}
-	// Workers name tensors on other tasks too. Each starts far from the others, and from Python, which counts from 1.
-	c.lastID.Store(1<<61 + rand.Int64N(1<<61))
-	return c
+	return &Context{task: t, id: id, attrs: op.Must(lru.New[*op.Node, []*pb.Attr](cachedOps))}
 }
 
-func (c *Context) newID() int64 { return c.lastID.Add(1) }
+// workerIDs is both the first and the number of the op ids that are left to workers, which name short-lived tensors on
+// each other. Each starts at a random place among them. TensorFlow's workers keep only 31 bits of an id.
+const workerIDs = 1 << 30
+
+func (c *Context) newID() int64 {
+	switch n := c.lastID.Add(1); {
+	case c.twin:
+		return workerIDs + n%workerIDs
+	case n < workerIDs:
+		return n
+	default:
+		return n + workerIDs
+	}
+}
 
 // Devices returns the full names of this task's devices, and then of the others'.
 func (c *Context) Devices() (local, remote []string) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"sync"
@@ -98,7 +99,7 @@ func (c *Context) prepare(v *view, f *Function, piece *partition.Part) (p *part,
 	case v.local(p.Device):
 		p.local, err = dataflow.Compile(p.Graph, f.Options)
 	default:
-		p.remote, err = newComponent(v, piece, fmt.Sprintf("runnel_%x", c.newID()))
+		p.remote, err = newComponent(v, piece, fmt.Sprintf("runnel_%x", rand.Uint64()))
 	}
 	return p, err
 }
@@ -140,7 +141,7 @@ func (c *Context) call(env *op.Env, f *Function, device string, args []*Tensor, 
 
 func (x *call) runStage(parts []*part) error {
 	shared := x.shared.Load()
-	step := cmp.Or(shared, x.newID())
+	step := cmp.Or(shared, rand.Int64())
 	err := together.Run(x.env.Context, len(parts), func(ctx context.Context, i int) error {
 		p := parts[i]
 		in := make([]*Tensor, len(p.In))

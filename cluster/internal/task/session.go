@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -49,6 +50,8 @@ func (t *Task) createContext(_ context.Context, r *pb.CreateContextRequest) (*pb
 		life:   time.Duration(min(max(r.KeepAliveSecs, 0), century)) * time.Second,
 		viewID: r.ContextViewId, handles: map[name]*Tensor{}, steps: map[int64]bool{}, used: time.Now(),
 	}
+	s.twin = true
+	s.lastID.Store(rand.Int64N(workerIDs))
 	s.see(r.ServerDef, r.ClusterDeviceAttributes)
 	t.mu.Lock()
 	defer t.mu.Unlock()

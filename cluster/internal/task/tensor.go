@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"strconv"
@@ -272,7 +273,7 @@ func (e exchange) Recv(ctx context.Context, key rendezvous.Key) (dense.Tensor, e
 		return dense.Tensor{}, err
 	}
 	response, err := transport.RecvTensor.Call(ctx, l.Peer,
-		&pb.RecvTensorRequest{StepId: e.step, RendezvousKey: key.String(), RequestId: e.newID()})
+		&pb.RecvTensorRequest{StepId: e.step, RendezvousKey: key.String(), RequestId: rand.Int64()})
 	if err != nil || response.IsDead {
 		return dense.Tensor{}, err
 	}
