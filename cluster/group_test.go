@@ -54,8 +54,8 @@ func exerciseGroup(t *testing.T, s *scope, key int, devices []string) {
 	}
 }
 
-func TestRemoteCollectives(t *testing.T) {
-	s, _ := connect(t, twoWorkers(t))
+func TestCollectivesOnTwoWorkers(t *testing.T) {
+	s, _ := connect(t, start(t, 2))
 	exerciseGroup(t, s, 11, []string{w0, w1})
 }
 
@@ -87,8 +87,8 @@ func TestMembersMustAgree(t *testing.T) {
 	}
 }
 
-func TestRemoteScopedAllocation(t *testing.T) {
-	s, _ := connect(t, twoWorkers(t), cluster.WithScopedAllocation())
+func TestScopedAllocation(t *testing.T) {
+	s, _ := connect(t, start(t, 2), cluster.WithScopedAllocation())
 	g := cluster.Group{Key: 12, Size: 2}
 	f := runnel.Trace(func(s *scope, x []*tensor) (sums []*tensor) {
 		for _, device := range []string{w0, w1} {
@@ -111,7 +111,7 @@ func TestRemoteScopedAllocation(t *testing.T) {
 	}
 }
 
-func TestRemoteAutoParallel(t *testing.T) {
+func TestAutoParallel(t *testing.T) {
 	s, _ := connect(t, twoWorkers(t))
 	stepOf := func(w *runnel.Variable) func(*scope, *tensor) []*tensor {
 		return func(s *scope, x *tensor) []*tensor {
