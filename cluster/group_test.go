@@ -111,7 +111,7 @@ func TestScopedAllocation(t *testing.T) {
 	}
 }
 
-func TestAutoParallel(t *testing.T) {
+func TestRemoteAutoParallel(t *testing.T) {
 	s, _ := connect(t, twoWorkers(t))
 	stepOf := func(w *runnel.Variable) func(*scope, *tensor) []*tensor {
 		return func(s *scope, x *tensor) []*tensor {
