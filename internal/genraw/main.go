@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/atomicfile"
 	_ "github.com/runnel-ml/runnel/internal/kernels" // the ops
 	"github.com/runnel-ml/runnel/internal/op"
+	_ "github.com/runnel-ml/runnel/internal/stablehlo/raise" // XlaCallModule
 )
 
 func main() {
