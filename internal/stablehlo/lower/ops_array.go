@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
 )
 
 func init() {
@@ -191,6 +192,10 @@ func oneHot(c *call) *value {
 func bandPart(c *call) *value {
 	x := c.in[0]
 	plane := x.Dims[x.rank()-2:]
+	if lower, upper := c.static(1).Int(0), c.static(2).Int(0); lower > plane[0] || upper > plane[1] {
+		panic(status.Invalidf("num_lower and num_upper are %d and %d, but the matrices have shape %v",
+			lower, upper, plane))
+	}
 	below := c.positions(dense.Int64, plane, 0).sub(c.positions(dense.Int64, plane, 1))
 	if lower := c.static(1).Int(0); lower >= 0 {
 		x = x.where(below.le(lower), 0)

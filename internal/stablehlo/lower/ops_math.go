@@ -108,8 +108,8 @@ func binaries() map[string]combiner {
 		"SeluGrad": func(dy, y *value) *value {
 			return dy.mul(y.add(seluScale*seluAlpha)).where(y.lt(0), dy.mul(seluScale))
 		},
-		"SigmoidGrad":    func(y, dy *value) *value { return dy.mul(y.mul(y.fromOne()).conj()) },
-		"TanhGrad":       func(y, dy *value) *value { return dy.mul(y.square().fromOne().conj()) },
+		"SigmoidGrad":    func(y, dy *value) *value { return dy.mul(y.mul(y.fromOne())) },
+		"TanhGrad":       func(y, dy *value) *value { return dy.mul(y.square().fromOne()) },
 		"SqrtGrad":       func(y, dy *value) *value { return dy.mul(0.5).div(y.conj()) },
 		"RsqrtGrad":      func(y, dy *value) *value { return dy.mul(-0.5).mul(y.square().mul(y).conj()) },
 		"ReciprocalGrad": func(y, dy *value) *value { return dy.neg().mul(y.square().conj()) },
