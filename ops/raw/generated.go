@@ -6396,6 +6396,20 @@ func Xdivy(s *runnel.Scope, x *runnel.Tensor, y *runnel.Tensor, optional ...runn
 	return one(s, &opXdivy, nil, optional, list(x, y))
 }
 
+var opXlaCallModule = eager.Op{Name: "XlaCallModule"}
+
+// XlaCallModule issues TensorFlow's op of that name.
+// Its optional attributes are:
+//   - dim_args_spec ([]string), by default []
+//   - platforms ([]string), by default []
+//   - function_list ([]*runnel.Function), by default []
+//   - has_token_input_output (bool), by default false
+//   - disabled_checks ([]string), by default []
+func XlaCallModule(s *runnel.Scope, args []*runnel.Tensor, version int, module string, sout []runnel.Shape, tout []runnel.DType, optional ...runnel.Attrs) (output []*runnel.Tensor) {
+	r := many(s, &opXlaCallModule, runnel.Attrs{"Tin": dtypes(args), "version": version, "module": module, "Sout": sout, "Tout": tout}, optional, join(args))
+	return r.take(eager.ListLength(tout))
+}
+
 var opXlog1py = eager.Op{Name: "Xlog1py"}
 
 // Xlog1py issues TensorFlow's op of that name.
