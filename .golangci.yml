@@ -12,6 +12,9 @@ linters:
         - name: var-naming
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - path: cmd/libtensorflow/ # the names are C's
+        text: "^var-naming: don't use underscores"
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

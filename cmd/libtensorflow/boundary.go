@@ -7,8 +7,6 @@ import "C"
 
 import (
 	"log/slog"
-	"reflect"
-	"runtime/cgo"
 	"slices"
 	"sync"
 	"unsafe"
@@ -18,41 +16,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
-
-// ref is how C holds a Go object: cgo's rules forbid it a pointer. The zero ref is NULL.
-type ref uintptr
-
-// A ref looks like an aligned address outside the first pages, since some languages check their pointers for that.
-const refBase, refStep = 1 << 20, 16
-
-func newRef(object any) ref { return refBase + ref(cgo.NewHandle(object))*refStep }
-
-func (r ref) handle() cgo.Handle { return cgo.Handle((r - refBase) / refStep) }
-
-// deref returns the object behind r, and fails if that is not a live *T.
-func deref[T any](r ref) (object *T) {
-	defer func() {
-		if _ = recover(); object == nil {
-			invalid("the %s is NULL, was deleted, or is another kind of object", reflect.TypeFor[T]().Name())
-		}
-	}()
-	return r.handle().Value().(*T)
-}
-
-// take is deref for the last use of r.
-func take[T any](r ref) *T {
-	object := deref[T](r)
-	r.handle().Delete()
-	return object
-}
-
-// discard is the whole of a function that deletes an object which only Go's collector has to know of.
-func discard[T any](r ref) {
-	defer contain()
-	if r != 0 {
-		take[T](r)
-	}
-}
 
 // report, when deferred, leaves the outcome of an exported function in s.
 func report(s *C.TF_Status) {
@@ -77,7 +40,7 @@ func contain() {
 
 func check(err error) { op.Must(0, err) }
 
-func fail(code status.Code, format string, args ...any) { check(status.Errorf(code, format, args...)) }
+func fail(code status.Code, format string, args ...any) { panic(status.Errorf(code, format, args...)) }
 
 func invalid(format string, args ...any) { fail(status.InvalidArgument, format, args...) }
 

@@ -39,6 +39,7 @@ type eagerContext struct {
 	client    atomic.Pointer[cluster.Client]
 	recording atomic.Bool
 	profile   atomic.Pointer[eager.Profile]
+	plainOps  sync.Map // from a name to its *plainOp
 	devices   sync.Map // from a full name to its *customDevice
 
 	mu        sync.Mutex
@@ -97,7 +98,7 @@ func TFE_NewContext(options ref, s *C.TF_Status) ref {
 }
 
 func (c *eagerContext) close() {
-	c.self.handle().Delete()
+	c.self.drop()
 	for _, e := range c.executors() {
 		e.leave(c)
 	}

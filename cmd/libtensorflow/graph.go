@@ -53,7 +53,7 @@ func (g *graphObject) release() {
 		return
 	}
 	for _, o := range g.operations {
-		o.self.handle().Delete()
+		o.self.drop()
 		C.free(unsafe.Pointer(o.name))
 	}
 }

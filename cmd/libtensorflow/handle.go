@@ -45,7 +45,7 @@ func (h *tensorHandle) release() {
 	if h.references.Add(-1) > 0 {
 		return
 	}
-	h.self.handle().Delete()
+	h.self.drop()
 	if h.lent != nil {
 		h.lent.end()
 	}

@@ -43,8 +43,18 @@ func (c *eagerContext) signature(name string) (sig *op.Signature, function bool)
 
 func (o *eagerOp) reset(name string) {
 	o.dropInputs()
-	o.signature, o.function = o.context.signature(name)
-	o.name, o.device, o.attrs, o.prepared = name, "", nil, nil
+	o.name, o.device, o.attrs, o.prepared, o.function = name, "", nil, nil, false
+	if known, ok := o.context.plainOps.Load(name); ok {
+		o.signature, o.prepared = known.(*plainOp).signature, &known.(*plainOp).Op
+	} else if o.signature, o.function = o.context.signature(name); !o.function {
+		o.context.plainOps.Store(name, &plainOp{eager.Op{Name: name}, o.signature})
+	}
+}
+
+// plainOp is an op with no attribute set. All such TFE_Ops of a context share it, and so what it was last bound to.
+type plainOp struct {
+	eager.Op
+	signature *op.Signature
 }
 
 func (o *eagerOp) dropInputs() {

@@ -214,7 +214,7 @@ func TF_DeleteAbstractTensor(t ref) {
 	if t == 0 {
 		return
 	}
-	if h, ok := t.handle().Value().(*tensorHandle); ok {
+	if h, ok := t.object().(*tensorHandle); ok {
 		h.release()
 	} else {
 		take[symbol](t)
