@@ -12,6 +12,8 @@ import (
 
 var toChannelsLast, toChannelsFirst = []int{0, 2, 3, 1}, []int{0, 3, 1, 2}
 
+func channelsFirst(n *node) bool { return n.Str("data_format") == "NCHW" }
+
 // permute reorders a list that has the same number of entries for each axis.
 func permute(list, perm []int) []int {
 	var result []int
@@ -23,7 +25,7 @@ func permute(list, perm []int) []int {
 }
 
 func runChannelsLast(r *rewriter, n *node) []edge {
-	if !isFloat32(n) || n.Str("data_format") != "NCHW" || n.In[0].Shape().Rank() != 4 || n.Bool("is_training") ||
+	if !isFloat32(n) || !channelsFirst(n) || n.In[0].Shape().Rank() != 4 || n.Bool("is_training") ||
 		!r.onlyFirstOutput(n) {
 		return nil
 	}

@@ -6,6 +6,7 @@ package optimize
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -176,6 +177,11 @@ func (o *optimizer) fuse() {
 }
 
 func (o *optimizer) apply(s *stage) {
+	needed := s.needs == nil
+	o.graph.Walk(func(g *graph.Graph) { needed = needed || slices.ContainsFunc(g.Nodes, s.needs) })
+	if !needed {
+		return
+	}
 	for round := 0; round < maxRounds && o.sweep(s) && s.repeat; round++ {
 	}
 }

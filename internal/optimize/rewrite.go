@@ -33,6 +33,9 @@ type stage struct {
 	rules  []rule
 	infer  bool // facts may have changed since the last sweep
 	repeat bool // sweep until nothing changes
+
+	// needs, if set, picks the nodes without which the stage has nothing to do.
+	needs func(*node) bool
 }
 
 // rewriter is one sweep over one graph. It rebuilds the list of nodes as it goes.

@@ -49,7 +49,7 @@ func init() {
 		{"merge-common", CSE, nil, mergeCommon}, // last, since it remembers the nodes that stay
 	}
 	fusionStages = []*stage{
-		{name: "layout", rules: []rule{
+		{name: "layout", needs: channelsFirst, rules: []rule{
 			{"run-channels-last", Layout, slices.Concat(convolutions, batchNorms, []string{
 				"BiasAdd", "MaxPool", "AvgPool",
 			}), runChannelsLast},
