@@ -3,15 +3,15 @@ package optimize
 import (
 	"fmt"
 	"slices"
-	"testing"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// checkEverySweep makes tests name the stage that broke a graph. Elsewhere only the final graph is checked.
-var checkEverySweep = testing.Testing()
+// checkEverySweep is set by this package's tests, so that they name the stage that broke a graph. Elsewhere only the
+// final graph is checked.
+var checkEverySweep bool
 
 type (
 	node = graph.Node
