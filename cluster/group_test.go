@@ -54,8 +54,8 @@ func exerciseGroup(t *testing.T, s *scope, key int, devices []string) {
 	}
 }
 
-func TestCollectivesOnTwoWorkers(t *testing.T) {
-	s, _ := connect(t, start(t, 2))
+func TestRemoteCollectives(t *testing.T) {
+	s, _ := connect(t, twoWorkers(t))
 	exerciseGroup(t, s, 11, []string{w0, w1})
 }
 

@@ -161,7 +161,7 @@ func (c *Client) find(ctx context.Context, j *joiner) error {
 func (c *Client) tell(
 	ctx context.Context, j *joiner, cluster *pb.ClusterDef, devices []*pb.DeviceAttributes,
 ) (err error) {
-	def := &pb.ServerDef{Cluster: cluster, JobName: j.Job, TaskIndex: j.Index, Protocol: "grpc"}
+	def := serverDef(cluster, j.Member)
 	if j.has {
 		_, err = transport.UpdateContext.Call(ctx, j.link.Peer, &pb.UpdateContextRequest{
 			ServerDef: def, ClusterDeviceAttributes: devices, ContextId: c.id, ContextViewId: j.view + 1,
@@ -173,6 +173,17 @@ func (c *Client) tell(
 		KeepAliveSecs: int64((c.Life + time.Second - 1) / time.Second),
 	})
 	return err
+}
+
+// serverDef describes a cluster to one of its members. It must name the leader: a TensorFlow worker sets up its
+// collectives anew for each context, and without a name it leads a group that no other task joins.
+func serverDef(cluster *pb.ClusterDef, to roster.Member) *pb.ServerDef {
+	return &pb.ServerDef{
+		Cluster: cluster, JobName: to.Job, TaskIndex: to.Index, Protocol: "grpc",
+		DefaultSessionConfig: &pb.SessionConfig{Experimental: &pb.SessionConfig_Experimental{
+			CollectiveGroupLeader: roster.Leader(roster.Members(cluster)),
+		}},
+	}
 }
 
 // farewell is how long a task that leaves is given to close its context, which otherwise expires.

@@ -138,3 +138,21 @@ func TestUnusedContextExpires(t *testing.T) {
 		t.Error("an unused context is still there")
 	}
 }
+
+// Only TensorFlow's workers read the leader's name, so no test between Runnel's would miss it.
+func TestEveryTaskIsToldTheLeader(t *testing.T) {
+	const others = `job {name: "ps" tasks {value: "a:1"}}
+		job {name: "worker" tasks {value: "b:1"} tasks {key: 1 value: "c:1"}}`
+	for leader, text := range map[string]string{
+		"/job:worker/replica:0/task:0": others,
+		"/job:chief/replica:0/task:0":  others + ` job {name: "chief" tasks {value: "d:1"}}`,
+	} {
+		cluster := parse(new(pb.ClusterDef), text)
+		for _, m := range roster.Members(cluster) {
+			got := serverDef(cluster, m).GetDefaultSessionConfig().GetExperimental().GetCollectiveGroupLeader()
+			if got != leader {
+				t.Errorf("%s is told that %q leads, want %s", m.Name, got, leader)
+			}
+		}
+	}
+}
