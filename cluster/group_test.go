@@ -55,8 +55,12 @@ func exerciseGroup(t *testing.T, s *scope, key int, devices []string) {
 }
 
 func TestRemoteCollectives(t *testing.T) {
-	s, _ := connect(t, twoWorkers(t))
-	exerciseGroup(t, s, 11, []string{w0, w1})
+	spec := twoWorkers(t)
+	for range 2 { // a later client may use the same keys
+		s, client := connect(t, spec)
+		exerciseGroup(t, s, 11, []string{w0, w1})
+		check(t, client.Close())
+	}
 }
 
 func TestCollectivesAcrossDevicesAndTasks(t *testing.T) {

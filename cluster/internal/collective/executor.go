@@ -67,6 +67,13 @@ type offer struct {
 // NewExecutor returns an executor that is in no group yet.
 func NewExecutor(n Network) *Executor { return &Executor{network: n} }
 
+// Rejoin makes the task's devices ask the leader again before their next collectives. That is harmless if the leader
+// still knows the answers.
+func (e *Executor) Rejoin() {
+	e.groups.Clear()
+	e.instances.Clear()
+}
+
 type placeKey struct{}
 
 type place struct {

@@ -58,6 +58,7 @@ func (t *Task) createContext(_ context.Context, r *pb.CreateContextRequest) (*pb
 	if t.sessions[r.ContextId] != nil {
 		return nil, status.Invalidf("there is already a context %x", r.ContextId)
 	}
+	t.collectives.Rejoin() // a TensorFlow leader starts each context with no groups, and would wait for this task
 	if t.sessions[r.ContextId] = s; s.life > 0 {
 		s.mu.Lock()
 		defer s.mu.Unlock()
