@@ -48,6 +48,10 @@ func targetOf(spec *pb.ModelSpec) target {
 	}
 }
 
+// At a call's deadline grpc-go resets the stream, which a client whose clock is a little behind reports as CANCELLED.
+// So a call gives up a twentieth early, and at most this much, in time to answer DEADLINE_EXCEEDED.
+const maxDeadlineMargin = 25 * time.Millisecond
+
 // method describes a unary method, whose errors and panics become gRPC statuses.
 func method[In any](service, name string, f func(context.Context, *In) (any, error)) grpc.MethodDesc {
 	info := &grpc.UnaryServerInfo{FullMethod: "/" + service + "/" + name}
@@ -58,6 +62,11 @@ func method[In any](service, name string, f func(context.Context, *In) (any, err
 			}
 		}()
 		defer recoverInto(&err)
+		if deadline, ok := ctx.Deadline(); ok {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/20, maxDeadlineMargin)))
+			defer cancel()
+		}
 		return f(ctx, in.(*In))
 	}
 	return grpc.MethodDesc{

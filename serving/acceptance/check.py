@@ -91,7 +91,9 @@ def check_limits(_: pathlib.Path) -> None:
     spin = {"model_spec": {"name": "plain", "signature_name": "spin"}, "inputs": {"x": tf.make_tensor_proto(1.0)}}
     with serve(RUNNEL, str(PLAIN), "--rest_api_timeout_in_ms=200", "--grpc_timeout_in_ms=500") as server:
         server.rest("plain:predict", {"signature_name": "spin", "inputs": 1}, 504)
-        assert server.failure("Predict", timeout=0.1, **spin) == "DEADLINE_EXCEEDED"
+        # A server that stalls at the deadline resets the stream instead of answering, so one call may be CANCELLED.
+        codes = [server.failure("Predict", timeout=0.4, **spin) for _ in range(8)]
+        assert codes.count("DEADLINE_EXCEEDED") >= 7 and set(codes) <= {"DEADLINE_EXCEEDED", "CANCELLED"}, codes
         assert server.failure("Predict", timeout=None, **spin) == "DEADLINE_EXCEEDED"
         with start_post(server, b"never sent") as silent:
             assert b"504" in silent.recv(4096)
