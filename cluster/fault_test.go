@@ -43,6 +43,21 @@ func TestRestart(t *testing.T) {
 	expectCode(t, double(s.On(w1), lost).Err(), runnel.Aborted)
 }
 
+func TestARestartWhileIdleIsReportedAtTheNextOp(t *testing.T) {
+	spec, list := listeners(2)
+	serve(t, as(spec, 0), cluster.WithListener(list[0]))
+	stop := serve(t, as(spec, 1), cluster.WithListener(list[1]))
+	s, client := connect(t, spec)
+	x := put(s, w1, vector(1))
+	expect(t, double(s.On(w1), x), 2)
+	stop()
+	serve(t, as(spec, 1))
+	time.Sleep(200 * time.Millisecond) // idle, while the closed connection is noticed
+	expectCode(t, double(s.On(w1), x).Err(), runnel.Aborted)
+	check(t, client.Update(t.Context(), spec))
+	expect(t, double(s.On(w1), put(s, w1, vector(1))), 2)
+}
+
 func TestUpdate(t *testing.T) {
 	both := start(t, 2)
 	first := cluster.Spec{Jobs: map[string][]string{"worker": both.Jobs["worker"][:1]}}

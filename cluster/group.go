@@ -14,7 +14,7 @@ import (
 //
 // Each member calls the same method with the same instance key, on a scope for its own device, and waits for the
 // others. So members in one process need a goroutine and a scope each, or one traced function that spans them. A key
-// may be used again for the same collective and shape, but not after that has failed.
+// may be used again for the same collective and shape, but after a failure only by a new connection.
 type Group struct{ Key, Size int }
 
 // Reduction is how AllReduce combines the members' values.
@@ -75,7 +75,8 @@ func (g Group) Broadcast(s *runnel.Scope, instance int, x *runnel.Tensor, source
 //
 // Whatever depends on the batch runs on every device. Variables stay where they are, and each is updated once with the
 // mean of the devices' gradients, which is the gradient of the whole batch if the loss is a mean. A scalar result is
-// averaged too, and any other is concatenated. Sparse updates are not supported.
+// averaged too, and any other is concatenated. Gradients are clipped for each share, before the mean. Sparse updates
+// are not supported.
 func AutoParallel(step *runnel.Function, devices []string, batched ...int) (*runnel.Function, error) {
 	if step == nil || len(devices) == 0 || len(batched) == 0 {
 		return nil, status.Invalidf("AutoParallel needs a function, devices, and arguments to split")

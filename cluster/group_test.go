@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/cluster"
@@ -188,4 +189,19 @@ func Example() {
 	y := ops.Square(rt.Scope(ctx).On("/job:worker/task:0"), runnel.Scalar(3.0))
 	fmt.Println(y, y.Device())
 	// Output: 9 /job:worker/replica:0/task:0/device:CPU:0
+}
+
+func TestANewClientMayReuseTheKeysOfAFailedCollective(t *testing.T) {
+	spec, g := start(t, 2), cluster.Group{Key: 77, Size: 2}
+	reduce := func(s *scope, _ int) *tensor { return g.AllReduce(s, 1, vector(1), cluster.Sum) }
+	s, _ := connect(t, spec)
+	expect(t, onEach(s, []string{w0, w1}, reduce)[0], 2)
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if reduce(s.WithContext(ctx).On(w0), 0).Err() == nil {
+		t.Fatal("a collective with a member missing succeeded")
+	}
+	time.Sleep(200 * time.Millisecond) // for the worker to hear that the client gave up
+	s, _ = connect(t, spec)
+	expect(t, onEach(s, []string{w0, w1}, reduce)[0], 2)
 }

@@ -59,7 +59,7 @@ func (f *workerFlags) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	options, err := f.options()
+	options, err := f.options(cmd.Flags().Changed("tls-cert"))
 	if err != nil {
 		return err
 	}
@@ -102,12 +102,13 @@ func (f *workerFlags) spec() (spec cluster.Spec, err error) {
 	return spec, nil
 }
 
-func (f *workerFlags) options() ([]cluster.Option, error) {
+// options takes whether TLS was asked for, since a flag that is empty by mistake must not turn it off.
+func (f *workerFlags) options(secure bool) ([]cluster.Option, error) {
 	options := []cluster.Option{cluster.WithDeadline(f.deadline), cluster.WithRuntime(runnel.WithCPUs(f.cpus))}
 	if f.files != "" {
 		options = append(options, cluster.WithFolder(f.files))
 	}
-	if f.cert == "" {
+	if !secure {
 		return options, nil
 	}
 	certificate, err := tls.LoadX509KeyPair(f.cert, f.key)

@@ -47,6 +47,7 @@ type Executor struct {
 	offers    rendezvous.Table[*offer]
 	groups    sync.Map // from a seat, without instance, to the members
 	instances sync.Map // from a seat to its *agreement
+	failed    sync.Map // the steps of the instances that were aborted
 }
 
 // seat is a device's place in a collective.
@@ -68,10 +69,14 @@ type offer struct {
 func NewExecutor(n Network) *Executor { return &Executor{network: n} }
 
 // Rejoin makes the task's devices ask the leader again before their next collectives. That is harmless if the leader
-// still knows the answers.
+// still knows the answers. Instances that failed may then be run again.
 func (e *Executor) Rejoin() {
 	e.groups.Clear()
 	e.instances.Clear()
+	for step := range e.failed.Range {
+		e.failed.Delete(step)
+		e.offers.Forget(step.(int64))
+	}
 }
 
 type placeKey struct{}
@@ -123,8 +128,8 @@ type run struct {
 	source  int // of a broadcast
 }
 
-// execute resolves the instance that r describes and calls body. A failure aborts the instance on this task for good,
-// which is what releases the members that wait for it.
+// execute resolves the instance that r describes and calls body. A failure aborts the instance on this task until
+// Rejoin, which is what releases the members that wait for it.
 func (p place) execute(ctx context.Context, r *pb.CompleteInstanceRequest, body func(*run) error) error {
 	e := p.executor
 	r.Device, r.DeviceType = p.device, "CPU"
@@ -135,6 +140,7 @@ func (p place) execute(ctx context.Context, r *pb.CompleteInstanceRequest, body 
 	}
 	if err != nil {
 		e.offers.Abort(x.step(), fmt.Errorf("the collective failed on %s: %w", p.device, err))
+		e.failed.Store(x.step(), nil)
 		e.groups.Delete(seat{device: p.device, group: r.GroupKey}) // a member may come back with a new incarnation
 	}
 	return err

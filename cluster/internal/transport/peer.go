@@ -94,6 +94,12 @@ func (p *Peer) enter() (*line, error) {
 		p.line.alive, p.line.cut = context.WithCancelCause(context.Background())
 	}
 	l := p.line
+	if len(l.idle) > 0 && l.conn.GetState() != connectivity.Ready { // they went with their connection
+		for _, s := range l.idle {
+			s.cancel()
+		}
+		l.idle = nil
+	}
 	if l.calls++; !l.watched {
 		l.watched = true
 		time.AfterFunc(p.options.Deadline/4, func() { p.probe(l) })
