@@ -20,6 +20,8 @@ import (
 // report, when deferred, leaves the outcome of an exported function in s.
 func report(s *C.TF_Status) {
 	switch p := recover(); {
+	case s == nil && p != nil:
+		logFailure(p)
 	case s == nil:
 	case p != nil:
 		err := status.Recovered(p)
@@ -34,8 +36,12 @@ func report(s *C.TF_Status) {
 // contain, when deferred, logs the failure of an exported function that has no way to report one.
 func contain() {
 	if p := recover(); p != nil {
-		slog.Error("a call of TensorFlow's C API failed", "error", status.Recovered(p))
+		logFailure(p)
 	}
+}
+
+func logFailure(p any) {
+	slog.Error("a call of TensorFlow's C API failed", "error", status.Recovered(p))
 }
 
 func check(err error) { op.Must(0, err) }

@@ -52,6 +52,7 @@ func TF_ServerStart(v ref, s *C.TF_Status) {
 	}
 	go func() {
 		defer contain()
+		defer started.stop() // so that TF_ServerJoin returns if serving fails
 		check(started.serve())
 	}()
 }

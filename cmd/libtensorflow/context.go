@@ -60,7 +60,10 @@ type registration struct {
 }
 
 //export TFE_NewContextOptions
-func TFE_NewContextOptions() ref { return newRef(new(contextOptions)) }
+func TFE_NewContextOptions() ref {
+	defer contain()
+	return newRef(new(contextOptions))
+}
 
 //export TFE_DeleteContextOptions
 func TFE_DeleteContextOptions(options ref) { discard[contextOptions](options) }

@@ -90,6 +90,7 @@ func (e *executor) clear() error {
 
 //export TFE_NewExecutor
 func TFE_NewExecutor(async, _ bool, limit int32) ref {
+	defer contain()
 	return newRef(&executorHandle{&executor{async: async, limit: int(limit)}, true})
 }
 

@@ -131,7 +131,10 @@ func (g *graphObject) shape(o C.TF_Output) op.Shape {
 }
 
 //export TF_NewGraph
-func TF_NewGraph() ref { return newRef(newGraph()) }
+func TF_NewGraph() ref {
+	defer contain()
+	return newRef(newGraph())
+}
 
 //export TF_DeleteGraph
 func TF_DeleteGraph(g ref) {

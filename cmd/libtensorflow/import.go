@@ -202,6 +202,7 @@ func TF_DeleteImportGraphDefResults(results ref) {
 
 //export TF_NewImportGraphDefOptions
 func TF_NewImportGraphDefOptions() ref {
+	defer contain()
 	return newRef(&importOptions{mappings: map[port]C.TF_Output{}})
 }
 

@@ -35,7 +35,10 @@ type sessionObject struct {
 }
 
 //export TF_NewSessionOptions
-func TF_NewSessionOptions() ref { return newRef(new(sessionOptions)) }
+func TF_NewSessionOptions() ref {
+	defer contain()
+	return newRef(new(sessionOptions))
+}
 
 //export TF_DeleteSessionOptions
 func TF_DeleteSessionOptions(options ref) { discard[sessionOptions](options) }

@@ -30,6 +30,7 @@ type loan struct {
 // lend takes over a reference to t.
 func lend(t dense.Tensor) *loan {
 	l := &loan{tensor: t}
+	t.Expose()
 	l.pinner.Pin(t.Pointer())
 	return l
 }

@@ -234,7 +234,10 @@ func TF_AbstractTensorGetEagerTensor(t ref, s *C.TF_Status) ref {
 }
 
 //export TF_NewOutputList
-func TF_NewOutputList() ref { return newRef(new(outputList)) }
+func TF_NewOutputList() ref {
+	defer contain()
+	return newRef(new(outputList))
+}
 
 //export TF_DeleteOutputList
 func TF_DeleteOutputList(list ref) { discard[outputList](list) }

@@ -14,6 +14,7 @@ type buffer struct {
 	refs     atomic.Int32
 	class    int16 // the size class, or notPooled
 	constant atomic.Bool
+	exposed  atomic.Bool  // see Expose
 	asked    atomic.Int32 // calls of Derived since the contents last changed
 	derived  atomic.Pointer[[]derivation]
 	free     func() // set for external memory
@@ -72,6 +73,14 @@ func (t Tensor) Constant() Tensor {
 	return t
 }
 
+// Expose says that foreign code is given the address of t's memory and may write there, so that Derived must never
+// again trust its contents.
+func (t Tensor) Expose() {
+	if t.buf != nil {
+		t.buf.exposed.Store(true)
+	}
+}
+
 // External returns a tensor over memory that someone else owns, and which is never recycled or overwritten. It calls
 // free exactly once: when the last reference is released, or else after the last tensor over it is unreachable.
 func External(dtype DType, shape []int, data unsafe.Pointer, free func()) Tensor {
@@ -99,7 +108,7 @@ const (
 // Unless t is a Constant or has been asked for repeatedly, Derived declines, and the caller works from t itself.
 func Derived[K comparable, V any](t Tensor, key K, build func() V) (value V, ok bool) {
 	b := t.buf
-	if b == nil || b.free != nil {
+	if b == nil || b.free != nil || b.exposed.Load() {
 		return value, false
 	}
 	var known []derivation

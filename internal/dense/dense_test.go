@@ -95,6 +95,11 @@ func TestDerivedFormsFollowTheContents(t *testing.T) {
 	if !w.Unique() || derive(w) {
 		t.Error("a derived form outlived a write")
 	}
+	exposed := New(Float32, 100).Constant()
+	derive(exposed)
+	if exposed.Expose(); derive(exposed) {
+		t.Error("a derived form is used although foreign code may have written")
+	}
 	if c := Of([]float32{1}).Constant(); !derive(c) || c.Unique() {
 		t.Error("a constant must be derived from at once, and never overwritten")
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/stablehlo/lower"
+	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/xla"
 )
 
@@ -70,7 +71,15 @@ func (f *frame) partAt(start int) *part {
 	}
 	made := &part{Part: p.lowerer.Part(f.graph, start, f), constants: map[int]*tensor{}}
 	h := f.Handler
-	made.executable = sync.OnceValues(func() (xla.Executable, error) { return h.compile(made.Part) })
+	made.executable = sync.OnceValues(func() (xla.Executable, error) {
+		executable, err := h.compile(made.Part)
+		if status.CodeOf(err) == status.ResourceExhausted { // which may pass, so the next call compiles again
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.parts[first] = slices.DeleteFunc(slices.Clone(p.parts[first]), func(other *part) bool { return other == made })
+		}
+		return executable, err
+	})
 	for i, slot := range made.Params {
 		if slot.Const.Valid() && !slot.Variable {
 			made.constants[i] = p.constant(slot.Const)
