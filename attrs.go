@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/internal/wire"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Attrs holds an op's attributes by name. A value is one of the following, or a slice of one:
@@ -43,23 +44,23 @@ func (a Attrs) internal(ctx context.Context) (converted op.Attrs, err error) {
 		case DType:
 			value = dense.DType(v)
 		case []DType:
-			value = each(v, func(d DType) dense.DType { return dense.DType(d) })
+			value = xslices.Map(v, func(d DType) dense.DType { return dense.DType(d) })
 		case Shape:
 			value = v.internal()
 		case []Shape:
-			value = each(v, Shape.internal)
+			value = xslices.Map(v, Shape.internal)
 		case *Tensor:
 			value = hostValue(v)
 		case []*Tensor:
-			value = each(v, hostValue)
+			value = xslices.Map(v, hostValue)
 		case *Function:
 			value = v.attr()
 		case []*Function:
-			value = each(v, (*Function).attr)
+			value = xslices.Map(v, (*Function).attr)
 		case FunctionName:
 			value = v.attr()
 		case []FunctionName:
-			value = each(v, FunctionName.attr)
+			value = xslices.Map(v, FunctionName.attr)
 		case nil:
 			err = status.Invalidf("attribute %s is nil", name)
 		}
@@ -112,11 +113,11 @@ func attrOf(value any) any {
 	case op.Shape:
 		return shapeOf(v)
 	case []op.Shape:
-		return each(v, shapeOf)
+		return xslices.Map(v, shapeOf)
 	case dense.Tensor:
 		return lend(v)
 	case []dense.Tensor:
-		return each(v, lend)
+		return xslices.Map(v, lend)
 	case op.Func:
 		if f := eager.FunctionOf(v); f != nil {
 			return (*Function)(f)
@@ -124,9 +125,9 @@ func attrOf(value any) any {
 		return FunctionName(v.Name)
 	case []op.Func:
 		if !slices.ContainsFunc(v, func(f op.Func) bool { return eager.FunctionOf(f) == nil }) {
-			return each(v, func(f op.Func) *Function { return (*Function)(eager.FunctionOf(f)) })
+			return xslices.Map(v, func(f op.Func) *Function { return (*Function)(eager.FunctionOf(f)) })
 		}
-		return each(v, func(f op.Func) FunctionName { return FunctionName(f.Name) })
+		return xslices.Map(v, func(f op.Func) FunctionName { return FunctionName(f.Name) })
 	case []int:
 		return slices.Clone(v)
 	case []float32:
@@ -140,13 +141,5 @@ func attrOf(value any) any {
 }
 
 func dtypesOf(list []dense.DType) []DType {
-	return each(list, func(d dense.DType) DType { return DType(d) })
-}
-
-func each[S, D any](src []S, f func(S) D) []D {
-	dst := make([]D, len(src))
-	for i, v := range src {
-		dst[i] = f(v)
-	}
-	return dst
+	return xslices.Map(list, func(d dense.DType) DType { return DType(d) })
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/opspec"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // OpDef is an op written in Go. Its functions must be safe for concurrent use, and must not change their Attrs.
@@ -107,8 +108,8 @@ func (def *OpDef) infer(s *op.Infer) error {
 func (def *OpDef) kernel(n *op.Node) (op.Kernel, error) {
 	attrs := attrsOf(n.Attrs)
 	return func(c *op.Call) error {
-		inputs := each(c.In, lend)
-		shapes, err := def.shapes(attrs, each(inputs, (*Tensor).Shape), len(c.Out))
+		inputs := xslices.Map(c.In, lend)
+		shapes, err := def.shapes(attrs, xslices.Map(inputs, (*Tensor).Shape), len(c.Out))
 		if err != nil {
 			return err
 		}

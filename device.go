@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Devices returns the full name of each device, such as /job:localhost/replica:0/task:0/device:CPU:0.
@@ -77,7 +78,7 @@ func (fallback) Accepts(*op.Node) bool { return true }
 
 func (f fallback) Run(r *eager.Request) ([]eager.Value, error) {
 	ctx := r.Env.Context
-	inputs := each(r.Inputs, func(v eager.Value) *Tensor { return lend(v.Host) })
+	inputs := xslices.Map(r.Inputs, func(v eager.Value) *Tensor { return lend(v.Host) })
 	out, err := f.device.Execute(f.plain.Scope(ctx), opOf(r.Node, nil, inputs))
 	values := make([]eager.Value, len(out))
 	for i := 0; i < len(out) && err == nil; i++ {

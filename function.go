@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/optimize"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Function is one graph, traced or imported, that is called like an op.
@@ -34,14 +35,16 @@ func (f *Function) Name() string { return f.internal().Name() }
 
 // Inputs describes the arguments.
 func (f *Function) Inputs() []Spec {
-	return each(f.internal().Params(), func(n *graph.Node) Spec {
+	return xslices.Map(f.internal().Params(), func(n *graph.Node) Spec {
 		return Spec{DType(n.OutTypes[0]), shapeOf(optimize.Declared(n))}
 	})
 }
 
 // Outputs describes the results.
 func (f *Function) Outputs() []Spec {
-	return each(f.internal().Results(), func(e graph.Edge) Spec { return Spec{DType(e.DType()), shapeOf(e.Shape())} })
+	return xslices.Map(f.internal().Results(), func(e graph.Edge) Spec {
+		return Spec{DType(e.DType()), shapeOf(e.Shape())}
+	})
 }
 
 // Call issues the function as [Scope.Execute] does an op.

@@ -1,6 +1,9 @@
 package runnel
 
-import "github.com/runnel-ml/runnel/internal/eager"
+import (
+	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/xslices"
+)
 
 // Source is something to differentiate with respect to. To mix the two kinds, give a variable's [Variable.Handle].
 type Source interface{ *Tensor | *Variable }
@@ -41,7 +44,7 @@ type Tape struct{ recording *eager.Recording }
 
 // Record calls f as [Grad] does, and returns its results and a tape for later.
 func Record[S Source](s *Scope, sources []S, f func(*Scope) []*Tensor) ([]*Tensor, *Tape) {
-	results, recording := s.internal().Record(each(sources, sourceHandle),
+	results, recording := s.internal().Record(xslices.Map(sources, sourceHandle),
 		func(s *eager.Scope, _ *eager.Recording) []*eager.Handle { return handles(f((*Scope)(s))) })
 	return tensors(results), &Tape{recording}
 }

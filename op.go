@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Op builds a call of any op or library function step by step. Running it again, with the same attributes and dtypes,
@@ -105,7 +106,7 @@ func (o *Op) withInferred() Attrs {
 	if sig, err := op.SignatureOf(o.name); err == nil && len(o.groups) <= len(sig.Inputs) {
 		inputs := o.inputs
 		for i, n := range o.groups {
-			arg, dtypes := sig.Inputs[i], each(inputs[:n], (*Tensor).DType)
+			arg, dtypes := sig.Inputs[i], xslices.Map(inputs[:n], (*Tensor).DType)
 			for name, value := range map[string]any{arg.NumberAttr: n, arg.TypeListAttr: dtypes} {
 				if attrs[name] == nil {
 					attrs[name] = value
@@ -139,7 +140,7 @@ func (o *Op) bind() (*op.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	dtypes := each(o.inputs, func(t *Tensor) dense.DType { return t.handle().DType() })
+	dtypes := xslices.Map(o.inputs, func(t *Tensor) dense.DType { return t.handle().DType() })
 	node, err := op.Bind(o.name, prepared.Attrs, dtypes)
 	if err != nil {
 		return nil, status.At(err, o.name, "", "")

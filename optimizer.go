@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/optimize"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Pass is a set of the optimizer's passes, which combine with |.
@@ -105,7 +106,7 @@ func (f *Function) Explain(s *Scope, shapes ...Shape) (Explanation, error) {
 	}
 	var known []op.Shape
 	if len(shapes) > 0 {
-		known = append(each(shapes, Shape.internal), each(inner.Captures(), (*eager.Handle).Shape)...)
+		known = append(xslices.Map(shapes, Shape.internal), xslices.Map(inner.Captures(), (*eager.Handle).Shape)...)
 	}
 	var e Explanation
 	g, err := p.Optimized(known, func(d optimize.Decline) {

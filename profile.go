@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Profile collects what runs on some scopes: each op with its time, and the graphs of each function. The zero Profile
@@ -34,7 +35,7 @@ type Event struct {
 
 // Events returns what has run so far, in the order that it ended.
 func (p *Profile) Events() []Event {
-	return each(p.internal().Events(), func(e eager.Event) Event { return Event(e) })
+	return xslices.Map(p.internal().Events(), func(e eager.Event) Event { return Event(e) })
 }
 
 // WriteTimeline writes the events as JSON that Perfetto and chrome://tracing open.
@@ -51,7 +52,7 @@ type FunctionGraphs struct {
 // Functions returns the graphs of each function that ran, in the order of their first calls.
 func (p *Profile) Functions() ([]FunctionGraphs, error) {
 	functions, err := p.internal().Functions()
-	return each(functions, func(f eager.FunctionGraphs) FunctionGraphs {
+	return xslices.Map(functions, func(f eager.FunctionGraphs) FunctionGraphs {
 		partitions := map[string]string{}
 		for device, g := range f.Partitions {
 			partitions[device] = g.String()

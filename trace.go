@@ -3,6 +3,7 @@ package runnel
 import (
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Func is a Go function that runs as an optimized graph. See [Trace].
@@ -17,7 +18,7 @@ func TraceName(name string) TraceOption { return func(o *eager.TraceOptions) { o
 // TraceShapes declares a shape for each tensor in the input, in order, so that one trace serves every size that is
 // left [Open]. The tensors of a map are ordered by key.
 func TraceShapes(shapes ...Shape) TraceOption {
-	return func(o *eager.TraceOptions) { o.Shapes = each(shapes, Shape.internal) }
+	return func(o *eager.TraceOptions) { o.Shapes = xslices.Map(shapes, Shape.internal) }
 }
 
 // MustCompile marks the function with TensorFlow's _XlaMustCompile, as jit_compile=True does.

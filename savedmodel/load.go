@@ -82,7 +82,7 @@ type loader struct {
 }
 
 func (l *loader) load(ctx context.Context) (m *Model, err error) {
-	defer recoverInto(&err)
+	defer status.Catch(&err)
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ func (l *loader) load(ctx context.Context) (m *Model, err error) {
 	var restoring sync.WaitGroup
 	var restoreErr error
 	restoring.Go(func() {
-		defer recoverInto(&restoreErr)
+		defer status.Catch(&restoreErr)
 		restoreErr = l.restore(ctx, m, state)
 	})
 	if err = l.compileSignatures(m.signatures); err != nil {
@@ -120,13 +120,6 @@ func (l *loader) load(ctx context.Context) (m *Model, err error) {
 		return nil, err
 	}
 	return m, l.run(ctx, l.meta.Init())
-}
-
-// recoverInto, when deferred, makes an error of a panic, such as that of an allocation past the limit.
-func recoverInto(err *error) {
-	if p := recover(); p != nil {
-		*err = status.Recovered(p)
-	}
 }
 
 // findSignatures returns the wanted signatures without their functions, and sets l.cuts.

@@ -28,7 +28,7 @@ type Saveable interface{ *Model | Module }
 // the new model, whole. Save replaces a folder only if that holds nothing but a SavedModel, and only on the file
 // systems of Linux and macOS that can swap two folders. Two saves to one folder must not run at once.
 func Save[T Saveable](s *runnel.Scope, dir string, model T) (err error) {
-	defer recoverInto(&err)
+	defer status.Catch(&err)
 	if s.Tracing() {
 		return status.Errorf(status.FailedPrecondition, "a model cannot be saved under a trace")
 	}

@@ -61,7 +61,7 @@ func method[In any](service, name string, f func(context.Context, *In) (any, err
 				out, err = nil, grpcstatus.Error(codes.Code(status.CodeOf(err)), message(err))
 			}
 		}()
-		defer recoverInto(&err)
+		defer status.Catch(&err)
 		if deadline, ok := ctx.Deadline(); ok {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/20, maxDeadlineMargin)))
@@ -91,7 +91,7 @@ func onVersion[In, Out any](
 	return method(pb.PredictionService, name, func(ctx context.Context, in *In) (_ any, err error) {
 		t, start := targetOf(spec(in)), time.Now()
 		defer func() { s.observe(t, name, "GRPC", start, err) }()
-		defer recoverInto(&err)
+		defer status.Catch(&err)
 		v, err := s.find(t)
 		if err != nil {
 			return nil, err

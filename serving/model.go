@@ -131,7 +131,7 @@ func (m *model) update(ctx context.Context) error {
 // prepare loads the versions that config asks for, and returns routes to them. A version that fails is passed over, so
 // the one below it stays; that is an error only if there is no other.
 func (m *model) prepare(ctx context.Context, config Model) (next *routes, err error) {
-	defer recoverInto(&err)
+	defer status.Catch(&err)
 	folders, err := listVersions(m.files, m.path)
 	if err != nil {
 		return nil, err

@@ -114,7 +114,7 @@ func (s *Server) respond(x *exchange, r *http.Request) (err error) {
 	}
 	start := time.Now()
 	defer func() { s.observe(t, api, "REST", start, err) }()
-	defer recoverInto(&err)
+	defer status.Catch(&err)
 	if api != metadataAPI { // before the version is found, so that a slow client does not keep an old one in memory
 		if err := x.read(r, s.options.MaxRequestBytes); err != nil {
 			return err

@@ -233,10 +233,3 @@ func (s *Server) find(t target) (*version, error) {
 	}
 	return v, nil
 }
-
-// recoverInto, when deferred, makes an error of a panic, so that no request or model can end the process.
-func recoverInto(err *error) {
-	if p := recover(); p != nil {
-		*err = status.Recovered(p)
-	}
-}

@@ -50,7 +50,7 @@ func (m *model) load(ctx context.Context, number int64, folder string) (v *versi
 			v, err = nil, fmt.Errorf("version %d of %s: %w", number, m.path, err)
 		}
 	}()
-	defer recoverInto(&err)
+	defer status.Catch(&err)
 	options := &m.server.options
 	files, err := fs.Sub(m.files, folder)
 	if err != nil {
@@ -173,7 +173,7 @@ func (s *signature) run(ctx context.Context, inputs []dense.Tensor) ([]dense.Ten
 }
 
 func (s *signature) runAlone(ctx context.Context, inputs []dense.Tensor) (outputs []dense.Tensor, err error) {
-	defer recoverInto(&err)
+	defer status.Catch(&err)
 	if err := s.version.admit(ctx); err != nil {
 		return nil, err
 	}

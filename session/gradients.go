@@ -28,11 +28,7 @@ func GradientPrefix(prefix string) GradientOption { return func(b *backward) { b
 func (g *Graph) Gradients(ys, xs []string, options ...GradientOption) (names []string, err error) {
 	g.naming.Lock()
 	defer g.naming.Unlock()
-	defer func() {
-		if p := recover(); p != nil {
-			names, err = nil, status.Recovered(p)
-		}
-	}()
+	defer status.Catch(&err)
 	b := &backward{addition: g.newAddition(), partials: map[graph.Edge][]op.Value{}, wanted: map[graph.Edge]bool{}}
 	for _, set := range options {
 		set(b)

@@ -30,11 +30,7 @@ func LoadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options ...O
 
 func loadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options []Option,
 ) (s *Session, meta *modelfile.MetaGraph, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = status.Recovered(p)
-		}
-	}()
+	defer status.Catch(&err)
 	file, err := modelfile.Read(fsys)
 	if err == nil {
 		meta, err = file.MetaGraph(tags)

@@ -177,11 +177,7 @@ func (s *Session) function(c graph.Cut) (*eager.Function, error) {
 }
 
 func (s *Session) compile(c graph.Cut, resources *op.Resources) (f *eager.Function, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			f, err = nil, status.Recovered(p)
-		}
-	}()
+	defer status.Catch(&err)
 	if len(c.Fetches)+len(c.Targets) == 0 {
 		return nil, status.Invalidf("a run needs at least one fetch or target")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/internal/wire"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // attrKinds is indexed by TF_AttrType.
@@ -45,7 +46,7 @@ func stringsOf(data **byte, sizes *int, count int32) []string {
 func listOf[T any](values *T, count int32) []T { return append([]T{}, array(values, count)...) }
 
 func boolsOf(values *byte, count int32) []bool {
-	return mapped(array(values, count), func(b byte) bool { return b != 0 })
+	return xslices.Map(array(values, count), func(b byte) bool { return b != 0 })
 }
 
 func attrDType(number int32) dense.DType { return wire.DType(tfpb.DataType(number)) }
@@ -57,7 +58,7 @@ func shapeOf(dims *int, rank int32) op.Shape {
 	if rank > dense.MaxRank {
 		invalid("a shape cannot have %d dimensions", rank)
 	}
-	return op.Dims(mapped(array(dims, rank), func(size int) int { return max(size, op.Unknown) })...)
+	return op.Dims(xslices.Map(array(dims, rank), func(size int) int { return max(size, op.Unknown) })...)
 }
 
 func shapesOf(dims **int, ranks *int32, count int32) []op.Shape {

@@ -67,15 +67,6 @@ func array[T any, N int | int32 | C.int](first *T, n N) []T {
 	return unsafe.Slice(first, n)
 }
 
-// mapped returns f of each element.
-func mapped[S, D any](src []S, f func(S) D) []D {
-	dst := make([]D, len(src))
-	for i, v := range src {
-		dst[i] = f(v)
-	}
-	return dst
-}
-
 // export returns a copy of a list without Go pointers in C's memory, for C.free.
 func export[T any](list []T) *T {
 	var element T

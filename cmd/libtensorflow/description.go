@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 	"github.com/runnel-ml/runnel/session"
 )
 
@@ -33,8 +34,8 @@ func (d *description) set(name string, value any) { d.def.Attrs[name] = value }
 func (d *description) finish() *operation {
 	sig := op.Must(d.graph.source().Signature(d.def.Op))
 	maps.DeleteFunc(d.def.Attrs, func(name string, _ any) bool { return !declares(sig, name) })
-	d.def.Inputs = mapped(d.inputs, d.graph.tensorName)
-	d.def.After = mapped(d.after, d.graph.nodeName)
+	d.def.Inputs = xslices.Map(d.inputs, d.graph.tensorName)
+	d.def.After = xslices.Map(d.after, d.graph.nodeName)
 	first := 0
 	for i, arg := range sig.Inputs[:min(d.given, len(sig.Inputs))] {
 		length, list := d.lists[i]
@@ -46,7 +47,7 @@ func (d *description) finish() *operation {
 		case arg.NumberAttr != "":
 			d.set(arg.NumberAttr, length)
 		default:
-			d.set(arg.TypeListAttr, mapped(d.inputs[first:first+length], func(o C.TF_Output) dense.DType {
+			d.set(arg.TypeListAttr, xslices.Map(d.inputs[first:first+length], func(o C.TF_Output) dense.DType {
 				return edgeOf(o).DType()
 			}))
 		}
@@ -163,7 +164,7 @@ func TF_SetAttrBoolList(d ref, name *C.char, values *byte, count int32) {
 //export TF_SetAttrTypeList
 func TF_SetAttrTypeList(d ref, name *C.char, values *int32, count int32) {
 	defer contain()
-	deref[description](d).set(goString(name), mapped(array(values, count), attrDType))
+	deref[description](d).set(goString(name), xslices.Map(array(values, count), attrDType))
 }
 
 //export TF_SetAttrShape
@@ -199,7 +200,7 @@ func TF_SetAttrFuncName(d ref, name *C.char, value *byte, size int) {
 //export TF_SetAttrTensorList
 func TF_SetAttrTensorList(d ref, name *C.char, values **C.TF_Tensor, count int32, s *C.TF_Status) {
 	defer report(s)
-	deref[description](d).set(goString(name), mapped(array(values, count), copyOfTensor))
+	deref[description](d).set(goString(name), xslices.Map(array(values, count), copyOfTensor))
 }
 
 //export TF_SetAttrTensorShapeProto
@@ -211,5 +212,5 @@ func TF_SetAttrTensorShapeProto(d ref, name *C.char, value *byte, size int, s *C
 //export TF_SetAttrTensorShapeProtoList
 func TF_SetAttrTensorShapeProtoList(d ref, name *C.char, values **byte, sizes *int, count int32, s *C.TF_Status) {
 	defer report(s)
-	deref[description](d).set(goString(name), mapped(stringsOf(values, sizes, count), decodeShape))
+	deref[description](d).set(goString(name), xslices.Map(stringsOf(values, sizes, count), decodeShape))
 }

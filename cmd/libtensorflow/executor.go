@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // executor is TensorFlow's, which belongs to no context, and once an asynchronous op has failed refuses all work until
@@ -72,7 +73,7 @@ func (e *executor) wait() error {
 	e.mu.Lock()
 	scopes := slices.Collect(maps.Values(e.scopes))
 	e.mu.Unlock()
-	failure := cmp.Or(mapped(scopes, (*eager.Scope).Wait)...)
+	failure := cmp.Or(xslices.Map(scopes, (*eager.Scope).Wait)...)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.failure = cmp.Or(e.failure, failure)
@@ -139,5 +140,5 @@ func TFE_ContextGetExecutorForThread(ctx ref) ref {
 //export TFE_ContextAsyncWait
 func TFE_ContextAsyncWait(ctx ref, s *C.TF_Status) {
 	defer report(s)
-	check(cmp.Or(mapped(deref[eagerContext](ctx).executors(), (*executor).clear)...))
+	check(cmp.Or(xslices.Map(deref[eagerContext](ctx).executors(), (*executor).clear)...))
 }

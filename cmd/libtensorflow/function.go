@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // function is a TF_Function, and also a TF_AbstractFunction.
@@ -38,7 +39,7 @@ func (g *graphObject) addFunctions(defs ...*tfpb.FunctionDef) {
 }
 
 func (g *graphObject) functions() []*tfpb.FunctionDef {
-	return mapped(g.source().FunctionDefs(), func(def tfpb.Raw) *tfpb.FunctionDef {
+	return xslices.Map(g.source().FunctionDefs(), func(def tfpb.Raw) *tfpb.FunctionDef {
 		return decode(new(tfpb.FunctionDef), unsafe.SliceData(def), len(def))
 	})
 }
@@ -60,18 +61,18 @@ func TF_GraphToFunctionWithControlOutputs(g ref, name *C.char, hash byte, count 
 	from := deref[graphObject](g)
 	e := graph.Excerpt{Cut: graph.Cut{
 		Name:    goString(name),
-		Feeds:   mapped(array(inputs, nin), from.tensorName),
-		Fetches: mapped(array(outputs, nout), from.tensorName),
-		Targets: mapped(array(targets, ntargets), from.nodeName),
+		Feeds:   xslices.Map(array(inputs, nin), from.tensorName),
+		Fetches: xslices.Map(array(outputs, nout), from.tensorName),
+		Targets: xslices.Map(array(targets, ntargets), from.nodeName),
 	}}
 	if count != -1 {
-		e.Body = mapped(array(body, count), from.nodeName)
+		e.Body = xslices.Map(array(body, count), from.nodeName)
 	}
 	if outputNames != nil {
-		e.FetchNames = mapped(array(outputNames, nout), goString)
+		e.FetchNames = xslices.Map(array(outputNames, nout), goString)
 	}
 	if targetNames != nil {
-		e.TargetNames = mapped(array(targetNames, ntargets), goString)
+		e.TargetNames = xslices.Map(array(targetNames, ntargets), goString)
 	}
 	def := op.Must(from.source().Excerpt(e))
 	if note != nil {
@@ -151,5 +152,5 @@ func TF_GraphNumFunctions(g ref) int32 {
 func TF_GraphGetFunctions(g ref, results *ref, room int32, s *C.TF_Status) int32 {
 	defer report(s)
 	defs := deref[graphObject](g).functions()
-	return deliver(mapped(defs[:min(len(defs), len(array(results, room)))], newFunction), results, room)
+	return deliver(xslices.Map(defs[:min(len(defs), len(array(results, room)))], newFunction), results, room)
 }

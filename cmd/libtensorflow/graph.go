@@ -19,6 +19,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/internal/wire"
+	"github.com/runnel-ml/runnel/internal/xslices"
 	"github.com/runnel-ml/runnel/session"
 )
 
@@ -224,10 +225,10 @@ func TF_AddGradientsWithPrefix(g ref, prefix *C.char, ys *C.TF_Output, ny int32,
 	defer report(s)
 	object, options := deref[graphObject](g), []session.GradientOption{session.GradientPrefix(goString(prefix))}
 	if weights != nil {
-		options = append(options, session.Cotangents(mapped(array(weights, ny), object.tensorName)...))
+		options = append(options, session.Cotangents(xslices.Map(array(weights, ny), object.tensorName)...))
 	}
-	sources := mapped(array(xs, nx), object.tensorName)
-	for i, name := range op.Must(object.Gradients(mapped(array(ys, ny), object.tensorName), sources, options...)) {
+	sources := xslices.Map(array(xs, nx), object.tensorName)
+	for i, name := range op.Must(object.Gradients(xslices.Map(array(ys, ny), object.tensorName), sources, options...)) {
 		if name == "" {
 			invalid("no gradient reaches %q", sources[i])
 		}

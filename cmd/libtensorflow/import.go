@@ -15,6 +15,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 	"github.com/runnel-ml/runnel/session"
 )
 
@@ -111,7 +112,7 @@ func importGraph(target ref, graphDef *C.TF_Buffer, options ref) *importResults 
 	add(o.prefix != "", session.Prefix(o.prefixIn(g)))
 	add(o.device != "", session.DefaultDevice(o.device))
 	add(o.uniqueNames, session.UniqueNames())
-	add(len(o.after) > 0, session.After(mapped(o.after, g.nodeName)...))
+	add(len(o.after) > 0, session.After(xslices.Map(o.after, g.nodeName)...))
 	for from, to := range o.mappings {
 		if !has(file, from) {
 			r.unused = append(r.unused, from)
@@ -126,8 +127,8 @@ func importGraph(target ref, graphDef *C.TF_Buffer, options ref) *importResults 
 			renamed[original[i].Name] = n.Name()
 		}
 	}
-	r.operations = mapped(o.operations, func(name string) ref { return g.operation(renamed[name]).self })
-	r.outputs = mapped(o.outputs, func(p port) C.TF_Output {
+	r.operations = xslices.Map(o.operations, func(name string) ref { return g.operation(renamed[name]).self })
+	r.outputs = xslices.Map(o.outputs, func(p port) C.TF_Output {
 		if to, mapped := o.mappings[p]; mapped {
 			return to
 		}
@@ -185,8 +186,8 @@ func TF_ImportGraphDefResultsMissingUnusedInputMappings(results ref, count *int3
 	defer contain()
 	r := deref[importResults](results)
 	*count = int32(len(r.unused))
-	*names = give(r, mapped(r.unused, func(p port) *byte { return give(r, []byte(p.node+"\x00")) }))
-	*indices = give(r, mapped(r.unused, func(p port) int32 { return p.index }))
+	*names = give(r, xslices.Map(r.unused, func(p port) *byte { return give(r, []byte(p.node+"\x00")) }))
+	*indices = give(r, xslices.Map(r.unused, func(p port) int32 { return p.index }))
 }
 
 //export TF_DeleteImportGraphDefResults

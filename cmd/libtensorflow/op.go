@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/wire"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // eagerOp is a TFE_Op, and also its TFE_OpAttrs.
@@ -220,16 +221,16 @@ func TFE_OpAddInput(o, input ref, s *C.TF_Status) {
 //export TFE_OpAddInputList
 func TFE_OpAddInputList(o ref, inputs *ref, count int32, s *C.TF_Status) {
 	defer report(s)
-	target, list := deref[eagerOp](o), mapped(array(inputs, count), deref[tensorHandle])
+	target, list := deref[eagerOp](o), xslices.Map(array(inputs, count), deref[tensorHandle])
 	switch arg := target.nextArgument(); {
 	case arg.NumberAttr != "":
 		target.set(arg.NumberAttr, len(list))
 	case arg.TypeListAttr != "":
-		target.set(arg.TypeListAttr, mapped(list, (*tensorHandle).dtype))
+		target.set(arg.TypeListAttr, xslices.Map(list, (*tensorHandle).dtype))
 	case arg.Name != "" && !target.function:
 		invalid("input %s of %s is not a list", arg.Name, target.name)
 	}
-	target.inputs = append(target.inputs, mapped(list, (*tensorHandle).retain)...)
+	target.inputs = append(target.inputs, xslices.Map(list, (*tensorHandle).retain)...)
 }
 
 //export TFE_OpGetFlatInputCount

@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/internal/wire"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 //export TFE_OpSetAttrString
@@ -70,7 +71,7 @@ func TFE_OpSetAttrBoolList(o ref, name *C.char, values *byte, count int32) {
 //export TFE_OpSetAttrTypeList
 func TFE_OpSetAttrTypeList(o ref, name *C.char, values *int32, count int32) {
 	defer contain()
-	deref[eagerOp](o).set(goString(name), mapped(array(values, count), attrDType))
+	deref[eagerOp](o).set(goString(name), xslices.Map(array(values, count), attrDType))
 }
 
 //export TFE_OpSetAttrShape
@@ -112,7 +113,7 @@ func TFE_OpSetAttrFunction(o ref, name *C.char, value ref) {
 //export TFE_OpSetAttrFunctionList
 func TFE_OpSetAttrFunctionList(o ref, name *C.char, values *ref, count int32) {
 	defer contain()
-	deref[eagerOp](o).set(goString(name), mapped(array(values, count), funcOf))
+	deref[eagerOp](o).set(goString(name), xslices.Map(array(values, count), funcOf))
 }
 
 func funcOf(o ref) op.Func {
@@ -145,7 +146,7 @@ func TFE_OpNameGetAttrType(ctx ref, opName, name *C.char, isList *bool, s *C.TF_
 // knownAttrs returns the attributes that were set, and those that the inputs decide if they are all there.
 func (o *eagerOp) knownAttrs() op.Attrs {
 	known := op.Attrs{}
-	if n, err := op.BindSignature(o.signature, o.attrs, mapped(o.inputs, (*tensorHandle).dtype)); err == nil {
+	if n, err := op.BindSignature(o.signature, o.attrs, xslices.Map(o.inputs, (*tensorHandle).dtype)); err == nil {
 		for _, arg := range o.signature.Inputs {
 			maps.Copy(known, n.Only(arg.TypeAttr, arg.NumberAttr, arg.TypeListAttr))
 		}

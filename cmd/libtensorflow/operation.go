@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 	"github.com/runnel-ml/runnel/session"
 )
 
@@ -126,12 +127,12 @@ func TF_OperationInput(port C.TF_Input) C.TF_Output {
 func TF_OperationAllInputs(oper ref, results *C.TF_Output, room int32) {
 	defer contain()
 	o := deref[operation](oper)
-	copy(array(results, room), mapped(o.node().Inputs(), o.graph.output))
+	copy(array(results, room), xslices.Map(o.node().Inputs(), o.graph.output))
 }
 
 func consumers(port C.TF_Output) []C.TF_Input {
 	g := deref[operation](ref(port.oper)).graph
-	return mapped(g.usesOf(g.tensorName(port)), func(u use) C.TF_Input {
+	return xslices.Map(g.usesOf(g.tensorName(port)), func(u use) C.TF_Input {
 		return C.TF_Input(g.operation(u.node).port(u.index))
 	})
 }
@@ -160,7 +161,7 @@ func TF_OperationNumControlInputs(oper ref) int32 { return TF_OperationGetContro
 func TF_OperationGetControlInputs(oper ref, results *ref, room int32) int32 {
 	defer contain()
 	o := deref[operation](oper)
-	before := mapped(o.node().After(), func(name string) ref { return o.graph.operation(name).self })
+	before := xslices.Map(o.node().After(), func(name string) ref { return o.graph.operation(name).self })
 	return deliver(before, results, room)
 }
 
@@ -173,6 +174,6 @@ func TF_OperationNumControlOutputs(oper ref) int32 {
 func TF_OperationGetControlOutputs(oper ref, results *ref, room int32) int32 {
 	defer contain()
 	o := deref[operation](oper)
-	followers := mapped(o.graph.usesOf("^"+o.def.Name), func(u use) ref { return o.graph.operation(u.node).self })
+	followers := xslices.Map(o.graph.usesOf("^"+o.def.Name), func(u use) ref { return o.graph.operation(u.node).self })
 	return deliver(followers, results, room)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/wire"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // attr returns an attribute that the node has or takes by default, or nil.
@@ -170,7 +171,7 @@ func TF_OperationGetAttrBoolList(oper ref, name *C.char, results *bool, room int
 //export TF_OperationGetAttrTypeList
 func TF_OperationGetAttrTypeList(oper ref, name *C.char, results *int32, room int32, s *C.TF_Status) {
 	defer report(s)
-	deliver(mapped(attrAs[[]dense.DType](oper, name), dtypeNumber), results, room)
+	deliver(xslices.Map(attrAs[[]dense.DType](oper, name), dtypeNumber), results, room)
 }
 
 // pack copies lists one after another into storage, and notes where each starts and how long it is.
@@ -189,7 +190,7 @@ func TF_OperationGetAttrStringList(oper ref, name *C.char, results **byte, sizes
 	storageSize int, s *C.TF_Status,
 ) {
 	defer report(s)
-	texts := mapped(firstOf[string](oper, name, room), func(text string) []byte { return []byte(text) })
+	texts := xslices.Map(firstOf[string](oper, name, room), func(text string) []byte { return []byte(text) })
 	pack(texts, array(storage, storageSize), results, sizes)
 }
 
@@ -199,8 +200,9 @@ func TF_OperationGetAttrShapeList(oper ref, name *C.char, results **int, ranks *
 ) {
 	defer report(s)
 	shapes := firstOf[op.Shape](oper, name, room)
-	pack(mapped(shapes, func(shape op.Shape) []int { return shape.Dims }), array(storage, storageSize), results, ranks)
-	deliver(mapped(shapes, func(shape op.Shape) int32 { return int32(shape.Rank()) }), ranks, room)
+	lists := xslices.Map(shapes, func(shape op.Shape) []int { return shape.Dims })
+	pack(lists, array(storage, storageSize), results, ranks)
+	deliver(xslices.Map(shapes, func(shape op.Shape) int32 { return int32(shape.Rank()) }), ranks, room)
 }
 
 //export TF_OperationGetAttrTensorShapeProtoList

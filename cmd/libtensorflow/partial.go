@@ -18,6 +18,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // partialRuns holds the unfinished partial runs, by the strings that C has as their handles.
@@ -39,8 +40,8 @@ func TF_SessionPRunSetup(sess ref, inputs *C.TF_Output, nin int32, outputs *C.TF
 	*handle = nil
 	g := deref[sessionObject](sess).graph
 	p := &partialRun{known: runnel.Named{}, pending: graph.Cut{
-		Feeds: mapped(array(inputs, nin), g.tensorName), Fetches: mapped(array(outputs, nout), g.tensorName),
-		Targets: mapped(array(targets, ntargets), g.nodeName),
+		Feeds: xslices.Map(array(inputs, nin), g.tensorName), Fetches: xslices.Map(array(outputs, nout), g.tensorName),
+		Targets: xslices.Map(array(targets, ntargets), g.nodeName),
 	}}
 	op.Must(g.source().Needed(p.pending))
 	name := "partial run " + strconv.FormatUint(rand.Uint64(), 36)
@@ -98,11 +99,11 @@ func TF_SessionPRun(sess ref, handle *C.char, inputs *C.TF_Output, values **C.TF
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	step := graph.Cut{
-		Fetches: mapped(array(outputs, nout), g.tensorName), Targets: mapped(array(targets, ntargets), g.nodeName),
+		Fetches: xslices.Map(array(outputs, nout), g.tensorName), Targets: xslices.Map(array(targets, ntargets), g.nodeName),
 	}
 	unrun := without(p.pending.Targets, step.Targets, "run")
 	unfetched := without(p.pending.Fetches, step.Fetches, "fetched")
-	p.pending.Feeds = without(p.pending.Feeds, mapped(array(inputs, nin), g.tensorName), "fed")
+	p.pending.Feeds = without(p.pending.Feeds, xslices.Map(array(inputs, nin), g.tensorName), "fed")
 	object.feed(p.known, array(inputs, nin), array(values, nin))
 	if len(unfetched)+len(p.pending.Feeds) == 0 {
 		step.Targets, unrun = append(step.Targets, unrun...), nil
@@ -113,7 +114,7 @@ func TF_SessionPRun(sess ref, handle *C.char, inputs *C.TF_Output, values **C.TF
 	step.Feeds = slices.Collect(maps.Keys(p.known))
 	names := append(step.Fetches, effectsOf(g.source(), step)...)
 	fetched := object.run(object.scope, p.known, names, step.Targets)
-	deliver(mapped(fetched[:nout], exportResult), results, nout)
+	deliver(xslices.Map(fetched[:nout], exportResult), results, nout)
 	for i, name := range names {
 		p.known[name] = cmp.Or(p.known[name], fetched[i])
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/xslices"
 	"github.com/runnel-ml/runnel/session"
 )
 
@@ -86,7 +87,7 @@ func TF_LoadSessionFromSavedModel(options ref, _ *C.TF_Buffer, folder *C.char, t
 		invalid("the graph for a SavedModel must be empty")
 	}
 	return newSession(object, deref[sessionOptions](options), func(how ...session.Option) *session.Session {
-		files, wanted := os.DirFS(cmp.Or(goString(folder), ".")), mapped(array(tags, count), goString)
+		files, wanted := os.DirFS(cmp.Or(goString(folder), ".")), xslices.Map(array(tags, count), goString)
 		loaded, encoded, err := session.LoadSavedModel(context.Background(), files, wanted, how...)
 		if check(err); metaGraph != nil {
 			fill(metaGraph, encoded)
@@ -176,9 +177,9 @@ func TF_SessionRun(sess ref, runOptions *C.TF_Buffer, inputs *C.TF_Output, value
 	feeds := runnel.Named{}
 	defer releaseAll(feeds)
 	object.feed(feeds, array(inputs, nin), array(values, nin))
-	fetches := mapped(array(outputs, nout), object.graph.tensorName)
-	fetched := object.run(scope, feeds, fetches, mapped(array(targets, ntargets), object.graph.nodeName))
-	deliver(mapped(fetched, exportResult), results, nout)
+	fetches := xslices.Map(array(outputs, nout), object.graph.tensorName)
+	fetched := object.run(scope, feeds, fetches, xslices.Map(array(targets, ntargets), object.graph.nodeName))
+	deliver(xslices.Map(fetched, exportResult), results, nout)
 	for _, t := range fetched {
 		t.Release()
 	}

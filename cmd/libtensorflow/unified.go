@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // This file is the unified API: the same calls run an op, or add it to a function. A TF_AbstractTensor is a
@@ -113,7 +114,7 @@ func TF_FinalizeFunction(ctx, outputs ref, s *C.TF_Status) ref {
 	defer report(s)
 	c := deref[executionContext](ctx).mustTrace()
 	defer TF_DeleteExecutionContext(ctx)
-	fetches := mapped(mapped(*deref[outputList](outputs), outputOf), c.graph.tensorName)
+	fetches := xslices.Map(xslices.Map(*deref[outputList](outputs), outputOf), c.graph.tensorName)
 	cut := graph.Cut{Name: c.name, Feeds: c.parameters, Fetches: fetches}
 	return newFunction(op.Must(c.graph.source().Excerpt(graph.Excerpt{Cut: cut})))
 }
@@ -196,16 +197,16 @@ func TF_ExecuteOperation(o ref, count int32, inputs *ref, outputs ref, s *C.TF_S
 	a, list := deref[abstractOp](o).mustBeDescribed(), deref[outputList](outputs)
 	if a.eager != nil {
 		a.eager.dropInputs()
-		for _, h := range mapped(array(inputs, count), deref[tensorHandle]) {
+		for _, h := range xslices.Map(array(inputs, count), deref[tensorHandle]) {
 			a.eager.addInput(h)
 		}
 		*list = (*list)[:a.eager.execute(*list)]
 		return
 	}
 	d := a.traced
-	d.inputs, d.def.Name, a.traced = mapped(array(inputs, count), outputOf), a.context.freeName(d.def.Name), nil
+	d.inputs, d.def.Name, a.traced = xslices.Map(array(inputs, count), outputOf), a.context.freeName(d.def.Name), nil
 	added := d.finish()
-	*list = mapped(added.described().Outs(), func(e graph.Edge) ref { return newRef(&symbol{added.port(e.Index)}) })
+	*list = xslices.Map(added.described().Outs(), func(e graph.Edge) ref { return newRef(&symbol{added.port(e.Index)}) })
 }
 
 //export TF_DeleteAbstractTensor

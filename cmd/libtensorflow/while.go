@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // loops holds what the loops under construction are for, by their cond_graph.
@@ -48,7 +49,7 @@ func TF_NewWhile(g ref, inputs *C.TF_Output, count int32, s *C.TF_Status) (p C.T
 	if count == 0 {
 		invalid("a loop needs at least one input")
 	}
-	variables := mapped(l.inputs, edgeOf)
+	variables := xslices.Map(l.inputs, edgeOf)
 	p.count, p.cond_output.index = C.int(count), -1
 	p.cond_graph, p.cond_inputs = newLoopGraph(variables)
 	p.body_graph, p.body_inputs = newLoopGraph(variables)
@@ -60,7 +61,7 @@ func TF_NewWhile(g ref, inputs *C.TF_Output, count int32, s *C.TF_Status) (p C.T
 // lift adds a graph of the loop to its parent, as a function.
 func (l *loop) lift(name string, from C.runnel_ref, inputs, outputs []C.TF_Output) op.Func {
 	g := deref[graphObject](ref(from))
-	cut := graph.Cut{Name: name, Feeds: mapped(inputs, g.tensorName)}
+	cut := graph.Cut{Name: name, Feeds: xslices.Map(inputs, g.tensorName)}
 	for _, o := range outputs {
 		if o.oper == 0 {
 			invalid("an output of the %s is not set", name)

@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // The Go functions that control flow is made of. Eagerly they are simply called; under a trace each becomes a graph.
@@ -66,7 +67,7 @@ func (s *Scope) Branch(selector *Handle, indexed bool, branches []BranchFunc) ([
 	bodies := make([]*traced, len(branches))
 	for i, branch := range branches {
 		inner := s.startTrace("branch")
-		bodies[i] = inner.finish(each(branch(inner), inner.single))
+		bodies[i] = inner.finish(xslices.Map(branch(inner), inner.single))
 		if err := cmp.Or(bodies[i].failed, firstFailure(bodies[i].results)); err != nil {
 			return nil, err
 		}
@@ -75,11 +76,11 @@ func (s *Scope) Branch(selector *Handle, indexed bool, branches []BranchFunc) ([
 		}
 	}
 	in := append([]*Handle{selector}, shareCaptures(0, bodies...)...)
-	graphs := each(bodies, func(f *traced) *graph.Graph { return f.graph })
+	graphs := xslices.Map(bodies, func(f *traced) *graph.Graph { return f.graph })
 	if s.watches(in[1:]) {
 		return s.tapedBranch(in, indexed, graphs)
 	}
-	shapes := each(graphs[0].Outputs, graph.Edge.Shape)
+	shapes := xslices.Map(graphs[0].Outputs, graph.Edge.Shape)
 	for _, g := range graphs[1:] {
 		for i, e := range g.Outputs {
 			shapes[i] = shapes[i].Relax(e.Shape())
@@ -87,7 +88,7 @@ func (s *Scope) Branch(selector *Handle, indexed bool, branches []BranchFunc) ([
 	}
 	name, attrs := "If", op.Attrs{"then_branch": nameOf(graphs[0]), "else_branch": nameOf(graphs[len(graphs)-1])}
 	if indexed {
-		name, attrs = "Case", op.Attrs{"branches": each(graphs, nameOf)}
+		name, attrs = "Case", op.Attrs{"branches": xslices.Map(graphs, nameOf)}
 	}
 	attrs["Tout"] = graph.Types(graphs[0].Outputs)
 	return s.addControl(name, attrs, in, graphs, shapes)
@@ -161,7 +162,7 @@ func (s *Scope) Loop(state []*Handle, cond CondFunc, body BodyFunc) []*Handle {
 	if s.trace != nil {
 		run = s.traceLoop
 	}
-	out, err := run(each(state, s.densify), cond, body)
+	out, err := run(xslices.Map(state, s.densify), cond, body)
 	if err != nil {
 		err = locate(err, "While", state, callSite())
 		s.effectFailed(err)
@@ -200,13 +201,13 @@ func (s *Scope) traceLoop(state []*Handle, cond CondFunc, body BodyFunc) ([]*Han
 	if err := cmp.Or(firstFailure(state), s.Err()); err != nil {
 		return nil, err
 	}
-	shapes := each(state, (*Handle).Shape)
+	shapes := xslices.Map(state, (*Handle).Shape)
 	trace := func(name string, f BodyFunc) *traced {
 		inner, args := s.startTrace(name), make([]*Handle, len(state))
 		for i, h := range state {
 			args[i] = inner.trace.arg(h.dtype, op.Fact{Shape: shapes[i]})
 		}
-		return inner.finish(each(f(inner, args), inner.single))
+		return inner.finish(xslices.Map(f(inner, args), inner.single))
 	}
 	var step *traced
 	for changed := true; changed; {

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // A symbolic branch or loop is differentiated one tape at a time, innermost first. Each body is split into a forward
@@ -48,7 +49,7 @@ func reach(g *graph.Graph, inputs []bool) []bool {
 	for _, n := range g.Nodes {
 		reached[n] = reached[n] || slices.ContainsFunc(n.In, carries)
 	}
-	return each(g.Outputs, carries)
+	return xslices.Map(g.Outputs, carries)
 }
 
 // splitBody differentiates a body whose inputs have the given facts. Inputs for which direct is set are at hand when
@@ -66,7 +67,7 @@ func (s *Scope) splitBody(body *graph.Graph, facts []op.Fact, wanted, flowing []
 	targets := pickWhere(outputs, flowing)
 	p := &split{outputs: len(outputs), flowing: flowing}
 	p.backward = inner.traceGradient(targets, func(s *Scope, cotangents []*Handle) []*Handle {
-		grads := spread(each(recording.Backward(s, targets, cotangents, Nil, false), s.densify), wanted)
+		grads := spread(xslices.Map(recording.Backward(s, targets, cotangents, Nil, false), s.densify), wanted)
 		for i, g := range grads {
 			if g == nil && wanted[i] && !direct(i) { // a loop's next round needs one
 				grads[i] = s.zerosFor(args[i])
@@ -95,7 +96,7 @@ func (p *split) runForward(s *Scope, in []*Handle) []*Handle {
 // runBackward takes a gradient for each output of the body that flows.
 func (p *split) runBackward(s *Scope, cotangents, in, saved []*Handle) []*Handle {
 	values := slices.Concat(in, saved)
-	return p.backward.replay(s, cotangents, each(p.from, func(i int) *Handle { return values[i] }))
+	return p.backward.replay(s, cotangents, xslices.Map(p.from, func(i int) *Handle { return values[i] }))
 }
 
 // connected reports whether a gradient, or its failure, reaches input i.
@@ -128,7 +129,7 @@ func (s *Scope) peel(in []*Handle) (innermost, others *Scope, wanted []bool) {
 	last := len(s.tapes) - 1
 	return s.derive(func(d *Scope) { d.tapes = s.tapes[last:] }),
 		s.derive(func(d *Scope) { d.tapes = s.tapes[:last] }),
-		each(in, func(h *Handle) bool { return s.tapes[last].Tracks(tapeID(h)) })
+		xslices.Map(in, func(h *Handle) bool { return s.tapes[last].Tracks(tapeID(h)) })
 }
 
 // recordControl records a control op, whose gradient function gets a gradient for each flowing output.
@@ -155,10 +156,10 @@ func (s *Scope) tapedBranch(in []*Handle, indexed bool, bodies []*graph.Graph) (
 			flowing[i] = flowing[i] || reached
 		}
 	}
-	splits := each(bodies, func(body *graph.Graph) *split {
-		return s.splitBody(body, each(args, (*Handle).fact), wanted, flowing, func(int) bool { return true })
+	splits := xslices.Map(bodies, func(body *graph.Graph) *split {
+		return s.splitBody(body, xslices.Map(args, (*Handle).fact), wanted, flowing, func(int) bool { return true })
 	})
-	out, err := others.Branch(selector, indexed, each(splits, func(taken *split) BranchFunc {
+	out, err := others.Branch(selector, indexed, xslices.Map(splits, func(taken *split) BranchFunc {
 		return func(s *Scope) []*Handle {
 			values := taken.runForward(s, args)
 			results := slices.Clone(values[:taken.outputs])
@@ -166,7 +167,7 @@ func (s *Scope) tapedBranch(in []*Handle, indexed bool, bodies []*graph.Graph) (
 				if p == taken {
 					results = append(results, values[p.outputs:]...)
 				} else {
-					results = append(results, each(p.saved(), s.filler)...)
+					results = append(results, xslices.Map(p.saved(), s.filler)...)
 				}
 			}
 			return results
@@ -184,7 +185,7 @@ func (s *Scope) tapedBranch(in []*Handle, indexed bool, bodies []*graph.Graph) (
 		}
 	}
 	innermost.recordControl("If", args, out, flowing, func(s *Scope, cotangents []*Handle) []*Handle {
-		grads, err := s.Branch(selector, indexed, each(splits, func(p *split) BranchFunc {
+		grads, err := s.Branch(selector, indexed, xslices.Map(splits, func(p *split) BranchFunc {
 			return func(s *Scope) []*Handle {
 				return s.orZeros(pickWhere(p.runBackward(s, cotangents, args, saved[p]), connected),
 					pickWhere(args, connected))
@@ -236,7 +237,7 @@ func (s *Scope) tapedLoop(in []*Handle, n int, cond, body *graph.Graph) ([]*Hand
 			changed, wanted[i] = changed || reached && !wanted[i], wanted[i] || reached
 		}
 	}
-	facts := each(in, (*Handle).fact)
+	facts := xslices.Map(in, (*Handle).fact)
 	for i := range n {
 		facts[i] = body.Inputs[i].Facts[0]
 	}
@@ -245,7 +246,7 @@ func (s *Scope) tapedLoop(in []*Handle, n int, cond, body *graph.Graph) ([]*Hand
 	if err := firstFailure(p.forward.results); err != nil {
 		return nil, err
 	}
-	out, err := others.traceLoop(slices.Concat(in[:n], []*Handle{zero}, each(p.saved(), others.emptyList)),
+	out, err := others.traceLoop(slices.Concat(in[:n], []*Handle{zero}, xslices.Map(p.saved(), others.emptyList)),
 		func(s *Scope, state []*Handle) *Handle {
 			results, _ := (&replayer{}).run(s.tolerant(), cond, slices.Concat(state[:n], fixed))
 			return results[0]
@@ -277,7 +278,7 @@ func (p *split) loopBackward(
 		summed[i] = p.connected(i)
 	}
 	first, sums := 1+len(lists), 1+len(lists)+len(cotangents)
-	state := slices.Concat([]*Handle{count}, lists, cotangents, each(pickWhere(in, summed), s.zerosFor))
+	state := slices.Concat([]*Handle{count}, lists, cotangents, xslices.Map(pickWhere(in, summed), s.zerosFor))
 	state, err := s.traceLoop(state,
 		func(s *Scope, state []*Handle) *Handle { return s.first("Greater", nil, state[0], zero) },
 		func(s *Scope, state []*Handle) []*Handle {

@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/device"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Device is a place where ops run. With neither a handler nor a custom function it is a local CPU. Those all share
@@ -61,7 +62,7 @@ func (d *Device) isCPU() bool { return d == nil || d.custom == nil && d.handler 
 func (rt *Runtime) Devices() []string {
 	rt.mu.RLock()
 	defer rt.mu.RUnlock()
-	return each(rt.devices, (*Device).Name)
+	return xslices.Map(rt.devices, (*Device).Name)
 }
 
 // AddCPU adds a CPU device with the lowest free index, and returns its full name.

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // executor is an ordered stream of side effects. A synchronous one only remembers the first that failed. An
@@ -92,7 +93,7 @@ func (e *executor) lockWhenAtMost(ctx context.Context, n int) error {
 
 // enqueue infers what it can of an op's outputs and returns handles to them. It blocks only while the queue is full.
 func (e *executor) enqueue(s *Scope, b *binding, d *Device, in []*Handle) ([]*Handle, error) {
-	shapes, _, err := b.node.InferShapes(each(in, (*Handle).fact))
+	shapes, _, err := b.node.InferShapes(xslices.Map(in, (*Handle).fact))
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package eager
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/optimize"
 	"github.com/runnel-ml/runnel/internal/plan"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Function is a graph that is called like an op. It owns its plans, which go when it does.
@@ -214,9 +214,9 @@ func (f *Function) compile(rt *Runtime, epoch uint64) *binding {
 func (f *Function) asNode() *op.Node {
 	g := f.graph
 	n := &op.Node{Op: g.Name, OutTypes: graph.Types(g.Outputs)}
-	n.InTypes = each(g.Inputs, func(in *graph.Node) dense.DType { return in.OutTypes[0] })
+	n.InTypes = xslices.Map(g.Inputs, func(in *graph.Node) dense.DType { return in.OutTypes[0] })
 	n.Sig = &op.Signature{Name: g.Name, Stateful: hasEffects(g)}
-	shapes := each(g.Outputs, graph.Edge.Shape)
+	shapes := xslices.Map(g.Outputs, graph.Edge.Shape)
 	n.Def = &op.Def{SelfChecking: true, Shape: func(s *op.Infer) error {
 		for i, shape := range shapes {
 			s.SetShape(i, shape)
@@ -231,24 +231,13 @@ func (f *Function) withConstants() *graph.Graph {
 	if len(f.captures) == 0 {
 		return f.graph
 	}
-	g, constants := f.graph.Clone(), map[*graph.Node]*graph.Node{}
-	var first []*graph.Node
-	for i, in := range g.Inputs[len(f.Params()):] {
-		if h := f.captures[i]; h.foldable() {
-			constants[in] = graph.NewConst(in.Name, h.value())
-			first = append(first, constants[in])
+	g, constants := f.graph.Clone(), map[int]*graph.Node{}
+	for i, h := range f.captures {
+		if at := len(f.Params()) + i; h.foldable() {
+			constants[at] = graph.NewConst(g.Inputs[at].Name, h.value())
 		}
 	}
-	replace := func(edges []graph.Edge) {
-		for i, e := range edges {
-			edges[i].Node = cmp.Or(constants[e.Node], e.Node)
-		}
-	}
-	for _, n := range g.Nodes {
-		replace(n.In)
-	}
-	replace(g.Outputs)
-	g.Nodes = append(first, g.Nodes...)
+	g.FixInputs(constants)
 	return g
 }
 
@@ -263,7 +252,7 @@ func (b *binding) survey(rt *Runtime, g *graph.Graph) {
 			b.distributed = b.distributed || d.isRemote() || rt.claims(n.Op)
 		}
 	})
-	outputs := each(g.Outputs, func(e graph.Edge) *Device { return rt.find(e.Node.Device) })
+	outputs := xslices.Map(g.Outputs, func(e graph.Edge) *Device { return rt.find(e.Node.Device) })
 	if slices.ContainsFunc(outputs, func(d *Device) bool { return d != nil && d != rt.host }) {
 		b.outputs = outputs
 	}
@@ -294,7 +283,7 @@ func (rt *Runtime) fallbackKernel(n *graph.Node, own graph.Library) op.Kernel {
 		return nil
 	}
 	return func(c *op.Call) error {
-		inputs := each(c.In, func(t dense.Tensor) Value { return Value{Host: t} })
+		inputs := xslices.Map(c.In, func(t dense.Tensor) Value { return Value{Host: t} })
 		values, err := ask(rt.config.Fallback, &Request{
 			Env: c.Env, Node: c.Node, Name: n.Name, Library: layered{own, &rt.library}, Device: rt.host, Inputs: inputs,
 		})

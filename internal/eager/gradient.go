@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tape"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Recording is what a tape saw while one function ran.
@@ -37,7 +38,7 @@ func (s *Scope) Record(sources []*Handle, f func(*Scope, *Recording) []*Handle) 
 	r.Watch(sources...)
 	defer r.tape.Stop()
 	taped := s.derive(func(d *Scope) { d.tapes = append(slices.Clip(d.tapes), &r.tape) })
-	return each(f(taped, r), taped.densify), r
+	return xslices.Map(f(taped, r), taped.densify), r
 }
 
 // Watch adds sources while the recording runs. Ops that came before do not count as depending on them.
@@ -67,14 +68,14 @@ func (r *Recording) Backward(s *Scope, targets, cotangents []*Handle, unconnecte
 	}
 	ids, seeds, err := r.seeds(s, targets, cotangents)
 	if err != nil {
-		return each(r.sources, func(*Handle) *Handle { return Failed(dense.Invalid, err) })
+		return xslices.Map(r.sources, func(*Handle) *Handle { return Failed(dense.Invalid, err) })
 	}
 	s = s.derive(func(d *Scope) {
 		if d.lenient, d.pass = true, deferredPass; !r.deferred {
 			d.pass = "pass" + strconv.FormatUint(lastID.Add(1), 10)
 		}
 	})
-	sums := r.tape.Backward(pass{s}, ids, seeds, each(r.sources, tapeID), keep)
+	sums := r.tape.Backward(pass{s}, ids, seeds, xslices.Map(r.sources, tapeID), keep)
 	grads := make([]*Handle, len(sums))
 	for i, u := range sums {
 		switch source := r.sources[i]; {
@@ -183,7 +184,7 @@ func (s *Scope) withGradient(values, others []*Handle, grad func(*Backward) []*H
 }
 
 func failAll(like []*Handle, err error) []*Handle {
-	return each(like, func(h *Handle) *Handle { return Failed(h.DType(), err) })
+	return xslices.Map(like, func(h *Handle) *Handle { return Failed(h.DType(), err) })
 }
 
 // CustomGradient returns copies of outputs whose gradient goes to the inputs, as backward computes it, instead of back

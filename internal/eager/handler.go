@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/plan"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Handler runs ops in place of the native kernels: for one device, or as a runtime's fallback. It is called on ready
@@ -164,7 +165,7 @@ func (s *Scope) compute(b *binding, d *Device, in, out []*Handle, async bool) er
 	} else if handler == nil {
 		handler = b.fallback
 	}
-	if handler == nil && b.follows && plan.ForeignIn(each(in, (*Handle).value)) != nil {
+	if handler == nil && b.follows && plan.ForeignIn(xslices.Map(in, (*Handle).value)) != nil {
 		handler = s.rt.config.Fallback
 	}
 	run := func() error {

@@ -12,6 +12,7 @@ import (
 	_ "github.com/runnel-ml/runnel/internal/kernels" // the ops
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // accelerator is a device with memory of its own. It leaves int32 results on the host, and has no Neg.
@@ -44,8 +45,9 @@ func (a *accelerator) Upload(_ context.Context, _ *Device, t dense.Tensor) (Payl
 }
 
 func (a *accelerator) Run(r *Request) ([]Value, error) {
-	out, err := r.Node.Eval(r.Env, each(r.Inputs, func(v Value) dense.Tensor { return v.Payload.(deviceMemory).value }))
-	return each(out, func(t dense.Tensor) Value {
+	in := xslices.Map(r.Inputs, func(v Value) dense.Tensor { return v.Payload.(deviceMemory).value })
+	out, err := r.Node.Eval(r.Env, in)
+	return xslices.Map(out, func(t dense.Tensor) Value {
 		if t.DType() == dense.Int32 {
 			return Value{Host: t}
 		}
@@ -116,7 +118,8 @@ func TestDifferentiate(t *testing.T) {
 	}
 	gradient := op.Must(s.Differentiate(f, []int{0}, []graph.Edge{find("square"), find("x")}, true))
 	out := op.Must(s.Call(gradient, Wrap(dense.Scalar(2.0)), Wrap(dense.Scalar(10.0))))
-	if got := each(out, func(h *Handle) string { return text(t, h) }); !slices.Equal(got, []string{"8", "20", "120"}) {
+	got := xslices.Map(out, func(h *Handle) string { return text(t, h) })
+	if !slices.Equal(got, []string{"8", "20", "120"}) {
 		t.Errorf("got %v", got)
 	}
 	if _, err := s.Differentiate(f, []int{0}, unused.Outs(), false); status.CodeOf(err) != status.InvalidArgument {

@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // library holds a runtime's named functions. A call keeps its Function, so removing one never disturbs a call.
@@ -165,7 +166,7 @@ func (f *Function) Definitions(name string) ([][]byte, error) {
 		return nil, err
 	}
 	params := len(f.Params())
-	g.Inputs = append(g.Inputs[:params], pickWhere(g.Inputs[params:], each(f.captures, func(h *Handle) bool {
+	g.Inputs = append(g.Inputs[:params], pickWhere(g.Inputs[params:], xslices.Map(f.captures, func(h *Handle) bool {
 		return !h.foldable()
 	}))...)
 	g.Prune()

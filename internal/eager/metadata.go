@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/plan"
 	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // call is a function that a profile saw, with the shapes of its first arguments.
@@ -28,7 +29,7 @@ func (s *Scope) observeSteps(b *binding, d *Device, args []dense.Tensor, async b
 	if p := s.profile; p != nil {
 		p.mu.Lock()
 		if !slices.ContainsFunc(p.calls, func(c call) bool { return c.binding == b }) {
-			shapes := each(args, func(t dense.Tensor) op.Shape { return op.Dims(slices.Clone(t.Shape())...) })
+			shapes := xslices.Map(args, func(t dense.Tensor) op.Shape { return op.Dims(slices.Clone(t.Shape())...) })
 			p.calls = append(p.calls, call{b, d, shapes})
 		}
 		p.mu.Unlock()
@@ -89,7 +90,7 @@ func partition(g *graph.Graph, home *Device) map[string]*graph.Graph {
 			parts[device] = &graph.Graph{Name: g.Name}
 		}
 		part, m := parts[device], *n
-		m.Device, m.Control, m.In = device, nil, each(n.In, func(e graph.Edge) graph.Edge {
+		m.Device, m.Control, m.In = device, nil, xslices.Map(n.In, func(e graph.Edge) graph.Edge {
 			if home.of(e.Node) == device {
 				return copies[e.Node].Out(e.Index)
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/plan"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Op is the name and attributes of an op or function. It remembers what they were bound to for the last dtypes that
@@ -146,15 +147,7 @@ func isEffect(n *op.Node) bool {
 		slices.Contains(n.InTypes, dense.Resource) && n.Op != "Identity" && n.Op != "IdentityN"
 }
 
-func dtypesOf(list []*Handle) []dense.DType { return each(list, (*Handle).DType) }
-
-func each[S, D any](src []S, f func(S) D) []D {
-	dst := make([]D, len(src))
-	for i, v := range src {
-		dst[i] = f(v)
-	}
-	return dst
-}
+func dtypesOf(list []*Handle) []dense.DType { return xslices.Map(list, (*Handle).DType) }
 
 // declaredOutputs returns the number of outputs of an op that could not be bound, as far as its attributes tell.
 func declaredOutputs(o *Op, inputs int) (count int) {

@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/optimize"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Switches is the part of the optimizer's options that a scope can override.
@@ -95,7 +96,7 @@ func (pass GraphPass) apply(g *graph.Graph) (*graph.Graph, error) {
 		return nil, status.Invalidf("a graph pass returned a bad graph: %w", err)
 	}
 	dtype := func(in *graph.Node) dense.DType { return in.OutTypes[0] }
-	if !slices.Equal(each(rewritten.Inputs, dtype), each(g.Inputs, dtype)) ||
+	if !slices.Equal(xslices.Map(rewritten.Inputs, dtype), xslices.Map(g.Inputs, dtype)) ||
 		!slices.Equal(graph.Types(rewritten.Outputs), graph.Types(g.Outputs)) {
 		return nil, status.Invalidf("a graph pass changed the dtype of an input or an output")
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tape"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 func differentiable(d dense.DType) bool {
@@ -41,7 +42,7 @@ func (s *Scope) record(n *op.Node, in, out []*Handle) {
 		n.Def != nil && reflect.ValueOf(n.Def.Grad).Pointer() == noGradient {
 		return
 	}
-	from, to := each(in, tapeID), each(out, tapeID)
+	from, to := xslices.Map(in, tapeID), xslices.Map(out, tapeID)
 	for _, t := range s.tapes {
 		t.Record(from, to, func() tape.Step[*Handle] { return newStep(n, in, out) })
 	}
@@ -145,7 +146,7 @@ type builder struct {
 func (b *builder) Emit(name string, attrs op.Attrs, inputs ...op.Value) ([]op.Value, error) {
 	out, err := b.scope.Execute(name, attrs, handlesOf(inputs)...)
 	b.fresh = append(b.fresh, out...)
-	return each(out, func(h *Handle) op.Value { return h }), err
+	return xslices.Map(out, func(h *Handle) op.Value { return h }), err
 }
 
 // Const implements op.Builder.
@@ -162,7 +163,7 @@ func (b *builder) release() {
 
 // handlesOf gives nil for a value that is absent or was not saved.
 func handlesOf(values []op.Value) []*Handle {
-	return each(values, func(v op.Value) *Handle {
+	return xslices.Map(values, func(v op.Value) *Handle {
 		h, _ := v.(*Handle)
 		return h
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // replayer issues the nodes of a graph on a scope, one by one. That is how a call is inlined into a trace, how a tape
@@ -37,7 +38,7 @@ func (s *Scope) inline(b *binding, in []*Handle) ([]*Handle, error) {
 	if err != nil {
 		return s.fail(b, err)
 	}
-	return each(out, inner.alias), nil
+	return xslices.Map(out, inner.alias), nil
 }
 
 // run returns the outputs of g, which may be the very handles that it was given. The error is the first one known.
@@ -53,7 +54,7 @@ func (r *replayer) run(s *Scope, g *graph.Graph, args []*Handle) (results []*Han
 		if !isInput {
 			var failure error
 			var fresh bool
-			if out, fresh, failure = r.node(s, n, each(n.In, value)); fresh {
+			if out, fresh, failure = r.node(s, n, xslices.Map(n.In, value)); fresh {
 				owned = append(owned, out...)
 			}
 			err = cmp.Or(err, failure)
@@ -66,7 +67,7 @@ func (r *replayer) run(s *Scope, g *graph.Graph, args []*Handle) (results []*Han
 		}
 		values[n] = out
 	}
-	results = each(g.Outputs, value)
+	results = xslices.Map(g.Outputs, value)
 	for _, h := range owned {
 		if !slices.Contains(results, h) {
 			h.Disown()
@@ -130,7 +131,7 @@ func (r *replayer) control(s *Scope, n *graph.Node, in []*Handle) (out []*Handle
 	case graph.Call:
 		out = call(s, n.Bodies[0], in)
 	case graph.Branch:
-		branches := each(n.Bodies, func(body *graph.Graph) BranchFunc {
+		branches := xslices.Map(n.Bodies, func(body *graph.Graph) BranchFunc {
 			return func(s *Scope) []*Handle { return call(s, body, in[1:]) }
 		})
 		var failure error

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Run issues an op and appends its outputs to dst. The error is a failure that is known already, and the outputs then
@@ -131,7 +132,7 @@ func (s *Scope) fail(b *binding, err error) ([]*Handle, error) {
 }
 
 func (b *binding) poison(err error) []*Handle {
-	return each(b.node.OutTypes, func(dtype dense.DType) *Handle { return Failed(dtype, err) })
+	return xslices.Map(b.node.OutTypes, func(dtype dense.DType) *Handle { return Failed(dtype, err) })
 }
 
 func (s *Scope) effectFailed(err error) {

@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/tape"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Sparse is a gradient that is zero outside a few rows: Values[i] adds to row Indices[i]. Its handle works like any
@@ -140,10 +141,10 @@ func (u *sum) join() {
 		return
 	}
 	s, first := u.scope, u.sparse[0]
-	values := each(u.sparse, func(h *Handle) *Handle { return h.Sparse().Values })
-	indices := each(u.sparse, func(h *Handle) *Handle { return h.Sparse().Indices })
+	values := xslices.Map(u.sparse, func(h *Handle) *Handle { return h.Sparse().Values })
+	indices := xslices.Map(u.sparse, func(h *Handle) *Handle { return h.Sparse().Indices })
 	if slices.ContainsFunc(indices, func(h *Handle) bool { return h.dtype != indices[0].dtype }) {
-		indices = each(indices, func(h *Handle) *Handle { return s.first("Cast", op.Attrs{"DstT": dense.Int64}, h) })
+		indices = xslices.Map(indices, func(h *Handle) *Handle { return s.first("Cast", op.Attrs{"DstT": dense.Int64}, h) })
 	}
 	u.sparse = []*Handle{s.newSparse(
 		s.One(concatV2, append(values, zero)...), s.One(concatV2, append(indices, zero)...),

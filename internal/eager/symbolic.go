@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/optimize"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Differentiate returns a function that takes f's arguments, and returns f's results and then the gradient of the sum
@@ -27,12 +28,12 @@ func (s *Scope) Differentiate(f *Function, ys []int, xs []graph.Edge, weighted b
 	}
 	outer := s.derive(func(d *Scope) { d.trace, d.env = nil, f.Environment(&s.env) })
 	inner := outer.startTrace(g.Name + "_gradient").tolerant()
-	args := each(f.Params(), func(n *graph.Node) *Handle {
+	args := xslices.Map(f.Params(), func(n *graph.Node) *Handle {
 		return inner.trace.arg(n.OutTypes[0], op.Fact{Shape: optimize.Declared(n), Held: n.Facts[0].Held})
 	})
 	var cotangents []*Handle
 	if weighted {
-		cotangents = each(ys, func(y int) *Handle { return inner.trace.arg(g.Outputs[y].DType(), op.Fact{}) })
+		cotangents = xslices.Map(ys, func(y int) *Handle { return inner.trace.arg(g.Outputs[y].DType(), op.Fact{}) })
 	}
 	order := make([]int, len(xs)) // of each x among the sources
 	results, recording := inner.Record(nil, func(s *Scope, r *Recording) (results []*Handle) {
@@ -58,8 +59,9 @@ func (s *Scope) Differentiate(f *Function, ys []int, xs []graph.Edge, weighted b
 	if err != nil {
 		return nil, err
 	}
-	grads := recording.Backward(inner, each(ys, func(y int) *Handle { return results[y] }), cotangents, Zeros, false)
-	t := inner.finish(append(results, each(order, func(i int) *Handle { return inner.densify(grads[i-1]) })...))
+	chosen := xslices.Map(ys, func(y int) *Handle { return results[y] })
+	grads := recording.Backward(inner, chosen, cotangents, Zeros, false)
+	t := inner.finish(append(results, xslices.Map(order, func(i int) *Handle { return inner.densify(grads[i-1]) })...))
 	if err := cmp.Or(t.failed, firstFailure(t.results)); err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // tracer builds one graph from the ops issued on its scopes. Whatever they use from outside, be it an eager tensor or
@@ -69,7 +70,7 @@ func (t *tracer) arg(dtype dense.DType, fact op.Fact) *Handle {
 
 // argsLike adds arguments with the dtypes and shapes of the given handles.
 func (t *tracer) argsLike(like []*Handle) []*Handle {
-	return each(like, func(h *Handle) *Handle { return t.arg(h.dtype, op.Fact{Shape: h.Shape()}) })
+	return xslices.Map(like, func(h *Handle) *Handle { return t.arg(h.dtype, op.Fact{Shape: h.Shape()}) })
 }
 
 var errEscaped = status.Errorf(status.FailedPrecondition,
@@ -158,7 +159,7 @@ func (t *tracer) addNode(s *Scope, bound *op.Node, in []*Handle, complete func(*
 	if isEffect(bound) && !n.Is("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape") {
 		t.graph.Targets = append(t.graph.Targets, n)
 	}
-	return each(n.Outs(), func(e graph.Edge) *Handle { return t.handle(e, s.device) }), nil
+	return xslices.Map(n.Outs(), func(e graph.Edge) *Handle { return t.handle(e, s.device) }), nil
 }
 
 func (t *tracer) fail(err error) {

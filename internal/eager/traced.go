@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // TraceOptions says how a Go function is traced.
@@ -65,7 +66,7 @@ func (t *Traced[In, Out]) Call(s *Scope, in In) Out {
 	c := t.find(s, in, flat)
 	args := flat.Tensors
 	if slices.ContainsFunc(args, isPacked) {
-		args = slices.Concat(each(args, (*Handle).parts)...)
+		args = slices.Concat(xslices.Map(args, (*Handle).parts)...)
 	}
 	outputs, err := s.Call(c.function, args...)
 	if c.traced.failed != nil {
@@ -213,7 +214,7 @@ func (t *Traced[In, Out]) trace(s *Scope, c *concrete[Out], in In, flat Flat) {
 // argFor adds the arguments that stand for h: one for each component if it is packed.
 func (t *tracer) argFor(h *Handle, shape op.Shape) *Handle {
 	if parts := h.Components(); parts != nil {
-		return Pack(each(parts, func(part *Handle) *Handle {
+		return Pack(xslices.Map(parts, func(part *Handle) *Handle {
 			arg := t.argFor(part, shape)
 			arg.more.device = part.placed()
 			return arg

@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Variable is the handle of a variable, with its declaration. All of its methods accept nil.
@@ -89,7 +90,7 @@ func WrapVariable(v *op.Variable) *Variable {
 
 // PackVariables returns one variable that stands for a replica on each of several devices.
 func PackVariables(replicas []*Variable) *Variable {
-	packed := &Variable{handle: Pack(each(replicas, (*Variable).Handle))}
+	packed := &Variable{handle: Pack(xslices.Map(replicas, (*Variable).Handle))}
 	for i, v := range replicas {
 		if i == 0 {
 			packed.name, packed.dtype, packed.shape = v.Name(), v.DType(), v.Shape()

@@ -12,7 +12,9 @@
 package graph
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -153,6 +155,26 @@ func (g *Graph) AddInput(name string, dtype dense.DType, shape op.Shape) Edge {
 	n.Facts[0].Shape = shape
 	g.Nodes, g.Inputs = append(g.Nodes, n), append(g.Inputs, n)
 	return n.Out(0)
+}
+
+// FixInputs makes the users of inputs read constants instead: new nodes, by the index of the input that each stands
+// for. The inputs stay, unused.
+func (g *Graph) FixInputs(constants map[int]*Node) {
+	var first []*Node
+	standIns := map[*Node]*Node{}
+	for _, i := range slices.Sorted(maps.Keys(constants)) {
+		first, standIns[g.Inputs[i]] = append(first, constants[i]), constants[i]
+	}
+	redirect := func(edges []Edge) {
+		for i, e := range edges {
+			edges[i].Node = cmp.Or(standIns[e.Node], e.Node)
+		}
+	}
+	for _, n := range g.Nodes {
+		redirect(n.In)
+	}
+	redirect(g.Outputs)
+	g.Nodes = append(first, g.Nodes...)
 }
 
 // OfNode returns the function whose one node is the given op.

@@ -2,7 +2,6 @@ package offload
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -12,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/optimize"
 	"github.com/runnel-ml/runnel/internal/stablehlo/lower"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // run is one request. Its methods borrow their arguments, and return results with a reference for the caller.
@@ -75,7 +75,7 @@ func (r *run) native(args []*tensor, compute func([]dense.Tensor) ([]dense.Tenso
 	if err != nil {
 		return nil, err
 	}
-	return each(out, onHost), nil
+	return xslices.Map(out, onHost), nil
 }
 
 // frame is one run of one graph. It holds a reference to each value, and is the lower.Source of its parts.
@@ -109,7 +109,7 @@ func (r *run) body(g *graph.Graph, args []*tensor) ([]*tensor, error) {
 		}
 		at = max(p.End, at+1)
 	}
-	return each(each(g.Outputs, f.edge), (*tensor).retain), nil
+	return xslices.Map(xslices.Map(g.Outputs, f.edge), (*tensor).retain), nil
 }
 
 func given(n *graph.Node) bool { return n.Op == "Const" || n.Op == "Placeholder" }
@@ -154,7 +154,7 @@ func locate(err error, n *graph.Node) error {
 
 // onHost runs a node's kernel, or drives its bodies, whose nodes go to the device again.
 func (f *frame) onHost(n *graph.Node) (err error) {
-	start, in := time.Now(), each(n.In, f.edge)
+	start, in := time.Now(), xslices.Map(n.In, f.edge)
 	var out []*tensor
 	switch n.Form() {
 	case graph.Call:
@@ -174,7 +174,8 @@ func (f *frame) onHost(n *graph.Node) (err error) {
 	}
 	if f.request.Observe != nil {
 		typeOf := func(t *tensor) lower.Type { return t.Type }
-		f.observe(lower.Step{Node: n, FLOPs: lower.FLOPs(n.Node, each(in, typeOf), each(out, typeOf))}, true, start)
+		flops := lower.FLOPs(n.Node, xslices.Map(in, typeOf), xslices.Map(out, typeOf))
+		f.observe(lower.Step{Node: n, FLOPs: flops}, true, start)
 	}
 	return nil
 }
@@ -192,7 +193,7 @@ func (r *run) branch(n *graph.Node, in []*tensor) ([]*tensor, error) {
 }
 
 func (r *run) loop(n *graph.Node, in []*tensor) ([]*tensor, error) {
-	state := each(in, (*tensor).retain)
+	state := xslices.Map(in, (*tensor).retain)
 	for {
 		more, err := r.holds(n.Bodies[0], state)
 		if err == nil && !more {
@@ -220,12 +221,4 @@ func (r *run) holds(cond *graph.Graph, state []*tensor) (bool, error) {
 		err = r.env.Context.Err()
 	}
 	return err == nil && graph.Truth(t), err
-}
-
-func each[S, D any](src []S, f func(S) D) []D {
-	dst := slices.Grow([]D{}, len(src))
-	for _, v := range src {
-		dst = append(dst, f(v))
-	}
-	return dst
 }

@@ -81,7 +81,7 @@ func (g *Backward) Run() (grads []Gradient, err error) {
 	if g.Def == nil || g.Def.Grad == nil {
 		return nil, status.Errorf(status.NotFound, "op %s has no gradient", g.Node.Op)
 	}
-	defer catch(&err)
+	defer status.Catch(&err)
 	g.grads = make([]Gradient, len(g.Inputs))
 	g.Def.Grad(g)
 	return g.grads, nil

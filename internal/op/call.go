@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Call is one execution of a kernel. An executor fills in the exported fields, calls Run, and may then reuse the Call.
@@ -205,7 +206,7 @@ func (c *Call) Convert(t dense.Tensor, dtype dense.DType) dense.Tensor {
 // Eval runs one op on host tensors, with no caching. It serves constant folding, tests, and kernels off the hot path
 // that are composed of other ops.
 func Eval(env *Env, name string, attrs Attrs, inputs ...dense.Tensor) ([]dense.Tensor, error) {
-	n, err := Bind(name, attrs, mapSlice(inputs, dense.Tensor.DType))
+	n, err := Bind(name, attrs, xslices.Map(inputs, dense.Tensor.DType))
 	if err != nil {
 		return nil, status.At(err, name, "", dense.Types(inputs))
 	}

@@ -219,7 +219,7 @@ func (n *Node) NoKernel(attr string) error {
 // Kernel returns the node's kernel, which is made on the first call.
 func (n *Node) Kernel() (Kernel, error) {
 	n.once.Do(func() {
-		defer catch(&n.err)
+		defer status.Catch(&n.err)
 		if n.Def == nil || n.Def.Kernel == nil {
 			n.err = status.Errorf(status.NotFound, "op %s has no native kernel", n.Op)
 		} else if wide := n.widened(); wide == nil {
@@ -242,12 +242,5 @@ func (n *Node) with(changes Attrs) *Node {
 	return m
 }
 
-// catch, when deferred, stores a panic as an error.
-func catch(err *error) {
-	if p := recover(); p != nil {
-		*err = status.Recovered(p)
-	}
-}
-
-// fail unwinds to the nearest catch.
+// fail unwinds to the nearest status.Catch.
 func fail(err error) { panic(status.At(err, "", "", "")) }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Signature is an op's arguments and attributes: TensorFlow's OpDef without its prose. It is immutable.
@@ -150,18 +151,10 @@ func decodeValues[J, V any](text []byte, list bool, convert func(J) V) (any, err
 	}
 	var many []J
 	err := json.Unmarshal(text, &many)
-	return mapSlice(many, convert), err
+	return xslices.Map(many, convert), err
 }
 
 func same[T any](v T) T { return v }
-
-func mapSlice[S, D any](src []S, f func(S) D) []D {
-	dst := make([]D, len(src))
-	for i, v := range src {
-		dst[i] = f(v)
-	}
-	return dst
-}
 
 // listOf splits a kind such as list(int).
 func listOf(kind string) (element string, list bool) {

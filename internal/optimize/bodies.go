@@ -38,29 +38,15 @@ func relax(a, b op.Fact) op.Fact {
 	return a
 }
 
-// substitute makes the users of a body's input read a constant instead. The input stays, unused.
-func substitute(body *graph.Graph, i int, value edge) {
-	in, constant := body.Inputs[i], graph.NewConst(value.Node.Name, value.Fact().Value)
-	redirect := func(edges []edge) {
-		for j, e := range edges {
-			if e.Node == in {
-				edges[j] = constant.Out(0)
-			}
-		}
-	}
-	for _, n := range body.Nodes {
-		redirect(n.In)
-	}
-	redirect(body.Outputs)
-	body.Nodes = slices.Insert(body.Nodes, 0, constant)
-}
+// copyOf returns a new constant with the value of e, for use in a body.
+func copyOf(e edge) *node { return graph.NewConst(e.Node.Name, e.Fact().Value) }
 
 func (r *rewriter) visitBranches(n *node, s *stage, pinned bool) {
 	for b, body := range n.Bodies {
 		for i, arg := range n.Args() {
 			body.Inputs[i].Facts[0] = shapeFact(arg)
 			if isConstant(arg) && !pinned && r.Disable&Fold == 0 {
-				substitute(body, i, arg)
+				body.FixInputs(map[int]*node{i: copyOf(arg)})
 			}
 		}
 		r.rewrite(body, s)
@@ -90,8 +76,8 @@ func (r *rewriter) visitLoop(n *node, s *stage, pinned bool) {
 	for i, e := range n.In {
 		facts[i] = shapeFact(e)
 		if isConstant(e) && !pinned && r.Disable&Fold == 0 && invariant(n, i) {
-			substitute(n.Bodies[0], i, e)
-			substitute(n.Bodies[1], i, e)
+			n.Bodies[0].FixInputs(map[int]*node{i: copyOf(e)})
+			n.Bodies[1].FixInputs(map[int]*node{i: copyOf(e)})
 		}
 	}
 	assume := func(body *graph.Graph) *graph.Graph {

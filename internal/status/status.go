@@ -136,3 +136,10 @@ func Recovered(p any) error {
 	}
 	return Errorf(Internal, "panic: %v", p)
 }
+
+// Catch, when deferred, stores a panic in err, as Recovered reports it.
+func Catch(err *error) {
+	if p := recover(); p != nil {
+		*err = Recovered(p)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // tensor is a tensor on the wire.
@@ -23,12 +24,12 @@ func (t *tensor) decode() *runnel.Tensor {
 	}
 	shape := append(runnel.Shape{}, t.Shape...)
 	if t.DType.decode() == runnel.String {
-		return runnel.FromSlice(each(t.Strings, func(b []byte) string { return string(b) }), shape...)
+		return runnel.FromSlice(xslices.Map(t.Strings, func(b []byte) string { return string(b) }), shape...)
 	}
 	return runnel.FromBytes(t.DType.decode(), t.Data, shape...)
 }
 
-func decodeAll(list []*tensor) []*runnel.Tensor { return each(list, (*tensor).decode) }
+func decodeAll(list []*tensor) []*runnel.Tensor { return xslices.Map(list, (*tensor).decode) }
 
 func encode(t *runnel.Tensor) (encoded *tensor, err error) {
 	encoded = &tensor{DType: dtype(t.DType().String()), Shape: t.Shape()}
@@ -36,7 +37,7 @@ func encode(t *runnel.Tensor) (encoded *tensor, err error) {
 	case runnel.String:
 		var texts []string
 		texts, err = runnel.View[string](t)
-		encoded.Strings = each(texts, func(s string) []byte { return append([]byte{}, s...) })
+		encoded.Strings = xslices.Map(texts, func(s string) []byte { return append([]byte{}, s...) })
 	case runnel.Resource, runnel.Variant:
 		err = t.Err()
 	default:
@@ -78,8 +79,9 @@ var attributeKinds = map[string]func([]byte) (any, error){
 	"b": as(same[bool]), "list_b": as(same[[]bool]),
 	"s": as(same[string]), "list_s": as(same[[]string]),
 	"shape": as(same[runnel.Shape]), "list_shape": as(same[[]runnel.Shape]),
-	"type": as(dtype.decode), "list_type": as(func(list []dtype) []runnel.DType { return each(list, dtype.decode) }),
-	"tensor": as((*tensor).decode),
+	"type":      as(dtype.decode),
+	"list_type": as(func(list []dtype) []runnel.DType { return xslices.Map(list, dtype.decode) }),
+	"tensor":    as((*tensor).decode),
 }
 
 func (a *attribute) UnmarshalJSON(text []byte) error {
@@ -110,11 +112,3 @@ func as[J, V any](convert func(J) V) func([]byte) (any, error) {
 }
 
 func same[T any](v T) T { return v }
-
-func each[S, D any](src []S, f func(S) D) []D {
-	dst := make([]D, len(src))
-	for i, v := range src {
-		dst[i] = f(v)
-	}
-	return dst
-}

@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Attrs decodes a map of attributes. See Attr for bound.
@@ -52,21 +53,21 @@ func Attr(p *tfpb.AttrValue, bound op.Attrs) (any, error) {
 	}
 	switch l := p.GetList(); {
 	case len(l.GetS()) > 0:
-		return each(l.GetS(), func(b []byte) string { return string(b) }), nil
+		return xslices.Map(l.GetS(), func(b []byte) string { return string(b) }), nil
 	case len(l.GetF()) > 0:
-		return each(l.GetF(), same), nil
+		return xslices.Map(l.GetF(), same), nil
 	case len(l.GetB()) > 0:
-		return each(l.GetB(), same), nil
+		return xslices.Map(l.GetB(), same), nil
 	case len(l.GetType()) > 0:
-		return each(l.GetType(), DType), nil
+		return xslices.Map(l.GetType(), DType), nil
 	case len(l.GetShape()) > 0:
-		return eachOrError(l.GetShape(), Shape)
+		return xslices.TryMap(l.GetShape(), Shape)
 	case len(l.GetTensor()) > 0:
-		return eachOrError(l.GetTensor(), Tensor)
+		return xslices.TryMap(l.GetTensor(), Tensor)
 	case len(l.GetFunc()) > 0:
-		return eachOrError(l.GetFunc(), func(f *tfpb.NameAttrList) (op.Func, error) { return function(f, bound) })
+		return xslices.TryMap(l.GetFunc(), func(f *tfpb.NameAttrList) (op.Func, error) { return function(f, bound) })
 	default:
-		return each(l.GetI(), func(i int64) int { return int(i) }), nil
+		return xslices.Map(l.GetI(), func(i int64) int { return int(i) }), nil
 	}
 }
 
@@ -127,21 +128,21 @@ func listProto(value any) (l *tfpb.AttrValue_ListValue, err error) {
 	l = new(tfpb.AttrValue_ListValue)
 	switch v := value.(type) {
 	case []string:
-		l.S = each(v, func(s string) []byte { return []byte(s) })
+		l.S = xslices.Map(v, func(s string) []byte { return []byte(s) })
 	case []int:
-		l.I = each(v, func(i int) int64 { return int64(i) })
+		l.I = xslices.Map(v, func(i int) int64 { return int64(i) })
 	case []float32:
-		l.F = each(v, same)
+		l.F = xslices.Map(v, same)
 	case []bool:
-		l.B = each(v, same)
+		l.B = xslices.Map(v, same)
 	case []dense.DType:
-		l.Type = each(v, DTypeProto)
+		l.Type = xslices.Map(v, DTypeProto)
 	case []op.Shape:
-		l.Shape = each(v, ShapeProto)
+		l.Shape = xslices.Map(v, ShapeProto)
 	case []dense.Tensor:
-		l.Tensor, err = eachOrError(v, TensorProto)
+		l.Tensor, err = xslices.TryMap(v, TensorProto)
 	case []op.Func:
-		l.Func, err = eachOrError(v, functionProto)
+		l.Func, err = xslices.TryMap(v, functionProto)
 	default:
 		err = status.Invalidf("a value of type %T cannot be stored", value)
 	}

@@ -7,16 +7,17 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Signature decodes the signature of an op or function, and checks that its arguments use only declared attributes.
 func Signature(p *tfpb.OpDef) (*op.Signature, error) {
 	sig := &op.Signature{
-		Name: p.GetName(), Inputs: each(p.GetInputArg(), arg), Outputs: each(p.GetOutputArg(), arg),
+		Name: p.GetName(), Inputs: xslices.Map(p.GetInputArg(), arg), Outputs: xslices.Map(p.GetOutputArg(), arg),
 		Stateful: p.GetIsStateful(), Commutative: p.GetIsCommutative(),
 	}
 	var err error
-	if sig.Attrs, err = eachOrError(p.GetAttr(), attrDef); err != nil {
+	if sig.Attrs, err = xslices.TryMap(p.GetAttr(), attrDef); err != nil {
 		return nil, fmt.Errorf("signature of %s: %w", sig.Name, err)
 	}
 	declared := func(name, kind string) bool {
@@ -66,12 +67,13 @@ func attrDef(p *tfpb.OpDef_AttrDef) (def op.AttrDef, err error) {
 
 // SignatureProto is the inverse of Signature.
 func SignatureProto(sig *op.Signature) (*tfpb.OpDef, error) {
-	attrs, err := eachOrError(sig.Attrs, attrDefProto)
+	attrs, err := xslices.TryMap(sig.Attrs, attrDefProto)
 	if err != nil {
 		return nil, fmt.Errorf("signature of %s: %w", sig.Name, err)
 	}
 	return &tfpb.OpDef{
-		Name: sig.Name, InputArg: each(sig.Inputs, argProto), OutputArg: each(sig.Outputs, argProto), Attr: attrs,
+		Name: sig.Name, Attr: attrs,
+		InputArg: xslices.Map(sig.Inputs, argProto), OutputArg: xslices.Map(sig.Outputs, argProto),
 		IsStateful: sig.Stateful, IsCommutative: sig.Commutative,
 	}, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // refOffset is what TensorFlow 1 adds to a dtype's number to make its reference type.
@@ -133,7 +134,7 @@ func fromValues(p *tfpb.TensorProto, dtype dense.DType, shape []int) (dense.Tens
 	case dense.Bool:
 		values = dense.Of(p.GetBoolVal())
 	case dense.String:
-		values = dense.Of(each(p.GetStringVal(), func(b []byte) string { return string(b) }))
+		values = dense.Of(xslices.Map(p.GetStringVal(), func(b []byte) string { return string(b) }))
 	case dense.Float16, dense.BFloat16:
 		values = dense.Of(p.GetHalfVal()).As(dense.Uint16).Bitcast(dtype, []int{len(p.GetHalfVal())})
 	case dense.Complex64, dense.Complex128:
@@ -231,7 +232,7 @@ func TensorProtoValues(t dense.Tensor) (*tfpb.TensorProto, error) {
 	case dense.Bool:
 		p.BoolVal = values[bool](t)
 	case dense.String:
-		p.StringVal = each(dense.Data[string](t), func(s string) []byte { return []byte(s) })
+		p.StringVal = xslices.Map(dense.Data[string](t), func(s string) []byte { return []byte(s) })
 	case dense.Float16, dense.BFloat16:
 		p.HalfVal = values[int32](t.Bitcast(dense.Uint16, t.Shape()).As(dense.Int32))
 	case dense.Complex64:
@@ -245,22 +246,3 @@ func TensorProtoValues(t dense.Tensor) (*tfpb.TensorProto, error) {
 }
 
 func values[T any](t dense.Tensor) []T { return slices.Clone(dense.Data[T](t)) }
-
-func each[S, D any](src []S, convert func(S) D) []D {
-	dst := make([]D, len(src))
-	for i, v := range src {
-		dst[i] = convert(v)
-	}
-	return dst
-}
-
-func eachOrError[S, D any](src []S, convert func(S) (D, error)) ([]D, error) {
-	dst := make([]D, len(src))
-	for i, v := range src {
-		var err error
-		if dst[i], err = convert(v); err != nil {
-			return nil, err
-		}
-	}
-	return dst, nil
-}

@@ -27,11 +27,7 @@ func (b builder) ints(values ...int) graph.Edge { return b.constant(dense.OfInts
 
 // rewrite returns a copy of g whose nodes pass has put back, or replaced.
 func rewrite(g *graph.Graph, pass func(b builder, nodes []*graph.Node)) (_ *graph.Graph, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = status.Recovered(p)
-		}
-	}()
+	defer status.Catch(&err)
 	g = g.Clone()
 	nodes := g.Nodes
 	g.Nodes = nil

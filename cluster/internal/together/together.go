@@ -34,10 +34,6 @@ func Run(ctx context.Context, n int, f func(ctx context.Context, i int) error) (
 }
 
 func guarded(ctx context.Context, i int, f func(context.Context, int) error) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = status.Recovered(p)
-		}
-	}()
+	defer status.Catch(&err)
 	return f(ctx, i)
 }

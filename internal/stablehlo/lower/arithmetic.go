@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // The methods in this file work element by element. Operands broadcast, and one of type any may be a Go number.
@@ -26,7 +27,7 @@ func together(values ...*value) []*value {
 	for _, v := range values {
 		dims = op.Must(op.Broadcast(nil, dims, v.Dims))
 	}
-	return each(values, func(v *value) *value { return v.broadcast(dims) })
+	return xslices.Map(values, func(v *value) *value { return v.broadcast(dims) })
 }
 
 func (v *value) unary(name string) *value { return v.b.emit(name, v.Type, "", v) }

@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Type is the dtype and shape of a value.
@@ -136,7 +137,7 @@ func (b *builder) emitAll(name string, results []Type, regions []string, attrs s
 		name = "stablehlo." + name
 	}
 	line := fmt.Sprintf("%q(%s)", name, join(in, (*value).ref))
-	out := each(results, b.fresh)
+	out := xslices.Map(results, b.fresh)
 	if len(out) > 0 {
 		line = join(out, (*value).ref) + " = " + line
 	}
@@ -158,7 +159,7 @@ func (b *builder) emit(name string, result Type, attrs string, in ...*value) *va
 func (b *builder) region(params []Type, body func(args []*value) []*value) string {
 	outer := b.lines
 	defer func() { b.lines = outer }()
-	args := each(params, b.fresh)
+	args := xslices.Map(params, b.fresh)
 	b.lines = nil
 	if len(args) > 0 {
 		b.lines = []string{"^bb0(" + join(args, (*value).declaration) + "):"}
@@ -177,17 +178,13 @@ func (b *builder) combining(dtype dense.DType, f combiner) []string {
 	return []string{b.region(pair, func(args []*value) []*value { return []*value{f(args[0], args[1])} })}
 }
 
-func each[S, D any](src []S, f func(S) D) []D {
-	dst := make([]D, len(src))
-	for i, v := range src {
-		dst[i] = f(v)
-	}
-	return dst
+func join[T any](items []T, text func(T) string) string {
+	return strings.Join(xslices.Map(items, text), ", ")
 }
 
-func join[T any](items []T, text func(T) string) string { return strings.Join(each(items, text), ", ") }
-
-func typesOf(values []*value) []Type { return each(values, func(v *value) Type { return v.Type }) }
+func typesOf(values []*value) []Type {
+	return xslices.Map(values, func(v *value) Type { return v.Type })
+}
 
 // span returns the integers in [from, to).
 func span(from, to int) []int {
@@ -207,7 +204,7 @@ func with(ints []int, i, x int) []int {
 	return ints
 }
 
-func pick(ints, at []int) []int { return each(at, func(i int) int { return ints[i] }) }
+func pick(ints, at []int) []int { return xslices.Map(at, func(i int) int { return ints[i] }) }
 
 // except returns the axes below rank that are not among the given ones.
 func except(rank int, axes ...int) []int {

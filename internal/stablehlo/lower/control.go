@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 func init() {
@@ -52,7 +53,7 @@ func (l *lowering) inline(g *graph.Graph, args []*value) []*value {
 			l.visit(values, n)
 		}
 	}
-	return each(g.Outputs, func(e graph.Edge) *value { return l.edge(values, e) })
+	return xslices.Map(g.Outputs, func(e graph.Edge) *value { return l.edge(values, e) })
 }
 
 // rehearse lowers a body only to learn the types of its results, and the cells that it changes.
@@ -103,17 +104,17 @@ func (l *lowering) branch(n *graph.Node, selector *value, args []*value) []*valu
 		types = results
 		cells = append(cells, slices.DeleteFunc(changed, func(c *cell) bool { return slices.Contains(cells, c) })...)
 	}
-	types = append(types, typesOf(each(cells, l.read))...)
+	types = append(types, typesOf(xslices.Map(cells, l.read))...)
 	if len(types) == 0 {
 		return nil
 	}
 	if n.Is("If", "StatelessIf") {
 		selector = truth(selector).not().as(dense.Int32)
 	}
-	regions := each(n.Bodies, func(body *graph.Graph) string {
+	regions := xslices.Map(n.Bodies, func(body *graph.Graph) string {
 		return l.enclosed(nil, func([]*value) []*value {
 			results := l.inline(body, args)
-			return sameTypes(append(results, each(cells, l.read)...), types)
+			return sameTypes(append(results, xslices.Map(cells, l.read)...), types)
 		})
 	})
 	return l.settle(l.emitAll("case", types, regions, "", selector.reshape()), cells)
@@ -137,18 +138,18 @@ func (l *lowering) loop(n *graph.Node, in []*value) []*value {
 		}
 		return all
 	}
-	results, cells := l.rehearse(body, merged(each(carried, func(i int) *value {
+	results, cells := l.rehearse(body, merged(xslices.Map(carried, func(i int) *value {
 		if in[i].blank != nil {
 			return in[i]
 		}
 		return l.fresh(in[i].Type)
 	})))
-	initial := append(each(carried, func(i int) *value {
+	initial := append(xslices.Map(carried, func(i int) *value {
 		if in[i].blank != nil && results[i].List {
 			return asList(l.full(results[i], 0))
 		}
 		return in[i]
-	}), each(cells, l.read)...)
+	}), xslices.Map(cells, l.read)...)
 	types := typesOf(initial)
 	regions := []string{
 		l.enclosed(types, func(state []*value) []*value {
@@ -162,9 +163,9 @@ func (l *lowering) loop(n *graph.Node, in []*value) []*value {
 		}),
 		l.enclosed(types, func(state []*value) []*value {
 			next := l.inline(body, merged(l.settle(state, cells)))
-			return sameTypes(append(each(carried, func(i int) *value {
+			return sameTypes(append(xslices.Map(carried, func(i int) *value {
 				return next[i]
-			}), each(cells, l.read)...), types)
+			}), xslices.Map(cells, l.read)...), types)
 		}),
 	}
 	return merged(l.settle(l.emitAll("while", types, regions, "", initial...), cells))

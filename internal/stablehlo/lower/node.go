@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // rule lowers one op. Its results are converted and reshaped to what the op declares, so it may leave that undone.
@@ -112,7 +113,7 @@ func (l *lowering) edge(values scope, e graph.Edge) *value {
 }
 
 func (l *lowering) visit(values scope, n *graph.Node) {
-	in := each(n.In, func(e graph.Edge) *value { return l.edge(values, e) })
+	in := xslices.Map(n.In, func(e graph.Edge) *value { return l.edge(values, e) })
 	for i, v := range l.node(n, in) {
 		values[n.Out(i)] = v
 	}
@@ -182,7 +183,7 @@ func (c *call) fold(must bool) []*value {
 	if !must && (!c.pure() || slices.ContainsFunc(c.in, isUnknown) || slices.ContainsFunc(c.out, large)) {
 		return nil
 	}
-	return each(evaluate(c.n, each(span(0, len(c.in)), c.static)), c.constant)
+	return xslices.Map(evaluate(c.n, xslices.Map(span(0, len(c.in)), c.static)), c.constant)
 }
 
 func evaluate(n *graph.Node, in []dense.Tensor) []dense.Tensor {
@@ -194,12 +195,12 @@ func (c *call) apply(r rule) []*value {
 	if c.pure() && !slices.ContainsFunc(c.out, func(s op.Shape) bool {
 		return dense.Count(s.Dims) != 0 || !s.Known()
 	}) {
-		return each(span(0, len(c.out)), func(i int) *value {
+		return xslices.Map(span(0, len(c.out)), func(i int) *value {
 			return c.constant(dense.New(c.n.OutTypes[i], c.out[i].Dims...))
 		})
 	}
 	if r.widened {
-		c.in = each(c.in, (*value).wide)
+		c.in = xslices.Map(c.in, (*value).wide)
 	}
 	out := r.lower(c)
 	for i, v := range out {
@@ -234,7 +235,7 @@ func (l *lowering) resolve(v *value) bool {
 		v.known = op.Must(l.source.Value(v.slot.Edge))
 		l.part.Guards[l.guards[v]].Value = v.known
 	default:
-		in := each(v.from.in, func(x *value) dense.Tensor { l.resolve(x); return x.known })
+		in := xslices.Map(v.from.in, func(x *value) dense.Tensor { l.resolve(x); return x.known })
 		v.known = evaluate(v.from.node, in)[v.from.index]
 	}
 	return true

@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 func init() {
@@ -14,7 +15,7 @@ func init() {
 	defineAll(rule{steers: steersAll}, "BroadcastArgs", "BroadcastGradientArgs", "ConcatOffset", "InvertPermutation",
 		"ListDiff")
 	defineAll(rule{lower: func(c *call) []*value {
-		return each(c.in, func(x *value) *value { return c.constant(dense.OfInts(c.n.OutTypes[0], x.Dims)) })
+		return xslices.Map(c.in, func(x *value) *value { return c.constant(dense.OfInts(c.n.OutTypes[0], x.Dims)) })
 	}}, "Shape", "ShapeN")
 	define(func(c *call) *value { return c.integer(c.in[0].count()) }, nil, "Size")
 	define(func(c *call) *value { return c.integer(c.in[0].rank()) }, nil, "Rank")
@@ -51,7 +52,7 @@ func (c *call) integer(n int) *value { return c.constant(dense.Scalar(int64(n)).
 
 // axes returns the axes of the first input that input i lists.
 func (c *call) axes(i int) []int {
-	return each(c.static(i).Ints(), func(a int) int { return op.Must(op.Axis(a, c.in[0].rank())) })
+	return xslices.Map(c.static(i).Ints(), func(a int) int { return op.Must(op.Axis(a, c.in[0].rank())) })
 }
 
 // margins returns the two columns of input i.
@@ -65,12 +66,12 @@ func (c *call) margins(i int) (low, high []int) {
 func unpack(c *call) []*value {
 	x := c.in[0]
 	axis := op.Must(op.Axis(c.n.Int("axis"), x.rank()))
-	return each(span(0, len(c.out)), func(i int) *value { return x.cut(axis, i, 1) })
+	return xslices.Map(span(0, len(c.out)), func(i int) *value { return x.cut(axis, i, 1) })
 }
 
 func split(c *call, x *value, axisInput int) []*value {
 	axis, end := op.Must(op.Axis(c.static(axisInput).Int(0), x.rank())), 0
-	return each(c.out, func(shape op.Shape) *value {
+	return xslices.Map(c.out, func(shape op.Shape) *value {
 		if !shape.Known() {
 			decline("the sizes of the pieces are not known until it runs")
 		}
@@ -102,7 +103,7 @@ func (c *call) mirrored(n, low, high int) *value {
 	if c.n.Str("mode") == "REFLECT" {
 		skip = 1
 	}
-	return c.ints(each(span(-low, n+high), func(i int) int {
+	return c.ints(xslices.Map(span(-low, n+high), func(i int) int {
 		if i < 0 {
 			return skip - 1 - i
 		}

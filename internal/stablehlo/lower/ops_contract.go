@@ -7,6 +7,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 func init() {
@@ -70,8 +71,8 @@ func subscripts(equation string, in []Type, rank int) (inputs [][]int, output []
 	parse := func(text string, rank int) []int {
 		code := func(b byte) int { return int(b) }
 		before, after, _ := strings.Cut(text, "...")
-		return slices.Concat(each([]byte(before), code), batchLabels(rank-len(before)-len(after)),
-			each([]byte(after), code))
+		return slices.Concat(xslices.Map([]byte(before), code), batchLabels(rank-len(before)-len(after)),
+			xslices.Map([]byte(after), code))
 	}
 	left, right, _ := strings.Cut(equation, "->")
 	for i, text := range strings.Split(left, ",") {
@@ -94,7 +95,7 @@ func labelSizes(labels [][]int, in []Type) map[int]int {
 
 func einsum(c *call) *value {
 	inputs, output := subscripts(c.n.Str("equation"), typesOf(c.in), len(c.dims()))
-	operands := each(span(0, len(c.in)), func(i int) labelled {
+	operands := xslices.Map(span(0, len(c.in)), func(i int) labelled {
 		x, firsts := diagonal(c.in[i], inputs[i])
 		return labelled{x.sum(except(x.rank(), firsts...)...), pick(inputs[i], firsts)}
 	})
@@ -124,7 +125,7 @@ type labelled struct {
 }
 
 func (x labelled) places(labels []int) []int {
-	return each(labels, func(label int) int { return slices.Index(x.labels, label) })
+	return xslices.Map(labels, func(label int) int { return slices.Index(x.labels, label) })
 }
 
 // keeping sums x over the axes whose labels keep rejects.

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 func init() {
@@ -84,7 +85,7 @@ func centers(c *call, in, out int) []float32 {
 	if c.n.Bool("half_pixel_centers") {
 		offset = 0.5
 	}
-	return each(span(0, out), func(o int) float32 { return (float32(o) + offset) * step })
+	return xslices.Map(span(0, out), func(o int) float32 { return (float32(o) + offset) * step })
 }
 
 func nearest(c *call, in, out int) *value {
@@ -92,7 +93,7 @@ func nearest(c *call, in, out int) *value {
 	if c.n.Bool("align_corners") {
 		round = math.Round
 	}
-	return c.ints(each(centers(c, in, out), func(x float32) int { return min(int(round(float64(x))), in-1) }))
+	return c.ints(xslices.Map(centers(c, in, out), func(x float32) int { return min(int(round(float64(x))), in-1) }))
 }
 
 // neighbours returns the two pixels that each of out pixels lies between, and the weight of the second.

@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 func init() {
@@ -48,7 +49,7 @@ func slice(c *call) *value {
 	if !isUnknown(c.in[1]) {
 		return x.strided(c.static(1).Ints(), sizes, repeat(1, x.rank()))
 	}
-	return x.dynamicSlice(each(span(0, x.rank()), func(i int) *value {
+	return x.dynamicSlice(xslices.Map(span(0, x.rank()), func(i int) *value {
 		return c.inRange(c.in[1].item(i), x.Dims[i]-sizes[i]+1)
 	}), sizes)
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // The samplers follow the host's kernels word for word, so a seed gives the same numbers on every device.
@@ -132,11 +133,11 @@ func groups(c *call) *value {
 // units turns the words of blocks into numbers in [0, 1) with the given bits of fraction: four float32 or two float64.
 func units(w []*value, fraction int) []*value {
 	if fraction > 23 {
-		return each([]*value{joinWords(w[1], w[0]), joinWords(w[3], w[2])}, func(x *value) *value {
+		return xslices.Map([]*value{joinWords(w[1], w[0]), joinWords(w[3], w[2])}, func(x *value) *value {
 			return x.shl(12).shr(12).or(x.operand(1023).shl(52)).bitcast(tensor(dense.Float64, x.Dims...)).sub(1)
 		})
 	}
-	return each(w, func(x *value) *value {
+	return xslices.Map(w, func(x *value) *value {
 		return x.shl(32 - fraction).shr(9).or(127 << 23).bitcast(tensor(dense.Float32, x.Dims...)).sub(1)
 	})
 }
@@ -172,7 +173,8 @@ func truncatedNormal(c *call, g generator) *value {
 	kept := x.abs().lt(2)
 	ranks := kept.as(dense.Int32).scan(accumulate, 0, 1)
 	c.require(ranks.cut(1, candidates-1, 1).ge(group))
-	return stack(1, each(span(0, group), func(i int) *value { return x.where(kept.and(ranks.eq(i+1)), 0).sum(1) })...)
+	pick := func(i int) *value { return x.where(kept.and(ranks.eq(i+1)), 0).sum(1) }
+	return stack(1, xslices.Map(span(0, group), pick)...)
 }
 
 func uniformInt(c *call, g generator) *value {

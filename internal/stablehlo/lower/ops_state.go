@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 func init() {
@@ -105,7 +106,7 @@ func optimize(c *call, update func(*step)) {
 		s.grad = c.named("delta")
 	}
 	count := slices.IndexFunc(c.n.InTypes, func(d dense.DType) bool { return d != dense.Resource })
-	whole := each(span(0, count), func(i int) *value { return c.held(i, s.grad.DType) })
+	whole := xslices.Map(span(0, count), func(i int) *value { return c.held(i, s.grad.DType) })
 	var rows *value
 	if strings.HasPrefix(c.n.Op, "ResourceSparse") {
 		rows = c.inRange(c.named("indices"), whole[0].Dims[0])

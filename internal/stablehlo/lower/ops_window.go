@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 var convolutions = []string{
@@ -191,7 +193,7 @@ func perPixel(y *value, w window, image []int) *value {
 	pixels := y.operand(1)
 	for axis, size := range w.sizes {
 		if size > 1 {
-			pixels = pixels.mul(y.b.ints(each(span(0, y.Dims[axis]), func(i int) int {
+			pixels = pixels.mul(y.b.ints(xslices.Map(span(0, y.Dims[axis]), func(i int) int {
 				first := i*w.strides[axis] - w.low[axis]
 				return min(first+size, image[axis]) - max(first, 0)
 			})).as(y.DType).spread(y.Dims, axis))
@@ -207,7 +209,7 @@ func avgPoolGrad(c *call) *value {
 	}
 	w := poolWindow(c, c.dims())
 	low, high := w.backward(c.dims(), dy.Dims)
-	spaced := perPixel(dy, w, c.dims()).pad(0, low, high, each(w.strides, func(s int) int { return s - 1 }))
+	spaced := perPixel(dy, w, c.dims()).pad(0, low, high, xslices.Map(w.strides, func(s int) int { return s - 1 }))
 	return spaced.reduceWindows(accumulate, 0,
 		window{sizes: w.sizes, strides: repeat(1, n), low: repeat(0, n), high: repeat(0, n)})
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Slot names a value that exists before a part runs. One of Edge, Const and Draw is set.
@@ -210,7 +211,7 @@ func (l *lowering) finish(values scope, live []graph.Edge) {
 		}
 		return v.declaration()
 	})
-	p.Params, p.Outputs = each(l.params, func(v *value) Slot { return *v.slot }), typesOf(outputs)
+	p.Params, p.Outputs = xslices.Map(l.params, func(v *value) Slot { return *v.slot }), typesOf(outputs)
 	p.Text = fmt.Sprintf("module @runnel {\nfunc.func public @main(%s) -> (%s) {\n%s\n}\n}\n",
 		params, join(outputs, (*value).text), strings.Join(slices.Concat(l.prologue, l.lines), "\n"))
 }

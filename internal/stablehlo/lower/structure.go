@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // The methods in this file rearrange and reduce tensors.
@@ -60,7 +61,7 @@ func (v *value) strided(first, sizes, steps []int) *value {
 	if slices.Equal(sizes, v.Dims) {
 		return v
 	}
-	limits := each(span(0, v.rank()), func(i int) int { return first[i] + max((sizes[i]-1)*steps[i]+1, 0) })
+	limits := xslices.Map(span(0, v.rank()), func(i int) int { return first[i] + max((sizes[i]-1)*steps[i]+1, 0) })
 	return v.b.emit("slice", v.shaped(sizes), fmt.Sprintf("start_indices = %s, limit_indices = %s, strides = %s",
 		array(first), array(limits), array(steps)), v)
 }
@@ -79,7 +80,7 @@ func (v *value) dynamicSlice(first []*value, sizes []int) *value {
 
 // pad puts fill before, after and between the elements. Negative amounts at the ends crop.
 func (v *value) pad(fill any, low, high, between []int) *value {
-	dims := each(span(0, v.rank()), func(i int) int {
+	dims := xslices.Map(span(0, v.rank()), func(i int) int {
 		return low[i] + high[i] + v.Dims[i] + max(v.Dims[i]-1, 0)*between[i]
 	})
 	return v.b.emit("pad", v.shaped(dims),
@@ -99,7 +100,7 @@ func concat(axis int, parts ...*value) *value {
 
 func stack(axis int, parts ...*value) *value {
 	dims := slices.Insert(slices.Clone(parts[0].Dims), axis, 1)
-	return concat(axis, each(parts, func(v *value) *value { return v.reshape(dims...) })...)
+	return concat(axis, xslices.Map(parts, func(v *value) *value { return v.reshape(dims...) })...)
 }
 
 // positions returns the index of each element along one axis.
@@ -142,7 +143,7 @@ func (w window) text() string {
 }
 
 func (v *value) reduceWindows(f combiner, initial any, w window) *value {
-	dims := each(span(0, v.rank()), func(i int) int {
+	dims := xslices.Map(span(0, v.rank()), func(i int) int {
 		return (v.Dims[i]+w.low[i]+w.high[i]-w.sizes[i])/w.strides[i] + 1
 	})
 	return v.b.emitAll("reduce_window", []Type{v.shaped(dims)}, v.b.combining(v.DType, f), w.text(),

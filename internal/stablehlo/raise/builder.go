@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 type edge = graph.Edge
@@ -55,7 +56,7 @@ func (b *builder) emit(name string, attrs op.Attrs, in ...edge) []edge {
 		}
 	}
 	if results := fold(n); results != nil {
-		return each(results, b.constant)
+		return xslices.Map(results, b.constant)
 	}
 	b.g.Nodes = append(b.g.Nodes, n)
 	return n.Outs()
@@ -71,9 +72,9 @@ func fold(n *graph.Node) []dense.Tensor {
 	switch in := n.InFacts(); {
 	case n.Sig.Stateful || n.Form() != graph.Plain || slices.ContainsFunc(n.Facts, large):
 	case !slices.ContainsFunc(n.Facts, open):
-		return each(n.Facts, valueOf)
+		return xslices.Map(n.Facts, valueOf)
 	case !slices.ContainsFunc(in, open) && !slices.ContainsFunc(in, large):
-		if results, err := n.Eval(nil, each(in, valueOf)); err == nil { // otherwise it fails again if it is ever run
+		if results, err := n.Eval(nil, xslices.Map(in, valueOf)); err == nil { // otherwise it fails again if it is ever run
 			return results
 		}
 	}
@@ -164,7 +165,7 @@ func (b *builder) element(x edge, i int) edge {
 
 // sizes returns the size of each axis of x.
 func (b *builder) sizes(x edge) []edge {
-	return each(span(0, len(dims(x))), func(axis int) edge { return b.size(x, axis) })
+	return xslices.Map(span(0, len(dims(x))), func(axis int) edge { return b.size(x, axis) })
 }
 
 // pack makes a vector of scalars.
@@ -245,5 +246,5 @@ func ranking(keys []int) []int {
 }
 
 func pick[T any](items []T, positions []int) []T {
-	return each(positions, func(i int) T { return items[i] })
+	return xslices.Map(positions, func(i int) T { return items[i] })
 }

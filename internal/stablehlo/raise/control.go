@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/stablehlo/bytecode"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // bodyFunc emits the body of a loop or a branch.
@@ -82,7 +83,7 @@ func freeValues(regions ...*bytecode.Region) (free []*bytecode.Value) {
 func (s *site) captures() ([]edge, func(b *builder, args []edge) scope) {
 	free := freeValues(s.Regions...)
 	var passed []edge
-	for _, v := range each(free, s.scope.get) {
+	for _, v := range xslices.Map(free, s.scope.get) {
 		for _, e := range []edge{v.edge, v.shape} {
 			if e.Node != nil && e.Node.Op != "Const" {
 				passed = append(passed, e)
@@ -109,19 +110,19 @@ func (s *site) captures() ([]edge, func(b *builder, args []edge) scope) {
 }
 
 func (s *site) resultDims() [][]int {
-	return each(s.Results, func(v *bytecode.Value) []int { return v.Type.Dims })
+	return xslices.Map(s.Results, func(v *bytecode.Value) []int { return v.Type.Dims })
 }
 
 func (s *site) while() []*value {
 	n := len(s.in)
 	passed, enter := s.captures()
 	run := func(b *builder, r *bytecode.Region, args []edge) []edge {
-		return b.edges(b.region(enter(b, args[n:]), r, each(args[:n], whole)))
+		return b.edges(b.region(enter(b, args[n:]), r, xslices.Map(args[:n], whole)))
 	}
-	state := s.loop(append(s.edges(s.in), passed...), append(s.resultDims(), each(passed, dims)...),
+	state := s.loop(append(s.edges(s.in), passed...), append(s.resultDims(), xslices.Map(passed, dims)...),
 		func(b *builder, args []edge) []edge { return run(b, s.Regions[0], args) },
 		func(b *builder, args []edge) []edge { return append(run(b, s.Regions[1], args), args[n:]...) })
-	return each(state[:n], whole)
+	return xslices.Map(state[:n], whole)
 }
 
 // branch raises only the chosen region if the choice is constant, as that of a platform is: the others may well hold
@@ -138,11 +139,11 @@ func (s *site) branch() []*value {
 		return s.region(s.scope, s.Regions[chosen[0]], nil)
 	}
 	passed, enter := s.captures()
-	bodies := each(s.Regions, func(r *bytecode.Region) *graph.Graph {
-		return s.body(passed, each(passed, dims), func(b *builder, args []edge) []edge {
+	bodies := xslices.Map(s.Regions, func(r *bytecode.Region) *graph.Graph {
+		return s.body(passed, xslices.Map(passed, dims), func(b *builder, args []edge) []edge {
 			return b.edges(b.region(enter(b, args), r, nil))
 		})
 	})
-	attrs := op.Attrs{"branches": each(bodies, nameOf), "Tout": graph.Types(bodies[0].Outputs)}
-	return each(s.control("Case", attrs, append([]edge{index}, passed...), s.resultDims(), bodies...), whole)
+	attrs := op.Attrs{"branches": xslices.Map(bodies, nameOf), "Tout": graph.Types(bodies[0].Outputs)}
+	return xslices.Map(s.control("Case", attrs, append([]edge{index}, passed...), s.resultDims(), bodies...), whole)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/stablehlo/bytecode"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // specialFunctions holds our ops for what StableHLO lacks, and JAX writes as custom calls or composites.
@@ -46,7 +47,7 @@ func (s *site) customCall() []*value {
 		s.assert()
 		return nil
 	case "stablehlo.dynamic_reduce_window":
-		return each(s.dynamicWindows(), whole)
+		return xslices.Map(s.dynamicWindows(), whole)
 	case "ApproxTopK", "stablehlo.dynamic_approx_top_k":
 		return s.approximateTopK()
 	case "stablehlo.dynamic_top_k":
@@ -97,5 +98,5 @@ func (s *site) approximateTopK() []*value {
 	if sizes[axis] = s.int(s.dims()[axis]); s.dims()[axis] < 0 {
 		sizes[axis] = s.index(2 * n)
 	}
-	return each(sorted, func(x edge) *value { return whole(s.cut(x, []int{axis}, sizes)) })
+	return xslices.Map(sorted, func(x edge) *value { return whole(s.cut(x, []int{axis}, sizes)) })
 }

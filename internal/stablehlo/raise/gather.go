@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // slicing says how indices pick slices of an operand, for a gather or a scatter.
@@ -51,7 +52,7 @@ func (b *builder) along(n edge, axis, rank int) edge {
 func (b *builder) gather(x, indices, sliceSizes edge, a slicing) edge {
 	rank, kept := len(dims(x)), a.kept(len(dims(x)))
 	starts, batch := b.starts(indices, a)
-	sizes := each(span(0, rank), func(axis int) edge { return b.element(sliceSizes, axis) })
+	sizes := xslices.Map(span(0, rank), func(axis int) edge { return b.element(sliceSizes, axis) })
 
 	// The result of the lookup has the axes of the batch, then one for each windowed axis, then the rest.
 	var axes, windowed []int
@@ -92,7 +93,7 @@ func (b *builder) gather(x, indices, sliceSizes edge, a slicing) edge {
 
 	// places holds, for each axis of y, where it belongs in the result.
 	inWindow := func(axis int) int { return a.window[slices.Index(kept, axis)] }
-	places := append(others(len(batch)+len(kept), a.window...), each(windowed, inWindow)...)
+	places := append(others(len(batch)+len(kept), a.window...), xslices.Map(windowed, inWindow)...)
 	var y edge
 	before := 0
 	switch len(axes) {
@@ -103,7 +104,7 @@ func (b *builder) gather(x, indices, sliceSizes edge, a slicing) edge {
 	default:
 		y = b.op("GatherNd", b.transpose(x, slices.Concat(axes, rest)), b.with("Pack", op.Attrs{"axis": -1}, at...))
 	}
-	return b.transpose(y, ranking(slices.Insert(each(rest, inWindow), before, places...)))
+	return b.transpose(y, ranking(slices.Insert(xslices.Map(rest, inWindow), before, places...)))
 }
 
 // cut shortens some axes of x to their entries in sizes.
@@ -133,7 +134,7 @@ func (s *site) scatter() []edge {
 	if segments == "" && combiner != "or" && combiner != "and" && spelled != "$1" && s.Attr("unique_indices") != true {
 		panic(unsupported("that combines repeated indices in another way than by sum, product, minimum or maximum"))
 	}
-	combined := each(updates, func(u edge) edge {
+	combined := xslices.Map(updates, func(u edge) edge {
 		u = s.flatten(u)
 		switch {
 		case u.DType() == dense.Bool && combiner != "" && combiner != "xor":
@@ -150,7 +151,7 @@ func (s *site) scatter() []edge {
 		u = s.concat(0, s.expand(s.like(0, u), 0), u)
 		return s.op("GatherV2", u, s.op("AddV2", s.op("Maximum", last, s.int(-1)), s.int(1)), s.int(0))
 	})
-	old, touched := each(operands, s.flatten), s.op("GreaterEqual", last, s.int(0))
+	old, touched := xslices.Map(operands, s.flatten), s.op("GreaterEqual", last, s.int(0))
 	results := s.apply(s.Regions[0], slices.Concat(old, combined)...)
 	for i, y := range results {
 		results[i] = s.reshape(s.op("SelectV2", touched, y, old[i]), s.shape(operands[i]))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // twins holds the op that is the same as a StableHLO op for numbers, and for bools.
@@ -169,7 +170,7 @@ const totalOrder = 2 // the compare_type under which NaN and the sign of zero co
 func compare(s *site, x ...edge) edge {
 	name := comparisons[attr[int](s, "comparison_direction")]
 	if s.Attr("compare_type") == totalOrder || (x[0].DType() == dense.Bool && !slices.Contains(comparisons[:2], name)) {
-		x = each(x, s.ordinal)
+		x = xslices.Map(x, s.ordinal)
 	}
 	return s.op(name, x...)
 }

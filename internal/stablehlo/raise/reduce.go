@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/stablehlo/bytecode"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // monoid returns the name of the commutative op that a region applies to its two arguments, if that is all it does.
@@ -102,14 +103,14 @@ func (b *builder) reduceInPairs(r *bytecode.Region, xs, inits []edge, axes []int
 		first := b.op("BroadcastTo", inits[i], b.pack(append([]edge{b.int(1)}, pick(sizes, rest)...)...))
 		state[i] = b.concat(0, first, x)
 	}
-	shapes := each(state, func(e edge) []int { return append([]int{op.Unknown}, dims(e)[1:]...) })
+	shapes := xslices.Map(state, func(e edge) []int { return append([]int{op.Unknown}, dims(e)[1:]...) })
 	state = b.loop(state, shapes, func(b *builder, xs []edge) []edge {
 		return []edge{b.op("Greater", b.size(xs[0], 0), b.int(1))}
 	}, func(b *builder, xs []edge) []edge {
 		n := b.size(xs[0], 0)
 		paired := b.op("BitwiseAnd", n, b.int(-2))
 		rows := func(from, to edge, step int) []edge {
-			return each(xs, func(x edge) edge {
+			return xslices.Map(xs, func(x edge) edge {
 				return b.op("StridedSlice", x, b.pack(from), b.pack(to), b.ints(step))
 			})
 		}
@@ -119,5 +120,5 @@ func (b *builder) reduceInPairs(r *bytecode.Region, xs, inits []edge, axes []int
 		}
 		return next
 	})
-	return each(state, func(x edge) edge { return b.squeeze(x, 0) })
+	return xslices.Map(state, func(x edge) edge { return b.squeeze(x, 0) })
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/stablehlo/bytecode"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // scope holds what the values of one function have become.
@@ -38,7 +39,7 @@ func (b *builder) region(values scope, r *bytecode.Region, args []*value) []*val
 	for _, o := range r.Ops {
 		b.current = o
 		b.spend(1 + len(o.Operands) + len(o.Results))
-		s := &site{builder: b, Op: o, scope: values, in: each(o.Operands, values.get)}
+		s := &site{builder: b, Op: o, scope: values, in: xslices.Map(o.Operands, values.get)}
 		if o.Name == "stablehlo.return" {
 			b.current = outer
 			b.depth--
@@ -68,7 +69,7 @@ func (s *site) raise() (results []*value) {
 			panic(p)
 		} else if ok {
 			s.missing[strings.TrimSpace(s.Name+" "+string(how))], s.depth = true, depth
-			results = each(s.Results, func(v *bytecode.Value) *value { return s.blank(v.Type) })
+			results = xslices.Map(s.Results, func(v *bytecode.Value) *value { return s.blank(v.Type) })
 		}
 	}(s.depth)
 	name := strings.TrimPrefix(s.Name, "stablehlo.")
@@ -126,17 +127,17 @@ func (s *site) dispatch(name string) []*value {
 	case "case", "if":
 		return s.branch()
 	case "reduce":
-		return each(s.reduction(), whole)
+		return xslices.Map(s.reduction(), whole)
 	case "reduce_window":
-		return each(s.reduceWindows(s.Regions[0], s.staticWindows()), whole)
+		return xslices.Map(s.reduceWindows(s.Regions[0], s.staticWindows()), whole)
 	case "select_and_scatter":
 		return []*value{whole(s.selectAndScatter())}
 	case "scatter":
-		return each(s.scatter(), whole)
+		return xslices.Map(s.scatter(), whole)
 	case "sort":
-		return each(s.sort(s.Regions[0], s.edges(s.in), attr[int](s, "dimension")), whole)
+		return xslices.Map(s.sort(s.Regions[0], s.edges(s.in), attr[int](s, "dimension")), whole)
 	case "map":
-		return each(s.apply(s.Regions[0], s.edges(s.in)...), whole)
+		return xslices.Map(s.apply(s.Regions[0], s.edges(s.in)...), whole)
 	}
 	return []*value{whole(s.single(name))}
 }
@@ -203,8 +204,8 @@ func (b *builder) apply(r *bytecode.Region, args ...edge) []edge {
 		}
 		values[v] = (&site{builder: &inner, Op: v.Op}).raise()[0]
 	}
-	results := inner.region(values, r, each(args, func(e edge) *value { return &value{edge: e} }))
-	return each(results, func(v *value) edge {
+	results := inner.region(values, r, xslices.Map(args, func(e edge) *value { return &value{edge: e} }))
+	return xslices.Map(results, func(v *value) edge {
 		if len(dims(v.edge)) == len(dims(args[0])) {
 			return v.edge
 		}
@@ -306,15 +307,7 @@ func formula(r *bytecode.Region) string {
 	for i, arg := range r.Args {
 		names[arg] = fmt.Sprint("$", i)
 	}
-	return strings.Join(each(returned(r), func(v *bytecode.Value) string {
+	return strings.Join(xslices.Map(returned(r), func(v *bytecode.Value) string {
 		return spell(v, func(arg *bytecode.Value) string { return names[arg] })
 	}), ";")
-}
-
-func each[T, U any](items []T, f func(T) U) []U {
-	results := make([]U, len(items))
-	for i, item := range items {
-		results[i] = f(item)
-	}
-	return results
 }

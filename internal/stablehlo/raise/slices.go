@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // position returns integers as int64s. Those that are too large for that stay large.
@@ -16,7 +17,7 @@ func (b *builder) position(x edge) edge {
 
 // indices makes a vector of scalar positions.
 func (b *builder) indices(scalars []*value) edge {
-	return b.pack(each(b.edges(scalars), b.position)...)
+	return b.pack(xslices.Map(b.edges(scalars), b.position)...)
 }
 
 // start returns the position nearest to at from which a slice of the given sizes fits in x.
@@ -34,7 +35,7 @@ func (s *site) realDynamicSlice() edge {
 	if sum := s.arg(2).Node; sum.Op == "AddV2" && sum.In[0] == s.arg(1) { // these sizes do not depend on the position
 		sizes = s.cast(sum.In[1], dense.Int64)
 	}
-	known := each(span(0, len(s.dims())), func(axis int) edge {
+	known := xslices.Map(span(0, len(s.dims())), func(axis int) edge {
 		if n := s.dims()[axis]; n >= 0 {
 			return s.int(n)
 		}

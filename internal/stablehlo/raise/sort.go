@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/stablehlo/bytecode"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // sort reads the comparator as a list of keys, and sorts stably by each from the least significant on.
@@ -13,7 +14,7 @@ func (s *site) sort(r *bytecode.Region, xs []edge, axis int) []edge {
 	rank := len(dims(xs[0]))
 	axis = op.Must(op.Axis(axis, rank))
 	order := append(others(rank, axis), axis)
-	xs = each(xs, func(x edge) edge { return s.transpose(x, order) })
+	xs = xslices.Map(xs, func(x edge) edge { return s.transpose(x, order) })
 	for _, test := range slices.Backward(sortKeys(r, returned(r)[0])) {
 		// With both elements of each pair the same, the left side of the comparison is the key.
 		last := &bytecode.Op{Name: "stablehlo.return", Operands: test.Operands[:1]}
@@ -30,9 +31,9 @@ func (s *site) sort(r *bytecode.Region, xs []edge, axis int) []edge {
 			key = s.op("Invert", key)
 		}
 		at := s.emit("TopKV2", nil, key, s.cast(s.size(key, rank-1), dense.Int32))[1]
-		xs = each(xs, func(x edge) edge { return s.takeInRows(x, at) })
+		xs = xslices.Map(xs, func(x edge) edge { return s.takeInRows(x, at) })
 	}
-	return each(xs, func(x edge) edge { return s.transpose(x, ranking(order)) })
+	return xslices.Map(xs, func(x edge) edge { return s.transpose(x, ranking(order)) })
 }
 
 func (b *builder) takeInRows(x, at edge) edge {
@@ -52,7 +53,7 @@ func direction(o *bytecode.Op) string {
 func sortKeys(r *bytecode.Region, v *bytecode.Value) (tests []*bytecode.Op) {
 	// sides spells a comparison, if it compares the same function of the first elements of pairs and of the second.
 	sides := func(test *bytecode.Op) string {
-		spelled := each([]int{0, 1}, func(side int) string {
+		spelled := xslices.Map([]int{0, 1}, func(side int) string {
 			return spell(test.Operands[side], func(arg *bytecode.Value) string {
 				i := slices.Index(r.Args, arg)
 				if i%2 != side {

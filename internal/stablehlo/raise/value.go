@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/stablehlo/bytecode"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // value is a tensor of the module. StableHLO spells out every broadcast, whereas our ops broadcast for themselves, so a
@@ -54,7 +55,7 @@ func (b *builder) full(v *value) edge {
 	return v.expanded
 }
 
-func (b *builder) edges(values []*value) []edge { return each(values, b.full) }
+func (b *builder) edges(values []*value) []edge { return xslices.Map(values, b.full) }
 
 func (b *builder) sizeOfValue(v *value, axis int) edge {
 	if v.deferred() {
@@ -100,7 +101,7 @@ func (b *builder) broadcast(v *value, axes []int, shape edge, sizes []int) *valu
 	}
 	x = b.transpose(x, ranking(axes))
 	first := slices.Min(axes)
-	added := others(len(sizes)-first, each(axes, func(axis int) int { return axis - first })...)
+	added := others(len(sizes)-first, xslices.Map(axes, func(axis int) int { return axis - first })...)
 	if kept, ok := b.keepingAxes(x, added); ok {
 		return b.spread(kept, shape, sizes)
 	}
@@ -110,7 +111,7 @@ func (b *builder) broadcast(v *value, axes []int, shape edge, sizes []int) *valu
 // pointwise raises an op that works on each element by itself, with no need to broadcast its operands first.
 func (s *site) pointwise(f func(*site, ...edge) edge) *value {
 	in, rank := slices.Clone(s.in), len(s.dims())
-	y := f(s, each(in, func(v *value) edge { return v.edge })...)
+	y := f(s, xslices.Map(in, func(v *value) edge { return v.edge })...)
 	if s.onElements {
 		return &value{edge: y}
 	}
