@@ -160,6 +160,8 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 164(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
@@ -403,6 +405,8 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 164(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
@@ -688,6 +692,8 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 164(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
@@ -963,6 +969,8 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 164(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
@@ -1280,6 +1288,8 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 164(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
@@ -1587,6 +1597,8 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 164(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
@@ -1936,6 +1948,8 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 164(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
@@ -2316,6 +2330,8 @@ added0:
 	VBROADCASTSS 464(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped0
 	VBROADCASTSS 468(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
@@ -2350,6 +2366,8 @@ added1:
 	VBROADCASTSS 464(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped1
 	VBROADCASTSS 468(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
@@ -3528,6 +3546,8 @@ added0:
 	VMAXPS       Y4, Y2, Y4
 	VMAXPS       Y6, Y2, Y6
 	VMAXPS       Y1, Y2, Y1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped0
 	VBROADCASTSS 468(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y4, Y2, Y4
@@ -3590,6 +3610,8 @@ added1:
 	VMAXPS       Y4, Y2, Y4
 	VMAXPS       Y6, Y2, Y6
 	VMAXPS       Y1, Y2, Y1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped1
 	VBROADCASTSS 468(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y4, Y2, Y4
@@ -3652,6 +3674,8 @@ added2:
 	VMAXPS       Y4, Y2, Y4
 	VMAXPS       Y6, Y2, Y6
 	VMAXPS       Y1, Y2, Y1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped2
 	VBROADCASTSS 468(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y4, Y2, Y4
@@ -3714,6 +3738,8 @@ added3:
 	VMAXPS       Y4, Y2, Y4
 	VMAXPS       Y6, Y2, Y6
 	VMAXPS       Y1, Y2, Y1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped3
 	VBROADCASTSS 468(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y4, Y2, Y4

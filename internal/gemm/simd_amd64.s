@@ -61,7 +61,7 @@ run:
 	SUBQ $0x04, R9
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -86,7 +86,7 @@ unrolled:
 	ADDQ         DX, R8
 	ADDQ         BX, SI
 	SUBQ         $0x04, R9
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R9
@@ -117,6 +117,8 @@ added:
 	JEQ          clamped
 	VBROADCASTSS 184(AX), Y1
 	VMAXPS       Y0, Y1, Y0
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y1
 	VMINPS       Y0, Y1, Y0
 
@@ -199,7 +201,7 @@ run:
 	SUBQ $0x04, R9
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -224,7 +226,7 @@ unrolled:
 	ADDQ         DX, R8
 	ADDQ         BX, SI
 	SUBQ         $0x04, R9
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R9
@@ -255,6 +257,8 @@ added:
 	JEQ          clamped
 	VBROADCASTSS 184(AX), Y2
 	VMAXPS       Y1, Y2, Y1
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y2
 	VMINPS       Y1, Y2, Y1
 
@@ -373,7 +377,7 @@ run:
 	SUBQ $0x04, R9
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -406,7 +410,7 @@ unrolled:
 	ADDQ         DX, R8
 	ADDQ         BX, SI
 	SUBQ         $0x04, R9
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R9
@@ -442,6 +446,8 @@ added:
 	VBROADCASTSS 184(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
@@ -529,7 +535,7 @@ run:
 	SUBQ $0x04, R9
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -562,7 +568,7 @@ unrolled:
 	ADDQ         DX, R8
 	ADDQ         BX, SI
 	SUBQ         $0x04, R9
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R9
@@ -598,6 +604,8 @@ added:
 	VBROADCASTSS 184(AX), Y3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y3
 	VMINPS       Y1, Y3, Y1
 	VMINPS       Y2, Y3, Y2
@@ -728,7 +736,7 @@ run:
 	SUBQ $0x04, R11
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -809,7 +817,7 @@ unrolled:
 	ADDQ         DX, R10
 	ADDQ         BX, R8
 	SUBQ         $0x04, R11
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R11
@@ -875,6 +883,8 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
@@ -972,7 +982,7 @@ run:
 	SUBQ $0x04, R10
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -1005,7 +1015,7 @@ unrolled:
 	ADDQ         DX, R9
 	ADDQ         BX, SI
 	SUBQ         $0x04, R10
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R10
@@ -1042,6 +1052,8 @@ added:
 	VBROADCASTSS 184(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
@@ -1132,7 +1144,7 @@ run:
 	SUBQ $0x04, R10
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -1165,7 +1177,7 @@ unrolled:
 	ADDQ         DX, R9
 	ADDQ         BX, SI
 	SUBQ         $0x04, R10
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R10
@@ -1202,6 +1214,8 @@ added:
 	VBROADCASTSS 184(AX), Y3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y3
 	VMINPS       Y1, Y3, Y1
 	VMINPS       Y2, Y3, Y2
@@ -1326,7 +1340,7 @@ run:
 	SUBQ $0x04, R10
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -1371,7 +1385,7 @@ unrolled:
 	ADDQ         DX, R9
 	ADDQ         BX, SI
 	SUBQ         $0x04, R10
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R10
@@ -1417,6 +1431,8 @@ added:
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
@@ -1515,7 +1531,7 @@ run:
 	SUBQ $0x04, R10
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -1560,7 +1576,7 @@ unrolled:
 	ADDQ         DX, R9
 	ADDQ         BX, SI
 	SUBQ         $0x04, R10
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R10
@@ -1606,6 +1622,8 @@ added:
 	VMAXPS       Y2, Y5, Y2
 	VMAXPS       Y3, Y5, Y3
 	VMAXPS       Y4, Y5, Y4
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y5
 	VMINPS       Y1, Y5, Y1
 	VMINPS       Y2, Y5, Y2
@@ -1744,7 +1762,7 @@ run:
 	SUBQ $0x04, R11
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -1813,7 +1831,7 @@ unrolled:
 	ADDQ         DX, R10
 	ADDQ         BX, DI
 	SUBQ         $0x04, R11
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R11
@@ -1877,6 +1895,8 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
@@ -1980,7 +2000,7 @@ run:
 	SUBQ $0x04, R11
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -2021,7 +2041,7 @@ unrolled:
 	ADDQ         DX, R10
 	ADDQ         BX, SI
 	SUBQ         $0x04, R11
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R11
@@ -2064,6 +2084,8 @@ added:
 	VMAXPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y3
 	VMINPS       Y0, Y3, Y0
 	VMINPS       Y1, Y3, Y1
@@ -2162,7 +2184,7 @@ run:
 	SUBQ $0x04, R11
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -2203,7 +2225,7 @@ unrolled:
 	ADDQ         DX, R10
 	ADDQ         BX, SI
 	SUBQ         $0x04, R11
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R11
@@ -2246,6 +2268,8 @@ added:
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y4
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -2386,7 +2410,7 @@ run:
 	SUBQ $0x04, R11
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -2443,7 +2467,7 @@ unrolled:
 	ADDQ         DX, R10
 	ADDQ         BX, SI
 	SUBQ         $0x04, R11
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R11
@@ -2499,6 +2523,8 @@ added:
 	VMAXPS       Y3, Y6, Y3
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y6
 	VMINPS       Y0, Y6, Y0
 	VMINPS       Y1, Y6, Y1
@@ -2608,7 +2634,7 @@ run:
 	SUBQ $0x04, R11
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -2665,7 +2691,7 @@ unrolled:
 	ADDQ         DX, R10
 	ADDQ         BX, SI
 	SUBQ         $0x04, R11
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R11
@@ -2721,6 +2747,8 @@ added:
 	VMAXPS       Y4, Y7, Y4
 	VMAXPS       Y5, Y7, Y5
 	VMAXPS       Y6, Y7, Y6
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y7
 	VMINPS       Y1, Y7, Y1
 	VMINPS       Y2, Y7, Y2
@@ -2879,7 +2907,7 @@ run:
 	SUBQ $0x04, R12
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -2968,7 +2996,7 @@ unrolled:
 	ADDQ         DX, R11
 	ADDQ         BX, DI
 	SUBQ         $0x04, R12
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R12
@@ -3050,6 +3078,8 @@ added:
 	VMAXPS       Y9, Y12, Y9
 	VMAXPS       Y10, Y12, Y10
 	VMAXPS       Y11, Y12, Y11
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y12
 	VMINPS       Y0, Y12, Y0
 	VMINPS       Y1, Y12, Y1
@@ -3167,7 +3197,7 @@ run:
 	SUBQ $0x04, R12
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -3216,7 +3246,7 @@ unrolled:
 	ADDQ         DX, R11
 	ADDQ         BX, SI
 	SUBQ         $0x04, R12
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R12
@@ -3265,6 +3295,8 @@ added:
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
@@ -3371,7 +3403,7 @@ run:
 	SUBQ $0x04, R12
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -3420,7 +3452,7 @@ unrolled:
 	ADDQ         DX, R11
 	ADDQ         BX, SI
 	SUBQ         $0x04, R12
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R12
@@ -3469,6 +3501,8 @@ added:
 	VMAXPS       Y2, Y5, Y2
 	VMAXPS       Y3, Y5, Y3
 	VMAXPS       Y4, Y5, Y4
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y5
 	VMINPS       Y1, Y5, Y1
 	VMINPS       Y2, Y5, Y2
@@ -3624,8 +3658,78 @@ run:
 	MOVQ 104(AX), R12
 	SUBQ $0x04, R12
 	JLT  rest
+	CMPQ DX, $0x04
+	JNE  strided
+	CMPQ BX, $0x00000040
+	JNE  strided
 
-unrolled:
+contiguous:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         200(AX), CX
+	VMOVUPS      (SI), Y8
+	VMOVUPS      32(SI), Y9
+	VBROADCASTSS (DI)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (R8)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (R9)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R10)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VMOVUPS      64(SI), Y8
+	VMOVUPS      96(SI), Y9
+	VBROADCASTSS 4(DI)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 4(R8)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 4(R9)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 4(R10)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VMOVUPS      128(SI), Y8
+	VMOVUPS      160(SI), Y9
+	VBROADCASTSS 8(DI)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 8(R8)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 8(R9)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 8(R10)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VMOVUPS      192(SI), Y8
+	VMOVUPS      224(SI), Y9
+	VBROADCASTSS 12(DI)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 12(R8)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 12(R9)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 12(R10)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x10, R11
+	ADDQ         $0x00000100, SI
+	SUBQ         $0x04, R12
+	JGE          contiguous
+	JMP          rest
+
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -3694,7 +3798,7 @@ unrolled:
 	ADDQ         DX, R11
 	ADDQ         BX, SI
 	SUBQ         $0x04, R12
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R12
@@ -3760,6 +3864,8 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
@@ -3880,7 +3986,7 @@ run:
 	SUBQ $0x04, R12
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -3949,7 +4055,7 @@ unrolled:
 	ADDQ         DX, R11
 	ADDQ         BX, SI
 	SUBQ         $0x04, R12
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R12
@@ -4015,6 +4121,8 @@ added:
 	VMAXPS       Y6, Y9, Y6
 	VMAXPS       Y7, Y9, Y7
 	VMAXPS       Y8, Y9, Y8
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y9
 	VMINPS       Y1, Y9, Y1
 	VMINPS       Y2, Y9, Y2
@@ -4178,7 +4286,7 @@ run:
 	SUBQ $0x04, R13
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -4235,7 +4343,7 @@ unrolled:
 	ADDQ         DX, R12
 	ADDQ         BX, SI
 	SUBQ         $0x04, R13
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R13
@@ -4290,6 +4398,8 @@ added:
 	VMAXPS       Y2, Y5, Y2
 	VMAXPS       Y3, Y5, Y3
 	VMAXPS       Y4, Y5, Y4
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y5
 	VMINPS       Y0, Y5, Y0
 	VMINPS       Y1, Y5, Y1
@@ -4404,7 +4514,7 @@ run:
 	SUBQ $0x04, R13
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -4461,7 +4571,7 @@ unrolled:
 	ADDQ         DX, R12
 	ADDQ         BX, SI
 	SUBQ         $0x04, R13
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R13
@@ -4516,6 +4626,8 @@ added:
 	VMAXPS       Y3, Y6, Y3
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y6
 	VMINPS       Y1, Y6, Y1
 	VMINPS       Y2, Y6, Y2
@@ -4687,8 +4799,90 @@ run:
 	MOVQ 104(AX), R13
 	SUBQ $0x04, R13
 	JLT  rest
+	CMPQ DX, $0x04
+	JNE  strided
+	CMPQ BX, $0x00000040
+	JNE  strided
 
-unrolled:
+contiguous:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         200(AX), CX
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	VBROADCASTSS (DI)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS (R8)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS (R9)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS (R10)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS (R11)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	VMOVUPS      64(SI), Y10
+	VMOVUPS      96(SI), Y11
+	VBROADCASTSS 4(DI)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 4(R8)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 4(R9)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 4(R10)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS 4(R11)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	VMOVUPS      128(SI), Y10
+	VMOVUPS      160(SI), Y11
+	VBROADCASTSS 8(DI)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 8(R8)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 8(R9)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 8(R10)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS 8(R11)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	VMOVUPS      192(SI), Y10
+	VMOVUPS      224(SI), Y11
+	VBROADCASTSS 12(DI)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 12(R8)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 12(R9)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 12(R10)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VBROADCASTSS 12(R11)(R12*1), Y12
+	VFMADD231PS  Y10, Y12, Y8
+	VFMADD231PS  Y11, Y12, Y9
+	ADDQ         $0x10, R12
+	ADDQ         $0x00000100, SI
+	SUBQ         $0x04, R13
+	JGE          contiguous
+	JMP          rest
+
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -4769,7 +4963,7 @@ unrolled:
 	ADDQ         DX, R12
 	ADDQ         BX, SI
 	SUBQ         $0x04, R13
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R13
@@ -4845,6 +5039,8 @@ added:
 	VMAXPS       Y7, Y10, Y7
 	VMAXPS       Y8, Y10, Y8
 	VMAXPS       Y9, Y10, Y9
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y10
 	VMINPS       Y0, Y10, Y0
 	VMINPS       Y1, Y10, Y1
@@ -4976,7 +5172,7 @@ run:
 	SUBQ $0x04, R13
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -5057,7 +5253,7 @@ unrolled:
 	ADDQ         DX, R12
 	ADDQ         BX, SI
 	SUBQ         $0x04, R13
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R13
@@ -5133,6 +5329,8 @@ added:
 	VMAXPS       Y8, Y11, Y8
 	VMAXPS       Y9, Y11, Y9
 	VMAXPS       Y10, Y11, Y10
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y11
 	VMINPS       Y1, Y11, Y1
 	VMINPS       Y2, Y11, Y2
@@ -5313,7 +5511,7 @@ run:
 	SUBQ $0x04, R14
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -5378,7 +5576,7 @@ unrolled:
 	ADDQ         DX, R13
 	ADDQ         BX, SI
 	SUBQ         $0x04, R14
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R14
@@ -5439,6 +5637,8 @@ added:
 	VMAXPS       Y3, Y6, Y3
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y6
 	VMINPS       Y0, Y6, Y0
 	VMINPS       Y1, Y6, Y1
@@ -5561,7 +5761,7 @@ run:
 	SUBQ $0x04, R14
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -5626,7 +5826,7 @@ unrolled:
 	ADDQ         DX, R13
 	ADDQ         BX, SI
 	SUBQ         $0x04, R14
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R14
@@ -5687,6 +5887,8 @@ added:
 	VMAXPS       Y4, Y7, Y4
 	VMAXPS       Y5, Y7, Y5
 	VMAXPS       Y6, Y7, Y6
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y7
 	VMINPS       Y1, Y7, Y1
 	VMINPS       Y2, Y7, Y2
@@ -5874,8 +6076,102 @@ run:
 	MOVQ 104(AX), R14
 	SUBQ $0x04, R14
 	JLT  rest
+	CMPQ DX, $0x04
+	JNE  strided
+	CMPQ BX, $0x00000040
+	JNE  strided
 
-unrolled:
+contiguous:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         200(AX), CX
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R12)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	VMOVUPS      64(SI), Y12
+	VMOVUPS      96(SI), Y13
+	VBROADCASTSS 4(DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 4(R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 4(R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS 4(R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 4(R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 4(R12)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	VMOVUPS      128(SI), Y12
+	VMOVUPS      160(SI), Y13
+	VBROADCASTSS 8(DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 8(R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 8(R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS 8(R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 8(R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 8(R12)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	VMOVUPS      192(SI), Y12
+	VMOVUPS      224(SI), Y13
+	VBROADCASTSS 12(DI)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 12(R8)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 12(R9)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS 12(R10)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 12(R11)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 12(R12)(R13*1), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         $0x10, R13
+	ADDQ         $0x00000100, SI
+	SUBQ         $0x04, R14
+	JGE          contiguous
+	JMP          rest
+
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -5968,7 +6264,7 @@ unrolled:
 	ADDQ         DX, R13
 	ADDQ         BX, SI
 	SUBQ         $0x04, R14
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R14
@@ -6054,6 +6350,8 @@ added:
 	VMAXPS       Y9, Y12, Y9
 	VMAXPS       Y10, Y12, Y10
 	VMAXPS       Y11, Y12, Y11
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y12
 	VMINPS       Y0, Y12, Y0
 	VMINPS       Y1, Y12, Y1
@@ -6196,7 +6494,7 @@ run:
 	SUBQ $0x04, R14
 	JLT  rest
 
-unrolled:
+strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
 	ADDQ         200(AX), CX
@@ -6289,7 +6587,7 @@ unrolled:
 	ADDQ         DX, R13
 	ADDQ         BX, SI
 	SUBQ         $0x04, R14
-	JGE          unrolled
+	JGE          strided
 
 rest:
 	ADDQ $0x04, R14
@@ -6375,6 +6673,8 @@ added:
 	VMAXPS       Y10, Y13, Y10
 	VMAXPS       Y11, Y13, Y11
 	VMAXPS       Y12, Y13, Y12
+	CMPL         188(AX), $0x7f800000
+	JEQ          clamped
 	VBROADCASTSS 188(AX), Y13
 	VMINPS       Y1, Y13, Y1
 	VMINPS       Y2, Y13, Y2

@@ -79,7 +79,7 @@ func span(a *isa.ISA, file params.File, taps, stride int) {
 	residual := params.Copy(y)
 	build.ADDQ(toResidual, residual)
 	eachPixel(residual, "added", func(sum reg.VecVirtual, m operand.Mem) { build.VADDPS(m, sum, sum) })
-	args.If("clamp", "clamped", func() { args.Clamp(a, sums) })
+	args.Clamp(a, "clamped", sums)
 	eachPixel(params.Copy(y), "stored", func(sum reg.VecVirtual, m operand.Mem) { build.VMOVUPS(sum, m) })
 	build.ADDQ(operand.U8(a.Bytes()), channel)
 	build.CMPQ(channel, args.At("channelBytes"))

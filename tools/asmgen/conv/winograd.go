@@ -85,7 +85,7 @@ func (w *winograd) output() {
 						build.VADDPS(w.pixel("residuals", row*w.side+column), y, y)
 					}
 				})
-				w.args.If("clamp", fmt.Sprint("clamped", column), func() { w.args.Clamp(w.ISA, ys) })
+				w.args.Clamp(w.ISA, fmt.Sprint("clamped", column), ys)
 				for row, y := range ys {
 					build.VMOVUPS(y, w.pixel("pixels", row*w.side+column))
 				}

@@ -130,15 +130,36 @@ func (k *kernel) multiply(ahead reg.GPVirtual) {
 	build.SUBQ(operand.U8(unroll), left)
 	build.JLT(operand.LabelRef("rest"))
 
-	build.Label("unrolled")
-	build.PREFETCHT1(operand.Mem{Base: ahead})
-	build.PREFETCHT1(operand.Mem{Base: ahead, Disp: 64})
-	build.ADDQ(k.args.At("aheadStep"), ahead)
-	for range unroll {
-		k.step()
+	unrolled := func(label string, steps func()) {
+		build.Label(label)
+		build.PREFETCHT1(operand.Mem{Base: ahead})
+		build.PREFETCHT1(operand.Mem{Base: ahead, Disp: 64})
+		build.ADDQ(k.args.At("aheadStep"), ahead)
+		steps()
+		build.SUBQ(operand.U8(unroll), left)
+		build.JGE(operand.LabelRef(label))
 	}
-	build.SUBQ(operand.U8(unroll), left)
-	build.JGE(operand.LabelRef("unrolled"))
+	// With the usual strides as displacements the loop has 7% fewer instructions, which tells while the core's other
+	// hardware thread is busy.
+	if panelRow := panelVectors * k.Bytes(); !k.masked && k.vectors == panelVectors && k.rows > 3 {
+		build.CMPQ(k.aStep, operand.U8(4))
+		build.JNE(operand.LabelRef("strided"))
+		build.CMPQ(k.bStep, operand.U32(panelRow))
+		build.JNE(operand.LabelRef("strided"))
+		unrolled("contiguous", func() {
+			for i := range unroll {
+				k.product(4*i, panelRow*i)
+			}
+			build.ADDQ(operand.U8(4*unroll), k.along)
+			build.ADDQ(operand.U32(panelRow*unroll), k.b)
+		})
+		build.JMP(operand.LabelRef("rest"))
+	}
+	unrolled("strided", func() {
+		for range unroll {
+			k.step()
+		}
+	})
 
 	build.Label("rest")
 	build.ADDQ(operand.U8(unroll), left)
@@ -154,13 +175,21 @@ func (k *kernel) multiply(ahead reg.GPVirtual) {
 	build.JNE(operand.LabelRef("run"))
 }
 
-// step adds the outer product of one column of A and one row of B. The shorter of the two stays in registers.
+// step adds one outer product and moves on to the next.
 func (k *kernel) step() {
+	k.product(0, 0)
+	build.ADDQ(k.aStep, k.along)
+	build.ADDQ(k.bStep, k.b)
+}
+
+// product adds the outer product of the column of A and the row of B that lie so many bytes past the current ones. The
+// shorter of the two stays in registers.
+func (k *kernel) product(aPast, bPast int) {
 	a := func(i int) reg.VecVirtual {
-		return k.Broadcast(operand.Mem{Base: k.rowStarts[i], Index: k.along, Scale: 1})
+		return k.Broadcast(operand.Mem{Base: k.rowStarts[i], Index: k.along, Scale: 1, Disp: aPast})
 	}
 	b := func(v int) reg.VecVirtual {
-		src := operand.Mem{Base: k.b, Disp: v % panelVectors * k.Bytes()}
+		src := operand.Mem{Base: k.b, Disp: bPast + v%panelVectors*k.Bytes()}
 		switch panel := v / panelVectors; panel {
 		case 1, 2:
 			src.Index, src.Scale = k.onePanel, uint8(panel)
@@ -191,8 +220,6 @@ func (k *kernel) step() {
 			}
 		}
 	}
-	build.ADDQ(k.aStep, k.along)
-	build.ADDQ(k.bStep, k.b)
 }
 
 // finish adds the residual, clamps and stores.
@@ -212,7 +239,7 @@ func (k *kernel) finish(c operand.Mem) {
 		build.ADDQ(k.toResidual, row)
 		each(row, func(sum reg.VecVirtual, at operand.Mem, v int) { build.VADDPS(k.load(at, v), sum, sum) })
 	})
-	k.args.If("clamp", "clamped", func() { k.args.Clamp(k.ISA, slices.Concat(k.sums...)) })
+	k.args.Clamp(k.ISA, "clamped", slices.Concat(k.sums...))
 	each(params.Copy(c), func(sum reg.VecVirtual, at operand.Mem, v int) {
 		if !k.masked || v < k.vectors-1 {
 			build.VMOVUPS(sum, at)

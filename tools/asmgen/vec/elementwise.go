@@ -9,7 +9,7 @@ import (
 const wide = 4
 
 // streamAhead is how many bytes ahead a kernel that waits on memory prefetches.
-const streamAhead = 1024
+const streamAhead = 2048
 
 func (g gen) unary(name string, bundle int, f func(x value) value) {
 	g.function(name, "(dst, x []float32)")
