@@ -4,14 +4,11 @@ import (
 	"context"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
+	"github.com/runnel-ml/runnel/internal/bridge"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/tfpb"
-	"github.com/runnel-ml/runnel/internal/wire"
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
@@ -69,28 +66,9 @@ func (a Attrs) internal(ctx context.Context) (converted op.Attrs, err error) {
 	return converted, err
 }
 
-// MarshalAttr encodes a value of one of the kinds that [Attrs] lists as TensorFlow's AttrValue message. A function must
-// be given by its name.
-func MarshalAttr(value any) ([]byte, error) {
-	attrs, err := Attrs{"value": value}.internal(context.Background())
-	if err != nil {
-		return nil, err
-	}
-	p, err := wire.AttrProto(op.Narrow(attrs["value"]))
-	if err != nil {
-		return nil, err
-	}
-	return proto.Marshal(p)
-}
-
-// UnmarshalAttr decodes an AttrValue message.
-func UnmarshalAttr(attrValue []byte) (any, error) {
-	var p tfpb.AttrValue
-	if err := proto.Unmarshal(attrValue, &p); err != nil {
-		return nil, status.Invalidf("the AttrValue is malformed: %w", err)
-	}
-	value, err := wire.Attr(&p, nil)
-	return attrOf(value), err
+func init() {
+	bridge.InternalAttrs = func(a map[string]any) (op.Attrs, error) { return Attrs(a).internal(context.Background()) }
+	bridge.PublicAttrs = func(a op.Attrs) map[string]any { return attrsOf(a) }
 }
 
 func (n FunctionName) attr() op.Func { return op.Func{Name: string(n)} }

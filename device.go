@@ -29,11 +29,11 @@ type CustomDevice interface {
 // one with its value.
 const CopyToHost = eager.CopyToHost
 
-// DeviceFunc is a function as a [CustomDevice].
-type DeviceFunc func(s *Scope, op *Op) ([]*Tensor, error)
+// CustomDeviceFunc is a function as a [CustomDevice].
+type CustomDeviceFunc func(s *Scope, op *Op) ([]*Tensor, error)
 
 // Execute calls f.
-func (f DeviceFunc) Execute(s *Scope, op *Op) ([]*Tensor, error) { return f(s, op) }
+func (f CustomDeviceFunc) Execute(s *Scope, op *Op) ([]*Tensor, error) { return f(s, op) }
 
 // Device is a [CustomDevice] that has been added to a runtime. It makes and opens that device's tensors.
 type Device eager.Device

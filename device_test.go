@@ -25,12 +25,12 @@ func isOn(t *testing.T, x tensor, device string) {
 }
 
 func TestPlacementPolicies(t *testing.T) {
-	for policy, want := range map[runnel.Policy]struct{ float, int32, warning bool }{
+	for policy, want := range map[runnel.CopyPolicy]struct{ float, int32, warning bool }{
 		runnel.CopySilently: {true, true, false}, runnel.CopyAndWarn: {true, true, true},
 		runnel.CopyExplicitly: {false, false, false}, runnel.CopyInt32Only: {false, true, false},
 	} {
 		var log bytes.Buffer
-		s := newScope(t, runnel.WithCPUs(2), runnel.WithPolicy(policy),
+		s := newScope(t, runnel.WithCPUs(2), runnel.WithCopyPolicy(policy),
 			runnel.WithOpLog(slog.New(slog.NewTextHandler(&log, nil))))
 		second := s.On("CPU:1")
 		isOn(t, ops.Sum(second, ops.Add(second, s.CopyTo(vector(1), "CPU:1"), 1)), "CPU:1")
@@ -103,14 +103,14 @@ func TestCustomDevices(t *testing.T) {
 		prints(t, inside[0], "[-4]")
 	}
 	rt := runnel.New()
-	must(rt.AddDevice("WRONG:0", runnel.DeviceFunc(func(scope, *runnel.Op) (tensors, error) { return nil, nil })))
+	must(rt.AddDevice("WRONG:0", runnel.CustomDeviceFunc(func(scope, *runnel.Op) (tensors, error) { return nil, nil })))
 	fails(t, ops.Neg(rt.Scope(t.Context()).On("WRONG"), vector(1)).Err(), runnel.InvalidArgument, "returned outputs")
 	_, err := rt.AddDevice("CPU:0", nil)
 	fails(t, err, runnel.AlreadyExists)
 }
 
 func TestFallback(t *testing.T) {
-	fallback := runnel.DeviceFunc(func(s scope, op *runnel.Op) (tensors, error) {
+	fallback := runnel.CustomDeviceFunc(func(s scope, op *runnel.Op) (tensors, error) {
 		if op.Name() == "Square" {
 			return nil, &runnel.Error{Code: runnel.Unavailable, Cause: errors.New("offline")}
 		}

@@ -9,7 +9,7 @@ import (
 )
 
 func ExampleScope_On() {
-	rt := runnel.New(runnel.WithPolicy(runnel.CopyExplicitly))
+	rt := runnel.New(runnel.WithCopyPolicy(runnel.CopyExplicitly))
 	rt.AddCPU()
 	s, x := rt.Scope(context.Background()).On("CPU:1"), runnel.Scalar(2.0)
 	fmt.Println(runnel.CodeOf(ops.Neg(s, x).Err()))
@@ -31,7 +31,7 @@ func ExamplePack() {
 }
 
 func ExampleWithFallback() {
-	other := runnel.DeviceFunc(func(_ *runnel.Scope, op *runnel.Op) ([]*runnel.Tensor, error) {
+	other := runnel.CustomDeviceFunc(func(_ *runnel.Scope, op *runnel.Op) ([]*runnel.Tensor, error) {
 		fmt.Println("asked for", op.Name())
 		return op.Inputs(), nil
 	})
@@ -46,7 +46,7 @@ func ExampleWithFallback() {
 func ExampleCustomDevice_logging() {
 	rt := runnel.New()
 	var device *runnel.Device
-	logging := runnel.DeviceFunc(func(s *runnel.Scope, op *runnel.Op) ([]*runnel.Tensor, error) {
+	logging := runnel.CustomDeviceFunc(func(s *runnel.Scope, op *runnel.Op) ([]*runnel.Tensor, error) {
 		for i, t := range op.Inputs() {
 			if inner, ok := device.Unwrap(t); ok {
 				op.SetInput(i, inner.(*runnel.Tensor))

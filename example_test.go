@@ -91,11 +91,11 @@ func ExampleVariable() {
 	// Output: [1 2] [11 22] <nil>
 }
 
-func ExampleShared() {
+func ExampleVariableShared() {
 	rt := runnel.New()
 	s := rt.Scope(context.Background())
-	runnel.NewVariable(s, runnel.Scalar(1), runnel.Shared("trial", "step"))
-	same := runnel.NewVariable(s, runnel.Scalar(2), runnel.Shared("trial", "step"))
+	runnel.NewVariable(s, runnel.Scalar(1), runnel.VariableShared("trial", "step"))
+	same := runnel.NewVariable(s, runnel.Scalar(2), runnel.VariableShared("trial", "step"))
 	fmt.Println(same.Read(s))
 	rt.ClearContainer("trial")
 	fmt.Println(runnel.CodeOf(same.Read(s).Err()))

@@ -9,13 +9,15 @@ import (
 type Source interface{ *Tensor | *Variable }
 
 // GradOption configures a gradient.
-type GradOption func(*eager.Unconnected)
+type GradOption func(*gradConfig)
+
+type gradConfig = eager.Unconnected
 
 // ZerosIfUnconnected gives zeros, rather than a poisoned tensor, for a source that the result does not depend on.
-func ZerosIfUnconnected() GradOption { return func(u *eager.Unconnected) { *u = eager.Zeros } }
+func ZerosIfUnconnected() GradOption { return func(u *gradConfig) { *u = eager.Zeros } }
 
 // NilIfUnconnected gives nil, rather than a poisoned tensor, for a source that the result does not depend on.
-func NilIfUnconnected() GradOption { return func(u *eager.Unconnected) { *u = eager.Nil } }
+func NilIfUnconnected() GradOption { return func(u *gradConfig) { *u = eager.Nil } }
 
 // Grad calls f, and returns its result and the gradient of that result's sum with respect to each source.
 //

@@ -122,7 +122,8 @@ func TestVariables(t *testing.T) {
 	fails(t, v.AssignSub(s, nil), runnel.InvalidArgument, "nil")
 	prints(t, ops.Stack(s, 0, ops.Max(s, initial), ops.Max(s, before), ops.Max(s, v)), "[1 1 2]")
 
-	growing := runnel.NewVariable(s, vector(1), runnel.Resizable(runnel.Shape{runnel.Open}), runnel.Called("growing"))
+	growing := runnel.NewVariable(s, vector(1), runnel.VariableShape(runnel.Shape{runnel.Open}),
+		runnel.VariableName("growing"))
 	ok(t, growing.Assign(s, vector(1, 2)))
 	if growing.String() != "variable growing float64[?]" {
 		t.Errorf("got %s", growing)
@@ -135,8 +136,8 @@ func TestVariables(t *testing.T) {
 
 func TestFilesMustBeGranted(t *testing.T) {
 	dir, name := t.TempDir(), runnel.Scalar("note")
-	ok(t, raw.WriteFile(newScope(t, runnel.WithFolder(dir)), name, runnel.Scalar("text")))
-	reader := newScope(t, runnel.WithFiles(os.DirFS(dir)))
+	ok(t, raw.WriteFile(newScope(t, runnel.WithFiles(runnel.ReadWrite(dir))), name, runnel.Scalar("text")))
+	reader := newScope(t, runnel.WithFiles(runnel.ReadOnly(os.DirFS(dir))))
 	prints(t, raw.ReadFile(reader, name), `"text"`)
 	fails(t, raw.WriteFile(reader, name, name), runnel.PermissionDenied)
 	fails(t, raw.ReadFile(newScope(t), name).Err(), runnel.PermissionDenied)

@@ -38,24 +38,24 @@ func (p Pass) String() string { return p.internal().String() }
 
 func (p Pass) internal() optimize.Pass { return optimize.Pass(p) & optimize.All }
 
-// Optimizer says how functions and models are rewritten before they run. The zero value turns every pass on.
-type Optimizer struct {
+// OptimizerOptions says how functions and models are rewritten before they run. The zero value turns every pass on.
+type OptimizerOptions struct {
 	Disable   Pass
 	MinNodes  int  // smaller graphs are left as they are
 	Recompute bool // lets PassMemory compute cheap values twice rather than hold them for long
 }
 
-func (o Optimizer) internal() eager.Switches {
+func (o OptimizerOptions) internal() eager.Switches {
 	return eager.Switches{Disable: o.Disable.internal(), MinNodes: o.MinNodes, Recompute: o.Recompute}
 }
 
-func optimizerOf(w eager.Switches) Optimizer {
-	return Optimizer{Disable: Pass(w.Disable), MinNodes: w.MinNodes, Recompute: w.Recompute}
+func optimizerOf(w eager.Switches) OptimizerOptions {
+	return OptimizerOptions{Disable: Pass(w.Disable), MinNodes: w.MinNodes, Recompute: w.Recompute}
 }
 
-// Configured returns o with the rewrite options and the JIT level of a serialized ConfigProto applied. What that leaves
-// at its default stays as it is in o.
-func (o Optimizer) Configured(configProto []byte) (Optimizer, error) {
+// WithConfigProto returns o with the rewrite options and the JIT level of a serialized ConfigProto applied. What that
+// leaves at its default stays as it is in o.
+func (o OptimizerOptions) WithConfigProto(configProto []byte) (OptimizerOptions, error) {
 	var options optimize.Options
 	o.internal().Apply(&options)
 	err := options.Configure(configProto)
@@ -63,15 +63,15 @@ func (o Optimizer) Configured(configProto []byte) (Optimizer, error) {
 }
 
 // WithOptimizer sets how a runtime optimizes. [Scope.WithOptimizer] overrides it for some calls.
-func WithOptimizer(o Optimizer) Option {
-	return func(c *eager.Config) { o.internal().Apply(&c.Optimize) }
+func WithOptimizer(o OptimizerOptions) Option {
+	return func(c *runtimeConfig) { o.internal().Apply(&c.Optimize) }
 }
 
 // WithGraphPass adds a rewrite of your own for the functions that run on devices of a type, such as "CPU". It is given
 // a serialized GraphDef before the built-in passes see it, and returns another in which the nodes named in keep mean
 // the same. Passes run in the order they were added.
 func WithGraphPass(deviceType string, pass func(graphDef []byte, keep []string) ([]byte, error)) Option {
-	return func(c *eager.Config) {
+	return func(c *runtimeConfig) {
 		if c.Passes == nil {
 			c.Passes = map[string][]eager.GraphPass{}
 		}
@@ -81,11 +81,11 @@ func WithGraphPass(deviceType string, pass func(graphDef []byte, keep []string) 
 }
 
 // Optimizer returns how the scope's calls are optimized.
-func (s *Scope) Optimizer() Optimizer { return optimizerOf(s.internal().Switches()) }
+func (s *Scope) Optimizer() OptimizerOptions { return optimizerOf(s.internal().Switches()) }
 
 // WithOptimizer returns a scope whose calls of functions and signatures are optimized as o says. A function keeps its
 // plans for each setting that it has been called with.
-func (s *Scope) WithOptimizer(o Optimizer) *Scope {
+func (s *Scope) WithOptimizer(o OptimizerOptions) *Scope {
 	return (*Scope)(s.internal().WithSwitches(o.internal()))
 }
 

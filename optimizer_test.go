@@ -44,7 +44,7 @@ func TestPassesSwitchForOneCall(t *testing.T) {
 	f := runnel.Trace(negatedSine)
 	for _, disable := range []runnel.Pass{0, runnel.PassJIT, 0, runnel.AllPasses} {
 		log.Reset()
-		y := f.Call(s.WithOptimizer(runnel.Optimizer{Disable: disable}), runnel.Scalar(float32(1)))
+		y := f.Call(s.WithOptimizer(runnel.OptimizerOptions{Disable: disable}), runnel.Scalar(float32(1)))
 		if err := y.Err(); err != nil {
 			t.Fatal(err)
 		}

@@ -1,68 +1,64 @@
 package runnel
 
 import (
-	"io/fs"
 	"log/slog"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/grant"
 )
 
 // Option configures a [Runtime].
-type Option func(*eager.Config)
+type Option func(*runtimeConfig)
+
+type runtimeConfig = eager.Config
 
 // WithCPUs makes n virtual CPU devices, CPU:0 to CPU:n-1. They share the process's memory and threads.
-func WithCPUs(n int) Option { return func(c *eager.Config) { c.CPUs = n } }
+func WithCPUs(n int) Option { return func(c *runtimeConfig) { c.CPUs = n } }
 
-// Policy says what happens when an op's input is on another device than the op.
-type Policy uint8
+// CopyPolicy says what happens when an op's input is on another device than the op.
+type CopyPolicy uint8
 
 // The placement policies.
 const (
-	CopySilently   Policy = iota // copy it; the default
-	CopyAndWarn                  // copy it, and log a warning to the op log or else to slog's default logger
-	CopyExplicitly               // fail: only Scope.CopyTo moves tensors
-	CopyInt32Only                // copy an int32 tensor, and fail for any other
+	CopySilently   CopyPolicy = iota // copy it; the default
+	CopyAndWarn                      // copy it, and log a warning to the op log or else to slog's default logger
+	CopyExplicitly                   // fail: only Scope.CopyTo moves tensors
+	CopyInt32Only                    // copy an int32 tensor, and fail for any other
 )
 
-// WithPolicy sets the placement policy.
-func WithPolicy(p Policy) Option { return func(c *eager.Config) { c.Policy = eager.Policy(p) } }
+// WithCopyPolicy sets the placement policy.
+func WithCopyPolicy(p CopyPolicy) Option {
+	return func(c *runtimeConfig) { c.Policy = eager.Policy(p) }
+}
 
 // WithSoftPlacement runs an op on the CPU if the device that it asks for does not exist, or has no kernel for it.
-func WithSoftPlacement() Option { return func(c *eager.Config) { c.SoftPlacement = true } }
+func WithSoftPlacement() Option { return func(c *runtimeConfig) { c.SoftPlacement = true } }
 
 // WithSmallOpsOnCPU keeps an op on CPU:0, wherever it is placed, if it has no side effect and its inputs are all
 // integer tensors of at most 64 elements that are there already. Such ops mostly compute shapes.
-func WithSmallOpsOnCPU() Option { return func(c *eager.Config) { c.PinSmallOps = true } }
+func WithSmallOpsOnCPU() Option { return func(c *runtimeConfig) { c.PinSmallOps = true } }
 
 // WithFallback hands d the ops that have no native kernel, eagerly and inside functions, and also the named ones. It
 // is given ready inputs and a scope of a plain runtime, and must return ordinary tensors.
 func WithFallback(d CustomDevice, prefer ...string) Option {
-	return func(c *eager.Config) {
+	return func(c *runtimeConfig) {
 		c.Fallback = fallback{d, New()}
 		c.PreferFallback = func(op string) bool { return slices.Contains(prefer, op) }
 	}
 }
 
-// WithFiles lets ops such as ReadFile read the files of fsys. Without this option or the next, they reach no file.
-func WithFiles(fsys fs.FS) Option { return func(c *eager.Config) { c.Files = grant.Read{FS: fsys} } }
-
-// WithFolder lets ops read and write below a folder. Relative names start from that folder.
-func WithFolder(dir string) Option { return func(c *eager.Config) { c.Files = grant.Folder(dir) } }
-
 // WithOpLog logs each op and function that runs, and each step of a function, at level Info. The message is "op" or
 // "function", and the attributes are op, device, handler, async and duration, with node and error where they apply.
-func WithOpLog(log *slog.Logger) Option { return func(c *eager.Config) { c.OpLog = log } }
+func WithOpLog(log *slog.Logger) Option { return func(c *runtimeConfig) { c.OpLog = log } }
 
 // WithPprofLabels runs each op and function under the pprof labels "op" and "device".
-func WithPprofLabels() Option { return func(c *eager.Config) { c.Labels = true } }
+func WithPprofLabels() Option { return func(c *runtimeConfig) { c.Labels = true } }
 
 // WithCacheSizes bounds the ops that the runtime keeps ready to run (by default 4096), and the traces that each traced
 // function keeps (by default 64). The least recently used go first. Zero keeps a default.
 func WithCacheSizes(ops, traces int) Option {
-	return func(c *eager.Config) { c.OpCache, c.TraceCache = ops, traces }
+	return func(c *runtimeConfig) { c.OpCache, c.TraceCache = ops, traces }
 }
 
 // WithQueueLimit bounds the unfinished ops of each asynchronous executor (by default 1024). The next op waits for room.
-func WithQueueLimit(n int) Option { return func(c *eager.Config) { c.QueueLimit = n } }
+func WithQueueLimit(n int) Option { return func(c *runtimeConfig) { c.QueueLimit = n } }

@@ -25,8 +25,8 @@ func New(options ...Option) *Runtime {
 // Scope returns a scope that runs each op before returning, on an executor of its own. When ctx ends, its ops fail.
 func (rt *Runtime) Scope(ctx context.Context) *Scope { return (*Scope)(rt.internal().Scope(ctx)) }
 
-// ClearContainer destroys the named resources in one container, such as variables made with [Shared]. Their handles
-// then give errors. Resources that have no name need no clearing: they are collected with their last handle.
+// ClearContainer destroys the named resources in one container, such as variables made with [VariableShared]. Their
+// handles then give errors. Resources that have no name need no clearing: they are collected with their last handle.
 func (rt *Runtime) ClearContainer(name string) { rt.internal().Resources().Clear(name) }
 
 // ClearCaches forgets every bound op, trace and plan. That also restarts the stream of each seeded random op.

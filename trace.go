@@ -10,20 +10,22 @@ import (
 type Func[In, Out any] struct{ traced *eager.Traced[In, Out] }
 
 // TraceOption configures [Trace].
-type TraceOption func(*eager.TraceOptions)
+type TraceOption func(*traceConfig)
+
+type traceConfig = eager.TraceOptions
 
 // TraceName names the function in errors, logs and profiles.
-func TraceName(name string) TraceOption { return func(o *eager.TraceOptions) { o.Name = name } }
+func TraceName(name string) TraceOption { return func(o *traceConfig) { o.Name = name } }
 
 // TraceShapes declares a shape for each tensor in the input, in order, so that one trace serves every size that is
 // left [Open]. The tensors of a map are ordered by key.
 func TraceShapes(shapes ...Shape) TraceOption {
-	return func(o *eager.TraceOptions) { o.Shapes = xslices.Map(shapes, Shape.internal) }
+	return func(o *traceConfig) { o.Shapes = xslices.Map(shapes, Shape.internal) }
 }
 
-// MustCompile marks the function with TensorFlow's _XlaMustCompile, as jit_compile=True does.
-func MustCompile() TraceOption {
-	return func(o *eager.TraceOptions) { o.Attrs = op.Attrs{"_XlaMustCompile": true} }
+// TraceJITCompile marks the function with TensorFlow's _XlaMustCompile, as jit_compile=True does.
+func TraceJITCompile() TraceOption {
+	return func(o *traceConfig) { o.Attrs = op.Attrs{"_XlaMustCompile": true} }
 }
 
 // Trace returns f as a function that is recorded into a graph, optimized and compiled, once for each signature.

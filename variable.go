@@ -16,20 +16,22 @@ type Variable eager.Variable
 func (v *Variable) internal() *eager.Variable { return (*eager.Variable)(v) }
 
 // VariableOption configures a [Variable].
-type VariableOption func(*eager.VariableOptions)
+type VariableOption func(*variableConfig)
 
-// Called names a variable, for messages and checkpoints.
-func Called(name string) VariableOption { return func(o *eager.VariableOptions) { o.Name = name } }
+type variableConfig = eager.VariableOptions
 
-// Shared keeps a variable in a container of the runtime, until [Runtime.ClearContainer]. If one of that name is there
-// already, it is returned with the value that it has.
-func Shared(container, name string) VariableOption {
-	return func(o *eager.VariableOptions) { o.Shared, o.Container, o.Name = true, container, name }
+// VariableName names a variable, for messages and checkpoints.
+func VariableName(name string) VariableOption { return func(o *variableConfig) { o.Name = name } }
+
+// VariableShared keeps a variable in a container of the runtime, until [Runtime.ClearContainer]. If one of that name is
+// there already, it is returned with the value that it has.
+func VariableShared(container, name string) VariableOption {
+	return func(o *variableConfig) { o.Shared, o.Container, o.Name = true, container, name }
 }
 
-// Resizable declares a shape with open sizes, so that later values may differ from the first in those.
-func Resizable(shape Shape) VariableOption {
-	return func(o *eager.VariableOptions) { o.Shape = new(shape.internal()) }
+// VariableShape declares a shape with open sizes, so that later values may differ from the first in those.
+func VariableShape(shape Shape) VariableOption {
+	return func(o *variableConfig) { o.Shape = new(shape.internal()) }
 }
 
 // NewVariable returns a variable on the scope's device with the dtype, shape and value of initial, which it waits for.

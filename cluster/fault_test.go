@@ -166,8 +166,8 @@ func TestMutualTLS(t *testing.T) {
 	spec := start(t, 2, secure)
 	s, _ := connect(t, spec, secure)
 	expect(t, across(s, vector(1)), 4)
-	for _, option := range []cluster.Option{cluster.WithPatience(0), cluster.WithMutualTLS(stranger, authorities)} {
-		_, err := cluster.Connect(t.Context(), runnel.New(), spec, option, cluster.WithPatience(0))
+	for _, option := range []cluster.Option{cluster.WithConnectTimeout(0), cluster.WithMutualTLS(stranger, authorities)} {
+		_, err := cluster.Connect(t.Context(), runnel.New(), spec, option, cluster.WithConnectTimeout(0))
 		expectCode(t, err, runnel.Unavailable)
 	}
 }
@@ -179,5 +179,5 @@ func TestFilesNeedAGrant(t *testing.T) {
 		return err
 	}
 	expectCode(t, write(), runnel.PermissionDenied)
-	check(t, write(cluster.WithFolder(t.TempDir())))
+	check(t, write(cluster.WithFiles(runnel.ReadWrite(t.TempDir()))))
 }

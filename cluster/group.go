@@ -56,8 +56,8 @@ func (g Group) AllReduce(s *runnel.Scope, instance int, x *runnel.Tensor, how Re
 	return one(s.Execute("CollectiveReduceV2", attrs, slices.Insert(g.keys(instance), 0, x)...))
 }
 
-// Gather concatenates every member's x along the first axis, in the order of their ranks.
-func (g Group) Gather(s *runnel.Scope, instance int, x *runnel.Tensor) *runnel.Tensor {
+// AllGather concatenates every member's x along the first axis, in the order of their ranks.
+func (g Group) AllGather(s *runnel.Scope, instance int, x *runnel.Tensor) *runnel.Tensor {
 	return one(s.Execute("CollectiveGatherV2", nil, slices.Insert(g.keys(instance), 0, x)...))
 }
 

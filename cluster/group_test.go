@@ -46,7 +46,7 @@ func exerciseGroup(t *testing.T, s *scope, key int, devices []string) {
 		})
 	}
 	all(ramp(0, 3*n), func(s *scope, rank int) *tensor {
-		return g.Gather(s, instance, runnel.FromSlice(ramp(3*rank, 3)))
+		return g.AllGather(s, instance, runnel.FromSlice(ramp(3*rank, 3)))
 	})
 	for source := range n {
 		all(ramp(source, 500), func(s *scope, rank int) *tensor {
@@ -65,7 +65,7 @@ func TestRemoteCollectives(t *testing.T) {
 }
 
 func TestCollectivesAcrossDevicesAndTasks(t *testing.T) {
-	s, _ := connect(t, start(t, 3, cluster.WithRuntime(runnel.WithCPUs(2))))
+	s, _ := connect(t, start(t, 3, cluster.WithRuntimeOptions(runnel.WithCPUs(2))))
 	exerciseGroup(t, s, 1, s.Runtime().Devices()[1:6])
 }
 

@@ -63,16 +63,19 @@ func WithMutualTLS(certificate tls.Certificate, authorities *x509.CertPool) Opti
 // WithListener makes the task serve on l, and close it in the end, instead of listening on its address in the Spec.
 func WithListener(l net.Listener) Option { return func(o *options) { o.listener = l } }
 
-// WithRuntime gives a server the CPU devices and the optimizer that these options would give a runtime.
-func WithRuntime(list ...runnel.Option) Option {
+// WithRuntimeOptions gives a server the CPU devices and the optimizer that these options would give a runtime.
+func WithRuntimeOptions(list ...runnel.Option) Option {
 	return func(o *options) { o.runtime = append(o.runtime, list...) }
 }
 
-// WithFolder lets the ops that a server is sent read and write below one folder. By default they reach no file.
-func WithFolder(dir string) Option { return func(o *options) { o.files = grant.Folder(dir) } }
+// WithFiles grants files to the ops that a server is sent, by any client.
+func WithFiles(access runnel.FileAccess) Option {
+	return func(o *options) { o.files = grant.Access(access).Files() }
+}
 
-// WithPatience sets how long a client waits for a task to come up when it connects or updates. The default is a minute.
-func WithPatience(d time.Duration) Option { return func(o *options) { o.client.Patience = d } }
+// WithConnectTimeout sets how long a client waits for a task to come up when it connects or updates. The default is a
+// minute.
+func WithConnectTimeout(d time.Duration) Option { return func(o *options) { o.client.Patience = d } }
 
 // WithKeepAlive sets how long workers keep the tensors and functions of a client that they no longer hear from. The
 // default is ten minutes, and the least is a second. A live client calls them four times in that period.

@@ -35,7 +35,7 @@ func NewOptimizer(s *runnel.Scope, weights []*runnel.Variable, rule Rule, rate S
 	}
 	add := func(s *runnel.Scope, name string, initial *runnel.Tensor) *runnel.Variable {
 		defer initial.Release()
-		o.state[name] = runnel.NewVariable(s, initial, runnel.Called(name))
+		o.state[name] = runnel.NewVariable(s, initial, runnel.VariableName(name))
 		return o.state[name]
 	}
 	o.step = add(s, "optimizer/step", runnel.Zeros(runnel.Int64))

@@ -55,25 +55,27 @@ func CrossEntropy(s *runnel.Scope, logits, labels *runnel.Tensor) *runnel.Tensor
 }
 
 // WindowOption configures a convolution or a pool. By default there is no padding.
-type WindowOption func(op.Attrs)
+type WindowOption func(window)
+
+type window struct{ attrs op.Attrs }
 
 // Stride moves the window by so many rows and columns at a time.
 func Stride(rows, columns int) WindowOption {
-	return func(a op.Attrs) { a["strides"] = []int{1, rows, columns, 1} }
+	return func(w window) { w.attrs["strides"] = []int{1, rows, columns, 1} }
 }
 
 // Dilation spreads a convolution's taps so many rows and columns apart.
 func Dilation(rows, columns int) WindowOption {
-	return func(a op.Attrs) { a["dilations"] = []int{1, rows, columns, 1} }
+	return func(w window) { w.attrs["dilations"] = []int{1, rows, columns, 1} }
 }
 
 // SamePadding pads the picture so that, at stride 1, the result is as large.
-func SamePadding() WindowOption { return func(a op.Attrs) { a["padding"] = "SAME" } }
+func SamePadding() WindowOption { return func(w window) { w.attrs["padding"] = "SAME" } }
 
 func windowed(name string, attrs op.Attrs, options []WindowOption) *eager.Op {
 	attrs["padding"] = "VALID"
 	for _, option := range options {
-		option(attrs)
+		option(window{attrs})
 	}
 	return with(name, attrs)
 }
@@ -101,6 +103,6 @@ func AvgPool[A Operand](s *runnel.Scope, x A, rows, columns int, options ...Wind
 }
 
 func pool(name string, rows, columns int, options []WindowOption) *eager.Op {
-	window := []int{1, rows, columns, 1}
-	return windowed(name, op.Attrs{"ksize": window, "strides": window}, options)
+	size := []int{1, rows, columns, 1}
+	return windowed(name, op.Attrs{"ksize": size, "strides": size}, options)
 }

@@ -30,8 +30,8 @@ type form struct {
 	batch    bool
 }
 
-// Grey gives one channel of brightness.
-func Grey() Option { return func(f *form) { f.channels = 1 } }
+// Gray gives one channel of brightness.
+func Gray() Option { return func(f *form) { f.channels = 1 } }
 
 // Alpha gives a fourth channel of opacity, which the colours are not multiplied by. Otherwise opacity is dropped.
 func Alpha() Option { return func(f *form) { f.channels = 4 } }

@@ -39,7 +39,7 @@ func TestImagesAndFilesGiveTheSameTensors(t *testing.T) {
 		"uint8[1,1,3] [[[128 0 26]]]":               {picture.Resize(1, 1)},
 		"float32[1,1,2,3] [[[[1 0 0.2] [0 0 0]]]]":  {picture.Range(0, 1), picture.Batch()},
 		"float32[1,1,3] [[[127.5 0 25.5]]]":         {picture.Resize(1, 1), picture.Range(0, 255)},
-		"uint8[1,2,1] [[[82] [0]]]":                 {picture.Grey()},
+		"uint8[1,2,1] [[[82] [0]]]":                 {picture.Gray()},
 	} {
 		fromImage, err := picture.FromImage(m, options...)
 		fromFile, decodeErr := picture.Decode(file.Bytes(), options...)

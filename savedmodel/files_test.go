@@ -32,10 +32,10 @@ func TestOpsReachOnlyTheFilesThatAreGranted(t *testing.T) {
 	}{
 		{savedmodel.WithSignatures("copy"), filepath.Join(data, "note"), "a", "ReadFile"},
 		{savedmodel.WithSignatures("copy"), "saved_model.pb", "a", "WriteFile"},
-		{savedmodel.WithFiles(os.DirFS(data)), "note", "a", "WriteFile"},
-		{savedmodel.WithFolder(data), "note", "../a", "WriteFile"},
-		{savedmodel.WithFolder(data), "saved_model.pb", "b", ""},
-		{savedmodel.WithAllFiles(), filepath.Join(data, "note"), filepath.Join(data, "c"), ""},
+		{savedmodel.WithFiles(runnel.ReadOnly(os.DirFS(data))), "note", "a", "WriteFile"},
+		{savedmodel.WithFiles(runnel.ReadWrite(data)), "note", "../a", "WriteFile"},
+		{savedmodel.WithFiles(runnel.ReadWrite(data)), "saved_model.pb", "b", ""},
+		{savedmodel.WithFiles(runnel.AllFiles()), filepath.Join(data, "note"), filepath.Join(data, "c"), ""},
 	} {
 		loaded := must(savedmodel.Load(t.Context(), os.DirFS(model), c.option))
 		_, err := loaded.Run(t.Context(), runnel.Named{"from": runnel.Scalar(c.from), "to": runnel.Scalar(c.to)})

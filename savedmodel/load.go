@@ -41,16 +41,10 @@ func WithSignatures(names ...string) Option {
 // and functions still belong to the model alone.
 func WithRuntime(rt *runnel.Runtime) Option { return func(o *options) { o.runtime = rt } }
 
-// WithFiles lets the model's ops read the files of fsys, as well as the model's own, which come first. Without this
-// option or one of the next two, they read only the model's own files and write none.
-func WithFiles(fsys fs.FS) Option { return func(o *options) { o.granted = grant.Read{FS: fsys} } }
-
-// WithFolder lets the model's ops also read and write below a folder. Relative names start from that folder.
-func WithFolder(dir string) Option { return func(o *options) { o.granted = grant.Folder(dir) } }
-
-// WithAllFiles lets the model's ops read and write every file that the process can, as in TensorFlow. Use it for
-// trusted models.
-func WithAllFiles() Option { return func(o *options) { o.granted = grant.All{} } }
+// WithFiles grants the model's ops more files than its own, which they can always read and which come first.
+func WithFiles(access runnel.FileAccess) Option {
+	return func(o *options) { o.granted = grant.Access(access).Files() }
+}
 
 // Load reads the SavedModel at the root of fsys, restores its variables and runs its init op. It checks every
 // signature and the whole checkpoint. Afterwards only [Save] and ops that read assets use fsys, and nothing uses ctx.

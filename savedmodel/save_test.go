@@ -36,8 +36,8 @@ func moduleOf(f func(*runnel.Scope, *runnel.Tensor) *runnel.Tensor) savedmodel.M
 
 func TestSaveAModule(t *testing.T) {
 	s, dir := runnel.New().Scope(t.Context()), filepath.Join(t.TempDir(), "new", "1")
-	scale := runnel.NewVariable(s, runnel.Scalar[float32](2), runnel.Called("odd name!"))
-	calls := runnel.NewVariable(s, runnel.Scalar(0), runnel.Called("odd name!"))
+	scale := runnel.NewVariable(s, runnel.Scalar[float32](2), runnel.VariableName("odd name!"))
+	calls := runnel.NewVariable(s, runnel.Scalar(0), runnel.VariableName("odd name!"))
 	offset := runnel.FromSlice([]float32{0, 0, 0, 0.5})
 	module := moduleOf(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
 		_ = calls.AssignAdd(s, runnel.Scalar(1))

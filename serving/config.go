@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 
 	"github.com/runnel-ml/runnel/internal/batch"
+	"github.com/runnel-ml/runnel/internal/configpb"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/serving/servingpb"
 )
@@ -106,7 +107,7 @@ type Batching struct {
 
 // ParseBatching reads TensorFlow Serving's batching parameters file.
 func ParseBatching(text []byte) (*Batching, error) {
-	var p servingpb.BatchingParameters
+	var p configpb.BatchingParameters
 	if err := prototext.Unmarshal(text, &p); err != nil {
 		return nil, status.Invalidf("it is not a BatchingParameters: %w", err)
 	}

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/bridge"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
@@ -143,29 +144,17 @@ func (a *addition) commit() error {
 	return err
 }
 
-// Attributes cross between their public and internal forms as AttrValue messages.
-
+// internalAttrs returns the attributes as a file would give them, and fails for any that a file cannot hold.
 func internalAttrs(attrs runnel.Attrs) (op.Attrs, error) {
-	protos := make(map[string]*tfpb.AttrValue, len(attrs))
-	for name, value := range attrs {
-		protos[name] = new(tfpb.AttrValue)
-		encoded, err := runnel.MarshalAttr(value)
-		if err = cmp.Or(err, proto.Unmarshal(encoded, protos[name])); err != nil {
+	values, err := bridge.InternalAttrs(attrs)
+	if err != nil {
+		return nil, err
+	}
+	protos := make(map[string]*tfpb.AttrValue, len(values))
+	for name, value := range values {
+		if protos[name], err = wire.AttrProto(op.Narrow(value)); err != nil {
 			return nil, fmt.Errorf("attribute %s: %w", name, err)
 		}
 	}
 	return wire.Attrs(protos, nil)
-}
-
-func publicAttrs(attrs op.Attrs) (runnel.Attrs, error) {
-	protos, err := wire.AttrsProto(attrs)
-	public := make(runnel.Attrs, len(protos))
-	for name, p := range protos {
-		encoded, cause := proto.Marshal(p)
-		if cause == nil {
-			public[name], cause = runnel.UnmarshalAttr(encoded)
-		}
-		err = cmp.Or(err, cause)
-	}
-	return public, err
 }

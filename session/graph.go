@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/bridge"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -166,7 +167,7 @@ func (n *Node) Attrs() (runnel.Attrs, error) {
 	} else if values == nil {
 		return nil, err
 	}
-	return publicAttrs(values)
+	return bridge.PublicAttrs(values), nil
 }
 
 // NodeDef returns the node as a binary NodeDef.

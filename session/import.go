@@ -17,8 +17,8 @@ import (
 // ImportOption changes how [Graph.Import] joins two graphs.
 type ImportOption func(*importer)
 
-// Prefix puts prefix and a slash before the name of each imported node.
-func Prefix(prefix string) ImportOption {
+// ImportPrefix puts prefix and a slash before the name of each imported node.
+func ImportPrefix(prefix string) ImportOption {
 	return func(im *importer) { im.prefix = strings.TrimSuffix(prefix, "/") }
 }
 
@@ -28,8 +28,8 @@ func MapInput(imported, existing string) ImportOption {
 	return func(im *importer) { im.inputs[canonical(imported)] = existing }
 }
 
-// After makes all the imported nodes run after the named ones of the graph.
-func After(nodes ...string) ImportOption {
+// ImportAfter makes all the imported nodes run after the named ones of the graph.
+func ImportAfter(nodes ...string) ImportOption {
 	return func(im *importer) { im.after = append(im.after, nodes...) }
 }
 

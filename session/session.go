@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"io/fs"
 	"maps"
 	"slices"
 	"strconv"
@@ -27,14 +26,10 @@ type Option func(*Session)
 // tables still belong to the session alone.
 func WithRuntime(rt *runnel.Runtime) Option { return func(s *Session) { s.runtime = rt } }
 
-// WithFiles lets ops read the files of fsys. Without this option or one of the next two, they reach no file.
-func WithFiles(fsys fs.FS) Option { return func(s *Session) { s.files = grant.Read{FS: fsys} } }
-
-// WithFolder lets ops read and write below a folder, as a saver must. Relative names start from that folder.
-func WithFolder(dir string) Option { return func(s *Session) { s.files = grant.Folder(dir) } }
-
-// WithAllFiles lets ops read and write every file that the process can, as in TensorFlow. Use it for trusted graphs.
-func WithAllFiles() Option { return func(s *Session) { s.files = grant.All{} } }
+// WithFiles grants files to the session's ops. A saver needs [runnel.ReadWrite].
+func WithFiles(access runnel.FileAccess) Option {
+	return func(s *Session) { s.files = grant.Access(access).Files() }
+}
 
 // maxPlans is how many sets of feeds, fetches and targets a session keeps compiled.
 const maxPlans = 64

@@ -36,7 +36,8 @@ func number(x float32) *runnel.Tensor { return runnel.Scalar(x) }
 func TestImportOptions(t *testing.T) {
 	g := graphOf([]byte(square))
 	s, x := session.New(g), runnel.Named{"x": number(2)}
-	added := must(g.Import([]byte(square), session.Prefix("again"), session.MapInput("x:0", "y"), session.After("x")))
+	added := must(g.Import([]byte(square), session.ImportPrefix("again"), session.MapInput("x:0", "y"),
+		session.ImportAfter("x")))
 	if got := fmt.Sprint(added); got != "[again/x = Placeholder(^x) again/y = Square(y, ^x)]" {
 		t.Errorf("imported %s", got)
 	}
@@ -48,10 +49,10 @@ func TestImportOptions(t *testing.T) {
 	whole := constant(g, int32(1))
 	for mention, options := range map[string][]session.ImportOption{
 		`already has a node named "x"`: nil,
-		"a float32, to":                {session.Prefix("p"), session.MapInput("x", whole)},
-		`"nowhere:0"`:                  {session.Prefix("p"), session.MapInput("nowhere", "x")},
-		"control input":                {session.Prefix("p"), session.MapInput("^x", "x")},
-		`uses "absent"`:                {session.Prefix("p"), session.After("absent")},
+		"a float32, to":                {session.ImportPrefix("p"), session.MapInput("x", whole)},
+		`"nowhere:0"`:                  {session.ImportPrefix("p"), session.MapInput("nowhere", "x")},
+		"control input":                {session.ImportPrefix("p"), session.MapInput("^x", "x")},
+		`uses "absent"`:                {session.ImportPrefix("p"), session.ImportAfter("absent")},
 	} {
 		checkError(t, failure(g.Import([]byte(square), options...)), runnel.InvalidArgument, mention)
 	}
@@ -62,7 +63,7 @@ func TestImportOptions(t *testing.T) {
 
 func TestTwoCopiesOfALoop(t *testing.T) {
 	g, r := graphOf(graphDef("lowered")), runsOf("lowered")[2]
-	must(g.Import(graphDef("lowered"), session.Prefix("b"), session.MapInput("import/x", r.Fetches[0]),
+	must(g.Import(graphDef("lowered"), session.ImportPrefix("b"), session.MapInput("import/x", r.Fetches[0]),
 		session.MapInput("import/i", "import/i")))
 	feeds := runnel.Named{"import/x": runnel.FromSlice([]float32{1, 2}), "import/i": runnel.Scalar[int32](1)}
 	expect(t, session.New(g), "[4 7] [13 22]", feeds, r.Fetches[0], "b/"+r.Fetches[0])
@@ -158,22 +159,24 @@ func TestSaverReachesOnlyWhatIsGranted(t *testing.T) {
 	inner := filepath.Join(dir, "inner")
 	must(0, os.Mkdir(inner, 0o777))
 	checkError(t, save("a"), runnel.PermissionDenied)
-	checkError(t, save("a", session.WithFiles(os.DirFS(inner))), runnel.PermissionDenied)
-	checkError(t, save("../a", session.WithFolder(inner)), runnel.PermissionDenied)
-	checkError(t, save(filepath.Join(dir, "a"), session.WithFolder(inner)), runnel.PermissionDenied)
-	if os.Symlink(dir, filepath.Join(inner, "link")) == nil && save("link/a", session.WithFolder(inner)) == nil {
+	checkError(t, save("a", session.WithFiles(runnel.ReadOnly(os.DirFS(inner)))), runnel.PermissionDenied)
+	checkError(t, save("../a", session.WithFiles(runnel.ReadWrite(inner))), runnel.PermissionDenied)
+	checkError(t, save(filepath.Join(dir, "a"), session.WithFiles(runnel.ReadWrite(inner))), runnel.PermissionDenied)
+	if os.Symlink(dir, filepath.Join(inner, "link")) == nil &&
+		save("link/a", session.WithFiles(runnel.ReadWrite(inner))) == nil {
 		t.Error("a link led out of the folder")
 	}
 	if entries := must(os.ReadDir(dir)); len(entries) != 1 {
 		t.Errorf("outside the folder there are %v", entries)
 	}
-	must(0, save("new/a", session.WithFolder(inner)))
-	must(0, save(filepath.Join(inner, "new", "b"), session.WithAllFiles()))
+	must(0, save("new/a", session.WithFiles(runnel.ReadWrite(inner))))
+	must(0, save(filepath.Join(inner, "new", "b"), session.WithFiles(runnel.AllFiles())))
 	if entries := must(os.ReadDir(filepath.Join(inner, "new"))); len(entries) != 4 {
 		t.Errorf("two checkpoints left %v", entries)
 	}
 	for prefix, option := range map[string]session.Option{
-		"new/b": session.WithFiles(os.DirFS(inner)), filepath.Join(inner, "new", "a"): session.WithFolder(inner),
+		"new/b":                          session.WithFiles(runnel.ReadOnly(os.DirFS(inner))),
+		filepath.Join(inner, "new", "a"): session.WithFiles(runnel.ReadWrite(inner)),
 	} {
 		s := session.New(g, option)
 		must(0, run(s, "save/restore_all", prefix))

@@ -114,7 +114,8 @@ func TestGraphsMatchTensorFlow(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := graphOf(graphDef(name))
 			replay(t, g, runsOf(name))
-			replay(t, graphOf(g.GraphDef()), runsOf(name), runnel.WithOptimizer(runnel.Optimizer{Disable: runnel.AllPasses}))
+			replay(t, graphOf(g.GraphDef()), runsOf(name),
+				runnel.WithOptimizer(runnel.OptimizerOptions{Disable: runnel.AllPasses}))
 		})
 	}
 }

@@ -35,7 +35,7 @@ func TF_NewServer(serverDef *byte, size int, s *C.TF_Status) ref {
 	def := tfpb.Raw(array(serverDef, size))
 	spec := op.Must(cluster.ParseServerDef(def))
 	config := runtimeConfig(def.Get(sessionConfigField))
-	v := &server{Server: op.Must(cluster.NewServer(spec, cluster.WithRuntime(func(c *eager.Config) {
+	v := &server{Server: op.Must(cluster.NewServer(spec, cluster.WithRuntimeOptions(func(c *eager.Config) {
 		c.CPUs, c.Optimize = config.CPUs, config.Optimize
 	})))}
 	v.stopped, v.stop = context.WithCancel(context.Background())

@@ -109,10 +109,10 @@ func importGraph(target ref, graphDef *C.TF_Buffer, options ref) *importResults 
 			how = append(how, option)
 		}
 	}
-	add(o.prefix != "", session.Prefix(o.prefixIn(g)))
+	add(o.prefix != "", session.ImportPrefix(o.prefixIn(g)))
 	add(o.device != "", session.DefaultDevice(o.device))
 	add(o.uniqueNames, session.UniqueNames())
-	add(len(o.after) > 0, session.After(xslices.Map(o.after, g.nodeName)...))
+	add(len(o.after) > 0, session.ImportAfter(xslices.Map(o.after, g.nodeName)...))
 	for from, to := range o.mappings {
 		if !has(file, from) {
 			r.unused = append(r.unused, from)

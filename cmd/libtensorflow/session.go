@@ -62,7 +62,7 @@ func newSession(g *graphObject, o *sessionOptions, open func(...session.Option) 
 		fail(status.Unimplemented, "a session cannot have the target %q: it runs only in this process", o.target)
 	}
 	rt := eager.NewRuntime(runtimeConfig(o.config))
-	opened := open(session.WithRuntime((*runnel.Runtime)(rt)), session.WithAllFiles())
+	opened := open(session.WithRuntime((*runnel.Runtime)(rt)), session.WithFiles(runnel.AllFiles()))
 	ctx, cancel := context.WithCancelCause(context.Background())
 	g.references.Add(1)
 	return newRef(&sessionObject{opened, g, rt.Scope(ctx), cancel, o.config.Int(operationTimeoutField)})

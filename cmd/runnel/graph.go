@@ -50,7 +50,7 @@ func (f *modelFlags) openSession(ctx context.Context, path string, rt *runnel.Ru
 	if err != nil {
 		return nil, err
 	}
-	return session.New(g, session.WithRuntime(rt), session.WithFiles(folder)), nil
+	return session.New(g, session.WithRuntime(rt), session.WithFiles(runnel.ReadOnly(folder))), nil
 }
 
 // ends returns the tensors that nothing uses, which in a frozen graph are its results.

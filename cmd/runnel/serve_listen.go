@@ -28,6 +28,7 @@ import (
 	"google.golang.org/grpc/tap"
 	"google.golang.org/protobuf/encoding/prototext"
 
+	"github.com/runnel-ml/runnel/internal/configpb"
 	"github.com/runnel-ml/runnel/serving"
 	"github.com/runnel-ml/runnel/serving/servingpb"
 )
@@ -93,7 +94,7 @@ func (f *listenFlags) newFront(options *serving.Options) (_ *front, err error) {
 }
 
 func parseMetricsPath(text []byte) (string, error) {
-	var config servingpb.MonitoringConfig
+	var config configpb.MonitoringConfig
 	if err := prototext.Unmarshal(text, &config); err != nil || !config.GetPrometheusConfig().GetEnable() {
 		return "", err
 	}
@@ -101,7 +102,7 @@ func parseMetricsPath(text []byte) (string, error) {
 }
 
 func parseTLS(text []byte) (*tls.Config, error) {
-	var p servingpb.SSLConfig
+	var p configpb.SSLConfig
 	if prototext.Unmarshal(text, &p) != nil { // its error could quote the key
 		return nil, errors.New("it is not an SSLConfig with server_key, server_cert, custom_ca and client_verify")
 	}

@@ -104,9 +104,9 @@ func (f *workerFlags) spec() (spec cluster.Spec, err error) {
 
 // options takes whether TLS was asked for, since a flag that is empty by mistake must not turn it off.
 func (f *workerFlags) options(secure bool) ([]cluster.Option, error) {
-	options := []cluster.Option{cluster.WithDeadline(f.deadline), cluster.WithRuntime(runnel.WithCPUs(f.cpus))}
+	options := []cluster.Option{cluster.WithDeadline(f.deadline), cluster.WithRuntimeOptions(runnel.WithCPUs(f.cpus))}
 	if f.files != "" {
-		options = append(options, cluster.WithFolder(f.files))
+		options = append(options, cluster.WithFiles(runnel.ReadWrite(f.files)))
 	}
 	if !secure {
 		return options, nil

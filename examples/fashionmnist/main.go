@@ -120,7 +120,7 @@ func newTrainer(s *runnel.Scope, c config, train dataset, log io.Writer) *traine
 	})
 	t.state = t.params.Variables()
 	maps.Copy(t.state, optimizer.Variables())
-	growing := runnel.Resizable(runnel.Shape{runnel.Open})
+	growing := runnel.VariableShape(runnel.Shape{runnel.Open})
 	t.state["losses"] = runnel.NewVariable(s, runnel.Zeros(runnel.Float32, 0), growing)
 	return t
 }

@@ -13,6 +13,15 @@ import (
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
+// Access is a grant in the opaque form that users hold. The zero Access grants nothing.
+type Access struct{ files op.Files }
+
+// To returns the Access that stands for files.
+func To(files op.Files) Access { return Access{files} }
+
+// Files returns what is granted, or nil.
+func (a Access) Files() op.Files { return a.files }
+
 // Read lets ops read the files of FS, by relative names, and nothing else.
 type Read struct{ FS fs.FS }
 

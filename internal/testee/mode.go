@@ -24,10 +24,10 @@ var modes = map[string]mode{
 	"async":    {async: true},
 	"function": {traced: true},
 	"remote":   {remote: true},
-	"plain":    {options: []runnel.Option{runnel.WithOptimizer(runnel.Optimizer{Disable: runnel.AllPasses})}},
+	"plain":    {options: []runnel.Option{runnel.WithOptimizer(runnel.OptimizerOptions{Disable: runnel.AllPasses})}},
 	"jit": {
-		options: []runnel.Option{runnel.WithOptimizer(runnel.Optimizer{})}, traced: true,
-		trace: []runnel.TraceOption{runnel.MustCompile()},
+		options: []runnel.Option{runnel.WithOptimizer(runnel.OptimizerOptions{})}, traced: true,
+		trace: []runnel.TraceOption{runnel.TraceJITCompile()},
 	},
 }
 
