@@ -72,7 +72,7 @@ func FromImage(m image.Image, options ...Option) (*runnel.Tensor, error) {
 	}
 	f, bounds := formOf(options), m.Bounds().Canon()
 	shape := []int{bounds.Dy(), bounds.Dx(), f.channels}
-	if _, err := dense.CheckShape(dense.Uint8, shape); err != nil {
+	if _, err := dense.Admit(dense.Uint8, shape); err != nil {
 		return nil, err
 	}
 	pixels := dense.New(dense.Uint8, shape...)

@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/internal/wire"
@@ -28,7 +29,7 @@ func EncodeTensor(t *runnel.Tensor) (*servingpb.TensorProto, error) {
 // DecodeTensor returns the tensor in a message, or a poisoned one if that is malformed. The two may share memory, so
 // the message's values must not change afterwards.
 func DecodeTensor(p *servingpb.TensorProto) *runnel.Tensor {
-	budget := int64(dense.DefaultMaxBytes)
+	budget := limit.TensorBytes.Get()
 	t, err := decodeTensor(p, &budget)
 	if err != nil {
 		return runnel.Poison(err)

@@ -9,4 +9,20 @@
 // pointers to opaque objects.
 package main
 
+import (
+	"fmt"
+	"os"
+
+	"github.com/runnel-ml/runnel/internal/limit"
+)
+
+// A C program cannot call runnel.SetLimits, so the library takes the text of the command's --limit from its environment.
+func init() {
+	if text := os.Getenv("RUNNEL_LIMITS"); text != "" {
+		if err := limit.Apply(text); err != nil {
+			fmt.Fprintln(os.Stderr, "runnel: RUNNEL_LIMITS:", err)
+		}
+	}
+}
+
 func main() {}

@@ -3,7 +3,14 @@
 package main
 
 // #include "abi.h"
-import "C"
+import (
+	"C"
+	"slices"
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/status"
+)
 
 import (
 	"runtime"
@@ -134,6 +141,6 @@ func TF_TensorFromProto(from *C.TF_Buffer, to *C.TF_Tensor, s *C.TF_Status) {
 //export TFE_AllocateHostTensor
 func TFE_AllocateHostTensor(_ ref, dtype int32, dims *int, rank int32, s *C.TF_Status) *C.TF_Tensor {
 	defer report(s)
-	op.Must(dense.CheckShape(dtypeOf(dtype), array(dims, rank)))
+	op.Must(dense.Admit(dtypeOf(dtype), array(dims, rank)))
 	return exportTensor(dense.New(dtypeOf(dtype), slices.Clone(array(dims, rank))...))
 }

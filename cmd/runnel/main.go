@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/limit"
 )
 
 // The exit codes, besides 0.
@@ -57,6 +58,7 @@ Exit codes: 0 success, 1 a bad model or input, 2 wrong usage, 3 a result that di
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.PersistentFlags().Func("limit", "set a limit, as in `NAME=2GiB`: "+limit.Names(), limit.Apply)
 	root.AddCommand(demoCommand(), showCommand(), runCommand(), benchCommand(), serveCommand(), workerCommand(),
 		devicesCommand())
 	return root

@@ -87,6 +87,11 @@ func (s *shard) read(e *entry, keep bool) (t dense.Tensor, err error) {
 			return t, err
 		}
 	}
+	if keep {
+		if _, err := dense.Admit(e.dtype, e.shape); err != nil {
+			return t, fmt.Errorf("tensor %q: %w", e.name, err)
+		}
+	}
 	var crc uint32
 	switch {
 	case e.dtype == dense.String:

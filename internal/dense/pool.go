@@ -5,6 +5,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/scratch"
 )
 
@@ -39,29 +40,32 @@ func classSize(class int) int { return (4 + class&3) << (class>>2 + 4) }
 
 // New returns a tensor with one reference and unspecified contents (boxed elements are zero). It keeps shape.
 // It panics with a *status.Error if CheckShape fails; executors turn that into the op's error.
-func (p *Pool) New(dtype DType, shape []int) (t Tensor) {
-	p.Init(&t, dtype, shape)
+// It does not ask whether there is memory: it is for copies of what exists, and for what Admit has allowed.
+func (p *Pool) New(dtype DType, shape []int) Tensor {
+	t := Tensor{}.view(dtype, shape, mustCount(dtype, shape))
+	p.fill(&t, false)
 	return t
 }
 
-// Init is New in place.
+// Init is New in place, for kernels. It also panics if there is no memory, and *t must then only be released.
 func (p *Pool) Init(t *Tensor, dtype DType, shape []int) {
 	*t = Tensor{}.view(dtype, shape, mustCount(dtype, shape))
-	p.fill(t)
+	p.fill(t, true)
 }
 
-// Flat is New for scratch memory: n elements without a shape, good only for Data, Bytes and Release.
+// Flat is Init for scratch memory: n elements without a shape, good only for Data, Bytes and Release.
 func (p *Pool) Flat(dtype DType, n int) Tensor {
 	t := Tensor{}.view(dtype, nil, mustCount(dtype, []int{n}))
-	p.fill(&t)
+	p.fill(&t, true)
 	return t
 }
 
-func (p *Pool) fill(t *Tensor) {
+func (p *Pool) fill(t *Tensor, ask bool) {
 	t.data, t.buf = nil, nil
 	switch dtype := t.DType(); {
 	case t.Len() == 0:
 	case dtype.IsBoxed():
+		p.reserve(t.Len()*dtype.Size(), ask)
 		if dtype == String {
 			t.data = unsafe.Pointer(unsafe.SliceData(make([]string, t.Len())))
 		} else {
@@ -71,8 +75,17 @@ func (p *Pool) fill(t *Tensor) {
 	case p == nil && t.Len()*dtype.Size() < countedFrom:
 		t.data = allocate(t.Len() * dtype.Size())
 	default:
-		t.buf = p.take(t.Len() * dtype.Size())
+		t.buf = p.take(t.Len()*dtype.Size(), ask)
 		t.data = t.buf.mem
+	}
+}
+
+// reserve panics if new memory would pass the limit. Small eager ops are spared the cost of asking.
+func (p *Pool) reserve(size int, ask bool) {
+	if ask && (p != nil || size >= sharedFrom) {
+		if err := limit.Reserve(size); err != nil {
+			panic(err)
+		}
 	}
 }
 
@@ -80,7 +93,7 @@ func allocate(size int) unsafe.Pointer {
 	return unsafe.Pointer(unsafe.SliceData(make([]uint64, (size+7)/8)))
 }
 
-func (p *Pool) take(need int) *buffer {
+func (p *Pool) take(need int, ask bool) *buffer {
 	class := classOf(need)
 	b := p.pop(class)
 	size := classSize(class)
@@ -88,6 +101,7 @@ func (p *Pool) take(need int) *buffer {
 		b, _ = shared[class].Get().(*buffer)
 	}
 	if b == nil {
+		p.reserve(size, ask)
 		b = &buffer{class: int16(class), mem: allocate(size)}
 		if size >= countedFrom && uintptr(b.mem)%alignment != 0 {
 			b.mem = allocate(size + alignment)
@@ -169,7 +183,7 @@ func (p *Pool) Export(t *Tensor, cell *Cell) (usedCell bool) {
 		return false
 	}
 	if usedCell = cell != nil && cell.Init(t, t.DType(), t.Shape()); !usedCell {
-		(*Pool)(nil).fill(t)
+		(*Pool)(nil).fill(t, false)
 	}
 	copy(unsafe.Slice((*byte)(t.data), size), unsafe.Slice((*byte)(from), size))
 	p.recycle(b)

@@ -4,29 +4,18 @@ import (
 	"math"
 	"math/bits"
 	"strconv"
-	"sync/atomic"
 
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
-// MaxRank is the highest rank of a tensor, as in TensorFlow.
+// MaxRank is the highest rank that any tensor can have, as in TensorFlow. The limit may be lower.
 const MaxRank = 254
-
-// DefaultMaxBytes is the size of the largest tensor, until SetMaxBytes changes it.
-const DefaultMaxBytes = 16 << 30
-
-var maxBytes atomic.Int64
-
-func init() { maxBytes.Store(DefaultMaxBytes) }
-
-// SetMaxBytes sets the size of the largest tensor that the process will allocate, and returns the previous limit.
-// Go cannot recover from a failed allocation, so the limit is what turns a huge request into an error.
-func SetMaxBytes(n int64) int64 { return maxBytes.Swap(min(max(n, 0), maxElements)) }
 
 // CheckShape returns the number of elements in a shape, or why no tensor of that dtype and shape can be made.
 func CheckShape(dtype DType, shape []int) (int, error) {
-	if len(shape) > MaxRank {
-		return 0, status.Invalidf("rank %d is above the limit of %d", len(shape), MaxRank)
+	if !limit.Rank.Allows(len(shape)) {
+		return 0, limit.Rank.Exceeded("rank %d", len(shape))
 	}
 	n := uint64(1)
 	for _, d := range shape {
@@ -38,11 +27,19 @@ func CheckShape(dtype DType, shape []int) (int, error) {
 			return 0, status.Invalidf("shape %s has too many elements to count", FormatShape(shape))
 		}
 	}
-	if high, size := bits.Mul64(n, uint64(dtype.Size())); high != 0 || size > uint64(maxBytes.Load()) {
-		return 0, status.Errorf(status.ResourceExhausted, "a tensor %s%s is above the limit of %d bytes",
-			dtype, FormatShape(shape), maxBytes.Load())
+	if high, size := bits.Mul64(n, uint64(dtype.Size())); high != 0 || !limit.TensorBytes.Allows(int(size)) {
+		return 0, limit.TensorBytes.Exceeded("a tensor %s%s", dtype, FormatShape(shape))
 	}
 	return int(n), nil
+}
+
+// Admit is CheckShape for a caller that is about to make the tensor with New: it also asks whether there is memory.
+func Admit(dtype DType, shape []int) (int, error) {
+	n, err := CheckShape(dtype, shape)
+	if size := n * dtype.Size(); size >= sharedFrom {
+		err = limit.Reserve(size)
+	}
+	return n, err
 }
 
 func mustCount(dtype DType, shape []int) int {

@@ -28,9 +28,6 @@ type Tensor struct {
 	info uint64  // from the top: the number of elements, the rank and the dtype
 }
 
-// maxElements is what Tensor.info has room for.
-const maxElements = 1<<48 - 1
-
 // view returns a tensor over t's memory with another dtype and shape. The shape has n elements, and is kept.
 func (t Tensor) view(dtype DType, shape []int, n int) Tensor {
 	return Tensor{t.data, unsafe.SliceData(shape), t.buf, uint64(n)<<16 | uint64(len(shape))<<8 | uint64(dtype)}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/xslices"
@@ -19,9 +20,6 @@ type replayer struct {
 	// visit, if set, may replace each output of the outermost graph's nodes.
 	visit func(s *Scope, e graph.Edge, h *Handle) *Handle
 }
-
-// maxCallDepth bounds recursion.
-const maxCallDepth = 1000
 
 // inline runs a call by replaying its function. The inputs are pinned.
 func (s *Scope) inline(b *binding, in []*Handle) ([]*Handle, error) {
@@ -107,8 +105,8 @@ func (r *replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, f
 }
 
 func (r *replayer) control(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, err error) {
-	if r.depth >= maxCallDepth {
-		return nil, status.Errorf(status.ResourceExhausted, "calls are nested more than %d deep", r.depth)
+	if !limit.CallDepth.Allows(r.depth + 1) {
+		return nil, limit.CallDepth.Exceeded("the depth of calls")
 	}
 	if err := cmp.Or(firstFailure(in), s.Err()); err != nil {
 		return nil, err

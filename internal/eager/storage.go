@@ -116,7 +116,7 @@ func Wrap(t dense.Tensor) *Handle {
 
 // Alloc returns a handle to a new host tensor, which the caller must fill before anyone else sees it.
 func Alloc(dtype dense.DType, shape []int) (*Handle, dense.Tensor, error) {
-	n, err := dense.CheckShape(dtype, shape)
+	n, err := dense.Admit(dtype, shape)
 	if err != nil {
 		return nil, dense.Tensor{}, err
 	}

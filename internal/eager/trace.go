@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/xslices"
@@ -141,6 +142,9 @@ func (t *tracer) add(s *Scope, b *binding, in []*Handle) ([]*Handle, error) {
 func (t *tracer) addNode(s *Scope, bound *op.Node, in []*Handle, complete func(*graph.Node) error) ([]*Handle, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if !limit.GraphNodes.Allows(len(t.graph.Nodes) + 1) {
+		return nil, limit.GraphNodes.Exceeded("the number of nodes in a trace")
+	}
 	edges, err := t.edgesOf(s, in)
 	if err != nil {
 		return nil, err

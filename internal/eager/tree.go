@@ -9,6 +9,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
@@ -19,9 +20,6 @@ import (
 var TensorType = reflect.TypeFor[*Handle]()
 
 var errorType = reflect.TypeFor[error]()
-
-// maxTreeDepth stops a slice or map that contains itself.
-const maxTreeDepth = 100
 
 func isTensor(t reflect.Type) bool { return t == TensorType }
 
@@ -61,8 +59,8 @@ func (f *Flat) address(p unsafe.Pointer) {
 }
 
 func (f *Flat) walk(v reflect.Value, depth int) {
-	if depth++; depth > maxTreeDepth {
-		f.err = status.Invalidf("a value of type %s is nested more than %d deep", v.Type(), maxTreeDepth)
+	if depth++; !limit.Nesting.Allows(depth) { // as when a slice or map contains itself
+		f.err = limit.Nesting.Exceeded("the depth of a value of type %s", v.Type())
 	}
 	if f.err != nil {
 		return

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 )
@@ -54,6 +55,8 @@ func indexNodes(message tfpb.Raw, field int) (nodeSet, error) {
 			return nil, status.Invalidf("node %d of a graph has no name or no op", len(nodes))
 		case nodes[d.Name] != nil:
 			return nil, status.Invalidf("a graph has two nodes named %q", d.Name)
+		case !limit.GraphNodes.Allows(len(nodes) + 1):
+			return nil, limit.GraphNodes.Exceeded("the number of nodes in a graph")
 		}
 		nodes[d.Name] = d
 	}

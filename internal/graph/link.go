@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
@@ -86,30 +87,64 @@ func Truth(t dense.Tensor) bool {
 	return dense.Data[bool](t.As(dense.Bool))[0]
 }
 
-// linkBudget bounds the nodes that Link copies, since calls that fan out can multiply them without end.
-const linkBudget = 1 << 20
-
-// Link returns a pruned copy of g in which nodes hold their Bodies. A recursive call is left without, and so is any
-// past a budget of nodes; a plan links those when it first runs them.
+// Link returns a pruned copy of g in which nodes hold their Bodies. A recursive call is left without: a plan links it
+// when it first runs it.
 func Link(g *Graph, lib Library) (*Graph, error) {
-	l := linker{lib: lib, budget: linkBudget}
+	l := linker{lib: lib, root: g.Nodes, active: map[string]bool{}}
 	return l.link(g)
 }
 
 type linker struct {
 	lib    Library
-	active []string
-	budget int
+	root   []*Node
+	active map[string]bool
+	nodes  int // copied so far
+}
+
+// forecastAfter is the number of nodes that a linker copies before it works out how many there will be, since calls
+// that fan out can multiply them without end.
+const forecastAfter = 1 << 16
+
+// forecast returns about the number of nodes that linking makes of the given ones, or some number above the limit.
+func (l *linker) forecast(nodes []*Node, sizes map[string]int, depth int) int {
+	size := len(nodes)
+	for _, n := range nodes {
+		for _, f := range n.Callees() {
+			if _, seen := sizes[f.Name]; !seen && limit.CallDepth.Allows(depth) {
+				sizes[f.Name] = 0
+				if body, err := find(l.lib, f); err == nil {
+					sizes[f.Name] = l.forecast(body.Nodes, sizes, depth+1)
+				}
+			}
+			if size += sizes[f.Name]; !limit.GraphNodes.Allows(size) {
+				return size
+			}
+		}
+	}
+	return size
+}
+
+// count notes that n more nodes were copied.
+func (l *linker) count(n int) error {
+	l.nodes += n
+	size := l.nodes
+	if size >= forecastAfter && size-n < forecastAfter {
+		size = l.forecast(l.root, map[string]int{}, 0)
+	}
+	if !limit.GraphNodes.Allows(size) {
+		return limit.GraphNodes.Exceeded("the number of nodes, with those of each function counted for every call,")
+	}
+	return nil
 }
 
 func (l *linker) link(g *Graph) (*Graph, error) {
 	g = g.Clone()
 	g.Prune()
-	l.budget -= len(g.Nodes)
+	if err := l.count(len(g.Nodes)); err != nil {
+		return nil, err
+	}
 	for _, n := range g.Nodes {
-		callees := n.Callees()
-		recursive := slices.ContainsFunc(callees, func(f op.Func) bool { return slices.Contains(l.active, f.Name) })
-		if n.Bodies != nil || recursive || l.budget < 0 {
+		if n.Bodies != nil || slices.ContainsFunc(n.Callees(), func(f op.Func) bool { return l.active[f.Name] }) {
 			continue
 		}
 		if err := l.attach(n); err != nil {
@@ -121,7 +156,7 @@ func (l *linker) link(g *Graph) (*Graph, error) {
 
 // LinkBodies returns a copy of a node that Link left without bodies, with them.
 func LinkBodies(n *Node, lib Library) (*Node, error) {
-	l, m := linker{lib: lib, budget: linkBudget}, *n
+	l, m := linker{lib: lib, root: []*Node{n}, active: map[string]bool{}}, *n
 	return &m, l.attach(&m)
 }
 
@@ -144,8 +179,11 @@ func (l *linker) body(f op.Func) (*Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.active = append(l.active, f.Name)
-	defer func() { l.active = l.active[:len(l.active)-1] }()
+	if !limit.CallDepth.Allows(len(l.active) + 1) {
+		return nil, limit.CallDepth.Exceeded("the depth of calls")
+	}
+	l.active[f.Name] = true
+	defer delete(l.active, f.Name)
 	return l.link(body)
 }
 

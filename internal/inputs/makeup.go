@@ -27,7 +27,7 @@ func MakeUp(tensors map[string]dense.Tensor, specs []Spec, batch, size int) erro
 		if !spec.Shape.Ranked {
 			return status.Invalidf("input %s has an open rank, so it cannot be made up: give it with --input", spec)
 		}
-		if _, err := dense.CheckShape(spec.DType, shape); err != nil {
+		if _, err := dense.Admit(spec.DType, shape); err != nil {
 			return err
 		}
 		t := dense.New(spec.DType, shape...)

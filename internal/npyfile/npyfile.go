@@ -27,7 +27,7 @@ func Read(r io.Reader) (dense.Tensor, error) {
 	if err != nil {
 		return dense.Tensor{}, err
 	}
-	n, err := dense.CheckShape(h.dtype, h.shape)
+	n, err := dense.Admit(h.dtype, h.shape)
 	if err == nil && h.dtype == dense.String {
 		_, err = dense.CheckShape(dense.Uint8, []int{n, h.width})
 	}

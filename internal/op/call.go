@@ -179,7 +179,9 @@ func (c *Call) CopyOf(input, i int) dense.Tensor {
 
 // Temp returns an unfilled tensor that is released when the kernel returns. It keeps dims.
 func (c *Call) Temp(dtype dense.DType, dims ...int) dense.Tensor {
-	return c.Hold(c.Pool.New(dtype, dims))
+	var t dense.Tensor
+	c.Pool.Init(&t, dtype, dims)
+	return c.Hold(t)
 }
 
 // Hold takes over a reference to t, releases it when the kernel returns, and returns t.

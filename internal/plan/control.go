@@ -5,12 +5,10 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/optimize"
 	"github.com/runnel-ml/runnel/internal/status"
 )
-
-// MaxCallDepth is how deeply calls, branches and loops may nest in one run, recursion included.
-const MaxCallDepth = 10_000
 
 // bodies gives the programs of a node's bodies.
 type bodies func() ([]*program, error)
@@ -62,8 +60,8 @@ func (b bodies) run(f *frame, s *step) error {
 	if err != nil {
 		return err
 	}
-	if f.depth >= MaxCallDepth {
-		return status.Errorf(status.ResourceExhausted, "calls are nested more than %d deep", MaxCallDepth)
+	if !limit.CallDepth.Allows(f.depth + 1) {
+		return limit.CallDepth.Exceeded("the depth of calls")
 	}
 	f.depth++
 	defer func() { f.depth-- }()

@@ -67,7 +67,7 @@ func TestElements(t *testing.T) {
 		{dense.Float32, "[[1],2]", "!unevenly"}, {dense.Float32, "[[],[[]]]", "!unevenly"},
 		{dense.String, `"\ud83d"`, "!escape"}, {dense.String, `[{"b64":"*"}]`, "!b64"},
 		{dense.String, `[{"b64":"","x":1}]`, "!after the value of b64"},
-		{dense.Float32, strings.Repeat("[", 1e6), "!nest more than 64"},
+		{dense.Float32, strings.Repeat("[", 1e6), "!the limit Nesting"},
 	} {
 		got := echo(`{"inputs":`+c.in+`}`, Port{"x", c.dtype})
 		if c.want == "" {
@@ -101,7 +101,7 @@ func TestLayouts(t *testing.T) {
 		`{"inputs":{},}`:                               "expected a string",
 		`{"inputs":{"a":[1`:                            "the text ends",
 		`{"signature_name":1}`:                         "expected a string",
-		`{"z":` + strings.Repeat(`{"z":`, 100):         "nest more than",
+		`{"z":` + strings.Repeat(`{"z":`, 300):         "the limit Nesting",
 	} {
 		if got := echo(body, Port{"a", dense.Int32}, Port{"b_bytes", dense.String}); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", body, got, want)

@@ -12,11 +12,9 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/status"
 )
-
-// MaxDepth is how deeply the lists and objects of a request may nest.
-const MaxDepth = 64
 
 // scanner reads values one after another. Its first failure stays in err and ends the input, so loops stop by
 // themselves and callers check once.
@@ -201,7 +199,7 @@ func (s *scanner) appendBytes(dst []byte) []byte {
 // skip checks a value that is at the given depth, and drops it.
 func (s *scanner) skip(depth int) {
 	switch c := s.peek(); {
-	case depth > MaxDepth:
+	case !limit.Nesting.Allows(depth):
 		s.tooDeep()
 	case c == '[':
 		for i := 0; s.element(i); i++ {
@@ -218,7 +216,7 @@ func (s *scanner) skip(depth int) {
 	}
 }
 
-func (s *scanner) tooDeep() { s.fail("lists and objects nest more than %d deep", MaxDepth) }
+func (s *scanner) tooDeep() { s.fail("%v", limit.Nesting.Exceeded("the depth of lists and objects")) }
 
 // structural marks the bytes at which a value may begin or end.
 var structural = [256]bool{'"': true, '[': true, ']': true, '{': true, '}': true}
@@ -243,7 +241,7 @@ func (s *scanner) pass() (start int) {
 		case '"':
 			s.string()
 		case '[', '{':
-			if s.pos, depth = s.pos+1, depth+1; depth >= MaxDepth {
+			if s.pos, depth = s.pos+1, depth+1; !limit.Nesting.Allows(depth + 1) {
 				s.tooDeep()
 			}
 		default:

@@ -6,6 +6,8 @@ import (
 	"math/bits"
 	"sync"
 	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/limit"
 )
 
 const alignment = 64
@@ -26,13 +28,19 @@ type Buffer struct {
 var pools [4 * bits.UintSize]sync.Pool
 
 // Get returns n elements with arbitrary values, aligned to a cache line, and the buffer to release after their use.
+// Past the limits it panics, as limit.Block does.
 func Get[T Element](n int) ([]T, *Buffer) {
+	if uint(n) > 1<<40 { // the size in bytes might overflow
+		limit.Block(n, int(unsafe.Sizeof(T(0))))
+	}
 	last := max(n*int(unsafe.Sizeof(T(0))), 1024) - 1
 	shift := bits.Len(uint(last)) - 3
 	class := 4*shift + last>>shift - 4
 	b, ok := pools[class].Get().(*Buffer)
 	if !ok {
-		b = &Buffer{Aligned[byte]((last>>shift + 1) << shift), class}
+		size := (last>>shift + 1) << shift
+		limit.Block(size, 1)
+		b = &Buffer{Aligned[byte](size), class}
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(&b.bytes[0])), n), b
 }

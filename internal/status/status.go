@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"runtime"
 	"strings"
 )
 
@@ -134,7 +135,21 @@ func Recovered(p any) error {
 	if e, ok := p.(*Error); ok {
 		return e
 	}
-	return Errorf(Internal, "panic: %v", p)
+	return Errorf(Internal, "panic: %v%s", p, panicSite())
+}
+
+// panicSite names the line that raised the panic that is being recovered, for the report of the bug.
+func panicSite() string {
+	var callers [16]uintptr
+	frames, panicking := runtime.CallersFrames(callers[:runtime.Callers(1, callers[:])]), false
+	for frame, more := frames.Next(); more; frame, more = frames.Next() {
+		if strings.HasPrefix(frame.Function, "runtime.") {
+			panicking = true
+		} else if panicking {
+			return fmt.Sprintf(" (in %s, line %d)", frame.Function[strings.LastIndex(frame.Function, "/")+1:], frame.Line)
+		}
+	}
+	return ""
 }
 
 // Catch, when deferred, stores a panic in err, as Recovered reports it.

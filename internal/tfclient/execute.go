@@ -164,7 +164,7 @@ func (l *Library) take(h object, dtype dense.DType) (dense.Tensor, error) {
 	for i := range shape {
 		shape[i] = l.TF_Dim(tensor, int32(i))
 	}
-	if _, err := dense.CheckShape(dtype, shape); err != nil {
+	if _, err := dense.Admit(dtype, shape); err != nil {
 		return dense.Tensor{}, err
 	}
 	t, data := (*dense.Pool)(nil).New(dtype, shape), l.TF_TensorData(tensor)

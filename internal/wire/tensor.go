@@ -79,7 +79,10 @@ func Tensor(p *tfpb.TensorProto) (dense.Tensor, error) {
 	if err != nil {
 		return dense.Tensor{}, err
 	}
-	n := dense.Count(shape)
+	n, err := dense.Admit(dtype, shape)
+	if err != nil {
+		return dense.Tensor{}, err
+	}
 	switch content := p.GetTensorContent(); {
 	case n == 0:
 		return dense.New(dtype, shape...), nil

@@ -38,7 +38,7 @@ func init() {
 		for i := range dims {
 			dims[i] = max(dims[i], 0)
 		}
-		_, err := dense.CheckShape(c.Node.OutTypes[0], dims)
+		_, err := dense.Admit(c.Node.OutTypes[0], dims)
 		if err == nil {
 			c.SetOutput(0, c.Hold(dense.New(c.Node.OutTypes[0], dims...)))
 		}

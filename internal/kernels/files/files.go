@@ -74,7 +74,7 @@ func Read(env *op.Env, name string) (string, error) {
 	const chunk = 1 << 20
 	var contents strings.Builder
 	for err == nil {
-		if _, err = dense.CheckShape(dense.Uint8, []int{contents.Len()}); err == nil {
+		if _, err = dense.Admit(dense.Uint8, []int{contents.Len()}); err == nil {
 			_, err = io.CopyN(&contents, f, chunk)
 		}
 		err = cmp.Or(env.Context.Err(), err)

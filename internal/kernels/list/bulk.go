@@ -2,9 +2,9 @@ package list
 
 import (
 	"slices"
-	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -84,8 +84,7 @@ func tail(shape op.Shape) op.Shape {
 
 // newTensors makes a slice of a length that no input's size bounds, as an empty tensor may have any number of rows.
 func newTensors(n int) []dense.Tensor {
-	op.Must(dense.CheckShape(dense.Uint8, []int{n, int(unsafe.Sizeof(dense.Tensor{}))}))
-	return make([]dense.Tensor, n)
+	return limit.Make[dense.Tensor](n)
 }
 
 // rows returns views of the rows of t.

@@ -147,7 +147,7 @@ func ctcLoss(c *op.Call) error {
 		}
 		if given > steps {
 			states[b] = nil
-		} else if _, err := dense.CheckShape(dense.Float64, []int{steps, len(states[b])}); err != nil {
+		} else if _, err := dense.Admit(dense.Float64, []int{steps, len(states[b])}); err != nil {
 			return err
 		}
 	}

@@ -138,7 +138,7 @@ func layOut(c *op.Call, shape []int) [][]place {
 	for level, kind := range kinds {
 		limit, widest := c.In[1].Dim(0), 0
 		if level+1 < len(kinds) {
-			limit = dense.DefaultMaxBytes / 64 // an inner level of row ids does not say how many rows it has
+			limit = 1 << 28 // an inner level of row ids does not say how many rows it has
 		}
 		levels[level] = op.Must(placesOf(kind, partitions[level], n, limit))
 		for _, p := range levels[level] {

@@ -34,7 +34,7 @@ func tryEach(f func(string) (string, error)) op.Kernel {
 }
 
 // checkSize fails, before the memory is asked for, if n bytes of text are more than a tensor may hold.
-func checkSize(n ...int) { op.Must(dense.CheckShape(dense.Uint8, n)) }
+func checkSize(n ...int) { op.Must(dense.Admit(dense.Uint8, n)) }
 
 // byteSet says which bytes belong to a set.
 type byteSet [256]bool

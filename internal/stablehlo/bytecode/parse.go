@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"strings"
 
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
@@ -35,9 +36,6 @@ const (
 	hasUseOrders
 	hasProperties
 )
-
-// maxDepth is how deeply regions, attributes and types may nest.
-const maxDepth = 100
 
 // maxName is the length of the longest name of an op or a dialect.
 const maxName = 128
@@ -163,8 +161,8 @@ func (p *parser) readDialects(r *reader) {
 }
 
 func (p *parser) descend(r *reader) {
-	if p.depth++; p.depth > maxDepth {
-		r.fail("it is nested more than %d deep", maxDepth)
+	if p.depth++; !limit.Nesting.Allows(p.depth) {
+		r.fail("%v", limit.Nesting.Exceeded("its depth"))
 	}
 }
 

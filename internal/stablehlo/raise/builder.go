@@ -7,8 +7,8 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
@@ -27,9 +27,10 @@ func (m *module) newBuilder() *builder {
 	return &builder{module: m, g: g}
 }
 
+// spend counts ops read and nodes made, weighted by their operands, so that calls cannot fan out without end.
 func (m *module) spend(steps int) {
-	if m.steps += steps; m.steps > maxSteps {
-		panic(status.Errorf(status.ResourceExhausted, "the module is too large once its calls are inlined"))
+	if m.steps += steps; !limit.GraphNodes.Allows(m.steps) {
+		panic(limit.GraphNodes.Exceeded("the size of the module, with its calls inlined,"))
 	}
 }
 

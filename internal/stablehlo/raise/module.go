@@ -46,12 +46,6 @@ func declaredShapes(s *op.Infer) error {
 	return nil
 }
 
-// Limits that keep calls which recur or fan out from going on without end.
-const (
-	maxSteps = 1 << 22 // ops read and nodes made, weighted by their operands
-	maxDepth = 200     // of calls and regions
-)
-
 // module is the state of one conversion.
 type module struct {
 	functions    bytecode.Module

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/stablehlo/bytecode"
 	"github.com/runnel-ml/runnel/internal/xslices"
@@ -29,8 +30,8 @@ func (b *builder) region(values scope, r *bytecode.Region, args []*value) []*val
 	if len(args) != len(r.Args) {
 		invalid("a region with %d arguments is given %d", len(r.Args), len(args))
 	}
-	if b.depth++; b.depth > maxDepth {
-		invalid("calls are nested more than %d deep", maxDepth)
+	if b.depth++; !limit.Nesting.Allows(b.depth) {
+		panic(limit.Nesting.Exceeded("the depth of the module's calls and regions"))
 	}
 	outer := b.current
 	for i, arg := range r.Args {

@@ -138,7 +138,7 @@ func (b *buffer) Free() {
 // Download returns early if ctx ends. The transfer cannot be stopped, so its target stays pinned until it is over.
 func (b *buffer) Download(ctx context.Context) (dense.Tensor, error) {
 	defer runtime.KeepAlive(b)
-	if _, err := dense.CheckShape(b.DType, b.Dims); err != nil {
+	if _, err := dense.Admit(b.DType, b.Dims); err != nil {
 		return dense.Tensor{}, err
 	}
 	t := dense.New(b.DType, b.Dims...)

@@ -1,0 +1,16 @@
+//go:build !linux && !darwin
+
+package limit
+
+import (
+	"math"
+	"runtime"
+)
+
+// machineMemory returns the default of MemoryBytes. WebAssembly has 4 GiB of addresses; elsewhere it is not known.
+func machineMemory() int64 {
+	if runtime.GOARCH == "wasm" {
+		return 3 << 30
+	}
+	return math.MaxInt64
+}
