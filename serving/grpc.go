@@ -7,6 +7,8 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding"
+	grpcproto "google.golang.org/grpc/encoding/proto"
 	grpcstatus "google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
@@ -16,11 +18,22 @@ import (
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )
 
+// GRPCOptions returns options for [grpc.NewServer] with which large tensors arrive sooner. The services also work
+// without them. They make protobuf the codec of all the server's services, and a stats handler must not keep a Predict
+// request beyond its call.
+func GRPCOptions() []grpc.ServerOption {
+	const window = 4 << 20 // a picture arrives without waiting for a round trip
+	return []grpc.ServerOption{
+		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(grpcproto.Name)}),
+		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(4 * window), grpc.ReadBufferSize(256 << 10),
+	}
+}
+
 // RegisterGRPC adds PredictionService and ModelService to a gRPC server. Such a server refuses messages above 4 MiB
-// unless it is made with [grpc.MaxRecvMsgSize].
+// unless it is made with [grpc.MaxRecvMsgSize]. See also [GRPCOptions].
 func (s *Server) RegisterGRPC(r grpc.ServiceRegistrar) {
 	r.RegisterService(&grpc.ServiceDesc{ServiceName: pb.PredictionService, Methods: []grpc.MethodDesc{
-		onVersion(s, "Predict", (*pb.PredictRequest).GetModelSpec, (*version).predict),
+		s.predictMethod(),
 		onVersion(s, "Classify", (*pb.ClassificationRequest).GetModelSpec, (*version).classify),
 		onVersion(s, "Regress", (*pb.RegressionRequest).GetModelSpec, (*version).regress),
 		onVersion(s, "MultiInference", firstTask, (*version).multiInference),
@@ -32,6 +45,25 @@ func (s *Server) RegisterGRPC(r grpc.ServiceRegistrar) {
 		}),
 		method(pb.ModelService, "HandleReloadConfigRequest", s.reload),
 	}}, nil)
+}
+
+// predictMethod recycles the memory of large inputs, unless there is an interceptor, which might keep the request.
+func (s *Server) predictMethod() grpc.MethodDesc {
+	plain := onVersion(s, "Predict", (*pb.PredictRequest).GetModelSpec, (*version).predict).Handler
+	pooled := onVersion(s, "Predict", (*pooledRequest).GetModelSpec, (*version).predictPooled).Handler
+	handler := func(_ any, ctx context.Context, decode func(any) error, around grpc.UnaryServerInterceptor) (any, error) {
+		if around != nil {
+			return plain(nil, ctx, decode, around)
+		}
+		var request *pooledRequest
+		defer func() { request.release() }()
+		return pooled(nil, ctx, func(in any) error {
+			request = in.(*pooledRequest)
+			request.PredictRequest = new(pb.PredictRequest)
+			return decode(request)
+		}, nil)
+	}
+	return grpc.MethodDesc{MethodName: "Predict", Handler: handler}
 }
 
 func firstTask(request *pb.MultiInferenceRequest) *pb.ModelSpec {

@@ -35,7 +35,8 @@ func checkReply[M any](t *testing.T, got *M, err error, want string) {
 
 func checkCode(t *testing.T, err error, code codes.Code, part string) {
 	t.Helper()
-	if s := grpcstatus.Convert(err); s.Code() != code || !strings.Contains(s.Message(), part) || len(s.Message()) > 1024 {
+	if s := grpcstatus.Convert(err); s.Code() != code || !strings.Contains(s.Message(), part) || len(s.Message()) > 1024 ||
+		strings.Contains(s.Message(), ".go:") {
 		t.Errorf("got %v, want %v with %q", err, code, part)
 	}
 }

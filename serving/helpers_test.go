@@ -119,8 +119,8 @@ func (f fixture) expect(request, body string, code int, part string) {
 	}
 }
 
-func (f fixture) client() *pb.Client {
-	listener, server := bufconn.Listen(1<<20), grpc.NewServer()
+func (f fixture) client(options ...grpc.ServerOption) *pb.Client {
+	listener, server := bufconn.Listen(1<<20), grpc.NewServer(options...)
 	f.RegisterGRPC(server)
 	go func() { _ = server.Serve(listener) }()
 	conn, err := grpc.NewClient("passthrough:memory", grpc.WithTransportCredentials(insecure.NewCredentials()),

@@ -28,6 +28,10 @@ func (v *version) spec(signature string) *pb.ModelSpec {
 }
 
 func (v *version) predict(ctx context.Context, request *pb.PredictRequest) (*pb.PredictResponse, error) {
+	return v.predictPooled(ctx, &pooledRequest{PredictRequest: request})
+}
+
+func (v *version) predictPooled(ctx context.Context, request *pooledRequest) (*pb.PredictResponse, error) {
 	s, err := v.signature(request.GetModelSpec().GetSignatureName(), status.FailedPrecondition)
 	if err != nil {
 		return nil, err
@@ -48,6 +52,7 @@ func (v *version) predict(ctx context.Context, request *pb.PredictRequest) (*pb.
 		if inputs[i], err = decodeTensor(p, &budget); err != nil {
 			return nil, fmt.Errorf("input %q: %w", name, err)
 		}
+		inputs[i] = request.counted(inputs[i])
 	}
 	outputs, err := s.run(ctx, inputs)
 	if err != nil {

@@ -3,6 +3,7 @@ package serving
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io/fs"
 	"log/slog"
 	"maps"
@@ -263,8 +264,13 @@ func statusProto(err error) *servingpb.StatusProto {
 // message returns the text of an error as valid UTF-8 of at most 1024 bytes.
 func message(err error) string {
 	const limit, more = 1024, "..."
-	text := strings.ToValidUTF8(err.Error(), "?")
-	if len(text) > limit {
+	text := err.Error()
+	if e, ok := errors.AsType[*status.Error](err); ok && e.Site != "" {
+		bare := *e
+		bare.Site = "" // a line of net/http or of gRPC, which tells a client nothing
+		text = strings.Replace(text, e.Error(), bare.Error(), 1)
+	}
+	if text = strings.ToValidUTF8(text, "?"); len(text) > limit {
 		text = strings.ToValidUTF8(text[:limit-len(more)], "") + more
 	}
 	return text

@@ -4,12 +4,16 @@ import (
 	"compress/gzip"
 	"fmt"
 	"log/slog"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc/codes"
+
+	"github.com/runnel-ml/runnel"
 )
 
 const (
@@ -75,6 +79,20 @@ func TestREST(t *testing.T) {
 		f.expect(c.request, c.body, c.code, c.want)
 	}
 	newFixture(t, Options{CORS: true}).expect("OPTIONS /v1/models/plain:predict", "", 200, "")
+}
+
+func TestErrorsNameNoLineOfTheServer(t *testing.T) {
+	f := newFixture(t, Options{}, "examples")
+	request := predictRequest(t, "examples", "", runnel.FromSlice([]string{"\xff"}))
+	request.Inputs["inputs"] = request.Inputs["x"]
+	delete(request.Inputs, "x")
+	_, err := f.client().Predict(t.Context(), request)
+	checkCode(t, err, codes.InvalidArgument, "ParseExampleV2")
+	w := httptest.NewRecorder()
+	f.ServeHTTP(w, httptest.NewRequest("POST", "/v1/models/examples:classify", strings.NewReader(`{"examples":[{}]}`)))
+	if got := w.Body.String(); !strings.Contains(got, "ParseExampleV2") || strings.Contains(got, ".go:") {
+		t.Errorf("got %s", got)
+	}
 }
 
 func TestTimeLimit(t *testing.T) {

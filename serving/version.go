@@ -166,10 +166,13 @@ func (v *version) signature(name string, code status.Code) (*signature, error) {
 }
 
 func (s *signature) run(ctx context.Context, inputs []dense.Tensor) ([]dense.Tensor, error) {
-	if s.queue != nil {
-		return s.queue.Run(ctx, inputs)
+	if s.queue == nil {
+		return s.runAlone(ctx, inputs)
 	}
-	return s.runAlone(ctx, inputs)
+	for _, t := range inputs {
+		t.Retain() // a batch may read it after its caller has gone
+	}
+	return s.queue.Run(ctx, inputs)
 }
 
 func (s *signature) runAlone(ctx context.Context, inputs []dense.Tensor) (outputs []dense.Tensor, err error) {
@@ -193,6 +196,9 @@ func (s *signature) runAlone(ctx context.Context, inputs []dense.Tensor) (output
 		if outputs[i], err = (*eager.Handle)(results[name]).Host(ctx); err != nil {
 			return nil, err
 		}
+	}
+	for _, t := range named {
+		t.Release()
 	}
 	return outputs, nil
 }

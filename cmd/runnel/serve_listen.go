@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,6 +23,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	_ "google.golang.org/grpc/encoding/gzip" // for clients that compress
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -198,14 +200,13 @@ func (f *front) restServer(server *serving.Server) *http.Server {
 
 // grpcServer returns a server that reports itself unhealthy once ctx ends.
 func (f *front) grpcServer(ctx context.Context, server *serving.Server) *grpc.Server {
-	const window = 4 << 20 // a picture arrives without waiting for a round trip
-	options := []grpc.ServerOption{
+	options := append(serving.GRPCOptions(),
 		grpc.MaxRecvMsgSize(f.grpcBytes), grpc.MaxSendMsgSize(f.grpcBytes), grpc.MaxConcurrentStreams(1024),
-		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(4 * window), grpc.ReadBufferSize(256 << 10),
 		grpc.ConnectionTimeout(handshakeTimeout), grpc.KeepaliveParams(keepalive.ServerParameters{Time: idleTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		grpc.InTapHandle(f.limitCall),
-	}
+		grpc.InTapHandle(f.limitCall), experimental.BufferPool(new(framePool)),
+		grpc.NumStreamWorkers(uint32(runtime.GOMAXPROCS(0))), // their stacks have grown already; more calls start more
+	)
 	if f.tls != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(f.tls)))
 	}
