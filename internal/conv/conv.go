@@ -45,17 +45,6 @@ func Prepare(s *Shape, w []float32) *Filter {
 	return f
 }
 
-// Scale multiplies the weights of each output channel by a factor, before f is first used.
-func (f *Filter) Scale(factors []float32) {
-	for i := range f.parts {
-		if f.method == methodDirect {
-			f.parts[i].Scale(factors[i*len(factors)/len(f.parts):])
-		} else {
-			f.parts[i].Scale(factors)
-		}
-	}
-}
-
 // Bytes returns the memory that f occupies.
 func (f *Filter) Bytes() int { return len(f.parts) * f.parts[0].Bytes() }
 
@@ -119,7 +108,7 @@ func as32[T Number](s []T) []float32 {
 	return same
 }
 
-// Forward sets y to the convolution of x with w, followed by an epilogue.
+// Forward sets y to the convolution of x with w, followed by an epilogue. A depthwise one takes no scale.
 func Forward[T Number](s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
 	switch m := s.method(false); {
 	case m == methodDepthwise:
@@ -127,7 +116,9 @@ func Forward[T Number](s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
 	case as32(y) == nil || m == methodDirect && (s.Batch == 1 || s.pointwise()):
 		direct(s, y, x, w, nil, e)
 	default:
-		e := gemm.Epilogue[float32]{Bias: as32(e.Bias), Residual: as32(e.Residual), Activation: e.Activation}
+		e := gemm.Epilogue[float32]{
+			Scale: e.Scale, Bias: as32(e.Bias), Residual: as32(e.Residual), Activation: e.Activation,
+		}
 		forwardOnce(m, s, as32(y), as32(x), as32(w), false, e)
 	}
 }

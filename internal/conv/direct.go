@@ -68,8 +68,8 @@ func direct[T Number](s *Shape, y, x, w []T, packed []gemm.Packed, e gemm.Epilog
 				A:       group(s, padded, rows, s.InChannels, g),
 				Windows: windows,
 				Epilogue: gemm.Epilogue[T]{
-					Bias: from(e.Bias, first), Residual: from(e.Residual, lo*s.outSize()+first),
-					Activation: e.Activation,
+					Scale: from(e.Scale, first), Bias: from(e.Bias, first),
+					Residual: from(e.Residual, lo*s.outSize()+first), Activation: e.Activation,
 				},
 			}
 			p.A.Cols = s.filterRows()

@@ -171,6 +171,7 @@ func (b *block) toPlanes(transform func(*patchArgs), to *planes, image []float32
 
 func (b *block) multiply(lo, hi int) {
 	p := gemm.Product[float32]{Serial: true}
+	p.Scale = b.Scale // which commutes with the output's transform
 	for i := lo; i < hi; i++ {
 		p.C, p.A, p.Packed = b.out.matrix(i, b.tiles), b.in.matrix(i, b.tiles), &b.filter[i]
 		p.Run()

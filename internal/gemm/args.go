@@ -22,6 +22,10 @@ type tileArgs struct {
 	height, width int // the tile's shape, which assembly kernels have built in
 	tail          int // lanes of the last vector, for a kernel that masks it
 
+	// If scale is not nil, each column's sums are multiplied by its scale, and then its shift, if any, is added. Both
+	// move from tile to tile as bias does.
+	scale, shift unsafe.Pointer
+
 	residual unsafe.Pointer // if not nil, it is laid out as C is, and added
 	clamp    int            // if not 0, limit the result to [lo, hi]
 	lo, hi   float32

@@ -105,6 +105,9 @@ func block(p *Product[float32], b *operand, top, bottom, left, right, from, to i
 			if bias != nil {
 				t.bias = unsafe.Pointer(&bias[j])
 			}
+			if p.Scale != nil {
+				t.scale, t.shift, t.bias = unsafe.Pointer(&p.Scale[j]), t.bias, nil
+			}
 			kernels.run(&t)
 			t.ahead += uintptr(t.count * (to - from) / 4 * t.aheadStep)
 			j, done = j+across*t.width, done+across*panels

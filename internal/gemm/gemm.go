@@ -46,8 +46,9 @@ func (m *Matrix[T]) extent() int {
 	return (m.Rows-1)*m.RowStride + (m.Cols-1)*m.ColStride + 1
 }
 
-// Epilogue is what follows a product: y = Activation(product + Bias + Residual). Each part is optional.
+// Epilogue is what follows a product: y = Activation(product * Scale + Bias + Residual). Each part is optional.
 type Epilogue[T Number] struct {
+	Scale      []float32      // one finite number per column; float32 only
 	Bias       []T            // one number per column
 	Residual   []T            // laid out as the result is; pass the result itself to accumulate into it
 	Activation vec.Activation // float32 only
@@ -95,7 +96,8 @@ func (p *Product[T]) Run() {
 func (p *Product[T]) check() {
 	m, k, n := p.C.Rows, p.A.Cols, p.C.Cols
 	ok := p.A.Rows == m && (p.C.ColStride == 1 || n == 1) && p.C.extent() <= len(p.C.Data) &&
-		(p.Bias == nil || len(p.Bias) >= n) && (p.Residual == nil || p.C.extent() <= len(p.Residual))
+		(p.Scale == nil || len(p.Scale) >= n) && (p.Bias == nil || len(p.Bias) >= n) &&
+		(p.Residual == nil || p.C.extent() <= len(p.Residual))
 	if p.Packed != nil {
 		ok = ok && p.Packed.rows == k && p.Packed.cols == n
 	} else {

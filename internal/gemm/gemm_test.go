@@ -55,6 +55,9 @@ func checkProduct[T float32 | float64 | int64](t *testing.T, r *rand.Rand, m, k,
 			{}, {Kind: vec.KindClamp, Alpha: -5, Beta: 20}, {Kind: vec.KindLeakyRelu, Alpha: 0.5},
 		}[r.IntN(3)]
 		if r.IntN(3) == 0 {
+			p.Scale = smallInts[float32](r, n)
+		}
+		if r.IntN(3) == 0 {
 			p.Packed = Pack(b)
 			p.Packed.sweeps.Store(r.Uint32())
 		}
@@ -65,6 +68,9 @@ func checkProduct[T float32 | float64 | int64](t *testing.T, r *rand.Rand, m, k,
 			var sum T
 			for x := range k {
 				sum += p.A.Data[i*p.A.RowStride+x*p.A.ColStride] * p.B.Data[x*p.B.RowStride+j*p.B.ColStride]
+			}
+			if p.Scale != nil {
+				sum *= T(p.Scale[j])
 			}
 			if p.Bias != nil {
 				sum += p.Bias[j]

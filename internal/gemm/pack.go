@@ -6,7 +6,6 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/scratch"
 	"github.com/runnel-ml/runnel/internal/team"
-	"github.com/runnel-ml/runnel/internal/vec"
 )
 
 // Packed is a right operand in the order in which kernels read it: panels of a few columns, each row after row.
@@ -32,17 +31,6 @@ func (p *Packed) Fill(memory []float32, b Matrix[float32]) {
 	p.data, p.rows, p.cols = memory[:PackedLen(b.Rows, b.Cols)], b.Rows, b.Cols
 	if b.Rows > 0 {
 		packLoop.For(b.Cols, roundUp(team.Grain(b.Rows), 4*kernels.panel()), packing{p.data, b})
-	}
-}
-
-// Scale multiplies each column of p, which no product is reading yet, by a factor.
-func (p *Packed) Scale(factors []float32) {
-	panel := kernels.panel()
-	row := make([]float32, panel)
-	for j := 0; j < p.cols && p.rows > 0; j += panel {
-		clear(row[copy(row, factors[j:p.cols]):])
-		data := p.data[j*p.rows : (j+panel)*p.rows]
-		vec.MulRow(data, data, row)
 	}
 }
 

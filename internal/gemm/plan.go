@@ -32,7 +32,7 @@ type plan struct {
 
 func run32(p *Product[float32]) {
 	m, k, n := p.C.Rows, p.A.Cols, p.C.Cols
-	plain := p.Packed == nil && p.Windows.Rows == nil
+	plain := p.Packed == nil && p.Windows.Rows == nil && p.Scale == nil
 	switch {
 	case k == 0:
 		empty := *p

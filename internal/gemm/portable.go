@@ -34,6 +34,9 @@ func tilePortable(t *tileArgs) {
 					addRun(t, sums, row+run, b)
 					b += t.runLength * t.bStep
 				}
+				if t.scale != nil {
+					rescale(t, sums, n*t.biasNext+4*j)
+				}
 				finishRow(t, sums, n*t.cNext+i*t.cStep+4*j)
 			}
 		}
@@ -59,6 +62,16 @@ func addRun(t *tileArgs, sums []float32, a, b int) {
 		a, b = a+t.aStep, b+t.bStep
 	}
 	sums[0], sums[1], sums[2], sums[3], sums[4], sums[5], sums[6], sums[7] = s0, s1, s2, s3, s4, s5, s6, s7
+}
+
+// rescale applies the scales and shifts that begin at an offset.
+func rescale(t *tileArgs, sums []float32, offset int) {
+	for j := range sums {
+		sums[j] *= *at[float32](t.scale, offset+4*j)
+		if t.shift != nil {
+			sums[j] += *at[float32](t.shift, offset+4*j)
+		}
+	}
 }
 
 func finishRow(t *tileArgs, sums []float32, c int) {

@@ -20,15 +20,15 @@ TEXT ·tile1x1AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -64,7 +64,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y1
 	VBROADCASTSS (DI)(R8*1), Y2
 	VFMADD231PS  Y1, Y2, Y0
@@ -106,6 +106,23 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Y1
+	VMULPS  Y1, Y0, Y0
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Y1
+	VADDPS  Y1, Y0, Y0
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -113,13 +130,13 @@ ran:
 	VADDPS  Y1, Y0, Y0
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y1
+	VBROADCASTSS 200(AX), Y1
 	VMAXPS       Y0, Y1, Y0
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y1
+	VBROADCASTSS 204(AX), Y1
 	VMINPS       Y0, Y1, Y0
 
 clamped:
@@ -160,15 +177,15 @@ TEXT ·tile1x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    168(AX), CX
+	MOVQ    184(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    168(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -204,7 +221,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMASKMOVPS   (SI), Y0, Y2
 	VBROADCASTSS (DI)(R8*1), Y3
 	VFMADD231PS  Y2, Y3, Y1
@@ -246,6 +263,23 @@ ran:
 	DECQ       64(SP)
 	JNE        run
 	CMPQ       168(AX), $0x00
+	JEQ        scaled
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       168(AX), SI
+	VMASKMOVPS (SI), Y0, Y2
+	VMULPS     Y2, Y1, Y1
+	CMPQ       176(AX), $0x00
+	JEQ        shifted
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       176(AX), SI
+	VMASKMOVPS (SI), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+shifted:
+scaled:
+	CMPQ       184(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -253,13 +287,13 @@ ran:
 	VADDPS     Y2, Y1, Y1
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y2
+	VBROADCASTSS 200(AX), Y2
 	VMAXPS       Y1, Y2, Y1
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y2
+	VBROADCASTSS 204(AX), Y2
 	VMINPS       Y1, Y2, Y1
 
 clamped:
@@ -333,15 +367,15 @@ TEXT ·tile1x2AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -380,7 +414,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VBROADCASTSS (DI)(R8*1), Y4
@@ -432,6 +466,27 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Y2
+	VMULPS  Y2, Y0, Y0
+	VMOVUPS 32(SI), Y2
+	VMULPS  Y2, Y1, Y1
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS 32(SI), Y2
+	VADDPS  Y2, Y1, Y1
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -441,14 +496,14 @@ ran:
 	VADDPS  Y2, Y1, Y1
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y2
+	VBROADCASTSS 200(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y2
+	VBROADCASTSS 204(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 
@@ -491,15 +546,15 @@ TEXT ·tile1x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    168(AX), CX
+	MOVQ    184(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    168(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -538,7 +593,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y3
 	VMASKMOVPS   32(SI), Y0, Y4
 	VBROADCASTSS (DI)(R8*1), Y5
@@ -590,6 +645,27 @@ ran:
 	DECQ       64(SP)
 	JNE        run
 	CMPQ       168(AX), $0x00
+	JEQ        scaled
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       168(AX), SI
+	VMOVUPS    (SI), Y3
+	VMULPS     Y3, Y1, Y1
+	VMASKMOVPS 32(SI), Y0, Y3
+	VMULPS     Y3, Y2, Y2
+	CMPQ       176(AX), $0x00
+	JEQ        shifted
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       176(AX), SI
+	VMOVUPS    (SI), Y3
+	VADDPS     Y3, Y1, Y1
+	VMASKMOVPS 32(SI), Y0, Y3
+	VADDPS     Y3, Y2, Y2
+
+shifted:
+scaled:
+	CMPQ       184(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -599,14 +675,14 @@ ran:
 	VADDPS     Y3, Y2, Y2
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y3
+	VBROADCASTSS 200(AX), Y3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y3
+	VBROADCASTSS 204(AX), Y3
 	VMINPS       Y1, Y3, Y1
 	VMINPS       Y2, Y3, Y2
 
@@ -672,15 +748,15 @@ TEXT ·tile1x8AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -739,7 +815,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VBROADCASTSS (R9)(R10*1), Y8
 	VMOVUPS      (R8), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -851,6 +927,51 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), R8
+	SUBQ    32(AX), R8
+	ADDQ    168(AX), R8
+	VMOVUPS (R8), Y8
+	VMULPS  Y8, Y0, Y0
+	VMOVUPS 32(R8), Y8
+	VMULPS  Y8, Y1, Y1
+	VMOVUPS 64(R8), Y8
+	VMULPS  Y8, Y2, Y2
+	VMOVUPS 96(R8), Y8
+	VMULPS  Y8, Y3, Y3
+	VMOVUPS 128(R8), Y8
+	VMULPS  Y8, Y4, Y4
+	VMOVUPS 160(R8), Y8
+	VMULPS  Y8, Y5, Y5
+	VMOVUPS 192(R8), Y8
+	VMULPS  Y8, Y6, Y6
+	VMOVUPS 224(R8), Y8
+	VMULPS  Y8, Y7, Y7
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), R8
+	SUBQ    32(AX), R8
+	ADDQ    176(AX), R8
+	VMOVUPS (R8), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS 32(R8), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS 64(R8), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS 96(R8), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS 128(R8), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS 160(R8), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS 192(R8), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS 224(R8), Y8
+	VADDPS  Y8, Y7, Y7
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), R8
 	ADDQ    48(SP), R8
@@ -872,9 +993,9 @@ ran:
 	VADDPS  Y8, Y7, Y7
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y8
+	VBROADCASTSS 200(AX), Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
 	VMAXPS       Y2, Y8, Y2
@@ -883,9 +1004,9 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y8
+	VBROADCASTSS 204(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -936,15 +1057,15 @@ TEXT ·tile2x1AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -985,7 +1106,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y2
 	VBROADCASTSS (DI)(R9*1), Y3
 	VFMADD231PS  Y2, Y3, Y0
@@ -1037,6 +1158,25 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Y2
+	VMULPS  Y2, Y0, Y0
+	VMULPS  Y2, Y1, Y1
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Y2
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y2, Y1, Y1
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -1047,14 +1187,14 @@ ran:
 	VADDPS  Y2, Y1, Y1
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y2
+	VBROADCASTSS 200(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y2
+	VBROADCASTSS 204(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 
@@ -1098,15 +1238,15 @@ TEXT ·tile2x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    168(AX), CX
+	MOVQ    184(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    168(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -1147,7 +1287,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMASKMOVPS   (SI), Y0, Y3
 	VBROADCASTSS (DI)(R9*1), Y4
 	VFMADD231PS  Y3, Y4, Y1
@@ -1199,6 +1339,25 @@ ran:
 	DECQ       64(SP)
 	JNE        run
 	CMPQ       168(AX), $0x00
+	JEQ        scaled
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       168(AX), SI
+	VMASKMOVPS (SI), Y0, Y3
+	VMULPS     Y3, Y1, Y1
+	VMULPS     Y3, Y2, Y2
+	CMPQ       176(AX), $0x00
+	JEQ        shifted
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       176(AX), SI
+	VMASKMOVPS (SI), Y0, Y3
+	VADDPS     Y3, Y1, Y1
+	VADDPS     Y3, Y2, Y2
+
+shifted:
+scaled:
+	CMPQ       184(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -1209,14 +1368,14 @@ ran:
 	VADDPS     Y3, Y2, Y2
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y3
+	VBROADCASTSS 200(AX), Y3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y3
+	VBROADCASTSS 204(AX), Y3
 	VMINPS       Y1, Y3, Y1
 	VMINPS       Y2, Y3, Y2
 
@@ -1290,15 +1449,15 @@ TEXT ·tile2x2AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -1343,7 +1502,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VBROADCASTSS (DI)(R9*1), Y6
@@ -1410,6 +1569,31 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Y4
+	VMULPS  Y4, Y0, Y0
+	VMULPS  Y4, Y2, Y2
+	VMOVUPS 32(SI), Y4
+	VMULPS  Y4, Y1, Y1
+	VMULPS  Y4, Y3, Y3
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Y4
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS 32(SI), Y4
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y4, Y3, Y3
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -1424,16 +1608,16 @@ ran:
 	VADDPS  Y4, Y3, Y3
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y4
+	VBROADCASTSS 200(AX), Y4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y4
+	VBROADCASTSS 204(AX), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -1481,15 +1665,15 @@ TEXT ·tile2x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    168(AX), CX
+	MOVQ    184(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    168(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -1534,7 +1718,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y5
 	VMASKMOVPS   32(SI), Y0, Y6
 	VBROADCASTSS (DI)(R9*1), Y7
@@ -1601,6 +1785,31 @@ ran:
 	DECQ       64(SP)
 	JNE        run
 	CMPQ       168(AX), $0x00
+	JEQ        scaled
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       168(AX), SI
+	VMOVUPS    (SI), Y5
+	VMULPS     Y5, Y1, Y1
+	VMULPS     Y5, Y3, Y3
+	VMASKMOVPS 32(SI), Y0, Y5
+	VMULPS     Y5, Y2, Y2
+	VMULPS     Y5, Y4, Y4
+	CMPQ       176(AX), $0x00
+	JEQ        shifted
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       176(AX), SI
+	VMOVUPS    (SI), Y5
+	VADDPS     Y5, Y1, Y1
+	VADDPS     Y5, Y3, Y3
+	VMASKMOVPS 32(SI), Y0, Y5
+	VADDPS     Y5, Y2, Y2
+	VADDPS     Y5, Y4, Y4
+
+shifted:
+scaled:
+	CMPQ       184(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -1615,16 +1824,16 @@ ran:
 	VADDPS     Y5, Y4, Y4
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y5
+	VBROADCASTSS 200(AX), Y5
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
 	VMAXPS       Y3, Y5, Y3
 	VMAXPS       Y4, Y5, Y4
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y5
+	VBROADCASTSS 204(AX), Y5
 	VMINPS       Y1, Y5, Y1
 	VMINPS       Y2, Y5, Y2
 	VMINPS       Y3, Y5, Y3
@@ -1702,15 +1911,15 @@ TEXT ·tile2x4AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -1765,7 +1974,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VBROADCASTSS (R8)(R10*1), Y8
 	VBROADCASTSS (R9)(R10*1), Y9
 	VMOVUPS      (DI), Y10
@@ -1862,6 +2071,43 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    168(AX), DI
+	VMOVUPS (DI), Y8
+	VMULPS  Y8, Y0, Y0
+	VMULPS  Y8, Y4, Y4
+	VMOVUPS 32(DI), Y8
+	VMULPS  Y8, Y1, Y1
+	VMULPS  Y8, Y5, Y5
+	VMOVUPS 64(DI), Y8
+	VMULPS  Y8, Y2, Y2
+	VMULPS  Y8, Y6, Y6
+	VMOVUPS 96(DI), Y8
+	VMULPS  Y8, Y3, Y3
+	VMULPS  Y8, Y7, Y7
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    176(AX), DI
+	VMOVUPS (DI), Y8
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS 32(DI), Y8
+	VADDPS  Y8, Y1, Y1
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS 64(DI), Y8
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS 96(DI), Y8
+	VADDPS  Y8, Y3, Y3
+	VADDPS  Y8, Y7, Y7
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), DI
 	ADDQ    48(SP), DI
@@ -1884,9 +2130,9 @@ ran:
 	VADDPS  Y8, Y7, Y7
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y8
+	VBROADCASTSS 200(AX), Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
 	VMAXPS       Y2, Y8, Y2
@@ -1895,9 +2141,9 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y8
+	VBROADCASTSS 204(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -1949,15 +2195,15 @@ TEXT ·tile3x1AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -2003,7 +2249,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y3
 	VBROADCASTSS (DI)(R10*1), Y4
 	VFMADD231PS  Y3, Y4, Y0
@@ -2065,6 +2311,27 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Y3
+	VMULPS  Y3, Y0, Y0
+	VMULPS  Y3, Y1, Y1
+	VMULPS  Y3, Y2, Y2
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Y3
+	VADDPS  Y3, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y3, Y2, Y2
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -2078,15 +2345,15 @@ ran:
 	VADDPS  Y3, Y2, Y2
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y3
+	VBROADCASTSS 200(AX), Y3
 	VMAXPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y3
+	VBROADCASTSS 204(AX), Y3
 	VMINPS       Y0, Y3, Y0
 	VMINPS       Y1, Y3, Y1
 	VMINPS       Y2, Y3, Y2
@@ -2133,15 +2400,15 @@ TEXT ·tile3x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    168(AX), CX
+	MOVQ    184(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    168(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -2187,7 +2454,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMASKMOVPS   (SI), Y0, Y4
 	VBROADCASTSS (DI)(R10*1), Y5
 	VFMADD231PS  Y4, Y5, Y1
@@ -2249,6 +2516,27 @@ ran:
 	DECQ       64(SP)
 	JNE        run
 	CMPQ       168(AX), $0x00
+	JEQ        scaled
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       168(AX), SI
+	VMASKMOVPS (SI), Y0, Y4
+	VMULPS     Y4, Y1, Y1
+	VMULPS     Y4, Y2, Y2
+	VMULPS     Y4, Y3, Y3
+	CMPQ       176(AX), $0x00
+	JEQ        shifted
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       176(AX), SI
+	VMASKMOVPS (SI), Y0, Y4
+	VADDPS     Y4, Y1, Y1
+	VADDPS     Y4, Y2, Y2
+	VADDPS     Y4, Y3, Y3
+
+shifted:
+scaled:
+	CMPQ       184(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -2262,15 +2550,15 @@ ran:
 	VADDPS     Y4, Y3, Y3
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y4
+	VBROADCASTSS 200(AX), Y4
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y4
+	VBROADCASTSS 204(AX), Y4
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
@@ -2354,15 +2642,15 @@ TEXT ·tile3x2AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -2413,7 +2701,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y6
 	VMOVUPS      32(SI), Y7
 	VBROADCASTSS (DI)(R10*1), Y8
@@ -2495,6 +2783,35 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Y6
+	VMULPS  Y6, Y0, Y0
+	VMULPS  Y6, Y2, Y2
+	VMULPS  Y6, Y4, Y4
+	VMOVUPS 32(SI), Y6
+	VMULPS  Y6, Y1, Y1
+	VMULPS  Y6, Y3, Y3
+	VMULPS  Y6, Y5, Y5
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Y6
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS 32(SI), Y6
+	VADDPS  Y6, Y1, Y1
+	VADDPS  Y6, Y3, Y3
+	VADDPS  Y6, Y5, Y5
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -2514,18 +2831,18 @@ ran:
 	VADDPS  Y6, Y5, Y5
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y6
+	VBROADCASTSS 200(AX), Y6
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
 	VMAXPS       Y2, Y6, Y2
 	VMAXPS       Y3, Y6, Y3
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y6
+	VBROADCASTSS 204(AX), Y6
 	VMINPS       Y0, Y6, Y0
 	VMINPS       Y1, Y6, Y1
 	VMINPS       Y2, Y6, Y2
@@ -2578,15 +2895,15 @@ TEXT ·tile3x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    168(AX), CX
+	MOVQ    184(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    168(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -2637,7 +2954,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y7
 	VMASKMOVPS   32(SI), Y0, Y8
 	VBROADCASTSS (DI)(R10*1), Y9
@@ -2719,6 +3036,35 @@ ran:
 	DECQ       64(SP)
 	JNE        run
 	CMPQ       168(AX), $0x00
+	JEQ        scaled
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       168(AX), SI
+	VMOVUPS    (SI), Y7
+	VMULPS     Y7, Y1, Y1
+	VMULPS     Y7, Y3, Y3
+	VMULPS     Y7, Y5, Y5
+	VMASKMOVPS 32(SI), Y0, Y7
+	VMULPS     Y7, Y2, Y2
+	VMULPS     Y7, Y4, Y4
+	VMULPS     Y7, Y6, Y6
+	CMPQ       176(AX), $0x00
+	JEQ        shifted
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       176(AX), SI
+	VMOVUPS    (SI), Y7
+	VADDPS     Y7, Y1, Y1
+	VADDPS     Y7, Y3, Y3
+	VADDPS     Y7, Y5, Y5
+	VMASKMOVPS 32(SI), Y0, Y7
+	VADDPS     Y7, Y2, Y2
+	VADDPS     Y7, Y4, Y4
+	VADDPS     Y7, Y6, Y6
+
+shifted:
+scaled:
+	CMPQ       184(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -2738,18 +3084,18 @@ ran:
 	VADDPS     Y7, Y6, Y6
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y7
+	VBROADCASTSS 200(AX), Y7
 	VMAXPS       Y1, Y7, Y1
 	VMAXPS       Y2, Y7, Y2
 	VMAXPS       Y3, Y7, Y3
 	VMAXPS       Y4, Y7, Y4
 	VMAXPS       Y5, Y7, Y5
 	VMAXPS       Y6, Y7, Y6
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y7
+	VBROADCASTSS 204(AX), Y7
 	VMINPS       Y1, Y7, Y1
 	VMINPS       Y2, Y7, Y2
 	VMINPS       Y3, Y7, Y3
@@ -2839,15 +3185,15 @@ TEXT ·tile3x4AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -2910,7 +3256,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VBROADCASTSS (R8)(R11*1), Y12
 	VBROADCASTSS (R9)(R11*1), Y13
 	VBROADCASTSS (R10)(R11*1), Y14
@@ -3032,6 +3378,51 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    168(AX), DI
+	VMOVUPS (DI), Y12
+	VMULPS  Y12, Y0, Y0
+	VMULPS  Y12, Y4, Y4
+	VMULPS  Y12, Y8, Y8
+	VMOVUPS 32(DI), Y12
+	VMULPS  Y12, Y1, Y1
+	VMULPS  Y12, Y5, Y5
+	VMULPS  Y12, Y9, Y9
+	VMOVUPS 64(DI), Y12
+	VMULPS  Y12, Y2, Y2
+	VMULPS  Y12, Y6, Y6
+	VMULPS  Y12, Y10, Y10
+	VMOVUPS 96(DI), Y12
+	VMULPS  Y12, Y3, Y3
+	VMULPS  Y12, Y7, Y7
+	VMULPS  Y12, Y11, Y11
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    176(AX), DI
+	VMOVUPS (DI), Y12
+	VADDPS  Y12, Y0, Y0
+	VADDPS  Y12, Y4, Y4
+	VADDPS  Y12, Y8, Y8
+	VMOVUPS 32(DI), Y12
+	VADDPS  Y12, Y1, Y1
+	VADDPS  Y12, Y5, Y5
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS 64(DI), Y12
+	VADDPS  Y12, Y2, Y2
+	VADDPS  Y12, Y6, Y6
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS 96(DI), Y12
+	VADDPS  Y12, Y3, Y3
+	VADDPS  Y12, Y7, Y7
+	VADDPS  Y12, Y11, Y11
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), DI
 	ADDQ    48(SP), DI
@@ -3063,9 +3454,9 @@ ran:
 	VADDPS  Y12, Y11, Y11
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y12
+	VBROADCASTSS 200(AX), Y12
 	VMAXPS       Y0, Y12, Y0
 	VMAXPS       Y1, Y12, Y1
 	VMAXPS       Y2, Y12, Y2
@@ -3078,9 +3469,9 @@ added:
 	VMAXPS       Y9, Y12, Y9
 	VMAXPS       Y10, Y12, Y10
 	VMAXPS       Y11, Y12, Y11
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y12
+	VBROADCASTSS 204(AX), Y12
 	VMINPS       Y0, Y12, Y0
 	VMINPS       Y1, Y12, Y1
 	VMINPS       Y2, Y12, Y2
@@ -3141,15 +3532,15 @@ TEXT ·tile4x1AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -3200,7 +3591,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y4
 	VBROADCASTSS (DI)(R11*1), Y5
 	VFMADD231PS  Y4, Y5, Y0
@@ -3272,6 +3663,29 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Y4
+	VMULPS  Y4, Y0, Y0
+	VMULPS  Y4, Y1, Y1
+	VMULPS  Y4, Y2, Y2
+	VMULPS  Y4, Y3, Y3
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Y4
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y4, Y3, Y3
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -3288,16 +3702,16 @@ ran:
 	VADDPS  Y4, Y3, Y3
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y4
+	VBROADCASTSS 200(AX), Y4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y4
+	VBROADCASTSS 204(AX), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -3347,15 +3761,15 @@ TEXT ·tile4x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    168(AX), CX
+	MOVQ    184(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    168(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -3406,7 +3820,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMASKMOVPS   (SI), Y0, Y5
 	VBROADCASTSS (DI)(R11*1), Y6
 	VFMADD231PS  Y5, Y6, Y1
@@ -3478,6 +3892,29 @@ ran:
 	DECQ       64(SP)
 	JNE        run
 	CMPQ       168(AX), $0x00
+	JEQ        scaled
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       168(AX), SI
+	VMASKMOVPS (SI), Y0, Y5
+	VMULPS     Y5, Y1, Y1
+	VMULPS     Y5, Y2, Y2
+	VMULPS     Y5, Y3, Y3
+	VMULPS     Y5, Y4, Y4
+	CMPQ       176(AX), $0x00
+	JEQ        shifted
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       176(AX), SI
+	VMASKMOVPS (SI), Y0, Y5
+	VADDPS     Y5, Y1, Y1
+	VADDPS     Y5, Y2, Y2
+	VADDPS     Y5, Y3, Y3
+	VADDPS     Y5, Y4, Y4
+
+shifted:
+scaled:
+	CMPQ       184(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -3494,16 +3931,16 @@ ran:
 	VADDPS     Y5, Y4, Y4
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y5
+	VBROADCASTSS 200(AX), Y5
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
 	VMAXPS       Y3, Y5, Y3
 	VMAXPS       Y4, Y5, Y4
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y5
+	VBROADCASTSS 204(AX), Y5
 	VMINPS       Y1, Y5, Y1
 	VMINPS       Y2, Y5, Y2
 	VMINPS       Y3, Y5, Y3
@@ -3597,15 +4034,15 @@ TEXT ·tile4x2AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -3666,7 +4103,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VBROADCASTSS (DI)(R11*1), Y10
@@ -3732,7 +4169,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VBROADCASTSS (DI)(R11*1), Y10
@@ -3829,6 +4266,39 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Y8
+	VMULPS  Y8, Y0, Y0
+	VMULPS  Y8, Y2, Y2
+	VMULPS  Y8, Y4, Y4
+	VMULPS  Y8, Y6, Y6
+	VMOVUPS 32(SI), Y8
+	VMULPS  Y8, Y1, Y1
+	VMULPS  Y8, Y3, Y3
+	VMULPS  Y8, Y5, Y5
+	VMULPS  Y8, Y7, Y7
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Y8
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y8, Y4, Y4
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS 32(SI), Y8
+	VADDPS  Y8, Y1, Y1
+	VADDPS  Y8, Y3, Y3
+	VADDPS  Y8, Y5, Y5
+	VADDPS  Y8, Y7, Y7
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -3853,9 +4323,9 @@ ran:
 	VADDPS  Y8, Y7, Y7
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y8
+	VBROADCASTSS 200(AX), Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
 	VMAXPS       Y2, Y8, Y2
@@ -3864,9 +4334,9 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y8
+	VBROADCASTSS 204(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -3924,15 +4394,15 @@ TEXT ·tile4x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    168(AX), CX
+	MOVQ    184(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    168(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -3989,7 +4459,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y9
 	VMASKMOVPS   32(SI), Y0, Y10
 	VBROADCASTSS (DI)(R11*1), Y11
@@ -4086,6 +4556,39 @@ ran:
 	DECQ       64(SP)
 	JNE        run
 	CMPQ       168(AX), $0x00
+	JEQ        scaled
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       168(AX), SI
+	VMOVUPS    (SI), Y9
+	VMULPS     Y9, Y1, Y1
+	VMULPS     Y9, Y3, Y3
+	VMULPS     Y9, Y5, Y5
+	VMULPS     Y9, Y7, Y7
+	VMASKMOVPS 32(SI), Y0, Y9
+	VMULPS     Y9, Y2, Y2
+	VMULPS     Y9, Y4, Y4
+	VMULPS     Y9, Y6, Y6
+	VMULPS     Y9, Y8, Y8
+	CMPQ       176(AX), $0x00
+	JEQ        shifted
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       176(AX), SI
+	VMOVUPS    (SI), Y9
+	VADDPS     Y9, Y1, Y1
+	VADDPS     Y9, Y3, Y3
+	VADDPS     Y9, Y5, Y5
+	VADDPS     Y9, Y7, Y7
+	VMASKMOVPS 32(SI), Y0, Y9
+	VADDPS     Y9, Y2, Y2
+	VADDPS     Y9, Y4, Y4
+	VADDPS     Y9, Y6, Y6
+	VADDPS     Y9, Y8, Y8
+
+shifted:
+scaled:
+	CMPQ       184(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -4110,9 +4613,9 @@ ran:
 	VADDPS     Y9, Y8, Y8
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y9
+	VBROADCASTSS 200(AX), Y9
 	VMAXPS       Y1, Y9, Y1
 	VMAXPS       Y2, Y9, Y2
 	VMAXPS       Y3, Y9, Y3
@@ -4121,9 +4624,9 @@ added:
 	VMAXPS       Y6, Y9, Y6
 	VMAXPS       Y7, Y9, Y7
 	VMAXPS       Y8, Y9, Y8
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y9
+	VBROADCASTSS 204(AX), Y9
 	VMINPS       Y1, Y9, Y1
 	VMINPS       Y2, Y9, Y2
 	VMINPS       Y3, Y9, Y3
@@ -4225,15 +4728,15 @@ TEXT ·tile5x1AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -4289,7 +4792,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y5
 	VBROADCASTSS (DI)(R12*1), Y6
 	VFMADD231PS  Y5, Y6, Y0
@@ -4371,6 +4874,31 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Y5
+	VMULPS  Y5, Y0, Y0
+	VMULPS  Y5, Y1, Y1
+	VMULPS  Y5, Y2, Y2
+	VMULPS  Y5, Y3, Y3
+	VMULPS  Y5, Y4, Y4
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Y5
+	VADDPS  Y5, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y5, Y2, Y2
+	VADDPS  Y5, Y3, Y3
+	VADDPS  Y5, Y4, Y4
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -4390,17 +4918,17 @@ ran:
 	VADDPS  Y5, Y4, Y4
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y5
+	VBROADCASTSS 200(AX), Y5
 	VMAXPS       Y0, Y5, Y0
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
 	VMAXPS       Y3, Y5, Y3
 	VMAXPS       Y4, Y5, Y4
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y5
+	VBROADCASTSS 204(AX), Y5
 	VMINPS       Y0, Y5, Y0
 	VMINPS       Y1, Y5, Y1
 	VMINPS       Y2, Y5, Y2
@@ -4453,15 +4981,15 @@ TEXT ·tile5x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    168(AX), CX
+	MOVQ    184(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    168(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -4517,7 +5045,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMASKMOVPS   (SI), Y0, Y6
 	VBROADCASTSS (DI)(R12*1), Y7
 	VFMADD231PS  Y6, Y7, Y1
@@ -4599,6 +5127,31 @@ ran:
 	DECQ       64(SP)
 	JNE        run
 	CMPQ       168(AX), $0x00
+	JEQ        scaled
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       168(AX), SI
+	VMASKMOVPS (SI), Y0, Y6
+	VMULPS     Y6, Y1, Y1
+	VMULPS     Y6, Y2, Y2
+	VMULPS     Y6, Y3, Y3
+	VMULPS     Y6, Y4, Y4
+	VMULPS     Y6, Y5, Y5
+	CMPQ       176(AX), $0x00
+	JEQ        shifted
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       176(AX), SI
+	VMASKMOVPS (SI), Y0, Y6
+	VADDPS     Y6, Y1, Y1
+	VADDPS     Y6, Y2, Y2
+	VADDPS     Y6, Y3, Y3
+	VADDPS     Y6, Y4, Y4
+	VADDPS     Y6, Y5, Y5
+
+shifted:
+scaled:
+	CMPQ       184(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -4618,17 +5171,17 @@ ran:
 	VADDPS     Y6, Y5, Y5
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y6
+	VBROADCASTSS 200(AX), Y6
 	VMAXPS       Y1, Y6, Y1
 	VMAXPS       Y2, Y6, Y2
 	VMAXPS       Y3, Y6, Y3
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y6
+	VBROADCASTSS 204(AX), Y6
 	VMINPS       Y1, Y6, Y1
 	VMINPS       Y2, Y6, Y2
 	VMINPS       Y3, Y6, Y3
@@ -4732,15 +5285,15 @@ TEXT ·tile5x2AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -4807,7 +5360,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSS (DI)(R12*1), Y12
@@ -4885,7 +5438,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSS (DI)(R12*1), Y12
@@ -4997,6 +5550,43 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Y10
+	VMULPS  Y10, Y0, Y0
+	VMULPS  Y10, Y2, Y2
+	VMULPS  Y10, Y4, Y4
+	VMULPS  Y10, Y6, Y6
+	VMULPS  Y10, Y8, Y8
+	VMOVUPS 32(SI), Y10
+	VMULPS  Y10, Y1, Y1
+	VMULPS  Y10, Y3, Y3
+	VMULPS  Y10, Y5, Y5
+	VMULPS  Y10, Y7, Y7
+	VMULPS  Y10, Y9, Y9
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Y10
+	VADDPS  Y10, Y0, Y0
+	VADDPS  Y10, Y2, Y2
+	VADDPS  Y10, Y4, Y4
+	VADDPS  Y10, Y6, Y6
+	VADDPS  Y10, Y8, Y8
+	VMOVUPS 32(SI), Y10
+	VADDPS  Y10, Y1, Y1
+	VADDPS  Y10, Y3, Y3
+	VADDPS  Y10, Y5, Y5
+	VADDPS  Y10, Y7, Y7
+	VADDPS  Y10, Y9, Y9
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -5026,9 +5616,9 @@ ran:
 	VADDPS  Y10, Y9, Y9
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y10
+	VBROADCASTSS 200(AX), Y10
 	VMAXPS       Y0, Y10, Y0
 	VMAXPS       Y1, Y10, Y1
 	VMAXPS       Y2, Y10, Y2
@@ -5039,9 +5629,9 @@ added:
 	VMAXPS       Y7, Y10, Y7
 	VMAXPS       Y8, Y10, Y8
 	VMAXPS       Y9, Y10, Y9
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y10
+	VBROADCASTSS 204(AX), Y10
 	VMINPS       Y0, Y10, Y0
 	VMINPS       Y1, Y10, Y1
 	VMINPS       Y2, Y10, Y2
@@ -5104,15 +5694,15 @@ TEXT ·tile5x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    168(AX), CX
+	MOVQ    184(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    168(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -5175,7 +5765,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y11
 	VMASKMOVPS   32(SI), Y0, Y12
 	VBROADCASTSS (DI)(R12*1), Y13
@@ -5287,6 +5877,43 @@ ran:
 	DECQ       64(SP)
 	JNE        run
 	CMPQ       168(AX), $0x00
+	JEQ        scaled
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       168(AX), SI
+	VMOVUPS    (SI), Y11
+	VMULPS     Y11, Y1, Y1
+	VMULPS     Y11, Y3, Y3
+	VMULPS     Y11, Y5, Y5
+	VMULPS     Y11, Y7, Y7
+	VMULPS     Y11, Y9, Y9
+	VMASKMOVPS 32(SI), Y0, Y11
+	VMULPS     Y11, Y2, Y2
+	VMULPS     Y11, Y4, Y4
+	VMULPS     Y11, Y6, Y6
+	VMULPS     Y11, Y8, Y8
+	VMULPS     Y11, Y10, Y10
+	CMPQ       176(AX), $0x00
+	JEQ        shifted
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       176(AX), SI
+	VMOVUPS    (SI), Y11
+	VADDPS     Y11, Y1, Y1
+	VADDPS     Y11, Y3, Y3
+	VADDPS     Y11, Y5, Y5
+	VADDPS     Y11, Y7, Y7
+	VADDPS     Y11, Y9, Y9
+	VMASKMOVPS 32(SI), Y0, Y11
+	VADDPS     Y11, Y2, Y2
+	VADDPS     Y11, Y4, Y4
+	VADDPS     Y11, Y6, Y6
+	VADDPS     Y11, Y8, Y8
+	VADDPS     Y11, Y10, Y10
+
+shifted:
+scaled:
+	CMPQ       184(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -5316,9 +5943,9 @@ ran:
 	VADDPS     Y11, Y10, Y10
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y11
+	VBROADCASTSS 200(AX), Y11
 	VMAXPS       Y1, Y11, Y1
 	VMAXPS       Y2, Y11, Y2
 	VMAXPS       Y3, Y11, Y3
@@ -5329,9 +5956,9 @@ added:
 	VMAXPS       Y8, Y11, Y8
 	VMAXPS       Y9, Y11, Y9
 	VMAXPS       Y10, Y11, Y10
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y11
+	VBROADCASTSS 204(AX), Y11
 	VMINPS       Y1, Y11, Y1
 	VMINPS       Y2, Y11, Y2
 	VMINPS       Y3, Y11, Y3
@@ -5445,15 +6072,15 @@ TEXT ·tile6x1AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -5514,7 +6141,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y6
 	VBROADCASTSS (DI)(R13*1), Y7
 	VFMADD231PS  Y6, Y7, Y0
@@ -5606,6 +6233,33 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Y6
+	VMULPS  Y6, Y0, Y0
+	VMULPS  Y6, Y1, Y1
+	VMULPS  Y6, Y2, Y2
+	VMULPS  Y6, Y3, Y3
+	VMULPS  Y6, Y4, Y4
+	VMULPS  Y6, Y5, Y5
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Y6
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y6, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y6, Y3, Y3
+	VADDPS  Y6, Y4, Y4
+	VADDPS  Y6, Y5, Y5
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -5628,18 +6282,18 @@ ran:
 	VADDPS  Y6, Y5, Y5
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y6
+	VBROADCASTSS 200(AX), Y6
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
 	VMAXPS       Y2, Y6, Y2
 	VMAXPS       Y3, Y6, Y3
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y6
+	VBROADCASTSS 204(AX), Y6
 	VMINPS       Y0, Y6, Y0
 	VMINPS       Y1, Y6, Y1
 	VMINPS       Y2, Y6, Y2
@@ -5695,15 +6349,15 @@ TEXT ·tile6x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    168(AX), CX
+	MOVQ    184(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    168(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -5764,7 +6418,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMASKMOVPS   (SI), Y0, Y7
 	VBROADCASTSS (DI)(R13*1), Y8
 	VFMADD231PS  Y7, Y8, Y1
@@ -5856,6 +6510,33 @@ ran:
 	DECQ       64(SP)
 	JNE        run
 	CMPQ       168(AX), $0x00
+	JEQ        scaled
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       168(AX), SI
+	VMASKMOVPS (SI), Y0, Y7
+	VMULPS     Y7, Y1, Y1
+	VMULPS     Y7, Y2, Y2
+	VMULPS     Y7, Y3, Y3
+	VMULPS     Y7, Y4, Y4
+	VMULPS     Y7, Y5, Y5
+	VMULPS     Y7, Y6, Y6
+	CMPQ       176(AX), $0x00
+	JEQ        shifted
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       176(AX), SI
+	VMASKMOVPS (SI), Y0, Y7
+	VADDPS     Y7, Y1, Y1
+	VADDPS     Y7, Y2, Y2
+	VADDPS     Y7, Y3, Y3
+	VADDPS     Y7, Y4, Y4
+	VADDPS     Y7, Y5, Y5
+	VADDPS     Y7, Y6, Y6
+
+shifted:
+scaled:
+	CMPQ       184(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -5878,18 +6559,18 @@ ran:
 	VADDPS     Y7, Y6, Y6
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y7
+	VBROADCASTSS 200(AX), Y7
 	VMAXPS       Y1, Y7, Y1
 	VMAXPS       Y2, Y7, Y2
 	VMAXPS       Y3, Y7, Y3
 	VMAXPS       Y4, Y7, Y4
 	VMAXPS       Y5, Y7, Y5
 	VMAXPS       Y6, Y7, Y6
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y7
+	VBROADCASTSS 204(AX), Y7
 	VMINPS       Y1, Y7, Y1
 	VMINPS       Y2, Y7, Y2
 	VMINPS       Y3, Y7, Y3
@@ -6003,15 +6684,15 @@ TEXT ·tile6x2AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 168(AX), CX
+	MOVQ 184(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 168(AX), $0x00
+	CMPQ 184(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -6084,7 +6765,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
 	VBROADCASTSS (DI)(R13*1), Y14
@@ -6174,7 +6855,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
 	VBROADCASTSS (DI)(R13*1), Y14
@@ -6301,6 +6982,47 @@ ran:
 	DECQ    64(SP)
 	JNE     run
 	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Y12
+	VMULPS  Y12, Y0, Y0
+	VMULPS  Y12, Y2, Y2
+	VMULPS  Y12, Y4, Y4
+	VMULPS  Y12, Y6, Y6
+	VMULPS  Y12, Y8, Y8
+	VMULPS  Y12, Y10, Y10
+	VMOVUPS 32(SI), Y12
+	VMULPS  Y12, Y1, Y1
+	VMULPS  Y12, Y3, Y3
+	VMULPS  Y12, Y5, Y5
+	VMULPS  Y12, Y7, Y7
+	VMULPS  Y12, Y9, Y9
+	VMULPS  Y12, Y11, Y11
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Y12
+	VADDPS  Y12, Y0, Y0
+	VADDPS  Y12, Y2, Y2
+	VADDPS  Y12, Y4, Y4
+	VADDPS  Y12, Y6, Y6
+	VADDPS  Y12, Y8, Y8
+	VADDPS  Y12, Y10, Y10
+	VMOVUPS 32(SI), Y12
+	VADDPS  Y12, Y1, Y1
+	VADDPS  Y12, Y3, Y3
+	VADDPS  Y12, Y5, Y5
+	VADDPS  Y12, Y7, Y7
+	VADDPS  Y12, Y9, Y9
+	VADDPS  Y12, Y11, Y11
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -6335,9 +7057,9 @@ ran:
 	VADDPS  Y12, Y11, Y11
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y12
+	VBROADCASTSS 200(AX), Y12
 	VMAXPS       Y0, Y12, Y0
 	VMAXPS       Y1, Y12, Y1
 	VMAXPS       Y2, Y12, Y2
@@ -6350,9 +7072,9 @@ added:
 	VMAXPS       Y9, Y12, Y9
 	VMAXPS       Y10, Y12, Y10
 	VMAXPS       Y11, Y12, Y11
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y12
+	VBROADCASTSS 204(AX), Y12
 	VMINPS       Y0, Y12, Y0
 	VMINPS       Y1, Y12, Y1
 	VMINPS       Y2, Y12, Y2
@@ -6420,15 +7142,15 @@ TEXT ·tile6x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    168(AX), CX
+	MOVQ    184(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    168(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 192(AX), CX
+	MOVQ 208(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -6497,7 +7219,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         200(AX), CX
+	ADDQ         216(AX), CX
 	VMOVUPS      (SI), Y13
 	VMASKMOVPS   32(SI), Y0, Y14
 	VBROADCASTSS (DI)(R13*1), Y15
@@ -6624,6 +7346,47 @@ ran:
 	DECQ       64(SP)
 	JNE        run
 	CMPQ       168(AX), $0x00
+	JEQ        scaled
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       168(AX), SI
+	VMOVUPS    (SI), Y13
+	VMULPS     Y13, Y1, Y1
+	VMULPS     Y13, Y3, Y3
+	VMULPS     Y13, Y5, Y5
+	VMULPS     Y13, Y7, Y7
+	VMULPS     Y13, Y9, Y9
+	VMULPS     Y13, Y11, Y11
+	VMASKMOVPS 32(SI), Y0, Y13
+	VMULPS     Y13, Y2, Y2
+	VMULPS     Y13, Y4, Y4
+	VMULPS     Y13, Y6, Y6
+	VMULPS     Y13, Y8, Y8
+	VMULPS     Y13, Y10, Y10
+	VMULPS     Y13, Y12, Y12
+	CMPQ       176(AX), $0x00
+	JEQ        shifted
+	MOVQ       32(SP), SI
+	SUBQ       32(AX), SI
+	ADDQ       176(AX), SI
+	VMOVUPS    (SI), Y13
+	VADDPS     Y13, Y1, Y1
+	VADDPS     Y13, Y3, Y3
+	VADDPS     Y13, Y5, Y5
+	VADDPS     Y13, Y7, Y7
+	VADDPS     Y13, Y9, Y9
+	VADDPS     Y13, Y11, Y11
+	VMASKMOVPS 32(SI), Y0, Y13
+	VADDPS     Y13, Y2, Y2
+	VADDPS     Y13, Y4, Y4
+	VADDPS     Y13, Y6, Y6
+	VADDPS     Y13, Y8, Y8
+	VADDPS     Y13, Y10, Y10
+	VADDPS     Y13, Y12, Y12
+
+shifted:
+scaled:
+	CMPQ       184(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -6658,9 +7421,9 @@ ran:
 	VADDPS     Y13, Y12, Y12
 
 added:
-	CMPQ         176(AX), $0x00
+	CMPQ         192(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 184(AX), Y13
+	VBROADCASTSS 200(AX), Y13
 	VMAXPS       Y1, Y13, Y1
 	VMAXPS       Y2, Y13, Y2
 	VMAXPS       Y3, Y13, Y3
@@ -6673,9 +7436,9 @@ added:
 	VMAXPS       Y10, Y13, Y10
 	VMAXPS       Y11, Y13, Y11
 	VMAXPS       Y12, Y13, Y12
-	CMPL         188(AX), $0x7f800000
+	CMPL         204(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 188(AX), Y13
+	VBROADCASTSS 204(AX), Y13
 	VMINPS       Y1, Y13, Y1
 	VMINPS       Y2, Y13, Y2
 	VMINPS       Y3, Y13, Y3

@@ -124,8 +124,12 @@ func fuseBias(r *rewriter, n *node) []edge {
 	})
 }
 
-// minDeferred is the number of weights from which a convolution scales them as it packs them, to save a copy.
-const minDeferred = 2048
+// A convolution with this many weights and input channels scales its sums instead, which saves a copy of the weights
+// and adds at most one multiplication in 64.
+const (
+	largeWeights = 16 << 10
+	deepFilter   = 64
+)
 
 // fuseScale multiplies constant weights by a factor that would be applied to their results, as batch norm's is.
 func fuseScale(r *rewriter, n *node) []edge {
@@ -149,7 +153,7 @@ func fuseScale(r *rewriter, n *node) []edge {
 		}
 		channels := lastDim(factor)
 		switch w := l.w.Shape().Dims; {
-		case l.n.Op == "_Conv" && w[2] > 1 && channels >= 8 && dense.Count(w) >= minDeferred:
+		case l.n.Op == "_Conv" && w[2] >= deepFilter && channels >= 8 && dense.Count(w) >= largeWeights:
 			scale := factor
 			if earlier := l.n.Tensor("scale"); earlier.Valid() {
 				scale = r.op("Mul", scale, r.constant(earlier))

@@ -152,14 +152,14 @@ var patterns = []struct {
 		y = conv(b, b.Op("Relu6", b.Op("BiasAdd", y, positive(16))), "VALID", 1, 1, 16, 4)
 		return b.Op("AddV2", x, b.Op("BiasAdd", y, weights(4)))
 	}, counts{"_SeparableConv": 1}},
-	{"scales applied while packing", []int{1, 12, 12, 48}, func(b *builder, x edge) edge {
+	{"scales applied to the sums", []int{1, 12, 12, 128}, func(b *builder, x edge) edge {
 		scaled := func(y edge, n int) edge {
-			return b.Op("BiasAdd", b.Op("Mul", b.Op("Mul", y, positive(n)), 0.1), weights(n))
+			return b.Op("BiasAdd", b.Op("Mul", b.Op("Mul", y, positive(n)), 0.02), weights(n))
 		}
-		y := b.Op("Tanh", scaled(conv(b, scaled(conv(b, x, "SAME", 3, 3, 24, 48), 48), "SAME", 3, 3, 48, 48), 48))
-		y = b.Op("Tanh", scaled(conv(b, y, "SAME", 1, 1, 48, 50), 50))
-		y = b.Op("DepthwiseConv2dNative", y, weights(3, 3, 50, 1), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
-		return scaled(conv(b, scaled(y, 50), "SAME", 1, 1, 50, 44), 44)
+		y := b.Op("Tanh", scaled(conv(b, scaled(conv(b, x, "SAME", 3, 3, 64, 64), 64), "SAME", 3, 3, 64, 64), 64))
+		y = b.Op("Tanh", scaled(conv(b, y, "SAME", 1, 1, 64, 260), 260))
+		y = b.Op("DepthwiseConv2dNative", y, weights(3, 3, 260, 1), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
+		return scaled(conv(b, scaled(y, 260), "SAME", 1, 1, 260, 68), 68)
 	}, counts{"_Conv": 2, "_SeparableConv": 1}},
 	{"a recurrence", []int{5, 2, 3}, func(b *builder, x edge) edge {
 		steps := b.Op("TensorListFromTensor", x, []int{-1, 3})

@@ -2,7 +2,6 @@ package contract
 
 import (
 	"strings"
-	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/conv"
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -175,7 +174,7 @@ func convolve[T conv.Number](k *convolution, c *op.Call) error {
 		if k.scale != nil && !s.Method().NeedsFilter() {
 			return status.Invalidf("a filter with one input channel for each group takes no scale")
 		}
-		forward(&s, data[result], data[image], tensors[filter], k.scale, e)
+		forward(&s, data[result], data[image], tensors[filter], e)
 	}
 	if i := k.computed; k.channelsFirst && i != filter {
 		transposeEach(dense.Data[T](tensors[i]), data[i], len(data[i])/s.Batch/channels[i], channels[i])
@@ -184,25 +183,14 @@ func convolve[T conv.Number](k *convolution, c *op.Call) error {
 }
 
 // forward convolves with a prepared filter if that is float32 and likely to be used again.
-func forward[T conv.Number](s *conv.Shape, y, x []T, w dense.Tensor, scale []float32, e gemm.Epilogue[T]) {
+func forward[T conv.Number](s *conv.Shape, y, x []T, w dense.Tensor, e gemm.Epilogue[T]) {
 	if e32, ok := any(e).(gemm.Epilogue[float32]); ok && s.Method().NeedsFilter() {
 		type form struct {
 			method           conv.Method
 			channels, groups int
-			scale            *float32
 		}
-		prepare := func() *conv.Filter {
-			f := conv.Prepare(s, dense.Data[float32](w))
-			if scale != nil {
-				f.Scale(scale)
-			}
-			return f
-		}
-		f, ok := dense.Derived(w, form{s.Method(), s.OutChannels, s.Groups, unsafe.SliceData(scale)}, prepare)
-		if !ok && scale != nil {
-			f = prepare()
-		}
-		if f != nil {
+		prepare := func() *conv.Filter { return conv.Prepare(s, dense.Data[float32](w)) }
+		if f, ok := dense.Derived(w, form{s.Method(), s.OutChannels, s.Groups}, prepare); ok {
 			y32, _ := any(y).([]float32)
 			x32, _ := any(x).([]float32)
 			f.Forward(s, y32, x32, e32)

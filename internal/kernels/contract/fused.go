@@ -14,8 +14,8 @@ import (
 // one number per output channel, and then the residual, of the output's shape; each is present if its attribute says
 // so. The optimizer emits them after gradients are taken, so they have none.
 //
-// A convolution may also have a scale: a factor on the weights of each output channel. It is applied as they are
-// packed, so that folding a batch norm takes no third copy of them.
+// A convolution may also have a scale: a factor on the product in each output channel, so that a batch norm needs no
+// scaled copy of the weights.
 
 var windowAttrs = []op.AttrDef{
 	{Name: "strides", Kind: "list(int)"},
@@ -88,9 +88,9 @@ func parseEpilogue(n *op.Node) (e epilogue, err error) {
 	return e, nil
 }
 
-// fill gives to the activation and the bias of a layer.
+// fill gives to the scale, the activation and the bias of a layer.
 func fill[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], channels int) error {
-	to.Activation = e.activation
+	to.Activation, to.Scale = e.activation, e.scale
 	if e.scale != nil && len(e.scale) != channels {
 		return status.Invalidf("the scale has %d elements, but there are %d channels", len(e.scale), channels)
 	}

@@ -128,9 +128,7 @@ func (k *separable) run(c *op.Call) error {
 		if err != nil {
 			return err
 		}
-		if layer.Weights = gemm.RowMajor(dense.Data[float32](w), w.Len()/channels, channels); e.scale != nil {
-			layer.Packed = packedScaled(w, layer.Weights, e.scale)
-		} else if i != k.middle {
+		if layer.Weights = gemm.RowMajor(dense.Data[float32](w), w.Len()/channels, channels); i != k.middle {
 			layer.Packed = packed(&w, &layer.Weights)
 		}
 	}
@@ -143,17 +141,4 @@ func (k *separable) run(c *op.Call) error {
 	}
 	block.Forward(dense.Data[float32](y), dense.Data[float32](c.In[0]))
 	return nil
-}
-
-// packedScaled returns the packed form of the weights w, of which b is a view, with each column scaled.
-func packedScaled(w dense.Tensor, b gemm.Matrix[float32], scale []float32) *gemm.Packed {
-	pack := func() *gemm.Packed {
-		p := gemm.Pack(b)
-		p.Scale(scale)
-		return p
-	}
-	if p, ok := dense.Derived(w, &scale[0], pack); ok {
-		return p
-	}
-	return pack()
 }

@@ -76,6 +76,7 @@ func (t tile) emit(file params.File) {
 	}
 	k.b = params.Copy(at["b"])
 	k.multiply(ahead)
+	k.rescale(at["bias"])
 	k.finish(at["c"])
 	for _, field := range moving {
 		build.ADDQ(k.args.Load(field+"Next"), at[field])
@@ -220,6 +221,25 @@ func (k *kernel) product(aPast, bPast int) {
 			}
 		}
 	}
+}
+
+// rescale applies the scale and the shift, which have moved as far as the bias has.
+func (k *kernel) rescale(bias operand.Mem) {
+	byColumn := func(field string, apply func(...operand.Op)) {
+		from := params.Copy(bias)
+		build.SUBQ(k.args.At("bias"), from)
+		build.ADDQ(k.args.At(field), from)
+		for v := range k.vectors {
+			x := k.load(operand.Mem{Base: from, Disp: v * k.Bytes()}, v)
+			for _, row := range k.sums {
+				apply(x, row[v], row[v])
+			}
+		}
+	}
+	k.args.If("scale", "scaled", func() {
+		byColumn("scale", build.VMULPS)
+		k.args.If("shift", "shifted", func() { byColumn("shift", build.VADDPS) })
+	})
 }
 
 // finish adds the residual, clamps and stores.
