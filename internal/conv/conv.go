@@ -2,6 +2,7 @@ package conv
 
 import (
 	"sync"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/gemm"
 	"github.com/runnel-ml/runnel/internal/scratch"
@@ -44,6 +45,12 @@ func Prepare(s *Shape, w []float32) *Filter {
 	f.fill(s, w, false, scratch.Aligned[float32](f.method.filterLen(s)))
 	return f
 }
+
+// IsProduct reports whether the convolution's method reads its filter as one packed matrix.
+func (s *Shape) IsProduct() bool { return s.Groups == 1 && s.Method() == methodDirect }
+
+// FilterOf returns the filter of a convolution that [Shape.IsProduct].
+func FilterOf(p *gemm.Packed) Filter { return Filter{methodDirect, unsafe.Slice(p, 1)} }
 
 // Bytes returns the memory that f occupies.
 func (f *Filter) Bytes() int { return len(f.parts) * f.parts[0].Bytes() }

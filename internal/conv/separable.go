@@ -20,10 +20,12 @@ type Separable struct {
 type Layer struct {
 	gemm.Epilogue[float32]
 	Weights gemm.Matrix[float32] // row-major; the zero Matrix for a layer that is absent
-	Packed  *gemm.Packed         // optional, for a pointwise layer
+	Packed  *gemm.Packed         // optional, for a pointwise layer, whose Weights then need no data
 }
 
-func (l *Layer) present() bool { return l.Weights.Data != nil }
+func (l *Layer) present() bool { return l.Weights.Cols > 0 }
+
+func (l *Layer) size() int { return l.Weights.Rows * l.Weights.Cols }
 
 // pointwise applies the layer to the pixels of x, which begin at the given pixel of the residual.
 func (l *Layer) pointwise(y, x []float32, pixel int, serial bool) {
@@ -52,7 +54,7 @@ func (s *Separable) Forward(y, x []float32) {
 	// Each band of rows expands the rows that it shares with its neighbours again, so bands are few and tall.
 	const minBand = 7
 	rows, threads := s.Batch*s.Height.Out, team.Size()
-	weights := len(s.Expand.Weights.Data) + len(s.Project.Weights.Data)
+	weights := s.Expand.size() + s.Project.size()
 	heavy := weights > s.inSize()+s.outSize() // every strip would read the weights again
 	if heavy || rows < threads*minBand || s.InChannels < kernels.lanes {
 		s.wholeImages(y, x)

@@ -41,17 +41,29 @@ func (b *buffer) retain() {
 	}
 }
 
+// Memory identifies the buffer that t is a view of. It is nil if t is not Counted.
+func (t Tensor) Memory() unsafe.Pointer { return unsafe.Pointer(t.buf) }
+
+// Room is Data, continued to the end of t's buffer.
+func Room[T any](t Tensor) []T {
+	if t.buf == nil || t.buf.class == notPooled || t.data != t.buf.mem {
+		return Data[T](t)
+	}
+	return unsafe.Slice((*T)(t.data), classSize(int(t.buf.class))/t.DType().Size())
+}
+
 // Counted reports whether Retain and Release have any effect on t.
 func (t Tensor) Counted() bool { return t.buf != nil }
 
-// Unique reports whether the caller's reference is the only one, so that it may overwrite t. Answering yes drops what
-// was derived from the present contents.
+// Sole reports whether the caller's reference is the only one, to memory of ours.
+func (t Tensor) Sole() bool { return t.buf != nil && t.buf.free == nil && t.buf.refs.Load() == 1 }
+
+// Unique is Sole for a caller that means to overwrite t. Answering yes drops what was derived from the present contents.
 func (t Tensor) Unique() bool {
-	b := t.buf
-	if b == nil || b.free != nil || b.refs.Load() != 1 {
+	if !t.Sole() {
 		return false
 	}
-	b.forget()
+	t.buf.forget()
 	return true
 }
 

@@ -141,7 +141,7 @@ func fuseScale(r *rewriter, n *node) []edge {
 		if l == nil || l.residual.Node != nil {
 			return nil
 		}
-		if !isConstant(l.w) || (l.bias.Node != nil && !isConstant(l.bias)) {
+		if !isWeights(l.w) || (l.bias.Node != nil && !isConstant(l.bias)) {
 			return r.decline("the weights are not constant")
 		}
 		factor, ok := r.perChannel(l, y, factor)

@@ -95,18 +95,24 @@ func einsumToLayer(r *rewriter, n *node) []edge {
 	if !slices.Equal(x.Dims[len(lead):], w[:shared]) || slices.Contains(w, 0) {
 		return nil
 	}
-	if dense.Count(lead) < 0 && (shared != 1 || len(w) != 2) {
-		return r.decline("the leading sizes are not known")
+	k := dense.Count(w[:shared])
+	y := r.op("_Dense", r.reshapeTail(n.In[0], n.In[0], len(lead), k), r.reshape(n.In[1], k, dense.Count(w[shared:])))
+	return one(r.reshapeTail(y, n.In[0], len(lead), w[shared:]...))
+}
+
+// reshapeTail keeps the first few axes of e, whatever their sizes, and gives the rest a new shape. It takes those sizes
+// from like, so that e gains no user that would stand in the way of a fusion.
+func (r *rewriter) reshapeTail(e, like edge, kept int, tail ...int) edge {
+	dims := e.Shape().Dims
+	switch {
+	case slices.Equal(dims[kept:], tail):
+		return e
+	case !slices.Contains(dims[:kept], op.Unknown):
+		return r.reshape(e, slices.Concat(dims[:kept], tail)...)
 	}
-	in, k := n.In[0], dense.Count(w[:shared])
-	if shared > 1 {
-		in = r.reshape(in, append(slices.Clone(lead), k)...)
-	}
-	y := r.op("_Dense", in, r.reshape(n.In[1], k, dense.Count(w[shared:])))
-	if len(w) != shared+1 {
-		y = r.reshape(y, slices.Concat(lead, w[shared:])...)
-	}
-	return one(y)
+	shape := r.emit("Shape", op.Attrs{"out_type": dense.Int64}, like)[0]
+	lead := r.op("Slice", shape, r.ints(0), r.ints(kept))
+	return r.op("Reshape", e, r.op("ConcatV2", lead, r.ints(tail...), r.constant(dense.Scalar(int32(0)))))
 }
 
 // biasToSum writes BiasAdd as the plain sum that it is, once its checks are known to pass.

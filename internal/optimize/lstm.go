@@ -171,7 +171,7 @@ func (r *rewriter) lstmInputs(loop, cell *node, steps int) []edge {
 		return edge{}
 	}
 	plain := func(n *node) bool {
-		return n != nil && !n.Bool("transpose_b") && n.Str("activation") == "" && isConstant(n.In[1])
+		return n != nil && !n.Bool("transpose_b") && n.Str("activation") == "" && isWeights(n.In[1])
 	}
 	recurrent := r.producer(cell.In[0], "_Dense")
 	if steps < 1 || !plain(recurrent) || !recurrent.Bool("residual") {

@@ -72,6 +72,7 @@ type Settings struct {
 	Options
 	Env      *op.Env                                 // if set, variable handles are looked up in it now
 	Freeze   func(*op.Variable) (dense.Tensor, bool) // if set, gives the value of a variable that may be a constant
+	Adopt    bool                                    // Freeze calls Lend, so the graph may take over the values
 	Foreign  func(*graph.Node) bool                  // if set, picks nodes that must stay as they are
 	Declined func(Decline)
 }
@@ -94,6 +95,7 @@ func General(g *graph.Graph, settings Settings) (*graph.Graph, error) {
 			in.Facts[0] = op.Fact{Shape: Declared(in)}
 		}
 		o.general()
+		o.adoptWeights()
 	})
 }
 

@@ -182,6 +182,7 @@ func (r *rewriter) decline(format string, args ...any) []edge {
 
 // add puts a new node in the graph, simplifies it, and returns its outputs.
 func (r *rewriter) add(n *node) []edge {
+	r.restoreWeights(n)
 	n.Device, n.Site, n.Compiled = r.root.Device, r.root.Site, r.root.Compiled
 	r.use(n.In...)
 	r.visit(n, simplification, true)

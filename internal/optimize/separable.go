@@ -10,7 +10,7 @@ import (
 // isPointwise reports whether the _Conv n multiplies each pixel by one matrix of constants and adds a bias.
 func isPointwise(n *node) bool {
 	w := n.In[1].Shape().Dims
-	return isConstant(n.In[1]) && n.Bool("bias") && slices.Equal(w[:3], []int{1, 1, lastDim(n.In[0])}) && w[3] > 0 &&
+	return isWeights(n.In[1]) && n.Bool("bias") && slices.Equal(w[:3], []int{1, 1, lastDim(n.In[0])}) && w[3] > 0 &&
 		n.Str("padding") != "EXPLICIT" && slices.Max(n.Ints("strides")) == 1
 }
 

@@ -203,12 +203,13 @@ func (f *Function) refresh() (*version, error) {
 	}
 	v, settings := &version{}, f.opts.settings()
 	if f.opts.Freeze {
+		settings.Adopt = true
 		settings.Freeze = func(variable *op.Variable) (dense.Tensor, bool) {
 			if f.thawed[variable] {
 				return dense.Tensor{}, false
 			}
 			seen := variable.Version() // before the read, so that a racing write is noticed
-			value, err := variable.Read()
+			value, err := variable.Lend()
 			if err == nil {
 				v.frozen = append(v.frozen, frozen{variable, seen})
 			}

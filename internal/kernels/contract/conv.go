@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/conv"
@@ -8,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/gemm"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/weights"
 )
 
 // A convolution, its input gradient and its filter gradient are the three derivatives of one form that is linear in
@@ -143,7 +145,7 @@ func convolve[T conv.Number](k *convolution, c *op.Call) error {
 	for i, t := range tensors {
 		data[i] = dense.Data[T](t)
 	}
-	if len(data[image]) == 0 || len(data[filter]) == 0 || len(data[result]) == 0 {
+	if len(data[image]) == 0 || slices.Contains(tensors[filter].Shape(), 0) || len(data[result]) == 0 {
 		if rows := len(data[k.computed]) / max(1, s.OutChannels); k.computed == result { // sums of nothing
 			p := gemm.Product[T]{C: gemm.RowMajor(data[result], rows, s.OutChannels), Epilogue: e}
 			p.A.Rows, p.B.Cols = rows, s.OutChannels
@@ -184,20 +186,31 @@ func convolve[T conv.Number](k *convolution, c *op.Call) error {
 
 // forward convolves with a prepared filter if that is float32 and likely to be used again.
 func forward[T conv.Number](s *conv.Shape, y, x []T, w dense.Tensor, e gemm.Epilogue[T]) {
-	if e32, ok := any(e).(gemm.Epilogue[float32]); ok && s.Method().NeedsFilter() {
-		type form struct {
-			method           conv.Method
-			channels, groups int
-		}
-		prepare := func() *conv.Filter { return conv.Prepare(s, dense.Data[float32](w)) }
-		if f, ok := dense.Derived(w, form{s.Method(), s.OutChannels, s.Groups}, prepare); ok {
+	if e32, ok := any(e).(gemm.Epilogue[float32]); ok {
+		if f, ok := preparedFilter(s, w); ok {
 			y32, _ := any(y).([]float32)
 			x32, _ := any(x).([]float32)
 			f.Forward(s, y32, x32, e32)
 			return
 		}
 	}
-	conv.Forward(s, y, x, dense.Data[T](w), e)
+	conv.Forward(s, y, x, dense.Data[T](weights.Plain(w)), e)
+}
+
+func preparedFilter(s *conv.Shape, w dense.Tensor) (conv.Filter, bool) {
+	if w.StandsFor() != nil && s.IsProduct() {
+		return conv.FilterOf(weights.Packed(w)), true
+	}
+	type form struct {
+		method           conv.Method
+		channels, groups int
+	}
+	key := form{s.Method(), s.OutChannels, s.Groups}
+	if !key.method.NeedsFilter() {
+		return conv.Filter{}, false
+	}
+	w = weights.Plain(w)
+	return dense.Derived(w, key, func() conv.Filter { return *conv.Prepare(s, dense.Data[float32](w)) })
 }
 
 // transposeEach transposes each of the consecutive matrices of src.

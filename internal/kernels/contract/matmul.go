@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/gemm"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/weights"
 )
 
 // widen leaves the dtypes that gemm takes. Integer products wrap alike at every width.
@@ -119,6 +120,9 @@ const minPacked = 512
 
 // packed returns the packed form of b, a view of the start of t, if it is float32 and likely to be used again.
 func packed[T gemm.Number](t *dense.Tensor, b *gemm.Matrix[T]) *gemm.Packed {
+	if p := weights.Packed(*t); p != nil {
+		return p
+	}
 	m, ok := any(b).(*gemm.Matrix[float32])
 	if !ok || m.Rows*m.Cols < minPacked || m.Cols == 1 {
 		return nil

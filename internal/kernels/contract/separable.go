@@ -128,7 +128,7 @@ func (k *separable) run(c *op.Call) error {
 		if err != nil {
 			return err
 		}
-		if layer.Weights = gemm.RowMajor(dense.Data[float32](w), w.Len()/channels, channels); i != k.middle {
+		if layer.Weights = gemm.RowMajor(dense.Data[float32](w), dense.Count(w.Shape())/channels, channels); i != k.middle {
 			layer.Packed = packed(&w, &layer.Weights)
 		}
 	}
