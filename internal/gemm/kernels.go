@@ -2,10 +2,11 @@ package gemm
 
 import "github.com/runnel-ml/runnel/internal/scratch"
 
-// The shapes of tiles. A panel is two vectors wide.
+// The shapes of tiles.
 const (
-	tileRows = 6
-	wideRows = 3 // tiles up to this height also come several panels wide
+	tileRows   = 6
+	tileShapes = 8 // of one height: a panel is up to four vectors wide, and the last may be partial
+	wideRows   = 3 // tiles up to this height also come several panels wide
 )
 
 // widePanels is the width of the wide tiles, by height-1.
@@ -13,10 +14,11 @@ var widePanels = [wideRows]int{4, 2, 2}
 
 // A kernelSet holds the float32 kernels of one instruction set.
 type kernelSet struct {
-	name  string
-	lanes int
-	// tiles is indexed by height-1, then by: one vector, one partial vector, two vectors, the second one partial.
-	tiles [tileRows][4]func(*tileArgs)
+	name    string
+	lanes   int
+	columns int // of a panel
+	// tiles is indexed by height-1, then by: one vector, one partial vector, two vectors, and so on.
+	tiles [tileRows][tileShapes]func(*tileArgs)
 	wide  [wideRows]func(*tileArgs)
 	dots  func(*dotArgs)
 	pack  func(*packArgs)
@@ -29,7 +31,7 @@ var (
 )
 
 // panel returns the number of columns in a panel of B.
-func (s *kernelSet) panel() int { return 2 * s.lanes }
+func (s *kernelSet) panel() int { return s.columns }
 
 // run computes the tiles that t describes.
 func (s *kernelSet) run(t *tileArgs) {
@@ -38,8 +40,8 @@ func (s *kernelSet) run(t *tileArgs) {
 		return
 	}
 	shape := 0
-	if t.tail = t.width; t.tail > s.lanes {
-		shape, t.tail = 2, t.tail-s.lanes
+	for t.tail = t.width; t.tail > s.lanes; t.tail -= s.lanes {
+		shape += 2
 	}
 	if t.tail < s.lanes {
 		shape++

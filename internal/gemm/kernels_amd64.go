@@ -9,9 +9,10 @@ func simdKernels() []*kernelSet {
 		return nil
 	}
 	return []*kernelSet{{
-		name:  "avx2",
-		lanes: 8,
-		tiles: [tileRows][4]func(*tileArgs){
+		name:    "avx2",
+		lanes:   8,
+		columns: 16,
+		tiles: [tileRows][tileShapes]func(*tileArgs){
 			{tile1x1AVX2, tile1x1TailAVX2, tile1x2AVX2, tile1x2TailAVX2},
 			{tile2x1AVX2, tile2x1TailAVX2, tile2x2AVX2, tile2x2TailAVX2},
 			{tile3x1AVX2, tile3x1TailAVX2, tile3x2AVX2, tile3x2TailAVX2},

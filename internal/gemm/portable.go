@@ -5,9 +5,10 @@ import "unsafe"
 const portableLanes = 4
 
 func portableKernels() *kernelSet {
-	s := &kernelSet{name: "portable", lanes: portableLanes, dots: dotsPortable, pack: packPortable}
+	s := &kernelSet{name: "portable", lanes: portableLanes, columns: 2 * portableLanes}
+	s.dots, s.pack = dotsPortable, packPortable
 	for i := range s.tiles {
-		s.tiles[i] = [4]func(*tileArgs){tilePortable, tilePortable, tilePortable, tilePortable}
+		s.tiles[i] = [tileShapes]func(*tileArgs){tilePortable, tilePortable, tilePortable, tilePortable}
 	}
 	for i := range s.wide {
 		s.wide[i] = tilePortable

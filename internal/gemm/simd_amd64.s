@@ -4097,7 +4097,7 @@ run:
 	JLT  rest
 	CMPQ DX, $0x04
 	JNE  strided
-	CMPQ BX, $0x00000040
+	CMPQ BX, $0x40
 	JNE  strided
 
 contiguous:
@@ -5354,7 +5354,7 @@ run:
 	JLT  rest
 	CMPQ DX, $0x04
 	JNE  strided
-	CMPQ BX, $0x00000040
+	CMPQ BX, $0x40
 	JNE  strided
 
 contiguous:
@@ -6759,7 +6759,7 @@ run:
 	JLT  rest
 	CMPQ DX, $0x04
 	JNE  strided
-	CMPQ BX, $0x00000040
+	CMPQ BX, $0x40
 	JNE  strided
 
 contiguous:

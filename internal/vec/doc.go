@@ -1,7 +1,7 @@
 // Package vec holds the float32 vector kernels. It knows slices, not tensors.
 //
-// Each kernel has a portable version in Go and, on amd64 with AVX2 and FMA, one in generated assembly. The build tag
-// purego leaves the assembly out.
+// Each kernel has a portable version in Go and, on arm64 and on amd64 with AVX2 and FMA, one in generated assembly.
+// The build tag purego leaves the assembly out.
 //
 // The length of dst decides how many elements a function computes; a shorter operand panics. dst may be an operand
 // itself, but must not overlap one otherwise. An element's result does not depend on its position in the slice. Error
@@ -10,4 +10,4 @@
 // Assembly cannot be preempted, so long slices are processed in several calls.
 package vec
 
-//go:generate go -C ../../tools run ./asmgen/vec -pkg vec -out ../internal/vec/asm_amd64.s -stubs ../internal/vec/asm_amd64.go
+//go:generate go -C ../../tools run ./asmgen/vec

@@ -2,94 +2,104 @@ package main
 
 import (
 	"fmt"
-
-	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
+	"slices"
 
 	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 	"github.com/runnel-ml/runnel/tools/asmgen/params"
 )
 
 // span emits the depthwise kernel for a window taps wide. spanArgs in internal/conv gives its contract. Each input
-// column is loaded once per row and feeds every pixel whose window covers it.
+// column is loaded once per row and feeds every pixel whose window covers it. A pixel is a group of vectors, which
+// is eight channels on both architectures.
 func span(a *isa.ISA, file params.File, taps, stride int) {
-	args := file.Func(a.Name(fmt.Sprintf("span%dStride%d", taps, stride)), "spanArgs")
+	args := file.Func(a, fmt.Sprintf("span%dStride%d", taps, stride), "spanArgs")
 	count, x, y := args.Local("count"), args.Local("x"), args.Local("y")
-	build.ADDQ(args.Load("xStart"), x)
+	a.Add(x, args.Load("xStart"))
 	toResidual := args.Local("residual")
-	build.SUBQ(args.Load("y"), toResidual)
+	a.Sub(toResidual, args.Load("y"))
 	columns, xStep, yStep, pixels := args.Load("columns"), args.Load("xStep"), args.Load("yStep"), args.Load("pixels")
-	channel, sums := build.GP64(), a.Vecs(int(file.Const("spanPixels")))
-	at := func(base reg.Register) operand.Mem { return operand.Mem{Base: base, Index: channel, Scale: 1} }
-	eachPixel := func(pixel reg.GPVirtual, done string, do func(reg.VecVirtual, operand.Mem)) {
+	channel, sums := a.Int(), make([][]isa.Vec, int(file.Const("spanPixels")))
+	for p := range sums {
+		sums[p] = a.Vecs(a.Group)
+	}
+	at := func(base isa.Int) isa.Mem { return isa.Mem{Base: base, Index: channel, Scale: 1} }
+	eachPixel := func(pixel isa.Int, done string, do func(isa.Mem, []isa.Vec)) {
 		for p, sum := range sums {
 			if p > 0 {
-				build.CMPQ(pixels, operand.U8(p))
-				build.JEQ(operand.LabelRef(done))
-				build.ADDQ(yStep, pixel)
+				a.Compare(pixels, isa.Imm(p))
+				a.Jump(isa.Equal, done)
+				a.Add(pixel, yStep)
 			}
-			do(sum, at(pixel))
+			do(at(pixel), sum)
 		}
-		build.Label(done)
+		a.Label(done)
 	}
 
-	build.Label("span")
-	build.XORQ(channel, channel)
-	build.Label("channel")
-	build.VXORPS(sums[0], sums[0], sums[0])
-	args.If("bias", "biased", func() { build.VMOVUPS(at(args.Load("bias")), sums[0]) })
-	for _, sum := range sums[1:] {
-		build.VMOVAPS(sums[0], sum)
+	a.Label("span")
+	a.Clear(channel)
+	a.Label("channel")
+	for _, sum := range sums[0] {
+		a.ClearVec(sum)
+	}
+	args.If("bias", "biased", func() {
+		bias := at(args.Load("bias"))
+		for i, sum := range sums[0] {
+			a.Move(sum, bias.Offset(i*a.Bytes()))
+		}
+	})
+	for i, sum := range slices.Concat(sums[1:]...) {
+		a.MoveAligned(sum, sums[0][i%a.Group])
 	}
 	args.If("rows", "summed", func() {
-		rows, xRow, wRow := args.Load("rows"), params.Copy(x), args.Load("w")
-		build.Label("row")
-		var weights []reg.VecVirtual
-		tap := params.Copy(wRow)
+		rows, xRow, wRow := args.Load("rows"), a.Copy(x), args.Load("w")
+		a.Label("row")
+		var weights [][]isa.Vec
+		tap := a.Copy(wRow)
 		for t := range taps {
 			if t > 0 {
-				build.ADDQ(args.At("wStep"), tap)
+				a.Add(tap, args.At("wStep"))
 			}
-			weights = append(weights, a.Load(at(tap)))
+			weights = append(weights, a.LoadGroup(at(tap)))
 		}
-		column := params.Copy(xRow)
+		column := a.Copy(xRow)
 		for c := range (len(sums)-1)*stride + taps {
 			skip := fmt.Sprint("column", c)
 			if c > 0 {
-				build.ADDQ(xStep, column)
+				a.Add(column, xStep)
 			}
-			build.TESTL(operand.U32(1<<c), columns.As32())
-			build.JEQ(operand.LabelRef(skip))
-			v := a.Load(at(column))
-			for p, sum := range sums {
-				if t := c - p*stride; 0 <= t && t < taps {
-					build.VFMADD231PS(v, weights[t], sum)
+			a.JumpUnlessBit(columns, c, skip)
+			for i, v := range a.LoadGroup(at(column)) {
+				for p, sum := range sums {
+					if t := c - p*stride; 0 <= t && t < taps {
+						a.Apply(isa.Accumulate, sum[i], weights[t][i], v)
+					}
 				}
 			}
-			build.Label(skip)
+			a.Label(skip)
 		}
-		build.ADDQ(args.At("xRowStep"), xRow)
-		build.ADDQ(args.At("wRowStep"), wRow)
-		build.DECQ(rows)
-		build.JNE(operand.LabelRef("row"))
+		a.Add(xRow, args.At("xRowStep"))
+		a.Add(wRow, args.At("wRowStep"))
+		a.CountDown(rows, "row")
 	})
-	build.CMPQ(args.At("residual"), operand.U8(0))
-	build.JEQ(operand.LabelRef("added"))
-	residual := params.Copy(y)
-	build.ADDQ(toResidual, residual)
-	eachPixel(residual, "added", func(sum reg.VecVirtual, m operand.Mem) { build.VADDPS(m, sum, sum) })
-	args.Clamp(a, "clamped", sums)
-	eachPixel(params.Copy(y), "stored", func(sum reg.VecVirtual, m operand.Mem) { build.VMOVUPS(sum, m) })
-	build.ADDQ(operand.U8(a.Bytes()), channel)
-	build.CMPQ(channel, args.At("channelBytes"))
-	build.JLT(operand.LabelRef("channel"))
+	a.Compare(args.At("residual"), isa.Imm(0))
+	a.Jump(isa.Equal, "added")
+	residual := a.Copy(y)
+	a.Add(residual, toResidual)
+	eachPixel(residual, "added", func(m isa.Mem, pixel []isa.Vec) {
+		for i, sum := range pixel {
+			a.Apply(isa.Add, sum, sum, m.Offset(i*a.Bytes()))
+		}
+	})
+	args.Clamp("clamped", slices.Concat(sums...))
+	eachPixel(a.Copy(y), "stored", a.StoreGroup)
+	a.Add(channel, isa.Imm(a.Group*a.Bytes()))
+	a.Compare(channel, args.At("channelBytes"))
+	a.Jump(isa.Less, "channel")
 
-	build.ADDQ(args.Load("xNext"), x)
-	yNext := build.GP64()
-	build.IMUL3Q(operand.U8(len(sums)), yStep, yNext)
-	build.ADDQ(yNext, y)
-	build.DECQ(count)
-	build.JNE(operand.LabelRef("span"))
+	a.Add(x, args.Load("xNext"))
+	yNext := a.Int()
+	a.Multiply(yNext, yStep, isa.Imm(len(sums)))
+	a.Add(y, yNext)
+	a.CountDown(count, "span")
 	a.Return()
 }

@@ -3,15 +3,11 @@ package main
 import (
 	"fmt"
 
-	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
-
 	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 	"github.com/runnel-ml/runnel/tools/asmgen/params"
 )
 
-type vector = reg.VecVirtual
+type vector = isa.Vec
 
 // winograd emits the transforms for output tiles of side by side pixels. patchArgs in internal/conv gives their
 // contract. Planes follow the order of the points: 0, then each positive point and its negative, then infinity.
@@ -21,7 +17,7 @@ type winograd struct {
 	side int
 
 	args    params.Struct
-	channel reg.GPVirtual
+	channel isa.Int
 }
 
 // input emits the transform of a patch of input pixels.
@@ -72,22 +68,22 @@ func (w *winograd) output() {
 			w.addTimes(w.addTimes(m[5], difference, a*a*a), farDifference, b*b*b),
 		}
 	}
-	w.transform("output", w.side+2, w.side, line, func(next func() operand.Mem) passes {
+	w.transform("output", w.side+2, w.side, line, func(next func() isa.Mem) passes {
 		return passes{
 			load: func(int, int) vector { return w.Load(next()) },
 			store: func(column int, ys []vector) {
 				bias := w.Load(w.atChannel(w.args.Load("bias")))
 				for _, y := range ys {
-					build.VADDPS(bias, y, y)
+					w.Apply(isa.Add, y, y, bias)
 				}
 				w.args.If("add", fmt.Sprint("added", column), func() {
 					for row, y := range ys {
-						build.VADDPS(w.pixel("residuals", row*w.side+column), y, y)
+						w.Apply(isa.Add, y, y, w.pixel("residuals", row*w.side+column))
 					}
 				})
-				w.args.Clamp(w.ISA, fmt.Sprint("clamped", column), ys)
+				w.args.Clamp(fmt.Sprint("clamped", column), ys)
 				for row, y := range ys {
-					build.VMOVUPS(y, w.pixel("pixels", row*w.side+column))
+					w.Move(w.pixel("pixels", row*w.side+column), y)
 				}
 			},
 		}
@@ -95,12 +91,12 @@ func (w *winograd) output() {
 }
 
 func (w *winograd) toPlanes(name string, from int, line func([]vector) []vector) {
-	w.transform(name, from, w.side+2, line, func(next func() operand.Mem) passes {
+	w.transform(name, from, w.side+2, line, func(next func() isa.Mem) passes {
 		return passes{
 			load: func(column, row int) vector { return w.Load(w.pixel("pixels", row*from+column)) },
 			store: func(_ int, values []vector) {
 				for _, v := range values {
-					build.VMOVUPS(v, next())
+					w.Move(next(), v)
 				}
 			},
 		}
@@ -117,23 +113,19 @@ type passes struct {
 // transform emits a function that applies line, which maps from values to to values, along both sides of a square.
 // access is given a function that returns the address of each plane in turn.
 func (w *winograd) transform(name string, from, to int, line func([]vector) []vector,
-	access func(next func() operand.Mem) passes,
+	access func(next func() isa.Mem) passes,
 ) {
-	w.args = w.file.Func(w.Name(fmt.Sprintf("%s%d", name, w.side)), "patchArgs")
-	build.Attributes(0) // the frame is too large to skip the stack check
-	between := build.GP64()
-	build.LEAQ(build.AllocLocal((from*to+1)*w.Bytes()).Offset(w.Bytes()), between)
-	build.ANDQ(operand.I8(-w.Bytes()), between)
-	slot := func(i, j int) operand.Mem { return operand.Mem{Base: between, Disp: (i*to + j) * w.Bytes()} }
+	w.args = w.file.Func(w.ISA, fmt.Sprintf("%s%d", name, w.side), "patchArgs")
+	slot := w.slots(from, to)
 	step := w.args.Load("planeStep")
-	w.channel = build.GP64()
-	build.XORQ(w.channel, w.channel)
+	w.channel = w.Int()
+	w.Clear(w.channel)
 
-	build.Label("channel")
+	w.Label("channel")
 	plane := w.args.Load("planes")
-	build.SUBQ(step, plane)
-	p := access(func() operand.Mem {
-		build.ADDQ(step, plane)
+	w.Sub(plane, step)
+	p := access(func() isa.Mem {
+		w.Add(plane, step)
 		return w.atChannel(plane)
 	})
 	values := make([]vector, from)
@@ -142,7 +134,7 @@ func (w *winograd) transform(name string, from, to int, line func([]vector) []ve
 			values[j] = p.load(i, j)
 		}
 		for j, v := range line(values) {
-			build.VMOVAPS(v, slot(i, j))
+			w.MoveAligned(slot(i, j), v)
 		}
 	}
 	for j := range to {
@@ -151,42 +143,54 @@ func (w *winograd) transform(name string, from, to int, line func([]vector) []ve
 		}
 		p.store(j, line(values))
 	}
-	build.ADDQ(operand.U8(w.Bytes()), w.channel)
-	build.CMPQ(w.channel, w.args.At("channelBytes"))
-	build.JLT(operand.LabelRef("channel"))
+	w.Add(w.channel, isa.Imm(w.Bytes()))
+	w.Compare(w.channel, w.args.At("channelBytes"))
+	w.Jump(isa.Less, "channel")
 	w.Return()
 }
 
-func (w *winograd) atChannel(base reg.Register) operand.Mem {
-	return operand.Mem{Base: base, Index: w.channel, Scale: 1}
+// slots returns the places of the square between the passes: registers if it leaves enough for a line, else the stack.
+func (w *winograd) slots(rows, cols int) func(i, j int) isa.Operand {
+	const working = 12
+	if rows*cols+working <= w.Registers {
+		held := w.Vecs(rows * cols)
+		return func(i, j int) isa.Operand { return held[i*cols+j] }
+	}
+	w.CheckStack()
+	frame := w.Frame(rows * cols)
+	return func(i, j int) isa.Operand { return isa.Mem{Base: frame, Disp: (i*cols + j) * w.Bytes()} }
+}
+
+func (w *winograd) atChannel(base isa.Int) isa.Mem {
+	return isa.Mem{Base: base, Index: w.channel, Scale: 1}
 }
 
 // pixel returns the address of the current channels of entry i of a table of pointers.
-func (w *winograd) pixel(table string, i int) operand.Mem {
-	return w.atChannel(params.Copy(w.args.At(table).Offset(8 * i)))
+func (w *winograd) pixel(table string, i int) isa.Mem {
+	return w.atChannel(w.Copy(w.args.At(table).Offset(8 * i)))
 }
 
 func (w *winograd) add(x, y vector) vector {
 	out := w.Vec()
-	build.VADDPS(y, x, out)
+	w.Apply(isa.Add, out, x, y)
 	return out
 }
 
 func (w *winograd) sub(x, y vector) vector {
 	out := w.Vec()
-	build.VSUBPS(y, x, out)
+	w.Apply(isa.Sub, out, x, y)
 	return out
 }
 
 func (w *winograd) times(x vector, c float64) vector {
 	out := w.Vec()
-	build.VMULPS(w.Const(float32(c)), x, out)
+	w.Apply(isa.Mul, out, x, w.Const(float32(c)))
 	return out
 }
 
 // addTimes returns x + y*c.
 func (w *winograd) addTimes(x, y vector, c float64) vector {
 	out := w.Load(x)
-	build.VFMADD231PS(w.Const(float32(c)), y, out)
+	w.Apply(isa.Accumulate, out, y, w.Const(float32(c)))
 	return out
 }

@@ -1,10 +1,6 @@
 package main
 
 import (
-	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
-
 	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 	"github.com/runnel-ml/runnel/tools/asmgen/params"
 )
@@ -13,33 +9,33 @@ const dotRows = 8
 
 // dots emits the kernel that multiplies dotRows rows by one vector, leaving a vector of partial sums for each.
 func dots(a *isa.ISA, file params.File) {
-	args := file.Func(a.Name("dots"), "dotArgs")
-	x, n, at := args.Load("x"), args.Load("n"), build.GP64()
-	var rows [dotRows]reg.GPVirtual
-	var sums [dotRows]reg.VecVirtual
+	args := file.Func(a, "dots", "dotArgs")
+	x, n, at := args.Load("x"), args.Load("n"), a.Int()
+	var rows [dotRows]isa.Int
+	var sums [dotRows]isa.Vec
 	for i := range rows {
-		rows[i], sums[i] = params.Copy(args.At("rows").Offset(8*i)), a.Zero()
+		rows[i], sums[i] = a.Copy(args.At("rows").Offset(8*i)), a.Zero()
 	}
-	element := func(base reg.Register) operand.Mem { return operand.Mem{Base: base, Index: at, Scale: 1} }
-	build.XORQ(at, at)
-	build.JMP(operand.LabelRef("test"))
+	element := func(base isa.Int) isa.Mem { return isa.Mem{Base: base, Index: at, Scale: 1} }
+	a.Clear(at)
+	a.Jump(isa.Always, "test")
 
-	build.Label("whole")
+	a.Label("whole")
 	v := a.Load(element(x))
 	for i, row := range rows {
-		build.VFMADD231PS(element(row), v, sums[i])
+		a.Apply(isa.Accumulate, sums[i], v, element(row))
 	}
-	build.ADDQ(operand.U8(a.Bytes()), at)
-	build.SUBQ(operand.U8(a.Lanes), n)
-	build.Label("test")
-	build.CMPQ(n, operand.U8(a.Lanes))
-	build.JGT(operand.LabelRef("whole"))
+	a.Add(at, isa.Imm(a.Bytes()))
+	a.Sub(n, isa.Imm(a.Lanes))
+	a.Label("test")
+	a.Compare(n, isa.Imm(a.Lanes))
+	a.Jump(isa.Greater, "whole")
 
 	mask := a.TailMask(n)
 	v = a.LoadTail(element(x), mask)
 	for i, row := range rows {
-		build.VFMADD231PS(a.LoadTail(element(row), mask), v, sums[i])
-		build.VMOVUPS(sums[i], args.At("sums").Offset(i*a.Bytes()))
+		a.Apply(isa.Accumulate, sums[i], v, a.LoadTail(element(row), mask))
+		a.Move(args.At("sums").Offset(i*a.Bytes()), sums[i])
 	}
 	a.Return()
 }

@@ -12,16 +12,16 @@ func main() {
 	file := params.Read(dir + "/args.go")
 	for _, a := range isa.All {
 		for rows := 1; rows <= maxRows; rows++ {
-			for vectors := 1; vectors <= panelVectors; vectors++ {
+			for vectors := 1; vectors <= panelVectors(a); vectors++ {
 				tile{a, rows, vectors, false}.emit(file)
 				tile{a, rows, vectors, true}.emit(file)
 			}
 			if rows < len(widePanels) {
-				tile{a, rows, widePanels[rows] * panelVectors, false}.emit(file)
+				tile{a, rows, widePanels[rows] * panelVectors(a), false}.emit(file)
 			}
 		}
 		dots(a, file)
 		pack(a, file)
+		a.Write(dir, "gemm")
 	}
-	file.Generate(dir)
 }

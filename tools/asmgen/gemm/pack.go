@@ -1,9 +1,6 @@
 package main
 
 import (
-	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
-
 	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 	"github.com/runnel-ml/runnel/tools/asmgen/params"
 )
@@ -13,25 +10,23 @@ const rowsAhead = 8
 
 // pack emits the kernel that copies rows to whole panels.
 func pack(a *isa.ISA, file params.File) {
-	args := file.Func(a.Name("pack"), "packArgs")
+	args := file.Func(a, "pack", "packArgs")
 	dst, src, rows, srcStep := args.Load("dst"), args.Load("src"), args.Load("rows"), args.Load("srcStep")
-	panelBytes := operand.U8(panelVectors * a.Bytes())
+	panelBytes := isa.Imm(4 * panel)
 
-	build.Label("row")
-	to, from, panels := params.Copy(dst), params.Copy(src), args.Load("panels")
-	build.Label("panel")
-	build.PREFETCHT0(operand.Mem{Base: from, Index: srcStep, Scale: rowsAhead})
-	for v := range panelVectors {
-		build.VMOVUPS(a.Load(operand.Mem{Base: from, Disp: v * a.Bytes()}), operand.Mem{Base: to, Disp: v * a.Bytes()})
+	a.Label("row")
+	to, from, panels := a.Copy(dst), a.Copy(src), args.Load("panels")
+	a.Label("panel")
+	a.Prefetch(isa.Mem{Base: from, Index: srcStep, Scale: rowsAhead}, 1)
+	for at := 0; at < int(panelBytes); at += a.Group * a.Bytes() {
+		a.StoreGroup(isa.Mem{Base: to, Disp: at}, a.LoadGroup(isa.Mem{Base: from, Disp: at}))
 	}
-	build.ADDQ(panelBytes, from)
-	build.ADDQ(args.At("panelStep"), to)
-	build.DECQ(panels)
-	build.JNE(operand.LabelRef("panel"))
+	a.Add(from, panelBytes)
+	a.Add(to, args.At("panelStep"))
+	a.CountDown(panels, "panel")
 
-	build.ADDQ(srcStep, src)
-	build.ADDQ(panelBytes, dst)
-	build.DECQ(rows)
-	build.JNE(operand.LabelRef("row"))
+	a.Add(src, srcStep)
+	a.Add(dst, panelBytes)
+	a.CountDown(rows, "row")
 	a.Return()
 }

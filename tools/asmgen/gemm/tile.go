@@ -2,22 +2,19 @@ package main
 
 import (
 	"fmt"
-	"log"
 	"slices"
-
-	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 	"github.com/runnel-ml/runnel/tools/asmgen/params"
 )
 
 const (
-	maxRows      = 6
-	panelVectors = 2
-	unroll       = 4
+	maxRows = 6
+	panel   = 16 // columns, on every architecture
+	unroll  = 4
 )
+
+func panelVectors(a *isa.ISA) int { return panel / a.Lanes }
 
 // widePanels is the width, by height, of the tiles that need several panels to have enough independent sums.
 var widePanels = [...]int{1: 4, 2: 2, 3: 2}
@@ -34,14 +31,19 @@ type tile struct {
 type kernel struct {
 	tile
 	args       params.Struct
-	sums       [][]reg.VecVirtual
+	sums       [][]isa.Vec
 	mask       isa.Mask
-	toResidual operand.Mem // the distance from C, or 0
+	toResidual isa.Operand        // the distance from C, or 0
+	byLane     isa.LaneMultiplier // if the machine is one
 
-	rowStarts            []reg.GPVirtual
-	along, aStep         reg.GPVirtual // the offset from each row's start, and its step
-	b, bStep             reg.GPVirtual
-	onePanel, threePanel reg.GPVirtual // distances between panels of B
+	// NEON has no masked moves. So a partial vector that follows a whole one moves back to end where the row does, and
+	// computes some sums a second time, to the same bits. overlap is its offset in the row.
+	overlap isa.Int
+
+	rowStarts            []isa.Int
+	along, aStep         isa.Int // the offset from each row's start, and its step
+	b, bStep             isa.Int
+	onePanel, threePanel isa.Int // distances between panels of B
 }
 
 func (t tile) emit(file params.File) {
@@ -49,253 +51,172 @@ func (t tile) emit(file params.File) {
 	if t.masked {
 		name += "Tail"
 	}
-	k := kernel{tile: t, args: file.Func(t.Name(name), "tileArgs")}
-	if t.masked {
+	k := kernel{tile: t, args: file.Func(t.ISA, name, "tileArgs")}
+	k.byLane, _ = t.Machine.(isa.LaneMultiplier)
+	switch {
+	case !t.masked:
+	case k.byLane != nil && t.vectors > 1:
+		k.overlap = k.args.Load("width")
+		t.Sub(k.overlap, isa.Imm(t.Lanes))
+		t.ShiftLeft(k.overlap, 2)
+	default:
 		k.mask = t.TailMask(k.args.Load("tail"))
 	}
 	moving := []string{"a", "rows", "b", "c", "bias"}
-	at := map[string]operand.Mem{}
+	at := map[string]isa.Operand{}
 	for _, field := range append(moving, "count") {
 		at[field] = k.args.Local(field)
 	}
 	k.toResidual = k.args.Local("residual")
-	k.args.If("residual", "measured", func() { build.SUBQ(k.args.Load("c"), k.toResidual) })
+	k.args.If("residual", "measured", func() { t.Sub(k.toResidual, k.args.Load("c")) })
 	ahead := k.args.Load("ahead")
 	k.aStep, k.bStep = k.args.Load("aStep"), k.args.Load("bStep")
-	if t.vectors > panelVectors {
-		k.onePanel, k.threePanel = k.args.Load("panelStep"), build.GP64()
-		build.LEAQ(operand.Mem{Base: k.onePanel, Index: k.onePanel, Scale: 2}, k.threePanel)
+	if t.vectors > panelVectors(t.ISA) {
+		k.onePanel, k.threePanel = k.args.Load("panelStep"), t.Int()
+		t.SetAddress(k.threePanel, isa.Mem{Base: k.onePanel, Index: k.onePanel, Scale: 2})
 	}
 
-	build.Label("tile")
+	t.Label("tile")
 	k.start(at["bias"], at["c"])
-	table := params.Copy(at["rows"])
+	table := t.Copy(at["rows"])
 	for i := range t.rows {
-		k.rowStarts = append(k.rowStarts, params.Copy(at["a"]))
-		build.ADDQ(operand.Mem{Base: table, Disp: 8 * i}, k.rowStarts[i])
+		k.rowStarts = append(k.rowStarts, t.Copy(at["a"]))
+		t.Add(k.rowStarts[i], isa.Mem{Base: table, Disp: 8 * i})
 	}
-	k.b = params.Copy(at["b"])
+	k.b = t.Copy(at["b"])
 	k.multiply(ahead)
 	k.rescale(at["bias"])
 	k.finish(at["c"])
 	for _, field := range moving {
-		build.ADDQ(k.args.Load(field+"Next"), at[field])
+		t.Add(at[field], k.args.Load(field+"Next"))
 	}
-	build.DECQ(at["count"])
-	build.JNE(operand.LabelRef("tile"))
+	t.CountDown(at["count"], "tile")
 	t.Return()
 }
 
+// column returns the address of vector v of a row.
+func (k *kernel) column(row isa.Int, v int) isa.Mem {
+	if k.overlap != nil && v == k.vectors-1 {
+		return isa.Mem{Base: row, Index: k.overlap, Scale: 1}
+	}
+	return isa.Mem{Base: row, Disp: v * k.Bytes()}
+}
+
+// partial reports whether vector v of a row needs the mask.
+func (k *kernel) partial(v int) bool { return k.masked && k.overlap == nil && v == k.vectors-1 }
+
 // load reads vector v of a row from src.
-func (k *kernel) load(src operand.Mem, v int) reg.VecVirtual {
-	if k.masked && v == k.vectors-1 {
+func (k *kernel) load(src isa.Mem, v int) isa.Vec {
+	if k.partial(v) {
 		return k.LoadTail(src, k.mask)
 	}
 	return k.Load(src)
 }
 
 // start sets the sums to the bias or to zero, and asks for the residual, which is needed last.
-func (k *kernel) start(bias, c operand.Mem) {
+func (k *kernel) start(bias, c isa.Operand) {
 	for range k.rows {
 		k.sums = append(k.sums, k.Vecs(k.vectors))
 	}
 	for _, sum := range k.sums[0] {
-		build.VXORPS(sum, sum, sum)
+		k.ClearVec(sum)
 	}
 	k.args.If("bias", "biased", func() {
-		from := params.Copy(bias)
+		from := k.Copy(bias)
 		for v, sum := range k.sums[0] {
-			build.VMOVAPS(k.load(operand.Mem{Base: from, Disp: v * k.Bytes()}, v), sum)
+			k.MoveAligned(sum, k.load(k.column(from, v), v))
 		}
 	})
 	for _, row := range k.sums[1:] {
 		for v, sum := range row {
-			build.VMOVAPS(k.sums[0][v], sum)
+			k.MoveAligned(sum, k.sums[0][v])
 		}
 	}
-	row := params.Copy(c)
-	build.ADDQ(k.toResidual, row)
+	row := k.Copy(c)
+	k.Add(row, k.toResidual)
 	for range k.rows {
-		build.PREFETCHT0(operand.Mem{Base: row})
-		build.ADDQ(k.args.At("cStep"), row)
+		k.Prefetch(isa.Mem{Base: row}, 1)
+		k.Add(row, k.args.At("cStep"))
 	}
 }
 
 // multiply adds the products of every run to the sums.
-func (k *kernel) multiply(ahead reg.GPVirtual) {
+func (k *kernel) multiply(ahead isa.Int) {
 	run, runs := k.args.Local("runs"), k.args.Local("runCount")
-	build.Label("run")
-	k.along = params.Copy(run)
-	build.MOVQ(operand.Mem{Base: k.along}, k.along)
+	k.Label("run")
+	k.along = k.Copy(run)
+	k.Set(k.along, isa.Mem{Base: k.along})
 	left := k.args.Load("runLength")
-	build.SUBQ(operand.U8(unroll), left)
-	build.JLT(operand.LabelRef("rest"))
-
-	unrolled := func(label string, steps func()) {
-		build.Label(label)
-		build.PREFETCHT1(operand.Mem{Base: ahead})
-		build.PREFETCHT1(operand.Mem{Base: ahead, Disp: 64})
-		build.ADDQ(k.args.At("aheadStep"), ahead)
+	k.Sub(left, isa.Imm(unroll))
+	k.Jump(isa.Less, "rest")
+	k.unrolled(func(label string, steps func()) {
+		k.Label(label)
+		k.Prefetch(isa.Mem{Base: ahead}, 2)
+		k.Prefetch(isa.Mem{Base: ahead, Disp: 64}, 2)
+		k.Add(ahead, k.args.At("aheadStep"))
 		steps()
-		build.SUBQ(operand.U8(unroll), left)
-		build.JGE(operand.LabelRef(label))
-	}
-	// With the usual strides as displacements the loop has 7% fewer instructions, which tells while the core's other
-	// hardware thread is busy.
-	if panelRow := panelVectors * k.Bytes(); !k.masked && k.vectors == panelVectors && k.rows > 3 {
-		build.CMPQ(k.aStep, operand.U8(4))
-		build.JNE(operand.LabelRef("strided"))
-		build.CMPQ(k.bStep, operand.U32(panelRow))
-		build.JNE(operand.LabelRef("strided"))
-		unrolled("contiguous", func() {
-			for i := range unroll {
-				k.product(4*i, panelRow*i)
-			}
-			build.ADDQ(operand.U8(4*unroll), k.along)
-			build.ADDQ(operand.U32(panelRow*unroll), k.b)
-		})
-		build.JMP(operand.LabelRef("rest"))
-	}
-	unrolled("strided", func() {
-		for range unroll {
-			k.step()
-		}
+		k.Sub(left, isa.Imm(unroll))
+		k.Jump(isa.AtLeast, label)
 	})
 
-	build.Label("rest")
-	build.ADDQ(operand.U8(unroll), left)
-	build.JEQ(operand.LabelRef("ran"))
-	build.Label("single")
+	k.Label("rest")
+	k.Add(left, isa.Imm(unroll))
+	k.Jump(isa.Equal, "ran")
+	k.Label("single")
 	k.step()
-	build.DECQ(left)
-	build.JNE(operand.LabelRef("single"))
+	k.CountDown(left, "single")
 
-	build.Label("ran")
-	build.ADDQ(operand.U8(8), run)
-	build.DECQ(runs)
-	build.JNE(operand.LabelRef("run"))
-}
-
-// step adds one outer product and moves on to the next.
-func (k *kernel) step() {
-	k.product(0, 0)
-	build.ADDQ(k.aStep, k.along)
-	build.ADDQ(k.bStep, k.b)
-}
-
-// product adds the outer product of the column of A and the row of B that lie so many bytes past the current ones. The
-// shorter of the two stays in registers.
-func (k *kernel) product(aPast, bPast int) {
-	a := func(i int) reg.VecVirtual {
-		return k.Broadcast(operand.Mem{Base: k.rowStarts[i], Index: k.along, Scale: 1, Disp: aPast})
-	}
-	b := func(v int) reg.VecVirtual {
-		src := operand.Mem{Base: k.b, Disp: bPast + v%panelVectors*k.Bytes()}
-		switch panel := v / panelVectors; panel {
-		case 1, 2:
-			src.Index, src.Scale = k.onePanel, uint8(panel)
-		case 3:
-			src.Index, src.Scale = k.threePanel, 1
-		}
-		return k.load(src, v)
-	}
-	var held []reg.VecVirtual
-	if k.vectors <= panelVectors {
-		for v := range k.vectors {
-			held = append(held, b(v))
-		}
-		for i, row := range k.sums {
-			x := a(i)
-			for v, sum := range row {
-				build.VFMADD231PS(held[v], x, sum)
-			}
-		}
-	} else {
-		for i := range k.rows {
-			held = append(held, a(i))
-		}
-		for v := range k.vectors {
-			y := b(v)
-			for i, row := range k.sums {
-				build.VFMADD231PS(y, held[i], row[v])
-			}
-		}
-	}
+	k.Label("ran")
+	k.Add(run, isa.Imm(8))
+	k.CountDown(runs, "run")
 }
 
 // rescale applies the scale and the shift, which have moved as far as the bias has.
-func (k *kernel) rescale(bias operand.Mem) {
-	byColumn := func(field string, apply func(...operand.Op)) {
-		from := params.Copy(bias)
-		build.SUBQ(k.args.At("bias"), from)
-		build.ADDQ(k.args.At(field), from)
+func (k *kernel) rescale(bias isa.Operand) {
+	byColumn := func(field string, op isa.Op) {
+		from := k.Copy(bias)
+		k.Sub(from, k.args.At("bias"))
+		k.Add(from, k.args.At(field))
 		for v := range k.vectors {
-			x := k.load(operand.Mem{Base: from, Disp: v * k.Bytes()}, v)
+			x := k.load(k.column(from, v), v)
 			for _, row := range k.sums {
-				apply(x, row[v], row[v])
+				k.Apply(op, row[v], row[v], x)
 			}
 		}
 	}
 	k.args.If("scale", "scaled", func() {
-		byColumn("scale", build.VMULPS)
-		k.args.If("shift", "shifted", func() { byColumn("shift", build.VADDPS) })
+		byColumn("scale", isa.Mul)
+		k.args.If("shift", "shifted", func() { byColumn("shift", isa.Add) })
 	})
 }
 
 // finish adds the residual, clamps and stores.
-func (k *kernel) finish(c operand.Mem) {
-	each := func(row reg.GPVirtual, do func(sum reg.VecVirtual, at operand.Mem, v int)) {
+func (k *kernel) finish(c isa.Operand) {
+	each := func(row isa.Int, do func(sum isa.Vec, at isa.Mem, v int)) {
 		for i, sums := range k.sums {
 			if i > 0 {
-				build.ADDQ(k.args.At("cStep"), row)
+				k.Add(row, k.args.At("cStep"))
 			}
 			for v, sum := range sums {
-				do(sum, operand.Mem{Base: row, Disp: v * k.Bytes()}, v)
+				do(sum, k.column(row, v), v)
 			}
 		}
 	}
 	k.args.If("residual", "added", func() {
-		row := params.Copy(c)
-		build.ADDQ(k.toResidual, row)
-		each(row, func(sum reg.VecVirtual, at operand.Mem, v int) { build.VADDPS(k.load(at, v), sum, sum) })
+		row := k.Copy(c)
+		k.Add(row, k.toResidual)
+		each(row, func(sum isa.Vec, at isa.Mem, v int) { k.Apply(isa.Add, sum, sum, k.load(at, v)) })
 	})
-	k.args.Clamp(k.ISA, "clamped", slices.Concat(k.sums...))
-	each(params.Copy(c), func(sum reg.VecVirtual, at operand.Mem, v int) {
-		if !k.masked || v < k.vectors-1 {
-			build.VMOVUPS(sum, at)
+	k.args.Clamp("clamped", slices.Concat(k.sums...))
+	each(k.Copy(c), func(sum isa.Vec, at isa.Mem, v int) {
+		switch {
+		case !k.partial(v):
+			k.Move(at, sum)
+		case k.byLane != nil:
+			k.StoreTail(at, sum, k.mask)
 		}
 	})
-	if k.masked {
-		k.storeTail(params.Copy(c))
-	}
-}
-
-// storeTail stores the partial vector of each row in pieces of 4, 2 and 1 lanes, which on AMD processors is several
-// times quicker than a masked store.
-func (k *kernel) storeTail(c reg.GPVirtual) {
-	build.ADDQ(operand.U8((k.vectors-1)*k.Bytes()), c)
-	for lanes := k.Lanes / 2; lanes > 0; lanes /= 2 {
-		skip := fmt.Sprint("stored", lanes)
-		build.TESTQ(operand.U32(lanes), k.args.At("tail"))
-		build.JEQ(operand.LabelRef(skip))
-		row := params.Copy(c)
-		for _, sums := range k.sums {
-			sum, to := sums[k.vectors-1], operand.Mem{Base: row}
-			switch low := sum.AsX(); lanes {
-			case 4:
-				build.VMOVUPS(low, to)
-				build.VPERM2F128(operand.U8(1), sum, sum, sum)
-			case 2:
-				build.VMOVLPS(low, to)
-				build.VUNPCKHPD(sum, sum, sum)
-			case 1:
-				build.VMOVSS(low, to)
-			default:
-				log.Fatalf("no store of %d lanes", lanes)
-			}
-			build.ADDQ(k.args.At("cStep"), row)
-		}
-		build.ADDQ(operand.U8(4*lanes), c)
-		build.Label(skip)
+	if k.masked && k.byLane == nil {
+		k.storePieces(k.Copy(c))
 	}
 }

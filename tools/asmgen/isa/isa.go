@@ -1,45 +1,223 @@
-// Package isa describes a vector instruction set to the assembly generators, so that a generator is written once in
-// terms of lanes and registers and run for each width. It emits through avo's global builder.
+// Package isa lets a kernel be described once, in terms of lanes and virtual registers, and be generated for each
+// instruction set. Registers and addresses are avo's types on every architecture.
 package isa
 
 import (
-	"fmt"
+	"go/types"
 	"math"
 
-	"github.com/mmcloughlin/avo/attr"
-	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/gotypes"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
+// The operands of a machine.
+type (
+	Int     = reg.Register   // a 64-bit register
+	Vec     = reg.VecVirtual // a vector register
+	Mem     = operand.Mem    // Base + Index*Scale + Disp
+	Operand = operand.Op     // a register, memory or a constant
+)
+
+// Imm is a small constant for integer instructions.
+type Imm = operand.U8
+
 // ISA is a vector instruction set with 32-bit lanes.
 type ISA struct {
+	Machine
 	Suffix    string // ends the name of every function generated for it
 	Lanes     int    // 32-bit lanes in a register
 	Registers int    // vector registers
+	Group     int    // neighbouring vectors that one instruction loads or stores
 
-	newVec func() reg.VecVirtual
-	data   map[string]operand.Mem // read-only symbols already emitted
+	MemoryOperands bool // arithmetic can read memory, at no more cost than a register
+	MaxKeepsNaN    bool // Max and Min return NaN where either operand is NaN, rather than their second operand
 }
 
-// AVX2 is x86-64 with AVX2 and FMA.
-var AVX2 = &ISA{Suffix: "AVX2", Lanes: 8, Registers: 16, newVec: build.YMM, data: map[string]operand.Mem{}}
+// All lists the instruction sets to generate for.
+var All = []*ISA{
+	{Machine: newAVX2(), Suffix: "AVX2", Lanes: avx2Lanes, Registers: 16, Group: 1, MemoryOperands: true},
+	{Machine: new(neon), Suffix: "NEON", Lanes: neonLanes, Registers: 32, Group: 2, MaxKeepsNaN: true},
+}
 
-// All lists the instruction sets to generate for, best first.
-var All = []*ISA{AVX2}
+// A Machine emits the code of one instruction set. The destination of an instruction comes first.
+type Machine interface {
+	functions
+	integers
+	vectors
+}
 
-// Name returns the name of the function base for this instruction set.
-func (a *ISA) Name(base string) string { return base + a.Suffix }
+type functions interface {
+	// Import makes the types of pkg, which was read from the file at path, known to signatures.
+	Import(path string, pkg *types.Package)
+	// Function begins a function that keeps none of its pointers. signature begins at the list of parameters.
+	Function(name, signature string)
+	Param(name string) gotypes.Component
+	Result() gotypes.Component
+	// Frame returns the aligned address of room for some vectors on the stack.
+	Frame(vectors int) Int
+	// CheckStack is for a function whose frame is too large to skip that check.
+	CheckStack()
+	Return()
+	// Write saves the functions so far, and their declarations, in the folder of the package pkg.
+	Write(dir, pkg string)
+}
+
+type integers interface {
+	Int() Int
+	// Variable returns a place for an integer that inner loops do not use, which is a register if they are plentiful.
+	Variable() Operand
+	Clear(dst Int)
+	Set(dst, src Operand)
+	SetAddress(dst Int, m Mem)
+	Add(dst, src Operand)
+	Sub(dst, src Operand)
+	Multiply(dst, src Int, by Imm)
+	ShiftLeft(dst Int, by Imm)
+	Compare(a, b Operand)
+	// CompareWord compares 32 bits of memory with b, for equality.
+	CompareWord(a Mem, b uint32)
+
+	Label(name string)
+	// AlignLoop pads the code so that a hot loop can begin here.
+	AlignLoop()
+	// Jump tests the Compare just before it, or else compares the result of the Add or Sub just before it with zero.
+	Jump(when Condition, label string)
+	// JumpUnlessBit tests one of the low 32 bits.
+	JumpUnlessBit(r Int, bit int, label string)
+	// CountDown subtracts 1 from n, and jumps unless that leaves zero.
+	CountDown(n Operand, label string)
+	// Prefetch asks the cache of level 1 or 2 for an address, which need not be valid.
+	Prefetch(m Mem, level int)
+}
+
+type vectors interface {
+	Vec() Vec
+	// Bits returns a constant with the bit pattern b in every lane.
+	Bits(b uint32) Operand
+	ClearVec(dst Vec)
+	// Move loads, stores or copies a vector. MoveAligned is for registers and frames.
+	Move(dst, src Operand)
+	MoveAligned(dst, src Operand)
+	// Broadcast returns a new register with the float32 at src in every lane.
+	Broadcast(src Mem) Vec
+	// StoreFirst stores the first lane of v.
+	StoreFirst(dst Mem, v Vec)
+
+	// Apply emits an operation of one or two sources, of which only the last may be other than a register.
+	Apply(op Op, dst Operand, sources ...Operand)
+	// Shift shifts each lane as a signed integer: left if by is positive, and otherwise right.
+	Shift(dst, src Operand, by int)
+	// MulAdd returns a register that holds a*b+c, rounded once. It may be a.
+	MulAdd(a, b, c Operand) Operand
+	// Blend takes yes in the lanes that mask selects and no in the others. A mask comes from a comparison or Negative.
+	Blend(dst, mask, yes, no Operand)
+	// Negative returns a mask for Blend of the lanes whose sign bit is set.
+	Negative(v Operand) Operand
+	// Swap returns a new register in which lane i holds lane i^distance of v. distance is a power of two.
+	Swap(v Operand, distance int) Vec
+	// LoadQuads returns a new register with four lanes from each address, of which there are Lanes/4.
+	LoadQuads(src ...Mem) Vec
+
+	// TailMask returns the mask of the first n lanes, where n holds 1 to Lanes and is left unchanged.
+	TailMask(n Int) Mask
+	// LoadTail returns a new register with the lanes of src that m selects, and zeros in the rest, which are not read.
+	LoadTail(src Mem, m Mask) Vec
+	// StoreTail stores the lanes of v that m selects.
+	StoreTail(dst Mem, v Vec, m Mask)
+	// LoadBools returns a mask of the lanes whose byte at src is not zero.
+	LoadBools(src Mem) Vec
+	// StoreBools stores the sign bit of each lane of v as a byte.
+	StoreBools(dst Mem, v Operand)
+}
+
+// LaneMultiplier is a [Machine] that multiplies by one lane of a register, and so needs no broadcasts.
+type LaneMultiplier interface {
+	// LoadFirst returns a new register with the float32 at src in its first lane.
+	LoadFirst(src Mem) Vec
+	// AccumulateLane adds a times one lane of b to dst.
+	AccumulateLane(dst, a, b Vec, lane int)
+}
+
+// Mask selects the first lanes of a vector.
+type Mask struct {
+	Vec
+	offsets []Int // for a machine without masked moves: where each lane after the first is, or else the last that exists
+}
+
+// A Condition compares signed integers.
+type Condition int
+
+// The conditions of a jump.
+const (
+	Always Condition = iota
+	Equal
+	NotEqual
+	Less
+	AtMost
+	Greater
+	AtLeast
+)
+
+// An Op works on each lane of its sources a and b.
+type Op int
+
+// The operations. Comparisons give all ones where they hold.
+const (
+	Add Op = iota
+	Sub
+	Mul
+	Div
+	Max
+	Min
+	Sqrt
+	Accumulate // dst += a*b, rounded once
+	Residue    // dst = a*b - dst, rounded once
+	And
+	Or
+	Xor
+	SubInt
+	IntToFloat
+
+	IsEqual
+	IsLess
+	IsAtMost
+	IsGreater
+	IsNotLess    // true for NaN
+	IsNotAtLeast // true for NaN
+	IsNumber     // takes one source twice
+	IsNaN        // takes one source twice
+
+	// Within each four lanes, these interleave the low or the high halves of a and b, by lanes or by pairs of lanes.
+	ZipLow
+	ZipHigh
+	ZipLowPairs
+	ZipHighPairs
+)
 
 // Bytes returns the size of a vector.
 func (a *ISA) Bytes() int { return 4 * a.Lanes }
 
-// Vec returns a new virtual vector register.
-func (a *ISA) Vec() reg.VecVirtual { return a.newVec() }
+// Begin begins a function, whose name gets the instruction set's suffix.
+func (a *ISA) Begin(name, signature string) { a.Function(name+a.Suffix, signature) }
 
-// Vecs returns n new virtual vector registers.
-func (a *ISA) Vecs(n int) []reg.VecVirtual {
-	vs := make([]reg.VecVirtual, n)
+// Copy returns a new register that holds the integer src.
+func (a *ISA) Copy(src Operand) Int {
+	r := a.Int()
+	a.Set(r, src)
+	return r
+}
+
+// Address returns a new register that holds the address m.
+func (a *ISA) Address(m Mem) Int {
+	r := a.Int()
+	a.SetAddress(r, m)
+	return r
+}
+
+// Vecs returns n new vector registers.
+func (a *ISA) Vecs(n int) []Vec {
+	vs := make([]Vec, n)
 	for i := range vs {
 		vs[i] = a.Vec()
 	}
@@ -47,116 +225,43 @@ func (a *ISA) Vecs(n int) []reg.VecVirtual {
 }
 
 // Zero returns a new register that holds zeros.
-func (a *ISA) Zero() reg.VecVirtual {
+func (a *ISA) Zero() Vec {
 	v := a.Vec()
-	build.VXORPS(v, v, v)
+	a.ClearVec(v)
 	return v
 }
 
 // Load returns a new register that holds the vector src, which need not be aligned.
-func (a *ISA) Load(src operand.Op) reg.VecVirtual {
+func (a *ISA) Load(src Operand) Vec {
 	v := a.Vec()
-	build.VMOVUPS(src, v)
+	a.Move(v, src)
 	return v
 }
 
-// Broadcast returns a new register with the float32 src (memory, or the low lane of an XMM register) in every lane.
-func (a *ISA) Broadcast(src operand.Op) reg.VecVirtual {
-	v := a.Vec()
-	build.VBROADCASTSS(src, v)
-	return v
-}
-
-// Const returns a read-only vector in memory with f in every lane.
-func (a *ISA) Const(f float32) operand.Mem { return a.Bits(math.Float32bits(f)) }
-
-// Bits returns a read-only vector in memory with the bit pattern b in every lane.
-func (a *ISA) Bits(b uint32) operand.Mem {
-	return a.table(fmt.Sprintf("splat%08x", b), a.Lanes, func(int) uint32 { return b })
-}
-
-// table returns the file-local symbol name of n words, and emits it on first use.
-func (a *ISA) table(name string, n int, word func(i int) uint32) operand.Mem {
-	m, ok := a.data[name]
-	if !ok {
-		m = build.GLOBL(a.Name(name), attr.RODATA|attr.NOPTR)
-		for i := 0; i < n; i += 2 {
-			build.DATA(4*i, operand.U64(uint64(word(i))|uint64(word(i+1))<<32))
-		}
-		a.data[name] = m
+// LoadGroup returns new registers that hold the Group vectors at src.
+func (a *ISA) LoadGroup(src Mem) []Vec {
+	vs := make([]Vec, a.Group)
+	for i := range vs {
+		vs[i] = a.Load(src.Offset(i * a.Bytes()))
 	}
-	return m
+	return vs
 }
 
-// Mask selects the first lanes of a vector. On AVX2 it occupies a vector register.
-type Mask struct{ reg reg.VecVirtual }
-
-// TailMask returns the mask of the first n lanes, where the 64-bit register n holds 0 to Lanes and is left unchanged.
-func (a *ISA) TailMask(n reg.Register) Mask {
-	ramp := a.table("tailMask", 2*a.Lanes, func(i int) uint32 {
-		if i < a.Lanes {
-			return math.MaxUint32
-		}
-		return 0
-	})
-	base, back := build.GP64(), build.GP64()
-	build.LEAQ(ramp, base)
-	build.MOVQ(n, back)
-	build.NEGQ(back)
-	return Mask{a.Load(operand.Mem{Base: base, Index: back, Scale: 4, Disp: a.Bytes()})}
-}
-
-// LoadTail returns a new register with the lanes of src that m selects and zeros in the rest, whose memory is not read.
-func (a *ISA) LoadTail(src operand.Mem, m Mask) reg.VecVirtual {
-	v := a.Vec()
-	build.VMASKMOVPS(src, m.reg, v)
-	return v
-}
-
-// StoreTail stores the lanes of v that m selects. A masked store costs some tens of cycles on AMD processors.
-func (a *ISA) StoreTail(v reg.VecVirtual, dst operand.Mem, m Mask) { build.VMASKMOVPS(v, m.reg, dst) }
-
-// Select returns a new register with the lanes of v that m selects and those of the register rest elsewhere.
-func (a *ISA) Select(m Mask, v operand.Op, rest reg.VecVirtual) reg.VecVirtual {
-	out := a.Vec()
-	build.VBLENDVPS(m.reg, v, rest, out)
-	return out
-}
-
-// Return ends a function, leaving the vector unit in the state that Go code expects.
-func (a *ISA) Return() {
-	build.VZEROUPPER()
-	build.RET()
-}
-
-// Swap returns a new register in which lane i holds lane i^distance of the register v. distance is a power of two.
-func (a *ISA) Swap(v operand.Op, distance int) reg.VecVirtual {
-	out := a.Vec()
-	switch distance {
-	case 1:
-		build.VPERMILPS(operand.U8(0xb1), v, out)
-	case 2:
-		build.VPERMILPS(operand.U8(0x4e), v, out)
-	default:
-		build.VPERM2F128(operand.U8(1), v, v, out)
+// StoreGroup stores vs one after the other.
+func (a *ISA) StoreGroup(dst Mem, vs []Vec) {
+	for i, v := range vs {
+		a.Move(dst.Offset(i*a.Bytes()), v)
 	}
-	return out
 }
 
-// LoadBools returns a new register with all ones in the lanes whose byte at src is not zero.
-func (a *ISA) LoadBools(src operand.Mem) reg.VecVirtual {
-	v := a.Vec()
-	build.VPMOVZXBD(src, v)
-	build.VPCMPGTD(a.Bits(0), v, v)
-	return v
-}
+// Const returns a constant with f in every lane.
+func (a *ISA) Const(f float32) Operand { return a.Bits(math.Float32bits(f)) }
 
-// StoreBools stores the sign bit of each lane of the register v as a byte.
-func (a *ISA) StoreBools(v operand.Op, dst operand.Mem) {
-	bits, packed := a.Vec(), build.XMM()
-	build.VPSRLD(operand.U8(31), v, bits)
-	build.VEXTRACTI128(operand.U8(1), bits, packed)
-	build.VPACKUSDW(packed, bits.AsX(), packed)
-	build.VPACKUSWB(packed, packed, packed)
-	build.VMOVQ(packed, dst)
+// Place returns where a scalar part of a parameter or result is.
+func Place(c gotypes.Component) Mem {
+	resolved, err := c.Resolve()
+	if err != nil {
+		panic(err)
+	}
+	return resolved.Addr
 }

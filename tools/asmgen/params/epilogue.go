@@ -3,35 +3,31 @@ package params
 import (
 	"math"
 
-	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
-
 	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 )
 
 // If emits body so that it runs only when the 64-bit field is not zero. The label must be new in the function.
 func (s Struct) If(field, label string, body func()) {
-	build.CMPQ(s.At(field), operand.U8(0))
-	build.JEQ(operand.LabelRef(label))
+	s.a.Compare(s.At(field), isa.Imm(0))
+	s.a.Jump(isa.Equal, label)
 	body()
-	build.Label(label)
+	s.a.Label(label)
 }
 
 // Clamp limits values to the fields lo and hi, if the field clamp is set. The label must be new in the function. A NaN
-// stays, because it is the operand that these instructions return.
-func (s Struct) Clamp(a *isa.ISA, label string, values []reg.VecVirtual) {
+// stays, because it is the second operand.
+func (s Struct) Clamp(label string, values []isa.Vec) {
+	limit := func(op isa.Op, field string) {
+		bound := s.a.Broadcast(s.At(field))
+		for _, v := range values {
+			s.a.Apply(op, v, bound, v)
+		}
+	}
 	s.If("clamp", label, func() {
-		lo := a.Broadcast(s.At("lo"))
-		for _, v := range values {
-			build.VMAXPS(v, lo, v)
-		}
+		limit(isa.Max, "lo")
 		// A ReLU has no upper limit, and these instructions would take the multipliers' turns.
-		build.CMPL(s.At("hi"), operand.U32(math.Float32bits(float32(math.Inf(1)))))
-		build.JEQ(operand.LabelRef(label))
-		hi := a.Broadcast(s.At("hi"))
-		for _, v := range values {
-			build.VMINPS(v, hi, v)
-		}
+		s.a.CompareWord(s.At("hi"), math.Float32bits(float32(math.Inf(1))))
+		s.a.Jump(isa.Equal, label)
+		limit(isa.Min, "hi")
 	})
 }

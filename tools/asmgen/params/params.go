@@ -11,10 +11,7 @@ import (
 	"go/types"
 	"log"
 
-	"github.com/mmcloughlin/avo/attr"
-	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
+	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 )
 
 // File is a type-checked Go file of struct declarations, which imports nothing but unsafe.
@@ -32,62 +29,50 @@ func Read(path string) File {
 	if err != nil {
 		log.Fatal(err)
 	}
-	build.Package(path)
+	for _, a := range isa.All {
+		a.Import(path, pkg)
+	}
 	return File{pkg}
 }
 
 // Struct is the argument of the function being generated.
 type Struct struct {
-	base    reg.Register
+	a       *isa.ISA
+	base    isa.Int
 	offsets map[string]int
 }
 
 // Func begins the function name, whose only parameter is a pointer to the struct typeName.
-func (f File) Func(name, typeName string) Struct {
-	build.Function(name)
-	build.Attributes(attr.NOSPLIT)
-	build.SignatureExpr("func(args *" + typeName + ")")
-	build.Pragma("noescape")
-
-	s := Struct{build.Load(build.Param("args"), build.GP64()), map[string]int{}}
+func (f File) Func(a *isa.ISA, name, typeName string) Struct {
+	a.Begin(name, "(args *"+typeName+")")
+	s := Struct{a, a.Copy(isa.Place(a.Param("args"))), map[string]int{}}
 	var fields []*types.Var
 	for field := range f.pkg.Scope().Lookup(typeName).Type().Underlying().(*types.Struct).Fields() {
 		fields = append(fields, field)
 	}
-	for i, offset := range types.SizesFor("gc", "amd64").Offsetsof(fields) {
+	for i, offset := range types.SizesFor("gc", "amd64").Offsetsof(fields) { // the same on arm64
 		s.offsets[fields[i].Name()] = int(offset)
 	}
 	return s
 }
 
 // At returns the address of a field.
-func (s Struct) At(field string) operand.Mem {
+func (s Struct) At(field string) isa.Mem {
 	offset, ok := s.offsets[field]
 	if !ok {
 		log.Fatalf("no field %q", field)
 	}
-	return operand.Mem{Base: s.base, Disp: offset}
+	return isa.Mem{Base: s.base, Disp: offset}
 }
 
 // Load returns a new register that holds a 64-bit field.
-func (s Struct) Load(field string) reg.GPVirtual {
-	r := build.GP64()
-	build.MOVQ(s.At(field), r)
-	return r
-}
+func (s Struct) Load(field string) isa.Int { return s.a.Copy(s.At(field)) }
 
-// Local returns a stack slot that holds a copy of a 64-bit field, for a value that changes and has no register.
-func (s Struct) Local(field string) operand.Mem {
-	slot := build.AllocLocal(8)
-	build.MOVQ(s.Load(field), slot)
-	return slot
-}
-
-// Copy returns a new register that holds the 64-bit value src.
-func Copy(src operand.Op) reg.GPVirtual {
-	r := build.GP64()
-	build.MOVQ(src, r)
-	return r
+// Local returns a variable that holds a copy of a 64-bit field, for a value that changes outside the inner loops.
+func (s Struct) Local(field string) isa.Operand {
+	variable := s.a.Variable()
+	s.a.Set(variable, s.Load(field))
+	return variable
 }
 
 // Const returns the value of a numeric constant of the file.

@@ -1,9 +1,6 @@
 package main
 
-import (
-	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
-)
+import "github.com/runnel-ml/runnel/tools/asmgen/isa"
 
 // wide is the bundle size of a computation that needs at most three registers per vector.
 const wide = 4
@@ -12,49 +9,49 @@ const wide = 4
 const streamAhead = 2048
 
 func (g gen) unary(name string, bundle int, f func(x value) value) {
-	g.function(name, "(dst, x []float32)")
-	dst, x := base("dst"), base("x")
-	g.sweep(length("dst"), bundle, func(c cursor) { c.store(dst, f(c.load(x))) })
+	g.Begin(name, "(dst, x []float32)")
+	dst, x := g.base("dst"), g.base("x")
+	g.sweep(g.length("dst"), bundle, func(c cursor) { c.store(dst, f(c.load(x))) })
 	g.Return()
 }
 
 func (g gen) binary(name string, f func(x, y value) value) {
-	g.function(name, "(dst, x, y []float32)")
-	dst, x, y := base("dst"), base("x"), base("y")
-	g.sweep(length("dst"), wide, func(c cursor) { c.store(dst, f(c.load(x), c.operand(y))) })
+	g.Begin(name, "(dst, x, y []float32)")
+	dst, x, y := g.base("dst"), g.base("x"), g.base("y")
+	g.sweep(g.length("dst"), wide, func(c cursor) { c.store(dst, f(c.load(x), c.operand(y))) })
 	g.Return()
 }
 
 // byRow emits f of each row of x with the same y. Staying in one loop keeps the loads streaming from row to row.
 func (g gen) byRow(name string, f func(x, y value) value) {
-	g.function(name, "(dst, x, y []float32, rows int)")
-	dst, x, y, n := base("dst"), base("x"), base("y"), length("y")
-	repeat(integer("rows"), func() {
+	g.Begin(name, "(dst, x, y []float32, rows int)")
+	dst, x, y, n := g.base("dst"), g.base("x"), g.base("y"), g.length("y")
+	g.repeat(g.integer("rows"), func() {
 		g.sweep(n, wide, func(c cursor) {
 			c.prefetch(dst, streamAhead)
 			c.store(dst, f(c.load(x), c.operand(y)))
 		})
-		advance(dst, n)
-		advance(x, n)
+		g.advance(dst, n)
+		g.advance(x, n)
 	})
 	g.Return()
 }
 
 func (g gen) withScalar(name string, f func(x, s value) value) {
-	g.function(name, "(dst, x []float32, s float32)")
-	dst, x, s := base("dst"), base("x"), g.scalar("s")
-	g.sweep(length("dst"), wide, func(c cursor) { c.store(dst, f(c.load(x), s)) })
+	g.Begin(name, "(dst, x []float32, s float32)")
+	dst, x, s := g.base("dst"), g.base("x"), g.scalar("s")
+	g.sweep(g.length("dst"), wide, func(c cursor) { c.store(dst, f(c.load(x), s)) })
 	g.Return()
 }
 
 // activation emits f over rows that are stride elements apart in both dst and x.
 func (g gen) activation(name string, bundle int, f func(x value, parameter func(string) value) value) {
-	g.function(name, "(dst, x []float32, rows, cols, stride int, alpha, beta float32)")
-	dst, x, cols, step := base("dst"), base("x"), integer("cols"), stride("stride")
-	repeat(integer("rows"), func() {
+	g.Begin(name, "(dst, x []float32, rows, cols, stride int, alpha, beta float32)")
+	dst, x, cols, step := g.base("dst"), g.base("x"), g.integer("cols"), g.stride("stride")
+	g.repeat(g.integer("rows"), func() {
 		g.sweep(cols, bundle, func(c cursor) { c.store(dst, f(c.load(x), g.scalar)) })
-		build.ADDQ(step, dst)
-		build.ADDQ(step, x)
+		g.Add(dst, step)
+		g.Add(x, step)
 	})
 	g.Return()
 }
@@ -75,18 +72,18 @@ func (g gen) arithmetic() {
 	g.withScalar("scalarSub", func(x, s value) value { return g.sub(s, x) })
 	g.withScalar("scalarDiv", func(x, s value) value { return g.div(s, x) })
 
-	g.function("axpy", "(dst, x []float32, s float32)")
-	dst, x, s := base("dst"), base("x"), g.scalar("s")
-	g.sweep(length("dst"), wide, func(c cursor) { c.store(dst, g.fmaInto(c.load(x), s, c.operand(dst))) })
+	g.Begin("axpy", "(dst, x []float32, s float32)")
+	dst, x, s := g.base("dst"), g.base("x"), g.scalar("s")
+	g.sweep(g.length("dst"), wide, func(c cursor) { c.store(dst, g.mulAdd(c.load(x), s, c.operand(dst))) })
 	g.Return()
 
-	g.function("mulAdd", "(dst, x, scale, shift []float32)")
-	dst, x, scale, shift := base("dst"), base("x"), base("scale"), base("shift")
-	g.sweep(length("dst"), wide, func(c cursor) { c.store(dst, g.fmaInto(c.load(x), c.load(scale), c.operand(shift))) })
+	g.Begin("mulAdd", "(dst, x, scale, shift []float32)")
+	dst, x, scale, shift := g.base("dst"), g.base("x"), g.base("scale"), g.base("shift")
+	g.sweep(g.length("dst"), wide, func(c cursor) { c.store(dst, g.mulAdd(c.load(x), c.load(scale), c.operand(shift))) })
 	g.Return()
 
 	g.activation("scaleShift", wide, func(x value, parameter func(string) value) value {
-		return g.fmaInto(x, parameter("alpha"), parameter("beta"))
+		return g.mulAdd(x, parameter("alpha"), parameter("beta"))
 	})
 }
 
@@ -111,7 +108,7 @@ func (g gen) activations() {
 		return g.clamp(x, parameter("alpha"), parameter("beta"))
 	})
 	g.activation("leakyRelu", wide, func(x value, parameter func(string) value) value {
-		return g.choose(g.compare(x, greater, g.constant(0)), x, g.mul(x, parameter("alpha")))
+		return g.choose(g.compare(x, isa.IsGreater, g.constant(0)), x, g.mul(x, parameter("alpha")))
 	})
 	for _, a := range []struct {
 		name   string
@@ -128,34 +125,34 @@ func (g gen) activations() {
 
 func (g gen) gradients() {
 	g.binary("reluGrad", func(dy, x value) value {
-		return g.mul(dy, g.and(g.compare(g.constant(0), less, x), g.constant(1)))
+		return g.mul(dy, g.and(g.compare(g.constant(0), isa.IsLess, x), g.constant(1)))
 	})
 	g.binary("relu6Grad", func(dy, x value) value {
-		inside := g.and(g.compare(g.constant(0), less, x), g.compare(g.constant(6), greater, x))
+		inside := g.and(g.compare(g.constant(0), isa.IsLess, x), g.compare(g.constant(6), isa.IsGreater, x))
 		return g.mul(dy, g.and(inside, g.constant(1)))
 	})
 	g.binary("sigmoidGrad", func(y, dy value) value { return g.mul(g.mul(y, dy), g.sub(g.constant(1), y)) })
 	g.binary("tanhGrad", func(y, dy value) value { return g.mul(g.sub(g.constant(1), g.square(y)), dy) })
 }
 
-// masks emits the functions that write or read bools. They take whole vectors only, as bytes have no masked moves.
+// masks emits the functions that write or read bools. They take whole vectors only: bytes have no masked moves.
 func (g gen) masks() {
-	comparison := func(name string, predicate operand.U8) {
-		g.function(name, "(dst []bool, x, y []float32)")
-		dst, x, y := base("dst"), base("x"), base("y")
-		g.sweepVectors(length("dst"), wide, func(c cursor) {
+	comparison := func(name string, predicate isa.Op) {
+		g.Begin(name, "(dst []bool, x, y []float32)")
+		dst, x, y := g.base("dst"), g.base("x"), g.base("y")
+		g.sweepVectors(g.length("dst"), wide, func(c cursor) {
 			for i, v := range g.compare(c.load(x), predicate, c.operand(y)) {
-				g.StoreBools(v, c.bools(dst, i))
+				g.StoreBools(c.bools(dst, i), v)
 			}
 		})
 		g.Return()
 	}
-	comparison("less", less)
-	comparison("lessEqual", lessEqual)
+	comparison("less", isa.IsLess)
+	comparison("lessEqual", isa.IsAtMost)
 
-	g.function("choose", "(dst []float32, mask []bool, x, y []float32)")
-	dst, mask, x, y := base("dst"), base("mask"), base("x"), base("y")
-	g.sweepVectors(length("dst"), wide, func(c cursor) {
+	g.Begin("choose", "(dst []float32, mask []bool, x, y []float32)")
+	dst, mask, x, y := g.base("dst"), g.base("mask"), g.base("x"), g.base("y")
+	g.sweepVectors(g.length("dst"), wide, func(c cursor) {
 		holds := make(value, c.vectors)
 		for i := range holds {
 			holds[i] = g.LoadBools(c.bools(mask, i))

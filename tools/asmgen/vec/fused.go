@@ -1,11 +1,11 @@
 package main
 
-import "github.com/mmcloughlin/avo/build"
+import "github.com/runnel-ml/runnel/tools/asmgen/isa"
 
 func (g gen) lstmCell() {
-	g.function("lstmCell", "(hidden, cell, input, forget, update, output []float32)")
-	hidden, cell, n := base("hidden"), base("cell"), length("hidden")
-	input, forget, update, output := base("input"), base("forget"), base("update"), base("output")
+	g.Begin("lstmCell", "(hidden, cell, input, forget, update, output []float32)")
+	hidden, cell, n := g.base("hidden"), g.base("cell"), g.length("hidden")
+	input, forget, update, output := g.base("input"), g.base("forget"), g.base("update"), g.base("output")
 	// Two sweeps keep each dependency chain short enough for the processor to overlap successive steps.
 	g.sweep(n, 3, func(c cursor) {
 		added := g.logistic(g.tanh(c.load(update)), c.load(input))
@@ -16,21 +16,21 @@ func (g gen) lstmCell() {
 }
 
 func (g gen) adam() {
-	g.function("adam", "(w, m, v, grad []float32, rate, decay1, decay2, epsilon float32)")
-	w, m, v, grad := base("w"), base("m"), base("v"), base("grad")
+	g.Begin("adam", "(w, m, v, grad []float32, rate, decay1, decay2, epsilon float32)")
+	w, m, v, grad := g.base("w"), g.base("m"), g.base("v"), g.base("grad")
 	rate, decay1, decay2, epsilon := g.scalar("rate"), g.scalar("decay1"), g.scalar("decay2"), g.scalar("epsilon")
 	// approach moves the moment towards target, and flushes a subnormal result.
 	approach := func(moment, target, decay value) value {
-		moment = g.fmaInto(g.sub(target, moment), decay, moment)
-		return g.and(moment, g.compare(g.abs(moment), notLess, g.constant(minNormal)))
+		moment = g.mulAdd(g.sub(target, moment), decay, moment)
+		return g.and(moment, g.compare(g.abs(moment), isa.IsNotLess, g.constant(minNormal)))
 	}
-	g.sweep(length("w"), 2, func(c cursor) {
+	g.sweep(g.length("w"), 2, func(c cursor) {
 		d := c.load(grad)
 		first, second := approach(c.load(m), d, decay1), approach(c.load(v), g.square(d), decay2)
 		c.store(m, first)
 		c.store(v, second)
 		step := g.div(g.mul(first, rate), g.add(g.sqrt(second), epsilon))
-		c.store(w, g.into(build.VSUBPS, step, c.load(w), step))
+		c.store(w, g.into(isa.Sub, step, c.load(w), step))
 	})
 	g.Return()
 }

@@ -3,102 +3,68 @@ package main
 import (
 	"fmt"
 
-	"github.com/mmcloughlin/avo/attr"
-	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/gotypes"
-	"github.com/mmcloughlin/avo/ir"
-	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
-
 	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 )
 
-// function starts a function with the given Go parameters and results.
-func (g gen) function(name, signature string) {
-	build.TEXT(g.Name(name), attr.NOSPLIT, "func"+signature)
-	build.Pragma("noescape")
-}
-
-func base(slice string) reg.Register   { return build.Load(build.Param(slice).Base(), build.GP64()) }
-func length(slice string) reg.Register { return build.Load(build.Param(slice).Len(), build.GP64()) }
-func integer(name string) reg.Register { return build.Load(build.Param(name), build.GP64()) }
+func (g gen) base(slice string) isa.Int   { return g.Copy(isa.Place(g.Param(slice).Base())) }
+func (g gen) length(slice string) isa.Int { return g.Copy(isa.Place(g.Param(slice).Len())) }
+func (g gen) integer(name string) isa.Int { return g.Copy(isa.Place(g.Param(name))) }
 
 // stride loads a parameter that counts elements, as bytes.
-func stride(name string) reg.Register {
-	r := integer(name)
-	build.SHLQ(operand.U8(2), r)
+func (g gen) stride(name string) isa.Int {
+	r := g.integer(name)
+	g.ShiftLeft(r, isa.Imm(2))
 	return r
 }
 
 // offset returns a new register that holds p+bytes.
-func offset(p, bytes reg.Register) reg.Register {
-	r := build.GP64()
-	build.LEAQ(operand.Mem{Base: p, Index: bytes, Scale: 1}, r)
-	return r
+func (g gen) offset(p, bytes isa.Int) isa.Int {
+	return g.Address(isa.Mem{Base: p, Index: bytes, Scale: 1})
 }
 
-// address returns where a scalar parameter or result is. avo's own Load and Store would move it with an SSE
-// instruction, which stalls some processors for tens of nanoseconds while the upper lanes are in use.
-func address(c gotypes.Component) operand.Mem {
-	resolved, err := c.Resolve()
-	if err != nil {
-		panic(err)
-	}
-	return resolved.Addr
-}
-
-func (g gen) scalar(name string) value { return value{g.Broadcast(address(build.Param(name)))} }
+func (g gen) scalar(name string) value { return value{g.Broadcast(isa.Place(g.Param(name)))} }
 
 // returnScalar returns the first lane of v.
 func (g gen) returnScalar(v value) {
-	build.VMOVSS(v[0].(reg.VecVirtual).AsX(), address(build.ReturnIndex(0)))
+	g.StoreFirst(isa.Place(g.Result()), v[0].(isa.Vec))
 	g.Return()
 }
 
-var labels int
-
-func newLabel(name string) operand.LabelRef {
-	labels++
-	return operand.LabelRef(fmt.Sprint(name, labels))
+func (g gen) newLabel(name string) string {
+	*g.labels++
+	return fmt.Sprint(name, *g.labels)
 }
 
 // repeat emits a loop that runs body n times, where n is positive. It counts n down.
-func repeat(n reg.Register, body func()) {
-	top := newLabel("repeat")
-	build.Label(string(top))
+func (g gen) repeat(n isa.Int, body func()) {
+	top := g.newLabel("repeat")
+	g.Label(top)
 	body()
-	build.DECQ(n)
-	build.JNZ(top)
+	g.CountDown(n, top)
 }
 
 // advance moves the pointer p on by n elements.
-func advance(p, n reg.Register) { build.LEAQ(operand.Mem{Base: p, Index: n, Scale: 4}, p) }
-
-func clone(r reg.Register) reg.Register {
-	c := build.GP64()
-	build.MOVQ(r, c)
-	return c
-}
+func (g gen) advance(p, n isa.Int) { g.SetAddress(p, isa.Mem{Base: p, Index: n, Scale: 4}) }
 
 // A cursor is the part of a slice that one step of a sweep covers.
 type cursor struct {
 	g       gen
-	index   reg.Register // of the first element
+	index   isa.Int // of the first element
 	vectors int
 	tail    *isa.Mask // set in the last, partial step
 }
 
-func (c cursor) address(p reg.Register, i int) operand.Mem {
-	return operand.Mem{Base: p, Index: c.index, Scale: 4, Disp: i * c.g.Bytes()}
+func (c cursor) address(p isa.Int, i int) isa.Mem {
+	return isa.Mem{Base: p, Index: c.index, Scale: 4, Disp: i * c.g.Bytes()}
 }
 
 // bools returns the address of vector i in a slice of bools.
-func (c cursor) bools(p reg.Register, i int) operand.Mem {
-	return operand.Mem{Base: p, Index: c.index, Scale: 1, Disp: i * c.g.Lanes}
+func (c cursor) bools(p isa.Int, i int) isa.Mem {
+	return isa.Mem{Base: p, Index: c.index, Scale: 1, Disp: i * c.g.Lanes}
 }
 
 // operand returns the elements at p, left in memory where possible. Lanes past the end are zero.
-func (c cursor) operand(p reg.Register) value {
+func (c cursor) operand(p isa.Int) value {
 	if c.tail != nil {
 		return value{c.g.LoadTail(c.address(p, 0), *c.tail)}
 	}
@@ -109,14 +75,14 @@ func (c cursor) operand(p reg.Register) value {
 	return v
 }
 
-func (c cursor) load(p reg.Register) value { return c.g.loaded(c.operand(p)) }
+func (c cursor) load(p isa.Int) value { return c.g.loaded(c.operand(p)) }
 
-func (c cursor) store(p reg.Register, v value) {
+func (c cursor) store(p isa.Int, v value) {
 	for i, r := range v {
 		if c.tail != nil {
-			c.g.StoreTail(r.(reg.VecVirtual), c.address(p, i), *c.tail)
+			c.g.StoreTail(c.address(p, i), r.(isa.Vec), *c.tail)
 		} else {
-			build.VMOVUPS(r, c.address(p, i))
+			c.g.Move(c.address(p, i), r)
 		}
 	}
 }
@@ -126,54 +92,54 @@ func (c cursor) pad(v value, f float32) value {
 	if c.tail == nil {
 		return v
 	}
-	return value{c.g.Select(*c.tail, v[0], c.g.Load(c.g.Const(f)))}
+	return c.g.choose(value{c.tail.Vec}, v, c.g.constant(f))
 }
 
 // reduceInto combines v into the accumulators acc with f.
-func (c cursor) reduceInto(f instruction, acc, v value) { c.g.into(f, acc[:c.vectors], acc, v) }
+func (c cursor) reduceInto(f isa.Op, acc, v value) { c.g.into(f, acc[:c.vectors], acc, v) }
 
 const cacheLine = 64
 
 // prefetch asks for the cache lines that lie ahead bytes past the cursor in p. Only the main loop does so.
-func (c cursor) prefetch(p reg.Register, ahead int) {
+func (c cursor) prefetch(p isa.Int, ahead int) {
 	for b := 0; b+cacheLine <= c.vectors*c.g.Bytes(); b += cacheLine {
-		build.PREFETCHT0(c.address(p, 0).Offset(ahead + b))
+		c.g.Prefetch(c.address(p, 0).Offset(ahead+b), 1)
 	}
 }
 
 // sweep emits body three times, to cover n elements: for whole bundles, for single vectors and for a masked tail.
-func (g gen) sweep(n reg.Register, bundle int, body func(cursor)) {
+func (g gen) sweep(n isa.Int, bundle int, body func(cursor)) {
 	index := g.sweepVectors(n, bundle, body)
-	done, rest := newLabel("done"), clone(n)
-	build.SUBQ(index, rest)
-	build.JZ(done)
+	done, rest := g.newLabel("done"), g.Copy(n)
+	g.Sub(rest, index)
+	g.Jump(isa.Equal, done)
 	mask := g.TailMask(rest)
 	body(cursor{g: g, index: index, vectors: 1, tail: &mask})
-	build.Label(string(done))
+	g.Label(done)
 }
 
 // sweepVectors is sweep without the tail. It returns the number of elements covered.
-func (g gen) sweepVectors(n reg.Register, bundle int, body func(cursor)) reg.Register {
-	index, limit := build.GP64(), build.GP64()
-	build.XORQ(index, index)
+func (g gen) sweepVectors(n isa.Int, bundle int, body func(cursor)) isa.Int {
+	index, limit := g.Int(), g.Int()
+	g.Clear(index)
 	sizes := []int{bundle, 1}
 	if bundle == 1 {
 		sizes = sizes[:1]
 	}
 	for _, vectors := range sizes {
-		top, end := newLabel("loop"), newLabel("end")
-		build.LEAQ(operand.Mem{Base: n, Disp: -vectors * g.Lanes}, limit)
-		build.CMPQ(index, limit)
-		build.JG(end)
+		top, end := g.newLabel("loop"), g.newLabel("end")
+		g.SetAddress(limit, isa.Mem{Base: n, Disp: -vectors * g.Lanes})
+		g.Compare(index, limit)
+		g.Jump(isa.Greater, end)
 		if vectors == bundle {
-			build.Instruction(&ir.Instruction{Opcode: "PCALIGN", Operands: []operand.Op{operand.U8(32)}})
+			g.AlignLoop()
 		}
-		build.Label(string(top))
+		g.Label(top)
 		body(cursor{g: g, index: index, vectors: vectors})
-		build.ADDQ(operand.U8(uint8(vectors*g.Lanes)), index)
-		build.CMPQ(index, limit)
-		build.JLE(top)
-		build.Label(string(end))
+		g.Add(index, isa.Imm(vectors*g.Lanes))
+		g.Compare(index, limit)
+		g.Jump(isa.AtMost, top)
+		g.Label(end)
 	}
 	return index
 }

@@ -1,16 +1,11 @@
-// Command vec generates the assembly of package internal/vec.
+// Command vec generates the assembly of internal/vec. Run it as `go -C tools run ./asmgen/vec`.
 package main
 
-import (
-	"github.com/mmcloughlin/avo/build"
-
-	"github.com/runnel-ml/runnel/tools/asmgen/isa"
-)
+import "github.com/runnel-ml/runnel/tools/asmgen/isa"
 
 func main() {
-	build.ConstraintExpr("!purego")
 	for _, a := range isa.All {
-		g := gen{a}
+		g := gen{a, new(int)}
 		g.arithmetic()
 		g.functions()
 		g.activations()
@@ -22,7 +17,8 @@ func main() {
 		g.windows()
 		g.lstmCell()
 		g.adam()
-		g.transpose()
+		g.transposeStrip()
+		g.transposeTiles()
+		g.Write("../internal/vec", "vec")
 	}
-	build.Generate()
 }

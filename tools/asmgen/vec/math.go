@@ -3,8 +3,7 @@ package main
 import (
 	"math"
 
-	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/reg"
+	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 )
 
 // The coefficients in this file are minimax fits of the relative error, or Taylor series where written as fractions.
@@ -26,7 +25,7 @@ const roundingMagic = 0x1.8p23
 func (g gen) expReduce(x value, sign float32) (t, n, scale value) {
 	magic := g.constant(roundingMagic + 126)
 	n = g.accumulateInto(g.copies(len(x), magic), x, g.constant(sign*math.Log2E))
-	scale = g.shift(build.VPSLLD, n, 23)
+	scale = g.shift(n, 23)
 	n = g.sub(n, magic)
 	return g.accumulateInto(x, n, g.constant(-sign*ln2High)), n, scale
 }
@@ -55,8 +54,8 @@ func (g gen) exp(x value) value {
 func (g gen) expm1(x value) value {
 	t, n, scale := g.expReduce(g.clamp(x, g.constant(expLow), g.constant(expHigh)), 1)
 	g.accumulateInto(t, n, g.constant(-ln2Low))
-	p := g.fmaInto(g.polynomial(t, 1./2, 1./6, 1./24, 1./120, 1./720, 1./5040), g.square(t), t)
-	half := g.fmaInto(p, scale, g.sub(scale, g.constant(0.5)))
+	p := g.mulAdd(g.polynomial(t, 1./2, 1./6, 1./24, 1./120, 1./720, 1./5040), g.square(t), t)
+	half := g.mulAdd(p, scale, g.sub(scale, g.constant(0.5)))
 	return g.add(half, half)
 }
 
@@ -68,7 +67,7 @@ func (g gen) expNegative(x value) (p, scale value) {
 // logistic returns numerator/(1+exp(-x)).
 func (g gen) logistic(numerator, x value) value {
 	p, scale := g.expParts(g.clamp(x, g.constant(-expHigh), g.constant(-expLow)), -1, nil)
-	return g.div(numerator, g.fmaInto(p, scale, g.constant(1)))
+	return g.div(numerator, g.mulAdd(p, scale, g.constant(1)))
 }
 
 func (g gen) sigmoid(x value) value { return g.logistic(g.constant(1), x) }
@@ -97,40 +96,40 @@ func (g gen) erf(x value) value {
 func (g gen) erfc(x value) value {
 	a := g.min(g.constant(9.35), g.abs(x)) // the square of the limit underflows expParts and is above expLow
 	z := g.square(a)
-	rounding := g.into(build.VFMSUB231PS, g.copies(len(z), z), a, a) // a*a - z, exactly
+	rounding := g.into(isa.Residue, g.copies(len(z), z), a, a) // a*a - z, exactly
 	e := g.mul(g.expParts(z, -1, func(t, n value) {
-		g.into(build.VADDPS, t, t, g.accumulateInto(rounding, n, g.constant(ln2Low)))
+		g.into(isa.Add, t, t, g.accumulateInto(rounding, n, g.constant(ln2Low)))
 	}))
 	p := g.polynomial(a, 1, 1.2303271, 0.7230656, 0.22511828, 0.03192249)
 	y := g.mul(e, g.div(p, g.polynomial(a, 1, 2.3587067, 2.3845742, 1.309415, 0.3990419, 0.056580313)))
-	return g.choose(x, g.sub(g.constant(2), y), y)
+	return g.choose(g.negative(x), g.sub(g.constant(2), y), y)
 }
 
 // log splits x into 2^e * (1+f), with 1+f between sqrt(1/2) and sqrt(2).
 func (g gen) log(x value) value {
 	const sqrtHalf, signAndExponent = 0x3f3504f3, 0xff800000
-	subnormal := g.compare(x, less, g.constant(minNormal))
+	subnormal := g.compare(x, isa.IsLess, g.constant(minNormal))
 	normal := g.choose(subnormal, g.mul(x, g.constant(0x1p23)), x)
-	exponent := g.and(g.op(build.VPSUBD, normal, g.bits(sqrtHalf)), g.bits(signAndExponent))
-	f := g.sub(g.op(build.VPSUBD, normal, exponent), g.constant(1))
-	exponent = g.shift(build.VPSRAD, exponent, 23)
-	e := g.each(len(x), func(i int, out reg.VecVirtual) { build.VCVTDQ2PS(exponent[i], out) })
+	exponent := g.and(g.op(isa.SubInt, normal, g.bits(sqrtHalf)), g.bits(signAndExponent))
+	f := g.sub(g.op(isa.SubInt, normal, exponent), g.constant(1))
+	exponent = g.shift(exponent, -23)
+	e := g.unaryOp(isa.IntToFloat, exponent)
 	e = g.sub(e, g.and(subnormal, g.constant(23)))
 
 	y := g.polynomial(f, -0.4999999, 0.3333395, -0.25001752, 0.19962043, -0.16570605, 0.14918433, -0.14306898,
 		0.08732537) // (log(1+f)-f)/f^2
-	y = g.accumulateInto(g.fmaInto(y, g.square(f), f), e, g.constant(ln2High))
+	y = g.accumulateInto(g.mulAdd(y, g.square(f), f), e, g.constant(ln2High))
 
-	y = g.choose(g.compare(x, equal, g.constant(0)), g.constant(-inf), y)
-	y = g.choose(g.compare(x, equal, g.constant(inf)), x, y)
-	return g.or(y, g.compare(x, notAtLeast, g.constant(0)))
+	y = g.choose(g.compare(x, isa.IsEqual, g.constant(0)), g.constant(-inf), y)
+	y = g.choose(g.compare(x, isa.IsEqual, g.constant(inf)), x, y)
+	return g.or(y, g.compare(x, isa.IsNotAtLeast, g.constant(0)))
 }
 
 // log1p corrects the logarithm of 1+x for the rounding of that sum.
 func (g gen) log1p(x value) value {
 	u := g.add(x, g.constant(1))
 	correction := g.div(g.sub(x, g.sub(u, g.constant(1))), u)
-	return g.add(g.and(correction, g.compare(correction, ordered, correction)), g.log(u))
+	return g.add(g.and(correction, g.compare(correction, isa.IsNumber, correction)), g.log(u))
 }
 
 func (g gen) softplus(x value) value {
@@ -153,8 +152,8 @@ func (g gen) sine(x value, quarters uint32) value {
 	z := g.square(x)
 	sin := g.mul(g.polynomial(z, 1, -1./6, 1./120, -1./5040, 1./362880), x)
 	cos := g.polynomial(z, 1, -1./2, 1./24, -1./720, 1./40320, -1./3628800)
-	y := g.choose(g.shift(build.VPSLLD, quadrant, 31), cos, sin)
-	return g.xor(y, g.and(g.shift(build.VPSLLD, quadrant, 30), g.bits(signBit)))
+	y := g.choose(g.negative(g.shift(quadrant, 31)), cos, sin)
+	return g.xor(y, g.and(g.shift(quadrant, 30), g.bits(signBit)))
 }
 
 func (g gen) sin(x value) value { return g.sine(x, 0) }
@@ -162,7 +161,7 @@ func (g gen) cos(x value) value { return g.sine(x, 1) }
 
 func (g gen) elu(x value) value {
 	p, scale := g.expNegative(x) // meaningless, and not chosen, where x is positive
-	return g.choose(g.compare(x, less, g.constant(0)), g.fmaInto(p, scale, g.constant(-1)), x)
+	return g.choose(g.compare(x, isa.IsLess, g.constant(0)), g.mulAdd(p, scale, g.constant(-1)), x)
 }
 
 func (g gen) hardSwish(x value) value {
@@ -171,7 +170,7 @@ func (g gen) hardSwish(x value) value {
 
 func (g gen) gelu(x value) value {
 	half := g.constant(0.5)
-	return g.mul(g.fmaInto(g.erf(g.mul(x, g.constant(1/math.Sqrt2))), half, half), x)
+	return g.mul(g.mulAdd(g.erf(g.mul(x, g.constant(1/math.Sqrt2))), half, half), x)
 }
 
 // geluTanh uses (1+tanh(u))/2 = sigmoid(2u).

@@ -1,63 +1,66 @@
 package main
 
-import (
-	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
-)
+import "github.com/runnel-ml/runnel/tools/asmgen/isa"
 
 // accumulators is the number of independent sums that keeps the adders busy.
 const accumulators = 8
 
 // sum returns the sum of the n elements at x in every lane.
-func (g gen) sum(x, n reg.Register, bundle int) value {
+func (g gen) sum(x, n isa.Int, bundle int) value {
 	acc := g.copies(bundle, g.constant(0))
 	g.sweep(n, bundle, func(c cursor) {
 		c.prefetch(x, streamAhead)
-		c.reduceInto(build.VADDPS, acc, c.operand(x))
+		c.reduceInto(isa.Add, acc, c.operand(x))
 	})
-	return g.fold(build.VADDPS, acc)
+	return g.fold(isa.Add, acc)
 }
 
 // extreme emits the function name, which reduces with f from identity and returns NaN if there is one.
-func (g gen) extreme(name string, f instruction, identity float32) {
-	g.function(name, "(x []float32) float32")
-	x, acc, nan := base("x"), g.copies(wide, g.constant(identity)), g.copies(wide, g.constant(0))
-	g.sweep(length("x"), wide, func(c cursor) {
+func (g gen) extreme(name string, f isa.Op, identity float32) {
+	g.Begin(name, "(x []float32) float32")
+	x := g.base("x")
+	if g.MaxKeepsNaN {
+		acc := g.copies(accumulators, g.constant(identity))
+		g.sweep(g.length("x"), accumulators, func(c cursor) { c.reduceInto(f, acc, c.pad(c.load(x), identity)) })
+		g.returnScalar(g.fold(f, acc))
+		return
+	}
+	acc, nan := g.copies(wide, g.constant(identity)), g.copies(wide, g.constant(0))
+	g.sweep(g.length("x"), wide, func(c cursor) {
 		v := c.pad(c.load(x), identity)
 		c.reduceInto(f, acc, v)
-		c.reduceInto(build.VORPS, nan, g.compare(v, unordered, v))
+		c.reduceInto(isa.Or, nan, g.isNaN(v))
 	})
-	g.returnScalar(g.or(g.fold(f, acc), g.fold(build.VORPS, nan)))
+	g.returnScalar(g.or(g.fold(f, acc), g.fold(isa.Or, nan)))
 }
 
 func (g gen) reductions() {
-	g.function("sum", "(x []float32) float32")
-	g.returnScalar(g.sum(base("x"), length("x"), accumulators))
+	g.Begin("sum", "(x []float32) float32")
+	g.returnScalar(g.sum(g.base("x"), g.length("x"), accumulators))
 
-	g.function("rowSums", "(dst, x []float32, cols int)")
-	sums, row, cols := base("dst"), base("x"), integer("cols")
-	repeat(length("dst"), func() {
-		build.VMOVSS(g.sum(row, cols, wide)[0].(reg.VecVirtual).AsX(), operand.Mem{Base: sums})
-		build.ADDQ(operand.U8(4), sums)
-		advance(row, cols)
+	g.Begin("rowSums", "(dst, x []float32, cols int)")
+	sums, row, cols := g.base("dst"), g.base("x"), g.integer("cols")
+	g.repeat(g.length("dst"), func() {
+		g.StoreFirst(isa.Mem{Base: sums}, g.sum(row, cols, wide)[0].(isa.Vec))
+		g.Add(sums, isa.Imm(4))
+		g.advance(row, cols)
 	})
 	g.Return()
 
-	g.extreme("max", build.VMAXPS, -inf)
-	g.extreme("min", build.VMINPS, inf)
+	g.extreme("max", isa.Max, -inf)
+	g.extreme("min", isa.Min, inf)
 
-	g.function("dot", "(x, y []float32) float32")
-	x, y, acc := base("x"), base("y"), g.copies(wide, g.constant(0))
-	g.sweep(length("x"), wide, func(c cursor) { g.accumulateInto(acc[:c.vectors], c.load(x), c.operand(y)) })
-	g.returnScalar(g.fold(build.VADDPS, acc))
+	g.Begin("dot", "(x, y []float32) float32")
+	x, y, acc := g.base("x"), g.base("y"), g.copies(wide, g.constant(0))
+	g.sweep(g.length("x"), wide, func(c cursor) { g.accumulateInto(acc[:c.vectors], c.load(x), c.operand(y)) })
+	g.returnScalar(g.fold(isa.Add, acc))
 
-	g.function("addFourRows", "(dst, x []float32, stride int)")
-	dst, step, rows := base("dst"), stride("stride"), []reg.Register{base("x")}
+	g.Begin("addFourRows", "(dst, x []float32, stride int)")
+	dst, step, rows := g.base("dst"), g.stride("stride"), []isa.Int{g.base("x")}
 	for i := range 3 {
-		rows = append(rows, offset(rows[i], step))
+		rows = append(rows, g.offset(rows[i], step))
 	}
-	g.sweep(length("dst"), wide, func(c cursor) {
+	g.sweep(g.length("dst"), wide, func(c cursor) {
 		pair := func(i int) value { return g.add(c.load(rows[i]), c.operand(rows[i+1])) }
 		c.store(dst, g.add(g.add(pair(0), pair(2)), c.operand(dst)))
 	})
@@ -65,39 +68,39 @@ func (g gen) reductions() {
 }
 
 // expSum stores exp(x-shift) in dst and returns its sum in every lane.
-func (g gen) expSum(dst, x, n reg.Register, shift value) value {
+func (g gen) expSum(dst, x, n isa.Int, shift value) value {
 	// The next row usually follows this one, and fetching it now hides its latency behind the arithmetic.
-	next := clone(x)
-	advance(next, n)
+	next := g.Copy(x)
+	g.advance(next, n)
 	acc := g.copies(2, g.constant(0))
 	g.sweep(n, wide, func(c cursor) {
 		c.prefetch(next, 0)
 		e := g.mul(g.expNegative(g.sub(c.load(x), shift)))
 		c.store(dst, e)
 		for i, v := range c.pad(e, 0) {
-			build.VADDPS(v, acc.at(i), acc.at(i))
+			g.Apply(isa.Add, acc.at(i), acc.at(i), v)
 		}
 	})
-	return g.fold(build.VADDPS, acc)
+	return g.fold(isa.Add, acc)
 }
 
 func (g gen) softmax() {
-	g.function("expSum", "(dst, x []float32, shift float32) float32")
-	g.returnScalar(g.expSum(base("dst"), base("x"), length("dst"), g.scalar("shift")))
+	g.Begin("expSum", "(dst, x []float32, shift float32) float32")
+	g.returnScalar(g.expSum(g.base("dst"), g.base("x"), g.length("dst"), g.scalar("shift")))
 
-	g.function("softmax", "(dst, x []float32)")
-	dst, x, n := base("dst"), base("x"), length("dst")
+	g.Begin("softmax", "(dst, x []float32)")
+	dst, x, n := g.base("dst"), g.base("x"), g.length("dst")
 	top := g.copies(wide, g.constant(-inf)) // may miss a NaN, which reaches the sum all the same
-	g.sweep(n, wide, func(c cursor) { c.reduceInto(build.VMAXPS, top, c.pad(c.operand(x), -inf)) })
-	sum := g.expSum(dst, x, n, g.fold(build.VMAXPS, top))
+	g.sweep(n, wide, func(c cursor) { c.reduceInto(isa.Max, top, c.pad(c.operand(x), -inf)) })
+	sum := g.expSum(dst, x, n, g.fold(isa.Max, top))
 	scale := g.div(g.constant(1), sum)
 	g.sweep(n, wide, func(c cursor) { c.store(dst, g.mul(scale, c.operand(dst))) })
 	g.Return()
 }
 
 func (g gen) layerNorm() {
-	g.function("layerNorm", "(dst, x, gamma, beta []float32, epsilon, count float32)")
-	dst, x, gamma, beta, n := base("dst"), base("x"), base("gamma"), base("beta"), length("dst")
+	g.Begin("layerNorm", "(dst, x, gamma, beta []float32, epsilon, count float32)")
+	dst, x, gamma, beta, n := g.base("dst"), g.base("x"), g.base("gamma"), g.base("beta"), g.length("dst")
 	count := g.scalar("count")
 	mean := g.div(g.sum(x, n, wide), count)
 	squares := g.copies(wide, g.constant(0))
@@ -105,21 +108,21 @@ func (g gen) layerNorm() {
 		d := c.pad(g.sub(mean, c.operand(x)), 0)
 		g.accumulateInto(squares[:c.vectors], d, d)
 	})
-	variance := g.div(g.fold(build.VADDPS, squares), count)
+	variance := g.div(g.fold(isa.Add, squares), count)
 	scale := g.div(g.constant(1), g.sqrt(g.add(variance, g.scalar("epsilon"))))
 	g.sweep(n, wide, func(c cursor) {
-		c.store(dst, g.fmaInto(g.mul(g.sub(c.load(x), mean), scale), c.load(gamma), c.operand(beta)))
+		c.store(dst, g.mulAdd(g.mul(g.sub(c.load(x), mean), scale), c.load(gamma), c.operand(beta)))
 	})
 	g.Return()
 }
 
 // window emits a function that combines the vectors at the points of a grid.
 func (g gen) window(name string, identity float32, combine func(acc, v value), finish func(acc value) value) {
-	g.function(name, "(dst, x []float32, rows, rowStride, cols, colStride int, scale float32)")
-	dst, x, rowStep, colStep := base("dst"), base("x"), stride("rowStride"), stride("colStride")
-	g.sweep(length("dst"), wide, func(c cursor) {
+	g.Begin(name, "(dst, x []float32, rows, rowStride, cols, colStride int, scale float32)")
+	dst, x, rowStep, colStep := g.base("dst"), g.base("x"), g.stride("rowStride"), g.stride("colStride")
+	g.sweep(g.length("dst"), wide, func(c cursor) {
 		acc := g.copies(c.vectors, g.constant(identity))
-		eachPoint(x, rowStep, colStep, func(p reg.Register) { combine(acc, c.operand(p)) })
+		g.eachPoint(x, rowStep, colStep, func(p isa.Int) { combine(acc, c.operand(p)) })
 		c.store(dst, finish(acc))
 	})
 	g.Return()
@@ -127,42 +130,61 @@ func (g gen) window(name string, identity float32, combine func(acc, v value), f
 
 // maxWindowGrad finds the greatest values in one pass over the grid, and hands out dy in a second.
 func (g gen) maxWindowGrad() {
-	g.function("maxWindowGrad", "(dx, x, dy []float32, rows, rowStride, cols, colStride int)")
-	x, dy, rowStep, colStep := base("x"), base("dy"), stride("rowStride"), stride("colStride")
-	toDx := base("dx")
-	build.SUBQ(x, toDx)
-	g.sweep(length("dy"), 2, func(c cursor) {
+	g.Begin("maxWindowGrad", "(dx, x, dy []float32, rows, rowStride, cols, colStride int)")
+	x, dy, rowStep, colStep := g.base("x"), g.base("dy"), g.stride("rowStride"), g.stride("colStride")
+	toDx := g.base("dx")
+	g.Sub(toDx, x)
+	g.sweep(g.length("dy"), 2, func(c cursor) {
 		top := c.load(x)
-		eachPoint(x, rowStep, colStep, func(p reg.Register) { g.into(build.VMAXPS, top, c.operand(p), top) })
-		left, nan := c.load(dy), g.compare(top, unordered, top)
-		eachPoint(x, rowStep, colStep, func(p reg.Register) {
-			share, dx := g.and(g.or(g.compare(top, equal, c.operand(p)), nan), left), offset(p, toDx)
-			g.into(build.VXORPS, left, left, share)
+		g.eachPoint(x, rowStep, colStep, func(p isa.Int) { g.raiseInto(top, c.operand(p)) })
+		left, nan := c.load(dy), g.isNaN(top)
+		g.eachPoint(x, rowStep, colStep, func(p isa.Int) {
+			share, dx := g.and(g.or(g.compare(top, isa.IsEqual, c.operand(p)), nan), left), g.offset(p, toDx)
+			g.into(isa.Xor, left, left, share)
 			c.store(dx, g.add(share, c.operand(dx)))
 		})
 	})
 	g.Return()
 }
 
+// raiseInto sets top to v where v is greater, which it is not where either is NaN.
+func (g gen) raiseInto(top, v value) {
+	if !g.MaxKeepsNaN {
+		g.into(isa.Max, top, v, top)
+		return
+	}
+	v = g.loaded(v)
+	for i, above := range g.compare(v, isa.IsGreater, top) {
+		g.Blend(top[i], above, v[i], top[i])
+	}
+}
+
+// maximumInto sets acc to its maximum with v, or to NaN where either is NaN.
+func (g gen) maximumInto(acc, v value) {
+	if g.MaxKeepsNaN {
+		g.into(isa.Max, acc, acc, v)
+	} else {
+		g.into(isa.Or, acc, g.max(acc, v), g.isNaN(acc))
+	}
+}
+
 // eachPoint emits body for the points of the grid that starts at x and has the size of the parameters rows and cols.
-func eachPoint(x, rowStep, colStep reg.Register, body func(p reg.Register)) {
-	row := clone(x)
-	repeat(integer("rows"), func() {
-		p := clone(row)
-		repeat(integer("cols"), func() {
+func (g gen) eachPoint(x, rowStep, colStep isa.Int, body func(p isa.Int)) {
+	row := g.Copy(x)
+	g.repeat(g.integer("rows"), func() {
+		p := g.Copy(row)
+		g.repeat(g.integer("cols"), func() {
 			body(p)
-			build.ADDQ(colStep, p)
+			g.Add(p, colStep)
 		})
-		build.ADDQ(rowStep, row)
+		g.Add(row, rowStep)
 	})
 }
 
 func (g gen) windows() {
 	g.maxWindowGrad()
-	g.window("maxWindow", -inf,
-		func(acc, v value) { g.into(build.VORPS, acc, g.max(acc, v), g.compare(acc, unordered, acc)) },
-		func(acc value) value { return acc })
+	g.window("maxWindow", -inf, g.maximumInto, func(acc value) value { return acc })
 	g.window("sumWindow", 0,
-		func(acc, v value) { g.into(build.VADDPS, acc, acc, v) },
+		func(acc, v value) { g.into(isa.Add, acc, acc, v) },
 		func(acc value) value { return g.mul(acc, g.scalar("scale")) })
 }

@@ -1,91 +1,108 @@
 package main
 
-import (
-	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
-)
-
-// Unlike the other generators, those of this file are tied to 256-bit vectors.
+import "github.com/runnel-ml/runnel/tools/asmgen/isa"
 
 // pitch addresses the rows of a matrix.
-type pitch struct{ one, three reg.Register }
+type pitch struct{ one, three isa.Int }
 
-func newPitch(name string) pitch {
-	p := pitch{stride(name), build.GP64()}
-	build.LEAQ(operand.Mem{Base: p.one, Index: p.one, Scale: 2}, p.three)
-	return p
+func (g gen) newPitch(name string) pitch {
+	one := g.stride(name)
+	return pitch{one, g.Address(isa.Mem{Base: one, Index: one, Scale: 2})}
 }
 
 // row returns the address of row i, 0 to 4, counting from the row at r.
-func (p pitch) row(r reg.Register, i int) operand.Mem {
+func (p pitch) row(r isa.Int, i int) isa.Mem {
 	switch i {
 	case 0:
-		return operand.Mem{Base: r}
+		return isa.Mem{Base: r}
 	case 3:
-		return operand.Mem{Base: r, Index: p.three, Scale: 1}
+		return isa.Mem{Base: r, Index: p.three, Scale: 1}
 	}
-	return operand.Mem{Base: r, Index: p.one, Scale: uint8(i)}
+	return isa.Mem{Base: r, Index: p.one, Scale: uint8(i)}
 }
 
-// down returns a new register that points four rows below r.
-func (p pitch) down(r reg.Register) reg.Register {
-	below := build.GP64()
-	build.LEAQ(p.row(r, 4), below)
-	return below
+// band returns the first of each four of the Lanes rows that begin at r.
+func (g gen) band(p pitch, r isa.Int) []isa.Int {
+	starts := []isa.Int{r}
+	for i := range g.Lanes/4 - 1 {
+		starts = append(starts, g.Address(p.row(starts[i], 4)))
+	}
+	return starts
 }
 
-// columns returns columns 4*quad to 4*quad+3 of the four rows at top and the four at bottom. Each register is loaded
-// from two rows, so that no shuffle crosses its halves.
-func (g gen) columns(p pitch, top, bottom reg.Register, quad int) value {
-	r := g.each(4, func(i int, out reg.VecVirtual) {
-		build.VBROADCASTF128(p.row(top, i).Offset(16*quad), out)
-		build.VINSERTF128(operand.U8(1), p.row(bottom, i).Offset(16*quad), out, out)
-	})
+// nextBand returns the band below the given one.
+func (g gen) nextBand(p pitch, band []isa.Int) []isa.Int {
+	return g.band(p, g.Address(p.row(band[len(band)-1], 4)))
+}
+
+// columns returns columns 4*quad to 4*quad+3 of a band. Each register is loaded four lanes to a row, so that no shuffle
+// crosses its halves.
+func (g gen) columns(p pitch, band []isa.Int, quad int) value {
+	r := make(value, 4)
+	for i := range r {
+		var quads []isa.Mem
+		for _, start := range band {
+			quads = append(quads, p.row(start, i).Offset(16*quad))
+		}
+		r[i] = g.LoadQuads(quads...)
+	}
 	even, odd := value{r[0], r[2]}, value{r[1], r[3]}
-	low, high := g.op(build.VUNPCKLPS, even, odd), g.op(build.VUNPCKHPS, even, odd)
+	low, high := g.op(isa.ZipLow, even, odd), g.op(isa.ZipHigh, even, odd)
 	upper, lower := value{low[0], high[0]}, value{low[1], high[1]}
-	even, odd = g.op(build.VUNPCKLPD, upper, lower), g.op(build.VUNPCKHPD, upper, lower)
+	even, odd = g.op(isa.ZipLowPairs, upper, lower), g.op(isa.ZipHighPairs, upper, lower)
 	return value{even[0], odd[0], even[1], odd[1]}
 }
 
-func (g gen) transpose() {
-	g.function("transposeStrip", "(dst, x []float32, dstStride, xStride, count int)")
-	dst, top, out, in := base("dst"), base("x"), newPitch("dstStride"), newPitch("xStride")
-	repeat(integer("count"), func() {
-		for i, v := range g.columns(in, top, in.down(top), 0) {
-			build.VMOVUPS(v, out.row(dst, i))
+func (g gen) transposeStrip() {
+	g.Begin("transposeStrip", "(dst, x []float32, dstStride, xStride, count int)")
+	dst, top, out, in := g.base("dst"), g.base("x"), g.newPitch("dstStride"), g.newPitch("xStride")
+	g.repeat(g.integer("count"), func() {
+		band := g.band(in, top)
+		parts := []value{g.columns(in, band, 0)}
+		for len(parts)*g.Lanes < 8 {
+			band = g.nextBand(in, band)
+			parts = append(parts, g.columns(in, band, 0))
 		}
-		build.ADDQ(operand.U8(16), top)
-		build.LEAQ(out.row(dst, 4), dst)
+		for i := range 4 {
+			for b, part := range parts {
+				g.Move(out.row(dst, i).Offset(b*g.Bytes()), part[i])
+			}
+		}
+		g.Add(top, isa.Imm(16))
+		g.SetAddress(dst, out.row(dst, 4))
 	})
 	g.Return()
+}
 
-	// Rows a power of two apart share one set of the cache, and evict each other before a second visit. So a tile of
-	// 16 by 16 finishes each cache line at once: its upper half waits on the stack for its lower half.
-	g.function("transposeTiles", "(dst, x []float32, dstStride, xStride, count int)")
-	dst, top, out, in = base("dst"), base("x"), newPitch("dstStride"), newPitch("xStride")
-	waiting := build.GP64()
-	build.LEAQ(build.AllocLocal(17*g.Bytes()).Offset(g.Bytes()), waiting)
-	build.ANDQ(operand.I8(-32), waiting)
-	slot := func(i int) operand.Mem { return operand.Mem{Base: waiting, Disp: i * g.Bytes()} }
-	repeat(integer("count"), func() {
-		second := in.down(top)
-		for quad := range 4 {
-			for i, v := range g.columns(in, top, second, quad) {
-				build.VMOVUPS(v, slot(4*quad+i))
+// Rows a power of two apart share one set of the cache, and evict each other before a second visit. So a tile of 16 by
+// 16 finishes each cache line at once: its upper bands wait on the stack for the last one.
+func (g gen) transposeTiles() {
+	g.Begin("transposeTiles", "(dst, x []float32, dstStride, xStride, count int)")
+	dst, top, out, in := g.base("dst"), g.base("x"), g.newPitch("dstStride"), g.newPitch("xStride")
+	upper := 16/g.Lanes - 1
+	waiting := g.Frame(16 * upper)
+	slot := func(column, b int) isa.Mem { return isa.Mem{Base: waiting, Disp: (column*upper + b) * g.Bytes()} }
+	g.repeat(g.integer("count"), func() {
+		band := g.band(in, top)
+		for b := range upper {
+			for quad := range 4 {
+				for i, v := range g.columns(in, band, quad) {
+					g.Move(slot(4*quad+i, b), v)
+				}
 			}
+			band = g.nextBand(in, band)
 		}
-		third := in.down(second)
-		fourth := in.down(third)
 		for quad := range 4 {
-			for i, v := range g.columns(in, third, fourth, quad) {
-				build.VMOVUPS(g.Load(slot(4*quad+i)), out.row(dst, i))
-				build.VMOVUPS(v, out.row(dst, i).Offset(g.Bytes()))
+			for i, v := range g.columns(in, band, quad) {
+				var line []isa.Vec
+				for b := range upper {
+					line = append(line, g.Load(slot(4*quad+i, b)))
+				}
+				g.StoreGroup(out.row(dst, i), append(line, v.(isa.Vec)))
 			}
-			build.LEAQ(out.row(dst, 4), dst)
+			g.SetAddress(dst, out.row(dst, 4))
 		}
-		build.ADDQ(operand.U8(cacheLine), top)
+		g.Add(top, isa.Imm(cacheLine))
 	})
 	g.Return()
 }

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"github.com/mmcloughlin/avo/operand"
+
+	"github.com/runnel-ml/runnel/tools/asmgen/isa"
+)
+
+// unrolled emits with loop the loops that take unroll steps at a time. They go on at the label rest.
+func (k *kernel) unrolled(loop func(label string, steps func())) {
+	unless := func(step isa.Int, bytes int, label string) {
+		k.Compare(step, isa.Imm(bytes))
+		k.Jump(isa.NotEqual, label)
+	}
+	if k.byLane != nil {
+		unless(k.aStep, 4, "rest")
+		loop("contiguous", func() { k.laneSteps(unroll) })
+		return
+	}
+	// With the usual strides as displacements the loop has 7% fewer instructions, which tells while the core's other
+	// hardware thread is busy.
+	if !k.masked && k.vectors == panelVectors(k.ISA) && k.rows > 3 {
+		unless(k.aStep, 4, "strided")
+		unless(k.bStep, 4*panel, "strided")
+		loop("contiguous", func() {
+			for i := range unroll {
+				k.product(4*i, 4*panel*i)
+			}
+			k.Add(k.along, isa.Imm(4*unroll))
+			k.Add(k.b, operand.U32(4*panel*unroll))
+		})
+		k.Jump(isa.Always, "rest")
+	}
+	loop("strided", func() {
+		for range unroll {
+			k.step()
+		}
+	})
+}
+
+// step adds the outer product of the next column of A and row of B, and moves past them.
+func (k *kernel) step() {
+	if k.byLane != nil {
+		k.laneSteps(1)
+		return
+	}
+	k.product(0, 0)
+	k.Add(k.along, k.aStep)
+	k.Add(k.b, k.bStep)
+}
+
+// nextOfA returns the address of the next number in row i of A.
+func (k *kernel) nextOfA(i int) isa.Mem {
+	return isa.Mem{Base: k.rowStarts[i], Index: k.along, Scale: 1}
+}
+
+// loadB reads vector v of the row of B that lies so many bytes past the next one.
+func (k *kernel) loadB(v, past int) isa.Vec {
+	src := k.column(k.b, v%panelVectors(k.ISA)).Offset(past)
+	switch panel := v / panelVectors(k.ISA); panel {
+	case 1, 2:
+		src.Index, src.Scale = k.onePanel, uint8(panel)
+	case 3:
+		src.Index, src.Scale = k.threePanel, 1
+	}
+	return k.load(src, v)
+}
+
+// product adds the outer product of the column of A and the row of B that lie so many bytes past the next ones. The
+// shorter of the two stays in registers.
+func (k *kernel) product(aPast, bPast int) {
+	var held []isa.Vec
+	if k.vectors <= panelVectors(k.ISA) {
+		for v := range k.vectors {
+			held = append(held, k.loadB(v, bPast))
+		}
+		for i, row := range k.sums {
+			x := k.Broadcast(k.nextOfA(i).Offset(aPast))
+			for v, sum := range row {
+				k.Apply(isa.Accumulate, sum, x, held[v])
+			}
+		}
+	} else {
+		for i := range k.rows {
+			held = append(held, k.Broadcast(k.nextOfA(i).Offset(aPast)))
+		}
+		for v := range k.vectors {
+			y := k.loadB(v, bPast)
+			for i, row := range k.sums {
+				k.Apply(isa.Accumulate, row[v], held[i], y)
+			}
+		}
+	}
+}
+
+// laneSteps takes one step, or as many as there are lanes if the rows of A are contiguous. A register holds each row's
+// part of A while B passes through a pair of others, so that the 24 sums of the largest tile leave none of 32 unused.
+func (k *kernel) laneSteps(n int) {
+	load, advance := k.byLane.LoadFirst, isa.Operand(k.aStep)
+	if n > 1 {
+		load, advance = func(m isa.Mem) isa.Vec { return k.Load(m) }, isa.Imm(4*n)
+	}
+	var held []isa.Vec
+	for i := range k.rows {
+		held = append(held, load(k.nextOfA(i)))
+	}
+	k.Add(k.along, advance)
+	for lane := range n {
+		for first := 0; first < k.vectors; first += k.Group {
+			var ys []isa.Vec
+			for v := first; v < min(first+k.Group, k.vectors); v++ {
+				ys = append(ys, k.loadB(v, 0))
+			}
+			for v, y := range ys {
+				for i, row := range k.sums {
+					k.byLane.AccumulateLane(row[first+v], y, held[i], lane)
+				}
+			}
+		}
+		k.Add(k.b, k.bStep)
+	}
+}
