@@ -9,6 +9,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/gemm"
 	"github.com/runnel-ml/runnel/internal/gemm/gemmtest"
+	"github.com/runnel-ml/runnel/internal/scratch/guardtest"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
@@ -70,10 +71,12 @@ func checkClose[T Number](t *testing.T, what string, s *Shape, got []T, want []f
 }
 
 // checkShape compares the convolution and both gradients with their definitions.
-func checkShape[T Number](t *testing.T, r *rand.Rand, s *Shape) {
+func checkShape[T Number](t *testing.T, g *guardtest.Memory, r *rand.Rand, s *Shape) {
 	t.Helper()
-	x, w := random[T](r, s.Batch*s.inSize()), random[T](r, s.filterRows()*s.OutChannels)
-	dy := random[T](r, s.Batch*s.outSize())
+	g.Reset()
+	guarded := func(n int) []T { return guardtest.Copy(g, random[T](r, n)) }
+	x, w := guarded(s.Batch*s.inSize()), guarded(s.filterRows()*s.OutChannels)
+	dy := guarded(s.Batch * s.outSize())
 	wantY, wantDX, wantDW := make([]float64, len(dy)), make([]float64, len(x)), make([]float64, len(w))
 	eachTerm(s, func(i, j, k int) {
 		wantY[i] += float64(x[j]) * float64(w[k])
@@ -82,7 +85,7 @@ func checkShape[T Number](t *testing.T, r *rand.Rand, s *Shape) {
 	})
 	var e gemm.Epilogue[T]
 	if r.IntN(2) == 0 {
-		e.Bias, e.Residual = random[T](r, s.OutChannels), dy
+		e.Bias, e.Residual = guarded(s.OutChannels), dy
 		for i := range wantY {
 			wantY[i] += float64(e.Bias[i%s.OutChannels]) + float64(dy[i])
 		}
@@ -97,7 +100,7 @@ func checkShape[T Number](t *testing.T, r *rand.Rand, s *Shape) {
 			wantY[i] = float64(y[0])
 		}
 	}
-	y, dx, dw := random[T](r, len(dy)), random[T](r, len(x)), random[T](r, len(w))
+	y, dx, dw := guarded(len(dy)), guarded(len(x)), guarded(len(w))
 	Forward(s, y, x, w, e)
 	checkClose(t, "Forward", s, y, wantY)
 	InputGradient(s, dx, w, dy)
@@ -120,9 +123,9 @@ func randomAxis(r *rand.Rand, maxIn, maxWindow int) Axis {
 }
 
 func TestRandomShapes(t *testing.T) {
-	eachKernelSet(t, func(t *testing.T) {
-		r := rand.New(rand.NewPCG(1, 2))
-		for i := range 600 {
+	eachGuardedSet(t, func(t *testing.T, g *guardtest.Memory) {
+		r := g.Rand()
+		for i := range 300 {
 			s := &Shape{Batch: 1 + r.IntN(3), Depth: Flat, Height: randomAxis(r, 6, 3), Width: randomAxis(r, 9, 3)}
 			s.Groups = 1 + r.IntN(4)/2*r.IntN(3)
 			s.InChannels, s.OutChannels = s.Groups*(1+r.IntN(5)), s.Groups*(1+r.IntN(20))
@@ -133,10 +136,10 @@ func TestRandomShapes(t *testing.T) {
 			case 1:
 				s.Depth = randomAxis(r, 3, 2)
 			}
-			checkShape[float32](t, r, s)
+			checkShape[float32](t, g, r, s)
 			if i%7 == 0 {
-				checkShape[float64](t, r, s)
-				checkShape[int64](t, r, s)
+				checkShape[float64](t, g, r, s)
+				checkShape[int64](t, g, r, s)
 			}
 		}
 	})
@@ -157,15 +160,15 @@ func valid(s *Shape) *Shape {
 
 func TestLargeShapes(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
-	eachKernelSet(t, func(t *testing.T) {
-		r, methods := rand.New(rand.NewPCG(3, 4)), map[Method]bool{}
+	eachGuardedSet(t, func(t *testing.T, g *guardtest.Memory) {
+		r, methods := g.Rand(), map[Method]bool{}
 		for _, s := range []*Shape{
 			square(1, 6, 3, 1, 64, 48, 1), square(1, 14, 3, 1, 32, 40, 1), valid(square(30, 13, 3, 1, 16, 24, 1)),
 			square(2, 85, 3, 1, 16, 16, 1), square(9, 60, 3, 2, 5, 7, 1), square(3, 30, 1, 1, 40, 24, 2),
 			square(5, 56, 3, 2, 16, 16, 16),
 		} {
 			methods[s.Method()] = true
-			checkShape[float32](t, r, s)
+			checkShape[float32](t, g, r, s)
 		}
 		if len(methods) != 4 {
 			t.Errorf("the shapes reach the methods %v, want all four", methods)

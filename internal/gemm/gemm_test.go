@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/gemm/gemmtest"
+	"github.com/runnel-ml/runnel/internal/scratch/guardtest"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
@@ -39,7 +40,7 @@ func randomView[T float32 | float64 | int64](r *rand.Rand, rows, cols int, trans
 	return m
 }
 
-func checkProduct[T float32 | float64 | int64](t *testing.T, r *rand.Rand, m, k, n int) {
+func checkProduct[T float32 | float64 | int64](t *testing.T, g *guardtest.Memory, r *rand.Rand, m, k, n int) {
 	t.Helper()
 	p := Product[T]{
 		C: randomView[T](r, m, n, false),
@@ -49,7 +50,11 @@ func checkProduct[T float32 | float64 | int64](t *testing.T, r *rand.Rand, m, k,
 	if r.IntN(2) == 0 {
 		p.Bias = smallInts[T](r, n)
 	}
-	p.Residual = [][]T{nil, p.C.Data, smallInts[T](r, len(p.C.Data))}[r.IntN(3)]
+	g.Reset()
+	for _, operand := range []*[]T{&p.A.Data, &p.B.Data, &p.C.Data, &p.Bias} {
+		*operand = guardtest.Copy(g, *operand)
+	}
+	p.Residual = [][]T{nil, p.C.Data, guardtest.Copy(g, smallInts[T](r, len(p.C.Data)))}[r.IntN(3)]
 	if b, ok := any(p.B).(Matrix[float32]); ok {
 		p.Activation = []vec.Activation{
 			{}, {Kind: vec.KindClamp, Alpha: -5, Beta: 20}, {Kind: vec.KindLeakyRelu, Alpha: 0.5},
@@ -91,12 +96,12 @@ func checkProduct[T float32 | float64 | int64](t *testing.T, r *rand.Rand, m, k,
 }
 
 func TestEveryTileShape(t *testing.T) {
-	eachKernelSet(t, func(t *testing.T) {
-		r := rand.New(rand.NewPCG(1, 2))
+	eachGuardedSet(t, func(t *testing.T, g *guardtest.Memory) {
+		r := g.Rand()
 		for m := range 15 {
 			for n := range 5*kernels.panel() + 2 {
 				for _, k := range []int{0, 1, 4, 7, 41} {
-					checkProduct[float32](t, r, m, k, n)
+					checkProduct[float32](t, g, r, m, k, n)
 				}
 			}
 		}
@@ -105,26 +110,28 @@ func TestEveryTileShape(t *testing.T) {
 
 func TestBlocking(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	eachKernelSet(t, func(t *testing.T) {
-		r := rand.New(rand.NewPCG(3, 4))
+	eachGuardedSet(t, func(t *testing.T, g *guardtest.Memory) {
+		r := g.Rand()
 		for _, s := range [][3]int{
 			{1, 300, 700}, {5, 200, 500}, {700, 300, 1}, {20, 2100, 35}, {70, 90, 420}, {900, 20, 40}, {2, 4200, 3},
 			{300, 100, 3},
 		} {
-			for i := range 18 {
+			for i := range 9 {
 				runtime.GOMAXPROCS(1 + i%3)
-				checkProduct[float32](t, r, s[0], s[1], s[2])
+				checkProduct[float32](t, g, r, s[0], s[1], s[2])
 			}
 		}
 	})
 }
 
 func TestOtherTypes(t *testing.T) {
-	r := rand.New(rand.NewPCG(5, 6))
-	for range 100 {
-		checkProduct[float64](t, r, r.IntN(12), r.IntN(12), r.IntN(300))
-		checkProduct[int64](t, r, r.IntN(40), r.IntN(12), r.IntN(12))
-	}
+	guardtest.EachEdge(t, func(t *testing.T, g *guardtest.Memory) {
+		r := g.Rand()
+		for range 50 {
+			checkProduct[float64](t, g, r, r.IntN(12), r.IntN(12), r.IntN(300))
+			checkProduct[int64](t, g, r, r.IntN(40), r.IntN(12), r.IntN(12))
+		}
+	})
 }
 
 func TestClampKeepsNaN(t *testing.T) {

@@ -15,10 +15,13 @@ var (
 	}
 )
 
-// lengths covers every tail after every number of vectors in a bundle, and slices that take several calls.
+// everyTail is the number of lengths that cover every tail after every number of vectors in a bundle.
+const everyTail = 138
+
+// lengths returns those, and the lengths of slices that take several calls.
 func lengths() []int {
 	ns := []int{1000, 2*maxCall + 77}
-	for n := range 138 {
+	for n := range everyTail {
 		ns = append(ns, n)
 	}
 	return ns

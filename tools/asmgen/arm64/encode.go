@@ -33,11 +33,11 @@ func (f Form) Encode(registers ...int) (word uint32, text string) {
 	return word, fmt.Sprintf(f.syntax, numbers...)
 }
 
-func binary(name, shape string, bits uint32) Form {
+func ofTwo(name, shape string, bits uint32) Form {
 	return Form{bits: bits, syntax: fmt.Sprintf("%s v%%d.%[2]s, v%%d.%[2]s, v%%d.%[2]s", name, shape)}
 }
 
-func unary(name, to, from string, bits uint32) Form {
+func ofOne(name, to, from string, bits uint32) Form {
 	return Form{bits: bits, syntax: fmt.Sprintf("%s v%%d.%s, v%%d.%s", name, to, from)}
 }
 
@@ -45,37 +45,37 @@ func (f Form) with(suffix string, access Access) Form { return Form{f.bits, f.sy
 
 // The forms, under Arm's names. Arithmetic is on four lanes of 32 bits.
 var (
-	FADD   = binary("fadd", "4s", 0x4e20d400)
-	FSUB   = binary("fsub", "4s", 0x4ea0d400)
-	FMUL   = binary("fmul", "4s", 0x6e20dc00)
-	FDIV   = binary("fdiv", "4s", 0x6e20fc00)
-	FMAX   = binary("fmax", "4s", 0x4e20f400)
-	FMIN   = binary("fmin", "4s", 0x4ea0f400)
-	FMLA   = binary("fmla", "4s", 0x4e20cc00).with("", Updates)
-	FCMEQ  = binary("fcmeq", "4s", 0x4e20e400)
-	FCMGE  = binary("fcmge", "4s", 0x6e20e400)
-	FCMGT  = binary("fcmgt", "4s", 0x6ea0e400)
-	SUB    = binary("sub", "4s", 0x6ea08400)
-	CMGT   = binary("cmgt", "4s", 0x4ea03400)
-	CMTST  = binary("cmtst", "4s", 0x4ea08c00)
-	AND    = binary("and", "16b", 0x4e201c00)
-	ORR    = binary("orr", "16b", 0x4ea01c00)
-	EOR    = binary("eor", "16b", 0x6e201c00)
-	BSL    = binary("bsl", "16b", 0x6e601c00).with("", Updates)
-	EXT8   = binary("ext", "16b", 0x6e004000).with(", #8", Writes)
-	ZIP1   = binary("zip1", "4s", 0x4e803800)
-	ZIP2   = binary("zip2", "4s", 0x4e807800)
-	ZIP1D  = binary("zip1", "2d", 0x4ec03800)
-	ZIP2D  = binary("zip2", "2d", 0x4ec07800)
-	FSQRT  = unary("fsqrt", "4s", "4s", 0x6ea1f800)
-	FNEG   = unary("fneg", "4s", "4s", 0x6ea0f800)
-	SCVTF  = unary("scvtf", "4s", "4s", 0x4e21d800)
-	REV64  = unary("rev64", "4s", "4s", 0x4ea00800)
-	MVN    = unary("mvn", "16b", "16b", 0x6e205800)
-	XTNH   = unary("xtn", "4h", "4s", 0x0e612800)
-	XTNB   = unary("xtn", "8b", "8h", 0x0e212800)
-	UXTLH  = unary("uxtl", "8h", "8b", 0x2f08a400)
-	UXTLS  = unary("uxtl", "4s", "4h", 0x2f10a400)
+	FADD   = ofTwo("fadd", "4s", 0x4e20d400)
+	FSUB   = ofTwo("fsub", "4s", 0x4ea0d400)
+	FMUL   = ofTwo("fmul", "4s", 0x6e20dc00)
+	FDIV   = ofTwo("fdiv", "4s", 0x6e20fc00)
+	FMAX   = ofTwo("fmax", "4s", 0x4e20f400)
+	FMIN   = ofTwo("fmin", "4s", 0x4ea0f400)
+	FMLA   = ofTwo("fmla", "4s", 0x4e20cc00).with("", Updates)
+	FCMEQ  = ofTwo("fcmeq", "4s", 0x4e20e400)
+	FCMGE  = ofTwo("fcmge", "4s", 0x6e20e400)
+	FCMGT  = ofTwo("fcmgt", "4s", 0x6ea0e400)
+	SUB    = ofTwo("sub", "4s", 0x6ea08400)
+	CMGT   = ofTwo("cmgt", "4s", 0x4ea03400)
+	CMTST  = ofTwo("cmtst", "4s", 0x4ea08c00)
+	AND    = ofTwo("and", "16b", 0x4e201c00)
+	ORR    = ofTwo("orr", "16b", 0x4ea01c00)
+	EOR    = ofTwo("eor", "16b", 0x6e201c00)
+	BSL    = ofTwo("bsl", "16b", 0x6e601c00).with("", Updates)
+	EXT8   = ofTwo("ext", "16b", 0x6e004000).with(", #8", Writes)
+	ZIP1   = ofTwo("zip1", "4s", 0x4e803800)
+	ZIP2   = ofTwo("zip2", "4s", 0x4e807800)
+	ZIP1D  = ofTwo("zip1", "2d", 0x4ec03800)
+	ZIP2D  = ofTwo("zip2", "2d", 0x4ec07800)
+	FSQRT  = ofOne("fsqrt", "4s", "4s", 0x6ea1f800)
+	FNEG   = ofOne("fneg", "4s", "4s", 0x6ea0f800)
+	SCVTF  = ofOne("scvtf", "4s", "4s", 0x4e21d800)
+	REV64  = ofOne("rev64", "4s", "4s", 0x4ea00800)
+	MVN    = ofOne("mvn", "16b", "16b", 0x6e205800)
+	XTNH   = ofOne("xtn", "4h", "4s", 0x0e612800)
+	XTNB   = ofOne("xtn", "8b", "8h", 0x0e212800)
+	UXTLH  = ofOne("uxtl", "8h", "8b", 0x2f08a400)
+	UXTLS  = ofOne("uxtl", "4s", "4h", 0x2f10a400)
 	LDRReg = Form{0x3ce06800, "ldr q%d, [x%d,x%d]", Writes}
 	STRReg = Form{0x3ca06800, "str q%d, [x%d,x%d]", Reads}
 )
@@ -96,5 +96,5 @@ func SSHR(by int) Form { return shift("sshr", 0x4f000400, 64-by, by) }
 func USHR(by int) Form { return shift("ushr", 0x6f000400, 64-by, by) }
 
 func shift(name string, bits uint32, immediate, by int) Form {
-	return unary(name, "4s", "4s", bits|uint32(immediate)<<16).with(fmt.Sprint(", #", by), Writes)
+	return ofOne(name, "4s", "4s", bits|uint32(immediate)<<16).with(fmt.Sprint(", #", by), Writes)
 }
