@@ -75,8 +75,8 @@ func (g Group) Broadcast(s *runnel.Scope, instance int, x *runnel.Tensor, source
 //
 // Whatever depends on the batch runs on every device. Variables stay where they are, and each is updated once with the
 // mean of the devices' gradients, which is the gradient of the whole batch if the loss is a mean. A scalar result is
-// averaged too, and any other is concatenated. Gradients are clipped for each share, before the mean. Sparse updates
-// are not supported.
+// averaged too, and any other is concatenated. An optimizer of package nn clips that mean, but ops of your own
+// between a gradient and its update see one share. Sparse updates are not supported.
 func AutoParallel(step *runnel.Function, devices []string, batched ...int) (*runnel.Function, error) {
 	if step == nil || len(devices) == 0 || len(batched) == 0 {
 		return nil, status.Invalidf("AutoParallel needs a function, devices, and arguments to split")

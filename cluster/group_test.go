@@ -10,6 +10,7 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/cluster"
+	"github.com/runnel-ml/runnel/nn"
 	"github.com/runnel-ml/runnel/ops"
 )
 
@@ -141,6 +142,20 @@ func TestRemoteAutoParallel(t *testing.T) {
 	}
 	_, err := cluster.AutoParallel(shard, []string{w0}, 1)
 	expectCode(t, err, runnel.InvalidArgument)
+}
+
+// The two shares' gradients are far above the limit and nearly cancel, so clipping each would leave no step at all.
+func TestAutoParallelClipsTheMean(t *testing.T) {
+	s, _ := connect(t, start(t, 2))
+	for want, clip := range map[float32]nn.Clip{-1: nn.ClipValue(1), -1.5: nn.ClipNorm(1.5), -2: nn.ClipGlobalNorm(3)} {
+		w := runnel.NewVariable(s.On(w0), vector(0))
+		optimizer := nn.NewOptimizer(s, []*runnel.Variable{w}, nn.SGD{}, nn.Constant(1), clip)
+		step := runnel.Trace(func(s *scope, x *tensor) *tensor {
+			return optimizer.Minimize(s, func(s *scope) *tensor { return ops.Mean(s, ops.Mul(s, x, w)) })
+		})
+		must(must(cluster.AutoParallel(must(step.Function(s, vector(0))), []string{w0, w1}, 0)).Call(s, vector(104, -100)))
+		expect(t, w.Read(s), want)
+	}
 }
 
 func BenchmarkRoundTrip(b *testing.B) {

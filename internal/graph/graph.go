@@ -189,6 +189,9 @@ func OfNode(bound *op.Node) *Graph {
 	return g
 }
 
+// GradientAttr is on an Identity whose value is a gradient that an optimizer is about to clip.
+const GradientAttr = "_gradient_to_clip"
+
 // Transfers reports whether n passes a tensor, which may be dead, to or from another device's graph.
 func (n *Node) Transfers() bool { return n.Is("_Send", "_HostSend", "_Recv", "_HostRecv") }
 

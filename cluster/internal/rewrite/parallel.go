@@ -31,7 +31,7 @@ func AutoParallel(g *graph.Graph, devices []string, batched []int) (*graph.Graph
 				r.split(n)
 			case !slices.ContainsFunc(n.In, r.varies):
 				r.shared(n)
-			case updates(n):
+			case updates(n) || n.Bool(graph.GradientAttr):
 				for i, e := range n.In {
 					n.In[i] = r.mean(e)
 				}
