@@ -8,6 +8,7 @@ import (
 	"math/big"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -145,6 +146,27 @@ func TestCollectivesOnly(t *testing.T) {
 	everyone(2, reduce)
 	expectCode(t, sums[0].Err(), runnel.Unavailable)
 	expectCode(t, sums[1].Err(), runnel.Unavailable)
+}
+
+// The leader is alive, and the source has not yet told it that it is the source.
+func TestABroadcastFailsSoonIfItsSourceIsLost(t *testing.T) {
+	spec, list := listeners(3)
+	deadline, g := cluster.WithDeadline(2*time.Second), cluster.Group{Key: 1, Size: 3}
+	var stopLast func()
+	for i, l := range list {
+		stopLast = serve(t, as(spec, i), cluster.WithListener(l), deadline)
+	}
+	s, _ := connect(t, spec)
+	expect(t, onEach(s, []string{w0, w1, worker(2)}, func(s *scope, _ int) *tensor {
+		return g.AllReduce(s, 1, vector(1), cluster.Sum)
+	})[0], 3)
+	stopLast()
+	receive := func(s *scope, _ int) *tensor { return g.Broadcast(s, 2, vector(0), false) }
+	for _, got := range onEach(s, []string{w0, w1}, receive) {
+		if expectCode(t, got.Err(), runnel.Unavailable); !strings.Contains(got.Err().Error(), "task:2") {
+			t.Errorf("the error does not name the lost task: %v", got.Err())
+		}
+	}
 }
 
 // identity returns a certificate for the loopback address that is its own authority.

@@ -30,6 +30,9 @@ const (
 // to probe.
 const formingLimit = 5 * time.Minute
 
+// watchAfter is how long a member waits for the leader before it connects to all the others, to see that they live.
+const watchAfter = time.Second
+
 // Network is what an Executor needs of its task.
 type Network interface {
 	// Device returns the attributes of a device of this task, or nil.
@@ -148,12 +151,9 @@ func (p place) execute(ctx context.Context, r *pb.CompleteInstanceRequest, body 
 
 // ask calls a method of the leader, which may be this task.
 func ask[Request, Response any](
-	x *run, m transport.Method[Request, Response], local transport.Handler[Request, Response], r *Request,
+	ctx context.Context, x *run, m transport.Method[Request, Response], local transport.Handler[Request, Response],
+	r *Request,
 ) (*Response, error) {
-	ctx, cancel := context.WithTimeoutCause(x.ctx, formingLimit,
-		status.Errorf(status.Unavailable, "the other members of group %d did not come within %s",
-			x.group, formingLimit))
-	defer cancel()
 	leader, err := x.network.Peer(x.network.Leader())
 	switch {
 	case err != nil:
@@ -164,11 +164,28 @@ func ask[Request, Response any](
 	return m.Call(ctx, leader, r)
 }
 
+// whileMembersLive returns a context that ends if the task of any member is lost. The receiver of a new broadcast waits
+// for a source that it does not know yet, so it cannot watch only that one.
+func (x *run) whileMembersLive() (ctx context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(x.ctx)
+	watch := time.AfterFunc(watchAfter, func() {
+		for _, ranks := range byTask(x.members) {
+			if peer, err := x.peer(ranks[0]); err == nil && peer != nil {
+				go func() { cancel(peer.Await(ctx, nil)) }()
+			}
+		}
+	})
+	return ctx, func() { watch.Stop(); cancel(nil) }
+}
+
 func (x *run) resolve(r *pb.CompleteInstanceRequest) error {
 	inGroup := seat{device: x.device, group: x.group}
 	members, known := x.groups.Load(inGroup)
 	if !known {
-		answer, err := ask(x, transport.CompleteGroup, x.CompleteGroup, &pb.CompleteGroupRequest{
+		ctx, cancel := context.WithTimeoutCause(x.ctx, formingLimit, status.Errorf(status.Unavailable,
+			"the other members of group %d did not come within %s", x.group, formingLimit))
+		defer cancel()
+		answer, err := ask(ctx, x, transport.CompleteGroup, x.CompleteGroup, &pb.CompleteGroupRequest{
 			GroupKey: r.GroupKey, GroupSize: r.GroupSize, DeviceType: r.DeviceType, CollectiveType: r.Type,
 			DeviceAttributes: x.network.Device(x.device),
 		})
@@ -185,7 +202,9 @@ func (x *run) resolve(r *pb.CompleteInstanceRequest) error {
 	}
 	agreed, known := x.instances.Load(x.seat)
 	if !known {
-		answer, err := ask(x, transport.CompleteInstance, x.CompleteInstance, r)
+		ctx, stop := x.whileMembersLive()
+		answer, err := ask(ctx, x, transport.CompleteInstance, x.CompleteInstance, r)
+		stop()
 		if err != nil {
 			return err
 		}
