@@ -1,13 +1,13 @@
-// Dataparallel trains a small network on every task of the job "worker" in TF_CONFIG. Each takes its share of every
-// batch, and the gradients are averaged by an all-reduce, so the result is that of one task with the whole batch.
+// Dataparallel trains a small network on the tasks of the jobs "chief" and "worker" in TF_CONFIG. Each takes its share
+// of every batch, and an all-reduce averages the gradients, so the result is that of one task with the whole batch.
 //
 //	cluster='"cluster": {"worker": ["127.0.0.1:2222", "127.0.0.1:2223"]}'
 //	for i in 0 1; do
 //	  TF_CONFIG="{$cluster, \"task\": {\"type\": \"worker\", \"index\": $i}}" go run ./examples/dataparallel &
 //	done
 //
-// Without TF_CONFIG it trains alone. Task 0 keeps a checkpoint. When a task is lost the others exit with an error;
-// start them all again and they go on from the checkpoint, to the same result.
+// Without TF_CONFIG it trains alone. The first task keeps a checkpoint. When a task is lost the others exit with an
+// error; start them all again and they go on from the checkpoint, to the same result.
 package main
 
 import (
@@ -50,7 +50,7 @@ type config struct {
 
 func main() {
 	var c config
-	flag.StringVar(&c.out, "out", "dataparallel-run", "the `folder` for task 0's checkpoint")
+	flag.StringVar(&c.out, "out", "dataparallel-run", "the `folder` for the checkpoint")
 	flag.IntVar(&c.steps, "steps", 2000, "the number of steps")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -69,7 +69,15 @@ func main() {
 }
 
 func run(ctx context.Context, c config, log io.Writer) (err error) {
-	group, rank := cluster.Group{Key: 1, Size: max(len(c.spec.Jobs["worker"]), 1)}, c.spec.Index
+	chiefs, rank := len(c.spec.Jobs["chief"]), c.spec.Index
+	switch c.spec.Job {
+	case "", "chief":
+	case "worker":
+		rank += chiefs
+	default:
+		return fmt.Errorf("only a chief and workers train, but this task's job is %q", c.spec.Job)
+	}
+	group := cluster.Group{Key: 1, Size: max(chiefs+len(c.spec.Jobs["worker"]), 1)}
 	if globalBatch%group.Size != 0 {
 		return fmt.Errorf("a batch of %d cannot be shared among %d tasks", globalBatch, group.Size)
 	}
@@ -117,7 +125,7 @@ func run(ctx context.Context, c config, log io.Writer) (err error) {
 	return err
 }
 
-// resume gives every task the state that task 0 has in its checkpoint, or else starts with.
+// resume gives every task the state that the first has in its checkpoint, or else starts with.
 func resume(s *runnel.Scope, group cluster.Group, rank int, dir string, state map[string]*runnel.Variable) error {
 	if rank == 0 {
 		saved, err := checkpoint.Open(os.DirFS(dir), "state")

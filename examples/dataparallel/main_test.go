@@ -27,21 +27,22 @@ func (f writerFunc) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// runTwo runs two tasks, of which the second ends with ctx.
-func runTwo(ctx context.Context, t *testing.T, out string, log io.Writer) (errs [2]error) {
+// runTwo runs a task of the job first, and a worker that ends with ctx.
+func runTwo(ctx context.Context, t *testing.T, first, out string, log io.Writer) (errs [2]error) {
 	jobs, listeners := map[string][]string{}, [2]net.Listener{}
-	for i := range listeners {
+	specs := [2]cluster.Spec{{Jobs: jobs, Job: first}, {Jobs: jobs, Job: "worker"}}
+	for i, spec := range specs {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			t.Fatal(err)
 		}
-		listeners[i], jobs["worker"] = l, append(jobs["worker"], l.Addr().String())
+		specs[i].Index = len(jobs[spec.Job])
+		listeners[i], jobs[spec.Job] = l, append(jobs[spec.Job], l.Addr().String())
 	}
 	var tasks sync.WaitGroup
 	for i, ctx := range []context.Context{t.Context(), ctx} {
-		spec := cluster.Spec{Jobs: jobs, Job: "worker", Index: i}
 		tasks.Go(func() {
-			errs[i] = run(ctx, config{spec, []cluster.Option{cluster.WithListener(listeners[i])}, out, steps}, log)
+			errs[i] = run(ctx, config{specs[i], []cluster.Option{cluster.WithListener(listeners[i])}, out, steps}, log)
 		})
 	}
 	tasks.Wait()
@@ -64,17 +65,25 @@ func weights(t *testing.T, dir string) (all []float32) {
 	return all
 }
 
+func TestOnlyAChiefAndWorkersTrain(t *testing.T) {
+	err := run(t.Context(), config{spec: cluster.Spec{Job: "evaluator"}}, io.Discard)
+	if err == nil || !strings.Contains(err.Error(), "evaluator") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// Two workers begin, and a chief and a worker finish.
 func TestTwoTasksMatchOneDespiteALoss(t *testing.T) {
 	alone, shared := t.TempDir(), t.TempDir()
 	if err := run(t.Context(), config{out: alone, steps: steps}, io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	ctx, kill := context.WithCancel(t.Context())
-	if errs := runTwo(ctx, t, shared, writerFunc(func(string) { kill() })); errs[0] == nil || errs[1] == nil {
+	if errs := runTwo(ctx, t, "worker", shared, writerFunc(func(string) { kill() })); errs[0] == nil || errs[1] == nil {
 		t.Fatalf("after task 1 was lost, the tasks ended with %v", errs)
 	}
 	var log strings.Builder
-	if errs := runTwo(t.Context(), t, shared, &log); errors.Join(errs[:]...) != nil {
+	if errs := runTwo(t.Context(), t, "chief", shared, &log); errors.Join(errs[:]...) != nil {
 		t.Fatal(errs)
 	}
 	if !strings.HasPrefix(log.String(), "step 100:") {
