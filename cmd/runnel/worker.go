@@ -32,6 +32,7 @@ func workerCommand() *cobra.Command {
 		Short: "Serve one task of a TensorFlow cluster",
 		Long: `Worker serves one task of a cluster, for clients in Go or in Python, until SIGTERM or an interrupt.
 The task comes from --cluster, or else from the variable TF_CONFIG, or else is alone at the address of --listen.
+The flags --job and --task come before what TF_CONFIG says.
 
 A worker runs whatever it is sent, by anyone who can reach its address. Keep that private, or use mutual TLS.`,
 		Example: `  runnel worker --listen 127.0.0.1:2222
@@ -55,7 +56,7 @@ A worker runs whatever it is sent, by anyone who can reach its address. Keep tha
 }
 
 func (f *workerFlags) run(cmd *cobra.Command, _ []string) error {
-	spec, err := f.spec()
+	spec, err := f.spec(cmd.Flags().Changed)
 	if err != nil {
 		return err
 	}
@@ -73,7 +74,7 @@ func (f *workerFlags) run(cmd *cobra.Command, _ []string) error {
 	return server.Serve(ctx)
 }
 
-func (f *workerFlags) spec() (spec cluster.Spec, err error) {
+func (f *workerFlags) spec(given func(flag string) bool) (spec cluster.Spec, err error) {
 	spec = cluster.Spec{Jobs: map[string][]string{}, Job: f.job, Index: f.index}
 	for _, job := range f.jobs {
 		name, addresses, ok := strings.Cut(job, "=")
@@ -90,6 +91,12 @@ func (f *workerFlags) spec() (spec cluster.Spec, err error) {
 	case os.Getenv("TF_CONFIG") != "":
 		if spec, err = cluster.FromEnvironment(); err != nil {
 			return spec, err
+		}
+		if given("job") || spec.Job == "" {
+			spec.Job = f.job
+		}
+		if given("task") {
+			spec.Index = f.index
 		}
 	case f.listen != "":
 		spec.Jobs[f.job] = append(make([]string, f.index), f.listen)
