@@ -151,8 +151,12 @@ func (g *Graph) AddConst(name string, t dense.Tensor) Edge {
 
 // AddInput appends an argument of a valid dtype.
 func (g *Graph) AddInput(name string, dtype dense.DType, shape op.Shape) Edge {
-	n := op.Must(NewNode(name, "Placeholder", op.Attrs{"dtype": dtype, "shape": shape}))
-	n.Facts[0].Shape = shape
+	return g.addInput(name, op.Must(op.Bind("Placeholder", op.Attrs{"dtype": dtype, "shape": shape}, nil)))
+}
+
+func (g *Graph) addInput(name string, placeholder *op.Node) Edge {
+	n := NodeOf(name, placeholder)
+	n.Facts[0].Shape = n.Shape("shape")
 	g.Nodes, g.Inputs = append(g.Nodes, n), append(g.Inputs, n)
 	return n.Out(0)
 }

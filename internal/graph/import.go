@@ -281,6 +281,22 @@ func (b *builder) bind(d *NodeDef, inputs []dense.DType) (*op.Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	var room [256]byte
+	key, common := d.appendBinding(room[:0], inputs)
+	if !common || len(b.attrs) > 0 || sig.Attr("shared_name") != nil { // that defaults to the node's name
+		return b.bindAnew(d, sig, inputs)
+	}
+	if like := b.source.bindings[string(key)]; like != nil {
+		return like.Twin(), nil
+	}
+	bound, err := b.bindAnew(d, sig, inputs)
+	if err == nil {
+		b.source.bindings[string(key)] = bound.Twin()
+	}
+	return bound, err
+}
+
+func (b *builder) bindAnew(d *NodeDef, sig *op.Signature, inputs []dense.DType) (*op.Node, error) {
 	attrs, err := b.source.nodeAttrs(d, sig, b.attrs)
 	if err != nil {
 		return nil, err

@@ -119,7 +119,12 @@ func (s *Source) instantiate(f *functionDef, given op.Attrs) (*Graph, error) {
 	for _, arg := range f.sig.Inputs {
 		edges := make([]Edge, args.Length(arg))
 		for i := range edges {
-			edges[i], types = b.g.AddInput(arg.Name, types[0], op.Shape{}), types[1:]
+			if n := len(b.g.Inputs); n > 0 && b.g.Inputs[n-1].OutTypes[0] == types[0] { // as a model's many weights have
+				edges[i] = b.g.addInput(arg.Name, b.g.Inputs[n-1].Node)
+			} else {
+				edges[i] = b.g.AddInput(arg.Name, types[0], op.Shape{})
+			}
+			types = types[1:]
 		}
 		b.args[arg.Name] = edges
 	}

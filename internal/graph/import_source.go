@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
@@ -40,13 +42,14 @@ type Source struct {
 	functions map[string]*functionDef
 	declared  map[string]tfpb.Raw // OpDefs, as the program that wrote the file knew them
 	attrs     map[string]attr     // by encoding: most nodes repeat a few short attributes
+	bindings  map[string]*op.Node // by appendBinding: most nodes also repeat the whole of another's
 	resizable map[*NodeDef]bool   // see isResizable
 }
 
 // NewSource indexes an encoded GraphDef, which must not change afterwards. Several may be concatenated. opList is an
 // encoded OpList with the signatures that the writer used; it may be nil.
 func NewSource(graphDef, opList tfpb.Raw) (*Source, error) {
-	s := &Source{declared: map[string]tfpb.Raw{}, attrs: map[string]attr{}}
+	s := &Source{declared: map[string]tfpb.Raw{}, attrs: map[string]attr{}, bindings: map[string]*op.Node{}}
 	for def := range opList.All(opListOpField) {
 		s.declared[string(def.Get(nameField))] = def
 	}
@@ -145,6 +148,36 @@ type attr struct {
 // maxSharedAttr is the length of the longest encoded attribute that is worth remembering.
 const maxSharedAttr = 64
 
+// isHint reports whether an attribute is one of the bulky hints to TensorFlow's own optimizer and placer.
+func isHint(name []byte) bool {
+	switch string(name) {
+	case "_output_shapes", "_input_shapes", "_class", "_read_only_resource_inputs":
+		return true
+	}
+	return false
+}
+
+// appendBinding appends all that d's binding to inputs depends on, and reports whether that is short enough for other
+// nodes to have the same.
+func (d *NodeDef) appendBinding(key []byte, inputs []dense.DType) (_ []byte, common bool) {
+	if d.emptyIsUnknown || len(inputs) > maxSharedAttr {
+		return key, false
+	}
+	key = append(append(binary.AppendUvarint(key, uint64(len(d.Op))), d.Op...), byte(len(inputs)))
+	for _, dtype := range inputs {
+		key = append(key, byte(dtype))
+	}
+	for entry := range d.raw.All(nodeAttrField) {
+		if isHint(entry.Get(keyField)) {
+			continue
+		} else if len(entry) > maxSharedAttr {
+			return key, false
+		}
+		key = append(append(key, byte(len(entry))), entry...)
+	}
+	return key, true
+}
+
 func decodeAttr(entry tfpb.Raw, bound op.Attrs) (any, error) {
 	var p tfpb.AttrValue
 	if err := proto.Unmarshal(entry.Get(valueField), &p); err != nil {
@@ -165,9 +198,8 @@ func (s *Source) decodeAttrs(message tfpb.Raw, field int, bound op.Attrs) (op.At
 			}
 		}
 		key := entry.Get(keyField)
-		switch string(key) {
-		case "_output_shapes", "_input_shapes", "_class", "_read_only_resource_inputs":
-			continue // bulky hints to TensorFlow's own optimizer and placer
+		if isHint(key) {
+			continue
 		}
 		value, err := decodeAttr(entry, bound)
 		if err != nil && len(key) > 0 && key[0] == '_' {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -12,12 +13,18 @@ import (
 
 // InFacts returns the fact of each input.
 func (n *Node) InFacts() []op.Fact {
-	facts := make([]op.Fact, len(n.In))
-	for i, e := range n.In {
-		facts[i] = e.Fact()
+	return n.appendInFacts(make([]op.Fact, 0, len(n.In)))
+}
+
+func (n *Node) appendInFacts(facts []op.Fact) []op.Fact {
+	for _, e := range n.In {
+		facts = append(facts, e.Fact())
 	}
 	return facts
 }
+
+// spareFacts holds lists for Infer, which runs for every node in every sweep of the optimizer.
+var spareFacts = sync.Pool{New: func() any { return new([]op.Fact) }}
 
 // Describe lists the dtypes and shapes of edges, for messages.
 func Describe(edges []Edge) string {
@@ -37,7 +44,11 @@ func (n *Node) Infer() error {
 		n.Facts[0] = op.FactOf(n.Tensor("value"))
 		return nil
 	}
-	shapes, _, err := n.InferShapes(n.InFacts())
+	facts, _ := spareFacts.Get().(*[]op.Fact)
+	*facts = n.appendInFacts((*facts)[:0])
+	shapes, _, err := n.InferShapes(*facts)
+	clear(*facts)
+	spareFacts.Put(facts)
 	if err != nil {
 		return status.At(err, n.Op, n.Name, Describe(n.In))
 	}

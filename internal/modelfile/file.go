@@ -3,6 +3,7 @@
 package modelfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/runnel-ml/runnel/internal/scratch"
 	"github.com/runnel-ml/runnel/internal/sniff"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
@@ -41,7 +43,7 @@ type File struct {
 // Read reads the model at the root of fsys. If there is none, the error says what is there instead.
 func Read(fsys fs.FS) (*File, error) {
 	f := &File{Name: BinaryName}
-	data, err := fs.ReadFile(fsys, f.Name)
+	data, err := readFile(fsys, f.Name)
 	if errors.Is(err, fs.ErrNotExist) {
 		f.Name = TextName
 		data, err = fs.ReadFile(fsys, f.Name)
@@ -63,6 +65,23 @@ func Read(fsys fs.FS) (*File, error) {
 		return nil, explainContents(f.Name, data, err)
 	}
 	return f, nil
+}
+
+// readFile is fs.ReadFile, into memory whose pages are mapped in one go, which takes half the time.
+func readFile(fsys fs.FS, name string) ([]byte, error) {
+	const maxTrusted = 64 << 20 // of the size that a file system claims
+	file, err := fsys.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close() //nolint:errcheck // only read
+	info, err := file.Stat()
+	if err != nil || info.Size() <= 0 || info.Size() > maxTrusted {
+		return fs.ReadFile(fsys, name)
+	}
+	data := bytes.NewBuffer(scratch.Aligned[byte](int(info.Size()) + bytes.MinRead)[:0])
+	_, err = data.ReadFrom(file)
+	return data.Bytes(), err
 }
 
 func encodeText(text []byte) (tfpb.Raw, error) {

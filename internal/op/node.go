@@ -72,6 +72,11 @@ func BindSignature(sig *Signature, attrs Attrs, inputs []dense.DType) (*Node, er
 	return n, nil
 }
 
+// Twin returns a node with the same binding and a kernel of its own, for much less than binding again costs.
+func (n *Node) Twin() *Node {
+	return &Node{Attrs: n.Attrs, Op: n.Op, Sig: n.Sig, Def: n.Def, InTypes: n.InTypes, OutTypes: n.OutTypes}
+}
+
 func (n *Node) has(name string) bool {
 	_, ok := n.Attrs[name]
 	return ok

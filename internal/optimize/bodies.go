@@ -127,33 +127,22 @@ func inline(r *rewriter, n *node) []edge {
 	if body == nil {
 		return nil
 	}
+	for i, in := range body.Inputs {
+		r.replaced[in] = n.Args()[i : i+1]
+	}
 	for _, m := range body.Nodes {
 		if m.Device == "" {
 			m.Device = n.Device
 		}
-		r.resolveArgs(m.In, body, n.Args())
+		r.resolveAll(m.In)
 	}
-	r.resolveArgs(body.Outputs, body, n.Args())
-	for _, in := range body.Inputs {
-		r.replaced[in] = nil
-	}
+	r.resolveAll(body.Outputs)
 	r.splice(body, false)
 	r.resolveAll(body.Outputs)
 	for _, e := range body.Outputs {
 		r.uses[e]--
 	}
 	return append([]edge{}, body.Outputs...)
-}
-
-// resolveArgs points the edges that read a body's inputs at args.
-func (r *rewriter) resolveArgs(edges []edge, body *graph.Graph, args []edge) {
-	for i, e := range edges {
-		if e.Node.Op == "Placeholder" {
-			if arg := slices.Index(body.Inputs, e.Node); arg >= 0 {
-				edges[i] = args[arg]
-			}
-		}
-	}
 }
 
 // needs marks the inputs of a body that its effects, or the wanted outputs, depend on.

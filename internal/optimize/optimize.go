@@ -134,6 +134,9 @@ type optimizer struct {
 
 	// invalid holds the nodes that inference refused. No rule sees them, so each fails with its own error if it runs.
 	invalid map[*node]bool
+
+	plainOps   map[plainOp]*op.Node
+	mainTables tables
 }
 
 func optimize(g *graph.Graph, settings Settings, run func(*optimizer)) (optimized *graph.Graph, err error) {
@@ -150,7 +153,7 @@ func optimize(g *graph.Graph, settings Settings, run func(*optimizer)) (optimize
 	if nodes < settings.MinNodes {
 		settings.Disable = All
 	}
-	o := &optimizer{Settings: settings, graph: g.Clone(), invalid: map[*node]bool{}}
+	o := &optimizer{Settings: settings, graph: g.Clone(), invalid: map[*node]bool{}, plainOps: map[plainOp]*op.Node{}}
 	run(o)
 	return o.graph, o.graph.Check()
 }

@@ -44,24 +44,43 @@ type rewriter struct {
 	stage *stage
 	g     *graph.Graph
 
-	replaced map[*node][]edge
-	// uses guides rules towards rewrites that pay. It may be too low, which can repeat work but never change a result.
-	uses        map[edge]int
-	position    map[*node]int
+	tables
 	conditional map[*node]bool
-	seen        map[expression][]*node
 	changed     bool
 
 	root *node // the node being rewritten, from which new ones take their name and device
 	rule string
 }
 
-func (o *optimizer) rewrite(g *graph.Graph, s *stage) bool {
-	r := &rewriter{
-		optimizer: o, stage: s, g: g, conditional: g.Conditional(), replaced: map[*node][]edge{},
-		uses: make(map[edge]int, len(g.Nodes)), position: make(map[*node]int, len(g.Nodes)),
-		seen: map[expression][]*node{},
+// tables is what a sweep knows of the nodes. One sweep hands its memory on to the next.
+type tables struct {
+	replaced map[*node][]edge
+	// uses guides rules towards rewrites that pay. It may be too low, which can repeat work but never change a result.
+	uses     map[edge]int
+	position map[*node]int
+	seen     map[expression][]*node
+}
+
+// takeTables returns empty tables for a sweep over g. Clearing takes time in proportion to the largest size
+// that they have had, so only the main graph's are kept.
+func (o *optimizer) takeTables(g *graph.Graph) tables {
+	if t := o.mainTables; g == o.graph && t.uses != nil {
+		clear(t.replaced)
+		clear(t.uses)
+		clear(t.position)
+		clear(t.seen)
+		return t
 	}
+	size := len(g.Nodes)
+	t := tables{map[*node][]edge{}, make(map[edge]int, size), make(map[*node]int, size), map[expression][]*node{}}
+	if g == o.graph {
+		o.mainTables = t
+	}
+	return t
+}
+
+func (o *optimizer) rewrite(g *graph.Graph, s *stage) bool {
+	r := &rewriter{optimizer: o, stage: s, g: g, conditional: g.Conditional(), tables: o.takeTables(g)}
 	r.splice(g, true)
 	r.resolveAll(g.Outputs)
 	g.Targets = slices.DeleteFunc(slices.Clone(g.Nodes), func(n *node) bool { return !hasEffects(n) })
@@ -198,7 +217,25 @@ func (r *rewriter) emit(name string, attrs op.Attrs, in ...edge) []edge {
 }
 
 // op emits an op with default attributes and one output.
-func (r *rewriter) op(name string, in ...edge) edge { return r.emit(name, nil, in...)[0] }
+func (r *rewriter) op(name string, in ...edge) edge {
+	key := plainOp{name: name}
+	if len(in) > len(key.inputs) {
+		return r.emit(name, nil, in...)[0]
+	}
+	for i, e := range in {
+		key.inputs[i] = e.DType()
+	}
+	if r.plainOps[key] == nil {
+		r.plainOps[key] = op.Must(op.Bind(name, nil, graph.Types(in)))
+	}
+	return r.add(graph.NodeOf(r.root.Name, r.plainOps[key].Twin(), in...))[0]
+}
+
+// plainOp is an op with default attributes, by the dtypes of its inputs. Rules emit the same few again and again.
+type plainOp struct {
+	name   string
+	inputs [2]dense.DType
+}
 
 // again emits the op of n on other inputs of the same dtypes.
 func (r *rewriter) again(n *node, in ...edge) []edge {
@@ -209,7 +246,12 @@ func (r *rewriter) constant(t dense.Tensor) edge { return r.add(graph.NewConst(r
 
 func (r *rewriter) ints(values ...int) edge { return r.constant(dense.OfInts(dense.Int64, values)) }
 
-func (r *rewriter) reshape(e edge, dims ...int) edge { return r.op("Reshape", e, r.ints(dims...)) }
+func (r *rewriter) reshape(e edge, dims ...int) edge {
+	if shape := e.Shape(); shape.Known() && slices.Equal(shape.Dims, dims) {
+		return e
+	}
+	return r.op("Reshape", e, r.ints(dims...))
+}
 
 func one(e edge) []edge { return []edge{e} }
 

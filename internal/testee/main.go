@@ -65,7 +65,7 @@ func main() {
 
 // serve answers requests until they end. Each runtime gets the given options besides those of its mode.
 func serve(ctx context.Context, in io.Reader, out io.Writer, options ...runnel.Option) error {
-	requests, answers := bufio.NewReaderSize(in, 1<<16), json.NewEncoder(out)
+	requests, answers := bufio.NewReaderSize(in, 1<<20), json.NewEncoder(out)
 	for {
 		r, err := readRequest(requests)
 		if errors.Is(err, io.EOF) {

@@ -18,7 +18,12 @@ const bulky = 1 << 14
 
 // readRequest returns the next request, or io.EOF.
 func readRequest(in *bufio.Reader) (*request, error) {
-	line, err := in.ReadBytes('\n')
+	line, err := in.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		head := bytes.Clone(line)
+		line, err = in.ReadBytes('\n')
+		line = append(head, line...)
+	}
 	if err != nil && (!errors.Is(err, io.EOF) || len(bytes.TrimSpace(line)) == 0) {
 		return nil, err
 	}
