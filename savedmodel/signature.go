@@ -169,6 +169,9 @@ func (s *Signature) arguments(room []*eager.Handle, inputs runnel.Named) ([]*eag
 		args[p.Index], used = h, used+1
 	}
 	complete := used == len(inputs)
+	if complete && used == len(s.inputs) {
+		return args, nil
+	}
 	for i := range s.inputs {
 		if p := &s.inputs[i]; args[p.Index] == nil && p.Default.Valid() {
 			args[p.Index] = eager.Literal(p.Default.Retain())

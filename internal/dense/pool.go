@@ -17,10 +17,11 @@ type Pool struct {
 }
 
 const (
-	alignment   = 64
-	classes     = 4 * 40
-	countedFrom = 256      // outside an arena, smaller tensors are not worth a reference count
-	sharedFrom  = 16 << 10 // smaller buffers are cheaper to allocate than to share between goroutines
+	alignment    = 64
+	classes      = 4 * 40
+	countedFrom  = 256      // outside an arena, smaller tensors are not worth a reference count
+	sharedFrom   = 2 << 10  // smaller buffers are cheaper to allocate than to share between goroutines
+	reservedFrom = 16 << 10 // see reserve
 	// An arena lends a buffer up to four times too large, because a recently used one is still in cache.
 	classSlack = 8
 )
@@ -42,25 +43,21 @@ func classSize(class int) int { return (4 + class&3) << (class>>2 + 4) }
 // It panics with a *status.Error if CheckShape fails; executors turn that into the op's error.
 // It does not ask whether there is memory: it is for copies of what exists, and for what Admit has allowed.
 func (p *Pool) New(dtype DType, shape []int) Tensor {
-	t := Tensor{}.view(dtype, shape, mustCount(dtype, shape))
-	p.fill(&t, false)
-	return t
+	return p.fill(Tensor{}.view(dtype, shape, mustCount(dtype, shape)), false)
 }
 
-// Init is New in place, for kernels. It also panics if there is no memory, and *t must then only be released.
-func (p *Pool) Init(t *Tensor, dtype DType, shape []int) {
-	*t = Tensor{}.view(dtype, shape, mustCount(dtype, shape))
-	p.fill(t, true)
+// Claim is New for kernels: it also panics if there is no memory.
+func (p *Pool) Claim(dtype DType, shape []int) Tensor {
+	return p.fill(Tensor{}.view(dtype, shape, mustCount(dtype, shape)), true)
 }
 
-// Flat is Init for scratch memory: n elements without a shape, good only for Data, Bytes and Release.
+// Flat is Claim for scratch memory: n elements without a shape, good only for Data, Bytes and Release.
 func (p *Pool) Flat(dtype DType, n int) Tensor {
-	t := Tensor{}.view(dtype, nil, mustCount(dtype, []int{n}))
-	p.fill(&t, true)
-	return t
+	return p.fill(Tensor{}.view(dtype, nil, mustCount(dtype, []int{n})), true)
 }
 
-func (p *Pool) fill(t *Tensor, ask bool) {
+// fill returns t with new memory.
+func (p *Pool) fill(t Tensor, ask bool) Tensor {
 	t.data, t.buf = nil, nil
 	switch dtype := t.DType(); {
 	case t.Len() == 0:
@@ -78,11 +75,12 @@ func (p *Pool) fill(t *Tensor, ask bool) {
 		t.buf = p.take(t.Len()*dtype.Size(), ask)
 		t.data = t.buf.mem
 	}
+	return t
 }
 
 // reserve panics if new memory would pass the limit. Small eager ops are spared the cost of asking.
 func (p *Pool) reserve(size int, ask bool) {
-	if ask && (p != nil || size >= sharedFrom) {
+	if ask && (p != nil || size >= reservedFrom) {
 		if err := limit.Reserve(size); err != nil {
 			panic(err)
 		}
@@ -178,14 +176,16 @@ func (p *Pool) Clear(t *Tensor) {
 // out, so that the arena stays warm and the result holds no more memory than it needs. The copy goes into cell if that
 // is not nil and has room, which Export reports.
 func (p *Pool) Export(t *Tensor, cell *Cell) (usedCell bool) {
-	b, from, size := t.buf, t.data, t.Len()*t.DType().Size()
+	b, size := t.buf, t.Len()*t.DType().Size()
 	if b == nil || b.class == notPooled || b.refs.Load() != 1 || (size >= countedFrom && int(b.class) <= classOf(size)+1) {
 		return false
 	}
-	if usedCell = cell != nil && cell.Init(t, t.DType(), t.Shape()); !usedCell {
-		(*Pool)(nil).fill(t, false)
+	moved, usedCell := cell.New(t.DType(), t.Shape())
+	if !usedCell {
+		moved = (*Pool)(nil).fill(*t, false)
 	}
-	copy(unsafe.Slice((*byte)(t.data), size), unsafe.Slice((*byte)(from), size))
+	copy(moved.Bytes(), t.Bytes())
+	*t = moved
 	p.recycle(b)
 	return usedCell
 }
@@ -204,28 +204,22 @@ type Cell struct {
 	data [8]uint64
 }
 
-// New returns a tensor inside the cell, with a copy of shape, or false if it does not fit. A cell serves once.
-func (c *Cell) New(dtype DType, shape []int) (t Tensor, ok bool) {
-	ok = c.Init(&t, dtype, shape)
-	return t, ok
-}
-
-// Init is New in place.
-func (c *Cell) Init(t *Tensor, dtype DType, shape []int) bool {
-	if len(shape) > len(c.dims) || dtype.IsBoxed() {
-		return false
+// New returns a tensor inside the cell, with a copy of shape, or false if it does not fit or c is nil. A cell serves
+// once.
+func (c *Cell) New(dtype DType, shape []int) (Tensor, bool) {
+	if c == nil || len(shape) > len(c.dims) || dtype.IsBoxed() {
+		return Tensor{}, false
 	}
 	n := 1
 	for i, d := range shape {
 		if uint(d) > uint(unsafe.Sizeof(c.data)) {
-			return false
+			return Tensor{}, false
 		}
 		c.dims[i] = d
 		n *= d
 	}
 	if n*dtype.Size() > int(unsafe.Sizeof(c.data)) {
-		return false
+		return Tensor{}, false
 	}
-	*t = Tensor{data: unsafe.Pointer(&c.data)}.view(dtype, c.dims[:len(shape)], n)
-	return true
+	return Tensor{data: unsafe.Pointer(&c.data)}.view(dtype, c.dims[:len(shape)], n), true
 }

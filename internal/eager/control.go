@@ -152,7 +152,7 @@ func (s *Scope) addControl(
 }
 
 func hasEffects(g *graph.Graph) bool {
-	return slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Op != "Placeholder" && isEffect(n.Node) })
+	return slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Op != "Placeholder" && n.IsEffect() })
 }
 
 // Loop replaces the state by the body's results for as long as the condition holds, and returns the last state. Under

@@ -93,20 +93,40 @@ func (s *Scope) callKernel(b *binding, in []*Handle) (first *Handle, rest []*Han
 	if s.cancellable && s.env.Context.Err() != nil {
 		return nil, nil, s.Err()
 	}
-	inline := true // then the inputs need no pins
-	for _, h := range in {
-		inline = inline && h.rank != boxed && h.state.Load()&released == 0
-	}
-	if !inline && !pinAll(in, s.lenient) {
-		return nil, nil, errReleased
-	}
 	f := frames.Get().(*frame)
 	c := f.prepare(b.node, &s.env)
+	small := b.transient // and every input is inline, and so needs no pin
 	for i, h := range in {
+		small = small && h.rank != boxed && h.state.Load()&released == 0
 		if t := h.behind(); c.In[i] != t { // while the collector marks, each store of a pointer is work for it
 			c.In[i] = t
 		}
 	}
+	if !small {
+		return s.callPinned(f, b, in)
+	}
+	c.Cell = &f.cell
+	if err := c.Run(b.kernel); err != nil {
+		f.recycle()
+		return nil, nil, err
+	}
+	first = adopt(c.Out[0])
+	if c.Cell != nil {
+		f.recycle()
+	} else { // all that the frame points at is small
+		c.Out[0] = dense.Tensor{}
+		frames.Put(f)
+	}
+	return first, nil, nil
+}
+
+// callPinned is the rest of callKernel for any op, once the frame has its inputs.
+func (s *Scope) callPinned(f *frame, b *binding, in []*Handle) (first *Handle, rest []*Handle, err error) {
+	if !pinAll(in, s.lenient) {
+		f.recycle()
+		return nil, nil, errReleased
+	}
+	c := &f.call
 	if b.transient {
 		c.Cell = &f.cell
 	}
@@ -116,20 +136,7 @@ func (s *Scope) callKernel(b *binding, in []*Handle) (first *Handle, rest []*Han
 			rest = append(rest, adopt(t))
 		}
 	}
-	switch {
-	case !inline:
-		unpinAll(in)
-	case b.transient && c.Cell == nil && err == nil: // all that the frame points at is small
-		c.Out[0] = dense.Tensor{}
-		frames.Put(f)
-		return first, nil, nil
-	}
+	unpinAll(in)
 	f.recycle()
 	return first, rest, err
-}
-
-// isTransient reports whether a node has one output, and its kernel can keep no reference to that. The output may then
-// be made in a frame's cell, from which adopt copies it.
-func isTransient(n *op.Node) bool {
-	return len(n.OutTypes) == 1 && !n.OutTypes[0].IsBoxed() && !isEffect(n)
 }

@@ -91,6 +91,8 @@ func (h *Handle) Shape() op.Shape {
 	switch {
 	case h == nil:
 		return op.Shape{}
+	case h.intact():
+		return op.Dims(h.behind().Shape()...)
 	case !h.Ready():
 	case h.value().Valid():
 		return op.Dims(h.value().Shape()...)

@@ -20,12 +20,14 @@ func (rt *Runtime) CallOnce(ctx context.Context, f *Function, dst, args []*Handl
 	}
 	// Nothing can order or observe this call, so it needs no scope, and goes straight to the plan.
 	var room [fewTensors]dense.Tensor
-	tensors := room[:0]
-	for _, h := range args {
-		tensors = append(tensors, h.behind())
+	var tensors []dense.Tensor
+	if n := len(args) + len(b.node.OutTypes); n <= len(room) {
+		tensors = room[:n]
+	} else {
+		tensors = make([]dense.Tensor, n)
 	}
-	for range b.node.OutTypes {
-		tensors = append(tensors, dense.Tensor{})
+	for i, h := range args {
+		tensors[i] = h.behind()
 	}
 	spare, out := frames.Get().(*frame), tensors[len(args):] // for its cell, from which adopt copies
 	env := op.Env{Context: ctx, Resources: &rt.resources, Files: rt.config.Files}

@@ -28,7 +28,7 @@ type binding struct {
 	epoch       uint64
 	kernel      op.Kernel // nil unless a native kernel runs it
 	noKernel    error     // why there is none
-	transient   bool      // see isTransient
+	transient   bool      // see op.Node.IsTransient
 	fallback    Handler   // set if that runs it instead
 	follows     bool      // the fallback runs it if an input is one of its objects
 	function    *Function // set for a call, or for control flow wrapped as one
@@ -118,7 +118,7 @@ func (rt *Runtime) newBinding(o *Op, dtypes []dense.DType) (*binding, error) {
 
 // bindNode chooses what runs a node on the host.
 func (rt *Runtime) bindNode(node *op.Node, epoch uint64) *binding {
-	b := &binding{node: node, epoch: epoch, transient: isTransient(node)}
+	b := &binding{node: node, epoch: epoch, transient: node.IsTransient()}
 	b.kernel, b.noKernel = node.Kernel()
 	if b.distributed = rt.claims(node.Op); b.distributed {
 		b.kernel, b.noKernel = nil, nil
@@ -140,12 +140,7 @@ func (rt *Runtime) fallsBack(node *op.Node, native bool) bool {
 func (b *binding) simple() bool { return b.kernel != nil && b.outputs == nil && !b.follows }
 
 // effect reports whether the op must keep its place among the side effects of its executor.
-func (b *binding) effect() bool { return isEffect(b.node) }
-
-func isEffect(n *op.Node) bool {
-	return n.Sig.Stateful || len(n.OutTypes) == 0 ||
-		slices.Contains(n.InTypes, dense.Resource) && n.Op != "Identity" && n.Op != "IdentityN"
-}
+func (b *binding) effect() bool { return b.node.IsEffect() }
 
 func dtypesOf(list []*Handle) []dense.DType { return xslices.Map(list, (*Handle).DType) }
 

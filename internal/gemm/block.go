@@ -136,23 +136,21 @@ func oneTile(p *Product[float32]) {
 	activateRest(p, 0, t.height, 0, t.width)
 }
 
-// Tiny sets c to a·b and reports true if the product fits in one tile, as a 4x4 one does. All three are row-major.
-// It spares such a product the building and checking of a Product, which take longer than its arithmetic.
-func Tiny(c, a, b []float32, m, k, n int) bool {
-	if m < 1 || m > tileRows || n < 2 || n > kernels.panel() || k < 1 || k > maxDepth {
-		return false
-	}
+// IsTiny reports whether the product of an m by k and a k by n matrix fits in one tile, as a 4x4 one does.
+func IsTiny(m, k, n int) bool {
+	return m >= 1 && m <= tileRows && n >= 2 && n <= kernels.panel() && k >= 1 && k <= maxDepth
+}
+
+// Tiny sets c to a·b, which are all row-major, if [IsTiny] holds. It spares such a product the building and checking
+// of a Product, which take longer than its arithmetic.
+func Tiny(c, a, b []float32, m, k, n int) {
 	var t tileArgs
-	var rows [tileRows]int
-	for i := range rows {
-		rows[i] = 4 * i * k
-	}
+	rows := [tileRows]int{0, 4 * k, 8 * k, 12 * k, 16 * k, 20 * k}
 	t.a, t.b, t.c = unsafe.Pointer(&a[:m*k][0]), unsafe.Pointer(&b[:k*n][0]), unsafe.Pointer(&c[:m*n][0])
 	t.rows, t.runs = unsafe.Pointer(scratch.OnStack(&rows)), &oneRun[0]
 	t.height, t.width, t.count, t.runCount, t.runLength = m, n, 1, 1, k
 	t.aStep, t.bStep, t.cStep, t.ahead = 4, 4*n, 4*n, uintptr(t.b)
 	kernels.run(&t)
-	return true
 }
 
 // tileHeight returns the height of the next tile when rows remain. It avoids leaving a last tile lower than four rows,

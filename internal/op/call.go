@@ -91,7 +91,7 @@ func (c *Call) OutputDims(i int) []int {
 }
 
 // Output allocates output i with the shape that the shape function gave it.
-func (c *Call) Output(i int) dense.Tensor { return c.allocate(i, c.OutputDims(i)) }
+func (c *Call) Output(i int) dense.Tensor { return c.Allocate(i, c.OutputDims(i)) }
 
 // ZeroOutput is Output, filled with zeros.
 func (c *Call) ZeroOutput(i int) dense.Tensor {
@@ -101,15 +101,15 @@ func (c *Call) ZeroOutput(i int) dense.Tensor {
 }
 
 // OutputLike allocates output i with the shape of t.
-func (c *Call) OutputLike(i int, t dense.Tensor) dense.Tensor { return c.allocate(i, t.Shape()) }
+func (c *Call) OutputLike(i int, t dense.Tensor) dense.Tensor { return c.Allocate(i, t.Shape()) }
 
 // NewOutput allocates output i with a copy of the given dimensions.
 func (c *Call) NewOutput(i int, dims ...int) dense.Tensor {
-	if c.inCell(i, dims) {
-		return c.Out[i]
+	if t, ok := c.Cell.New(c.Node.OutTypes[i], dims); ok {
+		c.Out[i], c.Cell = t, nil
+		return t
 	}
-	c.Pool.Init(&c.Out[i], c.Node.OutTypes[i], c.KeepDims(i, dims))
-	return c.Out[i]
+	return c.Allocate(i, c.KeepDims(i, dims))
 }
 
 // KeepDims returns an immutable copy of dims for the shape of output i, without allocating if the shape recurs.
@@ -126,23 +126,16 @@ func (c *Call) KeepDims(i int, dims []int) []int {
 }
 
 // Allocate allocates output i with an immutable shape, which it keeps. It is the quickest way, for the hottest ops.
-func (c *Call) Allocate(i int, shape []int) {
-	if !c.inCell(i, shape) {
-		c.Pool.Init(&c.Out[i], c.Node.OutTypes[i], shape)
+func (c *Call) Allocate(i int, shape []int) dense.Tensor {
+	dtype := c.Node.OutTypes[i]
+	t, ok := c.Cell.New(dtype, shape)
+	if ok {
+		c.Cell = nil
+	} else {
+		t = c.Pool.Claim(dtype, shape)
 	}
-}
-
-func (c *Call) allocate(i int, shape []int) dense.Tensor {
-	c.Allocate(i, shape)
-	return c.Out[i]
-}
-
-func (c *Call) inCell(i int, dims []int) bool {
-	if c.Cell == nil || !c.Cell.Init(&c.Out[i], c.Node.OutTypes[i], dims) {
-		return false
-	}
-	c.Cell = nil
-	return true
+	c.Out[i] = t
+	return t
 }
 
 // SetOutput makes t output i: an input, a view of one, a temporary, or a tensor from elsewhere. It retains t.
@@ -179,9 +172,7 @@ func (c *Call) CopyOf(input, i int) dense.Tensor {
 
 // Temp returns an unfilled tensor that is released when the kernel returns. It keeps dims.
 func (c *Call) Temp(dtype dense.DType, dims ...int) dense.Tensor {
-	var t dense.Tensor
-	c.Pool.Init(&t, dtype, dims)
-	return c.Hold(t)
+	return c.Hold(c.Pool.Claim(dtype, dims))
 }
 
 // Hold takes over a reference to t, releases it when the kernel returns, and returns t.

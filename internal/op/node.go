@@ -2,6 +2,7 @@ package op
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 
@@ -22,6 +23,18 @@ type Node struct {
 	once   sync.Once
 	kernel Kernel
 	err    error
+}
+
+// IsEffect reports whether the op must keep its place among side effects.
+func (n *Node) IsEffect() bool {
+	return n.Sig.Stateful || len(n.OutTypes) == 0 ||
+		slices.Contains(n.InTypes, dense.Resource) && n.Op != "Identity" && n.Op != "IdentityN"
+}
+
+// IsTransient reports whether the op has one output, and its kernel can keep no reference to that. The output may then
+// be made in a Cell that is used again once the output has been copied from it.
+func (n *Node) IsTransient() bool {
+	return len(n.OutTypes) == 1 && !n.OutTypes[0].IsBoxed() && !n.IsEffect()
 }
 
 // maxListLength bounds what a count attribute may ask for, before any slice of that length is made.

@@ -46,6 +46,9 @@ type step struct {
 	known []op.Shape // the output shapes, if the shape function need not run
 	check bool       // later steps rely on facts about the outputs that only the run can confirm
 
+	// exported says that the step is the last and makes the only result, which can then be made in the caller's cell.
+	exported bool
+
 	conditional bool    // inputs may be dead
 	after       []int32 // the conditional steps that are control inputs
 }
@@ -81,6 +84,10 @@ func compile(g *graph.Graph, opts *Options) (*program, error) {
 	}
 	c.outputs, c.program.conditional = c.slotsOf(g.Outputs), c.conditional != nil
 	c.planLifetimes()
+	if len(c.steps) > 0 && len(c.outputs) == 1 {
+		last := &c.steps[len(c.steps)-1]
+		last.exported = last.out == c.outputs[0] && !last.claimed && last.node.IsTransient()
+	}
 	return c.program, nil
 }
 

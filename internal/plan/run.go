@@ -36,6 +36,7 @@ type frame struct {
 	dead    []bool  // for each step
 	in      []dense.Tensor
 	call    op.Call
+	cell    *dense.Cell // the caller's room for a small result, in the outermost frame
 }
 
 func (p *program) enter(r *run) *frame {
@@ -91,7 +92,9 @@ func (r *run) call(p *program, args, results []dense.Tensor, cell *dense.Cell) e
 	for i, slot := range p.inputs {
 		f.slots[slot] = args[i].Retain()
 	}
+	f.cell = cell
 	err := f.execute(results)
+	f.cell, f.call.Cell = nil, nil
 	for i := range f.in {
 		f.in[i] = dense.Tensor{} // clear would cost a call, and a barrier for the collector
 	}
@@ -173,6 +176,9 @@ func (f *frame) step(s *step) error {
 	c := &f.call
 	c.Node, c.In, c.Dying, c.Known = s.node.Node, f.gather(s), s.dying, s.known
 	c.Out, c.Dims = f.slots[s.out:s.out+s.outs], f.dims[s.out:s.out+s.outs]
+	if s.exported {
+		c.Cell = f.cell
+	}
 	err := c.Run(s.kernel)
 	if err != nil && !s.claimed {
 		err = retry(c, err)

@@ -95,7 +95,7 @@ func fill[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], channels
 		return status.Invalidf("the scale has %d elements, but there are %d channels", len(e.scale), channels)
 	}
 	if e.bias != 0 {
-		if to.Bias, _ = peek[T](&c.In[e.bias]); len(to.Bias) != channels {
+		if to.Bias = dense.Data[T](c.In[e.bias]); len(to.Bias) != channels {
 			return status.Invalidf("the bias has %d elements, but there are %d channels", len(to.Bias), channels)
 		}
 	}
@@ -146,9 +146,8 @@ func denseKernel(n *op.Node) (op.Kernel, error) {
 
 func (l *denseLayer) run(c *op.Call) error {
 	var room [6]int
-	x, xDims := peek[float32](&c.In[0])
-	w, wDims := peek[float32](&c.In[1])
-	dims, err := denseDims(room[:0], xDims, wDims, l.transposed)
+	x, w := c.In[0], c.In[1]
+	dims, err := denseDims(room[:0], x.Shape(), w.Shape(), l.transposed)
 	if err != nil {
 		return err
 	}
@@ -156,11 +155,10 @@ func (l *denseLayer) run(c *op.Call) error {
 	if err := output(c, &l.epilogue, &p.Epilogue, dims); err != nil {
 		return err
 	}
-	y, _ := peek[float32](&c.Out[0])
 	rows := dense.Count(dims[:len(dims)-1])
-	view(&p.B, w, wDims[0], wDims[1], l.transposed)
-	view(&p.A, x, rows, p.B.Rows, false)
-	view(&p.C, y, rows, p.B.Cols, false)
+	view(&p.B, dense.Data[float32](w), w.Dim(0), w.Dim(1), l.transposed)
+	view(&p.A, dense.Data[float32](x), rows, p.B.Rows, false)
+	view(&p.C, dense.Data[float32](c.Out[0]), rows, p.B.Cols, false)
 	p.Packed = packed(&c.In[1], &p.B)
 	p.Run()
 	return nil

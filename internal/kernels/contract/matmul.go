@@ -4,7 +4,6 @@ package contract
 
 import (
 	"slices"
-	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/gemm"
@@ -20,8 +19,7 @@ func init() {
 	matMul := op.Def{
 		Shape: matMulShape, SelfChecking: true, Widen: widen, Saves: op.SavesInputs, Grad: matMulGrad,
 		Kernel: func(n *op.Node) (op.Kernel, error) {
-			return byType(n,
-				matMulKernel[float32], matMulKernel[float64], matMulKernel[int64], matMulKernel[complex128])
+			return byType(n, matMulKernel32, matMulKernel[float64], matMulKernel[int64], matMulKernel[complex128])
 		},
 	}
 	op.Define("MatMul", matMul)
@@ -77,35 +75,38 @@ func matMulKernel[T gemm.Number](n *op.Node) op.Kernel {
 	return transposes[T]{n.Bool("transpose_a"), n.Bool("transpose_b")}.run
 }
 
-func (t transposes[T]) run(c *op.Call) error {
-	a, aDims := peek[T](&c.In[0])
-	b, bDims := peek[T](&c.In[1])
-	m, n, err := productDims(aDims, bDims, t.a, t.b)
-	if err != nil {
-		return err
+// matMulKernel32 has a shorter way for small matrices that are not transposed, whose time is all overhead.
+func matMulKernel32(n *op.Node) op.Kernel {
+	if n.Bool("transpose_a") || n.Bool("transpose_b") {
+		return matMulKernel[float32](n)
 	}
-	if m == aDims[0] && n == aDims[1] { // saves copying the shape
-		c.Allocate(0, aDims)
-	} else {
-		c.NewOutput(0, m, n)
+	return plainProduct
+}
+
+func plainProduct(c *op.Call) error {
+	a, b := c.In[0], c.In[1]
+	aDims, bDims := a.Shape(), b.Shape()
+	if len(aDims) != 2 || len(bDims) != 2 || aDims[1] != bDims[0] || !gemm.IsTiny(aDims[0], aDims[1], bDims[1]) {
+		return transposes[float32]{}.run(c)
 	}
-	y, _ := peek[T](&c.Out[0])
-	if y32, ok := any(y).([]float32); ok && !t.a && !t.b && gemm.Tiny(y32, any(a).([]float32), any(b).([]float32), m, aDims[1], n) {
-		return nil
-	}
-	var p gemm.Product[T]
-	view(&p.A, a, aDims[0], aDims[1], t.a)
-	view(&p.B, b, bDims[0], bDims[1], t.b)
-	view(&p.C, y, m, n, false)
-	p.Packed = packed(&c.In[1], &p.B)
-	p.Run()
+	y := c.NewOutput(0, aDims[0], bDims[1])
+	gemm.Tiny(dense.Data[float32](y), dense.Data[float32](a), dense.Data[float32](b), aDims[0], aDims[1], bDims[1])
 	return nil
 }
 
-// peek returns the elements and the shape of t, whose elements have the width of a T, without copying t itself.
-func peek[T gemm.Number](t *dense.Tensor) ([]T, []int) {
-	data, dims, n := t.Pointer(), t.Shape(), t.Len()
-	return unsafe.Slice((*T)(data), n), dims
+func (t transposes[T]) run(c *op.Call) error {
+	a, b := c.In[0], c.In[1]
+	m, n, err := productDims(a.Shape(), b.Shape(), t.a, t.b)
+	if err != nil {
+		return err
+	}
+	var p gemm.Product[T]
+	view(&p.A, dense.Data[T](a), a.Dim(0), a.Dim(1), t.a)
+	view(&p.B, dense.Data[T](b), b.Dim(0), b.Dim(1), t.b)
+	view(&p.C, dense.Data[T](c.NewOutput(0, m, n)), m, n, false)
+	p.Packed = packed(&c.In[1], &p.B)
+	p.Run()
+	return nil
 }
 
 // view makes m a view of a row-major matrix, or of its transpose.

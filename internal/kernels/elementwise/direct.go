@@ -1,6 +1,7 @@
 package elementwise
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/op"
@@ -29,10 +30,10 @@ type direct struct {
 
 // output makes the output and returns its memory.
 func (d *direct) output(c *op.Call, shape []int) unsafe.Pointer {
-	if c.Dying == 0 || !d.forward(c, c.In, 0, 0, shape) {
-		c.Allocate(0, shape)
+	if c.Dying != 0 && d.forward(c, c.In, 0, 0, shape) {
+		return c.Out[0].Pointer()
 	}
-	return pointer(&c.Out[0])
+	return c.Allocate(0, shape).Pointer()
 }
 
 func (d *direct) unary(c *op.Call) error {
@@ -45,6 +46,15 @@ func (d *direct) unary(c *op.Call) error {
 }
 
 func (d *direct) binary(c *op.Call) error {
+	x, y := c.In[0], c.In[1]
+	if x.Len() > d.limit || !slices.Equal(x.Shape(), y.Shape()) {
+		return d.broadcasting(c)
+	}
+	d.loop.call(d.output(c, x.Shape()), x.Pointer(), y.Pointer(), nil, x.Len())
+	return nil
+}
+
+func (d *direct) broadcasting(c *op.Call) error {
 	x, shape, nx := c.In[0].Pointer(), c.In[0].Shape(), c.In[0].Len()
 	y, suffix, ny := c.In[1].Pointer(), c.In[1].Shape(), c.In[1].Len()
 	if len(shape) < len(suffix) || (len(shape) == len(suffix) && nx < ny) {

@@ -169,13 +169,3 @@ func each2[T dense.Element](f func(x, y T) T) Loop {
 		}
 	}).costing(slowCost)
 }
-
-func pointer(t *dense.Tensor) unsafe.Pointer {
-	data := t.Pointer()
-	return data
-}
-
-func shapeOf(t *dense.Tensor) []int {
-	shape := t.Shape()
-	return shape
-}

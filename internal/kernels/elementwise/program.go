@@ -97,7 +97,7 @@ func (p *program) allocate(c *op.Call, in []dense.Tensor, o, i int, shape []int)
 		return
 	}
 	if k := withShape(in, shape); k >= 0 {
-		c.Allocate(i, shapeOf(&in[k]))
+		c.Allocate(i, in[k].Shape())
 	} else {
 		c.NewOutput(i, shape...)
 	}
@@ -106,7 +106,7 @@ func (p *program) allocate(c *op.Call, in []dense.Tensor, o, i int, shape []int)
 // withShape returns the index of a tensor that has the shape, or -1.
 func withShape(tensors []dense.Tensor, shape []int) int {
 	for i := range tensors {
-		if slices.Equal(shapeOf(&tensors[i]), shape) {
+		if slices.Equal(tensors[i].Shape(), shape) {
 			return i
 		}
 	}
@@ -116,7 +116,7 @@ func withShape(tensors []dense.Tensor, shape []int) int {
 // forward gives output i the memory of a dying input that no step reads after the output is written.
 func (p *program) forward(c *op.Call, in []dense.Tensor, o, i int, shape []int) bool {
 	for k := range c.In {
-		if c.Dying>>k&1 == 0 || !slices.Equal(shapeOf(&c.In[k]), shape) || p.readsAfter(in, k, p.written[o]) {
+		if c.Dying>>k&1 == 0 || !slices.Equal(c.In[k].Shape(), shape) || p.readsAfter(in, k, p.written[o]) {
 			continue
 		}
 		if _, ok := c.Forward(k, i); ok {
@@ -129,7 +129,7 @@ func (p *program) forward(c *op.Call, in []dense.Tensor, o, i int, shape []int) 
 // readsAfter reports whether a step after the given one reads input i, whose memory may be that of others too.
 func (p *program) readsAfter(in []dense.Tensor, i, step int) bool {
 	for k, last := range p.lastRead {
-		if last > step && pointer(&in[k]) == pointer(&in[i]) {
+		if last > step && in[k].Pointer() == in[i].Pointer() {
 			return true
 		}
 	}

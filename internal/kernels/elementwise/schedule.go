@@ -92,19 +92,18 @@ func (f *fused) runScalars(c *op.Call) bool {
 	}
 	var room [maxScalarValues]float32
 	values := scratch.OnStack(&room)
-	for i := range c.In {
-		if len(shapeOf(&c.In[i])) > 0 {
+	for i, t := range c.In {
+		if t.Rank() > 0 {
 			return false
 		}
-		values[i] = *(*float32)(pointer(&c.In[i]))
+		values[i] = *(*float32)(t.Pointer())
 	}
 	at := func(v int) unsafe.Pointer { return unsafe.Pointer(&values[v]) }
 	for i, in := range f.code {
 		in.loop.call(at(f.inputs+i), at(in.args[0]), at(in.args[len(in.args)/2]), at(in.args[len(in.args)-1]), 1)
 	}
 	for i, v := range f.outputs {
-		c.Allocate(i, nil)
-		*(*float32)(pointer(&c.Out[i])) = values[v]
+		*(*float32)(c.Allocate(i, nil).Pointer()) = values[v]
 	}
 	return true
 }
@@ -121,7 +120,7 @@ func (f *fused) run(c *op.Call) error {
 	}
 	var small uint64
 	for i := range c.In {
-		small |= uint64(bit(!slices.Equal(shapeOf(&c.In[i]), shape))) << i
+		small |= uint64(bit(!slices.Equal(c.In[i].Shape(), shape))) << i
 	}
 	plan := f.schedule(small)
 	if plan.early == nil && len(c.Out) == 1 {

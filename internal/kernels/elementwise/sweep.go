@@ -39,7 +39,7 @@ type operand struct {
 }
 
 // set describes t as an operand of an output of n elements, on the assumption that it has that many or one.
-func (o *operand) set(t *dense.Tensor, n int) {
+func (o *operand) set(t dense.Tensor, n int) {
 	data, length, dtype := t.Pointer(), t.Len(), t.DType()
 	o.data, o.dtype, o.full, o.strides = data, dtype, length == n, nil
 	if o.size, o.access = o.dtype.Size(), contiguous; !o.full {
@@ -83,9 +83,9 @@ func (s *sweep) release() {
 
 // broadcast returns the shape that the inputs broadcast to, which lasts until the next call.
 func (s *sweep) broadcast(in []dense.Tensor) ([]int, error) {
-	shape := shapeOf(&in[0])
+	shape := in[0].Shape()
 	for i := 1; i < len(in); i++ {
-		switch next := shapeOf(&in[i]); {
+		switch next := in[i].Shape(); {
 		case endsWith(shape, next):
 		case endsWith(next, shape):
 			shape = next
@@ -113,11 +113,11 @@ func (s *sweep) run(p *program, in, out []dense.Tensor) {
 	s.program, s.operands = p, slices.Grow(s.operands[:0], len(in)+len(out))[:len(in)+len(out)]
 	flat := true
 	for i := range in {
-		s.operands[i].set(&in[i], n)
+		s.operands[i].set(in[i], n)
 		flat = flat && (s.operands[i].full || in[i].Len() == 1)
 	}
 	for i := range out {
-		s.operands[len(in)+i].set(&out[i], n)
+		s.operands[len(in)+i].set(out[i], n)
 	}
 	if s.dims, s.axis, s.inner = append(s.dims[:0], n), 0, 1; !flat {
 		s.layOut(in, shape)
@@ -154,8 +154,8 @@ func (s *sweep) expands() bool {
 
 // layOut merges the axes of shape, chooses the axis of the blocks and finds how each input provides them.
 func (s *sweep) layOut(in []dense.Tensor, shape []int) {
-	spans := func(t *dense.Tensor, axis int) bool {
-		dims := shapeOf(t)
+	spans := func(t dense.Tensor, axis int) bool {
+		dims := t.Shape()
 		axis += len(dims) - len(shape)
 		return axis >= 0 && dims[axis] != 1
 	}
@@ -171,7 +171,7 @@ func (s *sweep) layOut(in []dense.Tensor, shape []int) {
 		}
 		merges := previous >= 0
 		for i := 0; i < len(in) && merges; i++ {
-			merges = spans(&in[i], axis) == spans(&in[i], previous)
+			merges = spans(in[i], axis) == spans(in[i], previous)
 		}
 		if previous = axis; merges {
 			s.dims[len(s.dims)-1] *= d
@@ -179,7 +179,7 @@ func (s *sweep) layOut(in []dense.Tensor, shape []int) {
 		}
 		s.dims = append(s.dims, d)
 		for i := range in {
-			s.operands[i].strides = append(s.operands[i].strides, int(bit(spans(&in[i], axis))))
+			s.operands[i].strides = append(s.operands[i].strides, int(bit(spans(in[i], axis))))
 		}
 	}
 	for s.axis = len(s.dims) - 1; s.axis > 0 && s.inner*s.dims[s.axis] < minRun; s.axis-- {
