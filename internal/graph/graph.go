@@ -225,6 +225,11 @@ func apply[T any](items []T, f func(T) T) []T {
 
 // Prune removes the nodes that neither an output nor a target needs. Inputs stay.
 func (g *Graph) Prune() {
+	live := g.live()
+	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *Node) bool { return !live[n] })
+}
+
+func (g *Graph) live() map[*Node]bool {
 	live := make(map[*Node]bool, len(g.Nodes))
 	for _, n := range slices.Concat(g.Inputs, g.Targets) {
 		live[n] = true
@@ -242,7 +247,7 @@ func (g *Graph) Prune() {
 			}
 		}
 	}
-	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *Node) bool { return !live[n] })
+	return live
 }
 
 // Walk calls visit for g and then, recursively, for the bodies of its nodes.

@@ -94,7 +94,15 @@ func Link(g *Graph, lib Library) (*Graph, error) {
 	return l.link(g)
 }
 
+// LinkToRead is Link for a caller that changes no body. Those that call nothing may then be the library's own, so the
+// signatures of a model share its bulk.
+func LinkToRead(g *Graph, lib Library) (*Graph, error) {
+	l := linker{lib: lib, root: g.Nodes, active: map[string]bool{}, share: true}
+	return l.link(g)
+}
+
 type linker struct {
+	share  bool
 	lib    Library
 	root   []*Node
 	active map[string]bool
@@ -138,8 +146,11 @@ func (l *linker) count(n int) error {
 }
 
 func (l *linker) link(g *Graph) (*Graph, error) {
-	g = g.Clone()
-	g.Prune()
+	calls := func(n *Node) bool { return n.Form() != Plain }
+	if !l.share || len(l.active) == 0 || slices.ContainsFunc(g.Nodes, calls) || len(g.live()) < len(g.Nodes) {
+		g = g.Clone()
+		g.Prune()
+	}
 	if err := l.count(len(g.Nodes)); err != nil {
 		return nil, err
 	}

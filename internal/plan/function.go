@@ -56,7 +56,7 @@ type Function struct {
 
 // New links g and checks that every op in it has a kernel. Optimizing is left to the first run.
 func New(g *graph.Graph, opts Options) (*Function, error) {
-	linked, err := graph.Link(g, opts.Library)
+	linked, err := graph.LinkToRead(g, opts.Library)
 	if err != nil {
 		return nil, err
 	}
@@ -71,12 +71,24 @@ func New(g *graph.Graph, opts Options) (*Function, error) {
 // mustCompile marks a function, or one call of it, that must become a specialised program of native kernels.
 const mustCompile = "_XlaMustCompile"
 
+// markCompiled marks all of g if it is compiled, and otherwise copies of those of its bodies that are.
 func markCompiled(g *graph.Graph, compiled bool) {
 	for _, n := range g.Nodes {
-		n.Compiled = compiled
-		for _, body := range n.Bodies {
+		if compiled {
+			n.Compiled = true
+		}
+		for i, body := range n.Bodies {
 			marked, overridden := n.Attrs[mustCompile].(bool)
-			markCompiled(body, compiled || marked || (!overridden && body.Attrs.Bool(mustCompile)))
+			if compiled || marked || (!overridden && body.Attrs.Bool(mustCompile)) {
+				n.Bodies[i] = body.Clone()
+				n.Bodies[i].Walk(func(g *graph.Graph) {
+					for _, m := range g.Nodes {
+						m.Compiled = true
+					}
+				})
+			} else {
+				markCompiled(body, false)
+			}
 		}
 	}
 }
