@@ -213,7 +213,8 @@ func (s *session) bind(o *pb.Operation, key string, in []*Tensor) (*op.Node, err
 		dtypes[i] = t.DType
 	}
 	n, err := op.Bind(standardOp(o.Name), attrs, dtypes)
-	if err == nil && len(key) <= maxCachedKey {
+	// A transfer names its tensor, so it never comes again, and would only push out ops that do.
+	if err == nil && len(key) <= maxCachedKey && !graph.NodeOf("", n).Transfers() {
 		s.bound.Add(key, n)
 	}
 	return n, err
