@@ -76,6 +76,9 @@ func TestBadTensorsArePoisoned(t *testing.T) {
 			t.Errorf("%s: the shape is %v", want, x.Shape())
 		}
 	}
+	fails(t, runnel.FromValue([][]float32{{1, 2}, {3}}).Err(), runnel.InvalidArgument, "row [1] has length 1")
+	runtime.GC() // nothing that was half made may fail when it is collected
+	runtime.GC()
 	fails(t, runnel.Zeros(runnel.Float32, 1<<20, 1<<20).Err(), runnel.ResourceExhausted)
 	_, err := runnel.Data[int32](vector(1))
 	fails(t, err, runnel.InvalidArgument, "float64[1]", "int32")

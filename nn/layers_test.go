@@ -36,6 +36,19 @@ func checkClose(t *testing.T, what string, got, want []float32, tolerance float6
 	}
 }
 
+// checkSlope compares a variable's gradient with a finite difference of the loss, over steps of h along a direction.
+func checkSlope(t *testing.T, s scope, v *runnel.Variable, grad, direction tensor, h float64, loss func() tensor) {
+	t.Helper()
+	start := v.Read(s)
+	at := func(distance float64) tensor {
+		_ = v.Assign(s, ops.Add(s, start, ops.Mul(s, direction, distance)))
+		return loss()
+	}
+	slope := ops.Div(s, ops.Sub(s, at(h), at(-h)), 2*h)
+	checkClose(t, v.Name(), data(t, ops.Sum(s, ops.Mul(s, grad, direction))), data(t, slope), 5e-3)
+	at(0)
+}
+
 func floats(values ...float32) tensor { return runnel.FromSlice(values) }
 
 var layers = []struct {
@@ -90,15 +103,7 @@ func TestLayerGradients(t *testing.T) {
 			eager, traced := gradients(s, x), runnel.Trace(gradients, runnel.TraceShapes(open)).Call(s, x)
 			for i, v := range p.Trainable() {
 				checkClose(t, "traced "+v.Name(), data(t, traced[i]), data(t, eager[i]), 1e-4)
-				const h = 4e-3
-				start, direction := v.Read(s), random.NormalLike(s, eager[i])
-				at := func(distance float64) tensor {
-					_ = v.Assign(s, ops.Add(s, start, ops.Mul(s, direction, distance)))
-					return loss(s, x)
-				}
-				slope := ops.Div(s, ops.Sub(s, at(h), at(-h)), 2*h)
-				checkClose(t, v.Name(), data(t, ops.Sum(s, ops.Mul(s, eager[i], direction))), data(t, slope), 5e-3)
-				at(0)
+				checkSlope(t, s, v, eager[i], random.NormalLike(s, eager[i]), 4e-3, func() tensor { return loss(s, x) })
 			}
 		})
 	}

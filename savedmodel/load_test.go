@@ -98,6 +98,16 @@ func TestAssetsComeFromTheModelsOwnFiles(t *testing.T) {
 	checkError(t, err, runnel.PermissionDenied, "outside")
 }
 
+func TestAMovedFolderFindsItsAssets(t *testing.T) {
+	moved := t.TempDir()
+	must(0, os.CopyFS(moved, modeltest.Files(t, "vocabulary")))
+	t.Chdir(t.TempDir())
+	model := must(savedmodel.Load(t.Context(), os.DirFS(moved)))
+	if got := must(model.Predict(t.Context(), runnel.FromSlice([]string{"two"}))).String(); got != "[2]" {
+		t.Errorf("the id is %s", got)
+	}
+}
+
 func TestTagsAndTheSaver(t *testing.T) {
 	model := load(t, "session")
 	checkClose(t, must(model.Predict(t.Context(), features)), []float32{1, 4, 3, 8, 0.5, -3, 2.25, 0}, 0)

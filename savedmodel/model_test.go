@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
@@ -73,6 +74,46 @@ func TestConcurrentCallsWithEveryBatchSize(t *testing.T) {
 			for batch, y := range kept {
 				if checkClose(t, y, slices.Repeat(row, batch), 1e-4); !slices.Equal(y.Shape(), runnel.Shape{batch, 3}) {
 					t.Errorf("a batch of %d gave the shape %s", batch, y.Shape())
+				}
+			}
+		})
+	}
+	callers.Wait()
+}
+
+func TestResultsOfEveryWidthAreKept(t *testing.T) {
+	echo := load(t, "plain").Signature("ids")
+	values := func(width int) []int64 { return slices.Repeat([]int64{int64(width)}, width) }
+	kept := map[int]*runnel.Tensor{}
+	for _, width := range []int{100, 150, 200} {
+		x := runnel.FromSlice(values(width), 1, width)
+		kept[width] = must(echo.Run(t.Context(), runnel.Named{"x": x}))["y"]
+		x.Release()
+	}
+	for width, y := range kept {
+		if !slices.Equal(y.Shape(), runnel.Shape{1, width}) || !slices.Equal(must(runnel.Data[int64](y)), values(width)) {
+			t.Errorf("the result of width %d has become %#v", width, y)
+		}
+	}
+}
+
+func TestCallsUnderConstantCollection(t *testing.T) {
+	model := load(t, "dense")
+	predict := func(seed int) []float32 { // nothing refers to the input once the call has begun
+		return must(runnel.Data[float32](must(model.Predict(t.Context(),
+			runnel.FromSlice(slices.Repeat([]float32{float32(seed), 1, -2, 3}, 2000), -1, 4)))))
+	}
+	var serial [32][]float32
+	for seed := range serial {
+		serial[seed] = predict(seed)
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(1))
+	var callers sync.WaitGroup
+	for seed, want := range serial {
+		callers.Go(func() {
+			for range 4 {
+				if !slices.Equal(predict(seed), want) {
+					t.Errorf("caller %d got another answer than alone", seed)
 				}
 			}
 		})

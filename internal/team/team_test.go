@@ -52,6 +52,33 @@ func TestNestedAndConcurrentLoops(t *testing.T) {
 	}
 }
 
+func TestManyCallersShareFewWorkersWhichLeaveWhenIdle(t *testing.T) {
+	const procs = 3
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(procs))
+	for _, callers := range []int{1, 50} {
+		goleak.VerifyNone(t) // no worker is left to spin
+		var group sync.WaitGroup
+		var extra atomic.Int32
+		for range callers {
+			group.Go(func() {
+				for range 20 {
+					For(64, 1, func(int, int) {
+						for i := procs - 1; i < maxWorkers; i++ {
+							if workers[i].alive.Load() {
+								extra.Store(int32(i + 1))
+							}
+						}
+					})
+				}
+			})
+		}
+		if group.Wait(); extra.Load() != 0 {
+			t.Errorf("%d callers on %d processors started %d workers", callers, procs, extra.Load())
+		}
+	}
+	goleak.VerifyNone(t)
+}
+
 func TestWorkerPanicReachesTheCaller(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	defer func() {

@@ -319,6 +319,35 @@ TEST(memory_is_flat) {
   CHECK(resident_kb() < early + 12 * 1024);  // the smallest leak, of 16 bytes a round, is more
 }
 
+TEST(strings_outlive_their_tensor) {
+  TFE_ContextOptions* options = TFE_NewContextOptions();
+  TFE_Context* context = TFE_NewContext(options, s);
+  for (const std::string& text : {std::string(), std::string(100, 'x'), std::string("a\0b", 3)}) {
+    TF_Tensor* t = TF_AllocateTensor(TF_STRING, nullptr, 0, sizeof(TF_TString));
+    TF_StringInit((TF_TString*)TF_TensorData(t));
+    TF_StringCopy((TF_TString*)TF_TensorData(t), text.data(), text.size());
+    TFE_TensorHandle *handle = TFE_NewTensorHandle(t, s), *twice[] = {handle, handle}, *packed;
+    TF_DeleteTensor(t);
+    TFE_Op* op = TFE_NewOp(context, "Pack", s);
+    TFE_OpAddInputList(op, twice, 2, s);
+    int outputs = 1;
+    TFE_Execute(op, &packed, &outputs, s);
+    OK();
+    t = TFE_TensorHandleResolve(packed, s);
+    CHECK(TF_TensorElementCount(t) == 2);
+    for (int i = 0; i < 2; i++) {
+      const TF_TString* got = (TF_TString*)TF_TensorData(t) + i;
+      CHECK(std::string(TF_StringGetDataPointer(got), TF_StringGetSize(got)) == text);
+    }
+    TF_DeleteTensor(t);
+    TFE_DeleteOp(op);
+    TFE_DeleteTensorHandle(packed);
+    TFE_DeleteTensorHandle(handle);
+  }
+  TFE_DeleteContext(context);
+  TFE_DeleteContextOptions(options);
+}
+
 static std::string field(int number, std::string value) {  // of fewer than 128 bytes
   return std::string{char(number << 3 | 2), char(value.size())} + value;
 }
