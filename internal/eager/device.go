@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/device"
@@ -22,8 +21,7 @@ type Device struct {
 	text    string
 	handler Handler
 	custom  Custom
-	remote  bool     // of another task
-	uploads sync.Map // from a plain handle's ID to its Payload here
+	remote  bool // of another task
 }
 
 // Custom is a device that is made of other ops. It is called as an op is issued, with inputs that may not be ready, on

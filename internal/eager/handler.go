@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -93,8 +94,7 @@ func (h *Handle) on(ctx context.Context, d *Device) (Value, error) {
 	switch {
 	case h.value().Valid() && (uploader == nil || h.dtype.IsBoxed()):
 		return Value{Host: h.value()}, nil
-	case h.value().Valid() && h.more == nil: // has nowhere to keep a mirror
-		return d.upload(ctx, uploader, h)
+	case h.more == nil: // plain, and so on the host
 	case h.more.payload != nil && d != nil && h.more.device == d.orNil() && d.handler != nil:
 		return Value{Payload: h.more.payload}, nil
 	case uploader == nil:
@@ -107,28 +107,28 @@ func (h *Handle) on(ctx context.Context, d *Device) (Value, error) {
 	if err != nil {
 		return Value{}, err
 	}
-	return h.more.mirror(d, func() (v Value, err error) {
+	return h.mirrors().mirror(d, func() (v Value, err error) {
 		v.Payload, err = uploader.Upload(ctx, d, host.Host)
 		return v, err
 	})
 }
 
-// upload copies a plain handle to d. The device keeps the mirror, until the handle is collected.
-func (d *Device) upload(ctx context.Context, uploader Uploader, h *Handle) (Value, error) {
+// annexes has the mirrors of plain handles, by ID, until each is released or collected.
+var annexes sync.Map
+
+// mirrors returns the place for h's mirrors.
+func (h *Handle) mirrors() *more {
+	if h.more != nil {
+		return h.more
+	}
 	id := h.ID()
-	if p, ok := d.uploads.Load(id); ok {
-		return Value{Payload: p.(Payload)}, nil
+	m, known := annexes.Load(id)
+	if !known {
+		if m, known = annexes.LoadOrStore(id, new(more)); !known {
+			runtime.AddCleanup(h, func(id uint64) { annexes.Delete(id) }, id)
+		}
 	}
-	p, err := uploader.Upload(ctx, d, h.value())
-	if err != nil {
-		return Value{}, err
-	}
-	if first, raced := d.uploads.LoadOrStore(id, p); raced {
-		p.Free()
-		return Value{Payload: first.(Payload)}, nil
-	}
-	runtime.AddCleanup(h, func(id uint64) { d.uploads.Delete(id) }, id)
-	return Value{Payload: p}, nil
+	return m.(*more)
 }
 
 func (m *more) mirror(d *Device, copyTo func() (Value, error)) (Value, error) {

@@ -52,7 +52,12 @@ func (h *Handle) lastPin() bool {
 
 func (h *Handle) free() {
 	Value{Host: h.value()}.free()
-	if m := h.more; m != nil {
+	m := h.more
+	if id := h.id.Load(); m == nil && id != 0 {
+		annex, _ := annexes.LoadAndDelete(id)
+		m, _ = annex.(*more)
+	}
+	if m != nil {
 		Value{Payload: m.payload}.free()
 		for _, mirror := range m.mirrors {
 			mirror.free()

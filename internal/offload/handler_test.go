@@ -1,0 +1,98 @@
+package offload_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/offload"
+	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xla"
+	"github.com/runnel-ml/runnel/ops"
+)
+
+// ledger is a device that computes only zeros, and counts what it is asked for.
+type ledger struct {
+	buffers, compilations int
+	full                  bool
+}
+
+func (*ledger) Handler() string     { return "ledger" }
+func (*ledger) Description() string { return "a test's device" }
+
+func (l *ledger) Compile(_ string, results []xla.Type) (xla.Executable, error) {
+	if l.compilations++; l.full {
+		return nil, status.Errorf(status.ResourceExhausted, "out of memory")
+	}
+	return zeros{l, results}, nil
+}
+
+func (l *ledger) Upload(t dense.Tensor) (xla.Buffer, error) {
+	l.buffers++
+	return buffer{l, t}, nil
+}
+
+type zeros struct {
+	*ledger
+	results []xla.Type
+}
+
+func (z zeros) Execute([]xla.Buffer) (buffers []xla.Buffer, err error) {
+	for _, r := range z.results {
+		b, _ := z.Upload(dense.New(r.DType, r.Dims...))
+		buffers = append(buffers, b)
+	}
+	return buffers, nil
+}
+
+type buffer struct {
+	*ledger
+	value dense.Tensor
+}
+
+func (b buffer) Download(context.Context) (dense.Tensor, error) { return b.value, nil }
+func (b buffer) Free()                                          { b.buffers-- }
+
+func attach(t *testing.T, device xla.Device) *runnel.Scope {
+	rt := runnel.New()
+	inner := (*eager.Runtime)(rt)
+	if _, err := inner.AddHandler("GPU:0", offload.New(inner, device, false)); err != nil {
+		t.Fatal(err)
+	}
+	return rt.Scope(t.Context()).On("GPU:0")
+}
+
+func TestReleaseFreesTheUploadOfAHostTensor(t *testing.T) {
+	device, x := new(ledger), runnel.FromSlice(make([]float32, 1000))
+	s := attach(t, device)
+	square := runnel.Trace(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor { return ops.Square(s, x) })
+	for _, y := range []*runnel.Tensor{ops.Square(s, x), square.Call(s, x)} {
+		if err := y.Err(); err != nil {
+			t.Fatal(err)
+		}
+		y.Release()
+	}
+	uploads := device.buffers
+	if x.Release(); uploads != 1 || device.buffers != 0 {
+		t.Errorf("there were %d buffers before the input's release and %d after it, want 1 and 0", uploads, device.buffers)
+	}
+}
+
+func TestACompilationThatRanOutOfMemoryIsTriedAgain(t *testing.T) {
+	device, x := &ledger{full: true}, runnel.FromSlice(make([]float32, 1000))
+	s := attach(t, device)
+	if err := ops.Square(s, x).Err(); runnel.CodeOf(err) != runnel.ResourceExhausted {
+		t.Errorf("on a full device: %v", err)
+	}
+	device.full = false
+	for range 2 {
+		if err := ops.Square(s, x).Err(); err != nil {
+			t.Error(err)
+		}
+	}
+	if device.compilations != 2 {
+		t.Errorf("it compiled %d times, want 2", device.compilations)
+	}
+}
