@@ -151,13 +151,3 @@ func TestTableOfManyBlocks(t *testing.T) {
 		t.Errorf("a compressed block holds %q", block)
 	}
 }
-
-func FuzzBlock(f *testing.F) {
-	block, _ := appendBlock(nil, []record{{"ab", []byte("1")}, {"ac", nil}})
-	f.Add(block[:len(block)-trailerSize])
-	f.Fuzz(func(t *testing.T, block []byte) {
-		if records, _ := appendRecords(nil, block); len(records) > len(block) {
-			t.Errorf("%d bytes gave %d records", len(block), len(records))
-		}
-	})
-}

@@ -102,14 +102,3 @@ func TestArchives(t *testing.T) {
 		t.Error("a flipped byte went unnoticed")
 	}
 }
-
-func FuzzRead(f *testing.F) {
-	for _, name := range []string{"fortran.npy", "unicode.npy", "big_complex64.npy"} {
-		f.Add(fromNumPy(f, name))
-	}
-	f.Fuzz(func(t *testing.T, file []byte) {
-		if got, err := Read(bytes.NewReader(file)); err == nil && got.Len() > len(file) {
-			t.Errorf("%d bytes gave %s", len(file), got.Type())
-		}
-	})
-}

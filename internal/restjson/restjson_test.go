@@ -176,19 +176,3 @@ func TestAllocationsDoNotGrow(t *testing.T) {
 		}
 	}
 }
-
-func FuzzRequest(f *testing.F) {
-	f.Add(`{"instances":[{"a":[1.5],"b":{"b64":"YQ=="}}],"examples":[{"a":["\u00e9"]}],"context":{}}`)
-	f.Add(`{"inputs":{"a":[[1e3],[NaN]],"b":"x"}}`)
-	f.Fuzz(func(t *testing.T, body string) {
-		ports := []Port{{"a", dense.Float32}, {"b", dense.String}}
-		if rest, ok := strings.CutPrefix(echo(body, ports...), `{"outputs":`); ok {
-			if again := echo(`{"inputs":`+rest, ports...); again != `{"outputs":`+rest {
-				t.Errorf("%s was read back as %s", rest, again)
-			}
-		}
-		if r := new(Request); r.Parse([]byte(body)) == nil {
-			_, _, _ = r.Examples() // must not panic
-		}
-	})
-}

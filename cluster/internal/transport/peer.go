@@ -80,6 +80,7 @@ func (p *Peer) enter() (*line, error) {
 	// A new connection is tried at once, where gRPC would keep failing until its back-off ends.
 	if p.line == nil || p.line.alive.Err() != nil || p.line.conn.GetState() == connectivity.TransientFailure {
 		conn, err := grpc.NewClient("passthrough:///"+p.Address, grpc.WithNoProxy(),
+			grpc.WithContextDialer(p.options.Dial),
 			grpc.WithTransportCredentials(p.options.credentials()),
 			grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newCodec()), grpc.MaxCallRecvMsgSize(maxMessage)),
 			grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"math"
+	"net"
 	"regexp"
 	"strconv"
 	"strings"
@@ -26,6 +27,8 @@ type Options struct {
 	TLS      *tls.Config   // nil for plain HTTP/2, which is all that TensorFlow speaks
 	Deadline time.Duration // how long a silent peer is waited for
 	Unary    bool          // never use StreamingEnqueue
+
+	Dial func(ctx context.Context, address string) (net.Conn, error) // nil for the network
 }
 
 func (o Options) credentials() credentials.TransportCredentials {

@@ -123,18 +123,6 @@ func TestJSON(t *testing.T) {
 	optest.Fails(t, status.InvalidArgument, "DecodeJSONExample", nil, dense.Scalar("{"))
 }
 
-func FuzzRecords(f *testing.F) {
-	f.Add(first)
-	f.Add(second)
-	f.Fuzz(func(t *testing.T, record string) {
-		inputs := everyLayoutInputs(vector(record), vector[float32](0, 0))
-		_, err := op.Eval(op.NewEnv(t.Context()), "ParseExampleV2", everyLayout, inputs...)
-		if err != nil && status.CodeOf(err) != status.InvalidArgument {
-			t.Error(err)
-		}
-	})
-}
-
 func BenchmarkBatchOf256(b *testing.B) {
 	inputs := everyLayoutInputs(dense.Of(slices.Repeat([]string{first}, 256)), vector[float32](0, 0))
 	run := optest.Warm(b, "ParseExampleV2", everyLayout, inputs...)

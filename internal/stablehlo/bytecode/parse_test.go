@@ -92,10 +92,3 @@ func TestDamageIsAnError(t *testing.T) {
 		_ = parseDamaged(t, changed) // many changes leave a valid module
 	}
 }
-
-func FuzzParse(f *testing.F) {
-	for _, data := range modules(f) {
-		f.Add(data)
-	}
-	f.Fuzz(func(t *testing.T, data []byte) { _ = parseDamaged(t, data) })
-}

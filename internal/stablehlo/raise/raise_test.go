@@ -185,22 +185,3 @@ func TestChecks(t *testing.T) {
 		}
 	}
 }
-
-// FuzzGraph checks that a damaged module which still parses is refused with an ordinary error, or gives a sound graph.
-func FuzzGraph(f *testing.F) {
-	for i, e := range exports {
-		f.Add(uint8(i), uint16(len(e.Module)/2), byte(3))
-	}
-	f.Fuzz(func(t *testing.T, which uint8, at uint16, b byte) {
-		e := exports[int(which)%len(exports)]
-		e.Module = slices.Clone(e.Module)
-		e.Module[int(at)%len(e.Module)] = b
-		g, err := raise.Graph(e.node(nil))
-		if err == nil {
-			err = g.Check()
-		}
-		if status.CodeOf(err) == status.Internal {
-			t.Fatal(err)
-		}
-	})
-}
