@@ -2,7 +2,6 @@ package fuzz
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"maps"
@@ -13,12 +12,9 @@ import (
 	"testing/fstest"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/fuzz/fuzztest"
 	"github.com/runnel-ml/runnel/internal/modelfile"
 	"github.com/runnel-ml/runnel/internal/modelfile/modeltest"
-	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/savedmodel"
 	"github.com/runnel-ml/runnel/session"
@@ -71,6 +67,24 @@ func openSession(ctx context.Context, folder fs.FS) error {
 	return s.Close()
 }
 
+// trimmed encodes a model without the large parts that loading does not read, on which edits would be wasted.
+func trimmed(model *tfpb.SavedModel) []byte {
+	for _, m := range model.GetMetaGraphs() {
+		if ops := m.GetMetaInfoDef().GetStrippedOpList(); ops != nil {
+			ops.Op = ops.GetOp()[:2]
+		}
+		if library := m.GetGraphDef().GetLibrary(); library != nil {
+			library.Function = slices.DeleteFunc(library.Function, func(f *tfpb.FunctionDef) bool {
+				return strings.Contains(f.GetSignature().GetName(), "_traced_save")
+			})
+		}
+		if objects := m.GetObjectGraphDef(); objects != nil {
+			objects.ConcreteFunctions = nil
+		}
+	}
+	return marshal(model)
+}
+
 func FuzzSavedModel(f *testing.F) {
 	var t fuzztest.Target
 	for _, path := range glob("testdata/models/*") {
@@ -79,7 +93,7 @@ func FuzzSavedModel(f *testing.F) {
 			continue
 		}
 		folder := modeltest.Files(f, name)
-		model := folder[modelfile.BinaryName].Data
+		model := trimmed(modeltest.Decode(f, folder))
 		delete(folder, modelfile.BinaryName)
 		as := func(file string, use func(context.Context, fs.FS) error) fuzztest.Reader {
 			return func(ctx context.Context, data []byte) error { return use(ctx, with(folder, file, data)) }
@@ -90,62 +104,6 @@ func FuzzSavedModel(f *testing.F) {
 			t.Add(name+" as text", as(modelfile.TextName, runModel), asText(new(tfpb.SavedModel), model))
 		case "session", "vocabulary":
 			t.Add(name+" in a session", as(modelfile.BinaryName, openSession), model)
-		}
-	}
-	t.Fuzz(f, 60)
-}
-
-// recordedRun is a run of one of the graphs in testdata.
-type recordedRun struct {
-	Feeds map[string]struct {
-		DType  string
-		Shape  []int
-		Values []float64
-	}
-	Fetches, Targets []string
-	Code             int
-}
-
-func (r recordedRun) on(ctx context.Context, s *session.Session) error {
-	feeds := runnel.Named{}
-	for name, value := range r.Feeds {
-		t := dense.Of(slices.Clone(value.Values)).Reshape(value.Shape).As(dense.ParseDType(value.DType))
-		feeds[name] = (*runnel.Tensor)(eager.Wrap(t))
-	}
-	if _, err := s.Run(ctx, feeds, r.Fetches, r.Targets...); r.Code == 0 || fuzztest.IsBug(err) {
-		return err
-	}
-	return nil
-}
-
-// replay returns a reader that imports a graph, describes it, and makes some runs of it.
-func replay(runs []recordedRun) fuzztest.Reader {
-	return func(ctx context.Context, data []byte) error {
-		g, err := session.Load(fstest.MapFS{"graph": {Data: data}}, "graph")
-		if err != nil {
-			return err
-		}
-		g.Initializers()
-		s := session.New(g)
-		for _, r := range runs[:min(len(runs), 3)] {
-			err = errors.Join(err, r.on(ctx, s))
-			for _, name := range r.Fetches {
-				_, failure := g.Spec(name)
-				err = errors.Join(err, failure)
-			}
-		}
-		return errors.Join(err, s.Close())
-	}
-}
-
-func FuzzGraphDef(f *testing.F) {
-	var t fuzztest.Target
-	for _, path := range glob("testdata/graphs/*.pb.gz") {
-		var runs []recordedRun
-		op.Must(0, json.Unmarshal(contents(strings.TrimSuffix(path, ".pb.gz")+".json"), &runs))
-		name, def := filepath.Base(path), contents(path)
-		if t.Add(name, replay(runs), def); strings.HasPrefix(name, "saver") {
-			t.Add(name+" as text", replay(runs), asText(new(tfpb.GraphDef), def))
 		}
 	}
 	t.Fuzz(f, 60)

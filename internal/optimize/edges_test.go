@@ -41,13 +41,13 @@ func declare(b *builder, shape op.Shape) {
 }
 
 func TestPatternsOnOpenShapesOddSizesAndNaN(t *testing.T) {
-	for _, c := range patterns {
+	for _, c := range graphtest.Patterns {
 		b := graphtest.New(t)
-		b.Outputs = edges{c.build(b, b.Input(dense.Float32, c.input...))}
-		for axis := range c.input {
-			for _, size := range []int{0, 1, c.input[axis] + 1} {
-				t.Run(fmt.Sprintf("%s/axis %d is %d", c.name, axis, size), func(t *testing.T) {
-					dims := slices.Clone(c.input)
+		b.Outputs = edges{c.Build(b, b.Input(dense.Float32, c.Input...))}
+		for axis := range c.Input {
+			for _, size := range []int{0, 1, c.Input[axis] + 1} {
+				t.Run(fmt.Sprintf("%s/axis %d is %d", c.Name, axis, size), func(t *testing.T) {
+					dims := slices.Clone(c.Input)
 					dims[axis] = op.Unknown
 					declare(b, op.Dims(slices.Clone(dims)...))
 					dims[axis] = size
@@ -55,14 +55,14 @@ func TestPatternsOnOpenShapesOddSizesAndNaN(t *testing.T) {
 				})
 			}
 		}
-		for _, shape := range []op.Shape{{}, op.Dims(slices.Repeat([]int{op.Unknown}, len(c.input))...)} {
-			t.Run(fmt.Sprintf("%s/declared %s", c.name, shape), func(t *testing.T) {
+		for _, shape := range []op.Shape{{}, op.Dims(slices.Repeat([]int{op.Unknown}, len(c.Input))...)} {
+			t.Run(fmt.Sprintf("%s/declared %s", c.Name, shape), func(t *testing.T) {
 				declare(b, shape)
-				x := optest.Random(7, dense.Float32, c.input...)
+				x := optest.Random(7, dense.Float32, c.Input...)
 				agree(t, b, x)
 				agree(t, b, x.Reshape([]int{x.Len()}))
-				agree(t, b, x.Reshape(append([]int{1}, c.input...)))
-				if !slices.Contains(c.input, 12) { // Winograd spreads a NaN over its tile
+				agree(t, b, x.Reshape(append([]int{1}, c.Input...)))
+				if !slices.Contains(c.Input, 12) { // Winograd spreads a NaN over its tile
 					dense.Data[float32](x)[x.Len()-1] = float32(math.NaN())
 					agree(t, b, x)
 				}
@@ -115,7 +115,7 @@ func TestRewritesKeepResultsAndErrors(t *testing.T) {
 		{"attention to one position", []int{2, 3, 1, 4}, []int{2, 3, 1, 4}, selfAttention},
 		{"attention of depth one", []int{2, 3, 4, 1}, []int{2, 3, 4, 1}, selfAttention},
 		{"a residual on a depthwise layer", []int{1, 5, 5, 4}, []int{1, 5, 5, 4}, func(b *builder, x edge) edge {
-			y := b.Op("BiasAdd", conv(b, x, "SAME", 1, 1, 4, 4), weights(4))
+			y := b.Op("BiasAdd", graphtest.Conv(b, x, "SAME", 1, 1, 4, 4), weights(4))
 			y = b.Op("DepthwiseConv2dNative", y, weights(3, 3, 4, 1), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
 			return b.Op("AddV2", b.Op("BiasAdd", y, positive(4)), x)
 		}},

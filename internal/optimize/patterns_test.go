@@ -1,7 +1,6 @@
 package optimize_test
 
 import (
-	"math"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -22,13 +21,7 @@ type (
 	counts  = map[string]int
 )
 
-func weights(dims ...int) dense.Tensor {
-	return optest.Random(uint64(dense.Count(dims)), dense.Float32, dims...)
-}
-
-func positive(n int) dense.Tensor {
-	return op.Must(op.Eval(nil, "Exp", nil, weights(n)))[0]
-}
+var weights, positive = graphtest.Weights, graphtest.Positive
 
 func runWith(t *testing.T, b *builder, disable optimize.Pass, args ...dense.Tensor) (*plan.Function, []dense.Tensor) {
 	t.Helper()
@@ -43,148 +36,17 @@ func runWith(t *testing.T, b *builder, disable optimize.Pass, args ...dense.Tens
 	return f, results
 }
 
-func conv(b *builder, x edge, padding string, filter ...int) edge {
-	return b.Op("Conv2D", x, weights(filter...), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": padding})
-}
-
-func moments(b *builder, x edge) (mean, variance edge) {
-	keep := op.Attrs{"keep_dims": true}
-	mean = b.Op("Mean", x, []int{-1}, keep)
-	return mean, b.Op("Mean", b.Op("SquaredDifference", x, b.Op("StopGradient", mean)), []int{-1}, keep)
-}
-
-// lstm steps a cell with its gates in an unusual order, and writes to a list of the given length.
-func lstm(steps, length, units int) func(b *builder, x edge) edge {
-	return func(b *builder, x edge) edge {
-		float32s, state := op.Attrs{"element_dtype": dense.Float32}, weights(x.Shape().Dims[1], units)
-		inputs := b.Op("TensorListFromTensor", x, []int{-1, 3})
-		outputs := b.Op("TensorListReserve", []int{-1, units}, length, float32s)
-		outputs = b.Repeat(steps, func(b *builder, s edges) edges {
-			item := b.Op("TensorListGetItem", s[3], s[0], []int{-1, 3}, float32s)
-			z := b.Op("AddV2", b.Op("MatMul", item, weights(3, 4*units)), b.Op("MatMul", s[1], b.Op("Mul", weights(units, 4*units), 0.1)))
-			gates := b.Node("Split", 1, b.Op("BiasAdd", z, weights(4*units)), op.Attrs{"num_split": 4}).Outs()
-			kept := b.Op("Mul", s[2], b.Op("Sigmoid", gates[3]))
-			cell := b.Op("AddV2", b.Op("Mul", b.Op("Tanh", gates[1]), b.Op("Sigmoid", gates[0])), kept)
-			hidden, at := b.Op("Mul", b.Op("Sigmoid", gates[2]), b.Op("Tanh", cell)), s[0]
-			if length == 1 {
-				at = b.Edge(0)
-			}
-			return edges{hidden, cell, s[3], b.Op("TensorListSetItem", s[4], at, hidden)}
-		}, b.Edge(state), b.Edge(state), inputs, outputs)[3]
-		return b.Op("TensorListStack", outputs, []int{-1, units}, float32s)
-	}
-}
-
-var patterns = []struct {
-	name  string
-	input []int
-	build func(b *builder, x edge) edge
-	want  counts
-}{
-	{"padded convolution, batch norm, residual, relu", []int{2, 5, 5, 4}, func(b *builder, x edge) edge {
-		y := b.Op("Pad", x, dense.Of([]int32{0, 0, 1, 1, 2, 0, 0, 0}, 4, 2))
-		y = b.Op("BiasAdd", conv(b, y, "VALID", 3, 3, 4, 4), weights(4))
-		y = b.Op("FusedBatchNormV3", y, weights(4), weights(4), weights(4), positive(4), op.Attrs{"is_training": false})
-		return b.Op("Relu", b.Op("AddV2", x, y))
-	}, counts{"_Conv": 1}},
-	{"depthwise with a multiplier, scale, hard swish", []int{1, 4, 4, 3}, func(b *builder, x edge) edge {
-		y := b.Op("DepthwiseConv2dNative", x, weights(3, 3, 3, 2), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
-		y = b.Op("Sub", b.Op("Mul", weights(1, 1, 1, 6), y), weights(6))
-		return b.Op("Mul", y, b.Op("RealDiv", b.Op("Relu6", b.Op("AddV2", y, 3.0)), 6.0))
-	}, counts{"_DepthwiseConv": 1}},
-	{"a scale over rows stays", []int{4, 4}, func(b *builder, x edge) edge {
-		return b.Op("Mul", b.Op("MatMul", x, weights(4, 4)), weights(4, 1))
-	}, counts{"_Dense": 1, "Mul": 1}},
-	{"transposed weights, scale, swish", []int{3, 4}, func(b *builder, x edge) edge {
-		y := b.Op("Mul", b.Op("MatMul", x, weights(5, 4), op.Attrs{"transpose_b": true}), weights(5))
-		return b.Op("Mul", b.Op("Sigmoid", y), y)
-	}, counts{"_Dense": 1}},
-	{"GELU by Erfc behind a reshape", []int{2, 3, 4}, func(b *builder, x edge) edge {
-		y := b.Op("MatMul", b.Op("Reshape", x, []int{-1, 4}), weights(4, 5))
-		y = b.Op("BiasAdd", b.Op("Reshape", y, []int{2, 3, 5}), weights(5))
-		return b.Op("Mul", b.Op("Mul", 0.5, y), b.Op("Erfc", b.Op("Mul", b.Op("Neg", y), math.Sqrt(0.5))))
-	}, counts{"Reshape": 2, "_Dense": 1}},
-	{"GELU by Tanh", []int{7}, func(b *builder, x edge) edge {
-		inner := b.Op("Mul", math.Sqrt(2/math.Pi), b.Op("AddV2", x, b.Op("Mul", 0.044715, b.Op("Pow", x, 3.0))))
-		return b.Op("Mul", x, b.Op("Mul", 0.5, b.Op("AddV2", 1.0, b.Op("Tanh", inner))))
-	}, counts{"_Activation": 1}},
-	{"nearly swish stays", []int{7}, func(b *builder, x edge) edge {
-		return b.Op("Mul", x, b.Op("Sigmoid", b.Op("Mul", x, 1.001)))
-	}, counts{"Mul": 2, "Sigmoid": 1}},
-	{"heads with a bias and a scale", []int{1, 3, 8}, func(b *builder, x edge) edge {
-		y := b.Op("Einsum", x, weights(8, 2, 4), op.Attrs{"equation": "abc,cde->abde"})
-		return b.Op("Mul", b.Op("AddV2", y, weights(2, 4)), 0.3)
-	}, counts{"_Dense": 1, "Reshape": 1}},
-	{"layer norm multiplied out", []int{2, 3, 8}, func(b *builder, x edge) edge {
-		mean, variance := moments(b, x)
-		inverse := b.Op("Mul", b.Op("Rsqrt", b.Op("AddV2", variance, 1e-3)), weights(8))
-		return b.Op("AddV2", b.Op("Mul", x, inverse), b.Op("AddV2", b.Op("Mul", b.Op("Neg", mean), inverse), positive(8)))
-	}, counts{"_LayerNorm": 1}},
-	{"layer norm as a quotient", []int{3, 8}, func(b *builder, x edge) edge {
-		mean, variance := moments(b, x)
-		y := b.Op("RealDiv", b.Op("Sub", x, mean), b.Op("Sqrt", b.Op("AddV2", 1e-3, variance)))
-		return b.Op("AddV2", b.Op("Mul", y, weights(8)), positive(8))
-	}, counts{"_LayerNorm": 1}},
-	{"NCHW layers", []int{1, 2, 5, 5}, func(b *builder, x edge) edge {
-		nchw := op.Attrs{"strides": []int{1, 1, 2, 1}, "padding": "SAME", "data_format": "NCHW"}
-		y := b.Op("BiasAdd", b.Op("Conv2D", x, weights(3, 3, 2, 3), nchw), weights(3), nchw.Only("data_format"))
-		y = b.Op("Pad", b.Op("Relu", b.Op("Mul", y, weights(3, 1, 1))), dense.Of([]int32{0, 0, 0, 0, 1, 0, 0, 2}, 4, 2))
-		return b.Op("Conv2D", y, weights(2, 2, 3, 2), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID", "data_format": "NCHW"})
-	}, counts{"Transpose": 2, "_Conv": 2}},
-	{"attention by Einsum", []int{2, 150, 3, 4}, func(b *builder, x edge) edge {
-		scores := b.Op("Einsum", weights(2, 5, 3, 4), x, op.Attrs{"equation": "aecd,abcd->acbe"})
-		p := b.Op("Softmax", b.Op("AddV2", b.Op("Mul", scores, 0.7), weights(2, 1, 1, 5)))
-		return b.Op("Einsum", p, weights(2, 5, 3, 6), op.Attrs{"equation": "acbe,aecd->abcd"})
-	}, counts{"_Attention": 1}},
-	{"attention by transposes and products", []int{1, 5, 2, 4}, func(b *builder, x edge) edge {
-		heads := b.Op("Transpose", x, []int{0, 2, 1, 3})
-		scores := b.Op("RealDiv", b.Op("BatchMatMulV2", heads, b.Op("Transpose", x, []int{0, 2, 3, 1})), 3.0)
-		y := b.Op("BatchMatMulV2", b.Op("Softmax", b.Op("AddV2", weights(5, 5), scores)), heads)
-		return b.Op("Transpose", y, []int{0, 2, 1, 3})
-	}, counts{"_Attention": 1}},
-	{"squeeze and excite", []int{1, 8, 8, 4}, func(b *builder, x edge) edge {
-		gate := b.Op("Sigmoid", conv(b, b.Op("Mean", x, []int{1, 2}, op.Attrs{"keep_dims": true}), "SAME", 1, 1, 4, 4))
-		return b.Op("Mul", conv(b, b.Op("Mul", gate, x), "SAME", 1, 1, 4, 2), weights(2))
-	}, counts{"Mean": 1, "_Conv": 2, "Reshape": 1, "Mul": 1}},
-	{"an inverted residual block", []int{1, 9, 9, 4}, func(b *builder, x edge) edge {
-		y := b.Op("Relu6", b.Op("BiasAdd", conv(b, x, "SAME", 1, 1, 4, 16), weights(16)))
-		y = b.Op("DepthwiseConv2dNative", y, weights(3, 3, 16, 1), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
-		y = conv(b, b.Op("Relu6", b.Op("BiasAdd", y, positive(16))), "VALID", 1, 1, 16, 4)
-		return b.Op("AddV2", x, b.Op("BiasAdd", y, weights(4)))
-	}, counts{"_SeparableConv": 1}},
-	{"scales applied to the sums", []int{1, 12, 12, 128}, func(b *builder, x edge) edge {
-		scaled := func(y edge, n int) edge {
-			return b.Op("BiasAdd", b.Op("Mul", b.Op("Mul", y, positive(n)), 0.02), weights(n))
-		}
-		y := b.Op("Tanh", scaled(conv(b, scaled(conv(b, x, "SAME", 3, 3, 64, 64), 64), "SAME", 3, 3, 64, 64), 64))
-		y = b.Op("Tanh", scaled(conv(b, y, "SAME", 1, 1, 64, 260), 260))
-		y = b.Op("DepthwiseConv2dNative", y, weights(3, 3, 260, 1), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
-		return scaled(conv(b, scaled(y, 260), "SAME", 1, 1, 260, 68), 68)
-	}, counts{"_Conv": 2, "_SeparableConv": 1}},
-	{"a recurrence", []int{5, 2, 3}, func(b *builder, x edge) edge {
-		steps := b.Op("TensorListFromTensor", x, []int{-1, 3})
-		return b.Repeat(5, func(b *builder, s edges) edges {
-			item := b.Op("TensorListGetItem", s[2], s[0], []int{-1, 3}, op.Attrs{"element_dtype": dense.Float32})
-			z := b.Op("AddV2", b.Op("MatMul", item, weights(3, 4)), b.Op("MatMul", s[1], s[3]))
-			return edges{b.Op("Tanh", b.Op("BiasAdd", z, weights(4))), s[2], s[3], b.Op("Neg", s[4])}
-		}, b.Edge(weights(2, 4)), steps, b.Edge(weights(4, 4)), x)[0]
-	}, counts{"_Dense": 2, "While": 1, "Less": 1, "AddV2": 1, "GatherV2": 1}},
-	{"an LSTM", []int{5, 2, 3}, lstm(5, 5, 150), counts{"_LSTM": 1}},
-	{"an LSTM that keeps its last step", []int{5, 1, 3}, lstm(5, 1, 9), counts{"_LSTM": 1, "Slice": 1}},
-	{"an LSTM that stops early", []int{5, 2, 3}, lstm(4, 5, 9), counts{"_Dense": 2, "While": 1, "Less": 1, "AddV2": 1, "GatherV2": 1, "_LSTMCell": 1, "Reshape": 2, "TensorScatterUpdate": 1}},
-}
-
 func TestPatternsFuseAndKeepTheirMeaning(t *testing.T) {
-	for _, c := range patterns {
-		t.Run(c.name, func(t *testing.T) {
+	for _, c := range graphtest.Patterns {
+		t.Run(c.Name, func(t *testing.T) {
 			b := graphtest.New(t)
-			b.Outputs = edges{c.build(b, b.Input(dense.Float32, c.input...))}
-			x := optest.Random(7, dense.Float32, c.input...)
+			b.Outputs = edges{c.Build(b, b.Input(dense.Float32, c.Input...))}
+			x := optest.Random(7, dense.Float32, c.Input...)
 			_, want := runWith(t, b, optimize.All, x)
 			f, got := runWith(t, b, optimize.JIT, x)
 			optest.Close(t, got[0], want[0], 1e-5)
 			g := op.Must(f.Optimized(nil, nil))
-			if diff := cmp.Diff(c.want, graphtest.Count(g)); diff != "" {
+			if diff := cmp.Diff(c.Optimized, graphtest.Count(g)); diff != "" {
 				t.Errorf("ops (-want +got):\n%s\n%s", diff, g)
 			}
 		})
