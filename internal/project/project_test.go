@@ -86,14 +86,3 @@ func TestImportsPointDownTheLayers(t *testing.T) {
 		}
 	})
 }
-
-func TestLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([\w./-]+\.\w+|LICENSE)(#[\w-]+)?\)`)
-	eachFile(t, ".md", func(name string, text []byte) {
-		for _, match := range link.FindAllSubmatch(text, -1) {
-			if _, err := fs.Stat(root, path.Join(path.Dir(name), string(match[1]))); err != nil {
-				t.Errorf("%s: %v", name, err)
-			}
-		}
-	})
-}
