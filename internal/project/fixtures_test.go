@@ -28,6 +28,7 @@ import (
 //	state.txt   every value in it
 //	model       a SavedModel of that network and those tensors
 //	model.txt   every value of its variables
+//	samples.txt what its signature of that name returns
 //	want.npz    an input, the network's output for it, and the losses of the next steps of training
 const released = "../../testdata/released"
 
@@ -44,6 +45,7 @@ func must[T any](v T, err error) T {
 type network struct {
 	state     map[string]*runnel.Variable
 	trainable []*runnel.Variable
+	averages  []*runnel.Variable
 	logits    func(s *runnel.Scope, ids *runnel.Tensor, training bool) *runnel.Tensor
 	optimizer *nn.Optimizer
 }
@@ -55,6 +57,7 @@ func newNetwork(s *runnel.Scope, seed uint64) *network {
 	attention, lstm := nn.NewAttention(p.In("attention"), 2, 1, 2), nn.NewLSTM(p.In("lstm"), 2, 3)
 	dropout, dense := nn.NewDropout(p.In("dropout"), 0.25), nn.NewDense(p.In("dense"), 3, 2)
 	n := &network{state: p.Variables(), trainable: p.Trainable()}
+	n.averages = []*runnel.Variable{batchNorm.Mean, batchNorm.Variance}
 	n.optimizer = nn.NewOptimizer(s, n.trainable, nn.Adam{Epsilon: 1e-3}, nn.CosineDecay(0.05, 10))
 	maps.Copy(n.state, n.optimizer.Variables())
 	n.logits = func(s *runnel.Scope, ids *runnel.Tensor, training bool) *runnel.Tensor {
@@ -122,10 +125,13 @@ func writeFixtures(s *runnel.Scope, dir string) {
 	n, ids := newNetwork(s, 1), runnel.FromSlice([]int32{0, 3, 1, 4, 4, 2}, 2, 3)
 	must(0, n.train(s, ids).Err())
 	var sampled []*runnel.Variable
+	state := runnel.Named{}
 	for name, t := range samples() {
-		sampled = append(sampled, runnel.NewVariable(s, t, runnel.VariableName("sample/"+name)))
+		state["sample/"+name] = t
+		if t.DType() != runnel.QInt16 && t.DType() != runnel.QUint16 { // TensorFlow has no such variables
+			sampled = append(sampled, runnel.NewVariable(s, t, runnel.VariableName("sample/"+name)))
+		}
 	}
-	state := valuesOf(s, sampled)
 	for name, v := range n.state {
 		state[name] = v.Read(s)
 	}
@@ -144,10 +150,9 @@ func writeFixtures(s *runnel.Scope, dir string) {
 			},
 		},
 	}))
-	maps.DeleteFunc(state, func(name string, _ *runnel.Tensor) bool {
-		return strings.HasPrefix(name, "optimizer/") || strings.HasPrefix(name, "dropout/")
-	})
-	must(0, os.WriteFile(filepath.Join(dir, "model.txt"), []byte(listing(state)), 0o666))
+	saved := valuesOf(s, slices.Concat(sampled, n.trainable, n.averages))
+	must(0, os.WriteFile(filepath.Join(dir, "model.txt"), []byte(listing(saved)), 0o666))
+	must(0, os.WriteFile(filepath.Join(dir, "samples.txt"), []byte(listing(valuesOf(s, sampled))), 0o666))
 	want := runnel.Named{"ids": ids, "logits": n.logits(s, ids, false), "losses": n.train(s, ids)}
 	must(0, npy.SaveArchive(filepath.Join(dir, "want.npz"), want))
 }
@@ -185,8 +190,6 @@ func TestFilesOfEveryReleaseOpen(t *testing.T) {
 		model := must(savedmodel.Load(t.Context(), os.DirFS(filepath.Join(dir, "model"))))
 		same("model.txt", valuesOf(s, model.Variables()))
 		near("logits", must(model.Predict(t.Context(), want["ids"])))
-		if got := must(model.Signature("samples").Run(t.Context(), nil)); len(got) != len(samples()) {
-			t.Errorf("%s: the signature gives %d samples, want %d", dir, len(got), len(samples()))
-		}
+		same("samples.txt", must(model.Signature("samples").Run(t.Context(), nil)))
 	}
 }
