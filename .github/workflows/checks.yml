@@ -5,8 +5,11 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the API is compared with the last release's tag
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
