@@ -1,6 +1,7 @@
 package project
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"go/ast"
@@ -86,6 +87,13 @@ func anchors(page string) (names []string) {
 		names = append(names, strings.ReplaceAll(words, " ", "-"))
 	}
 	return names
+}
+
+func TestReadmesExampleIsTheProgram(t *testing.T) {
+	example := fenced.FindSubmatch(must(fs.ReadFile(root, "README.md")))[2]
+	if !bytes.HasSuffix(must(fs.ReadFile(root, "examples/predict/main.go")), example) {
+		t.Errorf("examples/predict does not end in README.md's example:\n%s", example)
+	}
 }
 
 func TestReadmeListsEveryPage(t *testing.T) {

@@ -38,7 +38,8 @@ var compile = sync.OnceValues(func() (compiled, error) {
 			c.public = append(c.public, path)
 		}
 	}
-	fields, err := list(append([]string{"-deps", "-export", "-f", "{{.ImportPath}}={{.Export}}"}, c.public...)...)
+	args := []string{"-deps", "-export", "-f", "{{.ImportPath}}={{.Export}}", "./internal/op/optest"}
+	fields, err := list(append(args, c.public...)...)
 	files := map[string]string{}
 	for _, field := range fields {
 		path, file, _ := strings.Cut(field, "=")

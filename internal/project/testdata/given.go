@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"testing"
 	"time"
 
 	"google.golang.org/grpc"
@@ -22,6 +23,7 @@ import (
 	"github.com/runnel-ml/runnel/gpu"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/op/optest"
 	"github.com/runnel-ml/runnel/libtf"
 	"github.com/runnel-ml/runnel/nn"
 	"github.com/runnel-ml/runnel/npy"
