@@ -1,7 +1,8 @@
 package dense
 
 // Convert sets each element of dst to that of src, as a Go conversion would. Both have the same length and any numeric
-// dtype or bool. A complex number loses its imaginary part on the way to a real type.
+// dtype or bool. A complex number loses its imaginary part on the way to a real type, and a float becomes an integer
+// as [Truncate] says.
 func Convert(dst, src Tensor) {
 	from, to := src.DType().Storage(), dst.DType().Storage()
 	switch {
@@ -155,21 +156,21 @@ func convertFrom[S Real](dst Tensor, src []S) {
 	case Float64:
 		cast(Data[float64](dst), src)
 	case Int8:
-		cast(Data[int8](dst), src)
+		castToInteger(Data[int8](dst), src)
 	case Int16:
-		cast(Data[int16](dst), src)
+		castToInteger(Data[int16](dst), src)
 	case Int32:
-		cast(Data[int32](dst), src)
+		castToInteger(Data[int32](dst), src)
 	case Int64:
-		cast(Data[int64](dst), src)
+		castToInteger(Data[int64](dst), src)
 	case Uint8:
-		cast(Data[uint8](dst), src)
+		castToInteger(Data[uint8](dst), src)
 	case Uint16:
-		cast(Data[uint16](dst), src)
+		castToInteger(Data[uint16](dst), src)
 	case Uint32:
-		cast(Data[uint32](dst), src)
+		castToInteger(Data[uint32](dst), src)
 	case Uint64:
-		cast(Data[uint64](dst), src)
+		castToInteger(Data[uint64](dst), src)
 	case Bool:
 		each(Data[bool](dst), src, func(v S) bool { return v != 0 })
 	default:

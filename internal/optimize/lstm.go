@@ -1,6 +1,7 @@
 package optimize
 
 import (
+	"math"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -87,7 +88,7 @@ func trips(loop *node, e edge) int {
 		return min(trips(loop, n.In[0]), trips(loop, n.In[1]))
 	case n.Op == "Less" && isCounter(loop, loop.Bodies[0], n.In[0]) && e.Shape().Rank() == 0:
 		if limit, ok := numberOf(n.In[1]); ok {
-			return max(0, int(limit))
+			return int(max(0, min(limit, math.MaxInt32)))
 		}
 	}
 	return -1

@@ -142,7 +142,7 @@ func viaWide[T dense.Element](c *op.Call, out dense.Tensor, compute func([]T)) {
 
 func progression[T dense.Real](dst []T, start, delta T) {
 	for i := range dst {
-		dst[i] = start + T(i)*delta
+		dst[i] = start + T(T(i)*delta) // not fused
 	}
 }
 

@@ -32,7 +32,8 @@ func cross[T dense.Real](c *op.Call) error {
 	a, b, out := dense.Data[T](c.In[0]), dense.Data[T](c.In[1]), dense.Data[T](c.Output(0))
 	for i := 0; i < len(out); i += 3 {
 		u, v := a[i:i+3], b[i:i+3]
-		out[i], out[i+1], out[i+2] = u[1]*v[2]-u[2]*v[1], u[2]*v[0]-u[0]*v[2], u[0]*v[1]-u[1]*v[0]
+		minor := func(j, k int) T { return T(u[j]*v[k]) - T(u[k]*v[j]) } // not fused, so that u×u is zero
+		out[i], out[i+1], out[i+2] = minor(1, 2), minor(2, 0), minor(0, 1)
 	}
 	return nil
 }

@@ -60,7 +60,7 @@ func init() {
 			vectorized(squaredDifference[float32], vec.SquaredDifference,
 				vec.SquaredDifferenceScalar, vec.SquaredDifferenceScalar),
 			Map2(squaredDifference[float64]), Map2(squaredDifference[int32]), Map2(squaredDifference[int64]),
-			each2(func(x, y complex128) complex128 { return cmplx.Conj(x-y) * (x - y) }),
+			each2(func(x, y complex128) complex128 { return squaredNorm(x - y) }),
 		},
 		Grad: Partials(op.SavesInputs, twiceDifference,
 			func(g *op.Backward, dz, x, y value) value { return twiceDifference(g, dz, y, x) }),
@@ -263,4 +263,10 @@ func addVariants(c *op.Call) error {
 		}
 	}
 	return nil
+}
+
+// squaredNorm returns conj(z)*z. Fusing its products would leave their rounding error as an imaginary part.
+func squaredNorm(z complex128) complex128 {
+	re, im := real(z), imag(z)
+	return complex(float64(re*re)+float64(im*im), float64(re*im)-float64(im*re))
 }

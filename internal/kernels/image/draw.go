@@ -44,7 +44,7 @@ func drawBoxes(c *op.Call) error {
 		colors, stride = []float32{1}, 1
 	}
 	height, width, channels, perImage := out.Dim(1), out.Dim(2), out.Dim(3), c.In[1].Dim(1)
-	pixel := func(v float32, n int) int { return max(-1, min(int(v*float32(n-1)), n)) }
+	pixel := func(v float32, n int) int { return max(-1, min(dense.Truncate[int](v*float32(n-1)), n)) }
 	for i := 0; out.Len() > 0 && i < c.In[1].Len()/4; i++ {
 		box, canvas := dense.Data[float32](c.In[1])[4*i:], dense.Data[float32](out.Row(i/perImage))
 		color := colors[i%perImage*stride%len(colors):][:channels]

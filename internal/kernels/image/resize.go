@@ -137,9 +137,9 @@ func (g grid) position(o int, step float32) float32 {
 	return float32(float32(o) * step)
 }
 
-func floor(x float32) int { return int(math.Floor(float64(x))) }
-func ceil(x float32) int  { return int(math.Ceil(float64(x))) }
-func round(x float32) int { return int(math.Round(float64(x))) }
+func floor(x float32) int { return dense.Truncate[int](math.Floor(float64(x))) }
+func ceil(x float32) int  { return dense.Truncate[int](math.Ceil(float64(x))) }
+func round(x float32) int { return dense.Truncate[int](math.Round(float64(x))) }
 
 func clampIndex(i, n int) int { return max(0, min(i, n-1)) }
 

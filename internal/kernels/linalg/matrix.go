@@ -61,7 +61,7 @@ func axpy[T number](y []T, a T, x []T) {
 		return
 	}
 	for i, v := range x[:len(y)] {
-		y[i] += a * v
+		y[i] += T(a * v) // not fused, so that the same real matrices are singular on every processor
 	}
 }
 

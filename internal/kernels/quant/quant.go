@@ -64,7 +64,7 @@ func clamp[T dense.Float](x, low, high T) T { return max(min(x, high), low) }
 
 func roundAway[T dense.Float](x T) T { return T(math.Round(float64(x))) }
 func roundEven[T dense.Float](x T) T { return T(math.RoundToEven(float64(x))) }
-func roundUp[T dense.Float](x T) T   { return T(math.Floor(float64(x + 0.5))) }
+func roundUp[T dense.Float](x T) T   { return T(math.Floor(float64(T(x) + 0.5))) } // T(x) keeps a product from fusing
 
 // scaleToFit returns the greatest factor that keeps value within level, which has the same sign or sets no bound.
 func scaleToFit[T dense.Float](level, value T) T {

@@ -104,7 +104,7 @@ func (s scheme) quantize(c *op.Call) error {
 		var level func(float32) float32
 		level, lows[r], highs[r] = s.encoder(low, max(high, low+least, 0))
 		for i := range elements(levels, s.axis, r) {
-			q[i] = int32(clamp(level(x[i]), float32(s.first), top))
+			q[i] = dense.Truncate[int32](clamp(level(x[i]), float32(s.first), top))
 		}
 	}
 	dense.Convert(c.Output(0), levels)
@@ -158,7 +158,7 @@ func uniformQuantize(c *op.Call) error {
 	q := dense.Data[int32](levels)
 	err := eachScale(c, func(scale float32, zero int32, indices iter.Seq[int]) {
 		for i := range indices {
-			q[i] = int32(clamp(float64(roundUp(float32(x[i]*(1/scale))))+float64(zero), first, last))
+			q[i] = dense.Truncate[int32](clamp(float64(roundUp(float32(x[i]*(1/scale))))+float64(zero), first, last))
 		}
 	})
 	dense.Convert(c.Output(0), levels)

@@ -149,7 +149,12 @@ func divide[T dense.Real](x []T, count int) {
 }
 
 func norm[T dense.Real]() method {
-	return normBy(multiply[T], func(v T) T { return T(math.Sqrt(float64(v))) })
+	return normBy(multiply[T], func(v T) T {
+		if v < 0 { // a sum of integers has overflowed, and Go leaves the conversion of NaN to the processor
+			return dense.Data[T](dense.Scalar(math.NaN()).As(dense.DTypeOf[T]()))[0]
+		}
+		return T(math.Sqrt(float64(v)))
+	})
 }
 
 func complexNorm() method {

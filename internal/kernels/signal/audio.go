@@ -104,7 +104,7 @@ func newCepstrum(n *op.Node, rate, width int) *cepstrum {
 		return m
 	}
 	centre := func(band int) float64 { return mel(low) + spacing*float64(band+1) }
-	for bin := int(1.5 + low/perBin); bin <= int(high/perBin); bin++ {
+	for bin := dense.Truncate[int](1.5 + low/perBin); bin <= dense.Truncate[int](high/perBin); bin++ {
 		pitch := mel(float64(bin) * perBin)
 		band := sort.Search(bands, func(b int) bool { return centre(b) >= pitch })
 		m.taps = append(m.taps, tap{bin, band, (centre(band) - pitch) / spacing})

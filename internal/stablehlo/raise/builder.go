@@ -96,7 +96,7 @@ func (b *builder) ints(v ...int) edge { return b.constant(dense.OfInts(dense.Int
 
 func (b *builder) number(v float64, dtype dense.DType) edge {
 	if dtype.IsInteger() {
-		return b.constant(dense.Scalar(int64(v)).As(dtype))
+		return b.constant(dense.Scalar(dense.Truncate[int64](v)).As(dtype))
 	}
 	return b.constant(dense.Scalar(v).As(dtype))
 }
