@@ -116,6 +116,7 @@ func (p *Profile) RunMetadata() (data []byte, err error) {
 	functions, err := p.Functions()
 	const functionGraphs, partitionGraphs, before, after = 4, 1, 2, 3
 	field := func(number protowire.Number, g *graph.Graph) []byte {
+		g = storable(g)
 		def, _, failure := graph.Export(g, BodiesOf(g))
 		encoded, unencodable := proto.MarshalOptions{Deterministic: true}.Marshal(def)
 		err = cmp.Or(err, failure, unencodable)
@@ -133,6 +134,33 @@ func (p *Profile) RunMetadata() (data []byte, err error) {
 		return nil, err
 	}
 	return data, nil
+}
+
+// storable returns a copy of g in which an empty tensor stands for each that a file cannot hold. The optimizer leaves
+// two kinds in attributes: handles that it has resolved, and absent scales.
+func storable(g *graph.Graph) *graph.Graph {
+	blank := func(t dense.Tensor) dense.Tensor {
+		if !t.Valid() || t.DType() == dense.Resource || t.DType() == dense.Variant {
+			return dense.New(dense.Float32, 0)
+		}
+		return t
+	}
+	g = g.Clone()
+	g.Walk(func(g *graph.Graph) {
+		for _, n := range g.Nodes {
+			n.Node = n.Twin()
+			n.Attrs = maps.Clone(n.Attrs)
+			for name, value := range n.Attrs {
+				switch v := value.(type) {
+				case dense.Tensor:
+					n.Attrs[name] = blank(v)
+				case []dense.Tensor:
+					n.Attrs[name] = xslices.Map(v, blank)
+				}
+			}
+		}
+	})
+	return g
 }
 
 // StepStats returns TensorFlow's message of that name, with the times of the steps inside functions.
