@@ -52,8 +52,9 @@ func indexOf(block []byte) []byte {
 // encodeBlock returns the block of some records, each of which is a key and a value, packed.
 func encodeBlock(records []tfpb.Raw) (block []byte) {
 	for _, r := range records {
-		block = binary.AppendUvarint(binary.AppendUvarint(append(block, 0), uint64(len(r.Get(1)))), uint64(len(r.Get(2))))
-		block = append(append(block, r.Get(1)...), r.Get(2)...)
+		key, value := r.Get(1), r.Get(2)
+		block = binary.AppendUvarint(binary.AppendUvarint(append(block, 0), uint64(len(key))), uint64(len(value)))
+		block = append(append(block, key...), value...)
 	}
 	return append(block, 0, 0, 0, 0, 0) // no restarts, and no compression
 }

@@ -83,7 +83,7 @@ func addRun(t *fuzztest.Target, name string, def *tfpb.GraphDef, r recordedRun, 
 
 // compare returns a reader that runs a cut of a graph with and without the optimizer. If neither fails, their results
 // must have the same dtypes and shapes.
-func compare(cut graph.Cut, x dense.Tensor) fuzztest.Reader {
+func compare(cut graph.Cut) fuzztest.Reader {
 	return func(ctx context.Context, data []byte) error {
 		source, err := graph.NewSource(data, nil)
 		if err != nil {
@@ -93,13 +93,19 @@ func compare(cut graph.Cut, x dense.Tensor) fuzztest.Reader {
 		if err != nil {
 			return err
 		}
+		port := g.Inputs[0].Out(0)
+		x := (*eager.Handle)(zeros(runnel.DType(port.DType()), optimize.Declared(g.Inputs[0]).Dims))
+		input, err := x.Host(ctx)
+		if err != nil {
+			return err
+		}
 		run := func(disable optimize.Pass) (string, error) {
 			f, err := plan.New(g, plan.Options{Library: source, Optimize: optimize.Options{Disable: disable}})
 			if err != nil {
 				return "", err
 			}
 			results := make([]dense.Tensor, len(g.Outputs))
-			if err := f.Run(op.NewEnv(ctx), []dense.Tensor{x}, results); err != nil {
+			if err := f.Run(op.NewEnv(ctx), []dense.Tensor{input}, results); err != nil {
 				return "", err
 			}
 			return dense.Types(results), sound(results...)
@@ -111,6 +117,20 @@ func compare(cut graph.Cut, x dense.Tensor) fuzztest.Reader {
 		}
 		return errors.Join(err, failure)
 	}
+}
+
+// withEvenWeights stores the weights of a graph as one value each, so that they stay valid when their shapes change.
+func withEvenWeights(def *tfpb.GraphDef) *tfpb.GraphDef {
+	nodes := slices.Clone(def.GetNode())
+	for _, f := range def.GetLibrary().GetFunction() {
+		nodes = append(nodes, f.GetNodeDef()...)
+	}
+	for _, n := range nodes {
+		if t := n.GetAttr()["value"].GetTensor(); t.GetDtype() == tfpb.DataType_DT_FLOAT && len(t.TensorContent) > 4 {
+			t.TensorContent, t.FloatVal = nil, []float32{0.25}
+		}
+	}
+	return def
 }
 
 func FuzzGraphDef(f *testing.F) {
@@ -137,8 +157,11 @@ func FuzzGraphDef(f *testing.F) {
 		b := graphtest.New(f)
 		b.Outputs = []graph.Edge{p.Build(b, b.Input(dense.Float32, p.Input...))}
 		def, cut, err := graph.Export(b.Graph, b.Library)
-		if data := marshal(op.Must(def, err)); len(data) < 32<<10 {
-			t.Add(p.Name, compare(cut, graphtest.Weights(p.Input...)), data)
+		if data := marshal(op.Must(def, err)); len(data) < 8<<10 {
+			t.Add(p.Name, compare(cut), data)
+		}
+		if dense.Count(p.Input) < 10_000 {
+			t.Add(p.Name+", with even weights", compare(cut), marshal(withEvenWeights(def)))
 		}
 	}
 	t.Fuzz(f, 80)

@@ -37,11 +37,15 @@ func damage(r *rand.Rand, data []byte) []byte {
 		return []byte(pick(r, tokens))
 	}
 	at := r.IntN(len(data))
-	if r.IntN(4) == 0 { // headers matter most
+	if r.IntN(8) == 0 { // headers matter most
 		at %= 64
 	}
 	rest, span := data[at:], 1+r.IntN(min(len(data)-at, 16))
-	switch n := r.IntN(16); {
+	n := r.IntN(16)
+	if bytes.IndexByte(data, 0) >= 0 && r.IntN(3) > 0 { // binary formats seldom survive a change of length
+		n %= 9
+	}
+	switch {
 	case n < 3:
 		data[at] ^= 1 << r.IntN(8)
 	case n < 6:

@@ -1,6 +1,7 @@
 package fuzztest
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/rand/v2"
 	"slices"
@@ -116,7 +117,18 @@ func edit(file *field, script []byte) []byte {
 	for i := 0; i < maxEdits && len(script) >= editSize; i, script = i+1, script[editSize:] {
 		r := rand.New(rand.NewPCG(uint64(binary.LittleEndian.Uint32(script)), uint64(len(file.contents))))
 		f := pick(r, file.all)
-		c.set(f, f.changed(r, file, c.contents(f)))
+		if f.children != nil { // a changed value gets further than a changed structure, so it has a second chance
+			f = pick(r, file.all)
+		}
+		encoded := f.changed(r, file, c.contents(f))
+		if c.set(f, encoded); f.children == nil && r.IntN(3) == 0 { // a size or a dtype changes everywhere at once
+			for _, twin := range file.all {
+				if twin.number == f.number && twin.kind == f.kind && twin.role()[1] == f.role()[1] &&
+					bytes.Equal(twin.contents, f.contents) {
+					c.set(twin, encoded)
+				}
+			}
+		}
 	}
 	return c.contents(file)
 }
@@ -129,7 +141,7 @@ func (f *field) changed(r *rand.Rand, file *field, contents []byte) []byte {
 		return damage(r, contents)
 	}
 	other := pick(r, file.alike[f.role()])
-	switch n := r.IntN(16); {
+	switch n := r.IntN(24); {
 	case n < 2:
 		return nil
 	case n < 3:
@@ -141,7 +153,7 @@ func (f *field) changed(r *rand.Rand, file *field, contents []byte) []byte {
 		return append(f.with(contents), other.with(other.contents)...)
 	case n < 6:
 		return (&field{number: protowire.Number(1 + r.IntN(12)), kind: f.kind}).with(contents)
-	case n < 10, n < 15 && f.children != nil:
+	case n < 13, n < 22 && f.children != nil:
 		return other.with(other.contents)
 	case f.kind == protowire.VarintType:
 		value, _ := protowire.ConsumeVarint(contents)

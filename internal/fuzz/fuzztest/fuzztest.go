@@ -107,6 +107,8 @@ func (e example) try(t *testing.T, data []byte, intact bool) {
 		t.Fatalf("%s: %.2000v\ndata: %.2000q", e.name, err, data)
 	case used > maxAllocation && ctx.Err() == nil:
 		t.Fatalf("%s: %d bytes took %d to read (%v)\ndata: %.2000q", e.name, len(data), used, err, data)
+	case testing.Verbose():
+		t.Logf("ok: %s: %.300v", e.name, err)
 	}
 }
 
