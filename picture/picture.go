@@ -107,6 +107,7 @@ func eval(name string, attrs op.Attrs, inputs ...dense.Tensor) (dense.Tensor, er
 
 // tensor gives uint8 pixels [height, width, channels] the form f.
 func (f form) tensor(pixels dense.Tensor) (_ *runnel.Tensor, err error) {
+	defer status.Catch(&err) // as floats, the pixels may be past the limits
 	pixels = pixels.Reshape(slices.Concat([]int{1}, pixels.Shape()))
 	if f.size != nil {
 		if slices.Min(f.size) < 1 || slices.Max(f.size) > math.MaxInt32 {

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"encoding/binary"
 	"image"
 	"image/color"
 	"image/gif"
@@ -9,6 +10,47 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/status"
 )
+
+// A code of LZW takes 12 bits once it stands for the most that it can, which is fewer than 4096 pixels.
+const gifPixelsPerByte = 4096 * 8 / 12
+
+// measureGIF returns the number of frames in a file and the size of the largest, and checks that each could be in the
+// bytes that it has. The standard library allocates a frame on its header's word. Other damage is left for it to find.
+func measureGIF(data []byte) (frames int, canvas image.Rectangle, err error) {
+	skip := func(n int) { data = data[min(n, len(data)):] }
+	palette := func(flags byte) int { return int(flags>>7) * 3 << (flags&7 + 1) }
+	skipBlocks := func() (size int) {
+		for len(data) > 0 && data[0] != 0 {
+			size += min(int(data[0]), len(data))
+			skip(1 + int(data[0]))
+		}
+		skip(1)
+		return size
+	}
+	const screenSize, descriptorSize = 13, 10
+	const textExtension, applicationExtension = 0x01, 0xff
+	for skip(screenSize + palette(data[10])); len(data) >= descriptorSize && err == nil; {
+		switch data[0] {
+		case '!':
+			switch data[1] { // these two start with a block that the library reads in its own way
+			case textExtension:
+				skip(13)
+			case applicationExtension:
+				skip(1 + int(data[2]))
+			}
+			skip(2)
+			skipBlocks()
+		case ',':
+			width, height := int(binary.LittleEndian.Uint16(data[5:])), int(binary.LittleEndian.Uint16(data[7:]))
+			frames, canvas = frames+1, canvas.Union(image.Rect(0, 0, width, height))
+			skip(descriptorSize + palette(data[9]) + 1)
+			err = checkSize(GIF, width, height, skipBlocks(), gifPixelsPerByte)
+		default:
+			data = nil
+		}
+	}
+	return frames, canvas, err
+}
 
 // DecodeGIF returns the frames of an animation, or only the first, as uint8 [frames, height, width, 3]. As in
 // TensorFlow, the canvas has the size of the largest frame, starts black, and is never cleared.
@@ -21,14 +63,19 @@ func DecodeGIF(data []byte, allFrames bool) (dense.Tensor, error) {
 	if err := checkSize(GIF, config.Width, config.Height, len(data), maxPixels); err != nil {
 		return dense.Tensor{}, err
 	}
+	count, canvas, err := measureGIF(data)
+	if err != nil {
+		return dense.Tensor{}, err
+	}
+	// Every frame is decoded, to a byte for each pixel, even if only the first is wanted.
+	if _, err := dense.Admit(dense.Uint8, []int{count, canvas.Dy(), canvas.Dx()}); err != nil {
+		return dense.Tensor{}, err
+	}
 	animation, err := gif.DecodeAll(bytes.NewReader(data))
 	if err != nil {
 		return dense.Tensor{}, damaged(GIF, err)
 	}
-	frames, canvas := animation.Image, image.Rectangle{}
-	for _, frame := range frames {
-		canvas = canvas.Union(image.Rectangle{Max: frame.Rect.Size()})
-	}
+	frames := animation.Image
 	if !allFrames {
 		frames = frames[:1]
 	}

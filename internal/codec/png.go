@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"cmp"
 	"compress/zlib"
 	"encoding/binary"
 	"hash/crc32"
@@ -12,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
@@ -127,6 +129,11 @@ func DecodePNG(data []byte, channels int, dtype dense.DType) (dense.Tensor, erro
 		return dense.Tensor{}, damaged(PNG, err)
 	}
 	if err := checkSize(PNG, config.Width, config.Height, len(data), pngPixelsPerByte); err != nil {
+		return dense.Tensor{}, err
+	}
+	// The standard library's picture is not a tensor, and takes up to 8 bytes a pixel.
+	_, err = dense.CheckShape(dtype, []int{config.Height, config.Width, max(channels, 1)})
+	if err = cmp.Or(err, limit.Reserve(8*config.Height*config.Width)); err != nil {
 		return dense.Tensor{}, err
 	}
 	picture, err := png.Decode(bytes.NewReader(data))

@@ -11,14 +11,19 @@ import (
 	"image/color"
 	"image/gif"
 	"io"
+	"path/filepath"
 	"slices"
 	"testing"
 
+	"github.com/runnel-ml/runnel/internal/codec"
 	"github.com/runnel-ml/runnel/internal/codec/jpeg"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/fuzz/fuzztest"
+	"github.com/runnel-ml/runnel/internal/inputs"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
+	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/picture"
 )
@@ -107,4 +112,38 @@ func FuzzPictures(f *testing.F) {
 	t.Add("GIF", kernel("DecodeGif", nil), animation())
 	t.Add("BMP", kernel("DecodeBmp", op.Attrs{"channels": 4}), bitmap(-2, 8), bitmap(2, 24), bitmap(1, 32))
 	t.Fuzz(f, 600)
+}
+
+func TestHugePicturesAreRefusedBeforeTheyAreAllocated(t *testing.T) {
+	limit.TensorBytes.Set(1 << 20)
+	defer limit.TensorBytes.Set(0)
+	const side = "\x20\x4e"
+	gifOf := func(extension string) []byte {
+		return []byte("GIF89a" + side + side + "\x80\x00\x00abcdef" + extension +
+			",\x00\x00\x00\x00" + side + side + "\x00\x02\x02\x44\x01\x00;")
+	}
+	jpegFile := files("internal/codec/jpeg/testdata/rgb.jpg")[0]
+	copy(jpegFile[bytes.Index(jpegFile, []byte("\xff\xc0"))+5:], "\x30\x00\x30\x00")
+	header := append(binary.BigEndian.AppendUint64(nil, 20000<<32|20000), 1, 0, 0, 0, 0)
+	pngFile := pngOf(tfpb.Raw{}.With(1, header).With(6, make([]byte, 60000)).With(7, nil))
+	ask := inputs.Spec{Name: "x", DType: dense.Float32}
+	for i, c := range []struct {
+		read fuzztest.Reader
+		file []byte
+		want status.Code
+	}{
+		{decodePicture, gifOf(""), status.InvalidArgument},
+		{decodePicture, gifOf("!\xff\x00\x01;\x00"), status.InvalidArgument},
+		{decodePicture, gifOf("!\x01\x00;;;;;;;;;;;;\x00"), status.InvalidArgument},
+		{decodePicture, pngFile, status.ResourceExhausted},
+		{kernel("DecodeJpeg", op.Attrs{"try_recover_truncated": true}), jpegFile, status.ResourceExhausted},
+		{asInput(filepath.Join(t.TempDir(), "a.png"), inputs.Options{}, ask), // it fits as bytes, but not as floats
+			op.Must(codec.EncodePNG(dense.New(dense.Uint8, 1000, 1000, 1), 1)), status.ResourceExhausted},
+	} {
+		before := fuzztest.Allocated()
+		err := c.read(t.Context(), c.file)
+		if used := fuzztest.Allocated() - before; status.CodeOf(err) != c.want || used > 16<<20 {
+			t.Errorf("file %d took %d bytes and gave %v, want %s", i, used, err, c.want)
+		}
+	}
 }

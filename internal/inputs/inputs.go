@@ -62,7 +62,8 @@ type contents struct {
 
 // Read returns the tensors that args give for specs. Each argument is NAME=FILE, or a FILE that either is for the sole
 // input or names its arrays itself. Inputs that no argument gives are left out.
-func Read(args []string, specs []Spec, opts Options) (map[string]dense.Tensor, error) {
+func Read(args []string, specs []Spec, opts Options) (_ map[string]dense.Tensor, err error) {
+	defer status.Catch(&err) // a small file may stand for a tensor past the limits
 	tensors := map[string]dense.Tensor{}
 	var unused error // explains a missing input by a file that had other names
 	for _, arg := range args {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+
+	"github.com/runnel-ml/runnel/internal/limit"
 )
 
 // The second bytes of markers.
@@ -199,7 +201,7 @@ func (d *decoder) readHuffmanTables(body []byte) error {
 // readScans fills the blocks of every component.
 func (d *decoder) readScans() error {
 	for _, c := range d.components {
-		c.blocks = make([]block, c.stride*ceilDiv(d.height, 8*d.maxV)*c.v)
+		c.blocks = limit.Make[block](c.stride * ceilDiv(d.height, 8*d.maxV) * c.v)
 	}
 	for range maxScans {
 		s, err := d.newScan(d.scan)

@@ -100,9 +100,9 @@ func (e example) try(t *testing.T, data []byte, intact bool) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), wait)
 	defer cancel()
-	before := allocated()
+	before := Allocated()
 	err := e.read(ctx, data[:len(data):len(data)])
-	switch used := allocated() - before; {
+	switch used := Allocated() - before; {
 	case IsBug(err), intact && err != nil:
 		t.Fatalf("%s: %.2000v\ndata: %.2000q", e.name, err, data)
 	case used > maxAllocation && ctx.Err() == nil:
@@ -112,7 +112,8 @@ func (e example) try(t *testing.T, data []byte, intact bool) {
 	}
 }
 
-func allocated() uint64 {
+// Allocated returns the number of bytes that the process has allocated so far.
+func Allocated() uint64 {
 	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	metrics.Read(sample)
 	return sample[0].Value.Uint64()
