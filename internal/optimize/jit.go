@@ -6,13 +6,17 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // maxChain bounds the ops of one fused kernel. Each has at most three operands, so their inputs fit in one too.
 const maxChain = elementwise.MaxFusedInputs / 3
 
-// chain is element-wise ops, in order, that have been put off so that they can run as one.
-type chain struct{ members []*node }
+// chain is element-wise ops and reductions, in order, that have been put off so that they can run as one.
+type chain struct {
+	members []*node
+	fold    *fold // set if any of them reduces
+}
 
 // chainer collects the chains of one graph. A chain stays open until something outside it needs one of its results.
 type chainer struct {
@@ -20,17 +24,25 @@ type chainer struct {
 	g        *graph.Graph
 	uses     map[edge]int
 	chainOf  map[*node]*chain // for the members of open chains
+	narrow   map[*node]bool   // reductions in chains, and the members that compute on their results
 	open     []*chain
 	replaced map[*node]edge
 }
 
 func (o *optimizer) fuseElementwise(g *graph.Graph) {
-	c := &chainer{optimizer: o, g: g, uses: countUses(g), chainOf: map[*node]*chain{}, replaced: map[*node]edge{}}
+	c := &chainer{
+		optimizer: o, g: g, uses: countUses(g),
+		chainOf: map[*node]*chain{}, narrow: map[*node]bool{}, replaced: map[*node]edge{},
+	}
 	nodes, conditional := g.Nodes, g.Conditional()
 	g.Nodes = nil
 	for _, n := range nodes {
 		if !conditional[n] && c.fusable(n) {
-			c.join(n)
+			c.join(n, c.continued(n))
+			continue
+		}
+		if f := c.foldOf(n); f != nil && !conditional[n] {
+			c.joinReduction(n, f)
 			continue
 		}
 		for _, e := range n.In {
@@ -73,18 +85,26 @@ func (c *chainer) fusable(n *node) bool {
 }
 
 // join starts a chain at n, and takes in the chains that feed it where all their inputs are sure to broadcast together.
-func (c *chainer) join(n *node) {
-	joined := &chain{}
+// If the chain is to reduce, f says how, and the only feeding chains that still reduce are those that must be taken in.
+func (c *chainer) join(n *node, f *fold) {
+	joined, shape := &chain{fold: f}, n.Out(0).Shape()
+	if f != nil {
+		shape = f.shape
+	}
+	room := maxChain - 1 - c.reducingMembers(n)
 	for _, e := range n.In {
 		feeding := c.chainOf[e.Node]
 		if feeding == nil || feeding == joined {
 			continue
 		}
-		last := feeding.members[len(feeding.members)-1].Out(0)
-		sameShape := last.Shape().Known() && last.Shape().Equal(n.Out(0).Shape())
-		if len(joined.members)+len(feeding.members) >= maxChain || (!sameShape && !slices.Contains(n.In, last)) {
-			c.close(feeding)
-			continue
+		if feeding.fold == nil {
+			last := feeding.members[len(feeding.members)-1].Out(0)
+			sameShape := last.Shape().Known() && last.Shape().Equal(shape)
+			if len(feeding.members) > room || (!sameShape && !slices.Contains(n.In, last)) {
+				c.close(feeding)
+				continue
+			}
+			room -= len(feeding.members)
 		}
 		c.open = slices.DeleteFunc(c.open, func(open *chain) bool { return open == feeding })
 		for _, m := range feeding.members {
@@ -119,7 +139,7 @@ func (c *chainer) close(ch *chain) {
 	inner := map[edge]int{}
 	for _, m := range ch.members {
 		c.redirect(m.In)
-		for _, e := range m.In {
+		for _, e := range chainInputs(m) {
 			if slices.Contains(ch.members, e.Node) {
 				inner[e]++
 			} else if !slices.Contains(inputs, e) {
@@ -134,16 +154,16 @@ func (c *chainer) close(ch *chain) {
 		return
 	}
 	fusion, values := elementwise.Fusion{Inputs: len(inputs)}, map[edge]int{}
+	if ch.fold != nil {
+		fusion.Axes = ch.fold.axes
+	}
 	for i, e := range inputs {
 		values[e] = i
 	}
 	var results []*node
 	var numbers []int
 	for _, m := range ch.members {
-		args := make([]int, len(m.In))
-		for i, e := range m.In {
-			args[i] = values[e]
-		}
+		args := xslices.Map(chainInputs(m), func(e edge) int { return values[e] })
 		if values[m.Out(0)] = fusion.Add(m.Node, args...); c.uses[m.Out(0)] > inner[m.Out(0)] {
 			results, numbers = append(results, m), append(numbers, values[m.Out(0)])
 		}

@@ -37,7 +37,7 @@ func (g generator) grow(b *builder, pool edges, ops int) edges {
 	body := func(b *builder, args edges) edges { return generator{g.Rand, g.depth + 1}.grow(b, args, 5) }
 	for range ops {
 		var y edge
-		switch kind := g.IntN(16 - 3*min(g.depth/2, 1)); kind {
+		switch kind := g.IntN(18 - 3*min(g.depth/2, 1)); kind {
 		case 0, 1:
 			y = b.Op(g.pick("Relu", "Relu6", "Tanh", "Sigmoid", "Neg", "Identity", "Abs", "LeakyRelu", "Softmax"), value())
 		case 2, 3:
@@ -61,9 +61,13 @@ func (g generator) grow(b *builder, pool edges, ops int) edges {
 		case 12:
 			b.Node(g.pick("AssignVariableOp", "AssignAddVariableOp"), handle, b.Op("Tanh", value()))
 			continue
-		case 13:
+		case 13, 14:
+			axes := [][]int{{1}, {-1}, {0}, {0, 1}}[g.IntN(4)]
+			y = b.Op(g.pick("Sum", "Mean", "Max", "Min"), value(), axes, op.Attrs{"keep_dims": g.IntN(4) > 0})
+			y = b.Op(g.pick("AddV2", "Sub", "Maximum"), value(), b.Op(g.pick("Tanh", "Identity"), y))
+		case 15:
 			y = b.Call(body, value(), b.Edge(weights(side, side)), handle)[g.IntN(2)]
-		case 14:
+		case 16:
 			condition := b.Op("Greater", b.Op("Sum", value(), []int{0, 1}), 0.1234)
 			if g.IntN(3) == 0 {
 				condition = b.Edge(g.IntN(2))

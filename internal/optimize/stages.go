@@ -1,6 +1,10 @@
 package optimize
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
+)
 
 var (
 	withBodies = []string{
@@ -44,7 +48,7 @@ func init() {
 		{"drop-neutral", Arithmetic, []string{"Add", "AddV2", "Sub", "Mul", "RealDiv", "Pow"}, dropNeutral},
 		{"cheapen-by-constant", Arithmetic, []string{"RealDiv", "Pow"}, cheapenByConstant},
 		{"absorb-negation", Arithmetic, []string{"Add", "AddV2", "Sub"}, absorbNegation},
-		{"drop-reduction", Arithmetic, []string{"Sum", "Mean", "Max", "Min", "Prod"}, dropReduction},
+		{"drop-reduction", Arithmetic, elementwise.Reductions, dropReduction},
 		{"drop-single-sum", Arithmetic, []string{"AddN"}, dropSingleSum},
 		{"merge-common", CSE, nil, mergeCommon}, // last, since it remembers the nodes that stay
 	}
@@ -91,6 +95,7 @@ func init() {
 		{"recognise-lstm", Remap, []string{"While", "StatelessWhile"}, recogniseLSTM},
 		{"lists-to-tensors", Loops, []string{"While", "StatelessWhile"}, listsToTensors},
 		{"stack-of-list", Loops, []string{"TensorListStack"}, stackOfList},
+		{"recognise-finite-or-zero", JIT, []string{"Select", "SelectV2"}, recogniseFiniteOrZero},
 		{"gate-weights", Remap, []string{"_Conv"}, gateWeights},
 	}
 }

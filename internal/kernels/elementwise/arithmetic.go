@@ -233,7 +233,7 @@ func addNKernel(n *op.Node) (op.Kernel, error) {
 	}
 	code, sum := make([]instruction, count-1), 0
 	for i := range code {
-		code[i], sum = instruction{l, []int{sum, i + 1}}, count+i
+		code[i], sum = instruction{loop: l, args: []int{sum, i + 1}}, count+i
 	}
 	p := compile(count, code, []int{sum})
 	return func(c *op.Call) error { return p.run(c, c.In) }, nil

@@ -15,6 +15,8 @@ type Op struct {
 	// Shape, if set, replaces the check that the inputs broadcast.
 	Shape func(*op.Infer) error
 
+	// signature is set for an op that is not TensorFlow's.
+	signature *op.Signature
 	// configure, if set, replaces Loops with those for a node's attributes. Only halves are widened.
 	configure func(*op.Node) Loops
 	// align, if set, returns the alignment that a node needs, if any.
@@ -77,7 +79,7 @@ func (o *Op) loop(n *op.Node, dtype dense.DType) *Loop {
 }
 
 func (o Op) def() op.Def {
-	def := op.Def{Shape: o.Shape, Kernel: o.kernel, Grad: o.Grad.Func, Saves: o.Grad.Saves}
+	def := op.Def{Signature: o.signature, Shape: o.Shape, Kernel: o.kernel, Grad: o.Grad.Func, Saves: o.Grad.Saves}
 	if o.Shape == nil {
 		def.Shape, def.SelfChecking = op.Broadcasting, true
 	}

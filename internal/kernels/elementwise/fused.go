@@ -1,6 +1,7 @@
 package elementwise
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/vec"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // The op _Elementwise runs a straight-line program of float32 ops in one pass over memory. Its values are numbered:
@@ -17,8 +19,13 @@ import (
 //	args         the numbers of each op's operands, concatenated
 //	outputs      the numbers of the M results, which are distinct and not inputs
 //	alpha, beta  one number for each op, for those that take any; may be empty
+//	axes         the Axes of any ops Sum, Mean, Prod, Max and Min, whose alpha is 1 for keep_dims
 //
-// The results, shapes included, are exactly those of the ops run one by one. All inputs must broadcast together.
+// All inputs must broadcast together, to the full shape. The results, shapes included, are exactly those of the ops run
+// one by one, except that a reduction by tiles adds in another order.
+//
+// A reduction's operand is taken to have the full shape. Its result is narrow, and so is that of an op on nothing but
+// narrow values and scalars. Any other op on a narrow value spreads it over the reduced axes, and has the full shape.
 
 // MaxFusedInputs is the most inputs that _Elementwise takes.
 const MaxFusedInputs = 64
@@ -37,6 +44,7 @@ func init() {
 				{Name: "outputs", Kind: "list(int)"},
 				{Name: "alpha", Kind: "list(float)", Default: []float32{}},
 				{Name: "beta", Kind: "list(float)", Default: []float32{}},
+				{Name: "axes", Kind: "list(int)", Default: []int{}},
 			},
 		},
 		Shape:        fusedShape,
@@ -66,14 +74,18 @@ func Fusable(n *op.Node) bool {
 
 // Fusion writes the attributes of an _Elementwise op.
 type Fusion struct {
-	Inputs int // set it before the first Add
+	Inputs int  // set it before the first Add
+	Axes   Axes // of the reductions, if there are any
 
 	ops         []string
 	args        []int
 	alpha, beta []float32
 }
 
-// Add appends a Fusable node that reads the given values, and returns the number of its result.
+// Reductions lists the ops that a Fusion takes besides the Fusable ones, for float32 and without their axes.
+var Reductions = []string{"Sum", "Mean", "Prod", "Max", "Min"}
+
+// Add appends a node that reads the given values, and returns the number of its result.
 func (f *Fusion) Add(n *op.Node, args ...int) int {
 	switch n.Op {
 	case "AddN":
@@ -86,6 +98,9 @@ func (f *Fusion) Add(n *op.Node, args ...int) int {
 		return f.emit(n.Str("activation"), n.Float("alpha"), n.Float("beta"), args...)
 	}
 	alpha, _ := n.Attrs["alpha"].(float32)
+	if n.Bool("keep_dims") {
+		alpha = 1
+	}
 	return f.emit(n.Op, alpha, 0, args...)
 }
 
@@ -97,10 +112,14 @@ func (f *Fusion) emit(name string, alpha, beta float32, args ...int) int {
 
 // Attrs returns the attributes of the op whose results are the given values.
 func (f *Fusion) Attrs(outputs ...int) op.Attrs {
-	return op.Attrs{
+	attrs := op.Attrs{
 		"N": f.Inputs, "M": len(outputs), "ops": f.ops, "args": f.args, "outputs": outputs,
 		"alpha": f.alpha, "beta": f.beta,
 	}
+	if f.Axes != (Axes{}) {
+		attrs["axes"] = []int{f.Axes.From, f.Axes.To}
+	}
+	return attrs
 }
 
 // fused is a parsed _Elementwise node.
@@ -108,6 +127,8 @@ type fused struct {
 	inputs    int
 	code      []instruction
 	outputs   []int
+	axes      Axes // zero unless it reduces
+	continues bool // some reduction is more than an output
 	schedules atomic.Pointer[[]*schedule]
 }
 
@@ -119,15 +140,20 @@ func parseFused(n *op.Node) (*fused, error) {
 	}
 	args := n.Ints("args")
 	for i, name := range n.Strs("ops") {
-		l, arity, err := fusedLoop(name, elementOrZero(n.Floats("alpha"), i), elementOrZero(n.Floats("beta"), i))
-		if err != nil {
-			return nil, err
+		alpha, beta := elementOrZero(n.Floats("alpha"), i), elementOrZero(n.Floats("beta"), i)
+		in, arity := instruction{reduction: newReduction(name, alpha != 0)}, 1
+		if in.reduction == nil {
+			var err error
+			if in.loop, arity, err = fusedLoop(name, alpha, beta); err != nil {
+				return nil, err
+			}
 		}
 		if len(args) < arity || slices.Min(args[:arity]) < 0 || slices.Max(args[:arity]) >= f.inputs+i {
 			return nil, status.Invalidf("op %d, %s, needs %d earlier values, but the rest of args is %v",
 				i, name, arity, args)
 		}
-		f.code, args = append(f.code, instruction{l, args[:arity]}), args[arity:]
+		in.args, args = args[:arity], args[arity:]
+		f.code = append(f.code, in)
 	}
 	if len(args) > 0 {
 		return nil, status.Invalidf("args has %d numbers too many", len(args))
@@ -137,7 +163,42 @@ func parseFused(n *op.Node) (*fused, error) {
 			return nil, status.Invalidf("the outputs %v must be distinct results of ops", f.outputs)
 		}
 	}
-	return f, nil
+	return f, f.parseAxes(n.Ints("axes"))
+}
+
+func (f *fused) parseAxes(axes []int) error {
+	isReduction := func(v int) bool { return v >= f.inputs && f.code[v-f.inputs].reduction != nil }
+	for i, in := range f.code {
+		f.continues = f.continues || slices.ContainsFunc(in.args, isReduction)
+		if in.reduction == nil {
+			continue
+		}
+		if len(axes) != 2 || axes[0] < 0 || axes[0] >= axes[1] {
+			return status.Invalidf("a program that reduces cannot have the axes %v", axes)
+		}
+		f.axes, f.continues = Axes{axes[0], axes[1]}, f.continues || !slices.Contains(f.outputs, f.inputs+i)
+	}
+	return nil
+}
+
+func (f *fused) reduces() bool { return f.axes.To > 0 }
+
+// narrowness returns for each narrow value the reduction whose shape it has, given which inputs are scalars.
+func (f *fused) narrowness(isScalar func(input int) bool) []*reduction {
+	narrowBy, scalar := make([]*reduction, f.inputs+len(f.code)), make([]bool, f.inputs+len(f.code))
+	for v := range f.inputs {
+		scalar[v] = isScalar(v)
+	}
+	for i, in := range f.code {
+		by, small := in.reduction, true
+		for _, arg := range in.args {
+			by, small = cmp.Or(by, narrowBy[arg]), small && (scalar[arg] || narrowBy[arg] != nil)
+		}
+		if small || in.reduction != nil {
+			narrowBy[f.inputs+i], scalar[f.inputs+i] = by, by == nil
+		}
+	}
+	return narrowBy
 }
 
 func elementOrZero(list []float32, i int) float32 {
@@ -171,16 +232,35 @@ func fusedShape(s *op.Infer) error {
 	for i := range shapes {
 		shapes[i] = s.Input(i)
 	}
-	for _, in := range f.code {
-		shape := op.Dims()
-		for _, v := range in.args {
-			if !shapes[v].Ranked {
-				shape = op.Shape{}
-				break
+	broadcast := func(shapes ...op.Shape) op.Shape {
+		var dims []int
+		for _, shape := range shapes {
+			if !shape.Ranked {
+				return shape
 			}
-			shape = op.Dims(s.Broadcast(shape.Dims, shapes[v].Dims)...)
+			dims = s.Broadcast(dims, shape.Dims)
 		}
-		shapes = append(shapes, shape)
+		return op.Dims(dims...)
+	}
+	var full op.Shape
+	if f.reduces() {
+		if full = broadcast(shapes...); !full.Known() {
+			return nil
+		}
+		if err := f.checkReduced(full.Dims); err != nil {
+			return err
+		}
+	}
+	narrowBy := f.narrowness(func(input int) bool { return shapes[input].Rank() == 0 })
+	for i, in := range f.code {
+		switch r := narrowBy[f.inputs+i]; {
+		case r != nil:
+			shapes = append(shapes, op.Dims(f.axes.appendReduced(nil, full.Dims, r.keep)...))
+		case slices.ContainsFunc(in.args, func(v int) bool { return narrowBy[v] != nil }):
+			shapes = append(shapes, full)
+		default:
+			shapes = append(shapes, broadcast(xslices.Map(in.args, func(v int) op.Shape { return shapes[v] })...))
+		}
 	}
 	for i, v := range f.outputs {
 		s.SetShape(i, shapes[v])

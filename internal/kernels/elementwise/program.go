@@ -7,10 +7,13 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// An instruction applies a loop to earlier values. Values are numbered: first the inputs, then each instruction.
+// An instruction applies a loop or a reduction to earlier values. Values are numbered: first the inputs, then each
+// instruction.
 type instruction struct {
-	loop *Loop
-	args []int
+	loop      *Loop
+	reduction *reduction
+	args      []int
+	narrow    bool // its result has one number for each that the reductions give
 }
 
 // A program is instructions whose values have been given slots: first the inputs, then the outputs, then temporary
@@ -24,14 +27,20 @@ type program struct {
 }
 
 type step struct {
-	loop *Loop
-	dst  int
-	args [3]int // unused ones repeat the first
+	loop  *Loop
+	dst   int
+	args  [3]int // unused ones repeat the first
+	arity int
+
+	folds     bool // the fields below say anything
+	reduction *reduction
+	narrow    bool
+	spread    [3]bool // which operands are narrow, but needed at full width
 }
 
 // single returns the program that applies l to its inputs.
 func single(l *Loop, arity int) *program {
-	return compile(arity, []instruction{{l, []int{0, 1, 2}[:arity]}}, []int{arity})
+	return compile(arity, []instruction{{loop: l, args: []int{0, 1, 2}[:arity]}}, []int{arity})
 }
 
 // compile assigns slots to values, reusing a temporary after its last read. Outputs name distinct instructions.
@@ -48,27 +57,37 @@ func compile(inputs int, code []instruction, outputs []int) *program {
 	p := &program{inputs: inputs, outputs: len(outputs), lastRead: lastRead[:inputs]}
 	p.written = make([]int, len(outputs))
 	firstTemp := inputs + len(outputs)
-	var free []int
+	// Narrow values have temporaries of their own, since a step cannot change width in place.
+	var free [2][]int
+	isNarrow := func(v int) bool { return v >= inputs && code[v-inputs].narrow }
 	for i, in := range code {
-		s := step{loop: in.loop}
+		s := step{loop: in.loop, arity: len(in.args), folds: in.narrow, reduction: in.reduction, narrow: in.narrow}
 		for j := range s.args {
 			s.args[j] = slots[in.args[j%len(in.args)]]
 		}
-		for _, v := range in.args {
-			if lastRead[v] == i && slots[v] >= firstTemp && !slices.Contains(free, slots[v]) {
-				free = append(free, slots[v])
+		for j, v := range in.args {
+			if isNarrow(v) && (!in.narrow || in.reduction != nil) {
+				s.folds, s.spread[j] = true, true
+			}
+			list := &free[bit(isNarrow(v))]
+			if lastRead[v] == i && slots[v] >= firstTemp && !slices.Contains(*list, slots[v]) {
+				*list = append(*list, slots[v])
 			}
 		}
-		if o := slices.Index(outputs, inputs+i); o >= 0 {
+		if o, list := slices.Index(outputs, inputs+i), &free[bit(in.narrow)]; o >= 0 {
 			s.dst, p.written[o] = inputs+o, i
-		} else if last := len(free) - 1; last >= 0 {
-			s.dst, free = free[last], free[:last]
+		} else if last := len(*list) - 1; last >= 0 {
+			s.dst, *list = (*list)[last], (*list)[:last]
 		} else {
 			s.dst = firstTemp + p.temps
 			p.temps++
 		}
 		slots[inputs+i] = s.dst
-		p.steps, p.cost = append(p.steps, s), p.cost+in.loop.cost
+		if p.steps = append(p.steps, s); in.narrow {
+			p.cost++
+		} else {
+			p.cost += in.loop.cost
+		}
 	}
 	return p
 }
@@ -87,7 +106,7 @@ func (p *program) run(c *op.Call, in []dense.Tensor) error {
 			return err
 		}
 	}
-	s.run(p, in, c.Out)
+	s.run(c, p, shape, in, c.Out)
 	return nil
 }
 

@@ -7,15 +7,16 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/scratch"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
-// A schedule divides a fused program, given which inputs lack the full shape. The ops that read only those, such as
-// the scale of a batch norm or an optimizer's step size, run first and one by one, at their own small size.
+// A schedule divides a fused program, given the extents of its inputs. The ops whose results lack the full shape, such
+// as the scale of a batch norm or an optimizer's step size, run first and one by one, at their own small size.
 type schedule struct {
-	small   uint64 // bit i stands for input i
+	extents []extent
 	early   []earlyStep
 	main    *program // nil if every output is early; its inputs are the op's, then the results of early
-	outputs []int    // the op's output for each of main's
+	outputs []mainOutput
 }
 
 type earlyStep struct {
@@ -24,43 +25,71 @@ type earlyStep struct {
 	output  int   // of the op, or -1
 }
 
+type mainOutput struct {
+	index     int        // among the op's
+	reduction *reduction // whose shape it has, if it is narrow
+}
+
+// An extent says how much of the full shape a value has. That of a result is the union of its operands'. A scalar's
+// is 0. Any other value's lacks bit i if it is broadcast along axis i from the end, with bit 62 for all the rest.
+type extent uint64
+
+const whole = ^extent(0)
+
+func extentOf(shape, full []int) extent {
+	if slices.Equal(shape, full) {
+		return whole
+	}
+	if len(shape) == 0 {
+		return 0
+	}
+	e := whole
+	for i := range full {
+		if i >= len(shape) || shape[len(shape)-1-i] != full[len(full)-1-i] {
+			e &^= 1 << min(i, 62)
+		}
+	}
+	return e
+}
+
 // maxSchedules bounds the patterns of input shapes that a node remembers.
 const maxSchedules = 8
 
-func (f *fused) schedule(small uint64) *schedule {
+func (f *fused) schedule(extents []extent) *schedule {
 	var known []*schedule
 	if list := f.schedules.Load(); list != nil {
 		known = *list
 	}
 	for _, s := range known {
-		if s.small == small {
+		if slices.Equal(s.extents, extents) {
 			return s
 		}
 	}
-	s := f.divide(small)
+	s := f.divide(slices.Clone(extents))
 	list := append([]*schedule{s}, known[:min(len(known), maxSchedules-1)]...)
 	f.schedules.Store(&list)
 	return s
 }
 
-func (f *fused) divide(small uint64) *schedule {
-	s := &schedule{small: small}
-	isFull, renumbered := make([]bool, f.inputs+len(f.code)), make([]int, f.inputs+len(f.code))
+func (f *fused) divide(extents []extent) *schedule {
+	s := &schedule{extents: extents}
+	narrowBy := f.narrowness(func(input int) bool { return extents[input] == 0 })
+	extents, renumbered := slices.Clip(extents), make([]int, f.inputs+len(f.code))
 	for v := range f.inputs {
-		isFull[v], renumbered[v] = small>>v&1 == 0, v
+		renumbered[v] = v
 	}
-	renumber := func(values []int) []int {
-		values = slices.Clone(values)
-		for i, v := range values {
-			values[i] = renumbered[v]
-		}
-		return values
-	}
+	renumber := func(values []int) []int { return xslices.Map(values, func(v int) int { return renumbered[v] }) }
 	for i, in := range f.code {
-		v := f.inputs + i
-		if isFull[v] = slices.ContainsFunc(in.args, func(arg int) bool { return isFull[arg] }); !isFull[v] {
-			renumbered[v] = f.inputs + len(s.early)
-			step := earlyStep{single(in.loop, len(in.args)), renumber(in.args), slices.Index(f.outputs, v)}
+		var e extent
+		for _, arg := range in.args {
+			e |= extents[arg]
+		}
+		if in.reduction != nil {
+			e = whole
+		}
+		if extents = append(extents, e); e != whole {
+			renumbered[f.inputs+i] = f.inputs + len(s.early)
+			step := earlyStep{single(in.loop, len(in.args)), renumber(in.args), slices.Index(f.outputs, f.inputs+i)}
 			s.early = append(s.early, step)
 		}
 	}
@@ -68,11 +97,12 @@ func (f *fused) divide(small uint64) *schedule {
 	var code []instruction
 	var outputs []int
 	for i, in := range f.code {
-		if v := f.inputs + i; isFull[v] {
+		if v := f.inputs + i; extents[v] == whole {
 			renumbered[v] = inputs + len(code)
-			code = append(code, instruction{in.loop, renumber(in.args)})
+			in.args, in.narrow = renumber(in.args), narrowBy[v] != nil
+			code = append(code, in)
 			if o := slices.Index(f.outputs, v); o >= 0 {
-				outputs, s.outputs = append(outputs, renumbered[v]), append(s.outputs, o)
+				outputs, s.outputs = append(outputs, renumbered[v]), append(s.outputs, mainOutput{o, narrowBy[v]})
 			}
 		}
 	}
@@ -87,7 +117,7 @@ const maxScalarValues = 32
 
 // runScalars computes a program of scalars without a sweep, or reports that it cannot.
 func (f *fused) runScalars(c *op.Call) bool {
-	if f.inputs+len(f.code) > maxScalarValues {
+	if f.inputs+len(f.code) > maxScalarValues || f.reduces() {
 		return false
 	}
 	var room [maxScalarValues]float32
@@ -118,14 +148,20 @@ func (f *fused) run(c *op.Call) error {
 	if err != nil {
 		return err
 	}
-	var small uint64
-	for i := range c.In {
-		small |= uint64(bit(!slices.Equal(c.In[i].Shape(), shape))) << i
+	if f.reduces() {
+		if err := f.checkReduced(shape); err != nil {
+			return err
+		}
+		s.fold = newFolding(f.axes, shape)
 	}
-	plan := f.schedule(small)
+	s.extents = s.extents[:0]
+	for _, t := range c.In {
+		s.extents = append(s.extents, extentOf(t.Shape(), shape))
+	}
+	plan := f.schedule(s.extents)
 	if plan.early == nil && len(c.Out) == 1 {
-		plan.main.allocate(c, c.In, 0, 0, shape)
-		s.run(plan.main, c.In, c.Out)
+		plan.allocate(c, c.In, 0, f.axes, shape)
+		s.run(c, plan.main, shape, c.In, c.Out)
 		return nil
 	}
 	s.tensors = append(s.tensors, c.In...)
@@ -134,13 +170,23 @@ func (f *fused) run(c *op.Call) error {
 	}
 	if plan.main != nil {
 		in := s.tensors
-		for o, i := range plan.outputs {
-			plan.main.allocate(c, in, o, i, shape)
-			s.tensors = append(s.tensors, c.Out[i])
+		for o, output := range plan.outputs {
+			plan.allocate(c, in, o, f.axes, shape)
+			s.tensors = append(s.tensors, c.Out[output.index])
 		}
-		s.run(plan.main, in, s.tensors[len(in):])
+		s.run(c, plan.main, shape, in, s.tensors[len(in):])
 	}
 	return nil
+}
+
+// allocate makes output o of the main program.
+func (s *schedule) allocate(c *op.Call, in []dense.Tensor, o int, axes Axes, shape []int) {
+	if output := s.outputs[o]; output.reduction == nil {
+		s.main.allocate(c, in, o, output.index, shape)
+	} else {
+		var room [8]int
+		c.NewOutput(output.index, axes.appendReduced(room[:0], shape, output.reduction.keep)...)
+	}
 }
 
 // run returns the step's result, as an output of c or as a temporary.
@@ -162,6 +208,6 @@ func (e *earlyStep) run(c *op.Call, values []dense.Tensor) dense.Tensor {
 		c.SetOutput(e.output, result)
 	}
 	s.tensors = append(s.tensors, result)
-	s.run(e.program, in, s.tensors[len(in):])
+	s.run(c, e.program, shape, in, s.tensors[len(in):])
 	return result
 }

@@ -1,6 +1,7 @@
 package elementwise
 
 import (
+	"math"
 	"slices"
 	"unsafe"
 
@@ -11,6 +12,12 @@ import (
 )
 
 func init() {
+	// TensorFlow's log-sum-exp takes this of each row's maximum. As one op on float32 it can be part of a program.
+	Define("_FiniteOrZero", Op{Loops: Loops{Map1(finiteOrZero)}, signature: &op.Signature{
+		Inputs:  []op.Arg{{Name: "x", TypeAttr: "T"}},
+		Outputs: []op.Arg{{Name: "y", TypeAttr: "T"}},
+		Attrs:   []op.AttrDef{{Name: "T", Kind: "type"}},
+	}})
 	defineSelect("SelectV2", Op{Grad: Gradient{op.SavesIndices, func(g *op.Backward) {
 		for i, mask := range []func(*op.Backward, value, value) value{where, unless} {
 			if g.Wants(1 + i) {
@@ -144,6 +151,15 @@ func clip[T dense.Real](dst, x, lo, hi []T) {
 		}
 		if v < lo[i] {
 			v = lo[i]
+		}
+		dst[i] = v
+	}
+}
+
+func finiteOrZero(dst, x []float32) {
+	for i, v := range x {
+		if !(-math.MaxFloat32 <= v && v <= math.MaxFloat32) {
+			v = 0
 		}
 		dst[i] = v
 	}

@@ -35,13 +35,13 @@ type operand struct {
 	size    int // of an element
 	access  access
 	full    bool  // it has an element for each of the output's
+	narrow  bool  // it is an output of a reduction, or computed from those alone
 	strides []int // along the sweep's dims, unless full
 }
 
 // set describes t as an operand of an output of n elements, on the assumption that it has that many or one.
 func (o *operand) set(t dense.Tensor, n int) {
-	data, length, dtype := t.Pointer(), t.Len(), t.DType()
-	o.data, o.dtype, o.full, o.strides = data, dtype, length == n, nil
+	o.data, o.dtype, o.full, o.narrow, o.strides = t.Pointer(), t.DType(), t.Len() == n, false, nil
 	if o.size, o.access = o.dtype.Size(), contiguous; !o.full {
 		o.access = constant
 	}
@@ -57,9 +57,11 @@ type sweep struct {
 	span     int
 	inner    int // elements for each index along axis
 	chunks   int // blocks along axis
+	fold     folding
 
 	shape, spare, strides []int          // storage kept between runs
 	tensors               []dense.Tensor // likewise, for callers
+	extents               []extent       // likewise
 	own                   worker         // serves a sweep of one tile
 }
 
@@ -77,7 +79,7 @@ func (s *sweep) release() {
 	if len(s.tensors) > 0 {
 		clear(s.tensors)
 	}
-	s.operands, s.tensors = s.operands[:0], s.tensors[:0]
+	s.operands, s.tensors, s.fold.count = s.operands[:0], s.tensors[:0], 0
 	sweeps.Put(s)
 }
 
@@ -104,20 +106,23 @@ func endsWith(shape, suffix []int) bool {
 	return len(suffix) <= len(shape) && slices.Equal(shape[len(shape)-len(suffix):], suffix)
 }
 
-// run fills the outputs, which have the shape that the inputs broadcast to.
-func (s *sweep) run(p *program, in, out []dense.Tensor) {
-	shape, n := out[0].Shape(), out[0].Len()
+// run fills the outputs. Those that are not narrow have the shape that the inputs broadcast to.
+func (s *sweep) run(c *op.Call, p *program, shape []int, in, out []dense.Tensor) {
+	n := dense.Count(shape)
 	if n == 0 {
 		return
 	}
 	s.program, s.operands = p, slices.Grow(s.operands[:0], len(in)+len(out))[:len(in)+len(out)]
-	flat := true
+	flat := s.fold.count == 0
 	for i := range in {
 		s.operands[i].set(in[i], n)
 		flat = flat && (s.operands[i].full || in[i].Len() == 1)
 	}
 	for i := range out {
-		s.operands[len(in)+i].set(out[i], n)
+		o := &s.operands[len(in)+i]
+		if o.set(out[i], n); p.steps[p.written[i]].narrow {
+			o.narrow, o.full, o.access = true, false, contiguous
+		}
 	}
 	if s.dims, s.axis, s.inner = append(s.dims[:0], n), 0, 1; !flat {
 		s.layOut(in, shape)
@@ -128,15 +133,21 @@ func (s *sweep) run(p *program, in, out []dense.Tensor) {
 		return
 	}
 	limit := blockLength
-	if len(p.steps) == 1 && p.cost <= maxCost && !s.expands() {
+	switch {
+	case s.fold.count > 0 && s.fold.byRows:
+		limit = rowBlockLength
+	case s.fold.count == 0 && len(p.steps) == 1 && p.cost <= maxCost && !s.expands():
 		limit = directLength
 	}
-	s.span = min(limit/s.inner, s.dims[s.axis])
+	s.span = min(max(1, limit/s.inner), s.dims[s.axis])
 	s.chunks = team.Tiles(s.dims[s.axis], s.span)
 	blocks := dense.Count(s.dims[:s.axis]) * s.chunks
-	if grain := team.Grain(n / blocks * min(p.cost, maxCost)); blocks > grain {
+	switch grain := team.Grain(n / blocks * min(p.cost, maxCost)); {
+	case s.fold.byTiles():
+		s.runTiles(c, out, blocks, grain)
+	case blocks > grain:
 		team.Run(blocks, grain, s)
-	} else {
+	default:
 		s.own.run(s, 0, blocks)
 	}
 }
@@ -154,40 +165,23 @@ func (s *sweep) expands() bool {
 
 // layOut merges the axes of shape, chooses the axis of the blocks and finds how each input provides them.
 func (s *sweep) layOut(in []dense.Tensor, shape []int) {
-	spans := func(t dense.Tensor, axis int) bool {
-		dims := t.Shape()
-		axis += len(dims) - len(shape)
-		return axis >= 0 && dims[axis] != 1
+	// Blocks are made of whole rows, or lie within one index before the reduced axes.
+	lowest, highest := 0, len(shape)
+	if before := s.merge(in, shape); s.fold.byTiles() {
+		lowest = before
+	} else if s.fold.count > 0 {
+		highest = before - 1
 	}
-	s.dims = s.dims[:0]
-	s.strides = slices.Grow(s.strides[:0], len(in)*len(shape))
-	for i := range in {
-		s.operands[i].strides = s.strides[i*len(shape) : i*len(shape) : (i+1)*len(shape)]
-	}
-	previous := -1
-	for axis, d := range shape {
-		if d == 1 {
-			continue
-		}
-		merges := previous >= 0
-		for i := 0; i < len(in) && merges; i++ {
-			merges = spans(in[i], axis) == spans(in[i], previous)
-		}
-		if previous = axis; merges {
-			s.dims[len(s.dims)-1] *= d
-			continue
-		}
-		s.dims = append(s.dims, d)
-		for i := range in {
-			s.operands[i].strides = append(s.operands[i].strides, int(bit(spans(in[i], axis))))
-		}
-	}
-	for s.axis = len(s.dims) - 1; s.axis > 0 && s.inner*s.dims[s.axis] < minRun; s.axis-- {
+	for s.axis = len(s.dims) - 1; s.axis > highest || s.axis > lowest && s.inner*s.dims[s.axis] < minRun; s.axis-- {
 		s.inner *= s.dims[s.axis]
+	}
+	varying := s.axis // the first axis with more than one index in a block
+	if s.dims[s.axis] == 1 || s.inner > rowBlockLength/2 {
+		varying++
 	}
 	for i := range in {
 		o := &s.operands[i]
-		if block := o.strides[s.axis:]; !slices.Contains(block, 0) {
+		if block := o.strides[varying:]; !slices.Contains(block, 0) {
 			o.access = contiguous
 		} else if slices.Contains(block, 1) {
 			o.access = scattered
@@ -201,6 +195,50 @@ func (s *sweep) layOut(in []dense.Tensor, shape []int) {
 	}
 }
 
+// merge sets the dims, and each input's strides to 1 along those that it spans. It returns how many dims come before
+// the reduced axes, which in a sweep that reduces is at least one.
+func (s *sweep) merge(in []dense.Tensor, shape []int) (before int) {
+	spans := func(t dense.Tensor, axis int) bool {
+		axis += t.Rank() - len(shape)
+		return axis >= 0 && t.Shape()[axis] != 1
+	}
+	add := func(d, axis int) {
+		s.dims = append(s.dims, d)
+		for i := range in {
+			s.operands[i].strides = append(s.operands[i].strides, int(bit(spans(in[i], axis))))
+		}
+	}
+	room := len(shape) + 1
+	s.dims, s.strides = s.dims[:0], slices.Grow(s.strides[:0], len(in)*room)
+	for i := range in {
+		s.operands[i].strides = s.strides[i*room : i*room : (i+1)*room]
+	}
+	previous := -1
+	for axis, d := range shape {
+		if f := &s.fold; f.count > 0 && (axis == f.From || axis == f.To) {
+			if previous = -1; axis == f.From {
+				if len(s.dims) == 0 {
+					add(1, -1)
+				}
+				before = len(s.dims)
+			}
+		}
+		if d == 1 {
+			continue
+		}
+		merges := previous >= 0
+		for i := 0; i < len(in) && merges; i++ {
+			merges = spans(in[i], axis) == spans(in[i], previous)
+		}
+		if previous = axis; merges {
+			s.dims[len(s.dims)-1] *= d
+		} else {
+			add(d, axis)
+		}
+	}
+	return before
+}
+
 func bit(b bool) uint8 {
 	if b {
 		return 1
@@ -211,6 +249,12 @@ func bit(b bool) uint8 {
 // Do implements team.Task.
 func (s *sweep) Do(lo, hi int) {
 	w := workers.Get().(*worker)
-	w.run(s, lo, hi)
+	if s.fold.byTiles() {
+		for tile := lo; tile < hi; tile++ {
+			w.runTile(s, tile)
+		}
+	} else {
+		w.run(s, lo, hi)
+	}
 	workers.Put(w)
 }

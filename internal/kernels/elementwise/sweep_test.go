@@ -218,6 +218,21 @@ func TestBadPrograms(t *testing.T) {
 	}
 }
 
+func TestBadReductions(t *testing.T) {
+	for _, p := range []struct {
+		ops         []string
+		axes, shape []int
+	}{
+		{[]string{"Neg", "Sum"}, []int{}, []int{2}}, {[]string{"Neg", "Sum"}, []int{1, 1}, []int{2}},
+		{[]string{"Neg", "Sum"}, []int{-1, 1}, []int{2}}, {[]string{"Neg", "Max"}, []int{0, 2}, []int{2}},
+		{[]string{"Neg", "Min"}, []int{0, 1}, []int{0}}, {[]string{"Sum", "Neg"}, []int{0, 1}, []int{2, 2}},
+		{[]string{"Sum", "Neg"}, []int{0, 1}, []int{20000}},
+	} {
+		attrs := op.Attrs{"M": 1, "ops": p.ops, "args": []int{0, 1}, "outputs": []int{2}, "axes": p.axes}
+		optest.Fails(t, status.InvalidArgument, "_Elementwise", attrs, dense.New(dense.Float32, p.shape...))
+	}
+}
+
 func TestDyingInputIsReused(t *testing.T) {
 	for _, shape := range [][]int{{3, 4}, {300, 400}} {
 		x := new(dense.Pool).Clone(optest.Random(1, dense.Float32, shape...))

@@ -10,6 +10,8 @@ import (
 // A worker is one thread's state while it runs blocks of a sweep.
 type worker struct {
 	slots []slot
+	spare [3]slot // memory for the steps that fold
+	tile  int     // in a sweep that reduces by tiles
 }
 
 type slot struct {
@@ -21,10 +23,10 @@ type slot struct {
 	boxed    dense.Tensor   // replaces buffer for elements that hold pointers
 }
 
-// room returns memory for a block of elements of the given size.
+// room returns memory of the given size.
 func (s *slot) room(size int) unsafe.Pointer {
-	if len(s.buffer) < size*blockLength {
-		s.buffer = scratch.Aligned[byte](size * blockLength)
+	if len(s.buffer) < size {
+		s.buffer = scratch.Aligned[byte](max(size, 2*len(s.buffer), 4*blockLength))
 	}
 	return unsafe.Pointer(unsafe.SliceData(s.buffer))
 }
@@ -40,7 +42,7 @@ func (w *worker) run(s *sweep, lo, hi int) {
 	}
 	for i := range p.temps { // a program with temporaries has one dtype
 		temp := &w.slots[len(operands)+i]
-		temp.at, temp.indirect = temp.room(operands[0].size), false
+		temp.at, temp.indirect = temp.room(operands[0].size*s.span*s.inner), false
 	}
 	outer, chunk := 0, 0
 	if lo > 0 {
@@ -69,6 +71,8 @@ func (w *worker) seek(s *sweep, outer, first int) {
 		o, offset := &s.operands[i], 0
 		if o.full {
 			offset = start
+		} else if o.narrow {
+			offset = w.narrowOffset(&s.fold, start)
 		} else if o.strides != nil {
 			rest := outer
 			for axis := s.axis - 1; axis > 0; axis-- {
@@ -83,26 +87,35 @@ func (w *worker) seek(s *sweep, outer, first int) {
 
 // block runs the program on count indices along the axis.
 func (w *worker) block(s *sweep, count int) {
-	n := count * s.inner
-	vector := func(i int) unsafe.Pointer {
-		if w.slots[i].indirect {
-			return w.expand(s, i, count)
-		}
-		return w.slots[i].at
-	}
-	isConstant := func(i int) bool { return w.slots[i].indirect && s.operands[i].access == constant }
 	for i := range s.program.steps {
-		step := &s.program.steps[i]
-		l, dst, x, y := step.loop, w.slots[step.dst].at, step.args[0], step.args[1]
-		switch {
-		case l.right != nil && isConstant(y):
-			l.right(slice[float32](dst, n), slice[float32](vector(x), n), *(*float32)(w.slots[y].at))
-		case l.left != nil && isConstant(x):
-			l.left(slice[float32](dst, n), slice[float32](vector(y), n), *(*float32)(w.slots[x].at))
-		default:
-			l.call(dst, vector(x), vector(y), vector(step.args[2]), n)
+		if step := &s.program.steps[i]; step.folds {
+			w.fold(s, step, count)
+		} else {
+			w.apply(s, step, count, count*s.inner)
 		}
 	}
+}
+
+// apply runs a step's loop on the first n elements of such a block.
+func (w *worker) apply(s *sweep, step *step, count, n int) {
+	isConstant := func(i int) bool { return w.slots[i].indirect && s.operands[i].access == constant }
+	l, dst, x, y := step.loop, w.slots[step.dst].at, step.args[0], step.args[1]
+	switch {
+	case l.right != nil && isConstant(y):
+		l.right(slice[float32](dst, n), slice[float32](w.vector(s, x, count), n), *(*float32)(w.slots[y].at))
+	case l.left != nil && isConstant(x):
+		l.left(slice[float32](dst, n), slice[float32](w.vector(s, y, count), n), *(*float32)(w.slots[x].at))
+	default:
+		l.call(dst, w.vector(s, x, count), w.vector(s, y, count), w.vector(s, step.args[2], count), n)
+	}
+}
+
+// vector returns the block in slot i, which it first makes contiguous if need be.
+func (w *worker) vector(s *sweep, i, count int) unsafe.Pointer {
+	if slot := &w.slots[i]; !slot.indirect {
+		return slot.at
+	}
+	return w.expand(s, i, count)
 }
 
 // expand returns a contiguous copy of operand i's block. An operand that repeats from block to block is copied once.
@@ -115,7 +128,7 @@ func (w *worker) expand(s *sweep, i, count int) unsafe.Pointer {
 		}
 		dst = slot.boxed.Pointer()
 	} else {
-		dst = slot.room(o.size)
+		dst = slot.room(o.size * s.span * s.inner)
 	}
 	if slot.expanded == slot.at && slot.count >= count {
 		return dst

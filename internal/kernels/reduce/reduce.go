@@ -20,7 +20,7 @@ type method func(c *op.Call, out, x dense.Tensor, axes axisSet)
 type methods map[dense.DType]func() method
 
 var sums = methods{
-	dense.Float32: func() method { return newSum32().method }, dense.Float64: sum[float64],
+	dense.Float32: float32Method("Sum"), dense.Float64: sum[float64],
 	dense.Int32: sum[int32], dense.Int64: sum[int64], dense.Uint32: sum[uint32], dense.Uint64: sum[uint64],
 	dense.Complex128: sum[complex128],
 }
@@ -32,7 +32,7 @@ func init() {
 		dense.Int64: mean[int64], dense.Uint64: mean[uint64],
 	})
 	define("Prod", widenSums, op.SavesInputs, productGradient, methods{
-		dense.Float32: product[float32], dense.Float64: product[float64], dense.Complex128: product[complex128],
+		dense.Float32: float32Method("Prod"), dense.Float64: product[float64], dense.Complex128: product[complex128],
 		dense.Int32: product[int32], dense.Int64: product[int64],
 		dense.Uint32: product[uint32], dense.Uint64: product[uint64],
 	})
@@ -80,22 +80,16 @@ func (r *reducer[T]) method(c *op.Call, out, x dense.Tensor, axes axisSet) {
 	r.reduce(c, dense.Data[T](out), dense.Data[T](x), x.Shape(), axes)
 }
 
-func newSum32() *reducer[float32] {
-	return newReducer(0, sumRows32, sumColumns32)
-}
-
 func sum[T number]() method     { return newReducer(0, sumRows[T], byRows(add[T])).method }
 func product[T number]() method { return newReducer(1, productRows[T], byRows(multiply[T])).method }
 
 func extremes(greatest bool) methods {
-	inf := math.Inf(1)
+	inf, name := math.Inf(1), "Min"
+	if greatest {
+		name = "Max"
+	}
 	return methods{
-		dense.Float32: func() method {
-			if greatest {
-				return newReducer(float32(-inf), byVector(vec.Max, maxRows[float32]), byRows(vec.Maximum)).method
-			}
-			return newReducer(float32(inf), byVector(vec.Min, minRows[float32]), byRows(vec.Minimum)).method
-		},
+		dense.Float32: float32Method(name),
 		dense.Float64: extreme(greatest, -inf, inf),
 		dense.Int8:    extreme[int8](greatest, math.MinInt8, math.MaxInt8),
 		dense.Uint8:   extreme[uint8](greatest, 0, math.MaxUint8),

@@ -6,21 +6,16 @@ import (
 	"github.com/runnel-ml/runnel/internal/team"
 )
 
-// A reducer combines elements with one associative operation.
+// A reducer spreads loops over any axes and over threads.
 type reducer[T dense.Element] struct {
-	identity T
-	// rows sets dst[i] to the combination of the n > 0 elements from x[i*n].
-	rows func(dst, x []T, n int)
-	// columns sets dst[i] to the combination of x[i], x[stride+i], ..., n > 0 in all.
-	columns func(dst, x []T, n, stride int)
-
+	Loops[T]
 	loop team.Loop[pass[T]]
 }
 
 func newReducer[T dense.Element](
 	identity T, rows func(dst, x []T, n int), columns func(dst, x []T, n, stride int),
 ) *reducer[T] {
-	r := &reducer[T]{identity: identity, rows: rows, columns: columns}
+	r := &reducer[T]{Loops: Loops[T]{identity, rows, columns}}
 	r.loop.Body = r.run
 	return r
 }
@@ -43,7 +38,7 @@ type pass[T any] struct {
 // run computes the items lo to hi of [outer, chunks, bands].
 func (r *reducer[T]) run(p *pass[T], lo, hi int) {
 	if p.inner == 1 && p.chunks == 1 {
-		r.rows(p.dst[lo:hi], p.x[lo*p.n:hi*p.n], p.n)
+		r.Rows(p.dst[lo:hi], p.x[lo*p.n:hi*p.n], p.n)
 		return
 	}
 	for item := lo; item < hi; item++ {
@@ -52,9 +47,9 @@ func (r *reducer[T]) run(p *pass[T], lo, hi int) {
 		dst := p.dst[row*p.inner+column:][:min(bandWidth, p.inner-column)]
 		x, n := p.x[(outer*p.n+first)*p.inner+column:], min(p.chunk, p.n-first)
 		if p.inner == 1 {
-			r.rows(dst, x, n)
+			r.Rows(dst, x, n)
 		} else {
-			r.columns(dst, x, n, p.inner)
+			r.Columns(dst, x, n, p.inner)
 		}
 	}
 }
@@ -63,7 +58,7 @@ func (r *reducer[T]) run(p *pass[T], lo, hi int) {
 func (r *reducer[T]) reduce(c *op.Call, dst, x []T, shape []int, axes axisSet) {
 	if len(x) == 0 {
 		for i := range dst {
-			dst[i] = r.identity
+			dst[i] = r.Identity
 		}
 		return
 	}
