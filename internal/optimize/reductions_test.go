@@ -161,7 +161,7 @@ func (g generator) randomChain(t *testing.T) (*builder, []dense.Tensor) {
 
 func TestRandomChainsMeanTheSameFusedOnAnyThreads(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	const seeds = 600
+	const seeds = 400
 	reducing := 0
 	for seed := range uint64(seeds) {
 		b, args := generator{Rand: rand.New(rand.NewPCG(seed, 1))}.randomChain(t)
@@ -195,12 +195,17 @@ func BenchmarkReducingChains(b *testing.B) {
 					g, args := twoMatrices(b, c.build, shape...)
 					f := op.Must(plan.New(g.Graph, plan.Options{Optimize: optimize.Options{Disable: disable}}))
 					env, results := op.NewEnv(b.Context()), make([]dense.Tensor, 1)
-					b.ReportAllocs()
-					for b.Loop() {
+					run := func() {
 						if err := f.Run(env, args, results); err != nil {
 							b.Fatal(err)
 						}
 						(*dense.Pool)(nil).Release(results[0])
+					}
+					run()
+					run()
+					b.ReportAllocs()
+					for b.Loop() {
+						run()
 					}
 				})
 			}

@@ -62,7 +62,7 @@ func Axpy(dst, x []float32, s float32) { active.axpy.run(dst, x, s) }
 // ScaleShift sets dst[i] to x[i]*scale+shift. The product may or may not be rounded.
 func ScaleShift(dst, x []float32, scale, shift float32) { active.scaleShift.run(dst, x, scale, shift) }
 
-// MulAdd sets dst[i] to x[i]*scale[i]+shift[i]. The product may or may not be rounded.
+// MulAdd sets dst[i] to x[i]*scale[i]+shift[i], exactly as Mul and then Add do.
 func MulAdd(dst, x, scale, shift []float32) {
 	for len(dst) > maxCall {
 		MulAdd(dst[:maxCall], x, scale, shift)

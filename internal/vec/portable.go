@@ -113,7 +113,7 @@ var portable = kernels{
 	},
 	mulAdd: func(dst, x, scale, shift []float32) {
 		for i, v := range x {
-			dst[i] = v*scale[i] + shift[i]
+			dst[i] = float32(v*scale[i]) + shift[i]
 		}
 	},
 	neg: func(dst, x []float32) {

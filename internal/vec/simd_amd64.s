@@ -1188,7 +1188,7 @@ done97:
 	RET
 
 // func mulAddAVX2(dst []float32, x []float32, scale []float32, shift []float32)
-// Requires: AVX, FMA3
+// Requires: AVX
 TEXT ·mulAddAVX2(SB), NOSPLIT, $0-96
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    x_base+24(FP), CX
@@ -1202,25 +1202,25 @@ TEXT ·mulAddAVX2(SB), NOSPLIT, $0-96
 	PCALIGN $0x20
 
 loop98:
-	VMOVUPS     (CX)(DI*4), Y0
-	VMOVUPS     32(CX)(DI*4), Y1
-	VMOVUPS     64(CX)(DI*4), Y2
-	VMOVUPS     96(CX)(DI*4), Y3
-	VMOVUPS     (DX)(DI*4), Y4
-	VMOVUPS     32(DX)(DI*4), Y5
-	VMOVUPS     64(DX)(DI*4), Y6
-	VMOVUPS     96(DX)(DI*4), Y7
-	VFMADD213PS (BX)(DI*4), Y4, Y0
-	VFMADD213PS 32(BX)(DI*4), Y5, Y1
-	VFMADD213PS 64(BX)(DI*4), Y6, Y2
-	VFMADD213PS 96(BX)(DI*4), Y7, Y3
-	VMOVUPS     Y0, (AX)(DI*4)
-	VMOVUPS     Y1, 32(AX)(DI*4)
-	VMOVUPS     Y2, 64(AX)(DI*4)
-	VMOVUPS     Y3, 96(AX)(DI*4)
-	ADDQ        $0x20, DI
-	CMPQ        DI, R8
-	JLE         loop98
+	VMOVUPS (CX)(DI*4), Y0
+	VMOVUPS 32(CX)(DI*4), Y1
+	VMOVUPS 64(CX)(DI*4), Y2
+	VMOVUPS 96(CX)(DI*4), Y3
+	VMULPS  (DX)(DI*4), Y0, Y0
+	VMULPS  32(DX)(DI*4), Y1, Y1
+	VMULPS  64(DX)(DI*4), Y2, Y2
+	VMULPS  96(DX)(DI*4), Y3, Y3
+	VADDPS  (BX)(DI*4), Y0, Y0
+	VADDPS  32(BX)(DI*4), Y1, Y1
+	VADDPS  64(BX)(DI*4), Y2, Y2
+	VADDPS  96(BX)(DI*4), Y3, Y3
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS Y1, 32(AX)(DI*4)
+	VMOVUPS Y2, 64(AX)(DI*4)
+	VMOVUPS Y3, 96(AX)(DI*4)
+	ADDQ    $0x20, DI
+	CMPQ    DI, R8
+	JLE     loop98
 
 end99:
 	LEAQ -8(SI), R8
@@ -1228,25 +1228,26 @@ end99:
 	JGT  end101
 
 loop100:
-	VMOVUPS     (CX)(DI*4), Y0
-	VMOVUPS     (DX)(DI*4), Y1
-	VFMADD213PS (BX)(DI*4), Y1, Y0
-	VMOVUPS     Y0, (AX)(DI*4)
-	ADDQ        $0x08, DI
-	CMPQ        DI, R8
-	JLE         loop100
+	VMOVUPS (CX)(DI*4), Y0
+	VMULPS  (DX)(DI*4), Y0, Y0
+	VADDPS  (BX)(DI*4), Y0, Y0
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $0x08, DI
+	CMPQ    DI, R8
+	JLE     loop100
 
 end101:
-	SUBQ        DI, SI
-	JEQ         done102
-	LEAQ        tailMaskAVX2<>+0(SB), R8
-	NEGQ        SI
-	VMOVUPS     32(R8)(SI*4), Y0
-	VMASKMOVPS  (CX)(DI*4), Y0, Y1
-	VMASKMOVPS  (DX)(DI*4), Y0, Y2
-	VMASKMOVPS  (BX)(DI*4), Y0, Y3
-	VFMADD213PS Y3, Y2, Y1
-	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
+	SUBQ       DI, SI
+	JEQ        done102
+	LEAQ       tailMaskAVX2<>+0(SB), R8
+	NEGQ       SI
+	VMOVUPS    32(R8)(SI*4), Y0
+	VMASKMOVPS (CX)(DI*4), Y0, Y1
+	VMASKMOVPS (DX)(DI*4), Y0, Y2
+	VMULPS     Y2, Y1, Y1
+	VMASKMOVPS (BX)(DI*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
 done102:
 	VZEROUPPER

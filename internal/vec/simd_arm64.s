@@ -1664,16 +1664,20 @@ loop98:
 	ADD R5<<2, R2, R7
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
 	ADD R5<<2, R3, R7
-	FLDPQ (R7), (F9, F10)
-	FLDPQ 32(R7), (F11, F12)
-	WORD $0x4e25cc29 // fmla v9.4s, v1.4s, v5.4s
-	WORD $0x4e26cc4a // fmla v10.4s, v2.4s, v6.4s
-	WORD $0x4e27cc6b // fmla v11.4s, v3.4s, v7.4s
-	WORD $0x4e28cc8c // fmla v12.4s, v4.4s, v8.4s
+	FLDPQ (R7), (F5, F6)
+	FLDPQ 32(R7), (F7, F8)
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 	ADD R5<<2, R0, R7
-	FSTPQ (F9, F10), (R7)
-	FSTPQ (F11, F12), 32(R7)
+	FSTPQ (F1, F2), (R7)
+	FSTPQ (F3, F4), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
 	BLE loop98
@@ -1688,11 +1692,12 @@ loop100:
 	FMOVQ (R7), F1
 	ADD R5<<2, R2, R7
 	FMOVQ (R7), F2
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	ADD R5<<2, R3, R7
-	FMOVQ (R7), F3
-	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	FMOVQ (R7), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	ADD R5<<2, R0, R7
-	FMOVQ F3, (R7)
+	FMOVQ F1, (R7)
 	ADD $4, R5
 	CMP R6, R5
 	BLE loop100
@@ -1728,16 +1733,17 @@ end101:
 	ADD R4<<0, R1, R1
 	VLD1 (R1), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	ADD R5<<2, R3, R1
-	FMOVS (R1), F3
+	FMOVS (R1), F2
 	ADD R6<<0, R1, R2
-	VLD1 (R2), V3.S[1]
+	VLD1 (R2), V2.S[1]
 	ADD R7<<0, R1, R2
-	VLD1 (R2), V3.S[2]
+	VLD1 (R2), V2.S[2]
 	ADD R4<<0, R1, R1
-	VLD1 (R1), V3.S[3]
-	WORD $0x4e201c60 // and v0.16b, v3.16b, v0.16b
-	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	VLD1 (R1), V2.S[3]
+	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
 	ADD R5<<2, R0, R0
 	ADD R4<<0, R0, R1
 	VST1 V0.S[3], (R1)

@@ -226,7 +226,7 @@ func TestArithmetic(t *testing.T) {
 		fused := bound{1, 1e-5}
 		compare(t, fused, x, func(dst []float32) { Axpy(dst, y, 0.3) })
 		compare(t, fused, x, func(dst []float32) { ScaleShift(dst, y, 0.3, 2) })
-		compare(t, fused, x, func(dst []float32) { MulAdd(dst, dst, y, x) })
+		compare(t, bound{}, x, func(dst []float32) { MulAdd(dst, dst, y, x) })
 	}
 }
 

@@ -141,7 +141,7 @@ func parseFused(n *op.Node) (*fused, error) {
 	args := n.Ints("args")
 	for i, name := range n.Strs("ops") {
 		alpha, beta := elementOrZero(n.Floats("alpha"), i), elementOrZero(n.Floats("beta"), i)
-		in, arity := instruction{reduction: newReduction(name, alpha != 0)}, 1
+		in, arity := instruction{op: name, reduction: newReduction(name, alpha != 0)}, 1
 		if in.reduction == nil {
 			var err error
 			if in.loop, arity, err = fusedLoop(name, alpha, beta); err != nil {

@@ -10,6 +10,7 @@ import (
 // An instruction applies a loop or a reduction to earlier values. Values are numbered: first the inputs, then each
 // instruction.
 type instruction struct {
+	op        string // in a fused program
 	loop      *Loop
 	reduction *reduction
 	args      []int

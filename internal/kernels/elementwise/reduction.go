@@ -22,10 +22,12 @@ import (
 const (
 	// maxRow is the longest row that is reduced in one block. A few of them fit in the second cache.
 	maxRow = 1 << 14
-	// rowBlockLength is longer than other blocks, to repay the steps on narrow values.
-	rowBlockLength = 2048
+	// foldLength is the length of a block, which is longer than usual to repay what a reduction costs for each.
+	foldLength = 2048
 	// minScalarRow is the shortest row that is quicker with a call of its own than with its number spread over it.
 	minScalarRow = 32
+	// minDirectRow is the shortest row that is quicker added to a partial result on its own than with its neighbours.
+	minDirectRow = 256
 	// A tile takes so many indices along the axes, which keeps the partial results a small part of the data.
 	minTileRows, maxTileRows = 8, 64
 )
@@ -33,7 +35,7 @@ const (
 // A reduction is what an instruction has in place of a loop if it reduces.
 type reduction struct {
 	reduce.Loops[float32]
-	combine    func(dst, x, y []float32)
+	accumulate func(dst, x []float32, rows, stride int) // combines rows of x into dst
 	mean, keep bool
 }
 
@@ -42,18 +44,26 @@ func newReduction(name string, keep bool) *reduction {
 	r := &reduction{mean: name == "Mean", keep: keep}
 	switch name {
 	case "Sum", "Mean":
-		name, r.combine = "Sum", vec.Add
+		name, r.accumulate = "Sum", vec.AddRows
 	case "Prod":
-		r.combine = vec.Mul
+		r.accumulate = rowByRow(vec.Mul)
 	case "Max":
-		r.combine = vec.Maximum
+		r.accumulate = rowByRow(vec.Maximum)
 	case "Min":
-		r.combine = vec.Minimum
+		r.accumulate = rowByRow(vec.Minimum)
 	default:
 		return nil
 	}
 	r.Loops = reduce.Float32(name)
 	return r
+}
+
+func rowByRow(combine func(dst, x, y []float32)) func(dst, x []float32, rows, stride int) {
+	return func(dst, x []float32, rows, stride int) {
+		for i := range rows {
+			combine(dst, dst, x[i*stride:])
+		}
+	}
 }
 
 // finish turns the combinations of count elements each into results.
@@ -191,16 +201,16 @@ func (w *worker) fold(s *sweep, step *step, count int) {
 		r.finish(results, f.count)
 		return
 	}
-	if n > f.after { // else the block is a part of one row
+	width := min(n, f.after) // a block may be a part of one row
+	if width < minDirectRow && n > width {
 		rows := x
-		if x = slice[float32](w.spare[0].room(4*f.after), f.after); f.after == 1 {
+		if x = slice[float32](w.spare[0].room(4*width), width); width == 1 {
 			r.Rows(x, rows, n)
 		} else {
-			r.Columns(x, rows, n/f.after, f.after)
+			r.Columns(x, rows, n/width, width)
 		}
 	}
-	partial := slice[float32](dst, len(x))
-	r.combine(partial, partial, x)
+	r.accumulate(slice[float32](dst, width), x, len(x)/width, width)
 }
 
 // applySpread runs a step in which each number of a narrow operand stands for its whole row.

@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/scratch"
+	"github.com/runnel-ml/runnel/internal/vec"
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
@@ -96,8 +97,8 @@ func (f *fused) divide(extents []extent) *schedule {
 	inputs := f.inputs + len(s.early)
 	var code []instruction
 	var outputs []int
-	for i, in := range f.code {
-		if v := f.inputs + i; extents[v] == whole {
+	for i, in := range f.pairProducts(extents, narrowBy) {
+		if v := f.inputs + i; extents[v] == whole && in.args != nil {
 			renumbered[v] = inputs + len(code)
 			in.args, in.narrow = renumber(in.args), narrowBy[v] != nil
 			code = append(code, in)
@@ -110,6 +111,41 @@ func (f *fused) divide(extents []extent) *schedule {
 		s.main = compile(inputs, code, outputs)
 	}
 	return s
+}
+
+var mulAdd = Map3(vec.MulAdd)
+
+// pairProducts returns the code with each full-sized product that only one sum reads moved into that sum, which saves a
+// pass over the block and rounds alike. Such a product is left without args. Scalars and narrow values have quicker
+// loops of their own.
+func (f *fused) pairProducts(extents []extent, narrowBy []*reduction) []instruction {
+	code, reads := slices.Clone(f.code), make([]int, len(extents))
+	for _, v := range f.outputs {
+		reads[v]++
+	}
+	for _, in := range code {
+		for _, v := range in.args {
+			reads[v]++
+		}
+	}
+	onVectors := func(in instruction, ops ...string) bool {
+		return slices.Contains(ops, in.op) &&
+			!slices.ContainsFunc(in.args, func(v int) bool { return extents[v] == 0 || narrowBy[v] != nil })
+	}
+	for i, sum := range code {
+		if !onVectors(sum, "Add", "AddV2", "BiasAdd") {
+			continue
+		}
+		for j, v := range sum.args {
+			if v >= f.inputs && reads[v] == 1 && extents[v] == whole && onVectors(code[v-f.inputs], "Mul") {
+				product := &code[v-f.inputs]
+				code[i] = instruction{loop: &mulAdd, args: []int{product.args[0], product.args[1], sum.args[1-j]}}
+				product.args = nil
+				break
+			}
+		}
+	}
+	return code
 }
 
 // maxScalarValues is the size of the largest program that runScalars takes.

@@ -134,9 +134,9 @@ func (s *sweep) run(c *op.Call, p *program, shape []int, in, out []dense.Tensor)
 	}
 	limit := blockLength
 	switch {
-	case s.fold.count > 0 && s.fold.byRows:
-		limit = rowBlockLength
-	case s.fold.count == 0 && len(p.steps) == 1 && p.cost <= maxCost && !s.expands():
+	case s.fold.count > 0:
+		limit = foldLength
+	case len(p.steps) == 1 && p.cost <= maxCost && !s.expands():
 		limit = directLength
 	}
 	s.span = min(max(1, limit/s.inner), s.dims[s.axis])
@@ -176,7 +176,7 @@ func (s *sweep) layOut(in []dense.Tensor, shape []int) {
 		s.inner *= s.dims[s.axis]
 	}
 	varying := s.axis // the first axis with more than one index in a block
-	if s.dims[s.axis] == 1 || s.inner > rowBlockLength/2 {
+	if s.dims[s.axis] == 1 || s.inner > foldLength/2 {
 		varying++
 	}
 	for i := range in {

@@ -79,7 +79,9 @@ func (g gen) arithmetic() {
 
 	g.Begin("mulAdd", "(dst, x, scale, shift []float32)")
 	dst, x, scale, shift := g.base("dst"), g.base("x"), g.base("scale"), g.base("shift")
-	g.sweep(g.length("dst"), wide, func(c cursor) { c.store(dst, g.mulAdd(c.load(x), c.load(scale), c.operand(shift))) })
+	g.sweep(g.length("dst"), wide, func(c cursor) {
+		c.store(dst, g.add(g.mul(c.load(x), c.operand(scale)), c.operand(shift)))
+	})
 	g.Return()
 
 	g.activation("scaleShift", wide, func(x value, parameter func(string) value) value {
