@@ -173,6 +173,27 @@ func TestResultDoesNotDependOnThreads(t *testing.T) {
 	}
 }
 
+func TestGroupEqualsItsProducts(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
+	for _, m := range []int{1, 5, 70} {
+		var group []Product[float32]
+		var want [][]float32
+		for _, n := range []int{700, 250, 301} {
+			p := randomProduct(m, 300, n)
+			p.Packed = Pack(p.B)
+			p.Run()
+			group, want = append(group, *p), append(want, slices.Clone(p.C.Data))
+			clear(p.C.Data)
+		}
+		RunGroup(group)
+		for i, p := range group {
+			if !slices.Equal(p.C.Data, want[i]) {
+				t.Errorf("product %d of %d rows differs in a group", i, m)
+			}
+		}
+	}
+}
+
 func TestWarmProductsAllocateNothing(t *testing.T) {
 	for _, size := range []int{4, 100} {
 		p := randomProduct(size, size, size)

@@ -194,6 +194,9 @@ func (o *optimizer) apply(s *stage) {
 // lower makes the changes that hide a graph's meaning from the other rules, and so come last.
 func (o *optimizer) lower() {
 	o.apply(blocks)
+	if o.Disable&Remap == 0 {
+		o.graph.Walk(o.groupSiblings)
+	}
 	if o.Recompute && o.Disable&Memory == 0 {
 		o.graph.Walk(recompute)
 	}

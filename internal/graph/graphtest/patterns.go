@@ -129,6 +129,21 @@ var Patterns = []struct {
 		y := b.Op("BatchMatMulV2", b.Op("Softmax", b.Op("AddV2", Weights(5, 5), scores)), heads)
 		return b.Op("Transpose", y, []int{0, 2, 1, 3})
 	}, counts{"_Attention": 1}},
+	{"query, key and value projections", []int{1, 40, 48}, func(b *Builder, x edge) edge {
+		project := func(depth int) edge {
+			return b.Op("Einsum", x, b.Op("Mul", Weights(48, 3, depth), 0.1), op.Attrs{"equation": "abc,cde->abde"})
+		}
+		q := b.Op("AddV2", b.Op("Einsum", x, Weights(48, 3, 16), op.Attrs{"equation": "abc,cde->abde"}), Weights(3, 16))
+		p := b.Op("Softmax", b.Op("Einsum", b.Op("Tanh", project(16)), q, op.Attrs{"equation": "aecd,abcd->acbe"}))
+		return b.Op("Einsum", p, project(20), op.Attrs{"equation": "acbe,aecd->abcd"})
+	}, counts{"_DenseGroup": 1, "Reshape": 3, "_Attention": 1}},
+	{"more layers on one input than a group takes", []int{2, 3}, func(b *Builder, x edge) edge {
+		parts := make([]any, 5)
+		for i := range parts {
+			parts[i] = b.Op("MatMul", x, Weights(3, i+1))
+		}
+		return b.Op("ConcatV2", append(parts, 1)...)
+	}, counts{"_DenseGroup": 1, "_Dense": 1, "ConcatV2": 1}},
 	{"squeeze and excite", []int{1, 8, 8, 4}, func(b *Builder, x edge) edge {
 		gate := b.Op("Sigmoid", Conv(b, b.Op("Mean", x, []int{1, 2}, op.Attrs{"keep_dims": true}), "SAME", 1, 1, 4, 4))
 		return b.Op("Mul", Conv(b, b.Op("Mul", gate, x), "SAME", 1, 1, 4, 2), Weights(2))

@@ -155,11 +155,16 @@ func (l *denseLayer) run(c *op.Call) error {
 	if err := output(c, &l.epilogue, &p.Epilogue, dims); err != nil {
 		return err
 	}
-	rows := dense.Count(dims[:len(dims)-1])
-	view(&p.B, dense.Data[float32](w), w.Dim(0), w.Dim(1), l.transposed)
-	view(&p.A, dense.Data[float32](x), rows, p.B.Rows, false)
-	view(&p.C, dense.Data[float32](c.Out[0]), rows, p.B.Cols, false)
-	p.Packed = packed(&c.In[1], &p.B)
+	denseOperands(&p, c.Out[0], x, &c.In[1], l.transposed)
 	p.Run()
 	return nil
+}
+
+// denseOperands sets the operands of p for a layer whose shapes denseDims has checked.
+func denseOperands(p *gemm.Product[float32], y, x dense.Tensor, w *dense.Tensor, transposed bool) {
+	rows := dense.Count(y.Shape()[:y.Rank()-1])
+	view(&p.B, dense.Data[float32](*w), w.Dim(0), w.Dim(1), transposed)
+	view(&p.A, dense.Data[float32](x), rows, p.B.Rows, false)
+	view(&p.C, dense.Data[float32](y), rows, p.B.Cols, false)
+	p.Packed = packed(w, &p.B)
 }
