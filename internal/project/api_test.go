@@ -38,9 +38,12 @@ func TestGoAPIIsOnRecord(t *testing.T) {
 // The signatures of these symbols are fixed by TensorFlow's headers. The script .ci/acceptance/capi compares the same
 // record with a library that is built.
 func TestCSymbolsAreOnRecord(t *testing.T) {
-	definition := regexp.MustCompile(`(?m)^//export (TFE?_\w+)$|^\w[\w *]* (TFE?_\w+)\([^;{]*\{|"(_ZN10tensorflow\w+)"`)
+	definitions := map[string]*regexp.Regexp{
+		".go": regexp.MustCompile(`(?m)^//export (TFE?_\w+)$`),
+		".c":  regexp.MustCompile(`(?m)^\w[\w *]* (TFE?_\w+)\([^;{]*\{|"(_ZN10tensorflow\w+)"`),
+	}
 	var symbols []string
-	for _, suffix := range []string{".go", ".c"} {
+	for suffix, definition := range definitions {
 		eachFile(t, suffix, func(name string, text []byte) {
 			if path.Dir(name) == "cmd/libtensorflow" {
 				for _, match := range definition.FindAllStringSubmatch(string(text), -1) {
