@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // DType is the type of a tensor's elements, numbered as in TensorFlow's DataType. The zero DType is invalid.
@@ -53,6 +54,19 @@ func (d DType) Size() int {
 		return 0
 	}
 	return dense.DType(d).Size()
+}
+
+// MarshalText returns [DType.String], so that JSON shows a dtype by its name.
+func (d DType) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText reads what [ParseDType] does.
+func (d *DType) UnmarshalText(text []byte) error {
+	parsed, ok := ParseDType(string(text))
+	if !ok {
+		return status.Invalidf("there is no dtype named %.40q", text)
+	}
+	*d = parsed
+	return nil
 }
 
 // IsFloat reports whether d is Float16, BFloat16, Float32 or Float64.

@@ -14,7 +14,12 @@ import (
 type FileAccess grant.Access
 
 // ReadOnly lets ops read the files of fsys, by relative names.
-func ReadOnly(fsys fs.FS) FileAccess { return FileAccess(grant.To(grant.Read{FS: fsys})) }
+func ReadOnly(fsys fs.FS) FileAccess {
+	if fsys == nil {
+		return FileAccess{}
+	}
+	return FileAccess(grant.To(grant.Read{FS: fsys}))
+}
 
 // ReadWrite lets ops read and write below a folder, from which relative names start. No link leads out of it.
 func ReadWrite(dir string) FileAccess { return FileAccess(grant.To(grant.Folder(dir))) }

@@ -94,12 +94,18 @@ func copyRows(dst dense.Tensor, offset int, v reflect.Value, rank int) int {
 }
 
 // Value waits for the tensor and returns a copy of it as an [Element] in nested slices, such as a [][]float32.
-func (t *Tensor) Value() (any, error) {
+func (t *Tensor) Value() (any, error) { return t.value(false) }
+
+// value is Value, with halves as float32 if widen is set.
+func (t *Tensor) value(widen bool) (any, error) {
 	value, err := t.handle().Host(context.Background())
 	if err != nil {
 		return nil, err
 	}
 	defer eager.Drop(value)
+	if widen && value.DType().IsHalf() {
+		value = value.As(dense.Float32)
+	}
 	read := readers[DType(value.DType().Storage())]
 	if read == nil {
 		return nil, status.Invalidf("%s has no Go value", value.Type())

@@ -2,7 +2,6 @@ package runnel
 
 import (
 	"context"
-	"fmt"
 	"reflect"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -76,30 +75,4 @@ func (t *Tensor) Sparse() (values, indices *Tensor, ok bool) {
 		return nil, nil, false
 	}
 	return (*Tensor)(p.Values), (*Tensor)(p.Indices), true
-}
-
-// String waits for the values and prints them as Go prints nested slices, without the middle of long axes.
-func (t *Tensor) String() string {
-	h := t.handle()
-	switch {
-	case h.Symbolic():
-		return "<symbolic " + h.Type() + ">"
-	case h.Components() != nil:
-		return fmt.Sprintf("<packed %v>", t.Unpack())
-	}
-	value, err := h.Host(context.Background())
-	if err != nil {
-		return "<error: " + err.Error() + ">"
-	}
-	defer eager.Drop(value)
-	return value.String()
-}
-
-// GoString is [Tensor.String] with the dtype and shape in front, for the %#v verb.
-func (t *Tensor) GoString() string {
-	values := t.String()
-	if values[0] == '<' {
-		return values
-	}
-	return t.handle().Type() + " " + values
 }

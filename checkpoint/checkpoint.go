@@ -22,6 +22,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/sniff"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 )
@@ -40,6 +41,9 @@ type Reader struct {
 
 // Open reads the index of a checkpoint. If there is none, the error matches [fs.ErrNotExist].
 func Open(fsys fs.FS, prefix string) (*Reader, error) {
+	if err := sniff.Name(fsys, prefix+".index"); err != nil {
+		return nil, err
+	}
 	r, err := bundle.Open(fsys, prefix)
 	if errors.Is(err, fs.ErrNotExist) && strings.HasSuffix(prefix, ".index") {
 		return Open(fsys, strings.TrimSuffix(prefix, ".index"))
@@ -52,9 +56,12 @@ func Open(fsys fs.FS, prefix string) (*Reader, error) {
 // Latest returns the prefix of the newest checkpoint at the root of fsys, going by the file "checkpoint" that Python's
 // savers keep there.
 func Latest(fsys fs.FS) (string, error) {
+	if err := sniff.Name(fsys, "checkpoint"); err != nil {
+		return "", err
+	}
 	text, err := fs.ReadFile(fsys, "checkpoint")
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("%w; Python's savers write that file, but Save does not: open its prefix instead", err)
 	}
 	var state tfpb.CheckpointState
 	if err := tfpb.UnmarshalText(text, &state); err != nil || state.GetModelCheckpointPath() == "" {

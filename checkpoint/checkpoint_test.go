@@ -68,3 +68,11 @@ func TestLatest(t *testing.T) {
 		t.Errorf("got %q (%v), want ckpt-7", prefix, err)
 	}
 }
+
+func TestAPathOnTheDiskIsNotAName(t *testing.T) {
+	for _, prefix := range []string{"/run/state", "./state", "../state"} {
+		if _, err := checkpoint.Open(os.DirFS("."), prefix); runnel.CodeOf(err) != runnel.InvalidArgument {
+			t.Errorf("opening %s gave %v", prefix, err)
+		}
+	}
+}

@@ -68,7 +68,7 @@ type Dropout struct {
 func NewDropout(p *Params, rate float64) *Dropout {
 	seed, _ := runnel.Item[int](p.random.Integers(p.scope, runnel.Int64, 1, 1<<31-1)) // a failed scope fails below too
 	// A seed is a place in one long stream, so those of different layers must lie far apart.
-	l := &Dropout{rate, ops.NewGenerator(p.scope, uint64(seed)<<32)}
+	l := &Dropout{rate, ops.NewGenerator(p.scope, uint64(seed)<<32, p.named("seed"))}
 	p.add("seed", l.random.State())
 	return l
 }

@@ -31,6 +31,11 @@ type Optimizer struct {
 // NewOptimizer returns an optimizer that clips gradients in the given ways, in order, and then applies a rule.
 // Like a variable, it cannot be made under a trace.
 func NewOptimizer(s *runnel.Scope, weights []*runnel.Variable, rule Rule, rate Schedule, clips ...Clip) *Optimizer {
+	if rule == nil || rate == nil {
+		rule, rate = SGD{}, func(*runnel.Scope, *runnel.Tensor) *runnel.Tensor {
+			return invalid("the optimizer's rule or schedule is nil")
+		}
+	}
 	o := &Optimizer{
 		rule: rule, rate: rate, clips: clips, weights: slices.Clone(weights), state: map[string]*runnel.Variable{},
 	}

@@ -118,6 +118,7 @@ func TestABadStepChangesNothing(t *testing.T) {
 		"float32[2]":        o.Apply(s, []tensor{floats(1), floats(1, 2)}),
 		"spoilt":            o.Apply(s, []tensor{floats(1), runnel.Poison(fmt.Errorf("spoilt"))}),
 		"has a gradient":    o.Minimize(s, func(scope) tensor { return floats(1) }).Err(),
+		"is nil":            nn.NewOptimizer(s, weights, nil, nil).Apply(s, good),
 		"but is -1":         nn.NewOptimizer(s, weights, nn.SGD{}, nn.Constant(1), nn.ClipNorm(-1)).Apply(s, good),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {

@@ -44,7 +44,11 @@ func (p *Params) New(name string, init Initializer, shape ...int) *runnel.Variab
 func (p *Params) NewState(name string, init Initializer, shape ...int) *runnel.Variable {
 	initial := init(p.scope, p.random, shape)
 	defer initial.Release()
-	return p.add(name, runnel.NewVariable(p.scope, initial, runnel.VariableName(path.Join(p.prefix, name))))
+	return p.add(name, runnel.NewVariable(p.scope, initial, p.named(name)))
+}
+
+func (p *Params) named(name string) runnel.VariableOption {
+	return runnel.VariableName(path.Join(p.prefix, name))
 }
 
 func (p *Params) add(name string, v *runnel.Variable) *runnel.Variable {

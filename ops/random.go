@@ -12,9 +12,10 @@ type Generator struct{ state *runnel.Variable }
 
 const philox = 1 // TensorFlow's number for the algorithm
 
-// NewGenerator returns a generator on the scope's device. Like a variable, it cannot be made under a trace.
-func NewGenerator(s *runnel.Scope, seed uint64) *Generator {
-	return &Generator{runnel.NewVariable(s, runnel.FromSlice([]int64{int64(seed), 0, 0}))}
+// NewGenerator returns a generator on the scope's device. Like a variable, it cannot be made under a trace. The options
+// are those of its state.
+func NewGenerator(s *runnel.Scope, seed uint64, options ...runnel.VariableOption) *Generator {
+	return &Generator{runnel.NewVariable(s, runnel.FromSlice([]int64{int64(seed), 0, 0}), options...)}
 }
 
 // State returns the variable that holds the counter and the key, to save or to restore.

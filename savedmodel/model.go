@@ -3,11 +3,13 @@ package savedmodel
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/modelfile"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // DefaultSignature is the name that TensorFlow gives to a model's main signature.
@@ -20,6 +22,11 @@ type Model struct {
 	signatures []*Signature               // sorted by name
 	variables  atomic.Pointer[[]variable] // nil once closed
 	origin     atomic.Pointer[origin]     // likewise
+}
+
+// String prints the signatures, one a line.
+func (m *Model) String() string {
+	return strings.Join(xslices.Map(m.signatures, (*Signature).String), "\n")
 }
 
 // Run runs the default signature: see [Model.Signature] and [Signature.Run].

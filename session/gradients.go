@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
@@ -77,14 +78,10 @@ func (b *backward) choosePrefix() {
 	b.scope = b.prefix
 }
 
-func differentiable(d dense.DType) bool {
-	return d.IsFloat() || d.IsComplex() || d == dense.Resource || d == dense.Variant
-}
-
 // between returns, in order, the nodes through which the targets depend on the sources.
 func (b *backward) between(sources, targets []graph.Edge) (path []*graph.Node) {
 	for _, x := range sources {
-		b.wanted[x] = differentiable(x.DType())
+		b.wanted[x] = eager.Differentiable(x.DType())
 	}
 	for _, n := range graph.Ancestors(targets) {
 		if n.Is("Merge", "RefMerge") && len(n.In) == 0 { // it hides what the loop's body depends on
@@ -93,7 +90,7 @@ func (b *backward) between(sources, targets []graph.Edge) (path []*graph.Node) {
 		if slices.ContainsFunc(n.In, func(e graph.Edge) bool { return b.wanted[e] }) {
 			path = append(path, n)
 			for _, e := range n.Outs() {
-				b.wanted[e] = differentiable(e.DType())
+				b.wanted[e] = eager.Differentiable(e.DType())
 			}
 		}
 	}

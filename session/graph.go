@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/sniff"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
@@ -29,8 +30,8 @@ func NewGraph() *Graph { return &Graph{source: op.Must(graph.NewSource(nil, nil)
 
 // Load reads a graph from a binary or text GraphDef, or from the .meta file of a checkpoint.
 func Load(fsys fs.FS, name string) (*Graph, error) {
-	if fsys == nil {
-		return nil, status.Invalidf("loading %s: the file system is nil", name)
+	if err := sniff.Name(fsys, name); err != nil {
+		return nil, err
 	}
 	data, err := fs.ReadFile(fsys, name)
 	if err != nil {

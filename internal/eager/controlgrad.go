@@ -42,7 +42,7 @@ type split struct {
 // reach returns which outputs of g depend on the given inputs through tensors that can have gradients.
 func reach(g *graph.Graph, inputs []bool) []bool {
 	reached := map[*graph.Node]bool{}
-	carries := func(e graph.Edge) bool { return reached[e.Node] && differentiable(e.DType()) }
+	carries := func(e graph.Edge) bool { return reached[e.Node] && Differentiable(e.DType()) }
 	for i, n := range g.Inputs {
 		reached[n] = inputs[i]
 	}

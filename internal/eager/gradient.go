@@ -87,7 +87,8 @@ func (r *Recording) Backward(s *Scope, targets, cotangents []*Handle, unconnecte
 			grads[i] = s.zerosFor(source)
 		case unconnected == Poison:
 			grads[i] = Failed(source.dtype, locate(status.Invalidf(
-				"no gradient reaches source %d (%s): the result does not depend on it, or not differentiably",
+				"no gradient reaches source %d (%s): the result does not depend on it, or not differentiably, "+
+					"or only through ops on another scope than the one that records",
 				i, source.Type()), "Grad", nil, callSite()))
 		}
 	}
@@ -113,7 +114,7 @@ func (r *Recording) seeds(s *Scope, targets, cotangents []*Handle) (ids []tape.I
 		if err := target.Failure(); err != nil {
 			return nil, nil, err
 		}
-		if !differentiable(target.dtype) {
+		if !Differentiable(target.dtype) {
 			continue
 		}
 		var seed *Handle

@@ -60,7 +60,8 @@ var (
 	errZero     = status.Invalidf("the tensor is a zero value or a copy: use only the *Tensor that an op returned")
 	errReleased = status.Errorf(status.FailedPrecondition, "the tensor was released")
 	errSymbolic = status.Errorf(status.FailedPrecondition,
-		"the tensor is symbolic: it stands for a value inside a traced function, and has none outside")
+		"the tensor is symbolic: it stands for a value inside a traced function, and has none outside "+
+			"or on another scope than the one that the function is given")
 )
 
 // Cast views a slice of pointers as pointers to another type with the same underlying type.

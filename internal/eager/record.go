@@ -11,12 +11,13 @@ import (
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
-func differentiable(d dense.DType) bool {
+// Differentiable reports whether a gradient can flow through values of a dtype.
+func Differentiable(d dense.DType) bool {
 	return d.IsFloat() || d.IsComplex() || d == dense.Resource || d == dense.Variant
 }
 
 func tapeID(h *Handle) tape.ID {
-	if !differentiable(h.DType()) {
+	if !Differentiable(h.DType()) {
 		return 0
 	}
 	return h.ID()
@@ -38,7 +39,7 @@ var noGradient = reflect.ValueOf(op.NoGradient).Pointer()
 
 // record shows an op that has been issued to the scope's tapes.
 func (s *Scope) record(n *op.Node, in, out []*Handle) {
-	if len(s.tapes) == 0 || !slices.ContainsFunc(n.OutTypes, differentiable) ||
+	if len(s.tapes) == 0 || !slices.ContainsFunc(n.OutTypes, Differentiable) ||
 		n.Def != nil && reflect.ValueOf(n.Def.Grad).Pointer() == noGradient {
 		return
 	}

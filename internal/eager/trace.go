@@ -104,7 +104,7 @@ func (t *tracer) edge(s *Scope, h *Handle) (graph.Edge, error) {
 	}
 	// Tapes must see any other tensor that could have a gradient, so that stays an input even if its value is known.
 	literal := h.state.Load()&anywhere != 0 || h.Symbolic() && h.more.symbol.edge.Node.Op == "Const"
-	if value, known := h.Constant(); known && h.dtype != dense.Resource && (literal || !differentiable(h.dtype)) {
+	if value, known := h.Constant(); known && h.dtype != dense.Resource && (literal || !Differentiable(h.dtype)) {
 		e = t.graph.AddConst(t.name("Const"), value)
 	} else {
 		e = t.input(h.dtype, h.fact())

@@ -3,16 +3,15 @@ package outputs
 
 import (
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/nested"
 )
 
 // Summary describes each tensor in two or three lines: its type, its first and last values, and their range.
@@ -58,49 +57,22 @@ func position(t dense.Tensor, flat int) string {
 	return dense.FormatShape(index)
 }
 
-// JSON returns an object with the dtype, shape and nested values of each tensor. A number that JSON cannot hold is
-// "NaN", "Infinity" or "-Infinity", a complex number is a pair, and a string that is not UTF-8 is {"b64": "..."}.
+// JSON returns an object with the dtype, shape and nested values of each tensor.
 func JSON(tensors map[string]dense.Tensor) ([]byte, error) {
 	type entry struct {
-		DType  string `json:"dtype"`
-		Shape  []int  `json:"shape"`
-		Values any    `json:"values"`
+		DType  string          `json:"dtype"`
+		Shape  []int           `json:"shape"`
+		Values json.RawMessage `json:"values"`
 	}
 	entries := make(map[string]entry, len(tensors))
 	for name, t := range tensors {
-		entries[name] = entry{t.DType().String(), append([]int{}, t.Shape()...), nested(t)}
+		values, err := nested.JSON(t)
+		if err != nil {
+			return nil, err
+		}
+		entries[name] = entry{t.DType().String(), append([]int{}, t.Shape()...), values}
 	}
 	return json.Marshal(entries)
-}
-
-func nested(t dense.Tensor) any {
-	switch dtype := t.DType(); {
-	case t.Rank() > 0:
-		rows := make([]any, t.Dim(0))
-		for i := range rows {
-			rows[i] = nested(t.Row(i))
-		}
-		return rows
-	case dtype == dense.String:
-		s := dense.Data[string](t)[0]
-		if !utf8.ValidString(s) {
-			return map[string]string{"b64": base64.StdEncoding.EncodeToString([]byte(s))}
-		}
-		return s
-	case dtype.IsBoxed():
-		return t.String()
-	case dtype == dense.Complex64:
-		return nested(t.Bitcast(dense.Float32, []int{2}))
-	case dtype == dense.Complex128:
-		return nested(t.Bitcast(dense.Float64, []int{2}))
-	case dtype.IsFloat() && math.IsNaN(t.Float(0)):
-		return "NaN"
-	case dtype.IsFloat() && math.IsInf(t.Float(0), 1):
-		return "Infinity"
-	case dtype.IsFloat() && math.IsInf(t.Float(0), -1):
-		return "-Infinity"
-	}
-	return json.RawMessage(t.FormatElement(0))
 }
 
 // Tolerance says how far a floating-point value may be from the expected one: Absolute + Relative*|expected|.

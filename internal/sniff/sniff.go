@@ -14,6 +14,18 @@ import (
 // HeadSize is how much of a file the functions here look at.
 const HeadSize = 64
 
+// Name returns an INVALID_ARGUMENT error if no file of fsys could have the name, as when it is a path on the disk.
+func Name(fsys fs.FS, name string) error {
+	switch {
+	case fsys == nil:
+		return status.Invalidf("opening %s: the file system is nil", name)
+	case !fs.ValidPath(name):
+		return status.Invalidf(`%q is not a name within a file system, which has no leading "/", "./" or "../": `+
+			"give its folder to os.DirFS, and the rest as the name", name)
+	}
+	return nil
+}
+
 // Head returns the first HeadSize bytes of a file, or as many as can be read.
 func Head(fsys fs.FS, name string) []byte {
 	f, err := fsys.Open(name)

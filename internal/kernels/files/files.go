@@ -55,7 +55,8 @@ func scalars(s *op.Infer) error {
 // granted returns the files that an op may use. Name is what it wants, for the error.
 func granted(env *op.Env, name string) (op.Files, error) {
 	if env.Files == nil {
-		return nil, status.Errorf(status.PermissionDenied, "cannot use %q: ops have no access to files", name)
+		return nil, status.Errorf(status.PermissionDenied,
+			"cannot use %q: ops have no access to files unless they are granted some, as by the option WithFiles", name)
 	}
 	return env.Files, nil
 }
