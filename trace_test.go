@@ -104,7 +104,7 @@ func TestTraceMistakes(t *testing.T) {
 	fails(t, declared.Call(s, nil).Err(), runnel.InvalidArgument, "0 tensors")
 	cyclic := []any{nil}
 	cyclic[0] = cyclic
-	fails(t, runnel.Trace(func(scope, any) error { return nil }).Call(s, cyclic), runnel.InvalidArgument, "nested")
+	fails(t, runnel.Trace(func(scope, any) error { return nil }).Call(s, cyclic), runnel.InvalidArgument, "Nesting")
 }
 
 func TestTracedSideEffects(t *testing.T) {
