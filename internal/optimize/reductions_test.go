@@ -122,7 +122,8 @@ func (g generator) randomChain(t *testing.T) (*builder, []dense.Tensor) {
 				dims[axis] = 1
 			}
 		}
-		values, args = append(values, b.Input(dense.Float32, dims...)), append(args, optest.Random(g.Uint64(), dense.Float32, dims...))
+		values = append(values, b.Input(dense.Float32, dims...))
+		args = append(args, optest.Random(g.Uint64(), dense.Float32, dims...))
 	}
 	value := func() edge { return values[max(g.IntN(len(values)), g.IntN(len(values)))] }
 	from := g.IntN(len(shape))

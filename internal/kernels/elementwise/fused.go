@@ -19,7 +19,7 @@ import (
 //	args         the numbers of each op's operands, concatenated
 //	outputs      the numbers of the M results, which are distinct and not inputs
 //	alpha, beta  one number for each op, for those that take any; may be empty
-//	axes         the Axes of any ops Sum, Mean, Prod, Max and Min, whose alpha is 1 for keep_dims
+//	axes         the consecutive axes of any ops Sum, Mean, Prod, Max and Min, whose alpha is 1 for keep_dims
 //
 // All inputs must broadcast together, to the full shape. The results, shapes included, are exactly those of the ops run
 // one by one, except that a reduction by tiles adds in another order.
@@ -112,14 +112,10 @@ func (f *Fusion) emit(name string, alpha, beta float32, args ...int) int {
 
 // Attrs returns the attributes of the op whose results are the given values.
 func (f *Fusion) Attrs(outputs ...int) op.Attrs {
-	attrs := op.Attrs{
+	return op.Attrs{
 		"N": f.Inputs, "M": len(outputs), "ops": f.ops, "args": f.args, "outputs": outputs,
-		"alpha": f.alpha, "beta": f.beta,
+		"alpha": f.alpha, "beta": f.beta, "axes": f.Axes.list(),
 	}
-	if f.Axes != (Axes{}) {
-		attrs["axes"] = []int{f.Axes.From, f.Axes.To}
-	}
-	return attrs
 }
 
 // fused is a parsed _Elementwise node.
@@ -173,10 +169,13 @@ func (f *fused) parseAxes(axes []int) error {
 		if in.reduction == nil {
 			continue
 		}
-		if len(axes) != 2 || axes[0] < 0 || axes[0] >= axes[1] {
-			return status.Invalidf("a program that reduces cannot have the axes %v", axes)
+		if len(axes) > 0 && axes[0] >= 0 && axes[0] < dense.MaxRank {
+			f.axes = Axes{axes[0], axes[0] + len(axes)}
 		}
-		f.axes, f.continues = Axes{axes[0], axes[1]}, f.continues || !slices.Contains(f.outputs, f.inputs+i)
+		if !f.reduces() || !slices.Equal(axes, f.axes.list()) {
+			return status.Invalidf("a program that reduces needs consecutive axes, not %v", axes)
+		}
+		f.continues = f.continues || !slices.Contains(f.outputs, f.inputs+i)
 	}
 	return nil
 }

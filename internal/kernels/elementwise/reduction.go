@@ -76,6 +76,14 @@ func (r *reduction) finish(results []float32, count int) {
 // Axes is the run of axes, From up to To, over which a fused program reduces.
 type Axes struct{ From, To int }
 
+func (a Axes) list() []int {
+	axes := make([]int, a.To-a.From)
+	for i := range axes {
+		axes[i] = a.From + i
+	}
+	return axes
+}
+
 // split returns the number of elements before, along and after the axes.
 func (a Axes) split(shape []int) (before, count, after int) {
 	return dense.Count(shape[:a.From]), dense.Count(shape[a.From:a.To]), dense.Count(shape[a.To:])
@@ -106,8 +114,7 @@ func (a Axes) appendReduced(dst, shape []int, keep bool) []int {
 func (f *fused) checkReduced(shape []int) error {
 	n, err := dense.CheckShape(dense.Float32, shape)
 	if err == nil && (n == 0 || f.axes.To > len(shape) || f.continues && !f.axes.ByRows(shape)) {
-		err = status.Invalidf("the program cannot reduce axes %d up to %d of shape %s",
-			f.axes.From, f.axes.To, dense.FormatShape(shape))
+		err = status.Invalidf("the program cannot reduce axes %v of shape %s", f.axes.list(), dense.FormatShape(shape))
 	}
 	return err
 }

@@ -223,13 +223,52 @@ func TestBadReductions(t *testing.T) {
 		ops         []string
 		axes, shape []int
 	}{
-		{[]string{"Neg", "Sum"}, []int{}, []int{2}}, {[]string{"Neg", "Sum"}, []int{1, 1}, []int{2}},
-		{[]string{"Neg", "Sum"}, []int{-1, 1}, []int{2}}, {[]string{"Neg", "Max"}, []int{0, 2}, []int{2}},
-		{[]string{"Neg", "Min"}, []int{0, 1}, []int{0}}, {[]string{"Sum", "Neg"}, []int{0, 1}, []int{2, 2}},
-		{[]string{"Sum", "Neg"}, []int{0, 1}, []int{20000}},
+		{[]string{"Neg", "Sum"}, []int{}, []int{2}}, {[]string{"Neg", "Sum"}, []int{0, 2}, []int{2, 2, 2}},
+		{[]string{"Neg", "Sum"}, []int{-1}, []int{2}}, {[]string{"Neg", "Max"}, []int{0, 1}, []int{2}},
+		{[]string{"Neg", "Min"}, []int{0}, []int{0}}, {[]string{"Sum", "Neg"}, []int{0}, []int{2, 2}},
+		{[]string{"Sum", "Neg"}, []int{0}, []int{20000}},
 	} {
 		attrs := op.Attrs{"M": 1, "ops": p.ops, "args": []int{0, 1}, "outputs": []int{2}, "axes": p.axes}
 		optest.Fails(t, status.InvalidArgument, "_Elementwise", attrs, dense.New(dense.Float32, p.shape...))
+	}
+}
+
+// A graph may hold any program, whether or not the optimizer would write it. Its shape function must tell the truth.
+func TestArbitraryReducingPrograms(t *testing.T) {
+	nodes := []*op.Node{bind(t, "Sub", nil, 2), bind(t, "Mul", nil, 2), bind(t, "AddV2", nil, 2), bind(t, "Neg", nil, 1)}
+	for _, keep := range []bool{false, true} {
+		dtypes := []dense.DType{dense.Float32, dense.Int32}
+		nodes = append(nodes, op.Must(op.Bind("Max", op.Attrs{"keep_dims": keep}, dtypes)))
+	}
+	r, ran := rand.New(rand.NewPCG(5, 5)), 0
+	for round := range uint64(500) {
+		shape, from := randomShape(r), r.IntN(3)
+		f := elementwise.Fusion{Inputs: 2, Axes: elementwise.Axes{From: from, To: max(from+1, len(shape)-r.IntN(3)/2)}}
+		last := 1
+		for range 1 + r.IntN(6) {
+			n := nodes[r.IntN(len(nodes))]
+			args := []int{max(last-r.IntN(2), 0), r.IntN(last + 1)}
+			if n.Op == "Neg" || n.Op == "Max" {
+				args = args[:1]
+			}
+			last = f.Add(n, args...)
+		}
+		n := bind(t, "_Elementwise", f.Attrs(slices.Compact([]int{2 + r.IntN(last-1), last})...), 2)
+		in := []dense.Tensor{
+			optest.Random(round, dense.Float32, shrink(r, shape)...), dense.New(dense.Float32, shrink(r, shape)...),
+		}
+		out, err := n.Eval(nil, in)
+		if err == nil {
+			ran, err = ran+1, optest.CheckShapes(n, in, out)
+		} else if status.CodeOf(err) == status.InvalidArgument {
+			continue
+		}
+		if err != nil {
+			t.Fatalf("%v on %s: %v", n.Attrs, dense.Types(in), err)
+		}
+	}
+	if ran < 250 {
+		t.Errorf("only %d programs ran", ran)
 	}
 }
 
