@@ -6,8 +6,10 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/limit"
+	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/optimize"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // bodies gives the programs of a node's bodies.
@@ -32,21 +34,29 @@ func compileControl(n *graph.Node, opts *Options) (func(*frame, *step) error, er
 	return programs.run, nil
 }
 
-// compileBodies compiles the bodies of n. Those of a recursive call are linked and optimized here, one level at a time.
-func compileBodies(n *graph.Node, opts *Options) (programs []*program, err error) {
-	late := n.Bodies == nil
-	if late {
-		if n, err = graph.LinkBodies(n, opts.Library); err != nil {
-			return nil, err
-		}
+// compileBodies compiles the bodies of n.
+func compileBodies(n *graph.Node, opts *Options) ([]*program, error) {
+	if n.Bodies == nil {
+		return compileRecursive(n, opts)
 	}
-	for _, body := range n.Bodies {
-		if late {
-			if body, err = optimize.Body(body, opts.settings()); err != nil {
+	return xslices.TryMap(n.Bodies, func(body *graph.Graph) (*program, error) { return compile(body, opts) })
+}
+
+// compileRecursive links and optimizes the bodies of a recursive call. All levels share one program for each function.
+func compileRecursive(n *graph.Node, opts *Options) (programs []*program, err error) {
+	if n, err = graph.LinkBodies(n, opts.Library); err != nil {
+		return nil, err
+	}
+	for i, callee := range n.Callees() {
+		key := string(op.Attrs{"f": callee}.AppendKey(nil))
+		once, _ := opts.recursive.LoadOrStore(key, sync.OnceValues(func() (*program, error) {
+			body, err := optimize.Body(n.Bodies[i], opts.settings())
+			if err != nil {
 				return nil, err
 			}
-		}
-		p, err := compile(body, opts)
+			return compile(body, opts)
+		}))
+		p, err := once.(func() (*program, error))()
 		if err != nil {
 			return nil, err
 		}

@@ -36,6 +36,8 @@ type Options struct {
 	// Foreign, if set, may claim a node for another handler or device by returning its kernel; nil leaves it to the
 	// native one. It is asked about a node more than once. The optimizer leaves claimed nodes as they are.
 	Foreign func(*graph.Node) op.Kernel
+
+	recursive *sync.Map // the programs of functions that call themselves, by name and attributes
 }
 
 // Observer is told of each step of a run once it has ended. The tensors are valid only during the call.
@@ -60,6 +62,7 @@ func New(g *graph.Graph, opts Options) (*Function, error) {
 	if err != nil {
 		return nil, err
 	}
+	opts.recursive = new(sync.Map)
 	f := &Function{source: linked, opts: opts, thawed: map[*op.Variable]bool{}}
 	if opts.Optimize.Disable&optimize.JIT == 0 {
 		f.mustCompile = linked.Attrs.Bool(mustCompile)
