@@ -25,7 +25,7 @@ type chainer struct {
 	uses     map[edge]int
 	chainOf  map[*node]*chain // for the members of open chains
 	narrow   map[*node]bool   // reductions in chains, and the members that compute on their results
-	open     []*chain
+	started  []*chain         // since all were last closed
 	replaced map[*node]edge
 }
 
@@ -106,19 +106,21 @@ func (c *chainer) join(n *node, f *fold) {
 			}
 			room -= len(feeding.members)
 		}
-		c.open = slices.DeleteFunc(c.open, func(open *chain) bool { return open == feeding })
 		for _, m := range feeding.members {
 			c.chainOf[m], joined.members = joined, append(joined.members, m)
 		}
 	}
 	c.chainOf[n], joined.members = joined, append(joined.members, n)
-	c.open = append(c.open, joined)
+	c.started = append(c.started, joined)
 }
 
 func (c *chainer) closeAll() {
-	for len(c.open) > 0 {
-		c.close(c.open[0])
+	for _, ch := range c.started {
+		if c.chainOf[ch.members[0]] == ch {
+			c.close(ch)
+		}
 	}
+	c.started = c.started[:0]
 }
 
 func (c *chainer) redirect(edges []edge) {
@@ -134,7 +136,6 @@ func (c *chainer) close(ch *chain) {
 	if ch == nil {
 		return
 	}
-	c.open = slices.DeleteFunc(c.open, func(open *chain) bool { return open == ch })
 	var inputs []edge
 	inner := map[edge]int{}
 	for _, m := range ch.members {

@@ -15,8 +15,8 @@ type scheduler struct {
 	users   map[*node][]*node
 	waiting map[edge]int // uses that have not run
 	begun   map[*node]bool
-	done    map[*node]bool
-	reads   []*node // reads of variables since the last write
+	given   map[*node]int // inputs that have been computed
+	reads   []*node       // reads of variables since the last write
 	order   []*node
 }
 
@@ -27,7 +27,7 @@ func reorder(g *graph.Graph) {
 	if g.Conditional() != nil {
 		return
 	}
-	s := &scheduler{users: map[*node][]*node{}, waiting: countUses(g), begun: map[*node]bool{}, done: map[*node]bool{}}
+	s := &scheduler{users: map[*node][]*node{}, waiting: countUses(g), begun: map[*node]bool{}, given: map[*node]int{}}
 	for _, n := range g.Nodes {
 		for _, e := range n.In {
 			s.users[e.Node] = append(s.users[e.Node], n)
@@ -65,7 +65,10 @@ func (s *scheduler) run(n *node) {
 	if hasEffects(n) {
 		s.finishReads(n)
 	}
-	s.order, s.done[n] = append(s.order, n), true
+	s.order = append(s.order, n)
+	for _, user := range s.users[n] {
+		s.given[user]++
+	}
 	for _, e := range n.In {
 		s.waiting[e]--
 	}
@@ -80,7 +83,7 @@ func (s *scheduler) run(n *node) {
 }
 
 func (s *scheduler) ready(n *node) bool {
-	return pure(n) && !s.begun[n] && !slices.ContainsFunc(n.In, func(e edge) bool { return !s.done[e.Node] })
+	return pure(n) && !s.begun[n] && s.given[n] == len(n.In)
 }
 
 func (s *scheduler) frees(n *node) bool {
