@@ -11,6 +11,7 @@ import (
 	"image/png"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/limit"
@@ -174,6 +175,9 @@ func storePNG[T uint8 | uint16](out []T, channels int, picture image.Image, info
 	}
 }
 
+// deflaters holds idle compressors by level, since each takes a megabyte.
+var deflaters [zlib.BestCompression - zlib.DefaultCompression + 1]sync.Pool
+
 // EncodePNG returns a file of uint8 or uint16 pixels [height, width, 1 to 4], at a level of zlib's compression. Unlike
 // image/png it keeps the channels that it is given.
 func EncodePNG(pixels dense.Tensor, compression int) ([]byte, error) {
@@ -182,11 +186,17 @@ func EncodePNG(pixels dense.Tensor, compression int) ([]byte, error) {
 		return nil, status.Invalidf("a PNG has rows, columns and 1 to 4 channels, not the shape %s",
 			dense.FormatShape(pixels.Shape()))
 	}
-	var deflated bytes.Buffer
-	z, err := zlib.NewWriterLevel(&deflated, compression)
-	if err != nil || compression < zlib.DefaultCompression {
+	if compression < zlib.DefaultCompression || compression > zlib.BestCompression {
 		return nil, status.Invalidf("compression is %d, and must be from -1 to 9", compression)
 	}
+	var deflated bytes.Buffer
+	idle := &deflaters[compression-zlib.DefaultCompression]
+	z, ok := idle.Get().(*zlib.Writer)
+	if !ok {
+		z, _ = zlib.NewWriterLevel(nil, compression) // the level is valid
+	}
+	z.Reset(&deflated)
+	defer idle.Put(z)
 	const subtractLeft = 1
 	width := pixels.DType().Size()
 	step := width * pixels.Dim(2)

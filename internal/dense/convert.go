@@ -1,5 +1,7 @@
 package dense
 
+import "github.com/runnel-ml/runnel/internal/status"
+
 // Convert sets each element of dst to that of src, as a Go conversion would. Both have the same length and any numeric
 // dtype or bool. A complex number loses its imaginary part on the way to a real type, and a float becomes an integer
 // as [Truncate] says.
@@ -145,7 +147,7 @@ func convertReal(dst, src Tensor) {
 	case Uint64:
 		convertFrom(dst, Data[uint64](src))
 	default:
-		panic("dense: cannot convert from " + src.DType().String())
+		panic(status.Invalidf("a tensor of dtype %s holds no numbers", src.DType()))
 	}
 }
 
@@ -174,6 +176,6 @@ func convertFrom[S Real](dst Tensor, src []S) {
 	case Bool:
 		each(Data[bool](dst), src, func(v S) bool { return v != 0 })
 	default:
-		panic("dense: cannot convert to " + dst.DType().String())
+		panic(status.Invalidf("a tensor of dtype %s cannot hold numbers", dst.DType()))
 	}
 }

@@ -99,6 +99,14 @@ func (t Tensor) Bytes() []byte {
 	return unsafe.Slice((*byte)(t.data), t.Len()*t.DType().Size())
 }
 
+// TextSize returns the total length of the elements of a string tensor.
+func (t Tensor) TextSize() (size int) {
+	for _, s := range Data[string](t) {
+		size += len(s)
+	}
+	return size
+}
+
 // Pointer returns the address of the first element, for code that serves every dtype.
 func (t Tensor) Pointer() unsafe.Pointer { return t.data }
 

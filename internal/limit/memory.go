@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -84,6 +85,15 @@ func Block(n, size int) {
 	if err := Reserve(int(bytes)); err != nil {
 		panic(err)
 	}
+}
+
+// Grow is slices.Grow for a kernel's slice that may come to be far larger than the inputs. It panics as Block does.
+func Grow[T any](list []T, n int) []T {
+	if n > cap(list)-len(list) {
+		var item T
+		Block(max(len(list)+n, len(list)/4*5), int(unsafe.Sizeof(item)))
+	}
+	return slices.Grow(list, n)
 }
 
 // Make is make for a kernel's slice whose length is not bounded by the size of an input. It panics as Block does.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Value is a tensor as a gradient function sees it: an eager handle, or an edge of a graph.
@@ -176,10 +177,17 @@ func (g *Backward) Number(x float64, like Value) Value {
 }
 
 // Int32 returns an int32 scalar.
-func (g *Backward) Int32(x int) Value { return g.Const(dense.Scalar(int32(x))) }
+func (g *Backward) Int32(x int) Value { return g.Const(dense.Scalar(narrow(x))) }
 
 // Int32s returns an int32 vector.
-func (g *Backward) Int32s(x ...int) Value { return g.Const(dense.OfInts(dense.Int32, x)) }
+func (g *Backward) Int32s(x ...int) Value { return g.Const(dense.Of(xslices.Map(x, narrow))) }
+
+func narrow(x int) int32 {
+	if x != int(int32(x)) {
+		fail(status.Invalidf("the gradient needs the size %d to fit in an int32", x))
+	}
+	return int32(x)
+}
 
 // ShapeOf returns the shape of v as an int32 vector. It also works for a value that was not saved.
 func (g *Backward) ShapeOf(v Value) Value {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
@@ -245,11 +246,30 @@ func (n *Node) Kernel() (Kernel, error) {
 		} else if n.kernel, n.err = n.Def.Kernel(wide); n.err == nil {
 			n.kernel = widenKernel(wide, n.kernel)
 		}
+		if slices.Contains(n.OutTypes, dense.String) {
+			n.kernel = boundText(n.kernel)
+		}
 	})
 	if n.err != nil {
 		return nil, n.err
 	}
 	return n.kernel, nil
+}
+
+// boundText holds the text of a kernel's outputs to the limits. Elements share their bytes, so a small tensor can stand
+// for more text than whatever reads it next has room for.
+func boundText(kernel Kernel) Kernel {
+	return func(c *Call) error {
+		if err := kernel(c); err != nil {
+			return err
+		}
+		for _, t := range c.Out {
+			if t.DType() == dense.String && (len(c.In) == 0 || t.Pointer() != c.In[0].Pointer()) {
+				limit.Block(t.TextSize(), 1)
+			}
+		}
+		return nil
+	}
 }
 
 // with returns a node of the same op with some attributes replaced, unchecked.

@@ -44,8 +44,11 @@ func (s Shape) Compatible(t Shape) bool {
 // CompatibleDims reports whether two sizes could be the same.
 func CompatibleDims(a, b int) bool { return a == b || a == Unknown || b == Unknown }
 
-// Merge returns all that two compatible shapes say together.
+// Merge returns all that two compatible shapes say together. If their ranks differ, it returns s.
 func (s Shape) Merge(t Shape) Shape {
+	if s.Ranked && len(s.Dims) != len(t.Dims) {
+		return s
+	}
 	if !s.Ranked || t.Known() {
 		return t
 	}

@@ -70,7 +70,7 @@ type epilogue struct {
 // parseEpilogue returns the zero epilogue for an op that is not fused.
 func parseEpilogue(n *op.Node) (e epilogue, err error) {
 	if scale := n.Tensor("scale"); scale.Len() > 0 {
-		e.scale = dense.Data[float32](scale)
+		e.scale = dense.Data[float32](scale.As(dense.Float32))
 	}
 	extras := 0
 	if n.Bool("bias") {

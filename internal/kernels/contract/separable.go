@@ -77,7 +77,7 @@ func parseSeparable(n *op.Node) (*separable, error) {
 		}
 		k.layers = append(k.layers, epilogue{bias: 2 + 2*i, activation: activation})
 		if scales[i].Len() > 0 {
-			k.layers[i].scale = dense.Data[float32](scales[i])
+			k.layers[i].scale = dense.Data[float32](scales[i].As(dense.Float32))
 		}
 	}
 	if n.Bool("residual") {

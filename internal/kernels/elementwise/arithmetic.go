@@ -5,6 +5,7 @@ import (
 	"math/cmplx"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/vec"
@@ -21,7 +22,7 @@ type (
 var addLoops = Loops{
 	vectorized(add[float32], vec.Add, vec.AddScalar, vec.AddScalar).repeating(vec.AddRow),
 	Map2(add[float64]), Map2(add[int32]), Map2(add[int64]), Map2(add[uint32]), Map2(add[uint64]),
-	Map2(add[complex128]), Map2(add[string]),
+	Map2(add[complex128]), Map2(concatenate),
 }
 
 func upstream(_ *op.Backward, dz, _, _ value) value { return dz }
@@ -124,7 +125,14 @@ func chosenBy(comparison string) Gradient {
 		func(g *op.Backward, dz, x, y value) value { return unless(g, g.Op(comparison, x, y), dz) })
 }
 
-func add[T number | string](dst, x, y []T) {
+func concatenate(dst, x, y []string) {
+	for i, v := range x {
+		limit.Block(len(v)+len(y[i]), 1)
+		dst[i] = v + y[i]
+	}
+}
+
+func add[T number](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = v + y[i]
 	}

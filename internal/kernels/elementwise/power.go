@@ -108,7 +108,12 @@ func byGradOp(name string) Gradient {
 func gradOp(loops Loops, grad Gradient) Op {
 	return Op{
 		Loops: loops,
-		Grad:  grad,
+		Grad: Gradient{grad.Saves, func(g *op.Backward) {
+			if y, dy := g.Input(0).Shape(), g.Input(1).Shape(); !y.Compatible(dy) {
+				g.Fail(status.Invalidf("the gradient needs y and dy to have one shape, but they have %s and %s", y, dy))
+			}
+			grad.Func(g)
+		}},
 		Shape: func(s *op.Infer) error {
 			s.SetShape(0, s.Input(0))
 			s.Same("the numbers of elements of y and dy", dense.Count(s.Dims(0)), dense.Count(s.Dims(1)))

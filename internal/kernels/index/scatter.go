@@ -52,7 +52,11 @@ func init() {
 
 // gatherAt gathers from x at the coordinates in an input of the forward op.
 func gatherAt(g *op.Backward, x op.Value, indices int) op.Value {
-	return g.OpWith("GatherNd", g.Only(policy), x, wide(g, g.Input(indices)))
+	at := wide(g, g.Input(indices))
+	if at.Shape().Rank() == 1 { // one coordinate for each update, where GatherNd would see one slice
+		at = g.Op("ExpandDims", at, g.Int32(1))
+	}
+	return g.OpWith("GatherNd", g.Only(policy), x, at)
 }
 
 // extremeGrad shares the gradient of each element among all the values that equal the result.

@@ -36,8 +36,8 @@ func eval(c *op.Call, name string, attrs op.Attrs, inputs ...dense.Tensor) dense
 }
 
 func rankFour(s *op.Infer) error {
-	s.Set(0, op.UnknownDims(4)...)
-	s.Set(0, s.WithRank(0, 4)[0], op.Unknown, op.Unknown, s.WithRank(s.NumInputs()-1, 4)[3])
+	s.WithRank(0, 4) // even its batch may be padded
+	s.Set(0, op.Unknown, op.Unknown, op.Unknown, s.WithRank(s.NumInputs()-1, 4)[3])
 	return nil
 }
 

@@ -96,6 +96,9 @@ func onArray(method func(*tensorArray, *op.Call)) op.Kernel {
 		if dtype := max(c.Node.Type("T"), c.Node.Type("dtype")); dtype != dense.Invalid && dtype != a.dtype {
 			return status.Invalidf("the op is for dtype %s, but the tensor array holds %s", dtype, a.dtype)
 		}
+		if i, _ := c.Node.InputRange("flow_in"); i >= 0 && c.In[i].Rank() != 0 {
+			return status.Invalidf("flow_in must be a scalar, but is %s", c.In[i].Type())
+		}
 		method(a, c)
 		outputFlow(c)
 		return nil

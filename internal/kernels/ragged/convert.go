@@ -1,10 +1,12 @@
 package ragged
 
 import (
+	"math"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
@@ -94,14 +96,14 @@ func toDenseShape(s *op.Infer) error {
 // place is where an item lies in its level of a ragged tensor.
 type place struct{ row, column int }
 
-// placesOf reads a partition into the given number of rows, of at most limit items.
-func placesOf(kind string, t dense.Tensor, n, limit int) (places []place, err error) {
+// placesOf reads a partition into the given number of rows, of at most the given number of items.
+func placesOf(kind string, t dense.Tensor, n, most int) (places []place, err error) {
 	if kind == rowSplits {
 		splits := op.Must(rows.Splits(t, op.Unknown))
-		if items := splits[len(splits)-1]; len(splits)-1 > n || items > limit {
-			return nil, status.Invalidf("row splits %s do not fit %d rows of %d items in all", t, n, limit)
+		if items := splits[len(splits)-1]; len(splits)-1 > n || items > most {
+			return nil, status.Invalidf("row splits %s do not fit %d rows of %d items in all", t, n, most)
 		}
-		places = make([]place, 0, splits[len(splits)-1])
+		places = limit.Make[place](splits[len(splits)-1])[:0]
 		for row, end := range splits[1:] {
 			for column := range end - splits[row] {
 				places = append(places, place{row, column})
@@ -111,8 +113,8 @@ func placesOf(kind string, t dense.Tensor, n, limit int) (places []place, err er
 	}
 	places = make([]place, t.Len())
 	for i, row := range t.Ints() {
-		if row < 0 || row >= n || i >= limit {
-			return nil, status.Invalidf("row ids %s do not fit %d rows of %d items in all", t, n, limit)
+		if row < 0 || row >= n || i >= most {
+			return nil, status.Invalidf("row ids %s do not fit %d rows of %d items in all", t, n, most)
 		}
 		if places[i].row = row; i > 0 && places[i-1].row == row {
 			places[i].column = places[i-1].column + 1
@@ -136,11 +138,11 @@ func layOut(c *op.Call, shape []int) [][]place {
 	}
 	levels := make([][]place, len(kinds))
 	for level, kind := range kinds {
-		limit, widest := c.In[1].Dim(0), 0
+		most, widest := c.In[1].Dim(0), 0
 		if level+1 < len(kinds) {
-			limit = 1 << 28 // an inner level of row ids does not say how many rows it has
+			most = math.MaxInt // an inner level of row ids does not say how many rows it has
 		}
-		levels[level] = op.Must(placesOf(kind, partitions[level], n, limit))
+		levels[level] = op.Must(placesOf(kind, partitions[level], n, most))
 		for _, p := range levels[level] {
 			widest = max(widest, p.column+1)
 		}

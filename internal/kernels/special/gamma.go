@@ -157,6 +157,11 @@ func sampleSlope(a, x float64) float64 {
 		return math.NaN()
 	case math.IsInf(max(a, x), 1):
 		return 0
+	case a > 1e5: // the sums would take thousands of terms, and the start of Temme's expansion is good to 1e-8
+		if x == a {
+			return 1 + 1/(6*a)
+		}
+		return (1 + 1/(6*a)) * math.Log1p((x-a)/a) * x / (x - a)
 	}
 	z, w := complex(a, step), complex(x, 0)
 	settled := func(change, sum complex128) bool {

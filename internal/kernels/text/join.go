@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
@@ -22,11 +23,21 @@ func init() {
 	}, stringNGrams)
 }
 
-func separated(join func(c *op.Call, separator string) error) func(*op.Node) (op.Kernel, error) {
+func separated(run func(c *op.Call, separator string) error) func(*op.Node) (op.Kernel, error) {
 	return func(n *op.Node) (op.Kernel, error) {
 		separator := n.Str("separator")
-		return func(c *op.Call) error { return join(c, separator) }, nil
+		return func(c *op.Call) error { return run(c, separator) }, nil
 	}
+}
+
+// join is strings.Join within the limits.
+func join(parts []string, separator string) string {
+	size := 0
+	for _, part := range parts {
+		size += len(part) + len(separator)
+	}
+	checkSize(size)
+	return strings.Join(parts, separator)
 }
 
 func joinShape(s *op.Infer) error {
@@ -52,7 +63,7 @@ func stringJoin(c *op.Call, separator string) error {
 		for j, t := range c.In {
 			parts[j] = strs(t)[min(i, t.Len()-1)]
 		}
-		out[i] = strings.Join(parts, separator)
+		out[i] = join(parts, separator)
 	}
 	return nil
 }
@@ -105,7 +116,7 @@ func reduceJoin(c *op.Call, separator string) error {
 		for j, step := range steps {
 			parts[j] = in[start+step]
 		}
-		strs(out)[i] = strings.Join(parts, separator)
+		strs(out)[i] = join(parts, separator)
 	}
 	return nil
 }
@@ -136,7 +147,8 @@ func segmentJoinShape(s *op.Infer) error {
 
 func segmentJoin(c *op.Call, separator string) error {
 	out := c.Output(0)
-	joined, width := make([][]byte, out.Len()), dense.Count(out.Shape()[1:])
+	checkSize(c.In[0].TextSize() + c.In[0].Len()*len(separator))
+	joined, width := limit.Make[[]byte](out.Len()), dense.Count(out.Shape()[1:])
 	for i, id := range c.In[1].Ints() {
 		if id < 0 || id >= out.Dim(0) {
 			return status.Invalidf("segment_ids[%d] is %d, out of the range [0, %d)", i, id, out.Dim(0))
@@ -188,7 +200,7 @@ func (g nGrams) run(c *op.Call) error {
 				if g.pad < 0 {
 					return status.Invalidf("pad_width is %d, but without ngram_widths it cannot be negative", g.pad)
 				}
-				grams = append(grams, strings.Join(g.padded(row, g.pad), g.separator))
+				grams = append(grams, join(g.padded(row, g.pad), g.separator))
 			}
 			ends[i] = len(grams)
 		}
@@ -204,9 +216,11 @@ func (g nGrams) appendWindows(grams, row []string, width int) []string {
 		pad = min(pad, g.pad)
 	}
 	row = g.padded(row, pad)
-	checkSize(max(len(row)-width+1, 0), width, 1+len(g.separator)+max(len(g.left), len(g.right)))
+	count := max(len(row)-width+1, 0)
+	checkSize(count, width, 1+len(g.separator)+max(len(g.left), len(g.right)))
+	grams = limit.Grow(grams, count)
 	for ; len(row) >= width; row = row[1:] {
-		grams = append(grams, strings.Join(row[:width], g.separator))
+		grams = append(grams, join(row[:width], g.separator))
 	}
 	return grams
 }
@@ -215,5 +229,6 @@ func (g nGrams) padded(row []string, pad int) []string {
 	if pad == 0 {
 		return row
 	}
+	checkSize(2*pad+len(row), dense.String.Size())
 	return slices.Concat(slices.Repeat([]string{g.left}, pad), row, slices.Repeat([]string{g.right}, pad))
 }

@@ -80,22 +80,31 @@ func replace(pattern, rewrite string, global bool) (op.Kernel, error) {
 		return nil, err
 	}
 	if set, runs, ok := asciiClass(pattern); ok && global && !strings.Contains(rewrite, `\`) {
-		return each(func(s string) string { return replaceBytes(s, &set, runs, rewrite) }), nil
+		return growing(rewrite, func(s string) string { return replaceBytes(s, &set, runs, rewrite) }), nil
 	}
 	template, groups, wellFormed := translateRewrite(rewrite)
 	switch {
 	case groups > re.NumSubexp() || (!wellFormed && !global): // RE2 refuses these, and TensorFlow ignores the refusal
 		return each(func(s string) string { return s }), nil
 	case global:
-		return each(func(s string) string { return re.ReplaceAllString(s, template) }), nil
+		return growing(rewrite, func(s string) string { return re.ReplaceAllString(s, template) }), nil
 	}
 	return each(func(s string) string {
+		checkSize(len(s), 1+len(rewrite)/2) // the most, if the rewrite is all groups
 		match := re.FindStringSubmatchIndex(s)
 		if match == nil {
 			return s
 		}
 		return string(re.ExpandString([]byte(s[:match[0]]), template, s, match)) + s[match[1]:]
 	}), nil
+}
+
+// growing is each for a function that replaces every match. The longest result, from a match at each byte, must fit.
+func growing(rewrite string, f func(string) string) op.Kernel {
+	return each(func(s string) string {
+		checkSize(len(s)+1, len(rewrite)+1)
+		return f(s)
+	})
 }
 
 // translateRewrite turns RE2's \1 into Go's ${1}, and returns the highest group named. The template ends at an unknown

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -33,8 +34,8 @@ func tryEach(f func(string) (string, error)) op.Kernel {
 	return each(func(s string) string { return op.Must(f(s)) })
 }
 
-// checkSize fails, before the memory is asked for, if n bytes of text are more than a tensor may hold.
-func checkSize(n ...int) { op.Must(dense.Admit(dense.Uint8, n)) }
+// checkSize fails, before the memory is asked for, unless the limits allow as many bytes as the product of n.
+func checkSize(n ...int) { limit.Block(op.Must(dense.CheckShape(dense.Invalid, n)), 1) }
 
 // byteSet says which bytes belong to a set.
 type byteSet [256]bool

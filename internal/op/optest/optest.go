@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Run returns the outputs of an op. It also checks that the shape function agrees with them, however little it is told.
@@ -44,15 +45,11 @@ func bind(t testing.TB, name string, attrs op.Attrs, inputs []dense.Tensor) *op.
 func CheckShapes(n *op.Node, inputs, outputs []dense.Tensor) error {
 	r := rand.New(rand.NewPCG(1, 2))
 	for round := range 24 {
-		facts := make([]op.Fact, len(inputs))
-		known := make([]op.Shape, len(inputs))
-		for i, in := range inputs {
-			facts[i] = op.FactOf(in)
-			if round > 0 && r.IntN(2) == 0 {
-				facts[i] = op.Fact{Shape: blur(r, in.Shape())}
-			}
-			known[i] = facts[i].Shape
+		facts := xslices.Map(inputs, op.FactOf)
+		if round > 0 {
+			facts = Blur(r, inputs)
 		}
+		known := xslices.Map(facts, func(f op.Fact) op.Shape { return f.Shape })
 		shapes, _, err := n.InferShapes(facts)
 		if err != nil {
 			return status.Invalidf("the shape function refuses %v: %w", known, err)
@@ -64,6 +61,16 @@ func CheckShapes(n *op.Node, inputs, outputs []dense.Tensor) error {
 		}
 	}
 	return nil
+}
+
+// Blur returns facts about tensors, of which about half lack the value and some of the shape.
+func Blur(r *rand.Rand, tensors []dense.Tensor) []op.Fact {
+	return xslices.Map(tensors, func(t dense.Tensor) op.Fact {
+		if r.IntN(2) == 0 {
+			return op.Fact{Shape: blur(r, t.Shape())}
+		}
+		return op.FactOf(t)
+	})
 }
 
 func blur(r *rand.Rand, dims []int) op.Shape {
@@ -120,18 +127,19 @@ func Random(seed uint64, dtype dense.DType, shape ...int) dense.Tensor {
 // families whose ops the gradient emits: import internal/kernels from an external test package.
 func CheckGradient(t testing.TB, name string, attrs op.Attrs, inputs ...dense.Tensor) {
 	t.Helper()
-	g := &op.Backward{Node: bind(t, name, attrs, inputs), Builder: builder{op.NewEnv(t.Context())}}
+	b := Builder{Env: op.NewEnv(t.Context())}
+	g := &op.Backward{Node: bind(t, name, attrs, inputs), Builder: b}
 	if g.Def.Grad == nil {
 		t.Fatalf("%s has no gradient", name)
 	}
 	for _, in := range inputs {
-		g.Inputs = append(g.Inputs, saved(in, g.Def.Saves.Input(in.DType())))
+		g.Inputs = append(g.Inputs, b.Saved(in, g.Def.Saves.Input(in.DType())))
 		g.Wanted = append(g.Wanted, in.DType() == dense.Float64)
 	}
 	for i, out := range Run(t, name, attrs, inputs...) {
-		g.Outputs, g.Upstreams = append(g.Outputs, saved(out, g.Def.Saves.Outputs())), append(g.Upstreams, nil)
+		g.Outputs, g.Upstreams = append(g.Outputs, b.Saved(out, g.Def.Saves.Outputs())), append(g.Upstreams, nil)
 		if out.DType() == dense.Float64 {
-			g.Upstreams[i] = value{Random(uint64(100+i), dense.Float64, out.Shape()...)}
+			g.Upstreams[i] = b.Const(Random(uint64(100+i), dense.Float64, out.Shape()...))
 		}
 	}
 	grads, err := g.Run()
@@ -189,33 +197,3 @@ func densify(g op.Gradient, like dense.Tensor) dense.Tensor {
 	}
 	return sum
 }
-
-type value struct{ dense.Tensor }
-
-func (v value) Shape() op.Shape { return op.Dims(v.Tensor.Shape()...) }
-
-func saved(t dense.Tensor, keep bool) op.Value {
-	if keep {
-		return value{t}
-	}
-	return op.Dropped{Type: t.DType(), Dims: t.Shape()}
-}
-
-type builder struct{ env *op.Env }
-
-func (b builder) Emit(name string, attrs op.Attrs, inputs ...op.Value) ([]op.Value, error) {
-	tensors := make([]dense.Tensor, len(inputs))
-	for i, in := range inputs {
-		tensors[i] = in.(value).Tensor
-	}
-	outputs, err := op.Eval(b.env, name, attrs, tensors...)
-	values := make([]op.Value, len(outputs))
-	for i, out := range outputs {
-		values[i] = value{out}
-	}
-	return values, err
-}
-
-func (builder) Const(t dense.Tensor) op.Value { return value{t} }
-
-func (builder) Constant(v op.Value) (dense.Tensor, bool) { return v.(value).Tensor, true }
