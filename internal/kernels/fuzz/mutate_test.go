@@ -1,0 +1,176 @@
+package fuzz
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
+)
+
+var number = regexp.MustCompile(`\b\d\d?\b`)
+
+// mutate returns a changed copy of a call. If that failed, complaint is its error, which says where to look.
+func (g *generator) mutate(c *call, complaint string) *call {
+	c, g.hints = c.clone(), nil
+	for _, text := range number.FindAllString(complaint, -1) {
+		g.hints = append(g.hints, op.Must(strconv.Atoi(text)))
+	}
+	for _, in := range c.inputs() {
+		g.hints = append(append(g.hints, in.shape...), len(in.shape))
+	}
+	g.hints = slices.DeleteFunc(g.hints, func(n int) bool { return n > 64 || n == 0 && g.tame })
+	for more := true; more; more = g.oneIn(2) {
+		part := c
+		if g.oneIn(3) {
+			part = pick(g, c.tree())
+		}
+		switch choice := g.IntN(10); {
+		case choice < 2 && len(g.hints) > 0: // sizes that must agree change together, which keeps most calls valid
+			replaceAll(g, c, pick(g, g.hints), pick(g, []int{g.size(), g.size(), g.int()}))
+		case len(g.hints) > 0 && g.wild(5): // empty tensors can have any other sizes
+			replaceAll(g, c, pick(g, g.hints), 0)
+			replaceAll(g, c, pick(g, g.hints), pick(g, awkwardInts))
+		case choice == 2 && len(c.inputs()) > 0:
+			replaceAll(g, c, pick(g, c.inputs()).dtype, g.dtype(nil))
+		case choice == 3 && len(c.inputs()) > 0:
+			g.reshapeAll(c)
+		case choice < 6 && len(part.sig.Attrs) > 0:
+			names := xslices.Map(part.sig.Attrs, func(def op.AttrDef) string { return def.Name })
+			def := &part.sig.Attrs[g.blame(complaint, names)]
+			part.attrs[def.Name] = g.changeAttr(def, def.Kind, part.attr(def.Name))
+			g.conform(part)
+		case len(part.args) > 0:
+			names := xslices.Map(part.sig.Inputs, func(arg op.Arg) string { return arg.Name })
+			if arg := part.args[g.blame(complaint, names)]; len(arg) > 0 {
+				g.changeInput(pick(g, arg), pick(g, c.inputs()))
+			}
+		}
+	}
+	c.trim()
+	return c
+}
+
+// blame picks one of the names, and prefers those that a complaint mentions.
+func (g *generator) blame(complaint string, names []string) int {
+	order := g.Perm(len(names))
+	i := slices.IndexFunc(order, func(i int) bool { return strings.Contains(complaint, names[i]) })
+	if i > 0 && !g.oneIn(4) {
+		return order[i]
+	}
+	return order[0]
+}
+
+// replaceAll changes one size or dtype to another, everywhere or in most places.
+func replaceAll[T comparable](g *generator, c *call, from, to T) {
+	everywhere := !g.oneIn(4)
+	var replace func(value any) any
+	replace = func(value any) any {
+		if items, ok := itemsOf(value); ok {
+			return xslices.Map(items, replace)
+		}
+		if shape, ok := value.(op.Shape); ok && shape.Ranked {
+			return op.Dims(xslices.Map(shape.Dims, func(d int) int { return max(replace(d).(int), op.Unknown) })...)
+		}
+		if v, ok := value.(T); ok && v == from && (everywhere || !g.oneIn(3)) {
+			return to
+		}
+		return value
+	}
+	for _, part := range c.tree() {
+		for _, name := range slices.Sorted(maps.Keys(part.attrs)) {
+			part.attrs[name] = replace(part.attrs[name])
+		}
+		for _, in := range part.inputs() {
+			in.shape = xslices.Map(in.shape, func(d int) int { return max(replace(d).(int), 0) })
+			in.values = xslices.Map(in.values, replace)
+			if in.from != nil {
+				in.dtype = replace(in.dtype).(dense.DType)
+			}
+		}
+		for i, arg := range part.args { // only the dtypes, since a call's parts must stay those that tree listed
+			for j, in := range arg {
+				if types, _ := itemsOf(part.attrs[part.sig.Inputs[i].TypeListAttr]); j < len(types) {
+					in.dtype = types[j].(dense.DType)
+				} else if dtype, ok := part.attrs[part.sig.Inputs[i].TypeAttr].(dense.DType); ok {
+					in.dtype = dtype
+				}
+			}
+		}
+	}
+}
+
+// reshapeAll gives a new shape to all inputs that share one. Some are empty, with other sizes that are huge.
+func (g *generator) reshapeAll(c *call) {
+	old := pick(g, c.inputs()).shape
+	shape := edit(g, old, g.size)
+	if len(shape) > 1 && g.wild(4) {
+		shape[g.IntN(len(shape))], shape[g.IntN(len(shape))] = max(pick(g, awkwardInts), 0), 0
+	}
+	for _, part := range c.tree() {
+		for _, in := range part.inputs() {
+			if slices.Equal(in.shape, old) {
+				in.shape = slices.Clone(shape)
+			}
+		}
+	}
+}
+
+// edit returns a copy of a list with one item changed, added or removed.
+func edit[T any](g *generator, list []T, item func() T) []T {
+	list = slices.Clone(list)
+	switch choice := g.IntN(5); {
+	case choice == 0 || len(list) == 0:
+		return slices.Insert(list, g.IntN(len(list)+1), item())
+	case choice == 1:
+		i := g.IntN(len(list))
+		return slices.Delete(list, i, i+1)
+	}
+	list[g.IntN(len(list))] = item()
+	return list
+}
+
+func (g *generator) changeAttr(def *op.AttrDef, kind string, value any) any {
+	if items, ok := itemsOf(value); ok && !g.oneIn(4) {
+		return edit(g, items, func() any { return g.attr(def, elementKind(kind)) })
+	}
+	if text, ok := value.(string); ok && def.Strings == nil && g.wild(2) {
+		return g.changeText(text)
+	}
+	return g.attr(def, kind)
+}
+
+func (g *generator) changeText(text string) string {
+	return string(edit(g, []byte(text), func() byte { return pick(g, []byte(text+"\x00\x01\x7f\x80\xff.,-")) }))
+}
+
+func (g *generator) changeInput(in, other *input) {
+	switch choice := g.IntN(8); {
+	case choice == 0 || in.from != nil:
+		*in = *g.input(in.dtype)
+	case choice == 1:
+		in.shape = slices.Clone(other.shape[:pick(g, []int{len(other.shape), g.IntN(len(other.shape) + 1)})])
+	case choice == 2:
+		in.shape = edit(g, in.shape, g.size)
+	case choice == 3 && in.dtype.IsInteger() && g.oneIn(2): // the shape of another input
+		in.shape, in.values = []int{len(other.shape)}, xslices.Map(other.shape, func(d int) any { return d })
+	case choice == 3:
+		in.shape = g.shape()
+	case choice == 4 || len(in.values) == 0:
+		in.values = g.values(in)
+	default:
+		for n := min(dense.Count(in.shape), 16); len(in.values) < n; {
+			in.values = append(in.values, in.values...)
+		}
+		value := &in.values[g.IntN(min(len(in.values), max(dense.Count(in.shape), 1)))]
+		if text, ok := (*value).(string); ok && g.wild(2) {
+			*value = g.changeText(text)
+		} else {
+			*value = g.element(in.dtype)
+		}
+	}
+}
