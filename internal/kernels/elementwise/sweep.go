@@ -166,13 +166,13 @@ func (s *sweep) expands() bool {
 // layOut merges the axes of shape, chooses the axis of the blocks and finds how each input provides them.
 func (s *sweep) layOut(in []dense.Tensor, shape []int) {
 	// Blocks are made of whole rows, or lie within one index before the reduced axes.
-	lowest, highest := 0, len(shape)
+	lowest, highest, short := 0, len(shape), minRun
 	if before := s.merge(in, shape); s.fold.byTiles() {
-		lowest = before
+		lowest, short = before, foldLength/2
 	} else if s.fold.count > 0 {
 		highest = before - 1
 	}
-	for s.axis = len(s.dims) - 1; s.axis > highest || s.axis > lowest && s.inner*s.dims[s.axis] < minRun; s.axis-- {
+	for s.axis = len(s.dims) - 1; s.axis > highest || s.axis > lowest && s.inner*s.dims[s.axis] < short; s.axis-- {
 		s.inner *= s.dims[s.axis]
 	}
 	varying := s.axis // the first axis with more than one index in a block
