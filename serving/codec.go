@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/tfpb"
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )
 
@@ -46,6 +47,9 @@ type codec struct{ encoding.CodecV2 }
 // pooledFrom is the size of the smallest input that is worth it.
 const pooledFrom = 16 << 10
 
+// ownMessages is the proto package of the requests. Those of other services on the server are left to gRPC.
+const ownMessages = "runnel.serving"
+
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if q, ok := v.(*pooledRequest); ok && data.Len() >= pooledFrom {
 		r := data.Reader()
@@ -54,6 +58,11 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 			return nil
 		}
 		q.release()
+	}
+	if m, ok := v.(proto.Message); ok && m.ProtoReflect().Descriptor().ParentFile().Package() == ownMessages {
+		whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
+		defer whole.Free()
+		return tfpb.Unmarshal(whole.ReadOnlyData(), m)
 	}
 	return c.CodecV2.Unmarshal(data, v)
 }
@@ -154,5 +163,5 @@ func readMessage(
 			return false
 		}
 	}
-	return r.Remaining() == end && proto.Unmarshal(rest, m) == nil
+	return r.Remaining() == end && tfpb.Unmarshal(rest, m) == nil
 }

@@ -21,6 +21,16 @@ func field(number protowire.Number, parts ...[]byte) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), slices.Concat(parts...))
 }
 
+func TestCodecRefusesAListInManyPieces(t *testing.T) {
+	pieces := slices.Repeat(field(floatsField, make([]byte, 4)), 10_000)
+	message := mem.BufferSlice{mem.SliceBuffer(field(inputsField, field(valueField, pieces)))}
+	for _, request := range []any{new(pb.PredictRequest), &pooledRequest{PredictRequest: new(pb.PredictRequest)}} {
+		if (codec{encoding.GetCodecV2("proto")}).Unmarshal(message, request) == nil {
+			t.Errorf("a %T was decoded", request)
+		}
+	}
+}
+
 func TestCodecAgreesWithProtobuf(t *testing.T) {
 	large, key, dtype := slices.Repeat([]byte{1, 2, 3, 4}, pooledFrom/4), field(1, []byte("x")), []byte{1 << 3, 1}
 	content, floats, spec := field(contentField, large), field(floatsField, large), field(1, field(1, []byte("m")))

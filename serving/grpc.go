@@ -18,9 +18,9 @@ import (
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )
 
-// GRPCOptions returns options for [grpc.NewServer] with which large tensors arrive sooner. The services also work
-// without them. They make protobuf the codec of all the server's services, and a stats handler must not keep a Predict
-// request beyond its call.
+// GRPCOptions returns options for [grpc.NewServer] with which large tensors arrive sooner, and a request that is
+// made to be slow to decode is refused. The services also work without them. They make protobuf the codec of all the
+// server's services, and a stats handler must not keep a Predict request beyond its call.
 func GRPCOptions() []grpc.ServerOption {
 	const window = 4 << 20 // a picture arrives without waiting for a round trip
 	return []grpc.ServerOption{

@@ -9,9 +9,8 @@ import (
 	"io/fs"
 	"math/bits"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/serving/servingpb"
 )
 
@@ -43,7 +42,7 @@ func (v *version) warmUp(ctx context.Context, files fs.FS) error {
 
 func (v *version) replay(ctx context.Context, record []byte) error {
 	var log servingpb.PredictionLog
-	err := proto.Unmarshal(record, &log)
+	err := tfpb.Unmarshal(record, &log)
 	switch {
 	case err != nil:
 		err = status.Invalidf("it is not a PredictionLog: %w", err)

@@ -83,7 +83,7 @@ func (g *Graph) Import(graphDef []byte, options ...ImportOption) ([]*Node, error
 
 func (im *importer) rewrite(encoded tfpb.Raw) (tfpb.Raw, error) {
 	var def tfpb.GraphDef
-	if err := proto.Unmarshal(encoded, &def); err != nil {
+	if err := tfpb.Unmarshal(encoded, &def); err != nil {
 		return nil, status.Errorf(status.DataLoss, "the GraphDef is malformed: %w", err)
 	}
 	taken := map[string]bool{}

@@ -13,8 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/sniff"
 	"github.com/runnel-ml/runnel/internal/status"
@@ -83,7 +81,7 @@ func (r *Reader) parse(index []byte) error {
 		return err
 	}
 	var header tfpb.BundleHeaderProto
-	if len(records) == 0 || records[0].key != "" || proto.Unmarshal(records[0].value, &header) != nil {
+	if len(records) == 0 || records[0].key != "" || tfpb.Unmarshal(records[0].value, &header) != nil {
 		return errors.New("it has no header")
 	}
 	if v := header.GetVersion().GetMinConsumer(); v > formatVersion {
@@ -102,7 +100,7 @@ func (r *Reader) parse(index []byte) error {
 
 func (r *Reader) parseEntry(record record) (*entry, error) {
 	var p tfpb.BundleEntryProto
-	if err := proto.Unmarshal(record.value, &p); err != nil {
+	if err := tfpb.Unmarshal(record.value, &p); err != nil {
 		return nil, err
 	}
 	e := &entry{name: record.key, shard: int(p.GetShardId()), offset: p.GetOffset(), size: p.GetSize(), crc: p.GetCrc32C()}

@@ -109,7 +109,7 @@ func (rt *Runtime) FunctionNames() []string {
 // when that node fails. The functions that it calls are looked up in the library when it first runs.
 func (rt *Runtime) AddFunctionDef(def []byte, sites map[string]string) (*Function, error) {
 	var parsed tfpb.FunctionDef
-	if err := proto.Unmarshal(def, &parsed); err != nil || parsed.GetSignature().GetName() == "" {
+	if err := tfpb.Unmarshal(def, &parsed); err != nil || parsed.GetSignature().GetName() == "" {
 		return nil, status.Invalidf("the %d bytes are not a FunctionDef with a name", len(def))
 	}
 	const libraryField, functionField = 2, 1 // of GraphDef and FunctionDefLibrary

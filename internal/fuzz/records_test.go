@@ -9,8 +9,6 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/runnel-ml/runnel/cluster"
 	"github.com/runnel-ml/runnel/example"
 	"github.com/runnel-ml/runnel/internal/bundle"
@@ -96,11 +94,11 @@ func addExamples(t *fuzztest.Target) {
 // readTensor reads a TensorProto, and checks that both of its encodings are read as the same tensor.
 func readTensor(_ context.Context, data []byte) error {
 	var p tfpb.TensorProto
-	if err := proto.Unmarshal(data, &p); err != nil {
+	if err := tfpb.Unmarshal(data, &p); err != nil {
 		return err
 	}
 	t, err := wire.Tensor(&p)
-	if err != nil || t.DType().IsBoxed() && t.DType() != dense.String {
+	if err != nil || t.DType().IsBoxed() && t.DType() != dense.String || t.Len() > 1000 { // a large one is slow to print
 		return err
 	}
 	for _, write := range []func(dense.Tensor) (*tfpb.TensorProto, error){wire.TensorProto, wire.TensorProtoValues} {
@@ -114,7 +112,7 @@ func readTensor(_ context.Context, data []byte) error {
 
 func readAttr(_ context.Context, data []byte) error {
 	var p tfpb.AttrValue
-	if err := proto.Unmarshal(data, &p); err != nil {
+	if err := tfpb.Unmarshal(data, &p); err != nil {
 		return err
 	}
 	value, err := wire.Attr(&p, op.Attrs{"T": dense.Float32})

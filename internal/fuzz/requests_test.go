@@ -9,15 +9,20 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strings"
 	"testing"
 	"testing/fstest"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
 	grpcstatus "google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/grpc/test/bufconn"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/runnel-ml/runnel/example"
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -25,20 +30,16 @@ import (
 	"github.com/runnel-ml/runnel/internal/modelfile/modeltest"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/restjson"
-	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/serving"
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )
 
-// server is a server of models that are in memory. Its handlers are called directly.
-type server struct {
-	*serving.Server
-	methods map[string]grpc.MethodHandler
-}
+// server is a server of models that are in memory. It listens on no socket.
+type server struct{ *serving.Server }
 
 // newServer serves each model as its version 1.
-func newServer(ctx context.Context, models map[string]fstest.MapFS) (*server, error) {
+func newServer(ctx context.Context, models map[string]fstest.MapFS) (server, error) {
 	folder := fstest.MapFS{}
 	var configs []serving.Model
 	for name, files := range models {
@@ -47,31 +48,38 @@ func newServer(ctx context.Context, models map[string]fstest.MapFS) (*server, er
 			folder[name+"/1/"+path] = file
 		}
 	}
-	s := &server{methods: map[string]grpc.MethodHandler{}, Server: serving.New(serving.Options{
+	s := server{serving.New(serving.Options{
 		Open:         func(_ context.Context, path string) (fs.FS, error) { return fs.Sub(folder, path) },
 		PollInterval: -1, MaxRequestBytes: 1 << 20, Logger: slog.New(slog.DiscardHandler),
 	})}
-	s.RegisterGRPC(s)
 	return s, s.SetModels(ctx, configs...)
 }
 
-func (s *server) RegisterService(service *grpc.ServiceDesc, _ any) {
-	for _, m := range service.Methods {
-		s.methods[m.MethodName] = m.Handler
-	}
+// connect returns a client of the gRPC services, over a connection in memory.
+func (s server) connect(t testing.TB) *grpc.ClientConn {
+	listener, services := bufconn.Listen(1<<16), grpc.NewServer(serving.GRPCOptions()...)
+	s.RegisterGRPC(services)
+	go services.Serve(listener) //nolint:errcheck // the calls would fail
+	conn := op.Must(grpc.NewClient("passthrough:memory", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) })))
+	t.Cleanup(func() { _ = conn.Close(); services.Stop() })
+	return conn
 }
 
-func (s *server) call(method string) fuzztest.Reader {
+// call returns a reader that sends its data as the request of a method.
+func call(conn *grpc.ClientConn, service, method string) fuzztest.Reader {
 	return func(ctx context.Context, data []byte) error {
-		decode := func(request any) error { return proto.Unmarshal(data, request.(proto.Message)) }
-		if _, err := s.methods[method](nil, ctx, decode, nil); err != nil {
-			return status.Errorf(status.Code(grpcstatus.Code(err)), "%w", err)
+		request := new(emptypb.Empty)
+		request.ProtoReflect().SetUnknown(data)
+		err := conn.Invoke(ctx, "/"+service+"/"+method, request, new(emptypb.Empty))
+		if s := grpcstatus.Convert(err); s.Code() == codes.Internal && !strings.HasPrefix(s.Message(), "grpc: ") {
+			return fuzztest.Wrong("%w", err) // gRPC's own are for requests that do not decode
 		}
-		return nil
+		return err
 	}
 }
 
-func (s *server) request(ctx context.Context, method, path string, body []byte) error {
+func (s server) request(ctx context.Context, method, path string, body []byte) error {
 	r, w := httptest.NewRequestWithContext(ctx, method, "/", bytes.NewReader(body)), httptest.NewRecorder()
 	var err error
 	if r.URL, err = url.ParseRequestURI(path); err != nil {
@@ -86,7 +94,7 @@ func (s *server) request(ctx context.Context, method, path string, body []byte) 
 	return errors.New(w.Body.String())
 }
 
-func (s *server) post(path string) fuzztest.Reader {
+func (s server) post(path string) fuzztest.Reader {
 	return func(ctx context.Context, data []byte) error { return s.request(ctx, "POST", "/v1/models/"+path, data) }
 }
 
@@ -118,7 +126,7 @@ func echo(a, b dense.DType) fuzztest.Reader {
 	}
 }
 
-func addREST(t *fuzztest.Target, s *server) {
+func addREST(t *fuzztest.Target, s server) {
 	const table = `{"instances":[[1,NaN,Infinity],[-Infinity,555557.5,1e-1]],"signature_name":"table"}`
 	t.AddText("predict", s.post("plain:predict"), table, compressed(gzip.NewWriter, table),
 		`{"inputs": {"x": [1], "n": 3}}`, `{"signature_name":"ids","instances":[[1,2],[3,4]]}`)
@@ -135,23 +143,32 @@ func addREST(t *fuzztest.Target, s *server) {
 }
 
 // addGRPC returns the request of its example of Predict.
-func addGRPC(t *fuzztest.Target, s *server) (predict []byte) {
+func addGRPC(t *fuzztest.Target, conn *grpc.ClientConn) (predict []byte) {
+	method := func(name string) fuzztest.Reader { return call(conn, pb.PredictionService, name) }
 	predict = encode(new(pb.PredictRequest), `model_spec {name: "plain" version {value: 1}} output_filter: ["a", "d"]
 		inputs {key: "x" value {dtype: DT_FLOAT tensor_shape {dim {size: 2}} float_val: [1, 2]}}
 		inputs {key: "n" value {dtype: DT_INT32 tensor_content: "\1\0\0\0"}}`)
-	t.Add("Predict", s.call("Predict"), predict)
+	t.Add("Predict", method("Predict"), predict)
+	for _, values := range []string{ // large enough to be read into recycled memory
+		fmt.Sprintf("tensor_content: %q", strings.Repeat("0000", 4500)), strings.Repeat("float_val: 1 ", 4500),
+	} {
+		t.Add("a large Predict", method("Predict"), encode(new(pb.PredictRequest),
+			`model_spec {name: "plain" signature_name: "table"}
+			inputs {key: "x" value {dtype: DT_FLOAT tensor_shape {dim {size: 1500} dim {size: 3}} `+values+"}}"))
+	}
 	record := example.Record{"x": example.Floats(1)}.Serialize()
 	list := fmt.Sprintf(`input {example_list {examples: [%+q, %+[1]q]}}`, record)
 	withContext := fmt.Sprintf(`input {example_list_with_context {examples: "" context: %+q}}`, record)
 	const regress = `model_spec {name: "examples" signature_name: "regress" version_label: "stable"} `
-	t.Add("Classify", s.call("Classify"), encode(new(pb.ClassificationRequest), `model_spec {name: "examples"} `+list))
-	t.Add("Regress", s.call("Regress"), encode(new(pb.RegressionRequest), regress+withContext))
-	t.Add("MultiInference", s.call("MultiInference"), encode(new(pb.MultiInferenceRequest), list+
+	t.Add("Classify", method("Classify"), encode(new(pb.ClassificationRequest), `model_spec {name: "examples"} `+list))
+	t.Add("Regress", method("Regress"), encode(new(pb.RegressionRequest), regress+withContext))
+	t.Add("MultiInference", method("MultiInference"), encode(new(pb.MultiInferenceRequest), list+
 		`tasks {`+regress+`method_name: "tensorflow/serving/regress"}
 		tasks {model_spec {name: "examples"} method_name: "tensorflow/serving/classify"}`))
-	t.Add("GetModelMetadata", s.call("GetModelMetadata"),
+	t.Add("GetModelMetadata", method("GetModelMetadata"),
 		encode(new(pb.GetModelMetadataRequest), regress+`metadata_field: "signature_def"`))
-	t.Add("GetModelStatus", s.call("GetModelStatus"), encode(new(pb.GetModelStatusRequest), regress))
+	t.Add("GetModelStatus", call(conn, pb.ModelService, "GetModelStatus"),
+		encode(new(pb.GetModelStatusRequest), regress))
 	return predict
 }
 
@@ -179,10 +196,11 @@ func addServerFiles(t *fuzztest.Target, plain fstest.MapFS, predict []byte) {
 
 func FuzzRequests(f *testing.F) {
 	plain := modeltest.Files(f, "plain")
-	s := op.Must(newServer(f.Context(), map[string]fstest.MapFS{"plain": plain, "examples": modeltest.Files(f, "examples")}))
+	models := map[string]fstest.MapFS{"plain": plain, "examples": modeltest.Files(f, "examples")}
+	s := op.Must(newServer(f.Context(), models))
 	defer s.Close() //nolint:errcheck // it cannot fail
 	var t fuzztest.Target
 	addREST(&t, s)
-	addServerFiles(&t, plain, addGRPC(&t, s))
+	addServerFiles(&t, plain, addGRPC(&t, s.connect(f)))
 	t.Fuzz(f, 400)
 }

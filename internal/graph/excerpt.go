@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
@@ -178,7 +176,7 @@ func (e *excerpter) input(name string) string {
 
 func (e *excerpter) addNode(name string) {
 	n, def := e.node(name), new(tfpb.NodeDef)
-	if err := proto.Unmarshal(e.source.Node(name).raw, def); err != nil {
+	if err := tfpb.Unmarshal(e.source.Node(name).raw, def); err != nil {
 		op.Must(0, fmt.Errorf("node %q: %w", name, err))
 	}
 	if slices.ContainsFunc(n.Sig.Outputs, func(arg op.Arg) bool { return arg.Ref }) {

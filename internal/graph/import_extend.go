@@ -55,7 +55,7 @@ func (s *Source) Extend(graphDef tfpb.Raw) ([]*NodeDef, error) {
 // sameFunction compares two FunctionDefs, whose maps may be encoded in any order.
 func sameFunction(a, b tfpb.Raw) bool {
 	var p, q tfpb.FunctionDef
-	return bytes.Equal(a, b) || proto.Unmarshal(a, &p) == nil && proto.Unmarshal(b, &q) == nil && proto.Equal(&p, &q)
+	return bytes.Equal(a, b) || tfpb.Unmarshal(a, &p) == nil && tfpb.Unmarshal(b, &q) == nil && proto.Equal(&p, &q)
 }
 
 func appendField(message []byte, number int, value []byte) []byte {

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
@@ -180,7 +178,7 @@ func (d *NodeDef) appendBinding(key []byte, inputs []dense.DType) (_ []byte, com
 
 func decodeAttr(entry tfpb.Raw, bound op.Attrs) (any, error) {
 	var p tfpb.AttrValue
-	if err := proto.Unmarshal(entry.Get(valueField), &p); err != nil {
+	if err := tfpb.Unmarshal(entry.Get(valueField), &p); err != nil {
 		return nil, malformed("its value", err)
 	}
 	return wire.Attr(&p, bound)
@@ -230,7 +228,7 @@ func (s *Source) signature(name string) (*op.Signature, error) {
 
 func decodeSignature(def tfpb.Raw) (*op.Signature, error) {
 	var p tfpb.OpDef
-	if err := proto.Unmarshal(def, &p); err != nil {
+	if err := tfpb.Unmarshal(def, &p); err != nil {
 		return nil, malformed("a signature", err)
 	}
 	return wire.Signature(&p)

@@ -38,7 +38,8 @@ func parseCSV(text string, names []string, numeric bool, header Header) (*table,
 	}); at > 0 && header != HeaderNo {
 		rows = rows[at:]
 	} else if numeric && header != HeaderNo {
-		for len(rows) > 1 && filled(rows[0]) == 1 && filled(rows[len(rows)-1]) > 1 && !anyNumber(rows[0]) {
+		wide := len(rows) > 1 && filled(rows[len(rows)-1]) > 1
+		for wide && filled(rows[0]) == 1 && !anyNumber(rows[0]) {
 			rows = rows[1:] // a title
 		}
 	}

@@ -3,8 +3,6 @@ package modelfile
 import (
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
@@ -16,7 +14,7 @@ func (m *MetaGraph) Spares(state *State, checkpointObjects tfpb.Raw) map[*Variab
 	used := map[int]bool{}
 	for entry := range graph.All(concreteFunctionsField) {
 		var f tfpb.SavedConcreteFunction
-		if proto.Unmarshal(entry.Get(mapValueField).Without(inputSpecField, outputSpecField), &f) != nil {
+		if tfpb.Unmarshal(entry.Get(mapValueField).Without(inputSpecField, outputSpecField), &f) != nil {
 			return nil
 		}
 		for _, id := range f.GetBoundInputs() {

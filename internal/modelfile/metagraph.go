@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -39,7 +37,7 @@ type MetaGraph struct {
 func decodeMetaGraph(encoded tfpb.Raw, tags []string) (m *MetaGraph, err error) {
 	info := encoded.Get(metaInfoField)
 	m = &MetaGraph{Tags: tags, Writer: string(info.Get(writerField)), Encoded: encoded, Def: new(tfpb.MetaGraphDef)}
-	if err := proto.Unmarshal(encoded.Without(metaInfoField, graphField, objectGraphField), m.Def); err != nil {
+	if err := tfpb.Unmarshal(encoded.Without(metaInfoField, graphField, objectGraphField), m.Def); err != nil {
 		return nil, status.Errorf(status.DataLoss, "a meta graph is malformed: %w", err)
 	}
 	if m.Source, err = graph.NewSource(encoded.Get(graphField), info.Get(opListField)); err != nil {
@@ -53,7 +51,7 @@ func (m *MetaGraph) findAssets() error {
 	if len(defs) == 0 {
 		for _, packed := range m.Def.GetCollectionDef()["saved_model_assets"].GetAnyList().GetValue() {
 			def := new(tfpb.AssetFileDef)
-			if err := proto.Unmarshal(packed.GetValue(), def); err != nil {
+			if err := tfpb.Unmarshal(packed.GetValue(), def); err != nil {
 				return status.Errorf(status.DataLoss, "the list of assets is malformed: %w", err)
 			}
 			defs = append(defs, def)

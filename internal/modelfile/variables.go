@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -56,7 +54,7 @@ func (m *MetaGraph) State(cuts ...graph.Cut) (*State, error) {
 	}
 	for _, encoded := range m.Def.GetCollectionDef()["trainable_variables"].GetBytesList().GetValue() {
 		var def tfpb.VariableDef
-		if proto.Unmarshal(encoded, &def) == nil && byNode[m.Source.Node(def.GetVariableName())] != nil {
+		if tfpb.Unmarshal(encoded, &def) == nil && byNode[m.Source.Node(def.GetVariableName())] != nil {
 			byNode[m.Source.Node(def.GetVariableName())].Trainable = true
 		}
 	}
@@ -95,7 +93,7 @@ func (m *MetaGraph) findObjects(calls []*graph.NodeDef, byNode map[*graph.NodeDe
 	for _, call := range calls {
 		var f tfpb.SavedConcreteFunction
 		encoded := functions[m.Source.Attrs(call).Func("f").Name]
-		if proto.Unmarshal(encoded.Without(inputSpecField, outputSpecField), &f) != nil {
+		if tfpb.Unmarshal(encoded.Without(inputSpecField, outputSpecField), &f) != nil {
 			continue
 		}
 		inputs := slices.DeleteFunc(call.Inputs(), func(in string) bool { return in == "" || in[0] == '^' })

@@ -70,7 +70,7 @@ func decodeAttrs(entries []*pb.Attr) (op.Attrs, error) {
 	attrs := op.Attrs{}
 	for _, entry := range entries {
 		var value tfpb.AttrValue
-		err := proto.Unmarshal(entry.GetValue(), &value)
+		err := tfpb.Unmarshal(entry.GetValue(), &value)
 		if err == nil {
 			attrs[entry.GetName()], err = wire.Attr(&value, nil)
 		}

@@ -41,7 +41,7 @@ func handler[Request, Response any](h transport.Handler[Request, Response]) fuzz
 	return func(ctx context.Context, data []byte) (err error) {
 		defer status.Catch(&err) // as the server does, for allocations past the limit
 		request := new(Request)
-		if err = proto.Unmarshal(data, any(request).(proto.Message)); err == nil {
+		if err = tfpb.Unmarshal(data, any(request).(proto.Message)); err == nil {
 			_, err = h(ctx, request)
 		}
 		return err

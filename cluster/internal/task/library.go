@@ -128,7 +128,7 @@ func (l *library) source(root *definition, n *op.Node) (*graph.Source, error) {
 		}
 		seen[name] = true
 		def := new(tfpb.FunctionDef)
-		if err := proto.Unmarshal(encoded, def); err != nil {
+		if err := tfpb.Unmarshal(encoded, def); err != nil {
 			return nil, status.Invalidf("function %q is malformed: %w", name, err)
 		}
 		pending = append(pending, adapt(def, root.component && len(lib.Function) == 0)...)

@@ -47,7 +47,7 @@ func Serialize(t dense.Tensor) (string, error) {
 // Tensor is the inverse of Serialize. It fails unless the tensor has the given dtype.
 func Tensor(serialized string, dtype dense.DType) (dense.Tensor, error) {
 	var p tfpb.TensorProto
-	if err := proto.Unmarshal([]byte(serialized), &p); err != nil {
+	if err := tfpb.Unmarshal([]byte(serialized), &p); err != nil {
 		return dense.Tensor{}, status.Invalidf("not a serialized tensor: %w", err)
 	}
 	if found := wire.DType(p.GetDtype()); found != dtype {
