@@ -32,8 +32,9 @@ func checkTile(t *testing.T, m *guardtest.Memory, r *rand.Rand, height, depth, w
 	}
 	got, want := guardedInts(m, r, height*width), make([]float32, height*width)
 	args := tileArgs{
-		a: numbers(height * depth), rows: unsafe.Pointer(&rows[0]), b: numbers(depth * width), c: unsafe.Pointer(&got[0]),
-		bias: numbers(width), scale: numbers(width), shift: numbers(width), residual: numbers(height * width),
+		a: numbers(height * depth), rows: unsafe.Pointer(&rows[0]), b: numbers(depth * width),
+		c: unsafe.Pointer(&got[0]), residual: numbers(height * width),
+		bias: numbers(width), scale: numbers(width), shift: numbers(width),
 		runs: &guardtest.Copy(m, oneRun[:])[0], runCount: 1, runLength: depth, count: 1, height: height, width: width,
 		aStep: aStep, bStep: 4 * width, cStep: 4 * width, panelStep: 4 * kernels.panel(), clamp: 1, lo: -50, hi: 50,
 	}

@@ -50,7 +50,8 @@ func (avx2) Return() {
 }
 
 func (avx2) Write(dir, pkg string) {
-	for name, value := range map[string]string{"out": dir + "/simd_amd64.s", "stubs": dir + "/simd_amd64.go", "pkg": pkg} {
+	flags := map[string]string{"out": dir + "/simd_amd64.s", "stubs": dir + "/simd_amd64.go", "pkg": pkg}
+	for name, value := range flags {
 		if err := flag.Set(name, value); err != nil {
 			log.Fatal(err)
 		}
@@ -137,7 +138,8 @@ var avx2Ops = [...]func(...Operand){
 	Sqrt: build.VSQRTPS, Accumulate: build.VFMADD231PS, Residue: build.VFMSUB231PS,
 	And: build.VANDPS, Or: build.VORPS, Xor: build.VXORPS, SubInt: build.VPSUBD, IntToFloat: build.VCVTDQ2PS,
 	IsEqual: compareAVX2(0x00), IsLess: compareAVX2(0x11), IsAtMost: compareAVX2(0x12), IsGreater: compareAVX2(0x1e),
-	IsNotLess: compareAVX2(0x15), IsNotAtLeast: compareAVX2(0x19), IsNumber: compareAVX2(0x07), IsNaN: compareAVX2(0x03),
+	IsNotLess: compareAVX2(0x15), IsNotAtLeast: compareAVX2(0x19),
+	IsNumber: compareAVX2(0x07), IsNaN: compareAVX2(0x03),
 	ZipLow: build.VUNPCKLPS, ZipHigh: build.VUNPCKHPS, ZipLowPairs: build.VUNPCKLPD, ZipHighPairs: build.VUNPCKHPD,
 }
 

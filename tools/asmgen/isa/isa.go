@@ -11,12 +11,15 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// The operands of a machine.
 type (
-	Int     = reg.Register   // a 64-bit register
-	Vec     = reg.VecVirtual // a vector register
-	Mem     = operand.Mem    // Base + Index*Scale + Disp
-	Operand = operand.Op     // a register, memory or a constant
+	// Int is a 64-bit register.
+	Int = reg.Register
+	// Vec is a vector register.
+	Vec = reg.VecVirtual
+	// Mem is the address Base + Index*Scale + Disp.
+	Mem = operand.Mem
+	// Operand is a register, memory or a constant.
+	Operand = operand.Op
 )
 
 // Imm is a small constant for integer instructions.
@@ -142,7 +145,7 @@ type LaneMultiplier interface {
 // Mask selects the first lanes of a vector.
 type Mask struct {
 	Vec
-	offsets []Int // for a machine without masked moves: where each lane after the first is, or else the last that exists
+	offsets []Int // without masked moves: where each lane after the first is, or else the last that exists
 }
 
 // A Condition compares signed integers.
