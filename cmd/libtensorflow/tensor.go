@@ -3,14 +3,7 @@
 package main
 
 // #include "abi.h"
-import (
-	"C"
-	"slices"
-	"unsafe"
-
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/status"
-)
+import "C"
 
 import (
 	"runtime"

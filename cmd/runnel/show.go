@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -59,7 +58,10 @@ func (f *modelFlags) describe(ctx context.Context, path string) (string, error) 
 		return "", err
 	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "SavedModel with tags %v, written by TensorFlow %s\n", meta.Tags, cmp.Or(meta.Writer, "(unknown)"))
+	if fmt.Fprintf(&b, "SavedModel with tags %v", meta.Tags); meta.Writer != "" {
+		fmt.Fprintf(&b, ", written by TensorFlow %s", meta.Writer)
+	}
+	b.WriteByte('\n')
 	if all := file.Tags(); len(all) > 1 {
 		fmt.Fprintf(&b, "Its meta graphs have the tags %v; pick one with --tags.\n", all)
 	}
