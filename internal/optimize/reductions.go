@@ -135,8 +135,8 @@ func (c *chainer) reducingMembers(n *node) (count int) {
 	return count
 }
 
-// recogniseFiniteOrZero rewrites the choice between a finite x and zero, which has a bool inside, as one op that a chain
-// can take.
+// recogniseFiniteOrZero rewrites the choice between a finite x and zero, which has a bool inside, as one op that a
+// chain can take.
 func recogniseFiniteOrZero(r *rewriter, n *node) []edge {
 	x, test := n.In[1], r.producer(n.In[0], "IsFinite")
 	if test == nil || test.In[0] != x || !isFloat32(n) || !x.Shape().Known() || !x.Shape().Equal(n.Out(0).Shape()) {

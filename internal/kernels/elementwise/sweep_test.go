@@ -235,7 +235,9 @@ func TestBadReductions(t *testing.T) {
 
 // A graph may hold any program, whether or not the optimizer would write it. Its shape function must tell the truth.
 func TestArbitraryReducingPrograms(t *testing.T) {
-	nodes := []*op.Node{bind(t, "Sub", nil, 2), bind(t, "Mul", nil, 2), bind(t, "AddV2", nil, 2), bind(t, "Neg", nil, 1)}
+	nodes := []*op.Node{
+		bind(t, "Sub", nil, 2), bind(t, "Mul", nil, 2), bind(t, "AddV2", nil, 2), bind(t, "Neg", nil, 1),
+	}
 	for _, keep := range []bool{false, true} {
 		dtypes := []dense.DType{dense.Float32, dense.Int32}
 		nodes = append(nodes, op.Must(op.Bind("Max", op.Attrs{"keep_dims": keep}, dtypes)))
