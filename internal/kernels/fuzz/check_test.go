@@ -18,8 +18,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
-// errNoInput says that a call was never made, because an input could not be.
-var errNoInput = errors.New("an input could not be made")
+// errNoInput says that a call was never made, because it is too large or an input could not be made.
+var errNoInput = errors.New("the call cannot be made")
 
 func findingf(format string, args ...any) error {
 	return status.Errorf(status.Internal, format, args...)
@@ -48,6 +48,8 @@ func (c *call) bind() (n *op.Node, err error) {
 func (c *call) prepare(env *op.Env) (n *op.Node, tensors []dense.Tensor, err error) {
 	if n, err = c.bind(); err != nil {
 		return nil, nil, err
+	} else if len(n.OutTypes) > maxElements {
+		return nil, nil, errNoInput
 	}
 	for _, in := range c.inputs() {
 		t, err := in.make(env)

@@ -149,11 +149,19 @@ func (f *fuzzer) targets() (targets []*target) {
 
 func (f *fuzzer) next(t *target) *call {
 	f.tame, f.hints = len(t.seeds) == 0 && (*update || len(t.valid) == 0) || f.oneIn(4), nil
+	var valid *call
+	if len(t.seeds) > 0 && f.oneIn(2) {
+		valid = pick(&f.generator, t.seeds)
+	} else if len(t.valid) > 0 {
+		valid = pick(&f.generator, t.valid).call
+	}
 	switch choice := f.IntN(16); {
-	case choice < 6 && len(t.seeds) > 0:
-		return f.mutate(pick(&f.generator, t.seeds), "")
-	case choice < 13 && len(t.valid) > 0:
-		return f.mutate(pick(&f.generator, t.valid).call, "")
+	case choice < 2 && valid != nil && !f.tame:
+		return f.hollow(valid)
+	case choice < 6 && valid != nil && !f.tame:
+		return f.spike(valid)
+	case choice < 14 && valid != nil:
+		return f.mutate(valid, "")
 	case choice < 15 && len(t.refused) > 0: // later complaints tend to come from deeper checks
 		e := t.refused[max(f.IntN(len(t.refused)), f.IntN(len(t.refused)))]
 		return f.mutate(e.call, e.complaint)

@@ -32,9 +32,6 @@ func (g *generator) mutate(c *call, complaint string) *call {
 		switch choice := g.IntN(10); {
 		case choice < 2 && len(g.hints) > 0: // sizes that must agree change together, which keeps most calls valid
 			replaceAll(g, c, pick(g, g.hints), pick(g, []int{g.size(), g.size(), g.int()}))
-		case len(g.hints) > 0 && g.wild(5): // empty tensors can have any other sizes
-			replaceAll(g, c, pick(g, g.hints), 0)
-			replaceAll(g, c, pick(g, g.hints), pick(g, awkwardInts))
 		case choice == 2 && len(c.inputs()) > 0:
 			replaceAll(g, c, pick(g, c.inputs()).dtype, g.dtype(nil))
 		case choice == 3 && len(c.inputs()) > 0:
@@ -52,6 +49,67 @@ func (g *generator) mutate(c *call, complaint string) *call {
 		}
 	}
 	c.trim()
+	return c
+}
+
+// hollow returns a copy of a call in which one size is zero, which lets another be huge. The call often stays valid.
+func (g *generator) hollow(c *call) *call {
+	c = c.clone()
+	var sizes []int
+	for _, part := range c.tree() {
+		for _, in := range part.inputs() {
+			sizes = append(sizes, in.shape...)
+		}
+	}
+	if len(sizes) > 0 {
+		replaceAll(g, c, pick(g, sizes), 0)
+		replaceAll(g, c, pick(g, sizes), pick(g, awkwardInts))
+	}
+	return c
+}
+
+// spike returns a copy of a call in which one number, of an input or an attribute, is awkward.
+func (g *generator) spike(c *call) *call {
+	c = c.clone()
+	var changes []func()
+	awkward := func(old any) any {
+		switch old.(type) {
+		case int:
+			return pick(g, awkwardInts)
+		case float32:
+			return float32(pick(g, awkwardFloats))
+		}
+		return old
+	}
+	for _, part := range c.tree() {
+		for _, in := range part.inputs() {
+			if n := min(dense.Count(in.shape), 16); in.from == nil && n > 0 && in.dtype != dense.String {
+				changes = append(changes, func() {
+					in.spellOut(n)
+					if i := g.IntN(n); in.dtype.IsFloat() {
+						in.values[i] = pick(g, awkwardFloats)
+					} else {
+						in.values[i] = pick(g, awkwardInts)
+					}
+				})
+			}
+		}
+		implied := part.implied()
+		for _, def := range part.sig.Attrs {
+			items, _ := itemsOf(part.attr(def.Name))
+			switch kind := elementKind(def.Kind); {
+			case kind != "int" && kind != "float" || implied[def.Name] != nil:
+			case kind == def.Kind:
+				changes = append(changes, func() { part.attrs[def.Name] = awkward(part.attr(def.Name)) })
+			case len(items) > 0:
+				i := g.IntN(len(items))
+				changes = append(changes, func() { items[i], part.attrs[def.Name] = awkward(items[i]), items })
+			}
+		}
+	}
+	if len(changes) > 0 {
+		pick(g, changes)()
+	}
 	return c
 }
 
@@ -148,6 +206,16 @@ func (g *generator) changeText(text string) string {
 	return string(edit(g, []byte(text), func() byte { return pick(g, []byte(text+"\x00\x01\x7f\x80\xff.,-")) }))
 }
 
+// spellOut lists at least n values, so that one element can change alone.
+func (in *input) spellOut(n int) {
+	if len(in.values) == 0 {
+		in.values = []any{1}
+	}
+	for len(in.values) < n {
+		in.values = append(in.values, in.values...)
+	}
+}
+
 func (g *generator) changeInput(in, other *input) {
 	switch choice := g.IntN(8); {
 	case choice == 0 || in.from != nil:
@@ -163,9 +231,7 @@ func (g *generator) changeInput(in, other *input) {
 	case choice == 4 || len(in.values) == 0:
 		in.values = g.values(in)
 	default:
-		for n := min(dense.Count(in.shape), 16); len(in.values) < n; {
-			in.values = append(in.values, in.values...)
-		}
+		in.spellOut(min(dense.Count(in.shape), 16))
 		value := &in.values[g.IntN(min(len(in.values), max(dense.Count(in.shape), 1)))]
 		if text, ok := (*value).(string); ok && g.wild(2) {
 			*value = g.changeText(text)

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
@@ -120,6 +121,7 @@ func (a *tensorArray) read(i int) dense.Tensor {
 		if !s.shape.Ranked {
 			s.shape = a.shape
 		}
+		limit.Block(op.Must(dense.CheckShape(a.dtype, s.shape.Dims)), a.dtype.Size())
 		s.value = dense.New(a.dtype, s.shape.Dims...)
 	}
 	t := s.value

@@ -84,7 +84,9 @@ func tail(shape op.Shape) op.Shape {
 
 // newTensors makes a slice of a length that no input's size bounds, as an empty tensor may have any number of rows.
 func newTensors(n int) []dense.Tensor {
-	return limit.Make[dense.Tensor](n)
+	const itemBytes = 256 // with its place in a list or an array
+	limit.Block(n, itemBytes)
+	return make([]dense.Tensor, n)
 }
 
 // rows returns views of the rows of t.
@@ -160,6 +162,11 @@ func outputStacked(c *op.Call, shape op.Shape, count int, item func(i int) dense
 			shape = merged(shape, shapeOf(t))
 		}
 	}
+	outputItems(c, shape, count, item)
+}
+
+// outputItems is outputStacked for items that are known to have the given shape.
+func outputItems(c *op.Call, shape op.Shape, count int, item func(i int) dense.Tensor) {
 	var dims [8]int
 	out := c.NewOutput(0, append(append(dims[:0], count), known(shape)...)...)
 	for i := 0; i < count && out.Len() > 0; i++ {
@@ -180,7 +187,9 @@ func stack(c *op.Call) error {
 	if want := c.Node.Int("num_elements"); want != unlimited && want != l.length {
 		failf("num_elements is %d, but got a %s", want, l)
 	}
-	outputStacked(c, merged(l.shape, shapeIn(c.In[1])), l.length, l.at)
+	shape := merged(l.shape, shapeIn(c.In[1]))
+	l.each(func(_ int, t dense.Tensor) { shape = merged(shape, shapeOf(t)) }) // which skips any billions that are unset
+	outputItems(c, shape, l.length, l.at)
 	return nil
 }
 
