@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/ops"
 )
 
@@ -102,6 +103,9 @@ func TestShapes(t *testing.T) {
 func TestAllocations(t *testing.T) {
 	if testing.CoverMode() != "" || raceEnabled {
 		t.Skip("instrumented code allocates more")
+	}
+	if err := limit.Reserve(256 << 20); err != nil { // the first look at the machine's memory allocates
+		t.Fatal(err)
 	}
 	s, x, m := newScope(t), runnel.Scalar[float32](1), runnel.Zeros(runnel.Float32, 4, 4)
 	flat, nested := make([]float32, 1e6), must(runnel.Zeros(runnel.Float32, 100, 100, 100).Value())

@@ -13,7 +13,10 @@ import (
 )
 
 const (
-	// Memory is measured once for so many bytes reserved. A program that stays small thus never looks at the machine.
+	// Until so many bytes have been reserved in all, the default bound is taken to hold. A small model thus starts
+	// without a look at the machine.
+	trusted = 128 << 20
+	// After that, memory is measured once for so many bytes reserved.
 	measureEvery = 16 << 20
 	// What was granted this recently may not have been allocated yet.
 	grantWindow = 100 * time.Millisecond
@@ -22,6 +25,7 @@ const (
 var (
 	defaultMemory = sync.OnceValue(machineMemory)
 	unmeasured    atomic.Int64
+	total         atomic.Int64 // reserved, without what is unmeasured
 
 	grants struct {
 		sync.Mutex
@@ -36,7 +40,13 @@ func Reserve(bytes int) error {
 	if bytes < measureEvery && unmeasured.Add(int64(bytes)) < measureEvery {
 		return nil
 	}
-	unmeasured.Store(0)
+	news := unmeasured.Swap(0)
+	if bytes >= measureEvery {
+		news += int64(bytes)
+	}
+	if total.Add(min(news, trusted)) < trusted && MemoryBytes.value.Load() == 0 {
+		return nil
+	}
 	need, bound := int64(bytes), MemoryBytes.Get()
 	if need > bound {
 		return MemoryBytes.Exceeded("a block of %d bytes", need)

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
@@ -15,6 +16,20 @@ type Env struct {
 	Resources *Resources      // named resources of the runtime, model or session
 	Step      *Resources      // resources that end with the current step; nil outside one
 	Files     Files           // nil allows no file access
+
+	nesting int
+}
+
+// Inner returns the environment for working on what a variant holds, which may be variants again. A loop can nest them
+// to any depth, and share them so that there are exponentially many. Past the limits, it ends the running kernel.
+func (e *Env) Inner() *Env {
+	inner := *e
+	if inner.nesting++; !limit.Nesting.Allows(inner.nesting) {
+		fail(limit.Nesting.Exceeded("the depth of variants within variants"))
+	}
+	const variantBytes = 256
+	limit.Block(1, variantBytes)
+	return Must(&inner, e.Context.Err())
 }
 
 // NewEnv returns an environment with no resources yet and no files.

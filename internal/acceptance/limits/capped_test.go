@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"testing"
@@ -171,6 +172,27 @@ func loadAndRun(t *testing.T, body func(builder, edge) edge) error {
 	return run()
 }
 
+func nestedVariant(b builder, x edge) edge {
+	wrap := func(b builder, a edges) edges { return edges{b.Op("OptionalFromValue", a[1])} }
+	return b.Repeat(10_000, wrap, b.Op("OptionalFromValue", x))[0]
+}
+
+// Nothing may recurse along a graph, or a long one would overflow the stack.
+func TestLongChainsNeedNoStack(t *testing.T) {
+	if !capped(t) {
+		return
+	}
+	debug.SetMaxStack(64 << 10)
+	if err := loadAndRun(t, func(b builder, x edge) edge { return repeated(layer)(b, x, 700) }); err != nil {
+		t.Error(err)
+	}
+	slope := chainSlope(2000)
+	s, x := runnel.New().Scope(t.Context()), runnel.Scalar[float32](1)
+	if err := errors.Join(slope(s, x).Err(), slope(s.Async(), x).Err(), runnel.Trace(slope).Call(s, x).Err()); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestDepthAndSize(t *testing.T) {
 	if !capped(t) {
 		return
@@ -183,6 +205,13 @@ func TestDepthAndSize(t *testing.T) {
 		{"endless branching recursion", "CallDepth", func(b builder, x edge) edge { return recursive(b, x, -1, 2) }},
 		{"nested functions", "CallDepth", func(b builder, x edge) edge { return nested(b, x, 10_001, 1) }},
 		{"calls that fan out", "GraphNodes", func(b builder, x edge) edge { return nested(b, x, 64, 2) }},
+		{"zeros of nested variants", "Nesting", func(b builder, x edge) edge {
+			return b.Op("OptionalHasValue", b.Op("ZerosLike", nestedVariant(b, x)))
+		}},
+		{"a sum of nested variants", "Nesting", func(b builder, x edge) edge {
+			v := nestedVariant(b, x)
+			return b.Op("OptionalHasValue", b.Op("AddN", v, v))
+		}},
 	} {
 		wantLimit(t, c.what, loadAndRun(t, c.body), c.limit)
 	}

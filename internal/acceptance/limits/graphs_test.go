@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/graph/graphtest"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/session"
 )
 
@@ -67,6 +68,20 @@ func nested(b builder, x edge, depth, calls int) edge {
 		})
 	}
 	return call(b, fmt.Sprint("level", depth-1), x)
+}
+
+// chainSlope returns the gradient of a chain of n ops.
+func chainSlope(n int) func(*runnel.Scope, *runnel.Tensor) *runnel.Tensor {
+	return func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
+		_, dx := runnel.Grad(s, []*runnel.Tensor{x}, func(s *runnel.Scope) *runnel.Tensor {
+			y := x
+			for range n {
+				y = ops.Sin(s, y)
+			}
+			return y
+		})
+		return dx[0]
+	}
 }
 
 // recursive calls a function that calls itself a number of times, until it is depth deep.

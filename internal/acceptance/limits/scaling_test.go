@@ -16,6 +16,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
+	"github.com/runnel-ml/runnel/ops"
+	"github.com/runnel-ml/runnel/savedmodel"
 )
 
 // cost reports the least processor time that f takes in a few tries, which other work on the machine changes little.
@@ -128,6 +130,58 @@ func BenchmarkGraphs(b *testing.B) {
 				cost(b, "run", 5, run)
 			})
 		}
+	}
+}
+
+// BenchmarkGradient times the gradient of a chain of ops: eagerly, traced and run for the first time, and run again.
+func BenchmarkGradient(b *testing.B) {
+	for _, n := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint("chain=", n), func(b *testing.B) {
+			s, x := runnel.New().Scope(b.Context()), runnel.Zeros(runnel.Float32, 64, 64)
+			cost(b, "eager", 2, func() error { return chainSlope(n)(s, x).Err() })
+			var traced *runnel.Func[*runnel.Tensor, *runnel.Tensor]
+			run := func() error { return traced.Call(s, x).Err() }
+			cost(b, "load", 2, func() error { traced = runnel.Trace(chainSlope(n)); return run() })
+			cost(b, "run", 5, run)
+		})
+	}
+}
+
+// BenchmarkSavedModel times a model of dense layers whose weights are variables: first many, then large ones.
+func BenchmarkSavedModel(b *testing.B) {
+	for _, size := range [][2]int{{500, width}, {5000, width}, {25, 1024}, {250, 1024}} {
+		layers, side := size[0], size[1]
+		b.Run(fmt.Sprintf("variables=%d,megabytes=%d", layers, layers*side*side*4>>20), func(b *testing.B) {
+			s, dir := runnel.New().Scope(b.Context()), b.TempDir()+"/model"
+			weights := make([]*runnel.Variable, layers)
+			for i := range weights {
+				weights[i] = runnel.NewVariable(s, ops.Fill(s, float32(i), side, side))
+			}
+			predict := savedmodel.Function{
+				Inputs: map[string]runnel.Spec{"x": {DType: runnel.Float32, Shape: runnel.Shape{1, side}}},
+				Body: func(s *runnel.Scope, in runnel.Named) runnel.Named {
+					y := in["x"]
+					for _, w := range weights {
+						y = ops.Tanh(s, ops.MatMul(s, y, w.Read(s)))
+					}
+					return runnel.Named{"y": y}
+				},
+			}
+			module := savedmodel.Module{Signatures: map[string]savedmodel.Function{savedmodel.DefaultSignature: predict}}
+			cost(b, "write", 1, func() error { return savedmodel.Save(s, dir, module) })
+			var m *savedmodel.Model
+			run := func() error {
+				_, err := m.Predict(b.Context(), runnel.Zeros(runnel.Float32, 1, side))
+				return err
+			}
+			cost(b, "load", 1, func() (err error) {
+				if m, err = savedmodel.Load(b.Context(), os.DirFS(dir)); err != nil {
+					return err
+				}
+				return run()
+			})
+			cost(b, "run", 5, run)
+		})
 	}
 }
 

@@ -50,7 +50,7 @@ func emptyShape(s *op.Infer) error {
 
 // zeroer is the object in a variant that has a zero of its own kind and shape, such as a list of tensors.
 type zeroer interface {
-	ZerosLike() (any, error)
+	ZerosLike(env *op.Env) (any, error)
 }
 
 func zerosLike(c *op.Call) error {
@@ -61,7 +61,7 @@ func zerosLike(c *op.Call) error {
 	zeros := dense.Data[any](c.Output(0))
 	for i, object := range dense.Data[any](c.In[0]) {
 		if z, ok := object.(zeroer); ok {
-			zeros[i] = op.Must(z.ZerosLike())
+			zeros[i] = op.Must(z.ZerosLike(c.Env.Inner()))
 		} else if object != nil {
 			return status.Invalidf("a variant that holds a %T has no zero", object)
 		}

@@ -267,7 +267,7 @@ func addVariants(c *op.Call) error {
 			if !ok {
 				return status.Invalidf("a variant that holds %T cannot be added", sums[i])
 			}
-			sums[i] = op.Must(addend.AddVariant(c.Env, other))
+			sums[i] = op.Must(addend.AddVariant(c.Env.Inner(), other))
 		}
 	}
 	return nil

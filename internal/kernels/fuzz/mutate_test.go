@@ -65,6 +65,12 @@ func (g *generator) hollow(c *call) *call {
 		replaceAll(g, c, pick(g, sizes), 0)
 		replaceAll(g, c, pick(g, sizes), pick(g, awkwardInts))
 	}
+	shrunk := g.IntN(2)
+	for _, in := range c.inputs() {
+		if !slices.Contains(in.shape, 0) && len(in.shape) > 0 && slices.Max(in.shape) > maxElements {
+			in.shape[slices.Index(in.shape, slices.Max(in.shape))] = shrunk
+		}
+	}
 	return c
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
@@ -20,7 +21,7 @@ func (l *tensorList) AddVariant(env *op.Env, other any) (any, error) {
 }
 
 // ZerosLike returns a list of the same length, whose items are zeros.
-func (l *tensorList) ZerosLike() (any, error) {
+func (l *tensorList) ZerosLike(env *op.Env) (any, error) {
 	zeros := &tensorList{items{}.resize(l.length), l.dtype, l.shape, unlimited}
 	if l.shape.Known() && l.dtype != dense.Variant {
 		return zeros, nil // unset items read as zeros
@@ -28,7 +29,7 @@ func (l *tensorList) ZerosLike() (any, error) {
 	var last dense.Tensor
 	zeros.items = l.merge(l.items, func(t, _ dense.Tensor) dense.Tensor {
 		if !last.Valid() || l.dtype == dense.Variant || !slices.Equal(last.Shape(), t.Shape()) {
-			last = zerosLike(t)
+			last = zerosLike(env, t)
 		}
 		return last
 	})
@@ -49,10 +50,10 @@ func (o *optional) AddVariant(env *op.Env, other any) (any, error) {
 }
 
 // ZerosLike returns an optional whose value, if any, is zeros.
-func (o *optional) ZerosLike() (any, error) {
+func (o *optional) ZerosLike(env *op.Env) (any, error) {
 	zeros := &optional{make([]dense.Tensor, len(o.components))}
 	for i, t := range o.components {
-		zeros.components[i] = zerosLike(t)
+		zeros.components[i] = zerosLike(env, t)
 	}
 	return zeros, nil
 }
@@ -73,9 +74,10 @@ func (a *adder) add(x, y dense.Tensor) dense.Tensor {
 	return op.Must(a.node.Eval(a.env, []dense.Tensor{x, y}))[0]
 }
 
-func zerosLike(t dense.Tensor) dense.Tensor {
+func zerosLike(env *op.Env, t dense.Tensor) dense.Tensor {
 	if t.DType() == dense.Variant {
-		return op.Must(op.Eval(nil, "ZerosLike", nil, t))[0]
+		return op.Must(op.Eval(env, "ZerosLike", nil, t))[0]
 	}
+	limit.Block(t.Len(), t.DType().Size())
 	return dense.New(t.DType(), t.Shape()...)
 }

@@ -30,7 +30,7 @@ func (t *tensor) String() string {
 }
 
 // ZerosLike returns a tensor with the same rows, full of zeros.
-func (t *tensor) ZerosLike() (any, error) {
+func (t *tensor) ZerosLike(*op.Env) (any, error) {
 	return &tensor{t.splits, dense.New(t.values.DType(), t.values.Shape()...)}, nil
 }
 

@@ -68,6 +68,9 @@ func toDenseShape(s *op.Infer) error {
 
 func toDense(c *op.Call) error {
 	p, shape := pointsOf(c.Convert(c.In[0], dense.Int64).Reshape(matrixOf(c.In[0].Shape()))), c.OutputDims(0)
+	if p.rank == 0 && c.In[2].Rank() == 0 {
+		p.n = min(p.n, 2) // such indices take no memory, so there may be billions, and they are all the same
+	}
 	if err := p.checkBounds(shape); err != nil {
 		return err
 	}
