@@ -206,3 +206,21 @@ func TestARuntimeDoesNotKeepItsModels(t *testing.T) {
 	}
 	runtime.KeepAlive(rt)
 }
+
+// A model that outlived a collection would count as alive in the heap's next size, which would then only ever grow.
+func TestOneCollectionFreesDroppedModels(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var held []weak.Pointer[struct{ fstest.MapFS }]
+	for range 10 {
+		files := &struct{ fstest.MapFS }{modeltest.Files(t, "dense")}
+		must(must(savedmodel.Load(t.Context(), files)).Predict(t.Context(), features))
+		held = append(held, weak.Make(files))
+	}
+	runtime.GC()
+	for i, files := range held[:len(held)-1] { // the idle run is ready to do the last one again
+		if files.Value() != nil {
+			t.Errorf("model %d is still reachable", i)
+		}
+	}
+}

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
@@ -25,7 +24,7 @@ type program struct {
 
 	conditional bool // some steps may be dead
 
-	frames sync.Pool
+	frames idleFrames
 }
 
 type step struct {

@@ -39,8 +39,36 @@ type frame struct {
 	cell    *dense.Cell // the caller's room for a small result, in the outermost frame
 }
 
+// idleFrames is a program's frames that are not in use. A sync.Pool would keep a dropped program, and so its weights,
+// through one more collection. The collector sizes the heap by what it finds alive, so a process that loads model after
+// model would grow without end.
+type idleFrames struct {
+	mu   sync.Mutex
+	list []*frame
+}
+
+const maxIdleFrames = 64
+
+func (s *idleFrames) get() (f *frame) {
+	s.mu.Lock()
+	if last := len(s.list) - 1; last >= 0 {
+		f, s.list[last] = s.list[last], nil
+		s.list = s.list[:last]
+	}
+	s.mu.Unlock()
+	return f
+}
+
+func (s *idleFrames) put(f *frame) {
+	s.mu.Lock()
+	if len(s.list) < maxIdleFrames {
+		s.list = append(s.list, f)
+	}
+	s.mu.Unlock()
+}
+
 func (p *program) enter(r *run) *frame {
-	f, _ := p.frames.Get().(*frame)
+	f := p.frames.get()
 	if f == nil {
 		f = &frame{
 			program: p, slots: make([]dense.Tensor, p.slots), dims: make([][]int, p.slots),
@@ -55,7 +83,7 @@ func (p *program) enter(r *run) *frame {
 func (f *frame) leave() {
 	clear(f.in)
 	f.run, f.call.Env, f.call.Pool = nil, nil, nil
-	f.program.frames.Put(f)
+	f.program.frames.put(f)
 }
 
 // give hands a reference to input i of the program.
