@@ -37,7 +37,7 @@ type Writer struct {
 	signatures map[string]*tfpb.SignatureDef
 	variables  []*op.Variable
 	handles    map[*op.Variable]string // the name of each variable's node, which is its checkpoint key too
-	taken      map[string]bool
+	taken      map[string]int          // for each name in lower case, the next suffix to try
 	err        error
 }
 
@@ -46,11 +46,12 @@ var notInName = regexp.MustCompile(`[^A-Za-z0-9_.\-/]`)
 // unique returns a name like base that TensorFlow accepts, and that is new even if case is ignored, as Python does.
 func (w *Writer) unique(base string) string {
 	base = cmp.Or(strings.Trim(notInName.ReplaceAllString(base, "_"), "_.-/"), "variable")
-	name := base
-	for i := 1; w.taken[strings.ToLower(name)]; i++ {
-		name = fmt.Sprintf("%s_%d", base, i)
+	name, key := base, strings.ToLower(base)
+	for w.taken[strings.ToLower(name)] > 0 {
+		name = fmt.Sprintf("%s_%d", base, w.taken[key])
+		w.taken[key]++
 	}
-	w.taken[strings.ToLower(name)] = true
+	w.taken[strings.ToLower(name)] = 1
 	return name
 }
 
@@ -93,7 +94,7 @@ func (w *Writer) Add(e Export) error {
 		return status.Invalidf("the name is empty or reserved")
 	}
 	if w.signatures == nil {
-		w.signatures, w.handles, w.taken = map[string]*tfpb.SignatureDef{}, map[*op.Variable]string{}, map[string]bool{}
+		w.signatures, w.handles, w.taken = map[string]*tfpb.SignatureDef{}, map[*op.Variable]string{}, map[string]int{}
 	}
 	exported, cut, err := graph.Export(e.Graph, e.Library)
 	if err != nil {

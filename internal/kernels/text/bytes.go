@@ -1,6 +1,7 @@
 package text
 
 import (
+	"bytes"
 	"compress/gzip"
 	"compress/zlib"
 	"encoding/base64"
@@ -47,31 +48,45 @@ func decodeBase64(s string) (string, error) {
 }
 
 func decodeCompressed(n *op.Node) (op.Kernel, error) {
-	var open func(io.Reader) (io.Reader, error)
+	var open func(used, r io.Reader) (io.Reader, error) // reuses a decompressor, if given one
 	kind := n.Str("compression_type")
 	switch kind {
 	case "":
 		return each(func(s string) string { return s }), nil
 	case "ZLIB":
-		open = func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) }
+		open = func(used, r io.Reader) (io.Reader, error) {
+			if z, ok := used.(zlib.Resetter); ok {
+				return used, z.Reset(r, nil)
+			}
+			return zlib.NewReader(r)
+		}
 	case "GZIP":
-		open = func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }
+		open = func(used, r io.Reader) (io.Reader, error) {
+			if z, ok := used.(*gzip.Reader); ok {
+				return used, z.Reset(r)
+			}
+			return gzip.NewReader(r)
+		}
 	default:
 		return nil, status.Invalidf(`compression_type is %q, and must be "", "ZLIB" or "GZIP"`, kind)
 	}
-	return tryEach(func(s string) (string, error) {
+	return func(c *op.Call) (err error) {
 		const chunk = 1 << 20
-		var out strings.Builder
-		r, err := open(strings.NewReader(s))
-		for err == nil {
-			checkSize(out.Len())
-			_, err = io.CopyN(&out, r, chunk)
+		var r io.Reader
+		var text bytes.Buffer
+		out := strs(c.Output(0))
+		for i, s := range strs(c.In[0]) {
+			text.Reset()
+			for r, err = open(r, strings.NewReader(s)); err == nil; checkSize(2, text.Len()) {
+				_, err = io.CopyN(&text, r, chunk)
+			}
+			if !errors.Is(err, io.EOF) {
+				return status.Errorf(status.DataLoss, "decompressing %s data: %w", kind, err)
+			}
+			out[i] = text.String()
 		}
-		if !errors.Is(err, io.EOF) {
-			return "", status.Errorf(status.DataLoss, "decompressing %s data: %w", kind, err)
-		}
-		return out.String(), nil
-	}), nil
+		return nil
+	}, nil
 }
 
 func decodeRaw(c *op.Call) error {
