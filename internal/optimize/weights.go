@@ -74,7 +74,9 @@ func (o *optimizer) adoptWeights() {
 func (o *optimizer) weightColumns() map[unsafe.Pointer]int {
 	columns, sizes := map[unsafe.Pointer]int{}, map[unsafe.Pointer]int{}
 	for _, value := range o.frozen {
-		sizes[value.Memory()] = value.Len()
+		if value.DType() == dense.Float32 { // a Bitcast of any other would share its memory
+			sizes[value.Memory()] = value.Len()
+		}
 	}
 	note := func(t dense.Tensor, asWeights bool) {
 		memory := t.Memory()

@@ -148,3 +148,20 @@ func TestReadersNeverSeePackedWeights(t *testing.T) {
 		})
 	}
 }
+
+func TestAVariableReadAsFloatsKeepsItsDType(t *testing.T) {
+	b, env := graphtest.New(t), op.NewEnv(t.Context())
+	bits := weights(130, 144).Bitcast(dense.Int32, []int{130, 144})
+	value := (*dense.Pool)(nil).Clone(bits)
+	handle, v := b.Variable(env, "w", value)
+	(*dense.Pool)(nil).Release(value)
+	w := b.Op("Bitcast", b.Op("ReadVariableOp", handle, op.Attrs{"dtype": dense.Int32}), op.Attrs{"type": dense.Float32})
+	b.Outputs = edges{product(b, b.Input(dense.Float32, 3, 130), w)}
+	f := op.Must(plan.New(b.Graph, plan.Options{Env: env, Freeze: true}))
+	if err := f.Run(env, []dense.Tensor{weights(3, 130)}, make([]dense.Tensor, 1)); err != nil {
+		t.Fatal(err)
+	}
+	if got := op.Must(v.Read()); !dense.Equal(got, bits) {
+		t.Errorf("the variable became %s", got.Type())
+	}
+}
