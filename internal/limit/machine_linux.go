@@ -49,7 +49,7 @@ func groupMemory(root fs.FS) int64 {
 }
 
 // addressRoom returns how much the runtime may hold under a limit on address space, such as ulimit -v sets. The given
-// field of statm counts what is taken already. Go never unmaps memory, so a third is left for gaps between blocks.
+// field of statm counts what is taken already. Go never unmaps memory, so half is left for gaps between blocks.
 func addressRoom(root fs.FS, resource, field int) int64 {
 	var bound unix.Rlimit
 	if unix.Getrlimit(resource, &bound) != nil || bound.Cur > math.MaxInt64 {
@@ -57,7 +57,7 @@ func addressRoom(root fs.FS, resource, field int) int64 {
 	}
 	pages, _ := readNumber(root, "proc/self/statm", field)
 	mapped, _ := runtimeMemory()
-	return mapped + max(int64(bound.Cur)-pages*int64(os.Getpagesize()), 0)/3*2
+	return mapped + max(int64(bound.Cur)-pages*int64(os.Getpagesize()), 0)/2
 }
 
 // readNumber returns one of the numbers in a file.

@@ -152,7 +152,7 @@ func panicSite() string {
 	return ""
 }
 
-// Catch, when deferred, stores a panic in err, as Recovered reports it.
+// Catch stores a panic in err, as Recovered reports it. It must be deferred.
 func Catch(err *error) {
 	if p := recover(); p != nil {
 		*err = Recovered(p)

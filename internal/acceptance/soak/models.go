@@ -54,7 +54,9 @@ func endless(s scope, x tensor) tensor {
 func saveDense(ctx context.Context, dir string, width int) {
 	s := runnel.New().Scope(ctx)
 	weights := runnel.NewVariable(s, filled(1, 4, width))
-	sum := func(s scope, in runnel.Named) tensor { return ops.Max(s, ops.MatMul(s, in["x"], weights), ops.Along(1)) }
+	sum := func(s scope, in runnel.Named) tensor {
+		return ops.Max(s, ops.MatMul(s, in["x"], weights), ops.Along(1))
+	}
 	spin := func(s scope, in runnel.Named) tensor { return endless(s, in["x"]) }
 	check(savedmodel.Save(s, dir, savedmodel.Module{Signatures: map[string]savedmodel.Function{
 		savedmodel.DefaultSignature: signature(runnel.Shape{runnel.Open, 4}, sum, "x"),
