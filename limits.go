@@ -16,7 +16,8 @@ type Limits struct {
 	// GraphNodes bounds a graph, function or trace, with a function's nodes counted once for each call of it. The
 	// default is 4194304.
 	GraphNodes int
-	// Nesting bounds the depth of JSON requests, StableHLO modules and a traced function's arguments. The default is 256.
+	// Nesting bounds the depth of JSON requests, StableHLO modules and a traced function's arguments. The default
+	// is 256.
 	Nesting int
 	// CallDepth bounds calls, branches and loops within one another, recursion included. The default is 10000.
 	CallDepth int
@@ -26,7 +27,8 @@ type Limits struct {
 func CurrentLimits() Limits {
 	return Limits{
 		TensorBytes: limit.TensorBytes.Get(), MemoryBytes: limit.MemoryBytes.Get(), Rank: int(limit.Rank.Get()),
-		GraphNodes: int(limit.GraphNodes.Get()), Nesting: int(limit.Nesting.Get()), CallDepth: int(limit.CallDepth.Get()),
+		GraphNodes: int(limit.GraphNodes.Get()), Nesting: int(limit.Nesting.Get()),
+		CallDepth: int(limit.CallDepth.Get()),
 	}
 }
 

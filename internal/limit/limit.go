@@ -74,7 +74,8 @@ func (l *Limit) Exceeded(format string, args ...any) error {
 	if l.Get() == l.most {
 		advice = "it cannot be raised"
 	}
-	return status.Errorf(l.code, "%s is above the limit %s=%d (%s)", fmt.Sprintf(format, args...), l.name, l.Get(), advice)
+	what := fmt.Sprintf(format, args...)
+	return status.Errorf(l.code, "%s is above the limit %s=%d (%s)", what, l.name, l.Get(), advice)
 }
 
 // Apply sets limits from text such as "TensorBytes=2GiB,CallDepth=500".

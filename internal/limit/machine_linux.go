@@ -20,7 +20,8 @@ func machineMemory() int64 {
 		memory = min(memory, int64(info.Totalram)*int64(info.Unit))
 	}
 	const sizeField, dataField = 0, 5
-	return min(memory/10*9, addressRoom(root, unix.RLIMIT_AS, sizeField), addressRoom(root, unix.RLIMIT_DATA, dataField))
+	room := min(addressRoom(root, unix.RLIMIT_AS, sizeField), addressRoom(root, unix.RLIMIT_DATA, dataField))
+	return min(memory/10*9, room)
 }
 
 // groupMemory returns the tightest limit of the process's control group and of those above it, in either version.

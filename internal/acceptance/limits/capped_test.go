@@ -87,7 +87,7 @@ func hugeRequests(s *runnel.Scope, n int32) map[string]error {
 	_, npyErr := npy.Read(strings.NewReader(fmt.Sprintf("\x93NUMPY\x01\x00%c\x00%s", len(header), header)))
 	long := ops.Fill(s, runnel.Scalar(strings.Repeat("a", 1<<20)), int(n))
 	floats := runnel.Attrs{"element_dtype": runnel.Float32}
-	list := op.Must(s.Execute("TensorListReserve", floats, ints(columns), runnel.Scalar(n))) // which takes no memory yet
+	list := op.Must(s.Execute("TensorListReserve", floats, ints(columns), runnel.Scalar(n))) // no memory yet
 	return map[string]error{
 		"Zeros":         runnel.Zeros(runnel.Float32, int(n), columns).Err(),
 		"Fill":          execute("Fill", nil, shape, runnel.Scalar[float32](1)),
@@ -102,7 +102,8 @@ func hugeRequests(s *runnel.Scope, n int32) map[string]error {
 			runnel.Zeros(runnel.Float32, int(n), 0), runnel.Zeros(runnel.Float32, 0, columns)),
 		"ResizeBilinear": execute("ResizeBilinear", nil, image, shape),
 		"padded Conv2D": execute("Conv2D", runnel.Attrs{
-			"strides": []int{1, 1, 1, 1}, "padding": "EXPLICIT", "explicit_paddings": []int32{0, 0, n, 0, columns, 0, 0, 0},
+			"strides": []int{1, 1, 1, 1}, "padding": "EXPLICIT",
+			"explicit_paddings": []int32{0, 0, n, 0, columns, 0, 0, 0},
 		}, image, image),
 		"TensorListReserve": execute("TensorListStack", floats, list[0], ints(columns)),
 		".npy":              npyErr,
@@ -142,7 +143,8 @@ func TestGrowth(t *testing.T) {
 	const forever = 1<<31 - 1
 	for what, body := range map[string]func(builder, edge) edge{
 		"a tensor that doubles": func(b builder, x edge) edge {
-			return b.Repeat(forever, func(b builder, a edges) edges { return edges{b.Op("ConcatV2", a[1], a[1], 0)} }, x)[0]
+			step := func(b builder, a edges) edges { return edges{b.Op("ConcatV2", a[1], a[1], 0)} }
+			return b.Repeat(forever, step, x)[0]
 		},
 		"a string that doubles": func(b builder, _ edge) edge {
 			step := func(b builder, a edges) edges { return edges{b.Op("Add", a[1], a[1])} }
@@ -188,7 +190,8 @@ func TestLongChainsNeedNoStack(t *testing.T) {
 	}
 	slope := chainSlope(2000)
 	s, x := runnel.New().Scope(t.Context()), runnel.Scalar[float32](1)
-	if err := errors.Join(slope(s, x).Err(), slope(s.Async(), x).Err(), runnel.Trace(slope).Call(s, x).Err()); err != nil {
+	err := errors.Join(slope(s, x).Err(), slope(s.Async(), x).Err(), runnel.Trace(slope).Call(s, x).Err())
+	if err != nil {
 		t.Error(err)
 	}
 }
@@ -217,7 +220,8 @@ func TestDepthAndSize(t *testing.T) {
 	}
 	cycle := []any{nil}
 	cycle[0] = cycle
-	_, err := runnel.Trace(func(*runnel.Scope, []any) any { return nil }).Function(runnel.New().Scope(t.Context()), cycle)
+	traced := runnel.Trace(func(*runnel.Scope, []any) any { return nil })
+	_, err := traced.Function(runnel.New().Scope(t.Context()), cycle)
 	wantLimit(t, "an argument that holds itself", err, "Nesting")
 }
 

@@ -53,7 +53,8 @@ func (m model) load(t testing.TB) (run func() error, err error) {
 }
 
 func call(b builder, name string, args ...edge) edge {
-	return b.Apply("PartitionedCall", op.Attrs{"f": op.Func{Name: name}, "Tout": []dense.DType{dense.Float32}}, args...)[0]
+	attrs := op.Attrs{"f": op.Func{Name: name}, "Tout": []dense.DType{dense.Float32}}
+	return b.Apply("PartitionedCall", attrs, args...)[0]
 }
 
 // nested defines depth functions, of which each calls the next one a number of times, and calls the first.

@@ -81,7 +81,8 @@ var shapes = []struct {
 		return b.Apply("AddN", nil, parts...)[0]
 	}},
 	{"variables", 500, repeated(func(b builder, x edge, i int) edge {
-		v := b.Op("VarHandleOp", op.Attrs{"shared_name": fmt.Sprint("v", i), "dtype": dense.Float32, "shape": op.Shape{}})
+		attrs := op.Attrs{"shared_name": fmt.Sprint("v", i), "dtype": dense.Float32, "shape": op.Shape{}}
+		v := b.Op("VarHandleOp", attrs)
 		b.Node("AssignVariableOp", v, x)
 		return b.Op("AddV2", x, b.Read(v))
 	})},
@@ -167,7 +168,8 @@ func BenchmarkSavedModel(b *testing.B) {
 					return runnel.Named{"y": y}
 				},
 			}
-			module := savedmodel.Module{Signatures: map[string]savedmodel.Function{savedmodel.DefaultSignature: predict}}
+			signatures := map[string]savedmodel.Function{savedmodel.DefaultSignature: predict}
+			module := savedmodel.Module{Signatures: signatures}
 			cost(b, "write", 1, func() error { return savedmodel.Save(s, dir, module) })
 			var m *savedmodel.Model
 			run := func() error {

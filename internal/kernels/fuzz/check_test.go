@@ -196,7 +196,8 @@ func (k *checker) differentiate(n *op.Node, b optest.Builder, inputs, outputs []
 			g.Upstreams[i] = b.Saved(t, true)
 		}
 	}
-	if !slices.Contains(g.Wanted, true) || !slices.ContainsFunc(g.Upstreams, func(v op.Value) bool { return v != nil }) {
+	flows := func(v op.Value) bool { return v != nil }
+	if !slices.Contains(g.Wanted, true) || !slices.ContainsFunc(g.Upstreams, flows) {
 		return nil
 	}
 	grads, err := g.Run()

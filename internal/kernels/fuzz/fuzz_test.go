@@ -90,7 +90,8 @@ func TestOps(t *testing.T) {
 	os.Stderr = op.Must(os.OpenFile(os.DevNull, os.O_WRONLY, 0)) // where the printing ops write
 	defer func() { _ = os.Stderr.Close() }()
 	r := rand.New(rand.NewPCG(*seed, 0))
-	f := &fuzzer{T: t, generator: generator{Rand: r, producers: map[dense.DType][]*input{}}, reported: map[string]bool{}}
+	f := &fuzzer{T: t, generator: generator{Rand: r, producers: map[dense.DType][]*input{}}}
+	f.reported = map[string]bool{}
 	f.checker = checker{Rand: r, files: grant.Folder(t.TempDir())}
 	f.hang = time.AfterFunc(*patience, func() {
 		debug.SetTraceback("all")

@@ -25,14 +25,14 @@ var (
 		math.MaxInt32 - 1, math.MaxInt64 - 1,
 	}
 	awkwardFloats = []float64{
-		0, math.Copysign(0, -1), -1, 1, 0.5, math.NaN(), math.Inf(1), math.Inf(-1), 1e-45, 1e-20, 1e4, 1 << 31, -3e9, 1e19,
-		math.MaxFloat32, -math.MaxFloat32, 1e300,
+		0, math.Copysign(0, -1), -1, 1, 0.5, math.NaN(), math.Inf(1), math.Inf(-1), 1e-45, 1e-20, 1e4, 1 << 31,
+		-3e9, 1e19, math.MaxFloat32, -math.MaxFloat32, 1e300,
 	}
 	// vectorSizes lie around the widths of vectors and tiles.
 	vectorSizes = []int{5, 6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 100, 129, 257}
 	words       = []string{
-		"", " ", "a", "b", "a b,c", "1", "-2.5e3", "héllo 世界", "\xff\xc0\x00", "(a*)|b", `\1`, "{}", "%", ",", "1,2",
-		"YQ==", "UTF-8", "UTF-16-BE", "UTF-32-BE", "NHWC", "NCHW", "NDHWC", "NCDHW", "SAME", "VALID", "file",
+		"", " ", "a", "b", "a b,c", "1", "-2.5e3", "héllo 世界", "\xff\xc0\x00", "(a*)|b", `\1`, "{}", "%",
+		",", "1,2", "YQ==", "UTF-8", "UTF-16-BE", "UTF-32-BE", "NHWC", "NCHW", "NDHWC", "NCDHW", "SAME", "VALID", "file",
 		"dir/file", "../file", "ab,bc->ac", "...a,a->...", "aa->a", "ab->ba", "bilinear", "nearest", "lanczos3",
 		"BILINEAR", "NEAREST", "REFLECT", "WRAP", "CONSTANT", "sum", "mean", "union", "a-b", "ROW_SPLITS",
 		"VALUE_ROWIDS", "FIRST_DIM_SIZE", "rgb", "grayscale", "swish", "Tanh", "AddV2", "Mul", "ZLIB", "GZIP", "4 0,2",
