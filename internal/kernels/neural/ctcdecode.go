@@ -1,12 +1,14 @@
 package neural
 
 import (
+	"context"
 	"slices"
 	"sort"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
@@ -125,8 +127,10 @@ func (b *beam) add(p *prefix) {
 }
 
 // step advances by one time step, given the log-probabilities of the classes, of which the last is the blank.
-func (b *beam) step(logs []float64) {
+func (b *beam) step(ctx context.Context, logs []float64) error {
 	old, blank := b.prefixes, len(logs)-1
+	const prefixBytes = 128 // with its map. A beam with room to spare grows exponentially.
+	limit.Block(min(b.width, len(old)*len(logs)), prefixBytes)
 	b.prefixes = make([]*prefix, 0, len(old))
 	for _, p := range old {
 		p.before = p.now
@@ -143,12 +147,16 @@ func (b *beam) step(logs []float64) {
 		b.add(p)
 	}
 	for _, p := range old {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		if b.admits(p.before.total) {
 			for label, chance := range logs[:blank] {
 				b.extend(p, label, p.reaching(label)+chance)
 			}
 		}
 	}
+	return nil
 }
 
 // extend offers the beam p followed by label, unless that is in it already.
@@ -179,11 +187,10 @@ func beamDecode(c *op.Call) error {
 		root := &prefix{label: -1, children: map[int]*prefix{}, now: odds{label: logZero}}
 		search := beam{c.Node.Int("beam_width"), []*prefix{root}}
 		for t := range steps {
-			if err := c.Env.Context.Err(); err != nil {
+			s.logProbabilities(logs, t, b)
+			if err := search.step(c.Env.Context, logs); err != nil {
 				return err
 			}
-			s.logProbabilities(logs, t, b)
-			search.step(logs)
 		}
 		if found := len(search.prefixes); found < paths {
 			return status.Invalidf("top_paths is %d, but the beam of sequence %d holds %d", paths, b, found)
