@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/scratch"
 	"github.com/runnel-ml/runnel/internal/status"
@@ -169,7 +170,7 @@ func resizeBilinear(c *op.Call, g grid) error {
 		dense.Convert(out, in)
 		return nil
 	}
-	columns := make([]between, outWidth)
+	columns := limit.Make[between](outWidth)
 	for o := range columns {
 		columns[o] = locate(g.position(o, g.step(width, outWidth)), width)
 	}
@@ -219,7 +220,7 @@ func stretch(dst, row []float32, columns []between, channels int) {
 
 // nearest returns the input pixel that each of out pixels copies.
 func (g grid) nearest(in, out int) []int {
-	sources, step := make([]int, out), g.step(in, out)
+	sources, step := limit.Make[int](out), g.step(in, out)
 	for o := range sources {
 		switch {
 		case g.halfPixel:

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/team"
@@ -222,7 +223,7 @@ func combinedSuppression(c *op.Call) error {
 		return nil
 	}
 	variants, classes, length, clip := c.In[0].Dim(2), c.In[1].Dim(2), c.Out[1].Dim(1), c.Node.Bool("clip_boxes")
-	perClass := make([][]candidate, classes)
+	perClass := limit.Make[[]candidate](classes)
 	for image := range counts {
 		boxes, scores := dense.Data[float32](c.In[0].Row(image)), dense.Data[float32](c.In[1].Row(image))
 		corners := func(box, class int) []float32 { return boxes[4*(box*variants+class%variants):][:4] }

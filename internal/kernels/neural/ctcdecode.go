@@ -181,7 +181,7 @@ func beamDecode(c *op.Call) error {
 	if err != nil {
 		return err
 	}
-	paths, logs := c.Node.Int("top_paths"), make([]float64, s.classes)
+	paths, logs := c.Node.Int("top_paths"), limit.Make[float64](s.classes)
 	labels, scores := make([][][]int, paths), []float64{}
 	for b, steps := range s.lengths {
 		root := &prefix{label: -1, children: map[int]*prefix{}, now: odds{label: logZero}}

@@ -161,7 +161,7 @@ func toDense(c *op.Call) error {
 		return nil
 	}
 	if fallback.Len() != 1 && fallback.Len() != width {
-		from := make([]int, width)
+		from := limit.Make[int](width)
 		for i := range from {
 			from[i] = rows.Source(i, values.Shape()[1:], fallback.Shape())
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
@@ -53,7 +54,7 @@ func intSteps(start, limit, delta int64) float64 {
 func ranges[T dense.Real](steps func(start, limit, delta T) float64) op.Kernel {
 	return func(c *op.Call) error {
 		argument := func(input, row int) T { return dense.Data[T](c.In[input])[row*c.In[input].Rank()] }
-		splits := make([]int, c.OutputDims(0)[0])
+		splits := limit.Make[int](c.OutputDims(0)[0])
 		for row := range len(splits) - 1 {
 			start, limit, delta, n := argument(0, row), argument(1, row), argument(2, row), 0.0
 			if delta != 0 && limit != start && (delta > 0) == (limit > start) {

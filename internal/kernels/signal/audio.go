@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/team"
@@ -46,7 +47,7 @@ func spectrogram(c *op.Call) error {
 	}
 	eachLine(channels*frames, n, func(p *plan, line int) {
 		if p.samples == nil {
-			p.samples = make([]float64, n)
+			p.samples = limit.Make[float64](n)
 		}
 		audio := dense.Data[float32](c.In[0])[line%frames*stride*channels+line/frames:]
 		for i, w := range hann {
@@ -155,7 +156,7 @@ func mfccKernel(n *op.Node) (op.Kernel, error) {
 		}
 		count := out.Dim(2)
 		team.For(out.Len()/count, team.Grain(4*width), func(lo, hi int) {
-			energies := make([]float64, m.bands+2)
+			energies := limit.Make[float64](m.bands + 2)
 			for i := lo; i < hi; i++ {
 				m.apply(dense.Data[float32](out)[i*count:][:count], dense.Data[float32](c.In[0])[i*width:], energies)
 			}

@@ -9,6 +9,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -45,7 +46,7 @@ func planFor(n int) *plan {
 	if p, ok := home.Get().(*plan); ok {
 		return p
 	}
-	return &plan{n: n, home: home, line: make([]complex128, n)}
+	return &plan{n: n, home: home, line: limit.Make[complex128](n)}
 }
 
 func (p *plan) release() { p.home.Put(p) }

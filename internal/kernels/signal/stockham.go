@@ -3,6 +3,8 @@ package signal
 import (
 	"math"
 	"math/cmplx"
+
+	"github.com/runnel-ml/runnel/internal/limit"
 )
 
 // stockham is the self-sorting fast Fourier transform, for a length with no prime factor above largestFactor. Each
@@ -30,7 +32,7 @@ func factorize(n int) (factors []int, ok bool) {
 }
 
 func rootsOfUnity(count, n int) []complex128 {
-	roots := make([]complex128, count)
+	roots := limit.Make[complex128](count)
 	for k := range roots {
 		roots[k] = cmplx.Rect(1, -2*math.Pi*float64(k)/float64(n))
 	}
