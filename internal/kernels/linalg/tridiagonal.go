@@ -67,7 +67,7 @@ func tridiagonalSolve[T number](p problem[T]) error {
 		}
 		if i+1 < n {
 			factor := lower[i+1] / main[i]
-			main[i+1], upper[i+1] = main[i+1]-T(factor*upper[i]), upper[i+1]-T(factor*second[i])
+			main[i+1], upper[i+1] = main[i+1]-T(factor*upper[i]), upper[i+1]-T(factor*second[i]) // not fused
 			axpy(x.row(i+1), -factor, x.row(i))
 		}
 	}
