@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"net"
-	"os"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -19,7 +17,7 @@ import (
 )
 
 // compareGRPC calls the subject over gRPC and in this process, on one thread and on all, from one caller and from as
-// many as there are cores. The same request to an empty handler shows what gRPC and the socket cost by themselves.
+// many as there are cores. The same calls over a bare socket show the least that any protocol would cost.
 func compareGRPC(ctx context.Context, s subject) error {
 	cores := runtime.GOMAXPROCS(0)
 	defer runtime.GOMAXPROCS(cores)
@@ -32,11 +30,18 @@ func compareGRPC(ctx context.Context, s subject) error {
 	return nil
 }
 
-func compareOnThreads(ctx context.Context, s subject, threads, callers int) error {
-	self, err := os.Executable()
+func compareOnThreads(ctx context.Context, s subject, threads, cores int) error {
+	address, stop, err := s.serve(ctx, "--port")
 	if err != nil {
 		return err
 	}
+	defer stop()
+	conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithStaticStreamWindowSize(4<<20), grpc.WithStaticConnWindowSize(4<<20), grpc.WithWriteBufferSize(128<<10))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
 	x, err := serving.EncodeTensor(s.x)
 	if err != nil {
 		return err
@@ -44,37 +49,26 @@ func compareOnThreads(ctx context.Context, s subject, threads, callers int) erro
 	request := &servingpb.PredictRequest{
 		ModelSpec: &servingpb.ModelSpec{Name: "m"}, Inputs: map[string]*servingpb.TensorProto{s.input: x},
 	}
-	var remote []func() error
-	for _, begin := range []func() (string, func(), error){
-		func() (string, func(), error) { return s.serve(ctx, "--port") },
-		func() (string, func(), error) { return start(ctx, self, "-empty") },
-	} {
-		address, stop, err := begin()
-		if err != nil {
-			return err
-		}
-		defer stop()
-		conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()))
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		remote = append(remote, func() error { _, err := servingpb.NewClient(conn).Predict(ctx, request); return err })
-	}
-	served, empty := remote[0], remote[1]
+	served := func() error { _, err := servingpb.NewClient(conn).Predict(ctx, request); return err }
 	local := func() error { _, err := s.model.Predict(ctx, s.x); return err }
-
-	m, err := alternate(10**rounds, latency(served), latency(local), latency(empty))
+	bare, stopBare, err := s.startBare(ctx, cores)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("gRPC, %d threads, 1 caller: %.2f ms, in process %.2f: ratio %.3f (an empty handler takes %.2f)\n",
-		threads, m[0], m[1], m[0]/m[1], m[2])
-	if m, err = alternate(5**rounds, throughput(served, callers), throughput(local, callers)); err != nil {
-		return err
+	defer stopBare()
+
+	for _, callers := range slices.Compact([]int{1, cores}) {
+		timer, turns := latency, 10**rounds
+		if callers > 1 {
+			timer, turns = func(call func() error) func() (float64, error) { return interval(call, callers) }, 5**rounds
+		}
+		m, err := alternate(turns, timer(local), timer(served), timer(bare))
+		if err != nil {
+			return err
+		}
+		fmt.Printf("%d threads, %d callers: %.2f ms in process, gRPC %.2f: ratio %.3f (a bare socket %.2f: %.3f)\n",
+			threads, callers, m[0].value, m[1].value, m[1].ratio, m[2].value, m[2].ratio)
 	}
-	fmt.Printf("gRPC, %d threads, %d callers: %.1f calls/s, in process %.1f: ratio of times %.3f\n",
-		threads, callers, m[0], m[1], m[1]/m[0])
 	return nil
 }
 
@@ -93,8 +87,8 @@ func latency(call func() error) func() (float64, error) {
 	}
 }
 
-// throughput measures the calls that some callers complete in a second.
-func throughput(call func() error, callers int) func() (float64, error) {
+// interval measures the milliseconds from the end of one call to the end of the next, with several callers.
+func interval(call func() error, callers int) func() (float64, error) {
 	return func() (float64, error) {
 		var group errgroup.Group
 		var begun atomic.Int64
@@ -108,22 +102,6 @@ func throughput(call func() error, callers int) func() (float64, error) {
 			})
 		}
 		err := group.Wait()
-		return float64(calls) / time.Since(start).Seconds(), err
+		return time.Since(start).Seconds() * 1e3 / float64(calls), err
 	}
-}
-
-// serveEmpty is a gRPC server with default options, whose Predict decodes its request and answers with nothing.
-func serveEmpty(port int) error {
-	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
-	if err != nil {
-		return err
-	}
-	predict := func(_ any, _ context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-		return new(servingpb.PredictResponse), decode(new(servingpb.PredictRequest))
-	}
-	server := grpc.NewServer()
-	server.RegisterService(&grpc.ServiceDesc{
-		ServiceName: servingpb.PredictionService, Methods: []grpc.MethodDesc{{MethodName: "Predict", Handler: predict}},
-	}, nil)
-	return server.Serve(listener)
 }

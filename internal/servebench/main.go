@@ -33,10 +33,10 @@ var (
 func main() {
 	rest := flag.String("rest", "", "a model whose REST throughput is compared with an empty handler's")
 	rpc := flag.String("grpc", "", "a model whose gRPC latency and throughput are compared with calls in process")
-	emptyPort := flag.Int("empty", 0, "be the empty gRPC server that -grpc starts, on this port")
+	barePort := flag.Int("bare", 0, "serve the model of -grpc on a bare socket at this port, as the comparison does")
 	flag.Parse()
-	if *emptyPort != 0 {
-		log.Fatal(serveEmpty(*emptyPort))
+	if *barePort != 0 {
+		log.Fatal(measure(*rpc, func(ctx context.Context, s subject) error { return s.serveBare(ctx, *barePort) }))
 	}
 	if err := errors.Join(measure(*rest, compareREST), measure(*rpc, compareGRPC)); err != nil {
 		log.Fatal(err)
@@ -104,22 +104,27 @@ func start(ctx context.Context, program string, args ...string) (address string,
 	return "", nil, fmt.Errorf("%s did not start to listen", program)
 }
 
-// alternate takes measurements in turn, and returns the median of each.
-func alternate(turns int, sides ...func() (float64, error)) (medians []float64, err error) {
-	samples := make([][]float64, len(sides))
-	for range max(turns, 1) {
+// result is the median of a side's measurements, and of their ratios to the first side's in the same turn.
+type result struct{ value, ratio float64 }
+
+// alternate takes measurements in turn.
+func alternate(turns int, sides ...func() (float64, error)) ([]result, error) {
+	values, ratios := make([][]float64, len(sides)), make([][]float64, len(sides))
+	for turn := range max(turns, 1) {
 		for i, side := range sides {
-			sample, err := side()
+			value, err := side()
 			if err != nil {
 				return nil, err
 			}
-			samples[i] = append(samples[i], sample)
+			values[i] = append(values[i], value)
+			ratios[i] = append(ratios[i], value/values[0][turn])
 		}
 	}
-	for _, list := range samples {
-		medians = append(medians, median(list))
+	results := make([]result, len(sides))
+	for i := range results {
+		results[i] = result{median(values[i]), median(ratios[i])}
 	}
-	return medians, nil
+	return results, nil
 }
 
 func median(samples []float64) float64 {

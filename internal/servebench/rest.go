@@ -50,9 +50,9 @@ func compareREST(ctx context.Context, s subject) error {
 	empty := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer empty.Close()
 	const route = "/v1/models/m:predict"
-	m, err := alternate(*rounds, load("http://"+address+route), load(empty.URL+route))
+	m, err := alternate(*rounds, load(empty.URL+route), load("http://"+address+route))
 	if err == nil {
-		fmt.Printf("REST: %.0f requests/s, an empty handler %.0f: ratio %.2f\n", m[0], m[1], m[0]/m[1])
+		fmt.Printf("REST: %.0f requests/s, an empty handler %.0f: ratio %.2f\n", m[1].value, m[0].value, m[1].ratio)
 	}
 	return err
 }

@@ -126,6 +126,8 @@ func wake(i int) {
 		w.start.Store(start)
 	}
 	go (*start)()
+	// Other processors leave a processor's newest goroutine alone for some 50 µs, in case its parent is about to block.
+	go func() {}()
 }
 
 func (w *worker) serve(index int) {
