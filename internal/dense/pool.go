@@ -21,7 +21,7 @@ const (
 	classes      = 4 * 40
 	countedFrom  = 256      // outside an arena, smaller tensors are not worth a reference count
 	sharedFrom   = 2 << 10  // smaller buffers are cheaper to allocate than to share between goroutines
-	reservedFrom = 16 << 10 // see reserve
+	reservedFrom = 16 << 10 // smaller tensors outside an arena are made without asking whether there is memory
 	// An arena lends a buffer up to four times too large, because a recently used one is still in cache.
 	classSlack = 8
 )

@@ -36,7 +36,7 @@ func CheckShape(dtype DType, shape []int) (int, error) {
 // Admit is CheckShape for a caller that is about to make the tensor with New: it also asks whether there is memory.
 func Admit(dtype DType, shape []int) (int, error) {
 	n, err := CheckShape(dtype, shape)
-	if size := n * dtype.Size(); size >= sharedFrom {
+	if size := n * dtype.Size(); size >= reservedFrom {
 		err = limit.Reserve(size)
 	}
 	return n, err

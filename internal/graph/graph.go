@@ -20,6 +20,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Graph is a function from Inputs to Outputs.
@@ -207,20 +208,15 @@ func (g *Graph) Clone() *Graph {
 	edge := func(e Edge) Edge { return Edge{copies[e.Node], e.Index} }
 	for i, n := range g.Nodes {
 		m := *n
-		m.In, m.Control, m.Facts = apply(n.In, edge), apply(n.Control, node), slices.Clone(n.Facts)
-		m.Bodies = apply(n.Bodies, (*Graph).Clone)
+		m.In, m.Control, m.Facts = xslices.Map(n.In, edge), xslices.Map(n.Control, node), slices.Clone(n.Facts)
+		if n.Bodies != nil { // nil means that they are not linked
+			m.Bodies = xslices.Map(n.Bodies, (*Graph).Clone)
+		}
 		copies[n], c.Nodes[i] = &m, &m
 	}
-	c.Inputs, c.Outputs, c.Targets = apply(g.Inputs, node), apply(g.Outputs, edge), apply(g.Targets, node)
+	c.Inputs, c.Targets = xslices.Map(g.Inputs, node), xslices.Map(g.Targets, node)
+	c.Outputs = xslices.Map(g.Outputs, edge)
 	return c
-}
-
-func apply[T any](items []T, f func(T) T) []T {
-	items = slices.Clone(items)
-	for i, item := range items {
-		items[i] = f(item)
-	}
-	return items
 }
 
 // Prune removes the nodes that neither an output nor a target needs. Inputs stay.

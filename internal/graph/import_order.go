@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // ref is a parsed input: "^node", "node" or "node:1", or in a function "node:output:1".
@@ -128,7 +129,7 @@ func (sel *selection) forward(d *NodeDef) []ref {
 	if first < 0 || !slices.ContainsFunc(d.inputs, func(r ref) bool { return sel.loopsBack(d, r) }) {
 		return d.inputs
 	}
-	return apply(d.inputs, func(r ref) ref {
+	return xslices.Map(d.inputs, func(r ref) ref {
 		if sel.loopsBack(d, r) {
 			return d.inputs[first]
 		}

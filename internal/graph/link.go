@@ -89,15 +89,13 @@ func Truth(t dense.Tensor) bool {
 
 // Link returns a pruned copy of g in which nodes hold their Bodies. A recursive call is left without: a plan links it
 // when it first runs it.
-func Link(g *Graph, lib Library) (*Graph, error) {
-	l := linker{lib: lib, root: g.Nodes, active: map[string]bool{}}
-	return l.link(g)
-}
+func Link(g *Graph, lib Library) (*Graph, error) { return newLinker(lib, g.Nodes...).link(g) }
 
 // LinkToRead is Link for a caller that changes no body. Those that call nothing may then be the library's own, so the
 // signatures of a model share its bulk.
 func LinkToRead(g *Graph, lib Library) (*Graph, error) {
-	l := linker{lib: lib, root: g.Nodes, active: map[string]bool{}, share: true}
+	l := newLinker(lib, g.Nodes...)
+	l.share = true
 	return l.link(g)
 }
 
@@ -107,6 +105,10 @@ type linker struct {
 	root   []*Node
 	active map[string]bool
 	nodes  int // copied so far
+}
+
+func newLinker(lib Library, root ...*Node) *linker {
+	return &linker{lib: lib, root: root, active: map[string]bool{}}
 }
 
 // forecastAfter is the number of nodes that a linker copies before it works out how many there will be, since calls
@@ -167,8 +169,8 @@ func (l *linker) link(g *Graph) (*Graph, error) {
 
 // LinkBodies returns a copy of a node that Link left without bodies, with them.
 func LinkBodies(n *Node, lib Library) (*Node, error) {
-	l, m := linker{lib: lib, root: []*Node{n}, active: map[string]bool{}}, *n
-	return &m, l.attach(&m)
+	m := *n
+	return &m, newLinker(lib, n).attach(&m)
 }
 
 func (l *linker) attach(n *Node) error {

@@ -54,19 +54,17 @@ func (o *optimizer) adoptWeights() {
 		}).(*weights.Matrix)
 		matrices[value.Memory()] = m
 	}
-	o.graph.Walk(func(g *graph.Graph) {
-		var handles []*node
-		for _, n := range g.Nodes {
-			value := n.Tensor("value")
-			if m := matrices[value.Memory()]; m != nil {
-				handle := graph.NewConst(n.Name, dense.Box(dense.Resource, m))
-				read := op.Must(graph.NewNode(n.Name, weights.ReadOp, op.Attrs{"shape": value.Shape()}, handle.Out(0)))
-				n.Node, n.In, n.Facts[0] = read.Node, read.In, op.Fact{Shape: op.Dims(value.Shape()...)}
-				handles = append(handles, handle)
-			}
+	var handles []*node
+	for _, n := range o.graph.Nodes {
+		value := n.Tensor("value")
+		if m := matrices[value.Memory()]; m != nil {
+			handle := graph.NewConst(n.Name, dense.Box(dense.Resource, m))
+			read := op.Must(graph.NewNode(n.Name, weights.ReadOp, op.Attrs{"shape": value.Shape()}, handle.Out(0)))
+			n.Node, n.In, n.Facts[0] = read.Node, read.In, op.Fact{Shape: op.Dims(value.Shape()...)}
+			handles = append(handles, handle)
 		}
-		g.Nodes = append(handles, g.Nodes...)
-	})
+	}
+	o.graph.Nodes = append(handles, o.graph.Nodes...)
 }
 
 // weightColumns returns the width of each large matrix, by its memory, if the graph refers to that memory only as the
@@ -115,7 +113,8 @@ func (o *optimizer) weightColumns() map[unsafe.Pointer]int {
 func (r *rewriter) restoreWeights(n *node) {
 	for i, e := range n.In {
 		if e.Node.Op == weights.ReadOp && !takesWeights(n, i) {
-			n.In[i] = r.constant(weights.Plain(dense.StandIn(dense.Float32, e.Shape().Dims, e.Node.In[0].Fact().Value)))
+			m := op.Must(op.Unbox[*weights.Matrix](e.Node.In[0].Fact().Value, "handle of weights"))
+			n.In[i] = r.constant(m.Plain().Reshape(e.Shape().Dims))
 		}
 	}
 }

@@ -66,7 +66,7 @@ func New(g *graph.Graph, opts Options) (*Function, error) {
 	f := &Function{source: linked, opts: opts, thawed: map[*op.Variable]bool{}}
 	if opts.Optimize.Disable&optimize.JIT == 0 {
 		f.mustCompile = linked.Attrs.Bool(mustCompile)
-		markCompiled(linked, f.mustCompile)
+		f.source = markCompiled(linked, f.mustCompile)
 	}
 	return f, f.checkKernels()
 }
@@ -74,26 +74,24 @@ func New(g *graph.Graph, opts Options) (*Function, error) {
 // mustCompile marks a function, or one call of it, that must become a specialised program of native kernels.
 const mustCompile = "_XlaMustCompile"
 
-// markCompiled marks all of g if it is compiled, and otherwise copies of those of its bodies that are.
-func markCompiled(g *graph.Graph, compiled bool) {
-	for _, n := range g.Nodes {
-		if compiled {
-			n.Compiled = true
-		}
-		for i, body := range n.Bodies {
-			marked, overridden := n.Attrs[mustCompile].(bool)
-			if compiled || marked || (!overridden && body.Attrs.Bool(mustCompile)) {
-				n.Bodies[i] = body.Clone()
-				n.Bodies[i].Walk(func(g *graph.Graph) {
-					for _, m := range g.Nodes {
-						m.Compiled = true
-					}
-				})
-			} else {
-				markCompiled(body, false)
+// markCompiled returns a marked copy of g if it is compiled, and otherwise g with such copies of the bodies that are.
+func markCompiled(g *graph.Graph, compiled bool) *graph.Graph {
+	if compiled {
+		g = g.Clone() // its bodies may be the library's own
+		g.Walk(func(g *graph.Graph) {
+			for _, n := range g.Nodes {
+				n.Compiled = true
 			}
+		})
+		return g
+	}
+	for _, n := range g.Nodes {
+		marked, overridden := n.Attrs[mustCompile].(bool)
+		for i, body := range n.Bodies {
+			n.Bodies[i] = markCompiled(body, marked || !overridden && body.Attrs.Bool(mustCompile))
 		}
 	}
+	return g
 }
 
 // claim returns the kernel of another handler for n, or nil.
