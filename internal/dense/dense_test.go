@@ -57,6 +57,22 @@ func TestCheckShape(t *testing.T) {
 	}
 }
 
+func TestCountNeverWraps(t *testing.T) {
+	for want, shapes := range map[int][][]int{
+		-1:          {{2, -1}, {1 << 40, 1 << 40, -1}},
+		0:           {{0}, {1 << 40, 1 << 40, 0}},
+		6:           {{2, 3}},
+		1 << 62:     {{1 << 31, 1 << 31}},
+		math.MaxInt: {{1 << 32, 1 << 32}, {1 << 62, 2}, {1<<62 + 1, 4, 1}},
+	} {
+		for _, shape := range shapes {
+			if got := Count(shape); got != want {
+				t.Errorf("Count(%v) = %d, want %d", shape, got, want)
+			}
+		}
+	}
+}
+
 func TestSizeClassesFitTightly(t *testing.T) {
 	for size := 1; size < 1<<18; size++ {
 		if c := classOf(size); classSize(c) < size || (c > 0 && classSize(c-1) >= size) {

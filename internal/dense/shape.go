@@ -53,14 +53,17 @@ func mustCount(dtype DType, shape []int) int {
 	return n
 }
 
-// Count returns the product of dims, or -1 if one of them is unknown (negative).
+// Count returns the product of dims, or -1 if one of them is unknown (negative). It stops at math.MaxInt.
 func Count(dims []int) int {
 	n := 1
 	for _, d := range dims {
 		if d < 0 {
 			return -1
 		}
-		n *= d
+		high, low := bits.Mul(uint(n), uint(d))
+		if n = int(low); high != 0 || n < 0 {
+			n = math.MaxInt
+		}
 	}
 	return n
 }

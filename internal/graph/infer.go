@@ -151,12 +151,8 @@ func (n *Node) setInts(i int, ints, shape []int) {
 func (n *Node) moveInts(data int) {
 	inputs := make([]dense.Tensor, len(n.In))
 	for i, e := range n.In {
-		fact := e.Fact()
-		if !fact.Shape.Known() || (e.DType() != dense.Int32 && e.DType() != dense.Int64) {
-			return
-		}
-		size, err := dense.CheckShape(e.DType(), fact.Shape.Dims) // a declared shape may be too large to count
-		if err != nil || size > maxInts {
+		fact, size := e.Fact(), dense.Count(e.Shape().Dims)
+		if !fact.Shape.Known() || size > maxInts || (e.DType() != dense.Int32 && e.DType() != dense.Int64) {
 			return
 		}
 		if inputs[i] = fact.Value; inputs[i].Valid() {
