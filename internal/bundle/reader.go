@@ -18,6 +18,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/internal/wire"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // ObjectGraphKey is the key of the TrackableObjectGraph in a checkpoint that has one.
@@ -32,6 +33,7 @@ type Reader struct {
 	shards    int
 	bigEndian bool
 	entries   map[string]*entry
+	parts     map[string]*entry // the slices, by their keys in the index
 }
 
 // entry is a tensor, or one slice of a tensor, in the index.
@@ -88,13 +90,16 @@ func (r *Reader) parse(index []byte) error {
 		return fmt.Errorf("it needs a reader of format version %d", v)
 	}
 	r.shards, r.bigEndian = int(header.GetNumShards()), header.GetEndianness() == tfpb.BundleHeaderProto_BIG
-	r.entries = make(map[string]*entry, len(records))
+	r.entries, r.parts = make(map[string]*entry, len(records)), map[string]*entry{}
 	for _, record := range records[1:] { // the keys of slices start with a zero, so they come before their tensors
-		if r.entries[record.key], err = r.parseEntry(record); err != nil {
+		table := r.entries
+		if strings.HasPrefix(record.key, "\x00") {
+			table = r.parts
+		}
+		if table[record.key], err = r.parseEntry(record); err != nil {
 			return fmt.Errorf("tensor %q: %w", record.key, err)
 		}
 	}
-	maps.DeleteFunc(r.entries, func(key string, _ *entry) bool { return strings.HasPrefix(key, "\x00") })
 	return nil
 }
 
@@ -124,20 +129,15 @@ func (r *Reader) parseEntry(record record) (*entry, error) {
 func (r *Reader) findParts(e *entry, protos []*tfpb.TensorSliceProto) error {
 	for _, p := range protos {
 		s := sliceFromProto(e.shape, p)
-		part := r.entries[s.key(e.name)]
+		part := r.parts[s.key(e.name)]
 		if !s.valid() || part == nil || part.parts != nil || part.slice != nil || part.dtype != e.dtype ||
 			!slices.Equal(part.shape, s.Shape()) {
 			return fmt.Errorf("its slice %v is missing or does not fit", s.extents)
 		}
-		for _, other := range e.parts {
-			if s.overlap(other.slice) != nil {
-				return fmt.Errorf("its slices %v and %v overlap", other.slice.extents, s.extents)
-			}
-		}
 		part.name, part.slice = e.name, s
 		e.parts = append(e.parts, part)
 	}
-	return nil
+	return checkDisjoint(xslices.Map(e.parts, func(part *entry) *Slice { return part.slice }))
 }
 
 // Keys returns the key of every tensor, sorted.
@@ -235,6 +235,9 @@ func (r *Reader) locate(request Request) ([]*entry, error) {
 		return e.stored(), nil
 	case want == nil:
 		want = all(e.shape)
+	}
+	if part := r.parts[want.key(e.name)]; part != nil && part.slice != nil {
+		return []*entry{part}, nil // a partitioned variable asks for each slice as it was stored
 	}
 	var parts []*entry
 	lacking := dense.Count(want.Shape())

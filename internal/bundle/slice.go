@@ -1,7 +1,10 @@
 package bundle
 
 import (
+	"cmp"
+	"fmt"
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -122,16 +125,67 @@ func (s *Slice) Shape() []int {
 
 // overlap returns what two slices of one tensor have in common, or nil if they share no element.
 func (s *Slice) overlap(t *Slice) *Slice {
+	if !s.meets(t) {
+		return nil
+	}
 	common := &Slice{full: s.full}
 	for i := range s.full {
 		a, b := s.extents[i].start, t.extents[i].start
 		start, end := max(a, b), min(a+s.size(i), b+t.size(i))
-		if start >= end {
-			return nil
-		}
 		common.extents = append(common.extents, extent{start, end - start})
 	}
 	return common
+}
+
+// meets reports whether two slices of one tensor share an element.
+func (s *Slice) meets(t *Slice) bool {
+	for i := range s.full {
+		a, b := s.extents[i].start, t.extents[i].start
+		if max(a, b) >= min(a+s.size(i), b+t.size(i)) {
+			return false
+		}
+	}
+	return true
+}
+
+// maxComparisons bounds checkDisjoint at about a second. Any 10,000 slices stay below it, as does any number of them
+// that are cut along one axis.
+const maxComparisons = 1 << 26
+
+// checkDisjoint fails if two slices of one tensor share an element. It sweeps along the axis that is cut most often,
+// and so compares a slice only with those beside it.
+func checkDisjoint(list []*Slice) error {
+	list = slices.DeleteFunc(slices.Clone(list), func(s *Slice) bool { return !s.meets(s) }) // the empty ones
+	if len(list) < 2 {
+		return nil
+	}
+	axis, cuts := 0, 0
+	for i := range list[0].full {
+		starts := map[int]bool{}
+		for _, s := range list {
+			starts[s.extents[i].start] = true
+		}
+		if len(starts) > cuts {
+			axis, cuts = i, len(starts)
+		}
+	}
+	slices.SortFunc(list, func(s, t *Slice) int { return cmp.Compare(s.extents[axis].start, t.extents[axis].start) })
+	comparisons := 0
+	for i, s := range list {
+		end := s.extents[axis].start + s.size(axis)
+		for _, t := range list[i+1:] {
+			if t.extents[axis].start >= end {
+				break
+			}
+			if s.meets(t) {
+				return fmt.Errorf("its slices %v and %v overlap", s.extents, t.extents)
+			}
+			if comparisons++; comparisons > maxComparisons {
+				return fmt.Errorf("its %d slices are too many for the way that they are cut", len(list))
+			}
+		}
+	}
+	return nil
 }
 
 // rows calls visit for each run of adjacent elements of s, with the run's offsets within the boxes to and from, which

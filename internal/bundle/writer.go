@@ -88,6 +88,7 @@ func Encode(ctx context.Context, data io.Writer, items []Item) (index []byte, er
 
 func encode(ctx context.Context, data io.Writer, items []Item, shards int) ([]byte, error) {
 	entries := make(map[string]*tfpb.BundleEntryProto, len(items))
+	sliced := map[string][]*Slice{}
 	var offset int64
 	for _, item := range items {
 		if err := ctx.Err(); err != nil {
@@ -96,6 +97,9 @@ func encode(ctx context.Context, data io.Writer, items []Item, shards int) ([]by
 		e, err := addEntry(entries, item)
 		if err != nil {
 			return nil, err
+		}
+		if entries[item.Key] != e {
+			sliced[item.Key] = append(sliced[item.Key], item.Slice)
 		}
 		var stored []byte
 		var crc uint32
@@ -115,6 +119,9 @@ func encode(ctx context.Context, data io.Writer, items []Item, shards int) ([]by
 	})
 	records := []record{{"", header}}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		if err := checkDisjoint(sliced[key]); err != nil {
+			return nil, status.Invalidf("tensor %q: %w", key, err)
+		}
 		value, e := proto.Marshal(entries[key])
 		records, err = append(records, record{key, value}), errors.Join(err, e)
 	}
@@ -136,10 +143,11 @@ func addEntry(entries map[string]*tfpb.BundleEntryProto, item Item) (*tfpb.Bundl
 		return nil, status.Invalidf("tensor %q is %s, but its slice has shape %s", key, item.Value.Type(),
 			dense.FormatShape(s.Shape()))
 	case s != nil && !slices.Equal(s.Shape(), s.full):
-		if entries[key] == nil {
-			entries[key] = describe(s.full)
-		} else if err := checkFits(key, entries[key], describe(s.full), s); err != nil {
-			return nil, err
+		if have, want := entries[key], describe(s.full); have == nil {
+			entries[key] = want
+		} else if have.GetSlices() == nil || have.GetDtype() != want.GetDtype() ||
+			!proto.Equal(have.GetShape(), want.GetShape()) {
+			return nil, status.Invalidf("the parts given for tensor %q are not slices of one dtype and full shape", key)
 		}
 		entries[key].Slices = append(entries[key].Slices, s.proto())
 		key = s.key(key)
@@ -149,17 +157,4 @@ func addEntry(entries map[string]*tfpb.BundleEntryProto, item Item) (*tfpb.Bundl
 	}
 	entries[key] = describe(item.Value.Shape())
 	return entries[key], nil
-}
-
-// checkFits says why the slice s, of a tensor described by want, cannot join the earlier slices in have.
-func checkFits(key string, have, want *tfpb.BundleEntryProto, s *Slice) error {
-	if have.GetSlices() == nil || have.GetDtype() != want.GetDtype() || !proto.Equal(have.GetShape(), want.GetShape()) {
-		return status.Invalidf("the parts given for tensor %q are not slices of one dtype and full shape", key)
-	}
-	for _, p := range have.GetSlices() {
-		if s.overlap(sliceFromProto(s.full, p)) != nil {
-			return status.Invalidf("the slices given for tensor %q overlap", key)
-		}
-	}
-	return nil
 }
