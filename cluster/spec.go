@@ -8,12 +8,11 @@ import (
 	"os"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
 	"github.com/runnel-ml/runnel/cluster/internal/roster"
 	"github.com/runnel-ml/runnel/internal/device"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
 // Spec describes a cluster, and this process's place in it.
@@ -67,7 +66,7 @@ func ParseTFConfig(text string) (Spec, error) {
 // ParseServerDef reads a serialized ServerDef.
 func ParseServerDef(encoded []byte) (Spec, error) {
 	var def pb.ServerDef
-	if err := proto.Unmarshal(encoded, &def); err != nil {
+	if err := tfpb.Unmarshal(encoded, &def); err != nil {
 		return Spec{}, status.Invalidf("the ServerDef is malformed: %w", err)
 	}
 	if def.Protocol != "" && def.Protocol != "grpc" {

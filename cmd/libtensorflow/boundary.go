@@ -15,6 +15,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
 // report, when deferred, leaves the outcome of an exported function in s.
@@ -119,7 +120,7 @@ func encode(m proto.Message) []byte {
 
 // decode fills m from size bytes, and returns it.
 func decode[M proto.Message](m M, data *byte, size int) M {
-	if err := proto.Unmarshal(array(data, size), m); err != nil {
+	if err := tfpb.Unmarshal(array(data, size), m); err != nil {
 		invalid("the %d bytes are not a serialized %s: %w", size, m.ProtoReflect().Descriptor().Name(), err)
 	}
 	return m

@@ -139,6 +139,27 @@ func TestUnusedContextExpires(t *testing.T) {
 	}
 }
 
+func TestAnIdleClientKeepsItsContextInUse(t *testing.T) {
+	worker, client := pair(t)
+	s := worker.session(client.id)
+	lastUse := func() time.Time {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.used
+	}
+	client.mu.Lock()
+	client.Life = 4 * time.Millisecond // the worker still has the first hour
+	client.beat.Reset(0)
+	client.mu.Unlock()
+	for range 5 {
+		before := lastUse()
+		eventually(func() bool { return lastUse().After(before) })
+	}
+	if err := client.Check(t.Context(), cpu); err != nil {
+		t.Error(err)
+	}
+}
+
 // Only TensorFlow's workers read the leader's name, so no test between Runnel's would miss it.
 func TestEveryTaskIsToldTheLeader(t *testing.T) {
 	const others = `job {name: "ps" tasks {value: "a:1"}}

@@ -9,6 +9,7 @@ import (
 	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
@@ -25,7 +26,7 @@ var chunkPath = []protowire.Number{4, 2, 1}
 
 const chunkType = tfpb.TypeURLPrefix + "RecvBufRespExtra"
 
-// codec is gRPC's protobuf codec, except for a Chunk.
+// codec is gRPC's protobuf codec, except for a Chunk, and that it refuses a message that is made to be slow to decode.
 type codec struct{ encoding.CodecV2 }
 
 func newCodec() codec { return codec{encoding.GetCodecV2(grpcproto.Name)} }
@@ -55,10 +56,12 @@ func (lender) Get(n int) *[]byte { return new(make([]byte, n)) }
 
 func (l lender) Put(*[]byte) { l() }
 
-func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
+func (codec) Unmarshal(data mem.BufferSlice, v any) error {
 	chunk, ok := v.(*Chunk)
 	if !ok {
-		return c.CodecV2.Unmarshal(data, v)
+		whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
+		defer whole.Free()
+		return tfpb.Unmarshal(whole.ReadOnlyData(), v.(proto.Message))
 	}
 	r := data.Reader()
 	defer r.Close() //nolint:errcheck // it cannot fail

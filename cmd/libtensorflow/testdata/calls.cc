@@ -391,6 +391,32 @@ TEST(remote_op) {
   TF_DeleteServer(server);
 }
 
+TEST(stopped_server) {
+  std::string def = two_tasks()[0];
+  TF_Server* server = TF_NewServer(def.data(), def.size(), s);
+  OK();
+  CHECK(!TF_NewServer(def.data(), def.size(), s));  // its port is taken
+  CODE(TF_UNAVAILABLE);
+  std::thread joiner([&] { TF_ServerJoin(server, s), OK(); });
+  TF_ServerStop(server, s);
+  OK();
+  joiner.join();
+  TF_ServerStart(server, s);
+  CODE(TF_FAILED_PRECONDITION);
+  TF_ServerJoin(server, s);
+  OK();
+  TF_DeleteServer(server);
+}
+
+// It expects a refusal only if it is run with RUNNEL_LIMITS=TensorBytes=1MiB.
+TEST(limits) {
+  int64_t count = 1 << 20;
+  TFE_Context* ctx = context();
+  TF_DeleteTensor(TFE_AllocateHostTensor(ctx, TF_FLOAT, &count, 1, s));
+  CODE((getenv("RUNNEL_LIMITS") ? TF_RESOURCE_EXHAUSTED : TF_OK));
+  TFE_DeleteContext(ctx);
+}
+
 TEST(collective) {
   std::vector<std::string> defs = two_tasks();
   TFE_Context* contexts[2];
