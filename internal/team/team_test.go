@@ -2,9 +2,11 @@ package team
 
 import (
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 )
@@ -52,6 +54,32 @@ func TestNestedAndConcurrentLoops(t *testing.T) {
 	}
 }
 
+func TestTheLastWorkerIsRelievedAfterItsShift(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	goleak.VerifyNone(t) // an earlier test's worker may not know that it is the last
+	self := func() string {
+		trace := make([]byte, 64)
+		return strings.Fields(string(trace[:runtime.Stack(trace, false)]))[1]
+	}
+	const loops = 20
+	served := map[string]bool{}
+	for range loops {
+		var together sync.WaitGroup
+		var names [2]string
+		together.Add(len(names))
+		For(len(names), 1, func(i, _ int) {
+			together.Done()
+			together.Wait()
+			names[i] = self()
+			time.Sleep(2 * shift)
+		})
+		served[names[0]], served[names[1]] = true, true
+	}
+	if workers := len(served) - 1; workers != loops {
+		t.Errorf("%d goroutines served %d long loops, want a new one for each", workers, loops)
+	}
+}
+
 func TestManyCallersShareFewWorkersWhichLeaveWhenIdle(t *testing.T) {
 	const procs = 3
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(procs))
@@ -64,7 +92,7 @@ func TestManyCallersShareFewWorkersWhichLeaveWhenIdle(t *testing.T) {
 				for range 20 {
 					For(64, 1, func(int, int) {
 						for i := procs - 1; i < maxWorkers; i++ {
-							if workers[i].alive.Load() {
+							if workers[i].state.Load() != absent {
 								extra.Store(int32(i + 1))
 							}
 						}

@@ -15,6 +15,10 @@ const (
 	idleSpin   = 100 * time.Microsecond
 	activeSpin = 500 * time.Microsecond
 
+	// Go looks at the network when a processor has nothing to run, or else every 10 ms. So the worker on the last
+	// processor is relieved this often: between its exit and the arrival of its successor, the processor has nothing.
+	shift = time.Millisecond
+
 	// asleep is added to job.pending by a caller that has stopped spinning and wants a signal.
 	asleep = 1 << 16
 )
@@ -39,11 +43,19 @@ type span struct {
 
 // A worker is a mailbox, served by a goroutine only while there is work or has just been.
 type worker struct {
-	offer atomic.Pointer[job] // nil if free, &working while it computes
-	alive atomic.Bool
-	start atomic.Pointer[func()] // the goroutine's body, made once so that starting it allocates nothing
-	_     [40]byte
+	offer  atomic.Pointer[job] // nil if free, &working while it computes
+	state  atomic.Int32
+	starts atomic.Int32           // of its goroutines so far
+	body   atomic.Pointer[func()] // of the goroutine, made once so that starting it allocates nothing
+	_      [40]byte
 }
+
+// The states of a worker's goroutine.
+const (
+	absent = iota
+	present
+	tired // it takes no more jobs, and leaves once a caller has started another
+)
 
 var (
 	workers [maxWorkers]worker
@@ -116,18 +128,18 @@ func (j *job) wait() {
 
 func wake(i int) {
 	w := &workers[i]
-	if w.alive.Load() || !w.alive.CompareAndSwap(false, true) {
+	if w.state.Load() == present || w.state.Swap(present) == present {
 		return
 	}
-	start := w.start.Load()
-	if start == nil {
-		serve := func() { w.serve(i) }
-		start = &serve
-		w.start.Store(start)
+	body := w.body.Load()
+	if body == nil {
+		body = new(func() { w.serve(i) })
+		w.body.Store(body)
 	}
-	go (*start)()
+	go (*body)()
 	// Other processors leave a processor's newest goroutine alone for some 50 µs, in case its parent is about to block.
 	go func() {}()
+	w.starts.Add(1)
 }
 
 func (w *worker) serve(index int) {
@@ -136,22 +148,31 @@ func (w *worker) serve(index int) {
 		runtime.Gosched() // other goroutines come before spinning
 		return index < spare(runtime.GOMAXPROCS(0)) && (d < idleSpin || d < activeSpin && runs.Load() > 0)
 	}
-	for {
+	last, began := index == runtime.GOMAXPROCS(0)-2, time.Now()
+	var starts int32
+	for due := false; !due; {
 		if !spinUntil(offered, patient) {
-			w.alive.Store(false)
-			// A caller that made its offer just now saw this goroutine alive, and started no other.
-			if !offered() || !w.alive.CompareAndSwap(false, true) {
+			w.state.Store(absent)
+			// A caller that made its offer just now saw this goroutine present, and started no other.
+			if !offered() || !w.state.CompareAndSwap(absent, present) {
 				return
 			}
 		}
 		if j := w.offer.Load(); j != nil && w.offer.CompareAndSwap(j, &working) {
 			j.work(index + 1)
+			if due = last && time.Since(began) > shift; due {
+				starts = w.starts.Load()
+				w.state.Store(tired)
+			}
 			w.offer.Store(nil)
 			if j.pending.Add(-1) == asleep {
 				j.done <- struct{}{}
 			}
 		}
 	}
+	// Once the successor is there to be taken, this thread goes on to it without sleeping.
+	spinUntil(func() bool { return w.starts.Load() != starts }, patient)
+	w.state.CompareAndSwap(tired, absent)
 }
 
 // spinUntil polls ready, and gives up when patient, which is asked every few microseconds, has waited long enough.
