@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -80,6 +81,7 @@ func (l *loader) load(ctx context.Context) (m *Model, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	defer runtime.KeepAlive(headroom(l.fsys))
 	file, err := modelfile.Read(l.fsys)
 	if err != nil {
 		return nil, err
