@@ -15,6 +15,9 @@ func eachGuardedSet(t *testing.T, f func(*testing.T, *guardtest.Memory)) {
 	eachKernelSet(t, func(t *testing.T) { guardtest.EachEdge(t, f) })
 }
 
+// mostChannels is beyond two of the widest vectors.
+const mostChannels = 33
+
 // operands makes guarded operands, and remembers them.
 type operands struct {
 	*guardtest.Memory
@@ -39,9 +42,9 @@ func sameAsTwin[A any](m *guardtest.Memory, kernel, twin func(*A), args func(*op
 }
 
 // clippedSpan asks for a span whose first and last columns may lie in the padding, and so have no memory.
-func clippedSpan(o *operands, taps, stride, pixels, pad int) *spanArgs {
+func clippedSpan(o *operands, taps, stride, pixels, pad, channels int) *spanArgs {
 	const rows = 2
-	channels, columns := 2*kernels.lanes, max(1, (pixels-1)*stride+taps-2*pad)
+	columns := max(1, (pixels-1)*stride+taps-2*pad)
 	return &spanArgs{
 		x: o.numbers(rows * columns * channels), xStart: -4 * pad * channels, columns: (1<<columns - 1) << pad,
 		xRowStep: 4 * columns * channels, xStep: 4 * channels,
@@ -57,10 +60,13 @@ func TestSpansStayInsideTheirOperands(t *testing.T) {
 		for taps, byStride := range kernels.spans {
 			for i, kernel := range byStride {
 				for pixels := 1; pixels <= spanPixels && kernel != nil; pixels++ {
-					for _, pad := range []int{0, taps / 2} {
-						args := func(o *operands) *spanArgs { return clippedSpan(o, taps, i+1, pixels, pad) }
-						if !sameAsTwin(m, kernel, spanPortable[float32], args) {
-							t.Errorf("%d taps, stride %d, %d pixels, padding %d: wrong", taps, i+1, pixels, pad)
+					for channels := kernels.lanes; channels <= mostChannels; channels += kernels.lanes {
+						for _, pad := range []int{0, taps / 2} {
+							args := func(o *operands) *spanArgs { return clippedSpan(o, taps, i+1, pixels, pad, channels) }
+							if !sameAsTwin(m, kernel, spanPortable[float32], args) {
+								t.Errorf("%d taps, stride %d, %d pixels, padding %d, %d channels: wrong",
+									taps, i+1, pixels, pad, channels)
+							}
 						}
 					}
 				}
@@ -96,7 +102,7 @@ func TestTransformsStayInsideTheirOperands(t *testing.T) {
 				"gradient": {k.gradient, twin.gradient, tile},
 				"output":   {k.output, twin.output, tile},
 			} {
-				for _, channels := range []int{kernels.lanes, 3 * kernels.lanes} {
+				for channels := kernels.lanes; channels <= mostChannels; channels += kernels.lanes {
 					args := func(o *operands) *patchArgs { return patch(o, method, c.pixels, channels) }
 					if !sameAsTwin(m, c.kernel, c.twin, args) {
 						t.Errorf("%s of tiles of %d, %d channels: wrong", name, method, channels)

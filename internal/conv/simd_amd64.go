@@ -42,3 +42,42 @@ func gradient4AVX2(args *patchArgs)
 
 //go:noescape
 func output4AVX2(args *patchArgs)
+
+//go:noescape
+func span1Stride1AVX512(args *spanArgs)
+
+//go:noescape
+func span3Stride1AVX512(args *spanArgs)
+
+//go:noescape
+func span3Stride2AVX512(args *spanArgs)
+
+//go:noescape
+func span5Stride1AVX512(args *spanArgs)
+
+//go:noescape
+func span5Stride2AVX512(args *spanArgs)
+
+//go:noescape
+func span7Stride1AVX512(args *spanArgs)
+
+//go:noescape
+func span7Stride2AVX512(args *spanArgs)
+
+//go:noescape
+func input2AVX512(args *patchArgs)
+
+//go:noescape
+func gradient2AVX512(args *patchArgs)
+
+//go:noescape
+func output2AVX512(args *patchArgs)
+
+//go:noescape
+func input4AVX512(args *patchArgs)
+
+//go:noescape
+func gradient4AVX512(args *patchArgs)
+
+//go:noescape
+func output4AVX512(args *patchArgs)

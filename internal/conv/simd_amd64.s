@@ -3772,3 +3772,7304 @@ DATA splat40580000AVX2<>+8(SB)/8, $0x4058000040580000
 DATA splat40580000AVX2<>+16(SB)/8, $0x4058000040580000
 DATA splat40580000AVX2<>+24(SB)/8, $0x4058000040580000
 GLOBL splat40580000AVX2<>(SB), RODATA|NOPTR, $32
+
+// func span1Stride1AVX512(args *spanArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·span1Stride1AVX512(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), AX
+	MOVQ 128(AX), CX
+	MOVQ CX, (SP)
+	MOVQ (AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 8(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 72(AX), CX
+	SUBQ CX, 24(SP)
+	MOVQ 40(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 88(AX), BX
+	MOVQ 96(AX), SI
+
+span:
+	XORQ DI, DI
+	JMP  test
+
+channel:
+	VXORPS  Z0, Z0, Z0
+	CMPQ    104(AX), $0x00
+	JEQ     biased
+	MOVQ    104(AX), R8
+	VMOVUPS (R8)(DI*1), Z0
+
+biased:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summed
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+row:
+	MOVQ        R10, R11
+	VMOVUPS     (R11)(DI*1), Z8
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0
+	VMOVUPS     (R11)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z0
+
+column0:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1
+	VMOVUPS     (R11)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z1
+
+column1:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2
+	VMOVUPS     (R11)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z2
+
+column2:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3
+	VMOVUPS     (R11)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z3
+
+column3:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4
+	VMOVUPS     (R11)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z4
+
+column4:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5
+	VMOVUPS     (R11)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z5
+
+column5:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6
+	VMOVUPS     (R11)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z6
+
+column6:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7
+	VMOVUPS     (R11)(DI*1), Z9
+	VFMADD231PS Z9, Z8, Z7
+
+column7:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  row
+
+summed:
+	CMPQ   80(AX), $0x00
+	JEQ    added
+	MOVQ   16(SP), R8
+	ADDQ   24(SP), R8
+	VADDPS (R8)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z7, Z7
+
+added:
+	CMPQ         152(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z3, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z5, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z7, (R8)(DI*1)
+
+stored:
+	ADDQ $0x40, DI
+
+test:
+	MOVQ      112(AX), R8
+	SUBQ      DI, R8
+	JEQ       covered
+	CMPQ      R8, $0x40
+	JGE       channel
+	SHRQ      $0x02, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VXORPS    Z0, Z0, Z0
+	CMPQ      104(AX), $0x00
+	JEQ       biasedTail
+	MOVQ      104(AX), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+biasedTail:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summedTail
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+rowTail:
+	MOVQ        R10, R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PS Z9, Z8, Z0
+
+column0Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PS Z9, Z8, Z1
+
+column1Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PS Z9, Z8, Z2
+
+column2Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PS Z9, Z8, Z3
+
+column3Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PS Z9, Z8, Z4
+
+column4Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PS Z9, Z8, Z5
+
+column5Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PS Z9, Z8, Z6
+
+column6Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	VFMADD231PS Z9, Z8, Z7
+
+column7Tail:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  rowTail
+
+summedTail:
+	CMPQ      80(AX), $0x00
+	JEQ       addedTail
+	MOVQ      16(SP), R8
+	ADDQ      24(SP), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z0, Z0
+	CMPQ      SI, $0x01
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z1, Z1
+	CMPQ      SI, $0x02
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z2, Z2
+	CMPQ      SI, $0x03
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z3, Z3
+	CMPQ      SI, $0x04
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z4, Z4
+	CMPQ      SI, $0x05
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z5, Z5
+	CMPQ      SI, $0x06
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z6, Z6
+	CMPQ      SI, $0x07
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+addedTail:
+	CMPQ         152(AX), $0x00
+	JEQ          clampedTail
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clampedTail
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clampedTail:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, K1, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z1, K1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z2, K1, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z3, K1, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z4, K1, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z5, K1, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z6, K1, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z7, K1, (R8)(DI*1)
+
+storedTail:
+covered:
+	MOVQ   32(AX), DI
+	ADDQ   DI, 8(SP)
+	IMUL3Q $0x08, BX, DI
+	ADDQ   DI, 16(SP)
+	DECQ   (SP)
+	JNE    span
+	VZEROUPPER
+	RET
+
+// func span3Stride1AVX512(args *spanArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·span3Stride1AVX512(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), AX
+	MOVQ 128(AX), CX
+	MOVQ CX, (SP)
+	MOVQ (AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 8(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 72(AX), CX
+	SUBQ CX, 24(SP)
+	MOVQ 40(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 88(AX), BX
+	MOVQ 96(AX), SI
+
+span:
+	XORQ DI, DI
+	JMP  test
+
+channel:
+	VXORPS  Z0, Z0, Z0
+	CMPQ    104(AX), $0x00
+	JEQ     biased
+	MOVQ    104(AX), R8
+	VMOVUPS (R8)(DI*1), Z0
+
+biased:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summed
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+row:
+	MOVQ        R10, R11
+	VMOVUPS     (R11)(DI*1), Z8
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z9
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z10
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z8, Z0
+
+column0:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z0
+	VFMADD231PS Z11, Z8, Z1
+
+column1:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z0
+	VFMADD231PS Z11, Z9, Z1
+	VFMADD231PS Z11, Z8, Z2
+
+column2:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z1
+	VFMADD231PS Z11, Z9, Z2
+	VFMADD231PS Z11, Z8, Z3
+
+column3:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z2
+	VFMADD231PS Z11, Z9, Z3
+	VFMADD231PS Z11, Z8, Z4
+
+column4:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z3
+	VFMADD231PS Z11, Z9, Z4
+	VFMADD231PS Z11, Z8, Z5
+
+column5:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z4
+	VFMADD231PS Z11, Z9, Z5
+	VFMADD231PS Z11, Z8, Z6
+
+column6:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z5
+	VFMADD231PS Z11, Z9, Z6
+	VFMADD231PS Z11, Z8, Z7
+
+column7:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z10, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column8:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z10, Z7
+
+column9:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  row
+
+summed:
+	CMPQ   80(AX), $0x00
+	JEQ    added
+	MOVQ   16(SP), R8
+	ADDQ   24(SP), R8
+	VADDPS (R8)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z7, Z7
+
+added:
+	CMPQ         152(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z3, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z5, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z7, (R8)(DI*1)
+
+stored:
+	ADDQ $0x40, DI
+
+test:
+	MOVQ      112(AX), R8
+	SUBQ      DI, R8
+	JEQ       covered
+	CMPQ      R8, $0x40
+	JGE       channel
+	SHRQ      $0x02, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VXORPS    Z0, Z0, Z0
+	CMPQ      104(AX), $0x00
+	JEQ       biasedTail
+	MOVQ      104(AX), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+biasedTail:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summedTail
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+rowTail:
+	MOVQ        R10, R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z10
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z8, Z0
+
+column0Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z9, Z0
+	VFMADD231PS Z11, Z8, Z1
+
+column1Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z10, Z0
+	VFMADD231PS Z11, Z9, Z1
+	VFMADD231PS Z11, Z8, Z2
+
+column2Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z10, Z1
+	VFMADD231PS Z11, Z9, Z2
+	VFMADD231PS Z11, Z8, Z3
+
+column3Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z10, Z2
+	VFMADD231PS Z11, Z9, Z3
+	VFMADD231PS Z11, Z8, Z4
+
+column4Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z10, Z3
+	VFMADD231PS Z11, Z9, Z4
+	VFMADD231PS Z11, Z8, Z5
+
+column5Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z10, Z4
+	VFMADD231PS Z11, Z9, Z5
+	VFMADD231PS Z11, Z8, Z6
+
+column6Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z10, Z5
+	VFMADD231PS Z11, Z9, Z6
+	VFMADD231PS Z11, Z8, Z7
+
+column7Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z10, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column8Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z10, Z7
+
+column9Tail:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  rowTail
+
+summedTail:
+	CMPQ      80(AX), $0x00
+	JEQ       addedTail
+	MOVQ      16(SP), R8
+	ADDQ      24(SP), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z0, Z0
+	CMPQ      SI, $0x01
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z1, Z1
+	CMPQ      SI, $0x02
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z2, Z2
+	CMPQ      SI, $0x03
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z3, Z3
+	CMPQ      SI, $0x04
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z4, Z4
+	CMPQ      SI, $0x05
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z5, Z5
+	CMPQ      SI, $0x06
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z6, Z6
+	CMPQ      SI, $0x07
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+addedTail:
+	CMPQ         152(AX), $0x00
+	JEQ          clampedTail
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clampedTail
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clampedTail:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, K1, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z1, K1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z2, K1, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z3, K1, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z4, K1, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z5, K1, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z6, K1, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z7, K1, (R8)(DI*1)
+
+storedTail:
+covered:
+	MOVQ   32(AX), DI
+	ADDQ   DI, 8(SP)
+	IMUL3Q $0x08, BX, DI
+	ADDQ   DI, 16(SP)
+	DECQ   (SP)
+	JNE    span
+	VZEROUPPER
+	RET
+
+// func span3Stride2AVX512(args *spanArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·span3Stride2AVX512(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), AX
+	MOVQ 128(AX), CX
+	MOVQ CX, (SP)
+	MOVQ (AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 8(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 72(AX), CX
+	SUBQ CX, 24(SP)
+	MOVQ 40(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 88(AX), BX
+	MOVQ 96(AX), SI
+
+span:
+	XORQ DI, DI
+	JMP  test
+
+channel:
+	VXORPS  Z0, Z0, Z0
+	CMPQ    104(AX), $0x00
+	JEQ     biased
+	MOVQ    104(AX), R8
+	VMOVUPS (R8)(DI*1), Z0
+
+biased:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summed
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+row:
+	MOVQ        R10, R11
+	VMOVUPS     (R11)(DI*1), Z8
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z9
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z10
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z8, Z0
+
+column0:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z0
+
+column1:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z0
+	VFMADD231PS Z11, Z8, Z1
+
+column2:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z1
+
+column3:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z1
+	VFMADD231PS Z11, Z8, Z2
+
+column4:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z2
+
+column5:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z2
+	VFMADD231PS Z11, Z8, Z3
+
+column6:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z3
+
+column7:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z3
+	VFMADD231PS Z11, Z8, Z4
+
+column8:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z4
+
+column9:
+	ADDQ        DX, R11
+	TESTL       $0x00000400, CX
+	JEQ         column10
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z4
+	VFMADD231PS Z11, Z8, Z5
+
+column10:
+	ADDQ        DX, R11
+	TESTL       $0x00000800, CX
+	JEQ         column11
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z5
+
+column11:
+	ADDQ        DX, R11
+	TESTL       $0x00001000, CX
+	JEQ         column12
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z5
+	VFMADD231PS Z11, Z8, Z6
+
+column12:
+	ADDQ        DX, R11
+	TESTL       $0x00002000, CX
+	JEQ         column13
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z9, Z6
+
+column13:
+	ADDQ        DX, R11
+	TESTL       $0x00004000, CX
+	JEQ         column14
+	VMOVUPS     (R11)(DI*1), Z11
+	VFMADD231PS Z11, Z10, Z6
+	VFMADD231PS Z11, Z8, Z7
+
+column14:
+	ADDQ        DX, R11
+	TESTL       $0x00008000, CX
+	JEQ         column15
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z9, Z7
+
+column15:
+	ADDQ        DX, R11
+	TESTL       $0x00010000, CX
+	JEQ         column16
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z10, Z7
+
+column16:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  row
+
+summed:
+	CMPQ   80(AX), $0x00
+	JEQ    added
+	MOVQ   16(SP), R8
+	ADDQ   24(SP), R8
+	VADDPS (R8)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z7, Z7
+
+added:
+	CMPQ         152(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z3, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z5, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z7, (R8)(DI*1)
+
+stored:
+	ADDQ $0x40, DI
+
+test:
+	MOVQ      112(AX), R8
+	SUBQ      DI, R8
+	JEQ       covered
+	CMPQ      R8, $0x40
+	JGE       channel
+	SHRQ      $0x02, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VXORPS    Z0, Z0, Z0
+	CMPQ      104(AX), $0x00
+	JEQ       biasedTail
+	MOVQ      104(AX), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+biasedTail:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summedTail
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+rowTail:
+	MOVQ        R10, R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z10
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z8, Z0
+
+column0Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z9, Z0
+
+column1Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z10, Z0
+	VFMADD231PS Z11, Z8, Z1
+
+column2Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z9, Z1
+
+column3Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z10, Z1
+	VFMADD231PS Z11, Z8, Z2
+
+column4Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z9, Z2
+
+column5Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z10, Z2
+	VFMADD231PS Z11, Z8, Z3
+
+column6Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z9, Z3
+
+column7Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z10, Z3
+	VFMADD231PS Z11, Z8, Z4
+
+column8Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z9, Z4
+
+column9Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000400, CX
+	JEQ         column10Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z10, Z4
+	VFMADD231PS Z11, Z8, Z5
+
+column10Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000800, CX
+	JEQ         column11Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z9, Z5
+
+column11Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00001000, CX
+	JEQ         column12Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z10, Z5
+	VFMADD231PS Z11, Z8, Z6
+
+column12Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00002000, CX
+	JEQ         column13Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z9, Z6
+
+column13Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00004000, CX
+	JEQ         column14Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	VFMADD231PS Z11, Z10, Z6
+	VFMADD231PS Z11, Z8, Z7
+
+column14Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00008000, CX
+	JEQ         column15Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z9, Z7
+
+column15Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00010000, CX
+	JEQ         column16Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z10, Z7
+
+column16Tail:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  rowTail
+
+summedTail:
+	CMPQ      80(AX), $0x00
+	JEQ       addedTail
+	MOVQ      16(SP), R8
+	ADDQ      24(SP), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z0, Z0
+	CMPQ      SI, $0x01
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z1, Z1
+	CMPQ      SI, $0x02
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z2, Z2
+	CMPQ      SI, $0x03
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z3, Z3
+	CMPQ      SI, $0x04
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z4, Z4
+	CMPQ      SI, $0x05
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z5, Z5
+	CMPQ      SI, $0x06
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z6, Z6
+	CMPQ      SI, $0x07
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+addedTail:
+	CMPQ         152(AX), $0x00
+	JEQ          clampedTail
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clampedTail
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clampedTail:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, K1, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z1, K1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z2, K1, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z3, K1, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z4, K1, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z5, K1, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z6, K1, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z7, K1, (R8)(DI*1)
+
+storedTail:
+covered:
+	MOVQ   32(AX), DI
+	ADDQ   DI, 8(SP)
+	IMUL3Q $0x08, BX, DI
+	ADDQ   DI, 16(SP)
+	DECQ   (SP)
+	JNE    span
+	VZEROUPPER
+	RET
+
+// func span5Stride1AVX512(args *spanArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·span5Stride1AVX512(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), AX
+	MOVQ 128(AX), CX
+	MOVQ CX, (SP)
+	MOVQ (AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 8(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 72(AX), CX
+	SUBQ CX, 24(SP)
+	MOVQ 40(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 88(AX), BX
+	MOVQ 96(AX), SI
+
+span:
+	XORQ DI, DI
+	JMP  test
+
+channel:
+	VXORPS  Z0, Z0, Z0
+	CMPQ    104(AX), $0x00
+	JEQ     biased
+	MOVQ    104(AX), R8
+	VMOVUPS (R8)(DI*1), Z0
+
+biased:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summed
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+row:
+	MOVQ        R10, R11
+	VMOVUPS     (R11)(DI*1), Z8
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z9
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z10
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z11
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z12
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z8, Z0
+
+column0:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z9, Z0
+	VFMADD231PS Z13, Z8, Z1
+
+column1:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z10, Z0
+	VFMADD231PS Z13, Z9, Z1
+	VFMADD231PS Z13, Z8, Z2
+
+column2:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z0
+	VFMADD231PS Z13, Z10, Z1
+	VFMADD231PS Z13, Z9, Z2
+	VFMADD231PS Z13, Z8, Z3
+
+column3:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z0
+	VFMADD231PS Z13, Z11, Z1
+	VFMADD231PS Z13, Z10, Z2
+	VFMADD231PS Z13, Z9, Z3
+	VFMADD231PS Z13, Z8, Z4
+
+column4:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z1
+	VFMADD231PS Z13, Z11, Z2
+	VFMADD231PS Z13, Z10, Z3
+	VFMADD231PS Z13, Z9, Z4
+	VFMADD231PS Z13, Z8, Z5
+
+column5:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z2
+	VFMADD231PS Z13, Z11, Z3
+	VFMADD231PS Z13, Z10, Z4
+	VFMADD231PS Z13, Z9, Z5
+	VFMADD231PS Z13, Z8, Z6
+
+column6:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z3
+	VFMADD231PS Z13, Z11, Z4
+	VFMADD231PS Z13, Z10, Z5
+	VFMADD231PS Z13, Z9, Z6
+	VFMADD231PS Z13, Z8, Z7
+
+column7:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z12, Z4
+	VFMADD231PS Z8, Z11, Z5
+	VFMADD231PS Z8, Z10, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column8:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z12, Z5
+	VFMADD231PS Z8, Z11, Z6
+	VFMADD231PS Z8, Z10, Z7
+
+column9:
+	ADDQ        DX, R11
+	TESTL       $0x00000400, CX
+	JEQ         column10
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z12, Z6
+	VFMADD231PS Z8, Z11, Z7
+
+column10:
+	ADDQ        DX, R11
+	TESTL       $0x00000800, CX
+	JEQ         column11
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z12, Z7
+
+column11:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  row
+
+summed:
+	CMPQ   80(AX), $0x00
+	JEQ    added
+	MOVQ   16(SP), R8
+	ADDQ   24(SP), R8
+	VADDPS (R8)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z7, Z7
+
+added:
+	CMPQ         152(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z3, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z5, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z7, (R8)(DI*1)
+
+stored:
+	ADDQ $0x40, DI
+
+test:
+	MOVQ      112(AX), R8
+	SUBQ      DI, R8
+	JEQ       covered
+	CMPQ      R8, $0x40
+	JGE       channel
+	SHRQ      $0x02, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VXORPS    Z0, Z0, Z0
+	CMPQ      104(AX), $0x00
+	JEQ       biasedTail
+	MOVQ      104(AX), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+biasedTail:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summedTail
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+rowTail:
+	MOVQ        R10, R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z10
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z12
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z8, Z0
+
+column0Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z9, Z0
+	VFMADD231PS Z13, Z8, Z1
+
+column1Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z10, Z0
+	VFMADD231PS Z13, Z9, Z1
+	VFMADD231PS Z13, Z8, Z2
+
+column2Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z11, Z0
+	VFMADD231PS Z13, Z10, Z1
+	VFMADD231PS Z13, Z9, Z2
+	VFMADD231PS Z13, Z8, Z3
+
+column3Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z0
+	VFMADD231PS Z13, Z11, Z1
+	VFMADD231PS Z13, Z10, Z2
+	VFMADD231PS Z13, Z9, Z3
+	VFMADD231PS Z13, Z8, Z4
+
+column4Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z1
+	VFMADD231PS Z13, Z11, Z2
+	VFMADD231PS Z13, Z10, Z3
+	VFMADD231PS Z13, Z9, Z4
+	VFMADD231PS Z13, Z8, Z5
+
+column5Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z2
+	VFMADD231PS Z13, Z11, Z3
+	VFMADD231PS Z13, Z10, Z4
+	VFMADD231PS Z13, Z9, Z5
+	VFMADD231PS Z13, Z8, Z6
+
+column6Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z3
+	VFMADD231PS Z13, Z11, Z4
+	VFMADD231PS Z13, Z10, Z5
+	VFMADD231PS Z13, Z9, Z6
+	VFMADD231PS Z13, Z8, Z7
+
+column7Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z12, Z4
+	VFMADD231PS Z8, Z11, Z5
+	VFMADD231PS Z8, Z10, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column8Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z12, Z5
+	VFMADD231PS Z8, Z11, Z6
+	VFMADD231PS Z8, Z10, Z7
+
+column9Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000400, CX
+	JEQ         column10Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z12, Z6
+	VFMADD231PS Z8, Z11, Z7
+
+column10Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000800, CX
+	JEQ         column11Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z12, Z7
+
+column11Tail:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  rowTail
+
+summedTail:
+	CMPQ      80(AX), $0x00
+	JEQ       addedTail
+	MOVQ      16(SP), R8
+	ADDQ      24(SP), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z0, Z0
+	CMPQ      SI, $0x01
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z1, Z1
+	CMPQ      SI, $0x02
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z2, Z2
+	CMPQ      SI, $0x03
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z3, Z3
+	CMPQ      SI, $0x04
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z4, Z4
+	CMPQ      SI, $0x05
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z5, Z5
+	CMPQ      SI, $0x06
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z6, Z6
+	CMPQ      SI, $0x07
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+addedTail:
+	CMPQ         152(AX), $0x00
+	JEQ          clampedTail
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clampedTail
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clampedTail:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, K1, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z1, K1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z2, K1, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z3, K1, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z4, K1, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z5, K1, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z6, K1, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z7, K1, (R8)(DI*1)
+
+storedTail:
+covered:
+	MOVQ   32(AX), DI
+	ADDQ   DI, 8(SP)
+	IMUL3Q $0x08, BX, DI
+	ADDQ   DI, 16(SP)
+	DECQ   (SP)
+	JNE    span
+	VZEROUPPER
+	RET
+
+// func span5Stride2AVX512(args *spanArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·span5Stride2AVX512(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), AX
+	MOVQ 128(AX), CX
+	MOVQ CX, (SP)
+	MOVQ (AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 8(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 72(AX), CX
+	SUBQ CX, 24(SP)
+	MOVQ 40(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 88(AX), BX
+	MOVQ 96(AX), SI
+
+span:
+	XORQ DI, DI
+	JMP  test
+
+channel:
+	VXORPS  Z0, Z0, Z0
+	CMPQ    104(AX), $0x00
+	JEQ     biased
+	MOVQ    104(AX), R8
+	VMOVUPS (R8)(DI*1), Z0
+
+biased:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summed
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+row:
+	MOVQ        R10, R11
+	VMOVUPS     (R11)(DI*1), Z8
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z9
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z10
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z11
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z12
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z8, Z0
+
+column0:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z9, Z0
+
+column1:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z10, Z0
+	VFMADD231PS Z13, Z8, Z1
+
+column2:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z0
+	VFMADD231PS Z13, Z9, Z1
+
+column3:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z0
+	VFMADD231PS Z13, Z10, Z1
+	VFMADD231PS Z13, Z8, Z2
+
+column4:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z1
+	VFMADD231PS Z13, Z9, Z2
+
+column5:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z1
+	VFMADD231PS Z13, Z10, Z2
+	VFMADD231PS Z13, Z8, Z3
+
+column6:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z2
+	VFMADD231PS Z13, Z9, Z3
+
+column7:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z2
+	VFMADD231PS Z13, Z10, Z3
+	VFMADD231PS Z13, Z8, Z4
+
+column8:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z3
+	VFMADD231PS Z13, Z9, Z4
+
+column9:
+	ADDQ        DX, R11
+	TESTL       $0x00000400, CX
+	JEQ         column10
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z3
+	VFMADD231PS Z13, Z10, Z4
+	VFMADD231PS Z13, Z8, Z5
+
+column10:
+	ADDQ        DX, R11
+	TESTL       $0x00000800, CX
+	JEQ         column11
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z4
+	VFMADD231PS Z13, Z9, Z5
+
+column11:
+	ADDQ        DX, R11
+	TESTL       $0x00001000, CX
+	JEQ         column12
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z4
+	VFMADD231PS Z13, Z10, Z5
+	VFMADD231PS Z13, Z8, Z6
+
+column12:
+	ADDQ        DX, R11
+	TESTL       $0x00002000, CX
+	JEQ         column13
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z11, Z5
+	VFMADD231PS Z13, Z9, Z6
+
+column13:
+	ADDQ        DX, R11
+	TESTL       $0x00004000, CX
+	JEQ         column14
+	VMOVUPS     (R11)(DI*1), Z13
+	VFMADD231PS Z13, Z12, Z5
+	VFMADD231PS Z13, Z10, Z6
+	VFMADD231PS Z13, Z8, Z7
+
+column14:
+	ADDQ        DX, R11
+	TESTL       $0x00008000, CX
+	JEQ         column15
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z11, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column15:
+	ADDQ        DX, R11
+	TESTL       $0x00010000, CX
+	JEQ         column16
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z12, Z6
+	VFMADD231PS Z8, Z10, Z7
+
+column16:
+	ADDQ        DX, R11
+	TESTL       $0x00020000, CX
+	JEQ         column17
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z11, Z7
+
+column17:
+	ADDQ        DX, R11
+	TESTL       $0x00040000, CX
+	JEQ         column18
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z12, Z7
+
+column18:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  row
+
+summed:
+	CMPQ   80(AX), $0x00
+	JEQ    added
+	MOVQ   16(SP), R8
+	ADDQ   24(SP), R8
+	VADDPS (R8)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z7, Z7
+
+added:
+	CMPQ         152(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z3, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z5, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z7, (R8)(DI*1)
+
+stored:
+	ADDQ $0x40, DI
+
+test:
+	MOVQ      112(AX), R8
+	SUBQ      DI, R8
+	JEQ       covered
+	CMPQ      R8, $0x40
+	JGE       channel
+	SHRQ      $0x02, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VXORPS    Z0, Z0, Z0
+	CMPQ      104(AX), $0x00
+	JEQ       biasedTail
+	MOVQ      104(AX), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+biasedTail:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summedTail
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+rowTail:
+	MOVQ        R10, R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z10
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z12
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z8, Z0
+
+column0Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z9, Z0
+
+column1Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z10, Z0
+	VFMADD231PS Z13, Z8, Z1
+
+column2Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z11, Z0
+	VFMADD231PS Z13, Z9, Z1
+
+column3Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z0
+	VFMADD231PS Z13, Z10, Z1
+	VFMADD231PS Z13, Z8, Z2
+
+column4Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z11, Z1
+	VFMADD231PS Z13, Z9, Z2
+
+column5Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z1
+	VFMADD231PS Z13, Z10, Z2
+	VFMADD231PS Z13, Z8, Z3
+
+column6Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z11, Z2
+	VFMADD231PS Z13, Z9, Z3
+
+column7Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z2
+	VFMADD231PS Z13, Z10, Z3
+	VFMADD231PS Z13, Z8, Z4
+
+column8Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z11, Z3
+	VFMADD231PS Z13, Z9, Z4
+
+column9Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000400, CX
+	JEQ         column10Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z3
+	VFMADD231PS Z13, Z10, Z4
+	VFMADD231PS Z13, Z8, Z5
+
+column10Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000800, CX
+	JEQ         column11Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z11, Z4
+	VFMADD231PS Z13, Z9, Z5
+
+column11Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00001000, CX
+	JEQ         column12Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z4
+	VFMADD231PS Z13, Z10, Z5
+	VFMADD231PS Z13, Z8, Z6
+
+column12Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00002000, CX
+	JEQ         column13Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z11, Z5
+	VFMADD231PS Z13, Z9, Z6
+
+column13Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00004000, CX
+	JEQ         column14Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z5
+	VFMADD231PS Z13, Z10, Z6
+	VFMADD231PS Z13, Z8, Z7
+
+column14Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00008000, CX
+	JEQ         column15Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z11, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column15Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00010000, CX
+	JEQ         column16Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z12, Z6
+	VFMADD231PS Z8, Z10, Z7
+
+column16Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00020000, CX
+	JEQ         column17Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z11, Z7
+
+column17Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00040000, CX
+	JEQ         column18Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z12, Z7
+
+column18Tail:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  rowTail
+
+summedTail:
+	CMPQ      80(AX), $0x00
+	JEQ       addedTail
+	MOVQ      16(SP), R8
+	ADDQ      24(SP), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z0, Z0
+	CMPQ      SI, $0x01
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z1, Z1
+	CMPQ      SI, $0x02
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z2, Z2
+	CMPQ      SI, $0x03
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z3, Z3
+	CMPQ      SI, $0x04
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z4, Z4
+	CMPQ      SI, $0x05
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z5, Z5
+	CMPQ      SI, $0x06
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z6, Z6
+	CMPQ      SI, $0x07
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+addedTail:
+	CMPQ         152(AX), $0x00
+	JEQ          clampedTail
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clampedTail
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clampedTail:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, K1, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z1, K1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z2, K1, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z3, K1, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z4, K1, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z5, K1, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z6, K1, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z7, K1, (R8)(DI*1)
+
+storedTail:
+covered:
+	MOVQ   32(AX), DI
+	ADDQ   DI, 8(SP)
+	IMUL3Q $0x08, BX, DI
+	ADDQ   DI, 16(SP)
+	DECQ   (SP)
+	JNE    span
+	VZEROUPPER
+	RET
+
+// func span7Stride1AVX512(args *spanArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·span7Stride1AVX512(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), AX
+	MOVQ 128(AX), CX
+	MOVQ CX, (SP)
+	MOVQ (AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 8(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 72(AX), CX
+	SUBQ CX, 24(SP)
+	MOVQ 40(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 88(AX), BX
+	MOVQ 96(AX), SI
+
+span:
+	XORQ DI, DI
+	JMP  test
+
+channel:
+	VXORPS  Z0, Z0, Z0
+	CMPQ    104(AX), $0x00
+	JEQ     biased
+	MOVQ    104(AX), R8
+	VMOVUPS (R8)(DI*1), Z0
+
+biased:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summed
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+row:
+	MOVQ        R10, R11
+	VMOVUPS     (R11)(DI*1), Z8
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z9
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z10
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z11
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z12
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z13
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z14
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z8, Z0
+
+column0:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z9, Z0
+	VFMADD231PS Z15, Z8, Z1
+
+column1:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z10, Z0
+	VFMADD231PS Z15, Z9, Z1
+	VFMADD231PS Z15, Z8, Z2
+
+column2:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z11, Z0
+	VFMADD231PS Z15, Z10, Z1
+	VFMADD231PS Z15, Z9, Z2
+	VFMADD231PS Z15, Z8, Z3
+
+column3:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z11, Z1
+	VFMADD231PS Z15, Z10, Z2
+	VFMADD231PS Z15, Z9, Z3
+	VFMADD231PS Z15, Z8, Z4
+
+column4:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z13, Z0
+	VFMADD231PS Z15, Z12, Z1
+	VFMADD231PS Z15, Z11, Z2
+	VFMADD231PS Z15, Z10, Z3
+	VFMADD231PS Z15, Z9, Z4
+	VFMADD231PS Z15, Z8, Z5
+
+column5:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z0
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z12, Z2
+	VFMADD231PS Z15, Z11, Z3
+	VFMADD231PS Z15, Z10, Z4
+	VFMADD231PS Z15, Z9, Z5
+	VFMADD231PS Z15, Z8, Z6
+
+column6:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z1
+	VFMADD231PS Z15, Z13, Z2
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z11, Z4
+	VFMADD231PS Z15, Z10, Z5
+	VFMADD231PS Z15, Z9, Z6
+	VFMADD231PS Z15, Z8, Z7
+
+column7:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z2
+	VFMADD231PS Z8, Z13, Z3
+	VFMADD231PS Z8, Z12, Z4
+	VFMADD231PS Z8, Z11, Z5
+	VFMADD231PS Z8, Z10, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column8:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z3
+	VFMADD231PS Z8, Z13, Z4
+	VFMADD231PS Z8, Z12, Z5
+	VFMADD231PS Z8, Z11, Z6
+	VFMADD231PS Z8, Z10, Z7
+
+column9:
+	ADDQ        DX, R11
+	TESTL       $0x00000400, CX
+	JEQ         column10
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z4
+	VFMADD231PS Z8, Z13, Z5
+	VFMADD231PS Z8, Z12, Z6
+	VFMADD231PS Z8, Z11, Z7
+
+column10:
+	ADDQ        DX, R11
+	TESTL       $0x00000800, CX
+	JEQ         column11
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z5
+	VFMADD231PS Z8, Z13, Z6
+	VFMADD231PS Z8, Z12, Z7
+
+column11:
+	ADDQ        DX, R11
+	TESTL       $0x00001000, CX
+	JEQ         column12
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z6
+	VFMADD231PS Z8, Z13, Z7
+
+column12:
+	ADDQ        DX, R11
+	TESTL       $0x00002000, CX
+	JEQ         column13
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z7
+
+column13:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  row
+
+summed:
+	CMPQ   80(AX), $0x00
+	JEQ    added
+	MOVQ   16(SP), R8
+	ADDQ   24(SP), R8
+	VADDPS (R8)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z7, Z7
+
+added:
+	CMPQ         152(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z3, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z5, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z7, (R8)(DI*1)
+
+stored:
+	ADDQ $0x40, DI
+
+test:
+	MOVQ      112(AX), R8
+	SUBQ      DI, R8
+	JEQ       covered
+	CMPQ      R8, $0x40
+	JGE       channel
+	SHRQ      $0x02, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VXORPS    Z0, Z0, Z0
+	CMPQ      104(AX), $0x00
+	JEQ       biasedTail
+	MOVQ      104(AX), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+biasedTail:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summedTail
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+rowTail:
+	MOVQ        R10, R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z10
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z12
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z14
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z8, Z0
+
+column0Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z9, Z0
+	VFMADD231PS Z15, Z8, Z1
+
+column1Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z10, Z0
+	VFMADD231PS Z15, Z9, Z1
+	VFMADD231PS Z15, Z8, Z2
+
+column2Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z11, Z0
+	VFMADD231PS Z15, Z10, Z1
+	VFMADD231PS Z15, Z9, Z2
+	VFMADD231PS Z15, Z8, Z3
+
+column3Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z11, Z1
+	VFMADD231PS Z15, Z10, Z2
+	VFMADD231PS Z15, Z9, Z3
+	VFMADD231PS Z15, Z8, Z4
+
+column4Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z13, Z0
+	VFMADD231PS Z15, Z12, Z1
+	VFMADD231PS Z15, Z11, Z2
+	VFMADD231PS Z15, Z10, Z3
+	VFMADD231PS Z15, Z9, Z4
+	VFMADD231PS Z15, Z8, Z5
+
+column5Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z14, Z0
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z12, Z2
+	VFMADD231PS Z15, Z11, Z3
+	VFMADD231PS Z15, Z10, Z4
+	VFMADD231PS Z15, Z9, Z5
+	VFMADD231PS Z15, Z8, Z6
+
+column6Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z14, Z1
+	VFMADD231PS Z15, Z13, Z2
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z11, Z4
+	VFMADD231PS Z15, Z10, Z5
+	VFMADD231PS Z15, Z9, Z6
+	VFMADD231PS Z15, Z8, Z7
+
+column7Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z14, Z2
+	VFMADD231PS Z8, Z13, Z3
+	VFMADD231PS Z8, Z12, Z4
+	VFMADD231PS Z8, Z11, Z5
+	VFMADD231PS Z8, Z10, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column8Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z14, Z3
+	VFMADD231PS Z8, Z13, Z4
+	VFMADD231PS Z8, Z12, Z5
+	VFMADD231PS Z8, Z11, Z6
+	VFMADD231PS Z8, Z10, Z7
+
+column9Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000400, CX
+	JEQ         column10Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z14, Z4
+	VFMADD231PS Z8, Z13, Z5
+	VFMADD231PS Z8, Z12, Z6
+	VFMADD231PS Z8, Z11, Z7
+
+column10Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000800, CX
+	JEQ         column11Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z14, Z5
+	VFMADD231PS Z8, Z13, Z6
+	VFMADD231PS Z8, Z12, Z7
+
+column11Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00001000, CX
+	JEQ         column12Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z14, Z6
+	VFMADD231PS Z8, Z13, Z7
+
+column12Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00002000, CX
+	JEQ         column13Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z14, Z7
+
+column13Tail:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  rowTail
+
+summedTail:
+	CMPQ      80(AX), $0x00
+	JEQ       addedTail
+	MOVQ      16(SP), R8
+	ADDQ      24(SP), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z0, Z0
+	CMPQ      SI, $0x01
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z1, Z1
+	CMPQ      SI, $0x02
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z2, Z2
+	CMPQ      SI, $0x03
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z3, Z3
+	CMPQ      SI, $0x04
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z4, Z4
+	CMPQ      SI, $0x05
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z5, Z5
+	CMPQ      SI, $0x06
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z6, Z6
+	CMPQ      SI, $0x07
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+addedTail:
+	CMPQ         152(AX), $0x00
+	JEQ          clampedTail
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clampedTail
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clampedTail:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, K1, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z1, K1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z2, K1, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z3, K1, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z4, K1, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z5, K1, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z6, K1, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z7, K1, (R8)(DI*1)
+
+storedTail:
+covered:
+	MOVQ   32(AX), DI
+	ADDQ   DI, 8(SP)
+	IMUL3Q $0x08, BX, DI
+	ADDQ   DI, 16(SP)
+	DECQ   (SP)
+	JNE    span
+	VZEROUPPER
+	RET
+
+// func span7Stride2AVX512(args *spanArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·span7Stride2AVX512(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), AX
+	MOVQ 128(AX), CX
+	MOVQ CX, (SP)
+	MOVQ (AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 8(AX), CX
+	ADDQ CX, 8(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 72(AX), CX
+	SUBQ CX, 24(SP)
+	MOVQ 40(AX), CX
+	MOVQ 24(AX), DX
+	MOVQ 88(AX), BX
+	MOVQ 96(AX), SI
+
+span:
+	XORQ DI, DI
+	JMP  test
+
+channel:
+	VXORPS  Z0, Z0, Z0
+	CMPQ    104(AX), $0x00
+	JEQ     biased
+	MOVQ    104(AX), R8
+	VMOVUPS (R8)(DI*1), Z0
+
+biased:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summed
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+row:
+	MOVQ        R10, R11
+	VMOVUPS     (R11)(DI*1), Z8
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z9
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z10
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z11
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z12
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z13
+	ADDQ        64(AX), R11
+	VMOVUPS     (R11)(DI*1), Z14
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z8, Z0
+
+column0:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z9, Z0
+
+column1:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z10, Z0
+	VFMADD231PS Z15, Z8, Z1
+
+column2:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z11, Z0
+	VFMADD231PS Z15, Z9, Z1
+
+column3:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z10, Z1
+	VFMADD231PS Z15, Z8, Z2
+
+column4:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z13, Z0
+	VFMADD231PS Z15, Z11, Z1
+	VFMADD231PS Z15, Z9, Z2
+
+column5:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z0
+	VFMADD231PS Z15, Z12, Z1
+	VFMADD231PS Z15, Z10, Z2
+	VFMADD231PS Z15, Z8, Z3
+
+column6:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z11, Z2
+	VFMADD231PS Z15, Z9, Z3
+
+column7:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z1
+	VFMADD231PS Z15, Z12, Z2
+	VFMADD231PS Z15, Z10, Z3
+	VFMADD231PS Z15, Z8, Z4
+
+column8:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z13, Z2
+	VFMADD231PS Z15, Z11, Z3
+	VFMADD231PS Z15, Z9, Z4
+
+column9:
+	ADDQ        DX, R11
+	TESTL       $0x00000400, CX
+	JEQ         column10
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z2
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z10, Z4
+	VFMADD231PS Z15, Z8, Z5
+
+column10:
+	ADDQ        DX, R11
+	TESTL       $0x00000800, CX
+	JEQ         column11
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z13, Z3
+	VFMADD231PS Z15, Z11, Z4
+	VFMADD231PS Z15, Z9, Z5
+
+column11:
+	ADDQ        DX, R11
+	TESTL       $0x00001000, CX
+	JEQ         column12
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z3
+	VFMADD231PS Z15, Z12, Z4
+	VFMADD231PS Z15, Z10, Z5
+	VFMADD231PS Z15, Z8, Z6
+
+column12:
+	ADDQ        DX, R11
+	TESTL       $0x00002000, CX
+	JEQ         column13
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z13, Z4
+	VFMADD231PS Z15, Z11, Z5
+	VFMADD231PS Z15, Z9, Z6
+
+column13:
+	ADDQ        DX, R11
+	TESTL       $0x00004000, CX
+	JEQ         column14
+	VMOVUPS     (R11)(DI*1), Z15
+	VFMADD231PS Z15, Z14, Z4
+	VFMADD231PS Z15, Z12, Z5
+	VFMADD231PS Z15, Z10, Z6
+	VFMADD231PS Z15, Z8, Z7
+
+column14:
+	ADDQ        DX, R11
+	TESTL       $0x00008000, CX
+	JEQ         column15
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z13, Z5
+	VFMADD231PS Z8, Z11, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column15:
+	ADDQ        DX, R11
+	TESTL       $0x00010000, CX
+	JEQ         column16
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z5
+	VFMADD231PS Z8, Z12, Z6
+	VFMADD231PS Z8, Z10, Z7
+
+column16:
+	ADDQ        DX, R11
+	TESTL       $0x00020000, CX
+	JEQ         column17
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z13, Z6
+	VFMADD231PS Z8, Z11, Z7
+
+column17:
+	ADDQ        DX, R11
+	TESTL       $0x00040000, CX
+	JEQ         column18
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z6
+	VFMADD231PS Z8, Z12, Z7
+
+column18:
+	ADDQ        DX, R11
+	TESTL       $0x00080000, CX
+	JEQ         column19
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z13, Z7
+
+column19:
+	ADDQ        DX, R11
+	TESTL       $0x00100000, CX
+	JEQ         column20
+	VMOVUPS     (R11)(DI*1), Z8
+	VFMADD231PS Z8, Z14, Z7
+
+column20:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  row
+
+summed:
+	CMPQ   80(AX), $0x00
+	JEQ    added
+	MOVQ   16(SP), R8
+	ADDQ   24(SP), R8
+	VADDPS (R8)(DI*1), Z0, Z0
+	CMPQ   SI, $0x01
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z1, Z1
+	CMPQ   SI, $0x02
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z2, Z2
+	CMPQ   SI, $0x03
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z3, Z3
+	CMPQ   SI, $0x04
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z4, Z4
+	CMPQ   SI, $0x05
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z5, Z5
+	CMPQ   SI, $0x06
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z6, Z6
+	CMPQ   SI, $0x07
+	JEQ    added
+	ADDQ   BX, R8
+	VADDPS (R8)(DI*1), Z7, Z7
+
+added:
+	CMPQ         152(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clamped:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z2, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z3, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z4, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z5, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z6, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     stored
+	ADDQ    BX, R8
+	VMOVUPS Z7, (R8)(DI*1)
+
+stored:
+	ADDQ $0x40, DI
+
+test:
+	MOVQ      112(AX), R8
+	SUBQ      DI, R8
+	JEQ       covered
+	CMPQ      R8, $0x40
+	JGE       channel
+	SHRQ      $0x02, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VXORPS    Z0, Z0, Z0
+	CMPQ      104(AX), $0x00
+	JEQ       biasedTail
+	MOVQ      104(AX), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+biasedTail:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	CMPQ    120(AX), $0x00
+	JEQ     summedTail
+	MOVQ    120(AX), R8
+	MOVQ    8(SP), R9
+	MOVQ    48(AX), R10
+
+rowTail:
+	MOVQ        R10, R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z9
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z10
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z11
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z12
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z13
+	ADDQ        64(AX), R11
+	VMOVUPS.Z   (R11)(DI*1), K1, Z14
+	MOVQ        R9, R11
+	TESTL       $0x00000001, CX
+	JEQ         column0Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z8, Z0
+
+column0Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000002, CX
+	JEQ         column1Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z9, Z0
+
+column1Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000004, CX
+	JEQ         column2Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z10, Z0
+	VFMADD231PS Z15, Z8, Z1
+
+column2Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000008, CX
+	JEQ         column3Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z11, Z0
+	VFMADD231PS Z15, Z9, Z1
+
+column3Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000010, CX
+	JEQ         column4Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z10, Z1
+	VFMADD231PS Z15, Z8, Z2
+
+column4Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000020, CX
+	JEQ         column5Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z13, Z0
+	VFMADD231PS Z15, Z11, Z1
+	VFMADD231PS Z15, Z9, Z2
+
+column5Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000040, CX
+	JEQ         column6Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z14, Z0
+	VFMADD231PS Z15, Z12, Z1
+	VFMADD231PS Z15, Z10, Z2
+	VFMADD231PS Z15, Z8, Z3
+
+column6Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000080, CX
+	JEQ         column7Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z11, Z2
+	VFMADD231PS Z15, Z9, Z3
+
+column7Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000100, CX
+	JEQ         column8Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z14, Z1
+	VFMADD231PS Z15, Z12, Z2
+	VFMADD231PS Z15, Z10, Z3
+	VFMADD231PS Z15, Z8, Z4
+
+column8Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000200, CX
+	JEQ         column9Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z13, Z2
+	VFMADD231PS Z15, Z11, Z3
+	VFMADD231PS Z15, Z9, Z4
+
+column9Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000400, CX
+	JEQ         column10Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z14, Z2
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z10, Z4
+	VFMADD231PS Z15, Z8, Z5
+
+column10Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00000800, CX
+	JEQ         column11Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z13, Z3
+	VFMADD231PS Z15, Z11, Z4
+	VFMADD231PS Z15, Z9, Z5
+
+column11Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00001000, CX
+	JEQ         column12Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z14, Z3
+	VFMADD231PS Z15, Z12, Z4
+	VFMADD231PS Z15, Z10, Z5
+	VFMADD231PS Z15, Z8, Z6
+
+column12Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00002000, CX
+	JEQ         column13Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z13, Z4
+	VFMADD231PS Z15, Z11, Z5
+	VFMADD231PS Z15, Z9, Z6
+
+column13Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00004000, CX
+	JEQ         column14Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z15
+	VFMADD231PS Z15, Z14, Z4
+	VFMADD231PS Z15, Z12, Z5
+	VFMADD231PS Z15, Z10, Z6
+	VFMADD231PS Z15, Z8, Z7
+
+column14Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00008000, CX
+	JEQ         column15Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z13, Z5
+	VFMADD231PS Z8, Z11, Z6
+	VFMADD231PS Z8, Z9, Z7
+
+column15Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00010000, CX
+	JEQ         column16Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z14, Z5
+	VFMADD231PS Z8, Z12, Z6
+	VFMADD231PS Z8, Z10, Z7
+
+column16Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00020000, CX
+	JEQ         column17Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z13, Z6
+	VFMADD231PS Z8, Z11, Z7
+
+column17Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00040000, CX
+	JEQ         column18Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z14, Z6
+	VFMADD231PS Z8, Z12, Z7
+
+column18Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00080000, CX
+	JEQ         column19Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z13, Z7
+
+column19Tail:
+	ADDQ        DX, R11
+	TESTL       $0x00100000, CX
+	JEQ         column20Tail
+	VMOVUPS.Z   (R11)(DI*1), K1, Z8
+	VFMADD231PS Z8, Z14, Z7
+
+column20Tail:
+	ADDQ 16(AX), R9
+	ADDQ 56(AX), R10
+	DECQ R8
+	JNE  rowTail
+
+summedTail:
+	CMPQ      80(AX), $0x00
+	JEQ       addedTail
+	MOVQ      16(SP), R8
+	ADDQ      24(SP), R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z0, Z0
+	CMPQ      SI, $0x01
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z1, Z1
+	CMPQ      SI, $0x02
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z2, Z2
+	CMPQ      SI, $0x03
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z3, Z3
+	CMPQ      SI, $0x04
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z4, Z4
+	CMPQ      SI, $0x05
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z5, Z5
+	CMPQ      SI, $0x06
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z6, Z6
+	CMPQ      SI, $0x07
+	JEQ       addedTail
+	ADDQ      BX, R8
+	VMOVUPS.Z (R8)(DI*1), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+addedTail:
+	CMPQ         152(AX), $0x00
+	JEQ          clampedTail
+	VBROADCASTSS 160(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         164(AX), $0x7f800000
+	JEQ          clampedTail
+	VBROADCASTSS 164(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clampedTail:
+	MOVQ    16(SP), R8
+	VMOVUPS Z0, K1, (R8)(DI*1)
+	CMPQ    SI, $0x01
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z1, K1, (R8)(DI*1)
+	CMPQ    SI, $0x02
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z2, K1, (R8)(DI*1)
+	CMPQ    SI, $0x03
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z3, K1, (R8)(DI*1)
+	CMPQ    SI, $0x04
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z4, K1, (R8)(DI*1)
+	CMPQ    SI, $0x05
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z5, K1, (R8)(DI*1)
+	CMPQ    SI, $0x06
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z6, K1, (R8)(DI*1)
+	CMPQ    SI, $0x07
+	JEQ     storedTail
+	ADDQ    BX, R8
+	VMOVUPS Z7, K1, (R8)(DI*1)
+
+storedTail:
+covered:
+	MOVQ   32(AX), DI
+	ADDQ   DI, 8(SP)
+	IMUL3Q $0x08, BX, DI
+	ADDQ   DI, 16(SP)
+	DECQ   (SP)
+	JNE    span
+	VZEROUPPER
+	RET
+
+// func input2AVX512(args *patchArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·input2AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 296(AX), CX
+	XORQ DX, DX
+	JMP  test
+
+channel:
+	MOVQ    288(AX), BX
+	SUBQ    CX, BX
+	MOVQ    (AX), SI
+	VMOVUPS (SI)(DX*1), Z0
+	MOVQ    32(AX), SI
+	VMOVUPS (SI)(DX*1), Z3
+	MOVQ    64(AX), SI
+	VMOVUPS (SI)(DX*1), Z2
+	MOVQ    96(AX), SI
+	VMOVUPS (SI)(DX*1), Z4
+	VSUBPS  Z0, Z2, Z0
+	VADDPS  Z3, Z2, Z1
+	VSUBPS  Z3, Z2, Z2
+	VSUBPS  Z3, Z4, Z3
+	VMOVAPS Z0, Z0
+	VMOVAPS Z1, Z1
+	VMOVAPS Z2, Z2
+	VMOVAPS Z3, Z3
+	MOVQ    8(AX), SI
+	VMOVUPS (SI)(DX*1), Z4
+	MOVQ    40(AX), SI
+	VMOVUPS (SI)(DX*1), Z7
+	MOVQ    72(AX), SI
+	VMOVUPS (SI)(DX*1), Z6
+	MOVQ    104(AX), SI
+	VMOVUPS (SI)(DX*1), Z8
+	VSUBPS  Z4, Z6, Z4
+	VADDPS  Z7, Z6, Z5
+	VSUBPS  Z7, Z6, Z6
+	VSUBPS  Z7, Z8, Z7
+	VMOVAPS Z4, Z4
+	VMOVAPS Z5, Z5
+	VMOVAPS Z6, Z6
+	VMOVAPS Z7, Z7
+	MOVQ    16(AX), SI
+	VMOVUPS (SI)(DX*1), Z8
+	MOVQ    48(AX), SI
+	VMOVUPS (SI)(DX*1), Z11
+	MOVQ    80(AX), SI
+	VMOVUPS (SI)(DX*1), Z10
+	MOVQ    112(AX), SI
+	VMOVUPS (SI)(DX*1), Z12
+	VSUBPS  Z8, Z10, Z8
+	VADDPS  Z11, Z10, Z9
+	VSUBPS  Z11, Z10, Z10
+	VSUBPS  Z11, Z12, Z11
+	VMOVAPS Z8, Z8
+	VMOVAPS Z9, Z9
+	VMOVAPS Z10, Z10
+	VMOVAPS Z11, Z11
+	MOVQ    24(AX), SI
+	VMOVUPS (SI)(DX*1), Z12
+	MOVQ    56(AX), SI
+	VMOVUPS (SI)(DX*1), Z15
+	MOVQ    88(AX), SI
+	VMOVUPS (SI)(DX*1), Z14
+	MOVQ    120(AX), SI
+	VMOVUPS (SI)(DX*1), Z16
+	VSUBPS  Z12, Z14, Z12
+	VADDPS  Z15, Z14, Z13
+	VSUBPS  Z15, Z14, Z14
+	VSUBPS  Z15, Z16, Z15
+	VMOVAPS Z12, Z12
+	VMOVAPS Z13, Z13
+	VMOVAPS Z14, Z14
+	VMOVAPS Z15, Z15
+	VMOVUPS Z0, Z0
+	VMOVUPS Z4, Z4
+	VMOVUPS Z8, Z8
+	VMOVUPS Z12, Z12
+	VSUBPS  Z0, Z8, Z0
+	VADDPS  Z4, Z8, Z16
+	VSUBPS  Z4, Z8, Z8
+	VSUBPS  Z4, Z12, Z4
+	ADDQ    CX, BX
+	VMOVUPS Z0, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z16, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z8, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z4, (BX)(DX*1)
+	VMOVUPS Z1, Z0
+	VMOVUPS Z5, Z1
+	VMOVUPS Z9, Z4
+	VMOVUPS Z13, Z5
+	VSUBPS  Z0, Z4, Z0
+	VADDPS  Z1, Z4, Z8
+	VSUBPS  Z1, Z4, Z4
+	VSUBPS  Z1, Z5, Z1
+	ADDQ    CX, BX
+	VMOVUPS Z0, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z8, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z4, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z1, (BX)(DX*1)
+	VMOVUPS Z2, Z0
+	VMOVUPS Z6, Z1
+	VMOVUPS Z10, Z2
+	VMOVUPS Z14, Z4
+	VSUBPS  Z0, Z2, Z0
+	VADDPS  Z1, Z2, Z5
+	VSUBPS  Z1, Z2, Z2
+	VSUBPS  Z1, Z4, Z1
+	ADDQ    CX, BX
+	VMOVUPS Z0, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z5, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z2, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z1, (BX)(DX*1)
+	VMOVUPS Z3, Z0
+	VMOVUPS Z7, Z1
+	VMOVUPS Z11, Z2
+	VMOVUPS Z15, Z3
+	VSUBPS  Z0, Z2, Z0
+	VADDPS  Z1, Z2, Z4
+	VSUBPS  Z1, Z2, Z2
+	VSUBPS  Z1, Z3, Z1
+	ADDQ    CX, BX
+	VMOVUPS Z0, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z4, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z2, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z1, (BX)(DX*1)
+	ADDQ    $0x40, DX
+
+test:
+	MOVQ      304(AX), BX
+	SUBQ      DX, BX
+	JEQ       covered
+	CMPQ      BX, $0x40
+	JGE       channel
+	SHRQ      $0x02, BX
+	MOVL      $-1, SI
+	BZHIL     BX, SI, SI
+	KMOVW     SI, K1
+	MOVQ      288(AX), BX
+	SUBQ      CX, BX
+	MOVQ      (AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z0
+	MOVQ      32(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z3
+	MOVQ      64(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z2
+	MOVQ      96(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z4
+	VSUBPS    Z0, Z2, Z0
+	VADDPS    Z3, Z2, Z1
+	VSUBPS    Z3, Z2, Z2
+	VSUBPS    Z3, Z4, Z3
+	VMOVAPS   Z0, Z0
+	VMOVAPS   Z1, Z1
+	VMOVAPS   Z2, Z2
+	VMOVAPS   Z3, Z3
+	MOVQ      8(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z4
+	MOVQ      40(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z7
+	MOVQ      72(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z6
+	MOVQ      104(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z8
+	VSUBPS    Z4, Z6, Z4
+	VADDPS    Z7, Z6, Z5
+	VSUBPS    Z7, Z6, Z6
+	VSUBPS    Z7, Z8, Z7
+	VMOVAPS   Z4, Z4
+	VMOVAPS   Z5, Z5
+	VMOVAPS   Z6, Z6
+	VMOVAPS   Z7, Z7
+	MOVQ      16(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z8
+	MOVQ      48(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z11
+	MOVQ      80(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z10
+	MOVQ      112(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z12
+	VSUBPS    Z8, Z10, Z8
+	VADDPS    Z11, Z10, Z9
+	VSUBPS    Z11, Z10, Z10
+	VSUBPS    Z11, Z12, Z11
+	VMOVAPS   Z8, Z8
+	VMOVAPS   Z9, Z9
+	VMOVAPS   Z10, Z10
+	VMOVAPS   Z11, Z11
+	MOVQ      24(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z12
+	MOVQ      56(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z15
+	MOVQ      88(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z14
+	MOVQ      120(AX), AX
+	VMOVUPS.Z (AX)(DX*1), K1, Z16
+	VSUBPS    Z12, Z14, Z12
+	VADDPS    Z15, Z14, Z13
+	VSUBPS    Z15, Z14, Z14
+	VSUBPS    Z15, Z16, Z15
+	VMOVAPS   Z12, Z12
+	VMOVAPS   Z13, Z13
+	VMOVAPS   Z14, Z14
+	VMOVAPS   Z15, Z15
+	VMOVUPS   Z0, Z0
+	VMOVUPS   Z4, Z4
+	VMOVUPS   Z8, Z8
+	VMOVUPS   Z12, Z12
+	VSUBPS    Z0, Z8, Z0
+	VADDPS    Z4, Z8, Z16
+	VSUBPS    Z4, Z8, Z8
+	VSUBPS    Z4, Z12, Z4
+	ADDQ      CX, BX
+	VMOVUPS   Z0, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z16, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z8, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z4, K1, (BX)(DX*1)
+	VMOVUPS   Z1, Z0
+	VMOVUPS   Z5, Z1
+	VMOVUPS   Z9, Z4
+	VMOVUPS   Z13, Z5
+	VSUBPS    Z0, Z4, Z0
+	VADDPS    Z1, Z4, Z8
+	VSUBPS    Z1, Z4, Z4
+	VSUBPS    Z1, Z5, Z1
+	ADDQ      CX, BX
+	VMOVUPS   Z0, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z8, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z4, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z1, K1, (BX)(DX*1)
+	VMOVUPS   Z2, Z0
+	VMOVUPS   Z6, Z1
+	VMOVUPS   Z10, Z2
+	VMOVUPS   Z14, Z4
+	VSUBPS    Z0, Z2, Z0
+	VADDPS    Z1, Z2, Z5
+	VSUBPS    Z1, Z2, Z2
+	VSUBPS    Z1, Z4, Z1
+	ADDQ      CX, BX
+	VMOVUPS   Z0, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z5, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z2, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z1, K1, (BX)(DX*1)
+	VMOVUPS   Z3, Z0
+	VMOVUPS   Z7, Z1
+	VMOVUPS   Z11, Z2
+	VMOVUPS   Z15, Z3
+	VSUBPS    Z0, Z2, Z0
+	VADDPS    Z1, Z2, Z4
+	VSUBPS    Z1, Z2, Z2
+	VSUBPS    Z1, Z3, Z1
+	ADDQ      CX, BX
+	VMOVUPS   Z0, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z4, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z2, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z1, K1, (BX)(DX*1)
+
+covered:
+	VZEROUPPER
+	RET
+
+// func gradient2AVX512(args *patchArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gradient2AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 296(AX), CX
+	XORQ DX, DX
+	JMP  test
+
+channel:
+	MOVQ    288(AX), BX
+	SUBQ    CX, BX
+	MOVQ    (AX), SI
+	VMOVUPS (SI)(DX*1), Z0
+	MOVQ    16(AX), SI
+	VMOVUPS (SI)(DX*1), Z3
+	VADDPS  Z3, Z0, Z1
+	VSUBPS  Z3, Z0, Z2
+	VMOVAPS Z0, Z0
+	VMOVAPS Z1, Z1
+	VMOVAPS Z2, Z2
+	VMOVAPS Z3, Z3
+	MOVQ    8(AX), SI
+	VMOVUPS (SI)(DX*1), Z4
+	MOVQ    24(AX), SI
+	VMOVUPS (SI)(DX*1), Z7
+	VADDPS  Z7, Z4, Z5
+	VSUBPS  Z7, Z4, Z6
+	VMOVAPS Z4, Z4
+	VMOVAPS Z5, Z5
+	VMOVAPS Z6, Z6
+	VMOVAPS Z7, Z7
+	VMOVUPS Z0, Z0
+	VMOVUPS Z4, Z4
+	VADDPS  Z4, Z0, Z8
+	VSUBPS  Z4, Z0, Z9
+	ADDQ    CX, BX
+	VMOVUPS Z0, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z8, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z9, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z4, (BX)(DX*1)
+	VMOVUPS Z1, Z0
+	VMOVUPS Z5, Z1
+	VADDPS  Z1, Z0, Z4
+	VSUBPS  Z1, Z0, Z5
+	ADDQ    CX, BX
+	VMOVUPS Z0, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z4, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z5, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z1, (BX)(DX*1)
+	VMOVUPS Z2, Z0
+	VMOVUPS Z6, Z1
+	VADDPS  Z1, Z0, Z2
+	VSUBPS  Z1, Z0, Z4
+	ADDQ    CX, BX
+	VMOVUPS Z0, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z2, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z4, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z1, (BX)(DX*1)
+	VMOVUPS Z3, Z0
+	VMOVUPS Z7, Z1
+	VADDPS  Z1, Z0, Z2
+	VSUBPS  Z1, Z0, Z3
+	ADDQ    CX, BX
+	VMOVUPS Z0, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z2, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z3, (BX)(DX*1)
+	ADDQ    CX, BX
+	VMOVUPS Z1, (BX)(DX*1)
+	ADDQ    $0x40, DX
+
+test:
+	MOVQ      304(AX), BX
+	SUBQ      DX, BX
+	JEQ       covered
+	CMPQ      BX, $0x40
+	JGE       channel
+	SHRQ      $0x02, BX
+	MOVL      $-1, SI
+	BZHIL     BX, SI, SI
+	KMOVW     SI, K1
+	MOVQ      288(AX), BX
+	SUBQ      CX, BX
+	MOVQ      (AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z0
+	MOVQ      16(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z3
+	VADDPS    Z3, Z0, Z1
+	VSUBPS    Z3, Z0, Z2
+	VMOVAPS   Z0, Z0
+	VMOVAPS   Z1, Z1
+	VMOVAPS   Z2, Z2
+	VMOVAPS   Z3, Z3
+	MOVQ      8(AX), SI
+	VMOVUPS.Z (SI)(DX*1), K1, Z4
+	MOVQ      24(AX), AX
+	VMOVUPS.Z (AX)(DX*1), K1, Z7
+	VADDPS    Z7, Z4, Z5
+	VSUBPS    Z7, Z4, Z6
+	VMOVAPS   Z4, Z4
+	VMOVAPS   Z5, Z5
+	VMOVAPS   Z6, Z6
+	VMOVAPS   Z7, Z7
+	VMOVUPS   Z0, Z0
+	VMOVUPS   Z4, Z4
+	VADDPS    Z4, Z0, Z8
+	VSUBPS    Z4, Z0, Z9
+	ADDQ      CX, BX
+	VMOVUPS   Z0, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z8, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z9, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z4, K1, (BX)(DX*1)
+	VMOVUPS   Z1, Z0
+	VMOVUPS   Z5, Z1
+	VADDPS    Z1, Z0, Z4
+	VSUBPS    Z1, Z0, Z5
+	ADDQ      CX, BX
+	VMOVUPS   Z0, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z4, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z5, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z1, K1, (BX)(DX*1)
+	VMOVUPS   Z2, Z0
+	VMOVUPS   Z6, Z1
+	VADDPS    Z1, Z0, Z2
+	VSUBPS    Z1, Z0, Z4
+	ADDQ      CX, BX
+	VMOVUPS   Z0, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z2, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z4, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z1, K1, (BX)(DX*1)
+	VMOVUPS   Z3, Z0
+	VMOVUPS   Z7, Z1
+	VADDPS    Z1, Z0, Z2
+	VSUBPS    Z1, Z0, Z3
+	ADDQ      CX, BX
+	VMOVUPS   Z0, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z2, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z3, K1, (BX)(DX*1)
+	ADDQ      CX, BX
+	VMOVUPS   Z1, K1, (BX)(DX*1)
+
+covered:
+	VZEROUPPER
+	RET
+
+// func output2AVX512(args *patchArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·output2AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 296(AX), CX
+	XORQ DX, DX
+	JMP  test
+
+channel:
+	MOVQ    288(AX), BX
+	SUBQ    CX, BX
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z0
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z2
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z4
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z1
+	VADDPS  Z4, Z2, Z3
+	VSUBPS  Z4, Z2, Z2
+	VADDPS  Z3, Z0, Z0
+	VADDPS  Z1, Z2, Z1
+	VMOVAPS Z0, Z0
+	VMOVAPS Z1, Z1
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z2
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z4
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z6
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z3
+	VADDPS  Z6, Z4, Z5
+	VSUBPS  Z6, Z4, Z4
+	VADDPS  Z5, Z2, Z2
+	VADDPS  Z3, Z4, Z3
+	VMOVAPS Z2, Z2
+	VMOVAPS Z3, Z3
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z4
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z6
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z8
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z5
+	VADDPS  Z8, Z6, Z7
+	VSUBPS  Z8, Z6, Z6
+	VADDPS  Z7, Z4, Z4
+	VADDPS  Z5, Z6, Z5
+	VMOVAPS Z4, Z4
+	VMOVAPS Z5, Z5
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z6
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z8
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z10
+	ADDQ    CX, BX
+	VMOVUPS (BX)(DX*1), Z7
+	VADDPS  Z10, Z8, Z9
+	VSUBPS  Z10, Z8, Z8
+	VADDPS  Z9, Z6, Z6
+	VADDPS  Z7, Z8, Z7
+	VMOVAPS Z6, Z6
+	VMOVAPS Z7, Z7
+	VMOVUPS Z0, Z0
+	VMOVUPS Z2, Z2
+	VMOVUPS Z4, Z4
+	VMOVUPS Z6, Z6
+	VADDPS  Z4, Z2, Z8
+	VSUBPS  Z4, Z2, Z2
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z6, Z2, Z2
+	MOVQ    312(AX), BX
+	VMOVUPS (BX)(DX*1), Z4
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z4, Z2, Z2
+	CMPQ    320(AX), $0x00
+	JEQ     added0
+	MOVQ    328(AX), BX
+	VADDPS  (BX)(DX*1), Z0, Z0
+	MOVQ    344(AX), BX
+	VADDPS  (BX)(DX*1), Z2, Z2
+
+added0:
+	CMPQ         456(AX), $0x00
+	JEQ          clamped0
+	VBROADCASTSS 464(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z2, Z4, Z2
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped0
+	VBROADCASTSS 468(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z2, Z4, Z2
+
+clamped0:
+	MOVQ    (AX), BX
+	VMOVUPS Z0, (BX)(DX*1)
+	MOVQ    16(AX), BX
+	VMOVUPS Z2, (BX)(DX*1)
+	VMOVUPS Z1, Z0
+	VMOVUPS Z3, Z1
+	VMOVUPS Z5, Z2
+	VMOVUPS Z7, Z3
+	VADDPS  Z2, Z1, Z4
+	VSUBPS  Z2, Z1, Z1
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+	MOVQ    312(AX), BX
+	VMOVUPS (BX)(DX*1), Z2
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z1
+	CMPQ    320(AX), $0x00
+	JEQ     added1
+	MOVQ    336(AX), BX
+	VADDPS  (BX)(DX*1), Z0, Z0
+	MOVQ    352(AX), BX
+	VADDPS  (BX)(DX*1), Z1, Z1
+
+added1:
+	CMPQ         456(AX), $0x00
+	JEQ          clamped1
+	VBROADCASTSS 464(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped1
+	VBROADCASTSS 468(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped1:
+	MOVQ    8(AX), BX
+	VMOVUPS Z0, (BX)(DX*1)
+	MOVQ    24(AX), BX
+	VMOVUPS Z1, (BX)(DX*1)
+	ADDQ    $0x40, DX
+
+test:
+	MOVQ      304(AX), BX
+	SUBQ      DX, BX
+	JEQ       covered
+	CMPQ      BX, $0x40
+	JGE       channel
+	SHRQ      $0x02, BX
+	MOVL      $-1, SI
+	BZHIL     BX, SI, SI
+	KMOVW     SI, K1
+	MOVQ      288(AX), BX
+	SUBQ      CX, BX
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z0
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z2
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z4
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z1
+	VADDPS    Z4, Z2, Z3
+	VSUBPS    Z4, Z2, Z2
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z1, Z2, Z1
+	VMOVAPS   Z0, Z0
+	VMOVAPS   Z1, Z1
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z2
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z4
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z6
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z3
+	VADDPS    Z6, Z4, Z5
+	VSUBPS    Z6, Z4, Z4
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z3, Z4, Z3
+	VMOVAPS   Z2, Z2
+	VMOVAPS   Z3, Z3
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z4
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z6
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z8
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z5
+	VADDPS    Z8, Z6, Z7
+	VSUBPS    Z8, Z6, Z6
+	VADDPS    Z7, Z4, Z4
+	VADDPS    Z5, Z6, Z5
+	VMOVAPS   Z4, Z4
+	VMOVAPS   Z5, Z5
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z6
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z8
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z10
+	ADDQ      CX, BX
+	VMOVUPS.Z (BX)(DX*1), K1, Z7
+	VADDPS    Z10, Z8, Z9
+	VSUBPS    Z10, Z8, Z8
+	VADDPS    Z9, Z6, Z6
+	VADDPS    Z7, Z8, Z7
+	VMOVAPS   Z6, Z6
+	VMOVAPS   Z7, Z7
+	VMOVUPS   Z0, Z0
+	VMOVUPS   Z2, Z2
+	VMOVUPS   Z4, Z4
+	VMOVUPS   Z6, Z6
+	VADDPS    Z4, Z2, Z8
+	VSUBPS    Z4, Z2, Z2
+	VADDPS    Z8, Z0, Z0
+	VADDPS    Z6, Z2, Z2
+	MOVQ      312(AX), CX
+	VMOVUPS.Z (CX)(DX*1), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z2, Z2
+	CMPQ      320(AX), $0x00
+	JEQ       added0Tail
+	MOVQ      328(AX), CX
+	VMOVUPS.Z (CX)(DX*1), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	MOVQ      344(AX), CX
+	VMOVUPS.Z (CX)(DX*1), K1, Z4
+	VADDPS    Z4, Z2, Z2
+
+added0Tail:
+	CMPQ         456(AX), $0x00
+	JEQ          clamped0Tail
+	VBROADCASTSS 464(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z2, Z4, Z2
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped0Tail
+	VBROADCASTSS 468(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z2, Z4, Z2
+
+clamped0Tail:
+	MOVQ      (AX), CX
+	VMOVUPS   Z0, K1, (CX)(DX*1)
+	MOVQ      16(AX), CX
+	VMOVUPS   Z2, K1, (CX)(DX*1)
+	VMOVUPS   Z1, Z0
+	VMOVUPS   Z3, Z1
+	VMOVUPS   Z5, Z2
+	VMOVUPS   Z7, Z3
+	VADDPS    Z2, Z1, Z4
+	VSUBPS    Z2, Z1, Z1
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	MOVQ      312(AX), CX
+	VMOVUPS.Z (CX)(DX*1), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+	CMPQ      320(AX), $0x00
+	JEQ       added1Tail
+	MOVQ      336(AX), CX
+	VMOVUPS.Z (CX)(DX*1), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	MOVQ      352(AX), CX
+	VMOVUPS.Z (CX)(DX*1), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+added1Tail:
+	CMPQ         456(AX), $0x00
+	JEQ          clamped1Tail
+	VBROADCASTSS 464(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped1Tail
+	VBROADCASTSS 468(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped1Tail:
+	MOVQ    8(AX), CX
+	VMOVUPS Z0, K1, (CX)(DX*1)
+	MOVQ    24(AX), AX
+	VMOVUPS Z1, K1, (AX)(DX*1)
+
+covered:
+	VZEROUPPER
+	RET
+
+// func input4AVX512(args *patchArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·input4AVX512(SB), $2368-8
+	MOVQ args+0(FP), AX
+	LEAQ 64(SP), CX
+	ANDQ $-64, CX
+	MOVQ 296(AX), DX
+	XORQ BX, BX
+	JMP  test
+
+channel:
+	MOVQ             288(AX), SI
+	SUBQ             DX, SI
+	MOVQ             (AX), DI
+	VMOVUPS          (DI)(BX*1), Z0
+	MOVQ             48(AX), DI
+	VMOVUPS          (DI)(BX*1), Z1
+	MOVQ             96(AX), DI
+	VMOVUPS          (DI)(BX*1), Z2
+	MOVQ             144(AX), DI
+	VMOVUPS          (DI)(BX*1), Z3
+	MOVQ             192(AX), DI
+	VMOVUPS          (DI)(BX*1), Z4
+	MOVQ             240(AX), DI
+	VMOVUPS          (DI)(BX*1), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	VMOVAPS          Z6, (CX)
+	VMOVAPS          Z8, 64(CX)
+	VMOVAPS          Z0, 128(CX)
+	VMOVAPS          Z7, 192(CX)
+	VMOVAPS          Z4, 256(CX)
+	VMOVAPS          Z2, 320(CX)
+	MOVQ             8(AX), DI
+	VMOVUPS          (DI)(BX*1), Z0
+	MOVQ             56(AX), DI
+	VMOVUPS          (DI)(BX*1), Z1
+	MOVQ             104(AX), DI
+	VMOVUPS          (DI)(BX*1), Z2
+	MOVQ             152(AX), DI
+	VMOVUPS          (DI)(BX*1), Z3
+	MOVQ             200(AX), DI
+	VMOVUPS          (DI)(BX*1), Z4
+	MOVQ             248(AX), DI
+	VMOVUPS          (DI)(BX*1), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	VMOVAPS          Z6, 384(CX)
+	VMOVAPS          Z8, 448(CX)
+	VMOVAPS          Z0, 512(CX)
+	VMOVAPS          Z7, 576(CX)
+	VMOVAPS          Z4, 640(CX)
+	VMOVAPS          Z2, 704(CX)
+	MOVQ             16(AX), DI
+	VMOVUPS          (DI)(BX*1), Z0
+	MOVQ             64(AX), DI
+	VMOVUPS          (DI)(BX*1), Z1
+	MOVQ             112(AX), DI
+	VMOVUPS          (DI)(BX*1), Z2
+	MOVQ             160(AX), DI
+	VMOVUPS          (DI)(BX*1), Z3
+	MOVQ             208(AX), DI
+	VMOVUPS          (DI)(BX*1), Z4
+	MOVQ             256(AX), DI
+	VMOVUPS          (DI)(BX*1), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	VMOVAPS          Z6, 768(CX)
+	VMOVAPS          Z8, 832(CX)
+	VMOVAPS          Z0, 896(CX)
+	VMOVAPS          Z7, 960(CX)
+	VMOVAPS          Z4, 1024(CX)
+	VMOVAPS          Z2, 1088(CX)
+	MOVQ             24(AX), DI
+	VMOVUPS          (DI)(BX*1), Z0
+	MOVQ             72(AX), DI
+	VMOVUPS          (DI)(BX*1), Z1
+	MOVQ             120(AX), DI
+	VMOVUPS          (DI)(BX*1), Z2
+	MOVQ             168(AX), DI
+	VMOVUPS          (DI)(BX*1), Z3
+	MOVQ             216(AX), DI
+	VMOVUPS          (DI)(BX*1), Z4
+	MOVQ             264(AX), DI
+	VMOVUPS          (DI)(BX*1), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	VMOVAPS          Z6, 1152(CX)
+	VMOVAPS          Z8, 1216(CX)
+	VMOVAPS          Z0, 1280(CX)
+	VMOVAPS          Z7, 1344(CX)
+	VMOVAPS          Z4, 1408(CX)
+	VMOVAPS          Z2, 1472(CX)
+	MOVQ             32(AX), DI
+	VMOVUPS          (DI)(BX*1), Z0
+	MOVQ             80(AX), DI
+	VMOVUPS          (DI)(BX*1), Z1
+	MOVQ             128(AX), DI
+	VMOVUPS          (DI)(BX*1), Z2
+	MOVQ             176(AX), DI
+	VMOVUPS          (DI)(BX*1), Z3
+	MOVQ             224(AX), DI
+	VMOVUPS          (DI)(BX*1), Z4
+	MOVQ             272(AX), DI
+	VMOVUPS          (DI)(BX*1), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	VMOVAPS          Z6, 1536(CX)
+	VMOVAPS          Z8, 1600(CX)
+	VMOVAPS          Z0, 1664(CX)
+	VMOVAPS          Z7, 1728(CX)
+	VMOVAPS          Z4, 1792(CX)
+	VMOVAPS          Z2, 1856(CX)
+	MOVQ             40(AX), DI
+	VMOVUPS          (DI)(BX*1), Z0
+	MOVQ             88(AX), DI
+	VMOVUPS          (DI)(BX*1), Z1
+	MOVQ             136(AX), DI
+	VMOVUPS          (DI)(BX*1), Z2
+	MOVQ             184(AX), DI
+	VMOVUPS          (DI)(BX*1), Z3
+	MOVQ             232(AX), DI
+	VMOVUPS          (DI)(BX*1), Z4
+	MOVQ             280(AX), DI
+	VMOVUPS          (DI)(BX*1), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	VMOVAPS          Z6, 1920(CX)
+	VMOVAPS          Z8, 1984(CX)
+	VMOVAPS          Z0, 2048(CX)
+	VMOVAPS          Z7, 2112(CX)
+	VMOVAPS          Z4, 2176(CX)
+	VMOVAPS          Z2, 2240(CX)
+	VMOVUPS          (CX), Z0
+	VMOVUPS          384(CX), Z1
+	VMOVUPS          768(CX), Z2
+	VMOVUPS          1152(CX), Z3
+	VMOVUPS          1536(CX), Z4
+	VMOVUPS          1920(CX), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	ADDQ             DX, SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z8, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z7, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, (SI)(BX*1)
+	VMOVUPS          64(CX), Z0
+	VMOVUPS          448(CX), Z1
+	VMOVUPS          832(CX), Z2
+	VMOVUPS          1216(CX), Z3
+	VMOVUPS          1600(CX), Z4
+	VMOVUPS          1984(CX), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	ADDQ             DX, SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z8, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z7, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, (SI)(BX*1)
+	VMOVUPS          128(CX), Z0
+	VMOVUPS          512(CX), Z1
+	VMOVUPS          896(CX), Z2
+	VMOVUPS          1280(CX), Z3
+	VMOVUPS          1664(CX), Z4
+	VMOVUPS          2048(CX), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	ADDQ             DX, SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z8, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z7, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, (SI)(BX*1)
+	VMOVUPS          192(CX), Z0
+	VMOVUPS          576(CX), Z1
+	VMOVUPS          960(CX), Z2
+	VMOVUPS          1344(CX), Z3
+	VMOVUPS          1728(CX), Z4
+	VMOVUPS          2112(CX), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	ADDQ             DX, SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z8, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z7, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, (SI)(BX*1)
+	VMOVUPS          256(CX), Z0
+	VMOVUPS          640(CX), Z1
+	VMOVUPS          1024(CX), Z2
+	VMOVUPS          1408(CX), Z3
+	VMOVUPS          1792(CX), Z4
+	VMOVUPS          2176(CX), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	ADDQ             DX, SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z8, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z7, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, (SI)(BX*1)
+	VMOVUPS          320(CX), Z0
+	VMOVUPS          704(CX), Z1
+	VMOVUPS          1088(CX), Z2
+	VMOVUPS          1472(CX), Z3
+	VMOVUPS          1856(CX), Z4
+	VMOVUPS          2240(CX), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	ADDQ             DX, SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z8, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z7, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, (SI)(BX*1)
+	ADDQ             $0x40, BX
+
+test:
+	MOVQ             304(AX), SI
+	SUBQ             BX, SI
+	JEQ              covered
+	CMPQ             SI, $0x40
+	JGE              channel
+	SHRQ             $0x02, SI
+	MOVL             $-1, DI
+	BZHIL            SI, DI, DI
+	KMOVW            DI, K1
+	MOVQ             288(AX), SI
+	SUBQ             DX, SI
+	MOVQ             (AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z0
+	MOVQ             48(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z1
+	MOVQ             96(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z2
+	MOVQ             144(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z3
+	MOVQ             192(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z4
+	MOVQ             240(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	VMOVAPS          Z6, (CX)
+	VMOVAPS          Z8, 64(CX)
+	VMOVAPS          Z0, 128(CX)
+	VMOVAPS          Z7, 192(CX)
+	VMOVAPS          Z4, 256(CX)
+	VMOVAPS          Z2, 320(CX)
+	MOVQ             8(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z0
+	MOVQ             56(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z1
+	MOVQ             104(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z2
+	MOVQ             152(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z3
+	MOVQ             200(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z4
+	MOVQ             248(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	VMOVAPS          Z6, 384(CX)
+	VMOVAPS          Z8, 448(CX)
+	VMOVAPS          Z0, 512(CX)
+	VMOVAPS          Z7, 576(CX)
+	VMOVAPS          Z4, 640(CX)
+	VMOVAPS          Z2, 704(CX)
+	MOVQ             16(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z0
+	MOVQ             64(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z1
+	MOVQ             112(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z2
+	MOVQ             160(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z3
+	MOVQ             208(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z4
+	MOVQ             256(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	VMOVAPS          Z6, 768(CX)
+	VMOVAPS          Z8, 832(CX)
+	VMOVAPS          Z0, 896(CX)
+	VMOVAPS          Z7, 960(CX)
+	VMOVAPS          Z4, 1024(CX)
+	VMOVAPS          Z2, 1088(CX)
+	MOVQ             24(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z0
+	MOVQ             72(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z1
+	MOVQ             120(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z2
+	MOVQ             168(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z3
+	MOVQ             216(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z4
+	MOVQ             264(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	VMOVAPS          Z6, 1152(CX)
+	VMOVAPS          Z8, 1216(CX)
+	VMOVAPS          Z0, 1280(CX)
+	VMOVAPS          Z7, 1344(CX)
+	VMOVAPS          Z4, 1408(CX)
+	VMOVAPS          Z2, 1472(CX)
+	MOVQ             32(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z0
+	MOVQ             80(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z1
+	MOVQ             128(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z2
+	MOVQ             176(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z3
+	MOVQ             224(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z4
+	MOVQ             272(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	VMOVAPS          Z6, 1536(CX)
+	VMOVAPS          Z8, 1600(CX)
+	VMOVAPS          Z0, 1664(CX)
+	VMOVAPS          Z7, 1728(CX)
+	VMOVAPS          Z4, 1792(CX)
+	VMOVAPS          Z2, 1856(CX)
+	MOVQ             40(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z0
+	MOVQ             88(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z1
+	MOVQ             136(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z2
+	MOVQ             184(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z3
+	MOVQ             232(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z4
+	MOVQ             280(AX), AX
+	VMOVUPS.Z        (AX)(BX*1), K1, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	VMOVAPS          Z6, 1920(CX)
+	VMOVAPS          Z8, 1984(CX)
+	VMOVAPS          Z0, 2048(CX)
+	VMOVAPS          Z7, 2112(CX)
+	VMOVAPS          Z4, 2176(CX)
+	VMOVAPS          Z2, 2240(CX)
+	VMOVUPS          (CX), Z0
+	VMOVUPS          384(CX), Z1
+	VMOVUPS          768(CX), Z2
+	VMOVUPS          1152(CX), Z3
+	VMOVUPS          1536(CX), Z4
+	VMOVUPS          1920(CX), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	ADDQ             DX, SI
+	VMOVUPS          Z6, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z8, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z0, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z7, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, K1, (SI)(BX*1)
+	VMOVUPS          64(CX), Z0
+	VMOVUPS          448(CX), Z1
+	VMOVUPS          832(CX), Z2
+	VMOVUPS          1216(CX), Z3
+	VMOVUPS          1600(CX), Z4
+	VMOVUPS          1984(CX), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	ADDQ             DX, SI
+	VMOVUPS          Z6, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z8, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z0, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z7, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, K1, (SI)(BX*1)
+	VMOVUPS          128(CX), Z0
+	VMOVUPS          512(CX), Z1
+	VMOVUPS          896(CX), Z2
+	VMOVUPS          1280(CX), Z3
+	VMOVUPS          1664(CX), Z4
+	VMOVUPS          2048(CX), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	ADDQ             DX, SI
+	VMOVUPS          Z6, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z8, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z0, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z7, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, K1, (SI)(BX*1)
+	VMOVUPS          192(CX), Z0
+	VMOVUPS          576(CX), Z1
+	VMOVUPS          960(CX), Z2
+	VMOVUPS          1344(CX), Z3
+	VMOVUPS          1728(CX), Z4
+	VMOVUPS          2112(CX), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	ADDQ             DX, SI
+	VMOVUPS          Z6, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z8, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z0, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z7, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, K1, (SI)(BX*1)
+	VMOVUPS          256(CX), Z0
+	VMOVUPS          640(CX), Z1
+	VMOVUPS          1024(CX), Z2
+	VMOVUPS          1408(CX), Z3
+	VMOVUPS          1792(CX), Z4
+	VMOVUPS          2176(CX), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	ADDQ             DX, SI
+	VMOVUPS          Z6, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z8, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z0, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z7, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, K1, (SI)(BX*1)
+	VMOVUPS          320(CX), Z0
+	VMOVUPS          704(CX), Z1
+	VMOVUPS          1088(CX), Z2
+	VMOVUPS          1472(CX), Z3
+	VMOVUPS          1856(CX), Z4
+	VMOVUPS          2240(CX), Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z0, Z6
+	VMOVUPS          Z4, Z0
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z2, Z0
+	VMOVUPS          Z3, Z7
+	VFMADD231PS.BCST wordc0100000<>+0(SB), Z1, Z7
+	VMOVUPS          Z0, Z8
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z8
+	VMOVUPS          Z0, Z0
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z7, Z0
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z3, Z2
+	VFMADD231PS.BCST wordbec80000<>+0(SB), Z1, Z2
+	VMOVUPS          Z4, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z7
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z2, Z4
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
+	VMOVUPS          Z2, Z2
+	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
+	ADDQ             DX, SI
+	VMOVUPS          Z6, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z8, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z0, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z7, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, K1, (SI)(BX*1)
+
+covered:
+	VZEROUPPER
+	RET
+
+DATA wordc0290000<>+0(SB)/4, $0xc0290000
+GLOBL wordc0290000<>(SB), RODATA|NOPTR, $4
+
+DATA word3f610000<>+0(SB)/4, $0x3f610000
+GLOBL word3f610000<>(SB), RODATA|NOPTR, $4
+
+DATA wordc0100000<>+0(SB)/4, $0xc0100000
+GLOBL wordc0100000<>(SB), RODATA|NOPTR, $4
+
+DATA word3f200000<>+0(SB)/4, $0x3f200000
+GLOBL word3f200000<>(SB), RODATA|NOPTR, $4
+
+DATA wordbf200000<>+0(SB)/4, $0xbf200000
+GLOBL wordbf200000<>(SB), RODATA|NOPTR, $4
+
+DATA wordbec80000<>+0(SB)/4, $0xbec80000
+GLOBL wordbec80000<>(SB), RODATA|NOPTR, $4
+
+DATA word3fc00000<>+0(SB)/4, $0x3fc00000
+GLOBL word3fc00000<>(SB), RODATA|NOPTR, $4
+
+DATA wordbfc00000<>+0(SB)/4, $0xbfc00000
+GLOBL wordbfc00000<>(SB), RODATA|NOPTR, $4
+
+// func gradient4AVX512(args *patchArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gradient4AVX512(SB), $1600-8
+	MOVQ args+0(FP), AX
+	LEAQ 64(SP), CX
+	ANDQ $-64, CX
+	MOVQ 296(AX), DX
+	XORQ BX, BX
+	JMP  test
+
+channel:
+	MOVQ             288(AX), SI
+	SUBQ             DX, SI
+	MOVQ             (AX), DI
+	VMOVUPS          (DI)(BX*1), Z0
+	MOVQ             32(AX), DI
+	VMOVUPS          (DI)(BX*1), Z1
+	MOVQ             64(AX), DI
+	VMOVUPS          (DI)(BX*1), Z2
+	MOVQ             96(AX), DI
+	VMOVUPS          (DI)(BX*1), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	VMOVAPS          Z0, (CX)
+	VMOVAPS          Z6, 64(CX)
+	VMOVAPS          Z4, 128(CX)
+	VMOVAPS          Z2, 192(CX)
+	VMOVAPS          Z5, 256(CX)
+	VMOVAPS          Z3, 320(CX)
+	MOVQ             8(AX), DI
+	VMOVUPS          (DI)(BX*1), Z0
+	MOVQ             40(AX), DI
+	VMOVUPS          (DI)(BX*1), Z1
+	MOVQ             72(AX), DI
+	VMOVUPS          (DI)(BX*1), Z2
+	MOVQ             104(AX), DI
+	VMOVUPS          (DI)(BX*1), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	VMOVAPS          Z0, 384(CX)
+	VMOVAPS          Z6, 448(CX)
+	VMOVAPS          Z4, 512(CX)
+	VMOVAPS          Z2, 576(CX)
+	VMOVAPS          Z5, 640(CX)
+	VMOVAPS          Z3, 704(CX)
+	MOVQ             16(AX), DI
+	VMOVUPS          (DI)(BX*1), Z0
+	MOVQ             48(AX), DI
+	VMOVUPS          (DI)(BX*1), Z1
+	MOVQ             80(AX), DI
+	VMOVUPS          (DI)(BX*1), Z2
+	MOVQ             112(AX), DI
+	VMOVUPS          (DI)(BX*1), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	VMOVAPS          Z0, 768(CX)
+	VMOVAPS          Z6, 832(CX)
+	VMOVAPS          Z4, 896(CX)
+	VMOVAPS          Z2, 960(CX)
+	VMOVAPS          Z5, 1024(CX)
+	VMOVAPS          Z3, 1088(CX)
+	MOVQ             24(AX), DI
+	VMOVUPS          (DI)(BX*1), Z0
+	MOVQ             56(AX), DI
+	VMOVUPS          (DI)(BX*1), Z1
+	MOVQ             88(AX), DI
+	VMOVUPS          (DI)(BX*1), Z2
+	MOVQ             120(AX), DI
+	VMOVUPS          (DI)(BX*1), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	VMOVAPS          Z0, 1152(CX)
+	VMOVAPS          Z6, 1216(CX)
+	VMOVAPS          Z4, 1280(CX)
+	VMOVAPS          Z2, 1344(CX)
+	VMOVAPS          Z5, 1408(CX)
+	VMOVAPS          Z3, 1472(CX)
+	VMOVUPS          (CX), Z0
+	VMOVUPS          384(CX), Z1
+	VMOVUPS          768(CX), Z2
+	VMOVUPS          1152(CX), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	ADDQ             DX, SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z5, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z3, (SI)(BX*1)
+	VMOVUPS          64(CX), Z0
+	VMOVUPS          448(CX), Z1
+	VMOVUPS          832(CX), Z2
+	VMOVUPS          1216(CX), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	ADDQ             DX, SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z5, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z3, (SI)(BX*1)
+	VMOVUPS          128(CX), Z0
+	VMOVUPS          512(CX), Z1
+	VMOVUPS          896(CX), Z2
+	VMOVUPS          1280(CX), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	ADDQ             DX, SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z5, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z3, (SI)(BX*1)
+	VMOVUPS          192(CX), Z0
+	VMOVUPS          576(CX), Z1
+	VMOVUPS          960(CX), Z2
+	VMOVUPS          1344(CX), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	ADDQ             DX, SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z5, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z3, (SI)(BX*1)
+	VMOVUPS          256(CX), Z0
+	VMOVUPS          640(CX), Z1
+	VMOVUPS          1024(CX), Z2
+	VMOVUPS          1408(CX), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	ADDQ             DX, SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z5, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z3, (SI)(BX*1)
+	VMOVUPS          320(CX), Z0
+	VMOVUPS          704(CX), Z1
+	VMOVUPS          1088(CX), Z2
+	VMOVUPS          1472(CX), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	ADDQ             DX, SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z5, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z3, (SI)(BX*1)
+	ADDQ             $0x40, BX
+
+test:
+	MOVQ             304(AX), SI
+	SUBQ             BX, SI
+	JEQ              covered
+	CMPQ             SI, $0x40
+	JGE              channel
+	SHRQ             $0x02, SI
+	MOVL             $-1, DI
+	BZHIL            SI, DI, DI
+	KMOVW            DI, K1
+	MOVQ             288(AX), SI
+	SUBQ             DX, SI
+	MOVQ             (AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z0
+	MOVQ             32(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z1
+	MOVQ             64(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z2
+	MOVQ             96(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	VMOVAPS          Z0, (CX)
+	VMOVAPS          Z6, 64(CX)
+	VMOVAPS          Z4, 128(CX)
+	VMOVAPS          Z2, 192(CX)
+	VMOVAPS          Z5, 256(CX)
+	VMOVAPS          Z3, 320(CX)
+	MOVQ             8(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z0
+	MOVQ             40(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z1
+	MOVQ             72(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z2
+	MOVQ             104(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	VMOVAPS          Z0, 384(CX)
+	VMOVAPS          Z6, 448(CX)
+	VMOVAPS          Z4, 512(CX)
+	VMOVAPS          Z2, 576(CX)
+	VMOVAPS          Z5, 640(CX)
+	VMOVAPS          Z3, 704(CX)
+	MOVQ             16(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z0
+	MOVQ             48(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z1
+	MOVQ             80(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z2
+	MOVQ             112(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	VMOVAPS          Z0, 768(CX)
+	VMOVAPS          Z6, 832(CX)
+	VMOVAPS          Z4, 896(CX)
+	VMOVAPS          Z2, 960(CX)
+	VMOVAPS          Z5, 1024(CX)
+	VMOVAPS          Z3, 1088(CX)
+	MOVQ             24(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z0
+	MOVQ             56(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z1
+	MOVQ             88(AX), DI
+	VMOVUPS.Z        (DI)(BX*1), K1, Z2
+	MOVQ             120(AX), AX
+	VMOVUPS.Z        (AX)(BX*1), K1, Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	VMOVAPS          Z0, 1152(CX)
+	VMOVAPS          Z6, 1216(CX)
+	VMOVAPS          Z4, 1280(CX)
+	VMOVAPS          Z2, 1344(CX)
+	VMOVAPS          Z5, 1408(CX)
+	VMOVAPS          Z3, 1472(CX)
+	VMOVUPS          (CX), Z0
+	VMOVUPS          384(CX), Z1
+	VMOVUPS          768(CX), Z2
+	VMOVUPS          1152(CX), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	ADDQ             DX, SI
+	VMOVUPS          Z0, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z6, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z5, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z3, K1, (SI)(BX*1)
+	VMOVUPS          64(CX), Z0
+	VMOVUPS          448(CX), Z1
+	VMOVUPS          832(CX), Z2
+	VMOVUPS          1216(CX), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	ADDQ             DX, SI
+	VMOVUPS          Z0, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z6, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z5, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z3, K1, (SI)(BX*1)
+	VMOVUPS          128(CX), Z0
+	VMOVUPS          512(CX), Z1
+	VMOVUPS          896(CX), Z2
+	VMOVUPS          1280(CX), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	ADDQ             DX, SI
+	VMOVUPS          Z0, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z6, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z5, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z3, K1, (SI)(BX*1)
+	VMOVUPS          192(CX), Z0
+	VMOVUPS          576(CX), Z1
+	VMOVUPS          960(CX), Z2
+	VMOVUPS          1344(CX), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	ADDQ             DX, SI
+	VMOVUPS          Z0, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z6, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z5, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z3, K1, (SI)(BX*1)
+	VMOVUPS          256(CX), Z0
+	VMOVUPS          640(CX), Z1
+	VMOVUPS          1024(CX), Z2
+	VMOVUPS          1408(CX), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	ADDQ             DX, SI
+	VMOVUPS          Z0, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z6, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z5, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z3, K1, (SI)(BX*1)
+	VMOVUPS          320(CX), Z0
+	VMOVUPS          704(CX), Z1
+	VMOVUPS          1088(CX), Z2
+	VMOVUPS          1472(CX), Z3
+	VMOVUPS          Z0, Z4
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
+	VMOVUPS          Z1, Z5
+	VFMADD231PS.BCST word3ec80000<>+0(SB), Z3, Z5
+	VMOVUPS          Z4, Z6
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z6
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST wordbf200000<>+0(SB), Z5, Z4
+	VMOVUPS          Z0, Z5
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z5
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word40100000<>+0(SB), Z3, Z1
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
+	ADDQ             DX, SI
+	VMOVUPS          Z0, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z6, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z4, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z2, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z5, K1, (SI)(BX*1)
+	ADDQ             DX, SI
+	VMOVUPS          Z3, K1, (SI)(BX*1)
+
+covered:
+	VZEROUPPER
+	RET
+
+DATA word3ec80000<>+0(SB)/4, $0x3ec80000
+GLOBL word3ec80000<>(SB), RODATA|NOPTR, $4
+
+DATA word40100000<>+0(SB)/4, $0x40100000
+GLOBL word40100000<>(SB), RODATA|NOPTR, $4
+
+// func output4AVX512(args *patchArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·output4AVX512(SB), $1600-8
+	MOVQ args+0(FP), AX
+	LEAQ 64(SP), CX
+	ANDQ $-64, CX
+	MOVQ 296(AX), DX
+	XORQ BX, BX
+	JMP  test
+
+channel:
+	MOVQ             288(AX), SI
+	SUBQ             DX, SI
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z0
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z1
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z2
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z3
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z4
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	VMOVAPS          Z0, (CX)
+	VMOVAPS          Z4, 64(CX)
+	VMOVAPS          Z6, 128(CX)
+	VMOVAPS          Z1, 192(CX)
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z0
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z1
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z2
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z3
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z4
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	VMOVAPS          Z0, 256(CX)
+	VMOVAPS          Z4, 320(CX)
+	VMOVAPS          Z6, 384(CX)
+	VMOVAPS          Z1, 448(CX)
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z0
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z1
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z2
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z3
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z4
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	VMOVAPS          Z0, 512(CX)
+	VMOVAPS          Z4, 576(CX)
+	VMOVAPS          Z6, 640(CX)
+	VMOVAPS          Z1, 704(CX)
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z0
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z1
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z2
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z3
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z4
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	VMOVAPS          Z0, 768(CX)
+	VMOVAPS          Z4, 832(CX)
+	VMOVAPS          Z6, 896(CX)
+	VMOVAPS          Z1, 960(CX)
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z0
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z1
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z2
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z3
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z4
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	VMOVAPS          Z0, 1024(CX)
+	VMOVAPS          Z4, 1088(CX)
+	VMOVAPS          Z6, 1152(CX)
+	VMOVAPS          Z1, 1216(CX)
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z0
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z1
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z2
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z3
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z4
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	VMOVAPS          Z0, 1280(CX)
+	VMOVAPS          Z4, 1344(CX)
+	VMOVAPS          Z6, 1408(CX)
+	VMOVAPS          Z1, 1472(CX)
+	VMOVUPS          (CX), Z0
+	VMOVUPS          256(CX), Z1
+	VMOVUPS          512(CX), Z2
+	VMOVUPS          768(CX), Z3
+	VMOVUPS          1024(CX), Z4
+	VMOVUPS          1280(CX), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	MOVQ             312(AX), SI
+	VMOVUPS          (SI)(BX*1), Z2
+	VADDPS           Z2, Z0, Z0
+	VADDPS           Z2, Z4, Z4
+	VADDPS           Z2, Z6, Z6
+	VADDPS           Z2, Z1, Z1
+	CMPQ             320(AX), $0x00
+	JEQ              added0
+	MOVQ             328(AX), SI
+	VADDPS           (SI)(BX*1), Z0, Z0
+	MOVQ             360(AX), SI
+	VADDPS           (SI)(BX*1), Z4, Z4
+	MOVQ             392(AX), SI
+	VADDPS           (SI)(BX*1), Z6, Z6
+	MOVQ             424(AX), SI
+	VADDPS           (SI)(BX*1), Z1, Z1
+
+added0:
+	CMPQ         456(AX), $0x00
+	JEQ          clamped0
+	VBROADCASTSS 464(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z4, Z2, Z4
+	VMAXPS       Z6, Z2, Z6
+	VMAXPS       Z1, Z2, Z1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped0
+	VBROADCASTSS 468(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z4, Z2, Z4
+	VMINPS       Z6, Z2, Z6
+	VMINPS       Z1, Z2, Z1
+
+clamped0:
+	MOVQ             (AX), SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	MOVQ             32(AX), SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	MOVQ             64(AX), SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	MOVQ             96(AX), SI
+	VMOVUPS          Z1, (SI)(BX*1)
+	VMOVUPS          64(CX), Z0
+	VMOVUPS          320(CX), Z1
+	VMOVUPS          576(CX), Z2
+	VMOVUPS          832(CX), Z3
+	VMOVUPS          1088(CX), Z4
+	VMOVUPS          1344(CX), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	MOVQ             312(AX), SI
+	VMOVUPS          (SI)(BX*1), Z2
+	VADDPS           Z2, Z0, Z0
+	VADDPS           Z2, Z4, Z4
+	VADDPS           Z2, Z6, Z6
+	VADDPS           Z2, Z1, Z1
+	CMPQ             320(AX), $0x00
+	JEQ              added1
+	MOVQ             336(AX), SI
+	VADDPS           (SI)(BX*1), Z0, Z0
+	MOVQ             368(AX), SI
+	VADDPS           (SI)(BX*1), Z4, Z4
+	MOVQ             400(AX), SI
+	VADDPS           (SI)(BX*1), Z6, Z6
+	MOVQ             432(AX), SI
+	VADDPS           (SI)(BX*1), Z1, Z1
+
+added1:
+	CMPQ         456(AX), $0x00
+	JEQ          clamped1
+	VBROADCASTSS 464(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z4, Z2, Z4
+	VMAXPS       Z6, Z2, Z6
+	VMAXPS       Z1, Z2, Z1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped1
+	VBROADCASTSS 468(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z4, Z2, Z4
+	VMINPS       Z6, Z2, Z6
+	VMINPS       Z1, Z2, Z1
+
+clamped1:
+	MOVQ             8(AX), SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	MOVQ             40(AX), SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	MOVQ             72(AX), SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	MOVQ             104(AX), SI
+	VMOVUPS          Z1, (SI)(BX*1)
+	VMOVUPS          128(CX), Z0
+	VMOVUPS          384(CX), Z1
+	VMOVUPS          640(CX), Z2
+	VMOVUPS          896(CX), Z3
+	VMOVUPS          1152(CX), Z4
+	VMOVUPS          1408(CX), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	MOVQ             312(AX), SI
+	VMOVUPS          (SI)(BX*1), Z2
+	VADDPS           Z2, Z0, Z0
+	VADDPS           Z2, Z4, Z4
+	VADDPS           Z2, Z6, Z6
+	VADDPS           Z2, Z1, Z1
+	CMPQ             320(AX), $0x00
+	JEQ              added2
+	MOVQ             344(AX), SI
+	VADDPS           (SI)(BX*1), Z0, Z0
+	MOVQ             376(AX), SI
+	VADDPS           (SI)(BX*1), Z4, Z4
+	MOVQ             408(AX), SI
+	VADDPS           (SI)(BX*1), Z6, Z6
+	MOVQ             440(AX), SI
+	VADDPS           (SI)(BX*1), Z1, Z1
+
+added2:
+	CMPQ         456(AX), $0x00
+	JEQ          clamped2
+	VBROADCASTSS 464(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z4, Z2, Z4
+	VMAXPS       Z6, Z2, Z6
+	VMAXPS       Z1, Z2, Z1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped2
+	VBROADCASTSS 468(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z4, Z2, Z4
+	VMINPS       Z6, Z2, Z6
+	VMINPS       Z1, Z2, Z1
+
+clamped2:
+	MOVQ             16(AX), SI
+	VMOVUPS          Z0, (SI)(BX*1)
+	MOVQ             48(AX), SI
+	VMOVUPS          Z4, (SI)(BX*1)
+	MOVQ             80(AX), SI
+	VMOVUPS          Z6, (SI)(BX*1)
+	MOVQ             112(AX), SI
+	VMOVUPS          Z1, (SI)(BX*1)
+	VMOVUPS          192(CX), Z0
+	VMOVUPS          448(CX), Z1
+	VMOVUPS          704(CX), Z2
+	VMOVUPS          960(CX), Z3
+	VMOVUPS          1216(CX), Z4
+	VMOVUPS          1472(CX), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	MOVQ             312(AX), SI
+	VMOVUPS          (SI)(BX*1), Z2
+	VADDPS           Z2, Z0, Z0
+	VADDPS           Z2, Z4, Z4
+	VADDPS           Z2, Z6, Z6
+	VADDPS           Z2, Z1, Z1
+	CMPQ             320(AX), $0x00
+	JEQ              added3
+	MOVQ             352(AX), SI
+	VADDPS           (SI)(BX*1), Z0, Z0
+	MOVQ             384(AX), SI
+	VADDPS           (SI)(BX*1), Z4, Z4
+	MOVQ             416(AX), SI
+	VADDPS           (SI)(BX*1), Z6, Z6
+	MOVQ             448(AX), SI
+	VADDPS           (SI)(BX*1), Z1, Z1
+
+added3:
+	CMPQ         456(AX), $0x00
+	JEQ          clamped3
+	VBROADCASTSS 464(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z4, Z2, Z4
+	VMAXPS       Z6, Z2, Z6
+	VMAXPS       Z1, Z2, Z1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped3
+	VBROADCASTSS 468(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z4, Z2, Z4
+	VMINPS       Z6, Z2, Z6
+	VMINPS       Z1, Z2, Z1
+
+clamped3:
+	MOVQ    24(AX), SI
+	VMOVUPS Z0, (SI)(BX*1)
+	MOVQ    56(AX), SI
+	VMOVUPS Z4, (SI)(BX*1)
+	MOVQ    88(AX), SI
+	VMOVUPS Z6, (SI)(BX*1)
+	MOVQ    120(AX), SI
+	VMOVUPS Z1, (SI)(BX*1)
+	ADDQ    $0x40, BX
+
+test:
+	MOVQ             304(AX), SI
+	SUBQ             BX, SI
+	JEQ              covered
+	CMPQ             SI, $0x40
+	JGE              channel
+	SHRQ             $0x02, SI
+	MOVL             $-1, DI
+	BZHIL            SI, DI, DI
+	KMOVW            DI, K1
+	MOVQ             288(AX), SI
+	SUBQ             DX, SI
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z0
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z1
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z2
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z3
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z4
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	VMOVAPS          Z0, (CX)
+	VMOVAPS          Z4, 64(CX)
+	VMOVAPS          Z6, 128(CX)
+	VMOVAPS          Z1, 192(CX)
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z0
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z1
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z2
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z3
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z4
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	VMOVAPS          Z0, 256(CX)
+	VMOVAPS          Z4, 320(CX)
+	VMOVAPS          Z6, 384(CX)
+	VMOVAPS          Z1, 448(CX)
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z0
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z1
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z2
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z3
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z4
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	VMOVAPS          Z0, 512(CX)
+	VMOVAPS          Z4, 576(CX)
+	VMOVAPS          Z6, 640(CX)
+	VMOVAPS          Z1, 704(CX)
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z0
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z1
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z2
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z3
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z4
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	VMOVAPS          Z0, 768(CX)
+	VMOVAPS          Z4, 832(CX)
+	VMOVAPS          Z6, 896(CX)
+	VMOVAPS          Z1, 960(CX)
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z0
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z1
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z2
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z3
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z4
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	VMOVAPS          Z0, 1024(CX)
+	VMOVAPS          Z4, 1088(CX)
+	VMOVAPS          Z6, 1152(CX)
+	VMOVAPS          Z1, 1216(CX)
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z0
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z1
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z2
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z3
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z4
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	VMOVAPS          Z0, 1280(CX)
+	VMOVAPS          Z4, 1344(CX)
+	VMOVAPS          Z6, 1408(CX)
+	VMOVAPS          Z1, 1472(CX)
+	VMOVUPS          (CX), Z0
+	VMOVUPS          256(CX), Z1
+	VMOVUPS          512(CX), Z2
+	VMOVUPS          768(CX), Z3
+	VMOVUPS          1024(CX), Z4
+	VMOVUPS          1280(CX), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	MOVQ             312(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z0, Z0
+	VADDPS           Z2, Z4, Z4
+	VADDPS           Z2, Z6, Z6
+	VADDPS           Z2, Z1, Z1
+	CMPQ             320(AX), $0x00
+	JEQ              added0Tail
+	MOVQ             328(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z0, Z0
+	MOVQ             360(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z4, Z4
+	MOVQ             392(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z6, Z6
+	MOVQ             424(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z1, Z1
+
+added0Tail:
+	CMPQ         456(AX), $0x00
+	JEQ          clamped0Tail
+	VBROADCASTSS 464(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z4, Z2, Z4
+	VMAXPS       Z6, Z2, Z6
+	VMAXPS       Z1, Z2, Z1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped0Tail
+	VBROADCASTSS 468(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z4, Z2, Z4
+	VMINPS       Z6, Z2, Z6
+	VMINPS       Z1, Z2, Z1
+
+clamped0Tail:
+	MOVQ             (AX), DX
+	VMOVUPS          Z0, K1, (DX)(BX*1)
+	MOVQ             32(AX), DX
+	VMOVUPS          Z4, K1, (DX)(BX*1)
+	MOVQ             64(AX), DX
+	VMOVUPS          Z6, K1, (DX)(BX*1)
+	MOVQ             96(AX), DX
+	VMOVUPS          Z1, K1, (DX)(BX*1)
+	VMOVUPS          64(CX), Z0
+	VMOVUPS          320(CX), Z1
+	VMOVUPS          576(CX), Z2
+	VMOVUPS          832(CX), Z3
+	VMOVUPS          1088(CX), Z4
+	VMOVUPS          1344(CX), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	MOVQ             312(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z0, Z0
+	VADDPS           Z2, Z4, Z4
+	VADDPS           Z2, Z6, Z6
+	VADDPS           Z2, Z1, Z1
+	CMPQ             320(AX), $0x00
+	JEQ              added1Tail
+	MOVQ             336(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z0, Z0
+	MOVQ             368(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z4, Z4
+	MOVQ             400(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z6, Z6
+	MOVQ             432(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z1, Z1
+
+added1Tail:
+	CMPQ         456(AX), $0x00
+	JEQ          clamped1Tail
+	VBROADCASTSS 464(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z4, Z2, Z4
+	VMAXPS       Z6, Z2, Z6
+	VMAXPS       Z1, Z2, Z1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped1Tail
+	VBROADCASTSS 468(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z4, Z2, Z4
+	VMINPS       Z6, Z2, Z6
+	VMINPS       Z1, Z2, Z1
+
+clamped1Tail:
+	MOVQ             8(AX), DX
+	VMOVUPS          Z0, K1, (DX)(BX*1)
+	MOVQ             40(AX), DX
+	VMOVUPS          Z4, K1, (DX)(BX*1)
+	MOVQ             72(AX), DX
+	VMOVUPS          Z6, K1, (DX)(BX*1)
+	MOVQ             104(AX), DX
+	VMOVUPS          Z1, K1, (DX)(BX*1)
+	VMOVUPS          128(CX), Z0
+	VMOVUPS          384(CX), Z1
+	VMOVUPS          640(CX), Z2
+	VMOVUPS          896(CX), Z3
+	VMOVUPS          1152(CX), Z4
+	VMOVUPS          1408(CX), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	MOVQ             312(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z0, Z0
+	VADDPS           Z2, Z4, Z4
+	VADDPS           Z2, Z6, Z6
+	VADDPS           Z2, Z1, Z1
+	CMPQ             320(AX), $0x00
+	JEQ              added2Tail
+	MOVQ             344(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z0, Z0
+	MOVQ             376(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z4, Z4
+	MOVQ             408(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z6, Z6
+	MOVQ             440(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z1, Z1
+
+added2Tail:
+	CMPQ         456(AX), $0x00
+	JEQ          clamped2Tail
+	VBROADCASTSS 464(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z4, Z2, Z4
+	VMAXPS       Z6, Z2, Z6
+	VMAXPS       Z1, Z2, Z1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped2Tail
+	VBROADCASTSS 468(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z4, Z2, Z4
+	VMINPS       Z6, Z2, Z6
+	VMINPS       Z1, Z2, Z1
+
+clamped2Tail:
+	MOVQ             16(AX), DX
+	VMOVUPS          Z0, K1, (DX)(BX*1)
+	MOVQ             48(AX), DX
+	VMOVUPS          Z4, K1, (DX)(BX*1)
+	MOVQ             80(AX), DX
+	VMOVUPS          Z6, K1, (DX)(BX*1)
+	MOVQ             112(AX), DX
+	VMOVUPS          Z1, K1, (DX)(BX*1)
+	VMOVUPS          192(CX), Z0
+	VMOVUPS          448(CX), Z1
+	VMOVUPS          704(CX), Z2
+	VMOVUPS          960(CX), Z3
+	VMOVUPS          1216(CX), Z4
+	VMOVUPS          1472(CX), Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMULPS.BCST      word3f200000<>+0(SB), Z1, Z4
+	VMOVUPS          Z4, Z4
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z4
+	VMULPS.BCST      word3ec80000<>+0(SB), Z6, Z6
+	VMOVUPS          Z6, Z6
+	VFMADD231PS.BCST word40100000<>+0(SB), Z2, Z6
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
+	MOVQ             312(AX), CX
+	VMOVUPS.Z        (CX)(BX*1), K1, Z2
+	VADDPS           Z2, Z0, Z0
+	VADDPS           Z2, Z4, Z4
+	VADDPS           Z2, Z6, Z6
+	VADDPS           Z2, Z1, Z1
+	CMPQ             320(AX), $0x00
+	JEQ              added3Tail
+	MOVQ             352(AX), CX
+	VMOVUPS.Z        (CX)(BX*1), K1, Z2
+	VADDPS           Z2, Z0, Z0
+	MOVQ             384(AX), CX
+	VMOVUPS.Z        (CX)(BX*1), K1, Z2
+	VADDPS           Z2, Z4, Z4
+	MOVQ             416(AX), CX
+	VMOVUPS.Z        (CX)(BX*1), K1, Z2
+	VADDPS           Z2, Z6, Z6
+	MOVQ             448(AX), CX
+	VMOVUPS.Z        (CX)(BX*1), K1, Z2
+	VADDPS           Z2, Z1, Z1
+
+added3Tail:
+	CMPQ         456(AX), $0x00
+	JEQ          clamped3Tail
+	VBROADCASTSS 464(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z4, Z2, Z4
+	VMAXPS       Z6, Z2, Z6
+	VMAXPS       Z1, Z2, Z1
+	CMPL         468(AX), $0x7f800000
+	JEQ          clamped3Tail
+	VBROADCASTSS 468(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z4, Z2, Z4
+	VMINPS       Z6, Z2, Z6
+	VMINPS       Z1, Z2, Z1
+
+clamped3Tail:
+	MOVQ    24(AX), CX
+	VMOVUPS Z0, K1, (CX)(BX*1)
+	MOVQ    56(AX), CX
+	VMOVUPS Z4, K1, (CX)(BX*1)
+	MOVQ    88(AX), CX
+	VMOVUPS Z6, K1, (CX)(BX*1)
+	MOVQ    120(AX), AX
+	VMOVUPS Z1, K1, (AX)(BX*1)
+
+covered:
+	VZEROUPPER
+	RET
+
+DATA word3e7a0000<>+0(SB)/4, $0x3e7a0000
+GLOBL word3e7a0000<>(SB), RODATA|NOPTR, $4
+
+DATA word40580000<>+0(SB)/4, $0x40580000
+GLOBL word40580000<>(SB), RODATA|NOPTR, $4

@@ -85,9 +85,9 @@ func block(p *Product[float32], b *operand, top, bottom, left, right, from, to i
 			t.a = unsafe.Pointer(&p.A.Data[i*p.A.RowStride+from*p.A.ColStride])
 		}
 		for j, done := left, 0; j < right; {
-			panels, across := 1, 1
-			if t.height <= wideRows && right-j >= widePanels[t.height-1]*panel {
-				panels = widePanels[t.height-1]
+			panels, across := kernels.span(t.height), 1
+			if right-j < panels*panel {
+				panels = 1
 			}
 			t.width = min(right-j, panels*panel)
 			if down > 1 {

@@ -54,7 +54,7 @@ func TestTilesStayInsideTheirOperands(t *testing.T) {
 					for width := 1; width <= kernels.panel(); width++ {
 						checkTile(t, m, r, height, depth, width, transposed)
 					}
-					if height <= wideRows {
+					if height <= len(kernels.wide) {
 						checkTile(t, m, r, height, depth, widePanels[height-1]*kernels.panel(), transposed)
 					}
 				}

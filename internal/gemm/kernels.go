@@ -6,11 +6,10 @@ import "github.com/runnel-ml/runnel/internal/scratch"
 const (
 	tileRows   = 6
 	tileShapes = 8 // of one height: a panel is up to four vectors wide, and the last may be partial
-	wideRows   = 3 // tiles up to this height also come several panels wide
 )
 
 // widePanels is the width of the wide tiles, by height-1.
-var widePanels = [wideRows]int{4, 2, 2}
+var widePanels = [tileRows]int{4, 2, 2, 2, 2, 2}
 
 // A kernelSet holds the float32 kernels of one instruction set.
 type kernelSet struct {
@@ -19,7 +18,7 @@ type kernelSet struct {
 	columns int // of a panel
 	// tiles is indexed by height-1, then by: one vector, one partial vector, two vectors, and so on.
 	tiles [tileRows][tileShapes]func(*tileArgs)
-	wide  [wideRows]func(*tileArgs)
+	wide  []func(*tileArgs) // by height-1, for the heights that also come several panels wide
 	dots  func(*dotArgs)
 	pack  func(*packArgs)
 }
@@ -32,6 +31,14 @@ var (
 
 // panel returns the number of columns in a panel of B.
 func (s *kernelSet) panel() int { return s.columns }
+
+// span returns the number of panels that the widest tile of a height covers.
+func (s *kernelSet) span(height int) int {
+	if height > len(s.wide) {
+		return 1
+	}
+	return widePanels[height-1]
+}
 
 // run computes the tiles that t describes.
 func (s *kernelSet) run(t *tileArgs) {

@@ -102,10 +102,7 @@ func (l *plan) cut() {
 	if l.Windows.Rows != nil {
 		run = k / len(l.Windows.Runs)
 	}
-	colUnit := panel
-	if m <= wideRows {
-		colUnit *= widePanels[m-1]
-	}
+	colUnit := panel * kernels.span(min(m, tileRows))
 	switch {
 	case streamed:
 		l.depth = roundUp(streamDepth, run)

@@ -10,9 +10,7 @@ func portableKernels() *kernelSet {
 	for i := range s.tiles {
 		s.tiles[i] = [tileShapes]func(*tileArgs){tilePortable, tilePortable, tilePortable, tilePortable}
 	}
-	for i := range s.wide {
-		s.wide[i] = tilePortable
-	}
+	s.wide = []func(*tileArgs){tilePortable, tilePortable, tilePortable}
 	return s
 }
 

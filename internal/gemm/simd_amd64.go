@@ -90,3 +90,99 @@ func dotsAVX2(args *dotArgs)
 
 //go:noescape
 func packAVX2(args *packArgs)
+
+//go:noescape
+func tile1x1AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x1TailAVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2TailAVX512(args *tileArgs)
+
+//go:noescape
+func tile1x8AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1TailAVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2TailAVX512(args *tileArgs)
+
+//go:noescape
+func tile2x4AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1TailAVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2TailAVX512(args *tileArgs)
+
+//go:noescape
+func tile3x4AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1TailAVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2TailAVX512(args *tileArgs)
+
+//go:noescape
+func tile4x4AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1TailAVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2TailAVX512(args *tileArgs)
+
+//go:noescape
+func tile5x4AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1TailAVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2TailAVX512(args *tileArgs)
+
+//go:noescape
+func tile6x4AVX512(args *tileArgs)
+
+//go:noescape
+func dotsAVX512(args *dotArgs)
+
+//go:noescape
+func packAVX512(args *packArgs)

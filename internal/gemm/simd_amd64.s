@@ -1923,7 +1923,6 @@ measured:
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
-	LEAQ (SI)(SI*2), DI
 
 tile:
 	VXORPS  Y0, Y0, Y0
@@ -3197,7 +3196,6 @@ measured:
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
-	LEAQ (SI)(SI*2), DI
 
 tile:
 	VXORPS  Y0, Y0, Y0
@@ -7646,6 +7644,8913 @@ panel:
 	JNE        panel
 	ADDQ       SI, DX
 	ADDQ       $0x40, CX
+	DECQ       BX
+	JNE        row
+	VZEROUPPER
+	RET
+
+// func tile1x1AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile1x1AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), SI
+	VMOVUPS (SI), Z0
+	VMOVAPS Z0, Z0
+
+biased:
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R8
+	MOVQ       R8, 56(SP)
+	MOVQ       96(AX), R8
+	MOVQ       R8, 64(SP)
+
+run:
+	MOVQ 56(SP), R8
+	MOVQ (R8), R8
+	MOVQ 104(AX), R9
+	SUBQ $0x04, R9
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z1
+	VBROADCASTSS (DI)(R8*1), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z1
+	VBROADCASTSS (DI)(R8*1), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z1
+	VBROADCASTSS (DI)(R8*1), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z1
+	VBROADCASTSS (DI)(R8*1), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	SUBQ         $0x04, R9
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R9
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z1
+	VBROADCASTSS (DI)(R8*1), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	DECQ         R9
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Z1
+	VMULPS  Z1, Z0, Z0
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Z1
+	VADDPS  Z1, Z0, Z0
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), SI
+	ADDQ    48(SP), SI
+	VMOVUPS (SI), Z1
+	VADDPS  Z1, Z0, Z0
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z1
+	VMAXPS       Z0, Z1, Z0
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z1
+	VMINPS       Z0, Z1, Z0
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile1x1TailAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile1x1TailAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  160(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  184(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  184(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS    Z0, Z0, Z0
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVAPS   Z0, Z0
+
+biased:
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R8
+	MOVQ       R8, 56(SP)
+	MOVQ       96(AX), R8
+	MOVQ       R8, 64(SP)
+
+run:
+	MOVQ 56(SP), R8
+	MOVQ (R8), R8
+	MOVQ 104(AX), R9
+	SUBQ $0x04, R9
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS.Z    (SI), K1, Z1
+	VBROADCASTSS (DI)(R8*1), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z1
+	VBROADCASTSS (DI)(R8*1), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z1
+	VBROADCASTSS (DI)(R8*1), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z1
+	VBROADCASTSS (DI)(R8*1), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	SUBQ         $0x04, R9
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R9
+	JEQ  ran
+
+single:
+	VMOVUPS.Z    (SI), K1, Z1
+	VBROADCASTSS (DI)(R8*1), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	DECQ         R9
+	JNE          single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	CMPQ      168(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      168(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	CMPQ      176(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+shifted:
+scaled:
+	CMPQ      184(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z1
+	VMAXPS       Z0, Z1, Z0
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z1
+	VMINPS       Z0, Z1, Z0
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile1x2AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile1x2AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), SI
+	VMOVUPS (SI), Z0
+	VMOVAPS Z0, Z0
+	VMOVUPS 64(SI), Z1
+	VMOVAPS Z1, Z1
+
+biased:
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R8
+	MOVQ       R8, 56(SP)
+	MOVQ       96(AX), R8
+	MOVQ       R8, 64(SP)
+
+run:
+	MOVQ 56(SP), R8
+	MOVQ (R8), R8
+	MOVQ 104(AX), R9
+	SUBQ $0x04, R9
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSS (DI)(R8*1), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSS (DI)(R8*1), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSS (DI)(R8*1), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSS (DI)(R8*1), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	SUBQ         $0x04, R9
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R9
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSS (DI)(R8*1), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	DECQ         R9
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Z2
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS 64(SI), Z2
+	VMULPS  Z2, Z1, Z1
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Z2
+	VADDPS  Z2, Z0, Z0
+	VMOVUPS 64(SI), Z2
+	VADDPS  Z2, Z1, Z1
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), SI
+	ADDQ    48(SP), SI
+	VMOVUPS (SI), Z2
+	VADDPS  Z2, Z0, Z0
+	VMOVUPS 64(SI), Z2
+	VADDPS  Z2, Z1, Z1
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile1x2TailAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile1x2TailAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  160(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  184(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  184(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS   (SI), Z0
+	VMOVAPS   Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z1
+	VMOVAPS   Z1, Z1
+
+biased:
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R8
+	MOVQ       R8, 56(SP)
+	MOVQ       96(AX), R8
+	MOVQ       R8, 64(SP)
+
+run:
+	MOVQ 56(SP), R8
+	MOVQ (R8), R8
+	MOVQ 104(AX), R9
+	SUBQ $0x04, R9
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z2
+	VMOVUPS.Z    64(SI), K1, Z3
+	VBROADCASTSS (DI)(R8*1), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z2
+	VMOVUPS.Z    64(SI), K1, Z3
+	VBROADCASTSS (DI)(R8*1), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z2
+	VMOVUPS.Z    64(SI), K1, Z3
+	VBROADCASTSS (DI)(R8*1), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z2
+	VMOVUPS.Z    64(SI), K1, Z3
+	VBROADCASTSS (DI)(R8*1), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	SUBQ         $0x04, R9
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R9
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z2
+	VMOVUPS.Z    64(SI), K1, Z3
+	VBROADCASTSS (DI)(R8*1), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         DX, R8
+	ADDQ         BX, SI
+	DECQ         R9
+	JNE          single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	CMPQ      168(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      168(AX), SI
+	VMOVUPS   (SI), Z2
+	VMULPS    Z2, Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z2
+	VMULPS    Z2, Z1, Z1
+	CMPQ      176(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS   (SI), Z2
+	VADDPS    Z2, Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+shifted:
+scaled:
+	CMPQ      184(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	VMOVUPS   (SI), Z2
+	VADDPS    Z2, Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, K1, 64(SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile1x8AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile1x8AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+	MOVQ 136(AX), SI
+	LEAQ (SI)(SI*2), DI
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), R8
+	VMOVUPS (R8), Z0
+	VMOVAPS Z0, Z0
+	VMOVUPS 64(R8), Z1
+	VMOVAPS Z1, Z1
+	VMOVUPS 128(R8), Z2
+	VMOVAPS Z2, Z2
+	VMOVUPS 192(R8), Z3
+	VMOVAPS Z3, Z3
+	VMOVUPS 256(R8), Z4
+	VMOVAPS Z4, Z4
+	VMOVUPS 320(R8), Z5
+	VMOVAPS Z5, Z5
+	VMOVUPS 384(R8), Z6
+	VMOVAPS Z6, Z6
+	VMOVUPS 448(R8), Z7
+	VMOVAPS Z7, Z7
+
+biased:
+	MOVQ       24(SP), R8
+	ADDQ       48(SP), R8
+	PREFETCHT0 (R8)
+	ADDQ       128(AX), R8
+	MOVQ       8(SP), R8
+	MOVQ       (SP), R9
+	ADDQ       (R8), R9
+	MOVQ       16(SP), R8
+	MOVQ       88(AX), R10
+	MOVQ       R10, 56(SP)
+	MOVQ       96(AX), R10
+	MOVQ       R10, 64(SP)
+
+run:
+	MOVQ 56(SP), R10
+	MOVQ (R10), R10
+	MOVQ 104(AX), R11
+	SUBQ $0x04, R11
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VBROADCASTSS (R9)(R10*1), Z8
+	VMOVUPS      (R8), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VMOVUPS      64(R8), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VMOVUPS      (R8)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VMOVUPS      64(R8)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VMOVUPS      (R8)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VMOVUPS      64(R8)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VMOVUPS      (R8)(DI*1), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VMOVUPS      64(R8)(DI*1), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         DX, R10
+	ADDQ         BX, R8
+	VBROADCASTSS (R9)(R10*1), Z8
+	VMOVUPS      (R8), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VMOVUPS      64(R8), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VMOVUPS      (R8)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VMOVUPS      64(R8)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VMOVUPS      (R8)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VMOVUPS      64(R8)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VMOVUPS      (R8)(DI*1), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VMOVUPS      64(R8)(DI*1), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         DX, R10
+	ADDQ         BX, R8
+	VBROADCASTSS (R9)(R10*1), Z8
+	VMOVUPS      (R8), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VMOVUPS      64(R8), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VMOVUPS      (R8)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VMOVUPS      64(R8)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VMOVUPS      (R8)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VMOVUPS      64(R8)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VMOVUPS      (R8)(DI*1), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VMOVUPS      64(R8)(DI*1), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         DX, R10
+	ADDQ         BX, R8
+	VBROADCASTSS (R9)(R10*1), Z8
+	VMOVUPS      (R8), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VMOVUPS      64(R8), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VMOVUPS      (R8)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VMOVUPS      64(R8)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VMOVUPS      (R8)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VMOVUPS      64(R8)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VMOVUPS      (R8)(DI*1), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VMOVUPS      64(R8)(DI*1), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         DX, R10
+	ADDQ         BX, R8
+	SUBQ         $0x04, R11
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R11
+	JEQ  ran
+
+single:
+	VBROADCASTSS (R9)(R10*1), Z8
+	VMOVUPS      (R8), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VMOVUPS      64(R8), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VMOVUPS      (R8)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VMOVUPS      64(R8)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VMOVUPS      (R8)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VMOVUPS      64(R8)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VMOVUPS      (R8)(DI*1), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VMOVUPS      64(R8)(DI*1), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         DX, R10
+	ADDQ         BX, R8
+	DECQ         R11
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), R8
+	SUBQ    32(AX), R8
+	ADDQ    168(AX), R8
+	VMOVUPS (R8), Z8
+	VMULPS  Z8, Z0, Z0
+	VMOVUPS 64(R8), Z8
+	VMULPS  Z8, Z1, Z1
+	VMOVUPS 128(R8), Z8
+	VMULPS  Z8, Z2, Z2
+	VMOVUPS 192(R8), Z8
+	VMULPS  Z8, Z3, Z3
+	VMOVUPS 256(R8), Z8
+	VMULPS  Z8, Z4, Z4
+	VMOVUPS 320(R8), Z8
+	VMULPS  Z8, Z5, Z5
+	VMOVUPS 384(R8), Z8
+	VMULPS  Z8, Z6, Z6
+	VMOVUPS 448(R8), Z8
+	VMULPS  Z8, Z7, Z7
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), R8
+	SUBQ    32(AX), R8
+	ADDQ    176(AX), R8
+	VMOVUPS (R8), Z8
+	VADDPS  Z8, Z0, Z0
+	VMOVUPS 64(R8), Z8
+	VADDPS  Z8, Z1, Z1
+	VMOVUPS 128(R8), Z8
+	VADDPS  Z8, Z2, Z2
+	VMOVUPS 192(R8), Z8
+	VADDPS  Z8, Z3, Z3
+	VMOVUPS 256(R8), Z8
+	VADDPS  Z8, Z4, Z4
+	VMOVUPS 320(R8), Z8
+	VADDPS  Z8, Z5, Z5
+	VMOVUPS 384(R8), Z8
+	VADDPS  Z8, Z6, Z6
+	VMOVUPS 448(R8), Z8
+	VADDPS  Z8, Z7, Z7
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), R8
+	ADDQ    48(SP), R8
+	VMOVUPS (R8), Z8
+	VADDPS  Z8, Z0, Z0
+	VMOVUPS 64(R8), Z8
+	VADDPS  Z8, Z1, Z1
+	VMOVUPS 128(R8), Z8
+	VADDPS  Z8, Z2, Z2
+	VMOVUPS 192(R8), Z8
+	VADDPS  Z8, Z3, Z3
+	VMOVUPS 256(R8), Z8
+	VADDPS  Z8, Z4, Z4
+	VMOVUPS 320(R8), Z8
+	VADDPS  Z8, Z5, Z5
+	VMOVUPS 384(R8), Z8
+	VADDPS  Z8, Z6, Z6
+	VMOVUPS 448(R8), Z8
+	VADDPS  Z8, Z7, Z7
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clamped:
+	MOVQ    24(SP), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, 192(R8)
+	VMOVUPS Z4, 256(R8)
+	VMOVUPS Z5, 320(R8)
+	VMOVUPS Z6, 384(R8)
+	VMOVUPS Z7, 448(R8)
+	MOVQ    40(AX), R8
+	ADDQ    R8, (SP)
+	MOVQ    48(AX), R8
+	ADDQ    R8, 8(SP)
+	MOVQ    56(AX), R8
+	ADDQ    R8, 16(SP)
+	MOVQ    64(AX), R8
+	ADDQ    R8, 24(SP)
+	MOVQ    72(AX), R8
+	ADDQ    R8, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile2x1AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile2x1AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), SI
+	VMOVUPS (SI), Z0
+	VMOVAPS Z0, Z0
+
+biased:
+	VMOVAPS    Z0, Z1
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R9
+	MOVQ       R9, 56(SP)
+	MOVQ       96(AX), R9
+	MOVQ       R9, 64(SP)
+
+run:
+	MOVQ 56(SP), R9
+	MOVQ (R9), R9
+	MOVQ 104(AX), R10
+	SUBQ $0x04, R10
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z2
+	VBROADCASTSS (DI)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (R8)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z2
+	VBROADCASTSS (DI)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (R8)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z2
+	VBROADCASTSS (DI)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (R8)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z2
+	VBROADCASTSS (DI)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (R8)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	SUBQ         $0x04, R10
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R10
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z2
+	VBROADCASTSS (DI)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (R8)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	DECQ         R10
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Z2
+	VMULPS  Z2, Z0, Z0
+	VMULPS  Z2, Z1, Z1
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Z2
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z1
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), SI
+	ADDQ    48(SP), SI
+	VMOVUPS (SI), Z2
+	VADDPS  Z2, Z0, Z0
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z2
+	VADDPS  Z2, Z1, Z1
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile2x1TailAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile2x1TailAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  160(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  184(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  184(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS    Z0, Z0, Z0
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVAPS   Z0, Z0
+
+biased:
+	VMOVAPS    Z0, Z1
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R9
+	MOVQ       R9, 56(SP)
+	MOVQ       96(AX), R9
+	MOVQ       R9, 64(SP)
+
+run:
+	MOVQ 56(SP), R9
+	MOVQ (R9), R9
+	MOVQ 104(AX), R10
+	SUBQ $0x04, R10
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS.Z    (SI), K1, Z2
+	VBROADCASTSS (DI)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (R8)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z2
+	VBROADCASTSS (DI)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (R8)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z2
+	VBROADCASTSS (DI)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (R8)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z2
+	VBROADCASTSS (DI)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (R8)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	SUBQ         $0x04, R10
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R10
+	JEQ  ran
+
+single:
+	VMOVUPS.Z    (SI), K1, Z2
+	VBROADCASTSS (DI)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (R8)(R9*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	DECQ         R10
+	JNE          single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	CMPQ      168(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      168(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VMULPS    Z2, Z0, Z0
+	VMULPS    Z2, Z1, Z1
+	CMPQ      176(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+shifted:
+scaled:
+	CMPQ      184(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile2x2AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile2x2AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), SI
+	VMOVUPS (SI), Z0
+	VMOVAPS Z0, Z0
+	VMOVUPS 64(SI), Z1
+	VMOVAPS Z1, Z1
+
+biased:
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z1, Z3
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R9
+	MOVQ       R9, 56(SP)
+	MOVQ       96(AX), R9
+	MOVQ       R9, 64(SP)
+
+run:
+	MOVQ 56(SP), R9
+	MOVQ (R9), R9
+	MOVQ 104(AX), R10
+	SUBQ $0x04, R10
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VBROADCASTSS (DI)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R8)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VBROADCASTSS (DI)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R8)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VBROADCASTSS (DI)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R8)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VBROADCASTSS (DI)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R8)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	SUBQ         $0x04, R10
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R10
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VBROADCASTSS (DI)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R8)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	DECQ         R10
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Z4
+	VMULPS  Z4, Z0, Z0
+	VMULPS  Z4, Z2, Z2
+	VMOVUPS 64(SI), Z4
+	VMULPS  Z4, Z1, Z1
+	VMULPS  Z4, Z3, Z3
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Z4
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS 64(SI), Z4
+	VADDPS  Z4, Z1, Z1
+	VADDPS  Z4, Z3, Z3
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), SI
+	ADDQ    48(SP), SI
+	VMOVUPS (SI), Z4
+	VADDPS  Z4, Z0, Z0
+	VMOVUPS 64(SI), Z4
+	VADDPS  Z4, Z1, Z1
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z4
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS 64(SI), Z4
+	VADDPS  Z4, Z3, Z3
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	VMOVUPS Z3, 64(SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile2x2TailAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile2x2TailAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  160(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  184(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  184(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS   (SI), Z0
+	VMOVAPS   Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z1
+	VMOVAPS   Z1, Z1
+
+biased:
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z1, Z3
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R9
+	MOVQ       R9, 56(SP)
+	MOVQ       96(AX), R9
+	MOVQ       R9, 64(SP)
+
+run:
+	MOVQ 56(SP), R9
+	MOVQ (R9), R9
+	MOVQ 104(AX), R10
+	SUBQ $0x04, R10
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z4
+	VMOVUPS.Z    64(SI), K1, Z5
+	VBROADCASTSS (DI)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R8)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z4
+	VMOVUPS.Z    64(SI), K1, Z5
+	VBROADCASTSS (DI)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R8)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z4
+	VMOVUPS.Z    64(SI), K1, Z5
+	VBROADCASTSS (DI)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R8)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z4
+	VMOVUPS.Z    64(SI), K1, Z5
+	VBROADCASTSS (DI)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R8)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	SUBQ         $0x04, R10
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R10
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z4
+	VMOVUPS.Z    64(SI), K1, Z5
+	VBROADCASTSS (DI)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R8)(R9*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         DX, R9
+	ADDQ         BX, SI
+	DECQ         R10
+	JNE          single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	CMPQ      168(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      168(AX), SI
+	VMOVUPS   (SI), Z4
+	VMULPS    Z4, Z0, Z0
+	VMULPS    Z4, Z2, Z2
+	VMOVUPS.Z 64(SI), K1, Z4
+	VMULPS    Z4, Z1, Z1
+	VMULPS    Z4, Z3, Z3
+	CMPQ      176(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS   (SI), Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z2, Z2
+	VMOVUPS.Z 64(SI), K1, Z4
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z3, Z3
+
+shifted:
+scaled:
+	CMPQ      184(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	VMOVUPS   (SI), Z4
+	VADDPS    Z4, Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z4
+	VADDPS    Z4, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z4
+	VADDPS    Z4, Z2, Z2
+	VMOVUPS.Z 64(SI), K1, Z4
+	VADDPS    Z4, Z3, Z3
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	VMOVUPS Z3, K1, 64(SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile2x4AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile2x4AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+	MOVQ 136(AX), SI
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), DI
+	VMOVUPS (DI), Z0
+	VMOVAPS Z0, Z0
+	VMOVUPS 64(DI), Z1
+	VMOVAPS Z1, Z1
+	VMOVUPS 128(DI), Z2
+	VMOVAPS Z2, Z2
+	VMOVUPS 192(DI), Z3
+	VMOVAPS Z3, Z3
+
+biased:
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z1, Z5
+	VMOVAPS    Z2, Z6
+	VMOVAPS    Z3, Z7
+	MOVQ       24(SP), DI
+	ADDQ       48(SP), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	MOVQ       8(SP), DI
+	MOVQ       (SP), R8
+	ADDQ       (DI), R8
+	MOVQ       (SP), R9
+	ADDQ       8(DI), R9
+	MOVQ       16(SP), DI
+	MOVQ       88(AX), R10
+	MOVQ       R10, 56(SP)
+	MOVQ       96(AX), R10
+	MOVQ       R10, 64(SP)
+
+run:
+	MOVQ 56(SP), R10
+	MOVQ (R10), R10
+	MOVQ 104(AX), R11
+	SUBQ $0x04, R11
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VBROADCASTSS (R8)(R10*1), Z8
+	VBROADCASTSS (R9)(R10*1), Z9
+	VMOVUPS      (DI), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z4
+	VMOVUPS      64(DI), Z10
+	VFMADD231PS  Z10, Z8, Z1
+	VFMADD231PS  Z10, Z9, Z5
+	VMOVUPS      (DI)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z6
+	VMOVUPS      64(DI)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z3
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         DX, R10
+	ADDQ         BX, DI
+	VBROADCASTSS (R8)(R10*1), Z8
+	VBROADCASTSS (R9)(R10*1), Z9
+	VMOVUPS      (DI), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z4
+	VMOVUPS      64(DI), Z10
+	VFMADD231PS  Z10, Z8, Z1
+	VFMADD231PS  Z10, Z9, Z5
+	VMOVUPS      (DI)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z6
+	VMOVUPS      64(DI)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z3
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         DX, R10
+	ADDQ         BX, DI
+	VBROADCASTSS (R8)(R10*1), Z8
+	VBROADCASTSS (R9)(R10*1), Z9
+	VMOVUPS      (DI), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z4
+	VMOVUPS      64(DI), Z10
+	VFMADD231PS  Z10, Z8, Z1
+	VFMADD231PS  Z10, Z9, Z5
+	VMOVUPS      (DI)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z6
+	VMOVUPS      64(DI)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z3
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         DX, R10
+	ADDQ         BX, DI
+	VBROADCASTSS (R8)(R10*1), Z8
+	VBROADCASTSS (R9)(R10*1), Z9
+	VMOVUPS      (DI), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z4
+	VMOVUPS      64(DI), Z10
+	VFMADD231PS  Z10, Z8, Z1
+	VFMADD231PS  Z10, Z9, Z5
+	VMOVUPS      (DI)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z6
+	VMOVUPS      64(DI)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z3
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         DX, R10
+	ADDQ         BX, DI
+	SUBQ         $0x04, R11
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R11
+	JEQ  ran
+
+single:
+	VBROADCASTSS (R8)(R10*1), Z8
+	VBROADCASTSS (R9)(R10*1), Z9
+	VMOVUPS      (DI), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z4
+	VMOVUPS      64(DI), Z10
+	VFMADD231PS  Z10, Z8, Z1
+	VFMADD231PS  Z10, Z9, Z5
+	VMOVUPS      (DI)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z6
+	VMOVUPS      64(DI)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z3
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         DX, R10
+	ADDQ         BX, DI
+	DECQ         R11
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    168(AX), DI
+	VMOVUPS (DI), Z8
+	VMULPS  Z8, Z0, Z0
+	VMULPS  Z8, Z4, Z4
+	VMOVUPS 64(DI), Z8
+	VMULPS  Z8, Z1, Z1
+	VMULPS  Z8, Z5, Z5
+	VMOVUPS 128(DI), Z8
+	VMULPS  Z8, Z2, Z2
+	VMULPS  Z8, Z6, Z6
+	VMOVUPS 192(DI), Z8
+	VMULPS  Z8, Z3, Z3
+	VMULPS  Z8, Z7, Z7
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    176(AX), DI
+	VMOVUPS (DI), Z8
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z8, Z4, Z4
+	VMOVUPS 64(DI), Z8
+	VADDPS  Z8, Z1, Z1
+	VADDPS  Z8, Z5, Z5
+	VMOVUPS 128(DI), Z8
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z8, Z6, Z6
+	VMOVUPS 192(DI), Z8
+	VADDPS  Z8, Z3, Z3
+	VADDPS  Z8, Z7, Z7
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), DI
+	ADDQ    48(SP), DI
+	VMOVUPS (DI), Z8
+	VADDPS  Z8, Z0, Z0
+	VMOVUPS 64(DI), Z8
+	VADDPS  Z8, Z1, Z1
+	VMOVUPS 128(DI), Z8
+	VADDPS  Z8, Z2, Z2
+	VMOVUPS 192(DI), Z8
+	VADDPS  Z8, Z3, Z3
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z8
+	VADDPS  Z8, Z4, Z4
+	VMOVUPS 64(DI), Z8
+	VADDPS  Z8, Z5, Z5
+	VMOVUPS 128(DI), Z8
+	VADDPS  Z8, Z6, Z6
+	VMOVUPS 192(DI), Z8
+	VADDPS  Z8, Z7, Z7
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clamped:
+	MOVQ    24(SP), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	MOVQ    40(AX), DI
+	ADDQ    DI, (SP)
+	MOVQ    48(AX), DI
+	ADDQ    DI, 8(SP)
+	MOVQ    56(AX), DI
+	ADDQ    DI, 16(SP)
+	MOVQ    64(AX), DI
+	ADDQ    DI, 24(SP)
+	MOVQ    72(AX), DI
+	ADDQ    DI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile3x1AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile3x1AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), SI
+	VMOVUPS (SI), Z0
+	VMOVAPS Z0, Z0
+
+biased:
+	VMOVAPS    Z0, Z1
+	VMOVAPS    Z0, Z2
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R10
+	MOVQ       R10, 56(SP)
+	MOVQ       96(AX), R10
+	MOVQ       R10, 64(SP)
+
+run:
+	MOVQ 56(SP), R10
+	MOVQ (R10), R10
+	MOVQ 104(AX), R11
+	SUBQ $0x04, R11
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z3
+	VBROADCASTSS (DI)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (R8)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (R9)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z3
+	VBROADCASTSS (DI)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (R8)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (R9)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z3
+	VBROADCASTSS (DI)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (R8)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (R9)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z3
+	VBROADCASTSS (DI)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (R8)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (R9)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	SUBQ         $0x04, R11
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R11
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z3
+	VBROADCASTSS (DI)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (R8)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (R9)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	DECQ         R11
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Z3
+	VMULPS  Z3, Z0, Z0
+	VMULPS  Z3, Z1, Z1
+	VMULPS  Z3, Z2, Z2
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Z3
+	VADDPS  Z3, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+	VADDPS  Z3, Z2, Z2
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), SI
+	ADDQ    48(SP), SI
+	VMOVUPS (SI), Z3
+	VADDPS  Z3, Z0, Z0
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z3
+	VADDPS  Z3, Z1, Z1
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z3
+	VADDPS  Z3, Z2, Z2
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile3x1TailAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile3x1TailAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  160(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  184(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  184(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS    Z0, Z0, Z0
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVAPS   Z0, Z0
+
+biased:
+	VMOVAPS    Z0, Z1
+	VMOVAPS    Z0, Z2
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R10
+	MOVQ       R10, 56(SP)
+	MOVQ       96(AX), R10
+	MOVQ       R10, 64(SP)
+
+run:
+	MOVQ 56(SP), R10
+	MOVQ (R10), R10
+	MOVQ 104(AX), R11
+	SUBQ $0x04, R11
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS.Z    (SI), K1, Z3
+	VBROADCASTSS (DI)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (R8)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (R9)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z3
+	VBROADCASTSS (DI)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (R8)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (R9)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z3
+	VBROADCASTSS (DI)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (R8)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (R9)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z3
+	VBROADCASTSS (DI)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (R8)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (R9)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	SUBQ         $0x04, R11
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R11
+	JEQ  ran
+
+single:
+	VMOVUPS.Z    (SI), K1, Z3
+	VBROADCASTSS (DI)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z0
+	VBROADCASTSS (R8)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z1
+	VBROADCASTSS (R9)(R10*1), Z4
+	VFMADD231PS  Z3, Z4, Z2
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	DECQ         R11
+	JNE          single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	CMPQ      168(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      168(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VMULPS    Z3, Z0, Z0
+	VMULPS    Z3, Z1, Z1
+	VMULPS    Z3, Z2, Z2
+	CMPQ      176(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+shifted:
+scaled:
+	CMPQ      184(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z2, Z2
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile3x2AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile3x2AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), SI
+	VMOVUPS (SI), Z0
+	VMOVAPS Z0, Z0
+	VMOVUPS 64(SI), Z1
+	VMOVAPS Z1, Z1
+
+biased:
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z1, Z3
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z1, Z5
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R10
+	MOVQ       R10, 56(SP)
+	MOVQ       96(AX), R10
+	MOVQ       R10, 64(SP)
+
+run:
+	MOVQ 56(SP), R10
+	MOVQ (R10), R10
+	MOVQ 104(AX), R11
+	SUBQ $0x04, R11
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VBROADCASTSS (DI)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (R8)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (R9)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VBROADCASTSS (DI)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (R8)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (R9)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VBROADCASTSS (DI)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (R8)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (R9)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VBROADCASTSS (DI)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (R8)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (R9)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	SUBQ         $0x04, R11
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R11
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VBROADCASTSS (DI)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (R8)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (R9)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	DECQ         R11
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Z6
+	VMULPS  Z6, Z0, Z0
+	VMULPS  Z6, Z2, Z2
+	VMULPS  Z6, Z4, Z4
+	VMOVUPS 64(SI), Z6
+	VMULPS  Z6, Z1, Z1
+	VMULPS  Z6, Z3, Z3
+	VMULPS  Z6, Z5, Z5
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Z6
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z6, Z4, Z4
+	VMOVUPS 64(SI), Z6
+	VADDPS  Z6, Z1, Z1
+	VADDPS  Z6, Z3, Z3
+	VADDPS  Z6, Z5, Z5
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), SI
+	ADDQ    48(SP), SI
+	VMOVUPS (SI), Z6
+	VADDPS  Z6, Z0, Z0
+	VMOVUPS 64(SI), Z6
+	VADDPS  Z6, Z1, Z1
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z6
+	VADDPS  Z6, Z2, Z2
+	VMOVUPS 64(SI), Z6
+	VADDPS  Z6, Z3, Z3
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z6
+	VADDPS  Z6, Z4, Z4
+	VMOVUPS 64(SI), Z6
+	VADDPS  Z6, Z5, Z5
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	VMOVUPS Z3, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile3x2TailAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile3x2TailAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  160(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  184(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  184(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS   (SI), Z0
+	VMOVAPS   Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z1
+	VMOVAPS   Z1, Z1
+
+biased:
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z1, Z3
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z1, Z5
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R10
+	MOVQ       R10, 56(SP)
+	MOVQ       96(AX), R10
+	MOVQ       R10, 64(SP)
+
+run:
+	MOVQ 56(SP), R10
+	MOVQ (R10), R10
+	MOVQ 104(AX), R11
+	SUBQ $0x04, R11
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z6
+	VMOVUPS.Z    64(SI), K1, Z7
+	VBROADCASTSS (DI)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (R8)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (R9)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS.Z    64(SI), K1, Z7
+	VBROADCASTSS (DI)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (R8)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (R9)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS.Z    64(SI), K1, Z7
+	VBROADCASTSS (DI)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (R8)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (R9)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS.Z    64(SI), K1, Z7
+	VBROADCASTSS (DI)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (R8)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (R9)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	SUBQ         $0x04, R11
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R11
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z6
+	VMOVUPS.Z    64(SI), K1, Z7
+	VBROADCASTSS (DI)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VBROADCASTSS (R8)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VBROADCASTSS (R9)(R10*1), Z8
+	VFMADD231PS  Z6, Z8, Z4
+	VFMADD231PS  Z7, Z8, Z5
+	ADDQ         DX, R10
+	ADDQ         BX, SI
+	DECQ         R11
+	JNE          single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	CMPQ      168(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      168(AX), SI
+	VMOVUPS   (SI), Z6
+	VMULPS    Z6, Z0, Z0
+	VMULPS    Z6, Z2, Z2
+	VMULPS    Z6, Z4, Z4
+	VMOVUPS.Z 64(SI), K1, Z6
+	VMULPS    Z6, Z1, Z1
+	VMULPS    Z6, Z3, Z3
+	VMULPS    Z6, Z5, Z5
+	CMPQ      176(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS   (SI), Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z4, Z4
+	VMOVUPS.Z 64(SI), K1, Z6
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z5, Z5
+
+shifted:
+scaled:
+	CMPQ      184(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	VMOVUPS   (SI), Z6
+	VADDPS    Z6, Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z6
+	VADDPS    Z6, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z6
+	VADDPS    Z6, Z2, Z2
+	VMOVUPS.Z 64(SI), K1, Z6
+	VADDPS    Z6, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z6
+	VADDPS    Z6, Z4, Z4
+	VMOVUPS.Z 64(SI), K1, Z6
+	VADDPS    Z6, Z5, Z5
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	VMOVUPS Z3, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, K1, 64(SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile3x4AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile3x4AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+	MOVQ 136(AX), SI
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), DI
+	VMOVUPS (DI), Z0
+	VMOVAPS Z0, Z0
+	VMOVUPS 64(DI), Z1
+	VMOVAPS Z1, Z1
+	VMOVUPS 128(DI), Z2
+	VMOVAPS Z2, Z2
+	VMOVUPS 192(DI), Z3
+	VMOVAPS Z3, Z3
+
+biased:
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z1, Z5
+	VMOVAPS    Z2, Z6
+	VMOVAPS    Z3, Z7
+	VMOVAPS    Z0, Z8
+	VMOVAPS    Z1, Z9
+	VMOVAPS    Z2, Z10
+	VMOVAPS    Z3, Z11
+	MOVQ       24(SP), DI
+	ADDQ       48(SP), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	MOVQ       8(SP), DI
+	MOVQ       (SP), R8
+	ADDQ       (DI), R8
+	MOVQ       (SP), R9
+	ADDQ       8(DI), R9
+	MOVQ       (SP), R10
+	ADDQ       16(DI), R10
+	MOVQ       16(SP), DI
+	MOVQ       88(AX), R11
+	MOVQ       R11, 56(SP)
+	MOVQ       96(AX), R11
+	MOVQ       R11, 64(SP)
+
+run:
+	MOVQ 56(SP), R11
+	MOVQ (R11), R11
+	MOVQ 104(AX), R12
+	SUBQ $0x04, R12
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VBROADCASTSS (R8)(R11*1), Z12
+	VBROADCASTSS (R9)(R11*1), Z13
+	VBROADCASTSS (R10)(R11*1), Z14
+	VMOVUPS      (DI), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z8
+	VMOVUPS      64(DI), Z15
+	VFMADD231PS  Z15, Z12, Z1
+	VFMADD231PS  Z15, Z13, Z5
+	VFMADD231PS  Z15, Z14, Z9
+	VMOVUPS      (DI)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z2
+	VFMADD231PS  Z15, Z13, Z6
+	VFMADD231PS  Z15, Z14, Z10
+	VMOVUPS      64(DI)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         DX, R11
+	ADDQ         BX, DI
+	VBROADCASTSS (R8)(R11*1), Z12
+	VBROADCASTSS (R9)(R11*1), Z13
+	VBROADCASTSS (R10)(R11*1), Z14
+	VMOVUPS      (DI), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z8
+	VMOVUPS      64(DI), Z15
+	VFMADD231PS  Z15, Z12, Z1
+	VFMADD231PS  Z15, Z13, Z5
+	VFMADD231PS  Z15, Z14, Z9
+	VMOVUPS      (DI)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z2
+	VFMADD231PS  Z15, Z13, Z6
+	VFMADD231PS  Z15, Z14, Z10
+	VMOVUPS      64(DI)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         DX, R11
+	ADDQ         BX, DI
+	VBROADCASTSS (R8)(R11*1), Z12
+	VBROADCASTSS (R9)(R11*1), Z13
+	VBROADCASTSS (R10)(R11*1), Z14
+	VMOVUPS      (DI), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z8
+	VMOVUPS      64(DI), Z15
+	VFMADD231PS  Z15, Z12, Z1
+	VFMADD231PS  Z15, Z13, Z5
+	VFMADD231PS  Z15, Z14, Z9
+	VMOVUPS      (DI)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z2
+	VFMADD231PS  Z15, Z13, Z6
+	VFMADD231PS  Z15, Z14, Z10
+	VMOVUPS      64(DI)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         DX, R11
+	ADDQ         BX, DI
+	VBROADCASTSS (R8)(R11*1), Z12
+	VBROADCASTSS (R9)(R11*1), Z13
+	VBROADCASTSS (R10)(R11*1), Z14
+	VMOVUPS      (DI), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z8
+	VMOVUPS      64(DI), Z15
+	VFMADD231PS  Z15, Z12, Z1
+	VFMADD231PS  Z15, Z13, Z5
+	VFMADD231PS  Z15, Z14, Z9
+	VMOVUPS      (DI)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z2
+	VFMADD231PS  Z15, Z13, Z6
+	VFMADD231PS  Z15, Z14, Z10
+	VMOVUPS      64(DI)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         DX, R11
+	ADDQ         BX, DI
+	SUBQ         $0x04, R12
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R12
+	JEQ  ran
+
+single:
+	VBROADCASTSS (R8)(R11*1), Z12
+	VBROADCASTSS (R9)(R11*1), Z13
+	VBROADCASTSS (R10)(R11*1), Z14
+	VMOVUPS      (DI), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z8
+	VMOVUPS      64(DI), Z15
+	VFMADD231PS  Z15, Z12, Z1
+	VFMADD231PS  Z15, Z13, Z5
+	VFMADD231PS  Z15, Z14, Z9
+	VMOVUPS      (DI)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z2
+	VFMADD231PS  Z15, Z13, Z6
+	VFMADD231PS  Z15, Z14, Z10
+	VMOVUPS      64(DI)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         DX, R11
+	ADDQ         BX, DI
+	DECQ         R12
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    168(AX), DI
+	VMOVUPS (DI), Z12
+	VMULPS  Z12, Z0, Z0
+	VMULPS  Z12, Z4, Z4
+	VMULPS  Z12, Z8, Z8
+	VMOVUPS 64(DI), Z12
+	VMULPS  Z12, Z1, Z1
+	VMULPS  Z12, Z5, Z5
+	VMULPS  Z12, Z9, Z9
+	VMOVUPS 128(DI), Z12
+	VMULPS  Z12, Z2, Z2
+	VMULPS  Z12, Z6, Z6
+	VMULPS  Z12, Z10, Z10
+	VMOVUPS 192(DI), Z12
+	VMULPS  Z12, Z3, Z3
+	VMULPS  Z12, Z7, Z7
+	VMULPS  Z12, Z11, Z11
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    176(AX), DI
+	VMOVUPS (DI), Z12
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z12, Z8, Z8
+	VMOVUPS 64(DI), Z12
+	VADDPS  Z12, Z1, Z1
+	VADDPS  Z12, Z5, Z5
+	VADDPS  Z12, Z9, Z9
+	VMOVUPS 128(DI), Z12
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z12, Z10, Z10
+	VMOVUPS 192(DI), Z12
+	VADDPS  Z12, Z3, Z3
+	VADDPS  Z12, Z7, Z7
+	VADDPS  Z12, Z11, Z11
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), DI
+	ADDQ    48(SP), DI
+	VMOVUPS (DI), Z12
+	VADDPS  Z12, Z0, Z0
+	VMOVUPS 64(DI), Z12
+	VADDPS  Z12, Z1, Z1
+	VMOVUPS 128(DI), Z12
+	VADDPS  Z12, Z2, Z2
+	VMOVUPS 192(DI), Z12
+	VADDPS  Z12, Z3, Z3
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z12
+	VADDPS  Z12, Z4, Z4
+	VMOVUPS 64(DI), Z12
+	VADDPS  Z12, Z5, Z5
+	VMOVUPS 128(DI), Z12
+	VADDPS  Z12, Z6, Z6
+	VMOVUPS 192(DI), Z12
+	VADDPS  Z12, Z7, Z7
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z12
+	VADDPS  Z12, Z8, Z8
+	VMOVUPS 64(DI), Z12
+	VADDPS  Z12, Z9, Z9
+	VMOVUPS 128(DI), Z12
+	VADDPS  Z12, Z10, Z10
+	VMOVUPS 192(DI), Z12
+	VADDPS  Z12, Z11, Z11
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
+
+clamped:
+	MOVQ    24(SP), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	MOVQ    40(AX), DI
+	ADDQ    DI, (SP)
+	MOVQ    48(AX), DI
+	ADDQ    DI, 8(SP)
+	MOVQ    56(AX), DI
+	ADDQ    DI, 16(SP)
+	MOVQ    64(AX), DI
+	ADDQ    DI, 24(SP)
+	MOVQ    72(AX), DI
+	ADDQ    DI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile4x1AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile4x1AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), SI
+	VMOVUPS (SI), Z0
+	VMOVAPS Z0, Z0
+
+biased:
+	VMOVAPS    Z0, Z1
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z0, Z3
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R11
+	MOVQ       R11, 56(SP)
+	MOVQ       96(AX), R11
+	MOVQ       R11, 64(SP)
+
+run:
+	MOVQ 56(SP), R11
+	MOVQ (R11), R11
+	MOVQ 104(AX), R12
+	SUBQ $0x04, R12
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z4
+	VBROADCASTSS (DI)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (R8)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R9)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R10)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z4
+	VBROADCASTSS (DI)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (R8)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R9)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R10)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z4
+	VBROADCASTSS (DI)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (R8)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R9)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R10)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z4
+	VBROADCASTSS (DI)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (R8)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R9)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R10)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	SUBQ         $0x04, R12
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R12
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z4
+	VBROADCASTSS (DI)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (R8)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R9)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R10)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	DECQ         R12
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Z4
+	VMULPS  Z4, Z0, Z0
+	VMULPS  Z4, Z1, Z1
+	VMULPS  Z4, Z2, Z2
+	VMULPS  Z4, Z3, Z3
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Z4
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z4, Z1, Z1
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z4, Z3, Z3
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), SI
+	ADDQ    48(SP), SI
+	VMOVUPS (SI), Z4
+	VADDPS  Z4, Z0, Z0
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z4
+	VADDPS  Z4, Z1, Z1
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z4
+	VADDPS  Z4, Z2, Z2
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z4
+	VADDPS  Z4, Z3, Z3
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile4x1TailAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile4x1TailAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  160(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  184(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  184(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS    Z0, Z0, Z0
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVAPS   Z0, Z0
+
+biased:
+	VMOVAPS    Z0, Z1
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z0, Z3
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R11
+	MOVQ       R11, 56(SP)
+	MOVQ       96(AX), R11
+	MOVQ       R11, 64(SP)
+
+run:
+	MOVQ 56(SP), R11
+	MOVQ (R11), R11
+	MOVQ 104(AX), R12
+	SUBQ $0x04, R12
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS.Z    (SI), K1, Z4
+	VBROADCASTSS (DI)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (R8)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R9)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R10)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z4
+	VBROADCASTSS (DI)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (R8)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R9)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R10)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z4
+	VBROADCASTSS (DI)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (R8)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R9)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R10)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z4
+	VBROADCASTSS (DI)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (R8)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R9)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R10)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	SUBQ         $0x04, R12
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R12
+	JEQ  ran
+
+single:
+	VMOVUPS.Z    (SI), K1, Z4
+	VBROADCASTSS (DI)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (R8)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R9)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R10)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	DECQ         R12
+	JNE          single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	CMPQ      168(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      168(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VMULPS    Z4, Z0, Z0
+	VMULPS    Z4, Z1, Z1
+	VMULPS    Z4, Z2, Z2
+	VMULPS    Z4, Z3, Z3
+	CMPQ      176(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+shifted:
+scaled:
+	CMPQ      184(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VADDPS    Z4, Z3, Z3
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile4x2AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile4x2AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), SI
+	VMOVUPS (SI), Z0
+	VMOVAPS Z0, Z0
+	VMOVUPS 64(SI), Z1
+	VMOVAPS Z1, Z1
+
+biased:
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z1, Z3
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z1, Z5
+	VMOVAPS    Z0, Z6
+	VMOVAPS    Z1, Z7
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R11
+	MOVQ       R11, 56(SP)
+	MOVQ       96(AX), R11
+	MOVQ       R11, 64(SP)
+
+run:
+	MOVQ 56(SP), R11
+	MOVQ (R11), R11
+	MOVQ 104(AX), R12
+	SUBQ $0x04, R12
+	JLT  rest
+	CMPQ DX, $0x04
+	JNE  strided
+	CMPQ BX, $0x80
+	JNE  strided
+
+contiguous:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VBROADCASTSS (DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	VMOVUPS      128(SI), Z8
+	VMOVUPS      192(SI), Z9
+	VBROADCASTSS 4(DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 4(R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 4(R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 4(R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	VMOVUPS      256(SI), Z8
+	VMOVUPS      320(SI), Z9
+	VBROADCASTSS 8(DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 8(R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 8(R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 8(R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	VMOVUPS      384(SI), Z8
+	VMOVUPS      448(SI), Z9
+	VBROADCASTSS 12(DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 12(R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 12(R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 12(R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         $0x10, R11
+	ADDQ         $0x00000200, SI
+	SUBQ         $0x04, R12
+	JGE          contiguous
+	JMP          rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VBROADCASTSS (DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VBROADCASTSS (DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VBROADCASTSS (DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VBROADCASTSS (DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	SUBQ         $0x04, R12
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R12
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VBROADCASTSS (DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	DECQ         R12
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Z8
+	VMULPS  Z8, Z0, Z0
+	VMULPS  Z8, Z2, Z2
+	VMULPS  Z8, Z4, Z4
+	VMULPS  Z8, Z6, Z6
+	VMOVUPS 64(SI), Z8
+	VMULPS  Z8, Z1, Z1
+	VMULPS  Z8, Z3, Z3
+	VMULPS  Z8, Z5, Z5
+	VMULPS  Z8, Z7, Z7
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Z8
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z8, Z6, Z6
+	VMOVUPS 64(SI), Z8
+	VADDPS  Z8, Z1, Z1
+	VADDPS  Z8, Z3, Z3
+	VADDPS  Z8, Z5, Z5
+	VADDPS  Z8, Z7, Z7
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), SI
+	ADDQ    48(SP), SI
+	VMOVUPS (SI), Z8
+	VADDPS  Z8, Z0, Z0
+	VMOVUPS 64(SI), Z8
+	VADDPS  Z8, Z1, Z1
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z8
+	VADDPS  Z8, Z2, Z2
+	VMOVUPS 64(SI), Z8
+	VADDPS  Z8, Z3, Z3
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z8
+	VADDPS  Z8, Z4, Z4
+	VMOVUPS 64(SI), Z8
+	VADDPS  Z8, Z5, Z5
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z8
+	VADDPS  Z8, Z6, Z6
+	VMOVUPS 64(SI), Z8
+	VADDPS  Z8, Z7, Z7
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	VMOVUPS Z3, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z6, (SI)
+	VMOVUPS Z7, 64(SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile4x2TailAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile4x2TailAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  160(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  184(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  184(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS   (SI), Z0
+	VMOVAPS   Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z1
+	VMOVAPS   Z1, Z1
+
+biased:
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z1, Z3
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z1, Z5
+	VMOVAPS    Z0, Z6
+	VMOVAPS    Z1, Z7
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R11
+	MOVQ       R11, 56(SP)
+	MOVQ       96(AX), R11
+	MOVQ       R11, 64(SP)
+
+run:
+	MOVQ 56(SP), R11
+	MOVQ (R11), R11
+	MOVQ 104(AX), R12
+	SUBQ $0x04, R12
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z8
+	VMOVUPS.Z    64(SI), K1, Z9
+	VBROADCASTSS (DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z8
+	VMOVUPS.Z    64(SI), K1, Z9
+	VBROADCASTSS (DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z8
+	VMOVUPS.Z    64(SI), K1, Z9
+	VBROADCASTSS (DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z8
+	VMOVUPS.Z    64(SI), K1, Z9
+	VBROADCASTSS (DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	SUBQ         $0x04, R12
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R12
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z8
+	VMOVUPS.Z    64(SI), K1, Z9
+	VBROADCASTSS (DI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (R8)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (R9)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (R10)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         DX, R11
+	ADDQ         BX, SI
+	DECQ         R12
+	JNE          single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	CMPQ      168(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      168(AX), SI
+	VMOVUPS   (SI), Z8
+	VMULPS    Z8, Z0, Z0
+	VMULPS    Z8, Z2, Z2
+	VMULPS    Z8, Z4, Z4
+	VMULPS    Z8, Z6, Z6
+	VMOVUPS.Z 64(SI), K1, Z8
+	VMULPS    Z8, Z1, Z1
+	VMULPS    Z8, Z3, Z3
+	VMULPS    Z8, Z5, Z5
+	VMULPS    Z8, Z7, Z7
+	CMPQ      176(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS   (SI), Z8
+	VADDPS    Z8, Z0, Z0
+	VADDPS    Z8, Z2, Z2
+	VADDPS    Z8, Z4, Z4
+	VADDPS    Z8, Z6, Z6
+	VMOVUPS.Z 64(SI), K1, Z8
+	VADDPS    Z8, Z1, Z1
+	VADDPS    Z8, Z3, Z3
+	VADDPS    Z8, Z5, Z5
+	VADDPS    Z8, Z7, Z7
+
+shifted:
+scaled:
+	CMPQ      184(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	VMOVUPS   (SI), Z8
+	VADDPS    Z8, Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z8
+	VADDPS    Z8, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z8
+	VADDPS    Z8, Z2, Z2
+	VMOVUPS.Z 64(SI), K1, Z8
+	VADDPS    Z8, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z8
+	VADDPS    Z8, Z4, Z4
+	VMOVUPS.Z 64(SI), K1, Z8
+	VADDPS    Z8, Z5, Z5
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z8
+	VADDPS    Z8, Z6, Z6
+	VMOVUPS.Z 64(SI), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	VMOVUPS Z3, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z6, (SI)
+	VMOVUPS Z7, K1, 64(SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile4x4AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile4x4AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+	MOVQ 136(AX), SI
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), DI
+	VMOVUPS (DI), Z0
+	VMOVAPS Z0, Z0
+	VMOVUPS 64(DI), Z1
+	VMOVAPS Z1, Z1
+	VMOVUPS 128(DI), Z2
+	VMOVAPS Z2, Z2
+	VMOVUPS 192(DI), Z3
+	VMOVAPS Z3, Z3
+
+biased:
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z1, Z5
+	VMOVAPS    Z2, Z6
+	VMOVAPS    Z3, Z7
+	VMOVAPS    Z0, Z8
+	VMOVAPS    Z1, Z9
+	VMOVAPS    Z2, Z10
+	VMOVAPS    Z3, Z11
+	VMOVAPS    Z0, Z12
+	VMOVAPS    Z1, Z13
+	VMOVAPS    Z2, Z14
+	VMOVAPS    Z3, Z15
+	MOVQ       24(SP), DI
+	ADDQ       48(SP), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	MOVQ       8(SP), DI
+	MOVQ       (SP), R8
+	ADDQ       (DI), R8
+	MOVQ       (SP), R9
+	ADDQ       8(DI), R9
+	MOVQ       (SP), R10
+	ADDQ       16(DI), R10
+	MOVQ       (SP), R11
+	ADDQ       24(DI), R11
+	MOVQ       16(SP), DI
+	MOVQ       88(AX), R12
+	MOVQ       R12, 56(SP)
+	MOVQ       96(AX), R12
+	MOVQ       R12, 64(SP)
+
+run:
+	MOVQ 56(SP), R12
+	MOVQ (R12), R12
+	MOVQ 104(AX), R13
+	SUBQ $0x04, R13
+	JLT  rest
+	CMPQ DX, $0x04
+	JNE  strided
+	CMPQ BX, $0x80
+	JNE  strided
+
+contiguous:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      (DI)(SI*1), Z18
+	VMOVUPS      64(DI)(SI*1), Z19
+	VBROADCASTSS (R8)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (R9)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (R10)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (R11)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	VMOVUPS      128(DI), Z16
+	VMOVUPS      192(DI), Z17
+	VMOVUPS      128(DI)(SI*1), Z18
+	VMOVUPS      192(DI)(SI*1), Z19
+	VBROADCASTSS 4(R8)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS 4(R9)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS 4(R10)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS 4(R11)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	VMOVUPS      256(DI), Z16
+	VMOVUPS      320(DI), Z17
+	VMOVUPS      256(DI)(SI*1), Z18
+	VMOVUPS      320(DI)(SI*1), Z19
+	VBROADCASTSS 8(R8)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS 8(R9)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS 8(R10)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS 8(R11)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	VMOVUPS      384(DI), Z16
+	VMOVUPS      448(DI), Z17
+	VMOVUPS      384(DI)(SI*1), Z18
+	VMOVUPS      448(DI)(SI*1), Z19
+	VBROADCASTSS 12(R8)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS 12(R9)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS 12(R10)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS 12(R11)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         $0x10, R12
+	ADDQ         $0x00000200, DI
+	SUBQ         $0x04, R13
+	JGE          contiguous
+	JMP          rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      (DI)(SI*1), Z18
+	VMOVUPS      64(DI)(SI*1), Z19
+	VBROADCASTSS (R8)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (R9)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (R10)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (R11)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         DX, R12
+	ADDQ         BX, DI
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      (DI)(SI*1), Z18
+	VMOVUPS      64(DI)(SI*1), Z19
+	VBROADCASTSS (R8)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (R9)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (R10)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (R11)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         DX, R12
+	ADDQ         BX, DI
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      (DI)(SI*1), Z18
+	VMOVUPS      64(DI)(SI*1), Z19
+	VBROADCASTSS (R8)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (R9)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (R10)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (R11)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         DX, R12
+	ADDQ         BX, DI
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      (DI)(SI*1), Z18
+	VMOVUPS      64(DI)(SI*1), Z19
+	VBROADCASTSS (R8)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (R9)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (R10)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (R11)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         DX, R12
+	ADDQ         BX, DI
+	SUBQ         $0x04, R13
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R13
+	JEQ  ran
+
+single:
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      (DI)(SI*1), Z18
+	VMOVUPS      64(DI)(SI*1), Z19
+	VBROADCASTSS (R8)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (R9)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (R10)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (R11)(R12*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         DX, R12
+	ADDQ         BX, DI
+	DECQ         R13
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    168(AX), DI
+	VMOVUPS (DI), Z16
+	VMULPS  Z16, Z0, Z0
+	VMULPS  Z16, Z4, Z4
+	VMULPS  Z16, Z8, Z8
+	VMULPS  Z16, Z12, Z12
+	VMOVUPS 64(DI), Z16
+	VMULPS  Z16, Z1, Z1
+	VMULPS  Z16, Z5, Z5
+	VMULPS  Z16, Z9, Z9
+	VMULPS  Z16, Z13, Z13
+	VMOVUPS 128(DI), Z16
+	VMULPS  Z16, Z2, Z2
+	VMULPS  Z16, Z6, Z6
+	VMULPS  Z16, Z10, Z10
+	VMULPS  Z16, Z14, Z14
+	VMOVUPS 192(DI), Z16
+	VMULPS  Z16, Z3, Z3
+	VMULPS  Z16, Z7, Z7
+	VMULPS  Z16, Z11, Z11
+	VMULPS  Z16, Z15, Z15
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    176(AX), DI
+	VMOVUPS (DI), Z16
+	VADDPS  Z16, Z0, Z0
+	VADDPS  Z16, Z4, Z4
+	VADDPS  Z16, Z8, Z8
+	VADDPS  Z16, Z12, Z12
+	VMOVUPS 64(DI), Z16
+	VADDPS  Z16, Z1, Z1
+	VADDPS  Z16, Z5, Z5
+	VADDPS  Z16, Z9, Z9
+	VADDPS  Z16, Z13, Z13
+	VMOVUPS 128(DI), Z16
+	VADDPS  Z16, Z2, Z2
+	VADDPS  Z16, Z6, Z6
+	VADDPS  Z16, Z10, Z10
+	VADDPS  Z16, Z14, Z14
+	VMOVUPS 192(DI), Z16
+	VADDPS  Z16, Z3, Z3
+	VADDPS  Z16, Z7, Z7
+	VADDPS  Z16, Z11, Z11
+	VADDPS  Z16, Z15, Z15
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), DI
+	ADDQ    48(SP), DI
+	VMOVUPS (DI), Z16
+	VADDPS  Z16, Z0, Z0
+	VMOVUPS 64(DI), Z16
+	VADDPS  Z16, Z1, Z1
+	VMOVUPS 128(DI), Z16
+	VADDPS  Z16, Z2, Z2
+	VMOVUPS 192(DI), Z16
+	VADDPS  Z16, Z3, Z3
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z16
+	VADDPS  Z16, Z4, Z4
+	VMOVUPS 64(DI), Z16
+	VADDPS  Z16, Z5, Z5
+	VMOVUPS 128(DI), Z16
+	VADDPS  Z16, Z6, Z6
+	VMOVUPS 192(DI), Z16
+	VADDPS  Z16, Z7, Z7
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z16
+	VADDPS  Z16, Z8, Z8
+	VMOVUPS 64(DI), Z16
+	VADDPS  Z16, Z9, Z9
+	VMOVUPS 128(DI), Z16
+	VADDPS  Z16, Z10, Z10
+	VMOVUPS 192(DI), Z16
+	VADDPS  Z16, Z11, Z11
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z16
+	VADDPS  Z16, Z12, Z12
+	VMOVUPS 64(DI), Z16
+	VADDPS  Z16, Z13, Z13
+	VMOVUPS 128(DI), Z16
+	VADDPS  Z16, Z14, Z14
+	VMOVUPS 192(DI), Z16
+	VADDPS  Z16, Z15, Z15
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+
+clamped:
+	MOVQ    24(SP), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	MOVQ    40(AX), DI
+	ADDQ    DI, (SP)
+	MOVQ    48(AX), DI
+	ADDQ    DI, 8(SP)
+	MOVQ    56(AX), DI
+	ADDQ    DI, 16(SP)
+	MOVQ    64(AX), DI
+	ADDQ    DI, 24(SP)
+	MOVQ    72(AX), DI
+	ADDQ    DI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile5x1AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile5x1AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), SI
+	VMOVUPS (SI), Z0
+	VMOVAPS Z0, Z0
+
+biased:
+	VMOVAPS    Z0, Z1
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z0, Z3
+	VMOVAPS    Z0, Z4
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R12
+	MOVQ       R12, 56(SP)
+	MOVQ       96(AX), R12
+	MOVQ       R12, 64(SP)
+
+run:
+	MOVQ 56(SP), R12
+	MOVQ (R12), R12
+	MOVQ 104(AX), R13
+	SUBQ $0x04, R13
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z5
+	VBROADCASTSS (DI)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (R8)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R9)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (R10)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (R11)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z5
+	VBROADCASTSS (DI)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (R8)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R9)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (R10)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (R11)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z5
+	VBROADCASTSS (DI)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (R8)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R9)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (R10)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (R11)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z5
+	VBROADCASTSS (DI)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (R8)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R9)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (R10)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (R11)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	SUBQ         $0x04, R13
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R13
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z5
+	VBROADCASTSS (DI)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (R8)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R9)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (R10)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (R11)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	DECQ         R13
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Z5
+	VMULPS  Z5, Z0, Z0
+	VMULPS  Z5, Z1, Z1
+	VMULPS  Z5, Z2, Z2
+	VMULPS  Z5, Z3, Z3
+	VMULPS  Z5, Z4, Z4
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Z5
+	VADDPS  Z5, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z5, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+	VADDPS  Z5, Z4, Z4
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), SI
+	ADDQ    48(SP), SI
+	VMOVUPS (SI), Z5
+	VADDPS  Z5, Z0, Z0
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z5
+	VADDPS  Z5, Z1, Z1
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z5
+	VADDPS  Z5, Z2, Z2
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z5
+	VADDPS  Z5, Z3, Z3
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z5
+	VADDPS  Z5, Z4, Z4
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z5, Z4
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z5, Z4
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile5x1TailAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile5x1TailAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  160(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  184(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  184(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS    Z0, Z0, Z0
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVAPS   Z0, Z0
+
+biased:
+	VMOVAPS    Z0, Z1
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z0, Z3
+	VMOVAPS    Z0, Z4
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R12
+	MOVQ       R12, 56(SP)
+	MOVQ       96(AX), R12
+	MOVQ       R12, 64(SP)
+
+run:
+	MOVQ 56(SP), R12
+	MOVQ (R12), R12
+	MOVQ 104(AX), R13
+	SUBQ $0x04, R13
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS.Z    (SI), K1, Z5
+	VBROADCASTSS (DI)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (R8)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R9)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (R10)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (R11)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z5
+	VBROADCASTSS (DI)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (R8)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R9)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (R10)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (R11)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z5
+	VBROADCASTSS (DI)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (R8)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R9)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (R10)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (R11)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z5
+	VBROADCASTSS (DI)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (R8)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R9)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (R10)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (R11)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	SUBQ         $0x04, R13
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R13
+	JEQ  ran
+
+single:
+	VMOVUPS.Z    (SI), K1, Z5
+	VBROADCASTSS (DI)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VBROADCASTSS (R8)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (R9)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VBROADCASTSS (R10)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (R11)(R12*1), Z6
+	VFMADD231PS  Z5, Z6, Z4
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	DECQ         R13
+	JNE          single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	CMPQ      168(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      168(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VMULPS    Z5, Z0, Z0
+	VMULPS    Z5, Z1, Z1
+	VMULPS    Z5, Z2, Z2
+	VMULPS    Z5, Z3, Z3
+	VMULPS    Z5, Z4, Z4
+	CMPQ      176(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	VADDPS    Z5, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	VADDPS    Z5, Z4, Z4
+
+shifted:
+scaled:
+	CMPQ      184(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VADDPS    Z5, Z4, Z4
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z5
+	VMAXPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z5, Z4
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z5, Z4
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile5x2AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile5x2AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), SI
+	VMOVUPS (SI), Z0
+	VMOVAPS Z0, Z0
+	VMOVUPS 64(SI), Z1
+	VMOVAPS Z1, Z1
+
+biased:
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z1, Z3
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z1, Z5
+	VMOVAPS    Z0, Z6
+	VMOVAPS    Z1, Z7
+	VMOVAPS    Z0, Z8
+	VMOVAPS    Z1, Z9
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R12
+	MOVQ       R12, 56(SP)
+	MOVQ       96(AX), R12
+	MOVQ       R12, 64(SP)
+
+run:
+	MOVQ 56(SP), R12
+	MOVQ (R12), R12
+	MOVQ 104(AX), R13
+	SUBQ $0x04, R13
+	JLT  rest
+	CMPQ DX, $0x04
+	JNE  strided
+	CMPQ BX, $0x80
+	JNE  strided
+
+contiguous:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VBROADCASTSS (DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	VMOVUPS      128(SI), Z10
+	VMOVUPS      192(SI), Z11
+	VBROADCASTSS 4(DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS 4(R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS 4(R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS 4(R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS 4(R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	VMOVUPS      256(SI), Z10
+	VMOVUPS      320(SI), Z11
+	VBROADCASTSS 8(DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS 8(R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS 8(R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS 8(R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS 8(R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	VMOVUPS      384(SI), Z10
+	VMOVUPS      448(SI), Z11
+	VBROADCASTSS 12(DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS 12(R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS 12(R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS 12(R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS 12(R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         $0x10, R12
+	ADDQ         $0x00000200, SI
+	SUBQ         $0x04, R13
+	JGE          contiguous
+	JMP          rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VBROADCASTSS (DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VBROADCASTSS (DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VBROADCASTSS (DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VBROADCASTSS (DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	SUBQ         $0x04, R13
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R13
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VBROADCASTSS (DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	DECQ         R13
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Z10
+	VMULPS  Z10, Z0, Z0
+	VMULPS  Z10, Z2, Z2
+	VMULPS  Z10, Z4, Z4
+	VMULPS  Z10, Z6, Z6
+	VMULPS  Z10, Z8, Z8
+	VMOVUPS 64(SI), Z10
+	VMULPS  Z10, Z1, Z1
+	VMULPS  Z10, Z3, Z3
+	VMULPS  Z10, Z5, Z5
+	VMULPS  Z10, Z7, Z7
+	VMULPS  Z10, Z9, Z9
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Z10
+	VADDPS  Z10, Z0, Z0
+	VADDPS  Z10, Z2, Z2
+	VADDPS  Z10, Z4, Z4
+	VADDPS  Z10, Z6, Z6
+	VADDPS  Z10, Z8, Z8
+	VMOVUPS 64(SI), Z10
+	VADDPS  Z10, Z1, Z1
+	VADDPS  Z10, Z3, Z3
+	VADDPS  Z10, Z5, Z5
+	VADDPS  Z10, Z7, Z7
+	VADDPS  Z10, Z9, Z9
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), SI
+	ADDQ    48(SP), SI
+	VMOVUPS (SI), Z10
+	VADDPS  Z10, Z0, Z0
+	VMOVUPS 64(SI), Z10
+	VADDPS  Z10, Z1, Z1
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z10
+	VADDPS  Z10, Z2, Z2
+	VMOVUPS 64(SI), Z10
+	VADDPS  Z10, Z3, Z3
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z10
+	VADDPS  Z10, Z4, Z4
+	VMOVUPS 64(SI), Z10
+	VADDPS  Z10, Z5, Z5
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z10
+	VADDPS  Z10, Z6, Z6
+	VMOVUPS 64(SI), Z10
+	VADDPS  Z10, Z7, Z7
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z10
+	VADDPS  Z10, Z8, Z8
+	VMOVUPS 64(SI), Z10
+	VADDPS  Z10, Z9, Z9
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z10
+	VMAXPS       Z0, Z10, Z0
+	VMAXPS       Z1, Z10, Z1
+	VMAXPS       Z2, Z10, Z2
+	VMAXPS       Z3, Z10, Z3
+	VMAXPS       Z4, Z10, Z4
+	VMAXPS       Z5, Z10, Z5
+	VMAXPS       Z6, Z10, Z6
+	VMAXPS       Z7, Z10, Z7
+	VMAXPS       Z8, Z10, Z8
+	VMAXPS       Z9, Z10, Z9
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z10
+	VMINPS       Z0, Z10, Z0
+	VMINPS       Z1, Z10, Z1
+	VMINPS       Z2, Z10, Z2
+	VMINPS       Z3, Z10, Z3
+	VMINPS       Z4, Z10, Z4
+	VMINPS       Z5, Z10, Z5
+	VMINPS       Z6, Z10, Z6
+	VMINPS       Z7, Z10, Z7
+	VMINPS       Z8, Z10, Z8
+	VMINPS       Z9, Z10, Z9
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	VMOVUPS Z3, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z6, (SI)
+	VMOVUPS Z7, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z8, (SI)
+	VMOVUPS Z9, 64(SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile5x2TailAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile5x2TailAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  160(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  184(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  184(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS   (SI), Z0
+	VMOVAPS   Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z1
+	VMOVAPS   Z1, Z1
+
+biased:
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z1, Z3
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z1, Z5
+	VMOVAPS    Z0, Z6
+	VMOVAPS    Z1, Z7
+	VMOVAPS    Z0, Z8
+	VMOVAPS    Z1, Z9
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R12
+	MOVQ       R12, 56(SP)
+	MOVQ       96(AX), R12
+	MOVQ       R12, 64(SP)
+
+run:
+	MOVQ 56(SP), R12
+	MOVQ (R12), R12
+	MOVQ 104(AX), R13
+	SUBQ $0x04, R13
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z10
+	VMOVUPS.Z    64(SI), K1, Z11
+	VBROADCASTSS (DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z10
+	VMOVUPS.Z    64(SI), K1, Z11
+	VBROADCASTSS (DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z10
+	VMOVUPS.Z    64(SI), K1, Z11
+	VBROADCASTSS (DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z10
+	VMOVUPS.Z    64(SI), K1, Z11
+	VBROADCASTSS (DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	SUBQ         $0x04, R13
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R13
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z10
+	VMOVUPS.Z    64(SI), K1, Z11
+	VBROADCASTSS (DI)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z0
+	VFMADD231PS  Z11, Z12, Z1
+	VBROADCASTSS (R8)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (R9)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z4
+	VFMADD231PS  Z11, Z12, Z5
+	VBROADCASTSS (R10)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	VBROADCASTSS (R11)(R12*1), Z12
+	VFMADD231PS  Z10, Z12, Z8
+	VFMADD231PS  Z11, Z12, Z9
+	ADDQ         DX, R12
+	ADDQ         BX, SI
+	DECQ         R13
+	JNE          single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	CMPQ      168(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      168(AX), SI
+	VMOVUPS   (SI), Z10
+	VMULPS    Z10, Z0, Z0
+	VMULPS    Z10, Z2, Z2
+	VMULPS    Z10, Z4, Z4
+	VMULPS    Z10, Z6, Z6
+	VMULPS    Z10, Z8, Z8
+	VMOVUPS.Z 64(SI), K1, Z10
+	VMULPS    Z10, Z1, Z1
+	VMULPS    Z10, Z3, Z3
+	VMULPS    Z10, Z5, Z5
+	VMULPS    Z10, Z7, Z7
+	VMULPS    Z10, Z9, Z9
+	CMPQ      176(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS   (SI), Z10
+	VADDPS    Z10, Z0, Z0
+	VADDPS    Z10, Z2, Z2
+	VADDPS    Z10, Z4, Z4
+	VADDPS    Z10, Z6, Z6
+	VADDPS    Z10, Z8, Z8
+	VMOVUPS.Z 64(SI), K1, Z10
+	VADDPS    Z10, Z1, Z1
+	VADDPS    Z10, Z3, Z3
+	VADDPS    Z10, Z5, Z5
+	VADDPS    Z10, Z7, Z7
+	VADDPS    Z10, Z9, Z9
+
+shifted:
+scaled:
+	CMPQ      184(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	VMOVUPS   (SI), Z10
+	VADDPS    Z10, Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z10
+	VADDPS    Z10, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z10
+	VADDPS    Z10, Z2, Z2
+	VMOVUPS.Z 64(SI), K1, Z10
+	VADDPS    Z10, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z10
+	VADDPS    Z10, Z4, Z4
+	VMOVUPS.Z 64(SI), K1, Z10
+	VADDPS    Z10, Z5, Z5
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z10
+	VADDPS    Z10, Z6, Z6
+	VMOVUPS.Z 64(SI), K1, Z10
+	VADDPS    Z10, Z7, Z7
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z10
+	VADDPS    Z10, Z8, Z8
+	VMOVUPS.Z 64(SI), K1, Z10
+	VADDPS    Z10, Z9, Z9
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z10
+	VMAXPS       Z0, Z10, Z0
+	VMAXPS       Z1, Z10, Z1
+	VMAXPS       Z2, Z10, Z2
+	VMAXPS       Z3, Z10, Z3
+	VMAXPS       Z4, Z10, Z4
+	VMAXPS       Z5, Z10, Z5
+	VMAXPS       Z6, Z10, Z6
+	VMAXPS       Z7, Z10, Z7
+	VMAXPS       Z8, Z10, Z8
+	VMAXPS       Z9, Z10, Z9
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z10
+	VMINPS       Z0, Z10, Z0
+	VMINPS       Z1, Z10, Z1
+	VMINPS       Z2, Z10, Z2
+	VMINPS       Z3, Z10, Z3
+	VMINPS       Z4, Z10, Z4
+	VMINPS       Z5, Z10, Z5
+	VMINPS       Z6, Z10, Z6
+	VMINPS       Z7, Z10, Z7
+	VMINPS       Z8, Z10, Z8
+	VMINPS       Z9, Z10, Z9
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	VMOVUPS Z3, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z6, (SI)
+	VMOVUPS Z7, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z8, (SI)
+	VMOVUPS Z9, K1, 64(SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile5x4AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile5x4AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+	MOVQ 136(AX), SI
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), DI
+	VMOVUPS (DI), Z0
+	VMOVAPS Z0, Z0
+	VMOVUPS 64(DI), Z1
+	VMOVAPS Z1, Z1
+	VMOVUPS 128(DI), Z2
+	VMOVAPS Z2, Z2
+	VMOVUPS 192(DI), Z3
+	VMOVAPS Z3, Z3
+
+biased:
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z1, Z5
+	VMOVAPS    Z2, Z6
+	VMOVAPS    Z3, Z7
+	VMOVAPS    Z0, Z8
+	VMOVAPS    Z1, Z9
+	VMOVAPS    Z2, Z10
+	VMOVAPS    Z3, Z11
+	VMOVAPS    Z0, Z12
+	VMOVAPS    Z1, Z13
+	VMOVAPS    Z2, Z14
+	VMOVAPS    Z3, Z15
+	VMOVAPS    Z0, Z16
+	VMOVAPS    Z1, Z17
+	VMOVAPS    Z2, Z18
+	VMOVAPS    Z3, Z19
+	MOVQ       24(SP), DI
+	ADDQ       48(SP), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	MOVQ       8(SP), DI
+	MOVQ       (SP), R8
+	ADDQ       (DI), R8
+	MOVQ       (SP), R9
+	ADDQ       8(DI), R9
+	MOVQ       (SP), R10
+	ADDQ       16(DI), R10
+	MOVQ       (SP), R11
+	ADDQ       24(DI), R11
+	MOVQ       (SP), R12
+	ADDQ       32(DI), R12
+	MOVQ       16(SP), DI
+	MOVQ       88(AX), R13
+	MOVQ       R13, 56(SP)
+	MOVQ       96(AX), R13
+	MOVQ       R13, 64(SP)
+
+run:
+	MOVQ 56(SP), R13
+	MOVQ (R13), R13
+	MOVQ 104(AX), R14
+	SUBQ $0x04, R14
+	JLT  rest
+	CMPQ DX, $0x04
+	JNE  strided
+	CMPQ BX, $0x80
+	JNE  strided
+
+contiguous:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (DI), Z20
+	VMOVUPS      64(DI), Z21
+	VMOVUPS      (DI)(SI*1), Z22
+	VMOVUPS      64(DI)(SI*1), Z23
+	VBROADCASTSS (R8)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS (R9)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS (R10)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (R11)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS (R12)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	VMOVUPS      128(DI), Z20
+	VMOVUPS      192(DI), Z21
+	VMOVUPS      128(DI)(SI*1), Z22
+	VMOVUPS      192(DI)(SI*1), Z23
+	VBROADCASTSS 4(R8)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS 4(R9)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS 4(R10)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS 4(R11)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS 4(R12)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	VMOVUPS      256(DI), Z20
+	VMOVUPS      320(DI), Z21
+	VMOVUPS      256(DI)(SI*1), Z22
+	VMOVUPS      320(DI)(SI*1), Z23
+	VBROADCASTSS 8(R8)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS 8(R9)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS 8(R10)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS 8(R11)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS 8(R12)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	VMOVUPS      384(DI), Z20
+	VMOVUPS      448(DI), Z21
+	VMOVUPS      384(DI)(SI*1), Z22
+	VMOVUPS      448(DI)(SI*1), Z23
+	VBROADCASTSS 12(R8)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS 12(R9)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS 12(R10)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS 12(R11)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS 12(R12)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	ADDQ         $0x10, R13
+	ADDQ         $0x00000200, DI
+	SUBQ         $0x04, R14
+	JGE          contiguous
+	JMP          rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (DI), Z20
+	VMOVUPS      64(DI), Z21
+	VMOVUPS      (DI)(SI*1), Z22
+	VMOVUPS      64(DI)(SI*1), Z23
+	VBROADCASTSS (R8)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS (R9)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS (R10)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (R11)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS (R12)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	ADDQ         DX, R13
+	ADDQ         BX, DI
+	VMOVUPS      (DI), Z20
+	VMOVUPS      64(DI), Z21
+	VMOVUPS      (DI)(SI*1), Z22
+	VMOVUPS      64(DI)(SI*1), Z23
+	VBROADCASTSS (R8)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS (R9)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS (R10)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (R11)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS (R12)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	ADDQ         DX, R13
+	ADDQ         BX, DI
+	VMOVUPS      (DI), Z20
+	VMOVUPS      64(DI), Z21
+	VMOVUPS      (DI)(SI*1), Z22
+	VMOVUPS      64(DI)(SI*1), Z23
+	VBROADCASTSS (R8)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS (R9)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS (R10)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (R11)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS (R12)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	ADDQ         DX, R13
+	ADDQ         BX, DI
+	VMOVUPS      (DI), Z20
+	VMOVUPS      64(DI), Z21
+	VMOVUPS      (DI)(SI*1), Z22
+	VMOVUPS      64(DI)(SI*1), Z23
+	VBROADCASTSS (R8)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS (R9)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS (R10)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (R11)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS (R12)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	ADDQ         DX, R13
+	ADDQ         BX, DI
+	SUBQ         $0x04, R14
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R14
+	JEQ  ran
+
+single:
+	VMOVUPS      (DI), Z20
+	VMOVUPS      64(DI), Z21
+	VMOVUPS      (DI)(SI*1), Z22
+	VMOVUPS      64(DI)(SI*1), Z23
+	VBROADCASTSS (R8)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z0
+	VFMADD231PS  Z21, Z24, Z1
+	VFMADD231PS  Z22, Z24, Z2
+	VFMADD231PS  Z23, Z24, Z3
+	VBROADCASTSS (R9)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z4
+	VFMADD231PS  Z21, Z24, Z5
+	VFMADD231PS  Z22, Z24, Z6
+	VFMADD231PS  Z23, Z24, Z7
+	VBROADCASTSS (R10)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z8
+	VFMADD231PS  Z21, Z24, Z9
+	VFMADD231PS  Z22, Z24, Z10
+	VFMADD231PS  Z23, Z24, Z11
+	VBROADCASTSS (R11)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z12
+	VFMADD231PS  Z21, Z24, Z13
+	VFMADD231PS  Z22, Z24, Z14
+	VFMADD231PS  Z23, Z24, Z15
+	VBROADCASTSS (R12)(R13*1), Z24
+	VFMADD231PS  Z20, Z24, Z16
+	VFMADD231PS  Z21, Z24, Z17
+	VFMADD231PS  Z22, Z24, Z18
+	VFMADD231PS  Z23, Z24, Z19
+	ADDQ         DX, R13
+	ADDQ         BX, DI
+	DECQ         R14
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    168(AX), DI
+	VMOVUPS (DI), Z20
+	VMULPS  Z20, Z0, Z0
+	VMULPS  Z20, Z4, Z4
+	VMULPS  Z20, Z8, Z8
+	VMULPS  Z20, Z12, Z12
+	VMULPS  Z20, Z16, Z16
+	VMOVUPS 64(DI), Z20
+	VMULPS  Z20, Z1, Z1
+	VMULPS  Z20, Z5, Z5
+	VMULPS  Z20, Z9, Z9
+	VMULPS  Z20, Z13, Z13
+	VMULPS  Z20, Z17, Z17
+	VMOVUPS 128(DI), Z20
+	VMULPS  Z20, Z2, Z2
+	VMULPS  Z20, Z6, Z6
+	VMULPS  Z20, Z10, Z10
+	VMULPS  Z20, Z14, Z14
+	VMULPS  Z20, Z18, Z18
+	VMOVUPS 192(DI), Z20
+	VMULPS  Z20, Z3, Z3
+	VMULPS  Z20, Z7, Z7
+	VMULPS  Z20, Z11, Z11
+	VMULPS  Z20, Z15, Z15
+	VMULPS  Z20, Z19, Z19
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    176(AX), DI
+	VMOVUPS (DI), Z20
+	VADDPS  Z20, Z0, Z0
+	VADDPS  Z20, Z4, Z4
+	VADDPS  Z20, Z8, Z8
+	VADDPS  Z20, Z12, Z12
+	VADDPS  Z20, Z16, Z16
+	VMOVUPS 64(DI), Z20
+	VADDPS  Z20, Z1, Z1
+	VADDPS  Z20, Z5, Z5
+	VADDPS  Z20, Z9, Z9
+	VADDPS  Z20, Z13, Z13
+	VADDPS  Z20, Z17, Z17
+	VMOVUPS 128(DI), Z20
+	VADDPS  Z20, Z2, Z2
+	VADDPS  Z20, Z6, Z6
+	VADDPS  Z20, Z10, Z10
+	VADDPS  Z20, Z14, Z14
+	VADDPS  Z20, Z18, Z18
+	VMOVUPS 192(DI), Z20
+	VADDPS  Z20, Z3, Z3
+	VADDPS  Z20, Z7, Z7
+	VADDPS  Z20, Z11, Z11
+	VADDPS  Z20, Z15, Z15
+	VADDPS  Z20, Z19, Z19
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), DI
+	ADDQ    48(SP), DI
+	VMOVUPS (DI), Z20
+	VADDPS  Z20, Z0, Z0
+	VMOVUPS 64(DI), Z20
+	VADDPS  Z20, Z1, Z1
+	VMOVUPS 128(DI), Z20
+	VADDPS  Z20, Z2, Z2
+	VMOVUPS 192(DI), Z20
+	VADDPS  Z20, Z3, Z3
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z20
+	VADDPS  Z20, Z4, Z4
+	VMOVUPS 64(DI), Z20
+	VADDPS  Z20, Z5, Z5
+	VMOVUPS 128(DI), Z20
+	VADDPS  Z20, Z6, Z6
+	VMOVUPS 192(DI), Z20
+	VADDPS  Z20, Z7, Z7
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z20
+	VADDPS  Z20, Z8, Z8
+	VMOVUPS 64(DI), Z20
+	VADDPS  Z20, Z9, Z9
+	VMOVUPS 128(DI), Z20
+	VADDPS  Z20, Z10, Z10
+	VMOVUPS 192(DI), Z20
+	VADDPS  Z20, Z11, Z11
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z20
+	VADDPS  Z20, Z12, Z12
+	VMOVUPS 64(DI), Z20
+	VADDPS  Z20, Z13, Z13
+	VMOVUPS 128(DI), Z20
+	VADDPS  Z20, Z14, Z14
+	VMOVUPS 192(DI), Z20
+	VADDPS  Z20, Z15, Z15
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z20
+	VADDPS  Z20, Z16, Z16
+	VMOVUPS 64(DI), Z20
+	VADDPS  Z20, Z17, Z17
+	VMOVUPS 128(DI), Z20
+	VADDPS  Z20, Z18, Z18
+	VMOVUPS 192(DI), Z20
+	VADDPS  Z20, Z19, Z19
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z20
+	VMAXPS       Z0, Z20, Z0
+	VMAXPS       Z1, Z20, Z1
+	VMAXPS       Z2, Z20, Z2
+	VMAXPS       Z3, Z20, Z3
+	VMAXPS       Z4, Z20, Z4
+	VMAXPS       Z5, Z20, Z5
+	VMAXPS       Z6, Z20, Z6
+	VMAXPS       Z7, Z20, Z7
+	VMAXPS       Z8, Z20, Z8
+	VMAXPS       Z9, Z20, Z9
+	VMAXPS       Z10, Z20, Z10
+	VMAXPS       Z11, Z20, Z11
+	VMAXPS       Z12, Z20, Z12
+	VMAXPS       Z13, Z20, Z13
+	VMAXPS       Z14, Z20, Z14
+	VMAXPS       Z15, Z20, Z15
+	VMAXPS       Z16, Z20, Z16
+	VMAXPS       Z17, Z20, Z17
+	VMAXPS       Z18, Z20, Z18
+	VMAXPS       Z19, Z20, Z19
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z20
+	VMINPS       Z0, Z20, Z0
+	VMINPS       Z1, Z20, Z1
+	VMINPS       Z2, Z20, Z2
+	VMINPS       Z3, Z20, Z3
+	VMINPS       Z4, Z20, Z4
+	VMINPS       Z5, Z20, Z5
+	VMINPS       Z6, Z20, Z6
+	VMINPS       Z7, Z20, Z7
+	VMINPS       Z8, Z20, Z8
+	VMINPS       Z9, Z20, Z9
+	VMINPS       Z10, Z20, Z10
+	VMINPS       Z11, Z20, Z11
+	VMINPS       Z12, Z20, Z12
+	VMINPS       Z13, Z20, Z13
+	VMINPS       Z14, Z20, Z14
+	VMINPS       Z15, Z20, Z15
+	VMINPS       Z16, Z20, Z16
+	VMINPS       Z17, Z20, Z17
+	VMINPS       Z18, Z20, Z18
+	VMINPS       Z19, Z20, Z19
+
+clamped:
+	MOVQ    24(SP), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z16, (DI)
+	VMOVUPS Z17, 64(DI)
+	VMOVUPS Z18, 128(DI)
+	VMOVUPS Z19, 192(DI)
+	MOVQ    40(AX), DI
+	ADDQ    DI, (SP)
+	MOVQ    48(AX), DI
+	ADDQ    DI, 8(SP)
+	MOVQ    56(AX), DI
+	ADDQ    DI, 16(SP)
+	MOVQ    64(AX), DI
+	ADDQ    DI, 24(SP)
+	MOVQ    72(AX), DI
+	ADDQ    DI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile6x1AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile6x1AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), SI
+	VMOVUPS (SI), Z0
+	VMOVAPS Z0, Z0
+
+biased:
+	VMOVAPS    Z0, Z1
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z0, Z3
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z0, Z5
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       (SP), R12
+	ADDQ       40(SI), R12
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R13
+	MOVQ       R13, 56(SP)
+	MOVQ       96(AX), R13
+	MOVQ       R13, 64(SP)
+
+run:
+	MOVQ 56(SP), R13
+	MOVQ (R13), R13
+	MOVQ 104(AX), R14
+	SUBQ $0x04, R14
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z6
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R12)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z6
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R12)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z6
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R12)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z6
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R12)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	SUBQ         $0x04, R14
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R14
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z6
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R12)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	DECQ         R14
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Z6
+	VMULPS  Z6, Z0, Z0
+	VMULPS  Z6, Z1, Z1
+	VMULPS  Z6, Z2, Z2
+	VMULPS  Z6, Z3, Z3
+	VMULPS  Z6, Z4, Z4
+	VMULPS  Z6, Z5, Z5
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Z6
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z6, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z6, Z3, Z3
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z6, Z5, Z5
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), SI
+	ADDQ    48(SP), SI
+	VMOVUPS (SI), Z6
+	VADDPS  Z6, Z0, Z0
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z6
+	VADDPS  Z6, Z1, Z1
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z6
+	VADDPS  Z6, Z2, Z2
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z6
+	VADDPS  Z6, Z3, Z3
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z6
+	VADDPS  Z6, Z4, Z4
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z6
+	VADDPS  Z6, Z5, Z5
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z5, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile6x1TailAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile6x1TailAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  160(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  184(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  184(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS    Z0, Z0, Z0
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVAPS   Z0, Z0
+
+biased:
+	VMOVAPS    Z0, Z1
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z0, Z3
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z0, Z5
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       (SP), R12
+	ADDQ       40(SI), R12
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R13
+	MOVQ       R13, 56(SP)
+	MOVQ       96(AX), R13
+	MOVQ       R13, 64(SP)
+
+run:
+	MOVQ 56(SP), R13
+	MOVQ (R13), R13
+	MOVQ 104(AX), R14
+	SUBQ $0x04, R14
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS.Z    (SI), K1, Z6
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R12)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z6
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R12)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z6
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R12)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	VMOVUPS.Z    (SI), K1, Z6
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R12)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	SUBQ         $0x04, R14
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R14
+	JEQ  ran
+
+single:
+	VMOVUPS.Z    (SI), K1, Z6
+	VBROADCASTSS (DI)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VBROADCASTSS (R8)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z1
+	VBROADCASTSS (R9)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VBROADCASTSS (R10)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS (R11)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS (R12)(R13*1), Z7
+	VFMADD231PS  Z6, Z7, Z5
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	DECQ         R14
+	JNE          single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	CMPQ      168(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      168(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VMULPS    Z6, Z0, Z0
+	VMULPS    Z6, Z1, Z1
+	VMULPS    Z6, Z2, Z2
+	VMULPS    Z6, Z3, Z3
+	VMULPS    Z6, Z4, Z4
+	VMULPS    Z6, Z5, Z5
+	CMPQ      176(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+shifted:
+scaled:
+	CMPQ      184(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z2, Z2
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z4, Z4
+	ADDQ      128(AX), SI
+	VMOVUPS.Z (SI), K1, Z6
+	VADDPS    Z6, Z5, Z5
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z1, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z3, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, K1, (SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z5, K1, (SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile6x2AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile6x2AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), SI
+	VMOVUPS (SI), Z0
+	VMOVAPS Z0, Z0
+	VMOVUPS 64(SI), Z1
+	VMOVAPS Z1, Z1
+
+biased:
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z1, Z3
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z1, Z5
+	VMOVAPS    Z0, Z6
+	VMOVAPS    Z1, Z7
+	VMOVAPS    Z0, Z8
+	VMOVAPS    Z1, Z9
+	VMOVAPS    Z0, Z10
+	VMOVAPS    Z1, Z11
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       (SP), R12
+	ADDQ       40(SI), R12
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R13
+	MOVQ       R13, 56(SP)
+	MOVQ       96(AX), R13
+	MOVQ       R13, 64(SP)
+
+run:
+	MOVQ 56(SP), R13
+	MOVQ (R13), R13
+	MOVQ 104(AX), R14
+	SUBQ $0x04, R14
+	JLT  rest
+	CMPQ DX, $0x04
+	JNE  strided
+	CMPQ BX, $0x80
+	JNE  strided
+
+contiguous:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	VMOVUPS      128(SI), Z12
+	VMOVUPS      192(SI), Z13
+	VBROADCASTSS 4(DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS 4(R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS 4(R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS 4(R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS 4(R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS 4(R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	VMOVUPS      256(SI), Z12
+	VMOVUPS      320(SI), Z13
+	VBROADCASTSS 8(DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS 8(R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS 8(R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS 8(R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS 8(R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS 8(R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	VMOVUPS      384(SI), Z12
+	VMOVUPS      448(SI), Z13
+	VBROADCASTSS 12(DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS 12(R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS 12(R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS 12(R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS 12(R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS 12(R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         $0x10, R13
+	ADDQ         $0x00000200, SI
+	SUBQ         $0x04, R14
+	JGE          contiguous
+	JMP          rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	SUBQ         $0x04, R14
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R14
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	DECQ         R14
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    168(AX), SI
+	VMOVUPS (SI), Z12
+	VMULPS  Z12, Z0, Z0
+	VMULPS  Z12, Z2, Z2
+	VMULPS  Z12, Z4, Z4
+	VMULPS  Z12, Z6, Z6
+	VMULPS  Z12, Z8, Z8
+	VMULPS  Z12, Z10, Z10
+	VMOVUPS 64(SI), Z12
+	VMULPS  Z12, Z1, Z1
+	VMULPS  Z12, Z3, Z3
+	VMULPS  Z12, Z5, Z5
+	VMULPS  Z12, Z7, Z7
+	VMULPS  Z12, Z9, Z9
+	VMULPS  Z12, Z11, Z11
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), SI
+	SUBQ    32(AX), SI
+	ADDQ    176(AX), SI
+	VMOVUPS (SI), Z12
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z12, Z10, Z10
+	VMOVUPS 64(SI), Z12
+	VADDPS  Z12, Z1, Z1
+	VADDPS  Z12, Z3, Z3
+	VADDPS  Z12, Z5, Z5
+	VADDPS  Z12, Z7, Z7
+	VADDPS  Z12, Z9, Z9
+	VADDPS  Z12, Z11, Z11
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), SI
+	ADDQ    48(SP), SI
+	VMOVUPS (SI), Z12
+	VADDPS  Z12, Z0, Z0
+	VMOVUPS 64(SI), Z12
+	VADDPS  Z12, Z1, Z1
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z12
+	VADDPS  Z12, Z2, Z2
+	VMOVUPS 64(SI), Z12
+	VADDPS  Z12, Z3, Z3
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z12
+	VADDPS  Z12, Z4, Z4
+	VMOVUPS 64(SI), Z12
+	VADDPS  Z12, Z5, Z5
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z12
+	VADDPS  Z12, Z6, Z6
+	VMOVUPS 64(SI), Z12
+	VADDPS  Z12, Z7, Z7
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z12
+	VADDPS  Z12, Z8, Z8
+	VMOVUPS 64(SI), Z12
+	VADDPS  Z12, Z9, Z9
+	ADDQ    128(AX), SI
+	VMOVUPS (SI), Z12
+	VADDPS  Z12, Z10, Z10
+	VMOVUPS 64(SI), Z12
+	VADDPS  Z12, Z11, Z11
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	VMOVUPS Z3, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z6, (SI)
+	VMOVUPS Z7, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z8, (SI)
+	VMOVUPS Z9, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z10, (SI)
+	VMOVUPS Z11, 64(SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile6x2TailAVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·tile6x2TailAVX512(SB), NOSPLIT, $72-8
+	MOVQ  args+0(FP), AX
+	MOVQ  160(AX), CX
+	MOVL  $-1, DX
+	BZHIL CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  (AX), CX
+	MOVQ  CX, (SP)
+	MOVQ  8(AX), CX
+	MOVQ  CX, 8(SP)
+	MOVQ  16(AX), CX
+	MOVQ  CX, 16(SP)
+	MOVQ  24(AX), CX
+	MOVQ  CX, 24(SP)
+	MOVQ  32(AX), CX
+	MOVQ  CX, 32(SP)
+	MOVQ  80(AX), CX
+	MOVQ  CX, 40(SP)
+	MOVQ  184(AX), CX
+	MOVQ  CX, 48(SP)
+	CMPQ  184(AX), $0x00
+	JEQ   measured
+	MOVQ  24(AX), CX
+	SUBQ  CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+
+tile:
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	CMPQ      32(AX), $0x00
+	JEQ       biased
+	MOVQ      32(SP), SI
+	VMOVUPS   (SI), Z0
+	VMOVAPS   Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z1
+	VMOVAPS   Z1, Z1
+
+biased:
+	VMOVAPS    Z0, Z2
+	VMOVAPS    Z1, Z3
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z1, Z5
+	VMOVAPS    Z0, Z6
+	VMOVAPS    Z1, Z7
+	VMOVAPS    Z0, Z8
+	VMOVAPS    Z1, Z9
+	VMOVAPS    Z0, Z10
+	VMOVAPS    Z1, Z11
+	MOVQ       24(SP), SI
+	ADDQ       48(SP), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	PREFETCHT0 (SI)
+	ADDQ       128(AX), SI
+	MOVQ       8(SP), SI
+	MOVQ       (SP), DI
+	ADDQ       (SI), DI
+	MOVQ       (SP), R8
+	ADDQ       8(SI), R8
+	MOVQ       (SP), R9
+	ADDQ       16(SI), R9
+	MOVQ       (SP), R10
+	ADDQ       24(SI), R10
+	MOVQ       (SP), R11
+	ADDQ       32(SI), R11
+	MOVQ       (SP), R12
+	ADDQ       40(SI), R12
+	MOVQ       16(SP), SI
+	MOVQ       88(AX), R13
+	MOVQ       R13, 56(SP)
+	MOVQ       96(AX), R13
+	MOVQ       R13, 64(SP)
+
+run:
+	MOVQ 56(SP), R13
+	MOVQ (R13), R13
+	MOVQ 104(AX), R14
+	SUBQ $0x04, R14
+	JLT  rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (SI), Z12
+	VMOVUPS.Z    64(SI), K1, Z13
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z12
+	VMOVUPS.Z    64(SI), K1, Z13
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z12
+	VMOVUPS.Z    64(SI), K1, Z13
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	VMOVUPS      (SI), Z12
+	VMOVUPS.Z    64(SI), K1, Z13
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	SUBQ         $0x04, R14
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R14
+	JEQ  ran
+
+single:
+	VMOVUPS      (SI), Z12
+	VMOVUPS.Z    64(SI), K1, Z13
+	VBROADCASTSS (DI)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (R8)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (R9)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (R10)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (R11)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (R12)(R13*1), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         DX, R13
+	ADDQ         BX, SI
+	DECQ         R14
+	JNE          single
+
+ran:
+	ADDQ      $0x08, 56(SP)
+	DECQ      64(SP)
+	JNE       run
+	CMPQ      168(AX), $0x00
+	JEQ       scaled
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      168(AX), SI
+	VMOVUPS   (SI), Z12
+	VMULPS    Z12, Z0, Z0
+	VMULPS    Z12, Z2, Z2
+	VMULPS    Z12, Z4, Z4
+	VMULPS    Z12, Z6, Z6
+	VMULPS    Z12, Z8, Z8
+	VMULPS    Z12, Z10, Z10
+	VMOVUPS.Z 64(SI), K1, Z12
+	VMULPS    Z12, Z1, Z1
+	VMULPS    Z12, Z3, Z3
+	VMULPS    Z12, Z5, Z5
+	VMULPS    Z12, Z7, Z7
+	VMULPS    Z12, Z9, Z9
+	VMULPS    Z12, Z11, Z11
+	CMPQ      176(AX), $0x00
+	JEQ       shifted
+	MOVQ      32(SP), SI
+	SUBQ      32(AX), SI
+	ADDQ      176(AX), SI
+	VMOVUPS   (SI), Z12
+	VADDPS    Z12, Z0, Z0
+	VADDPS    Z12, Z2, Z2
+	VADDPS    Z12, Z4, Z4
+	VADDPS    Z12, Z6, Z6
+	VADDPS    Z12, Z8, Z8
+	VADDPS    Z12, Z10, Z10
+	VMOVUPS.Z 64(SI), K1, Z12
+	VADDPS    Z12, Z1, Z1
+	VADDPS    Z12, Z3, Z3
+	VADDPS    Z12, Z5, Z5
+	VADDPS    Z12, Z7, Z7
+	VADDPS    Z12, Z9, Z9
+	VADDPS    Z12, Z11, Z11
+
+shifted:
+scaled:
+	CMPQ      184(AX), $0x00
+	JEQ       added
+	MOVQ      24(SP), SI
+	ADDQ      48(SP), SI
+	VMOVUPS   (SI), Z12
+	VADDPS    Z12, Z0, Z0
+	VMOVUPS.Z 64(SI), K1, Z12
+	VADDPS    Z12, Z1, Z1
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z12
+	VADDPS    Z12, Z2, Z2
+	VMOVUPS.Z 64(SI), K1, Z12
+	VADDPS    Z12, Z3, Z3
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z12
+	VADDPS    Z12, Z4, Z4
+	VMOVUPS.Z 64(SI), K1, Z12
+	VADDPS    Z12, Z5, Z5
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z12
+	VADDPS    Z12, Z6, Z6
+	VMOVUPS.Z 64(SI), K1, Z12
+	VADDPS    Z12, Z7, Z7
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z12
+	VADDPS    Z12, Z8, Z8
+	VMOVUPS.Z 64(SI), K1, Z12
+	VADDPS    Z12, Z9, Z9
+	ADDQ      128(AX), SI
+	VMOVUPS   (SI), Z12
+	VADDPS    Z12, Z10, Z10
+	VMOVUPS.Z 64(SI), K1, Z12
+	VADDPS    Z12, Z11, Z11
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
+
+clamped:
+	MOVQ    24(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z2, (SI)
+	VMOVUPS Z3, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z6, (SI)
+	VMOVUPS Z7, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z8, (SI)
+	VMOVUPS Z9, K1, 64(SI)
+	ADDQ    128(AX), SI
+	VMOVUPS Z10, (SI)
+	VMOVUPS Z11, K1, 64(SI)
+	MOVQ    40(AX), SI
+	ADDQ    SI, (SP)
+	MOVQ    48(AX), SI
+	ADDQ    SI, 8(SP)
+	MOVQ    56(AX), SI
+	ADDQ    SI, 16(SP)
+	MOVQ    64(AX), SI
+	ADDQ    SI, 24(SP)
+	MOVQ    72(AX), SI
+	ADDQ    SI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func tile6x4AVX512(args *tileArgs)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tile6x4AVX512(SB), NOSPLIT, $72-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 184(AX), CX
+	MOVQ CX, 48(SP)
+	CMPQ 184(AX), $0x00
+	JEQ  measured
+	MOVQ 24(AX), CX
+	SUBQ CX, 48(SP)
+
+measured:
+	MOVQ 208(AX), CX
+	MOVQ 112(AX), DX
+	MOVQ 120(AX), BX
+	MOVQ 136(AX), SI
+
+tile:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	CMPQ    32(AX), $0x00
+	JEQ     biased
+	MOVQ    32(SP), DI
+	VMOVUPS (DI), Z0
+	VMOVAPS Z0, Z0
+	VMOVUPS 64(DI), Z1
+	VMOVAPS Z1, Z1
+	VMOVUPS 128(DI), Z2
+	VMOVAPS Z2, Z2
+	VMOVUPS 192(DI), Z3
+	VMOVAPS Z3, Z3
+
+biased:
+	VMOVAPS    Z0, Z4
+	VMOVAPS    Z1, Z5
+	VMOVAPS    Z2, Z6
+	VMOVAPS    Z3, Z7
+	VMOVAPS    Z0, Z8
+	VMOVAPS    Z1, Z9
+	VMOVAPS    Z2, Z10
+	VMOVAPS    Z3, Z11
+	VMOVAPS    Z0, Z12
+	VMOVAPS    Z1, Z13
+	VMOVAPS    Z2, Z14
+	VMOVAPS    Z3, Z15
+	VMOVAPS    Z0, Z16
+	VMOVAPS    Z1, Z17
+	VMOVAPS    Z2, Z18
+	VMOVAPS    Z3, Z19
+	VMOVAPS    Z0, Z20
+	VMOVAPS    Z1, Z21
+	VMOVAPS    Z2, Z22
+	VMOVAPS    Z3, Z23
+	MOVQ       24(SP), DI
+	ADDQ       48(SP), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	PREFETCHT0 (DI)
+	ADDQ       128(AX), DI
+	MOVQ       8(SP), DI
+	MOVQ       (SP), R8
+	ADDQ       (DI), R8
+	MOVQ       (SP), R9
+	ADDQ       8(DI), R9
+	MOVQ       (SP), R10
+	ADDQ       16(DI), R10
+	MOVQ       (SP), R11
+	ADDQ       24(DI), R11
+	MOVQ       (SP), R12
+	ADDQ       32(DI), R12
+	MOVQ       (SP), R13
+	ADDQ       40(DI), R13
+	MOVQ       16(SP), DI
+	MOVQ       88(AX), R14
+	MOVQ       R14, 56(SP)
+	MOVQ       96(AX), R14
+	MOVQ       R14, 64(SP)
+
+run:
+	MOVQ 56(SP), R14
+	MOVQ (R14), R14
+	MOVQ 104(AX), R15
+	SUBQ $0x04, R15
+	JLT  rest
+	CMPQ DX, $0x04
+	JNE  strided
+	CMPQ BX, $0x80
+	JNE  strided
+
+contiguous:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      (DI)(SI*1), Z26
+	VMOVUPS      64(DI)(SI*1), Z27
+	VBROADCASTSS (R8)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (R9)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R10)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R11)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R12)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R13)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	VMOVUPS      128(DI), Z24
+	VMOVUPS      192(DI), Z25
+	VMOVUPS      128(DI)(SI*1), Z26
+	VMOVUPS      192(DI)(SI*1), Z27
+	VBROADCASTSS 4(R8)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 4(R9)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 4(R10)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 4(R11)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 4(R12)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 4(R13)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	VMOVUPS      256(DI), Z24
+	VMOVUPS      320(DI), Z25
+	VMOVUPS      256(DI)(SI*1), Z26
+	VMOVUPS      320(DI)(SI*1), Z27
+	VBROADCASTSS 8(R8)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 8(R9)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 8(R10)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 8(R11)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 8(R12)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 8(R13)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	VMOVUPS      384(DI), Z24
+	VMOVUPS      448(DI), Z25
+	VMOVUPS      384(DI)(SI*1), Z26
+	VMOVUPS      448(DI)(SI*1), Z27
+	VBROADCASTSS 12(R8)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 12(R9)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 12(R10)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 12(R11)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 12(R12)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 12(R13)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         $0x10, R14
+	ADDQ         $0x00000200, DI
+	SUBQ         $0x04, R15
+	JGE          contiguous
+	JMP          rest
+
+strided:
+	PREFETCHT1   (CX)
+	PREFETCHT1   64(CX)
+	ADDQ         216(AX), CX
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      (DI)(SI*1), Z26
+	VMOVUPS      64(DI)(SI*1), Z27
+	VBROADCASTSS (R8)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (R9)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R10)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R11)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R12)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R13)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         DX, R14
+	ADDQ         BX, DI
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      (DI)(SI*1), Z26
+	VMOVUPS      64(DI)(SI*1), Z27
+	VBROADCASTSS (R8)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (R9)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R10)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R11)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R12)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R13)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         DX, R14
+	ADDQ         BX, DI
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      (DI)(SI*1), Z26
+	VMOVUPS      64(DI)(SI*1), Z27
+	VBROADCASTSS (R8)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (R9)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R10)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R11)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R12)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R13)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         DX, R14
+	ADDQ         BX, DI
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      (DI)(SI*1), Z26
+	VMOVUPS      64(DI)(SI*1), Z27
+	VBROADCASTSS (R8)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (R9)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R10)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R11)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R12)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R13)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         DX, R14
+	ADDQ         BX, DI
+	SUBQ         $0x04, R15
+	JGE          strided
+
+rest:
+	ADDQ $0x04, R15
+	JEQ  ran
+
+single:
+	VMOVUPS      (DI), Z24
+	VMOVUPS      64(DI), Z25
+	VMOVUPS      (DI)(SI*1), Z26
+	VMOVUPS      64(DI)(SI*1), Z27
+	VBROADCASTSS (R8)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (R9)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (R10)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (R11)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R12)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (R13)(R14*1), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         DX, R14
+	ADDQ         BX, DI
+	DECQ         R15
+	JNE          single
+
+ran:
+	ADDQ    $0x08, 56(SP)
+	DECQ    64(SP)
+	JNE     run
+	CMPQ    168(AX), $0x00
+	JEQ     scaled
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    168(AX), DI
+	VMOVUPS (DI), Z24
+	VMULPS  Z24, Z0, Z0
+	VMULPS  Z24, Z4, Z4
+	VMULPS  Z24, Z8, Z8
+	VMULPS  Z24, Z12, Z12
+	VMULPS  Z24, Z16, Z16
+	VMULPS  Z24, Z20, Z20
+	VMOVUPS 64(DI), Z24
+	VMULPS  Z24, Z1, Z1
+	VMULPS  Z24, Z5, Z5
+	VMULPS  Z24, Z9, Z9
+	VMULPS  Z24, Z13, Z13
+	VMULPS  Z24, Z17, Z17
+	VMULPS  Z24, Z21, Z21
+	VMOVUPS 128(DI), Z24
+	VMULPS  Z24, Z2, Z2
+	VMULPS  Z24, Z6, Z6
+	VMULPS  Z24, Z10, Z10
+	VMULPS  Z24, Z14, Z14
+	VMULPS  Z24, Z18, Z18
+	VMULPS  Z24, Z22, Z22
+	VMOVUPS 192(DI), Z24
+	VMULPS  Z24, Z3, Z3
+	VMULPS  Z24, Z7, Z7
+	VMULPS  Z24, Z11, Z11
+	VMULPS  Z24, Z15, Z15
+	VMULPS  Z24, Z19, Z19
+	VMULPS  Z24, Z23, Z23
+	CMPQ    176(AX), $0x00
+	JEQ     shifted
+	MOVQ    32(SP), DI
+	SUBQ    32(AX), DI
+	ADDQ    176(AX), DI
+	VMOVUPS (DI), Z24
+	VADDPS  Z24, Z0, Z0
+	VADDPS  Z24, Z4, Z4
+	VADDPS  Z24, Z8, Z8
+	VADDPS  Z24, Z12, Z12
+	VADDPS  Z24, Z16, Z16
+	VADDPS  Z24, Z20, Z20
+	VMOVUPS 64(DI), Z24
+	VADDPS  Z24, Z1, Z1
+	VADDPS  Z24, Z5, Z5
+	VADDPS  Z24, Z9, Z9
+	VADDPS  Z24, Z13, Z13
+	VADDPS  Z24, Z17, Z17
+	VADDPS  Z24, Z21, Z21
+	VMOVUPS 128(DI), Z24
+	VADDPS  Z24, Z2, Z2
+	VADDPS  Z24, Z6, Z6
+	VADDPS  Z24, Z10, Z10
+	VADDPS  Z24, Z14, Z14
+	VADDPS  Z24, Z18, Z18
+	VADDPS  Z24, Z22, Z22
+	VMOVUPS 192(DI), Z24
+	VADDPS  Z24, Z3, Z3
+	VADDPS  Z24, Z7, Z7
+	VADDPS  Z24, Z11, Z11
+	VADDPS  Z24, Z15, Z15
+	VADDPS  Z24, Z19, Z19
+	VADDPS  Z24, Z23, Z23
+
+shifted:
+scaled:
+	CMPQ    184(AX), $0x00
+	JEQ     added
+	MOVQ    24(SP), DI
+	ADDQ    48(SP), DI
+	VMOVUPS (DI), Z24
+	VADDPS  Z24, Z0, Z0
+	VMOVUPS 64(DI), Z24
+	VADDPS  Z24, Z1, Z1
+	VMOVUPS 128(DI), Z24
+	VADDPS  Z24, Z2, Z2
+	VMOVUPS 192(DI), Z24
+	VADDPS  Z24, Z3, Z3
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z24
+	VADDPS  Z24, Z4, Z4
+	VMOVUPS 64(DI), Z24
+	VADDPS  Z24, Z5, Z5
+	VMOVUPS 128(DI), Z24
+	VADDPS  Z24, Z6, Z6
+	VMOVUPS 192(DI), Z24
+	VADDPS  Z24, Z7, Z7
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z24
+	VADDPS  Z24, Z8, Z8
+	VMOVUPS 64(DI), Z24
+	VADDPS  Z24, Z9, Z9
+	VMOVUPS 128(DI), Z24
+	VADDPS  Z24, Z10, Z10
+	VMOVUPS 192(DI), Z24
+	VADDPS  Z24, Z11, Z11
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z24
+	VADDPS  Z24, Z12, Z12
+	VMOVUPS 64(DI), Z24
+	VADDPS  Z24, Z13, Z13
+	VMOVUPS 128(DI), Z24
+	VADDPS  Z24, Z14, Z14
+	VMOVUPS 192(DI), Z24
+	VADDPS  Z24, Z15, Z15
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z24
+	VADDPS  Z24, Z16, Z16
+	VMOVUPS 64(DI), Z24
+	VADDPS  Z24, Z17, Z17
+	VMOVUPS 128(DI), Z24
+	VADDPS  Z24, Z18, Z18
+	VMOVUPS 192(DI), Z24
+	VADDPS  Z24, Z19, Z19
+	ADDQ    128(AX), DI
+	VMOVUPS (DI), Z24
+	VADDPS  Z24, Z20, Z20
+	VMOVUPS 64(DI), Z24
+	VADDPS  Z24, Z21, Z21
+	VMOVUPS 128(DI), Z24
+	VADDPS  Z24, Z22, Z22
+	VMOVUPS 192(DI), Z24
+	VADDPS  Z24, Z23, Z23
+
+added:
+	CMPQ         192(AX), $0x00
+	JEQ          clamped
+	VBROADCASTSS 200(AX), Z24
+	VMAXPS       Z0, Z24, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMAXPS       Z23, Z24, Z23
+	CMPL         204(AX), $0x7f800000
+	JEQ          clamped
+	VBROADCASTSS 204(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMINPS       Z1, Z24, Z1
+	VMINPS       Z2, Z24, Z2
+	VMINPS       Z3, Z24, Z3
+	VMINPS       Z4, Z24, Z4
+	VMINPS       Z5, Z24, Z5
+	VMINPS       Z6, Z24, Z6
+	VMINPS       Z7, Z24, Z7
+	VMINPS       Z8, Z24, Z8
+	VMINPS       Z9, Z24, Z9
+	VMINPS       Z10, Z24, Z10
+	VMINPS       Z11, Z24, Z11
+	VMINPS       Z12, Z24, Z12
+	VMINPS       Z13, Z24, Z13
+	VMINPS       Z14, Z24, Z14
+	VMINPS       Z15, Z24, Z15
+	VMINPS       Z16, Z24, Z16
+	VMINPS       Z17, Z24, Z17
+	VMINPS       Z18, Z24, Z18
+	VMINPS       Z19, Z24, Z19
+	VMINPS       Z20, Z24, Z20
+	VMINPS       Z21, Z24, Z21
+	VMINPS       Z22, Z24, Z22
+	VMINPS       Z23, Z24, Z23
+
+clamped:
+	MOVQ    24(SP), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z16, (DI)
+	VMOVUPS Z17, 64(DI)
+	VMOVUPS Z18, 128(DI)
+	VMOVUPS Z19, 192(DI)
+	ADDQ    128(AX), DI
+	VMOVUPS Z20, (DI)
+	VMOVUPS Z21, 64(DI)
+	VMOVUPS Z22, 128(DI)
+	VMOVUPS Z23, 192(DI)
+	MOVQ    40(AX), DI
+	ADDQ    DI, (SP)
+	MOVQ    48(AX), DI
+	ADDQ    DI, 8(SP)
+	MOVQ    56(AX), DI
+	ADDQ    DI, 16(SP)
+	MOVQ    64(AX), DI
+	ADDQ    DI, 24(SP)
+	MOVQ    72(AX), DI
+	ADDQ    DI, 32(SP)
+	DECQ    40(SP)
+	JNE     tile
+	VZEROUPPER
+	RET
+
+// func dotsAVX512(args *dotArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·dotsAVX512(SB), NOSPLIT, $0-8
+	MOVQ   args+0(FP), AX
+	MOVQ   64(AX), CX
+	MOVQ   72(AX), DX
+	MOVQ   (AX), SI
+	VXORPS Z0, Z0, Z0
+	MOVQ   8(AX), DI
+	VXORPS Z1, Z1, Z1
+	MOVQ   16(AX), R8
+	VXORPS Z2, Z2, Z2
+	MOVQ   24(AX), R9
+	VXORPS Z3, Z3, Z3
+	MOVQ   32(AX), R10
+	VXORPS Z4, Z4, Z4
+	MOVQ   40(AX), R11
+	VXORPS Z5, Z5, Z5
+	MOVQ   48(AX), R12
+	VXORPS Z6, Z6, Z6
+	MOVQ   56(AX), R13
+	VXORPS Z7, Z7, Z7
+	XORQ   BX, BX
+	JMP    test
+
+whole:
+	VMOVUPS     (CX)(BX*1), Z8
+	VFMADD231PS (SI)(BX*1), Z8, Z0
+	VFMADD231PS (DI)(BX*1), Z8, Z1
+	VFMADD231PS (R8)(BX*1), Z8, Z2
+	VFMADD231PS (R9)(BX*1), Z8, Z3
+	VFMADD231PS (R10)(BX*1), Z8, Z4
+	VFMADD231PS (R11)(BX*1), Z8, Z5
+	VFMADD231PS (R12)(BX*1), Z8, Z6
+	VFMADD231PS (R13)(BX*1), Z8, Z7
+	ADDQ        $0x40, BX
+	SUBQ        $0x10, DX
+
+test:
+	CMPQ        DX, $0x10
+	JGT         whole
+	MOVL        $-1, R14
+	BZHIL       DX, R14, R14
+	KMOVW       R14, K1
+	VMOVUPS.Z   (CX)(BX*1), K1, Z8
+	VMOVUPS.Z   (SI)(BX*1), K1, Z9
+	VFMADD231PS Z9, Z8, Z0
+	VMOVUPS     Z0, 80(AX)
+	VMOVUPS.Z   (DI)(BX*1), K1, Z0
+	VFMADD231PS Z0, Z8, Z1
+	VMOVUPS     Z1, 144(AX)
+	VMOVUPS.Z   (R8)(BX*1), K1, Z0
+	VFMADD231PS Z0, Z8, Z2
+	VMOVUPS     Z2, 208(AX)
+	VMOVUPS.Z   (R9)(BX*1), K1, Z0
+	VFMADD231PS Z0, Z8, Z3
+	VMOVUPS     Z3, 272(AX)
+	VMOVUPS.Z   (R10)(BX*1), K1, Z0
+	VFMADD231PS Z0, Z8, Z4
+	VMOVUPS     Z4, 336(AX)
+	VMOVUPS.Z   (R11)(BX*1), K1, Z0
+	VFMADD231PS Z0, Z8, Z5
+	VMOVUPS     Z5, 400(AX)
+	VMOVUPS.Z   (R12)(BX*1), K1, Z0
+	VFMADD231PS Z0, Z8, Z6
+	VMOVUPS     Z6, 464(AX)
+	VMOVUPS.Z   (R13)(BX*1), K1, Z0
+	VFMADD231PS Z0, Z8, Z7
+	VMOVUPS     Z7, 528(AX)
+	VZEROUPPER
+	RET
+
+// func packAVX512(args *packArgs)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·packAVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ 8(AX), DX
+	MOVQ 16(AX), BX
+	MOVQ 32(AX), SI
+
+row:
+	MOVQ CX, DI
+	MOVQ DX, R8
+	MOVQ 24(AX), R9
+
+panel:
+	PREFETCHT0 (R8)(SI*8)
+	VMOVUPS    (R8), Z0
+	VMOVUPS    Z0, (DI)
+	VMOVUPS    64(R8), Z0
+	VMOVUPS    Z0, 64(DI)
+	ADDQ       $0x80, R8
+	ADDQ       40(AX), DI
+	DECQ       R9
+	JNE        panel
+	ADDQ       SI, DX
+	ADDQ       $0x80, CX
 	DECQ       BX
 	JNE        row
 	VZEROUPPER

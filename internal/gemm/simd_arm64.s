@@ -3940,7 +3940,6 @@ measured:
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
-	ADD R11<<1, R11, R12
 
 tile:
 	VMOVI $0, V0.B16
@@ -6619,7 +6618,6 @@ measured:
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
-	ADD R11<<1, R11, R12
 
 tile:
 	VMOVI $0, V0.B16

@@ -1,6 +1,6 @@
 // Package vec holds the float32 vector kernels. It knows slices, not tensors.
 //
-// Each kernel has a portable version in Go and, on arm64 and on amd64 with AVX2 and FMA, one in generated assembly.
+// Each kernel has a portable version in Go and, for NEON, AVX2 and AVX-512, one in generated assembly.
 // The build tag purego leaves the assembly out.
 //
 // The length of dst decides how many elements a function computes; a shorter operand panics. dst may be an operand

@@ -201,3 +201,198 @@ func transposeStripAVX2(dst []float32, x []float32, dstStride int, xStride int, 
 
 //go:noescape
 func transposeTilesAVX2(dst []float32, x []float32, dstStride int, xStride int, count int)
+
+//go:noescape
+func addAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func addScalarAVX512(dst []float32, x []float32, s float32)
+
+//go:noescape
+func subAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func subScalarAVX512(dst []float32, x []float32, s float32)
+
+//go:noescape
+func mulAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func mulScalarAVX512(dst []float32, x []float32, s float32)
+
+//go:noescape
+func divAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func divScalarAVX512(dst []float32, x []float32, s float32)
+
+//go:noescape
+func maximumAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func maximumScalarAVX512(dst []float32, x []float32, s float32)
+
+//go:noescape
+func minimumAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func minimumScalarAVX512(dst []float32, x []float32, s float32)
+
+//go:noescape
+func squaredDifferenceAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func squaredDifferenceScalarAVX512(dst []float32, x []float32, s float32)
+
+//go:noescape
+func addRowAVX512(dst []float32, x []float32, y []float32, rows int)
+
+//go:noescape
+func mulRowAVX512(dst []float32, x []float32, y []float32, rows int)
+
+//go:noescape
+func scalarSubAVX512(dst []float32, x []float32, s float32)
+
+//go:noescape
+func scalarDivAVX512(dst []float32, x []float32, s float32)
+
+//go:noescape
+func axpyAVX512(dst []float32, x []float32, s float32)
+
+//go:noescape
+func mulAddAVX512(dst []float32, x []float32, scale []float32, shift []float32)
+
+//go:noescape
+func scaleShiftAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+
+//go:noescape
+func negAVX512(dst []float32, x []float32)
+
+//go:noescape
+func absAVX512(dst []float32, x []float32)
+
+//go:noescape
+func sqrtAVX512(dst []float32, x []float32)
+
+//go:noescape
+func rsqrtAVX512(dst []float32, x []float32)
+
+//go:noescape
+func expAVX512(dst []float32, x []float32)
+
+//go:noescape
+func logAVX512(dst []float32, x []float32)
+
+//go:noescape
+func expm1AVX512(dst []float32, x []float32)
+
+//go:noescape
+func log1pAVX512(dst []float32, x []float32)
+
+//go:noescape
+func softplusAVX512(dst []float32, x []float32)
+
+//go:noescape
+func sinAVX512(dst []float32, x []float32)
+
+//go:noescape
+func cosAVX512(dst []float32, x []float32)
+
+//go:noescape
+func erfAVX512(dst []float32, x []float32)
+
+//go:noescape
+func erfcAVX512(dst []float32, x []float32)
+
+//go:noescape
+func clampAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+
+//go:noescape
+func leakyReluAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+
+//go:noescape
+func eluAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+
+//go:noescape
+func sigmoidAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+
+//go:noescape
+func tanhAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+
+//go:noescape
+func swishAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+
+//go:noescape
+func hardSwishAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+
+//go:noescape
+func geluAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+
+//go:noescape
+func geluTanhAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+
+//go:noescape
+func reluGradAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func relu6GradAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func sigmoidGradAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func tanhGradAVX512(dst []float32, x []float32, y []float32)
+
+//go:noescape
+func lessAVX512(dst []bool, x []float32, y []float32)
+
+//go:noescape
+func lessEqualAVX512(dst []bool, x []float32, y []float32)
+
+//go:noescape
+func chooseAVX512(dst []float32, mask []bool, x []float32, y []float32)
+
+//go:noescape
+func sumAVX512(x []float32) float32
+
+//go:noescape
+func rowSumsAVX512(dst []float32, x []float32, cols int)
+
+//go:noescape
+func maxAVX512(x []float32) float32
+
+//go:noescape
+func minAVX512(x []float32) float32
+
+//go:noescape
+func dotAVX512(x []float32, y []float32) float32
+
+//go:noescape
+func addFourRowsAVX512(dst []float32, x []float32, stride int)
+
+//go:noescape
+func expSumAVX512(dst []float32, x []float32, shift float32) float32
+
+//go:noescape
+func softmaxAVX512(dst []float32, x []float32)
+
+//go:noescape
+func layerNormAVX512(dst []float32, x []float32, gamma []float32, beta []float32, epsilon float32, count float32)
+
+//go:noescape
+func maxWindowGradAVX512(dx []float32, x []float32, dy []float32, rows int, rowStride int, cols int, colStride int)
+
+//go:noescape
+func maxWindowAVX512(dst []float32, x []float32, rows int, rowStride int, cols int, colStride int, scale float32)
+
+//go:noescape
+func sumWindowAVX512(dst []float32, x []float32, rows int, rowStride int, cols int, colStride int, scale float32)
+
+//go:noescape
+func lstmCellAVX512(hidden []float32, cell []float32, input []float32, forget []float32, update []float32, output []float32)
+
+//go:noescape
+func adamAVX512(w []float32, m []float32, v []float32, grad []float32, rate float32, decay1 float32, decay2 float32, epsilon float32)
+
+//go:noescape
+func transposeTilesAVX512(dst []float32, x []float32, dstStride int, xStride int, count int)

@@ -7836,3 +7836,7664 @@ repeat379:
 	JNE            repeat379
 	VZEROUPPER
 	RET
+
+// func addAVX512(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·addAVX512(SB), NOSPLIT, $0-72
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end2
+	PCALIGN $0x20
+
+loop1:
+	VMOVUPS (CX)(SI*4), Z0
+	VMOVUPS 64(CX)(SI*4), Z1
+	VMOVUPS 128(CX)(SI*4), Z2
+	VMOVUPS 192(CX)(SI*4), Z3
+	VADDPS  (DX)(SI*4), Z0, Z0
+	VADDPS  64(DX)(SI*4), Z1, Z1
+	VADDPS  128(DX)(SI*4), Z2, Z2
+	VADDPS  192(DX)(SI*4), Z3, Z3
+	VMOVUPS Z0, (AX)(SI*4)
+	VMOVUPS Z1, 64(AX)(SI*4)
+	VMOVUPS Z2, 128(AX)(SI*4)
+	VMOVUPS Z3, 192(AX)(SI*4)
+	ADDQ    $0x40, SI
+	CMPQ    SI, DI
+	JLE     loop1
+
+end2:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end4
+
+loop3:
+	VMOVUPS (CX)(SI*4), Z0
+	VADDPS  (DX)(SI*4), Z0, Z0
+	VMOVUPS Z0, (AX)(SI*4)
+	ADDQ    $0x10, SI
+	CMPQ    SI, DI
+	JLE     loop3
+
+end4:
+	SUBQ      SI, BX
+	JEQ       done5
+	MOVL      $-1, DI
+	BZHIL     BX, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (CX)(SI*4), K1, Z0
+	VMOVUPS.Z (DX)(SI*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(SI*4)
+
+done5:
+	VZEROUPPER
+	RET
+
+// func addScalarAVX512(dst []float32, x []float32, s float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·addScalarAVX512(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS s+48(FP), Z0
+	MOVQ         dst_len+8(FP), DX
+	XORQ         BX, BX
+	LEAQ         -64(DX), SI
+	CMPQ         BX, SI
+	JGT          end7
+	PCALIGN      $0x20
+
+loop6:
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VMOVUPS 128(CX)(BX*4), Z3
+	VMOVUPS 192(CX)(BX*4), Z4
+	VADDPS  Z0, Z1, Z1
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z0, Z3, Z3
+	VADDPS  Z0, Z4, Z4
+	VMOVUPS Z1, (AX)(BX*4)
+	VMOVUPS Z2, 64(AX)(BX*4)
+	VMOVUPS Z3, 128(AX)(BX*4)
+	VMOVUPS Z4, 192(AX)(BX*4)
+	ADDQ    $0x40, BX
+	CMPQ    BX, SI
+	JLE     loop6
+
+end7:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end9
+
+loop8:
+	VMOVUPS (CX)(BX*4), Z1
+	VADDPS  Z0, Z1, Z1
+	VMOVUPS Z1, (AX)(BX*4)
+	ADDQ    $0x10, BX
+	CMPQ    BX, SI
+	JLE     loop8
+
+end9:
+	SUBQ      BX, DX
+	JEQ       done10
+	MOVL      $-1, SI
+	BZHIL     DX, SI, SI
+	KMOVW     SI, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VADDPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+done10:
+	VZEROUPPER
+	RET
+
+// func subAVX512(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·subAVX512(SB), NOSPLIT, $0-72
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end12
+	PCALIGN $0x20
+
+loop11:
+	VMOVUPS (CX)(SI*4), Z0
+	VMOVUPS 64(CX)(SI*4), Z1
+	VMOVUPS 128(CX)(SI*4), Z2
+	VMOVUPS 192(CX)(SI*4), Z3
+	VSUBPS  (DX)(SI*4), Z0, Z0
+	VSUBPS  64(DX)(SI*4), Z1, Z1
+	VSUBPS  128(DX)(SI*4), Z2, Z2
+	VSUBPS  192(DX)(SI*4), Z3, Z3
+	VMOVUPS Z0, (AX)(SI*4)
+	VMOVUPS Z1, 64(AX)(SI*4)
+	VMOVUPS Z2, 128(AX)(SI*4)
+	VMOVUPS Z3, 192(AX)(SI*4)
+	ADDQ    $0x40, SI
+	CMPQ    SI, DI
+	JLE     loop11
+
+end12:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end14
+
+loop13:
+	VMOVUPS (CX)(SI*4), Z0
+	VSUBPS  (DX)(SI*4), Z0, Z0
+	VMOVUPS Z0, (AX)(SI*4)
+	ADDQ    $0x10, SI
+	CMPQ    SI, DI
+	JLE     loop13
+
+end14:
+	SUBQ      SI, BX
+	JEQ       done15
+	MOVL      $-1, DI
+	BZHIL     BX, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (CX)(SI*4), K1, Z0
+	VMOVUPS.Z (DX)(SI*4), K1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(SI*4)
+
+done15:
+	VZEROUPPER
+	RET
+
+// func subScalarAVX512(dst []float32, x []float32, s float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·subScalarAVX512(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS s+48(FP), Z0
+	MOVQ         dst_len+8(FP), DX
+	XORQ         BX, BX
+	LEAQ         -64(DX), SI
+	CMPQ         BX, SI
+	JGT          end17
+	PCALIGN      $0x20
+
+loop16:
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VMOVUPS 128(CX)(BX*4), Z3
+	VMOVUPS 192(CX)(BX*4), Z4
+	VSUBPS  Z0, Z1, Z1
+	VSUBPS  Z0, Z2, Z2
+	VSUBPS  Z0, Z3, Z3
+	VSUBPS  Z0, Z4, Z4
+	VMOVUPS Z1, (AX)(BX*4)
+	VMOVUPS Z2, 64(AX)(BX*4)
+	VMOVUPS Z3, 128(AX)(BX*4)
+	VMOVUPS Z4, 192(AX)(BX*4)
+	ADDQ    $0x40, BX
+	CMPQ    BX, SI
+	JLE     loop16
+
+end17:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end19
+
+loop18:
+	VMOVUPS (CX)(BX*4), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMOVUPS Z1, (AX)(BX*4)
+	ADDQ    $0x10, BX
+	CMPQ    BX, SI
+	JLE     loop18
+
+end19:
+	SUBQ      BX, DX
+	JEQ       done20
+	MOVL      $-1, SI
+	BZHIL     DX, SI, SI
+	KMOVW     SI, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+done20:
+	VZEROUPPER
+	RET
+
+// func mulAVX512(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·mulAVX512(SB), NOSPLIT, $0-72
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end22
+	PCALIGN $0x20
+
+loop21:
+	VMOVUPS (CX)(SI*4), Z0
+	VMOVUPS 64(CX)(SI*4), Z1
+	VMOVUPS 128(CX)(SI*4), Z2
+	VMOVUPS 192(CX)(SI*4), Z3
+	VMULPS  (DX)(SI*4), Z0, Z0
+	VMULPS  64(DX)(SI*4), Z1, Z1
+	VMULPS  128(DX)(SI*4), Z2, Z2
+	VMULPS  192(DX)(SI*4), Z3, Z3
+	VMOVUPS Z0, (AX)(SI*4)
+	VMOVUPS Z1, 64(AX)(SI*4)
+	VMOVUPS Z2, 128(AX)(SI*4)
+	VMOVUPS Z3, 192(AX)(SI*4)
+	ADDQ    $0x40, SI
+	CMPQ    SI, DI
+	JLE     loop21
+
+end22:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end24
+
+loop23:
+	VMOVUPS (CX)(SI*4), Z0
+	VMULPS  (DX)(SI*4), Z0, Z0
+	VMOVUPS Z0, (AX)(SI*4)
+	ADDQ    $0x10, SI
+	CMPQ    SI, DI
+	JLE     loop23
+
+end24:
+	SUBQ      SI, BX
+	JEQ       done25
+	MOVL      $-1, DI
+	BZHIL     BX, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (CX)(SI*4), K1, Z0
+	VMOVUPS.Z (DX)(SI*4), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(SI*4)
+
+done25:
+	VZEROUPPER
+	RET
+
+// func mulScalarAVX512(dst []float32, x []float32, s float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·mulScalarAVX512(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS s+48(FP), Z0
+	MOVQ         dst_len+8(FP), DX
+	XORQ         BX, BX
+	LEAQ         -64(DX), SI
+	CMPQ         BX, SI
+	JGT          end27
+	PCALIGN      $0x20
+
+loop26:
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VMOVUPS 128(CX)(BX*4), Z3
+	VMOVUPS 192(CX)(BX*4), Z4
+	VMULPS  Z0, Z1, Z1
+	VMULPS  Z0, Z2, Z2
+	VMULPS  Z0, Z3, Z3
+	VMULPS  Z0, Z4, Z4
+	VMOVUPS Z1, (AX)(BX*4)
+	VMOVUPS Z2, 64(AX)(BX*4)
+	VMOVUPS Z3, 128(AX)(BX*4)
+	VMOVUPS Z4, 192(AX)(BX*4)
+	ADDQ    $0x40, BX
+	CMPQ    BX, SI
+	JLE     loop26
+
+end27:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end29
+
+loop28:
+	VMOVUPS (CX)(BX*4), Z1
+	VMULPS  Z0, Z1, Z1
+	VMOVUPS Z1, (AX)(BX*4)
+	ADDQ    $0x10, BX
+	CMPQ    BX, SI
+	JLE     loop28
+
+end29:
+	SUBQ      BX, DX
+	JEQ       done30
+	MOVL      $-1, SI
+	BZHIL     DX, SI, SI
+	KMOVW     SI, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VMULPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+done30:
+	VZEROUPPER
+	RET
+
+// func divAVX512(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·divAVX512(SB), NOSPLIT, $0-72
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end32
+	PCALIGN $0x20
+
+loop31:
+	VMOVUPS (CX)(SI*4), Z0
+	VMOVUPS 64(CX)(SI*4), Z1
+	VMOVUPS 128(CX)(SI*4), Z2
+	VMOVUPS 192(CX)(SI*4), Z3
+	VDIVPS  (DX)(SI*4), Z0, Z0
+	VDIVPS  64(DX)(SI*4), Z1, Z1
+	VDIVPS  128(DX)(SI*4), Z2, Z2
+	VDIVPS  192(DX)(SI*4), Z3, Z3
+	VMOVUPS Z0, (AX)(SI*4)
+	VMOVUPS Z1, 64(AX)(SI*4)
+	VMOVUPS Z2, 128(AX)(SI*4)
+	VMOVUPS Z3, 192(AX)(SI*4)
+	ADDQ    $0x40, SI
+	CMPQ    SI, DI
+	JLE     loop31
+
+end32:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end34
+
+loop33:
+	VMOVUPS (CX)(SI*4), Z0
+	VDIVPS  (DX)(SI*4), Z0, Z0
+	VMOVUPS Z0, (AX)(SI*4)
+	ADDQ    $0x10, SI
+	CMPQ    SI, DI
+	JLE     loop33
+
+end34:
+	SUBQ      SI, BX
+	JEQ       done35
+	MOVL      $-1, DI
+	BZHIL     BX, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (CX)(SI*4), K1, Z0
+	VMOVUPS.Z (DX)(SI*4), K1, Z1
+	VDIVPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(SI*4)
+
+done35:
+	VZEROUPPER
+	RET
+
+// func divScalarAVX512(dst []float32, x []float32, s float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·divScalarAVX512(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS s+48(FP), Z0
+	MOVQ         dst_len+8(FP), DX
+	XORQ         BX, BX
+	LEAQ         -64(DX), SI
+	CMPQ         BX, SI
+	JGT          end37
+	PCALIGN      $0x20
+
+loop36:
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VMOVUPS 128(CX)(BX*4), Z3
+	VMOVUPS 192(CX)(BX*4), Z4
+	VDIVPS  Z0, Z1, Z1
+	VDIVPS  Z0, Z2, Z2
+	VDIVPS  Z0, Z3, Z3
+	VDIVPS  Z0, Z4, Z4
+	VMOVUPS Z1, (AX)(BX*4)
+	VMOVUPS Z2, 64(AX)(BX*4)
+	VMOVUPS Z3, 128(AX)(BX*4)
+	VMOVUPS Z4, 192(AX)(BX*4)
+	ADDQ    $0x40, BX
+	CMPQ    BX, SI
+	JLE     loop36
+
+end37:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end39
+
+loop38:
+	VMOVUPS (CX)(BX*4), Z1
+	VDIVPS  Z0, Z1, Z1
+	VMOVUPS Z1, (AX)(BX*4)
+	ADDQ    $0x10, BX
+	CMPQ    BX, SI
+	JLE     loop38
+
+end39:
+	SUBQ      BX, DX
+	JEQ       done40
+	MOVL      $-1, SI
+	BZHIL     DX, SI, SI
+	KMOVW     SI, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VDIVPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+done40:
+	VZEROUPPER
+	RET
+
+// func maximumAVX512(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·maximumAVX512(SB), NOSPLIT, $0-72
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end42
+	PCALIGN $0x20
+
+loop41:
+	VMOVUPS  (CX)(SI*4), Z0
+	VMOVUPS  64(CX)(SI*4), Z1
+	VMOVUPS  128(CX)(SI*4), Z2
+	VMOVUPS  192(CX)(SI*4), Z3
+	VMAXPS   (DX)(SI*4), Z0, Z4
+	VMAXPS   64(DX)(SI*4), Z1, Z5
+	VMAXPS   128(DX)(SI*4), Z2, Z6
+	VMAXPS   192(DX)(SI*4), Z3, Z7
+	VCMPPS   $0x03, Z0, Z0, K1
+	VPMOVM2D K1, Z0
+	VCMPPS   $0x03, Z1, Z1, K1
+	VPMOVM2D K1, Z1
+	VCMPPS   $0x03, Z2, Z2, K1
+	VPMOVM2D K1, Z2
+	VCMPPS   $0x03, Z3, Z3, K1
+	VPMOVM2D K1, Z3
+	VORPS    Z0, Z4, Z0
+	VORPS    Z1, Z5, Z1
+	VORPS    Z2, Z6, Z2
+	VORPS    Z3, Z7, Z3
+	VMOVUPS  Z0, (AX)(SI*4)
+	VMOVUPS  Z1, 64(AX)(SI*4)
+	VMOVUPS  Z2, 128(AX)(SI*4)
+	VMOVUPS  Z3, 192(AX)(SI*4)
+	ADDQ     $0x40, SI
+	CMPQ     SI, DI
+	JLE      loop41
+
+end42:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end44
+
+loop43:
+	VMOVUPS  (CX)(SI*4), Z0
+	VMAXPS   (DX)(SI*4), Z0, Z1
+	VCMPPS   $0x03, Z0, Z0, K1
+	VPMOVM2D K1, Z0
+	VORPS    Z0, Z1, Z0
+	VMOVUPS  Z0, (AX)(SI*4)
+	ADDQ     $0x10, SI
+	CMPQ     SI, DI
+	JLE      loop43
+
+end44:
+	SUBQ      SI, BX
+	JEQ       done45
+	MOVL      $-1, DI
+	BZHIL     BX, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (CX)(SI*4), K1, Z0
+	VMOVUPS.Z (DX)(SI*4), K1, Z1
+	VMAXPS    Z1, Z0, Z1
+	VCMPPS    $0x03, Z0, Z0, K2
+	VPMOVM2D  K2, Z0
+	VORPS     Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (AX)(SI*4)
+
+done45:
+	VZEROUPPER
+	RET
+
+// func maximumScalarAVX512(dst []float32, x []float32, s float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·maximumScalarAVX512(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS s+48(FP), Z0
+	MOVQ         dst_len+8(FP), DX
+	XORQ         BX, BX
+	LEAQ         -64(DX), SI
+	CMPQ         BX, SI
+	JGT          end47
+	PCALIGN      $0x20
+
+loop46:
+	VMOVUPS  (CX)(BX*4), Z1
+	VMOVUPS  64(CX)(BX*4), Z2
+	VMOVUPS  128(CX)(BX*4), Z3
+	VMOVUPS  192(CX)(BX*4), Z4
+	VMAXPS   Z0, Z1, Z5
+	VMAXPS   Z0, Z2, Z6
+	VMAXPS   Z0, Z3, Z7
+	VMAXPS   Z0, Z4, Z8
+	VCMPPS   $0x03, Z1, Z1, K1
+	VPMOVM2D K1, Z1
+	VCMPPS   $0x03, Z2, Z2, K1
+	VPMOVM2D K1, Z2
+	VCMPPS   $0x03, Z3, Z3, K1
+	VPMOVM2D K1, Z3
+	VCMPPS   $0x03, Z4, Z4, K1
+	VPMOVM2D K1, Z4
+	VORPS    Z1, Z5, Z1
+	VORPS    Z2, Z6, Z2
+	VORPS    Z3, Z7, Z3
+	VORPS    Z4, Z8, Z4
+	VMOVUPS  Z1, (AX)(BX*4)
+	VMOVUPS  Z2, 64(AX)(BX*4)
+	VMOVUPS  Z3, 128(AX)(BX*4)
+	VMOVUPS  Z4, 192(AX)(BX*4)
+	ADDQ     $0x40, BX
+	CMPQ     BX, SI
+	JLE      loop46
+
+end47:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end49
+
+loop48:
+	VMOVUPS  (CX)(BX*4), Z1
+	VMAXPS   Z0, Z1, Z2
+	VCMPPS   $0x03, Z1, Z1, K1
+	VPMOVM2D K1, Z1
+	VORPS    Z1, Z2, Z1
+	VMOVUPS  Z1, (AX)(BX*4)
+	ADDQ     $0x10, BX
+	CMPQ     BX, SI
+	JLE      loop48
+
+end49:
+	SUBQ      BX, DX
+	JEQ       done50
+	MOVL      $-1, SI
+	BZHIL     DX, SI, SI
+	KMOVW     SI, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VMAXPS    Z0, Z1, Z0
+	VCMPPS    $0x03, Z1, Z1, K2
+	VPMOVM2D  K2, Z1
+	VORPS     Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+done50:
+	VZEROUPPER
+	RET
+
+// func minimumAVX512(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·minimumAVX512(SB), NOSPLIT, $0-72
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end52
+	PCALIGN $0x20
+
+loop51:
+	VMOVUPS  (CX)(SI*4), Z0
+	VMOVUPS  64(CX)(SI*4), Z1
+	VMOVUPS  128(CX)(SI*4), Z2
+	VMOVUPS  192(CX)(SI*4), Z3
+	VMINPS   (DX)(SI*4), Z0, Z4
+	VMINPS   64(DX)(SI*4), Z1, Z5
+	VMINPS   128(DX)(SI*4), Z2, Z6
+	VMINPS   192(DX)(SI*4), Z3, Z7
+	VCMPPS   $0x03, Z0, Z0, K1
+	VPMOVM2D K1, Z0
+	VCMPPS   $0x03, Z1, Z1, K1
+	VPMOVM2D K1, Z1
+	VCMPPS   $0x03, Z2, Z2, K1
+	VPMOVM2D K1, Z2
+	VCMPPS   $0x03, Z3, Z3, K1
+	VPMOVM2D K1, Z3
+	VORPS    Z0, Z4, Z0
+	VORPS    Z1, Z5, Z1
+	VORPS    Z2, Z6, Z2
+	VORPS    Z3, Z7, Z3
+	VMOVUPS  Z0, (AX)(SI*4)
+	VMOVUPS  Z1, 64(AX)(SI*4)
+	VMOVUPS  Z2, 128(AX)(SI*4)
+	VMOVUPS  Z3, 192(AX)(SI*4)
+	ADDQ     $0x40, SI
+	CMPQ     SI, DI
+	JLE      loop51
+
+end52:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end54
+
+loop53:
+	VMOVUPS  (CX)(SI*4), Z0
+	VMINPS   (DX)(SI*4), Z0, Z1
+	VCMPPS   $0x03, Z0, Z0, K1
+	VPMOVM2D K1, Z0
+	VORPS    Z0, Z1, Z0
+	VMOVUPS  Z0, (AX)(SI*4)
+	ADDQ     $0x10, SI
+	CMPQ     SI, DI
+	JLE      loop53
+
+end54:
+	SUBQ      SI, BX
+	JEQ       done55
+	MOVL      $-1, DI
+	BZHIL     BX, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (CX)(SI*4), K1, Z0
+	VMOVUPS.Z (DX)(SI*4), K1, Z1
+	VMINPS    Z1, Z0, Z1
+	VCMPPS    $0x03, Z0, Z0, K2
+	VPMOVM2D  K2, Z0
+	VORPS     Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (AX)(SI*4)
+
+done55:
+	VZEROUPPER
+	RET
+
+// func minimumScalarAVX512(dst []float32, x []float32, s float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·minimumScalarAVX512(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS s+48(FP), Z0
+	MOVQ         dst_len+8(FP), DX
+	XORQ         BX, BX
+	LEAQ         -64(DX), SI
+	CMPQ         BX, SI
+	JGT          end57
+	PCALIGN      $0x20
+
+loop56:
+	VMOVUPS  (CX)(BX*4), Z1
+	VMOVUPS  64(CX)(BX*4), Z2
+	VMOVUPS  128(CX)(BX*4), Z3
+	VMOVUPS  192(CX)(BX*4), Z4
+	VMINPS   Z0, Z1, Z5
+	VMINPS   Z0, Z2, Z6
+	VMINPS   Z0, Z3, Z7
+	VMINPS   Z0, Z4, Z8
+	VCMPPS   $0x03, Z1, Z1, K1
+	VPMOVM2D K1, Z1
+	VCMPPS   $0x03, Z2, Z2, K1
+	VPMOVM2D K1, Z2
+	VCMPPS   $0x03, Z3, Z3, K1
+	VPMOVM2D K1, Z3
+	VCMPPS   $0x03, Z4, Z4, K1
+	VPMOVM2D K1, Z4
+	VORPS    Z1, Z5, Z1
+	VORPS    Z2, Z6, Z2
+	VORPS    Z3, Z7, Z3
+	VORPS    Z4, Z8, Z4
+	VMOVUPS  Z1, (AX)(BX*4)
+	VMOVUPS  Z2, 64(AX)(BX*4)
+	VMOVUPS  Z3, 128(AX)(BX*4)
+	VMOVUPS  Z4, 192(AX)(BX*4)
+	ADDQ     $0x40, BX
+	CMPQ     BX, SI
+	JLE      loop56
+
+end57:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end59
+
+loop58:
+	VMOVUPS  (CX)(BX*4), Z1
+	VMINPS   Z0, Z1, Z2
+	VCMPPS   $0x03, Z1, Z1, K1
+	VPMOVM2D K1, Z1
+	VORPS    Z1, Z2, Z1
+	VMOVUPS  Z1, (AX)(BX*4)
+	ADDQ     $0x10, BX
+	CMPQ     BX, SI
+	JLE      loop58
+
+end59:
+	SUBQ      BX, DX
+	JEQ       done60
+	MOVL      $-1, SI
+	BZHIL     DX, SI, SI
+	KMOVW     SI, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VMINPS    Z0, Z1, Z0
+	VCMPPS    $0x03, Z1, Z1, K2
+	VPMOVM2D  K2, Z1
+	VORPS     Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+done60:
+	VZEROUPPER
+	RET
+
+// func squaredDifferenceAVX512(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·squaredDifferenceAVX512(SB), NOSPLIT, $0-72
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end62
+	PCALIGN $0x20
+
+loop61:
+	VMOVUPS (CX)(SI*4), Z0
+	VMOVUPS 64(CX)(SI*4), Z1
+	VMOVUPS 128(CX)(SI*4), Z2
+	VMOVUPS 192(CX)(SI*4), Z3
+	VSUBPS  (DX)(SI*4), Z0, Z0
+	VSUBPS  64(DX)(SI*4), Z1, Z1
+	VSUBPS  128(DX)(SI*4), Z2, Z2
+	VSUBPS  192(DX)(SI*4), Z3, Z3
+	VMULPS  Z0, Z0, Z0
+	VMULPS  Z1, Z1, Z1
+	VMULPS  Z2, Z2, Z2
+	VMULPS  Z3, Z3, Z3
+	VMOVUPS Z0, (AX)(SI*4)
+	VMOVUPS Z1, 64(AX)(SI*4)
+	VMOVUPS Z2, 128(AX)(SI*4)
+	VMOVUPS Z3, 192(AX)(SI*4)
+	ADDQ    $0x40, SI
+	CMPQ    SI, DI
+	JLE     loop61
+
+end62:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end64
+
+loop63:
+	VMOVUPS (CX)(SI*4), Z0
+	VSUBPS  (DX)(SI*4), Z0, Z0
+	VMULPS  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)(SI*4)
+	ADDQ    $0x10, SI
+	CMPQ    SI, DI
+	JLE     loop63
+
+end64:
+	SUBQ      SI, BX
+	JEQ       done65
+	MOVL      $-1, DI
+	BZHIL     BX, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (CX)(SI*4), K1, Z0
+	VMOVUPS.Z (DX)(SI*4), K1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMULPS    Z0, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(SI*4)
+
+done65:
+	VZEROUPPER
+	RET
+
+// func squaredDifferenceScalarAVX512(dst []float32, x []float32, s float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·squaredDifferenceScalarAVX512(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS s+48(FP), Z0
+	MOVQ         dst_len+8(FP), DX
+	XORQ         BX, BX
+	LEAQ         -64(DX), SI
+	CMPQ         BX, SI
+	JGT          end67
+	PCALIGN      $0x20
+
+loop66:
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VMOVUPS 128(CX)(BX*4), Z3
+	VMOVUPS 192(CX)(BX*4), Z4
+	VSUBPS  Z0, Z1, Z1
+	VSUBPS  Z0, Z2, Z2
+	VSUBPS  Z0, Z3, Z3
+	VSUBPS  Z0, Z4, Z4
+	VMULPS  Z1, Z1, Z1
+	VMULPS  Z2, Z2, Z2
+	VMULPS  Z3, Z3, Z3
+	VMULPS  Z4, Z4, Z4
+	VMOVUPS Z1, (AX)(BX*4)
+	VMOVUPS Z2, 64(AX)(BX*4)
+	VMOVUPS Z3, 128(AX)(BX*4)
+	VMOVUPS Z4, 192(AX)(BX*4)
+	ADDQ    $0x40, BX
+	CMPQ    BX, SI
+	JLE     loop66
+
+end67:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end69
+
+loop68:
+	VMOVUPS (CX)(BX*4), Z1
+	VSUBPS  Z0, Z1, Z1
+	VMULPS  Z1, Z1, Z1
+	VMOVUPS Z1, (AX)(BX*4)
+	ADDQ    $0x10, BX
+	CMPQ    BX, SI
+	JLE     loop68
+
+end69:
+	SUBQ      BX, DX
+	JEQ       done70
+	MOVL      $-1, SI
+	BZHIL     DX, SI, SI
+	KMOVW     SI, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VSUBPS    Z0, Z1, Z0
+	VMULPS    Z0, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+done70:
+	VZEROUPPER
+	RET
+
+// func addRowAVX512(dst []float32, x []float32, y []float32, rows int)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·addRowAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ y_len+56(FP), BX
+	MOVQ rows+72(FP), SI
+
+repeat71:
+	XORQ    DI, DI
+	LEAQ    -64(BX), R8
+	CMPQ    DI, R8
+	JGT     end73
+	PCALIGN $0x20
+
+loop72:
+	PREFETCHT0 2048(AX)(DI*4)
+	PREFETCHT0 2112(AX)(DI*4)
+	PREFETCHT0 2176(AX)(DI*4)
+	PREFETCHT0 2240(AX)(DI*4)
+	VMOVUPS    (CX)(DI*4), Z0
+	VMOVUPS    64(CX)(DI*4), Z1
+	VMOVUPS    128(CX)(DI*4), Z2
+	VMOVUPS    192(CX)(DI*4), Z3
+	VADDPS     (DX)(DI*4), Z0, Z0
+	VADDPS     64(DX)(DI*4), Z1, Z1
+	VADDPS     128(DX)(DI*4), Z2, Z2
+	VADDPS     192(DX)(DI*4), Z3, Z3
+	VMOVUPS    Z0, (AX)(DI*4)
+	VMOVUPS    Z1, 64(AX)(DI*4)
+	VMOVUPS    Z2, 128(AX)(DI*4)
+	VMOVUPS    Z3, 192(AX)(DI*4)
+	ADDQ       $0x40, DI
+	CMPQ       DI, R8
+	JLE        loop72
+
+end73:
+	LEAQ -16(BX), R8
+	CMPQ DI, R8
+	JGT  end75
+
+loop74:
+	PREFETCHT0 2048(AX)(DI*4)
+	VMOVUPS    (CX)(DI*4), Z0
+	VADDPS     (DX)(DI*4), Z0, Z0
+	VMOVUPS    Z0, (AX)(DI*4)
+	ADDQ       $0x10, DI
+	CMPQ       DI, R8
+	JLE        loop74
+
+end75:
+	MOVQ       BX, R8
+	SUBQ       DI, R8
+	JEQ        done76
+	MOVL       $-1, R9
+	BZHIL      R8, R9, R9
+	KMOVW      R9, K1
+	PREFETCHT0 2048(AX)(DI*4)
+	VMOVUPS.Z  (CX)(DI*4), K1, Z0
+	VMOVUPS.Z  (DX)(DI*4), K1, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, K1, (AX)(DI*4)
+
+done76:
+	LEAQ (AX)(BX*4), AX
+	LEAQ (CX)(BX*4), CX
+	DECQ SI
+	JNE  repeat71
+	VZEROUPPER
+	RET
+
+// func mulRowAVX512(dst []float32, x []float32, y []float32, rows int)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·mulRowAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	MOVQ y_len+56(FP), BX
+	MOVQ rows+72(FP), SI
+
+repeat77:
+	XORQ    DI, DI
+	LEAQ    -64(BX), R8
+	CMPQ    DI, R8
+	JGT     end79
+	PCALIGN $0x20
+
+loop78:
+	PREFETCHT0 2048(AX)(DI*4)
+	PREFETCHT0 2112(AX)(DI*4)
+	PREFETCHT0 2176(AX)(DI*4)
+	PREFETCHT0 2240(AX)(DI*4)
+	VMOVUPS    (CX)(DI*4), Z0
+	VMOVUPS    64(CX)(DI*4), Z1
+	VMOVUPS    128(CX)(DI*4), Z2
+	VMOVUPS    192(CX)(DI*4), Z3
+	VMULPS     (DX)(DI*4), Z0, Z0
+	VMULPS     64(DX)(DI*4), Z1, Z1
+	VMULPS     128(DX)(DI*4), Z2, Z2
+	VMULPS     192(DX)(DI*4), Z3, Z3
+	VMOVUPS    Z0, (AX)(DI*4)
+	VMOVUPS    Z1, 64(AX)(DI*4)
+	VMOVUPS    Z2, 128(AX)(DI*4)
+	VMOVUPS    Z3, 192(AX)(DI*4)
+	ADDQ       $0x40, DI
+	CMPQ       DI, R8
+	JLE        loop78
+
+end79:
+	LEAQ -16(BX), R8
+	CMPQ DI, R8
+	JGT  end81
+
+loop80:
+	PREFETCHT0 2048(AX)(DI*4)
+	VMOVUPS    (CX)(DI*4), Z0
+	VMULPS     (DX)(DI*4), Z0, Z0
+	VMOVUPS    Z0, (AX)(DI*4)
+	ADDQ       $0x10, DI
+	CMPQ       DI, R8
+	JLE        loop80
+
+end81:
+	MOVQ       BX, R8
+	SUBQ       DI, R8
+	JEQ        done82
+	MOVL       $-1, R9
+	BZHIL      R8, R9, R9
+	KMOVW      R9, K1
+	PREFETCHT0 2048(AX)(DI*4)
+	VMOVUPS.Z  (CX)(DI*4), K1, Z0
+	VMOVUPS.Z  (DX)(DI*4), K1, Z1
+	VMULPS     Z1, Z0, Z0
+	VMOVUPS    Z0, K1, (AX)(DI*4)
+
+done82:
+	LEAQ (AX)(BX*4), AX
+	LEAQ (CX)(BX*4), CX
+	DECQ SI
+	JNE  repeat77
+	VZEROUPPER
+	RET
+
+// func scalarSubAVX512(dst []float32, x []float32, s float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scalarSubAVX512(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS s+48(FP), Z0
+	MOVQ         dst_len+8(FP), DX
+	XORQ         BX, BX
+	LEAQ         -64(DX), SI
+	CMPQ         BX, SI
+	JGT          end84
+	PCALIGN      $0x20
+
+loop83:
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VMOVUPS 128(CX)(BX*4), Z3
+	VMOVUPS 192(CX)(BX*4), Z4
+	VSUBPS  Z1, Z0, Z1
+	VSUBPS  Z2, Z0, Z2
+	VSUBPS  Z3, Z0, Z3
+	VSUBPS  Z4, Z0, Z4
+	VMOVUPS Z1, (AX)(BX*4)
+	VMOVUPS Z2, 64(AX)(BX*4)
+	VMOVUPS Z3, 128(AX)(BX*4)
+	VMOVUPS Z4, 192(AX)(BX*4)
+	ADDQ    $0x40, BX
+	CMPQ    BX, SI
+	JLE     loop83
+
+end84:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end86
+
+loop85:
+	VMOVUPS (CX)(BX*4), Z1
+	VSUBPS  Z1, Z0, Z1
+	VMOVUPS Z1, (AX)(BX*4)
+	ADDQ    $0x10, BX
+	CMPQ    BX, SI
+	JLE     loop85
+
+end86:
+	SUBQ      BX, DX
+	JEQ       done87
+	MOVL      $-1, SI
+	BZHIL     DX, SI, SI
+	KMOVW     SI, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+done87:
+	VZEROUPPER
+	RET
+
+// func scalarDivAVX512(dst []float32, x []float32, s float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scalarDivAVX512(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS s+48(FP), Z0
+	MOVQ         dst_len+8(FP), DX
+	XORQ         BX, BX
+	LEAQ         -64(DX), SI
+	CMPQ         BX, SI
+	JGT          end89
+	PCALIGN      $0x20
+
+loop88:
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VMOVUPS 128(CX)(BX*4), Z3
+	VMOVUPS 192(CX)(BX*4), Z4
+	VDIVPS  Z1, Z0, Z1
+	VDIVPS  Z2, Z0, Z2
+	VDIVPS  Z3, Z0, Z3
+	VDIVPS  Z4, Z0, Z4
+	VMOVUPS Z1, (AX)(BX*4)
+	VMOVUPS Z2, 64(AX)(BX*4)
+	VMOVUPS Z3, 128(AX)(BX*4)
+	VMOVUPS Z4, 192(AX)(BX*4)
+	ADDQ    $0x40, BX
+	CMPQ    BX, SI
+	JLE     loop88
+
+end89:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end91
+
+loop90:
+	VMOVUPS (CX)(BX*4), Z1
+	VDIVPS  Z1, Z0, Z1
+	VMOVUPS Z1, (AX)(BX*4)
+	ADDQ    $0x10, BX
+	CMPQ    BX, SI
+	JLE     loop90
+
+end91:
+	SUBQ      BX, DX
+	JEQ       done92
+	MOVL      $-1, SI
+	BZHIL     DX, SI, SI
+	KMOVW     SI, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VDIVPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+done92:
+	VZEROUPPER
+	RET
+
+// func axpyAVX512(dst []float32, x []float32, s float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·axpyAVX512(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS s+48(FP), Z0
+	MOVQ         dst_len+8(FP), DX
+	XORQ         BX, BX
+	LEAQ         -64(DX), SI
+	CMPQ         BX, SI
+	JGT          end94
+	PCALIGN      $0x20
+
+loop93:
+	VMOVUPS     (CX)(BX*4), Z1
+	VMOVUPS     64(CX)(BX*4), Z2
+	VMOVUPS     128(CX)(BX*4), Z3
+	VMOVUPS     192(CX)(BX*4), Z4
+	VFMADD213PS (AX)(BX*4), Z0, Z1
+	VFMADD213PS 64(AX)(BX*4), Z0, Z2
+	VFMADD213PS 128(AX)(BX*4), Z0, Z3
+	VFMADD213PS 192(AX)(BX*4), Z0, Z4
+	VMOVUPS     Z1, (AX)(BX*4)
+	VMOVUPS     Z2, 64(AX)(BX*4)
+	VMOVUPS     Z3, 128(AX)(BX*4)
+	VMOVUPS     Z4, 192(AX)(BX*4)
+	ADDQ        $0x40, BX
+	CMPQ        BX, SI
+	JLE         loop93
+
+end94:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end96
+
+loop95:
+	VMOVUPS     (CX)(BX*4), Z1
+	VFMADD213PS (AX)(BX*4), Z0, Z1
+	VMOVUPS     Z1, (AX)(BX*4)
+	ADDQ        $0x10, BX
+	CMPQ        BX, SI
+	JLE         loop95
+
+end96:
+	SUBQ        BX, DX
+	JEQ         done97
+	MOVL        $-1, SI
+	BZHIL       DX, SI, SI
+	KMOVW       SI, K1
+	VMOVUPS.Z   (CX)(BX*4), K1, Z1
+	VMOVUPS.Z   (AX)(BX*4), K1, Z2
+	VFMADD213PS Z2, Z0, Z1
+	VMOVUPS     Z1, K1, (AX)(BX*4)
+
+done97:
+	VZEROUPPER
+	RET
+
+// func mulAddAVX512(dst []float32, x []float32, scale []float32, shift []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·mulAddAVX512(SB), NOSPLIT, $0-96
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    scale_base+48(FP), DX
+	MOVQ    shift_base+72(FP), BX
+	MOVQ    dst_len+8(FP), SI
+	XORQ    DI, DI
+	LEAQ    -64(SI), R8
+	CMPQ    DI, R8
+	JGT     end99
+	PCALIGN $0x20
+
+loop98:
+	VMOVUPS (CX)(DI*4), Z0
+	VMOVUPS 64(CX)(DI*4), Z1
+	VMOVUPS 128(CX)(DI*4), Z2
+	VMOVUPS 192(CX)(DI*4), Z3
+	VMULPS  (DX)(DI*4), Z0, Z0
+	VMULPS  64(DX)(DI*4), Z1, Z1
+	VMULPS  128(DX)(DI*4), Z2, Z2
+	VMULPS  192(DX)(DI*4), Z3, Z3
+	VADDPS  (BX)(DI*4), Z0, Z0
+	VADDPS  64(BX)(DI*4), Z1, Z1
+	VADDPS  128(BX)(DI*4), Z2, Z2
+	VADDPS  192(BX)(DI*4), Z3, Z3
+	VMOVUPS Z0, (AX)(DI*4)
+	VMOVUPS Z1, 64(AX)(DI*4)
+	VMOVUPS Z2, 128(AX)(DI*4)
+	VMOVUPS Z3, 192(AX)(DI*4)
+	ADDQ    $0x40, DI
+	CMPQ    DI, R8
+	JLE     loop98
+
+end99:
+	LEAQ -16(SI), R8
+	CMPQ DI, R8
+	JGT  end101
+
+loop100:
+	VMOVUPS (CX)(DI*4), Z0
+	VMULPS  (DX)(DI*4), Z0, Z0
+	VADDPS  (BX)(DI*4), Z0, Z0
+	VMOVUPS Z0, (AX)(DI*4)
+	ADDQ    $0x10, DI
+	CMPQ    DI, R8
+	JLE     loop100
+
+end101:
+	SUBQ      DI, SI
+	JEQ       done102
+	MOVL      $-1, R8
+	BZHIL     SI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (CX)(DI*4), K1, Z0
+	VMOVUPS.Z (DX)(DI*4), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS.Z (BX)(DI*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(DI*4)
+
+done102:
+	VZEROUPPER
+	RET
+
+// func scaleShiftAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·scaleShiftAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+56(FP), DX
+	MOVQ stride+64(FP), BX
+	SHLQ $0x02, BX
+	MOVQ rows+48(FP), SI
+
+repeat103:
+	XORQ    DI, DI
+	LEAQ    -64(DX), R8
+	CMPQ    DI, R8
+	JGT     end105
+	PCALIGN $0x20
+
+loop104:
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
+	VBROADCASTSS alpha+72(FP), Z4
+	VBROADCASTSS beta+76(FP), Z5
+	VFMADD213PS  Z5, Z4, Z0
+	VFMADD213PS  Z5, Z4, Z1
+	VFMADD213PS  Z5, Z4, Z2
+	VFMADD213PS  Z5, Z4, Z3
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	VMOVUPS      Z3, 192(AX)(DI*4)
+	ADDQ         $0x40, DI
+	CMPQ         DI, R8
+	JLE          loop104
+
+end105:
+	LEAQ -16(DX), R8
+	CMPQ DI, R8
+	JGT  end107
+
+loop106:
+	VMOVUPS      (CX)(DI*4), Z0
+	VBROADCASTSS alpha+72(FP), Z1
+	VBROADCASTSS beta+76(FP), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      Z0, (AX)(DI*4)
+	ADDQ         $0x10, DI
+	CMPQ         DI, R8
+	JLE          loop106
+
+end107:
+	MOVQ         DX, R8
+	SUBQ         DI, R8
+	JEQ          done108
+	MOVL         $-1, R9
+	BZHIL        R8, R9, R9
+	KMOVW        R9, K1
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
+	VBROADCASTSS alpha+72(FP), Z1
+	VBROADCASTSS beta+76(FP), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      Z0, K1, (AX)(DI*4)
+
+done108:
+	ADDQ BX, AX
+	ADDQ BX, CX
+	DECQ SI
+	JNE  repeat103
+	VZEROUPPER
+	RET
+
+// func negAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·negAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -64(DX), SI
+	CMPQ    BX, SI
+	JGT     end110
+	PCALIGN $0x20
+
+loop109:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VMOVUPS      128(CX)(BX*4), Z2
+	VMOVUPS      192(CX)(BX*4), Z3
+	VBROADCASTSS word80000000<>+0(SB), Z4
+	VXORPS       Z4, Z0, Z0
+	VXORPS       Z4, Z1, Z1
+	VXORPS       Z4, Z2, Z2
+	VXORPS       Z4, Z3, Z3
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	VMOVUPS      Z2, 128(AX)(BX*4)
+	VMOVUPS      Z3, 192(AX)(BX*4)
+	ADDQ         $0x40, BX
+	CMPQ         BX, SI
+	JLE          loop109
+
+end110:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end112
+
+loop111:
+	VMOVUPS     (CX)(BX*4), Z0
+	VXORPS.BCST word80000000<>+0(SB), Z0, Z0
+	VMOVUPS     Z0, (AX)(BX*4)
+	ADDQ        $0x10, BX
+	CMPQ        BX, SI
+	JLE         loop111
+
+end112:
+	SUBQ        BX, DX
+	JEQ         done113
+	MOVL        $-1, SI
+	BZHIL       DX, SI, SI
+	KMOVW       SI, K1
+	VMOVUPS.Z   (CX)(BX*4), K1, Z0
+	VXORPS.BCST word80000000<>+0(SB), Z0, Z0
+	VMOVUPS     Z0, K1, (AX)(BX*4)
+
+done113:
+	VZEROUPPER
+	RET
+
+DATA word80000000<>+0(SB)/4, $0x80000000
+GLOBL word80000000<>(SB), RODATA|NOPTR, $4
+
+// func absAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·absAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -64(DX), SI
+	CMPQ    BX, SI
+	JGT     end115
+	PCALIGN $0x20
+
+loop114:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VMOVUPS      128(CX)(BX*4), Z2
+	VMOVUPS      192(CX)(BX*4), Z3
+	VBROADCASTSS word7fffffff<>+0(SB), Z4
+	VANDPS       Z4, Z0, Z0
+	VANDPS       Z4, Z1, Z1
+	VANDPS       Z4, Z2, Z2
+	VANDPS       Z4, Z3, Z3
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	VMOVUPS      Z2, 128(AX)(BX*4)
+	VMOVUPS      Z3, 192(AX)(BX*4)
+	ADDQ         $0x40, BX
+	CMPQ         BX, SI
+	JLE          loop114
+
+end115:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end117
+
+loop116:
+	VMOVUPS     (CX)(BX*4), Z0
+	VANDPS.BCST word7fffffff<>+0(SB), Z0, Z0
+	VMOVUPS     Z0, (AX)(BX*4)
+	ADDQ        $0x10, BX
+	CMPQ        BX, SI
+	JLE         loop116
+
+end117:
+	SUBQ        BX, DX
+	JEQ         done118
+	MOVL        $-1, SI
+	BZHIL       DX, SI, SI
+	KMOVW       SI, K1
+	VMOVUPS.Z   (CX)(BX*4), K1, Z0
+	VANDPS.BCST word7fffffff<>+0(SB), Z0, Z0
+	VMOVUPS     Z0, K1, (AX)(BX*4)
+
+done118:
+	VZEROUPPER
+	RET
+
+DATA word7fffffff<>+0(SB)/4, $0x7fffffff
+GLOBL word7fffffff<>(SB), RODATA|NOPTR, $4
+
+// func sqrtAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·sqrtAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -64(DX), SI
+	CMPQ    BX, SI
+	JGT     end120
+	PCALIGN $0x20
+
+loop119:
+	VMOVUPS (CX)(BX*4), Z0
+	VMOVUPS 64(CX)(BX*4), Z1
+	VMOVUPS 128(CX)(BX*4), Z2
+	VMOVUPS 192(CX)(BX*4), Z3
+	VSQRTPS Z0, Z0
+	VSQRTPS Z1, Z1
+	VSQRTPS Z2, Z2
+	VSQRTPS Z3, Z3
+	VMOVUPS Z0, (AX)(BX*4)
+	VMOVUPS Z1, 64(AX)(BX*4)
+	VMOVUPS Z2, 128(AX)(BX*4)
+	VMOVUPS Z3, 192(AX)(BX*4)
+	ADDQ    $0x40, BX
+	CMPQ    BX, SI
+	JLE     loop119
+
+end120:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end122
+
+loop121:
+	VMOVUPS (CX)(BX*4), Z0
+	VSQRTPS Z0, Z0
+	VMOVUPS Z0, (AX)(BX*4)
+	ADDQ    $0x10, BX
+	CMPQ    BX, SI
+	JLE     loop121
+
+end122:
+	SUBQ      BX, DX
+	JEQ       done123
+	MOVL      $-1, SI
+	BZHIL     DX, SI, SI
+	KMOVW     SI, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z0
+	VSQRTPS   Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+done123:
+	VZEROUPPER
+	RET
+
+// func rsqrtAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·rsqrtAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -64(DX), SI
+	CMPQ    BX, SI
+	JGT     end125
+	PCALIGN $0x20
+
+loop124:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VMOVUPS      128(CX)(BX*4), Z2
+	VMOVUPS      192(CX)(BX*4), Z3
+	VSQRTPS      Z0, Z0
+	VSQRTPS      Z1, Z1
+	VSQRTPS      Z2, Z2
+	VSQRTPS      Z3, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VDIVPS       Z0, Z4, Z0
+	VDIVPS       Z1, Z4, Z1
+	VDIVPS       Z2, Z4, Z2
+	VDIVPS       Z3, Z4, Z3
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	VMOVUPS      Z2, 128(AX)(BX*4)
+	VMOVUPS      Z3, 192(AX)(BX*4)
+	ADDQ         $0x40, BX
+	CMPQ         BX, SI
+	JLE          loop124
+
+end125:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end127
+
+loop126:
+	VMOVUPS      (CX)(BX*4), Z0
+	VSQRTPS      Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z1
+	VDIVPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)(BX*4)
+	ADDQ         $0x10, BX
+	CMPQ         BX, SI
+	JLE          loop126
+
+end127:
+	SUBQ         BX, DX
+	JEQ          done128
+	MOVL         $-1, SI
+	BZHIL        DX, SI, SI
+	KMOVW        SI, K1
+	VMOVUPS.Z    (CX)(BX*4), K1, Z0
+	VSQRTPS      Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z1
+	VDIVPS       Z0, Z1, Z0
+	VMOVUPS      Z0, K1, (AX)(BX*4)
+
+done128:
+	VZEROUPPER
+	RET
+
+DATA word3f800000<>+0(SB)/4, $0x3f800000
+GLOBL word3f800000<>(SB), RODATA|NOPTR, $4
+
+// func expAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·expAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -64(DX), SI
+	CMPQ    BX, SI
+	JGT     end130
+	PCALIGN $0x20
+
+loop129:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VMOVUPS      128(CX)(BX*4), Z2
+	VMOVUPS      192(CX)(BX*4), Z3
+	VBROADCASTSS wordc2af0000<>+0(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS word42b20000<>+0(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VBROADCASTSS word4b40007e<>+0(SB), Z4
+	VBROADCASTSS word4b40007e<>+0(SB), Z5
+	VBROADCASTSS word4b40007e<>+0(SB), Z6
+	VBROADCASTSS word4b40007e<>+0(SB), Z7
+	VBROADCASTSS word3fb8aa3b<>+0(SB), Z8
+	VFMADD231PS  Z8, Z0, Z4
+	VFMADD231PS  Z8, Z1, Z5
+	VFMADD231PS  Z8, Z2, Z6
+	VFMADD231PS  Z8, Z3, Z7
+	VPSLLD       $0x17, Z4, Z8
+	VPSLLD       $0x17, Z5, Z9
+	VPSLLD       $0x17, Z6, Z10
+	VPSLLD       $0x17, Z7, Z11
+	VBROADCASTSS word4b40007e<>+0(SB), Z12
+	VSUBPS       Z12, Z4, Z4
+	VSUBPS       Z12, Z5, Z5
+	VSUBPS       Z12, Z6, Z6
+	VSUBPS       Z12, Z7, Z7
+	VBROADCASTSS wordbf317218<>+0(SB), Z12
+	VFMADD231PS  Z12, Z4, Z0
+	VFMADD231PS  Z12, Z5, Z1
+	VFMADD231PS  Z12, Z6, Z2
+	VFMADD231PS  Z12, Z7, Z3
+	VBROADCASTSS word3102e308<>+0(SB), Z12
+	VFMADD231PS  Z12, Z4, Z0
+	VFMADD231PS  Z12, Z5, Z1
+	VFMADD231PS  Z12, Z6, Z2
+	VFMADD231PS  Z12, Z7, Z3
+	VBROADCASTSS word3c87d41b<>+0(SB), Z4
+	VBROADCASTSS word3c87d41b<>+0(SB), Z5
+	VBROADCASTSS word3c87d41b<>+0(SB), Z6
+	VBROADCASTSS word3c87d41b<>+0(SB), Z7
+	VBROADCASTSS word3dab9d34<>+0(SB), Z12
+	VFMADD213PS  Z12, Z0, Z4
+	VFMADD213PS  Z12, Z1, Z5
+	VFMADD213PS  Z12, Z2, Z6
+	VFMADD213PS  Z12, Z3, Z7
+	VBROADCASTSS word3eaaad35<>+0(SB), Z12
+	VFMADD213PS  Z12, Z0, Z4
+	VFMADD213PS  Z12, Z1, Z5
+	VFMADD213PS  Z12, Z2, Z6
+	VFMADD213PS  Z12, Z3, Z7
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z12
+	VFMADD213PS  Z12, Z0, Z4
+	VFMADD213PS  Z12, Z1, Z5
+	VFMADD213PS  Z12, Z2, Z6
+	VFMADD213PS  Z12, Z3, Z7
+	VBROADCASTSS word3ffffffb<>+0(SB), Z12
+	VFMADD213PS  Z12, Z0, Z4
+	VFMADD213PS  Z12, Z1, Z5
+	VFMADD213PS  Z12, Z2, Z6
+	VFMADD213PS  Z12, Z3, Z7
+	VBROADCASTSS word40000000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z0, Z4
+	VFMADD213PS  Z12, Z1, Z5
+	VFMADD213PS  Z12, Z2, Z6
+	VFMADD213PS  Z12, Z3, Z7
+	VMULPS       Z8, Z4, Z0
+	VMULPS       Z9, Z5, Z1
+	VMULPS       Z10, Z6, Z2
+	VMULPS       Z11, Z7, Z3
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	VMOVUPS      Z2, 128(AX)(BX*4)
+	VMOVUPS      Z3, 192(AX)(BX*4)
+	ADDQ         $0x40, BX
+	CMPQ         BX, SI
+	JLE          loop129
+
+end130:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end132
+
+loop131:
+	VMOVUPS          (CX)(BX*4), Z0
+	VBROADCASTSS     wordc2af0000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word42b20000<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VBROADCASTSS     word4b40007e<>+0(SB), Z1
+	VFMADD231PS.BCST word3fb8aa3b<>+0(SB), Z0, Z1
+	VPSLLD           $0x17, Z1, Z2
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z1, Z1
+	VFMADD231PS.BCST wordbf317218<>+0(SB), Z1, Z0
+	VFMADD231PS.BCST word3102e308<>+0(SB), Z1, Z0
+	VBROADCASTSS     word3c87d41b<>+0(SB), Z1
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3eaaad35<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3ffffffb<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word40000000<>+0(SB), Z0, Z1
+	VMULPS           Z2, Z1, Z0
+	VMOVUPS          Z0, (AX)(BX*4)
+	ADDQ             $0x10, BX
+	CMPQ             BX, SI
+	JLE              loop131
+
+end132:
+	SUBQ             BX, DX
+	JEQ              done133
+	MOVL             $-1, SI
+	BZHIL            DX, SI, SI
+	KMOVW            SI, K1
+	VMOVUPS.Z        (CX)(BX*4), K1, Z0
+	VBROADCASTSS     wordc2af0000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word42b20000<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VBROADCASTSS     word4b40007e<>+0(SB), Z1
+	VFMADD231PS.BCST word3fb8aa3b<>+0(SB), Z0, Z1
+	VPSLLD           $0x17, Z1, Z2
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z1, Z1
+	VFMADD231PS.BCST wordbf317218<>+0(SB), Z1, Z0
+	VFMADD231PS.BCST word3102e308<>+0(SB), Z1, Z0
+	VBROADCASTSS     word3c87d41b<>+0(SB), Z1
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3eaaad35<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3ffffffb<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word40000000<>+0(SB), Z0, Z1
+	VMULPS           Z2, Z1, Z0
+	VMOVUPS          Z0, K1, (AX)(BX*4)
+
+done133:
+	VZEROUPPER
+	RET
+
+DATA wordc2af0000<>+0(SB)/4, $0xc2af0000
+GLOBL wordc2af0000<>(SB), RODATA|NOPTR, $4
+
+DATA word42b20000<>+0(SB)/4, $0x42b20000
+GLOBL word42b20000<>(SB), RODATA|NOPTR, $4
+
+DATA word4b40007e<>+0(SB)/4, $0x4b40007e
+GLOBL word4b40007e<>(SB), RODATA|NOPTR, $4
+
+DATA word3fb8aa3b<>+0(SB)/4, $0x3fb8aa3b
+GLOBL word3fb8aa3b<>(SB), RODATA|NOPTR, $4
+
+DATA wordbf317218<>+0(SB)/4, $0xbf317218
+GLOBL wordbf317218<>(SB), RODATA|NOPTR, $4
+
+DATA word3102e308<>+0(SB)/4, $0x3102e308
+GLOBL word3102e308<>(SB), RODATA|NOPTR, $4
+
+DATA word3c87d41b<>+0(SB)/4, $0x3c87d41b
+GLOBL word3c87d41b<>(SB), RODATA|NOPTR, $4
+
+DATA word3dab9d34<>+0(SB)/4, $0x3dab9d34
+GLOBL word3dab9d34<>(SB), RODATA|NOPTR, $4
+
+DATA word3eaaad35<>+0(SB)/4, $0x3eaaad35
+GLOBL word3eaaad35<>(SB), RODATA|NOPTR, $4
+
+DATA word3f7ffee3<>+0(SB)/4, $0x3f7ffee3
+GLOBL word3f7ffee3<>(SB), RODATA|NOPTR, $4
+
+DATA word3ffffffb<>+0(SB)/4, $0x3ffffffb
+GLOBL word3ffffffb<>(SB), RODATA|NOPTR, $4
+
+DATA word40000000<>+0(SB)/4, $0x40000000
+GLOBL word40000000<>(SB), RODATA|NOPTR, $4
+
+// func logAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·logAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -32(DX), SI
+	CMPQ    BX, SI
+	JGT     end135
+	PCALIGN $0x20
+
+loop134:
+	VMOVUPS        (CX)(BX*4), Z0
+	VMOVUPS        64(CX)(BX*4), Z1
+	VBROADCASTSS   word00800000<>+0(SB), Z2
+	VCMPPS         $0x11, Z2, Z0, K1
+	VPMOVM2D       K1, Z3
+	VCMPPS         $0x11, Z2, Z1, K1
+	VPMOVM2D       K1, Z2
+	VBROADCASTSS   word4b000000<>+0(SB), Z16
+	VMULPS         Z16, Z0, Z17
+	VMULPS         Z16, Z1, Z16
+	VPMOVD2M       Z3, K1
+	VBLENDMPS      Z17, Z0, K1, Z4
+	VPMOVD2M       Z2, K1
+	VBLENDMPS      Z16, Z1, K1, Z5
+	VBROADCASTSS   word3f3504f3<>+0(SB), Z16
+	VPSUBD         Z16, Z4, Z17
+	VPSUBD         Z16, Z5, Z16
+	VBROADCASTSS   wordff800000<>+0(SB), Z18
+	VANDPS         Z18, Z17, Z17
+	VANDPS         Z18, Z16, Z16
+	VPSUBD         Z17, Z4, Z18
+	VPSUBD         Z16, Z5, Z19
+	VBROADCASTSS   word3f800000<>+0(SB), Z20
+	VSUBPS         Z20, Z18, Z18
+	VSUBPS         Z20, Z19, Z19
+	VPSRAD         $0x17, Z17, Z17
+	VPSRAD         $0x17, Z16, Z16
+	VCVTDQ2PS      Z17, Z17
+	VCVTDQ2PS      Z16, Z16
+	VBROADCASTSS   word41b80000<>+0(SB), Z20
+	VANDPS         Z20, Z3, Z3
+	VANDPS         Z20, Z2, Z2
+	VSUBPS         Z3, Z17, Z3
+	VSUBPS         Z2, Z16, Z2
+	VBROADCASTSS   word3db2d7a5<>+0(SB), Z16
+	VBROADCASTSS   word3db2d7a5<>+0(SB), Z17
+	VBROADCASTSS   wordbe1280ad<>+0(SB), Z20
+	VFMADD213PS    Z20, Z18, Z16
+	VFMADD213PS    Z20, Z19, Z17
+	VBROADCASTSS   word3e18c3c7<>+0(SB), Z20
+	VFMADD213PS    Z20, Z18, Z16
+	VFMADD213PS    Z20, Z19, Z17
+	VBROADCASTSS   wordbe29aed9<>+0(SB), Z20
+	VFMADD213PS    Z20, Z18, Z16
+	VFMADD213PS    Z20, Z19, Z17
+	VBROADCASTSS   word3e4c694c<>+0(SB), Z20
+	VFMADD213PS    Z20, Z18, Z16
+	VFMADD213PS    Z20, Z19, Z17
+	VBROADCASTSS   wordbe80024c<>+0(SB), Z20
+	VFMADD213PS    Z20, Z18, Z16
+	VFMADD213PS    Z20, Z19, Z17
+	VBROADCASTSS   word3eaaab7a<>+0(SB), Z20
+	VFMADD213PS    Z20, Z18, Z16
+	VFMADD213PS    Z20, Z19, Z17
+	VBROADCASTSS   wordbefffffd<>+0(SB), Z20
+	VFMADD213PS    Z20, Z18, Z16
+	VFMADD213PS    Z20, Z19, Z17
+	VMULPS         Z18, Z18, Z20
+	VMULPS         Z19, Z19, Z21
+	VFMADD213PS    Z18, Z20, Z16
+	VFMADD213PS    Z19, Z21, Z17
+	VBROADCASTSS   word3f317218<>+0(SB), Z18
+	VFMADD231PS    Z18, Z3, Z16
+	VFMADD231PS    Z18, Z2, Z17
+	VBROADCASTSS   word00000000<>+0(SB), Z2
+	VCMPPS         $0x00, Z2, Z0, K1
+	VPMOVM2D       K1, Z3
+	VCMPPS         $0x00, Z2, Z1, K1
+	VPMOVM2D       K1, Z2
+	VPMOVD2M       Z3, K1
+	VBLENDMPS.BCST wordff800000<>+0(SB), Z16, K1, Z6
+	VPMOVD2M       Z2, K1
+	VBLENDMPS.BCST wordff800000<>+0(SB), Z17, K1, Z7
+	VBROADCASTSS   word7f800000<>+0(SB), Z2
+	VCMPPS         $0x00, Z2, Z0, K1
+	VPMOVM2D       K1, Z3
+	VCMPPS         $0x00, Z2, Z1, K1
+	VPMOVM2D       K1, Z2
+	VPMOVD2M       Z3, K1
+	VBLENDMPS      Z0, Z6, K1, Z8
+	VPMOVD2M       Z2, K1
+	VBLENDMPS      Z1, Z7, K1, Z9
+	VBROADCASTSS   word00000000<>+0(SB), Z2
+	VCMPPS         $0x19, Z2, Z0, K1
+	VPMOVM2D       K1, Z0
+	VCMPPS         $0x19, Z2, Z1, K1
+	VPMOVM2D       K1, Z1
+	VORPS          Z0, Z8, Z0
+	VORPS          Z1, Z9, Z1
+	VMOVUPS        Z0, (AX)(BX*4)
+	VMOVUPS        Z1, 64(AX)(BX*4)
+	ADDQ           $0x20, BX
+	CMPQ           BX, SI
+	JLE            loop134
+
+end135:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end137
+
+loop136:
+	VMOVUPS          (CX)(BX*4), Z0
+	VCMPPS.BCST      $0x11, word00800000<>+0(SB), Z0, K1
+	VPMOVM2D         K1, Z1
+	VMULPS.BCST      word4b000000<>+0(SB), Z0, Z2
+	VPMOVD2M         Z1, K1
+	VBLENDMPS        Z2, Z0, K1, Z10
+	VPSUBD.BCST      word3f3504f3<>+0(SB), Z10, Z2
+	VANDPS.BCST      wordff800000<>+0(SB), Z2, Z2
+	VPSUBD           Z2, Z10, Z3
+	VSUBPS.BCST      word3f800000<>+0(SB), Z3, Z3
+	VPSRAD           $0x17, Z2, Z2
+	VCVTDQ2PS        Z2, Z2
+	VANDPS.BCST      word41b80000<>+0(SB), Z1, Z1
+	VSUBPS           Z1, Z2, Z1
+	VBROADCASTSS     word3db2d7a5<>+0(SB), Z2
+	VFMADD213PS.BCST wordbe1280ad<>+0(SB), Z3, Z2
+	VFMADD213PS.BCST word3e18c3c7<>+0(SB), Z3, Z2
+	VFMADD213PS.BCST wordbe29aed9<>+0(SB), Z3, Z2
+	VFMADD213PS.BCST word3e4c694c<>+0(SB), Z3, Z2
+	VFMADD213PS.BCST wordbe80024c<>+0(SB), Z3, Z2
+	VFMADD213PS.BCST word3eaaab7a<>+0(SB), Z3, Z2
+	VFMADD213PS.BCST wordbefffffd<>+0(SB), Z3, Z2
+	VMULPS           Z3, Z3, Z4
+	VFMADD213PS      Z3, Z4, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z1, Z2
+	VCMPPS.BCST      $0x00, word00000000<>+0(SB), Z0, K1
+	VPMOVM2D         K1, Z1
+	VPMOVD2M         Z1, K1
+	VBLENDMPS.BCST   wordff800000<>+0(SB), Z2, K1, Z11
+	VCMPPS.BCST      $0x00, word7f800000<>+0(SB), Z0, K1
+	VPMOVM2D         K1, Z1
+	VPMOVD2M         Z1, K1
+	VBLENDMPS        Z0, Z11, K1, Z12
+	VCMPPS.BCST      $0x19, word00000000<>+0(SB), Z0, K1
+	VPMOVM2D         K1, Z0
+	VORPS            Z0, Z12, Z0
+	VMOVUPS          Z0, (AX)(BX*4)
+	ADDQ             $0x10, BX
+	CMPQ             BX, SI
+	JLE              loop136
+
+end137:
+	SUBQ             BX, DX
+	JEQ              done138
+	MOVL             $-1, SI
+	BZHIL            DX, SI, SI
+	KMOVW            SI, K1
+	VMOVUPS.Z        (CX)(BX*4), K1, Z0
+	VCMPPS.BCST      $0x11, word00800000<>+0(SB), Z0, K2
+	VPMOVM2D         K2, Z1
+	VMULPS.BCST      word4b000000<>+0(SB), Z0, Z2
+	VPMOVD2M         Z1, K2
+	VBLENDMPS        Z2, Z0, K2, Z13
+	VPSUBD.BCST      word3f3504f3<>+0(SB), Z13, Z2
+	VANDPS.BCST      wordff800000<>+0(SB), Z2, Z2
+	VPSUBD           Z2, Z13, Z3
+	VSUBPS.BCST      word3f800000<>+0(SB), Z3, Z3
+	VPSRAD           $0x17, Z2, Z2
+	VCVTDQ2PS        Z2, Z2
+	VANDPS.BCST      word41b80000<>+0(SB), Z1, Z1
+	VSUBPS           Z1, Z2, Z1
+	VBROADCASTSS     word3db2d7a5<>+0(SB), Z2
+	VFMADD213PS.BCST wordbe1280ad<>+0(SB), Z3, Z2
+	VFMADD213PS.BCST word3e18c3c7<>+0(SB), Z3, Z2
+	VFMADD213PS.BCST wordbe29aed9<>+0(SB), Z3, Z2
+	VFMADD213PS.BCST word3e4c694c<>+0(SB), Z3, Z2
+	VFMADD213PS.BCST wordbe80024c<>+0(SB), Z3, Z2
+	VFMADD213PS.BCST word3eaaab7a<>+0(SB), Z3, Z2
+	VFMADD213PS.BCST wordbefffffd<>+0(SB), Z3, Z2
+	VMULPS           Z3, Z3, Z4
+	VFMADD213PS      Z3, Z4, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z1, Z2
+	VCMPPS.BCST      $0x00, word00000000<>+0(SB), Z0, K2
+	VPMOVM2D         K2, Z1
+	VPMOVD2M         Z1, K2
+	VBLENDMPS.BCST   wordff800000<>+0(SB), Z2, K2, Z14
+	VCMPPS.BCST      $0x00, word7f800000<>+0(SB), Z0, K2
+	VPMOVM2D         K2, Z1
+	VPMOVD2M         Z1, K2
+	VBLENDMPS        Z0, Z14, K2, Z15
+	VCMPPS.BCST      $0x19, word00000000<>+0(SB), Z0, K2
+	VPMOVM2D         K2, Z0
+	VORPS            Z0, Z15, Z0
+	VMOVUPS          Z0, K1, (AX)(BX*4)
+
+done138:
+	VZEROUPPER
+	RET
+
+DATA word00800000<>+0(SB)/4, $0x00800000
+GLOBL word00800000<>(SB), RODATA|NOPTR, $4
+
+DATA word4b000000<>+0(SB)/4, $0x4b000000
+GLOBL word4b000000<>(SB), RODATA|NOPTR, $4
+
+DATA word3f3504f3<>+0(SB)/4, $0x3f3504f3
+GLOBL word3f3504f3<>(SB), RODATA|NOPTR, $4
+
+DATA wordff800000<>+0(SB)/4, $0xff800000
+GLOBL wordff800000<>(SB), RODATA|NOPTR, $4
+
+DATA word41b80000<>+0(SB)/4, $0x41b80000
+GLOBL word41b80000<>(SB), RODATA|NOPTR, $4
+
+DATA word3db2d7a5<>+0(SB)/4, $0x3db2d7a5
+GLOBL word3db2d7a5<>(SB), RODATA|NOPTR, $4
+
+DATA wordbe1280ad<>+0(SB)/4, $0xbe1280ad
+GLOBL wordbe1280ad<>(SB), RODATA|NOPTR, $4
+
+DATA word3e18c3c7<>+0(SB)/4, $0x3e18c3c7
+GLOBL word3e18c3c7<>(SB), RODATA|NOPTR, $4
+
+DATA wordbe29aed9<>+0(SB)/4, $0xbe29aed9
+GLOBL wordbe29aed9<>(SB), RODATA|NOPTR, $4
+
+DATA word3e4c694c<>+0(SB)/4, $0x3e4c694c
+GLOBL word3e4c694c<>(SB), RODATA|NOPTR, $4
+
+DATA wordbe80024c<>+0(SB)/4, $0xbe80024c
+GLOBL wordbe80024c<>(SB), RODATA|NOPTR, $4
+
+DATA word3eaaab7a<>+0(SB)/4, $0x3eaaab7a
+GLOBL word3eaaab7a<>(SB), RODATA|NOPTR, $4
+
+DATA wordbefffffd<>+0(SB)/4, $0xbefffffd
+GLOBL wordbefffffd<>(SB), RODATA|NOPTR, $4
+
+DATA word3f317218<>+0(SB)/4, $0x3f317218
+GLOBL word3f317218<>(SB), RODATA|NOPTR, $4
+
+DATA word00000000<>+0(SB)/4, $0x00000000
+GLOBL word00000000<>(SB), RODATA|NOPTR, $4
+
+DATA word7f800000<>+0(SB)/4, $0x7f800000
+GLOBL word7f800000<>(SB), RODATA|NOPTR, $4
+
+// func expm1AVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·expm1AVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -48(DX), SI
+	CMPQ    BX, SI
+	JGT     end140
+	PCALIGN $0x20
+
+loop139:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VMOVUPS      128(CX)(BX*4), Z2
+	VBROADCASTSS wordc2af0000<>+0(SB), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS word42b20000<>+0(SB), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+	VBROADCASTSS word4b40007e<>+0(SB), Z3
+	VBROADCASTSS word4b40007e<>+0(SB), Z4
+	VBROADCASTSS word4b40007e<>+0(SB), Z5
+	VBROADCASTSS word3fb8aa3b<>+0(SB), Z6
+	VFMADD231PS  Z6, Z0, Z3
+	VFMADD231PS  Z6, Z1, Z4
+	VFMADD231PS  Z6, Z2, Z5
+	VPSLLD       $0x17, Z3, Z6
+	VPSLLD       $0x17, Z4, Z7
+	VPSLLD       $0x17, Z5, Z8
+	VBROADCASTSS word4b40007e<>+0(SB), Z9
+	VSUBPS       Z9, Z3, Z3
+	VSUBPS       Z9, Z4, Z4
+	VSUBPS       Z9, Z5, Z5
+	VBROADCASTSS wordbf317218<>+0(SB), Z9
+	VFMADD231PS  Z9, Z3, Z0
+	VFMADD231PS  Z9, Z4, Z1
+	VFMADD231PS  Z9, Z5, Z2
+	VBROADCASTSS word3102e308<>+0(SB), Z9
+	VFMADD231PS  Z9, Z3, Z0
+	VFMADD231PS  Z9, Z4, Z1
+	VFMADD231PS  Z9, Z5, Z2
+	VBROADCASTSS word39500d01<>+0(SB), Z3
+	VBROADCASTSS word39500d01<>+0(SB), Z4
+	VBROADCASTSS word39500d01<>+0(SB), Z5
+	VBROADCASTSS word3ab60b61<>+0(SB), Z9
+	VFMADD213PS  Z9, Z0, Z3
+	VFMADD213PS  Z9, Z1, Z4
+	VFMADD213PS  Z9, Z2, Z5
+	VBROADCASTSS word3c088889<>+0(SB), Z9
+	VFMADD213PS  Z9, Z0, Z3
+	VFMADD213PS  Z9, Z1, Z4
+	VFMADD213PS  Z9, Z2, Z5
+	VBROADCASTSS word3d2aaaab<>+0(SB), Z9
+	VFMADD213PS  Z9, Z0, Z3
+	VFMADD213PS  Z9, Z1, Z4
+	VFMADD213PS  Z9, Z2, Z5
+	VBROADCASTSS word3e2aaaab<>+0(SB), Z9
+	VFMADD213PS  Z9, Z0, Z3
+	VFMADD213PS  Z9, Z1, Z4
+	VFMADD213PS  Z9, Z2, Z5
+	VBROADCASTSS word3f000000<>+0(SB), Z9
+	VFMADD213PS  Z9, Z0, Z3
+	VFMADD213PS  Z9, Z1, Z4
+	VFMADD213PS  Z9, Z2, Z5
+	VMULPS       Z0, Z0, Z9
+	VMULPS       Z1, Z1, Z10
+	VMULPS       Z2, Z2, Z11
+	VFMADD213PS  Z0, Z9, Z3
+	VFMADD213PS  Z1, Z10, Z4
+	VFMADD213PS  Z2, Z11, Z5
+	VBROADCASTSS word3f000000<>+0(SB), Z0
+	VSUBPS       Z0, Z6, Z1
+	VSUBPS       Z0, Z7, Z2
+	VSUBPS       Z0, Z8, Z0
+	VFMADD213PS  Z1, Z6, Z3
+	VFMADD213PS  Z2, Z7, Z4
+	VFMADD213PS  Z0, Z8, Z5
+	VADDPS       Z3, Z3, Z0
+	VADDPS       Z4, Z4, Z1
+	VADDPS       Z5, Z5, Z2
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	VMOVUPS      Z2, 128(AX)(BX*4)
+	ADDQ         $0x30, BX
+	CMPQ         BX, SI
+	JLE          loop139
+
+end140:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end142
+
+loop141:
+	VMOVUPS          (CX)(BX*4), Z0
+	VBROADCASTSS     wordc2af0000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word42b20000<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VBROADCASTSS     word4b40007e<>+0(SB), Z1
+	VFMADD231PS.BCST word3fb8aa3b<>+0(SB), Z0, Z1
+	VPSLLD           $0x17, Z1, Z2
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z1, Z1
+	VFMADD231PS.BCST wordbf317218<>+0(SB), Z1, Z0
+	VFMADD231PS.BCST word3102e308<>+0(SB), Z1, Z0
+	VBROADCASTSS     word39500d01<>+0(SB), Z1
+	VFMADD213PS.BCST word3ab60b61<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3c088889<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3d2aaaab<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3e2aaaab<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f000000<>+0(SB), Z0, Z1
+	VMULPS           Z0, Z0, Z3
+	VFMADD213PS      Z0, Z3, Z1
+	VSUBPS.BCST      word3f000000<>+0(SB), Z2, Z0
+	VFMADD213PS      Z0, Z2, Z1
+	VADDPS           Z1, Z1, Z0
+	VMOVUPS          Z0, (AX)(BX*4)
+	ADDQ             $0x10, BX
+	CMPQ             BX, SI
+	JLE              loop141
+
+end142:
+	SUBQ             BX, DX
+	JEQ              done143
+	MOVL             $-1, SI
+	BZHIL            DX, SI, SI
+	KMOVW            SI, K1
+	VMOVUPS.Z        (CX)(BX*4), K1, Z0
+	VBROADCASTSS     wordc2af0000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word42b20000<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VBROADCASTSS     word4b40007e<>+0(SB), Z1
+	VFMADD231PS.BCST word3fb8aa3b<>+0(SB), Z0, Z1
+	VPSLLD           $0x17, Z1, Z2
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z1, Z1
+	VFMADD231PS.BCST wordbf317218<>+0(SB), Z1, Z0
+	VFMADD231PS.BCST word3102e308<>+0(SB), Z1, Z0
+	VBROADCASTSS     word39500d01<>+0(SB), Z1
+	VFMADD213PS.BCST word3ab60b61<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3c088889<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3d2aaaab<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3e2aaaab<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f000000<>+0(SB), Z0, Z1
+	VMULPS           Z0, Z0, Z3
+	VFMADD213PS      Z0, Z3, Z1
+	VSUBPS.BCST      word3f000000<>+0(SB), Z2, Z0
+	VFMADD213PS      Z0, Z2, Z1
+	VADDPS           Z1, Z1, Z0
+	VMOVUPS          Z0, K1, (AX)(BX*4)
+
+done143:
+	VZEROUPPER
+	RET
+
+DATA word39500d01<>+0(SB)/4, $0x39500d01
+GLOBL word39500d01<>(SB), RODATA|NOPTR, $4
+
+DATA word3ab60b61<>+0(SB)/4, $0x3ab60b61
+GLOBL word3ab60b61<>(SB), RODATA|NOPTR, $4
+
+DATA word3c088889<>+0(SB)/4, $0x3c088889
+GLOBL word3c088889<>(SB), RODATA|NOPTR, $4
+
+DATA word3d2aaaab<>+0(SB)/4, $0x3d2aaaab
+GLOBL word3d2aaaab<>(SB), RODATA|NOPTR, $4
+
+DATA word3e2aaaab<>+0(SB)/4, $0x3e2aaaab
+GLOBL word3e2aaaab<>(SB), RODATA|NOPTR, $4
+
+DATA word3f000000<>+0(SB)/4, $0x3f000000
+GLOBL word3f000000<>(SB), RODATA|NOPTR, $4
+
+// func log1pAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·log1pAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -32(DX), SI
+	CMPQ    BX, SI
+	JGT     end145
+	PCALIGN $0x20
+
+loop144:
+	VMOVUPS        (CX)(BX*4), Z0
+	VMOVUPS        64(CX)(BX*4), Z1
+	VBROADCASTSS   word3f800000<>+0(SB), Z2
+	VADDPS         Z2, Z0, Z3
+	VADDPS         Z2, Z1, Z2
+	VBROADCASTSS   word3f800000<>+0(SB), Z16
+	VSUBPS         Z16, Z3, Z17
+	VSUBPS         Z16, Z2, Z16
+	VSUBPS         Z17, Z0, Z0
+	VSUBPS         Z16, Z1, Z1
+	VDIVPS         Z3, Z0, Z0
+	VDIVPS         Z2, Z1, Z1
+	VCMPPS         $0x07, Z0, Z0, K1
+	VPMOVM2D       K1, Z16
+	VCMPPS         $0x07, Z1, Z1, K1
+	VPMOVM2D       K1, Z17
+	VANDPS         Z16, Z0, Z0
+	VANDPS         Z17, Z1, Z1
+	VBROADCASTSS   word00800000<>+0(SB), Z16
+	VCMPPS         $0x11, Z16, Z3, K1
+	VPMOVM2D       K1, Z17
+	VCMPPS         $0x11, Z16, Z2, K1
+	VPMOVM2D       K1, Z16
+	VBROADCASTSS   word4b000000<>+0(SB), Z18
+	VMULPS         Z18, Z3, Z19
+	VMULPS         Z18, Z2, Z18
+	VPMOVD2M       Z17, K1
+	VBLENDMPS      Z19, Z3, K1, Z4
+	VPMOVD2M       Z16, K1
+	VBLENDMPS      Z18, Z2, K1, Z5
+	VBROADCASTSS   word3f3504f3<>+0(SB), Z18
+	VPSUBD         Z18, Z4, Z19
+	VPSUBD         Z18, Z5, Z18
+	VBROADCASTSS   wordff800000<>+0(SB), Z20
+	VANDPS         Z20, Z19, Z19
+	VANDPS         Z20, Z18, Z18
+	VPSUBD         Z19, Z4, Z20
+	VPSUBD         Z18, Z5, Z21
+	VBROADCASTSS   word3f800000<>+0(SB), Z22
+	VSUBPS         Z22, Z20, Z20
+	VSUBPS         Z22, Z21, Z21
+	VPSRAD         $0x17, Z19, Z19
+	VPSRAD         $0x17, Z18, Z18
+	VCVTDQ2PS      Z19, Z19
+	VCVTDQ2PS      Z18, Z18
+	VBROADCASTSS   word41b80000<>+0(SB), Z22
+	VANDPS         Z22, Z17, Z17
+	VANDPS         Z22, Z16, Z16
+	VSUBPS         Z17, Z19, Z17
+	VSUBPS         Z16, Z18, Z16
+	VBROADCASTSS   word3db2d7a5<>+0(SB), Z18
+	VBROADCASTSS   word3db2d7a5<>+0(SB), Z19
+	VBROADCASTSS   wordbe1280ad<>+0(SB), Z22
+	VFMADD213PS    Z22, Z20, Z18
+	VFMADD213PS    Z22, Z21, Z19
+	VBROADCASTSS   word3e18c3c7<>+0(SB), Z22
+	VFMADD213PS    Z22, Z20, Z18
+	VFMADD213PS    Z22, Z21, Z19
+	VBROADCASTSS   wordbe29aed9<>+0(SB), Z22
+	VFMADD213PS    Z22, Z20, Z18
+	VFMADD213PS    Z22, Z21, Z19
+	VBROADCASTSS   word3e4c694c<>+0(SB), Z22
+	VFMADD213PS    Z22, Z20, Z18
+	VFMADD213PS    Z22, Z21, Z19
+	VBROADCASTSS   wordbe80024c<>+0(SB), Z22
+	VFMADD213PS    Z22, Z20, Z18
+	VFMADD213PS    Z22, Z21, Z19
+	VBROADCASTSS   word3eaaab7a<>+0(SB), Z22
+	VFMADD213PS    Z22, Z20, Z18
+	VFMADD213PS    Z22, Z21, Z19
+	VBROADCASTSS   wordbefffffd<>+0(SB), Z22
+	VFMADD213PS    Z22, Z20, Z18
+	VFMADD213PS    Z22, Z21, Z19
+	VMULPS         Z20, Z20, Z22
+	VMULPS         Z21, Z21, Z23
+	VFMADD213PS    Z20, Z22, Z18
+	VFMADD213PS    Z21, Z23, Z19
+	VBROADCASTSS   word3f317218<>+0(SB), Z20
+	VFMADD231PS    Z20, Z17, Z18
+	VFMADD231PS    Z20, Z16, Z19
+	VBROADCASTSS   word00000000<>+0(SB), Z16
+	VCMPPS         $0x00, Z16, Z3, K1
+	VPMOVM2D       K1, Z17
+	VCMPPS         $0x00, Z16, Z2, K1
+	VPMOVM2D       K1, Z16
+	VPMOVD2M       Z17, K1
+	VBLENDMPS.BCST wordff800000<>+0(SB), Z18, K1, Z6
+	VPMOVD2M       Z16, K1
+	VBLENDMPS.BCST wordff800000<>+0(SB), Z19, K1, Z7
+	VBROADCASTSS   word7f800000<>+0(SB), Z16
+	VCMPPS         $0x00, Z16, Z3, K1
+	VPMOVM2D       K1, Z17
+	VCMPPS         $0x00, Z16, Z2, K1
+	VPMOVM2D       K1, Z16
+	VPMOVD2M       Z17, K1
+	VBLENDMPS      Z3, Z6, K1, Z8
+	VPMOVD2M       Z16, K1
+	VBLENDMPS      Z2, Z7, K1, Z9
+	VBROADCASTSS   word00000000<>+0(SB), Z16
+	VCMPPS         $0x19, Z16, Z3, K1
+	VPMOVM2D       K1, Z3
+	VCMPPS         $0x19, Z16, Z2, K1
+	VPMOVM2D       K1, Z2
+	VORPS          Z3, Z8, Z3
+	VORPS          Z2, Z9, Z2
+	VADDPS         Z3, Z0, Z0
+	VADDPS         Z2, Z1, Z1
+	VMOVUPS        Z0, (AX)(BX*4)
+	VMOVUPS        Z1, 64(AX)(BX*4)
+	ADDQ           $0x20, BX
+	CMPQ           BX, SI
+	JLE            loop144
+
+end145:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end147
+
+loop146:
+	VMOVUPS          (CX)(BX*4), Z0
+	VADDPS.BCST      word3f800000<>+0(SB), Z0, Z1
+	VSUBPS.BCST      word3f800000<>+0(SB), Z1, Z2
+	VSUBPS           Z2, Z0, Z0
+	VDIVPS           Z1, Z0, Z0
+	VCMPPS           $0x07, Z0, Z0, K1
+	VPMOVM2D         K1, Z2
+	VANDPS           Z2, Z0, Z0
+	VCMPPS.BCST      $0x11, word00800000<>+0(SB), Z1, K1
+	VPMOVM2D         K1, Z2
+	VMULPS.BCST      word4b000000<>+0(SB), Z1, Z3
+	VPMOVD2M         Z2, K1
+	VBLENDMPS        Z3, Z1, K1, Z10
+	VPSUBD.BCST      word3f3504f3<>+0(SB), Z10, Z3
+	VANDPS.BCST      wordff800000<>+0(SB), Z3, Z3
+	VPSUBD           Z3, Z10, Z4
+	VSUBPS.BCST      word3f800000<>+0(SB), Z4, Z4
+	VPSRAD           $0x17, Z3, Z3
+	VCVTDQ2PS        Z3, Z3
+	VANDPS.BCST      word41b80000<>+0(SB), Z2, Z2
+	VSUBPS           Z2, Z3, Z2
+	VBROADCASTSS     word3db2d7a5<>+0(SB), Z3
+	VFMADD213PS.BCST wordbe1280ad<>+0(SB), Z4, Z3
+	VFMADD213PS.BCST word3e18c3c7<>+0(SB), Z4, Z3
+	VFMADD213PS.BCST wordbe29aed9<>+0(SB), Z4, Z3
+	VFMADD213PS.BCST word3e4c694c<>+0(SB), Z4, Z3
+	VFMADD213PS.BCST wordbe80024c<>+0(SB), Z4, Z3
+	VFMADD213PS.BCST word3eaaab7a<>+0(SB), Z4, Z3
+	VFMADD213PS.BCST wordbefffffd<>+0(SB), Z4, Z3
+	VMULPS           Z4, Z4, Z5
+	VFMADD213PS      Z4, Z5, Z3
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z3
+	VCMPPS.BCST      $0x00, word00000000<>+0(SB), Z1, K1
+	VPMOVM2D         K1, Z2
+	VPMOVD2M         Z2, K1
+	VBLENDMPS.BCST   wordff800000<>+0(SB), Z3, K1, Z11
+	VCMPPS.BCST      $0x00, word7f800000<>+0(SB), Z1, K1
+	VPMOVM2D         K1, Z2
+	VPMOVD2M         Z2, K1
+	VBLENDMPS        Z1, Z11, K1, Z12
+	VCMPPS.BCST      $0x19, word00000000<>+0(SB), Z1, K1
+	VPMOVM2D         K1, Z1
+	VORPS            Z1, Z12, Z1
+	VADDPS           Z1, Z0, Z0
+	VMOVUPS          Z0, (AX)(BX*4)
+	ADDQ             $0x10, BX
+	CMPQ             BX, SI
+	JLE              loop146
+
+end147:
+	SUBQ             BX, DX
+	JEQ              done148
+	MOVL             $-1, SI
+	BZHIL            DX, SI, SI
+	KMOVW            SI, K1
+	VMOVUPS.Z        (CX)(BX*4), K1, Z0
+	VADDPS.BCST      word3f800000<>+0(SB), Z0, Z1
+	VSUBPS.BCST      word3f800000<>+0(SB), Z1, Z2
+	VSUBPS           Z2, Z0, Z0
+	VDIVPS           Z1, Z0, Z0
+	VCMPPS           $0x07, Z0, Z0, K2
+	VPMOVM2D         K2, Z2
+	VANDPS           Z2, Z0, Z0
+	VCMPPS.BCST      $0x11, word00800000<>+0(SB), Z1, K2
+	VPMOVM2D         K2, Z2
+	VMULPS.BCST      word4b000000<>+0(SB), Z1, Z3
+	VPMOVD2M         Z2, K2
+	VBLENDMPS        Z3, Z1, K2, Z13
+	VPSUBD.BCST      word3f3504f3<>+0(SB), Z13, Z3
+	VANDPS.BCST      wordff800000<>+0(SB), Z3, Z3
+	VPSUBD           Z3, Z13, Z4
+	VSUBPS.BCST      word3f800000<>+0(SB), Z4, Z4
+	VPSRAD           $0x17, Z3, Z3
+	VCVTDQ2PS        Z3, Z3
+	VANDPS.BCST      word41b80000<>+0(SB), Z2, Z2
+	VSUBPS           Z2, Z3, Z2
+	VBROADCASTSS     word3db2d7a5<>+0(SB), Z3
+	VFMADD213PS.BCST wordbe1280ad<>+0(SB), Z4, Z3
+	VFMADD213PS.BCST word3e18c3c7<>+0(SB), Z4, Z3
+	VFMADD213PS.BCST wordbe29aed9<>+0(SB), Z4, Z3
+	VFMADD213PS.BCST word3e4c694c<>+0(SB), Z4, Z3
+	VFMADD213PS.BCST wordbe80024c<>+0(SB), Z4, Z3
+	VFMADD213PS.BCST word3eaaab7a<>+0(SB), Z4, Z3
+	VFMADD213PS.BCST wordbefffffd<>+0(SB), Z4, Z3
+	VMULPS           Z4, Z4, Z5
+	VFMADD213PS      Z4, Z5, Z3
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z3
+	VCMPPS.BCST      $0x00, word00000000<>+0(SB), Z1, K2
+	VPMOVM2D         K2, Z2
+	VPMOVD2M         Z2, K2
+	VBLENDMPS.BCST   wordff800000<>+0(SB), Z3, K2, Z14
+	VCMPPS.BCST      $0x00, word7f800000<>+0(SB), Z1, K2
+	VPMOVM2D         K2, Z2
+	VPMOVD2M         Z2, K2
+	VBLENDMPS        Z1, Z14, K2, Z15
+	VCMPPS.BCST      $0x19, word00000000<>+0(SB), Z1, K2
+	VPMOVM2D         K2, Z1
+	VORPS            Z1, Z15, Z1
+	VADDPS           Z1, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)(BX*4)
+
+done148:
+	VZEROUPPER
+	RET
+
+// func softplusAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·softplusAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -16(DX), SI
+	CMPQ    BX, SI
+	JGT     end150
+	PCALIGN $0x20
+
+loop149:
+	VMOVUPS          (CX)(BX*4), Z0
+	VORPS.BCST       word80000000<>+0(SB), Z0, Z1
+	VBROADCASTSS     wordc2af0000<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word42b20000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST word3fb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z9
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST wordbf317218<>+0(SB), Z2, Z1
+	VFMADD231PS.BCST word3102e308<>+0(SB), Z2, Z1
+	VBROADCASTSS     word3c87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3eaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3ffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VMULPS           Z9, Z2, Z1
+	VADDPS.BCST      word3f800000<>+0(SB), Z1, Z2
+	VSUBPS.BCST      word3f800000<>+0(SB), Z2, Z9
+	VSUBPS           Z9, Z1, Z1
+	VDIVPS           Z2, Z1, Z1
+	VCMPPS           $0x07, Z1, Z1, K1
+	VPMOVM2D         K1, Z9
+	VANDPS           Z9, Z1, Z1
+	VCMPPS.BCST      $0x11, word00800000<>+0(SB), Z2, K1
+	VPMOVM2D         K1, Z9
+	VMULPS.BCST      word4b000000<>+0(SB), Z2, Z10
+	VPMOVD2M         Z9, K1
+	VBLENDMPS        Z10, Z2, K1, Z3
+	VPSUBD.BCST      word3f3504f3<>+0(SB), Z3, Z10
+	VANDPS.BCST      wordff800000<>+0(SB), Z10, Z10
+	VPSUBD           Z10, Z3, Z11
+	VSUBPS.BCST      word3f800000<>+0(SB), Z11, Z11
+	VPSRAD           $0x17, Z10, Z10
+	VCVTDQ2PS        Z10, Z10
+	VANDPS.BCST      word41b80000<>+0(SB), Z9, Z9
+	VSUBPS           Z9, Z10, Z9
+	VBROADCASTSS     word3db2d7a5<>+0(SB), Z10
+	VFMADD213PS.BCST wordbe1280ad<>+0(SB), Z11, Z10
+	VFMADD213PS.BCST word3e18c3c7<>+0(SB), Z11, Z10
+	VFMADD213PS.BCST wordbe29aed9<>+0(SB), Z11, Z10
+	VFMADD213PS.BCST word3e4c694c<>+0(SB), Z11, Z10
+	VFMADD213PS.BCST wordbe80024c<>+0(SB), Z11, Z10
+	VFMADD213PS.BCST word3eaaab7a<>+0(SB), Z11, Z10
+	VFMADD213PS.BCST wordbefffffd<>+0(SB), Z11, Z10
+	VMULPS           Z11, Z11, Z12
+	VFMADD213PS      Z11, Z12, Z10
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z9, Z10
+	VCMPPS.BCST      $0x00, word00000000<>+0(SB), Z2, K1
+	VPMOVM2D         K1, Z9
+	VPMOVD2M         Z9, K1
+	VBLENDMPS.BCST   wordff800000<>+0(SB), Z10, K1, Z4
+	VCMPPS.BCST      $0x00, word7f800000<>+0(SB), Z2, K1
+	VPMOVM2D         K1, Z9
+	VPMOVD2M         Z9, K1
+	VBLENDMPS        Z2, Z4, K1, Z5
+	VCMPPS.BCST      $0x19, word00000000<>+0(SB), Z2, K1
+	VPMOVM2D         K1, Z2
+	VORPS            Z2, Z5, Z2
+	VADDPS           Z2, Z1, Z1
+	VBROADCASTSS     word00000000<>+0(SB), Z2
+	VMAXPS           Z0, Z2, Z0
+	VADDPS           Z0, Z1, Z0
+	VMOVUPS          Z0, (AX)(BX*4)
+	ADDQ             $0x10, BX
+	CMPQ             BX, SI
+	JLE              loop149
+
+end150:
+	SUBQ             BX, DX
+	JEQ              done151
+	MOVL             $-1, SI
+	BZHIL            DX, SI, SI
+	KMOVW            SI, K1
+	VMOVUPS.Z        (CX)(BX*4), K1, Z0
+	VORPS.BCST       word80000000<>+0(SB), Z0, Z1
+	VBROADCASTSS     wordc2af0000<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word42b20000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST word3fb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST wordbf317218<>+0(SB), Z2, Z1
+	VFMADD231PS.BCST word3102e308<>+0(SB), Z2, Z1
+	VBROADCASTSS     word3c87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3eaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3ffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VMULPS           Z3, Z2, Z1
+	VADDPS.BCST      word3f800000<>+0(SB), Z1, Z2
+	VSUBPS.BCST      word3f800000<>+0(SB), Z2, Z3
+	VSUBPS           Z3, Z1, Z1
+	VDIVPS           Z2, Z1, Z1
+	VCMPPS           $0x07, Z1, Z1, K2
+	VPMOVM2D         K2, Z3
+	VANDPS           Z3, Z1, Z1
+	VCMPPS.BCST      $0x11, word00800000<>+0(SB), Z2, K2
+	VPMOVM2D         K2, Z3
+	VMULPS.BCST      word4b000000<>+0(SB), Z2, Z4
+	VPMOVD2M         Z3, K2
+	VBLENDMPS        Z4, Z2, K2, Z6
+	VPSUBD.BCST      word3f3504f3<>+0(SB), Z6, Z4
+	VANDPS.BCST      wordff800000<>+0(SB), Z4, Z4
+	VPSUBD           Z4, Z6, Z5
+	VSUBPS.BCST      word3f800000<>+0(SB), Z5, Z5
+	VPSRAD           $0x17, Z4, Z4
+	VCVTDQ2PS        Z4, Z4
+	VANDPS.BCST      word41b80000<>+0(SB), Z3, Z3
+	VSUBPS           Z3, Z4, Z3
+	VBROADCASTSS     word3db2d7a5<>+0(SB), Z4
+	VFMADD213PS.BCST wordbe1280ad<>+0(SB), Z5, Z4
+	VFMADD213PS.BCST word3e18c3c7<>+0(SB), Z5, Z4
+	VFMADD213PS.BCST wordbe29aed9<>+0(SB), Z5, Z4
+	VFMADD213PS.BCST word3e4c694c<>+0(SB), Z5, Z4
+	VFMADD213PS.BCST wordbe80024c<>+0(SB), Z5, Z4
+	VFMADD213PS.BCST word3eaaab7a<>+0(SB), Z5, Z4
+	VFMADD213PS.BCST wordbefffffd<>+0(SB), Z5, Z4
+	VMULPS           Z5, Z5, Z6
+	VFMADD213PS      Z5, Z6, Z4
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z3, Z4
+	VCMPPS.BCST      $0x00, word00000000<>+0(SB), Z2, K2
+	VPMOVM2D         K2, Z3
+	VPMOVD2M         Z3, K2
+	VBLENDMPS.BCST   wordff800000<>+0(SB), Z4, K2, Z7
+	VCMPPS.BCST      $0x00, word7f800000<>+0(SB), Z2, K2
+	VPMOVM2D         K2, Z3
+	VPMOVD2M         Z3, K2
+	VBLENDMPS        Z2, Z7, K2, Z8
+	VCMPPS.BCST      $0x19, word00000000<>+0(SB), Z2, K2
+	VPMOVM2D         K2, Z2
+	VORPS            Z2, Z8, Z2
+	VADDPS           Z2, Z1, Z1
+	VBROADCASTSS     word00000000<>+0(SB), Z2
+	VMAXPS           Z0, Z2, Z0
+	VADDPS           Z0, Z1, Z0
+	VMOVUPS          Z0, K1, (AX)(BX*4)
+
+done151:
+	VZEROUPPER
+	RET
+
+// func sinAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·sinAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -32(DX), SI
+	CMPQ    BX, SI
+	JGT     end153
+	PCALIGN $0x20
+
+loop152:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VBROADCASTSS word4b400000<>+0(SB), Z2
+	VBROADCASTSS word4b400000<>+0(SB), Z3
+	VBROADCASTSS word3f22f983<>+0(SB), Z4
+	VFMADD231PS  Z4, Z0, Z2
+	VFMADD231PS  Z4, Z1, Z3
+	VBROADCASTSS word4b400000<>+0(SB), Z4
+	VSUBPS       Z4, Z2, Z9
+	VSUBPS       Z4, Z3, Z4
+	VBROADCASTSS wordbfc90fdb<>+0(SB), Z10
+	VFMADD231PS  Z10, Z9, Z0
+	VFMADD231PS  Z10, Z4, Z1
+	VBROADCASTSS word333bbd2e<>+0(SB), Z10
+	VFMADD231PS  Z10, Z9, Z0
+	VFMADD231PS  Z10, Z4, Z1
+	VBROADCASTSS word26f72ced<>+0(SB), Z10
+	VFMADD231PS  Z10, Z9, Z0
+	VFMADD231PS  Z10, Z4, Z1
+	VMULPS       Z0, Z0, Z4
+	VMULPS       Z1, Z1, Z9
+	VBROADCASTSS word3638ef1d<>+0(SB), Z10
+	VBROADCASTSS word3638ef1d<>+0(SB), Z11
+	VBROADCASTSS wordb9500d01<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS word3c088889<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS wordbe2aaaab<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS word3f800000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VMULPS       Z0, Z10, Z0
+	VMULPS       Z1, Z11, Z1
+	VBROADCASTSS wordb493f27e<>+0(SB), Z10
+	VBROADCASTSS wordb493f27e<>+0(SB), Z11
+	VBROADCASTSS word37d00d01<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS wordbab60b61<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS word3d2aaaab<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS wordbf000000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS word3f800000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VPSLLD       $0x1f, Z2, Z4
+	VPSLLD       $0x1f, Z3, Z9
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z10, Z0, K1, Z5
+	VPMOVD2M     Z9, K1
+	VBLENDMPS    Z11, Z1, K1, Z6
+	VPSLLD       $0x1e, Z2, Z0
+	VPSLLD       $0x1e, Z3, Z1
+	VBROADCASTSS word80000000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VANDPS       Z2, Z1, Z1
+	VXORPS       Z0, Z5, Z0
+	VXORPS       Z1, Z6, Z1
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	ADDQ         $0x20, BX
+	CMPQ         BX, SI
+	JLE          loop152
+
+end153:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end155
+
+loop154:
+	VMOVUPS          (CX)(BX*4), Z0
+	VBROADCASTSS     word4b400000<>+0(SB), Z1
+	VFMADD231PS.BCST word3f22f983<>+0(SB), Z0, Z1
+	VSUBPS.BCST      word4b400000<>+0(SB), Z1, Z2
+	VFMADD231PS.BCST wordbfc90fdb<>+0(SB), Z2, Z0
+	VFMADD231PS.BCST word333bbd2e<>+0(SB), Z2, Z0
+	VFMADD231PS.BCST word26f72ced<>+0(SB), Z2, Z0
+	VMULPS           Z0, Z0, Z2
+	VBROADCASTSS     word3638ef1d<>+0(SB), Z3
+	VFMADD213PS.BCST wordb9500d01<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3c088889<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbe2aaaab<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VMULPS           Z0, Z3, Z0
+	VBROADCASTSS     wordb493f27e<>+0(SB), Z3
+	VFMADD213PS.BCST word37d00d01<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbab60b61<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3d2aaaab<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbf000000<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VPSLLD           $0x1f, Z1, Z2
+	VPMOVD2M         Z2, K1
+	VBLENDMPS        Z3, Z0, K1, Z7
+	VPSLLD           $0x1e, Z1, Z0
+	VANDPS.BCST      word80000000<>+0(SB), Z0, Z0
+	VXORPS           Z0, Z7, Z0
+	VMOVUPS          Z0, (AX)(BX*4)
+	ADDQ             $0x10, BX
+	CMPQ             BX, SI
+	JLE              loop154
+
+end155:
+	SUBQ             BX, DX
+	JEQ              done156
+	MOVL             $-1, SI
+	BZHIL            DX, SI, SI
+	KMOVW            SI, K1
+	VMOVUPS.Z        (CX)(BX*4), K1, Z0
+	VBROADCASTSS     word4b400000<>+0(SB), Z1
+	VFMADD231PS.BCST word3f22f983<>+0(SB), Z0, Z1
+	VSUBPS.BCST      word4b400000<>+0(SB), Z1, Z2
+	VFMADD231PS.BCST wordbfc90fdb<>+0(SB), Z2, Z0
+	VFMADD231PS.BCST word333bbd2e<>+0(SB), Z2, Z0
+	VFMADD231PS.BCST word26f72ced<>+0(SB), Z2, Z0
+	VMULPS           Z0, Z0, Z2
+	VBROADCASTSS     word3638ef1d<>+0(SB), Z3
+	VFMADD213PS.BCST wordb9500d01<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3c088889<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbe2aaaab<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VMULPS           Z0, Z3, Z0
+	VBROADCASTSS     wordb493f27e<>+0(SB), Z3
+	VFMADD213PS.BCST word37d00d01<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbab60b61<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3d2aaaab<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbf000000<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VPSLLD           $0x1f, Z1, Z2
+	VPMOVD2M         Z2, K2
+	VBLENDMPS        Z3, Z0, K2, Z8
+	VPSLLD           $0x1e, Z1, Z0
+	VANDPS.BCST      word80000000<>+0(SB), Z0, Z0
+	VXORPS           Z0, Z8, Z0
+	VMOVUPS          Z0, K1, (AX)(BX*4)
+
+done156:
+	VZEROUPPER
+	RET
+
+DATA word4b400000<>+0(SB)/4, $0x4b400000
+GLOBL word4b400000<>(SB), RODATA|NOPTR, $4
+
+DATA word3f22f983<>+0(SB)/4, $0x3f22f983
+GLOBL word3f22f983<>(SB), RODATA|NOPTR, $4
+
+DATA wordbfc90fdb<>+0(SB)/4, $0xbfc90fdb
+GLOBL wordbfc90fdb<>(SB), RODATA|NOPTR, $4
+
+DATA word333bbd2e<>+0(SB)/4, $0x333bbd2e
+GLOBL word333bbd2e<>(SB), RODATA|NOPTR, $4
+
+DATA word26f72ced<>+0(SB)/4, $0x26f72ced
+GLOBL word26f72ced<>(SB), RODATA|NOPTR, $4
+
+DATA word3638ef1d<>+0(SB)/4, $0x3638ef1d
+GLOBL word3638ef1d<>(SB), RODATA|NOPTR, $4
+
+DATA wordb9500d01<>+0(SB)/4, $0xb9500d01
+GLOBL wordb9500d01<>(SB), RODATA|NOPTR, $4
+
+DATA wordbe2aaaab<>+0(SB)/4, $0xbe2aaaab
+GLOBL wordbe2aaaab<>(SB), RODATA|NOPTR, $4
+
+DATA wordb493f27e<>+0(SB)/4, $0xb493f27e
+GLOBL wordb493f27e<>(SB), RODATA|NOPTR, $4
+
+DATA word37d00d01<>+0(SB)/4, $0x37d00d01
+GLOBL word37d00d01<>(SB), RODATA|NOPTR, $4
+
+DATA wordbab60b61<>+0(SB)/4, $0xbab60b61
+GLOBL wordbab60b61<>(SB), RODATA|NOPTR, $4
+
+DATA wordbf000000<>+0(SB)/4, $0xbf000000
+GLOBL wordbf000000<>(SB), RODATA|NOPTR, $4
+
+// func cosAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·cosAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -32(DX), SI
+	CMPQ    BX, SI
+	JGT     end158
+	PCALIGN $0x20
+
+loop157:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VBROADCASTSS word4b400001<>+0(SB), Z2
+	VBROADCASTSS word4b400001<>+0(SB), Z3
+	VBROADCASTSS word3f22f983<>+0(SB), Z4
+	VFMADD231PS  Z4, Z0, Z2
+	VFMADD231PS  Z4, Z1, Z3
+	VBROADCASTSS word4b400001<>+0(SB), Z4
+	VSUBPS       Z4, Z2, Z9
+	VSUBPS       Z4, Z3, Z4
+	VBROADCASTSS wordbfc90fdb<>+0(SB), Z10
+	VFMADD231PS  Z10, Z9, Z0
+	VFMADD231PS  Z10, Z4, Z1
+	VBROADCASTSS word333bbd2e<>+0(SB), Z10
+	VFMADD231PS  Z10, Z9, Z0
+	VFMADD231PS  Z10, Z4, Z1
+	VBROADCASTSS word26f72ced<>+0(SB), Z10
+	VFMADD231PS  Z10, Z9, Z0
+	VFMADD231PS  Z10, Z4, Z1
+	VMULPS       Z0, Z0, Z4
+	VMULPS       Z1, Z1, Z9
+	VBROADCASTSS word3638ef1d<>+0(SB), Z10
+	VBROADCASTSS word3638ef1d<>+0(SB), Z11
+	VBROADCASTSS wordb9500d01<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS word3c088889<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS wordbe2aaaab<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS word3f800000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VMULPS       Z0, Z10, Z0
+	VMULPS       Z1, Z11, Z1
+	VBROADCASTSS wordb493f27e<>+0(SB), Z10
+	VBROADCASTSS wordb493f27e<>+0(SB), Z11
+	VBROADCASTSS word37d00d01<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS wordbab60b61<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS word3d2aaaab<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS wordbf000000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS word3f800000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VPSLLD       $0x1f, Z2, Z4
+	VPSLLD       $0x1f, Z3, Z9
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z10, Z0, K1, Z5
+	VPMOVD2M     Z9, K1
+	VBLENDMPS    Z11, Z1, K1, Z6
+	VPSLLD       $0x1e, Z2, Z0
+	VPSLLD       $0x1e, Z3, Z1
+	VBROADCASTSS word80000000<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VANDPS       Z2, Z1, Z1
+	VXORPS       Z0, Z5, Z0
+	VXORPS       Z1, Z6, Z1
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	ADDQ         $0x20, BX
+	CMPQ         BX, SI
+	JLE          loop157
+
+end158:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end160
+
+loop159:
+	VMOVUPS          (CX)(BX*4), Z0
+	VBROADCASTSS     word4b400001<>+0(SB), Z1
+	VFMADD231PS.BCST word3f22f983<>+0(SB), Z0, Z1
+	VSUBPS.BCST      word4b400001<>+0(SB), Z1, Z2
+	VFMADD231PS.BCST wordbfc90fdb<>+0(SB), Z2, Z0
+	VFMADD231PS.BCST word333bbd2e<>+0(SB), Z2, Z0
+	VFMADD231PS.BCST word26f72ced<>+0(SB), Z2, Z0
+	VMULPS           Z0, Z0, Z2
+	VBROADCASTSS     word3638ef1d<>+0(SB), Z3
+	VFMADD213PS.BCST wordb9500d01<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3c088889<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbe2aaaab<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VMULPS           Z0, Z3, Z0
+	VBROADCASTSS     wordb493f27e<>+0(SB), Z3
+	VFMADD213PS.BCST word37d00d01<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbab60b61<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3d2aaaab<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbf000000<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VPSLLD           $0x1f, Z1, Z2
+	VPMOVD2M         Z2, K1
+	VBLENDMPS        Z3, Z0, K1, Z7
+	VPSLLD           $0x1e, Z1, Z0
+	VANDPS.BCST      word80000000<>+0(SB), Z0, Z0
+	VXORPS           Z0, Z7, Z0
+	VMOVUPS          Z0, (AX)(BX*4)
+	ADDQ             $0x10, BX
+	CMPQ             BX, SI
+	JLE              loop159
+
+end160:
+	SUBQ             BX, DX
+	JEQ              done161
+	MOVL             $-1, SI
+	BZHIL            DX, SI, SI
+	KMOVW            SI, K1
+	VMOVUPS.Z        (CX)(BX*4), K1, Z0
+	VBROADCASTSS     word4b400001<>+0(SB), Z1
+	VFMADD231PS.BCST word3f22f983<>+0(SB), Z0, Z1
+	VSUBPS.BCST      word4b400001<>+0(SB), Z1, Z2
+	VFMADD231PS.BCST wordbfc90fdb<>+0(SB), Z2, Z0
+	VFMADD231PS.BCST word333bbd2e<>+0(SB), Z2, Z0
+	VFMADD231PS.BCST word26f72ced<>+0(SB), Z2, Z0
+	VMULPS           Z0, Z0, Z2
+	VBROADCASTSS     word3638ef1d<>+0(SB), Z3
+	VFMADD213PS.BCST wordb9500d01<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3c088889<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbe2aaaab<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VMULPS           Z0, Z3, Z0
+	VBROADCASTSS     wordb493f27e<>+0(SB), Z3
+	VFMADD213PS.BCST word37d00d01<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbab60b61<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3d2aaaab<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbf000000<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VPSLLD           $0x1f, Z1, Z2
+	VPMOVD2M         Z2, K2
+	VBLENDMPS        Z3, Z0, K2, Z8
+	VPSLLD           $0x1e, Z1, Z0
+	VANDPS.BCST      word80000000<>+0(SB), Z0, Z0
+	VXORPS           Z0, Z8, Z0
+	VMOVUPS          Z0, K1, (AX)(BX*4)
+
+done161:
+	VZEROUPPER
+	RET
+
+DATA word4b400001<>+0(SB)/4, $0x4b400001
+GLOBL word4b400001<>(SB), RODATA|NOPTR, $4
+
+// func erfAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·erfAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -64(DX), SI
+	CMPQ    BX, SI
+	JGT     end163
+	PCALIGN $0x20
+
+loop162:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VMOVUPS      128(CX)(BX*4), Z2
+	VMOVUPS      192(CX)(BX*4), Z3
+	VBROADCASTSS wordc0675309<>+0(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS word40675309<>+0(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMULPS       Z0, Z0, Z4
+	VMULPS       Z1, Z1, Z5
+	VMULPS       Z2, Z2, Z6
+	VMULPS       Z3, Z3, Z7
+	VBROADCASTSS word360aadac<>+0(SB), Z8
+	VBROADCASTSS word360aadac<>+0(SB), Z9
+	VBROADCASTSS word360aadac<>+0(SB), Z10
+	VBROADCASTSS word360aadac<>+0(SB), Z11
+	VBROADCASTSS word39957471<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS word3b74ff55<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS word3d57ba8b<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS word3e423821<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS word3f906eba<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VMULPS       Z0, Z8, Z0
+	VMULPS       Z1, Z9, Z1
+	VMULPS       Z2, Z10, Z2
+	VMULPS       Z3, Z11, Z3
+	VBROADCASTSS word38208418<>+0(SB), Z8
+	VBROADCASTSS word38208418<>+0(SB), Z9
+	VBROADCASTSS word38208418<>+0(SB), Z10
+	VBROADCASTSS word38208418<>+0(SB), Z11
+	VBROADCASTSS word3a97b33c<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS word3c745b29<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS word3de91a01<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS word3f005d20<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS word3f800000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VDIVPS       Z8, Z0, Z0
+	VDIVPS       Z9, Z1, Z1
+	VDIVPS       Z10, Z2, Z2
+	VDIVPS       Z11, Z3, Z3
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	VMOVUPS      Z2, 128(AX)(BX*4)
+	VMOVUPS      Z3, 192(AX)(BX*4)
+	ADDQ         $0x40, BX
+	CMPQ         BX, SI
+	JLE          loop162
+
+end163:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end165
+
+loop164:
+	VMOVUPS          (CX)(BX*4), Z0
+	VBROADCASTSS     wordc0675309<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word40675309<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     word360aadac<>+0(SB), Z2
+	VFMADD213PS.BCST word39957471<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3b74ff55<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3d57ba8b<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3e423821<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f906eba<>+0(SB), Z1, Z2
+	VMULPS           Z0, Z2, Z0
+	VBROADCASTSS     word38208418<>+0(SB), Z2
+	VFMADD213PS.BCST word3a97b33c<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3c745b29<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3de91a01<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f005d20<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, (AX)(BX*4)
+	ADDQ             $0x10, BX
+	CMPQ             BX, SI
+	JLE              loop164
+
+end165:
+	SUBQ             BX, DX
+	JEQ              done166
+	MOVL             $-1, SI
+	BZHIL            DX, SI, SI
+	KMOVW            SI, K1
+	VMOVUPS.Z        (CX)(BX*4), K1, Z0
+	VBROADCASTSS     wordc0675309<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word40675309<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     word360aadac<>+0(SB), Z2
+	VFMADD213PS.BCST word39957471<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3b74ff55<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3d57ba8b<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3e423821<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f906eba<>+0(SB), Z1, Z2
+	VMULPS           Z0, Z2, Z0
+	VBROADCASTSS     word38208418<>+0(SB), Z2
+	VFMADD213PS.BCST word3a97b33c<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3c745b29<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3de91a01<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f005d20<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)(BX*4)
+
+done166:
+	VZEROUPPER
+	RET
+
+DATA wordc0675309<>+0(SB)/4, $0xc0675309
+GLOBL wordc0675309<>(SB), RODATA|NOPTR, $4
+
+DATA word40675309<>+0(SB)/4, $0x40675309
+GLOBL word40675309<>(SB), RODATA|NOPTR, $4
+
+DATA word360aadac<>+0(SB)/4, $0x360aadac
+GLOBL word360aadac<>(SB), RODATA|NOPTR, $4
+
+DATA word39957471<>+0(SB)/4, $0x39957471
+GLOBL word39957471<>(SB), RODATA|NOPTR, $4
+
+DATA word3b74ff55<>+0(SB)/4, $0x3b74ff55
+GLOBL word3b74ff55<>(SB), RODATA|NOPTR, $4
+
+DATA word3d57ba8b<>+0(SB)/4, $0x3d57ba8b
+GLOBL word3d57ba8b<>(SB), RODATA|NOPTR, $4
+
+DATA word3e423821<>+0(SB)/4, $0x3e423821
+GLOBL word3e423821<>(SB), RODATA|NOPTR, $4
+
+DATA word3f906eba<>+0(SB)/4, $0x3f906eba
+GLOBL word3f906eba<>(SB), RODATA|NOPTR, $4
+
+DATA word38208418<>+0(SB)/4, $0x38208418
+GLOBL word38208418<>(SB), RODATA|NOPTR, $4
+
+DATA word3a97b33c<>+0(SB)/4, $0x3a97b33c
+GLOBL word3a97b33c<>(SB), RODATA|NOPTR, $4
+
+DATA word3c745b29<>+0(SB)/4, $0x3c745b29
+GLOBL word3c745b29<>(SB), RODATA|NOPTR, $4
+
+DATA word3de91a01<>+0(SB)/4, $0x3de91a01
+GLOBL word3de91a01<>(SB), RODATA|NOPTR, $4
+
+DATA word3f005d20<>+0(SB)/4, $0x3f005d20
+GLOBL word3f005d20<>(SB), RODATA|NOPTR, $4
+
+// func erfcAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·erfcAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+	LEAQ    -32(DX), SI
+	CMPQ    BX, SI
+	JGT     end168
+	PCALIGN $0x20
+
+loop167:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VBROADCASTSS word7fffffff<>+0(SB), Z2
+	VANDPS       Z2, Z0, Z3
+	VANDPS       Z2, Z1, Z2
+	VBROADCASTSS word4115999a<>+0(SB), Z8
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z2, Z8, Z2
+	VMULPS       Z3, Z3, Z8
+	VMULPS       Z2, Z2, Z9
+	VMOVUPS      Z8, Z10
+	VMOVUPS      Z9, Z11
+	VFMSUB231PS  Z3, Z3, Z10
+	VFMSUB231PS  Z2, Z2, Z11
+	VBROADCASTSS word4b40007e<>+0(SB), Z12
+	VBROADCASTSS word4b40007e<>+0(SB), Z13
+	VBROADCASTSS wordbfb8aa3b<>+0(SB), Z14
+	VFMADD231PS  Z14, Z8, Z12
+	VFMADD231PS  Z14, Z9, Z13
+	VPSLLD       $0x17, Z12, Z14
+	VPSLLD       $0x17, Z13, Z15
+	VBROADCASTSS word4b40007e<>+0(SB), Z16
+	VSUBPS       Z16, Z12, Z12
+	VSUBPS       Z16, Z13, Z13
+	VBROADCASTSS word3f317218<>+0(SB), Z16
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VBROADCASTSS wordb102e308<>+0(SB), Z16
+	VFMADD231PS  Z16, Z12, Z10
+	VFMADD231PS  Z16, Z13, Z11
+	VADDPS       Z10, Z8, Z8
+	VADDPS       Z11, Z9, Z9
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z10
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z11
+	VBROADCASTSS word3dab9d34<>+0(SB), Z12
+	VFMADD213PS  Z12, Z8, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS wordbeaaad35<>+0(SB), Z12
+	VFMADD213PS  Z12, Z8, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z12
+	VFMADD213PS  Z12, Z8, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS wordbffffffb<>+0(SB), Z12
+	VFMADD213PS  Z12, Z8, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VBROADCASTSS word40000000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z8, Z10
+	VFMADD213PS  Z12, Z9, Z11
+	VMULPS       Z14, Z10, Z8
+	VMULPS       Z15, Z11, Z9
+	VBROADCASTSS word3d02c128<>+0(SB), Z10
+	VBROADCASTSS word3d02c128<>+0(SB), Z11
+	VBROADCASTSS word3e668568<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z10
+	VFMADD213PS  Z12, Z2, Z11
+	VBROADCASTSS word3f391ad4<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z10
+	VFMADD213PS  Z12, Z2, Z11
+	VBROADCASTSS word3f9d7b5c<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z10
+	VFMADD213PS  Z12, Z2, Z11
+	VBROADCASTSS word3f800000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z10
+	VFMADD213PS  Z12, Z2, Z11
+	VBROADCASTSS word3d67c0c2<>+0(SB), Z12
+	VBROADCASTSS word3d67c0c2<>+0(SB), Z13
+	VBROADCASTSS word3ecc4f38<>+0(SB), Z14
+	VFMADD213PS  Z14, Z3, Z12
+	VFMADD213PS  Z14, Z2, Z13
+	VBROADCASTSS word3fa79ae9<>+0(SB), Z14
+	VFMADD213PS  Z14, Z3, Z12
+	VFMADD213PS  Z14, Z2, Z13
+	VBROADCASTSS word40189cdd<>+0(SB), Z14
+	VFMADD213PS  Z14, Z3, Z12
+	VFMADD213PS  Z14, Z2, Z13
+	VBROADCASTSS word4016f50d<>+0(SB), Z14
+	VFMADD213PS  Z14, Z3, Z12
+	VFMADD213PS  Z14, Z2, Z13
+	VBROADCASTSS word3f800000<>+0(SB), Z14
+	VFMADD213PS  Z14, Z3, Z12
+	VFMADD213PS  Z14, Z2, Z13
+	VDIVPS       Z12, Z10, Z2
+	VDIVPS       Z13, Z11, Z3
+	VMULPS       Z2, Z8, Z2
+	VMULPS       Z3, Z9, Z3
+	VBROADCASTSS word40000000<>+0(SB), Z8
+	VSUBPS       Z2, Z8, Z9
+	VSUBPS       Z3, Z8, Z8
+	VPMOVD2M     Z0, K1
+	VBLENDMPS    Z9, Z2, K1, Z4
+	VPMOVD2M     Z1, K1
+	VBLENDMPS    Z8, Z3, K1, Z5
+	VMOVUPS      Z4, (AX)(BX*4)
+	VMOVUPS      Z5, 64(AX)(BX*4)
+	ADDQ         $0x20, BX
+	CMPQ         BX, SI
+	JLE          loop167
+
+end168:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end170
+
+loop169:
+	VMOVUPS          (CX)(BX*4), Z0
+	VANDPS.BCST      word7fffffff<>+0(SB), Z0, Z1
+	VBROADCASTSS     word4115999a<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VMULPS           Z1, Z1, Z2
+	VMOVUPS          Z2, Z3
+	VFMSUB231PS      Z1, Z1, Z3
+	VBROADCASTSS     word4b40007e<>+0(SB), Z4
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z2, Z4
+	VPSLLD           $0x17, Z4, Z5
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z4, Z4
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z4, Z2
+	VFMADD231PS.BCST wordb102e308<>+0(SB), Z4, Z3
+	VADDPS           Z3, Z2, Z2
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z3
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word40000000<>+0(SB), Z2, Z3
+	VMULPS           Z5, Z3, Z2
+	VBROADCASTSS     word3d02c128<>+0(SB), Z3
+	VFMADD213PS.BCST word3e668568<>+0(SB), Z1, Z3
+	VFMADD213PS.BCST word3f391ad4<>+0(SB), Z1, Z3
+	VFMADD213PS.BCST word3f9d7b5c<>+0(SB), Z1, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z3
+	VBROADCASTSS     word3d67c0c2<>+0(SB), Z4
+	VFMADD213PS.BCST word3ecc4f38<>+0(SB), Z1, Z4
+	VFMADD213PS.BCST word3fa79ae9<>+0(SB), Z1, Z4
+	VFMADD213PS.BCST word40189cdd<>+0(SB), Z1, Z4
+	VFMADD213PS.BCST word4016f50d<>+0(SB), Z1, Z4
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z4
+	VDIVPS           Z4, Z3, Z1
+	VMULPS           Z1, Z2, Z1
+	VBROADCASTSS     word40000000<>+0(SB), Z2
+	VSUBPS           Z1, Z2, Z2
+	VPMOVD2M         Z0, K1
+	VBLENDMPS        Z2, Z1, K1, Z6
+	VMOVUPS          Z6, (AX)(BX*4)
+	ADDQ             $0x10, BX
+	CMPQ             BX, SI
+	JLE              loop169
+
+end170:
+	SUBQ             BX, DX
+	JEQ              done171
+	MOVL             $-1, SI
+	BZHIL            DX, SI, SI
+	KMOVW            SI, K1
+	VMOVUPS.Z        (CX)(BX*4), K1, Z0
+	VANDPS.BCST      word7fffffff<>+0(SB), Z0, Z1
+	VBROADCASTSS     word4115999a<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VMULPS           Z1, Z1, Z2
+	VMOVUPS          Z2, Z3
+	VFMSUB231PS      Z1, Z1, Z3
+	VBROADCASTSS     word4b40007e<>+0(SB), Z4
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z2, Z4
+	VPSLLD           $0x17, Z4, Z5
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z4, Z4
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z4, Z2
+	VFMADD231PS.BCST wordb102e308<>+0(SB), Z4, Z3
+	VADDPS           Z3, Z2, Z2
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z3
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word40000000<>+0(SB), Z2, Z3
+	VMULPS           Z5, Z3, Z2
+	VBROADCASTSS     word3d02c128<>+0(SB), Z3
+	VFMADD213PS.BCST word3e668568<>+0(SB), Z1, Z3
+	VFMADD213PS.BCST word3f391ad4<>+0(SB), Z1, Z3
+	VFMADD213PS.BCST word3f9d7b5c<>+0(SB), Z1, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z3
+	VBROADCASTSS     word3d67c0c2<>+0(SB), Z4
+	VFMADD213PS.BCST word3ecc4f38<>+0(SB), Z1, Z4
+	VFMADD213PS.BCST word3fa79ae9<>+0(SB), Z1, Z4
+	VFMADD213PS.BCST word40189cdd<>+0(SB), Z1, Z4
+	VFMADD213PS.BCST word4016f50d<>+0(SB), Z1, Z4
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z4
+	VDIVPS           Z4, Z3, Z1
+	VMULPS           Z1, Z2, Z1
+	VBROADCASTSS     word40000000<>+0(SB), Z2
+	VSUBPS           Z1, Z2, Z2
+	VPMOVD2M         Z0, K2
+	VBLENDMPS        Z2, Z1, K2, Z7
+	VMOVUPS          Z7, K1, (AX)(BX*4)
+
+done171:
+	VZEROUPPER
+	RET
+
+DATA word4115999a<>+0(SB)/4, $0x4115999a
+GLOBL word4115999a<>(SB), RODATA|NOPTR, $4
+
+DATA wordbfb8aa3b<>+0(SB)/4, $0xbfb8aa3b
+GLOBL wordbfb8aa3b<>(SB), RODATA|NOPTR, $4
+
+DATA wordb102e308<>+0(SB)/4, $0xb102e308
+GLOBL wordb102e308<>(SB), RODATA|NOPTR, $4
+
+DATA wordbc87d41b<>+0(SB)/4, $0xbc87d41b
+GLOBL wordbc87d41b<>(SB), RODATA|NOPTR, $4
+
+DATA wordbeaaad35<>+0(SB)/4, $0xbeaaad35
+GLOBL wordbeaaad35<>(SB), RODATA|NOPTR, $4
+
+DATA wordbffffffb<>+0(SB)/4, $0xbffffffb
+GLOBL wordbffffffb<>(SB), RODATA|NOPTR, $4
+
+DATA word3d02c128<>+0(SB)/4, $0x3d02c128
+GLOBL word3d02c128<>(SB), RODATA|NOPTR, $4
+
+DATA word3e668568<>+0(SB)/4, $0x3e668568
+GLOBL word3e668568<>(SB), RODATA|NOPTR, $4
+
+DATA word3f391ad4<>+0(SB)/4, $0x3f391ad4
+GLOBL word3f391ad4<>(SB), RODATA|NOPTR, $4
+
+DATA word3f9d7b5c<>+0(SB)/4, $0x3f9d7b5c
+GLOBL word3f9d7b5c<>(SB), RODATA|NOPTR, $4
+
+DATA word3d67c0c2<>+0(SB)/4, $0x3d67c0c2
+GLOBL word3d67c0c2<>(SB), RODATA|NOPTR, $4
+
+DATA word3ecc4f38<>+0(SB)/4, $0x3ecc4f38
+GLOBL word3ecc4f38<>(SB), RODATA|NOPTR, $4
+
+DATA word3fa79ae9<>+0(SB)/4, $0x3fa79ae9
+GLOBL word3fa79ae9<>(SB), RODATA|NOPTR, $4
+
+DATA word40189cdd<>+0(SB)/4, $0x40189cdd
+GLOBL word40189cdd<>(SB), RODATA|NOPTR, $4
+
+DATA word4016f50d<>+0(SB)/4, $0x4016f50d
+GLOBL word4016f50d<>(SB), RODATA|NOPTR, $4
+
+// func clampAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·clampAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+56(FP), DX
+	MOVQ stride+64(FP), BX
+	SHLQ $0x02, BX
+	MOVQ rows+48(FP), SI
+
+repeat172:
+	XORQ    DI, DI
+	LEAQ    -64(DX), R8
+	CMPQ    DI, R8
+	JGT     end174
+	PCALIGN $0x20
+
+loop173:
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
+	VBROADCASTSS alpha+72(FP), Z4
+	VBROADCASTSS beta+76(FP), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z0, Z5, Z0
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	VMOVUPS      Z3, 192(AX)(DI*4)
+	ADDQ         $0x40, DI
+	CMPQ         DI, R8
+	JLE          loop173
+
+end174:
+	LEAQ -16(DX), R8
+	CMPQ DI, R8
+	JGT  end176
+
+loop175:
+	VMOVUPS      (CX)(DI*4), Z0
+	VBROADCASTSS alpha+72(FP), Z1
+	VBROADCASTSS beta+76(FP), Z2
+	VMAXPS       Z0, Z1, Z0
+	VMINPS       Z0, Z2, Z0
+	VMOVUPS      Z0, (AX)(DI*4)
+	ADDQ         $0x10, DI
+	CMPQ         DI, R8
+	JLE          loop175
+
+end176:
+	MOVQ         DX, R8
+	SUBQ         DI, R8
+	JEQ          done177
+	MOVL         $-1, R9
+	BZHIL        R8, R9, R9
+	KMOVW        R9, K1
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
+	VBROADCASTSS alpha+72(FP), Z1
+	VBROADCASTSS beta+76(FP), Z2
+	VMAXPS       Z0, Z1, Z0
+	VMINPS       Z0, Z2, Z0
+	VMOVUPS      Z0, K1, (AX)(DI*4)
+
+done177:
+	ADDQ BX, AX
+	ADDQ BX, CX
+	DECQ SI
+	JNE  repeat172
+	VZEROUPPER
+	RET
+
+// func leakyReluAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·leakyReluAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+56(FP), DX
+	MOVQ stride+64(FP), BX
+	SHLQ $0x02, BX
+	MOVQ rows+48(FP), SI
+
+repeat178:
+	XORQ    DI, DI
+	LEAQ    -64(DX), R8
+	CMPQ    DI, R8
+	JGT     end180
+	PCALIGN $0x20
+
+loop179:
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VCMPPS       $0x1e, Z4, Z0, K1
+	VPMOVM2D     K1, Z5
+	VCMPPS       $0x1e, Z4, Z1, K1
+	VPMOVM2D     K1, Z6
+	VCMPPS       $0x1e, Z4, Z2, K1
+	VPMOVM2D     K1, Z7
+	VCMPPS       $0x1e, Z4, Z3, K1
+	VPMOVM2D     K1, Z4
+	VBROADCASTSS alpha+72(FP), Z14
+	VMULPS       Z14, Z0, Z15
+	VMULPS       Z14, Z1, Z16
+	VMULPS       Z14, Z2, Z17
+	VMULPS       Z14, Z3, Z14
+	VPMOVD2M     Z5, K1
+	VBLENDMPS    Z0, Z15, K1, Z8
+	VPMOVD2M     Z6, K1
+	VBLENDMPS    Z1, Z16, K1, Z9
+	VPMOVD2M     Z7, K1
+	VBLENDMPS    Z2, Z17, K1, Z10
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z3, Z14, K1, Z11
+	VMOVUPS      Z8, (AX)(DI*4)
+	VMOVUPS      Z9, 64(AX)(DI*4)
+	VMOVUPS      Z10, 128(AX)(DI*4)
+	VMOVUPS      Z11, 192(AX)(DI*4)
+	ADDQ         $0x40, DI
+	CMPQ         DI, R8
+	JLE          loop179
+
+end180:
+	LEAQ -16(DX), R8
+	CMPQ DI, R8
+	JGT  end182
+
+loop181:
+	VMOVUPS      (CX)(DI*4), Z0
+	VCMPPS.BCST  $0x1e, word00000000<>+0(SB), Z0, K1
+	VPMOVM2D     K1, Z1
+	VBROADCASTSS alpha+72(FP), Z2
+	VMULPS       Z2, Z0, Z2
+	VPMOVD2M     Z1, K1
+	VBLENDMPS    Z0, Z2, K1, Z12
+	VMOVUPS      Z12, (AX)(DI*4)
+	ADDQ         $0x10, DI
+	CMPQ         DI, R8
+	JLE          loop181
+
+end182:
+	MOVQ         DX, R8
+	SUBQ         DI, R8
+	JEQ          done183
+	MOVL         $-1, R9
+	BZHIL        R8, R9, R9
+	KMOVW        R9, K1
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
+	VCMPPS.BCST  $0x1e, word00000000<>+0(SB), Z0, K2
+	VPMOVM2D     K2, Z1
+	VBROADCASTSS alpha+72(FP), Z2
+	VMULPS       Z2, Z0, Z2
+	VPMOVD2M     Z1, K2
+	VBLENDMPS    Z0, Z2, K2, Z13
+	VMOVUPS      Z13, K1, (AX)(DI*4)
+
+done183:
+	ADDQ BX, AX
+	ADDQ BX, CX
+	DECQ SI
+	JNE  repeat178
+	VZEROUPPER
+	RET
+
+// func eluAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·eluAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+56(FP), DX
+	MOVQ stride+64(FP), BX
+	SHLQ $0x02, BX
+	MOVQ rows+48(FP), SI
+
+repeat184:
+	XORQ    DI, DI
+	LEAQ    -48(DX), R8
+	CMPQ    DI, R8
+	JGT     end186
+	PCALIGN $0x20
+
+loop185:
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VBROADCASTSS wordc2af0000<>+0(SB), Z3
+	VMAXPS       Z0, Z3, Z4
+	VMAXPS       Z1, Z3, Z5
+	VMAXPS       Z2, Z3, Z3
+	VBROADCASTSS word4b40007e<>+0(SB), Z11
+	VBROADCASTSS word4b40007e<>+0(SB), Z12
+	VBROADCASTSS word4b40007e<>+0(SB), Z13
+	VBROADCASTSS word3fb8aa3b<>+0(SB), Z14
+	VFMADD231PS  Z14, Z4, Z11
+	VFMADD231PS  Z14, Z5, Z12
+	VFMADD231PS  Z14, Z3, Z13
+	VPSLLD       $0x17, Z11, Z14
+	VPSLLD       $0x17, Z12, Z15
+	VPSLLD       $0x17, Z13, Z16
+	VBROADCASTSS word4b40007e<>+0(SB), Z17
+	VSUBPS       Z17, Z11, Z11
+	VSUBPS       Z17, Z12, Z12
+	VSUBPS       Z17, Z13, Z13
+	VBROADCASTSS wordbf317218<>+0(SB), Z17
+	VFMADD231PS  Z17, Z11, Z4
+	VFMADD231PS  Z17, Z12, Z5
+	VFMADD231PS  Z17, Z13, Z3
+	VBROADCASTSS word3c87d41b<>+0(SB), Z11
+	VBROADCASTSS word3c87d41b<>+0(SB), Z12
+	VBROADCASTSS word3c87d41b<>+0(SB), Z13
+	VBROADCASTSS word3dab9d34<>+0(SB), Z17
+	VFMADD213PS  Z17, Z4, Z11
+	VFMADD213PS  Z17, Z5, Z12
+	VFMADD213PS  Z17, Z3, Z13
+	VBROADCASTSS word3eaaad35<>+0(SB), Z17
+	VFMADD213PS  Z17, Z4, Z11
+	VFMADD213PS  Z17, Z5, Z12
+	VFMADD213PS  Z17, Z3, Z13
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z17
+	VFMADD213PS  Z17, Z4, Z11
+	VFMADD213PS  Z17, Z5, Z12
+	VFMADD213PS  Z17, Z3, Z13
+	VBROADCASTSS word3ffffffb<>+0(SB), Z17
+	VFMADD213PS  Z17, Z4, Z11
+	VFMADD213PS  Z17, Z5, Z12
+	VFMADD213PS  Z17, Z3, Z13
+	VBROADCASTSS word40000000<>+0(SB), Z17
+	VFMADD213PS  Z17, Z4, Z11
+	VFMADD213PS  Z17, Z5, Z12
+	VFMADD213PS  Z17, Z3, Z13
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	VCMPPS       $0x11, Z3, Z0, K1
+	VPMOVM2D     K1, Z4
+	VCMPPS       $0x11, Z3, Z1, K1
+	VPMOVM2D     K1, Z5
+	VCMPPS       $0x11, Z3, Z2, K1
+	VPMOVM2D     K1, Z3
+	VBROADCASTSS wordbf800000<>+0(SB), Z17
+	VFMADD213PS  Z17, Z14, Z11
+	VFMADD213PS  Z17, Z15, Z12
+	VFMADD213PS  Z17, Z16, Z13
+	VPMOVD2M     Z4, K1
+	VBLENDMPS    Z11, Z0, K1, Z6
+	VPMOVD2M     Z5, K1
+	VBLENDMPS    Z12, Z1, K1, Z7
+	VPMOVD2M     Z3, K1
+	VBLENDMPS    Z13, Z2, K1, Z8
+	VMOVUPS      Z6, (AX)(DI*4)
+	VMOVUPS      Z7, 64(AX)(DI*4)
+	VMOVUPS      Z8, 128(AX)(DI*4)
+	ADDQ         $0x30, DI
+	CMPQ         DI, R8
+	JLE          loop185
+
+end186:
+	LEAQ -16(DX), R8
+	CMPQ DI, R8
+	JGT  end188
+
+loop187:
+	VMOVUPS          (CX)(DI*4), Z0
+	VBROADCASTSS     wordc2af0000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST word3fb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST wordbf317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     word3c87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3eaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3ffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VCMPPS.BCST      $0x11, word00000000<>+0(SB), Z0, K1
+	VPMOVM2D         K1, Z1
+	VFMADD213PS.BCST wordbf800000<>+0(SB), Z3, Z2
+	VPMOVD2M         Z1, K1
+	VBLENDMPS        Z2, Z0, K1, Z9
+	VMOVUPS          Z9, (AX)(DI*4)
+	ADDQ             $0x10, DI
+	CMPQ             DI, R8
+	JLE              loop187
+
+end188:
+	MOVQ             DX, R8
+	SUBQ             DI, R8
+	JEQ              done189
+	MOVL             $-1, R9
+	BZHIL            R8, R9, R9
+	KMOVW            R9, K1
+	VMOVUPS.Z        (CX)(DI*4), K1, Z0
+	VBROADCASTSS     wordc2af0000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST word3fb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST wordbf317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     word3c87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3eaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3ffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VCMPPS.BCST      $0x11, word00000000<>+0(SB), Z0, K2
+	VPMOVM2D         K2, Z1
+	VFMADD213PS.BCST wordbf800000<>+0(SB), Z3, Z2
+	VPMOVD2M         Z1, K2
+	VBLENDMPS        Z2, Z0, K2, Z10
+	VMOVUPS          Z10, K1, (AX)(DI*4)
+
+done189:
+	ADDQ BX, AX
+	ADDQ BX, CX
+	DECQ SI
+	JNE  repeat184
+	VZEROUPPER
+	RET
+
+DATA wordbf800000<>+0(SB)/4, $0xbf800000
+GLOBL wordbf800000<>(SB), RODATA|NOPTR, $4
+
+// func sigmoidAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·sigmoidAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+56(FP), DX
+	MOVQ stride+64(FP), BX
+	SHLQ $0x02, BX
+	MOVQ rows+48(FP), SI
+
+repeat190:
+	XORQ    DI, DI
+	LEAQ    -64(DX), R8
+	CMPQ    DI, R8
+	JGT     end192
+	PCALIGN $0x20
+
+loop191:
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
+	VBROADCASTSS wordc2b20000<>+0(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS word42af0000<>+0(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VBROADCASTSS word4b40007e<>+0(SB), Z4
+	VBROADCASTSS word4b40007e<>+0(SB), Z5
+	VBROADCASTSS word4b40007e<>+0(SB), Z6
+	VBROADCASTSS word4b40007e<>+0(SB), Z7
+	VBROADCASTSS wordbfb8aa3b<>+0(SB), Z8
+	VFMADD231PS  Z8, Z0, Z4
+	VFMADD231PS  Z8, Z1, Z5
+	VFMADD231PS  Z8, Z2, Z6
+	VFMADD231PS  Z8, Z3, Z7
+	VPSLLD       $0x17, Z4, Z8
+	VPSLLD       $0x17, Z5, Z9
+	VPSLLD       $0x17, Z6, Z10
+	VPSLLD       $0x17, Z7, Z11
+	VBROADCASTSS word4b40007e<>+0(SB), Z12
+	VSUBPS       Z12, Z4, Z4
+	VSUBPS       Z12, Z5, Z5
+	VSUBPS       Z12, Z6, Z6
+	VSUBPS       Z12, Z7, Z7
+	VBROADCASTSS word3f317218<>+0(SB), Z12
+	VFMADD231PS  Z12, Z4, Z0
+	VFMADD231PS  Z12, Z5, Z1
+	VFMADD231PS  Z12, Z6, Z2
+	VFMADD231PS  Z12, Z7, Z3
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z4
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z5
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z6
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z7
+	VBROADCASTSS word3dab9d34<>+0(SB), Z12
+	VFMADD213PS  Z12, Z0, Z4
+	VFMADD213PS  Z12, Z1, Z5
+	VFMADD213PS  Z12, Z2, Z6
+	VFMADD213PS  Z12, Z3, Z7
+	VBROADCASTSS wordbeaaad35<>+0(SB), Z12
+	VFMADD213PS  Z12, Z0, Z4
+	VFMADD213PS  Z12, Z1, Z5
+	VFMADD213PS  Z12, Z2, Z6
+	VFMADD213PS  Z12, Z3, Z7
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z12
+	VFMADD213PS  Z12, Z0, Z4
+	VFMADD213PS  Z12, Z1, Z5
+	VFMADD213PS  Z12, Z2, Z6
+	VFMADD213PS  Z12, Z3, Z7
+	VBROADCASTSS wordbffffffb<>+0(SB), Z12
+	VFMADD213PS  Z12, Z0, Z4
+	VFMADD213PS  Z12, Z1, Z5
+	VFMADD213PS  Z12, Z2, Z6
+	VFMADD213PS  Z12, Z3, Z7
+	VBROADCASTSS word40000000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z0, Z4
+	VFMADD213PS  Z12, Z1, Z5
+	VFMADD213PS  Z12, Z2, Z6
+	VFMADD213PS  Z12, Z3, Z7
+	VBROADCASTSS word3f800000<>+0(SB), Z0
+	VFMADD213PS  Z0, Z8, Z4
+	VFMADD213PS  Z0, Z9, Z5
+	VFMADD213PS  Z0, Z10, Z6
+	VFMADD213PS  Z0, Z11, Z7
+	VBROADCASTSS word3f800000<>+0(SB), Z0
+	VDIVPS       Z4, Z0, Z1
+	VDIVPS       Z5, Z0, Z2
+	VDIVPS       Z6, Z0, Z3
+	VDIVPS       Z7, Z0, Z0
+	VMOVUPS      Z1, (AX)(DI*4)
+	VMOVUPS      Z2, 64(AX)(DI*4)
+	VMOVUPS      Z3, 128(AX)(DI*4)
+	VMOVUPS      Z0, 192(AX)(DI*4)
+	ADDQ         $0x40, DI
+	CMPQ         DI, R8
+	JLE          loop191
+
+end192:
+	LEAQ -16(DX), R8
+	CMPQ DI, R8
+	JGT  end194
+
+loop193:
+	VMOVUPS          (CX)(DI*4), Z0
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word42af0000<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VBROADCASTSS     word4b40007e<>+0(SB), Z1
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z0, Z1
+	VPSLLD           $0x17, Z1, Z2
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z1, Z1
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z1, Z0
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z1
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word40000000<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z1
+	VBROADCASTSS     word3f800000<>+0(SB), Z0
+	VDIVPS           Z1, Z0, Z0
+	VMOVUPS          Z0, (AX)(DI*4)
+	ADDQ             $0x10, DI
+	CMPQ             DI, R8
+	JLE              loop193
+
+end194:
+	MOVQ             DX, R8
+	SUBQ             DI, R8
+	JEQ              done195
+	MOVL             $-1, R9
+	BZHIL            R8, R9, R9
+	KMOVW            R9, K1
+	VMOVUPS.Z        (CX)(DI*4), K1, Z0
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word42af0000<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VBROADCASTSS     word4b40007e<>+0(SB), Z1
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z0, Z1
+	VPSLLD           $0x17, Z1, Z2
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z1, Z1
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z1, Z0
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z1
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word40000000<>+0(SB), Z0, Z1
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z1
+	VBROADCASTSS     word3f800000<>+0(SB), Z0
+	VDIVPS           Z1, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)(DI*4)
+
+done195:
+	ADDQ BX, AX
+	ADDQ BX, CX
+	DECQ SI
+	JNE  repeat190
+	VZEROUPPER
+	RET
+
+DATA wordc2b20000<>+0(SB)/4, $0xc2b20000
+GLOBL wordc2b20000<>(SB), RODATA|NOPTR, $4
+
+DATA word42af0000<>+0(SB)/4, $0x42af0000
+GLOBL word42af0000<>(SB), RODATA|NOPTR, $4
+
+// func tanhAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·tanhAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+56(FP), DX
+	MOVQ stride+64(FP), BX
+	SHLQ $0x02, BX
+	MOVQ rows+48(FP), SI
+
+repeat196:
+	XORQ    DI, DI
+	LEAQ    -64(DX), R8
+	CMPQ    DI, R8
+	JGT     end198
+	PCALIGN $0x20
+
+loop197:
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
+	VBROADCASTSS wordc0f82a49<>+0(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS word40f82a49<>+0(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMULPS       Z0, Z0, Z4
+	VMULPS       Z1, Z1, Z5
+	VMULPS       Z2, Z2, Z6
+	VMULPS       Z3, Z3, Z7
+	VBROADCASTSS word37408555<>+0(SB), Z8
+	VBROADCASTSS word37408555<>+0(SB), Z9
+	VBROADCASTSS word37408555<>+0(SB), Z10
+	VBROADCASTSS word37408555<>+0(SB), Z11
+	VBROADCASTSS word3b41b642<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS word3e046827<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS word3f800000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VMULPS       Z0, Z8, Z0
+	VMULPS       Z1, Z9, Z1
+	VMULPS       Z2, Z10, Z2
+	VMULPS       Z3, Z11, Z3
+	VBROADCASTSS word3484c7f2<>+0(SB), Z8
+	VBROADCASTSS word3484c7f2<>+0(SB), Z9
+	VBROADCASTSS word3484c7f2<>+0(SB), Z10
+	VBROADCASTSS word3484c7f2<>+0(SB), Z11
+	VBROADCASTSS word397af0b0<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS word3cc34348<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS word3eecdea4<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS word3f800000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VDIVPS       Z8, Z0, Z0
+	VDIVPS       Z9, Z1, Z1
+	VDIVPS       Z10, Z2, Z2
+	VDIVPS       Z11, Z3, Z3
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	VMOVUPS      Z3, 192(AX)(DI*4)
+	ADDQ         $0x40, DI
+	CMPQ         DI, R8
+	JLE          loop197
+
+end198:
+	LEAQ -16(DX), R8
+	CMPQ DI, R8
+	JGT  end200
+
+loop199:
+	VMOVUPS          (CX)(DI*4), Z0
+	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word40f82a49<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     word37408555<>+0(SB), Z2
+	VFMADD213PS.BCST word3b41b642<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3e046827<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VMULPS           Z0, Z2, Z0
+	VBROADCASTSS     word3484c7f2<>+0(SB), Z2
+	VFMADD213PS.BCST word397af0b0<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3cc34348<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3eecdea4<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, (AX)(DI*4)
+	ADDQ             $0x10, DI
+	CMPQ             DI, R8
+	JLE              loop199
+
+end200:
+	MOVQ             DX, R8
+	SUBQ             DI, R8
+	JEQ              done201
+	MOVL             $-1, R9
+	BZHIL            R8, R9, R9
+	KMOVW            R9, K1
+	VMOVUPS.Z        (CX)(DI*4), K1, Z0
+	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word40f82a49<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     word37408555<>+0(SB), Z2
+	VFMADD213PS.BCST word3b41b642<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3e046827<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VMULPS           Z0, Z2, Z0
+	VBROADCASTSS     word3484c7f2<>+0(SB), Z2
+	VFMADD213PS.BCST word397af0b0<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3cc34348<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3eecdea4<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)(DI*4)
+
+done201:
+	ADDQ BX, AX
+	ADDQ BX, CX
+	DECQ SI
+	JNE  repeat196
+	VZEROUPPER
+	RET
+
+DATA wordc0f82a49<>+0(SB)/4, $0xc0f82a49
+GLOBL wordc0f82a49<>(SB), RODATA|NOPTR, $4
+
+DATA word40f82a49<>+0(SB)/4, $0x40f82a49
+GLOBL word40f82a49<>(SB), RODATA|NOPTR, $4
+
+DATA word37408555<>+0(SB)/4, $0x37408555
+GLOBL word37408555<>(SB), RODATA|NOPTR, $4
+
+DATA word3b41b642<>+0(SB)/4, $0x3b41b642
+GLOBL word3b41b642<>(SB), RODATA|NOPTR, $4
+
+DATA word3e046827<>+0(SB)/4, $0x3e046827
+GLOBL word3e046827<>(SB), RODATA|NOPTR, $4
+
+DATA word3484c7f2<>+0(SB)/4, $0x3484c7f2
+GLOBL word3484c7f2<>(SB), RODATA|NOPTR, $4
+
+DATA word397af0b0<>+0(SB)/4, $0x397af0b0
+GLOBL word397af0b0<>(SB), RODATA|NOPTR, $4
+
+DATA word3cc34348<>+0(SB)/4, $0x3cc34348
+GLOBL word3cc34348<>(SB), RODATA|NOPTR, $4
+
+DATA word3eecdea4<>+0(SB)/4, $0x3eecdea4
+GLOBL word3eecdea4<>(SB), RODATA|NOPTR, $4
+
+// func swishAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·swishAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+56(FP), DX
+	MOVQ stride+64(FP), BX
+	SHLQ $0x02, BX
+	MOVQ rows+48(FP), SI
+
+repeat202:
+	XORQ    DI, DI
+	LEAQ    -48(DX), R8
+	CMPQ    DI, R8
+	JGT     end204
+	PCALIGN $0x20
+
+loop203:
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VBROADCASTSS wordc2b20000<>+0(SB), Z3
+	VMAXPS       Z0, Z3, Z4
+	VMAXPS       Z1, Z3, Z5
+	VMAXPS       Z2, Z3, Z3
+	VBROADCASTSS word42af0000<>+0(SB), Z6
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+	VMINPS       Z3, Z6, Z3
+	VBROADCASTSS word4b40007e<>+0(SB), Z6
+	VBROADCASTSS word4b40007e<>+0(SB), Z7
+	VBROADCASTSS word4b40007e<>+0(SB), Z8
+	VBROADCASTSS wordbfb8aa3b<>+0(SB), Z9
+	VFMADD231PS  Z9, Z4, Z6
+	VFMADD231PS  Z9, Z5, Z7
+	VFMADD231PS  Z9, Z3, Z8
+	VPSLLD       $0x17, Z6, Z9
+	VPSLLD       $0x17, Z7, Z10
+	VPSLLD       $0x17, Z8, Z11
+	VBROADCASTSS word4b40007e<>+0(SB), Z12
+	VSUBPS       Z12, Z6, Z6
+	VSUBPS       Z12, Z7, Z7
+	VSUBPS       Z12, Z8, Z8
+	VBROADCASTSS word3f317218<>+0(SB), Z12
+	VFMADD231PS  Z12, Z6, Z4
+	VFMADD231PS  Z12, Z7, Z5
+	VFMADD231PS  Z12, Z8, Z3
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z6
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z7
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z8
+	VBROADCASTSS word3dab9d34<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z6
+	VFMADD213PS  Z12, Z5, Z7
+	VFMADD213PS  Z12, Z3, Z8
+	VBROADCASTSS wordbeaaad35<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z6
+	VFMADD213PS  Z12, Z5, Z7
+	VFMADD213PS  Z12, Z3, Z8
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z6
+	VFMADD213PS  Z12, Z5, Z7
+	VFMADD213PS  Z12, Z3, Z8
+	VBROADCASTSS wordbffffffb<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z6
+	VFMADD213PS  Z12, Z5, Z7
+	VFMADD213PS  Z12, Z3, Z8
+	VBROADCASTSS word40000000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z6
+	VFMADD213PS  Z12, Z5, Z7
+	VFMADD213PS  Z12, Z3, Z8
+	VBROADCASTSS word3f800000<>+0(SB), Z3
+	VFMADD213PS  Z3, Z9, Z6
+	VFMADD213PS  Z3, Z10, Z7
+	VFMADD213PS  Z3, Z11, Z8
+	VDIVPS       Z6, Z0, Z0
+	VDIVPS       Z7, Z1, Z1
+	VDIVPS       Z8, Z2, Z2
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	ADDQ         $0x30, DI
+	CMPQ         DI, R8
+	JLE          loop203
+
+end204:
+	LEAQ -16(DX), R8
+	CMPQ DI, R8
+	JGT  end206
+
+loop205:
+	VMOVUPS          (CX)(DI*4), Z0
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z1
+	VBROADCASTSS     word42af0000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z3, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, (AX)(DI*4)
+	ADDQ             $0x10, DI
+	CMPQ             DI, R8
+	JLE              loop205
+
+end206:
+	MOVQ             DX, R8
+	SUBQ             DI, R8
+	JEQ              done207
+	MOVL             $-1, R9
+	BZHIL            R8, R9, R9
+	KMOVW            R9, K1
+	VMOVUPS.Z        (CX)(DI*4), K1, Z0
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z1
+	VBROADCASTSS     word42af0000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z3, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)(DI*4)
+
+done207:
+	ADDQ BX, AX
+	ADDQ BX, CX
+	DECQ SI
+	JNE  repeat202
+	VZEROUPPER
+	RET
+
+// func hardSwishAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·hardSwishAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+56(FP), DX
+	MOVQ stride+64(FP), BX
+	SHLQ $0x02, BX
+	MOVQ rows+48(FP), SI
+
+repeat208:
+	XORQ    DI, DI
+	LEAQ    -64(DX), R8
+	CMPQ    DI, R8
+	JGT     end210
+	PCALIGN $0x20
+
+loop209:
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
+	VBROADCASTSS word40400000<>+0(SB), Z4
+	VADDPS       Z4, Z0, Z5
+	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z7
+	VADDPS       Z4, Z3, Z4
+	VBROADCASTSS word00000000<>+0(SB), Z8
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMAXPS       Z4, Z8, Z4
+	VBROADCASTSS word40c00000<>+0(SB), Z8
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z4, Z8, Z4
+	VBROADCASTSS word3e2aaaab<>+0(SB), Z8
+	VMULPS       Z8, Z5, Z5
+	VMULPS       Z8, Z6, Z6
+	VMULPS       Z8, Z7, Z7
+	VMULPS       Z8, Z4, Z4
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z6, Z1, Z1
+	VMULPS       Z7, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	VMOVUPS      Z3, 192(AX)(DI*4)
+	ADDQ         $0x40, DI
+	CMPQ         DI, R8
+	JLE          loop209
+
+end210:
+	LEAQ -16(DX), R8
+	CMPQ DI, R8
+	JGT  end212
+
+loop211:
+	VMOVUPS      (CX)(DI*4), Z0
+	VADDPS.BCST  word40400000<>+0(SB), Z0, Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS word40c00000<>+0(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VMULPS.BCST  word3e2aaaab<>+0(SB), Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(DI*4)
+	ADDQ         $0x10, DI
+	CMPQ         DI, R8
+	JLE          loop211
+
+end212:
+	MOVQ         DX, R8
+	SUBQ         DI, R8
+	JEQ          done213
+	MOVL         $-1, R9
+	BZHIL        R8, R9, R9
+	KMOVW        R9, K1
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
+	VADDPS.BCST  word40400000<>+0(SB), Z0, Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS word40c00000<>+0(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VMULPS.BCST  word3e2aaaab<>+0(SB), Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(DI*4)
+
+done213:
+	ADDQ BX, AX
+	ADDQ BX, CX
+	DECQ SI
+	JNE  repeat208
+	VZEROUPPER
+	RET
+
+DATA word40400000<>+0(SB)/4, $0x40400000
+GLOBL word40400000<>(SB), RODATA|NOPTR, $4
+
+DATA word40c00000<>+0(SB)/4, $0x40c00000
+GLOBL word40c00000<>(SB), RODATA|NOPTR, $4
+
+// func geluAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·geluAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+56(FP), DX
+	MOVQ stride+64(FP), BX
+	SHLQ $0x02, BX
+	MOVQ rows+48(FP), SI
+
+repeat214:
+	XORQ    DI, DI
+	LEAQ    -48(DX), R8
+	CMPQ    DI, R8
+	JGT     end216
+	PCALIGN $0x20
+
+loop215:
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VBROADCASTSS word3f3504f3<>+0(SB), Z3
+	VMULPS       Z3, Z0, Z4
+	VMULPS       Z3, Z1, Z5
+	VMULPS       Z3, Z2, Z3
+	VBROADCASTSS wordc0675309<>+0(SB), Z6
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	VMAXPS       Z3, Z6, Z3
+	VBROADCASTSS word40675309<>+0(SB), Z6
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+	VMINPS       Z3, Z6, Z3
+	VMULPS       Z4, Z4, Z6
+	VMULPS       Z5, Z5, Z7
+	VMULPS       Z3, Z3, Z8
+	VBROADCASTSS word360aadac<>+0(SB), Z9
+	VBROADCASTSS word360aadac<>+0(SB), Z10
+	VBROADCASTSS word360aadac<>+0(SB), Z11
+	VBROADCASTSS word39957471<>+0(SB), Z12
+	VFMADD213PS  Z12, Z6, Z9
+	VFMADD213PS  Z12, Z7, Z10
+	VFMADD213PS  Z12, Z8, Z11
+	VBROADCASTSS word3b74ff55<>+0(SB), Z12
+	VFMADD213PS  Z12, Z6, Z9
+	VFMADD213PS  Z12, Z7, Z10
+	VFMADD213PS  Z12, Z8, Z11
+	VBROADCASTSS word3d57ba8b<>+0(SB), Z12
+	VFMADD213PS  Z12, Z6, Z9
+	VFMADD213PS  Z12, Z7, Z10
+	VFMADD213PS  Z12, Z8, Z11
+	VBROADCASTSS word3e423821<>+0(SB), Z12
+	VFMADD213PS  Z12, Z6, Z9
+	VFMADD213PS  Z12, Z7, Z10
+	VFMADD213PS  Z12, Z8, Z11
+	VBROADCASTSS word3f906eba<>+0(SB), Z12
+	VFMADD213PS  Z12, Z6, Z9
+	VFMADD213PS  Z12, Z7, Z10
+	VFMADD213PS  Z12, Z8, Z11
+	VMULPS       Z4, Z9, Z4
+	VMULPS       Z5, Z10, Z5
+	VMULPS       Z3, Z11, Z3
+	VBROADCASTSS word38208418<>+0(SB), Z9
+	VBROADCASTSS word38208418<>+0(SB), Z10
+	VBROADCASTSS word38208418<>+0(SB), Z11
+	VBROADCASTSS word3a97b33c<>+0(SB), Z12
+	VFMADD213PS  Z12, Z6, Z9
+	VFMADD213PS  Z12, Z7, Z10
+	VFMADD213PS  Z12, Z8, Z11
+	VBROADCASTSS word3c745b29<>+0(SB), Z12
+	VFMADD213PS  Z12, Z6, Z9
+	VFMADD213PS  Z12, Z7, Z10
+	VFMADD213PS  Z12, Z8, Z11
+	VBROADCASTSS word3de91a01<>+0(SB), Z12
+	VFMADD213PS  Z12, Z6, Z9
+	VFMADD213PS  Z12, Z7, Z10
+	VFMADD213PS  Z12, Z8, Z11
+	VBROADCASTSS word3f005d20<>+0(SB), Z12
+	VFMADD213PS  Z12, Z6, Z9
+	VFMADD213PS  Z12, Z7, Z10
+	VFMADD213PS  Z12, Z8, Z11
+	VBROADCASTSS word3f800000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z6, Z9
+	VFMADD213PS  Z12, Z7, Z10
+	VFMADD213PS  Z12, Z8, Z11
+	VDIVPS       Z9, Z4, Z4
+	VDIVPS       Z10, Z5, Z5
+	VDIVPS       Z11, Z3, Z3
+	VBROADCASTSS word3f000000<>+0(SB), Z6
+	VBROADCASTSS word3f000000<>+0(SB), Z7
+	VFMADD213PS  Z7, Z6, Z4
+	VFMADD213PS  Z7, Z6, Z5
+	VFMADD213PS  Z7, Z6, Z3
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	VMULPS       Z2, Z3, Z2
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	ADDQ         $0x30, DI
+	CMPQ         DI, R8
+	JLE          loop215
+
+end216:
+	LEAQ -16(DX), R8
+	CMPQ DI, R8
+	JGT  end218
+
+loop217:
+	VMOVUPS          (CX)(DI*4), Z0
+	VMULPS.BCST      word3f3504f3<>+0(SB), Z0, Z1
+	VBROADCASTSS     wordc0675309<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word40675309<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VMULPS           Z1, Z1, Z2
+	VBROADCASTSS     word360aadac<>+0(SB), Z3
+	VFMADD213PS.BCST word39957471<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3b74ff55<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3d57ba8b<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3e423821<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f906eba<>+0(SB), Z2, Z3
+	VMULPS           Z1, Z3, Z1
+	VBROADCASTSS     word38208418<>+0(SB), Z3
+	VFMADD213PS.BCST word3a97b33c<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3c745b29<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3de91a01<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f005d20<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VDIVPS           Z3, Z1, Z1
+	VBROADCASTSS     word3f000000<>+0(SB), Z2
+	VFMADD213PS.BCST word3f000000<>+0(SB), Z2, Z1
+	VMULPS           Z0, Z1, Z0
+	VMOVUPS          Z0, (AX)(DI*4)
+	ADDQ             $0x10, DI
+	CMPQ             DI, R8
+	JLE              loop217
+
+end218:
+	MOVQ             DX, R8
+	SUBQ             DI, R8
+	JEQ              done219
+	MOVL             $-1, R9
+	BZHIL            R8, R9, R9
+	KMOVW            R9, K1
+	VMOVUPS.Z        (CX)(DI*4), K1, Z0
+	VMULPS.BCST      word3f3504f3<>+0(SB), Z0, Z1
+	VBROADCASTSS     wordc0675309<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word40675309<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VMULPS           Z1, Z1, Z2
+	VBROADCASTSS     word360aadac<>+0(SB), Z3
+	VFMADD213PS.BCST word39957471<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3b74ff55<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3d57ba8b<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3e423821<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f906eba<>+0(SB), Z2, Z3
+	VMULPS           Z1, Z3, Z1
+	VBROADCASTSS     word38208418<>+0(SB), Z3
+	VFMADD213PS.BCST word3a97b33c<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3c745b29<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3de91a01<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f005d20<>+0(SB), Z2, Z3
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z2, Z3
+	VDIVPS           Z3, Z1, Z1
+	VBROADCASTSS     word3f000000<>+0(SB), Z2
+	VFMADD213PS.BCST word3f000000<>+0(SB), Z2, Z1
+	VMULPS           Z0, Z1, Z0
+	VMOVUPS          Z0, K1, (AX)(DI*4)
+
+done219:
+	ADDQ BX, AX
+	ADDQ BX, CX
+	DECQ SI
+	JNE  repeat214
+	VZEROUPPER
+	RET
+
+// func geluTanhAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·geluTanhAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+56(FP), DX
+	MOVQ stride+64(FP), BX
+	SHLQ $0x02, BX
+	MOVQ rows+48(FP), SI
+
+repeat220:
+	XORQ    DI, DI
+	LEAQ    -48(DX), R8
+	CMPQ    DI, R8
+	JGT     end222
+	PCALIGN $0x20
+
+loop221:
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMULPS       Z0, Z0, Z3
+	VMULPS       Z1, Z1, Z4
+	VMULPS       Z2, Z2, Z5
+	VBROADCASTSS word3d922279<>+0(SB), Z6
+	VBROADCASTSS word3d922279<>+0(SB), Z7
+	VBROADCASTSS word3d922279<>+0(SB), Z8
+	VBROADCASTSS word3fcc422a<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VMULPS       Z0, Z6, Z3
+	VMULPS       Z1, Z7, Z4
+	VMULPS       Z2, Z8, Z5
+	VBROADCASTSS wordc2b20000<>+0(SB), Z6
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	VBROADCASTSS word42af0000<>+0(SB), Z6
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+	VBROADCASTSS word4b40007e<>+0(SB), Z6
+	VBROADCASTSS word4b40007e<>+0(SB), Z7
+	VBROADCASTSS word4b40007e<>+0(SB), Z8
+	VBROADCASTSS wordbfb8aa3b<>+0(SB), Z9
+	VFMADD231PS  Z9, Z3, Z6
+	VFMADD231PS  Z9, Z4, Z7
+	VFMADD231PS  Z9, Z5, Z8
+	VPSLLD       $0x17, Z6, Z9
+	VPSLLD       $0x17, Z7, Z10
+	VPSLLD       $0x17, Z8, Z11
+	VBROADCASTSS word4b40007e<>+0(SB), Z12
+	VSUBPS       Z12, Z6, Z6
+	VSUBPS       Z12, Z7, Z7
+	VSUBPS       Z12, Z8, Z8
+	VBROADCASTSS word3f317218<>+0(SB), Z12
+	VFMADD231PS  Z12, Z6, Z3
+	VFMADD231PS  Z12, Z7, Z4
+	VFMADD231PS  Z12, Z8, Z5
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z6
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z7
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z8
+	VBROADCASTSS word3dab9d34<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS wordbeaaad35<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS wordbffffffb<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS word40000000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS word3f800000<>+0(SB), Z3
+	VFMADD213PS  Z3, Z9, Z6
+	VFMADD213PS  Z3, Z10, Z7
+	VFMADD213PS  Z3, Z11, Z8
+	VDIVPS       Z6, Z0, Z0
+	VDIVPS       Z7, Z1, Z1
+	VDIVPS       Z8, Z2, Z2
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	ADDQ         $0x30, DI
+	CMPQ         DI, R8
+	JLE          loop221
+
+end222:
+	LEAQ -16(DX), R8
+	CMPQ DI, R8
+	JGT  end224
+
+loop223:
+	VMOVUPS          (CX)(DI*4), Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     word3d922279<>+0(SB), Z2
+	VFMADD213PS.BCST word3fcc422a<>+0(SB), Z1, Z2
+	VMULPS           Z0, Z2, Z1
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word42af0000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z3, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, (AX)(DI*4)
+	ADDQ             $0x10, DI
+	CMPQ             DI, R8
+	JLE              loop223
+
+end224:
+	MOVQ             DX, R8
+	SUBQ             DI, R8
+	JEQ              done225
+	MOVL             $-1, R9
+	BZHIL            R8, R9, R9
+	KMOVW            R9, K1
+	VMOVUPS.Z        (CX)(DI*4), K1, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     word3d922279<>+0(SB), Z2
+	VFMADD213PS.BCST word3fcc422a<>+0(SB), Z1, Z2
+	VMULPS           Z0, Z2, Z1
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word42af0000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z3, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)(DI*4)
+
+done225:
+	ADDQ BX, AX
+	ADDQ BX, CX
+	DECQ SI
+	JNE  repeat220
+	VZEROUPPER
+	RET
+
+DATA word3d922279<>+0(SB)/4, $0x3d922279
+GLOBL word3d922279<>(SB), RODATA|NOPTR, $4
+
+DATA word3fcc422a<>+0(SB)/4, $0x3fcc422a
+GLOBL word3fcc422a<>(SB), RODATA|NOPTR, $4
+
+// func reluGradAVX512(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·reluGradAVX512(SB), NOSPLIT, $0-72
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end227
+	PCALIGN $0x20
+
+loop226:
+	VMOVUPS      (CX)(SI*4), Z0
+	VMOVUPS      64(CX)(SI*4), Z1
+	VMOVUPS      128(CX)(SI*4), Z2
+	VMOVUPS      192(CX)(SI*4), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VCMPPS       $0x11, (DX)(SI*4), Z4, K1
+	VPMOVM2D     K1, Z5
+	VCMPPS       $0x11, 64(DX)(SI*4), Z4, K1
+	VPMOVM2D     K1, Z6
+	VCMPPS       $0x11, 128(DX)(SI*4), Z4, K1
+	VPMOVM2D     K1, Z7
+	VCMPPS       $0x11, 192(DX)(SI*4), Z4, K1
+	VPMOVM2D     K1, Z4
+	VBROADCASTSS word3f800000<>+0(SB), Z8
+	VANDPS       Z8, Z5, Z5
+	VANDPS       Z8, Z6, Z6
+	VANDPS       Z8, Z7, Z7
+	VANDPS       Z8, Z4, Z4
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z6, Z1, Z1
+	VMULPS       Z7, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VMOVUPS      Z0, (AX)(SI*4)
+	VMOVUPS      Z1, 64(AX)(SI*4)
+	VMOVUPS      Z2, 128(AX)(SI*4)
+	VMOVUPS      Z3, 192(AX)(SI*4)
+	ADDQ         $0x40, SI
+	CMPQ         SI, DI
+	JLE          loop226
+
+end227:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end229
+
+loop228:
+	VMOVUPS      (CX)(SI*4), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VCMPPS       $0x11, (DX)(SI*4), Z1, K1
+	VPMOVM2D     K1, Z1
+	VANDPS.BCST  word3f800000<>+0(SB), Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(SI*4)
+	ADDQ         $0x10, SI
+	CMPQ         SI, DI
+	JLE          loop228
+
+end229:
+	SUBQ         SI, BX
+	JEQ          done230
+	MOVL         $-1, DI
+	BZHIL        BX, DI, DI
+	KMOVW        DI, K1
+	VMOVUPS.Z    (CX)(SI*4), K1, Z0
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VCMPPS       $0x11, Z1, Z2, K2
+	VPMOVM2D     K2, Z1
+	VANDPS.BCST  word3f800000<>+0(SB), Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(SI*4)
+
+done230:
+	VZEROUPPER
+	RET
+
+// func relu6GradAVX512(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·relu6GradAVX512(SB), NOSPLIT, $0-72
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end232
+	PCALIGN $0x20
+
+loop231:
+	VMOVUPS      (CX)(SI*4), Z0
+	VMOVUPS      64(CX)(SI*4), Z1
+	VMOVUPS      128(CX)(SI*4), Z2
+	VMOVUPS      192(CX)(SI*4), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VCMPPS       $0x11, (DX)(SI*4), Z4, K1
+	VPMOVM2D     K1, Z5
+	VCMPPS       $0x11, 64(DX)(SI*4), Z4, K1
+	VPMOVM2D     K1, Z6
+	VCMPPS       $0x11, 128(DX)(SI*4), Z4, K1
+	VPMOVM2D     K1, Z7
+	VCMPPS       $0x11, 192(DX)(SI*4), Z4, K1
+	VPMOVM2D     K1, Z4
+	VBROADCASTSS word40c00000<>+0(SB), Z8
+	VCMPPS       $0x1e, (DX)(SI*4), Z8, K1
+	VPMOVM2D     K1, Z9
+	VCMPPS       $0x1e, 64(DX)(SI*4), Z8, K1
+	VPMOVM2D     K1, Z10
+	VCMPPS       $0x1e, 128(DX)(SI*4), Z8, K1
+	VPMOVM2D     K1, Z11
+	VCMPPS       $0x1e, 192(DX)(SI*4), Z8, K1
+	VPMOVM2D     K1, Z8
+	VANDPS       Z9, Z5, Z5
+	VANDPS       Z10, Z6, Z6
+	VANDPS       Z11, Z7, Z7
+	VANDPS       Z8, Z4, Z4
+	VBROADCASTSS word3f800000<>+0(SB), Z8
+	VANDPS       Z8, Z5, Z5
+	VANDPS       Z8, Z6, Z6
+	VANDPS       Z8, Z7, Z7
+	VANDPS       Z8, Z4, Z4
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z6, Z1, Z1
+	VMULPS       Z7, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VMOVUPS      Z0, (AX)(SI*4)
+	VMOVUPS      Z1, 64(AX)(SI*4)
+	VMOVUPS      Z2, 128(AX)(SI*4)
+	VMOVUPS      Z3, 192(AX)(SI*4)
+	ADDQ         $0x40, SI
+	CMPQ         SI, DI
+	JLE          loop231
+
+end232:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end234
+
+loop233:
+	VMOVUPS      (CX)(SI*4), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VCMPPS       $0x11, (DX)(SI*4), Z1, K1
+	VPMOVM2D     K1, Z1
+	VBROADCASTSS word40c00000<>+0(SB), Z2
+	VCMPPS       $0x1e, (DX)(SI*4), Z2, K1
+	VPMOVM2D     K1, Z2
+	VANDPS       Z2, Z1, Z1
+	VANDPS.BCST  word3f800000<>+0(SB), Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(SI*4)
+	ADDQ         $0x10, SI
+	CMPQ         SI, DI
+	JLE          loop233
+
+end234:
+	SUBQ         SI, BX
+	JEQ          done235
+	MOVL         $-1, DI
+	BZHIL        BX, DI, DI
+	KMOVW        DI, K1
+	VMOVUPS.Z    (CX)(SI*4), K1, Z0
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VCMPPS       $0x11, Z1, Z2, K2
+	VPMOVM2D     K2, Z2
+	VBROADCASTSS word40c00000<>+0(SB), Z3
+	VCMPPS       $0x1e, Z1, Z3, K2
+	VPMOVM2D     K2, Z1
+	VANDPS       Z1, Z2, Z1
+	VANDPS.BCST  word3f800000<>+0(SB), Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(SI*4)
+
+done235:
+	VZEROUPPER
+	RET
+
+// func sigmoidGradAVX512(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·sigmoidGradAVX512(SB), NOSPLIT, $0-72
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end237
+	PCALIGN $0x20
+
+loop236:
+	VMOVUPS      (CX)(SI*4), Z0
+	VMOVUPS      64(CX)(SI*4), Z1
+	VMOVUPS      128(CX)(SI*4), Z2
+	VMOVUPS      192(CX)(SI*4), Z3
+	VMULPS       (DX)(SI*4), Z0, Z4
+	VMULPS       64(DX)(SI*4), Z1, Z5
+	VMULPS       128(DX)(SI*4), Z2, Z6
+	VMULPS       192(DX)(SI*4), Z3, Z7
+	VBROADCASTSS word3f800000<>+0(SB), Z8
+	VSUBPS       Z0, Z8, Z0
+	VSUBPS       Z1, Z8, Z1
+	VSUBPS       Z2, Z8, Z2
+	VSUBPS       Z3, Z8, Z3
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VMOVUPS      Z0, (AX)(SI*4)
+	VMOVUPS      Z1, 64(AX)(SI*4)
+	VMOVUPS      Z2, 128(AX)(SI*4)
+	VMOVUPS      Z3, 192(AX)(SI*4)
+	ADDQ         $0x40, SI
+	CMPQ         SI, DI
+	JLE          loop236
+
+end237:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end239
+
+loop238:
+	VMOVUPS      (CX)(SI*4), Z0
+	VMULPS       (DX)(SI*4), Z0, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z2
+	VSUBPS       Z0, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)(SI*4)
+	ADDQ         $0x10, SI
+	CMPQ         SI, DI
+	JLE          loop238
+
+end239:
+	SUBQ         SI, BX
+	JEQ          done240
+	MOVL         $-1, DI
+	BZHIL        BX, DI, DI
+	KMOVW        DI, K1
+	VMOVUPS.Z    (CX)(SI*4), K1, Z0
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VMULPS       Z1, Z0, Z1
+	VBROADCASTSS word3f800000<>+0(SB), Z2
+	VSUBPS       Z0, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, K1, (AX)(SI*4)
+
+done240:
+	VZEROUPPER
+	RET
+
+// func tanhGradAVX512(dst []float32, x []float32, y []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·tanhGradAVX512(SB), NOSPLIT, $0-72
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end242
+	PCALIGN $0x20
+
+loop241:
+	VMOVUPS      (CX)(SI*4), Z0
+	VMOVUPS      64(CX)(SI*4), Z1
+	VMOVUPS      128(CX)(SI*4), Z2
+	VMOVUPS      192(CX)(SI*4), Z3
+	VMULPS       Z0, Z0, Z0
+	VMULPS       Z1, Z1, Z1
+	VMULPS       Z2, Z2, Z2
+	VMULPS       Z3, Z3, Z3
+	VBROADCASTSS word3f800000<>+0(SB), Z4
+	VSUBPS       Z0, Z4, Z0
+	VSUBPS       Z1, Z4, Z1
+	VSUBPS       Z2, Z4, Z2
+	VSUBPS       Z3, Z4, Z3
+	VMULPS       (DX)(SI*4), Z0, Z0
+	VMULPS       64(DX)(SI*4), Z1, Z1
+	VMULPS       128(DX)(SI*4), Z2, Z2
+	VMULPS       192(DX)(SI*4), Z3, Z3
+	VMOVUPS      Z0, (AX)(SI*4)
+	VMOVUPS      Z1, 64(AX)(SI*4)
+	VMOVUPS      Z2, 128(AX)(SI*4)
+	VMOVUPS      Z3, 192(AX)(SI*4)
+	ADDQ         $0x40, SI
+	CMPQ         SI, DI
+	JLE          loop241
+
+end242:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end244
+
+loop243:
+	VMOVUPS      (CX)(SI*4), Z0
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z1
+	VSUBPS       Z0, Z1, Z0
+	VMULPS       (DX)(SI*4), Z0, Z0
+	VMOVUPS      Z0, (AX)(SI*4)
+	ADDQ         $0x10, SI
+	CMPQ         SI, DI
+	JLE          loop243
+
+end244:
+	SUBQ         SI, BX
+	JEQ          done245
+	MOVL         $-1, DI
+	BZHIL        BX, DI, DI
+	KMOVW        DI, K1
+	VMOVUPS.Z    (CX)(SI*4), K1, Z0
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z2
+	VSUBPS       Z0, Z2, Z0
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(SI*4)
+
+done245:
+	VZEROUPPER
+	RET
+
+// func lessAVX512(dst []bool, x []float32, y []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·lessAVX512(SB), NOSPLIT, $0-72
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end247
+	PCALIGN $0x20
+
+loop246:
+	VMOVUPS  (CX)(SI*4), Z0
+	VMOVUPS  64(CX)(SI*4), Z1
+	VMOVUPS  128(CX)(SI*4), Z2
+	VMOVUPS  192(CX)(SI*4), Z3
+	VCMPPS   $0x11, (DX)(SI*4), Z0, K1
+	VPMOVM2D K1, Z0
+	VCMPPS   $0x11, 64(DX)(SI*4), Z1, K1
+	VPMOVM2D K1, Z1
+	VCMPPS   $0x11, 128(DX)(SI*4), Z2, K1
+	VPMOVM2D K1, Z2
+	VCMPPS   $0x11, 192(DX)(SI*4), Z3, K1
+	VPMOVM2D K1, Z3
+	VPSRLD   $0x1f, Z0, Z0
+	VPMOVDB  Z0, (AX)(SI*1)
+	VPSRLD   $0x1f, Z1, Z0
+	VPMOVDB  Z0, 16(AX)(SI*1)
+	VPSRLD   $0x1f, Z2, Z0
+	VPMOVDB  Z0, 32(AX)(SI*1)
+	VPSRLD   $0x1f, Z3, Z0
+	VPMOVDB  Z0, 48(AX)(SI*1)
+	ADDQ     $0x40, SI
+	CMPQ     SI, DI
+	JLE      loop246
+
+end247:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end249
+
+loop248:
+	VMOVUPS  (CX)(SI*4), Z0
+	VCMPPS   $0x11, (DX)(SI*4), Z0, K1
+	VPMOVM2D K1, Z0
+	VPSRLD   $0x1f, Z0, Z0
+	VPMOVDB  Z0, (AX)(SI*1)
+	ADDQ     $0x10, SI
+	CMPQ     SI, DI
+	JLE      loop248
+
+end249:
+	VZEROUPPER
+	RET
+
+// func lessEqualAVX512(dst []bool, x []float32, y []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·lessEqualAVX512(SB), NOSPLIT, $0-72
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    y_base+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	XORQ    SI, SI
+	LEAQ    -64(BX), DI
+	CMPQ    SI, DI
+	JGT     end251
+	PCALIGN $0x20
+
+loop250:
+	VMOVUPS  (CX)(SI*4), Z0
+	VMOVUPS  64(CX)(SI*4), Z1
+	VMOVUPS  128(CX)(SI*4), Z2
+	VMOVUPS  192(CX)(SI*4), Z3
+	VCMPPS   $0x12, (DX)(SI*4), Z0, K1
+	VPMOVM2D K1, Z0
+	VCMPPS   $0x12, 64(DX)(SI*4), Z1, K1
+	VPMOVM2D K1, Z1
+	VCMPPS   $0x12, 128(DX)(SI*4), Z2, K1
+	VPMOVM2D K1, Z2
+	VCMPPS   $0x12, 192(DX)(SI*4), Z3, K1
+	VPMOVM2D K1, Z3
+	VPSRLD   $0x1f, Z0, Z0
+	VPMOVDB  Z0, (AX)(SI*1)
+	VPSRLD   $0x1f, Z1, Z0
+	VPMOVDB  Z0, 16(AX)(SI*1)
+	VPSRLD   $0x1f, Z2, Z0
+	VPMOVDB  Z0, 32(AX)(SI*1)
+	VPSRLD   $0x1f, Z3, Z0
+	VPMOVDB  Z0, 48(AX)(SI*1)
+	ADDQ     $0x40, SI
+	CMPQ     SI, DI
+	JLE      loop250
+
+end251:
+	LEAQ -16(BX), DI
+	CMPQ SI, DI
+	JGT  end253
+
+loop252:
+	VMOVUPS  (CX)(SI*4), Z0
+	VCMPPS   $0x12, (DX)(SI*4), Z0, K1
+	VPMOVM2D K1, Z0
+	VPSRLD   $0x1f, Z0, Z0
+	VPMOVDB  Z0, (AX)(SI*1)
+	ADDQ     $0x10, SI
+	CMPQ     SI, DI
+	JLE      loop252
+
+end253:
+	VZEROUPPER
+	RET
+
+// func chooseAVX512(dst []float32, mask []bool, x []float32, y []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·chooseAVX512(SB), NOSPLIT, $0-96
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    mask_base+24(FP), CX
+	MOVQ    x_base+48(FP), DX
+	MOVQ    y_base+72(FP), BX
+	MOVQ    dst_len+8(FP), SI
+	XORQ    DI, DI
+	LEAQ    -64(SI), R8
+	CMPQ    DI, R8
+	JGT     end255
+	PCALIGN $0x20
+
+loop254:
+	VPMOVZXBD (CX)(DI*1), Z0
+	VPTESTMD  Z0, Z0, K1
+	VPMOVM2D  K1, Z0
+	VPMOVZXBD 16(CX)(DI*1), Z1
+	VPTESTMD  Z1, Z1, K1
+	VPMOVM2D  K1, Z1
+	VPMOVZXBD 32(CX)(DI*1), Z2
+	VPTESTMD  Z2, Z2, K1
+	VPMOVM2D  K1, Z2
+	VPMOVZXBD 48(CX)(DI*1), Z3
+	VPTESTMD  Z3, Z3, K1
+	VPMOVM2D  K1, Z3
+	VMOVUPS   (BX)(DI*4), Z4
+	VMOVUPS   64(BX)(DI*4), Z5
+	VMOVUPS   128(BX)(DI*4), Z6
+	VMOVUPS   192(BX)(DI*4), Z7
+	VPMOVD2M  Z0, K1
+	VBLENDMPS (DX)(DI*4), Z4, K1, Z8
+	VPMOVD2M  Z1, K1
+	VBLENDMPS 64(DX)(DI*4), Z5, K1, Z9
+	VPMOVD2M  Z2, K1
+	VBLENDMPS 128(DX)(DI*4), Z6, K1, Z10
+	VPMOVD2M  Z3, K1
+	VBLENDMPS 192(DX)(DI*4), Z7, K1, Z11
+	VMOVUPS   Z8, (AX)(DI*4)
+	VMOVUPS   Z9, 64(AX)(DI*4)
+	VMOVUPS   Z10, 128(AX)(DI*4)
+	VMOVUPS   Z11, 192(AX)(DI*4)
+	ADDQ      $0x40, DI
+	CMPQ      DI, R8
+	JLE       loop254
+
+end255:
+	LEAQ -16(SI), R8
+	CMPQ DI, R8
+	JGT  end257
+
+loop256:
+	VPMOVZXBD (CX)(DI*1), Z0
+	VPTESTMD  Z0, Z0, K1
+	VPMOVM2D  K1, Z0
+	VMOVUPS   (BX)(DI*4), Z1
+	VPMOVD2M  Z0, K1
+	VBLENDMPS (DX)(DI*4), Z1, K1, Z12
+	VMOVUPS   Z12, (AX)(DI*4)
+	ADDQ      $0x10, DI
+	CMPQ      DI, R8
+	JLE       loop256
+
+end257:
+	VZEROUPPER
+	RET
+
+// func sumAVX512(x []float32) float32
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·sumAVX512(SB), NOSPLIT, $0-28
+	MOVQ         x_base+0(FP), AX
+	MOVQ         x_len+8(FP), CX
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	VBROADCASTSS word00000000<>+0(SB), Z6
+	VBROADCASTSS word00000000<>+0(SB), Z7
+	XORQ         DX, DX
+	LEAQ         -128(CX), BX
+	CMPQ         DX, BX
+	JGT          end259
+	PCALIGN      $0x20
+
+loop258:
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	PREFETCHT0 2176(AX)(DX*4)
+	PREFETCHT0 2240(AX)(DX*4)
+	PREFETCHT0 2304(AX)(DX*4)
+	PREFETCHT0 2368(AX)(DX*4)
+	PREFETCHT0 2432(AX)(DX*4)
+	PREFETCHT0 2496(AX)(DX*4)
+	VADDPS     (AX)(DX*4), Z0, Z0
+	VADDPS     64(AX)(DX*4), Z1, Z1
+	VADDPS     128(AX)(DX*4), Z2, Z2
+	VADDPS     192(AX)(DX*4), Z3, Z3
+	VADDPS     256(AX)(DX*4), Z4, Z4
+	VADDPS     320(AX)(DX*4), Z5, Z5
+	VADDPS     384(AX)(DX*4), Z6, Z6
+	VADDPS     448(AX)(DX*4), Z7, Z7
+	ADDQ       $0x80, DX
+	CMPQ       DX, BX
+	JLE        loop258
+
+end259:
+	LEAQ -16(CX), BX
+	CMPQ DX, BX
+	JGT  end261
+
+loop260:
+	PREFETCHT0 2048(AX)(DX*4)
+	VADDPS     (AX)(DX*4), Z0, Z0
+	ADDQ       $0x10, DX
+	CMPQ       DX, BX
+	JLE        loop260
+
+end261:
+	SUBQ       DX, CX
+	JEQ        done262
+	MOVL       $-1, BX
+	BZHIL      CX, BX, BX
+	KMOVW      BX, K1
+	PREFETCHT0 2048(AX)(DX*4)
+	VMOVUPS.Z  (AX)(DX*4), K1, Z8
+	VADDPS     Z8, Z0, Z0
+
+done262:
+	VADDPS     Z4, Z0, Z0
+	VADDPS     Z5, Z1, Z1
+	VADDPS     Z6, Z2, Z2
+	VADDPS     Z7, Z3, Z3
+	VADDPS     Z2, Z0, Z0
+	VADDPS     Z3, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func rowSumsAVX512(dst []float32, x []float32, cols int)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·rowSumsAVX512(SB), NOSPLIT, $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+48(FP), DX
+	MOVQ dst_len+8(FP), BX
+
+repeat263:
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	XORQ         SI, SI
+	LEAQ         -64(DX), DI
+	CMPQ         SI, DI
+	JGT          end265
+	PCALIGN      $0x20
+
+loop264:
+	PREFETCHT0 2048(CX)(SI*4)
+	PREFETCHT0 2112(CX)(SI*4)
+	PREFETCHT0 2176(CX)(SI*4)
+	PREFETCHT0 2240(CX)(SI*4)
+	VADDPS     (CX)(SI*4), Z0, Z0
+	VADDPS     64(CX)(SI*4), Z1, Z1
+	VADDPS     128(CX)(SI*4), Z2, Z2
+	VADDPS     192(CX)(SI*4), Z3, Z3
+	ADDQ       $0x40, SI
+	CMPQ       SI, DI
+	JLE        loop264
+
+end265:
+	LEAQ -16(DX), DI
+	CMPQ SI, DI
+	JGT  end267
+
+loop266:
+	PREFETCHT0 2048(CX)(SI*4)
+	VADDPS     (CX)(SI*4), Z0, Z0
+	ADDQ       $0x10, SI
+	CMPQ       SI, DI
+	JLE        loop266
+
+end267:
+	MOVQ       DX, DI
+	SUBQ       SI, DI
+	JEQ        done268
+	MOVL       $-1, R8
+	BZHIL      DI, R8, R8
+	KMOVW      R8, K1
+	PREFETCHT0 2048(CX)(SI*4)
+	VMOVUPS.Z  (CX)(SI*4), K1, Z4
+	VADDPS     Z4, Z0, Z0
+
+done268:
+	VADDPS     Z2, Z0, Z0
+	VADDPS     Z3, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, (AX)
+	ADDQ       $0x04, AX
+	LEAQ       (CX)(DX*4), CX
+	DECQ       BX
+	JNE        repeat263
+	VZEROUPPER
+	RET
+
+// func maxAVX512(x []float32) float32
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·maxAVX512(SB), NOSPLIT, $0-28
+	MOVQ         x_base+0(FP), AX
+	VBROADCASTSS wordff800000<>+0(SB), Z0
+	VBROADCASTSS wordff800000<>+0(SB), Z1
+	VBROADCASTSS wordff800000<>+0(SB), Z2
+	VBROADCASTSS wordff800000<>+0(SB), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	VBROADCASTSS word00000000<>+0(SB), Z6
+	VBROADCASTSS word00000000<>+0(SB), Z7
+	MOVQ         x_len+8(FP), CX
+	XORQ         DX, DX
+	LEAQ         -64(CX), BX
+	CMPQ         DX, BX
+	JGT          end270
+	PCALIGN      $0x20
+
+loop269:
+	VMOVUPS  (AX)(DX*4), Z8
+	VMOVUPS  64(AX)(DX*4), Z9
+	VMOVUPS  128(AX)(DX*4), Z10
+	VMOVUPS  192(AX)(DX*4), Z11
+	VMAXPS   Z8, Z0, Z0
+	VMAXPS   Z9, Z1, Z1
+	VMAXPS   Z10, Z2, Z2
+	VMAXPS   Z11, Z3, Z3
+	VCMPPS   $0x03, Z8, Z8, K1
+	VPMOVM2D K1, Z8
+	VCMPPS   $0x03, Z9, Z9, K1
+	VPMOVM2D K1, Z9
+	VCMPPS   $0x03, Z10, Z10, K1
+	VPMOVM2D K1, Z10
+	VCMPPS   $0x03, Z11, Z11, K1
+	VPMOVM2D K1, Z11
+	VORPS    Z8, Z4, Z4
+	VORPS    Z9, Z5, Z5
+	VORPS    Z10, Z6, Z6
+	VORPS    Z11, Z7, Z7
+	ADDQ     $0x40, DX
+	CMPQ     DX, BX
+	JLE      loop269
+
+end270:
+	LEAQ -16(CX), BX
+	CMPQ DX, BX
+	JGT  end272
+
+loop271:
+	VMOVUPS  (AX)(DX*4), Z8
+	VMAXPS   Z8, Z0, Z0
+	VCMPPS   $0x03, Z8, Z8, K1
+	VPMOVM2D K1, Z8
+	VORPS    Z8, Z4, Z4
+	ADDQ     $0x10, DX
+	CMPQ     DX, BX
+	JLE      loop271
+
+end272:
+	SUBQ         DX, CX
+	JEQ          done273
+	MOVL         $-1, BX
+	BZHIL        CX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPS.Z    (AX)(DX*4), K1, Z8
+	VPMOVM2D     K1, Z9
+	VBROADCASTSS wordff800000<>+0(SB), Z10
+	VPMOVD2M     Z9, K1
+	VBLENDMPS    Z8, Z10, K1, Z12
+	VMAXPS       Z12, Z0, Z0
+	VCMPPS       $0x03, Z12, Z12, K1
+	VPMOVM2D     K1, Z8
+	VORPS        Z8, Z4, Z4
+
+done273:
+	VMAXPS     Z2, Z0, Z0
+	VMAXPS     Z3, Z1, Z1
+	VMAXPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VMAXPS     Z1, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VMAXPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VMAXPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VMAXPS     Z1, Z0, Z0
+	VORPS      Z6, Z4, Z1
+	VORPS      Z7, Z5, Z2
+	VORPS      Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VORPS      Z2, Z1, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VORPS      Z2, Z1, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VORPS      Z2, Z1, Z1
+	VPERMILPS  $0xb1, Z1, Z2
+	VORPS      Z2, Z1, Z1
+	VORPS      Z1, Z0, Z0
+	VMOVSS     X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func minAVX512(x []float32) float32
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·minAVX512(SB), NOSPLIT, $0-28
+	MOVQ         x_base+0(FP), AX
+	VBROADCASTSS word7f800000<>+0(SB), Z0
+	VBROADCASTSS word7f800000<>+0(SB), Z1
+	VBROADCASTSS word7f800000<>+0(SB), Z2
+	VBROADCASTSS word7f800000<>+0(SB), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	VBROADCASTSS word00000000<>+0(SB), Z6
+	VBROADCASTSS word00000000<>+0(SB), Z7
+	MOVQ         x_len+8(FP), CX
+	XORQ         DX, DX
+	LEAQ         -64(CX), BX
+	CMPQ         DX, BX
+	JGT          end275
+	PCALIGN      $0x20
+
+loop274:
+	VMOVUPS  (AX)(DX*4), Z8
+	VMOVUPS  64(AX)(DX*4), Z9
+	VMOVUPS  128(AX)(DX*4), Z10
+	VMOVUPS  192(AX)(DX*4), Z11
+	VMINPS   Z8, Z0, Z0
+	VMINPS   Z9, Z1, Z1
+	VMINPS   Z10, Z2, Z2
+	VMINPS   Z11, Z3, Z3
+	VCMPPS   $0x03, Z8, Z8, K1
+	VPMOVM2D K1, Z8
+	VCMPPS   $0x03, Z9, Z9, K1
+	VPMOVM2D K1, Z9
+	VCMPPS   $0x03, Z10, Z10, K1
+	VPMOVM2D K1, Z10
+	VCMPPS   $0x03, Z11, Z11, K1
+	VPMOVM2D K1, Z11
+	VORPS    Z8, Z4, Z4
+	VORPS    Z9, Z5, Z5
+	VORPS    Z10, Z6, Z6
+	VORPS    Z11, Z7, Z7
+	ADDQ     $0x40, DX
+	CMPQ     DX, BX
+	JLE      loop274
+
+end275:
+	LEAQ -16(CX), BX
+	CMPQ DX, BX
+	JGT  end277
+
+loop276:
+	VMOVUPS  (AX)(DX*4), Z8
+	VMINPS   Z8, Z0, Z0
+	VCMPPS   $0x03, Z8, Z8, K1
+	VPMOVM2D K1, Z8
+	VORPS    Z8, Z4, Z4
+	ADDQ     $0x10, DX
+	CMPQ     DX, BX
+	JLE      loop276
+
+end277:
+	SUBQ         DX, CX
+	JEQ          done278
+	MOVL         $-1, BX
+	BZHIL        CX, BX, BX
+	KMOVW        BX, K1
+	VMOVUPS.Z    (AX)(DX*4), K1, Z8
+	VPMOVM2D     K1, Z9
+	VBROADCASTSS word7f800000<>+0(SB), Z10
+	VPMOVD2M     Z9, K1
+	VBLENDMPS    Z8, Z10, K1, Z12
+	VMINPS       Z12, Z0, Z0
+	VCMPPS       $0x03, Z12, Z12, K1
+	VPMOVM2D     K1, Z8
+	VORPS        Z8, Z4, Z4
+
+done278:
+	VMINPS     Z2, Z0, Z0
+	VMINPS     Z3, Z1, Z1
+	VMINPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VMINPS     Z1, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VMINPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VMINPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VMINPS     Z1, Z0, Z0
+	VORPS      Z6, Z4, Z1
+	VORPS      Z7, Z5, Z2
+	VORPS      Z2, Z1, Z1
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VORPS      Z2, Z1, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VORPS      Z2, Z1, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VORPS      Z2, Z1, Z1
+	VPERMILPS  $0xb1, Z1, Z2
+	VORPS      Z2, Z1, Z1
+	VORPS      Z1, Z0, Z0
+	VMOVSS     X0, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func dotAVX512(x []float32, y []float32) float32
+// Requires: AVX, AVX512F, BMI2
+TEXT ·dotAVX512(SB), NOSPLIT, $0-52
+	MOVQ         x_base+0(FP), AX
+	MOVQ         y_base+24(FP), CX
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         x_len+8(FP), DX
+	XORQ         BX, BX
+	LEAQ         -64(DX), SI
+	CMPQ         BX, SI
+	JGT          end280
+	PCALIGN      $0x20
+
+loop279:
+	VMOVUPS     (AX)(BX*4), Z4
+	VMOVUPS     64(AX)(BX*4), Z5
+	VMOVUPS     128(AX)(BX*4), Z6
+	VMOVUPS     192(AX)(BX*4), Z7
+	VFMADD231PS (CX)(BX*4), Z4, Z0
+	VFMADD231PS 64(CX)(BX*4), Z5, Z1
+	VFMADD231PS 128(CX)(BX*4), Z6, Z2
+	VFMADD231PS 192(CX)(BX*4), Z7, Z3
+	ADDQ        $0x40, BX
+	CMPQ        BX, SI
+	JLE         loop279
+
+end280:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end282
+
+loop281:
+	VMOVUPS     (AX)(BX*4), Z4
+	VFMADD231PS (CX)(BX*4), Z4, Z0
+	ADDQ        $0x10, BX
+	CMPQ        BX, SI
+	JLE         loop281
+
+end282:
+	SUBQ        BX, DX
+	JEQ         done283
+	MOVL        $-1, SI
+	BZHIL       DX, SI, SI
+	KMOVW       SI, K1
+	VMOVUPS.Z   (AX)(BX*4), K1, Z4
+	VMOVUPS.Z   (CX)(BX*4), K1, Z5
+	VFMADD231PS Z5, Z4, Z0
+
+done283:
+	VADDPS     Z2, Z0, Z0
+	VADDPS     Z3, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func addFourRowsAVX512(dst []float32, x []float32, stride int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·addFourRowsAVX512(SB), NOSPLIT, $0-56
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    stride+48(FP), CX
+	SHLQ    $0x02, CX
+	MOVQ    x_base+24(FP), DX
+	LEAQ    (DX)(CX*1), BX
+	LEAQ    (BX)(CX*1), SI
+	LEAQ    (SI)(CX*1), CX
+	MOVQ    dst_len+8(FP), DI
+	XORQ    R8, R8
+	LEAQ    -64(DI), R9
+	CMPQ    R8, R9
+	JGT     end285
+	PCALIGN $0x20
+
+loop284:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS 64(DX)(R8*4), Z1
+	VMOVUPS 128(DX)(R8*4), Z2
+	VMOVUPS 192(DX)(R8*4), Z3
+	VADDPS  (BX)(R8*4), Z0, Z0
+	VADDPS  64(BX)(R8*4), Z1, Z1
+	VADDPS  128(BX)(R8*4), Z2, Z2
+	VADDPS  192(BX)(R8*4), Z3, Z3
+	VMOVUPS (SI)(R8*4), Z4
+	VMOVUPS 64(SI)(R8*4), Z5
+	VMOVUPS 128(SI)(R8*4), Z6
+	VMOVUPS 192(SI)(R8*4), Z7
+	VADDPS  (CX)(R8*4), Z4, Z4
+	VADDPS  64(CX)(R8*4), Z5, Z5
+	VADDPS  128(CX)(R8*4), Z6, Z6
+	VADDPS  192(CX)(R8*4), Z7, Z7
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VADDPS  (AX)(R8*4), Z0, Z0
+	VADDPS  64(AX)(R8*4), Z1, Z1
+	VADDPS  128(AX)(R8*4), Z2, Z2
+	VADDPS  192(AX)(R8*4), Z3, Z3
+	VMOVUPS Z0, (AX)(R8*4)
+	VMOVUPS Z1, 64(AX)(R8*4)
+	VMOVUPS Z2, 128(AX)(R8*4)
+	VMOVUPS Z3, 192(AX)(R8*4)
+	ADDQ    $0x40, R8
+	CMPQ    R8, R9
+	JLE     loop284
+
+end285:
+	LEAQ -16(DI), R9
+	CMPQ R8, R9
+	JGT  end287
+
+loop286:
+	VMOVUPS (DX)(R8*4), Z0
+	VADDPS  (BX)(R8*4), Z0, Z0
+	VMOVUPS (SI)(R8*4), Z1
+	VADDPS  (CX)(R8*4), Z1, Z1
+	VADDPS  Z1, Z0, Z0
+	VADDPS  (AX)(R8*4), Z0, Z0
+	VMOVUPS Z0, (AX)(R8*4)
+	ADDQ    $0x10, R8
+	CMPQ    R8, R9
+	JLE     loop286
+
+end287:
+	SUBQ      R8, DI
+	JEQ       done288
+	MOVL      $-1, R9
+	BZHIL     DI, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(R8*4), K1, Z0
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS.Z (SI)(R8*4), K1, Z1
+	VMOVUPS.Z (CX)(R8*4), K1, Z2
+	VADDPS    Z2, Z1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS.Z (AX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(R8*4)
+
+done288:
+	VZEROUPPER
+	RET
+
+// func expSumAVX512(dst []float32, x []float32, shift float32) float32
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·expSumAVX512(SB), NOSPLIT, $0-60
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	VBROADCASTSS shift+48(FP), Z0
+	MOVQ         CX, BX
+	LEAQ         (BX)(DX*4), BX
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	XORQ         SI, SI
+	LEAQ         -64(DX), DI
+	CMPQ         SI, DI
+	JGT          end290
+	PCALIGN      $0x20
+
+loop289:
+	PREFETCHT0   (BX)(SI*4)
+	PREFETCHT0   64(BX)(SI*4)
+	PREFETCHT0   128(BX)(SI*4)
+	PREFETCHT0   192(BX)(SI*4)
+	VMOVUPS      (CX)(SI*4), Z3
+	VMOVUPS      64(CX)(SI*4), Z4
+	VMOVUPS      128(CX)(SI*4), Z5
+	VMOVUPS      192(CX)(SI*4), Z6
+	VSUBPS       Z0, Z3, Z3
+	VSUBPS       Z0, Z4, Z4
+	VSUBPS       Z0, Z5, Z5
+	VSUBPS       Z0, Z6, Z6
+	VBROADCASTSS wordc2af0000<>+0(SB), Z8
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VBROADCASTSS word4b40007e<>+0(SB), Z8
+	VBROADCASTSS word4b40007e<>+0(SB), Z9
+	VBROADCASTSS word4b40007e<>+0(SB), Z10
+	VBROADCASTSS word4b40007e<>+0(SB), Z11
+	VBROADCASTSS word3fb8aa3b<>+0(SB), Z12
+	VFMADD231PS  Z12, Z3, Z8
+	VFMADD231PS  Z12, Z4, Z9
+	VFMADD231PS  Z12, Z5, Z10
+	VFMADD231PS  Z12, Z6, Z11
+	VPSLLD       $0x17, Z8, Z12
+	VPSLLD       $0x17, Z9, Z13
+	VPSLLD       $0x17, Z10, Z14
+	VPSLLD       $0x17, Z11, Z15
+	VBROADCASTSS word4b40007e<>+0(SB), Z16
+	VSUBPS       Z16, Z8, Z8
+	VSUBPS       Z16, Z9, Z9
+	VSUBPS       Z16, Z10, Z10
+	VSUBPS       Z16, Z11, Z11
+	VBROADCASTSS wordbf317218<>+0(SB), Z16
+	VFMADD231PS  Z16, Z8, Z3
+	VFMADD231PS  Z16, Z9, Z4
+	VFMADD231PS  Z16, Z10, Z5
+	VFMADD231PS  Z16, Z11, Z6
+	VBROADCASTSS word3c87d41b<>+0(SB), Z8
+	VBROADCASTSS word3c87d41b<>+0(SB), Z9
+	VBROADCASTSS word3c87d41b<>+0(SB), Z10
+	VBROADCASTSS word3c87d41b<>+0(SB), Z11
+	VBROADCASTSS word3dab9d34<>+0(SB), Z16
+	VFMADD213PS  Z16, Z3, Z8
+	VFMADD213PS  Z16, Z4, Z9
+	VFMADD213PS  Z16, Z5, Z10
+	VFMADD213PS  Z16, Z6, Z11
+	VBROADCASTSS word3eaaad35<>+0(SB), Z16
+	VFMADD213PS  Z16, Z3, Z8
+	VFMADD213PS  Z16, Z4, Z9
+	VFMADD213PS  Z16, Z5, Z10
+	VFMADD213PS  Z16, Z6, Z11
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z16
+	VFMADD213PS  Z16, Z3, Z8
+	VFMADD213PS  Z16, Z4, Z9
+	VFMADD213PS  Z16, Z5, Z10
+	VFMADD213PS  Z16, Z6, Z11
+	VBROADCASTSS word3ffffffb<>+0(SB), Z16
+	VFMADD213PS  Z16, Z3, Z8
+	VFMADD213PS  Z16, Z4, Z9
+	VFMADD213PS  Z16, Z5, Z10
+	VFMADD213PS  Z16, Z6, Z11
+	VBROADCASTSS word40000000<>+0(SB), Z16
+	VFMADD213PS  Z16, Z3, Z8
+	VFMADD213PS  Z16, Z4, Z9
+	VFMADD213PS  Z16, Z5, Z10
+	VFMADD213PS  Z16, Z6, Z11
+	VMULPS       Z12, Z8, Z3
+	VMULPS       Z13, Z9, Z4
+	VMULPS       Z14, Z10, Z5
+	VMULPS       Z15, Z11, Z6
+	VMOVUPS      Z3, (AX)(SI*4)
+	VMOVUPS      Z4, 64(AX)(SI*4)
+	VMOVUPS      Z5, 128(AX)(SI*4)
+	VMOVUPS      Z6, 192(AX)(SI*4)
+	VADDPS       Z3, Z1, Z1
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	ADDQ         $0x40, SI
+	CMPQ         SI, DI
+	JLE          loop289
+
+end290:
+	LEAQ -16(DX), DI
+	CMPQ SI, DI
+	JGT  end292
+
+loop291:
+	PREFETCHT0       (BX)(SI*4)
+	VMOVUPS          (CX)(SI*4), Z3
+	VSUBPS           Z0, Z3, Z3
+	VBROADCASTSS     wordc2af0000<>+0(SB), Z4
+	VMAXPS           Z3, Z4, Z3
+	VBROADCASTSS     word4b40007e<>+0(SB), Z4
+	VFMADD231PS.BCST word3fb8aa3b<>+0(SB), Z3, Z4
+	VPSLLD           $0x17, Z4, Z5
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z4, Z4
+	VFMADD231PS.BCST wordbf317218<>+0(SB), Z4, Z3
+	VBROADCASTSS     word3c87d41b<>+0(SB), Z4
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z3, Z4
+	VFMADD213PS.BCST word3eaaad35<>+0(SB), Z3, Z4
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z3, Z4
+	VFMADD213PS.BCST word3ffffffb<>+0(SB), Z3, Z4
+	VFMADD213PS.BCST word40000000<>+0(SB), Z3, Z4
+	VMULPS           Z5, Z4, Z3
+	VMOVUPS          Z3, (AX)(SI*4)
+	VADDPS           Z3, Z1, Z1
+	ADDQ             $0x10, SI
+	CMPQ             SI, DI
+	JLE              loop291
+
+end292:
+	SUBQ             SI, DX
+	JEQ              done293
+	MOVL             $-1, DI
+	BZHIL            DX, DI, DI
+	KMOVW            DI, K1
+	PREFETCHT0       (BX)(SI*4)
+	VMOVUPS.Z        (CX)(SI*4), K1, Z3
+	VSUBPS           Z0, Z3, Z0
+	VBROADCASTSS     wordc2af0000<>+0(SB), Z3
+	VMAXPS           Z0, Z3, Z0
+	VBROADCASTSS     word4b40007e<>+0(SB), Z3
+	VFMADD231PS.BCST word3fb8aa3b<>+0(SB), Z0, Z3
+	VPSLLD           $0x17, Z3, Z4
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z3, Z3
+	VFMADD231PS.BCST wordbf317218<>+0(SB), Z3, Z0
+	VBROADCASTSS     word3c87d41b<>+0(SB), Z3
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z0, Z3
+	VFMADD213PS.BCST word3eaaad35<>+0(SB), Z0, Z3
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z0, Z3
+	VFMADD213PS.BCST word3ffffffb<>+0(SB), Z0, Z3
+	VFMADD213PS.BCST word40000000<>+0(SB), Z0, Z3
+	VMULPS           Z4, Z3, Z0
+	VMOVUPS          Z0, K1, (AX)(SI*4)
+	VPMOVM2D         K1, Z3
+	VBROADCASTSS     word00000000<>+0(SB), Z4
+	VPMOVD2M         Z3, K1
+	VBLENDMPS        Z0, Z4, K1, Z7
+	VADDPS           Z7, Z1, Z1
+
+done293:
+	VADDPS     Z2, Z1, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, ret+56(FP)
+	VZEROUPPER
+	RET
+
+// func softmaxAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·softmaxAVX512(SB), NOSPLIT, $0-48
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	VBROADCASTSS wordff800000<>+0(SB), Z0
+	VBROADCASTSS wordff800000<>+0(SB), Z1
+	VBROADCASTSS wordff800000<>+0(SB), Z2
+	VBROADCASTSS wordff800000<>+0(SB), Z3
+	XORQ         BX, BX
+	LEAQ         -64(DX), SI
+	CMPQ         BX, SI
+	JGT          end295
+	PCALIGN      $0x20
+
+loop294:
+	VMAXPS (CX)(BX*4), Z0, Z0
+	VMAXPS 64(CX)(BX*4), Z1, Z1
+	VMAXPS 128(CX)(BX*4), Z2, Z2
+	VMAXPS 192(CX)(BX*4), Z3, Z3
+	ADDQ   $0x40, BX
+	CMPQ   BX, SI
+	JLE    loop294
+
+end295:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end297
+
+loop296:
+	VMAXPS (CX)(BX*4), Z0, Z0
+	ADDQ   $0x10, BX
+	CMPQ   BX, SI
+	JLE    loop296
+
+end297:
+	MOVQ         DX, SI
+	SUBQ         BX, SI
+	JEQ          done298
+	MOVL         $-1, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VMOVUPS.Z    (CX)(BX*4), K1, Z4
+	VPMOVM2D     K1, Z5
+	VBROADCASTSS wordff800000<>+0(SB), Z6
+	VPMOVD2M     Z5, K1
+	VBLENDMPS    Z4, Z6, K1, Z7
+	VMAXPS       Z7, Z0, Z0
+
+done298:
+	VMAXPS       Z2, Z0, Z0
+	VMAXPS       Z3, Z1, Z1
+	VMAXPS       Z1, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VMAXPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VMAXPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VMAXPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VMAXPS       Z1, Z0, Z0
+	MOVQ         CX, BX
+	LEAQ         (BX)(DX*4), BX
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	XORQ         SI, SI
+	LEAQ         -64(DX), DI
+	CMPQ         SI, DI
+	JGT          end300
+	PCALIGN      $0x20
+
+loop299:
+	PREFETCHT0   (BX)(SI*4)
+	PREFETCHT0   64(BX)(SI*4)
+	PREFETCHT0   128(BX)(SI*4)
+	PREFETCHT0   192(BX)(SI*4)
+	VMOVUPS      (CX)(SI*4), Z3
+	VMOVUPS      64(CX)(SI*4), Z4
+	VMOVUPS      128(CX)(SI*4), Z5
+	VMOVUPS      192(CX)(SI*4), Z6
+	VSUBPS       Z0, Z3, Z3
+	VSUBPS       Z0, Z4, Z4
+	VSUBPS       Z0, Z5, Z5
+	VSUBPS       Z0, Z6, Z6
+	VBROADCASTSS wordc2af0000<>+0(SB), Z7
+	VMAXPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z7, Z4
+	VMAXPS       Z5, Z7, Z5
+	VMAXPS       Z6, Z7, Z6
+	VBROADCASTSS word4b40007e<>+0(SB), Z7
+	VBROADCASTSS word4b40007e<>+0(SB), Z9
+	VBROADCASTSS word4b40007e<>+0(SB), Z10
+	VBROADCASTSS word4b40007e<>+0(SB), Z11
+	VBROADCASTSS word3fb8aa3b<>+0(SB), Z12
+	VFMADD231PS  Z12, Z3, Z7
+	VFMADD231PS  Z12, Z4, Z9
+	VFMADD231PS  Z12, Z5, Z10
+	VFMADD231PS  Z12, Z6, Z11
+	VPSLLD       $0x17, Z7, Z12
+	VPSLLD       $0x17, Z9, Z13
+	VPSLLD       $0x17, Z10, Z14
+	VPSLLD       $0x17, Z11, Z15
+	VBROADCASTSS word4b40007e<>+0(SB), Z16
+	VSUBPS       Z16, Z7, Z7
+	VSUBPS       Z16, Z9, Z9
+	VSUBPS       Z16, Z10, Z10
+	VSUBPS       Z16, Z11, Z11
+	VBROADCASTSS wordbf317218<>+0(SB), Z16
+	VFMADD231PS  Z16, Z7, Z3
+	VFMADD231PS  Z16, Z9, Z4
+	VFMADD231PS  Z16, Z10, Z5
+	VFMADD231PS  Z16, Z11, Z6
+	VBROADCASTSS word3c87d41b<>+0(SB), Z7
+	VBROADCASTSS word3c87d41b<>+0(SB), Z9
+	VBROADCASTSS word3c87d41b<>+0(SB), Z10
+	VBROADCASTSS word3c87d41b<>+0(SB), Z11
+	VBROADCASTSS word3dab9d34<>+0(SB), Z16
+	VFMADD213PS  Z16, Z3, Z7
+	VFMADD213PS  Z16, Z4, Z9
+	VFMADD213PS  Z16, Z5, Z10
+	VFMADD213PS  Z16, Z6, Z11
+	VBROADCASTSS word3eaaad35<>+0(SB), Z16
+	VFMADD213PS  Z16, Z3, Z7
+	VFMADD213PS  Z16, Z4, Z9
+	VFMADD213PS  Z16, Z5, Z10
+	VFMADD213PS  Z16, Z6, Z11
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z16
+	VFMADD213PS  Z16, Z3, Z7
+	VFMADD213PS  Z16, Z4, Z9
+	VFMADD213PS  Z16, Z5, Z10
+	VFMADD213PS  Z16, Z6, Z11
+	VBROADCASTSS word3ffffffb<>+0(SB), Z16
+	VFMADD213PS  Z16, Z3, Z7
+	VFMADD213PS  Z16, Z4, Z9
+	VFMADD213PS  Z16, Z5, Z10
+	VFMADD213PS  Z16, Z6, Z11
+	VBROADCASTSS word40000000<>+0(SB), Z16
+	VFMADD213PS  Z16, Z3, Z7
+	VFMADD213PS  Z16, Z4, Z9
+	VFMADD213PS  Z16, Z5, Z10
+	VFMADD213PS  Z16, Z6, Z11
+	VMULPS       Z12, Z7, Z3
+	VMULPS       Z13, Z9, Z4
+	VMULPS       Z14, Z10, Z5
+	VMULPS       Z15, Z11, Z6
+	VMOVUPS      Z3, (AX)(SI*4)
+	VMOVUPS      Z4, 64(AX)(SI*4)
+	VMOVUPS      Z5, 128(AX)(SI*4)
+	VMOVUPS      Z6, 192(AX)(SI*4)
+	VADDPS       Z3, Z1, Z1
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	ADDQ         $0x40, SI
+	CMPQ         SI, DI
+	JLE          loop299
+
+end300:
+	LEAQ -16(DX), DI
+	CMPQ SI, DI
+	JGT  end302
+
+loop301:
+	PREFETCHT0       (BX)(SI*4)
+	VMOVUPS          (CX)(SI*4), Z3
+	VSUBPS           Z0, Z3, Z3
+	VBROADCASTSS     wordc2af0000<>+0(SB), Z4
+	VMAXPS           Z3, Z4, Z3
+	VBROADCASTSS     word4b40007e<>+0(SB), Z4
+	VFMADD231PS.BCST word3fb8aa3b<>+0(SB), Z3, Z4
+	VPSLLD           $0x17, Z4, Z5
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z4, Z4
+	VFMADD231PS.BCST wordbf317218<>+0(SB), Z4, Z3
+	VBROADCASTSS     word3c87d41b<>+0(SB), Z4
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z3, Z4
+	VFMADD213PS.BCST word3eaaad35<>+0(SB), Z3, Z4
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z3, Z4
+	VFMADD213PS.BCST word3ffffffb<>+0(SB), Z3, Z4
+	VFMADD213PS.BCST word40000000<>+0(SB), Z3, Z4
+	VMULPS           Z5, Z4, Z3
+	VMOVUPS          Z3, (AX)(SI*4)
+	VADDPS           Z3, Z1, Z1
+	ADDQ             $0x10, SI
+	CMPQ             SI, DI
+	JLE              loop301
+
+end302:
+	MOVQ             DX, DI
+	SUBQ             SI, DI
+	JEQ              done303
+	MOVL             $-1, R8
+	BZHIL            DI, R8, R8
+	KMOVW            R8, K1
+	PREFETCHT0       (BX)(SI*4)
+	VMOVUPS.Z        (CX)(SI*4), K1, Z3
+	VSUBPS           Z0, Z3, Z0
+	VBROADCASTSS     wordc2af0000<>+0(SB), Z3
+	VMAXPS           Z0, Z3, Z0
+	VBROADCASTSS     word4b40007e<>+0(SB), Z3
+	VFMADD231PS.BCST word3fb8aa3b<>+0(SB), Z0, Z3
+	VPSLLD           $0x17, Z3, Z4
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z3, Z3
+	VFMADD231PS.BCST wordbf317218<>+0(SB), Z3, Z0
+	VBROADCASTSS     word3c87d41b<>+0(SB), Z3
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z0, Z3
+	VFMADD213PS.BCST word3eaaad35<>+0(SB), Z0, Z3
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z0, Z3
+	VFMADD213PS.BCST word3ffffffb<>+0(SB), Z0, Z3
+	VFMADD213PS.BCST word40000000<>+0(SB), Z0, Z3
+	VMULPS           Z4, Z3, Z0
+	VMOVUPS          Z0, K1, (AX)(SI*4)
+	VPMOVM2D         K1, Z3
+	VBROADCASTSS     word00000000<>+0(SB), Z4
+	VPMOVD2M         Z3, K1
+	VBLENDMPS        Z0, Z4, K1, Z8
+	VADDPS           Z8, Z1, Z1
+
+done303:
+	VADDPS       Z2, Z1, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z1
+	VDIVPS       Z0, Z1, Z0
+	XORQ         CX, CX
+	LEAQ         -64(DX), BX
+	CMPQ         CX, BX
+	JGT          end305
+	PCALIGN      $0x20
+
+loop304:
+	VMULPS  (AX)(CX*4), Z0, Z1
+	VMULPS  64(AX)(CX*4), Z0, Z2
+	VMULPS  128(AX)(CX*4), Z0, Z3
+	VMULPS  192(AX)(CX*4), Z0, Z4
+	VMOVUPS Z1, (AX)(CX*4)
+	VMOVUPS Z2, 64(AX)(CX*4)
+	VMOVUPS Z3, 128(AX)(CX*4)
+	VMOVUPS Z4, 192(AX)(CX*4)
+	ADDQ    $0x40, CX
+	CMPQ    CX, BX
+	JLE     loop304
+
+end305:
+	LEAQ -16(DX), BX
+	CMPQ CX, BX
+	JGT  end307
+
+loop306:
+	VMULPS  (AX)(CX*4), Z0, Z1
+	VMOVUPS Z1, (AX)(CX*4)
+	ADDQ    $0x10, CX
+	CMPQ    CX, BX
+	JLE     loop306
+
+end307:
+	SUBQ      CX, DX
+	JEQ       done308
+	MOVL      $-1, BX
+	BZHIL     DX, BX, BX
+	KMOVW     BX, K1
+	VMOVUPS.Z (AX)(CX*4), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(CX*4)
+
+done308:
+	VZEROUPPER
+	RET
+
+// func layerNormAVX512(dst []float32, x []float32, gamma []float32, beta []float32, epsilon float32, count float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·layerNormAVX512(SB), NOSPLIT, $0-104
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         gamma_base+48(FP), DX
+	MOVQ         beta_base+72(FP), BX
+	MOVQ         dst_len+8(FP), SI
+	VBROADCASTSS count+100(FP), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	XORQ         DI, DI
+	LEAQ         -64(SI), R8
+	CMPQ         DI, R8
+	JGT          end310
+	PCALIGN      $0x20
+
+loop309:
+	PREFETCHT0 2048(CX)(DI*4)
+	PREFETCHT0 2112(CX)(DI*4)
+	PREFETCHT0 2176(CX)(DI*4)
+	PREFETCHT0 2240(CX)(DI*4)
+	VADDPS     (CX)(DI*4), Z1, Z1
+	VADDPS     64(CX)(DI*4), Z2, Z2
+	VADDPS     128(CX)(DI*4), Z3, Z3
+	VADDPS     192(CX)(DI*4), Z4, Z4
+	ADDQ       $0x40, DI
+	CMPQ       DI, R8
+	JLE        loop309
+
+end310:
+	LEAQ -16(SI), R8
+	CMPQ DI, R8
+	JGT  end312
+
+loop311:
+	PREFETCHT0 2048(CX)(DI*4)
+	VADDPS     (CX)(DI*4), Z1, Z1
+	ADDQ       $0x10, DI
+	CMPQ       DI, R8
+	JLE        loop311
+
+end312:
+	MOVQ       SI, R8
+	SUBQ       DI, R8
+	JEQ        done313
+	MOVL       $-1, R9
+	BZHIL      R8, R9, R9
+	KMOVW      R9, K1
+	PREFETCHT0 2048(CX)(DI*4)
+	VMOVUPS.Z  (CX)(DI*4), K1, Z5
+	VADDPS     Z5, Z1, Z1
+
+done313:
+	VADDPS       Z3, Z1, Z1
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z2, Z1, Z1
+	VSHUFF32X4   $0x4e, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VSHUFF32X4   $0xb1, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0x4e, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0xb1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VDIVPS       Z0, Z1, Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	VBROADCASTSS word00000000<>+0(SB), Z4
+	VBROADCASTSS word00000000<>+0(SB), Z5
+	XORQ         DI, DI
+	LEAQ         -64(SI), R8
+	CMPQ         DI, R8
+	JGT          end315
+	PCALIGN      $0x20
+
+loop314:
+	VSUBPS      (CX)(DI*4), Z1, Z7
+	VSUBPS      64(CX)(DI*4), Z1, Z8
+	VSUBPS      128(CX)(DI*4), Z1, Z9
+	VSUBPS      192(CX)(DI*4), Z1, Z10
+	VFMADD231PS Z7, Z7, Z2
+	VFMADD231PS Z8, Z8, Z3
+	VFMADD231PS Z9, Z9, Z4
+	VFMADD231PS Z10, Z10, Z5
+	ADDQ        $0x40, DI
+	CMPQ        DI, R8
+	JLE         loop314
+
+end315:
+	LEAQ -16(SI), R8
+	CMPQ DI, R8
+	JGT  end317
+
+loop316:
+	VSUBPS      (CX)(DI*4), Z1, Z7
+	VFMADD231PS Z7, Z7, Z2
+	ADDQ        $0x10, DI
+	CMPQ        DI, R8
+	JLE         loop316
+
+end317:
+	MOVQ         SI, R8
+	SUBQ         DI, R8
+	JEQ          done318
+	MOVL         $-1, R9
+	BZHIL        R8, R9, R9
+	KMOVW        R9, K1
+	VMOVUPS.Z    (CX)(DI*4), K1, Z7
+	VSUBPS       Z7, Z1, Z7
+	VPMOVM2D     K1, Z8
+	VBROADCASTSS word00000000<>+0(SB), Z9
+	VPMOVD2M     Z8, K1
+	VBLENDMPS    Z7, Z9, K1, Z6
+	VFMADD231PS  Z6, Z6, Z2
+
+done318:
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z5, Z3, Z3
+	VADDPS       Z3, Z2, Z2
+	VSHUFF32X4   $0x4e, Z2, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VSHUFF32X4   $0xb1, Z2, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VPERMILPS    $0x4e, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VPERMILPS    $0xb1, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VDIVPS       Z0, Z2, Z0
+	VBROADCASTSS epsilon+96(FP), Z2
+	VADDPS       Z2, Z0, Z0
+	VSQRTPS      Z0, Z0
+	VBROADCASTSS word3f800000<>+0(SB), Z2
+	VDIVPS       Z0, Z2, Z0
+	XORQ         DI, DI
+	LEAQ         -64(SI), R8
+	CMPQ         DI, R8
+	JGT          end320
+	PCALIGN      $0x20
+
+loop319:
+	VMOVUPS     (CX)(DI*4), Z2
+	VMOVUPS     64(CX)(DI*4), Z3
+	VMOVUPS     128(CX)(DI*4), Z4
+	VMOVUPS     192(CX)(DI*4), Z5
+	VSUBPS      Z1, Z2, Z2
+	VSUBPS      Z1, Z3, Z3
+	VSUBPS      Z1, Z4, Z4
+	VSUBPS      Z1, Z5, Z5
+	VMULPS      Z0, Z2, Z2
+	VMULPS      Z0, Z3, Z3
+	VMULPS      Z0, Z4, Z4
+	VMULPS      Z0, Z5, Z5
+	VMOVUPS     (DX)(DI*4), Z6
+	VMOVUPS     64(DX)(DI*4), Z7
+	VMOVUPS     128(DX)(DI*4), Z8
+	VMOVUPS     192(DX)(DI*4), Z9
+	VFMADD213PS (BX)(DI*4), Z6, Z2
+	VFMADD213PS 64(BX)(DI*4), Z7, Z3
+	VFMADD213PS 128(BX)(DI*4), Z8, Z4
+	VFMADD213PS 192(BX)(DI*4), Z9, Z5
+	VMOVUPS     Z2, (AX)(DI*4)
+	VMOVUPS     Z3, 64(AX)(DI*4)
+	VMOVUPS     Z4, 128(AX)(DI*4)
+	VMOVUPS     Z5, 192(AX)(DI*4)
+	ADDQ        $0x40, DI
+	CMPQ        DI, R8
+	JLE         loop319
+
+end320:
+	LEAQ -16(SI), R8
+	CMPQ DI, R8
+	JGT  end322
+
+loop321:
+	VMOVUPS     (CX)(DI*4), Z2
+	VSUBPS      Z1, Z2, Z2
+	VMULPS      Z0, Z2, Z2
+	VMOVUPS     (DX)(DI*4), Z3
+	VFMADD213PS (BX)(DI*4), Z3, Z2
+	VMOVUPS     Z2, (AX)(DI*4)
+	ADDQ        $0x10, DI
+	CMPQ        DI, R8
+	JLE         loop321
+
+end322:
+	SUBQ        DI, SI
+	JEQ         done323
+	MOVL        $-1, R8
+	BZHIL       SI, R8, R8
+	KMOVW       R8, K1
+	VMOVUPS.Z   (CX)(DI*4), K1, Z2
+	VSUBPS      Z1, Z2, Z1
+	VMULPS      Z0, Z1, Z0
+	VMOVUPS.Z   (DX)(DI*4), K1, Z1
+	VMOVUPS.Z   (BX)(DI*4), K1, Z2
+	VFMADD213PS Z2, Z1, Z0
+	VMOVUPS     Z0, K1, (AX)(DI*4)
+
+done323:
+	VZEROUPPER
+	RET
+
+// func maxWindowGradAVX512(dx []float32, x []float32, dy []float32, rows int, rowStride int, cols int, colStride int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·maxWindowGradAVX512(SB), NOSPLIT, $0-104
+	MOVQ    x_base+24(FP), AX
+	MOVQ    dy_base+48(FP), CX
+	MOVQ    rowStride+80(FP), DX
+	SHLQ    $0x02, DX
+	MOVQ    colStride+96(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    dx_base+0(FP), SI
+	SUBQ    AX, SI
+	MOVQ    dy_len+56(FP), DI
+	XORQ    R8, R8
+	LEAQ    -32(DI), R9
+	CMPQ    R8, R9
+	JGT     end325
+	PCALIGN $0x20
+
+loop324:
+	VMOVUPS (AX)(R8*4), Z0
+	VMOVUPS 64(AX)(R8*4), Z1
+	MOVQ    AX, R10
+	MOVQ    rows+72(FP), R11
+
+repeat326:
+	MOVQ R10, R12
+	MOVQ cols+88(FP), R13
+
+repeat327:
+	VMOVUPS  (R12)(R8*4), Z2
+	VMOVUPS  64(R12)(R8*4), Z3
+	VMAXPS   Z0, Z2, Z0
+	VMAXPS   Z1, Z3, Z1
+	ADDQ     BX, R12
+	DECQ     R13
+	JNE      repeat327
+	ADDQ     DX, R10
+	DECQ     R11
+	JNE      repeat326
+	VMOVUPS  (CX)(R8*4), Z2
+	VMOVUPS  64(CX)(R8*4), Z3
+	VCMPPS   $0x03, Z0, Z0, K1
+	VPMOVM2D K1, Z4
+	VCMPPS   $0x03, Z1, Z1, K1
+	VPMOVM2D K1, Z5
+	MOVQ     AX, R10
+	MOVQ     rows+72(FP), R11
+
+repeat328:
+	MOVQ R10, R12
+	MOVQ cols+88(FP), R13
+
+repeat329:
+	VCMPPS   $0x00, (R12)(R8*4), Z0, K1
+	VPMOVM2D K1, Z6
+	VCMPPS   $0x00, 64(R12)(R8*4), Z1, K1
+	VPMOVM2D K1, Z7
+	VORPS    Z4, Z6, Z6
+	VORPS    Z5, Z7, Z7
+	VANDPS   Z2, Z6, Z6
+	VANDPS   Z3, Z7, Z7
+	LEAQ     (R12)(SI*1), R14
+	VXORPS   Z6, Z2, Z2
+	VXORPS   Z7, Z3, Z3
+	VADDPS   (R14)(R8*4), Z6, Z6
+	VADDPS   64(R14)(R8*4), Z7, Z7
+	VMOVUPS  Z6, (R14)(R8*4)
+	VMOVUPS  Z7, 64(R14)(R8*4)
+	ADDQ     BX, R12
+	DECQ     R13
+	JNE      repeat329
+	ADDQ     DX, R10
+	DECQ     R11
+	JNE      repeat328
+	ADDQ     $0x20, R8
+	CMPQ     R8, R9
+	JLE      loop324
+
+end325:
+	LEAQ -16(DI), R9
+	CMPQ R8, R9
+	JGT  end331
+
+loop330:
+	VMOVUPS (AX)(R8*4), Z0
+	MOVQ    AX, R10
+	MOVQ    rows+72(FP), R11
+
+repeat332:
+	MOVQ R10, R12
+	MOVQ cols+88(FP), R13
+
+repeat333:
+	VMOVUPS  (R12)(R8*4), Z1
+	VMAXPS   Z0, Z1, Z0
+	ADDQ     BX, R12
+	DECQ     R13
+	JNE      repeat333
+	ADDQ     DX, R10
+	DECQ     R11
+	JNE      repeat332
+	VMOVUPS  (CX)(R8*4), Z1
+	VCMPPS   $0x03, Z0, Z0, K1
+	VPMOVM2D K1, Z2
+	MOVQ     AX, R10
+	MOVQ     rows+72(FP), R11
+
+repeat334:
+	MOVQ R10, R12
+	MOVQ cols+88(FP), R13
+
+repeat335:
+	VCMPPS   $0x00, (R12)(R8*4), Z0, K1
+	VPMOVM2D K1, Z3
+	VORPS    Z2, Z3, Z3
+	VANDPS   Z1, Z3, Z3
+	LEAQ     (R12)(SI*1), R14
+	VXORPS   Z3, Z1, Z1
+	VADDPS   (R14)(R8*4), Z3, Z3
+	VMOVUPS  Z3, (R14)(R8*4)
+	ADDQ     BX, R12
+	DECQ     R13
+	JNE      repeat335
+	ADDQ     DX, R10
+	DECQ     R11
+	JNE      repeat334
+	ADDQ     $0x10, R8
+	CMPQ     R8, R9
+	JLE      loop330
+
+end331:
+	SUBQ      R8, DI
+	JEQ       done336
+	MOVL      $-1, R9
+	BZHIL     DI, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (AX)(R8*4), K1, Z0
+	MOVQ      AX, DI
+	MOVQ      rows+72(FP), R9
+
+repeat337:
+	MOVQ DI, R10
+	MOVQ cols+88(FP), R11
+
+repeat338:
+	VMOVUPS.Z (R10)(R8*4), K1, Z1
+	VMAXPS    Z0, Z1, Z0
+	ADDQ      BX, R10
+	DECQ      R11
+	JNE       repeat338
+	ADDQ      DX, DI
+	DECQ      R9
+	JNE       repeat337
+	VMOVUPS.Z (CX)(R8*4), K1, Z1
+	VCMPPS    $0x03, Z0, Z0, K2
+	VPMOVM2D  K2, Z2
+	MOVQ      rows+72(FP), CX
+
+repeat339:
+	MOVQ AX, DI
+	MOVQ cols+88(FP), R9
+
+repeat340:
+	VMOVUPS.Z (DI)(R8*4), K1, Z3
+	VCMPPS    $0x00, Z3, Z0, K2
+	VPMOVM2D  K2, Z3
+	VORPS     Z2, Z3, Z3
+	VANDPS    Z1, Z3, Z3
+	LEAQ      (DI)(SI*1), R10
+	VXORPS    Z3, Z1, Z1
+	VMOVUPS.Z (R10)(R8*4), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMOVUPS   Z3, K1, (R10)(R8*4)
+	ADDQ      BX, DI
+	DECQ      R9
+	JNE       repeat340
+	ADDQ      DX, AX
+	DECQ      CX
+	JNE       repeat339
+
+done336:
+	VZEROUPPER
+	RET
+
+// func maxWindowAVX512(dst []float32, x []float32, rows int, rowStride int, cols int, colStride int, scale float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·maxWindowAVX512(SB), NOSPLIT, $0-84
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    rowStride+56(FP), DX
+	SHLQ    $0x02, DX
+	MOVQ    colStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    dst_len+8(FP), SI
+	XORQ    DI, DI
+	LEAQ    -64(SI), R8
+	CMPQ    DI, R8
+	JGT     end342
+	PCALIGN $0x20
+
+loop341:
+	VBROADCASTSS wordff800000<>+0(SB), Z0
+	VBROADCASTSS wordff800000<>+0(SB), Z1
+	VBROADCASTSS wordff800000<>+0(SB), Z2
+	VBROADCASTSS wordff800000<>+0(SB), Z3
+	MOVQ         CX, R9
+	MOVQ         rows+48(FP), R10
+
+repeat343:
+	MOVQ R9, R11
+	MOVQ cols+64(FP), R12
+
+repeat344:
+	VMAXPS   (R11)(DI*4), Z0, Z4
+	VMAXPS   64(R11)(DI*4), Z1, Z5
+	VMAXPS   128(R11)(DI*4), Z2, Z6
+	VMAXPS   192(R11)(DI*4), Z3, Z7
+	VCMPPS   $0x03, Z0, Z0, K1
+	VPMOVM2D K1, Z0
+	VCMPPS   $0x03, Z1, Z1, K1
+	VPMOVM2D K1, Z1
+	VCMPPS   $0x03, Z2, Z2, K1
+	VPMOVM2D K1, Z2
+	VCMPPS   $0x03, Z3, Z3, K1
+	VPMOVM2D K1, Z3
+	VORPS    Z0, Z4, Z0
+	VORPS    Z1, Z5, Z1
+	VORPS    Z2, Z6, Z2
+	VORPS    Z3, Z7, Z3
+	ADDQ     BX, R11
+	DECQ     R12
+	JNE      repeat344
+	ADDQ     DX, R9
+	DECQ     R10
+	JNE      repeat343
+	VMOVUPS  Z0, (AX)(DI*4)
+	VMOVUPS  Z1, 64(AX)(DI*4)
+	VMOVUPS  Z2, 128(AX)(DI*4)
+	VMOVUPS  Z3, 192(AX)(DI*4)
+	ADDQ     $0x40, DI
+	CMPQ     DI, R8
+	JLE      loop341
+
+end342:
+	LEAQ -16(SI), R8
+	CMPQ DI, R8
+	JGT  end346
+
+loop345:
+	VBROADCASTSS wordff800000<>+0(SB), Z0
+	MOVQ         CX, R9
+	MOVQ         rows+48(FP), R10
+
+repeat347:
+	MOVQ R9, R11
+	MOVQ cols+64(FP), R12
+
+repeat348:
+	VMAXPS   (R11)(DI*4), Z0, Z1
+	VCMPPS   $0x03, Z0, Z0, K1
+	VPMOVM2D K1, Z0
+	VORPS    Z0, Z1, Z0
+	ADDQ     BX, R11
+	DECQ     R12
+	JNE      repeat348
+	ADDQ     DX, R9
+	DECQ     R10
+	JNE      repeat347
+	VMOVUPS  Z0, (AX)(DI*4)
+	ADDQ     $0x10, DI
+	CMPQ     DI, R8
+	JLE      loop345
+
+end346:
+	SUBQ         DI, SI
+	JEQ          done349
+	MOVL         $-1, R8
+	BZHIL        SI, R8, R8
+	KMOVW        R8, K1
+	VBROADCASTSS wordff800000<>+0(SB), Z0
+	MOVQ         rows+48(FP), SI
+
+repeat350:
+	MOVQ CX, R8
+	MOVQ cols+64(FP), R9
+
+repeat351:
+	VMOVUPS.Z (R8)(DI*4), K1, Z1
+	VMAXPS    Z1, Z0, Z1
+	VCMPPS    $0x03, Z0, Z0, K2
+	VPMOVM2D  K2, Z0
+	VORPS     Z0, Z1, Z0
+	ADDQ      BX, R8
+	DECQ      R9
+	JNE       repeat351
+	ADDQ      DX, CX
+	DECQ      SI
+	JNE       repeat350
+	VMOVUPS   Z0, K1, (AX)(DI*4)
+
+done349:
+	VZEROUPPER
+	RET
+
+// func sumWindowAVX512(dst []float32, x []float32, rows int, rowStride int, cols int, colStride int, scale float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·sumWindowAVX512(SB), NOSPLIT, $0-84
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    rowStride+56(FP), DX
+	SHLQ    $0x02, DX
+	MOVQ    colStride+72(FP), BX
+	SHLQ    $0x02, BX
+	MOVQ    dst_len+8(FP), SI
+	XORQ    DI, DI
+	LEAQ    -64(SI), R8
+	CMPQ    DI, R8
+	JGT     end353
+	PCALIGN $0x20
+
+loop352:
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	VBROADCASTSS word00000000<>+0(SB), Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VBROADCASTSS word00000000<>+0(SB), Z3
+	MOVQ         CX, R9
+	MOVQ         rows+48(FP), R10
+
+repeat354:
+	MOVQ R9, R11
+	MOVQ cols+64(FP), R12
+
+repeat355:
+	VADDPS       (R11)(DI*4), Z0, Z0
+	VADDPS       64(R11)(DI*4), Z1, Z1
+	VADDPS       128(R11)(DI*4), Z2, Z2
+	VADDPS       192(R11)(DI*4), Z3, Z3
+	ADDQ         BX, R11
+	DECQ         R12
+	JNE          repeat355
+	ADDQ         DX, R9
+	DECQ         R10
+	JNE          repeat354
+	VBROADCASTSS scale+80(FP), Z4
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	VMOVUPS      Z3, 192(AX)(DI*4)
+	ADDQ         $0x40, DI
+	CMPQ         DI, R8
+	JLE          loop352
+
+end353:
+	LEAQ -16(SI), R8
+	CMPQ DI, R8
+	JGT  end357
+
+loop356:
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         CX, R9
+	MOVQ         rows+48(FP), R10
+
+repeat358:
+	MOVQ R9, R11
+	MOVQ cols+64(FP), R12
+
+repeat359:
+	VADDPS       (R11)(DI*4), Z0, Z0
+	ADDQ         BX, R11
+	DECQ         R12
+	JNE          repeat359
+	ADDQ         DX, R9
+	DECQ         R10
+	JNE          repeat358
+	VBROADCASTSS scale+80(FP), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(DI*4)
+	ADDQ         $0x10, DI
+	CMPQ         DI, R8
+	JLE          loop356
+
+end357:
+	SUBQ         DI, SI
+	JEQ          done360
+	MOVL         $-1, R8
+	BZHIL        SI, R8, R8
+	KMOVW        R8, K1
+	VBROADCASTSS word00000000<>+0(SB), Z0
+	MOVQ         rows+48(FP), SI
+
+repeat361:
+	MOVQ CX, R8
+	MOVQ cols+64(FP), R9
+
+repeat362:
+	VMOVUPS.Z    (R8)(DI*4), K1, Z1
+	VADDPS       Z1, Z0, Z0
+	ADDQ         BX, R8
+	DECQ         R9
+	JNE          repeat362
+	ADDQ         DX, CX
+	DECQ         SI
+	JNE          repeat361
+	VBROADCASTSS scale+80(FP), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(DI*4)
+
+done360:
+	VZEROUPPER
+	RET
+
+// func lstmCellAVX512(hidden []float32, cell []float32, input []float32, forget []float32, update []float32, output []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·lstmCellAVX512(SB), NOSPLIT, $0-144
+	MOVQ    hidden_base+0(FP), AX
+	MOVQ    cell_base+24(FP), CX
+	MOVQ    hidden_len+8(FP), DX
+	MOVQ    input_base+48(FP), BX
+	MOVQ    forget_base+72(FP), SI
+	MOVQ    update_base+96(FP), DI
+	MOVQ    output_base+120(FP), R8
+	XORQ    R9, R9
+	LEAQ    -48(DX), R10
+	CMPQ    R9, R10
+	JGT     end364
+	PCALIGN $0x20
+
+loop363:
+	VMOVUPS      (DI)(R9*4), Z0
+	VMOVUPS      64(DI)(R9*4), Z1
+	VMOVUPS      128(DI)(R9*4), Z2
+	VBROADCASTSS wordc0f82a49<>+0(SB), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS word40f82a49<>+0(SB), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+	VMULPS       Z0, Z0, Z3
+	VMULPS       Z1, Z1, Z4
+	VMULPS       Z2, Z2, Z5
+	VBROADCASTSS word37408555<>+0(SB), Z6
+	VBROADCASTSS word37408555<>+0(SB), Z7
+	VBROADCASTSS word37408555<>+0(SB), Z8
+	VBROADCASTSS word3b41b642<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VBROADCASTSS word3e046827<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VBROADCASTSS word3f800000<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VMULPS       Z0, Z6, Z0
+	VMULPS       Z1, Z7, Z1
+	VMULPS       Z2, Z8, Z2
+	VBROADCASTSS word3484c7f2<>+0(SB), Z6
+	VBROADCASTSS word3484c7f2<>+0(SB), Z7
+	VBROADCASTSS word3484c7f2<>+0(SB), Z8
+	VBROADCASTSS word397af0b0<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VBROADCASTSS word3cc34348<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VBROADCASTSS word3eecdea4<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VBROADCASTSS word3f800000<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VDIVPS       Z6, Z0, Z0
+	VDIVPS       Z7, Z1, Z1
+	VDIVPS       Z8, Z2, Z2
+	VMOVUPS      (BX)(R9*4), Z3
+	VMOVUPS      64(BX)(R9*4), Z4
+	VMOVUPS      128(BX)(R9*4), Z5
+	VBROADCASTSS wordc2b20000<>+0(SB), Z6
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	VBROADCASTSS word42af0000<>+0(SB), Z6
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+	VBROADCASTSS word4b40007e<>+0(SB), Z6
+	VBROADCASTSS word4b40007e<>+0(SB), Z7
+	VBROADCASTSS word4b40007e<>+0(SB), Z8
+	VBROADCASTSS wordbfb8aa3b<>+0(SB), Z9
+	VFMADD231PS  Z9, Z3, Z6
+	VFMADD231PS  Z9, Z4, Z7
+	VFMADD231PS  Z9, Z5, Z8
+	VPSLLD       $0x17, Z6, Z9
+	VPSLLD       $0x17, Z7, Z10
+	VPSLLD       $0x17, Z8, Z11
+	VBROADCASTSS word4b40007e<>+0(SB), Z12
+	VSUBPS       Z12, Z6, Z6
+	VSUBPS       Z12, Z7, Z7
+	VSUBPS       Z12, Z8, Z8
+	VBROADCASTSS word3f317218<>+0(SB), Z12
+	VFMADD231PS  Z12, Z6, Z3
+	VFMADD231PS  Z12, Z7, Z4
+	VFMADD231PS  Z12, Z8, Z5
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z6
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z7
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z8
+	VBROADCASTSS word3dab9d34<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS wordbeaaad35<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS wordbffffffb<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS word40000000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS word3f800000<>+0(SB), Z3
+	VFMADD213PS  Z3, Z9, Z6
+	VFMADD213PS  Z3, Z10, Z7
+	VFMADD213PS  Z3, Z11, Z8
+	VDIVPS       Z6, Z0, Z0
+	VDIVPS       Z7, Z1, Z1
+	VDIVPS       Z8, Z2, Z2
+	VMOVUPS      (SI)(R9*4), Z3
+	VMOVUPS      64(SI)(R9*4), Z4
+	VMOVUPS      128(SI)(R9*4), Z5
+	VBROADCASTSS wordc2b20000<>+0(SB), Z6
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	VBROADCASTSS word42af0000<>+0(SB), Z6
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+	VBROADCASTSS word4b40007e<>+0(SB), Z6
+	VBROADCASTSS word4b40007e<>+0(SB), Z7
+	VBROADCASTSS word4b40007e<>+0(SB), Z8
+	VBROADCASTSS wordbfb8aa3b<>+0(SB), Z9
+	VFMADD231PS  Z9, Z3, Z6
+	VFMADD231PS  Z9, Z4, Z7
+	VFMADD231PS  Z9, Z5, Z8
+	VPSLLD       $0x17, Z6, Z9
+	VPSLLD       $0x17, Z7, Z10
+	VPSLLD       $0x17, Z8, Z11
+	VBROADCASTSS word4b40007e<>+0(SB), Z12
+	VSUBPS       Z12, Z6, Z6
+	VSUBPS       Z12, Z7, Z7
+	VSUBPS       Z12, Z8, Z8
+	VBROADCASTSS word3f317218<>+0(SB), Z12
+	VFMADD231PS  Z12, Z6, Z3
+	VFMADD231PS  Z12, Z7, Z4
+	VFMADD231PS  Z12, Z8, Z5
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z6
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z7
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z8
+	VBROADCASTSS word3dab9d34<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS wordbeaaad35<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS wordbffffffb<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS word40000000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS word3f800000<>+0(SB), Z3
+	VFMADD213PS  Z3, Z9, Z6
+	VFMADD213PS  Z3, Z10, Z7
+	VFMADD213PS  Z3, Z11, Z8
+	VBROADCASTSS word3f800000<>+0(SB), Z3
+	VDIVPS       Z6, Z3, Z4
+	VDIVPS       Z7, Z3, Z5
+	VDIVPS       Z8, Z3, Z3
+	VFMADD231PS  (CX)(R9*4), Z4, Z0
+	VFMADD231PS  64(CX)(R9*4), Z5, Z1
+	VFMADD231PS  128(CX)(R9*4), Z3, Z2
+	VMOVUPS      Z0, (CX)(R9*4)
+	VMOVUPS      Z1, 64(CX)(R9*4)
+	VMOVUPS      Z2, 128(CX)(R9*4)
+	ADDQ         $0x30, R9
+	CMPQ         R9, R10
+	JLE          loop363
+
+end364:
+	LEAQ -16(DX), R10
+	CMPQ R9, R10
+	JGT  end366
+
+loop365:
+	VMOVUPS          (DI)(R9*4), Z0
+	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word40f82a49<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     word37408555<>+0(SB), Z2
+	VFMADD213PS.BCST word3b41b642<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3e046827<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VMULPS           Z0, Z2, Z0
+	VBROADCASTSS     word3484c7f2<>+0(SB), Z2
+	VFMADD213PS.BCST word397af0b0<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3cc34348<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3eecdea4<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          (BX)(R9*4), Z1
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word42af0000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z3, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          (SI)(R9*4), Z1
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word42af0000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z3, Z2
+	VBROADCASTSS     word3f800000<>+0(SB), Z1
+	VDIVPS           Z2, Z1, Z1
+	VFMADD231PS      (CX)(R9*4), Z1, Z0
+	VMOVUPS          Z0, (CX)(R9*4)
+	ADDQ             $0x10, R9
+	CMPQ             R9, R10
+	JLE              loop365
+
+end366:
+	MOVQ             DX, R10
+	SUBQ             R9, R10
+	JEQ              done367
+	MOVL             $-1, R11
+	BZHIL            R10, R11, R11
+	KMOVW            R11, K1
+	VMOVUPS.Z        (DI)(R9*4), K1, Z0
+	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word40f82a49<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     word37408555<>+0(SB), Z2
+	VFMADD213PS.BCST word3b41b642<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3e046827<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VMULPS           Z0, Z2, Z0
+	VBROADCASTSS     word3484c7f2<>+0(SB), Z2
+	VFMADD213PS.BCST word397af0b0<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3cc34348<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3eecdea4<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS.Z        (BX)(R9*4), K1, Z1
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word42af0000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z3, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS.Z        (SI)(R9*4), K1, Z1
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word42af0000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z3, Z2
+	VBROADCASTSS     word3f800000<>+0(SB), Z1
+	VDIVPS           Z2, Z1, Z1
+	VMOVUPS.Z        (CX)(R9*4), K1, Z2
+	VFMADD231PS      Z2, Z1, Z0
+	VMOVUPS          Z0, K1, (CX)(R9*4)
+
+done367:
+	XORQ    BX, BX
+	LEAQ    -48(DX), SI
+	CMPQ    BX, SI
+	JGT     end369
+	PCALIGN $0x20
+
+loop368:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VMOVUPS      128(CX)(BX*4), Z2
+	VBROADCASTSS wordc0f82a49<>+0(SB), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS word40f82a49<>+0(SB), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+	VMULPS       Z0, Z0, Z3
+	VMULPS       Z1, Z1, Z4
+	VMULPS       Z2, Z2, Z5
+	VBROADCASTSS word37408555<>+0(SB), Z6
+	VBROADCASTSS word37408555<>+0(SB), Z7
+	VBROADCASTSS word37408555<>+0(SB), Z8
+	VBROADCASTSS word3b41b642<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VBROADCASTSS word3e046827<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VBROADCASTSS word3f800000<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VMULPS       Z0, Z6, Z0
+	VMULPS       Z1, Z7, Z1
+	VMULPS       Z2, Z8, Z2
+	VBROADCASTSS word3484c7f2<>+0(SB), Z6
+	VBROADCASTSS word3484c7f2<>+0(SB), Z7
+	VBROADCASTSS word3484c7f2<>+0(SB), Z8
+	VBROADCASTSS word397af0b0<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VBROADCASTSS word3cc34348<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VBROADCASTSS word3eecdea4<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VBROADCASTSS word3f800000<>+0(SB), Z9
+	VFMADD213PS  Z9, Z3, Z6
+	VFMADD213PS  Z9, Z4, Z7
+	VFMADD213PS  Z9, Z5, Z8
+	VDIVPS       Z6, Z0, Z0
+	VDIVPS       Z7, Z1, Z1
+	VDIVPS       Z8, Z2, Z2
+	VMOVUPS      (R8)(BX*4), Z3
+	VMOVUPS      64(R8)(BX*4), Z4
+	VMOVUPS      128(R8)(BX*4), Z5
+	VBROADCASTSS wordc2b20000<>+0(SB), Z6
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	VBROADCASTSS word42af0000<>+0(SB), Z6
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+	VBROADCASTSS word4b40007e<>+0(SB), Z6
+	VBROADCASTSS word4b40007e<>+0(SB), Z7
+	VBROADCASTSS word4b40007e<>+0(SB), Z8
+	VBROADCASTSS wordbfb8aa3b<>+0(SB), Z9
+	VFMADD231PS  Z9, Z3, Z6
+	VFMADD231PS  Z9, Z4, Z7
+	VFMADD231PS  Z9, Z5, Z8
+	VPSLLD       $0x17, Z6, Z9
+	VPSLLD       $0x17, Z7, Z10
+	VPSLLD       $0x17, Z8, Z11
+	VBROADCASTSS word4b40007e<>+0(SB), Z12
+	VSUBPS       Z12, Z6, Z6
+	VSUBPS       Z12, Z7, Z7
+	VSUBPS       Z12, Z8, Z8
+	VBROADCASTSS word3f317218<>+0(SB), Z12
+	VFMADD231PS  Z12, Z6, Z3
+	VFMADD231PS  Z12, Z7, Z4
+	VFMADD231PS  Z12, Z8, Z5
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z6
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z7
+	VBROADCASTSS wordbc87d41b<>+0(SB), Z8
+	VBROADCASTSS word3dab9d34<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS wordbeaaad35<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS word3f7ffee3<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS wordbffffffb<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS word40000000<>+0(SB), Z12
+	VFMADD213PS  Z12, Z3, Z6
+	VFMADD213PS  Z12, Z4, Z7
+	VFMADD213PS  Z12, Z5, Z8
+	VBROADCASTSS word3f800000<>+0(SB), Z3
+	VFMADD213PS  Z3, Z9, Z6
+	VFMADD213PS  Z3, Z10, Z7
+	VFMADD213PS  Z3, Z11, Z8
+	VDIVPS       Z6, Z0, Z0
+	VDIVPS       Z7, Z1, Z1
+	VDIVPS       Z8, Z2, Z2
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	VMOVUPS      Z2, 128(AX)(BX*4)
+	ADDQ         $0x30, BX
+	CMPQ         BX, SI
+	JLE          loop368
+
+end369:
+	LEAQ -16(DX), SI
+	CMPQ BX, SI
+	JGT  end371
+
+loop370:
+	VMOVUPS          (CX)(BX*4), Z0
+	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word40f82a49<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     word37408555<>+0(SB), Z2
+	VFMADD213PS.BCST word3b41b642<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3e046827<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VMULPS           Z0, Z2, Z0
+	VBROADCASTSS     word3484c7f2<>+0(SB), Z2
+	VFMADD213PS.BCST word397af0b0<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3cc34348<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3eecdea4<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          (R8)(BX*4), Z1
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word42af0000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z3, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, (AX)(BX*4)
+	ADDQ             $0x10, BX
+	CMPQ             BX, SI
+	JLE              loop370
+
+end371:
+	SUBQ             BX, DX
+	JEQ              done372
+	MOVL             $-1, SI
+	BZHIL            DX, SI, SI
+	KMOVW            SI, K1
+	VMOVUPS.Z        (CX)(BX*4), K1, Z0
+	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
+	VMAXPS           Z0, Z1, Z0
+	VBROADCASTSS     word40f82a49<>+0(SB), Z1
+	VMINPS           Z0, Z1, Z0
+	VMULPS           Z0, Z0, Z1
+	VBROADCASTSS     word37408555<>+0(SB), Z2
+	VFMADD213PS.BCST word3b41b642<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3e046827<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VMULPS           Z0, Z2, Z0
+	VBROADCASTSS     word3484c7f2<>+0(SB), Z2
+	VFMADD213PS.BCST word397af0b0<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3cc34348<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3eecdea4<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z1, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS.Z        (R8)(BX*4), K1, Z1
+	VBROADCASTSS     wordc2b20000<>+0(SB), Z2
+	VMAXPS           Z1, Z2, Z1
+	VBROADCASTSS     word42af0000<>+0(SB), Z2
+	VMINPS           Z1, Z2, Z1
+	VBROADCASTSS     word4b40007e<>+0(SB), Z2
+	VFMADD231PS.BCST wordbfb8aa3b<>+0(SB), Z1, Z2
+	VPSLLD           $0x17, Z2, Z3
+	VSUBPS.BCST      word4b40007e<>+0(SB), Z2, Z2
+	VFMADD231PS.BCST word3f317218<>+0(SB), Z2, Z1
+	VBROADCASTSS     wordbc87d41b<>+0(SB), Z2
+	VFMADD213PS.BCST word3dab9d34<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbeaaad35<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f7ffee3<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST wordbffffffb<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word40000000<>+0(SB), Z1, Z2
+	VFMADD213PS.BCST word3f800000<>+0(SB), Z3, Z2
+	VDIVPS           Z2, Z0, Z0
+	VMOVUPS          Z0, K1, (AX)(BX*4)
+
+done372:
+	VZEROUPPER
+	RET
+
+// func adamAVX512(w []float32, m []float32, v []float32, grad []float32, rate float32, decay1 float32, decay2 float32, epsilon float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·adamAVX512(SB), NOSPLIT, $0-112
+	MOVQ         w_base+0(FP), AX
+	MOVQ         m_base+24(FP), CX
+	MOVQ         v_base+48(FP), DX
+	MOVQ         grad_base+72(FP), BX
+	VBROADCASTSS rate+96(FP), Z0
+	VBROADCASTSS decay1+100(FP), Z1
+	VBROADCASTSS decay2+104(FP), Z2
+	VBROADCASTSS epsilon+108(FP), Z3
+	MOVQ         w_len+8(FP), SI
+	XORQ         DI, DI
+	LEAQ         -32(SI), R8
+	CMPQ         DI, R8
+	JGT          end374
+	PCALIGN      $0x20
+
+loop373:
+	VMOVUPS      (BX)(DI*4), Z4
+	VMOVUPS      64(BX)(DI*4), Z5
+	VMOVUPS      (CX)(DI*4), Z6
+	VMOVUPS      64(CX)(DI*4), Z7
+	VSUBPS       Z6, Z4, Z8
+	VSUBPS       Z7, Z5, Z9
+	VFMADD213PS  Z6, Z1, Z8
+	VFMADD213PS  Z7, Z1, Z9
+	VBROADCASTSS word7fffffff<>+0(SB), Z6
+	VANDPS       Z6, Z8, Z7
+	VANDPS       Z6, Z9, Z6
+	VBROADCASTSS word00800000<>+0(SB), Z10
+	VCMPPS       $0x15, Z10, Z7, K1
+	VPMOVM2D     K1, Z7
+	VCMPPS       $0x15, Z10, Z6, K1
+	VPMOVM2D     K1, Z6
+	VANDPS       Z7, Z8, Z7
+	VANDPS       Z6, Z9, Z6
+	VMOVUPS      (DX)(DI*4), Z8
+	VMOVUPS      64(DX)(DI*4), Z9
+	VMULPS       Z4, Z4, Z4
+	VMULPS       Z5, Z5, Z5
+	VSUBPS       Z8, Z4, Z4
+	VSUBPS       Z9, Z5, Z5
+	VFMADD213PS  Z8, Z2, Z4
+	VFMADD213PS  Z9, Z2, Z5
+	VBROADCASTSS word7fffffff<>+0(SB), Z8
+	VANDPS       Z8, Z4, Z9
+	VANDPS       Z8, Z5, Z8
+	VBROADCASTSS word00800000<>+0(SB), Z10
+	VCMPPS       $0x15, Z10, Z9, K1
+	VPMOVM2D     K1, Z9
+	VCMPPS       $0x15, Z10, Z8, K1
+	VPMOVM2D     K1, Z8
+	VANDPS       Z9, Z4, Z4
+	VANDPS       Z8, Z5, Z5
+	VMOVUPS      Z7, (CX)(DI*4)
+	VMOVUPS      Z6, 64(CX)(DI*4)
+	VMOVUPS      Z4, (DX)(DI*4)
+	VMOVUPS      Z5, 64(DX)(DI*4)
+	VMULPS       Z0, Z7, Z7
+	VMULPS       Z0, Z6, Z6
+	VSQRTPS      Z4, Z4
+	VSQRTPS      Z5, Z5
+	VADDPS       Z3, Z4, Z4
+	VADDPS       Z3, Z5, Z5
+	VDIVPS       Z4, Z7, Z4
+	VDIVPS       Z5, Z6, Z5
+	VMOVUPS      (AX)(DI*4), Z6
+	VMOVUPS      64(AX)(DI*4), Z7
+	VSUBPS       Z4, Z6, Z4
+	VSUBPS       Z5, Z7, Z5
+	VMOVUPS      Z4, (AX)(DI*4)
+	VMOVUPS      Z5, 64(AX)(DI*4)
+	ADDQ         $0x20, DI
+	CMPQ         DI, R8
+	JLE          loop373
+
+end374:
+	LEAQ -16(SI), R8
+	CMPQ DI, R8
+	JGT  end376
+
+loop375:
+	VMOVUPS     (BX)(DI*4), Z4
+	VMOVUPS     (CX)(DI*4), Z5
+	VSUBPS      Z5, Z4, Z6
+	VFMADD213PS Z5, Z1, Z6
+	VANDPS.BCST word7fffffff<>+0(SB), Z6, Z5
+	VCMPPS.BCST $0x15, word00800000<>+0(SB), Z5, K1
+	VPMOVM2D    K1, Z5
+	VANDPS      Z5, Z6, Z5
+	VMOVUPS     (DX)(DI*4), Z6
+	VMULPS      Z4, Z4, Z4
+	VSUBPS      Z6, Z4, Z4
+	VFMADD213PS Z6, Z2, Z4
+	VANDPS.BCST word7fffffff<>+0(SB), Z4, Z6
+	VCMPPS.BCST $0x15, word00800000<>+0(SB), Z6, K1
+	VPMOVM2D    K1, Z6
+	VANDPS      Z6, Z4, Z4
+	VMOVUPS     Z5, (CX)(DI*4)
+	VMOVUPS     Z4, (DX)(DI*4)
+	VMULPS      Z0, Z5, Z5
+	VSQRTPS     Z4, Z4
+	VADDPS      Z3, Z4, Z4
+	VDIVPS      Z4, Z5, Z4
+	VMOVUPS     (AX)(DI*4), Z5
+	VSUBPS      Z4, Z5, Z4
+	VMOVUPS     Z4, (AX)(DI*4)
+	ADDQ        $0x10, DI
+	CMPQ        DI, R8
+	JLE         loop375
+
+end376:
+	SUBQ        DI, SI
+	JEQ         done377
+	MOVL        $-1, R8
+	BZHIL       SI, R8, R8
+	KMOVW       R8, K1
+	VMOVUPS.Z   (BX)(DI*4), K1, Z4
+	VMOVUPS.Z   (CX)(DI*4), K1, Z5
+	VSUBPS      Z5, Z4, Z6
+	VFMADD213PS Z5, Z1, Z6
+	VANDPS.BCST word7fffffff<>+0(SB), Z6, Z1
+	VCMPPS.BCST $0x15, word00800000<>+0(SB), Z1, K2
+	VPMOVM2D    K2, Z1
+	VANDPS      Z1, Z6, Z1
+	VMOVUPS.Z   (DX)(DI*4), K1, Z5
+	VMULPS      Z4, Z4, Z4
+	VSUBPS      Z5, Z4, Z4
+	VFMADD213PS Z5, Z2, Z4
+	VANDPS.BCST word7fffffff<>+0(SB), Z4, Z2
+	VCMPPS.BCST $0x15, word00800000<>+0(SB), Z2, K2
+	VPMOVM2D    K2, Z2
+	VANDPS      Z2, Z4, Z2
+	VMOVUPS     Z1, K1, (CX)(DI*4)
+	VMOVUPS     Z2, K1, (DX)(DI*4)
+	VMULPS      Z0, Z1, Z0
+	VSQRTPS     Z2, Z1
+	VADDPS      Z3, Z1, Z1
+	VDIVPS      Z1, Z0, Z0
+	VMOVUPS.Z   (AX)(DI*4), K1, Z1
+	VSUBPS      Z0, Z1, Z0
+	VMOVUPS     Z0, K1, (AX)(DI*4)
+
+done377:
+	VZEROUPPER
+	RET
+
+// func transposeTilesAVX512(dst []float32, x []float32, dstStride int, xStride int, count int)
+// Requires: AVX, AVX512F
+TEXT ·transposeTilesAVX512(SB), NOSPLIT, $64-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ dstStride+48(FP), DX
+	SHLQ $0x02, DX
+	LEAQ (DX)(DX*2), BX
+	MOVQ xStride+56(FP), SI
+	SHLQ $0x02, SI
+	LEAQ (SI)(SI*2), DI
+	LEAQ 64(SP), R8
+	ANDQ $-64, R8
+	MOVQ count+64(FP), R8
+
+repeat378:
+	LEAQ            (CX)(SI*4), R9
+	LEAQ            (R9)(SI*4), R10
+	LEAQ            (R10)(SI*4), R11
+	VBROADCASTF32X4 (CX), Z0
+	VINSERTF32X4    $0x01, (R9), Z0, Z0
+	VINSERTF32X4    $0x02, (R10), Z0, Z0
+	VINSERTF32X4    $0x03, (R11), Z0, Z0
+	VBROADCASTF32X4 (CX)(SI*1), Z1
+	VINSERTF32X4    $0x01, (R9)(SI*1), Z1, Z1
+	VINSERTF32X4    $0x02, (R10)(SI*1), Z1, Z1
+	VINSERTF32X4    $0x03, (R11)(SI*1), Z1, Z1
+	VBROADCASTF32X4 (CX)(SI*2), Z2
+	VINSERTF32X4    $0x01, (R9)(SI*2), Z2, Z2
+	VINSERTF32X4    $0x02, (R10)(SI*2), Z2, Z2
+	VINSERTF32X4    $0x03, (R11)(SI*2), Z2, Z2
+	VBROADCASTF32X4 (CX)(DI*1), Z3
+	VINSERTF32X4    $0x01, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, (R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, (R11)(DI*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z5, Z4, Z2
+	VUNPCKLPD       Z1, Z0, Z3
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPD       Z1, Z0, Z0
+	VMOVUPS         Z2, (AX)
+	VMOVUPS         Z4, (AX)(DX*1)
+	VMOVUPS         Z3, (AX)(DX*2)
+	VMOVUPS         Z0, (AX)(BX*1)
+	LEAQ            (AX)(DX*4), AX
+	VBROADCASTF32X4 16(CX), Z0
+	VINSERTF32X4    $0x01, 16(R9), Z0, Z0
+	VINSERTF32X4    $0x02, 16(R10), Z0, Z0
+	VINSERTF32X4    $0x03, 16(R11), Z0, Z0
+	VBROADCASTF32X4 16(CX)(SI*1), Z1
+	VINSERTF32X4    $0x01, 16(R9)(SI*1), Z1, Z1
+	VINSERTF32X4    $0x02, 16(R10)(SI*1), Z1, Z1
+	VINSERTF32X4    $0x03, 16(R11)(SI*1), Z1, Z1
+	VBROADCASTF32X4 16(CX)(SI*2), Z2
+	VINSERTF32X4    $0x01, 16(R9)(SI*2), Z2, Z2
+	VINSERTF32X4    $0x02, 16(R10)(SI*2), Z2, Z2
+	VINSERTF32X4    $0x03, 16(R11)(SI*2), Z2, Z2
+	VBROADCASTF32X4 16(CX)(DI*1), Z3
+	VINSERTF32X4    $0x01, 16(R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, 16(R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, 16(R11)(DI*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z5, Z4, Z2
+	VUNPCKLPD       Z1, Z0, Z3
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPD       Z1, Z0, Z0
+	VMOVUPS         Z2, (AX)
+	VMOVUPS         Z4, (AX)(DX*1)
+	VMOVUPS         Z3, (AX)(DX*2)
+	VMOVUPS         Z0, (AX)(BX*1)
+	LEAQ            (AX)(DX*4), AX
+	VBROADCASTF32X4 32(CX), Z0
+	VINSERTF32X4    $0x01, 32(R9), Z0, Z0
+	VINSERTF32X4    $0x02, 32(R10), Z0, Z0
+	VINSERTF32X4    $0x03, 32(R11), Z0, Z0
+	VBROADCASTF32X4 32(CX)(SI*1), Z1
+	VINSERTF32X4    $0x01, 32(R9)(SI*1), Z1, Z1
+	VINSERTF32X4    $0x02, 32(R10)(SI*1), Z1, Z1
+	VINSERTF32X4    $0x03, 32(R11)(SI*1), Z1, Z1
+	VBROADCASTF32X4 32(CX)(SI*2), Z2
+	VINSERTF32X4    $0x01, 32(R9)(SI*2), Z2, Z2
+	VINSERTF32X4    $0x02, 32(R10)(SI*2), Z2, Z2
+	VINSERTF32X4    $0x03, 32(R11)(SI*2), Z2, Z2
+	VBROADCASTF32X4 32(CX)(DI*1), Z3
+	VINSERTF32X4    $0x01, 32(R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, 32(R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, 32(R11)(DI*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z5, Z4, Z2
+	VUNPCKLPD       Z1, Z0, Z3
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPD       Z1, Z0, Z0
+	VMOVUPS         Z2, (AX)
+	VMOVUPS         Z4, (AX)(DX*1)
+	VMOVUPS         Z3, (AX)(DX*2)
+	VMOVUPS         Z0, (AX)(BX*1)
+	LEAQ            (AX)(DX*4), AX
+	VBROADCASTF32X4 48(CX), Z0
+	VINSERTF32X4    $0x01, 48(R9), Z0, Z0
+	VINSERTF32X4    $0x02, 48(R10), Z0, Z0
+	VINSERTF32X4    $0x03, 48(R11), Z0, Z0
+	VBROADCASTF32X4 48(CX)(SI*1), Z1
+	VINSERTF32X4    $0x01, 48(R9)(SI*1), Z1, Z1
+	VINSERTF32X4    $0x02, 48(R10)(SI*1), Z1, Z1
+	VINSERTF32X4    $0x03, 48(R11)(SI*1), Z1, Z1
+	VBROADCASTF32X4 48(CX)(SI*2), Z2
+	VINSERTF32X4    $0x01, 48(R9)(SI*2), Z2, Z2
+	VINSERTF32X4    $0x02, 48(R10)(SI*2), Z2, Z2
+	VINSERTF32X4    $0x03, 48(R11)(SI*2), Z2, Z2
+	VBROADCASTF32X4 48(CX)(DI*1), Z3
+	VINSERTF32X4    $0x01, 48(R9)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x02, 48(R10)(DI*1), Z3, Z3
+	VINSERTF32X4    $0x03, 48(R11)(DI*1), Z3, Z3
+	VUNPCKLPS       Z1, Z0, Z4
+	VUNPCKLPS       Z3, Z2, Z5
+	VUNPCKHPS       Z1, Z0, Z0
+	VUNPCKHPS       Z3, Z2, Z1
+	VUNPCKLPD       Z5, Z4, Z2
+	VUNPCKLPD       Z1, Z0, Z3
+	VUNPCKHPD       Z5, Z4, Z4
+	VUNPCKHPD       Z1, Z0, Z0
+	VMOVUPS         Z2, (AX)
+	VMOVUPS         Z4, (AX)(DX*1)
+	VMOVUPS         Z3, (AX)(DX*2)
+	VMOVUPS         Z0, (AX)(BX*1)
+	LEAQ            (AX)(DX*4), AX
+	ADDQ            $0x40, CX
+	DECQ            R8
+	JNE             repeat378
+	VZEROUPPER
+	RET

@@ -16,7 +16,7 @@ var (
 )
 
 // everyTail is the number of lengths that cover every tail after every number of vectors in a bundle.
-const everyTail = 138
+const everyTail = 274
 
 // lengths returns those, and the lengths of slices that take several calls.
 func lengths() []int {

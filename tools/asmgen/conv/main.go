@@ -22,6 +22,6 @@ func main() {
 			w.gradient()
 			w.output()
 		}
-		a.Write(dir, "conv")
 	}
+	isa.Write(dir, "conv")
 }

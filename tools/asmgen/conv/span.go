@@ -8,98 +8,119 @@ import (
 	"github.com/runnel-ml/runnel/tools/asmgen/params"
 )
 
-// span emits the depthwise kernel for a window taps wide. spanArgs in internal/conv gives its contract. Each input
-// column is loaded once per row and feeds every pixel whose window covers it. A pixel is a group of vectors, which
-// is eight channels on both architectures.
+// spanner is a depthwise kernel being emitted.
+type spanner struct {
+	channels
+	args         params.Struct
+	taps, stride int
+
+	x, y, toResidual              isa.Operand
+	columns, xStep, yStep, pixels isa.Int
+	sums                          [][]isa.Vec // a group of vectors for each pixel
+}
+
+// span emits the depthwise kernel for a window taps wide. spanArgs in internal/conv gives its contract.
 func span(a *isa.ISA, file params.File, taps, stride int) {
 	args := file.Func(a, fmt.Sprintf("span%dStride%d", taps, stride), "spanArgs")
-	count, x, y := args.Local("count"), args.Local("x"), args.Local("y")
-	a.Add(x, args.Load("xStart"))
-	toResidual := args.Local("residual")
-	a.Sub(toResidual, args.Load("y"))
-	columns, xStep, yStep, pixels := args.Load("columns"), args.Load("xStep"), args.Load("yStep"), args.Load("pixels")
-	channel, sums := a.Int(), make([][]isa.Vec, int(file.Const("spanPixels")))
-	for p := range sums {
-		sums[p] = a.Vecs(a.Group)
-	}
-	at := func(base isa.Int) isa.Mem { return isa.Mem{Base: base, Index: channel, Scale: 1} }
-	eachPixel := func(pixel isa.Int, done string, do func(isa.Mem, []isa.Vec)) {
-		for p, sum := range sums {
-			if p > 0 {
-				a.Compare(pixels, isa.Imm(p))
-				a.Jump(isa.Equal, done)
-				a.Add(pixel, yStep)
-			}
-			do(at(pixel), sum)
-		}
-		a.Label(done)
+	count := args.Local("count")
+	s := spanner{args: args, taps: taps, stride: stride, x: args.Local("x"), y: args.Local("y")}
+	a.Add(s.x, args.Load("xStart"))
+	s.toResidual = args.Local("residual")
+	a.Sub(s.toResidual, args.Load("y"))
+	s.columns, s.xStep, s.yStep = args.Load("columns"), args.Load("xStep"), args.Load("yStep")
+	s.pixels = args.Load("pixels")
+	for range int(file.Const("spanPixels")) {
+		s.sums = append(s.sums, a.Vecs(a.Group))
 	}
 
 	a.Label("span")
-	a.Clear(channel)
-	a.Label("channel")
-	for _, sum := range sums[0] {
-		a.ClearVec(sum)
-	}
-	args.If("bias", "biased", func() {
-		bias := at(args.Load("bias"))
-		for i, sum := range sums[0] {
-			a.Move(sum, bias.Offset(i*a.Bytes()))
-		}
+	eachChannel(a, args, a.Group, func(c channels) {
+		s.channels = c
+		s.start()
+		args.If("rows", c.label("summed"), s.addRows)
+		s.finish()
 	})
-	for i, sum := range slices.Concat(sums[1:]...) {
-		a.MoveAligned(sum, sums[0][i%a.Group])
-	}
-	args.If("rows", "summed", func() {
-		rows, xRow, wRow := args.Load("rows"), a.Copy(x), args.Load("w")
-		a.Label("row")
-		var weights [][]isa.Vec
-		tap := a.Copy(wRow)
-		for t := range taps {
-			if t > 0 {
-				a.Add(tap, args.At("wStep"))
-			}
-			weights = append(weights, a.LoadGroup(at(tap)))
-		}
-		column := a.Copy(xRow)
-		for c := range (len(sums)-1)*stride + taps {
-			skip := fmt.Sprint("column", c)
-			if c > 0 {
-				a.Add(column, xStep)
-			}
-			a.JumpUnlessBit(columns, c, skip)
-			for i, v := range a.LoadGroup(at(column)) {
-				for p, sum := range sums {
-					if t := c - p*stride; 0 <= t && t < taps {
-						a.Apply(isa.Accumulate, sum[i], weights[t][i], v)
-					}
-				}
-			}
-			a.Label(skip)
-		}
-		a.Add(xRow, args.At("xRowStep"))
-		a.Add(wRow, args.At("wRowStep"))
-		a.CountDown(rows, "row")
-	})
-	a.Compare(args.At("residual"), isa.Imm(0))
-	a.Jump(isa.Equal, "added")
-	residual := a.Copy(y)
-	a.Add(residual, toResidual)
-	eachPixel(residual, "added", func(m isa.Mem, pixel []isa.Vec) {
-		for i, sum := range pixel {
-			a.Apply(isa.Add, sum, sum, m.Offset(i*a.Bytes()))
-		}
-	})
-	args.Clamp("clamped", slices.Concat(sums...))
-	eachPixel(a.Copy(y), "stored", a.StoreGroup)
-	a.Add(channel, isa.Imm(a.Group*a.Bytes()))
-	a.Compare(channel, args.At("channelBytes"))
-	a.Jump(isa.Less, "channel")
-
-	a.Add(x, args.Load("xNext"))
+	a.Add(s.x, args.Load("xNext"))
 	yNext := a.Int()
-	a.Multiply(yNext, yStep, isa.Imm(len(sums)))
-	a.Add(y, yNext)
+	a.Multiply(yNext, s.yStep, isa.Imm(len(s.sums)))
+	a.Add(s.y, yNext)
 	a.CountDown(count, "span")
 	a.Return()
+}
+
+// start sets the sums to the bias or to zero.
+func (s *spanner) start() {
+	for _, sum := range s.sums[0] {
+		s.ClearVec(sum)
+	}
+	s.args.If("bias", s.label("biased"), func() {
+		bias := s.args.Load("bias")
+		for i, sum := range s.sums[0] {
+			s.Move(sum, s.operand(bias, i))
+		}
+	})
+	for i, sum := range slices.Concat(s.sums[1:]...) {
+		s.MoveAligned(sum, s.sums[0][i%s.Group])
+	}
+}
+
+// addRows loads each input column once per row, and feeds it to every pixel whose window covers it.
+func (s *spanner) addRows() {
+	rows, xRow, wRow := s.args.Load("rows"), s.Copy(s.x), s.args.Load("w")
+	s.Label(s.label("row"))
+	var weights [][]isa.Vec
+	tap := s.Copy(wRow)
+	for t := range s.taps {
+		if t > 0 {
+			s.Add(tap, s.args.At("wStep"))
+		}
+		weights = append(weights, s.loadGroup(tap))
+	}
+	column := s.Copy(xRow)
+	for c := range (len(s.sums)-1)*s.stride + s.taps {
+		skip := s.label(fmt.Sprint("column", c))
+		if c > 0 {
+			s.Add(column, s.xStep)
+		}
+		s.JumpUnlessBit(s.columns, c, skip)
+		for i, v := range s.loadGroup(column) {
+			for p, sum := range s.sums {
+				if t := c - p*s.stride; 0 <= t && t < s.taps {
+					s.Apply(isa.Accumulate, sum[i], weights[t][i], v)
+				}
+			}
+		}
+		s.Label(skip)
+	}
+	s.Add(xRow, s.args.At("xRowStep"))
+	s.Add(wRow, s.args.At("wRowStep"))
+	s.CountDown(rows, s.label("row"))
+}
+
+// finish adds the residual, clamps and stores.
+func (s *spanner) finish() {
+	s.Compare(s.args.At("residual"), isa.Imm(0))
+	s.Jump(isa.Equal, s.label("added"))
+	residual := s.Copy(s.y)
+	s.Add(residual, s.toResidual)
+	s.eachPixel(residual, s.label("added"), func(pixel isa.Int, sums ...isa.Vec) {
+		for i, sum := range sums {
+			s.Apply(isa.Add, sum, sum, s.operand(pixel, i))
+		}
+	})
+	s.args.Clamp(s.label("clamped"), slices.Concat(s.sums...))
+	s.eachPixel(s.Copy(s.y), s.label("stored"), s.store)
+}
+
+// eachPixel emits do for the pixels that are stored, moving pixel from one to the next, and ends at the label done.
+func (s *spanner) eachPixel(pixel isa.Int, done string, do func(pixel isa.Int, sums ...isa.Vec)) {
+	for p, sums := range s.sums {
+		if p > 0 {
+			s.Compare(s.pixels, isa.Imm(p))
+			s.Jump(isa.Equal, done)
+			s.Add(pixel, s.yStep)
+		}
+		do(pixel, sums...)
+	}
+	s.Label(done)
 }

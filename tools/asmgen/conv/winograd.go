@@ -16,8 +16,8 @@ type winograd struct {
 	file params.File
 	side int
 
-	args    params.Struct
-	channel isa.Int
+	args params.Struct
+	c    channels
 }
 
 // input emits the transform of a patch of input pixels.
@@ -68,22 +68,22 @@ func (w *winograd) output() {
 			w.addTimes(w.addTimes(m[5], difference, a*a*a), farDifference, b*b*b),
 		}
 	}
-	w.transform("output", w.side+2, w.side, line, func(next func() isa.Mem) passes {
+	w.transform("output", w.side+2, w.side, line, func(next func() isa.Int) passes {
 		return passes{
-			load: func(int, int) vector { return w.Load(next()) },
+			load: func(int, int) vector { return w.c.load(next(), 0) },
 			store: func(column int, ys []vector) {
-				bias := w.Load(w.atChannel(w.args.Load("bias")))
+				bias := w.c.load(w.args.Load("bias"), 0)
 				for _, y := range ys {
 					w.Apply(isa.Add, y, y, bias)
 				}
-				w.args.If("add", fmt.Sprint("added", column), func() {
+				w.args.If("add", w.c.label(fmt.Sprint("added", column)), func() {
 					for row, y := range ys {
-						w.Apply(isa.Add, y, y, w.pixel("residuals", row*w.side+column))
+						w.Apply(isa.Add, y, y, w.c.operand(w.pixel("residuals", row*w.side+column), 0))
 					}
 				})
-				w.args.Clamp(fmt.Sprint("clamped", column), ys)
+				w.args.Clamp(w.c.label(fmt.Sprint("clamped", column)), ys)
 				for row, y := range ys {
-					w.Move(w.pixel("pixels", row*w.side+column), y)
+					w.c.store(w.pixel("pixels", row*w.side+column), y)
 				}
 			},
 		}
@@ -91,12 +91,12 @@ func (w *winograd) output() {
 }
 
 func (w *winograd) toPlanes(name string, from int, line func([]vector) []vector) {
-	w.transform(name, from, w.side+2, line, func(next func() isa.Mem) passes {
+	w.transform(name, from, w.side+2, line, func(next func() isa.Int) passes {
 		return passes{
-			load: func(column, row int) vector { return w.Load(w.pixel("pixels", row*from+column)) },
+			load: func(column, row int) vector { return w.c.load(w.pixel("pixels", row*from+column), 0) },
 			store: func(_ int, values []vector) {
 				for _, v := range values {
-					w.Move(next(), v)
+					w.c.store(next(), v)
 				}
 			},
 		}
@@ -113,39 +113,35 @@ type passes struct {
 // transform emits a function that applies line, which maps from values to to values, along both sides of a square.
 // access is given a function that returns the address of each plane in turn.
 func (w *winograd) transform(name string, from, to int, line func([]vector) []vector,
-	access func(next func() isa.Mem) passes,
+	access func(next func() isa.Int) passes,
 ) {
 	w.args = w.file.Func(w.ISA, fmt.Sprintf("%s%d", name, w.side), "patchArgs")
 	slot := w.slots(from, to)
 	step := w.args.Load("planeStep")
-	w.channel = w.Int()
-	w.Clear(w.channel)
-
-	w.Label("channel")
-	plane := w.args.Load("planes")
-	w.Sub(plane, step)
-	p := access(func() isa.Mem {
-		w.Add(plane, step)
-		return w.atChannel(plane)
+	eachChannel(w.ISA, w.args, 1, func(c channels) {
+		w.c = c
+		plane := w.args.Load("planes")
+		w.Sub(plane, step)
+		p := access(func() isa.Int {
+			w.Add(plane, step)
+			return plane
+		})
+		values := make([]vector, from)
+		for i := range from {
+			for j := range values {
+				values[j] = p.load(i, j)
+			}
+			for j, v := range line(values) {
+				w.MoveAligned(slot(i, j), v)
+			}
+		}
+		for j := range to {
+			for i := range values {
+				values[i] = w.Load(slot(i, j))
+			}
+			p.store(j, line(values))
+		}
 	})
-	values := make([]vector, from)
-	for i := range from {
-		for j := range values {
-			values[j] = p.load(i, j)
-		}
-		for j, v := range line(values) {
-			w.MoveAligned(slot(i, j), v)
-		}
-	}
-	for j := range to {
-		for i := range values {
-			values[i] = w.Load(slot(i, j))
-		}
-		p.store(j, line(values))
-	}
-	w.Add(w.channel, isa.Imm(w.Bytes()))
-	w.Compare(w.channel, w.args.At("channelBytes"))
-	w.Jump(isa.Less, "channel")
 	w.Return()
 }
 
@@ -161,14 +157,8 @@ func (w *winograd) slots(rows, cols int) func(i, j int) isa.Operand {
 	return func(i, j int) isa.Operand { return isa.Mem{Base: frame, Disp: (i*cols + j) * w.Bytes()} }
 }
 
-func (w *winograd) atChannel(base isa.Int) isa.Mem {
-	return isa.Mem{Base: base, Index: w.channel, Scale: 1}
-}
-
-// pixel returns the address of the current channels of entry i of a table of pointers.
-func (w *winograd) pixel(table string, i int) isa.Mem {
-	return w.atChannel(w.Copy(w.args.At(table).Offset(8 * i)))
-}
+// pixel returns entry i of a table of pointers.
+func (w *winograd) pixel(table string, i int) isa.Int { return w.Copy(w.args.At(table).Offset(8 * i)) }
 
 func (w *winograd) add(x, y vector) vector {
 	out := w.Vec()

@@ -16,12 +16,12 @@ func main() {
 				tile{a, rows, vectors, false}.emit(file)
 				tile{a, rows, vectors, true}.emit(file)
 			}
-			if rows < len(widePanels) {
-				tile{a, rows, widePanels[rows] * panelVectors(a), false}.emit(file)
+			if wide := widePanels(a); rows <= len(wide) {
+				tile{a, rows, wide[rows-1] * panelVectors(a), false}.emit(file)
 			}
 		}
 		dots(a, file)
 		pack(a, file)
-		a.Write(dir, "gemm")
 	}
+	isa.Write(dir, "gemm")
 }

@@ -12,7 +12,7 @@ const rowsAhead = 8
 func pack(a *isa.ISA, file params.File) {
 	args := file.Func(a, "pack", "packArgs")
 	dst, src, rows, srcStep := args.Load("dst"), args.Load("src"), args.Load("rows"), args.Load("srcStep")
-	panelBytes := isa.Imm(4 * panel)
+	panelBytes := isa.Imm(4 * panel(a))
 
 	a.Label("row")
 	to, from, panels := a.Copy(dst), a.Copy(src), args.Load("panels")

@@ -19,15 +19,15 @@ func (k *kernel) unrolled(loop func(label string, steps func())) {
 	}
 	// With the usual strides as displacements the loop has 7% fewer instructions, which tells while the core's other
 	// hardware thread is busy.
-	if !k.masked && k.vectors == panelVectors(k.ISA) && k.rows > 3 {
+	if !k.masked && k.vectors >= panelVectors(k.ISA) && k.rows > 3 {
 		unless(k.aStep, 4, "strided")
-		unless(k.bStep, 4*panel, "strided")
+		unless(k.bStep, 4*panel(k.ISA), "strided")
 		loop("contiguous", func() {
 			for i := range unroll {
-				k.product(4*i, 4*panel*i)
+				k.product(4*i, 4*panel(k.ISA)*i)
 			}
 			k.Add(k.along, isa.Imm(4*unroll))
-			k.Add(k.b, operand.U32(4*panel*unroll))
+			k.Add(k.b, operand.U32(4*panel(k.ISA)*unroll))
 		})
 		k.Jump(isa.Always, "rest")
 	}
@@ -70,7 +70,7 @@ func (k *kernel) loadB(v, past int) isa.Vec {
 // shorter of the two stays in registers.
 func (k *kernel) product(aPast, bPast int) {
 	var held []isa.Vec
-	if k.vectors <= panelVectors(k.ISA) {
+	if k.vectors <= max(panelVectors(k.ISA), k.rows) {
 		for v := range k.vectors {
 			held = append(held, k.loadB(v, bPast))
 		}

@@ -10,14 +10,22 @@ import (
 
 const (
 	maxRows = 6
-	panel   = 16 // columns, on every architecture
 	unroll  = 4
 )
 
-func panelVectors(a *isa.ISA) int { return panel / a.Lanes }
+// panel returns the columns in a panel of B, which are at least two vectors.
+func panel(a *isa.ISA) int { return max(16, 2*a.Lanes) }
 
-// widePanels is the width, by height, of the tiles that need several panels to have enough independent sums.
-var widePanels = [...]int{1: 4, 2: 2, 3: 2}
+func panelVectors(a *isa.ISA) int { return panel(a) / a.Lanes }
+
+// widePanels returns the width, by height-1, of the tiles that span several panels. The low ones need that to have
+// enough independent sums. The others load less for each multiplication, if there are registers for them.
+func widePanels(a *isa.ISA) []int {
+	if maxRows*2*panelVectors(a) < a.Registers {
+		return []int{4, 2, 2, 2, 2, 2}
+	}
+	return []int{4, 2, 2}
+}
 
 // tile is the shape of a kernel that keeps rows by vectors sums in registers. tileArgs in internal/gemm gives its
 // contract. If masked, the last vector is partial, and nothing beyond it is read or written.
@@ -72,7 +80,10 @@ func (t tile) emit(file params.File) {
 	ahead := k.args.Load("ahead")
 	k.aStep, k.bStep = k.args.Load("aStep"), k.args.Load("bStep")
 	if t.vectors > panelVectors(t.ISA) {
-		k.onePanel, k.threePanel = k.args.Load("panelStep"), t.Int()
+		k.onePanel = k.args.Load("panelStep")
+	}
+	if t.vectors > 2*panelVectors(t.ISA) {
+		k.threePanel = t.Int()
 		t.SetAddress(k.threePanel, isa.Mem{Base: k.onePanel, Index: k.onePanel, Scale: 2})
 	}
 
@@ -208,15 +219,17 @@ func (k *kernel) finish(c isa.Operand) {
 		each(row, func(sum isa.Vec, at isa.Mem, v int) { k.Apply(isa.Add, sum, sum, k.load(at, v)) })
 	})
 	k.args.Clamp("clamped", slices.Concat(k.sums...))
+	_, masker := k.Machine.(isa.Masker)
+	inPieces := k.masked && !masker && k.byLane == nil
 	each(k.Copy(c), func(sum isa.Vec, at isa.Mem, v int) {
 		switch {
 		case !k.partial(v):
 			k.Move(at, sum)
-		case k.byLane != nil:
+		case !inPieces:
 			k.StoreTail(at, sum, k.mask)
 		}
 	})
-	if k.masked && k.byLane == nil {
+	if inPieces {
 		k.storePieces(k.Copy(c))
 	}
 }

@@ -28,6 +28,7 @@ type Imm = operand.U8
 // ISA is a vector instruction set with 32-bit lanes.
 type ISA struct {
 	Machine
+	Arch      string // as in GOARCH
 	Suffix    string // ends the name of every function generated for it
 	Lanes     int    // 32-bit lanes in a register
 	Registers int    // vector registers
@@ -37,10 +38,22 @@ type ISA struct {
 	MaxKeepsNaN    bool // Max and Min return NaN where either operand is NaN, rather than their second operand
 }
 
+var neonMachine = new(neon)
+
 // All lists the instruction sets to generate for.
 var All = []*ISA{
-	{Machine: newAVX2(), Suffix: "AVX2", Lanes: avx2Lanes, Registers: 16, Group: 1, MemoryOperands: true},
-	{Machine: new(neon), Suffix: "NEON", Lanes: neonLanes, Registers: 32, Group: 2, MaxKeepsNaN: true},
+	{Machine: newAVX2(), Arch: "amd64", Suffix: "AVX2", Lanes: avx2Lanes, Registers: 16, Group: 1, MemoryOperands: true},
+	{
+		Machine: newAVX512(), Arch: "amd64", Suffix: "AVX512", Lanes: avx512Lanes, Registers: 32, Group: 1,
+		MemoryOperands: true,
+	},
+	{Machine: neonMachine, Arch: "arm64", Suffix: "NEON", Lanes: neonLanes, Registers: 32, Group: 2, MaxKeepsNaN: true},
+}
+
+// Write saves the functions of every instruction set, and their declarations, in the folder of the package pkg.
+func Write(dir, pkg string) {
+	writeAMD64(dir, pkg)
+	neonMachine.write(dir, pkg)
 }
 
 // A Machine emits the code of one instruction set. The destination of an instruction comes first.
@@ -62,8 +75,6 @@ type functions interface {
 	// CheckStack is for a function whose frame is too large to skip that check.
 	CheckStack()
 	Return()
-	// Write saves the functions so far, and their declarations, in the folder of the package pkg.
-	Write(dir, pkg string)
 }
 
 type integers interface {
@@ -124,6 +135,8 @@ type vectors interface {
 
 	// TailMask returns the mask of the first n lanes, where n holds 1 to Lanes and is left unchanged.
 	TailMask(n Int) Mask
+	// Selected returns m as a mask for Blend.
+	Selected(m Mask) Vec
 	// LoadTail returns a new register with the lanes of src that m selects, and zeros in the rest, which are not read.
 	LoadTail(src Mem, m Mask) Vec
 	// StoreTail stores the lanes of v that m selects.
@@ -142,10 +155,17 @@ type LaneMultiplier interface {
 	AccumulateLane(dst, a, b Vec, lane int)
 }
 
+// Masker is a [Machine] with mask registers, whose masked moves cost about as much as plain ones.
+type Masker interface {
+	// ByteMask is TailMask for a number of bytes, which it overwrites.
+	ByteMask(bytes Int) Mask
+}
+
 // Mask selects the first lanes of a vector.
 type Mask struct {
-	Vec
-	offsets []Int // without masked moves: where each lane after the first is, or else the last that exists
+	lanes   Vec               // without mask registers
+	bits    reg.OpmaskVirtual // with them
+	offsets []Int             // without masked moves: where each lane after the first is, or else the last that exists
 }
 
 // A Condition compares signed integers.

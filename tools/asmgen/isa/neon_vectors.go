@@ -192,7 +192,7 @@ func (n *neon) Swap(v Operand, distance int) Vec {
 func (n *neon) TailMask(count Int) Mask {
 	counts, end := n.Vec(), n.Int()
 	n.code.Emit(arm64.Writes, "VDUP R%[2]d, V%[1]d.S4", counts, count)
-	m := Mask{Vec: n.word(arm64.CMGT, counts, n.vector(literal{1 << 32, 3<<32 | 2}))}
+	m := Mask{lanes: n.word(arm64.CMGT, counts, n.vector(literal{1 << 32, 3<<32 | 2}))}
 	n.SetAddress(end, Mem{Base: count, Disp: -1})
 	n.ShiftLeft(end, 2)
 	for lane := 1; lane < neonLanes-1; lane++ {
@@ -212,13 +212,15 @@ func (n *neon) lane(kind arm64.Access, text string, v Vec, p Int, m Mask, lane i
 	n.code.Emit(kind, fmt.Sprintf(text, lane), v, at)
 }
 
+func (n *neon) Selected(m Mask) Vec { return m.lanes }
+
 func (n *neon) LoadTail(src Mem, m Mask) Vec {
 	p := n.pointer(src)
 	v := n.LoadFirst(Mem{Base: p})
 	for lane := 1; lane < neonLanes; lane++ {
 		n.lane(arm64.Updates, "VLD1 (R%%[2]d), V%%[1]d.S[%d]", v, p, m, lane)
 	}
-	return n.word(arm64.AND, v, m.Vec)
+	return n.word(arm64.AND, v, m.lanes)
 }
 
 // StoreTail goes backwards, so that the last lane that exists overwrites those past the end.

@@ -92,7 +92,7 @@ func (c cursor) pad(v value, f float32) value {
 	if c.tail == nil {
 		return v
 	}
-	return c.g.choose(value{c.tail.Vec}, v, c.g.constant(f))
+	return c.g.choose(value{c.g.Selected(*c.tail)}, v, c.g.constant(f))
 }
 
 // reduceInto combines v into the accumulators acc with f.

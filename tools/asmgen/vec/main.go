@@ -3,12 +3,16 @@ package main
 
 import "github.com/runnel-ml/runnel/tools/asmgen/isa"
 
+const dir = "../internal/vec"
+
 func main() {
+	tables := map[string][]*table{}
 	for _, a := range isa.All {
-		g := gen{a, new(int)}
+		g := gen{a, new(int), &table{suffix: a.Suffix}}
+		tables[a.Arch] = append(tables[a.Arch], g.table)
 		g.arithmetic()
 		g.functions()
-		g.activations()
+		g.table.enterActivations(g.activations)
 		g.gradients()
 		g.masks()
 		g.reductions()
@@ -19,6 +23,9 @@ func main() {
 		g.adam()
 		g.transposeStrip()
 		g.transposeTiles()
-		g.Write("../internal/vec", "vec")
+	}
+	isa.Write(dir, "vec")
+	for arch, list := range tables {
+		writeTables(dir+"/table_"+arch+".go", list)
 	}
 }

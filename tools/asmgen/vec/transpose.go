@@ -54,12 +54,17 @@ func (g gen) columns(p pitch, band []isa.Int, quad int) value {
 }
 
 func (g gen) transposeStrip() {
+	const rows = 8
+	if g.Lanes > rows {
+		g.table.enter("transposeStrip", "AVX2") // a column would not fill a vector
+		return
+	}
 	g.Begin("transposeStrip", "(dst, x []float32, dstStride, xStride, count int)")
 	dst, top, out, in := g.base("dst"), g.base("x"), g.newPitch("dstStride"), g.newPitch("xStride")
 	g.repeat(g.integer("count"), func() {
 		band := g.band(in, top)
 		parts := []value{g.columns(in, band, 0)}
-		for len(parts)*g.Lanes < 8 {
+		for len(parts)*g.Lanes < rows {
 			band = g.nextBand(in, band)
 			parts = append(parts, g.columns(in, band, 0))
 		}

@@ -18,6 +18,7 @@ func (v value) at(i int) isa.Operand { return v[i%len(v)] }
 type gen struct {
 	*isa.ISA
 	labels *int // made so far
+	table  *table
 }
 
 const (
