@@ -55,7 +55,7 @@ func TestTilesStayInsideTheirOperands(t *testing.T) {
 						checkTile(t, m, r, height, depth, width, transposed)
 					}
 					if height <= len(kernels.wide) {
-						checkTile(t, m, r, height, depth, widePanels[height-1]*kernels.panel(), transposed)
+						checkTile(t, m, r, height, depth, kernels.span(height)*kernels.panel(), transposed)
 					}
 				}
 			}

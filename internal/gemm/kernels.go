@@ -8,8 +8,11 @@ const (
 	tileShapes = 8 // of one height: a panel is up to four vectors wide, and the last may be partial
 )
 
-// widePanels is the width of the wide tiles, by height-1.
-var widePanels = [tileRows]int{4, 2, 2, 2, 2, 2}
+// A wideTile is the kernel for a tile that is several whole panels wide.
+type wideTile struct {
+	panels int
+	kernel func(*tileArgs)
+}
 
 // A kernelSet holds the float32 kernels of one instruction set.
 type kernelSet struct {
@@ -18,7 +21,7 @@ type kernelSet struct {
 	columns int // of a panel
 	// tiles is indexed by height-1, then by: one vector, one partial vector, two vectors, and so on.
 	tiles [tileRows][tileShapes]func(*tileArgs)
-	wide  []func(*tileArgs) // by height-1, for the heights that also come several panels wide
+	wide  []wideTile // by height-1, for the heights that have one
 	dots  func(*dotArgs)
 	pack  func(*packArgs)
 }
@@ -37,13 +40,13 @@ func (s *kernelSet) span(height int) int {
 	if height > len(s.wide) {
 		return 1
 	}
-	return widePanels[height-1]
+	return s.wide[height-1].panels
 }
 
 // run computes the tiles that t describes.
 func (s *kernelSet) run(t *tileArgs) {
 	if t.width > s.panel() {
-		s.wide[t.height-1](scratch.OnStack(t))
+		s.wide[t.height-1].kernel(scratch.OnStack(t))
 		return
 	}
 	shape := 0

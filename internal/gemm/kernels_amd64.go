@@ -26,8 +26,9 @@ var avx512 = kernelSet{
 		{tile5x1AVX512, tile5x1TailAVX512, tile5x2AVX512, tile5x2TailAVX512},
 		{tile6x1AVX512, tile6x1TailAVX512, tile6x2AVX512, tile6x2TailAVX512},
 	},
-	wide: []func(*tileArgs){
-		tile1x8AVX512, tile2x4AVX512, tile3x4AVX512, tile4x4AVX512, tile5x4AVX512, tile6x4AVX512,
+	wide: []wideTile{
+		{2, tile1x4AVX512}, {2, tile2x4AVX512}, {2, tile3x4AVX512},
+		{2, tile4x4AVX512}, {2, tile5x4AVX512}, {2, tile6x4AVX512},
 	},
 	dots: dotsAVX512,
 	pack: packAVX512,
@@ -45,7 +46,7 @@ var avx2 = kernelSet{
 		{tile5x1AVX2, tile5x1TailAVX2, tile5x2AVX2, tile5x2TailAVX2},
 		{tile6x1AVX2, tile6x1TailAVX2, tile6x2AVX2, tile6x2TailAVX2},
 	},
-	wide: []func(*tileArgs){tile1x8AVX2, tile2x4AVX2, tile3x4AVX2},
+	wide: []wideTile{{4, tile1x8AVX2}, {2, tile2x4AVX2}, {2, tile3x4AVX2}},
 	dots: dotsAVX2,
 	pack: packAVX2,
 }

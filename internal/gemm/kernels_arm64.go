@@ -22,7 +22,7 @@ func simdKernels() []*kernelSet {
 			{tile6x1NEON, tile6x1TailNEON, tile6x2NEON, tile6x2TailNEON,
 				tile6x3NEON, tile6x3TailNEON, tile6x4NEON, tile6x4TailNEON},
 		},
-		wide: []func(*tileArgs){tile1x16NEON, tile2x8NEON, tile3x8NEON},
+		wide: []wideTile{{4, tile1x16NEON}, {2, tile2x8NEON}, {2, tile3x8NEON}},
 		dots: dotsNEON,
 		pack: packNEON,
 	}}

@@ -10,7 +10,7 @@ func portableKernels() *kernelSet {
 	for i := range s.tiles {
 		s.tiles[i] = [tileShapes]func(*tileArgs){tilePortable, tilePortable, tilePortable, tilePortable}
 	}
-	s.wide = []func(*tileArgs){tilePortable, tilePortable, tilePortable}
+	s.wide = []wideTile{{4, tilePortable}, {2, tilePortable}, {2, tilePortable}}
 	return s
 }
 

@@ -104,7 +104,7 @@ func tile1x2AVX512(args *tileArgs)
 func tile1x2TailAVX512(args *tileArgs)
 
 //go:noescape
-func tile1x8AVX512(args *tileArgs)
+func tile1x4AVX512(args *tileArgs)
 
 //go:noescape
 func tile2x1AVX512(args *tileArgs)

@@ -22,7 +22,7 @@ func panelVectors(a *isa.ISA) int { return panel(a) / a.Lanes }
 // enough independent sums. The others load less for each multiplication, if there are registers for them.
 func widePanels(a *isa.ISA) []int {
 	if maxRows*2*panelVectors(a) < a.Registers {
-		return []int{4, 2, 2, 2, 2, 2}
+		return []int{2, 2, 2, 2, 2, 2}
 	}
 	return []int{4, 2, 2}
 }
