@@ -69,7 +69,7 @@ func block(p *Product[float32], b *operand, top, bottom, left, right, from, to i
 	t.ahead = uintptr(b.data)
 	if b.stream && rowTiles > 1 {
 		t.ahead += uintptr((ceilDiv(right-left, panel)-1)*b.panelStep + (to-from)*b.step)
-		t.aheadStep = min(128, ceilDiv(4*b.step*kernels.span(tileRows), rowTiles))
+		t.aheadStep = kernels.span(tileRows) * min(128, ceilDiv(4*b.step, rowTiles))
 	}
 
 	// A kernel call goes across the panels, or down a few rows of tiles if that would be too little work to pay for a call.

@@ -162,8 +162,9 @@ func (k *kernel) multiply(ahead isa.Int) {
 	k.Jump(isa.Less, "rest")
 	k.unrolled(func(label string, steps func()) {
 		k.Label(label)
-		k.Prefetch(isa.Mem{Base: ahead}, 2)
-		k.Prefetch(isa.Mem{Base: ahead, Disp: 64}, 2)
+		for line := range k.linesAhead() {
+			k.Prefetch(isa.Mem{Base: ahead, Disp: 64 * line}, 2)
+		}
 		k.Add(ahead, k.args.At("aheadStep"))
 		steps()
 		k.Sub(left, isa.Imm(unroll))
@@ -180,6 +181,15 @@ func (k *kernel) multiply(ahead isa.Int) {
 	k.Label("ran")
 	k.Add(run, isa.Imm(8))
 	k.CountDown(runs, "run")
+}
+
+// linesAhead returns the cache lines to fetch in a turn of the loop: two for each panel of the set's largest tile, if
+// this one is as wide.
+func (k *kernel) linesAhead() int {
+	if wide := widePanels(k.ISA); len(wide) == maxRows && k.vectors > panelVectors(k.ISA) {
+		return 2 * wide[maxRows-1]
+	}
+	return 2
 }
 
 // rescale applies the scale and the shift, which have moved as far as the bias has.
