@@ -2,8 +2,8 @@ package conv
 
 import "unsafe"
 
-// The generator in tools/asmgen/conv reads this file. Every distance is in bytes, and every kernel covers a whole
-// number of vectors of channels.
+// The generator in tools/asmgen/conv reads this file. Every distance is in bytes, and every kernel covers a multiple
+// of its set's lanes of channels.
 
 // spanPixels is the number of neighbouring output pixels that a depthwise kernel keeps in registers.
 const spanPixels = 8

@@ -3,7 +3,7 @@ package conv
 // A kernelSet holds the float32 kernels of one instruction set.
 type kernelSet struct {
 	name     string
-	lanes    int
+	lanes    int                   // divides the number of channels in every call
 	spans    [8][2]func(*spanArgs) // by taps and stride-1; nil where there is none
 	winograd [2]transforms         // for tiles of 2x2 and 4x4
 }
