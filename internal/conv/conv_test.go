@@ -165,7 +165,7 @@ func TestLargeShapes(t *testing.T) {
 		for _, s := range []*Shape{
 			square(1, 6, 3, 1, 64, 48, 1), square(1, 14, 3, 1, 32, 40, 1), valid(square(30, 13, 3, 1, 16, 24, 1)),
 			square(2, 85, 3, 1, 16, 16, 1), square(9, 60, 3, 2, 5, 7, 1), square(3, 30, 1, 1, 40, 24, 2),
-			square(5, 56, 3, 2, 16, 16, 16),
+			square(5, 56, 3, 2, 16, 16, 16), square(1, 6, 3, 1, 67, 51, 1), square(9, 18, 3, 1, 17, 37, 1),
 		} {
 			methods[s.Method()] = true
 			checkShape[float32](t, g, r, s)
