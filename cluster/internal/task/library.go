@@ -8,6 +8,7 @@ import (
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
 	"github.com/runnel-ml/runnel/cluster/internal/dataflow"
+	"github.com/runnel-ml/runnel/cluster/internal/rewritten"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/optimize"
@@ -146,7 +147,7 @@ func (l *library) source(root *definition, n *op.Node) (*graph.Source, error) {
 // adapt undoes what only TensorFlow's runtime understands in a function, and returns the names that it may be calling.
 func adapt(def *tfpb.FunctionDef, component bool) (callees []string) {
 	for _, n := range def.NodeDef {
-		n.Op = standardOp(n.Op)
+		rewritten.Restore(n)
 		// A component does not list its effects: every stateful node runs, _Send above all.
 		if sig, err := op.SignatureOf(n.Op); err != nil {
 			callees = append(callees, n.Op)
