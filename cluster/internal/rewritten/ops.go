@@ -8,7 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// attrs are the attributes of all the fused ops together. A zero string or list stands for the default of whichever
+// attrs are the attributes of the fused ops together. A zero string or list stands for the default of whichever
 // standard op inherits it.
 var attrs = []op.AttrDef{
 	{Name: "T", Kind: "type"}, optional("U", "type", dense.Float32), optional("Tpaddings", "type", dense.Int32),
@@ -23,6 +23,7 @@ var attrs = []op.AttrDef{
 	optional("padding_list", "list(int)", []int{}), optional("use_cudnn_on_gpu", "bool", true),
 	optional("data_format", "string", ""), optional("filter_format", "string", ""),
 	optional("exponential_avg_factor", "float", float32(1)), optional("is_training", "bool", true),
+	optional("epsilon", "float", float32(1e-4)),
 	optional("reduction_axes", "list(int)", []int{}), optional("num_buckets", "int", 0),
 }
 
@@ -31,7 +32,7 @@ func optional(name, kind string, value any) op.AttrDef {
 }
 
 // signature takes the names of the inputs and outputs, of which a function's nodes refer to the latter.
-func signature(inputs, outputs string, epsilon float32) op.Signature {
+func signature(inputs, outputs string) op.Signature {
 	args := func(names string) (list []op.Arg) {
 		for name := range strings.FieldsSeq(names) {
 			arg := op.Arg{Name: name, TypeAttr: "T"}
@@ -47,15 +48,12 @@ func signature(inputs, outputs string, epsilon float32) op.Signature {
 		}
 		return list
 	}
-	return op.Signature{
-		Inputs: args(inputs), Outputs: args(outputs),
-		Attrs: append(slices.Clip(attrs), optional("epsilon", "float", epsilon)),
-	}
+	return op.Signature{Inputs: args(inputs), Outputs: args(outputs), Attrs: attrs}
 }
 
 // defineSimple defines an op with one output.
 func defineSimple(name, inputs, output string, build func(*body) edge) {
-	define(name, signature(inputs, output, 1e-4), func(b *body) []edge { return []edge{build(b)} })
+	define(name, signature(inputs, output), func(b *body) []edge { return []edge{build(b)} })
 }
 
 func init() {
@@ -65,7 +63,7 @@ func init() {
 	defineSimple("_MklSwish", "features", "activations", func(b *body) edge { return b.chain(b.next(), "_MklSwish") })
 	defineSimple("_MklFusedMish", "features", "activations", func(b *body) edge { return b.chain(b.next(), "Mish") })
 
-	buckets := signature("input", "", 0)
+	buckets := signature("input", "")
 	buckets.Outputs = []op.Arg{{Name: "output", Type: dense.Int64}}
 	define("_TensorToHashBucketFast", buckets, func(b *body) []edge {
 		return b.inheriting("StringToHashBucketFast", nil, b.op("AsString", b.next())).Outs()
@@ -99,7 +97,7 @@ func defineProducts() {
 	defineSimple("_MklNativePadWithFusedConv2D", "x w args paddings", "output", func(b *body) edge {
 		return fused(b, "Conv2D", padded(b))
 	})
-	define("_MklNativeConv2DBackpropFilterWithBias", signature("x filter_sizes dy", "output bias_grad", 0),
+	define("_MklNativeConv2DBackpropFilterWithBias", signature("x filter_sizes dy", "output bias_grad"),
 		func(b *body) []edge {
 			x, sizes, dy := b.next(), b.next(), b.next()
 			return []edge{
@@ -110,9 +108,9 @@ func defineProducts() {
 }
 
 func defineNorms() {
-	define("_MklLayerNorm", signature("x scale offset", "y", 1e-3), func(b *body) []edge {
-		return []edge{b.normalize(b.next(), []int{-1}, -1)}
-	})
+	layerNorm := signature("x scale offset", "y")
+	layerNorm.Attrs = []op.AttrDef{{Name: "T", Kind: "type"}, optional("epsilon", "float", float32(1e-3))}
+	define("_MklLayerNorm", layerNorm, func(b *body) []edge { return []edge{b.normalize(b.next(), []int{-1}, -1)} })
 	defineSimple("_MklFusedInstanceNorm", "x scale offset", "y", func(b *body) edge {
 		axes, channels := b.Ints("reduction_axes"), []int{-1}
 		if !slices.Contains(axes, 1) { // the channels come first
@@ -123,7 +121,7 @@ func defineNorms() {
 
 	// No CPU kernel of TensorFlow's takes side inputs.
 	batchNorm := signature("x scale offset mean variance",
-		"y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3", 1e-4)
+		"y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3")
 	for _, args := range [][]op.Arg{batchNorm.Inputs, batchNorm.Outputs} {
 		for i := 1; i < len(args); i++ {
 			args[i].TypeAttr = "U"

@@ -156,6 +156,15 @@ func conversations() [][]byte {
 			With(enqueueCall, queue(`cleanup_function {step_id: 7}`,
 				`operation {id: 2 name: "_Send"`+first+attrs(transfer("d")...)+`}`,
 				`operation {id: 3 name: "_Recv"`+attrs(append(transfer("d"), "tensor_type", "type: 1")...)+`}`)),
+		open().With(enqueueCall, queue(unary("fused", `
+			node_def {name: "e" op: "_MklEinsum" input: ["x", "x"] attr {key: "equation" value {s: "i,j->ij"}}}
+			node_def {name: "m" op: "_MklNativeFusedMatMul" input: ["e:output:0", "e:output:0", "x"]`+floats+`
+				attr {key: "num_args" value {i: 1}} attr {key: "fused_ops" value {list {s: ["BiasAdd", "GeluExact"]}}}}
+			node_def {name: "n" op: "_MklLayerNorm" input: ["m:product:0", "x", "x"]`+floats+`}
+			node_def {name: "y" op: "_MklFusedInstanceNorm" input: ["n:y:0", "x", "x"]`+floats+`
+				attr {key: "reduction_axes" value {list {i: 1}}} attr {key: "fused_ops" value {list {s: "Relu"}}}}
+			ret {key: "r" value: "y:y:0"}`, ""),
+			`operation {id: 1 name: "fused" is_function: true`+x+`}`)),
 		open().With(groupCall, binaryOf(new(pb.CompleteGroupRequest), `group_key: 2 group_size: 1 device_type: "CPU"
 			device_attributes {name: "`+cpu+`" device_type: "CPU" incarnation: 1}`)).
 			With(instanceCall, binaryOf(new(pb.CompleteInstanceRequest), `name: "r" data_type: DT_FLOAT group_key: 2
