@@ -11,8 +11,8 @@ import (
 // headroom returns a block for a load to hold and never touch, or nil.
 //
 // A new process collects each time that its heap doubles, from 4 MiB on, so its first load would pay for several
-// collections that free next to nothing. The block counts as live, which skips the early ones, and takes no real memory.
-// Once there has been a collection, a block might be made of used pages, which Go would have to clear.
+// collections that free next to nothing. The block counts as live, which skips them, and takes no real memory. Once
+// there has been a collection, a block might be made of used pages, which Go would have to clear.
 func headroom(fsys fs.FS) []byte {
 	var stats debug.GCStats
 	if debug.ReadGCStats(&stats); stats.NumGC > 0 {

@@ -17,7 +17,8 @@ func TestAProcessThatHasCollectedGetsNoHeadroom(t *testing.T) {
 
 func TestHeadroomFollowsTheModelsSize(t *testing.T) {
 	model := fstest.MapFS{
-		modelfile.BinaryName: {Data: make([]byte, 100)}, "variables/variables.data-00000-of-00001": {Data: make([]byte, 7)},
+		modelfile.BinaryName:                      {Data: make([]byte, 100)},
+		"variables/variables.data-00000-of-00001": {Data: make([]byte, 7)},
 	}
 	if got, none := expectedAllocation(model), expectedAllocation(fstest.MapFS{}); got != 1007 || none != 0 {
 		t.Errorf("got %d for a model and %d for an empty folder, want 1007 and 0", got, none)

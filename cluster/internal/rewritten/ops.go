@@ -59,7 +59,9 @@ func defineSimple(name, inputs, output string, build func(*body) edge) {
 func init() {
 	defineProducts()
 	defineNorms()
-	defineSimple("_UnaryOpsComposition", "x", "y", func(b *body) edge { return b.chain(b.next(), b.Strs("op_names")...) })
+	defineSimple("_UnaryOpsComposition", "x", "y", func(b *body) edge {
+		return b.chain(b.next(), b.Strs("op_names")...)
+	})
 	defineSimple("_MklSwish", "features", "activations", func(b *body) edge { return b.chain(b.next(), "_MklSwish") })
 	defineSimple("_MklFusedMish", "features", "activations", func(b *body) edge { return b.chain(b.next(), "Mish") })
 

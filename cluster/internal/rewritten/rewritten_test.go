@@ -74,7 +74,10 @@ func TestPrivateOpsRunAsStandardOnes(t *testing.T) {
 	}{
 		{node("n", "_MklMatMul", "x x"), "n:product:0", matrix, "[7 -16 -24 87]"},
 		{fusedProduct(1, `"Add", "Relu"`), "n:product:0", matrix, "[6 0 0 81]"},
-		{node("n", "_UnaryOpsComposition", "x", "op_names", `list {s: ["Neg", "Relu6"]}`), "n:y:0", matrix, "[0 0 0 6]"},
+		{node("n", "_UnaryOpsComposition", "x", "op_names", `list {s: ["Neg", "Relu6"]}`),
+			"n:y:0", matrix, "[0 0 0 6]"},
+		{node("n", "_MklNativeConv2DWithBias", "x x x", "strides", "list {i: [1, 1, 1, 1]}", "padding", `s: "SAME"`),
+			"n:output:0", dense.Of([]float32{3}, 1, 1, 1, 1), "[12]"},
 		{node("n", "_MklNativeMaxPool", "x", pooling...) +
 			node("g", "_MklNativeMaxPoolGrad", "x n:output:0 n:output:0 n:workspace:0", pooling...),
 			"g:output:0", image, "[0 4 3 0]"},

@@ -74,7 +74,8 @@ func (x avx512) MulAdd(a, b, c Operand) Operand {
 func (x avx512) Blend(dst, mask, yes, no Operand) {
 	selected := build.K()
 	build.VPMOVD2M(mask, selected)
-	x.emit(func(o ...Operand) (*ir.Instruction, error) { return x86.VBLENDMPS(o[0], o[1], selected, o[2]) }, dst, no, yes)
+	blend := func(o ...Operand) (*ir.Instruction, error) { return x86.VBLENDMPS(o[0], o[1], selected, o[2]) }
+	x.emit(blend, dst, no, yes)
 }
 
 // Negative has nothing to do, since blends look only at sign bits.

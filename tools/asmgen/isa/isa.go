@@ -42,7 +42,10 @@ var neonMachine = new(neon)
 
 // All lists the instruction sets to generate for.
 var All = []*ISA{
-	{Machine: newAVX2(), Arch: "amd64", Suffix: "AVX2", Lanes: avx2Lanes, Registers: 16, Group: 1, MemoryOperands: true},
+	{
+		Machine: newAVX2(), Arch: "amd64", Suffix: "AVX2", Lanes: avx2Lanes, Registers: 16, Group: 1,
+		MemoryOperands: true,
+	},
 	{
 		Machine: newAVX512(), Arch: "amd64", Suffix: "AVX512", Lanes: avx512Lanes, Registers: 32, Group: 1,
 		MemoryOperands: true,
