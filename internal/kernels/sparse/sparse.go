@@ -41,9 +41,10 @@ func pointsOf(t dense.Tensor) points { return points{dense.Data[int64](t), t.Dim
 
 func (p points) at(i int) []int64 { return p.flat[i*p.rank:][:p.rank:p.rank] }
 
-// checkBounds checks that every index lies within shape.
+// checkBounds checks that every index lies within shape. Indices of rank 0 take no memory, so there may be too many of
+// them to visit.
 func (p points) checkBounds(shape []int) error {
-	for i := range p.n {
+	for i := 0; i < p.n && p.rank > 0; i++ {
 		for axis, x := range p.at(i) {
 			if x < 0 || x >= int64(shape[axis]) {
 				return status.Invalidf("index %d is %v, outside the shape %v", i, p.at(i), shape)

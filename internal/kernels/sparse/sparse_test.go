@@ -29,6 +29,19 @@ var (
 
 func pairs(flat ...int64) dense.Tensor { return dense.Of(flat, len(flat)/2, 2) }
 
+func TestVastNumbersOfEmptyIndicesAreNotVisited(t *testing.T) {
+	vast, one := dense.New(dense.Int64, 1<<50, 0), dense.New(dense.Int64, 1, 0)
+	for name, inputs := range map[string][]dense.Tensor{
+		"SparseReshape":   {vast, longs(), longs(1)},
+		"SparseSliceGrad": {vector(1.0), vast, longs(), one},
+		"SparseAddGrad":   {vector(1.0), one, vast, one},
+	} {
+		if _, err := op.Eval(op.NewEnv(t.Context()), name, nil, inputs...); status.CodeOf(err) != status.ResourceExhausted {
+			t.Errorf("%s gave %v, want its output refused", name, err)
+		}
+	}
+}
+
 func TestLayout(t *testing.T) {
 	optest.Table(t,
 		call("SparseToDense", nil, at, shape, values, zero).Gives(`[[1 0 2] [0 0 0] [0 3 0]]`),
