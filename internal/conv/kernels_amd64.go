@@ -4,15 +4,7 @@ package conv
 
 import "github.com/runnel-ml/runnel/internal/vec"
 
-func simdKernels() []*kernelSet {
-	switch {
-	case vec.HasAVX512:
-		return []*kernelSet{&avx512, &avx2}
-	case vec.HasAVX2:
-		return []*kernelSet{&avx2}
-	}
-	return nil
-}
+func simdKernels() []*kernelSet { return vec.Supported(&avx512, &avx2) }
 
 var avx512 = kernelSet{
 	name:  "avx512",

@@ -8,7 +8,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 type edge = graph.Edge
@@ -92,7 +91,7 @@ func (b *body) number(x float64) edge {
 }
 
 func (b *body) ints(values ...int) edge {
-	return b.graph.AddConst("ints", dense.Of(xslices.Map(values, func(v int) int64 { return int64(v) })))
+	return b.graph.AddConst("ints", dense.OfInts(dense.Int64, values))
 }
 
 func (b *body) reshape(x edge, shape ...int) edge { return b.op("Reshape", x, b.ints(shape...)) }

@@ -70,11 +70,10 @@ func (c channels) load(pixel isa.Int, vector int) isa.Vec {
 
 // loadGroup returns the first Group vectors.
 func (c channels) loadGroup(pixel isa.Int) []isa.Vec {
-	vs := make([]isa.Vec, c.Group)
-	for i := range vs {
-		vs[i] = c.load(pixel, i)
+	if c.tail != nil {
+		return []isa.Vec{c.load(pixel, 0)}
 	}
-	return vs
+	return c.LoadGroup(c.address(pixel, 0))
 }
 
 func (c channels) store(pixel isa.Int, vs ...isa.Vec) {

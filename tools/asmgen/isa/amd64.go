@@ -120,6 +120,9 @@ func (amd64) Shift(dst, src Operand, by int) {
 	}
 }
 
+// Negative has nothing to do, since blends look only at sign bits.
+func (amd64) Negative(v Operand) Operand { return v }
+
 // A form builds an instruction from its operands.
 type form func(...Operand) (*ir.Instruction, error)
 

@@ -52,9 +52,6 @@ func (avx2) MulAdd(a, b, c Operand) Operand {
 
 func (avx2) Blend(dst, mask, yes, no Operand) { build.VBLENDVPS(mask, yes, no, dst) }
 
-// Negative has nothing to do, since blends look only at sign bits.
-func (avx2) Negative(v Operand) Operand { return v }
-
 func (avx2) Swap(v Operand, distance int) Vec {
 	out := build.YMM()
 	if selector, ok := swapsWithinQuads[distance]; ok {

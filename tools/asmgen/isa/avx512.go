@@ -78,9 +78,6 @@ func (x avx512) Blend(dst, mask, yes, no Operand) {
 	x.emit(blend, dst, no, yes)
 }
 
-// Negative has nothing to do, since blends look only at sign bits.
-func (avx512) Negative(v Operand) Operand { return v }
-
 func (avx512) Swap(v Operand, distance int) Vec {
 	out := build.ZMM()
 	if selector, ok := swapsWithinQuads[distance]; ok {
