@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
@@ -107,6 +108,15 @@ func (c *Call) releaseTemps() {
 	clear(c.temps)
 	c.temps = c.temps[:0]
 }
+
+// Stop returns what ends the kernel when its context is done. A kernel whose work can be long must heed it.
+func (c *Call) Stop() team.Stop { return team.StopWith(c.Env.Context) }
+
+// For spreads a loop over the team, and ends the kernel between tiles if its context is done.
+func (c *Call) For(n, grain int, body func(lo, hi int)) { c.Stop().For(n, grain, body) }
+
+// Check ends the kernel if its context is done.
+func (c *Call) Check() { c.Stop().Check() }
 
 // OutputDims returns the dimensions that the shape function gave output i.
 func (c *Call) OutputDims(i int) []int {

@@ -12,7 +12,7 @@ import (
 
 // Env is the world outside a kernel's inputs.
 type Env struct {
-	Context   context.Context // never nil; kernels that can run for long check it
+	Context   context.Context // never nil; kernels heed it through Call.Stop
 	Resources *Resources      // named resources of the runtime, model or session
 	Step      *Resources      // resources that end with the current step; nil outside one
 	Files     Files           // nil allows no file access

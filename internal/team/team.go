@@ -3,7 +3,8 @@
 // A loop over [0, n) is cut into tiles of grain items: tile i is [i*grain, min((i+1)*grain, n)). The body is called
 // once per tile, whatever the number of threads, so a result never depends on how many workers joined, and a
 // reduction may keep one partial result per tile at index lo/grain. The caller always computes, and borrows workers
-// only while fewer callers than GOMAXPROCS are active. Loops may nest and may run concurrently.
+// only while fewer callers than GOMAXPROCS are active. Loops may nest and may run concurrently. A loop
+// ends early when its [Stop] says so.
 package team
 
 import (
@@ -29,7 +30,16 @@ func Tiles(n, grain int) int {
 // For calls body on each tile of [0, n) and returns when all are done. A panic in any tile is raised in the caller.
 //
 // A closure passed here lives on the heap. Code that must not allocate uses a [Loop].
-func For(n, grain int, body func(lo, hi int)) { Run(n, grain, funcTask(body)) }
+func (s Stop) For(n, grain int, body func(lo, hi int)) { s.Run(n, grain, funcTask(body)) }
+
+// For is about to be removed: use [Stop.For].
+func For(n, grain int, body func(lo, hi int)) { Never.For(n, grain, body) }
+
+// Run is about to be removed: use [Stop.Run].
+func Run(n, grain int, t Task) { Never.Run(n, grain, t) }
+
+// For is about to be removed: use [Loop.Run].
+func (l *Loop[A]) For(n, grain int, args A) { l.Run(Never, n, grain, args) }
 
 // Task is the body of a loop.
 type Task interface {
@@ -41,19 +51,21 @@ type funcTask func(lo, hi int)
 
 func (f funcTask) Do(lo, hi int) { f(lo, hi) }
 
-// Run is [For] for a body that is already on the heap. It allocates nothing.
-func Run(n, grain int, t Task) {
+// Run is [Stop.For] for a body that is already on the heap. It allocates nothing.
+func (s Stop) Run(n, grain int, t Task) {
 	grain = max(1, grain)
 	switch {
 	case n <= 0:
 	case n <= grain:
+		s.Check()
 		t.Do(0, n)
 	case Size() == 1:
 		for lo := 0; lo < n; lo += grain {
+			s.Check()
 			t.Do(lo, min(lo+grain, n))
 		}
 	default:
-		share(n, grain, t)
+		share(s, n, grain, t)
 	}
 }
 
@@ -61,7 +73,7 @@ func Run(n, grain int, t Task) {
 //
 //	var scaleLoop = team.Loop[scaleArgs]{Body: func(a *scaleArgs, lo, hi int) { ... }}
 //
-//	scaleLoop.For(len(x), team.Grain(1), scaleArgs{x, factor})
+//	scaleLoop.Run(stop, len(x), team.Grain(1), scaleArgs{x, factor})
 type Loop[A any] struct {
 	// Body computes items [lo, hi). It must not change or keep args, which all tiles share.
 	Body  func(args *A, lo, hi int)
@@ -75,14 +87,14 @@ type loopCall[A any] struct {
 
 func (c *loopCall[A]) Do(lo, hi int) { c.body(&c.args, lo, hi) }
 
-// For calls l.Body on each tile of [0, n), as the function [For] does.
-func (l *Loop[A]) For(n, grain int, args A) {
+// Run calls l.Body on each tile of [0, n), as [Stop.For] does.
+func (l *Loop[A]) Run(stop Stop, n, grain int, args A) {
 	c, ok := l.calls.Get().(*loopCall[A])
 	if !ok {
 		c = new(loopCall[A])
 	}
 	c.body, c.args = l.Body, args
-	Run(n, grain, c)
+	stop.Run(n, grain, c)
 	*c = loopCall[A]{}
 	l.calls.Put(c)
 }

@@ -27,6 +27,7 @@ const (
 // empty, so that successive loops over the same data tend to find it in the same core's cache.
 type job struct {
 	task     Task
+	stop     Stop
 	n, grain int
 	threads  int
 	done     chan struct{}
@@ -64,13 +65,13 @@ var (
 )
 
 // share runs a loop of at least two tiles on the caller and on any workers that arrive in time.
-func share(n, grain int, t Task) {
+func share(stop Stop, n, grain int, t Task) {
 	loops.Add(1)
 	defer loops.Add(-1)
 
 	j, _ := jobs.Get().(*job)
 	tiles := Tiles(n, grain)
-	j.task, j.n, j.grain, j.threads = t, n, grain, min(tiles, Size())
+	j.task, j.stop, j.n, j.grain, j.threads = t, stop, n, grain, min(tiles, Size())
 	for i := range j.threads {
 		j.spans[i].next.Store(int64(tiles) * int64(i) / int64(j.threads))
 		j.spans[i].end = int64(tiles) * int64(i+1) / int64(j.threads)
@@ -93,7 +94,7 @@ func share(n, grain int, t Task) {
 	if p := j.panicked.Load(); p != nil {
 		panic(*p)
 	}
-	j.task = nil
+	j.task, j.stop = nil, Never
 	jobs.Put(j)
 }
 
@@ -109,6 +110,7 @@ func (j *job) work(first int) {
 		s := &j.spans[(first+i)%j.threads]
 		for s.next.Load() < s.end {
 			if tile := s.next.Add(1) - 1; tile < s.end {
+				j.stop.Check()
 				lo := int(tile) * j.grain
 				j.task.Do(lo, min(lo+j.grain, j.n))
 			}
