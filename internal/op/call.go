@@ -15,7 +15,7 @@ import (
 // output, through the methods below; new outputs hold garbage until it fills them.
 type Call struct {
 	Node *Node
-	Env  *Env
+	Env  *Env // may be nil for an op that needs nothing but its inputs
 	In   []dense.Tensor
 	Out  []dense.Tensor // after Run succeeds, the executor holds one reference to each
 
@@ -110,7 +110,12 @@ func (c *Call) releaseTemps() {
 }
 
 // Stop returns what ends the kernel when its context is done. A kernel whose work can be long must heed it.
-func (c *Call) Stop() team.Stop { return team.StopWith(c.Env.Context) }
+func (c *Call) Stop() team.Stop {
+	if c.Env == nil {
+		return team.Never
+	}
+	return team.StopWith(c.Env.Context)
+}
 
 // For spreads a loop over the team, and ends the kernel between tiles if its context is done.
 func (c *Call) For(n, grain int, body func(lo, hi int)) { c.Stop().For(n, grain, body) }
