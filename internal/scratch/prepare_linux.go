@@ -1,6 +1,7 @@
 package scratch
 
 import (
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +13,11 @@ const (
 	hugeFrom = 1 << 20
 	// One system call maps many pages faster than a fault for each does.
 	populateFrom = 64 << 10
+	// That call holds the lock of the address space, for which every other thread that maps memory or faults may wait.
+	// So each one asks for little.
+	populateAtOnce = 2 << 20
+	// The rest of a vast block is mapped as it is written, which all cores share and a deadline can stop.
+	populateUpTo = 64 << 20
 )
 
 // Prepare tells the kernel that all of memory, which was just allocated, is about to be written. That is only advice,
@@ -24,5 +30,7 @@ func Prepare(memory []byte) {
 	if len(memory) >= hugeFrom {
 		_ = unix.Madvise(memory, unix.MADV_HUGEPAGE)
 	}
-	_ = unix.Madvise(memory, unix.MADV_POPULATE_WRITE)
+	for piece := range slices.Chunk(memory[:min(len(memory), populateUpTo)], populateAtOnce) {
+		_ = unix.Madvise(piece, unix.MADV_POPULATE_WRITE)
+	}
 }
