@@ -102,7 +102,7 @@ func (f *frame) execute(p *part) (outputs []*tensor, passed bool, err error) {
 	outputs, passed, err = f.exchange(p, executable, read, written)
 	if passed {
 		for _, b := range written {
-			b.variable.Commit(b.replica)
+			b.variable.Commit(nil, b.replica, nil)
 		}
 	}
 	return outputs, passed, err

@@ -16,6 +16,7 @@ type Env struct {
 	Resources *Resources      // named resources of the runtime, model or session
 	Step      *Resources      // resources that end with the current step; nil outside one
 	Files     Files           // nil allows no file access
+	Journal   *Journal        // where writes to variables are recorded; nil if they will not be undone
 
 	nesting int
 }

@@ -126,46 +126,105 @@ func (v *Variable) Replicate(suits func(Replica) bool, create func(dense.Tensor)
 	return v.replica, nil
 }
 
-// Commit records a write on a device, after which r alone holds the value.
-func (v *Variable) Commit(r Replica) { v.replace(nil, dense.Tensor{}, r) }
+// Snapshot is a Replica that never changes, in memory that should be given back promptly.
+type Snapshot interface {
+	Replica
+	Free()
+}
 
-// Assign makes t the value, and retains it. The old value goes to pool, which may be nil.
-func (v *Variable) Assign(pool *dense.Pool, t dense.Tensor) error {
+// Commit records a write on a device, after which r alone holds the value. It takes over the value from before, for
+// the journal; either may be nil.
+func (v *Variable) Commit(j *Journal, r Replica, previous Snapshot) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if j != nil {
+		j.record(v, func(e *entry) { e.whole, e.replica, previous = true, previous, nil })
+	}
+	if previous != nil {
+		previous.Free()
+	}
+	v.set(nil, dense.Tensor{}, r)
+}
+
+// Assign makes t the value, and retains it. The old value goes to pool, which may be nil. Kernels use Call.Assign.
+func (v *Variable) Assign(pool *dense.Pool, t dense.Tensor) error { return v.assign(pool, nil, t) }
+
+// Assign is Variable.Assign in the call's journal.
+func (c *Call) Assign(v *Variable, t dense.Tensor) error { return v.assign(c.Pool, c.journal(), t) }
+
+func (c *Call) journal() *Journal {
+	if c.Env == nil {
+		return nil
+	}
+	return c.Env.Journal
+}
+
+func (v *Variable) assign(pool *dense.Pool, j *Journal, t dense.Tensor) error {
 	if t.DType() != v.DType {
 		return status.Invalidf("cannot assign %s to %s", t.Type(), v)
 	}
-	v.replace(pool, t.Retain(), nil)
+	v.replace(pool, j, t.Retain())
 	return nil
 }
 
 // Destroy drops the value, which leaves the variable uninitialized.
-func (v *Variable) Destroy() { v.replace(nil, dense.Tensor{}, nil) }
+func (v *Variable) Destroy() { v.replace(nil, nil, dense.Tensor{}) }
 
-func (v *Variable) replace(pool *dense.Pool, t dense.Tensor, r Replica) {
+func (v *Variable) replace(pool *dense.Pool, j *Journal, t dense.Tensor) {
 	v.mu.Lock()
-	old := v.value
+	defer v.mu.Unlock()
+	if j != nil {
+		j.record(v, (*entry).saveWhole)
+	}
+	v.set(pool, t, nil)
+}
+
+// set takes over a reference to t. The caller holds the lock.
+func (v *Variable) set(pool *dense.Pool, t dense.Tensor, r Replica) {
+	pool.Release(v.value)
 	v.value, v.replica = t, r
 	v.lent.Store(false)
 	v.version.Add(1)
-	v.mu.Unlock()
-	pool.Release(old)
 }
 
 // Update calls change with the value, which it may modify, under the variable's lock. To leave the variable as it was
-// after a failure, change must check before it writes. Nested updates of several variables must be of distinct ones.
+// after a failure, change must check before it writes, and run its loops under team.Never. Nested updates of several
+// variables must be of distinct ones. Kernels use Call.Update.
 func (v *Variable) Update(pool *dense.Pool, change func(value dense.Tensor) error) error {
+	return v.update(pool, nil, dense.Tensor{}, change)
+}
+
+// Update is Variable.Update in the call's journal.
+func (c *Call) Update(v *Variable, change func(value dense.Tensor) error) error {
+	return v.update(c.Pool, c.journal(), dense.Tensor{}, change)
+}
+
+// UpdateRows is Update for a change to no other rows than those in indices, or to any if that is the zero Tensor.
+func (c *Call) UpdateRows(v *Variable, indices dense.Tensor, change func(value dense.Tensor) error) error {
+	return v.update(c.Pool, c.journal(), indices, change)
+}
+
+func (v *Variable) update(pool *dense.Pool, j *Journal, rows dense.Tensor, change func(dense.Tensor) error) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if err := v.fetch(); err != nil {
 		return err
 	}
+	if j != nil {
+		j.record(v, func(e *entry) { e.saveRows(pool, rows) })
+	}
+	v.own(pool)
+	v.version.Add(1)
+	return change(v.value)
+}
+
+// own makes the value, which the host has, the only form and nobody else's. The caller holds the lock.
+func (v *Variable) own(pool *dense.Pool) {
 	if v.replica = nil; !v.value.Unique() {
 		old := v.value
 		v.value = pool.Private(old)
 		pool.Release(old)
 	}
-	v.version.Add(1)
-	return change(v.value)
 }
 
 func (v *Variable) uninitialized() error {

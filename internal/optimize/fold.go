@@ -33,7 +33,7 @@ func foldConstants(r *rewriter, n *node) []edge {
 	if slices.Contains(n.InTypes, dense.Resource) {
 		return nil
 	}
-	outputs, err := n.Eval(foldEnv, inputs)
+	outputs, err := r.evaluate(n, inputs)
 	if err != nil {
 		return nil // it fails again if it is ever run
 	}

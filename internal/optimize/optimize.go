@@ -5,9 +5,11 @@
 package optimize
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
@@ -70,6 +72,7 @@ func (o Options) Off() bool { return o.Disable == All && o.Custom == nil }
 // Settings is Options and what the plan supplies.
 type Settings struct {
 	Options
+	Context  context.Context                         // if set, ends a long folding of constants
 	Env      *op.Env                                 // if set, variable handles are looked up in it now
 	Freeze   func(*op.Variable) (dense.Tensor, bool) // if set, gives the value of a variable that may be a constant
 	Adopt    bool                                    // Freeze calls Lend, so the graph may take over the values
@@ -137,6 +140,7 @@ type optimizer struct {
 
 	plainOps   map[plainOp]*op.Node
 	mainTables tables
+	folding    time.Duration // spent in evaluate so far
 }
 
 func optimize(g *graph.Graph, settings Settings, run func(*optimizer)) (optimized *graph.Graph, err error) {

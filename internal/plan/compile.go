@@ -23,6 +23,7 @@ type program struct {
 	width     int     // the most inputs of any step
 
 	conditional bool // some steps may be dead
+	commit      int  // see commitPoint
 
 	frames idleFrames
 }
@@ -83,6 +84,7 @@ func compile(g *graph.Graph, opts *Options) (*program, error) {
 	}
 	c.outputs, c.program.conditional = c.slotsOf(g.Outputs), c.conditional != nil
 	c.planLifetimes()
+	c.commit = commitPoint(c.program, opts)
 	if len(c.steps) > 0 && len(c.outputs) == 1 {
 		last := &c.steps[len(c.steps)-1]
 		last.exported = last.out == c.outputs[0] && !last.claimed && last.node.IsTransient()

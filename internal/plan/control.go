@@ -1,7 +1,7 @@
 package plan
 
 import (
-	"sync"
+	"context"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
@@ -12,8 +12,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
-// bodies gives the programs of a node's bodies.
-type bodies func() ([]*program, error)
+// bodies holds the programs of a node's bodies.
+type bodies []*program
 
 func compileControl(n *graph.Node, opts *Options) (func(*frame, *step) error, error) {
 	switch n.Op {
@@ -25,38 +25,36 @@ func compileControl(n *graph.Node, opts *Options) (func(*frame, *step) error, er
 	if n.Form() == graph.Plain {
 		return nil, status.Errorf(status.Unimplemented, "this op cannot run in a plan")
 	}
-	var programs bodies = sync.OnceValues(func() ([]*program, error) { return compileBodies(n, opts) })
 	if n.Bodies != nil {
-		if _, err := programs(); err != nil {
-			return nil, err
+		programs, err := xslices.TryMap(n.Bodies, func(body *graph.Graph) (*program, error) { return compile(body, opts) })
+		return bodies(programs).run, err
+	}
+	compiled := newOnce[bodies]()
+	build := func(ctx context.Context) (bodies, error) { return compileRecursive(ctx, n, opts) }
+	return func(f *frame, s *step) error {
+		programs, err := compiled.get(f.env.Context, build)
+		if err != nil {
+			return err
 		}
-	}
-	return programs.run, nil
-}
-
-// compileBodies compiles the bodies of n.
-func compileBodies(n *graph.Node, opts *Options) ([]*program, error) {
-	if n.Bodies == nil {
-		return compileRecursive(n, opts)
-	}
-	return xslices.TryMap(n.Bodies, func(body *graph.Graph) (*program, error) { return compile(body, opts) })
+		return programs.run(f, s)
+	}, nil
 }
 
 // compileRecursive links and optimizes the bodies of a recursive call. All levels share one program for each function.
-func compileRecursive(n *graph.Node, opts *Options) (programs []*program, err error) {
+func compileRecursive(ctx context.Context, n *graph.Node, opts *Options) (programs bodies, err error) {
 	if n, err = graph.LinkBodies(n, opts.Library); err != nil {
 		return nil, err
 	}
 	for i, callee := range n.Callees() {
 		key := string(op.Attrs{"f": callee}.AppendKey(nil))
-		once, _ := opts.recursive.LoadOrStore(key, sync.OnceValues(func() (*program, error) {
-			body, err := optimize.Body(n.Bodies[i], opts.settings())
+		compiled, _ := opts.recursive.LoadOrStore(key, newOnce[*program]())
+		p, err := compiled.(*once[*program]).get(ctx, func(ctx context.Context) (*program, error) {
+			body, err := optimize.Body(n.Bodies[i], opts.settings(ctx))
 			if err != nil {
 				return nil, err
 			}
 			return compile(body, opts)
-		}))
-		p, err := once.(func() (*program, error))()
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -65,11 +63,7 @@ func compileRecursive(n *graph.Node, opts *Options) (programs []*program, err er
 	return programs, nil
 }
 
-func (b bodies) run(f *frame, s *step) error {
-	programs, err := b()
-	if err != nil {
-		return err
-	}
+func (programs bodies) run(f *frame, s *step) error {
 	if !limit.CallDepth.Allows(f.depth + 1) {
 		return limit.CallDepth.Exceeded("the depth of calls")
 	}

@@ -6,6 +6,7 @@
 package plan
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -51,9 +52,9 @@ type Function struct {
 	mustCompile bool // never run the generic program
 	needsStep   bool // the graph makes resources that must end with each run
 
-	current atomic.Pointer[version]
-	mu      sync.Mutex // held while compiling
-	thawed  map[*op.Variable]bool
+	current   atomic.Pointer[version]
+	compiling compileLock
+	thawed    map[*op.Variable]bool
 }
 
 // New links g and checks that every op in it has a kernel. Optimizing is left to the first run.
@@ -63,7 +64,7 @@ func New(g *graph.Graph, opts Options) (*Function, error) {
 		return nil, err
 	}
 	opts.recursive = new(sync.Map)
-	f := &Function{source: linked, opts: opts, thawed: map[*op.Variable]bool{}}
+	f := &Function{source: linked, opts: opts, compiling: newCompileLock(), thawed: map[*op.Variable]bool{}}
 	if opts.Optimize.Disable&optimize.JIT == 0 {
 		f.mustCompile = linked.Attrs.Bool(mustCompile)
 		f.source = markCompiled(linked, f.mustCompile)
@@ -140,7 +141,7 @@ func (f *Function) Run(env *op.Env, args, results []dense.Tensor) error {
 
 // Call is Run with room for the first small result and with an observer, either of which may be nil.
 func (f *Function) Call(env *op.Env, args, results []dense.Tensor, cell *dense.Cell, observe Observer) error {
-	p, err := f.programFor(args)
+	p, err := f.programFor(env.Context, args)
 	if err != nil {
 		return err
 	}
@@ -152,16 +153,19 @@ func (f *Function) Call(env *op.Env, args, results []dense.Tensor, cell *dense.C
 		r.env.Step = new(op.Resources)
 	}
 	err = r.call(p, args, results, cell)
-	r.finish()
+	r.finish(env.Context, err)
 	return err
 }
 
 // Optimized returns the graph that runs for arguments of the given shapes, or for any shapes if there are none.
 // Declined, which may be nil, is told of each rewrite that matched in part but was not made.
 func (f *Function) Optimized(shapes []op.Shape, declined func(optimize.Decline)) (*graph.Graph, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	v, err := f.refresh()
+	ctx := context.Background()
+	if err := f.compiling.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer f.compiling.unlock()
+	v, err := f.refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -169,13 +173,13 @@ func (f *Function) Optimized(shapes []op.Shape, declined func(optimize.Decline))
 	for _, shape := range shapes {
 		facts = append(facts, op.Fact{Shape: shape})
 	}
-	settings := f.opts.settings()
+	settings := f.opts.settings(ctx)
 	settings.Declined = declined
 	return optimize.Specialize(v.general, facts, settings)
 }
 
-func (o *Options) settings() optimize.Settings {
-	return optimize.Settings{Options: o.Optimize, Env: o.Env, Foreign: o.foreign}
+func (o *Options) settings(ctx context.Context) optimize.Settings {
+	return optimize.Settings{Options: o.Optimize, Context: ctx, Env: o.Env, Foreign: o.foreign}
 }
 
 func (f *Function) checkArgs(args []dense.Tensor) error {

@@ -20,6 +20,7 @@ type run struct {
 	arena       dense.Pool
 	env         op.Env
 	cancellable bool
+	journal     op.Journal // what env has, unless the caller keeps one or the run cannot be stopped
 	observe     Observer
 	outermost   *frame // kept for the next run, which is likely of the same program
 	depth       int
@@ -98,12 +99,24 @@ func startRun(env, own *op.Env, observe Observer) *run {
 	}
 	r.env.Context, r.env.Step, r.env.Resources, r.env.Files = env.Context, env.Step, own.Resources, own.Files
 	r.observe, r.cancellable = observe, env.Context.Done() != nil
+	if r.env.Journal = env.Journal; r.cancellable && env.Journal == nil {
+		r.env.Journal = &r.journal
+	}
 	return r
 }
 
-func (r *run) finish() {
+// commit makes the rest of the run certain, unless that is part of a larger call which may yet be undone.
+func (r *run) commit() {
+	if r.depth == 0 && r.env.Journal == &r.journal {
+		r.env.Context, r.env.Journal, r.cancellable = context.Background(), nil, false
+	}
+}
+
+// finish ends a run that began under ctx and returned err.
+func (r *run) finish(ctx context.Context, err error) {
+	r.journal.End(ctx, &r.arena, err)
 	r.arena.Trim(maxIdleArena)
-	r.env.Context, r.env.Step, r.observe = nil, nil, nil
+	r.env.Context, r.env.Step, r.env.Journal, r.observe = nil, nil, nil, nil
 	runs.Put(r)
 	team.Leave()
 }
@@ -140,6 +153,9 @@ func (f *frame) execute(results []dense.Tensor) error {
 	f.drop(p.unused)
 	err := f.cancelled()
 	for i := 0; i < len(p.steps) && err == nil; i++ {
+		if i == p.commit {
+			f.run.commit()
+		}
 		s := &p.steps[i]
 		switch {
 		case s.conditional && f.skip(i):
@@ -178,14 +194,10 @@ func (f *frame) collect(results []dense.Tensor) error {
 }
 
 func (r *run) cancelled() error {
-	if !r.cancellable || r.env.Context.Err() == nil {
+	if !r.cancellable {
 		return nil
 	}
-	return r.cancellation()
-}
-
-func (r *run) cancellation() error {
-	return status.Errorf(status.CodeOf(r.env.Context.Err()), "the run was stopped: %w", context.Cause(r.env.Context))
+	return team.StopWith(r.env.Context).Err()
 }
 
 func (f *frame) drop(slots []int32) {

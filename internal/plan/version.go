@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"context"
 	"hash/maphash"
 	"slices"
 	"sync/atomic"
@@ -127,7 +128,7 @@ func (v *version) add(s *specialisation) {
 	v.specialised.Store(&list)
 }
 
-func (f *Function) programFor(args []dense.Tensor) (*program, error) {
+func (f *Function) programFor(ctx context.Context, args []dense.Tensor) (*program, error) {
 	v := f.current.Load()
 	if v != nil && !v.fresh() {
 		v = nil
@@ -146,19 +147,21 @@ func (f *Function) programFor(args []dense.Tensor) (*program, error) {
 			return p, nil
 		}
 	}
-	return f.compileFor(args, specialise && !f.opts.Optimize.Off())
+	return f.compileFor(ctx, args, specialise && !f.opts.Optimize.Off())
 }
 
-func (f *Function) compileFor(args []dense.Tensor, specialise bool) (*program, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	v, err := f.refresh()
+func (f *Function) compileFor(ctx context.Context, args []dense.Tensor, specialise bool) (*program, error) {
+	if err := f.compiling.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer f.compiling.unlock()
+	v, err := f.refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if !specialise {
 		if v.generic.Load() == nil {
-			p, err := f.compile(v, nil)
+			p, err := f.compile(ctx, v, nil)
 			if err != nil {
 				return nil, err
 			}
@@ -174,15 +177,15 @@ func (f *Function) compileFor(args []dense.Tensor, specialise bool) (*program, e
 		s.types = append(s.types, arg.DType())
 		s.facts = append(s.facts, op.Fact{Shape: op.Dims(slices.Clone(arg.Shape())...), Held: heldShape(arg)})
 	}
-	if s.program, err = f.compile(v, s.facts); err != nil {
+	if s.program, err = f.compile(ctx, v, s.facts); err != nil {
 		return nil, err
 	}
 	v.add(s)
 	return s.program, nil
 }
 
-func (f *Function) compile(v *version, facts []op.Fact) (*program, error) {
-	g, err := optimize.Specialize(v.general, facts, f.opts.settings())
+func (f *Function) compile(ctx context.Context, v *version, facts []op.Fact) (*program, error) {
+	g, err := optimize.Specialize(v.general, facts, f.opts.settings(ctx))
 	if err != nil {
 		return nil, err
 	}
@@ -190,7 +193,7 @@ func (f *Function) compile(v *version, facts []op.Fact) (*program, error) {
 }
 
 // refresh returns the current version, after optimizing the source again if a frozen variable has changed.
-func (f *Function) refresh() (*version, error) {
+func (f *Function) refresh(ctx context.Context) (*version, error) {
 	if old := f.current.Load(); old != nil {
 		if old.fresh() {
 			return old, nil
@@ -201,7 +204,7 @@ func (f *Function) refresh() (*version, error) {
 			}
 		}
 	}
-	v, settings := &version{}, f.opts.settings()
+	v, settings := &version{}, f.opts.settings(ctx)
 	if f.opts.Freeze {
 		settings.Adopt = true
 		settings.Freeze = func(variable *op.Variable) (dense.Tensor, bool) {

@@ -70,6 +70,9 @@ func Define(name string, o Op) {
 // defined holds the ops that fused programs draw on. It is written only during initialization.
 var defined = make(map[string]*Op, 128)
 
+// Defined reports whether an op is element-wise.
+func Defined(name string) bool { return defined[name] != nil }
+
 // loop returns the loop for a node, or nil.
 func (o *Op) loop(n *op.Node, dtype dense.DType) *Loop {
 	if o.configure != nil {

@@ -95,7 +95,7 @@ func fromSeed(seed dense.Tensor) philox { return scrambled(uint64(seed.Int(0)), 
 
 // advance returns the generator in the variable of input 0, and moves the variable on.
 func advance(c *op.Call, blocks uint64) (p philox) {
-	err := op.Must(op.VariableOf(c.In[0])).Update(c.Pool, func(value dense.Tensor) error {
+	err := c.Update(op.Must(op.VariableOf(c.In[0])), func(value dense.Tensor) error {
 		if value.DType() != dense.Int64 || value.Rank() != 1 || value.Len() < stateLength {
 			return status.Invalidf("a generator's state must be %d int64 values, but is %s", stateLength, value.Type())
 		}

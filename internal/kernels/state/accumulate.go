@@ -16,7 +16,7 @@ func accumulateKernel(subtract bool) func(*op.Node) (op.Kernel, error) {
 		}
 		return func(c *op.Call) error {
 			v := variable(c, 0, dtype)
-			return v.Update(c.Pool, func(value dense.Tensor) error {
+			return c.Update(v, func(value dense.Tensor) error {
 				if err := checkSameShape(v, value, "the update", c.In[1]); err != nil {
 					return err
 				}
@@ -31,7 +31,7 @@ func accumulateKernel(subtract bool) func(*op.Node) (op.Kernel, error) {
 func accumulate(c *op.Call, dst, x dense.Tensor, subtract bool) {
 	switch dtype := dst.DType(); dtype {
 	case dense.Float32:
-		accumulateLoop.For(dst.Len(), team.Grain(1),
+		accumulateLoop.Run(team.Never, dst.Len(), team.Grain(1),
 			accumulation{dense.Data[float32](dst), dense.Data[float32](x), subtract})
 	case dense.Float16, dense.BFloat16:
 		wide := c.Convert(dst, dense.Float32)

@@ -21,25 +21,30 @@ func init() {
 		"Update": move.Assign, "Add": move.Add, "Sub": move.Sub, "Mul": move.Mul, "Div": move.Div,
 		"Min": move.Min, "Max": move.Max,
 	} {
-		defineChange("ResourceScatter"+name, func(c *op.Call, value dense.Tensor) error {
+		defineChange("ResourceScatter"+name, true, func(c *op.Call, value dense.Tensor) error {
 			return index.Scatter(c, how, value, c.In[1], c.In[2])
 		})
 		if how != move.Mul && how != move.Div {
-			defineChange("ResourceScatterNd"+name, func(c *op.Call, value dense.Tensor) error {
+			defineChange("ResourceScatterNd"+name, false, func(c *op.Call, value dense.Tensor) error {
 				return index.ScatterNd(c, how, value, c.In[1], c.In[2])
 			})
 		}
 	}
-	defineChange("ResourceStridedSliceAssign", func(c *op.Call, value dense.Tensor) error {
+	defineChange("ResourceStridedSliceAssign", false, func(c *op.Call, value dense.Tensor) error {
 		return array.NewSlicer(c.Node).Assign(value, c.In[1:4], c.In[4])
 	})
 }
 
 // defineChange registers an op that changes the variable in its first input, which has the dtype of its last.
-func defineChange(name string, change func(c *op.Call, value dense.Tensor) error) {
+// ByRows says that its second input lists the rows that change.
+func defineChange(name string, byRows bool, change func(c *op.Call, value dense.Tensor) error) {
 	op.Define(name, plain(op.ScalarOutputs, op.Always(func(c *op.Call) error {
 		v := variable(c, 0, c.In[len(c.In)-1].DType())
-		return v.Update(c.Pool, func(value dense.Tensor) error { return change(c, value) })
+		var rows dense.Tensor
+		if byRows {
+			rows = c.In[1]
+		}
+		return c.UpdateRows(v, rows, func(value dense.Tensor) error { return change(c, value) })
 	})))
 }
 

@@ -155,19 +155,23 @@ func optimizerKernel[T number](n *op.Node, rule func(*step[T]), tuned func(*sett
 		for i := range variables {
 			variables[i] = variable(c, i, u.grad.DType())
 		}
-		return updateAll(c.Pool, variables, u.values[:count], func() error {
+		var rows dense.Tensor
+		if sparse {
+			rows = c.In[grad+1]
+		}
+		return updateAll(c, variables, rows, u.values[:count], func() error {
 			for i, value := range u.values[1:count] {
 				if err := checkSameShape(variables[0], u.values[0], n.InputName(i+1), value); err != nil {
 					return err
 				}
 			}
 			if sparse {
-				return u.applyRows(c.In[grad+1].Ints())
+				return u.applyRows(rows.Ints())
 			}
 			if err := checkSameShape(variables[0], u.values[0], "its gradient", u.grad); err != nil {
 				return err
 			}
-			team.Run(u.grad.Len(), team.Grain(count+1), &u)
+			team.Never.Run(u.grad.Len(), team.Grain(count+1), &u)
 			return nil
 		})
 	}
@@ -182,7 +186,7 @@ func scalar[T number](t dense.Tensor) T {
 
 // updateAll calls change with every variable locked and its value in values. It locks in the order of addresses, so
 // that ops which name the same variables in different orders, or one variable twice, cannot deadlock.
-func updateAll(pool *dense.Pool, variables []*op.Variable, values []dense.Tensor, change func() error) error {
+func updateAll(c *op.Call, variables []*op.Variable, rows dense.Tensor, values []dense.Tensor, change func() error) error {
 	var next *op.Variable
 	for i, v := range variables {
 		if !values[i].Valid() && (next == nil || cmp.Less(uintptr(unsafe.Pointer(v)), uintptr(unsafe.Pointer(next)))) {
@@ -192,13 +196,13 @@ func updateAll(pool *dense.Pool, variables []*op.Variable, values []dense.Tensor
 	if next == nil {
 		return change()
 	}
-	return next.Update(pool, func(value dense.Tensor) error {
+	return c.UpdateRows(next, rows, func(value dense.Tensor) error {
 		for i, v := range variables {
 			if v == next {
 				values[i] = value
 			}
 		}
-		return updateAll(pool, variables, values, change)
+		return updateAll(c, variables, rows, values, change)
 	})
 }
 

@@ -98,7 +98,7 @@ func assign(c *op.Call) error {
 			return err
 		}
 	}
-	return v.Assign(c.Pool, value)
+	return c.Assign(v, value)
 }
 
 func checkSameShape(v *op.Variable, value dense.Tensor, what string, other dense.Tensor) error {
@@ -123,7 +123,7 @@ func destroy(c *op.Call) error {
 }
 
 func countUpTo(c *op.Call) error {
-	return variable(c, 0, c.Node.Type("T")).Update(c.Pool, func(value dense.Tensor) error {
+	return c.Update(variable(c, 0, c.Node.Type("T")), func(value dense.Tensor) error {
 		if value.Rank() != 0 {
 			return status.Invalidf("a counter must be a scalar, but is %s", value.Type())
 		}
