@@ -5,6 +5,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
 )
 
 var (
@@ -67,12 +68,18 @@ func Add[A, B Operand](s *runnel.Scope, a A, b B) *runnel.Tensor {
 	return binary(s, &opAddV2, a, b)
 }
 
-// Div returns a / b. Integers are divided as in Go, towards zero.
+// Div returns a / b. Integers of 32 and 64 bits, such as counts and indices, are divided as in Go, towards zero.
+// Narrower ones are mostly pixels or samples, which that would ruin, so they are refused: use [Cast] or [FloorDiv].
 func Div[A, B Operand](s *runnel.Scope, a A, b B) *runnel.Tensor {
-	if commonType([]operand{examine(a), examine(b)}).IsInteger() {
-		return binary(s, &opDiv, a, b)
+	switch dtype := commonType([]operand{examine(a), examine(b)}); {
+	case !dtype.IsInteger():
+		return binary(s, &opRealDiv, a, b)
+	case dtype.Size() < 4:
+		scope := (*eager.Scope)(s).Failing(status.Invalidf(
+			"a quotient of %s would lose its fraction: Cast to a float first, or use FloorDiv", dtype))
+		return binary((*runnel.Scope)(scope), &opDiv, a, b)
 	}
-	return binary(s, &opRealDiv, a, b)
+	return binary(s, &opDiv, a, b)
 }
 
 // Sub returns a - b.

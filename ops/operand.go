@@ -8,6 +8,8 @@
 package ops
 
 import (
+	"math"
+
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
@@ -16,8 +18,8 @@ import (
 )
 
 // Operand is an input of an op. A variable is read when the op is issued. A number takes the dtype of the operand
-// beside it, and poisons the result if an integer dtype cannot hold it exactly. Tensors are never converted: use
-// [Cast].
+// beside it. It may be rounded to a float's precision, but poisons the result if it is out of the dtype's range, would
+// round to zero, or is a float beside an integer. Tensors are never converted: use [Cast].
 type Operand interface {
 	*runnel.Tensor | *runnel.Variable | int | int32 | int64 | float32 | float64 | complex128 | bool
 }
@@ -94,19 +96,38 @@ func (x *operand) done() {
 	}
 }
 
+// convert returns a number as a constant of another dtype, or a failure if that would make it a different number.
 func convert(number dense.Tensor, dtype dense.DType) *eager.Handle {
 	from := number.DType()
-	if from == dtype {
+	switch {
+	case from == dtype:
 		return eager.Literal(number)
-	}
-	if dtype.Valid() && !dtype.IsBoxed() && dtype != dense.Bool && from != dense.Bool &&
-		(dtype.IsComplex() || !from.IsComplex()) {
-		converted := number.As(dtype)
-		if dtype.IsFloat() || dtype.IsComplex() || converted.Float(0) == number.Float(0) {
+	case !dtype.Valid() || dtype.IsBoxed() || dtype == dense.Bool || from == dense.Bool:
+	case from.IsComplex() && !dtype.IsComplex():
+	case dtype.IsFloat() || dtype.IsComplex():
+		if converted := number.As(dtype); onlyRounded(number, converted) {
+			return eager.Literal(converted)
+		}
+	case from.IsFloat():
+		return eager.Failed(dtype, status.Invalidf(
+			"the number %s is a float, but the operand beside it is %s: Cast that, or write an integer", number, dtype))
+	default:
+		if converted := number.As(dtype); converted.Float(0) == number.Float(0) {
 			return eager.Literal(converted)
 		}
 	}
 	return eager.Failed(dtype, status.Invalidf("the number %s is not a value of %s", number, dtype))
+}
+
+// onlyRounded reports whether a conversion made no part of a number infinite or zero.
+func onlyRounded(number, converted dense.Tensor) bool {
+	kept := func(a, b float64) bool { return math.IsInf(a, 0) == math.IsInf(b, 0) && (a == 0) == (b == 0) }
+	if !converted.DType().IsComplex() {
+		return kept(number.Float(0), converted.Float(0))
+	}
+	widen := func(t dense.Tensor) complex128 { return dense.Data[complex128](t.As(dense.Complex128))[0] }
+	a, b := widen(number), widen(converted)
+	return kept(real(a), real(b)) && kept(imag(a), imag(b))
 }
 
 // commonType returns the dtype that numbers take: that of the first tensor or variable, or else the widest kind.

@@ -3,6 +3,7 @@ package ops_test
 import (
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/runnel-ml/runnel"
@@ -18,10 +19,10 @@ func results(s *runnel.Scope, m *runnel.Tensor, v *runnel.Variable) map[*runnel.
 	top, at := ops.TopK(s, m, 1)
 	percent := func(x *runnel.Tensor) *runnel.Tensor { return ops.Round(s, ops.Mul(s, x, 100)) }
 	return map[*runnel.Tensor]string{
-		ops.Add(s, m, 1):                                   "float32[2,2] [[2 3] [4 5]]",
-		ops.Sub(s, 0.5, v):                                 "float32[2] [-9.5 -19.5]",
-		ops.Mul(s, 2, 1.5):                                 "float64[] 3",
-		ops.Div(s, ints, -2.0):                             "int8[2,2] [[0 -1] [-1 -2]]",
+		ops.Add(s, m, 1):   "float32[2,2] [[2 3] [4 5]]",
+		ops.Sub(s, 0.5, v): "float32[2] [-9.5 -19.5]",
+		ops.Mul(s, 2, 1.5): "float64[] 3",
+		ops.Div(s, ops.Cast(s, m, runnel.Int32), -2): "int32[2,2] [[0 -1] [-1 -2]]",
 		ops.Div(s, 1, m):                                   "float32[2,2] [[1 0.5] [0.33333334 0.25]]",
 		ops.Mod(s, ints, -3):                               "int8[2,2] [[-2 -1] [0 -2]]",
 		ops.Add(s, ints, 0.5):                              "error",
@@ -92,6 +93,32 @@ func TestOps(t *testing.T) {
 			if got := fmt.Sprintf("%#v", result); got != wants[i] && (wants[i] != "error" || result.Err() == nil) {
 				t.Errorf("%s: got %s, want %s", way, got, wants[i])
 			}
+		}
+	}
+}
+
+func TestANumberKeepsItsMeaning(t *testing.T) {
+	s := runnel.New().Scope(t.Context())
+	one := func(dtype runnel.DType) *runnel.Tensor { return ops.Cast(s, 1, dtype) }
+	for result, want := range map[*runnel.Tensor]string{
+		ops.Div(s, one(runnel.Uint8), 255.0):             "is a float",
+		ops.Div(s, one(runnel.Int64), 2.0):               "is a float",
+		ops.Mul(s, 2.0, one(runnel.Uint8)):               "is a float",
+		ops.Div(s, one(runnel.Uint8), 255):               "lose its fraction",
+		ops.Div(s, one(runnel.Int16), one(runnel.Int16)): "lose its fraction",
+		ops.Add(s, one(runnel.Uint32), -1):               "not a value of uint32",
+		ops.Add(s, one(runnel.Float16), 70000):           "not a value of float16",
+		ops.Add(s, one(runnel.Float16), 1e-8):            "not a value of float16",
+		ops.Add(s, one(runnel.Float32), -1e39):           "not a value of float32",
+		ops.Add(s, one(runnel.Complex64), 1+1e39i):       "not a value of complex64",
+		ops.Add(s, one(runnel.Float16), math.Inf(1)):     "float16[] +Inf",
+		ops.Add(s, one(runnel.Float32), math.NaN()):      "float32[] NaN",
+		ops.Mul(s, one(runnel.Float32), 0.1):             "float32[] 0.1",
+		ops.Mul(s, one(runnel.Complex64), 2):             "complex64[] (2+0i)",
+		ops.FloorDiv(s, one(runnel.Int8), -2):            "int8[] -1",
+	} {
+		if got := fmt.Sprintf("%#v", result); !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }
