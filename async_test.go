@@ -121,3 +121,30 @@ func TestReleasedInputsAreForwarded(t *testing.T) {
 	prints(t, ops.Max(s, other), "2")
 	prints(t, ops.Max(s, kept), "1")
 }
+
+func TestReadsOfFilesFollowWrites(t *testing.T) {
+	name := runnel.Scalar("note")
+	read := func(s scope, _ tensors) tensors { return tensors{raw.ReadFile(s, name)} }
+	for way, reader := range map[string]func(scope) tensor{
+		"ReadFile":      func(s scope) tensor { return read(s, nil)[0] },
+		"MatchingFiles": func(s scope) tensor { return ops.Squeeze(s, raw.MatchingFiles(s, runnel.Scalar("n*"))) },
+		"traced":        func(s scope) tensor { return runnel.Trace(read).Call(s, nil)[0] },
+		"a stateless call": func(s scope) tensor {
+			def := must(must(runnel.Trace(read).Function(s, nil)).Export("read"))[0]
+			must(s.Runtime().AddFunctionDef(def, nil))
+			attrs := runnel.Attrs{"f": runnel.FunctionName("read"), "Tout": []runnel.DType{runnel.String}}
+			return must(s.Execute("PartitionedCall", attrs))[0]
+		},
+	} {
+		s := newScope(t, runnel.WithFiles(runnel.ReadWrite(t.TempDir()))).Async()
+		text, open := gated(t, s, name)
+		ok(t, raw.WriteFile(s, name, text))
+		got := reader(s)
+		_ = ops.Neg(s, vector(1)).Err() // time for a read that does not wait
+		open()
+		if got.String() != `"note"` {
+			t.Errorf("%s: got %v", way, got)
+		}
+		ok(t, s.Wait())
+	}
+}

@@ -134,7 +134,7 @@ func shareCaptures(args int, bodies ...*traced) (all []*Handle) {
 func (s *Scope) addControl(
 	name string, attrs op.Attrs, in []*Handle, bodies []*graph.Graph, shapes []op.Shape,
 ) ([]*Handle, error) {
-	if !slices.ContainsFunc(bodies, hasEffects) {
+	if !slices.ContainsFunc(bodies, func(g *graph.Graph) bool { return g.Effect() != op.NoEffect }) {
 		name = "Stateless" + name
 	}
 	attrs["output_shapes"] = shapes
@@ -149,10 +149,6 @@ func (s *Scope) addControl(
 		}
 		return nil
 	})
-}
-
-func hasEffects(g *graph.Graph) bool {
-	return slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Op != "Placeholder" && n.IsEffect() })
 }
 
 // Loop replaces the state by the body's results for as long as the condition holds, and returns the last state. Under

@@ -202,6 +202,7 @@ func (f *Function) compile(rt *Runtime, epoch uint64) *binding {
 	}
 	b.plan, b.noKernel = plan.New(f.withConstants(), options)
 	if b.plan != nil {
+		b.node.Def.Effect = b.plan.Source().Effect() // with that of the functions that it calls
 		b.survey(rt, b.plan.Source())
 	}
 	if b.noKernel == nil && !b.scatters && !b.distributed {
@@ -215,9 +216,9 @@ func (f *Function) asNode() *op.Node {
 	g := f.graph
 	n := &op.Node{Op: g.Name, OutTypes: graph.Types(g.Outputs)}
 	n.InTypes = xslices.Map(g.Inputs, func(in *graph.Node) dense.DType { return in.OutTypes[0] })
-	n.Sig = &op.Signature{Name: g.Name, Stateful: hasEffects(g)}
+	n.Sig = &op.Signature{Name: g.Name}
 	shapes := xslices.Map(g.Outputs, graph.Edge.Shape)
-	n.Def = &op.Def{SelfChecking: true, Shape: func(s *op.Infer) error {
+	n.Def = &op.Def{SelfChecking: true, Effect: g.Effect(), Shape: func(s *op.Infer) error {
 		for i, shape := range shapes {
 			s.SetShape(i, shape)
 		}

@@ -160,7 +160,7 @@ func (t *tracer) addNode(s *Scope, bound *op.Node, in []*Handle, complete func(*
 		return nil, err
 	}
 	t.graph.Nodes = append(t.graph.Nodes, n)
-	if bound.IsEffect() && !n.Is("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape") {
+	if bound.Effect() == op.Writes {
 		t.graph.Targets = append(t.graph.Targets, n)
 	}
 	return xslices.Map(n.Outs(), func(e graph.Edge) *Handle { return t.handle(e, s.device) }), nil

@@ -108,7 +108,7 @@ func ExportFunction(name string, g *Graph) (*tfpb.FunctionDef, error) {
 			f.Signature.ControlOutput, f.ControlRet[target] = append(f.Signature.ControlOutput, target), target
 		}
 	}
-	f.Signature.IsStateful = slices.ContainsFunc(g.Nodes, func(n *Node) bool { return n.Sig.Stateful })
+	f.Signature.IsStateful = g.Effect() != op.NoEffect
 	return f, nil
 }
 
@@ -219,7 +219,7 @@ func (e *exporter) nodes() ([]*tfpb.NodeDef, error) {
 		}
 		control := n.Control
 		// Those without inputs only make handles, and a _Send must not wait for what may be waiting for it.
-		if n.Sig.Stateful && len(n.In) > 0 && !conditional[n] && !n.Transfers() {
+		if n.IsEffect() && len(n.In) > 0 && !conditional[n] && !n.Transfers() {
 			if lastStateful != nil && !slices.Contains(control, lastStateful) {
 				control = append(slices.Clip(control), lastStateful)
 			}

@@ -256,6 +256,16 @@ func (g *Graph) Walk(visit func(*Graph)) {
 	}
 }
 
+// Effect returns the strongest effect of any node in g, or in the bodies that are linked into it.
+func (g *Graph) Effect() (effect op.Effect) {
+	g.Walk(func(g *Graph) {
+		for _, n := range g.Nodes {
+			effect = max(effect, n.Effect())
+		}
+	})
+	return effect
+}
+
 // Conditional returns the nodes whose outputs may be dead: each Switch, and all that depends on one.
 func (g *Graph) Conditional() map[*Node]bool {
 	var found map[*Node]bool

@@ -254,7 +254,7 @@ func (l *lifting) split(before []*Node) (condition, body *Graph, err error) {
 	}
 	body = part("_body", l.next, nil)
 	for _, n := range body.Nodes {
-		if inCondition[n] && n.Sig.Stateful && n.Form() == Plain && !n.Is(VariableReads...) {
+		if inCondition[n] && n.Sig.Stateful && n.Form() == Plain && n.Effect() == op.Writes {
 			return nil, nil, status.Errorf(status.Unimplemented, "its condition and its body share node %q (%s), "+
 				"which has state", n.Name, n.Op)
 		}

@@ -52,6 +52,10 @@ type Def struct {
 	// It is for ops whose dispatch time matters; their kernels cannot use Call.Output.
 	SelfChecking bool
 
+	// Effect is set where the signature misleads: TensorFlow does not mark ReadFile as stateful, nor tell an op that
+	// reads a variable from one that writes it.
+	Effect Effect
+
 	// Widen names the dtypes that the kernel never sees, because they are converted on the way in and out.
 	Widen Widening
 

@@ -26,12 +26,6 @@ type Node struct {
 	err    error
 }
 
-// IsEffect reports whether the op must keep its place among side effects.
-func (n *Node) IsEffect() bool {
-	return n.Sig.Stateful || len(n.OutTypes) == 0 ||
-		slices.Contains(n.InTypes, dense.Resource) && n.Op != "Identity" && n.Op != "IdentityN"
-}
-
 // IsTransient reports whether the op has one output, and its kernel can keep no reference to that. The output may then
 // be made in a Cell that is used again once the output has been copied from it.
 func (n *Node) IsTransient() bool {

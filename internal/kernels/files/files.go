@@ -16,7 +16,7 @@ import (
 )
 
 func init() {
-	define("ReadFile", scalars, func(c *op.Call) error {
+	defineReader("ReadFile", scalars, func(c *op.Call) error {
 		str(c.Output(0))[0] = op.Must(Read(c.Env, str(c.In[0])[0]))
 		return nil
 	})
@@ -24,7 +24,7 @@ func init() {
 		name := str(c.In[0])[0]
 		return op.Must(granted(c.Env, name)).WriteFile(name, []byte(str(c.In[1])[0]))
 	})
-	define("MatchingFiles", func(s *op.Infer) error {
+	defineReader("MatchingFiles", func(s *op.Infer) error {
 		s.Set(0, op.Unknown)
 		return nil
 	}, matchingFiles)
@@ -40,6 +40,13 @@ func init() {
 
 func define(name string, shape func(*op.Infer) error, kernel op.Kernel) {
 	op.Define(name, op.Def{Shape: shape, Kernel: op.Always(kernel), Grad: op.NoGradient, Saves: op.SavesNothing})
+}
+
+// defineReader is define for an op that only reads files.
+func defineReader(name string, shape func(*op.Infer) error, kernel op.Kernel) {
+	op.Define(name, op.Def{
+		Shape: shape, Kernel: op.Always(kernel), Effect: op.Reads, Grad: op.NoGradient, Saves: op.SavesNothing,
+	})
 }
 
 func str(t dense.Tensor) []string { return dense.Data[string](t) }

@@ -37,7 +37,8 @@ func init() {
 	define := func(name string, shape func(*op.Infer) error, kernel op.Kernel, grad func(*op.Backward),
 		versions ...string) {
 		for _, version := range versions {
-			op.Define("TensorArray"+name+version, op.Def{Shape: shape, Kernel: op.Always(kernel), Grad: grad})
+			op.Define("TensorArray"+name+version, op.Def{Shape: shape, Kernel: op.Always(kernel), Grad: grad,
+				Effect: op.Writes})
 		}
 	}
 	all := []string{"", "V2", "V3"}

@@ -21,7 +21,7 @@ func init() {
 	for _, version := range []string{"", "V2"} {
 		define := func(name string, shape func(*op.Infer) error, kernel op.Kernel) {
 			op.Define(name+version, op.Def{Shape: shape, Kernel: op.Always(kernel), Grad: op.NoGradient,
-				Saves: op.SavesNothing})
+				Effect: op.Writes, Saves: op.SavesNothing})
 		}
 		define("Stack", func(s *op.Infer) error { setHandleShape(s); return nil }, newStack)
 		define("StackPush", op.LikeInput(1), onStack((*tensorStack).push))

@@ -12,9 +12,9 @@ import (
 // The ops in this file read or change parts of a variable.
 func init() {
 	op.Define("ResourceGather", op.Def{Shape: unknownShapes, SelfChecking: true, Kernel: gatherKernel,
-		Grad: gatherGrad, Saves: op.SavesInputs})
+		Effect: op.Reads, Grad: gatherGrad, Saves: op.SavesInputs})
 	op.Define("ResourceGatherNd", op.Def{Shape: unknownShapes, SelfChecking: true, Grad: gatherNdGrad,
-		Saves: op.SavesInputs, Kernel: op.Always(func(c *op.Call) error {
+		Effect: op.Reads, Saves: op.SavesInputs, Kernel: op.Always(func(c *op.Call) error {
 			return index.GatherNd(c, read(c, c.Node.OutTypes[0]), c.In[1])
 		})})
 	for name, how := range map[string]move.Update{

@@ -16,17 +16,17 @@ import (
 func init() {
 	op.Define("VarHandleOp", plain(op.ScalarOutputs, op.Always(varHandle)))
 	op.Define("ReadVariableOp", op.Def{Shape: unknownShapes, SelfChecking: true, Saves: op.SavesNothing,
-		Grad: func(g *op.Backward) { g.Set(0, g.Upstream(0)) },
+		Effect: op.Reads, Grad: func(g *op.Backward) { g.Set(0, g.Upstream(0)) },
 		Kernel: op.Always(func(c *op.Call) error {
 			c.SetOutput(0, read(c, c.Node.OutTypes[0]))
 			return nil
 		})})
-	op.Define("VarIsInitializedOp", plain(op.ScalarOutputs, op.Always(func(c *op.Call) error {
+	op.Define("VarIsInitializedOp", reader(op.ScalarOutputs, op.Always(func(c *op.Call) error {
 		v, err := op.VariableOf(c.In[0])
 		dense.Data[bool](c.Output(0))[0] = err == nil && v.Initialized()
 		return nil
 	})))
-	op.Define("VariableShape", plain(vectorShape, op.Always(func(c *op.Call) error {
+	op.Define("VariableShape", reader(vectorShape, op.Always(func(c *op.Call) error {
 		shape := read(c, dense.Invalid).Shape()
 		c.NewOutput(0, len(shape)).SetInts(shape)
 		return nil
@@ -135,4 +135,11 @@ func countUpTo(c *op.Call) error {
 		value.SetInts([]int{count + 1})
 		return nil
 	})
+}
+
+// reader is plain for an op that only looks at its variable.
+func reader(shape func(*op.Infer) error, kernel func(*op.Node) (op.Kernel, error)) op.Def {
+	def := plain(shape, kernel)
+	def.Effect = op.Reads
+	return def
 }
