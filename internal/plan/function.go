@@ -1,8 +1,8 @@
 // Package plan compiles graphs to flat programs and runs them.
 //
 // A Function is optimized once without knowing its argument shapes. From that general graph it derives a specialised
-// program for each set of shapes that it is called with, and one generic program for when shapes keep changing. All of
-// them share the same constants, and so the same packed weights.
+// program for each set of shapes that it is called with. All of them share the same constants, and so the same packed
+// weights.
 package plan
 
 import (
@@ -49,8 +49,7 @@ type Function struct {
 	source *graph.Graph
 	opts   Options
 
-	mustCompile bool // never run the generic program
-	needsStep   bool // the graph makes resources that must end with each run
+	needsStep bool // the graph makes resources that must end with each run
 
 	current   atomic.Pointer[version]
 	compiling compileLock
@@ -66,13 +65,12 @@ func New(g *graph.Graph, opts Options) (*Function, error) {
 	opts.recursive = new(sync.Map)
 	f := &Function{source: linked, opts: opts, compiling: newCompileLock(), thawed: map[*op.Variable]bool{}}
 	if opts.Optimize.Disable&optimize.JIT == 0 {
-		f.mustCompile = linked.Attrs.Bool(mustCompile)
-		f.source = markCompiled(linked, f.mustCompile)
+		f.source = markCompiled(linked, linked.Attrs.Bool(mustCompile))
 	}
 	return f, f.checkKernels()
 }
 
-// mustCompile marks a function, or one call of it, that must become a specialised program of native kernels.
+// mustCompile marks a function, or one call of it, that must run on native kernels.
 const mustCompile = "_XlaMustCompile"
 
 // markCompiled returns a marked copy of g if it is compiled, and otherwise g with such copies of the bodies that are.

@@ -192,9 +192,6 @@ func TestManyShapesFromManyGoroutines(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	if n := len(f.current.Load().specialisations()); n > maxSpecialised {
-		t.Errorf("%d programs are cached", n)
-	}
 }
 
 func TestAWarmRunAllocatesOnlyItsOutput(t *testing.T) {
