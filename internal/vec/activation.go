@@ -7,20 +7,22 @@ type Kind uint8
 
 // The kinds of activation. All of them keep a NaN.
 const (
-	KindNone      Kind = iota // x
-	KindClamp                 // min(max(x, Alpha), Beta): ReLU is 0 to +Inf, ReLU6 is 0 to 6
-	KindLeakyRelu             // x if x > 0, else Alpha*x
-	KindElu                   // x if x > 0, else exp(x)-1
-	KindSigmoid               // 1/(1+exp(-x))
-	KindTanh                  // tanh(x)
-	KindSwish                 // x*sigmoid(x)
-	KindHardSwish             // x*min(max(x+3, 0), 6)/6
-	KindGelu                  // x*(1+erf(x/sqrt(2)))/2
-	KindGeluTanh              // x*(1+tanh(sqrt(2/pi)*(x+0.044715*x^3)))/2
+	KindNone              Kind = iota // x
+	KindClamp                         // min(max(x, Alpha), Beta): ReLU is 0 to +Inf, ReLU6 is 0 to 6
+	KindLeakyRelu                     // x if x > 0, else Alpha*x
+	KindElu                           // x if x > 0, else exp(x)-1
+	KindSigmoid                       // 1/(1+exp(-x))
+	KindTanh                          // tanh(x)
+	KindSwish                         // x*sigmoid(x)
+	KindHardSwish                     // x*(min(max(x+3, 0), 6)*(1/6))
+	KindHardSwishQuotient             // x*min(max(x+3, 0), 6)/6, which overflows sooner
+	KindGelu                          // x*(1+erf(x/sqrt(2)))/2
+	KindGeluTanh                      // x*(1+tanh(sqrt(2/pi)*(x+0.044715*x^3)))/2
 )
 
 var kindNames = [...]string{
-	"", "clamp", "leaky_relu", "elu", "sigmoid", "tanh", "swish", "hard_swish", "gelu", "gelu_tanh",
+	"", "clamp", "leaky_relu", "elu", "sigmoid", "tanh", "swish", "hard_swish", "hard_swish_quotient", "gelu",
+	"gelu_tanh",
 }
 
 // String returns the name that ParseActivation takes.
@@ -33,7 +35,7 @@ type Activation struct {
 }
 
 // ParseActivation returns the activation called name: "", "clamp", "leaky_relu", "elu", "sigmoid", "tanh", "swish",
-// "hard_swish", "gelu" or "gelu_tanh".
+// "hard_swish", "hard_swish_quotient", "gelu" or "gelu_tanh".
 func ParseActivation(name string, alpha, beta float32) (Activation, error) {
 	for k, known := range kindNames {
 		if name == known {

@@ -187,6 +187,11 @@ var portable = kernels{
 				dst[i] = v * (min(max(v+3, 0), 6) * (1. / 6))
 			}
 		}),
+		KindHardSwishQuotient: byRow(func(dst, x []float32, _, _ float32) {
+			for i, v := range x {
+				dst[i] = v * min(max(v+3, 0), 6) / 6
+			}
+		}),
 		KindElu:     smooth(func(x float64) float64 { return max(x, 0) + math.Expm1(min(x, 0)) }),
 		KindSigmoid: smooth(sigmoid),
 		KindTanh:    smooth(math.Tanh),

@@ -128,6 +128,9 @@ func swishAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha
 func hardSwishAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
 
 //go:noescape
+func hardSwishQuotientAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+
+//go:noescape
 func geluAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
 
 //go:noescape
@@ -324,6 +327,9 @@ func swishAVX512(dst []float32, x []float32, rows int, cols int, stride int, alp
 
 //go:noescape
 func hardSwishAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+
+//go:noescape
+func hardSwishQuotientAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
 
 //go:noescape
 func geluAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)

@@ -4516,6 +4516,104 @@ DATA splat40c00000AVX2<>+16(SB)/8, $0x40c0000040c00000
 DATA splat40c00000AVX2<>+24(SB)/8, $0x40c0000040c00000
 GLOBL splat40c00000AVX2<>(SB), RODATA|NOPTR, $32
 
+// func hardSwishQuotientAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+// Requires: AVX
+TEXT ·hardSwishQuotientAVX2(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+56(FP), DX
+	MOVQ stride+64(FP), BX
+	SHLQ $0x02, BX
+	MOVQ rows+48(FP), SI
+
+repeat214:
+	XORQ    DI, DI
+	LEAQ    -32(DX), R8
+	CMPQ    DI, R8
+	JGT     end216
+	PCALIGN $0x20
+
+loop215:
+	VMOVUPS (CX)(DI*4), Y0
+	VMOVUPS 32(CX)(DI*4), Y1
+	VMOVUPS 64(CX)(DI*4), Y2
+	VMOVUPS 96(CX)(DI*4), Y3
+	VMOVUPS splat40400000AVX2<>+0(SB), Y4
+	VADDPS  Y4, Y0, Y5
+	VADDPS  Y4, Y1, Y6
+	VADDPS  Y4, Y2, Y7
+	VADDPS  Y4, Y3, Y4
+	VMOVUPS splat00000000AVX2<>+0(SB), Y8
+	VMAXPS  Y5, Y8, Y5
+	VMAXPS  Y6, Y8, Y6
+	VMAXPS  Y7, Y8, Y7
+	VMAXPS  Y4, Y8, Y4
+	VMOVUPS splat40c00000AVX2<>+0(SB), Y8
+	VMINPS  Y5, Y8, Y5
+	VMINPS  Y6, Y8, Y6
+	VMINPS  Y7, Y8, Y7
+	VMINPS  Y4, Y8, Y4
+	VMULPS  Y5, Y0, Y0
+	VMULPS  Y6, Y1, Y1
+	VMULPS  Y7, Y2, Y2
+	VMULPS  Y4, Y3, Y3
+	VMOVUPS splat40c00000AVX2<>+0(SB), Y4
+	VDIVPS  Y4, Y0, Y0
+	VDIVPS  Y4, Y1, Y1
+	VDIVPS  Y4, Y2, Y2
+	VDIVPS  Y4, Y3, Y3
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS Y1, 32(AX)(DI*4)
+	VMOVUPS Y2, 64(AX)(DI*4)
+	VMOVUPS Y3, 96(AX)(DI*4)
+	ADDQ    $0x20, DI
+	CMPQ    DI, R8
+	JLE     loop215
+
+end216:
+	LEAQ -8(DX), R8
+	CMPQ DI, R8
+	JGT  end218
+
+loop217:
+	VMOVUPS (CX)(DI*4), Y0
+	VADDPS  splat40400000AVX2<>+0(SB), Y0, Y1
+	VMOVUPS splat00000000AVX2<>+0(SB), Y2
+	VMAXPS  Y1, Y2, Y1
+	VMOVUPS splat40c00000AVX2<>+0(SB), Y2
+	VMINPS  Y1, Y2, Y1
+	VMULPS  Y1, Y0, Y0
+	VDIVPS  splat40c00000AVX2<>+0(SB), Y0, Y0
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $0x08, DI
+	CMPQ    DI, R8
+	JLE     loop217
+
+end218:
+	MOVQ       DX, R8
+	SUBQ       DI, R8
+	JEQ        done219
+	LEAQ       tailMaskAVX2<>+0(SB), R9
+	NEGQ       R8
+	VMOVUPS    32(R9)(R8*4), Y0
+	VMASKMOVPS (CX)(DI*4), Y0, Y1
+	VADDPS     splat40400000AVX2<>+0(SB), Y1, Y2
+	VMOVUPS    splat00000000AVX2<>+0(SB), Y3
+	VMAXPS     Y2, Y3, Y2
+	VMOVUPS    splat40c00000AVX2<>+0(SB), Y3
+	VMINPS     Y2, Y3, Y2
+	VMULPS     Y2, Y1, Y1
+	VDIVPS     splat40c00000AVX2<>+0(SB), Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(DI*4)
+
+done219:
+	ADDQ BX, AX
+	ADDQ BX, CX
+	DECQ SI
+	JNE  repeat214
+	VZEROUPPER
+	RET
+
 // func geluAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
 // Requires: AVX, FMA3
 TEXT ·geluAVX2(SB), NOSPLIT, $0-80
@@ -4526,14 +4624,14 @@ TEXT ·geluAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat214:
+repeat220:
 	XORQ    DI, DI
 	LEAQ    -24(DX), R8
 	CMPQ    DI, R8
-	JGT     end216
+	JGT     end222
 	PCALIGN $0x20
 
-loop215:
+loop221:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -4617,14 +4715,14 @@ loop215:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop215
+	JLE         loop221
 
-end216:
+end222:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JGT  end218
+	JGT  end224
 
-loop217:
+loop223:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMULPS      splat3f3504f3AVX2<>+0(SB), Y0, Y1
 	VMOVUPS     splatc0675309AVX2<>+0(SB), Y2
@@ -4652,12 +4750,12 @@ loop217:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop217
+	JLE         loop223
 
-end218:
+end224:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JEQ         done219
+	JEQ         done225
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -4687,11 +4785,11 @@ end218:
 	VMULPS      Y1, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done219:
+done225:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat214
+	JNE  repeat220
 	VZEROUPPER
 	RET
 
@@ -4705,14 +4803,14 @@ TEXT ·geluTanhAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat220:
+repeat226:
 	XORQ    DI, DI
 	LEAQ    -24(DX), R8
 	CMPQ    DI, R8
-	JGT     end222
+	JGT     end228
 	PCALIGN $0x20
 
-loop221:
+loop227:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -4790,14 +4888,14 @@ loop221:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop221
+	JLE         loop227
 
-end222:
+end228:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JGT  end224
+	JGT  end230
 
-loop223:
+loop229:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMULPS      Y0, Y0, Y1
 	VMOVUPS     splat3d922279AVX2<>+0(SB), Y2
@@ -4823,12 +4921,12 @@ loop223:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop223
+	JLE         loop229
 
-end224:
+end230:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JEQ         done225
+	JEQ         done231
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -4856,11 +4954,11 @@ end224:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done225:
+done231:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat220
+	JNE  repeat226
 	VZEROUPPER
 	RET
 
@@ -4886,10 +4984,10 @@ TEXT ·reluGradAVX2(SB), NOSPLIT, $0-72
 	XORQ    SI, SI
 	LEAQ    -32(BX), DI
 	CMPQ    SI, DI
-	JGT     end227
+	JGT     end233
 	PCALIGN $0x20
 
-loop226:
+loop232:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS 32(CX)(SI*4), Y1
 	VMOVUPS 64(CX)(SI*4), Y2
@@ -4914,14 +5012,14 @@ loop226:
 	VMOVUPS Y3, 96(AX)(SI*4)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop226
+	JLE     loop232
 
-end227:
+end233:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JGT  end229
+	JGT  end235
 
-loop228:
+loop234:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VCMPPS  $0x11, (DX)(SI*4), Y1, Y1
@@ -4930,11 +5028,11 @@ loop228:
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop228
+	JLE     loop234
 
-end229:
+end235:
 	SUBQ       SI, BX
-	JEQ        done230
+	JEQ        done236
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*4), Y0
@@ -4946,7 +5044,7 @@ end229:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 
-done230:
+done236:
 	VZEROUPPER
 	RET
 
@@ -4960,10 +5058,10 @@ TEXT ·relu6GradAVX2(SB), NOSPLIT, $0-72
 	XORQ    SI, SI
 	LEAQ    -32(BX), DI
 	CMPQ    SI, DI
-	JGT     end232
+	JGT     end238
 	PCALIGN $0x20
 
-loop231:
+loop237:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS 32(CX)(SI*4), Y1
 	VMOVUPS 64(CX)(SI*4), Y2
@@ -4997,14 +5095,14 @@ loop231:
 	VMOVUPS Y3, 96(AX)(SI*4)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop231
+	JLE     loop237
 
-end232:
+end238:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JGT  end234
+	JGT  end240
 
-loop233:
+loop239:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VCMPPS  $0x11, (DX)(SI*4), Y1, Y1
@@ -5016,11 +5114,11 @@ loop233:
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop233
+	JLE     loop239
 
-end234:
+end240:
 	SUBQ       SI, BX
-	JEQ        done235
+	JEQ        done241
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*4), Y0
@@ -5035,7 +5133,7 @@ end234:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 
-done235:
+done241:
 	VZEROUPPER
 	RET
 
@@ -5049,10 +5147,10 @@ TEXT ·sigmoidGradAVX2(SB), NOSPLIT, $0-72
 	XORQ    SI, SI
 	LEAQ    -32(BX), DI
 	CMPQ    SI, DI
-	JGT     end237
+	JGT     end243
 	PCALIGN $0x20
 
-loop236:
+loop242:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS 32(CX)(SI*4), Y1
 	VMOVUPS 64(CX)(SI*4), Y2
@@ -5076,14 +5174,14 @@ loop236:
 	VMOVUPS Y3, 96(AX)(SI*4)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop236
+	JLE     loop242
 
-end237:
+end243:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JGT  end239
+	JGT  end245
 
-loop238:
+loop244:
 	VMOVUPS (CX)(SI*4), Y0
 	VMULPS  (DX)(SI*4), Y0, Y1
 	VMOVUPS splat3f800000AVX2<>+0(SB), Y2
@@ -5092,11 +5190,11 @@ loop238:
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop238
+	JLE     loop244
 
-end239:
+end245:
 	SUBQ       SI, BX
-	JEQ        done240
+	JEQ        done246
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*4), Y0
@@ -5108,7 +5206,7 @@ end239:
 	VMULPS     Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 
-done240:
+done246:
 	VZEROUPPER
 	RET
 
@@ -5122,10 +5220,10 @@ TEXT ·tanhGradAVX2(SB), NOSPLIT, $0-72
 	XORQ    SI, SI
 	LEAQ    -32(BX), DI
 	CMPQ    SI, DI
-	JGT     end242
+	JGT     end248
 	PCALIGN $0x20
 
-loop241:
+loop247:
 	VMOVUPS (CX)(SI*4), Y0
 	VMOVUPS 32(CX)(SI*4), Y1
 	VMOVUPS 64(CX)(SI*4), Y2
@@ -5149,14 +5247,14 @@ loop241:
 	VMOVUPS Y3, 96(AX)(SI*4)
 	ADDQ    $0x20, SI
 	CMPQ    SI, DI
-	JLE     loop241
+	JLE     loop247
 
-end242:
+end248:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JGT  end244
+	JGT  end250
 
-loop243:
+loop249:
 	VMOVUPS (CX)(SI*4), Y0
 	VMULPS  Y0, Y0, Y0
 	VMOVUPS splat3f800000AVX2<>+0(SB), Y1
@@ -5165,11 +5263,11 @@ loop243:
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, DI
-	JLE     loop243
+	JLE     loop249
 
-end244:
+end250:
 	SUBQ       SI, BX
-	JEQ        done245
+	JEQ        done251
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       BX
 	VMOVUPS    32(DI)(BX*4), Y0
@@ -5181,7 +5279,7 @@ end244:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(SI*4)
 
-done245:
+done251:
 	VZEROUPPER
 	RET
 
@@ -5195,10 +5293,10 @@ TEXT ·lessAVX2(SB), NOSPLIT, $0-72
 	XORQ    SI, SI
 	LEAQ    -32(BX), DI
 	CMPQ    SI, DI
-	JGT     end247
+	JGT     end253
 	PCALIGN $0x20
 
-loop246:
+loop252:
 	VMOVUPS      (CX)(SI*4), Y0
 	VMOVUPS      32(CX)(SI*4), Y1
 	VMOVUPS      64(CX)(SI*4), Y2
@@ -5229,14 +5327,14 @@ loop246:
 	VMOVQ        X1, 24(AX)(SI*1)
 	ADDQ         $0x20, SI
 	CMPQ         SI, DI
-	JLE          loop246
+	JLE          loop252
 
-end247:
+end253:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JGT  end249
+	JGT  end255
 
-loop248:
+loop254:
 	VMOVUPS      (CX)(SI*4), Y0
 	VCMPPS       $0x11, (DX)(SI*4), Y0, Y0
 	VPSRLD       $0x1f, Y0, Y0
@@ -5246,9 +5344,9 @@ loop248:
 	VMOVQ        X1, (AX)(SI*1)
 	ADDQ         $0x08, SI
 	CMPQ         SI, DI
-	JLE          loop248
+	JLE          loop254
 
-end249:
+end255:
 	VZEROUPPER
 	RET
 
@@ -5262,10 +5360,10 @@ TEXT ·lessEqualAVX2(SB), NOSPLIT, $0-72
 	XORQ    SI, SI
 	LEAQ    -32(BX), DI
 	CMPQ    SI, DI
-	JGT     end251
+	JGT     end257
 	PCALIGN $0x20
 
-loop250:
+loop256:
 	VMOVUPS      (CX)(SI*4), Y0
 	VMOVUPS      32(CX)(SI*4), Y1
 	VMOVUPS      64(CX)(SI*4), Y2
@@ -5296,14 +5394,14 @@ loop250:
 	VMOVQ        X1, 24(AX)(SI*1)
 	ADDQ         $0x20, SI
 	CMPQ         SI, DI
-	JLE          loop250
+	JLE          loop256
 
-end251:
+end257:
 	LEAQ -8(BX), DI
 	CMPQ SI, DI
-	JGT  end253
+	JGT  end259
 
-loop252:
+loop258:
 	VMOVUPS      (CX)(SI*4), Y0
 	VCMPPS       $0x12, (DX)(SI*4), Y0, Y0
 	VPSRLD       $0x1f, Y0, Y0
@@ -5313,9 +5411,9 @@ loop252:
 	VMOVQ        X1, (AX)(SI*1)
 	ADDQ         $0x08, SI
 	CMPQ         SI, DI
-	JLE          loop252
+	JLE          loop258
 
-end253:
+end259:
 	VZEROUPPER
 	RET
 
@@ -5330,10 +5428,10 @@ TEXT ·chooseAVX2(SB), NOSPLIT, $0-96
 	XORQ    DI, DI
 	LEAQ    -32(SI), R8
 	CMPQ    DI, R8
-	JGT     end255
+	JGT     end261
 	PCALIGN $0x20
 
-loop254:
+loop260:
 	VPMOVZXBD (CX)(DI*1), Y0
 	VPCMPGTD  splat00000000AVX2<>+0(SB), Y0, Y0
 	VPMOVZXBD 8(CX)(DI*1), Y1
@@ -5356,14 +5454,14 @@ loop254:
 	VMOVUPS   Y3, 96(AX)(DI*4)
 	ADDQ      $0x20, DI
 	CMPQ      DI, R8
-	JLE       loop254
+	JLE       loop260
 
-end255:
+end261:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end257
+	JGT  end263
 
-loop256:
+loop262:
 	VPMOVZXBD (CX)(DI*1), Y0
 	VPCMPGTD  splat00000000AVX2<>+0(SB), Y0, Y0
 	VMOVUPS   (BX)(DI*4), Y1
@@ -5371,9 +5469,9 @@ loop256:
 	VMOVUPS   Y0, (AX)(DI*4)
 	ADDQ      $0x08, DI
 	CMPQ      DI, R8
-	JLE       loop256
+	JLE       loop262
 
-end257:
+end263:
 	VZEROUPPER
 	RET
 
@@ -5393,10 +5491,10 @@ TEXT ·sumAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -64(CX), BX
 	CMPQ    DX, BX
-	JGT     end259
+	JGT     end265
 	PCALIGN $0x20
 
-loop258:
+loop264:
 	PREFETCHT0 2048(AX)(DX*4)
 	PREFETCHT0 2112(AX)(DX*4)
 	PREFETCHT0 2176(AX)(DX*4)
@@ -5411,29 +5509,29 @@ loop258:
 	VADDPS     224(AX)(DX*4), Y7, Y7
 	ADDQ       $0x40, DX
 	CMPQ       DX, BX
-	JLE        loop258
+	JLE        loop264
 
-end259:
+end265:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JGT  end261
+	JGT  end267
 
-loop260:
+loop266:
 	VADDPS (AX)(DX*4), Y0, Y0
 	ADDQ   $0x08, DX
 	CMPQ   DX, BX
-	JLE    loop260
+	JLE    loop266
 
-end261:
+end267:
 	SUBQ       DX, CX
-	JEQ        done262
+	JEQ        done268
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
 	VMASKMOVPS (AX)(DX*4), Y8, Y8
 	VADDPS     Y8, Y0, Y0
 
-done262:
+done268:
 	VADDPS     Y4, Y0, Y0
 	VADDPS     Y5, Y1, Y1
 	VADDPS     Y6, Y2, Y2
@@ -5459,7 +5557,7 @@ TEXT ·rowSumsAVX2(SB), NOSPLIT, $0-56
 	MOVQ cols+48(FP), DX
 	MOVQ dst_len+8(FP), BX
 
-repeat263:
+repeat269:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -5467,10 +5565,10 @@ repeat263:
 	XORQ    SI, SI
 	LEAQ    -32(DX), DI
 	CMPQ    SI, DI
-	JGT     end265
+	JGT     end271
 	PCALIGN $0x20
 
-loop264:
+loop270:
 	PREFETCHT0 2048(CX)(SI*4)
 	PREFETCHT0 2112(CX)(SI*4)
 	VADDPS     (CX)(SI*4), Y0, Y0
@@ -5479,30 +5577,30 @@ loop264:
 	VADDPS     96(CX)(SI*4), Y3, Y3
 	ADDQ       $0x20, SI
 	CMPQ       SI, DI
-	JLE        loop264
+	JLE        loop270
 
-end265:
+end271:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JGT  end267
+	JGT  end273
 
-loop266:
+loop272:
 	VADDPS (CX)(SI*4), Y0, Y0
 	ADDQ   $0x08, SI
 	CMPQ   SI, DI
-	JLE    loop266
+	JLE    loop272
 
-end267:
+end273:
 	MOVQ       DX, DI
 	SUBQ       SI, DI
-	JEQ        done268
+	JEQ        done274
 	LEAQ       tailMaskAVX2<>+0(SB), R8
 	NEGQ       DI
 	VMOVUPS    32(R8)(DI*4), Y4
 	VMASKMOVPS (CX)(SI*4), Y4, Y4
 	VADDPS     Y4, Y0, Y0
 
-done268:
+done274:
 	VADDPS     Y2, Y0, Y0
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y1, Y0, Y0
@@ -5516,7 +5614,7 @@ done268:
 	ADDQ       $0x04, AX
 	LEAQ       (CX)(DX*4), CX
 	DECQ       BX
-	JNE        repeat263
+	JNE        repeat269
 	VZEROUPPER
 	RET
 
@@ -5536,10 +5634,10 @@ TEXT ·maxAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -32(CX), BX
 	CMPQ    DX, BX
-	JGT     end270
+	JGT     end276
 	PCALIGN $0x20
 
-loop269:
+loop275:
 	VMOVUPS (AX)(DX*4), Y8
 	VMOVUPS 32(AX)(DX*4), Y9
 	VMOVUPS 64(AX)(DX*4), Y10
@@ -5558,25 +5656,25 @@ loop269:
 	VORPS   Y11, Y7, Y7
 	ADDQ    $0x20, DX
 	CMPQ    DX, BX
-	JLE     loop269
+	JLE     loop275
 
-end270:
+end276:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JGT  end272
+	JGT  end278
 
-loop271:
+loop277:
 	VMOVUPS (AX)(DX*4), Y8
 	VMAXPS  Y8, Y0, Y0
 	VCMPPS  $0x03, Y8, Y8, Y8
 	VORPS   Y8, Y4, Y4
 	ADDQ    $0x08, DX
 	CMPQ    DX, BX
-	JLE     loop271
+	JLE     loop277
 
-end272:
+end278:
 	SUBQ       DX, CX
-	JEQ        done273
+	JEQ        done279
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
@@ -5587,7 +5685,7 @@ end272:
 	VCMPPS     $0x03, Y8, Y8, Y8
 	VORPS      Y8, Y4, Y4
 
-done273:
+done279:
 	VMAXPS     Y2, Y0, Y0
 	VMAXPS     Y3, Y1, Y1
 	VMAXPS     Y1, Y0, Y0
@@ -5627,10 +5725,10 @@ TEXT ·minAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -32(CX), BX
 	CMPQ    DX, BX
-	JGT     end275
+	JGT     end281
 	PCALIGN $0x20
 
-loop274:
+loop280:
 	VMOVUPS (AX)(DX*4), Y8
 	VMOVUPS 32(AX)(DX*4), Y9
 	VMOVUPS 64(AX)(DX*4), Y10
@@ -5649,25 +5747,25 @@ loop274:
 	VORPS   Y11, Y7, Y7
 	ADDQ    $0x20, DX
 	CMPQ    DX, BX
-	JLE     loop274
+	JLE     loop280
 
-end275:
+end281:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JGT  end277
+	JGT  end283
 
-loop276:
+loop282:
 	VMOVUPS (AX)(DX*4), Y8
 	VMINPS  Y8, Y0, Y0
 	VCMPPS  $0x03, Y8, Y8, Y8
 	VORPS   Y8, Y4, Y4
 	ADDQ    $0x08, DX
 	CMPQ    DX, BX
-	JLE     loop276
+	JLE     loop282
 
-end277:
+end283:
 	SUBQ       DX, CX
-	JEQ        done278
+	JEQ        done284
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
@@ -5678,7 +5776,7 @@ end277:
 	VCMPPS     $0x03, Y8, Y8, Y8
 	VORPS      Y8, Y4, Y4
 
-done278:
+done284:
 	VMINPS     Y2, Y0, Y0
 	VMINPS     Y3, Y1, Y1
 	VMINPS     Y1, Y0, Y0
@@ -5715,10 +5813,10 @@ TEXT ·dotAVX2(SB), NOSPLIT, $0-52
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end280
+	JGT     end286
 	PCALIGN $0x20
 
-loop279:
+loop285:
 	VMOVUPS     (AX)(BX*4), Y4
 	VMOVUPS     32(AX)(BX*4), Y5
 	VMOVUPS     64(AX)(BX*4), Y6
@@ -5729,23 +5827,23 @@ loop279:
 	VFMADD231PS 96(CX)(BX*4), Y7, Y3
 	ADDQ        $0x20, BX
 	CMPQ        BX, SI
-	JLE         loop279
+	JLE         loop285
 
-end280:
+end286:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end282
+	JGT  end288
 
-loop281:
+loop287:
 	VMOVUPS     (AX)(BX*4), Y4
 	VFMADD231PS (CX)(BX*4), Y4, Y0
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop281
+	JLE         loop287
 
-end282:
+end288:
 	SUBQ        BX, DX
-	JEQ         done283
+	JEQ         done289
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y4
@@ -5753,7 +5851,7 @@ end282:
 	VMASKMOVPS  (CX)(BX*4), Y4, Y4
 	VFMADD231PS Y4, Y5, Y0
 
-done283:
+done289:
 	VADDPS     Y2, Y0, Y0
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y1, Y0, Y0
@@ -5781,10 +5879,10 @@ TEXT ·addFourRowsAVX2(SB), NOSPLIT, $0-56
 	XORQ    R8, R8
 	LEAQ    -32(DI), R9
 	CMPQ    R8, R9
-	JGT     end285
+	JGT     end291
 	PCALIGN $0x20
 
-loop284:
+loop290:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS 32(DX)(R8*4), Y1
 	VMOVUPS 64(DX)(R8*4), Y2
@@ -5815,14 +5913,14 @@ loop284:
 	VMOVUPS Y3, 96(AX)(R8*4)
 	ADDQ    $0x20, R8
 	CMPQ    R8, R9
-	JLE     loop284
+	JLE     loop290
 
-end285:
+end291:
 	LEAQ -8(DI), R9
 	CMPQ R8, R9
-	JGT  end287
+	JGT  end293
 
-loop286:
+loop292:
 	VMOVUPS (DX)(R8*4), Y0
 	VADDPS  (BX)(R8*4), Y0, Y0
 	VMOVUPS (SI)(R8*4), Y1
@@ -5832,11 +5930,11 @@ loop286:
 	VMOVUPS Y0, (AX)(R8*4)
 	ADDQ    $0x08, R8
 	CMPQ    R8, R9
-	JLE     loop286
+	JLE     loop292
 
-end287:
+end293:
 	SUBQ       R8, DI
-	JEQ        done288
+	JEQ        done294
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       DI
 	VMOVUPS    32(R9)(DI*4), Y0
@@ -5851,7 +5949,7 @@ end287:
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(R8*4)
 
-done288:
+done294:
 	VZEROUPPER
 	RET
 
@@ -5869,10 +5967,10 @@ TEXT ·expSumAVX2(SB), NOSPLIT, $0-60
 	XORQ         SI, SI
 	LEAQ         -32(DX), DI
 	CMPQ         SI, DI
-	JGT          end290
+	JGT          end296
 	PCALIGN      $0x20
 
-loop289:
+loop295:
 	PREFETCHT0  (BX)(SI*4)
 	PREFETCHT0  64(BX)(SI*4)
 	VMOVUPS     (CX)(SI*4), Y3
@@ -5954,14 +6052,14 @@ loop289:
 	VADDPS      Y6, Y2, Y2
 	ADDQ        $0x20, SI
 	CMPQ        SI, DI
-	JLE         loop289
+	JLE         loop295
 
-end290:
+end296:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JGT  end292
+	JGT  end298
 
-loop291:
+loop297:
 	VMOVUPS     (CX)(SI*4), Y3
 	VSUBPS      Y0, Y3, Y3
 	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y4
@@ -5982,11 +6080,11 @@ loop291:
 	VADDPS      Y3, Y1, Y1
 	ADDQ        $0x08, SI
 	CMPQ        SI, DI
-	JLE         loop291
+	JLE         loop297
 
-end292:
+end298:
 	SUBQ        SI, DX
-	JEQ         done293
+	JEQ         done299
 	LEAQ        tailMaskAVX2<>+0(SB), BX
 	NEGQ        DX
 	VMOVUPS     32(BX)(DX*4), Y3
@@ -6011,7 +6109,7 @@ end292:
 	VBLENDVPS   Y3, Y0, Y4, Y0
 	VADDPS      Y0, Y1, Y1
 
-done293:
+done299:
 	VADDPS     Y2, Y1, Y0
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
@@ -6036,33 +6134,33 @@ TEXT ·softmaxAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end295
+	JGT     end301
 	PCALIGN $0x20
 
-loop294:
+loop300:
 	VMAXPS (CX)(BX*4), Y0, Y0
 	VMAXPS 32(CX)(BX*4), Y1, Y1
 	VMAXPS 64(CX)(BX*4), Y2, Y2
 	VMAXPS 96(CX)(BX*4), Y3, Y3
 	ADDQ   $0x20, BX
 	CMPQ   BX, SI
-	JLE    loop294
+	JLE    loop300
 
-end295:
+end301:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end297
+	JGT  end303
 
-loop296:
+loop302:
 	VMAXPS (CX)(BX*4), Y0, Y0
 	ADDQ   $0x08, BX
 	CMPQ   BX, SI
-	JLE    loop296
+	JLE    loop302
 
-end297:
+end303:
 	MOVQ       DX, SI
 	SUBQ       BX, SI
-	JEQ        done298
+	JEQ        done304
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       SI
 	VMOVUPS    32(DI)(SI*4), Y4
@@ -6071,7 +6169,7 @@ end297:
 	VBLENDVPS  Y4, Y5, Y6, Y4
 	VMAXPS     Y4, Y0, Y0
 
-done298:
+done304:
 	VMAXPS     Y2, Y0, Y0
 	VMAXPS     Y3, Y1, Y1
 	VMAXPS     Y1, Y0, Y0
@@ -6088,10 +6186,10 @@ done298:
 	XORQ       SI, SI
 	LEAQ       -32(DX), DI
 	CMPQ       SI, DI
-	JGT        end300
+	JGT        end306
 	PCALIGN    $0x20
 
-loop299:
+loop305:
 	PREFETCHT0  (BX)(SI*4)
 	PREFETCHT0  64(BX)(SI*4)
 	VMOVUPS     (CX)(SI*4), Y3
@@ -6173,14 +6271,14 @@ loop299:
 	VADDPS      Y6, Y2, Y2
 	ADDQ        $0x20, SI
 	CMPQ        SI, DI
-	JLE         loop299
+	JLE         loop305
 
-end300:
+end306:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JGT  end302
+	JGT  end308
 
-loop301:
+loop307:
 	VMOVUPS     (CX)(SI*4), Y3
 	VSUBPS      Y0, Y3, Y3
 	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y4
@@ -6201,12 +6299,12 @@ loop301:
 	VADDPS      Y3, Y1, Y1
 	ADDQ        $0x08, SI
 	CMPQ        SI, DI
-	JLE         loop301
+	JLE         loop307
 
-end302:
+end308:
 	MOVQ        DX, BX
 	SUBQ        SI, BX
-	JEQ         done303
+	JEQ         done309
 	LEAQ        tailMaskAVX2<>+0(SB), DI
 	NEGQ        BX
 	VMOVUPS     32(DI)(BX*4), Y3
@@ -6231,7 +6329,7 @@ end302:
 	VBLENDVPS   Y3, Y0, Y4, Y0
 	VADDPS      Y0, Y1, Y1
 
-done303:
+done309:
 	VADDPS     Y2, Y1, Y0
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
@@ -6244,10 +6342,10 @@ done303:
 	XORQ       CX, CX
 	LEAQ       -32(DX), BX
 	CMPQ       CX, BX
-	JGT        end305
+	JGT        end311
 	PCALIGN    $0x20
 
-loop304:
+loop310:
 	VMULPS  (AX)(CX*4), Y0, Y1
 	VMULPS  32(AX)(CX*4), Y0, Y2
 	VMULPS  64(AX)(CX*4), Y0, Y3
@@ -6258,23 +6356,23 @@ loop304:
 	VMOVUPS Y4, 96(AX)(CX*4)
 	ADDQ    $0x20, CX
 	CMPQ    CX, BX
-	JLE     loop304
+	JLE     loop310
 
-end305:
+end311:
 	LEAQ -8(DX), BX
 	CMPQ CX, BX
-	JGT  end307
+	JGT  end313
 
-loop306:
+loop312:
 	VMULPS  (AX)(CX*4), Y0, Y1
 	VMOVUPS Y1, (AX)(CX*4)
 	ADDQ    $0x08, CX
 	CMPQ    CX, BX
-	JLE     loop306
+	JLE     loop312
 
-end307:
+end313:
 	SUBQ       CX, DX
-	JEQ        done308
+	JEQ        done314
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y1
@@ -6282,7 +6380,7 @@ end307:
 	VMULPS     Y2, Y0, Y0
 	VMASKMOVPS Y0, Y1, (AX)(CX*4)
 
-done308:
+done314:
 	VZEROUPPER
 	RET
 
@@ -6302,10 +6400,10 @@ TEXT ·layerNormAVX2(SB), NOSPLIT, $0-104
 	XORQ         DI, DI
 	LEAQ         -32(SI), R8
 	CMPQ         DI, R8
-	JGT          end310
+	JGT          end316
 	PCALIGN      $0x20
 
-loop309:
+loop315:
 	PREFETCHT0 2048(CX)(DI*4)
 	PREFETCHT0 2112(CX)(DI*4)
 	VADDPS     (CX)(DI*4), Y1, Y1
@@ -6314,30 +6412,30 @@ loop309:
 	VADDPS     96(CX)(DI*4), Y4, Y4
 	ADDQ       $0x20, DI
 	CMPQ       DI, R8
-	JLE        loop309
+	JLE        loop315
 
-end310:
+end316:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end312
+	JGT  end318
 
-loop311:
+loop317:
 	VADDPS (CX)(DI*4), Y1, Y1
 	ADDQ   $0x08, DI
 	CMPQ   DI, R8
-	JLE    loop311
+	JLE    loop317
 
-end312:
+end318:
 	MOVQ       SI, R8
 	SUBQ       DI, R8
-	JEQ        done313
+	JEQ        done319
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y5
 	VMASKMOVPS (CX)(DI*4), Y5, Y5
 	VADDPS     Y5, Y1, Y1
 
-done313:
+done319:
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y4, Y2, Y2
 	VADDPS     Y2, Y1, Y1
@@ -6355,10 +6453,10 @@ done313:
 	XORQ       DI, DI
 	LEAQ       -32(SI), R8
 	CMPQ       DI, R8
-	JGT        end315
+	JGT        end321
 	PCALIGN    $0x20
 
-loop314:
+loop320:
 	VSUBPS      (CX)(DI*4), Y1, Y6
 	VSUBPS      32(CX)(DI*4), Y1, Y7
 	VSUBPS      64(CX)(DI*4), Y1, Y8
@@ -6369,24 +6467,24 @@ loop314:
 	VFMADD231PS Y9, Y9, Y5
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop314
+	JLE         loop320
 
-end315:
+end321:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end317
+	JGT  end323
 
-loop316:
+loop322:
 	VSUBPS      (CX)(DI*4), Y1, Y6
 	VFMADD231PS Y6, Y6, Y2
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop316
+	JLE         loop322
 
-end317:
+end323:
 	MOVQ        SI, R8
 	SUBQ        DI, R8
-	JEQ         done318
+	JEQ         done324
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y6
@@ -6396,7 +6494,7 @@ end317:
 	VBLENDVPS   Y6, Y7, Y8, Y6
 	VFMADD231PS Y6, Y6, Y2
 
-done318:
+done324:
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y3, Y2, Y2
@@ -6415,10 +6513,10 @@ done318:
 	XORQ         DI, DI
 	LEAQ         -32(SI), R8
 	CMPQ         DI, R8
-	JGT          end320
+	JGT          end326
 	PCALIGN      $0x20
 
-loop319:
+loop325:
 	VMOVUPS     (CX)(DI*4), Y2
 	VMOVUPS     32(CX)(DI*4), Y3
 	VMOVUPS     64(CX)(DI*4), Y4
@@ -6445,14 +6543,14 @@ loop319:
 	VMOVUPS     Y5, 96(AX)(DI*4)
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop319
+	JLE         loop325
 
-end320:
+end326:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end322
+	JGT  end328
 
-loop321:
+loop327:
 	VMOVUPS     (CX)(DI*4), Y2
 	VSUBPS      Y1, Y2, Y2
 	VMULPS      Y0, Y2, Y2
@@ -6461,11 +6559,11 @@ loop321:
 	VMOVUPS     Y2, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop321
+	JLE         loop327
 
-end322:
+end328:
 	SUBQ        DI, SI
-	JEQ         done323
+	JEQ         done329
 	LEAQ        tailMaskAVX2<>+0(SB), R8
 	NEGQ        SI
 	VMOVUPS     32(R8)(SI*4), Y2
@@ -6477,7 +6575,7 @@ end322:
 	VFMADD213PS Y3, Y1, Y0
 	VMASKMOVPS  Y0, Y2, (AX)(DI*4)
 
-done323:
+done329:
 	VZEROUPPER
 	RET
 
@@ -6496,30 +6594,30 @@ TEXT ·maxWindowGradAVX2(SB), NOSPLIT, $0-104
 	XORQ    R8, R8
 	LEAQ    -16(DI), R9
 	CMPQ    R8, R9
-	JGT     end325
+	JGT     end331
 	PCALIGN $0x20
 
-loop324:
+loop330:
 	VMOVUPS (AX)(R8*4), Y0
 	VMOVUPS 32(AX)(R8*4), Y1
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat326:
+repeat332:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat327:
+repeat333:
 	VMOVUPS (R12)(R8*4), Y2
 	VMOVUPS 32(R12)(R8*4), Y3
 	VMAXPS  Y0, Y2, Y0
 	VMAXPS  Y1, Y3, Y1
 	ADDQ    BX, R12
 	DECQ    R13
-	JNE     repeat327
+	JNE     repeat333
 	ADDQ    DX, R10
 	DECQ    R11
-	JNE     repeat326
+	JNE     repeat332
 	VMOVUPS (CX)(R8*4), Y2
 	VMOVUPS 32(CX)(R8*4), Y3
 	VCMPPS  $0x03, Y0, Y0, Y4
@@ -6527,11 +6625,11 @@ repeat327:
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat328:
+repeat334:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat329:
+repeat335:
 	VCMPPS  $0x00, (R12)(R8*4), Y0, Y6
 	VCMPPS  $0x00, 32(R12)(R8*4), Y1, Y7
 	VORPS   Y4, Y6, Y6
@@ -6547,47 +6645,47 @@ repeat329:
 	VMOVUPS Y7, 32(R14)(R8*4)
 	ADDQ    BX, R12
 	DECQ    R13
-	JNE     repeat329
+	JNE     repeat335
 	ADDQ    DX, R10
 	DECQ    R11
-	JNE     repeat328
+	JNE     repeat334
 	ADDQ    $0x10, R8
 	CMPQ    R8, R9
-	JLE     loop324
+	JLE     loop330
 
-end325:
+end331:
 	LEAQ -8(DI), R9
 	CMPQ R8, R9
-	JGT  end331
+	JGT  end337
 
-loop330:
+loop336:
 	VMOVUPS (AX)(R8*4), Y0
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat332:
+repeat338:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat333:
+repeat339:
 	VMOVUPS (R12)(R8*4), Y1
 	VMAXPS  Y0, Y1, Y0
 	ADDQ    BX, R12
 	DECQ    R13
-	JNE     repeat333
+	JNE     repeat339
 	ADDQ    DX, R10
 	DECQ    R11
-	JNE     repeat332
+	JNE     repeat338
 	VMOVUPS (CX)(R8*4), Y1
 	VCMPPS  $0x03, Y0, Y0, Y2
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat334:
+repeat340:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat335:
+repeat341:
 	VCMPPS  $0x00, (R12)(R8*4), Y0, Y3
 	VORPS   Y2, Y3, Y3
 	VANDPS  Y1, Y3, Y3
@@ -6597,17 +6695,17 @@ repeat335:
 	VMOVUPS Y3, (R14)(R8*4)
 	ADDQ    BX, R12
 	DECQ    R13
-	JNE     repeat335
+	JNE     repeat341
 	ADDQ    DX, R10
 	DECQ    R11
-	JNE     repeat334
+	JNE     repeat340
 	ADDQ    $0x08, R8
 	CMPQ    R8, R9
-	JLE     loop330
+	JLE     loop336
 
-end331:
+end337:
 	SUBQ       R8, DI
-	JEQ        done336
+	JEQ        done342
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       DI
 	VMOVUPS    32(R9)(DI*4), Y0
@@ -6615,28 +6713,28 @@ end331:
 	MOVQ       AX, DI
 	MOVQ       rows+72(FP), R9
 
-repeat337:
+repeat343:
 	MOVQ DI, R10
 	MOVQ cols+88(FP), R11
 
-repeat338:
+repeat344:
 	VMASKMOVPS (R10)(R8*4), Y0, Y2
 	VMAXPS     Y1, Y2, Y1
 	ADDQ       BX, R10
 	DECQ       R11
-	JNE        repeat338
+	JNE        repeat344
 	ADDQ       DX, DI
 	DECQ       R9
-	JNE        repeat337
+	JNE        repeat343
 	VMASKMOVPS (CX)(R8*4), Y0, Y2
 	VCMPPS     $0x03, Y1, Y1, Y3
 	MOVQ       rows+72(FP), CX
 
-repeat339:
+repeat345:
 	MOVQ AX, DI
 	MOVQ cols+88(FP), R9
 
-repeat340:
+repeat346:
 	VMASKMOVPS (DI)(R8*4), Y0, Y4
 	VCMPPS     $0x00, Y4, Y1, Y4
 	VORPS      Y3, Y4, Y4
@@ -6648,12 +6746,12 @@ repeat340:
 	VMASKMOVPS Y4, Y0, (R10)(R8*4)
 	ADDQ       BX, DI
 	DECQ       R9
-	JNE        repeat340
+	JNE        repeat346
 	ADDQ       DX, AX
 	DECQ       CX
-	JNE        repeat339
+	JNE        repeat345
 
-done336:
+done342:
 	VZEROUPPER
 	RET
 
@@ -6670,10 +6768,10 @@ TEXT ·maxWindowAVX2(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -32(SI), R8
 	CMPQ    DI, R8
-	JGT     end342
+	JGT     end348
 	PCALIGN $0x20
 
-loop341:
+loop347:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	VMOVUPS splatff800000AVX2<>+0(SB), Y2
@@ -6681,11 +6779,11 @@ loop341:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat343:
+repeat349:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat344:
+repeat350:
 	VMAXPS  (R11)(DI*4), Y0, Y4
 	VMAXPS  32(R11)(DI*4), Y1, Y5
 	VMAXPS  64(R11)(DI*4), Y2, Y6
@@ -6700,74 +6798,74 @@ repeat344:
 	VORPS   Y3, Y7, Y3
 	ADDQ    BX, R11
 	DECQ    R12
-	JNE     repeat344
+	JNE     repeat350
 	ADDQ    DX, R9
 	DECQ    R10
-	JNE     repeat343
+	JNE     repeat349
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, 32(AX)(DI*4)
 	VMOVUPS Y2, 64(AX)(DI*4)
 	VMOVUPS Y3, 96(AX)(DI*4)
 	ADDQ    $0x20, DI
 	CMPQ    DI, R8
-	JLE     loop341
+	JLE     loop347
 
-end342:
+end348:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end346
+	JGT  end352
 
-loop345:
+loop351:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat347:
+repeat353:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat348:
+repeat354:
 	VMAXPS  (R11)(DI*4), Y0, Y1
 	VCMPPS  $0x03, Y0, Y0, Y0
 	VORPS   Y0, Y1, Y0
 	ADDQ    BX, R11
 	DECQ    R12
-	JNE     repeat348
+	JNE     repeat354
 	ADDQ    DX, R9
 	DECQ    R10
-	JNE     repeat347
+	JNE     repeat353
 	VMOVUPS Y0, (AX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, R8
-	JLE     loop345
+	JLE     loop351
 
-end346:
+end352:
 	SUBQ    DI, SI
-	JEQ     done349
+	JEQ     done355
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat350:
+repeat356:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat351:
+repeat357:
 	VMASKMOVPS (R8)(DI*4), Y0, Y2
 	VMAXPS     Y2, Y1, Y2
 	VCMPPS     $0x03, Y1, Y1, Y1
 	VORPS      Y1, Y2, Y1
 	ADDQ       BX, R8
 	DECQ       R9
-	JNE        repeat351
+	JNE        repeat357
 	ADDQ       DX, CX
 	DECQ       SI
-	JNE        repeat350
+	JNE        repeat356
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-done349:
+done355:
 	VZEROUPPER
 	RET
 
@@ -6784,10 +6882,10 @@ TEXT ·sumWindowAVX2(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -32(SI), R8
 	CMPQ    DI, R8
-	JGT     end353
+	JGT     end359
 	PCALIGN $0x20
 
-loop352:
+loop358:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -6795,21 +6893,21 @@ loop352:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat354:
+repeat360:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat355:
+repeat361:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	VADDPS       32(R11)(DI*4), Y1, Y1
 	VADDPS       64(R11)(DI*4), Y2, Y2
 	VADDPS       96(R11)(DI*4), Y3, Y3
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat355
+	JNE          repeat361
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat354
+	JNE          repeat360
 	VBROADCASTSS scale+80(FP), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
@@ -6821,64 +6919,64 @@ repeat355:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop352
+	JLE          loop358
 
-end353:
+end359:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end357
+	JGT  end363
 
-loop356:
+loop362:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat358:
+repeat364:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat359:
+repeat365:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat359
+	JNE          repeat365
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat358
+	JNE          repeat364
 	VBROADCASTSS scale+80(FP), Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop356
+	JLE          loop362
 
-end357:
+end363:
 	SUBQ    DI, SI
-	JEQ     done360
+	JEQ     done366
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat361:
+repeat367:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat362:
+repeat368:
 	VMASKMOVPS   (R8)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 	ADDQ         BX, R8
 	DECQ         R9
-	JNE          repeat362
+	JNE          repeat368
 	ADDQ         DX, CX
 	DECQ         SI
-	JNE          repeat361
+	JNE          repeat367
 	VBROADCASTSS scale+80(FP), Y2
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done360:
+done366:
 	VZEROUPPER
 	RET
 
@@ -6895,10 +6993,10 @@ TEXT ·lstmCellAVX2(SB), NOSPLIT, $0-144
 	XORQ    R9, R9
 	LEAQ    -24(DX), R10
 	CMPQ    R9, R10
-	JGT     end364
+	JGT     end370
 	PCALIGN $0x20
 
-loop363:
+loop369:
 	VMOVUPS     (DI)(R9*4), Y0
 	VMOVUPS     32(DI)(R9*4), Y1
 	VMOVUPS     64(DI)(R9*4), Y2
@@ -7080,14 +7178,14 @@ loop363:
 	VMOVUPS     Y2, 64(CX)(R9*4)
 	ADDQ        $0x18, R9
 	CMPQ        R9, R10
-	JLE         loop363
+	JLE         loop369
 
-end364:
+end370:
 	LEAQ -8(DX), R10
 	CMPQ R9, R10
-	JGT  end366
+	JGT  end372
 
-loop365:
+loop371:
 	VMOVUPS     (DI)(R9*4), Y0
 	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -7146,12 +7244,12 @@ loop365:
 	VMOVUPS     Y0, (CX)(R9*4)
 	ADDQ        $0x08, R9
 	CMPQ        R9, R10
-	JLE         loop365
+	JLE         loop371
 
-end366:
+end372:
 	MOVQ        DX, R10
 	SUBQ        R9, R10
-	JEQ         done367
+	JEQ         done373
 	LEAQ        tailMaskAVX2<>+0(SB), R11
 	NEGQ        R10
 	VMOVUPS     32(R11)(R10*4), Y0
@@ -7213,14 +7311,14 @@ end366:
 	VFMADD231PS Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (CX)(R9*4)
 
-done367:
+done373:
 	XORQ    BX, BX
 	LEAQ    -24(DX), SI
 	CMPQ    BX, SI
-	JGT     end369
+	JGT     end375
 	PCALIGN $0x20
 
-loop368:
+loop374:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -7339,14 +7437,14 @@ loop368:
 	VMOVUPS     Y2, 64(AX)(BX*4)
 	ADDQ        $0x18, BX
 	CMPQ        BX, SI
-	JLE         loop368
+	JLE         loop374
 
-end369:
+end375:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end371
+	JGT  end377
 
-loop370:
+loop376:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -7385,11 +7483,11 @@ loop370:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop370
+	JLE         loop376
 
-end371:
+end377:
 	SUBQ        BX, DX
-	JEQ         done372
+	JEQ         done378
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -7430,7 +7528,7 @@ end371:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done372:
+done378:
 	VZEROUPPER
 	RET
 
@@ -7449,10 +7547,10 @@ TEXT ·adamAVX2(SB), NOSPLIT, $0-112
 	XORQ         DI, DI
 	LEAQ         -16(SI), R8
 	CMPQ         DI, R8
-	JGT          end374
+	JGT          end380
 	PCALIGN      $0x20
 
-loop373:
+loop379:
 	VMOVUPS     (BX)(DI*4), Y4
 	VMOVUPS     32(BX)(DI*4), Y5
 	VMOVUPS     (CX)(DI*4), Y6
@@ -7505,14 +7603,14 @@ loop373:
 	VMOVUPS     Y5, 32(AX)(DI*4)
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop373
+	JLE         loop379
 
-end374:
+end380:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end376
+	JGT  end382
 
-loop375:
+loop381:
 	VMOVUPS     (BX)(DI*4), Y4
 	VMOVUPS     (CX)(DI*4), Y5
 	VSUBPS      Y5, Y4, Y6
@@ -7538,11 +7636,11 @@ loop375:
 	VMOVUPS     Y4, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop375
+	JLE         loop381
 
-end376:
+end382:
 	SUBQ        DI, SI
-	JEQ         done377
+	JEQ         done383
 	LEAQ        tailMaskAVX2<>+0(SB), R8
 	NEGQ        SI
 	VMOVUPS     32(R8)(SI*4), Y4
@@ -7570,7 +7668,7 @@ end376:
 	VSUBPS      Y0, Y1, Y0
 	VMASKMOVPS  Y0, Y4, (AX)(DI*4)
 
-done377:
+done383:
 	VZEROUPPER
 	RET
 
@@ -7587,7 +7685,7 @@ TEXT ·transposeStripAVX2(SB), NOSPLIT, $0-72
 	LEAQ (SI)(SI*2), DI
 	MOVQ count+64(FP), R8
 
-repeat378:
+repeat384:
 	LEAQ           (CX)(SI*4), R9
 	VBROADCASTF128 (CX), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
@@ -7612,7 +7710,7 @@ repeat378:
 	ADDQ           $0x10, CX
 	LEAQ           (AX)(DX*4), AX
 	DECQ           R8
-	JNE            repeat378
+	JNE            repeat384
 	VZEROUPPER
 	RET
 
@@ -7631,7 +7729,7 @@ TEXT ·transposeTilesAVX2(SB), NOSPLIT, $544-72
 	ANDQ $-32, R8
 	MOVQ count+64(FP), R9
 
-repeat379:
+repeat385:
 	LEAQ           (CX)(SI*4), R10
 	VBROADCASTF128 (CX), Y0
 	VINSERTF128    $0x01, (R10), Y0, Y0
@@ -7833,7 +7931,7 @@ repeat379:
 	LEAQ           (AX)(DX*4), AX
 	ADDQ           $0x40, CX
 	DECQ           R9
-	JNE            repeat379
+	JNE            repeat385
 	VZEROUPPER
 	RET
 
@@ -12205,6 +12303,104 @@ GLOBL word40400000<>(SB), RODATA|NOPTR, $4
 DATA word40c00000<>+0(SB)/4, $0x40c00000
 GLOBL word40c00000<>(SB), RODATA|NOPTR, $4
 
+// func hardSwishQuotientAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·hardSwishQuotientAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ cols+56(FP), DX
+	MOVQ stride+64(FP), BX
+	SHLQ $0x02, BX
+	MOVQ rows+48(FP), SI
+
+repeat214:
+	XORQ    DI, DI
+	LEAQ    -64(DX), R8
+	CMPQ    DI, R8
+	JGT     end216
+	PCALIGN $0x20
+
+loop215:
+	VMOVUPS      (CX)(DI*4), Z0
+	VMOVUPS      64(CX)(DI*4), Z1
+	VMOVUPS      128(CX)(DI*4), Z2
+	VMOVUPS      192(CX)(DI*4), Z3
+	VBROADCASTSS word40400000<>+0(SB), Z4
+	VADDPS       Z4, Z0, Z5
+	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z7
+	VADDPS       Z4, Z3, Z4
+	VBROADCASTSS word00000000<>+0(SB), Z8
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMAXPS       Z4, Z8, Z4
+	VBROADCASTSS word40c00000<>+0(SB), Z8
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z4, Z8, Z4
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z6, Z1, Z1
+	VMULPS       Z7, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VBROADCASTSS word40c00000<>+0(SB), Z4
+	VDIVPS       Z4, Z0, Z0
+	VDIVPS       Z4, Z1, Z1
+	VDIVPS       Z4, Z2, Z2
+	VDIVPS       Z4, Z3, Z3
+	VMOVUPS      Z0, (AX)(DI*4)
+	VMOVUPS      Z1, 64(AX)(DI*4)
+	VMOVUPS      Z2, 128(AX)(DI*4)
+	VMOVUPS      Z3, 192(AX)(DI*4)
+	ADDQ         $0x40, DI
+	CMPQ         DI, R8
+	JLE          loop215
+
+end216:
+	LEAQ -16(DX), R8
+	CMPQ DI, R8
+	JGT  end218
+
+loop217:
+	VMOVUPS      (CX)(DI*4), Z0
+	VADDPS.BCST  word40400000<>+0(SB), Z0, Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS word40c00000<>+0(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VMULPS       Z1, Z0, Z0
+	VDIVPS.BCST  word40c00000<>+0(SB), Z0, Z0
+	VMOVUPS      Z0, (AX)(DI*4)
+	ADDQ         $0x10, DI
+	CMPQ         DI, R8
+	JLE          loop217
+
+end218:
+	MOVQ         DX, R8
+	SUBQ         DI, R8
+	JEQ          done219
+	MOVL         $-1, R9
+	BZHIL        R8, R9, R9
+	KMOVW        R9, K1
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
+	VADDPS.BCST  word40400000<>+0(SB), Z0, Z1
+	VBROADCASTSS word00000000<>+0(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS word40c00000<>+0(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VMULPS       Z1, Z0, Z0
+	VDIVPS.BCST  word40c00000<>+0(SB), Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(DI*4)
+
+done219:
+	ADDQ BX, AX
+	ADDQ BX, CX
+	DECQ SI
+	JNE  repeat214
+	VZEROUPPER
+	RET
+
 // func geluAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·geluAVX512(SB), NOSPLIT, $0-80
@@ -12215,14 +12411,14 @@ TEXT ·geluAVX512(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat214:
+repeat220:
 	XORQ    DI, DI
 	LEAQ    -48(DX), R8
 	CMPQ    DI, R8
-	JGT     end216
+	JGT     end222
 	PCALIGN $0x20
 
-loop215:
+loop221:
 	VMOVUPS      (CX)(DI*4), Z0
 	VMOVUPS      64(CX)(DI*4), Z1
 	VMOVUPS      128(CX)(DI*4), Z2
@@ -12306,14 +12502,14 @@ loop215:
 	VMOVUPS      Z2, 128(AX)(DI*4)
 	ADDQ         $0x30, DI
 	CMPQ         DI, R8
-	JLE          loop215
+	JLE          loop221
 
-end216:
+end222:
 	LEAQ -16(DX), R8
 	CMPQ DI, R8
-	JGT  end218
+	JGT  end224
 
-loop217:
+loop223:
 	VMOVUPS          (CX)(DI*4), Z0
 	VMULPS.BCST      word3f3504f3<>+0(SB), Z0, Z1
 	VBROADCASTSS     wordc0675309<>+0(SB), Z2
@@ -12341,12 +12537,12 @@ loop217:
 	VMOVUPS          Z0, (AX)(DI*4)
 	ADDQ             $0x10, DI
 	CMPQ             DI, R8
-	JLE              loop217
+	JLE              loop223
 
-end218:
+end224:
 	MOVQ             DX, R8
 	SUBQ             DI, R8
-	JEQ              done219
+	JEQ              done225
 	MOVL             $-1, R9
 	BZHIL            R8, R9, R9
 	KMOVW            R9, K1
@@ -12376,11 +12572,11 @@ end218:
 	VMULPS           Z0, Z1, Z0
 	VMOVUPS          Z0, K1, (AX)(DI*4)
 
-done219:
+done225:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat214
+	JNE  repeat220
 	VZEROUPPER
 	RET
 
@@ -12394,14 +12590,14 @@ TEXT ·geluTanhAVX512(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat220:
+repeat226:
 	XORQ    DI, DI
 	LEAQ    -48(DX), R8
 	CMPQ    DI, R8
-	JGT     end222
+	JGT     end228
 	PCALIGN $0x20
 
-loop221:
+loop227:
 	VMOVUPS      (CX)(DI*4), Z0
 	VMOVUPS      64(CX)(DI*4), Z1
 	VMOVUPS      128(CX)(DI*4), Z2
@@ -12479,14 +12675,14 @@ loop221:
 	VMOVUPS      Z2, 128(AX)(DI*4)
 	ADDQ         $0x30, DI
 	CMPQ         DI, R8
-	JLE          loop221
+	JLE          loop227
 
-end222:
+end228:
 	LEAQ -16(DX), R8
 	CMPQ DI, R8
-	JGT  end224
+	JGT  end230
 
-loop223:
+loop229:
 	VMOVUPS          (CX)(DI*4), Z0
 	VMULPS           Z0, Z0, Z1
 	VBROADCASTSS     word3d922279<>+0(SB), Z2
@@ -12512,12 +12708,12 @@ loop223:
 	VMOVUPS          Z0, (AX)(DI*4)
 	ADDQ             $0x10, DI
 	CMPQ             DI, R8
-	JLE              loop223
+	JLE              loop229
 
-end224:
+end230:
 	MOVQ             DX, R8
 	SUBQ             DI, R8
-	JEQ              done225
+	JEQ              done231
 	MOVL             $-1, R9
 	BZHIL            R8, R9, R9
 	KMOVW            R9, K1
@@ -12545,11 +12741,11 @@ end224:
 	VDIVPS           Z2, Z0, Z0
 	VMOVUPS          Z0, K1, (AX)(DI*4)
 
-done225:
+done231:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat220
+	JNE  repeat226
 	VZEROUPPER
 	RET
 
@@ -12569,10 +12765,10 @@ TEXT ·reluGradAVX512(SB), NOSPLIT, $0-72
 	XORQ    SI, SI
 	LEAQ    -64(BX), DI
 	CMPQ    SI, DI
-	JGT     end227
+	JGT     end233
 	PCALIGN $0x20
 
-loop226:
+loop232:
 	VMOVUPS      (CX)(SI*4), Z0
 	VMOVUPS      64(CX)(SI*4), Z1
 	VMOVUPS      128(CX)(SI*4), Z2
@@ -12601,14 +12797,14 @@ loop226:
 	VMOVUPS      Z3, 192(AX)(SI*4)
 	ADDQ         $0x40, SI
 	CMPQ         SI, DI
-	JLE          loop226
+	JLE          loop232
 
-end227:
+end233:
 	LEAQ -16(BX), DI
 	CMPQ SI, DI
-	JGT  end229
+	JGT  end235
 
-loop228:
+loop234:
 	VMOVUPS      (CX)(SI*4), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VCMPPS       $0x11, (DX)(SI*4), Z1, K1
@@ -12618,11 +12814,11 @@ loop228:
 	VMOVUPS      Z0, (AX)(SI*4)
 	ADDQ         $0x10, SI
 	CMPQ         SI, DI
-	JLE          loop228
+	JLE          loop234
 
-end229:
+end235:
 	SUBQ         SI, BX
-	JEQ          done230
+	JEQ          done236
 	MOVL         $-1, DI
 	BZHIL        BX, DI, DI
 	KMOVW        DI, K1
@@ -12635,7 +12831,7 @@ end229:
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(SI*4)
 
-done230:
+done236:
 	VZEROUPPER
 	RET
 
@@ -12649,10 +12845,10 @@ TEXT ·relu6GradAVX512(SB), NOSPLIT, $0-72
 	XORQ    SI, SI
 	LEAQ    -64(BX), DI
 	CMPQ    SI, DI
-	JGT     end232
+	JGT     end238
 	PCALIGN $0x20
 
-loop231:
+loop237:
 	VMOVUPS      (CX)(SI*4), Z0
 	VMOVUPS      64(CX)(SI*4), Z1
 	VMOVUPS      128(CX)(SI*4), Z2
@@ -12694,14 +12890,14 @@ loop231:
 	VMOVUPS      Z3, 192(AX)(SI*4)
 	ADDQ         $0x40, SI
 	CMPQ         SI, DI
-	JLE          loop231
+	JLE          loop237
 
-end232:
+end238:
 	LEAQ -16(BX), DI
 	CMPQ SI, DI
-	JGT  end234
+	JGT  end240
 
-loop233:
+loop239:
 	VMOVUPS      (CX)(SI*4), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VCMPPS       $0x11, (DX)(SI*4), Z1, K1
@@ -12715,11 +12911,11 @@ loop233:
 	VMOVUPS      Z0, (AX)(SI*4)
 	ADDQ         $0x10, SI
 	CMPQ         SI, DI
-	JLE          loop233
+	JLE          loop239
 
-end234:
+end240:
 	SUBQ         SI, BX
-	JEQ          done235
+	JEQ          done241
 	MOVL         $-1, DI
 	BZHIL        BX, DI, DI
 	KMOVW        DI, K1
@@ -12736,7 +12932,7 @@ end234:
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(SI*4)
 
-done235:
+done241:
 	VZEROUPPER
 	RET
 
@@ -12750,10 +12946,10 @@ TEXT ·sigmoidGradAVX512(SB), NOSPLIT, $0-72
 	XORQ    SI, SI
 	LEAQ    -64(BX), DI
 	CMPQ    SI, DI
-	JGT     end237
+	JGT     end243
 	PCALIGN $0x20
 
-loop236:
+loop242:
 	VMOVUPS      (CX)(SI*4), Z0
 	VMOVUPS      64(CX)(SI*4), Z1
 	VMOVUPS      128(CX)(SI*4), Z2
@@ -12777,14 +12973,14 @@ loop236:
 	VMOVUPS      Z3, 192(AX)(SI*4)
 	ADDQ         $0x40, SI
 	CMPQ         SI, DI
-	JLE          loop236
+	JLE          loop242
 
-end237:
+end243:
 	LEAQ -16(BX), DI
 	CMPQ SI, DI
-	JGT  end239
+	JGT  end245
 
-loop238:
+loop244:
 	VMOVUPS      (CX)(SI*4), Z0
 	VMULPS       (DX)(SI*4), Z0, Z1
 	VBROADCASTSS word3f800000<>+0(SB), Z2
@@ -12793,11 +12989,11 @@ loop238:
 	VMOVUPS      Z0, (AX)(SI*4)
 	ADDQ         $0x10, SI
 	CMPQ         SI, DI
-	JLE          loop238
+	JLE          loop244
 
-end239:
+end245:
 	SUBQ         SI, BX
-	JEQ          done240
+	JEQ          done246
 	MOVL         $-1, DI
 	BZHIL        BX, DI, DI
 	KMOVW        DI, K1
@@ -12809,7 +13005,7 @@ end239:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, K1, (AX)(SI*4)
 
-done240:
+done246:
 	VZEROUPPER
 	RET
 
@@ -12823,10 +13019,10 @@ TEXT ·tanhGradAVX512(SB), NOSPLIT, $0-72
 	XORQ    SI, SI
 	LEAQ    -64(BX), DI
 	CMPQ    SI, DI
-	JGT     end242
+	JGT     end248
 	PCALIGN $0x20
 
-loop241:
+loop247:
 	VMOVUPS      (CX)(SI*4), Z0
 	VMOVUPS      64(CX)(SI*4), Z1
 	VMOVUPS      128(CX)(SI*4), Z2
@@ -12850,14 +13046,14 @@ loop241:
 	VMOVUPS      Z3, 192(AX)(SI*4)
 	ADDQ         $0x40, SI
 	CMPQ         SI, DI
-	JLE          loop241
+	JLE          loop247
 
-end242:
+end248:
 	LEAQ -16(BX), DI
 	CMPQ SI, DI
-	JGT  end244
+	JGT  end250
 
-loop243:
+loop249:
 	VMOVUPS      (CX)(SI*4), Z0
 	VMULPS       Z0, Z0, Z0
 	VBROADCASTSS word3f800000<>+0(SB), Z1
@@ -12866,11 +13062,11 @@ loop243:
 	VMOVUPS      Z0, (AX)(SI*4)
 	ADDQ         $0x10, SI
 	CMPQ         SI, DI
-	JLE          loop243
+	JLE          loop249
 
-end244:
+end250:
 	SUBQ         SI, BX
-	JEQ          done245
+	JEQ          done251
 	MOVL         $-1, DI
 	BZHIL        BX, DI, DI
 	KMOVW        DI, K1
@@ -12882,7 +13078,7 @@ end244:
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(SI*4)
 
-done245:
+done251:
 	VZEROUPPER
 	RET
 
@@ -12896,10 +13092,10 @@ TEXT ·lessAVX512(SB), NOSPLIT, $0-72
 	XORQ    SI, SI
 	LEAQ    -64(BX), DI
 	CMPQ    SI, DI
-	JGT     end247
+	JGT     end253
 	PCALIGN $0x20
 
-loop246:
+loop252:
 	VMOVUPS  (CX)(SI*4), Z0
 	VMOVUPS  64(CX)(SI*4), Z1
 	VMOVUPS  128(CX)(SI*4), Z2
@@ -12922,14 +13118,14 @@ loop246:
 	VPMOVDB  Z0, 48(AX)(SI*1)
 	ADDQ     $0x40, SI
 	CMPQ     SI, DI
-	JLE      loop246
+	JLE      loop252
 
-end247:
+end253:
 	LEAQ -16(BX), DI
 	CMPQ SI, DI
-	JGT  end249
+	JGT  end255
 
-loop248:
+loop254:
 	VMOVUPS  (CX)(SI*4), Z0
 	VCMPPS   $0x11, (DX)(SI*4), Z0, K1
 	VPMOVM2D K1, Z0
@@ -12937,9 +13133,9 @@ loop248:
 	VPMOVDB  Z0, (AX)(SI*1)
 	ADDQ     $0x10, SI
 	CMPQ     SI, DI
-	JLE      loop248
+	JLE      loop254
 
-end249:
+end255:
 	VZEROUPPER
 	RET
 
@@ -12953,10 +13149,10 @@ TEXT ·lessEqualAVX512(SB), NOSPLIT, $0-72
 	XORQ    SI, SI
 	LEAQ    -64(BX), DI
 	CMPQ    SI, DI
-	JGT     end251
+	JGT     end257
 	PCALIGN $0x20
 
-loop250:
+loop256:
 	VMOVUPS  (CX)(SI*4), Z0
 	VMOVUPS  64(CX)(SI*4), Z1
 	VMOVUPS  128(CX)(SI*4), Z2
@@ -12979,14 +13175,14 @@ loop250:
 	VPMOVDB  Z0, 48(AX)(SI*1)
 	ADDQ     $0x40, SI
 	CMPQ     SI, DI
-	JLE      loop250
+	JLE      loop256
 
-end251:
+end257:
 	LEAQ -16(BX), DI
 	CMPQ SI, DI
-	JGT  end253
+	JGT  end259
 
-loop252:
+loop258:
 	VMOVUPS  (CX)(SI*4), Z0
 	VCMPPS   $0x12, (DX)(SI*4), Z0, K1
 	VPMOVM2D K1, Z0
@@ -12994,9 +13190,9 @@ loop252:
 	VPMOVDB  Z0, (AX)(SI*1)
 	ADDQ     $0x10, SI
 	CMPQ     SI, DI
-	JLE      loop252
+	JLE      loop258
 
-end253:
+end259:
 	VZEROUPPER
 	RET
 
@@ -13011,10 +13207,10 @@ TEXT ·chooseAVX512(SB), NOSPLIT, $0-96
 	XORQ    DI, DI
 	LEAQ    -64(SI), R8
 	CMPQ    DI, R8
-	JGT     end255
+	JGT     end261
 	PCALIGN $0x20
 
-loop254:
+loop260:
 	VPMOVZXBD (CX)(DI*1), Z0
 	VPTESTMD  Z0, Z0, K1
 	VPMOVM2D  K1, Z0
@@ -13045,14 +13241,14 @@ loop254:
 	VMOVUPS   Z11, 192(AX)(DI*4)
 	ADDQ      $0x40, DI
 	CMPQ      DI, R8
-	JLE       loop254
+	JLE       loop260
 
-end255:
+end261:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end257
+	JGT  end263
 
-loop256:
+loop262:
 	VPMOVZXBD (CX)(DI*1), Z0
 	VPTESTMD  Z0, Z0, K1
 	VPMOVM2D  K1, Z0
@@ -13062,9 +13258,9 @@ loop256:
 	VMOVUPS   Z12, (AX)(DI*4)
 	ADDQ      $0x10, DI
 	CMPQ      DI, R8
-	JLE       loop256
+	JLE       loop262
 
-end257:
+end263:
 	VZEROUPPER
 	RET
 
@@ -13084,10 +13280,10 @@ TEXT ·sumAVX512(SB), NOSPLIT, $0-28
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
-	JGT          end259
+	JGT          end265
 	PCALIGN      $0x20
 
-loop258:
+loop264:
 	PREFETCHT0 2048(AX)(DX*4)
 	PREFETCHT0 2112(AX)(DX*4)
 	PREFETCHT0 2176(AX)(DX*4)
@@ -13106,23 +13302,23 @@ loop258:
 	VADDPS     448(AX)(DX*4), Z7, Z7
 	ADDQ       $0x80, DX
 	CMPQ       DX, BX
-	JLE        loop258
+	JLE        loop264
 
-end259:
+end265:
 	LEAQ -16(CX), BX
 	CMPQ DX, BX
-	JGT  end261
+	JGT  end267
 
-loop260:
+loop266:
 	PREFETCHT0 2048(AX)(DX*4)
 	VADDPS     (AX)(DX*4), Z0, Z0
 	ADDQ       $0x10, DX
 	CMPQ       DX, BX
-	JLE        loop260
+	JLE        loop266
 
-end261:
+end267:
 	SUBQ       DX, CX
-	JEQ        done262
+	JEQ        done268
 	MOVL       $-1, BX
 	BZHIL      CX, BX, BX
 	KMOVW      BX, K1
@@ -13130,7 +13326,7 @@ end261:
 	VMOVUPS.Z  (AX)(DX*4), K1, Z8
 	VADDPS     Z8, Z0, Z0
 
-done262:
+done268:
 	VADDPS     Z4, Z0, Z0
 	VADDPS     Z5, Z1, Z1
 	VADDPS     Z6, Z2, Z2
@@ -13158,7 +13354,7 @@ TEXT ·rowSumsAVX512(SB), NOSPLIT, $0-56
 	MOVQ cols+48(FP), DX
 	MOVQ dst_len+8(FP), BX
 
-repeat263:
+repeat269:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -13166,10 +13362,10 @@ repeat263:
 	XORQ         SI, SI
 	LEAQ         -64(DX), DI
 	CMPQ         SI, DI
-	JGT          end265
+	JGT          end271
 	PCALIGN      $0x20
 
-loop264:
+loop270:
 	PREFETCHT0 2048(CX)(SI*4)
 	PREFETCHT0 2112(CX)(SI*4)
 	PREFETCHT0 2176(CX)(SI*4)
@@ -13180,24 +13376,24 @@ loop264:
 	VADDPS     192(CX)(SI*4), Z3, Z3
 	ADDQ       $0x40, SI
 	CMPQ       SI, DI
-	JLE        loop264
+	JLE        loop270
 
-end265:
+end271:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JGT  end267
+	JGT  end273
 
-loop266:
+loop272:
 	PREFETCHT0 2048(CX)(SI*4)
 	VADDPS     (CX)(SI*4), Z0, Z0
 	ADDQ       $0x10, SI
 	CMPQ       SI, DI
-	JLE        loop266
+	JLE        loop272
 
-end267:
+end273:
 	MOVQ       DX, DI
 	SUBQ       SI, DI
-	JEQ        done268
+	JEQ        done274
 	MOVL       $-1, R8
 	BZHIL      DI, R8, R8
 	KMOVW      R8, K1
@@ -13205,7 +13401,7 @@ end267:
 	VMOVUPS.Z  (CX)(SI*4), K1, Z4
 	VADDPS     Z4, Z0, Z0
 
-done268:
+done274:
 	VADDPS     Z2, Z0, Z0
 	VADDPS     Z3, Z1, Z1
 	VADDPS     Z1, Z0, Z0
@@ -13221,7 +13417,7 @@ done268:
 	ADDQ       $0x04, AX
 	LEAQ       (CX)(DX*4), CX
 	DECQ       BX
-	JNE        repeat263
+	JNE        repeat269
 	VZEROUPPER
 	RET
 
@@ -13241,10 +13437,10 @@ TEXT ·maxAVX512(SB), NOSPLIT, $0-28
 	XORQ         DX, DX
 	LEAQ         -64(CX), BX
 	CMPQ         DX, BX
-	JGT          end270
+	JGT          end276
 	PCALIGN      $0x20
 
-loop269:
+loop275:
 	VMOVUPS  (AX)(DX*4), Z8
 	VMOVUPS  64(AX)(DX*4), Z9
 	VMOVUPS  128(AX)(DX*4), Z10
@@ -13267,14 +13463,14 @@ loop269:
 	VORPS    Z11, Z7, Z7
 	ADDQ     $0x40, DX
 	CMPQ     DX, BX
-	JLE      loop269
+	JLE      loop275
 
-end270:
+end276:
 	LEAQ -16(CX), BX
 	CMPQ DX, BX
-	JGT  end272
+	JGT  end278
 
-loop271:
+loop277:
 	VMOVUPS  (AX)(DX*4), Z8
 	VMAXPS   Z8, Z0, Z0
 	VCMPPS   $0x03, Z8, Z8, K1
@@ -13282,11 +13478,11 @@ loop271:
 	VORPS    Z8, Z4, Z4
 	ADDQ     $0x10, DX
 	CMPQ     DX, BX
-	JLE      loop271
+	JLE      loop277
 
-end272:
+end278:
 	SUBQ         DX, CX
-	JEQ          done273
+	JEQ          done279
 	MOVL         $-1, BX
 	BZHIL        CX, BX, BX
 	KMOVW        BX, K1
@@ -13300,7 +13496,7 @@ end272:
 	VPMOVM2D     K1, Z8
 	VORPS        Z8, Z4, Z4
 
-done273:
+done279:
 	VMAXPS     Z2, Z0, Z0
 	VMAXPS     Z3, Z1, Z1
 	VMAXPS     Z1, Z0, Z0
@@ -13344,10 +13540,10 @@ TEXT ·minAVX512(SB), NOSPLIT, $0-28
 	XORQ         DX, DX
 	LEAQ         -64(CX), BX
 	CMPQ         DX, BX
-	JGT          end275
+	JGT          end281
 	PCALIGN      $0x20
 
-loop274:
+loop280:
 	VMOVUPS  (AX)(DX*4), Z8
 	VMOVUPS  64(AX)(DX*4), Z9
 	VMOVUPS  128(AX)(DX*4), Z10
@@ -13370,14 +13566,14 @@ loop274:
 	VORPS    Z11, Z7, Z7
 	ADDQ     $0x40, DX
 	CMPQ     DX, BX
-	JLE      loop274
+	JLE      loop280
 
-end275:
+end281:
 	LEAQ -16(CX), BX
 	CMPQ DX, BX
-	JGT  end277
+	JGT  end283
 
-loop276:
+loop282:
 	VMOVUPS  (AX)(DX*4), Z8
 	VMINPS   Z8, Z0, Z0
 	VCMPPS   $0x03, Z8, Z8, K1
@@ -13385,11 +13581,11 @@ loop276:
 	VORPS    Z8, Z4, Z4
 	ADDQ     $0x10, DX
 	CMPQ     DX, BX
-	JLE      loop276
+	JLE      loop282
 
-end277:
+end283:
 	SUBQ         DX, CX
-	JEQ          done278
+	JEQ          done284
 	MOVL         $-1, BX
 	BZHIL        CX, BX, BX
 	KMOVW        BX, K1
@@ -13403,7 +13599,7 @@ end277:
 	VPMOVM2D     K1, Z8
 	VORPS        Z8, Z4, Z4
 
-done278:
+done284:
 	VMINPS     Z2, Z0, Z0
 	VMINPS     Z3, Z1, Z1
 	VMINPS     Z1, Z0, Z0
@@ -13444,10 +13640,10 @@ TEXT ·dotAVX512(SB), NOSPLIT, $0-52
 	XORQ         BX, BX
 	LEAQ         -64(DX), SI
 	CMPQ         BX, SI
-	JGT          end280
+	JGT          end286
 	PCALIGN      $0x20
 
-loop279:
+loop285:
 	VMOVUPS     (AX)(BX*4), Z4
 	VMOVUPS     64(AX)(BX*4), Z5
 	VMOVUPS     128(AX)(BX*4), Z6
@@ -13458,23 +13654,23 @@ loop279:
 	VFMADD231PS 192(CX)(BX*4), Z7, Z3
 	ADDQ        $0x40, BX
 	CMPQ        BX, SI
-	JLE         loop279
+	JLE         loop285
 
-end280:
+end286:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end282
+	JGT  end288
 
-loop281:
+loop287:
 	VMOVUPS     (AX)(BX*4), Z4
 	VFMADD231PS (CX)(BX*4), Z4, Z0
 	ADDQ        $0x10, BX
 	CMPQ        BX, SI
-	JLE         loop281
+	JLE         loop287
 
-end282:
+end288:
 	SUBQ        BX, DX
-	JEQ         done283
+	JEQ         done289
 	MOVL        $-1, SI
 	BZHIL       DX, SI, SI
 	KMOVW       SI, K1
@@ -13482,7 +13678,7 @@ end282:
 	VMOVUPS.Z   (CX)(BX*4), K1, Z5
 	VFMADD231PS Z5, Z4, Z0
 
-done283:
+done289:
 	VADDPS     Z2, Z0, Z0
 	VADDPS     Z3, Z1, Z1
 	VADDPS     Z1, Z0, Z0
@@ -13512,10 +13708,10 @@ TEXT ·addFourRowsAVX512(SB), NOSPLIT, $0-56
 	XORQ    R8, R8
 	LEAQ    -64(DI), R9
 	CMPQ    R8, R9
-	JGT     end285
+	JGT     end291
 	PCALIGN $0x20
 
-loop284:
+loop290:
 	VMOVUPS (DX)(R8*4), Z0
 	VMOVUPS 64(DX)(R8*4), Z1
 	VMOVUPS 128(DX)(R8*4), Z2
@@ -13546,14 +13742,14 @@ loop284:
 	VMOVUPS Z3, 192(AX)(R8*4)
 	ADDQ    $0x40, R8
 	CMPQ    R8, R9
-	JLE     loop284
+	JLE     loop290
 
-end285:
+end291:
 	LEAQ -16(DI), R9
 	CMPQ R8, R9
-	JGT  end287
+	JGT  end293
 
-loop286:
+loop292:
 	VMOVUPS (DX)(R8*4), Z0
 	VADDPS  (BX)(R8*4), Z0, Z0
 	VMOVUPS (SI)(R8*4), Z1
@@ -13563,11 +13759,11 @@ loop286:
 	VMOVUPS Z0, (AX)(R8*4)
 	ADDQ    $0x10, R8
 	CMPQ    R8, R9
-	JLE     loop286
+	JLE     loop292
 
-end287:
+end293:
 	SUBQ      R8, DI
-	JEQ       done288
+	JEQ       done294
 	MOVL      $-1, R9
 	BZHIL     DI, R9, R9
 	KMOVW     R9, K1
@@ -13582,7 +13778,7 @@ end287:
 	VADDPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (AX)(R8*4)
 
-done288:
+done294:
 	VZEROUPPER
 	RET
 
@@ -13600,10 +13796,10 @@ TEXT ·expSumAVX512(SB), NOSPLIT, $0-60
 	XORQ         SI, SI
 	LEAQ         -64(DX), DI
 	CMPQ         SI, DI
-	JGT          end290
+	JGT          end296
 	PCALIGN      $0x20
 
-loop289:
+loop295:
 	PREFETCHT0   (BX)(SI*4)
 	PREFETCHT0   64(BX)(SI*4)
 	PREFETCHT0   128(BX)(SI*4)
@@ -13687,14 +13883,14 @@ loop289:
 	VADDPS       Z6, Z2, Z2
 	ADDQ         $0x40, SI
 	CMPQ         SI, DI
-	JLE          loop289
+	JLE          loop295
 
-end290:
+end296:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JGT  end292
+	JGT  end298
 
-loop291:
+loop297:
 	PREFETCHT0       (BX)(SI*4)
 	VMOVUPS          (CX)(SI*4), Z3
 	VSUBPS           Z0, Z3, Z3
@@ -13716,11 +13912,11 @@ loop291:
 	VADDPS           Z3, Z1, Z1
 	ADDQ             $0x10, SI
 	CMPQ             SI, DI
-	JLE              loop291
+	JLE              loop297
 
-end292:
+end298:
 	SUBQ             SI, DX
-	JEQ              done293
+	JEQ              done299
 	MOVL             $-1, DI
 	BZHIL            DX, DI, DI
 	KMOVW            DI, K1
@@ -13748,7 +13944,7 @@ end292:
 	VBLENDMPS        Z0, Z4, K1, Z7
 	VADDPS           Z7, Z1, Z1
 
-done293:
+done299:
 	VADDPS     Z2, Z1, Z0
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
 	VADDPS     Z1, Z0, Z0
@@ -13775,33 +13971,33 @@ TEXT ·softmaxAVX512(SB), NOSPLIT, $0-48
 	XORQ         BX, BX
 	LEAQ         -64(DX), SI
 	CMPQ         BX, SI
-	JGT          end295
+	JGT          end301
 	PCALIGN      $0x20
 
-loop294:
+loop300:
 	VMAXPS (CX)(BX*4), Z0, Z0
 	VMAXPS 64(CX)(BX*4), Z1, Z1
 	VMAXPS 128(CX)(BX*4), Z2, Z2
 	VMAXPS 192(CX)(BX*4), Z3, Z3
 	ADDQ   $0x40, BX
 	CMPQ   BX, SI
-	JLE    loop294
+	JLE    loop300
 
-end295:
+end301:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end297
+	JGT  end303
 
-loop296:
+loop302:
 	VMAXPS (CX)(BX*4), Z0, Z0
 	ADDQ   $0x10, BX
 	CMPQ   BX, SI
-	JLE    loop296
+	JLE    loop302
 
-end297:
+end303:
 	MOVQ         DX, SI
 	SUBQ         BX, SI
-	JEQ          done298
+	JEQ          done304
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -13812,7 +14008,7 @@ end297:
 	VBLENDMPS    Z4, Z6, K1, Z7
 	VMAXPS       Z7, Z0, Z0
 
-done298:
+done304:
 	VMAXPS       Z2, Z0, Z0
 	VMAXPS       Z3, Z1, Z1
 	VMAXPS       Z1, Z0, Z0
@@ -13831,10 +14027,10 @@ done298:
 	XORQ         SI, SI
 	LEAQ         -64(DX), DI
 	CMPQ         SI, DI
-	JGT          end300
+	JGT          end306
 	PCALIGN      $0x20
 
-loop299:
+loop305:
 	PREFETCHT0   (BX)(SI*4)
 	PREFETCHT0   64(BX)(SI*4)
 	PREFETCHT0   128(BX)(SI*4)
@@ -13918,14 +14114,14 @@ loop299:
 	VADDPS       Z6, Z2, Z2
 	ADDQ         $0x40, SI
 	CMPQ         SI, DI
-	JLE          loop299
+	JLE          loop305
 
-end300:
+end306:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JGT  end302
+	JGT  end308
 
-loop301:
+loop307:
 	PREFETCHT0       (BX)(SI*4)
 	VMOVUPS          (CX)(SI*4), Z3
 	VSUBPS           Z0, Z3, Z3
@@ -13947,12 +14143,12 @@ loop301:
 	VADDPS           Z3, Z1, Z1
 	ADDQ             $0x10, SI
 	CMPQ             SI, DI
-	JLE              loop301
+	JLE              loop307
 
-end302:
+end308:
 	MOVQ             DX, DI
 	SUBQ             SI, DI
-	JEQ              done303
+	JEQ              done309
 	MOVL             $-1, R8
 	BZHIL            DI, R8, R8
 	KMOVW            R8, K1
@@ -13980,7 +14176,7 @@ end302:
 	VBLENDMPS        Z0, Z4, K1, Z8
 	VADDPS           Z8, Z1, Z1
 
-done303:
+done309:
 	VADDPS       Z2, Z1, Z0
 	VSHUFF32X4   $0x4e, Z0, Z0, Z1
 	VADDPS       Z1, Z0, Z0
@@ -13995,10 +14191,10 @@ done303:
 	XORQ         CX, CX
 	LEAQ         -64(DX), BX
 	CMPQ         CX, BX
-	JGT          end305
+	JGT          end311
 	PCALIGN      $0x20
 
-loop304:
+loop310:
 	VMULPS  (AX)(CX*4), Z0, Z1
 	VMULPS  64(AX)(CX*4), Z0, Z2
 	VMULPS  128(AX)(CX*4), Z0, Z3
@@ -14009,23 +14205,23 @@ loop304:
 	VMOVUPS Z4, 192(AX)(CX*4)
 	ADDQ    $0x40, CX
 	CMPQ    CX, BX
-	JLE     loop304
+	JLE     loop310
 
-end305:
+end311:
 	LEAQ -16(DX), BX
 	CMPQ CX, BX
-	JGT  end307
+	JGT  end313
 
-loop306:
+loop312:
 	VMULPS  (AX)(CX*4), Z0, Z1
 	VMOVUPS Z1, (AX)(CX*4)
 	ADDQ    $0x10, CX
 	CMPQ    CX, BX
-	JLE     loop306
+	JLE     loop312
 
-end307:
+end313:
 	SUBQ      CX, DX
-	JEQ       done308
+	JEQ       done314
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -14033,7 +14229,7 @@ end307:
 	VMULPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (AX)(CX*4)
 
-done308:
+done314:
 	VZEROUPPER
 	RET
 
@@ -14053,10 +14249,10 @@ TEXT ·layerNormAVX512(SB), NOSPLIT, $0-104
 	XORQ         DI, DI
 	LEAQ         -64(SI), R8
 	CMPQ         DI, R8
-	JGT          end310
+	JGT          end316
 	PCALIGN      $0x20
 
-loop309:
+loop315:
 	PREFETCHT0 2048(CX)(DI*4)
 	PREFETCHT0 2112(CX)(DI*4)
 	PREFETCHT0 2176(CX)(DI*4)
@@ -14067,24 +14263,24 @@ loop309:
 	VADDPS     192(CX)(DI*4), Z4, Z4
 	ADDQ       $0x40, DI
 	CMPQ       DI, R8
-	JLE        loop309
+	JLE        loop315
 
-end310:
+end316:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end312
+	JGT  end318
 
-loop311:
+loop317:
 	PREFETCHT0 2048(CX)(DI*4)
 	VADDPS     (CX)(DI*4), Z1, Z1
 	ADDQ       $0x10, DI
 	CMPQ       DI, R8
-	JLE        loop311
+	JLE        loop317
 
-end312:
+end318:
 	MOVQ       SI, R8
 	SUBQ       DI, R8
-	JEQ        done313
+	JEQ        done319
 	MOVL       $-1, R9
 	BZHIL      R8, R9, R9
 	KMOVW      R9, K1
@@ -14092,7 +14288,7 @@ end312:
 	VMOVUPS.Z  (CX)(DI*4), K1, Z5
 	VADDPS     Z5, Z1, Z1
 
-done313:
+done319:
 	VADDPS       Z3, Z1, Z1
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z2, Z1, Z1
@@ -14112,10 +14308,10 @@ done313:
 	XORQ         DI, DI
 	LEAQ         -64(SI), R8
 	CMPQ         DI, R8
-	JGT          end315
+	JGT          end321
 	PCALIGN      $0x20
 
-loop314:
+loop320:
 	VSUBPS      (CX)(DI*4), Z1, Z7
 	VSUBPS      64(CX)(DI*4), Z1, Z8
 	VSUBPS      128(CX)(DI*4), Z1, Z9
@@ -14126,24 +14322,24 @@ loop314:
 	VFMADD231PS Z10, Z10, Z5
 	ADDQ        $0x40, DI
 	CMPQ        DI, R8
-	JLE         loop314
+	JLE         loop320
 
-end315:
+end321:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end317
+	JGT  end323
 
-loop316:
+loop322:
 	VSUBPS      (CX)(DI*4), Z1, Z7
 	VFMADD231PS Z7, Z7, Z2
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop316
+	JLE         loop322
 
-end317:
+end323:
 	MOVQ         SI, R8
 	SUBQ         DI, R8
-	JEQ          done318
+	JEQ          done324
 	MOVL         $-1, R9
 	BZHIL        R8, R9, R9
 	KMOVW        R9, K1
@@ -14155,7 +14351,7 @@ end317:
 	VBLENDMPS    Z7, Z9, K1, Z6
 	VFMADD231PS  Z6, Z6, Z2
 
-done318:
+done324:
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z5, Z3, Z3
 	VADDPS       Z3, Z2, Z2
@@ -14176,10 +14372,10 @@ done318:
 	XORQ         DI, DI
 	LEAQ         -64(SI), R8
 	CMPQ         DI, R8
-	JGT          end320
+	JGT          end326
 	PCALIGN      $0x20
 
-loop319:
+loop325:
 	VMOVUPS     (CX)(DI*4), Z2
 	VMOVUPS     64(CX)(DI*4), Z3
 	VMOVUPS     128(CX)(DI*4), Z4
@@ -14206,14 +14402,14 @@ loop319:
 	VMOVUPS     Z5, 192(AX)(DI*4)
 	ADDQ        $0x40, DI
 	CMPQ        DI, R8
-	JLE         loop319
+	JLE         loop325
 
-end320:
+end326:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end322
+	JGT  end328
 
-loop321:
+loop327:
 	VMOVUPS     (CX)(DI*4), Z2
 	VSUBPS      Z1, Z2, Z2
 	VMULPS      Z0, Z2, Z2
@@ -14222,11 +14418,11 @@ loop321:
 	VMOVUPS     Z2, (AX)(DI*4)
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop321
+	JLE         loop327
 
-end322:
+end328:
 	SUBQ        DI, SI
-	JEQ         done323
+	JEQ         done329
 	MOVL        $-1, R8
 	BZHIL       SI, R8, R8
 	KMOVW       R8, K1
@@ -14238,7 +14434,7 @@ end322:
 	VFMADD213PS Z2, Z1, Z0
 	VMOVUPS     Z0, K1, (AX)(DI*4)
 
-done323:
+done329:
 	VZEROUPPER
 	RET
 
@@ -14257,30 +14453,30 @@ TEXT ·maxWindowGradAVX512(SB), NOSPLIT, $0-104
 	XORQ    R8, R8
 	LEAQ    -32(DI), R9
 	CMPQ    R8, R9
-	JGT     end325
+	JGT     end331
 	PCALIGN $0x20
 
-loop324:
+loop330:
 	VMOVUPS (AX)(R8*4), Z0
 	VMOVUPS 64(AX)(R8*4), Z1
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat326:
+repeat332:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat327:
+repeat333:
 	VMOVUPS  (R12)(R8*4), Z2
 	VMOVUPS  64(R12)(R8*4), Z3
 	VMAXPS   Z0, Z2, Z0
 	VMAXPS   Z1, Z3, Z1
 	ADDQ     BX, R12
 	DECQ     R13
-	JNE      repeat327
+	JNE      repeat333
 	ADDQ     DX, R10
 	DECQ     R11
-	JNE      repeat326
+	JNE      repeat332
 	VMOVUPS  (CX)(R8*4), Z2
 	VMOVUPS  64(CX)(R8*4), Z3
 	VCMPPS   $0x03, Z0, Z0, K1
@@ -14290,11 +14486,11 @@ repeat327:
 	MOVQ     AX, R10
 	MOVQ     rows+72(FP), R11
 
-repeat328:
+repeat334:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat329:
+repeat335:
 	VCMPPS   $0x00, (R12)(R8*4), Z0, K1
 	VPMOVM2D K1, Z6
 	VCMPPS   $0x00, 64(R12)(R8*4), Z1, K1
@@ -14312,48 +14508,48 @@ repeat329:
 	VMOVUPS  Z7, 64(R14)(R8*4)
 	ADDQ     BX, R12
 	DECQ     R13
-	JNE      repeat329
+	JNE      repeat335
 	ADDQ     DX, R10
 	DECQ     R11
-	JNE      repeat328
+	JNE      repeat334
 	ADDQ     $0x20, R8
 	CMPQ     R8, R9
-	JLE      loop324
+	JLE      loop330
 
-end325:
+end331:
 	LEAQ -16(DI), R9
 	CMPQ R8, R9
-	JGT  end331
+	JGT  end337
 
-loop330:
+loop336:
 	VMOVUPS (AX)(R8*4), Z0
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat332:
+repeat338:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat333:
+repeat339:
 	VMOVUPS  (R12)(R8*4), Z1
 	VMAXPS   Z0, Z1, Z0
 	ADDQ     BX, R12
 	DECQ     R13
-	JNE      repeat333
+	JNE      repeat339
 	ADDQ     DX, R10
 	DECQ     R11
-	JNE      repeat332
+	JNE      repeat338
 	VMOVUPS  (CX)(R8*4), Z1
 	VCMPPS   $0x03, Z0, Z0, K1
 	VPMOVM2D K1, Z2
 	MOVQ     AX, R10
 	MOVQ     rows+72(FP), R11
 
-repeat334:
+repeat340:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat335:
+repeat341:
 	VCMPPS   $0x00, (R12)(R8*4), Z0, K1
 	VPMOVM2D K1, Z3
 	VORPS    Z2, Z3, Z3
@@ -14364,17 +14560,17 @@ repeat335:
 	VMOVUPS  Z3, (R14)(R8*4)
 	ADDQ     BX, R12
 	DECQ     R13
-	JNE      repeat335
+	JNE      repeat341
 	ADDQ     DX, R10
 	DECQ     R11
-	JNE      repeat334
+	JNE      repeat340
 	ADDQ     $0x10, R8
 	CMPQ     R8, R9
-	JLE      loop330
+	JLE      loop336
 
-end331:
+end337:
 	SUBQ      R8, DI
-	JEQ       done336
+	JEQ       done342
 	MOVL      $-1, R9
 	BZHIL     DI, R9, R9
 	KMOVW     R9, K1
@@ -14382,29 +14578,29 @@ end331:
 	MOVQ      AX, DI
 	MOVQ      rows+72(FP), R9
 
-repeat337:
+repeat343:
 	MOVQ DI, R10
 	MOVQ cols+88(FP), R11
 
-repeat338:
+repeat344:
 	VMOVUPS.Z (R10)(R8*4), K1, Z1
 	VMAXPS    Z0, Z1, Z0
 	ADDQ      BX, R10
 	DECQ      R11
-	JNE       repeat338
+	JNE       repeat344
 	ADDQ      DX, DI
 	DECQ      R9
-	JNE       repeat337
+	JNE       repeat343
 	VMOVUPS.Z (CX)(R8*4), K1, Z1
 	VCMPPS    $0x03, Z0, Z0, K2
 	VPMOVM2D  K2, Z2
 	MOVQ      rows+72(FP), CX
 
-repeat339:
+repeat345:
 	MOVQ AX, DI
 	MOVQ cols+88(FP), R9
 
-repeat340:
+repeat346:
 	VMOVUPS.Z (DI)(R8*4), K1, Z3
 	VCMPPS    $0x00, Z3, Z0, K2
 	VPMOVM2D  K2, Z3
@@ -14417,12 +14613,12 @@ repeat340:
 	VMOVUPS   Z3, K1, (R10)(R8*4)
 	ADDQ      BX, DI
 	DECQ      R9
-	JNE       repeat340
+	JNE       repeat346
 	ADDQ      DX, AX
 	DECQ      CX
-	JNE       repeat339
+	JNE       repeat345
 
-done336:
+done342:
 	VZEROUPPER
 	RET
 
@@ -14439,10 +14635,10 @@ TEXT ·maxWindowAVX512(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -64(SI), R8
 	CMPQ    DI, R8
-	JGT     end342
+	JGT     end348
 	PCALIGN $0x20
 
-loop341:
+loop347:
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	VBROADCASTSS wordff800000<>+0(SB), Z1
 	VBROADCASTSS wordff800000<>+0(SB), Z2
@@ -14450,11 +14646,11 @@ loop341:
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat343:
+repeat349:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat344:
+repeat350:
 	VMAXPS   (R11)(DI*4), Z0, Z4
 	VMAXPS   64(R11)(DI*4), Z1, Z5
 	VMAXPS   128(R11)(DI*4), Z2, Z6
@@ -14473,62 +14669,62 @@ repeat344:
 	VORPS    Z3, Z7, Z3
 	ADDQ     BX, R11
 	DECQ     R12
-	JNE      repeat344
+	JNE      repeat350
 	ADDQ     DX, R9
 	DECQ     R10
-	JNE      repeat343
+	JNE      repeat349
 	VMOVUPS  Z0, (AX)(DI*4)
 	VMOVUPS  Z1, 64(AX)(DI*4)
 	VMOVUPS  Z2, 128(AX)(DI*4)
 	VMOVUPS  Z3, 192(AX)(DI*4)
 	ADDQ     $0x40, DI
 	CMPQ     DI, R8
-	JLE      loop341
+	JLE      loop347
 
-end342:
+end348:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end346
+	JGT  end352
 
-loop345:
+loop351:
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat347:
+repeat353:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat348:
+repeat354:
 	VMAXPS   (R11)(DI*4), Z0, Z1
 	VCMPPS   $0x03, Z0, Z0, K1
 	VPMOVM2D K1, Z0
 	VORPS    Z0, Z1, Z0
 	ADDQ     BX, R11
 	DECQ     R12
-	JNE      repeat348
+	JNE      repeat354
 	ADDQ     DX, R9
 	DECQ     R10
-	JNE      repeat347
+	JNE      repeat353
 	VMOVUPS  Z0, (AX)(DI*4)
 	ADDQ     $0x10, DI
 	CMPQ     DI, R8
-	JLE      loop345
+	JLE      loop351
 
-end346:
+end352:
 	SUBQ         DI, SI
-	JEQ          done349
+	JEQ          done355
 	MOVL         $-1, R8
 	BZHIL        SI, R8, R8
 	KMOVW        R8, K1
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	MOVQ         rows+48(FP), SI
 
-repeat350:
+repeat356:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat351:
+repeat357:
 	VMOVUPS.Z (R8)(DI*4), K1, Z1
 	VMAXPS    Z1, Z0, Z1
 	VCMPPS    $0x03, Z0, Z0, K2
@@ -14536,13 +14732,13 @@ repeat351:
 	VORPS     Z0, Z1, Z0
 	ADDQ      BX, R8
 	DECQ      R9
-	JNE       repeat351
+	JNE       repeat357
 	ADDQ      DX, CX
 	DECQ      SI
-	JNE       repeat350
+	JNE       repeat356
 	VMOVUPS   Z0, K1, (AX)(DI*4)
 
-done349:
+done355:
 	VZEROUPPER
 	RET
 
@@ -14559,10 +14755,10 @@ TEXT ·sumWindowAVX512(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -64(SI), R8
 	CMPQ    DI, R8
-	JGT     end353
+	JGT     end359
 	PCALIGN $0x20
 
-loop352:
+loop358:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -14570,21 +14766,21 @@ loop352:
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat354:
+repeat360:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat355:
+repeat361:
 	VADDPS       (R11)(DI*4), Z0, Z0
 	VADDPS       64(R11)(DI*4), Z1, Z1
 	VADDPS       128(R11)(DI*4), Z2, Z2
 	VADDPS       192(R11)(DI*4), Z3, Z3
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat355
+	JNE          repeat361
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat354
+	JNE          repeat360
 	VBROADCASTSS scale+80(FP), Z4
 	VMULPS       Z4, Z0, Z0
 	VMULPS       Z4, Z1, Z1
@@ -14596,64 +14792,64 @@ repeat355:
 	VMOVUPS      Z3, 192(AX)(DI*4)
 	ADDQ         $0x40, DI
 	CMPQ         DI, R8
-	JLE          loop352
+	JLE          loop358
 
-end353:
+end359:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end357
+	JGT  end363
 
-loop356:
+loop362:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat358:
+repeat364:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat359:
+repeat365:
 	VADDPS       (R11)(DI*4), Z0, Z0
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat359
+	JNE          repeat365
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat358
+	JNE          repeat364
 	VBROADCASTSS scale+80(FP), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (AX)(DI*4)
 	ADDQ         $0x10, DI
 	CMPQ         DI, R8
-	JLE          loop356
+	JLE          loop362
 
-end357:
+end363:
 	SUBQ         DI, SI
-	JEQ          done360
+	JEQ          done366
 	MOVL         $-1, R8
 	BZHIL        SI, R8, R8
 	KMOVW        R8, K1
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         rows+48(FP), SI
 
-repeat361:
+repeat367:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat362:
+repeat368:
 	VMOVUPS.Z    (R8)(DI*4), K1, Z1
 	VADDPS       Z1, Z0, Z0
 	ADDQ         BX, R8
 	DECQ         R9
-	JNE          repeat362
+	JNE          repeat368
 	ADDQ         DX, CX
 	DECQ         SI
-	JNE          repeat361
+	JNE          repeat367
 	VBROADCASTSS scale+80(FP), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(DI*4)
 
-done360:
+done366:
 	VZEROUPPER
 	RET
 
@@ -14670,10 +14866,10 @@ TEXT ·lstmCellAVX512(SB), NOSPLIT, $0-144
 	XORQ    R9, R9
 	LEAQ    -48(DX), R10
 	CMPQ    R9, R10
-	JGT     end364
+	JGT     end370
 	PCALIGN $0x20
 
-loop363:
+loop369:
 	VMOVUPS      (DI)(R9*4), Z0
 	VMOVUPS      64(DI)(R9*4), Z1
 	VMOVUPS      128(DI)(R9*4), Z2
@@ -14855,14 +15051,14 @@ loop363:
 	VMOVUPS      Z2, 128(CX)(R9*4)
 	ADDQ         $0x30, R9
 	CMPQ         R9, R10
-	JLE          loop363
+	JLE          loop369
 
-end364:
+end370:
 	LEAQ -16(DX), R10
 	CMPQ R9, R10
-	JGT  end366
+	JGT  end372
 
-loop365:
+loop371:
 	VMOVUPS          (DI)(R9*4), Z0
 	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z0
@@ -14921,12 +15117,12 @@ loop365:
 	VMOVUPS          Z0, (CX)(R9*4)
 	ADDQ             $0x10, R9
 	CMPQ             R9, R10
-	JLE              loop365
+	JLE              loop371
 
-end366:
+end372:
 	MOVQ             DX, R10
 	SUBQ             R9, R10
-	JEQ              done367
+	JEQ              done373
 	MOVL             $-1, R11
 	BZHIL            R10, R11, R11
 	KMOVW            R11, K1
@@ -14988,14 +15184,14 @@ end366:
 	VFMADD231PS      Z2, Z1, Z0
 	VMOVUPS          Z0, K1, (CX)(R9*4)
 
-done367:
+done373:
 	XORQ    BX, BX
 	LEAQ    -48(DX), SI
 	CMPQ    BX, SI
-	JGT     end369
+	JGT     end375
 	PCALIGN $0x20
 
-loop368:
+loop374:
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VMOVUPS      128(CX)(BX*4), Z2
@@ -15114,14 +15310,14 @@ loop368:
 	VMOVUPS      Z2, 128(AX)(BX*4)
 	ADDQ         $0x30, BX
 	CMPQ         BX, SI
-	JLE          loop368
+	JLE          loop374
 
-end369:
+end375:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end371
+	JGT  end377
 
-loop370:
+loop376:
 	VMOVUPS          (CX)(BX*4), Z0
 	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z0
@@ -15160,11 +15356,11 @@ loop370:
 	VMOVUPS          Z0, (AX)(BX*4)
 	ADDQ             $0x10, BX
 	CMPQ             BX, SI
-	JLE              loop370
+	JLE              loop376
 
-end371:
+end377:
 	SUBQ             BX, DX
-	JEQ              done372
+	JEQ              done378
 	MOVL             $-1, SI
 	BZHIL            DX, SI, SI
 	KMOVW            SI, K1
@@ -15205,7 +15401,7 @@ end371:
 	VDIVPS           Z2, Z0, Z0
 	VMOVUPS          Z0, K1, (AX)(BX*4)
 
-done372:
+done378:
 	VZEROUPPER
 	RET
 
@@ -15224,10 +15420,10 @@ TEXT ·adamAVX512(SB), NOSPLIT, $0-112
 	XORQ         DI, DI
 	LEAQ         -32(SI), R8
 	CMPQ         DI, R8
-	JGT          end374
+	JGT          end380
 	PCALIGN      $0x20
 
-loop373:
+loop379:
 	VMOVUPS      (BX)(DI*4), Z4
 	VMOVUPS      64(BX)(DI*4), Z5
 	VMOVUPS      (CX)(DI*4), Z6
@@ -15284,14 +15480,14 @@ loop373:
 	VMOVUPS      Z5, 64(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop373
+	JLE          loop379
 
-end374:
+end380:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end376
+	JGT  end382
 
-loop375:
+loop381:
 	VMOVUPS     (BX)(DI*4), Z4
 	VMOVUPS     (CX)(DI*4), Z5
 	VSUBPS      Z5, Z4, Z6
@@ -15319,11 +15515,11 @@ loop375:
 	VMOVUPS     Z4, (AX)(DI*4)
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop375
+	JLE         loop381
 
-end376:
+end382:
 	SUBQ        DI, SI
-	JEQ         done377
+	JEQ         done383
 	MOVL        $-1, R8
 	BZHIL       SI, R8, R8
 	KMOVW       R8, K1
@@ -15353,7 +15549,7 @@ end376:
 	VSUBPS      Z0, Z1, Z0
 	VMOVUPS     Z0, K1, (AX)(DI*4)
 
-done377:
+done383:
 	VZEROUPPER
 	RET
 
@@ -15372,7 +15568,7 @@ TEXT ·transposeTilesAVX512(SB), NOSPLIT, $64-72
 	ANDQ $-64, R8
 	MOVQ count+64(FP), R8
 
-repeat378:
+repeat384:
 	LEAQ            (CX)(SI*4), R9
 	LEAQ            (R9)(SI*4), R10
 	LEAQ            (R10)(SI*4), R11
@@ -15494,6 +15690,6 @@ repeat378:
 	LEAQ            (AX)(DX*4), AX
 	ADDQ            $0x40, CX
 	DECQ            R8
-	JNE             repeat378
+	JNE             repeat384
 	VZEROUPPER
 	RET

@@ -128,6 +128,9 @@ func swishNEON(dst, x []float32, rows, cols, stride int, alpha, beta float32)
 func hardSwishNEON(dst, x []float32, rows, cols, stride int, alpha, beta float32)
 
 //go:noescape
+func hardSwishQuotientNEON(dst, x []float32, rows, cols, stride int, alpha, beta float32)
+
+//go:noescape
 func geluNEON(dst, x []float32, rows, cols, stride int, alpha, beta float32)
 
 //go:noescape

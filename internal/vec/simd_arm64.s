@@ -5234,6 +5234,119 @@ done213:
 	BNE repeat208
 	RET
 
+TEXT ·hardSwishQuotientNEON(SB), NOSPLIT, $0-80
+	VMOVQ $0x40c0000040c00000, $0x40c0000040c00000, V0
+	VMOVQ $0x4040000040400000, $0x4040000040400000, V1
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V2
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V3
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD cols+56(FP), R2
+	MOVD stride+64(FP), R3
+	LSL $2, R3
+	MOVD rows+48(FP), R4
+
+repeat214:
+	MOVD ZR, R5
+	ADD $-16, R2, R6
+	CMP R6, R5
+	BGT end216
+	PCALIGN $16
+
+loop215:
+	ADD R5<<2, R1, R7
+	FLDPQ (R7), (F4, F5)
+	FLDPQ 32(R7), (F6, F7)
+	WORD $0x4e21d488 // fadd v8.4s, v4.4s, v1.4s
+	WORD $0x4e21d4a9 // fadd v9.4s, v5.4s, v1.4s
+	WORD $0x4e21d4ca // fadd v10.4s, v6.4s, v1.4s
+	WORD $0x4e21d4eb // fadd v11.4s, v7.4s, v1.4s
+	WORD $0x4e28f448 // fmax v8.4s, v2.4s, v8.4s
+	WORD $0x4e29f449 // fmax v9.4s, v2.4s, v9.4s
+	WORD $0x4e2af44a // fmax v10.4s, v2.4s, v10.4s
+	WORD $0x4e2bf44b // fmax v11.4s, v2.4s, v11.4s
+	WORD $0x4ea8f408 // fmin v8.4s, v0.4s, v8.4s
+	WORD $0x4ea9f409 // fmin v9.4s, v0.4s, v9.4s
+	WORD $0x4eaaf40a // fmin v10.4s, v0.4s, v10.4s
+	WORD $0x4eabf40b // fmin v11.4s, v0.4s, v11.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
+	WORD $0x6e20fca5 // fdiv v5.4s, v5.4s, v0.4s
+	WORD $0x6e20fcc6 // fdiv v6.4s, v6.4s, v0.4s
+	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
+	ADD R5<<2, R0, R7
+	FSTPQ (F4, F5), (R7)
+	FSTPQ (F6, F7), 32(R7)
+	ADD $16, R5
+	CMP R6, R5
+	BLE loop215
+
+end216:
+	ADD $-4, R2, R6
+	CMP R6, R5
+	BGT end218
+
+loop217:
+	ADD R5<<2, R1, R7
+	FMOVQ (R7), F4
+	WORD $0x4e21d485 // fadd v5.4s, v4.4s, v1.4s
+	WORD $0x4e25f445 // fmax v5.4s, v2.4s, v5.4s
+	WORD $0x4ea5f405 // fmin v5.4s, v0.4s, v5.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
+	ADD R5<<2, R0, R7
+	FMOVQ F4, (R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLE loop217
+
+end218:
+	MOVD R2, R6
+	SUBS R5, R6
+	BEQ done219
+	VDUP R6, V4.S4
+	WORD $0x4ea33484 // cmgt v4.4s, v4.4s, v3.4s
+	ADD $-1, R6, R6
+	LSL $2, R6
+	MOVD $4, R7
+	CMP R7, R6
+	CSEL LT, R6, R7, R7
+	MOVD $8, R8
+	CMP R8, R6
+	CSEL LT, R6, R8, R8
+	ADD R5<<2, R1, R9
+	FMOVS (R9), F5
+	ADD R7<<0, R9, R10
+	VLD1 (R10), V5.S[1]
+	ADD R8<<0, R9, R10
+	VLD1 (R10), V5.S[2]
+	ADD R6<<0, R9, R9
+	VLD1 (R9), V5.S[3]
+	WORD $0x4e241ca4 // and v4.16b, v5.16b, v4.16b
+	WORD $0x4e21d485 // fadd v5.4s, v4.4s, v1.4s
+	WORD $0x4e25f445 // fmax v5.4s, v2.4s, v5.4s
+	WORD $0x4ea5f405 // fmin v5.4s, v0.4s, v5.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
+	ADD R5<<2, R0, R5
+	ADD R6<<0, R5, R6
+	VST1 V4.S[3], (R6)
+	ADD R8<<0, R5, R6
+	VST1 V4.S[2], (R6)
+	ADD R7<<0, R5, R6
+	VST1 V4.S[1], (R6)
+	FMOVS F4, (R5)
+
+done219:
+	ADD R3, R0
+	ADD R3, R1
+	SUBS $1, R4
+	BNE repeat214
+	RET
+
 TEXT ·geluNEON(SB), NOSPLIT, $0-80
 	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V0
 	VMOVQ $0x360aadac360aadac, $0x360aadac360aadac, V1
@@ -5259,14 +5372,14 @@ TEXT ·geluNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat214:
+repeat220:
 	MOVD ZR, R5
 	ADD $-12, R2, R6
 	CMP R6, R5
-	BGT end216
+	BGT end222
 	PCALIGN $16
 
-loop215:
+loop221:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F17, F18)
 	FMOVQ 32(R7), F19
@@ -5362,14 +5475,14 @@ loop215:
 	FMOVQ F19, 32(R7)
 	ADD $12, R5
 	CMP R6, R5
-	BLE loop215
+	BLE loop221
 
-end216:
+end222:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end218
+	BGT end224
 
-loop217:
+loop223:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F17
 	WORD $0x6e23de32 // fmul v18.4s, v17.4s, v3.4s
@@ -5405,12 +5518,12 @@ loop217:
 	FMOVQ F17, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop217
+	BLE loop223
 
-end218:
+end224:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done219
+	BEQ done225
 	VDUP R6, V17.S4
 	WORD $0x4eb03631 // cmgt v17.4s, v17.4s, v16.4s
 	ADD $-1, R6, R6
@@ -5468,11 +5581,11 @@ end218:
 	VST1 V17.S[1], (R6)
 	FMOVS F17, (R5)
 
-done219:
+done225:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat214
+	BNE repeat220
 	RET
 
 TEXT ·geluTanhNEON(SB), NOSPLIT, $0-80
@@ -5498,14 +5611,14 @@ TEXT ·geluTanhNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat220:
+repeat226:
 	MOVD ZR, R5
 	ADD $-12, R2, R6
 	CMP R6, R5
-	BGT end222
+	BGT end228
 	PCALIGN $16
 
-loop221:
+loop227:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F15, F16)
 	FMOVQ 32(R7), F17
@@ -5586,14 +5699,14 @@ loop221:
 	FMOVQ F17, 32(R7)
 	ADD $12, R5
 	CMP R6, R5
-	BLE loop221
+	BLE loop227
 
-end222:
+end228:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end224
+	BGT end230
 
-loop223:
+loop229:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F15
 	WORD $0x6e2fddf0 // fmul v16.4s, v15.4s, v15.4s
@@ -5624,12 +5737,12 @@ loop223:
 	FMOVQ F15, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop223
+	BLE loop229
 
-end224:
+end230:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done225
+	BEQ done231
 	VDUP R6, V15.S4
 	WORD $0x4eae35ef // cmgt v15.4s, v15.4s, v14.4s
 	ADD $-1, R6, R6
@@ -5682,11 +5795,11 @@ end224:
 	VST1 V15.S[1], (R6)
 	FMOVS F15, (R5)
 
-done225:
+done231:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat220
+	BNE repeat226
 	RET
 
 TEXT ·reluGradNEON(SB), NOSPLIT, $0-72
@@ -5700,10 +5813,10 @@ TEXT ·reluGradNEON(SB), NOSPLIT, $0-72
 	MOVD ZR, R4
 	ADD $-16, R3, R5
 	CMP R5, R4
-	BGT end227
+	BGT end233
 	PCALIGN $16
 
-loop226:
+loop232:
 	ADD R4<<2, R1, R6
 	FLDPQ (R6), (F3, F4)
 	FLDPQ 32(R6), (F5, F6)
@@ -5727,14 +5840,14 @@ loop226:
 	FSTPQ (F5, F6), 32(R6)
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop226
+	BLE loop232
 
-end227:
+end233:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BGT end229
+	BGT end235
 
-loop228:
+loop234:
 	ADD R4<<2, R1, R6
 	FMOVQ (R6), F3
 	ADD R4<<2, R2, R6
@@ -5746,11 +5859,11 @@ loop228:
 	FMOVQ F3, (R6)
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop228
+	BLE loop234
 
-end229:
+end235:
 	SUBS R4, R3
-	BEQ done230
+	BEQ done236
 	VDUP R3, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R3, R3
@@ -5791,7 +5904,7 @@ end229:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done230:
+done236:
 	RET
 
 TEXT ·relu6GradNEON(SB), NOSPLIT, $0-72
@@ -5806,10 +5919,10 @@ TEXT ·relu6GradNEON(SB), NOSPLIT, $0-72
 	MOVD ZR, R4
 	ADD $-16, R3, R5
 	CMP R5, R4
-	BGT end232
+	BGT end238
 	PCALIGN $16
 
-loop231:
+loop237:
 	ADD R4<<2, R1, R6
 	FLDPQ (R6), (F4, F5)
 	FLDPQ 32(R6), (F6, F7)
@@ -5843,14 +5956,14 @@ loop231:
 	FSTPQ (F6, F7), 32(R6)
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop231
+	BLE loop237
 
-end232:
+end238:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BGT end234
+	BGT end240
 
-loop233:
+loop239:
 	ADD R4<<2, R1, R6
 	FMOVQ (R6), F4
 	ADD R4<<2, R2, R6
@@ -5865,11 +5978,11 @@ loop233:
 	FMOVQ F4, (R6)
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop233
+	BLE loop239
 
-end234:
+end240:
 	SUBS R4, R3
-	BEQ done235
+	BEQ done241
 	VDUP R3, V4.S4
 	WORD $0x4ea33483 // cmgt v3.4s, v4.4s, v3.4s
 	ADD $-1, R3, R3
@@ -5912,7 +6025,7 @@ end234:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done235:
+done241:
 	RET
 
 TEXT ·sigmoidGradNEON(SB), NOSPLIT, $0-72
@@ -5925,10 +6038,10 @@ TEXT ·sigmoidGradNEON(SB), NOSPLIT, $0-72
 	MOVD ZR, R4
 	ADD $-16, R3, R5
 	CMP R5, R4
-	BGT end237
+	BGT end243
 	PCALIGN $16
 
-loop236:
+loop242:
 	ADD R4<<2, R1, R6
 	FLDPQ (R6), (F2, F3)
 	FLDPQ 32(R6), (F4, F5)
@@ -5952,14 +6065,14 @@ loop236:
 	FSTPQ (F4, F5), 32(R6)
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop236
+	BLE loop242
 
-end237:
+end243:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BGT end239
+	BGT end245
 
-loop238:
+loop244:
 	ADD R4<<2, R1, R6
 	FMOVQ (R6), F2
 	ADD R4<<2, R2, R6
@@ -5971,11 +6084,11 @@ loop238:
 	FMOVQ F2, (R6)
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop238
+	BLE loop244
 
-end239:
+end245:
 	SUBS R4, R3
-	BEQ done240
+	BEQ done246
 	VDUP R3, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R3, R3
@@ -6016,7 +6129,7 @@ end239:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done240:
+done246:
 	RET
 
 TEXT ·tanhGradNEON(SB), NOSPLIT, $0-72
@@ -6029,10 +6142,10 @@ TEXT ·tanhGradNEON(SB), NOSPLIT, $0-72
 	MOVD ZR, R4
 	ADD $-16, R3, R5
 	CMP R5, R4
-	BGT end242
+	BGT end248
 	PCALIGN $16
 
-loop241:
+loop247:
 	ADD R4<<2, R1, R6
 	FLDPQ (R6), (F2, F3)
 	FLDPQ 32(R6), (F4, F5)
@@ -6056,14 +6169,14 @@ loop241:
 	FSTPQ (F4, F5), 32(R6)
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop241
+	BLE loop247
 
-end242:
+end248:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BGT end244
+	BGT end250
 
-loop243:
+loop249:
 	ADD R4<<2, R1, R6
 	FMOVQ (R6), F2
 	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
@@ -6075,11 +6188,11 @@ loop243:
 	FMOVQ F2, (R6)
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop243
+	BLE loop249
 
-end244:
+end250:
 	SUBS R4, R3
-	BEQ done245
+	BEQ done251
 	VDUP R3, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R3, R3
@@ -6120,7 +6233,7 @@ end244:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done245:
+done251:
 	RET
 
 TEXT ·lessNEON(SB), NOSPLIT, $0-72
@@ -6131,10 +6244,10 @@ TEXT ·lessNEON(SB), NOSPLIT, $0-72
 	MOVD ZR, R4
 	ADD $-16, R3, R5
 	CMP R5, R4
-	BGT end247
+	BGT end253
 	PCALIGN $16
 
-loop246:
+loop252:
 	ADD R4<<2, R1, R6
 	FLDPQ (R6), (F0, F1)
 	FLDPQ 32(R6), (F2, F3)
@@ -6164,14 +6277,14 @@ loop246:
 	FMOVS F0, 12(R6)
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop246
+	BLE loop252
 
-end247:
+end253:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BGT end249
+	BGT end255
 
-loop248:
+loop254:
 	ADD R4<<2, R1, R3
 	FMOVQ (R3), F0
 	ADD R4<<2, R2, R3
@@ -6184,9 +6297,9 @@ loop248:
 	FMOVS F0, (R3)
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop248
+	BLE loop254
 
-end249:
+end255:
 	RET
 
 TEXT ·lessEqualNEON(SB), NOSPLIT, $0-72
@@ -6197,10 +6310,10 @@ TEXT ·lessEqualNEON(SB), NOSPLIT, $0-72
 	MOVD ZR, R4
 	ADD $-16, R3, R5
 	CMP R5, R4
-	BGT end251
+	BGT end257
 	PCALIGN $16
 
-loop250:
+loop256:
 	ADD R4<<2, R1, R6
 	FLDPQ (R6), (F0, F1)
 	FLDPQ 32(R6), (F2, F3)
@@ -6230,14 +6343,14 @@ loop250:
 	FMOVS F0, 12(R6)
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop250
+	BLE loop256
 
-end251:
+end257:
 	ADD $-4, R3, R5
 	CMP R5, R4
-	BGT end253
+	BGT end259
 
-loop252:
+loop258:
 	ADD R4<<2, R1, R3
 	FMOVQ (R3), F0
 	ADD R4<<2, R2, R3
@@ -6250,9 +6363,9 @@ loop252:
 	FMOVS F0, (R3)
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop252
+	BLE loop258
 
-end253:
+end259:
 	RET
 
 TEXT ·chooseNEON(SB), NOSPLIT, $0-96
@@ -6264,10 +6377,10 @@ TEXT ·chooseNEON(SB), NOSPLIT, $0-96
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end255
+	BGT end261
 	PCALIGN $16
 
-loop254:
+loop260:
 	FMOVS (R1)(R5), F0
 	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
@@ -6302,14 +6415,14 @@ loop254:
 	FSTPQ (F2, F3), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop254
+	BLE loop260
 
-end255:
+end261:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end257
+	BGT end263
 
-loop256:
+loop262:
 	FMOVS (R1)(R5), F0
 	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
@@ -6323,9 +6436,9 @@ loop256:
 	FMOVQ F0, (R4)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop256
+	BLE loop262
 
-end257:
+end263:
 	RET
 
 TEXT ·sumNEON(SB), NOSPLIT, $0-28
@@ -6343,10 +6456,10 @@ TEXT ·sumNEON(SB), NOSPLIT, $0-28
 	MOVD ZR, R2
 	ADD $-32, R1, R3
 	CMP R3, R2
-	BGT end259
+	BGT end265
 	PCALIGN $16
 
-loop258:
+loop264:
 	ADD R2<<2, R0, R4
 	PRFM 2048(R4), PLDL1KEEP
 	PRFM 2112(R4), PLDL1KEEP
@@ -6364,24 +6477,24 @@ loop258:
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	ADD $32, R2
 	CMP R3, R2
-	BLE loop258
+	BLE loop264
 
-end259:
+end265:
 	ADD $-4, R1, R3
 	CMP R3, R2
-	BGT end261
+	BGT end267
 
-loop260:
+loop266:
 	ADD R2<<2, R0, R4
 	FMOVQ (R4), F9
 	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
 	ADD $4, R2
 	CMP R3, R2
-	BLE loop260
+	BLE loop266
 
-end261:
+end267:
 	SUBS R2, R1
-	BEQ done262
+	BEQ done268
 	VDUP R1, V9.S4
 	WORD $0x4ea13521 // cmgt v1.4s, v9.4s, v1.4s
 	ADD $-1, R1, R1
@@ -6403,7 +6516,7 @@ end261:
 	WORD $0x4e211d21 // and v1.16b, v9.16b, v1.16b
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
 
-done262:
+done268:
 	WORD $0x4e26d441 // fadd v1.4s, v2.4s, v6.4s
 	WORD $0x4e27d462 // fadd v2.4s, v3.4s, v7.4s
 	WORD $0x4e28d483 // fadd v3.4s, v4.4s, v8.4s
@@ -6426,7 +6539,7 @@ TEXT ·rowSumsNEON(SB), NOSPLIT, $0-56
 	MOVD cols+48(FP), R2
 	MOVD dst_len+8(FP), R3
 
-repeat263:
+repeat269:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -6434,10 +6547,10 @@ repeat263:
 	MOVD ZR, R4
 	ADD $-16, R2, R5
 	CMP R5, R4
-	BGT end265
+	BGT end271
 	PCALIGN $16
 
-loop264:
+loop270:
 	ADD R4<<2, R1, R6
 	PRFM 2048(R6), PLDL1KEEP
 	FLDPQ (R6), (F6, F7)
@@ -6448,25 +6561,25 @@ loop264:
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop264
+	BLE loop270
 
-end265:
+end271:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BGT end267
+	BGT end273
 
-loop266:
+loop272:
 	ADD R4<<2, R1, R6
 	FMOVQ (R6), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop266
+	BLE loop272
 
-end267:
+end273:
 	MOVD R2, R5
 	SUBS R4, R5
-	BEQ done268
+	BEQ done274
 	VDUP R5, V6.S4
 	WORD $0x4ea134c6 // cmgt v6.4s, v6.4s, v1.4s
 	ADD $-1, R5, R5
@@ -6488,7 +6601,7 @@ end267:
 	WORD $0x4e261ce6 // and v6.16b, v7.16b, v6.16b
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 
-done268:
+done274:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
@@ -6500,7 +6613,7 @@ done268:
 	ADD $4, R0
 	ADD R2<<2, R1, R1
 	SUBS $1, R3
-	BNE repeat263
+	BNE repeat269
 	RET
 
 TEXT ·maxNEON(SB), NOSPLIT, $0-28
@@ -6519,10 +6632,10 @@ TEXT ·maxNEON(SB), NOSPLIT, $0-28
 	MOVD ZR, R2
 	ADD $-32, R1, R3
 	CMP R3, R2
-	BGT end270
+	BGT end276
 	PCALIGN $16
 
-loop269:
+loop275:
 	ADD R2<<2, R0, R4
 	FLDPQ (R4), (F10, F11)
 	FLDPQ 32(R4), (F12, F13)
@@ -6538,24 +6651,24 @@ loop269:
 	WORD $0x4e31f529 // fmax v9.4s, v9.4s, v17.4s
 	ADD $32, R2
 	CMP R3, R2
-	BLE loop269
+	BLE loop275
 
-end270:
+end276:
 	ADD $-4, R1, R3
 	CMP R3, R2
-	BGT end272
+	BGT end278
 
-loop271:
+loop277:
 	ADD R2<<2, R0, R4
 	FMOVQ (R4), F10
 	WORD $0x4e2af442 // fmax v2.4s, v2.4s, v10.4s
 	ADD $4, R2
 	CMP R3, R2
-	BLE loop271
+	BLE loop277
 
-end272:
+end278:
 	SUBS R2, R1
-	BEQ done273
+	BEQ done279
 	VDUP R1, V10.S4
 	WORD $0x4ea13541 // cmgt v1.4s, v10.4s, v1.4s
 	ADD $-1, R1, R1
@@ -6578,7 +6691,7 @@ end272:
 	WORD $0x6e601d41 // bsl v1.16b, v10.16b, v0.16b
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 
-done273:
+done279:
 	WORD $0x4e26f440 // fmax v0.4s, v2.4s, v6.4s
 	WORD $0x4e27f461 // fmax v1.4s, v3.4s, v7.4s
 	WORD $0x4e28f482 // fmax v2.4s, v4.4s, v8.4s
@@ -6609,10 +6722,10 @@ TEXT ·minNEON(SB), NOSPLIT, $0-28
 	MOVD ZR, R2
 	ADD $-32, R1, R3
 	CMP R3, R2
-	BGT end275
+	BGT end281
 	PCALIGN $16
 
-loop274:
+loop280:
 	ADD R2<<2, R0, R4
 	FLDPQ (R4), (F10, F11)
 	FLDPQ 32(R4), (F12, F13)
@@ -6628,24 +6741,24 @@ loop274:
 	WORD $0x4eb1f529 // fmin v9.4s, v9.4s, v17.4s
 	ADD $32, R2
 	CMP R3, R2
-	BLE loop274
+	BLE loop280
 
-end275:
+end281:
 	ADD $-4, R1, R3
 	CMP R3, R2
-	BGT end277
+	BGT end283
 
-loop276:
+loop282:
 	ADD R2<<2, R0, R4
 	FMOVQ (R4), F10
 	WORD $0x4eaaf442 // fmin v2.4s, v2.4s, v10.4s
 	ADD $4, R2
 	CMP R3, R2
-	BLE loop276
+	BLE loop282
 
-end277:
+end283:
 	SUBS R2, R1
-	BEQ done278
+	BEQ done284
 	VDUP R1, V10.S4
 	WORD $0x4ea13541 // cmgt v1.4s, v10.4s, v1.4s
 	ADD $-1, R1, R1
@@ -6668,7 +6781,7 @@ end277:
 	WORD $0x6e601d41 // bsl v1.16b, v10.16b, v0.16b
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
 
-done278:
+done284:
 	WORD $0x4ea6f440 // fmin v0.4s, v2.4s, v6.4s
 	WORD $0x4ea7f461 // fmin v1.4s, v3.4s, v7.4s
 	WORD $0x4ea8f482 // fmin v2.4s, v4.4s, v8.4s
@@ -6695,10 +6808,10 @@ TEXT ·dotNEON(SB), NOSPLIT, $0-52
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end280
+	BGT end286
 	PCALIGN $16
 
-loop279:
+loop285:
 	ADD R3<<2, R0, R5
 	FLDPQ (R5), (F5, F6)
 	FLDPQ 32(R5), (F7, F8)
@@ -6711,14 +6824,14 @@ loop279:
 	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop279
+	BLE loop285
 
-end280:
+end286:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end282
+	BGT end288
 
-loop281:
+loop287:
 	ADD R3<<2, R0, R5
 	FMOVQ (R5), F5
 	ADD R3<<2, R1, R5
@@ -6726,11 +6839,11 @@ loop281:
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop281
+	BLE loop287
 
-end282:
+end288:
 	SUBS R3, R2
-	BEQ done283
+	BEQ done289
 	VDUP R2, V5.S4
 	WORD $0x4ea134a1 // cmgt v1.4s, v5.4s, v1.4s
 	ADD $-1, R2, R2
@@ -6761,7 +6874,7 @@ end282:
 	WORD $0x4e211cc1 // and v1.16b, v6.16b, v1.16b
 	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
 
-done283:
+done289:
 	WORD $0x4e24d441 // fadd v1.4s, v2.4s, v4.4s
 	WORD $0x4e20d460 // fadd v0.4s, v3.4s, v0.4s
 	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
@@ -6785,10 +6898,10 @@ TEXT ·addFourRowsNEON(SB), NOSPLIT, $0-56
 	MOVD ZR, R6
 	ADD $-16, R5, R7
 	CMP R7, R6
-	BGT end285
+	BGT end291
 	PCALIGN $16
 
-loop284:
+loop290:
 	ADD R6<<2, R2, R8
 	FLDPQ (R8), (F1, F2)
 	FLDPQ 32(R8), (F3, F4)
@@ -6824,14 +6937,14 @@ loop284:
 	FSTPQ (F3, F4), 32(R8)
 	ADD $16, R6
 	CMP R7, R6
-	BLE loop284
+	BLE loop290
 
-end285:
+end291:
 	ADD $-4, R5, R7
 	CMP R7, R6
-	BGT end287
+	BGT end293
 
-loop286:
+loop292:
 	ADD R6<<2, R2, R8
 	FMOVQ (R8), F1
 	ADD R6<<2, R3, R8
@@ -6849,11 +6962,11 @@ loop286:
 	FMOVQ F1, (R8)
 	ADD $4, R6
 	CMP R7, R6
-	BLE loop286
+	BLE loop292
 
-end287:
+end293:
 	SUBS R6, R5
-	BEQ done288
+	BEQ done294
 	VDUP R5, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R5, R5
@@ -6921,7 +7034,7 @@ end287:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done288:
+done294:
 	RET
 
 TEXT ·expSumNEON(SB), NOSPLIT, $0-60
@@ -6949,10 +7062,10 @@ TEXT ·expSumNEON(SB), NOSPLIT, $0-60
 	MOVD ZR, R4
 	ADD $-16, R2, R5
 	CMP R5, R4
-	BGT end290
+	BGT end296
 	PCALIGN $16
 
-loop289:
+loop295:
 	ADD R4<<2, R3, R6
 	PRFM (R6), PLDL1KEEP
 	ADD R4<<2, R1, R6
@@ -7039,14 +7152,14 @@ loop289:
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop289
+	BLE loop295
 
-end290:
+end296:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BGT end292
+	BGT end298
 
-loop291:
+loop297:
 	ADD R4<<2, R1, R3
 	FMOVQ (R3), F15
 	WORD $0x4eabd5ef // fsub v15.4s, v15.4s, v11.4s
@@ -7072,11 +7185,11 @@ loop291:
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop291
+	BLE loop297
 
-end292:
+end298:
 	SUBS R4, R2
-	BEQ done293
+	BEQ done299
 	VDUP R2, V15.S4
 	WORD $0x4eac35ec // cmgt v12.4s, v15.4s, v12.4s
 	ADD $-1, R2, R2
@@ -7120,7 +7233,7 @@ end292:
 	WORD $0x6e621c0c // bsl v12.16b, v0.16b, v2.16b
 	WORD $0x4e2cd5ad // fadd v13.4s, v13.4s, v12.4s
 
-done293:
+done299:
 	WORD $0x4e2ed5a0 // fadd v0.4s, v13.4s, v14.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
@@ -7154,10 +7267,10 @@ TEXT ·softmaxNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end295
+	BGT end301
 	PCALIGN $16
 
-loop294:
+loop300:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F18, F19)
 	FLDPQ 32(R5), (F20, F21)
@@ -7167,25 +7280,25 @@ loop294:
 	WORD $0x4e35f631 // fmax v17.4s, v17.4s, v21.4s
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop294
+	BLE loop300
 
-end295:
+end301:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end297
+	BGT end303
 
-loop296:
+loop302:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F18
 	WORD $0x4e32f5ce // fmax v14.4s, v14.4s, v18.4s
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop296
+	BLE loop302
 
-end297:
+end303:
 	MOVD R2, R4
 	SUBS R3, R4
-	BEQ done298
+	BEQ done304
 	VDUP R4, V18.S4
 	WORD $0x4ea33652 // cmgt v18.4s, v18.4s, v3.4s
 	ADD $-1, R4, R4
@@ -7208,7 +7321,7 @@ end297:
 	WORD $0x6e621e72 // bsl v18.16b, v19.16b, v2.16b
 	WORD $0x4e32f5ce // fmax v14.4s, v14.4s, v18.4s
 
-done298:
+done304:
 	WORD $0x4e30f5c2 // fmax v2.4s, v14.4s, v16.4s
 	WORD $0x4e31f5ee // fmax v14.4s, v15.4s, v17.4s
 	WORD $0x4e2ef442 // fmax v2.4s, v2.4s, v14.4s
@@ -7223,10 +7336,10 @@ done298:
 	MOVD ZR, R4
 	ADD $-16, R2, R5
 	CMP R5, R4
-	BGT end300
+	BGT end306
 	PCALIGN $16
 
-loop299:
+loop305:
 	ADD R4<<2, R3, R6
 	PRFM (R6), PLDL1KEEP
 	ADD R4<<2, R1, R6
@@ -7313,14 +7426,14 @@ loop299:
 	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop299
+	BLE loop305
 
-end300:
+end306:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BGT end302
+	BGT end308
 
-loop301:
+loop307:
 	ADD R4<<2, R1, R3
 	FMOVQ (R3), F16
 	WORD $0x4ea2d610 // fsub v16.4s, v16.4s, v2.4s
@@ -7346,12 +7459,12 @@ loop301:
 	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop301
+	BLE loop307
 
-end302:
+end308:
 	MOVD R2, R3
 	SUBS R4, R3
-	BEQ done303
+	BEQ done309
 	VDUP R3, V16.S4
 	WORD $0x4ea33610 // cmgt v16.4s, v16.4s, v3.4s
 	ADD $-1, R3, R3
@@ -7395,7 +7508,7 @@ end302:
 	WORD $0x6e641c10 // bsl v16.16b, v0.16b, v4.16b
 	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
 
-done303:
+done309:
 	WORD $0x4e2fd5c0 // fadd v0.4s, v14.4s, v15.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
@@ -7405,10 +7518,10 @@ done303:
 	MOVD ZR, R1
 	ADD $-16, R2, R3
 	CMP R3, R1
-	BGT end305
+	BGT end311
 	PCALIGN $16
 
-loop304:
+loop310:
 	ADD R1<<2, R0, R4
 	FLDPQ (R4), (F1, F2)
 	FLDPQ 32(R4), (F4, F5)
@@ -7420,25 +7533,25 @@ loop304:
 	FSTPQ (F4, F5), 32(R4)
 	ADD $16, R1
 	CMP R3, R1
-	BLE loop304
+	BLE loop310
 
-end305:
+end311:
 	ADD $-4, R2, R3
 	CMP R3, R1
-	BGT end307
+	BGT end313
 
-loop306:
+loop312:
 	ADD R1<<2, R0, R4
 	FMOVQ (R4), F1
 	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
 	FMOVQ F1, (R4)
 	ADD $4, R1
 	CMP R3, R1
-	BLE loop306
+	BLE loop312
 
-end307:
+end313:
 	SUBS R1, R2
-	BEQ done308
+	BEQ done314
 	VDUP R2, V1.S4
 	WORD $0x4ea33421 // cmgt v1.4s, v1.4s, v3.4s
 	ADD $-1, R2, R2
@@ -7467,7 +7580,7 @@ end307:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done308:
+done314:
 	RET
 
 TEXT ·layerNormNEON(SB), NOSPLIT, $0-104
@@ -7490,10 +7603,10 @@ TEXT ·layerNormNEON(SB), NOSPLIT, $0-104
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end310
+	BGT end316
 	PCALIGN $16
 
-loop309:
+loop315:
 	ADD R5<<2, R1, R7
 	PRFM 2048(R7), PLDL1KEEP
 	FLDPQ (R7), (F9, F10)
@@ -7504,25 +7617,25 @@ loop309:
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop309
+	BLE loop315
 
-end310:
+end316:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end312
+	BGT end318
 
-loop311:
+loop317:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F9
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop311
+	BLE loop317
 
-end312:
+end318:
 	MOVD R4, R6
 	SUBS R5, R6
-	BEQ done313
+	BEQ done319
 	VDUP R6, V9.S4
 	WORD $0x4ea13529 // cmgt v9.4s, v9.4s, v1.4s
 	ADD $-1, R6, R6
@@ -7544,7 +7657,7 @@ end312:
 	WORD $0x4e291d49 // and v9.16b, v10.16b, v9.16b
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 
-done313:
+done319:
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
@@ -7560,10 +7673,10 @@ done313:
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end315
+	BGT end321
 	PCALIGN $16
 
-loop314:
+loop320:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F10, F11)
 	FLDPQ 32(R7), (F12, F13)
@@ -7577,26 +7690,26 @@ loop314:
 	WORD $0x4e2dcda9 // fmla v9.4s, v13.4s, v13.4s
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop314
+	BLE loop320
 
-end315:
+end321:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end317
+	BGT end323
 
-loop316:
+loop322:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F10
 	WORD $0x4eaad4aa // fsub v10.4s, v5.4s, v10.4s
 	WORD $0x4e2acd46 // fmla v6.4s, v10.4s, v10.4s
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop316
+	BLE loop322
 
-end317:
+end323:
 	MOVD R4, R6
 	SUBS R5, R6
-	BEQ done318
+	BEQ done324
 	VDUP R6, V10.S4
 	WORD $0x4ea1354a // cmgt v10.4s, v10.4s, v1.4s
 	ADD $-1, R6, R6
@@ -7620,7 +7733,7 @@ end317:
 	WORD $0x6e601d6a // bsl v10.16b, v11.16b, v0.16b
 	WORD $0x4e2acd46 // fmla v6.4s, v10.4s, v10.4s
 
-done318:
+done324:
 	WORD $0x4e28d4c0 // fadd v0.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e6 // fadd v6.4s, v7.4s, v9.4s
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -7635,10 +7748,10 @@ done318:
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end320
+	BGT end326
 	PCALIGN $16
 
-loop319:
+loop325:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F2, F3)
 	FLDPQ 32(R7), (F4, F6)
@@ -7665,14 +7778,14 @@ loop319:
 	FSTPQ (F13, F14), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop319
+	BLE loop325
 
-end320:
+end326:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end322
+	BGT end328
 
-loop321:
+loop327:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F2
 	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
@@ -7686,11 +7799,11 @@ loop321:
 	FMOVQ F4, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop321
+	BLE loop327
 
-end322:
+end328:
 	SUBS R5, R4
-	BEQ done323
+	BEQ done329
 	VDUP R4, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -7740,7 +7853,7 @@ end322:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-done323:
+done329:
 	RET
 
 TEXT ·maxWindowGradNEON(SB), NOSPLIT, $0-104
@@ -7757,20 +7870,20 @@ TEXT ·maxWindowGradNEON(SB), NOSPLIT, $0-104
 	MOVD ZR, R6
 	ADD $-8, R5, R7
 	CMP R7, R6
-	BGT end325
+	BGT end331
 	PCALIGN $16
 
-loop324:
+loop330:
 	ADD R6<<2, R0, R8
 	FLDPQ (R8), (F1, F2)
 	MOVD R0, R8
 	MOVD rows+72(FP), R9
 
-repeat326:
+repeat332:
 	MOVD R8, R10
 	MOVD cols+88(FP), R11
 
-repeat327:
+repeat333:
 	ADD R6<<2, R10, R12
 	FLDPQ (R12), (F3, F4)
 	WORD $0x6ea1e465 // fcmgt v5.4s, v3.4s, v1.4s
@@ -7781,10 +7894,10 @@ repeat327:
 	VMOV V6.B16, V2.B16
 	ADD R3, R10
 	SUBS $1, R11
-	BNE repeat327
+	BNE repeat333
 	ADD R2, R8
 	SUBS $1, R9
-	BNE repeat326
+	BNE repeat332
 	ADD R6<<2, R1, R8
 	FLDPQ (R8), (F3, F4)
 	WORD $0x4e21e425 // fcmeq v5.4s, v1.4s, v1.4s
@@ -7794,11 +7907,11 @@ repeat327:
 	MOVD R0, R8
 	MOVD rows+72(FP), R9
 
-repeat328:
+repeat334:
 	MOVD R8, R10
 	MOVD cols+88(FP), R11
 
-repeat329:
+repeat335:
 	ADD R6<<2, R10, R12
 	FLDPQ (R12), (F7, F8)
 	WORD $0x4e27e427 // fcmeq v7.4s, v1.4s, v7.4s
@@ -7817,30 +7930,30 @@ repeat329:
 	FSTPQ (F7, F8), (R12)
 	ADD R3, R10
 	SUBS $1, R11
-	BNE repeat329
+	BNE repeat335
 	ADD R2, R8
 	SUBS $1, R9
-	BNE repeat328
+	BNE repeat334
 	ADD $8, R6
 	CMP R7, R6
-	BLE loop324
+	BLE loop330
 
-end325:
+end331:
 	ADD $-4, R5, R7
 	CMP R7, R6
-	BGT end331
+	BGT end337
 
-loop330:
+loop336:
 	ADD R6<<2, R0, R8
 	FMOVQ (R8), F1
 	MOVD R0, R8
 	MOVD rows+72(FP), R9
 
-repeat332:
+repeat338:
 	MOVD R8, R10
 	MOVD cols+88(FP), R11
 
-repeat333:
+repeat339:
 	ADD R6<<2, R10, R12
 	FMOVQ (R12), F2
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -7848,10 +7961,10 @@ repeat333:
 	VMOV V3.B16, V1.B16
 	ADD R3, R10
 	SUBS $1, R11
-	BNE repeat333
+	BNE repeat339
 	ADD R2, R8
 	SUBS $1, R9
-	BNE repeat332
+	BNE repeat338
 	ADD R6<<2, R1, R8
 	FMOVQ (R8), F2
 	WORD $0x4e21e423 // fcmeq v3.4s, v1.4s, v1.4s
@@ -7859,11 +7972,11 @@ repeat333:
 	MOVD R0, R8
 	MOVD rows+72(FP), R9
 
-repeat334:
+repeat340:
 	MOVD R8, R10
 	MOVD cols+88(FP), R11
 
-repeat335:
+repeat341:
 	ADD R6<<2, R10, R12
 	FMOVQ (R12), F4
 	WORD $0x4e24e424 // fcmeq v4.4s, v1.4s, v4.4s
@@ -7877,17 +7990,17 @@ repeat335:
 	FMOVQ F4, (R12)
 	ADD R3, R10
 	SUBS $1, R11
-	BNE repeat335
+	BNE repeat341
 	ADD R2, R8
 	SUBS $1, R9
-	BNE repeat334
+	BNE repeat340
 	ADD $4, R6
 	CMP R7, R6
-	BLE loop330
+	BLE loop336
 
-end331:
+end337:
 	SUBS R6, R5
-	BEQ done336
+	BEQ done342
 	VDUP R5, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R5, R5
@@ -7910,11 +8023,11 @@ end331:
 	MOVD R0, R9
 	MOVD rows+72(FP), R10
 
-repeat337:
+repeat343:
 	MOVD R9, R11
 	MOVD cols+88(FP), R12
 
-repeat338:
+repeat344:
 	ADD R6<<2, R11, R13
 	FMOVS (R13), F2
 	ADD R7<<0, R13, R14
@@ -7929,10 +8042,10 @@ repeat338:
 	VMOV V3.B16, V1.B16
 	ADD R3, R11
 	SUBS $1, R12
-	BNE repeat338
+	BNE repeat344
 	ADD R2, R9
 	SUBS $1, R10
-	BNE repeat337
+	BNE repeat343
 	ADD R6<<2, R1, R1
 	FMOVS (R1), F2
 	ADD R7<<0, R1, R9
@@ -7946,11 +8059,11 @@ repeat338:
 	WORD $0x6e205863 // mvn v3.16b, v3.16b
 	MOVD rows+72(FP), R1
 
-repeat339:
+repeat345:
 	MOVD R0, R9
 	MOVD cols+88(FP), R10
 
-repeat340:
+repeat346:
 	ADD R6<<2, R9, R11
 	FMOVS (R11), F4
 	ADD R7<<0, R11, R12
@@ -7984,12 +8097,12 @@ repeat340:
 	FMOVS F4, (R11)
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat340
+	BNE repeat346
 	ADD R2, R0
 	SUBS $1, R1
-	BNE repeat339
+	BNE repeat345
 
-done336:
+done342:
 	RET
 
 TEXT ·maxWindowNEON(SB), NOSPLIT, $0-84
@@ -8005,10 +8118,10 @@ TEXT ·maxWindowNEON(SB), NOSPLIT, $0-84
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end342
+	BGT end348
 	PCALIGN $16
 
-loop341:
+loop347:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -8016,11 +8129,11 @@ loop341:
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat343:
+repeat349:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat344:
+repeat350:
 	ADD R5<<2, R9, R11
 	FLDPQ (R11), (F6, F7)
 	FLDPQ 32(R11), (F8, F9)
@@ -8030,50 +8143,50 @@ repeat344:
 	WORD $0x4e29f4a5 // fmax v5.4s, v5.4s, v9.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat344
+	BNE repeat350
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat343
+	BNE repeat349
 	ADD R5<<2, R0, R7
 	FSTPQ (F2, F3), (R7)
 	FSTPQ (F4, F5), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop341
+	BLE loop347
 
-end342:
+end348:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end346
+	BGT end352
 
-loop345:
+loop351:
 	VMOV V0.B16, V2.B16
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat347:
+repeat353:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat348:
+repeat354:
 	ADD R5<<2, R9, R11
 	FMOVQ (R11), F3
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat348
+	BNE repeat354
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat347
+	BNE repeat353
 	ADD R5<<2, R0, R7
 	FMOVQ F2, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop345
+	BLE loop351
 
-end346:
+end352:
 	SUBS R5, R4
-	BEQ done349
+	BEQ done355
 	VDUP R4, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -8086,11 +8199,11 @@ end346:
 	CSEL LT, R4, R7, R7
 	MOVD rows+48(FP), R8
 
-repeat350:
+repeat356:
 	MOVD R1, R9
 	MOVD cols+64(FP), R10
 
-repeat351:
+repeat357:
 	ADD R5<<2, R9, R11
 	FMOVS (R11), F2
 	ADD R6<<0, R11, R12
@@ -8103,10 +8216,10 @@ repeat351:
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat351
+	BNE repeat357
 	ADD R2, R1
 	SUBS $1, R8
-	BNE repeat350
+	BNE repeat356
 	ADD R5<<2, R0, R0
 	ADD R4<<0, R0, R1
 	VST1 V0.S[3], (R1)
@@ -8116,7 +8229,7 @@ repeat351:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done349:
+done355:
 	RET
 
 TEXT ·sumWindowNEON(SB), NOSPLIT, $0-84
@@ -8134,10 +8247,10 @@ TEXT ·sumWindowNEON(SB), NOSPLIT, $0-84
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end353
+	BGT end359
 	PCALIGN $16
 
-loop352:
+loop358:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -8145,11 +8258,11 @@ loop352:
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat354:
+repeat360:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat355:
+repeat361:
 	ADD R5<<2, R9, R11
 	FLDPQ (R11), (F7, F8)
 	FLDPQ 32(R11), (F9, F10)
@@ -8159,10 +8272,10 @@ repeat355:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat355
+	BNE repeat361
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat354
+	BNE repeat360
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
@@ -8172,42 +8285,42 @@ repeat355:
 	FSTPQ (F5, F6), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop352
+	BLE loop358
 
-end353:
+end359:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end357
+	BGT end363
 
-loop356:
+loop362:
 	VMOV V0.B16, V3.B16
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat358:
+repeat364:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat359:
+repeat365:
 	ADD R5<<2, R9, R11
 	FMOVQ (R11), F4
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat359
+	BNE repeat365
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat358
+	BNE repeat364
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	ADD R5<<2, R0, R7
 	FMOVQ F3, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop356
+	BLE loop362
 
-end357:
+end363:
 	SUBS R5, R4
-	BEQ done360
+	BEQ done366
 	VDUP R4, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R4, R4
@@ -8220,11 +8333,11 @@ end357:
 	CSEL LT, R4, R7, R7
 	MOVD rows+48(FP), R8
 
-repeat361:
+repeat367:
 	MOVD R1, R9
 	MOVD cols+64(FP), R10
 
-repeat362:
+repeat368:
 	ADD R5<<2, R9, R11
 	FMOVS (R11), F3
 	ADD R6<<0, R11, R12
@@ -8237,10 +8350,10 @@ repeat362:
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat362
+	BNE repeat368
 	ADD R2, R1
 	SUBS $1, R8
-	BNE repeat361
+	BNE repeat367
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	ADD R5<<2, R0, R0
 	ADD R4<<0, R0, R1
@@ -8251,7 +8364,7 @@ repeat362:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done360:
+done366:
 	RET
 
 TEXT ·lstmCellNEON(SB), NOSPLIT, $0-144
@@ -8284,10 +8397,10 @@ TEXT ·lstmCellNEON(SB), NOSPLIT, $0-144
 	MOVD ZR, R7
 	ADD $-12, R2, R8
 	CMP R8, R7
-	BGT end364
+	BGT end370
 	PCALIGN $16
 
-loop363:
+loop369:
 	ADD R7<<2, R5, R9
 	FLDPQ (R9), (F19, F20)
 	FMOVQ 32(R9), F21
@@ -8484,14 +8597,14 @@ loop363:
 	FMOVQ F21, 32(R9)
 	ADD $12, R7
 	CMP R8, R7
-	BLE loop363
+	BLE loop369
 
-end364:
+end370:
 	ADD $-4, R2, R8
 	CMP R8, R7
-	BGT end366
+	BGT end372
 
-loop365:
+loop371:
 	ADD R7<<2, R5, R9
 	FMOVQ (R9), F19
 	WORD $0x4e33f5d3 // fmax v19.4s, v14.4s, v19.4s
@@ -8563,12 +8676,12 @@ loop365:
 	FMOVQ F19, (R9)
 	ADD $4, R7
 	CMP R8, R7
-	BLE loop365
+	BLE loop371
 
-end366:
+end372:
 	MOVD R2, R8
 	SUBS R7, R8
-	BEQ done367
+	BEQ done373
 	VDUP R8, V19.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V20
 	WORD $0x4eb43673 // cmgt v19.4s, v19.4s, v20.4s
@@ -8684,14 +8797,14 @@ end366:
 	VST1 V20.S[1], (R4)
 	FMOVS F20, (R3)
 
-done367:
+done373:
 	MOVD ZR, R3
 	ADD $-12, R2, R4
 	CMP R4, R3
-	BGT end369
+	BGT end375
 	PCALIGN $16
 
-loop368:
+loop374:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F19, F20)
 	FMOVQ 32(R5), F21
@@ -8820,14 +8933,14 @@ loop368:
 	FMOVQ F21, 32(R5)
 	ADD $12, R3
 	CMP R4, R3
-	BLE loop368
+	BLE loop374
 
-end369:
+end375:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end371
+	BGT end377
 
-loop370:
+loop376:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F19
 	WORD $0x4e33f5d3 // fmax v19.4s, v14.4s, v19.4s
@@ -8875,11 +8988,11 @@ loop370:
 	FMOVQ F19, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop370
+	BLE loop376
 
-end371:
+end377:
 	SUBS R3, R2
-	BEQ done372
+	BEQ done378
 	VDUP R2, V19.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V20
 	WORD $0x4eb43673 // cmgt v19.4s, v19.4s, v20.4s
@@ -8948,7 +9061,7 @@ end371:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done372:
+done378:
 	RET
 
 TEXT ·adamNEON(SB), NOSPLIT, $0-112
@@ -8971,10 +9084,10 @@ TEXT ·adamNEON(SB), NOSPLIT, $0-112
 	MOVD ZR, R5
 	ADD $-8, R4, R6
 	CMP R6, R5
-	BGT end374
+	BGT end380
 	PCALIGN $16
 
-loop373:
+loop379:
 	ADD R5<<2, R3, R7
 	FLDPQ (R7), (F7, F8)
 	ADD R5<<2, R1, R7
@@ -9024,14 +9137,14 @@ loop373:
 	FSTPQ (F7, F8), (R7)
 	ADD $8, R5
 	CMP R6, R5
-	BLE loop373
+	BLE loop379
 
-end374:
+end380:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end376
+	BGT end382
 
-loop375:
+loop381:
 	ADD R5<<2, R3, R7
 	FMOVQ (R7), F7
 	ADD R5<<2, R1, R7
@@ -9063,11 +9176,11 @@ loop375:
 	FMOVQ F7, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop375
+	BLE loop381
 
-end376:
+end382:
 	SUBS R5, R4
-	BEQ done377
+	BEQ done383
 	VDUP R4, V7.S4
 	WORD $0x4ea634e6 // cmgt v6.4s, v7.4s, v6.4s
 	ADD $-1, R4, R4
@@ -9154,7 +9267,7 @@ end376:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done377:
+done383:
 	RET
 
 TEXT ·transposeStripNEON(SB), NOSPLIT, $0-72
@@ -9168,7 +9281,7 @@ TEXT ·transposeStripNEON(SB), NOSPLIT, $0-72
 	ADD R4<<1, R4, R5
 	MOVD count+64(FP), R6
 
-repeat378:
+repeat384:
 	FMOVQ (R1), F0
 	WORD $0x3ce46821 // ldr q1, [x1,x4]
 	ADD R4<<1, R1, R7
@@ -9206,7 +9319,7 @@ repeat378:
 	ADD $16, R1
 	ADD R2<<2, R0, R0
 	SUBS $1, R6
-	BNE repeat378
+	BNE repeat384
 	RET
 
 TEXT ·transposeTilesNEON(SB), $784-72
@@ -9221,7 +9334,7 @@ TEXT ·transposeTilesNEON(SB), $784-72
 	ADD $16, RSP, R6
 	MOVD count+64(FP), R7
 
-repeat379:
+repeat385:
 	FMOVQ (R1), F0
 	WORD $0x3ce46821 // ldr q1, [x1,x4]
 	ADD R4<<1, R1, R8
@@ -9559,5 +9672,5 @@ repeat379:
 	ADD R2<<2, R0, R0
 	ADD $64, R1
 	SUBS $1, R7
-	BNE repeat379
+	BNE repeat385
 	RET

@@ -119,7 +119,8 @@ func (g gen) activations() {
 	}{
 		{"elu", 3, g.elu}, {"sigmoid", wide, g.sigmoid}, {"tanh", wide, g.tanh},
 		{"swish", 3, func(x value) value { return g.logistic(x, x) }},
-		{"hardSwish", wide, g.hardSwish}, {"gelu", 3, g.gelu}, {"geluTanh", 3, g.geluTanh},
+		{"hardSwish", wide, g.hardSwish}, {"hardSwishQuotient", wide, g.hardSwishQuotient},
+		{"gelu", 3, g.gelu}, {"geluTanh", 3, g.geluTanh},
 	} {
 		g.activation(a.name, a.bundle, func(x value, _ func(string) value) value { return a.f(x) })
 	}

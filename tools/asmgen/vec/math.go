@@ -168,6 +168,10 @@ func (g gen) hardSwish(x value) value {
 	return g.mul(x, g.mul(g.clamp(g.add(x, g.constant(3)), g.constant(0), g.constant(6)), g.constant(1./6)))
 }
 
+func (g gen) hardSwishQuotient(x value) value {
+	return g.div(g.mul(x, g.clamp(g.add(x, g.constant(3)), g.constant(0), g.constant(6))), g.constant(6))
+}
+
 func (g gen) gelu(x value) value {
 	half := g.constant(0.5)
 	return g.mul(g.mulAdd(g.erf(g.mul(x, g.constant(1/math.Sqrt2))), half, half), x)
