@@ -1,18 +1,21 @@
 package serving
 
 import (
+	"encoding/binary"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"testing"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/budget"
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/rpc"
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )
 
@@ -23,12 +26,37 @@ func field(number protowire.Number, parts ...[]byte) []byte {
 
 func TestCodecRefusesAListInManyPieces(t *testing.T) {
 	pieces := slices.Repeat(field(floatsField, make([]byte, 4)), 10_000)
-	message := mem.BufferSlice{mem.SliceBuffer(field(inputsField, field(valueField, pieces)))}
-	for _, request := range []any{new(pb.PredictRequest), &pooledRequest{PredictRequest: new(pb.PredictRequest)}} {
-		if (codec{encoding.GetCodecV2("proto")}).Unmarshal(message, request) == nil {
-			t.Errorf("a %T was decoded", request)
-		}
+	var a budget.Account
+	defer a.Close()
+	if decodeFrames(&a, field(inputsField, field(valueField, pieces)), new(pb.PredictRequest)) == nil {
+		t.Error("it was decoded")
 	}
+}
+
+// frames is a call with one message, which arrives in small parts.
+type frames struct{ message []byte }
+
+func (f *frames) RecvCompress() string { return "" }
+
+func (f *frames) ReadMessageHeader(header []byte) error {
+	binary.BigEndian.PutUint32(header[1:], uint32(len(f.message)))
+	return nil
+}
+
+func (f *frames) Read(n int) (parts mem.BufferSlice, err error) {
+	for part := range slices.Chunk(f.message[:n], 1000) {
+		parts = append(parts, mem.SliceBuffer(part))
+	}
+	f.message = f.message[n:]
+	return parts, nil
+}
+
+func decodeFrames(a *budget.Account, message []byte, request *pb.PredictRequest) error {
+	m, err := rpc.Receive(&frames{message}, a, 1<<20)
+	if err != nil {
+		return err
+	}
+	return decodePooled(a, m, request)
 }
 
 func TestCodecAgreesWithProtobuf(t *testing.T) {
@@ -37,17 +65,21 @@ func TestCodecAgreesWithProtobuf(t *testing.T) {
 	input := func(parts ...[]byte) []byte { return field(inputsField, key, field(valueField, parts...)) }
 	decode := func(message []byte) (pooled int) {
 		t.Helper()
-		want, got := new(pb.PredictRequest), &pooledRequest{PredictRequest: new(pb.PredictRequest)}
-		defer got.release()
-		var frames mem.BufferSlice
-		for frame := range slices.Chunk(message, 1000) {
-			frames = append(frames, mem.SliceBuffer(frame))
-		}
-		wantErr, err := proto.Unmarshal(message, want), codec{encoding.GetCodecV2("proto")}.Unmarshal(frames, got)
-		if (err == nil) != (wantErr == nil) || err == nil && !proto.Equal(got.PredictRequest, want) {
+		want, got := new(pb.PredictRequest), new(pb.PredictRequest)
+		var a budget.Account
+		defer a.Close()
+		wantErr, err := proto.Unmarshal(message, want), decodeFrames(&a, message, got)
+		if (err == nil) != (wantErr == nil) || err == nil && !proto.Equal(got, want) {
 			t.Errorf("%.60x: got %v, want %v, or else the messages differ", message, err, wantErr)
 		}
-		return len(got.buffers)
+		for _, p := range got.GetInputs() {
+			for _, x := range []dense.Tensor{dense.Of(p.GetTensorContent()), dense.Of(p.GetFloatVal())} {
+				if a.Counted(x).Unique() {
+					pooled++
+				}
+			}
+		}
+		return pooled
 	}
 	for name, c := range map[string]struct {
 		message []byte
@@ -55,7 +87,7 @@ func TestCodecAgreesWithProtobuf(t *testing.T) {
 	}{
 		"content":           {slices.Concat(spec, input(dtype, content), field(3, []byte("y"))), 1},
 		"floats":            {slices.Concat(input(floats, dtype), spec, field(9, large)), 1},
-		"a key twice":       {slices.Concat(input(content), input(floats)), 2},
+		"a key twice":       {slices.Concat(input(content), input(floats)), 1},
 		"the key last":      {field(inputsField, field(valueField, content), key), 1},
 		"no value":          {slices.Concat(field(inputsField, key), field(9, large)), 0},
 		"two values":        {field(inputsField, key, field(valueField, content), field(valueField, dtype)), 0},
@@ -101,7 +133,7 @@ func TestALargeTensorMakesTheRoundTrip(t *testing.T) {
 	const size = 32 << 20
 	want := slices.Repeat([]float32{1, 2, 3, 4}, size/16)
 	for _, options := range [][]grpc.ServerOption{nil, GRPCOptions()} {
-		client := newFixture(t, Options{}, "plain").client(append(options, grpc.MaxRecvMsgSize(2*size))...)
+		client := newFixture(t, Options{}, "plain").client(options...)
 		request := predictRequest(t, "plain", "any", runnel.Borrow(want))
 		reply, err := client.Predict(t.Context(), request, grpc.MaxCallRecvMsgSize(2*size))
 		if !slices.Equal(reply.GetOutputs()["y"].GetFloatVal(), want) {

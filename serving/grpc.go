@@ -7,63 +7,46 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/encoding"
-	grpcproto "google.golang.org/grpc/encoding/proto"
 	grpcstatus "google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 
+	"github.com/runnel-ml/runnel/internal/budget"
+	"github.com/runnel-ml/runnel/internal/rpc"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )
 
-// GRPCOptions returns options for [grpc.NewServer] with which large tensors arrive sooner, and a request that is
-// made to be slow to decode is refused. The services also work without them. They make protobuf the codec of all the
-// server's services, and a stats handler must not keep a Predict request beyond its call.
+// GRPCOptions returns options for [grpc.NewServer] with which large tensors arrive sooner, and a reply counts against
+// the memory budget until its client has read it. The services also work without them. They make protobuf the codec of
+// all the server's services.
 func GRPCOptions() []grpc.ServerOption {
 	const window = 4 << 20 // a picture arrives without waiting for a round trip
 	return []grpc.ServerOption{
-		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(grpcproto.Name)}),
+		grpc.ForceServerCodecV2(rpc.NewCodec()),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(4 * window), grpc.ReadBufferSize(256 << 10),
 	}
 }
 
-// RegisterGRPC adds PredictionService and ModelService to a gRPC server. Such a server refuses messages above 4 MiB
-// unless it is made with [grpc.MaxRecvMsgSize]. See also [GRPCOptions].
+// RegisterGRPC adds PredictionService and ModelService to a gRPC server. They read their requests themselves, so
+// [Options.MaxMessageBytes] applies and [grpc.MaxRecvMsgSize] does not. See also [GRPCOptions].
 func (s *Server) RegisterGRPC(r grpc.ServiceRegistrar) {
 	r.RegisterService(&grpc.ServiceDesc{ServiceName: pb.PredictionService, Methods: []grpc.MethodDesc{
-		s.predictMethod(),
+		onVersion(s, "Predict", (*pb.PredictRequest).GetModelSpec, (*version).predict),
 		onVersion(s, "Classify", (*pb.ClassificationRequest).GetModelSpec, (*version).classify),
 		onVersion(s, "Regress", (*pb.RegressionRequest).GetModelSpec, (*version).regress),
 		onVersion(s, "MultiInference", firstTask, (*version).multiInference),
 		onVersion(s, "GetModelMetadata", (*pb.GetModelMetadataRequest).GetModelSpec, (*version).metadata),
 	}}, nil)
 	r.RegisterService(&grpc.ServiceDesc{ServiceName: pb.ModelService, Methods: []grpc.MethodDesc{
-		method(pb.ModelService, "GetModelStatus", func(_ context.Context, in *pb.GetModelStatusRequest) (any, error) {
-			return s.status(targetOf(in.GetModelSpec()))
-		}),
-		method(pb.ModelService, "HandleReloadConfigRequest", s.reload),
+		method(s, pb.ModelService, "GetModelStatus", s.modelStatus),
+		method(s, pb.ModelService, "HandleReloadConfigRequest", s.reload),
 	}}, nil)
 }
 
-// predictMethod recycles the memory of large inputs, unless there is an interceptor, which might keep the request.
-func (s *Server) predictMethod() grpc.MethodDesc {
-	plain := onVersion(s, "Predict", (*pb.PredictRequest).GetModelSpec, (*version).predict).Handler
-	pooled := onVersion(s, "Predict", (*pooledRequest).GetModelSpec, (*version).predictPooled).Handler
-	handler := func(_ any, ctx context.Context, decode func(any) error, around grpc.UnaryServerInterceptor) (any, error) {
-		if around != nil {
-			return plain(nil, ctx, decode, around)
-		}
-		var request *pooledRequest
-		defer func() { request.release() }()
-		return pooled(nil, ctx, func(in any) error {
-			request = in.(*pooledRequest)
-			request.PredictRequest = new(pb.PredictRequest)
-			return decode(request)
-		}, nil)
-	}
-	return grpc.MethodDesc{MethodName: "Predict", Handler: handler}
+func (s *Server) modelStatus(_ context.Context, _ *budget.Account, in *pb.GetModelStatusRequest) (any, error) {
+	return s.status(targetOf(in.GetModelSpec()))
 }
 
 func firstTask(request *pb.MultiInferenceRequest) *pb.ModelSpec {
@@ -85,42 +68,91 @@ func targetOf(spec *pb.ModelSpec) target {
 const maxDeadlineMargin = 25 * time.Millisecond
 
 // method describes a unary method, whose errors and panics become gRPC statuses.
-func method[In any](service, name string, f func(context.Context, *In) (any, error)) grpc.MethodDesc {
+func method[In any](
+	s *Server, service, name string, f func(context.Context, *budget.Account, *In) (any, error),
+) grpc.MethodDesc {
 	info := &grpc.UnaryServerInfo{FullMethod: "/" + service + "/" + name}
-	handler := func(ctx context.Context, in any) (out any, err error) {
-		defer func() {
-			if err != nil {
-				out, err = nil, grpcstatus.Error(codes.Code(status.CodeOf(err)), message(err))
-			}
-		}()
+	answer := func(ctx context.Context, a *budget.Account, in any) (_ any, err error) {
+		defer toStatus(&err)
 		defer status.Catch(&err)
+		out, err := f(ctx, a, in.(*In))
+		if err != nil {
+			return nil, err
+		}
+		return out, nil
+	}
+	// An interceptor may call this on another goroutine, so it has an account of its own. That must not wait, since the
+	// request's would hold memory meanwhile.
+	intercepted := func(ctx context.Context, in any) (any, error) {
+		var a budget.Account
+		defer a.Close()
+		return answer(ctx, &a, in)
+	}
+	handler := func(_ any, call context.Context, decode func(any) error, around grpc.UnaryServerInterceptor) (any, error) {
+		ctx := call
 		if deadline, ok := ctx.Deadline(); ok {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/20, maxDeadlineMargin)))
 			defer cancel()
 		}
-		return f(ctx, in.(*In))
+		a, in := new(budget.Account), new(In)
+		var out any
+		err := s.receive(ctx, a, any(in).(proto.Message), decode, around == nil)
+		switch {
+		case err != nil:
+		case around != nil:
+			out, err = around(ctx, in, info, intercepted)
+		default:
+			out, err = answer(ctx, a, in)
+		}
+		m, ok := out.(proto.Message)
+		if err != nil || !ok {
+			a.Close()
+			return out, err
+		}
+		out, err = rpc.Reply(call, a, m)
+		toStatus(&err)
+		return out, err
 	}
-	return grpc.MethodDesc{
-		MethodName: name,
-		Handler: func(_ any, ctx context.Context, decode func(any) error, around grpc.UnaryServerInterceptor) (any, error) {
-			in := new(In)
-			if err := decode(in); err != nil {
-				return nil, err
-			}
-			if around == nil {
-				return handler(ctx, in)
-			}
-			return around(ctx, in, info, handler)
-		},
+	return grpc.MethodDesc{MethodName: name, Handler: handler}
+}
+
+func toStatus(err *error) {
+	if *err != nil {
+		*err = grpcstatus.Error(codes.Code(status.CodeOf(*err)), message(*err))
 	}
+}
+
+// receive reads a request. If nobody can keep it beyond the call, its inputs may lie in the account's buffers.
+func (s *Server) receive(
+	ctx context.Context, a *budget.Account, in proto.Message, decode func(any) error, private bool,
+) (err error) {
+	stream := rpc.StreamOf(ctx)
+	if stream == nil {
+		return decode(in)
+	}
+	defer toStatus(&err)
+	defer status.Catch(&err)
+	if err := a.Hold(budget.Overhead); err != nil {
+		return err
+	}
+	m, err := rpc.ReceiveOnly(stream, a, s.options.MaxMessageBytes)
+	if err != nil {
+		return err
+	}
+	a.WaitUntil(ctx)
+	if request, ok := in.(*pb.PredictRequest); ok && private {
+		return decodePooled(a, m, request)
+	}
+	return m.Decode(in)
 }
 
 // onVersion describes a method of PredictionService, which goes to the version that its request names.
 func onVersion[In, Out any](
-	s *Server, name string, spec func(*In) *pb.ModelSpec, f func(*version, context.Context, *In) (*Out, error),
+	s *Server, name string, spec func(*In) *pb.ModelSpec,
+	f func(*version, context.Context, *budget.Account, *In) (*Out, error),
 ) grpc.MethodDesc {
-	return method(pb.PredictionService, name, func(ctx context.Context, in *In) (_ any, err error) {
+	return method(s, pb.PredictionService, name, func(ctx context.Context, a *budget.Account, in *In) (_ any, err error) {
 		t, start := targetOf(spec(in)), time.Now()
 		defer func() { s.observe(t, name, "GRPC", start, err) }()
 		defer status.Catch(&err)
@@ -128,14 +160,16 @@ func onVersion[In, Out any](
 		if err != nil {
 			return nil, err
 		}
-		return f(v, ctx, in)
+		return f(v, ctx, a, in)
 	})
 }
 
-func (v *version) metadata(_ context.Context, in *pb.GetModelMetadataRequest) (*pb.GetModelMetadataResponse, error) {
+func (v *version) metadata(
+	_ context.Context, _ *budget.Account, in *pb.GetModelMetadataRequest,
+) (*pb.GetModelMetadataResponse, error) {
 	fields := in.GetMetadataField()
 	if len(fields) == 0 || slices.ContainsFunc(fields, func(name string) bool { return name != pb.SignatureDefField }) {
-		return nil, status.Invalidf("metadata_field must be %s, but is %q", pb.SignatureDefField, fields)
+		return nil, status.Invalidf("metadata_field must be %s, but is %.200q", pb.SignatureDefField, fields)
 	}
 	signatures := &pb.SignatureDefMap{SignatureDef: map[string]*pb.SignatureDef{}}
 	for name, def := range v.definitions {
@@ -160,7 +194,7 @@ func publicSignature(def *tfpb.SignatureDef) (*pb.SignatureDef, error) {
 	return twin, proto.Unmarshal(encoded, twin)
 }
 
-func (s *Server) reload(ctx context.Context, in *pb.ReloadConfigRequest) (any, error) {
+func (s *Server) reload(ctx context.Context, _ *budget.Account, in *pb.ReloadConfigRequest) (any, error) {
 	if !s.options.AllowReload {
 		return nil, status.Errorf(status.PermissionDenied,
 			"reloading over gRPC is off: start with --enable_config_reload, or set Options.AllowReload")

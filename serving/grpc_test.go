@@ -56,7 +56,7 @@ func TestPredict(t *testing.T) {
 		part    string
 	}{
 		{five + `output_filter: ["c", "c"]`, codes.InvalidArgument, "repeated"},
-		{five + `output_filter: "` + strings.Repeat("é", 2000) + `"`, codes.InvalidArgument, "..."},
+		{five + `output_filter: "` + strings.Repeat("é\U000e0001", 2000) + `"`, codes.InvalidArgument, "..."},
 		{five + `inputs {key: "z" value {}}`, codes.InvalidArgument, `given ["n" "x" "z"]`},
 		{``, codes.InvalidArgument, "names no model"},
 		{`model_spec {name: "plain" version {value: 0}}`, codes.NotFound, "Specific(plain, 0)"},

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/restjson"
 	"github.com/runnel-ml/runnel/internal/status"
@@ -20,6 +21,9 @@ const (
 	regressMethod  = "tensorflow/serving/regress"
 )
 
+// resultBytes is what a class, a list of classes or a regression takes as a message.
+const resultBytes = 96
+
 // spec says what gave an answer.
 func (v *version) spec(signature string) *pb.ModelSpec {
 	return &pb.ModelSpec{
@@ -27,11 +31,9 @@ func (v *version) spec(signature string) *pb.ModelSpec {
 	}
 }
 
-func (v *version) predict(ctx context.Context, request *pb.PredictRequest) (*pb.PredictResponse, error) {
-	return v.predictPooled(ctx, &pooledRequest{PredictRequest: request})
-}
-
-func (v *version) predictPooled(ctx context.Context, request *pooledRequest) (*pb.PredictResponse, error) {
+func (v *version) predict(
+	ctx context.Context, a *budget.Account, request *pb.PredictRequest,
+) (*pb.PredictResponse, error) {
 	s, err := v.signature(request.GetModelSpec().GetSignatureName(), status.FailedPrecondition)
 	if err != nil {
 		return nil, err
@@ -39,29 +41,32 @@ func (v *version) predictPooled(ctx context.Context, request *pooledRequest) (*p
 	filter := request.GetOutputFilter()
 	for i, name := range filter {
 		if !slices.Contains(s.outputs, name) || slices.Contains(filter[:i], name) {
-			return nil, status.Invalidf("output_filter has %q, which is repeated or not among %q", name, s.outputs)
+			return nil, status.Invalidf("output_filter has %.200q, which is repeated or not among %q", name, s.outputs)
 		}
 	}
-	inputs, budget := make([]dense.Tensor, len(s.inputs)), v.options.MaxRequestBytes
+	inputs, filling := make([]dense.Tensor, len(s.inputs)), v.options.MaxRequestBytes
 	for name, p := range request.GetInputs() {
 		i := slices.IndexFunc(s.inputs, func(p restjson.Port) bool { return p.Name == name })
 		if i < 0 {
-			return nil, status.Invalidf("%s takes the inputs %v, but was given %q", s.Name(), s.Inputs(),
+			return nil, status.Invalidf("%s takes the inputs %v, but was given %.200q", s.Name(), s.Inputs(),
 				slices.Sorted(maps.Keys(request.GetInputs())))
 		}
-		if inputs[i], err = decodeTensor(p, &budget); err != nil {
+		if inputs[i], err = decodeTensor(p, &filling, a.Take); err != nil {
 			return nil, fmt.Errorf("input %q: %w", name, err)
 		}
-		inputs[i] = request.counted(inputs[i])
+		inputs[i] = a.Counted(inputs[i])
 	}
-	outputs, err := s.run(ctx, inputs)
+	outputs, err := s.run(ctx, a, inputs)
 	if err != nil {
 		return nil, err
 	}
 	response := &pb.PredictResponse{ModelSpec: v.spec(s.Name()), Outputs: map[string]*pb.TensorProto{}}
 	for i, name := range s.outputs {
 		if len(filter) == 0 || slices.Contains(filter, name) {
-			if response.Outputs[name], err = encodeTensor(outputs[i], v.options.TensorContent); err != nil {
+			if err = a.Take(encodedBytes(outputs[i], v.options.TensorContent)); err == nil {
+				response.Outputs[name], err = encodeTensor(outputs[i], v.options.TensorContent)
+			}
+			if err != nil {
 				return nil, fmt.Errorf("output %q: %w", name, err)
 			}
 		}
@@ -71,7 +76,7 @@ func (v *version) predictPooled(ctx context.Context, request *pooledRequest) (*p
 
 // records returns an input as a tensor of serialized examples. Each starts with the context, since messages that are
 // concatenated merge.
-func (v *version) records(input *pb.Input) (dense.Tensor, error) {
+func (v *version) records(a *budget.Account, input *pb.Input) (dense.Tensor, error) {
 	examples, shared := input.GetExampleList().GetExamples(), input.GetExampleListWithContext().GetContext()
 	if examples == nil {
 		examples = input.GetExampleListWithContext().GetExamples()
@@ -82,6 +87,13 @@ func (v *version) records(input *pb.Input) (dense.Tensor, error) {
 	if int64(len(shared))*int64(len(examples)) > v.options.MaxRequestBytes {
 		return dense.Tensor{}, status.Errorf(status.ResourceExhausted,
 			"a context of %d bytes for each of %d examples passes the limit on a request's size", len(shared), len(examples))
+	}
+	size := len(examples) * (dense.String.Size() + len(shared))
+	for _, example := range examples {
+		size += len(example)
+	}
+	if err := a.Take(size); err != nil {
+		return dense.Tensor{}, err
 	}
 	records := make([]string, len(examples))
 	for i, example := range examples {
@@ -98,7 +110,9 @@ type answer struct {
 }
 
 // runExamples runs a signature that has the input "inputs", and at least one of the given outputs.
-func (v *version) runExamples(ctx context.Context, spec *pb.ModelSpec, input *pb.Input, out ...string) (answer, error) {
+func (v *version) runExamples(
+	ctx context.Context, a *budget.Account, spec *pb.ModelSpec, input *pb.Input, out ...string,
+) (answer, error) {
 	s, err := v.signature(spec.GetSignatureName(), status.InvalidArgument)
 	if err != nil {
 		return answer{}, err
@@ -108,11 +122,11 @@ func (v *version) runExamples(ctx context.Context, spec *pb.ModelSpec, input *pb
 		return answer{}, status.Invalidf(`this method needs a signature from the strings "inputs" to one of %q, not %s`,
 			out, s)
 	}
-	records, err := v.records(input)
+	records, err := v.records(a, input)
 	if err != nil {
 		return answer{}, err
 	}
-	tensors, err := s.run(ctx, []dense.Tensor{records})
+	tensors, err := s.run(ctx, a, []dense.Tensor{records})
 	return answer{s, tensors, records.Len()}, err
 }
 
@@ -129,8 +143,10 @@ func output[T dense.Element](a answer, name string) ([]T, error) {
 	return dense.Data[T](t), nil
 }
 
-func (v *version) classify(ctx context.Context, request *pb.ClassificationRequest) (*pb.ClassificationResponse, error) {
-	a, err := v.runExamples(ctx, request.GetModelSpec(), request.GetInput(), "classes", "scores")
+func (v *version) classify(
+	ctx context.Context, account *budget.Account, request *pb.ClassificationRequest,
+) (*pb.ClassificationResponse, error) {
+	a, err := v.runExamples(ctx, account, request.GetModelSpec(), request.GetInput(), "classes", "scores")
 	if err != nil {
 		return nil, err
 	}
@@ -146,6 +162,9 @@ func (v *version) classify(ctx context.Context, request *pb.ClassificationReques
 		return nil, status.Invalidf("%s gave %d classes but %d scores", a.Name(), len(labels), len(scores))
 	}
 	result, width := new(pb.ClassificationResult), max(len(labels), len(scores))/a.examples
+	if err := account.Take(a.examples * (width + 1) * resultBytes); err != nil {
+		return nil, err
+	}
 	for row := range a.examples {
 		classes := make([]*pb.Class, width)
 		for i := range classes {
@@ -161,8 +180,10 @@ func (v *version) classify(ctx context.Context, request *pb.ClassificationReques
 	return &pb.ClassificationResponse{ModelSpec: v.spec(a.Name()), Result: result}, nil
 }
 
-func (v *version) regress(ctx context.Context, request *pb.RegressionRequest) (*pb.RegressionResponse, error) {
-	a, err := v.runExamples(ctx, request.GetModelSpec(), request.GetInput(), "outputs")
+func (v *version) regress(
+	ctx context.Context, account *budget.Account, request *pb.RegressionRequest,
+) (*pb.RegressionResponse, error) {
+	a, err := v.runExamples(ctx, account, request.GetModelSpec(), request.GetInput(), "outputs")
 	if err != nil {
 		return nil, err
 	}
@@ -173,6 +194,9 @@ func (v *version) regress(ctx context.Context, request *pb.RegressionRequest) (*
 	if len(values) != a.examples {
 		return nil, status.Invalidf("%s gave %d values for %d examples", a.Name(), len(values), a.examples)
 	}
+	if err := account.Take(a.examples * resultBytes); err != nil {
+		return nil, err
+	}
 	result := new(pb.RegressionResult)
 	for _, value := range values {
 		result.Regressions = append(result.Regressions, &pb.Regression{Value: value})
@@ -181,7 +205,7 @@ func (v *version) regress(ctx context.Context, request *pb.RegressionRequest) (*
 }
 
 func (v *version) multiInference(
-	ctx context.Context, request *pb.MultiInferenceRequest,
+	ctx context.Context, a *budget.Account, request *pb.MultiInferenceRequest,
 ) (*pb.MultiInferenceResponse, error) {
 	response, seen := new(pb.MultiInferenceResponse), map[*signature]bool{}
 	for _, task := range request.GetTasks() {
@@ -189,7 +213,7 @@ func (v *version) multiInference(
 		s, err := v.signature(spec.GetSignatureName(), status.InvalidArgument)
 		switch first := request.GetTasks()[0].GetModelSpec().GetName(); {
 		case spec.GetName() != first:
-			return nil, status.Invalidf("the tasks name both the models %q and %q", first, spec.GetName())
+			return nil, status.Invalidf("the tasks name both the models %.200q and %.200q", first, spec.GetName())
 		case err != nil:
 			return nil, err
 		case seen[s]:
@@ -200,14 +224,14 @@ func (v *version) multiInference(
 		switch task.GetMethodName() {
 		case classifyMethod:
 			var r *pb.ClassificationResponse
-			r, err = v.classify(ctx, &pb.ClassificationRequest{ModelSpec: spec, Input: request.GetInput()})
+			r, err = v.classify(ctx, a, &pb.ClassificationRequest{ModelSpec: spec, Input: request.GetInput()})
 			result.Result = &pb.InferenceResult_ClassificationResult{ClassificationResult: r.GetResult()}
 		case regressMethod:
 			var r *pb.RegressionResponse
-			r, err = v.regress(ctx, &pb.RegressionRequest{ModelSpec: spec, Input: request.GetInput()})
+			r, err = v.regress(ctx, a, &pb.RegressionRequest{ModelSpec: spec, Input: request.GetInput()})
 			result.Result = &pb.InferenceResult_RegressionResult{RegressionResult: r.GetResult()}
 		default:
-			err = status.Errorf(status.Unimplemented, "the method %q is neither %s nor %s",
+			err = status.Errorf(status.Unimplemented, "the method %.200q is neither %s nor %s",
 				task.GetMethodName(), classifyMethod, regressMethod)
 		}
 		if err != nil {

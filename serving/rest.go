@@ -14,23 +14,36 @@ import (
 	"sync"
 	"time"
 
+	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/internal/restjson"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
-// exchange holds the buffers of one REST request, which later ones reuse.
+// exchange is one REST request. Later ones reuse its small buffers.
 type exchange struct {
-	body    bytes.Buffer
-	limited io.LimitedReader
+	account budget.Account
+	body    []byte
 	request restjson.Request
-	reply   []byte
+	reply   restjson.Writer
+
+	client  http.ResponseWriter
+	started bool // a part of the reply has been sent
 }
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
-// maxPooledBytes is the size above which buffers are not kept. It is also all that a request gets for merely claiming
-// a Content-Length.
-const maxPooledBytes = 4 << 20
+// Write sends a piece of a long reply.
+func (x *exchange) Write(piece []byte) (int, error) {
+	x.started = true
+	return x.client.Write(piece)
+}
+
+func (x *exchange) close() {
+	x.request.Reset()
+	x.body, x.reply, x.client, x.started = budget.Keep(x.body), restjson.Writer{Text: x.reply.Text[:0]}, nil, false
+	x.account.Close()
+	exchanges.Put(x)
+}
 
 var jsonType = []string{"application/json"}
 
@@ -49,22 +62,26 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
+	header["Content-Type"] = jsonType
 	x := exchanges.Get().(*exchange)
+	defer x.close()
+	x.client, x.reply.Out = w, x
 	code := http.StatusOK
 	if err := s.respond(x, r); err != nil {
-		code = httpCode(err)
-		x.reply = append(restjson.AppendString(append(x.reply[:0], `{"error":`...), message(err)), '}')
+		if x.started {
+			panic(http.ErrAbortHandler) // how net/http is told to break the reply off
+		}
+		code, x.reply.Text = httpCode(err), append(x.reply.Text[:0], `{"error":`...)
+		x.reply.Quote(message(err))
+		x.reply.Raw("}")
 	}
-	x.reply = append(x.reply, '\n')
-	header["Content-Type"] = jsonType
-	if len(x.reply) > 1024 { // net/http finds the length of a short reply by itself
-		header["Content-Length"] = []string{strconv.Itoa(len(x.reply))}
+	if x.reply.Raw("\n"); !x.started {
+		if len(x.reply.Text) > 1024 { // net/http finds the length of a short reply by itself
+			header["Content-Length"] = []string{strconv.Itoa(len(x.reply.Text))}
+		}
+		w.WriteHeader(code)
 	}
-	w.WriteHeader(code)
-	_, _ = w.Write(x.reply) // a client that has gone needs no answer
-	if x.limited.R = nil; x.body.Cap() <= maxPooledBytes && cap(x.reply) <= maxPooledBytes {
-		exchanges.Put(x)
-	}
+	_, _ = w.Write(x.reply.Text) // a client that has gone needs no answer
 }
 
 // The APIs of the REST routes, as metrics name them.
@@ -103,7 +120,7 @@ func parseRoute(method, escaped string) (t target, api string) {
 	return t, api
 }
 
-// respond sets x.reply.
+// respond writes to x.reply.
 func (s *Server) respond(x *exchange, r *http.Request) (err error) {
 	t, api := parseRoute(r.Method, r.URL.EscapedPath())
 	if api == "" {
@@ -115,7 +132,14 @@ func (s *Server) respond(x *exchange, r *http.Request) (err error) {
 	start := time.Now()
 	defer func() { s.observe(t, api, "REST", start, err) }()
 	defer status.Catch(&err)
+	ctx := r.Context()
+	if s.options.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, start.Add(s.options.Timeout))
+		defer cancel()
+	}
 	if api != metadataAPI { // before the version is found, so that a slow client does not keep an old one in memory
+		x.account.WaitUntil(ctx)
 		if err := x.read(r, s.options.MaxRequestBytes); err != nil {
 			return err
 		}
@@ -127,14 +151,8 @@ func (s *Server) respond(x *exchange, r *http.Request) (err error) {
 	if api == metadataAPI {
 		return x.metadata(v)
 	}
-	if err := x.request.Parse(x.body.Bytes()); err != nil {
+	if err := x.request.Parse(&x.account, x.body); err != nil {
 		return err
-	}
-	ctx := r.Context()
-	if s.options.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, start.Add(s.options.Timeout))
-		defer cancel()
 	}
 	switch api {
 	case classifyAPI:
@@ -145,38 +163,34 @@ func (s *Server) respond(x *exchange, r *http.Request) (err error) {
 	return x.predict(ctx, v)
 }
 
-// errTooLarge is RESOURCE_EXHAUSTED as in gRPC, but HTTP's 413, since the usual 429 would ask for a retry.
-var errTooLarge = errors.New("the body is too large")
-
 // read fills x.body, and unzips it if it is gzipped.
 func (x *exchange) read(r *http.Request, limit int64) error {
-	x.body.Reset()
-	x.limited = io.LimitedReader{R: r.Body, N: min(limit, 1<<62) + 1}
-	var err error
-	if r.ContentLength <= limit {
-		x.body.Grow(int(min(max(r.ContentLength, 0), maxPooledBytes/2)) + bytes.MinRead)
-		_, err = x.body.ReadFrom(&x.limited)
+	if r.ContentLength > limit {
+		return budget.TooLarge(limit)
 	}
-	if zipped := x.body.Bytes(); err == nil && x.limited.N > 0 && bytes.HasPrefix(zipped, []byte("\x1f\x8b")) {
-		x.body, x.limited.N = bytes.Buffer{}, min(limit, 1<<62)+1
-		if x.limited.R, err = gzip.NewReader(bytes.NewReader(zipped)); err == nil {
-			_, err = x.body.ReadFrom(&x.limited)
+	err := x.account.Hold(budget.Overhead)
+	if err == nil {
+		x.body, err = x.account.ReadAll(x.body, r.Body, limit)
+	}
+	if zipped := x.body; err == nil && bytes.HasPrefix(zipped, []byte("\x1f\x8b")) {
+		var plain io.Reader
+		if plain, err = gzip.NewReader(bytes.NewReader(zipped)); err == nil {
+			x.body, err = x.account.ReadAll(nil, plain, limit)
+			budget.Free(&x.account, zipped)
 		}
 	}
 	switch {
-	case r.ContentLength > limit || x.limited.N == 0:
-		return status.Errorf(status.ResourceExhausted, "%w: the limit is %d bytes", errTooLarge, limit)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return status.Errorf(status.DeadlineExceeded, "the body did not arrive in time")
-	case err != nil:
+	case status.CodeOf(err) == status.Unknown:
 		return status.Invalidf("reading the body: %w", err)
 	}
-	return nil
+	return err
 }
 
 func httpCode(err error) int {
 	const clientClosedRequest = 499
-	if errors.Is(err, errTooLarge) {
+	if errors.Is(err, budget.ErrTooLarge) { // the usual 429 would ask for a retry
 		return http.StatusRequestEntityTooLarge
 	}
 	switch status.CodeOf(err) {

@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/runnel-ml/runnel/internal/restjson"
+	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/internal/status"
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )
@@ -18,23 +18,29 @@ var protoJSON = protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues:
 func (x *exchange) status(s *Server, t target) error {
 	response, err := s.status(t)
 	if err == nil {
-		x.reply, err = protoJSON.MarshalAppend(x.reply[:0], response)
+		x.reply.Text, err = protoJSON.MarshalAppend(x.reply.Text, response)
 	}
 	return err
 }
 
 func (x *exchange) metadata(v *version) (err error) {
-	b := restjson.AppendString(append(x.reply[:0], `{"model_spec":{"name":`...), v.model)
-	b = fmt.Appendf(b, `,"signature_name":"","version":"%d"},"metadata":{"signature_def":{"signature_def":{`, v.number)
+	w := &x.reply
+	w.Raw(`{"model_spec":{"name":`)
+	w.Quote(v.model)
+	w.Raw(fmt.Sprintf(`,"signature_name":"","version":"%d"},"metadata":{"signature_def":{"signature_def":{`, v.number))
 	for i, name := range slices.Sorted(maps.Keys(v.definitions)) {
-		b = append(restjson.AppendString(restjson.AppendComma(b, i), name), ':')
-		if b, err = protoJSON.MarshalAppend(b, v.definitions[name]); err != nil {
+		w.Next(i)
+		w.Quote(name)
+		if w.Text, err = protoJSON.MarshalAppend(append(w.Text, ':'), v.definitions[name]); err != nil {
 			return err
 		}
 	}
-	x.reply = append(b, "}}}}"...)
+	w.Raw("}}}}")
 	return nil
 }
+
+// parsed frees the body, once all of it has been read.
+func (x *exchange) parsed() { x.body = budget.Free(&x.account, x.body) }
 
 func (x *exchange) predict(ctx context.Context, v *version) error {
 	s, err := v.signature(x.request.Signature, status.InvalidArgument)
@@ -45,16 +51,17 @@ func (x *exchange) predict(ctx context.Context, v *version) error {
 	if err != nil {
 		return err
 	}
-	outputs, err := s.run(ctx, inputs)
+	x.parsed()
+	outputs, err := s.run(ctx, &x.account, inputs)
 	if err != nil {
 		return err
 	}
-	x.reply, err = restjson.AppendPrediction(x.reply[:0], s.outputs, outputs, x.request.Rows())
-	return err
+	return x.reply.Prediction(s.outputs, outputs, x.request.Rows())
 }
 
 func (x *exchange) examples() (*pb.ModelSpec, *pb.Input, error) {
 	examples, shared, err := x.request.Examples()
+	x.parsed()
 	list := &pb.ExampleListWithContext{Examples: examples, Context: shared}
 	return &pb.ModelSpec{SignatureName: x.request.Signature},
 		&pb.Input{Kind: &pb.Input_ExampleListWithContext{ExampleListWithContext: list}}, err
@@ -65,17 +72,23 @@ func (x *exchange) classify(ctx context.Context, v *version) error {
 	if err != nil {
 		return err
 	}
-	response, err := v.classify(ctx, &pb.ClassificationRequest{ModelSpec: spec, Input: input})
-	b := append(x.reply[:0], `{"results":[`...)
+	response, err := v.classify(ctx, &x.account, &pb.ClassificationRequest{ModelSpec: spec, Input: input})
+	w := &x.reply
+	w.Raw(`{"results":[`)
 	for row, list := range response.GetResult().GetClassifications() {
-		b = append(restjson.AppendComma(b, row), '[')
+		w.Next(row)
+		w.Raw("[")
 		for i, class := range list.GetClasses() {
-			b = restjson.AppendString(append(restjson.AppendComma(b, i), '['), class.GetLabel())
-			b = append(restjson.AppendFloat(append(b, ','), float64(class.GetScore()), 32), ']')
+			w.Next(i)
+			w.Raw("[")
+			w.Quote(class.GetLabel())
+			w.Raw(",")
+			w.Float(float64(class.GetScore()), 32)
+			w.Raw("]")
 		}
-		b = append(b, ']')
+		w.Raw("]")
 	}
-	x.reply = append(b, "]}"...)
+	w.Raw("]}")
 	return err
 }
 
@@ -84,11 +97,13 @@ func (x *exchange) regress(ctx context.Context, v *version) error {
 	if err != nil {
 		return err
 	}
-	response, err := v.regress(ctx, &pb.RegressionRequest{ModelSpec: spec, Input: input})
-	b := append(x.reply[:0], `{"results":[`...)
+	response, err := v.regress(ctx, &x.account, &pb.RegressionRequest{ModelSpec: spec, Input: input})
+	w := &x.reply
+	w.Raw(`{"results":[`)
 	for row, regression := range response.GetResult().GetRegressions() {
-		b = restjson.AppendFloat(restjson.AppendComma(b, row), float64(regression.GetValue()), 32)
+		w.Next(row)
+		w.Float(float64(regression.GetValue()), 32)
 	}
-	x.reply = append(b, "]}"...)
+	w.Raw("]}")
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"math"
 	"os"
 	"runtime"
 	"strings"
@@ -48,6 +49,7 @@ type Options struct {
 	MaxConcurrent   int           // requests that one version runs at once, outside batches: four for each processor
 	MaxQueued       int           // requests that wait for those, beyond which they are UNAVAILABLE: 1024
 	MaxRequestBytes int64         // of a REST body, and of what any request expands to: 256 MiB
+	MaxMessageBytes int64         // of a gRPC request, also once unzipped: 2 GiB
 	Timeout         time.Duration // of a REST request: 30 seconds; none if negative. gRPC calls have their own.
 
 	CORS          bool // let pages from any origin call the REST API
@@ -66,6 +68,7 @@ func (o *Options) setDefaults() {
 	o.LoadRetries, o.Timeout = cmp.Or(o.LoadRetries, 5), cmp.Or(o.Timeout, 30*time.Second)
 	o.MaxConcurrent, o.MaxQueued = positive(o.MaxConcurrent, 4*runtime.GOMAXPROCS(0)), positive(o.MaxQueued, 1024)
 	o.MaxRequestBytes, o.Logger = positive(o.MaxRequestBytes, 256<<20), cmp.Or(o.Logger, slog.Default())
+	o.MaxMessageBytes = positive(o.MaxMessageBytes, math.MaxInt32)
 }
 
 func positive[T int | int64](value, otherwise T) T {

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/limit"
@@ -29,16 +30,16 @@ func EncodeTensor(t *runnel.Tensor) (*servingpb.TensorProto, error) {
 // DecodeTensor returns the tensor in a message, or a poisoned one if that is malformed. The two may share memory, so
 // the message's values must not change afterwards.
 func DecodeTensor(p *servingpb.TensorProto) *runnel.Tensor {
-	budget := limit.TensorBytes.Get()
-	t, err := decodeTensor(p, &budget)
+	filling := limit.TensorBytes.Get()
+	t, err := decodeTensor(p, &filling, limit.Reserve)
 	if err != nil {
 		return runnel.Poison(err)
 	}
 	return (*runnel.Tensor)(eager.Wrap(t))
 }
 
-// decodeTensor takes from budget the bytes that a short list of values is filled up with.
-func decodeTensor(p *servingpb.TensorProto, budget *int64) (dense.Tensor, error) {
+// decodeTensor takes from filling the bytes that a short list of values is filled up with, and asks before it copies.
+func decodeTensor(p *servingpb.TensorProto, filling *int64, ask func(bytes int) error) (dense.Tensor, error) {
 	if p == nil {
 		return dense.Tensor{}, status.Invalidf("the tensor is missing")
 	}
@@ -47,6 +48,9 @@ func decodeTensor(p *servingpb.TensorProto, budget *int64) (dense.Tensor, error)
 		TensorContent: p.TensorContent, FloatVal: p.FloatVal, DoubleVal: p.DoubleVal, IntVal: p.IntVal,
 		StringVal: p.StringVal, ScomplexVal: p.ScomplexVal, Int64Val: p.Int64Val, BoolVal: p.BoolVal,
 		DcomplexVal: p.DcomplexVal, HalfVal: p.HalfVal, Uint32Val: p.Uint32Val, Uint64Val: p.Uint64Val,
+	}
+	if rank := len(p.TensorShape.GetDim()); rank > dense.MaxRank {
+		return dense.Tensor{}, status.Invalidf("rank %d is above the limit of %d", rank, dense.MaxRank)
 	}
 	for _, d := range p.TensorShape.GetDim() {
 		twin.TensorShape.Dim = append(twin.TensorShape.Dim, &tfpb.TensorShapeProto_Dim{Size: d.GetSize()})
@@ -66,20 +70,33 @@ func decodeTensor(p *servingpb.TensorProto, budget *int64) (dense.Tensor, error)
 			return dense.Of(values).Reshape(shape), nil
 		}
 	}
+	given := len(p.FloatVal) + len(p.DoubleVal) + len(p.IntVal) + len(p.StringVal) + len(p.ScomplexVal) +
+		len(p.Int64Val) + len(p.BoolVal) + len(p.DcomplexVal) + len(p.HalfVal) + len(p.Uint32Val) + len(p.Uint64Val)
 	if len(p.TensorContent) == 0 {
-		const stringSize = 16
-		size := dtype.Size()
-		if size == 0 {
-			size = stringSize
-		}
-		given := len(p.FloatVal) + len(p.DoubleVal) + len(p.IntVal) + len(p.StringVal) + len(p.ScomplexVal) +
-			len(p.Int64Val) + len(p.BoolVal) + len(p.DcomplexVal) + len(p.HalfVal) + len(p.Uint32Val) + len(p.Uint64Val)
-		if *budget -= int64(max(dense.Count(shape)-given, 0)) * int64(size); *budget < 0 {
+		if *filling -= int64(max(dense.Count(shape)-given, 0)) * int64(dtype.Size()); *filling < 0 {
 			return dense.Tensor{}, status.Errorf(status.ResourceExhausted,
 				"filling %s%s from %d values passes the limit on a request's size", dtype, dense.FormatShape(shape), given)
 		}
 	}
+	size := (dense.Count(shape) + len(p.IntVal) + len(p.HalfVal) + len(p.StringVal)) * dtype.Size() // those are converted
+	if dtype == dense.String {
+		size += len(p.TensorContent) + 8*min(len(p.TensorContent), dense.Count(shape))
+		for _, text := range p.StringVal {
+			size += len(text)
+		}
+	}
+	if err := ask(size); err != nil {
+		return dense.Tensor{}, err
+	}
 	return wire.Tensor(twin)
+}
+
+// encodedBytes returns the memory that encodeTensor takes.
+func encodedBytes(t dense.Tensor, content bool) int {
+	if t.DType() == dense.String || !content && t.DType() != dense.Bool && t.DType().Size() < 4 {
+		return budget.Footprint(t) + 8*t.Len() // each element becomes a slice, or an int32 that is copied
+	}
+	return budget.Footprint(t)
 }
 
 func encodeTensor(t dense.Tensor, content bool) (*servingpb.TensorProto, error) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/batch"
+	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/graph"
@@ -165,14 +166,25 @@ func (v *version) signature(name string, code status.Code) (*signature, error) {
 	return nil, status.Errorf(code, "model %q has no signature %.200q, only %q", v.model, name, names)
 }
 
-func (s *signature) run(ctx context.Context, inputs []dense.Tensor) ([]dense.Tensor, error) {
-	if s.queue == nil {
-		return s.runAlone(ctx, inputs)
+// run returns outputs that the account holds. It waits for memory only once it has left its place among the requests
+// that run, since those that wait for that place hold memory.
+func (s *signature) run(ctx context.Context, a *budget.Account, inputs []dense.Tensor) ([]dense.Tensor, error) {
+	run := s.runAlone
+	if s.queue != nil {
+		run = s.queue.Run
+		for _, t := range inputs {
+			t.Retain() // a batch may read it after its caller has gone
+		}
 	}
-	for _, t := range inputs {
-		t.Retain() // a batch may read it after its caller has gone
+	outputs, err := run(ctx, inputs)
+	if err != nil {
+		return nil, err
 	}
-	return s.queue.Run(ctx, inputs)
+	size := 0
+	for _, t := range outputs {
+		size += budget.Footprint(t)
+	}
+	return outputs, a.Hold(size)
 }
 
 func (s *signature) runAlone(ctx context.Context, inputs []dense.Tensor) (outputs []dense.Tensor, err error) {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"math/bits"
 
+	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/serving/servingpb"
@@ -41,19 +42,22 @@ func (v *version) warmUp(ctx context.Context, files fs.FS) error {
 }
 
 func (v *version) replay(ctx context.Context, record []byte) error {
+	a := new(budget.Account)
+	defer a.Close()
+	a.WaitUntil(ctx)
 	var log servingpb.PredictionLog
 	err := tfpb.Unmarshal(record, &log)
 	switch {
 	case err != nil:
 		err = status.Invalidf("it is not a PredictionLog: %w", err)
 	case log.GetPredictLog() != nil:
-		_, err = v.predict(ctx, log.GetPredictLog().GetRequest())
+		_, err = v.predict(ctx, a, log.GetPredictLog().GetRequest())
 	case log.GetClassifyLog() != nil:
-		_, err = v.classify(ctx, log.GetClassifyLog().GetRequest())
+		_, err = v.classify(ctx, a, log.GetClassifyLog().GetRequest())
 	case log.GetRegressLog() != nil:
-		_, err = v.regress(ctx, log.GetRegressLog().GetRequest())
+		_, err = v.regress(ctx, a, log.GetRegressLog().GetRequest())
 	case log.GetMultiInferenceLog() != nil:
-		_, err = v.multiInference(ctx, log.GetMultiInferenceLog().GetRequest())
+		_, err = v.multiInference(ctx, a, log.GetMultiInferenceLog().GetRequest())
 	default:
 		err = status.Errorf(status.Unimplemented, "it holds no predict, classify, regress or multi-inference request")
 	}

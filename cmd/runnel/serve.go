@@ -96,7 +96,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.IntVar(&o.MaxQueued, "max_queued_requests", 1024, "requests that may wait for a version")
 	flags.Int64Var(&o.MaxRequestBytes, "max_request_bytes", 256<<20,
 		"size of a REST body, and of what a request expands to")
-	flags.IntVar(&f.grpcBytes, "grpc_max_message_bytes", math.MaxInt32, "size of a gRPC message")
+	flags.Int64Var(&o.MaxMessageBytes, "grpc_max_message_bytes", math.MaxInt32, "size of a gRPC message")
 	flags.BoolVar(&o.CORS, "rest_api_enable_cors_support", false, "let pages from any origin call the REST API")
 	flags.BoolVar(&o.TensorContent, "enable_serialization_as_tensor_content", false, "answer gRPC calls in tensor_content")
 	flags.BoolVar(&f.jsonLog, "log_json", false, "log in JSON")
@@ -205,8 +205,14 @@ func (f *serveFlags) serve(ctx context.Context) error {
 		return err
 	}
 	server := serving.New(f.options)
-	defer server.Close() //nolint:errcheck // always nil
-	if err := f.setModels(ctx, server); ctx.Err() != nil {
+	defer briefly(func() { _ = server.Close() }) // always nil
+	loaded := make(chan error, 1)
+	go func() { loaded <- f.setModels(ctx, server) }()
+	select {
+	case err = <-loaded:
+	case <-ctx.Done():
+	}
+	if ctx.Err() != nil {
 		return nil // told to stop while loading
 	} else if err != nil {
 		return err

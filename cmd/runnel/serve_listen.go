@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"runtime"
@@ -30,6 +31,7 @@ import (
 	"google.golang.org/grpc/tap"
 	"google.golang.org/protobuf/encoding/prototext"
 
+	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/internal/configpb"
 	"github.com/runnel-ml/runnel/serving"
 	"github.com/runnel-ml/runnel/serving/servingpb"
@@ -41,7 +43,6 @@ type listenFlags struct {
 	port, restPort          int
 	sslFile, monitoringFile string
 	restTLS, grpcHealth     bool
-	grpcBytes               int
 	grpcMilliseconds        int64
 	drainSeconds            float64
 }
@@ -63,6 +64,7 @@ func (f *listenFlags) register(flags *pflag.FlagSet) {
 const (
 	handshakeTimeout = 10 * time.Second
 	idleTimeout      = 2 * time.Minute
+	smallBytes       = 64 << 10 // of a request's header, and of a health check
 )
 
 // front is the listeners of a server.
@@ -127,8 +129,7 @@ func (f *front) serve(ctx context.Context, server *serving.Server) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	rest, rpc := f.restServer(server), f.grpcServer(ctx, server)
-	defer rest.Close() //nolint:errcheck // the process is about to end
-	defer rpc.Stop()
+	defer briefly(func() { _ = rest.Close(); rpc.Stop() })
 	serveREST := rest.Serve
 	if f.restTLS {
 		serveREST = func(l net.Listener) error { return rest.ServeTLS(l, "", "") }
@@ -152,7 +153,7 @@ func (f *front) serve(ctx context.Context, server *serving.Server) error {
 			return fmt.Errorf("%s: %w", e.api, err)
 		}
 		f.options.Logger.Info("listening", "api", e.api, "address", listener.Addr().String())
-		go func() { failed <- e.serve(listener) }()
+		go func() { failed <- e.serve(budget.Listener(listener)) }()
 	}
 	select {
 	case err := <-failed:
@@ -163,14 +164,33 @@ func (f *front) serve(ctx context.Context, server *serving.Server) error {
 	f.options.Logger.Info("draining")
 	drain, stop := context.WithTimeout(context.Background(), seconds(f.drainSeconds))
 	defer stop()
-	context.AfterFunc(drain, rpc.Stop)
-	var stopping sync.WaitGroup
-	stopping.Go(rpc.GracefulStop)
-	err := rest.Shutdown(drain)
-	if stopping.Wait(); err != nil || drain.Err() != nil {
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		var stopping sync.WaitGroup
+		stopping.Go(rpc.GracefulStop)
+		_ = rest.Shutdown(drain) // it fails only when the time is up
+		stopping.Wait()
+	}()
+	select {
+	case <-drained:
+	case <-drain.Done():
+	}
+	if drain.Err() != nil {
 		f.options.Logger.Warn("some requests did not finish in time")
 	}
 	return nil
+}
+
+// briefly calls f, which ends something, but does not wait for a kernel, a file system or a client that holds it up.
+// The process is about to end.
+func briefly(f func()) {
+	done := make(chan struct{})
+	go func() { defer close(done); f() }()
+	select {
+	case <-done:
+	case <-time.After(200 * time.Millisecond):
+	}
 }
 
 func (f *front) restServer(server *serving.Server) *http.Server {
@@ -187,7 +207,7 @@ func (f *front) restServer(server *serving.Server) *http.Server {
 		}
 	}
 	rest := &http.Server{
-		Handler: http.HandlerFunc(handler), TLSConfig: f.tls.Clone(), MaxHeaderBytes: 64 << 10,
+		Handler: http.HandlerFunc(handler), TLSConfig: f.tls.Clone(), MaxHeaderBytes: smallBytes,
 		ReadHeaderTimeout: handshakeTimeout, IdleTimeout: idleTimeout,
 		ErrorLog: slog.NewLogLogger(f.options.Logger.Handler(), slog.LevelWarn),
 	}
@@ -201,7 +221,9 @@ func (f *front) restServer(server *serving.Server) *http.Server {
 // grpcServer returns a server that reports itself unhealthy once ctx ends.
 func (f *front) grpcServer(ctx context.Context, server *serving.Server) *grpc.Server {
 	options := append(serving.GRPCOptions(),
-		grpc.MaxRecvMsgSize(f.grpcBytes), grpc.MaxSendMsgSize(f.grpcBytes), grpc.MaxConcurrentStreams(1024),
+		grpc.MaxRecvMsgSize(smallBytes), // for health checks: the other services read their own requests
+		grpc.MaxSendMsgSize(int(min(f.options.MaxMessageBytes, math.MaxInt32))),
+		grpc.MaxHeaderListSize(smallBytes), grpc.MaxConcurrentStreams(1024),
 		grpc.ConnectionTimeout(handshakeTimeout), grpc.KeepaliveParams(keepalive.ServerParameters{Time: idleTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.InTapHandle(f.limitCall), experimental.BufferPool(new(framePool)),

@@ -25,6 +25,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/runnel-ml/runnel/example"
+	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/fuzz/fuzztest"
 	"github.com/runnel-ml/runnel/internal/modelfile/modeltest"
@@ -102,7 +103,9 @@ func (s server) post(path string) fuzztest.Reader {
 func echo(a, b dense.DType) fuzztest.Reader {
 	answer := func(body []byte) ([]byte, error) {
 		var r restjson.Request
-		if err := r.Parse(body); err != nil {
+		var account budget.Account
+		defer account.Close()
+		if err := r.Parse(&account, body); err != nil {
 			return nil, err
 		}
 		tensors, err := r.Tensors([]restjson.Port{{Name: "a", DType: a}, {Name: "b", DType: b}})
@@ -112,7 +115,10 @@ func echo(a, b dense.DType) fuzztest.Reader {
 		if err := sound(tensors...); err != nil {
 			return nil, err
 		}
-		return restjson.AppendPrediction(nil, []string{"a", "b"}, tensors, false)
+		var text bytes.Buffer
+		w := restjson.Writer{Out: &text}
+		err = w.Prediction([]string{"a", "b"}, tensors, false)
+		return append(text.Bytes(), w.Text...), err
 	}
 	return func(_ context.Context, data []byte) error {
 		reply, err := answer(data)

@@ -61,6 +61,9 @@ func Reserve(bytes int) error {
 		debug.FreeOSMemory()
 		grants.bytes = 0
 		if used := held(); used > bound-need {
+			if need < measureEvery {
+				unmeasured.Store(measureEvery) // or the small blocks that follow would pass unmeasured, without end
+			}
 			return MemoryBytes.Exceeded("a block of %d bytes, on top of the %d in use,", need, used)
 		}
 	}

@@ -3,6 +3,7 @@ package restjson
 import (
 	"math"
 
+	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/wire"
 )
@@ -18,7 +19,7 @@ type column struct {
 }
 
 func (c *column) reset(dtype dense.DType) {
-	*c = column{dtype: dtype.Storage(), shape: c.shape[:0], words: c.words[:0], text: c.text[:0]}
+	*c = column{dtype: dtype.Storage(), shape: c.shape[:0], words: budget.Keep(c.words), text: budget.Keep(c.text)}
 	if dtype.IsHalf() {
 		c.dtype = dtype
 	}
@@ -37,7 +38,9 @@ func (c *column) read(s *scanner, axis int) {
 		return
 	}
 	if !list {
-		c.words = append(c.words, c.element(s))
+		if len(c.words) < cap(c.words) || grow(s, &c.words, 1) {
+			c.words = append(c.words, c.element(s))
+		}
 		return
 	}
 	n := 0
@@ -93,7 +96,19 @@ func printable(dtype dense.DType) bool {
 	return !dtype.IsComplex() && dtype != dense.Resource && dtype != dense.Variant
 }
 
-// tensor returns a copy of what was read.
+// take returns what was read as a tensor that the account holds, and frees the column's lists.
+func (c *column) take(a *budget.Account, dtype dense.DType) (dense.Tensor, error) {
+	if _, err := dense.CheckShape(dtype, c.shape); err != nil {
+		return dense.Tensor{}, err
+	}
+	if err := a.Take(len(c.words)*dtype.Size() + len(c.text)); err != nil {
+		return dense.Tensor{}, err
+	}
+	t := c.tensor(dtype)
+	c.words, c.text = budget.Free(a, c.words), budget.Free(a, c.text)
+	return t, nil
+}
+
 func (c *column) tensor(dtype dense.DType) dense.Tensor {
 	if dtype == dense.String {
 		t, _ := wire.Strings(c.text, c.words, c.shape) // the lengths add up

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/example"
+	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/status"
 )
@@ -16,7 +17,7 @@ type Port struct {
 	DType dense.DType
 }
 
-// Request is the body of a POST. It keeps its buffers from one Parse to the next, and no result refers to them.
+// Request is the body of a POST. It keeps small buffers from one Parse to the next, and no result refers to them.
 type Request struct {
 	Signature string
 
@@ -25,15 +26,27 @@ type Request struct {
 	columns                              []column
 }
 
+// Reset drops the body and all large buffers.
+func (r *Request) Reset() {
+	for i := range r.columns {
+		r.columns[i].reset(dense.Invalid)
+	}
+	*r = Request{s: scanner{text: budget.Keep(r.s.text), bytes: budget.Keep(r.s.bytes)}, columns: r.columns[:0]}
+}
+
 // Parse reads the outline of a body. The values come later, because the signature decides how to read them.
-func (r *Request) Parse(body []byte) error {
-	*r = Request{s: scanner{data: body, text: r.s.text}, columns: r.columns}
+// The account holds all that is made of the body, and must stay open until that has been read.
+func (r *Request) Parse(a *budget.Account, body []byte) error {
+	r.Reset()
 	s := &r.s
+	s.account, s.data = a, body
 	for key := range s.members {
 		var start *int
 		switch string(key) {
 		case "signature_name":
-			r.Signature = string(s.string())
+			if name := s.string(); !s.refused(a.Take(len(name))) {
+				r.Signature = string(name)
+			}
 			continue
 		case "instances":
 			start = &r.instances
@@ -82,7 +95,10 @@ func (r *Request) Tensors(ports []Port) ([]dense.Tensor, error) {
 	tensors := make([]dense.Tensor, len(ports))
 	for i, p := range ports {
 		if c := &r.columns[i]; c.ranked {
-			tensors[i] = c.tensor(p.DType)
+			var err error
+			if tensors[i], err = c.take(s.account, p.DType); err != nil {
+				return nil, fmt.Errorf("input %q: %w", p.Name, err)
+			}
 		}
 	}
 	return tensors, nil
@@ -171,7 +187,17 @@ func (r *Request) Examples() (examples [][]byte, context []byte, err error) {
 	return examples, context, s.err
 }
 
+// What reading a record takes, in bytes: for each byte of its text while it is read, and for its place in a list.
+const recordFactor, recordBytes = 32, 64
+
 func (s *scanner) record() []byte {
+	start := s.pass()
+	working := recordFactor * (s.pos - start)
+	if s.err != nil || s.refused(s.account.Take(working)) {
+		return nil
+	}
+	defer s.account.Give(working)
+	s.pos = start
 	record := example.Record{}
 	for key := range s.members {
 		name := string(key)
@@ -179,7 +205,9 @@ func (s *scanner) record() []byte {
 			s.err = fmt.Errorf("feature %.100q: %w", name, s.err)
 		}
 	}
-	return []byte(record.Serialize())
+	encoded := []byte(record.Serialize())
+	s.refused(s.account.Hold(recordBytes + len(encoded)))
+	return encoded
 }
 
 // feature reads a value, or a flat list of values of one kind.
@@ -193,7 +221,8 @@ func (s *scanner) feature() example.Feature {
 	for ; list && s.element(count) || !list && count == 0; count++ {
 		switch c := s.peek(); {
 		case c == '"' || c == '{':
-			texts = append(texts, s.appendBytes(nil))
+			s.bytes = s.appendBytes(s.bytes[:0])
+			texts = append(texts, slices.Clone(s.bytes))
 		case s.acceptWord("true"):
 			ints = append(ints, 1)
 		case s.acceptWord("false"):

@@ -2,6 +2,7 @@ package restjson
 
 import (
 	"encoding/base64"
+	"io"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -13,8 +14,42 @@ import (
 // maxEmptyLists bounds the text of a tensor such as [1000000000,0], which takes no memory.
 const maxEmptyLists = 1 << 24
 
-// AppendPrediction appends the answer to a predict request, in rows or in columns.
-func AppendPrediction(dst []byte, names []string, outputs []dense.Tensor, rows bool) ([]byte, error) {
+// Writer writes a reply in pieces, so that a long one takes no more memory than a short one.
+type Writer struct {
+	Out  io.Writer
+	Text []byte // not yet written; callers append to it, and write what is left at the end
+	Err  error  // the first failure of Out, after which the methods do next to nothing
+}
+
+// PieceBytes is the length from which a Writer passes its text on.
+const PieceBytes = 64 << 10
+
+// Next begins entry i of a list or object, and reports whether it is worth going on.
+func (w *Writer) Next(i int) bool {
+	if len(w.Text) >= PieceBytes {
+		w.flush()
+	}
+	if i > 0 {
+		w.Text = append(w.Text, ',')
+	}
+	return w.Err == nil
+}
+
+func (w *Writer) flush() {
+	if w.Err == nil {
+		_, w.Err = w.Out.Write(w.Text)
+	}
+	w.Text = w.Text[:0]
+}
+
+// Raw writes text as it is.
+func (w *Writer) Raw(text string) { w.Text = append(w.Text, text...) }
+
+// Float writes a number of the given width.
+func (w *Writer) Float(v float64, bits int) { w.Text = AppendFloat(w.Text, v, bits) }
+
+// Prediction writes the answer to a predict request, in rows or in columns. If JSON cannot hold it, nothing is written.
+func (w *Writer) Prediction(names []string, outputs []dense.Tensor, rows bool) error {
 	for i, t := range outputs {
 		lists := 1.0
 		for axis := 0; t.Len() == 0 && t.Dim(axis) != 0; axis++ {
@@ -22,45 +57,50 @@ func AppendPrediction(dst []byte, names []string, outputs []dense.Tensor, rows b
 		}
 		switch {
 		case !printable(t.DType()) || lists > maxEmptyLists:
-			return dst, status.Invalidf("JSON cannot hold output %q, which is %s: use gRPC", names[i], t.Type())
+			return status.Invalidf("JSON cannot hold output %q, which is %s: use gRPC", names[i], t.Type())
 		case rows && t.Rank() == 0:
-			return dst, status.Invalidf(`output %q is a scalar, so it has no rows: send "inputs" instead of "instances"`,
+			return status.Invalidf(`output %q is a scalar, so it has no rows: send "inputs" instead of "instances"`,
 				names[i])
 		case rows && t.Dim(0) != outputs[0].Dim(0):
-			return dst, status.Invalidf(`output %q has %d rows, but %q has %d: send "inputs" instead of "instances"`,
+			return status.Invalidf(`output %q has %d rows, but %q has %d: send "inputs" instead of "instances"`,
 				names[i], t.Dim(0), names[0], outputs[0].Dim(0))
 		}
 	}
 	if !rows {
-		return append(appendEntry(append(dst, `{"outputs":`...), names, outputs, -1), '}'), nil
+		w.Raw(`{"outputs":`)
+		w.entry(names, outputs, -1)
+		w.Raw("}")
+		return nil
 	}
-	dst = append(dst, `{"predictions":[`...)
-	for row := 0; len(outputs) > 0 && row < outputs[0].Dim(0); row++ {
-		dst = appendEntry(AppendComma(dst, row), names, outputs, row)
+	w.Raw(`{"predictions":[`)
+	for row := 0; len(outputs) > 0 && row < outputs[0].Dim(0) && w.Next(row); row++ {
+		w.entry(names, outputs, row)
 	}
-	return append(dst, "]}"...), nil
+	w.Raw("]}")
+	return nil
 }
 
-// appendEntry appends one row of the outputs, or all of them if row is negative.
-func appendEntry(dst []byte, names []string, outputs []dense.Tensor, row int) []byte {
+// entry writes one row of the outputs, or all of them if row is negative.
+func (w *Writer) entry(names []string, outputs []dense.Tensor, row int) {
 	bare := len(outputs) == 1
 	if !bare {
-		dst = append(dst, '{')
+		w.Raw("{")
 	}
 	for i := range outputs {
 		if !bare {
-			dst = append(AppendString(AppendComma(dst, i), names[i]), ':')
+			w.Next(i)
+			w.Quote(names[i])
+			w.Raw(":")
 		}
 		p, shape := printer{t: &outputs[i], binary: strings.HasSuffix(names[i], "_bytes")}, outputs[i].Shape()
 		if row >= 0 {
 			p.next, shape = row*dense.Count(shape[1:]), shape[1:]
 		}
-		dst = p.append(dst, shape)
+		p.print(w, shape)
 	}
 	if !bare {
-		dst = append(dst, '}')
+		w.Raw("}")
 	}
-	return dst
 }
 
 // printer prints the elements of a tensor in order.
@@ -70,60 +110,65 @@ type printer struct {
 	next   int
 }
 
-func (p *printer) append(dst []byte, shape []int) []byte {
+func (p *printer) print(w *Writer, shape []int) {
 	if len(shape) > 0 {
-		dst = append(dst, '[')
-		for i := range shape[0] {
-			dst = p.append(AppendComma(dst, i), shape[1:])
+		w.Raw("[")
+		for i := 0; i < shape[0] && w.Next(i); i++ {
+			p.print(w, shape[1:])
 		}
-		return append(dst, ']')
+		w.Raw("]")
+		return
 	}
 	i := p.next
 	p.next++
 	switch dtype := p.t.DType(); dtype {
 	case dense.Float32, dense.Float16, dense.BFloat16:
-		return AppendFloat(dst, p.t.Float(i), 32)
+		w.Float(p.t.Float(i), 32)
 	case dense.Float64:
-		return AppendFloat(dst, p.t.Float(i), 64)
+		w.Float(p.t.Float(i), 64)
 	case dense.Bool:
-		return strconv.AppendBool(dst, dense.Data[bool](*p.t)[i])
+		w.Text = strconv.AppendBool(w.Text, dense.Data[bool](*p.t)[i])
 	case dense.Int64:
-		return strconv.AppendInt(dst, dense.Data[int64](*p.t)[i], 10)
+		w.Text = strconv.AppendInt(w.Text, dense.Data[int64](*p.t)[i], 10)
 	case dense.Uint64:
-		return strconv.AppendUint(dst, dense.Data[uint64](*p.t)[i], 10)
+		w.Text = strconv.AppendUint(w.Text, dense.Data[uint64](*p.t)[i], 10)
 	case dense.String:
-		text := dense.Data[string](*p.t)[i]
-		if p.binary || !utf8.ValidString(text) { // the only form that loses no byte
-			return append(base64.StdEncoding.AppendEncode(append(dst, `{"b64":"`...), []byte(text)), `"}`...)
+		if text := dense.Data[string](*p.t)[i]; p.binary || !utf8.ValidString(text) {
+			w.base64(text) // the only form that loses no byte
+		} else {
+			w.Quote(text)
 		}
-		return AppendString(dst, text)
+	default:
+		w.Text = strconv.AppendInt(w.Text, int64(p.t.Int(i)), 10)
 	}
-	return strconv.AppendInt(dst, int64(p.t.Int(i)), 10)
 }
 
-// AppendComma appends what comes before entry i of a list or object.
-func AppendComma(dst []byte, i int) []byte {
-	if i == 0 {
-		return dst
+func (w *Writer) base64(text string) {
+	const step = 3 << 10 // only the last part is padded
+	w.Raw(`{"b64":"`)
+	for ; text != "" && w.Next(0); text = text[min(step, len(text)):] {
+		w.Text = base64.StdEncoding.AppendEncode(w.Text, []byte(text[:min(step, len(text))]))
 	}
-	return append(dst, ',')
+	w.Raw(`"}`)
 }
 
-// AppendString appends text in quotes. A byte that is not part of UTF-8 becomes U+FFFD.
-func AppendString(dst []byte, text string) []byte {
+// Quote writes text in quotes. A byte that is not part of UTF-8 becomes U+FFFD.
+func (w *Writer) Quote(text string) {
 	const hex = "0123456789abcdef"
-	dst = append(dst, '"')
+	w.Raw(`"`)
 	for _, r := range text {
 		switch {
+		case !w.Next(0):
+			return
 		case r == '"' || r == '\\':
-			dst = append(dst, '\\', byte(r))
+			w.Text = append(w.Text, '\\', byte(r))
 		case r == '\n':
-			dst = append(dst, `\n`...)
+			w.Raw(`\n`)
 		case r < ' ':
-			dst = append(dst, '\\', 'u', '0', '0', hex[r>>4], hex[r&15])
+			w.Text = append(w.Text, '\\', 'u', '0', '0', hex[r>>4], hex[r&15])
 		default:
-			dst = utf8.AppendRune(dst, r)
+			w.Text = utf8.AppendRune(w.Text, r)
 		}
 	}
-	return append(dst, '"')
+	w.Raw(`"`)
 }

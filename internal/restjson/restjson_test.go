@@ -1,7 +1,10 @@
 package restjson
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"strconv"
@@ -9,15 +12,46 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel/example"
+	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/internal/dense"
 )
+
+var account = new(budget.Account)
+
+func appendPrediction(dst []byte, names []string, outputs []dense.Tensor, rows bool) ([]byte, error) {
+	text := bytes.NewBuffer(dst)
+	w := Writer{Out: text}
+	err := w.Prediction(names, outputs, rows)
+	return append(text.Bytes(), w.Text...), err
+}
+
+func TestLongRepliesComeInPieces(t *testing.T) {
+	text := strings.Repeat("é\x00", PieceBytes)
+	var pieces bytes.Buffer
+	w := Writer{Out: &pieces}
+	outputs := []dense.Tensor{dense.Scalar(text), dense.Scalar(text + "!"), dense.New(dense.Int32, PieceBytes)}
+	if err := w.Prediction([]string{"a", "b_bytes", "c"}, outputs, false); err != nil || cap(w.Text) > 2*PieceBytes {
+		t.Fatalf("got %v, with a buffer of %d bytes", err, cap(w.Text))
+	}
+	var got struct {
+		Outputs struct {
+			A string
+			B struct{ B64 []byte } `json:"b_bytes"`
+			C []int
+		}
+	}
+	err := json.Unmarshal(append(pieces.Bytes(), w.Text...), &got)
+	if o := got.Outputs; err != nil || o.A != text || string(o.B.B64) != text+"!" || len(o.C) != PieceBytes {
+		t.Errorf("the reply changed, or %v", err)
+	}
+}
 
 // echo answers a request with its own inputs.
 func echo(body string, ports ...Port) string {
 	var r Request
 	var tensors []dense.Tensor
 	var reply []byte
-	err := r.Parse([]byte(body))
+	err := r.Parse(account, []byte(body))
 	if err == nil {
 		tensors, err = r.Tensors(ports)
 	}
@@ -28,7 +62,7 @@ func echo(body string, ports ...Port) string {
 		}
 	}
 	if err == nil {
-		reply, err = AppendPrediction(nil, names, tensors, r.Rows())
+		reply, err = appendPrediction(nil, names, tensors, r.Rows())
 	}
 	if err != nil {
 		return "error: " + err.Error()
@@ -110,7 +144,7 @@ func TestLayouts(t *testing.T) {
 	for _, outputs := range [][]dense.Tensor{
 		{dense.Scalar[int32](1)}, {dense.New(dense.Int32, 1), dense.New(dense.Int32, 2)}, {dense.New(dense.Int32, 1e9, 0)},
 	} {
-		if got, err := AppendPrediction(nil, []string{"a", "b"}, outputs, true); err == nil {
+		if got, err := appendPrediction(nil, []string{"a", "b"}, outputs, true); err == nil {
 			t.Errorf("the rows of %s are %.80s", dense.Types(outputs), got)
 		}
 	}
@@ -118,7 +152,7 @@ func TestLayouts(t *testing.T) {
 
 func TestExamples(t *testing.T) {
 	var r Request
-	if err := r.Parse([]byte(`{"context":{"c":"x"},"examples":[{"f":[1.0,NaN],"i":[1,true],"e":[]},{}]}`)); err != nil {
+	if err := r.Parse(account, []byte(`{"context":{"c":"x"},"examples":[{"f":[1.0,NaN],"i":[1,true],"e":[]},{}]}`)); err != nil {
 		t.Fatal(err)
 	}
 	examples, context, err := r.Examples()
@@ -128,7 +162,7 @@ func TestExamples(t *testing.T) {
 		t.Errorf("got %q, %q, %v", examples, context, err)
 	}
 	for _, body := range []string{`{}`, `{"examples":[{"f":[1,1.0]}]}`, `{"examples":[{"f":[[1]]}]}`, `{"examples":[1]}`} {
-		if err := r.Parse([]byte(body)); err != nil {
+		if err := r.Parse(account, []byte(body)); err != nil {
 			t.Fatal(err)
 		}
 		if _, _, err := r.Examples(); err == nil {
@@ -162,16 +196,17 @@ func TestAllocationsDoNotGrow(t *testing.T) {
 	for dtype, element := range map[dense.DType]string{dense.Float32: "1.5e3", dense.Int64: "7", dense.String: `"a\n"`} {
 		body := fmt.Appendf(nil, `{"instances":[%s[%s]]}`, strings.Repeat("["+element+"],", 5000), element)
 		var r Request
-		var reply []byte
+		w := Writer{Out: io.Discard}
 		allocations := testing.AllocsPerRun(3, func() {
-			_ = r.Parse(body) // Tensors repeats its error
+			_ = r.Parse(account, body) // Tensors repeats its error
 			tensors, err := r.Tensors([]Port{{"x", dtype}})
 			if err != nil {
 				t.Fatal(err)
 			}
-			reply, _ = AppendPrediction(reply[:0], []string{"x"}, tensors, true)
+			w.Text = w.Text[:0]
+			_ = w.Prediction([]string{"x"}, tensors, true)
 		})
-		if allocations > 12 {
+		if allocations > 20 { // the lists double
 			t.Errorf("%s: %v allocations", dtype, allocations)
 		}
 	}

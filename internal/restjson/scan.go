@@ -6,12 +6,14 @@ package restjson
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/status"
 )
@@ -19,10 +21,31 @@ import (
 // scanner reads values one after another. Its first failure stays in err and ends the input, so loops stop by
 // themselves and callers check once.
 type scanner struct {
-	data []byte
-	pos  int
-	text []byte // the last string that had escapes
-	err  error
+	data  []byte
+	pos   int
+	text  []byte // the last string that had escapes
+	bytes []byte // the last string of a feature
+	err   error
+
+	account *budget.Account
+}
+
+// refused ends the input if the account gave an error, and reports whether it did.
+func (s *scanner) refused(err error) bool {
+	if err != nil {
+		s.err, s.pos = cmp.Or(s.err, err), len(s.data)
+	}
+	return err != nil
+}
+
+// grow makes room for n more items in a list, and reports whether it could.
+func grow[T budget.Item](s *scanner, list *[]T, n int) bool {
+	if n <= cap(*list)-len(*list) {
+		return true
+	}
+	var err error
+	*list, err = budget.Grow(s.account, *list, n)
+	return !s.refused(err)
 }
 
 func (s *scanner) fail(format string, args ...any) {
@@ -120,14 +143,20 @@ func (s *scanner) string() []byte {
 		switch c := s.data[s.pos]; {
 		case c == '"':
 			s.pos++
-			if escaped {
-				s.text = append(s.text, s.data[start:s.pos-1]...)
-				return s.text
+			rest := s.data[start : s.pos-1]
+			if !escaped {
+				return rest
 			}
-			return s.data[start : s.pos-1]
+			if grow(s, &s.text, len(rest)) {
+				s.text = append(s.text, rest...)
+			}
+			return s.text
 		case c == '\\':
 			if !escaped {
 				s.text, escaped = s.text[:0], true
+			}
+			if !grow(s, &s.text, s.pos-start+utf8.UTFMax) {
+				return nil
 			}
 			s.text = append(s.text, s.data[start:s.pos]...)
 			s.escape()
@@ -177,15 +206,21 @@ func (s *scanner) atBase64() bool {
 	return found
 }
 
-// appendBytes reads a string, or {"b64": "..."} in either alphabet and with or without padding.
+// appendBytes reads a string, or {"b64": "..."} in either alphabet and with or without padding. Dst is the account's.
 func (s *scanner) appendBytes(dst []byte) []byte {
 	if !s.atBase64() {
-		return append(dst, s.string()...)
+		if text := s.string(); grow(s, &dst, len(text)) {
+			dst = append(dst, text...)
+		}
+		return dst
 	}
 	s.member(0)
 	text, encoding := bytes.TrimRight(s.string(), "=\r\n"), base64.RawStdEncoding
 	if bytes.ContainsAny(text, "-_") {
 		encoding = base64.RawURLEncoding
+	}
+	if !grow(s, &dst, encoding.DecodedLen(len(text))) {
+		return dst
 	}
 	dst, err := encoding.AppendDecode(dst, text)
 	if err != nil {

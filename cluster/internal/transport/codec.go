@@ -6,11 +6,12 @@ import (
 	"io"
 
 	"google.golang.org/grpc/encoding"
-	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/runnel-ml/runnel/internal/limit"
+	"github.com/runnel-ml/runnel/internal/rpc"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 )
@@ -26,10 +27,10 @@ var chunkPath = []protowire.Number{4, 2, 1}
 
 const chunkType = tfpb.TypeURLPrefix + "RecvBufRespExtra"
 
-// codec is gRPC's protobuf codec, except for a Chunk, and that it refuses a message that is made to be slow to decode.
+// codec is that of package rpc, except for a Chunk, and that it refuses a message that is made to be slow to decode.
 type codec struct{ encoding.CodecV2 }
 
-func newCodec() codec { return codec{encoding.GetCodecV2(grpcproto.Name)} }
+func newCodec() codec { return codec{rpc.NewCodec()} }
 
 func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	chunk, ok := v.(*Chunk)
@@ -46,19 +47,15 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 		defer chunk.Sent()
 		return mem.BufferSlice{mem.SliceBuffer(append(header, chunk.Data...))}, nil
 	}
-	return mem.BufferSlice{mem.SliceBuffer(header), mem.NewBuffer(&chunk.Data, lender(chunk.Sent))}, nil
+	return mem.BufferSlice{mem.SliceBuffer(header), mem.NewBuffer(&chunk.Data, rpc.Lender(chunk.Sent))}, nil
 }
-
-// lender is a buffer pool that only wants to hear that its one buffer has come back.
-type lender func()
-
-func (lender) Get(n int) *[]byte { return new(make([]byte, n)) }
-
-func (l lender) Put(*[]byte) { l() }
 
 func (codec) Unmarshal(data mem.BufferSlice, v any) error {
 	chunk, ok := v.(*Chunk)
 	if !ok {
+		if err := limit.Reserve(data.Len()); err != nil {
+			return err
+		}
 		whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
 		defer whole.Free()
 		return tfpb.Unmarshal(whole.ReadOnlyData(), v.(proto.Message))

@@ -10,8 +10,11 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
+	"github.com/runnel-ml/runnel/internal/budget"
+	"github.com/runnel-ml/runnel/internal/rpc"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
@@ -27,7 +30,7 @@ type Server struct {
 func NewServer(o Options) *Server {
 	return &Server{
 		grpc: grpc.NewServer(grpc.Creds(o.credentials()), grpc.ForceServerCodecV2(newCodec()),
-			grpc.MaxRecvMsgSize(maxMessage), grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
+			grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
 			grpc.ReadBufferSize(ioBuffer), grpc.WriteBufferSize(ioBuffer)),
 		services: map[string]*grpc.ServiceDesc{}, stopping: make(chan struct{}),
 	}
@@ -44,14 +47,32 @@ func (s *Server) service(path string) (service *grpc.ServiceDesc, method string)
 // Handler answers one request.
 type Handler[Request, Response any] func(context.Context, *Request) (*Response, error)
 
-func (h Handler[Request, Response]) answer(ctx context.Context, r *Request) (_ *Response, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = status.Recovered(p)
-		}
-		err = toWire(err)
-	}()
-	return h(ctx, r)
+// receive reads a request within the memory budget. It never waits for room, since the calls that hold memory may be
+// waiting for this one.
+func receive(
+	ctx context.Context, a *budget.Account, read func(rpc.Stream, *budget.Account, int64) (*rpc.Message, error), request any,
+) (err error) {
+	defer status.Catch(&err)
+	stream := rpc.StreamOf(ctx)
+	if stream == nil {
+		return status.Errorf(status.Internal, "gRPC %s does not give a handler its stream", grpc.Version)
+	}
+	m, err := read(stream, a, maxMessage)
+	if err != nil {
+		return err
+	}
+	return m.Decode(request.(proto.Message))
+}
+
+// answer returns what to send, in memory that is counted until ctx ends or it has been sent.
+func (h Handler[Request, Response]) answer(ctx context.Context, r *Request) (_ any, err error) {
+	defer func() { err = toWire(err) }()
+	defer status.Catch(&err)
+	response, err := h(ctx, r)
+	if m, ok := any(response).(proto.Message); ok && err == nil {
+		return rpc.Reply(ctx, new(budget.Account), m)
+	}
+	return response, err
 }
 
 // Handle adds a method, before Serve. The handler of Enqueue also answers each request of StreamingEnqueue.
@@ -59,10 +80,12 @@ func Handle[Request, Response any](s *Server, m Method[Request, Response], h Han
 	service, name := s.service(string(m))
 	service.Methods = append(service.Methods, grpc.MethodDesc{
 		MethodName: name,
-		Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+		Handler: func(_ any, ctx context.Context, _ func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 			request := new(Request)
-			if err := decode(request); err != nil {
-				return nil, err
+			var a budget.Account
+			defer a.Close()
+			if err := receive(ctx, &a, rpc.ReceiveOnly, request); err != nil {
+				return nil, toWire(err)
 			}
 			return h.answer(ctx, request)
 		},
@@ -81,8 +104,12 @@ func (s *Server) serveStream(stream grpc.ServerStream, h Handler[pb.EnqueueReque
 	turn, ended := make(chan struct{}, 1), make(chan error, 1)
 	next := func() error {
 		var request pb.EnqueueRequest
-		if err := stream.RecvMsg(&request); err != nil {
+		var a budget.Account
+		defer a.Close()
+		if err := receive(stream.Context(), &a, rpc.Receive, &request); errors.Is(err, io.EOF) {
 			return err
+		} else if err != nil {
+			return toWire(err)
 		}
 		select {
 		case turn <- struct{}{}:
@@ -122,17 +149,24 @@ func (s *Server) Serve(l net.Listener) error {
 	for _, service := range s.services {
 		s.grpc.RegisterService(service, nil)
 	}
-	if err := s.grpc.Serve(l); !errors.Is(err, grpc.ErrServerStopped) {
+	if err := s.grpc.Serve(budget.Listener(l)); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil
 }
 
-// Stop refuses new calls, gives those in progress some time to finish, and cancels the rest.
+// Stop refuses new calls, gives those in progress some time to finish, and cancels the rest. It waits only a moment for
+// those to notice.
 func (s *Server) Stop(grace time.Duration) {
+	const moment = time.Second
 	s.stop.Do(func() {
 		close(s.stopping)
+		stopped := make(chan struct{})
+		go func() { defer close(stopped); s.grpc.GracefulStop() }()
 		defer time.AfterFunc(grace, s.grpc.Stop).Stop()
-		s.grpc.GracefulStop()
+		select {
+		case <-stopped:
+		case <-time.After(grace + moment):
+		}
 	})
 }

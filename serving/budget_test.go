@@ -1,0 +1,122 @@
+package serving
+
+import (
+	"context"
+	"io"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding/gzip"
+	grpcstatus "google.golang.org/grpc/status"
+
+	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/budget"
+	"github.com/runnel-ml/runnel/internal/limit"
+	pb "github.com/runnel-ml/runnel/serving/servingpb"
+)
+
+const mib = 1 << 20
+
+func eventually(condition func() bool) {
+	for !condition() {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// leave holds all of the budget for large requests but n bytes, until the test ends or the account is closed.
+func leave(t *testing.T, n int) *budget.Account {
+	eventually(func() bool { return budget.Used() == 0 })
+	others := new(budget.Account)
+	if err := others.Hold(int(limit.MemoryBytes.Get()/8*6) - n); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		others.Close()
+		eventually(func() bool { return budget.Used() == 0 })
+	})
+	return others
+}
+
+func zeros(n int) string {
+	return `{"signature_name":"any","inputs":[` + strings.Repeat("0,", n) + "7]}"
+}
+
+func TestRESTWaitsForMemory(t *testing.T) {
+	f := newFixture(t, Options{Timeout: 500 * time.Millisecond}, "plain", "examples")
+	others := leave(t, 2*mib)
+	var callers sync.WaitGroup
+	for request, body := range map[string]string{
+		plainPredict: zip(zeros(2 * mib)), // the body is too much
+		"POST /v1/models/plain/versions/1:predict": zeros(mib / 4), // its numbers are
+		"POST /v1/models/examples:classify":        `{"examples":[{"s":[` + strings.Repeat(`"",`, 100_000) + `""]}]}`,
+	} {
+		callers.Go(func() { f.expect(request, body, 504, "waiting for memory") })
+	}
+	callers.Wait()
+	f.expect(plainPredict, zeros(1), 200, "[0.0,7.0]")
+
+	f = newFixture(t, Options{}, "plain")
+	before := budget.Used()
+	callers.Go(func() { f.expect(plainPredict, zeros(2*mib), 200, "0.0,7.0]}") })
+	eventually(func() bool { return budget.Used() > before+mib })
+	others.Close()
+	callers.Wait()
+}
+
+func TestAClaimHoldsNoMemory(t *testing.T) {
+	f, before := newFixture(t, Options{}, "plain"), budget.Used()
+	body, client := io.Pipe()
+	request := httptest.NewRequest("POST", "/v1/models/plain:predict", body)
+	request.ContentLength = 100 * mib
+	var server sync.WaitGroup
+	server.Go(func() { f.ServeHTTP(httptest.NewRecorder(), request) })
+	if _, err := io.WriteString(client, `{"inputs":[`); err != nil || budget.Used()-before > 2*budget.Overhead {
+		t.Errorf("%d bytes are held, and %v", budget.Used()-before, err)
+	}
+	_ = client.Close()
+	server.Wait()
+}
+
+func TestGRPCWithinTheBudget(t *testing.T) {
+	pass := grpc.UnaryInterceptor(func(ctx context.Context, in any, _ *grpc.UnaryServerInfo, h grpc.UnaryHandler) (any, error) {
+		return h(ctx, in)
+	})
+	f := newFixture(t, Options{MaxMessageBytes: 8 * mib}, "plain")
+	request := func(n int) *pb.PredictRequest {
+		return predictRequest(t, "plain", "any", runnel.FromSlice(slices.Repeat([]float32{7}, n)))
+	}
+	filled := parse[pb.PredictRequest](t, `model_spec {name: "plain" signature_name: "any"}
+		inputs {key: "x" value {dtype: DT_FLOAT tensor_shape {dim {size: 1000000}}}}`)
+	swollen := request(1)
+	swollen.Inputs["x"].TensorShape.Dim = slices.Repeat([]*pb.TensorShapeProto_Dim{{}}, 100_000)
+	for _, options := range [][]grpc.ServerOption{nil, GRPCOptions(), {pass}} {
+		client, zipped := f.client(options...), grpc.UseCompressor(gzip.Name)
+		others := leave(t, 2*mib)
+		for _, how := range [][]grpc.CallOption{nil, {zipped}} {
+			_, err := client.Predict(t.Context(), request(mib), how...)
+			checkCode(t, err, codes.ResourceExhausted, "MemoryBytes")
+			reply, err := client.Predict(t.Context(), request(20_000), how...)
+			if got := reply.GetOutputs()["y"].GetFloatVal(); len(got) != 20_000 || got[19_999] != 7 {
+				t.Errorf("got %d numbers and %v", len(got), err)
+			}
+		}
+		for _, small := range []*pb.PredictRequest{filled, swollen} {
+			ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+			_, err := client.Predict(ctx, small)
+			if cancel(); !slices.Contains([]codes.Code{codes.DeadlineExceeded, codes.ResourceExhausted}, grpcstatus.Code(err)) {
+				t.Errorf("a small request that takes much memory: %v", err)
+			}
+		}
+		others.Close()
+		for _, how := range [][]grpc.CallOption{nil, {zipped}} {
+			_, err := client.Predict(t.Context(), request(2*mib), how...)
+			checkCode(t, err, codes.ResourceExhausted, "the limit is 8388608 bytes")
+		}
+	}
+}
