@@ -184,7 +184,7 @@ func (p *Pool) Export(t *Tensor, cell *Cell) (usedCell bool) {
 	if !usedCell {
 		moved = (*Pool)(nil).fill(*t, false)
 	}
-	copy(moved.Bytes(), t.Bytes())
+	CopySlice(moved.Bytes(), t.Bytes())
 	*t = moved
 	p.recycle(b)
 	return usedCell

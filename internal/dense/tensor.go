@@ -170,11 +170,11 @@ func (t Tensor) Bitcast(dtype DType, shape []int) Tensor {
 func (t Tensor) Zero() {
 	switch t.DType() {
 	case String:
-		clear(Data[string](t))
+		ClearSlice(Data[string](t))
 	case Resource, Variant:
-		clear(Data[any](t))
+		ClearSlice(Data[any](t))
 	default:
-		clear(t.Bytes())
+		ClearSlice(t.Bytes())
 	}
 }
 
@@ -182,12 +182,12 @@ func (t Tensor) Zero() {
 func Copy(dst Tensor, dstOffset int, src Tensor, srcOffset, n int) {
 	switch dst.DType() {
 	case String:
-		copy(Data[string](dst)[dstOffset:dstOffset+n], Data[string](src)[srcOffset:srcOffset+n])
+		CopySlice(Data[string](dst)[dstOffset:dstOffset+n], Data[string](src)[srcOffset:srcOffset+n])
 	case Resource, Variant:
-		copy(Data[any](dst)[dstOffset:dstOffset+n], Data[any](src)[srcOffset:srcOffset+n])
+		CopySlice(Data[any](dst)[dstOffset:dstOffset+n], Data[any](src)[srcOffset:srcOffset+n])
 	default:
 		w := dst.DType().Size()
-		copy(dst.Bytes()[dstOffset*w:(dstOffset+n)*w], src.Bytes()[srcOffset*w:(srcOffset+n)*w])
+		CopySlice(dst.Bytes()[dstOffset*w:(dstOffset+n)*w], src.Bytes()[srcOffset*w:(srcOffset+n)*w])
 	}
 }
 

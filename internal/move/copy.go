@@ -59,6 +59,11 @@ func Fill(dst, value dense.Tensor) { Copy(dst, 0, value, 0, []Axis{{dst.Len(), 1
 // Copy walks the axes from flat index to in dst and from in src, and copies each element. The tensors have the same
 // dtype, and may be the same tensor if no element is both read and written.
 func Copy(dst dense.Tensor, to int, src dense.Tensor, from int, axes []Axis) {
+	Expand(team.Never, dst, to, src, from, axes)
+}
+
+// Expand is Copy into an output, which can be far larger than the source. It may be stopped.
+func Expand(stop team.Stop, dst dense.Tensor, to int, src dense.Tensor, from int, axes []Axis) {
 	total := 1
 	for _, a := range axes {
 		total *= a.N
@@ -74,7 +79,7 @@ func Copy(dst dense.Tensor, to int, src dense.Tensor, from int, axes []Axis) {
 			*last = Axis{last.N * a.N, a.Dst, a.Src}
 		case j.rank == MaxAxes:
 			for i := range axes[0].N {
-				Copy(dst, to+i*axes[0].Dst, src, from+i*axes[0].Src, axes[1:])
+				Expand(stop, dst, to+i*axes[0].Dst, src, from+i*axes[0].Src, axes[1:])
 			}
 			return
 		default:
@@ -86,7 +91,7 @@ func Copy(dst dense.Tensor, to int, src dense.Tensor, from int, axes []Axis) {
 	if rows := total / j.cols.N; rows <= grain {
 		moverOf(dst.DType()).copyRows(scratch.OnStack(&j), 0, rows)
 	} else {
-		copyLoop.For(rows, grain, j)
+		copyLoop.Run(stop, rows, grain, j)
 	}
 }
 
@@ -156,7 +161,7 @@ func copyPlane[T any](dst []T, to int, src []T, from int, rows, cols Axis) {
 	switch {
 	case cols.Dst == 1 && cols.Src == 1:
 		for r := range rows.N {
-			copy(dst[to+r*rows.Dst:][:cols.N], src[from+r*rows.Src:][:cols.N])
+			dense.CopySlice(dst[to+r*rows.Dst:][:cols.N], src[from+r*rows.Src:][:cols.N])
 		}
 	case cols.Dst == 1 && cols.Src == 0:
 		for r := range rows.N {
@@ -186,6 +191,11 @@ func fill[T any](dst []T, value T) {
 		dst[i] = value
 	}
 	for done < len(dst) {
-		done += copy(dst[done:], dst[:min(done, cached)])
+		done += repeat(dst[done:], dst[:min(done, cached)])
 	}
 }
+
+// repeat is copy, at whose entry the collector can interrupt a long fill.
+//
+//go:noinline
+func repeat[T any](dst, src []T) int { return copy(dst, src) }

@@ -8,7 +8,10 @@ import (
 
 // Gathering says how to see the operands of a gather: the source as [Batches, Outer, Limit, Width], the rows as
 // [Batches, n], and the destination as [Batches, Outer, n, Width].
-type Gathering struct{ Batches, Outer, Limit, Width int }
+type Gathering struct {
+	Batches, Outer, Limit, Width int
+	Stop                         team.Stop
+}
 
 // Gather sets dst[b, o, i] to src[b, o, rows[b, i]], or to zeros where that row is negative.
 func Gather(dst, src dense.Tensor, rows []int64, g Gathering) {
@@ -19,7 +22,7 @@ func Gather(dst, src dense.Tensor, rows []int64, g Gathering) {
 	if n, grain := len(rows)*g.Outer, team.Grain(g.Width); n <= grain {
 		moverOf(dst.DType()).gatherRows(scratch.OnStack(&j), 0, n)
 	} else {
-		gatherLoop.For(n, grain, j)
+		gatherLoop.Run(g.Stop, n, grain, j)
 	}
 }
 
@@ -27,7 +30,7 @@ func Gather(dst, src dense.Tensor, rows []int64, g Gathering) {
 func GatherRows(dst, src dense.Tensor, rows []int64) {
 	if dst.Len() > 0 {
 		width := dst.Len() / len(rows)
-		Gather(dst, src, rows, Gathering{1, 1, src.Len() / width, width})
+		Gather(dst, src, rows, Gathering{1, 1, src.Len() / width, width, team.Never})
 	}
 }
 
@@ -50,11 +53,11 @@ func (elements[T]) gatherRows(j *gatherJob, lo, hi int) {
 		for i, row := range rows {
 			switch {
 			case row < 0:
-				clear(dst[i*width:][:width])
+				dense.ClearSlice(dst[i*width:][:width])
 			case width == 1:
 				dst[i] = src[row]
 			default:
-				copy(dst[i*width:][:width], src[int(row)*width:][:width])
+				dense.CopySlice(dst[i*width:][:width], src[int(row)*width:][:width])
 			}
 		}
 		lo += len(rows)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 )
 
 var widths = []dense.DType{dense.Uint8, dense.Float16, dense.Float32, dense.Int64, dense.Complex128, dense.String}
@@ -82,7 +83,7 @@ func TestCopy(t *testing.T) {
 
 func TestGather(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
-	for _, g := range []Gathering{{1, 1, 5, 1}, {2, 3, 4, 5}, {3, 5, 7, 301}} {
+	for _, g := range []Gathering{{1, 1, 5, 1, team.Never}, {2, 3, 4, 5, team.Never}, {3, 5, 7, 301, team.Never}} {
 		const n = 11
 		rows := make([]int64, g.Batches*n)
 		for i := range rows {

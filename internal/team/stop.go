@@ -53,3 +53,25 @@ func (s Stop) Err() error {
 	}
 	return status.Errorf(status.CodeOf(s.ctx.Err()), "the run was stopped: %w", context.Cause(s.ctx))
 }
+
+// Meter is [Stop.Check] for a serial loop whose steps may be too short to repay one each.
+type Meter struct {
+	stop Stop
+	cost int
+}
+
+// Meter returns a meter for one goroutine.
+func (s Stop) Meter() Meter { return Meter{stop: s} }
+
+// Add counts work in the units of [Grain], and checks whenever it adds up to a tile's.
+func (m *Meter) Add(cost int) {
+	if m.cost += cost; m.cost >= tileCost {
+		m.check()
+	}
+}
+
+//go:noinline
+func (m *Meter) check() {
+	m.cost = 0
+	m.stop.Check()
+}

@@ -34,7 +34,7 @@ func setStrided(c *op.Call, i int, dims []int, x dense.Tensor, offset int, axes 
 		return
 	}
 	move.PackDst(axes)
-	move.Copy(c.NewOutput(i, dims...), 0, x, offset, axes)
+	move.Expand(c.Stop(), c.NewOutput(i, dims...), 0, x, offset, axes)
 }
 
 // oneInt returns the only element of an integer input.

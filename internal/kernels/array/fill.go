@@ -33,7 +33,8 @@ func fillShape(s *op.Infer) error {
 }
 
 func fill(c *op.Call) error {
-	move.Fill(c.Output(0), c.In[1])
+	out := c.Output(0)
+	move.Expand(c.Stop(), out, 0, c.In[1], 0, []move.Axis{{N: out.Len(), Dst: 1}})
 	return nil
 }
 

@@ -55,7 +55,7 @@ func pad(c *op.Call) error {
 	} else {
 		value = zeroOf(c, x.DType())
 	}
-	surround(c.Output(0), x, c.In[1].AppendInts(room[:0]), value, 0)
+	surround(c, c.Output(0), x, c.In[1].AppendInts(room[:0]), value, 0)
 	return nil
 }
 
@@ -67,7 +67,7 @@ func zeroOf(c *op.Call, dtype dense.DType) dense.Tensor {
 
 // surround copies x into out, where paddings holds the sizes before and after each axis. It fills the borders with
 // value if that is valid, and else with the mirror image of x, less the skip elements at its edges.
-func surround(out, x dense.Tensor, paddings []int, value dense.Tensor, skip int) {
+func surround(c *op.Call, out, x dense.Tensor, paddings []int, value dense.Tensor, skip int) {
 	var rooms [2]axesRoom
 	axes, inner, corner := move.Axes(rooms[0][:0], out.Shape()), move.Axes(rooms[1][:0], x.Shape()), 0
 	for i := range axes {
@@ -77,7 +77,7 @@ func surround(out, x dense.Tensor, paddings []int, value dense.Tensor, skip int)
 			axes[i].Src = 0
 		}
 	}
-	move.Copy(out, corner, x, 0, inner)
+	move.Expand(c.Stop(), out, corner, x, 0, inner)
 	// The borders of an axis span x along earlier axes, and all of out, by now filled, along later ones.
 	for i := len(axes) - 1; i >= 0; i-- {
 		a, before := axes[i], paddings[2*i]
@@ -86,9 +86,9 @@ func surround(out, x dense.Tensor, paddings []int, value dense.Tensor, skip int)
 		for side, to := range [2]int{corner, end} {
 			axes[i] = move.Axis{N: paddings[2*i+side], Dst: a.Dst, Src: -a.Src}
 			if value.Valid() {
-				move.Copy(out, to, value, 0, axes)
+				move.Expand(c.Stop(), out, to, value, 0, axes)
 			} else {
-				move.Copy(out, to, out, to+mirrored[side]*a.Dst, axes)
+				move.Expand(c.Stop(), out, to, out, to+mirrored[side]*a.Dst, axes)
 			}
 		}
 		axes[i] = move.Axis{N: out.Dim(i), Dst: a.Dst, Src: a.Src}
@@ -147,7 +147,7 @@ func mirror(n *op.Node) (op.Kernel, error) {
 	}
 	return func(c *op.Call) error {
 		var room [2 * move.MaxAxes]int
-		surround(c.Output(0), c.In[0], c.In[1].AppendInts(room[:0]), dense.Tensor{}, skip)
+		surround(c, c.Output(0), c.In[0], c.In[1].AppendInts(room[:0]), dense.Tensor{}, skip)
 		return nil
 	}, nil
 }
@@ -167,6 +167,6 @@ func padded(c *op.Call, x dense.Tensor, paddings []int) dense.Tensor {
 		return x
 	}
 	out := c.Temp(x.DType(), dims...)
-	surround(out, x, paddings, zeroOf(c, x.DType()), 0)
+	surround(c, out, x, paddings, zeroOf(c, x.DType()), 0)
 	return out
 }

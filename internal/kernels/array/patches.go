@@ -96,7 +96,7 @@ func (p patching) extract(c *op.Call) error {
 	}
 	axes = append(axes, input[depth])
 	move.PackDst(axes)
-	move.Copy(out, 0, x, offset, axes)
+	move.Expand(c.Stop(), out, 0, x, offset, axes)
 	return nil
 }
 

@@ -119,6 +119,7 @@ func Gather(c *op.Call, params, indices dense.Tensor, axis, batchDims int) error
 		return err
 	}
 	move.Gather(out, params, rows, move.Gathering{
+		Stop:    c.Stop(),
 		Batches: dense.Count(shape[:batchDims]), Outer: dense.Count(shape[batchDims:axis]),
 		Limit: shape[axis], Width: dense.Count(shape[axis+1:]),
 	})

@@ -80,9 +80,7 @@ func lstm(c *op.Call) error {
 	}
 	units := state.Dim(1)
 	for t := 0; t < steps && state.Len() > 0; t++ {
-		if err := c.Env.Context.Err(); err != nil {
-			return err
-		}
+		c.Check()
 		gates := affine(c, x.Row(t), hidden, in[3], in[7])
 		for b := range state.Dim(0) {
 			var out [7][]float32

@@ -108,21 +108,21 @@ func solveAll[T number](c *op.Call, solve func(problem[T]) error) error {
 	if wanted == 0 {
 		return nil
 	}
-	team.For(dense.Count(batch), team.Grain(cost+64), func(lo, hi int) {
+	c.For(dense.Count(batch), team.Grain(cost+64), func(lo, hi int) {
 		p := problem[T]{Call: c}
 		for _, t := range inputs {
-			p.in = append(p.in, zeros[T](t.Dim(-2), t.Dim(-1)))
+			p.in = append(p.in, zeros[T](c.Stop(), t.Dim(-2), t.Dim(-1)))
 		}
 		for _, t := range c.Out {
 			inner := slices.Concat([]int{1, 1}, t.Shape()[min(len(batch), t.Rank()):])
 			if t.Len() == 0 {
 				inner = []int{0, 0}
 			}
-			p.out = append(p.out, zeros[T](inner[len(inner)-2], inner[len(inner)-1]))
+			p.out = append(p.out, zeros[T](c.Stop(), inner[len(inner)-2], inner[len(inner)-1]))
 		}
 		in, out := flatViews(p.in), flatViews(p.out)
 		for member := lo; member < hi; member++ {
-			op.Must(0, c.Env.Context.Err())
+			c.Check()
 			for i, m := range in {
 				dense.Convert(m, inputs[i].Slice(sourceOf(inputs[i], batch, member)*m.Len(), m.Shape()))
 			}

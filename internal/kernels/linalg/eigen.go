@@ -6,9 +6,6 @@ import (
 	"math/cmplx"
 	"slices"
 
-	"gonum.org/v1/gonum/lapack"
-	"gonum.org/v1/gonum/lapack/gonum"
-
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -56,15 +53,13 @@ func selfAdjointEig[T number](p problem[T]) error {
 	for i := range n {
 		diagonal[i], below[i] = realPart(a.at(i, i)), realPart(a.at(min(i+1, n-1), i))
 	}
-	job, inner := lapack.EVCompNone, zeros[float64](v.rows, v.cols)
-	if v.rows > 0 {
-		job = lapack.EVTridiag
-	}
-	if !(gonum.Implementation{}).Dsteqr(job, n, diagonal, below, inner.data, n, make([]float64, 2*n)) {
+	below[n-1] = 0
+	inner := identity[float64](a.stop, n, v.cols)
+	if !diagonalizeTridiagonal(diagonal, below, inner) {
 		return errNoConvergence()
 	}
 	if setReals(p.out[0], diagonal); v.rows > 0 {
-		setReals(v, inner.data)
+		setReals(v, inner.adjoint().data)
 		applyAll(reflectors, v)
 	}
 	return nil
@@ -73,7 +68,7 @@ func selfAdjointEig[T number](p problem[T]) error {
 // stackedEig is the oldest version, whose one output has the eigenvalues above the eigenvectors.
 func stackedEig[T number](p problem[T]) error {
 	n, both := p.in[0].rows, p.out[0].data
-	p.out = []matrix[T]{{1, n, both[:n]}, {n, n, both[n:]}}
+	p.out = []matrix[T]{{1, n, both[:n], p.Stop()}, {n, n, both[n:], p.Stop()}}
 	return selfAdjointEig(p)
 }
 
@@ -82,7 +77,7 @@ func stackedEig[T number](p problem[T]) error {
 func schur(a matrix[complex128]) (q matrix[complex128], err error) {
 	const mostSweeps = 100 // for one eigenvalue
 	n := a.rows
-	q = applyAll(hessenberg(a), identity[complex128](n, n))
+	q = applyAll(hessenberg(a), identity[complex128](a.stop, n, n))
 	floor := 0x1p-106 * norm(a.data)
 	for last, sweeps := n-1, 0; last > 0; {
 		first := last
@@ -100,6 +95,7 @@ func schur(a matrix[complex128]) (q matrix[complex128], err error) {
 		if sweeps++; sweeps > mostSweeps {
 			return q, errNoConvergence()
 		}
+		a.stop.Check()
 		shift := wilkinsonShift(a, last)
 		if sweeps%10 == 0 {
 			shift += cmplx.Rect(abs(a.at(last, last-1)), float64(sweeps))
@@ -137,7 +133,7 @@ func rotate(a, q matrix[complex128], k int, x, y complex128) {
 	for j := max(k-1, 0); j < a.cols; j++ {
 		upper[j], lower[j] = cx*upper[j]+cy*lower[j], x*lower[j]-y*upper[j]
 	}
-	for _, m := range []matrix[complex128]{{min(k+3, a.rows), a.cols, a.data}, q} {
+	for _, m := range []matrix[complex128]{{min(k+3, a.rows), a.cols, a.data, a.stop}, q} {
 		for i := range m.rows {
 			pair := m.row(i)[k:]
 			pair[0], pair[1] = pair[0]*x+pair[1]*y, pair[1]*cx-pair[0]*cy
@@ -164,6 +160,7 @@ func eig(p problem[complex128]) error {
 		if p.out[0].data[column] = t.at(k, k); v.rows == 0 {
 			continue
 		}
+		p.Check()
 		x := make([]complex128, k+1)
 		x[k] = 1
 		for i := k - 1; i >= 0; i-- {

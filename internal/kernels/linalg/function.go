@@ -32,6 +32,7 @@ func viaSchur(f func(t matrix[complex128])) func(problem[complex128]) error {
 			for _, z := range y.data {
 				if math.Abs(imag(z)) > tolerance {
 					y.fillNaN()
+					break
 				}
 			}
 		}
@@ -42,6 +43,7 @@ func viaSchur(f func(t matrix[complex128])) func(problem[complex128]) error {
 // triangularRoot is the recurrence of Björck and Hammarling.
 func triangularRoot(t matrix[complex128]) {
 	for j := range t.cols {
+		t.stop.Check()
 		t.set(j, j, cmplx.Sqrt(t.at(j, j)))
 		for i := j - 1; i >= 0; i-- {
 			rest := t.at(i, j)
@@ -61,7 +63,7 @@ const (
 
 // powerSeries returns the sum of coefficient(k) xᵏ, from k = 1.
 func powerSeries[T number](x matrix[T], coefficient func(k float64) float64) matrix[T] {
-	sum := zeros[T](x.rows, x.cols)
+	sum := zeros[T](x.stop, x.rows, x.cols)
 	for k := float64(seriesTerms); k > 0; k-- {
 		sum.addDiagonal(ofReal[T](coefficient(k)))
 		sum = sum.times(x)

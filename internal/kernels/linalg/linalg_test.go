@@ -3,6 +3,7 @@ package linalg_test
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -66,7 +67,7 @@ func eachSize(t *testing.T, sizes [][2]int, test func(c calc, m, n int)) {
 }
 
 func TestRectangular(t *testing.T) {
-	eachSize(t, [][2]int{{1, 1}, {5, 5}, {7, 3}, {3, 7}, {1, 4}, {3, 0}, {0, 2}, {30, 26}}, func(c calc, m, n int) {
+	eachSize(t, [][2]int{{1, 1}, {5, 5}, {7, 3}, {3, 7}, {1, 4}, {3, 0}, {0, 2}, {30, 26}, {70, 67}}, func(c calc, m, n int) {
 		a, b, k := c.random(1, m, n), c.random(2, m, 2), min(m, n)
 		for _, full := range []bool{false, true} {
 			qr := optest.Run(c, "Qr", op.Attrs{"full_matrices": full}, a)
@@ -126,6 +127,39 @@ func TestHardEigenproblems(t *testing.T) {
 	nan := math.NaN()
 	for _, name := range []string{"Svd", "SelfAdjointEigV2"} {
 		c.same(c.op(name, dense.Of([]float64{1, 0, math.Inf(1), 1}, 2, 2)), dense.Of([]float64{nan, nan}))
+	}
+}
+
+func TestHardSymmetricEigenproblems(t *testing.T) {
+	const n = 41
+	c := calc{t, dense.Float64}
+	for name, entries := range map[string]func(i float64) (diagonal, below float64){
+		"zero":             func(float64) (float64, float64) { return 0, 0 },
+		"no diagonal":      func(float64) (float64, float64) { return 0, 1 },
+		"close pairs":      func(i float64) (float64, float64) { return math.Abs(i - n/2), 1 },
+		"graded downwards": func(i float64) (float64, float64) { return math.Pow(1e-7, i), math.Pow(1e-7, i+0.5) },
+		"graded upwards":   func(i float64) (float64, float64) { return math.Pow(1e-7, n-i), math.Pow(1e-7, n-i-0.5) },
+		"blocks":           func(i float64) (float64, float64) { return -1, math.Mod(i, 3) },
+	} {
+		a := dense.New(c.dtype, 2, n, n)
+		for i, data := 0, dense.Data[float64](a); i < n; i++ {
+			diagonal, below := entries(float64(i))
+			if data[i*n+i] = diagonal; i+1 < n {
+				data[(i+1)*n+i], data[i*n+i+1] = below, below
+			}
+		}
+		for _, scale := range []float64{1, 1e300, 1e-200} {
+			t.Run(fmt.Sprint(name, " ", scale), func(t *testing.T) {
+				c := calc{t, c.dtype}
+				eig := optest.Run(c, "SelfAdjointEigV2", nil, c.op("Mul", a, dense.Scalar(scale)))
+				values := c.op("RealDiv", eig[0], dense.Scalar(scale))
+				c.orthonormal(eig[1])
+				c.same(c.times(a, eig[1]), c.times(eig[1], c.op("MatrixDiag", values)))
+				if !slices.IsSorted(dense.Data[float64](values)[:n]) {
+					t.Errorf("the eigenvalues %v do not rise", values)
+				}
+			})
+		}
 	}
 }
 

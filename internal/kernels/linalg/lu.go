@@ -42,6 +42,7 @@ func factorLU[T number](a matrix[T]) (rows []int, sign T) {
 		rows[i] = i
 	}
 	for k := range rows {
+		a.stop.Check()
 		pivot, most := k, abs(a.at(k, k))
 		for i := k + 1; i < a.rows; i++ {
 			if size := abs(a.at(i, k)); size > most {

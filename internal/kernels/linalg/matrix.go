@@ -9,6 +9,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/gemm"
+	"github.com/runnel-ml/runnel/internal/team"
 )
 
 // number is what every dtype is computed in.
@@ -113,19 +114,20 @@ func norm[T number](x []T) float64 {
 	return most * math.Sqrt(sum)
 }
 
-// matrix is a row-major matrix.
+// matrix is a row-major matrix. It carries the kernel's Stop to the loops that work on it, and to its offspring.
 type matrix[T number] struct {
 	rows, cols int
 	data       []T
+	stop       team.Stop
 }
 
 // zeros obeys the limit on the size of a tensor.
-func zeros[T number](rows, cols int) matrix[T] {
-	return matrix[T]{rows, cols, dense.Data[T](dense.New(dense.DTypeOf[T](), rows, cols))}
+func zeros[T number](stop team.Stop, rows, cols int) matrix[T] {
+	return matrix[T]{rows, cols, dense.Data[T](dense.New(dense.DTypeOf[T](), rows, cols)), stop}
 }
 
-func identity[T number](rows, cols int) matrix[T] {
-	m := zeros[T](rows, cols)
+func identity[T number](stop team.Stop, rows, cols int) matrix[T] {
+	m := zeros[T](stop, rows, cols)
 	m.addDiagonal(1)
 	return m
 }
@@ -133,7 +135,7 @@ func identity[T number](rows, cols int) matrix[T] {
 func (m matrix[T]) row(i int) []T     { return m.data[i*m.cols : (i+1)*m.cols] }
 func (m matrix[T]) at(i, j int) T     { return m.data[i*m.cols+j] }
 func (m matrix[T]) set(i, j int, v T) { m.data[i*m.cols+j] = v }
-func (m matrix[T]) clone() matrix[T]  { return matrix[T]{m.rows, m.cols, slices.Clone(m.data)} }
+func (m matrix[T]) clone() matrix[T]  { return matrix[T]{m.rows, m.cols, slices.Clone(m.data), m.stop} }
 func (m matrix[T]) finite() bool      { return norm(m.data) <= math.MaxFloat64 }
 
 // column returns a copy of column j, from row i down.
@@ -172,7 +174,7 @@ func (m matrix[T]) fillNaN() {
 }
 
 func (m matrix[T]) adjoint() matrix[T] {
-	a := zeros[T](m.cols, m.rows)
+	a := zeros[T](m.stop, m.cols, m.rows)
 	for i := range m.rows {
 		for j, v := range m.row(i) {
 			a.set(j, i, conj(v))
@@ -182,7 +184,7 @@ func (m matrix[T]) adjoint() matrix[T] {
 }
 
 func (m matrix[T]) times(other matrix[T]) matrix[T] {
-	product := zeros[T](m.rows, other.cols)
+	product := zeros[T](m.stop, m.rows, other.cols)
 	if len(product.data) > 0 && m.cols > 0 {
 		gemm.Mul(product.view(), m.view(), other.view())
 	}

@@ -35,6 +35,7 @@ func (h reflector[T]) adjoint() reflector[T] { return reflector[T]{h.first, h.v,
 
 // left multiplies the columns of m from the given one on by h.
 func (h reflector[T]) left(m matrix[T], from int) {
+	m.stop.Check()
 	sums := make([]T, m.cols-from)
 	for i, v := range h.v {
 		axpy(sums, conj(v), m.row(h.first + i)[from:])

@@ -1,9 +1,6 @@
 package linalg
 
 import (
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/lapack/gonum"
-
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
@@ -45,9 +42,9 @@ func factorSVD[T number](a, u, v matrix[T]) ([]float64, error) {
 		}
 	}
 	vectors := min(n, u.cols)
-	innerU, innerVT, stride := identity[float64](vectors, vectors), identity[float64](vectors, vectors), max(vectors, 1)
-	if !(gonum.Implementation{}).Dbdsqr(blas.Upper, n, vectors, vectors, 0, diagonal, above,
-		innerVT.data, stride, innerU.data, stride, nil, 1, make([]float64, 4*n)) {
+	innerU, innerVT := identity[float64](a.stop, vectors, vectors), identity[float64](a.stop, vectors, vectors)
+	values := diagonalizeBidiagonal(diagonal, above, innerU, innerVT)
+	if values == nil {
 		return nil, errNoConvergence()
 	}
 	u.addDiagonal(1)
@@ -62,7 +59,7 @@ func factorSVD[T number](a, u, v matrix[T]) ([]float64, error) {
 		applyAll(left, u)
 		applyAll(right, v)
 	}
-	return diagonal, nil
+	return values, nil
 }
 
 func svd[T number](p problem[T]) error {
@@ -160,7 +157,7 @@ func shortestSolution[T number](p problem[T]) error {
 	}
 	a := p.in[0]
 	k := min(a.rows, a.cols)
-	u, v := zeros[T](a.rows, k), zeros[T](a.cols, k)
+	u, v := zeros[T](a.stop, a.rows, k), zeros[T](a.stop, a.cols, k)
 	values, err := factorSVD(a, u, v)
 	if err != nil {
 		return err

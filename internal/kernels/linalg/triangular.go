@@ -33,12 +33,14 @@ func (t triangle[T]) adjoint() triangle[T] {
 
 // solve overwrites the right side x with the solution.
 func (t triangle[T]) solve(x matrix[T]) {
+	meter := x.stop.Meter()
 	for step := range x.rows {
 		i, from, to := step, max(step-t.width+1, 0), step
 		if !t.lower {
 			i = x.rows - 1 - step
 			from, to = i+1, min(i+t.width, x.rows)
 		}
+		meter.Add((to - from) * x.cols)
 		row := x.row(i)
 		for j := from; j < to; j++ {
 			axpy(row, -t.at(i, j), x.row(j))
@@ -108,6 +110,7 @@ func bandedGrad(g algebra) {
 func factorCholesky[T number](a matrix[T]) bool {
 	solved := make([]T, a.rows) // the conjugate of the row so far
 	for i := range a.rows {
+		a.stop.Check()
 		row := a.row(i)
 		for j := range i {
 			solved[j] = (conj(row[j]) - dot(solved[:j], a.row(j))) / a.at(j, j)

@@ -40,16 +40,18 @@ func avgPool32(c *op.Call, g geometry) error {
 		return avgPool[float32](c, g)
 	}
 	a := poolArgs{geometry: g, x: float32s(c.In[0]), y: float32s(c.Output(0))}
-	avgPoolLoop.For(g.images*g.height.out, team.Grain(g.rowCost()), a)
+	avgPoolLoop.Run(g.stop, g.images*g.height.out, team.Grain(g.rowCost()), a)
 	return nil
 }
 
 var avgPoolLoop = team.Loop[poolArgs]{Body: func(a *poolArgs, lo, hi int) {
+	meter := a.stop.Meter()
 	for row := lo; row < hi; row++ {
 		start, w := a.rowWindow(row)
 		for o := range a.width.out {
 			left, right := a.width.span(o)
 			w.Cols = right - left
+			meter.Add(w.Rows * w.Cols * a.channels)
 			y := a.y[(row*a.width.out+o)*a.channels:][:a.channels]
 			vec.SumWindow(y, a.x[start+left*a.channels:], w, 1/float32(w.Rows*w.Cols))
 		}
@@ -61,7 +63,7 @@ func avgPoolGrad32(c *op.Call, g geometry) error {
 		return avgPoolGrad[float32](c, g)
 	}
 	a := poolArgs{geometry: g, dx: float32s(c.Output(0)), y: float32s(c.In[1])}
-	avgPoolGradLoop.For(g.images, team.Grain(g.height.out*g.rowCost()), a)
+	avgPoolGradLoop.Run(g.stop, g.images, team.Grain(g.height.out*g.rowCost()), a)
 	return nil
 }
 
@@ -79,7 +81,7 @@ var avgPoolGradLoop = team.Loop[poolArgs]{Body: func(a *poolArgs, lo, hi int) {
 // backward sets dx for images [lo, hi) to the sum of what spread adds for each output pixel, given the offset of the
 // pixel's window. Rows are cleared just before their first use, so that they are still in the cache.
 func (a *poolArgs) backward(lo, hi int, spread func(a *poolArgs, at int, dy []float32, w vec.Window)) {
-	cleared := lo * a.inSize()
+	cleared, meter := lo*a.inSize(), a.stop.Meter()
 	for row := lo * a.height.out; row < hi*a.height.out; row++ {
 		start, w := a.rowWindow(row)
 		end := start + w.Rows*w.RowStride
@@ -88,6 +90,7 @@ func (a *poolArgs) backward(lo, hi int, spread func(a *poolArgs, at int, dy []fl
 		for o := range a.width.out {
 			left, right := a.width.span(o)
 			w.Cols = right - left
+			meter.Add(w.Rows * w.Cols * a.channels)
 			spread(a, start+left*a.channels, a.y[(row*a.width.out+o)*a.channels:][:a.channels], w)
 		}
 	}

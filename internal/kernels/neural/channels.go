@@ -92,7 +92,7 @@ func (s *strips) sum(dst, x, center, weight []float32, scale float64) {
 	grain := max(16, team.Grain(s.width))
 	tiles := team.Tiles(s.count(), grain)
 	partials := op.Scratch[float32](s.call, tiles*2*s.width)
-	sumLoop.For(s.count(), grain, sumArgs{s.width, grain, x, s.repeat(center), weight, partials})
+	sumLoop.Run(s.call.Stop(), s.count(), grain, sumArgs{s.width, grain, x, s.repeat(center), weight, partials})
 	totals := op.Scratch[float64](s.call, s.channels)
 	clear(totals)
 	for tile := range tiles {
@@ -139,7 +139,7 @@ func (s *strips) output(from int, f affine) {
 	if s.plane > 1 {
 		dst = f.x
 	}
-	affineLoop.For(s.count(), team.Grain(s.width), affineArgs{f, s.width, dst})
+	affineLoop.Run(s.call.Stop(), s.count(), team.Grain(s.width), affineArgs{f, s.width, dst})
 	if s.plane > 1 {
 		transposeEach(out, dst, s.plane, s.channels)
 	}

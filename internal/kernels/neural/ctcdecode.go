@@ -1,7 +1,6 @@
 package neural
 
 import (
-	"context"
 	"slices"
 	"sort"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 )
 
 func init() {
@@ -127,7 +127,7 @@ func (b *beam) add(p *prefix) {
 }
 
 // step advances by one time step, given the log-probabilities of the classes, of which the last is the blank.
-func (b *beam) step(ctx context.Context, logs []float64) error {
+func (b *beam) step(stop team.Stop, logs []float64) {
 	old, blank := b.prefixes, len(logs)-1
 	const prefixBytes = 128 // with its map. A beam with room to spare grows exponentially.
 	limit.Block(min(b.width, len(old)*len(logs)), prefixBytes)
@@ -142,21 +142,19 @@ func (b *beam) step(ctx context.Context, logs []float64) error {
 			}
 			p.now.label += logs[p.label]
 		}
+		stop.Check()
 		p.now.blank = p.before.total + logs[blank]
 		p.now.total = logAdd(p.now.blank, p.now.label)
 		b.add(p)
 	}
 	for _, p := range old {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
+		stop.Check()
 		if b.admits(p.before.total) {
 			for label, chance := range logs[:blank] {
 				b.extend(p, label, p.reaching(label)+chance)
 			}
 		}
 	}
-	return nil
 }
 
 // extend offers the beam p followed by label, unless that is in it already.
@@ -188,9 +186,7 @@ func beamDecode(c *op.Call) error {
 		search := beam{c.Node.Int("beam_width"), []*prefix{root}}
 		for t := range steps {
 			s.logProbabilities(logs, t, b)
-			if err := search.step(c.Env.Context, logs); err != nil {
-				return err
-			}
+			search.step(c.Stop(), logs)
 		}
 		if found := len(search.prefixes); found < paths {
 			return status.Invalidf("top_paths is %d, but the beam of sequence %d holds %d", paths, b, found)

@@ -153,9 +153,9 @@ func ctcLoss(c *op.Call) error {
 	}
 	loss, gradient := dense.New(dense.Float64, len(labels)), dense.New(dense.Float64, c.In[0].Shape()...)
 	merge := c.Node.Bool("ctc_merge_repeated")
-	team.For(len(labels), 1, func(b, _ int) {
+	c.For(len(labels), 1, func(b, _ int) {
 		if states[b] != nil {
-			float64s(loss)[b] = s.align(float64s(gradient), b, states[b], merge)
+			float64s(loss)[b] = s.align(c.Stop(), float64s(gradient), b, states[b], merge)
 		}
 	})
 	dense.Convert(c.Output(0), loss)
@@ -165,7 +165,7 @@ func ctcLoss(c *op.Call) error {
 
 // align sums over every path through the states by the forward-backward algorithm. It returns the negative log of that
 // probability, and stores its gradient by the logits.
-func (s *sequences) align(gradient []float64, b int, states []int, merge bool) float64 {
+func (s *sequences) align(stop team.Stop, gradient []float64, b int, states []int, merge bool) float64 {
 	steps, n := s.lengths[b], len(states)
 	// allowed reports whether a path may go from state u to state v in one step. Blanks are the even states.
 	allowed := func(u, v int) bool {
@@ -180,6 +180,7 @@ func (s *sequences) align(gradient []float64, b int, states []int, merge bool) f
 	forward := slices.Repeat([]float64{logZero}, steps*n)
 	copy(forward[:n], []float64{0, 0})
 	for t := range steps {
+		stop.Check()
 		logs := s.at(gradient, t, b)
 		s.logProbabilities(logs, t, b)
 		for v, class := range states {
@@ -196,6 +197,7 @@ func (s *sequences) align(gradient []float64, b int, states []int, merge bool) f
 	backward, later := slices.Repeat([]float64{logZero}, n), make([]float64, n)
 	clear(backward[max(0, n-2):])
 	for t := steps - 1; t >= 0; t-- {
+		stop.Check()
 		row := s.at(gradient, t, b)
 		for v, class := range states {
 			later[v] = backward[v] + row[class]

@@ -95,6 +95,7 @@ func eachDilation(c *op.Call, visit func(out int, taps []dilationTap)) error {
 	}
 	height, width, channels := axes[0], axes[1], image[3]
 	var taps []dilationTap
+	meter := c.Stop().Meter()
 	for p := range image[0] * height.out * width.out {
 		first := p / width.out / height.out * height.in
 		top, left := p/width.out%height.out*height.stride-height.pad, p%width.out*width.stride-width.pad
@@ -105,6 +106,7 @@ func eachDilation(c *op.Call, visit func(out int, taps []dilationTap)) error {
 				taps = append(taps, dilationTap{((first+y)*width.in + x) * channels, t * channels})
 			}
 		}
+		meter.Add(c.In[1].Len())
 		visit(p*channels, taps)
 	}
 	return nil

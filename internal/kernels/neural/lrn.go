@@ -45,7 +45,16 @@ func lrnKernel(n *op.Node) (op.Kernel, error) {
 		}
 		reach, in := min(radius, depth), c.In
 		nearby := vec.Window{Rows: 1, Cols: 2*reach + 1, ColStride: 1}
-		team.For(len(out)/depth, team.Grain(8*depth+64), func(lo, hi int) {
+		piece := max(64, (1<<22)/nearby.Cols&^63) // the work for one pixel can be quadratic in its depth
+		sumNearby := func(sums, padded []float32, scale float32) {
+			for at := 0; at < depth; at += piece {
+				if at > 0 {
+					c.Check()
+				}
+				vec.SumWindow(sums[at:min(at+piece, depth)], padded[at:], nearby, scale)
+			}
+		}
+		c.For(len(out)/depth, team.Grain(8*depth+reach*depth/4+64), func(lo, hi int) {
 			room, buffer := scratch.Get[float32](2*depth + 2*reach)
 			defer buffer.Release()
 			clear(room)
@@ -54,7 +63,7 @@ func lrnKernel(n *op.Node) (op.Kernel, error) {
 			for at := lo * depth; at < hi*depth; at += depth {
 				dst, x := out[at:][:depth], float32s(in[len(in)/2])[at:]
 				vec.Square(terms, x)
-				vec.SumWindow(norm, padded, nearby, alpha)
+				sumNearby(norm, padded, alpha)
 				vec.AddScalar(norm, norm, bias)
 				vec.Log(dst, norm)
 				vec.MulScalar(dst, dst, -beta)
@@ -63,7 +72,7 @@ func lrnKernel(n *op.Node) (op.Kernel, error) {
 				if len(in) == 3 {
 					vec.Mul(terms, float32s(in[0])[at:], float32s(in[2])[at:])
 					vec.Div(terms, terms, norm)
-					vec.SumWindow(norm, padded, nearby, -2*alpha*beta)
+					sumNearby(norm, padded, -2*alpha*beta)
 					vec.MulAdd(dst, norm, x, dst)
 				}
 			}

@@ -61,22 +61,23 @@ func maxPool32(c *op.Call, g geometry) error {
 		return maxPool[float32](c, g)
 	}
 	a := poolArgs{geometry: g, x: float32s(c.In[0]), y: float32s(c.Output(0))}
-	maxPoolLoop.For(g.images*g.height.out, team.Grain(g.rowCost()), a)
+	maxPoolLoop.Run(g.stop, g.images*g.height.out, team.Grain(g.rowCost()), a)
 	return nil
 }
 
 var maxPoolLoop = team.Loop[poolArgs]{Body: func(a *poolArgs, lo, hi int) {
-	size := a.width.out * a.channels
+	size, meter := a.width.out*a.channels, a.stop.Meter()
 	for row := lo; row < hi; row++ {
 		y := a.y[row*size:][:size]
 		start, w := a.rowWindow(row)
 		for o := range a.width.out {
 			left, right := a.width.span(o)
 			w.Cols = right - left
+			meter.Add(w.Rows * w.Cols * a.channels)
 			vec.MaxWindow(y[o*a.channels:][:a.channels], a.x[start+left*a.channels:], w)
 		}
 		if finite := vec.Min(y) >= -math.MaxFloat32; !finite { // The vector kernel keeps NaN and -Inf.
-			strip := geometry{1, flatAxis, axis{w.Rows, 1, w.Rows, 1, 0}, a.width, a.channels}
+			strip := geometry{1, flatAxis, axis{w.Rows, 1, w.Rows, 1, 0}, a.width, a.channels, a.stop}
 			maxPoolInto(y, a.x[start:], &strip)
 		}
 	}
@@ -110,7 +111,7 @@ func maxPoolGrad32(c *op.Call, g geometry) error {
 		return maxPoolGrad[float32](c, g)
 	}
 	a := poolArgs{g, float32s(c.In[0]), float32s(c.Output(0)), float32s(c.In[2])}
-	maxPoolGradLoop.For(g.images, team.Grain(g.height.out*g.rowCost()), a)
+	maxPoolGradLoop.Run(g.stop, g.images, team.Grain(g.height.out*g.rowCost()), a)
 	return nil
 }
 

@@ -179,6 +179,7 @@ func poolKernel(funcs ...poolFunc) func(*op.Node) (op.Kernel, error) {
 				}
 			}
 			g, _, err := p.geometry(in)
+			g.stop = c.Stop()
 			if err != nil {
 				return err
 			}

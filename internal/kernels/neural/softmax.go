@@ -175,7 +175,7 @@ func rowKernel[T dense.Float](m *rowMath[T], body func(*rows[T], int, int)) op.K
 			a.y = dense.Data[T](c.Output(last))
 		}
 		if a.x = dense.Data[T](x); len(a.x) > 0 {
-			loop.For(len(a.x)/a.width, team.Grain(4*a.width+32), a)
+			loop.Run(c.Stop(), len(a.x)/a.width, team.Grain(4*a.width+32), a)
 		}
 		return nil
 	}

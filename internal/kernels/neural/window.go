@@ -90,6 +90,12 @@ type geometry struct {
 	images               int
 	depth, height, width axis
 	channels             int
+	stop                 team.Stop // set when the kernel runs
+}
+
+// flat returns the geometry of images without depth.
+func flat(images int, height, width axis, channels int) geometry {
+	return geometry{images: images, depth: flatAxis, height: height, width: width, channels: channels}
 }
 
 // geometry returns the geometry and the output dimensions for an input whose dimensions may be unknown.
@@ -118,7 +124,7 @@ func (p *pooling) geometry(in []int) (g geometry, out [5]int, err error) {
 		return g, out, err
 	}
 	out[channel] = in[channel]
-	g = geometry{in[0], flatAxis, axes[first+p.rank-4], axes[first+p.rank-3], in[channel]}
+	g = flat(in[0], axes[first+p.rank-4], axes[first+p.rank-3], in[channel])
 	if p.rank == 5 {
 		g.depth = axes[first]
 	}
@@ -136,9 +142,9 @@ func (p *pooling) channelGeometry(in []int, a axis, first int) (geometry, error)
 			a.stride)
 	}
 	if p.channelsFirst {
-		return geometry{in[0], flatAxis, flatAxis, a, in[2] * in[3]}, nil
+		return flat(in[0], flatAxis, a, in[2]*in[3]), nil
 	}
-	return geometry{in[0] * in[1] * in[2], flatAxis, flatAxis, a, 1}, nil
+	return flat(in[0]*in[1]*in[2], flatAxis, a, 1), nil
 }
 
 func (g *geometry) inSize() int  { return g.depth.in * g.height.in * g.width.in * g.channels }
@@ -156,8 +162,8 @@ func (g *geometry) each(visit func(out int, taps []int)) {
 		return
 	}
 	shared := *g
-	team.For(g.images, team.Grain(4*g.depth.out*g.height.out*g.rowCost()), func(lo, hi int) {
-		g := &shared
+	g.stop.For(g.images, team.Grain(4*g.depth.out*g.height.out*g.rowCost()), func(lo, hi int) {
+		g, meter := &shared, shared.stop.Meter()
 		var taps []int
 		for row := lo * g.depth.out * g.height.out; row < hi*g.depth.out*g.height.out; row++ {
 			image := row / g.height.out / g.depth.out
@@ -173,6 +179,7 @@ func (g *geometry) each(visit func(out int, taps []int)) {
 						}
 					}
 				}
+				meter.Add(len(taps) * g.channels)
 				visit((row*g.width.out+o)*g.channels, taps)
 			}
 		}

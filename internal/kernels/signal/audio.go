@@ -45,7 +45,7 @@ func spectrogram(c *op.Call) error {
 	for i := range hann {
 		hann[i] = 0.5 - 0.5*math.Cos(2*math.Pi*float64(i)/float64(len(hann)))
 	}
-	eachLine(channels*frames, n, func(p *plan, line int) {
+	eachLine(c, channels*frames, n, func(p *plan, line int) {
 		if p.samples == nil {
 			p.samples = limit.Make[float64](n)
 		}
@@ -155,7 +155,7 @@ func mfccKernel(n *op.Node) (op.Kernel, error) {
 			latest.Store(m)
 		}
 		count := out.Dim(2)
-		team.For(out.Len()/count, team.Grain(4*width), func(lo, hi int) {
+		c.For(out.Len()/count, team.Grain(4*width+len(m.cosines)/4), func(lo, hi int) {
 			energies := limit.Make[float64](m.bands + 2)
 			for i := lo; i < hi; i++ {
 				m.apply(dense.Data[float32](out)[i*count:][:count], dense.Data[float32](c.In[0])[i*width:], energies)

@@ -70,22 +70,22 @@ func (f fft) realShape(s *op.Infer) error {
 }
 
 // eachLine calls body for count lines of length n in parallel.
-func eachLine(count, n int, body func(p *plan, line int)) {
-	team.For(count, team.Grain(8*n), func(lo, hi int) {
-		p := planFor(n)
-		defer p.release()
+func eachLine(c *op.Call, count, n int, body func(p *plan, line int)) {
+	c.For(count, team.Grain(8*n), func(lo, hi int) {
+		p := planFor(c.Stop(), n)
 		for line := lo; line < hi; line++ {
 			body(p, line)
 		}
+		p.release() // not deferred: a plan that was stopped may have half its tables
 	})
 }
 
 // transformAxes transforms t in place along its axes in [from, to), without normalizing.
-func transformAxes(t dense.Tensor, from, to int, inverse bool) {
+func transformAxes(c *op.Call, t dense.Tensor, from, to int, inverse bool) {
 	data := dense.Data[complex128](t)
 	for axis := from; axis < to; axis++ {
 		n, stride := t.Dim(axis), dense.Count(t.Shape()[axis+1:])
-		eachLine(t.Len()/n, n, func(p *plan, line int) {
+		eachLine(c, t.Len()/n, n, func(p *plan, line int) {
 			x := data[line/stride*n*stride+line%stride:]
 			for i := range p.line {
 				p.line[i] = x[i*stride]
@@ -114,7 +114,7 @@ func (f fft) complexKernel(c *op.Call) error {
 	}
 	wide := c.Temp(dense.Complex128, out.Shape()...)
 	dense.Convert(wide, c.In[0])
-	if transformAxes(wide, wide.Rank()-f.axes, wide.Rank(), f.inverse); f.inverse {
+	if transformAxes(c, wide, wide.Rank()-f.axes, wide.Rank(), f.inverse); f.inverse {
 		f.normalize(wide)
 	}
 	dense.Convert(out, wide)
@@ -139,19 +139,19 @@ func (f fft) realKernel(c *op.Call) error {
 	n, last, lines := c.In[1].Int(f.axes-1), out.Rank()-1, out.Len()/out.Dim(-1)
 	m := bins(n)
 	if !f.inverse {
-		eachLine(lines, n, func(p *plan, line int) {
+		eachLine(c, lines, n, func(p *plan, line int) {
 			p.forwardReal(dense.Data[complex128](out)[line*m:][:m],
 				dense.Data[float64](x)[croppedLine(x, out.Shape(), line):][:n])
 		})
-		transformAxes(out, out.Rank()-f.axes, last, false)
+		transformAxes(c, out, out.Rank()-f.axes, last, false)
 		return nil
 	}
 	half := c.Temp(dense.Complex128, append(out.Shape()[:last:last], m)...)
 	for line := range lines {
 		dense.Copy(half, line*m, x, croppedLine(x, out.Shape(), line), m)
 	}
-	transformAxes(half, out.Rank()-f.axes, last, true)
-	eachLine(lines, n, func(p *plan, line int) {
+	transformAxes(c, half, out.Rank()-f.axes, last, true)
+	eachLine(c, lines, n, func(p *plan, line int) {
 		p.inverseReal(dense.Data[float64](out)[line*n:][:n], dense.Data[complex128](half)[line*m:][:m])
 	})
 	f.normalize(out)

@@ -11,11 +11,13 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/team"
 )
 
 // plan computes unnormalized transforms of one length, for one goroutine at a time. Its tables are made on first use.
 type plan struct {
 	n       int
+	stop    team.Stop // of the present user
 	home    *sync.Pool
 	line    []complex128 // scratch, as is samples
 	samples []float64
@@ -37,19 +39,26 @@ var plans = sync.OnceValue(func() *lru.Cache[int, *sync.Pool] {
 })
 
 // planFor returns a plan, which the caller should release.
-func planFor(n int) *plan {
+func planFor(stop team.Stop, n int) *plan {
 	home, ok := plans().Get(n)
 	if !ok {
 		home = new(sync.Pool)
 		plans().Add(n, home)
 	}
 	if p, ok := home.Get().(*plan); ok {
+		p.stop = stop
 		return p
 	}
-	return &plan{n: n, home: home, line: limit.Make[complex128](n)}
+	return &plan{n: n, stop: stop, home: home, line: limit.Make[complex128](n)}
 }
 
-func (p *plan) release() { p.home.Put(p) }
+func (p *plan) release() {
+	p.stop = team.Never
+	if p.half != nil {
+		p.half.stop = team.Never
+	}
+	p.home.Put(p)
+}
 
 func (p *plan) prepare() {
 	if _, smooth := factorize(p.n); smooth {
@@ -64,7 +73,7 @@ func (p *plan) prepare() {
 		p.filter[k] = times(cmplx.Conj(p.chirp[k]), 1/float64(size))
 		p.filter[(size-k)%size] = p.filter[k]
 	}
-	p.fast.forward(p.filter)
+	p.fast.forward(p.stop, p.filter)
 }
 
 // transform replaces x with its transform. The inverse is the forward one with its frequencies negated.
@@ -73,7 +82,7 @@ func (p *plan) transform(x []complex128, inverse bool) {
 		p.prepare()
 	}
 	if p.chirp == nil {
-		p.fast.forward(x)
+		p.fast.forward(p.stop, x)
 	} else {
 		p.convolve(x)
 	}
@@ -87,11 +96,11 @@ func (p *plan) convolve(x []complex128) {
 	for k, w := range p.chirp {
 		p.padded[k] = x[k] * w
 	}
-	p.fast.forward(p.padded)
+	p.fast.forward(p.stop, p.padded)
 	for k, w := range p.filter {
 		p.padded[k] *= w
 	}
-	p.fast.forward(p.padded)
+	p.fast.forward(p.stop, p.padded)
 	slices.Reverse(p.padded[1:])
 	for k, w := range p.chirp {
 		x[k] = p.padded[k] * w
@@ -103,6 +112,7 @@ func (p *plan) halved() []complex128 {
 	if m := p.n / 2; p.half == nil {
 		p.half, p.twist = &plan{n: m, line: make([]complex128, m)}, rootsOfUnity(m, p.n)
 	}
+	p.half.stop = p.stop
 	return p.half.line
 }
 

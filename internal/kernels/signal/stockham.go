@@ -5,6 +5,7 @@ import (
 	"math/cmplx"
 
 	"github.com/runnel-ml/runnel/internal/limit"
+	"github.com/runnel-ml/runnel/internal/team"
 )
 
 // stockham is the self-sorting fast Fourier transform, for a length with no prime factor above largestFactor. Each
@@ -45,9 +46,11 @@ func newStockham(n int) *stockham {
 }
 
 // forward replaces x with its transform.
-func (f *stockham) forward(x []complex128) {
+func (f *stockham) forward(stop team.Stop, x []complex128) {
 	src, dst, sequences := x, f.work, 1
+	meter := stop.Meter()
 	for _, factor := range f.factors {
+		meter.Add(len(x))
 		switch factor {
 		case 4:
 			f.pass4(dst, src, sequences)

@@ -111,7 +111,9 @@ func crossSplits(columns []column) []int {
 }
 
 // cross sets out to combine of each choice of one feature from each column, row by row. The last column varies fastest.
-func cross[F, T any](out []T, columns []column, splits []int, feature func(column, int) F, combine func([]F) T) {
+func cross[F, T any](c *op.Call, out []T, columns []column, splits []int, feature func(column, int) F,
+	combine func([]F) T,
+) {
 	features, chosen := make([][]F, len(columns)), make([]F, len(columns))
 	for i, col := range columns {
 		features[i] = make([]F, col.values.Len())
@@ -119,8 +121,10 @@ func cross[F, T any](out []T, columns []column, splits []int, feature func(colum
 			features[i][j] = feature(col, j)
 		}
 	}
+	meter := c.Stop().Meter()
 	for row := range len(splits) - 1 {
 		for at := splits[row]; at < splits[row+1]; at++ {
+			meter.Add(16 * len(columns))
 			rest := at - splits[row]
 			for i, col := range slices.Backward(columns) {
 				n := col.splits[row+1] - col.splits[row]
@@ -163,15 +167,15 @@ func bucket(hash uint64, rest []uint64, buckets int) int64 {
 }
 
 // crossValues fills the values of a cross for the ops that take their settings as attributes.
-func crossValues(n *op.Node, out dense.Tensor, columns []column, splits []int, separator string) {
+func crossValues(c *op.Call, out dense.Tensor, columns []column, splits []int, separator string) {
 	if out.DType() == dense.String {
-		cross(dense.Data[string](out), columns, splits, column.text, func(parts []string) string {
+		cross(c, dense.Data[string](out), columns, splits, column.text, func(parts []string) string {
 			return strings.Join(parts, separator)
 		})
 		return
 	}
-	key, buckets := uint64(n.Int("hash_key")), n.Int("num_buckets")
-	cross(dense.Data[int64](out), columns, splits, column.hash, func(parts []uint64) int64 {
+	key, buckets := uint64(c.Node.Int("hash_key")), c.Node.Int("num_buckets")
+	cross(c, dense.Data[int64](out), columns, splits, column.hash, func(parts []uint64) int64 {
 		return bucket(key, parts, buckets)
 	})
 }
@@ -187,25 +191,25 @@ func sparseCross(c *op.Call) error {
 	rows.SetInts(c, 2, []int{batch, rows.Longest(splits)})
 	switch _, settings := c.Node.InputRange("dense_inputs"); c.Node.Op {
 	case "SparseCrossHashed":
-		return crossSalted(dense.Data[int64](out), columns, splits, c.In[settings:])
+		return crossSalted(c, dense.Data[int64](out), columns, splits, c.In[settings:])
 	case "SparseCrossV2":
 		if c.In[settings].Rank() != 0 {
 			return status.Invalidf("sep must be a scalar, but is %s", c.In[settings].Type())
 		}
-		crossValues(c.Node, out, columns, splits, dense.Data[string](c.In[settings])[0])
+		crossValues(c, out, columns, splits, dense.Data[string](c.In[settings])[0])
 	default:
-		crossValues(c.Node, out, columns, splits, defaultSeparator)
+		crossValues(c, out, columns, splits, defaultSeparator)
 	}
 	return nil
 }
 
-func crossSalted(out []int64, columns []column, splits []int, settings []dense.Tensor) error {
+func crossSalted(c *op.Call, out []int64, columns []column, splits []int, settings []dense.Tensor) error {
 	if settings[0].Len() != 1 || settings[0].Int(0) < 0 || settings[1].Len() != 1 || settings[2].Len() != 2 {
 		return status.Invalidf("num_buckets %s must be one count, strong_hash %s one flag, and salt %s two numbers",
 			settings[0], settings[1], settings[2])
 	}
 	buckets, strong, salt := settings[0].Int(0), dense.Data[bool](settings[1])[0], dense.Data[uint64](settings[2])
-	cross(out, columns, splits, func(col column, i int) uint64 {
+	cross(c, out, columns, splits, func(col column, i int) uint64 {
 		switch {
 		case strong:
 			return hashes.Keyed([2]uint64(salt), col.bytes(i))
@@ -236,7 +240,7 @@ func raggedCross(c *op.Call) error {
 		columns, waiting[kind] = append(columns, waiting[kind][0]), waiting[kind][1:]
 	}
 	splits := crossSplits(columns)
-	crossValues(c.Node, c.NewOutput(0, splits[len(splits)-1]), columns, splits, defaultSeparator)
+	crossValues(c, c.NewOutput(0, splits[len(splits)-1]), columns, splits, defaultSeparator)
 	rows.SetInts(c, 1, splits)
 	return nil
 }

@@ -172,7 +172,9 @@ func matMul[T dense.Number](axpy func([]T, T, []T), conj func(T) T) op.Kernel {
 			}
 			b = transposed
 		}
+		meter := c.Stop().Meter()
 		for i, v := range dense.Data[T](a.values) {
+			meter.Add(width)
 			if adjoint {
 				v = conj(v)
 			}

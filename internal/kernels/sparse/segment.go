@@ -81,9 +81,11 @@ func segment[T dense.Real](axpy func([]T, T, []T), by divisor) op.Kernel {
 		}
 		indices, ids := checked(c, 1, c.In[0].Dim(0)), checked(c, 2, c.OutputDims(0)[0])
 		data, out, width := dense.Data[T](c.In[0]), dense.Data[T](c.ZeroOutput(0)), dense.Count(c.In[0].Shape()[1:])
+		meter := c.Stop().Meter()
 		for start, end := 0, 0; start < len(ids); start = end {
 			sum := out[int(ids[start])*width:][:width]
 			for ; end < len(ids) && ids[end] == ids[start]; end++ {
+				meter.Add(width)
 				axpy(sum, 1, data[int(indices[end])*width:])
 			}
 			if by != nil && end-start > 1 {
@@ -135,7 +137,9 @@ func spread[T dense.Float](axpy func([]T, T, []T), by divisor) op.Kernel {
 		}
 		c.NewOutput(0, shape...).Zero()
 		grad, out, width := dense.Data[T](c.In[0]), dense.Data[T](c.Out[0]), dense.Count(shape[1:])
+		meter := c.Stop().Meter()
 		for i, id := range ids {
+			meter.Add(width)
 			row, scale := int(indices[i]), 1.0
 			if used != nil {
 				row, _ = slices.BinarySearch(used, indices[i])

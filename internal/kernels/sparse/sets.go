@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 )
 
 // The ops that take the last axis of a tensor as a set or a sequence.
@@ -193,12 +194,10 @@ func editDistance(c *op.Call) error {
 		}
 		sequences[side] = lists(t, number(t.values, symbols), shape)
 	}
+	meter := c.Stop().Meter()
 	for _, at := range merged(maps.Keys(sequences[0]), maps.Keys(sequences[1])) {
-		if err := c.Env.Context.Err(); err != nil {
-			return err
-		}
 		truth := sequences[1][at]
-		if out[at] = float32(levenshtein(sequences[0][at], truth)); c.Node.Bool("normalize") {
+		if out[at] = float32(levenshtein(&meter, sequences[0][at], truth)); c.Node.Bool("normalize") {
 			out[at] /= float32(len(truth))
 		}
 	}
@@ -223,12 +222,13 @@ func number(t dense.Tensor, symbols map[string]int) []int {
 	return numbers
 }
 
-func levenshtein(a, b []int) int {
+func levenshtein(meter *team.Meter, a, b []int) int {
 	costs := make([]int, len(b)+1) // of turning the part of a seen so far into each start of b
 	for j := range costs {
 		costs[j] = j
 	}
 	for i, x := range a {
+		meter.Add(len(costs))
 		diagonal := i
 		costs[0] = i + 1
 		for j, y := range b {

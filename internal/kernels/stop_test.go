@@ -1,0 +1,110 @@
+package kernels_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph/graphtest"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/op/optest"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// countdown is a context that is cancelled once it has been asked often enough.
+type countdown struct {
+	context.Context
+	left atomic.Int32
+}
+
+func (c *countdown) Err() error {
+	if c.left.Add(-1) < 0 {
+		return context.Canceled
+	}
+	return nil
+}
+
+// Each op gets a single image, matrix or sequence, so that checking between the members of a batch is not enough.
+func TestLongKernelsKeepCheckingTheirContext(t *testing.T) {
+	const checks = 12
+	type in = []dense.Tensor
+	ints, random := optest.Ints, graphtest.Weights
+	longs := func(values ...int64) dense.Tensor { return dense.Of(values) }
+	zeros := func(dims ...int) dense.Tensor { return dense.New(dense.Int64, dims...) }
+	square, one := random(200, 200), random(1, 1)
+	definite := optest.Run(t, "MatMul", op.Attrs{"transpose_b": true}, square, square)[0]
+	window := op.Attrs{"ksize": []int{1, 50, 50, 1}, "strides": []int{1, 1, 1, 1}, "padding": "SAME"}
+	image, gray := random(1, 1, 400, 64), random(1, 100, 100, 1)
+	volume := op.Attrs{"ksize": []int{1, 9, 9, 9, 1}, "strides": []int{1, 1, 1, 1, 1}, "padding": "SAME"}
+	dilation := op.Attrs{"rates": []int{1, 1, 1, 1}, "strides": []int{1, 1, 1, 1}, "padding": "SAME"}
+	patches := op.Attrs{"ksizes": []int{1, 9, 9, 1}, "rates": []int{1, 1, 1, 1}, "strides": []int{1, 1, 1, 1}, "padding": "SAME"}
+	sequence := zeros(1000, 2)
+	for i := range sequence.Dim(0) {
+		dense.Data[int64](sequence)[2*i+1] = int64(i)
+	}
+	text := in{sequence, zeros(1000), longs(1, 1000)}
+	logits, steps := random(100, 1, 5), ints(100)
+	for _, c := range []struct {
+		op     string
+		attrs  op.Attrs
+		inputs in
+	}{
+		{"Cholesky", nil, in{definite}},
+		{"Lu", nil, in{square}},
+		{"MatrixDeterminant", nil, in{square}},
+		{"MatrixInverse", nil, in{square}},
+		{"MatrixSolve", nil, in{square, square}},
+		{"MatrixSolveLs", nil, in{square, square, dense.Scalar(1.0)}},
+		{"MatrixTriangularSolve", nil, in{square, square}},
+		{"BandedTriangularSolve", nil, in{square, square}},
+		{"Qr", nil, in{square}},
+		{"Svd", nil, in{square}},
+		{"SelfAdjointEigV2", nil, in{square}},
+		{"Eig", op.Attrs{"Tout": dense.Complex64}, in{square}},
+		{"MatrixSquareRoot", nil, in{square}},
+		{"MatrixExponential", nil, in{square}},
+		{"MatrixLogarithm", nil, in{square.As(dense.Complex64)}},
+
+		{"FFT", nil, in{dense.New(dense.Complex64, 65537)}},
+		{"RFFT", nil, in{random(2 * 65537), ints(2 * 65537)}},
+		{"FFT2D", nil, in{dense.New(dense.Complex64, 256, 256)}},
+		{"AudioSpectrogram", op.Attrs{"window_size": 512, "stride": 1}, in{random(1024, 1)}},
+		{"Mfcc", nil, in{random(1, 400, 257), optest.Int(16000)}},
+
+		{"MaxPool", window, in{image}},
+		{"MaxPool", window, in{gray}},
+		{"MaxPoolWithArgmax", window, in{gray}},
+		{"MaxPoolGrad", window, in{image, image, image}},
+		{"MaxPoolGradGrad", window, in{gray, gray, gray}},
+		{"AvgPool", window, in{image}},
+		{"AvgPoolGrad", window, in{ints(1, 1, 400, 64), image}},
+		{"AvgPool3D", volume, in{random(1, 20, 20, 20, 1)}},
+		{"Dilation2D", dilation, in{gray, random(20, 20, 1)}},
+		{"Dilation2DBackpropFilter", dilation, in{gray, random(20, 20, 1), gray}},
+		{"LRN", op.Attrs{"depth_radius": 10000}, in{random(1, 1, 1, 10000)}},
+		{"CTCLoss", nil, in{logits, zeros(1, 2), ints(1), steps}},
+		{"CTCBeamSearchDecoder", op.Attrs{"beam_width": 10, "top_paths": 1}, in{logits, steps}},
+		{"Softmax", nil, in{random(1000, 100)}},
+
+		{"Fill", nil, in{ints(1 << 21), dense.Scalar(true)}},
+		{"Tile", nil, in{one, ints(2000, 1000)}},
+		{"BroadcastTo", nil, in{one, ints(2000, 1000)}},
+		{"Pad", nil, in{one, optest.Matrix(2, 0, 2000, 0, 1000)}},
+		{"ExtractImagePatches", patches, in{gray}},
+		{"GatherV2", nil, in{random(1, 1000), zeros(1000), optest.Int(0)}},
+
+		{"EditDistance", nil, append(text, text...)},
+		{"SparseTensorDenseMatMul", nil, in{zeros(1000, 2), random(1000), longs(1, 1), random(1, 1000)}},
+		{"SparseSegmentSum", nil, in{random(1, 1000), zeros(1000), zeros(1000)}},
+		{"SparseSegmentMeanGrad", nil, in{random(1, 1000), zeros(1000), zeros(1000), optest.Int(1)}},
+	} {
+		t.Run(c.op, func(t *testing.T) {
+			ctx := &countdown{Context: context.Background()}
+			ctx.left.Store(checks)
+			if _, err := op.Eval(op.NewEnv(ctx), c.op, c.attrs, c.inputs...); status.CodeOf(err) != status.Cancelled {
+				t.Errorf("it checked %d times, and gave %v", checks-ctx.left.Load(), err)
+			}
+		})
+	}
+}
