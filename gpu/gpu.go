@@ -33,9 +33,9 @@ type settings struct {
 // WithPlugin uses the PJRT plugin at a path, instead of looking for one.
 func WithPlugin(path string) Option { return func(s *settings) { s.plugin = path } }
 
-// WithMemoryFraction caps the share of each GPU's memory that the process may take, which is 1 by default. Memory is
-// taken as it is needed, and an op that needs more fails with [runnel.ResourceExhausted]. All runtimes share a plugin,
-// so they must ask for the same cap.
+// WithMemoryFraction caps the share of each GPU's memory that tensors may take, which is 0.75 by default: the
+// CUDA libraries allocate outside it. Memory is taken as it is needed, and an op that needs more fails with
+// [runnel.ResourceExhausted]. All runtimes share a plugin, so they must ask for the same cap.
 func WithMemoryFraction(fraction float64) Option { return func(s *settings) { s.fraction = fraction } }
 
 // WithTensorFloat32 lets float32 products and convolutions round their operands to 10 bits of fraction, as TensorFlow
@@ -51,9 +51,14 @@ func WithEmulator(libtensorflow string) Option {
 // Attach adds the devices of a PJRT plugin to rt, as GPU:0, GPU:1 and so on. Unless it is given a plugin, it takes the
 // one that [FindPlugin] does.
 func Attach(rt *runnel.Runtime, options ...Option) ([]Device, error) {
-	s := settings{fraction: 1}
+	if rt == nil {
+		return nil, status.Invalidf("the runtime is nil")
+	}
+	s := settings{fraction: pjrt.DefaultFraction}
 	for _, option := range options {
-		option(&s)
+		if option != nil {
+			option(&s)
+		}
 	}
 	if ok := s.fraction > 0 && s.fraction <= 1; !ok {
 		return nil, status.Invalidf("the memory fraction is %v, but must be above 0 and at most 1", s.fraction)

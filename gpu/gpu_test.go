@@ -9,15 +9,19 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/ebitengine/purego"
+
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/gpu"
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/gpucheck"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/ops"
@@ -126,6 +130,78 @@ func TestFailedCheckGivesTheHostsErrorAndUpdatesOnce(t *testing.T) {
 		t.Errorf("an index out of range gave %v", err)
 	}
 	expect(t, v.Read(s), 12, 22)
+}
+
+// The pretending plugin returns its arguments, so an assignment is the one update that it gets right.
+func TestALaunchThatFailsLateIsReportedAndLosesNoVariable(t *testing.T) {
+	header := os.Getenv("RUNNEL_PJRT_HEADER")
+	if _, err := exec.LookPath("cc"); err != nil || header == "" {
+		t.Skip("this needs a C compiler, and RUNNEL_PJRT_HEADER set to the path of pjrt_c_api.h")
+	}
+	plugin := filepath.Join(t.TempDir(), "plugin.so")
+	must(t, exec.Command("cc", "-shared", "-fPIC", "-I", filepath.Dir(header), "-o", plugin,
+		"../internal/xla/pjrt/testdata/plugin.c").Run())
+	rt := runnel.New()
+	_, err := gpu.Attach(rt, gpu.WithPlugin(plugin))
+	must(t, err)
+	library, err := purego.Dlopen(plugin, purego.RTLD_LAZY)
+	must(t, err)
+	var failLaunches func(int32)
+	purego.RegisterLibFunc(&failLaunches, library, "FailLaunches")
+
+	s := rt.Scope(t.Context()).On("GPU:0")
+	v := runnel.NewVariable(s, runnel.FromSlice([]float32{1, 2}))
+	must(t, v.Assign(s, runnel.FromSlice([]float32{3, 4})))
+	negate := runnel.Trace(func(s *runnel.Scope, _ struct{}) error { return v.Assign(s, ops.Neg(s, v)) })
+	failLaunches(1)
+	for name, err := range map[string]error{
+		"an op": ops.Neg(s, runnel.Scalar[float32](1)).Err(), "an update": negate.Call(s, struct{}{}),
+	} {
+		if runnel.CodeOf(err) != runnel.Internal {
+			t.Errorf("%s gave %v", name, err)
+		}
+	}
+	failLaunches(0)
+	expect(t, v.Read(s), 3, 4)
+}
+
+func TestACancelledCallLeavesNoUpdates(t *testing.T) {
+	s := emulated(t, runnel.WithSoftPlacement())
+	a, b := runnel.NewVariable(s, runnel.Scalar[float32](0)), runnel.NewVariable(s, runnel.Scalar[float32](0))
+	step := runnel.Trace(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
+		must(t, a.AssignAdd(s, runnel.Scalar[float32](1)))
+		unique, _ := s.Execute("Unique", nil, x) // on the host, between two parts
+		must(t, b.AssignAdd(s, ops.Sum(s, unique[0])))
+		return unique[0]
+	})
+	x := runnel.FromSlice([]float32{2, 2})
+	must(t, step.Call(s, x).Err())
+	ctx := cancelOnWrite{s.Context(), a.Handle(), 0}
+	ctx.version = ctx.now()
+	if err := step.Call(s.WithContext(ctx), x).Err(); runnel.CodeOf(err) != runnel.Cancelled {
+		t.Errorf("the call gave %v", err)
+	}
+	expect(t, ops.Stack(s, 0, a.Read(s), b.Read(s)), 1, 2)
+	must(t, step.Call(s, x).Err())
+	expect(t, ops.Stack(s, 0, a.Read(s), b.Read(s)), 2, 4)
+}
+
+// cancelOnWrite is a context whose Err reports a cancellation once a variable has been written.
+type cancelOnWrite struct {
+	context.Context
+	handle  *runnel.Tensor
+	version uint64
+}
+
+func (c cancelOnWrite) now() uint64 {
+	return op.Must(op.VariableOf(op.Must((*eager.Handle)(c.handle).Host(c.Context)))).Version()
+}
+
+func (c cancelOnWrite) Err() error {
+	if c.now() != c.version {
+		return context.Canceled
+	}
+	return nil
 }
 
 func TestHostAndDeviceShareAVariable(t *testing.T) {

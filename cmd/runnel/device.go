@@ -24,7 +24,7 @@ func (f *gpuFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.plugin, "plugin", "", "use the PJRT plugin at `PATH` (default: $RUNNEL_PJRT_PLUGIN, or JAX's)")
 	flags.StringVar(&f.emulator, "emulator", "",
 		"stand in for a GPU with XLA on the CPU, from the libtensorflow at `PATH`")
-	flags.Float64Var(&f.fraction, "gpu-memory", 1, "take at most this `FRACTION` of a GPU's memory")
+	flags.Float64Var(&f.fraction, "gpu-memory", 0.75, "take at most this `FRACTION` of a GPU's memory")
 }
 
 // scope returns a scope of rt on the named device, after attaching the GPUs if it is one of them.

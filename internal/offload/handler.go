@@ -39,8 +39,8 @@ type Handler struct {
 	programs    *sync.Map // from weak.Pointer[op.Node] to its *program
 	executables *lru.Cache[string, xla.Executable]
 
-	// variables guards the tensors of all replicas. A part that writes variables consumes their old buffers, so it must
-	// not be launched between another's look-up and launch.
+	// variables guards the tensors of all replicas. A part that writes variables frees their old buffers, so it must
+	// not run between another's look-up and launch.
 	variables sync.RWMutex
 }
 
@@ -92,12 +92,17 @@ func (h *Handler) Run(r *eager.Request) ([]eager.Value, error) {
 			args[i] = onHost(v.Host.Retain())
 		}
 	}
+	var journal op.Journal
+	if env.Journal == nil && env.Context.Done() != nil {
+		env.Journal = &journal
+	}
 	results, err := (&run{h, p, r, &env}).call(args)
+	journal.End(env.Context, nil, err)
 	values := make([]eager.Value, len(results))
 	for i, t := range results {
 		if values[i].Payload = t; r.Node.OutTypes[i].IsBoxed() && err == nil {
 			values[i].Payload = nil
-			values[i].Host, err = t.Fetch(env.Context)
+			values[i].Host, err = t.Fetch(context.WithoutCancel(env.Context)) // the updates are made
 			t.Free()
 		}
 	}
@@ -132,7 +137,7 @@ func (h *Handler) graphOf(r *eager.Request, env *op.Env) (*graph.Graph, error) {
 		if err != nil {
 			return nil, err
 		}
-		settings := optimize.Settings{Options: h.rt.OptimizeFor(f, "GPU")}
+		settings := optimize.Settings{Options: h.rt.OptimizeFor(f, "GPU"), Context: env.Context}
 		if settings.Disable |= hostPasses; env.Resources != h.rt.Resources() { // the function's own, which never change
 			settings.Env = &op.Env{Context: context.Background(), Resources: env.Resources}
 		}

@@ -1,7 +1,6 @@
 package offload
 
 import (
-	"context"
 	"time"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -80,7 +79,7 @@ func (f *frame) launch(p *part) (passed bool, err error) {
 
 // execute runs a part's module, and stores the variables that it writes.
 func (f *frame) execute(p *part) (outputs []*tensor, passed bool, err error) {
-	executable, err := p.executable()
+	executable, err := p.executable(f.env.Context)
 	if err != nil {
 		return nil, false, err
 	}
@@ -101,14 +100,19 @@ func (f *frame) execute(p *part) (outputs []*tensor, passed bool, err error) {
 	}
 	outputs, passed, err = f.exchange(p, executable, read, written)
 	if passed {
-		for _, b := range written {
-			b.variable.Commit(nil, b.replica, nil)
+		for i, w := range p.Writes {
+			var previous op.Snapshot
+			if t := outputs[w.Output]; t != nil {
+				previous = snapshot{t}
+			}
+			written[i].variable.Commit(f.env.Journal, written[i].replica, previous)
 		}
 	}
 	return outputs, passed, err
 }
 
-// exchange is the part of execute that holds the lock of the replicas.
+// exchange is the part of execute that holds the lock of the replicas. In place of each new value of a variable, it
+// returns the old one.
 func (f *frame) exchange(p *part, e xla.Executable, read, written []bound) (_ []*tensor, passed bool, err error) {
 	lock := f.variables.RLocker()
 	if len(written) > 0 {
@@ -132,7 +136,7 @@ func (f *frame) exchange(p *part, e xla.Executable, read, written []bound) (_ []
 			return nil, false, err
 		}
 	}
-	buffers, err := persist(func() ([]xla.Buffer, error) { return e.Execute(args) })
+	buffers, err := persist(func() ([]xla.Buffer, error) { return e.Execute(f.env.Context, args) })
 	if err != nil {
 		return nil, false, err
 	}
@@ -140,21 +144,16 @@ func (f *frame) exchange(p *part, e xla.Executable, read, written []bound) (_ []
 	for i, b := range buffers {
 		outputs[i] = onDevice(p.Outputs[i], b)
 	}
-	if passed = !p.Checked; p.Checked {
-		var ok dense.Tensor
-		ok, err = outputs[len(outputs)-1].Fetch(context.WithoutCancel(f.env.Context))
-		passed = err == nil && dense.Data[bool](ok)[0]
+	if p.Checked {
+		flag := outputs[len(outputs)-1]
+		if ok, err := flag.Fetch(f.env.Context); err != nil || !dense.Data[bool](ok)[0] {
+			freeAll(outputs)
+			return nil, false, err
+		}
+		flag.Free()
 	}
 	for i, w := range p.Writes {
-		if passed || w.InPlace {
-			written[i].value.Free()
-			written[i].value, outputs[w.Output] = outputs[w.Output], nil
-		}
+		written[i].value, outputs[w.Output] = outputs[w.Output], written[i].value
 	}
-	if !passed {
-		freeAll(outputs)
-	} else if p.Checked {
-		outputs[len(outputs)-1].Free()
-	}
-	return outputs, passed, err
+	return outputs, true, nil
 }

@@ -1,6 +1,7 @@
 package offload
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"unsafe"
@@ -10,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/stablehlo/lower"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 	"github.com/runnel-ml/runnel/internal/xla"
 )
 
@@ -35,8 +37,23 @@ type constantKey struct {
 // part is a lowered part that is compiled when it first runs.
 type part struct {
 	*lower.Part
-	executable func() (xla.Executable, error)
-	constants  map[int]*tensor // by parameter
+	constants map[int]*tensor // by parameter
+
+	start    func()        // begins the compilation, once
+	compiled chan struct{} // closed when the rest is set
+	result   xla.Executable
+	err      error
+}
+
+// executable waits for the compilation, which cannot be stopped, and serves later calls if ctx ends first.
+func (p *part) executable(ctx context.Context) (xla.Executable, error) {
+	p.start()
+	select {
+	case <-p.compiled:
+		return p.result, p.err
+	case <-ctx.Done():
+		return nil, team.StopWith(ctx).Err()
+	}
 }
 
 func newProgram(g *graph.Graph, tensorFloat32 bool) *program {
@@ -69,17 +86,19 @@ func (f *frame) partAt(start int) *part {
 	if i := slices.IndexFunc(known, f.satisfies); i >= 0 {
 		return known[i]
 	}
-	made := &part{Part: p.lowerer.Part(f.graph, start, f), constants: map[int]*tensor{}}
+	made := &part{Part: p.lowerer.Part(f.graph, start, f), constants: map[int]*tensor{}, compiled: make(chan struct{})}
 	h := f.Handler
-	made.executable = sync.OnceValues(func() (xla.Executable, error) {
-		executable, err := h.compile(made.Part)
-		if status.CodeOf(err) == status.ResourceExhausted { // which may pass, so the next call compiles again
+	compile := func() {
+		defer close(made.compiled)
+		defer status.Catch(&made.err)
+		made.result, made.err = h.compile(made.Part)
+		if status.CodeOf(made.err) == status.ResourceExhausted { // which may pass, so the next call compiles again
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			p.parts[first] = slices.DeleteFunc(slices.Clone(p.parts[first]), func(other *part) bool { return other == made })
 		}
-		return executable, err
-	})
+	}
+	made.start = sync.OnceFunc(func() { go compile() })
 	for i, slot := range made.Params {
 		if slot.Const.Valid() && !slot.Variable {
 			made.constants[i] = p.constant(slot.Const)

@@ -1,7 +1,6 @@
 package offload
 
 import (
-	"context"
 	"time"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -11,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/optimize"
 	"github.com/runnel-ml/runnel/internal/stablehlo/lower"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
@@ -100,8 +100,8 @@ func (r *run) body(g *graph.Graph, args []*tensor) ([]*tensor, error) {
 			at++
 			continue
 		}
-		if err := context.Cause(r.env.Context); err != nil {
-			return nil, &status.Error{Code: status.CodeOf(r.env.Context.Err()), Cause: err}
+		if err := team.StopWith(r.env.Context).Err(); err != nil {
+			return nil, err
 		}
 		p := f.partAt(at)
 		if err := f.advance(at, p); err != nil {
@@ -217,8 +217,8 @@ func (r *run) holds(cond *graph.Graph, state []*tensor) (bool, error) {
 	}
 	defer freeAll(out)
 	t, err := out[0].Fetch(r.env.Context)
-	if err == nil && r.env.Context.Err() != nil { // a loop may have no node that would notice
-		err = r.env.Context.Err()
+	if err == nil { // a loop may have no node that would notice
+		err = team.StopWith(r.env.Context).Err()
 	}
 	return err == nil && graph.Truth(t), err
 }

@@ -103,7 +103,13 @@ func persist[T any](allocate func() (T, error)) (T, error) {
 	return v, err
 }
 
-// replica is a variable's value on the device. No one else refers to its tensor, so a part may consume that.
+// snapshot is a value that a variable had on the device.
+type snapshot struct{ *tensor }
+
+// Fetch implements op.Replica.
+func (s snapshot) Fetch() (dense.Tensor, error) { return s.tensor.Fetch(context.Background()) }
+
+// replica is a variable's value on the device.
 type replica struct {
 	handler *Handler
 	value   *tensor // nil until the first write; guarded by handler.variables

@@ -30,14 +30,14 @@ type Type struct {
 
 // Executable is a compiled module.
 type Executable interface {
-	// Execute may return before the results are computed. An argument that the module aliases to a result is consumed:
-	// it must be in no other use, and can then only be freed.
-	Execute(args []Buffer) ([]Buffer, error)
+	// Execute returns once the results are computed, so that none holds a failure, and leaves the arguments as they
+	// are. It may return sooner with the error of ctx, though the device goes on.
+	Execute(ctx context.Context, args []Buffer) ([]Buffer, error)
 }
 
 // Buffer is a tensor on a device.
 type Buffer interface {
-	// Download waits for the tensor and returns it, or the failure of what was to compute it.
+	// Download copies the tensor to the host.
 	Download(ctx context.Context) (dense.Tensor, error)
 	// Free gives back the memory once the executions that read it are over. It must be the last call.
 	Free()

@@ -50,11 +50,11 @@ type Result struct {
 	Output int
 }
 
-// Write says that an output is the new value of a variable.
+// Write says that an output is the new value of a variable. It never takes the old value's memory, since a launch that
+// fails or is abandoned must leave that intact.
 type Write struct {
 	Variable Slot
 	Output   int
-	InPlace  bool // the module consumes the old value, and gives it back unchanged if the check fails
 }
 
 // Step is a node that a part covers.
@@ -185,16 +185,10 @@ func (l *lowering) finish(values scope, live []graph.Edge) {
 			outputs = append(outputs, v)
 		}
 	}
-	ok, aliases := l.written[l.ok], map[*value]int{}
+	ok := l.written[l.ok]
 	for _, c := range l.changed(nil) {
 		if v := l.written[c]; c != l.ok {
-			inPlace := c.initial.name != "" && c.initial.Equal(v.Type)
-			if inPlace {
-				if aliases[c.initial] = len(outputs); ok != nil {
-					v = v.where(ok, c.initial)
-				}
-			}
-			p.Writes = append(p.Writes, Write{*c.initial.slot, len(outputs), inPlace})
+			p.Writes = append(p.Writes, Write{*c.initial.slot, len(outputs)})
 			outputs = append(outputs, v)
 		}
 	}
@@ -205,12 +199,7 @@ func (l *lowering) finish(values scope, live []graph.Edge) {
 		return
 	}
 	l.emitAll("func.return", nil, nil, "", outputs...)
-	params := join(l.params, func(v *value) string {
-		if output, ok := aliases[v]; ok {
-			return fmt.Sprintf("%s {tf.aliasing_output = %d : i32}", v.declaration(), output)
-		}
-		return v.declaration()
-	})
+	params := join(l.params, (*value).declaration)
 	p.Params, p.Outputs = xslices.Map(l.params, func(v *value) Slot { return *v.slot }), typesOf(outputs)
 	p.Text = fmt.Sprintf("module @runnel {\nfunc.func public @main(%s) -> (%s) {\n%s\n}\n}\n",
 		params, join(outputs, (*value).text), strings.Join(slices.Concat(l.prologue, l.lines), "\n"))

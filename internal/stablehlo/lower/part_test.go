@@ -79,11 +79,11 @@ func TestParts(t *testing.T) {
 		"indices are checked": {func(s *sketch) {
 			s.op("Gather", s.matrix(2, 3), s.input(dense.Scalar[int32](5)))
 		}, summary{params: 2, checked: true}, "tensor<i1>"},
-		"a variable is updated in place": {func(s *sketch) {
+		"a variable is a parameter and a result": {func(s *sketch) {
 			v := &op.Variable{DType: dense.Float32}
 			op.Must(0, v.Assign(nil, dense.New(dense.Float32, 2, 3)))
 			s.op("AssignAddVariableOp", s.input(v.Handle()), s.matrix(2, 3))
-		}, summary{params: 2}, "tf.aliasing_output = 0"},
+		}, summary{params: 2}, "stablehlo.add"},
 	} {
 		s := &sketch{values: map[graph.Edge]dense.Tensor{}}
 		c.build(s)

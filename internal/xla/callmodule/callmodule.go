@@ -57,7 +57,7 @@ type executable struct {
 	attrs   op.Attrs
 }
 
-func (e executable) Execute(args []xla.Buffer) ([]xla.Buffer, error) {
+func (e executable) Execute(_ context.Context, args []xla.Buffer) ([]xla.Buffer, error) {
 	in := make([]dense.Tensor, len(args))
 	for i, arg := range args {
 		in[i] = arg.(buffer).value

@@ -156,7 +156,7 @@ type executeArgs struct {
 	numDevices int
 	numArgs    int
 	outputs    **object
-	_          uintptr // completion events
+	completed  *object // an event for each device
 	device     object
 }
 

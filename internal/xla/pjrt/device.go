@@ -93,7 +93,7 @@ type executable struct {
 	results []xla.Type
 }
 
-func (e *executable) Execute(in []xla.Buffer) ([]xla.Buffer, error) {
+func (e *executable) Execute(ctx context.Context, in []xla.Buffer) ([]xla.Buffer, error) {
 	defer runtime.KeepAlive(e)
 	defer runtime.KeepAlive(in)
 	var pins runtime.Pinner
@@ -103,15 +103,24 @@ func (e *executable) Execute(in []xla.Buffer) ([]xla.Buffer, error) {
 		arguments[i] = b.(*buffer).handle
 	}
 	forDevice := func(list []object) **object { return pin(&pins, new(pin(&pins, unsafe.SliceData(list)))) }
+	completed := pin(&pins, new(object))
 	if err := call(e.device.plugin, loadedExecutableExecute, &executeArgs{
 		executable: e.handle, options: pin(&pins, withRoom(executeOptions{})),
 		arguments: forDevice(arguments), numDevices: 1, numArgs: len(in), outputs: forDevice(outputs),
+		completed: completed,
 	}); err != nil {
 		return nil, err
 	}
 	results := make([]xla.Buffer, len(outputs))
 	for i, handle := range outputs {
 		results[i] = e.device.adopt(handle, e.results[i])
+	}
+	// A kernel that faults, or memory that runs out on the way, shows only here.
+	if err := e.device.await(ctx, *completed, func() { runtime.KeepAlive(e) }); err != nil {
+		for _, b := range results {
+			b.Free()
+		}
+		return nil, err
 	}
 	return results, nil
 }
@@ -160,20 +169,8 @@ func (b *buffer) Download(ctx context.Context) (dense.Tensor, error) {
 		pins.Unpin()
 		return dense.Tensor{}, err
 	}
-	p, done := b.plugin, make(chan error, 1)
-	wait := func() {
-		defer pins.Unpin()
-		done <- p.await(args.event)
+	if err := b.plugin.await(ctx, args.event, pins.Unpin); err != nil {
+		return dense.Tensor{}, err
 	}
-	if ctx.Done() == nil {
-		wait()
-	} else {
-		go wait()
-	}
-	select {
-	case err := <-done:
-		return t, err
-	case <-ctx.Done():
-		return dense.Tensor{}, &status.Error{Code: status.CodeOf(ctx.Err()), Cause: context.Cause(ctx)}
-	}
+	return t, nil
 }

@@ -7,7 +7,9 @@
 package pjrt
 
 import (
+	"context"
 	"math"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -16,8 +18,13 @@ import (
 	"github.com/ebitengine/purego"
 
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 	"github.com/runnel-ml/runnel/internal/xla"
 )
+
+// DefaultFraction leaves a quarter of a GPU's memory to the libraries that allocate for themselves, such as cuBLAS and
+// cuDNN. It is JAX's default.
+const DefaultFraction = 0.75
 
 type plugin struct {
 	*table
@@ -54,7 +61,20 @@ func Open(path string, fraction float64) ([]xla.Device, error) {
 	return p.devices, nil
 }
 
+// preloadNVRTC loads the run-time compiler from the Python packages beside the plugin, if they have it. cuDNN asks for
+// it by name, and some of its releases look in the wrong folder; one that is loaded already is always found.
+func preloadNVRTC(pluginPath string) {
+	packages := filepath.Join(pluginPath, "..", "..", "..") // above jax_plugins/xla_cuda12/
+	for _, name := range []string{"cuda_nvrtc/lib/libnvrtc.so.12", "cu13/lib/libnvrtc.so.13"} {
+		// If it is not there, the system's is used.
+		_, _ = purego.Dlopen(filepath.Join(packages, "nvidia", name), purego.RTLD_LAZY|purego.RTLD_LOCAL)
+	}
+}
+
 func load(path string) (*table, error) {
+	if strings.HasPrefix(filepath.Base(filepath.Dir(path)), "xla_cuda") { // as pip installs it
+		preloadNVRTC(path)
+	}
 	library, err := purego.Dlopen(path, purego.RTLD_LAZY|purego.RTLD_LOCAL)
 	if err != nil {
 		return nil, status.Errorf(status.NotFound, "cannot load a PJRT plugin from %s: %w", path, err)
@@ -117,10 +137,25 @@ func (p *plugin) destroy(f function, o object) {
 	}
 }
 
-// await waits for an event, and destroys it.
-func (p *plugin) await(event object) error {
-	defer p.destroy(eventDestroy, event)
-	return call(p, eventAwait, &objectArgs{object: event})
+// await returns the outcome of an event, or the error of ctx if that ends first. Once the event has happened, it is
+// destroyed and after is called.
+func (p *plugin) await(ctx context.Context, event object, after func()) error {
+	wait := func() error {
+		defer after()
+		defer p.destroy(eventDestroy, event)
+		return call(p, eventAwait, &objectArgs{object: event})
+	}
+	if ctx.Done() == nil {
+		return wait()
+	}
+	done := make(chan error, 1)
+	go func() { done <- wait() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return team.StopWith(ctx).Err()
+	}
 }
 
 // pin returns a pointer that the plugin may follow until pins is unpinned.
@@ -161,7 +196,7 @@ func (p *plugin) start() error {
 }
 
 // connect creates the client. The options are those of the GPU plugins; one that refuses them is asked again without,
-// unless that would lift a cap.
+// unless that would lift a cap that the user chose.
 func (p *plugin) connect() error {
 	var pins runtime.Pinner
 	defer pins.Unpin()
@@ -174,7 +209,7 @@ func (p *plugin) connect() error {
 	}
 	args := clientCreateArgs{options: pin(&pins, &options[0]), numOptions: len(options)}
 	err := call(p, clientCreate, &args)
-	if status.CodeOf(err) == status.InvalidArgument && p.fraction == 1 {
+	if status.CodeOf(err) == status.InvalidArgument && (p.fraction == DefaultFraction || p.fraction == 1) {
 		args = clientCreateArgs{}
 		err = call(p, clientCreate, &args)
 	}

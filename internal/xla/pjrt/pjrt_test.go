@@ -136,7 +136,7 @@ func exercise(t *testing.T, d xla.Device) {
 	for _, x := range tensors {
 		types, args = append(types, xla.Type{DType: x.DType(), Dims: x.Shape()}), append(args, must(d.Upload(x)))
 	}
-	results := must(must(d.Compile("plain", types)).Execute(args))
+	results := must(must(d.Compile("plain", types)).Execute(t.Context(), args))
 	if !slices.EqualFunc(results, tensors, func(b xla.Buffer, want dense.Tensor) bool {
 		defer b.Free()
 		return dense.Equal(must(b.Download(t.Context())), want)
@@ -146,12 +146,8 @@ func exercise(t *testing.T, d xla.Device) {
 
 	_, err := d.Compile("malformed", nil)
 	wantError(t, err, status.InvalidArgument, "the module is malformed")
-	_, err = must(must(d.Compile("faulty", types[:1])).Execute(args[:1]))[0].Download(t.Context())
+	_, err = must(d.Compile("faulty", types[:1])).Execute(t.Context(), args[:1])
 	wantError(t, err, status.Internal, "the pretended kernel failed")
-	consuming := must(d.Compile("aliasing", types[:1]))
-	must(consuming.Execute(args[:1]))
-	_, err = consuming.Execute(args[:1])
-	wantError(t, err, status.InvalidArgument, "consumed")
 	_, err = d.Upload(dense.Scalar("text"))
 	wantError(t, err, status.InvalidArgument, "string")
 
@@ -161,6 +157,28 @@ func exercise(t *testing.T, d xla.Device) {
 	wantError(t, err, status.ResourceExhausted, "out of pretended memory")
 	first.Free()
 	must(d.Upload(large))
+}
+
+func TestNVRTCIsLoadedBeforeThePlugin(t *testing.T) {
+	packages := t.TempDir()
+	install := func(name, source string) string {
+		path := filepath.Join(packages, name)
+		must(0, os.MkdirAll(filepath.Dir(path), 0o755))
+		return must(path, os.Rename(compile(t, source), path))
+	}
+	nvrtc := install("nvidia/cuda_nvrtc/lib/libnvrtc.so.12", "int answer;")
+	_, err := Open(install("jax_plugins/xla_cuda12/xla_cuda_plugin.so", fmt.Sprintf(`#include <dlfcn.h>
+		static long table[8] = {64};
+		void* GetPjrtApi(void) { return table; }
+		int found;
+		__attribute__((constructor)) static void look(void) { found = !!dlopen(%q, RTLD_LAZY | RTLD_NOLOAD); }
+		int Found(void) { return found; }`, nvrtc)), 1)
+	wantError(t, err, status.FailedPrecondition, "version")
+	var found func() int32
+	plugin := must(purego.Dlopen(filepath.Join(packages, "jax_plugins/xla_cuda12/xla_cuda_plugin.so"), purego.RTLD_LAZY))
+	if purego.RegisterLibFunc(&found, plugin, "Found"); found() == 0 {
+		t.Error("the plugin did not find NVRTC loaded")
+	}
 }
 
 func TestOpenRefusesOtherFiles(t *testing.T) {

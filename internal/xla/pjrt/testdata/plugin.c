@@ -2,7 +2,8 @@
 // small or an object is used after its end. Its two devices share 1 MiB, times the memory fraction.
 //
 // Every module returns copies of its arguments. Words in its text change that: "malformed" does not compile, "aliasing"
-// consumes the first argument, and "faulty" has results that fail when they are awaited.
+// consumes the first argument, and "faulty" is launched and then fails, which only its event and its results show.
+// After FailLaunches(1) every module is faulty.
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,8 +25,10 @@ static PJRT_Device devices[] = {{{0}}, {{1}}};
 static PJRT_Device* const device_list[] = {&devices[0], &devices[1]};
 static _Atomic long live;
 static _Atomic size_t used;
+static _Atomic int failing;
 
 long LiveObjects(void) { return live; }
+void FailLaunches(int fail) { failing = fail; }
 
 // Objects are never freed, so that a second end is seen.
 static void* begin(size_t size) {
@@ -148,15 +151,21 @@ ENTRY(PJRT_Error*, PJRT_LoadedExecutable_Destroy) { end(&a->executable->mark); r
 
 ENTRY(PJRT_Error*, PJRT_LoadedExecutable_Execute) {
   SIZED(a->options, PJRT_ExecuteOptions);
-  assert(a->executable->mark == ALIVE && a->num_devices == 1 && !a->device_complete_events);
+  assert(a->executable->mark == ALIVE && a->num_devices == 1);
+  int faulty = a->executable->faulty || failing;
+  for (size_t i = 0; i < a->num_args; i++) faulty |= a->argument_lists[0][i]->faulty;
   for (size_t i = 0; i < a->num_args; i++) {
     PJRT_Buffer* in = a->argument_lists[0][i];
     assert(in->mark == ALIVE);
     if (in->consumed) return fail(PJRT_Error_Code_INVALID_ARGUMENT, "the buffer was consumed");
     PJRT_Error* error = allocate(in->data, in->size, in->rank, &a->output_lists[0][i]);
     if (error) return error;
-    a->output_lists[0][i]->faulty = a->executable->faulty;
+    a->output_lists[0][i]->faulty = faulty;
     in->consumed = i == 0 && a->executable->aliasing;
+  }
+  if (a->device_complete_events) {
+    a->device_complete_events[0] = begin(sizeof(PJRT_Event));
+    a->device_complete_events[0]->faulty = faulty;
   }
   return NULL;
 }
