@@ -96,6 +96,15 @@ func TestSelfCheck(t *testing.T) {
 	}
 }
 
+func TestMaximaKeepNaN(t *testing.T) {
+	s, x := emulated(t), runnel.FromSlice([]float32{1, float32(math.NaN()), 2})
+	for i, y := range []*runnel.Tensor{ops.Maximum(s, x, 0), ops.Minimum(s, 0, x), ops.Max(s, x)} {
+		if values := floats(t, y); !math.IsNaN(float64(values[len(values)/2])) {
+			t.Errorf("result %d is %v", i, values)
+		}
+	}
+}
+
 func TestFallbackNeedsSoftPlacementAndIsLogged(t *testing.T) {
 	distinct := runnel.Trace(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
 		unique, _ := s.Execute("Unique", nil, ops.Abs(s, x))

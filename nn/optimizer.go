@@ -79,8 +79,8 @@ func (o *Optimizer) Minimize(s *runnel.Scope, loss func(*runnel.Scope) *runnel.T
 	return value
 }
 
-// Apply takes one step, given a gradient for each variable, or nil to skip it. If a gradient is known to be poisoned
-// or not to fit, nothing changes.
+// Apply takes one step, given a gradient for each variable, or nil to skip it. If a gradient is poisoned or does
+// not fit, nothing changes. A cancellation leaves all of the step's updates or none.
 func (o *Optimizer) Apply(s *runnel.Scope, grads []*runnel.Tensor) error {
 	if err := o.check(grads); err != nil {
 		return err
@@ -106,9 +106,18 @@ func (o *Optimizer) Apply(s *runnel.Scope, grads []*runnel.Tensor) error {
 	if err := failure(append(values, rate)...); err != nil {
 		return err
 	}
+	needs := []*eager.Handle{(*eager.Handle)(rate), (*eager.Handle)(step)}
+	for i := range updates {
+		updates[i].grad, needs = values[i], append(needs, (*eager.Handle)(values[i]))
+	}
+	return (*eager.Scope)(s).Indivisibly(needs, func(s *eager.Scope) error {
+		return o.update((*runnel.Scope)(s), updates, rate, step)
+	})
+}
+
+func (o *Optimizer) update(s *runnel.Scope, updates []update, rate, step *runnel.Tensor) error {
 	apply := o.rule.prepare(s, rate, ops.Add(s, step, 1))
-	for i, u := range updates {
-		u.grad = values[i]
+	for _, u := range updates {
 		if err := apply(u); err != nil {
 			return err
 		}

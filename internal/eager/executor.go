@@ -48,6 +48,7 @@ type work struct {
 	device  *Device
 	in, out []*Handle // pinned
 	site    site
+	action  func() error // set instead of an op; see inTurn
 }
 
 func (e *executor) fork(limit int) *executor {
@@ -201,7 +202,11 @@ func (e *executor) next() *task {
 // goroutine.
 func (e *executor) run(t *task) (next *task) {
 	w := t.work
-	if err := w.scope.compute(w.binding, w.device, w.in, w.out, true); err != nil {
+	if w.action != nil {
+		if err := w.action(); err != nil {
+			e.fail(err)
+		}
+	} else if err := w.scope.compute(w.binding, w.device, w.in, w.out, true); err != nil {
 		err = locate(err, w.binding.node.Op, w.in, w.site)
 		for _, h := range w.out {
 			h.more.err = err

@@ -32,8 +32,11 @@ func (s *Scope) inline(b *binding, in []*Handle) ([]*Handle, error) {
 		return s.fail(b, locate(err, b.node.Op, in, callSite()))
 	}
 	inner := s.derive(func(d *Scope) { d.env, d.lenient, d.copying = f.Environment(&s.env), true, true })
-	out, err := (&replayer{function: f}).run(inner, g, in)
-	if err != nil {
+	var out []*Handle
+	if err := inner.undoably(func(s *Scope) (err error) {
+		out, err = (&replayer{function: f}).run(s, g, in)
+		return err
+	}); err != nil {
 		return s.fail(b, err)
 	}
 	return xslices.Map(out, inner.alias), nil

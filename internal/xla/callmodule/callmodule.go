@@ -5,6 +5,8 @@
 package callmodule
 
 import (
+	"strings"
+	"os"
 	"context"
 	"sync"
 
@@ -24,6 +26,9 @@ var opened sync.Map // from a path to what loads it once
 // Open loads the libtensorflow at a path, unless it has been loaded already.
 func Open(path string) (xla.Device, error) {
 	load, _ := opened.LoadOrStore(path, sync.OnceValues(func() (*tfclient.Library, error) {
+		if err := keepNaNs(); err != nil {
+return nil, err
+}
 		return tfclient.Open(path)
 	}))
 	library, err := load.(func() (*tfclient.Library, error))()
@@ -31,6 +36,17 @@ func Open(path string) (xla.Device, error) {
 		return nil, err
 	}
 	return device{library}, nil
+}
+
+// keepNaNs turns off a shortcut of XLA for the CPU that a GPU does not take: dropping NaNs in maxima and minima. Only
+// the environment can say so.
+func keepNaNs() error {
+	const flag = "--xla_cpu_enable_fast_min_max"
+	flags := os.Getenv("XLA_FLAGS")
+	if strings.Contains(flags, flag) || flags != "" && !strings.HasPrefix(strings.TrimSpace(flags), "--") { // names a file
+		return nil
+	}
+	return os.Setenv("XLA_FLAGS", flag+"=false "+flags)
 }
 
 func (device) Handler() string { return "XlaCallModule" }
