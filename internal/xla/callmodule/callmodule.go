@@ -5,9 +5,9 @@
 package callmodule
 
 import (
-	"strings"
-	"os"
 	"context"
+	"os"
+	"strings"
 	"sync"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -27,8 +27,8 @@ var opened sync.Map // from a path to what loads it once
 func Open(path string) (xla.Device, error) {
 	load, _ := opened.LoadOrStore(path, sync.OnceValues(func() (*tfclient.Library, error) {
 		if err := keepNaNs(); err != nil {
-return nil, err
-}
+			return nil, err
+		}
 		return tfclient.Open(path)
 	}))
 	library, err := load.(func() (*tfclient.Library, error))()
