@@ -13,12 +13,12 @@ import (
 // or session does not inherit that of its runtime, so an untrusted one can share a runtime with trusted code.
 type FileAccess grant.Access
 
-// ReadOnly lets ops read the files of fsys, by relative names.
+// ReadOnly lets ops read the files of fsys, by relative names. No link leads out of it.
 func ReadOnly(fsys fs.FS) FileAccess {
 	if fsys == nil {
 		return FileAccess{}
 	}
-	return FileAccess(grant.To(grant.Read{FS: fsys}))
+	return FileAccess(grant.To(grant.Read{FS: grant.Confine(fsys)}))
 }
 
 // ReadWrite lets ops read and write below a folder, from which relative names start. No link leads out of it.

@@ -7,13 +7,11 @@
 package checkpoint
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -24,7 +22,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/sniff"
 	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
 // valueSuffix follows a variable's path in the keys that tf.train.Checkpoint writes.
@@ -53,25 +50,6 @@ func Open(fsys fs.FS, prefix string) (*Reader, error) {
 	return &Reader{r, prefix}, nil
 }
 
-// Latest returns the prefix of the newest checkpoint at the root of fsys, going by the file "checkpoint" that Python's
-// savers keep there.
-func Latest(fsys fs.FS) (string, error) {
-	if err := sniff.Name(fsys, "checkpoint"); err != nil {
-		return "", err
-	}
-	text, err := fs.ReadFile(fsys, "checkpoint")
-	if err != nil {
-		return "", fmt.Errorf("%w; Python's savers write that file, but Save does not: open its prefix instead", err)
-	}
-	var state tfpb.CheckpointState
-	if err := tfpb.UnmarshalText(text, &state); err != nil || state.GetModelCheckpointPath() == "" {
-		return "", status.Errorf(status.DataLoss, "the file checkpoint is damaged: %w",
-			cmp.Or(err, errors.New("it has no model_checkpoint_path")))
-	}
-	// TensorFlow 1 records absolute paths, which go stale when the folder moves.
-	return path.Base(strings.ReplaceAll(state.GetModelCheckpointPath(), `\`, "/")), nil
-}
-
 // Keys returns the key of every tensor, sorted.
 func (r *Reader) Keys() []string {
 	return slices.DeleteFunc(r.bundle.Keys(), func(key string) bool { return key == bundle.ObjectGraphKey })
@@ -96,6 +74,7 @@ func (r *Reader) Spec(key string) (spec runnel.Spec, ok bool) {
 }
 
 // Read returns the tensors with the given keys, after checking their checksums. One saved in slices comes back whole.
+// It never returns those of a later save to the prefix: that is the error Aborted, and Open then gives the new ones.
 func (r *Reader) Read(ctx context.Context, keys ...string) (runnel.Named, error) {
 	requests := make([]bundle.Request, len(keys))
 	for i, key := range keys {
@@ -146,7 +125,7 @@ func (r *Reader) Restore(s *runnel.Scope, variables map[string]*runnel.Variable)
 //
 // The write is atomic and synced. If it fails, or the process or machine dies, the checkpoint is either the one that
 // was there before or the new one, whole. To that end the data files alternate between *-of-00001 and *-of-00002.
-// Two saves to one prefix must not run at once.
+// Saves to one prefix take turns, also between processes. Last, the checkpoint becomes its folder's [Latest].
 func Save(ctx context.Context, prefix string, tensors runnel.Named) error {
 	values, err := eager.HostNamed(ctx, tensors)
 	if err != nil {
@@ -157,7 +136,10 @@ func Save(ctx context.Context, prefix string, tensors runnel.Named) error {
 		defer eager.Drop(values[key])
 		items = append(items, bundle.Item{Key: key, Value: values[key]})
 	}
-	return bundle.Save(ctx, prefix, items)
+	if err := bundle.Save(ctx, prefix, items); err != nil {
+		return err
+	}
+	return markLatest(context.WithoutCancel(ctx), prefix)
 }
 
 // SaveVariables is [Save] for the values that variables have after the ops issued on s so far.

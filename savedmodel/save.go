@@ -38,7 +38,7 @@ func Save[T Saveable](s *runnel.Scope, dir string, model T) (err error) {
 	if err := s.Wait(); err != nil {
 		return fmt.Errorf("saving %s: an earlier op failed: %w", dir, err)
 	}
-	return atomicfile.WriteDir(dir, func(staging string) error {
+	return atomicfile.WriteDir(s.Context(), dir, func(staging string) error {
 		if module, ok := any(model).(Module); ok {
 			return module.write(s, staging)
 		}

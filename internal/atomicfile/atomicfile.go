@@ -14,6 +14,14 @@ import (
 // Write replaces the file at path with what fill writes. When it returns nil the file is on the disk.
 // A file that is replaced keeps its permissions, and a symbolic link keeps pointing to it.
 func Write(path string, fill func(io.Writer) error) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	return Replace(path, fill)
+}
+
+// Replace is Write, except that a symbolic link is itself replaced, and what it points to is left alone.
+func Replace(path string, fill func(io.Writer) error) error {
 	if err := write(path, fill); err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
@@ -21,17 +29,17 @@ func Write(path string, fill func(io.Writer) error) error {
 }
 
 // WriteBytes is Write for contents that are already in memory.
-func WriteBytes(path string, contents []byte) error {
-	return Write(path, func(w io.Writer) error {
+func WriteBytes(path string, contents []byte) error { return Write(path, Bytes(contents)) }
+
+// Bytes returns the function that fills a file with contents.
+func Bytes(contents []byte) func(io.Writer) error {
+	return func(w io.Writer) error {
 		_, err := w.Write(contents)
 		return err
-	})
+	}
 }
 
 func write(path string, fill func(io.Writer) error) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
 	old, err := os.Stat(path)
 	if err == nil && !old.Mode().IsRegular() {
 		return errors.New("it exists and is not a regular file")

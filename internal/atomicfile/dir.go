@@ -1,6 +1,7 @@
 package atomicfile
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -11,21 +12,22 @@ import (
 )
 
 // WriteDir replaces the folder at path with one that fill makes, in the empty folder that it is given. Fill must write
-// each file with Write. When WriteDir returns nil the folder is on the disk. Two calls for one path must not overlap.
+// each file with Write. When WriteDir returns nil the folder is on the disk. Calls for one path take turns.
 //
 // Only Linux and macOS can replace a folder that is not empty in one step, and not on every file system. Elsewhere that
 // fails with errors.ErrUnsupported, and leaves the old folder.
-func WriteDir(path string, fill func(dir string) error) error {
-	if err := writeDir(path, fill); err != nil {
+func WriteDir(ctx context.Context, path string, fill func(dir string) error) error {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		target = path
+	}
+	if err := Locked(ctx, target, func() error { return writeDir(target, fill) }); err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	return nil
 }
 
 func writeDir(path string, fill func(dir string) error) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return err
@@ -37,7 +39,7 @@ func writeDir(path string, fill func(dir string) error) error {
 	parent, name := filepath.Split(path)
 	Sweep(parent, func(target string) bool { return target == name })
 	staging := temporary(path)
-	if err := os.MkdirAll(staging, 0o777); err != nil {
+	if err := os.Mkdir(staging, 0o777); err != nil {
 		return err
 	}
 	if err = fill(staging); err == nil {

@@ -22,6 +22,9 @@ func (r *Reader) Items(ctx context.Context) ([]Item, error) {
 	return items, err
 }
 
+// Shards returns the number of data files.
+func (r *Reader) Shards() int { return r.shards }
+
 // Files returns the names of the index and the data files of a checkpoint with the given number of shards.
 func Files(prefix string, shards int) (index string, data []string) {
 	for shard := range shards {

@@ -30,6 +30,7 @@ const formatVersion = 1
 type Reader struct {
 	files     fs.FS
 	prefix    string
+	indexCRC  uint32
 	shards    int
 	bigEndian bool
 	entries   map[string]*entry
@@ -61,7 +62,7 @@ func Open(files fs.FS, prefix string) (*Reader, error) {
 	if err := sniff.Stub(name, index); err != nil {
 		return nil, err
 	}
-	r := &Reader{files: files, prefix: prefix}
+	r := &Reader{files: files, prefix: prefix, indexCRC: checksum(0, index)}
 	if err := r.parse(index); err != nil {
 		return nil, damaged(name, "%w", err)
 	}
@@ -199,6 +200,12 @@ func (r *Reader) read(ctx context.Context, requests []Request, verify bool) ([]d
 		}
 	}
 	values, err := r.scan(ctx, keep)
+	for tries := 1; tries < maxTries && errors.Is(err, fs.ErrNotExist) && !r.replaced(); tries++ {
+		values, err = r.scan(ctx, keep) // saves of equal values take a data file away and bring it back
+	}
+	if err != nil && ctx.Err() == nil && r.replaced() {
+		err = status.Errorf(status.Aborted, "the checkpoint %s was saved anew after it was opened: open it again", r.prefix)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -210,6 +217,14 @@ func (r *Reader) read(ctx context.Context, requests []Request, verify bool) ([]d
 		(*dense.Pool)(nil).Release(t)
 	}
 	return tensors, nil
+}
+
+const maxTries = 3
+
+// replaced reports whether the prefix now names another checkpoint, whose data fail this one's checksums.
+func (r *Reader) replaced() bool {
+	index, err := fs.ReadFile(r.files, r.prefix+".index")
+	return err == nil && checksum(0, index) != r.indexCRC
 }
 
 // stored returns the entries that hold a tensor's bytes.

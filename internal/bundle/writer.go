@@ -29,18 +29,19 @@ type Item struct {
 }
 
 // Save writes a checkpoint to the disk, making its folder if need be. If it is killed or fails at any moment, the
-// checkpoint with that prefix is either the old one or the new one, whole.
+// checkpoint with that prefix is either the old one or the new one, whole. Saves to one prefix take turns.
 //
 // Replacing the index is the only step that commits, so the new data must not overwrite the old. The names of the data
 // files follow from their number, so a checkpoint of one shard is replaced by one of two, the second of them empty.
 func Save(ctx context.Context, prefix string, items []Item) error {
-	dir, base := filepath.Dir(prefix), filepath.Base(prefix)
 	if _, name := filepath.Split(prefix); name == "" || name == "." || name == ".." {
 		return status.Invalidf("the prefix %q is a folder: add a name, as in %q", prefix, filepath.Join(prefix, "ckpt"))
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
+	return atomicfile.Locked(ctx, prefix+".index", func() error { return save(ctx, prefix, items) })
+}
+
+func save(ctx context.Context, prefix string, items []Item) error {
+	dir, base := filepath.Dir(prefix), filepath.Base(prefix)
 	atomicfile.Sweep(dir, func(name string) bool {
 		return name == base+".index" || strings.HasPrefix(name, base+".data-")
 	})
@@ -49,15 +50,15 @@ func Save(ctx context.Context, prefix string, items []Item) error {
 		shards = 2
 	}
 	var index []byte
-	err := atomicfile.Write(shardName(prefix, 0, shards), func(w io.Writer) (err error) {
+	err := atomicfile.Replace(shardName(prefix, 0, shards), func(w io.Writer) (err error) {
 		index, err = encode(ctx, w, items, shards)
 		return err
 	})
 	if err == nil && shards == 2 {
-		err = atomicfile.WriteBytes(shardName(prefix, 1, shards), nil)
+		err = atomicfile.Replace(shardName(prefix, 1, shards), atomicfile.Bytes(nil))
 	}
 	if err == nil {
-		err = atomicfile.WriteBytes(prefix+".index", index)
+		err = atomicfile.Replace(prefix+".index", atomicfile.Bytes(index))
 	}
 	if err != nil {
 		return err

@@ -42,6 +42,12 @@ func (Read) WriteFile(name string, _ []byte) error {
 	return status.Errorf(status.PermissionDenied, "the model may not write files, such as %q", name)
 }
 
+// Disk is a grant whose files are those of the operating system.
+type Disk interface {
+	// Path returns where a file may be written, and makes the folders on the way.
+	Path(name string) (string, error)
+}
+
 // Folder lets ops read and write below one folder, by names that are absolute or relative to it. No link leads out.
 type Folder string
 
@@ -71,17 +77,25 @@ func (f Folder) Open(name string) (file fs.File, err error) {
 	return file, err
 }
 
-// WriteFile implements op.Files. It makes the folders on the way.
-func (f Folder) WriteFile(name string, data []byte) error {
-	return f.in(name, func(root *os.Root, local string) error {
-		if err := root.MkdirAll(filepath.Dir(local), 0o777); err != nil {
-			return err
-		}
+// Path implements Disk.
+func (f Folder) Path(name string) (path string, err error) {
+	err = f.in(name, func(root *os.Root, local string) error {
 		if info, err := root.Lstat(local); err == nil && info.Mode()&fs.ModeSymlink != 0 {
 			return status.Errorf(status.PermissionDenied, "%q is a link, which ops may not write through", name)
 		}
-		return atomicfile.WriteBytes(filepath.Join(root.Name(), local), data)
+		path = filepath.Join(root.Name(), local)
+		return root.MkdirAll(filepath.Dir(local), 0o777)
 	})
+	return path, err
+}
+
+// WriteFile implements op.Files. It makes the folders on the way.
+func (f Folder) WriteFile(name string, data []byte) error {
+	path, err := f.Path(name)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Replace(path, atomicfile.Bytes(data))
 }
 
 // Remove implements op.Remover.
@@ -93,9 +107,12 @@ type All struct{}
 // Open implements op.Files.
 func (All) Open(name string) (fs.File, error) { return os.Open(name) }
 
+// Path implements Disk.
+func (All) Path(name string) (string, error) { return name, os.MkdirAll(filepath.Dir(name), 0o777) }
+
 // WriteFile implements op.Files. It makes the folders on the way.
-func (All) WriteFile(name string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+func (a All) WriteFile(name string, data []byte) error {
+	if _, err := a.Path(name); err != nil {
 		return err
 	}
 	return atomicfile.WriteBytes(name, data)
@@ -109,6 +126,12 @@ func Both(own Read, more op.Files) op.Files {
 	if more == nil {
 		return own
 	}
+	if disk, ok := more.(Disk); ok {
+		return struct {
+			both
+			Disk
+		}{both{own, more}, disk}
+	}
 	return both{own, more}
 }
 
@@ -118,8 +141,10 @@ type both struct {
 }
 
 func (b both) Open(name string) (fs.File, error) {
-	if f, err := b.own.Open(name); err == nil {
-		return f, nil
+	if fs.ValidPath(path.Clean(name)) {
+		if f, err := b.own.Open(name); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrInvalid) {
+			return f, err
+		}
 	}
 	return b.Files.Open(name)
 }

@@ -3,9 +3,11 @@ package files
 import (
 	"bytes"
 	"path"
+	"strings"
 
 	"github.com/runnel-ml/runnel/internal/bundle"
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/grant"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
@@ -47,9 +49,14 @@ func save(c *op.Call, tensors []dense.Tensor, specs []string) error {
 	return write(c.Env, prefix, items)
 }
 
-// write writes the index last, so that no new checkpoint is seen before it is whole.
+// write replaces a checkpoint on the disk atomically. Elsewhere it writes the index last, so that no new checkpoint is
+// seen before it is whole.
 func write(env *op.Env, prefix string, items []bundle.Item) error {
 	allowed := op.Must(granted(env, prefix))
+	if disk, ok := allowed.(grant.Disk); ok {
+		index := op.Must(disk.Path(prefix + ".index"))
+		return bundle.Save(env.Context, strings.TrimSuffix(index, ".index"), items)
+	}
 	var data bytes.Buffer
 	index := op.Must(bundle.Encode(env.Context, &data, items))
 	indexName, dataNames := bundle.Files(prefix, 1)
@@ -98,19 +105,25 @@ func merge(c *op.Call) error {
 	if err := write(c.Env, destination, items); err != nil {
 		return err
 	}
-	if remover, ok := allowed.(op.Remover); ok {
-		removeParts(remover, prefixes, destination, c.Node.Bool("delete_old_dirs"))
-	}
+	removeParts(allowed, prefixes, destination, c.Node.Bool("delete_old_dirs"))
 	return nil
 }
 
 // removeParts tidies up after a merge. What it cannot remove does no harm, and so is no failure.
-func removeParts(remover op.Remover, prefixes []string, destination string, folders bool) {
+func removeParts(allowed op.Files, prefixes []string, destination string, folders bool) {
+	remover, ok := allowed.(op.Remover)
+	if !ok {
+		return
+	}
 	for _, prefix := range prefixes {
 		if prefix == destination {
 			continue
 		}
-		index, names := bundle.Files(prefix, 1)
+		r, err := bundle.Open(allowed, prefix)
+		if err != nil {
+			continue
+		}
+		index, names := bundle.Files(prefix, min(r.Shards(), 2)) // as many as write makes
 		if names = append(names, index); folders && path.Dir(prefix) != path.Dir(destination) {
 			names = append(names, path.Dir(prefix))
 		}
