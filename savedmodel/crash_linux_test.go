@@ -37,7 +37,7 @@ var formats = map[string]format{
 		func(t *testing.T, dir string) (_, _ *runnel.Tensor) {
 			parts := must(must(checkpoint.Open(os.DirFS(dir), "state")).Read(t.Context(), "a", "b"))
 			return ops.Min(runnel.New().Scope(t.Context()), parts["a"]), parts["b"]
-		}, 3,
+		}, 4,
 	},
 	"model": {
 		func(s *runnel.Scope, dir string, number float32) error {
@@ -141,7 +141,7 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 		if output, err := writer(t, dir).CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, output)
 		}
-		if files := must(os.ReadDir(dir)); f.number(t, dir) != 0 || len(files) > min(f.files, 2) {
+		if files := must(os.ReadDir(dir)); f.number(t, dir) != 0 || len(files) > min(f.files, 3) {
 			t.Errorf("failed writes left state %v, in %v", f.number(t, dir), files)
 		}
 	})

@@ -49,18 +49,21 @@ func WithFiles(access runnel.FileAccess) Option {
 
 // Load reads the SavedModel at the root of fsys, restores its variables and runs its init op. It checks every
 // signature and the whole checkpoint. Afterwards only [Save] and ops that read assets use fsys, and nothing uses ctx.
+//
+// The model is that of one save, even if the folder is replaced meanwhile or later. No link leads out of the folder,
+// except into the store of a cache whose files are all links.
 func Load(ctx context.Context, fsys fs.FS, opts ...Option) (*Model, error) {
 	if fsys == nil {
 		return nil, status.Invalidf("loading a model: the file system is nil")
 	}
-	l := loader{fsys: fsys, resources: new(op.Resources)}
+	l := loader{resources: new(op.Resources)}
 	for _, set := range opts {
 		set(&l.options)
 	}
 	if l.runtime == nil {
 		l.runtime = runnel.New()
 	}
-	m, err := l.load(ctx)
+	m, err := l.load(ctx, fsys)
 	if err != nil {
 		return nil, fmt.Errorf("loading %s: %w", cmp.Or(modelfile.Folder(fsys), "a model"), err)
 	}
@@ -70,23 +73,29 @@ func Load(ctx context.Context, fsys fs.FS, opts ...Option) (*Model, error) {
 // loader holds what the steps of one Load share.
 type loader struct {
 	options
-	fsys      fs.FS
-	meta      *modelfile.MetaGraph
-	resources *op.Resources
-	cuts      []graph.Cut // of every signature, and the init op
+	files      *modelfile.Snapshot
+	file       *modelfile.File
+	meta       *modelfile.MetaGraph
+	resources  *op.Resources
+	cuts       []graph.Cut    // of every signature, and the init op
+	unrestored []*op.Variable // the init op's own
 }
 
-func (l *loader) load(ctx context.Context) (m *Model, err error) {
+func (l *loader) load(ctx context.Context, fsys fs.FS) (m *Model, err error) {
 	defer status.Catch(&err)
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	defer runtime.KeepAlive(headroom(l.fsys))
-	file, err := modelfile.Read(l.fsys)
-	if err != nil {
+	if l.files, err = modelfile.Open(fsys); err != nil {
 		return nil, err
 	}
-	if l.meta, err = file.MetaGraph(l.tags); err != nil {
+	defer func() {
+		if m == nil {
+			l.files.Close()
+		}
+	}()
+	defer runtime.KeepAlive(headroom(l.files))
+	if l.file, l.meta, err = l.files.Read(l.tags); err != nil {
 		return nil, err
 	}
 	m = &Model{runtime: l.runtime, tags: l.meta.Tags}
@@ -95,7 +104,7 @@ func (l *loader) load(ctx context.Context) (m *Model, err error) {
 		state, err = l.meta.State(l.cuts...)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file.Name, err)
+		return nil, fmt.Errorf("%s: %w", l.file.Name, err)
 	}
 
 	// Reading the checkpoint and importing the graphs take about as long as each other, so they run side by side.
@@ -108,14 +117,18 @@ func (l *loader) load(ctx context.Context) (m *Model, err error) {
 		restoreErr = l.restore(ctx, m, state)
 	})
 	if err = l.compileSignatures(m.signatures); err != nil {
-		err = fmt.Errorf("%s: %w", file.Name, err)
+		err = fmt.Errorf("%s: %w", l.file.Name, err)
 		cancel()
 	}
 	restoring.Wait()
 	if err := cmp.Or(err, restoreErr); err != nil {
 		return nil, err
 	}
-	return m, l.run(ctx, l.meta.Init())
+	if err := l.run(ctx, l.meta.Init()); err != nil {
+		return nil, err
+	}
+	l.meta.MarkAssets(l.files, l.unrestored)
+	return m, nil
 }
 
 // findSignatures returns the wanted signatures without their functions, and sets l.cuts.
@@ -155,7 +168,7 @@ func (l *loader) compile(c graph.Cut, inputs []modelfile.Port) (*eager.Function,
 			g.Inputs[p.Index].Name = p.Name
 		}
 		f := eager.NewFunction(g, eager.FunctionOptions{
-			Library: l.meta.Source, Resources: l.resources, Files: grant.Both(grant.Read{FS: l.fsys}, l.granted),
+			Library: l.meta.Source, Resources: l.resources, Files: grant.Both(grant.Read{FS: l.files}, l.granted),
 			Freeze: len(c.Fetches) > 0,
 		})
 		if _, err = f.Plan(rt); err == nil {

@@ -78,7 +78,8 @@ func (m *Model) Tags() []string { return slices.Clone(m.tags) }
 // one changes what later calls compute.
 func (m *Model) Variables() []*runnel.Variable { return m.pick(false) }
 
-// TrainableVariables returns those of [Model.Variables] that were saved as trainable.
+// TrainableVariables returns those of [Model.Variables] that Python lists as trainable_variables, which leaves out
+// Keras's frozen layers. In a model that has no such list, they are those that were made trainable.
 func (m *Model) TrainableVariables() []*runnel.Variable { return m.pick(true) }
 
 func (m *Model) pick(onlyTrainable bool) (picked []*runnel.Variable) {
@@ -92,11 +93,14 @@ func (m *Model) pick(onlyTrainable bool) (picked []*runnel.Variable) {
 	return picked
 }
 
-// Close is optional. It lets go of the model's memory even if the Model or its signatures are still referred to. Calls
-// in progress finish, and later ones fail with FailedPrecondition. It always returns nil, and may be called again.
+// Close is optional. It lets go of the model's memory and files even if the Model or its signatures are still referred
+// to. Calls in progress finish, and later ones fail with FailedPrecondition. It always returns nil, and may be called
+// again.
 func (m *Model) Close() error {
 	m.variables.Store(nil)
-	m.origin.Store(nil)
+	if o := m.origin.Swap(nil); o != nil {
+		o.files.Close()
+	}
 	for _, s := range m.signatures {
 		s.function.Store(nil)
 	}

@@ -18,17 +18,19 @@ type variable struct {
 // restore creates the variables that the model's signatures and init op use, and gives them their saved values.
 func (l *loader) restore(ctx context.Context, m *Model, state *modelfile.State) error {
 	run := func(c graph.Cut) error { return l.run(ctx, c) }
-	resources, err := l.meta.RestoreState(ctx, l.fsys, state, l.resources, run)
+	resources, err := l.meta.RestoreState(ctx, l.files, state, l.resources, run)
 	if err != nil {
 		return err
 	}
 	var variables []variable
 	for _, v := range state.Variables {
-		if resources[v].Initialized() { // the rest are the init op's own
+		if resources[v].Initialized() {
 			variables = append(variables, variable{(*runnel.Variable)(eager.WrapVariable(resources[v])), v.Trainable})
+		} else {
+			l.unrestored = append(l.unrestored, resources[v])
 		}
 	}
 	m.variables.Store(&variables)
-	m.origin.Store(&origin{l.fsys, l.meta, l.resources, state, resources})
+	m.origin.Store(&origin{l.files, l.file, l.meta, l.resources, state, resources})
 	return nil
 }

@@ -13,19 +13,19 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/atomicfile"
 	"github.com/runnel-ml/runnel/internal/bundle"
-	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/grant"
 	"github.com/runnel-ml/runnel/internal/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
 // origin is what it takes to write a loaded model again.
 type origin struct {
-	fsys      fs.FS
+	files     *modelfile.Snapshot
+	file      *modelfile.File
 	meta      *modelfile.MetaGraph
 	resources *op.Resources
 	state     *modelfile.State
@@ -33,7 +33,7 @@ type origin struct {
 }
 
 // write fills an empty folder with the model's own files, and a checkpoint of its present state.
-func (m *Model) write(s *runnel.Scope, dir string) error {
+func (m *Model) write(s *runnel.Scope, dir string, old target) error {
 	if m == nil {
 		return status.Invalidf("the model is nil")
 	}
@@ -41,15 +41,10 @@ func (m *Model) write(s *runnel.Scope, dir string) error {
 	if o == nil {
 		return errClosed
 	}
-	for _, name := range unchanging {
-		if err := copyTree(dir, o.fsys, name); err != nil {
-			return err
-		}
+	if err := o.copyFiles(dir, old); err != nil {
+		return err
 	}
-	if !o.matches(os.DirFS(dir)) {
-		return status.Errorf(status.FailedPrecondition, "the files that the model was loaded from have changed or gone")
-	}
-	r, err := bundle.Open(o.fsys, modelfile.CheckpointPrefix)
+	r, err := bundle.Open(o.files, modelfile.CheckpointPrefix)
 	if errors.Is(err, fs.ErrNotExist) && len(m.Variables()) == 0 && !o.state.Tables {
 		return nil
 	} else if err != nil {
@@ -64,10 +59,16 @@ func (m *Model) write(s *runnel.Scope, dir string) error {
 		return err
 	}
 	keys, complete := o.meta.Keys(o.state, objects)
-	copies := o.findCopies(c, keys, objects)
-	if !complete { // as in loading, the saver handles what the object graph does not reach
+	if !complete && (len(o.meta.Restore().Targets) > 0 || len(m.Variables()) > 0 || o.state.Tables) {
+		// As in loading, the saver handles what the object graph does not reach.
 		if err := o.runSaver(m.runtime.Scope(s.Context()), dir, c); err != nil {
 			return fmt.Errorf("running its save op: %w", err)
+		}
+	}
+	var copies map[*modelfile.Variable]string
+	if len(keys) > 0 {
+		if copies, err = o.meta.SaverKeys(o.state); err != nil {
+			return err
 		}
 	}
 	for v, key := range keys {
@@ -76,44 +77,40 @@ func (m *Model) write(s *runnel.Scope, dir string) error {
 			return err
 		}
 		defer eager.Drop(value)
-		for _, key := range append(copies[v], key) {
-			c[key] = []bundle.Item{{Key: key, Value: value}}
+		for _, key := range []string{key, copies[v]} {
+			if c[key] != nil {
+				c[key] = []bundle.Item{{Key: key, Value: value}}
+			}
 		}
 	}
 	return c.write(s.Context(), dir)
 }
 
-// matches reports whether fsys holds the meta graph that was loaded.
-func (o *origin) matches(fsys fs.FS) bool {
-	file, err := modelfile.Read(fsys)
-	if err != nil {
-		return false
+// copyFiles writes all but the checkpoint. The model's own files are those that were loaded. What a user has put beside
+// them is taken as it is now, if the folder still holds this graph, and gives way to what the target keeps.
+func (o *origin) copyFiles(dir string, old target) error {
+	extras, owned := o.files, o.file.Owned()
+	if now, err := o.files.Again(); err == nil {
+		defer now.Close()
+		if data, err := fs.ReadFile(now, o.file.Name); err == nil && bytes.Equal(data, o.file.Data) {
+			extras = now
+		}
 	}
-	meta, err := file.MetaGraph(append([]string{}, o.meta.Tags...))
-	// The text format has no one encoding, so there the signatures stand for the whole.
-	return err == nil && (bytes.Equal(meta.Encoded, o.meta.Encoded) ||
-		file.Name == modelfile.TextName && slices.Equal(meta.SignatureNames(), o.meta.SignatureNames()))
-}
-
-// findCopies returns the keys under which each variable was saved a second time. A spare that equals several variables
-// of its name is a copy of none, for it cannot be told which.
-func (o *origin) findCopies(c contents, keys map[*modelfile.Variable]string,
-	objects tfpb.Raw) map[*modelfile.Variable][]string {
-	originals := map[string][]*modelfile.Variable{}
-	for v, spares := range o.meta.Spares(o.state, objects) {
-		for _, spare := range spares {
-			if c.equal(spare, keys[v]) {
-				originals[spare] = append(originals[spare], v)
+	for _, name := range o.files.Names() {
+		if owned(name) && name != o.file.Name && !modelfile.IsCheckpoint(name) {
+			if err := o.files.Copy(name, dir, name); err != nil {
+				return err
 			}
 		}
 	}
-	copies := map[*modelfile.Variable][]string{}
-	for spare, candidates := range originals {
-		if len(candidates) == 1 {
-			copies[candidates[0]] = append(copies[candidates[0]], spare)
+	for _, name := range extras.Names() {
+		if !owned(name) && !old.keeps(name) {
+			if err := extras.Copy(name, dir, name); err != nil {
+				return err
+			}
 		}
 	}
-	return copies
+	return atomicfile.WriteBytes(filepath.Join(dir, o.file.Name), o.file.Data)
 }
 
 // runSaver has the model's own saver write a checkpoint in a folder under dir, and takes its tensors into c.
@@ -157,15 +154,6 @@ func readContents(ctx context.Context, r *bundle.Reader) (contents, error) {
 		c[item.Key] = append(c[item.Key], item)
 	}
 	return c, err
-}
-
-// equal reports whether two keys hold the same numbers.
-func (c contents) equal(a, b string) bool {
-	if len(c[a]) != 1 || len(c[b]) != 1 {
-		return false
-	}
-	x, y := c[a][0].Value, c[b][0].Value
-	return x.DType() != dense.String && x.Type() == y.Type() && bytes.Equal(x.Bytes(), y.Bytes())
 }
 
 // write writes the checkpoint of the model in dir.

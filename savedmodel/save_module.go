@@ -3,20 +3,17 @@ package savedmodel
 import (
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/atomicfile"
-	"github.com/runnel-ml/runnel/internal/bundle"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
-// Module is a model made of Go functions, for [Save]. The variables that they use are saved with them, and other
-// tensors from outside become constants. They may call a loaded model, unless that uses a lookup table.
+// Module is a model made of Go functions, for [Save]. The variables and tables that they use are saved with them, and
+// other tensors from outside become constants. They may call a loaded model, whose assets then come along.
 type Module struct {
 	Signatures map[string]Function // name the main one DefaultSignature
 	Trainable  []*runnel.Variable  // the variables to mark as trainable, for whoever fine-tunes the model
@@ -28,7 +25,7 @@ type Function struct {
 	Body   func(s *runnel.Scope, inputs runnel.Named) runnel.Named
 }
 
-// write fills an empty folder with the traced functions and a checkpoint of their variables.
+// write fills an empty folder with the traced functions and their state.
 func (m Module) write(s *runnel.Scope, dir string) error {
 	if len(m.Signatures) == 0 {
 		return status.Invalidf("the module has no signatures")
@@ -55,23 +52,7 @@ func (m Module) write(s *runnel.Scope, dir string) error {
 		}
 		trainable[resource] = true
 	}
-	encoded, variables, err := w.Finish(trainable)
-	if err != nil {
-		return err
-	}
-	c := contents{}
-	for key, v := range variables {
-		value, err := v.Read()
-		if err != nil {
-			return err
-		}
-		defer eager.Drop(value)
-		c[key] = []bundle.Item{{Key: key, Value: value}}
-	}
-	if err := c.write(s.Context(), dir); err != nil {
-		return err
-	}
-	return atomicfile.WriteBytes(filepath.Join(dir, modelfile.BinaryName), encoded)
+	return w.Write(s.Context(), dir, trainable)
 }
 
 func (f Function) trace(s *runnel.Scope, name string) (export modelfile.Export, err error) {

@@ -3,6 +3,7 @@ package savedmodel_test
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -124,8 +125,7 @@ func TestSaveRefusesAndLeavesTheFolderAlone(t *testing.T) {
 	before, closed, files := list(), load(t, "dense"), modeltest.Files(t, "dense")
 	_ = closed.Close()
 	orphan := must(savedmodel.Load(t.Context(), files))
-	files[modelfile.BinaryName] = modeltest.Files(t, "counter")[modelfile.BinaryName]
-	table := load(t, "vocabulary").Signature("")
+	maps.Copy(files, modeltest.Files(t, "counter"))
 	for want, err := range map[string]error{
 		`"model" in it is not part`: savedmodel.Save(s, parent, echo),
 		"not a folder":              savedmodel.Save(s, filepath.Join(dir, modelfile.BinaryName), echo),
@@ -135,10 +135,6 @@ func TestSaveRefusesAndLeavesTheFolderAlone(t *testing.T) {
 		"changed or gone":           savedmodel.Save(s, dir, orphan),
 		"MatMul": savedmodel.Save(s, dir, moduleOf(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
 			return ops.MatMul(s, x, runnel.Zeros(runnel.Float32, 3, 3))
-		})),
-		"only resources": savedmodel.Save(s, dir, moduleOf(func(s *runnel.Scope, _ *runnel.Tensor) *runnel.Tensor {
-			out, _ := table.Call(s, runnel.Named{"word": runnel.FromSlice([]string{"one"})})
-			return out["id"]
 		})),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {

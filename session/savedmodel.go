@@ -31,15 +31,16 @@ func LoadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options ...O
 func loadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options []Option,
 ) (s *Session, meta *modelfile.MetaGraph, err error) {
 	defer status.Catch(&err)
-	file, err := modelfile.Read(fsys)
-	if err == nil {
-		meta, err = file.MetaGraph(tags)
-	}
+	files, err := modelfile.Open(fsys)
 	if err != nil {
 		return nil, nil, err
 	}
+	defer files.Close()
+	if _, meta, err = files.Read(tags); err != nil {
+		return nil, nil, err
+	}
 	s = New(&Graph{source: meta.Source}, options...)
-	s.assets, s.files = meta.Init().Values, grant.Both(grant.Read{FS: fsys}, s.files)
+	s.assets, s.files = meta.Init().Values, grant.Both(grant.Read{FS: files}, s.files)
 	cuts := []graph.Cut{meta.Init(), meta.Restore()}
 	for _, name := range meta.SignatureNames() {
 		if signature, err := meta.Signature(name); err == nil { // a session does not need them to be sound
@@ -60,7 +61,7 @@ func loadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options []Op
 		}
 		return err
 	}
-	if _, err = meta.RestoreState(ctx, fsys, state, s.resources, run); err == nil {
+	if _, err = meta.RestoreState(ctx, files, state, s.resources, run); err == nil {
 		err = run(meta.Init())
 	}
 	return s, meta, err

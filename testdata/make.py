@@ -131,6 +131,35 @@ def vocabulary_model() -> None:
     words.unlink()
 
 
+def note_model() -> None:
+    """Reads its asset at each call."""
+    note = pathlib.Path("note.txt")
+    note.write_text("first")
+    root = tf.Module()
+    root.note = tf.saved_model.Asset(str(note))
+
+    @tf.function(input_signature=[])
+    def read() -> Tensors:
+        return {"text": tf.io.read_file(root.note)}
+
+    save("note", root, read)
+    note.unlink()
+
+
+def frozen_model() -> None:
+    """Twin blocks, whose weights have the same names and values, around a shared layer. The first block is frozen."""
+
+    def block() -> keras.Layer:
+        dense = keras.layers.Dense(4, kernel_initializer="ones", name="dense")
+        return keras.Sequential([keras.Input((4,)), dense, keras.layers.BatchNormalization(name="norm")], name="block")
+
+    keras.utils.set_random_seed(1)
+    first, second, shared = block(), block(), keras.layers.Dense(4, name="shared")
+    first.name, second.name, first.trainable = "first", "second", False
+    features = keras.Input((4,), name="features")
+    keras.Model(features, second(shared(shared(first(features))))).export(str(MODELS / "frozen"), verbose=False)
+
+
 def examples_model() -> None:
     """A classifier and a regressor of serialized examples that have the feature x."""
 
@@ -222,7 +251,7 @@ def main() -> None:
     for folder in (MODELS, CHECKPOINTS, ARRAYS):
         shutil.rmtree(folder, ignore_errors=True)
     models = (keras_models, stateless_models, counter_model, smooth_model, vocabulary_model, session_model)
-    for make in (*models, pipeline_model, cudnn_model, checkpoints, arrays):
+    for make in (*models, note_model, frozen_model, pipeline_model, cudnn_model, checkpoints, arrays):
         make()
     for fingerprint in MODELS.glob("*/fingerprint.pb"):
         fingerprint.unlink()

@@ -49,7 +49,12 @@ func (f *modelFlags) describe(ctx context.Context, path string) (string, error) 
 	} else if named {
 		return f.describeGraph(ctx, path)
 	}
-	file, err := modelfile.Read(modelFolder(path))
+	files, err := modelfile.Open(modelFolder(path))
+	if err != nil {
+		return "", err
+	}
+	defer files.Close()
+	file, err := modelfile.Read(files)
 	if err != nil {
 		return "", err
 	}

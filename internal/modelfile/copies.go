@@ -1,49 +1,72 @@
 package modelfile
 
 import (
-	"slices"
+	"fmt"
 
-	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
-// Spares returns, for each variable, the checkpoint keys of the saved variables that have its name and that no function
-// uses. Keras 3 saves every weight twice, and the second is what Python shows as the model's variable. Names need not
-// be unique, so only the stored values can confirm that a spare is a copy.
-func (m *MetaGraph) Spares(state *State, checkpointObjects tfpb.Raw) map[*Variable][]string {
-	graph := m.Encoded.Get(objectGraphField)
-	used := map[int]bool{}
-	for entry := range graph.All(concreteFunctionsField) {
-		var f tfpb.SavedConcreteFunction
-		if tfpb.Unmarshal(entry.Get(mapValueField).Without(inputSpecField, outputSpecField), &f) != nil {
-			return nil
-		}
-		for _, id := range f.GetBoundInputs() {
-			used[int(id)] = true
-		}
+// SaverKeys returns the checkpoint key from which the saver restores each variable, for those that it restores whole.
+// Keras 3 saves every weight twice. Python reads the one that Keys gives, and Sessions and TensorFlow Serving this one.
+func (m *MetaGraph) SaverKeys(state *State) (map[*Variable]string, error) {
+	cut := m.Restore()
+	if len(cut.Targets) == 0 {
+		return nil, nil
 	}
-	saved, stored := slices.Collect(graph.All(objectsField)), slices.Collect(checkpointObjects.All(objectsField))
-	name := func(id int) string { return string(saved[id].Get(variableField).Get(variableNameField)) }
-	byName := map[string][]string{}
-	for id, storedID := range matchObjects(saved, stored) {
-		if key := valueKey(stored[storedID]); key != "" && !used[id] && name(id) != "" {
-			byName[name(id)] = append(byName[name(id)], key)
-		}
+	g, err := m.Source.Import(cut)
+	if err == nil {
+		g, err = graph.LinkToRead(g, m.Source)
 	}
-	spares := map[*Variable][]string{}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", cut.Name, err)
+	}
+	byNode := map[string]string{}
+	findRestores(g, nil, byNode)
+	keys := map[*Variable]string{}
 	for _, v := range state.Variables {
-		if v.object != 0 {
-			spares[v] = byName[name(v.object)]
+		if key := byNode[v.Node.Name]; key != "" {
+			keys[v] = key
 		}
 	}
-	return spares
+	return keys, nil
 }
 
-// valueKey returns the checkpoint key of a stored object, if it is a variable.
-func valueKey(object tfpb.Raw) string {
-	for attribute := range object.All(attributesField) {
-		if string(attribute.Get(attributeNameField)) == "VARIABLE_VALUE" {
-			return string(attribute.Get(checkpointKeyField))
+// findRestores notes, by the name of its node, each variable that g assigns a restored tensor to. Args are the edges
+// that g's inputs stand for.
+func findRestores(g *graph.Graph, args []graph.Edge, keys map[string]string) {
+	outer := map[*graph.Node]graph.Edge{}
+	for i, arg := range args {
+		outer[g.Inputs[i]] = arg
+	}
+	origin := func(e graph.Edge) graph.Edge {
+		for e.Node.Op == "Identity" {
+			e = e.Node.In[0]
 		}
+		if arg, ok := outer[e.Node]; ok {
+			return arg
+		}
+		return e
+	}
+	for _, n := range g.Nodes {
+		if n.Form() == graph.Call && len(n.Bodies) > 0 {
+			findRestores(n.Bodies[0], xslices.Map(n.In, origin), keys)
+		} else if n.Op == "AssignVariableOp" {
+			if value := origin(n.In[1]); value.Node.Op == "RestoreV2" {
+				key, slice := stringAt(origin(value.Node.In[1]), value.Index), stringAt(origin(value.Node.In[2]), value.Index)
+				if slice == "" {
+					keys[origin(n.In[0]).Node.Name] = key
+				}
+			}
+		}
+	}
+}
+
+// stringAt returns an element of a constant of strings, or else "".
+func stringAt(e graph.Edge, i int) string {
+	if t := e.Node.Tensor("value"); e.Node.Op == "Const" && t.DType() == dense.String && i < t.Len() {
+		return dense.Data[string](t)[i]
 	}
 	return ""
 }

@@ -7,21 +7,16 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"reflect"
 	"strings"
 
+	"github.com/runnel-ml/runnel/internal/grant"
 	"github.com/runnel-ml/runnel/internal/sniff"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
 // Folder returns the path that fsys was made from by os.DirFS, or else "". It serves only to word errors.
-func Folder(fsys fs.FS) string {
-	if v := reflect.ValueOf(fsys); reflect.TypeOf(fsys) == reflect.TypeOf(os.DirFS("")) && v.Kind() == reflect.String {
-		return v.String()
-	}
-	return ""
-}
+func Folder(fsys fs.FS) string { return grant.DirFSPath(fsys) }
 
 // explainAbsence says what fsys holds instead of a model, given the error from opening saved_model.pb.
 func explainAbsence(fsys fs.FS, cause error) error {

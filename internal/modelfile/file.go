@@ -37,6 +37,7 @@ const (
 // File is the contents of saved_model.pb.
 type File struct {
 	Name       string
+	Data       []byte // as it was read
 	metaGraphs []tfpb.Raw
 }
 
@@ -54,6 +55,7 @@ func Read(fsys fs.FS) (*File, error) {
 	if err := sniff.Stub(f.Name, data); err != nil {
 		return nil, err
 	}
+	f.Data = data
 	encoded := tfpb.Raw(data)
 	if f.Name == TextName {
 		encoded, err = encodeText(data)

@@ -21,6 +21,9 @@ const (
 	initSignature  = reservedPrefix + "init_op"
 )
 
+// mainOpCollection names the init op in a model that has no signature for it.
+const mainOpCollection = "saved_model_main_op"
+
 // MetaGraph is one graph of a model, with what it takes to restore and call it.
 type MetaGraph struct {
 	Tags    []string
@@ -70,7 +73,7 @@ func (m *MetaGraph) Init() graph.Cut {
 	if name := m.Def.GetSignatureDef()[initSignature].GetOutputs()[initSignature].GetName(); name != "" {
 		c.Targets = []string{name}
 	}
-	for _, collection := range []string{"saved_model_main_op", "legacy_init_op"} {
+	for _, collection := range []string{mainOpCollection, "legacy_init_op"} {
 		if len(c.Targets) == 0 {
 			c.Targets = m.Def.GetCollectionDef()[collection].GetNodeList().GetValue()
 		}

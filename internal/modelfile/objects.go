@@ -52,3 +52,13 @@ func matchObjects(saved, stored []tfpb.Raw) map[int]int {
 	}
 	return match
 }
+
+// valueKey returns the checkpoint key of a stored object, if it is a variable.
+func valueKey(object tfpb.Raw) string {
+	for attribute := range object.All(attributesField) {
+		if string(attribute.Get(attributeNameField)) == "VARIABLE_VALUE" {
+			return string(attribute.Get(checkpointKeyField))
+		}
+	}
+	return ""
+}

@@ -90,6 +90,7 @@ func (m *MetaGraph) findObjects(calls []*graph.NodeDef, byNode map[*graph.NodeDe
 	for entry := range saved.All(concreteFunctionsField) {
 		functions[string(entry.Get(mapKeyField))] = entry.Get(mapValueField)
 	}
+	verdict := listedAsTrainable(objects)
 	for _, call := range calls {
 		var f tfpb.SavedConcreteFunction
 		encoded := functions[m.Source.Attrs(call).Func("f").Name]
@@ -103,7 +104,8 @@ func (m *MetaGraph) findObjects(calls []*graph.NodeDef, byNode map[*graph.NodeDe
 				continue
 			}
 			if v, def := byNode[m.Source.Node(inputs[first+i])], objects[id].Get(variableField); v != nil && def != nil {
-				v.object, v.Trainable = int(id), def.Int(trainableField) != 0
+				trainable, listed := verdict(int(id))
+				v.object, v.Trainable = int(id), trainable || !listed && def.Int(trainableField) != 0
 				v.Name = cmp.Or(string(def.Get(variableNameField)), v.Name)
 			}
 		}

@@ -2,14 +2,18 @@ package modelfile
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"math"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/runnel-ml/runnel/internal/atomicfile"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -24,10 +28,10 @@ type Export struct {
 	Graph           *graph.Graph
 	Library         graph.Library
 	Inputs, Outputs []string       // name the graph's first inputs, and its outputs
-	Captures        []dense.Tensor // its other inputs: constants, and handles of variables
+	Captures        []dense.Tensor // its other inputs: constants, and handles of variables and tables
 }
 
-// Writer builds saved_model.pb. The zero value is ready.
+// Writer builds a SavedModel. The zero value is ready.
 //
 // The model has a saver and collections of variables, but no object graph, which describes Python objects that a Go
 // program does not have. Every loader reads this form: tf.saved_model.load, Sessions, the C API and TensorFlow Serving.
@@ -36,8 +40,11 @@ type Writer struct {
 	functions  []*tfpb.FunctionDef
 	signatures map[string]*tfpb.SignatureDef
 	variables  []*op.Variable
-	handles    map[*op.Variable]string // the name of each variable's node, which is its checkpoint key too
-	taken      map[string]int          // for each name in lower case, the next suffix to try
+	tables     []savedTable
+	assets     []savedAsset
+	inits      []string       // the init op's control inputs
+	handles    map[any]string // the name of each resource's node, which is a variable's checkpoint key too
+	taken      map[string]int // for each name in lower case, the next suffix to try
 	err        error
 }
 
@@ -57,10 +64,17 @@ func (w *Writer) unique(base string) string {
 
 // node adds a node to the main graph, and returns its name.
 func (w *Writer) node(base, opName string, attrs op.Attrs, inputs ...string) string {
+	return w.namedNode(w.unique(base), opName, attrs, inputs)
+}
+
+// sharedNode adds a node that makes a resource, which every signature then finds under the node's name.
+func (w *Writer) sharedNode(base, opName string, attrs op.Attrs, inputs ...string) string {
 	name := w.unique(base)
-	if opName == "VarHandleOp" {
-		attrs["shared_name"] = name
-	}
+	attrs["shared_name"] = name
+	return w.namedNode(name, opName, attrs, inputs)
+}
+
+func (w *Writer) namedNode(name, opName string, attrs op.Attrs, inputs []string) string {
 	encoded, err := wire.AttrsProto(attrs)
 	w.nodes = append(w.nodes, &tfpb.NodeDef{Name: name, Op: opName, Input: inputs, Attr: encoded})
 	w.err = errors.Join(w.err, err)
@@ -71,22 +85,6 @@ func (w *Writer) constant(base string, t dense.Tensor) string {
 	return w.node(base, "Const", op.Attrs{"dtype": t.DType(), "value": t})
 }
 
-// capture returns the node for a constant, or for the handle of a variable.
-func (w *Writer) capture(base string, t dense.Tensor) (string, error) {
-	if t.DType() != dense.Resource {
-		return w.constant(base, t), nil
-	}
-	v, err := op.VariableOf(t)
-	if err != nil {
-		return "", status.Errorf(status.Unimplemented, "variables are the only resources that can be saved: %w", err)
-	}
-	if w.handles[v] == "" {
-		w.handles[v] = w.node(v.Name, "VarHandleOp", op.Attrs{"dtype": v.DType, "shape": v.Shape})
-		w.variables = append(w.variables, v)
-	}
-	return w.handles[v], nil
-}
-
 // Add adds a signature. Its nodes go in the main graph, because in a model without an object graph Python cannot
 // differentiate through a call.
 func (w *Writer) Add(e Export) error {
@@ -94,7 +92,7 @@ func (w *Writer) Add(e Export) error {
 		return status.Invalidf("the name is empty or reserved")
 	}
 	if w.signatures == nil {
-		w.signatures, w.handles, w.taken = map[string]*tfpb.SignatureDef{}, map[*op.Variable]string{}, map[string]int{}
+		w.signatures, w.handles, w.taken = map[string]*tfpb.SignatureDef{}, map[any]string{}, map[string]int{}
 	}
 	exported, cut, err := graph.Export(e.Graph, e.Library)
 	if err != nil {
@@ -164,67 +162,33 @@ func tensorInfo(e graph.Edge, node string) *tfpb.TensorInfo {
 	}
 }
 
-// Finish returns the contents of saved_model.pb, and the variables that its checkpoint must hold, by key.
-// At least one signature must have been added.
-func (w *Writer) Finish(trainable map[*op.Variable]bool) ([]byte, map[string]*op.Variable, error) {
+// Write fills an empty folder with the model. At least one signature must have been added.
+func (w *Writer) Write(ctx context.Context, dir string, trainable map[*op.Variable]bool) error {
 	meta := &tfpb.MetaGraphDef{
 		MetaInfoDef: &tfpb.MetaGraphDef_MetaInfoDef{Tags: []string{"serve"}}, SignatureDef: w.signatures,
+		CollectionDef: map[string]*tfpb.CollectionDef{},
 	}
-	if len(w.variables) > 0 {
+	if len(w.variables)+len(w.tables) > 0 {
 		w.addSaver(meta, trainable)
+	}
+	if len(w.inits) > 0 {
+		w.addInit(meta)
 	}
 	meta.GraphDef = &tfpb.GraphDef{
 		Node: w.nodes, Library: &tfpb.FunctionDefLibrary{Function: w.functions},
 		Versions: &tfpb.VersionDef{Producer: graph.Producer},
 	}
-	byKey := map[string]*op.Variable{}
-	for v, key := range w.handles {
-		byKey[key] = v
-	}
 	model := &tfpb.SavedModel{SavedModelSchemaVersion: 1, MetaGraphs: []*tfpb.MetaGraphDef{meta}}
 	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(model)
-	return encoded, byKey, errors.Join(w.err, err)
-}
-
-// addSaver adds the nodes that save and restore every variable, and lists the variables in the collections.
-func (w *Writer) addSaver(meta *tfpb.MetaGraphDef, trainable map[*op.Variable]bool) {
-	var keys []string
-	var dtypes []dense.DType
-	for _, v := range w.variables {
-		keys, dtypes = append(keys, w.handles[v]), append(dtypes, v.DType)
+	if err := errors.Join(w.err, err); err != nil {
+		return err
 	}
-	prefix := w.node("save/filename", "PlaceholderWithDefault", op.Attrs{"dtype": dense.String, "shape": op.Dims()},
-		w.constant("save/default", dense.Scalar("model")))
-	where := []string{
-		prefix, w.constant("save/keys", dense.Of(keys)), w.constant("save/slices", dense.Of(make([]string, len(keys)))),
+	if len(encoded) > math.MaxInt32 {
+		return status.Invalidf("its constants and fixed tables take %d bytes, and TensorFlow reads no graph of 2 GiB: "+
+			"keep large tensors in variables", len(encoded))
 	}
-	restore := w.node("save/restore", "RestoreV2", op.Attrs{"dtypes": dtypes}, where...)
-
-	var reads, assigns []string
-	var all, trained [][]byte
-	for i, v := range w.variables {
-		attrs, value := op.Attrs{"dtype": v.DType}, fmt.Sprintf("%s:%d", restore, i)
-		read := w.node(keys[i]+"/Read", "ReadVariableOp", attrs, keys[i])
-		assign := w.node(keys[i]+"/Assign", "AssignVariableOp", attrs, keys[i], value)
-		reads, assigns = append(reads, read), append(assigns, "^"+assign)
-		def, err := proto.Marshal(&tfpb.VariableDef{
-			VariableName: keys[i] + ":0", InitializerName: assign, SnapshotName: read + ":0",
-			IsResource: true, Trainable: trainable[v],
-		})
-		if all, w.err = append(all, def), errors.Join(w.err, err); trainable[v] {
-			trained = append(trained, def)
-		}
+	if err := w.writeState(ctx, dir); err != nil {
+		return err
 	}
-	save := w.node("save/save", "SaveV2", op.Attrs{"dtypes": dtypes}, append(where, reads...)...)
-	meta.SaverDef = &tfpb.SaverDef{
-		FilenameTensorName: prefix + ":0",
-		SaveTensorName:     w.node("save/saved", "Identity", op.Attrs{"T": dense.String}, prefix, "^"+save) + ":0",
-		RestoreOpName:      w.node("save/restore_all", "NoOp", nil, assigns...),
-		Version:            tfpb.SaverDef_V2,
-	}
-	list := func(defs [][]byte) *tfpb.CollectionDef {
-		values := &tfpb.CollectionDef_BytesList{Value: defs}
-		return &tfpb.CollectionDef{Kind: &tfpb.CollectionDef_BytesList_{BytesList: values}}
-	}
-	meta.CollectionDef = map[string]*tfpb.CollectionDef{"variables": list(all), "trainable_variables": list(trained)}
+	return atomicfile.WriteBytes(filepath.Join(dir, BinaryName), encoded)
 }

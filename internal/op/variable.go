@@ -1,6 +1,7 @@
 package op
 
 import (
+	"io/fs"
 	"sync"
 	"sync/atomic"
 
@@ -14,6 +15,9 @@ type Variable struct {
 	Name  string
 	DType dense.DType
 	Shape Shape // as declared
+
+	// AssetIn, if set, is the model in which the variable's value names a file.
+	AssetIn fs.FS
 
 	mu      sync.RWMutex
 	value   dense.Tensor

@@ -51,6 +51,30 @@ func Stub(name string, head []byte) error {
 	return nil
 }
 
+// Asset is Stub for a file that may hold any text. A page may be meant if the name says so, and a vocabulary may start
+// with the word <html>.
+func Asset(name string, r io.Reader) error {
+	const longestPage = 1 << 20
+	head, err := io.ReadAll(io.LimitReader(r, HeadSize))
+	stub := Stub(name, head)
+	if err != nil || stub == nil {
+		return err
+	}
+	if head = bytes.TrimSpace(head); head[0] != '<' {
+		return stub
+	}
+	if ext := strings.ToLower(path.Ext(name)); ext == ".html" || ext == ".htm" {
+		return nil
+	}
+	if first, _, _ := bytes.Cut(bytes.ToLower(head), []byte("\n")); string(bytes.TrimSpace(first)) == "<html>" {
+		rest, err := io.ReadAll(io.LimitReader(r, longestPage))
+		if !bytes.HasSuffix(bytes.ToLower(bytes.TrimSpace(append(head, rest...))), []byte("</html>")) {
+			return err
+		}
+	}
+	return stub
+}
+
 // OtherModel returns an INVALID_ARGUMENT error if the file is a model in a format that Runnel does not run, or an
 // archive, and else nil. The error names the format and the way to get a SavedModel from it.
 func OtherModel(name string, head []byte) error {

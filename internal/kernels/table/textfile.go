@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/kernels/files"
 	"github.com/runnel-ml/runnel/internal/kernels/text"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/sniff"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
@@ -31,6 +32,9 @@ func initializeFromFile(c *op.Call, t *table) error {
 	}
 	name := dense.Data[string](c.In[1])[0]
 	contents := op.Must(files.Read(c.Env, name))
+	if err := sniff.Asset(name, strings.NewReader(contents)); err != nil {
+		return err
+	}
 	keys, values, err := parseEntries(c.Node, &t.layout, contents)
 	if err != nil {
 		return status.Invalidf("%s: %w", name, err)

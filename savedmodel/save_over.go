@@ -1,0 +1,104 @@
+package savedmodel
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/atomicfile"
+	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// target is the folder that a save replaces. It need not exist.
+type target struct {
+	dir   string
+	owned func(name string) bool // by the model in it; every other file is the user's
+}
+
+// inspect refuses a folder that holds anything but a SavedModel, for its name may well be a mistake.
+func inspect(dir string) (target, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return target{}, err
+	}
+	isModel := slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+		return e.Name() == modelfile.BinaryName || e.Name() == modelfile.TextName
+	})
+	for _, e := range entries {
+		if !isModel || !modelfile.IsEntry(e.Name()) {
+			return target{}, status.Errorf(status.FailedPrecondition,
+				"saving would replace the folder, but %q in it is not part of a SavedModel", e.Name())
+		}
+	}
+	var old *modelfile.File
+	if isModel {
+		old, _ = modelfile.Read(os.DirFS(dir)) // a damaged model may be replaced too
+	}
+	return target{dir, old.Owned()}, nil
+}
+
+// keeps reports whether a file of the user's has the name, or stands in its way.
+func (t target) keeps(name string) bool {
+	for ; name != "."; name = path.Dir(name) {
+		if info, err := os.Lstat(filepath.Join(t.dir, name)); err == nil && !info.IsDir() && !t.owned(name) {
+			return true
+		}
+	}
+	return false
+}
+
+// carry puts the user's files into the new folder too, except where the new model has one of the same name.
+func (t target) carry(staging string) error {
+	return fs.WalkDir(os.DirFS(t.dir), ".", func(name string, d fs.DirEntry, err error) error {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case err != nil || name == "." || t.owned(name):
+			return err
+		}
+		from, to := filepath.Join(t.dir, name), filepath.Join(staging, name)
+		if _, err := os.Lstat(to); err == nil {
+			return nil
+		}
+		if err := os.MkdirAll(filepath.Dir(to), 0o777); err != nil {
+			return err
+		}
+		return duplicate(from, to, d)
+	})
+}
+
+// duplicate makes another entry like d, which is at the path from. It follows no link.
+func duplicate(from, to string, d fs.DirEntry) error {
+	info, err := d.Info()
+	switch {
+	case err != nil:
+		return err
+	case d.IsDir():
+		return os.Mkdir(to, info.Mode().Perm()|0o700)
+	case d.Type() == fs.ModeSymlink:
+		destination, err := os.Readlink(from)
+		if err != nil {
+			return err
+		}
+		return os.Symlink(destination, to)
+	}
+	if err := os.Link(from, to); err == nil || !d.Type().IsRegular() {
+		return err
+	}
+	f, err := os.Open(from) // not every file system has hard links
+	if err != nil {
+		return err
+	}
+	defer f.Close() //nolint:errcheck // only read
+	err = atomicfile.Write(to, func(w io.Writer) error {
+		_, err := io.Copy(w, f)
+		return err
+	})
+	_ = os.Chmod(to, info.Mode().Perm()) // nor permissions
+	return err
+}
