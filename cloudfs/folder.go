@@ -126,9 +126,18 @@ func (f *FS) list(ctx context.Context, name string) (entries []fs.DirEntry, size
 		return nil, 0, permanent{fs.ErrNotExist}
 	}
 	for _, child := range slices.Sorted(maps.Keys(found)) {
+		f.outdate(path.Join(name, child), found[child])
 		entries, size = append(entries, fs.FileInfoToDirEntry(found[child])), size+int64(len(child))+entryOverhead
 	}
 	return entries, size, nil
+}
+
+// outdate drops what is cached of an object if a listing disagrees, so that whoever sees a change can read it.
+func (f *FS) outdate(name string, listed *info) {
+	cached, _ := f.cache.lookUp(statKey(name))
+	if i, ok := cached.(*info); ok && (i.size != listed.size || !i.ModTime().Equal(listed.ModTime())) {
+		f.cache.forget(statKey(name))
+	}
 }
 
 // folder is an open folder.

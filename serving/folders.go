@@ -1,19 +1,23 @@
 package serving
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io/fs"
+	"path"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/runnel-ml/runnel/internal/modelfile"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
-// listVersions returns the folder of each version in files, which are at path.
-func listVersions(files fs.FS, path string) (map[int64]string, error) {
+// listVersions returns the folder of each version in files, which are at base.
+func listVersions(files fs.FS, base string) (map[int64]string, error) {
 	entries, err := fs.ReadDir(files, ".")
 	if err != nil {
-		return nil, fmt.Errorf("listing %s: %w", path, err)
+		return nil, fmt.Errorf("listing %s: %w", base, err)
 	}
 	folders := map[int64]string{}
 	for _, e := range entries {
@@ -33,22 +37,59 @@ func listVersions(files fs.FS, path string) (map[int64]string, error) {
 		if found, _ := fs.Glob(files, pattern+modelfile.BinaryName+"*"); len(found) > 0 { // the pattern is well formed
 			child, _, _ := strings.Cut(found[0], "/")
 			return nil, status.Errorf(status.NotFound, "%s has no version, which is a folder with a whole number as its "+
-				"name, but it has %s: rename %s, or serve %s/%[3]s", path, found[0], child, strings.TrimRight(path, "/"))
+				"name, but it has %s: rename %s, or serve %s/%[3]s", base, found[0], child, strings.TrimRight(base, "/"))
 		}
 	}
 	return folders, nil
 }
 
-// stamp returns a text that changes when the files in a folder do.
-func stamp(files fs.FS, folder string) string {
-	var text strings.Builder
-	_ = fs.WalkDir(files, folder, func(name string, e fs.DirEntry, err error) error { // an error leaves a file out
-		if err == nil && !e.IsDir() {
-			if info, err := e.Info(); err == nil {
-				fmt.Fprintln(&text, name, info.Size(), info.ModTime().UnixNano())
+// stamp describes the files that a version is loaded from. Its digest changes when they do, and not with other files in
+// the folder, since loading a version again resets its variables.
+type stamp struct {
+	digest [sha256.Size]byte
+	newest time.Time
+}
+
+// loadedFrom lists the files and folders of a SavedModel that the server reads.
+var loadedFrom = []string{
+	modelfile.BinaryName, modelfile.TextName, path.Dir(modelfile.CheckpointPrefix), "assets", path.Dir(warmupFile),
+}
+
+// stampOf costs one listing of each folder. It fails if one of those does, which says nothing about the files.
+func stampOf(files fs.FS, folder string) (s stamp, err error) {
+	digest := sha256.New()
+	var add func(folder string, depth int) error
+	add = func(folder string, depth int) error {
+		entries, err := fs.ReadDir(files, folder)
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			name := path.Join(folder, e.Name())
+			if depth == 0 && !slices.Contains(loadedFrom, e.Name()) {
+				continue
+			}
+			info, err := e.Info()
+			link := e.Type()&fs.ModeSymlink != 0
+			if link {
+				info, err = fs.Stat(files, name)
+			}
+			switch {
+			case err != nil: // it has just gone, or is a link to nothing
+			case !info.IsDir():
+				_, _ = fmt.Fprintf(digest, "%q %d %d\n", name, info.Size(), info.ModTime().UnixNano()) // it cannot fail
+				if info.ModTime().After(s.newest) {
+					s.newest = info.ModTime()
+				}
+			case depth == 0 || !link: // links further down might go round
+				if err := add(name, depth+1); err != nil {
+					return err
+				}
 			}
 		}
 		return nil
-	})
-	return text.String()
+	}
+	err = add(folder, 0)
+	digest.Sum(s.digest[:0])
+	return s, err
 }

@@ -51,10 +51,10 @@ type state struct {
 	err   error
 }
 
-// failure is the history of a version that does not load.
+// failure is the history of a version whose files do not load.
 type failure struct {
 	err      error
-	stamp    string
+	stamp    stamp
 	attempts int
 	last     time.Time
 }
@@ -122,7 +122,7 @@ func (m *model) update(ctx context.Context) error {
 	m.updating.Lock()
 	defer m.updating.Unlock()
 	defer m.settle()
-	next, err := m.prepare(ctx, m.routes.Load().config)
+	next, err := m.prepare(ctx, m.routes.Load().config, true)
 	if err == nil && ctx.Err() == nil && next.latest != nil { // the last version is never dropped for nothing
 		m.routes.Store(next)
 	}
@@ -130,8 +130,9 @@ func (m *model) update(ctx context.Context) error {
 }
 
 // prepare loads the versions that config asks for, and returns routes to them. A version that fails is passed over, so
-// the one below it stays; that is an error only if there is no other.
-func (m *model) prepare(ctx context.Context, config Model) (next *routes, err error) {
+// the one below it stays; that is an error only if there is no other. A poll also passes over a version that is still
+// being copied, and loads one again whose files have changed.
+func (m *model) prepare(ctx context.Context, config Model, polling bool) (next *routes, err error) {
 	defer status.Catch(&err)
 	folders, err := listVersions(m.files, m.path)
 	if err != nil {
@@ -148,8 +149,9 @@ func (m *model) prepare(ctx context.Context, config Model) (next *routes, err er
 	var firstErr error
 	for _, number := range slices.Backward(wanted) {
 		v := current.versions[number]
-		if v == nil {
-			if v, err = m.tryLoad(ctx, number, folders[number]); err != nil {
+		if v == nil || polling && m.dueForCheck(v) {
+			fresh, err := m.tryLoad(ctx, number, folders[number], v, polling)
+			if v = cmp.Or(fresh, v); v == nil {
 				firstErr = cmp.Or(firstErr, err)
 				continue
 			}
@@ -168,19 +170,63 @@ func (m *model) prepare(ctx context.Context, config Model) (next *routes, err er
 	return next, nil
 }
 
-// tryLoad loads a version, unless it has failed before and neither changed nor is due for a retry.
-func (m *model) tryLoad(ctx context.Context, number int64, folder string) (*version, error) {
-	options, f, now := &m.server.options, m.failures[number], stamp(m.files, folder)
-	if f == nil || f.stamp != now {
-		f = &failure{stamp: now}
+// dueForCheck reports whether a poll should look at the files of a loaded version. The longer they have stayed the
+// same, the fewer polls do, down to every tenth.
+func (m *model) dueForCheck(v *version) bool {
+	return time.Since(v.checked) >= min(time.Since(v.changed)/8, 10*m.server.options.PollInterval)
+}
+
+// quietTime is the longest that a poll wants a version's files to have stayed the same before it loads them.
+const quietTime = time.Second
+
+// quiet reports whether a folder's files stay as a stamp says until they are no longer new.
+func (m *model) quiet(ctx context.Context, folder string, s stamp) bool {
+	quiet := min(quietTime, m.server.options.PollInterval)
+	wait := min(quiet, quiet-time.Since(s.newest))
+	if quiet <= 0 || wait <= 0 {
+		return true
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(wait):
+		return m.unchanged(folder, s)
+	}
+}
+
+func (m *model) unchanged(folder string, s stamp) bool {
+	now, _ := stampOf(m.files, folder) // a failure shows in the digest
+	return now.digest == s.digest
+}
+
+// tryLoad loads a version, unless its files are those of the one that serves, or have failed before and are not due for
+// a retry. It gives neither a version nor an error if there is nothing to load, or nothing yet.
+func (m *model) tryLoad(ctx context.Context, number int64, folder string, serving *version, polling bool) (*version, error) {
+	files, err := stampOf(m.files, folder)
+	options, f := &m.server.options, m.failures[number]
+	if serving != nil {
+		if serving.checked = time.Now(); err != nil || files.digest == serving.stamp.digest {
+			return nil, err
+		}
+	}
+	if f == nil || f.stamp.digest != files.digest {
+		if f = (&failure{stamp: files}); serving != nil {
+			serving.changed = time.Now()
+		}
 	} else if f.attempts > options.LoadRetries || time.Since(f.last) < options.RetryInterval {
 		return nil, f.err
+	}
+	if polling && !m.quiet(ctx, folder, files) {
+		return nil, nil
 	}
 	m.setState(number, state{stage: servingpb.ModelVersionStatus_LOADING})
 	start := time.Now()
 	v, err := m.load(ctx, number, folder)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
+	}
+	if err == nil && polling && !m.unchanged(folder, files) {
+		err = status.Errorf(status.Aborted, "version %d of %s changed while it was loaded", number, m.path)
 	}
 	m.server.metrics.loads.WithLabelValues(m.name, status.CodeOf(err).String()).Inc()
 	if err != nil {
@@ -191,7 +237,11 @@ func (m *model) tryLoad(ctx context.Context, number int64, folder string) (*vers
 		return nil, err
 	}
 	delete(m.failures, number)
-	m.log.Info("loaded", "version", number, "took", time.Since(start).Round(time.Millisecond))
+	v.stamp, v.changed, v.checked = files, start, start
+	if serving != nil {
+		freeMemorySoon()
+	}
+	m.log.Info("loaded", "version", number, "again", serving != nil, "took", time.Since(start).Round(time.Millisecond))
 	return v, nil
 }
 
@@ -206,10 +256,13 @@ func (m *model) checkLabels(next *routes) error {
 	return nil
 }
 
+// setState leaves a version available while it serves, whatever becomes of loading it again.
 func (m *model) setState(number int64, s state) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.states[number] = s
+	if m.routes.Load().versions[number] == nil {
+		m.states[number] = s
+	}
 }
 
 // settle makes the states agree with the routes.

@@ -159,7 +159,8 @@ func TestPollsAndRetriesWhileOthersServe(t *testing.T) {
 	}
 }
 
-func TestWarmup(t *testing.T) {
+// warmupRecord returns a request that adds one to the counter, as a TFRecord.
+func warmupRecord(t *testing.T) string {
 	request := predictRequest(t, "another name", "add", runnel.Scalar[float32](1))
 	data, err := proto.Marshal(&pb.PredictionLog{
 		LogType: &pb.PredictionLog_PredictLog_{PredictLog: &pb.PredictionLog_PredictLog{Request: request}},
@@ -169,7 +170,11 @@ func TestWarmup(t *testing.T) {
 	}
 	record := binary.LittleEndian.AppendUint64(nil, uint64(len(data)))
 	record = binary.LittleEndian.AppendUint32(record, checksum(record))
-	one := string(binary.LittleEndian.AppendUint32(append(record, data...), checksum(data)))
+	return string(binary.LittleEndian.AppendUint32(append(record, data...), checksum(data)))
+}
+
+func TestWarmup(t *testing.T) {
+	one := warmupRecord(t)
 	for _, c := range []struct {
 		file         string
 		skip         bool

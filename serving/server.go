@@ -7,8 +7,8 @@
 //	server.RegisterGRPC(grpcServer)
 //
 // Each numbered folder under a model's path is a version. The path is polled, and a new version takes over once it is
-// loaded and warm, without a failed request. Listeners, TLS and time limits for slow clients belong to the servers
-// that these are added to; the command "runnel serve" has them all.
+// loaded and warm, without a failed request. So does a version whose files have changed. Listeners, TLS and time limits
+// for slow clients belong to the servers that these are added to; the command "runnel serve" has them all.
 package serving
 
 import (
@@ -144,7 +144,7 @@ func (s *Server) SetModels(ctx context.Context, configs ...Model) error {
 		m.updating.Lock()
 		defer m.updating.Unlock()
 		defer m.settle()
-		next, err := m.prepare(ctx, config.clone())
+		next, err := m.prepare(ctx, config.clone(), false)
 		if err = cmp.Or(err, ctx.Err()); err == nil {
 			err = m.checkLabels(next)
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/batch"
@@ -29,6 +30,10 @@ type version struct {
 	number      int64
 	signatures  map[string]*signature // the default one also under ""
 	definitions map[string]*tfpb.SignatureDef
+
+	// These are guarded by its model's updating.
+	stamp            stamp
+	changed, checked time.Time // when its files were last seen to change, and last looked at
 
 	// Each version has its own limits, so that a slow model cannot hold up a fast one.
 	running chan struct{}
