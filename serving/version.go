@@ -58,7 +58,11 @@ func (m *model) load(ctx context.Context, number int64, folder string) (v *versi
 	}()
 	defer status.Catch(&err)
 	options := &m.server.options
-	files, err := fs.Sub(m.files, folder)
+	sub, err := fs.Sub(m.files, folder)
+	if err != nil {
+		return nil, err
+	}
+	files, err := modelfile.Open(sub)
 	if err != nil {
 		return nil, err
 	}
