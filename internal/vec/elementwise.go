@@ -89,7 +89,7 @@ func Sqrt(dst, x []float32) { active.sqrt.run(dst, x) }
 // Rsqrt sets dst[i] to 1/sqrt(x[i]), within 1 ULP.
 func Rsqrt(dst, x []float32) { active.rsqrt.run(dst, x) }
 
-// Exp sets dst[i] to exp(x[i]), within 3 ULP. A result below 2e-38 may be flushed to zero.
+// Exp sets dst[i] to exp(x[i]), within 3 ULP. A subnormal result may be flushed to zero.
 func Exp(dst, x []float32) { active.exp.run(dst, x) }
 
 // Log sets dst[i] to the natural logarithm of x[i], within 2 ULP.
@@ -101,7 +101,7 @@ func Expm1(dst, x []float32) { active.expm1.run(dst, x) }
 // Log1p sets dst[i] to the natural logarithm of 1+x[i], within 3 ULP.
 func Log1p(dst, x []float32) { active.log1p.run(dst, x) }
 
-// Softplus sets dst[i] to log(1+exp(x[i])), within 5 ULP. A result below 2e-38 may be flushed to zero.
+// Softplus sets dst[i] to log(1+exp(x[i])), within 5 ULP. A subnormal result may be flushed to zero.
 func Softplus(dst, x []float32) { active.softplus.run(dst, x) }
 
 // Sin sets dst[i] to sin(x[i]), within 3 ULP.
@@ -130,7 +130,7 @@ func periodic(fast, exact unary, dst, x []float32) {
 // Erf sets dst[i] to erf(x[i]), within 8 ULP.
 func Erf(dst, x []float32) { active.erf.run(dst, x) }
 
-// Erfc sets dst[i] to 1-erf(x[i]), within 10 ULP. A result below 2e-38 may be flushed to zero.
+// Erfc sets dst[i] to 1-erf(x[i]), within 10 ULP. A subnormal result may be flushed to zero.
 func Erfc(dst, x []float32) { active.erfc.run(dst, x) }
 
 // Tanh sets dst[i] to tanh(x[i]), within 10 ULP.

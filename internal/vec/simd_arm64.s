@@ -2170,15 +2170,17 @@ TEXT ·expNEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x3c87d41b3c87d41b, $0x3c87d41b3c87d41b, V1
 	VMOVQ $0xc2af0000c2af0000, $0xc2af0000c2af0000, V2
 	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V3
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V4
-	VMOVQ $0xbf317218bf317218, $0xbf317218bf317218, V5
-	VMOVQ $0x3102e3083102e308, $0x3102e3083102e308, V6
-	VMOVQ $0x3dab9d343dab9d34, $0x3dab9d343dab9d34, V7
-	VMOVQ $0x3eaaad353eaaad35, $0x3eaaad353eaaad35, V8
-	VMOVQ $0x3f7ffee33f7ffee3, $0x3f7ffee33f7ffee3, V9
-	VMOVQ $0x3ffffffb3ffffffb, $0x3ffffffb3ffffffb, V10
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V11
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V12
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V4
+	VMOVQ $0x0040000000400000, $0x0040000000400000, V5
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V6
+	VMOVQ $0xbf317218bf317218, $0xbf317218bf317218, V7
+	VMOVQ $0x3102e3083102e308, $0x3102e3083102e308, V8
+	VMOVQ $0x3dab9d343dab9d34, $0x3dab9d343dab9d34, V9
+	VMOVQ $0x3eaaad353eaaad35, $0x3eaaad353eaaad35, V10
+	VMOVQ $0x3f7ffee33f7ffee3, $0x3f7ffee33f7ffee3, V11
+	VMOVQ $0x3ffffffb3ffffffb, $0x3ffffffb3ffffffb, V12
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V13
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V14
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD dst_len+8(FP), R2
@@ -2190,87 +2192,103 @@ TEXT ·expNEON(SB), NOSPLIT, $0-48
 
 loop129:
 	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F13, F14)
-	FLDPQ 32(R5), (F15, F16)
-	WORD $0x4e2df44d // fmax v13.4s, v2.4s, v13.4s
-	WORD $0x4e2ef44e // fmax v14.4s, v2.4s, v14.4s
+	FLDPQ (R5), (F15, F16)
+	FLDPQ 32(R5), (F17, F18)
 	WORD $0x4e2ff44f // fmax v15.4s, v2.4s, v15.4s
 	WORD $0x4e30f450 // fmax v16.4s, v2.4s, v16.4s
-	WORD $0x4eadf46d // fmin v13.4s, v3.4s, v13.4s
-	WORD $0x4eaef46e // fmin v14.4s, v3.4s, v14.4s
+	WORD $0x4e31f451 // fmax v17.4s, v2.4s, v17.4s
+	WORD $0x4e32f452 // fmax v18.4s, v2.4s, v18.4s
 	WORD $0x4eaff46f // fmin v15.4s, v3.4s, v15.4s
 	WORD $0x4eb0f470 // fmin v16.4s, v3.4s, v16.4s
-	VMOV V0.B16, V17.B16
-	VMOV V0.B16, V18.B16
-	VMOV V0.B16, V19.B16
-	VMOV V0.B16, V20.B16
-	WORD $0x4e24cdb1 // fmla v17.4s, v13.4s, v4.4s
-	WORD $0x4e24cdd2 // fmla v18.4s, v14.4s, v4.4s
-	WORD $0x4e24cdf3 // fmla v19.4s, v15.4s, v4.4s
-	WORD $0x4e24ce14 // fmla v20.4s, v16.4s, v4.4s
-	WORD $0x4f375635 // shl v21.4s, v17.4s, #23
-	WORD $0x4f375656 // shl v22.4s, v18.4s, #23
-	WORD $0x4f375677 // shl v23.4s, v19.4s, #23
-	WORD $0x4f375698 // shl v24.4s, v20.4s, #23
-	WORD $0x4ea0d631 // fsub v17.4s, v17.4s, v0.4s
-	WORD $0x4ea0d652 // fsub v18.4s, v18.4s, v0.4s
-	WORD $0x4ea0d673 // fsub v19.4s, v19.4s, v0.4s
-	WORD $0x4ea0d694 // fsub v20.4s, v20.4s, v0.4s
-	WORD $0x4e25ce2d // fmla v13.4s, v17.4s, v5.4s
-	WORD $0x4e25ce4e // fmla v14.4s, v18.4s, v5.4s
-	WORD $0x4e25ce6f // fmla v15.4s, v19.4s, v5.4s
-	WORD $0x4e25ce90 // fmla v16.4s, v20.4s, v5.4s
-	WORD $0x4e26ce2d // fmla v13.4s, v17.4s, v6.4s
-	WORD $0x4e26ce4e // fmla v14.4s, v18.4s, v6.4s
-	WORD $0x4e26ce6f // fmla v15.4s, v19.4s, v6.4s
-	WORD $0x4e26ce90 // fmla v16.4s, v20.4s, v6.4s
-	VMOV V7.B16, V17.B16
-	WORD $0x4e2dcc31 // fmla v17.4s, v1.4s, v13.4s
-	VMOV V7.B16, V18.B16
-	WORD $0x4e2ecc32 // fmla v18.4s, v1.4s, v14.4s
-	VMOV V7.B16, V19.B16
-	WORD $0x4e2fcc33 // fmla v19.4s, v1.4s, v15.4s
-	VMOV V7.B16, V20.B16
-	WORD $0x4e30cc34 // fmla v20.4s, v1.4s, v16.4s
-	VMOV V8.B16, V25.B16
-	WORD $0x4e2dce39 // fmla v25.4s, v17.4s, v13.4s
-	VMOV V8.B16, V17.B16
-	WORD $0x4e2ece51 // fmla v17.4s, v18.4s, v14.4s
-	VMOV V8.B16, V18.B16
-	WORD $0x4e2fce72 // fmla v18.4s, v19.4s, v15.4s
-	VMOV V8.B16, V19.B16
-	WORD $0x4e30ce93 // fmla v19.4s, v20.4s, v16.4s
-	VMOV V9.B16, V20.B16
-	WORD $0x4e2dcf34 // fmla v20.4s, v25.4s, v13.4s
+	WORD $0x4eb1f471 // fmin v17.4s, v3.4s, v17.4s
+	WORD $0x4eb2f472 // fmin v18.4s, v3.4s, v18.4s
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e205a73 // mvn v19.16b, v19.16b
+	WORD $0x6eb0e494 // fcmgt v20.4s, v4.4s, v16.4s
+	WORD $0x6e205a94 // mvn v20.16b, v20.16b
+	WORD $0x6eb1e495 // fcmgt v21.4s, v4.4s, v17.4s
+	WORD $0x6e205ab5 // mvn v21.16b, v21.16b
+	WORD $0x6eb2e496 // fcmgt v22.4s, v4.4s, v18.4s
+	WORD $0x6e205ad6 // mvn v22.16b, v22.16b
+	WORD $0x4e251e73 // and v19.16b, v19.16b, v5.16b
+	WORD $0x4e251e94 // and v20.16b, v20.16b, v5.16b
+	WORD $0x4e251eb5 // and v21.16b, v21.16b, v5.16b
+	WORD $0x4e251ed6 // and v22.16b, v22.16b, v5.16b
+	VMOV V0.B16, V23.B16
+	VMOV V0.B16, V24.B16
+	VMOV V0.B16, V25.B16
+	VMOV V0.B16, V26.B16
+	WORD $0x4e26cdf7 // fmla v23.4s, v15.4s, v6.4s
+	WORD $0x4e26ce18 // fmla v24.4s, v16.4s, v6.4s
+	WORD $0x4e26ce39 // fmla v25.4s, v17.4s, v6.4s
+	WORD $0x4e26ce5a // fmla v26.4s, v18.4s, v6.4s
+	WORD $0x4f3756fb // shl v27.4s, v23.4s, #23
+	WORD $0x4f37571c // shl v28.4s, v24.4s, #23
+	WORD $0x4f37573d // shl v29.4s, v25.4s, #23
+	WORD $0x4f37575e // shl v30.4s, v26.4s, #23
+	WORD $0x4ea0d6f7 // fsub v23.4s, v23.4s, v0.4s
+	WORD $0x4ea0d718 // fsub v24.4s, v24.4s, v0.4s
+	WORD $0x4ea0d739 // fsub v25.4s, v25.4s, v0.4s
+	WORD $0x4ea0d75a // fsub v26.4s, v26.4s, v0.4s
+	WORD $0x4e27ceef // fmla v15.4s, v23.4s, v7.4s
+	WORD $0x4e27cf10 // fmla v16.4s, v24.4s, v7.4s
+	WORD $0x4e27cf31 // fmla v17.4s, v25.4s, v7.4s
+	WORD $0x4e27cf52 // fmla v18.4s, v26.4s, v7.4s
+	WORD $0x4e28ceef // fmla v15.4s, v23.4s, v8.4s
+	WORD $0x4e28cf10 // fmla v16.4s, v24.4s, v8.4s
+	WORD $0x4e28cf31 // fmla v17.4s, v25.4s, v8.4s
+	WORD $0x4e28cf52 // fmla v18.4s, v26.4s, v8.4s
+	VMOV V9.B16, V23.B16
+	WORD $0x4e2fcc37 // fmla v23.4s, v1.4s, v15.4s
+	VMOV V9.B16, V24.B16
+	WORD $0x4e30cc38 // fmla v24.4s, v1.4s, v16.4s
 	VMOV V9.B16, V25.B16
-	WORD $0x4e2ece39 // fmla v25.4s, v17.4s, v14.4s
-	VMOV V9.B16, V17.B16
-	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
-	VMOV V9.B16, V18.B16
-	WORD $0x4e30ce72 // fmla v18.4s, v19.4s, v16.4s
-	VMOV V10.B16, V19.B16
-	WORD $0x4e2dce93 // fmla v19.4s, v20.4s, v13.4s
-	VMOV V10.B16, V20.B16
-	WORD $0x4e2ecf34 // fmla v20.4s, v25.4s, v14.4s
+	WORD $0x4e31cc39 // fmla v25.4s, v1.4s, v17.4s
+	VMOV V9.B16, V26.B16
+	WORD $0x4e32cc3a // fmla v26.4s, v1.4s, v18.4s
+	VMOV V10.B16, V31.B16
+	WORD $0x4e2fceff // fmla v31.4s, v23.4s, v15.4s
+	VMOV V10.B16, V23.B16
+	WORD $0x4e30cf17 // fmla v23.4s, v24.4s, v16.4s
+	VMOV V10.B16, V24.B16
+	WORD $0x4e31cf38 // fmla v24.4s, v25.4s, v17.4s
 	VMOV V10.B16, V25.B16
-	WORD $0x4e2fce39 // fmla v25.4s, v17.4s, v15.4s
-	VMOV V10.B16, V17.B16
-	WORD $0x4e30ce51 // fmla v17.4s, v18.4s, v16.4s
-	VMOV V11.B16, V18.B16
-	WORD $0x4e2dce72 // fmla v18.4s, v19.4s, v13.4s
-	VMOV V11.B16, V13.B16
-	WORD $0x4e2ece8d // fmla v13.4s, v20.4s, v14.4s
-	VMOV V11.B16, V14.B16
-	WORD $0x4e2fcf2e // fmla v14.4s, v25.4s, v15.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e30ce2f // fmla v15.4s, v17.4s, v16.4s
-	WORD $0x6e35de50 // fmul v16.4s, v18.4s, v21.4s
-	WORD $0x6e36ddad // fmul v13.4s, v13.4s, v22.4s
-	WORD $0x6e37ddce // fmul v14.4s, v14.4s, v23.4s
-	WORD $0x6e38ddef // fmul v15.4s, v15.4s, v24.4s
+	WORD $0x4e32cf59 // fmla v25.4s, v26.4s, v18.4s
+	VMOV V11.B16, V26.B16
+	WORD $0x4e2fcffa // fmla v26.4s, v31.4s, v15.4s
+	VMOV V11.B16, V31.B16
+	WORD $0x4e30ceff // fmla v31.4s, v23.4s, v16.4s
+	VMOV V11.B16, V23.B16
+	WORD $0x4e31cf17 // fmla v23.4s, v24.4s, v17.4s
+	VMOV V11.B16, V24.B16
+	WORD $0x4e32cf38 // fmla v24.4s, v25.4s, v18.4s
+	VMOV V12.B16, V25.B16
+	WORD $0x4e2fcf59 // fmla v25.4s, v26.4s, v15.4s
+	VMOV V12.B16, V26.B16
+	WORD $0x4e30cffa // fmla v26.4s, v31.4s, v16.4s
+	VMOV V12.B16, V31.B16
+	WORD $0x4e31ceff // fmla v31.4s, v23.4s, v17.4s
+	VMOV V12.B16, V23.B16
+	WORD $0x4e32cf17 // fmla v23.4s, v24.4s, v18.4s
+	VMOV V13.B16, V24.B16
+	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
+	VMOV V13.B16, V15.B16
+	WORD $0x4e30cf4f // fmla v15.4s, v26.4s, v16.4s
+	VMOV V13.B16, V16.B16
+	WORD $0x4e31cff0 // fmla v16.4s, v31.4s, v17.4s
+	VMOV V13.B16, V17.B16
+	WORD $0x4e32cef1 // fmla v17.4s, v23.4s, v18.4s
+	WORD $0x4e33f772 // fmax v18.4s, v27.4s, v19.4s
+	WORD $0x4e34f793 // fmax v19.4s, v28.4s, v20.4s
+	WORD $0x4e35f7b4 // fmax v20.4s, v29.4s, v21.4s
+	WORD $0x4e36f7d5 // fmax v21.4s, v30.4s, v22.4s
+	WORD $0x6e32df12 // fmul v18.4s, v24.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
 	ADD R3<<2, R0, R5
-	FSTPQ (F16, F13), (R5)
-	FSTPQ (F14, F15), 32(R5)
+	FSTPQ (F18, F15), (R5)
+	FSTPQ (F16, F17), 32(R5)
 	ADD $16, R3
 	CMP R4, R3
 	BLE loop129
@@ -2282,28 +2300,32 @@ end130:
 
 loop131:
 	ADD R3<<2, R1, R5
-	FMOVQ (R5), F13
-	WORD $0x4e2df44d // fmax v13.4s, v2.4s, v13.4s
-	WORD $0x4eadf46d // fmin v13.4s, v3.4s, v13.4s
-	VMOV V0.B16, V14.B16
-	WORD $0x4e24cdae // fmla v14.4s, v13.4s, v4.4s
-	WORD $0x4f3755cf // shl v15.4s, v14.4s, #23
-	WORD $0x4ea0d5ce // fsub v14.4s, v14.4s, v0.4s
-	WORD $0x4e25cdcd // fmla v13.4s, v14.4s, v5.4s
-	WORD $0x4e26cdcd // fmla v13.4s, v14.4s, v6.4s
-	VMOV V7.B16, V14.B16
-	WORD $0x4e2dcc2e // fmla v14.4s, v1.4s, v13.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e2dcdd0 // fmla v16.4s, v14.4s, v13.4s
-	VMOV V9.B16, V14.B16
-	WORD $0x4e2dce0e // fmla v14.4s, v16.4s, v13.4s
-	VMOV V10.B16, V16.B16
-	WORD $0x4e2dcdd0 // fmla v16.4s, v14.4s, v13.4s
-	VMOV V11.B16, V14.B16
-	WORD $0x4e2dce0e // fmla v14.4s, v16.4s, v13.4s
-	WORD $0x6e2fddcd // fmul v13.4s, v14.4s, v15.4s
+	FMOVQ (R5), F15
+	WORD $0x4e2ff44f // fmax v15.4s, v2.4s, v15.4s
+	WORD $0x4eaff46f // fmin v15.4s, v3.4s, v15.4s
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e205a10 // mvn v16.16b, v16.16b
+	WORD $0x4e251e10 // and v16.16b, v16.16b, v5.16b
+	VMOV V0.B16, V17.B16
+	WORD $0x4e26cdf1 // fmla v17.4s, v15.4s, v6.4s
+	WORD $0x4f375632 // shl v18.4s, v17.4s, #23
+	WORD $0x4ea0d631 // fsub v17.4s, v17.4s, v0.4s
+	WORD $0x4e27ce2f // fmla v15.4s, v17.4s, v7.4s
+	WORD $0x4e28ce2f // fmla v15.4s, v17.4s, v8.4s
+	VMOV V9.B16, V17.B16
+	WORD $0x4e2fcc31 // fmla v17.4s, v1.4s, v15.4s
+	VMOV V10.B16, V19.B16
+	WORD $0x4e2fce33 // fmla v19.4s, v17.4s, v15.4s
+	VMOV V11.B16, V17.B16
+	WORD $0x4e2fce71 // fmla v17.4s, v19.4s, v15.4s
+	VMOV V12.B16, V19.B16
+	WORD $0x4e2fce33 // fmla v19.4s, v17.4s, v15.4s
+	VMOV V13.B16, V17.B16
+	WORD $0x4e2fce71 // fmla v17.4s, v19.4s, v15.4s
+	WORD $0x4e30f64f // fmax v15.4s, v18.4s, v16.4s
+	WORD $0x6e2fde2f // fmul v15.4s, v17.4s, v15.4s
 	ADD R3<<2, R0, R5
-	FMOVQ F13, (R5)
+	FMOVQ F15, (R5)
 	ADD $4, R3
 	CMP R4, R3
 	BLE loop131
@@ -2311,8 +2333,8 @@ loop131:
 end132:
 	SUBS R3, R2
 	BEQ done133
-	VDUP R2, V13.S4
-	WORD $0x4eac35ac // cmgt v12.4s, v13.4s, v12.4s
+	VDUP R2, V15.S4
+	WORD $0x4eae35ee // cmgt v14.4s, v15.4s, v14.4s
 	ADD $-1, R2, R2
 	LSL $2, R2
 	MOVD $4, R4
@@ -2322,28 +2344,32 @@ end132:
 	CMP R5, R2
 	CSEL LT, R2, R5, R5
 	ADD R3<<2, R1, R1
-	FMOVS (R1), F13
+	FMOVS (R1), F15
 	ADD R4<<0, R1, R6
-	VLD1 (R6), V13.S[1]
+	VLD1 (R6), V15.S[1]
 	ADD R5<<0, R1, R6
-	VLD1 (R6), V13.S[2]
+	VLD1 (R6), V15.S[2]
 	ADD R2<<0, R1, R1
-	VLD1 (R1), V13.S[3]
-	WORD $0x4e2c1dac // and v12.16b, v13.16b, v12.16b
-	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
+	VLD1 (R1), V15.S[3]
+	WORD $0x4e2e1dee // and v14.16b, v15.16b, v14.16b
+	WORD $0x4e2ef442 // fmax v2.4s, v2.4s, v14.4s
 	WORD $0x4ea2f462 // fmin v2.4s, v3.4s, v2.4s
-	VMOV V0.B16, V3.B16
-	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	WORD $0x4f375464 // shl v4.4s, v3.4s, #23
-	WORD $0x4ea0d460 // fsub v0.4s, v3.4s, v0.4s
-	WORD $0x4e25cc02 // fmla v2.4s, v0.4s, v5.4s
-	WORD $0x4e26cc02 // fmla v2.4s, v0.4s, v6.4s
-	WORD $0x4e22cc27 // fmla v7.4s, v1.4s, v2.4s
-	WORD $0x4e22cce8 // fmla v8.4s, v7.4s, v2.4s
-	WORD $0x4e22cd09 // fmla v9.4s, v8.4s, v2.4s
+	WORD $0x6ea2e483 // fcmgt v3.4s, v4.4s, v2.4s
+	WORD $0x6e205863 // mvn v3.16b, v3.16b
+	WORD $0x4e251c63 // and v3.16b, v3.16b, v5.16b
+	VMOV V0.B16, V4.B16
+	WORD $0x4e26cc44 // fmla v4.4s, v2.4s, v6.4s
+	WORD $0x4f375485 // shl v5.4s, v4.4s, #23
+	WORD $0x4ea0d480 // fsub v0.4s, v4.4s, v0.4s
+	WORD $0x4e27cc02 // fmla v2.4s, v0.4s, v7.4s
+	WORD $0x4e28cc02 // fmla v2.4s, v0.4s, v8.4s
+	WORD $0x4e22cc29 // fmla v9.4s, v1.4s, v2.4s
 	WORD $0x4e22cd2a // fmla v10.4s, v9.4s, v2.4s
 	WORD $0x4e22cd4b // fmla v11.4s, v10.4s, v2.4s
-	WORD $0x6e24dd60 // fmul v0.4s, v11.4s, v4.4s
+	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
+	WORD $0x4e22cd8d // fmla v13.4s, v12.4s, v2.4s
+	WORD $0x4e23f4a0 // fmax v0.4s, v5.4s, v3.4s
+	WORD $0x6e20dda0 // fmul v0.4s, v13.4s, v0.4s
 	ADD R3<<2, R0, R0
 	ADD R2<<0, R0, R1
 	VST1 V0.S[3], (R1)
@@ -3029,24 +3055,24 @@ TEXT ·softplusNEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V4
 	VMOVQ $0xc2af0000c2af0000, $0xc2af0000c2af0000, V5
 	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V6
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V7
-	VMOVQ $0xbf317218bf317218, $0xbf317218bf317218, V8
-	VMOVQ $0x3102e3083102e308, $0x3102e3083102e308, V9
-	VMOVQ $0x3c87d41b3c87d41b, $0x3c87d41b3c87d41b, V10
-	VMOVQ $0x3dab9d343dab9d34, $0x3dab9d343dab9d34, V11
-	VMOVQ $0x3eaaad353eaaad35, $0x3eaaad353eaaad35, V12
-	VMOVQ $0x3f7ffee33f7ffee3, $0x3f7ffee33f7ffee3, V13
-	VMOVQ $0x3ffffffb3ffffffb, $0x3ffffffb3ffffffb, V14
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V15
-	VMOVQ $0x0080000000800000, $0x0080000000800000, V16
-	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V17
-	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V18
-	VMOVQ $0x41b8000041b80000, $0x41b8000041b80000, V19
-	VMOVQ $0x3db2d7a53db2d7a5, $0x3db2d7a53db2d7a5, V20
-	VMOVQ $0xbe1280adbe1280ad, $0xbe1280adbe1280ad, V21
-	VMOVQ $0x3e18c3c73e18c3c7, $0x3e18c3c73e18c3c7, V22
-	VMOVQ $0xbe29aed9be29aed9, $0xbe29aed9be29aed9, V23
-	VMOVQ $0x3e4c694c3e4c694c, $0x3e4c694c3e4c694c, V24
+	VMOVQ $0xc2aeac4fc2aeac4f, $0xc2aeac4fc2aeac4f, V7
+	VMOVQ $0x0040000000400000, $0x0040000000400000, V8
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V9
+	VMOVQ $0xbf317218bf317218, $0xbf317218bf317218, V10
+	VMOVQ $0x3102e3083102e308, $0x3102e3083102e308, V11
+	VMOVQ $0x3c87d41b3c87d41b, $0x3c87d41b3c87d41b, V12
+	VMOVQ $0x3dab9d343dab9d34, $0x3dab9d343dab9d34, V13
+	VMOVQ $0x3eaaad353eaaad35, $0x3eaaad353eaaad35, V14
+	VMOVQ $0x3f7ffee33f7ffee3, $0x3f7ffee33f7ffee3, V15
+	VMOVQ $0x3ffffffb3ffffffb, $0x3ffffffb3ffffffb, V16
+	VMOVQ $0x4000000040000000, $0x4000000040000000, V17
+	VMOVQ $0x0080000000800000, $0x0080000000800000, V18
+	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V19
+	VMOVQ $0x3f3504f33f3504f3, $0x3f3504f33f3504f3, V20
+	VMOVQ $0x41b8000041b80000, $0x41b8000041b80000, V21
+	VMOVQ $0x3db2d7a53db2d7a5, $0x3db2d7a53db2d7a5, V22
+	VMOVQ $0xbe1280adbe1280ad, $0xbe1280adbe1280ad, V23
+	VMOVQ $0x3e18c3c73e18c3c7, $0x3e18c3c73e18c3c7, V24
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD dst_len+8(FP), R2
@@ -3062,48 +3088,52 @@ loop149:
 	WORD $0x4ea41f3a // orr v26.16b, v25.16b, v4.16b
 	WORD $0x4e3af4ba // fmax v26.4s, v5.4s, v26.4s
 	WORD $0x4ebaf4da // fmin v26.4s, v6.4s, v26.4s
-	VMOV V2.B16, V27.B16
-	WORD $0x4e27cf5b // fmla v27.4s, v26.4s, v7.4s
-	WORD $0x4f37577c // shl v28.4s, v27.4s, #23
-	WORD $0x4ea2d77b // fsub v27.4s, v27.4s, v2.4s
-	WORD $0x4e28cf7a // fmla v26.4s, v27.4s, v8.4s
-	WORD $0x4e29cf7a // fmla v26.4s, v27.4s, v9.4s
-	VMOV V11.B16, V27.B16
-	WORD $0x4e3acd5b // fmla v27.4s, v10.4s, v26.4s
-	VMOV V12.B16, V29.B16
-	WORD $0x4e3acf7d // fmla v29.4s, v27.4s, v26.4s
-	VMOV V13.B16, V27.B16
-	WORD $0x4e3acfbb // fmla v27.4s, v29.4s, v26.4s
-	VMOV V14.B16, V29.B16
-	WORD $0x4e3acf7d // fmla v29.4s, v27.4s, v26.4s
-	VMOV V15.B16, V27.B16
-	WORD $0x4e3acfbb // fmla v27.4s, v29.4s, v26.4s
-	WORD $0x6e3cdf7a // fmul v26.4s, v27.4s, v28.4s
+	WORD $0x6ebae4fb // fcmgt v27.4s, v7.4s, v26.4s
+	WORD $0x6e205b7b // mvn v27.16b, v27.16b
+	WORD $0x4e281f7b // and v27.16b, v27.16b, v8.16b
+	VMOV V2.B16, V28.B16
+	WORD $0x4e29cf5c // fmla v28.4s, v26.4s, v9.4s
+	WORD $0x4f37579d // shl v29.4s, v28.4s, #23
+	WORD $0x4ea2d79c // fsub v28.4s, v28.4s, v2.4s
+	WORD $0x4e2acf9a // fmla v26.4s, v28.4s, v10.4s
+	WORD $0x4e2bcf9a // fmla v26.4s, v28.4s, v11.4s
+	VMOV V13.B16, V28.B16
+	WORD $0x4e3acd9c // fmla v28.4s, v12.4s, v26.4s
+	VMOV V14.B16, V30.B16
+	WORD $0x4e3acf9e // fmla v30.4s, v28.4s, v26.4s
+	VMOV V15.B16, V28.B16
+	WORD $0x4e3acfdc // fmla v28.4s, v30.4s, v26.4s
+	VMOV V16.B16, V30.B16
+	WORD $0x4e3acf9e // fmla v30.4s, v28.4s, v26.4s
+	VMOV V17.B16, V28.B16
+	WORD $0x4e3acfdc // fmla v28.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7ba // fmax v26.4s, v29.4s, v27.4s
+	WORD $0x6e3adf9a // fmul v26.4s, v28.4s, v26.4s
 	WORD $0x4e20d75b // fadd v27.4s, v26.4s, v0.4s
 	WORD $0x4ea0d77c // fsub v28.4s, v27.4s, v0.4s
 	WORD $0x4ebcd75a // fsub v26.4s, v26.4s, v28.4s
 	WORD $0x6e3bff5a // fdiv v26.4s, v26.4s, v27.4s
 	WORD $0x4e3ae75c // fcmeq v28.4s, v26.4s, v26.4s
 	WORD $0x4e3c1f5a // and v26.16b, v26.16b, v28.16b
-	WORD $0x6ebbe61c // fcmgt v28.4s, v16.4s, v27.4s
-	WORD $0x6e31df7d // fmul v29.4s, v27.4s, v17.4s
+	WORD $0x6ebbe65c // fcmgt v28.4s, v18.4s, v27.4s
+	WORD $0x6e33df7d // fmul v29.4s, v27.4s, v19.4s
 	VMOV V28.B16, V30.B16
 	WORD $0x6e7b1fbe // bsl v30.16b, v29.16b, v27.16b
-	WORD $0x6eb287dd // sub v29.4s, v30.4s, v18.4s
+	WORD $0x6eb487dd // sub v29.4s, v30.4s, v20.4s
 	WORD $0x4e231fbd // and v29.16b, v29.16b, v3.16b
 	WORD $0x6ebd87de // sub v30.4s, v30.4s, v29.4s
 	WORD $0x4ea0d7de // fsub v30.4s, v30.4s, v0.4s
 	WORD $0x4f2907bd // sshr v29.4s, v29.4s, #23
 	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x4e331f9c // and v28.16b, v28.16b, v19.16b
+	WORD $0x4e351f9c // and v28.16b, v28.16b, v21.16b
 	WORD $0x4ebcd7bc // fsub v28.4s, v29.4s, v28.4s
-	VMOV V21.B16, V29.B16
-	WORD $0x4e3ece9d // fmla v29.4s, v20.4s, v30.4s
-	VMOV V22.B16, V31.B16
-	WORD $0x4e3ecfbf // fmla v31.4s, v29.4s, v30.4s
 	VMOV V23.B16, V29.B16
-	WORD $0x4e3ecffd // fmla v29.4s, v31.4s, v30.4s
+	WORD $0x4e3ecedd // fmla v29.4s, v22.4s, v30.4s
 	VMOV V24.B16, V31.B16
+	WORD $0x4e3ecfbf // fmla v31.4s, v29.4s, v30.4s
+	VMOVQ $0xbe29aed9be29aed9, $0xbe29aed9be29aed9, V29
+	WORD $0x4e3ecffd // fmla v29.4s, v31.4s, v30.4s
+	VMOVQ $0x3e4c694c3e4c694c, $0x3e4c694c3e4c694c, V31
 	WORD $0x4e3ecfbf // fmla v31.4s, v29.4s, v30.4s
 	VMOVQ $0xbe80024cbe80024c, $0xbe80024cbe80024c, V29
 	WORD $0x4e3ecffd // fmla v29.4s, v31.4s, v30.4s
@@ -3158,42 +3188,48 @@ end150:
 	WORD $0x4ea41f24 // orr v4.16b, v25.16b, v4.16b
 	WORD $0x4e24f4a4 // fmax v4.4s, v5.4s, v4.4s
 	WORD $0x4ea4f4c4 // fmin v4.4s, v6.4s, v4.4s
-	VMOV V2.B16, V5.B16
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x4f3754a6 // shl v6.4s, v5.4s, #23
-	WORD $0x4ea2d4a2 // fsub v2.4s, v5.4s, v2.4s
-	WORD $0x4e28cc44 // fmla v4.4s, v2.4s, v8.4s
-	WORD $0x4e29cc44 // fmla v4.4s, v2.4s, v9.4s
-	WORD $0x4e24cd4b // fmla v11.4s, v10.4s, v4.4s
-	WORD $0x4e24cd6c // fmla v12.4s, v11.4s, v4.4s
+	WORD $0x6ea4e4e5 // fcmgt v5.4s, v7.4s, v4.4s
+	WORD $0x6e2058a5 // mvn v5.16b, v5.16b
+	WORD $0x4e281ca5 // and v5.16b, v5.16b, v8.16b
+	VMOV V2.B16, V6.B16
+	WORD $0x4e29cc86 // fmla v6.4s, v4.4s, v9.4s
+	WORD $0x4f3754c7 // shl v7.4s, v6.4s, #23
+	WORD $0x4ea2d4c2 // fsub v2.4s, v6.4s, v2.4s
+	WORD $0x4e2acc44 // fmla v4.4s, v2.4s, v10.4s
+	WORD $0x4e2bcc44 // fmla v4.4s, v2.4s, v11.4s
 	WORD $0x4e24cd8d // fmla v13.4s, v12.4s, v4.4s
 	WORD $0x4e24cdae // fmla v14.4s, v13.4s, v4.4s
 	WORD $0x4e24cdcf // fmla v15.4s, v14.4s, v4.4s
-	WORD $0x6e26dde2 // fmul v2.4s, v15.4s, v6.4s
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4e24ce11 // fmla v17.4s, v16.4s, v4.4s
+	WORD $0x4e25f4e2 // fmax v2.4s, v7.4s, v5.4s
+	WORD $0x6e22de22 // fmul v2.4s, v17.4s, v2.4s
 	WORD $0x4e20d444 // fadd v4.4s, v2.4s, v0.4s
 	WORD $0x4ea0d485 // fsub v5.4s, v4.4s, v0.4s
 	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
 	WORD $0x6e24fc42 // fdiv v2.4s, v2.4s, v4.4s
 	WORD $0x4e22e445 // fcmeq v5.4s, v2.4s, v2.4s
 	WORD $0x4e251c42 // and v2.16b, v2.16b, v5.16b
-	WORD $0x6ea4e605 // fcmgt v5.4s, v16.4s, v4.4s
-	WORD $0x6e31dc86 // fmul v6.4s, v4.4s, v17.4s
+	WORD $0x6ea4e645 // fcmgt v5.4s, v18.4s, v4.4s
+	WORD $0x6e33dc86 // fmul v6.4s, v4.4s, v19.4s
 	VMOV V5.B16, V7.B16
 	WORD $0x6e641cc7 // bsl v7.16b, v6.16b, v4.16b
-	WORD $0x6eb284e6 // sub v6.4s, v7.4s, v18.4s
+	WORD $0x6eb484e6 // sub v6.4s, v7.4s, v20.4s
 	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
 	WORD $0x6ea684e7 // sub v7.4s, v7.4s, v6.4s
 	WORD $0x4ea0d4e0 // fsub v0.4s, v7.4s, v0.4s
 	WORD $0x4f2904c6 // sshr v6.4s, v6.4s, #23
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e331ca5 // and v5.16b, v5.16b, v19.16b
+	WORD $0x4e351ca5 // and v5.16b, v5.16b, v21.16b
 	WORD $0x4ea5d4c5 // fsub v5.4s, v6.4s, v5.4s
-	WORD $0x4e20ce95 // fmla v21.4s, v20.4s, v0.4s
-	WORD $0x4e20ceb6 // fmla v22.4s, v21.4s, v0.4s
 	WORD $0x4e20ced7 // fmla v23.4s, v22.4s, v0.4s
 	WORD $0x4e20cef8 // fmla v24.4s, v23.4s, v0.4s
-	VMOVQ $0xbe80024cbe80024c, $0xbe80024cbe80024c, V6
+	VMOVQ $0xbe29aed9be29aed9, $0xbe29aed9be29aed9, V6
 	WORD $0x4e20cf06 // fmla v6.4s, v24.4s, v0.4s
+	VMOVQ $0x3e4c694c3e4c694c, $0x3e4c694c3e4c694c, V7
+	WORD $0x4e20ccc7 // fmla v7.4s, v6.4s, v0.4s
+	VMOVQ $0xbe80024cbe80024c, $0xbe80024cbe80024c, V6
+	WORD $0x4e20cce6 // fmla v6.4s, v7.4s, v0.4s
 	VMOVQ $0x3eaaab7a3eaaab7a, $0x3eaaab7a3eaaab7a, V7
 	WORD $0x4e20ccc7 // fmla v7.4s, v6.4s, v0.4s
 	VMOVQ $0xbefffffdbefffffd, $0xbefffffdbefffffd, V6
@@ -4321,16 +4357,16 @@ done183:
 	RET
 
 TEXT ·eluNEON(SB), NOSPLIT, $0-80
-	VMOVQ $0x4b40007e4b40007e, $0x4b40007e4b40007e, V0
-	VMOVQ $0x3c87d41b3c87d41b, $0x3c87d41b3c87d41b, V1
-	VMOVQ $0xc2af0000c2af0000, $0xc2af0000c2af0000, V2
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V0
+	VMOVQ $0x3c07d41b3c07d41b, $0x3c07d41b3c07d41b, V1
+	VMOVQ $0xc2b062e4c2b062e4, $0xc2b062e4c2b062e4, V2
 	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V3
 	VMOVQ $0xbf317218bf317218, $0xbf317218bf317218, V4
-	VMOVQ $0x3dab9d343dab9d34, $0x3dab9d343dab9d34, V5
-	VMOVQ $0x3eaaad353eaaad35, $0x3eaaad353eaaad35, V6
-	VMOVQ $0x3f7ffee33f7ffee3, $0x3f7ffee33f7ffee3, V7
-	VMOVQ $0x3ffffffb3ffffffb, $0x3ffffffb3ffffffb, V8
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V9
+	VMOVQ $0x3d2b9d343d2b9d34, $0x3d2b9d343d2b9d34, V5
+	VMOVQ $0x3e2aad353e2aad35, $0x3e2aad353e2aad35, V6
+	VMOVQ $0x3efffee33efffee3, $0x3efffee33efffee3, V7
+	VMOVQ $0x3f7ffffb3f7ffffb, $0x3f7ffffb3f7ffffb, V8
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V9
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V10
 	VMOVQ $0xbf800000bf800000, $0xbf800000bf800000, V11
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V12
@@ -6525,9 +6561,9 @@ done268:
 	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
 	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
 	FMOVS F0, ret+24(FP)
 	RET
 
@@ -6606,9 +6642,9 @@ done274:
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x6e024043 // ext v3.16b, v2.16b, v2.16b, #8
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	WORD $0x4ea00843 // rev64 v3.4s, v2.4s
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e23d443 // fadd v3.4s, v2.4s, v3.4s
+	WORD $0x4ea00862 // rev64 v2.4s, v3.4s
+	WORD $0x4e22d462 // fadd v2.4s, v3.4s, v2.4s
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD R2<<2, R1, R1
@@ -6700,9 +6736,9 @@ done279:
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f401 // fmax v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
 	FMOVS F0, ret+24(FP)
 	RET
 
@@ -6790,9 +6826,9 @@ done284:
 	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
 	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
-	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
-	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	WORD $0x4ea1f401 // fmin v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4ea0f420 // fmin v0.4s, v1.4s, v0.4s
 	FMOVS F0, ret+24(FP)
 	RET
 
@@ -6879,9 +6915,9 @@ done289:
 	WORD $0x4e20d460 // fadd v0.4s, v3.4s, v0.4s
 	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
 	FMOVS F0, ret+48(FP)
 	RET
 
@@ -7038,17 +7074,17 @@ done294:
 	RET
 
 TEXT ·expSumNEON(SB), NOSPLIT, $0-60
-	VMOVQ $0x4b40007e4b40007e, $0x4b40007e4b40007e, V0
-	VMOVQ $0x3c87d41b3c87d41b, $0x3c87d41b3c87d41b, V1
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V0
+	VMOVQ $0x3c07d41b3c07d41b, $0x3c07d41b3c07d41b, V1
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V2
-	VMOVQ $0xc2af0000c2af0000, $0xc2af0000c2af0000, V3
+	VMOVQ $0xc2b062e4c2b062e4, $0xc2b062e4c2b062e4, V3
 	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V4
 	VMOVQ $0xbf317218bf317218, $0xbf317218bf317218, V5
-	VMOVQ $0x3dab9d343dab9d34, $0x3dab9d343dab9d34, V6
-	VMOVQ $0x3eaaad353eaaad35, $0x3eaaad353eaaad35, V7
-	VMOVQ $0x3f7ffee33f7ffee3, $0x3f7ffee33f7ffee3, V8
-	VMOVQ $0x3ffffffb3ffffffb, $0x3ffffffb3ffffffb, V9
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V10
+	VMOVQ $0x3d2b9d343d2b9d34, $0x3d2b9d343d2b9d34, V6
+	VMOVQ $0x3e2aad353e2aad35, $0x3e2aad353e2aad35, V7
+	VMOVQ $0x3efffee33efffee3, $0x3efffee33efffee3, V8
+	VMOVQ $0x3f7ffffb3f7ffffb, $0x3f7ffffb3f7ffffb, V9
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V10
 	FMOVS shift+48(FP), F11
 	VDUP V11.S[0], V11.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V12
@@ -7236,34 +7272,33 @@ end298:
 done299:
 	WORD $0x4e2ed5a0 // fadd v0.4s, v13.4s, v14.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
 	FMOVS F0, ret+56(FP)
 	RET
 
 TEXT ·softmaxNEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x4b40007e4b40007e, $0x4b40007e4b40007e, V0
-	VMOVQ $0x3c87d41b3c87d41b, $0x3c87d41b3c87d41b, V1
+	VMOVQ $0x4b40007f4b40007f, $0x4b40007f4b40007f, V0
+	VMOVQ $0x3c07d41b3c07d41b, $0x3c07d41b3c07d41b, V1
 	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V2
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V3
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V4
-	VMOVQ $0xc2af0000c2af0000, $0xc2af0000c2af0000, V5
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V6
-	VMOVQ $0xbf317218bf317218, $0xbf317218bf317218, V7
-	VMOVQ $0x3dab9d343dab9d34, $0x3dab9d343dab9d34, V8
-	VMOVQ $0x3eaaad353eaaad35, $0x3eaaad353eaaad35, V9
-	VMOVQ $0x3f7ffee33f7ffee3, $0x3f7ffee33f7ffee3, V10
-	VMOVQ $0x3ffffffb3ffffffb, $0x3ffffffb3ffffffb, V11
-	VMOVQ $0x4000000040000000, $0x4000000040000000, V12
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V13
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V3
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V4
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V5
+	VMOVQ $0xc2b062e4c2b062e4, $0xc2b062e4c2b062e4, V6
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V7
+	VMOVQ $0xbf317218bf317218, $0xbf317218bf317218, V8
+	VMOVQ $0x3d2b9d343d2b9d34, $0x3d2b9d343d2b9d34, V9
+	VMOVQ $0x3e2aad353e2aad35, $0x3e2aad353e2aad35, V10
+	VMOVQ $0x3efffee33efffee3, $0x3efffee33efffee3, V11
+	VMOVQ $0x3f7ffffb3f7ffffb, $0x3f7ffffb3f7ffffb, V12
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD dst_len+8(FP), R2
+	VMOV V2.B16, V13.B16
 	VMOV V2.B16, V14.B16
 	VMOV V2.B16, V15.B16
 	VMOV V2.B16, V16.B16
-	VMOV V2.B16, V17.B16
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
@@ -7272,12 +7307,12 @@ TEXT ·softmaxNEON(SB), NOSPLIT, $0-48
 
 loop300:
 	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F18, F19)
-	FLDPQ 32(R5), (F20, F21)
+	FLDPQ (R5), (F17, F18)
+	FLDPQ 32(R5), (F19, F20)
+	WORD $0x4e31f5ad // fmax v13.4s, v13.4s, v17.4s
 	WORD $0x4e32f5ce // fmax v14.4s, v14.4s, v18.4s
 	WORD $0x4e33f5ef // fmax v15.4s, v15.4s, v19.4s
 	WORD $0x4e34f610 // fmax v16.4s, v16.4s, v20.4s
-	WORD $0x4e35f631 // fmax v17.4s, v17.4s, v21.4s
 	ADD $16, R3
 	CMP R4, R3
 	BLE loop300
@@ -7289,8 +7324,8 @@ end301:
 
 loop302:
 	ADD R3<<2, R1, R5
-	FMOVQ (R5), F18
-	WORD $0x4e32f5ce // fmax v14.4s, v14.4s, v18.4s
+	FMOVQ (R5), F17
+	WORD $0x4e31f5ad // fmax v13.4s, v13.4s, v17.4s
 	ADD $4, R3
 	CMP R4, R3
 	BLE loop302
@@ -7299,8 +7334,8 @@ end303:
 	MOVD R2, R4
 	SUBS R3, R4
 	BEQ done304
-	VDUP R4, V18.S4
-	WORD $0x4ea33652 // cmgt v18.4s, v18.4s, v3.4s
+	VDUP R4, V17.S4
+	WORD $0x4ea43631 // cmgt v17.4s, v17.4s, v4.4s
 	ADD $-1, R4, R4
 	LSL $2, R4
 	MOVD $4, R5
@@ -7310,29 +7345,29 @@ end303:
 	CMP R6, R4
 	CSEL LT, R4, R6, R6
 	ADD R3<<2, R1, R3
-	FMOVS (R3), F19
+	FMOVS (R3), F18
 	ADD R5<<0, R3, R5
-	VLD1 (R5), V19.S[1]
+	VLD1 (R5), V18.S[1]
 	ADD R6<<0, R3, R5
-	VLD1 (R5), V19.S[2]
+	VLD1 (R5), V18.S[2]
 	ADD R4<<0, R3, R3
-	VLD1 (R3), V19.S[3]
-	WORD $0x4e321e73 // and v19.16b, v19.16b, v18.16b
-	WORD $0x6e621e72 // bsl v18.16b, v19.16b, v2.16b
-	WORD $0x4e32f5ce // fmax v14.4s, v14.4s, v18.4s
+	VLD1 (R3), V18.S[3]
+	WORD $0x4e311e52 // and v18.16b, v18.16b, v17.16b
+	WORD $0x6e621e51 // bsl v17.16b, v18.16b, v2.16b
+	WORD $0x4e31f5ad // fmax v13.4s, v13.4s, v17.4s
 
 done304:
-	WORD $0x4e30f5c2 // fmax v2.4s, v14.4s, v16.4s
-	WORD $0x4e31f5ee // fmax v14.4s, v15.4s, v17.4s
-	WORD $0x4e2ef442 // fmax v2.4s, v2.4s, v14.4s
-	WORD $0x6e02404e // ext v14.16b, v2.16b, v2.16b, #8
-	WORD $0x4e2ef442 // fmax v2.4s, v2.4s, v14.4s
-	WORD $0x4ea0084e // rev64 v14.4s, v2.4s
-	WORD $0x4e2ef442 // fmax v2.4s, v2.4s, v14.4s
+	WORD $0x4e2ff5a2 // fmax v2.4s, v13.4s, v15.4s
+	WORD $0x4e30f5cd // fmax v13.4s, v14.4s, v16.4s
+	WORD $0x4e2df442 // fmax v2.4s, v2.4s, v13.4s
+	WORD $0x6e02404d // ext v13.16b, v2.16b, v2.16b, #8
+	WORD $0x4e2df44d // fmax v13.4s, v2.4s, v13.4s
+	WORD $0x4ea009a2 // rev64 v2.4s, v13.4s
+	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
 	MOVD R1, R3
 	ADD R2<<2, R3, R3
-	VMOV V4.B16, V14.B16
-	VMOV V4.B16, V15.B16
+	VMOV V5.B16, V13.B16
+	VMOV V5.B16, V14.B16
 	MOVD ZR, R4
 	ADD $-16, R2, R5
 	CMP R5, R4
@@ -7343,87 +7378,87 @@ loop305:
 	ADD R4<<2, R3, R6
 	PRFM (R6), PLDL1KEEP
 	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F16, F17)
-	FLDPQ 32(R6), (F18, F19)
+	FLDPQ (R6), (F15, F16)
+	FLDPQ 32(R6), (F17, F18)
+	WORD $0x4ea2d5ef // fsub v15.4s, v15.4s, v2.4s
 	WORD $0x4ea2d610 // fsub v16.4s, v16.4s, v2.4s
 	WORD $0x4ea2d631 // fsub v17.4s, v17.4s, v2.4s
 	WORD $0x4ea2d652 // fsub v18.4s, v18.4s, v2.4s
-	WORD $0x4ea2d673 // fsub v19.4s, v19.4s, v2.4s
-	WORD $0x4e30f4b0 // fmax v16.4s, v5.4s, v16.4s
-	WORD $0x4e31f4b1 // fmax v17.4s, v5.4s, v17.4s
-	WORD $0x4e32f4b2 // fmax v18.4s, v5.4s, v18.4s
-	WORD $0x4e33f4b3 // fmax v19.4s, v5.4s, v19.4s
+	WORD $0x4e2ff4cf // fmax v15.4s, v6.4s, v15.4s
+	WORD $0x4e30f4d0 // fmax v16.4s, v6.4s, v16.4s
+	WORD $0x4e31f4d1 // fmax v17.4s, v6.4s, v17.4s
+	WORD $0x4e32f4d2 // fmax v18.4s, v6.4s, v18.4s
+	VMOV V0.B16, V19.B16
 	VMOV V0.B16, V20.B16
 	VMOV V0.B16, V21.B16
 	VMOV V0.B16, V22.B16
-	VMOV V0.B16, V23.B16
-	WORD $0x4e26ce14 // fmla v20.4s, v16.4s, v6.4s
-	WORD $0x4e26ce35 // fmla v21.4s, v17.4s, v6.4s
-	WORD $0x4e26ce56 // fmla v22.4s, v18.4s, v6.4s
-	WORD $0x4e26ce77 // fmla v23.4s, v19.4s, v6.4s
+	WORD $0x4e27cdf3 // fmla v19.4s, v15.4s, v7.4s
+	WORD $0x4e27ce14 // fmla v20.4s, v16.4s, v7.4s
+	WORD $0x4e27ce35 // fmla v21.4s, v17.4s, v7.4s
+	WORD $0x4e27ce56 // fmla v22.4s, v18.4s, v7.4s
+	WORD $0x4f375677 // shl v23.4s, v19.4s, #23
 	WORD $0x4f375698 // shl v24.4s, v20.4s, #23
 	WORD $0x4f3756b9 // shl v25.4s, v21.4s, #23
 	WORD $0x4f3756da // shl v26.4s, v22.4s, #23
-	WORD $0x4f3756fb // shl v27.4s, v23.4s, #23
+	WORD $0x4ea0d673 // fsub v19.4s, v19.4s, v0.4s
 	WORD $0x4ea0d694 // fsub v20.4s, v20.4s, v0.4s
 	WORD $0x4ea0d6b5 // fsub v21.4s, v21.4s, v0.4s
 	WORD $0x4ea0d6d6 // fsub v22.4s, v22.4s, v0.4s
-	WORD $0x4ea0d6f7 // fsub v23.4s, v23.4s, v0.4s
-	WORD $0x4e27ce90 // fmla v16.4s, v20.4s, v7.4s
-	WORD $0x4e27ceb1 // fmla v17.4s, v21.4s, v7.4s
-	WORD $0x4e27ced2 // fmla v18.4s, v22.4s, v7.4s
-	WORD $0x4e27cef3 // fmla v19.4s, v23.4s, v7.4s
-	VMOV V8.B16, V20.B16
-	WORD $0x4e30cc34 // fmla v20.4s, v1.4s, v16.4s
-	VMOV V8.B16, V21.B16
-	WORD $0x4e31cc35 // fmla v21.4s, v1.4s, v17.4s
-	VMOV V8.B16, V22.B16
-	WORD $0x4e32cc36 // fmla v22.4s, v1.4s, v18.4s
-	VMOV V8.B16, V23.B16
-	WORD $0x4e33cc37 // fmla v23.4s, v1.4s, v19.4s
-	VMOV V9.B16, V28.B16
-	WORD $0x4e30ce9c // fmla v28.4s, v20.4s, v16.4s
+	WORD $0x4e28ce6f // fmla v15.4s, v19.4s, v8.4s
+	WORD $0x4e28ce90 // fmla v16.4s, v20.4s, v8.4s
+	WORD $0x4e28ceb1 // fmla v17.4s, v21.4s, v8.4s
+	WORD $0x4e28ced2 // fmla v18.4s, v22.4s, v8.4s
+	VMOV V9.B16, V19.B16
+	WORD $0x4e2fcc33 // fmla v19.4s, v1.4s, v15.4s
 	VMOV V9.B16, V20.B16
-	WORD $0x4e31ceb4 // fmla v20.4s, v21.4s, v17.4s
+	WORD $0x4e30cc34 // fmla v20.4s, v1.4s, v16.4s
 	VMOV V9.B16, V21.B16
-	WORD $0x4e32ced5 // fmla v21.4s, v22.4s, v18.4s
+	WORD $0x4e31cc35 // fmla v21.4s, v1.4s, v17.4s
 	VMOV V9.B16, V22.B16
-	WORD $0x4e33cef6 // fmla v22.4s, v23.4s, v19.4s
-	VMOV V10.B16, V23.B16
-	WORD $0x4e30cf97 // fmla v23.4s, v28.4s, v16.4s
-	VMOV V10.B16, V28.B16
-	WORD $0x4e31ce9c // fmla v28.4s, v20.4s, v17.4s
+	WORD $0x4e32cc36 // fmla v22.4s, v1.4s, v18.4s
+	VMOV V10.B16, V27.B16
+	WORD $0x4e2fce7b // fmla v27.4s, v19.4s, v15.4s
+	VMOV V10.B16, V19.B16
+	WORD $0x4e30ce93 // fmla v19.4s, v20.4s, v16.4s
 	VMOV V10.B16, V20.B16
-	WORD $0x4e32ceb4 // fmla v20.4s, v21.4s, v18.4s
+	WORD $0x4e31ceb4 // fmla v20.4s, v21.4s, v17.4s
 	VMOV V10.B16, V21.B16
-	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	WORD $0x4e32ced5 // fmla v21.4s, v22.4s, v18.4s
 	VMOV V11.B16, V22.B16
-	WORD $0x4e30cef6 // fmla v22.4s, v23.4s, v16.4s
-	VMOV V11.B16, V23.B16
-	WORD $0x4e31cf97 // fmla v23.4s, v28.4s, v17.4s
-	VMOV V11.B16, V28.B16
-	WORD $0x4e32ce9c // fmla v28.4s, v20.4s, v18.4s
+	WORD $0x4e2fcf76 // fmla v22.4s, v27.4s, v15.4s
+	VMOV V11.B16, V27.B16
+	WORD $0x4e30ce7b // fmla v27.4s, v19.4s, v16.4s
+	VMOV V11.B16, V19.B16
+	WORD $0x4e31ce93 // fmla v19.4s, v20.4s, v17.4s
 	VMOV V11.B16, V20.B16
-	WORD $0x4e33ceb4 // fmla v20.4s, v21.4s, v19.4s
+	WORD $0x4e32ceb4 // fmla v20.4s, v21.4s, v18.4s
 	VMOV V12.B16, V21.B16
-	WORD $0x4e30ced5 // fmla v21.4s, v22.4s, v16.4s
-	VMOV V12.B16, V16.B16
-	WORD $0x4e31cef0 // fmla v16.4s, v23.4s, v17.4s
-	VMOV V12.B16, V17.B16
-	WORD $0x4e32cf91 // fmla v17.4s, v28.4s, v18.4s
-	VMOV V12.B16, V18.B16
-	WORD $0x4e33ce92 // fmla v18.4s, v20.4s, v19.4s
-	WORD $0x6e38deb3 // fmul v19.4s, v21.4s, v24.4s
+	WORD $0x4e2fced5 // fmla v21.4s, v22.4s, v15.4s
+	VMOV V12.B16, V22.B16
+	WORD $0x4e30cf76 // fmla v22.4s, v27.4s, v16.4s
+	VMOV V12.B16, V27.B16
+	WORD $0x4e31ce7b // fmla v27.4s, v19.4s, v17.4s
+	VMOV V12.B16, V19.B16
+	WORD $0x4e32ce93 // fmla v19.4s, v20.4s, v18.4s
+	VMOV V3.B16, V20.B16
+	WORD $0x4e2fceb4 // fmla v20.4s, v21.4s, v15.4s
+	VMOV V3.B16, V15.B16
+	WORD $0x4e30cecf // fmla v15.4s, v22.4s, v16.4s
+	VMOV V3.B16, V16.B16
+	WORD $0x4e31cf70 // fmla v16.4s, v27.4s, v17.4s
+	VMOV V3.B16, V17.B16
+	WORD $0x4e32ce71 // fmla v17.4s, v19.4s, v18.4s
+	WORD $0x6e37de92 // fmul v18.4s, v20.4s, v23.4s
+	WORD $0x6e38ddef // fmul v15.4s, v15.4s, v24.4s
 	WORD $0x6e39de10 // fmul v16.4s, v16.4s, v25.4s
 	WORD $0x6e3ade31 // fmul v17.4s, v17.4s, v26.4s
-	WORD $0x6e3bde52 // fmul v18.4s, v18.4s, v27.4s
 	ADD R4<<2, R0, R6
-	FSTPQ (F19, F16), (R6)
-	FSTPQ (F17, F18), 32(R6)
-	WORD $0x4e33d5ce // fadd v14.4s, v14.4s, v19.4s
-	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	FSTPQ (F18, F15), (R6)
+	FSTPQ (F16, F17), 32(R6)
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
-	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
 	ADD $16, R4
 	CMP R5, R4
 	BLE loop305
@@ -7435,28 +7470,28 @@ end306:
 
 loop307:
 	ADD R4<<2, R1, R3
-	FMOVQ (R3), F16
-	WORD $0x4ea2d610 // fsub v16.4s, v16.4s, v2.4s
-	WORD $0x4e30f4b0 // fmax v16.4s, v5.4s, v16.4s
-	VMOV V0.B16, V17.B16
-	WORD $0x4e26ce11 // fmla v17.4s, v16.4s, v6.4s
-	WORD $0x4f375632 // shl v18.4s, v17.4s, #23
-	WORD $0x4ea0d631 // fsub v17.4s, v17.4s, v0.4s
-	WORD $0x4e27ce30 // fmla v16.4s, v17.4s, v7.4s
-	VMOV V8.B16, V17.B16
-	WORD $0x4e30cc31 // fmla v17.4s, v1.4s, v16.4s
-	VMOV V9.B16, V19.B16
-	WORD $0x4e30ce33 // fmla v19.4s, v17.4s, v16.4s
-	VMOV V10.B16, V17.B16
-	WORD $0x4e30ce71 // fmla v17.4s, v19.4s, v16.4s
-	VMOV V11.B16, V19.B16
-	WORD $0x4e30ce33 // fmla v19.4s, v17.4s, v16.4s
-	VMOV V12.B16, V17.B16
-	WORD $0x4e30ce71 // fmla v17.4s, v19.4s, v16.4s
-	WORD $0x6e32de30 // fmul v16.4s, v17.4s, v18.4s
+	FMOVQ (R3), F15
+	WORD $0x4ea2d5ef // fsub v15.4s, v15.4s, v2.4s
+	WORD $0x4e2ff4cf // fmax v15.4s, v6.4s, v15.4s
+	VMOV V0.B16, V16.B16
+	WORD $0x4e27cdf0 // fmla v16.4s, v15.4s, v7.4s
+	WORD $0x4f375611 // shl v17.4s, v16.4s, #23
+	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
+	WORD $0x4e28ce0f // fmla v15.4s, v16.4s, v8.4s
+	VMOV V9.B16, V16.B16
+	WORD $0x4e2fcc30 // fmla v16.4s, v1.4s, v15.4s
+	VMOV V10.B16, V18.B16
+	WORD $0x4e2fce12 // fmla v18.4s, v16.4s, v15.4s
+	VMOV V11.B16, V16.B16
+	WORD $0x4e2fce50 // fmla v16.4s, v18.4s, v15.4s
+	VMOV V12.B16, V18.B16
+	WORD $0x4e2fce12 // fmla v18.4s, v16.4s, v15.4s
+	VMOV V3.B16, V16.B16
+	WORD $0x4e2fce50 // fmla v16.4s, v18.4s, v15.4s
+	WORD $0x6e31de0f // fmul v15.4s, v16.4s, v17.4s
 	ADD R4<<2, R0, R3
-	FMOVQ F16, (R3)
-	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
+	FMOVQ F15, (R3)
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	ADD $4, R4
 	CMP R5, R4
 	BLE loop307
@@ -7465,8 +7500,8 @@ end308:
 	MOVD R2, R3
 	SUBS R4, R3
 	BEQ done309
-	VDUP R3, V16.S4
-	WORD $0x4ea33610 // cmgt v16.4s, v16.4s, v3.4s
+	VDUP R3, V15.S4
+	WORD $0x4ea435ef // cmgt v15.4s, v15.4s, v4.4s
 	ADD $-1, R3, R3
 	LSL $2, R3
 	MOVD $4, R5
@@ -7476,27 +7511,28 @@ end308:
 	CMP R6, R3
 	CSEL LT, R3, R6, R6
 	ADD R4<<2, R1, R1
-	FMOVS (R1), F17
+	FMOVS (R1), F16
 	ADD R5<<0, R1, R7
-	VLD1 (R7), V17.S[1]
+	VLD1 (R7), V16.S[1]
 	ADD R6<<0, R1, R7
-	VLD1 (R7), V17.S[2]
+	VLD1 (R7), V16.S[2]
 	ADD R3<<0, R1, R1
-	VLD1 (R1), V17.S[3]
-	WORD $0x4e301e31 // and v17.16b, v17.16b, v16.16b
-	WORD $0x4ea2d622 // fsub v2.4s, v17.4s, v2.4s
-	WORD $0x4e22f4a2 // fmax v2.4s, v5.4s, v2.4s
-	VMOV V0.B16, V5.B16
-	WORD $0x4e26cc45 // fmla v5.4s, v2.4s, v6.4s
-	WORD $0x4f3754a6 // shl v6.4s, v5.4s, #23
-	WORD $0x4ea0d4a0 // fsub v0.4s, v5.4s, v0.4s
-	WORD $0x4e27cc02 // fmla v2.4s, v0.4s, v7.4s
-	WORD $0x4e22cc28 // fmla v8.4s, v1.4s, v2.4s
-	WORD $0x4e22cd09 // fmla v9.4s, v8.4s, v2.4s
+	VLD1 (R1), V16.S[3]
+	WORD $0x4e2f1e10 // and v16.16b, v16.16b, v15.16b
+	WORD $0x4ea2d602 // fsub v2.4s, v16.4s, v2.4s
+	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
+	VMOV V0.B16, V6.B16
+	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
+	WORD $0x4f3754c7 // shl v7.4s, v6.4s, #23
+	WORD $0x4ea0d4c0 // fsub v0.4s, v6.4s, v0.4s
+	WORD $0x4e28cc02 // fmla v2.4s, v0.4s, v8.4s
+	WORD $0x4e22cc29 // fmla v9.4s, v1.4s, v2.4s
 	WORD $0x4e22cd2a // fmla v10.4s, v9.4s, v2.4s
 	WORD $0x4e22cd4b // fmla v11.4s, v10.4s, v2.4s
 	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x6e26dd80 // fmul v0.4s, v12.4s, v6.4s
+	VMOV V3.B16, V0.B16
+	WORD $0x4e22cd80 // fmla v0.4s, v12.4s, v2.4s
+	WORD $0x6e27dc00 // fmul v0.4s, v0.4s, v7.4s
 	ADD R4<<2, R0, R1
 	ADD R3<<0, R1, R3
 	VST1 V0.S[3], (R3)
@@ -7505,16 +7541,16 @@ end308:
 	ADD R5<<0, R1, R3
 	VST1 V0.S[1], (R3)
 	FMOVS F0, (R1)
-	WORD $0x6e641c10 // bsl v16.16b, v0.16b, v4.16b
-	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
+	WORD $0x6e651c0f // bsl v15.16b, v0.16b, v5.16b
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 
 done309:
-	WORD $0x4e2fd5c0 // fadd v0.4s, v14.4s, v15.4s
+	WORD $0x4e2ed5a0 // fadd v0.4s, v13.4s, v14.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e20fda0 // fdiv v0.4s, v13.4s, v0.4s
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	WORD $0x6e20fc60 // fdiv v0.4s, v3.4s, v0.4s
 	MOVD ZR, R1
 	ADD $-16, R2, R3
 	CMP R3, R1
@@ -7524,13 +7560,13 @@ done309:
 loop310:
 	ADD R1<<2, R0, R4
 	FLDPQ (R4), (F1, F2)
-	FLDPQ 32(R4), (F4, F5)
+	FLDPQ 32(R4), (F3, F5)
 	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
 	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
-	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
 	WORD $0x6e25dc05 // fmul v5.4s, v0.4s, v5.4s
 	FSTPQ (F1, F2), (R4)
-	FSTPQ (F4, F5), 32(R4)
+	FSTPQ (F3, F5), 32(R4)
 	ADD $16, R1
 	CMP R3, R1
 	BLE loop310
@@ -7553,7 +7589,7 @@ end313:
 	SUBS R1, R2
 	BEQ done314
 	VDUP R2, V1.S4
-	WORD $0x4ea33421 // cmgt v1.4s, v1.4s, v3.4s
+	WORD $0x4ea43421 // cmgt v1.4s, v1.4s, v4.4s
 	ADD $-1, R2, R2
 	LSL $2, R2
 	MOVD $4, R3
@@ -7662,9 +7698,9 @@ done319:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e26d4a6 // fadd v6.4s, v5.4s, v6.4s
+	WORD $0x4ea008c5 // rev64 v5.4s, v6.4s
+	WORD $0x4e25d4c5 // fadd v5.4s, v6.4s, v5.4s
 	WORD $0x6e22fca5 // fdiv v5.4s, v5.4s, v2.4s
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
@@ -7738,9 +7774,9 @@ done324:
 	WORD $0x4e29d4e6 // fadd v6.4s, v7.4s, v9.4s
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	WORD $0x6e004006 // ext v6.16b, v0.16b, v0.16b, #8
-	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
-	WORD $0x4ea00806 // rev64 v6.4s, v0.4s
-	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e26d406 // fadd v6.4s, v0.4s, v6.4s
+	WORD $0x4ea008c0 // rev64 v0.4s, v6.4s
+	WORD $0x4e20d4c0 // fadd v0.4s, v6.4s, v0.4s
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	WORD $0x6ea1f800 // fsqrt v0.4s, v0.4s

@@ -94,9 +94,9 @@ type function struct {
 
 var functions = []function{
 	{"Neg", Neg, bound{}}, {"Abs", Abs, bound{}}, {"Square", Square, bound{}}, {"Sqrt", Sqrt, bound{}},
-	{"Rsqrt", Rsqrt, bound{}}, {"Reciprocal", Reciprocal, bound{}}, {"Exp", Exp, bound{3, 2e-38}},
+	{"Rsqrt", Rsqrt, bound{}}, {"Reciprocal", Reciprocal, bound{}}, {"Exp", Exp, bound{3, 0x1p-126}},
 	{"Log", Log, bound{2, 0}}, {"Erf", Erf, bound{8, 0}}, {"Erfc", Erfc, bound{10, 2e-38}},
-	{"Expm1", Expm1, bound{3, 0}}, {"Log1p", Log1p, bound{3, 0}}, {"Softplus", Softplus, bound{5, 2e-38}},
+	{"Expm1", Expm1, bound{3, 0}}, {"Log1p", Log1p, bound{3, 0}}, {"Softplus", Softplus, bound{5, 0x1p-126}},
 	{"Sin", Sin, bound{3, 0}}, {"Cos", Cos, bound{3, 0}},
 	{"Tanh", Tanh, bound{10, 0}}, {"Sigmoid", Sigmoid, bound{8, 2e-38}},
 }

@@ -280,6 +280,16 @@ func (a *ISA) StoreGroup(dst Mem, vs []Vec) {
 	}
 }
 
+// Fold returns a new register that holds in every lane all the lanes of v, combined by op.
+func (a *ISA) Fold(op Op, v Vec) Vec {
+	for distance := a.Lanes / 2; distance > 0; distance /= 2 {
+		swapped := a.Swap(v, distance)
+		a.Apply(op, swapped, v, swapped)
+		v = swapped
+	}
+	return v
+}
+
 // Const returns a constant with f in every lane.
 func (a *ISA) Const(f float32) Operand { return a.Bits(math.Float32bits(f)) }
 

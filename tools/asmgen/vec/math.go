@@ -13,17 +13,22 @@ const (
 	ln2High = float32(math.Ln2)
 	ln2Low  = float32(math.Ln2 - float64(ln2High))
 
-	// Below expLow the scale of expParts is zero, and at expHigh the product overflows.
+	// Below expLow the halved scale of expParts is zero, and at expHigh the product overflows.
 	expLow, expHigh = -87.5, 89
+
+	leastNormalExp = -87.33654 // the least x whose exp is not subnormal
 )
 
 // roundingMagic, added to a number of moderate size, rounds it to an integer and leaves that in the low bits.
 const roundingMagic = 0x1.8p23
 
-// expReduce splits sign*x into n*ln2High + sign*t, where sign is 1 or -1, and also returns scale = 2^(n-1). Halving the
-// scale reaches results above 2^127. It overwrites x, and sign*x must lie between expLow and expHigh.
-func (g gen) expReduce(x value, sign float32) (t, n, scale value) {
-	magic := g.constant(roundingMagic + 126)
+// The scale of an exponential is divided by 2^halved to reach results above 2^127, or by 2^whole where there are none.
+const whole, halved = 0, 1
+
+// expReduce splits sign*x into n*ln2High + sign*t, where sign is 1 or -1, and also returns scale = 2^(n-down). It
+// overwrites x. n-down must lie between -127, which gives zero, and 127.
+func (g gen) expReduce(x value, sign float32, down int) (t, n, scale value) {
+	magic := g.constant(roundingMagic + 127 - float32(down))
 	n = g.accumulateInto(g.copies(len(x), magic), x, g.constant(sign*math.Log2E))
 	scale = g.shift(n, 23)
 	n = g.sub(n, magic)
@@ -31,14 +36,14 @@ func (g gen) expReduce(x value, sign float32) (t, n, scale value) {
 }
 
 // expParts returns p and scale, whose product is exp(sign*x). If refine is not nil, it may correct expReduce's t.
-func (g gen) expParts(x value, sign float32, refine func(t, n value)) (p, scale value) {
-	t, n, scale := g.expReduce(x, sign)
+func (g gen) expParts(x value, sign float32, down int, refine func(t, n value)) (p, scale value) {
+	t, n, scale := g.expReduce(x, sign, down)
 	if refine != nil {
 		refine(t, n)
 	}
 	c := []float32{1, 0.9999997, 0.4999915, 0.16667636, 0.041897967, 0.008290316} // exp on [-ln2/2, ln2/2]
 	for i := range c {
-		c[i] *= 2
+		c[i] *= float32(int(1) << down)
 		if i%2 == 1 {
 			c[i] *= sign
 		}
@@ -48,11 +53,14 @@ func (g gen) expParts(x value, sign float32, refine func(t, n value)) (p, scale 
 
 func (g gen) exp(x value) value {
 	x = g.clamp(x, g.constant(expLow), g.constant(expHigh))
-	return g.mul(g.expParts(x, 1, func(t, n value) { g.accumulateInto(t, n, g.constant(-ln2Low)) }))
+	// The least normal results need a scale that is subnormal, for which expReduce gives zero.
+	least := g.and(g.compare(x, isa.IsNotLess, g.constant(leastNormalExp)), g.constant(minNormal/2))
+	p, scale := g.expParts(x, 1, halved, func(t, n value) { g.accumulateInto(t, n, g.constant(-ln2Low)) })
+	return g.mul(p, g.max(scale, least))
 }
 
 func (g gen) expm1(x value) value {
-	t, n, scale := g.expReduce(g.clamp(x, g.constant(expLow), g.constant(expHigh)), 1)
+	t, n, scale := g.expReduce(g.clamp(x, g.constant(expLow), g.constant(expHigh)), 1, halved)
 	g.accumulateInto(t, n, g.constant(-ln2Low))
 	p := g.mulAdd(g.polynomial(t, 1./2, 1./6, 1./24, 1./120, 1./720, 1./5040), g.square(t), t)
 	half := g.mulAdd(p, scale, g.sub(scale, g.constant(0.5)))
@@ -61,12 +69,12 @@ func (g gen) expm1(x value) value {
 
 // expNegative returns the factors of exp(x) for x <= 0.
 func (g gen) expNegative(x value) (p, scale value) {
-	return g.expParts(g.max(g.constant(expLow), x), 1, nil)
+	return g.expParts(g.max(g.constant(expLow-math.Ln2), x), 1, whole, nil)
 }
 
 // logistic returns numerator/(1+exp(-x)).
 func (g gen) logistic(numerator, x value) value {
-	p, scale := g.expParts(g.clamp(x, g.constant(-expHigh), g.constant(-expLow)), -1, nil)
+	p, scale := g.expParts(g.clamp(x, g.constant(-expHigh), g.constant(-expLow)), -1, halved, nil)
 	return g.div(numerator, g.mulAdd(p, scale, g.constant(1)))
 }
 
@@ -97,7 +105,7 @@ func (g gen) erfc(x value) value {
 	a := g.min(g.constant(9.35), g.abs(x)) // the square of the limit underflows expParts and is above expLow
 	z := g.square(a)
 	rounding := g.into(isa.Residue, g.copies(len(z), z), a, a) // a*a - z, exactly
-	e := g.mul(g.expParts(z, -1, func(t, n value) {
+	e := g.mul(g.expParts(z, -1, halved, func(t, n value) {
 		g.into(isa.Add, t, t, g.accumulateInto(rounding, n, g.constant(ln2Low)))
 	}))
 	p := g.polynomial(a, 1, 1.2303271, 0.7230656, 0.22511828, 0.03192249)

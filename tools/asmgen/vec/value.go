@@ -173,8 +173,5 @@ func (g gen) fold(f isa.Op, v value) value {
 	for len(v) > 1 {
 		v = g.op(f, v[:len(v)/2], v[len(v)/2:])
 	}
-	for distance := g.Lanes / 2; distance > 0; distance /= 2 {
-		v = g.op(f, v, value{g.Swap(v[0], distance)})
-	}
-	return v
+	return value{g.Fold(f, v[0].(isa.Vec))}
 }
