@@ -45,6 +45,12 @@ type patchArgs struct {
 	planeStep    int
 	channelBytes int
 
+	// The kernel that weighs a patch of input pixels touches no planes. It sets peak to the largest |x|*upper in the
+	// patch, and windows, in row-major order, to the sum of |x|*lower in each square of 3x3 pixels.
+	upper, lower unsafe.Pointer // one number for each channel
+	peak         float32        // may miss a NaN
+	windows      [16]float32
+
 	// Only the transform to output pixels uses the rest.
 	bias      unsafe.Pointer // not nil
 	add       int            // if not 0, add residuals

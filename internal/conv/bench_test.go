@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/gemm"
 	"github.com/runnel-ml/runnel/internal/gemm/gemmtest"
+	"github.com/runnel-ml/runnel/internal/team"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
@@ -46,8 +47,8 @@ func BenchmarkLayer(b *testing.B) {
 			s, r := c.Shape, rand.New(rand.NewPCG(1, 2))
 			x, w := random[float32](r, s.Batch*s.inSize()), random[float32](r, s.filterRows()*s.OutChannels)
 			y, e := make([]float32, s.Batch*s.outSize()), gemm.Epilogue[float32]{Bias: w, Activation: relu6}
-			if !s.Method().NeedsFilter() {
-				measure(b, s, func() { Forward(s, y, x, w, e) })
+			if !s.NeedsFilter() {
+				measure(b, s, func() { Forward(team.Never, s, y, x, w, e) })
 				return
 			}
 			filters, turn := []*Filter{Prepare(s, w)}, 0
@@ -56,7 +57,7 @@ func BenchmarkLayer(b *testing.B) {
 			}
 			measure(b, s, func() {
 				turn++
-				filters[turn%len(filters)].Forward(s, y, x, e)
+				filters[turn%len(filters)].Forward(team.Never, s, y, x, e)
 			})
 		})
 	}
@@ -76,10 +77,10 @@ func BenchmarkTraining(b *testing.B) {
 		x, y := random[float32](r, s.Batch*s.inSize()), random[float32](r, s.Batch*s.outSize())
 		w, out := random[float32](r, s.filterRows()*s.OutChannels), make([]float32, max(len(x), len(y)))
 		b.Run(c.name+"/forward", func(b *testing.B) {
-			measure(b, s, func() { Forward(s, out[:len(y)], x, w, gemm.Epilogue[float32]{}) })
+			measure(b, s, func() { Forward(team.Never, s, out[:len(y)], x, w, gemm.Epilogue[float32]{}) })
 		})
-		b.Run(c.name+"/input", func(b *testing.B) { measure(b, s, func() { InputGradient(s, out[:len(x)], w, y) }) })
-		b.Run(c.name+"/filter", func(b *testing.B) { measure(b, s, func() { FilterGradient(s, out[:len(w)], x, y) }) })
+		b.Run(c.name+"/input", func(b *testing.B) { measure(b, s, func() { InputGradient(team.Never, s, out[:len(x)], w, y) }) })
+		b.Run(c.name+"/filter", func(b *testing.B) { measure(b, s, func() { FilterGradient(team.Never, s, out[:len(w)], x, y) }) })
 	}
 }
 

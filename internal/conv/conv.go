@@ -20,29 +20,35 @@ const (
 	methodWinograd4 Method = 4
 )
 
-// Method returns the fastest method for a filter that is prepared once.
-func (s *Shape) Method() Method { return s.method(true) }
+// Method returns the fastest method for the forward pass. Since the method decides the last bits of the result, it is
+// the same for a filter that is prepared once and for one that is prepared at each call.
+func (s *Shape) Method() Method { return s.method(0) }
 
-// NeedsFilter reports whether the method gains from a prepared [Filter].
-func (m Method) NeedsFilter() bool { return m != methodDepthwise }
+// gradientMethod returns the fastest method for the gradients, whose filter is never kept.
+func (s *Shape) gradientMethod() Method { return s.method(prepareCost) }
 
-func (s *Shape) method(prepared bool) Method {
-	if s.depthwise() {
+func (s *Shape) method(weightCost float64) Method {
+	if s.IsDepthwise() {
 		return methodDepthwise
 	}
-	return s.winogradMethod(prepared)
+	return s.winogradMethod(weightCost)
 }
+
+// NeedsFilter reports whether the convolution gains from a prepared [Filter], which gives the same bits as [Forward].
+func (s *Shape) NeedsFilter() bool { return !s.IsDepthwise() && s.OutChannels > 1 }
 
 // Filter is a float32 filter in the form that one method reads. It is safe for concurrent use.
 type Filter struct {
 	method Method
 	parts  []gemm.Packed // one for each group, or for each plane of a Winograd method
+	guard  guard         // of a Winograd method
 }
 
-// Prepare returns w in the form for s.Method(), which needs a filter.
+// Prepare returns w, which must not change afterwards, in the form for a convolution that [Shape.NeedsFilter].
 func Prepare(s *Shape, w []float32) *Filter {
-	f := &Filter{method: s.Method()}
-	f.fill(s, w, false, scratch.Aligned[float32](f.method.filterLen(s)))
+	f := new(Filter)
+	f.choose(s.Method(), s, w)
+	f.fill(s, w, scratch.Aligned[float32](f.method.filterLen(s)))
 	return f
 }
 
@@ -50,7 +56,7 @@ func Prepare(s *Shape, w []float32) *Filter {
 func (s *Shape) IsProduct() bool { return s.Groups == 1 && s.Method() == methodDirect }
 
 // FilterOf returns the filter of a convolution that [Shape.IsProduct].
-func FilterOf(p *gemm.Packed) Filter { return Filter{methodDirect, unsafe.Slice(p, 1)} }
+func FilterOf(p *gemm.Packed) Filter { return Filter{method: methodDirect, parts: unsafe.Slice(p, 1)} }
 
 // Bytes returns the memory that f occupies.
 func (f *Filter) Bytes() int { return len(f.parts) * f.parts[0].Bytes() }
@@ -62,19 +68,23 @@ func (m Method) filterLen(s *Shape) int {
 	return m.planes() * gemm.PackedLen(s.InChannels, s.OutChannels)
 }
 
-// fill packs w into memory. If mirror is set, w is the filter of the convolution whose input gradient s computes.
-func (f *Filter) fill(s *Shape, w []float32, mirror bool, memory []float32) {
+// choose gives f the method m, or the direct one if the values of w do not suit m.
+func (f *Filter) choose(m Method, s *Shape, w []float32) {
+	f.method = m
+	if m != methodDirect && !f.guard.measure(w, s.InChannels, s.OutChannels) {
+		f.method = methodDirect
+	}
+}
+
+// fill packs w into memory.
+func (f *Filter) fill(s *Shape, w, memory []float32) {
 	parts, part := s.Groups, func(g int) gemm.Matrix[float32] { return group(s, w, s.filterRows(), s.OutChannels, g) }
 	if f.method != methodDirect {
-		size := s.InChannels * s.OutChannels
+		size, transform := s.InChannels*s.OutChannels, f.method.matrices().filter
 		planes, buffer := scratch.Get[float32](f.method.planes() * size)
 		defer buffer.Release()
-		transform := f.method.filterTransform(mirror)
-		gemm.Mul(gemm.RowMajor(planes, transform.Rows, size), transform, gemm.RowMajor(w, 9, size))
+		gemm.Mul(team.Never, gemm.RowMajor(planes, transform.Rows, size), transform, gemm.RowMajor(w, 9, size))
 		parts, part = f.method.planes(), func(i int) gemm.Matrix[float32] {
-			if mirror {
-				return gemm.RowMajor(planes[i*size:], s.OutChannels, s.InChannels).Transposed()
-			}
 			return gemm.RowMajor(planes[i*size:], s.InChannels, s.OutChannels)
 		}
 	}
@@ -88,25 +98,26 @@ func (f *Filter) fill(s *Shape, w []float32, mirror bool, memory []float32) {
 }
 
 // Forward sets y to the convolution of x, where s has the method that f was prepared for.
-func (f *Filter) Forward(s *Shape, y, x []float32, e gemm.Epilogue[float32]) {
+func (f *Filter) Forward(stop team.Stop, s *Shape, y, x []float32, e gemm.Epilogue[float32]) {
 	if f.method == methodDirect {
-		direct(s, y, x, nil, f.parts, e)
+		direct(stop, s, y, x, nil, f.parts, e)
 	} else {
-		winograd(s, y, x, f, e)
+		winograd(stop, s, y, x, f, e)
 	}
 }
 
 var spareFilters = sync.Pool{New: func() any { return new(Filter) }}
 
 // forwardOnce prepares a filter in scratch memory and applies it.
-func forwardOnce(m Method, s *Shape, y, x, w []float32, mirror bool, e gemm.Epilogue[float32]) {
-	memory, buffer := scratch.Get[float32](m.filterLen(s))
-	defer buffer.Release()
+func forwardOnce(stop team.Stop, m Method, s *Shape, y, x, w []float32, e gemm.Epilogue[float32]) {
 	f, _ := spareFilters.Get().(*Filter)
-	defer spareFilters.Put(f)
-	f.method = m
-	f.fill(s, w, mirror, memory)
-	f.Forward(s, y, x, e)
+	f.choose(m, s, w)
+	memory, buffer := scratch.Get[float32](f.method.filterLen(s))
+	defer buffer.Release()
+	f.fill(s, w, memory)
+	f.Forward(stop, s, y, x, e)
+	f.guard.taps = nil
+	spareFilters.Put(f)
 }
 
 // as32 returns s if T is float32, and otherwise nil.
@@ -115,55 +126,62 @@ func as32[T Number](s []T) []float32 {
 	return same
 }
 
-// Forward sets y to the convolution of x with w, followed by an epilogue. A depthwise one takes no scale.
-func Forward[T Number](s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
-	switch m := s.method(false); {
+// Forward sets y to the convolution of x with w, followed by an epilogue.
+func Forward[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
+	switch m := s.Method(); {
 	case m == methodDepthwise:
-		depthwise(s, y, x, w, e)
+		depthwise(stop, s, y, x, w, e)
 	case as32(y) == nil || m == methodDirect && (s.Batch == 1 || s.pointwise()):
-		direct(s, y, x, w, nil, e)
+		direct(stop, s, y, x, w, nil, e)
 	default:
 		e := gemm.Epilogue[float32]{
 			Scale: e.Scale, Bias: as32(e.Bias), Residual: as32(e.Residual), Activation: e.Activation,
 		}
-		forwardOnce(m, s, as32(y), as32(x), as32(w), false, e)
+		forwardOnce(stop, m, s, as32(y), as32(x), as32(w), e)
 	}
 }
 
 // InputGradient sets dx to the gradient of the input, given the gradient dy of the output.
-func InputGradient[T Number](s *Shape, dx, w, dy []T) {
+func InputGradient[T Number](stop team.Stop, s *Shape, dx, w, dy []T) {
 	back := Shape{s.Batch, Flat, s.Height.mirrored(), s.Width.mirrored(), s.OutChannels, s.InChannels, s.Groups}
-	switch m := s.method(false); {
+	switch m := s.gradientMethod(); {
 	case m == methodDepthwise:
-		depthwiseInputGradient(s, dx, w, dy)
-	case m == methodDirect || as32(dx) == nil:
-		directInputGradient(s, dx, w, dy)
+		depthwiseInputGradient(stop, s, dx, w, dy)
+	case m == methodDirect || as32(dx) == nil || min(back.Height.Pad, back.Width.Pad) < 0:
+		directInputGradient(stop, s, dx, w, dy)
 	default:
-		forwardOnce(m, &back, as32(dx), as32(dy), as32(w), true, gemm.Epilogue[float32]{})
+		size := s.InChannels * s.OutChannels
+		mirrored, buffer := scratch.Get[T](9 * size)
+		defer buffer.Release()
+		for tap := range 9 {
+			from := gemm.RowMajor(w[(8-tap)*size:], s.InChannels, s.OutChannels)
+			gemm.Copy(mirrored[tap*size:], s.InChannels, from.Transposed())
+		}
+		forwardOnce(stop, m, &back, as32(dx), as32(dy), as32(mirrored), gemm.Epilogue[float32]{})
 	}
 }
 
 // FilterGradient sets dw to the gradient of the filter, given the gradient dy of the output.
-func FilterGradient[T Number](s *Shape, dw, x, dy []T) {
-	chunk := max(1, imageCache/s.inSize(), 512/s.outPixels())
-	switch m := s.method(false); {
+func FilterGradient[T Number](stop team.Stop, s *Shape, dw, x, dy []T) {
+	add := directFilterGradient[T]
+	switch m := s.gradientMethod(); {
 	case m == methodDepthwise:
-		sum(dw, s.Batch, chunk, func(dw []T, lo, hi int) { depthwiseFilterGradient(s, dw, x, dy, lo, hi) })
-	case m == methodDirect || as32(dw) == nil:
-		sum(dw, s.Batch, chunk, func(dw []T, lo, hi int) { directFilterGradient(s, dw, x, dy, lo, hi) })
-	default:
-		winogradFilterGradient(s, m, as32(dw), as32(x), as32(dy))
+		add = depthwiseFilterGradient[T]
+	case m != methodDirect && as32(dw) != nil && winogradFilterGradient(stop, s, m, as32(dw), as32(x), as32(dy)):
+		return
 	}
+	chunk := max(1, imageCache/s.inSize(), 512/s.outPixels())
+	sum(stop, dw, s.Batch, chunk, func(dw []T, lo, hi int) { add(stop, s, dw, x, dy, lo, hi) })
 }
 
 // sum sets total to what add accumulates over [0, n), at most chunk items at a time. A total too small to share out
 // is summed in several parts, whose number does not depend on the number of threads.
-func sum[T Number](total []T, n, chunk int, add func(total []T, lo, hi int)) {
+func sum[T Number](stop team.Stop, total []T, n, chunk int, add func(total []T, lo, hi int)) {
 	const maxParts, partsMemory = 8, 320 << 10
 	grain := ceilDiv(n, max(1, min(maxParts, partsMemory/len(total), ceilDiv(n, chunk))))
 	others, buffer := scratch.Get[T]((team.Tiles(n, grain) - 1) * len(total))
 	defer buffer.Release()
-	team.For(n, grain, func(lo, hi int) {
+	stop.For(n, grain, func(lo, hi int) {
 		part := total
 		if lo > 0 {
 			part = others[(lo/grain-1)*len(total):][:len(total)]

@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/gemm"
 	"github.com/runnel-ml/runnel/internal/gemm/gemmtest"
 	"github.com/runnel-ml/runnel/internal/scratch/guardtest"
+	"github.com/runnel-ml/runnel/internal/team"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
@@ -101,16 +102,18 @@ func checkShape[T Number](t *testing.T, g *guardtest.Memory, r *rand.Rand, s *Sh
 		}
 	}
 	y, dx, dw := guarded(len(dy)), guarded(len(x)), guarded(len(w))
-	Forward(s, y, x, w, e)
+	Forward(team.Never, s, y, x, w, e)
 	checkClose(t, "Forward", s, y, wantY)
-	InputGradient(s, dx, w, dy)
+	InputGradient(team.Never, s, dx, w, dy)
 	checkClose(t, "InputGradient", s, dx, wantDX)
-	FilterGradient(s, dw, x, dy)
+	FilterGradient(team.Never, s, dw, x, dy)
 	checkClose(t, "FilterGradient", s, dw, wantDW)
-	if e, ok := any(e).(gemm.Epilogue[float32]); ok && s.Method().NeedsFilter() {
+	if e, ok := any(e).(gemm.Epilogue[float32]); ok && s.NeedsFilter() {
+		unprepared := slices.Clone(y)
 		clear(y)
-		Prepare(s, as32(w)).Forward(s, as32(y), as32(x), e)
-		checkClose(t, "Filter.Forward", s, y, wantY)
+		if Prepare(s, as32(w)).Forward(team.Never, s, as32(y), as32(x), e); !slices.Equal(y, unprepared) {
+			t.Errorf("%+v: a prepared filter gave other bits", *s)
+		}
 	}
 }
 
@@ -205,7 +208,7 @@ func TestWarmForwardIsRepeatableAndAllocatesNothing(t *testing.T) {
 	} {
 		x, w := random[float32](r, s.inSize()), random[float32](r, s.filterRows()*s.OutChannels)
 		y := make([]float32, s.outSize())
-		run := func() { Forward(s, y, x, w, gemm.Epilogue[float32]{}) }
+		run := func() { Forward(team.Never, s, y, x, w, gemm.Epilogue[float32]{}) }
 		run()
 		want := slices.Clone(y)
 		gemmtest.CheckNoAllocations(t, run)

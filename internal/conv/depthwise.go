@@ -61,21 +61,22 @@ type depthwiseArgs struct {
 	taps                    int // columns of the window that a kernel sums
 	y, x, w, bias, residual []byte
 	activation              vec.Activation
+	stop                    team.Stop
 }
 
-func depthwise[T Number](s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
+func depthwise[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
 	x, buffer := repeatChannels(s, x)
 	defer buffer.Release()
 	if s.OutChannels < kernels.lanes && as32(y) != nil && e.Residual == nil {
-		fewChannels(s, y, x, w, e)
+		fewChannels(stop, s, y, x, w, e)
 		return
 	}
-	a := newDepthwiseArgs(s, y, x, w, e)
-	depthwiseLoop.For(s.Batch*s.Height.Out, team.Grain(s.Width.Out*s.OutChannels*s.taps()/8), a)
+	a := newDepthwiseArgs(stop, s, y, x, w, e)
+	depthwiseLoop.Run(stop, s.Batch*s.Height.Out, team.Grain(s.Width.Out*s.OutChannels*s.taps()/8), a)
 }
 
 // fewChannels fills up a vector with channels of zeros, which is much quicker than doing without vectors.
-func fewChannels[T Number](s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
+func fewChannels[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
 	wide, channels, lanes := *s, s.OutChannels, kernels.lanes
 	wide.Batch, wide.InChannels, wide.OutChannels, wide.Groups = 1, lanes, lanes, lanes
 	memory, buffer := scratch.Get[T](wide.outSize() + wide.inSize() + (s.taps()+1)*lanes)
@@ -89,14 +90,14 @@ func fewChannels[T Number](s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
 	w, e.Bias = widen(w, wide.inSize()), widen(e.Bias[:min(len(e.Bias), channels)], len(rest)-lanes)
 	result := gemm.Matrix[T]{Data: memory, Rows: s.outPixels(), Cols: channels, RowStride: lanes, ColStride: 1}
 	for n, size := 0, s.inPixels()*channels; n < s.Batch; n++ {
-		depthwise(&wide, memory, widen(x[n*size:][:size], 0), w, e)
+		depthwise(stop, &wide, memory, widen(x[n*size:][:size], 0), w, e)
 		gemm.Copy(y[n*s.outSize():], channels, result)
 	}
 }
 
-func newDepthwiseArgs[T Number](s *Shape, y, x, w []T, e gemm.Epilogue[T]) depthwiseArgs {
+func newDepthwiseArgs[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[T]) depthwiseArgs {
 	a := depthwiseArgs{
-		height: s.Height, width: s.Width, taps: s.Width.Window, activation: e.Activation,
+		height: s.Height, width: s.Width, taps: s.Width.Window, activation: e.Activation, stop: stop,
 		y: bytesOf(y[:s.Batch*s.outSize()]), x: bytesOf(x[:s.Batch*s.inPixels()*s.OutChannels]),
 		w: bytesOf(w[:s.taps()*s.OutChannels]), residual: bytesOf(e.Residual),
 	}
@@ -137,6 +138,7 @@ func (d *depthwiseArgs) rows(lo, hi int) {
 		residual := from(d.residual, r*w.Out*pixel)
 		a.bias, a.clamp = pointer(d.bias), 0
 		for tap := 0; tap < w.Window; tap += d.taps {
+			d.stop.Check()
 			if tap+d.taps == w.Window && d.activation.Kind == vec.KindClamp {
 				a.clamp = 1
 			}
@@ -186,7 +188,7 @@ func repeatChannels[T Number](s *Shape, x []T) ([]T, *scratch.Buffer) {
 }
 
 // depthwiseInputGradient convolves dy, spread out by the strides, with the reversed filter.
-func depthwiseInputGradient[T Number](s *Shape, dx, w, dy []T) {
+func depthwiseInputGradient[T Number](stop team.Stop, s *Shape, dx, w, dy []T) {
 	channels, multiplier := s.OutChannels, s.OutChannels/s.InChannels
 	back := Shape{1, Flat, s.Height.mirrored(), s.Width.mirrored(), channels, channels, channels}
 	reversed, buffer := scratch.Get[T](len(w))
@@ -194,7 +196,7 @@ func depthwiseInputGradient[T Number](s *Shape, dx, w, dy []T) {
 	for i := 0; i < len(w); i += channels {
 		copy(reversed[i:i+channels], w[len(w)-i-channels:])
 	}
-	team.For(s.Batch, team.Grain(s.inSize()), func(lo, hi int) {
+	stop.For(s.Batch, team.Grain(s.inSize()), func(lo, hi int) {
 		var spread, wide []T
 		if back.inSize() > s.outSize() {
 			var buffer *scratch.Buffer
@@ -217,10 +219,10 @@ func depthwiseInputGradient[T Number](s *Shape, dx, w, dy []T) {
 				image = spread
 			}
 			if wide == nil {
-				depthwise(&back, to, image, reversed, gemm.Epilogue[T]{})
+				depthwise(stop, &back, to, image, reversed, gemm.Epilogue[T]{})
 				continue
 			}
-			depthwise(&back, wide, image, reversed, gemm.Epilogue[T]{})
+			depthwise(stop, &back, wide, image, reversed, gemm.Epilogue[T]{})
 			for i := range to {
 				to[i] = 0
 				for _, v := range wide[i*multiplier:][:multiplier] {
@@ -233,8 +235,8 @@ func depthwiseInputGradient[T Number](s *Shape, dx, w, dy []T) {
 
 // depthwiseFilterGradient adds to dw the gradient from the images [lo, hi). It runs the forward kernel with a row of
 // dy as a window one column wide, and a row of dw as the output.
-func depthwiseFilterGradient[T Number](s *Shape, dw, x, dy []T, lo, hi int) {
-	part, x, padBuffer := images(s, x, lo, hi)
+func depthwiseFilterGradient[T Number](stop team.Stop, s *Shape, dw, x, dy []T, lo, hi int) {
+	part, x, padBuffer := images(stop, s, x, lo, hi)
 	defer padBuffer.Release()
 	x, buffer := repeatChannels(s, x)
 	defer buffer.Release()
@@ -249,6 +251,7 @@ func depthwiseFilterGradient[T Number](s *Shape, dw, x, dy []T, lo, hi int) {
 		for i := range h.Window {
 			row := r/h.Out*h.In + r%h.Out*h.Stride + i*h.Dilation
 			for j := 0; j < w.Window; j += spanPixels {
+				stop.Check()
 				a.pixels = min(spanPixels, w.Window-j)
 				a.columns = 1<<a.pixels - 1
 				a.x = pointer(x[(row*w.In+j*w.Dilation)*channels:])

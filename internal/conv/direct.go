@@ -43,13 +43,13 @@ func (s *Shape) steps(elementSize int) (windows, within [4]step) {
 }
 
 // direct convolves x with w, or with its packed groups if there are any.
-func direct[T Number](s *Shape, y, x, w []T, packed []gemm.Packed, e gemm.Epilogue[T]) {
+func direct[T Number](stop team.Stop, s *Shape, y, x, w []T, packed []gemm.Packed, e gemm.Epilogue[T]) {
 	chunk := s.Batch
 	if !s.pointwise() {
 		chunk = max(1, imageCache/s.inSize(), 256/s.outPixels())
 	}
 	for lo := 0; lo < s.Batch; lo += chunk {
-		part, padded, buffer := images(s, x, lo, min(lo+chunk, s.Batch))
+		part, padded, buffer := images(stop, s, x, lo, min(lo+chunk, s.Batch))
 		var windows gemm.Windows
 		var rowBuffer, runBuffer *scratch.Buffer
 		if !part.pointwise() {
@@ -67,6 +67,7 @@ func direct[T Number](s *Shape, y, x, w []T, packed []gemm.Packed, e gemm.Epilog
 				C:       group(s, y[lo*s.outSize():], rows, s.OutChannels, g),
 				A:       group(s, padded, rows, s.InChannels, g),
 				Windows: windows,
+				Stop:    stop,
 				Epilogue: gemm.Epilogue[T]{
 					Scale: from(e.Scale, first), Bias: from(e.Bias, first),
 					Residual: from(e.Residual, lo*s.outSize()+first), Activation: e.Activation,
@@ -88,8 +89,8 @@ func direct[T Number](s *Shape, y, x, w []T, packed []gemm.Packed, e gemm.Epilog
 
 // directFilterGradient adds to dw the gradient from the images [lo, hi). It is the product of the forward pass with
 // the roles of the two tables swapped.
-func directFilterGradient[T Number](s *Shape, dw, x, dy []T, lo, hi int) {
-	part, padded, buffer := images(s, x, lo, hi)
+func directFilterGradient[T Number](stop team.Stop, s *Shape, dw, x, dy []T, lo, hi int) {
+	part, padded, buffer := images(stop, s, x, lo, hi)
 	defer buffer.Release()
 	var windows gemm.Windows
 	pixels, along := part.Batch*s.outPixels(), s.InChannels
@@ -108,6 +109,7 @@ func directFilterGradient[T Number](s *Shape, dw, x, dy []T, lo, hi int) {
 			A:       group(s, padded, pixels, s.InChannels, g).Transposed(),
 			B:       group(s, dy[lo*s.outSize():], pixels, s.OutChannels, g),
 			Windows: windows,
+			Stop:    stop,
 		}
 		p.A.Rows, p.A.ColStride, p.Residual = s.filterRows(), along, p.C.Data
 		p.Run()
@@ -115,15 +117,15 @@ func directFilterGradient[T Number](s *Shape, dw, x, dy []T, lo, hi int) {
 }
 
 // directInputGradient multiplies dy by the transposed filter, which gives each window's gradient, and adds those up.
-func directInputGradient[T Number](s *Shape, dx, w, dy []T) {
+func directInputGradient[T Number](stop team.Stop, s *Shape, dx, w, dy []T) {
 	if !s.pointwise() {
 		clear(dx)
 	}
 	for g := range s.Groups {
-		p := gemm.Product[T]{B: group(s, w, s.filterRows(), s.OutChannels, g).Transposed()}
+		p := gemm.Product[T]{B: group(s, w, s.filterRows(), s.OutChannels, g).Transposed(), Stop: stop}
 		if s.pointwise() {
 			pixels := s.Batch * s.outPixels()
-			gemm.Mul(group(s, dx, pixels, s.InChannels, g), group(s, dy, pixels, s.OutChannels, g), p.B)
+			gemm.Mul(stop, group(s, dx, pixels, s.InChannels, g), group(s, dy, pixels, s.OutChannels, g), p.B)
 			continue
 		}
 		var buffer *scratch.Buffer
@@ -133,7 +135,7 @@ func directInputGradient[T Number](s *Shape, dx, w, dy []T) {
 			p.Packed = new(gemm.Packed)
 			p.Packed.Fill(memory, b)
 		}
-		team.For(s.Batch, max(1, 64/s.outPixels()), func(lo, hi int) {
+		stop.For(s.Batch, max(1, 64/s.outPixels()), func(lo, hi int) {
 			p, end, chunk := p, hi*s.outPixels(), max(48, imageCache/2/s.filterRows())
 			windows, buffer := scratch.Get[T](chunk * s.filterRows())
 			defer buffer.Release()

@@ -8,8 +8,9 @@ type kernelSet struct {
 	winograd [2]transforms         // for tiles of 2x2 and 4x4
 }
 
-// transforms are the Winograd transforms from input pixels, from the gradient of output pixels, and to output pixels.
-type transforms struct{ input, gradient, output func(*patchArgs) }
+// transforms are the Winograd transforms from input pixels, from the gradient of output pixels, and to output pixels,
+// and the kernel that weighs input pixels.
+type transforms struct{ input, gradient, output, weigh func(*patchArgs) }
 
 // kernelSets lists what this processor can run, best first, and kernels is the set in use.
 var (

@@ -16,7 +16,8 @@ var avx512 = kernelSet{
 		7: {span7Stride1AVX512, span7Stride2AVX512},
 	},
 	winograd: [2]transforms{
-		{input2AVX512, gradient2AVX512, output2AVX512}, {input4AVX512, gradient4AVX512, output4AVX512},
+		{input2AVX512, gradient2AVX512, output2AVX512, weigh2AVX512},
+		{input4AVX512, gradient4AVX512, output4AVX512, weigh4AVX512},
 	},
 }
 
@@ -29,5 +30,7 @@ var avx2 = kernelSet{
 		5: {span5Stride1AVX2, span5Stride2AVX2},
 		7: {span7Stride1AVX2, span7Stride2AVX2},
 	},
-	winograd: [2]transforms{{input2AVX2, gradient2AVX2, output2AVX2}, {input4AVX2, gradient4AVX2, output4AVX2}},
+	winograd: [2]transforms{
+		{input2AVX2, gradient2AVX2, output2AVX2, weigh2AVX2}, {input4AVX2, gradient4AVX2, output4AVX2, weigh4AVX2},
+	},
 }

@@ -13,6 +13,8 @@ func simdKernels() []*kernelSet {
 			5: {span5Stride1NEON, span5Stride2NEON},
 			7: {span7Stride1NEON, span7Stride2NEON},
 		},
-		winograd: [2]transforms{{input2NEON, gradient2NEON, output2NEON}, {input4NEON, gradient4NEON, output4NEON}},
+		winograd: [2]transforms{
+			{input2NEON, gradient2NEON, output2NEON, weigh2NEON}, {input4NEON, gradient4NEON, output4NEON, weigh4NEON},
+		},
 	}}
 }

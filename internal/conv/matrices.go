@@ -11,8 +11,8 @@ import (
 // Assembly kernels have the input and output matrices built in.
 type winogradMatrices struct {
 	input, output gemm.Matrix[float32]
-	// filter is for two dimensions, from the nine taps to every plane, and mirrored takes the taps in reverse.
-	filter, mirrored gemm.Matrix[float32]
+	// filter is for two dimensions, from the nine taps to every plane.
+	filter gemm.Matrix[float32]
 }
 
 var (
@@ -29,20 +29,13 @@ func (m Method) matrices() *winogradMatrices {
 	return matrices4()
 }
 
-func (m Method) filterTransform(mirror bool) gemm.Matrix[float32] {
-	if mirror {
-		return m.matrices().mirrored
-	}
-	return m.matrices().filter
-}
-
 // interpolate derives the matrices by Lagrange interpolation at the points and at infinity.
 func interpolate(points ...float64) *winogradMatrices {
 	n := len(points) + 1
 	zeros := func(rows, cols int) gemm.Matrix[float32] {
 		return gemm.RowMajor(make([]float32, rows*cols), rows, cols)
 	}
-	m := &winogradMatrices{zeros(n, n), zeros(n-2, n), zeros(n*n, 9), zeros(n*n, 9)}
+	m := &winogradMatrices{zeros(n, n), zeros(n-2, n), zeros(n*n, 9)}
 	filter := make([][3]float64, n)
 	for i := range n {
 		basis, scale := m.input.Data[i*n:][:n], 1.0 // the polynomial that vanishes at the other points
@@ -69,8 +62,7 @@ func interpolate(points ...float64) *winogradMatrices {
 	filter[n-1][2], m.output.Data[(n-2)*n-1] = 1, 1
 	for plane := range n * n {
 		for tap := range 9 {
-			v := float32(filter[plane/n][tap/3] * filter[plane%n][tap%3])
-			m.filter.Data[plane*9+tap], m.mirrored.Data[plane*9+8-tap] = v, v
+			m.filter.Data[plane*9+tap] = float32(filter[plane/n][tap/3] * filter[plane%n][tap%3])
 		}
 	}
 	return m

@@ -1,6 +1,7 @@
 package conv
 
 import (
+	"math"
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/gemm"
@@ -16,6 +17,7 @@ func portableKernels() *kernelSet {
 			input:    func(a *patchArgs) { toPlanesPortable(a, m.matrices().input) },
 			gradient: func(a *patchArgs) { toPlanesPortable(a, m.matrices().output.Transposed()) },
 			output:   func(a *patchArgs) { outputPortable(a, m.matrices().output) },
+			weigh:    func(a *patchArgs) { weighPortable(a, int(m)) },
 		}
 	}
 	return s
@@ -89,6 +91,25 @@ func toPlanesPortable(a *patchArgs, m gemm.Matrix[float32]) {
 		sandwich(&x, m)
 		for i := range m.Rows * m.Rows {
 			*float32At(a.planes, i*a.planeStep+c) = x[i]
+		}
+	}
+}
+
+func weighPortable(a *patchArgs, side int) {
+	upper, lower := numbers[float32](a.upper, 0, a.channelBytes), numbers[float32](a.lower, 0, a.channelBytes)
+	var sums [36]float32
+	a.peak = 0
+	for i, pixel := range a.pixels[:(side+2)*(side+2)] {
+		for c, x := range numbers[float32](pixel, 0, a.channelBytes) {
+			x = float32(math.Abs(float64(x)))
+			a.peak = max(a.peak, x*upper[c])
+			sums[i] += x * lower[c]
+		}
+	}
+	for i := range side * side {
+		a.windows[i] = 0
+		for tap := range 9 {
+			a.windows[i] += sums[(i/side+tap/3)*(side+2)+i%side+tap%3]
 		}
 	}
 }

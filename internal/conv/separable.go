@@ -14,6 +14,7 @@ const stripCache = 80 << 10
 type Separable struct {
 	Shape                      // of the depthwise layer
 	Expand, Depthwise, Project Layer
+	Stop                       team.Stop
 }
 
 // Layer is one layer of a [Separable]. Only the last may have a residual.
@@ -28,11 +29,11 @@ func (l *Layer) present() bool { return l.Weights.Cols > 0 }
 func (l *Layer) size() int { return l.Weights.Rows * l.Weights.Cols }
 
 // pointwise applies the layer to the pixels of x, which begin at the given pixel of the residual.
-func (l *Layer) pointwise(y, x []float32, pixel int, serial bool) {
+func (l *Layer) pointwise(stop team.Stop, y, x []float32, pixel int, serial bool) {
 	in, out := l.Weights.Rows, l.Weights.Cols
 	p := gemm.Product[float32]{
 		C: gemm.RowMajor(y, len(x)/in, out), A: gemm.RowMajor(x, len(x)/in, in), B: l.Weights, Packed: l.Packed,
-		Epilogue: l.Epilogue, Serial: serial,
+		Epilogue: l.Epilogue, Serial: serial, Stop: stop,
 	}
 	p.Residual = from(p.Residual, pixel*out)
 	p.Run()
@@ -64,7 +65,7 @@ func (s *Separable) Forward(y, x []float32) {
 	if threads > 1 {
 		bands = threads * max(1, min(4, rows/threads/(2*minBand)))
 	}
-	separableLoop.For(rows, ceilDiv(rows, bands), separableArgs{*s, y, x})
+	separableLoop.Run(s.Stop, rows, ceilDiv(rows, bands), separableArgs{*s, y, x})
 }
 
 // wholeImages runs one layer after the other.
@@ -72,17 +73,17 @@ func (s *Separable) wholeImages(y, x []float32) {
 	if s.Expand.present() {
 		wide, buffer := scratch.Get[float32](s.Batch * s.inSize())
 		defer buffer.Release()
-		s.Expand.pointwise(wide, x, 0, false)
+		s.Expand.pointwise(s.Stop, wide, x, 0, false)
 		x = wide
 	}
 	if !s.Project.present() {
-		depthwise(&s.Shape, y, x, s.Depthwise.Weights.Data, s.Depthwise.Epilogue)
+		depthwise(s.Stop, &s.Shape, y, x, s.Depthwise.Weights.Data, s.Depthwise.Epilogue)
 		return
 	}
 	filtered, buffer := scratch.Get[float32](s.Batch * s.outSize())
 	defer buffer.Release()
-	depthwise(&s.Shape, filtered, x, s.Depthwise.Weights.Data, s.Depthwise.Epilogue)
-	s.Project.pointwise(y, filtered, 0, false)
+	depthwise(s.Stop, &s.Shape, filtered, x, s.Depthwise.Weights.Data, s.Depthwise.Epilogue)
+	s.Project.pointwise(s.Stop, y, filtered, 0, false)
 }
 
 // band computes the output rows [top, bottom) of one image.
@@ -105,7 +106,7 @@ func (a *separableArgs) band(image, top, bottom int) {
 			if kept > 0 {
 				copy(wide, wide[(lo-first)*inRow:][:kept*inRow])
 			}
-			a.Expand.pointwise(wide[kept*inRow:], a.x[(lo+kept)*xRow:hi*xRow], 0, true)
+			a.Expand.pointwise(a.Stop, wide[kept*inRow:], a.x[(lo+kept)*xRow:hi*xRow], 0, true)
 			first, last = lo, hi
 		} else {
 			wide = a.x[lo*inRow:]
@@ -115,10 +116,10 @@ func (a *separableArgs) band(image, top, bottom int) {
 		if !a.Project.present() {
 			filtered, e.Residual = a.y[pixel*a.OutChannels:], from(e.Residual, pixel*a.OutChannels)
 		}
-		d := newDepthwiseArgs(&part, filtered, wide, a.Depthwise.Weights.Data, e)
+		d := newDepthwiseArgs(a.Stop, &part, filtered, wide, a.Depthwise.Weights.Data, e)
 		d.rows(0, rows)
 		if a.Project.present() {
-			a.Project.pointwise(a.y[pixel*a.Project.Weights.Cols:], filtered[:rows*outRow], pixel, true)
+			a.Project.pointwise(a.Stop, a.y[pixel*a.Project.Weights.Cols:], filtered[:rows*outRow], pixel, true)
 		}
 	}
 }

@@ -63,7 +63,10 @@ func (s *Shape) pointwise() bool {
 	return s.taps() == 1 && !s.padded() && s.inPixels() == s.outPixels()
 }
 
-func (s *Shape) depthwise() bool { return s.Groups == s.InChannels && s.Groups > 1 && s.Depth == Flat }
+// IsDepthwise reports whether each output channel reads one of several input channels. Its epilogue then has no scale.
+func (s *Shape) IsDepthwise() bool {
+	return s.Groups == s.InChannels && s.Groups > 1 && s.Depth == Flat
+}
 
 // PaddedSize returns the number of elements in one image with its padding, which a convolution may hold in memory.
 func (s *Shape) PaddedSize() float64 {
@@ -80,7 +83,7 @@ func group[T Number](s *Shape, data []T, rows, cols, g int) gemm.Matrix[T] {
 const imageCache = 64 << 10
 
 // images returns s and x for the images [lo, hi), with the padding made part of the image. Release the buffer after.
-func images[T Number](s *Shape, x []T, lo, hi int) (Shape, []T, *scratch.Buffer) {
+func images[T Number](stop team.Stop, s *Shape, x []T, lo, hi int) (Shape, []T, *scratch.Buffer) {
 	from := *s
 	from.Batch, x = hi-lo, x[lo*s.inSize():hi*s.inSize()]
 	if !s.padded() {
@@ -92,7 +95,8 @@ func images[T Number](s *Shape, x []T, lo, hi int) (Shape, []T, *scratch.Buffer)
 	}
 	padded, buffer := scratch.Get[T](to.Batch * to.inSize())
 	rows, rowSize := to.Batch*to.Depth.In*to.Height.In, to.Width.In*to.InChannels
-	padLoop.For(rows, team.Grain(rowSize), padArgs{from, bytesOf(padded), bytesOf(x), s.InChannels * gemm.SizeOf[T]()})
+	args := padArgs{from, bytesOf(padded), bytesOf(x), s.InChannels * gemm.SizeOf[T]()}
+	padLoop.Run(stop, rows, team.Grain(rowSize), args)
 	return to, padded, buffer
 }
 

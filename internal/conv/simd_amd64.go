@@ -35,6 +35,9 @@ func gradient2AVX2(args *patchArgs)
 func output2AVX2(args *patchArgs)
 
 //go:noescape
+func weigh2AVX2(args *patchArgs)
+
+//go:noescape
 func input4AVX2(args *patchArgs)
 
 //go:noescape
@@ -42,6 +45,9 @@ func gradient4AVX2(args *patchArgs)
 
 //go:noescape
 func output4AVX2(args *patchArgs)
+
+//go:noescape
+func weigh4AVX2(args *patchArgs)
 
 //go:noescape
 func span1Stride1AVX512(args *spanArgs)
@@ -74,6 +80,9 @@ func gradient2AVX512(args *patchArgs)
 func output2AVX512(args *patchArgs)
 
 //go:noescape
+func weigh2AVX512(args *patchArgs)
+
+//go:noescape
 func input4AVX512(args *patchArgs)
 
 //go:noescape
@@ -81,3 +90,6 @@ func gradient4AVX512(args *patchArgs)
 
 //go:noescape
 func output4AVX512(args *patchArgs)
+
+//go:noescape
+func weigh4AVX512(args *patchArgs)

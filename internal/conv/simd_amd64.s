@@ -2313,26 +2313,26 @@ channel:
 	VSUBPS  Y2, Y1, Y1
 	VADDPS  Y4, Y0, Y0
 	VADDPS  Y3, Y1, Y1
-	MOVQ    312(AX), SI
+	MOVQ    400(AX), SI
 	VMOVUPS (SI)(BX*1), Y2
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y2, Y1, Y1
-	CMPQ    320(AX), $0x00
+	CMPQ    408(AX), $0x00
 	JEQ     added0
-	MOVQ    328(AX), SI
+	MOVQ    416(AX), SI
 	VADDPS  (SI)(BX*1), Y0, Y0
-	MOVQ    344(AX), SI
+	MOVQ    432(AX), SI
 	VADDPS  (SI)(BX*1), Y1, Y1
 
 added0:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped0
-	VBROADCASTSS 464(AX), Y2
+	VBROADCASTSS 552(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped0
-	VBROADCASTSS 468(AX), Y2
+	VBROADCASTSS 556(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 
@@ -2349,26 +2349,26 @@ clamped0:
 	VSUBPS  Y2, Y1, Y1
 	VADDPS  Y4, Y0, Y0
 	VADDPS  Y3, Y1, Y1
-	MOVQ    312(AX), SI
+	MOVQ    400(AX), SI
 	VMOVUPS (SI)(BX*1), Y2
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y2, Y1, Y1
-	CMPQ    320(AX), $0x00
+	CMPQ    408(AX), $0x00
 	JEQ     added1
-	MOVQ    336(AX), SI
+	MOVQ    424(AX), SI
 	VADDPS  (SI)(BX*1), Y0, Y0
-	MOVQ    352(AX), SI
+	MOVQ    440(AX), SI
 	VADDPS  (SI)(BX*1), Y1, Y1
 
 added1:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped1
-	VBROADCASTSS 464(AX), Y2
+	VBROADCASTSS 552(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped1
-	VBROADCASTSS 468(AX), Y2
+	VBROADCASTSS 556(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 
@@ -2382,6 +2382,223 @@ clamped1:
 	JLT     channel
 	VZEROUPPER
 	RET
+
+// func weigh2AVX2(args *patchArgs)
+// Requires: AVX, FMA3
+TEXT ·weigh2AVX2(SB), $288-8
+	MOVQ   args+0(FP), AX
+	VXORPS Y0, Y0, Y0
+	LEAQ   32(SP), CX
+	ANDQ   $-32, CX
+	MOVQ   312(AX), DX
+	MOVQ   320(AX), BX
+	MOVQ   (AX), SI
+	VXORPS Y1, Y1, Y1
+	MOVQ   8(AX), DI
+	VXORPS Y2, Y2, Y2
+	MOVQ   16(AX), R8
+	VXORPS Y3, Y3, Y3
+	MOVQ   24(AX), R9
+	VXORPS Y4, Y4, Y4
+	XORQ   R10, R10
+
+row0:
+	VMOVUPS     (BX)(R10*1), Y5
+	VMOVUPS     (SI)(R10*1), Y6
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y6, Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (DI)(R10*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y2
+	VMAXPS      Y7, Y6, Y6
+	VMOVUPS     (R8)(R10*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y3
+	VMAXPS      Y7, Y6, Y6
+	VMOVUPS     (R9)(R10*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y4
+	VMAXPS      Y7, Y6, Y6
+	VMULPS      (DX)(R10*1), Y6, Y6
+	VMAXPS      Y6, Y0, Y0
+	ADDQ        $0x20, R10
+	CMPQ        R10, 304(AX)
+	JLT         row0
+	VADDPS      Y2, Y1, Y1
+	VADDPS      Y3, Y1, Y1
+	VMOVAPS     Y1, (CX)
+	VADDPS      Y3, Y2, Y1
+	VADDPS      Y4, Y1, Y1
+	VMOVAPS     Y1, 32(CX)
+	MOVQ        32(AX), SI
+	VXORPS      Y1, Y1, Y1
+	MOVQ        40(AX), DI
+	VXORPS      Y2, Y2, Y2
+	MOVQ        48(AX), R8
+	VXORPS      Y3, Y3, Y3
+	MOVQ        56(AX), R9
+	VXORPS      Y4, Y4, Y4
+	XORQ        R10, R10
+
+row1:
+	VMOVUPS     (BX)(R10*1), Y5
+	VMOVUPS     (SI)(R10*1), Y6
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y6, Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (DI)(R10*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y2
+	VMAXPS      Y7, Y6, Y6
+	VMOVUPS     (R8)(R10*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y3
+	VMAXPS      Y7, Y6, Y6
+	VMOVUPS     (R9)(R10*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y4
+	VMAXPS      Y7, Y6, Y6
+	VMULPS      (DX)(R10*1), Y6, Y6
+	VMAXPS      Y6, Y0, Y0
+	ADDQ        $0x20, R10
+	CMPQ        R10, 304(AX)
+	JLT         row1
+	VADDPS      Y2, Y1, Y1
+	VADDPS      Y3, Y1, Y1
+	VMOVAPS     Y1, 64(CX)
+	VADDPS      Y3, Y2, Y1
+	VADDPS      Y4, Y1, Y1
+	VMOVAPS     Y1, 96(CX)
+	MOVQ        64(AX), SI
+	VXORPS      Y1, Y1, Y1
+	MOVQ        72(AX), DI
+	VXORPS      Y2, Y2, Y2
+	MOVQ        80(AX), R8
+	VXORPS      Y3, Y3, Y3
+	MOVQ        88(AX), R9
+	VXORPS      Y4, Y4, Y4
+	XORQ        R10, R10
+
+row2:
+	VMOVUPS     (BX)(R10*1), Y5
+	VMOVUPS     (SI)(R10*1), Y6
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y6, Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (DI)(R10*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y2
+	VMAXPS      Y7, Y6, Y6
+	VMOVUPS     (R8)(R10*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y3
+	VMAXPS      Y7, Y6, Y6
+	VMOVUPS     (R9)(R10*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y4
+	VMAXPS      Y7, Y6, Y6
+	VMULPS      (DX)(R10*1), Y6, Y6
+	VMAXPS      Y6, Y0, Y0
+	ADDQ        $0x20, R10
+	CMPQ        R10, 304(AX)
+	JLT         row2
+	VADDPS      Y2, Y1, Y1
+	VADDPS      Y3, Y1, Y1
+	VMOVAPS     Y1, 128(CX)
+	VADDPS      Y3, Y2, Y1
+	VADDPS      Y4, Y1, Y1
+	VMOVAPS     Y1, 160(CX)
+	MOVQ        96(AX), SI
+	VXORPS      Y1, Y1, Y1
+	MOVQ        104(AX), DI
+	VXORPS      Y2, Y2, Y2
+	MOVQ        112(AX), R8
+	VXORPS      Y3, Y3, Y3
+	MOVQ        120(AX), R9
+	VXORPS      Y4, Y4, Y4
+	XORQ        R10, R10
+
+row3:
+	VMOVUPS     (BX)(R10*1), Y5
+	VMOVUPS     (SI)(R10*1), Y6
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y6, Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (DI)(R10*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y2
+	VMAXPS      Y7, Y6, Y6
+	VMOVUPS     (R8)(R10*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y3
+	VMAXPS      Y7, Y6, Y6
+	VMOVUPS     (R9)(R10*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y4
+	VMAXPS      Y7, Y6, Y6
+	VMULPS      (DX)(R10*1), Y6, Y6
+	VMAXPS      Y6, Y0, Y0
+	ADDQ        $0x20, R10
+	CMPQ        R10, 304(AX)
+	JLT         row3
+	VADDPS      Y2, Y1, Y1
+	VADDPS      Y3, Y1, Y1
+	VMOVAPS     Y1, 192(CX)
+	VADDPS      Y3, Y2, Y1
+	VADDPS      Y4, Y1, Y1
+	VMOVAPS     Y1, 224(CX)
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VMAXPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VMAXPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VMAXPS      Y1, Y0, Y1
+	VMOVSS      X1, 328(AX)
+	VMOVUPS     (CX), Y0
+	VADDPS      64(CX), Y0, Y0
+	VADDPS      128(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 332(AX)
+	VMOVUPS     32(CX), Y0
+	VADDPS      96(CX), Y0, Y0
+	VADDPS      160(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 336(AX)
+	VMOVUPS     64(CX), Y0
+	VADDPS      128(CX), Y0, Y0
+	VADDPS      192(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 340(AX)
+	VMOVUPS     96(CX), Y0
+	VADDPS      160(CX), Y0, Y0
+	VADDPS      224(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 344(AX)
+	VZEROUPPER
+	RET
+
+DATA splat7fffffffAVX2<>+0(SB)/8, $0x7fffffff7fffffff
+DATA splat7fffffffAVX2<>+8(SB)/8, $0x7fffffff7fffffff
+DATA splat7fffffffAVX2<>+16(SB)/8, $0x7fffffff7fffffff
+DATA splat7fffffffAVX2<>+24(SB)/8, $0x7fffffff7fffffff
+GLOBL splat7fffffffAVX2<>(SB), RODATA|NOPTR, $32
 
 // func input4AVX2(args *patchArgs)
 // Requires: AVX, FMA3
@@ -3521,34 +3738,34 @@ channel:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	MOVQ        312(AX), SI
+	MOVQ        400(AX), SI
 	VMOVUPS     (SI)(BX*1), Y2
 	VADDPS      Y2, Y0, Y0
 	VADDPS      Y2, Y4, Y4
 	VADDPS      Y2, Y6, Y6
 	VADDPS      Y2, Y1, Y1
-	CMPQ        320(AX), $0x00
+	CMPQ        408(AX), $0x00
 	JEQ         added0
-	MOVQ        328(AX), SI
+	MOVQ        416(AX), SI
 	VADDPS      (SI)(BX*1), Y0, Y0
-	MOVQ        360(AX), SI
+	MOVQ        448(AX), SI
 	VADDPS      (SI)(BX*1), Y4, Y4
-	MOVQ        392(AX), SI
+	MOVQ        480(AX), SI
 	VADDPS      (SI)(BX*1), Y6, Y6
-	MOVQ        424(AX), SI
+	MOVQ        512(AX), SI
 	VADDPS      (SI)(BX*1), Y1, Y1
 
 added0:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped0
-	VBROADCASTSS 464(AX), Y2
+	VBROADCASTSS 552(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y4, Y2, Y4
 	VMAXPS       Y6, Y2, Y6
 	VMAXPS       Y1, Y2, Y1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped0
-	VBROADCASTSS 468(AX), Y2
+	VBROADCASTSS 556(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y4, Y2, Y4
 	VMINPS       Y6, Y2, Y6
@@ -3585,34 +3802,34 @@ clamped0:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	MOVQ        312(AX), SI
+	MOVQ        400(AX), SI
 	VMOVUPS     (SI)(BX*1), Y2
 	VADDPS      Y2, Y0, Y0
 	VADDPS      Y2, Y4, Y4
 	VADDPS      Y2, Y6, Y6
 	VADDPS      Y2, Y1, Y1
-	CMPQ        320(AX), $0x00
+	CMPQ        408(AX), $0x00
 	JEQ         added1
-	MOVQ        336(AX), SI
+	MOVQ        424(AX), SI
 	VADDPS      (SI)(BX*1), Y0, Y0
-	MOVQ        368(AX), SI
+	MOVQ        456(AX), SI
 	VADDPS      (SI)(BX*1), Y4, Y4
-	MOVQ        400(AX), SI
+	MOVQ        488(AX), SI
 	VADDPS      (SI)(BX*1), Y6, Y6
-	MOVQ        432(AX), SI
+	MOVQ        520(AX), SI
 	VADDPS      (SI)(BX*1), Y1, Y1
 
 added1:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped1
-	VBROADCASTSS 464(AX), Y2
+	VBROADCASTSS 552(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y4, Y2, Y4
 	VMAXPS       Y6, Y2, Y6
 	VMAXPS       Y1, Y2, Y1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped1
-	VBROADCASTSS 468(AX), Y2
+	VBROADCASTSS 556(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y4, Y2, Y4
 	VMINPS       Y6, Y2, Y6
@@ -3649,34 +3866,34 @@ clamped1:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	MOVQ        312(AX), SI
+	MOVQ        400(AX), SI
 	VMOVUPS     (SI)(BX*1), Y2
 	VADDPS      Y2, Y0, Y0
 	VADDPS      Y2, Y4, Y4
 	VADDPS      Y2, Y6, Y6
 	VADDPS      Y2, Y1, Y1
-	CMPQ        320(AX), $0x00
+	CMPQ        408(AX), $0x00
 	JEQ         added2
-	MOVQ        344(AX), SI
+	MOVQ        432(AX), SI
 	VADDPS      (SI)(BX*1), Y0, Y0
-	MOVQ        376(AX), SI
+	MOVQ        464(AX), SI
 	VADDPS      (SI)(BX*1), Y4, Y4
-	MOVQ        408(AX), SI
+	MOVQ        496(AX), SI
 	VADDPS      (SI)(BX*1), Y6, Y6
-	MOVQ        440(AX), SI
+	MOVQ        528(AX), SI
 	VADDPS      (SI)(BX*1), Y1, Y1
 
 added2:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped2
-	VBROADCASTSS 464(AX), Y2
+	VBROADCASTSS 552(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y4, Y2, Y4
 	VMAXPS       Y6, Y2, Y6
 	VMAXPS       Y1, Y2, Y1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped2
-	VBROADCASTSS 468(AX), Y2
+	VBROADCASTSS 556(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y4, Y2, Y4
 	VMINPS       Y6, Y2, Y6
@@ -3713,34 +3930,34 @@ clamped2:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	MOVQ        312(AX), SI
+	MOVQ        400(AX), SI
 	VMOVUPS     (SI)(BX*1), Y2
 	VADDPS      Y2, Y0, Y0
 	VADDPS      Y2, Y4, Y4
 	VADDPS      Y2, Y6, Y6
 	VADDPS      Y2, Y1, Y1
-	CMPQ        320(AX), $0x00
+	CMPQ        408(AX), $0x00
 	JEQ         added3
-	MOVQ        352(AX), SI
+	MOVQ        440(AX), SI
 	VADDPS      (SI)(BX*1), Y0, Y0
-	MOVQ        384(AX), SI
+	MOVQ        472(AX), SI
 	VADDPS      (SI)(BX*1), Y4, Y4
-	MOVQ        416(AX), SI
+	MOVQ        504(AX), SI
 	VADDPS      (SI)(BX*1), Y6, Y6
-	MOVQ        448(AX), SI
+	MOVQ        536(AX), SI
 	VADDPS      (SI)(BX*1), Y1, Y1
 
 added3:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped3
-	VBROADCASTSS 464(AX), Y2
+	VBROADCASTSS 552(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y4, Y2, Y4
 	VMAXPS       Y6, Y2, Y6
 	VMAXPS       Y1, Y2, Y1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped3
-	VBROADCASTSS 468(AX), Y2
+	VBROADCASTSS 556(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y4, Y2, Y4
 	VMINPS       Y6, Y2, Y6
@@ -3773,6 +3990,521 @@ DATA splat40580000AVX2<>+16(SB)/8, $0x4058000040580000
 DATA splat40580000AVX2<>+24(SB)/8, $0x4058000040580000
 GLOBL splat40580000AVX2<>(SB), RODATA|NOPTR, $32
 
+// func weigh4AVX2(args *patchArgs)
+// Requires: AVX, FMA3
+TEXT ·weigh4AVX2(SB), $800-8
+	MOVQ   args+0(FP), AX
+	VXORPS Y0, Y0, Y0
+	LEAQ   32(SP), CX
+	ANDQ   $-32, CX
+	MOVQ   312(AX), DX
+	MOVQ   320(AX), BX
+	MOVQ   (AX), SI
+	VXORPS Y1, Y1, Y1
+	MOVQ   8(AX), DI
+	VXORPS Y2, Y2, Y2
+	MOVQ   16(AX), R8
+	VXORPS Y3, Y3, Y3
+	MOVQ   24(AX), R9
+	VXORPS Y4, Y4, Y4
+	MOVQ   32(AX), R10
+	VXORPS Y5, Y5, Y5
+	MOVQ   40(AX), R11
+	VXORPS Y6, Y6, Y6
+	XORQ   R12, R12
+
+row0:
+	VMOVUPS     (BX)(R12*1), Y7
+	VMOVUPS     (SI)(R12*1), Y8
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y8, Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (DI)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y2
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R8)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y3
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R9)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y4
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R10)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y5
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R11)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y6
+	VMAXPS      Y9, Y8, Y8
+	VMULPS      (DX)(R12*1), Y8, Y8
+	VMAXPS      Y8, Y0, Y0
+	ADDQ        $0x20, R12
+	CMPQ        R12, 304(AX)
+	JLT         row0
+	VADDPS      Y2, Y1, Y1
+	VADDPS      Y3, Y1, Y1
+	VMOVAPS     Y1, (CX)
+	VADDPS      Y3, Y2, Y1
+	VADDPS      Y4, Y1, Y1
+	VMOVAPS     Y1, 32(CX)
+	VADDPS      Y4, Y3, Y1
+	VADDPS      Y5, Y1, Y1
+	VMOVAPS     Y1, 64(CX)
+	VADDPS      Y5, Y4, Y1
+	VADDPS      Y6, Y1, Y1
+	VMOVAPS     Y1, 96(CX)
+	MOVQ        48(AX), SI
+	VXORPS      Y1, Y1, Y1
+	MOVQ        56(AX), DI
+	VXORPS      Y2, Y2, Y2
+	MOVQ        64(AX), R8
+	VXORPS      Y3, Y3, Y3
+	MOVQ        72(AX), R9
+	VXORPS      Y4, Y4, Y4
+	MOVQ        80(AX), R10
+	VXORPS      Y5, Y5, Y5
+	MOVQ        88(AX), R11
+	VXORPS      Y6, Y6, Y6
+	XORQ        R12, R12
+
+row1:
+	VMOVUPS     (BX)(R12*1), Y7
+	VMOVUPS     (SI)(R12*1), Y8
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y8, Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (DI)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y2
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R8)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y3
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R9)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y4
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R10)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y5
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R11)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y6
+	VMAXPS      Y9, Y8, Y8
+	VMULPS      (DX)(R12*1), Y8, Y8
+	VMAXPS      Y8, Y0, Y0
+	ADDQ        $0x20, R12
+	CMPQ        R12, 304(AX)
+	JLT         row1
+	VADDPS      Y2, Y1, Y1
+	VADDPS      Y3, Y1, Y1
+	VMOVAPS     Y1, 128(CX)
+	VADDPS      Y3, Y2, Y1
+	VADDPS      Y4, Y1, Y1
+	VMOVAPS     Y1, 160(CX)
+	VADDPS      Y4, Y3, Y1
+	VADDPS      Y5, Y1, Y1
+	VMOVAPS     Y1, 192(CX)
+	VADDPS      Y5, Y4, Y1
+	VADDPS      Y6, Y1, Y1
+	VMOVAPS     Y1, 224(CX)
+	MOVQ        96(AX), SI
+	VXORPS      Y1, Y1, Y1
+	MOVQ        104(AX), DI
+	VXORPS      Y2, Y2, Y2
+	MOVQ        112(AX), R8
+	VXORPS      Y3, Y3, Y3
+	MOVQ        120(AX), R9
+	VXORPS      Y4, Y4, Y4
+	MOVQ        128(AX), R10
+	VXORPS      Y5, Y5, Y5
+	MOVQ        136(AX), R11
+	VXORPS      Y6, Y6, Y6
+	XORQ        R12, R12
+
+row2:
+	VMOVUPS     (BX)(R12*1), Y7
+	VMOVUPS     (SI)(R12*1), Y8
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y8, Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (DI)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y2
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R8)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y3
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R9)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y4
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R10)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y5
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R11)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y6
+	VMAXPS      Y9, Y8, Y8
+	VMULPS      (DX)(R12*1), Y8, Y8
+	VMAXPS      Y8, Y0, Y0
+	ADDQ        $0x20, R12
+	CMPQ        R12, 304(AX)
+	JLT         row2
+	VADDPS      Y2, Y1, Y1
+	VADDPS      Y3, Y1, Y1
+	VMOVAPS     Y1, 256(CX)
+	VADDPS      Y3, Y2, Y1
+	VADDPS      Y4, Y1, Y1
+	VMOVAPS     Y1, 288(CX)
+	VADDPS      Y4, Y3, Y1
+	VADDPS      Y5, Y1, Y1
+	VMOVAPS     Y1, 320(CX)
+	VADDPS      Y5, Y4, Y1
+	VADDPS      Y6, Y1, Y1
+	VMOVAPS     Y1, 352(CX)
+	MOVQ        144(AX), SI
+	VXORPS      Y1, Y1, Y1
+	MOVQ        152(AX), DI
+	VXORPS      Y2, Y2, Y2
+	MOVQ        160(AX), R8
+	VXORPS      Y3, Y3, Y3
+	MOVQ        168(AX), R9
+	VXORPS      Y4, Y4, Y4
+	MOVQ        176(AX), R10
+	VXORPS      Y5, Y5, Y5
+	MOVQ        184(AX), R11
+	VXORPS      Y6, Y6, Y6
+	XORQ        R12, R12
+
+row3:
+	VMOVUPS     (BX)(R12*1), Y7
+	VMOVUPS     (SI)(R12*1), Y8
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y8, Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (DI)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y2
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R8)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y3
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R9)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y4
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R10)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y5
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R11)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y6
+	VMAXPS      Y9, Y8, Y8
+	VMULPS      (DX)(R12*1), Y8, Y8
+	VMAXPS      Y8, Y0, Y0
+	ADDQ        $0x20, R12
+	CMPQ        R12, 304(AX)
+	JLT         row3
+	VADDPS      Y2, Y1, Y1
+	VADDPS      Y3, Y1, Y1
+	VMOVAPS     Y1, 384(CX)
+	VADDPS      Y3, Y2, Y1
+	VADDPS      Y4, Y1, Y1
+	VMOVAPS     Y1, 416(CX)
+	VADDPS      Y4, Y3, Y1
+	VADDPS      Y5, Y1, Y1
+	VMOVAPS     Y1, 448(CX)
+	VADDPS      Y5, Y4, Y1
+	VADDPS      Y6, Y1, Y1
+	VMOVAPS     Y1, 480(CX)
+	MOVQ        192(AX), SI
+	VXORPS      Y1, Y1, Y1
+	MOVQ        200(AX), DI
+	VXORPS      Y2, Y2, Y2
+	MOVQ        208(AX), R8
+	VXORPS      Y3, Y3, Y3
+	MOVQ        216(AX), R9
+	VXORPS      Y4, Y4, Y4
+	MOVQ        224(AX), R10
+	VXORPS      Y5, Y5, Y5
+	MOVQ        232(AX), R11
+	VXORPS      Y6, Y6, Y6
+	XORQ        R12, R12
+
+row4:
+	VMOVUPS     (BX)(R12*1), Y7
+	VMOVUPS     (SI)(R12*1), Y8
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y8, Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (DI)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y2
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R8)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y3
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R9)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y4
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R10)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y5
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R11)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y6
+	VMAXPS      Y9, Y8, Y8
+	VMULPS      (DX)(R12*1), Y8, Y8
+	VMAXPS      Y8, Y0, Y0
+	ADDQ        $0x20, R12
+	CMPQ        R12, 304(AX)
+	JLT         row4
+	VADDPS      Y2, Y1, Y1
+	VADDPS      Y3, Y1, Y1
+	VMOVAPS     Y1, 512(CX)
+	VADDPS      Y3, Y2, Y1
+	VADDPS      Y4, Y1, Y1
+	VMOVAPS     Y1, 544(CX)
+	VADDPS      Y4, Y3, Y1
+	VADDPS      Y5, Y1, Y1
+	VMOVAPS     Y1, 576(CX)
+	VADDPS      Y5, Y4, Y1
+	VADDPS      Y6, Y1, Y1
+	VMOVAPS     Y1, 608(CX)
+	MOVQ        240(AX), SI
+	VXORPS      Y1, Y1, Y1
+	MOVQ        248(AX), DI
+	VXORPS      Y2, Y2, Y2
+	MOVQ        256(AX), R8
+	VXORPS      Y3, Y3, Y3
+	MOVQ        264(AX), R9
+	VXORPS      Y4, Y4, Y4
+	MOVQ        272(AX), R10
+	VXORPS      Y5, Y5, Y5
+	MOVQ        280(AX), R11
+	VXORPS      Y6, Y6, Y6
+	XORQ        R12, R12
+
+row5:
+	VMOVUPS     (BX)(R12*1), Y7
+	VMOVUPS     (SI)(R12*1), Y8
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y8, Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (DI)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y2
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R8)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y3
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R9)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y4
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R10)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y5
+	VMAXPS      Y9, Y8, Y8
+	VMOVUPS     (R11)(R12*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y6
+	VMAXPS      Y9, Y8, Y8
+	VMULPS      (DX)(R12*1), Y8, Y8
+	VMAXPS      Y8, Y0, Y0
+	ADDQ        $0x20, R12
+	CMPQ        R12, 304(AX)
+	JLT         row5
+	VADDPS      Y2, Y1, Y1
+	VADDPS      Y3, Y1, Y1
+	VMOVAPS     Y1, 640(CX)
+	VADDPS      Y3, Y2, Y1
+	VADDPS      Y4, Y1, Y1
+	VMOVAPS     Y1, 672(CX)
+	VADDPS      Y4, Y3, Y1
+	VADDPS      Y5, Y1, Y1
+	VMOVAPS     Y1, 704(CX)
+	VADDPS      Y5, Y4, Y1
+	VADDPS      Y6, Y1, Y1
+	VMOVAPS     Y1, 736(CX)
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VMAXPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VMAXPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VMAXPS      Y1, Y0, Y1
+	VMOVSS      X1, 328(AX)
+	VMOVUPS     (CX), Y0
+	VADDPS      128(CX), Y0, Y0
+	VADDPS      256(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 332(AX)
+	VMOVUPS     32(CX), Y0
+	VADDPS      160(CX), Y0, Y0
+	VADDPS      288(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 336(AX)
+	VMOVUPS     64(CX), Y0
+	VADDPS      192(CX), Y0, Y0
+	VADDPS      320(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 340(AX)
+	VMOVUPS     96(CX), Y0
+	VADDPS      224(CX), Y0, Y0
+	VADDPS      352(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 344(AX)
+	VMOVUPS     128(CX), Y0
+	VADDPS      256(CX), Y0, Y0
+	VADDPS      384(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 348(AX)
+	VMOVUPS     160(CX), Y0
+	VADDPS      288(CX), Y0, Y0
+	VADDPS      416(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 352(AX)
+	VMOVUPS     192(CX), Y0
+	VADDPS      320(CX), Y0, Y0
+	VADDPS      448(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 356(AX)
+	VMOVUPS     224(CX), Y0
+	VADDPS      352(CX), Y0, Y0
+	VADDPS      480(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 360(AX)
+	VMOVUPS     256(CX), Y0
+	VADDPS      384(CX), Y0, Y0
+	VADDPS      512(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 364(AX)
+	VMOVUPS     288(CX), Y0
+	VADDPS      416(CX), Y0, Y0
+	VADDPS      544(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 368(AX)
+	VMOVUPS     320(CX), Y0
+	VADDPS      448(CX), Y0, Y0
+	VADDPS      576(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 372(AX)
+	VMOVUPS     352(CX), Y0
+	VADDPS      480(CX), Y0, Y0
+	VADDPS      608(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 376(AX)
+	VMOVUPS     384(CX), Y0
+	VADDPS      512(CX), Y0, Y0
+	VADDPS      640(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 380(AX)
+	VMOVUPS     416(CX), Y0
+	VADDPS      544(CX), Y0, Y0
+	VADDPS      672(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 384(AX)
+	VMOVUPS     448(CX), Y0
+	VADDPS      576(CX), Y0, Y0
+	VADDPS      704(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 388(AX)
+	VMOVUPS     480(CX), Y0
+	VADDPS      608(CX), Y0, Y0
+	VADDPS      736(CX), Y0, Y0
+	VPERM2F128  $0x01, Y0, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0x4e, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0xb1, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VMOVSS      X1, 392(AX)
+	VZEROUPPER
+	RET
+
 // func span1Stride1AVX512(args *spanArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·span1Stride1AVX512(SB), NOSPLIT, $32-8
@@ -3796,7 +4528,7 @@ TEXT ·span1Stride1AVX512(SB), NOSPLIT, $32-8
 
 span:
 	XORQ DI, DI
-	JMP  test
+	JMP  channelTest
 
 channel:
 	VXORPS  Z0, Z0, Z0
@@ -3977,10 +4709,10 @@ clamped:
 stored:
 	ADDQ $0x40, DI
 
-test:
+channelTest:
 	MOVQ      112(AX), R8
 	SUBQ      DI, R8
-	JEQ       covered
+	JEQ       channelDone
 	CMPQ      R8, $0x40
 	JGE       channel
 	SHRQ      $0x02, R8
@@ -4172,7 +4904,7 @@ clampedTail:
 	VMOVUPS Z7, K1, (R8)(DI*1)
 
 storedTail:
-covered:
+channelDone:
 	MOVQ   32(AX), DI
 	ADDQ   DI, 8(SP)
 	IMUL3Q $0x08, BX, DI
@@ -4205,7 +4937,7 @@ TEXT ·span3Stride1AVX512(SB), NOSPLIT, $32-8
 
 span:
 	XORQ DI, DI
-	JMP  test
+	JMP  channelTest
 
 channel:
 	VXORPS  Z0, Z0, Z0
@@ -4418,10 +5150,10 @@ clamped:
 stored:
 	ADDQ $0x40, DI
 
-test:
+channelTest:
 	MOVQ      112(AX), R8
 	SUBQ      DI, R8
-	JEQ       covered
+	JEQ       channelDone
 	CMPQ      R8, $0x40
 	JGE       channel
 	SHRQ      $0x02, R8
@@ -4645,7 +5377,7 @@ clampedTail:
 	VMOVUPS Z7, K1, (R8)(DI*1)
 
 storedTail:
-covered:
+channelDone:
 	MOVQ   32(AX), DI
 	ADDQ   DI, 8(SP)
 	IMUL3Q $0x08, BX, DI
@@ -4678,7 +5410,7 @@ TEXT ·span3Stride2AVX512(SB), NOSPLIT, $32-8
 
 span:
 	XORQ DI, DI
-	JMP  test
+	JMP  channelTest
 
 channel:
 	VXORPS  Z0, Z0, Z0
@@ -4933,10 +5665,10 @@ clamped:
 stored:
 	ADDQ $0x40, DI
 
-test:
+channelTest:
 	MOVQ      112(AX), R8
 	SUBQ      DI, R8
-	JEQ       covered
+	JEQ       channelDone
 	CMPQ      R8, $0x40
 	JGE       channel
 	SHRQ      $0x02, R8
@@ -5202,7 +5934,7 @@ clampedTail:
 	VMOVUPS Z7, K1, (R8)(DI*1)
 
 storedTail:
-covered:
+channelDone:
 	MOVQ   32(AX), DI
 	ADDQ   DI, 8(SP)
 	IMUL3Q $0x08, BX, DI
@@ -5235,7 +5967,7 @@ TEXT ·span5Stride1AVX512(SB), NOSPLIT, $32-8
 
 span:
 	XORQ DI, DI
-	JMP  test
+	JMP  channelTest
 
 channel:
 	VXORPS  Z0, Z0, Z0
@@ -5480,10 +6212,10 @@ clamped:
 stored:
 	ADDQ $0x40, DI
 
-test:
+channelTest:
 	MOVQ      112(AX), R8
 	SUBQ      DI, R8
-	JEQ       covered
+	JEQ       channelDone
 	CMPQ      R8, $0x40
 	JGE       channel
 	SHRQ      $0x02, R8
@@ -5739,7 +6471,7 @@ clampedTail:
 	VMOVUPS Z7, K1, (R8)(DI*1)
 
 storedTail:
-covered:
+channelDone:
 	MOVQ   32(AX), DI
 	ADDQ   DI, 8(SP)
 	IMUL3Q $0x08, BX, DI
@@ -5772,7 +6504,7 @@ TEXT ·span5Stride2AVX512(SB), NOSPLIT, $32-8
 
 span:
 	XORQ DI, DI
-	JMP  test
+	JMP  channelTest
 
 channel:
 	VXORPS  Z0, Z0, Z0
@@ -6059,10 +6791,10 @@ clamped:
 stored:
 	ADDQ $0x40, DI
 
-test:
+channelTest:
 	MOVQ      112(AX), R8
 	SUBQ      DI, R8
-	JEQ       covered
+	JEQ       channelDone
 	CMPQ      R8, $0x40
 	JGE       channel
 	SHRQ      $0x02, R8
@@ -6360,7 +7092,7 @@ clampedTail:
 	VMOVUPS Z7, K1, (R8)(DI*1)
 
 storedTail:
-covered:
+channelDone:
 	MOVQ   32(AX), DI
 	ADDQ   DI, 8(SP)
 	IMUL3Q $0x08, BX, DI
@@ -6393,7 +7125,7 @@ TEXT ·span7Stride1AVX512(SB), NOSPLIT, $32-8
 
 span:
 	XORQ DI, DI
-	JMP  test
+	JMP  channelTest
 
 channel:
 	VXORPS  Z0, Z0, Z0
@@ -6670,10 +7402,10 @@ clamped:
 stored:
 	ADDQ $0x40, DI
 
-test:
+channelTest:
 	MOVQ      112(AX), R8
 	SUBQ      DI, R8
-	JEQ       covered
+	JEQ       channelDone
 	CMPQ      R8, $0x40
 	JGE       channel
 	SHRQ      $0x02, R8
@@ -6961,7 +7693,7 @@ clampedTail:
 	VMOVUPS Z7, K1, (R8)(DI*1)
 
 storedTail:
-covered:
+channelDone:
 	MOVQ   32(AX), DI
 	ADDQ   DI, 8(SP)
 	IMUL3Q $0x08, BX, DI
@@ -6994,7 +7726,7 @@ TEXT ·span7Stride2AVX512(SB), NOSPLIT, $32-8
 
 span:
 	XORQ DI, DI
-	JMP  test
+	JMP  channelTest
 
 channel:
 	VXORPS  Z0, Z0, Z0
@@ -7313,10 +8045,10 @@ clamped:
 stored:
 	ADDQ $0x40, DI
 
-test:
+channelTest:
 	MOVQ      112(AX), R8
 	SUBQ      DI, R8
-	JEQ       covered
+	JEQ       channelDone
 	CMPQ      R8, $0x40
 	JGE       channel
 	SHRQ      $0x02, R8
@@ -7646,7 +8378,7 @@ clampedTail:
 	VMOVUPS Z7, K1, (R8)(DI*1)
 
 storedTail:
-covered:
+channelDone:
 	MOVQ   32(AX), DI
 	ADDQ   DI, 8(SP)
 	IMUL3Q $0x08, BX, DI
@@ -7662,7 +8394,7 @@ TEXT ·input2AVX512(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ 296(AX), CX
 	XORQ DX, DX
-	JMP  test
+	JMP  channelTest
 
 channel:
 	MOVQ    288(AX), BX
@@ -7797,10 +8529,10 @@ channel:
 	VMOVUPS Z1, (BX)(DX*1)
 	ADDQ    $0x40, DX
 
-test:
+channelTest:
 	MOVQ      304(AX), BX
 	SUBQ      DX, BX
-	JEQ       covered
+	JEQ       channelDone
 	CMPQ      BX, $0x40
 	JGE       channel
 	SHRQ      $0x02, BX
@@ -7938,7 +8670,7 @@ test:
 	ADDQ      CX, BX
 	VMOVUPS   Z1, K1, (BX)(DX*1)
 
-covered:
+channelDone:
 	VZEROUPPER
 	RET
 
@@ -7948,7 +8680,7 @@ TEXT ·gradient2AVX512(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ 296(AX), CX
 	XORQ DX, DX
-	JMP  test
+	JMP  channelTest
 
 channel:
 	MOVQ    288(AX), BX
@@ -8023,10 +8755,10 @@ channel:
 	VMOVUPS Z1, (BX)(DX*1)
 	ADDQ    $0x40, DX
 
-test:
+channelTest:
 	MOVQ      304(AX), BX
 	SUBQ      DX, BX
-	JEQ       covered
+	JEQ       channelDone
 	CMPQ      BX, $0x40
 	JGE       channel
 	SHRQ      $0x02, BX
@@ -8104,7 +8836,7 @@ test:
 	ADDQ      CX, BX
 	VMOVUPS   Z1, K1, (BX)(DX*1)
 
-covered:
+channelDone:
 	VZEROUPPER
 	RET
 
@@ -8114,7 +8846,7 @@ TEXT ·output2AVX512(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ 296(AX), CX
 	XORQ DX, DX
-	JMP  test
+	JMP  channelTest
 
 channel:
 	MOVQ    288(AX), BX
@@ -8183,26 +8915,26 @@ channel:
 	VSUBPS  Z4, Z2, Z2
 	VADDPS  Z8, Z0, Z0
 	VADDPS  Z6, Z2, Z2
-	MOVQ    312(AX), BX
+	MOVQ    400(AX), BX
 	VMOVUPS (BX)(DX*1), Z4
 	VADDPS  Z4, Z0, Z0
 	VADDPS  Z4, Z2, Z2
-	CMPQ    320(AX), $0x00
+	CMPQ    408(AX), $0x00
 	JEQ     added0
-	MOVQ    328(AX), BX
+	MOVQ    416(AX), BX
 	VADDPS  (BX)(DX*1), Z0, Z0
-	MOVQ    344(AX), BX
+	MOVQ    432(AX), BX
 	VADDPS  (BX)(DX*1), Z2, Z2
 
 added0:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped0
-	VBROADCASTSS 464(AX), Z4
+	VBROADCASTSS 552(AX), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z2, Z4, Z2
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped0
-	VBROADCASTSS 468(AX), Z4
+	VBROADCASTSS 556(AX), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z2, Z4, Z2
 
@@ -8219,26 +8951,26 @@ clamped0:
 	VSUBPS  Z2, Z1, Z1
 	VADDPS  Z4, Z0, Z0
 	VADDPS  Z3, Z1, Z1
-	MOVQ    312(AX), BX
+	MOVQ    400(AX), BX
 	VMOVUPS (BX)(DX*1), Z2
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z2, Z1, Z1
-	CMPQ    320(AX), $0x00
+	CMPQ    408(AX), $0x00
 	JEQ     added1
-	MOVQ    336(AX), BX
+	MOVQ    424(AX), BX
 	VADDPS  (BX)(DX*1), Z0, Z0
-	MOVQ    352(AX), BX
+	MOVQ    440(AX), BX
 	VADDPS  (BX)(DX*1), Z1, Z1
 
 added1:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped1
-	VBROADCASTSS 464(AX), Z2
+	VBROADCASTSS 552(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped1
-	VBROADCASTSS 468(AX), Z2
+	VBROADCASTSS 556(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z1, Z2, Z1
 
@@ -8249,10 +8981,10 @@ clamped1:
 	VMOVUPS Z1, (BX)(DX*1)
 	ADDQ    $0x40, DX
 
-test:
+channelTest:
 	MOVQ      304(AX), BX
 	SUBQ      DX, BX
-	JEQ       covered
+	JEQ       channelDone
 	CMPQ      BX, $0x40
 	JGE       channel
 	SHRQ      $0x02, BX
@@ -8325,28 +9057,28 @@ test:
 	VSUBPS    Z4, Z2, Z2
 	VADDPS    Z8, Z0, Z0
 	VADDPS    Z6, Z2, Z2
-	MOVQ      312(AX), CX
+	MOVQ      400(AX), CX
 	VMOVUPS.Z (CX)(DX*1), K1, Z4
 	VADDPS    Z4, Z0, Z0
 	VADDPS    Z4, Z2, Z2
-	CMPQ      320(AX), $0x00
+	CMPQ      408(AX), $0x00
 	JEQ       added0Tail
-	MOVQ      328(AX), CX
+	MOVQ      416(AX), CX
 	VMOVUPS.Z (CX)(DX*1), K1, Z4
 	VADDPS    Z4, Z0, Z0
-	MOVQ      344(AX), CX
+	MOVQ      432(AX), CX
 	VMOVUPS.Z (CX)(DX*1), K1, Z4
 	VADDPS    Z4, Z2, Z2
 
 added0Tail:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped0Tail
-	VBROADCASTSS 464(AX), Z4
+	VBROADCASTSS 552(AX), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z2, Z4, Z2
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped0Tail
-	VBROADCASTSS 468(AX), Z4
+	VBROADCASTSS 556(AX), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z2, Z4, Z2
 
@@ -8363,28 +9095,28 @@ clamped0Tail:
 	VSUBPS    Z2, Z1, Z1
 	VADDPS    Z4, Z0, Z0
 	VADDPS    Z3, Z1, Z1
-	MOVQ      312(AX), CX
+	MOVQ      400(AX), CX
 	VMOVUPS.Z (CX)(DX*1), K1, Z2
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z2, Z1, Z1
-	CMPQ      320(AX), $0x00
+	CMPQ      408(AX), $0x00
 	JEQ       added1Tail
-	MOVQ      336(AX), CX
+	MOVQ      424(AX), CX
 	VMOVUPS.Z (CX)(DX*1), K1, Z2
 	VADDPS    Z2, Z0, Z0
-	MOVQ      352(AX), CX
+	MOVQ      440(AX), CX
 	VMOVUPS.Z (CX)(DX*1), K1, Z2
 	VADDPS    Z2, Z1, Z1
 
 added1Tail:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped1Tail
-	VBROADCASTSS 464(AX), Z2
+	VBROADCASTSS 552(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped1Tail
-	VBROADCASTSS 468(AX), Z2
+	VBROADCASTSS 556(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z1, Z2, Z1
 
@@ -8394,9 +9126,355 @@ clamped1Tail:
 	MOVQ    24(AX), AX
 	VMOVUPS Z1, K1, (AX)(DX*1)
 
-covered:
+channelDone:
 	VZEROUPPER
 	RET
+
+// func weigh2AVX512(args *patchArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·weigh2AVX512(SB), NOSPLIT, $0-8
+	MOVQ   args+0(FP), AX
+	VXORPS Z0, Z0, Z0
+	MOVQ   312(AX), CX
+	MOVQ   320(AX), DX
+	MOVQ   (AX), BX
+	VXORPS Z1, Z1, Z1
+	MOVQ   8(AX), SI
+	VXORPS Z2, Z2, Z2
+	MOVQ   16(AX), DI
+	VXORPS Z3, Z3, Z3
+	MOVQ   24(AX), R8
+	VXORPS Z4, Z4, Z4
+	XORQ   R9, R9
+	JMP    row0Test
+
+row0:
+	VMOVUPS     (DX)(R9*1), Z5
+	VMOVUPS     (BX)(R9*1), Z6
+	VANDPS.BCST word7fffffff<>+0(SB), Z6, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VMOVUPS     (SI)(R9*1), Z7
+	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
+	VFMADD231PS Z5, Z7, Z2
+	VMAXPS      Z7, Z6, Z6
+	VMOVUPS     (DI)(R9*1), Z7
+	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
+	VFMADD231PS Z5, Z7, Z3
+	VMAXPS      Z7, Z6, Z6
+	VMOVUPS     (R8)(R9*1), Z7
+	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
+	VFMADD231PS Z5, Z7, Z4
+	VMAXPS      Z7, Z6, Z6
+	VMULPS      (CX)(R9*1), Z6, Z6
+	VMAXPS      Z6, Z0, Z0
+	ADDQ        $0x40, R9
+
+row0Test:
+	MOVQ        304(AX), R10
+	SUBQ        R9, R10
+	JEQ         row0Done
+	CMPQ        R10, $0x40
+	JGE         row0
+	SHRQ        $0x02, R10
+	MOVL        $-1, R11
+	BZHIL       R10, R11, R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (DX)(R9*1), K1, Z5
+	VMOVUPS.Z   (BX)(R9*1), K1, Z6
+	VANDPS.BCST word7fffffff<>+0(SB), Z6, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VMOVUPS.Z   (SI)(R9*1), K1, Z7
+	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
+	VFMADD231PS Z5, Z7, Z2
+	VMAXPS      Z7, Z6, Z6
+	VMOVUPS.Z   (DI)(R9*1), K1, Z7
+	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
+	VFMADD231PS Z5, Z7, Z3
+	VMAXPS      Z7, Z6, Z6
+	VMOVUPS.Z   (R8)(R9*1), K1, Z7
+	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
+	VFMADD231PS Z5, Z7, Z4
+	VMAXPS      Z7, Z6, Z6
+	VMOVUPS.Z   (CX)(R9*1), K1, Z5
+	VMULPS      Z5, Z6, Z6
+	VMAXPS      Z6, Z0, Z0
+
+row0Done:
+	VADDPS  Z2, Z1, Z1
+	VADDPS  Z3, Z1, Z1
+	VMOVAPS Z1, Z1
+	VADDPS  Z3, Z2, Z2
+	VADDPS  Z4, Z2, Z2
+	VMOVAPS Z2, Z2
+	MOVQ    32(AX), BX
+	VXORPS  Z3, Z3, Z3
+	MOVQ    40(AX), SI
+	VXORPS  Z4, Z4, Z4
+	MOVQ    48(AX), DI
+	VXORPS  Z5, Z5, Z5
+	MOVQ    56(AX), R8
+	VXORPS  Z6, Z6, Z6
+	XORQ    R9, R9
+	JMP     row1Test
+
+row1:
+	VMOVUPS     (DX)(R9*1), Z7
+	VMOVUPS     (BX)(R9*1), Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS     (SI)(R9*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (DI)(R9*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R8)(R9*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMULPS      (CX)(R9*1), Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+	ADDQ        $0x40, R9
+
+row1Test:
+	MOVQ        304(AX), R10
+	SUBQ        R9, R10
+	JEQ         row1Done
+	CMPQ        R10, $0x40
+	JGE         row1
+	SHRQ        $0x02, R10
+	MOVL        $-1, R11
+	BZHIL       R10, R11, R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (DX)(R9*1), K1, Z7
+	VMOVUPS.Z   (BX)(R9*1), K1, Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS.Z   (SI)(R9*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (DI)(R9*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R8)(R9*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (CX)(R9*1), K1, Z7
+	VMULPS      Z7, Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+
+row1Done:
+	VADDPS  Z4, Z3, Z3
+	VADDPS  Z5, Z3, Z3
+	VMOVAPS Z3, Z3
+	VADDPS  Z5, Z4, Z4
+	VADDPS  Z6, Z4, Z4
+	VMOVAPS Z4, Z4
+	MOVQ    64(AX), BX
+	VXORPS  Z5, Z5, Z5
+	MOVQ    72(AX), SI
+	VXORPS  Z6, Z6, Z6
+	MOVQ    80(AX), DI
+	VXORPS  Z7, Z7, Z7
+	MOVQ    88(AX), R8
+	VXORPS  Z8, Z8, Z8
+	XORQ    R9, R9
+	JMP     row2Test
+
+row2:
+	VMOVUPS     (DX)(R9*1), Z9
+	VMOVUPS     (BX)(R9*1), Z10
+	VANDPS.BCST word7fffffff<>+0(SB), Z10, Z10
+	VFMADD231PS Z9, Z10, Z5
+	VMOVUPS     (SI)(R9*1), Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z6
+	VMAXPS      Z11, Z10, Z10
+	VMOVUPS     (DI)(R9*1), Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z7
+	VMAXPS      Z11, Z10, Z10
+	VMOVUPS     (R8)(R9*1), Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z8
+	VMAXPS      Z11, Z10, Z10
+	VMULPS      (CX)(R9*1), Z10, Z10
+	VMAXPS      Z10, Z0, Z0
+	ADDQ        $0x40, R9
+
+row2Test:
+	MOVQ        304(AX), R10
+	SUBQ        R9, R10
+	JEQ         row2Done
+	CMPQ        R10, $0x40
+	JGE         row2
+	SHRQ        $0x02, R10
+	MOVL        $-1, R11
+	BZHIL       R10, R11, R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (DX)(R9*1), K1, Z9
+	VMOVUPS.Z   (BX)(R9*1), K1, Z10
+	VANDPS.BCST word7fffffff<>+0(SB), Z10, Z10
+	VFMADD231PS Z9, Z10, Z5
+	VMOVUPS.Z   (SI)(R9*1), K1, Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z6
+	VMAXPS      Z11, Z10, Z10
+	VMOVUPS.Z   (DI)(R9*1), K1, Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z7
+	VMAXPS      Z11, Z10, Z10
+	VMOVUPS.Z   (R8)(R9*1), K1, Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z8
+	VMAXPS      Z11, Z10, Z10
+	VMOVUPS.Z   (CX)(R9*1), K1, Z9
+	VMULPS      Z9, Z10, Z10
+	VMAXPS      Z10, Z0, Z0
+
+row2Done:
+	VADDPS  Z6, Z5, Z5
+	VADDPS  Z7, Z5, Z5
+	VMOVAPS Z5, Z5
+	VADDPS  Z7, Z6, Z6
+	VADDPS  Z8, Z6, Z6
+	VMOVAPS Z6, Z6
+	MOVQ    96(AX), BX
+	VXORPS  Z7, Z7, Z7
+	MOVQ    104(AX), SI
+	VXORPS  Z8, Z8, Z8
+	MOVQ    112(AX), DI
+	VXORPS  Z9, Z9, Z9
+	MOVQ    120(AX), R8
+	VXORPS  Z10, Z10, Z10
+	XORQ    R9, R9
+	JMP     row3Test
+
+row3:
+	VMOVUPS     (DX)(R9*1), Z11
+	VMOVUPS     (BX)(R9*1), Z12
+	VANDPS.BCST word7fffffff<>+0(SB), Z12, Z12
+	VFMADD231PS Z11, Z12, Z7
+	VMOVUPS     (SI)(R9*1), Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z8
+	VMAXPS      Z13, Z12, Z12
+	VMOVUPS     (DI)(R9*1), Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z9
+	VMAXPS      Z13, Z12, Z12
+	VMOVUPS     (R8)(R9*1), Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z10
+	VMAXPS      Z13, Z12, Z12
+	VMULPS      (CX)(R9*1), Z12, Z12
+	VMAXPS      Z12, Z0, Z0
+	ADDQ        $0x40, R9
+
+row3Test:
+	MOVQ        304(AX), R10
+	SUBQ        R9, R10
+	JEQ         row3Done
+	CMPQ        R10, $0x40
+	JGE         row3
+	SHRQ        $0x02, R10
+	MOVL        $-1, R11
+	BZHIL       R10, R11, R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (DX)(R9*1), K1, Z11
+	VMOVUPS.Z   (BX)(R9*1), K1, Z12
+	VANDPS.BCST word7fffffff<>+0(SB), Z12, Z12
+	VFMADD231PS Z11, Z12, Z7
+	VMOVUPS.Z   (SI)(R9*1), K1, Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z8
+	VMAXPS      Z13, Z12, Z12
+	VMOVUPS.Z   (DI)(R9*1), K1, Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z9
+	VMAXPS      Z13, Z12, Z12
+	VMOVUPS.Z   (R8)(R9*1), K1, Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z10
+	VMAXPS      Z13, Z12, Z12
+	VMOVUPS.Z   (CX)(R9*1), K1, Z11
+	VMULPS      Z11, Z12, Z12
+	VMAXPS      Z12, Z0, Z0
+
+row3Done:
+	VADDPS     Z8, Z7, Z7
+	VADDPS     Z9, Z7, Z7
+	VMOVAPS    Z7, Z7
+	VADDPS     Z9, Z8, Z8
+	VADDPS     Z10, Z8, Z8
+	VMOVAPS    Z8, Z8
+	VSHUFF32X4 $0x4e, Z0, Z0, Z9
+	VMAXPS     Z9, Z0, Z9
+	VSHUFF32X4 $0xb1, Z9, Z9, Z0
+	VMAXPS     Z0, Z9, Z0
+	VPERMILPS  $0x4e, Z0, Z9
+	VMAXPS     Z9, Z0, Z9
+	VPERMILPS  $0xb1, Z9, Z0
+	VMAXPS     Z0, Z9, Z0
+	VMOVSS     X0, 328(AX)
+	VMOVUPS    Z1, Z0
+	VADDPS     Z3, Z0, Z0
+	VADDPS     Z5, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 332(AX)
+	VMOVUPS    Z2, Z0
+	VADDPS     Z4, Z0, Z0
+	VADDPS     Z6, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 336(AX)
+	VMOVUPS    Z3, Z0
+	VADDPS     Z5, Z0, Z0
+	VADDPS     Z7, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 340(AX)
+	VMOVUPS    Z4, Z0
+	VADDPS     Z6, Z0, Z0
+	VADDPS     Z8, Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 344(AX)
+	VZEROUPPER
+	RET
+
+DATA word7fffffff<>+0(SB)/4, $0x7fffffff
+GLOBL word7fffffff<>(SB), RODATA|NOPTR, $4
 
 // func input4AVX512(args *patchArgs)
 // Requires: AVX, AVX512F, BMI2
@@ -8406,7 +9484,7 @@ TEXT ·input4AVX512(SB), $2368-8
 	ANDQ $-64, CX
 	MOVQ 296(AX), DX
 	XORQ BX, BX
-	JMP  test
+	JMP  channelTest
 
 channel:
 	MOVQ             288(AX), SI
@@ -8917,10 +9995,10 @@ channel:
 	VMOVUPS          Z2, (SI)(BX*1)
 	ADDQ             $0x40, BX
 
-test:
+channelTest:
 	MOVQ             304(AX), SI
 	SUBQ             BX, SI
-	JEQ              covered
+	JEQ              channelDone
 	CMPQ             SI, $0x40
 	JGE              channel
 	SHRQ             $0x02, SI
@@ -9434,7 +10512,7 @@ test:
 	ADDQ             DX, SI
 	VMOVUPS          Z2, K1, (SI)(BX*1)
 
-covered:
+channelDone:
 	VZEROUPPER
 	RET
 
@@ -9470,7 +10548,7 @@ TEXT ·gradient4AVX512(SB), $1600-8
 	ANDQ $-64, CX
 	MOVQ 296(AX), DX
 	XORQ BX, BX
-	JMP  test
+	JMP  channelTest
 
 channel:
 	MOVQ             288(AX), SI
@@ -9789,10 +10867,10 @@ channel:
 	VMOVUPS          Z3, (SI)(BX*1)
 	ADDQ             $0x40, BX
 
-test:
+channelTest:
 	MOVQ             304(AX), SI
 	SUBQ             BX, SI
-	JEQ              covered
+	JEQ              channelDone
 	CMPQ             SI, $0x40
 	JGE              channel
 	SHRQ             $0x02, SI
@@ -10114,7 +11192,7 @@ test:
 	ADDQ             DX, SI
 	VMOVUPS          Z3, K1, (SI)(BX*1)
 
-covered:
+channelDone:
 	VZEROUPPER
 	RET
 
@@ -10132,7 +11210,7 @@ TEXT ·output4AVX512(SB), $1600-8
 	ANDQ $-64, CX
 	MOVQ 296(AX), DX
 	XORQ BX, BX
-	JMP  test
+	JMP  channelTest
 
 channel:
 	MOVQ             288(AX), SI
@@ -10351,34 +11429,34 @@ channel:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             312(AX), SI
+	MOVQ             400(AX), SI
 	VMOVUPS          (SI)(BX*1), Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             320(AX), $0x00
+	CMPQ             408(AX), $0x00
 	JEQ              added0
-	MOVQ             328(AX), SI
+	MOVQ             416(AX), SI
 	VADDPS           (SI)(BX*1), Z0, Z0
-	MOVQ             360(AX), SI
+	MOVQ             448(AX), SI
 	VADDPS           (SI)(BX*1), Z4, Z4
-	MOVQ             392(AX), SI
+	MOVQ             480(AX), SI
 	VADDPS           (SI)(BX*1), Z6, Z6
-	MOVQ             424(AX), SI
+	MOVQ             512(AX), SI
 	VADDPS           (SI)(BX*1), Z1, Z1
 
 added0:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped0
-	VBROADCASTSS 464(AX), Z2
+	VBROADCASTSS 552(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped0
-	VBROADCASTSS 468(AX), Z2
+	VBROADCASTSS 556(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
@@ -10415,34 +11493,34 @@ clamped0:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             312(AX), SI
+	MOVQ             400(AX), SI
 	VMOVUPS          (SI)(BX*1), Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             320(AX), $0x00
+	CMPQ             408(AX), $0x00
 	JEQ              added1
-	MOVQ             336(AX), SI
+	MOVQ             424(AX), SI
 	VADDPS           (SI)(BX*1), Z0, Z0
-	MOVQ             368(AX), SI
+	MOVQ             456(AX), SI
 	VADDPS           (SI)(BX*1), Z4, Z4
-	MOVQ             400(AX), SI
+	MOVQ             488(AX), SI
 	VADDPS           (SI)(BX*1), Z6, Z6
-	MOVQ             432(AX), SI
+	MOVQ             520(AX), SI
 	VADDPS           (SI)(BX*1), Z1, Z1
 
 added1:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped1
-	VBROADCASTSS 464(AX), Z2
+	VBROADCASTSS 552(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped1
-	VBROADCASTSS 468(AX), Z2
+	VBROADCASTSS 556(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
@@ -10479,34 +11557,34 @@ clamped1:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             312(AX), SI
+	MOVQ             400(AX), SI
 	VMOVUPS          (SI)(BX*1), Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             320(AX), $0x00
+	CMPQ             408(AX), $0x00
 	JEQ              added2
-	MOVQ             344(AX), SI
+	MOVQ             432(AX), SI
 	VADDPS           (SI)(BX*1), Z0, Z0
-	MOVQ             376(AX), SI
+	MOVQ             464(AX), SI
 	VADDPS           (SI)(BX*1), Z4, Z4
-	MOVQ             408(AX), SI
+	MOVQ             496(AX), SI
 	VADDPS           (SI)(BX*1), Z6, Z6
-	MOVQ             440(AX), SI
+	MOVQ             528(AX), SI
 	VADDPS           (SI)(BX*1), Z1, Z1
 
 added2:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped2
-	VBROADCASTSS 464(AX), Z2
+	VBROADCASTSS 552(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped2
-	VBROADCASTSS 468(AX), Z2
+	VBROADCASTSS 556(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
@@ -10543,34 +11621,34 @@ clamped2:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             312(AX), SI
+	MOVQ             400(AX), SI
 	VMOVUPS          (SI)(BX*1), Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             320(AX), $0x00
+	CMPQ             408(AX), $0x00
 	JEQ              added3
-	MOVQ             352(AX), SI
+	MOVQ             440(AX), SI
 	VADDPS           (SI)(BX*1), Z0, Z0
-	MOVQ             384(AX), SI
+	MOVQ             472(AX), SI
 	VADDPS           (SI)(BX*1), Z4, Z4
-	MOVQ             416(AX), SI
+	MOVQ             504(AX), SI
 	VADDPS           (SI)(BX*1), Z6, Z6
-	MOVQ             448(AX), SI
+	MOVQ             536(AX), SI
 	VADDPS           (SI)(BX*1), Z1, Z1
 
 added3:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped3
-	VBROADCASTSS 464(AX), Z2
+	VBROADCASTSS 552(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped3
-	VBROADCASTSS 468(AX), Z2
+	VBROADCASTSS 556(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
@@ -10587,10 +11665,10 @@ clamped3:
 	VMOVUPS Z1, (SI)(BX*1)
 	ADDQ    $0x40, BX
 
-test:
+channelTest:
 	MOVQ             304(AX), SI
 	SUBQ             BX, SI
-	JEQ              covered
+	JEQ              channelDone
 	CMPQ             SI, $0x40
 	JGE              channel
 	SHRQ             $0x02, SI
@@ -10813,38 +11891,38 @@ test:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             312(AX), DX
+	MOVQ             400(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             320(AX), $0x00
+	CMPQ             408(AX), $0x00
 	JEQ              added0Tail
-	MOVQ             328(AX), DX
+	MOVQ             416(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
-	MOVQ             360(AX), DX
+	MOVQ             448(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z4, Z4
-	MOVQ             392(AX), DX
+	MOVQ             480(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z6, Z6
-	MOVQ             424(AX), DX
+	MOVQ             512(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z1, Z1
 
 added0Tail:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped0Tail
-	VBROADCASTSS 464(AX), Z2
+	VBROADCASTSS 552(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped0Tail
-	VBROADCASTSS 468(AX), Z2
+	VBROADCASTSS 556(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
@@ -10881,38 +11959,38 @@ clamped0Tail:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             312(AX), DX
+	MOVQ             400(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             320(AX), $0x00
+	CMPQ             408(AX), $0x00
 	JEQ              added1Tail
-	MOVQ             336(AX), DX
+	MOVQ             424(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
-	MOVQ             368(AX), DX
+	MOVQ             456(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z4, Z4
-	MOVQ             400(AX), DX
+	MOVQ             488(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z6, Z6
-	MOVQ             432(AX), DX
+	MOVQ             520(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z1, Z1
 
 added1Tail:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped1Tail
-	VBROADCASTSS 464(AX), Z2
+	VBROADCASTSS 552(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped1Tail
-	VBROADCASTSS 468(AX), Z2
+	VBROADCASTSS 556(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
@@ -10949,38 +12027,38 @@ clamped1Tail:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             312(AX), DX
+	MOVQ             400(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             320(AX), $0x00
+	CMPQ             408(AX), $0x00
 	JEQ              added2Tail
-	MOVQ             344(AX), DX
+	MOVQ             432(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
-	MOVQ             376(AX), DX
+	MOVQ             464(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z4, Z4
-	MOVQ             408(AX), DX
+	MOVQ             496(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z6, Z6
-	MOVQ             440(AX), DX
+	MOVQ             528(AX), DX
 	VMOVUPS.Z        (DX)(BX*1), K1, Z2
 	VADDPS           Z2, Z1, Z1
 
 added2Tail:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped2Tail
-	VBROADCASTSS 464(AX), Z2
+	VBROADCASTSS 552(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped2Tail
-	VBROADCASTSS 468(AX), Z2
+	VBROADCASTSS 556(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
@@ -11017,38 +12095,38 @@ clamped2Tail:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             312(AX), CX
+	MOVQ             400(AX), CX
 	VMOVUPS.Z        (CX)(BX*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             320(AX), $0x00
+	CMPQ             408(AX), $0x00
 	JEQ              added3Tail
-	MOVQ             352(AX), CX
+	MOVQ             440(AX), CX
 	VMOVUPS.Z        (CX)(BX*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
-	MOVQ             384(AX), CX
+	MOVQ             472(AX), CX
 	VMOVUPS.Z        (CX)(BX*1), K1, Z2
 	VADDPS           Z2, Z4, Z4
-	MOVQ             416(AX), CX
+	MOVQ             504(AX), CX
 	VMOVUPS.Z        (CX)(BX*1), K1, Z2
 	VADDPS           Z2, Z6, Z6
-	MOVQ             448(AX), CX
+	MOVQ             536(AX), CX
 	VMOVUPS.Z        (CX)(BX*1), K1, Z2
 	VADDPS           Z2, Z1, Z1
 
 added3Tail:
-	CMPQ         456(AX), $0x00
+	CMPQ         544(AX), $0x00
 	JEQ          clamped3Tail
-	VBROADCASTSS 464(AX), Z2
+	VBROADCASTSS 552(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         468(AX), $0x7f800000
+	CMPL         556(AX), $0x7f800000
 	JEQ          clamped3Tail
-	VBROADCASTSS 468(AX), Z2
+	VBROADCASTSS 556(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
@@ -11064,7 +12142,7 @@ clamped3Tail:
 	MOVQ    120(AX), AX
 	VMOVUPS Z1, K1, (AX)(BX*1)
 
-covered:
+channelDone:
 	VZEROUPPER
 	RET
 
@@ -11073,3 +12151,786 @@ GLOBL word3e7a0000<>(SB), RODATA|NOPTR, $4
 
 DATA word40580000<>+0(SB)/4, $0x40580000
 GLOBL word40580000<>(SB), RODATA|NOPTR, $4
+
+// func weigh4AVX512(args *patchArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·weigh4AVX512(SB), $1600-8
+	MOVQ   args+0(FP), AX
+	VXORPS Z0, Z0, Z0
+	LEAQ   64(SP), CX
+	ANDQ   $-64, CX
+	MOVQ   312(AX), DX
+	MOVQ   320(AX), BX
+	MOVQ   (AX), SI
+	VXORPS Z1, Z1, Z1
+	MOVQ   8(AX), DI
+	VXORPS Z2, Z2, Z2
+	MOVQ   16(AX), R8
+	VXORPS Z3, Z3, Z3
+	MOVQ   24(AX), R9
+	VXORPS Z4, Z4, Z4
+	MOVQ   32(AX), R10
+	VXORPS Z5, Z5, Z5
+	MOVQ   40(AX), R11
+	VXORPS Z6, Z6, Z6
+	XORQ   R12, R12
+	JMP    row0Test
+
+row0:
+	VMOVUPS     (BX)(R12*1), Z7
+	VMOVUPS     (SI)(R12*1), Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     (DI)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R8)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R9)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R10)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R11)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMULPS      (DX)(R12*1), Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+	ADDQ        $0x40, R12
+
+row0Test:
+	MOVQ        304(AX), R13
+	SUBQ        R12, R13
+	JEQ         row0Done
+	CMPQ        R13, $0x40
+	JGE         row0
+	SHRQ        $0x02, R13
+	MOVL        $-1, R14
+	BZHIL       R13, R14, R14
+	KMOVW       R14, K1
+	VMOVUPS.Z   (BX)(R12*1), K1, Z7
+	VMOVUPS.Z   (SI)(R12*1), K1, Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS.Z   (DI)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R8)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R9)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R10)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R11)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (DX)(R12*1), K1, Z7
+	VMULPS      Z7, Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+
+row0Done:
+	VADDPS  Z2, Z1, Z1
+	VADDPS  Z3, Z1, Z1
+	VMOVAPS Z1, (CX)
+	VADDPS  Z3, Z2, Z1
+	VADDPS  Z4, Z1, Z1
+	VMOVAPS Z1, 64(CX)
+	VADDPS  Z4, Z3, Z1
+	VADDPS  Z5, Z1, Z1
+	VMOVAPS Z1, 128(CX)
+	VADDPS  Z5, Z4, Z1
+	VADDPS  Z6, Z1, Z1
+	VMOVAPS Z1, 192(CX)
+	MOVQ    48(AX), SI
+	VXORPS  Z1, Z1, Z1
+	MOVQ    56(AX), DI
+	VXORPS  Z2, Z2, Z2
+	MOVQ    64(AX), R8
+	VXORPS  Z3, Z3, Z3
+	MOVQ    72(AX), R9
+	VXORPS  Z4, Z4, Z4
+	MOVQ    80(AX), R10
+	VXORPS  Z5, Z5, Z5
+	MOVQ    88(AX), R11
+	VXORPS  Z6, Z6, Z6
+	XORQ    R12, R12
+	JMP     row1Test
+
+row1:
+	VMOVUPS     (BX)(R12*1), Z7
+	VMOVUPS     (SI)(R12*1), Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     (DI)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R8)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R9)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R10)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R11)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMULPS      (DX)(R12*1), Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+	ADDQ        $0x40, R12
+
+row1Test:
+	MOVQ        304(AX), R13
+	SUBQ        R12, R13
+	JEQ         row1Done
+	CMPQ        R13, $0x40
+	JGE         row1
+	SHRQ        $0x02, R13
+	MOVL        $-1, R14
+	BZHIL       R13, R14, R14
+	KMOVW       R14, K1
+	VMOVUPS.Z   (BX)(R12*1), K1, Z7
+	VMOVUPS.Z   (SI)(R12*1), K1, Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS.Z   (DI)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R8)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R9)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R10)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R11)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (DX)(R12*1), K1, Z7
+	VMULPS      Z7, Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+
+row1Done:
+	VADDPS  Z2, Z1, Z1
+	VADDPS  Z3, Z1, Z1
+	VMOVAPS Z1, 256(CX)
+	VADDPS  Z3, Z2, Z1
+	VADDPS  Z4, Z1, Z1
+	VMOVAPS Z1, 320(CX)
+	VADDPS  Z4, Z3, Z1
+	VADDPS  Z5, Z1, Z1
+	VMOVAPS Z1, 384(CX)
+	VADDPS  Z5, Z4, Z1
+	VADDPS  Z6, Z1, Z1
+	VMOVAPS Z1, 448(CX)
+	MOVQ    96(AX), SI
+	VXORPS  Z1, Z1, Z1
+	MOVQ    104(AX), DI
+	VXORPS  Z2, Z2, Z2
+	MOVQ    112(AX), R8
+	VXORPS  Z3, Z3, Z3
+	MOVQ    120(AX), R9
+	VXORPS  Z4, Z4, Z4
+	MOVQ    128(AX), R10
+	VXORPS  Z5, Z5, Z5
+	MOVQ    136(AX), R11
+	VXORPS  Z6, Z6, Z6
+	XORQ    R12, R12
+	JMP     row2Test
+
+row2:
+	VMOVUPS     (BX)(R12*1), Z7
+	VMOVUPS     (SI)(R12*1), Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     (DI)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R8)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R9)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R10)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R11)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMULPS      (DX)(R12*1), Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+	ADDQ        $0x40, R12
+
+row2Test:
+	MOVQ        304(AX), R13
+	SUBQ        R12, R13
+	JEQ         row2Done
+	CMPQ        R13, $0x40
+	JGE         row2
+	SHRQ        $0x02, R13
+	MOVL        $-1, R14
+	BZHIL       R13, R14, R14
+	KMOVW       R14, K1
+	VMOVUPS.Z   (BX)(R12*1), K1, Z7
+	VMOVUPS.Z   (SI)(R12*1), K1, Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS.Z   (DI)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R8)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R9)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R10)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R11)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (DX)(R12*1), K1, Z7
+	VMULPS      Z7, Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+
+row2Done:
+	VADDPS  Z2, Z1, Z1
+	VADDPS  Z3, Z1, Z1
+	VMOVAPS Z1, 512(CX)
+	VADDPS  Z3, Z2, Z1
+	VADDPS  Z4, Z1, Z1
+	VMOVAPS Z1, 576(CX)
+	VADDPS  Z4, Z3, Z1
+	VADDPS  Z5, Z1, Z1
+	VMOVAPS Z1, 640(CX)
+	VADDPS  Z5, Z4, Z1
+	VADDPS  Z6, Z1, Z1
+	VMOVAPS Z1, 704(CX)
+	MOVQ    144(AX), SI
+	VXORPS  Z1, Z1, Z1
+	MOVQ    152(AX), DI
+	VXORPS  Z2, Z2, Z2
+	MOVQ    160(AX), R8
+	VXORPS  Z3, Z3, Z3
+	MOVQ    168(AX), R9
+	VXORPS  Z4, Z4, Z4
+	MOVQ    176(AX), R10
+	VXORPS  Z5, Z5, Z5
+	MOVQ    184(AX), R11
+	VXORPS  Z6, Z6, Z6
+	XORQ    R12, R12
+	JMP     row3Test
+
+row3:
+	VMOVUPS     (BX)(R12*1), Z7
+	VMOVUPS     (SI)(R12*1), Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     (DI)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R8)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R9)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R10)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R11)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMULPS      (DX)(R12*1), Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+	ADDQ        $0x40, R12
+
+row3Test:
+	MOVQ        304(AX), R13
+	SUBQ        R12, R13
+	JEQ         row3Done
+	CMPQ        R13, $0x40
+	JGE         row3
+	SHRQ        $0x02, R13
+	MOVL        $-1, R14
+	BZHIL       R13, R14, R14
+	KMOVW       R14, K1
+	VMOVUPS.Z   (BX)(R12*1), K1, Z7
+	VMOVUPS.Z   (SI)(R12*1), K1, Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS.Z   (DI)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R8)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R9)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R10)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R11)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (DX)(R12*1), K1, Z7
+	VMULPS      Z7, Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+
+row3Done:
+	VADDPS  Z2, Z1, Z1
+	VADDPS  Z3, Z1, Z1
+	VMOVAPS Z1, 768(CX)
+	VADDPS  Z3, Z2, Z1
+	VADDPS  Z4, Z1, Z1
+	VMOVAPS Z1, 832(CX)
+	VADDPS  Z4, Z3, Z1
+	VADDPS  Z5, Z1, Z1
+	VMOVAPS Z1, 896(CX)
+	VADDPS  Z5, Z4, Z1
+	VADDPS  Z6, Z1, Z1
+	VMOVAPS Z1, 960(CX)
+	MOVQ    192(AX), SI
+	VXORPS  Z1, Z1, Z1
+	MOVQ    200(AX), DI
+	VXORPS  Z2, Z2, Z2
+	MOVQ    208(AX), R8
+	VXORPS  Z3, Z3, Z3
+	MOVQ    216(AX), R9
+	VXORPS  Z4, Z4, Z4
+	MOVQ    224(AX), R10
+	VXORPS  Z5, Z5, Z5
+	MOVQ    232(AX), R11
+	VXORPS  Z6, Z6, Z6
+	XORQ    R12, R12
+	JMP     row4Test
+
+row4:
+	VMOVUPS     (BX)(R12*1), Z7
+	VMOVUPS     (SI)(R12*1), Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     (DI)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R8)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R9)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R10)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R11)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMULPS      (DX)(R12*1), Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+	ADDQ        $0x40, R12
+
+row4Test:
+	MOVQ        304(AX), R13
+	SUBQ        R12, R13
+	JEQ         row4Done
+	CMPQ        R13, $0x40
+	JGE         row4
+	SHRQ        $0x02, R13
+	MOVL        $-1, R14
+	BZHIL       R13, R14, R14
+	KMOVW       R14, K1
+	VMOVUPS.Z   (BX)(R12*1), K1, Z7
+	VMOVUPS.Z   (SI)(R12*1), K1, Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS.Z   (DI)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R8)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R9)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R10)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R11)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (DX)(R12*1), K1, Z7
+	VMULPS      Z7, Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+
+row4Done:
+	VADDPS  Z2, Z1, Z1
+	VADDPS  Z3, Z1, Z1
+	VMOVAPS Z1, 1024(CX)
+	VADDPS  Z3, Z2, Z1
+	VADDPS  Z4, Z1, Z1
+	VMOVAPS Z1, 1088(CX)
+	VADDPS  Z4, Z3, Z1
+	VADDPS  Z5, Z1, Z1
+	VMOVAPS Z1, 1152(CX)
+	VADDPS  Z5, Z4, Z1
+	VADDPS  Z6, Z1, Z1
+	VMOVAPS Z1, 1216(CX)
+	MOVQ    240(AX), SI
+	VXORPS  Z1, Z1, Z1
+	MOVQ    248(AX), DI
+	VXORPS  Z2, Z2, Z2
+	MOVQ    256(AX), R8
+	VXORPS  Z3, Z3, Z3
+	MOVQ    264(AX), R9
+	VXORPS  Z4, Z4, Z4
+	MOVQ    272(AX), R10
+	VXORPS  Z5, Z5, Z5
+	MOVQ    280(AX), R11
+	VXORPS  Z6, Z6, Z6
+	XORQ    R12, R12
+	JMP     row5Test
+
+row5:
+	VMOVUPS     (BX)(R12*1), Z7
+	VMOVUPS     (SI)(R12*1), Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     (DI)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R8)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R9)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R10)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS     (R11)(R12*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMULPS      (DX)(R12*1), Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+	ADDQ        $0x40, R12
+
+row5Test:
+	MOVQ        304(AX), R13
+	SUBQ        R12, R13
+	JEQ         row5Done
+	CMPQ        R13, $0x40
+	JGE         row5
+	SHRQ        $0x02, R13
+	MOVL        $-1, R14
+	BZHIL       R13, R14, R14
+	KMOVW       R14, K1
+	VMOVUPS.Z   (BX)(R12*1), K1, Z7
+	VMOVUPS.Z   (SI)(R12*1), K1, Z8
+	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS.Z   (DI)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R8)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R9)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R10)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (R11)(R12*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+	VMOVUPS.Z   (DX)(R12*1), K1, Z7
+	VMULPS      Z7, Z8, Z8
+	VMAXPS      Z8, Z0, Z0
+
+row5Done:
+	VADDPS     Z2, Z1, Z1
+	VADDPS     Z3, Z1, Z1
+	VMOVAPS    Z1, 1280(CX)
+	VADDPS     Z3, Z2, Z1
+	VADDPS     Z4, Z1, Z1
+	VMOVAPS    Z1, 1344(CX)
+	VADDPS     Z4, Z3, Z1
+	VADDPS     Z5, Z1, Z1
+	VMOVAPS    Z1, 1408(CX)
+	VADDPS     Z5, Z4, Z1
+	VADDPS     Z6, Z1, Z1
+	VMOVAPS    Z1, 1472(CX)
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VMAXPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VMAXPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VMAXPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VMAXPS     Z0, Z1, Z0
+	VMOVSS     X0, 328(AX)
+	VMOVUPS    (CX), Z0
+	VADDPS     256(CX), Z0, Z0
+	VADDPS     512(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 332(AX)
+	VMOVUPS    64(CX), Z0
+	VADDPS     320(CX), Z0, Z0
+	VADDPS     576(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 336(AX)
+	VMOVUPS    128(CX), Z0
+	VADDPS     384(CX), Z0, Z0
+	VADDPS     640(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 340(AX)
+	VMOVUPS    192(CX), Z0
+	VADDPS     448(CX), Z0, Z0
+	VADDPS     704(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 344(AX)
+	VMOVUPS    256(CX), Z0
+	VADDPS     512(CX), Z0, Z0
+	VADDPS     768(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 348(AX)
+	VMOVUPS    320(CX), Z0
+	VADDPS     576(CX), Z0, Z0
+	VADDPS     832(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 352(AX)
+	VMOVUPS    384(CX), Z0
+	VADDPS     640(CX), Z0, Z0
+	VADDPS     896(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 356(AX)
+	VMOVUPS    448(CX), Z0
+	VADDPS     704(CX), Z0, Z0
+	VADDPS     960(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 360(AX)
+	VMOVUPS    512(CX), Z0
+	VADDPS     768(CX), Z0, Z0
+	VADDPS     1024(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 364(AX)
+	VMOVUPS    576(CX), Z0
+	VADDPS     832(CX), Z0, Z0
+	VADDPS     1088(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 368(AX)
+	VMOVUPS    640(CX), Z0
+	VADDPS     896(CX), Z0, Z0
+	VADDPS     1152(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 372(AX)
+	VMOVUPS    704(CX), Z0
+	VADDPS     960(CX), Z0, Z0
+	VADDPS     1216(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 376(AX)
+	VMOVUPS    768(CX), Z0
+	VADDPS     1024(CX), Z0, Z0
+	VADDPS     1280(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 380(AX)
+	VMOVUPS    832(CX), Z0
+	VADDPS     1088(CX), Z0, Z0
+	VADDPS     1344(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 384(AX)
+	VMOVUPS    896(CX), Z0
+	VADDPS     1152(CX), Z0, Z0
+	VADDPS     1408(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 388(AX)
+	VMOVUPS    960(CX), Z0
+	VADDPS     1216(CX), Z0, Z0
+	VADDPS     1472(CX), Z0, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, 392(AX)
+	VZEROUPPER
+	RET

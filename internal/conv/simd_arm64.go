@@ -35,6 +35,9 @@ func gradient2NEON(args *patchArgs)
 func output2NEON(args *patchArgs)
 
 //go:noescape
+func weigh2NEON(args *patchArgs)
+
+//go:noescape
 func input4NEON(args *patchArgs)
 
 //go:noescape
@@ -42,3 +45,6 @@ func gradient4NEON(args *patchArgs)
 
 //go:noescape
 func output4NEON(args *patchArgs)
+
+//go:noescape
+func weigh4NEON(args *patchArgs)

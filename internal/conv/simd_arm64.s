@@ -3027,32 +3027,32 @@ channel:
 	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	MOVD 312(R0), R3
+	MOVD 400(R0), R3
 	WORD $0x3ce26864 // ldr q4, [x3,x2]
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	MOVD 320(R0), R3
+	MOVD 408(R0), R3
 	CMP $0, R3
 	BEQ added0
-	MOVD 328(R0), R3
+	MOVD 416(R0), R3
 	WORD $0x3ce26864 // ldr q4, [x3,x2]
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	MOVD 344(R0), R3
+	MOVD 432(R0), R3
 	WORD $0x3ce26864 // ldr q4, [x3,x2]
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 
 added0:
-	MOVD 456(R0), R3
+	MOVD 544(R0), R3
 	CMP $0, R3
 	BEQ clamped0
-	ADD $464, R0, R3
+	ADD $552, R0, R3
 	VLD1R (R3), [V4.S4]
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
-	MOVWU 468(R0), R3
+	MOVWU 556(R0), R3
 	CMPW $0x7f800000, R3
 	BEQ clamped0
-	ADD $468, R0, R3
+	ADD $556, R0, R3
 	VLD1R (R3), [V4.S4]
 	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 	WORD $0x4ea2f482 // fmin v2.4s, v4.4s, v2.4s
@@ -3066,32 +3066,32 @@ clamped0:
 	WORD $0x4ea5d462 // fsub v2.4s, v3.4s, v5.4s
 	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
 	WORD $0x4e27d441 // fadd v1.4s, v2.4s, v7.4s
-	MOVD 312(R0), R3
+	MOVD 400(R0), R3
 	WORD $0x3ce26862 // ldr q2, [x3,x2]
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	MOVD 320(R0), R3
+	MOVD 408(R0), R3
 	CMP $0, R3
 	BEQ added1
-	MOVD 336(R0), R3
+	MOVD 424(R0), R3
 	WORD $0x3ce26862 // ldr q2, [x3,x2]
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	MOVD 352(R0), R3
+	MOVD 440(R0), R3
 	WORD $0x3ce26862 // ldr q2, [x3,x2]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
 added1:
-	MOVD 456(R0), R3
+	MOVD 544(R0), R3
 	CMP $0, R3
 	BEQ clamped1
-	ADD $464, R0, R3
+	ADD $552, R0, R3
 	VLD1R (R3), [V2.S4]
 	WORD $0x4e20f440 // fmax v0.4s, v2.4s, v0.4s
 	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	MOVWU 468(R0), R3
+	MOVWU 556(R0), R3
 	CMPW $0x7f800000, R3
 	BEQ clamped1
-	ADD $468, R0, R3
+	ADD $556, R0, R3
 	VLD1R (R3), [V2.S4]
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
@@ -3105,6 +3105,199 @@ clamped1:
 	MOVD 304(R0), R3
 	CMP R3, R2
 	BLT channel
+	RET
+
+TEXT ·weigh2NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V0
+	MOVD args+0(FP), R0
+	VMOVI $0, V1.B16
+	MOVD 312(R0), R1
+	MOVD 320(R0), R2
+	MOVD (R0), R3
+	VMOVI $0, V2.B16
+	MOVD 8(R0), R4
+	VMOVI $0, V3.B16
+	MOVD 16(R0), R5
+	VMOVI $0, V4.B16
+	MOVD 24(R0), R6
+	VMOVI $0, V5.B16
+	MOVD ZR, R7
+
+row0:
+	WORD $0x3ce76846 // ldr q6, [x2,x7]
+	WORD $0x3ce76867 // ldr q7, [x3,x7]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e26cce2 // fmla v2.4s, v7.4s, v6.4s
+	WORD $0x3ce76888 // ldr q8, [x4,x7]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4e26cd03 // fmla v3.4s, v8.4s, v6.4s
+	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	WORD $0x3ce768a8 // ldr q8, [x5,x7]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4e26cd04 // fmla v4.4s, v8.4s, v6.4s
+	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	WORD $0x3ce768c8 // ldr q8, [x6,x7]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4e26cd05 // fmla v5.4s, v8.4s, v6.4s
+	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	WORD $0x3ce76826 // ldr q6, [x1,x7]
+	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
+	WORD $0x4e27f421 // fmax v1.4s, v1.4s, v7.4s
+	ADD $16, R7
+	MOVD 304(R0), R8
+	CMP R8, R7
+	BLT row0
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	MOVD 32(R0), R3
+	VMOVI $0, V4.B16
+	MOVD 40(R0), R4
+	VMOVI $0, V5.B16
+	MOVD 48(R0), R5
+	VMOVI $0, V6.B16
+	MOVD 56(R0), R6
+	VMOVI $0, V7.B16
+	MOVD ZR, R7
+
+row1:
+	WORD $0x3ce76848 // ldr q8, [x2,x7]
+	WORD $0x3ce76869 // ldr q9, [x3,x7]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e28cd24 // fmla v4.4s, v9.4s, v8.4s
+	WORD $0x3ce7688a // ldr q10, [x4,x7]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce768aa // ldr q10, [x5,x7]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce768ca // ldr q10, [x6,x7]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3ce76828 // ldr q8, [x1,x7]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	ADD $16, R7
+	MOVD 304(R0), R8
+	CMP R8, R7
+	BLT row1
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	MOVD 64(R0), R3
+	VMOVI $0, V6.B16
+	MOVD 72(R0), R4
+	VMOVI $0, V7.B16
+	MOVD 80(R0), R5
+	VMOVI $0, V8.B16
+	MOVD 88(R0), R6
+	VMOVI $0, V9.B16
+	MOVD ZR, R7
+
+row2:
+	WORD $0x3ce7684a // ldr q10, [x2,x7]
+	WORD $0x3ce7686b // ldr q11, [x3,x7]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
+	WORD $0x3ce7688c // ldr q12, [x4,x7]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2acd87 // fmla v7.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	WORD $0x3ce768ac // ldr q12, [x5,x7]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	WORD $0x3ce768cc // ldr q12, [x6,x7]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2acd89 // fmla v9.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	WORD $0x3ce7682a // ldr q10, [x1,x7]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x4e2bf421 // fmax v1.4s, v1.4s, v11.4s
+	ADD $16, R7
+	MOVD 304(R0), R8
+	CMP R8, R7
+	BLT row2
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	MOVD 96(R0), R3
+	VMOVI $0, V8.B16
+	MOVD 104(R0), R4
+	VMOVI $0, V9.B16
+	MOVD 112(R0), R5
+	VMOVI $0, V10.B16
+	MOVD 120(R0), R6
+	VMOVI $0, V11.B16
+	MOVD ZR, R7
+
+row3:
+	WORD $0x3ce7684c // ldr q12, [x2,x7]
+	WORD $0x3ce7686d // ldr q13, [x3,x7]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e2ccda8 // fmla v8.4s, v13.4s, v12.4s
+	WORD $0x3ce7688e // ldr q14, [x4,x7]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2ccdc9 // fmla v9.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
+	WORD $0x3ce768ae // ldr q14, [x5,x7]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2ccdca // fmla v10.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
+	WORD $0x3ce768ce // ldr q14, [x6,x7]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2ccdcb // fmla v11.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
+	WORD $0x3ce7682c // ldr q12, [x1,x7]
+	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
+	WORD $0x4e2df421 // fmax v1.4s, v1.4s, v13.4s
+	ADD $16, R7
+	MOVD 304(R0), R8
+	CMP R8, R7
+	BLT row3
+	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
+	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
+	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+	WORD $0x6e014029 // ext v9.16b, v1.16b, v1.16b, #8
+	WORD $0x4e29f429 // fmax v9.4s, v1.4s, v9.4s
+	WORD $0x4ea00921 // rev64 v1.4s, v9.4s
+	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
+	FMOVS F1, 328(R0)
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x6e024041 // ext v1.16b, v2.16b, v2.16b, #8
+	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	FMOVS F2, 332(R0)
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x6e034061 // ext v1.16b, v3.16b, v3.16b, #8
+	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	FMOVS F2, 336(R0)
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0x6e044080 // ext v0.16b, v4.16b, v4.16b, #8
+	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
+	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	FMOVS F1, 340(R0)
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x6e0540a0 // ext v0.16b, v5.16b, v5.16b, #8
+	WORD $0x4e20d4a0 // fadd v0.4s, v5.4s, v0.4s
+	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	FMOVS F1, 344(R0)
 	RET
 
 TEXT ·input4NEON(SB), $592-8
@@ -4024,42 +4217,42 @@ channel:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	MOVD 312(R0), R4
+	MOVD 400(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	MOVD 320(R0), R4
+	MOVD 408(R0), R4
 	CMP $0, R4
 	BEQ added0
-	MOVD 328(R0), R4
+	MOVD 416(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	MOVD 360(R0), R4
+	MOVD 448(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
-	MOVD 392(R0), R4
+	MOVD 480(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
-	MOVD 424(R0), R4
+	MOVD 512(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
 
 added0:
-	MOVD 456(R0), R4
+	MOVD 544(R0), R4
 	CMP $0, R4
 	BEQ clamped0
-	ADD $464, R0, R4
+	ADD $552, R0, R4
 	VLD1R (R4), [V7.S4]
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
 	WORD $0x4e2af4ea // fmax v10.4s, v7.4s, v10.4s
 	WORD $0x4e2cf4ec // fmax v12.4s, v7.4s, v12.4s
 	WORD $0x4e2bf4eb // fmax v11.4s, v7.4s, v11.4s
-	MOVWU 468(R0), R4
+	MOVWU 556(R0), R4
 	CMPW $0x7f800000, R4
 	BEQ clamped0
-	ADD $468, R0, R4
+	ADD $556, R0, R4
 	VLD1R (R4), [V7.S4]
 	WORD $0x4ea6f4e6 // fmin v6.4s, v7.4s, v6.4s
 	WORD $0x4eaaf4ea // fmin v10.4s, v7.4s, v10.4s
@@ -4093,42 +4286,42 @@ clamped0:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	MOVD 312(R0), R4
+	MOVD 400(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	MOVD 320(R0), R4
+	MOVD 408(R0), R4
 	CMP $0, R4
 	BEQ added1
-	MOVD 336(R0), R4
+	MOVD 424(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	MOVD 368(R0), R4
+	MOVD 456(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
-	MOVD 400(R0), R4
+	MOVD 488(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
-	MOVD 432(R0), R4
+	MOVD 520(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
 
 added1:
-	MOVD 456(R0), R4
+	MOVD 544(R0), R4
 	CMP $0, R4
 	BEQ clamped1
-	ADD $464, R0, R4
+	ADD $552, R0, R4
 	VLD1R (R4), [V7.S4]
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
 	WORD $0x4e2af4ea // fmax v10.4s, v7.4s, v10.4s
 	WORD $0x4e2cf4ec // fmax v12.4s, v7.4s, v12.4s
 	WORD $0x4e2bf4eb // fmax v11.4s, v7.4s, v11.4s
-	MOVWU 468(R0), R4
+	MOVWU 556(R0), R4
 	CMPW $0x7f800000, R4
 	BEQ clamped1
-	ADD $468, R0, R4
+	ADD $556, R0, R4
 	VLD1R (R4), [V7.S4]
 	WORD $0x4ea6f4e6 // fmin v6.4s, v7.4s, v6.4s
 	WORD $0x4eaaf4ea // fmin v10.4s, v7.4s, v10.4s
@@ -4162,42 +4355,42 @@ clamped1:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	MOVD 312(R0), R4
+	MOVD 400(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	MOVD 320(R0), R4
+	MOVD 408(R0), R4
 	CMP $0, R4
 	BEQ added2
-	MOVD 344(R0), R4
+	MOVD 432(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	MOVD 376(R0), R4
+	MOVD 464(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
-	MOVD 408(R0), R4
+	MOVD 496(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
-	MOVD 440(R0), R4
+	MOVD 528(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
 
 added2:
-	MOVD 456(R0), R4
+	MOVD 544(R0), R4
 	CMP $0, R4
 	BEQ clamped2
-	ADD $464, R0, R4
+	ADD $552, R0, R4
 	VLD1R (R4), [V7.S4]
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
 	WORD $0x4e2af4ea // fmax v10.4s, v7.4s, v10.4s
 	WORD $0x4e2cf4ec // fmax v12.4s, v7.4s, v12.4s
 	WORD $0x4e2bf4eb // fmax v11.4s, v7.4s, v11.4s
-	MOVWU 468(R0), R4
+	MOVWU 556(R0), R4
 	CMPW $0x7f800000, R4
 	BEQ clamped2
-	ADD $468, R0, R4
+	ADD $556, R0, R4
 	VLD1R (R4), [V7.S4]
 	WORD $0x4ea6f4e6 // fmin v6.4s, v7.4s, v6.4s
 	WORD $0x4eaaf4ea // fmin v10.4s, v7.4s, v10.4s
@@ -4231,42 +4424,42 @@ clamped2:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	MOVD 312(R0), R4
+	MOVD 400(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	MOVD 320(R0), R4
+	MOVD 408(R0), R4
 	CMP $0, R4
 	BEQ added3
-	MOVD 352(R0), R4
+	MOVD 440(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	MOVD 384(R0), R4
+	MOVD 472(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
-	MOVD 416(R0), R4
+	MOVD 504(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
-	MOVD 448(R0), R4
+	MOVD 536(R0), R4
 	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
 
 added3:
-	MOVD 456(R0), R4
+	MOVD 544(R0), R4
 	CMP $0, R4
 	BEQ clamped3
-	ADD $464, R0, R4
+	ADD $552, R0, R4
 	VLD1R (R4), [V7.S4]
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
 	WORD $0x4e2af4ea // fmax v10.4s, v7.4s, v10.4s
 	WORD $0x4e2cf4ec // fmax v12.4s, v7.4s, v12.4s
 	WORD $0x4e2bf4eb // fmax v11.4s, v7.4s, v11.4s
-	MOVWU 468(R0), R4
+	MOVWU 556(R0), R4
 	CMPW $0x7f800000, R4
 	BEQ clamped3
-	ADD $468, R0, R4
+	ADD $556, R0, R4
 	VLD1R (R4), [V7.S4]
 	WORD $0x4ea6f4e6 // fmin v6.4s, v7.4s, v6.4s
 	WORD $0x4eaaf4ea // fmin v10.4s, v7.4s, v10.4s
@@ -4286,4 +4479,526 @@ clamped3:
 	MOVD 304(R0), R4
 	CMP R4, R3
 	BLT channel
+	RET
+
+TEXT ·weigh4NEON(SB), $400-8
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V0
+	MOVD args+0(FP), R0
+	VMOVI $0, V1.B16
+	ADD $16, RSP, R1
+	MOVD 312(R0), R2
+	MOVD 320(R0), R3
+	MOVD (R0), R4
+	VMOVI $0, V2.B16
+	MOVD 8(R0), R5
+	VMOVI $0, V3.B16
+	MOVD 16(R0), R6
+	VMOVI $0, V4.B16
+	MOVD 24(R0), R7
+	VMOVI $0, V5.B16
+	MOVD 32(R0), R8
+	VMOVI $0, V6.B16
+	MOVD 40(R0), R9
+	VMOVI $0, V7.B16
+	MOVD ZR, R10
+
+row0:
+	WORD $0x3cea6868 // ldr q8, [x3,x10]
+	WORD $0x3cea6889 // ldr q9, [x4,x10]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
+	WORD $0x3cea68aa // ldr q10, [x5,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea68ca // ldr q10, [x6,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea68ea // ldr q10, [x7,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea690a // ldr q10, [x8,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea692a // ldr q10, [x9,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea6848 // ldr q8, [x2,x10]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	ADD $16, R10
+	MOVD 304(R0), R11
+	CMP R11, R10
+	BLT row0
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, (R1)
+	WORD $0x4e24d462 // fadd v2.4s, v3.4s, v4.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 16(R1)
+	WORD $0x4e25d482 // fadd v2.4s, v4.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 32(R1)
+	WORD $0x4e26d4a2 // fadd v2.4s, v5.4s, v6.4s
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	FMOVQ F2, 48(R1)
+	MOVD 48(R0), R4
+	VMOVI $0, V2.B16
+	MOVD 56(R0), R5
+	VMOVI $0, V3.B16
+	MOVD 64(R0), R6
+	VMOVI $0, V4.B16
+	MOVD 72(R0), R7
+	VMOVI $0, V5.B16
+	MOVD 80(R0), R8
+	VMOVI $0, V6.B16
+	MOVD 88(R0), R9
+	VMOVI $0, V7.B16
+	MOVD ZR, R10
+
+row1:
+	WORD $0x3cea6868 // ldr q8, [x3,x10]
+	WORD $0x3cea6889 // ldr q9, [x4,x10]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
+	WORD $0x3cea68aa // ldr q10, [x5,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea68ca // ldr q10, [x6,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea68ea // ldr q10, [x7,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea690a // ldr q10, [x8,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea692a // ldr q10, [x9,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea6848 // ldr q8, [x2,x10]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	ADD $16, R10
+	MOVD 304(R0), R11
+	CMP R11, R10
+	BLT row1
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, 64(R1)
+	WORD $0x4e24d462 // fadd v2.4s, v3.4s, v4.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 80(R1)
+	WORD $0x4e25d482 // fadd v2.4s, v4.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 96(R1)
+	WORD $0x4e26d4a2 // fadd v2.4s, v5.4s, v6.4s
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	FMOVQ F2, 112(R1)
+	MOVD 96(R0), R4
+	VMOVI $0, V2.B16
+	MOVD 104(R0), R5
+	VMOVI $0, V3.B16
+	MOVD 112(R0), R6
+	VMOVI $0, V4.B16
+	MOVD 120(R0), R7
+	VMOVI $0, V5.B16
+	MOVD 128(R0), R8
+	VMOVI $0, V6.B16
+	MOVD 136(R0), R9
+	VMOVI $0, V7.B16
+	MOVD ZR, R10
+
+row2:
+	WORD $0x3cea6868 // ldr q8, [x3,x10]
+	WORD $0x3cea6889 // ldr q9, [x4,x10]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
+	WORD $0x3cea68aa // ldr q10, [x5,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea68ca // ldr q10, [x6,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea68ea // ldr q10, [x7,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea690a // ldr q10, [x8,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea692a // ldr q10, [x9,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea6848 // ldr q8, [x2,x10]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	ADD $16, R10
+	MOVD 304(R0), R11
+	CMP R11, R10
+	BLT row2
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, 128(R1)
+	WORD $0x4e24d462 // fadd v2.4s, v3.4s, v4.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 144(R1)
+	WORD $0x4e25d482 // fadd v2.4s, v4.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 160(R1)
+	WORD $0x4e26d4a2 // fadd v2.4s, v5.4s, v6.4s
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	FMOVQ F2, 176(R1)
+	MOVD 144(R0), R4
+	VMOVI $0, V2.B16
+	MOVD 152(R0), R5
+	VMOVI $0, V3.B16
+	MOVD 160(R0), R6
+	VMOVI $0, V4.B16
+	MOVD 168(R0), R7
+	VMOVI $0, V5.B16
+	MOVD 176(R0), R8
+	VMOVI $0, V6.B16
+	MOVD 184(R0), R9
+	VMOVI $0, V7.B16
+	MOVD ZR, R10
+
+row3:
+	WORD $0x3cea6868 // ldr q8, [x3,x10]
+	WORD $0x3cea6889 // ldr q9, [x4,x10]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
+	WORD $0x3cea68aa // ldr q10, [x5,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea68ca // ldr q10, [x6,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea68ea // ldr q10, [x7,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea690a // ldr q10, [x8,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea692a // ldr q10, [x9,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea6848 // ldr q8, [x2,x10]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	ADD $16, R10
+	MOVD 304(R0), R11
+	CMP R11, R10
+	BLT row3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, 192(R1)
+	WORD $0x4e24d462 // fadd v2.4s, v3.4s, v4.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 208(R1)
+	WORD $0x4e25d482 // fadd v2.4s, v4.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 224(R1)
+	WORD $0x4e26d4a2 // fadd v2.4s, v5.4s, v6.4s
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	FMOVQ F2, 240(R1)
+	MOVD 192(R0), R4
+	VMOVI $0, V2.B16
+	MOVD 200(R0), R5
+	VMOVI $0, V3.B16
+	MOVD 208(R0), R6
+	VMOVI $0, V4.B16
+	MOVD 216(R0), R7
+	VMOVI $0, V5.B16
+	MOVD 224(R0), R8
+	VMOVI $0, V6.B16
+	MOVD 232(R0), R9
+	VMOVI $0, V7.B16
+	MOVD ZR, R10
+
+row4:
+	WORD $0x3cea6868 // ldr q8, [x3,x10]
+	WORD $0x3cea6889 // ldr q9, [x4,x10]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
+	WORD $0x3cea68aa // ldr q10, [x5,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea68ca // ldr q10, [x6,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea68ea // ldr q10, [x7,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea690a // ldr q10, [x8,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea692a // ldr q10, [x9,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea6848 // ldr q8, [x2,x10]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	ADD $16, R10
+	MOVD 304(R0), R11
+	CMP R11, R10
+	BLT row4
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, 256(R1)
+	WORD $0x4e24d462 // fadd v2.4s, v3.4s, v4.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 272(R1)
+	WORD $0x4e25d482 // fadd v2.4s, v4.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 288(R1)
+	WORD $0x4e26d4a2 // fadd v2.4s, v5.4s, v6.4s
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	FMOVQ F2, 304(R1)
+	MOVD 240(R0), R4
+	VMOVI $0, V2.B16
+	MOVD 248(R0), R5
+	VMOVI $0, V3.B16
+	MOVD 256(R0), R6
+	VMOVI $0, V4.B16
+	MOVD 264(R0), R7
+	VMOVI $0, V5.B16
+	MOVD 272(R0), R8
+	VMOVI $0, V6.B16
+	MOVD 280(R0), R9
+	VMOVI $0, V7.B16
+	MOVD ZR, R10
+
+row5:
+	WORD $0x3cea6868 // ldr q8, [x3,x10]
+	WORD $0x3cea6889 // ldr q9, [x4,x10]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
+	WORD $0x3cea68aa // ldr q10, [x5,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea68ca // ldr q10, [x6,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea68ea // ldr q10, [x7,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea690a // ldr q10, [x8,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea692a // ldr q10, [x9,x10]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	WORD $0x3cea6848 // ldr q8, [x2,x10]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	ADD $16, R10
+	MOVD 304(R0), R11
+	CMP R11, R10
+	BLT row5
+	WORD $0x4e23d440 // fadd v0.4s, v2.4s, v3.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 320(R1)
+	WORD $0x4e24d460 // fadd v0.4s, v3.4s, v4.4s
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	FMOVQ F0, 336(R1)
+	WORD $0x4e25d480 // fadd v0.4s, v4.4s, v5.4s
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ F0, 352(R1)
+	WORD $0x4e26d4a0 // fadd v0.4s, v5.4s, v6.4s
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	FMOVQ F0, 368(R1)
+	WORD $0x6e014020 // ext v0.16b, v1.16b, v1.16b, #8
+	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
+	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
+	WORD $0x4e21f401 // fmax v1.4s, v0.4s, v1.4s
+	FMOVS F1, 328(R0)
+	FMOVQ (R1), F0
+	FMOVQ 64(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 128(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 332(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 80(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 144(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 336(R0)
+	FMOVQ 32(R1), F0
+	FMOVQ 96(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 160(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 340(R0)
+	FMOVQ 48(R1), F0
+	FMOVQ 112(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 176(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 344(R0)
+	FMOVQ 64(R1), F0
+	FMOVQ 128(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 192(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 348(R0)
+	FMOVQ 80(R1), F0
+	FMOVQ 144(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 208(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 352(R0)
+	FMOVQ 96(R1), F0
+	FMOVQ 160(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 224(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 356(R0)
+	FMOVQ 112(R1), F0
+	FMOVQ 176(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 240(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 360(R0)
+	FMOVQ 128(R1), F0
+	FMOVQ 192(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 256(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 364(R0)
+	FMOVQ 144(R1), F0
+	FMOVQ 208(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 272(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 368(R0)
+	FMOVQ 160(R1), F0
+	FMOVQ 224(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 288(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 372(R0)
+	FMOVQ 176(R1), F0
+	FMOVQ 240(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 304(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 376(R0)
+	FMOVQ 192(R1), F0
+	FMOVQ 256(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 320(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 380(R0)
+	FMOVQ 208(R1), F0
+	FMOVQ 272(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 336(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 384(R0)
+	FMOVQ 224(R1), F0
+	FMOVQ 288(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 352(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 388(R0)
+	FMOVQ 240(R1), F0
+	FMOVQ 304(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 368(R1), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	FMOVS F0, 392(R0)
 	RET

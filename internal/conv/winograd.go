@@ -1,6 +1,7 @@
 package conv
 
 import (
+	"math/bits"
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/gemm"
@@ -11,7 +12,7 @@ import (
 
 // A Winograd method cuts the output of a 3x3 convolution into square tiles. It transforms the input patch of each tile
 // to 16 or 36 planes, multiplies each plane by its own matrix, and transforms back, which takes 2.25 or 4 times fewer
-// multiplications than the direct method.
+// multiplications than the direct method. Its [guard] hands the outputs that it would get wrong to the direct method.
 
 const (
 	minWinogradChannels = 16
@@ -31,8 +32,8 @@ func (m Method) tiles(s *Shape) int {
 	return s.Batch * ceilDiv(s.Height.Out, int(m)) * ceilDiv(s.Width.Out, int(m))
 }
 
-// winogradMethod returns the cheapest of the direct and the Winograd methods.
-func (s *Shape) winogradMethod(prepared bool) Method {
+// winogradMethod returns the cheapest of the direct and the Winograd methods, given the cost of preparing a weight.
+func (s *Shape) winogradMethod(weightCost float64) Method {
 	plain := func(a Axis) bool { return a.Window == 3 && a.Stride == 1 && a.Dilation == 1 }
 	fits := func(n int) bool { return minWinogradChannels <= n && n <= maxWinogradChannels && n%kernels.lanes == 0 }
 	if !plain(s.Height) || !plain(s.Width) || s.Depth != Flat || s.Groups > 1 || !fits(s.InChannels) ||
@@ -43,10 +44,7 @@ func (s *Shape) winogradMethod(prepared bool) Method {
 	best, least := methodDirect, float64(9*max(s.Batch*s.outPixels(), fetchCost))
 	for _, m := range []Method{methodWinograd2, methodWinograd4} {
 		tiles := float64(m.tiles(s))
-		cost := max(tiles, fetchCost) + tiles*(8/float64(s.InChannels)+8/float64(s.OutChannels))
-		if !prepared {
-			cost += prepareCost
-		}
+		cost := max(tiles, fetchCost) + tiles*(8/float64(s.InChannels)+8/float64(s.OutChannels)) + weightCost
 		if cost *= float64(m.planes()); cost < 0.9*least {
 			best, least = m, cost
 		}
@@ -74,19 +72,28 @@ func (p *planes) matrix(plane, tiles int) gemm.Matrix[float32] {
 type block struct {
 	Shape
 	gemm.Epilogue[float32]
+	stop         team.Stop
 	method       Method
-	filter       []gemm.Packed
+	filter       *Filter
 	x, y         []float32
 	first, tiles int
 	in, out      planes
+	refused      []uint16 // has a bit for each pixel of each tile, which is set if the guard refused it
+	buffers      [3]*scratch.Buffer
 }
 
-// begin makes b the block of tiles [lo, hi), whose buffers the caller releases.
-func (b *block) begin(lo, hi int) (in, out *scratch.Buffer) {
+// begin makes b the block of tiles [lo, hi).
+func (b *block) begin(lo, hi int) {
 	b.first, b.tiles = lo, hi-lo
-	b.in, in = newPlanes(b.method, b.tiles, b.InChannels)
-	b.out, out = newPlanes(b.method, b.tiles, b.OutChannels)
-	return in, out
+	b.in, b.buffers[0] = newPlanes(b.method, b.tiles, b.InChannels)
+	b.out, b.buffers[1] = newPlanes(b.method, b.tiles, b.OutChannels)
+	b.refused, b.buffers[2] = scratch.Get[uint16](b.tiles)
+}
+
+func (b *block) end() {
+	for _, buffer := range b.buffers {
+		buffer.Release()
+	}
 }
 
 // blockTiles returns the number of tiles in a block: so few that its planes stay in cache, yet enough to pay for
@@ -100,20 +107,20 @@ func (b *block) blockTiles() int {
 	return min(tiles, 6*ceilDiv(ceilDiv(tiles, ceilDiv(tiles, limit)), 6))
 }
 
-func winograd(s *Shape, y, x []float32, f *Filter, e gemm.Epilogue[float32]) {
-	b := block{Shape: *s, Epilogue: e, method: f.method, filter: f.parts, x: x, y: y}
+func winograd(stop team.Stop, s *Shape, y, x []float32, f *Filter, e gemm.Epilogue[float32]) {
+	b := block{Shape: *s, Epilogue: e, stop: stop, method: f.method, filter: f, x: x, y: y}
 	tiles, size := f.method.tiles(s), b.blockTiles()
 	if tiles >= 4*size*team.Size() || team.Size() == 1 {
-		blockLoop.For(tiles, size, b)
+		blockLoop.Run(stop, tiles, size, b)
 		return
 	}
 	for lo := 0; lo < tiles; lo += size {
-		in, out := b.begin(lo, min(lo+size, tiles))
-		inputLoop.For(b.tiles, team.Grain(2*f.method.planes()*s.InChannels), b)
-		multiplyLoop.For(f.method.planes(), 1, b)
-		outputLoop.For(b.tiles, team.Grain(2*f.method.planes()*s.OutChannels), b)
-		in.Release()
-		out.Release()
+		b.begin(lo, min(lo+size, tiles))
+		inputLoop.Run(stop, b.tiles, team.Grain(2*f.method.planes()*s.InChannels), b)
+		multiplyLoop.Run(stop, f.method.planes(), 1, b)
+		outputLoop.Run(stop, b.tiles, team.Grain(2*f.method.planes()*s.OutChannels), b)
+		b.redoRefused(false)
+		b.end()
 	}
 }
 
@@ -123,12 +130,12 @@ var (
 	outputLoop   = team.Loop[block]{Body: (*block).output}
 	blockLoop    = team.Loop[block]{Body: func(shared *block, lo, hi int) {
 		b := *shared
-		in, out := b.begin(lo, hi)
+		b.begin(lo, hi)
 		b.input(0, b.tiles)
 		b.multiply(0, b.method.planes())
 		b.output(0, b.tiles)
-		in.Release()
-		out.Release()
+		b.redoRefused(true)
+		b.end()
 	}}
 )
 
@@ -158,22 +165,28 @@ func (b *block) locate(table []unsafe.Pointer, image []float32, isInput bool, ti
 
 func (b *block) transforms() *transforms { return &kernels.winograd[b.method/4] }
 
-func (b *block) input(lo, hi int) { b.toPlanes(b.transforms().input, &b.in, b.x, true, lo, hi) }
-
-func (b *block) toPlanes(transform func(*patchArgs), to *planes, image []float32, isInput bool, lo, hi int) {
-	a := patchArgs{planeStep: 4 * to.step, channelBytes: 4 * to.channels}
+func (b *block) input(lo, hi int) {
+	g := &b.filter.guard
+	a := patchArgs{upper: pointer(g.upper[:b.InChannels]), lower: pointer(g.lower[:b.InChannels])}
 	for tile := lo; tile < hi; tile++ {
-		b.locate(a.pixels[:], image, isInput, tile, pointer(zeros[:]))
-		a.planes = pointer(to.data[tile*to.channels:])
-		transform(scratch.OnStack(&a))
+		b.toPlanes(&a, b.transforms().input, &b.in, b.x, true, tile)
+		b.transforms().weigh(scratch.OnStack(&a))
+		b.refused[tile] = refusals(a.peak, a.windows[:b.method*b.method])
 	}
 }
 
+// toPlanes transforms a tile of an image, and leaves its pixels in a.
+func (b *block) toPlanes(a *patchArgs, transform func(*patchArgs), to *planes, image []float32, isInput bool, tile int) {
+	b.locate(a.pixels[:], image, isInput, tile, pointer(zeros[:]))
+	a.planes, a.planeStep, a.channelBytes = pointer(to.data[tile*to.channels:]), 4*to.step, 4*to.channels
+	transform(scratch.OnStack(a))
+}
+
 func (b *block) multiply(lo, hi int) {
-	p := gemm.Product[float32]{Serial: true}
+	p := gemm.Product[float32]{Serial: true, Stop: b.stop}
 	p.Scale = b.Scale // which commutes with the output's transform
 	for i := lo; i < hi; i++ {
-		p.C, p.A, p.Packed = b.out.matrix(i, b.tiles), b.in.matrix(i, b.tiles), &b.filter[i]
+		p.C, p.A, p.Packed = b.out.matrix(i, b.tiles), b.in.matrix(i, b.tiles), &b.filter.parts[i]
 		p.Run()
 	}
 }
@@ -188,8 +201,11 @@ func (b *block) output(lo, hi int) {
 	}
 	for tile := lo; tile < hi; tile++ {
 		a.planes = pointer(b.out.data[tile*b.OutChannels:])
-		// Pixels outside the image go to the tile's first plane, which the kernel has read by then.
+		// Pixels that are refused or outside the image go to the tile's first plane, which the kernel has read by then.
 		b.locate(a.pixels[:], b.y, false, tile, a.planes)
+		for rest := b.refused[tile]; rest != 0; rest &= rest - 1 {
+			a.pixels[bits.TrailingZeros16(rest)] = a.planes
+		}
 		if b.Residual != nil {
 			a.add = 1
 			b.locate(a.residuals[:], b.Residual, false, tile, pointer(zeros[:]))
@@ -204,28 +220,60 @@ func (b *block) output(lo, hi int) {
 	}
 }
 
-// winogradFilterGradient sums the gradient of each plane's matrix over the tiles, and transforms the sums to taps.
-func winogradFilterGradient(s *Shape, m Method, dw, x, dy []float32) {
-	size, shared := s.InChannels*s.OutChannels, block{Shape: *s, method: m, x: x}
-	total, buffer := scratch.Get[float32](m.planes() * size)
-	defer buffer.Release()
-	sum(total, m.tiles(s), max(48, shared.blockTiles()), func(total []float32, lo, hi int) {
-		b := shared
-		in, out := b.begin(lo, hi)
-		defer in.Release()
-		defer out.Release()
-		team.For(b.tiles, team.Grain(m.planes()*(s.InChannels+s.OutChannels)), func(lo, hi int) {
-			b.input(lo, hi)
-			b.toPlanes(b.transforms().gradient, &b.out, dy, false, lo, hi)
-		})
-		team.For(m.planes(), 1, func(i, _ int) {
-			p := gemm.Product[float32]{
-				C: gemm.RowMajor(total[i*size:], s.InChannels, s.OutChannels),
-				A: b.in.matrix(i, b.tiles).Transposed(), B: b.out.matrix(i, b.tiles), Serial: true,
+// redoRefused computes the refused pixels of the block directly, from copies of their windows.
+func (b *block) redoRefused(serial bool) {
+	const most = 96
+	var (
+		to            [most][]float32
+		windows, sums []float32
+		n             int
+	)
+	side, in, out := int(b.method), b.InChannels, b.OutChannels
+	flush := func() {
+		p := gemm.Product[float32]{
+			C: gemm.RowMajor(sums, n, out), A: gemm.RowMajor(windows, n, 9*in),
+			B: gemm.RowMajor(b.filter.guard.taps, 9*in, out), Epilogue: b.Epilogue, Serial: serial, Stop: b.stop,
+		}
+		if b.Residual != nil {
+			p.Residual = sums
+		}
+		p.Run()
+		for i, y := range to[:n] {
+			copy(y, sums[i*out:])
+		}
+		n = 0
+	}
+	var buffer *scratch.Buffer
+	for tile, refused := range b.refused {
+		if refused == 0 {
+			continue
+		}
+		var x, y, residual [36]unsafe.Pointer
+		b.locate(x[:], b.x, true, tile, pointer(zeros[:]))
+		b.locate(y[:], b.y, false, tile, nil)
+		if b.Residual != nil {
+			b.locate(residual[:], b.Residual, false, tile, nil)
+		}
+		for i, pixel := range y[:side*side] {
+			if pixel == nil || refused>>i&1 == 0 {
+				continue
 			}
-			p.Residual = p.C.Data
-			p.Run()
-		})
-	})
-	gemm.Mul(gemm.RowMajor(dw, 9, size), m.filterTransform(false).Transposed(), gemm.RowMajor(total, m.planes(), size))
+			if buffer == nil {
+				windows, buffer = scratch.Get[float32](most * (9*in + out))
+				sums = windows[most*9*in:]
+			}
+			for tap := range 9 {
+				copy(windows[(9*n+tap)*in:], numbers[float32](x[(i/side+tap/3)*(side+2)+i%side+tap%3], 0, 4*in))
+			}
+			if b.Residual != nil {
+				copy(sums[n*out:], numbers[float32](residual[i], 0, 4*out))
+			}
+			to[n] = numbers[float32](pixel, 0, 4*out)
+			if n++; n == most {
+				flush()
+			}
+		}
+	}
+	flush()
+	buffer.Release()
 }

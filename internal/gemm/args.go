@@ -18,6 +18,7 @@ type tileArgs struct {
 	runCount, runLength int
 	aStep, bStep, cStep int
 	panelStep           int
+	biasStep            int // between the rows of bias, from which the sums begin; 0 gives every row the same
 
 	height, width int // the tile's shape, which assembly kernels have built in
 	tail          int // lanes of the last vector, for a kernel that masks it
@@ -43,16 +44,12 @@ type packArgs struct {
 	srcStep, panelStep int
 }
 
-// dotArgs asks for the products of several rows with x, each of n > 0 numbers. The kernel leaves one vector of
-// partial sums per row, one after the other.
+// dotArgs asks for the products of several rows with x, each of n > 0 numbers.
 type dotArgs struct {
 	rows [dotRows]*float32
 	x    *float32
 	n    int
-	sums [dotRows * maxLanes]float32
+	sums [dotRows]float32
 }
 
-const (
-	dotRows  = 8
-	maxLanes = 16
-)
+const dotRows = 8

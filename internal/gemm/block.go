@@ -37,9 +37,16 @@ func operandOf(p *Product[float32], top, left int) operand {
 	return b
 }
 
-// block adds the terms [from, to) of the sums in rows [top, bottom) and columns [left, right) of C. The first terms
-// bring the bias and the residual with them, and the last ones the clamp.
-func block(p *Product[float32], b *operand, top, bottom, left, right, from, to int) {
+// A chain is the terms [begin, end) of a sum, which are added one after the other before the result joins C. It may be
+// computed in parts, between which its sums wait in carried.
+type chain struct {
+	begin, end int
+	carried    []float32 // a row-major block
+}
+
+// block adds the terms [from, to) of a chain, in rows [top, bottom) and columns [left, right) of C. The first chain
+// brings the bias and the residual with it, and the last one the clamp.
+func block(p *Product[float32], b *operand, c *chain, top, bottom, left, right, from, to int) {
 	var t tileArgs
 	var evenRows [tileRows]int
 	t.aStep, t.bStep, t.cStep, t.panelStep = 4*p.A.ColStride, b.step, 4*p.C.RowStride, b.panelStep
@@ -56,9 +63,20 @@ func block(p *Product[float32], b *operand, top, bottom, left, right, from, to i
 		}
 		t.rows = unsafe.Pointer(scratch.OnStack(&evenRows))
 	}
-	bias, residual := p.Bias, p.Residual
-	if from > 0 {
+	scale, bias, residual := p.Scale, p.Bias, p.Residual
+	if c.begin > 0 {
 		bias, residual = nil, p.C.Data
+	}
+	resumes, pauses := from > c.begin, to < c.end
+	if resumes {
+		t.biasStep = 4 * (right - left)
+	}
+	if pauses {
+		t.cStep, scale, residual = 4*(right-left), nil, nil
+	}
+	biasOrShift := &t.bias
+	if p.Scale != nil {
+		biasOrShift = &t.shift
 	}
 	if to == p.A.Cols && p.Activation.Kind == vec.KindClamp {
 		t.clamp, t.lo, t.hi = 1, p.Activation.Alpha, p.Activation.Beta
@@ -74,7 +92,7 @@ func block(p *Product[float32], b *operand, top, bottom, left, right, from, to i
 
 	// A kernel call goes across the panels, or down a few rows of tiles if that would be too little work to pay for a call.
 	maxDown := 1
-	if right-left <= 4*panel && to-from < 256 {
+	if right-left <= 4*panel && to-from < 256 && !resumes {
 		maxDown = tilesDown
 	}
 	for i, down := top, 0; i < bottom; i += down * t.height {
@@ -102,11 +120,17 @@ func block(p *Product[float32], b *operand, top, bottom, left, right, from, to i
 			if residual != nil {
 				t.residual = unsafe.Pointer(&residual[i*p.C.RowStride+j])
 			}
-			if bias != nil {
-				t.bias = unsafe.Pointer(&bias[j])
+			if scale != nil {
+				t.scale = unsafe.Pointer(&scale[j])
 			}
-			if p.Scale != nil {
-				t.scale, t.shift, t.bias = unsafe.Pointer(&p.Scale[j]), t.bias, nil
+			if bias != nil {
+				*biasOrShift = unsafe.Pointer(&bias[j])
+			}
+			if resumes {
+				t.bias = unsafe.Pointer(&c.carried[(i-top)*(right-left)+j-left])
+			}
+			if pauses {
+				t.c = unsafe.Pointer(&c.carried[(i-top)*(right-left)+j-left])
 			}
 			kernels.run(&t)
 			t.ahead += uintptr(t.count * (to - from) / 4 * t.aheadStep)

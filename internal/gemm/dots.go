@@ -13,9 +13,9 @@ const (
 	maxDotCount  = 4
 )
 
-func useDots(p *Product[float32]) bool {
+func (p *Product[T]) usesDots() bool {
 	return p.A.Cols >= minDotLength && p.A.ColStride == 1 && p.B.RowStride == 1 &&
-		min(p.C.Rows, p.C.Cols) <= maxDotCount
+		min(p.A.Rows, p.B.Cols) <= maxDotCount
 }
 
 func runDots(p *Product[float32]) {
@@ -23,7 +23,7 @@ func runDots(p *Product[float32]) {
 	if grain := roundUp(team.Grain(p.A.Cols/4), dotRows); p.Serial || long <= grain {
 		dots(p, 0, long)
 	} else {
-		dotLoop.For(long, grain, *p)
+		dotLoop.Run(p.Stop, long, grain, *p)
 	}
 	activate(p, 0, p.C.Rows, 0, p.C.Cols)
 }
@@ -38,6 +38,7 @@ func dots(p *Product[float32], lo, hi int) {
 	}
 	d := dotArgs{n: many.Cols}
 	for ; lo < hi; lo += dotRows {
+		p.Stop.Check()
 		for r := range d.rows {
 			d.rows[r] = &many.Data[min(lo+r, hi-1)*many.RowStride]
 		}
@@ -45,12 +46,9 @@ func dots(p *Product[float32], lo, hi int) {
 			d.x = &few.Data[f*few.RowStride]
 			kernels.dots(scratch.OnStack(&d))
 			for r := range min(dotRows, hi-lo) {
-				i, j, sum := lo+r, f, float32(0)
+				i, j, sum := lo+r, f, d.sums[r]
 				if transposed {
 					i, j = j, i
-				}
-				for _, v := range d.sums[r*kernels.lanes:][:kernels.lanes] {
-					sum += v
 				}
 				if p.Bias != nil {
 					sum += p.Bias[j]

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/team"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
@@ -59,7 +60,7 @@ type Product[T Number] struct {
 	C, A, B Matrix[T]
 	Epilogue[T]
 
-	// Packed, if not nil, replaces B. It serves float32 only.
+	// Packed, if not nil, replaces B. It serves float32 only. See [Product.Packable].
 	Packed *Packed
 
 	// Windows, if set, says where the rows of A are, in place of A.RowStride.
@@ -67,15 +68,22 @@ type Product[T Number] struct {
 
 	// Serial keeps the work on the calling thread, for a caller that shares out many products itself.
 	Serial bool
+
+	// Stop ends the product early, and leaves C undefined.
+	Stop team.Stop
 }
+
+// Packable reports whether a packed B would give the same bits as B itself. A caller that has one only at times uses
+// it only then. The other products are no faster for it.
+func (p *Product[T]) Packable() bool { return p.B.Cols > 1 && !p.usesDots() }
 
 // Windows describes a matrix whose rows are gathered from an image. Row i is the concatenation of equally long runs,
 // of which run r begins Rows[i]+Runs[r] bytes into the data. Each list ends with its largest offset.
 type Windows struct{ Rows, Runs []int }
 
 // Mul sets c to a·b.
-func Mul[T Number](c, a, b Matrix[T]) {
-	p := Product[T]{C: c, A: a, B: b}
+func Mul[T Number](stop team.Stop, c, a, b Matrix[T]) {
+	p := Product[T]{C: c, A: a, B: b, Stop: stop}
 	p.Run()
 }
 
@@ -85,6 +93,7 @@ func (p *Product[T]) Run() {
 		return
 	}
 	p.check()
+	p.Stop.Check()
 	if fast, ok := any(p).(*Product[float32]); ok {
 		run32(fast)
 	} else {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/gemm/gemmtest"
 	"github.com/runnel-ml/runnel/internal/scratch/guardtest"
+	"github.com/runnel-ml/runnel/internal/team"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
@@ -173,6 +174,43 @@ func TestResultDoesNotDependOnThreads(t *testing.T) {
 	}
 }
 
+func TestPackingKeepsTheBits(t *testing.T) {
+	eachKernelSet(t, func(t *testing.T) {
+		for _, s := range [][3]int{
+			{1, 300, 700}, {11, 2500, 141}, {20, 2100, 101}, {70, 600, 130}, {2, 4200, 3}, {6, 2100, 5}, {300, 100, 3},
+			{4, 40, 50}, {5, 40, 50}, {3, 20, 30}, {50, 40, 1},
+		} {
+			for form := range 16 {
+				p := randomProduct(s[0], s[1], s[2])
+				if form&1 != 0 {
+					p.A = RowMajor(p.A.Data, s[1], s[0]).Transposed()
+				}
+				if form&2 != 0 {
+					p.B = RowMajor(p.B.Data, s[2], s[1]).Transposed()
+				}
+				if form&4 != 0 {
+					p.Bias, p.Residual = p.B.Data, p.C.Data
+				}
+				if form&8 != 0 {
+					p.Scale = p.B.Data[1:]
+				}
+				before := slices.Clone(p.C.Data)
+				p.Run()
+				want := slices.Clone(p.C.Data)
+				if p.Packable() {
+					p.Packed = Pack(p.B)
+				}
+				for turn := range 2 { // a matrix-vector product goes each way
+					copy(p.C.Data, before)
+					if p.Run(); !slices.Equal(p.C.Data, want) {
+						t.Errorf("%v in form %04b differs in turn %d with a packed operand", s, form, turn)
+					}
+				}
+			}
+		}
+	})
+}
+
 func TestGroupEqualsItsProducts(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
 	for _, m := range []int{1, 5, 70} {
@@ -197,6 +235,6 @@ func TestGroupEqualsItsProducts(t *testing.T) {
 func TestWarmProductsAllocateNothing(t *testing.T) {
 	for _, size := range []int{4, 100} {
 		p := randomProduct(size, size, size)
-		gemmtest.CheckNoAllocations(t, func() { Mul(p.C, p.A, p.B) })
+		gemmtest.CheckNoAllocations(t, func() { Mul(team.Never, p.C, p.A, p.B) })
 	}
 }

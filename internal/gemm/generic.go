@@ -22,7 +22,7 @@ func runGeneric[T Number](product *Product[T]) {
 		p.plainRows(0, p.C.Rows)
 		return
 	}
-	team.For(p.C.Rows, max(4, team.Grain(p.A.Cols*p.C.Cols)), p.plainRows)
+	p.Stop.For(p.C.Rows, max(4, team.Grain(p.A.Cols*p.C.Cols)), p.plainRows)
 }
 
 // plainRows computes rows [lo, hi) of C.
@@ -36,6 +36,7 @@ func (p *Product[T]) plainRows(lo, hi int) {
 	for j := 0; j < p.C.Cols; j += genericCols {
 		sums := buffer[:min(genericCols, p.C.Cols-j)]
 		for i := lo; i < hi; i++ {
+			p.Stop.Check()
 			clear(sums)
 			row := i * p.A.RowStride
 			if p.Windows.Rows != nil {

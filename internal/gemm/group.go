@@ -33,7 +33,7 @@ func RunGroup(products []Product[float32]) {
 		g[i].cut()
 		tasks += g[i].rowBlocks * g[i].colBlocks
 	}
-	groupLoop.For(tasks, 1, g)
+	groupLoop.Run(products[0].Stop, tasks, 1, g)
 }
 
 var groupLoop = team.Loop[group]{Body: func(g *group, lo, hi int) {

@@ -38,6 +38,9 @@ func checkTile(t *testing.T, m *guardtest.Memory, r *rand.Rand, height, depth, w
 		runs: &guardtest.Copy(m, oneRun[:])[0], runCount: 1, runLength: depth, count: 1, height: height, width: width,
 		aStep: aStep, bStep: 4 * width, cStep: 4 * width, panelStep: 4 * kernels.panel(), clamp: 1, lo: -50, hi: 50,
 	}
+	if depth%2 == 0 {
+		args.bias, args.biasStep = numbers(height*width), 4*width
+	}
 	kernels.run(&args)
 	args.c, args.panelStep = unsafe.Pointer(&want[0]), 4*portableKernels().panel()
 	if tilePortable(&args); !slices.Equal(got, want) {
@@ -66,7 +69,7 @@ func TestTilesStayInsideTheirOperands(t *testing.T) {
 func TestDotsStayInsideTheirOperands(t *testing.T) {
 	eachGuardedSet(t, func(t *testing.T, m *guardtest.Memory) {
 		r := m.Rand()
-		for n := 1; n <= 3*maxLanes; n++ {
+		for n := 1; n <= 3*kernels.lanes; n++ {
 			m.Reset()
 			x, want := guardedInts(m, r, n), [dotRows]float32{}
 			args := dotArgs{x: &x[0], n: n}
@@ -78,11 +81,7 @@ func TestDotsStayInsideTheirOperands(t *testing.T) {
 				}
 			}
 			kernels.dots(&args)
-			var got [dotRows]float32
-			for i, v := range args.sums[:dotRows*kernels.lanes] {
-				got[i/kernels.lanes] += v
-			}
-			if got != want {
+			if got := args.sums; got != want {
 				t.Errorf("length %d: got %v, want %v", n, got, want)
 			}
 		}

@@ -30,7 +30,7 @@ func Pack(b Matrix[float32]) *Packed {
 func (p *Packed) Fill(memory []float32, b Matrix[float32]) {
 	p.data, p.rows, p.cols = memory[:PackedLen(b.Rows, b.Cols)], b.Rows, b.Cols
 	if b.Rows > 0 {
-		packLoop.For(b.Cols, roundUp(team.Grain(b.Rows), 4*kernels.panel()), packing{p.data, b})
+		packLoop.Run(team.Never, b.Cols, roundUp(team.Grain(b.Rows), 4*kernels.panel()), packing{p.data, b})
 	}
 }
 

@@ -8,7 +8,8 @@ import (
 
 // Sizes of blocks, in numbers. They suit a first-level cache of 32 KiB and a second-level one of 512 KiB.
 const (
-	maxDepth     = 2048      // of a block of B, which is one panel wide at that depth
+	maxDepth     = 2048      // of a chain, and of a block of B, which is one panel wide at that depth
+	maxSide      = 4096      // of a block of C, so that no task is long
 	blockOfB     = 32 << 10  // stays in the second-level cache, beside the next one and some of A
 	blockOfA     = 512 << 10 // stays in the last-level cache
 	blockOfC     = 16 << 10  // stays in the second-level cache until its activation is applied
@@ -18,10 +19,11 @@ const (
 	tasksPerCore = 8
 )
 
-// A plan cuts a float32 product into tasks, each a block of C. Every element of C is summed in the same order however
-// C is cut, so the cut may depend on the number of threads; the depth may not.
+// A plan cuts a float32 product into tasks, each a block of C. The order in which an element of C is summed
+// depends on the length of the chains alone, so the rest may depend on the threads and on whether B is packed.
 type plan struct {
 	Product[float32]
+	chain                int
 	height, width, depth int
 	rowBlocks, colBlocks int
 	repack               bool // each task packs its part of B
@@ -39,13 +41,13 @@ func run32(p *Product[float32]) {
 		empty.Windows, empty.B = Windows{}, Matrix[float32]{}
 		empty.plainRows(0, m)
 		activate(p, 0, m, 0, n)
-	case plain && useDots(p):
+	case plain && p.usesDots():
 		runDots(p)
 	case plain && m <= tileRows && n <= kernels.panel() && k <= maxDepth && p.B.ColStride == 1:
 		oneTile(p)
-	case m*k*n <= minTaskWork && (p.Packed != nil || p.B.ColStride == 1 || n == 1):
+	case m*k*n <= minTaskWork && k <= maxDepth && (p.Packed != nil || p.B.ColStride == 1 || n == 1):
 		b := operandOf(p, 0, 0)
-		block(p, &b, 0, m, 0, n, 0, k)
+		block(p, &b, &chain{end: k}, 0, m, 0, n, 0, k)
 		activateRest(p, 0, m, 0, n)
 	case plain && n < kernels.lanes && n < m && p.A.RowStride == 1 && p.Bias == nil && p.Residual == nil:
 		runTransposed(p)
@@ -59,7 +61,7 @@ func runTransposed(p *Product[float32]) {
 	data, buffer := scratch.Get[float32](p.C.Rows * p.C.Cols)
 	defer buffer.Release()
 	q := Product[float32]{C: RowMajor(data, p.C.Cols, p.C.Rows), A: p.B.Transposed(), B: p.A.Transposed()}
-	q.Activation, q.Serial = p.Activation, p.Serial
+	q.Activation, q.Serial, q.Stop = p.Activation, p.Serial, p.Stop
 	runBlocked(&q)
 	Copy(p.C.Data, p.C.RowStride, q.C.Transposed())
 }
@@ -71,14 +73,14 @@ func runBlocked(p *Product[float32]) {
 		data, buffer := scratch.Get[float32](p.A.Rows * p.A.Cols)
 		defer buffer.Release()
 		l.A = RowMajor(data, p.A.Rows, p.A.Cols)
-		compactLoop.For(p.A.Rows, roundUp(team.Grain(p.A.Cols), 32), packing{data, p.A})
+		compactLoop.Run(p.Stop, p.A.Rows, roundUp(team.Grain(p.A.Cols), 32), packing{data, p.A})
 	}
 	if !p.Serial {
 		l.threads = team.Size()
 	}
 	l.cut()
 	if tasks := l.rowBlocks * l.colBlocks; l.threads > 1 {
-		planLoop.For(tasks, 1, l)
+		planLoop.Run(p.Stop, tasks, 1, l)
 	} else {
 		l.tasks(0, tasks)
 	}
@@ -103,16 +105,17 @@ func (l *plan) cut() {
 		run = k / len(l.Windows.Runs)
 	}
 	colUnit := panel * kernels.span(min(m, tileRows))
+	l.chain = evenly(k, maxDepth, run)
 	switch {
 	case streamed:
 		l.depth = roundUp(streamDepth, run)
 	case l.repack:
-		l.depth = evenly(k, maxDepth/4, run)
+		l.depth = evenly(l.chain, maxDepth/4, run)
 	default:
-		l.depth = evenly(k, maxDepth, run)
+		l.depth = l.chain
 	}
-	l.width = evenly(n, blockOfB/l.depth, colUnit)
-	l.height = evenly(m, blockOfA/l.depth, tileRows)
+	l.width = evenly(n, min(maxSide, blockOfB/l.depth), colUnit)
+	l.height = evenly(m, min(maxSide, blockOfA/l.depth), tileRows)
 	switch {
 	case l.repack:
 	case l.width >= n:
@@ -146,12 +149,23 @@ func (l *plan) tasks(lo, hi int) {
 		panels, buffer = scratch.Get[float32](l.depth * l.width)
 		defer buffer.Release()
 	}
+	var c chain
+	if l.depth < l.chain {
+		var buffer *scratch.Buffer
+		c.carried, buffer = scratch.Get[float32](l.height * l.width)
+		defer buffer.Release()
+	}
 	for task := lo; task < hi; task++ {
 		i, j := l.locate(task)
 		top, left := i*l.height, j*l.width
 		bottom, right := min(top+l.height, l.C.Rows), min(left+l.width, l.C.Cols)
-		for from := 0; from < l.A.Cols; from += l.depth {
-			to := min(from+l.depth, l.A.Cols)
+		c.end = 0
+		for from, to := 0, 0; from < l.A.Cols; from = to {
+			l.Stop.Check()
+			if from == c.end {
+				c.begin, c.end = from, min(from+l.chain, l.A.Cols)
+			}
+			to = min(from+l.depth, c.end)
 			var b operand
 			if l.repack {
 				pack(panels, window(&l.B, from, to, left, right))
@@ -159,7 +173,7 @@ func (l *plan) tasks(lo, hi int) {
 			} else {
 				b = operandOf(&l.Product, from, left)
 			}
-			block(&l.Product, &b, top, bottom, left, right, from, to)
+			block(&l.Product, &b, &c, top, bottom, left, right, from, to)
 		}
 		activateRest(&l.Product, top, bottom, left, right)
 	}

@@ -26,7 +26,7 @@ func tilePortable(t *tileArgs) {
 				var buffer [panel]float32
 				sums := buffer[:min(panel, t.width-j)]
 				if t.bias != nil {
-					copy(sums, unsafe.Slice(at[float32](t.bias, n*t.biasNext+4*j), len(sums)))
+					copy(sums, unsafe.Slice(at[float32](t.bias, n*t.biasNext+i*t.biasStep+4*j), len(sums)))
 				}
 				b := n*t.bNext + j/panel*t.panelStep
 				for _, run := range unsafe.Slice(t.runs, t.runCount) {
@@ -95,11 +95,12 @@ func packPortable(a *packArgs) {
 }
 
 func dotsPortable(d *dotArgs) {
-	clear(d.sums[:])
 	x := unsafe.Slice(d.x, d.n)
 	for i, row := range d.rows {
+		var sums [portableLanes]float32
 		for k, v := range unsafe.Slice(row, d.n) {
-			d.sums[i*portableLanes+k%portableLanes] += v * x[k]
+			sums[k%portableLanes] += v * x[k]
 		}
+		d.sums[i] = sums[0] + sums[1] + (sums[2] + sums[3])
 	}
 }

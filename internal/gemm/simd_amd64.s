@@ -20,15 +20,15 @@ TEXT ·tile1x1AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -41,6 +41,11 @@ tile:
 	VMOVAPS Y0, Y0
 
 biased:
+	CMPQ 144(AX), $0x00
+	JEQ  begun
+	MOVQ 32(SP), SI
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -64,7 +69,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y1
 	VBROADCASTSS (DI)(R8*1), Y2
 	VFMADD231PS  Y1, Y2, Y0
@@ -105,24 +110,24 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Y1
 	VMULPS  Y1, Y0, Y0
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Y1
 	VADDPS  Y1, Y0, Y0
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -130,13 +135,13 @@ scaled:
 	VADDPS  Y1, Y0, Y0
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y1
+	VBROADCASTSS 208(AX), Y1
 	VMAXPS       Y0, Y1, Y0
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y1
+	VBROADCASTSS 212(AX), Y1
 	VMINPS       Y0, Y1, Y0
 
 clamped:
@@ -161,7 +166,7 @@ clamped:
 // Requires: AVX, FMA3, MMX+
 TEXT ·tile1x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    args+0(FP), AX
-	MOVQ    160(AX), CX
+	MOVQ    168(AX), CX
 	LEAQ    tailMaskAVX2<>+0(SB), DX
 	NEGQ    CX
 	VMOVUPS 32(DX)(CX*4), Y0
@@ -177,15 +182,15 @@ TEXT ·tile1x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    184(AX), CX
+	MOVQ    192(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -198,6 +203,11 @@ tile:
 	VMOVAPS    Y1, Y1
 
 biased:
+	CMPQ 144(AX), $0x00
+	JEQ  begun
+	MOVQ 32(SP), SI
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -221,7 +231,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMASKMOVPS   (SI), Y0, Y2
 	VBROADCASTSS (DI)(R8*1), Y3
 	VFMADD231PS  Y2, Y3, Y1
@@ -262,24 +272,24 @@ ran:
 	ADDQ       $0x08, 56(SP)
 	DECQ       64(SP)
 	JNE        run
-	CMPQ       168(AX), $0x00
+	CMPQ       176(AX), $0x00
 	JEQ        scaled
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       168(AX), SI
+	ADDQ       176(AX), SI
 	VMASKMOVPS (SI), Y0, Y2
 	VMULPS     Y2, Y1, Y1
-	CMPQ       176(AX), $0x00
+	CMPQ       184(AX), $0x00
 	JEQ        shifted
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       176(AX), SI
+	ADDQ       184(AX), SI
 	VMASKMOVPS (SI), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 
 shifted:
 scaled:
-	CMPQ       184(AX), $0x00
+	CMPQ       192(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -287,20 +297,20 @@ scaled:
 	VADDPS     Y2, Y1, Y1
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y2
+	VBROADCASTSS 208(AX), Y2
 	VMAXPS       Y1, Y2, Y1
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y2
+	VBROADCASTSS 212(AX), Y2
 	VMINPS       Y1, Y2, Y1
 
 clamped:
 	MOVQ       24(SP), SI
 	MOVQ       24(SP), SI
 	ADDQ       $0x00, SI
-	TESTQ      $0x00000004, 160(AX)
+	TESTQ      $0x00000004, 168(AX)
 	JEQ        stored4
 	MOVQ       SI, DI
 	VMOVUPS    X1, (DI)
@@ -309,7 +319,7 @@ clamped:
 	ADDQ       $0x10, SI
 
 stored4:
-	TESTQ     $0x00000002, 160(AX)
+	TESTQ     $0x00000002, 168(AX)
 	JEQ       stored2
 	MOVQ      SI, DI
 	VMOVLPS   X1, (DI)
@@ -318,7 +328,7 @@ stored4:
 	ADDQ      $0x08, SI
 
 stored2:
-	TESTQ  $0x00000001, 160(AX)
+	TESTQ  $0x00000001, 168(AX)
 	JEQ    stored1
 	MOVQ   SI, DI
 	VMOVSS X1, (DI)
@@ -367,15 +377,15 @@ TEXT ·tile1x2AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -391,6 +401,11 @@ tile:
 	VMOVAPS Y1, Y1
 
 biased:
+	CMPQ 144(AX), $0x00
+	JEQ  begun
+	MOVQ 32(SP), SI
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -414,7 +429,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VBROADCASTSS (DI)(R8*1), Y4
@@ -465,20 +480,20 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Y2
 	VMULPS  Y2, Y0, Y0
 	VMOVUPS 32(SI), Y2
 	VMULPS  Y2, Y1, Y1
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Y2
 	VADDPS  Y2, Y0, Y0
 	VMOVUPS 32(SI), Y2
@@ -486,7 +501,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -496,14 +511,14 @@ scaled:
 	VADDPS  Y2, Y1, Y1
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y2
+	VBROADCASTSS 208(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y2
+	VBROADCASTSS 212(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 
@@ -530,7 +545,7 @@ clamped:
 // Requires: AVX, FMA3, MMX+
 TEXT ·tile1x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    args+0(FP), AX
-	MOVQ    160(AX), CX
+	MOVQ    168(AX), CX
 	LEAQ    tailMaskAVX2<>+0(SB), DX
 	NEGQ    CX
 	VMOVUPS 32(DX)(CX*4), Y0
@@ -546,15 +561,15 @@ TEXT ·tile1x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    184(AX), CX
+	MOVQ    192(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -570,6 +585,11 @@ tile:
 	VMOVAPS    Y2, Y2
 
 biased:
+	CMPQ 144(AX), $0x00
+	JEQ  begun
+	MOVQ 32(SP), SI
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -593,7 +613,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y3
 	VMASKMOVPS   32(SI), Y0, Y4
 	VBROADCASTSS (DI)(R8*1), Y5
@@ -644,20 +664,20 @@ ran:
 	ADDQ       $0x08, 56(SP)
 	DECQ       64(SP)
 	JNE        run
-	CMPQ       168(AX), $0x00
+	CMPQ       176(AX), $0x00
 	JEQ        scaled
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       168(AX), SI
+	ADDQ       176(AX), SI
 	VMOVUPS    (SI), Y3
 	VMULPS     Y3, Y1, Y1
 	VMASKMOVPS 32(SI), Y0, Y3
 	VMULPS     Y3, Y2, Y2
-	CMPQ       176(AX), $0x00
+	CMPQ       184(AX), $0x00
 	JEQ        shifted
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       176(AX), SI
+	ADDQ       184(AX), SI
 	VMOVUPS    (SI), Y3
 	VADDPS     Y3, Y1, Y1
 	VMASKMOVPS 32(SI), Y0, Y3
@@ -665,7 +685,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ       184(AX), $0x00
+	CMPQ       192(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -675,14 +695,14 @@ scaled:
 	VADDPS     Y3, Y2, Y2
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y3
+	VBROADCASTSS 208(AX), Y3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y3
+	VBROADCASTSS 212(AX), Y3
 	VMINPS       Y1, Y3, Y1
 	VMINPS       Y2, Y3, Y2
 
@@ -691,7 +711,7 @@ clamped:
 	VMOVUPS    Y1, (SI)
 	MOVQ       24(SP), SI
 	ADDQ       $0x20, SI
-	TESTQ      $0x00000004, 160(AX)
+	TESTQ      $0x00000004, 168(AX)
 	JEQ        stored4
 	MOVQ       SI, DI
 	VMOVUPS    X2, (DI)
@@ -700,7 +720,7 @@ clamped:
 	ADDQ       $0x10, SI
 
 stored4:
-	TESTQ     $0x00000002, 160(AX)
+	TESTQ     $0x00000002, 168(AX)
 	JEQ       stored2
 	MOVQ      SI, DI
 	VMOVLPS   X2, (DI)
@@ -709,7 +729,7 @@ stored4:
 	ADDQ      $0x08, SI
 
 stored2:
-	TESTQ  $0x00000001, 160(AX)
+	TESTQ  $0x00000001, 168(AX)
 	JEQ    stored1
 	MOVQ   SI, DI
 	VMOVSS X2, (DI)
@@ -748,15 +768,15 @@ TEXT ·tile1x8AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -792,6 +812,11 @@ tile:
 	VMOVAPS Y7, Y7
 
 biased:
+	CMPQ 144(AX), $0x00
+	JEQ  begun
+	MOVQ 32(SP), R8
+
+begun:
 	MOVQ       24(SP), R8
 	ADDQ       48(SP), R8
 	PREFETCHT0 (R8)
@@ -815,7 +840,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VBROADCASTSS (R9)(R10*1), Y8
 	VMOVUPS      (R8), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -926,11 +951,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), R8
 	SUBQ    32(AX), R8
-	ADDQ    168(AX), R8
+	ADDQ    176(AX), R8
 	VMOVUPS (R8), Y8
 	VMULPS  Y8, Y0, Y0
 	VMOVUPS 32(R8), Y8
@@ -947,11 +972,11 @@ ran:
 	VMULPS  Y8, Y6, Y6
 	VMOVUPS 224(R8), Y8
 	VMULPS  Y8, Y7, Y7
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), R8
 	SUBQ    32(AX), R8
-	ADDQ    176(AX), R8
+	ADDQ    184(AX), R8
 	VMOVUPS (R8), Y8
 	VADDPS  Y8, Y0, Y0
 	VMOVUPS 32(R8), Y8
@@ -971,7 +996,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), R8
 	ADDQ    48(SP), R8
@@ -993,9 +1018,9 @@ scaled:
 	VADDPS  Y8, Y7, Y7
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y8
+	VBROADCASTSS 208(AX), Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
 	VMAXPS       Y2, Y8, Y2
@@ -1004,9 +1029,9 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y8
+	VBROADCASTSS 212(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -1057,15 +1082,15 @@ TEXT ·tile2x1AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -1078,7 +1103,14 @@ tile:
 	VMOVAPS Y0, Y0
 
 biased:
-	VMOVAPS    Y0, Y1
+	VMOVAPS Y0, Y1
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y1
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -1106,7 +1138,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y2
 	VBROADCASTSS (DI)(R9*1), Y3
 	VFMADD231PS  Y2, Y3, Y0
@@ -1157,26 +1189,26 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Y2
 	VMULPS  Y2, Y0, Y0
 	VMULPS  Y2, Y1, Y1
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Y2
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y2, Y1, Y1
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -1187,14 +1219,14 @@ scaled:
 	VADDPS  Y2, Y1, Y1
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y2
+	VBROADCASTSS 208(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y2
+	VBROADCASTSS 212(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 
@@ -1222,7 +1254,7 @@ clamped:
 // Requires: AVX, FMA3, MMX+
 TEXT ·tile2x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    args+0(FP), AX
-	MOVQ    160(AX), CX
+	MOVQ    168(AX), CX
 	LEAQ    tailMaskAVX2<>+0(SB), DX
 	NEGQ    CX
 	VMOVUPS 32(DX)(CX*4), Y0
@@ -1238,15 +1270,15 @@ TEXT ·tile2x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    184(AX), CX
+	MOVQ    192(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -1260,6 +1292,14 @@ tile:
 
 biased:
 	VMOVAPS    Y1, Y2
+	CMPQ       144(AX), $0x00
+	JEQ        begun
+	MOVQ       32(SP), SI
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y2
+	VMOVAPS    Y2, Y2
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -1287,7 +1327,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMASKMOVPS   (SI), Y0, Y3
 	VBROADCASTSS (DI)(R9*1), Y4
 	VFMADD231PS  Y3, Y4, Y1
@@ -1338,26 +1378,26 @@ ran:
 	ADDQ       $0x08, 56(SP)
 	DECQ       64(SP)
 	JNE        run
-	CMPQ       168(AX), $0x00
+	CMPQ       176(AX), $0x00
 	JEQ        scaled
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       168(AX), SI
+	ADDQ       176(AX), SI
 	VMASKMOVPS (SI), Y0, Y3
 	VMULPS     Y3, Y1, Y1
 	VMULPS     Y3, Y2, Y2
-	CMPQ       176(AX), $0x00
+	CMPQ       184(AX), $0x00
 	JEQ        shifted
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       176(AX), SI
+	ADDQ       184(AX), SI
 	VMASKMOVPS (SI), Y0, Y3
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y3, Y2, Y2
 
 shifted:
 scaled:
-	CMPQ       184(AX), $0x00
+	CMPQ       192(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -1368,14 +1408,14 @@ scaled:
 	VADDPS     Y3, Y2, Y2
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y3
+	VBROADCASTSS 208(AX), Y3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y3
+	VBROADCASTSS 212(AX), Y3
 	VMINPS       Y1, Y3, Y1
 	VMINPS       Y2, Y3, Y2
 
@@ -1384,7 +1424,7 @@ clamped:
 	ADDQ       128(AX), SI
 	MOVQ       24(SP), SI
 	ADDQ       $0x00, SI
-	TESTQ      $0x00000004, 160(AX)
+	TESTQ      $0x00000004, 168(AX)
 	JEQ        stored4
 	MOVQ       SI, DI
 	VMOVUPS    X1, (DI)
@@ -1396,7 +1436,7 @@ clamped:
 	ADDQ       $0x10, SI
 
 stored4:
-	TESTQ     $0x00000002, 160(AX)
+	TESTQ     $0x00000002, 168(AX)
 	JEQ       stored2
 	MOVQ      SI, DI
 	VMOVLPS   X1, (DI)
@@ -1408,7 +1448,7 @@ stored4:
 	ADDQ      $0x08, SI
 
 stored2:
-	TESTQ  $0x00000001, 160(AX)
+	TESTQ  $0x00000001, 168(AX)
 	JEQ    stored1
 	MOVQ   SI, DI
 	VMOVSS X1, (DI)
@@ -1449,15 +1489,15 @@ TEXT ·tile2x2AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -1473,8 +1513,16 @@ tile:
 	VMOVAPS Y1, Y1
 
 biased:
-	VMOVAPS    Y0, Y2
-	VMOVAPS    Y1, Y3
+	VMOVAPS Y0, Y2
+	VMOVAPS Y1, Y3
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -1502,7 +1550,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VBROADCASTSS (DI)(R9*1), Y6
@@ -1568,22 +1616,22 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Y4
 	VMULPS  Y4, Y0, Y0
 	VMULPS  Y4, Y2, Y2
 	VMOVUPS 32(SI), Y4
 	VMULPS  Y4, Y1, Y1
 	VMULPS  Y4, Y3, Y3
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Y4
 	VADDPS  Y4, Y0, Y0
 	VADDPS  Y4, Y2, Y2
@@ -1593,7 +1641,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -1608,16 +1656,16 @@ scaled:
 	VADDPS  Y4, Y3, Y3
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y4
+	VBROADCASTSS 208(AX), Y4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y4
+	VBROADCASTSS 212(AX), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -1649,7 +1697,7 @@ clamped:
 // Requires: AVX, FMA3, MMX+
 TEXT ·tile2x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    args+0(FP), AX
-	MOVQ    160(AX), CX
+	MOVQ    168(AX), CX
 	LEAQ    tailMaskAVX2<>+0(SB), DX
 	NEGQ    CX
 	VMOVUPS 32(DX)(CX*4), Y0
@@ -1665,15 +1713,15 @@ TEXT ·tile2x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    184(AX), CX
+	MOVQ    192(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -1691,6 +1739,15 @@ tile:
 biased:
 	VMOVAPS    Y1, Y3
 	VMOVAPS    Y2, Y4
+	CMPQ       144(AX), $0x00
+	JEQ        begun
+	MOVQ       32(SP), SI
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y3
+	VMASKMOVPS 32(SI), Y0, Y4
+	VMOVAPS    Y4, Y4
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -1718,7 +1775,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y5
 	VMASKMOVPS   32(SI), Y0, Y6
 	VBROADCASTSS (DI)(R9*1), Y7
@@ -1784,22 +1841,22 @@ ran:
 	ADDQ       $0x08, 56(SP)
 	DECQ       64(SP)
 	JNE        run
-	CMPQ       168(AX), $0x00
+	CMPQ       176(AX), $0x00
 	JEQ        scaled
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       168(AX), SI
+	ADDQ       176(AX), SI
 	VMOVUPS    (SI), Y5
 	VMULPS     Y5, Y1, Y1
 	VMULPS     Y5, Y3, Y3
 	VMASKMOVPS 32(SI), Y0, Y5
 	VMULPS     Y5, Y2, Y2
 	VMULPS     Y5, Y4, Y4
-	CMPQ       176(AX), $0x00
+	CMPQ       184(AX), $0x00
 	JEQ        shifted
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       176(AX), SI
+	ADDQ       184(AX), SI
 	VMOVUPS    (SI), Y5
 	VADDPS     Y5, Y1, Y1
 	VADDPS     Y5, Y3, Y3
@@ -1809,7 +1866,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ       184(AX), $0x00
+	CMPQ       192(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -1824,16 +1881,16 @@ scaled:
 	VADDPS     Y5, Y4, Y4
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y5
+	VBROADCASTSS 208(AX), Y5
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
 	VMAXPS       Y3, Y5, Y3
 	VMAXPS       Y4, Y5, Y4
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y5
+	VBROADCASTSS 212(AX), Y5
 	VMINPS       Y1, Y5, Y1
 	VMINPS       Y2, Y5, Y2
 	VMINPS       Y3, Y5, Y3
@@ -1846,7 +1903,7 @@ clamped:
 	VMOVUPS    Y3, (SI)
 	MOVQ       24(SP), SI
 	ADDQ       $0x20, SI
-	TESTQ      $0x00000004, 160(AX)
+	TESTQ      $0x00000004, 168(AX)
 	JEQ        stored4
 	MOVQ       SI, DI
 	VMOVUPS    X2, (DI)
@@ -1858,7 +1915,7 @@ clamped:
 	ADDQ       $0x10, SI
 
 stored4:
-	TESTQ     $0x00000002, 160(AX)
+	TESTQ     $0x00000002, 168(AX)
 	JEQ       stored2
 	MOVQ      SI, DI
 	VMOVLPS   X2, (DI)
@@ -1870,7 +1927,7 @@ stored4:
 	ADDQ      $0x08, SI
 
 stored2:
-	TESTQ  $0x00000001, 160(AX)
+	TESTQ  $0x00000001, 168(AX)
 	JEQ    stored1
 	MOVQ   SI, DI
 	VMOVSS X2, (DI)
@@ -1911,15 +1968,15 @@ TEXT ·tile2x4AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -1942,10 +1999,20 @@ tile:
 	VMOVAPS Y3, Y3
 
 biased:
-	VMOVAPS    Y0, Y4
-	VMOVAPS    Y1, Y5
-	VMOVAPS    Y2, Y6
-	VMOVAPS    Y3, Y7
+	VMOVAPS Y0, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y2, Y6
+	VMOVAPS Y3, Y7
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), DI
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Y4
+	VMOVUPS 32(DI), Y5
+	VMOVUPS 64(DI), Y6
+	VMOVUPS 96(DI), Y7
+
+begun:
 	MOVQ       24(SP), DI
 	ADDQ       48(SP), DI
 	PREFETCHT0 (DI)
@@ -1973,7 +2040,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VBROADCASTSS (R8)(R10*1), Y8
 	VBROADCASTSS (R9)(R10*1), Y9
 	VMOVUPS      (DI), Y10
@@ -2069,11 +2136,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    168(AX), DI
+	ADDQ    176(AX), DI
 	VMOVUPS (DI), Y8
 	VMULPS  Y8, Y0, Y0
 	VMULPS  Y8, Y4, Y4
@@ -2086,11 +2153,11 @@ ran:
 	VMOVUPS 96(DI), Y8
 	VMULPS  Y8, Y3, Y3
 	VMULPS  Y8, Y7, Y7
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    176(AX), DI
+	ADDQ    184(AX), DI
 	VMOVUPS (DI), Y8
 	VADDPS  Y8, Y0, Y0
 	VADDPS  Y8, Y4, Y4
@@ -2106,7 +2173,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), DI
 	ADDQ    48(SP), DI
@@ -2129,9 +2196,9 @@ scaled:
 	VADDPS  Y8, Y7, Y7
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y8
+	VBROADCASTSS 208(AX), Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
 	VMAXPS       Y2, Y8, Y2
@@ -2140,9 +2207,9 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y8
+	VBROADCASTSS 212(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -2194,15 +2261,15 @@ TEXT ·tile3x1AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -2215,8 +2282,17 @@ tile:
 	VMOVAPS Y0, Y0
 
 biased:
-	VMOVAPS    Y0, Y1
-	VMOVAPS    Y0, Y2
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y1
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y2
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -2248,7 +2324,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y3
 	VBROADCASTSS (DI)(R10*1), Y4
 	VFMADD231PS  Y3, Y4, Y0
@@ -2309,20 +2385,20 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Y3
 	VMULPS  Y3, Y0, Y0
 	VMULPS  Y3, Y1, Y1
 	VMULPS  Y3, Y2, Y2
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Y3
 	VADDPS  Y3, Y0, Y0
 	VADDPS  Y3, Y1, Y1
@@ -2330,7 +2406,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -2344,15 +2420,15 @@ scaled:
 	VADDPS  Y3, Y2, Y2
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y3
+	VBROADCASTSS 208(AX), Y3
 	VMAXPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y3
+	VBROADCASTSS 212(AX), Y3
 	VMINPS       Y0, Y3, Y0
 	VMINPS       Y1, Y3, Y1
 	VMINPS       Y2, Y3, Y2
@@ -2383,7 +2459,7 @@ clamped:
 // Requires: AVX, FMA3, MMX+
 TEXT ·tile3x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    args+0(FP), AX
-	MOVQ    160(AX), CX
+	MOVQ    168(AX), CX
 	LEAQ    tailMaskAVX2<>+0(SB), DX
 	NEGQ    CX
 	VMOVUPS 32(DX)(CX*4), Y0
@@ -2399,15 +2475,15 @@ TEXT ·tile3x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    184(AX), CX
+	MOVQ    192(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -2422,6 +2498,17 @@ tile:
 biased:
 	VMOVAPS    Y1, Y2
 	VMOVAPS    Y1, Y3
+	CMPQ       144(AX), $0x00
+	JEQ        begun
+	MOVQ       32(SP), SI
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y2
+	VMOVAPS    Y2, Y2
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y3
+	VMOVAPS    Y3, Y3
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -2453,7 +2540,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMASKMOVPS   (SI), Y0, Y4
 	VBROADCASTSS (DI)(R10*1), Y5
 	VFMADD231PS  Y4, Y5, Y1
@@ -2514,20 +2601,20 @@ ran:
 	ADDQ       $0x08, 56(SP)
 	DECQ       64(SP)
 	JNE        run
-	CMPQ       168(AX), $0x00
+	CMPQ       176(AX), $0x00
 	JEQ        scaled
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       168(AX), SI
+	ADDQ       176(AX), SI
 	VMASKMOVPS (SI), Y0, Y4
 	VMULPS     Y4, Y1, Y1
 	VMULPS     Y4, Y2, Y2
 	VMULPS     Y4, Y3, Y3
-	CMPQ       176(AX), $0x00
+	CMPQ       184(AX), $0x00
 	JEQ        shifted
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       176(AX), SI
+	ADDQ       184(AX), SI
 	VMASKMOVPS (SI), Y0, Y4
 	VADDPS     Y4, Y1, Y1
 	VADDPS     Y4, Y2, Y2
@@ -2535,7 +2622,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ       184(AX), $0x00
+	CMPQ       192(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -2549,15 +2636,15 @@ scaled:
 	VADDPS     Y4, Y3, Y3
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y4
+	VBROADCASTSS 208(AX), Y4
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y4
+	VBROADCASTSS 212(AX), Y4
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
@@ -2568,7 +2655,7 @@ clamped:
 	ADDQ       128(AX), SI
 	MOVQ       24(SP), SI
 	ADDQ       $0x00, SI
-	TESTQ      $0x00000004, 160(AX)
+	TESTQ      $0x00000004, 168(AX)
 	JEQ        stored4
 	MOVQ       SI, DI
 	VMOVUPS    X1, (DI)
@@ -2583,7 +2670,7 @@ clamped:
 	ADDQ       $0x10, SI
 
 stored4:
-	TESTQ     $0x00000002, 160(AX)
+	TESTQ     $0x00000002, 168(AX)
 	JEQ       stored2
 	MOVQ      SI, DI
 	VMOVLPS   X1, (DI)
@@ -2598,7 +2685,7 @@ stored4:
 	ADDQ      $0x08, SI
 
 stored2:
-	TESTQ  $0x00000001, 160(AX)
+	TESTQ  $0x00000001, 168(AX)
 	JEQ    stored1
 	MOVQ   SI, DI
 	VMOVSS X1, (DI)
@@ -2641,15 +2728,15 @@ TEXT ·tile3x2AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -2665,10 +2752,21 @@ tile:
 	VMOVAPS Y1, Y1
 
 biased:
-	VMOVAPS    Y0, Y2
-	VMOVAPS    Y1, Y3
-	VMOVAPS    Y0, Y4
-	VMOVAPS    Y1, Y5
+	VMOVAPS Y0, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y1, Y5
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -2700,7 +2798,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y6
 	VMOVUPS      32(SI), Y7
 	VBROADCASTSS (DI)(R10*1), Y8
@@ -2781,11 +2879,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Y6
 	VMULPS  Y6, Y0, Y0
 	VMULPS  Y6, Y2, Y2
@@ -2794,11 +2892,11 @@ ran:
 	VMULPS  Y6, Y1, Y1
 	VMULPS  Y6, Y3, Y3
 	VMULPS  Y6, Y5, Y5
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Y6
 	VADDPS  Y6, Y0, Y0
 	VADDPS  Y6, Y2, Y2
@@ -2810,7 +2908,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -2830,18 +2928,18 @@ scaled:
 	VADDPS  Y6, Y5, Y5
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y6
+	VBROADCASTSS 208(AX), Y6
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
 	VMAXPS       Y2, Y6, Y2
 	VMAXPS       Y3, Y6, Y3
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y6
+	VBROADCASTSS 212(AX), Y6
 	VMINPS       Y0, Y6, Y0
 	VMINPS       Y1, Y6, Y1
 	VMINPS       Y2, Y6, Y2
@@ -2878,7 +2976,7 @@ clamped:
 // Requires: AVX, FMA3, MMX+
 TEXT ·tile3x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    args+0(FP), AX
-	MOVQ    160(AX), CX
+	MOVQ    168(AX), CX
 	LEAQ    tailMaskAVX2<>+0(SB), DX
 	NEGQ    CX
 	VMOVUPS 32(DX)(CX*4), Y0
@@ -2894,15 +2992,15 @@ TEXT ·tile3x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    184(AX), CX
+	MOVQ    192(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -2922,6 +3020,19 @@ biased:
 	VMOVAPS    Y2, Y4
 	VMOVAPS    Y1, Y5
 	VMOVAPS    Y2, Y6
+	CMPQ       144(AX), $0x00
+	JEQ        begun
+	MOVQ       32(SP), SI
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y3
+	VMASKMOVPS 32(SI), Y0, Y4
+	VMOVAPS    Y4, Y4
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y5
+	VMASKMOVPS 32(SI), Y0, Y6
+	VMOVAPS    Y6, Y6
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -2953,7 +3064,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y7
 	VMASKMOVPS   32(SI), Y0, Y8
 	VBROADCASTSS (DI)(R10*1), Y9
@@ -3034,11 +3145,11 @@ ran:
 	ADDQ       $0x08, 56(SP)
 	DECQ       64(SP)
 	JNE        run
-	CMPQ       168(AX), $0x00
+	CMPQ       176(AX), $0x00
 	JEQ        scaled
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       168(AX), SI
+	ADDQ       176(AX), SI
 	VMOVUPS    (SI), Y7
 	VMULPS     Y7, Y1, Y1
 	VMULPS     Y7, Y3, Y3
@@ -3047,11 +3158,11 @@ ran:
 	VMULPS     Y7, Y2, Y2
 	VMULPS     Y7, Y4, Y4
 	VMULPS     Y7, Y6, Y6
-	CMPQ       176(AX), $0x00
+	CMPQ       184(AX), $0x00
 	JEQ        shifted
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       176(AX), SI
+	ADDQ       184(AX), SI
 	VMOVUPS    (SI), Y7
 	VADDPS     Y7, Y1, Y1
 	VADDPS     Y7, Y3, Y3
@@ -3063,7 +3174,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ       184(AX), $0x00
+	CMPQ       192(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -3083,18 +3194,18 @@ scaled:
 	VADDPS     Y7, Y6, Y6
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y7
+	VBROADCASTSS 208(AX), Y7
 	VMAXPS       Y1, Y7, Y1
 	VMAXPS       Y2, Y7, Y2
 	VMAXPS       Y3, Y7, Y3
 	VMAXPS       Y4, Y7, Y4
 	VMAXPS       Y5, Y7, Y5
 	VMAXPS       Y6, Y7, Y6
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y7
+	VBROADCASTSS 212(AX), Y7
 	VMINPS       Y1, Y7, Y1
 	VMINPS       Y2, Y7, Y2
 	VMINPS       Y3, Y7, Y3
@@ -3111,7 +3222,7 @@ clamped:
 	VMOVUPS    Y5, (SI)
 	MOVQ       24(SP), SI
 	ADDQ       $0x20, SI
-	TESTQ      $0x00000004, 160(AX)
+	TESTQ      $0x00000004, 168(AX)
 	JEQ        stored4
 	MOVQ       SI, DI
 	VMOVUPS    X2, (DI)
@@ -3126,7 +3237,7 @@ clamped:
 	ADDQ       $0x10, SI
 
 stored4:
-	TESTQ     $0x00000002, 160(AX)
+	TESTQ     $0x00000002, 168(AX)
 	JEQ       stored2
 	MOVQ      SI, DI
 	VMOVLPS   X2, (DI)
@@ -3141,7 +3252,7 @@ stored4:
 	ADDQ      $0x08, SI
 
 stored2:
-	TESTQ  $0x00000001, 160(AX)
+	TESTQ  $0x00000001, 168(AX)
 	JEQ    stored1
 	MOVQ   SI, DI
 	VMOVSS X2, (DI)
@@ -3184,15 +3295,15 @@ TEXT ·tile3x4AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -3215,14 +3326,29 @@ tile:
 	VMOVAPS Y3, Y3
 
 biased:
-	VMOVAPS    Y0, Y4
-	VMOVAPS    Y1, Y5
-	VMOVAPS    Y2, Y6
-	VMOVAPS    Y3, Y7
-	VMOVAPS    Y0, Y8
-	VMOVAPS    Y1, Y9
-	VMOVAPS    Y2, Y10
-	VMOVAPS    Y3, Y11
+	VMOVAPS Y0, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y2, Y6
+	VMOVAPS Y3, Y7
+	VMOVAPS Y0, Y8
+	VMOVAPS Y1, Y9
+	VMOVAPS Y2, Y10
+	VMOVAPS Y3, Y11
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), DI
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Y4
+	VMOVUPS 32(DI), Y5
+	VMOVUPS 64(DI), Y6
+	VMOVUPS 96(DI), Y7
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Y8
+	VMOVUPS 32(DI), Y9
+	VMOVUPS 64(DI), Y10
+	VMOVUPS 96(DI), Y11
+
+begun:
 	MOVQ       24(SP), DI
 	ADDQ       48(SP), DI
 	PREFETCHT0 (DI)
@@ -3254,7 +3380,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VBROADCASTSS (R8)(R11*1), Y12
 	VBROADCASTSS (R9)(R11*1), Y13
 	VBROADCASTSS (R10)(R11*1), Y14
@@ -3375,11 +3501,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    168(AX), DI
+	ADDQ    176(AX), DI
 	VMOVUPS (DI), Y12
 	VMULPS  Y12, Y0, Y0
 	VMULPS  Y12, Y4, Y4
@@ -3396,11 +3522,11 @@ ran:
 	VMULPS  Y12, Y3, Y3
 	VMULPS  Y12, Y7, Y7
 	VMULPS  Y12, Y11, Y11
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    176(AX), DI
+	ADDQ    184(AX), DI
 	VMOVUPS (DI), Y12
 	VADDPS  Y12, Y0, Y0
 	VADDPS  Y12, Y4, Y4
@@ -3420,7 +3546,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), DI
 	ADDQ    48(SP), DI
@@ -3452,9 +3578,9 @@ scaled:
 	VADDPS  Y12, Y11, Y11
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y12
+	VBROADCASTSS 208(AX), Y12
 	VMAXPS       Y0, Y12, Y0
 	VMAXPS       Y1, Y12, Y1
 	VMAXPS       Y2, Y12, Y2
@@ -3467,9 +3593,9 @@ added:
 	VMAXPS       Y9, Y12, Y9
 	VMAXPS       Y10, Y12, Y10
 	VMAXPS       Y11, Y12, Y11
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y12
+	VBROADCASTSS 212(AX), Y12
 	VMINPS       Y0, Y12, Y0
 	VMINPS       Y1, Y12, Y1
 	VMINPS       Y2, Y12, Y2
@@ -3530,15 +3656,15 @@ TEXT ·tile4x1AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -3551,9 +3677,20 @@ tile:
 	VMOVAPS Y0, Y0
 
 biased:
-	VMOVAPS    Y0, Y1
-	VMOVAPS    Y0, Y2
-	VMOVAPS    Y0, Y3
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y1
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y2
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y3
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -3589,7 +3726,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y4
 	VBROADCASTSS (DI)(R11*1), Y5
 	VFMADD231PS  Y4, Y5, Y0
@@ -3660,21 +3797,21 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Y4
 	VMULPS  Y4, Y0, Y0
 	VMULPS  Y4, Y1, Y1
 	VMULPS  Y4, Y2, Y2
 	VMULPS  Y4, Y3, Y3
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Y4
 	VADDPS  Y4, Y0, Y0
 	VADDPS  Y4, Y1, Y1
@@ -3683,7 +3820,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -3700,16 +3837,16 @@ scaled:
 	VADDPS  Y4, Y3, Y3
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y4
+	VBROADCASTSS 208(AX), Y4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y4
+	VBROADCASTSS 212(AX), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -3743,7 +3880,7 @@ clamped:
 // Requires: AVX, FMA3, MMX+
 TEXT ·tile4x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    args+0(FP), AX
-	MOVQ    160(AX), CX
+	MOVQ    168(AX), CX
 	LEAQ    tailMaskAVX2<>+0(SB), DX
 	NEGQ    CX
 	VMOVUPS 32(DX)(CX*4), Y0
@@ -3759,15 +3896,15 @@ TEXT ·tile4x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    184(AX), CX
+	MOVQ    192(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -3783,6 +3920,20 @@ biased:
 	VMOVAPS    Y1, Y2
 	VMOVAPS    Y1, Y3
 	VMOVAPS    Y1, Y4
+	CMPQ       144(AX), $0x00
+	JEQ        begun
+	MOVQ       32(SP), SI
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y2
+	VMOVAPS    Y2, Y2
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y3
+	VMOVAPS    Y3, Y3
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y4
+	VMOVAPS    Y4, Y4
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -3818,7 +3969,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMASKMOVPS   (SI), Y0, Y5
 	VBROADCASTSS (DI)(R11*1), Y6
 	VFMADD231PS  Y5, Y6, Y1
@@ -3889,21 +4040,21 @@ ran:
 	ADDQ       $0x08, 56(SP)
 	DECQ       64(SP)
 	JNE        run
-	CMPQ       168(AX), $0x00
+	CMPQ       176(AX), $0x00
 	JEQ        scaled
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       168(AX), SI
+	ADDQ       176(AX), SI
 	VMASKMOVPS (SI), Y0, Y5
 	VMULPS     Y5, Y1, Y1
 	VMULPS     Y5, Y2, Y2
 	VMULPS     Y5, Y3, Y3
 	VMULPS     Y5, Y4, Y4
-	CMPQ       176(AX), $0x00
+	CMPQ       184(AX), $0x00
 	JEQ        shifted
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       176(AX), SI
+	ADDQ       184(AX), SI
 	VMASKMOVPS (SI), Y0, Y5
 	VADDPS     Y5, Y1, Y1
 	VADDPS     Y5, Y2, Y2
@@ -3912,7 +4063,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ       184(AX), $0x00
+	CMPQ       192(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -3929,16 +4080,16 @@ scaled:
 	VADDPS     Y5, Y4, Y4
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y5
+	VBROADCASTSS 208(AX), Y5
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
 	VMAXPS       Y3, Y5, Y3
 	VMAXPS       Y4, Y5, Y4
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y5
+	VBROADCASTSS 212(AX), Y5
 	VMINPS       Y1, Y5, Y1
 	VMINPS       Y2, Y5, Y2
 	VMINPS       Y3, Y5, Y3
@@ -3951,7 +4102,7 @@ clamped:
 	ADDQ       128(AX), SI
 	MOVQ       24(SP), SI
 	ADDQ       $0x00, SI
-	TESTQ      $0x00000004, 160(AX)
+	TESTQ      $0x00000004, 168(AX)
 	JEQ        stored4
 	MOVQ       SI, DI
 	VMOVUPS    X1, (DI)
@@ -3969,7 +4120,7 @@ clamped:
 	ADDQ       $0x10, SI
 
 stored4:
-	TESTQ     $0x00000002, 160(AX)
+	TESTQ     $0x00000002, 168(AX)
 	JEQ       stored2
 	MOVQ      SI, DI
 	VMOVLPS   X1, (DI)
@@ -3987,7 +4138,7 @@ stored4:
 	ADDQ      $0x08, SI
 
 stored2:
-	TESTQ  $0x00000001, 160(AX)
+	TESTQ  $0x00000001, 168(AX)
 	JEQ    stored1
 	MOVQ   SI, DI
 	VMOVSS X1, (DI)
@@ -4032,15 +4183,15 @@ TEXT ·tile4x2AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -4056,12 +4207,26 @@ tile:
 	VMOVAPS Y1, Y1
 
 biased:
-	VMOVAPS    Y0, Y2
-	VMOVAPS    Y1, Y3
-	VMOVAPS    Y0, Y4
-	VMOVAPS    Y1, Y5
-	VMOVAPS    Y0, Y6
-	VMOVAPS    Y1, Y7
+	VMOVAPS Y0, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y1, Y7
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y6
+	VMOVUPS 32(SI), Y7
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -4101,7 +4266,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VBROADCASTSS (DI)(R11*1), Y10
@@ -4167,7 +4332,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VBROADCASTSS (DI)(R11*1), Y10
@@ -4263,11 +4428,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Y8
 	VMULPS  Y8, Y0, Y0
 	VMULPS  Y8, Y2, Y2
@@ -4278,11 +4443,11 @@ ran:
 	VMULPS  Y8, Y3, Y3
 	VMULPS  Y8, Y5, Y5
 	VMULPS  Y8, Y7, Y7
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Y8
 	VADDPS  Y8, Y0, Y0
 	VADDPS  Y8, Y2, Y2
@@ -4296,7 +4461,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -4321,9 +4486,9 @@ scaled:
 	VADDPS  Y8, Y7, Y7
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y8
+	VBROADCASTSS 208(AX), Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
 	VMAXPS       Y2, Y8, Y2
@@ -4332,9 +4497,9 @@ added:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y8
+	VBROADCASTSS 212(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -4376,7 +4541,7 @@ clamped:
 // Requires: AVX, FMA3, MMX+
 TEXT ·tile4x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    args+0(FP), AX
-	MOVQ    160(AX), CX
+	MOVQ    168(AX), CX
 	LEAQ    tailMaskAVX2<>+0(SB), DX
 	NEGQ    CX
 	VMOVUPS 32(DX)(CX*4), Y0
@@ -4392,15 +4557,15 @@ TEXT ·tile4x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    184(AX), CX
+	MOVQ    192(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -4422,6 +4587,23 @@ biased:
 	VMOVAPS    Y2, Y6
 	VMOVAPS    Y1, Y7
 	VMOVAPS    Y2, Y8
+	CMPQ       144(AX), $0x00
+	JEQ        begun
+	MOVQ       32(SP), SI
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y3
+	VMASKMOVPS 32(SI), Y0, Y4
+	VMOVAPS    Y4, Y4
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y5
+	VMASKMOVPS 32(SI), Y0, Y6
+	VMOVAPS    Y6, Y6
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y7
+	VMASKMOVPS 32(SI), Y0, Y8
+	VMOVAPS    Y8, Y8
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -4457,7 +4639,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y9
 	VMASKMOVPS   32(SI), Y0, Y10
 	VBROADCASTSS (DI)(R11*1), Y11
@@ -4553,11 +4735,11 @@ ran:
 	ADDQ       $0x08, 56(SP)
 	DECQ       64(SP)
 	JNE        run
-	CMPQ       168(AX), $0x00
+	CMPQ       176(AX), $0x00
 	JEQ        scaled
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       168(AX), SI
+	ADDQ       176(AX), SI
 	VMOVUPS    (SI), Y9
 	VMULPS     Y9, Y1, Y1
 	VMULPS     Y9, Y3, Y3
@@ -4568,11 +4750,11 @@ ran:
 	VMULPS     Y9, Y4, Y4
 	VMULPS     Y9, Y6, Y6
 	VMULPS     Y9, Y8, Y8
-	CMPQ       176(AX), $0x00
+	CMPQ       184(AX), $0x00
 	JEQ        shifted
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       176(AX), SI
+	ADDQ       184(AX), SI
 	VMOVUPS    (SI), Y9
 	VADDPS     Y9, Y1, Y1
 	VADDPS     Y9, Y3, Y3
@@ -4586,7 +4768,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ       184(AX), $0x00
+	CMPQ       192(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -4611,9 +4793,9 @@ scaled:
 	VADDPS     Y9, Y8, Y8
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y9
+	VBROADCASTSS 208(AX), Y9
 	VMAXPS       Y1, Y9, Y1
 	VMAXPS       Y2, Y9, Y2
 	VMAXPS       Y3, Y9, Y3
@@ -4622,9 +4804,9 @@ added:
 	VMAXPS       Y6, Y9, Y6
 	VMAXPS       Y7, Y9, Y7
 	VMAXPS       Y8, Y9, Y8
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y9
+	VBROADCASTSS 212(AX), Y9
 	VMINPS       Y1, Y9, Y1
 	VMINPS       Y2, Y9, Y2
 	VMINPS       Y3, Y9, Y3
@@ -4645,7 +4827,7 @@ clamped:
 	VMOVUPS    Y7, (SI)
 	MOVQ       24(SP), SI
 	ADDQ       $0x20, SI
-	TESTQ      $0x00000004, 160(AX)
+	TESTQ      $0x00000004, 168(AX)
 	JEQ        stored4
 	MOVQ       SI, DI
 	VMOVUPS    X2, (DI)
@@ -4663,7 +4845,7 @@ clamped:
 	ADDQ       $0x10, SI
 
 stored4:
-	TESTQ     $0x00000002, 160(AX)
+	TESTQ     $0x00000002, 168(AX)
 	JEQ       stored2
 	MOVQ      SI, DI
 	VMOVLPS   X2, (DI)
@@ -4681,7 +4863,7 @@ stored4:
 	ADDQ      $0x08, SI
 
 stored2:
-	TESTQ  $0x00000001, 160(AX)
+	TESTQ  $0x00000001, 168(AX)
 	JEQ    stored1
 	MOVQ   SI, DI
 	VMOVSS X2, (DI)
@@ -4726,15 +4908,15 @@ TEXT ·tile5x1AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -4747,10 +4929,23 @@ tile:
 	VMOVAPS Y0, Y0
 
 biased:
-	VMOVAPS    Y0, Y1
-	VMOVAPS    Y0, Y2
-	VMOVAPS    Y0, Y3
-	VMOVAPS    Y0, Y4
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y1
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y2
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y3
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y4
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -4790,7 +4985,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y5
 	VBROADCASTSS (DI)(R12*1), Y6
 	VFMADD231PS  Y5, Y6, Y0
@@ -4871,22 +5066,22 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Y5
 	VMULPS  Y5, Y0, Y0
 	VMULPS  Y5, Y1, Y1
 	VMULPS  Y5, Y2, Y2
 	VMULPS  Y5, Y3, Y3
 	VMULPS  Y5, Y4, Y4
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Y5
 	VADDPS  Y5, Y0, Y0
 	VADDPS  Y5, Y1, Y1
@@ -4896,7 +5091,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -4916,17 +5111,17 @@ scaled:
 	VADDPS  Y5, Y4, Y4
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y5
+	VBROADCASTSS 208(AX), Y5
 	VMAXPS       Y0, Y5, Y0
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
 	VMAXPS       Y3, Y5, Y3
 	VMAXPS       Y4, Y5, Y4
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y5
+	VBROADCASTSS 212(AX), Y5
 	VMINPS       Y0, Y5, Y0
 	VMINPS       Y1, Y5, Y1
 	VMINPS       Y2, Y5, Y2
@@ -4963,7 +5158,7 @@ clamped:
 // Requires: AVX, FMA3, MMX+
 TEXT ·tile5x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    args+0(FP), AX
-	MOVQ    160(AX), CX
+	MOVQ    168(AX), CX
 	LEAQ    tailMaskAVX2<>+0(SB), DX
 	NEGQ    CX
 	VMOVUPS 32(DX)(CX*4), Y0
@@ -4979,15 +5174,15 @@ TEXT ·tile5x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    184(AX), CX
+	MOVQ    192(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -5004,6 +5199,23 @@ biased:
 	VMOVAPS    Y1, Y3
 	VMOVAPS    Y1, Y4
 	VMOVAPS    Y1, Y5
+	CMPQ       144(AX), $0x00
+	JEQ        begun
+	MOVQ       32(SP), SI
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y2
+	VMOVAPS    Y2, Y2
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y3
+	VMOVAPS    Y3, Y3
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y4
+	VMOVAPS    Y4, Y4
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y5
+	VMOVAPS    Y5, Y5
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -5043,7 +5255,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMASKMOVPS   (SI), Y0, Y6
 	VBROADCASTSS (DI)(R12*1), Y7
 	VFMADD231PS  Y6, Y7, Y1
@@ -5124,22 +5336,22 @@ ran:
 	ADDQ       $0x08, 56(SP)
 	DECQ       64(SP)
 	JNE        run
-	CMPQ       168(AX), $0x00
+	CMPQ       176(AX), $0x00
 	JEQ        scaled
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       168(AX), SI
+	ADDQ       176(AX), SI
 	VMASKMOVPS (SI), Y0, Y6
 	VMULPS     Y6, Y1, Y1
 	VMULPS     Y6, Y2, Y2
 	VMULPS     Y6, Y3, Y3
 	VMULPS     Y6, Y4, Y4
 	VMULPS     Y6, Y5, Y5
-	CMPQ       176(AX), $0x00
+	CMPQ       184(AX), $0x00
 	JEQ        shifted
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       176(AX), SI
+	ADDQ       184(AX), SI
 	VMASKMOVPS (SI), Y0, Y6
 	VADDPS     Y6, Y1, Y1
 	VADDPS     Y6, Y2, Y2
@@ -5149,7 +5361,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ       184(AX), $0x00
+	CMPQ       192(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -5169,17 +5381,17 @@ scaled:
 	VADDPS     Y6, Y5, Y5
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y6
+	VBROADCASTSS 208(AX), Y6
 	VMAXPS       Y1, Y6, Y1
 	VMAXPS       Y2, Y6, Y2
 	VMAXPS       Y3, Y6, Y3
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y6
+	VBROADCASTSS 212(AX), Y6
 	VMINPS       Y1, Y6, Y1
 	VMINPS       Y2, Y6, Y2
 	VMINPS       Y3, Y6, Y3
@@ -5194,7 +5406,7 @@ clamped:
 	ADDQ       128(AX), SI
 	MOVQ       24(SP), SI
 	ADDQ       $0x00, SI
-	TESTQ      $0x00000004, 160(AX)
+	TESTQ      $0x00000004, 168(AX)
 	JEQ        stored4
 	MOVQ       SI, DI
 	VMOVUPS    X1, (DI)
@@ -5215,7 +5427,7 @@ clamped:
 	ADDQ       $0x10, SI
 
 stored4:
-	TESTQ     $0x00000002, 160(AX)
+	TESTQ     $0x00000002, 168(AX)
 	JEQ       stored2
 	MOVQ      SI, DI
 	VMOVLPS   X1, (DI)
@@ -5236,7 +5448,7 @@ stored4:
 	ADDQ      $0x08, SI
 
 stored2:
-	TESTQ  $0x00000001, 160(AX)
+	TESTQ  $0x00000001, 168(AX)
 	JEQ    stored1
 	MOVQ   SI, DI
 	VMOVSS X1, (DI)
@@ -5283,15 +5495,15 @@ TEXT ·tile5x2AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -5307,14 +5519,31 @@ tile:
 	VMOVAPS Y1, Y1
 
 biased:
-	VMOVAPS    Y0, Y2
-	VMOVAPS    Y1, Y3
-	VMOVAPS    Y0, Y4
-	VMOVAPS    Y1, Y5
-	VMOVAPS    Y0, Y6
-	VMOVAPS    Y1, Y7
-	VMOVAPS    Y0, Y8
-	VMOVAPS    Y1, Y9
+	VMOVAPS Y0, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y1, Y7
+	VMOVAPS Y0, Y8
+	VMOVAPS Y1, Y9
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y6
+	VMOVUPS 32(SI), Y7
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y8
+	VMOVUPS 32(SI), Y9
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -5358,7 +5587,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSS (DI)(R12*1), Y12
@@ -5436,7 +5665,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSS (DI)(R12*1), Y12
@@ -5547,11 +5776,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Y10
 	VMULPS  Y10, Y0, Y0
 	VMULPS  Y10, Y2, Y2
@@ -5564,11 +5793,11 @@ ran:
 	VMULPS  Y10, Y5, Y5
 	VMULPS  Y10, Y7, Y7
 	VMULPS  Y10, Y9, Y9
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Y10
 	VADDPS  Y10, Y0, Y0
 	VADDPS  Y10, Y2, Y2
@@ -5584,7 +5813,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -5614,9 +5843,9 @@ scaled:
 	VADDPS  Y10, Y9, Y9
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y10
+	VBROADCASTSS 208(AX), Y10
 	VMAXPS       Y0, Y10, Y0
 	VMAXPS       Y1, Y10, Y1
 	VMAXPS       Y2, Y10, Y2
@@ -5627,9 +5856,9 @@ added:
 	VMAXPS       Y7, Y10, Y7
 	VMAXPS       Y8, Y10, Y8
 	VMAXPS       Y9, Y10, Y9
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y10
+	VBROADCASTSS 212(AX), Y10
 	VMINPS       Y0, Y10, Y0
 	VMINPS       Y1, Y10, Y1
 	VMINPS       Y2, Y10, Y2
@@ -5676,7 +5905,7 @@ clamped:
 // Requires: AVX, FMA3, MMX+
 TEXT ·tile5x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    args+0(FP), AX
-	MOVQ    160(AX), CX
+	MOVQ    168(AX), CX
 	LEAQ    tailMaskAVX2<>+0(SB), DX
 	NEGQ    CX
 	VMOVUPS 32(DX)(CX*4), Y0
@@ -5692,15 +5921,15 @@ TEXT ·tile5x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    184(AX), CX
+	MOVQ    192(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -5724,6 +5953,27 @@ biased:
 	VMOVAPS    Y2, Y8
 	VMOVAPS    Y1, Y9
 	VMOVAPS    Y2, Y10
+	CMPQ       144(AX), $0x00
+	JEQ        begun
+	MOVQ       32(SP), SI
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y3
+	VMASKMOVPS 32(SI), Y0, Y4
+	VMOVAPS    Y4, Y4
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y5
+	VMASKMOVPS 32(SI), Y0, Y6
+	VMOVAPS    Y6, Y6
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y7
+	VMASKMOVPS 32(SI), Y0, Y8
+	VMOVAPS    Y8, Y8
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y9
+	VMASKMOVPS 32(SI), Y0, Y10
+	VMOVAPS    Y10, Y10
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -5763,7 +6013,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y11
 	VMASKMOVPS   32(SI), Y0, Y12
 	VBROADCASTSS (DI)(R12*1), Y13
@@ -5874,11 +6124,11 @@ ran:
 	ADDQ       $0x08, 56(SP)
 	DECQ       64(SP)
 	JNE        run
-	CMPQ       168(AX), $0x00
+	CMPQ       176(AX), $0x00
 	JEQ        scaled
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       168(AX), SI
+	ADDQ       176(AX), SI
 	VMOVUPS    (SI), Y11
 	VMULPS     Y11, Y1, Y1
 	VMULPS     Y11, Y3, Y3
@@ -5891,11 +6141,11 @@ ran:
 	VMULPS     Y11, Y6, Y6
 	VMULPS     Y11, Y8, Y8
 	VMULPS     Y11, Y10, Y10
-	CMPQ       176(AX), $0x00
+	CMPQ       184(AX), $0x00
 	JEQ        shifted
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       176(AX), SI
+	ADDQ       184(AX), SI
 	VMOVUPS    (SI), Y11
 	VADDPS     Y11, Y1, Y1
 	VADDPS     Y11, Y3, Y3
@@ -5911,7 +6161,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ       184(AX), $0x00
+	CMPQ       192(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -5941,9 +6191,9 @@ scaled:
 	VADDPS     Y11, Y10, Y10
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y11
+	VBROADCASTSS 208(AX), Y11
 	VMAXPS       Y1, Y11, Y1
 	VMAXPS       Y2, Y11, Y2
 	VMAXPS       Y3, Y11, Y3
@@ -5954,9 +6204,9 @@ added:
 	VMAXPS       Y8, Y11, Y8
 	VMAXPS       Y9, Y11, Y9
 	VMAXPS       Y10, Y11, Y10
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y11
+	VBROADCASTSS 212(AX), Y11
 	VMINPS       Y1, Y11, Y1
 	VMINPS       Y2, Y11, Y2
 	VMINPS       Y3, Y11, Y3
@@ -5981,7 +6231,7 @@ clamped:
 	VMOVUPS    Y9, (SI)
 	MOVQ       24(SP), SI
 	ADDQ       $0x20, SI
-	TESTQ      $0x00000004, 160(AX)
+	TESTQ      $0x00000004, 168(AX)
 	JEQ        stored4
 	MOVQ       SI, DI
 	VMOVUPS    X2, (DI)
@@ -6002,7 +6252,7 @@ clamped:
 	ADDQ       $0x10, SI
 
 stored4:
-	TESTQ     $0x00000002, 160(AX)
+	TESTQ     $0x00000002, 168(AX)
 	JEQ       stored2
 	MOVQ      SI, DI
 	VMOVLPS   X2, (DI)
@@ -6023,7 +6273,7 @@ stored4:
 	ADDQ      $0x08, SI
 
 stored2:
-	TESTQ  $0x00000001, 160(AX)
+	TESTQ  $0x00000001, 168(AX)
 	JEQ    stored1
 	MOVQ   SI, DI
 	VMOVSS X2, (DI)
@@ -6070,15 +6320,15 @@ TEXT ·tile6x1AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -6091,11 +6341,26 @@ tile:
 	VMOVAPS Y0, Y0
 
 biased:
-	VMOVAPS    Y0, Y1
-	VMOVAPS    Y0, Y2
-	VMOVAPS    Y0, Y3
-	VMOVAPS    Y0, Y4
-	VMOVAPS    Y0, Y5
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y1
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y2
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y3
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y4
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y5
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -6139,7 +6404,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y6
 	VBROADCASTSS (DI)(R13*1), Y7
 	VFMADD231PS  Y6, Y7, Y0
@@ -6230,11 +6495,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Y6
 	VMULPS  Y6, Y0, Y0
 	VMULPS  Y6, Y1, Y1
@@ -6242,11 +6507,11 @@ ran:
 	VMULPS  Y6, Y3, Y3
 	VMULPS  Y6, Y4, Y4
 	VMULPS  Y6, Y5, Y5
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Y6
 	VADDPS  Y6, Y0, Y0
 	VADDPS  Y6, Y1, Y1
@@ -6257,7 +6522,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -6280,18 +6545,18 @@ scaled:
 	VADDPS  Y6, Y5, Y5
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y6
+	VBROADCASTSS 208(AX), Y6
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
 	VMAXPS       Y2, Y6, Y2
 	VMAXPS       Y3, Y6, Y3
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y6
+	VBROADCASTSS 212(AX), Y6
 	VMINPS       Y0, Y6, Y0
 	VMINPS       Y1, Y6, Y1
 	VMINPS       Y2, Y6, Y2
@@ -6331,7 +6596,7 @@ clamped:
 // Requires: AVX, FMA3, MMX+
 TEXT ·tile6x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    args+0(FP), AX
-	MOVQ    160(AX), CX
+	MOVQ    168(AX), CX
 	LEAQ    tailMaskAVX2<>+0(SB), DX
 	NEGQ    CX
 	VMOVUPS 32(DX)(CX*4), Y0
@@ -6347,15 +6612,15 @@ TEXT ·tile6x1TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    184(AX), CX
+	MOVQ    192(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -6373,6 +6638,26 @@ biased:
 	VMOVAPS    Y1, Y4
 	VMOVAPS    Y1, Y5
 	VMOVAPS    Y1, Y6
+	CMPQ       144(AX), $0x00
+	JEQ        begun
+	MOVQ       32(SP), SI
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y2
+	VMOVAPS    Y2, Y2
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y3
+	VMOVAPS    Y3, Y3
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y4
+	VMOVAPS    Y4, Y4
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y5
+	VMOVAPS    Y5, Y5
+	ADDQ       144(AX), SI
+	VMASKMOVPS (SI), Y0, Y6
+	VMOVAPS    Y6, Y6
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -6416,7 +6701,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMASKMOVPS   (SI), Y0, Y7
 	VBROADCASTSS (DI)(R13*1), Y8
 	VFMADD231PS  Y7, Y8, Y1
@@ -6507,11 +6792,11 @@ ran:
 	ADDQ       $0x08, 56(SP)
 	DECQ       64(SP)
 	JNE        run
-	CMPQ       168(AX), $0x00
+	CMPQ       176(AX), $0x00
 	JEQ        scaled
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       168(AX), SI
+	ADDQ       176(AX), SI
 	VMASKMOVPS (SI), Y0, Y7
 	VMULPS     Y7, Y1, Y1
 	VMULPS     Y7, Y2, Y2
@@ -6519,11 +6804,11 @@ ran:
 	VMULPS     Y7, Y4, Y4
 	VMULPS     Y7, Y5, Y5
 	VMULPS     Y7, Y6, Y6
-	CMPQ       176(AX), $0x00
+	CMPQ       184(AX), $0x00
 	JEQ        shifted
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       176(AX), SI
+	ADDQ       184(AX), SI
 	VMASKMOVPS (SI), Y0, Y7
 	VADDPS     Y7, Y1, Y1
 	VADDPS     Y7, Y2, Y2
@@ -6534,7 +6819,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ       184(AX), $0x00
+	CMPQ       192(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -6557,18 +6842,18 @@ scaled:
 	VADDPS     Y7, Y6, Y6
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y7
+	VBROADCASTSS 208(AX), Y7
 	VMAXPS       Y1, Y7, Y1
 	VMAXPS       Y2, Y7, Y2
 	VMAXPS       Y3, Y7, Y3
 	VMAXPS       Y4, Y7, Y4
 	VMAXPS       Y5, Y7, Y5
 	VMAXPS       Y6, Y7, Y6
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y7
+	VBROADCASTSS 212(AX), Y7
 	VMINPS       Y1, Y7, Y1
 	VMINPS       Y2, Y7, Y2
 	VMINPS       Y3, Y7, Y3
@@ -6585,7 +6870,7 @@ clamped:
 	ADDQ       128(AX), SI
 	MOVQ       24(SP), SI
 	ADDQ       $0x00, SI
-	TESTQ      $0x00000004, 160(AX)
+	TESTQ      $0x00000004, 168(AX)
 	JEQ        stored4
 	MOVQ       SI, DI
 	VMOVUPS    X1, (DI)
@@ -6609,7 +6894,7 @@ clamped:
 	ADDQ       $0x10, SI
 
 stored4:
-	TESTQ     $0x00000002, 160(AX)
+	TESTQ     $0x00000002, 168(AX)
 	JEQ       stored2
 	MOVQ      SI, DI
 	VMOVLPS   X1, (DI)
@@ -6633,7 +6918,7 @@ stored4:
 	ADDQ      $0x08, SI
 
 stored2:
-	TESTQ  $0x00000001, 160(AX)
+	TESTQ  $0x00000001, 168(AX)
 	JEQ    stored1
 	MOVQ   SI, DI
 	VMOVSS X1, (DI)
@@ -6682,15 +6967,15 @@ TEXT ·tile6x2AVX2(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -6706,16 +6991,36 @@ tile:
 	VMOVAPS Y1, Y1
 
 biased:
-	VMOVAPS    Y0, Y2
-	VMOVAPS    Y1, Y3
-	VMOVAPS    Y0, Y4
-	VMOVAPS    Y1, Y5
-	VMOVAPS    Y0, Y6
-	VMOVAPS    Y1, Y7
-	VMOVAPS    Y0, Y8
-	VMOVAPS    Y1, Y9
-	VMOVAPS    Y0, Y10
-	VMOVAPS    Y1, Y11
+	VMOVAPS Y0, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y1, Y7
+	VMOVAPS Y0, Y8
+	VMOVAPS Y1, Y9
+	VMOVAPS Y0, Y10
+	VMOVAPS Y1, Y11
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y6
+	VMOVUPS 32(SI), Y7
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y8
+	VMOVUPS 32(SI), Y9
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Y10
+	VMOVUPS 32(SI), Y11
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -6763,7 +7068,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
 	VBROADCASTSS (DI)(R13*1), Y14
@@ -6853,7 +7158,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
 	VBROADCASTSS (DI)(R13*1), Y14
@@ -6979,11 +7284,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Y12
 	VMULPS  Y12, Y0, Y0
 	VMULPS  Y12, Y2, Y2
@@ -6998,11 +7303,11 @@ ran:
 	VMULPS  Y12, Y7, Y7
 	VMULPS  Y12, Y9, Y9
 	VMULPS  Y12, Y11, Y11
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Y12
 	VADDPS  Y12, Y0, Y0
 	VADDPS  Y12, Y2, Y2
@@ -7020,7 +7325,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -7055,9 +7360,9 @@ scaled:
 	VADDPS  Y12, Y11, Y11
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y12
+	VBROADCASTSS 208(AX), Y12
 	VMAXPS       Y0, Y12, Y0
 	VMAXPS       Y1, Y12, Y1
 	VMAXPS       Y2, Y12, Y2
@@ -7070,9 +7375,9 @@ added:
 	VMAXPS       Y9, Y12, Y9
 	VMAXPS       Y10, Y12, Y10
 	VMAXPS       Y11, Y12, Y11
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y12
+	VBROADCASTSS 212(AX), Y12
 	VMINPS       Y0, Y12, Y0
 	VMINPS       Y1, Y12, Y1
 	VMINPS       Y2, Y12, Y2
@@ -7124,7 +7429,7 @@ clamped:
 // Requires: AVX, FMA3, MMX+
 TEXT ·tile6x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    args+0(FP), AX
-	MOVQ    160(AX), CX
+	MOVQ    168(AX), CX
 	LEAQ    tailMaskAVX2<>+0(SB), DX
 	NEGQ    CX
 	VMOVUPS 32(DX)(CX*4), Y0
@@ -7140,15 +7445,15 @@ TEXT ·tile6x2TailAVX2(SB), NOSPLIT, $72-8
 	MOVQ    CX, 32(SP)
 	MOVQ    80(AX), CX
 	MOVQ    CX, 40(SP)
-	MOVQ    184(AX), CX
+	MOVQ    192(AX), CX
 	MOVQ    CX, 48(SP)
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     measured
 	MOVQ    24(AX), CX
 	SUBQ    CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -7174,6 +7479,31 @@ biased:
 	VMOVAPS    Y2, Y10
 	VMOVAPS    Y1, Y11
 	VMOVAPS    Y2, Y12
+	CMPQ       144(AX), $0x00
+	JEQ        begun
+	MOVQ       32(SP), SI
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y3
+	VMASKMOVPS 32(SI), Y0, Y4
+	VMOVAPS    Y4, Y4
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y5
+	VMASKMOVPS 32(SI), Y0, Y6
+	VMOVAPS    Y6, Y6
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y7
+	VMASKMOVPS 32(SI), Y0, Y8
+	VMOVAPS    Y8, Y8
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y9
+	VMASKMOVPS 32(SI), Y0, Y10
+	VMOVAPS    Y10, Y10
+	ADDQ       144(AX), SI
+	VMOVUPS    (SI), Y11
+	VMASKMOVPS 32(SI), Y0, Y12
+	VMOVAPS    Y12, Y12
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -7217,7 +7547,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Y13
 	VMASKMOVPS   32(SI), Y0, Y14
 	VBROADCASTSS (DI)(R13*1), Y15
@@ -7343,11 +7673,11 @@ ran:
 	ADDQ       $0x08, 56(SP)
 	DECQ       64(SP)
 	JNE        run
-	CMPQ       168(AX), $0x00
+	CMPQ       176(AX), $0x00
 	JEQ        scaled
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       168(AX), SI
+	ADDQ       176(AX), SI
 	VMOVUPS    (SI), Y13
 	VMULPS     Y13, Y1, Y1
 	VMULPS     Y13, Y3, Y3
@@ -7362,11 +7692,11 @@ ran:
 	VMULPS     Y13, Y8, Y8
 	VMULPS     Y13, Y10, Y10
 	VMULPS     Y13, Y12, Y12
-	CMPQ       176(AX), $0x00
+	CMPQ       184(AX), $0x00
 	JEQ        shifted
 	MOVQ       32(SP), SI
 	SUBQ       32(AX), SI
-	ADDQ       176(AX), SI
+	ADDQ       184(AX), SI
 	VMOVUPS    (SI), Y13
 	VADDPS     Y13, Y1, Y1
 	VADDPS     Y13, Y3, Y3
@@ -7384,7 +7714,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ       184(AX), $0x00
+	CMPQ       192(AX), $0x00
 	JEQ        added
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
@@ -7419,9 +7749,9 @@ scaled:
 	VADDPS     Y13, Y12, Y12
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Y13
+	VBROADCASTSS 208(AX), Y13
 	VMAXPS       Y1, Y13, Y1
 	VMAXPS       Y2, Y13, Y2
 	VMAXPS       Y3, Y13, Y3
@@ -7434,9 +7764,9 @@ added:
 	VMAXPS       Y10, Y13, Y10
 	VMAXPS       Y11, Y13, Y11
 	VMAXPS       Y12, Y13, Y12
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Y13
+	VBROADCASTSS 212(AX), Y13
 	VMINPS       Y1, Y13, Y1
 	VMINPS       Y2, Y13, Y2
 	VMINPS       Y3, Y13, Y3
@@ -7465,7 +7795,7 @@ clamped:
 	VMOVUPS    Y11, (SI)
 	MOVQ       24(SP), SI
 	ADDQ       $0x20, SI
-	TESTQ      $0x00000004, 160(AX)
+	TESTQ      $0x00000004, 168(AX)
 	JEQ        stored4
 	MOVQ       SI, DI
 	VMOVUPS    X2, (DI)
@@ -7489,7 +7819,7 @@ clamped:
 	ADDQ       $0x10, SI
 
 stored4:
-	TESTQ     $0x00000002, 160(AX)
+	TESTQ     $0x00000002, 168(AX)
 	JEQ       stored2
 	MOVQ      SI, DI
 	VMOVLPS   X2, (DI)
@@ -7513,7 +7843,7 @@ stored4:
 	ADDQ      $0x08, SI
 
 stored2:
-	TESTQ  $0x00000001, 160(AX)
+	TESTQ  $0x00000001, 168(AX)
 	JEQ    stored1
 	MOVQ   SI, DI
 	VMOVSS X2, (DI)
@@ -7593,28 +7923,76 @@ test:
 	VMASKMOVPS  (CX)(BX*1), Y8, Y9
 	VMASKMOVPS  (SI)(BX*1), Y8, Y10
 	VFMADD231PS Y10, Y9, Y0
-	VMOVUPS     Y0, 80(AX)
+	VPERM2F128  $0x01, Y0, Y0, Y10
+	VADDPS      Y10, Y0, Y10
+	VPERMILPS   $0x4e, Y10, Y0
+	VADDPS      Y0, Y10, Y0
+	VPERMILPS   $0xb1, Y0, Y10
+	VADDPS      Y10, Y0, Y10
+	VMOVSS      X10, 80(AX)
 	VMASKMOVPS  (DI)(BX*1), Y8, Y0
 	VFMADD231PS Y0, Y9, Y1
-	VMOVUPS     Y1, 112(AX)
+	VPERM2F128  $0x01, Y1, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VPERMILPS   $0x4e, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0xb1, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VMOVSS      X0, 84(AX)
 	VMASKMOVPS  (R8)(BX*1), Y8, Y0
 	VFMADD231PS Y0, Y9, Y2
-	VMOVUPS     Y2, 144(AX)
+	VPERM2F128  $0x01, Y2, Y2, Y0
+	VADDPS      Y0, Y2, Y0
+	VPERMILPS   $0x4e, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0xb1, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VMOVSS      X0, 88(AX)
 	VMASKMOVPS  (R9)(BX*1), Y8, Y0
 	VFMADD231PS Y0, Y9, Y3
-	VMOVUPS     Y3, 176(AX)
+	VPERM2F128  $0x01, Y3, Y3, Y0
+	VADDPS      Y0, Y3, Y0
+	VPERMILPS   $0x4e, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0xb1, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VMOVSS      X0, 92(AX)
 	VMASKMOVPS  (R10)(BX*1), Y8, Y0
 	VFMADD231PS Y0, Y9, Y4
-	VMOVUPS     Y4, 208(AX)
+	VPERM2F128  $0x01, Y4, Y4, Y0
+	VADDPS      Y0, Y4, Y0
+	VPERMILPS   $0x4e, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0xb1, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VMOVSS      X0, 96(AX)
 	VMASKMOVPS  (R11)(BX*1), Y8, Y0
 	VFMADD231PS Y0, Y9, Y5
-	VMOVUPS     Y5, 240(AX)
+	VPERM2F128  $0x01, Y5, Y5, Y0
+	VADDPS      Y0, Y5, Y0
+	VPERMILPS   $0x4e, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0xb1, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VMOVSS      X0, 100(AX)
 	VMASKMOVPS  (R12)(BX*1), Y8, Y0
 	VFMADD231PS Y0, Y9, Y6
-	VMOVUPS     Y6, 272(AX)
+	VPERM2F128  $0x01, Y6, Y6, Y0
+	VADDPS      Y0, Y6, Y0
+	VPERMILPS   $0x4e, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0xb1, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VMOVSS      X0, 104(AX)
 	VMASKMOVPS  (R13)(BX*1), Y8, Y0
 	VFMADD231PS Y0, Y9, Y7
-	VMOVUPS     Y7, 304(AX)
+	VPERM2F128  $0x01, Y7, Y7, Y0
+	VADDPS      Y0, Y7, Y0
+	VPERMILPS   $0x4e, Y0, Y1
+	VADDPS      Y1, Y0, Y1
+	VPERMILPS   $0xb1, Y1, Y0
+	VADDPS      Y0, Y1, Y0
+	VMOVSS      X0, 108(AX)
 	VZEROUPPER
 	RET
 
@@ -7665,15 +8043,15 @@ TEXT ·tile1x1AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -7686,6 +8064,11 @@ tile:
 	VMOVAPS Z0, Z0
 
 biased:
+	CMPQ 144(AX), $0x00
+	JEQ  begun
+	MOVQ 32(SP), SI
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -7709,7 +8092,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z1
 	VBROADCASTSS (DI)(R8*1), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -7750,24 +8133,24 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Z1
 	VMULPS  Z1, Z0, Z0
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Z1
 	VADDPS  Z1, Z0, Z0
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -7775,13 +8158,13 @@ scaled:
 	VADDPS  Z1, Z0, Z0
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z1
+	VBROADCASTSS 208(AX), Z1
 	VMAXPS       Z0, Z1, Z0
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z1
+	VBROADCASTSS 212(AX), Z1
 	VMINPS       Z0, Z1, Z0
 
 clamped:
@@ -7806,7 +8189,7 @@ clamped:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·tile1x1TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  args+0(FP), AX
-	MOVQ  160(AX), CX
+	MOVQ  168(AX), CX
 	MOVL  $-1, DX
 	BZHIL CX, DX, DX
 	KMOVW DX, K1
@@ -7822,15 +8205,15 @@ TEXT ·tile1x1TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  CX, 32(SP)
 	MOVQ  80(AX), CX
 	MOVQ  CX, 40(SP)
-	MOVQ  184(AX), CX
+	MOVQ  192(AX), CX
 	MOVQ  CX, 48(SP)
-	CMPQ  184(AX), $0x00
+	CMPQ  192(AX), $0x00
 	JEQ   measured
 	MOVQ  24(AX), CX
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -7843,6 +8226,11 @@ tile:
 	VMOVAPS   Z0, Z0
 
 biased:
+	CMPQ 144(AX), $0x00
+	JEQ  begun
+	MOVQ 32(SP), SI
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -7866,7 +8254,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS.Z    (SI), K1, Z1
 	VBROADCASTSS (DI)(R8*1), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -7907,24 +8295,24 @@ ran:
 	ADDQ      $0x08, 56(SP)
 	DECQ      64(SP)
 	JNE       run
-	CMPQ      168(AX), $0x00
+	CMPQ      176(AX), $0x00
 	JEQ       scaled
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      168(AX), SI
+	ADDQ      176(AX), SI
 	VMOVUPS.Z (SI), K1, Z1
 	VMULPS    Z1, Z0, Z0
-	CMPQ      176(AX), $0x00
+	CMPQ      184(AX), $0x00
 	JEQ       shifted
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      176(AX), SI
+	ADDQ      184(AX), SI
 	VMOVUPS.Z (SI), K1, Z1
 	VADDPS    Z1, Z0, Z0
 
 shifted:
 scaled:
-	CMPQ      184(AX), $0x00
+	CMPQ      192(AX), $0x00
 	JEQ       added
 	MOVQ      24(SP), SI
 	ADDQ      48(SP), SI
@@ -7932,13 +8320,13 @@ scaled:
 	VADDPS    Z1, Z0, Z0
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z1
+	VBROADCASTSS 208(AX), Z1
 	VMAXPS       Z0, Z1, Z0
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z1
+	VBROADCASTSS 212(AX), Z1
 	VMINPS       Z0, Z1, Z0
 
 clamped:
@@ -7975,15 +8363,15 @@ TEXT ·tile1x2AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -7999,6 +8387,11 @@ tile:
 	VMOVAPS Z1, Z1
 
 biased:
+	CMPQ 144(AX), $0x00
+	JEQ  begun
+	MOVQ 32(SP), SI
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -8022,7 +8415,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VBROADCASTSS (DI)(R8*1), Z4
@@ -8073,20 +8466,20 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Z2
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS 64(SI), Z2
 	VMULPS  Z2, Z1, Z1
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Z2
 	VADDPS  Z2, Z0, Z0
 	VMOVUPS 64(SI), Z2
@@ -8094,7 +8487,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -8104,14 +8497,14 @@ scaled:
 	VADDPS  Z2, Z1, Z1
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z2
+	VBROADCASTSS 208(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z2
+	VBROADCASTSS 212(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z1, Z2, Z1
 
@@ -8138,7 +8531,7 @@ clamped:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·tile1x2TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  args+0(FP), AX
-	MOVQ  160(AX), CX
+	MOVQ  168(AX), CX
 	MOVL  $-1, DX
 	BZHIL CX, DX, DX
 	KMOVW DX, K1
@@ -8154,15 +8547,15 @@ TEXT ·tile1x2TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  CX, 32(SP)
 	MOVQ  80(AX), CX
 	MOVQ  CX, 40(SP)
-	MOVQ  184(AX), CX
+	MOVQ  192(AX), CX
 	MOVQ  CX, 48(SP)
-	CMPQ  184(AX), $0x00
+	CMPQ  192(AX), $0x00
 	JEQ   measured
 	MOVQ  24(AX), CX
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -8178,6 +8571,11 @@ tile:
 	VMOVAPS   Z1, Z1
 
 biased:
+	CMPQ 144(AX), $0x00
+	JEQ  begun
+	MOVQ 32(SP), SI
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -8201,7 +8599,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z2
 	VMOVUPS.Z    64(SI), K1, Z3
 	VBROADCASTSS (DI)(R8*1), Z4
@@ -8252,20 +8650,20 @@ ran:
 	ADDQ      $0x08, 56(SP)
 	DECQ      64(SP)
 	JNE       run
-	CMPQ      168(AX), $0x00
+	CMPQ      176(AX), $0x00
 	JEQ       scaled
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      168(AX), SI
+	ADDQ      176(AX), SI
 	VMOVUPS   (SI), Z2
 	VMULPS    Z2, Z0, Z0
 	VMOVUPS.Z 64(SI), K1, Z2
 	VMULPS    Z2, Z1, Z1
-	CMPQ      176(AX), $0x00
+	CMPQ      184(AX), $0x00
 	JEQ       shifted
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      176(AX), SI
+	ADDQ      184(AX), SI
 	VMOVUPS   (SI), Z2
 	VADDPS    Z2, Z0, Z0
 	VMOVUPS.Z 64(SI), K1, Z2
@@ -8273,7 +8671,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ      184(AX), $0x00
+	CMPQ      192(AX), $0x00
 	JEQ       added
 	MOVQ      24(SP), SI
 	ADDQ      48(SP), SI
@@ -8283,14 +8681,14 @@ scaled:
 	VADDPS    Z2, Z1, Z1
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z2
+	VBROADCASTSS 208(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z2
+	VBROADCASTSS 212(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z1, Z2, Z1
 
@@ -8329,15 +8727,15 @@ TEXT ·tile1x4AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -8360,6 +8758,11 @@ tile:
 	VMOVAPS Z3, Z3
 
 biased:
+	CMPQ 144(AX), $0x00
+	JEQ  begun
+	MOVQ 32(SP), DI
+
+begun:
 	MOVQ       24(SP), DI
 	ADDQ       48(SP), DI
 	PREFETCHT0 (DI)
@@ -8385,7 +8788,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VBROADCASTSS (R8)(R9*1), Z4
 	VMOVUPS      (DI), Z5
 	VFMADD231PS  Z5, Z4, Z0
@@ -8456,11 +8859,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    168(AX), DI
+	ADDQ    176(AX), DI
 	VMOVUPS (DI), Z4
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS 64(DI), Z4
@@ -8469,11 +8872,11 @@ ran:
 	VMULPS  Z4, Z2, Z2
 	VMOVUPS 192(DI), Z4
 	VMULPS  Z4, Z3, Z3
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    176(AX), DI
+	ADDQ    184(AX), DI
 	VMOVUPS (DI), Z4
 	VADDPS  Z4, Z0, Z0
 	VMOVUPS 64(DI), Z4
@@ -8485,7 +8888,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), DI
 	ADDQ    48(SP), DI
@@ -8499,16 +8902,16 @@ scaled:
 	VADDPS  Z4, Z3, Z3
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z4
+	VBROADCASTSS 208(AX), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
 	VMAXPS       Z2, Z4, Z2
 	VMAXPS       Z3, Z4, Z3
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z4
+	VBROADCASTSS 212(AX), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
@@ -8551,15 +8954,15 @@ TEXT ·tile2x1AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -8572,7 +8975,14 @@ tile:
 	VMOVAPS Z0, Z0
 
 biased:
-	VMOVAPS    Z0, Z1
+	VMOVAPS Z0, Z1
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z1
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -8600,7 +9010,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z2
 	VBROADCASTSS (DI)(R9*1), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -8651,26 +9061,26 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Z2
 	VMULPS  Z2, Z0, Z0
 	VMULPS  Z2, Z1, Z1
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Z2
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z2, Z1, Z1
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -8681,14 +9091,14 @@ scaled:
 	VADDPS  Z2, Z1, Z1
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z2
+	VBROADCASTSS 208(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z2
+	VBROADCASTSS 212(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z1, Z2, Z1
 
@@ -8716,7 +9126,7 @@ clamped:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·tile2x1TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  args+0(FP), AX
-	MOVQ  160(AX), CX
+	MOVQ  168(AX), CX
 	MOVL  $-1, DX
 	BZHIL CX, DX, DX
 	KMOVW DX, K1
@@ -8732,15 +9142,15 @@ TEXT ·tile2x1TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  CX, 32(SP)
 	MOVQ  80(AX), CX
 	MOVQ  CX, 40(SP)
-	MOVQ  184(AX), CX
+	MOVQ  192(AX), CX
 	MOVQ  CX, 48(SP)
-	CMPQ  184(AX), $0x00
+	CMPQ  192(AX), $0x00
 	JEQ   measured
 	MOVQ  24(AX), CX
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -8753,7 +9163,15 @@ tile:
 	VMOVAPS   Z0, Z0
 
 biased:
-	VMOVAPS    Z0, Z1
+	VMOVAPS   Z0, Z1
+	CMPQ      144(AX), $0x00
+	JEQ       begun
+	MOVQ      32(SP), SI
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VMOVAPS   Z1, Z1
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -8781,7 +9199,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS.Z    (SI), K1, Z2
 	VBROADCASTSS (DI)(R9*1), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -8832,26 +9250,26 @@ ran:
 	ADDQ      $0x08, 56(SP)
 	DECQ      64(SP)
 	JNE       run
-	CMPQ      168(AX), $0x00
+	CMPQ      176(AX), $0x00
 	JEQ       scaled
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      168(AX), SI
+	ADDQ      176(AX), SI
 	VMOVUPS.Z (SI), K1, Z2
 	VMULPS    Z2, Z0, Z0
 	VMULPS    Z2, Z1, Z1
-	CMPQ      176(AX), $0x00
+	CMPQ      184(AX), $0x00
 	JEQ       shifted
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      176(AX), SI
+	ADDQ      184(AX), SI
 	VMOVUPS.Z (SI), K1, Z2
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z2, Z1, Z1
 
 shifted:
 scaled:
-	CMPQ      184(AX), $0x00
+	CMPQ      192(AX), $0x00
 	JEQ       added
 	MOVQ      24(SP), SI
 	ADDQ      48(SP), SI
@@ -8862,14 +9280,14 @@ scaled:
 	VADDPS    Z2, Z1, Z1
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z2
+	VBROADCASTSS 208(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z2
+	VBROADCASTSS 212(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z1, Z2, Z1
 
@@ -8909,15 +9327,15 @@ TEXT ·tile2x2AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -8933,8 +9351,16 @@ tile:
 	VMOVAPS Z1, Z1
 
 biased:
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z1, Z3
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -8962,7 +9388,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VBROADCASTSS (DI)(R9*1), Z6
@@ -9028,22 +9454,22 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Z4
 	VMULPS  Z4, Z0, Z0
 	VMULPS  Z4, Z2, Z2
 	VMOVUPS 64(SI), Z4
 	VMULPS  Z4, Z1, Z1
 	VMULPS  Z4, Z3, Z3
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Z4
 	VADDPS  Z4, Z0, Z0
 	VADDPS  Z4, Z2, Z2
@@ -9053,7 +9479,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -9068,16 +9494,16 @@ scaled:
 	VADDPS  Z4, Z3, Z3
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z4
+	VBROADCASTSS 208(AX), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
 	VMAXPS       Z2, Z4, Z2
 	VMAXPS       Z3, Z4, Z3
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z4
+	VBROADCASTSS 212(AX), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
@@ -9109,7 +9535,7 @@ clamped:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·tile2x2TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  args+0(FP), AX
-	MOVQ  160(AX), CX
+	MOVQ  168(AX), CX
 	MOVL  $-1, DX
 	BZHIL CX, DX, DX
 	KMOVW DX, K1
@@ -9125,15 +9551,15 @@ TEXT ·tile2x2TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  CX, 32(SP)
 	MOVQ  80(AX), CX
 	MOVQ  CX, 40(SP)
-	MOVQ  184(AX), CX
+	MOVQ  192(AX), CX
 	MOVQ  CX, 48(SP)
-	CMPQ  184(AX), $0x00
+	CMPQ  192(AX), $0x00
 	JEQ   measured
 	MOVQ  24(AX), CX
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -9149,8 +9575,17 @@ tile:
 	VMOVAPS   Z1, Z1
 
 biased:
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z1, Z3
+	VMOVAPS   Z0, Z2
+	VMOVAPS   Z1, Z3
+	CMPQ      144(AX), $0x00
+	JEQ       begun
+	MOVQ      32(SP), SI
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z2
+	VMOVUPS.Z 64(SI), K1, Z3
+	VMOVAPS   Z3, Z3
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -9178,7 +9613,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z4
 	VMOVUPS.Z    64(SI), K1, Z5
 	VBROADCASTSS (DI)(R9*1), Z6
@@ -9244,22 +9679,22 @@ ran:
 	ADDQ      $0x08, 56(SP)
 	DECQ      64(SP)
 	JNE       run
-	CMPQ      168(AX), $0x00
+	CMPQ      176(AX), $0x00
 	JEQ       scaled
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      168(AX), SI
+	ADDQ      176(AX), SI
 	VMOVUPS   (SI), Z4
 	VMULPS    Z4, Z0, Z0
 	VMULPS    Z4, Z2, Z2
 	VMOVUPS.Z 64(SI), K1, Z4
 	VMULPS    Z4, Z1, Z1
 	VMULPS    Z4, Z3, Z3
-	CMPQ      176(AX), $0x00
+	CMPQ      184(AX), $0x00
 	JEQ       shifted
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      176(AX), SI
+	ADDQ      184(AX), SI
 	VMOVUPS   (SI), Z4
 	VADDPS    Z4, Z0, Z0
 	VADDPS    Z4, Z2, Z2
@@ -9269,7 +9704,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ      184(AX), $0x00
+	CMPQ      192(AX), $0x00
 	JEQ       added
 	MOVQ      24(SP), SI
 	ADDQ      48(SP), SI
@@ -9284,16 +9719,16 @@ scaled:
 	VADDPS    Z4, Z3, Z3
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z4
+	VBROADCASTSS 208(AX), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
 	VMAXPS       Z2, Z4, Z2
 	VMAXPS       Z3, Z4, Z3
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z4
+	VBROADCASTSS 212(AX), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
@@ -9337,15 +9772,15 @@ TEXT ·tile2x4AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -9368,10 +9803,20 @@ tile:
 	VMOVAPS Z3, Z3
 
 biased:
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z1, Z5
-	VMOVAPS    Z2, Z6
-	VMOVAPS    Z3, Z7
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z2, Z6
+	VMOVAPS Z3, Z7
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), DI
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z4
+	VMOVUPS 64(DI), Z5
+	VMOVUPS 128(DI), Z6
+	VMOVUPS 192(DI), Z7
+
+begun:
 	MOVQ       24(SP), DI
 	ADDQ       48(SP), DI
 	PREFETCHT0 (DI)
@@ -9401,7 +9846,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VBROADCASTSS (R8)(R10*1), Z8
 	VBROADCASTSS (R9)(R10*1), Z9
 	VMOVUPS      (DI), Z10
@@ -9497,11 +9942,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    168(AX), DI
+	ADDQ    176(AX), DI
 	VMOVUPS (DI), Z8
 	VMULPS  Z8, Z0, Z0
 	VMULPS  Z8, Z4, Z4
@@ -9514,11 +9959,11 @@ ran:
 	VMOVUPS 192(DI), Z8
 	VMULPS  Z8, Z3, Z3
 	VMULPS  Z8, Z7, Z7
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    176(AX), DI
+	ADDQ    184(AX), DI
 	VMOVUPS (DI), Z8
 	VADDPS  Z8, Z0, Z0
 	VADDPS  Z8, Z4, Z4
@@ -9534,7 +9979,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), DI
 	ADDQ    48(SP), DI
@@ -9557,9 +10002,9 @@ scaled:
 	VADDPS  Z8, Z7, Z7
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z8
+	VBROADCASTSS 208(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -9568,9 +10013,9 @@ added:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z8
+	VBROADCASTSS 212(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -9622,15 +10067,15 @@ TEXT ·tile3x1AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -9643,8 +10088,17 @@ tile:
 	VMOVAPS Z0, Z0
 
 biased:
-	VMOVAPS    Z0, Z1
-	VMOVAPS    Z0, Z2
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z1
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z2
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -9676,7 +10130,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z3
 	VBROADCASTSS (DI)(R10*1), Z4
 	VFMADD231PS  Z3, Z4, Z0
@@ -9737,20 +10191,20 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Z3
 	VMULPS  Z3, Z0, Z0
 	VMULPS  Z3, Z1, Z1
 	VMULPS  Z3, Z2, Z2
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Z3
 	VADDPS  Z3, Z0, Z0
 	VADDPS  Z3, Z1, Z1
@@ -9758,7 +10212,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -9772,15 +10226,15 @@ scaled:
 	VADDPS  Z3, Z2, Z2
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z3
+	VBROADCASTSS 208(AX), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
 	VMAXPS       Z2, Z3, Z2
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z3
+	VBROADCASTSS 212(AX), Z3
 	VMINPS       Z0, Z3, Z0
 	VMINPS       Z1, Z3, Z1
 	VMINPS       Z2, Z3, Z2
@@ -9811,7 +10265,7 @@ clamped:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·tile3x1TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  args+0(FP), AX
-	MOVQ  160(AX), CX
+	MOVQ  168(AX), CX
 	MOVL  $-1, DX
 	BZHIL CX, DX, DX
 	KMOVW DX, K1
@@ -9827,15 +10281,15 @@ TEXT ·tile3x1TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  CX, 32(SP)
 	MOVQ  80(AX), CX
 	MOVQ  CX, 40(SP)
-	MOVQ  184(AX), CX
+	MOVQ  192(AX), CX
 	MOVQ  CX, 48(SP)
-	CMPQ  184(AX), $0x00
+	CMPQ  192(AX), $0x00
 	JEQ   measured
 	MOVQ  24(AX), CX
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -9848,8 +10302,19 @@ tile:
 	VMOVAPS   Z0, Z0
 
 biased:
-	VMOVAPS    Z0, Z1
-	VMOVAPS    Z0, Z2
+	VMOVAPS   Z0, Z1
+	VMOVAPS   Z0, Z2
+	CMPQ      144(AX), $0x00
+	JEQ       begun
+	MOVQ      32(SP), SI
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VMOVAPS   Z1, Z1
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VMOVAPS   Z2, Z2
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -9881,7 +10346,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS.Z    (SI), K1, Z3
 	VBROADCASTSS (DI)(R10*1), Z4
 	VFMADD231PS  Z3, Z4, Z0
@@ -9942,20 +10407,20 @@ ran:
 	ADDQ      $0x08, 56(SP)
 	DECQ      64(SP)
 	JNE       run
-	CMPQ      168(AX), $0x00
+	CMPQ      176(AX), $0x00
 	JEQ       scaled
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      168(AX), SI
+	ADDQ      176(AX), SI
 	VMOVUPS.Z (SI), K1, Z3
 	VMULPS    Z3, Z0, Z0
 	VMULPS    Z3, Z1, Z1
 	VMULPS    Z3, Z2, Z2
-	CMPQ      176(AX), $0x00
+	CMPQ      184(AX), $0x00
 	JEQ       shifted
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      176(AX), SI
+	ADDQ      184(AX), SI
 	VMOVUPS.Z (SI), K1, Z3
 	VADDPS    Z3, Z0, Z0
 	VADDPS    Z3, Z1, Z1
@@ -9963,7 +10428,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ      184(AX), $0x00
+	CMPQ      192(AX), $0x00
 	JEQ       added
 	MOVQ      24(SP), SI
 	ADDQ      48(SP), SI
@@ -9977,15 +10442,15 @@ scaled:
 	VADDPS    Z3, Z2, Z2
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z3
+	VBROADCASTSS 208(AX), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
 	VMAXPS       Z2, Z3, Z2
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z3
+	VBROADCASTSS 212(AX), Z3
 	VMINPS       Z0, Z3, Z0
 	VMINPS       Z1, Z3, Z1
 	VMINPS       Z2, Z3, Z2
@@ -10028,15 +10493,15 @@ TEXT ·tile3x2AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -10052,10 +10517,21 @@ tile:
 	VMOVAPS Z1, Z1
 
 biased:
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z1, Z3
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z1, Z5
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -10087,7 +10563,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z6
 	VMOVUPS      64(SI), Z7
 	VBROADCASTSS (DI)(R10*1), Z8
@@ -10168,11 +10644,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Z6
 	VMULPS  Z6, Z0, Z0
 	VMULPS  Z6, Z2, Z2
@@ -10181,11 +10657,11 @@ ran:
 	VMULPS  Z6, Z1, Z1
 	VMULPS  Z6, Z3, Z3
 	VMULPS  Z6, Z5, Z5
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Z6
 	VADDPS  Z6, Z0, Z0
 	VADDPS  Z6, Z2, Z2
@@ -10197,7 +10673,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -10217,18 +10693,18 @@ scaled:
 	VADDPS  Z6, Z5, Z5
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z6
+	VBROADCASTSS 208(AX), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
 	VMAXPS       Z2, Z6, Z2
 	VMAXPS       Z3, Z6, Z3
 	VMAXPS       Z4, Z6, Z4
 	VMAXPS       Z5, Z6, Z5
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z6
+	VBROADCASTSS 212(AX), Z6
 	VMINPS       Z0, Z6, Z0
 	VMINPS       Z1, Z6, Z1
 	VMINPS       Z2, Z6, Z2
@@ -10265,7 +10741,7 @@ clamped:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·tile3x2TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  args+0(FP), AX
-	MOVQ  160(AX), CX
+	MOVQ  168(AX), CX
 	MOVL  $-1, DX
 	BZHIL CX, DX, DX
 	KMOVW DX, K1
@@ -10281,15 +10757,15 @@ TEXT ·tile3x2TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  CX, 32(SP)
 	MOVQ  80(AX), CX
 	MOVQ  CX, 40(SP)
-	MOVQ  184(AX), CX
+	MOVQ  192(AX), CX
 	MOVQ  CX, 48(SP)
-	CMPQ  184(AX), $0x00
+	CMPQ  192(AX), $0x00
 	JEQ   measured
 	MOVQ  24(AX), CX
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -10305,10 +10781,23 @@ tile:
 	VMOVAPS   Z1, Z1
 
 biased:
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z1, Z3
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z1, Z5
+	VMOVAPS   Z0, Z2
+	VMOVAPS   Z1, Z3
+	VMOVAPS   Z0, Z4
+	VMOVAPS   Z1, Z5
+	CMPQ      144(AX), $0x00
+	JEQ       begun
+	MOVQ      32(SP), SI
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z2
+	VMOVUPS.Z 64(SI), K1, Z3
+	VMOVAPS   Z3, Z3
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z4
+	VMOVUPS.Z 64(SI), K1, Z5
+	VMOVAPS   Z5, Z5
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -10340,7 +10829,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z6
 	VMOVUPS.Z    64(SI), K1, Z7
 	VBROADCASTSS (DI)(R10*1), Z8
@@ -10421,11 +10910,11 @@ ran:
 	ADDQ      $0x08, 56(SP)
 	DECQ      64(SP)
 	JNE       run
-	CMPQ      168(AX), $0x00
+	CMPQ      176(AX), $0x00
 	JEQ       scaled
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      168(AX), SI
+	ADDQ      176(AX), SI
 	VMOVUPS   (SI), Z6
 	VMULPS    Z6, Z0, Z0
 	VMULPS    Z6, Z2, Z2
@@ -10434,11 +10923,11 @@ ran:
 	VMULPS    Z6, Z1, Z1
 	VMULPS    Z6, Z3, Z3
 	VMULPS    Z6, Z5, Z5
-	CMPQ      176(AX), $0x00
+	CMPQ      184(AX), $0x00
 	JEQ       shifted
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      176(AX), SI
+	ADDQ      184(AX), SI
 	VMOVUPS   (SI), Z6
 	VADDPS    Z6, Z0, Z0
 	VADDPS    Z6, Z2, Z2
@@ -10450,7 +10939,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ      184(AX), $0x00
+	CMPQ      192(AX), $0x00
 	JEQ       added
 	MOVQ      24(SP), SI
 	ADDQ      48(SP), SI
@@ -10470,18 +10959,18 @@ scaled:
 	VADDPS    Z6, Z5, Z5
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z6
+	VBROADCASTSS 208(AX), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
 	VMAXPS       Z2, Z6, Z2
 	VMAXPS       Z3, Z6, Z3
 	VMAXPS       Z4, Z6, Z4
 	VMAXPS       Z5, Z6, Z5
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z6
+	VBROADCASTSS 212(AX), Z6
 	VMINPS       Z0, Z6, Z0
 	VMINPS       Z1, Z6, Z1
 	VMINPS       Z2, Z6, Z2
@@ -10530,15 +11019,15 @@ TEXT ·tile3x4AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -10561,14 +11050,29 @@ tile:
 	VMOVAPS Z3, Z3
 
 biased:
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z1, Z5
-	VMOVAPS    Z2, Z6
-	VMOVAPS    Z3, Z7
-	VMOVAPS    Z0, Z8
-	VMOVAPS    Z1, Z9
-	VMOVAPS    Z2, Z10
-	VMOVAPS    Z3, Z11
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z2, Z6
+	VMOVAPS Z3, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z2, Z10
+	VMOVAPS Z3, Z11
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), DI
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z4
+	VMOVUPS 64(DI), Z5
+	VMOVUPS 128(DI), Z6
+	VMOVUPS 192(DI), Z7
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z8
+	VMOVUPS 64(DI), Z9
+	VMOVUPS 128(DI), Z10
+	VMOVUPS 192(DI), Z11
+
+begun:
 	MOVQ       24(SP), DI
 	ADDQ       48(SP), DI
 	PREFETCHT0 (DI)
@@ -10602,7 +11106,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VBROADCASTSS (R8)(R11*1), Z12
 	VBROADCASTSS (R9)(R11*1), Z13
 	VBROADCASTSS (R10)(R11*1), Z14
@@ -10723,11 +11227,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    168(AX), DI
+	ADDQ    176(AX), DI
 	VMOVUPS (DI), Z12
 	VMULPS  Z12, Z0, Z0
 	VMULPS  Z12, Z4, Z4
@@ -10744,11 +11248,11 @@ ran:
 	VMULPS  Z12, Z3, Z3
 	VMULPS  Z12, Z7, Z7
 	VMULPS  Z12, Z11, Z11
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    176(AX), DI
+	ADDQ    184(AX), DI
 	VMOVUPS (DI), Z12
 	VADDPS  Z12, Z0, Z0
 	VADDPS  Z12, Z4, Z4
@@ -10768,7 +11272,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), DI
 	ADDQ    48(SP), DI
@@ -10800,9 +11304,9 @@ scaled:
 	VADDPS  Z12, Z11, Z11
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z12
+	VBROADCASTSS 208(AX), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
 	VMAXPS       Z2, Z12, Z2
@@ -10815,9 +11319,9 @@ added:
 	VMAXPS       Z9, Z12, Z9
 	VMAXPS       Z10, Z12, Z10
 	VMAXPS       Z11, Z12, Z11
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z12
+	VBROADCASTSS 212(AX), Z12
 	VMINPS       Z0, Z12, Z0
 	VMINPS       Z1, Z12, Z1
 	VMINPS       Z2, Z12, Z2
@@ -10878,15 +11382,15 @@ TEXT ·tile4x1AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -10899,9 +11403,20 @@ tile:
 	VMOVAPS Z0, Z0
 
 biased:
-	VMOVAPS    Z0, Z1
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z0, Z3
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z1
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z2
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z3
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -10937,7 +11452,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z4
 	VBROADCASTSS (DI)(R11*1), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -11008,21 +11523,21 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Z4
 	VMULPS  Z4, Z0, Z0
 	VMULPS  Z4, Z1, Z1
 	VMULPS  Z4, Z2, Z2
 	VMULPS  Z4, Z3, Z3
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Z4
 	VADDPS  Z4, Z0, Z0
 	VADDPS  Z4, Z1, Z1
@@ -11031,7 +11546,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -11048,16 +11563,16 @@ scaled:
 	VADDPS  Z4, Z3, Z3
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z4
+	VBROADCASTSS 208(AX), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
 	VMAXPS       Z2, Z4, Z2
 	VMAXPS       Z3, Z4, Z3
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z4
+	VBROADCASTSS 212(AX), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
@@ -11091,7 +11606,7 @@ clamped:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·tile4x1TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  args+0(FP), AX
-	MOVQ  160(AX), CX
+	MOVQ  168(AX), CX
 	MOVL  $-1, DX
 	BZHIL CX, DX, DX
 	KMOVW DX, K1
@@ -11107,15 +11622,15 @@ TEXT ·tile4x1TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  CX, 32(SP)
 	MOVQ  80(AX), CX
 	MOVQ  CX, 40(SP)
-	MOVQ  184(AX), CX
+	MOVQ  192(AX), CX
 	MOVQ  CX, 48(SP)
-	CMPQ  184(AX), $0x00
+	CMPQ  192(AX), $0x00
 	JEQ   measured
 	MOVQ  24(AX), CX
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -11128,9 +11643,23 @@ tile:
 	VMOVAPS   Z0, Z0
 
 biased:
-	VMOVAPS    Z0, Z1
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z0, Z3
+	VMOVAPS   Z0, Z1
+	VMOVAPS   Z0, Z2
+	VMOVAPS   Z0, Z3
+	CMPQ      144(AX), $0x00
+	JEQ       begun
+	MOVQ      32(SP), SI
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VMOVAPS   Z1, Z1
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VMOVAPS   Z2, Z2
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VMOVAPS   Z3, Z3
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -11166,7 +11695,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS.Z    (SI), K1, Z4
 	VBROADCASTSS (DI)(R11*1), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -11237,21 +11766,21 @@ ran:
 	ADDQ      $0x08, 56(SP)
 	DECQ      64(SP)
 	JNE       run
-	CMPQ      168(AX), $0x00
+	CMPQ      176(AX), $0x00
 	JEQ       scaled
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      168(AX), SI
+	ADDQ      176(AX), SI
 	VMOVUPS.Z (SI), K1, Z4
 	VMULPS    Z4, Z0, Z0
 	VMULPS    Z4, Z1, Z1
 	VMULPS    Z4, Z2, Z2
 	VMULPS    Z4, Z3, Z3
-	CMPQ      176(AX), $0x00
+	CMPQ      184(AX), $0x00
 	JEQ       shifted
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      176(AX), SI
+	ADDQ      184(AX), SI
 	VMOVUPS.Z (SI), K1, Z4
 	VADDPS    Z4, Z0, Z0
 	VADDPS    Z4, Z1, Z1
@@ -11260,7 +11789,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ      184(AX), $0x00
+	CMPQ      192(AX), $0x00
 	JEQ       added
 	MOVQ      24(SP), SI
 	ADDQ      48(SP), SI
@@ -11277,16 +11806,16 @@ scaled:
 	VADDPS    Z4, Z3, Z3
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z4
+	VBROADCASTSS 208(AX), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
 	VMAXPS       Z2, Z4, Z2
 	VMAXPS       Z3, Z4, Z3
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z4
+	VBROADCASTSS 212(AX), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
@@ -11332,15 +11861,15 @@ TEXT ·tile4x2AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -11356,12 +11885,26 @@ tile:
 	VMOVAPS Z1, Z1
 
 biased:
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z1, Z3
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z1, Z5
-	VMOVAPS    Z0, Z6
-	VMOVAPS    Z1, Z7
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z6
+	VMOVUPS 64(SI), Z7
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -11401,7 +11944,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VBROADCASTSS (DI)(R11*1), Z10
@@ -11467,7 +12010,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VBROADCASTSS (DI)(R11*1), Z10
@@ -11563,11 +12106,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Z8
 	VMULPS  Z8, Z0, Z0
 	VMULPS  Z8, Z2, Z2
@@ -11578,11 +12121,11 @@ ran:
 	VMULPS  Z8, Z3, Z3
 	VMULPS  Z8, Z5, Z5
 	VMULPS  Z8, Z7, Z7
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Z8
 	VADDPS  Z8, Z0, Z0
 	VADDPS  Z8, Z2, Z2
@@ -11596,7 +12139,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -11621,9 +12164,9 @@ scaled:
 	VADDPS  Z8, Z7, Z7
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z8
+	VBROADCASTSS 208(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -11632,9 +12175,9 @@ added:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z8
+	VBROADCASTSS 212(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -11676,7 +12219,7 @@ clamped:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·tile4x2TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  args+0(FP), AX
-	MOVQ  160(AX), CX
+	MOVQ  168(AX), CX
 	MOVL  $-1, DX
 	BZHIL CX, DX, DX
 	KMOVW DX, K1
@@ -11692,15 +12235,15 @@ TEXT ·tile4x2TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  CX, 32(SP)
 	MOVQ  80(AX), CX
 	MOVQ  CX, 40(SP)
-	MOVQ  184(AX), CX
+	MOVQ  192(AX), CX
 	MOVQ  CX, 48(SP)
-	CMPQ  184(AX), $0x00
+	CMPQ  192(AX), $0x00
 	JEQ   measured
 	MOVQ  24(AX), CX
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -11716,12 +12259,29 @@ tile:
 	VMOVAPS   Z1, Z1
 
 biased:
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z1, Z3
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z1, Z5
-	VMOVAPS    Z0, Z6
-	VMOVAPS    Z1, Z7
+	VMOVAPS   Z0, Z2
+	VMOVAPS   Z1, Z3
+	VMOVAPS   Z0, Z4
+	VMOVAPS   Z1, Z5
+	VMOVAPS   Z0, Z6
+	VMOVAPS   Z1, Z7
+	CMPQ      144(AX), $0x00
+	JEQ       begun
+	MOVQ      32(SP), SI
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z2
+	VMOVUPS.Z 64(SI), K1, Z3
+	VMOVAPS   Z3, Z3
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z4
+	VMOVUPS.Z 64(SI), K1, Z5
+	VMOVAPS   Z5, Z5
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z6
+	VMOVUPS.Z 64(SI), K1, Z7
+	VMOVAPS   Z7, Z7
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -11757,7 +12317,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z8
 	VMOVUPS.Z    64(SI), K1, Z9
 	VBROADCASTSS (DI)(R11*1), Z10
@@ -11853,11 +12413,11 @@ ran:
 	ADDQ      $0x08, 56(SP)
 	DECQ      64(SP)
 	JNE       run
-	CMPQ      168(AX), $0x00
+	CMPQ      176(AX), $0x00
 	JEQ       scaled
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      168(AX), SI
+	ADDQ      176(AX), SI
 	VMOVUPS   (SI), Z8
 	VMULPS    Z8, Z0, Z0
 	VMULPS    Z8, Z2, Z2
@@ -11868,11 +12428,11 @@ ran:
 	VMULPS    Z8, Z3, Z3
 	VMULPS    Z8, Z5, Z5
 	VMULPS    Z8, Z7, Z7
-	CMPQ      176(AX), $0x00
+	CMPQ      184(AX), $0x00
 	JEQ       shifted
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      176(AX), SI
+	ADDQ      184(AX), SI
 	VMOVUPS   (SI), Z8
 	VADDPS    Z8, Z0, Z0
 	VADDPS    Z8, Z2, Z2
@@ -11886,7 +12446,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ      184(AX), $0x00
+	CMPQ      192(AX), $0x00
 	JEQ       added
 	MOVQ      24(SP), SI
 	ADDQ      48(SP), SI
@@ -11911,9 +12471,9 @@ scaled:
 	VADDPS    Z8, Z7, Z7
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z8
+	VBROADCASTSS 208(AX), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
@@ -11922,9 +12482,9 @@ added:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z8
+	VBROADCASTSS 212(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -11978,15 +12538,15 @@ TEXT ·tile4x4AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -12009,18 +12569,38 @@ tile:
 	VMOVAPS Z3, Z3
 
 biased:
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z1, Z5
-	VMOVAPS    Z2, Z6
-	VMOVAPS    Z3, Z7
-	VMOVAPS    Z0, Z8
-	VMOVAPS    Z1, Z9
-	VMOVAPS    Z2, Z10
-	VMOVAPS    Z3, Z11
-	VMOVAPS    Z0, Z12
-	VMOVAPS    Z1, Z13
-	VMOVAPS    Z2, Z14
-	VMOVAPS    Z3, Z15
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z2, Z6
+	VMOVAPS Z3, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z2, Z10
+	VMOVAPS Z3, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z2, Z14
+	VMOVAPS Z3, Z15
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), DI
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z4
+	VMOVUPS 64(DI), Z5
+	VMOVUPS 128(DI), Z6
+	VMOVUPS 192(DI), Z7
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z8
+	VMOVUPS 64(DI), Z9
+	VMOVUPS 128(DI), Z10
+	VMOVUPS 192(DI), Z11
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VMOVUPS 128(DI), Z14
+	VMOVUPS 192(DI), Z15
+
+begun:
 	MOVQ       24(SP), DI
 	ADDQ       48(SP), DI
 	PREFETCHT0 (DI)
@@ -12062,7 +12642,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (DI), Z16
 	VMOVUPS      64(DI), Z17
 	VMOVUPS      (DI)(SI*1), Z18
@@ -12170,7 +12750,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (DI), Z16
 	VMOVUPS      64(DI), Z17
 	VMOVUPS      (DI)(SI*1), Z18
@@ -12316,11 +12896,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    168(AX), DI
+	ADDQ    176(AX), DI
 	VMOVUPS (DI), Z16
 	VMULPS  Z16, Z0, Z0
 	VMULPS  Z16, Z4, Z4
@@ -12341,11 +12921,11 @@ ran:
 	VMULPS  Z16, Z7, Z7
 	VMULPS  Z16, Z11, Z11
 	VMULPS  Z16, Z15, Z15
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    176(AX), DI
+	ADDQ    184(AX), DI
 	VMOVUPS (DI), Z16
 	VADDPS  Z16, Z0, Z0
 	VADDPS  Z16, Z4, Z4
@@ -12369,7 +12949,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), DI
 	ADDQ    48(SP), DI
@@ -12410,9 +12990,9 @@ scaled:
 	VADDPS  Z16, Z15, Z15
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z16
+	VBROADCASTSS 208(AX), Z16
 	VMAXPS       Z0, Z16, Z0
 	VMAXPS       Z1, Z16, Z1
 	VMAXPS       Z2, Z16, Z2
@@ -12429,9 +13009,9 @@ added:
 	VMAXPS       Z13, Z16, Z13
 	VMAXPS       Z14, Z16, Z14
 	VMAXPS       Z15, Z16, Z15
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z16
+	VBROADCASTSS 212(AX), Z16
 	VMINPS       Z0, Z16, Z0
 	VMINPS       Z1, Z16, Z1
 	VMINPS       Z2, Z16, Z2
@@ -12501,15 +13081,15 @@ TEXT ·tile5x1AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -12522,10 +13102,23 @@ tile:
 	VMOVAPS Z0, Z0
 
 biased:
-	VMOVAPS    Z0, Z1
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z0, Z3
-	VMOVAPS    Z0, Z4
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z1
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z2
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z3
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z4
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -12565,7 +13158,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z5
 	VBROADCASTSS (DI)(R12*1), Z6
 	VFMADD231PS  Z5, Z6, Z0
@@ -12646,22 +13239,22 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Z5
 	VMULPS  Z5, Z0, Z0
 	VMULPS  Z5, Z1, Z1
 	VMULPS  Z5, Z2, Z2
 	VMULPS  Z5, Z3, Z3
 	VMULPS  Z5, Z4, Z4
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Z5
 	VADDPS  Z5, Z0, Z0
 	VADDPS  Z5, Z1, Z1
@@ -12671,7 +13264,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -12691,17 +13284,17 @@ scaled:
 	VADDPS  Z5, Z4, Z4
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z5
+	VBROADCASTSS 208(AX), Z5
 	VMAXPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z5, Z1
 	VMAXPS       Z2, Z5, Z2
 	VMAXPS       Z3, Z5, Z3
 	VMAXPS       Z4, Z5, Z4
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z5
+	VBROADCASTSS 212(AX), Z5
 	VMINPS       Z0, Z5, Z0
 	VMINPS       Z1, Z5, Z1
 	VMINPS       Z2, Z5, Z2
@@ -12738,7 +13331,7 @@ clamped:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·tile5x1TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  args+0(FP), AX
-	MOVQ  160(AX), CX
+	MOVQ  168(AX), CX
 	MOVL  $-1, DX
 	BZHIL CX, DX, DX
 	KMOVW DX, K1
@@ -12754,15 +13347,15 @@ TEXT ·tile5x1TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  CX, 32(SP)
 	MOVQ  80(AX), CX
 	MOVQ  CX, 40(SP)
-	MOVQ  184(AX), CX
+	MOVQ  192(AX), CX
 	MOVQ  CX, 48(SP)
-	CMPQ  184(AX), $0x00
+	CMPQ  192(AX), $0x00
 	JEQ   measured
 	MOVQ  24(AX), CX
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -12775,10 +13368,27 @@ tile:
 	VMOVAPS   Z0, Z0
 
 biased:
-	VMOVAPS    Z0, Z1
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z0, Z3
-	VMOVAPS    Z0, Z4
+	VMOVAPS   Z0, Z1
+	VMOVAPS   Z0, Z2
+	VMOVAPS   Z0, Z3
+	VMOVAPS   Z0, Z4
+	CMPQ      144(AX), $0x00
+	JEQ       begun
+	MOVQ      32(SP), SI
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VMOVAPS   Z1, Z1
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VMOVAPS   Z2, Z2
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VMOVAPS   Z3, Z3
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VMOVAPS   Z4, Z4
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -12818,7 +13428,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS.Z    (SI), K1, Z5
 	VBROADCASTSS (DI)(R12*1), Z6
 	VFMADD231PS  Z5, Z6, Z0
@@ -12899,22 +13509,22 @@ ran:
 	ADDQ      $0x08, 56(SP)
 	DECQ      64(SP)
 	JNE       run
-	CMPQ      168(AX), $0x00
+	CMPQ      176(AX), $0x00
 	JEQ       scaled
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      168(AX), SI
+	ADDQ      176(AX), SI
 	VMOVUPS.Z (SI), K1, Z5
 	VMULPS    Z5, Z0, Z0
 	VMULPS    Z5, Z1, Z1
 	VMULPS    Z5, Z2, Z2
 	VMULPS    Z5, Z3, Z3
 	VMULPS    Z5, Z4, Z4
-	CMPQ      176(AX), $0x00
+	CMPQ      184(AX), $0x00
 	JEQ       shifted
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      176(AX), SI
+	ADDQ      184(AX), SI
 	VMOVUPS.Z (SI), K1, Z5
 	VADDPS    Z5, Z0, Z0
 	VADDPS    Z5, Z1, Z1
@@ -12924,7 +13534,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ      184(AX), $0x00
+	CMPQ      192(AX), $0x00
 	JEQ       added
 	MOVQ      24(SP), SI
 	ADDQ      48(SP), SI
@@ -12944,17 +13554,17 @@ scaled:
 	VADDPS    Z5, Z4, Z4
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z5
+	VBROADCASTSS 208(AX), Z5
 	VMAXPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z5, Z1
 	VMAXPS       Z2, Z5, Z2
 	VMAXPS       Z3, Z5, Z3
 	VMAXPS       Z4, Z5, Z4
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z5
+	VBROADCASTSS 212(AX), Z5
 	VMINPS       Z0, Z5, Z0
 	VMINPS       Z1, Z5, Z1
 	VMINPS       Z2, Z5, Z2
@@ -13003,15 +13613,15 @@ TEXT ·tile5x2AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -13027,14 +13637,31 @@ tile:
 	VMOVAPS Z1, Z1
 
 biased:
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z1, Z3
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z1, Z5
-	VMOVAPS    Z0, Z6
-	VMOVAPS    Z1, Z7
-	VMOVAPS    Z0, Z8
-	VMOVAPS    Z1, Z9
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z6
+	VMOVUPS 64(SI), Z7
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z8
+	VMOVUPS 64(SI), Z9
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -13078,7 +13705,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSS (DI)(R12*1), Z12
@@ -13156,7 +13783,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSS (DI)(R12*1), Z12
@@ -13267,11 +13894,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Z10
 	VMULPS  Z10, Z0, Z0
 	VMULPS  Z10, Z2, Z2
@@ -13284,11 +13911,11 @@ ran:
 	VMULPS  Z10, Z5, Z5
 	VMULPS  Z10, Z7, Z7
 	VMULPS  Z10, Z9, Z9
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Z10
 	VADDPS  Z10, Z0, Z0
 	VADDPS  Z10, Z2, Z2
@@ -13304,7 +13931,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -13334,9 +13961,9 @@ scaled:
 	VADDPS  Z10, Z9, Z9
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z10
+	VBROADCASTSS 208(AX), Z10
 	VMAXPS       Z0, Z10, Z0
 	VMAXPS       Z1, Z10, Z1
 	VMAXPS       Z2, Z10, Z2
@@ -13347,9 +13974,9 @@ added:
 	VMAXPS       Z7, Z10, Z7
 	VMAXPS       Z8, Z10, Z8
 	VMAXPS       Z9, Z10, Z9
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z10
+	VBROADCASTSS 212(AX), Z10
 	VMINPS       Z0, Z10, Z0
 	VMINPS       Z1, Z10, Z1
 	VMINPS       Z2, Z10, Z2
@@ -13396,7 +14023,7 @@ clamped:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·tile5x2TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  args+0(FP), AX
-	MOVQ  160(AX), CX
+	MOVQ  168(AX), CX
 	MOVL  $-1, DX
 	BZHIL CX, DX, DX
 	KMOVW DX, K1
@@ -13412,15 +14039,15 @@ TEXT ·tile5x2TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  CX, 32(SP)
 	MOVQ  80(AX), CX
 	MOVQ  CX, 40(SP)
-	MOVQ  184(AX), CX
+	MOVQ  192(AX), CX
 	MOVQ  CX, 48(SP)
-	CMPQ  184(AX), $0x00
+	CMPQ  192(AX), $0x00
 	JEQ   measured
 	MOVQ  24(AX), CX
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -13436,14 +14063,35 @@ tile:
 	VMOVAPS   Z1, Z1
 
 biased:
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z1, Z3
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z1, Z5
-	VMOVAPS    Z0, Z6
-	VMOVAPS    Z1, Z7
-	VMOVAPS    Z0, Z8
-	VMOVAPS    Z1, Z9
+	VMOVAPS   Z0, Z2
+	VMOVAPS   Z1, Z3
+	VMOVAPS   Z0, Z4
+	VMOVAPS   Z1, Z5
+	VMOVAPS   Z0, Z6
+	VMOVAPS   Z1, Z7
+	VMOVAPS   Z0, Z8
+	VMOVAPS   Z1, Z9
+	CMPQ      144(AX), $0x00
+	JEQ       begun
+	MOVQ      32(SP), SI
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z2
+	VMOVUPS.Z 64(SI), K1, Z3
+	VMOVAPS   Z3, Z3
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z4
+	VMOVUPS.Z 64(SI), K1, Z5
+	VMOVAPS   Z5, Z5
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z6
+	VMOVUPS.Z 64(SI), K1, Z7
+	VMOVAPS   Z7, Z7
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z8
+	VMOVUPS.Z 64(SI), K1, Z9
+	VMOVAPS   Z9, Z9
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -13483,7 +14131,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z10
 	VMOVUPS.Z    64(SI), K1, Z11
 	VBROADCASTSS (DI)(R12*1), Z12
@@ -13594,11 +14242,11 @@ ran:
 	ADDQ      $0x08, 56(SP)
 	DECQ      64(SP)
 	JNE       run
-	CMPQ      168(AX), $0x00
+	CMPQ      176(AX), $0x00
 	JEQ       scaled
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      168(AX), SI
+	ADDQ      176(AX), SI
 	VMOVUPS   (SI), Z10
 	VMULPS    Z10, Z0, Z0
 	VMULPS    Z10, Z2, Z2
@@ -13611,11 +14259,11 @@ ran:
 	VMULPS    Z10, Z5, Z5
 	VMULPS    Z10, Z7, Z7
 	VMULPS    Z10, Z9, Z9
-	CMPQ      176(AX), $0x00
+	CMPQ      184(AX), $0x00
 	JEQ       shifted
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      176(AX), SI
+	ADDQ      184(AX), SI
 	VMOVUPS   (SI), Z10
 	VADDPS    Z10, Z0, Z0
 	VADDPS    Z10, Z2, Z2
@@ -13631,7 +14279,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ      184(AX), $0x00
+	CMPQ      192(AX), $0x00
 	JEQ       added
 	MOVQ      24(SP), SI
 	ADDQ      48(SP), SI
@@ -13661,9 +14309,9 @@ scaled:
 	VADDPS    Z10, Z9, Z9
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z10
+	VBROADCASTSS 208(AX), Z10
 	VMAXPS       Z0, Z10, Z0
 	VMAXPS       Z1, Z10, Z1
 	VMAXPS       Z2, Z10, Z2
@@ -13674,9 +14322,9 @@ added:
 	VMAXPS       Z7, Z10, Z7
 	VMAXPS       Z8, Z10, Z8
 	VMAXPS       Z9, Z10, Z9
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z10
+	VBROADCASTSS 212(AX), Z10
 	VMINPS       Z0, Z10, Z0
 	VMINPS       Z1, Z10, Z1
 	VMINPS       Z2, Z10, Z2
@@ -13735,15 +14383,15 @@ TEXT ·tile5x4AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -13766,22 +14414,47 @@ tile:
 	VMOVAPS Z3, Z3
 
 biased:
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z1, Z5
-	VMOVAPS    Z2, Z6
-	VMOVAPS    Z3, Z7
-	VMOVAPS    Z0, Z8
-	VMOVAPS    Z1, Z9
-	VMOVAPS    Z2, Z10
-	VMOVAPS    Z3, Z11
-	VMOVAPS    Z0, Z12
-	VMOVAPS    Z1, Z13
-	VMOVAPS    Z2, Z14
-	VMOVAPS    Z3, Z15
-	VMOVAPS    Z0, Z16
-	VMOVAPS    Z1, Z17
-	VMOVAPS    Z2, Z18
-	VMOVAPS    Z3, Z19
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z2, Z6
+	VMOVAPS Z3, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z2, Z10
+	VMOVAPS Z3, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z2, Z14
+	VMOVAPS Z3, Z15
+	VMOVAPS Z0, Z16
+	VMOVAPS Z1, Z17
+	VMOVAPS Z2, Z18
+	VMOVAPS Z3, Z19
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), DI
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z4
+	VMOVUPS 64(DI), Z5
+	VMOVUPS 128(DI), Z6
+	VMOVUPS 192(DI), Z7
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z8
+	VMOVUPS 64(DI), Z9
+	VMOVUPS 128(DI), Z10
+	VMOVUPS 192(DI), Z11
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VMOVUPS 128(DI), Z14
+	VMOVUPS 192(DI), Z15
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z16
+	VMOVUPS 64(DI), Z17
+	VMOVUPS 128(DI), Z18
+	VMOVUPS 192(DI), Z19
+
+begun:
 	MOVQ       24(SP), DI
 	ADDQ       48(SP), DI
 	PREFETCHT0 (DI)
@@ -13827,7 +14500,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (DI), Z20
 	VMOVUPS      64(DI), Z21
 	VMOVUPS      (DI)(SI*1), Z22
@@ -13955,7 +14628,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (DI), Z20
 	VMOVUPS      64(DI), Z21
 	VMOVUPS      (DI)(SI*1), Z22
@@ -14126,11 +14799,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    168(AX), DI
+	ADDQ    176(AX), DI
 	VMOVUPS (DI), Z20
 	VMULPS  Z20, Z0, Z0
 	VMULPS  Z20, Z4, Z4
@@ -14155,11 +14828,11 @@ ran:
 	VMULPS  Z20, Z11, Z11
 	VMULPS  Z20, Z15, Z15
 	VMULPS  Z20, Z19, Z19
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    176(AX), DI
+	ADDQ    184(AX), DI
 	VMOVUPS (DI), Z20
 	VADDPS  Z20, Z0, Z0
 	VADDPS  Z20, Z4, Z4
@@ -14187,7 +14860,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), DI
 	ADDQ    48(SP), DI
@@ -14237,9 +14910,9 @@ scaled:
 	VADDPS  Z20, Z19, Z19
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z20
+	VBROADCASTSS 208(AX), Z20
 	VMAXPS       Z0, Z20, Z0
 	VMAXPS       Z1, Z20, Z1
 	VMAXPS       Z2, Z20, Z2
@@ -14260,9 +14933,9 @@ added:
 	VMAXPS       Z17, Z20, Z17
 	VMAXPS       Z18, Z20, Z18
 	VMAXPS       Z19, Z20, Z19
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z20
+	VBROADCASTSS 212(AX), Z20
 	VMINPS       Z0, Z20, Z0
 	VMINPS       Z1, Z20, Z1
 	VMINPS       Z2, Z20, Z2
@@ -14341,15 +15014,15 @@ TEXT ·tile6x1AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -14362,11 +15035,26 @@ tile:
 	VMOVAPS Z0, Z0
 
 biased:
-	VMOVAPS    Z0, Z1
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z0, Z3
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z0, Z5
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z1
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z2
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z3
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z4
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z5
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -14410,7 +15098,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (DI)(R13*1), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -14501,11 +15189,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Z6
 	VMULPS  Z6, Z0, Z0
 	VMULPS  Z6, Z1, Z1
@@ -14513,11 +15201,11 @@ ran:
 	VMULPS  Z6, Z3, Z3
 	VMULPS  Z6, Z4, Z4
 	VMULPS  Z6, Z5, Z5
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Z6
 	VADDPS  Z6, Z0, Z0
 	VADDPS  Z6, Z1, Z1
@@ -14528,7 +15216,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -14551,18 +15239,18 @@ scaled:
 	VADDPS  Z6, Z5, Z5
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z6
+	VBROADCASTSS 208(AX), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
 	VMAXPS       Z2, Z6, Z2
 	VMAXPS       Z3, Z6, Z3
 	VMAXPS       Z4, Z6, Z4
 	VMAXPS       Z5, Z6, Z5
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z6
+	VBROADCASTSS 212(AX), Z6
 	VMINPS       Z0, Z6, Z0
 	VMINPS       Z1, Z6, Z1
 	VMINPS       Z2, Z6, Z2
@@ -14602,7 +15290,7 @@ clamped:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·tile6x1TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  args+0(FP), AX
-	MOVQ  160(AX), CX
+	MOVQ  168(AX), CX
 	MOVL  $-1, DX
 	BZHIL CX, DX, DX
 	KMOVW DX, K1
@@ -14618,15 +15306,15 @@ TEXT ·tile6x1TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  CX, 32(SP)
 	MOVQ  80(AX), CX
 	MOVQ  CX, 40(SP)
-	MOVQ  184(AX), CX
+	MOVQ  192(AX), CX
 	MOVQ  CX, 48(SP)
-	CMPQ  184(AX), $0x00
+	CMPQ  192(AX), $0x00
 	JEQ   measured
 	MOVQ  24(AX), CX
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -14639,11 +15327,31 @@ tile:
 	VMOVAPS   Z0, Z0
 
 biased:
-	VMOVAPS    Z0, Z1
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z0, Z3
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z0, Z5
+	VMOVAPS   Z0, Z1
+	VMOVAPS   Z0, Z2
+	VMOVAPS   Z0, Z3
+	VMOVAPS   Z0, Z4
+	VMOVAPS   Z0, Z5
+	CMPQ      144(AX), $0x00
+	JEQ       begun
+	MOVQ      32(SP), SI
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z1
+	VMOVAPS   Z1, Z1
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z2
+	VMOVAPS   Z2, Z2
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VMOVAPS   Z3, Z3
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z4
+	VMOVAPS   Z4, Z4
+	ADDQ      144(AX), SI
+	VMOVUPS.Z (SI), K1, Z5
+	VMOVAPS   Z5, Z5
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -14687,7 +15395,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS.Z    (SI), K1, Z6
 	VBROADCASTSS (DI)(R13*1), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -14778,11 +15486,11 @@ ran:
 	ADDQ      $0x08, 56(SP)
 	DECQ      64(SP)
 	JNE       run
-	CMPQ      168(AX), $0x00
+	CMPQ      176(AX), $0x00
 	JEQ       scaled
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      168(AX), SI
+	ADDQ      176(AX), SI
 	VMOVUPS.Z (SI), K1, Z6
 	VMULPS    Z6, Z0, Z0
 	VMULPS    Z6, Z1, Z1
@@ -14790,11 +15498,11 @@ ran:
 	VMULPS    Z6, Z3, Z3
 	VMULPS    Z6, Z4, Z4
 	VMULPS    Z6, Z5, Z5
-	CMPQ      176(AX), $0x00
+	CMPQ      184(AX), $0x00
 	JEQ       shifted
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      176(AX), SI
+	ADDQ      184(AX), SI
 	VMOVUPS.Z (SI), K1, Z6
 	VADDPS    Z6, Z0, Z0
 	VADDPS    Z6, Z1, Z1
@@ -14805,7 +15513,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ      184(AX), $0x00
+	CMPQ      192(AX), $0x00
 	JEQ       added
 	MOVQ      24(SP), SI
 	ADDQ      48(SP), SI
@@ -14828,18 +15536,18 @@ scaled:
 	VADDPS    Z6, Z5, Z5
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z6
+	VBROADCASTSS 208(AX), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
 	VMAXPS       Z2, Z6, Z2
 	VMAXPS       Z3, Z6, Z3
 	VMAXPS       Z4, Z6, Z4
 	VMAXPS       Z5, Z6, Z5
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z6
+	VBROADCASTSS 212(AX), Z6
 	VMINPS       Z0, Z6, Z0
 	VMINPS       Z1, Z6, Z1
 	VMINPS       Z2, Z6, Z2
@@ -14891,15 +15599,15 @@ TEXT ·tile6x2AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -14915,16 +15623,36 @@ tile:
 	VMOVAPS Z1, Z1
 
 biased:
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z1, Z3
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z1, Z5
-	VMOVAPS    Z0, Z6
-	VMOVAPS    Z1, Z7
-	VMOVAPS    Z0, Z8
-	VMOVAPS    Z1, Z9
-	VMOVAPS    Z0, Z10
-	VMOVAPS    Z1, Z11
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z1, Z11
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), SI
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z2
+	VMOVUPS 64(SI), Z3
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z6
+	VMOVUPS 64(SI), Z7
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z8
+	VMOVUPS 64(SI), Z9
+	ADDQ    144(AX), SI
+	VMOVUPS (SI), Z10
+	VMOVUPS 64(SI), Z11
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -14972,7 +15700,7 @@ run:
 contiguous:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS      64(SI), Z13
 	VBROADCASTSS (DI)(R13*1), Z14
@@ -15062,7 +15790,7 @@ contiguous:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS      64(SI), Z13
 	VBROADCASTSS (DI)(R13*1), Z14
@@ -15188,11 +15916,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    168(AX), SI
+	ADDQ    176(AX), SI
 	VMOVUPS (SI), Z12
 	VMULPS  Z12, Z0, Z0
 	VMULPS  Z12, Z2, Z2
@@ -15207,11 +15935,11 @@ ran:
 	VMULPS  Z12, Z7, Z7
 	VMULPS  Z12, Z9, Z9
 	VMULPS  Z12, Z11, Z11
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), SI
 	SUBQ    32(AX), SI
-	ADDQ    176(AX), SI
+	ADDQ    184(AX), SI
 	VMOVUPS (SI), Z12
 	VADDPS  Z12, Z0, Z0
 	VADDPS  Z12, Z2, Z2
@@ -15229,7 +15957,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), SI
 	ADDQ    48(SP), SI
@@ -15264,9 +15992,9 @@ scaled:
 	VADDPS  Z12, Z11, Z11
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z12
+	VBROADCASTSS 208(AX), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
 	VMAXPS       Z2, Z12, Z2
@@ -15279,9 +16007,9 @@ added:
 	VMAXPS       Z9, Z12, Z9
 	VMAXPS       Z10, Z12, Z10
 	VMAXPS       Z11, Z12, Z11
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z12
+	VBROADCASTSS 212(AX), Z12
 	VMINPS       Z0, Z12, Z0
 	VMINPS       Z1, Z12, Z1
 	VMINPS       Z2, Z12, Z2
@@ -15333,7 +16061,7 @@ clamped:
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·tile6x2TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  args+0(FP), AX
-	MOVQ  160(AX), CX
+	MOVQ  168(AX), CX
 	MOVL  $-1, DX
 	BZHIL CX, DX, DX
 	KMOVW DX, K1
@@ -15349,15 +16077,15 @@ TEXT ·tile6x2TailAVX512(SB), NOSPLIT, $72-8
 	MOVQ  CX, 32(SP)
 	MOVQ  80(AX), CX
 	MOVQ  CX, 40(SP)
-	MOVQ  184(AX), CX
+	MOVQ  192(AX), CX
 	MOVQ  CX, 48(SP)
-	CMPQ  184(AX), $0x00
+	CMPQ  192(AX), $0x00
 	JEQ   measured
 	MOVQ  24(AX), CX
 	SUBQ  CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 
@@ -15373,16 +16101,41 @@ tile:
 	VMOVAPS   Z1, Z1
 
 biased:
-	VMOVAPS    Z0, Z2
-	VMOVAPS    Z1, Z3
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z1, Z5
-	VMOVAPS    Z0, Z6
-	VMOVAPS    Z1, Z7
-	VMOVAPS    Z0, Z8
-	VMOVAPS    Z1, Z9
-	VMOVAPS    Z0, Z10
-	VMOVAPS    Z1, Z11
+	VMOVAPS   Z0, Z2
+	VMOVAPS   Z1, Z3
+	VMOVAPS   Z0, Z4
+	VMOVAPS   Z1, Z5
+	VMOVAPS   Z0, Z6
+	VMOVAPS   Z1, Z7
+	VMOVAPS   Z0, Z8
+	VMOVAPS   Z1, Z9
+	VMOVAPS   Z0, Z10
+	VMOVAPS   Z1, Z11
+	CMPQ      144(AX), $0x00
+	JEQ       begun
+	MOVQ      32(SP), SI
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z2
+	VMOVUPS.Z 64(SI), K1, Z3
+	VMOVAPS   Z3, Z3
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z4
+	VMOVUPS.Z 64(SI), K1, Z5
+	VMOVAPS   Z5, Z5
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z6
+	VMOVUPS.Z 64(SI), K1, Z7
+	VMOVAPS   Z7, Z7
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z8
+	VMOVUPS.Z 64(SI), K1, Z9
+	VMOVAPS   Z9, Z9
+	ADDQ      144(AX), SI
+	VMOVUPS   (SI), Z10
+	VMOVUPS.Z 64(SI), K1, Z11
+	VMOVAPS   Z11, Z11
+
+begun:
 	MOVQ       24(SP), SI
 	ADDQ       48(SP), SI
 	PREFETCHT0 (SI)
@@ -15426,7 +16179,7 @@ run:
 strided:
 	PREFETCHT1   (CX)
 	PREFETCHT1   64(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (SI), Z12
 	VMOVUPS.Z    64(SI), K1, Z13
 	VBROADCASTSS (DI)(R13*1), Z14
@@ -15552,11 +16305,11 @@ ran:
 	ADDQ      $0x08, 56(SP)
 	DECQ      64(SP)
 	JNE       run
-	CMPQ      168(AX), $0x00
+	CMPQ      176(AX), $0x00
 	JEQ       scaled
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      168(AX), SI
+	ADDQ      176(AX), SI
 	VMOVUPS   (SI), Z12
 	VMULPS    Z12, Z0, Z0
 	VMULPS    Z12, Z2, Z2
@@ -15571,11 +16324,11 @@ ran:
 	VMULPS    Z12, Z7, Z7
 	VMULPS    Z12, Z9, Z9
 	VMULPS    Z12, Z11, Z11
-	CMPQ      176(AX), $0x00
+	CMPQ      184(AX), $0x00
 	JEQ       shifted
 	MOVQ      32(SP), SI
 	SUBQ      32(AX), SI
-	ADDQ      176(AX), SI
+	ADDQ      184(AX), SI
 	VMOVUPS   (SI), Z12
 	VADDPS    Z12, Z0, Z0
 	VADDPS    Z12, Z2, Z2
@@ -15593,7 +16346,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ      184(AX), $0x00
+	CMPQ      192(AX), $0x00
 	JEQ       added
 	MOVQ      24(SP), SI
 	ADDQ      48(SP), SI
@@ -15628,9 +16381,9 @@ scaled:
 	VADDPS    Z12, Z11, Z11
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z12
+	VBROADCASTSS 208(AX), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
 	VMAXPS       Z2, Z12, Z2
@@ -15643,9 +16396,9 @@ added:
 	VMAXPS       Z9, Z12, Z9
 	VMAXPS       Z10, Z12, Z10
 	VMAXPS       Z11, Z12, Z11
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z12
+	VBROADCASTSS 212(AX), Z12
 	VMINPS       Z0, Z12, Z0
 	VMINPS       Z1, Z12, Z1
 	VMINPS       Z2, Z12, Z2
@@ -15709,15 +16462,15 @@ TEXT ·tile6x4AVX512(SB), NOSPLIT, $72-8
 	MOVQ CX, 32(SP)
 	MOVQ 80(AX), CX
 	MOVQ CX, 40(SP)
-	MOVQ 184(AX), CX
+	MOVQ 192(AX), CX
 	MOVQ CX, 48(SP)
-	CMPQ 184(AX), $0x00
+	CMPQ 192(AX), $0x00
 	JEQ  measured
 	MOVQ 24(AX), CX
 	SUBQ CX, 48(SP)
 
 measured:
-	MOVQ 208(AX), CX
+	MOVQ 216(AX), CX
 	MOVQ 112(AX), DX
 	MOVQ 120(AX), BX
 	MOVQ 136(AX), SI
@@ -15740,26 +16493,56 @@ tile:
 	VMOVAPS Z3, Z3
 
 biased:
-	VMOVAPS    Z0, Z4
-	VMOVAPS    Z1, Z5
-	VMOVAPS    Z2, Z6
-	VMOVAPS    Z3, Z7
-	VMOVAPS    Z0, Z8
-	VMOVAPS    Z1, Z9
-	VMOVAPS    Z2, Z10
-	VMOVAPS    Z3, Z11
-	VMOVAPS    Z0, Z12
-	VMOVAPS    Z1, Z13
-	VMOVAPS    Z2, Z14
-	VMOVAPS    Z3, Z15
-	VMOVAPS    Z0, Z16
-	VMOVAPS    Z1, Z17
-	VMOVAPS    Z2, Z18
-	VMOVAPS    Z3, Z19
-	VMOVAPS    Z0, Z20
-	VMOVAPS    Z1, Z21
-	VMOVAPS    Z2, Z22
-	VMOVAPS    Z3, Z23
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z2, Z6
+	VMOVAPS Z3, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z2, Z10
+	VMOVAPS Z3, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z2, Z14
+	VMOVAPS Z3, Z15
+	VMOVAPS Z0, Z16
+	VMOVAPS Z1, Z17
+	VMOVAPS Z2, Z18
+	VMOVAPS Z3, Z19
+	VMOVAPS Z0, Z20
+	VMOVAPS Z1, Z21
+	VMOVAPS Z2, Z22
+	VMOVAPS Z3, Z23
+	CMPQ    144(AX), $0x00
+	JEQ     begun
+	MOVQ    32(SP), DI
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z4
+	VMOVUPS 64(DI), Z5
+	VMOVUPS 128(DI), Z6
+	VMOVUPS 192(DI), Z7
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z8
+	VMOVUPS 64(DI), Z9
+	VMOVUPS 128(DI), Z10
+	VMOVUPS 192(DI), Z11
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VMOVUPS 128(DI), Z14
+	VMOVUPS 192(DI), Z15
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z16
+	VMOVUPS 64(DI), Z17
+	VMOVUPS 128(DI), Z18
+	VMOVUPS 192(DI), Z19
+	ADDQ    144(AX), DI
+	VMOVUPS (DI), Z20
+	VMOVUPS 64(DI), Z21
+	VMOVUPS 128(DI), Z22
+	VMOVUPS 192(DI), Z23
+
+begun:
 	MOVQ       24(SP), DI
 	ADDQ       48(SP), DI
 	PREFETCHT0 (DI)
@@ -15809,7 +16592,7 @@ contiguous:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (DI), Z24
 	VMOVUPS      64(DI), Z25
 	VMOVUPS      (DI)(SI*1), Z26
@@ -15957,7 +16740,7 @@ strided:
 	PREFETCHT1   64(CX)
 	PREFETCHT1   128(CX)
 	PREFETCHT1   192(CX)
-	ADDQ         216(AX), CX
+	ADDQ         224(AX), CX
 	VMOVUPS      (DI), Z24
 	VMOVUPS      64(DI), Z25
 	VMOVUPS      (DI)(SI*1), Z26
@@ -16153,11 +16936,11 @@ ran:
 	ADDQ    $0x08, 56(SP)
 	DECQ    64(SP)
 	JNE     run
-	CMPQ    168(AX), $0x00
+	CMPQ    176(AX), $0x00
 	JEQ     scaled
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    168(AX), DI
+	ADDQ    176(AX), DI
 	VMOVUPS (DI), Z24
 	VMULPS  Z24, Z0, Z0
 	VMULPS  Z24, Z4, Z4
@@ -16186,11 +16969,11 @@ ran:
 	VMULPS  Z24, Z15, Z15
 	VMULPS  Z24, Z19, Z19
 	VMULPS  Z24, Z23, Z23
-	CMPQ    176(AX), $0x00
+	CMPQ    184(AX), $0x00
 	JEQ     shifted
 	MOVQ    32(SP), DI
 	SUBQ    32(AX), DI
-	ADDQ    176(AX), DI
+	ADDQ    184(AX), DI
 	VMOVUPS (DI), Z24
 	VADDPS  Z24, Z0, Z0
 	VADDPS  Z24, Z4, Z4
@@ -16222,7 +17005,7 @@ ran:
 
 shifted:
 scaled:
-	CMPQ    184(AX), $0x00
+	CMPQ    192(AX), $0x00
 	JEQ     added
 	MOVQ    24(SP), DI
 	ADDQ    48(SP), DI
@@ -16281,9 +17064,9 @@ scaled:
 	VADDPS  Z24, Z23, Z23
 
 added:
-	CMPQ         192(AX), $0x00
+	CMPQ         200(AX), $0x00
 	JEQ          clamped
-	VBROADCASTSS 200(AX), Z24
+	VBROADCASTSS 208(AX), Z24
 	VMAXPS       Z0, Z24, Z0
 	VMAXPS       Z1, Z24, Z1
 	VMAXPS       Z2, Z24, Z2
@@ -16308,9 +17091,9 @@ added:
 	VMAXPS       Z21, Z24, Z21
 	VMAXPS       Z22, Z24, Z22
 	VMAXPS       Z23, Z24, Z23
-	CMPL         204(AX), $0x7f800000
+	CMPL         212(AX), $0x7f800000
 	JEQ          clamped
-	VBROADCASTSS 204(AX), Z24
+	VBROADCASTSS 212(AX), Z24
 	VMINPS       Z0, Z24, Z0
 	VMINPS       Z1, Z24, Z1
 	VMINPS       Z2, Z24, Z2
@@ -16429,28 +17212,92 @@ test:
 	VMOVUPS.Z   (CX)(BX*1), K1, Z8
 	VMOVUPS.Z   (SI)(BX*1), K1, Z9
 	VFMADD231PS Z9, Z8, Z0
-	VMOVUPS     Z0, 80(AX)
+	VSHUFF32X4  $0x4e, Z0, Z0, Z9
+	VADDPS      Z9, Z0, Z9
+	VSHUFF32X4  $0xb1, Z9, Z9, Z0
+	VADDPS      Z0, Z9, Z0
+	VPERMILPS   $0x4e, Z0, Z9
+	VADDPS      Z9, Z0, Z9
+	VPERMILPS   $0xb1, Z9, Z0
+	VADDPS      Z0, Z9, Z0
+	VMOVSS      X0, 80(AX)
 	VMOVUPS.Z   (DI)(BX*1), K1, Z0
 	VFMADD231PS Z0, Z8, Z1
-	VMOVUPS     Z1, 144(AX)
+	VSHUFF32X4  $0x4e, Z1, Z1, Z0
+	VADDPS      Z0, Z1, Z0
+	VSHUFF32X4  $0xb1, Z0, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VPERMILPS   $0x4e, Z1, Z0
+	VADDPS      Z0, Z1, Z0
+	VPERMILPS   $0xb1, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VMOVSS      X1, 84(AX)
 	VMOVUPS.Z   (R8)(BX*1), K1, Z0
 	VFMADD231PS Z0, Z8, Z2
-	VMOVUPS     Z2, 208(AX)
+	VSHUFF32X4  $0x4e, Z2, Z2, Z0
+	VADDPS      Z0, Z2, Z0
+	VSHUFF32X4  $0xb1, Z0, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VPERMILPS   $0x4e, Z1, Z0
+	VADDPS      Z0, Z1, Z0
+	VPERMILPS   $0xb1, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VMOVSS      X1, 88(AX)
 	VMOVUPS.Z   (R9)(BX*1), K1, Z0
 	VFMADD231PS Z0, Z8, Z3
-	VMOVUPS     Z3, 272(AX)
+	VSHUFF32X4  $0x4e, Z3, Z3, Z0
+	VADDPS      Z0, Z3, Z0
+	VSHUFF32X4  $0xb1, Z0, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VPERMILPS   $0x4e, Z1, Z0
+	VADDPS      Z0, Z1, Z0
+	VPERMILPS   $0xb1, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VMOVSS      X1, 92(AX)
 	VMOVUPS.Z   (R10)(BX*1), K1, Z0
 	VFMADD231PS Z0, Z8, Z4
-	VMOVUPS     Z4, 336(AX)
+	VSHUFF32X4  $0x4e, Z4, Z4, Z0
+	VADDPS      Z0, Z4, Z0
+	VSHUFF32X4  $0xb1, Z0, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VPERMILPS   $0x4e, Z1, Z0
+	VADDPS      Z0, Z1, Z0
+	VPERMILPS   $0xb1, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VMOVSS      X1, 96(AX)
 	VMOVUPS.Z   (R11)(BX*1), K1, Z0
 	VFMADD231PS Z0, Z8, Z5
-	VMOVUPS     Z5, 400(AX)
+	VSHUFF32X4  $0x4e, Z5, Z5, Z0
+	VADDPS      Z0, Z5, Z0
+	VSHUFF32X4  $0xb1, Z0, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VPERMILPS   $0x4e, Z1, Z0
+	VADDPS      Z0, Z1, Z0
+	VPERMILPS   $0xb1, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VMOVSS      X1, 100(AX)
 	VMOVUPS.Z   (R12)(BX*1), K1, Z0
 	VFMADD231PS Z0, Z8, Z6
-	VMOVUPS     Z6, 464(AX)
+	VSHUFF32X4  $0x4e, Z6, Z6, Z0
+	VADDPS      Z0, Z6, Z0
+	VSHUFF32X4  $0xb1, Z0, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VPERMILPS   $0x4e, Z1, Z0
+	VADDPS      Z0, Z1, Z0
+	VPERMILPS   $0xb1, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VMOVSS      X1, 104(AX)
 	VMOVUPS.Z   (R13)(BX*1), K1, Z0
 	VFMADD231PS Z0, Z8, Z7
-	VMOVUPS     Z7, 528(AX)
+	VSHUFF32X4  $0x4e, Z7, Z7, Z0
+	VADDPS      Z0, Z7, Z0
+	VSHUFF32X4  $0xb1, Z0, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VPERMILPS   $0x4e, Z1, Z0
+	VADDPS      Z0, Z1, Z0
+	VPERMILPS   $0xb1, Z0, Z1
+	VADDPS      Z1, Z0, Z1
+	VMOVSS      X1, 108(AX)
 	VZEROUPPER
 	RET
 

@@ -12,15 +12,15 @@ TEXT ·tile1x1NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -34,6 +34,12 @@ tile:
 	VMOV V1.B16, V0.B16
 
 biased:
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -59,7 +65,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R17
+	MOVD 224(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6981 // ldr q1, [x12,x15]
 	ADD $16, R15
@@ -95,23 +101,23 @@ ran:
 	ADD $8, R13
 	SUBS $1, R14
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F1
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
@@ -119,7 +125,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -128,16 +134,16 @@ scaled:
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V1.S4]
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V1.S4]
 	WORD $0x4ea0f420 // fmin v0.4s, v1.4s, v0.4s
 
@@ -161,7 +167,7 @@ clamped:
 TEXT ·tile1x1TailNEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
-	MOVD 160(R0), R1
+	MOVD 168(R0), R1
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -178,15 +184,15 @@ TEXT ·tile1x1TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R7
 	MOVD 32(R0), R8
 	MOVD 80(R0), R9
-	MOVD 184(R0), R10
-	MOVD 184(R0), R11
+	MOVD 192(R0), R10
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ measured
 	MOVD 24(R0), R11
 	SUB R11, R10
 
 measured:
-	MOVD 208(R0), R11
+	MOVD 216(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -207,6 +213,12 @@ tile:
 	VMOV V2.B16, V1.B16
 
 biased:
+	MOVD 144(R0), R14
+	CMP $0, R14
+	BEQ begun
+	MOVD R8, R14
+
+begun:
 	MOVD R7, R14
 	ADD R10, R14
 	PRFM (R14), PLDL1KEEP
@@ -232,7 +244,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 216(R0), R21
+	MOVD 224(R0), R21
 	ADD R21, R11
 	WORD $0x3cf369e2 // ldr q2, [x15,x19]
 	ADD $16, R19
@@ -303,13 +315,13 @@ ran:
 	ADD $8, R16
 	SUBS $1, R17
 	BNE run
-	MOVD 168(R0), R14
+	MOVD 176(R0), R14
 	CMP $0, R14
 	BEQ scaled
 	MOVD R8, R14
 	MOVD 32(R0), R15
 	SUB R15, R14
-	MOVD 168(R0), R15
+	MOVD 176(R0), R15
 	ADD R15, R14
 	FMOVS (R14), F2
 	ADD R2<<0, R14, R15
@@ -320,13 +332,13 @@ ran:
 	VLD1 (R14), V2.S[3]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	MOVD 176(R0), R14
+	MOVD 184(R0), R14
 	CMP $0, R14
 	BEQ shifted
 	MOVD R8, R14
 	MOVD 32(R0), R15
 	SUB R15, R14
-	MOVD 176(R0), R15
+	MOVD 184(R0), R15
 	ADD R15, R14
 	FMOVS (R14), F2
 	ADD R2<<0, R14, R15
@@ -341,7 +353,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R14
+	MOVD 192(R0), R14
 	CMP $0, R14
 	BEQ added
 	MOVD R7, R14
@@ -357,16 +369,16 @@ scaled:
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
 added:
-	MOVD 192(R0), R14
+	MOVD 200(R0), R14
 	CMP $0, R14
 	BEQ clamped
-	ADD $200, R0, R14
+	ADD $208, R0, R14
 	VLD1R (R14), [V2.S4]
 	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	MOVWU 204(R0), R14
+	MOVWU 212(R0), R14
 	CMPW $0x7f800000, R14
 	BEQ clamped
-	ADD $204, R0, R14
+	ADD $212, R0, R14
 	VLD1R (R14), [V2.S4]
 	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
 
@@ -401,15 +413,15 @@ TEXT ·tile1x2NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -426,6 +438,12 @@ tile:
 	VMOV V2.B16, V1.B16
 
 biased:
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -451,7 +469,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R17
+	MOVD 224(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6982 // ldr q2, [x12,x15]
 	ADD $16, R15
@@ -492,25 +510,25 @@ ran:
 	ADD $8, R13
 	SUBS $1, R14
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F2
 	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
 	FMOVQ 16(R11), F2
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F2
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
@@ -520,7 +538,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -531,17 +549,17 @@ scaled:
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V2.S4]
 	WORD $0x4e20f440 // fmax v0.4s, v2.4s, v0.4s
 	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V2.S4]
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
@@ -565,7 +583,7 @@ clamped:
 
 TEXT ·tile1x2TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -574,15 +592,15 @@ TEXT ·tile1x2TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -599,6 +617,12 @@ tile:
 	VMOV V2.B16, V1.B16
 
 biased:
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -624,7 +648,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R19
+	MOVD 224(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a2 // ldr q2, [x13,x16]
 	ADD $16, R16
@@ -670,25 +694,25 @@ ran:
 	ADD $8, R14
 	SUBS $1, R15
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F2
 	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
 	WORD $0x3ce16982 // ldr q2, [x12,x1]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F2
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
@@ -698,7 +722,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -709,17 +733,17 @@ scaled:
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V2.S4]
 	WORD $0x4e20f440 // fmax v0.4s, v2.4s, v0.4s
 	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V2.S4]
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
@@ -750,15 +774,15 @@ TEXT ·tile1x3NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -778,6 +802,12 @@ tile:
 	VMOV V3.B16, V2.B16
 
 biased:
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -803,7 +833,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R17
+	MOVD 224(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6983 // ldr q3, [x12,x15]
 	ADD $16, R15
@@ -854,13 +884,13 @@ ran:
 	ADD $8, R13
 	SUBS $1, R14
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F3
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
@@ -868,13 +898,13 @@ ran:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	FMOVQ 32(R11), F3
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F3
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
@@ -886,7 +916,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -899,18 +929,18 @@ scaled:
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
 	WORD $0x4e21f461 // fmax v1.4s, v3.4s, v1.4s
 	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
 	WORD $0x4ea1f461 // fmin v1.4s, v3.4s, v1.4s
@@ -936,7 +966,7 @@ clamped:
 
 TEXT ·tile1x3TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -945,15 +975,15 @@ TEXT ·tile1x3TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -973,6 +1003,12 @@ tile:
 	VMOV V3.B16, V2.B16
 
 biased:
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -998,7 +1034,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R19
+	MOVD 224(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a3 // ldr q3, [x13,x16]
 	ADD $16, R16
@@ -1049,13 +1085,13 @@ ran:
 	ADD $8, R14
 	SUBS $1, R15
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F3
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
@@ -1063,13 +1099,13 @@ ran:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x3ce16983 // ldr q3, [x12,x1]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F3
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
@@ -1081,7 +1117,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -1094,18 +1130,18 @@ scaled:
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
 	WORD $0x4e21f461 // fmax v1.4s, v3.4s, v1.4s
 	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
 	WORD $0x4ea1f461 // fmin v1.4s, v3.4s, v1.4s
@@ -1137,15 +1173,15 @@ TEXT ·tile1x4NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -1168,6 +1204,12 @@ tile:
 	VMOV V4.B16, V3.B16
 
 biased:
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -1193,7 +1235,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R17
+	MOVD 224(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6984 // ldr q4, [x12,x15]
 	ADD $16, R15
@@ -1249,13 +1291,13 @@ ran:
 	ADD $8, R13
 	SUBS $1, R14
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F4
 	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
@@ -1265,13 +1307,13 @@ ran:
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	FMOVQ 48(R11), F4
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
@@ -1285,7 +1327,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -1300,19 +1342,19 @@ scaled:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V4.S4]
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V4.S4]
 	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
@@ -1339,7 +1381,7 @@ clamped:
 
 TEXT ·tile1x4TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -1348,15 +1390,15 @@ TEXT ·tile1x4TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -1379,6 +1421,12 @@ tile:
 	VMOV V4.B16, V3.B16
 
 biased:
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -1404,7 +1452,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R19
+	MOVD 224(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a4 // ldr q4, [x13,x16]
 	ADD $16, R16
@@ -1465,13 +1513,13 @@ ran:
 	ADD $8, R14
 	SUBS $1, R15
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F4
 	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
@@ -1481,13 +1529,13 @@ ran:
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x3ce16984 // ldr q4, [x12,x1]
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
@@ -1501,7 +1549,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -1516,19 +1564,19 @@ scaled:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V4.S4]
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V4.S4]
 	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
@@ -1562,15 +1610,15 @@ TEXT ·tile1x16NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -1631,6 +1679,12 @@ tile:
 	VMOV V16.B16, V15.B16
 
 biased:
+	MOVD 144(R0), R13
+	CMP $0, R13
+	BEQ begun
+	MOVD R5, R13
+
+begun:
 	MOVD R4, R13
 	ADD R7, R13
 	PRFM (R13), PLDL1KEEP
@@ -1656,7 +1710,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R20
+	MOVD 224(R0), R20
 	ADD R20, R8
 	WORD $0x3cf169d0 // ldr q16, [x14,x17]
 	ADD $16, R17
@@ -1817,13 +1871,13 @@ ran:
 	ADD $8, R15
 	SUBS $1, R16
 	BNE run
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	CMP $0, R13
 	BEQ scaled
 	MOVD R5, R13
 	MOVD 32(R0), R14
 	SUB R14, R13
-	MOVD 168(R0), R14
+	MOVD 176(R0), R14
 	ADD R14, R13
 	FMOVQ (R13), F16
 	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
@@ -1857,13 +1911,13 @@ ran:
 	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
 	FMOVQ 240(R13), F16
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	CMP $0, R13
 	BEQ shifted
 	MOVD R5, R13
 	MOVD 32(R0), R14
 	SUB R14, R13
-	MOVD 176(R0), R14
+	MOVD 184(R0), R14
 	ADD R14, R13
 	FMOVQ (R13), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -1901,7 +1955,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R13
+	MOVD 192(R0), R13
 	CMP $0, R13
 	BEQ added
 	MOVD R4, R13
@@ -1940,10 +1994,10 @@ scaled:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 192(R0), R13
+	MOVD 200(R0), R13
 	CMP $0, R13
 	BEQ clamped
-	ADD $200, R0, R13
+	ADD $208, R0, R13
 	VLD1R (R13), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -1961,10 +2015,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 204(R0), R13
+	MOVWU 212(R0), R13
 	CMPW $0x7f800000, R13
 	BEQ clamped
-	ADD $204, R0, R13
+	ADD $212, R0, R13
 	VLD1R (R13), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -2015,15 +2069,15 @@ TEXT ·tile2x1NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -2038,6 +2092,15 @@ tile:
 
 biased:
 	VMOV V0.B16, V1.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -2069,7 +2132,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R19
+	MOVD 224(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06982 // ldr q2, [x12,x16]
 	WORD $0x3cf069a3 // ldr q3, [x13,x16]
@@ -2112,24 +2175,24 @@ ran:
 	ADD $8, R14
 	SUBS $1, R15
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F2
 	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F2
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
@@ -2138,7 +2201,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -2151,17 +2214,17 @@ scaled:
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V2.S4]
 	WORD $0x4e20f440 // fmax v0.4s, v2.4s, v0.4s
 	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V2.S4]
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
@@ -2189,7 +2252,7 @@ clamped:
 TEXT ·tile2x1TailNEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
-	MOVD 160(R0), R1
+	MOVD 168(R0), R1
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -2206,15 +2269,15 @@ TEXT ·tile2x1TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R7
 	MOVD 32(R0), R8
 	MOVD 80(R0), R9
-	MOVD 184(R0), R10
-	MOVD 184(R0), R11
+	MOVD 192(R0), R10
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ measured
 	MOVD 24(R0), R11
 	SUB R11, R10
 
 measured:
-	MOVD 208(R0), R11
+	MOVD 216(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -2236,6 +2299,23 @@ tile:
 
 biased:
 	VMOV V1.B16, V2.B16
+	MOVD 144(R0), R14
+	CMP $0, R14
+	BEQ begun
+	MOVD R8, R14
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F3
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V3.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V3.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	VMOV V3.B16, V2.B16
+
+begun:
 	MOVD R7, R14
 	ADD R10, R14
 	PRFM (R14), PLDL1KEEP
@@ -2267,7 +2347,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 216(R0), R22
+	MOVD 224(R0), R22
 	ADD R22, R11
 	WORD $0x3cf469e3 // ldr q3, [x15,x20]
 	WORD $0x3cf46a04 // ldr q4, [x16,x20]
@@ -2345,13 +2425,13 @@ ran:
 	ADD $8, R17
 	SUBS $1, R19
 	BNE run
-	MOVD 168(R0), R14
+	MOVD 176(R0), R14
 	CMP $0, R14
 	BEQ scaled
 	MOVD R8, R14
 	MOVD 32(R0), R15
 	SUB R15, R14
-	MOVD 168(R0), R15
+	MOVD 176(R0), R15
 	ADD R15, R14
 	FMOVS (R14), F3
 	ADD R2<<0, R14, R15
@@ -2363,13 +2443,13 @@ ran:
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	MOVD 176(R0), R14
+	MOVD 184(R0), R14
 	CMP $0, R14
 	BEQ shifted
 	MOVD R8, R14
 	MOVD 32(R0), R15
 	SUB R15, R14
-	MOVD 176(R0), R15
+	MOVD 184(R0), R15
 	ADD R15, R14
 	FMOVS (R14), F3
 	ADD R2<<0, R14, R15
@@ -2385,7 +2465,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R14
+	MOVD 192(R0), R14
 	CMP $0, R14
 	BEQ added
 	MOVD R7, R14
@@ -2412,17 +2492,17 @@ scaled:
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
 added:
-	MOVD 192(R0), R14
+	MOVD 200(R0), R14
 	CMP $0, R14
 	BEQ clamped
-	ADD $200, R0, R14
+	ADD $208, R0, R14
 	VLD1R (R14), [V3.S4]
 	WORD $0x4e21f461 // fmax v1.4s, v3.4s, v1.4s
 	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
-	MOVWU 204(R0), R14
+	MOVWU 212(R0), R14
 	CMPW $0x7f800000, R14
 	BEQ clamped
-	ADD $204, R0, R14
+	ADD $212, R0, R14
 	VLD1R (R14), [V3.S4]
 	WORD $0x4ea1f461 // fmin v1.4s, v3.4s, v1.4s
 	WORD $0x4ea2f462 // fmin v2.4s, v3.4s, v2.4s
@@ -2467,15 +2547,15 @@ TEXT ·tile2x2NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -2494,6 +2574,15 @@ tile:
 biased:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -2525,7 +2614,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R19
+	MOVD 224(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06984 // ldr q4, [x12,x16]
 	WORD $0x3cf069a5 // ldr q5, [x13,x16]
@@ -2578,13 +2667,13 @@ ran:
 	ADD $8, R14
 	SUBS $1, R15
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F4
 	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
@@ -2592,13 +2681,13 @@ ran:
 	FMOVQ 16(R11), F4
 	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
@@ -2610,7 +2699,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -2627,19 +2716,19 @@ scaled:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V4.S4]
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V4.S4]
 	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
@@ -2668,7 +2757,7 @@ clamped:
 
 TEXT ·tile2x2TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -2677,15 +2766,15 @@ TEXT ·tile2x2TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -2704,6 +2793,16 @@ tile:
 biased:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -2735,7 +2834,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R20
+	MOVD 224(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a4 // ldr q4, [x13,x17]
 	WORD $0x3cf169c5 // ldr q5, [x14,x17]
@@ -2793,13 +2892,13 @@ ran:
 	ADD $8, R15
 	SUBS $1, R16
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F4
 	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
@@ -2807,13 +2906,13 @@ ran:
 	WORD $0x3ce16984 // ldr q4, [x12,x1]
 	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
@@ -2825,7 +2924,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -2842,19 +2941,19 @@ scaled:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V4.S4]
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V4.S4]
 	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
@@ -2891,15 +2990,15 @@ TEXT ·tile2x3NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -2922,6 +3021,16 @@ biased:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -2953,7 +3062,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R19
+	MOVD 224(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06986 // ldr q6, [x12,x16]
 	WORD $0x3cf069a7 // ldr q7, [x13,x16]
@@ -3021,13 +3130,13 @@ ran:
 	ADD $8, R14
 	SUBS $1, R15
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F6
 	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
@@ -3038,13 +3147,13 @@ ran:
 	FMOVQ 32(R11), F6
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -3059,7 +3168,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -3080,10 +3189,10 @@ scaled:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V6.S4]
 	WORD $0x4e20f4c0 // fmax v0.4s, v6.4s, v0.4s
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
@@ -3091,10 +3200,10 @@ added:
 	WORD $0x4e23f4c3 // fmax v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V6.S4]
 	WORD $0x4ea0f4c0 // fmin v0.4s, v6.4s, v0.4s
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
@@ -3127,7 +3236,7 @@ clamped:
 
 TEXT ·tile2x3TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -3136,15 +3245,15 @@ TEXT ·tile2x3TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -3167,6 +3276,16 @@ biased:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -3198,7 +3317,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R20
+	MOVD 224(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a6 // ldr q6, [x13,x17]
 	WORD $0x3cf169c7 // ldr q7, [x14,x17]
@@ -3266,13 +3385,13 @@ ran:
 	ADD $8, R15
 	SUBS $1, R16
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F6
 	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
@@ -3283,13 +3402,13 @@ ran:
 	WORD $0x3ce16986 // ldr q6, [x12,x1]
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -3304,7 +3423,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -3325,10 +3444,10 @@ scaled:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V6.S4]
 	WORD $0x4e20f4c0 // fmax v0.4s, v6.4s, v0.4s
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
@@ -3336,10 +3455,10 @@ added:
 	WORD $0x4e23f4c3 // fmax v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V6.S4]
 	WORD $0x4ea0f4c0 // fmin v0.4s, v6.4s, v0.4s
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
@@ -3378,15 +3497,15 @@ TEXT ·tile2x4NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -3413,6 +3532,16 @@ biased:
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
 	VMOV V3.B16, V7.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -3444,7 +3573,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R19
+	MOVD 224(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06988 // ldr q8, [x12,x16]
 	WORD $0x3cf069a9 // ldr q9, [x13,x16]
@@ -3522,13 +3651,13 @@ ran:
 	ADD $8, R14
 	SUBS $1, R15
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F8
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
@@ -3542,13 +3671,13 @@ ran:
 	FMOVQ 48(R11), F8
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -3566,7 +3695,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -3591,10 +3720,10 @@ scaled:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V8.S4]
 	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
@@ -3604,10 +3733,10 @@ added:
 	WORD $0x4e25f505 // fmax v5.4s, v8.4s, v5.4s
 	WORD $0x4e26f506 // fmax v6.4s, v8.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V8.S4]
 	WORD $0x4ea0f500 // fmin v0.4s, v8.4s, v0.4s
 	WORD $0x4ea1f501 // fmin v1.4s, v8.4s, v1.4s
@@ -3642,7 +3771,7 @@ clamped:
 
 TEXT ·tile2x4TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -3651,15 +3780,15 @@ TEXT ·tile2x4TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -3686,6 +3815,17 @@ biased:
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
 	VMOV V3.B16, V7.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -3717,7 +3857,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R20
+	MOVD 224(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a8 // ldr q8, [x13,x17]
 	WORD $0x3cf169c9 // ldr q9, [x14,x17]
@@ -3800,13 +3940,13 @@ ran:
 	ADD $8, R15
 	SUBS $1, R16
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F8
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
@@ -3820,13 +3960,13 @@ ran:
 	WORD $0x3ce16988 // ldr q8, [x12,x1]
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -3844,7 +3984,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -3869,10 +4009,10 @@ scaled:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
@@ -3882,10 +4022,10 @@ added:
 	WORD $0x4e25f505 // fmax v5.4s, v8.4s, v5.4s
 	WORD $0x4e26f506 // fmax v6.4s, v8.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V8.S4]
 	WORD $0x4ea0f500 // fmin v0.4s, v8.4s, v0.4s
 	WORD $0x4ea1f501 // fmin v1.4s, v8.4s, v1.4s
@@ -3928,15 +4068,15 @@ TEXT ·tile2x8NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -3980,6 +4120,18 @@ biased:
 	VMOV V5.B16, V13.B16
 	VMOV V6.B16, V14.B16
 	VMOV V7.B16, V15.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R5, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FLDPQ 32(R12), (F10, F11)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+
+begun:
 	MOVD R4, R12
 	ADD R7, R12
 	PRFM (R12), PLDL1KEEP
@@ -4011,7 +4163,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R20
+	MOVD 224(R0), R20
 	ADD R20, R8
 	WORD $0x3cf169b0 // ldr q16, [x13,x17]
 	WORD $0x3cf169d1 // ldr q17, [x14,x17]
@@ -4144,13 +4296,13 @@ ran:
 	ADD $8, R15
 	SUBS $1, R16
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R5, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F16
 	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
@@ -4176,13 +4328,13 @@ ran:
 	FMOVQ 112(R12), F16
 	WORD $0x6e30dce7 // fmul v7.4s, v7.4s, v16.4s
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R5, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -4212,7 +4364,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R4, R12
@@ -4253,10 +4405,10 @@ scaled:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -4274,10 +4426,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -4330,15 +4482,15 @@ TEXT ·tile3x1NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -4354,6 +4506,18 @@ tile:
 biased:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -4391,7 +4555,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R20
+	MOVD 224(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16983 // ldr q3, [x12,x17]
 	WORD $0x3cf169a4 // ldr q4, [x13,x17]
@@ -4441,25 +4605,25 @@ ran:
 	ADD $8, R15
 	SUBS $1, R16
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F3
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F3
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
@@ -4469,7 +4633,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -4486,18 +4650,18 @@ scaled:
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
 	WORD $0x4e21f461 // fmax v1.4s, v3.4s, v1.4s
 	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
 	WORD $0x4ea1f461 // fmin v1.4s, v3.4s, v1.4s
@@ -4529,7 +4693,7 @@ clamped:
 TEXT ·tile3x1TailNEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
-	MOVD 160(R0), R1
+	MOVD 168(R0), R1
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -4546,15 +4710,15 @@ TEXT ·tile3x1TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R7
 	MOVD 32(R0), R8
 	MOVD 80(R0), R9
-	MOVD 184(R0), R10
-	MOVD 184(R0), R11
+	MOVD 192(R0), R10
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ measured
 	MOVD 24(R0), R11
 	SUB R11, R10
 
 measured:
-	MOVD 208(R0), R11
+	MOVD 216(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -4577,6 +4741,34 @@ tile:
 biased:
 	VMOV V1.B16, V2.B16
 	VMOV V1.B16, V3.B16
+	MOVD 144(R0), R14
+	CMP $0, R14
+	BEQ begun
+	MOVD R8, R14
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F4
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V4.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V4.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	VMOV V4.B16, V2.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F4
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V4.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V4.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	VMOV V4.B16, V3.B16
+
+begun:
 	MOVD R7, R14
 	ADD R10, R14
 	PRFM (R14), PLDL1KEEP
@@ -4614,7 +4806,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 216(R0), R23
+	MOVD 224(R0), R23
 	ADD R23, R11
 	WORD $0x3cf569e4 // ldr q4, [x15,x21]
 	WORD $0x3cf56a05 // ldr q5, [x16,x21]
@@ -4699,13 +4891,13 @@ ran:
 	ADD $8, R19
 	SUBS $1, R20
 	BNE run
-	MOVD 168(R0), R14
+	MOVD 176(R0), R14
 	CMP $0, R14
 	BEQ scaled
 	MOVD R8, R14
 	MOVD 32(R0), R15
 	SUB R15, R14
-	MOVD 168(R0), R15
+	MOVD 176(R0), R15
 	ADD R15, R14
 	FMOVS (R14), F4
 	ADD R2<<0, R14, R15
@@ -4718,13 +4910,13 @@ ran:
 	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	MOVD 176(R0), R14
+	MOVD 184(R0), R14
 	CMP $0, R14
 	BEQ shifted
 	MOVD R8, R14
 	MOVD 32(R0), R15
 	SUB R15, R14
-	MOVD 176(R0), R15
+	MOVD 184(R0), R15
 	ADD R15, R14
 	FMOVS (R14), F4
 	ADD R2<<0, R14, R15
@@ -4741,7 +4933,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R14
+	MOVD 192(R0), R14
 	CMP $0, R14
 	BEQ added
 	MOVD R7, R14
@@ -4779,18 +4971,18 @@ scaled:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
 added:
-	MOVD 192(R0), R14
+	MOVD 200(R0), R14
 	CMP $0, R14
 	BEQ clamped
-	ADD $200, R0, R14
+	ADD $208, R0, R14
 	VLD1R (R14), [V4.S4]
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
-	MOVWU 204(R0), R14
+	MOVWU 212(R0), R14
 	CMPW $0x7f800000, R14
 	BEQ clamped
-	ADD $204, R0, R14
+	ADD $212, R0, R14
 	VLD1R (R14), [V4.S4]
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
 	WORD $0x4ea2f482 // fmin v2.4s, v4.4s, v2.4s
@@ -4845,15 +5037,15 @@ TEXT ·tile3x2NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -4874,6 +5066,18 @@ biased:
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -4911,7 +5115,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R20
+	MOVD 224(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16986 // ldr q6, [x12,x17]
 	WORD $0x3cf169a7 // ldr q7, [x13,x17]
@@ -4976,13 +5180,13 @@ ran:
 	ADD $8, R15
 	SUBS $1, R16
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F6
 	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
@@ -4992,13 +5196,13 @@ ran:
 	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
 	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -5012,7 +5216,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -5035,10 +5239,10 @@ scaled:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V6.S4]
 	WORD $0x4e20f4c0 // fmax v0.4s, v6.4s, v0.4s
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
@@ -5046,10 +5250,10 @@ added:
 	WORD $0x4e23f4c3 // fmax v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V6.S4]
 	WORD $0x4ea0f4c0 // fmin v0.4s, v6.4s, v0.4s
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
@@ -5083,7 +5287,7 @@ clamped:
 
 TEXT ·tile3x2TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -5092,15 +5296,15 @@ TEXT ·tile3x2TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -5121,6 +5325,20 @@ biased:
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -5158,7 +5376,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R21
+	MOVD 224(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369a6 // ldr q6, [x13,x19]
 	WORD $0x3cf369c7 // ldr q7, [x14,x19]
@@ -5228,13 +5446,13 @@ ran:
 	ADD $8, R16
 	SUBS $1, R17
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F6
 	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
@@ -5244,13 +5462,13 @@ ran:
 	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
 	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -5264,7 +5482,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -5287,10 +5505,10 @@ scaled:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V6.S4]
 	WORD $0x4e20f4c0 // fmax v0.4s, v6.4s, v0.4s
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
@@ -5298,10 +5516,10 @@ added:
 	WORD $0x4e23f4c3 // fmax v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V6.S4]
 	WORD $0x4ea0f4c0 // fmin v0.4s, v6.4s, v0.4s
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
@@ -5344,15 +5562,15 @@ TEXT ·tile3x3NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -5378,6 +5596,20 @@ biased:
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
 	VMOV V2.B16, V8.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	FMOVQ 32(R11), F8
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -5415,7 +5647,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R20
+	MOVD 224(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16989 // ldr q9, [x12,x17]
 	WORD $0x3cf169aa // ldr q10, [x13,x17]
@@ -5500,13 +5732,13 @@ ran:
 	ADD $8, R15
 	SUBS $1, R16
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F9
 	WORD $0x6e29dc00 // fmul v0.4s, v0.4s, v9.4s
@@ -5520,13 +5752,13 @@ ran:
 	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
 	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
 	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
@@ -5544,7 +5776,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -5573,10 +5805,10 @@ scaled:
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
@@ -5587,10 +5819,10 @@ added:
 	WORD $0x4e26f526 // fmax v6.4s, v9.4s, v6.4s
 	WORD $0x4e27f527 // fmax v7.4s, v9.4s, v7.4s
 	WORD $0x4e28f528 // fmax v8.4s, v9.4s, v8.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
@@ -5630,7 +5862,7 @@ clamped:
 
 TEXT ·tile3x3TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -5639,15 +5871,15 @@ TEXT ·tile3x3TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -5673,6 +5905,20 @@ biased:
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
 	VMOV V2.B16, V8.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F6, F7)
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -5710,7 +5956,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R21
+	MOVD 224(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369a9 // ldr q9, [x13,x19]
 	WORD $0x3cf369ca // ldr q10, [x14,x19]
@@ -5795,13 +6041,13 @@ ran:
 	ADD $8, R16
 	SUBS $1, R17
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F9
 	WORD $0x6e29dc00 // fmul v0.4s, v0.4s, v9.4s
@@ -5815,13 +6061,13 @@ ran:
 	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
 	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
 	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
@@ -5839,7 +6085,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -5868,10 +6114,10 @@ scaled:
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
@@ -5882,10 +6128,10 @@ added:
 	WORD $0x4e26f526 // fmax v6.4s, v9.4s, v6.4s
 	WORD $0x4e27f527 // fmax v7.4s, v9.4s, v7.4s
 	WORD $0x4e28f528 // fmax v8.4s, v9.4s, v8.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
@@ -5931,15 +6177,15 @@ TEXT ·tile3x4NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -5970,6 +6216,20 @@ biased:
 	VMOV V1.B16, V9.B16
 	VMOV V2.B16, V10.B16
 	VMOV V3.B16, V11.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	FLDPQ 32(R11), (F10, F11)
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -6007,7 +6267,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R20
+	MOVD 224(R0), R20
 	ADD R20, R8
 	WORD $0x3cf1698c // ldr q12, [x12,x17]
 	WORD $0x3cf169ad // ldr q13, [x13,x17]
@@ -6107,13 +6367,13 @@ ran:
 	ADD $8, R15
 	SUBS $1, R16
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F12
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
@@ -6131,13 +6391,13 @@ ran:
 	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
 	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -6159,7 +6419,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -6194,10 +6454,10 @@ scaled:
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
@@ -6211,10 +6471,10 @@ added:
 	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 	WORD $0x4e2af58a // fmax v10.4s, v12.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
@@ -6257,7 +6517,7 @@ clamped:
 
 TEXT ·tile3x4TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -6266,15 +6526,15 @@ TEXT ·tile3x4TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -6305,6 +6565,22 @@ biased:
 	VMOV V1.B16, V9.B16
 	VMOV V2.B16, V10.B16
 	VMOV V3.B16, V11.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -6342,7 +6618,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R21
+	MOVD 224(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369ac // ldr q12, [x13,x19]
 	WORD $0x3cf369cd // ldr q13, [x14,x19]
@@ -6447,13 +6723,13 @@ ran:
 	ADD $8, R16
 	SUBS $1, R17
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F12
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
@@ -6471,13 +6747,13 @@ ran:
 	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
 	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -6499,7 +6775,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -6534,10 +6810,10 @@ scaled:
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
@@ -6551,10 +6827,10 @@ added:
 	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 	WORD $0x4e2af58a // fmax v10.4s, v12.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
@@ -6606,15 +6882,15 @@ TEXT ·tile3x8NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -6666,6 +6942,24 @@ biased:
 	VMOV V5.B16, V21.B16
 	VMOV V6.B16, V22.B16
 	VMOV V7.B16, V23.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R5, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FLDPQ 32(R12), (F10, F11)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	FLDPQ 64(R12), (F20, F21)
+	FLDPQ 96(R12), (F22, F23)
+
+begun:
 	MOVD R4, R12
 	ADD R7, R12
 	PRFM (R12), PLDL1KEEP
@@ -6703,7 +6997,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R21
+	MOVD 224(R0), R21
 	ADD R21, R8
 	WORD $0x3cf369b8 // ldr q24, [x13,x19]
 	WORD $0x3cf369d9 // ldr q25, [x14,x19]
@@ -6878,13 +7172,13 @@ ran:
 	ADD $8, R16
 	SUBS $1, R17
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R5, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F24
 	WORD $0x6e38dc00 // fmul v0.4s, v0.4s, v24.4s
@@ -6918,13 +7212,13 @@ ran:
 	WORD $0x6e38dce7 // fmul v7.4s, v7.4s, v24.4s
 	WORD $0x6e38ddef // fmul v15.4s, v15.4s, v24.4s
 	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R5, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -6962,7 +7256,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R4, R12
@@ -7021,10 +7315,10 @@ scaled:
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V24.S4]
 	WORD $0x4e20f700 // fmax v0.4s, v24.4s, v0.4s
 	WORD $0x4e21f701 // fmax v1.4s, v24.4s, v1.4s
@@ -7050,10 +7344,10 @@ added:
 	WORD $0x4e35f715 // fmax v21.4s, v24.4s, v21.4s
 	WORD $0x4e36f716 // fmax v22.4s, v24.4s, v22.4s
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V24.S4]
 	WORD $0x4ea0f700 // fmin v0.4s, v24.4s, v0.4s
 	WORD $0x4ea1f701 // fmin v1.4s, v24.4s, v1.4s
@@ -7120,15 +7414,15 @@ TEXT ·tile4x1NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -7145,6 +7439,21 @@ biased:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -7188,7 +7497,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R21
+	MOVD 224(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36984 // ldr q4, [x12,x19]
 	WORD $0x3cf369a5 // ldr q5, [x13,x19]
@@ -7245,26 +7554,26 @@ ran:
 	ADD $8, R16
 	SUBS $1, R17
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F4
 	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
 	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
@@ -7275,7 +7584,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -7296,19 +7605,19 @@ scaled:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V4.S4]
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V4.S4]
 	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
@@ -7344,7 +7653,7 @@ clamped:
 TEXT ·tile4x1TailNEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
-	MOVD 160(R0), R1
+	MOVD 168(R0), R1
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -7361,15 +7670,15 @@ TEXT ·tile4x1TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R7
 	MOVD 32(R0), R8
 	MOVD 80(R0), R9
-	MOVD 184(R0), R10
-	MOVD 184(R0), R11
+	MOVD 192(R0), R10
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ measured
 	MOVD 24(R0), R11
 	SUB R11, R10
 
 measured:
-	MOVD 208(R0), R11
+	MOVD 216(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -7393,6 +7702,45 @@ biased:
 	VMOV V1.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V1.B16, V4.B16
+	MOVD 144(R0), R14
+	CMP $0, R14
+	BEQ begun
+	MOVD R8, R14
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	VMOV V5.B16, V2.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	VMOV V5.B16, V3.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	VMOV V5.B16, V4.B16
+
+begun:
 	MOVD R7, R14
 	ADD R10, R14
 	PRFM (R14), PLDL1KEEP
@@ -7436,7 +7784,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 216(R0), R24
+	MOVD 224(R0), R24
 	ADD R24, R11
 	WORD $0x3cf669e5 // ldr q5, [x15,x22]
 	WORD $0x3cf66a06 // ldr q6, [x16,x22]
@@ -7528,13 +7876,13 @@ ran:
 	ADD $8, R20
 	SUBS $1, R21
 	BNE run
-	MOVD 168(R0), R14
+	MOVD 176(R0), R14
 	CMP $0, R14
 	BEQ scaled
 	MOVD R8, R14
 	MOVD 32(R0), R15
 	SUB R15, R14
-	MOVD 168(R0), R15
+	MOVD 176(R0), R15
 	ADD R15, R14
 	FMOVS (R14), F5
 	ADD R2<<0, R14, R15
@@ -7548,13 +7896,13 @@ ran:
 	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
 	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	MOVD 176(R0), R14
+	MOVD 184(R0), R14
 	CMP $0, R14
 	BEQ shifted
 	MOVD R8, R14
 	MOVD 32(R0), R15
 	SUB R15, R14
-	MOVD 176(R0), R15
+	MOVD 184(R0), R15
 	ADD R15, R14
 	FMOVS (R14), F5
 	ADD R2<<0, R14, R15
@@ -7572,7 +7920,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R14
+	MOVD 192(R0), R14
 	CMP $0, R14
 	BEQ added
 	MOVD R7, R14
@@ -7621,19 +7969,19 @@ scaled:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 
 added:
-	MOVD 192(R0), R14
+	MOVD 200(R0), R14
 	CMP $0, R14
 	BEQ clamped
-	ADD $200, R0, R14
+	ADD $208, R0, R14
 	VLD1R (R14), [V5.S4]
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
 	WORD $0x4e22f4a2 // fmax v2.4s, v5.4s, v2.4s
 	WORD $0x4e23f4a3 // fmax v3.4s, v5.4s, v3.4s
 	WORD $0x4e24f4a4 // fmax v4.4s, v5.4s, v4.4s
-	MOVWU 204(R0), R14
+	MOVWU 212(R0), R14
 	CMPW $0x7f800000, R14
 	BEQ clamped
-	ADD $204, R0, R14
+	ADD $212, R0, R14
 	VLD1R (R14), [V5.S4]
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
 	WORD $0x4ea2f4a2 // fmin v2.4s, v5.4s, v2.4s
@@ -7698,15 +8046,15 @@ TEXT ·tile4x2NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -7729,6 +8077,21 @@ biased:
 	VMOV V1.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -7772,7 +8135,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R21
+	MOVD 224(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36988 // ldr q8, [x12,x19]
 	WORD $0x3cf369a9 // ldr q9, [x13,x19]
@@ -7849,13 +8212,13 @@ ran:
 	ADD $8, R16
 	SUBS $1, R17
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F8
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
@@ -7867,13 +8230,13 @@ ran:
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
 	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -7889,7 +8252,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -7918,10 +8281,10 @@ scaled:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V8.S4]
 	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
@@ -7931,10 +8294,10 @@ added:
 	WORD $0x4e25f505 // fmax v5.4s, v8.4s, v5.4s
 	WORD $0x4e26f506 // fmax v6.4s, v8.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V8.S4]
 	WORD $0x4ea0f500 // fmin v0.4s, v8.4s, v0.4s
 	WORD $0x4ea1f501 // fmin v1.4s, v8.4s, v1.4s
@@ -7973,7 +8336,7 @@ clamped:
 
 TEXT ·tile4x2TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -7982,15 +8345,15 @@ TEXT ·tile4x2TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -8013,6 +8376,24 @@ biased:
 	VMOV V1.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -8056,7 +8437,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R22
+	MOVD 224(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469a8 // ldr q8, [x13,x20]
 	WORD $0x3cf469c9 // ldr q9, [x14,x20]
@@ -8138,13 +8519,13 @@ ran:
 	ADD $8, R17
 	SUBS $1, R19
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F8
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
@@ -8156,13 +8537,13 @@ ran:
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
 	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -8178,7 +8559,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -8207,10 +8588,10 @@ scaled:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
@@ -8220,10 +8601,10 @@ added:
 	WORD $0x4e25f505 // fmax v5.4s, v8.4s, v5.4s
 	WORD $0x4e26f506 // fmax v6.4s, v8.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V8.S4]
 	WORD $0x4ea0f500 // fmin v0.4s, v8.4s, v0.4s
 	WORD $0x4ea1f501 // fmin v1.4s, v8.4s, v1.4s
@@ -8272,15 +8653,15 @@ TEXT ·tile4x3NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -8309,6 +8690,24 @@ biased:
 	VMOV V0.B16, V9.B16
 	VMOV V1.B16, V10.B16
 	VMOV V2.B16, V11.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	FMOVQ 32(R11), F8
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F9, F10)
+	FMOVQ 32(R11), F11
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -8352,7 +8751,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R21
+	MOVD 224(R0), R21
 	ADD R21, R8
 	WORD $0x3cf3698c // ldr q12, [x12,x19]
 	WORD $0x3cf369ad // ldr q13, [x13,x19]
@@ -8454,13 +8853,13 @@ ran:
 	ADD $8, R16
 	SUBS $1, R17
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F12
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
@@ -8477,13 +8876,13 @@ ran:
 	WORD $0x6e2cdca5 // fmul v5.4s, v5.4s, v12.4s
 	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -8504,7 +8903,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -8541,10 +8940,10 @@ scaled:
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
@@ -8558,10 +8957,10 @@ added:
 	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 	WORD $0x4e2af58a // fmax v10.4s, v12.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
@@ -8608,7 +9007,7 @@ clamped:
 
 TEXT ·tile4x3TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -8617,15 +9016,15 @@ TEXT ·tile4x3TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -8654,6 +9053,24 @@ biased:
 	VMOV V0.B16, V9.B16
 	VMOV V1.B16, V10.B16
 	VMOV V2.B16, V11.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F6, F7)
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F9, F10)
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -8697,7 +9114,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R22
+	MOVD 224(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469ac // ldr q12, [x13,x20]
 	WORD $0x3cf469cd // ldr q13, [x14,x20]
@@ -8799,13 +9216,13 @@ ran:
 	ADD $8, R17
 	SUBS $1, R19
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F12
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
@@ -8822,13 +9239,13 @@ ran:
 	WORD $0x6e2cdca5 // fmul v5.4s, v5.4s, v12.4s
 	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -8849,7 +9266,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -8886,10 +9303,10 @@ scaled:
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
@@ -8903,10 +9320,10 @@ added:
 	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 	WORD $0x4e2af58a // fmax v10.4s, v12.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
@@ -8959,15 +9376,15 @@ TEXT ·tile4x4NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -9002,6 +9419,24 @@ biased:
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
 	VMOV V3.B16, V15.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	FLDPQ 32(R11), (F10, F11)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FLDPQ 32(R11), (F14, F15)
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -9045,7 +9480,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R21
+	MOVD 224(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36990 // ldr q16, [x12,x19]
 	WORD $0x3cf369b1 // ldr q17, [x13,x19]
@@ -9167,13 +9602,13 @@ ran:
 	ADD $8, R16
 	SUBS $1, R17
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F16
 	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
@@ -9195,13 +9630,13 @@ ran:
 	WORD $0x6e30dce7 // fmul v7.4s, v7.4s, v16.4s
 	WORD $0x6e30dd6b // fmul v11.4s, v11.4s, v16.4s
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -9227,7 +9662,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -9272,10 +9707,10 @@ scaled:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -9293,10 +9728,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -9347,7 +9782,7 @@ clamped:
 
 TEXT ·tile4x4TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -9356,15 +9791,15 @@ TEXT ·tile4x4TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -9399,6 +9834,27 @@ biased:
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
 	VMOV V3.B16, V15.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	FMOVQ 32(R12), F14
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -9442,7 +9898,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R22
+	MOVD 224(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469b0 // ldr q16, [x13,x20]
 	WORD $0x3cf469d1 // ldr q17, [x14,x20]
@@ -9569,13 +10025,13 @@ ran:
 	ADD $8, R17
 	SUBS $1, R19
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F16
 	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
@@ -9597,13 +10053,13 @@ ran:
 	WORD $0x6e30dce7 // fmul v7.4s, v7.4s, v16.4s
 	WORD $0x6e30dd6b // fmul v11.4s, v11.4s, v16.4s
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -9629,7 +10085,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -9674,10 +10130,10 @@ scaled:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -9695,10 +10151,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -9759,15 +10215,15 @@ TEXT ·tile5x1NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -9785,6 +10241,24 @@ biased:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -9834,7 +10308,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R22
+	MOVD 224(R0), R22
 	ADD R22, R8
 	WORD $0x3cf46985 // ldr q5, [x12,x20]
 	WORD $0x3cf469a6 // ldr q6, [x13,x20]
@@ -9898,13 +10372,13 @@ ran:
 	ADD $8, R17
 	SUBS $1, R19
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F5
 	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
@@ -9912,13 +10386,13 @@ ran:
 	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
 	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F5
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
@@ -9930,7 +10404,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -9955,20 +10429,20 @@ scaled:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V5.S4]
 	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
 	WORD $0x4e22f4a2 // fmax v2.4s, v5.4s, v2.4s
 	WORD $0x4e23f4a3 // fmax v3.4s, v5.4s, v3.4s
 	WORD $0x4e24f4a4 // fmax v4.4s, v5.4s, v4.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V5.S4]
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
@@ -10008,7 +10482,7 @@ clamped:
 TEXT ·tile5x1TailNEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
-	MOVD 160(R0), R1
+	MOVD 168(R0), R1
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -10025,15 +10499,15 @@ TEXT ·tile5x1TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R7
 	MOVD 32(R0), R8
 	MOVD 80(R0), R9
-	MOVD 184(R0), R10
-	MOVD 184(R0), R11
+	MOVD 192(R0), R10
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ measured
 	MOVD 24(R0), R11
 	SUB R11, R10
 
 measured:
-	MOVD 208(R0), R11
+	MOVD 216(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -10058,6 +10532,56 @@ biased:
 	VMOV V1.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V1.B16, V5.B16
+	MOVD 144(R0), R14
+	CMP $0, R14
+	BEQ begun
+	MOVD R8, R14
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	VMOV V6.B16, V2.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	VMOV V6.B16, V3.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	VMOV V6.B16, V4.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	VMOV V6.B16, V5.B16
+
+begun:
 	MOVD R7, R14
 	ADD R10, R14
 	PRFM (R14), PLDL1KEEP
@@ -10107,7 +10631,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 216(R0), R25
+	MOVD 224(R0), R25
 	ADD R25, R11
 	WORD $0x3cf769e6 // ldr q6, [x15,x23]
 	WORD $0x3cf76a07 // ldr q7, [x16,x23]
@@ -10206,13 +10730,13 @@ ran:
 	ADD $8, R21
 	SUBS $1, R22
 	BNE run
-	MOVD 168(R0), R14
+	MOVD 176(R0), R14
 	CMP $0, R14
 	BEQ scaled
 	MOVD R8, R14
 	MOVD 32(R0), R15
 	SUB R15, R14
-	MOVD 168(R0), R15
+	MOVD 176(R0), R15
 	ADD R15, R14
 	FMOVS (R14), F6
 	ADD R2<<0, R14, R15
@@ -10227,13 +10751,13 @@ ran:
 	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
 	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	MOVD 176(R0), R14
+	MOVD 184(R0), R14
 	CMP $0, R14
 	BEQ shifted
 	MOVD R8, R14
 	MOVD 32(R0), R15
 	SUB R15, R14
-	MOVD 176(R0), R15
+	MOVD 184(R0), R15
 	ADD R15, R14
 	FMOVS (R14), F6
 	ADD R2<<0, R14, R15
@@ -10252,7 +10776,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R14
+	MOVD 192(R0), R14
 	CMP $0, R14
 	BEQ added
 	MOVD R7, R14
@@ -10312,20 +10836,20 @@ scaled:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
 added:
-	MOVD 192(R0), R14
+	MOVD 200(R0), R14
 	CMP $0, R14
 	BEQ clamped
-	ADD $200, R0, R14
+	ADD $208, R0, R14
 	VLD1R (R14), [V6.S4]
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
 	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
 	WORD $0x4e23f4c3 // fmax v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
-	MOVWU 204(R0), R14
+	MOVWU 212(R0), R14
 	CMPW $0x7f800000, R14
 	BEQ clamped
-	ADD $204, R0, R14
+	ADD $212, R0, R14
 	VLD1R (R14), [V6.S4]
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
 	WORD $0x4ea2f4c2 // fmin v2.4s, v6.4s, v2.4s
@@ -10400,15 +10924,15 @@ TEXT ·tile5x2NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -10433,6 +10957,24 @@ biased:
 	VMOV V1.B16, V7.B16
 	VMOV V0.B16, V8.B16
 	VMOV V1.B16, V9.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -10482,7 +11024,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R22
+	MOVD 224(R0), R22
 	ADD R22, R8
 	WORD $0x3cf4698a // ldr q10, [x12,x20]
 	WORD $0x3cf469ab // ldr q11, [x13,x20]
@@ -10571,13 +11113,13 @@ ran:
 	ADD $8, R17
 	SUBS $1, R19
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F10
 	WORD $0x6e2adc00 // fmul v0.4s, v0.4s, v10.4s
@@ -10591,13 +11133,13 @@ ran:
 	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
 	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
 	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F10
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
@@ -10615,7 +11157,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -10650,10 +11192,10 @@ scaled:
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V10.S4]
 	WORD $0x4e20f540 // fmax v0.4s, v10.4s, v0.4s
 	WORD $0x4e21f541 // fmax v1.4s, v10.4s, v1.4s
@@ -10665,10 +11207,10 @@ added:
 	WORD $0x4e27f547 // fmax v7.4s, v10.4s, v7.4s
 	WORD $0x4e28f548 // fmax v8.4s, v10.4s, v8.4s
 	WORD $0x4e29f549 // fmax v9.4s, v10.4s, v9.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V10.S4]
 	WORD $0x4ea0f540 // fmin v0.4s, v10.4s, v0.4s
 	WORD $0x4ea1f541 // fmin v1.4s, v10.4s, v1.4s
@@ -10712,7 +11254,7 @@ clamped:
 
 TEXT ·tile5x2TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -10721,15 +11263,15 @@ TEXT ·tile5x2TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -10754,6 +11296,28 @@ biased:
 	VMOV V1.B16, V7.B16
 	VMOV V0.B16, V8.B16
 	VMOV V1.B16, V9.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -10803,7 +11367,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R23
+	MOVD 224(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569aa // ldr q10, [x13,x21]
 	WORD $0x3cf569cb // ldr q11, [x14,x21]
@@ -10897,13 +11461,13 @@ ran:
 	ADD $8, R19
 	SUBS $1, R20
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F10
 	WORD $0x6e2adc00 // fmul v0.4s, v0.4s, v10.4s
@@ -10917,13 +11481,13 @@ ran:
 	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
 	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
 	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F10
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
@@ -10941,7 +11505,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -10976,10 +11540,10 @@ scaled:
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V10.S4]
 	WORD $0x4e20f540 // fmax v0.4s, v10.4s, v0.4s
 	WORD $0x4e21f541 // fmax v1.4s, v10.4s, v1.4s
@@ -10991,10 +11555,10 @@ added:
 	WORD $0x4e27f547 // fmax v7.4s, v10.4s, v7.4s
 	WORD $0x4e28f548 // fmax v8.4s, v10.4s, v8.4s
 	WORD $0x4e29f549 // fmax v9.4s, v10.4s, v9.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V10.S4]
 	WORD $0x4ea0f540 // fmin v0.4s, v10.4s, v0.4s
 	WORD $0x4ea1f541 // fmin v1.4s, v10.4s, v1.4s
@@ -11049,15 +11613,15 @@ TEXT ·tile5x3NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -11089,6 +11653,28 @@ biased:
 	VMOV V0.B16, V12.B16
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	FMOVQ 32(R11), F8
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F9, F10)
+	FMOVQ 32(R11), F11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FMOVQ 32(R11), F14
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -11138,7 +11724,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R22
+	MOVD 224(R0), R22
 	ADD R22, R8
 	WORD $0x3cf4698f // ldr q15, [x12,x20]
 	WORD $0x3cf469b0 // ldr q16, [x13,x20]
@@ -11257,13 +11843,13 @@ ran:
 	ADD $8, R17
 	SUBS $1, R19
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F15
 	WORD $0x6e2fdc00 // fmul v0.4s, v0.4s, v15.4s
@@ -11283,13 +11869,13 @@ ran:
 	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
 	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
 	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
@@ -11313,7 +11899,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -11358,10 +11944,10 @@ scaled:
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -11378,10 +11964,10 @@ added:
 	WORD $0x4e2cf5ec // fmax v12.4s, v15.4s, v12.4s
 	WORD $0x4e2df5ed // fmax v13.4s, v15.4s, v13.4s
 	WORD $0x4e2ef5ee // fmax v14.4s, v15.4s, v14.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -11435,7 +12021,7 @@ clamped:
 
 TEXT ·tile5x3TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -11444,15 +12030,15 @@ TEXT ·tile5x3TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -11484,6 +12070,28 @@ biased:
 	VMOV V0.B16, V12.B16
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F6, F7)
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F9, F10)
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	WORD $0x3ce1698e // ldr q14, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -11533,7 +12141,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R23
+	MOVD 224(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569af // ldr q15, [x13,x21]
 	WORD $0x3cf569d0 // ldr q16, [x14,x21]
@@ -11652,13 +12260,13 @@ ran:
 	ADD $8, R19
 	SUBS $1, R20
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F15
 	WORD $0x6e2fdc00 // fmul v0.4s, v0.4s, v15.4s
@@ -11678,13 +12286,13 @@ ran:
 	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
 	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
 	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
@@ -11708,7 +12316,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -11753,10 +12361,10 @@ scaled:
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -11773,10 +12381,10 @@ added:
 	WORD $0x4e2cf5ec // fmax v12.4s, v15.4s, v12.4s
 	WORD $0x4e2df5ed // fmax v13.4s, v15.4s, v13.4s
 	WORD $0x4e2ef5ee // fmax v14.4s, v15.4s, v14.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -11836,15 +12444,15 @@ TEXT ·tile5x4NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -11883,6 +12491,28 @@ biased:
 	VMOV V1.B16, V17.B16
 	VMOV V2.B16, V18.B16
 	VMOV V3.B16, V19.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	FLDPQ 32(R11), (F10, F11)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FLDPQ 32(R11), (F14, F15)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F16, F17)
+	FLDPQ 32(R11), (F18, F19)
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -11932,7 +12562,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R22
+	MOVD 224(R0), R22
 	ADD R22, R8
 	WORD $0x3cf46994 // ldr q20, [x12,x20]
 	WORD $0x3cf469b5 // ldr q21, [x13,x20]
@@ -12076,13 +12706,13 @@ ran:
 	ADD $8, R17
 	SUBS $1, R19
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F20
 	WORD $0x6e34dc00 // fmul v0.4s, v0.4s, v20.4s
@@ -12108,13 +12738,13 @@ ran:
 	WORD $0x6e34dd6b // fmul v11.4s, v11.4s, v20.4s
 	WORD $0x6e34ddef // fmul v15.4s, v15.4s, v20.4s
 	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F20
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
@@ -12144,7 +12774,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -12199,10 +12829,10 @@ scaled:
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V20.S4]
 	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
 	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
@@ -12224,10 +12854,10 @@ added:
 	WORD $0x4e31f691 // fmax v17.4s, v20.4s, v17.4s
 	WORD $0x4e32f692 // fmax v18.4s, v20.4s, v18.4s
 	WORD $0x4e33f693 // fmax v19.4s, v20.4s, v19.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V20.S4]
 	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
 	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
@@ -12286,7 +12916,7 @@ clamped:
 
 TEXT ·tile5x4TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -12295,15 +12925,15 @@ TEXT ·tile5x4TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -12342,6 +12972,32 @@ biased:
 	VMOV V1.B16, V17.B16
 	VMOV V2.B16, V18.B16
 	VMOV V3.B16, V19.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	FMOVQ 32(R12), F14
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F16, F17)
+	FMOVQ 32(R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -12391,7 +13047,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R23
+	MOVD 224(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569b4 // ldr q20, [x13,x21]
 	WORD $0x3cf569d5 // ldr q21, [x14,x21]
@@ -12540,13 +13196,13 @@ ran:
 	ADD $8, R19
 	SUBS $1, R20
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F20
 	WORD $0x6e34dc00 // fmul v0.4s, v0.4s, v20.4s
@@ -12572,13 +13228,13 @@ ran:
 	WORD $0x6e34dd6b // fmul v11.4s, v11.4s, v20.4s
 	WORD $0x6e34ddef // fmul v15.4s, v15.4s, v20.4s
 	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F20
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
@@ -12608,7 +13264,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -12663,10 +13319,10 @@ scaled:
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
 	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
@@ -12688,10 +13344,10 @@ added:
 	WORD $0x4e31f691 // fmax v17.4s, v20.4s, v17.4s
 	WORD $0x4e32f692 // fmax v18.4s, v20.4s, v18.4s
 	WORD $0x4e33f693 // fmax v19.4s, v20.4s, v19.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V20.S4]
 	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
 	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
@@ -12761,15 +13417,15 @@ TEXT ·tile6x1NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -12788,6 +13444,27 @@ biased:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -12843,7 +13520,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R23
+	MOVD 224(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56986 // ldr q6, [x12,x21]
 	WORD $0x3cf569a7 // ldr q7, [x13,x21]
@@ -12914,13 +13591,13 @@ ran:
 	ADD $8, R19
 	SUBS $1, R20
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F6
 	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
@@ -12929,13 +13606,13 @@ ran:
 	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
 	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -12948,7 +13625,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -12977,10 +13654,10 @@ scaled:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V6.S4]
 	WORD $0x4e20f4c0 // fmax v0.4s, v6.4s, v0.4s
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
@@ -12988,10 +13665,10 @@ added:
 	WORD $0x4e23f4c3 // fmax v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V6.S4]
 	WORD $0x4ea0f4c0 // fmin v0.4s, v6.4s, v0.4s
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
@@ -13035,7 +13712,7 @@ clamped:
 TEXT ·tile6x1TailNEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
-	MOVD 160(R0), R1
+	MOVD 168(R0), R1
 	VDUP R1, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R1, R1
@@ -13052,15 +13729,15 @@ TEXT ·tile6x1TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R7
 	MOVD 32(R0), R8
 	MOVD 80(R0), R9
-	MOVD 184(R0), R10
-	MOVD 184(R0), R11
+	MOVD 192(R0), R10
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ measured
 	MOVD 24(R0), R11
 	SUB R11, R10
 
 measured:
-	MOVD 208(R0), R11
+	MOVD 216(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -13086,6 +13763,67 @@ biased:
 	VMOV V1.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V1.B16, V6.B16
+	MOVD 144(R0), R14
+	CMP $0, R14
+	BEQ begun
+	MOVD R8, R14
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	VMOV V7.B16, V2.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	VMOV V7.B16, V3.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	VMOV V7.B16, V4.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	VMOV V7.B16, V5.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	VMOV V7.B16, V6.B16
+
+begun:
 	MOVD R7, R14
 	ADD R10, R14
 	PRFM (R14), PLDL1KEEP
@@ -13141,7 +13879,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 216(R0), R26
+	MOVD 224(R0), R26
 	ADD R26, R11
 	WORD $0x3cf869e7 // ldr q7, [x15,x24]
 	WORD $0x3cf86a08 // ldr q8, [x16,x24]
@@ -13247,13 +13985,13 @@ ran:
 	ADD $8, R22
 	SUBS $1, R23
 	BNE run
-	MOVD 168(R0), R14
+	MOVD 176(R0), R14
 	CMP $0, R14
 	BEQ scaled
 	MOVD R8, R14
 	MOVD 32(R0), R15
 	SUB R15, R14
-	MOVD 168(R0), R15
+	MOVD 176(R0), R15
 	ADD R15, R14
 	FMOVS (R14), F7
 	ADD R2<<0, R14, R15
@@ -13269,13 +14007,13 @@ ran:
 	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
 	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
 	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
-	MOVD 176(R0), R14
+	MOVD 184(R0), R14
 	CMP $0, R14
 	BEQ shifted
 	MOVD R8, R14
 	MOVD 32(R0), R15
 	SUB R15, R14
-	MOVD 176(R0), R15
+	MOVD 184(R0), R15
 	ADD R15, R14
 	FMOVS (R14), F7
 	ADD R2<<0, R14, R15
@@ -13295,7 +14033,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R14
+	MOVD 192(R0), R14
 	CMP $0, R14
 	BEQ added
 	MOVD R7, R14
@@ -13366,10 +14104,10 @@ scaled:
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 
 added:
-	MOVD 192(R0), R14
+	MOVD 200(R0), R14
 	CMP $0, R14
 	BEQ clamped
-	ADD $200, R0, R14
+	ADD $208, R0, R14
 	VLD1R (R14), [V7.S4]
 	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
@@ -13377,10 +14115,10 @@ added:
 	WORD $0x4e24f4e4 // fmax v4.4s, v7.4s, v4.4s
 	WORD $0x4e25f4e5 // fmax v5.4s, v7.4s, v5.4s
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
-	MOVWU 204(R0), R14
+	MOVWU 212(R0), R14
 	CMPW $0x7f800000, R14
 	BEQ clamped
-	ADD $204, R0, R14
+	ADD $212, R0, R14
 	VLD1R (R14), [V7.S4]
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
@@ -13465,15 +14203,15 @@ TEXT ·tile6x2NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -13500,6 +14238,27 @@ biased:
 	VMOV V1.B16, V9.B16
 	VMOV V0.B16, V10.B16
 	VMOV V1.B16, V11.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F10, F11)
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -13555,7 +14314,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R23
+	MOVD 224(R0), R23
 	ADD R23, R8
 	WORD $0x3cf5698c // ldr q12, [x12,x21]
 	WORD $0x3cf569ad // ldr q13, [x13,x21]
@@ -13656,13 +14415,13 @@ ran:
 	ADD $8, R19
 	SUBS $1, R20
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F12
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
@@ -13678,13 +14437,13 @@ ran:
 	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
 	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -13704,7 +14463,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -13745,10 +14504,10 @@ scaled:
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
@@ -13762,10 +14521,10 @@ added:
 	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 	WORD $0x4e2af58a // fmax v10.4s, v12.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
@@ -13814,7 +14573,7 @@ clamped:
 
 TEXT ·tile6x2TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -13823,15 +14582,15 @@ TEXT ·tile6x2TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -13858,6 +14617,32 @@ biased:
 	VMOV V1.B16, V9.B16
 	VMOV V0.B16, V10.B16
 	VMOV V1.B16, V11.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -13913,7 +14698,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R24
+	MOVD 224(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669ac // ldr q12, [x13,x22]
 	WORD $0x3cf669cd // ldr q13, [x14,x22]
@@ -14019,13 +14804,13 @@ ran:
 	ADD $8, R20
 	SUBS $1, R21
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F12
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
@@ -14041,13 +14826,13 @@ ran:
 	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
 	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -14067,7 +14852,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -14108,10 +14893,10 @@ scaled:
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
@@ -14125,10 +14910,10 @@ added:
 	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 	WORD $0x4e2af58a // fmax v10.4s, v12.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
@@ -14189,15 +14974,15 @@ TEXT ·tile6x3NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -14232,6 +15017,32 @@ biased:
 	VMOV V0.B16, V15.B16
 	VMOV V1.B16, V16.B16
 	VMOV V2.B16, V17.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	FMOVQ 32(R11), F8
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F9, F10)
+	FMOVQ 32(R11), F11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FMOVQ 32(R11), F14
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F15, F16)
+	FMOVQ 32(R11), F17
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -14287,7 +15098,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R23
+	MOVD 224(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56992 // ldr q18, [x12,x21]
 	WORD $0x3cf569b3 // ldr q19, [x13,x21]
@@ -14423,13 +15234,13 @@ ran:
 	ADD $8, R19
 	SUBS $1, R20
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F18
 	WORD $0x6e32dc00 // fmul v0.4s, v0.4s, v18.4s
@@ -14452,13 +15263,13 @@ ran:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F18
 	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
@@ -14485,7 +15296,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -14538,10 +15349,10 @@ scaled:
 	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V18.S4]
 	WORD $0x4e20f640 // fmax v0.4s, v18.4s, v0.4s
 	WORD $0x4e21f641 // fmax v1.4s, v18.4s, v1.4s
@@ -14561,10 +15372,10 @@ added:
 	WORD $0x4e2ff64f // fmax v15.4s, v18.4s, v15.4s
 	WORD $0x4e30f650 // fmax v16.4s, v18.4s, v16.4s
 	WORD $0x4e31f651 // fmax v17.4s, v18.4s, v17.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V18.S4]
 	WORD $0x4ea0f640 // fmin v0.4s, v18.4s, v0.4s
 	WORD $0x4ea1f641 // fmin v1.4s, v18.4s, v1.4s
@@ -14625,7 +15436,7 @@ clamped:
 
 TEXT ·tile6x3TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -14634,15 +15445,15 @@ TEXT ·tile6x3TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -14677,6 +15488,32 @@ biased:
 	VMOV V0.B16, V15.B16
 	VMOV V1.B16, V16.B16
 	VMOV V2.B16, V17.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F6, F7)
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F9, F10)
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	WORD $0x3ce1698e // ldr q14, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F15, F16)
+	WORD $0x3ce16991 // ldr q17, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -14732,7 +15569,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R24
+	MOVD 224(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669b2 // ldr q18, [x13,x22]
 	WORD $0x3cf669d3 // ldr q19, [x14,x22]
@@ -14868,13 +15705,13 @@ ran:
 	ADD $8, R20
 	SUBS $1, R21
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F18
 	WORD $0x6e32dc00 // fmul v0.4s, v0.4s, v18.4s
@@ -14897,13 +15734,13 @@ ran:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F18
 	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
@@ -14930,7 +15767,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -14983,10 +15820,10 @@ scaled:
 	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V18.S4]
 	WORD $0x4e20f640 // fmax v0.4s, v18.4s, v0.4s
 	WORD $0x4e21f641 // fmax v1.4s, v18.4s, v1.4s
@@ -15006,10 +15843,10 @@ added:
 	WORD $0x4e2ff64f // fmax v15.4s, v18.4s, v15.4s
 	WORD $0x4e30f650 // fmax v16.4s, v18.4s, v16.4s
 	WORD $0x4e31f651 // fmax v17.4s, v18.4s, v17.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V18.S4]
 	WORD $0x4ea0f640 // fmin v0.4s, v18.4s, v0.4s
 	WORD $0x4ea1f641 // fmin v1.4s, v18.4s, v1.4s
@@ -15076,15 +15913,15 @@ TEXT ·tile6x4NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R4
 	MOVD 32(R0), R5
 	MOVD 80(R0), R6
-	MOVD 184(R0), R7
-	MOVD 184(R0), R8
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
 	CMP $0, R8
 	BEQ measured
 	MOVD 24(R0), R8
 	SUB R8, R7
 
 measured:
-	MOVD 208(R0), R8
+	MOVD 216(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -15127,6 +15964,32 @@ biased:
 	VMOV V1.B16, V21.B16
 	VMOV V2.B16, V22.B16
 	VMOV V3.B16, V23.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	FLDPQ 32(R11), (F10, F11)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FLDPQ 32(R11), (F14, F15)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F16, F17)
+	FLDPQ 32(R11), (F18, F19)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F20, F21)
+	FLDPQ 32(R11), (F22, F23)
+
+begun:
 	MOVD R4, R11
 	ADD R7, R11
 	PRFM (R11), PLDL1KEEP
@@ -15182,7 +16045,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 216(R0), R23
+	MOVD 224(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56998 // ldr q24, [x12,x21]
 	WORD $0x3cf569b9 // ldr q25, [x13,x21]
@@ -15348,13 +16211,13 @@ ran:
 	ADD $8, R19
 	SUBS $1, R20
 	BNE run
-	MOVD 168(R0), R11
+	MOVD 176(R0), R11
 	CMP $0, R11
 	BEQ scaled
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F24
 	WORD $0x6e38dc00 // fmul v0.4s, v0.4s, v24.4s
@@ -15384,13 +16247,13 @@ ran:
 	WORD $0x6e38ddef // fmul v15.4s, v15.4s, v24.4s
 	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
 	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
-	MOVD 176(R0), R11
+	MOVD 184(R0), R11
 	CMP $0, R11
 	BEQ shifted
 	MOVD R5, R11
 	MOVD 32(R0), R12
 	SUB R12, R11
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	ADD R12, R11
 	FMOVQ (R11), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -15424,7 +16287,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	CMP $0, R11
 	BEQ added
 	MOVD R4, R11
@@ -15489,10 +16352,10 @@ scaled:
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 
 added:
-	MOVD 192(R0), R11
+	MOVD 200(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $200, R0, R11
+	ADD $208, R0, R11
 	VLD1R (R11), [V24.S4]
 	WORD $0x4e20f700 // fmax v0.4s, v24.4s, v0.4s
 	WORD $0x4e21f701 // fmax v1.4s, v24.4s, v1.4s
@@ -15518,10 +16381,10 @@ added:
 	WORD $0x4e35f715 // fmax v21.4s, v24.4s, v21.4s
 	WORD $0x4e36f716 // fmax v22.4s, v24.4s, v22.4s
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
-	MOVWU 204(R0), R11
+	MOVWU 212(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $204, R0, R11
+	ADD $212, R0, R11
 	VLD1R (R11), [V24.S4]
 	WORD $0x4ea0f700 // fmin v0.4s, v24.4s, v0.4s
 	WORD $0x4ea1f701 // fmin v1.4s, v24.4s, v1.4s
@@ -15588,7 +16451,7 @@ clamped:
 
 TEXT ·tile6x4TailNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 160(R0), R1
 	SUB $4, R1
 	LSL $2, R1
 	MOVD (R0), R2
@@ -15597,15 +16460,15 @@ TEXT ·tile6x4TailNEON(SB), NOSPLIT, $0-8
 	MOVD 24(R0), R5
 	MOVD 32(R0), R6
 	MOVD 80(R0), R7
-	MOVD 184(R0), R8
-	MOVD 184(R0), R9
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
 	CMP $0, R9
 	BEQ measured
 	MOVD 24(R0), R9
 	SUB R9, R8
 
 measured:
-	MOVD 208(R0), R9
+	MOVD 216(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -15648,6 +16511,37 @@ biased:
 	VMOV V1.B16, V21.B16
 	VMOV V2.B16, V22.B16
 	VMOV V3.B16, V23.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	FMOVQ 32(R12), F14
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F16, F17)
+	FMOVQ 32(R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F20, F21)
+	FMOVQ 32(R12), F22
+	WORD $0x3ce16997 // ldr q23, [x12,x1]
+
+begun:
 	MOVD R5, R12
 	ADD R8, R12
 	PRFM (R12), PLDL1KEEP
@@ -15703,7 +16597,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 216(R0), R24
+	MOVD 224(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669b8 // ldr q24, [x13,x22]
 	WORD $0x3cf669d9 // ldr q25, [x14,x22]
@@ -15874,13 +16768,13 @@ ran:
 	ADD $8, R20
 	SUBS $1, R21
 	BNE run
-	MOVD 168(R0), R12
+	MOVD 176(R0), R12
 	CMP $0, R12
 	BEQ scaled
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 168(R0), R13
+	MOVD 176(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F24
 	WORD $0x6e38dc00 // fmul v0.4s, v0.4s, v24.4s
@@ -15910,13 +16804,13 @@ ran:
 	WORD $0x6e38ddef // fmul v15.4s, v15.4s, v24.4s
 	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
 	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
-	MOVD 176(R0), R12
+	MOVD 184(R0), R12
 	CMP $0, R12
 	BEQ shifted
 	MOVD R6, R12
 	MOVD 32(R0), R13
 	SUB R13, R12
-	MOVD 176(R0), R13
+	MOVD 184(R0), R13
 	ADD R13, R12
 	FMOVQ (R12), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -15950,7 +16844,7 @@ ran:
 shifted:
 
 scaled:
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	CMP $0, R12
 	BEQ added
 	MOVD R5, R12
@@ -16015,10 +16909,10 @@ scaled:
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 
 added:
-	MOVD 192(R0), R12
+	MOVD 200(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $200, R0, R12
+	ADD $208, R0, R12
 	VLD1R (R12), [V24.S4]
 	WORD $0x4e20f700 // fmax v0.4s, v24.4s, v0.4s
 	WORD $0x4e21f701 // fmax v1.4s, v24.4s, v1.4s
@@ -16044,10 +16938,10 @@ added:
 	WORD $0x4e35f715 // fmax v21.4s, v24.4s, v21.4s
 	WORD $0x4e36f716 // fmax v22.4s, v24.4s, v22.4s
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
-	MOVWU 204(R0), R12
+	MOVWU 212(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $204, R0, R12
+	ADD $212, R0, R12
 	VLD1R (R12), [V24.S4]
 	WORD $0x4ea0f700 // fmin v0.4s, v24.4s, v0.4s
 	WORD $0x4ea1f701 // fmin v1.4s, v24.4s, v1.4s
@@ -16195,7 +17089,11 @@ test:
 	VLD1 (R1), V10.S[3]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e2acd21 // fmla v1.4s, v9.4s, v10.4s
-	FMOVQ F1, 80(R0)
+	WORD $0x6e01402a // ext v10.16b, v1.16b, v1.16b, #8
+	WORD $0x4e2ad42a // fadd v10.4s, v1.4s, v10.4s
+	WORD $0x4ea00941 // rev64 v1.4s, v10.4s
+	WORD $0x4e21d541 // fadd v1.4s, v10.4s, v1.4s
+	FMOVS F1, 80(R0)
 	ADD R11<<0, R4, R1
 	FMOVS (R1), F1
 	ADD R12<<0, R1, R3
@@ -16206,7 +17104,11 @@ test:
 	VLD1 (R1), V1.S[3]
 	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
 	WORD $0x4e21cd22 // fmla v2.4s, v9.4s, v1.4s
-	FMOVQ F2, 96(R0)
+	WORD $0x6e024041 // ext v1.16b, v2.16b, v2.16b, #8
+	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	FMOVS F2, 84(R0)
 	ADD R11<<0, R5, R1
 	FMOVS (R1), F1
 	ADD R12<<0, R1, R3
@@ -16217,7 +17119,11 @@ test:
 	VLD1 (R1), V1.S[3]
 	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
 	WORD $0x4e21cd23 // fmla v3.4s, v9.4s, v1.4s
-	FMOVQ F3, 112(R0)
+	WORD $0x6e034061 // ext v1.16b, v3.16b, v3.16b, #8
+	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	FMOVS F2, 88(R0)
 	ADD R11<<0, R6, R1
 	FMOVS (R1), F1
 	ADD R12<<0, R1, R3
@@ -16228,7 +17134,11 @@ test:
 	VLD1 (R1), V1.S[3]
 	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
 	WORD $0x4e21cd24 // fmla v4.4s, v9.4s, v1.4s
-	FMOVQ F4, 128(R0)
+	WORD $0x6e044081 // ext v1.16b, v4.16b, v4.16b, #8
+	WORD $0x4e21d481 // fadd v1.4s, v4.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	FMOVS F2, 92(R0)
 	ADD R11<<0, R7, R1
 	FMOVS (R1), F1
 	ADD R12<<0, R1, R3
@@ -16239,7 +17149,11 @@ test:
 	VLD1 (R1), V1.S[3]
 	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
 	WORD $0x4e21cd25 // fmla v5.4s, v9.4s, v1.4s
-	FMOVQ F5, 144(R0)
+	WORD $0x6e0540a1 // ext v1.16b, v5.16b, v5.16b, #8
+	WORD $0x4e21d4a1 // fadd v1.4s, v5.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	FMOVS F2, 96(R0)
 	ADD R11<<0, R8, R1
 	FMOVS (R1), F1
 	ADD R12<<0, R1, R3
@@ -16250,7 +17164,11 @@ test:
 	VLD1 (R1), V1.S[3]
 	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
 	WORD $0x4e21cd26 // fmla v6.4s, v9.4s, v1.4s
-	FMOVQ F6, 160(R0)
+	WORD $0x6e0640c1 // ext v1.16b, v6.16b, v6.16b, #8
+	WORD $0x4e21d4c1 // fadd v1.4s, v6.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	FMOVS F2, 100(R0)
 	ADD R11<<0, R9, R1
 	FMOVS (R1), F1
 	ADD R12<<0, R1, R3
@@ -16261,7 +17179,11 @@ test:
 	VLD1 (R1), V1.S[3]
 	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
 	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
-	FMOVQ F7, 176(R0)
+	WORD $0x6e0740e1 // ext v1.16b, v7.16b, v7.16b, #8
+	WORD $0x4e21d4e1 // fadd v1.4s, v7.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	FMOVS F2, 104(R0)
 	ADD R11<<0, R10, R1
 	FMOVS (R1), F1
 	ADD R12<<0, R1, R3
@@ -16272,7 +17194,11 @@ test:
 	VLD1 (R1), V1.S[3]
 	WORD $0x4e201c20 // and v0.16b, v1.16b, v0.16b
 	WORD $0x4e20cd28 // fmla v8.4s, v9.4s, v0.4s
-	FMOVQ F8, 192(R0)
+	WORD $0x6e084100 // ext v0.16b, v8.16b, v8.16b, #8
+	WORD $0x4e20d500 // fadd v0.4s, v8.4s, v0.4s
+	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	FMOVS F1, 108(R0)
 	RET
 
 TEXT ·packNEON(SB), NOSPLIT, $0-8

@@ -98,6 +98,7 @@ type job struct {
 	q, k, v, y, mask operand
 	scale            float32
 	blocks           int // of queries, in each head
+	stop             team.Stop
 }
 
 // blockRows is the number of queries whose scores exist at once.
@@ -115,14 +116,14 @@ func kernel(n *op.Node) (op.Kernel, error) {
 		}
 		j := job{
 			q: newOperand(c.In[0], qAxes), k: newOperand(c.In[1], kAxes), v: newOperand(c.In[2], vAxes),
-			y: newOperand(y, yAxes), scale: scale,
+			y: newOperand(y, yAxes), scale: scale, stop: c.Stop(),
 		}
 		if len(c.In) > 3 {
 			j.mask = newOperand(c.In[3], []int{batch, head, position, depth})
 		}
 		j.blocks = team.Tiles(j.q.size[position], blockRows)
 		work := min(blockRows, j.q.size[position]) * j.k.size[position] * j.q.size[depth]
-		loop.For(j.q.size[batch]*j.q.size[head]*j.blocks, team.Grain(work/8), j)
+		loop.Run(j.stop, j.q.size[batch]*j.q.size[head]*j.blocks, team.Grain(work/8), j)
 		return nil
 	}, nil
 }
@@ -139,11 +140,12 @@ func (j *job) run(lo, hi int) {
 	queries, keys := j.q.size[position], j.k.size[position]
 	memory, loan := scratch.Get[float32](min(blockRows, queries) * keys)
 	defer loan.Release()
+	p := gemm.Product[float32]{Serial: true, Stop: j.stop}
 	for item := lo; item < hi; item++ {
 		b, h, first := item/j.blocks/j.q.size[head], item/j.blocks%j.q.size[head], item%j.blocks*blockRows
 		n := min(blockRows, queries-first)
 		scores := gemm.RowMajor(memory, n, keys)
-		p := gemm.Product[float32]{C: scores, A: j.q.rows(b, h, first, n), B: j.k.rows(b, h, 0, keys).Transposed(), Serial: true}
+		p.C, p.A, p.B = scores, j.q.rows(b, h, first, n), j.k.rows(b, h, 0, keys).Transposed()
 		p.Run()
 		for i := range n {
 			row := memory[i*keys : (i+1)*keys]
@@ -157,7 +159,7 @@ func (j *job) run(lo, hi int) {
 			}
 			vec.Softmax(row, row)
 		}
-		p = gemm.Product[float32]{C: j.y.rows(b, h, first, n), A: scores, B: j.v.rows(b, h, 0, keys), Serial: true}
+		p.C, p.A, p.B = j.y.rows(b, h, first, n), scores, j.v.rows(b, h, 0, keys)
 		p.Run()
 	}
 }

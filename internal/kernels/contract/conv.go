@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/gemm"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 	"github.com/runnel-ml/runnel/internal/weights"
 )
 
@@ -169,14 +170,14 @@ func convolve[T conv.Number](k *convolution, c *op.Call) error {
 	}
 	switch k.computed {
 	case image:
-		conv.InputGradient(&s, data[image], data[filter], data[result])
+		conv.InputGradient(c.Stop(), &s, data[image], data[filter], data[result])
 	case filter:
-		conv.FilterGradient(&s, data[filter], data[image], data[result])
+		conv.FilterGradient(c.Stop(), &s, data[filter], data[image], data[result])
 	default:
-		if k.scale != nil && !s.Method().NeedsFilter() {
+		if k.scale != nil && s.IsDepthwise() {
 			return status.Invalidf("a filter with one input channel for each group takes no scale")
 		}
-		forward(&s, data[result], data[image], tensors[filter], e)
+		forward(c.Stop(), &s, data[result], data[image], tensors[filter], e)
 	}
 	if i := k.computed; k.channelsFirst && i != filter {
 		transposeEach(dense.Data[T](tensors[i]), data[i], len(data[i])/s.Batch/channels[i], channels[i])
@@ -185,19 +186,22 @@ func convolve[T conv.Number](k *convolution, c *op.Call) error {
 }
 
 // forward convolves with a prepared filter if that is float32 and likely to be used again.
-func forward[T conv.Number](s *conv.Shape, y, x []T, w dense.Tensor, e gemm.Epilogue[T]) {
+func forward[T conv.Number](stop team.Stop, s *conv.Shape, y, x []T, w dense.Tensor, e gemm.Epilogue[T]) {
 	if e32, ok := any(e).(gemm.Epilogue[float32]); ok {
 		if f, ok := preparedFilter(s, w); ok {
 			y32, _ := any(y).([]float32)
 			x32, _ := any(x).([]float32)
-			f.Forward(s, y32, x32, e32)
+			f.Forward(stop, s, y32, x32, e32)
 			return
 		}
 	}
-	conv.Forward(s, y, x, dense.Data[T](weights.Plain(w)), e)
+	conv.Forward(stop, s, y, x, dense.Data[T](weights.Plain(w)), e)
 }
 
 func preparedFilter(s *conv.Shape, w dense.Tensor) (conv.Filter, bool) {
+	if !s.NeedsFilter() {
+		return conv.Filter{}, false
+	}
 	if w.StandsFor() != nil && s.IsProduct() {
 		return conv.FilterOf(weights.Packed(w)), true
 	}
@@ -206,9 +210,6 @@ func preparedFilter(s *conv.Shape, w dense.Tensor) (conv.Filter, bool) {
 		channels, groups int
 	}
 	key := form{s.Method(), s.OutChannels, s.Groups}
-	if !key.method.NeedsFilter() {
-		return conv.Filter{}, false
-	}
 	w = weights.Plain(w)
 	return dense.Derived(w, key, func() conv.Filter { return *conv.Prepare(s, dense.Data[float32](w)) })
 }

@@ -120,35 +120,35 @@ func (e *einsum[T]) run(c *op.Call) error {
 		if len(c.In) > 1 {
 			other = dense.Data[T](tensors[right])
 		}
-		accumulate(dense.Data[T](tensors[out]), dense.Data[T](tensors[left]), other, s.plain)
+		accumulate(c.Stop(), dense.Data[T](tensors[out]), dense.Data[T](tensors[left]), other, s.plain)
 		return nil
 	}
 	if s.swapped {
 		tensors[left], tensors[right] = tensors[right], tensors[left]
 	}
-	b := batch[T]{schedule: s}
+	b := batch[T]{schedule: s, stop: c.Stop()}
 	for i, t := range tensors {
 		b.data[i] = dense.Data[T](t)
 		if via := s.copies[i]; via.size > 0 {
 			b.data[i] = op.Scratch[T](c, via.size)
 			if i != out {
 				clear(b.data[i])
-				accumulate(b.data[i], dense.Data[T](t), one[:], via.axes)
+				accumulate(c.Stop(), b.data[i], dense.Data[T](t), one[:], via.axes)
 			}
 		}
 	}
 	if s.copies[right].size == 0 && !slices.ContainsFunc(s.batch, func(a axis) bool { return a.strides[right] != 0 }) {
-		shared := b.matrix(right, 0, s.k, s.n)
+		shared := gemm.Product[T]{A: b.matrix(left, 0, s.m, s.k), B: b.matrix(right, 0, s.k, s.n)}
 		b.packed = packed(&tensors[right], &shared)
 	}
 	count, work := volume(s.batch), s.m.size*s.k.size*s.n.size
 	if b.serial = count > 1 && (work < 1<<20 || count >= 4*team.Size()); b.serial {
-		e.loop.For(count, team.Grain(work/8+64), b)
+		e.loop.Run(b.stop, count, team.Grain(work/8+64), b)
 	} else {
 		b.products(0, count)
 	}
 	if via := s.copies[out]; via.size > 0 {
-		accumulate(dense.Data[T](tensors[out]), b.data[out], one[:], via.axes)
+		accumulate(c.Stop(), dense.Data[T](tensors[out]), b.data[out], one[:], via.axes)
 	}
 	return nil
 }
@@ -159,6 +159,7 @@ type batch[T gemm.Number] struct {
 	data   [3][]T
 	packed *gemm.Packed
 	serial bool
+	stop   team.Stop
 }
 
 func (b *batch[T]) matrix(operand, offset int, rows, cols axis) gemm.Matrix[T] {
@@ -169,7 +170,7 @@ func (b *batch[T]) matrix(operand, offset int, rows, cols axis) gemm.Matrix[T] {
 }
 
 func (b *batch[T]) products(lo, hi int) {
-	p := gemm.Product[T]{Packed: b.packed, Serial: b.serial}
+	p := gemm.Product[T]{Packed: b.packed, Serial: b.serial, Stop: b.stop}
 	for i := lo; i < hi; i++ {
 		var at [3]int
 		for rest, j := i, len(b.batch)-1; rest > 0; j-- {
@@ -185,23 +186,41 @@ func (b *batch[T]) products(lo, hi int) {
 	}
 }
 
-// accumulate adds x*y to z at every point of the axes, of which there is at least one. If y is the scalar 1 that
-// stands for no operand, it is left out, since multiplying would change an infinite complex number.
-func accumulate[T gemm.Number](z, x, y []T, axes []axis) {
-	a := axes[0]
+// accumulate adds x*y to z at every point of the axes, of which there is at least one. z begins as zeros. Where
+// nothing is summed it is set instead, which keeps the sign of a zero.
+func accumulate[T gemm.Number](stop team.Stop, z, x, y []T, axes []axis) {
+	sums := slices.ContainsFunc(axes, func(a axis) bool { return a.size > 1 && a.strides[out] == 0 })
+	walk(stop, z, x, y, axes, sums)
+}
+
+// walk does the work of accumulate. If y is the scalar 1 that stands for no operand, it is left out, since multiplying
+// would change an infinite complex number.
+func walk[T gemm.Number](stop team.Stop, z, x, y []T, axes []axis, sums bool) {
+	a, alone := axes[0], len(y) == 1 && y[0] == 1
 	dz, dx, dy := a.strides[out], a.strides[left], a.strides[right]
 	switch {
 	case len(axes) > 1:
 		for i := range a.size {
-			accumulate(z[i*dz:], x[i*dx:], y[i*dy:], axes[1:])
+			if i%64 == 63 || axes[1].size >= 64 {
+				stop.Check()
+			}
+			walk(stop, z[i*dz:], x[i*dx:], y[i*dy:], axes[1:], sums)
 		}
-	case len(y) == 1 && y[0] == 1:
+	case sums && alone:
 		for i := range a.size {
 			z[i*dz] += x[i*dx]
 		}
-	default:
+	case sums:
 		for i := range a.size {
 			z[i*dz] += x[i*dx] * y[i*dy]
+		}
+	case alone:
+		for i := range a.size {
+			z[i*dz] = x[i*dx]
+		}
+	default:
+		for i := range a.size {
+			z[i*dz] = x[i*dx] * y[i*dy]
 		}
 	}
 }

@@ -151,7 +151,7 @@ func (l *denseLayer) run(c *op.Call) error {
 	if err != nil {
 		return err
 	}
-	var p gemm.Product[float32]
+	p := gemm.Product[float32]{Stop: c.Stop()}
 	if err := output(c, &l.epilogue, &p.Epilogue, dims); err != nil {
 		return err
 	}
@@ -166,5 +166,5 @@ func denseOperands(p *gemm.Product[float32], y, x dense.Tensor, w *dense.Tensor,
 	view(&p.B, dense.Data[float32](*w), w.Dim(0), w.Dim(1), transposed)
 	view(&p.A, dense.Data[float32](x), rows, p.B.Rows, false)
 	view(&p.C, dense.Data[float32](y), rows, p.B.Cols, false)
-	p.Packed = packed(w, &p.B)
+	p.Packed = packed(w, p)
 }

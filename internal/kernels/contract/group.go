@@ -67,6 +67,7 @@ func (g denseGroup) run(c *op.Call) error {
 		if err := fill(c, &e, &products[i].Epilogue, dims[len(dims)-1]); err != nil {
 			return err
 		}
+		products[i].Stop = c.Stop()
 		denseOperands(&products[i], c.NewOutput(i, dims...), c.In[0], &c.In[1+i], false)
 	}
 	gemm.RunGroup(products[:len(g)])

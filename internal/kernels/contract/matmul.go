@@ -100,11 +100,11 @@ func (t transposes[T]) run(c *op.Call) error {
 	if err != nil {
 		return err
 	}
-	var p gemm.Product[T]
+	p := gemm.Product[T]{Stop: c.Stop()}
 	view(&p.A, dense.Data[T](a), a.Dim(0), a.Dim(1), t.a)
 	view(&p.B, dense.Data[T](b), b.Dim(0), b.Dim(1), t.b)
 	view(&p.C, dense.Data[T](c.NewOutput(0, m, n)), m, n, false)
-	p.Packed = packed(&c.In[1], &p.B)
+	p.Packed = packed(&c.In[1], &p)
 	p.Run()
 	return nil
 }
@@ -119,13 +119,13 @@ func view[T gemm.Number](m *gemm.Matrix[T], data []T, rows, cols int, transposed
 // minPacked is the size below which finding a packed operand takes longer than it saves.
 const minPacked = 512
 
-// packed returns the packed form of b, a view of the start of t, if it is float32 and likely to be used again.
-func packed[T gemm.Number](t *dense.Tensor, b *gemm.Matrix[T]) *gemm.Packed {
+// packed returns the packed form of product.B, a view of the start of t, if it is float32 and likely to be used again.
+func packed[T gemm.Number](t *dense.Tensor, product *gemm.Product[T]) *gemm.Packed {
 	if p := weights.Packed(*t); p != nil {
 		return p
 	}
-	m, ok := any(b).(*gemm.Matrix[float32])
-	if !ok || m.Rows*m.Cols < minPacked || m.Cols == 1 {
+	m, ok := any(&product.B).(*gemm.Matrix[float32])
+	if !ok || m.Rows*m.Cols < minPacked || !product.Packable() {
 		return nil
 	}
 	type layout struct{ rows, cols, rowStride, colStride int }

@@ -115,7 +115,7 @@ func (k *separable) run(c *op.Call) error {
 	if err != nil {
 		return err
 	}
-	block := conv.Separable{Shape: s}
+	block := conv.Separable{Shape: s, Stop: c.Stop()}
 	for i := range k.layers {
 		e, layer := &k.layers[i], [...]*conv.Layer{&block.Expand, &block.Depthwise, &block.Project}[i+1-k.middle]
 		w, channels := c.In[e.bias-1], s.OutChannels
@@ -129,7 +129,7 @@ func (k *separable) run(c *op.Call) error {
 			return err
 		}
 		if layer.Weights = gemm.RowMajor(dense.Data[float32](w), dense.Count(w.Shape())/channels, channels); i != k.middle {
-			layer.Packed = packed(&w, &layer.Weights)
+			layer.Packed = packed(&w, &gemm.Product[float32]{B: layer.Weights})
 		}
 	}
 	y := c.Out[0]

@@ -186,8 +186,7 @@ func (m matrix[T]) adjoint() matrix[T] {
 func (m matrix[T]) times(other matrix[T]) matrix[T] {
 	product := zeros[T](m.stop, m.rows, other.cols)
 	if len(product.data) > 0 && m.cols > 0 {
-		m.stop.Check()
-		gemm.Mul(product.view(), m.view(), other.view())
+		gemm.Mul(m.stop, product.view(), m.view(), other.view())
 	}
 	return product
 }

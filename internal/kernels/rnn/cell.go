@@ -56,7 +56,7 @@ func cellKernel(n *op.Node) (op.Kernel, error) {
 	order, err := gateOrder(n)
 	return func(c *op.Call) error {
 		cell := c.CopyOf(1, 0)
-		cellLoop.For(cell.Dim(0), team.Grain(16*cell.Dim(1)), cellStep{
+		cellLoop.Run(c.Stop(), cell.Dim(0), team.Grain(16*cell.Dim(1)), cellStep{
 			gates: dense.Data[float32](c.In[0]), cell: dense.Data[float32](cell), hidden: dense.Data[float32](c.Output(1)),
 			units: cell.Dim(1), order: order,
 		})

@@ -1,13 +1,13 @@
 package rnn
 
 import (
-	"context"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/gemm"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
@@ -45,6 +45,7 @@ func forwardShape(s *op.Infer) error {
 // pass is one run of a network over a batch of sequences.
 type pass struct {
 	network
+	stop       team.Stop
 	params     dense.Tensor
 	steps      int
 	lengths    []int
@@ -65,7 +66,7 @@ func (n network) forward(c *op.Call) error {
 	if n.layers > 1 && c.Node.Bool("is_training") && c.Node.Float("dropout") != 0 {
 		return status.Errorf(status.Unimplemented, "dropout between layers is not supported")
 	}
-	p := pass{network: n, params: c.Convert(c.In[3], dense.Float32), steps: in.Dim(timeAxis)}
+	p := pass{network: n, stop: c.Stop(), params: c.Convert(c.In[3], dense.Float32), steps: in.Dim(timeAxis)}
 	if p.lengths = slices.Repeat([]int{p.steps}, batch); len(c.In) == 5 {
 		p.lengths = c.In[4].Ints()
 	}
@@ -85,10 +86,7 @@ func (n network) forward(c *op.Call) error {
 		y.Zero()
 		for cell := layer * n.directions; y.Len() > 0 && cell < (layer+1)*n.directions; cell++ {
 			p.feed(cell, float32s(x))
-			err := p.recur(c.Env.Context, cell, float32s(y), float32s(hidden)[cell*size:], float32s(memory)[cell*size:])
-			if err != nil {
-				return err
-			}
+			p.recur(cell, float32s(y), float32s(hidden)[cell*size:], float32s(memory)[cell*size:])
 		}
 		x = y
 	}
@@ -113,11 +111,9 @@ func (p *pass) product(dst, x []float32, columns, weightsAt, biasesAt int) gemm.
 	params, width := float32s(p.params), p.gates*p.units
 	rows, weights := len(dst)/width, gemm.RowMajor(params[weightsAt:], width, columns).Transposed()
 	type place struct{ at, rows, columns int }
-	packed, _ := dense.Derived(p.params, place{weightsAt, width, columns}, func() *gemm.Packed {
-		return gemm.Pack(weights)
-	})
+	packed := derive(p.params, place{weightsAt, width, columns}, func() *gemm.Packed { return gemm.Pack(weights) })
 	return gemm.Product[float32]{
-		C: gemm.RowMajor(dst, rows, width), A: gemm.RowMajor(x, rows, columns), B: weights, Packed: packed,
+		C: gemm.RowMajor(dst, rows, width), A: gemm.RowMajor(x, rows, columns), Packed: packed, Stop: p.stop,
 		Epilogue: gemm.Epilogue[float32]{Bias: params[biasesAt:][:width]},
 	}
 }
@@ -137,16 +133,10 @@ func (p *pass) feed(cell int, x []float32) {
 
 // recur runs a cell along each sequence, and writes its part of the outputs y. The second direction starts from each
 // sequence's own end.
-func (p *pass) recur(ctx context.Context, cell int, y, hidden, memory []float32) error {
+func (p *pass) recur(cell int, y, hidden, memory []float32) {
 	direction, width := cell%p.directions, p.gates*p.units
 	mix := p.product(p.mixed, hidden, p.units, p.weightsAt(cell)+width*p.fanIn(cell), p.biasesAt(cell)+width)
-	if mix.Packed == nil && p.steps > 1 {
-		mix.Packed = gemm.Pack(mix.B)
-	}
 	for step := range slices.Max(p.lengths) {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
 		mix.Run()
 		for b, length := range p.lengths {
 			if step >= length {
@@ -165,7 +155,6 @@ func (p *pass) recur(ctx context.Context, cell int, y, hidden, memory []float32)
 			copy(y[(row*p.directions+direction)*p.units:], h)
 		}
 	}
-	return nil
 }
 
 // advance moves one sequence's state h, and an LSTM's memory, on by a step. It overwrites gates.

@@ -80,7 +80,8 @@ type regrouped struct {
 	blocks bool
 }
 
-func derive[V any](t dense.Tensor, key regrouped, build func() V) V {
+// derive returns what build makes of t, which is kept with t if that is likely to be used again.
+func derive[K comparable, V any](t dense.Tensor, key K, build func() V) V {
 	if v, ok := dense.Derived(t, key, build); ok {
 		return v
 	}
@@ -104,11 +105,12 @@ type sequenceStep struct {
 	gates, before, hidden, cell []float32
 	batch, units, parts         int
 	backwards                   bool
+	stop                        team.Stop
 }
 
 var sequenceLoop = team.Loop[sequenceStep]{Body: func(s *sequenceStep, part, end int) {
 	lo, hi := part*len(s.blocks)/s.parts, end*len(s.blocks)/s.parts
-	p := gemm.Product[float32]{A: gemm.RowMajor(s.before, s.batch, s.units), Serial: true}
+	p := gemm.Product[float32]{A: gemm.RowMajor(s.before, s.batch, s.units), Serial: true, Stop: s.stop}
 	for i := lo; i < hi; i++ {
 		block := i
 		if s.backwards {
@@ -138,7 +140,9 @@ func runSequence(c *op.Call, order [4]int) error {
 	batch, units, rows := x.Dim(1), recurrent.Dim(0), x.Dim(0)*x.Dim(1)
 	key := regrouped{order: order, gates: 4 * units}
 	gates := op.Scratch[float32](c, rows*4*units)
-	inputs := gemm.Product[float32]{C: gemm.RowMajor(gates, rows, 4*units), A: gemm.RowMajor(dense.Data[float32](x), rows, x.Dim(2))}
+	inputs := gemm.Product[float32]{
+		C: gemm.RowMajor(gates, rows, 4*units), A: gemm.RowMajor(dense.Data[float32](x), rows, x.Dim(2)), Stop: c.Stop(),
+	}
 	inputs.Packed = derive(kernel, key, func() *gemm.Packed {
 		return gemm.Pack(gemm.RowMajor(regroupAll(kernel, order), x.Dim(2), 4*units))
 	})
@@ -147,16 +151,13 @@ func runSequence(c *op.Call, order [4]int) error {
 	inputs.Run()
 
 	key.gates, key.blocks = 4*units, true
-	step := sequenceStep{cell: cell, hidden: dense.Data[float32](c.In[4]), batch: batch, units: units}
+	step := sequenceStep{cell: cell, hidden: dense.Data[float32](c.In[4]), batch: batch, units: units, stop: c.Stop()}
 	step.blocks = derive(recurrent, key, func() []*gemm.Packed { return packBlocks(recurrent, order) })
 	step.parts = max(1, min(team.Size(), len(step.blocks), 4*units*units*batch/minSharedStep))
 	for t := range x.Dim(0) {
-		if err := c.Env.Context.Err(); err != nil {
-			return err
-		}
 		step.before, step.hidden = step.hidden, sequence[t*batch*units:]
 		step.gates, step.backwards = gates[t*batch*4*units:], t%2 == 1
-		sequenceLoop.For(step.parts, 1, step)
+		sequenceLoop.Run(step.stop, step.parts, 1, step)
 	}
 	return nil
 }

@@ -8,36 +8,37 @@ import (
 // channels are the vectors of a pixel that one turn of a kernel's loop covers.
 type channels struct {
 	*isa.ISA
+	loop   string // tells apart the loops of a function
 	offset isa.Int
 	tail   *isa.Mask // set in a last, partial turn
 }
 
 // eachChannel emits a loop that covers the field channelBytes, so many vectors at a time. With mask registers it emits
 // body a second time, for a partial vector.
-func eachChannel(a *isa.ISA, args params.Struct, vectors int, body func(channels)) {
-	c, step := channels{ISA: a, offset: a.Int()}, isa.Imm(vectors*a.Bytes())
+func eachChannel(a *isa.ISA, args params.Struct, loop string, vectors int, body func(channels)) {
+	c, step := channels{ISA: a, loop: loop, offset: a.Int()}, isa.Imm(vectors*a.Bytes())
 	masker, partial := a.Machine.(isa.Masker)
 	a.Clear(c.offset)
 	if partial {
-		a.Jump(isa.Always, "test")
+		a.Jump(isa.Always, loop+"Test")
 	}
-	a.Label("channel")
+	a.Label(loop)
 	body(c)
 	a.Add(c.offset, step)
 	if !partial {
 		a.Compare(c.offset, args.At("channelBytes"))
-		a.Jump(isa.Less, "channel")
+		a.Jump(isa.Less, loop)
 		return
 	}
-	a.Label("test")
+	a.Label(loop + "Test")
 	left := args.Load("channelBytes")
 	a.Sub(left, c.offset)
-	a.Jump(isa.Equal, "covered")
+	a.Jump(isa.Equal, loop+"Done")
 	a.Compare(left, step)
-	a.Jump(isa.AtLeast, "channel")
+	a.Jump(isa.AtLeast, loop)
 	c.tail = new(masker.ByteMask(left))
 	body(c)
-	a.Label("covered")
+	a.Label(loop + "Done")
 }
 
 // label tells apart the labels of the two bodies.

@@ -21,6 +21,7 @@ func main() {
 			w.input()
 			w.gradient()
 			w.output()
+			w.weigh()
 		}
 	}
 	isa.Write(dir, "conv")

@@ -34,7 +34,7 @@ func span(a *isa.ISA, file params.File, taps, stride int) {
 	}
 
 	a.Label("span")
-	eachChannel(a, args, a.Group, func(c channels) {
+	eachChannel(a, args, "channel", a.Group, func(c channels) {
 		s.channels = c
 		s.start()
 		args.If("rows", c.label("summed"), s.addRows)

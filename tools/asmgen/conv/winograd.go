@@ -90,6 +90,49 @@ func (w *winograd) output() {
 	})
 }
 
+// weigh emits the kernel that weighs a patch of input pixels. It sums each row's pixels over their channels, and adds
+// up windows while they are still vectors.
+func (w *winograd) weigh() {
+	const magnitude = 1<<31 - 1
+	w.args = w.file.Func(w.ISA, fmt.Sprint("weigh", w.side), "patchArgs")
+	patch, peak := w.side+2, w.Zero()
+	triple, upper, lower := w.slots(patch, w.side), w.args.Load("upper"), w.args.Load("lower")
+	for row := range patch {
+		pixels, sums := make([]isa.Int, patch), make([]vector, patch)
+		for i := range patch {
+			pixels[i], sums[i] = w.pixel("pixels", row*patch+i), w.Zero()
+		}
+		eachChannel(w.ISA, w.args, fmt.Sprint("row", row), 1, func(c channels) {
+			weight, largest := c.load(lower, 0), vector(nil)
+			for i, pixel := range pixels {
+				x := c.load(pixel, 0)
+				w.Apply(isa.And, x, x, w.Bits(magnitude))
+				w.Apply(isa.Accumulate, sums[i], x, weight)
+				if i == 0 {
+					largest = x
+				} else {
+					w.Apply(isa.Max, largest, largest, x)
+				}
+			}
+			w.Apply(isa.Mul, largest, largest, c.operand(upper, 0))
+			w.Apply(isa.Max, peak, peak, largest)
+		})
+		for j := range w.side {
+			w.MoveAligned(triple(row, j), w.add(w.add(sums[j], sums[j+1]), sums[j+2]))
+		}
+	}
+	w.StoreFirst(w.args.At("peak"), w.Fold(isa.Max, peak))
+	for i := range w.side {
+		for j := range w.side {
+			sum := w.Load(triple(i, j))
+			w.Apply(isa.Add, sum, sum, triple(i+1, j))
+			w.Apply(isa.Add, sum, sum, triple(i+2, j))
+			w.StoreFirst(w.args.At("windows").Offset(4*(i*w.side+j)), w.Fold(isa.Add, sum))
+		}
+	}
+	w.Return()
+}
+
 func (w *winograd) toPlanes(name string, from int, line func([]vector) []vector) {
 	w.transform(name, from, w.side+2, line, func(next func() isa.Int) passes {
 		return passes{
@@ -118,7 +161,7 @@ func (w *winograd) transform(name string, from, to int, line func([]vector) []ve
 	w.args = w.file.Func(w.ISA, fmt.Sprintf("%s%d", name, w.side), "patchArgs")
 	slot := w.slots(from, to)
 	step := w.args.Load("planeStep")
-	eachChannel(w.ISA, w.args, 1, func(c channels) {
+	eachChannel(w.ISA, w.args, "channel", 1, func(c channels) {
 		w.c = c
 		plane := w.args.Load("planes")
 		w.Sub(plane, step)

@@ -7,7 +7,7 @@ import (
 
 const dotRows = 8
 
-// dots emits the kernel that multiplies dotRows rows by one vector, leaving a vector of partial sums for each.
+// dots emits the kernel that multiplies dotRows rows by one vector.
 func dots(a *isa.ISA, file params.File) {
 	args := file.Func(a, "dots", "dotArgs")
 	x, n, at := args.Load("x"), args.Load("n"), a.Int()
@@ -35,7 +35,7 @@ func dots(a *isa.ISA, file params.File) {
 	v = a.LoadTail(element(x), mask)
 	for i, row := range rows {
 		a.Apply(isa.Accumulate, sums[i], v, a.LoadTail(element(row), mask))
-		a.Move(args.At("sums").Offset(i*a.Bytes()), sums[i])
+		a.StoreFirst(args.At("sums").Offset(4*i), a.Fold(isa.Add, sums[i]))
 	}
 	a.Return()
 }

@@ -143,6 +143,19 @@ func (k *kernel) start(bias, c isa.Operand) {
 			k.MoveAligned(sum, k.sums[0][v])
 		}
 	}
+	k.args.If("biasStep", "begun", func() {
+		from := k.Copy(bias)
+		for _, row := range k.sums[1:] {
+			k.Add(from, k.args.At("biasStep"))
+			for v, sum := range row {
+				if k.partial(v) {
+					k.MoveAligned(sum, k.LoadTail(k.column(from, v), k.mask))
+				} else {
+					k.Move(sum, k.column(from, v))
+				}
+			}
+		}
+	})
 	row := k.Copy(c)
 	k.Add(row, k.toResidual)
 	for range k.rows {
