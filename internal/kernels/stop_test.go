@@ -45,6 +45,10 @@ func TestLongKernelsKeepCheckingTheirContext(t *testing.T) {
 	}
 	text := in{sequence, zeros(1000), longs(1, 1000)}
 	logits, steps := random(100, 1, 5), ints(100)
+	same := op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"}
+	strip, deep, wide := random(1, 1, 400, 2), random(1, 24, 24, 32), random(1, 400, 2, 1)
+	heads, axes := random(1, 1, 100, 4000), []int{0, 1, 2, 3}
+	attention := op.Attrs{"scale": float32(1), "q_axes": axes, "k_axes": axes, "v_axes": axes, "y_axes": axes}
 	for _, c := range []struct {
 		op     string
 		attrs  op.Attrs
@@ -65,6 +69,22 @@ func TestLongKernelsKeepCheckingTheirContext(t *testing.T) {
 		{"MatrixSquareRoot", nil, in{square}},
 		{"MatrixExponential", nil, in{square}},
 		{"MatrixLogarithm", nil, in{square.As(dense.Complex64)}},
+
+		{"MatMul", nil, in{random(6, 30000), random(30000, 8)}},
+		{"MatMul", op.Attrs{"transpose_b": true}, in{random(1, 200), square}},
+		{"MatMul", nil, in{square.As(dense.Float64), square.As(dense.Float64)}},
+		{"BatchMatMulV2", nil, in{zeros(1, 200, 200), zeros(1, 200, 200)}},
+		{"Einsum", op.Attrs{"equation": "ij->ji"}, in{square}},
+		{"Conv2D", same, in{deep, random(3, 3, 32, 32)}},
+		{"Conv2D", same, in{gray, random(100, 100, 1, 2)}},
+		{"Conv2DBackpropInput", same, in{ints(1, 100, 100, 1), random(30, 30, 1, 1), gray}},
+		{"Conv2DBackpropFilter", same, in{gray, ints(30, 30, 1, 1), gray}},
+		{"Conv2DBackpropFilter", same, in{deep, ints(3, 3, 32, 32), deep}},
+		{"DepthwiseConv2dNative", same, in{strip, wide}},
+		{"DepthwiseConv2dNativeBackpropInput", same, in{ints(1, 1, 400, 2), wide, strip}},
+		{"DepthwiseConv2dNativeBackpropFilter", same, in{strip, ints(1, 400, 2, 1), strip}},
+		{"_Attention", attention, in{heads, heads, heads}},
+		{"CudnnRNN", nil, in{logits, random(1, 1, 5), random(1, 1, 5), random(240)}},
 
 		{"FFT", nil, in{dense.New(dense.Complex64, 65537)}},
 		{"RFFT", nil, in{random(2 * 65537), ints(2 * 65537)}},
