@@ -64,6 +64,9 @@ func (t *Traced[In, Out]) Call(s *Scope, in In) Out {
 		return t.f(s, in)
 	}
 	c := t.find(s, in, flat)
+	if c == nil {
+		return t.Call(s, in) // which now fails at its start
+	}
 	args := flat.Tensors
 	if slices.ContainsFunc(args, isPacked) {
 		args = slices.Concat(xslices.Map(args, (*Handle).parts)...)
@@ -94,6 +97,9 @@ func (t *Traced[In, Out]) Function(s *Scope, in In) (*Function, Out, error) {
 		return nil, *new(Out), err
 	}
 	c := t.find(s.derive(func(d *Scope) { d.trace = nil }), in, flat)
+	if c == nil {
+		return nil, *new(Out), s.Err()
+	}
 	if err := c.failure(); err != nil {
 		return nil, c.out, err
 	}
@@ -156,6 +162,7 @@ func (t *Traced[In, Out]) shapeOf(i int, h *Handle) op.Shape {
 }
 
 // find returns the trace for a signature. Of the goroutines that need a new one, one makes it and the others wait.
+// It returns nil if the scope's context ends while it waits.
 func (t *Traced[In, Out]) find(s *Scope, in In, flat Flat) *concrete[Out] {
 	if c := t.last.Load(); c != nil && c.key == string(flat.Key) {
 		s.rt.stats.traceHits.Add(1)
@@ -176,7 +183,12 @@ func (t *Traced[In, Out]) find(s *Scope, in In, flat Flat) *concrete[Out] {
 		t.trace(s, c, in, flat)
 		return c
 	}
-	if <-c.ready; !c.good {
+	select {
+	case <-c.ready:
+	case <-s.env.Context.Done():
+		return nil
+	}
+	if !c.good {
 		return t.find(s, in, flat) // it failed for a reason that may be another caller's, and has left the cache
 	}
 	t.last.Store(c)
