@@ -4,12 +4,15 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // table is the contents of a CSV file. Every row has the same number of cells.
@@ -33,15 +36,8 @@ func parseCSV(text string, names []string, numeric bool, header Header) (*table,
 	if err != nil {
 		return nil, err
 	}
-	if at := slices.IndexFunc(rows[:min(len(rows), maxPreamble)], func(r row) bool {
-		return namesInput(r, names) && (numeric || filled(r) > 1)
-	}); at > 0 && header != HeaderNo {
-		rows = rows[at:]
-	} else if numeric && header != HeaderNo {
-		wide := len(rows) > 1 && filled(rows[len(rows)-1]) > 1
-		for wide && filled(rows[0]) == 1 && !anyNumber(rows[0]) {
-			rows = rows[1:] // a title
-		}
+	if header != HeaderNo {
+		rows = withoutTitles(rows, names, numeric)
 	}
 	if len(rows) == 0 {
 		return nil, status.Invalidf("it has no rows")
@@ -64,12 +60,46 @@ func parseCSV(text string, names []string, numeric bool, header Header) (*table,
 				rows[i].cells = rows[i].cells[1:]
 			}
 		}
-		t.header, t.rows = rows[0].cells, rows[1:]
+		t.header, t.rows = xslices.Map(rows[0].cells, strings.TrimSpace), rows[1:]
 	}
 	return t, nil
 }
 
-// splitRows returns the rows that are not blank, and the separator that it found between their cells.
+// withoutTitles drops the titles and notes above a table. They start with a word, and do not fill the table's width.
+func withoutTitles(rows []row, names []string, numeric bool) []row {
+	at := slices.IndexFunc(rows[:min(len(rows), maxPreamble)], func(r row) bool {
+		return namesInput(r, names) && (numeric || filled(r) > 1)
+	})
+	if at > 0 && !slices.ContainsFunc(rows[:at], func(r row) bool { return !isNote(r, max(filled(rows[at])-1, 1)) }) {
+		return rows[at:]
+	}
+	for numeric && len(rows) > 1 && filled(rows[len(rows)-1]) > 1 && isNote(rows[0], 1) {
+		rows = rows[1:]
+	}
+	return rows
+}
+
+func isNote(r row, mostCells int) bool {
+	first := slices.IndexFunc(r.cells, func(c string) bool { return c != "" })
+	return first >= 0 && isWord(r.cells[first]) && filled(r) <= mostCells
+}
+
+// isWord reports whether a cell can only be text: it is no number, however decorated, nor the mark of a missing one.
+func isWord(cell string) bool {
+	first := strings.IndexFunc(cell, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) })
+	if _, err := parseNumber(cell); err == nil || first < 0 || first == strings.IndexFunc(cell, unicode.IsDigit) {
+		return false
+	}
+	spreadsheetError := cell[0] == '#' && cell == strings.ToUpper(cell)
+	return !spreadsheetError && !slices.Contains(missingMarks, strings.ToLower(cell))
+}
+
+var missingMarks = []string{
+	"na", "n/a", "n.a.", "<na>", "-nan", "null", "(null)", `\n`, "none", "nil", "missing", "unknown", "undefined",
+}
+
+// splitRows returns the rows that are not blank, and the separator that it found between their cells. What is in quotes
+// is a value, even if it is empty, and as text it keeps its spaces.
 func splitRows(text string, numeric bool) ([]row, rune, error) {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	if numeric { // numpy.savetxt writes comments; a spreadsheet's #N/A is not one
@@ -82,6 +112,7 @@ func splitRows(text string, numeric bool) ([]row, rune, error) {
 	r := csv.NewReader(strings.NewReader(text))
 	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
 	var rows []row
+	lines := strings.Split(text, "\n")
 	for {
 		cells, err := r.Read()
 		if errors.Is(err, io.EOF) {
@@ -90,12 +121,18 @@ func splitRows(text string, numeric bool) ([]row, rune, error) {
 		if err != nil {
 			return nil, 0, status.Invalidf("%w", err)
 		}
+		blank := true
 		for i := range cells {
-			cells[i] = strings.TrimSpace(cells[i])
+			line, column := r.FieldPos(i)
+			start := lines[line-1]
+			quoted := column <= len(start) && start[column-1] == '"'
+			if numeric || !quoted {
+				cells[i] = strings.TrimSpace(cells[i])
+			}
+			blank = blank && !quoted && cells[i] == ""
 		}
-		line, _ := r.FieldPos(0)
-		if next := (row{line, cells}); filled(next) > 0 {
-			rows = append(rows, next)
+		if line, _ := r.FieldPos(0); !blank {
+			rows = append(rows, row{line, cells})
 		}
 	}
 }
@@ -148,13 +185,16 @@ func anyNumber(r row) bool {
 
 // square drops the columns at either side that are empty throughout, and checks that the rows are of one length.
 func square(rows []row) error {
-	left, right := len(rows[0].cells), 0
+	left, right := math.MaxInt, 0
 	for _, r := range rows {
 		for i, c := range r.cells {
 			if c != "" {
 				left, right = min(left, i), max(right, i+1)
 			}
 		}
+	}
+	if right == 0 { // every value is empty
+		left, right = 0, len(rows[0].cells)
 	}
 	for i, r := range rows {
 		if len(r.cells) < right {
@@ -177,8 +217,12 @@ func findHeader(rows []row, names []string, numeric bool) (Header, error) {
 		return HeaderYes, nil
 	case !numeric:
 		return HeaderNo, nil
-	case !anyNumber(rows[0]), len(first) > 1 && first[0] == "" && countsUp(first[1:]):
+	case !anyNumber(rows[0]) && slices.ContainsFunc(first, isWord),
+		len(first) > 1 && first[0] == "" && countsUp(first[1:]):
 		return HeaderYes, nil
+	case !anyNumber(rows[0]):
+		return 0, status.Invalidf("line %d, %.20q, holds neither plain numbers nor names: write numbers such as -1234.5 "+
+			"or nan, or say that it is a header with --header=yes", rows[0].line, first[:min(len(first), 5)])
 	case len(rows) > 1 && countsUp(first) && strings.ContainsAny(strings.Join(rows[1].cells, ""), ".,"):
 		return 0, status.Invalidf("line %d counts up from 0, so it may be the header that pandas writes or a row of "+
 			"data: say which with --header=yes or --header=no", rows[0].line)
@@ -187,7 +231,7 @@ func findHeader(rows []row, names []string, numeric bool) (Header, error) {
 }
 
 func namesInput(r row, names []string) bool {
-	return slices.ContainsFunc(r.cells, func(c string) bool { return inputNamed(c, names) != "" })
+	return slices.ContainsFunc(r.cells, func(c string) bool { return inputNamed(strings.TrimSpace(c), names) != "" })
 }
 
 // inputNamed returns the input that a column's heading names, preferably in the same case, or "".

@@ -105,6 +105,33 @@ func TestOtherTargets(t *testing.T) {
 	}
 }
 
+func TestNoRowVanishes(t *testing.T) {
+	column, pairs := spec("x", dense.Float32, -1, 1), spec("x", dense.Float32, -1, 2)
+	text := spec("text", dense.String, -1)
+	for _, c := range []struct {
+		contents, want string
+		spec           Spec
+	}{
+		{"price\n1\n\"\"\n3\n", "error: line 3, column \"price\": a value is missing", column},
+		{"\"\"\n1\n", "error: line 1", column},
+		{"NA\n1\n", "error: line 1", column},
+		{"5%\n1\n", "error: --header=yes", column},
+		{"$5\n1\n", "error: line 1", column},
+		{"#DIV/0!\n1\n", "error: line 1", column},
+		{"1\n2\nx\n3\n", "error: line 3", column},
+		{"rate %\n1\n", "[[1]]", column},
+		{"null,\n1,2\n", "error: line 1", pairs},
+		{"5 kg,\na,b\n1,2\n", "error: line 1", pairs},
+		{"1,2\nx,y\n3,4\n", "error: line 2", pairs},
+		{"RI,Na\n1,2\n", "[[1 2]]", pairs},
+		{"text\na\n\"\"\n\n\" b \"\n007\nNA\n", `["a" "" " b " "007" "NA"]`, text},
+		{"\"\"\n", `[""]`, text},
+		{"[\"caf\xe9\"]", "error: UTF-8", text},
+	} {
+		check(t, c.contents, read(t, "f", c.contents, Options{}, c.spec), c.want)
+	}
+}
+
 func TestPictures(t *testing.T) {
 	picture := image.NewNRGBA(image.Rect(0, 0, 2, 1))
 	picture.SetNRGBA(0, 0, color.NRGBA{255, 255, 255, 255})

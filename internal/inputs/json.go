@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/status"
@@ -47,6 +48,9 @@ func parseJSON(text string, targets []Spec) (contents, error) {
 }
 
 func decodeJSON(text string) (any, error) {
+	if !utf8.ValidString(text) { // which the decoder would replace without a word
+		return nil, status.Invalidf("its JSON is not in UTF-8: save it again in that encoding")
+	}
 	d := json.NewDecoder(strings.NewReader(text))
 	d.UseNumber()
 	var values []any

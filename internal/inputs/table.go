@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // parseTable reads a CSV file as one array with an example in each row, and each named column as an array of its own.
@@ -44,6 +46,9 @@ func (t *table) columns(start, end int) decoder {
 				return fmt.Sprintf("line %d, column %q", t.rows[i/width].line, t.header[start+i%width])
 			}
 			return fmt.Sprintf("line %d, column %d", t.rows[i/width].line, start+i%width+1)
+		}
+		if spec.DType != dense.String {
+			cells = xslices.Map(cells, strings.TrimSpace)
 		}
 		if !t.commas && spec.DType != dense.String {
 			if err := readDecimalCommas(cells, where); err != nil {
