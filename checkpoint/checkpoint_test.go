@@ -7,11 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"testing/fstest"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/checkpoint"
+	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
 type variables = map[string]*runnel.Variable
@@ -74,5 +76,62 @@ func TestAPathOnTheDiskIsNotAName(t *testing.T) {
 		if _, err := checkpoint.Open(os.DirFS("."), prefix); runnel.CodeOf(err) != runnel.InvalidArgument {
 			t.Errorf("opening %s gave %v", prefix, err)
 		}
+	}
+}
+
+func save(t *testing.T, prefix string, number int) {
+	both := runnel.Named{"a": runnel.Scalar(number), "b": runnel.Scalar(number)}
+	if err := checkpoint.Save(t.Context(), prefix, both); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestSavesAtOnceLeaveOneOfThem(t *testing.T) {
+	dir := t.TempDir()
+	for range 5 {
+		var group sync.WaitGroup
+		for number := range 4 {
+			group.Go(func() { save(t, filepath.Join(dir, "c"), number) })
+		}
+		group.Wait()
+		if got := must(must(checkpoint.Open(os.DirFS(dir), "c")).Read(t.Context(), "a", "b")); got["a"].String() != got["b"].String() {
+			t.Fatalf("read %v", got)
+		}
+	}
+}
+
+func TestAReaderIsToldOfALaterSave(t *testing.T) {
+	dir := t.TempDir()
+	save(t, filepath.Join(dir, "c"), 0)
+	r := must(checkpoint.Open(os.DirFS(dir), "c"))
+	for number := 1; number <= 2; number++ { // its data file is gone, and then is another
+		save(t, filepath.Join(dir, "c"), number)
+		if _, err := r.Read(t.Context(), "a"); runnel.CodeOf(err) != runnel.Aborted || errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("after save %d, got %v", number, err)
+		}
+	}
+}
+
+func TestSaveKeepsPythonsState(t *testing.T) {
+	t.Chdir(t.TempDir())
+	latest := func() string { return fmt.Sprint(checkpoint.Latest(os.DirFS("."))) }
+	save(t, "ckpt-9", 9)
+	must(0, os.Remove("checkpoint"))
+	if got := latest(); got != "ckpt-9<nil>" {
+		t.Errorf("the only checkpoint was found as %s", got)
+	}
+	must(0, os.WriteFile("checkpoint", []byte(`model_checkpoint_path: "ckpt-9" last_preserved_timestamp: 1
+		all_model_checkpoint_paths: ["deleted", "ckpt-9"] all_model_checkpoint_timestamps: [2, 3]`), 0o666))
+	save(t, "ckpt-10", 10)
+	save(t, "ckpt-10", 10)
+	var state tfpb.CheckpointState
+	must(0, tfpb.UnmarshalText(must(os.ReadFile("checkpoint")), &state))
+	got := fmt.Sprint(latest(), state.GetAllModelCheckpointPaths(), state.GetAllModelCheckpointTimestamps())
+	if want := "ckpt-10<nil>[ckpt-9 ckpt-10] [3 1]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	must(0, os.WriteFile("checkpoint", []byte("my notes"), 0o666))
+	if save(t, "ckpt-11", 11); string(must(os.ReadFile("checkpoint"))) != "my notes" {
+		t.Error("a file that is no state was overwritten")
 	}
 }
