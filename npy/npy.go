@@ -48,7 +48,8 @@ func ReadArchive(r io.ReaderAt, size int64) (runnel.Named, error) {
 	return eager.WrapNamed[runnel.Tensor](arrays), nil
 }
 
-// WriteArchive waits for the tensors, and writes them as a .npz archive.
+// WriteArchive waits for the tensors, and writes them as a .npz archive. It refuses a name that has a control
+// character, or that is an absolute path or has a part "..".
 func WriteArchive(w io.Writer, tensors runnel.Named) error {
 	arrays, err := eager.HostNamed(context.Background(), tensors)
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/inputs"
+	"github.com/runnel-ml/runnel/internal/printable"
 )
 
 type benchFlags struct {
@@ -71,7 +72,7 @@ func (f *benchFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	var report string
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		report += fmt.Sprintf("input\t%s %s\n", name, given[name].Type())
+		report += fmt.Sprintf("input\t%s %s\n", printable.Name(name), given[name].Type())
 	}
 	c := caller{e, e.runtime.Scope(cmd.Context()), eager.WrapNamed[runnel.Tensor](given)}
 	first, times, err := f.measure(c)
@@ -142,8 +143,8 @@ func (c caller) profile(runs int) (string, error) {
 	for _, name := range slices.SortedFunc(maps.Keys(took), func(a, b string) int {
 		return cmp.Or(cmp.Compare(took[b], took[a]), cmp.Compare(a, b))
 	}) {
-		table += fmt.Sprintf("%s\t%d\t%s\t%.1f%%\n", name, steps[name]/runs, brief(took[name]/time.Duration(runs)),
-			100*float64(took[name])/float64(max(total, 1)))
+		table += fmt.Sprintf("%s\t%d\t%s\t%.1f%%\n", printable.Name(name), steps[name]/runs,
+			brief(took[name]/time.Duration(runs)), 100*float64(took[name])/float64(max(total, 1)))
 	}
 	return table, nil
 }

@@ -6,6 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/printable"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // explain prints the steps that run for one example.
@@ -37,7 +39,8 @@ func (f *modelFlags) explain(cmd *cobra.Command, path string, graphviz bool) err
 	case graphviz:
 		return printText(cmd, explanation.Graphviz)
 	case len(explanation.Declined) > 0:
-		explanation.Text += "\nrewrites that were not made:\n  " + strings.Join(explanation.Declined, "\n  ") + "\n"
+		declined := xslices.Map(explanation.Declined, printable.Name)
+		explanation.Text += "\nrewrites that were not made:\n  " + strings.Join(declined, "\n  ") + "\n"
 	}
 	return printText(cmd, explanation.Text)
 }

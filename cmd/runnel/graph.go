@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/inputs"
 	"github.com/runnel-ml/runnel/internal/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/printable"
 	"github.com/runnel-ml/runnel/session"
 )
 
@@ -157,7 +158,7 @@ func (f *modelFlags) describeGraph(ctx context.Context, path string) (string, er
 	}
 	var rows string
 	for _, spec := range feeds {
-		rows += fmt.Sprintf("  input\t%s\t%s\t%s", spec.Name, spec.DType, spec.Shape)
+		rows += fmt.Sprintf("  input\t%s\t%s\t%s", printable.Name(spec.Name), spec.DType, spec.Shape)
 		if spec.Optional {
 			rows += " (optional)"
 		}
@@ -165,11 +166,11 @@ func (f *modelFlags) describeGraph(ctx context.Context, path string) (string, er
 	}
 	for _, name := range fetches {
 		if spec, err := specOf(g, name); err == nil {
-			rows += fmt.Sprintf("  output\t%s\t%s\t%s\n", name, spec.DType, spec.Shape)
+			rows += fmt.Sprintf("  output\t%s\t%s\t%s\n", printable.Name(name), spec.DType, spec.Shape)
 		} else if f.fetch != nil && runnel.CodeOf(err) == runnel.OutOfRange {
 			return "", err
 		} else {
-			rows += fmt.Sprintf("  output\t%s\t?\t?\n", name)
+			rows += fmt.Sprintf("  output\t%s\t?\t?\n", printable.Name(name))
 		}
 	}
 	text := fmt.Sprintf("Graph of %d nodes\n\n%s\n", len(g.Nodes()), columns(rows))

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/limit"
+	"github.com/runnel-ml/runnel/internal/printable"
 )
 
 // The exit codes, besides 0.
@@ -31,11 +33,14 @@ type exitError struct {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	context.AfterFunc(ctx, stop) // a second interrupt kills
-	cmd, err := rootCommand().ExecuteContextC(ctx)
+	root := rootCommand()
+	root.SetOut(printable.Writer(os.Stdout))
+	root.SetErr(printable.Writer(os.Stderr))
+	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return
 	}
-	fmt.Fprintln(os.Stderr, "runnel:", err)
+	root.PrintErrln("runnel:", strings.ReplaceAll(err.Error(), "\n", "\n  ")) // so no name in it can start a line
 	exit, ok := errors.AsType[exitError](err)
 	switch {
 	case ctx.Err() != nil:

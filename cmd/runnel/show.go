@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/printable"
 )
 
 func showCommand() *cobra.Command {
@@ -63,12 +64,12 @@ func (f *modelFlags) describe(ctx context.Context, path string) (string, error) 
 		return "", err
 	}
 	var b strings.Builder
-	if fmt.Fprintf(&b, "SavedModel with tags %v", meta.Tags); meta.Writer != "" {
-		fmt.Fprintf(&b, ", written by TensorFlow %s", meta.Writer)
+	if fmt.Fprintf(&b, "SavedModel with tags %s", printable.Name(fmt.Sprint(meta.Tags))); meta.Writer != "" {
+		fmt.Fprintf(&b, ", written by TensorFlow %s", printable.Name(meta.Writer))
 	}
 	b.WriteByte('\n')
 	if all := file.Tags(); len(all) > 1 {
-		fmt.Fprintf(&b, "Its meta graphs have the tags %v; pick one with --tags.\n", all)
+		fmt.Fprintf(&b, "Its meta graphs have the tags %s; pick one with --tags.\n", printable.Name(fmt.Sprint(all)))
 	}
 	names := meta.SignatureNames()
 	if f.signature != "" {
@@ -83,7 +84,8 @@ func (f *modelFlags) describe(ctx context.Context, path string) (string, error) 
 			return "", err
 		}
 		cuts = append(cuts, s.Cut)
-		fmt.Fprintf(&b, "\nsignature %s\n%s", name, columns(portRows("input", s.Inputs)+portRows("output", s.Outputs)))
+		fmt.Fprintf(&b, "\nsignature %s\n%s", printable.Name(name),
+			columns(portRows("input", s.Inputs)+portRows("output", s.Outputs)))
 	}
 	state, err := meta.State(cuts...)
 	if err != nil {
@@ -96,7 +98,7 @@ func (f *modelFlags) describe(ctx context.Context, path string) (string, error) 
 
 func portRows(kind string, ports []modelfile.Port) (rows string) {
 	for _, p := range ports {
-		rows += fmt.Sprintf("  %s\t%s\t%s\t%s", kind, p.Name, p.DType, p.Shape)
+		rows += fmt.Sprintf("  %s\t%s\t%s\t%s", kind, printable.Name(p.Name), p.DType, p.Shape)
 		if p.Default.Valid() {
 			rows += " = " + p.Default.String()
 		}

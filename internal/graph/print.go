@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/printable"
 )
 
 // String lists the graph one node a line, with bodies indented under their nodes and constants written in place.
@@ -31,7 +32,8 @@ func (g *Graph) print(b *strings.Builder, indent string) {
 			continue
 		}
 		fmt.Fprintf(b, "%s%%%d = %s(%s)%s -> %s  # %s\n",
-			indent, ids[n], n.Op, operands(n.In), n.settings(), Describe(n.Outs()), n.Name)
+			indent, ids[n], printable.Name(n.Op), operands(n.In), printable.Name(n.settings()), Describe(n.Outs()),
+			printable.Name(n.Name))
 		for _, body := range n.Bodies {
 			body.print(b, indent+"    ")
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/printable"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
@@ -35,7 +36,7 @@ func FindMissing(source *graph.Source, cuts ...graph.Cut) (Missing, error) {
 func (m Missing) Lines() []string {
 	var lines []string
 	for _, name := range slices.Sorted(maps.Keys(m)) {
-		lines = append(lines, fmt.Sprintf("%s, needed by %s%s", name, strings.Join(m[name], ", "), advice(name)))
+		lines = append(lines, printable.Name(name+", needed by "+strings.Join(m[name], ", "))+advice(name))
 	}
 	return lines
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/printable"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/wire"
 )
@@ -174,6 +175,10 @@ func readMember(f *zip.File) (dense.Tensor, error) {
 func WriteArchive(w io.Writer, arrays map[string]dense.Tensor) error {
 	archive := zip.NewWriter(w)
 	for _, name := range slices.Sorted(maps.Keys(arrays)) {
+		if !isSafeMember(name + ".npy") {
+			return status.Invalidf("%q cannot be the name of an array in a .npz file: it has a control character, "+
+				"or would be unpacked outside the folder", name)
+		}
 		member, err := archive.CreateHeader(&zip.FileHeader{Name: name + ".npy", Method: zip.Store})
 		if err == nil {
 			err = Write(member, arrays[name])
@@ -183,4 +188,11 @@ func WriteArchive(w io.Writer, arrays map[string]dense.Tensor) error {
 		}
 	}
 	return archive.Close()
+}
+
+// isSafeMember reports whether a name can be listed and unpacked on any system. "x:0" is a tensor's, not a drive's.
+func isSafeMember(name string) bool {
+	parts := strings.Split(strings.ReplaceAll(name, `\`, "/"), "/")
+	isDrive := len(parts[0]) > 1 && parts[0][1] == ':' && (len(parts[0]) == 2 || parts[0][2:] == "..")
+	return parts[0] != "" && !isDrive && !slices.Contains(parts, "..") && printable.Name(name) == name
 }

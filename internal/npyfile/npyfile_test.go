@@ -102,3 +102,14 @@ func TestArchives(t *testing.T) {
 		t.Error("a flipped byte went unnoticed")
 	}
 }
+
+func TestNoMemberUnpacksOutsideTheFolder(t *testing.T) {
+	for name, safe := range map[string]bool{
+		"x:0": true, "a/b..c": true, "größe": true, "": true,
+		"../a": false, "a/../../b": false, "/a": false, `..\a`: false, `\a`: false, "C:/a": false, "a\nb": false,
+	} {
+		if err := WriteArchive(new(bytes.Buffer), map[string]dense.Tensor{name: dense.Scalar(true)}); (err == nil) != safe {
+			t.Errorf("the name %q gave %v", name, err)
+		}
+	}
+}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/nested"
+	"github.com/runnel-ml/runnel/internal/printable"
 )
 
 // Summary describes each tensor in two or three lines: its type, its first and last values, and their range.
@@ -20,7 +21,7 @@ func Summary(tensors map[string]dense.Tensor) string {
 	var b strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		t := tensors[name]
-		fmt.Fprintf(&b, "%s %s\n  %s\n", name, t.Type(), t)
+		fmt.Fprintf(&b, "%s %s\n  %s\n", printable.Name(name), t.Type(), t)
 		if t.Len() <= few || !t.DType().IsFloat() && !t.DType().IsInteger() {
 			continue
 		}
@@ -94,11 +95,11 @@ func Compare(got, want map[string]dense.Tensor, tolerance Tolerance) (lines []st
 		if got[name].Valid() {
 			verdict, same = compare(got[name], want[name], tolerance)
 		}
-		lines, ok = append(lines, name+" "+verdict), ok && same
+		lines, ok = append(lines, printable.Name(name)+" "+verdict), ok && same
 	}
 	for _, name := range gotNames {
 		if !want[name].Valid() {
-			lines = append(lines, name+" was not compared")
+			lines = append(lines, printable.Name(name)+" was not compared")
 		}
 	}
 	return lines, ok
