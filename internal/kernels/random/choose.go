@@ -39,6 +39,7 @@ func shuffle(c *op.Call, from source) error {
 	s := stream{philox: from(c, (len(order)-1+3)/4)}
 	out, width := c.Output(0), x.Len()/len(order)
 	for i := range order {
+		c.Check()
 		j := i + int(uint64(s.word())%uint64(len(order)-i))
 		dense.Copy(out, i*width, x, int(order[j])*width, width)
 		order[j] = order[i]
@@ -72,6 +73,7 @@ func multinomial(c *op.Call, from source) error {
 		cdf := dense.Data[float64](totals)
 		total := accumulateWeights(cdf)
 		for i := range samples {
+			c.Check()
 			target := unit64(s.word(), s.word()) * total
 			dense.Data[int64](picks)[row*samples+i] = int64(sort.Search(classes,
 				func(j int) bool { return cdf[j] > target }))

@@ -102,30 +102,3 @@ func binomial(s *stream, count, p float64) float64 {
 		}
 	}
 }
-
-// normalBetween draws a standard normal number within [low, high], where low <= high, by Robert's "Simulation of
-// truncated normal variables". Each of its three proposals is used only where it is often accepted.
-func normalBetween(s *stream, low, high float64) float64 {
-	if high < -low {
-		return -normalBetween(s, -high, -low)
-	}
-	nearest := max(low, 0)
-	rate := (low + math.Hypot(low, 2)) / 2
-	for low < high && finite(nearest*nearest) {
-		var z, keep float64
-		switch {
-		case low < 0 && high-low > 2:
-			z, keep = s.normal(), 1
-		case low >= 0 && (high-low)*rate > 1:
-			z = low - math.Log(1-s.uniform())/rate
-			keep = math.Exp(-(z - rate) * (z - rate) / 2)
-		default:
-			z = low + (high-low)*s.uniform()
-			keep = math.Exp((nearest - z) * (nearest + z) / 2)
-		}
-		if low <= z && z <= high && s.uniform() < keep {
-			return z
-		}
-	}
-	return low
-}

@@ -49,13 +49,15 @@ func inGroups(c *op.Call, p philox, out dense.Tensor, blocks int, body func(p ph
 	wide, group := out, 4
 	if out.DType().IsHalf() {
 		wide = c.Temp(dense.Float32, out.Len())
-		defer dense.Convert(out, wide)
 	} else if out.DType().Size() == 8 {
 		group = 2
 	}
-	team.For((out.Len()+group-1)/group, team.Grain(32), func(lo, hi int) {
+	c.For((out.Len()+group-1)/group, team.Grain(32), func(lo, hi int) {
 		body(p.skipped(uint64(lo*blocks)), wide.Slice(lo*group, []int{min(hi*group, wide.Len()) - lo*group}))
 	})
+	if out.DType().IsHalf() {
+		dense.Convert(out, wide)
+	}
 }
 
 // fillBits sets the elements of part, of 32 or 64 bits, to raw words.
@@ -97,14 +99,19 @@ func wrap[T uint32 | uint64](words []T, from, to T) {
 	}
 }
 
-func uniform(c *op.Call, p philox, out dense.Tensor) error {
-	shift := 0 // a half takes only as many low bits as its fraction holds
-	switch out.DType() {
+// missingBits returns how much shorter a half's fraction is than float32's.
+func missingBits(dtype dense.DType) int {
+	switch dtype {
 	case dense.Float16:
-		shift = 23 - 10
+		return 23 - 10
 	case dense.BFloat16:
-		shift = 23 - 7
+		return 23 - 7
 	}
+	return 0
+}
+
+func uniform(c *op.Call, p philox, out dense.Tensor) error {
+	shift := missingBits(out.DType())
 	inGroups(c, p, out, 1, func(p philox, part dense.Tensor) {
 		if fillBits(p, part); part.DType() == dense.Float64 {
 			x := dense.Data[float64](part)

@@ -22,48 +22,65 @@ const (
 // family is a distribution whose parameters are an op's last inputs.
 type family struct {
 	parameters int
-	draw       func(s *stream, p []float64) float64
+	fill       func(c *op.Call, from source, b draws)
+	grad       func(*op.Backward) // optional
+}
 
-	// The rest are optional.
-	check   func(p []float64) error
-	grad    func(*op.Backward)
-	spacing func(p []float64) int // blocks between the streams of samples, if not perOutput
+// draws holds the samples of one call. They are numbered member by member, whatever their order in the output.
+type draws struct {
+	layout        layout
+	table         []float64 // the parameters of one member after another
+	samples       []float64
+	members, each int
+}
+
+func (b draws) parameters(sample int) []float64 {
+	return b.table[sample/b.each*(len(b.table)/b.members):]
+}
+
+func (b draws) set(sample int, x float64) {
+	if b.layout != leading {
+		sample = sample%b.each*b.members + sample/b.each
+	}
+	b.samples[sample] = x
+}
+
+// separately returns a fill that draws each sample from a stream of its own, spacing blocks after the one before.
+func separately(draw func(s *stream, p []float64) float64, spacing func(p []float64) int) func(*op.Call, source, draws) {
+	return func(c *op.Call, from source, b draws) {
+		first := from(c, len(b.samples)*perOutput)
+		c.For(len(b.samples), team.Grain(64), func(lo, hi int) {
+			s := new(stream)
+			for i := lo; i < hi; i++ {
+				p := b.parameters(i)
+				*s = stream{philox: first.skipped(uint64(i * spacing(p)))}
+				b.set(i, draw(s, p))
+			}
+		})
+	}
 }
 
 func init() {
-	gammas := family{parameters: 1, grad: gammaGrad,
-		draw: func(s *stream, p []float64) float64 { return gamma(s, p[0]) }}
+	evenly := func([]float64) int { return perOutput }
+	gammas := family{parameters: 1, grad: gammaGrad}
+	gammas.fill = separately(func(s *stream, p []float64) float64 { return gamma(s, p[0]) }, evenly)
 	gammas.define(appended, "RandomGamma")
 	gammas.define(trailing, "StatelessRandomGammaV2", "StatelessRandomGammaV3")
 
-	poissons := family{parameters: 1, draw: func(s *stream, p []float64) float64 { return poisson(s, p[0]) }}
+	poissons := family{parameters: 1}
+	poissons.fill = separately(func(s *stream, p []float64) float64 { return poisson(s, p[0]) }, evenly)
 	poissons.define(appended, "RandomPoisson", "RandomPoissonV2")
 	poissons.define(trailing, "StatelessRandomPoisson")
 
-	binomials := family{parameters: 2, draw: func(s *stream, p []float64) float64 { return binomial(s, p[0], p[1]) }}
-	binomials.spacing = func(p []float64) int {
-		if p[0]*min(p[1], 1-p[1]) < 10 {
-			return 42
-		}
-		return perOutput
-	}
+	binomials := family{parameters: 2}
+	binomials.fill = separately(func(s *stream, p []float64) float64 { return binomial(s, p[0], p[1]) },
+		func(p []float64) int {
+			if p[0]*min(p[1], 1-p[1]) < 10 {
+				return 42
+			}
+			return perOutput
+		})
 	binomials.define(trailing, "StatelessRandomBinomial", "StatefulRandomBinomial")
-
-	normals := family{parameters: 4, check: checkTruncated, draw: func(s *stream, p []float64) float64 {
-		mean, spread, low, high := p[0], p[1], p[2], p[3]
-		return min(max(mean+spread*normalBetween(s, (low-mean)/spread, (high-mean)/spread), low), high)
-	}}
-	normals.define(leading, "ParameterizedTruncatedNormal")
-	normals.grad = truncatedGrad
-	normals.define(trailing, "StatelessParameterizedTruncatedNormal")
-}
-
-func checkTruncated(p []float64) error {
-	if ok := p[1] > 0 && p[2] < p[3] && (finite(p[2]) || finite(p[3])); !ok {
-		return status.Invalidf("a truncated normal needs a positive deviation and minval < maxval, "+
-			"one of them finite, but has deviation %v and bounds [%v, %v]", p[1], p[2], p[3])
-	}
-	return nil
 }
 
 func (f family) define(l layout, names ...string) {
@@ -134,29 +151,9 @@ func (f family) sample(c *op.Call, from source, l layout) error {
 	if out.Len() == 0 {
 		return nil
 	}
-	table := f.table(c)
-	for p := range slices.Chunk(table, f.parameters) {
-		if f.check != nil {
-			op.Must(0, f.check(p))
-		}
-	}
-	members, wide := len(table)/f.parameters, c.Temp(dense.Float64, out.Len())
-	each, samples, first := out.Len()/members, dense.Data[float64](wide), from(c, out.Len()*perOutput)
-	team.For(out.Len(), team.Grain(64), func(lo, hi int) {
-		s := new(stream)
-		for i := lo; i < hi; i++ {
-			member, at := i/each, i%each*members+i/each
-			if l == leading {
-				at = i
-			}
-			p, spacing := table[member*f.parameters:], perOutput
-			if f.spacing != nil {
-				spacing = f.spacing(p)
-			}
-			*s = stream{philox: first.skipped(uint64(i * spacing))}
-			samples[at] = f.draw(s, p)
-		}
-	})
+	table, wide := f.table(c), c.Temp(dense.Float64, out.Len())
+	members, samples := len(table)/f.parameters, dense.Data[float64](wide)
+	f.fill(c, from, draws{layout: l, table: table, samples: samples, members: members, each: out.Len() / members})
 	if out.DType().IsInteger() {
 		most := math.Nextafter(math.Ldexp(1, 8*out.DType().Size()-1), 0)
 		for i, x := range samples {
@@ -170,31 +167,4 @@ func (f family) sample(c *op.Call, from source, l layout) error {
 func gammaGrad(g *op.Backward) {
 	alpha := len(g.Inputs) - 1
 	g.SetBroadcast(alpha, g.Mul(g.Upstream(0), g.Op("RandomGammaGrad", g.Input(alpha), g.Output(0))))
-}
-
-// truncatedGrad moves a sample with its parameters at a fixed quantile. As in TensorFlow, the slopes for the mean and
-// the deviation take no account of the bounds.
-func truncatedGrad(g *op.Backward) {
-	dy := g.Upstream(0)
-	standard := func(x op.Value) op.Value { return g.Div(g.Sub(x, g.Input(2)), g.Input(3)) }
-	twiceCDF := func(z op.Value) op.Value { return g.Op("Erfc", g.Mul(z, g.Number(-math.Sqrt2/2, z))) }
-	z, low, high := standard(g.Output(0)), standard(g.Input(4)), standard(g.Input(5))
-	below := twiceCDF(low)
-	quantile := g.Div(g.Sub(twiceCDF(z), below), g.Sub(twiceCDF(high), below))
-	tiny, epsilon := 0x1p-1022, 0x1p-52
-	switch z.DType() {
-	case dense.Float32:
-		tiny, epsilon = 0x1p-126, 0x1p-23
-	case dense.Float16:
-		tiny, epsilon = 0x1p-14, 0x1p-10
-	}
-	quantile = g.Op("Maximum", g.Op("Minimum", quantile, g.Number(1-epsilon, z)), g.Number(tiny, z))
-	slope := func(bound, logShare op.Value) op.Value {
-		exponent := g.Mul(g.Number(0.5, z), g.Sub(g.Op("Square", z), g.Op("Square", bound)))
-		return g.Mul(dy, g.Op("Exp", g.Add(exponent, logShare)))
-	}
-	g.SetBroadcast(2, dy)
-	g.SetBroadcast(3, g.Mul(dy, z))
-	g.SetBroadcast(4, slope(low, g.Op("Log1p", g.Neg(quantile))))
-	g.SetBroadcast(5, slope(high, g.Op("Log", quantile)))
 }

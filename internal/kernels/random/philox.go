@@ -1,5 +1,4 @@
 // Package random defines the ops that draw random numbers, from the same Philox streams as TensorFlow's CPU kernels.
-// The two ParameterizedTruncatedNormal ops have TensorFlow's distribution, but not its very numbers.
 //
 // Each sampler is written once, and an op pairs it with a source: a seed among the inputs, a key and a counter, a
 // variable that holds them, or the node's own generator.

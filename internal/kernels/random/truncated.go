@@ -1,0 +1,159 @@
+package random
+
+import (
+	"math"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
+)
+
+// Normal numbers between bounds that are inputs, by Robert's "Simulation of truncated normal variables". All samples
+// come from one stream, as TensorFlow's do on one thread. On more, it starts a stream for each thread's share.
+
+func init() {
+	normals := family{parameters: 4, fill: fillTruncated}
+	normals.define(leading, "ParameterizedTruncatedNormal")
+	normals.grad = truncatedGrad
+	normals.define(trailing, "StatelessParameterizedTruncatedNormal")
+}
+
+// fillTruncated draws batch after batch, each from new blocks of the stream.
+func fillTruncated(c *op.Call, from source, b draws) {
+	// TensorFlow makes batches of its own where all samples have the same parameters.
+	size := b.each
+	if b.layout == leading {
+		if size = len(b.samples) / c.Out[0].Dim(0); b.members == 1 && c.In[3].Rank() == 0 && c.In[4].Rank() == 0 {
+			size = 100
+		}
+	}
+	batches := (len(b.samples) + size - 1) / size
+	const blocksPerSample = 500
+	s := blocks{philox: from(c, batches*(size+3)*blocksPerSample), dtype: c.Out[0].DType()}
+	var room [4]float64
+	for i := 0; i < len(b.samples); {
+		t := newTruncation(b.parameters(i))
+		for end := min(i+size, len(b.samples)); i < end; {
+			c.Check()
+			for _, z := range t.propose(&s, room[:0]) {
+				if i < end {
+					b.set(i, min(max(t.mean+t.spread*z, t.least), t.most))
+					i++
+				}
+			}
+		}
+	}
+}
+
+// A truncation is a standard normal distribution between low and high, and the way back from it. It is mirrored, by a
+// negative spread, so that high is not negative.
+type truncation struct {
+	mean, spread, least, most float64
+	low, high                 float64
+	rate                      float64 // of the best exponential proposal
+	narrow                    bool    // uniform proposals are kept more often than those
+}
+
+func newTruncation(p []float64) truncation {
+	t := truncation{mean: p[0], spread: p[1], least: p[2], most: p[3]}
+	if ok := t.spread > 0 && t.least < t.most && (finite(t.least) || finite(t.most)); !ok {
+		panic(status.Invalidf("a truncated normal needs a positive deviation and minval < maxval, "+
+			"one of them finite, but has deviation %v and bounds [%v, %v]", t.spread, t.least, t.most))
+	}
+	t.low, t.high = (t.least-t.mean)/t.spread, (t.most-t.mean)/t.spread
+	if math.IsInf(t.least, -1) || t.most < t.mean {
+		t.low, t.high, t.spread = -t.high, -t.low, -t.spread
+	}
+	t.rate = t.low/2 + math.Hypot(t.low, 2)/2
+	t.narrow = t.high-t.low < math.Exp(0.5-t.low/t.rate/2)/t.rate
+	return t
+}
+
+// propose appends those of a few proposals that are accepted. Each kind is used only where that happens often.
+func (t *truncation) propose(s *blocks, kept []float64) []float64 {
+	const wide, far = 1.3, 1e150
+	switch {
+	case !(t.low < t.high && t.low < far): // there is no room for chance, or a parameter is NaN
+		return append(kept, min(t.low, far))
+	case t.low <= 0 && (t.low < -wide || t.high > wide):
+		z, n := s.normals()
+		for _, z := range z[:n] {
+			if t.low <= z && z <= t.high {
+				kept = append(kept, z)
+			}
+		}
+	case t.narrow:
+		places, n := s.uniforms()
+		chances, _ := s.uniforms()
+		nearest := max(t.low, 0)
+		for i, place := range places[:n] {
+			if z := t.low + place*(t.high-t.low); chances[i] <= math.Exp((nearest-z)*(nearest+z)/2) {
+				kept = append(kept, z)
+			}
+		}
+	default:
+		u, n := s.uniforms()
+		for i := 0; i < n; i += 2 {
+			z := t.low - math.Log(u[i])/t.rate
+			if z < t.high && u[i+1] <= math.Exp(-(z-t.rate)*(z-t.rate)/2) {
+				kept = append(kept, z)
+			}
+		}
+	}
+	return kept
+}
+
+// blocks hands out the numbers of a generator a block at a time: two for float64, and otherwise four.
+type blocks struct {
+	philox
+	dtype dense.DType
+}
+
+func (s *blocks) uniforms() (x [4]float64, n int) {
+	a, b, c, d := s.next()
+	if s.dtype == dense.Float64 {
+		return [4]float64{unit64(a, b), unit64(c, d)}, 2
+	}
+	for i, word := range [4]uint32{a, b, c, d} {
+		x[i] = float64(unit32(word << missingBits(s.dtype)))
+	}
+	return x, 4
+}
+
+func (s *blocks) normals() (x [4]float64, n int) {
+	a, b, c, d := s.next()
+	if s.dtype == dense.Float64 {
+		x[0], x[1] = normals64(a, b, c, d)
+		return x, 2
+	}
+	x0, x1 := normals32(a, b)
+	x2, x3 := normals32(c, d)
+	return [4]float64{float64(x0), float64(x1), float64(x2), float64(x3)}, 4
+}
+
+// truncatedGrad moves a sample with its parameters at a fixed quantile. As in TensorFlow, the slopes for the mean and
+// the deviation take no account of the bounds.
+func truncatedGrad(g *op.Backward) {
+	dy := g.Upstream(0)
+	standard := func(x op.Value) op.Value { return g.Div(g.Sub(x, g.Input(2)), g.Input(3)) }
+	twiceCDF := func(z op.Value) op.Value { return g.Op("Erfc", g.Mul(z, g.Number(-math.Sqrt2/2, z))) }
+	z, low, high := standard(g.Output(0)), standard(g.Input(4)), standard(g.Input(5))
+	below := twiceCDF(low)
+	quantile := g.Div(g.Sub(twiceCDF(z), below), g.Sub(twiceCDF(high), below))
+	tiny, epsilon := 0x1p-1022, 0x1p-52
+	switch z.DType() {
+	case dense.Float32:
+		tiny, epsilon = 0x1p-126, 0x1p-23
+	case dense.Float16:
+		tiny, epsilon = 0x1p-14, 0x1p-10
+	}
+	quantile = g.Op("Maximum", g.Op("Minimum", quantile, g.Number(1-epsilon, z)), g.Number(tiny, z))
+	slope := func(bound, logShare op.Value) op.Value {
+		exponent := g.Mul(g.Number(0.5, z), g.Sub(g.Op("Square", z), g.Op("Square", bound)))
+		return g.Mul(dy, g.Op("Exp", g.Add(exponent, logShare)))
+	}
+	g.SetBroadcast(2, dy)
+	g.SetBroadcast(3, g.Mul(dy, z))
+	g.SetBroadcast(4, slope(low, g.Op("Log1p", g.Neg(quantile))))
+	g.SetBroadcast(5, slope(high, g.Op("Log", quantile)))
+}
