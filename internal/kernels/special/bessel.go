@@ -7,9 +7,9 @@ import (
 )
 
 func init() {
-	unary("BesselI0", func(x float64) float64 { return scaledI(0, x) * math.Exp(math.Abs(x)) }, is("BesselI1"))
+	unary("BesselI0", func(x float64) float64 { return timesExp(scaledI(0, x), math.Abs(x)) }, is("BesselI1"))
 	// The slope at 0 is 1/2, but TensorFlow gives 1.
-	unary("BesselI1", func(x float64) float64 { return scaledI(1, x) * math.Exp(math.Abs(x)) }, lowered("BesselI0", 1))
+	unary("BesselI1", func(x float64) float64 { return timesExp(scaledI(1, x), math.Abs(x)) }, lowered("BesselI0", 1))
 	unary("BesselI0e", func(x float64) float64 { return scaledI(0, x) }, func(g *op.Backward, x, y op.Value) op.Value {
 		return g.Sub(g.Op("BesselI1e", x), g.Mul(g.Op("Sign", x), y))
 	})
@@ -26,11 +26,14 @@ func init() {
 			return g.Sub(g.Sub(y, g.Div(y, x)), g.Op("BesselK0e", x))
 		})
 	unary("BesselJ0", wave(math.J0), minus("BesselJ1"))
-	unary("BesselJ1", wave(math.J1), lowered("BesselJ0", 0.5))
+	unary("BesselJ1", wave(besselJ1), lowered("BesselJ0", 0.5))
 	unary("BesselY0", waveFromPole(math.Y0), minus("BesselY1"))
 	unary("BesselY1", waveFromPole(math.Y1),
 		func(g *op.Backward, x, y op.Value) op.Value { return g.Sub(g.Op("BesselY0", x), g.Div(y, x)) })
 }
+
+// besselJ1 is odd, which that of package math is not near zero.
+func besselJ1(x float64) float64 { return math.Copysign(1, x) * math.J1(math.Abs(x)) }
 
 // wave returns f with no value at infinity, as in TensorFlow.
 func wave(f func(float64) float64) func(float64) float64 {

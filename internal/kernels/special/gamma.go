@@ -104,8 +104,8 @@ func zeta(x, q float64) float64 {
 	case !(x > 1) || math.IsNaN(q) || (q <= 0 && (isInteger(q) || !isInteger(x))):
 		return math.NaN()
 	case q < 0: // the terms at negative numbers, however many, are a difference of two tails
-		fraction := q - math.Floor(q)
-		return zeta(x, fraction) + math.Pow(-1, x)*(zeta(x, math.Ceil(q)-q)-zeta(x, 1-q))
+		sign := math.Pow(-1, x)
+		return zeta(x, q-math.Floor(q)) + sign*zeta(x, math.Ceil(q)-q) - sign*zeta(x, 1-q)
 	}
 	if first := math.Pow(q, -x); first == 0 || math.IsInf(first, 0) || math.IsInf(x, 0) {
 		return first
@@ -113,13 +113,16 @@ func zeta(x, q float64) float64 {
 	return mathext.Zeta(x, q)
 }
 
+// farBelow reports whether the gamma distribution of shape a has less mass below x than any float64 can show.
+func farBelow(a, x float64) bool { return math.IsInf(a, 1) || (a > 1e4 && x < a/2) }
+
 func igamma(a, x float64) float64 {
 	switch {
 	case x == 0:
 		return 0
 	case !(a > 0 && x > 0):
 		return math.NaN()
-	case math.IsInf(a, 1):
+	case farBelow(a, x):
 		return 0
 	case math.IsInf(x, 1):
 		return 1
@@ -133,14 +136,14 @@ func igammac(a, x float64) float64 {
 		return math.NaN()
 	case math.IsInf(x, 1):
 		return 0
-	case math.IsInf(a, 1):
+	case farBelow(a, x):
 		return 1
 	}
 	return mathext.GammaIncRegComp(a, x)
 }
 
 func gammaDensity(a, x float64) float64 {
-	if x == 0 || math.IsInf(max(a, x), 1) {
+	if x == 0 || math.IsInf(x, 1) || farBelow(a, x) {
 		return 0
 	}
 	return math.Exp((a-1)*math.Log(x) - x - lgamma(a))
@@ -161,35 +164,44 @@ func sampleSlope(a, x float64) float64 {
 		if x == a {
 			return 1 + 1/(6*a)
 		}
-		return (1 + 1/(6*a)) * math.Log1p((x-a)/a) * x / (x - a)
+		logRatio := math.Log1p((x - a) / a)
+		if x < a/2 {
+			logRatio = math.Log(x) - math.Log(a)
+		}
+		return (1 + 1/(6*a)) * logRatio * (x / (x - a))
 	}
 	z, w := complex(a, step), complex(x, 0)
 	settled := func(change, sum complex128) bool {
 		return math.Abs(real(change)) <= epsilon*math.Abs(real(sum)) &&
 			math.Abs(imag(change)) <= epsilon*math.Abs(imag(sum))
 	}
-	var sum complex128
+	slope := func(sum complex128, psi float64) float64 { return imag(sum)/step + real(sum)*(math.Log(x)-psi) }
 	if x > 1 && x > a { // Legendre's continued fraction for the mass above, by Steed's algorithm
 		d := 1 / (w + 1 - z)
-		sum = -d
+		sum := -d
 		for k, change := 1.0, sum; k < mostTerms && !settled(change, sum) && !cmplx.IsNaN(sum); k++ {
 			numerator, before := complex(k, 0)*(z-complex(k, 0)), d
 			d = 1 / (w + complex(2*k+1, 0) - z + numerator*d)
 			change *= -numerator * before * d
 			sum += change
 		}
-	} else {
-		sum = 1 / z
-		for k, term := 1.0, sum; k < mostTerms && !settled(term, sum) && !cmplx.IsNaN(sum); k++ {
-			term *= w / (z + complex(k, 0))
-			sum += term
-		}
+		return -x * slope(sum, digamma(a))
 	}
-	return -x * (imag(sum)/step + real(sum)*(math.Log(x)-digamma(a)))
+	// The series for the mass below has a factor 1/a, which is kept apart so that a tiny a cancels nothing.
+	sum := complex(1, 0)
+	for k, term := 1.0, sum; k < mostTerms && !settled(term, sum) && !cmplx.IsNaN(sum); k++ {
+		term *= w / (z + complex(k, 0))
+		sum += term
+	}
+	return -x / a * slope(sum, digamma(a+1))
 }
 
 func betainc(a, b, x float64) float64 {
-	if a > 0 && b > 0 && x >= 0 && x <= 1 && (a+b <= math.MaxFloat64 || isInteger(x)) {
+	switch {
+	case a <= 0 || b <= 0:
+	case x == 0 || x == 1:
+		return math.Abs(x)
+	case x > 0 && x < 1 && a+b <= math.MaxFloat64:
 		return mathext.RegIncBeta(a, b, x)
 	}
 	return math.NaN()

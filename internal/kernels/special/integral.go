@@ -53,7 +53,7 @@ func expint(x float64) float64 {
 	case x < 0:
 		return math.NaN()
 	case x > 45:
-		return sumSeries(math.Exp(x)/x, func(k float64) float64 { return k / x })
+		return sumSeries(timesExp(1/x, x), func(k float64) float64 { return k / x })
 	}
 	return eulerGamma + math.Log(x) + sumSeries(x, func(k float64) float64 { return x * k / ((k + 1) * (k + 1)) })
 }

@@ -38,6 +38,12 @@ func patched(g *op.Backward, v, x op.Value, at, limit float64) op.Value {
 
 func scaled(g *op.Backward, by float64, x op.Value) op.Value { return g.Mul(g.Number(by, x), x) }
 
+// timesExp returns factor*exp(x), even where exp(x) alone would overflow.
+func timesExp(factor, x float64) float64 {
+	root := math.Exp(x / 2)
+	return factor * root * root
+}
+
 // sumSeries adds first and the terms that follow, each ratio(k) times the one before, until they no longer matter.
 // A series that is only asymptotic must get that far before it diverges.
 func sumSeries(first float64, ratio func(k float64) float64) float64 {
