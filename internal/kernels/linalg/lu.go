@@ -86,11 +86,16 @@ func determinant[T number](p problem[T]) error {
 	a, logAbs := p.in[0], 0.0
 	_, sign := factorLU(a)
 	for k := range a.rows {
-		size := abs(a.at(k, k))
-		logAbs, sign = logAbs+math.Log(size), sign*(a.at(k, k)/ofReal[T](size))
-	}
-	if math.IsInf(logAbs, 0) {
-		sign = 0
+		pivot := a.at(k, k)
+		logAbs += math.Log(abs(pivot))
+		switch re, im := parts(pivot); {
+		case pivot == 0:
+			sign *= pivot
+		case im == 0 && math.IsInf(re, 0):
+			sign *= ofReal[T](math.Copysign(1, re))
+		default:
+			sign *= pivot / ofReal[T](abs(pivot))
+		}
 	}
 	if len(p.out) == 1 {
 		p.out[0].data[0] = sign * ofReal[T](math.Exp(logAbs))
