@@ -11,6 +11,7 @@ import inspect
 import re
 import sys
 import tempfile
+import textwrap
 import uuid
 from pathlib import Path
 from typing import Any
@@ -127,8 +128,11 @@ def fill(case: str, names: Names) -> str:
     if not spelled:
         return case
     call = case[: next(m for m in matches if m[0] == "->").start()].rstrip()
-    results = "-> " + " ".join(spelled) + case[matches[-1].end() :]
-    return call + (" " if len(call) + len(results) < WIDTH else "\n  ") + results
+    results, comment = "-> " + " ".join(spelled), case[matches[-1].end() :]
+    if len(call) + len(results) < WIDTH:
+        return f"{call} {results}{comment}"
+    lines = [results] if '"' in results else textwrap.wrap(results, WIDTH - 2, break_on_hyphens=False)
+    return "\n  ".join([call, *lines]) + comment
 
 
 def main() -> int:

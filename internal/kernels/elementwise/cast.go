@@ -53,15 +53,15 @@ func castKernel(n *op.Node) (op.Kernel, error) {
 		if y, grain := c.OutputLike(0, x), team.Grain(2); x.Len() <= grain {
 			dense.Convert(y, x)
 		} else {
-			convertInTiles(y, x, grain)
+			convertInTiles(c, y, x, grain)
 		}
 		return nil
 	}, nil
 }
 
-func convertInTiles(dst, src dense.Tensor, grain int) {
+func convertInTiles(c *op.Call, dst, src dense.Tensor, grain int) {
 	whole, last := []int{grain}, []int{src.Len() % grain}
-	team.For(src.Len(), grain, func(lo, hi int) {
+	c.For(src.Len(), grain, func(lo, hi int) {
 		shape := whole
 		if hi-lo < grain {
 			shape = last

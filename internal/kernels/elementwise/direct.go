@@ -68,7 +68,7 @@ func (d *direct) broadcasting(c *op.Call) error {
 		if nx < ny {
 			x, y, nx, ny = y, x, ny, nx
 		}
-		rows{l.byRow, slice[float32](d.output(c, shape), nx), slice[float32](x, nx), slice[float32](y, ny)}.run()
+		rows{l.byRow, slice[float32](d.output(c, shape), nx), slice[float32](x, nx), slice[float32](y, ny)}.run(c)
 	case max(nx, ny) > d.limit || !endsWith(shape, suffix):
 		return d.run(c, c.In)
 	case nx == ny:
@@ -99,9 +99,9 @@ var rowLoop = team.Loop[rows]{Body: func(r *rows, lo, hi int) {
 	r.loop(r.dst[lo*len(r.y):hi*len(r.y)], r.x[lo*len(r.y):], r.y)
 }}
 
-func (r rows) run() {
+func (r rows) run(c *op.Call) {
 	if count, grain := len(r.x)/len(r.y), team.Grain(len(r.y)/2); count > grain {
-		rowLoop.For(count, grain, r)
+		rowLoop.Run(c.Stop(), count, grain, r)
 	} else {
 		r.loop(r.dst, r.x, r.y)
 	}

@@ -149,7 +149,7 @@ func (s *sweep) runTiles(c *op.Call, out []dense.Tensor, blocks, grain int) {
 			results.data = unsafe.Pointer(unsafe.SliceData(op.Scratch[float32](c, f.tiles*out[o].Len())))
 		}
 	}
-	team.Run(f.before*f.tiles, max(1, grain/f.blocks), s)
+	c.Stop().Run(f.before*f.tiles, max(1, grain/f.blocks), s)
 	for o := range out {
 		r := p.steps[p.written[o]].reduction
 		if r == nil {

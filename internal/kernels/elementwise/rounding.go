@@ -14,9 +14,19 @@ func init() {
 	Define("Round", Op{Loops: Loops{Map1(round[float32]), Map1(round[float64]), Map1(keep[int32]),
 		Map1(keep[int64])}, Grad: none})
 	Define("NextAfter", Op{
-		Loops: Loops{each2(math.Nextafter32), each2(math.Nextafter)},
+		Loops: Loops{nextAfter(math.Nextafter32), nextAfter(math.Nextafter)},
 		Grad: Partials(op.SavesNothing, upstream,
 			func(g *op.Backward, dz, _, _ value) value { return g.ZerosLike(dz) }),
+	})
+}
+
+// nextAfter gives y where the two are equal, as C does, and so can go from one zero to the other.
+func nextAfter[T dense.Float](step func(x, y T) T) Loop {
+	return each2(func(x, y T) T {
+		if x == y {
+			return y
+		}
+		return step(x, y)
 	})
 }
 

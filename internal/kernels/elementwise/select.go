@@ -42,7 +42,7 @@ func init() {
 	})
 	Define("ClipByValue", Op{
 		Loops: Loops{Map3(clip[float32]), Map3(clip[float64]), Map3(clip[int32]), Map3(clip[int64]),
-			Map3(clip[uint32]), Map3(clip[uint64])},
+			Map3(clip[uint32]), Map3(clip[uint64]), Map3(clipParts)},
 		Shape: clipShape,
 		Grad: Gradient{op.SavesInputs, func(g *op.Backward) {
 			dz, x := g.Upstream(0), g.Input(0)
@@ -154,6 +154,12 @@ func clip[T dense.Real](dst, x, lo, hi []T) {
 		}
 		dst[i] = v
 	}
+}
+
+// clipParts clips the real and imaginary parts separately.
+func clipParts(dst, x, lo, hi []complex128) {
+	parts := func(z []complex128) []float64 { return slice[float64](unsafe.Pointer(unsafe.SliceData(z)), 2*len(z)) }
+	clip(parts(dst), parts(x), parts(lo), parts(hi))
 }
 
 func finiteOrZero(dst, x []float32) {

@@ -146,7 +146,7 @@ func (s *sweep) run(c *op.Call, p *program, shape []int, in, out []dense.Tensor)
 	case s.fold.byTiles():
 		s.runTiles(c, out, blocks, grain)
 	case blocks > grain:
-		team.Run(blocks, grain, s)
+		c.Stop().Run(blocks, grain, s)
 	default:
 		s.own.run(s, 0, blocks)
 	}

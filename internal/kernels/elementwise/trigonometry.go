@@ -51,7 +51,7 @@ func init() {
 		return g.Div(dz, g.Add(g.Op("Square", y), g.Op("Square", x)))
 	}
 	Define("Atan2", Op{
-		Loops: Func2(math.Atan2),
+		Loops: Func2(atan2),
 		Grad: Partials(op.SavesInputs,
 			func(g *op.Backward, dz, y, x value) value { return g.Mul(x, overRadius(g, dz, y, x)) },
 			func(g *op.Backward, dz, y, x value) value { return g.Mul(g.Neg(y), overRadius(g, dz, y, x)) }),
@@ -67,6 +67,9 @@ func init() {
 	Define("Erf", Op{Loops: analytic(vec.Erf, math.Erf, nil), Grad: gaussian(2 / math.SqrtPi)})
 	Define("Erfc", Op{Loops: analytic(vec.Erfc, math.Erfc, nil), Grad: gaussian(-2 / math.SqrtPi)})
 }
+
+// atan2 keeps the sign of y, which package math loses where y/x underflows.
+func atan2(y, x float64) float64 { return math.Copysign(math.Atan2(y, x), y) }
 
 // asin and acos keep their precision near 1 and -1, where those of package math lose half of it.
 func asin(x float64) float64 { return math.Atan2(x, math.Sqrt((1-x)*(1+x))) }

@@ -97,7 +97,7 @@ func (f fake) forward(c *op.Call) {
 		low, high, step := f.nudged(r)
 		perUnit, unset := (f.last-f.first)/(f.highs[r]-f.lows[r]), f.unset(r)
 		zero := roundUp(float32(-low * perUnit))
-		for i := range elements(c.In[0], f.axis, r) {
+		for i := range elements(c, c.In[0], f.axis, r) {
 			switch above := clamp(x[i], low, high) - low; {
 			case unset:
 				y[i] = 0
@@ -122,7 +122,7 @@ func (f fake) backward(c *op.Call) {
 		}
 		low, high, _ := f.nudged(r)
 		var below, above float64
-		for i := range elements(c.In[1], f.axis, r) {
+		for i := range elements(c, c.In[1], f.axis, r) {
 			switch {
 			case x[i] >= low && x[i] <= high:
 				continue

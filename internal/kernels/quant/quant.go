@@ -44,12 +44,15 @@ func ranges(t dense.Tensor, axis int) int {
 }
 
 // elements yields the flat indices of the elements of t that have the given index along an axis.
-func elements(t dense.Tensor, axis, index int) iter.Seq[int] {
+func elements(c *op.Call, t dense.Tensor, axis, index int) iter.Seq[int] {
 	run, total := dense.Count(t.Shape()[axis+1:]), t.Len()
 	step := run * ranges(t, axis)
 	return func(yield func(int) bool) {
 		for start := index * run; start < total; start += step {
 			for i := start; i < start+run; i++ {
+				if i%4096 == 0 {
+					c.Check()
+				}
 				if !yield(i) {
 					return
 				}

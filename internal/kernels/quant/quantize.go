@@ -103,7 +103,7 @@ func (s scheme) quantize(c *op.Call) error {
 		low = min(low, 0)
 		var level func(float32) float32
 		level, lows[r], highs[r] = s.encoder(low, max(high, low+least, 0))
-		for i := range elements(levels, s.axis, r) {
+		for i := range elements(c, levels, s.axis, r) {
 			q[i] = dense.Truncate[int32](clamp(level(x[i]), float32(s.first), top))
 		}
 	}
@@ -133,7 +133,7 @@ func (s scheme) dequantize(c *op.Call) error {
 	y := float32s(values)
 	for r, low := range float32s(c.In[1]) {
 		shift, step, base := s.decoder(low, float32s(c.In[2])[r])
-		for i := range elements(values, s.axis, r) {
+		for i := range elements(c, values, s.axis, r) {
 			y[i] = float32((y[i]+shift)*step) + base
 		}
 	}
@@ -147,7 +147,7 @@ func eachScale(c *op.Call, f func(scale float32, zero int32, indices iter.Seq[in
 		if positive := scale > 0; !positive {
 			return status.Invalidf("scale %d is %v, and must be positive", r, scale)
 		}
-		f(scale, dense.Data[int32](c.In[2])[r], elements(c.In[0], c.Node.Int("quantization_axis"), r))
+		f(scale, dense.Data[int32](c.In[2])[r], elements(c, c.In[0], c.Node.Int("quantization_axis"), r))
 	}
 	return nil
 }

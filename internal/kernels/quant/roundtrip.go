@@ -92,7 +92,7 @@ func roundTrip[T dense.Float](c *op.Call) error {
 	for r := 0; len(x) > 0 && r < ranges(c.In[0], axis); r++ {
 		low, high := T(math.Inf(1)), T(math.Inf(-1))
 		if !given {
-			for i := range elements(c.In[0], axis, r) {
+			for i := range elements(c, c.In[0], axis, r) {
 				low, high = min(low, x[i]), max(high, x[i])
 			}
 		} else if low, high = lows[r], highs[r]; low > high {
@@ -105,7 +105,7 @@ func roundTrip[T dense.Float](c *op.Call) error {
 		} else {
 			low = first * step
 		}
-		for i := range elements(c.In[0], axis, r) {
+		for i := range elements(c, c.In[0], axis, r) {
 			v := x[i]
 			if given {
 				v = clamp(v, low, high)
@@ -123,7 +123,7 @@ func roundTrip[T dense.Float](c *op.Call) error {
 func roundTripGrad(c *op.Call) error {
 	x, dx, highs := dense.Data[float64](c.In[1]), dense.Data[float64](c.CopyOf(0, 0)), dense.Data[float64](c.In[3])
 	for r, low := range dense.Data[float64](c.In[2]) {
-		for i := range elements(c.In[1], c.Node.Int("axis"), r) {
+		for i := range elements(c, c.In[1], c.Node.Int("axis"), r) {
 			if inside := x[i] >= low && x[i] <= highs[r]; !inside {
 				dx[i] = 0
 			}

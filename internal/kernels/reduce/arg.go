@@ -49,7 +49,7 @@ func arg[T dense.Real](greatest bool) op.Kernel {
 		}
 		_, n, inner := split(in.Shape(), op.Must(op.Axis(c.In[1].Int(0), in.Rank())))
 		x, dst := dense.Data[T](in), dense.Data[int64](indices)
-		team.For(len(dst), team.Grain(n), func(lo, hi int) {
+		c.For(len(dst), team.Grain(n), func(lo, hi int) {
 			for i := lo; i < hi; i++ {
 				dst[i] = int64(find(x[i/inner*n*inner+i%inner:], n, inner, greatest))
 			}
@@ -61,23 +61,19 @@ func arg[T dense.Real](greatest bool) op.Kernel {
 	}
 }
 
-// find returns the first index of the greatest or least of n elements, stride apart. It passes over NaN, and returns 0
-// if there is nothing else.
+// find returns the first index of the greatest or least of n elements, stride apart. As in TensorFlow, a NaN counts as
+// the infinity that loses.
 func find[T dense.Real](x []T, n, stride int, greatest bool) int {
-	best := 0
-	for best < n && isNaN(x[best*stride]) {
-		best++
+	best, record := 0, x[0]
+	if math.IsNaN(float64(record)) {
+		if record = T(math.Inf(1)); greatest {
+			record = -record
+		}
 	}
-	if best == n {
-		return 0
-	}
-	record := x[best*stride]
-	for i := best + 1; i < n; i++ {
+	for i := 1; i < n; i++ {
 		if v := x[i*stride]; (greatest && v > record) || (!greatest && v < record) {
 			best, record = i, v
 		}
 	}
 	return best
 }
-
-func isNaN[T dense.Real](x T) bool { return math.IsNaN(float64(x)) }

@@ -93,6 +93,6 @@ func (r *reducer[T]) shorten(c *op.Call, final, x []T, n, inner int) ([]T, int) 
 		p.dst = op.Scratch[T](c, rows*inner)
 	}
 	// A reduction only reads, so an element costs about half as much as in a map.
-	r.loop.For(rows*p.bands, team.Grain(p.chunk*width/2), p)
+	r.loop.Run(c.Stop(), rows*p.bands, team.Grain(p.chunk*width/2), p)
 	return p.dst, p.chunks
 }

@@ -63,7 +63,7 @@ func scan[T dense.Element](c *op.Call, identity T, run running[T]) error {
 	if exclusive {
 		lag = step
 	}
-	team.For(outer, team.Grain(2*size), func(lo, hi int) {
+	c.For(outer, team.Grain(2*size), func(lo, hi int) {
 		for o := lo; o < hi; o++ {
 			dst, x := dst[o*size:][:size], x[o*size:][:size]
 			for i := first; i < first+inner; i++ {
@@ -71,7 +71,10 @@ func scan[T dense.Element](c *op.Call, identity T, run running[T]) error {
 					dst[i] = identity
 				}
 			}
-			run(dst, x, start, size-inner, step, lag)
+			for done := 0; done < size-inner; done += chunkLength {
+				c.Check()
+				run(dst, x, start+done*direction(step), min(chunkLength, size-inner-done), step, lag)
+			}
 		}
 	})
 	return nil

@@ -5,6 +5,7 @@ package search
 import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/team"
 )
 
 // ordered holds one function for each type that real dtypes widen to without changing their order.
@@ -30,6 +31,13 @@ func (o ordered) pick(n *op.Node) (op.Kernel, error) {
 // input returns the elements of input i as T.
 func input[T dense.Element](c *op.Call, i int) []T {
 	return dense.Data[T](c.Convert(c.In[i], dense.DTypeOf[T]()))
+}
+
+// pace heeds stop now and then in a loop over i whose steps are short.
+func pace(stop team.Stop, i int) {
+	if i%256 == 0 {
+		stop.Check()
+	}
 }
 
 // setIndices fills out, of any integer dtype, from positions.

@@ -22,10 +22,9 @@ func countUpTo[T dense.Real](sorted []T, v T) int {
 	return sort.Search(len(sorted), func(i int) bool { return v < sorted[i] })
 }
 
-// countBelow returns how many elements of sorted are below v.
+// countBelow returns how many elements of sorted are below v. That is none for NaN.
 func countBelow[T dense.Real](sorted []T, v T) int {
-	i, _ := slices.BinarySearch(sorted, v)
-	return i
+	return sort.Search(len(sorted), func(i int) bool { return !(sorted[i] < v) })
 }
 
 func boundShape(s *op.Infer) error {
@@ -42,6 +41,7 @@ func bound[T dense.Real](c *op.Call) error {
 	sorted, n, columns := input[T](c, 0), c.In[0].Dim(1), c.In[1].Dim(1)
 	positions := op.Scratch[int64](c, c.In[1].Len())
 	for i, v := range input[T](c, 1) {
+		pace(c.Stop(), i)
 		positions[i] = int64(count(sorted[i/columns*n:][:n], v))
 	}
 	setIndices(c.Output(0), positions)
@@ -63,6 +63,7 @@ func bucketsOf[T dense.Float](boundaries []T) op.Kernel {
 	return func(c *op.Call) error {
 		out := dense.Data[int32](c.Output(0))
 		for i, v := range input[T](c, 0) {
+			pace(c.Stop(), i)
 			out[i] = int32(countUpTo(boundaries, v))
 		}
 		return nil

@@ -76,9 +76,10 @@ func sink[T dense.Real](heap []candidate[T], i int) {
 }
 
 // selectBest fills best with the highest ranking elements of row, in order.
-func selectBest[T dense.Real](best []candidate[T], row []T) {
+func selectBest[T dense.Real](stop team.Stop, best []candidate[T], row []T) {
 	k := len(best)
 	for i := k - 1; i >= 0; i-- {
+		pace(stop, i)
 		best[i] = candidate[T]{row[i], i}
 		sink(best, i)
 	}
@@ -87,11 +88,13 @@ func selectBest[T dense.Real](best []candidate[T], row []T) {
 		if v <= lowest || !cmp.Less(lowest, v) { // the first test settles all but NaN
 			continue
 		}
+		pace(stop, i)
 		best[0] = candidate[T]{v, i}
 		sink(best, 0)
 		lowest = best[0].value
 	}
 	for end := k - 1; end > 0; end-- {
+		pace(stop, end)
 		best[0], best[end] = best[end], best[0]
 		sink(best[:end], 0)
 	}
@@ -101,10 +104,10 @@ func selectBest[T dense.Real](best []candidate[T], row []T) {
 func rank[T dense.Real](c *op.Call, k, keep int) []int64 {
 	x, n := input[T](c, 0), c.In[0].Dim(-1)
 	positions := op.Scratch[int64](c, len(x)/n*keep)
-	team.For(len(x)/n, team.Grain(n+8*k), func(lo, hi int) {
+	c.For(len(x)/n, team.Grain(n+8*k), func(lo, hi int) {
 		best := make([]candidate[T], k)
 		for row := lo; row < hi; row++ {
-			selectBest(best, x[row*n:][:n])
+			selectBest(c.Stop(), best, x[row*n:][:n])
 			for i, b := range best[k-keep:] {
 				positions[row*keep+i] = int64(b.at)
 			}

@@ -31,22 +31,23 @@ func classify(c *op.Call, x dense.Tensor) []int64 {
 	ids := op.Scratch[int64](c, x.Len())
 	switch dtype := x.DType(); {
 	case dtype == dense.String:
-		number(ids, dense.Data[string](x))
+		number(c, ids, dense.Data[string](x))
 	case dtype.IsBoxed():
 		op.Must(0, c.Node.NoKernel("T"))
 	case dtype.IsComplex():
-		number(ids, dense.Data[complex128](c.Convert(x, dense.Complex128)))
+		number(c, ids, dense.Data[complex128](c.Convert(x, dense.Complex128)))
 	case dtype.IsFloat():
-		number(ids, dense.Data[float64](c.Convert(x, dense.Float64)))
+		number(c, ids, dense.Data[float64](c.Convert(x, dense.Float64)))
 	default:
-		number(ids, index.Int64s(c, x))
+		number(c, ids, index.Int64s(c, x))
 	}
 	return ids
 }
 
-func number[T comparable](ids []int64, x []T) {
+func number[T comparable](c *op.Call, ids []int64, x []T) {
 	seen := make(map[T]int64, min(len(x), 1024))
 	for i, v := range x {
+		pace(c.Stop(), i)
 		id, ok := seen[v]
 		if !ok {
 			id = int64(len(seen))
@@ -69,6 +70,7 @@ func classifySlices(c *op.Call, x dense.Tensor, axis int) []int64 {
 		{N: n, Dst: outer * inner, Src: inner}, {N: outer, Dst: inner, Src: n * inner}, {N: inner, Dst: 1, Src: 1},
 	})
 	for i := range n {
+		pace(c.Stop(), i)
 		dense.Data[string](keys)[i] = string(table.Row(i).Bytes())
 	}
 	return classify(c, keys)

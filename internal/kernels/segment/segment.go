@@ -119,6 +119,7 @@ func (r reduction) sorted(c *op.Call) error {
 	move.Fill(out, c.Convert(empty, out.DType()))
 	width := dense.Count(out.Shape()[1:])
 	for start, end := 0, 0; start < len(ids); start = end {
+		c.Check()
 		for end < len(ids) && ids[end] == ids[start] {
 			end++
 		}
