@@ -44,6 +44,7 @@ func TestLongKernelsKeepCheckingTheirContext(t *testing.T) {
 		dense.Data[int64](sequence)[2*i+1] = int64(i)
 	}
 	text := in{sequence, zeros(1000), longs(1, 1000)}
+	long, number := random(1<<20), dense.Scalar[float32]
 	logits, steps := random(100, 1, 5), ints(100)
 	same := op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"}
 	strip, deep, wide := random(1, 1, 400, 2), random(1, 24, 24, 32), random(1, 400, 2, 1)
@@ -113,6 +114,25 @@ func TestLongKernelsKeepCheckingTheirContext(t *testing.T) {
 		{"Pad", nil, in{one, optest.Matrix(2, 0, 2000, 0, 1000)}},
 		{"ExtractImagePatches", patches, in{gray}},
 		{"GatherV2", nil, in{random(1, 1000), zeros(1000), optest.Int(0)}},
+
+		{"Mul", nil, in{random(1000, 1), random(1000)}},
+		{"AddV2", nil, in{random(2000, 1024), random(1024)}},
+		{"Igamma", nil, in{random(500, 1), random(500)}},
+		{"Cast", op.Attrs{"DstT": dense.Int32}, in{long}},
+		{"Sum", nil, in{long, optest.Int(0)}},
+		{"ArgMax", nil, in{long.Reshape([]int{1 << 10, 1 << 10}), optest.Int(1)}},
+		{"CumulativeLogsumexp", nil, in{long, optest.Int(0)}},
+		{"TopKV2", nil, in{long, optest.Int(1 << 20)}},
+		{"Unique", nil, in{long}},
+		{"LowerBound", nil, in{one, long.Reshape([]int{1, 1 << 20})}},
+		{"SegmentMean", nil, in{random(20), optest.Counting(20).As(dense.Int32)}},
+		{"FakeQuantWithMinMaxArgs", nil, in{long}},
+
+		{"RandomStandardNormal", op.Attrs{"dtype": dense.Float16}, in{ints(1 << 20)}},
+		{"RandomGamma", nil, in{ints(1 << 20), one}},
+		{"ParameterizedTruncatedNormal", nil, in{ints(1000), number(0), number(1), number(2), number(3)}},
+		{"Multinomial", nil, in{one, optest.Int(1000)}},
+		{"RandomShuffle", nil, in{long}},
 
 		{"EditDistance", nil, append(text, text...)},
 		{"SparseTensorDenseMatMul", nil, in{zeros(1000, 2), random(1000), longs(1, 1), random(1, 1000)}},
