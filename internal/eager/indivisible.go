@@ -34,7 +34,9 @@ func (s *Scope) Indivisibly(needs []*Handle, update func(*Scope) error) error {
 		return err
 	}
 	if s.rt.cluster.Load() != nil { // a machine may never answer
-		forget := context.AfterFunc(outer, func() { time.AfterFunc(remoteGrace, func() { abandon(context.Cause(outer)) }) })
+		forget := context.AfterFunc(outer, func() {
+			time.AfterFunc(remoteGrace, func() { abandon(context.Cause(outer)) })
+		})
 		defer func() { _ = s.inTurn(nil, func() error { forget(); return nil }) }()
 	}
 	return update(s.WithContext(ctx))

@@ -2,6 +2,7 @@ package offload_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/runnel-ml/runnel"
@@ -16,7 +17,7 @@ import (
 // ledger is a device that computes only zeros, and counts what it is asked for.
 type ledger struct {
 	buffers, compilations int
-	full                  bool
+	full, faulty          bool
 }
 
 func (*ledger) Handler() string     { return "ledger" }
@@ -39,7 +40,10 @@ type zeros struct {
 	results []xla.Type
 }
 
-func (z zeros) Execute([]xla.Buffer) (buffers []xla.Buffer, err error) {
+func (z zeros) Execute(context.Context, []xla.Buffer) (buffers []xla.Buffer, err error) {
+	if z.faulty {
+		return nil, status.Errorf(status.Internal, "the kernel faulted")
+	}
 	for _, r := range z.results {
 		b, _ := z.Upload(dense.New(r.DType, r.Dims...))
 		buffers = append(buffers, b)
@@ -94,5 +98,21 @@ func TestACompilationThatRanOutOfMemoryIsTriedAgain(t *testing.T) {
 	}
 	if device.compilations != 2 {
 		t.Errorf("it compiled %d times, want 2", device.compilations)
+	}
+}
+
+func TestAnUpdateFreesTheOldBufferOnlyOnceItHasSucceeded(t *testing.T) {
+	device, x := new(ledger), runnel.FromSlice([]float32{1, 2})
+	s := attach(t, device)
+	v := runnel.NewVariable(s, runnel.FromSlice([]float32{3, 4}))
+	var held []int
+	for _, device.faulty = range []bool{false, false, true, false} {
+		if err := v.AssignAdd(s, x); (err != nil) != device.faulty {
+			t.Errorf("with faulty = %t the update gave %v", device.faulty, err)
+		}
+		held = append(held, device.buffers)
+	}
+	if slices.Min(held) != slices.Max(held) {
+		t.Errorf("after each update the device held %v buffers", held)
 	}
 }

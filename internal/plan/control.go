@@ -26,7 +26,9 @@ func compileControl(n *graph.Node, opts *Options) (func(*frame, *step) error, er
 		return nil, status.Errorf(status.Unimplemented, "this op cannot run in a plan")
 	}
 	if n.Bodies != nil {
-		programs, err := xslices.TryMap(n.Bodies, func(body *graph.Graph) (*program, error) { return compile(body, opts) })
+		programs, err := xslices.TryMap(n.Bodies, func(body *graph.Graph) (*program, error) {
+			return compile(body, opts)
+		})
 		return bodies(programs).run, err
 	}
 	compiled := newOnce[bodies]()

@@ -22,6 +22,8 @@ import (
 //		...
 //	}
 //
+// Where its steps may be shorter than that, it counts their work on a [Meter].
+//
 // Whatever outlives the call must not be left half written. So a loop that changes a variable, or that fills a cache
 // in place or under a sync.Once, runs under [Never], and a lock that is held across a check is released by defer.
 // Outputs, temporaries and borrowed scratch memory need no care.

@@ -186,7 +186,9 @@ func scalar[T number](t dense.Tensor) T {
 
 // updateAll calls change with every variable locked and its value in values. It locks in the order of addresses, so
 // that ops which name the same variables in different orders, or one variable twice, cannot deadlock.
-func updateAll(c *op.Call, variables []*op.Variable, rows dense.Tensor, values []dense.Tensor, change func() error) error {
+func updateAll(c *op.Call, variables []*op.Variable, rows dense.Tensor, values []dense.Tensor,
+	change func() error,
+) error {
 	var next *op.Variable
 	for i, v := range variables {
 		if !values[i].Valid() && (next == nil || cmp.Less(uintptr(unsafe.Pointer(v)), uintptr(unsafe.Pointer(next)))) {

@@ -43,7 +43,8 @@ func Open(path string) (xla.Device, error) {
 func keepNaNs() error {
 	const flag = "--xla_cpu_enable_fast_min_max"
 	flags := os.Getenv("XLA_FLAGS")
-	if strings.Contains(flags, flag) || flags != "" && !strings.HasPrefix(strings.TrimSpace(flags), "--") { // names a file
+	namesFile := flags != "" && !strings.HasPrefix(strings.TrimSpace(flags), "--")
+	if namesFile || strings.Contains(flags, flag) {
 		return nil
 	}
 	return os.Setenv("XLA_FLAGS", flag+"=false "+flags)
