@@ -1,7 +1,6 @@
 package text
 
 import (
-	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
@@ -9,6 +8,8 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/re2"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 )
@@ -53,79 +54,31 @@ func compiledAtRunTime(compile func(pattern, rewrite string) (op.Kernel, error))
 	}, err
 }
 
-func compile(pattern string) (*regexp.Regexp, error) {
-	re, err := regexp.Compile(pattern)
+// eachMatched is each for a function that uses a matcher of the pattern.
+func eachMatched[T any](pattern string, f func(*re2.Matcher, string) T) (op.Kernel, error) {
+	re, err := re2.Compile(pattern)
 	if err != nil {
 		return nil, status.Invalidf("pattern %s: %w", excerpt(pattern), err)
 	}
-	return re, nil
+	return func(c *op.Call) error {
+		m, out := re.Matcher(c.Stop()), dense.Data[T](c.Output(0))
+		for i, s := range strs(c.In[0]) {
+			out[i] = f(m, s)
+		}
+		return nil
+	}, nil
 }
 
 func fullMatch(pattern string) (op.Kernel, error) {
-	// Anchoring the parsed form is right even where the text is not self-contained, as after an open \Q.
-	tree, err := syntax.Parse(pattern, syntax.Perl)
-	if err == nil {
-		pattern = `\A(?:` + tree.String() + `)\z`
-	}
-	re, err := compile(pattern)
-	if err != nil {
-		return nil, err
-	}
-	return each(re.MatchString), nil
+	return eachMatched(pattern, (*re2.Matcher).FullMatch)
 }
 
 func replace(pattern, rewrite string, global bool) (op.Kernel, error) {
-	re, err := compile(pattern)
-	if err != nil {
-		return nil, err
+	if set, runs, ok := asciiClass(pattern); ok && global && len(rewrite) <= 1 && rewrite != `\` {
+		return each(func(s string) string { return replaceBytes(s, &set, runs, rewrite) }), nil
 	}
-	if set, runs, ok := asciiClass(pattern); ok && global && !strings.Contains(rewrite, `\`) {
-		return growing(rewrite, func(s string) string { return replaceBytes(s, &set, runs, rewrite) }), nil
-	}
-	template, groups, wellFormed := translateRewrite(rewrite)
-	switch {
-	case groups > re.NumSubexp() || (!wellFormed && !global): // RE2 refuses these, and TensorFlow ignores the refusal
-		return each(func(s string) string { return s }), nil
-	case global:
-		return growing(rewrite, func(s string) string { return re.ReplaceAllString(s, template) }), nil
-	}
-	return each(func(s string) string {
-		checkSize(len(s), 1+len(rewrite)/2) // the most, if the rewrite is all groups
-		match := re.FindStringSubmatchIndex(s)
-		if match == nil {
-			return s
-		}
-		return string(re.ExpandString([]byte(s[:match[0]]), template, s, match)) + s[match[1]:]
-	}), nil
-}
-
-// growing is each for a function that replaces every match. The longest result, from a match at each byte, must fit.
-func growing(rewrite string, f func(string) string) op.Kernel {
-	return each(func(s string) string {
-		checkSize(len(s)+1, len(rewrite)+1)
-		return f(s)
-	})
-}
-
-// translateRewrite turns RE2's \1 into Go's ${1}, and returns the highest group named. The template ends at an unknown
-// escape.
-func translateRewrite(rewrite string) (template string, groups int, wellFormed bool) {
-	rest := strings.ReplaceAll(rewrite, "$", "$$")
-	for {
-		literal, escape, found := strings.Cut(rest, `\`)
-		template += literal
-		switch {
-		case !found:
-			return template, groups, true
-		case escape != "" && escape[0] == '\\':
-			template += `\`
-		case escape != "" && escape[0]-'0' < 10:
-			template, groups = template+"${"+escape[:1]+"}", max(groups, int(escape[0]-'0'))
-		default:
-			return template, groups, false
-		}
-		rest = escape[1:]
-	}
+	with := re2.ParseRewrite(rewrite)
+	return eachMatched(pattern, func(m *re2.Matcher, s string) string { return m.Replace(s, with, global) })
 }
 
 // asciiClass recognises a pattern that is one class of ASCII characters, or runs of them. Stripping punctuation and

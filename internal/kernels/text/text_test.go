@@ -88,6 +88,10 @@ func TestEditing(t *testing.T) {
 		call("RegexFullMatch", nil, one(""), one("a)(b")),
 		call("RegexReplace", nil, one("abab"), one("(a)(b)"), one(`\2$\1`)).Gives(`"b$ab$a"`),
 		call("RegexReplace", attrs{"replace_global": false}, one("aa"), one("a"), one("")).Gives(`"a"`),
+		call("RegexFullMatch", nil, vector("é", "\xe9"), one(".")).Gives(`[true false]`),
+		call("StaticRegexFullMatch", attrs{"pattern": `\C`}, vector("é", "\xe9")).Gives(`[false true]`),
+		call("RegexReplace", nil, one("\xe9!"), one(`[^\w]`), one("_")).Gives(`"\xe9_"`),
+		call("StaticRegexReplace", attrs{"pattern": `[^\w]`, "rewrite": "_"}, one("\xe9!")).Gives(`"\xe9_"`),
 	)
 	optest.Fails(t, status.OutOfRange, "ReduceJoin", nil, square, vector[int32](2))
 }
