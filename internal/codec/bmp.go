@@ -12,12 +12,12 @@ import (
 // file's. As in TensorFlow, the bytes of an 8-bit file are grey levels, whatever its palette.
 func DecodeBMP(data []byte, channels int) (dense.Tensor, error) {
 	if len(data) < 32 {
-		return dense.Tensor{}, status.Invalidf("invalid BMP: %d bytes are too few for a header", len(data))
+		return dense.Tensor{}, damaged(BMP, "%d bytes are too few for a header", len(data))
 	}
 	field := func(at int) int { return int(int32(binary.LittleEndian.Uint32(data[at:]))) }
 	start, width, height, bits := field(10), field(18), field(22), int(binary.LittleEndian.Uint16(data[28:]))
 	stored, bottomUp := bits/8, height > 0
-	if height = max(height, -height); width <= 0 || height <= 0 || (bits != 8 && bits != 24 && bits != 32) {
+	if height = max(height, -height); width <= 0 || height <= 0 || (stored != 1 && stored != 3 && stored != 4) {
 		return dense.Tensor{}, status.Invalidf("a BMP %d wide and %d high with %d bits a pixel is not supported",
 			width, height, bits)
 	}
@@ -26,7 +26,7 @@ func DecodeBMP(data []byte, channels int) (dense.Tensor, error) {
 	}
 	stride := (stored*width + 3) &^ 3
 	if start < 0 || len(data)-start != stride*height {
-		return dense.Tensor{}, status.Invalidf("invalid BMP: it has %d bytes of pixels, but its size needs %d",
+		return dense.Tensor{}, damaged(BMP, "it has %d bytes of pixels, but its size needs %d",
 			len(data)-start, stride*height)
 	}
 	if channels == 0 {

@@ -1,5 +1,6 @@
 // Package codec reads and writes PNG, GIF and BMP files with the pixels that TensorFlow gives. JPEG is in the package
-// below. Every decoder checks the declared size before it allocates.
+// below. The decoders take the irregular files that TensorFlow's libpng and giflib take, and refuse the others. Each
+// checks the declared size before it allocates.
 package codec
 
 import (
@@ -46,4 +47,6 @@ func checkSize(format Format, width, height, fileSize, pixelsPerByte int) error 
 	return nil
 }
 
-func damaged(format Format, err error) error { return status.Invalidf("invalid %s: %w", format, err) }
+func damaged(format Format, reason string, args ...any) error {
+	return status.Invalidf("invalid "+string(format)+": "+reason, args...)
+}

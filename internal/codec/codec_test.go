@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 )
 
 func checkPixels(t *testing.T, got dense.Tensor, want []uint8, shape ...int) {
@@ -28,7 +29,8 @@ func TestPNGRoundTrips(t *testing.T) {
 		for channels := 1; channels <= 4; channels++ {
 			pixels := dense.New(dtype, 5, 7, channels)
 			op.Must(rand.NewChaCha8([32]byte{}).Read(pixels.Bytes()))
-			if got := op.Must(DecodePNG(op.Must(EncodePNG(pixels, -1)), 0, dtype)); !dense.Equal(got, pixels) {
+			file := op.Must(EncodePNG(team.Never, pixels, -1))
+			if got := op.Must(DecodePNG(team.Never, file, 0, dtype)); !dense.Equal(got, pixels) {
 				t.Errorf("%s came back as %s %s", pixels.Type(), got.Type(), got)
 			}
 		}
@@ -46,7 +48,7 @@ func TestPNGChannels(t *testing.T) {
 	op.Must(0, png.Encode(&file, paletted(image.Rect(0, 0, 2, 1), 0, 2)))
 	for channels, want := range map[int][]uint8{0: {200, 100, 50, 255, 0, 0, 0, 0}, 1: {124, 0},
 		3: {200, 100, 50, 0, 0, 0}} {
-		checkPixels(t, op.Must(DecodePNG(file.Bytes(), channels, dense.Uint8)), want, 1, 2, len(want)/2)
+		checkPixels(t, op.Must(DecodePNG(team.Never, file.Bytes(), channels, dense.Uint8)), want, 1, 2, len(want)/2)
 	}
 }
 
@@ -59,8 +61,8 @@ func animation() []byte {
 
 func TestGIFFramesBuildOnEachOther(t *testing.T) {
 	want := []uint8{0, 0, 0, 200, 100, 50, 200, 100, 50, 0, 0, 0, 200, 100, 50, 1, 2, 3}
-	checkPixels(t, op.Must(DecodeGIF(animation(), true)), want, 2, 1, 3, 3)
-	checkPixels(t, op.Must(DecodeGIF(animation(), false)), want[:9], 1, 1, 3, 3)
+	checkPixels(t, op.Must(DecodeGIF(team.Never, animation(), true)), want, 2, 1, 3, 3)
+	checkPixels(t, op.Must(DecodeGIF(team.Never, animation(), false)), want[:9], 1, 1, 3, 3)
 }
 
 func bitmap(width, height int32) []byte {
@@ -75,12 +77,12 @@ func TestBMP(t *testing.T) {
 }
 
 func TestBadFilesAreRefused(t *testing.T) {
-	small := op.Must(EncodePNG(dense.New(dense.Uint8, 1, 1, 1), 0))
+	small := op.Must(EncodePNG(team.Never, dense.New(dense.Uint8, 1, 1, 1), 0))
 	header := append(binary.BigEndian.AppendUint64(nil, 20000<<32|20000), 8, 0, 0, 0, 0)
 	hugePNG, hugeGIF := append(appendChunk([]byte(pngMagic), "IHDR", header), small[33:]...), animation()
-	copy(hugeGIF[6:], "\xff\xff\xff\xff")
+	copy(hugeGIF[bytes.IndexByte(hugeGIF, ',')+5:], "\xff\xff\xff\xff")
 	files := [][]byte{hugePNG, hugeGIF, bitmap(1<<30, 1<<30), bitmap(0, 2), bitmap(1, 3)}
-	for _, whole := range [][]byte{small, animation(), bitmap(1, 2)} {
+	for _, whole := range [][]byte{small, animation()[:bytes.IndexByte(animation(), ',')+20], bitmap(1, 2)} {
 		for n := range whole {
 			files = append(files, slices.Clip(whole[:n]))
 		}
@@ -89,9 +91,9 @@ func TestBadFilesAreRefused(t *testing.T) {
 		format, err := Detect(file)
 		switch format {
 		case PNG:
-			_, err = DecodePNG(file, 0, dense.Uint8)
+			_, err = DecodePNG(team.Never, file, 0, dense.Uint8)
 		case GIF:
-			_, err = DecodeGIF(file, true)
+			_, err = DecodeGIF(team.Never, file, true)
 		case BMP:
 			_, err = DecodeBMP(file, 0)
 		}

@@ -24,6 +24,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/picture"
 )
@@ -93,7 +94,7 @@ func decodePicture(ctx context.Context, data []byte) error {
 func FuzzPictures(f *testing.F) {
 	var t fuzztest.Target
 	jpegs := append(files("internal/codec/jpeg/testdata/*.jpg"),
-		op.Must(jpeg.Encode(optest.Counting(9, 9, 1).As(dense.Uint8), jpeg.Encoding{Quality: 90})))
+		op.Must(jpeg.Encode(team.Never, optest.Counting(9, 9, 1).As(dense.Uint8), jpeg.Encoding{Quality: 90})))
 	t.Add("any picture", decodePicture, slices.Concat(jpegs, [][]byte{pngOf(pngs()[2]), animation(), bitmap(2, 24)})...)
 	t.Add("the shape of a JPEG", kernel("ExtractJpegShape", nil), jpegs[0])
 	t.Add("a part of a JPEG", kernel("DecodeAndCropJpeg", nil, optest.Ints(1, 2, 5, 4)), jpegs...)
@@ -138,7 +139,7 @@ func TestHugePicturesAreRefusedBeforeTheyAreAllocated(t *testing.T) {
 		{decodePicture, pngFile, status.ResourceExhausted},
 		{kernel("DecodeJpeg", op.Attrs{"try_recover_truncated": true}), jpegFile, status.ResourceExhausted},
 		{asInput(filepath.Join(t.TempDir(), "a.png"), inputs.Options{}, ask), // it fits as bytes, but not as floats
-			op.Must(codec.EncodePNG(dense.New(dense.Uint8, 1000, 1000, 1), 1)), status.ResourceExhausted},
+			op.Must(codec.EncodePNG(team.Never, dense.New(dense.Uint8, 1000, 1000, 1), 1)), status.ResourceExhausted},
 	} {
 		before := fuzztest.Allocated()
 		err := c.read(t.Context(), c.file)

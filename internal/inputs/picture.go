@@ -12,6 +12,7 @@ import (
 	_ "github.com/runnel-ml/runnel/internal/kernels/image" // for ResizeBilinear
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 )
 
 // decodePicture returns the pixels that tf.io.decode_image and tf.image.resize would give, in the layout that spec asks
@@ -60,11 +61,11 @@ func orElse(size, fallback int) int {
 // decodePixels returns uint8 [height, width, channels]. Zero channels means grey or RGB, as the file has it.
 func decodePixels(data []byte, channels int) (dense.Tensor, error) {
 	if format, _ := codec.Detect(data); format == codec.JPEG {
-		return jpeg.Decode(data, jpeg.Options{Channels: channels})
+		return jpeg.Decode(team.Never, data, jpeg.Options{Channels: channels})
 	}
-	pixels, err := codec.DecodePNG(data, channels, dense.Uint8)
+	pixels, err := codec.DecodePNG(team.Never, data, channels, dense.Uint8)
 	if hasAlpha := err == nil && pixels.Dim(2)%2 == 0; hasAlpha && channels == 0 {
-		return codec.DecodePNG(data, pixels.Dim(2)-1, dense.Uint8)
+		return codec.DecodePNG(team.Never, data, pixels.Dim(2)-1, dense.Uint8)
 	}
 	return pixels, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 )
 
 var samples = []string{"chequer420", "progressive422", "restart440", "rgb"}
@@ -36,9 +37,8 @@ func TestPixelsAreTensorFlows(t *testing.T) {
 	}
 	for _, name := range samples {
 		for mode, o := range modes {
-			want := op.Must(codec.DecodePNG(read(name+"."+mode+".png"), 0, dense.Uint8))
-			// Only shrinking rounds differently.
-			if d := distance(op.Must(Decode(read(name+".jpg"), o)), want); d > o.Ratio {
+			want := op.Must(codec.DecodePNG(team.Never, read(name+"."+mode+".png"), 0, dense.Uint8))
+			if d := distance(op.Must(Decode(team.Never, read(name+".jpg"), o)), want); d > 0 {
 				t.Errorf("%s, %s: off by %d levels", name, mode, d)
 			}
 		}
@@ -47,36 +47,38 @@ func TestPixelsAreTensorFlows(t *testing.T) {
 
 func TestCrop(t *testing.T) {
 	data, window := read("chequer420.jpg"), image.Rect(18, 3, 23, 18)
-	whole, part := op.Must(Decode(data, Options{})), op.Must(Decode(data, Options{Crop: &window}))
+	whole := op.Must(Decode(team.Never, data, Options{}))
+	part := op.Must(Decode(team.Never, data, Options{Crop: &window}))
 	for y := range window.Dy() {
 		if !bytes.Equal(part.Row(y).Bytes(), whole.Row(3 + y).Bytes()[3*18:3*23]) {
 			t.Fatalf("row %d differs", y)
 		}
 	}
 	window.Max.X = 28
-	if _, err := Decode(data, Options{Crop: &window}); status.CodeOf(err) != status.InvalidArgument {
+	if _, err := Decode(team.Never, data, Options{Crop: &window}); status.CodeOf(err) != status.InvalidArgument {
 		t.Errorf("a window past the edge gave %v", err)
 	}
 }
 
 func TestTruncated(t *testing.T) {
 	data := read("restart440.jpg")
-	whole, cut := op.Must(Decode(data, Options{})), data[:len(data)-20]
-	if _, err := Decode(cut, Options{}); err == nil {
+	whole, cut := op.Must(Decode(team.Never, data, Options{})), data[:len(data)-20]
+	if _, err := Decode(team.Never, cut, Options{}); err == nil {
 		t.Error("a truncated file was accepted")
 	}
-	for _, o := range []Options{{Recover: true}, {MayLack: 0.5}} {
-		if got := op.Must(Decode(cut, o)); !dense.Equal(got.Row(5), whole.Row(5)) || dense.Equal(got, whole) {
+	for _, o := range []Options{{Recover: true}, {Enough: new(float32(0.5))}} {
+		got := op.Must(Decode(team.Never, cut, o))
+		if !dense.Equal(got.Row(5), whole.Row(5)) || dense.Equal(got, whole) {
 			t.Errorf("%+v: want the first rows intact and the last ones filled in", o)
 		}
 	}
 }
 
 func TestHugeSizeIsRefused(t *testing.T) {
-	for _, high := range []byte{0x20, 0xff} {
+	for _, high := range []byte{0x40, 0xff} {
 		data := read("rgb.jpg")
 		copy(data[bytes.Index(data, []byte{0xff, baselineFrame})+5:], []byte{high, 0, high, 0})
-		if _, err := Decode(data, Options{}); status.CodeOf(err) != status.InvalidArgument {
+		if _, err := Decode(team.Never, data, Options{}); status.CodeOf(err) != status.InvalidArgument {
 			t.Errorf("a side of %d gave %v", int(high)<<8, err)
 		}
 	}
@@ -92,7 +94,7 @@ func TestDamageGivesPixelsOrAnError(t *testing.T) {
 				data[r.IntN(len(data))] = byte(r.IntN(256) >> r.IntN(8))
 			}
 			data = data[:len(data)-r.IntN(2)*r.IntN(len(data))]
-			got, err := Decode(data, Options{Ratio: 1 << r.IntN(4)})
+			got, err := Decode(team.Never, data, Options{Ratio: 1 << r.IntN(4)})
 			if (err == nil) != got.Valid() || (err != nil && status.CodeOf(err) != status.InvalidArgument) {
 				t.Fatalf("%s: got %s and %v", name, got.Type(), err)
 			}
@@ -112,8 +114,8 @@ func TestEncodeRoundTrips(t *testing.T) {
 				pixels.Bytes()[i] = 200
 			}
 		}
-		file := op.Must(Encode(pixels, Encoding{Quality: 100, FullChroma: c.fullChroma, XMP: "<note/>"}))
-		if d := distance(op.Must(Decode(file, Options{Accurate: true})), pixels); d > c.within {
+		file := op.Must(Encode(team.Never, pixels, Encoding{Quality: 100, FullChroma: c.fullChroma, XMP: "<note/>"}))
+		if d := distance(op.Must(Decode(team.Never, file, Options{Accurate: true})), pixels); d > c.within {
 			t.Errorf("%+v: off by %d levels", c, d)
 		}
 		if _, err := jpeg.Decode(bytes.NewReader(file)); err != nil || !bytes.Contains(file, []byte("<note/>")) {
@@ -127,8 +129,8 @@ func BenchmarkDecode(b *testing.B) {
 	for i := range pixels.Len() {
 		pixels.Bytes()[i] = byte(i/3%640/4 + i%3*20 + r.IntN(30))
 	}
-	file := op.Must(Encode(pixels, Encoding{Quality: 85}))
+	file := op.Must(Encode(team.Never, pixels, Encoding{Quality: 85}))
 	for b.Loop() {
-		op.Must(Decode(file, Options{}))
+		op.Must(Decode(team.Never, file, Options{}))
 	}
 }

@@ -3,58 +3,116 @@ package jpeg
 import (
 	"image"
 
+	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/team"
 )
 
 // plane is the samples of one component, each of which covers across by down pixels.
 type plane struct {
+	*component
+	size                  int // the samples along a side of a block
 	samples               []byte
 	stride, width, height int
+	top                   int // the row that samples starts with
 	across, down          int
 	smooth                bool
 }
 
-// plane returns the columns of a component that cover the window, which starts at a whole block of it. Like libjpeg,
-// it treats the window's sides as the edges of the picture.
-func (d *decoder) plane(c *component, window image.Rectangle, o Options) plane {
-	// In a shrunken picture, chroma shrinks less where that saves enlarging it again.
-	p, size := plane{across: d.maxH / c.h, down: d.maxV / c.v}, 8/o.Ratio
-	for size < 8 && p.across%2 == 0 && p.down%2 == 0 {
-		size, p.across, p.down = 2*size, p.across/2, p.down/2
-	}
-	p.width, p.height = ceilDiv(window.Dx(), p.across), ceilDiv(d.height*c.v*size, 8*d.maxV)
-	p.smooth = !o.Blocky && o.Ratio < 8 && p.down <= 2 && (p.across == 1 || (p.across == 2 && p.width > 2))
-	first, columns := window.Min.X/p.across/size, ceilDiv(p.width, size)
-	p.stride = columns * size
-	p.samples = make([]byte, p.stride*c.rows*size)
+// view is the part of a picture to decode, and the planes that it is made from.
+type view struct {
+	window image.Rectangle // It starts at a whole unit. Like libjpeg, we treat its sides as the edges of the picture.
+	margin int             // the columns that it was widened by
+	planes []plane
+	band   int // the rows of pixels in a band
+	lag    int // the last rows of a band, which cannot be had without the next
+}
 
-	quant, fast := c.quant, size == 8 && !o.Accurate
+func (d *decoder) newView(window image.Rectangle, o Options) (*view, error) {
+	components, unit := d.components, 8/o.Ratio
+	if len(components) > 1 {
+		unit *= d.maxH
+	}
+	if o.Channels == 1 && d.storesLuma() {
+		components = components[:1]
+	}
+	v := &view{window: window, margin: window.Min.X % unit, band: 8 * d.maxV / o.Ratio}
+	v.window.Min.X -= v.margin
+	narrowed := false
+	for i, c := range d.components {
+		// In a shrunken picture, chroma shrinks less where that saves enlarging it again.
+		p := plane{component: c, size: 8 / o.Ratio, across: d.maxH / c.h, down: d.maxV / c.v}
+		for p.size < 8 && p.across%2 == 0 && p.down%2 == 0 {
+			p.size, p.across, p.down = 2*p.size, p.across/2, p.down/2
+		}
+		p.width, p.height = ceilDiv(v.window.Dx(), p.across), ceilDiv(d.height*c.v*p.size, 8*d.maxV)
+		narrowed = narrowed || (p.width < 2 && d.fullWidth(&p) >= 2)
+		if i >= len(components) {
+			continue
+		}
+		if d.maxH%c.h != 0 || d.maxV%c.v != 0 {
+			return nil, damaged("sampling factors %d and %d do not divide %d and %d", c.h, c.v, d.maxH, d.maxV)
+		}
+		v.planes = append(v.planes, p)
+	}
+	for i := range v.planes {
+		p := &v.planes[i]
+		p.smooth = !o.Blocky && o.Ratio < 8 && p.down <= 2 && (p.across == 1 || (p.across == 2 && d.fullWidth(p) > 2))
+		if p.smooth && p.down == 2 {
+			v.lag = d.maxV
+		}
+		if narrowed && p.across == 2 && p.width <= 2 { // Only then does libjpeg choose again for a crop.
+			p.smooth = false
+		}
+	}
+	return v, nil
+}
+
+// fullWidth returns the width that a plane has without a crop.
+func (d *decoder) fullWidth(p *plane) int { return ceilDiv(d.width*p.h*p.size, 8*d.maxH) }
+
+// fill computes the samples of a plane that the window needs.
+func (d *decoder) fill(stop team.Stop, p *plane, window image.Rectangle, accurate bool) {
+	first, columns := window.Min.X/p.across/p.size, ceilDiv(p.width, p.size)
+	top, bottom := max(window.Min.Y/p.down-1, 0)/p.size, min((window.Max.Y/p.down+1)/p.size+1, p.rows)
+	p.stride, p.top = columns*p.size, top*p.size
+	p.samples = limit.Make[byte](p.stride * (bottom - top) * p.size)
+
+	quant, fast, guess := p.quant, p.size == 8 && !accurate, d.lacksDetail()
 	if quant == nil { // No scan has reached the component.
 		quant = new([64]int32)
 	}
 	if fast {
 		quant = fastScales(quant)
 	}
-	team.For(c.rows, team.Grain(1024*columns), func(lo, hi int) {
+	stop.For(bottom-top, team.Grain(1024*columns), func(lo, hi int) {
+		var guessed block
 		for y := lo; y < hi; y++ {
 			for x := range columns {
-				inverse(p.samples[(y*p.stride+x)*size:], p.stride, &c.blocks[y*c.stride+first+x], quant, size, fast)
+				dst, b := p.samples[(y*p.stride+x)*p.size:], &p.blocks[(top+y)*p.component.stride+first+x]
+				if guess {
+					guessed, b = d.guessDetail(p.component, first+x, top+y, first), &guessed
+				}
+				if fast {
+					fastInverse(dst, p.stride, b, quant)
+				} else {
+					inverse(dst, p.stride, b, quant, p.size)
+				}
 			}
 		}
 	})
-	return p
 }
 
 // row returns the samples for a row of pixels, in buffer if they must be enlarged. Smooth enlarging takes three parts
 // of the nearest sample and one of the next, and rounds up and down by turns.
 func (p *plane) row(y int, buffer []byte) []byte {
-	near := p.samples[y/p.down*p.stride:][:p.width]
+	near := p.samples[(y/p.down-p.top)*p.stride:][:p.width]
 	if p.across == 1 && (p.down == 1 || !p.smooth) {
 		return near
 	}
 	far, evenBias, oddBias := near, 4, 8
 	if p.down == 2 {
-		far, evenBias, oddBias = p.samples[max(0, min(y/2+y%2*2-1, p.height-1))*p.stride:][:p.width], 8, 7
+		other := max(0, min(y/2+y%2*2-1, p.height-1))
+		far, evenBias, oddBias = p.samples[(other-p.top)*p.stride:][:p.width], 8, 7
 	}
 	switch {
 	case !p.smooth:
@@ -94,24 +152,18 @@ func (d *decoder) storesLuma() bool {
 	}
 }
 
-// render writes the pixels of a window.
-func (d *decoder) render(out []byte, window image.Rectangle, o Options) {
-	components, luma := d.components, d.storesLuma()
-	if o.Channels == 1 && luma {
-		components = components[:1]
+// render writes the pixels of a view.
+func (d *decoder) render(stop team.Stop, out []byte, v *view, o Options) {
+	for i := range v.planes {
+		d.fill(stop, &v.planes[i], v.window, o.Accurate)
 	}
-	planes := make([]plane, len(components))
-	width, margin := window.Dx(), window.Min.X%(8*d.maxH/o.Ratio)
-	window.Min.X -= margin
-	for i, c := range components {
-		planes[i] = d.plane(c, window, o)
-	}
-	team.For(window.Dy(), team.Grain(16*width), func(lo, hi int) {
-		rows, room := make([][]byte, len(planes)), d.width+8
-		buffer := make([]byte, len(planes)*room)
+	width, luma := v.window.Dx()-v.margin, d.storesLuma()
+	stop.For(v.window.Dy(), team.Grain(16*width), func(lo, hi int) {
+		rows, room := make([][]byte, len(v.planes)), v.window.Dx()+8
+		buffer := make([]byte, len(rows)*room)
 		for y := lo; y < hi; y++ {
-			for i := range planes {
-				rows[i] = planes[i].row(window.Min.Y+y, buffer[i*room:])[margin:][:width]
+			for i := range rows {
+				rows[i] = v.planes[i].row(v.window.Min.Y+y, buffer[i*room:])[v.margin:][:width]
 			}
 			d.convert(out[y*width*o.Channels:][:width*o.Channels], rows, luma)
 		}

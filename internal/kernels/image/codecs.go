@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/team"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
@@ -92,7 +93,7 @@ func newDecoder(n *op.Node) (op.Kernel, error) {
 	}}
 	if n.Sig.Attr("ratio") != nil {
 		d.options.Blocky = !n.Bool("fancy_upscaling")
-		d.options.MayLack = max(0, 1-float64(n.Float("acceptable_fraction")))
+		d.options.Enough = new(n.Float("acceptable_fraction"))
 		if ratio := d.options.Ratio; ratio < 1 || 8%ratio != 0 {
 			return nil, status.Invalidf("ratio is %d, and must be 1, 2, 4 or 8", ratio)
 		}
@@ -113,7 +114,7 @@ func (d decoder) run(c *op.Call) error {
 		w := c.In[1].Ints()
 		d.options.Crop = &image.Rectangle{Min: image.Pt(w[1], w[0]), Max: image.Pt(w[1]+w[3], w[0]+w[2])}
 	}
-	pixels, err := d.decode(contents(c))
+	pixels, err := d.decode(c.Stop(), contents(c))
 	if err != nil {
 		return err
 	}
@@ -138,7 +139,7 @@ func (d decoder) run(c *op.Call) error {
 	return nil
 }
 
-func (d decoder) decode(data []byte) (dense.Tensor, error) {
+func (d decoder) decode(stop team.Stop, data []byte) (dense.Tensor, error) {
 	format, err := codec.Detect(data)
 	switch channels := d.options.Channels; {
 	case err != nil:
@@ -147,13 +148,13 @@ func (d decoder) decode(data []byte) (dense.Tensor, error) {
 		d.options.Crop != nil && format != codec.JPEG:
 		return dense.Tensor{}, status.Invalidf("the file is a %s, which this op does not take: use DecodeImage", format)
 	case format == codec.JPEG:
-		return jpeg.Decode(data, d.options)
+		return jpeg.Decode(stop, data, d.options)
 	case format == codec.PNG && d.dtype == dense.Uint8:
-		return codec.DecodePNG(data, channels, dense.Uint8)
+		return codec.DecodePNG(stop, data, channels, dense.Uint8)
 	case format == codec.PNG:
-		return codec.DecodePNG(data, channels, dense.Uint16)
+		return codec.DecodePNG(stop, data, channels, dense.Uint16)
 	case format == codec.GIF && cmp.Or(channels, 3) == 3:
-		return codec.DecodeGIF(data, d.animated || d.name != "DecodeImage")
+		return codec.DecodeGIF(stop, data, d.animated || d.name != "DecodeImage")
 	case format == codec.BMP && channels != 1:
 		return codec.DecodeBMP(data, channels)
 	default:
@@ -161,7 +162,6 @@ func (d decoder) decode(data []byte) (dense.Tensor, error) {
 	}
 }
 
-// encodeJPEG does not heed progressive and optimize_size, which change the bytes of a file but not its pixels.
 func encodeJPEG(c *op.Call) error {
 	n, channels := c.Node, c.In[0].Dim(2)
 	e := jpeg.Encoding{XDensity: 300, YDensity: 300}
@@ -170,6 +170,7 @@ func encodeJPEG(c *op.Call) error {
 	} else {
 		e = jpeg.Encoding{
 			Quality: n.Int("quality"), FullChroma: !n.Bool("chroma_downsampling"),
+			Progressive: n.Bool("progressive"), Optimize: n.Bool("optimize_size"),
 			PerCentimetre: n.Str("density_unit") == "cm",
 			XDensity:      n.Int("x_density"), YDensity: n.Int("y_density"), XMP: n.Str("xmp_metadata"),
 		}
@@ -177,7 +178,7 @@ func encodeJPEG(c *op.Call) error {
 	if format := n.Str("format"); (format == "rgb" && channels != 3) || (format == "grayscale" && channels != 1) {
 		return status.Invalidf("an image of %d channels is not of the format %s", channels, format)
 	}
-	file, err := jpeg.Encode(c.In[0], e)
+	file, err := jpeg.Encode(c.Stop(), c.In[0], e)
 	dense.Data[string](c.Output(0))[0] = string(file)
 	return err
 }
@@ -186,7 +187,7 @@ func encodePNG(c *op.Call) error {
 	images, files := c.In[0], dense.Data[string](c.Output(0))
 	shape := images.Shape()[images.Rank()-3:]
 	for i := range files {
-		file, err := codec.EncodePNG(images.Slice(i*dense.Count(shape), shape), c.Node.Int("compression"))
+		file, err := codec.EncodePNG(c.Stop(), images.Slice(i*dense.Count(shape), shape), c.Node.Int("compression"))
 		if err != nil {
 			return err
 		}
