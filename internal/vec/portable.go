@@ -192,7 +192,7 @@ var portable = kernels{
 				dst[i] = v * min(max(v+3, 0), 6) / 6
 			}
 		}),
-		KindElu:     smooth(func(x float64) float64 { return max(x, 0) + math.Expm1(min(x, 0)) }),
+		KindElu:     smooth(func(x float64) float64 { return math.Copysign(max(x, 0)+math.Expm1(min(x, 0)), x) }),
 		KindSigmoid: smooth(sigmoid),
 		KindTanh:    smooth(math.Tanh),
 		KindSwish:   smooth(func(x float64) float64 { return x * sigmoid(x) }),

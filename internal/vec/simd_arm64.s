@@ -2608,16 +2608,17 @@ TEXT ·expm1NEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x4b40007e4b40007e, $0x4b40007e4b40007e, V0
 	VMOVQ $0x3f0000003f000000, $0x3f0000003f000000, V1
 	VMOVQ $0x39500d0139500d01, $0x39500d0139500d01, V2
-	VMOVQ $0xc2af0000c2af0000, $0xc2af0000c2af0000, V3
-	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V4
-	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V5
-	VMOVQ $0xbf317218bf317218, $0xbf317218bf317218, V6
-	VMOVQ $0x3102e3083102e308, $0x3102e3083102e308, V7
-	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V8
-	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V9
-	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V10
-	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V11
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V12
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V3
+	VMOVQ $0xc2af0000c2af0000, $0xc2af0000c2af0000, V4
+	VMOVQ $0x42b2000042b20000, $0x42b2000042b20000, V5
+	VMOVQ $0x3fb8aa3b3fb8aa3b, $0x3fb8aa3b3fb8aa3b, V6
+	VMOVQ $0xbf317218bf317218, $0xbf317218bf317218, V7
+	VMOVQ $0x3102e3083102e308, $0x3102e3083102e308, V8
+	VMOVQ $0x3ab60b613ab60b61, $0x3ab60b613ab60b61, V9
+	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V10
+	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V11
+	VMOVQ $0x3e2aaaab3e2aaaab, $0x3e2aaaab3e2aaaab, V12
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V13
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD dst_len+8(FP), R2
@@ -2629,80 +2630,89 @@ TEXT ·expm1NEON(SB), NOSPLIT, $0-48
 
 loop139:
 	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F13, F14)
-	FMOVQ 32(R5), F15
-	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
-	WORD $0x4e2ef46e // fmax v14.4s, v3.4s, v14.4s
-	WORD $0x4e2ff46f // fmax v15.4s, v3.4s, v15.4s
-	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
-	WORD $0x4eaef48e // fmin v14.4s, v4.4s, v14.4s
-	WORD $0x4eaff48f // fmin v15.4s, v4.4s, v15.4s
-	VMOV V0.B16, V16.B16
-	VMOV V0.B16, V17.B16
-	VMOV V0.B16, V18.B16
-	WORD $0x4e25cdb0 // fmla v16.4s, v13.4s, v5.4s
-	WORD $0x4e25cdd1 // fmla v17.4s, v14.4s, v5.4s
-	WORD $0x4e25cdf2 // fmla v18.4s, v15.4s, v5.4s
-	WORD $0x4f375613 // shl v19.4s, v16.4s, #23
-	WORD $0x4f375634 // shl v20.4s, v17.4s, #23
-	WORD $0x4f375655 // shl v21.4s, v18.4s, #23
-	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
-	WORD $0x4ea0d631 // fsub v17.4s, v17.4s, v0.4s
-	WORD $0x4ea0d652 // fsub v18.4s, v18.4s, v0.4s
-	WORD $0x4e26ce0d // fmla v13.4s, v16.4s, v6.4s
-	WORD $0x4e26ce2e // fmla v14.4s, v17.4s, v6.4s
-	WORD $0x4e26ce4f // fmla v15.4s, v18.4s, v6.4s
-	WORD $0x4e27ce0d // fmla v13.4s, v16.4s, v7.4s
-	WORD $0x4e27ce2e // fmla v14.4s, v17.4s, v7.4s
-	WORD $0x4e27ce4f // fmla v15.4s, v18.4s, v7.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e2dcc50 // fmla v16.4s, v2.4s, v13.4s
-	VMOV V8.B16, V17.B16
-	WORD $0x4e2ecc51 // fmla v17.4s, v2.4s, v14.4s
-	VMOV V8.B16, V18.B16
-	WORD $0x4e2fcc52 // fmla v18.4s, v2.4s, v15.4s
+	FLDPQ (R5), (F14, F15)
+	FMOVQ 32(R5), F16
+	WORD $0x4e23e5d1 // fcmeq v17.4s, v14.4s, v3.4s
+	WORD $0x4e23e5f2 // fcmeq v18.4s, v15.4s, v3.4s
+	WORD $0x4e23e613 // fcmeq v19.4s, v16.4s, v3.4s
+	WORD $0x4e2e1e31 // and v17.16b, v17.16b, v14.16b
+	WORD $0x4e2f1e52 // and v18.16b, v18.16b, v15.16b
+	WORD $0x4e301e73 // and v19.16b, v19.16b, v16.16b
+	WORD $0x4e2ef48e // fmax v14.4s, v4.4s, v14.4s
+	WORD $0x4e2ff48f // fmax v15.4s, v4.4s, v15.4s
+	WORD $0x4e30f490 // fmax v16.4s, v4.4s, v16.4s
+	WORD $0x4eaef4ae // fmin v14.4s, v5.4s, v14.4s
+	WORD $0x4eaff4af // fmin v15.4s, v5.4s, v15.4s
+	WORD $0x4eb0f4b0 // fmin v16.4s, v5.4s, v16.4s
+	VMOV V0.B16, V20.B16
+	VMOV V0.B16, V21.B16
+	VMOV V0.B16, V22.B16
+	WORD $0x4e26cdd4 // fmla v20.4s, v14.4s, v6.4s
+	WORD $0x4e26cdf5 // fmla v21.4s, v15.4s, v6.4s
+	WORD $0x4e26ce16 // fmla v22.4s, v16.4s, v6.4s
+	WORD $0x4f375697 // shl v23.4s, v20.4s, #23
+	WORD $0x4f3756b8 // shl v24.4s, v21.4s, #23
+	WORD $0x4f3756d9 // shl v25.4s, v22.4s, #23
+	WORD $0x4ea0d694 // fsub v20.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6b5 // fsub v21.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6d6 // fsub v22.4s, v22.4s, v0.4s
+	WORD $0x4e27ce8e // fmla v14.4s, v20.4s, v7.4s
+	WORD $0x4e27ceaf // fmla v15.4s, v21.4s, v7.4s
+	WORD $0x4e27ced0 // fmla v16.4s, v22.4s, v7.4s
+	WORD $0x4e28ce8e // fmla v14.4s, v20.4s, v8.4s
+	WORD $0x4e28ceaf // fmla v15.4s, v21.4s, v8.4s
+	WORD $0x4e28ced0 // fmla v16.4s, v22.4s, v8.4s
+	VMOV V9.B16, V20.B16
+	WORD $0x4e2ecc54 // fmla v20.4s, v2.4s, v14.4s
+	VMOV V9.B16, V21.B16
+	WORD $0x4e2fcc55 // fmla v21.4s, v2.4s, v15.4s
 	VMOV V9.B16, V22.B16
-	WORD $0x4e2dce16 // fmla v22.4s, v16.4s, v13.4s
-	VMOV V9.B16, V16.B16
-	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
-	VMOV V9.B16, V17.B16
-	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
-	VMOV V10.B16, V18.B16
-	WORD $0x4e2dced2 // fmla v18.4s, v22.4s, v13.4s
-	VMOV V10.B16, V22.B16
-	WORD $0x4e2ece16 // fmla v22.4s, v16.4s, v14.4s
-	VMOV V10.B16, V16.B16
-	WORD $0x4e2fce30 // fmla v16.4s, v17.4s, v15.4s
-	VMOV V11.B16, V17.B16
-	WORD $0x4e2dce51 // fmla v17.4s, v18.4s, v13.4s
-	VMOV V11.B16, V18.B16
-	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
+	WORD $0x4e30cc56 // fmla v22.4s, v2.4s, v16.4s
+	VMOV V10.B16, V26.B16
+	WORD $0x4e2ece9a // fmla v26.4s, v20.4s, v14.4s
+	VMOV V10.B16, V20.B16
+	WORD $0x4e2fceb4 // fmla v20.4s, v21.4s, v15.4s
+	VMOV V10.B16, V21.B16
+	WORD $0x4e30ced5 // fmla v21.4s, v22.4s, v16.4s
 	VMOV V11.B16, V22.B16
-	WORD $0x4e2fce16 // fmla v22.4s, v16.4s, v15.4s
-	VMOV V1.B16, V16.B16
-	WORD $0x4e2dce30 // fmla v16.4s, v17.4s, v13.4s
-	VMOV V1.B16, V17.B16
-	WORD $0x4e2ece51 // fmla v17.4s, v18.4s, v14.4s
-	VMOV V1.B16, V18.B16
-	WORD $0x4e2fced2 // fmla v18.4s, v22.4s, v15.4s
-	WORD $0x6e2dddb6 // fmul v22.4s, v13.4s, v13.4s
-	WORD $0x6e2eddd7 // fmul v23.4s, v14.4s, v14.4s
-	WORD $0x6e2fddf8 // fmul v24.4s, v15.4s, v15.4s
-	WORD $0x4e36ce0d // fmla v13.4s, v16.4s, v22.4s
-	WORD $0x4e37ce2e // fmla v14.4s, v17.4s, v23.4s
-	WORD $0x4e38ce4f // fmla v15.4s, v18.4s, v24.4s
-	WORD $0x4ea1d670 // fsub v16.4s, v19.4s, v1.4s
-	WORD $0x4ea1d691 // fsub v17.4s, v20.4s, v1.4s
-	WORD $0x4ea1d6b2 // fsub v18.4s, v21.4s, v1.4s
-	WORD $0x4e33cdb0 // fmla v16.4s, v13.4s, v19.4s
-	WORD $0x4e34cdd1 // fmla v17.4s, v14.4s, v20.4s
-	WORD $0x4e35cdf2 // fmla v18.4s, v15.4s, v21.4s
-	WORD $0x4e30d60d // fadd v13.4s, v16.4s, v16.4s
-	WORD $0x4e31d62e // fadd v14.4s, v17.4s, v17.4s
-	WORD $0x4e32d64f // fadd v15.4s, v18.4s, v18.4s
+	WORD $0x4e2ecf56 // fmla v22.4s, v26.4s, v14.4s
+	VMOV V11.B16, V26.B16
+	WORD $0x4e2fce9a // fmla v26.4s, v20.4s, v15.4s
+	VMOV V11.B16, V20.B16
+	WORD $0x4e30ceb4 // fmla v20.4s, v21.4s, v16.4s
+	VMOV V12.B16, V21.B16
+	WORD $0x4e2eced5 // fmla v21.4s, v22.4s, v14.4s
+	VMOV V12.B16, V22.B16
+	WORD $0x4e2fcf56 // fmla v22.4s, v26.4s, v15.4s
+	VMOV V12.B16, V26.B16
+	WORD $0x4e30ce9a // fmla v26.4s, v20.4s, v16.4s
+	VMOV V1.B16, V20.B16
+	WORD $0x4e2eceb4 // fmla v20.4s, v21.4s, v14.4s
+	VMOV V1.B16, V21.B16
+	WORD $0x4e2fced5 // fmla v21.4s, v22.4s, v15.4s
+	VMOV V1.B16, V22.B16
+	WORD $0x4e30cf56 // fmla v22.4s, v26.4s, v16.4s
+	WORD $0x6e2eddda // fmul v26.4s, v14.4s, v14.4s
+	WORD $0x6e2fddfb // fmul v27.4s, v15.4s, v15.4s
+	WORD $0x6e30de1c // fmul v28.4s, v16.4s, v16.4s
+	WORD $0x4e3ace8e // fmla v14.4s, v20.4s, v26.4s
+	WORD $0x4e3bceaf // fmla v15.4s, v21.4s, v27.4s
+	WORD $0x4e3cced0 // fmla v16.4s, v22.4s, v28.4s
+	WORD $0x4ea1d6f4 // fsub v20.4s, v23.4s, v1.4s
+	WORD $0x4ea1d715 // fsub v21.4s, v24.4s, v1.4s
+	WORD $0x4ea1d736 // fsub v22.4s, v25.4s, v1.4s
+	WORD $0x4e37cdd4 // fmla v20.4s, v14.4s, v23.4s
+	WORD $0x4e38cdf5 // fmla v21.4s, v15.4s, v24.4s
+	WORD $0x4e39ce16 // fmla v22.4s, v16.4s, v25.4s
+	WORD $0x4e34d68e // fadd v14.4s, v20.4s, v20.4s
+	WORD $0x4e35d6af // fadd v15.4s, v21.4s, v21.4s
+	WORD $0x4e36d6d0 // fadd v16.4s, v22.4s, v22.4s
+	WORD $0x4eb11dce // orr v14.16b, v14.16b, v17.16b
+	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
+	WORD $0x4eb31e10 // orr v16.16b, v16.16b, v19.16b
 	ADD R3<<2, R0, R5
-	FSTPQ (F13, F14), (R5)
-	FMOVQ F15, 32(R5)
+	FSTPQ (F14, F15), (R5)
+	FMOVQ F16, 32(R5)
 	ADD $12, R3
 	CMP R4, R3
 	BLE loop139
@@ -2714,32 +2724,35 @@ end140:
 
 loop141:
 	ADD R3<<2, R1, R5
-	FMOVQ (R5), F13
-	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
-	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
-	VMOV V0.B16, V14.B16
-	WORD $0x4e25cdae // fmla v14.4s, v13.4s, v5.4s
-	WORD $0x4f3755cf // shl v15.4s, v14.4s, #23
-	WORD $0x4ea0d5ce // fsub v14.4s, v14.4s, v0.4s
-	WORD $0x4e26cdcd // fmla v13.4s, v14.4s, v6.4s
-	WORD $0x4e27cdcd // fmla v13.4s, v14.4s, v7.4s
-	VMOV V8.B16, V14.B16
-	WORD $0x4e2dcc4e // fmla v14.4s, v2.4s, v13.4s
+	FMOVQ (R5), F14
+	WORD $0x4e23e5cf // fcmeq v15.4s, v14.4s, v3.4s
+	WORD $0x4e2e1def // and v15.16b, v15.16b, v14.16b
+	WORD $0x4e2ef48e // fmax v14.4s, v4.4s, v14.4s
+	WORD $0x4eaef4ae // fmin v14.4s, v5.4s, v14.4s
+	VMOV V0.B16, V16.B16
+	WORD $0x4e26cdd0 // fmla v16.4s, v14.4s, v6.4s
+	WORD $0x4f375611 // shl v17.4s, v16.4s, #23
+	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
+	WORD $0x4e27ce0e // fmla v14.4s, v16.4s, v7.4s
+	WORD $0x4e28ce0e // fmla v14.4s, v16.4s, v8.4s
 	VMOV V9.B16, V16.B16
-	WORD $0x4e2dcdd0 // fmla v16.4s, v14.4s, v13.4s
-	VMOV V10.B16, V14.B16
-	WORD $0x4e2dce0e // fmla v14.4s, v16.4s, v13.4s
+	WORD $0x4e2ecc50 // fmla v16.4s, v2.4s, v14.4s
+	VMOV V10.B16, V18.B16
+	WORD $0x4e2ece12 // fmla v18.4s, v16.4s, v14.4s
 	VMOV V11.B16, V16.B16
-	WORD $0x4e2dcdd0 // fmla v16.4s, v14.4s, v13.4s
-	VMOV V1.B16, V14.B16
-	WORD $0x4e2dce0e // fmla v14.4s, v16.4s, v13.4s
-	WORD $0x6e2dddb0 // fmul v16.4s, v13.4s, v13.4s
-	WORD $0x4e30cdcd // fmla v13.4s, v14.4s, v16.4s
-	WORD $0x4ea1d5ee // fsub v14.4s, v15.4s, v1.4s
-	WORD $0x4e2fcdae // fmla v14.4s, v13.4s, v15.4s
-	WORD $0x4e2ed5cd // fadd v13.4s, v14.4s, v14.4s
+	WORD $0x4e2ece50 // fmla v16.4s, v18.4s, v14.4s
+	VMOV V12.B16, V18.B16
+	WORD $0x4e2ece12 // fmla v18.4s, v16.4s, v14.4s
+	VMOV V1.B16, V16.B16
+	WORD $0x4e2ece50 // fmla v16.4s, v18.4s, v14.4s
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x4e32ce0e // fmla v14.4s, v16.4s, v18.4s
+	WORD $0x4ea1d630 // fsub v16.4s, v17.4s, v1.4s
+	WORD $0x4e31cdd0 // fmla v16.4s, v14.4s, v17.4s
+	WORD $0x4e30d60e // fadd v14.4s, v16.4s, v16.4s
+	WORD $0x4eaf1dce // orr v14.16b, v14.16b, v15.16b
 	ADD R3<<2, R0, R5
-	FMOVQ F13, (R5)
+	FMOVQ F14, (R5)
 	ADD $4, R3
 	CMP R4, R3
 	BLE loop141
@@ -2747,8 +2760,8 @@ loop141:
 end142:
 	SUBS R3, R2
 	BEQ done143
-	VDUP R2, V13.S4
-	WORD $0x4eac35ac // cmgt v12.4s, v13.4s, v12.4s
+	VDUP R2, V14.S4
+	WORD $0x4ead35cd // cmgt v13.4s, v14.4s, v13.4s
 	ADD $-1, R2, R2
 	LSL $2, R2
 	MOVD $4, R4
@@ -2758,33 +2771,36 @@ end142:
 	CMP R5, R2
 	CSEL LT, R2, R5, R5
 	ADD R3<<2, R1, R1
-	FMOVS (R1), F13
+	FMOVS (R1), F14
 	ADD R4<<0, R1, R6
-	VLD1 (R6), V13.S[1]
+	VLD1 (R6), V14.S[1]
 	ADD R5<<0, R1, R6
-	VLD1 (R6), V13.S[2]
+	VLD1 (R6), V14.S[2]
 	ADD R2<<0, R1, R1
-	VLD1 (R1), V13.S[3]
-	WORD $0x4e2c1dac // and v12.16b, v13.16b, v12.16b
-	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
-	WORD $0x4ea3f483 // fmin v3.4s, v4.4s, v3.4s
-	VMOV V0.B16, V4.B16
-	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
-	WORD $0x4f375485 // shl v5.4s, v4.4s, #23
-	WORD $0x4ea0d480 // fsub v0.4s, v4.4s, v0.4s
-	WORD $0x4e26cc03 // fmla v3.4s, v0.4s, v6.4s
-	WORD $0x4e27cc03 // fmla v3.4s, v0.4s, v7.4s
-	WORD $0x4e23cc48 // fmla v8.4s, v2.4s, v3.4s
-	WORD $0x4e23cd09 // fmla v9.4s, v8.4s, v3.4s
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	WORD $0x4e23cd4b // fmla v11.4s, v10.4s, v3.4s
+	VLD1 (R1), V14.S[3]
+	WORD $0x4e2d1dcd // and v13.16b, v14.16b, v13.16b
+	WORD $0x4e23e5a3 // fcmeq v3.4s, v13.4s, v3.4s
+	WORD $0x4e2d1c63 // and v3.16b, v3.16b, v13.16b
+	WORD $0x4e2df484 // fmax v4.4s, v4.4s, v13.4s
+	WORD $0x4ea4f4a4 // fmin v4.4s, v5.4s, v4.4s
+	VMOV V0.B16, V5.B16
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x4f3754a6 // shl v6.4s, v5.4s, #23
+	WORD $0x4ea0d4a0 // fsub v0.4s, v5.4s, v0.4s
+	WORD $0x4e27cc04 // fmla v4.4s, v0.4s, v7.4s
+	WORD $0x4e28cc04 // fmla v4.4s, v0.4s, v8.4s
+	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
+	WORD $0x4e24cd2a // fmla v10.4s, v9.4s, v4.4s
+	WORD $0x4e24cd4b // fmla v11.4s, v10.4s, v4.4s
+	WORD $0x4e24cd6c // fmla v12.4s, v11.4s, v4.4s
 	VMOV V1.B16, V0.B16
-	WORD $0x4e23cd60 // fmla v0.4s, v11.4s, v3.4s
-	WORD $0x6e23dc62 // fmul v2.4s, v3.4s, v3.4s
-	WORD $0x4e22cc03 // fmla v3.4s, v0.4s, v2.4s
-	WORD $0x4ea1d4a0 // fsub v0.4s, v5.4s, v1.4s
-	WORD $0x4e25cc60 // fmla v0.4s, v3.4s, v5.4s
+	WORD $0x4e24cd80 // fmla v0.4s, v12.4s, v4.4s
+	WORD $0x6e24dc82 // fmul v2.4s, v4.4s, v4.4s
+	WORD $0x4e22cc04 // fmla v4.4s, v0.4s, v2.4s
+	WORD $0x4ea1d4c0 // fsub v0.4s, v6.4s, v1.4s
+	WORD $0x4e26cc80 // fmla v0.4s, v4.4s, v6.4s
 	WORD $0x4e20d400 // fadd v0.4s, v0.4s, v0.4s
+	WORD $0x4ea31c00 // orr v0.16b, v0.16b, v3.16b
 	ADD R3<<2, R0, R0
 	ADD R2<<0, R0, R1
 	VST1 V0.S[3], (R1)
@@ -2798,9 +2814,9 @@ done143:
 	RET
 
 TEXT ·log1pNEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
-	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V1
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V2
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
+	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
+	VMOVQ $0xff800000ff800000, $0xff800000ff800000, V2
 	VMOVQ $0x3db2d7a53db2d7a5, $0x3db2d7a53db2d7a5, V3
 	VMOVQ $0x0080000000800000, $0x0080000000800000, V4
 	VMOVQ $0x4b0000004b000000, $0x4b0000004b000000, V5
@@ -2828,92 +2844,98 @@ TEXT ·log1pNEON(SB), NOSPLIT, $0-48
 loop144:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F18, F19)
-	WORD $0x4e20d654 // fadd v20.4s, v18.4s, v0.4s
-	WORD $0x4e20d675 // fadd v21.4s, v19.4s, v0.4s
-	WORD $0x4ea0d696 // fsub v22.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6b7 // fsub v23.4s, v21.4s, v0.4s
-	WORD $0x4eb6d652 // fsub v18.4s, v18.4s, v22.4s
-	WORD $0x4eb7d673 // fsub v19.4s, v19.4s, v23.4s
-	WORD $0x6e34fe52 // fdiv v18.4s, v18.4s, v20.4s
-	WORD $0x6e35fe73 // fdiv v19.4s, v19.4s, v21.4s
-	WORD $0x4e32e656 // fcmeq v22.4s, v18.4s, v18.4s
-	WORD $0x4e33e677 // fcmeq v23.4s, v19.4s, v19.4s
-	WORD $0x4e361e52 // and v18.16b, v18.16b, v22.16b
-	WORD $0x4e371e73 // and v19.16b, v19.16b, v23.16b
-	WORD $0x6eb4e496 // fcmgt v22.4s, v4.4s, v20.4s
-	WORD $0x6eb5e497 // fcmgt v23.4s, v4.4s, v21.4s
-	WORD $0x6e25de98 // fmul v24.4s, v20.4s, v5.4s
-	WORD $0x6e25deb9 // fmul v25.4s, v21.4s, v5.4s
-	VMOV V22.B16, V26.B16
-	WORD $0x6e741f1a // bsl v26.16b, v24.16b, v20.16b
-	VMOV V23.B16, V24.B16
-	WORD $0x6e751f38 // bsl v24.16b, v25.16b, v21.16b
-	WORD $0x6ea68759 // sub v25.4s, v26.4s, v6.4s
-	WORD $0x6ea6871b // sub v27.4s, v24.4s, v6.4s
-	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
-	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
-	WORD $0x6eb9875a // sub v26.4s, v26.4s, v25.4s
-	WORD $0x6ebb8718 // sub v24.4s, v24.4s, v27.4s
-	WORD $0x4ea0d75a // fsub v26.4s, v26.4s, v0.4s
-	WORD $0x4ea0d718 // fsub v24.4s, v24.4s, v0.4s
-	WORD $0x4f290739 // sshr v25.4s, v25.4s, #23
+	WORD $0x4e20e654 // fcmeq v20.4s, v18.4s, v0.4s
+	WORD $0x4e20e675 // fcmeq v21.4s, v19.4s, v0.4s
+	WORD $0x4e321e94 // and v20.16b, v20.16b, v18.16b
+	WORD $0x4e331eb5 // and v21.16b, v21.16b, v19.16b
+	WORD $0x4e21d656 // fadd v22.4s, v18.4s, v1.4s
+	WORD $0x4e21d677 // fadd v23.4s, v19.4s, v1.4s
+	WORD $0x4ea1d6d8 // fsub v24.4s, v22.4s, v1.4s
+	WORD $0x4ea1d6f9 // fsub v25.4s, v23.4s, v1.4s
+	WORD $0x4eb8d652 // fsub v18.4s, v18.4s, v24.4s
+	WORD $0x4eb9d673 // fsub v19.4s, v19.4s, v25.4s
+	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
+	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+	WORD $0x4e32e658 // fcmeq v24.4s, v18.4s, v18.4s
+	WORD $0x4e33e679 // fcmeq v25.4s, v19.4s, v19.4s
+	WORD $0x4e381e52 // and v18.16b, v18.16b, v24.16b
+	WORD $0x4e391e73 // and v19.16b, v19.16b, v25.16b
+	WORD $0x6eb6e498 // fcmgt v24.4s, v4.4s, v22.4s
+	WORD $0x6eb7e499 // fcmgt v25.4s, v4.4s, v23.4s
+	WORD $0x6e25deda // fmul v26.4s, v22.4s, v5.4s
+	WORD $0x6e25defb // fmul v27.4s, v23.4s, v5.4s
+	VMOV V24.B16, V28.B16
+	WORD $0x6e761f5c // bsl v28.16b, v26.16b, v22.16b
+	VMOV V25.B16, V26.B16
+	WORD $0x6e771f7a // bsl v26.16b, v27.16b, v23.16b
+	WORD $0x6ea6879b // sub v27.4s, v28.4s, v6.4s
+	WORD $0x6ea6875d // sub v29.4s, v26.4s, v6.4s
+	WORD $0x4e221f7b // and v27.16b, v27.16b, v2.16b
+	WORD $0x4e221fbd // and v29.16b, v29.16b, v2.16b
+	WORD $0x6ebb879c // sub v28.4s, v28.4s, v27.4s
+	WORD $0x6ebd875a // sub v26.4s, v26.4s, v29.4s
+	WORD $0x4ea1d79c // fsub v28.4s, v28.4s, v1.4s
+	WORD $0x4ea1d75a // fsub v26.4s, v26.4s, v1.4s
 	WORD $0x4f29077b // sshr v27.4s, v27.4s, #23
-	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4f2907bd // sshr v29.4s, v29.4s, #23
 	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0x4e271ed6 // and v22.16b, v22.16b, v7.16b
-	WORD $0x4e271ef7 // and v23.16b, v23.16b, v7.16b
-	WORD $0x4eb6d736 // fsub v22.4s, v25.4s, v22.4s
-	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
-	VMOV V8.B16, V25.B16
-	WORD $0x4e3acc79 // fmla v25.4s, v3.4s, v26.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e271f18 // and v24.16b, v24.16b, v7.16b
+	WORD $0x4e271f39 // and v25.16b, v25.16b, v7.16b
+	WORD $0x4eb8d778 // fsub v24.4s, v27.4s, v24.4s
+	WORD $0x4eb9d7b9 // fsub v25.4s, v29.4s, v25.4s
 	VMOV V8.B16, V27.B16
-	WORD $0x4e38cc7b // fmla v27.4s, v3.4s, v24.4s
-	VMOV V9.B16, V28.B16
-	WORD $0x4e3acf3c // fmla v28.4s, v25.4s, v26.4s
-	VMOV V9.B16, V25.B16
-	WORD $0x4e38cf79 // fmla v25.4s, v27.4s, v24.4s
-	VMOV V10.B16, V27.B16
-	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
-	VMOV V10.B16, V28.B16
-	WORD $0x4e38cf3c // fmla v28.4s, v25.4s, v24.4s
-	VMOV V11.B16, V25.B16
-	WORD $0x4e3acf79 // fmla v25.4s, v27.4s, v26.4s
+	WORD $0x4e3ccc7b // fmla v27.4s, v3.4s, v28.4s
+	VMOV V8.B16, V29.B16
+	WORD $0x4e3acc7d // fmla v29.4s, v3.4s, v26.4s
+	VMOV V9.B16, V30.B16
+	WORD $0x4e3ccf7e // fmla v30.4s, v27.4s, v28.4s
+	VMOV V9.B16, V27.B16
+	WORD $0x4e3acfbb // fmla v27.4s, v29.4s, v26.4s
+	VMOV V10.B16, V29.B16
+	WORD $0x4e3ccfdd // fmla v29.4s, v30.4s, v28.4s
+	VMOV V10.B16, V30.B16
+	WORD $0x4e3acf7e // fmla v30.4s, v27.4s, v26.4s
 	VMOV V11.B16, V27.B16
-	WORD $0x4e38cf9b // fmla v27.4s, v28.4s, v24.4s
-	VMOV V12.B16, V28.B16
-	WORD $0x4e3acf3c // fmla v28.4s, v25.4s, v26.4s
-	VMOV V12.B16, V25.B16
-	WORD $0x4e38cf79 // fmla v25.4s, v27.4s, v24.4s
-	VMOV V13.B16, V27.B16
-	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
-	VMOV V13.B16, V28.B16
-	WORD $0x4e38cf3c // fmla v28.4s, v25.4s, v24.4s
-	VMOV V14.B16, V25.B16
-	WORD $0x4e3acf79 // fmla v25.4s, v27.4s, v26.4s
+	WORD $0x4e3ccfbb // fmla v27.4s, v29.4s, v28.4s
+	VMOV V11.B16, V29.B16
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	VMOV V12.B16, V30.B16
+	WORD $0x4e3ccf7e // fmla v30.4s, v27.4s, v28.4s
+	VMOV V12.B16, V27.B16
+	WORD $0x4e3acfbb // fmla v27.4s, v29.4s, v26.4s
+	VMOV V13.B16, V29.B16
+	WORD $0x4e3ccfdd // fmla v29.4s, v30.4s, v28.4s
+	VMOV V13.B16, V30.B16
+	WORD $0x4e3acf7e // fmla v30.4s, v27.4s, v26.4s
 	VMOV V14.B16, V27.B16
-	WORD $0x4e38cf9b // fmla v27.4s, v28.4s, v24.4s
-	WORD $0x6e3adf5c // fmul v28.4s, v26.4s, v26.4s
-	WORD $0x6e38df1d // fmul v29.4s, v24.4s, v24.4s
-	WORD $0x4e3ccf3a // fmla v26.4s, v25.4s, v28.4s
-	WORD $0x4e3dcf78 // fmla v24.4s, v27.4s, v29.4s
-	WORD $0x4e2fceda // fmla v26.4s, v22.4s, v15.4s
-	WORD $0x4e2fcef8 // fmla v24.4s, v23.4s, v15.4s
-	WORD $0x4e22e696 // fcmeq v22.4s, v20.4s, v2.4s
-	WORD $0x4e22e6b7 // fcmeq v23.4s, v21.4s, v2.4s
-	WORD $0x6e7a1c36 // bsl v22.16b, v1.16b, v26.16b
-	WORD $0x6e781c37 // bsl v23.16b, v1.16b, v24.16b
-	WORD $0x4e30e698 // fcmeq v24.4s, v20.4s, v16.4s
-	WORD $0x4e30e6b9 // fcmeq v25.4s, v21.4s, v16.4s
-	WORD $0x6e761e98 // bsl v24.16b, v20.16b, v22.16b
-	WORD $0x6e771eb9 // bsl v25.16b, v21.16b, v23.16b
-	WORD $0x6e22e694 // fcmge v20.4s, v20.4s, v2.4s
-	WORD $0x6e205a94 // mvn v20.16b, v20.16b
-	WORD $0x6e22e6b5 // fcmge v21.4s, v21.4s, v2.4s
-	WORD $0x6e205ab5 // mvn v21.16b, v21.16b
-	WORD $0x4eb41f14 // orr v20.16b, v24.16b, v20.16b
-	WORD $0x4eb51f35 // orr v21.16b, v25.16b, v21.16b
-	WORD $0x4e34d652 // fadd v18.4s, v18.4s, v20.4s
-	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
+	WORD $0x4e3ccfbb // fmla v27.4s, v29.4s, v28.4s
+	VMOV V14.B16, V29.B16
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e3cdf9e // fmul v30.4s, v28.4s, v28.4s
+	WORD $0x6e3adf5f // fmul v31.4s, v26.4s, v26.4s
+	WORD $0x4e3ecf7c // fmla v28.4s, v27.4s, v30.4s
+	WORD $0x4e3fcfba // fmla v26.4s, v29.4s, v31.4s
+	WORD $0x4e2fcf1c // fmla v28.4s, v24.4s, v15.4s
+	WORD $0x4e2fcf3a // fmla v26.4s, v25.4s, v15.4s
+	WORD $0x4e20e6d8 // fcmeq v24.4s, v22.4s, v0.4s
+	WORD $0x4e20e6f9 // fcmeq v25.4s, v23.4s, v0.4s
+	WORD $0x6e7c1c58 // bsl v24.16b, v2.16b, v28.16b
+	WORD $0x6e7a1c59 // bsl v25.16b, v2.16b, v26.16b
+	WORD $0x4e30e6da // fcmeq v26.4s, v22.4s, v16.4s
+	WORD $0x4e30e6fb // fcmeq v27.4s, v23.4s, v16.4s
+	WORD $0x6e781eda // bsl v26.16b, v22.16b, v24.16b
+	WORD $0x6e791efb // bsl v27.16b, v23.16b, v25.16b
+	WORD $0x6e20e6d6 // fcmge v22.4s, v22.4s, v0.4s
+	WORD $0x6e205ad6 // mvn v22.16b, v22.16b
+	WORD $0x6e20e6f7 // fcmge v23.4s, v23.4s, v0.4s
+	WORD $0x6e205af7 // mvn v23.16b, v23.16b
+	WORD $0x4eb61f56 // orr v22.16b, v26.16b, v22.16b
+	WORD $0x4eb71f77 // orr v23.16b, v27.16b, v23.16b
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4eb51e73 // orr v19.16b, v19.16b, v21.16b
 	ADD R3<<2, R0, R5
 	FSTPQ (F18, F19), (R5)
 	ADD $8, R3
@@ -2928,49 +2950,52 @@ end145:
 loop146:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F18
-	WORD $0x4e20d653 // fadd v19.4s, v18.4s, v0.4s
-	WORD $0x4ea0d674 // fsub v20.4s, v19.4s, v0.4s
-	WORD $0x4eb4d652 // fsub v18.4s, v18.4s, v20.4s
-	WORD $0x6e33fe52 // fdiv v18.4s, v18.4s, v19.4s
-	WORD $0x4e32e654 // fcmeq v20.4s, v18.4s, v18.4s
-	WORD $0x4e341e52 // and v18.16b, v18.16b, v20.16b
-	WORD $0x6eb3e494 // fcmgt v20.4s, v4.4s, v19.4s
-	WORD $0x6e25de75 // fmul v21.4s, v19.4s, v5.4s
-	VMOV V20.B16, V22.B16
-	WORD $0x6e731eb6 // bsl v22.16b, v21.16b, v19.16b
-	WORD $0x6ea686d5 // sub v21.4s, v22.4s, v6.4s
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x6eb586d6 // sub v22.4s, v22.4s, v21.4s
-	WORD $0x4ea0d6d6 // fsub v22.4s, v22.4s, v0.4s
-	WORD $0x4f2906b5 // sshr v21.4s, v21.4s, #23
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x4e271e94 // and v20.16b, v20.16b, v7.16b
-	WORD $0x4eb4d6b4 // fsub v20.4s, v21.4s, v20.4s
-	VMOV V8.B16, V21.B16
-	WORD $0x4e36cc75 // fmla v21.4s, v3.4s, v22.4s
-	VMOV V9.B16, V23.B16
-	WORD $0x4e36ceb7 // fmla v23.4s, v21.4s, v22.4s
-	VMOV V10.B16, V21.B16
-	WORD $0x4e36cef5 // fmla v21.4s, v23.4s, v22.4s
-	VMOV V11.B16, V23.B16
-	WORD $0x4e36ceb7 // fmla v23.4s, v21.4s, v22.4s
-	VMOV V12.B16, V21.B16
-	WORD $0x4e36cef5 // fmla v21.4s, v23.4s, v22.4s
-	VMOV V13.B16, V23.B16
-	WORD $0x4e36ceb7 // fmla v23.4s, v21.4s, v22.4s
-	VMOV V14.B16, V21.B16
-	WORD $0x4e36cef5 // fmla v21.4s, v23.4s, v22.4s
-	WORD $0x6e36ded7 // fmul v23.4s, v22.4s, v22.4s
-	WORD $0x4e37ceb6 // fmla v22.4s, v21.4s, v23.4s
-	WORD $0x4e2fce96 // fmla v22.4s, v20.4s, v15.4s
-	WORD $0x4e22e674 // fcmeq v20.4s, v19.4s, v2.4s
-	WORD $0x6e761c34 // bsl v20.16b, v1.16b, v22.16b
-	WORD $0x4e30e675 // fcmeq v21.4s, v19.4s, v16.4s
-	WORD $0x6e741e75 // bsl v21.16b, v19.16b, v20.16b
-	WORD $0x6e22e673 // fcmge v19.4s, v19.4s, v2.4s
-	WORD $0x6e205a73 // mvn v19.16b, v19.16b
-	WORD $0x4eb31eb3 // orr v19.16b, v21.16b, v19.16b
-	WORD $0x4e33d652 // fadd v18.4s, v18.4s, v19.4s
+	WORD $0x4e20e653 // fcmeq v19.4s, v18.4s, v0.4s
+	WORD $0x4e321e73 // and v19.16b, v19.16b, v18.16b
+	WORD $0x4e21d654 // fadd v20.4s, v18.4s, v1.4s
+	WORD $0x4ea1d695 // fsub v21.4s, v20.4s, v1.4s
+	WORD $0x4eb5d652 // fsub v18.4s, v18.4s, v21.4s
+	WORD $0x6e34fe52 // fdiv v18.4s, v18.4s, v20.4s
+	WORD $0x4e32e655 // fcmeq v21.4s, v18.4s, v18.4s
+	WORD $0x4e351e52 // and v18.16b, v18.16b, v21.16b
+	WORD $0x6eb4e495 // fcmgt v21.4s, v4.4s, v20.4s
+	WORD $0x6e25de96 // fmul v22.4s, v20.4s, v5.4s
+	VMOV V21.B16, V23.B16
+	WORD $0x6e741ed7 // bsl v23.16b, v22.16b, v20.16b
+	WORD $0x6ea686f6 // sub v22.4s, v23.4s, v6.4s
+	WORD $0x4e221ed6 // and v22.16b, v22.16b, v2.16b
+	WORD $0x6eb686f7 // sub v23.4s, v23.4s, v22.4s
+	WORD $0x4ea1d6f7 // fsub v23.4s, v23.4s, v1.4s
+	WORD $0x4f2906d6 // sshr v22.4s, v22.4s, #23
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e271eb5 // and v21.16b, v21.16b, v7.16b
+	WORD $0x4eb5d6d5 // fsub v21.4s, v22.4s, v21.4s
+	VMOV V8.B16, V22.B16
+	WORD $0x4e37cc76 // fmla v22.4s, v3.4s, v23.4s
+	VMOV V9.B16, V24.B16
+	WORD $0x4e37ced8 // fmla v24.4s, v22.4s, v23.4s
+	VMOV V10.B16, V22.B16
+	WORD $0x4e37cf16 // fmla v22.4s, v24.4s, v23.4s
+	VMOV V11.B16, V24.B16
+	WORD $0x4e37ced8 // fmla v24.4s, v22.4s, v23.4s
+	VMOV V12.B16, V22.B16
+	WORD $0x4e37cf16 // fmla v22.4s, v24.4s, v23.4s
+	VMOV V13.B16, V24.B16
+	WORD $0x4e37ced8 // fmla v24.4s, v22.4s, v23.4s
+	VMOV V14.B16, V22.B16
+	WORD $0x4e37cf16 // fmla v22.4s, v24.4s, v23.4s
+	WORD $0x6e37def8 // fmul v24.4s, v23.4s, v23.4s
+	WORD $0x4e38ced7 // fmla v23.4s, v22.4s, v24.4s
+	WORD $0x4e2fceb7 // fmla v23.4s, v21.4s, v15.4s
+	WORD $0x4e20e695 // fcmeq v21.4s, v20.4s, v0.4s
+	WORD $0x6e771c55 // bsl v21.16b, v2.16b, v23.16b
+	WORD $0x4e30e696 // fcmeq v22.4s, v20.4s, v16.4s
+	WORD $0x6e751e96 // bsl v22.16b, v20.16b, v21.16b
+	WORD $0x6e20e694 // fcmge v20.4s, v20.4s, v0.4s
+	WORD $0x6e205a94 // mvn v20.16b, v20.16b
+	WORD $0x4eb41ed4 // orr v20.16b, v22.16b, v20.16b
+	WORD $0x4e34d652 // fadd v18.4s, v18.4s, v20.4s
+	WORD $0x4eb31e52 // orr v18.16b, v18.16b, v19.16b
 	ADD R3<<2, R0, R5
 	FMOVQ F18, (R5)
 	ADD $4, R3
@@ -2999,42 +3024,45 @@ end147:
 	ADD R2<<0, R1, R1
 	VLD1 (R1), V18.S[3]
 	WORD $0x4e311e51 // and v17.16b, v18.16b, v17.16b
-	WORD $0x4e20d632 // fadd v18.4s, v17.4s, v0.4s
-	WORD $0x4ea0d653 // fsub v19.4s, v18.4s, v0.4s
-	WORD $0x4eb3d631 // fsub v17.4s, v17.4s, v19.4s
-	WORD $0x6e32fe31 // fdiv v17.4s, v17.4s, v18.4s
-	WORD $0x4e31e633 // fcmeq v19.4s, v17.4s, v17.4s
-	WORD $0x4e331e31 // and v17.16b, v17.16b, v19.16b
-	WORD $0x6eb2e484 // fcmgt v4.4s, v4.4s, v18.4s
-	WORD $0x6e25de45 // fmul v5.4s, v18.4s, v5.4s
-	VMOV V4.B16, V19.B16
-	WORD $0x6e721cb3 // bsl v19.16b, v5.16b, v18.16b
-	WORD $0x6ea68665 // sub v5.4s, v19.4s, v6.4s
-	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
-	WORD $0x6ea58666 // sub v6.4s, v19.4s, v5.4s
-	WORD $0x4ea0d4c0 // fsub v0.4s, v6.4s, v0.4s
+	WORD $0x4e20e632 // fcmeq v18.4s, v17.4s, v0.4s
+	WORD $0x4e311e52 // and v18.16b, v18.16b, v17.16b
+	WORD $0x4e21d633 // fadd v19.4s, v17.4s, v1.4s
+	WORD $0x4ea1d674 // fsub v20.4s, v19.4s, v1.4s
+	WORD $0x4eb4d631 // fsub v17.4s, v17.4s, v20.4s
+	WORD $0x6e33fe31 // fdiv v17.4s, v17.4s, v19.4s
+	WORD $0x4e31e634 // fcmeq v20.4s, v17.4s, v17.4s
+	WORD $0x4e341e31 // and v17.16b, v17.16b, v20.16b
+	WORD $0x6eb3e484 // fcmgt v4.4s, v4.4s, v19.4s
+	WORD $0x6e25de65 // fmul v5.4s, v19.4s, v5.4s
+	VMOV V4.B16, V20.B16
+	WORD $0x6e731cb4 // bsl v20.16b, v5.16b, v19.16b
+	WORD $0x6ea68685 // sub v5.4s, v20.4s, v6.4s
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x6ea58686 // sub v6.4s, v20.4s, v5.4s
+	WORD $0x4ea1d4c1 // fsub v1.4s, v6.4s, v1.4s
 	WORD $0x4f2904a5 // sshr v5.4s, v5.4s, #23
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0x4e271c84 // and v4.16b, v4.16b, v7.16b
 	WORD $0x4ea4d4a4 // fsub v4.4s, v5.4s, v4.4s
-	WORD $0x4e20cc68 // fmla v8.4s, v3.4s, v0.4s
-	WORD $0x4e20cd09 // fmla v9.4s, v8.4s, v0.4s
-	WORD $0x4e20cd2a // fmla v10.4s, v9.4s, v0.4s
-	WORD $0x4e20cd4b // fmla v11.4s, v10.4s, v0.4s
-	WORD $0x4e20cd6c // fmla v12.4s, v11.4s, v0.4s
-	WORD $0x4e20cd8d // fmla v13.4s, v12.4s, v0.4s
-	WORD $0x4e20cdae // fmla v14.4s, v13.4s, v0.4s
-	WORD $0x6e20dc03 // fmul v3.4s, v0.4s, v0.4s
-	WORD $0x4e23cdc0 // fmla v0.4s, v14.4s, v3.4s
-	WORD $0x4e2fcc80 // fmla v0.4s, v4.4s, v15.4s
-	WORD $0x4e22e643 // fcmeq v3.4s, v18.4s, v2.4s
-	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
-	WORD $0x4e30e640 // fcmeq v0.4s, v18.4s, v16.4s
-	WORD $0x6e631e40 // bsl v0.16b, v18.16b, v3.16b
-	WORD $0x6e22e641 // fcmge v1.4s, v18.4s, v2.4s
-	WORD $0x6e205821 // mvn v1.16b, v1.16b
-	WORD $0x4ea11c00 // orr v0.16b, v0.16b, v1.16b
+	WORD $0x4e21cc68 // fmla v8.4s, v3.4s, v1.4s
+	WORD $0x4e21cd09 // fmla v9.4s, v8.4s, v1.4s
+	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
+	WORD $0x4e21cd4b // fmla v11.4s, v10.4s, v1.4s
+	WORD $0x4e21cd6c // fmla v12.4s, v11.4s, v1.4s
+	WORD $0x4e21cd8d // fmla v13.4s, v12.4s, v1.4s
+	WORD $0x4e21cdae // fmla v14.4s, v13.4s, v1.4s
+	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
+	WORD $0x4e23cdc1 // fmla v1.4s, v14.4s, v3.4s
+	WORD $0x4e2fcc81 // fmla v1.4s, v4.4s, v15.4s
+	WORD $0x4e20e663 // fcmeq v3.4s, v19.4s, v0.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	WORD $0x4e30e661 // fcmeq v1.4s, v19.4s, v16.4s
+	WORD $0x6e631e61 // bsl v1.16b, v19.16b, v3.16b
+	WORD $0x6e20e660 // fcmge v0.4s, v19.4s, v0.4s
+	WORD $0x6e205800 // mvn v0.16b, v0.16b
+	WORD $0x4ea01c20 // orr v0.16b, v1.16b, v0.16b
 	WORD $0x4e20d620 // fadd v0.4s, v17.4s, v0.4s
+	WORD $0x4eb21c00 // orr v0.16b, v0.16b, v18.16b
 	ADD R3<<2, R0, R0
 	ADD R2<<0, R0, R1
 	VST1 V0.S[3], (R1)
@@ -3266,19 +3294,20 @@ TEXT ·sinNEON(SB), NOSPLIT, $0-48
 	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
 	VMOVQ $0x3638ef1d3638ef1d, $0x3638ef1d3638ef1d, V2
 	VMOVQ $0xb493f27eb493f27e, $0xb493f27eb493f27e, V3
-	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V4
-	VMOVQ $0xbfc90fdbbfc90fdb, $0xbfc90fdbbfc90fdb, V5
-	VMOVQ $0x333bbd2e333bbd2e, $0x333bbd2e333bbd2e, V6
-	VMOVQ $0x26f72ced26f72ced, $0x26f72ced26f72ced, V7
-	VMOVQ $0xb9500d01b9500d01, $0xb9500d01b9500d01, V8
-	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V9
-	VMOVQ $0xbe2aaaabbe2aaaab, $0xbe2aaaabbe2aaaab, V10
-	VMOVQ $0x37d00d0137d00d01, $0x37d00d0137d00d01, V11
-	VMOVQ $0xbab60b61bab60b61, $0xbab60b61bab60b61, V12
-	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V13
-	VMOVQ $0xbf000000bf000000, $0xbf000000bf000000, V14
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V15
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V16
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V4
+	VMOVQ $0x3f22f9833f22f983, $0x3f22f9833f22f983, V5
+	VMOVQ $0xbfc90fdbbfc90fdb, $0xbfc90fdbbfc90fdb, V6
+	VMOVQ $0x333bbd2e333bbd2e, $0x333bbd2e333bbd2e, V7
+	VMOVQ $0x26f72ced26f72ced, $0x26f72ced26f72ced, V8
+	VMOVQ $0xb9500d01b9500d01, $0xb9500d01b9500d01, V9
+	VMOVQ $0x3c0888893c088889, $0x3c0888893c088889, V10
+	VMOVQ $0xbe2aaaabbe2aaaab, $0xbe2aaaabbe2aaaab, V11
+	VMOVQ $0x37d00d0137d00d01, $0x37d00d0137d00d01, V12
+	VMOVQ $0xbab60b61bab60b61, $0xbab60b61bab60b61, V13
+	VMOVQ $0x3d2aaaab3d2aaaab, $0x3d2aaaab3d2aaaab, V14
+	VMOVQ $0xbf000000bf000000, $0xbf000000bf000000, V15
+	VMOVQ $0x8000000080000000, $0x8000000080000000, V16
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V17
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD dst_len+8(FP), R2
@@ -3290,73 +3319,79 @@ TEXT ·sinNEON(SB), NOSPLIT, $0-48
 
 loop152:
 	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F17, F18)
-	VMOV V0.B16, V19.B16
-	VMOV V0.B16, V20.B16
-	WORD $0x4e24ce33 // fmla v19.4s, v17.4s, v4.4s
-	WORD $0x4e24ce54 // fmla v20.4s, v18.4s, v4.4s
-	WORD $0x4ea0d675 // fsub v21.4s, v19.4s, v0.4s
-	WORD $0x4ea0d696 // fsub v22.4s, v20.4s, v0.4s
-	WORD $0x4e25ceb1 // fmla v17.4s, v21.4s, v5.4s
-	WORD $0x4e25ced2 // fmla v18.4s, v22.4s, v5.4s
-	WORD $0x4e26ceb1 // fmla v17.4s, v21.4s, v6.4s
-	WORD $0x4e26ced2 // fmla v18.4s, v22.4s, v6.4s
-	WORD $0x4e27ceb1 // fmla v17.4s, v21.4s, v7.4s
-	WORD $0x4e27ced2 // fmla v18.4s, v22.4s, v7.4s
-	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
-	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
-	VMOV V8.B16, V23.B16
-	WORD $0x4e35cc57 // fmla v23.4s, v2.4s, v21.4s
-	VMOV V8.B16, V24.B16
-	WORD $0x4e36cc58 // fmla v24.4s, v2.4s, v22.4s
-	VMOV V9.B16, V25.B16
-	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
-	VMOV V9.B16, V23.B16
-	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
-	VMOV V10.B16, V24.B16
-	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
-	VMOV V10.B16, V25.B16
-	WORD $0x4e36cef9 // fmla v25.4s, v23.4s, v22.4s
-	VMOV V1.B16, V23.B16
-	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
+	FLDPQ (R5), (F18, F19)
+	WORD $0x4e24e654 // fcmeq v20.4s, v18.4s, v4.4s
+	WORD $0x4e24e675 // fcmeq v21.4s, v19.4s, v4.4s
+	WORD $0x4e321e94 // and v20.16b, v20.16b, v18.16b
+	WORD $0x4e331eb5 // and v21.16b, v21.16b, v19.16b
+	VMOV V0.B16, V22.B16
+	VMOV V0.B16, V23.B16
+	WORD $0x4e25ce56 // fmla v22.4s, v18.4s, v5.4s
+	WORD $0x4e25ce77 // fmla v23.4s, v19.4s, v5.4s
+	WORD $0x4ea0d6d8 // fsub v24.4s, v22.4s, v0.4s
+	WORD $0x4ea0d6f9 // fsub v25.4s, v23.4s, v0.4s
+	WORD $0x4e26cf12 // fmla v18.4s, v24.4s, v6.4s
+	WORD $0x4e26cf33 // fmla v19.4s, v25.4s, v6.4s
+	WORD $0x4e27cf12 // fmla v18.4s, v24.4s, v7.4s
+	WORD $0x4e27cf33 // fmla v19.4s, v25.4s, v7.4s
+	WORD $0x4e28cf12 // fmla v18.4s, v24.4s, v8.4s
+	WORD $0x4e28cf33 // fmla v19.4s, v25.4s, v8.4s
+	WORD $0x6e32de58 // fmul v24.4s, v18.4s, v18.4s
+	WORD $0x6e33de79 // fmul v25.4s, v19.4s, v19.4s
+	VMOV V9.B16, V26.B16
+	WORD $0x4e38cc5a // fmla v26.4s, v2.4s, v24.4s
+	VMOV V9.B16, V27.B16
+	WORD $0x4e39cc5b // fmla v27.4s, v2.4s, v25.4s
+	VMOV V10.B16, V28.B16
+	WORD $0x4e38cf5c // fmla v28.4s, v26.4s, v24.4s
+	VMOV V10.B16, V26.B16
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	VMOV V11.B16, V27.B16
+	WORD $0x4e38cf9b // fmla v27.4s, v28.4s, v24.4s
+	VMOV V11.B16, V28.B16
+	WORD $0x4e39cf5c // fmla v28.4s, v26.4s, v25.4s
+	VMOV V1.B16, V26.B16
+	WORD $0x4e38cf7a // fmla v26.4s, v27.4s, v24.4s
+	VMOV V1.B16, V27.B16
+	WORD $0x4e39cf9b // fmla v27.4s, v28.4s, v25.4s
+	WORD $0x6e32df52 // fmul v18.4s, v26.4s, v18.4s
+	WORD $0x6e33df73 // fmul v19.4s, v27.4s, v19.4s
+	VMOV V12.B16, V26.B16
+	WORD $0x4e38cc7a // fmla v26.4s, v3.4s, v24.4s
+	VMOV V12.B16, V27.B16
+	WORD $0x4e39cc7b // fmla v27.4s, v3.4s, v25.4s
+	VMOV V13.B16, V28.B16
+	WORD $0x4e38cf5c // fmla v28.4s, v26.4s, v24.4s
+	VMOV V13.B16, V26.B16
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	VMOV V14.B16, V27.B16
+	WORD $0x4e38cf9b // fmla v27.4s, v28.4s, v24.4s
+	VMOV V14.B16, V28.B16
+	WORD $0x4e39cf5c // fmla v28.4s, v26.4s, v25.4s
+	VMOV V15.B16, V26.B16
+	WORD $0x4e38cf7a // fmla v26.4s, v27.4s, v24.4s
+	VMOV V15.B16, V27.B16
+	WORD $0x4e39cf9b // fmla v27.4s, v28.4s, v25.4s
+	VMOV V1.B16, V28.B16
+	WORD $0x4e38cf5c // fmla v28.4s, v26.4s, v24.4s
 	VMOV V1.B16, V24.B16
-	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
-	WORD $0x6e31def1 // fmul v17.4s, v23.4s, v17.4s
-	WORD $0x6e32df12 // fmul v18.4s, v24.4s, v18.4s
-	VMOV V11.B16, V23.B16
-	WORD $0x4e35cc77 // fmla v23.4s, v3.4s, v21.4s
-	VMOV V11.B16, V24.B16
-	WORD $0x4e36cc78 // fmla v24.4s, v3.4s, v22.4s
-	VMOV V12.B16, V25.B16
-	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
-	VMOV V12.B16, V23.B16
-	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
-	VMOV V13.B16, V24.B16
-	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
-	VMOV V13.B16, V25.B16
-	WORD $0x4e36cef9 // fmla v25.4s, v23.4s, v22.4s
-	VMOV V14.B16, V23.B16
-	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
-	VMOV V14.B16, V24.B16
-	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
-	VMOV V1.B16, V25.B16
-	WORD $0x4e35cef9 // fmla v25.4s, v23.4s, v21.4s
-	VMOV V1.B16, V21.B16
-	WORD $0x4e36cf15 // fmla v21.4s, v24.4s, v22.4s
-	WORD $0x4f3f5676 // shl v22.4s, v19.4s, #31
-	WORD $0x4f3f5697 // shl v23.4s, v20.4s, #31
-	WORD $0x4f2106d6 // sshr v22.4s, v22.4s, #31
-	WORD $0x4f2106f7 // sshr v23.4s, v23.4s, #31
-	WORD $0x6e711f36 // bsl v22.16b, v25.16b, v17.16b
-	WORD $0x6e721eb7 // bsl v23.16b, v21.16b, v18.16b
-	WORD $0x4f3e5671 // shl v17.4s, v19.4s, #30
-	WORD $0x4f3e5692 // shl v18.4s, v20.4s, #30
-	WORD $0x4e2f1e31 // and v17.16b, v17.16b, v15.16b
-	WORD $0x4e2f1e52 // and v18.16b, v18.16b, v15.16b
-	WORD $0x6e311ed1 // eor v17.16b, v22.16b, v17.16b
-	WORD $0x6e321ef2 // eor v18.16b, v23.16b, v18.16b
+	WORD $0x4e39cf78 // fmla v24.4s, v27.4s, v25.4s
+	WORD $0x4f3f56d9 // shl v25.4s, v22.4s, #31
+	WORD $0x4f3f56fa // shl v26.4s, v23.4s, #31
+	WORD $0x4f210739 // sshr v25.4s, v25.4s, #31
+	WORD $0x4f21075a // sshr v26.4s, v26.4s, #31
+	WORD $0x6e721f99 // bsl v25.16b, v28.16b, v18.16b
+	WORD $0x6e731f1a // bsl v26.16b, v24.16b, v19.16b
+	WORD $0x4f3e56d2 // shl v18.4s, v22.4s, #30
+	WORD $0x4f3e56f3 // shl v19.4s, v23.4s, #30
+	WORD $0x4e301e52 // and v18.16b, v18.16b, v16.16b
+	WORD $0x4e301e73 // and v19.16b, v19.16b, v16.16b
+	WORD $0x6e321f32 // eor v18.16b, v25.16b, v18.16b
+	WORD $0x6e331f53 // eor v19.16b, v26.16b, v19.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4eb51e73 // orr v19.16b, v19.16b, v21.16b
 	ADD R3<<2, R0, R5
-	FSTPQ (F17, F18), (R5)
+	FSTPQ (F18, F19), (R5)
 	ADD $8, R3
 	CMP R4, R3
 	BLE loop152
@@ -3368,41 +3403,44 @@ end153:
 
 loop154:
 	ADD R3<<2, R1, R5
-	FMOVQ (R5), F17
-	VMOV V0.B16, V18.B16
-	WORD $0x4e24ce32 // fmla v18.4s, v17.4s, v4.4s
-	WORD $0x4ea0d653 // fsub v19.4s, v18.4s, v0.4s
-	WORD $0x4e25ce71 // fmla v17.4s, v19.4s, v5.4s
-	WORD $0x4e26ce71 // fmla v17.4s, v19.4s, v6.4s
-	WORD $0x4e27ce71 // fmla v17.4s, v19.4s, v7.4s
-	WORD $0x6e31de33 // fmul v19.4s, v17.4s, v17.4s
-	VMOV V8.B16, V20.B16
-	WORD $0x4e33cc54 // fmla v20.4s, v2.4s, v19.4s
-	VMOV V9.B16, V21.B16
-	WORD $0x4e33ce95 // fmla v21.4s, v20.4s, v19.4s
-	VMOV V10.B16, V20.B16
-	WORD $0x4e33ceb4 // fmla v20.4s, v21.4s, v19.4s
-	VMOV V1.B16, V21.B16
-	WORD $0x4e33ce95 // fmla v21.4s, v20.4s, v19.4s
-	WORD $0x6e31deb1 // fmul v17.4s, v21.4s, v17.4s
-	VMOV V11.B16, V20.B16
-	WORD $0x4e33cc74 // fmla v20.4s, v3.4s, v19.4s
-	VMOV V12.B16, V21.B16
-	WORD $0x4e33ce95 // fmla v21.4s, v20.4s, v19.4s
-	VMOV V13.B16, V20.B16
-	WORD $0x4e33ceb4 // fmla v20.4s, v21.4s, v19.4s
-	VMOV V14.B16, V21.B16
-	WORD $0x4e33ce95 // fmla v21.4s, v20.4s, v19.4s
-	VMOV V1.B16, V20.B16
-	WORD $0x4e33ceb4 // fmla v20.4s, v21.4s, v19.4s
-	WORD $0x4f3f5653 // shl v19.4s, v18.4s, #31
-	WORD $0x4f210673 // sshr v19.4s, v19.4s, #31
-	WORD $0x6e711e93 // bsl v19.16b, v20.16b, v17.16b
-	WORD $0x4f3e5651 // shl v17.4s, v18.4s, #30
-	WORD $0x4e2f1e31 // and v17.16b, v17.16b, v15.16b
-	WORD $0x6e311e71 // eor v17.16b, v19.16b, v17.16b
+	FMOVQ (R5), F18
+	WORD $0x4e24e653 // fcmeq v19.4s, v18.4s, v4.4s
+	WORD $0x4e321e73 // and v19.16b, v19.16b, v18.16b
+	VMOV V0.B16, V20.B16
+	WORD $0x4e25ce54 // fmla v20.4s, v18.4s, v5.4s
+	WORD $0x4ea0d695 // fsub v21.4s, v20.4s, v0.4s
+	WORD $0x4e26ceb2 // fmla v18.4s, v21.4s, v6.4s
+	WORD $0x4e27ceb2 // fmla v18.4s, v21.4s, v7.4s
+	WORD $0x4e28ceb2 // fmla v18.4s, v21.4s, v8.4s
+	WORD $0x6e32de55 // fmul v21.4s, v18.4s, v18.4s
+	VMOV V9.B16, V22.B16
+	WORD $0x4e35cc56 // fmla v22.4s, v2.4s, v21.4s
+	VMOV V10.B16, V23.B16
+	WORD $0x4e35ced7 // fmla v23.4s, v22.4s, v21.4s
+	VMOV V11.B16, V22.B16
+	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
+	VMOV V1.B16, V23.B16
+	WORD $0x4e35ced7 // fmla v23.4s, v22.4s, v21.4s
+	WORD $0x6e32def2 // fmul v18.4s, v23.4s, v18.4s
+	VMOV V12.B16, V22.B16
+	WORD $0x4e35cc76 // fmla v22.4s, v3.4s, v21.4s
+	VMOV V13.B16, V23.B16
+	WORD $0x4e35ced7 // fmla v23.4s, v22.4s, v21.4s
+	VMOV V14.B16, V22.B16
+	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
+	VMOV V15.B16, V23.B16
+	WORD $0x4e35ced7 // fmla v23.4s, v22.4s, v21.4s
+	VMOV V1.B16, V22.B16
+	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
+	WORD $0x4f3f5695 // shl v21.4s, v20.4s, #31
+	WORD $0x4f2106b5 // sshr v21.4s, v21.4s, #31
+	WORD $0x6e721ed5 // bsl v21.16b, v22.16b, v18.16b
+	WORD $0x4f3e5692 // shl v18.4s, v20.4s, #30
+	WORD $0x4e301e52 // and v18.16b, v18.16b, v16.16b
+	WORD $0x6e321eb2 // eor v18.16b, v21.16b, v18.16b
+	WORD $0x4eb31e52 // orr v18.16b, v18.16b, v19.16b
 	ADD R3<<2, R0, R5
-	FMOVQ F17, (R5)
+	FMOVQ F18, (R5)
 	ADD $4, R3
 	CMP R4, R3
 	BLE loop154
@@ -3410,8 +3448,8 @@ loop154:
 end155:
 	SUBS R3, R2
 	BEQ done156
-	VDUP R2, V17.S4
-	WORD $0x4eb03630 // cmgt v16.4s, v17.4s, v16.4s
+	VDUP R2, V18.S4
+	WORD $0x4eb13651 // cmgt v17.4s, v18.4s, v17.4s
 	ADD $-1, R2, R2
 	LSL $2, R2
 	MOVD $4, R4
@@ -3421,38 +3459,41 @@ end155:
 	CMP R5, R2
 	CSEL LT, R2, R5, R5
 	ADD R3<<2, R1, R1
-	FMOVS (R1), F17
+	FMOVS (R1), F18
 	ADD R4<<0, R1, R6
-	VLD1 (R6), V17.S[1]
+	VLD1 (R6), V18.S[1]
 	ADD R5<<0, R1, R6
-	VLD1 (R6), V17.S[2]
+	VLD1 (R6), V18.S[2]
 	ADD R2<<0, R1, R1
-	VLD1 (R1), V17.S[3]
-	WORD $0x4e301e30 // and v16.16b, v17.16b, v16.16b
-	VMOV V0.B16, V17.B16
-	WORD $0x4e24ce11 // fmla v17.4s, v16.4s, v4.4s
-	WORD $0x4ea0d620 // fsub v0.4s, v17.4s, v0.4s
-	WORD $0x4e25cc10 // fmla v16.4s, v0.4s, v5.4s
-	WORD $0x4e26cc10 // fmla v16.4s, v0.4s, v6.4s
-	WORD $0x4e27cc10 // fmla v16.4s, v0.4s, v7.4s
-	WORD $0x6e30de00 // fmul v0.4s, v16.4s, v16.4s
-	WORD $0x4e20cc48 // fmla v8.4s, v2.4s, v0.4s
-	WORD $0x4e20cd09 // fmla v9.4s, v8.4s, v0.4s
+	VLD1 (R1), V18.S[3]
+	WORD $0x4e311e51 // and v17.16b, v18.16b, v17.16b
+	WORD $0x4e24e624 // fcmeq v4.4s, v17.4s, v4.4s
+	WORD $0x4e311c84 // and v4.16b, v4.16b, v17.16b
+	VMOV V0.B16, V18.B16
+	WORD $0x4e25ce32 // fmla v18.4s, v17.4s, v5.4s
+	WORD $0x4ea0d640 // fsub v0.4s, v18.4s, v0.4s
+	WORD $0x4e26cc11 // fmla v17.4s, v0.4s, v6.4s
+	WORD $0x4e27cc11 // fmla v17.4s, v0.4s, v7.4s
+	WORD $0x4e28cc11 // fmla v17.4s, v0.4s, v8.4s
+	WORD $0x6e31de20 // fmul v0.4s, v17.4s, v17.4s
+	WORD $0x4e20cc49 // fmla v9.4s, v2.4s, v0.4s
 	WORD $0x4e20cd2a // fmla v10.4s, v9.4s, v0.4s
+	WORD $0x4e20cd4b // fmla v11.4s, v10.4s, v0.4s
 	VMOV V1.B16, V2.B16
-	WORD $0x4e20cd42 // fmla v2.4s, v10.4s, v0.4s
-	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
-	WORD $0x4e20cc6b // fmla v11.4s, v3.4s, v0.4s
-	WORD $0x4e20cd6c // fmla v12.4s, v11.4s, v0.4s
+	WORD $0x4e20cd62 // fmla v2.4s, v11.4s, v0.4s
+	WORD $0x6e31dc42 // fmul v2.4s, v2.4s, v17.4s
+	WORD $0x4e20cc6c // fmla v12.4s, v3.4s, v0.4s
 	WORD $0x4e20cd8d // fmla v13.4s, v12.4s, v0.4s
 	WORD $0x4e20cdae // fmla v14.4s, v13.4s, v0.4s
-	WORD $0x4e20cdc1 // fmla v1.4s, v14.4s, v0.4s
-	WORD $0x4f3f5620 // shl v0.4s, v17.4s, #31
+	WORD $0x4e20cdcf // fmla v15.4s, v14.4s, v0.4s
+	WORD $0x4e20cde1 // fmla v1.4s, v15.4s, v0.4s
+	WORD $0x4f3f5640 // shl v0.4s, v18.4s, #31
 	WORD $0x4f210400 // sshr v0.4s, v0.4s, #31
 	WORD $0x6e621c20 // bsl v0.16b, v1.16b, v2.16b
-	WORD $0x4f3e5621 // shl v1.4s, v17.4s, #30
-	WORD $0x4e2f1c21 // and v1.16b, v1.16b, v15.16b
+	WORD $0x4f3e5641 // shl v1.4s, v18.4s, #30
+	WORD $0x4e301c21 // and v1.16b, v1.16b, v16.16b
 	WORD $0x6e211c00 // eor v0.16b, v0.16b, v1.16b
+	WORD $0x4ea41c00 // orr v0.16b, v0.16b, v4.16b
 	ADD R3<<2, R0, R0
 	ADD R2<<0, R0, R1
 	VST1 V0.S[3], (R1)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/scratch"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/vec"
 )
@@ -188,17 +187,20 @@ func leakyReluGrad[T dense.Float](slope T) func(dst, dy, x []T) {
 }
 
 func softplus(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }
-func elu(x float64) float64      { return max(x, 0) + math.Expm1(min(x, 0)) }
-func selu(x float64) float64     { return seluScale*max(x, 0) + seluScaleAlpha*math.Expm1(min(x, 0)) }
+func elu(x float64) float64      { return exponentialUnit(x, 1, 1) }
+func selu(x float64) float64     { return exponentialUnit(x, seluScale, seluScaleAlpha) }
+
+func exponentialUnit(x, slope, depth float64) float64 {
+	if x < 0 {
+		return depth * math.Expm1(x)
+	}
+	return slope * x
+}
 
 func selu32(dst, x []float32) {
-	below, buffer := scratch.Get[float32](len(x))
-	defer buffer.Release()
-	vec.MinimumScalar(below, x, 0)
-	vec.Expm1(below, below)
-	vec.MaximumScalar(dst, x, 0)
+	vec.Activation{Kind: vec.KindElu}.Apply(dst, x)
+	vec.Activation{Kind: vec.KindLeakyRelu, Alpha: seluScaleAlpha / seluScale}.Apply(dst, dst)
 	vec.MulScalar(dst, dst, seluScale)
-	vec.Axpy(dst, below, seluScaleAlpha)
 }
 
 func relu[T dense.Real](dst, x []T) {

@@ -25,7 +25,7 @@ func init() {
 	}))
 	binary("Igamma", igamma, igammaGrad(1))
 	binary("Igammac", igammac, igammaGrad(-1))
-	binary("IgammaGradA", func(a, x float64) float64 { return -sampleSlope(a, x) * gammaDensity(a, x) },
+	binary("IgammaGradA", func(a, x float64) float64 { return 0 - sampleSlope(a, x)*gammaDensity(a, x) },
 		elementwise.Gradient{})
 	binary("RandomGammaGrad", sampleSlope, elementwise.Gradient{})
 	elementwise.Define("Betainc", elementwise.Op{Loops: elementwise.Func3(betainc), Shape: betaincShape,

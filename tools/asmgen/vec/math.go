@@ -59,6 +59,14 @@ func (g gen) exp(x value) value {
 	return g.mul(p, g.max(scale, least))
 }
 
+// keepingZeros returns f, which must give +0 for both zeros, with the sign of a zero restored.
+func (g gen) keepingZeros(f func(value) value) func(value) value {
+	return func(x value) value {
+		zeros := g.and(g.compare(x, isa.IsEqual, g.constant(0)), x)
+		return g.or(f(x), zeros)
+	}
+}
+
 func (g gen) expm1(x value) value {
 	t, n, scale := g.expReduce(g.clamp(x, g.constant(expLow), g.constant(expHigh)), 1, halved)
 	g.accumulateInto(t, n, g.constant(-ln2Low))
