@@ -2,7 +2,8 @@
 
 Usage: python tools/opvalues/fill.py internal/kernels/*/testdata/values.txt
 
-Write "-> ?" for values that are not known yet. Cases marked "# by hand" stay as they are. CONTRIBUTING.md has the syntax.
+Write "-> ?" for values that are not known yet. Cases marked "# by hand" stay as they are.
+CONTRIBUTING.md gives the syntax.
 """
 
 import ast
@@ -95,7 +96,8 @@ def run(tokens: list[str], names: Names) -> list[tf.Tensor]:
     """Runs the first op of a case, and leaves the tokens of its outputs."""
     op = op_def_registry.get(tokens.pop(0).split(",")[0])
     function = getattr(tf.raw_ops, op.name)
-    keywords = {name: read_input(tokens, names) for _, name in zip(op.input_arg, inspect.signature(function).parameters)}
+    parameters = list(inspect.signature(function).parameters)  # Python renames some inputs
+    keywords = {name: read_input(tokens, names) for name in parameters[: len(op.input_arg)]}
     if any(attr.name == "shared_name" for attr in op.attr):
         keywords["shared_name"] = uuid.uuid4().hex  # resources without a name would be one and the same
     while tokens and (name := tokens.pop(0)) != "->":

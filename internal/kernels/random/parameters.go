@@ -22,9 +22,12 @@ const (
 // family is a distribution whose parameters are an op's last inputs.
 type family struct {
 	parameters int
-	fill       func(c *op.Call, from source, b draws)
+	fill       filler
 	grad       func(*op.Backward) // optional
 }
+
+// A filler sets all the samples of a call.
+type filler func(c *op.Call, from source, d draws)
 
 // draws holds the samples of one call. They are numbered member by member, whatever their order in the output.
 type draws struct {
@@ -34,27 +37,27 @@ type draws struct {
 	members, each int
 }
 
-func (b draws) parameters(sample int) []float64 {
-	return b.table[sample/b.each*(len(b.table)/b.members):]
+func (d draws) parameters(sample int) []float64 {
+	return d.table[sample/d.each*(len(d.table)/d.members):]
 }
 
-func (b draws) set(sample int, x float64) {
-	if b.layout != leading {
-		sample = sample%b.each*b.members + sample/b.each
+func (d draws) set(sample int, x float64) {
+	if d.layout != leading {
+		sample = sample%d.each*d.members + sample/d.each
 	}
-	b.samples[sample] = x
+	d.samples[sample] = x
 }
 
-// separately returns a fill that draws each sample from a stream of its own, spacing blocks after the one before.
-func separately(draw func(s *stream, p []float64) float64, spacing func(p []float64) int) func(*op.Call, source, draws) {
-	return func(c *op.Call, from source, b draws) {
-		first := from(c, len(b.samples)*perOutput)
-		c.For(len(b.samples), team.Grain(64), func(lo, hi int) {
+// separately returns a filler that draws each sample from a stream of its own, spacing blocks after the one before.
+func separately(draw func(s *stream, p []float64) float64, spacing func(p []float64) int) filler {
+	return func(c *op.Call, from source, d draws) {
+		first := from(c, len(d.samples)*perOutput)
+		c.For(len(d.samples), team.Grain(64), func(lo, hi int) {
 			s := new(stream)
 			for i := lo; i < hi; i++ {
-				p := b.parameters(i)
+				p := d.parameters(i)
 				*s = stream{philox: first.skipped(uint64(i * spacing(p)))}
-				b.set(i, draw(s, p))
+				d.set(i, draw(s, p))
 			}
 		})
 	}

@@ -19,25 +19,25 @@ func init() {
 }
 
 // fillTruncated draws batch after batch, each from new blocks of the stream.
-func fillTruncated(c *op.Call, from source, b draws) {
+func fillTruncated(c *op.Call, from source, d draws) {
 	// TensorFlow makes batches of its own where all samples have the same parameters.
-	size := b.each
-	if b.layout == leading {
-		if size = len(b.samples) / c.Out[0].Dim(0); b.members == 1 && c.In[3].Rank() == 0 && c.In[4].Rank() == 0 {
+	size := d.each
+	if d.layout == leading {
+		if size = len(d.samples) / c.Out[0].Dim(0); d.members == 1 && c.In[3].Rank() == 0 && c.In[4].Rank() == 0 {
 			size = 100
 		}
 	}
-	batches := (len(b.samples) + size - 1) / size
+	batches := (len(d.samples) + size - 1) / size
 	const blocksPerSample = 500
 	s := blocks{philox: from(c, batches*(size+3)*blocksPerSample), dtype: c.Out[0].DType()}
 	var room [4]float64
-	for i := 0; i < len(b.samples); {
-		t := newTruncation(b.parameters(i))
-		for end := min(i+size, len(b.samples)); i < end; {
+	for i := 0; i < len(d.samples); {
+		t := newTruncation(d.parameters(i))
+		for end := min(i+size, len(d.samples)); i < end; {
 			c.Check()
 			for _, z := range t.propose(&s, room[:0]) {
 				if i < end {
-					b.set(i, min(max(t.mean+t.spread*z, t.least), t.most))
+					d.set(i, min(max(t.mean+t.spread*z, t.least), t.most))
 					i++
 				}
 			}

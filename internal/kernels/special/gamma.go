@@ -25,8 +25,7 @@ func init() {
 	}))
 	binary("Igamma", igamma, igammaGrad(1))
 	binary("Igammac", igammac, igammaGrad(-1))
-	binary("IgammaGradA", func(a, x float64) float64 { return 0 - sampleSlope(a, x)*gammaDensity(a, x) },
-		elementwise.Gradient{})
+	binary("IgammaGradA", igammaSlope, elementwise.Gradient{})
 	binary("RandomGammaGrad", sampleSlope, elementwise.Gradient{})
 	elementwise.Define("Betainc", elementwise.Op{Loops: elementwise.Func3(betainc), Shape: betaincShape,
 		Grad: elementwise.Gradient{Saves: op.SavesInputs, Func: betaincGrad}})
@@ -141,6 +140,9 @@ func igammac(a, x float64) float64 {
 	}
 	return mathext.GammaIncRegComp(a, x)
 }
+
+// igammaSlope is the derivative of igamma in a. It subtracts from zero, where negating would give -0.
+func igammaSlope(a, x float64) float64 { return 0 - sampleSlope(a, x)*gammaDensity(a, x) }
 
 func gammaDensity(a, x float64) float64 {
 	if x == 0 || math.IsInf(x, 1) || farBelow(a, x) {

@@ -180,7 +180,7 @@ func (s *script) assert(ops ...string) {
 
 // matches compares floats to four digits, however small they are, and tells the two real zeros apart.
 func matches(got, want dense.Tensor) bool {
-	if got.Type() != want.Type() || !(want.DType().IsFloat() || want.DType().IsComplex()) {
+	if got.Type() != want.Type() || (!want.DType().IsFloat() && !want.DType().IsComplex()) {
 		return dense.Equal(got, want)
 	}
 	values := func(t dense.Tensor) []complex128 { return dense.Data[complex128](t.As(dense.Complex128)) }
