@@ -699,10 +699,10 @@ loop41:
 	ADD R4<<2, R2, R6
 	FLDPQ (R6), (F5, F6)
 	FLDPQ 32(R6), (F7, F8)
-	WORD $0x4e25f421 // fmax v1.4s, v1.4s, v5.4s
-	WORD $0x4e26f442 // fmax v2.4s, v2.4s, v6.4s
-	WORD $0x4e27f463 // fmax v3.4s, v3.4s, v7.4s
-	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
+	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
+	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
+	WORD $0x4e23f4e3 // fmax v3.4s, v7.4s, v3.4s
+	WORD $0x4e24f504 // fmax v4.4s, v8.4s, v4.4s
 	ADD R4<<2, R0, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
@@ -720,7 +720,7 @@ loop43:
 	FMOVQ (R6), F1
 	ADD R4<<2, R2, R6
 	FMOVQ (R6), F2
-	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
 	ADD R4<<2, R0, R6
 	FMOVQ F1, (R6)
 	ADD $4, R4
@@ -758,7 +758,7 @@ end44:
 	ADD R3<<0, R1, R1
 	VLD1 (R1), V2.S[3]
 	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
-	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	ADD R4<<2, R0, R0
 	ADD R3<<0, R0, R1
 	VST1 V0.S[3], (R1)
@@ -788,10 +788,10 @@ loop46:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F2, F3)
 	FLDPQ 32(R5), (F4, F5)
-	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
-	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
-	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
-	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4e25f405 // fmax v5.4s, v0.4s, v5.4s
 	ADD R3<<2, R0, R5
 	FSTPQ (F2, F3), (R5)
 	FSTPQ (F4, F5), 32(R5)
@@ -807,7 +807,7 @@ end47:
 loop48:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F2
-	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	ADD R3<<2, R0, R5
 	FMOVQ F2, (R5)
 	ADD $4, R3
@@ -836,7 +836,7 @@ end49:
 	ADD R2<<0, R1, R1
 	VLD1 (R1), V2.S[3]
 	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	ADD R3<<2, R0, R0
 	ADD R2<<0, R0, R1
 	VST1 V0.S[3], (R1)
@@ -868,10 +868,10 @@ loop51:
 	ADD R4<<2, R2, R6
 	FLDPQ (R6), (F5, F6)
 	FLDPQ 32(R6), (F7, F8)
-	WORD $0x4ea5f421 // fmin v1.4s, v1.4s, v5.4s
-	WORD $0x4ea6f442 // fmin v2.4s, v2.4s, v6.4s
-	WORD $0x4ea7f463 // fmin v3.4s, v3.4s, v7.4s
-	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
+	WORD $0x4ea2f4c2 // fmin v2.4s, v6.4s, v2.4s
+	WORD $0x4ea3f4e3 // fmin v3.4s, v7.4s, v3.4s
+	WORD $0x4ea4f504 // fmin v4.4s, v8.4s, v4.4s
 	ADD R4<<2, R0, R6
 	FSTPQ (F1, F2), (R6)
 	FSTPQ (F3, F4), 32(R6)
@@ -889,7 +889,7 @@ loop53:
 	FMOVQ (R6), F1
 	ADD R4<<2, R2, R6
 	FMOVQ (R6), F2
-	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
 	ADD R4<<2, R0, R6
 	FMOVQ F1, (R6)
 	ADD $4, R4
@@ -927,7 +927,7 @@ end54:
 	ADD R3<<0, R1, R1
 	VLD1 (R1), V2.S[3]
 	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
-	WORD $0x4ea0f420 // fmin v0.4s, v1.4s, v0.4s
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
 	ADD R4<<2, R0, R0
 	ADD R3<<0, R0, R1
 	VST1 V0.S[3], (R1)
@@ -957,10 +957,10 @@ loop56:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F2, F3)
 	FLDPQ 32(R5), (F4, F5)
-	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
-	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
-	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
-	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea2f402 // fmin v2.4s, v0.4s, v2.4s
+	WORD $0x4ea3f403 // fmin v3.4s, v0.4s, v3.4s
+	WORD $0x4ea4f404 // fmin v4.4s, v0.4s, v4.4s
+	WORD $0x4ea5f405 // fmin v5.4s, v0.4s, v5.4s
 	ADD R3<<2, R0, R5
 	FSTPQ (F2, F3), (R5)
 	FSTPQ (F4, F5), 32(R5)
@@ -976,7 +976,7 @@ end57:
 loop58:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F2
-	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea2f402 // fmin v2.4s, v0.4s, v2.4s
 	ADD R3<<2, R0, R5
 	FMOVQ F2, (R5)
 	ADD $4, R3
@@ -1005,7 +1005,7 @@ end59:
 	ADD R2<<0, R1, R1
 	VLD1 (R1), V2.S[3]
 	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x4ea0f420 // fmin v0.4s, v1.4s, v0.4s
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
 	ADD R3<<2, R0, R0
 	ADD R2<<0, R0, R1
 	VST1 V0.S[3], (R1)

@@ -86,8 +86,9 @@ func (g gen) max(a, b value) value { return g.op(isa.Max, a, b) }
 func (g gen) min(a, b value) value { return g.op(isa.Min, a, b) }
 
 // maximum and minimum return NaN where either operand is NaN.
-func (g gen) maximum(a, b value) value { return g.keepingNaN(g.max, a, b) }
-func (g gen) minimum(a, b value) value { return g.keepingNaN(g.min, a, b) }
+// Of two zeros, x86 gives the second. So these give a, as clamp gives x and as TensorFlow does.
+func (g gen) maximum(a, b value) value { return g.keepingNaN(g.max, b, a) }
+func (g gen) minimum(a, b value) value { return g.keepingNaN(g.min, b, a) }
 
 func (g gen) keepingNaN(f func(a, b value) value, a, b value) value {
 	if g.MaxKeepsNaN {
