@@ -78,7 +78,7 @@ var onePass = []string{
 }
 
 func updatesVariable(name string) bool {
-	return slices.ContainsFunc([]string{"ResourceApply", "ResourceSparseApply", "ResourceScatter"},
+	return slices.ContainsFunc([]string{"ResourceApply", "ResourceSparseApply", "ResourceScatter", "_Apply"},
 		func(prefix string) bool { return strings.HasPrefix(name, prefix) }) ||
 		name == "AssignVariableOp" || name == "AssignAddVariableOp" || name == "AssignSubVariableOp"
 }

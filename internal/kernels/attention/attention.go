@@ -33,7 +33,10 @@ func init() {
 			{Name: "mask", Type: dense.Float32, NumberAttr: "N"}, // none, or one that broadcasts over the scores
 		},
 		Outputs: []op.Arg{{Name: "y", Type: dense.Float32}},
-		Attrs:   []op.AttrDef{{Name: "N", Kind: "int"}, {Name: "scale", Kind: "float"}},
+		Attrs: []op.AttrDef{
+			{Name: "N", Kind: "int"}, {Name: "scale", Kind: "float"},
+			{Name: "divide", Kind: "bool", Default: false}, // by the scale
+		},
 	}
 	for _, name := range axesAttrs {
 		sig.Attrs = append(sig.Attrs, op.AttrDef{Name: name, Kind: "list(int)"})
@@ -97,6 +100,7 @@ func (o *operand) rows(b, h, first, n int) gemm.Matrix[float32] {
 type job struct {
 	q, k, v, y, mask operand
 	scale            float32
+	divide           bool
 	blocks           int // of queries, in each head
 	stop             team.Stop
 }
@@ -108,7 +112,7 @@ var loop = team.Loop[job]{Body: (*job).run}
 
 func kernel(n *op.Node) (op.Kernel, error) {
 	qAxes, kAxes, vAxes, yAxes := n.Ints("q_axes"), n.Ints("k_axes"), n.Ints("v_axes"), n.Ints("y_axes")
-	scale := n.Float("scale")
+	scale, divide := n.Float("scale"), n.Bool("divide")
 	return func(c *op.Call) error {
 		y := c.Output(0)
 		if c.In[0].Len() == 0 || c.In[2].Len() == 0 {
@@ -116,7 +120,7 @@ func kernel(n *op.Node) (op.Kernel, error) {
 		}
 		j := job{
 			q: newOperand(c.In[0], qAxes), k: newOperand(c.In[1], kAxes), v: newOperand(c.In[2], vAxes),
-			y: newOperand(y, yAxes), scale: scale, stop: c.Stop(),
+			y: newOperand(y, yAxes), scale: scale, divide: divide, stop: c.Stop(),
 		}
 		if len(c.In) > 3 {
 			j.mask = newOperand(c.In[3], []int{batch, head, position, depth})
@@ -149,7 +153,9 @@ func (j *job) run(lo, hi int) {
 		p.Run()
 		for i := range n {
 			row := memory[i*keys : (i+1)*keys]
-			if j.scale != 1 {
+			if j.divide {
+				vec.DivScalar(row, row, j.scale)
+			} else if j.scale != 1 {
 				vec.MulScalar(row, row, j.scale)
 			}
 			if j.mask.size[depth] == 1 {

@@ -34,6 +34,7 @@ type operands[T any] struct{ w, a, b, c, grad []T }
 type settings[T any] struct {
 	lr, alpha, epsilon, rho, momentum, beta1, beta2, beta1Power, beta2Power T
 	l1, l2, shrinkage, lrPower, signDecay, globalStep                       T
+	decay1, decay2                                                          T
 	nesterov, updateSlots, multiplyLinear                                   bool
 }
 
@@ -57,6 +58,10 @@ func (s *settings[T]) field(input string) *T {
 		return &s.beta1Power
 	case "beta2_power":
 		return &s.beta2Power
+	case "decay1":
+		return &s.decay1
+	case "decay2":
+		return &s.decay2
 	case "l1":
 		return &s.l1
 	case "l2":
