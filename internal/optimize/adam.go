@@ -8,14 +8,14 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// minAdamWeight is the least weight of a new sample that survives, to four digits, being passed as 1 - weight.
-const minAdamWeight = 3e-4
-
 // recogniseAdam makes one pass over memory of Adam's three assignments, as Keras 3 writes them:
 //
 //	m += (g - m) * a
 //	v += (g*g - v) * b
 //	w -= m * rate / (sqrt(v) + epsilon)
+//
+// The first two are put off until the third, so nothing in between may see the moments or fail. The rule has a stage to
+// itself, in which the counts of uses are exact.
 func recogniseAdam(r *rewriter, n *node) []edge {
 	step := r.sole(n.In[1], "RealDiv")
 	if step == nil || !isFloat32(step) || !step.Out(0).Shape().Known() {
@@ -26,33 +26,47 @@ func recogniseAdam(r *rewriter, n *node) []edge {
 	if top == nil || bottom == nil || bottom.Op != "Sqrt" {
 		return nil
 	}
-	if r.uses[bottom.In[0]] > 1 { // the updates are put off until now, so any other user would see the old value
+	if r.uses[bottom.In[0]] > 1 {
 		return r.decline("the second moment has other users")
 	}
 	m, v := r.movingAverage(top), r.movingAverage(bottom.In[0].Node)
-	if m == nil || v == nil || !isSquareOf(v.sample, m.sample) {
+	if m == nil || v == nil || !isSquareOf(v.sample, m.sample) || !m.sample.Shape().Equal(step.Out(0).Shape()) {
 		return nil
 	}
-	for _, shape := range []edge{m.read, v.read, m.sample} {
-		if !shape.Shape().Equal(n.In[0].HeldShape()) {
-			return nil
+	var variables []*op.Variable
+	for _, handle := range []edge{n.In[0], m.handle, v.handle} {
+		if !holds(handle, m.sample) || slices.Contains(variables, variableOf(handle)) {
+			return r.decline("the weights and the moments may not be three variables of the gradient's shape")
 		}
+		variables = append(variables, variableOf(handle))
 	}
-	if m.handle == v.handle || m.handle == n.In[0] || v.handle == n.In[0] {
-		return nil
-	}
-	for _, average := range []*average{m, v} {
-		if weight, ok := numberOf(average.weight); ok && weight < minAdamWeight {
-			return r.decline("float32 cannot hold 1 - %g closely enough", weight)
+	for _, between := range r.g.Nodes[min(r.position[m.update], r.position[v.update]):] {
+		if !r.infallible(between) && !accessCannotFail(between) {
+			return r.decline("%s may fail between the updates", between.Name)
 		}
 	}
 	for _, average := range []*average{m, v} {
 		average.update.Node, average.update.In = op.Must(op.Bind("NoOp", nil, nil)), nil
 	}
-	zero, unit := r.constant(dense.Scalar(float32(0))), r.constant(dense.Scalar(float32(1)))
-	r.emit("ResourceApplyAdam", nil, n.In[0], m.handle, v.handle, zero, zero, rate,
-		r.op("Sub", unit, m.weight), r.op("Sub", unit, v.weight), epsilon, m.sample)
+	r.emit("_ApplyAdam", nil, n.In[0], m.handle, v.handle, rate, m.weight, v.weight, epsilon, m.sample)
 	return []edge{}
+}
+
+// holds reports whether handle is known to be an initialized variable with the dtype and the shape of like.
+func holds(handle, like edge) bool {
+	v := variableOf(handle)
+	return v != nil && v.Initialized() && v.DType == like.DType() && like.Shape().Known() && v.Shape.Equal(like.Shape())
+}
+
+// accessCannotFail reports whether n is a read or an update of a variable that is sure to succeed.
+func accessCannotFail(n *node) bool {
+	switch n.Op {
+	case "ReadVariableOp":
+		return holds(n.In[0], n.Out(0))
+	case "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp":
+		return holds(n.In[0], n.In[1])
+	}
+	return n.Is("NoOp", "_ApplyAdam")
 }
 
 // withScalar takes apart a commutative op of a tensor and a scalar.
@@ -73,30 +87,31 @@ func isSquareOf(square, x edge) bool {
 
 // average is the update variable += (sample - variable) * weight.
 type average struct {
-	update                       *node
-	handle, read, sample, weight edge
+	update                 *node
+	handle, sample, weight edge
 }
 
 // movingAverage returns the update that was the last thing to happen to the variable that read reads. From the start of
 // that update until now nothing else may have touched the variable, so that the update can be put off until now.
 func (r *rewriter) movingAverage(read *node) *average {
-	if read.Op != "ReadVariableOp" {
+	if read.Op != "ReadVariableOp" || variableOf(read.In[0]) == nil {
 		return nil
 	}
-	a := &average{handle: read.In[0], read: read.Out(0)}
+	a := &average{handle: read.In[0]}
+	isOwn := func(n *node, name string) bool { return n.Op == name && variableOf(n.In[0]) == variableOf(a.handle) }
 	var difference *node
 	for _, n := range slices.Backward(r.g.Nodes) {
 		switch {
 		case n == read || !mayTouch(n, a.handle):
 		case a.update == nil:
-			if n.Op != "AssignAddVariableOp" || n.In[0] != a.handle || r.position[n] > r.position[read] {
+			if !isOwn(n, "AssignAddVariableOp") || r.position[n] > r.position[read] {
 				return nil
 			}
 			if difference, a.weight = r.withScalar(n.In[1], "Mul"); difference == nil || difference.Op != "Sub" {
 				return nil
 			}
 			a.update, a.sample = n, difference.In[0]
-		case n.Op == "ReadVariableOp" && n.In[0] == a.handle && n == difference.In[1].Node:
+		case isOwn(n, "ReadVariableOp") && n == difference.In[1].Node:
 			return a
 		default:
 			return nil
@@ -105,13 +120,10 @@ func (r *rewriter) movingAverage(read *node) *average {
 	return nil
 }
 
-// mayTouch reports whether n might read or write the variable. Two arguments of a function count as two variables,
-// since traces capture each once.
+// mayTouch reports whether n might read or write the variable. Only constant handles are known to be of different ones.
 func mayTouch(n *node, handle edge) bool {
-	return slices.ContainsFunc(n.In, func(e edge) bool {
-		if v := variableOf(e); v != nil && variableOf(handle) != nil {
-			return v == variableOf(handle)
-		}
-		return e.DType() == dense.Resource && (e == handle || e.Node.Op != "Placeholder" || handle.Node.Op != "Placeholder")
-	}) || (n.Form() != graph.Plain && variableOf(handle) != nil)
+	v := variableOf(handle)
+	return n.Form() != graph.Plain || slices.ContainsFunc(n.In, func(e edge) bool {
+		return e.DType() == dense.Resource && (v == nil || variableOf(e) == nil || variableOf(e) == v)
+	})
 }

@@ -39,8 +39,8 @@ func openSizes(s op.Shape) int {
 	return len(slices.DeleteFunc(slices.Clone(s.Dims), func(d int) bool { return d != op.Unknown }))
 }
 
-// cannotFail reports whether a view with a ranked result is sure to fit its input.
-func cannotFail(view *node) bool {
+// fits reports whether a view with a ranked result is sure to fit its input.
+func fits(view *node) bool {
 	in := view.In[0].Shape()
 	if !in.Ranked || slices.ContainsFunc(view.In[1:], func(e edge) bool { return !isConstant(e) }) {
 		return false
@@ -54,9 +54,9 @@ func mergeViews(r *rewriter, n *node) []edge {
 	switch {
 	case inner == nil || !inner.Out(0).Shape().Ranked:
 		return nil
-	case n.Op == "Reshape" && cannotFail(inner):
+	case n.Op == "Reshape" && fits(inner):
 		return r.again(n, inner.In[0], n.In[1])
-	case n.Out(0).Shape().Known() && inner.Out(0).Shape().Known() && (inner.Op == "Reshape" || cannotFail(inner)):
+	case n.Out(0).Shape().Known() && inner.Out(0).Shape().Known() && (inner.Op == "Reshape" || fits(inner)):
 		return one(r.reshape(inner.In[0], n.Out(0).Shape().Dims...))
 	}
 	return nil
@@ -123,23 +123,28 @@ func spreadsOver(small op.Shape, x op.Shape) bool {
 	return true
 }
 
-// isAll reports whether e is a real constant that holds only the value v, and spreads over x.
+// isAll reports whether e is a real constant that holds only the value v, and spreads over x. The sign of a float's zero
+// counts.
 func isAll(e edge, v float64, x edge) bool {
 	t, ok := e.Value()
 	if !ok || (!t.DType().IsFloat() && !t.DType().IsInteger()) || !spreadsOver(e.Shape(), x.Shape()) {
 		return false
 	}
 	for i := range t.Len() {
-		if t.Float(i) != v {
+		if f := t.Float(i); f != v || (t.DType().IsFloat() && math.Signbit(f) != math.Signbit(v)) {
 			return false
 		}
 	}
 	return true
 }
 
+var negativeZero = math.Copysign(0, -1)
+
 func dropNeutral(_ *rewriter, n *node) []edge {
 	neutral := 1.0
-	if n.Is("Add", "AddV2", "Sub") {
+	if n.Is("Add", "AddV2") {
+		neutral = negativeZero // adding +0 turns -0 into +0
+	} else if n.Op == "Sub" {
 		neutral = 0
 	}
 	a, b := n.In[0], n.In[1]
@@ -152,7 +157,7 @@ func dropNeutral(_ *rewriter, n *node) []edge {
 	return nil
 }
 
-// cheapenByConstant turns a division by a constant into a product, and small powers into products.
+// cheapenByConstant turns a division by a power of two into a product, and small powers into products.
 func cheapenByConstant(r *rewriter, n *node) []edge {
 	x := n.In[0]
 	v, ok := numberOf(n.In[1])

@@ -69,6 +69,7 @@ func (r *rewriter) throughTranspose(e edge, axes []int) (edge, []int) {
 type logits struct {
 	product *node
 	scale   float32
+	divides bool
 	mask    []edge
 }
 
@@ -86,9 +87,7 @@ func (r *rewriter) logitsOf(e edge) (l logits) {
 		for i, operand := range n.In {
 			v, ok := numberOf(operand)
 			if ok && operand.Shape().Rank() <= 4 && (i == 1 || n.Op == "Mul") {
-				if e, l.scale = n.In[1-i], float32(v); n.Op == "RealDiv" {
-					l.scale = 1 / l.scale
-				}
+				e, l.scale, l.divides = n.In[1-i], float32(v), n.Op == "RealDiv"
 				break
 			}
 		}
@@ -125,7 +124,7 @@ func recogniseAttention(r *rewriter, n *node) []edge {
 		v.labels[axes[2][3]] != result[3] || strings.Contains(p.labels, result[3:]) {
 		return r.decline("the products do not contract the depth and then the keys")
 	}
-	in, attrs := []edge{q.edge, k.edge, v.edge}, op.Attrs{"scale": l.scale, "y_axes": axes[3]}
+	in, attrs := []edge{q.edge, k.edge, v.edge}, op.Attrs{"scale": l.scale, "divide": l.divides, "y_axes": axes[3]}
 	for i, name := range []string{"q_axes", "k_axes", "v_axes"} {
 		if !slices.Equal(permute(in[i].Shape().Dims, axes[i])[:2], p.Shape().Dims[:2]) {
 			return r.decline("batches or heads are broadcast")

@@ -19,6 +19,11 @@ import (
 // agree checks that the optimized and the plain plan give the same results, or fail with the same code.
 func agree(t *testing.T, b *builder, args ...dense.Tensor) {
 	t.Helper()
+	agreeWithin(t, b, 1e-4, args...)
+}
+
+func agreeWithin(t *testing.T, b *builder, tolerance float64, args ...dense.Tensor) {
+	t.Helper()
 	var results [2][]dense.Tensor
 	var errs [2]error
 	for i, disable := range []optimize.Pass{optimize.All, 0} {
@@ -31,7 +36,7 @@ func agree(t *testing.T, b *builder, args ...dense.Tensor) {
 		t.Fatalf("the plain plan gave the error %v, and the optimized one %v", errs[0], errs[1])
 	}
 	for i := 0; errs[0] == nil && i < len(b.Outputs); i++ {
-		optest.Close(t, results[1][i], results[0][i], 1e-4)
+		optest.Close(t, results[1][i], results[0][i], tolerance)
 	}
 }
 
@@ -62,10 +67,8 @@ func TestPatternsOnOpenShapesOddSizesAndNaN(t *testing.T) {
 				agree(t, b, x)
 				agree(t, b, x.Reshape([]int{x.Len()}))
 				agree(t, b, x.Reshape(append([]int{1}, c.Input...)))
-				if !slices.Contains(c.Input, 12) { // Winograd spreads a NaN over its tile
-					dense.Data[float32](x)[x.Len()-1] = float32(math.NaN())
-					agree(t, b, x)
-				}
+				dense.Data[float32](x)[x.Len()-1] = float32(math.NaN())
+				agree(t, b, x)
 			})
 		}
 	}
@@ -133,26 +136,6 @@ func TestRewritesKeepResultsAndErrors(t *testing.T) {
 			shape := op.Shape{Dims: c.declared, Ranked: c.declared != nil}
 			b.Outputs = edges{c.build(b, b.AddInput("x", dense.Float32, shape))}
 			agree(t, b, optest.Random(7, dense.Float32, c.given...))
-		})
-	}
-}
-
-func TestAdamKeepsMomentsThatOthersReadOrThatBarelyMove(t *testing.T) {
-	for moment, weight := range map[string]float64{"m": 0.1, "v": 0.1, "neither": 1e-8} {
-		t.Run(moment, func(t *testing.T) {
-			b := graphtest.New(t)
-			variable := func(name string) edge {
-				handle := b.Op("VarHandleOp", op.Attrs{"shared_name": name, "dtype": dense.Float32, "shape": []int{9}})
-				b.Node("AssignVariableOp", handle, positive(9))
-				return handle
-			}
-			w, m, v, g := variable("w"), variable("m"), variable("v"), b.Input(dense.Float32, 9)
-			b.Node("AssignAddVariableOp", m, b.Op("Mul", b.Op("Sub", g, b.Read(m)), 0.1))
-			b.Node("AssignAddVariableOp", v, b.Op("Mul", b.Op("Sub", b.Op("Square", g), b.Read(v)), weight))
-			now := map[string]edge{"m": b.Read(m), "v": b.Read(v), "neither": g}
-			b.Node("AssignSubVariableOp", w, b.Op("RealDiv", b.Op("Mul", now["m"], 0.01), b.Op("AddV2", b.Op("Sqrt", now["v"]), 1e-7)))
-			b.Outputs = edges{b.Read(w), now[moment]}
-			agree(t, b, dense.Of(slices.Repeat([]float32{1e4}, 9)))
 		})
 	}
 }

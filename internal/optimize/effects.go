@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -13,6 +14,28 @@ var readsVariable = graph.VariableReads
 // pure reports whether n's outputs depend on its inputs alone. The signatures of ops that read files do not say.
 func pure(n *node) bool {
 	return !n.Sig.Stateful && n.Form() == graph.Plain && n.Def != nil && !n.Is("Placeholder", "ReadFile", "MatchingFiles")
+}
+
+// checkedByShape lists ops that refuse an input only for its shape, whatever its dtype. The element-wise ops on floats do
+// so too.
+var checkedByShape = slices.Concat(views, convolutions, batchNorms, layerOps, batchedProducts, elementwise.Reductions,
+	[]string{
+		"Const", "Add", "AddV2", "Sub", "Mul", "Neg", "AddN", "Cast", "LogicalNot", "Select", "SelectV2", "_Activation",
+		"_Elementwise", "MatMul", "_DenseGroup", "_SeparableConv", "_Attention", "Softmax", "BiasAdd", "BiasAddGrad",
+		"Conv2DBackpropInput", "Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropInput",
+		"DepthwiseConv2dNativeBackpropFilter", "FusedBatchNormGradV3", "MaxPool", "MaxPoolGrad", "_ZeroPaddedMaxPool",
+		"AvgPool", "AvgPoolGrad", "Transpose", "Split", "Unpack", "Pack", "ConcatV2", "Tile", "Fill", "BroadcastTo", "Pad",
+		"Slice", "StridedSlice", "StridedSliceGrad", "ZerosLike",
+	})
+
+// infallible reports whether n is pure and sure to succeed, memory allowing, so that it may run at any time.
+func (o *optimizer) infallible(n *node) bool {
+	onFloats := elementwise.Defined(n.Op) && !slices.ContainsFunc(n.InTypes, dense.DType.IsInteger)
+	if !pure(n) || (!onFloats && !n.Is(checkedByShape...)) || o.invalid[n] || (o.Foreign != nil && o.Foreign(n)) {
+		return false
+	}
+	_, final, err := n.InferShapes(n.InFacts())
+	return final && err == nil
 }
 
 // hasEffects reports whether n must run even if nothing reads its outputs.
@@ -51,6 +74,8 @@ func (o *optimizer) freeze() bool {
 		for _, n := range g.Nodes {
 			blind = blind || n.Op == "VarHandleOp" || (n.Form() != graph.Plain && n.Bodies == nil)
 			for _, e := range n.In {
+				passed := g == o.graph && e.Node.Op == "Placeholder" && e.DType() == dense.Resource // it may be any variable
+				blind = blind || (passed && !n.Is(readsVariable...))
 				note(e, n.Is(readsVariable...))
 			}
 		}

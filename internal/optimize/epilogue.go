@@ -100,85 +100,6 @@ func operands(n *node, try func(a, b edge) []edge) []edge {
 	return try(n.In[1], n.In[0])
 }
 
-func fuseBias(r *rewriter, n *node) []edge {
-	return operands(n, func(y, b edge) []edge {
-		l := r.layerAt(y)
-		if l == nil || (!isConstant(b) && b.Shape().Rank() > 1 && b.Shape().Equal(y.Shape())) {
-			return nil // a residual, even if there is only one row
-		}
-		if !isConstant(b) && (n.Op == "Sub" || l.bias.Node != nil) {
-			return nil
-		}
-		b, ok := r.perChannel(l, y, b)
-		if !ok {
-			return nil
-		}
-		if n.Op == "Sub" {
-			b = r.op("Neg", b)
-		}
-		if l.bias.Node != nil {
-			b = r.op("AddV2", l.bias, b)
-		}
-		l.bias = b
-		return r.emitLayer(l)
-	})
-}
-
-// A convolution with this many weights and input channels scales its sums instead, which saves a copy of the weights
-// and adds at most one multiplication in 64.
-const (
-	largeWeights = 16 << 10
-	deepFilter   = 64
-)
-
-// fuseScale multiplies constant weights by a factor that would be applied to their results, as batch norm's is.
-func fuseScale(r *rewriter, n *node) []edge {
-	return operands(n, func(y, factor edge) []edge {
-		if !isConstant(factor) {
-			return nil
-		}
-		l := r.layerAt(y)
-		if l == nil || l.residual.Node != nil {
-			return nil
-		}
-		if !isWeights(l.w) || (l.bias.Node != nil && !isConstant(l.bias)) {
-			return r.decline("the weights are not constant")
-		}
-		factor, ok := r.perChannel(l, y, factor)
-		if n.Op == "RealDiv" && ok {
-			factor = r.op("Reciprocal", factor)
-		}
-		if !ok || !isFinite(factor) {
-			return nil
-		}
-		channels := lastDim(factor)
-		switch w := l.w.Shape().Dims; {
-		case l.n.Op == "_Conv" && w[2] >= deepFilter && channels >= 8 && dense.Count(w) >= largeWeights:
-			scale := factor
-			if earlier := l.n.Tensor("scale"); earlier.Valid() {
-				scale = r.op("Mul", scale, r.constant(earlier))
-			}
-			if !isConstant(scale) {
-				return nil
-			}
-			l.attrs["scale"] = scale.Fact().Value
-		case l.n.Bool("transpose_b"):
-			l.w = r.op("Mul", l.w, r.reshape(factor, channels, 1))
-		default:
-			l.w = r.reshape(r.op("Mul", r.reshape(l.w, -1, channels), factor), l.w.Shape().Dims...)
-		}
-		if l.bias.Node != nil {
-			l.bias = r.op("Mul", l.bias, factor)
-		}
-		return r.emitLayer(l)
-	})
-}
-
-func isFinite(e edge) bool {
-	t, ok := e.Value()
-	return ok && !slices.ContainsFunc(dense.Data[float32](t), func(v float32) bool { return v-v != 0 })
-}
-
 func fuseResidual(r *rewriter, n *node) []edge {
 	// The later operand takes the sum, so that no layer moves further from its inputs than it must.
 	y, other := n.In[0], n.In[1]
@@ -241,28 +162,4 @@ func fuseActivation(r *rewriter, n *node) []edge {
 	}
 	maps.Copy(l.attrs, activationOf(n))
 	return r.emitLayer(l)
-}
-
-// gateWeights applies the gate of a squeeze-and-excite block, one number for each channel of a single image, to the
-// weights of the next convolution rather than to the image, where those are much the smaller.
-func gateWeights(r *rewriter, n *node) []edge {
-	product, w := r.sole(n.In[0], "Mul"), n.In[1].Shape()
-	if product == nil || !w.Known() || !n.In[0].Shape().Known() {
-		return nil
-	}
-	return operands(product, func(x, gate edge) []edge {
-		channels := lastDim(x)
-		if !x.Shape().Equal(n.In[0].Shape()) || !spreadsOver(gate.Shape(), x.Shape()) || lastDim(gate) != channels ||
-			dense.Count(gate.Shape().Dims) != channels || w.Dims[2] != channels {
-			return nil
-		}
-		if 6*dense.Count(w.Dims) > dense.Count(x.Shape().Dims) {
-			return r.decline("the weights are not much smaller than the image")
-		}
-		weights, attrs := n.In[1], maps.Clone(n.Attrs)
-		if scale := n.Tensor("scale"); scale.Valid() {
-			weights, attrs["scale"] = r.op("Mul", weights, r.constant(scale)), dense.Tensor{}
-		}
-		return r.emit(n.Op, attrs, append([]edge{x, r.op("Mul", weights, r.reshape(gate, channels, 1))}, n.In[2:]...)...)
-	})
 }

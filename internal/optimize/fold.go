@@ -1,7 +1,6 @@
 package optimize
 
 import (
-	"context"
 	"hash/maphash"
 	"reflect"
 	"slices"
@@ -12,8 +11,6 @@ import (
 
 // maxGrowth is how many bytes folding may add: a large Fill is cheaper to run than to keep.
 const maxGrowth = 256 << 10
-
-var foldEnv = op.NewEnv(context.Background())
 
 func foldConstants(r *rewriter, n *node) []edge {
 	if len(n.In) == 0 || len(n.OutTypes) == 0 || !pure(n) || n.Def.Kernel == nil ||

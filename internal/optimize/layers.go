@@ -45,7 +45,7 @@ func (r *rewriter) spatialPad(e edge) (*node, []int) {
 	return pad, p
 }
 
-// padIntoMaxPool drops zero padding before a maximum of values that are not negative.
+// padIntoMaxPool spares a pooling the padded copy of its input.
 func padIntoMaxPool(r *rewriter, n *node) []edge {
 	pad, amounts := r.spatialPad(n.In[0])
 	if pad == nil || !isFloat32(n) || !channelsLast(n) || n.Str("padding") != "VALID" {
@@ -55,12 +55,12 @@ func padIntoMaxPool(r *rewriter, n *node) []edge {
 	if max(amounts[2], amounts[3]) >= window[1] || max(amounts[4], amounts[5]) >= window[2] {
 		return r.decline("some windows would hold only padding")
 	}
-	if source := pad.In[0].Node; !source.Is("Relu", "Relu6") && (source.Str("activation") != "clamp" || source.Float("alpha") < 0) {
-		return r.decline("the input may be negative")
+	if image := pad.In[0].Shape().Dims; image[1] <= 0 || image[2] <= 0 || window[0]*window[3] != 1 {
+		return nil
 	}
 	attrs := n.Only("ksize", "strides")
 	attrs["padding"], attrs["explicit_paddings"] = "EXPLICIT", amounts
-	return r.emit("MaxPool", attrs, pad.In[0])
+	return r.emit("_ZeroPaddedMaxPool", attrs, pad.In[0])
 }
 
 func productToLayer(r *rewriter, n *node) []edge {
@@ -130,7 +130,8 @@ func (r *rewriter) onlyFirstOutput(n *node) bool { return !slices.Contains(r.rea
 // firstOutput returns the replacement for a node of which only the first output is read.
 func firstOutput(n *node, e edge) []edge { return append(one(e), make([]edge, len(n.OutTypes)-1)...) }
 
-// batchNormToAffine writes inference with constant statistics as one product and one sum.
+// batchNormToAffine writes inference with constant statistics as the op's own three steps, which a layer or a chain
+// can take in.
 func batchNormToAffine(r *rewriter, n *node) []edge {
 	if !isFloat32(n) || n.Bool("is_training") || !channelsLast(n) || !r.onlyFirstOutput(n) {
 		return nil
@@ -142,5 +143,5 @@ func batchNormToAffine(r *rewriter, n *node) []edge {
 	}
 	scale, offset, mean, variance := n.In[1], n.In[2], n.In[3], n.In[4]
 	scale = r.op("Mul", scale, r.op("Rsqrt", r.op("AddV2", variance, r.constant(dense.Scalar(n.Float("epsilon"))))))
-	return firstOutput(n, r.op("AddV2", r.op("Mul", n.In[0], scale), r.op("Sub", offset, r.op("Mul", mean, scale))))
+	return firstOutput(n, r.op("AddV2", r.op("Mul", r.op("Sub", n.In[0], mean), scale), offset))
 }

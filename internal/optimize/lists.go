@@ -15,13 +15,38 @@ import (
 func stackOfList(r *rewriter, n *node) []edge {
 	list := r.producer(n.In[0], "TensorListFromTensor")
 	if list == nil || list.In[0].DType() != n.OutTypes[0] || !list.In[0].Shape().Known() ||
-		!list.In[0].Shape().Compatible(n.Out(0).Shape()) || !isConstant(n.In[1]) || !list.Out(0).HeldShape().Ranked {
+		!list.In[0].Shape().Compatible(n.Out(0).Shape()) || !isConstant(n.In[1]) || !list.Out(0).HeldShape().Ranked ||
+		!admits(list, list.Out(0).HeldShape()) {
 		return nil
 	}
 	if count := n.Int("num_elements"); count >= 0 && count != list.In[0].Shape().Dims[0] {
 		return nil
 	}
 	return one(list.In[0])
+}
+
+// elementShape returns the input of a TensorListFromTensor or TensorListReserve that declares the shape of the items.
+func elementShape(source *node) edge {
+	if source.Op == "TensorListReserve" {
+		return source.In[0]
+	}
+	return source.In[1]
+}
+
+// declaredShape returns the shape that a list declares for its items, if that is a constant and is valid.
+func declaredShape(source *node) (op.Shape, bool) {
+	e := elementShape(source)
+	dims, ok := intsOf(e)
+	if ok && e.Shape().Rank() == 0 {
+		return op.Shape{}, dims[0] == op.Unknown
+	}
+	return op.Dims(dims...), ok && e.Shape().Rank() == 1
+}
+
+// admits reports whether a list is sure to take items of a shape.
+func admits(source *node, item op.Shape) bool {
+	declared, ok := declaredShape(source)
+	return ok && declared.Compatible(item)
 }
 
 func listsToTensors(r *rewriter, n *node) []edge {
@@ -54,7 +79,7 @@ func listsToTensors(r *rewriter, n *node) []edge {
 	results := r.rebuild(n, args, facts)
 	for i, e := range results {
 		if args[i] != n.In[i] {
-			results[i] = r.op("TensorListFromTensor", e, r.ints(n.Facts[i].Held.Dims...))
+			results[i] = r.op("TensorListFromTensor", e, elementShape(n.In[i].Node))
 		}
 	}
 	return results
@@ -74,17 +99,32 @@ func (r *rewriter) sequence(loop *node, i int) (whole edge, users []*node) {
 	sets := slices.ContainsFunc(users, func(n *node) bool { return n.Op == "TensorListSetItem" })
 	item, dtype := loop.Facts[i].Held, source.Type("element_dtype")
 	switch {
-	case source.Op == "TensorListFromTensor" && result == list && !sets && uses[list] == len(users)+1:
+	case source.Op == "TensorListFromTensor" && result == list && !sets && uses[list] == len(users)+1 &&
+		admits(source, item):
 		return source.In[0], users
 	case source.Op == "TensorListReserve" && sets && uses[list] == 1 && result.Node == users[0] && uses[result] == 1 &&
-		!users[0].Bool("resize_if_index_out_of_bounds") && !dtype.IsBoxed() && !dtype.IsQuantized():
-		declared, fixed := intsOf(source.In[0])
-		fits := fixed && (source.In[0].Shape().Rank() == 0 || op.Dims(declared...).Compatible(item))
-		if length, counted := numberOf(source.In[1]); counted && length > 0 && fits {
-			return r.op("Fill", r.ints(append([]int{int(length)}, item.Dims...)...), r.constant(dense.New(dtype))), users
+		!users[0].Bool("resize_if_index_out_of_bounds") && !dtype.IsBoxed() && !dtype.IsQuantized() && admits(source, item):
+		length, counted := scalarOf(source.In[1])
+		if !counted || length <= 0 {
+			break
+		}
+		// An item that stays unset reads as zeros, of a shape that later items or a reader may settle.
+		dims, filled := append([]int{int(length)}, item.Dims...), setsAll(loop, users[0], int(length))
+		if declared, _ := declaredShape(source); !filled && !declared.Known() {
+			r.decline("some items of a list of open shape may stay unset")
+		} else if affordable(dense.Count(dims), dtype.Size(), 1, filled) {
+			return r.op("Fill", r.ints(dims...), r.constant(dense.New(dtype))), users
 		}
 	}
 	return edge{}, nil
+}
+
+// setsAll reports whether a TensorListSetItem in the body of a loop is sure to set every item of a list.
+func setsAll(loop, set *node, length int) bool {
+	if length == 1 && isAll(set.In[1], 0, set.In[1]) {
+		return trips(loop) > 0
+	}
+	return isCounter(loop, loop.Bodies[1], set.In[1]) && trips(loop) == length
 }
 
 // accessRows changes a node that gets or sets an item of a list, to do so to a row of the tensor that it now is.

@@ -8,16 +8,20 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// A loop may run no times, so only ops that cannot fail once their shapes are known are hoisted out of it.
-var infallible = slices.Concat(linearOps, nonlinearOps, views, []string{
+// hoistable lists the ops that are hoisted. Each is linear in the size of its tensors, or a product of matrices.
+var hoistable = slices.Concat(linearOps, nonlinearOps, views, []string{
 	"MatMul", "_Dense", "Transpose", "Split", "Unpack", "Pack", "ConcatV2", "Tile", "Cast", "Exp", "Sqrt", "Rsqrt",
 	"LogicalNot", "Fill", "StridedSlice",
 })
+
+// maxWidening bounds how much wider than a sequence of unknown size the products on all of its steps may be.
+const maxWidening = 32
 
 // hoister moves work from a loop's body to before the loop, and passes the results in as more state.
 type hoister struct {
 	*rewriter
 	loop    *node
+	trips   int
 	body    *graph.Graph
 	outside map[edge]edge // what each invariant edge of the body is before the loop
 	inside  map[edge]edge // the new input for each hoisted value that the body reads
@@ -30,7 +34,7 @@ func hoistFromLoop(r *rewriter, n *node) []edge {
 		return nil
 	}
 	h := &hoister{
-		rewriter: r, loop: n, body: n.Bodies[1], outside: map[edge]edge{}, inside: map[edge]edge{},
+		rewriter: r, loop: n, trips: trips(n), body: n.Bodies[1], outside: map[edge]edge{}, inside: map[edge]edge{},
 		args: slices.Clone(n.In), facts: slices.Clone(n.Facts),
 	}
 	for i, in := range h.body.Inputs {
@@ -63,15 +67,22 @@ func (h *hoister) before(e edge) (edge, bool) {
 	return outer, ok
 }
 
-// hoist computes m before the loop, if it is invariant.
+// hoist computes m before the loop, if it is invariant. The loop may run no times, so m must be sure to succeed.
 func (h *hoister) hoist(m *node) bool {
 	varies := func(e edge) bool { return h.outside[e].Node == nil && !isConstant(e) }
-	if len(m.OutTypes) == 0 || h.producer(m.Out(0), infallible...) == nil || slices.ContainsFunc(m.In, varies) ||
-		(m.Op == "RealDiv" && !m.OutTypes[0].IsFloat()) {
+	if len(m.In) == 0 || len(m.OutTypes) == 0 || slices.ContainsFunc(m.In, varies) || !m.Is(hoistable...) ||
+		!h.infallible(m) {
 		return false
 	}
-	if _, final, err := m.InferShapes(m.InFacts()); !final || err != nil {
-		return false
+	products := 1
+	if m.Is("MatMul", "_Dense") {
+		products = slices.Max(m.In[1].Shape().Dims) // at least the length of the sums
+	}
+	for _, e := range m.Outs() {
+		if !e.Shape().Known() || !affordable(dense.Count(e.Shape().Dims), e.DType().Size(), products, h.trips > 0) {
+			h.decline("%s is too large to compute before a loop that may not need it", m.Name)
+			return false
+		}
 	}
 	in := make([]edge, len(m.In))
 	for i, e := range m.In {
@@ -122,6 +133,10 @@ func (h *hoister) batchOverSteps(m *node) {
 		list.In[0].DType() != dense.Float32 {
 		return
 	}
+	if !h.canBatch(list.In[0].Shape(), lastDim(m.Out(0))) {
+		h.decline("the products of %s on all steps are too many to compute before a loop that may not need them", m.Name)
+		return
+	}
 	in := one(list.In[0])
 	for _, e := range m.In[1:] {
 		outer, ok := h.before(e)
@@ -137,4 +152,16 @@ func (h *hoister) batchOverSteps(m *node) {
 	h.body.Nodes = slices.Insert(h.body.Nodes, 0, unknown)
 	pick := op.Must(graph.NewNode(m.Name, item.Op, item.Only("element_dtype"), products, item.In[1], unknown.Out(0)))
 	m.Node, m.In = pick.Node, pick.In
+}
+
+// canBatch reports whether a layer of a given width may be applied to a whole sequence before the loop.
+func (h *hoister) canBatch(sequence op.Shape, width int) bool {
+	steps, rows, depth := sequence.Dims[0], sequence.Dims[:sequence.Rank()-1], sequence.Dims[sequence.Rank()-1]
+	switch {
+	case width < 0:
+		return false
+	case !sequence.Known():
+		return h.specialising && width <= maxWidening*depth
+	}
+	return affordable(dense.Count(append(slices.Clone(rows), width)), dense.Float32.Size(), depth, 2*h.trips >= steps)
 }

@@ -1,11 +1,9 @@
 package optimize
 
 import (
-	"math"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -69,31 +67,6 @@ func recogniseHidden(r *rewriter, n *node) []edge {
 	})
 }
 
-// isCounter reports whether e is a loop's state that starts at zero and grows by one in each iteration, as the body or the
-// condition sees it.
-func isCounter(loop *node, g *graph.Graph, e edge) bool {
-	i := slices.Index(g.Inputs, e.Node)
-	if i < 0 || !e.DType().IsInteger() || e.Shape().Rank() != 0 {
-		return false
-	}
-	next := loop.Bodies[1].Outputs[i].Node
-	return isAll(loop.In[i], 0, e) && next.Is("Add", "AddV2") && next.In[0].Node == loop.Bodies[1].Inputs[i] &&
-		isAll(next.In[1], 1, e)
-}
-
-// trips returns how often a loop runs if its condition e only compares counters with constants, and otherwise -1.
-func trips(loop *node, e edge) int {
-	switch n := e.Node; {
-	case n.Op == "LogicalAnd":
-		return min(trips(loop, n.In[0]), trips(loop, n.In[1]))
-	case n.Op == "Less" && isCounter(loop, loop.Bodies[0], n.In[0]) && e.Shape().Rank() == 0:
-		if limit, ok := numberOf(n.In[1]); ok {
-			return int(max(0, min(limit, math.MaxInt32)))
-		}
-	}
-	return -1
-}
-
 // recogniseLSTM replaces a counted loop that does nothing but step an LSTM over a sequence.
 func recogniseLSTM(r *rewriter, loop *node) []edge {
 	if loop.Bodies == nil || hasEffects(loop) {
@@ -104,7 +77,7 @@ func recogniseLSTM(r *rewriter, loop *node) []edge {
 	if at < 0 {
 		return nil
 	}
-	cell, steps := body.Nodes[at], trips(loop, loop.Bodies[0].Outputs[0])
+	cell, steps := body.Nodes[at], trips(loop)
 	in := r.lstmInputs(loop, cell, steps)
 	if in == nil {
 		return r.decline("the loop does not run a fixed number of plain steps")

@@ -8,10 +8,12 @@ import (
 	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
 )
 
-// scheduler reorders the pure nodes of a graph around the others, whose order it keeps. A node that frees more than it
-// allocates runs as soon as it can, one that allocates from next to nothing (a Fill, a Tile) as late as it can, and the
-// users of a variable's old value run before the next write, which can then be made in place.
+// scheduler moves the infallible nodes of a graph around the others, whose order it keeps, so that a failure leaves the
+// same writes done. A node that frees more than it allocates runs as soon as it can, one that allocates from next to
+// nothing (a Fill, a Tile) as late as it can, and the users of a variable's old value run before the next write, which
+// can then be made in place.
 type scheduler struct {
+	*optimizer
 	users   map[*node][]*node
 	waiting map[edge]int // uses that have not run
 	begun   map[*node]bool
@@ -23,18 +25,20 @@ type scheduler struct {
 // worthMoving is the size in bytes below which a tensor does not affect the order.
 const worthMoving = 16 << 10
 
-func reorder(g *graph.Graph) {
+func (o *optimizer) reorder(g *graph.Graph) {
 	if g.Conditional() != nil {
 		return
 	}
-	s := &scheduler{users: map[*node][]*node{}, waiting: countUses(g), begun: map[*node]bool{}, given: map[*node]int{}}
+	s := &scheduler{
+		optimizer: o, users: map[*node][]*node{}, waiting: countUses(g), begun: map[*node]bool{}, given: map[*node]int{},
+	}
 	for _, n := range g.Nodes {
 		for _, e := range n.In {
 			s.users[e.Node] = append(s.users[e.Node], n)
 		}
 	}
 	for _, n := range g.Nodes {
-		if !pure(n) || totalBytes(n.Outs()) < worthMoving+4*totalBytes(n.In) || n.Op == "Const" {
+		if totalBytes(n.Outs()) < worthMoving+4*totalBytes(n.In) || n.Op == "Const" || !o.infallible(n) {
 			s.run(n)
 		}
 	}
@@ -76,7 +80,7 @@ func (s *scheduler) run(n *node) {
 		s.reads = append(s.reads, n)
 	}
 	for _, user := range s.users[n] {
-		if n.Op != "Const" && s.ready(user) && s.frees(user) {
+		if n.Op != "Const" && s.ready(user) && s.frees(user) && s.infallible(user) {
 			s.run(user)
 		}
 	}
@@ -100,7 +104,7 @@ func (s *scheduler) finishReads(write *node) {
 		}
 		s.reads = slices.DeleteFunc(s.reads, func(n *node) bool { return n == read })
 		for _, user := range s.users[read] {
-			if s.ready(user) {
+			if s.ready(user) && s.infallible(user) {
 				s.run(user)
 			}
 		}

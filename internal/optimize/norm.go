@@ -5,11 +5,13 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Layer normalisation is scale*(x-mean)*inverse + offset, where inverse is 1/sqrt(variance+epsilon), multiplied out in
 // whichever way a library likes. So an expression is expanded into a polynomial in those three, whose coefficients are
 // constants for each channel, and it is a layer norm if the terms are x*inverse, minus as much mean*inverse, and 1.
+// Like terms are never added, and constants never multiplied, since that would merge what the graph keeps apart.
 
 type monomial uint8
 
@@ -50,7 +52,7 @@ func recogniseLayerNorm(r *rewriter, n *node) []edge {
 		return nil
 	}
 	if offset == nil {
-		offset = make([]float32, len(scale))
+		offset = slices.Repeat([]float32{float32(negativeZero)}, len(scale))
 	}
 	return r.emit("_LayerNorm", op.Attrs{"epsilon": m.epsilon}, m.x, r.constant(dense.Of(scale)), r.constant(dense.Of(offset)))
 }
@@ -119,7 +121,8 @@ func (m *normMatch) expand(e edge, depth int) (p polynomial, ok bool) {
 		return m.term(hasInverse), true
 	case isConstant(e):
 		values := dense.Data[float32](e.Fact().Value)
-		if !spreadsOver(e.Shape(), m.x.Shape()) || (len(values) != 1 && len(values) != lastDim(e)) || len(values) == 0 {
+		if !spreadsOver(e.Shape(), m.x.Shape()) || (len(values) != 1 && len(values) != lastDim(e)) || len(values) == 0 ||
+			!(magnitude(e) <= maxShift) {
 			return p, false
 		}
 		p[0] = slices.Repeat(values, lastDim(m.x)/len(values))
@@ -132,7 +135,7 @@ func (m *normMatch) expand(e edge, depth int) (p polynomial, ok bool) {
 	case !ok:
 		return p, false
 	case n.Op == "Neg":
-		return p.plus(a, -1), true
+		return p.plus(a, -1)
 	case n.Op == "RealDiv" && n.In[1].Node == m.inverse && m.inverse.Op == "Sqrt":
 		return a.times(m.term(hasInverse))
 	case n.Op == "RealDiv":
@@ -145,45 +148,41 @@ func (m *normMatch) expand(e edge, depth int) (p polynomial, ok bool) {
 	case n.Op == "Mul":
 		return a.times(b)
 	case n.Op == "Sub":
-		return a.plus(b, -1), true
+		return a.plus(b, -1)
 	}
-	return a.plus(b, 1), true
+	return a.plus(b, 1)
 }
 
-// plus returns p + sign*q.
-func (p polynomial) plus(q polynomial, sign float32) polynomial {
+// plus returns p + sign*q, unless they have like terms.
+func (p polynomial) plus(q polynomial, sign float32) (sum polynomial, ok bool) {
 	for which, coefficients := range q {
-		if coefficients != nil {
-			sum := make([]float32, len(coefficients))
-			copy(sum, p[which])
-			for i, c := range coefficients {
-				sum[i] += sign * c
-			}
-			p[which] = sum
+		if coefficients != nil && p[which] != nil {
+			return sum, false
+		} else if coefficients != nil {
+			p[which] = xslices.Map(coefficients, func(c float32) float32 { return sign * c })
 		}
 	}
-	return p
+	return p, true
 }
 
-// times returns p*q, unless that would square one of the variables.
-func (p polynomial) times(q polynomial) (product polynomial, ok bool) {
+// times returns p*q, unless that has like terms, squares one of the variables, or multiplies two constants.
+func (p polynomial) times(q polynomial) (result polynomial, ok bool) {
+	weighs := func(c float32) bool { return c != 1 && c != -1 }
 	for i, a := range p {
 		for j, b := range q {
 			if a == nil || b == nil {
 				continue
 			}
-			if i&j != 0 {
-				return product, false
+			if i&j != 0 || result[i|j] != nil || (slices.ContainsFunc(a, weighs) && slices.ContainsFunc(b, weighs)) {
+				return result, false
 			}
-			var term polynomial
-			term[i|j] = slices.Clone(a)
+			result[i|j] = slices.Clone(a)
 			for c := range b {
-				term[i|j][c] *= b[c]
+				result[i|j][c] *= b[c]
 			}
-			product = product.plus(term, 1)
 		}
 	}
-	return product, true
+	return result, true
 }
 
 // batchNormToLayerNorm recognises the layer norm of Keras 2: a training batch norm whose channels are the rows.

@@ -109,6 +109,7 @@ func Specialize(g *graph.Graph, facts []op.Fact, settings Settings) (*graph.Grap
 		return nil, status.Invalidf("function %q takes %d inputs, not %d", g.Name, len(g.Inputs), len(facts))
 	}
 	return optimize(g, settings, func(o *optimizer) {
+		o.specialising = true
 		for i, fact := range facts {
 			o.graph.Inputs[i].Facts[0] = fact
 		}
@@ -134,6 +135,8 @@ type optimizer struct {
 	Settings
 	graph  *graph.Graph
 	frozen map[*op.Variable]dense.Tensor
+
+	specialising bool // no later optimization will know more of the shapes
 
 	// invalid holds the nodes that inference refused. No rule sees them, so each fails with its own error if it runs.
 	invalid map[*node]bool
@@ -208,7 +211,7 @@ func (o *optimizer) lower() {
 		o.graph.Walk(o.fuseElementwise)
 	}
 	if o.Disable&Memory == 0 {
-		o.graph.Walk(reorder)
+		o.graph.Walk(o.reorder)
 	}
 }
 

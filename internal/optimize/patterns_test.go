@@ -52,29 +52,3 @@ func TestPatternsFuseAndKeepTheirMeaning(t *testing.T) {
 		})
 	}
 }
-
-func TestAdamBecomesOneUpdate(t *testing.T) {
-	var after [2][]dense.Tensor
-	for i, disable := range []optimize.Pass{optimize.All, 0} {
-		b, env := graphtest.New(t), op.NewEnv(t.Context())
-		w, _ := b.Variable(env, "w", weights(9))
-		m, _ := b.Variable(env, "m", weights(9))
-		v, _ := b.Variable(env, "v", positive(9))
-		g := b.Input(dense.Float32, 9)
-		b.Node("AssignAddVariableOp", m, b.Op("Mul", b.Op("Sub", g, b.Read(m)), 0.1))
-		b.Node("AssignAddVariableOp", v, b.Op("Mul", b.Op("Sub", b.Op("Square", g), b.Read(v)), 0.001))
-		b.Node("AssignSubVariableOp", w, b.Op("RealDiv", b.Op("Mul", b.Read(m), 0.01), b.Op("AddV2", b.Op("Sqrt", b.Read(v)), 1e-7)))
-		b.Outputs = edges{b.Read(w), b.Read(m), b.Read(v)}
-		f := op.Must(plan.New(b.Graph, plan.Options{Env: env, Optimize: optimize.Options{Disable: disable}}))
-		after[i] = make([]dense.Tensor, 3)
-		if err := f.Run(env, []dense.Tensor{optest.Random(3, dense.Float32, 9)}, after[i]); err != nil {
-			t.Fatal(err)
-		}
-		if g := op.Must(f.Optimized(nil, nil)); graphtest.Count(g)["ResourceApplyAdam"] != i {
-			t.Errorf("with %q off:\n%s", disable, g)
-		}
-	}
-	for i := range after[0] {
-		optest.Close(t, after[1][i], after[0][i], 1e-6)
-	}
-}

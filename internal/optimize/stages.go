@@ -13,7 +13,11 @@ var (
 	}
 	identities   = []string{"Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "NoOp"}
 	convolutions = []string{"Conv2D", "DepthwiseConv2dNative"}
-	batchNorms   = []string{"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}
+	linearOps    = []string{"Add", "AddV2", "Sub", "Mul", "RealDiv", "Neg"}
+	nonlinearOps = []string{
+		"Square", "Sigmoid", "Tanh", "Erf", "Erfc", "Relu", "Relu6", "Maximum", "Minimum", "ClipByValue",
+	}
+	batchNorms = []string{"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}
 )
 
 // simplification is swept first, and is also applied to every node that another stage emits.
@@ -71,12 +75,11 @@ func init() {
 			{"batch-norm-to-layer-norm", Remap, batchNorms, batchNormToLayerNorm},
 			{"pad-into-max-pool", Remap, []string{"MaxPool"}, padIntoMaxPool},
 			{"recognise-layer-norm", Remap, linearOps, recogniseLayerNorm},
-			{"recognise-activation", Remap, linearOps, recogniseActivation},
+			{"recognise-activation", Remap, []string{"Mul", "RealDiv"}, recogniseActivation},
 			{"recognise-attention", Remap, batchedProducts, recogniseAttention},
 			{"transpose-into-attention", Remap, []string{"Transpose"}, transposeIntoAttention},
 			{"recognise-cell", Remap, []string{"Add", "AddV2"}, recogniseCell},
 			{"recognise-hidden", Remap, []string{"Mul"}, recogniseHidden},
-			{"recognise-adam", Remap, []string{"AssignSubVariableOp"}, recogniseAdam},
 			{"hoist-from-loop", Loops, []string{"While", "StatelessWhile"}, hoistFromLoop},
 		}},
 		{name: "epilogues", repeat: true, rules: []rule{
@@ -87,6 +90,9 @@ func init() {
 			{"fuse-activation", Remap, []string{
 				"Relu", "Relu6", "LeakyRelu", "Elu", "Sigmoid", "Tanh", "_Activation",
 			}, fuseActivation},
+		}},
+		{name: "updates", needs: func(n *node) bool { return n.Op == "AssignSubVariableOp" }, rules: []rule{
+			{"recognise-adam", Remap, []string{"AssignSubVariableOp"}, recogniseAdam},
 		}},
 	}
 	blocks.rules = []rule{

@@ -32,18 +32,22 @@ func takesWeights(n *node, i int) bool {
 // isWeights reports whether e is the same in every run.
 func isWeights(e edge) bool { return isConstant(e) || e.Node.Op == weights.ReadOp }
 
+// exactAttr is on the read of adopted weights if countsExactly held of them.
+const exactAttr = "_counts_exactly"
+
 // adoptWeights takes over the memory of the frozen variables that it can.
 func (o *optimizer) adoptWeights() {
 	if !o.Adopt {
 		return
 	}
 	columns := o.weightColumns()
-	matrices := map[unsafe.Pointer]*weights.Matrix{}
+	matrices, exact := map[unsafe.Pointer]*weights.Matrix{}, map[unsafe.Pointer]bool{}
 	for v, value := range o.frozen {
 		cols := columns[value.Memory()]
 		if cols <= 1 {
 			continue
 		}
+		exact[value.Memory()] = countsExactly(dense.Data[float32](value), cols, false)
 		m, _ := v.Cede(value, func(old op.Replica) op.Replica {
 			if m, ok := old.(*weights.Matrix); ok && m.Cols() == cols {
 				return m
@@ -59,7 +63,8 @@ func (o *optimizer) adoptWeights() {
 		value := n.Tensor("value")
 		if m := matrices[value.Memory()]; m != nil {
 			handle := graph.NewConst(n.Name, dense.Box(dense.Resource, m))
-			read := op.Must(graph.NewNode(n.Name, weights.ReadOp, op.Attrs{"shape": value.Shape()}, handle.Out(0)))
+			attrs := op.Attrs{"shape": value.Shape(), exactAttr: exact[value.Memory()]}
+			read := op.Must(graph.NewNode(n.Name, weights.ReadOp, attrs, handle.Out(0)))
 			n.Node, n.In, n.Facts[0] = read.Node, read.In, op.Fact{Shape: op.Dims(value.Shape()...)}
 			handles = append(handles, handle)
 		}

@@ -46,7 +46,7 @@ var weightedCases = []weighted{
 		return b.Op("BiasAdd", filtered(b, b.Op("BiasAdd", y, weights(128)), w), weights(128))
 	}, true},
 	{"a gate that moves to the weights", []int{1, 28, 28, 128}, []int{1, 1, 128, 128}, func(b *builder, x, w edge) edge {
-		return filtered(b, b.Op("Mul", x, b.Op("Mean", x, []int{1, 2}, op.Attrs{"keep_dims": true})), w)
+		return filtered(b, b.Op("Mul", x, b.Op("Sigmoid", b.Op("Mean", x, []int{1, 2}, op.Attrs{"keep_dims": true}))), w)
 	}, false},
 	{"weights that are also gathered", []int{3, 130}, []int{130, 144}, func(b *builder, x, w edge) edge {
 		return b.Op("AddV2", product(b, x, w), b.Op("GatherV2", w, b.Op("ArgMax", x, 1), 0))

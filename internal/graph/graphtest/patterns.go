@@ -82,7 +82,7 @@ var Patterns = []struct {
 		return b.Op("Mul", b.Op("MatMul", x, Weights(4, 4)), Weights(4, 1))
 	}, counts{"_Dense": 1, "Mul": 1}},
 	{"transposed weights, scale, swish", []int{3, 4}, func(b *Builder, x edge) edge {
-		y := b.Op("Mul", b.Op("MatMul", x, Weights(5, 4), op.Attrs{"transpose_b": true}), Weights(5))
+		y := b.Op("Mul", b.Op("MatMul", x, Weights(5, 4), op.Attrs{"transpose_b": true}), Positive(5))
 		return b.Op("Mul", b.Op("Sigmoid", y), y)
 	}, counts{"_Dense": 1}},
 	{"GELU by Erfc behind a reshape", []int{2, 3, 4}, func(b *Builder, x edge) edge {
@@ -94,6 +94,24 @@ var Patterns = []struct {
 		inner := b.Op("Mul", math.Sqrt(2/math.Pi), b.Op("AddV2", x, b.Op("Mul", 0.044715, b.Op("Pow", x, 3.0))))
 		return b.Op("Mul", x, b.Op("Mul", 0.5, b.Op("AddV2", 1.0, b.Op("Tanh", inner))))
 	}, counts{"_Activation": 1}},
+	{"GELU by Erf", []int{7}, func(b *Builder, x edge) edge {
+		return b.Op("Mul", b.Op("Mul", x, 0.5), b.Op("AddV2", b.Op("Erf", b.Op("RealDiv", x, math.Sqrt2)), 1.0))
+	}, counts{"_Activation": 1}},
+	{"GELU by Tanh, factored", []int{7}, func(b *Builder, x edge) edge {
+		inner := b.Op("Mul", b.Op("Mul", x, 0.7978845608), b.Op("AddV2", 1.0, b.Op("Mul", b.Op("Mul", 0.044715, x), x)))
+		return b.Op("Mul", b.Op("AddV2", b.Op("Mul", b.Op("Tanh", inner), 0.5), 0.5), x)
+	}, counts{"_Activation": 1}},
+	{"swish", []int{7}, func(b *Builder, x edge) edge { return b.Op("Mul", x, b.Op("Sigmoid", x)) }, counts{"_Activation": 1}},
+	{"hard swish that divides last", []int{7}, func(b *Builder, x edge) edge {
+		return b.Op("RealDiv", b.Op("Mul", x, b.Op("Relu6", b.Op("AddV2", x, 3.0))), 6.0)
+	}, counts{"_Activation": 1}},
+	{"hard swish by clipping", []int{7}, func(b *Builder, x edge) edge {
+		return b.Op("Mul", x, b.Op("Maximum", b.Op("Minimum", b.Op("AddV2", b.Op("Mul", x, 1./6), 0.5), 1.0), 0.0))
+	}, counts{"_Activation": 1}},
+	{"zero padding before a max pool", []int{2, 5, 6, 16}, func(b *Builder, x edge) edge {
+		return b.Op("MaxPool", b.Op("Pad", x, dense.Of([]int32{0, 0, 1, 2, 2, 0, 0, 0}, 4, 2)),
+			op.Attrs{"ksize": []int{1, 3, 3, 1}, "strides": []int{1, 2, 1, 1}, "padding": "VALID"})
+	}, counts{"_ZeroPaddedMaxPool": 1}},
 	{"nearly swish stays", []int{7}, func(b *Builder, x edge) edge {
 		return b.Op("Mul", x, b.Op("Sigmoid", b.Op("Mul", x, 1.001)))
 	}, counts{"Mul": 2, "Sigmoid": 1}},
@@ -114,7 +132,7 @@ var Patterns = []struct {
 	{"NCHW layers", []int{1, 2, 5, 5}, func(b *Builder, x edge) edge {
 		nchw := op.Attrs{"strides": []int{1, 1, 2, 1}, "padding": "SAME", "data_format": "NCHW"}
 		y := b.Op("BiasAdd", b.Op("Conv2D", x, Weights(3, 3, 2, 3), nchw), Weights(3), nchw.Only("data_format"))
-		y = b.Op("Pad", b.Op("Relu", b.Op("Mul", y, Weights(3, 1, 1))), dense.Of([]int32{0, 0, 0, 0, 1, 0, 0, 2}, 4, 2))
+		y = b.Op("Pad", b.Op("Relu", b.Op("Mul", y, Positive(3).Reshape([]int{3, 1, 1}))), dense.Of([]int32{0, 0, 0, 0, 1, 0, 0, 2}, 4, 2))
 		return b.Op("Conv2D", y, Weights(2, 2, 3, 2),
 			op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID", "data_format": "NCHW"})
 	}, counts{"Transpose": 2, "_Conv": 2}},
@@ -177,6 +195,6 @@ var Patterns = []struct {
 	{"an LSTM that keeps its last step", []int{5, 1, 3}, lstm(5, 1, 9), counts{"_LSTM": 1, "Slice": 1}},
 	{"an LSTM that stops early", []int{5, 2, 3}, lstm(4, 5, 9), counts{
 		"_Dense": 2, "While": 1, "Less": 1, "AddV2": 1, "GatherV2": 1,
-		"_LSTMCell": 1, "Reshape": 2, "TensorScatterUpdate": 1,
+		"_LSTMCell": 1, "TensorListReserve": 1, "TensorListSetItem": 1, "TensorListStack": 1,
 	}},
 }
