@@ -37,24 +37,28 @@ def save_keras() -> None:
 
 
 def save_text() -> None:
-    """A model with an asset, a table that its own calls change, and a second signature."""
+    """A model with an asset, tables that its own calls change, and a second signature."""
     pathlib.Path("words.txt").write_text("zero\none\ntwo\n")
     index = tf.lookup.TextFileIndex
     root = tf.Module()
     root.ids = tf.lookup.StaticHashTable(
         tf.lookup.TextFileInitializer("words.txt", tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER), 0)
     root.seen = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
+    root.last = tf.lookup.experimental.DenseHashTable(tf.string, tf.int64, 0, "<empty>", "<deleted>")
+    root.words = tf.saved_model.Asset("words.txt")
     root.vectors = tf.Variable(tf.reshape(tf.range(6.0), [3, 2]))
     words = tf.TensorSpec([None], tf.string)
 
     @tf.function(input_signature=[words])
     def embed(word: tf.Tensor) -> Arrays:
         root.seen.insert(word, root.seen.lookup(word) + 1)
+        root.last.insert(word, root.ids.lookup(word) + 5)
         return {"y": tf.gather(root.vectors, root.ids.lookup(word))}
 
     @tf.function(input_signature=[words])
     def seen(word: tf.Tensor) -> Arrays:
-        return {"count": root.seen.lookup(word)}
+        return {"count": root.seen.lookup(word), "last": root.last.lookup(word),
+                "bytes": tf.strings.length(tf.io.read_file(root.words))}
 
     tf.saved_model.save(root, "text", {"serving_default": embed, "seen": seen})
     os.remove("words.txt")
@@ -85,6 +89,10 @@ def by_session(path: str, signature: str, inputs: Arrays) -> Arrays:
 
 
 def check_checkpoints() -> None:
+    assert tf.train.latest_checkpoint(".") == "./twice"
+    manager = tf.train.CheckpointManager(tf.train.Checkpoint(), ".", max_to_keep=1)
+    assert manager.latest_checkpoint == "./twice"
+    manager.save()  # which must delete neither of ours
     for prefix in ("./once", "./twice"):
         reader = tf.train.load_checkpoint(prefix)
         same(f"checkpoint {prefix}", {k: reader.get_tensor(k) for k in reader.get_variable_to_shape_map()},
@@ -99,7 +107,10 @@ def check_models(before: Mapping[str, Arrays]) -> None:
             path = f"{name}.tuned" if name in before else name
             same(f"{path} {run.__name__}", run(path, "serving_default", inputs), np.load(f"{name}.out.npz"))
         same(f"a side effect {run.__name__}", run("module", "count", {}), {"step": 31})
-        same(f"a mutable table {run.__name__}", run("text.tuned", "seen", WORDS), {"count": [20, 20, 20]})
+        for path in ("text.tuned", "text.wrapped"):
+            same(f"the tables and asset of {path} {run.__name__}", run(path, "seen", WORDS),
+                 {"count": [20, 20, 20], "last": [6, 7, 5], "bytes": 13})
+        same(f"text.wrapped {run.__name__}", run("text.wrapped", "serving_default", WORDS), np.load("text.out.npz"))
 
     tuned = tf.saved_model.load("keras.tuned")
     used = {v.name: v for v in tuned.signatures["serving_default"].variables}

@@ -22,6 +22,7 @@ func main() {
 	for _, name := range os.Args[1:] {
 		fineTune(s, name)
 	}
+	wrap(s)
 }
 
 func check(err error) {
@@ -132,4 +133,16 @@ func fineTune(s *runnel.Scope, name string) {
 	}
 	check(savedmodel.Save(s, name+".tuned", model))
 	check(npy.SaveArchive(name+".out.npz", op.Must(signature.Run(s.Context(), inputs))))
+}
+
+// wrap saves a module that calls the signatures of the text model, and so needs its tables and its asset.
+func wrap(s *runnel.Scope) {
+	module := savedmodel.Module{Signatures: map[string]savedmodel.Function{}}
+	for _, signature := range op.Must(savedmodel.Load(s.Context(), os.DirFS("text.tuned"))).Signatures() {
+		module.Signatures[signature.Name()] = savedmodel.Function{
+			Inputs: map[string]runnel.Spec{"word": {DType: runnel.String, Shape: runnel.Shape{runnel.Open}}},
+			Body:   func(s *runnel.Scope, in runnel.Named) runnel.Named { return op.Must(signature.Call(s, in)) },
+		}
+	}
+	check(savedmodel.Save(s, "text.wrapped", module))
 }
