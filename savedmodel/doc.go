@@ -8,5 +8,5 @@
 // ops can read only the model's own files. A damaged file, an unknown attribute or a missing op is reported by [Load],
 // not by a later call.
 //
-// A model is safe for concurrent use, and needs no closing: its memory goes when nothing refers to it.
+// A model is safe for concurrent use, and needs no closing: its memory and open files go when nothing refers to it.
 package savedmodel
