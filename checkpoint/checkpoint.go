@@ -3,7 +3,8 @@
 // A checkpoint holds tensors by key. It is named by a prefix: "run/step" stands for the file run/step.index and the
 // files run/step.data-*. The variables of a SavedModel are the checkpoint "variables/variables".
 //
-// What [Save] writes, Python reads with tf.train.load_checkpoint. It has keys but no object graph.
+// What [Save] writes, Python reads with tf.train.load_checkpoint. If the keys are in the form that
+// tf.train.Checkpoint writes, as those of [Reader.Keys] are, its restore reads them too.
 package checkpoint
 
 import (
@@ -15,6 +16,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/bundle"
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -25,7 +28,7 @@ import (
 )
 
 // valueSuffix follows a variable's path in the keys that tf.train.Checkpoint writes.
-const valueSuffix = "/.ATTRIBUTES/VARIABLE_VALUE"
+const valueSuffix = attributeMark + "VARIABLE_VALUE"
 
 // Reader reads one checkpoint. It keeps no file open, and is safe for concurrent use.
 //
@@ -131,10 +134,17 @@ func Save(ctx context.Context, prefix string, tensors runnel.Named) error {
 	if err != nil {
 		return err
 	}
-	items := make([]bundle.Item, 0, len(values))
-	for _, key := range slices.Sorted(maps.Keys(values)) {
+	keys, items := slices.Sorted(maps.Keys(values)), make([]bundle.Item, 0, len(values))
+	for _, key := range keys {
 		defer eager.Drop(values[key])
 		items = append(items, bundle.Item{Key: key, Value: values[key]})
+	}
+	if objects := objectGraph(keys); objects != nil {
+		encoded, err := proto.Marshal(objects)
+		if err != nil {
+			return err
+		}
+		items = append(items, bundle.Item{Key: bundle.ObjectGraphKey, Value: dense.Scalar(string(encoded))})
 	}
 	if err := bundle.Save(ctx, prefix, items); err != nil {
 		return err

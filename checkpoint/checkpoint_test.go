@@ -11,8 +11,11 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/checkpoint"
+	"github.com/runnel-ml/runnel/internal/bundle"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
@@ -133,5 +136,23 @@ func TestSaveKeepsPythonsState(t *testing.T) {
 	must(0, os.WriteFile("checkpoint", []byte("my notes"), 0o666))
 	if save(t, "ckpt-11", 11); string(must(os.ReadFile("checkpoint"))) != "my notes" {
 		t.Error("a file that is no state was overwritten")
+	}
+}
+
+func TestPythonsKeysGetAnObjectGraph(t *testing.T) {
+	const value = "/.ATTRIBUTES/VARIABLE_VALUE"
+	dir, one := t.TempDir(), runnel.Scalar(1)
+	tensors := runnel.Named{"a.Sb/w" + value: one, "a.Sb/w/.OPTIMIZER_SLOT/adam/m" + value: one}
+	must(0, checkpoint.Save(t.Context(), filepath.Join(dir, "c"), tensors))
+	var got, want tfpb.TrackableObjectGraph
+	must(0, tfpb.Unmarshal(must(must(bundle.Open(os.DirFS(dir), "c")).ObjectGraph(t.Context())), &got))
+	must(0, tfpb.UnmarshalText([]byte(`
+		nodes { children { node_id: 2 local_name: "a/b" } children { node_id: 4 local_name: "adam" } }
+		nodes { attributes { name: "VARIABLE_VALUE" checkpoint_key: "a.Sb/w`+value+`" } }
+		nodes { children { node_id: 1 local_name: "w" } }
+		nodes { attributes { name: "VARIABLE_VALUE" checkpoint_key: "a.Sb/w/.OPTIMIZER_SLOT/adam/m`+value+`" } }
+		nodes { slot_variables { original_variable_node_id: 1 slot_name: "m" slot_variable_node_id: 3 } }`), &want))
+	if !proto.Equal(&got, &want) {
+		t.Errorf("the objects are %v", &got)
 	}
 }

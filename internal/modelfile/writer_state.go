@@ -69,7 +69,8 @@ func (w *Writer) addVariable(v *op.Variable) (string, error) {
 	asset := savedAsset{files: files, from: from, to: w.unique(path.Base(from))}
 	asset.node = w.constant(node+"/path", dense.Scalar(path.Join(AssetsFolder, asset.to)))
 	w.assets = append(w.assets, asset)
-	w.inits = append(w.inits, "^"+w.node(node+"/Assign", "AssignVariableOp", op.Attrs{"dtype": v.DType}, node, asset.node))
+	assign := w.node(node+"/Assign", "AssignVariableOp", op.Attrs{"dtype": v.DType}, node, asset.node)
+	w.inits = append(w.inits, "^"+assign)
 	return node, nil
 }
 

@@ -75,6 +75,21 @@ def save_graph() -> None:
         v1.saved_model.simple_save(session, "graph", {"x": x}, {"y": y})
 
 
+def training_state() -> Any:
+    """A weight with an odd name, and its optimizer's slot, after one step."""
+    weight, optimizer = tf.Variable(3.0), v1.train.MomentumOptimizer(1.0, 0.9)
+    optimizer.apply_gradients([(tf.constant(1.0), weight)])
+    return tf.train.Checkpoint(layers={"a/b.c": weight}, optimizer=optimizer)
+
+
+def check_resumed() -> None:
+    state = training_state()
+    state.restore(tf.train.latest_checkpoint("resumed")).assert_consumed()
+    weight = state.layers["a/b.c"]
+    same("a resumed checkpoint", {"weight": weight, "slot": state.optimizer.get_slot(weight, "momentum")},
+         {"weight": 4, "slot": 2})
+
+
 def by_load(path: str, signature: str, inputs: Arrays) -> Arrays:
     model = tf.saved_model.load(path)
     return model.signatures[signature](**{k: tf.constant(v) for k, v in inputs.items()})
@@ -164,11 +179,13 @@ def main(program: str) -> None:
         np.savez(f"{name}.in.npz", **inputs)
     for save in (save_keras, save_text, save_graph):
         save()
+    training_state().save("resumed/first")
     before = {name: by_session(name, "serving_default", INPUTS[name]) for name in ("keras", "text", "graph")}
     subprocess.run([program, *before], check=True)
     for name in before:
         shutil.rmtree(name)
     check_checkpoints()
+    check_resumed()
     check_layers()
     check_rules()
     check_models(before)

@@ -23,6 +23,7 @@ func main() {
 		fineTune(s, name)
 	}
 	wrap(s)
+	resume(s)
 }
 
 func check(err error) {
@@ -145,4 +146,15 @@ func wrap(s *runnel.Scope) {
 		}
 	}
 	check(savedmodel.Save(s, "text.wrapped", module))
+}
+
+// resume doubles every tensor of the latest checkpoint that Python saved, and saves the next.
+func resume(s *runnel.Scope) {
+	folder := os.DirFS("resumed")
+	r := op.Must(checkpoint.Open(folder, op.Must(checkpoint.Latest(folder))))
+	tensors := op.Must(r.Read(s.Context(), r.Keys()...))
+	for key, t := range tensors {
+		tensors[key] = ops.Add(s, t, t)
+	}
+	check(checkpoint.Save(s.Context(), "resumed/next", tensors))
 }
