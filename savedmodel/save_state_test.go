@@ -57,7 +57,9 @@ func TestSaveMutableTables(t *testing.T) {
 		model := saveAndLoad(t, s, t.TempDir(), savedmodel.Module{Signatures: map[string]savedmodel.Function{"add": {
 			Inputs: map[string]runnel.Spec{"key": {DType: runnel.Int64, Shape: runnel.Shape{}}}, Body: add,
 		}}})
-		must(model.Predict(t.Context(), id(2)))
+		runnel.Trace(func(s *runnel.Scope, key *runnel.Tensor) *runnel.Tensor { // which must find the model's own table
+			return must(model.Signature("").Call(s, runnel.Named{"key": key}))["all"]
+		}).Call(s, id(2))
 		if got := must(saveAndLoad(t, s, t.TempDir(), model).Predict(t.Context(), id(9))).String(); got != c.want {
 			t.Errorf("got %s, want %s", got, c.want)
 		}

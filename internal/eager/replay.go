@@ -86,11 +86,11 @@ func (r *replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, f
 		return in, false, nil
 	case n.Op == "NoOp":
 		return nil, false, nil
-	case r.function != nil && len(in) == 0 && slices.Equal(n.OutTypes, []dense.DType{dense.Resource}) &&
-		!op.IsAnonymous(n.Str("shared_name")):
+	case r.function != nil && slices.Equal(n.OutTypes, []dense.DType{dense.Resource}) &&
+		!op.IsAnonymous(n.Str("shared_name")) && !slices.ContainsFunc(in, func(h *Handle) bool { return !h.foldable() }):
 		// The resource is the function's own, whichever scope or later call it is used on.
 		env := r.function.Environment(&s.env)
-		if values, err := n.Eval(&env, nil); err == nil {
+		if values, err := n.Eval(&env, xslices.Map(in, (*Handle).value)); err == nil {
 			return []*Handle{Literal(values[0])}, false, nil
 		}
 	}
