@@ -55,6 +55,23 @@ func copyOf(t tensor) tensor {
 	return c
 }
 
+func TestEveryCopyIsCaught(t *testing.T) {
+	s := newScope(t)
+	for _, x := range []tensor{vector(1), large(1), ops.Neg(s.Async(), large(1))} {
+		ok(t, x.Err())
+		copies := make([]runnel.Tensor, 1<<17) // at addresses with every pattern of low bits
+		for i := range copies {
+			reflect.ValueOf(&copies[i]).Elem().Set(reflect.ValueOf(x).Elem())
+			if copies[i].Err() == nil {
+				t.Fatalf("copy %d passes for a tensor", i)
+			}
+		}
+		copies[0].Release()
+		large(2)
+		prints(t, ops.Max(s, ops.Abs(s, x)), "1")
+	}
+}
+
 func TestBadTensorsArePoisoned(t *testing.T) {
 	for want, x := range map[string]tensor{
 		"row [1] has length 1, but row [0] has length 2": runnel.FromValue([][]string{{"a", "b"}, {"c"}}),

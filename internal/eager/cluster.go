@@ -123,10 +123,10 @@ func (m *membership) input(ctx context.Context, h *Handle) (v Value, err error) 
 
 // remote returns h's payload if that is ready and on another task.
 func (h *Handle) remote() Remote {
-	if h == nil || h.more == nil || !h.Ready() {
+	if h.more() == nil || !h.Ready() {
 		return nil
 	}
-	r, _ := h.more.payload.(Remote)
+	r, _ := h.more().payload.(Remote)
 	return r
 }
 

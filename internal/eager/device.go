@@ -129,15 +129,15 @@ func (d *Device) Wrap(value any, dtype dense.DType, shape op.Shape) *Handle {
 	if !dtype.Valid() {
 		return Failed(dtype, status.Invalidf("a tensor of %s cannot have %s", d.text, dtype))
 	}
-	return &Handle{dtype: dtype, more: &more{device: d, shape: shape, wrapped: value}}
+	return (&more{device: d, shape: shape, wrapped: value}).handle(dtype)
 }
 
 // Unwrap returns the value that Wrap was given, if h is a tensor of d.
 func (d *Device) Unwrap(h *Handle) (value any, ok bool) {
-	if h.placed() != d || h.more.symbol != nil {
+	if h.placed() != d || h.more().symbol != nil {
 		return nil, false
 	}
-	return h.more.wrapped, true
+	return h.more().wrapped, true
 }
 
 func (d *Device) runCustom(s *Scope, b *binding, in []*Handle) (out []*Handle, err error) {
@@ -181,10 +181,10 @@ func (d *Device) copyOut(s *Scope, h *Handle) *Handle {
 
 // placed returns h's device, which is nil for the host CPU.
 func (h *Handle) placed() *Device {
-	if h == nil || h.more == nil {
+	if h.more() == nil {
 		return nil
 	}
-	return h.more.device
+	return h.more().device
 }
 
 // Device returns the full name of the device whose op made h.

@@ -101,7 +101,7 @@ func (e *executor) enqueue(s *Scope, b *binding, d *Device, in []*Handle) ([]*Ha
 	t := &task{work: &work{scope: s, binding: b, device: d, in: in, site: callSite()}}
 	out := newOutputs(b, d, shapes)
 	for _, h := range out {
-		h.more.task = t
+		h.more().task = t
 		h.Pin()
 	}
 	t.work.out = slices.Clone(out)
@@ -118,8 +118,8 @@ func (e *executor) enqueue(s *Scope, b *binding, d *Device, in []*Handle) ([]*Ha
 	e.mu.Unlock()
 
 	for _, h := range in {
-		if h.Pin(); h.more != nil {
-			t.follow(h.more.task)
+		if h.Pin(); h.more() != nil {
+			t.follow(h.more().task)
 		}
 	}
 	t.unblock()
@@ -128,22 +128,21 @@ func (e *executor) enqueue(s *Scope, b *binding, d *Device, in []*Handle) ([]*Ha
 
 // newOutputs returns the handles that compute will fill.
 func newOutputs(b *binding, d *Device, shapes []op.Shape) []*Handle {
-	type withMore struct {
-		Handle
-		more
-	}
 	out := make([]*Handle, len(b.node.OutTypes))
 	for i, dtype := range b.node.OutTypes {
-		h := new(withMore)
-		h.dtype, h.Handle.more, h.device = dtype, &h.more, d.orNil()
-		if b.outputs != nil && b.outputs[i] != nil {
-			h.device = b.outputs[i].orNil()
+		both := new(struct {
+			handle Handle
+			more   more
+		})
+		m := &both.more
+		if m.device = d.orNil(); b.outputs != nil && b.outputs[i] != nil {
+			m.device = b.outputs[i].orNil()
 		}
 		if shapes != nil {
-			h.shape = shapes[i]
+			m.shape = shapes[i]
 		}
-		h.state.Store(counted | reference)
-		out[i] = &h.Handle
+		out[i] = m.attach(&both.handle, dtype)
+		out[i].state.Store(counted | reference)
 	}
 	return out
 }
@@ -209,7 +208,7 @@ func (e *executor) run(t *task) (next *task) {
 	} else if err := w.scope.compute(w.binding, w.device, w.in, w.out, true); err != nil {
 		err = locate(err, w.binding.node.Op, w.in, w.site)
 		for _, h := range w.out {
-			h.more.err = err
+			h.more().err = err
 		}
 		if e.fussy || w.binding.effect() {
 			e.fail(err)

@@ -18,14 +18,14 @@ import (
 
 // Handle is a tensor, or the promise of one, or the reason that there is none. All of its methods accept nil.
 //
-// A Handle is only a header, and must not be copied. See storage.go for where its value is.
+// A Handle is only a header, and a copy of one holds an error. See storage.go for where its value is.
 type Handle struct {
-	more  *more         // nil for a ready tensor on the host CPU
-	id    atomic.Uint64 // given when a tape first asks
-	state atomic.Uint32
-	dtype dense.DType
-	rank  uint8  // of a value that is inline, or else boxed
-	self  uint16 // see intact
+	link    unsafe.Pointer // the handle itself if it is a ready tensor on the host CPU, and else its more
+	id      atomic.Uint64  // given when a tape first asks
+	state   atomic.Uint32
+	dtype   dense.DType
+	rank    uint8 // of a value that is inline, or else boxed
+	hasMore bool
 }
 
 // The bits of Handle.state. The rest of the word counts references: one for the owner, and one for each pin.
@@ -39,6 +39,7 @@ const (
 
 // more is what only some handles have. Value, err and payload belong to the task until that is done.
 type more struct {
+	owner   *Handle
 	value   dense.Tensor // if it is in host memory
 	device  *Device      // nil for the host CPU
 	shape   op.Shape
@@ -53,6 +54,22 @@ type more struct {
 
 	mu      sync.Mutex
 	mirrors map[*Device]Value // copies of the value on other devices; the host's key is nil
+}
+
+// handle returns a new handle, which m belongs to.
+func (m *more) handle(dtype dense.DType) *Handle { return m.attach(new(Handle), dtype) }
+
+func (m *more) attach(h *Handle, dtype dense.DType) *Handle {
+	h.link, h.dtype, h.hasMore, m.owner = unsafe.Pointer(m), dtype, true, h
+	return h
+}
+
+// more returns nil for a plain handle, a zero value or a copy.
+func (h *Handle) more() *more {
+	if h == nil || !h.hasMore || (*more)(h.link).owner != h {
+		return nil
+	}
+	return (*more)(h.link)
 }
 
 var (
@@ -71,7 +88,7 @@ func Cast[To, From any](list []*From) []*To {
 
 // Failed returns a handle that holds err. The dtype may be Invalid.
 func Failed(dtype dense.DType, err error) *Handle {
-	return &Handle{dtype: dtype, more: &more{err: err}}
+	return (&more{err: err}).handle(dtype)
 }
 
 // DType returns the dtype, which is Invalid only for some failed handles.
@@ -84,7 +101,7 @@ func (h *Handle) DType() dense.DType {
 
 // Ready reports whether Wait would return at once.
 func (h *Handle) Ready() bool {
-	return h == nil || h.more == nil || h.more.task == nil || h.more.task.done.Load()
+	return h.more() == nil || h.more().task == nil || h.more().task.done.Load()
 }
 
 // Shape returns what is known of the shape now.
@@ -97,12 +114,12 @@ func (h *Handle) Shape() op.Shape {
 	case !h.Ready():
 	case h.value().Valid():
 		return op.Dims(h.value().Shape()...)
-	case h.more == nil || h.more.err != nil:
+	case h.more() == nil || h.more().err != nil:
 		return op.Shape{}
-	case h.more.payload != nil:
-		return op.Dims(h.more.payload.Shape()...)
+	case h.more().payload != nil:
+		return op.Dims(h.more().payload.Shape()...)
 	}
-	return h.more.shape
+	return h.more().shape
 }
 
 // Rank is a quicker Shape().Rank().
@@ -118,12 +135,12 @@ func (h *Handle) Failure() error {
 	switch {
 	case h == nil:
 		return errNil
-	case h.more == nil && !h.intact():
+	case h.more() == nil && !h.intact():
 		return errZero
-	case h.more == nil || !h.Ready():
+	case h.more() == nil || !h.Ready():
 		return nil
 	}
-	return h.more.err
+	return h.more().err
 }
 
 // Wait returns once h has its value or its error, or ctx ends.
@@ -140,16 +157,16 @@ func (h *Handle) Wait(ctx context.Context) error {
 func (h *Handle) await(ctx context.Context) error {
 	if !h.Ready() {
 		select {
-		case <-h.more.task.finished():
+		case <-h.more().task.finished():
 		case <-ctx.Done():
 			return contextError(ctx)
 		}
 	}
-	if err := h.Failure(); err != nil || h.more == nil {
+	if err := h.Failure(); err != nil || h.more() == nil {
 		return err
 	}
-	parts := h.more.packed
-	if sparse := h.more.sparse; sparse != nil {
+	parts := h.more().packed
+	if sparse := h.more().sparse; sparse != nil {
 		parts = []*Handle{sparse.Values, sparse.Indices}
 	}
 	for _, part := range parts {
@@ -176,7 +193,7 @@ func (h *Handle) Host(ctx context.Context) (dense.Tensor, error) {
 		return dense.Tensor{}, errReleased
 	}
 	defer h.Unpin()
-	switch m := h.more; {
+	switch m := h.more(); {
 	case h.value().Valid():
 		return h.value().Retain(), nil
 	case m.symbol != nil:
@@ -200,8 +217,8 @@ func (h *Handle) Constant() (dense.Tensor, bool) {
 
 func (h *Handle) fact() op.Fact {
 	switch {
-	case h.more != nil && h.more.symbol != nil:
-		return h.more.symbol.edge.Fact()
+	case h.more() != nil && h.more().symbol != nil:
+		return h.more().symbol.edge.Fact()
 	case h.Ready() && h.value().Valid():
 		return op.FactOf(h.value())
 	}
@@ -213,8 +230,8 @@ func (h *Handle) variable() *op.Variable {
 	if h.DType() != dense.Resource {
 		return nil
 	}
-	if h.more != nil && h.more.packed != nil {
-		return h.more.packed[0].variable()
+	if h.more() != nil && h.more().packed != nil {
+		return h.more().packed[0].variable()
 	}
 	if t, ok := h.Constant(); ok && t.Len() == 1 {
 		v, _ := dense.Data[any](t)[0].(*op.Variable)

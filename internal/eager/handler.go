@@ -94,12 +94,12 @@ func (h *Handle) on(ctx context.Context, d *Device) (Value, error) {
 	switch {
 	case h.value().Valid() && (uploader == nil || h.dtype.IsBoxed()):
 		return Value{Host: h.value()}, nil
-	case h.more == nil: // plain, and so on the host
-	case h.more.payload != nil && d != nil && h.more.device == d.orNil() && d.handler != nil:
-		return Value{Payload: h.more.payload}, nil
+	case h.more() == nil: // plain, and so on the host
+	case h.more().payload != nil && d != nil && h.more().device == d.orNil() && d.handler != nil:
+		return Value{Payload: h.more().payload}, nil
 	case uploader == nil:
-		return h.more.mirror(nil, func() (v Value, err error) {
-			v.Host, err = h.more.payload.Fetch(ctx)
+		return h.more().mirror(nil, func() (v Value, err error) {
+			v.Host, err = h.more().payload.Fetch(ctx)
 			return v, err
 		})
 	}
@@ -118,8 +118,8 @@ var annexes sync.Map
 
 // mirrors returns the place for h's mirrors.
 func (h *Handle) mirrors() *more {
-	if h.more != nil {
-		return h.more
+	if h.more() != nil {
+		return h.more()
 	}
 	id := h.ID()
 	m, known := annexes.Load(id)
@@ -205,7 +205,7 @@ func (s *Scope) runNative(b *binding, d *Device, in, out []*Handle, async bool) 
 		return err
 	}
 	for i, h := range out {
-		h.more.value = c.Out[i]
+		h.more().value = c.Out[i]
 	}
 	return nil
 }
@@ -235,7 +235,7 @@ func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*Ha
 	}
 	values, err := ask(handler, r)
 	for i, v := range values {
-		out[i].more.value, out[i].more.payload = v.Host, v.Payload
+		out[i].more().value, out[i].more().payload = v.Host, v.Payload
 	}
 	return err
 }

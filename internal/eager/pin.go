@@ -52,8 +52,8 @@ func (h *Handle) lastPin() bool {
 
 func (h *Handle) free() {
 	Value{Host: h.value()}.free()
-	m := h.more
-	if id := h.id.Load(); m == nil && id != 0 {
+	m := h.more()
+	if id := h.id.Load(); h.intact() && id != 0 {
 		annex, _ := annexes.LoadAndDelete(id)
 		m, _ = annex.(*more)
 	}

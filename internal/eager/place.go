@@ -154,15 +154,15 @@ func Pack(components []*Handle) *Handle {
 		}
 		shape = shape.Merge(h.Shape())
 	}
-	return &Handle{dtype: first.dtype, more: &more{shape: shape, packed: slices.Clone(components)}}
+	return (&more{shape: shape, packed: slices.Clone(components)}).handle(first.dtype)
 }
 
 // Components returns the tensors in a packed handle, or nil.
 func (h *Handle) Components() []*Handle {
-	if h == nil || h.more == nil {
+	if h.more() == nil {
 		return nil
 	}
-	return h.more.packed
+	return h.more().packed
 }
 
 func isPacked(h *Handle) bool { return h.Components() != nil }

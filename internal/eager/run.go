@@ -80,7 +80,7 @@ func (s *Scope) dispatch(b *binding, in []*Handle) ([]*Handle, error) {
 		return s.runDirect(b, nil, in)
 	}
 	for i, h := range in {
-		if h.more != nil && h.more.sparse != nil {
+		if h.more() != nil && h.more().sparse != nil {
 			in[i] = s.densify(h)
 		}
 	}

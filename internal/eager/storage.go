@@ -10,8 +10,8 @@ import (
 // A plain handle, one without more, has its value right behind its header, in one of two forms.
 //
 // A small value is inline: the dimensions and then the elements, in memory that the collector need not scan. Most of a
-// small op's time would otherwise be the collector's. A scalar takes 32 bytes in all. Since more stays nil, the header
-// never holds a pointer that the collector could miss.
+// small op's time would otherwise be the collector's. A scalar takes 32 bytes in all. The header's one pointer is to
+// itself, so the collector misses nothing.
 //
 // Any other value is boxed: a dense.Tensor.
 
@@ -26,11 +26,8 @@ const (
 	wordSize  = 8
 )
 
-// tag is never zero, and differs for nearly any two addresses.
-func (h *Handle) tag() uint16 { return uint16(uintptr(unsafe.Pointer(h))>>2) | 1 }
-
 // intact reports whether h is a plain handle with its value behind it, which a zero value or a copy is not.
-func (h *Handle) intact() bool { return h.self == h.tag() }
+func (h *Handle) intact() bool { return h.link == unsafe.Pointer(h) }
 
 // behind returns the value of an intact handle, without a reference.
 func (h *Handle) behind() dense.Tensor {
@@ -51,8 +48,8 @@ func (h *Handle) behind() dense.Tensor {
 // value returns the value of a ready handle if it is in host memory, without a reference.
 func (h *Handle) value() dense.Tensor {
 	switch {
-	case h.more != nil:
-		return h.more.value
+	case h.more() != nil:
+		return h.more().value
 	case h.intact():
 		return h.behind()
 	}
@@ -63,8 +60,8 @@ func fitsInline(dtype dense.DType, n int) bool {
 	return n*dtype.Size() <= maxInline && !dtype.IsBoxed()
 }
 
-// newInline returns a handle to n elements that fit inline, and where they are. Like newBox, it is never inlined, so
-// that its result is on the heap, where the address that it is tagged with stays the same.
+// newInline returns a handle to n elements that fit inline, and where they are. It is never inlined, so that its result
+// is on the heap, where its address stays the same.
 //
 //go:noinline
 func newInline(dtype dense.DType, shape []int, n int) (*Handle, unsafe.Pointer) {
@@ -76,17 +73,17 @@ func newInline(dtype dense.DType, shape []int, n int) (*Handle, unsafe.Pointer) 
 		words = make([]int, header+len(shape)+max((size+wordSize-1)/wordSize, 1))
 	}
 	h := (*Handle)(unsafe.Pointer(&words[0]))
-	h.dtype, h.rank, h.self = dtype, uint8(len(shape)), h.tag()
+	h.dtype, h.rank = dtype, uint8(len(shape))
+	words[0] = int(uintptr(unsafe.Pointer(h))) // its link, without the barrier that storing a pointer takes
 	for i, d := range shape {
 		words[header+i] = d
 	}
 	return h, unsafe.Pointer(&words[header+len(shape)])
 }
 
-//go:noinline
 func newBox(t dense.Tensor) *Handle {
 	b := &box{tensor: t}
-	if b.dtype, b.rank, b.self = t.DType(), boxed, b.tag(); t.Counted() {
+	if b.dtype, b.rank, b.link = t.DType(), boxed, unsafe.Pointer(b); t.Counted() {
 		b.state.Store(counted | reference)
 	}
 	return &b.Handle

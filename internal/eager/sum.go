@@ -19,10 +19,10 @@ type Sparse struct {
 
 // Sparse returns the parts of a sparse gradient, or nil.
 func (h *Handle) Sparse() *Sparse {
-	if h == nil || h.more == nil {
+	if h.more() == nil {
 		return nil
 	}
-	return h.more.sparse
+	return h.more().sparse
 }
 
 func (s *Scope) newSparse(values, indices, rows *Handle, shape op.Shape) *Handle {
@@ -31,9 +31,9 @@ func (s *Scope) newSparse(values, indices, rows *Handle, shape op.Shape) *Handle
 		return Failed(values.DType(), err)
 	}
 	pinAll(parts, true) // for good
-	return &Handle{dtype: values.dtype, more: &more{
+	return (&more{
 		device: values.placed(), shape: shape, sparse: &Sparse{values, indices, rows, s.NoGrad()},
-	}}
+	}).handle(values.dtype)
 }
 
 // sparse returns the gradient of x that adds values to the rows named by indices.

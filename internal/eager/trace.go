@@ -36,7 +36,7 @@ type symbol struct {
 }
 
 // Symbolic reports whether h stands for an edge of a graph.
-func (h *Handle) Symbolic() bool { return h != nil && h.more != nil && h.more.symbol != nil }
+func (h *Handle) Symbolic() bool { return h.more() != nil && h.more().symbol != nil }
 
 // startTrace returns a scope that adds ops to a new graph, inside s's if it has one.
 func (s *Scope) startTrace(name string) *Scope {
@@ -52,7 +52,7 @@ func (t *tracer) handle(e graph.Edge, d *Device) *Handle {
 	if d != nil {
 		d = d.orNil()
 	}
-	return &Handle{dtype: e.DType(), more: &more{device: d, shape: e.Shape(), symbol: &symbol{t, e}}}
+	return (&more{device: d, shape: e.Shape(), symbol: &symbol{t, e}}).handle(e.DType())
 }
 
 func (t *tracer) name(kind string) string { return kind + "_" + strconv.Itoa(len(t.graph.Nodes)) }
@@ -88,9 +88,9 @@ func (t *tracer) edge(s *Scope, h *Handle) (graph.Edge, error) {
 	switch {
 	case t.finished:
 		return graph.Edge{}, status.Errorf(status.FailedPrecondition, "the scope belongs to a trace that has ended")
-	case h.Symbolic() && h.more.symbol.owner == t:
-		return h.more.symbol.edge, nil
-	case h.Symbolic() && !t.within(h.more.symbol.owner):
+	case h.Symbolic() && h.more().symbol.owner == t:
+		return h.more().symbol.edge, nil
+	case h.Symbolic() && !t.within(h.more().symbol.owner):
 		return graph.Edge{}, errEscaped
 	case isPacked(h):
 		return graph.Edge{}, errPackedControl
@@ -103,7 +103,7 @@ func (t *tracer) edge(s *Scope, h *Handle) (graph.Edge, error) {
 		return e, nil
 	}
 	// Tapes must see any other tensor that could have a gradient, so that stays an input even if its value is known.
-	literal := h.state.Load()&anywhere != 0 || h.Symbolic() && h.more.symbol.edge.Node.Op == "Const"
+	literal := h.state.Load()&anywhere != 0 || h.Symbolic() && h.more().symbol.edge.Node.Op == "Const"
 	if value, known := h.Constant(); known && h.dtype != dense.Resource && (literal || !Differentiable(h.dtype)) {
 		e = t.graph.AddConst(t.name("Const"), value)
 	} else {

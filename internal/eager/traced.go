@@ -228,7 +228,7 @@ func (t *tracer) argFor(h *Handle, shape op.Shape) *Handle {
 	if parts := h.Components(); parts != nil {
 		return Pack(xslices.Map(parts, func(part *Handle) *Handle {
 			arg := t.argFor(part, shape)
-			arg.more.device = part.placed()
+			arg.more().device = part.placed()
 			return arg
 		}))
 	}
