@@ -68,7 +68,8 @@ func (f *Function) String() string {
 }
 
 // Export returns serialized FunctionDefs: one for each function that f calls, and last f itself, under the given name.
-// Captured tensors become constants, and captured variables the last arguments. Custom gradients are left out.
+// Captured tensors become constants, and captured variables the last arguments.
+// The gradient of each [CustomGrad] is one more function, which [Runtime.AddFunctionDef] and package session honour.
 func (f *Function) Export(name string) ([][]byte, error) { return f.internal().Definitions(name) }
 
 // AddFunction puts f in the library, so that [Scope.Execute], an [Op] and other functions can call it by name.

@@ -25,7 +25,9 @@ func NilIfUnconnected() GradOption { return func(u *gradConfig) { *u = eager.Nil
 // nest Grad for higher derivatives, or call it under [Trace] to compile both passes together. The gradient of a gather
 // stays sparse: see [Tensor.Sparse].
 //
-// A gradient is poisoned if the result is, if an op on its way has no gradient, or if none reaches its source.
+// A gradient is poisoned if the result is, if an op on its way has no gradient, or if none reaches its source. It is
+// poisoned too if the result depends on a tensor that was computed from a source while f ran, but on another scope:
+// use [Scope.NoGrad] for one that is meant as a constant.
 func Grad[S Source](s *Scope, sources []S, f func(*Scope) *Tensor, options ...GradOption) (*Tensor, []*Tensor) {
 	results, grads := VJP(s, sources, func(s *Scope) []*Tensor { return []*Tensor{f(s)} }, nil, options...)
 	return results[0], grads
@@ -84,7 +86,7 @@ func (t *Tape) Release() { t.recording.Release() }
 // It may use any tensor of the forward pass. A variable that needs a gradient must be among the inputs, by its
 // [Variable.Handle].
 //
-// Under a trace, backward is traced at once, and stays part of the function.
+// Under a trace, backward is traced at once, and stays part of the function, also when that is exported or saved.
 func CustomGrad(s *Scope, inputs, outputs []*Tensor, backward func(s *Scope, upstream []*Tensor) []*Tensor) []*Tensor {
 	return tensors(s.internal().CustomGradient(handles(inputs), handles(outputs),
 		func(s *eager.Scope, upstream []*eager.Handle) []*eager.Handle {

@@ -1,7 +1,11 @@
 package runnel_test
 
 import (
+	"cmp"
+	"fmt"
 	"runtime"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/runnel-ml/runnel"
@@ -191,4 +195,147 @@ func TestGradientThroughTensorArrayInLoop(t *testing.T) {
 		})
 		return tensors{y[0], tape.Grad(s, y[0])[0]}
 	}, tensors{vector(3)}, "[[9] [9]]", "[12]")
+}
+
+func TestATermOnAnotherScopeIsNeverDropped(t *testing.T) {
+	base := newScope(t)
+	v, yes := runnel.NewVariable(base, vector(3)), runnel.Scalar(true)
+	square := runnel.Trace(func(s scope, x tensor) tensor { return ops.Square(s, x) })
+	positive := func(s scope, x tensor) tensor { return ops.Greater(s, ops.Sum(s, x), 0) }
+	// Each term is added to x + v, and both are 3.
+	for name, c := range map[string]struct {
+		term func(outer, s scope, x tensor) tensor
+		want string
+	}{
+		"a tensor":          {func(outer, _ scope, x tensor) tensor { return ops.Square(outer, x) }, ""},
+		"a variable":        {func(outer, _ scope, _ tensor) tensor { return ops.Neg(outer, ops.Square(outer, v)) }, ""},
+		"a recorded tensor": {func(outer, s scope, x tensor) tensor { return ops.Square(outer, ops.Neg(s, x)) }, ""},
+		"a call":            {func(outer, _ scope, x tensor) tensor { return square.Call(outer, x) }, ""},
+		"an argument":       {func(outer, s scope, x tensor) tensor { return square.Call(s, ops.Neg(outer, x)) }, ""},
+		"a branch": {func(outer, _ scope, x tensor) tensor {
+			branch := func(s scope) tensor { return ops.Square(s, x) }
+			return ops.Cond(outer, positive(outer, x), branch, branch)
+		}, ""},
+		"a capture": {func(outer, s scope, x tensor) tensor {
+			y := ops.Neg(outer, x)
+			branch := func(s scope) tensor { return ops.Square(s, y) }
+			return ops.Cond(s, positive(s, x), branch, branch)
+		}, ""},
+		"a gradient": {func(outer, _ scope, x tensor) tensor {
+			_, g := runnel.Grad(outer, tensors{x}, func(s scope) tensor { return ops.Square(s, x) })
+			return g[0]
+		}, ""},
+		"the middle scope": {func(_, s scope, x tensor) tensor {
+			_, g := runnel.Grad(s, tensors{x}, func(inner scope) tensor { return ops.Mul(inner, x, ops.Neg(s, x)) })
+			return g[0]
+		}, ""},
+
+		"NoGrad":        {func(outer, _ scope, x tensor) tensor { return ops.Mul(outer.NoGrad(), x, v) }, "[[1] [1]]"},
+		"stopped there": {func(outer, _ scope, x tensor) tensor { return ops.StopGradient(outer, x) }, "[[1] [1]]"},
+		"stopped here":  {func(outer, s scope, x tensor) tensor { return ops.StopGradient(s, ops.Neg(outer, x)) }, "[[1] [1]]"},
+		"a mask": {func(outer, s scope, x tensor) tensor {
+			return ops.Where(s, ops.And(outer, positive(outer, x), yes), x, 0)
+		}, "[[2] [1]]"},
+		"a custom gradient": {func(outer, s scope, x tensor) tensor {
+			return runnel.CustomGrad(s, tensors{x}, tensors{ops.Square(outer, x)},
+				func(_ scope, upstream tensors) tensors { return upstream })[0]
+		}, "[[2] [1]]"},
+		"a constant result of a branch": {func(_, s scope, x tensor) tensor {
+			branch := func(s scope) tensors { return tensors{ops.Neg(s, x), ops.Neg(s, vector(1))} }
+			return ops.Cond(s, positive(s, x), branch, branch)[1]
+		}, "[[1] [1]]"},
+		"another source": {func(_, s scope, x tensor) tensor {
+			y := ops.OnesLike(s, x)
+			_, g := runnel.Grad(s, tensors{y}, func(inner scope) tensor { return ops.Mul(inner, y, ops.Square(s, x)) })
+			return g[0]
+		}, "[[7] [1]]"},
+	} {
+		for _, w := range ways {
+			grads := w.run(base, func(outer scope, x tensors) tensors {
+				earlier := ops.Mul(outer, ops.Mul(outer, x[0], v), 0)
+				_, grads := runnel.Grad(outer, tensors{x[0], v.Handle()}, func(s scope) tensor {
+					return ops.AddN(s, x[0], v.Read(s), earlier, c.term(outer, s, x[0]))
+				})
+				return grads
+			}, tensors{vector(3)})
+			want := cmp.Or(c.want, "on another scope")
+			if got := fmt.Sprint(grads); !strings.Contains(got, want) {
+				t.Errorf("%s, %s: got %s, want %s", name, w.name, got, want)
+			}
+		}
+	}
+	_, grads := runnel.Grad(base, []*runnel.Variable{v}, func(scope) tensor { return ops.Square(base, v) },
+		runnel.ZerosIfUnconnected())
+	fails(t, grads[0].Err(), runnel.FailedPrecondition, "on another scope")
+}
+
+func TestGoroutinesShareAScopeAndAVariable(t *testing.T) {
+	s := newScope(t)
+	v := runnel.NewVariable(s, vector(3))
+	var group sync.WaitGroup
+	for range 4 {
+		group.Go(func() {
+			for range 200 {
+				nine := ops.Square(s, v)
+				_, grads := runnel.Grad(s, []*runnel.Variable{v}, func(s scope) tensor {
+					runtime.Gosched()
+					return ops.Mul(s, nine, v)
+				})
+				prints(t, grads[0], "[9]")
+				prints(t, runnel.Trace(func(s scope, x tensor) tensor {
+					runtime.Gosched()
+					return ops.Add(s, x, v)
+				}).Call(s, nine), "[12]")
+			}
+		})
+	}
+	group.Wait()
+}
+
+func TestStateOnAnEnclosingScopeIsRefused(t *testing.T) {
+	outer := newScope(t)
+	v := runnel.NewVariable(outer, vector(3))
+	for name, f := range map[string]func(s scope, x tensor) tensor{
+		"a read in a trace":  func(s scope, x tensor) tensor { return ops.Add(s, x, v.Read(outer)) },
+		"a write in a trace": func(_ scope, _ tensor) tensor { return runnel.Poison(v.Assign(outer, vector(4))) },
+		"a write in a branch": func(s scope, x tensor) tensor {
+			return ops.Cond(s, ops.Less(s, ops.Sum(s, x), 0),
+				func(scope) tensor { _ = v.Assign(s, x); return x }, func(scope) tensor { return x })
+		},
+		"a read in a loop": func(s scope, x tensor) tensor {
+			return ops.While(s, x, func(s scope, x tensor) tensor { return ops.Less(s, ops.Sum(s, x), 9) },
+				func(inner scope, x tensor) tensor { return ops.Add(inner, x, v.Read(s)) })
+		},
+	} {
+		_, err := runnel.Trace(f).Function(outer, vector(1))
+		t.Run(name, func(t *testing.T) { fails(t, err, runnel.FailedPrecondition, "enclosing scope") })
+	}
+	prints(t, v.Read(outer), "[3]")
+}
+
+func TestExportKeepsCustomGradients(t *testing.T) {
+	s := newScope(t)
+	f := runnel.Trace(func(s scope, x tensor) tensor {
+		y := ops.Square(s, x)
+		branch := func(s scope) tensor {
+			return runnel.CustomGrad(s, tensors{x}, tensors{y},
+				func(s scope, upstream tensors) tensors { return tensors{ops.Mul(s, upstream[0], y)} })[0]
+		}
+		return ops.Cond(s, ops.Greater(s, ops.Sum(s, x), 0), branch, branch)
+	})
+	other, x := newScope(t), vector(3)
+	for _, def := range must(must(f.Function(s, x)).Export("f")) {
+		must(other.Runtime().AddFunctionDef(def, nil))
+	}
+	for _, w := range ways {
+		got := w.run(other, func(s scope, x tensors) tensors {
+			first, second := runnel.Grad(s, x, func(s scope) tensor {
+				_, grads := runnel.Grad(s, x, func(s scope) tensor { return must(s.Execute("f", nil, x...))[0] })
+				return grads[0]
+			})
+			return tensors{first, second[0]}
+		}, tensors{x})
+		prints(t, got[0], "[9]")
+		prints(t, got[1], "[6]")
+	}
 }

@@ -50,7 +50,7 @@ func (s *Scope) CopyTo(t *Tensor, device string) *Tensor {
 	return (*Tensor)(s.internal().CopyTo(t.handle(), device))
 }
 
-// NoGrad returns a scope whose ops no tape records.
+// NoGrad returns a scope whose results are constants to every gradient, but for that of a [Grad] called on it.
 func (s *Scope) NoGrad() *Scope { return (*Scope)(s.internal().NoGrad()) }
 
 // Tracing reports whether the scope adds ops to a graph instead of running them.

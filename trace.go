@@ -37,7 +37,8 @@ func TraceJITCompile() TraceOption {
 // While it is traced, f sees symbolic tensors, which have no values, so it must use ops.Cond and ops.While to depend on
 // one. Its Go code runs only then, while its ops run on every call, with side effects in program order. Tensors and
 // variables that it uses from outside are captured, and gradients reach them. It cannot create variables, and a
-// symbolic tensor that outlives it gives an error. An op that fails while the graph runs fails the whole call.
+// symbolic tensor that outlives it gives an error, as does a side effect or a read of a variable that f issues on the
+// caller's scope instead of its own. An op that fails while the graph runs fails the whole call.
 func Trace[In, Out any](f func(*Scope, In) Out, options ...TraceOption) *Func[In, Out] {
 	var o eager.TraceOptions
 	for _, option := range options {

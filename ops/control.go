@@ -8,7 +8,7 @@ import (
 )
 
 // Cond returns the result of then if the predicate is true, and else that of otherwise. Only the ops of that branch
-// run, provided that it issues them on the scope that it is given.
+// run. It must issue them on the scope that it is given: under a trace, a side effect on the enclosing one is an error.
 //
 // Eagerly, Cond waits for the predicate and calls one function. Under a trace it traces both, and they must return the
 // same structure and dtypes; a result may be anything that [runnel.Trace] takes.

@@ -94,8 +94,6 @@ func (f Function) trace(s *runnel.Scope, name string) (export modelfile.Export, 
 		}
 		export.Captures = append(export.Captures, value)
 	}
-	if export.Graph, err = function.Graph(); err == nil {
-		export.Library = eager.BodiesOf(export.Graph)
-	}
+	export.Graph, export.Library, err = function.Portable()
 	return export, err
 }

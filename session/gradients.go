@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
 // GradientOption configures [Graph.Gradients].
@@ -24,13 +25,17 @@ func GradientPrefix(prefix string) GradientOption { return func(b *backward) { b
 // of those tensors. An x may be a variable. The name is empty for an x that no gradient reaches. Gradients are dense,
 // and can be differentiated again. If it fails, it adds nothing.
 //
-// The gradient of a call, an If or a While runs that node's functions a second time. TensorFlow 1's Switch and Merge
-// have none here, though a graph that came with such gradients runs.
+// A call, an If or a While whose gradient reads values from inside it becomes, under the same name, a call that returns
+// those too, so nothing runs twice. Custom gradients are honoured. TensorFlow 1's Switch and Merge have no gradient
+// here, though a graph that came with their gradients runs.
 func (g *Graph) Gradients(ys, xs []string, options ...GradientOption) (names []string, err error) {
 	g.naming.Lock()
 	defer g.naming.Unlock()
 	defer status.Catch(&err)
-	b := &backward{addition: g.newAddition(), partials: map[graph.Edge][]op.Value{}, wanted: map[graph.Edge]bool{}}
+	b := &backward{
+		addition: g.newAddition(), partials: map[graph.Edge][]op.Value{}, wanted: map[graph.Edge]bool{},
+		widened: map[string]tfpb.Raw{},
+	}
 	for _, set := range options {
 		set(b)
 	}
@@ -47,7 +52,11 @@ func (g *Graph) Gradients(ys, xs []string, options ...GradientOption) (names []s
 			names[i] = total.(graph.Edge).String()
 		}
 	}
-	return names, b.commit()
+	if err := b.commit(); err != nil {
+		return nil, err
+	}
+	g.source.Widen(b.widened)
+	return names, nil
 }
 
 // backward is one symbolic backward pass. Its methods report failure by unwinding to Gradients.
@@ -58,6 +67,7 @@ type backward struct {
 	scope    string // of the nodes being added
 	partials map[graph.Edge][]op.Value
 	wanted   map[graph.Edge]bool // the edges that depend on a source
+	widened  map[string]tfpb.Raw // the nodes to replace, by name
 }
 
 func fail(err error) { op.Must(0, err) }
@@ -164,7 +174,7 @@ func (b *backward) differentiate(n *graph.Node, g *op.Backward) ([]op.Gradient, 
 	switch {
 	case n.Op == "RefIdentity":
 		return []op.Gradient{{Values: g.Upstreams[0]}}, nil
-	case n.Form() != graph.Plain || b.source.HasFunction(n.Op):
+	case n.Form() != graph.Plain || b.source.HasFunction(n.Op) || graph.Overridden(n, b.source):
 		return b.throughFunctions(n, g)
 	case n.Def == nil:
 		return nil, status.Errorf(status.NotFound, "this op has no gradient")

@@ -1,75 +1,108 @@
 package session
 
 import (
-	"context"
 	"slices"
-	"strconv"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/wire"
 )
 
-// throughFunctions differentiates a node that runs functions, by a call of a new one that does both passes.
+// throughFunctions differentiates a node that runs functions or has a custom gradient, by a call of a new function. If
+// that reads values from inside the node, the node is widened to return them, so that nothing runs twice.
 func (b *backward) throughFunctions(n *graph.Node, g *op.Backward) ([]op.Gradient, error) {
-	c := graph.Cut{Name: "forward"}
+	facts, flowing := make([]op.Fact, len(n.In)), make([]bool, len(n.OutTypes))
+	for i, e := range n.In {
+		facts[i] = factOf(e)
+	}
 	var args []op.Value
-	var feeds, xs []graph.Edge
-	for _, e := range n.In {
-		if !slices.Contains(feeds, e) {
-			feeds, c.Feeds, args = append(feeds, e), append(c.Feeds, e.String()), append(args, e)
-		}
-	}
-	var ys []int
 	for i, upstream := range g.Upstreams {
-		if upstream != nil {
-			ys, c.Fetches, args = append(ys, len(ys)), append(c.Fetches, n.Out(i).String()), append(args, upstream)
+		if flowing[i] = upstream != nil; flowing[i] {
+			args = append(args, upstream)
 		}
 	}
-	forward := op.Must(b.source.Import(c))
-	forward.Outputs[0].Node.Control = nil // those have run in the graph itself
-	forward.Prune()
-	for i, in := range forward.Inputs {
-		in.Facts[0].Held = feeds[i].HeldShape()
-	}
-	f := eager.NewFunction(forward, eager.FunctionOptions{Library: b.source})
-	linked := op.Must(f.Graph())
-	for i, e := range feeds {
-		if b.wanted[e] {
-			xs = append(xs, linked.Inputs[i].Out(0))
+	f := eager.NewFunction(op.Must(b.source.Alone(n)), eager.FunctionOptions{Library: b.source})
+	var passes *eager.Passes
+	var forward, reverse []*tfpb.FunctionDef
+	for passes == nil || slices.ContainsFunc(slices.Concat(forward, reverse), b.isTaken) { // each try has new names
+		var err error
+		if passes, err = eager.Split(f, facts, g.Wanted, flowing, b.prefix); err != nil {
+			return nil, err
 		}
+		forward, reverse = definitions(passes.Forward), definitions(passes.Backward)
 	}
-	both, err := (*eager.Scope)(runnel.New().Scope(context.Background())).Differentiate(f, ys, xs, true)
-	if err != nil {
-		return nil, err
-	}
-	results := b.call(both, args)[len(ys):]
 	grads := make([]op.Gradient, len(n.In))
-	for _, e := range feeds {
-		if b.wanted[e] {
-			grads[slices.Index(n.In, e)].Values, results = results[0], results[1:]
+	if !slices.Contains(passes.Connected, true) {
+		return grads, nil
+	}
+	args = append(args, g.Inputs...)
+	if len(passes.Forward.Results()) > len(n.OutTypes) {
+		b.define(forward)
+		for _, e := range b.widen(n, passes.Forward).Outs()[len(n.OutTypes):] {
+			args = append(args, e)
+		}
+	}
+	b.define(reverse)
+	name, attrs := callOf(passes.Backward)
+	results := op.Must(b.Emit(name, attrs, args...))
+	for i, connected := range passes.Connected {
+		if connected {
+			grads[i].Values, results = results[0], results[1:]
 		}
 	}
 	return grads, nil
 }
 
-// call adds f to the graph's functions, and a node that calls it.
-func (b *backward) call(f *eager.Function, args []op.Value) []op.Value {
-	name := f.Name()
-	for i := 1; b.source.HasFunction(name); i++ {
-		name = f.Name() + "_" + strconv.Itoa(i)
+// factOf returns what holds of e whatever is fed. For a variable that includes a stand-in with its declaration, from
+// which a gradient of zeros is made.
+func factOf(e graph.Edge) op.Fact {
+	fact, from := op.Fact{Shape: e.Shape(), Held: e.HeldShape()}, e.Node
+	for from.Op == "Identity" && len(from.In) > 0 {
+		from = from.In[0].Node
 	}
-	for _, encoded := range op.Must(f.Definitions(name)) {
+	if from.Op == "VarHandleOp" {
+		fact.Value = (&op.Variable{Name: from.Name, DType: from.Type("dtype"), Shape: from.Shape("shape")}).Handle()
+	}
+	return fact
+}
+
+// definitions returns f and the functions that it needs.
+func definitions(f *eager.Function) (defs []*tfpb.FunctionDef) {
+	for _, encoded := range op.Must(f.Definitions(f.Name())) {
 		def := new(tfpb.FunctionDef)
 		fail(proto.Unmarshal(encoded, def))
-		if !b.source.HasFunction(def.GetSignature().GetName()) {
-			b.functions = append(b.functions, def)
-		}
+		defs = append(defs, def)
 	}
-	attrs := op.Attrs{"f": op.Func{Name: name}, "Tout": graph.Types(f.Results())}
-	return op.Must(b.Emit("StatefulPartitionedCall", attrs, args...))
+	return defs
+}
+
+func (b *backward) isTaken(def *tfpb.FunctionDef) bool {
+	return b.source.HasFunction(def.GetSignature().GetName())
+}
+
+func (b *backward) define(defs []*tfpb.FunctionDef) { b.functions = append(b.functions, defs...) }
+
+func callOf(f *eager.Function) (name string, attrs op.Attrs) {
+	if name = "PartitionedCall"; op.Must(f.Graph()).Effect() != op.NoEffect {
+		name = "StatefulPartitionedCall"
+	}
+	return name, op.Attrs{"f": op.Func{Name: f.Name()}, "Tout": graph.Types(f.Results())}
+}
+
+// widen returns the call of forward that will take the place of n, once the new nodes have been added.
+func (b *backward) widen(n *graph.Node, forward *eager.Function) *graph.Node {
+	name, attrs := callOf(forward)
+	call, old := op.Must(graph.NewNode(n.Name, name, attrs, n.In...)), b.source.Node(n.Name)
+	for i, e := range forward.Results() {
+		call.Facts[i].Shape = e.Shape()
+	}
+	def := &tfpb.NodeDef{
+		Name: n.Name, Op: name, Input: old.Inputs(), Device: old.Device(), Attr: op.Must(wire.AttrsProto(call.Attrs)),
+	}
+	b.widened[n.Name] = op.Must(proto.MarshalOptions{Deterministic: true}.Marshal(def))
+	return call
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/modelfile/modeltest"
 	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/ops"
+	"github.com/runnel-ml/runnel/ops/raw"
 	"github.com/runnel-ml/runnel/session"
 )
 
@@ -78,6 +80,55 @@ func TestSavedModelsRunAndDifferentiate(t *testing.T) {
 		want := (at(runnel.FromSlice(moved, 1, 4), loss)[0] - at(x, loss)[0]) / step
 		if got := at(x, grads...)[1]; len(grads) < 3 || math.Abs(float64(got/want-1)) > 0.05 {
 			t.Errorf("%s: the gradient is %v, want %v; of %d", model, got, want, len(grads))
+		}
+	}
+}
+
+func TestGradientsRunNothingTwice(t *testing.T) {
+	type scope = *runnel.Scope
+	type tensor = *runnel.Tensor
+	// noisy returns x*x times a random number, and counts that it ran.
+	noisy := func(s scope, x tensor) tensor {
+		counter := raw.VarHandleOp(s, runnel.Float32, runnel.Shape{}, runnel.Attrs{"shared_name": "count"})
+		_ = raw.AssignAddVariableOp(s, counter, number(1))
+		factor := ops.Add(s, raw.RandomUniform(s, runnel.FromSlice([]int32{}), runnel.Float32), 1)
+		return ops.Mul(s, ops.Square(s, x), factor)
+	}
+	for name, f := range map[string]func(scope, tensor) tensor{
+		"call": noisy,
+		"branch": func(s scope, x tensor) tensor {
+			return ops.Cond(s, ops.Greater(s, x, 0), func(s scope) tensor { return noisy(s, x) }, func(scope) tensor { return x })
+		},
+		"loop": func(s scope, x tensor) tensor {
+			return ops.While(s, x, func(s scope, y tensor) tensor { return ops.Less(s, y, 3) }, noisy)
+		},
+	} {
+		library := new(tfpb.FunctionDefLibrary)
+		for _, encoded := range must(must(runnel.Trace(f).Function(runnel.New().Scope(t.Context()), number(0))).Export("f")) {
+			library.Function = append(library.Function, new(tfpb.FunctionDef))
+			must(0, proto.Unmarshal(encoded, library.Function[len(library.Function)-1]))
+		}
+		g := session.NewGraph()
+		must(g.Import(must(proto.Marshal(&tfpb.GraphDef{Library: library}))))
+		scalar := runnel.Attrs{"dtype": runnel.Float32, "shape": runnel.Shape{}}
+		x := add(g, "x", "Placeholder", scalar)
+		y, counter := add(g, "y", "f", nil, x), add(g, "count", "VarHandleOp", scalar)
+		must(g.Add(session.Def{Name: "init", Op: "AssignVariableOp", Inputs: names{counter, constant(g, float32(0))}}))
+		count := add(g, "", "ReadVariableOp", runnel.Attrs{"dtype": runnel.Float32}, counter)
+		z := add(g, "z", "Identity", nil, y)
+		first := must(g.Gradients(names{z}, names{x}))[0]
+		again, second := must(g.Gradients(names{z}, names{x}))[0], must(g.Gradients(names{first}, names{x}))[0]
+
+		for _, s := range []*session.Session{session.New(g), session.New(graphOf(g.GraphDef()))} {
+			must(s.Run(t.Context(), nil, nil, "init"))
+			var got []float32
+			for _, v := range must(s.Run(t.Context(), runnel.Named{x: number(2)}, names{z, first, again, second})) {
+				got = append(got, must(runnel.Item[float32](v)))
+			}
+			if want := []float32{got[0], got[0], got[0], got[0] / 2}; !slices.Equal(got, want) { // 4r, and its derivatives
+				t.Errorf("%s: got %v, want %v", name, got, want)
+			}
+			expect(t, s, "1", nil, count)
 		}
 	}
 }

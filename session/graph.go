@@ -17,7 +17,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
-// Graph is a set of named nodes, and the functions that they call. Nodes can be added, but never changed or removed.
+// Graph is a set of named nodes, and the functions that they call. Nodes can be added but not removed, and only
+// [Graph.Gradients] changes any.
 type Graph struct {
 	source *graph.Source
 	naming sync.Mutex // held from picking new names until they are taken

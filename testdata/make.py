@@ -6,6 +6,7 @@
 import importlib
 import pathlib
 import shutil
+from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
@@ -247,11 +248,62 @@ def pipeline_model() -> None:
     record("pipeline")
 
 
+def gradient_model() -> None:
+    """Custom gradients of every kind, and Python's gradient of each signature's sum for FEATURES."""
+    root = tf.Module()
+    root.scale, root.strength = tf.Variable(1.5, name="scale"), tf.Variable(0.25, False, name="strength")
+    table = tf.constant([1.0, 2.0, 3.0, 4.0])
+    Custom = tuple[tf.Tensor, Callable[..., Any]]
+
+    @tf.custom_gradient
+    def reverse(x: tf.Tensor) -> Custom:
+        return x + 0 * table, lambda dy: -dy * root.strength * table  # nothing else reads this variable
+
+    @tf.custom_gradient
+    def square(x: tf.Tensor) -> Custom:
+        y, spare = x * x, tf.cos(x)
+        return y, lambda dy: dy * (y + spare + x)
+
+    @tf.custom_gradient
+    def weigh(x: tf.Tensor) -> Custom:
+        def gradient(dy: tf.Tensor, variables: list[tf.Variable]) -> tuple[tf.Tensor, list[tf.Tensor]]:
+            return dy * 7, [tf.reduce_sum(dy * x) * 3]
+
+        return x * root.scale, gradient
+
+    def rounded(x: tf.Tensor) -> tf.Tensor:
+        with tf.compat.v1.get_default_graph().gradient_override_map({"Round": "Identity"}):
+            return tf.round(x * root.scale)
+
+    def loop(x: tf.Tensor) -> tf.Tensor:
+        return tf.while_loop(lambda i, _: i < 2, lambda i, x: (i + 1, square(x * root.scale / 4)), (0, x))[1]
+
+    def branch(x: tf.Tensor) -> tf.Tensor:
+        y = x * root.scale
+        return tf.cond(tf.reduce_sum(x) > 0, lambda: square(y), lambda: y)
+
+    bodies = {
+        "reverse": lambda x: reverse(x * root.scale), "square": lambda x: square(x * root.scale), "weigh": weigh,
+        "nested": lambda x: tf.function(square)(tf.nn.silu(x * root.scale)), "rounded": rounded, "loop": loop,
+        "branch": branch,
+    }
+    functions = {name: tf.function(body, autograph=False) for name, body in bodies.items()}
+    spec, want = tf.TensorSpec([None, 4], name="x"), {}
+    save("gradients", root, {name: f.get_concrete_function(spec) for name, f in functions.items()})
+    for name, body in bodies.items():
+        @tf.function(autograph=False)
+        def differentiate(x: tf.Tensor) -> list[tf.Tensor]:
+            return tf.gradients(body(x), [x, root.scale])
+
+        want[name + "_x"], want[name + "_scale"] = (g.numpy() for g in differentiate(tf.constant(FEATURES)))
+    np.savez(MODELS / "gradients" / "want.npz", **want)
+
+
 def main() -> None:
     for folder in (MODELS, CHECKPOINTS, ARRAYS):
         shutil.rmtree(folder, ignore_errors=True)
     models = (keras_models, stateless_models, counter_model, smooth_model, vocabulary_model, session_model)
-    for make in (*models, note_model, frozen_model, pipeline_model, cudnn_model, checkpoints, arrays):
+    for make in (*models, note_model, frozen_model, pipeline_model, cudnn_model, gradient_model, checkpoints, arrays):
         make()
     for fingerprint in MODELS.glob("*/fingerprint.pb"):
         fingerprint.unlink()

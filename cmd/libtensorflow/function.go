@@ -135,11 +135,16 @@ func TF_FunctionGetAttrValueProto(f ref, name *C.char, result *C.TF_Buffer, s *C
 //export TF_GraphCopyFunction
 func TF_GraphCopyFunction(g, f, gradient ref, s *C.TF_Status) {
 	defer report(s)
-	defs := []*tfpb.FunctionDef{deref[function](f).def}
-	if gradient != 0 && gradient != f {
-		defs = append(defs, deref[function](gradient).def)
+	forward := deref[function](f).def
+	library := &tfpb.FunctionDefLibrary{Function: []*tfpb.FunctionDef{forward}}
+	if gradient != 0 {
+		backward := deref[function](gradient).def
+		library.Function = append(library.Function, backward)
+		library.Gradient = []*tfpb.GradientDef{
+			{FunctionName: forward.GetSignature().GetName(), GradientFunc: backward.GetSignature().GetName()},
+		}
 	}
-	deref[graphObject](g).addFunctions(defs...)
+	op.Must(deref[graphObject](g).source().Extend(encode(&tfpb.GraphDef{Library: library})))
 }
 
 //export TF_GraphNumFunctions

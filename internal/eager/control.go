@@ -66,8 +66,7 @@ func (s *Scope) Branch(selector *Handle, indexed bool, branches []BranchFunc) ([
 	}
 	bodies := make([]*traced, len(branches))
 	for i, branch := range branches {
-		inner := s.startTrace("branch")
-		bodies[i] = inner.finish(xslices.Map(branch(inner), inner.single))
+		bodies[i] = s.traceBody("branch", s.depth+1, func(s *Scope) []*Handle { return xslices.Map(branch(s), s.single) })
 		if err := cmp.Or(bodies[i].failed, firstFailure(bodies[i].results)); err != nil {
 			return nil, err
 		}
@@ -77,7 +76,7 @@ func (s *Scope) Branch(selector *Handle, indexed bool, branches []BranchFunc) ([
 	}
 	in := append([]*Handle{selector}, shareCaptures(0, bodies...)...)
 	graphs := xslices.Map(bodies, func(f *traced) *graph.Graph { return f.graph })
-	if s.watches(in[1:]) {
+	if s.noteStrays(in); s.watches(in[1:]) {
 		return s.tapedBranch(in, indexed, graphs)
 	}
 	shapes := xslices.Map(graphs[0].Outputs, graph.Edge.Shape)
@@ -142,13 +141,15 @@ func (s *Scope) addControl(
 	if err != nil {
 		return nil, err
 	}
-	return s.trace.addNode(s, bound, in, func(n *graph.Node) error {
+	out, err := s.trace.addNode(s, bound, in, func(n *graph.Node) error {
 		n.Bodies = bodies
 		for i, shape := range shapes {
 			n.Facts[i].Shape = shape
 		}
 		return nil
 	})
+	bequeath(s.inherited(&binding{node: bound}, in), out)
+	return out, err
 }
 
 // Loop replaces the state by the body's results for as long as the condition holds, and returns the last state. Under
@@ -199,11 +200,13 @@ func (s *Scope) traceLoop(state []*Handle, cond CondFunc, body BodyFunc) ([]*Han
 	}
 	shapes := xslices.Map(state, (*Handle).Shape)
 	trace := func(name string, f BodyFunc) *traced {
-		inner, args := s.startTrace(name), make([]*Handle, len(state))
-		for i, h := range state {
-			args[i] = inner.trace.arg(h.dtype, op.Fact{Shape: shapes[i]})
-		}
-		return inner.finish(xslices.Map(f(inner, args), inner.single))
+		return s.traceBody(name, s.depth+1, func(s *Scope) []*Handle {
+			args := make([]*Handle, len(state))
+			for i, h := range state {
+				args[i] = s.trace.arg(h.dtype, op.Fact{Shape: shapes[i]})
+			}
+			return xslices.Map(f(s, args), s.single)
+		})
 	}
 	var step *traced
 	for changed := true; changed; {
@@ -225,7 +228,7 @@ func (s *Scope) traceLoop(state []*Handle, cond CondFunc, body BodyFunc) ([]*Han
 		step.graph.Outputs = append(step.graph.Outputs, n.Out(0))
 		shapes = append(shapes, in[len(state)+i].Shape())
 	}
-	if s.watches(in) {
+	if s.noteStrays(in); s.watches(in) {
 		return s.tapedLoop(in, len(state), test.graph, step.graph)
 	}
 	attrs := op.Attrs{"cond": nameOf(test.graph), "body": nameOf(step.graph)}

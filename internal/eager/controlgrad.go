@@ -61,7 +61,7 @@ func (s *Scope) splitBody(body *graph.Graph, facts []op.Fact, wanted, flowing []
 	}
 	outputs, recording := inner.Record(pickWhere(args, wanted), func(s *Scope, r *Recording) []*Handle {
 		r.deferred = true
-		outputs, _ := (&replayer{}).run(s, body, args)
+		outputs, _ := replayer{}.run(s, body, args)
 		return outputs
 	})
 	targets := pickWhere(outputs, flowing)
@@ -129,11 +129,16 @@ func (s *Scope) peel(in []*Handle) (innermost, others *Scope, wanted []bool) {
 	last := len(s.tapes) - 1
 	return s.derive(func(d *Scope) { d.tapes = s.tapes[last:] }),
 		s.derive(func(d *Scope) { d.tapes = s.tapes[:last] }),
-		xslices.Map(in, func(h *Handle) bool { return s.tapes[last].Tracks(tapeID(h)) })
+		xslices.Map(in, func(h *Handle) bool { return s.tapes[last].tape.Tracks(tapeID(h)) })
 }
 
-// recordControl records a control op, whose gradient function gets a gradient for each flowing output.
+// recordControl records a control op on the one tape of s. Its gradient function gets a gradient for each flowing output.
 func (s *Scope) recordControl(name string, in, out []*Handle, flowing []bool, grad BodyFunc) {
+	for i, flows := range flowing {
+		if !flows { // the op that was issued could not tell
+			out[i].forget(s.tapes[0].watch)
+		}
+	}
 	out = pickWhere(out, flowing)
 	def := &op.Def{Saves: op.SavesNothing, Grad: GradientOf(func(b *Backward) []*Handle {
 		for i, g := range b.Upstreams {
@@ -143,7 +148,7 @@ func (s *Scope) recordControl(name string, in, out []*Handle, flowing []bool, gr
 		}
 		return grad(b.Scope, b.Upstreams)
 	})}
-	s.record(&op.Node{Op: name, Def: def, InTypes: dtypesOf(in), OutTypes: dtypesOf(out)}, in, out)
+	s.record(&binding{node: &op.Node{Op: name, Def: def, InTypes: dtypesOf(in), OutTypes: dtypesOf(out)}}, in, out)
 }
 
 // tapedBranch is Branch for bodies that take in[1:], under at least one tape.
@@ -248,7 +253,7 @@ func (s *Scope) tapedLoop(in []*Handle, n int, cond, body *graph.Graph) ([]*Hand
 	}
 	out, err := others.traceLoop(slices.Concat(in[:n], []*Handle{zero}, xslices.Map(p.saved(), others.emptyList)),
 		func(s *Scope, state []*Handle) *Handle {
-			results, _ := (&replayer{}).run(s.tolerant(), cond, slices.Concat(state[:n], fixed))
+			results, _ := replayer{}.run(s.tolerant(), cond, slices.Concat(state[:n], fixed))
 			return results[0]
 		},
 		func(s *Scope, state []*Handle) []*Handle {

@@ -141,7 +141,7 @@ func (d *Device) Unwrap(h *Handle) (value any, ok bool) {
 }
 
 func (d *Device) runCustom(s *Scope, b *binding, in []*Handle) (out []*Handle, err error) {
-	inner := s.derive(func(c *Scope) { c.tapes, c.request, c.device = nil, device.Name{}, nil })
+	inner := s.NoGrad().derive(func(c *Scope) { c.request, c.device = device.Name{}, nil })
 	event := Event{
 		Op: b.node.Op, Device: d.text, Handler: "custom", Async: s.executor.async, Function: b.function != nil,
 	}

@@ -24,11 +24,16 @@ func plain(list []*Handle) bool {
 // shortcut returns the binding of an op that can take the fast path, or nil.
 func (s *Scope) shortcut(o *Op, in []*Handle) *binding {
 	if s.direct && plain(in) {
-		if b := o.cached(s.rt, in); b != nil && b.simple() {
+		if b := o.cached(s.rt, in); b != nil && b.simple() && s.unwatched(b, in) {
 			return b
 		}
 	}
 	return nil
+}
+
+// unwatched reports whether an op on a direct scope is of no concern to a recording or a trace that is open elsewhere.
+func (s *Scope) unwatched(b *binding, in []*Handle) bool {
+	return watches.open.Load()|s.executor.bodies.Load() == 0 || len(s.inherited(b, in)) == 0 && s.checkNesting(b) == nil
 }
 
 func (s *Scope) runDirect(b *binding, dst, in []*Handle) ([]*Handle, error) {

@@ -19,6 +19,8 @@ type executor struct {
 	limit int
 	fussy bool // remembers the failure of any op, not only of a side effect
 
+	bodies atomic.Int32 // being traced on its scopes; see traceBody
+
 	mu      sync.Mutex
 	failure error
 	last    *task // the latest side effect

@@ -101,7 +101,7 @@ func (f *Function) Environment(env *op.Env) op.Env {
 // Call issues a call of f. As with Run, the error is one that is known already, and the results hold it too.
 func (s *Scope) Call(f *Function, args ...*Handle) ([]*Handle, error) {
 	if s.direct && len(f.captures) == 0 && plain(args) {
-		if b := f.bind(s.rt); b.simple() && b.takes(args) {
+		if b := f.bind(s.rt); b.simple() && b.takes(args) && s.unwatched(b, args) {
 			return s.runDirect(b, nil, args)
 		}
 	}
@@ -193,8 +193,8 @@ func (f *Function) compile(rt *Runtime, epoch uint64) *binding {
 	rt.stats.plans.Add(1)
 	b := &binding{node: f.asNode(), epoch: epoch, function: f}
 	options := plan.Options{Library: f.options.Library, Optimize: rt.OptimizeFor(f, "CPU"), Freeze: f.options.Freeze}
+	env := f.Environment(&op.Env{Context: context.Background(), Resources: &rt.resources})
 	if f.options.Resources != nil {
-		env := f.Environment(&op.Env{Context: context.Background()})
 		options.Env = &env
 	}
 	if rt.config.Fallback != nil {
@@ -204,6 +204,7 @@ func (f *Function) compile(rt *Runtime, epoch uint64) *binding {
 	if b.plan != nil {
 		b.node.Def.Effect = b.plan.Source().Effect() // with that of the functions that it calls
 		b.survey(rt, b.plan.Source())
+		b.variables = variablesOf(b.plan.Source(), env)
 	}
 	if b.noKernel == nil && !b.scatters && !b.distributed {
 		b.kernel = b.planKernel(nil)

@@ -15,11 +15,13 @@ import (
 // Recording is what a tape saw while one function ran.
 type Recording struct {
 	tape     tape.Tape[*Handle]
+	watch    *watch
 	sources  []*Handle
 	deferred bool // its backward pass is traced now, to become part of later ones
 
-	mu    sync.RWMutex
-	spent bool
+	mu     sync.RWMutex
+	spent  bool
+	strays []stray
 }
 
 // Unconnected says what a source gets when no gradient reaches it.
@@ -34,19 +36,15 @@ const (
 
 // Record runs f on a scope whose ops are recorded as far as they depend on the sources, and returns f's results.
 func (s *Scope) Record(sources []*Handle, f func(*Scope, *Recording) []*Handle) ([]*Handle, *Recording) {
-	r := new(Recording)
-	r.Watch(sources...)
+	ids := xslices.Map(sources, tapeID)
+	r := &Recording{watch: startWatch(ids), sources: sources}
+	defer r.watch.end(ids)
 	defer r.tape.Stop()
-	taped := s.derive(func(d *Scope) { d.tapes = append(slices.Clip(d.tapes), &r.tape) })
-	return xslices.Map(f(taped, r), taped.densify), r
-}
-
-// Watch adds sources while the recording runs. Ops that came before do not count as depending on them.
-func (r *Recording) Watch(sources ...*Handle) {
-	for _, h := range sources {
-		r.tape.Watch(tapeID(h))
+	for _, id := range ids {
+		r.tape.Watch(id)
 	}
-	r.sources = append(r.sources, sources...)
+	taped := s.derive(func(d *Scope) { d.tapes, d.since = append(slices.Clip(d.tapes), r), min(d.since, r.watch.serial) })
+	return xslices.Map(f(taped, r), taped.densify), r
 }
 
 // Release drops what the recording holds.
@@ -75,10 +73,16 @@ func (r *Recording) Backward(s *Scope, targets, cotangents []*Handle, unconnecte
 			d.pass = "pass" + strconv.FormatUint(lastID.Add(1), 10)
 		}
 	})
-	sums := r.tape.Backward(pass{s}, ids, seeds, xslices.Map(r.sources, tapeID), keep)
-	grads := make([]*Handle, len(sums))
-	for i, u := range sums {
-		switch source := r.sources[i]; {
+	followed := append(xslices.Map(r.sources, tapeID), xslices.Map(r.strays, func(t stray) tape.ID { return t.id })...)
+	sums := r.tape.Backward(pass{s}, ids, seeds, followed, keep)
+	grads := make([]*Handle, len(r.sources))
+	if i := slices.IndexFunc(sums[len(grads):], func(u tape.Sum[*Handle]) bool { return u != nil }); i >= 0 {
+		err = r.strays[i].err()
+	}
+	for i, source := range r.sources {
+		switch u := sums[i]; {
+		case err != nil:
+			grads[i] = Failed(dense.Invalid, err)
 		case source.Failure() != nil:
 			grads[i] = Failed(source.DType(), source.Failure())
 		case u != nil:
@@ -87,8 +91,7 @@ func (r *Recording) Backward(s *Scope, targets, cotangents []*Handle, unconnecte
 			grads[i] = s.zerosFor(source)
 		case unconnected == Poison:
 			grads[i] = Failed(source.dtype, locate(status.Invalidf(
-				"no gradient reaches source %d (%s): the result does not depend on it, or not differentiably, "+
-					"or only through ops on another scope than the one that records",
+				"no gradient reaches source %d (%s): the result does not depend on it, or not differentiably",
 				i, source.Type()), "Grad", nil, callSite()))
 		}
 	}
@@ -117,13 +120,16 @@ func (r *Recording) seeds(s *Scope, targets, cotangents []*Handle) (ids []tape.I
 		if !Differentiable(target.dtype) {
 			continue
 		}
+		if r.missed(target) {
+			return nil, nil, stray{kind: target.Type()}.err()
+		}
 		var seed *Handle
 		if cotangents == nil {
 			seed = s.NoGrad().One(onesLike, target)
 		} else if seed = checkGradient(cotangents[i], target); !seed.pin(s.lenient) {
 			return nil, nil, errReleased
 		} else if seed.Unpin(); !target.Ready() { // then a late failure of the target must still reach the gradients
-			seed = s.withGradient([]*Handle{seed}, []*Handle{target}, passFirst)[0]
+			seed = s.withGradient([]*Handle{seed}, nil, []*Handle{target}, passFirst)[0]
 		}
 		if err := seed.Failure(); err != nil {
 			return nil, nil, err
@@ -166,58 +172,6 @@ func (s *Scope) zerosFor(x *Handle) *Handle {
 	return s.One(zerosLike, x)
 }
 
-// withGradient returns copies of values, made by an op that also takes others, and whose gradient is grad.
-func (s *Scope) withGradient(values, others []*Handle, grad func(*Backward) []*Handle) []*Handle {
-	in := slices.Concat(values, others)
-	err := firstFailure(in)
-	var node *op.Node
-	if err == nil {
-		node, err = op.Bind("IdentityN", nil, dtypesOf(in))
-	}
-	if err != nil {
-		return failAll(values, err)
-	}
-	def := *node.Def
-	def.Grad, def.Saves = GradientOf(grad), op.SavesInputs
-	node.Def = &def
-	out, _ := s.dispatch(s.rt.bindNode(node, 0), in)
-	return out[:len(values)]
-}
-
 func failAll(like []*Handle, err error) []*Handle {
 	return xslices.Map(like, func(h *Handle) *Handle { return Failed(h.DType(), err) })
-}
-
-// CustomGradient returns copies of outputs whose gradient goes to the inputs, as backward computes it, instead of back
-// through the ops that made them. Backward gets zeros for an output that has no gradient.
-func (s *Scope) CustomGradient(inputs, outputs []*Handle, backward func(*Scope, []*Handle) []*Handle) []*Handle {
-	if len(outputs) == 0 {
-		return nil
-	}
-	n, others := len(outputs), inputs
-	run := func(b *Backward, upstream []*Handle) []*Handle { return backward(b.Scope, upstream) }
-	if s.trace != nil {
-		// The graph outlives what the closure refers to, so backward is traced now, and those tensors go along.
-		f := s.traceGradient(outputs, backward)
-		others = slices.Concat(inputs, f.captures)
-		run = func(b *Backward, upstream []*Handle) []*Handle {
-			return f.replay(b.Scope, upstream, b.Inputs[n+len(inputs):])
-		}
-	}
-	count := len(inputs)
-	return s.withGradient(outputs, others, func(b *Backward) []*Handle {
-		upstream := b.Upstreams[:n]
-		for i, g := range upstream {
-			if g == nil {
-				upstream[i] = b.Scope.zerosFor(b.Inputs[i])
-			}
-		}
-		given, grads := run(b, upstream), make([]*Handle, len(b.Inputs))
-		if len(given) != count {
-			err := status.Invalidf("a custom gradient returned %d tensors for %d inputs", len(given), count)
-			given = failAll(b.Inputs[n:n+count], err)
-		}
-		copy(grads[n:], given)
-		return grads
-	})
 }

@@ -51,6 +51,7 @@ type more struct {
 	packed  []*Handle // one component for each device
 	sparse  *Sparse
 	symbol  *symbol
+	lineage atomic.Pointer[lineage]
 
 	mu      sync.Mutex
 	mirrors map[*Device]Value // copies of the value on other devices; the host's key is nil

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/graph"
 	_ "github.com/runnel-ml/runnel/internal/kernels" // the ops
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
@@ -102,27 +101,5 @@ func TestHandlerDevices(t *testing.T) {
 		if want := []int32{3, 2, 1, 1}; !slices.Equal(got, want) {
 			t.Errorf("asked, uploaded, fetched and freed %v times, want %v", got, want)
 		}
-	}
-}
-
-func TestDifferentiate(t *testing.T) {
-	g := &graph.Graph{Name: "cube"}
-	x := g.AddInput("x", dense.Float64, op.Shape{})
-	square := op.Must(g.Add("square", "Square", nil, x)).Out(0)
-	unused := op.Must(g.Add("unused", "Neg", nil, x))
-	g.Outputs = op.Must(g.Add("cube", "Mul", nil, square, x)).Outs()
-	s, f := NewRuntime(Config{}).Scope(t.Context()), NewFunction(g, FunctionOptions{})
-	linked := op.Must(f.Graph())
-	find := func(name string) graph.Edge {
-		return linked.Nodes[slices.IndexFunc(linked.Nodes, func(n *graph.Node) bool { return n.Name == name })].Out(0)
-	}
-	gradient := op.Must(s.Differentiate(f, []int{0}, []graph.Edge{find("square"), find("x")}, true))
-	out := op.Must(s.Call(gradient, Wrap(dense.Scalar(2.0)), Wrap(dense.Scalar(10.0))))
-	got := xslices.Map(out, func(h *Handle) string { return text(t, h) })
-	if !slices.Equal(got, []string{"8", "20", "120"}) {
-		t.Errorf("got %v", got)
-	}
-	if _, err := s.Differentiate(f, []int{0}, unused.Outs(), false); status.CodeOf(err) != status.InvalidArgument {
-		t.Errorf("for an edge that is not in the graph, got %v", err)
 	}
 }

@@ -79,8 +79,8 @@ func (s *Scope) inTurn(after []*Handle, action func() error) error {
 	e.last = t
 	e.mu.Unlock()
 	for _, h := range after {
-		if h.more != nil {
-			t.follow(h.more.task)
+		if h.more() != nil {
+			t.follow(h.more().task)
 		}
 	}
 	t.unblock()

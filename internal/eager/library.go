@@ -170,7 +170,7 @@ func (f *Function) Definitions(name string) ([][]byte, error) {
 		return !h.foldable()
 	}))...)
 	g.Prune()
-	bodies := BodiesOf(g)
+	bodies := withGradients(g)
 	delete(bodies, name)
 	names := append(slices.Sorted(maps.Keys(bodies)), name)
 	bodies[name] = g

@@ -33,10 +33,11 @@ type binding struct {
 	follows     bool      // the fallback runs it if an input is one of its objects
 	function    *Function // set for a call, or for control flow wrapped as one
 	plan        *plan.Function
-	outputs     []*Device // where a function leaves each result, if not all are on the device of its call
-	distributed bool      // it, or a node of its function, is for a Cluster to run
-	scatters    bool      // a function has ops on devices that a plan cannot reach
-	accepted    sync.Map  // from *Device to whether its handler takes the op
+	outputs     []*Device        // where a function leaves each result, if not all are on the device of its call
+	distributed bool             // it, or a node of its function, is for a Cluster to run
+	scatters    bool             // a function has ops on devices that a plan cannot reach
+	variables   func() []*Handle // see variablesOf
+	accepted    sync.Map         // from *Device to whether its handler takes the op
 }
 
 // maxCachedKey keeps ops with large constants among their attributes out of the cache.

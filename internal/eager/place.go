@@ -119,10 +119,7 @@ var identity = &Op{Name: "Identity"}
 func (s *Scope) CopyTo(h *Handle, name string) *Handle {
 	to := s.On("").On(name).derive(func(d *Scope) { d.copying = true })
 	if from := h.placed(); from.isCustom() && from != to.device && s.trace == nil {
-		host := from.copyOut(s, h)
-		out := to.NoGrad().One(identity, host)
-		s.recordIdentity(h, out)
-		return out
+		return s.recordIdentity(h, to.NoGrad().One(identity, from.copyOut(s, h)))
 	}
 	return to.One(identity, h)
 }

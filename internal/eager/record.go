@@ -25,38 +25,43 @@ func tapeID(h *Handle) tape.ID {
 
 // watches reports whether one of the scope's tapes tracks one of the handles.
 func (s *Scope) watches(list []*Handle) bool {
-	return slices.ContainsFunc(s.tapes, func(t *tape.Tape[*Handle]) bool {
-		return slices.ContainsFunc(list, func(h *Handle) bool { return t.Tracks(tapeID(h)) })
+	return slices.ContainsFunc(s.tapes, func(r *Recording) bool {
+		return slices.ContainsFunc(list, func(h *Handle) bool { return r.tape.Tracks(tapeID(h)) })
 	})
 }
 
 // seesInto reports whether a tape needs the ops of a call. A model's function reaches variables that are not inputs.
-func (s *Scope) seesInto(f *Function, in []*Handle) bool {
-	return len(s.tapes) > 0 && f.options.Resources != nil || s.watches(in)
+func (s *Scope) seesInto(b *binding, in []*Handle) bool {
+	return len(s.tapes) > 0 && b.variables != nil || s.watches(in)
 }
 
 var noGradient = reflect.ValueOf(op.NoGradient).Pointer()
 
-// record shows an op that has been issued to the scope's tapes.
-func (s *Scope) record(n *op.Node, in, out []*Handle) {
-	if len(s.tapes) == 0 || !slices.ContainsFunc(n.OutTypes, Differentiable) ||
+// record shows an op that has been issued to the scope's tapes, and passes on the lineage of its inputs. It may replace
+// handles in out.
+func (s *Scope) record(b *binding, in, out []*Handle) {
+	n := b.node
+	if watches.open.Load() == 0 || !slices.ContainsFunc(n.OutTypes, Differentiable) ||
 		n.Def != nil && reflect.ValueOf(n.Def.Grad).Pointer() == noGradient {
 		return
 	}
+	if bequeath(s.inherited(b, in), out); len(s.tapes) == 0 {
+		return
+	}
 	from, to := xslices.Map(in, tapeID), xslices.Map(out, tapeID)
-	for _, t := range s.tapes {
-		t.Record(from, to, func() tape.Step[*Handle] { return newStep(n, in, out) })
+	for _, r := range s.tapes {
+		r.tape.Record(from, to, func() tape.Step[*Handle] { return newStep(n, in, out) })
 	}
 }
 
-// recordIdentity tells the tapes that out is a copy of in.
-func (s *Scope) recordIdentity(in, out *Handle) {
-	if out.Failure() != nil {
-		return
+// recordIdentity tells the tapes that a new handle is a copy of h, and returns it.
+func (s *Scope) recordIdentity(h, copied *Handle) *Handle {
+	in, out := []*Handle{h}, []*Handle{copied}
+	if b, err := s.rt.bind(identity, in); err == nil && copied.Failure() == nil {
+		s.noteStrays(in)
+		s.record(b, in, out)
 	}
-	if b, err := s.rt.bind(identity, []*Handle{in}); err == nil {
-		s.record(b.node, []*Handle{in}, []*Handle{out})
-	}
+	return out[0]
 }
 
 // step is a recorded op, with the values that its gradient reads pinned, and only the shapes of the others.

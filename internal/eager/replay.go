@@ -17,8 +17,16 @@ import (
 type replayer struct {
 	function *Function // whose library and resources the graph uses; nil for a graph that needs neither
 	depth    int
-	// visit, if set, may replace each output of the outermost graph's nodes.
-	visit func(s *Scope, e graph.Edge, h *Handle) *Handle
+	symbolic bool // leaves the ops that name the function's resources as ops
+	frame    *activation
+}
+
+// activation is one run of a graph, within that of its caller.
+type activation struct {
+	caller *activation
+	graph  *graph.Graph
+	values map[*graph.Node][]*Handle // of the nodes so far
+	named  map[string]*graph.Node    // made on demand
 }
 
 // inline runs a call by replaying its function. The inputs are pinned.
@@ -34,7 +42,7 @@ func (s *Scope) inline(b *binding, in []*Handle) ([]*Handle, error) {
 	inner := s.derive(func(d *Scope) { d.env, d.lenient, d.copying = f.Environment(&s.env), true, true })
 	var out []*Handle
 	if err := inner.undoably(func(s *Scope) (err error) {
-		out, err = (&replayer{function: f}).run(s, g, in)
+		out, err = replayer{function: f}.run(s, g, in)
 		return err
 	}); err != nil {
 		return s.fail(b, err)
@@ -43,30 +51,22 @@ func (s *Scope) inline(b *binding, in []*Handle) ([]*Handle, error) {
 }
 
 // run returns the outputs of g, which may be the very handles that it was given. The error is the first one known.
-func (r *replayer) run(s *Scope, g *graph.Graph, args []*Handle) (results []*Handle, err error) {
+func (r replayer) run(s *Scope, g *graph.Graph, args []*Handle) (results []*Handle, err error) {
 	values := make(map[*graph.Node][]*Handle, len(g.Nodes))
+	r.frame = &activation{caller: r.frame, graph: g, values: values}
 	for i, n := range g.Inputs {
 		values[n] = args[i : i+1]
 	}
 	value := func(e graph.Edge) *Handle { return values[e.Node][e.Index] }
 	var owned []*Handle
 	for _, n := range g.Nodes {
-		out, isInput := values[n]
-		if !isInput {
-			var failure error
-			var fresh bool
-			if out, fresh, failure = r.node(s, n, xslices.Map(n.In, value)); fresh {
-				owned = append(owned, out...)
-			}
-			err = cmp.Or(err, failure)
+		if _, isInput := values[n]; isInput {
+			continue
 		}
-		if r.visit != nil && r.depth == 0 {
-			out = slices.Clone(out)
-			for i, h := range out {
-				out[i] = r.visit(s, n.Out(i), h)
-			}
+		out, fresh, failure := r.differentiable(s, n, xslices.Map(n.In, value))
+		if values[n], err = out, cmp.Or(err, failure); fresh {
+			owned = append(owned, out...)
 		}
-		values[n] = out
 	}
 	results = xslices.Map(g.Outputs, value)
 	for _, h := range owned {
@@ -78,7 +78,7 @@ func (r *replayer) run(s *Scope, g *graph.Graph, args []*Handle) (results []*Han
 }
 
 // node issues one node, and reports whether its outputs are new handles.
-func (r *replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, fresh bool, err error) {
+func (r replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, fresh bool, err error) {
 	switch {
 	case n.Op == "Const":
 		return []*Handle{Literal(n.Tensor("value").Retain())}, false, nil
@@ -86,7 +86,7 @@ func (r *replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, f
 		return in, false, nil
 	case n.Op == "NoOp":
 		return nil, false, nil
-	case r.function != nil && slices.Equal(n.OutTypes, []dense.DType{dense.Resource}) &&
+	case r.function != nil && !r.symbolic && slices.Equal(n.OutTypes, []dense.DType{dense.Resource}) &&
 		!op.IsAnonymous(n.Str("shared_name")) && !slices.ContainsFunc(in, func(h *Handle) bool { return !h.foldable() }):
 		// The resource is the function's own, whichever scope or later call it is used on.
 		env := r.function.Environment(&s.env)
@@ -107,7 +107,7 @@ func (r *replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, f
 	return out, false, err
 }
 
-func (r *replayer) control(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, err error) {
+func (r replayer) control(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, err error) {
 	if !limit.CallDepth.Allows(r.depth + 1) {
 		return nil, limit.CallDepth.Exceeded("the depth of calls")
 	}
@@ -122,7 +122,8 @@ func (r *replayer) control(s *Scope, n *graph.Node, in []*Handle) (out []*Handle
 			return nil, err
 		}
 	}
-	inner := &replayer{function: r.function, depth: r.depth + 1}
+	inner := r
+	inner.depth++
 	call := func(s *Scope, body *graph.Graph, args []*Handle) []*Handle {
 		results, failure := inner.run(s, body, args)
 		err = cmp.Or(err, failure)

@@ -73,10 +73,10 @@ func (s *Scope) issue(o *Op, in []*Handle) ([]*Handle, error) {
 
 // dispatch takes a bound op through the scope's recorders to its device. It keeps in.
 func (s *Scope) dispatch(b *binding, in []*Handle) ([]*Handle, error) {
-	if err := cmp.Or(firstFailure(in), s.Err()); err != nil {
+	if err := cmp.Or(firstFailure(in), s.Err(), s.checkNesting(b)); err != nil {
 		return s.fail(b, locate(err, b.node.Op, in, callSite()))
 	}
-	if s.direct && b.simple() && plain(in) {
+	if s.direct && b.simple() && plain(in) && s.unwatched(b, in) {
 		return s.runDirect(b, nil, in)
 	}
 	for i, h := range in {
@@ -88,7 +88,8 @@ func (s *Scope) dispatch(b *binding, in []*Handle) ([]*Handle, error) {
 		return s.fail(b, locate(errReleased, b.node.Op, in, callSite()))
 	}
 	defer unpinAll(in)
-	if b.function != nil && (s.trace != nil || s.seesInto(b.function, in) || b.scatters ||
+	s.noteStrays(in)
+	if b.function != nil && (s.trace != nil || s.seesInto(b, in) || b.scatters ||
 		(b.distributed || slices.ContainsFunc(in, isPacked)) && !s.distributes(b, in)) {
 		return s.inline(b, in)
 	}
@@ -96,7 +97,7 @@ func (s *Scope) dispatch(b *binding, in []*Handle) ([]*Handle, error) {
 	if err != nil {
 		return s.fail(b, locate(err, b.node.Op, in, callSite()))
 	}
-	s.record(b.node, in, out)
+	s.record(b, in, out)
 	return out, nil
 }
 

@@ -3,10 +3,10 @@ package eager
 import (
 	"cmp"
 	"context"
+	"math"
 
 	"github.com/runnel-ml/runnel/internal/device"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/tape"
 )
 
 // Scope says where the next op goes. It is immutable.
@@ -16,8 +16,10 @@ type Scope struct {
 	executor *executor
 	request  device.Name // what On asked for
 	device   *Device     // what that resolved to; nil if nothing was asked
-	tapes    []*tape.Tape[*Handle]
+	tapes    []*Recording
+	since    uint64 // the serial of the oldest recording that its ops do not hide from; see NoGrad
 	trace    *tracer
+	depth    int // see traceBody
 	profile  *Profile
 	switches *Switches // nil for the runtime's
 	err      error     // fails every op
@@ -124,12 +126,12 @@ func (s *Scope) On(name string) *Scope {
 // Device returns the full name of the device that ops are placed on, unless their inputs decide.
 func (s *Scope) Device() string { return cmp.Or(s.device, s.rt.host).Name() }
 
-// NoGrad returns a scope whose ops no tape sees.
+// NoGrad returns a scope whose results are constants to every tape, but for those that are started on it.
 func (s *Scope) NoGrad() *Scope {
-	if len(s.tapes) == 0 {
+	if s.since == math.MaxUint64 {
 		return s
 	}
-	return s.derive(func(d *Scope) { d.tapes = nil })
+	return s.derive(func(d *Scope) { d.tapes, d.since = nil, math.MaxUint64 })
 }
 
 // Wait returns when every op issued on the scope's executor is done. It returns and forgets the first failure of a

@@ -2,6 +2,7 @@ package eager
 
 import (
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -17,7 +18,8 @@ import (
 
 type box struct {
 	Handle
-	tensor dense.Tensor
+	tensor  dense.Tensor
+	lineage atomic.Pointer[lineage]
 }
 
 const (

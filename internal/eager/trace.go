@@ -192,6 +192,8 @@ type traced struct {
 	failed   error     // of a side effect
 }
 
+func (f *traced) failure() error { return cmp.Or(f.failed, firstFailure(f.results)) }
+
 // finish ends the trace that s belongs to.
 func (s *Scope) finish(results []*Handle) *traced {
 	t := s.trace
@@ -257,7 +259,7 @@ func (f *traced) replay(s *Scope, args, captures []*Handle) []*Handle {
 	if f.failed != nil {
 		s.effectFailed(f.failed)
 	}
-	outputs, _ := (&replayer{}).run(s.tolerant(), f.graph, slices.Concat(args, captures))
+	outputs, _ := replayer{}.run(s.tolerant(), f.graph, slices.Concat(args, captures))
 	return f.rebuild(s, outputs)
 }
 

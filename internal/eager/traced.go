@@ -100,14 +100,10 @@ func (t *Traced[In, Out]) Function(s *Scope, in In) (*Function, Out, error) {
 	if c == nil {
 		return nil, *new(Out), s.Err()
 	}
-	if err := c.failure(); err != nil {
+	if err := c.traced.failure(); err != nil {
 		return nil, c.out, err
 	}
 	return c.function, c.out, nil
-}
-
-func (c *concrete[Out]) failure() error {
-	return cmp.Or(c.traced.failed, firstFailure(c.traced.results))
 }
 
 // flatten returns the arguments, and the whole key of their signature.
@@ -206,21 +202,22 @@ func (t *Traced[In, Out]) trace(s *Scope, c *concrete[Out], in In, flat Flat) {
 		close(c.ready)
 	}()
 	s.rt.stats.traces.Add(1)
-	inner := s.startTrace(t.options.Name)
-	inner.trace.graph.Attrs = t.options.Attrs
-	args := make([]*Handle, len(flat.Tensors))
-	for i, h := range flat.Tensors {
-		args[i] = inner.trace.argFor(h, t.shapeOf(i, h))
-	}
-	c.out = t.f(inner, Rebuild(in, args, nil))
-	results, err := Flatten(&c.out)
-	if err != nil {
-		inner.effectFailed(err)
-		c.out = *new(Out)
-	}
-	c.traced = inner.finish(results.Tensors)
+	c.traced = s.traceBody(t.options.Name, bodiesOnStack()+1, func(inner *Scope) []*Handle {
+		inner.trace.graph.Attrs = t.options.Attrs
+		args := make([]*Handle, len(flat.Tensors))
+		for i, h := range flat.Tensors {
+			args[i] = inner.trace.argFor(h, t.shapeOf(i, h))
+		}
+		c.out = t.f(inner, Rebuild(in, args, nil))
+		results, err := Flatten(&c.out)
+		if err != nil {
+			inner.effectFailed(err)
+			c.out = *new(Out)
+		}
+		return results.Tensors
+	})
 	c.function = NewFunction(c.traced.graph, FunctionOptions{})
-	c.function.captures, c.good = c.traced.captures, c.failure() == nil
+	c.function.captures, c.good = c.traced.captures, c.traced.failure() == nil
 }
 
 // argFor adds the arguments that stand for h: one for each component if it is packed.

@@ -43,6 +43,9 @@ func (s *Source) Refine(tensor string, shape op.Shape) error {
 		return status.Invalidf("%q has the shape %s, and so cannot have %s", tensor, e.Shape(), shape)
 	}
 	e.Node.Facts[e.Index].Shape = e.Shape().Merge(shape)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refine(port{e.Node.Name, e.Index}, e.Shape())
 	return nil
 }
 

@@ -25,7 +25,7 @@ func Export(g *Graph, lib Library) (*tfpb.GraphDef, Cut, error) {
 	if err != nil {
 		return nil, Cut{}, err
 	}
-	library, err := ExportLibrary(lib, functionsOf(g)...)
+	library, err := ExportLibrary(lib, append(functionsOf(g), gradientsOf(g, lib)...)...)
 	if err != nil {
 		return nil, Cut{}, err
 	}
@@ -60,7 +60,8 @@ func ExportLibrary(lib Library, functions ...op.Func) (*tfpb.FunctionDefLibrary,
 		if err != nil {
 			return nil, err
 		}
-		done[f.Name], library.Function, pending = g, append(library.Function, def), append(pending, functionsOf(g)...)
+		done[f.Name], library.Function = g, append(library.Function, def)
+		pending = append(append(pending, functionsOf(g)...), gradientsOf(g, lib)...)
 	}
 	return library, nil
 }

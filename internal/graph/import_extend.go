@@ -48,8 +48,53 @@ func (s *Source) Extend(graphDef tfpb.Raw) ([]*NodeDef, error) {
 		d.position, s.nodes[d.Name] = len(s.nodes), d
 	}
 	maps.Copy(s.functions, functions)
+	s.gradients.add(graphDef)
 	s.resizable = nil
 	return added, nil
+}
+
+// Widen replaces nodes of the main graph, each by the encoded NodeDef given for its name. That must have the same name
+// and inputs, and give the same outputs and effects, followed by any further outputs. So what was imported before stays
+// valid.
+func (s *Source) Widen(nodes map[string]tfpb.Raw) {
+	if len(nodes) == 0 {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, raw := range nodes {
+		old := s.nodes[name]
+		s.nodes[name] = &NodeDef{
+			Name: name, Op: string(raw.Get(nodeOpField)), raw: raw, position: old.position, inputs: old.inputs,
+		}
+		if old.described != nil {
+			for i, fact := range old.described.Facts {
+				s.refine(port{name, i}, fact.Shape)
+			}
+		}
+	}
+	for _, d := range s.nodes {
+		d.described = nil // it may lead to an old node
+	}
+}
+
+func (s *Source) refine(p port, shape op.Shape) {
+	if s.refined == nil {
+		s.refined = map[port]op.Shape{}
+	}
+	s.refined[p] = shape
+}
+
+// Alone returns the function whose one node does what a described node does.
+func (s *Source) Alone(n *Node) (*Graph, error) {
+	if !s.HasFunction(n.Op) {
+		return OfNode(n.Node), nil
+	}
+	call, err := callOf(n.Node)
+	if err != nil {
+		return nil, err
+	}
+	return OfNode(call), nil
 }
 
 // sameFunction compares two FunctionDefs, whose maps may be encoded in any order.
@@ -82,6 +127,7 @@ func (s *Source) GraphDef() []byte {
 	for _, name := range slices.Sorted(maps.Keys(s.functions)) {
 		library = appendField(library, libraryFunctionField, s.functions[name].raw)
 	}
+	library = s.gradients.appendTo(library)
 	versions := op.Must(proto.Marshal(&tfpb.VersionDef{Producer: Producer}))
 	return appendField(appendField(encoded, graphLibraryField, library), graphVersionsField, versions)
 }
@@ -167,6 +213,11 @@ func (s *Source) describe(d *NodeDef) (err error) {
 	d.described.Device = d.Device()
 	if complete {
 		s.inferDeclared(d, d.described)
+	}
+	for i, fact := range d.described.Facts {
+		if shape, ok := s.refined[port{d.Name, i}]; ok && shape.Compatible(fact.Shape) {
+			d.described.Facts[i].Shape = fact.Shape.Merge(shape)
+		}
 	}
 	return nil
 }

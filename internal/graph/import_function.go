@@ -13,6 +13,9 @@ type functionDef struct {
 	name string
 	raw  tfpb.Raw
 
+	closure  *Closure // if it is a gradient that Python saved
+	captured []string // its nodes that such gradients read
+
 	sig              *op.Signature
 	selection        *selection
 	results, effects []ref
@@ -96,9 +99,23 @@ func (s *Source) selectBody(f *functionDef) (*selection, error) {
 	for _, arg := range sig.Inputs {
 		args[arg.Name] = true
 	}
-	return nodes.reach(slices.Concat(f.results, f.effects), func(r ref) bool {
-		return args[r.node] && r.output == "" && (!r.control || nodes[r.node] == nil)
-	})
+	given := func(r ref) bool { return args[r.node] && r.output == "" && (!r.control || nodes[r.node] == nil) }
+	sel, err := nodes.reach(slices.Concat(f.results, f.effects), given)
+	if err != nil {
+		return nil, err
+	}
+	effects := len(f.effects)
+	for _, name := range f.captured { // one that only a gradient needs becomes a target, which the optimizer drops
+		if d := nodes[name]; d != nil {
+			if _, needed := slices.BinarySearchFunc(sel.defs, d, byPosition); !needed {
+				f.effects = append(f.effects, ref{port: port{node: name}, control: true})
+			}
+		}
+	}
+	if len(f.effects) == effects {
+		return sel, nil
+	}
+	return nodes.reach(slices.Concat(f.results, f.effects), given)
 }
 
 func (s *Source) instantiate(f *functionDef, given op.Attrs) (*Graph, error) {

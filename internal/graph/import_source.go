@@ -18,9 +18,9 @@ import (
 const (
 	graphNodeField, graphLibraryField, graphVersionsField = 1, 2, 4
 
-	libraryFunctionField = 1
-	opListOpField        = 1
-	producerField        = 1
+	libraryFunctionField, libraryGradientField, libraryRegisteredField = 1, 2, 3
+	opListOpField                                                      = 1
+	producerField                                                      = 1
 
 	functionSignatureField, functionNodeField, functionRetField, functionAttrField = 1, 3, 4, 5
 	functionControlRetField                                                        = 6
@@ -38,6 +38,8 @@ type Source struct {
 	mu        sync.Mutex
 	nodes     nodeSet
 	functions map[string]*functionDef
+	gradients gradientNames
+	refined   map[port]op.Shape   // see Refine
 	declared  map[string]tfpb.Raw // OpDefs, as the program that wrote the file knew them
 	attrs     map[string]attr     // by encoding: most nodes repeat a few short attributes
 	bindings  map[string]*op.Node // by appendBinding: most nodes also repeat the whole of another's
@@ -56,6 +58,7 @@ func NewSource(graphDef, opList tfpb.Raw) (*Source, error) {
 		return nil, err
 	}
 	s.nodes, s.functions = nodes, functions
+	s.gradients.add(graphDef)
 	return s, nil
 }
 

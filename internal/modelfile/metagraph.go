@@ -34,7 +34,8 @@ type MetaGraph struct {
 	// Def is the MetaGraphDef without its three large fields: the meta info, the graph and the object graph.
 	Def *tfpb.MetaGraphDef
 
-	assets map[string]dense.Tensor // the path that each asset tensor is to hold
+	assets            map[string]dense.Tensor // the path that each asset tensor is to hold
+	gradientVariables map[*graph.NodeDef]int  // those that custom gradients read, and the saved object of each
 }
 
 func decodeMetaGraph(encoded tfpb.Raw, tags []string) (m *MetaGraph, err error) {
@@ -46,6 +47,7 @@ func decodeMetaGraph(encoded tfpb.Raw, tags []string) (m *MetaGraph, err error) 
 	if m.Source, err = graph.NewSource(encoded.Get(graphField), info.Get(opListField)); err != nil {
 		return nil, err
 	}
+	m.describeGradients()
 	return m, m.findAssets()
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Variable is a variable of the main graph.
@@ -28,7 +29,7 @@ type State struct {
 	Tables    bool        // there are mutable tables too
 }
 
-// State returns the variables and tables that the cuts use.
+// State returns the variables and tables that the cuts use, and the variables that custom gradients do.
 func (m *MetaGraph) State(cuts ...graph.Cut) (*State, error) {
 	state, byNode := new(State), map[*graph.NodeDef]*Variable{}
 	var calls []*graph.NodeDef
@@ -50,6 +51,12 @@ func (m *MetaGraph) State(cuts ...graph.Cut) (*State, error) {
 			case "StatefulPartitionedCall":
 				calls = append(calls, d)
 			}
+		}
+	}
+	for d := range m.gradientVariables {
+		if byNode[d] == nil {
+			byNode[d] = m.variable(d)
+			state.Variables = append(state.Variables, byNode[d])
 		}
 	}
 	for _, encoded := range m.Def.GetCollectionDef()["trainable_variables"].GetBytesList().GetValue() {
@@ -82,33 +89,69 @@ const (
 	inputSpecField, outputSpecField      = 3, 4 // of SavedConcreteFunction
 )
 
-// findObjects tells which saved object each variable is. A call passes its function's captured objects last, and the
-// object graph lists them. The names of variables cannot tell, since Keras repeats them.
-func (m *MetaGraph) findObjects(calls []*graph.NodeDef, byNode map[*graph.NodeDef]*Variable) {
+// objectGraph is a SavedObjectGraph, indexed.
+type objectGraph struct {
+	objects   []tfpb.Raw
+	functions map[string]tfpb.Raw
+}
+
+func (m *MetaGraph) objectGraph() objectGraph {
 	saved := m.Encoded.Get(objectGraphField)
-	objects, functions := slices.Collect(saved.All(objectsField)), map[string]tfpb.Raw{}
+	g := objectGraph{slices.Collect(saved.All(objectsField)), map[string]tfpb.Raw{}}
 	for entry := range saved.All(concreteFunctionsField) {
-		functions[string(entry.Get(mapKeyField))] = entry.Get(mapValueField)
+		g.functions[string(entry.Get(mapKeyField))] = entry.Get(mapValueField)
 	}
-	verdict := listedAsTrainable(objects)
-	for _, call := range calls {
-		var f tfpb.SavedConcreteFunction
-		encoded := functions[m.Source.Attrs(call).Func("f").Name]
-		if tfpb.Unmarshal(encoded.Without(inputSpecField, outputSpecField), &f) != nil {
+	return g
+}
+
+// object returns nil for the root, and for a number that is out of range.
+func (g objectGraph) object(id int) tfpb.Raw {
+	if id <= 0 || id >= len(g.objects) {
+		return nil
+	}
+	return g.objects[id]
+}
+
+// boundInputs returns the objects that a function takes after its own arguments.
+func (g objectGraph) boundInputs(function string) []int {
+	var f tfpb.SavedConcreteFunction
+	if tfpb.Unmarshal(g.functions[function].Without(inputSpecField, outputSpecField), &f) != nil {
+		return nil
+	}
+	return xslices.Map(f.GetBoundInputs(), func(id int32) int { return int(id) })
+}
+
+// eachBound tells which saved object each tensor is that the calls among nodes pass last, as their functions' captures.
+// The names of variables cannot tell, since Keras repeats them.
+func (m *MetaGraph) eachBound(saved objectGraph, nodes []*graph.NodeDef, visit func(id int, tensor string)) {
+	for _, call := range nodes {
+		if call.Op != "StatefulPartitionedCall" {
 			continue
 		}
+		bound := saved.boundInputs(m.Source.Attrs(call).Func("f").Name)
 		inputs := slices.DeleteFunc(call.Inputs(), func(in string) bool { return in == "" || in[0] == '^' })
-		first := len(inputs) - len(f.GetBoundInputs())
-		for i, id := range f.GetBoundInputs() {
-			if first < 0 || id <= 0 || int(id) >= len(objects) {
-				continue
-			}
-			if v, def := byNode[m.Source.Node(inputs[first+i])], objects[id].Get(variableField); v != nil && def != nil {
-				trainable, listed := verdict(int(id))
-				v.object, v.Trainable = int(id), trainable || !listed && def.Int(trainableField) != 0
-				v.Name = cmp.Or(string(def.Get(variableNameField)), v.Name)
+		if first := len(inputs) - len(bound); first >= 0 {
+			for i, id := range bound {
+				visit(id, inputs[first+i])
 			}
 		}
+	}
+}
+
+// findObjects tells which saved object each variable is.
+func (m *MetaGraph) findObjects(calls []*graph.NodeDef, byNode map[*graph.NodeDef]*Variable) {
+	saved := m.objectGraph()
+	verdict := listedAsTrainable(saved.objects)
+	identify := func(id int, tensor string) {
+		if v, def := byNode[m.Source.Node(tensor)], saved.object(id).Get(variableField); v != nil && def != nil {
+			trainable, listed := verdict(id)
+			v.object, v.Trainable = id, trainable || !listed && def.Int(trainableField) != 0
+			v.Name = cmp.Or(string(def.Get(variableNameField)), v.Name)
+		}
+	}
+	m.eachBound(saved, calls, identify)
+	for d, id := range m.gradientVariables {
+		identify(id, d.Name)
 	}
 }
 

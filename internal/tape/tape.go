@@ -82,6 +82,13 @@ func (t *Tape[G]) Tracks(id ID) bool {
 	return !t.stopped && t.slots[id] != 0
 }
 
+// Knows is Tracks for a tape that may have stopped.
+func (t *Tape[G]) Knows(id ID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.slots[id] != 0
+}
+
 // Record adds an op if one of its inputs depends on a source, and only then calls save.
 func (t *Tape[G]) Record(in, out []ID, save func() Step[G]) {
 	t.mu.Lock()

@@ -1,0 +1,99 @@
+package savedmodel_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/npy"
+	"github.com/runnel-ml/runnel/ops"
+	"github.com/runnel-ml/runnel/savedmodel"
+	"github.com/runnel-ml/runnel/session"
+)
+
+var rows = runnel.FromSlice([]float32{1, 2, 3, 4, 0.5, -1.5, 2.25, 0}, 2, 4)
+
+func only(outputs runnel.Named, err error) *runnel.Tensor {
+	for _, y := range outputs {
+		return y
+	}
+	return runnel.Poison(err)
+}
+
+// gradientsOf returns the gradient of a signature's sum, for its input and for the model's one trainable variable.
+func gradientsOf(s *runnel.Scope, m *savedmodel.Model, signature string, x *runnel.Tensor) []*runnel.Tensor {
+	_, grads := runnel.Grad(s, []*runnel.Tensor{x, m.TrainableVariables()[0].Handle()},
+		func(s *runnel.Scope) *runnel.Tensor {
+			return only(m.Signature(signature).Call(s, runnel.Named{"x": x}))
+		})
+	return grads
+}
+
+func TestCustomGradientsMatchTensorFlow(t *testing.T) {
+	model, want := load(t, "gradients"), must(npy.LoadArchive(modeltest.Path(t, "models/gradients/want.npz")))
+	s := runnel.New().Scope(t.Context())
+	for _, signature := range model.Signatures() {
+		name := signature.Name()
+		gradients := func(s *runnel.Scope, x *runnel.Tensor) []*runnel.Tensor { return gradientsOf(s, model, name, x) }
+		module := moduleOf(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
+			return only(signature.Call(s, runnel.Named{"x": x}))
+		})
+		module.Trainable = model.TrainableVariables()
+		dir := filepath.Join(t.TempDir(), "model")
+		for way, grads := range map[string][]*runnel.Tensor{
+			"sync":        gradients(s, rows),
+			"async":       gradients(s.Async(), rows),
+			"traced":      runnel.Trace(gradients).Call(s, rows),
+			"saved":       gradientsOf(s, saveAndLoad(t, s, dir+"2", model), name, rows),
+			"in a module": gradientsOf(s, saveAndLoad(t, s, dir, module), "", rows),
+			"session":     sessionGradients(t, modeltest.Path(t, "models/gradients"), signature),
+			"module's session": sessionGradients(t, dir,
+				must(savedmodel.Load(t.Context(), os.DirFS(dir))).Signature("")),
+		} {
+			t.Run(name+", "+way, func(t *testing.T) {
+				checkClose(t, grads[0], must(runnel.Data[float32](want[name+"_x"])), 1e-4)
+				checkClose(t, grads[1], must(runnel.Data[float32](want[name+"_scale"])), 1e-3)
+			})
+		}
+	}
+}
+
+func sessionGradients(t *testing.T, dir string, signature *savedmodel.Signature) []*runnel.Tensor {
+	s, _, err := session.LoadSavedModel(t.Context(), os.DirFS(dir), nil)
+	must(0, err)
+	x, y := signature.Inputs()[0].Tensor, signature.Outputs()[0].Tensor
+	grads := must(s.Graph().Gradients([]string{y}, []string{x, "scale"}))
+	return must(s.Run(t.Context(), runnel.Named{x: rows}, grads))
+}
+
+func TestACustomGradientThatWasNotSavedIsAnError(t *testing.T) {
+	files := modeltest.Files(t, "gradients")
+	saved := modeltest.Decode(t, files)
+	saved.GetMetaGraphs()[0].GetGraphDef().GetLibrary().RegisteredGradients = nil
+	files[modelfile.BinaryName] = modeltest.Encode(t, saved)
+	model := must(savedmodel.Load(t.Context(), files))
+	s := runnel.New().Scope(t.Context())
+	checkError(t, gradientsOf(s, model, "reverse", rows)[0].Err(), runnel.NotFound, "CustomGradient-", "not saved")
+	// An op's own gradient needs no saving.
+	checkClose(t, ops.Min(s, gradientsOf(s, model, "rounded", rows)[0]), []float32{1.5}, 0)
+
+	module := moduleOf(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
+		return only(model.Signature("square").Call(s, runnel.Named{"x": x}))
+	})
+	module.Trainable = model.TrainableVariables()
+	again := saveAndLoad(t, s, filepath.Join(t.TempDir(), "model"), module)
+	checkError(t, gradientsOf(s, again, "", rows)[0].Err(), runnel.NotFound, "not saved")
+}
+
+func TestARunInsideGradIsNotAConstant(t *testing.T) {
+	model := load(t, "gradients")
+	s := runnel.New().Scope(t.Context())
+	_, grads := runnel.Grad(s, model.TrainableVariables(), func(s *runnel.Scope) *runnel.Tensor {
+		y := only(model.Signature("square").Run(t.Context(), runnel.Named{"x": rows}))
+		return ops.Mul(s, y, model.TrainableVariables()[0])
+	})
+	checkError(t, grads[0].Err(), runnel.FailedPrecondition, "another scope")
+}
