@@ -108,16 +108,22 @@ func (f *Filter) Forward(stop team.Stop, s *Shape, y, x []float32, e gemm.Epilog
 
 var spareFilters = sync.Pool{New: func() any { return new(Filter) }}
 
-// forwardOnce prepares a filter in scratch memory and applies it.
-func forwardOnce(stop team.Stop, m Method, s *Shape, y, x, w []float32, e gemm.Epilogue[float32]) {
+// forwardOnce prepares a filter for m in scratch memory and applies it. It does nothing, and reports false, if the
+// values of w do not suit m.
+func forwardOnce(stop team.Stop, m Method, s *Shape, y, x, w []float32, e gemm.Epilogue[float32]) bool {
 	f, _ := spareFilters.Get().(*Filter)
-	f.choose(m, s, w)
-	memory, buffer := scratch.Get[float32](f.method.filterLen(s))
+	defer func() {
+		f.guard.taps = nil
+		spareFilters.Put(f)
+	}()
+	if f.choose(m, s, w); f.method != m {
+		return false
+	}
+	memory, buffer := scratch.Get[float32](m.filterLen(s))
 	defer buffer.Release()
 	f.fill(s, w, memory)
 	f.Forward(stop, s, y, x, e)
-	f.guard.taps = nil
-	spareFilters.Put(f)
+	return true
 }
 
 // as32 returns s if T is float32, and otherwise nil.
@@ -137,27 +143,19 @@ func Forward[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[T]
 		e := gemm.Epilogue[float32]{
 			Scale: e.Scale, Bias: as32(e.Bias), Residual: as32(e.Residual), Activation: e.Activation,
 		}
-		forwardOnce(stop, m, s, as32(y), as32(x), as32(w), e)
+		if !forwardOnce(stop, m, s, as32(y), as32(x), as32(w), e) {
+			forwardOnce(stop, methodDirect, s, as32(y), as32(x), as32(w), e)
+		}
 	}
 }
 
 // InputGradient sets dx to the gradient of the input, given the gradient dy of the output.
 func InputGradient[T Number](stop team.Stop, s *Shape, dx, w, dy []T) {
-	back := Shape{s.Batch, Flat, s.Height.mirrored(), s.Width.mirrored(), s.OutChannels, s.InChannels, s.Groups}
 	switch m := s.gradientMethod(); {
 	case m == methodDepthwise:
 		depthwiseInputGradient(stop, s, dx, w, dy)
-	case m == methodDirect || as32(dx) == nil || min(back.Height.Pad, back.Width.Pad) < 0:
+	case m == methodDirect || as32(dx) == nil || !winogradInputGradient(stop, s, m, as32(dx), as32(w), as32(dy)):
 		directInputGradient(stop, s, dx, w, dy)
-	default:
-		size := s.InChannels * s.OutChannels
-		mirrored, buffer := scratch.Get[T](9 * size)
-		defer buffer.Release()
-		for tap := range 9 {
-			from := gemm.RowMajor(w[(8-tap)*size:], s.InChannels, s.OutChannels)
-			gemm.Copy(mirrored[tap*size:], s.InChannels, from.Transposed())
-		}
-		forwardOnce(stop, m, &back, as32(dx), as32(dy), as32(mirrored), gemm.Epilogue[float32]{})
 	}
 }
 

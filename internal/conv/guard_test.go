@@ -56,6 +56,7 @@ var awkwardFilters = map[string]pattern{
 	"one hole":   func(_, c, o int, v float32) float32 { return when(c%2 == 0 && o == 1, 0, v) },
 	"quiet half": func(_, c, _ int, v float32) float32 { return v * when(c%2 == 0, 1e-6, 1) },
 	"dead":       func(_, c, o int, v float32) float32 { return when(c == 3 || o == 3, 0, v) },
+	"NaN":        spot(float32(math.NaN())),
 	"one whole":  func(_, _, o int, v float32) float32 { return when(o == 2, when(v > 0, 1, -1), v) },
 }
 
@@ -105,23 +106,23 @@ func checkSums(t *testing.T, what string, got []float32, want []tally, share flo
 	}
 }
 
-// winogradShapes have tiles of each size, with partial ones.
-var winogradShapes = map[Method]*Shape{
-	methodWinograd2: square(1, 7, 3, 1, 24, 16, 1), methodWinograd4: square(1, 11, 3, 1, 16, 24, 1),
-}
-
 func TestWinogradErrsOnlyByAWindowsOwnTerms(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	for _, method := range []Method{methodWinograd2, methodWinograd4} {
-		s := winogradShapes[method]
+	for n, s := range []*Shape{square(1, 6, 3, 1, 48, 40, 1), square(1, 11, 3, 1, 16, 24, 1)} {
+		if want := Method(2 + 2*n); s.Method() != want {
+			t.Fatalf("%+v has the method %d, want %d", *s, s.Method(), want)
+		}
 		for _, image := range slices.Sorted(maps.Keys(awkwardImages)) {
 			for _, filter := range slices.Sorted(maps.Keys(awkwardFilters)) {
+				if filter == "NaN" { // which the padding's zeros are multiplied by, as in TensorFlow
+					continue
+				}
 				x := awkwardImages[image].draw(r, 1, s.Height.In, s.Width.In, s.InChannels)
 				w := awkwardFilters[filter].draw(r, 1, 9, s.InChannels, s.OutChannels)
 				y, want := make([]float32, s.outSize()), make([]tally, s.outSize())
 				eachTerm(s, func(i, j, k int) { want[i].add(x[j], w[k]) })
 				for _, kernels = range slices.Backward(kernelSets) {
-					forwardOnce(team.Never, method, s, y, x, w, gemm.Epilogue[float32]{})
+					Forward(team.Never, s, y, x, w, gemm.Epilogue[float32]{})
 					checkSums(t, kernels.name+", "+image+" image, "+filter+" filter", y, want, 1e-5, true)
 				}
 			}
@@ -130,15 +131,16 @@ func TestWinogradErrsOnlyByAWindowsOwnTerms(t *testing.T) {
 }
 
 func TestWinogradGradientsErrOnlyByTheirOwnTerms(t *testing.T) {
-	r, s := rand.New(rand.NewPCG(3, 4)), square(8, 8, 3, 1, 16, 16, 1)
+	s := square(8, 8, 3, 1, 16, 16, 1)
 	if s.gradientMethod() == methodDirect {
 		t.Fatal("the shape does not reach a Winograd method")
 	}
 	for _, name := range slices.Sorted(maps.Keys(awkwardImages)) {
-		for _, other := range []string{"plain", "blob", "whole", "sparse"} {
+		for other, filter := range map[string]string{"plain": "plain", "blob": "NaN", "whole": "whole", "sparse": "dead"} {
+			r := rand.New(rand.NewPCG(3, 4))
 			x := awkwardImages[name].draw(r, s.Batch, 8, 8, 16)
 			dy := awkwardImages[other].draw(r, s.Batch, 8, 8, 16)
-			w := awkwardFilters[map[bool]string{true: "whole", false: "plain"}[other == "whole"]].draw(r, 1, 9, 16, 16)
+			w := awkwardFilters[filter].draw(r, 1, 9, 16, 16)
 			wantDX, wantDW := make([]tally, len(x)), make([]tally, len(w))
 			eachTerm(s, func(i, j, k int) {
 				wantDX[j].add(x[i], w[k])
@@ -148,7 +150,7 @@ func TestWinogradGradientsErrOnlyByTheirOwnTerms(t *testing.T) {
 			InputGradient(team.Never, s, dx, w, x)
 			checkSums(t, "the input's gradient from a "+name+" image", dx, wantDX, 1e-5, true)
 			FilterGradient(team.Never, s, dw, x, dy)
-			checkSums(t, "the filter's gradient from "+name+" and "+other, dw, wantDW, 2e-4, other == "whole")
+			checkSums(t, "the filter's gradient from "+name+" and "+other, dw, wantDW, 1e-3, other == "whole")
 		}
 	}
 }

@@ -151,14 +151,16 @@ func (b *block) locate(table []unsafe.Pointer, image []float32, isInput bool, ti
 		top, left = top-b.Height.Pad, left-b.Width.Pad
 	}
 	base := pointer(image[n*height*width*channels:][:height*width*channels])
-	for i := range side {
-		row, offset := table[i*side:][:side], 4*channels*((top+i)*width+left)
+	if min(top, left) < 0 || top+side > height || left+side > width {
+		for i := range table[:side*side] {
+			table[i] = outside
+		}
+	}
+	first, end := max(0, -left), min(side, width-left)
+	for i := max(0, -top); i < min(side, height-top) && first < end; i++ {
+		row, offset := table[i*side:][first:end], 4*channels*((top+i)*width+left+first)
 		for j := range row {
-			p := outside
-			if uint(top+i) < uint(height) && uint(left+j) < uint(width) {
-				p = unsafe.Add(base, offset)
-			}
-			row[j], offset = p, offset+4*channels
+			row[j], offset = unsafe.Add(base, offset), offset+4*channels
 		}
 	}
 }

@@ -5,17 +5,17 @@ import (
 	"github.com/runnel-ml/runnel/internal/team"
 )
 
-// Tiles spread their vectors over columns of C. When C has too few columns for that, or too few rows to pay for
+// Tiles spread their vectors over columns of C. When C has too few columns for that, or one row, which cannot pay for
 // transposing B, and both operands are contiguous along the sum, vectors run along the sum instead.
 
 const (
 	minDotLength = 32
-	maxDotCount  = 4
+	maxDotCols   = 4
 )
 
 func (p *Product[T]) usesDots() bool {
 	return p.A.Cols >= minDotLength && p.A.ColStride == 1 && p.B.RowStride == 1 &&
-		min(p.A.Rows, p.B.Cols) <= maxDotCount
+		(p.A.Rows == 1 || p.B.Cols <= maxDotCols)
 }
 
 func runDots(p *Product[float32]) {

@@ -74,7 +74,7 @@ type Product[T Number] struct {
 }
 
 // Packable reports whether a packed B would give the same bits as B itself. A caller that has one only at times uses
-// it only then. The other products are no faster for it.
+// it only then. The other products gain little from it.
 func (p *Product[T]) Packable() bool { return p.B.Cols > 1 && !p.usesDots() }
 
 // Windows describes a matrix whose rows are gathered from an image. Row i is the concatenation of equally long runs,

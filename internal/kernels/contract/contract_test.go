@@ -1,7 +1,9 @@
 package contract_test
 
 import (
+	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,6 +36,50 @@ func TestKnownProducts(t *testing.T) {
 	z := dense.Of([]complex128{3 + 4i}, 1, 1)
 	optest.Close(t, optest.Run(t, "BatchMatMul", op.Attrs{"adj_x": true}, z, z)[0], dense.Of([]complex128{25}, 1, 1), 0)
 	optest.Close(t, optest.Run(t, "MatMul", nil, f32(2, 0), f32(0, 3))[0], dense.New(dense.Float32, 2, 3), 0)
+}
+
+func TestSparseOperandsHaveNoZeros(t *testing.T) {
+	inf := float32(math.Inf(1))
+	sparse, other := dense.Of([]float32{0, 2, 1, 0}, 2, 2), dense.Of([]float32{inf, 3, 4, 5}, 2, 2)
+	got := optest.Run(t, "SparseMatMul", op.Attrs{"a_is_sparse": true}, sparse, other)[0]
+	optest.Close(t, got, dense.Of([]float32{8, 10, inf, 3}, 2, 2), 0)
+	got = optest.Run(t, "SparseMatMul", op.Attrs{"b_is_sparse": true, "transpose_b": true}, other, sparse)[0]
+	optest.Close(t, got, dense.Of([]float32{6, inf, 10, 4}, 2, 2), 0)
+}
+
+func TestEinsumMovesNegativeZeros(t *testing.T) {
+	x := dense.Of([]float64{1, math.Copysign(0, -1), 2, 3}, 2, 2)
+	if y := dense.Data[float64](optest.Run(t, "Einsum", op.Attrs{"equation": "ij->ji"}, x)[0]); !math.Signbit(y[2]) {
+		t.Errorf("the transpose is %v, want [1 2 -0 3]", y)
+	}
+}
+
+// The second operand is packed once it has been seen a few times.
+func TestRepeatedCallsGiveTheSameBits(t *testing.T) {
+	same := op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"}
+	for _, c := range []struct {
+		op    string
+		attrs op.Attrs
+		x, w  dense.Tensor
+	}{
+		{"MatMul", nil, f32(1, 300), f32(300, 400)},
+		{"MatMul", nil, f32(20, 700), f32(700, 90)},
+		{"MatMul", op.Attrs{"transpose_b": true}, f32(1, 300), f32(40, 300)},
+		{"MatMul", op.Attrs{"transpose_b": true}, f32(40, 300), f32(3, 300)},
+		{"Einsum", op.Attrs{"equation": "bk,nk->bn"}, f32(1, 300), f32(40, 300)},
+		{"BatchMatMulV2", nil, f32(2, 10, 700), f32(700, 90)},
+		{"Conv2D", same, f32(1, 12, 12, 64), f32(3, 3, 64, 64)},
+		{"Conv2D", same, f32(1, 6, 6, 64), f32(5, 5, 64, 70)},
+		{"Conv2D", same, f32(1, 6, 6, 64), f32(1, 1, 64, 1)},
+	} {
+		first := dense.Data[float32](optest.Run(t, c.op, c.attrs, c.x, c.w)[0])
+		for call := 2; call < 8; call++ {
+			if !slices.Equal(dense.Data[float32](optest.Run(t, c.op, c.attrs, c.x, c.w)[0]), first) {
+				t.Errorf("%s of %v and %v changed on call %d", c.op, c.x.Shape(), c.w.Shape(), call)
+				break
+			}
+		}
+	}
 }
 
 // TestRandomEquations compares Einsum with a sum over every value of every label.

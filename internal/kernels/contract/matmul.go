@@ -3,6 +3,7 @@
 package contract
 
 import (
+	"math"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -23,7 +24,35 @@ func init() {
 		},
 	}
 	op.Define("MatMul", matMul)
+	matMul.Kernel = func(*op.Node) (op.Kernel, error) { return sparseMatMul, nil }
 	op.Define("SparseMatMul", matMul)
+}
+
+// sparseMatMul leaves out the zeros of the first operand that is said to be sparse. That shows only where they would
+// meet a NaN or an infinity, so it computes the dense product, and sums each NaN of that again.
+func sparseMatMul(c *op.Call) error {
+	t, skipA := transposes[float32]{c.Node.Bool("transpose_a"), c.Node.Bool("transpose_b")}, c.Node.Bool("a_is_sparse")
+	if err := t.run(c); err != nil || !skipA && !c.Node.Bool("b_is_sparse") {
+		return err
+	}
+	var a, b gemm.Matrix[float32]
+	view(&a, dense.Data[float32](c.In[0]), c.In[0].Dim(0), c.In[0].Dim(1), t.a)
+	view(&b, dense.Data[float32](c.In[1]), c.In[1].Dim(0), c.In[1].Dim(1), t.b)
+	y := dense.Data[float32](c.Out[0])
+	for i, v := range y {
+		if !math.IsNaN(float64(v)) {
+			continue
+		}
+		c.Check()
+		y[i] = 0
+		for k := range a.Cols {
+			u, w := a.Data[i/b.Cols*a.RowStride+k*a.ColStride], b.Data[k*b.RowStride+i%b.Cols*b.ColStride]
+			if skipA && u != 0 || !skipA && w != 0 {
+				y[i] += u * w
+			}
+		}
+	}
+	return nil
 }
 
 // byType makes the kernel for the node's widened output dtype.

@@ -10,6 +10,19 @@ import (
 	"github.com/runnel-ml/runnel/internal/vec"
 )
 
+// winogradInputGradient convolves dy with the mirrored filter. It reports false if that calls for the direct method.
+func winogradInputGradient(stop team.Stop, s *Shape, m Method, dx, w, dy []float32) bool {
+	size := s.InChannels * s.OutChannels
+	mirrored, buffer := scratch.Get[float32](9 * size)
+	defer buffer.Release()
+	for tap := range 9 {
+		from := gemm.RowMajor(w[(8-tap)*size:], s.InChannels, s.OutChannels)
+		gemm.Copy(mirrored[tap*size:], s.InChannels, from.Transposed())
+	}
+	back := Shape{s.Batch, Flat, s.Height.mirrored(), s.Width.mirrored(), s.OutChannels, s.InChannels, 1}
+	return forwardOnce(stop, m, &back, dx, dy, mirrored, gemm.Epilogue[float32]{})
+}
+
 // The filter's gradient sums over whole images, so no tile can be judged by itself. Instead the result is: where a tile
 // brought in terms that a tap does not have, the last transform has to cancel them.
 
@@ -24,7 +37,7 @@ const (
 // winogradFilterGradient sums the gradient of each plane's matrix over the tiles, and transforms the sums to taps. It
 // reports false if the operands call for the direct method.
 func winogradFilterGradient(stop team.Stop, s *Shape, m Method, dw, x, dy []float32) bool {
-	if isCoarse(x) && isCoarse(dy) {
+	if hasCoarseChannel(dy, s.OutChannels) && hasCoarseChannel(x, s.InChannels) {
 		return false
 	}
 	size, shared := s.InChannels*s.OutChannels, block{Shape: *s, method: m}
@@ -58,10 +71,20 @@ func winogradFilterGradient(stop team.Stop, s *Shape, m Method, dw, x, dy []floa
 	return true
 }
 
-// isCoarse reports whether every number has so few binary digits that sums of products may be exact.
-func isCoarse(values []float32) bool {
+// hasCoarseChannel reports whether some channel of an image, other than one of zeros, holds only numbers of so few
+// binary digits that sums of their products may be exact.
+func hasCoarseChannel(image []float32, channels int) bool {
 	const fine = 1<<8 - 1 // which leaves 16 digits
-	return !slices.ContainsFunc(values, func(v float32) bool { return math.Float32bits(v)&fine != 0 })
+	for c := range channels {
+		var seen uint32
+		for i := c; i < len(image) && seen&fine == 0; i += channels {
+			seen |= math.Float32bits(image[i])
+		}
+		if seen&fine == 0 && seen<<1 != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // toTaps transforms planes of the given size to dw, and returns the indexes of the taps that cancelled too much or are
@@ -109,17 +132,23 @@ func redoTaps(stop team.Stop, s *Shape, dw, x, dy []float32, indexes []int) {
 			tap, c, o := index/out/in, index/out%in, index%out
 			down, across := tap/3-h.Pad, tap%3-w.Pad
 			left, right := max(0, -across), min(w.Out, w.In-across)
-			for i := max(0, -down); i < min(h.Out, h.In-down); i++ {
-				xAt, dyAt := ((n*h.In+i+down)*w.In+across)*in+c, (n*h.Out+i)*w.Out*out+o
-				var sum float32
-				for j := left; j < right; j++ {
-					sum += x[xAt+j*in] * dy[dyAt+j*out]
-				}
-				sums[k] += float64(sum)
+			for i := max(0, -down); i < min(h.Out, h.In-down) && left < right; i++ {
+				xAt, dyAt := ((n*h.In+i+down)*w.In+left+across)*in+c, ((n*h.Out+i)*w.Out+left)*out+o
+				sums[k] += float64(stridedDot(x[xAt:], dy[dyAt:], right-left, in, out))
 			}
 		}
 	}
 	for k, index := range indexes {
 		dw[index] = float32(sums[k])
 	}
+}
+
+// stridedDot is a function of its own so that its variables get registers.
+//
+//go:noinline
+func stridedDot(x, y []float32, n, xStep, yStep int) (sum float32) {
+	for i, j := 0, 0; n > 0; i, j, n = i+xStep, j+yStep, n-1 {
+		sum += x[i] * y[j]
+	}
+	return sum
 }
