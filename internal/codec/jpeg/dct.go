@@ -46,9 +46,22 @@ func fastScales(quant *[64]int32) *[64]int32 {
 
 const accurateBits = 13
 
-func wrap(v int32) int32     { return int32(int16(v)) }
-func saturate(v int32) int32 { return max(math.MinInt16, min(v, math.MaxInt16)) }
-func level(v int32) byte     { return byte(max(0, min(v, 255))) }
+func wrap(v int32) int32 { return int32(int16(v)) }
+
+func saturate(v int32) int32 {
+	if v != wrap(v) {
+		return v>>31 ^ math.MaxInt16
+	}
+	return v
+}
+
+// level clamps v to a byte.
+func level(v int32) byte {
+	if uint32(v) > 255 {
+		v = ^v >> 31
+	}
+	return byte(v)
+}
 
 // descale drops the low bits of v, and rounds.
 func descale(v int32, bits int) int32 { return (v + 1<<((bits-1)&31)) >> (bits & 31) }
@@ -118,7 +131,7 @@ func inverse(dst []byte, stride int, b *block, quant *[64]int32, size int) {
 		} else {
 			transform(&v, size, accurateBits-extraBits)
 		}
-		for y := range rows {
+		for y := range rows[:size] {
 			rows[y][x] = saturate(v[y])
 		}
 		if size == 2 && x == 0 {
@@ -127,8 +140,9 @@ func inverse(dst []byte, stride int, b *block, quant *[64]int32, size int) {
 	}
 	for y := range rows[:size] {
 		transform(&rows[y], size, accurateBits+extraBits+3)
+		out := dst[y*stride:][:size]
 		for x, sample := range rows[y][:size] {
-			dst[y*stride+x] = level(sample + 128)
+			out[x] = level(sample + 128)
 		}
 	}
 }

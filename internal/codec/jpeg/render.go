@@ -182,6 +182,7 @@ func (d *decoder) convert(dst []byte, rows [][]byte, luma bool) {
 			dst[x] = byte((19595*int32(a[x]) + 38470*int32(b[x]) + 7471*int32(c[x]) + half) >> 16)
 		}
 	case luma:
+		b, c = b[:len(a)], c[:len(a)]
 		for x := range a {
 			y, blue, red, pixel := int32(a[x]), int32(b[x])-128, int32(c[x])-128, dst[3*x:3*x+3]
 			pixel[0] = level(y + (91881*red+half)>>16)
