@@ -2,6 +2,7 @@ package kernels_test
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -50,6 +51,7 @@ func TestLongKernelsKeepCheckingTheirContext(t *testing.T) {
 	strip, deep, wide := random(1, 1, 400, 2), random(1, 24, 24, 32), random(1, 400, 2, 1)
 	heads, axes := random(1, 1, 100, 4000), []int{0, 1, 2, 3}
 	attention := op.Attrs{"scale": float32(1), "q_axes": axes, "k_axes": axes, "v_axes": axes, "y_axes": axes}
+	pixels, letters := dense.New(dense.Uint8, 200, 8, 1), dense.Scalar(strings.Repeat("a", 1<<16))
 	for _, c := range []struct {
 		op     string
 		attrs  op.Attrs
@@ -133,6 +135,26 @@ func TestLongKernelsKeepCheckingTheirContext(t *testing.T) {
 		{"ParameterizedTruncatedNormal", nil, in{ints(1000), number(0), number(1), number(2), number(3)}},
 		{"Multinomial", nil, in{one, optest.Int(1000)}},
 		{"RandomShuffle", nil, in{long}},
+
+		{"ResizeBilinear", nil, in{gray, ints(1000, 1000)}},
+		{"ResizeNearestNeighbor", nil, in{gray, ints(2000, 2000)}},
+		{"ResizeBicubic", nil, in{gray, ints(1, 1000)}},
+		{"ResizeBicubicGrad", nil, in{random(1000, 2, 2, 1), random(1000, 2, 2, 1)}},
+		{"ScaleAndTranslate", nil, in{strip, ints(1, 1000), dense.Of([]float32{1, 0.01}), random(2)}},
+		{"CropAndResize", nil, in{gray, random(1, 4), ints(0), ints(100, 100)}},
+		{"ImageProjectiveTransformV2", op.Attrs{"interpolation": "NEAREST"}, in{gray, random(1, 8), ints(300, 300)}},
+		{"ExtractGlimpse", nil, in{gray, ints(300, 300), random(1, 2)}},
+		{"DrawBoundingBoxes", nil, in{gray, random(1, 100, 4)}},
+		{"NonMaxSuppressionV2", nil, in{random(100, 4), random(100), optest.Int(100), number(1)}},
+		{"EncodeJpeg", nil, in{pixels}},
+		{"EncodePng", nil, in{pixels}},
+		{"DecodeJpeg", nil, optest.Run(t, "EncodeJpeg", nil, pixels)},
+		{"DecodePng", nil, optest.Run(t, "EncodePng", nil, pixels)},
+		{"StaticRegexFullMatch", op.Attrs{"pattern": "(a*)*b"}, in{letters}},
+		{"StaticRegexReplace", op.Attrs{"pattern": "a*b|a", "rewrite": ""}, in{letters}},
+		{"StringLength", nil, in{dense.New(dense.String, 1000)}},
+		{"ParseExample", op.Attrs{"sparse_types": []dense.DType{}, "dense_shapes": []op.Shape{}, "Nsparse": 0, "Ndense": 0},
+			in{dense.New(dense.String, 100), dense.New(dense.String, 0)}},
 
 		{"EditDistance", nil, append(text, text...)},
 		{"SparseTensorDenseMatMul", nil, in{zeros(1000, 2), random(1000), longs(1, 1), random(1, 1000)}},

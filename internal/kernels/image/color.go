@@ -50,7 +50,7 @@ func pixelShape(minRank int) func(*op.Infer) error {
 func perPixel[T dense.Float](f func(a, b, c T) (T, T, T)) op.Kernel {
 	return func(c *op.Call) error {
 		x, y := dense.Data[T](c.In[0]), dense.Data[T](c.InPlace(0, 0))
-		team.For(len(x)/3, team.Grain(64), func(lo, hi int) {
+		c.For(len(x)/3, team.Grain(64), func(lo, hi int) {
 			for i := 3 * lo; i < 3*hi; i += 3 {
 				y[i], y[i+1], y[i+2] = f(x[i], x[i+1], x[i+2])
 			}
@@ -153,7 +153,7 @@ func adjustContrast(c *op.Call) error {
 	}
 	pixels, channels := c.In[0].Dim(-3)*c.In[0].Dim(-2), c.In[0].Dim(-1)
 	size := pixels * channels
-	team.For(len(x)/size, team.Grain(4*size), func(lo, hi int) {
+	c.For(len(x)/size, team.Grain(4*size), func(lo, hi int) {
 		for plane := lo * channels; plane < hi*channels; plane++ {
 			first, end := plane/channels*size+plane%channels, (plane/channels+1)*size
 			var sum float64

@@ -67,6 +67,7 @@ func checkCropGradient(s *op.Infer, boxes int, image []int) int {
 
 // cropper maps the pixels of crops to points in the images that they are cut from.
 type cropper struct {
+	stop         team.Stop
 	image, crops []int // shapes
 	boxes        []float32
 	indices      []int32
@@ -75,7 +76,7 @@ type cropper struct {
 
 func newCropper(c *op.Call, boxes int, image, crops []int) (*cropper, error) {
 	k := &cropper{
-		image, crops, dense.Data[float32](c.In[boxes]), dense.Data[int32](c.In[boxes+1]),
+		c.Stop(), image, crops, dense.Data[float32](c.In[boxes]), dense.Data[int32](c.In[boxes+1]),
 		c.Node.Str("method") == "nearest",
 	}
 	for i, v := range k.boxes {
@@ -120,6 +121,7 @@ type sample struct {
 func (k *cropper) each(box int, visit func(sample)) {
 	height, width, channels := k.image[1], k.image[2], k.image[3]
 	for row := range k.crops[1] {
+		k.stop.Check()
 		y, inside := k.locate(box, 0, row)
 		top, bottom := (int(k.indices[box])*height+y.lo)*width, (int(k.indices[box])*height+y.hi)*width
 		for column := 0; inside && column < k.crops[2]; column++ {
@@ -145,7 +147,7 @@ func cropAndResize(c *op.Call) error {
 	}
 	x, y, channels := float32s(c, c.In[0]), dense.Data[float32](out), out.Dim(3)
 	outside, size := c.Node.Float("extrapolation_value"), dense.Count(out.Shape()[1:])
-	team.For(out.Dim(0), team.Grain(4*size), func(lo, hi int) {
+	c.For(out.Dim(0), team.Grain(4*size), func(lo, hi int) {
 		for box := lo; box < hi; box++ {
 			for i := box * size; i < (box+1)*size; i++ {
 				y[i] = outside

@@ -50,9 +50,14 @@ func drawBoxes(c *op.Call) error {
 		color := colors[i%perImage*stride%len(colors):][:channels]
 		top, left := pixel(box[0], height), pixel(box[1], width)
 		bottom, right := pixel(box[2], height), pixel(box[3], width)
-		for y := max(top, 0); y <= min(bottom, height-1); y++ {
-			for x := max(left, 0); x <= min(right, width-1); x++ {
-				if y == top || y == bottom || x == left || x == right {
+		if c.Check(); top > bottom || left > right {
+			continue
+		}
+		for _, side := range [][4]int{ // the rows and the columns that it runs between
+			{top, top, left, right}, {bottom, bottom, left, right}, {top, bottom, left, left}, {top, bottom, right, right},
+		} {
+			for y := max(side[0], 0); y <= min(side[1], height-1); y++ {
+				for x := max(side[2], 0); x <= min(side[3], width-1); x++ {
 					copy(canvas[(y*width+x)*channels:], color)
 				}
 			}

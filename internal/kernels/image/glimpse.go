@@ -43,11 +43,12 @@ func glimpseKernel(n *op.Node) (op.Kernel, error) {
 		}
 		offsets, channels, r := dense.Data[float32](c.In[2]), in.Dim(3), rand.New(rand.NewPCG(rand.Uint64(), 0))
 		for image := range in.Dim(0) {
+			c.Check()
 			x, y := dense.Data[float32](in.Row(image)), dense.Data[float32](out.Row(image))
 			top := glimpseStart(n, offsets[2*image], in.Dim(1), out.Dim(1))
 			left := glimpseStart(n, offsets[2*image+1], in.Dim(2), out.Dim(2))
 			if noise != "zero" && (top < 0 || left < 0 || top+out.Dim(1) > in.Dim(1) || left+out.Dim(2) > in.Dim(2)) {
-				fillNoise(y, x, channels, noise == "uniform", r)
+				fillNoise(c, y, x, channels, noise == "uniform", r)
 			}
 			from, to := max(left, 0), min(left+out.Dim(2), in.Dim(2))
 			for row := max(top, 0); from < to && row < min(top+out.Dim(1), in.Dim(1)); row++ {
@@ -83,10 +84,13 @@ func glimpseStart(n *op.Node, offset float32, image, glimpse int) int {
 
 // fillNoise fills dst with noise like the image: uniform over its range, or normal with the moments of each channel and
 // clamped to that channel's range.
-func fillNoise(dst, image []float32, channels int, uniform bool, r *rand.Rand) {
+func fillNoise(c *op.Call, dst, image []float32, channels int, uniform bool, r *rand.Rand) {
 	if uniform {
 		low, high := vec.Min(image), vec.Max(image)
 		for i := range dst {
+			if i%4096 == 0 {
+				c.Check()
+			}
 			dst[i] = low + r.Float32()*(high-low)
 		}
 		return
@@ -100,6 +104,9 @@ func fillNoise(dst, image []float32, channels int, uniform bool, r *rand.Rand) {
 		vec.SubScalar(plane, plane, mean)
 		deviation := math.Sqrt(float64(vec.Dot(plane, plane)) / float64(len(plane)))
 		for i := ch; i < len(dst); i += channels {
+			if i/channels%4096 == 0 {
+				c.Check()
+			}
 			dst[i] = max(low, min(mean+float32(r.NormFloat64()*deviation), high))
 		}
 	}

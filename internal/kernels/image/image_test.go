@@ -179,3 +179,14 @@ func TestErrors(t *testing.T) {
 		dense.Scalar(int32(-1)))
 	optest.Fails(t, status.InvalidArgument, "DecodeImage", nil, dense.Scalar("not a picture"))
 }
+
+func TestNaNReachesOnlyThePixelsThatWeighIt(t *testing.T) {
+	x, unit, still := strip(1, 2, float32(math.NaN()), 4, 5), floats(1, 1), floats(0, 0)
+	triangle := op.Attrs{"kernel_type": "triangle"}
+	optest.Table(t,
+		optest.Call("ScaleAndTranslate", triangle, x, ints(1, 5), unit, still).Gives(`[[[[1] [2] [NaN] [4] [5]]]]`),
+		optest.Call("ScaleAndTranslateGrad", triangle, x, x, unit, still).Gives(`[[[[1] [2] [NaN] [4] [5]]]]`),
+		optest.Call("ResizeBilinear", corners, x, ints(1, 9)).
+			Gives(`[[[[1] [1.5] [2] [NaN] [NaN] [NaN] [4] [4.5] [5]]]]`),
+	)
+}

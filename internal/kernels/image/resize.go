@@ -175,7 +175,7 @@ func resizeBilinear(c *op.Call, g grid) error {
 		columns[o] = locate(g.position(o, g.step(width, outWidth)), width)
 	}
 	x, y, size := float32s(c, in), dense.Data[float32](out), outWidth*channels
-	team.For(out.Dim(0)*outHeight, max(8, team.Grain(2*size)), func(lo, hi int) {
+	c.For(out.Dim(0)*outHeight, max(8, team.Grain(2*size)), func(lo, hi int) {
 		// The last two input rows are kept stretched, since enlarging reads each of them several times.
 		rows, buffer := scratch.Get[float32](2 * size)
 		defer buffer.Release()
@@ -243,7 +243,7 @@ func resizeNearest(c *op.Call, g grid) error {
 	rows, columns := g.nearest(in.Dim(1), out.Dim(1)), g.nearest(in.Dim(2), out.Dim(2))
 	x, y, pixel := in.Bytes(), out.Bytes(), in.Dim(3)*in.DType().Size()
 	size := len(columns) * pixel
-	team.For(out.Dim(0)*len(rows), max(8, team.Grain(size/4)), func(lo, hi int) {
+	c.For(out.Dim(0)*len(rows), max(8, team.Grain(size/4)), func(lo, hi int) {
 		for row := lo; row < hi; row++ {
 			dst, r := y[row*size:][:size], row%len(rows)
 			if row > lo && r > 0 && rows[r] == rows[r-1] {
@@ -269,6 +269,7 @@ func nearestGrad[T float32 | float64 | int32](c *op.Call) error {
 	dy, dx, channels := dense.Data[T](in), dense.Data[T](out), in.Dim(3)
 	for image := range in.Dim(0) {
 		for _, row := range rows {
+			c.Check()
 			for _, column := range columns {
 				pixel := dx[((image*out.Dim(1)+row)*out.Dim(2)+column)*channels:][:channels]
 				for ch, v := range dy[:channels] {
@@ -281,36 +282,30 @@ func nearestGrad[T float32 | float64 | int32](c *op.Call) error {
 	return nil
 }
 
-func (g grid) bilinear(_, in, out int) filter {
-	f := make(filter, out)
-	for o := range f {
-		at := locate(g.position(o, g.step(in, out)), in)
-		f[o] = []tap{{at.lo, 1 - at.fraction}, {at.hi, at.fraction}}
-	}
-	return f
+func (g grid) bilinear(_, in, out, o int) []tap {
+	at := locate(g.position(o, g.step(in, out)), in)
+	return []tap{{at.lo, 1 - at.fraction}, {at.hi, at.fraction}}
 }
 
 // bicubic is Keys' cubic convolution. Like TensorFlow it rounds positions to 1/1024 of a pixel, and has two variants:
 // with half-pixel centres the kernel is softer, and taps beyond the edge are dropped rather than moved onto it.
-func (g grid) bicubic(_, in, out int) filter {
-	f, sharpness := make(filter, out), -0.75
+func (g grid) bicubic(_, in, out, o int) []tap {
+	taps, sharpness := make([]tap, 0, 4), -0.75
 	if g.halfPixel {
 		sharpness = -0.5
 	}
-	for o := range f {
-		position := g.position(o, g.step(in, out))
-		base := floor(position)
-		fraction := math.RoundToEven(float64(position-float32(base))*1024) / 1024
-		for i := base - 1; i <= base+2; i++ {
-			if index := clampIndex(i, in); index == i || !g.halfPixel {
-				f[o] = append(f[o], tap{index, float32(keysCubic(math.Abs(float64(i-base)-fraction), sharpness))})
-			}
-		}
-		if g.halfPixel {
-			normalize(f[o])
+	position := g.position(o, g.step(in, out))
+	base := floor(position)
+	fraction := math.RoundToEven(float64(position-float32(base))*1024) / 1024
+	for i := base - 1; i <= base+2; i++ {
+		if index := clampIndex(i, in); index == i || !g.halfPixel {
+			taps = append(taps, tap{index, float32(keysCubic(math.Abs(float64(i-base)-fraction), sharpness))})
 		}
 	}
-	return f
+	if g.halfPixel {
+		normalize(taps)
+	}
+	return taps
 }
 
 func keysCubic(x, a float64) float64 {
@@ -325,19 +320,16 @@ func keysCubic(x, a float64) float64 {
 
 // resizeArea averages the input under each output pixel.
 func resizeArea(c *op.Call, g grid) error {
-	area := float32(1)
-	err := resample(c, func(_, in, out int) filter {
-		f, step := make(filter, out), g.step(in, out)
-		area *= step
-		for o := range f {
-			from, to := float32(float32(o)*step), float32(float32(o+1)*step)
-			for i := floor(from); i < ceil(to); i++ {
-				f[o] = append(f[o], tap{clampIndex(i, in), min(to, float32(i+1)) - max(from, float32(i))})
-			}
+	err := resample(c, func(_, in, out, o int) (taps []tap) {
+		step := g.step(in, out)
+		from, to := float32(float32(o)*step), float32(float32(o+1)*step)
+		for i := floor(from); i < ceil(to); i++ {
+			taps = append(taps, tap{clampIndex(i, in), min(to, float32(i+1)) - max(from, float32(i))})
 		}
-		return f
+		return taps
 	})
-	y := dense.Data[float32](c.Out[0])
-	vec.MulScalar(y, y, 1/area)
+	in, out := c.In[0], c.Out[0]
+	y := dense.Data[float32](out)
+	vec.MulScalar(y, y, 1/(g.step(in.Dim(1), out.Dim(1))*g.step(in.Dim(2), out.Dim(2))))
 	return err
 }

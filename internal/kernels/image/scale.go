@@ -105,32 +105,32 @@ func scaleKernel(apply func(*op.Call, design) error) func(*op.Node) (op.Kernel, 
 			if positive := scale[0] > 0 && scale[1] > 0; !positive {
 				return status.Invalidf("scale is %v, but must be positive", scale)
 			}
-			return apply(c, func(axis, in, out int) filter {
-				return kernel.filter(in, out, scale[axis], shift[axis], antialias)
+			return apply(c, func(axis, in, _, o int) []tap {
+				return kernel.taps(in, o, scale[axis], shift[axis], antialias)
 			})
 		}, err
 	}
 }
 
-// filter gives no taps to an output pixel whose centre is outside the input.
-func (k samplingKernel) filter(in, out int, scale, shift float32, antialias bool) filter {
-	f, step, blur := make(filter, out), 1/scale, float32(1)
+// taps gives none to an output pixel whose centre is outside the input.
+func (k samplingKernel) taps(in, o int, scale, shift float32, antialias bool) (taps []tap) {
+	step, blur := 1/scale, float32(1)
 	if antialias {
 		blur = max(step, 1)
 	}
 	reach := min(float32(k.radius*blur), float32(2*in+8))
-	for o := range f {
-		center := float32((float32(o)+0.5)*step) - float32(step*shift)
-		if inside := center >= 0 && center <= float32(in); !inside {
-			continue
-		}
-		for i := clampIndex(ceil(center-reach-0.5), in); i <= clampIndex(floor(center+reach-0.5), in); i++ {
-			distance := math.Abs(float64((float32(i) + 0.5 - center) * (1 / blur)))
-			f[o] = append(f[o], tap{i, float32(k.weight(distance))})
-		}
-		if !normalize(f[o]) {
-			f[o] = nil
+	center := float32((float32(o)+0.5)*step) - float32(step*shift)
+	if inside := center >= 0 && center <= float32(in); !inside {
+		return nil
+	}
+	for i := clampIndex(ceil(center-reach-0.5), in); i <= clampIndex(floor(center+reach-0.5), in); i++ {
+		// A pixel without weight is left out, or its NaN would spread.
+		if weight := k.weight(math.Abs(float64((float32(i) + 0.5 - center) * (1 / blur)))); weight != 0 {
+			taps = append(taps, tap{i, float32(weight)})
 		}
 	}
-	return f
+	if !normalize(taps) {
+		return nil
+	}
+	return taps
 }

@@ -3,7 +3,6 @@ package image
 import (
 	"cmp"
 	"container/heap"
-	"context"
 	"math"
 	"slices"
 
@@ -80,9 +79,9 @@ type suppression struct {
 	sigma                float32 // if positive, overlaps lower a box's score instead of removing it
 }
 
-// run returns the chosen boxes, best first. The score of box i is scores[i*stride]. It stops early if ctx ends.
+// run returns the chosen boxes, best first. The score of box i is scores[i*stride].
 func (s suppression) run(
-	ctx context.Context, scores []float32, stride int, overlap func(i, j int) float32,
+	stop team.Stop, scores []float32, stride int, overlap func(i, j int) float32,
 ) (selected []candidate) {
 	var queue candidates
 	for i := 0; i < len(scores); i += stride {
@@ -91,7 +90,8 @@ func (s suppression) run(
 		}
 	}
 	heap.Init(&queue)
-	for len(selected) < s.limit && len(queue) > 0 && ctx.Err() == nil {
+	for len(selected) < s.limit && len(queue) > 0 {
+		stop.Check()
 		next := queue[0]
 		for j := len(selected) - 1; j >= int(next.compared) && next.score > s.minScore; j-- {
 			if v := overlap(int(next.box), int(selected[j].box)); s.sigma > 0 {
@@ -163,7 +163,7 @@ func nonMaxSuppression(c *op.Call) error {
 	} else if err := checkIOU(s.maxOverlap); err != nil {
 		return err
 	}
-	selected := s.run(c.Env.Context, scores, 1, overlap)
+	selected := s.run(c.Stop(), scores, 1, overlap)
 	length := len(selected)
 	if c.Node.Bool("pad_to_max_output_size") {
 		length = s.limit
@@ -180,7 +180,7 @@ func nonMaxSuppression(c *op.Call) error {
 	if last := len(c.Out) - 1; last > 0 {
 		dense.Data[int32](c.Output(last))[0] = int32(len(selected))
 	}
-	return c.Env.Context.Err()
+	return nil
 }
 
 func combinedShape(s *op.Infer) error {
@@ -227,9 +227,9 @@ func combinedSuppression(c *op.Call) error {
 	for image := range counts {
 		boxes, scores := dense.Data[float32](c.In[0].Row(image)), dense.Data[float32](c.In[1].Row(image))
 		corners := func(box, class int) []float32 { return boxes[4*(box*variants+class%variants):][:4] }
-		team.For(classes, team.Grain(8*c.In[1].Dim(1)), func(lo, hi int) {
+		c.For(classes, team.Grain(8*c.In[1].Dim(1)), func(lo, hi int) {
 			for class := lo; class < hi; class++ {
-				perClass[class] = s.run(c.Env.Context, scores[class:], classes, func(i, j int) float32 {
+				perClass[class] = s.run(c.Stop(), scores[class:], classes, func(i, j int) float32 {
 					return intersectionOverUnion(corners(i, class), corners(j, class))
 				})
 				for i := range perClass[class] {
@@ -251,5 +251,5 @@ func combinedSuppression(c *op.Call) error {
 			}
 		}
 	}
-	return c.Env.Context.Err()
+	return nil
 }

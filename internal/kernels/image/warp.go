@@ -94,7 +94,7 @@ func warpKernel(n *op.Node) (op.Kernel, error) {
 	}
 	edge, err := borderNamed(n.Str("fill_mode"))
 	return func(c *op.Call) error {
-		w := warp{c.In[0], c.Output(0), dense.Data[float32](c.In[1]), edge}
+		w := warp{c.Stop(), c.In[0], c.Output(0), dense.Data[float32](c.In[1]), edge}
 		fill := dense.Scalar(float32(0))
 		if len(c.In) == 4 {
 			fill = c.In[3]
@@ -112,6 +112,7 @@ func warpKernel(n *op.Node) (op.Kernel, error) {
 }
 
 type warp struct {
+	stop       team.Stop
 	in, out    dense.Tensor
 	transforms []float32
 	edge       border
@@ -122,7 +123,7 @@ type warp struct {
 func (w *warp) each(visit func(at, image int, y, x float32)) {
 	height, width, channels := w.out.Dim(1), w.out.Dim(2), w.out.Dim(3)
 	inHeight, inWidth := float32(w.in.Dim(1)), float32(w.in.Dim(2))
-	team.For(w.out.Dim(0)*height, team.Grain(width*(64+4*channels)), func(lo, hi int) {
+	w.stop.For(w.out.Dim(0)*height, team.Grain(width*(64+4*channels)), func(lo, hi int) {
 		for row := lo; row < hi; row++ {
 			t := w.transforms[row/height*8%len(w.transforms):]
 			for column := range width {

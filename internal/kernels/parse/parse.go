@@ -77,6 +77,7 @@ func (p *parser) run(c *op.Call) error {
 	}
 	defer p.forget()
 	for i, record := range dense.Data[string](c.In[0]) {
+		c.Check()
 		if err := p.add(c, unsafe.Slice(unsafe.StringData(record), len(record))); err != nil {
 			if p.names >= 0 && c.In[p.names].Len() > i {
 				return status.Invalidf("record %s: %w", c.In[p.names].FormatElement(i), err)

@@ -59,6 +59,7 @@ func Tensor(serialized string, dtype dense.DType) (dense.Tensor, error) {
 func decodeJSON(c *op.Call) error {
 	out := dense.Data[string](c.Output(0))
 	for i, text := range dense.Data[string](c.In[0]) {
+		c.Check()
 		var record tfpb.Example
 		if err := protojson.Unmarshal([]byte(text), &record); err != nil {
 			return status.Invalidf("record %d is not a tf.Example in JSON: %w", i, err)

@@ -78,6 +78,7 @@ func decodeCompressed(n *op.Node) (op.Kernel, error) {
 		for i, s := range strs(c.In[0]) {
 			text.Reset()
 			for r, err = open(r, strings.NewReader(s)); err == nil; checkSize(2, text.Len()) {
+				c.Check()
 				_, err = io.CopyN(&text, r, chunk)
 			}
 			if !errors.Is(err, io.EOF) {

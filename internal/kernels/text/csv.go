@@ -46,6 +46,7 @@ func (f csvFormat) run(c *op.Call) error {
 	}
 	var fields []string
 	for r, record := range strs(c.In[0]) {
+		checkAt(c, r, record)
 		var err error
 		if fields, err = f.appendFields(fields[:0], record); err != nil {
 			return status.Invalidf("record %d: %w", r, err)
@@ -97,14 +98,14 @@ func (f csvFormat) cutField(s string) (field, rest string, err error) {
 		}
 		return field, rest, nil
 	}
-	for rest = s[1:]; ; field, rest = field+`"`, rest[1:] {
-		part, after, closed := strings.Cut(rest, `"`)
-		field, rest = field+part, after
+	for rest = s[1:]; ; rest = rest[1:] {
+		var closed bool
+		_, rest, closed = strings.Cut(rest, `"`)
 		switch {
 		case !closed:
 			return "", "", fmt.Errorf("the quote that starts %s is never closed", excerpt(s))
 		case rest == "" || rest[0] == f.delimiter[0]:
-			return field, strings.TrimPrefix(rest, f.delimiter), nil
+			return strings.ReplaceAll(s[1:len(s)-len(rest)-1], `""`, `"`), strings.TrimPrefix(rest, f.delimiter), nil
 		case rest[0] != '"':
 			return "", "", fmt.Errorf("a quote inside the field that starts %s must be doubled", excerpt(s))
 		}

@@ -78,6 +78,7 @@ func substr(n *op.Node) (op.Kernel, error) {
 		in, starts, lengths := strs(c.In[0]), c.In[1].Ints(), c.In[2].Ints()
 		for i := range out.Len() {
 			s, j := in[rows.Source(i, out.Shape(), c.In[0].Shape())], rows.Source(i, out.Shape(), c.In[1].Shape())
+			checkAt(c, i, s)
 			var ok bool
 			if strs(out)[i], ok = cut(s, starts[j], lengths[j]); !ok {
 				return status.Invalidf("position %d is out of range for %s", starts[j], excerpt(s))

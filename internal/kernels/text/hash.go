@@ -48,6 +48,7 @@ func fingerprint(c *op.Call) error {
 	out := c.Output(0).Bytes()[:0]
 	var parts []byte
 	for i := range data.Dim(0) {
+		c.Check()
 		switch row := data.Row(i); {
 		case row.DType() != dense.String:
 			out = appendFingerprint(out, string(row.Bytes()))
@@ -55,7 +56,8 @@ func fingerprint(c *op.Call) error {
 			out = appendFingerprint(out, strs(row)[0])
 		default:
 			parts = parts[:0]
-			for _, s := range strs(row) {
+			for j, s := range strs(row) {
+				checkAt(c, j, s)
 				parts = appendFingerprint(parts, s)
 			}
 			out = appendFingerprint(out, string(parts))

@@ -64,6 +64,7 @@ func stringJoin(c *op.Call, separator string) error {
 			parts[j] = strs(t)[min(i, t.Len()-1)]
 		}
 		out[i] = join(parts, separator)
+		checkAt(c, i, out[i])
 	}
 	return nil
 }
@@ -113,6 +114,7 @@ func reduceJoin(c *op.Call, separator string) error {
 	steps := offsets(shape, joined)
 	in, parts := strs(c.In[0]), make([]string, len(steps))
 	for i, start := range offsets(shape, kept) {
+		c.Check()
 		for j, step := range steps {
 			parts[j] = in[start+step]
 		}
@@ -194,7 +196,7 @@ func (g nGrams) run(c *op.Call) error {
 		for i := 1; i < len(splits) && len(tokens) > 0; i++ {
 			row := tokens[splits[i-1]:splits[i]]
 			for _, width := range g.widths {
-				grams = g.appendWindows(grams, row, width)
+				grams = g.appendWindows(c, grams, row, width)
 			}
 			if g.keepShort && len(row) > 0 && len(grams) == ends[i-1] {
 				if g.pad < 0 {
@@ -210,7 +212,8 @@ func (g nGrams) run(c *op.Call) error {
 	return nil
 }
 
-func (g nGrams) appendWindows(grams, row []string, width int) []string {
+func (g nGrams) appendWindows(c *op.Call, grams, row []string, width int) []string {
+	c.Check()
 	pad := width - 1
 	if g.pad >= 0 {
 		pad = min(pad, g.pad)
@@ -220,6 +223,7 @@ func (g nGrams) appendWindows(grams, row []string, width int) []string {
 	checkSize(count, width, 1+len(g.separator)+max(len(g.left), len(g.right)))
 	grams = limit.Grow(grams, count)
 	for ; len(row) >= width; row = row[1:] {
+		c.Check()
 		grams = append(grams, join(row[:width], g.separator))
 	}
 	return grams

@@ -16,6 +16,7 @@ func init() {
 	define("StringToNumber", op.LikeInput(0), op.Always(func(c *op.Call) error {
 		out := c.Output(0)
 		for i, s := range strs(c.In[0]) {
+			checkAt(c, i, s)
 			if err := Parse(out, i, s); err != nil {
 				return err
 			}
@@ -132,6 +133,7 @@ func formatEach[T any](f conversion, wide dense.DType, format func(T) string) op
 		out := strs(c.Output(0))
 		for i, v := range dense.Data[T](c.Convert(c.In[0], wide)) {
 			out[i] = format(v)
+			checkAt(c, i, out[i])
 		}
 		return nil
 	}

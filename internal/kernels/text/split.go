@@ -48,6 +48,7 @@ func split(c *op.Call, appendTokens func(tokens []string, s string) []string) er
 	in := strs(c.In[0])
 	tokens, splits := make([]string, 0, 8*len(in)), make([]int, len(in)+1)
 	for i, s := range in {
+		checkAt(c, i, s)
 		tokens = appendTokens(tokens, s)
 		splits[i+1] = len(tokens)
 	}

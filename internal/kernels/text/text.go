@@ -23,9 +23,17 @@ func each[T any](f func(string) T) op.Kernel {
 	return func(c *op.Call) error {
 		out := dense.Data[T](c.Output(0))
 		for i, s := range strs(c.In[0]) {
+			checkAt(c, i, s)
 			out[i] = f(s)
 		}
 		return nil
+	}
+}
+
+// checkAt is c.Check for a loop that has reached string i, and does too little for a short one to check each time.
+func checkAt(c *op.Call, i int, s string) {
+	if i%64 == 0 || len(s) > 1024 {
+		c.Check()
 	}
 }
 

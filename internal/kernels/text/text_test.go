@@ -44,6 +44,7 @@ func TestConversions(t *testing.T) {
 		call("DecodeCSV", nil, vector(`"a,""b",`, ",2"), vector("?"), vector[int32](7)).Gives(`["a,\"b" "?"] [7 2]`),
 		call("DecodeCSV", attrs{"select_cols": []int{1}}, one("x,2,y"), vector[int32]()).Gives(`2`),
 		call("DecodeCSV", nil, one(`"a`), vector("")),
+		call("DecodeCSV", nil, one(`"""""a""","",""""`), vector("?"), vector("?"), vector("?")).Gives(`"\"\"a\"" "?" "\""`),
 	)
 	optest.Fails(t, status.DataLoss, "DecodeCompressed", attrs{"compression_type": "ZLIB"}, one("abc"))
 }

@@ -70,6 +70,7 @@ func unicodeDecode(n *op.Node) (op.Kernel, error) {
 		var offsets []int64
 		splits := make([]int, c.In[0].Len()+1)
 		for i, s := range strs(c.In[0]) {
+			checkAt(c, i, s)
 			if err := policy.decode(from, s, func(r rune, offset int) {
 				if characters = append(characters, r); withOffsets {
 					offsets = append(offsets, int64(offset))
@@ -111,6 +112,7 @@ func unicodeEncode(n *op.Node) (op.Kernel, error) {
 		splits, out := op.Must(rows.Splits(c.In[1], len(characters))), strs(c.Output(0))
 		var text []byte
 		for i := range out {
+			c.Check()
 			text = text[:0]
 			for _, r := range characters[splits[i]:splits[i+1]] {
 				switch {

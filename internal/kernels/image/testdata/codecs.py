@@ -1,6 +1,7 @@
 """Makes regular, irregular and cut-off picture files, and records in codecs.jsonl what TensorFlow does with each.
 
-It needs libjpeg-turbo's cjpeg. The record is of TensorFlow 2.19.1 with libjpeg-turbo 3.2, libpng 1.6.59 and giflib 5.2.2.
+It needs libjpeg-turbo's cjpeg.
+The record is of TensorFlow 2.19.1 with libjpeg-turbo 3.2, libpng 1.6.59 and giflib 5.2.2.
 """
 
 import base64
