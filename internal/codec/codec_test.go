@@ -65,6 +65,20 @@ func TestGIFFramesBuildOnEachOther(t *testing.T) {
 	checkPixels(t, op.Must(DecodeGIF(team.Never, animation(), false)), want[:9], 1, 1, 3, 3)
 }
 
+// The frame is large enough for codes of every width, and for the table to fill.
+func TestGIFWithManyCodes(t *testing.T) {
+	const side = 300
+	r, indices, want := rand.New(rand.NewPCG(1, 2)), make([]uint8, side*side), []uint8{}
+	for i := range indices {
+		indices[i] = uint8(r.IntN(2))
+		c := palette[indices[i]].(color.NRGBA)
+		want = append(want, c.R, c.G, c.B)
+	}
+	var file bytes.Buffer
+	op.Must(0, gif.Encode(&file, paletted(image.Rect(0, 0, side, side), indices...), nil))
+	checkPixels(t, op.Must(DecodeGIF(team.Never, file.Bytes(), true)), want, 1, side, side, 3)
+}
+
 func bitmap(width, height int32) []byte {
 	header := op.Must(binary.Append([]byte("BM"), binary.LittleEndian,
 		[]int32{0, 0, 34, 40, width, height, 24 << 16, 0}))
