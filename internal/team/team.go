@@ -32,15 +32,6 @@ func Tiles(n, grain int) int {
 // A closure passed here lives on the heap. Code that must not allocate uses a [Loop].
 func (s Stop) For(n, grain int, body func(lo, hi int)) { s.Run(n, grain, funcTask(body)) }
 
-// For is about to be removed: use [Stop.For].
-func For(n, grain int, body func(lo, hi int)) { Never.For(n, grain, body) }
-
-// Run is about to be removed: use [Stop.Run].
-func Run(n, grain int, t Task) { Never.Run(n, grain, t) }
-
-// For is about to be removed: use [Loop.Run].
-func (l *Loop[A]) For(n, grain int, args A) { l.Run(Never, n, grain, args) }
-
 // Task is the body of a loop.
 type Task interface {
 	// Do computes items [lo, hi). Calls for different tiles may be concurrent.

@@ -20,7 +20,7 @@ func TestTilesAreTheSameOnAnyNumberOfThreads(t *testing.T) {
 		for _, c := range [][2]int{{0, 1}, {1, 1}, {7, 7}, {8, 7}, {1000, 3}} {
 			n, grain := c[0], c[1]
 			calls := make([]int, Tiles(n, grain))
-			For(n, grain, func(lo, hi int) {
+			Never.For(n, grain, func(lo, hi int) {
 				if lo%grain != 0 || hi != min(lo+grain, n) {
 					t.Errorf("For(%d, %d) made tile [%d, %d)", n, grain, lo, hi)
 				}
@@ -44,7 +44,7 @@ func TestNestedAndConcurrentLoops(t *testing.T) {
 			Enter()
 			defer Leave()
 			for range 200 {
-				For(8, 1, func(int, int) { For(10, 2, func(lo, hi int) { total.Add(int64(hi - lo)) }) })
+				Never.For(8, 1, func(int, int) { Never.For(10, 2, func(lo, hi int) { total.Add(int64(hi - lo)) }) })
 			}
 		})
 	}
@@ -67,7 +67,7 @@ func TestTheLastWorkerIsRelievedAfterItsShift(t *testing.T) {
 		var together sync.WaitGroup
 		var names [2]string
 		together.Add(len(names))
-		For(len(names), 1, func(i, _ int) {
+		Never.For(len(names), 1, func(i, _ int) {
 			together.Done()
 			together.Wait()
 			names[i] = self()
@@ -90,7 +90,7 @@ func TestManyCallersShareFewWorkersWhichLeaveWhenIdle(t *testing.T) {
 		for range callers {
 			group.Go(func() {
 				for range 20 {
-					For(64, 1, func(int, int) {
+					Never.For(64, 1, func(int, int) {
 						for i := procs - 1; i < maxWorkers; i++ {
 							if workers[i].state.Load() != absent {
 								extra.Store(int32(i + 1))
@@ -115,7 +115,7 @@ func TestWorkerPanicReachesTheCaller(t *testing.T) {
 		}
 	}()
 	arrived := make(chan struct{})
-	For(2, 1, func(lo, _ int) {
+	Never.For(2, 1, func(lo, _ int) {
 		if lo == 1 {
 			close(arrived)
 			panic("second")
@@ -132,7 +132,7 @@ var fill = Loop[[]int]{Body: func(x *[]int, lo, hi int) {
 
 func TestLoopAllocatesNothing(t *testing.T) {
 	x := make([]int, 100)
-	if n := testing.AllocsPerRun(100, func() { fill.For(len(x), 10, x) }); n > 0 || x[99] != 99 {
+	if n := testing.AllocsPerRun(100, func() { fill.Run(Never, len(x), 10, x) }); n > 0 || x[99] != 99 {
 		t.Errorf("%v allocations per loop and x[99] = %d, want 0 and 99", n, x[99])
 	}
 }
@@ -141,6 +141,6 @@ func BenchmarkHandOver(b *testing.B) {
 	x := make([]int, 2048)
 	b.ReportAllocs()
 	for b.Loop() {
-		fill.For(len(x), 1024, x)
+		fill.Run(Never, len(x), 1024, x)
 	}
 }

@@ -33,7 +33,7 @@ func init() {
 					float32s(c.InPlace(0, 0)), float32s(c.In[0]), float32s(c.In[1]), float32s(c.In[2]), epsilon,
 				}
 				if width := len(a.scale); width > 0 {
-					layerNormLoop.For(len(a.x)/width, team.Grain(2*width+32), a)
+					layerNormLoop.Run(c.Stop(), len(a.x)/width, team.Grain(2*width+32), a)
 				}
 				return nil
 			}, nil
