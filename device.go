@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
@@ -33,13 +34,21 @@ const CopyToHost = eager.CopyToHost
 type CustomDeviceFunc func(s *Scope, op *Op) ([]*Tensor, error)
 
 // Execute calls f.
-func (f CustomDeviceFunc) Execute(s *Scope, op *Op) ([]*Tensor, error) { return f(s, op) }
+func (f CustomDeviceFunc) Execute(s *Scope, op *Op) ([]*Tensor, error) {
+	if f == nil {
+		return nil, status.Nil("device's function")
+	}
+	return f(s, op)
+}
 
 // Device is a [CustomDevice] that has been added to a runtime. It makes and opens that device's tensors.
 type Device eager.Device
 
 // AddDevice adds a custom device under a name such as "LOG:0".
 func (rt *Runtime) AddDevice(name string, d CustomDevice) (*Device, error) {
+	if d == nil {
+		return nil, status.Nil("device")
+	}
 	added, err := rt.internal().AddCustom(name,
 		func(s *eager.Scope, n *op.Node, f *eager.Function, in []*eager.Handle) ([]*eager.Handle, error) {
 			out, err := d.Execute((*Scope)(s), opOf(n, f, tensors(in)))
@@ -53,11 +62,19 @@ func (d *Device) Name() string { return (*eager.Device)(d).Name() }
 
 // Wrap returns a tensor on d, which holds any value that the device likes.
 func (d *Device) Wrap(value any, dtype DType, shape Shape) *Tensor {
+	if d == nil {
+		return Poison(status.Nil("device"))
+	}
 	return (*Tensor)((*eager.Device)(d).Wrap(value, dense.DType(dtype), shape.internal()))
 }
 
 // Unwrap returns the value that [Device.Wrap] was given, if t is a tensor of d.
-func (d *Device) Unwrap(t *Tensor) (value any, ok bool) { return (*eager.Device)(d).Unwrap(t.handle()) }
+func (d *Device) Unwrap(t *Tensor) (value any, ok bool) {
+	if d == nil {
+		return nil, false
+	}
+	return (*eager.Device)(d).Unwrap(t.handle())
+}
 
 // Pack returns one tensor that stands for a component on each of several devices. An op takes the component that is on
 // its own device, so one traced function can be given a value for every device that it spans.

@@ -12,7 +12,20 @@ import (
 // Function is one graph, traced or imported, that is called like an op.
 type Function eager.Function
 
-func (f *Function) internal() *eager.Function { return (*eager.Function)(f) }
+// internal gives an empty function for nil, which only check tells apart.
+func (f *Function) internal() *eager.Function {
+	if f == nil {
+		return eager.NewFunction(&graph.Graph{}, eager.FunctionOptions{})
+	}
+	return (*eager.Function)(f)
+}
+
+func (f *Function) check() error {
+	if f == nil {
+		return status.Nil("function")
+	}
+	return nil
+}
 
 func (f *Function) attr() op.Func {
 	if f == nil {
@@ -49,14 +62,12 @@ func (f *Function) Outputs() []Spec {
 
 // Call issues the function as [Scope.Execute] does an op.
 func (f *Function) Call(s *Scope, args ...*Tensor) ([]*Tensor, error) {
-	if f == nil {
-		return nil, errNoFunction
+	if err := f.check(); err != nil {
+		return nil, err
 	}
 	out, err := s.internal().Call(f.internal(), handles(args)...)
 	return tensors(out), err
 }
-
-var errNoFunction = status.Invalidf("the function is nil")
 
 // String lists the graph as it is before optimization, one node a line.
 func (f *Function) String() string {
@@ -70,12 +81,17 @@ func (f *Function) String() string {
 // Export returns serialized FunctionDefs: one for each function that f calls, and last f itself, under the given name.
 // Captured tensors become constants, and captured variables the last arguments.
 // The gradient of each [CustomGrad] is one more function, which [Runtime.AddFunctionDef] and package session honour.
-func (f *Function) Export(name string) ([][]byte, error) { return f.internal().Definitions(name) }
+func (f *Function) Export(name string) ([][]byte, error) {
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	return f.internal().Definitions(name)
+}
 
 // AddFunction puts f in the library, so that [Scope.Execute], an [Op] and other functions can call it by name.
 func (rt *Runtime) AddFunction(name string, f *Function) error {
-	if f == nil {
-		return errNoFunction
+	if err := f.check(); err != nil {
+		return err
 	}
 	return rt.internal().AddFunction(name, f.internal())
 }

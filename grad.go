@@ -1,7 +1,10 @@
 package runnel
 
 import (
+	"slices"
+
 	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
@@ -29,7 +32,11 @@ func NilIfUnconnected() GradOption { return func(u *gradConfig) { *u = eager.Nil
 // poisoned too if the result depends on a tensor that was computed from a source while f ran, but on another scope:
 // use [Scope.NoGrad] for one that is meant as a constant.
 func Grad[S Source](s *Scope, sources []S, f func(*Scope) *Tensor, options ...GradOption) (*Tensor, []*Tensor) {
-	results, grads := VJP(s, sources, func(s *Scope) []*Tensor { return []*Tensor{f(s)} }, nil, options...)
+	var list func(*Scope) []*Tensor
+	if f != nil {
+		list = func(s *Scope) []*Tensor { return []*Tensor{f(s)} }
+	}
+	results, grads := VJP(s, sources, list, nil, options...)
 	return results[0], grads
 }
 
@@ -48,6 +55,9 @@ type Tape struct{ recording *eager.Recording }
 
 // Record calls f as [Grad] does, and returns its results and a tape for later.
 func Record[S Source](s *Scope, sources []S, f func(*Scope) []*Tensor) ([]*Tensor, *Tape) {
+	if f == nil {
+		f = func(*Scope) []*Tensor { return []*Tensor{Poison(status.Nil("function"))} }
+	}
 	results, recording := s.internal().Record(xslices.Map(sources, sourceHandle),
 		func(s *eager.Scope, _ *eager.Recording) []*eager.Handle { return handles(f((*Scope)(s))) })
 	return tensors(results), &Tape{recording}
@@ -71,15 +81,23 @@ func (t *Tape) VJP(s *Scope, targets, cotangents []*Tensor, options ...GradOptio
 }
 
 func (t *Tape) backward(s *Scope, targets, cotangents []*Tensor, options []GradOption, keep bool) []*Tensor {
-	var unconnected eager.Unconnected
-	for _, option := range options {
-		option(&unconnected)
+	if t == nil || t.recording == nil {
+		return []*Tensor{Poison(status.Nil("tape"))}
 	}
-	return tensors(t.recording.Backward(s.internal(), handles(targets), handles(cotangents), unconnected, keep))
+	var unconnected eager.Unconnected
+	scope := s.internal()
+	if err := status.Apply(&unconnected, options); err != nil {
+		scope = scope.Failing(err)
+	}
+	return tensors(t.recording.Backward(scope, handles(targets), handles(cotangents), unconnected, keep))
 }
 
 // Release is an optional hint that the tape will not be used again.
-func (t *Tape) Release() { t.recording.Release() }
+func (t *Tape) Release() {
+	if t != nil && t.recording != nil {
+		t.recording.Release()
+	}
+}
 
 // CustomGrad returns copies of outputs, whose gradient is what backward says instead of what the ops that made them
 // would give. Backward is given the gradient of each output, and returns one for each input, or nil where none flows.
@@ -88,6 +106,9 @@ func (t *Tape) Release() { t.recording.Release() }
 //
 // Under a trace, backward is traced at once, and stays part of the function, also when that is exported or saved.
 func CustomGrad(s *Scope, inputs, outputs []*Tensor, backward func(s *Scope, upstream []*Tensor) []*Tensor) []*Tensor {
+	if backward == nil {
+		return slices.Repeat([]*Tensor{Poison(status.Nil("backward function"))}, len(outputs))
+	}
 	return tensors(s.internal().CustomGradient(handles(inputs), handles(outputs),
 		func(s *eager.Scope, upstream []*eager.Handle) []*eager.Handle {
 			return handles(backward((*Scope)(s), tensors(upstream)))

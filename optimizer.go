@@ -1,12 +1,14 @@
 package runnel
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/optimize"
+	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
@@ -72,6 +74,10 @@ func WithOptimizer(o OptimizerOptions) Option {
 // the same. Passes run in the order they were added.
 func WithGraphPass(deviceType string, pass func(graphDef []byte, keep []string) ([]byte, error)) Option {
 	return func(c *runtimeConfig) {
+		if pass == nil {
+			c.Err = status.Nil("graph pass")
+			return
+		}
 		if c.Passes == nil {
 			c.Passes = map[string][]eager.GraphPass{}
 		}
@@ -99,6 +105,9 @@ type Explanation struct {
 // Explain returns the plan that runs when f is called on s with arguments of the given shapes, or of any shapes if
 // there are none.
 func (f *Function) Explain(s *Scope, shapes ...Shape) (Explanation, error) {
+	if err := cmp.Or(f.check(), s.internal().Err()); err != nil {
+		return Explanation{}, err
+	}
 	inner := f.internal().Under(s.internal())
 	p, err := inner.Plan(s.internal().Runtime())
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Option configures a [Runtime].
@@ -42,6 +43,10 @@ func WithSmallOpsOnCPU() Option { return func(c *runtimeConfig) { c.PinSmallOps 
 // is given ready inputs and a scope of a plain runtime, and must return ordinary tensors.
 func WithFallback(d CustomDevice, prefer ...string) Option {
 	return func(c *runtimeConfig) {
+		if d == nil {
+			c.Err = status.Nil("fallback device")
+			return
+		}
 		c.Fallback = fallback{d, New()}
 		c.PreferFallback = func(op string) bool { return slices.Contains(prefer, op) }
 	}

@@ -1,10 +1,12 @@
 package runnel
 
 import (
+	"cmp"
 	"io"
 	"time"
 
 	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
@@ -12,11 +14,12 @@ import (
 // is ready for use. It keeps the first million events.
 type Profile eager.Profile
 
-func (p *Profile) internal() *eager.Profile { return (*eager.Profile)(p) }
+// internal gives an empty profile for nil.
+func (p *Profile) internal() *eager.Profile { return (*eager.Profile)(cmp.Or(p, new(Profile))) }
 
-// WithProfile returns a scope whose ops are added to p.
+// WithProfile returns a scope whose ops are added to p, or to no profile if that is nil.
 func (s *Scope) WithProfile(p *Profile) *Scope {
-	return (*Scope)(s.internal().WithProfile(p.internal()))
+	return (*Scope)(s.internal().WithProfile((*eager.Profile)(p)))
 }
 
 // Event is one op, function or step of a function that ran.
@@ -39,7 +42,12 @@ func (p *Profile) Events() []Event {
 }
 
 // WriteTimeline writes the events as JSON that Perfetto and chrome://tracing open.
-func (p *Profile) WriteTimeline(w io.Writer) error { return p.internal().WriteTimeline(w) }
+func (p *Profile) WriteTimeline(w io.Writer) error {
+	if w == nil {
+		return status.Nil("writer")
+	}
+	return p.internal().WriteTimeline(w)
+}
 
 // FunctionGraphs lists one function, one node a line, as it was given and as it ran.
 type FunctionGraphs struct {

@@ -5,19 +5,21 @@ import (
 	"runtime/debug"
 
 	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Runtime is what TensorFlow calls an eager context: devices, op handlers, named resources, a library of functions and
 // caches. It is cheap to make, and holds no goroutine while it is idle.
 type Runtime eager.Runtime
 
-func (rt *Runtime) internal() *eager.Runtime { return (*eager.Runtime)(rt) }
+func (rt *Runtime) internal() *eager.Runtime { return (*eager.Runtime)(rt).OrFailing() }
 
-// New returns a runtime with one CPU device, unless the options say otherwise.
+// New returns a runtime with one CPU device, unless the options say otherwise. If an option is nil, or was given a
+// nil device or pass, its ops fail.
 func New(options ...Option) *Runtime {
 	var config eager.Config
-	for _, option := range options {
-		option(&config)
+	if err := status.Apply(&config, options); err != nil {
+		config.Err = err
 	}
 	return (*Runtime)(eager.NewRuntime(config))
 }

@@ -12,9 +12,11 @@ import (
 // An executor is an ordered stream of side effects. Stateful ops on one executor take effect in program order, while
 // pure ops wait only for their inputs. [Runtime.Scope] and [Scope.Async] make executors; other scopes share their
 // parent's. Goroutines may share a scope, but give each its own if their failures and waits are to stay apart.
+//
+// On a nil *Scope, or one made with a nil context, every op fails.
 type Scope eager.Scope
 
-func (s *Scope) internal() *eager.Scope { return (*eager.Scope)(s) }
+func (s *Scope) internal() *eager.Scope { return (*eager.Scope)(s).OrFailing() }
 
 // Runtime returns the runtime that the scope belongs to.
 func (s *Scope) Runtime() *Runtime { return (*Runtime)(s.internal().Runtime()) }

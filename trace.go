@@ -3,6 +3,7 @@ package runnel
 import (
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
@@ -41,19 +42,26 @@ func TraceJITCompile() TraceOption {
 // caller's scope instead of its own. An op that fails while the graph runs fails the whole call.
 func Trace[In, Out any](f func(*Scope, In) Out, options ...TraceOption) *Func[In, Out] {
 	var o eager.TraceOptions
-	for _, option := range options {
-		option(&o)
+	if o.Err = status.Apply(&o, options); f == nil {
+		o.Err, f = status.Nil("function"), func(*Scope, In) (none Out) { return none }
 	}
 	return &Func[In, Out]{eager.NewTraced(func(s *eager.Scope, in In) Out { return f((*Scope)(s), in) }, o)}
 }
 
+func (f *Func[In, Out]) internal() *eager.Traced[In, Out] {
+	if f == nil || f.traced == nil {
+		return Trace[In, Out](nil).traced
+	}
+	return f.traced
+}
+
 // Call issues the function like one op. Under another trace it is inlined, and under [Grad] its ops are issued one by
 // one for the tape to see; to compile the backward pass too, trace the whole of Grad.
-func (f *Func[In, Out]) Call(s *Scope, in In) Out { return f.traced.Call(s.internal(), in) }
+func (f *Func[In, Out]) Call(s *Scope, in In) Out { return f.internal().Call(s.internal(), in) }
 
 // Function returns the graph for the signature of in, without running it. Its arguments are the tensors of In, in
 // order, and its results those of Out.
 func (f *Func[In, Out]) Function(s *Scope, in In) (*Function, error) {
-	function, _, err := f.traced.Function(s.internal(), in)
+	function, _, err := f.internal().Function(s.internal(), in)
 	return (*Function)(function), err
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Variable is a tensor that can be updated in place. The ops of package ops take one wherever they take a tensor, and
@@ -38,8 +39,8 @@ func VariableShape(shape Shape) VariableOption {
 // It fails under a trace. A failure poisons the variable: see [Variable.Err].
 func NewVariable(s *Scope, initial *Tensor, options ...VariableOption) *Variable {
 	var o eager.VariableOptions
-	for _, option := range options {
-		option(&o)
+	if err := status.Apply(&o, options); err != nil {
+		initial = Poison(err)
 	}
 	return (*Variable)(s.internal().NewVariable(initial.handle(), o))
 }

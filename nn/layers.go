@@ -66,6 +66,7 @@ type Dropout struct {
 // NewDropout returns a layer that drops the given share, in [0, 1). Its random state is one of p's variables, so
 // training that resumes from a checkpoint draws what it would have drawn.
 func NewDropout(p *Params, rate float64) *Dropout {
+	p = p.orFailing()
 	seed, _ := runnel.Item[int](p.random.Integers(p.scope, runnel.Int64, 1, 1<<31-1)) // a failed scope fails below too
 	// A seed is a place in one long stream, so those of different layers must lie far apart.
 	l := &Dropout{rate, ops.NewGenerator(p.scope, uint64(seed)<<32, p.named("seed"))}

@@ -31,9 +31,9 @@ type Optimizer struct {
 // NewOptimizer returns an optimizer that clips gradients in the given ways, in order, and then applies a rule.
 // Like a variable, it cannot be made under a trace.
 func NewOptimizer(s *runnel.Scope, weights []*runnel.Variable, rule Rule, rate Schedule, clips ...Clip) *Optimizer {
-	if rule == nil || rate == nil {
-		rule, rate = SGD{}, func(*runnel.Scope, *runnel.Tensor) *runnel.Tensor {
-			return invalid("the optimizer's rule or schedule is nil")
+	if rule == nil || rate == nil || slices.ContainsFunc(clips, func(c Clip) bool { return c == nil }) {
+		rule, clips, rate = SGD{}, nil, func(*runnel.Scope, *runnel.Tensor) *runnel.Tensor {
+			return invalid("the optimizer's rule, its schedule or one of its clips is nil")
 		}
 	}
 	o := &Optimizer{

@@ -33,7 +33,7 @@ func CosineDecay(rate float64, steps int) Schedule {
 
 // Warmup rises in a line from zero for so many steps, and then follows another schedule from its start.
 func Warmup(steps int, then Schedule) Schedule {
-	if steps == 0 {
+	if steps == 0 || then == nil { // NewOptimizer reports a nil one
 		return then
 	}
 	return func(s *runnel.Scope, step *runnel.Tensor) *runnel.Tensor {

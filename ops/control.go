@@ -4,6 +4,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/ops/raw"
 )
 
@@ -24,7 +25,13 @@ func Switch[Out any](
 }
 
 func choose[Out any](s *runnel.Scope, selector *runnel.Tensor, indexed bool, branches []func(*runnel.Scope) Out) Out {
-	return eager.Choose((*eager.Scope)(s), (*eager.Handle)(selector), indexed, len(branches),
+	scope := (*eager.Scope)(s).OrFailing()
+	for i, branch := range branches {
+		if branch == nil {
+			scope, branches[i] = scope.Failing(status.Nil("branch")), func(*runnel.Scope) (none Out) { return none }
+		}
+	}
+	return eager.Choose(scope, (*eager.Handle)(selector), indexed, len(branches),
 		func(s *eager.Scope, i int) Out { return branches[i]((*runnel.Scope)(s)) })
 }
 
@@ -36,7 +43,10 @@ func choose[Out any](s *runnel.Scope, selector *runnel.Tensor, indexed bool, bra
 func While[State any](
 	s *runnel.Scope, state State, cond func(*runnel.Scope, State) *runnel.Tensor, body func(*runnel.Scope, State) State,
 ) State {
-	return eager.Repeat((*eager.Scope)(s), state,
+	if cond == nil || body == nil {
+		return eager.Poisoned(state, status.Nil("loop's condition or body"))
+	}
+	return eager.Repeat((*eager.Scope)(s).OrFailing(), state,
 		func(s *eager.Scope, state State) *eager.Handle {
 			return (*eager.Handle)(cond((*runnel.Scope)(s), state))
 		},

@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/ops/raw"
 )
 
@@ -72,37 +73,39 @@ func Dilation(rows, columns int) WindowOption {
 // SamePadding pads the picture so that, at stride 1, the result is as large.
 func SamePadding() WindowOption { return func(w window) { w.attrs["padding"] = "SAME" } }
 
-func windowed(name string, attrs op.Attrs, options []WindowOption) *eager.Op {
+// windowed issues a convolution or a pool.
+func windowed(s *runnel.Scope, name string, attrs op.Attrs, options []WindowOption, operands ...operand) *runnel.Tensor {
 	attrs["padding"] = "VALID"
-	for _, option := range options {
-		option(window{attrs})
+	if err := status.Apply(window{attrs}, options); err != nil {
+		return runnel.Poison(err)
 	}
-	return with(name, attrs)
+	return apply(s, with(name, attrs), nil, operands)
 }
 
 // Conv2D correlates pictures, of shape [batch, rows, columns, in], with a filter of shape [rows, columns, in, out].
 // The default stride is 1.
 func Conv2D[A, B Operand](s *runnel.Scope, x A, filter B, options ...WindowOption) *runnel.Tensor {
-	return binary(s, windowed("Conv2D", op.Attrs{"strides": []int{1, 1, 1, 1}}, options), x, filter)
+	return windowed(s, "Conv2D", op.Attrs{"strides": []int{1, 1, 1, 1}}, options, examine(x), examine(filter))
 }
 
 // DepthwiseConv2D is [Conv2D] for each channel on its own, with a filter of shape [rows, columns, in, multiplier].
 func DepthwiseConv2D[A, B Operand](s *runnel.Scope, x A, filter B, options ...WindowOption) *runnel.Tensor {
-	return binary(s, windowed("DepthwiseConv2dNative", op.Attrs{"strides": []int{1, 1, 1, 1}}, options), x, filter)
+	attrs := op.Attrs{"strides": []int{1, 1, 1, 1}}
+	return windowed(s, "DepthwiseConv2dNative", attrs, options, examine(x), examine(filter))
 }
 
 // MaxPool returns the largest value in each window of so many rows and columns, of pictures laid out as for [Conv2D].
 // The default stride is the size of the window.
 func MaxPool[A Operand](s *runnel.Scope, x A, rows, columns int, options ...WindowOption) *runnel.Tensor {
-	return unary(s, pool("MaxPool", rows, columns, options), x)
+	return windowed(s, "MaxPool", pool(rows, columns), options, examine(x))
 }
 
 // AvgPool is [MaxPool] for the mean. Padding does not count towards it.
 func AvgPool[A Operand](s *runnel.Scope, x A, rows, columns int, options ...WindowOption) *runnel.Tensor {
-	return unary(s, pool("AvgPool", rows, columns, options), x)
+	return windowed(s, "AvgPool", pool(rows, columns), options, examine(x))
 }
 
-func pool(name string, rows, columns int, options []WindowOption) *eager.Op {
+func pool(rows, columns int) op.Attrs {
 	size := []int{1, rows, columns, 1}
-	return windowed(name, op.Attrs{"ksize": size, "strides": size}, options)
+	return op.Attrs{"ksize": size, "strides": size}
 }

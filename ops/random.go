@@ -3,6 +3,7 @@ package ops
 import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/ops/raw"
 )
 
@@ -19,10 +20,19 @@ func NewGenerator(s *runnel.Scope, seed uint64, options ...runnel.VariableOption
 }
 
 // State returns the variable that holds the counter and the key, to save or to restore.
-func (g *Generator) State() *runnel.Variable { return g.state }
+func (g *Generator) State() *runnel.Variable {
+	if g == nil {
+		return nil
+	}
+	return g.state
+}
 
 // advance reserves the numbers for one draw.
 func (g *Generator) advance(s *runnel.Scope, shape *runnel.Tensor) (key, counter *runnel.Tensor) {
+	if g == nil {
+		failed := runnel.Poison(status.Nil("generator"))
+		return failed, failed
+	}
 	count := Cast(s, Prod(s, Cast(s, shape, runnel.Int64)), runnel.Uint64)
 	state := raw.Bitcast(s, raw.RngReadAndSkip(s, g.state.Handle(), integer(philox), count), runnel.Uint64)
 	return Slice(s, state, []int{2}, []int{1}), Slice(s, state, []int{0}, []int{2})

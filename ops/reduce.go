@@ -4,6 +4,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/ops/raw"
 )
 
@@ -39,8 +40,8 @@ var (
 
 func reduce[A Operand](s *runnel.Scope, o *reducer, x A, options []ReduceOption) *runnel.Tensor {
 	var r reduction
-	for _, option := range options {
-		option(&r)
+	if err := status.Apply(&r, options); err != nil {
+		return runnel.Poison(err)
 	}
 	if r.axes == nil {
 		r.axes = allAxes(s, x)

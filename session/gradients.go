@@ -36,9 +36,7 @@ func (g *Graph) Gradients(ys, xs []string, options ...GradientOption) (names []s
 		addition: g.newAddition(), partials: map[graph.Edge][]op.Value{}, wanted: map[graph.Edge]bool{},
 		widened: map[string]tfpb.Raw{},
 	}
-	for _, set := range options {
-		set(b)
-	}
+	fail(status.Apply(b, options))
 	b.choosePrefix()
 	targets, sources := op.Must(g.edges(ys)), op.Must(g.edges(xs))
 	path := b.between(sources, targets)

@@ -70,8 +70,8 @@ func (g *Graph) Import(graphDef []byte, options ...ImportOption) ([]*Node, error
 	defer g.naming.Unlock()
 	if len(options) > 0 {
 		im := importer{Graph: g, inputs: map[string]string{}, names: map[string]string{}, earlier: len(g.source.Nodes())}
-		for _, set := range options {
-			set(&im)
+		if err := status.Apply(&im, options); err != nil {
+			return nil, err
 		}
 		if def, err = im.rewrite(def); err != nil {
 			return nil, err

@@ -21,6 +21,9 @@ func LoadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options ...O
 	if fsys == nil {
 		return nil, nil, status.Invalidf("loading a model: the file system is nil")
 	}
+	if ctx == nil {
+		return nil, nil, status.Nil("context")
+	}
 	s, meta, err := loadSavedModel(ctx, fsys, tags, options)
 	if err != nil {
 		return nil, nil, fmt.Errorf("loading %s: %w", cmp.Or(modelfile.Folder(fsys), "a model"), err)
@@ -39,7 +42,9 @@ func loadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options []Op
 	if _, meta, err = files.Read(tags); err != nil {
 		return nil, nil, err
 	}
-	s = New(&Graph{source: meta.Source}, options...)
+	if s = New(&Graph{source: meta.Source}, options...); s.err != nil {
+		return nil, nil, s.err
+	}
 	s.assets, s.files = meta.Init().Values, grant.Both(grant.Read{FS: files}, s.files)
 	cuts := []graph.Cut{meta.Init(), meta.Restore()}
 	for _, name := range meta.SignatureNames() {

@@ -38,6 +38,7 @@ const maxPlans = 64
 type Session struct {
 	graph   *Graph
 	runtime *runnel.Runtime
+	err     error // in the arguments of New
 	files   op.Files
 	assets  map[string]dense.Tensor     // of a SavedModel
 	random  map[*graph.NodeDef]*op.Node // so that each session draws a seeded sequence from its start
@@ -48,11 +49,12 @@ type Session struct {
 }
 
 // New returns a session of g, in which no variable has a value yet. It also sees the nodes that g gains later.
+// If g or an option is nil, its runs fail.
 func New(g *Graph, options ...Option) *Session {
 	s := &Session{graph: g, resources: new(op.Resources), random: map[*graph.NodeDef]*op.Node{}}
 	s.plans = op.Must(simplelru.NewLRU[string, func() (*eager.Function, error)](maxPlans, nil))
-	for _, set := range options {
-		set(s)
+	if s.err = status.Apply(s, options); g == nil {
+		s.graph, s.err = NewGraph(), status.Nil("graph")
 	}
 	if s.runtime == nil {
 		s.runtime = runnel.New()
@@ -65,6 +67,9 @@ func (s *Session) Graph() *Graph { return s.graph }
 
 // Extend imports a GraphDef into the session's graph. Variables keep their values, and compiled runs stay so.
 func (s *Session) Extend(graphDef []byte, options ...ImportOption) error {
+	if s.err != nil {
+		return s.err
+	}
 	_, err := s.graph.Import(graphDef, options...)
 	return err
 }
@@ -147,6 +152,9 @@ func keyOf(c graph.Cut) string {
 
 // function returns a cut compiled. Runs that are compiled already do not wait for it.
 func (s *Session) function(c graph.Cut) (*eager.Function, error) {
+	if s.err != nil {
+		return nil, s.err
+	}
 	key := keyOf(c)
 	s.mu.Lock()
 	compiled, found := s.plans.Get(key)

@@ -57,7 +57,7 @@ func (s *Scope) pick(selector *Handle, indexed bool, branches int) (int, error) 
 // Branch runs one of the branches: by the truth of the selector, or by its value if indexed is set. It may return nil
 // with an error, if no branch got as far as to say how many results there are.
 func (s *Scope) Branch(selector *Handle, indexed bool, branches []BranchFunc) ([]*Handle, error) {
-	if !selector.Symbolic() || s.trace == nil {
+	if !selector.Symbolic() || s.trace == nil || s.err != nil {
 		i, err := s.pick(selector, indexed, len(branches))
 		if err != nil {
 			return nil, err

@@ -79,6 +79,9 @@ func (rt *Runtime) AddHandler(name string, h Handler) (*Device, error) {
 
 // AddCustom adds a custom device.
 func (rt *Runtime) AddCustom(name string, c Custom) (*Device, error) {
+	if rt.config.Err != nil {
+		return nil, rt.config.Err
+	}
 	return rt.add(name, &Device{custom: c})
 }
 

@@ -23,7 +23,7 @@ func plain(list []*Handle) bool {
 
 // shortcut returns the binding of an op that can take the fast path, or nil.
 func (s *Scope) shortcut(o *Op, in []*Handle) *binding {
-	if s.direct && plain(in) {
+	if s != nil && s.direct && plain(in) {
 		if b := o.cached(s.rt, in); b != nil && b.simple() && s.unwatched(b, in) {
 			return b
 		}

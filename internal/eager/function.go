@@ -100,7 +100,7 @@ func (f *Function) Environment(env *op.Env) op.Env {
 
 // Call issues a call of f. As with Run, the error is one that is known already, and the results hold it too.
 func (s *Scope) Call(f *Function, args ...*Handle) ([]*Handle, error) {
-	if s.direct && len(f.captures) == 0 && plain(args) {
+	if s = s.OrFailing(); s.direct && len(f.captures) == 0 && plain(args) {
 		if b := f.bind(s.rt); b.simple() && b.takes(args) && s.unwatched(b, args) {
 			return s.runDirect(b, nil, args)
 		}

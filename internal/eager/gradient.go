@@ -107,6 +107,9 @@ func (r *Recording) seeds(s *Scope, targets, cotangents []*Handle) (ids []tape.I
 	if r.spent {
 		return nil, nil, status.Errorf(status.FailedPrecondition, "the tape was released")
 	}
+	if s.err != nil {
+		return nil, nil, s.err
+	}
 	if cotangents != nil && len(cotangents) != len(targets) {
 		return nil, nil, status.Invalidf("got %d cotangents for %d results", len(cotangents), len(targets))
 	}

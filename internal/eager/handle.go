@@ -74,7 +74,7 @@ func (h *Handle) more() *more {
 }
 
 var (
-	errNil      = status.Invalidf("the tensor is nil")
+	errNil      = status.Nil("tensor")
 	errZero     = status.Invalidf("the tensor is a zero value or a copy: use only the *Tensor that an op returned")
 	errReleased = status.Errorf(status.FailedPrecondition, "the tensor was released")
 	errSymbolic = status.Errorf(status.FailedPrecondition,
@@ -146,6 +146,9 @@ func (h *Handle) Failure() error {
 
 // Wait returns once h has its value or its error, or ctx ends.
 func (h *Handle) Wait(ctx context.Context) error {
+	if ctx == nil {
+		return status.Nil("context")
+	}
 	if err := h.await(ctx); err != nil {
 		return err
 	}

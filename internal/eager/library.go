@@ -68,6 +68,9 @@ func (rt *Runtime) AddFunction(name string, f *Function) error {
 	if _, err := op.SignatureOf(name); err == nil || name == "" {
 		return status.Invalidf("a function cannot be named %q, which is empty or the name of an op", name)
 	}
+	if rt.config.Err != nil {
+		return rt.config.Err
+	}
 	l := &rt.library
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -14,8 +14,8 @@ const fewTensors = 8
 // The caller has checked the number and dtypes of the arguments.
 func (rt *Runtime) CallOnce(ctx context.Context, f *Function, dst, args []*Handle) ([]*Handle, error) {
 	b := f.bind(rt)
-	if !rt.quiet || b.kernel == nil || b.outputs != nil || len(f.captures) > 0 || watches.open.Load() > 0 ||
-		!plain(args) || !pinAll(args, false) {
+	if ctx == nil || !rt.quiet || b.kernel == nil || b.outputs != nil || len(f.captures) > 0 ||
+		watches.open.Load() > 0 || !plain(args) || !pinAll(args, false) {
 		results, err := rt.Scope(ctx).Call(f, append([]*Handle(nil), args...)...)
 		return append(dst, results...), err
 	}

@@ -49,6 +49,7 @@ func (s *Scope) first(name string, attrs op.Attrs, in ...*Handle) *Handle {
 
 // issue is the general way of an op, for whatever the fast path declines. It keeps in.
 func (s *Scope) issue(o *Op, in []*Handle) ([]*Handle, error) {
+	s = s.OrFailing()
 	if f := s.rt.library.find(o.Name); f != nil {
 		return s.Call(f, in...)
 	}

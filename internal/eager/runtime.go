@@ -14,10 +14,13 @@ import (
 	"github.com/runnel-ml/runnel/internal/device"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/optimize"
+	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Config holds a runtime's options. The zero value is the default.
 type Config struct {
+	Err error // what is wrong with the options; it fails every op
+
 	CPUs          int // virtual CPU devices; at least one
 	Policy        Policy
 	SoftPlacement bool
@@ -86,6 +89,14 @@ func NewRuntime(config Config) *Runtime {
 	rt.quiet = rt.Scope(context.Background()).direct
 	for range config.CPUs - 1 {
 		rt.AddCPU()
+	}
+	return rt
+}
+
+// OrFailing returns rt or, for nil or a zero value, a runtime whose ops fail.
+func (rt *Runtime) OrFailing() *Runtime {
+	if rt == nil || rt.host == nil {
+		return NewRuntime(Config{Err: status.Nil("runtime")})
 	}
 	return rt
 }

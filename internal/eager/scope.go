@@ -7,6 +7,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/device"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Scope says where the next op goes. It is immutable.
@@ -35,19 +36,30 @@ type Scope struct {
 
 // Scope returns a synchronous scope with an executor of its own.
 func (rt *Runtime) Scope(ctx context.Context) *Scope {
-	s := &Scope{rt: rt, env: op.Env{Context: ctx, Resources: &rt.resources, Files: rt.config.Files}}
+	s := &Scope{rt: rt, env: op.Env{Context: ctx, Resources: &rt.resources, Files: rt.config.Files}, err: rt.config.Err}
 	s.executor, s.policy = new(executor), rt.config.Policy
 	return s.settle()
 }
 
+// OrFailing returns s or, for nil or a zero value, a scope whose ops fail.
+func (s *Scope) OrFailing() *Scope {
+	if s == nil || s.rt == nil {
+		return NewRuntime(Config{Err: status.Nil("scope")}).Scope(context.Background())
+	}
+	return s
+}
+
 // derive returns a copy of s after change has been applied to it.
 func (s *Scope) derive(change func(*Scope)) *Scope {
-	d := *s
+	d := *s.OrFailing()
 	change(&d)
 	return d.settle()
 }
 
 func (s *Scope) settle() *Scope {
+	if s.env.Context == nil {
+		s.env.Context, s.err = context.Background(), status.Nil("context")
+	}
 	s.cancellable = s.env.Context.Done() != nil
 	s.direct = s.err == nil && !s.executor.async && s.trace == nil && len(s.tapes) == 0 && !s.observed() &&
 		s.switches == nil && (s.device == nil || s.device == s.rt.host)
@@ -135,12 +147,12 @@ func (s *Scope) NoGrad() *Scope {
 }
 
 // Wait returns when every op issued on the scope's executor is done. It returns and forgets the first failure of a
-// side effect.
+// side effect, or else the reason that every op on s fails.
 func (s *Scope) Wait() error {
 	if s.trace != nil {
 		return s.trace.failure()
 	}
-	return s.executor.wait(s.env.Context)
+	return cmp.Or(s.executor.wait(s.env.Context), s.err)
 }
 
 // StartStep returns a scope with per-step resources of its own, and the function that ends the step.

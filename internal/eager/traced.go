@@ -22,6 +22,7 @@ type TraceOptions struct {
 	Name   string
 	Shapes []op.Shape // if set, the shape that each tensor argument is traced with
 	Attrs  op.Attrs   // annotations of the graph
+	Err    error      // fails every call
 }
 
 // Traced is a Go function that is turned into a graph once for each signature.
@@ -109,7 +110,7 @@ func (t *Traced[In, Out]) Function(s *Scope, in In) (*Function, Out, error) {
 // flatten returns the arguments, and the whole key of their signature.
 func (t *Traced[In, Out]) flatten(s *Scope, in *In) (Flat, error) {
 	flat, err := Flatten(in)
-	if err = cmp.Or(err, s.Err(), firstFailure(flat.Tensors)); err == nil {
+	if err = cmp.Or(t.options.Err, err, s.Err(), firstFailure(flat.Tensors)); err == nil {
 		err = t.sign(s, &flat)
 	}
 	if err != nil {
