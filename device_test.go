@@ -105,7 +105,7 @@ func TestCustomDevices(t *testing.T) {
 	rt := runnel.New()
 	must(rt.AddDevice("WRONG:0", runnel.CustomDeviceFunc(func(scope, *runnel.Op) (tensors, error) { return nil, nil })))
 	fails(t, ops.Neg(rt.Scope(t.Context()).On("WRONG"), vector(1)).Err(), runnel.InvalidArgument, "returned outputs")
-	_, err := rt.AddDevice("CPU:0", nil)
+	_, err := rt.AddDevice("CPU:0", runnel.CustomDeviceFunc(nil))
 	fails(t, err, runnel.AlreadyExists)
 }
 

@@ -79,6 +79,9 @@ func (r *Reader) Spec(key string) (spec runnel.Spec, ok bool) {
 // Read returns the tensors with the given keys, after checking their checksums. One saved in slices comes back whole.
 // It never returns those of a later save to the prefix: that is the error Aborted, and Open then gives the new ones.
 func (r *Reader) Read(ctx context.Context, keys ...string) (runnel.Named, error) {
+	if ctx == nil {
+		return nil, status.Nil("context")
+	}
 	requests := make([]bundle.Request, len(keys))
 	for i, key := range keys {
 		requests[i].Key = r.resolve(key)
@@ -130,6 +133,9 @@ func (r *Reader) Restore(s *runnel.Scope, variables map[string]*runnel.Variable)
 // was there before or the new one, whole. To that end the data files alternate between *-of-00001 and *-of-00002.
 // Saves to one prefix take turns, also between processes. Last, the checkpoint becomes its folder's [Latest].
 func Save(ctx context.Context, prefix string, tensors runnel.Named) error {
+	if ctx == nil {
+		return status.Nil("context")
+	}
 	values, err := eager.HostNamed(ctx, tensors)
 	if err != nil {
 		return err
@@ -154,6 +160,9 @@ func Save(ctx context.Context, prefix string, tensors runnel.Named) error {
 
 // SaveVariables is [Save] for the values that variables have after the ops issued on s so far.
 func SaveVariables(s *runnel.Scope, prefix string, variables map[string]*runnel.Variable) error {
+	if s == nil {
+		return status.Nil("scope")
+	}
 	tensors := make(runnel.Named, len(variables))
 	for key, v := range variables {
 		tensors[key] = v.Read(s)

@@ -21,6 +21,8 @@ import (
 
 	"gocloud.dev/blob"
 	"gocloud.dev/gcerrors"
+
+	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Options configure an [FS].
@@ -55,6 +57,9 @@ type store interface {
 
 // Open returns the files under a URL such as gs://bucket/folder. It makes no request. Once ctx ends, requests fail.
 func Open(ctx context.Context, address string, options Options) (*FS, error) {
+	if ctx == nil {
+		return nil, status.Nil("context")
+	}
 	u, err := url.Parse(address)
 	if err != nil {
 		return nil, err
@@ -87,11 +92,19 @@ func New(ctx context.Context, bucket *blob.Bucket, folder string, options Option
 }
 
 // Close closes the bucket.
-func (f *FS) Close() error { return f.bucket.Close() }
+func (f *FS) Close() error {
+	if f.bucket == nil {
+		return status.Nil("bucket")
+	}
+	return f.bucket.Close()
+}
 
 // fetch returns the cached value for key, or else makes the request, with retries. A request also gives the size of
 // its result.
 func fetch[T any](f *FS, key string, request func(context.Context) (T, int64, error)) (T, error) {
+	if f.ctx == nil || f.bucket == nil {
+		return *new(T), status.Nil("context or bucket")
+	}
 	value, err := f.cache.get(key, func() (value any, size int64, err error) {
 		const longestWait = 30 * time.Second
 		for attempt, wait := 0, f.options.Backoff; ; attempt, wait = attempt+1, min(2*wait, longestWait) {

@@ -42,13 +42,20 @@ type Client struct {
 // If spec names a task as this process's own, the runtime's devices take its name, and it serves that task as a Server
 // would. Otherwise it listens nowhere, and its devices can be in no group with another task's.
 func Connect(ctx context.Context, rt *runnel.Runtime, spec Spec, list ...Option) (*Client, error) {
+	if ctx == nil {
+		return nil, status.Nil("context")
+	}
 	if err := spec.check(); err != nil {
 		return nil, err
 	}
 	if rt == nil {
 		return nil, status.Invalidf("the runtime is nil")
 	}
-	o, c := optionsOf(list), &Client{runtime: (*eager.Runtime)(rt), task: spec.Task()}
+	o, err := optionsOf(list)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{runtime: (*eager.Runtime)(rt), task: spec.Task()}
 	config := c.runtime.Config()
 	config.CPUs = len(slices.DeleteFunc(rt.Devices(), func(name string) bool {
 		return !strings.Contains(name, "/device:CPU:")
@@ -91,6 +98,9 @@ func Connect(ctx context.Context, rt *runnel.Runtime, spec Spec, list ...Option)
 // Update changes the cluster, or takes back tasks that have restarted. The other tasks keep their tensors, variables
 // and functions. The process's own task cannot change.
 func (c *Client) Update(ctx context.Context, spec Spec) error {
+	if ctx == nil {
+		return status.Nil("context")
+	}
 	if err := spec.check(); err != nil {
 		return err
 	}
@@ -109,11 +119,21 @@ func (c *Client) Update(ctx context.Context, spec Spec) error {
 
 // Check asks a task, such as "/job:worker/task:1", whether it still holds what the client left there. The error is
 // UNAVAILABLE if it does not answer, and ABORTED if it has restarted, which Update mends.
-func (c *Client) Check(ctx context.Context, task string) error { return c.context.Check(ctx, task) }
+func (c *Client) Check(ctx context.Context, task string) error {
+	if ctx == nil {
+		return status.Nil("context")
+	}
+	return c.context.Check(ctx, task)
+}
 
 // ResetRendezvous drops, on every task, the tensors that were given to the op _Send and not received. See also
 // WithSharedRendezvous.
-func (c *Client) ResetRendezvous(ctx context.Context) error { return c.context.ResetRendezvous(ctx) }
+func (c *Client) ResetRendezvous(ctx context.Context) error {
+	if ctx == nil {
+		return status.Nil("context")
+	}
+	return c.context.ResetRendezvous(ctx)
+}
 
 // Close frees the client's tensors, unnamed variables and functions on the other tasks, and takes their devices out of
 // the runtime. Closing the runtime does so too.

@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
 	"github.com/runnel-ml/runnel/internal/grant"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // DefaultDeadline is how long a task may be silent before the calls to it fail, unless WithDeadline says otherwise.
@@ -29,15 +30,13 @@ type options struct {
 	files     op.Files
 }
 
-func optionsOf(list []Option) options {
+func optionsOf(list []Option) (options, error) {
 	o := options{
 		transport: transport.Options{Deadline: DefaultDeadline},
 		client:    task.ClientOptions{Life: 10 * time.Minute, Patience: time.Minute},
 	}
-	for _, option := range list {
-		option(&o)
-	}
-	return o
+	err := status.Apply(&o, list)
+	return o, err
 }
 
 // WithDeadline sets how long a task may be silent before the calls to it fail with UNAVAILABLE. It does not limit how

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"time"
@@ -30,10 +31,10 @@ func NewServer(spec Spec, list ...Option) (*Server, error) {
 	if spec.Job == "" {
 		return nil, status.Invalidf("a server must be a task of the cluster, but no job is given")
 	}
-	o := optionsOf(list)
+	o, err := optionsOf(list)
 	var config eager.Config
-	for _, option := range o.runtime {
-		option(&config)
+	if err := cmp.Or(err, status.Apply(&config, o.runtime)); err != nil || config.Err != nil {
+		return nil, cmp.Or(err, config.Err)
 	}
 	described := describe(spec, o, config)
 	if len(spec.clusterDef().Job) == 1 && len(spec.clusterDef().Job[0].Tasks) == 1 {
@@ -67,6 +68,9 @@ func (s *Server) Address() string { return s.listener.Addr().String() }
 // Serve answers calls until ctx ends. It then gives those in progress five seconds, drops every client's tensors, and
 // returns nil. It may be called once.
 func (s *Server) Serve(ctx context.Context) error {
+	if ctx == nil {
+		return status.Nil("context")
+	}
 	defer s.task.Close()
 	defer s.rpc.Stop(grace)
 	defer context.AfterFunc(ctx, func() { s.rpc.Stop(grace) })()

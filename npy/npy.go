@@ -18,10 +18,14 @@ import (
 	"github.com/runnel-ml/runnel/internal/atomicfile"
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/npyfile"
+	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Read reads one array in the .npy format, and no byte beyond it.
 func Read(r io.Reader) (*runnel.Tensor, error) {
+	if r == nil {
+		return nil, status.Nil("reader")
+	}
 	t, err := npyfile.Read(r)
 	if err != nil {
 		return nil, err
@@ -31,6 +35,9 @@ func Read(r io.Reader) (*runnel.Tensor, error) {
 
 // Write waits for t, and writes it in the .npy format.
 func Write(w io.Writer, t *runnel.Tensor) error {
+	if w == nil {
+		return status.Nil("writer")
+	}
 	value, err := (*eager.Handle)(t).Host(context.Background())
 	if err != nil {
 		return err
@@ -41,6 +48,9 @@ func Write(w io.Writer, t *runnel.Tensor) error {
 
 // ReadArchive reads the arrays of a .npz archive of the given size. NumPy calls unnamed ones arr_0, arr_1 and so on.
 func ReadArchive(r io.ReaderAt, size int64) (runnel.Named, error) {
+	if r == nil {
+		return nil, status.Nil("reader")
+	}
 	arrays, err := npyfile.ReadArchive(r, size)
 	if err != nil {
 		return nil, err
@@ -51,6 +61,9 @@ func ReadArchive(r io.ReaderAt, size int64) (runnel.Named, error) {
 // WriteArchive waits for the tensors, and writes them as a .npz archive. It refuses a name that has a control
 // character, or that is an absolute path or has a part "..".
 func WriteArchive(w io.Writer, tensors runnel.Named) error {
+	if w == nil {
+		return status.Nil("writer")
+	}
 	arrays, err := eager.HostNamed(context.Background(), tensors)
 	if err != nil {
 		return err

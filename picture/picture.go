@@ -45,18 +45,19 @@ func Range(black, white float32) Option { return func(f *form) { f.levels = []fl
 // Batch adds a first axis of size 1.
 func Batch() Option { return func(f *form) { f.batch = true } }
 
-func formOf(options []Option) form {
+func formOf(options []Option) (form, error) {
 	f := form{channels: 3}
-	for _, set := range options {
-		set(&f)
-	}
-	return f
+	err := status.Apply(&f, options)
+	return f, err
 }
 
 // Decode returns the pixels of a JPEG, PNG or BMP file, or of the first frame of a GIF, as TensorFlow decodes them.
 // Prefer it to image/jpeg and [FromImage], whose colours differ from those that models are trained on at sharp edges.
 func Decode(file []byte, options ...Option) (*runnel.Tensor, error) {
-	f := formOf(options)
+	f, err := formOf(options)
+	if err != nil {
+		return nil, err
+	}
 	pixels, err := eval("DecodeImage", op.Attrs{"channels": f.channels, "expand_animations": false},
 		dense.Scalar(string(file)))
 	if err != nil {
@@ -70,7 +71,11 @@ func FromImage(m image.Image, options ...Option) (*runnel.Tensor, error) {
 	if m == nil {
 		return nil, status.Invalidf("the image is nil")
 	}
-	f, bounds := formOf(options), m.Bounds().Canon()
+	f, err := formOf(options)
+	if err != nil {
+		return nil, err
+	}
+	bounds := m.Bounds().Canon()
 	shape := []int{bounds.Dy(), bounds.Dx(), f.channels}
 	if _, err := dense.Admit(dense.Uint8, shape); err != nil {
 		return nil, err
@@ -153,7 +158,11 @@ func ToImage(t *runnel.Tensor, options ...Option) (image.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	dims, levels := values.Shape(), append(formOf(options).levels, 0, 255)
+	f, err := formOf(options)
+	if err != nil {
+		return nil, err
+	}
+	dims, levels := values.Shape(), append(f.levels, 0, 255)
 	if len(dims) == 4 && dims[0] == 1 {
 		dims = dims[1:]
 	} else if len(dims) == 2 {

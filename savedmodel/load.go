@@ -53,12 +53,15 @@ func WithFiles(access runnel.FileAccess) Option {
 // The model is that of one save, even if the folder is replaced meanwhile or later. No link leads out of the folder,
 // except into the store of a cache whose files are all links.
 func Load(ctx context.Context, fsys fs.FS, opts ...Option) (*Model, error) {
+	if ctx == nil {
+		return nil, status.Nil("context")
+	}
 	if fsys == nil {
 		return nil, status.Invalidf("loading a model: the file system is nil")
 	}
 	l := loader{resources: new(op.Resources)}
-	for _, set := range opts {
-		set(&l.options)
+	if err := status.Apply(&l.options, opts); err != nil {
+		return nil, err
 	}
 	if l.runtime == nil {
 		l.runtime = runnel.New()

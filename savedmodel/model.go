@@ -50,6 +50,9 @@ func (m *Model) Predict(ctx context.Context, x *runnel.Tensor) (*runnel.Tensor, 
 // Signature returns the signature of the given name. The empty name stands for the default one: [DefaultSignature], or
 // else the only one. If there is none, the result's Err, Run and Call give an error that lists the names.
 func (m *Model) Signature(name string) *Signature {
+	if m == nil {
+		return &Signature{name: name, err: status.Nil("model")}
+	}
 	if name == "" {
 		if len(m.signatures) == 1 {
 			return m.signatures[0]

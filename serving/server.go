@@ -115,6 +115,9 @@ func New(options Options) *Server {
 // again. The change is made whole or not at all: it fails if a model has versions but none that loads, or if a label
 // is given to a version that would not be available. A folder that has nothing in it yet is waited for.
 func (s *Server) SetModels(ctx context.Context, configs ...Model) error {
+	if ctx == nil {
+		return status.Nil("context")
+	}
 	if err := errors.Join(checkModels(configs), s.options.Batching.check()); err != nil {
 		return err
 	}

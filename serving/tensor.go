@@ -30,6 +30,9 @@ func EncodeTensor(t *runnel.Tensor) (*servingpb.TensorProto, error) {
 // DecodeTensor returns the tensor in a message, or a poisoned one if that is malformed. The two may share memory, so
 // the message's values must not change afterwards.
 func DecodeTensor(p *servingpb.TensorProto) *runnel.Tensor {
+	if p == nil {
+		return runnel.Poison(status.Nil("TensorProto"))
+	}
 	filling := limit.TensorBytes.Get()
 	t, err := decodeTensor(p, &filling, limit.Reserve)
 	if err != nil {

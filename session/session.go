@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -103,7 +104,7 @@ func (s *Session) Call(scope *runnel.Scope, feeds runnel.Named, fetches []string
 		}
 	}
 	f, err := s.function(c)
-	if err != nil {
+	if err = cmp.Or((*eager.Scope)(scope).OrFailing().Err(), err); err != nil {
 		return slices.Repeat([]*runnel.Tensor{runnel.Poison(err)}, len(fetches)), err
 	}
 	results, err := (*eager.Scope)(scope).Call(f, args...)
