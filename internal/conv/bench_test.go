@@ -79,8 +79,12 @@ func BenchmarkTraining(b *testing.B) {
 		b.Run(c.name+"/forward", func(b *testing.B) {
 			measure(b, s, func() { Forward(team.Never, s, out[:len(y)], x, w, gemm.Epilogue[float32]{}) })
 		})
-		b.Run(c.name+"/input", func(b *testing.B) { measure(b, s, func() { InputGradient(team.Never, s, out[:len(x)], w, y) }) })
-		b.Run(c.name+"/filter", func(b *testing.B) { measure(b, s, func() { FilterGradient(team.Never, s, out[:len(w)], x, y) }) })
+		b.Run(c.name+"/input", func(b *testing.B) {
+			measure(b, s, func() { InputGradient(team.Never, s, out[:len(x)], w, y) })
+		})
+		b.Run(c.name+"/filter", func(b *testing.B) {
+			measure(b, s, func() { FilterGradient(team.Never, s, out[:len(w)], x, y) })
+		})
 	}
 }
 

@@ -132,11 +132,12 @@ func TestWinogradErrsOnlyByAWindowsOwnTerms(t *testing.T) {
 
 func TestWinogradGradientsErrOnlyByTheirOwnTerms(t *testing.T) {
 	s := square(8, 8, 3, 1, 16, 16, 1)
+	partners := map[string]string{"plain": "plain", "blob": "NaN", "whole": "whole", "sparse": "dead"}
 	if s.gradientMethod() == methodDirect {
 		t.Fatal("the shape does not reach a Winograd method")
 	}
 	for _, name := range slices.Sorted(maps.Keys(awkwardImages)) {
-		for other, filter := range map[string]string{"plain": "plain", "blob": "NaN", "whole": "whole", "sparse": "dead"} {
+		for other, filter := range partners {
 			r := rand.New(rand.NewPCG(3, 4))
 			x := awkwardImages[name].draw(r, s.Batch, 8, 8, 16)
 			dy := awkwardImages[other].draw(r, s.Batch, 8, 8, 16)

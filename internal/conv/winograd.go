@@ -178,10 +178,10 @@ func (b *block) input(lo, hi int) {
 }
 
 // toPlanes transforms a tile of an image, and leaves its pixels in a.
-func (b *block) toPlanes(a *patchArgs, transform func(*patchArgs), to *planes, image []float32, isInput bool, tile int) {
+func (b *block) toPlanes(a *patchArgs, kernel func(*patchArgs), to *planes, image []float32, isInput bool, tile int) {
 	b.locate(a.pixels[:], image, isInput, tile, pointer(zeros[:]))
 	a.planes, a.planeStep, a.channelBytes = pointer(to.data[tile*to.channels:]), 4*to.step, 4*to.channels
-	transform(scratch.OnStack(a))
+	kernel(scratch.OnStack(a))
 }
 
 func (b *block) multiply(lo, hi int) {
