@@ -5,9 +5,12 @@ import (
 	"path/filepath"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/modelfile"
 	"github.com/runnel-ml/runnel/internal/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/npy"
 	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/savedmodel"
@@ -96,4 +99,28 @@ func TestARunInsideGradIsNotAConstant(t *testing.T) {
 		return ops.Mul(s, y, model.TrainableVariables()[0])
 	})
 	checkError(t, grads[0].Err(), runnel.FailedPrecondition, "another scope")
+}
+
+func TestACustomGradientIsSavedAsPythonReadsIt(t *testing.T) {
+	s, dir := runnel.New().Scope(t.Context()), filepath.Join(t.TempDir(), "model")
+	scale := runnel.NewVariable(s, runnel.Scalar[float32](2), runnel.VariableName("scale"))
+	module := moduleOf(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
+		y := []*runnel.Tensor{ops.Mul(s, x, scale)}
+		return runnel.CustomGrad(s, y, y, func(s *runnel.Scope, upstream []*runnel.Tensor) []*runnel.Tensor {
+			return []*runnel.Tensor{ops.Mul(s, ops.Mul(s, upstream[0], y[0]), scale)}
+		})[0]
+	})
+	module.Trainable = []*runnel.Variable{scale}
+	model := saveAndLoad(t, s, dir, saveAndLoad(t, s, dir, module))
+	checkClose(t, gradientsOf(s, model, "", rows)[0], []float32{8, 16, 24, 32, 4, -12, 18, 0}, 0)
+
+	var saved tfpb.SavedModel
+	must(0, proto.Unmarshal(must(os.ReadFile(filepath.Join(dir, modelfile.BinaryName))), &saved))
+	meta := saved.GetMetaGraphs()[0]
+	objects, registered := meta.GetObjectGraphDef(), meta.GetGraphDef().GetLibrary().GetRegisteredGradients()
+	bound := objects.GetConcreteFunctions()[registered[0].GetGradientFunc()].GetBoundInputs()
+	if len(bound) != 2 || objects.GetNodes()[bound[0]].GetCapturedTensor() == nil ||
+		objects.GetNodes()[bound[1]].GetVariable().GetName() != "scale" {
+		t.Errorf("the gradient is bound to the objects %v of %v", bound, objects.GetNodes())
+	}
 }

@@ -37,7 +37,7 @@ func withGradients(g *graph.Graph) Bodies {
 					maps.Copy(bodies, BodiesOf(gradient))
 					bodies[gradient.Name] = gradient
 					gradient.Walk(export)
-					nodes = append(nodes, stopOthers(n)...)
+					nodes = append(nodes, forPython(n)...)
 				}
 			}
 			nodes = append(nodes, n)
@@ -81,15 +81,21 @@ func (s *Scope) nameGradient(n *graph.Node) *graph.Graph {
 	return t.graph.Clone()
 }
 
-// stopOthers puts a StopGradient before each input of n that gets no gradient, and returns those nodes. Python would
-// send it what the gradient function returns in its place.
-func stopOthers(n *graph.Node) (stops []*graph.Node) {
-	for i, e := range n.In[:len(n.In)-n.Int(graph.CapturesAttr)] {
-		if !slices.Contains(n.Ints(graph.FlowsAttr), i) && Differentiable(e.DType()) {
-			stop := op.Must(graph.NewNode(n.Name+"/stop", "StopGradient", nil, e))
-			stop.Facts[0] = e.Fact()
-			stops, n.In[i] = append(stops, stop), stop.Out(0)
+// forPython puts nodes before the inputs of n, and returns them. Python would send an input that has no gradient what
+// the function returns in its place, so that gets a StopGradient. It finds a capture by name, so that gets an Identity.
+func forPython(n *graph.Node) (added []*graph.Node) {
+	insert := func(name string, e graph.Edge) graph.Edge {
+		m := op.Must(graph.NewNode(n.Name+"/"+name, name, nil, e))
+		m.Facts[0], added = e.Fact(), append(added, m)
+		return m.Out(0)
+	}
+	for i, e := range n.In {
+		switch captured := i >= len(n.In)-n.Int(graph.CapturesAttr); {
+		case captured && e.Node.Op != "Placeholder":
+			n.In[i] = insert("Identity", e)
+		case !captured && !slices.Contains(n.Ints(graph.FlowsAttr), i) && Differentiable(e.DType()):
+			n.In[i] = insert("StopGradient", e)
 		}
 	}
-	return stops
+	return added
 }

@@ -157,7 +157,7 @@ func (g *Gradient) load(n *Node, lib Library) error {
 		return err
 	}
 	flows := slices.Repeat([]bool{true}, len(n.In))
-	if closure != nil {
+	if closure != nil && !ours {
 		if g.Captures, flows = closure.Captures, closure.Flows(); closure.Err != nil {
 			return closure.Err
 		}

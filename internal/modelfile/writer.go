@@ -20,6 +20,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/internal/wire"
+	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Export is a graph that is to become a signature.
@@ -31,13 +32,22 @@ type Export struct {
 	Captures        []dense.Tensor // its other inputs: constants, and handles of variables and tables
 }
 
+// exported is an Export, and the nodes of its captures.
+type exported struct {
+	Export
+	captures []string
+}
+
 // Writer builds a SavedModel. The zero value is ready.
 //
 // The model has a saver and collections of variables, but no object graph, which describes Python objects that a Go
 // program does not have. Every loader reads this form: tf.saved_model.load, Sessions, the C API and TensorFlow Serving.
+// Only a custom gradient needs more: see writer_objects.go.
 type Writer struct {
 	nodes      []*tfpb.NodeDef
 	functions  []*tfpb.FunctionDef
+	gradients  []*tfpb.RegisteredGradient
+	exports    []exported
 	signatures map[string]*tfpb.SignatureDef
 	variables  []*op.Variable
 	tables     []savedTable
@@ -94,7 +104,7 @@ func (w *Writer) Add(e Export) error {
 	if w.signatures == nil {
 		w.signatures, w.handles, w.taken = map[string]*tfpb.SignatureDef{}, map[any]string{}, map[string]int{}
 	}
-	exported, cut, err := graph.Export(e.Graph, e.Library)
+	graphDef, cut, err := graph.Export(e.Graph, e.Library)
 	if err != nil {
 		return err
 	}
@@ -120,7 +130,7 @@ func (w *Writer) Add(e Export) error {
 		name, output, _ := strings.Cut(input, ":")
 		return names[name] + ":" + output
 	}
-	for _, n := range exported.GetNode() {
+	for _, n := range graphDef.GetNode() {
 		if names[n.GetName()] == "" {
 			for i, input := range n.GetInput() {
 				n.Input[i] = rename(input)
@@ -138,8 +148,12 @@ func (w *Writer) Add(e Export) error {
 		node := w.node(e.Name+"/"+e.Outputs[i], "Identity", op.Attrs{"T": out.DType()}, inputs...)
 		def.Outputs[e.Outputs[i]] = tensorInfo(out, node)
 	}
-	w.signatures[e.Name] = def
-	return cmp.Or(w.err, w.addFunctions(exported.GetLibrary()))
+	w.registerGradients(e.Graph)
+	captures := xslices.Map(cut.Feeds[len(e.Inputs):], func(feed string) string {
+		return names[strings.TrimSuffix(feed, ":0")]
+	})
+	w.signatures[e.Name], w.exports = def, append(w.exports, exported{e, captures})
+	return cmp.Or(w.err, w.addFunctions(graphDef.GetLibrary()))
 }
 
 func (w *Writer) addFunctions(library *tfpb.FunctionDefLibrary) error {
@@ -174,10 +188,17 @@ func (w *Writer) Write(ctx context.Context, dir string, trainable map[*op.Variab
 	if len(w.inits) > 0 {
 		w.addInit(meta)
 	}
-	meta.GraphDef = &tfpb.GraphDef{
-		Node: w.nodes, Library: &tfpb.FunctionDefLibrary{Function: w.functions},
-		Versions: &tfpb.VersionDef{Producer: graph.Producer},
+	library := new(tfpb.FunctionDefLibrary)
+	var objects *tfpb.TrackableObjectGraph
+	if w.needsObjects() {
+		var err error
+		if meta.ObjectGraphDef, objects, err = w.objects(trainable); err != nil {
+			return err
+		}
+		library.RegisteredGradients = w.gradients
 	}
+	library.Function = w.functions
+	meta.GraphDef = &tfpb.GraphDef{Node: w.nodes, Library: library, Versions: &tfpb.VersionDef{Producer: graph.Producer}}
 	model := &tfpb.SavedModel{SavedModelSchemaVersion: 1, MetaGraphs: []*tfpb.MetaGraphDef{meta}}
 	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(model)
 	if err := errors.Join(w.err, err); err != nil {
@@ -187,7 +208,7 @@ func (w *Writer) Write(ctx context.Context, dir string, trainable map[*op.Variab
 		return status.Invalidf("its constants and fixed tables take %d bytes, and TensorFlow reads no graph of 2 GiB: "+
 			"keep large tensors in variables", len(encoded))
 	}
-	if err := w.writeState(ctx, dir); err != nil {
+	if err := w.writeState(ctx, dir, objects); err != nil {
 		return err
 	}
 	return atomicfile.WriteBytes(filepath.Join(dir, BinaryName), encoded)

@@ -125,7 +125,11 @@ func (w *Writer) addInit(meta *tfpb.MetaGraphDef) {
 // checkpointKeys returns the keys and dtypes of the variables, and then those of each table's keys and values.
 func (w *Writer) checkpointKeys() (keys []string, dtypes []dense.DType) {
 	for _, v := range w.variables {
-		keys, dtypes = append(keys, w.handles[v]), append(dtypes, v.DType)
+		key := w.handles[v]
+		if w.needsObjects() {
+			key += valueSuffix
+		}
+		keys, dtypes = append(keys, key), append(dtypes, v.DType)
 	}
 	for _, t := range w.tables {
 		keys = append(keys, t.node+"/.keys", t.node+"/.values")
@@ -148,12 +152,12 @@ func (w *Writer) addSaver(meta *tfpb.MetaGraphDef, trainable map[*op.Variable]bo
 	var reads, assigns []string
 	var all, trained [][]byte
 	for i, v := range w.variables {
-		attrs := op.Attrs{"dtype": v.DType}
-		read := w.node(keys[i]+"/Read", "ReadVariableOp", attrs, keys[i])
-		assign := w.node(keys[i]+"/Assign", "AssignVariableOp", attrs, keys[i], restored(i))
+		node, attrs := w.handles[v], op.Attrs{"dtype": v.DType}
+		read := w.node(node+"/Read", "ReadVariableOp", attrs, node)
+		assign := w.node(node+"/Assign", "AssignVariableOp", attrs, node, restored(i))
 		reads, assigns = append(reads, read), append(assigns, "^"+assign)
 		def, err := proto.Marshal(&tfpb.VariableDef{
-			VariableName: keys[i] + ":0", InitializerName: assign, SnapshotName: read + ":0",
+			VariableName: node + ":0", InitializerName: assign, SnapshotName: read + ":0",
 			IsResource: true, Trainable: trainable[v],
 		})
 		if all, w.err = append(all, def), errors.Join(w.err, err); trainable[v] {
@@ -179,8 +183,8 @@ func (w *Writer) addSaver(meta *tfpb.MetaGraphDef, trainable map[*op.Variable]bo
 	}
 }
 
-// writeState writes the assets and the checkpoint.
-func (w *Writer) writeState(ctx context.Context, dir string) error {
+// writeState writes the assets and the checkpoint, with its object graph unless that is nil.
+func (w *Writer) writeState(ctx context.Context, dir string, objects *tfpb.TrackableObjectGraph) error {
 	for _, a := range w.assets {
 		if err := a.files.copyAsset(a.from, dir, path.Join(AssetsFolder, a.to)); err != nil {
 			return err
@@ -200,6 +204,13 @@ func (w *Writer) writeState(ctx context.Context, dir string) error {
 	for _, t := range w.tables {
 		add(t.Keys)
 		add(t.Values)
+	}
+	if objects != nil {
+		encoded, err := proto.Marshal(objects)
+		if err != nil {
+			return err
+		}
+		items = append(items, bundle.Item{Key: bundle.ObjectGraphKey, Value: dense.Scalar(string(encoded))})
 	}
 	return bundle.Save(ctx, filepath.Join(dir, filepath.FromSlash(CheckpointPrefix)), items)
 }
