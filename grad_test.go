@@ -207,8 +207,10 @@ func TestATermOnAnotherScopeIsNeverDropped(t *testing.T) {
 		term func(outer, s scope, x tensor) tensor
 		want string
 	}{
-		"a tensor":          {func(outer, _ scope, x tensor) tensor { return ops.Square(outer, x) }, ""},
-		"a variable":        {func(outer, _ scope, _ tensor) tensor { return ops.Neg(outer, ops.Square(outer, v)) }, ""},
+		"a tensor": {func(outer, _ scope, x tensor) tensor { return ops.Square(outer, x) }, ""},
+		"a variable": {func(outer, _ scope, _ tensor) tensor {
+			return ops.Neg(outer, ops.Square(outer, v))
+		}, ""},
 		"a recorded tensor": {func(outer, s scope, x tensor) tensor { return ops.Square(outer, ops.Neg(s, x)) }, ""},
 		"a call":            {func(outer, _ scope, x tensor) tensor { return square.Call(outer, x) }, ""},
 		"an argument":       {func(outer, s scope, x tensor) tensor { return square.Call(s, ops.Neg(outer, x)) }, ""},
@@ -232,7 +234,9 @@ func TestATermOnAnotherScopeIsNeverDropped(t *testing.T) {
 
 		"NoGrad":        {func(outer, _ scope, x tensor) tensor { return ops.Mul(outer.NoGrad(), x, v) }, "[[1] [1]]"},
 		"stopped there": {func(outer, _ scope, x tensor) tensor { return ops.StopGradient(outer, x) }, "[[1] [1]]"},
-		"stopped here":  {func(outer, s scope, x tensor) tensor { return ops.StopGradient(s, ops.Neg(outer, x)) }, "[[1] [1]]"},
+		"stopped here": {func(outer, s scope, x tensor) tensor {
+			return ops.StopGradient(s, ops.Neg(outer, x))
+		}, "[[1] [1]]"},
 		"a mask": {func(outer, s scope, x tensor) tensor {
 			return ops.Where(s, ops.And(outer, positive(outer, x), yes), x, 0)
 		}, "[[2] [1]]"},

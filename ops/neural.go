@@ -74,12 +74,12 @@ func Dilation(rows, columns int) WindowOption {
 func SamePadding() WindowOption { return func(w window) { w.attrs["padding"] = "SAME" } }
 
 // windowed issues a convolution or a pool.
-func windowed(s *runnel.Scope, name string, attrs op.Attrs, options []WindowOption, operands ...operand) *runnel.Tensor {
+func windowed(s *runnel.Scope, name string, attrs op.Attrs, options []WindowOption, in ...operand) *runnel.Tensor {
 	attrs["padding"] = "VALID"
 	if err := status.Apply(window{attrs}, options); err != nil {
 		return runnel.Poison(err)
 	}
-	return apply(s, with(name, attrs), nil, operands)
+	return apply(s, with(name, attrs), nil, in)
 }
 
 // Conv2D correlates pictures, of shape [batch, rows, columns, in], with a filter of shape [rows, columns, in, out].

@@ -132,7 +132,7 @@ func (s *Scope) peel(in []*Handle) (innermost, others *Scope, wanted []bool) {
 		xslices.Map(in, func(h *Handle) bool { return s.tapes[last].tape.Tracks(tapeID(h)) })
 }
 
-// recordControl records a control op on the one tape of s. Its gradient function gets a gradient for each flowing output.
+// recordControl records a control op on the one tape of s. Grad gets a gradient for each flowing output.
 func (s *Scope) recordControl(name string, in, out []*Handle, flowing []bool, grad BodyFunc) {
 	for i, flows := range flowing {
 		if !flows { // the op that was issued could not tell

@@ -164,7 +164,9 @@ func (a *activation) find(c graph.Capture) (*Handle, error) {
 }
 
 // backward returns the gradient of each input of n, or nil where none flows.
-func (r replayer) backward(s *Scope, n *graph.Node, g *graph.Gradient, upstream, captures []*Handle) ([]*Handle, error) {
+func (r replayer) backward(
+	s *Scope, n *graph.Node, g *graph.Gradient, upstream, captures []*Handle,
+) ([]*Handle, error) {
 	grads := make([]*Handle, len(n.In))
 	if g.Like != nil {
 		in, out := captures[:len(grads)], captures[len(grads):]

@@ -13,9 +13,9 @@ import (
 
 // The attributes of a node whose gradient is not its op's.
 const (
-	// OverrideAttr is TensorFlow's. It names a gradient that the library registers, or else an op whose gradient to use.
+	// OverrideAttr is TensorFlow's. It names a gradient that the library registers, or an op whose gradient to use.
 	OverrideAttr = "_gradient_op_type"
-	// CapturesAttr is on an IdentityN of ours, and counts the last inputs, which are there only for its gradient to read.
+	// CapturesAttr is on an IdentityN of ours, and counts the last inputs, which only its gradient reads.
 	CapturesAttr = "_gradient_captures"
 	// FlowsAttr lists the inputs of such a node that get a gradient. Its OverrideAttr is then the name of a function,
 	// which returns a tensor for every input.

@@ -37,10 +37,10 @@ func (m *MetaGraph) describeGradients() {
 		}
 		c := &graph.Closure{Flows: func() []bool { return flows(f.Get(outputSpecField)) }}
 		for _, id := range saved.boundInputs(name) {
-			var capture graph.Capture
+			capture := graph.Capture{Tensor: string(saved.object(id).Get(constantField).Get(operationField))}
 			if t := saved.object(id).Get(capturedTensorField); t != nil {
 				capture.Function, capture.Tensor = string(t.Get(capturedFunctionField)), string(t.Get(capturedNameField))
-			} else if capture.Tensor = string(saved.object(id).Get(constantField).Get(operationField)); capture.Tensor == "" {
+			} else if capture.Tensor == "" {
 				if tensors == nil {
 					tensors = map[int]string{}
 					m.eachBound(saved, m.Source.Nodes(), func(id int, tensor string) { tensors[id] = tensor })

@@ -13,8 +13,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
-// Python restores custom gradients only from a model with an object graph, so one that has any is given that too. Python
-// then ignores the main graph, and calls a function for each signature. Every other loader does the reverse.
+// Python restores custom gradients only from a model with an object graph, so one that has any is given that too.
+// Python then ignores the main graph, and calls a function for each signature. Every other loader does the reverse.
 
 // valueSuffix ends the checkpoint key of a variable in an object graph.
 const valueSuffix = "/.ATTRIBUTES/VARIABLE_VALUE"
@@ -125,7 +125,8 @@ func (o *objectWriter) addSignature(e exported) (int32, error) {
 	}
 	inputs := xslices.Map(e.Graph.Inputs, func(n *graph.Node) graph.Edge { return n.Out(0) })
 	f := &tfpb.SavedConcreteFunction{
-		CanonicalizedInputSignature: tuple(tuple(), dict(e.Inputs, inputs)), OutputSignature: dict(e.Outputs, e.Graph.Outputs),
+		CanonicalizedInputSignature: tuple(tuple(), dict(e.Inputs, inputs)),
+		OutputSignature:             dict(e.Outputs, e.Graph.Outputs),
 	}
 	for i, node := range e.captures {
 		if o.ids[node] == 0 {

@@ -80,11 +80,12 @@ var takeNil = []any{
 	cluster.WithRuntimeOptions,
 }
 
-// saysNoNil matches the calls, by name and parameter, in which nil has a meaning or is not used yet, or in which another
-// argument from soundValues is found wanting first. They must still not panic.
+// saysNoNil matches the calls, by name and parameter, in which nil has a meaning or is not used yet, or in which
+// another argument from soundValues is found wanting first. They must still not panic.
 var saysNoNil = regexp.MustCompile(`^(` + strings.Join([]string{
 	`runnel.(External|Poison) `, `.*\.WithProfile `, `runnel.Record 0`, `ops.Assert 3`, `cluster.AutoParallel 0`,
-	`\*nn.Attention.Call [34]`, `nil .*\.(Close|Unpack|Functions|RunMetadata|WriteTimeline|AddFunctionDef|RemoveFunction) `,
+	`\*nn.Attention.Call [34]`, `nil .*\.(Close|Unpack|Functions|RunMetadata|WriteTimeline) `,
+	`nil .*\.(AddFunctionDef|RemoveFunction) `,
 }, "|") + `)`)
 
 func nameOf(f any) string {
