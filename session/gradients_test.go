@@ -132,3 +132,23 @@ func TestGradientsRunNothingTwice(t *testing.T) {
 		}
 	}
 }
+
+func TestTheGradientOfAFunctionIsUsed(t *testing.T) {
+	define := func(name string, args int, f func(*runnel.Scope, []*runnel.Tensor) *runnel.Tensor) *tfpb.FunctionDef {
+		like := slices.Repeat([]*runnel.Tensor{number(0)}, args)
+		traced := must(runnel.Trace(f).Function(runnel.New().Scope(t.Context()), like))
+		def := new(tfpb.FunctionDef)
+		must(0, proto.Unmarshal(must(traced.Export(name))[0], def))
+		return def
+	}
+	library := &tfpb.FunctionDefLibrary{
+		Function: []*tfpb.FunctionDef{
+			define("f", 1, func(s *runnel.Scope, x []*runnel.Tensor) *runnel.Tensor { return ops.Neg(s, x[0]) }),
+			define("df", 2, func(s *runnel.Scope, x []*runnel.Tensor) *runnel.Tensor { return ops.Sub(s, x[0], x[1]) }),
+		},
+		Gradient: []*tfpb.GradientDef{{FunctionName: "f", GradientFunc: "df"}},
+	}
+	g := graphOf(graphOf(must(proto.Marshal(&tfpb.GraphDef{Library: library}))).GraphDef())
+	x := constant(g, float32(5))
+	expect(t, session.New(g), "4", nil, must(g.Gradients(names{add(g, "", "f", nil, x)}, names{x}))...)
+}
