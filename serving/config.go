@@ -91,7 +91,8 @@ func modelsOf(config *servingpb.ModelServerConfig) ([]Model, error) {
 }
 
 // Batching joins concurrent requests for one signature along their first axis. A request is answered as if it had come
-// alone: signatures with side effects or random ops are never batched, and one that fails does not fail the others.
+// alone: a signature is batched only if its graph shows that rows do not affect each other, and that it has no side
+// effect or random op. A request that fails does not fail the others.
 type Batching struct {
 	MaxRows    int           // of a request or a batch: 1000 if zero
 	SplitRows  int           // if set, the limit for a batch instead, and larger requests are split
@@ -103,6 +104,10 @@ type Batching struct {
 	// PadInputs also joins requests whose other sizes differ, by padding each input with its own first element.
 	// That does change answers, unless the model ignores the padding.
 	PadInputs bool
+
+	// AssumeIndependentRows takes your word, in place of the proof, that rows do not affect each other in any signature.
+	// If they do, clients get wrong answers, made from each other's data.
+	AssumeIndependentRows bool
 }
 
 // ParseBatching reads TensorFlow Serving's batching parameters file.

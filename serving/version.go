@@ -18,6 +18,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/modelfile"
 	"github.com/runnel-ml/runnel/internal/restjson"
+	"github.com/runnel-ml/runnel/internal/rows"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/tfpb"
 	"github.com/runnel-ml/runnel/savedmodel"
@@ -122,18 +123,18 @@ func newSignature(v *version, loaded *savedmodel.Signature) *signature {
 func (m *model) batch(s *signature) {
 	config, sizes := m.server.options.Batching.config(), m.server.metrics.batchRows.WithLabelValues(m.name)
 	config.Threads = m.server.batchThreads
-	config.Ran = func(rows int) { sizes.Observe(float64(rows)) }
+	config.Ran = func(n int) { sizes.Observe(float64(n)) }
 	config.Disabled = func(reason error) {
 		m.log.Warn("not batching", "version", s.version.number, "signature", s.Name(), "reason", reason)
 	}
-	if err := s.batchable(); err != nil {
+	if err := s.batchable(m.server.options.Batching.AssumeIndependentRows); err != nil {
 		config.Disabled(err)
 		return
 	}
 	s.queue = batch.New(s.runAlone, config)
 }
 
-func (s *signature) batchable() error {
+func (s *signature) batchable(assumeIndependent bool) error {
 	for _, p := range s.Inputs() {
 		if p.Shape.Rank() == 0 || p.Shape.Dim(0) != runnel.Open {
 			return fmt.Errorf("the input %s has no open first size", p)
@@ -152,7 +153,10 @@ func (s *signature) batchable() error {
 			err = fmt.Errorf("the op %s has a side effect or a random result", g.Nodes[i].Op)
 		}
 	})
-	return err
+	if err != nil || assumeIndependent {
+		return err
+	}
+	return rows.Independent(root, len(root.Inputs))
 }
 
 // unrepeatable reports whether it may matter how many times a node runs.

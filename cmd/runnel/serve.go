@@ -28,7 +28,7 @@ type serveFlags struct {
 	listenFlags
 	options                       serving.Options
 	name, basePath, configFile    string
-	batching                      bool
+	batching, independentRows     bool
 	batchingFile                  string
 	warmup, jsonLog               bool
 	tags                          []string
@@ -90,6 +90,8 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.AllowReload, "enable_config_reload", false, "let gRPC clients replace the list of models")
 	flags.BoolVar(&f.batching, "enable_batching", false, "join concurrent requests into batches")
 	flags.StringVar(&f.batchingFile, "batching_parameters_file", "", "read the sizes of batches from `FILE`")
+	flags.BoolVar(&f.independentRows, "assume_independent_rows", false,
+		"also batch signatures that are not proved to keep rows apart")
 	f.listenFlags.register(flags)
 	flags.Int64Var(&f.restMilliseconds, "rest_api_timeout_in_ms", 30000, "time limit of a REST request")
 	flags.IntVar(&o.MaxConcurrent, "rest_api_num_threads", 0, "requests that a version runs at once (default: 4 per CPU)")
@@ -128,6 +130,8 @@ func (f *serveFlags) resolve(cmd *cobra.Command, args []string) error {
 	switch {
 	case f.batchingFile != "" && !f.batching:
 		return usagef("--batching_parameters_file needs --enable_batching")
+	case f.independentRows && !f.batching:
+		return usagef("--assume_independent_rows needs --enable_batching")
 	case f.port == 0 && f.restPort == 0 && f.socket == "":
 		return usagef("there is nothing to listen on: --port and --rest_api_port are both 0")
 	}
@@ -149,6 +153,9 @@ func (f *serveFlags) resolve(cmd *cobra.Command, args []string) error {
 		o.Batching, err = parseFile(f.batchingFile, serving.ParseBatching)
 	} else if f.batching {
 		o.Batching = new(serving.Batching)
+	}
+	if o.Batching != nil {
+		o.Batching.AssumeIndependentRows = f.independentRows
 	}
 	return err
 }

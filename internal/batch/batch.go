@@ -1,13 +1,12 @@
 // Package batch joins concurrent calls of one function along their first axis.
 //
-// Each caller gets the answer that it would have got alone. So calls are joined only if their other sizes agree, a
-// batch that fails is run again call by call, and a function that is seen to mix its rows is no longer batched. The
-// function must therefore have no side effects.
+// The function must have no side effects, and must keep rows apart, as package rows proves. Each caller then gets the
+// answer that it would have got alone: calls are joined only if their other sizes agree, and a batch that fails is run
+// again call by call.
 package batch
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,7 +16,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
-// Func computes outputs from inputs. An input that is left out is not Valid.
+// Func computes outputs from inputs. An input that is left out is not Valid, and its call is never joined.
 type Func func(ctx context.Context, inputs []dense.Tensor) ([]dense.Tensor, error)
 
 // Config configures a Queue. No size may be zero.
@@ -38,8 +37,6 @@ type Queue struct {
 	Config
 	f        Func
 	disabled atomic.Bool
-
-	checks, splitChecks atomic.Int32 // how many batches, and split calls, have been compared with a call alone
 
 	mu      sync.Mutex
 	waiting []*batch
@@ -63,7 +60,8 @@ type batch struct {
 }
 
 // Run calls the function as part of a batch.
-func (q *Queue) Run(ctx context.Context, inputs []dense.Tensor) ([]dense.Tensor, error) {
+func (q *Queue) Run(ctx context.Context, inputs []dense.Tensor) (_ []dense.Tensor, err error) {
+	defer status.Catch(&err) // there may be no memory to join the parts
 	rows := commonRows(inputs)
 	switch {
 	case rows > q.MaxRows:
@@ -95,18 +93,8 @@ func (q *Queue) Run(ctx context.Context, inputs []dense.Tensor) ([]dense.Tensor,
 			return q.f(ctx, inputs)
 		}
 	}
-	joined := join(outputs, rows)
-	if q.splitChecks.Load() < checkedBatches && !q.Pad {
-		whole, err := q.f(ctx, inputs)
-		if q.splitChecks.Add(1); err == nil && !slices.EqualFunc(whole, joined, near) {
-			q.disable(errMixed)
-		}
-		return whole, err
-	}
-	return joined, nil
+	return join(outputs, rows), nil
 }
-
-var errMixed = errors.New("a request got other outputs in a batch than alone")
 
 // enqueue adds each call to a batch that it fits, or to a new one.
 func (q *Queue) enqueue(calls []*call) error {
@@ -155,7 +143,7 @@ func (q *Queue) process(b *batch) {
 
 // runTogether reports whether it has given every call its outputs.
 func (q *Queue) runTogether(calls []*call) (ok bool) {
-	defer func() { ok = recover() == nil && ok }() // the joined tensors may be above the limit of one allocation
+	defer func() { ok = recover() == nil && ok }() // the joined tensors may be above a limit on memory
 	rows, inputs := 0, make([][]dense.Tensor, len(calls))
 	for i, c := range calls {
 		rows, inputs[i] = rows+c.rows, c.inputs
@@ -181,28 +169,6 @@ func (q *Queue) runTogether(calls []*call) (ok bool) {
 	for _, c := range calls {
 		c.outputs, start = cut(outputs, start, c.rows), start+c.rows
 	}
-	return q.independent(calls)
-}
-
-// checkedBatches is how many batches are compared with a call that runs alone.
-const checkedBatches = 8
-
-// independent reports whether the rows of a batch have left each other alone, as far as is known. Equal calls can hide
-// that they have not, so only the first batch of such calls is worth a check.
-func (q *Queue) independent(calls []*call) bool {
-	first, last := calls[0], calls[len(calls)-1]
-	if n := q.checks.Load(); q.Pad || n >= checkedBatches || n > 0 && slices.EqualFunc(first.inputs, last.inputs, equal) {
-		return true
-	}
-	alone, err := q.f(last.ctx, last.inputs)
-	if err != nil {
-		return false
-	}
-	if !slices.EqualFunc(alone, last.outputs, near) {
-		q.disable(errMixed)
-		return false
-	}
-	q.checks.Add(1)
 	return true
 }
 

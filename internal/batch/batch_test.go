@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -23,14 +22,6 @@ func double(x dense.Tensor) (dense.Tensor, error) {
 		dense.Data[float32](y)[i] = 2 * v
 	}
 	return y, nil
-}
-
-func minusFirst(x dense.Tensor) (dense.Tensor, error) {
-	y := slices.Clone(dense.Data[float32](x))
-	for i := range y {
-		y[i] -= float32(x.Float(0))
-	}
-	return dense.Of(y, x.Shape()...), nil
 }
 
 func count(x dense.Tensor) (dense.Tensor, error) { return dense.Scalar(float32(x.Len())), nil }
@@ -58,16 +49,14 @@ func TestAnswersAreAsIfAlone(t *testing.T) {
 		f      func(dense.Tensor) (dense.Tensor, error)
 		config Config
 		inputs []dense.Tensor
-		want   string // the shapes that ran; the second is often the check
+		want   string // the shapes that ran
 	}{
-		"joined":      {double, Config{BatchRows: 8}, []dense.Tensor{row(1), five, row(3)}, "[[7,1] [1,1]]"},
+		"joined":      {double, Config{BatchRows: 8}, []dense.Tensor{row(1), five, row(3)}, "[[7,1]]"},
 		"widths":      {double, Config{BatchRows: 8}, []dense.Tensor{row(1, 2, 3), row(1, 2, 3, 4, 5)}, "[[1,3] [1,5]]"},
-		"sizes":       {double, Config{BatchRows: 8, Sizes: []int{2, 8}}, []dense.Tensor{five}, "[[8,1] [5,1]]"},
-		"split":       {double, Config{BatchRows: 4}, []dense.Tensor{five, row(6)}, "[[4,1] [2,1] [1,1] [5,1]]"},
+		"sizes":       {double, Config{BatchRows: 8, Sizes: []int{2, 8}}, []dense.Tensor{five}, "[[8,1]]"},
+		"split":       {double, Config{BatchRows: 4}, []dense.Tensor{five, row(6)}, "[[4,1] [2,1]]"},
 		"one fails":   {double, Config{BatchRows: 8}, []dense.Tensor{row(1), row(-1)}, "[[2,1] [1,1] [1,1]]"},
-		"mixes rows":  {minusFirst, Config{BatchRows: 8}, []dense.Tensor{row(1), row(2)}, "[[2,1] [1,1] [1,1] [1,1]]"},
 		"no rows out": {count, Config{BatchRows: 8}, []dense.Tensor{row(1), row(2)}, "[[2,1] [1,1] [1,1]]"},
-		"split mixes": {minusFirst, Config{BatchRows: 4}, []dense.Tensor{five}, "[[4,1] [1,1] [5,1]]"},
 		"scalar":      {double, Config{BatchRows: 8}, []dense.Tensor{dense.Scalar[float32](1)}, "[[]]"},
 	} {
 		synctest.Test(t, func(t *testing.T) {

@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"math"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -11,10 +10,7 @@ import (
 func commonRows(tensors []dense.Tensor) int {
 	rows := -1
 	for _, t := range tensors {
-		if !t.Valid() {
-			continue
-		}
-		if t.Rank() == 0 || rows >= 0 && t.Dim(0) != rows {
+		if !t.Valid() || t.Rank() == 0 || rows >= 0 && t.Dim(0) != rows {
 			return -1
 		}
 		rows = t.Dim(0)
@@ -28,7 +24,7 @@ func alike(a, b []dense.Tensor, pad bool) bool {
 		if x.DType() != y.DType() || x.Rank() != y.Rank() {
 			return false
 		}
-		return !x.Valid() || pad && x.Len() > 0 && y.Len() > 0 || slices.Equal(x.Shape()[1:], y.Shape()[1:])
+		return pad && x.Len() > 0 && y.Len() > 0 || slices.Equal(x.Shape()[1:], y.Shape()[1:])
 	})
 }
 
@@ -36,10 +32,8 @@ func alike(a, b []dense.Tensor, pad bool) bool {
 func cut(tensors []dense.Tensor, start, n int) []dense.Tensor {
 	parts := make([]dense.Tensor, len(tensors))
 	for i, t := range tensors {
-		if t.Valid() {
-			rest := t.Shape()[1:]
-			parts[i] = t.Slice(start*dense.Count(rest), append([]int{n}, rest...))
-		}
+		rest := t.Shape()[1:]
+		parts[i] = t.Slice(start*dense.Count(rest), append([]int{n}, rest...))
 	}
 	return parts
 }
@@ -49,9 +43,6 @@ func cut(tensors []dense.Tensor, start, n int) []dense.Tensor {
 func join(lists [][]dense.Tensor, rows int) []dense.Tensor {
 	joined := make([]dense.Tensor, len(lists[0]))
 	for i, first := range lists[0] {
-		if !first.Valid() {
-			continue
-		}
 		shape := slices.Clone(first.Shape())
 		for _, list := range lists {
 			for axis, size := range list[i].Shape() {
@@ -59,7 +50,7 @@ func join(lists [][]dense.Tensor, rows int) []dense.Tensor {
 			}
 		}
 		shape[0] = rows
-		t, width, row := dense.New(first.DType(), shape...), dense.Count(shape[1:]), 0
+		t, width, row := (*dense.Pool)(nil).Claim(first.DType(), shape), dense.Count(shape[1:]), 0
 		for _, list := range lists {
 			part := list[i]
 			if end := (row + part.Dim(0)) * width; part.Len() < part.Dim(0)*width {
@@ -87,26 +78,4 @@ func place(dst dense.Tensor, to int, room []int, src dense.Tensor, from int, sha
 	for i := range shape[0] {
 		place(dst, to+i*dense.Count(room), room[1:], src, from+i*dense.Count(shape[1:]), shape[1:])
 	}
-}
-
-func equal(a, b dense.Tensor) bool { return !a.Valid() && !b.Valid() || dense.Equal(a, b) }
-
-// near reports whether two tensors differ by no more than sums in another order would.
-func near(a, b dense.Tensor) bool {
-	if !a.DType().IsFloat() || !slices.Equal(a.Shape(), b.Shape()) {
-		return dense.Equal(a, b)
-	}
-	tolerance, largest, worst := 1e-4, 0.0, 0.0
-	if a.DType().IsHalf() {
-		tolerance = 2e-2
-	}
-	for i := range a.Len() {
-		x, y := a.Float(i), b.Float(i)
-		if !math.IsInf(x, 0) && !math.IsNaN(x) {
-			largest, worst = max(largest, math.Abs(x)), max(worst, math.Abs(x-y))
-		} else if x != y && (!math.IsNaN(x) || !math.IsNaN(y)) {
-			return false
-		}
-	}
-	return worst <= tolerance*(largest+0.01)
 }
