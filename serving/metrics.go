@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/runnel-ml/runnel/internal/printable"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
@@ -39,7 +40,7 @@ func newMetrics(r prometheus.Registerer) *metrics {
 func (s *Server) observe(t target, api, entrypoint string, start time.Time, err error) {
 	code := status.CodeOf(err)
 	if code == status.Internal || code == status.Unknown {
-		s.options.Logger.Error("request failed", "model", t.model, "api", api, "error", err)
+		s.options.Logger.Error("request failed", "model", printable.Name(t.model), "api", api, "error", logged(err))
 	}
 	if s.options.Metrics == nil {
 		return

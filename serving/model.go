@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/runnel-ml/runnel/internal/printable"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/serving/servingpb"
 )
@@ -112,7 +113,7 @@ func (m *model) poll(ctx context.Context, interval time.Duration) {
 		}
 		m.server.metrics.pollFailures.WithLabelValues(m.name).Inc()
 		if err.Error() != reported {
-			m.log.Error("cannot update; any loaded versions stay", "error", err)
+			m.log.Error("cannot update; any loaded versions stay", "error", logged(err))
 			reported = err.Error()
 		}
 	}
@@ -201,7 +202,9 @@ func (m *model) unchanged(folder string, s stamp) bool {
 
 // tryLoad loads a version, unless its files are those of the one that serves, or have failed before and are not due for
 // a retry. It gives neither a version nor an error if there is nothing to load, or nothing yet.
-func (m *model) tryLoad(ctx context.Context, number int64, folder string, serving *version, polling bool) (*version, error) {
+func (m *model) tryLoad(
+	ctx context.Context, number int64, folder string, serving *version, polling bool,
+) (*version, error) {
 	files, err := stampOf(m.files, folder)
 	options, f := &m.server.options, m.failures[number]
 	if serving != nil {
@@ -233,7 +236,7 @@ func (m *model) tryLoad(ctx context.Context, number int64, folder string, servin
 		f.err, f.attempts, f.last = err, f.attempts+1, time.Now()
 		m.failures[number] = f
 		m.setState(number, state{servingpb.ModelVersionStatus_END, err})
-		m.log.Error("cannot load", "version", number, "attempt", f.attempts, "error", err)
+		m.log.Error("cannot load", "version", number, "attempt", f.attempts, "error", logged(err))
 		return nil, err
 	}
 	delete(m.failures, number)
@@ -313,6 +316,9 @@ func statusProto(err error) *servingpb.StatusProto {
 	}
 	return &servingpb.StatusProto{ErrorCode: servingpb.StatusProto_Code(status.CodeOf(err)), ErrorMessage: message(err)}
 }
+
+// logged returns an error for the log. It may quote a model or a request, and not every handler escapes all controls.
+func logged(err error) string { return printable.Name(err.Error()) }
 
 // message returns the text of an error as valid UTF-8 of at most 1024 bytes.
 func message(err error) string {

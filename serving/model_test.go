@@ -136,14 +136,18 @@ func TestSwapsFailNoRequest(t *testing.T) {
 func TestPollsAndRetriesWhileOthersServe(t *testing.T) {
 	f := newFixture(t, Options{PollInterval: time.Millisecond, RetryInterval: 1, LoadRetries: 2}, "counter", "plain")
 	attempts := make(chan struct{})
+	var polled atomic.Bool // a load opens a file more than once
 	f.change(func() {
 		f.opened = func(name string) {
-			if name == "counter/2/"+warmupFile {
+			if name == "counter" {
+				polled.Store(true)
+			} else if name == "counter/2/"+warmupFile && polled.Swap(false) {
 				attempts <- struct{}{}
 				attempts <- struct{}{}
 			}
 		}
 	})
+	eventually(polled.Load)
 	damaged := modeltest.Files(t, "counter")
 	damaged[warmupFile] = &fstest.MapFile{Data: []byte("not a record")}
 	f.putFiles("counter/2", damaged)

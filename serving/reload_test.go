@@ -1,6 +1,7 @@
 package serving
 
 import (
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -35,6 +36,16 @@ func TestAVersionWhoseFilesChangeIsLoadedAgain(t *testing.T) {
 	poll("28.0")
 	f.expect(counterPredict, `{"signature_name":"add","inputs":1}`, 200, "16.0")
 	poll("32.0")
+}
+
+func TestNamesReachTheLogEscaped(t *testing.T) {
+	var log strings.Builder
+	f := newFixture(t, Options{Logger: slog.New(slog.NewJSONHandler(&log, nil))}, "counter")
+	f.putFiles("counter/2", modeltest.RenameOps(t, "counter", map[string]string{"ReadVariableOp": "Odd\u009b\x7f"}))
+	if err := f.poll("counter"); err != nil || !strings.Contains(log.String(), "Odd") ||
+		strings.ContainsAny(log.String(), "\u009b\x7f") {
+		t.Errorf("got %v, and the log %q", err, log.String())
+	}
 }
 
 func TestASlowCopyServesOnlyOnceItIsWhole(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/printable"
 	"github.com/runnel-ml/runnel/internal/restjson"
 	"github.com/runnel-ml/runnel/internal/rows"
 	"github.com/runnel-ml/runnel/internal/status"
@@ -67,6 +68,11 @@ func (m *model) load(ctx context.Context, number int64, folder string) (v *versi
 	if err != nil {
 		return nil, err
 	}
+	defer func() {
+		if err != nil {
+			files.Close()
+		}
+	}()
 	loaded, err := savedmodel.Load(ctx, files, options.Load...)
 	if err != nil {
 		return nil, err
@@ -125,7 +131,8 @@ func (m *model) batch(s *signature) {
 	config.Threads = m.server.batchThreads
 	config.Ran = func(n int) { sizes.Observe(float64(n)) }
 	config.Disabled = func(reason error) {
-		m.log.Warn("not batching", "version", s.version.number, "signature", s.Name(), "reason", reason)
+		m.log.Warn("not batching", "version", s.version.number, "signature", printable.Name(s.Name()),
+			"reason", logged(reason))
 	}
 	if err := s.batchable(m.server.options.Batching.AssumeIndependentRows); err != nil {
 		config.Disabled(err)

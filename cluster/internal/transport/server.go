@@ -50,7 +50,8 @@ type Handler[Request, Response any] func(context.Context, *Request) (*Response, 
 // receive reads a request within the memory budget. It never waits for room, since the calls that hold memory may be
 // waiting for this one.
 func receive(
-	ctx context.Context, a *budget.Account, read func(rpc.Stream, *budget.Account, int64) (*rpc.Message, error), request any,
+	ctx context.Context, a *budget.Account, request any,
+	read func(rpc.Stream, *budget.Account, int64) (*rpc.Message, error),
 ) (err error) {
 	defer status.Catch(&err)
 	stream := rpc.StreamOf(ctx)
@@ -84,7 +85,7 @@ func Handle[Request, Response any](s *Server, m Method[Request, Response], h Han
 			request := new(Request)
 			var a budget.Account
 			defer a.Close()
-			if err := receive(ctx, &a, rpc.ReceiveOnly, request); err != nil {
+			if err := receive(ctx, &a, request, rpc.ReceiveOnly); err != nil {
 				return nil, toWire(err)
 			}
 			return h.answer(ctx, request)
@@ -106,7 +107,7 @@ func (s *Server) serveStream(stream grpc.ServerStream, h Handler[pb.EnqueueReque
 		var request pb.EnqueueRequest
 		var a budget.Account
 		defer a.Close()
-		if err := receive(stream.Context(), &a, rpc.Receive, &request); errors.Is(err, io.EOF) {
+		if err := receive(stream.Context(), &a, &request, rpc.Receive); errors.Is(err, io.EOF) {
 			return err
 		} else if err != nil {
 			return toWire(err)
