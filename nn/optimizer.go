@@ -8,7 +8,6 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/ops/raw"
@@ -92,9 +91,6 @@ func (o *Optimizer) Apply(s *runnel.Scope, grads []*runnel.Tensor) error {
 		if grad != nil {
 			u := update{weight: o.weights[i], slots: o.slots[i]}
 			u.grad, u.rows = mergeRows(s, grad)
-			if len(o.clips) > 0 && s.Tracing() { // clipping is not linear, so replicas must be averaged here
-				u.grad = raw.Identity(s, u.grad, runnel.Attrs{graph.GradientAttr: true})
-			}
 			updates, values = append(updates, u), append(values, u.grad)
 		}
 	}

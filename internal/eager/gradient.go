@@ -64,6 +64,10 @@ func (r *Recording) Backward(s *Scope, targets, cotangents []*Handle, unconnecte
 	} else {
 		defer r.Release()
 	}
+	grads := make([]*Handle, len(r.sources))
+	if s.trace != nil {
+		defer s.trace.beginBackward(targets, cotangents)(r.sources, grads)
+	}
 	ids, seeds, err := r.seeds(s, targets, cotangents)
 	if err != nil {
 		return xslices.Map(r.sources, func(*Handle) *Handle { return Failed(dense.Invalid, err) })
@@ -75,7 +79,6 @@ func (r *Recording) Backward(s *Scope, targets, cotangents []*Handle, unconnecte
 	})
 	followed := append(xslices.Map(r.sources, tapeID), xslices.Map(r.strays, func(t stray) tape.ID { return t.id })...)
 	sums := r.tape.Backward(pass{s}, ids, seeds, followed, keep)
-	grads := make([]*Handle, len(r.sources))
 	if i := slices.IndexFunc(sums[len(grads):], func(u tape.Sum[*Handle]) bool { return u != nil }); i >= 0 {
 		err = r.strays[i].err()
 	}

@@ -51,6 +51,7 @@ type more struct {
 	packed  []*Handle // one component for each device
 	sparse  *Sparse
 	symbol  *symbol
+	held    *op.Shape // as declared, for a variable that is not in host memory
 	lineage atomic.Pointer[lineage]
 
 	mu      sync.Mutex
@@ -225,6 +226,8 @@ func (h *Handle) fact() op.Fact {
 		return h.more().symbol.edge.Fact()
 	case h.Ready() && h.value().Valid():
 		return op.FactOf(h.value())
+	case h.more() != nil && h.more().held != nil:
+		return op.Fact{Shape: h.Shape(), Held: *h.more().held}
 	}
 	return op.Fact{Shape: h.Shape()}
 }

@@ -80,6 +80,9 @@ func (v *Variable) create(s *Scope, initial *Handle, options VariableOptions) er
 			return err
 		}
 	}
+	if m := v.handle.more(); m != nil {
+		m.held = &v.shape
+	}
 	return v.Assign(s, initial)
 }
 

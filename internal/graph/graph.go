@@ -31,6 +31,8 @@ type Graph struct {
 	Outputs []Edge
 	Targets []*Node  // nodes that run for their effects
 	Attrs   op.Attrs // annotations of the function, such as _XlaMustCompile
+
+	Backward []Backward // of a trace; a Clone has none
 }
 
 // Node is one op in a graph.
@@ -193,9 +195,6 @@ func OfNode(bound *op.Node) *Graph {
 	g.Nodes, g.Outputs, g.Targets = append(g.Nodes, n), n.Outs(), []*Node{n}
 	return g
 }
-
-// GradientAttr is on an Identity whose value is a gradient that an optimizer is about to clip.
-const GradientAttr = "_gradient_to_clip"
 
 // Transfers reports whether n passes a tensor, which may be dead, to or from another device's graph.
 func (n *Node) Transfers() bool { return n.Is("_Send", "_HostSend", "_Recv", "_HostRecv") }
