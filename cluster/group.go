@@ -73,10 +73,12 @@ func (g Group) Broadcast(s *runnel.Scope, instance int, x *runnel.Tensor, source
 // AutoParallel returns a training step that splits its batch over devices. Step is traced for one device's share, and
 // batched numbers its arguments whose first axis is the batch.
 //
-// Whatever depends on the batch runs on every device. Variables stay where they are, and each is updated once with the
-// mean of the devices' gradients, which is the gradient of the whole batch if the loss is a mean. A scalar result is
-// averaged too, and any other is concatenated. An optimizer of package nn clips that mean, but ops of your own
-// between a gradient and its update see one share. Sparse updates are not supported.
+// The new step gives what the whole batch would. Whatever depends on the batch runs on every device, and variables stay
+// where they are. The devices' gradients are averaged as they leave [runnel.Grad], so clipping, whether an optimizer's
+// or your own, applies to the mean. A Mean over the batch is averaged too, and a result with rows is concatenated.
+//
+// It fails with [runnel.Unimplemented] where that cannot be known to be right: unless the loss is a sum of such means
+// and of terms that leave the batch aside, or if rows affect each other, as in a batch norm, or for a sparse update.
 func AutoParallel(step *runnel.Function, devices []string, batched ...int) (*runnel.Function, error) {
 	if step == nil || len(devices) == 0 || len(batched) == 0 {
 		return nil, status.Invalidf("AutoParallel needs a function, devices, and arguments to split")
@@ -85,7 +87,7 @@ func AutoParallel(step *runnel.Function, devices []string, batched ...int) (*run
 	if slices.Min(batched) < 0 || slices.Max(batched) >= len(f.Params()) {
 		return nil, status.Invalidf("cannot split the arguments %v of a function that has %d", batched, len(f.Params()))
 	}
-	g, err := f.Graph()
+	g, err := f.GraphWithBackward()
 	if err == nil {
 		g, err = rewrite.AutoParallel(g, devices, batched)
 	}

@@ -158,6 +158,114 @@ func TestAutoParallelClipsTheMean(t *testing.T) {
 	}
 }
 
+func expectNear(t *testing.T, s *scope, got, want *tensor) {
+	t.Helper()
+	off := ops.Div(s, ops.Abs(s, ops.Sub(s, got, want)), ops.Add(s, ops.Abs(s, want), 1))
+	if near := must(runnel.Data[float32](ops.Max(s, off)))[0] < 1e-5; !near {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestAutoParallelGivesWhatTheWholeBatchWould(t *testing.T) {
+	s, _ := connect(t, start(t, 2))
+	values := []float32{104, -3, 7, 0.5, -100, 2, -8, 1}
+	x := runnel.FromSlice(values, 4, 2)
+	type loss = func(s *scope, y *tensor, random *ops.Generator) *tensor
+	square := func(s *scope, y *tensor, _ *ops.Generator) *tensor { return ops.Mean(s, ops.Square(s, y)) }
+	stepOf := func(f loss) (*runnel.Variable, func(*scope, *tensor) []*tensor) {
+		w, random := runnel.NewVariable(s, runnel.FromSlice(ramp(1, 6), 2, 3)), ops.NewGenerator(s, 1)
+		return w, func(s *scope, x *tensor) []*tensor {
+			var y *tensor
+			_, grads := runnel.Grad(s, []*runnel.Variable{w}, func(s *scope) *tensor {
+				y = ops.MatMul(s, x, w)
+				return f(s, ops.Mul(s, y, 0.01), random)
+			})
+			norm := ops.Sqrt(s, ops.Sum(s, ops.Square(s, grads[0])))
+			check(t, w.AssignSub(s, ops.Clip(s, ops.Div(s, grads[0], norm), -0.4, 0.4)))
+			return []*tensor{norm, ops.Transpose(s, y, 1, 0), ops.Sqrt(s, square(s, y, nil))}
+		}
+	}
+	split := func(step func(*scope, *tensor) []*tensor, rows int) (*runnel.Function, error) {
+		traced := runnel.Trace(step, runnel.TraceShapes(runnel.Shape{rows, 2}))
+		return cluster.AutoParallel(must(traced.Function(s, runnel.Zeros(runnel.Float32, 2, 2))), []string{w0, w1}, 0)
+	}
+	for name, c := range map[string]struct {
+		loss loss
+		rows []int
+	}{
+		"mean": {square, []int{2, runnel.Open}},
+		"two terms": {func(s *scope, y *tensor, _ *ops.Generator) *tensor {
+			labels := ops.Cast(s, ops.Greater(s, ops.Sum(s, y, ops.Along(1)), 0), runnel.Int32)
+			return ops.Add(s, ops.Mul(s, square(s, y, nil), 0.5), nn.CrossEntropy(s, y, labels))
+		}, []int{2, runnel.Open}},
+		"noise": {func(s *scope, y *tensor, random *ops.Generator) *tensor {
+			return square(s, ops.Mul(s, y, random.UniformLike(s, y)), nil)
+		}, []int{2}},
+	} {
+		for _, rows := range c.rows {
+			whole, step := stepOf(c.loss)
+			shared, shard := stepOf(c.loss)
+			parallel, err := split(shard, rows)
+			if err != nil {
+				t.Fatalf("%s, traced for %d rows: %v", name, rows, err)
+			}
+			for range 2 {
+				got := append(must(parallel.Call(s, x)), shared.Read(s))
+				for i, want := range append(step(s, x), whole.Read(s)) {
+					expectNear(t, s, got[i], want)
+				}
+			}
+		}
+	}
+	for name, f := range map[string]loss{
+		"sum":  func(s *scope, y *tensor, _ *ops.Generator) *tensor { return ops.Sum(s, y) },
+		"rows": func(s *scope, y *tensor, _ *ops.Generator) *tensor { return y },
+		"root": func(s *scope, y *tensor, _ *ops.Generator) *tensor { return ops.Sqrt(s, square(s, y, nil)) },
+		"centred": func(s *scope, y *tensor, _ *ops.Generator) *tensor {
+			return square(s, ops.Sub(s, y, ops.Mean(s, y, ops.Along(0))), nil)
+		},
+		"pairs": func(s *scope, y *tensor, _ *ops.Generator) *tensor {
+			return ops.Mean(s, ops.Einsum(s, "ad,bd->ab", y, y))
+		},
+	} {
+		_, step := stepOf(f)
+		if _, err := split(step, 2); runnel.CodeOf(err) != runnel.Unimplemented {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestAutoParallelTakesLayers(t *testing.T) {
+	s, _ := connect(t, start(t, 2))
+	x := ops.NewGenerator(s, 2).Normal(s, runnel.Float32, 4, 3, 2, 1)
+	labels := runnel.FromSlice([]int32{0, 1, 1, 0})
+	build := func() (*nn.Params, func(*scope, []*tensor) *tensor) {
+		p := nn.NewParams(s, 1)
+		conv, norm := nn.NewConv2D(p.In("conv"), 1, 2, 3, ops.SamePadding()), nn.NewLayerNorm(p.In("norm"), 4)
+		attention, lstm := nn.NewAttention(p.In("attention"), 4, 2, 2), nn.NewLSTM(p.In("lstm"), 4, 3)
+		dropout, dense := nn.NewDropout(p.In("dropout"), 0.25), nn.NewDense(p.In("dense"), 3, 2)
+		optimizer := nn.NewOptimizer(s, p.Trainable(), nn.SGD{}, nn.Constant(1), nn.ClipGlobalNorm(0.1))
+		return p, func(s *scope, in []*tensor) *tensor {
+			return optimizer.Minimize(s, func(s *scope) *tensor {
+				h := norm.Call(s, ops.Reshape(s, conv.Call(s, in[0]), -1, 3, 4))
+				_, last := lstm.Call(s, attention.Call(s, h, h, nn.CausalMask(s, h)), nn.LSTMState{})
+				return nn.CrossEntropy(s, dense.Call(s, dropout.Call(s, last.C, true)), in[1])
+			})
+		}
+	}
+	whole, step := build()
+	shared, shard := build()
+	half := []*tensor{ops.Split(s, x, 0, 2)[0], ops.Split(s, labels, 0, 2)[0]}
+	parallel := must(cluster.AutoParallel(must(runnel.Trace(shard).Function(s, half)), []string{w0, w1}, 0, 1))
+	for range 2 {
+		must(parallel.Call(s, x, labels))
+		check(t, step(s, []*tensor{x, labels}).Err())
+	}
+	for i, w := range whole.Trainable() {
+		expectNear(t, s, shared.Trainable()[i].Read(s), w.Read(s))
+	}
+}
+
 func BenchmarkRoundTrip(b *testing.B) {
 	s, _ := connect(b, twoWorkers(b))
 	s = s.On(w0)

@@ -2,11 +2,11 @@ package rewrite
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/rows"
 	"github.com/runnel-ml/runnel/internal/status"
 )
 
@@ -14,47 +14,208 @@ import (
 type replicator struct {
 	builder
 	devices  []string
+	shard    int // the rows that the graph was traced for, or op.Unknown
+	proof    rows.Proof
 	replicas map[*graph.Node][]*graph.Node
 	shards   map[*graph.Node]*graph.Node // the Split of each batched input
+
+	backward  map[*graph.Node]*graph.Backward
+	means     map[graph.Edge]graph.Edge // for an edge whose replicas average to the whole batch's: that, once made
+	whole     map[*graph.Node]bool      // computed from such an average
+	gradients []graph.Edge              // that were averaged
 }
 
-// AutoParallel turns a training step for one shard of a batch into a step for a shard on each device. The inputs
-// numbered in batched are split along their first axis, and whatever depends on them runs on every device. Variables
-// stay where they are, and each update is made once, with the mean of the replicas' gradients. A scalar result is
-// averaged too, and any other is concatenated.
-func AutoParallel(g *graph.Graph, devices []string, batched []int) (*graph.Graph, error) {
-	return rewrite(g, func(b builder, nodes []*graph.Node) {
-		r := &replicator{b, devices, map[*graph.Node][]*graph.Node{}, map[*graph.Node]*graph.Node{}}
-		for _, n := range nodes {
-			switch {
-			case slices.Contains(batched, slices.Index(b.g.Inputs, n)):
-				r.split(n)
-			case !slices.ContainsFunc(n.In, r.varies):
-				r.shared(n)
-			case updates(n) || n.Bool(graph.GradientAttr):
-				for i, e := range n.In {
-					n.In[i] = r.mean(e)
-				}
-				r.shared(n)
-			default:
-				r.replicate(n)
-			}
+// AutoParallel turns a training step for one shard of a batch into a step for a shard on each device, which gives what
+// the whole batch would. It takes a graph with its backward passes.
+//
+// The inputs numbered in batched are split along their first axis, and whatever depends on them runs on every device.
+// The replicas come together in three ways: rows are concatenated, and a mean over rows, or a gradient of one, is
+// averaged before anything else sees it. A step that needs another way is refused.
+func AutoParallel(g *graph.Graph, devices []string, batched []int) (_ *graph.Graph, err error) {
+	defer status.Catch(&err)
+	r := &replicator{
+		builder: builder{g}, devices: devices, shard: op.Unknown,
+		replicas: map[*graph.Node][]*graph.Node{}, shards: map[*graph.Node]*graph.Node{},
+		backward: map[*graph.Node]*graph.Backward{}, means: map[graph.Edge]graph.Edge{}, whole: map[*graph.Node]bool{},
+	}
+	for i, b := range g.Backward {
+		for _, n := range b.Nodes {
+			r.backward[n] = &g.Backward[i]
 		}
-		for i, e := range b.g.Outputs {
-			if r.varies(e) && e.Shape().Rank() > 0 {
-				b.g.Outputs[i] = b.emit("", "ConcatV2", nil, append(r.each(e), b.scalar(0))...).Out(0)
-			} else {
-				b.g.Outputs[i] = r.mean(e)
-			}
+	}
+	if shape := g.Inputs[batched[0]].Shape("shape"); shape.Rank() > 0 {
+		r.shard, r.proof.Fixed = shape.Dims[0], shape.Dims[0] != op.Unknown
+	}
+	nodes, original := g.Nodes, map[*graph.Node][]graph.Edge{}
+	draws := r.draws(nodes)
+	g.Nodes = nil
+	for _, n := range nodes {
+		original[n] = slices.Clone(n.In)
+		switch {
+		case n.Op == "Placeholder" && slices.Contains(batched, slices.Index(g.Inputs, n)):
+			r.splitInput(n)
+		case n.Op == "Placeholder":
+			r.add(n)
+		case draws[n]:
+			r.drawForAll(n)
+		case r.backward[n] != nil:
+			r.differentiate(n)
+		default:
+			r.compute(n)
 		}
-		b.g.Targets = r.all(b.g.Targets)
-	})
+	}
+	for i, e := range g.Outputs {
+		g.Outputs[i] = r.result(e)
+	}
+	for _, gradient := range r.gradients {
+		r.checkGradient(gradient, original)
+	}
+	g.Targets, g.Backward = r.all(g.Targets), nil
+	g.Prune()
+	return g, g.Check()
 }
 
-// updates reports whether n changes a whole variable by way of a dense gradient or value.
-func updates(n *graph.Node) bool {
-	return strings.HasPrefix(n.Op, "ResourceApply") ||
-		n.Is("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
+func refuse(format string, args ...any) {
+	panic(status.Errorf(status.Unimplemented, "AutoParallel cannot give what the whole batch would: "+format, args...))
+}
+
+// needsReplicas reports whether n depends on the batch, or makes a list, which cannot move between tasks.
+func (r *replicator) needsReplicas(n *graph.Node) bool {
+	return slices.ContainsFunc(n.In, r.varies) || !n.IsEffect() && slices.Contains(n.OutTypes, dense.Variant)
+}
+
+// compute adds a node that is not part of a backward pass.
+func (r *replicator) compute(n *graph.Node) {
+	for i, e := range n.In {
+		n.In[i] = r.settle(e)
+		r.whole[n] = r.whole[n] || r.whole[n.In[i].Node]
+	}
+	if r.proof.Add(n); !r.needsReplicas(n) {
+		r.shared(n)
+		return
+	}
+	if shape, ok := constantOf(n); ok { // the shape of a shard is the same on all devices
+		*n = *graph.NewConst(n.Name, shape)
+		r.add(n)
+		return
+	}
+	r.replicate(n)
+	switch {
+	case r.averagesRows(n):
+		r.means[n.Out(0)] = graph.Edge{}
+	case r.whole[n] && len(n.OutTypes) > 0: // as in a batch norm, whose gradient crosses the shards
+		for _, e := range n.Outs() {
+			r.proof.Set(e, rows.Value{Kind: rows.Mixed})
+		}
+	}
+}
+
+func constantOf(n *graph.Node) (dense.Tensor, bool) {
+	if !n.Is("Shape", "Size", "Rank") {
+		return dense.Tensor{}, false
+	}
+	return n.Out(0).Value()
+}
+
+func (r *replicator) averagesRows(n *graph.Node) bool {
+	if n.Op != "Mean" || r.whole[n] || !n.OutTypes[0].IsFloat() {
+		return false
+	}
+	v, rank := r.proof.Of(n.In[0]), n.In[0].Shape().Rank()
+	axes, known := n.In[1].Value()
+	return v.Kind == rows.Apart && known && rank > 0 &&
+		slices.ContainsFunc(axes.Ints(), func(axis int) bool { return axis == v.Axis || axis+rank == v.Axis })
+}
+
+// differentiate adds a node of a backward pass, which each replica runs for its own shard's loss.
+func (r *replicator) differentiate(n *graph.Node) {
+	if !r.needsReplicas(n) {
+		r.whole[n] = slices.ContainsFunc(n.In, func(e graph.Edge) bool { return r.whole[e.Node] })
+		r.shared(n)
+		return
+	}
+	r.replicate(n)
+	for _, e := range n.Outs() {
+		if r.proof.Set(e, rows.Value{Kind: rows.Mixed}); r.isGradient(e) {
+			r.means[e] = graph.Edge{}
+		}
+	}
+}
+
+func (r *replicator) isGradient(e graph.Edge) bool {
+	if b := r.backward[e.Node]; b != nil {
+		_, ok := b.Gradients[e]
+		return ok
+	}
+	return false
+}
+
+// settle returns the whole batch's value of an edge if that is the average of its replicas, and otherwise the edge.
+func (r *replicator) settle(e graph.Edge) graph.Edge {
+	if r.isGradient(e) && !slices.Contains(r.gradients, e) && (r.varies(e) || r.whole[e.Node]) {
+		r.gradients = append(r.gradients, e)
+	}
+	mean, ok := r.means[e]
+	if !ok {
+		return e
+	}
+	if mean.Node == nil {
+		sum := r.emit("", "AddN", nil, r.each(e)...).Out(0)
+		mean = r.emit("", "RealDiv", nil, sum, r.constant(dense.Scalar(float64(len(r.devices))).As(e.DType()))).Out(0)
+		r.means[e], r.whole[mean.Node] = mean, true
+	}
+	return mean
+}
+
+// checkGradient refuses unless the replicas' gradients average to the whole batch's. It takes the nodes' first inputs.
+func (r *replicator) checkGradient(gradient graph.Edge, inputs map[*graph.Node][]graph.Edge) {
+	b := r.backward[gradient.Node]
+	depends := func(e graph.Edge) bool { return r.varies(e) || r.whole[e.Node] }
+	if len(b.Targets) == 0 || depends(b.Gradients[gradient]) {
+		refuse("a gradient is weighted, or is with respect to something that depends on the batch")
+	}
+	for todo, seen := slices.Clone(b.Targets), map[graph.Edge]bool{}; len(todo) > 0; todo = todo[1:] {
+		e := todo[0]
+		n, in := e.Node, inputs[e.Node]
+		_, averaged := r.means[e]
+		switch {
+		case seen[e] || !depends(e) || averaged && n.Op == "Mean" && !r.isGradient(e):
+		case r.varies(e):
+			if v := r.proof.Of(e); v.Kind == rows.Mixed && v.Cause != n {
+				refuse("%w", rows.Lost(v.Cause))
+			}
+			refuse("the loss must be a Mean over the batch, but comes from %s %q", n.Op, n.Name)
+		case n.Is("Add", "AddV2", "AddN", "Sub", "Neg", "Cast", "Identity", "Reshape", "Squeeze", "Sum", "Mean"),
+			n.Is("Mul", "RealDiv", "Div") && !depends(in[1]), n.Op == "Mul" && !depends(in[0]):
+			todo = append(todo, in...)
+		default:
+			refuse("the loss must be a sum of means over the batch, but passes one through %s %q", n.Op, n.Name)
+		}
+		seen[e] = true
+	}
+}
+
+// result returns the whole batch's value of one of the step's results.
+func (r *replicator) result(e graph.Edge) graph.Edge {
+	if e = r.settle(e); !r.varies(e) {
+		return e
+	}
+	v := r.proof.Of(e)
+	if v.Kind == rows.Shared {
+		return r.on(0, e)
+	}
+	if !v.InOrder() || e.DType() == dense.Variant {
+		r.refuseEdge("a result", e)
+	}
+	return r.emit("", "ConcatV2", nil, append(r.each(e), r.scalar(v.Axis))...).Out(0)
+}
+
+func (r *replicator) refuseEdge(what string, e graph.Edge) {
+	const rule = " depends on the batch, other than through a Mean over it or the gradient of one"
+	if v := r.proof.Of(e); v.Kind == rows.Mixed {
+		refuse("%s"+rule+": %w", what, rows.Lost(v.Cause))
+	}
+	refuse("%s"+rule, what)
 }
 
 func (r *replicator) varies(e graph.Edge) bool {
@@ -94,7 +255,8 @@ func (r *replicator) shared(n *graph.Node) {
 	r.add(n)
 }
 
-func (r *replicator) split(in *graph.Node) {
+// splitInput makes an input take the whole batch. For the nodes that read it, its facts stay those of a shard.
+func (r *replicator) splitInput(in *graph.Node) {
 	shape := in.Shape("shape")
 	if shape.Rank() == 0 {
 		panic(status.Invalidf("input %q is a scalar, so it has no batch to split", in.Name))
@@ -102,16 +264,22 @@ func (r *replicator) split(in *graph.Node) {
 	if shape.Ranked && shape.Dims[0] != op.Unknown {
 		shape = op.Dims(slices.Concat([]int{shape.Dims[0] * len(r.devices)}, shape.Dims[1:])...)
 	}
-	in.Node = op.Must(op.Bind("Placeholder", op.Attrs{"dtype": in.OutTypes[0], "shape": shape}, nil))
-	in.Facts[0] = op.Fact{Shape: shape}
-	r.add(in)
-	r.shards[in] = r.emit("", "Split", op.Attrs{"num_split": len(r.devices)}, r.scalar(0), in.Out(0))
+	whole := graph.NodeOf(in.Name, op.Must(op.Bind("Placeholder", op.Attrs{"dtype": in.OutTypes[0], "shape": shape}, nil)))
+	whole.Facts[0].Shape, r.g.Inputs[slices.Index(r.g.Inputs, in)] = shape, whole
+	r.add(whole)
+	r.split(in, whole)
+}
+
+// split gives each replica its rows of whole in place of n.
+func (r *replicator) split(n, whole *graph.Node) {
+	r.shards[n] = r.emit("", "Split", op.Attrs{"num_split": len(r.devices)}, r.scalar(0), whole.Out(0))
+	r.proof.Set(n.Out(0), rows.Input)
 }
 
 func (r *replicator) replicate(n *graph.Node) {
-	if n.Sig.Stateful && slices.Contains(n.InTypes, dense.Resource) && !n.Is(graph.VariableReads...) {
-		panic(status.Errorf(status.Unimplemented, "%s %q changes state from the batch in a way that cannot be averaged",
-			n.Op, n.Name))
+	if n.Effect() == op.Writes && n.Form() == graph.Plain && n.Op != "Assert" && !n.Is(graph.VariableReads...) &&
+		!n.Is("CheckNumerics", "LookupTableFindV2") || slices.ContainsFunc(n.Bodies, writes) {
+		r.refuseEdge(n.Op+" "+n.Name+" has an effect, and its input", n.In[slices.IndexFunc(n.In, r.varies)])
 	}
 	var copies []*graph.Node
 	for i, device := range r.devices {
@@ -126,13 +294,4 @@ func (r *replicator) replicate(n *graph.Node) {
 	r.replicas[n] = copies
 }
 
-func (r *replicator) mean(e graph.Edge) graph.Edge {
-	if !r.varies(e) {
-		return e
-	}
-	if !e.DType().IsFloat() {
-		panic(status.Invalidf("%s is a %s that depends on the batch, and only floats can be averaged", e, e.DType()))
-	}
-	sum := r.emit("", "AddN", nil, r.each(e)...).Out(0)
-	return r.emit("", "RealDiv", nil, sum, r.constant(dense.Scalar(float64(len(r.devices))).As(e.DType()))).Out(0)
-}
+func writes(g *graph.Graph) bool { return g.Effect() == op.Writes }

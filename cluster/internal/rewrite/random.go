@@ -1,0 +1,55 @@
+package rewrite
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// draws returns the nodes that draw random numbers for each row of a shard, as dropout does, and those that move a
+// generator on for them. Every device would otherwise get the same numbers.
+func (r *replicator) draws(nodes []*graph.Node) map[*graph.Node]bool {
+	found := map[*graph.Node]bool{}
+	for _, n := range nodes {
+		if !n.Is("RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal",
+			"StatelessRandomUniform", "StatelessRandomUniformInt", "StatelessRandomNormal", "StatelessTruncatedNormal",
+			"StatelessRandomUniformV2", "StatelessRandomUniformIntV2", "StatelessRandomNormalV2",
+			"StatelessTruncatedNormalV2") {
+			continue
+		}
+		if shape, ok := n.In[0].Value(); !ok || shape.Len() == 0 || shape.Int(0) != r.shard {
+			continue
+		}
+		if found[n] = true; len(n.In) > 1 {
+			state := n.In[1].Node
+			for state.Is("Slice", "Bitcast") {
+				state = state.In[0].Node
+			}
+			found[state] = state.Op == "RngReadAndSkip"
+		}
+	}
+	return found
+}
+
+// drawForAll adds one of the draws, for the whole batch.
+func (r *replicator) drawForAll(n *graph.Node) {
+	if n.Op == "RngReadAndSkip" {
+		times := r.constant(dense.Scalar(uint64(len(r.devices))))
+		n.In[2] = r.emit("", "Mul", nil, n.In[2], times).Out(0)
+		r.shared(n)
+		return
+	}
+	shape, _ := n.In[0].Value()
+	dims := shape.Ints()
+	dims[0] *= len(r.devices)
+	whole := *n
+	whole.In, whole.Facts = slices.Clone(n.In), []op.Fact{{Shape: op.Dims(dims...)}}
+	whole.In[0] = r.constant(dense.OfInts(shape.DType(), dims))
+	if i := slices.IndexFunc(whole.In, r.varies); i >= 0 {
+		r.refuseEdge("the seed of "+n.Op, whole.In[i])
+	}
+	r.shared(&whole)
+	r.split(n, &whole)
+}
