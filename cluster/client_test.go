@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/cluster"
+	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/savedmodel"
 )
@@ -215,4 +216,33 @@ func TestSpecs(t *testing.T) {
 		_, err := cluster.ParseTFConfig(bad)
 		expectCode(t, err, runnel.InvalidArgument)
 	}
+}
+
+func TestAFailedAssertionStopsALaterWriteOnAnotherDevice(t *testing.T) {
+	s, _ := connect(t, start(t, 2))
+	w := runnel.NewVariable(s.On(w1), vector(1))
+	step := runnel.Trace(func(s *scope, x *tensor) *tensor {
+		first := s.On(w0)
+		slow := ops.Fill(first, ops.Sum(first, x), 300, 300)
+		total := ops.Sum(first, ops.MatMul(first, slow, ops.Abs(first, slow)))
+		_, err := first.Execute("Assert", nil, ops.Greater(first, total, 0), x)
+		check(t, err)
+		check(t, w.Assign(s, x))
+		return x
+	})
+	expect(t, step.Call(s, vector(2)), 2)
+	expectCode(t, step.Call(s, vector(-3)).Err(), runnel.InvalidArgument)
+	expect(t, w.Read(s), 2)
+}
+
+func TestAWorkerRefusesWhatPassesTheBudget(t *testing.T) {
+	s, _ := connect(t, start(t, 1))
+	var others budget.Account
+	defer others.Close()
+	check(t, others.Hold(int(runnel.CurrentLimits().MemoryBytes/8*6)-2<<20))
+	large := runnel.FromSlice(ramp(0, 1<<20))
+	expectCode(t, ops.Sum(s.On(w0), large).Err(), runnel.ResourceExhausted)
+	expect(t, ops.Neg(s.On(w0), vector(1)), -1)
+	others.Close()
+	expect(t, ops.Max(s.On(w0), large), 999)
 }

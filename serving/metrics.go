@@ -36,6 +36,15 @@ func newMetrics(r prometheus.Registerer) *metrics {
 	}
 }
 
+// forget drops the series of a model that was removed.
+func (m *metrics) forget(model string) {
+	for _, series := range []*prometheus.MetricVec{
+		m.requests.MetricVec, m.loads.MetricVec, m.pollFailures.MetricVec, m.latency.MetricVec, m.batchRows.MetricVec,
+	} {
+		series.DeletePartialMatch(prometheus.Labels{"model_name": model})
+	}
+}
+
 // observe records a finished request.
 func (s *Server) observe(t target, api, entrypoint string, start time.Time, err error) {
 	code := status.CodeOf(err)

@@ -85,6 +85,9 @@ func (m *model) start() {
 
 func (m *model) stop() {
 	m.cancel()
+	if (*m.server.models.Load())[m.name] == nil {
+		m.server.metrics.forget(m.name)
+	}
 	m.log.Info("removed", "path", m.path)
 	freeMemorySoon()
 }

@@ -8,8 +8,10 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
 	"github.com/runnel-ml/runnel/cluster/internal/rendezvous"
@@ -46,12 +48,28 @@ type Network interface {
 // Executor is one task's share of all collectives.
 type Executor struct {
 	Leader
-	network   Network
-	offers    rendezvous.Table[*offer]
-	groups    sync.Map // from a seat, without instance, to the members
-	instances sync.Map // from a seat to its *agreement
-	failed    sync.Map // the steps of the instances that were aborted
+	network Network
+	offers  rendezvous.Table[*offer]
+	groups  *lru.Cache[seat, *membership] // by a seat without its instance
+	failed  *lru.Cache[int64, struct{}]   // the steps of the instances that were aborted
 }
+
+// membership is what a device has heard from the leader about a group.
+type membership struct {
+	members   []*pb.DeviceAttributes
+	instances *lru.Cache[int32, *heard]
+	asked     atomic.Int64 // how often it has asked about an instance
+}
+
+type heard struct {
+	first  *pb.CompleteInstanceRequest
+	source int
+	when   int64 // as membership.asked counts
+}
+
+// A member remembers a quarter of what a leader does. The source of a broadcast also tells the leader again after that
+// many other questions, so whenever it does not, the leader still knows and can answer a member that has forgotten.
+const memberGroups, memberInstances = keptGroups / 4, keptInstances / 4
 
 // seat is a device's place in a collective.
 type seat struct {
@@ -69,17 +87,18 @@ type offer struct {
 }
 
 // NewExecutor returns an executor that is in no group yet.
-func NewExecutor(n Network) *Executor { return &Executor{network: n} }
+func NewExecutor(n Network) *Executor {
+	e := &Executor{network: n, groups: newTable[seat, *membership](memberGroups, nil)}
+	e.Leader.groups = newTable[int32, *forming](keptGroups, nil)
+	e.failed = newTable(keptInstances, func(step int64, _ struct{}) { e.offers.Forget(step) })
+	return e
+}
 
 // Rejoin makes the task's devices ask the leader again before their next collectives. That is harmless if the leader
 // still knows the answers. Instances that failed may then be run again.
 func (e *Executor) Rejoin() {
-	e.groups.Clear()
-	e.instances.Clear()
-	for step := range e.failed.Range {
-		e.failed.Delete(step)
-		e.offers.Forget(step.(int64))
-	}
+	e.groups.Purge()
+	e.failed.Purge()
 }
 
 type placeKey struct{}
@@ -143,8 +162,8 @@ func (p place) execute(ctx context.Context, r *pb.CompleteInstanceRequest, body 
 	}
 	if err != nil {
 		e.offers.Abort(x.step(), fmt.Errorf("the collective failed on %s: %w", p.device, err))
-		e.failed.Store(x.step(), nil)
-		e.groups.Delete(seat{device: p.device, group: r.GroupKey}) // a member may come back with a new incarnation
+		e.failed.Add(x.step(), struct{}{})
+		e.groups.Remove(seat{device: p.device, group: r.GroupKey}) // a member may come back with a new incarnation
 	}
 	return err
 }
@@ -180,7 +199,7 @@ func (x *run) whileMembersLive() (ctx context.Context, stop func()) {
 
 func (x *run) resolve(r *pb.CompleteInstanceRequest) error {
 	inGroup := seat{device: x.device, group: x.group}
-	members, known := x.groups.Load(inGroup)
+	group, known := x.groups.Get(inGroup)
 	if !known {
 		ctx, cancel := context.WithTimeoutCause(x.ctx, formingLimit, status.Errorf(status.Unavailable,
 			"the other members of group %d did not come within %s", x.group, formingLimit))
@@ -192,27 +211,26 @@ func (x *run) resolve(r *pb.CompleteInstanceRequest) error {
 		if err != nil {
 			return err
 		}
-		members = answer.DeviceAttributes
-		x.groups.Store(inGroup, members)
+		group = &membership{members: answer.DeviceAttributes, instances: newTable[int32, *heard](memberInstances, nil)}
+		x.groups.Add(inGroup, group)
 	}
-	x.members = members.([]*pb.DeviceAttributes)
+	x.members = group.members
 	if x.rank = rankOf(x.members, x.device); x.rank < 0 || len(x.members) != int(r.GroupSize) {
 		return status.Invalidf("group %d has %d devices, not %d with %s",
 			x.group, len(x.members), r.GroupSize, x.device)
 	}
-	agreed, known := x.instances.Load(x.seat)
-	if !known {
+	a, known := group.instances.Get(x.instance)
+	if !known || r.IsSource && group.asked.Load()-a.when > memberInstances {
 		ctx, stop := x.whileMembersLive()
 		answer, err := ask(ctx, x, transport.CompleteInstance, x.CompleteInstance, r)
 		stop()
 		if err != nil {
 			return err
 		}
-		agreed = &agreement{first: r, source: answer.SourceRank}
-		x.instances.Store(x.seat, agreed)
+		a = &heard{r, int(answer.SourceRank), group.asked.Add(1)}
+		group.instances.Add(x.instance, a)
 	}
-	a := agreed.(*agreement)
-	x.source = int(a.source)
+	x.source = a.source
 	if r.Type == kindBroadcast && (x.source < 0 || x.source >= len(x.members) || r.IsSource != (x.source == x.rank)) {
 		return status.Invalidf("the source of broadcast %d is rank %d, and cannot change", x.instance, x.source)
 	}

@@ -5,32 +5,48 @@ import (
 	"slices"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
 	"github.com/runnel-ml/runnel/cluster/internal/roster"
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
+	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/wire"
 )
 
-// Leader forms groups and checks that their members agree. Only one task's is used. The zero Leader knows no groups.
+// What a leader remembers: the groups, and the instances of each, that it was last asked about.
+const keptGroups, keptInstances = 1 << 12, 1 << 14
+
+func newTable[K comparable, V any](size int, dropped func(K, V)) *lru.Cache[K, V] {
+	return op.Must(lru.NewWithEvict(size, dropped))
+}
+
+// Leader forms groups and checks that their members agree. Only one task's is used.
 type Leader struct {
 	mu     sync.Mutex
-	groups map[int32]*forming
+	groups *lru.Cache[int32, *forming]
 }
 
 type forming struct {
 	size      int
 	members   []*pb.DeviceAttributes // in the order of their ranks
 	complete  chan struct{}
-	instances map[int32]*agreement
+	instances *lru.Cache[int32, *agreement]
 }
 
 type agreement struct {
 	first   *pb.CompleteInstanceRequest
 	source  int32
 	settled chan struct{} // closed once the source of a broadcast is known
+}
+
+// abandon releases the members that wait for the source of a broadcast that the leader forgets. They then fail.
+func abandon(_ int32, a *agreement) {
+	if a.source < 0 {
+		close(a.settled)
+	}
 }
 
 func await(ctx context.Context, event <-chan struct{}) error {
@@ -68,13 +84,10 @@ func (l *Leader) join(r *pb.CompleteGroupRequest) (*forming, error) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	g := l.groups[r.GroupKey]
-	if g == nil {
-		if l.groups == nil {
-			l.groups = map[int32]*forming{}
-		}
-		g = &forming{size: int(r.GroupSize), complete: make(chan struct{}), instances: map[int32]*agreement{}}
-		l.groups[r.GroupKey] = g
+	g, ok := l.groups.Get(r.GroupKey)
+	if !ok {
+		g = &forming{size: int(r.GroupSize), complete: make(chan struct{}), instances: newTable(keptInstances, abandon)}
+		l.groups.Add(r.GroupKey, g)
 	}
 	at, known := slices.BinarySearchFunc(g.members, device, func(a, b *pb.DeviceAttributes) int {
 		return roster.Compare(a.Name, b.Name)
@@ -115,14 +128,14 @@ func (l *Leader) CompleteInstance(
 func (l *Leader) agree(r *pb.CompleteInstanceRequest) (*agreement, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	g := l.groups[r.GroupKey]
-	if g == nil || len(g.members) < g.size || rankOf(g.members, r.Device) < 0 {
+	g, ok := l.groups.Get(r.GroupKey)
+	if !ok || len(g.members) < g.size || rankOf(g.members, r.Device) < 0 {
 		return nil, status.Invalidf("%q is not in a complete group %d", r.Device, r.GroupKey)
 	}
-	a := g.instances[r.InstanceKey]
-	if a == nil {
+	a, ok := g.instances.Get(r.InstanceKey)
+	if !ok {
 		a = &agreement{first: r, source: -1, settled: make(chan struct{})}
-		g.instances[r.InstanceKey] = a
+		g.instances.Add(r.InstanceKey, a)
 	}
 	if err := sameInstance(a.first, r); err != nil {
 		return nil, err

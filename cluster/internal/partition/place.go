@@ -1,8 +1,10 @@
 package partition
 
 import (
+	"maps"
 	"slices"
 
+	"github.com/runnel-ml/runnel/cluster/internal/collective"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -15,13 +17,19 @@ type placer struct {
 	flat   *graph.Graph
 	homes  map[graph.Edge][]string // of each resource: its device, or those of a packed one's members
 	driven map[*graph.Node]bool    // branches and loops that involve several devices
-	latest map[string]*graph.Node  // each device's last stateful node
+	latest map[string]*graph.Node  // each device's last node with an effect
+
+	// Effects outside any resource, such as those on files and assertions, keep their place among those of all devices.
+	// That is unless the devices wait for each other themselves, and so must run side by side.
+	ordered bool
+	barrier *graph.Node // the last such node
 }
 
 func place(g *graph.Graph, site Site) (*placer, error) {
 	p := &placer{
 		Site: site, flat: &graph.Graph{Name: g.Name}, homes: map[graph.Edge][]string{},
 		driven: map[*graph.Node]bool{}, latest: map[string]*graph.Node{},
+		ordered: !anywhere(g, func(n *graph.Node) bool { return n.Transfers() || n.Op == "Switch" || collective.Is(n.Op) }),
 	}
 	var args []graph.Edge
 	for i, in := range g.Inputs {
@@ -65,7 +73,7 @@ func (p *placer) inline(
 		for _, before := range n.Control {
 			m.Control = append(m.Control, done[before]...)
 		}
-		if n.Sig.Stateful || n.Form() != graph.Plain {
+		if n.Sig.Stateful || n.IsEffect() && len(n.In) > 0 || n.Form() != graph.Plain {
 			m.Control = append(m.Control, control...)
 		}
 		if values[n], done[n], err = p.add(&m, device); err != nil {
@@ -100,12 +108,7 @@ func (p *placer) add(n *graph.Node, base string) (_ []graph.Edge, _ []*graph.Nod
 			return nil, nil, err
 		}
 	}
-	if n.Sig.Stateful && len(n.In) > 0 { // the order of a list does not survive being cut up
-		if before := p.latest[n.Device]; before != nil {
-			n.Control = append(n.Control, before)
-		}
-		p.latest[n.Device] = n
-	}
+	p.order(n)
 	for i, dtype := range n.OutTypes {
 		if dtype == dense.Resource {
 			if p.homes[n.Out(i)] = []string{n.Device}; n.Form() == graph.Loop {
@@ -115,6 +118,41 @@ func (p *placer) add(n *graph.Node, base string) (_ []graph.Edge, _ []*graph.Nod
 	}
 	p.flat.Nodes = append(p.flat.Nodes, n)
 	return n.Outs(), []*graph.Node{n}, nil
+}
+
+// order puts a node's effect after the earlier ones, since the order of a list does not survive being cut up.
+func (p *placer) order(n *graph.Node) {
+	within := func(f func(*graph.Node) bool) bool {
+		return slices.ContainsFunc(n.Bodies, func(g *graph.Graph) bool { return anywhere(g, f) })
+	}
+	barrier := p.ordered && (outside(n) || within(outside))
+	if !barrier && (!n.IsEffect() || len(n.In) == 0) {
+		return
+	}
+	after := []*graph.Node{p.latest[n.Device], p.barrier}
+	if barrier {
+		after, p.barrier = nil, n
+		for _, device := range slices.Sorted(maps.Keys(p.latest)) {
+			after = append(after, p.latest[device])
+		}
+	}
+	for _, before := range after {
+		if before != nil && !slices.Contains(n.Control, before) {
+			n.Control = append(n.Control, before)
+		}
+	}
+	p.latest[n.Device] = n
+}
+
+// outside reports whether n has an effect that is neither on a resource nor a random draw.
+func outside(n *graph.Node) bool {
+	return n.Form() == graph.Plain && len(n.In) > 0 && !slices.Contains(n.InTypes, dense.Resource) &&
+		(len(n.OutTypes) == 0 || n.Effect() == op.Reads || n.Is("CheckNumerics", "CheckNumericsV2", "RestoreV2"))
+}
+
+func anywhere(g *graph.Graph, f func(*graph.Node) bool) (found bool) {
+	g.Walk(func(g *graph.Graph) { found = found || slices.ContainsFunc(g.Nodes, f) })
+	return found
 }
 
 // request returns the device that a node asks for.

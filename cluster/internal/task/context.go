@@ -38,15 +38,26 @@ func (t *Task) newContext(id uint64) *Context {
 // each other. Each starts at a random place among them. TensorFlow's workers keep only 31 bits of an id.
 const workerIDs = 1 << 30
 
+// newID returns an op id. A client's start again when they run out, without those whose outputs are still held.
 func (c *Context) newID() int64 {
-	switch n := c.lastID.Add(1); {
-	case c.twin:
-		return workerIDs + n%workerIDs
-	case n < workerIDs:
-		return n
-	default:
-		return n + workerIDs
+	for {
+		n := c.lastID.Add(1)
+		if c.twin {
+			return workerIDs + n%workerIDs
+		}
+		if id := n % workerIDs; n < workerIDs || id != 0 && !c.holds(id) {
+			return id
+		}
 	}
+}
+
+func (c *Context) holds(id int64) bool {
+	for _, l := range c.view.Load().links {
+		if l.count(id, 0) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // Devices returns the full names of this task's devices, and then of the others'.

@@ -3,6 +3,7 @@ package task
 import (
 	"sync"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
@@ -27,7 +28,7 @@ type definition struct {
 	encoded   tfpb.Raw
 	nested    [][]byte // functions that came with it, and are its alone
 	component bool
-	instances map[string]*instance // by operationKey
+	instances *simplelru.LRU[string, *instance] // by operationKey
 }
 
 // instance is a function with its attributes fixed.
@@ -50,7 +51,7 @@ func (l *library) add(r *pb.RegisterFunction) error {
 	}
 	l.functions[name] = &definition{
 		encoded: r.FunctionDef, nested: r.GetLibrary().GetFunction(), component: r.IsComponentFunction,
-		instances: map[string]*instance{},
+		instances: op.Must(simplelru.NewLRU[string, *instance](cachedOps, nil)),
 	}
 	return nil
 }
@@ -82,7 +83,7 @@ func (l *library) instance(o *pb.Operation, key string, n *op.Node, options opti
 	if def == nil {
 		return nil, status.Errorf(status.NotFound, "there is no function named %q", name)
 	}
-	if f := def.instances[key]; f != nil {
+	if f, ok := def.instances.Get(key); ok {
 		return f, nil
 	}
 	source, err := l.source(def, n)
@@ -102,7 +103,7 @@ func (l *library) instance(o *pb.Operation, key string, n *op.Node, options opti
 	}
 	f := &instance{Function: Function{Graph: g, Options: plan.Options{Library: source, Optimize: options}}}
 	f.asComponent = sync.OnceValues(func() (*dataflow.Program, error) { return dataflow.Compile(g, f.Options) })
-	def.instances[key] = f
+	def.instances.Add(key, f)
 	return f, nil
 }
 

@@ -45,6 +45,23 @@ func parse[M proto.Message](m M, text string) M {
 	return op.Must(m, prototext.Unmarshal([]byte(text), m))
 }
 
+func TestOpIDsStartAgainWithoutThoseInUse(t *testing.T) {
+	_, client := pair(t)
+	env := &op.Env{Context: t.Context()}
+	negate := func(x float32) *Tensor {
+		n := op.Must(op.Bind("Neg", nil, []dense.DType{dense.Float32}))
+		return op.Must(client.Run(env, n, cpu, []*Tensor{Local(dense.Scalar(x), cpu)}))[0]
+	}
+	old := negate(1)
+	client.lastID.Store(workerIDs - 1)
+	if id := negate(2).handle.id; id == old.handle.id || id < 1 || id > 10 {
+		t.Errorf("the id is %d, while %d is in use", id, old.handle.id)
+	}
+	if got := op.Must(client.Fetch(t.Context(), old)); got.Float(0) != -1 {
+		t.Errorf("the old tensor is now %v", got)
+	}
+}
+
 func TestMalformedRequests(t *testing.T) {
 	_, client := pair(t)
 	l, ctx := client.linkTo(roster.TaskOf(cpu)), t.Context()

@@ -52,14 +52,17 @@ func Local(t dense.Tensor, device string) *Tensor {
 // own returns a Tensor that frees a handle when it is freed or collected.
 func own(h handle, device string, dtype dense.DType, shape []int) *Tensor {
 	t := &Tensor{DType: dtype, Device: device, handle: h, shape: shape, owned: true}
+	h.link.count(h.id, 1)
 	t.cleanup = runtime.AddCleanup(t, handle.free, h)
 	return t
 }
 
 // disown leaves t's handle for someone else to free.
 func (t *Tensor) disown() {
-	t.owned = false
-	t.cleanup.Stop()
+	if t.cleanup.Stop(); t.owned {
+		t.owned = false
+		t.handle.link.count(t.handle.id, -1)
+	}
 }
 
 // Shape returns the dimensions.
@@ -71,7 +74,8 @@ func (t *Tensor) Free() {
 		return
 	}
 	if (*dense.Pool)(nil).Release(t.Host); t.owned {
-		t.disown()
+		t.owned = false
+		t.cleanup.Stop()
 		t.handle.free()
 	}
 	freeAll(t.Members)

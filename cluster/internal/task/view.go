@@ -97,6 +97,7 @@ type link struct {
 
 	mu      sync.Mutex
 	garbage []*pb.QueueItem
+	handles map[int64]int // by op id
 }
 
 // serves reports whether l leads to the very process that has the given devices.
@@ -143,5 +144,24 @@ func (l *link) discard(item *pb.QueueItem) {
 		l.garbage = nil
 		l.mu.Unlock()
 		_, _ = l.do(context.Background(), true, items...) // what is not freed now goes with the context
+		for _, item := range items {
+			if h := item.HandleToDecref; h != nil {
+				l.count(h.OpId, -1)
+			}
+		}
 	})
+}
+
+// count changes the number of handles that the task holds for an op, and returns it.
+func (l *link) count(id int64, change int) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.handles == nil {
+		l.handles = map[int64]int{}
+	}
+	n := l.handles[id] + change
+	if l.handles[id] = n; n == 0 {
+		delete(l.handles, id)
+	}
+	return n
 }
