@@ -136,7 +136,7 @@ func (s *Server) receive(
 	if err := a.Hold(budget.Overhead); err != nil {
 		return err
 	}
-	m, err := rpc.ReceiveOnly(stream, a, s.options.MaxMessageBytes)
+	m, err := rpc.ReceiveOnly(stream, a, int64(s.options.MaxMessageBytes))
 	if err != nil {
 		return err
 	}

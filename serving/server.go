@@ -49,7 +49,7 @@ type Options struct {
 	MaxConcurrent   int           // requests that one version runs at once, outside batches: four for each processor
 	MaxQueued       int           // requests that wait for those, beyond which they are UNAVAILABLE: 1024
 	MaxRequestBytes int64         // of a REST body, and of what any request expands to: 256 MiB
-	MaxMessageBytes int64         // of a gRPC request, also once unzipped: 2 GiB
+	MaxMessageBytes int           // of a gRPC request, also once unzipped: 2 GiB
 	Timeout         time.Duration // of a REST request: 30 seconds; none if negative. gRPC calls have their own.
 
 	CORS          bool // let pages from any origin call the REST API

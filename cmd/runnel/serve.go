@@ -98,7 +98,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.IntVar(&o.MaxQueued, "max_queued_requests", 1024, "requests that may wait for a version")
 	flags.Int64Var(&o.MaxRequestBytes, "max_request_bytes", 256<<20,
 		"size of a REST body, and of what a request expands to")
-	flags.Int64Var(&o.MaxMessageBytes, "grpc_max_message_bytes", math.MaxInt32, "size of a gRPC message")
+	flags.IntVar(&o.MaxMessageBytes, "grpc_max_message_bytes", math.MaxInt32, "size of a gRPC message")
 	flags.BoolVar(&o.CORS, "rest_api_enable_cors_support", false, "let pages from any origin call the REST API")
 	flags.BoolVar(&o.TensorContent, "enable_serialization_as_tensor_content", false, "answer gRPC calls in tensor_content")
 	flags.BoolVar(&f.jsonLog, "log_json", false, "log in JSON")

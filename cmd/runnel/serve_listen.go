@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"net"
 	"net/http"
 	"runtime"
@@ -222,7 +221,7 @@ func (f *front) restServer(server *serving.Server) *http.Server {
 func (f *front) grpcServer(ctx context.Context, server *serving.Server) *grpc.Server {
 	options := append(serving.GRPCOptions(),
 		grpc.MaxRecvMsgSize(smallBytes), // for health checks: the other services read their own requests
-		grpc.MaxSendMsgSize(int(min(f.options.MaxMessageBytes, math.MaxInt32))),
+		grpc.MaxSendMsgSize(f.options.MaxMessageBytes),
 		grpc.MaxHeaderListSize(smallBytes), grpc.MaxConcurrentStreams(1024),
 		grpc.ConnectionTimeout(handshakeTimeout), grpc.KeepaliveParams(keepalive.ServerParameters{Time: idleTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
