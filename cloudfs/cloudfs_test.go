@@ -52,6 +52,21 @@ func watch(t *testing.T, options Options, before func() error) (*FS, *blob.Bucke
 	return files, bucket
 }
 
+func TestAChangeThatAListingShowsCanBeRead(t *testing.T) {
+	files, bucket := watch(t, Options{MaxAge: time.Hour}, func() error { return nil })
+	put(t, bucket, "d/a", "half")
+	if text, err := fs.ReadFile(files, "d/a"); string(text) != "half" {
+		t.Fatalf("got %q and %v", text, err)
+	}
+	put(t, bucket, "d/a", "the whole")
+	if _, err := files.ReadDir("d"); err != nil {
+		t.Fatal(err)
+	}
+	if text, err := fs.ReadFile(files, "d/a"); string(text) != "the whole" {
+		t.Errorf("got %q and %v", text, err)
+	}
+}
+
 func TestIsAFileSystem(t *testing.T) {
 	bucket := memblob.OpenBucket(nil)
 	for key, text := range map[string]string{

@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/cluster"
 	"github.com/runnel-ml/runnel/nn"
 	"github.com/runnel-ml/runnel/ops"
+	"github.com/runnel-ml/runnel/ops/raw"
 )
 
 // onEach calls f for every device at once, and returns the results.
@@ -198,6 +199,10 @@ func TestAutoParallelGivesWhatTheWholeBatchWould(t *testing.T) {
 			labels := ops.Cast(s, ops.Greater(s, ops.Sum(s, y, ops.Along(1)), 0), runnel.Int32)
 			return ops.Add(s, ops.Mul(s, square(s, y, nil), 0.5), nn.CrossEntropy(s, y, labels))
 		}, []int{2, runnel.Open}},
+		"stateful noise": {func(s *scope, y *tensor, _ *ops.Generator) *tensor {
+			noise := raw.RandomUniform(s, ops.Shape(s, y), runnel.Float32)
+			return square(s, ops.Mul(s, y, ops.Floor(s, ops.Add(s, ops.Mul(s, noise, 0.5), 1))), nil)
+		}, []int{2}},
 		"noise": {func(s *scope, y *tensor, random *ops.Generator) *tensor {
 			return square(s, ops.Mul(s, y, random.UniformLike(s, y)), nil)
 		}, []int{2}},

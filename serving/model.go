@@ -211,12 +211,14 @@ func (m *model) tryLoad(
 	files, err := stampOf(m.files, folder)
 	options, f := &m.server.options, m.failures[number]
 	if serving != nil {
-		if serving.checked = time.Now(); err != nil || files.digest == serving.stamp.digest {
+		serving.checked = time.Now()
+		if err != nil || files.digest == serving.stamp.digest {
 			return nil, err
 		}
 	}
 	if f == nil || f.stamp.digest != files.digest {
-		if f = (&failure{stamp: files}); serving != nil {
+		f = &failure{stamp: files}
+		if serving != nil {
 			serving.changed = time.Now()
 		}
 	} else if f.attempts > options.LoadRetries || time.Since(f.last) < options.RetryInterval {

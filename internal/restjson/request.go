@@ -1,6 +1,7 @@
 package restjson
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -84,7 +85,11 @@ func (r *Request) Tensors(ports []Port) ([]dense.Tensor, error) {
 		r.columns[i].reset(p.DType)
 	}
 	s := &r.s
-	if s.pos = r.instances + r.inputs; r.Rows() {
+	s.pos = r.instances + r.inputs
+	if len(ports) == 1 && ports[0].DType != dense.String { // counting is quicker than a list that doubles, and smaller
+		grow(s, &r.columns[0].words, bytes.Count(s.data[s.pos:], []byte(","))+1)
+	}
+	if r.Rows() {
 		r.readRows(ports)
 	} else {
 		r.readEntry(ports, 0)

@@ -119,7 +119,8 @@ func (p *Proof) read(list, shape graph.Edge) Value {
 	if v.Kind == blank {
 		v = Value{}
 	}
-	if sizes, _ := p.sizesOf(shape); v.Kind == Apart && asked.Kind == blank && v.Axis < len(sizes) && sizes[v.Axis] != open {
+	sizes, _ := p.sizesOf(shape)
+	if v.Kind == Apart && asked.Kind == blank && v.Axis < len(sizes) && sizes[v.Axis] != open {
 		asked = Value{}
 	}
 	return p.either(v, asked)

@@ -80,7 +80,9 @@ func (p *Proof) follow(n *graph.Node, data []graph.Edge, to func(input, axis int
 	}
 	others := 0 // that are not shared; counted, since an edge may be both data and not
 	for _, e := range n.In {
-		others += int(min(p.Of(e).Kind, 1))
+		if p.Of(e).Kind != Shared {
+			others++
+		}
 	}
 	for i, e := range data {
 		if p.Of(e).Kind != Shared {
@@ -120,12 +122,13 @@ func keep(kept func(axis int) bool) func(input, axis int) int {
 // remove takes axes out.
 func remove(axes ...int) func(input, axis int) int {
 	return func(_, axis int) int {
+		if slices.Contains(axes, axis) {
+			return lost
+		}
 		to := axis
-		for gone := range axis + 1 {
-			if slices.Contains(axes, gone) {
-				if to--; gone == axis {
-					return lost
-				}
+		for earlier := range axis {
+			if slices.Contains(axes, earlier) {
+				to--
 			}
 		}
 		return to
@@ -194,7 +197,8 @@ func leading(input int) rule {
 
 func transposedConvolution(p *Proof, n *graph.Node) Value {
 	v, shape := p.Of(n.In[2]), p.filled(n.In[0])
-	if v.Kind != Apart || v.Axis != 0 || p.Of(n.In[1]).Kind != Shared || !p.Fixed && (shape.Kind != Apart || shape.Axis != 0) {
+	asMany := p.Fixed || shape.Kind == Apart && shape.Axis == 0
+	if v.Kind != Apart || v.Axis != 0 || p.Of(n.In[1]).Kind != Shared || !asMany {
 		return mixed
 	}
 	return v

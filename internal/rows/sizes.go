@@ -271,7 +271,8 @@ func (p *Proof) fits(x graph.Edge, v Value, to func(input, axis int) int) bool {
 func tile(p *Proof, n *graph.Node) Value {
 	times, ok := p.sizesOf(n.In[1])
 	if v := p.Of(n.In[0]); v.Kind != Shared {
-		return p.follow(n, n.In[:1], keep(func(axis int) bool { return ok && axis < len(times) && times[axis] == exactly(1) }))
+		once := func(axis int) bool { return ok && axis < len(times) && times[axis] == exactly(1) }
+		return p.follow(n, n.In[:1], keep(once))
 	}
 	if v := p.filled(n.In[1]); v.Kind == Apart && p.fits(n.In[0], v, same) {
 		return v

@@ -1,6 +1,7 @@
 package rewrite
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
@@ -17,7 +18,7 @@ type replicator struct {
 	shard    int // the rows that the graph was traced for, or op.Unknown
 	proof    rows.Proof
 	replicas map[*graph.Node][]*graph.Node
-	shards   map[*graph.Node]*graph.Node // the Split of each batched input
+	shards   map[*graph.Node]*graph.Node // the Split of each batched input and random draw
 
 	backward  map[*graph.Node]*graph.Backward
 	means     map[graph.Edge]graph.Edge // for an edge whose replicas average to the whole batch's: that, once made
@@ -167,7 +168,7 @@ func (r *replicator) settle(e graph.Edge) graph.Edge {
 	return mean
 }
 
-// checkGradient refuses unless the replicas' gradients average to the whole batch's. It takes the nodes' first inputs.
+// checkGradient refuses unless the replicas' gradients average to the whole batch's. Inputs are as they were traced.
 func (r *replicator) checkGradient(gradient graph.Edge, inputs map[*graph.Node][]graph.Edge) {
 	b := r.backward[gradient.Node]
 	depends := func(e graph.Edge) bool { return r.varies(e) || r.whole[e.Node] }
@@ -244,7 +245,7 @@ func (r *replicator) each(e graph.Edge) (edges []graph.Edge) {
 func (r *replicator) all(nodes []*graph.Node) (expanded []*graph.Node) {
 	for _, n := range nodes {
 		if expanded = append(expanded, r.replicas[n]...); r.replicas[n] == nil {
-			expanded = append(expanded, n)
+			expanded = append(expanded, cmp.Or(r.shards[n], n))
 		}
 	}
 	return expanded

@@ -8,6 +8,7 @@ import (
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
 	"github.com/runnel-ml/runnel/cluster/internal/rewritten"
+	"github.com/runnel-ml/runnel/cluster/internal/transport"
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/graph"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -231,6 +232,10 @@ func (s *session) answer(ctx context.Context, id int64, numbers []int32, out []*
 			answer.Tensor, err = encodeAll(values, s.view.Load().self)
 		}
 		return answer, err
+	}
+	if ctx.Err() != nil { // the client has given up, and so would never free them
+		freeAll(out)
+		return nil, transport.Stopped(ctx)
 	}
 	for i, t := range out {
 		answer.Shape = append(answer.Shape, wire.ShapeProto(op.Dims(t.shape...)))
