@@ -84,9 +84,9 @@ func TestAClaimHoldsNoMemory(t *testing.T) {
 }
 
 func TestGRPCWithinTheBudget(t *testing.T) {
-	pass := grpc.UnaryInterceptor(func(ctx context.Context, in any, _ *grpc.UnaryServerInfo, h grpc.UnaryHandler) (any, error) {
+	pass := func(ctx context.Context, in any, _ *grpc.UnaryServerInfo, h grpc.UnaryHandler) (any, error) {
 		return h(ctx, in)
-	})
+	}
 	f := newFixture(t, Options{MaxMessageBytes: 8 * mib}, "plain")
 	request := func(n int) *pb.PredictRequest {
 		return predictRequest(t, "plain", "any", runnel.FromSlice(slices.Repeat([]float32{7}, n)))
@@ -95,7 +95,7 @@ func TestGRPCWithinTheBudget(t *testing.T) {
 		inputs {key: "x" value {dtype: DT_FLOAT tensor_shape {dim {size: 1000000}}}}`)
 	swollen := request(1)
 	swollen.Inputs["x"].TensorShape.Dim = slices.Repeat([]*pb.TensorShapeProto_Dim{{}}, 100_000)
-	for _, options := range [][]grpc.ServerOption{nil, GRPCOptions(), {pass}} {
+	for _, options := range [][]grpc.ServerOption{nil, GRPCOptions(), {grpc.UnaryInterceptor(pass)}} {
 		client, zipped := f.client(options...), grpc.UseCompressor(gzip.Name)
 		others := leave(t, 2*mib)
 		for _, how := range [][]grpc.CallOption{nil, {zipped}} {

@@ -19,7 +19,7 @@ import (
 const pooledFrom = 16 << 10
 
 // decodePooled is [rpc.Message.Decode], except that it copies a large input once, from the network's frames into a
-// buffer of the account. The usual way fills two buffers, of which one is new and so costs a page fault for every 4 KiB.
+// buffer of the account. The usual way fills two buffers, of which one is new and so costs a page fault every 4 KiB.
 func decodePooled(a *budget.Account, m *rpc.Message, request *pb.PredictRequest) error {
 	if m.Data.Len() >= pooledFrom {
 		d := decoder{m.Data.Reader(), a}

@@ -152,7 +152,8 @@ func TestLayouts(t *testing.T) {
 
 func TestExamples(t *testing.T) {
 	var r Request
-	if err := r.Parse(account, []byte(`{"context":{"c":"x"},"examples":[{"f":[1.0,NaN],"i":[1,true],"e":[]},{}]}`)); err != nil {
+	const body = `{"context":{"c":"x"},"examples":[{"f":[1.0,NaN],"i":[1,true],"e":[]},{}]}`
+	if err := r.Parse(account, []byte(body)); err != nil {
 		t.Fatal(err)
 	}
 	examples, context, err := r.Examples()
