@@ -154,7 +154,7 @@ func (f *frame) execute(results []dense.Tensor) error {
 	err := f.cancelled()
 	for i := 0; i < len(p.steps) && err == nil; i++ {
 		if i == p.commit {
-			f.run.commit()
+			f.commit()
 		}
 		s := &p.steps[i]
 		switch {

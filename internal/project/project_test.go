@@ -19,7 +19,7 @@ var root = os.DirFS("../..")
 func eachFile(t *testing.T, suffix string, visit func(name string, text []byte)) {
 	t.Helper()
 	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
-		if name == "tools" || name == ".git" || path.Base(name) == "testdata" {
+		if err == nil && entry.IsDir() && (name == "tools" || name == ".git" || path.Base(name) == "testdata") {
 			return fs.SkipDir
 		}
 		if err != nil || entry.IsDir() || !strings.HasSuffix(name, suffix) {

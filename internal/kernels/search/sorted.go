@@ -24,7 +24,10 @@ func countUpTo[T dense.Real](sorted []T, v T) int {
 
 // countBelow returns how many elements of sorted are below v. That is none for NaN.
 func countBelow[T dense.Real](sorted []T, v T) int {
-	return sort.Search(len(sorted), func(i int) bool { return !(sorted[i] < v) })
+	return sort.Search(len(sorted), func(i int) bool {
+		below := sorted[i] < v
+		return !below
+	})
 }
 
 func boundShape(s *op.Infer) error {
