@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/cluster"
 	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/ops"
+	"github.com/runnel-ml/runnel/ops/raw"
 	"github.com/runnel-ml/runnel/savedmodel"
 )
 
@@ -245,4 +247,39 @@ func TestAWorkerRefusesWhatPassesTheBudget(t *testing.T) {
 	expect(t, ops.Neg(s.On(w0), vector(1)), -1)
 	others.Close()
 	expect(t, ops.Max(s.On(w0), large), 999)
+}
+
+func TestAReadOfAFileKeepsItsPlaceAmongWrites(t *testing.T) {
+	s, _ := connect(t, start(t, 2, cluster.WithFiles(runnel.ReadWrite(t.TempDir()))))
+	name := runnel.Scalar("note")
+	read := func(s *scope) *tensor { return raw.ReadFile(s, name) }
+	for label, c := range map[string]struct {
+		reader             string
+		branch, collective bool
+	}{
+		"one device": {reader: w0}, "two devices": {reader: w1}, "in a branch": {reader: w1, branch: true},
+		"beside a collective":              {reader: w0, collective: true},
+		"in a branch, beside a collective": {reader: w0, branch: true, collective: true},
+	} {
+		step := runnel.Trace(func(s *scope, x *tensor) *tensor {
+			first, other := s.On(w0), s.On(w1)
+			if c.collective {
+				cluster.Group{Key: 5, Size: 1}.AllReduce(other, 1, x, cluster.Sum)
+			}
+			slow := ops.Fill(other, ops.Sum(other, x), 300, 300)
+			text := raw.AsString(other, ops.Cast(other, ops.Max(other, ops.MatMul(other, slow, slow)), runnel.Int32))
+			_, err := first.Execute("WriteFile", nil, name, text)
+			check(t, err)
+			if s = s.On(c.reader); c.branch {
+				return ops.Cond(s, ops.Greater(s, ops.Sum(s, x), 0), read, read)
+			}
+			return read(s)
+		})
+		for x := range 3 {
+			got, err := runnel.Data[string](step.Call(s, vector(float32(x))))
+			if want := strconv.Itoa(300 * x * x); err != nil || got[0] != want {
+				t.Errorf("%s: read %q, %v after writing %q", label, got, err, want)
+			}
+		}
+	}
 }
