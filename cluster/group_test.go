@@ -173,6 +173,9 @@ func TestAutoParallelGivesWhatTheWholeBatchWould(t *testing.T) {
 	x := runnel.FromSlice(values, 4, 2)
 	type loss = func(s *scope, y *tensor, random *ops.Generator) *tensor
 	square := func(s *scope, y *tensor, _ *ops.Generator) *tensor { return ops.Mean(s, ops.Square(s, y)) }
+	size := func(s *scope, y *tensor, axis int32) *tensor {
+		return ops.Cast(s, ops.Gather(s, ops.Shape(s, y), runnel.Scalar(axis), 0), runnel.Float32)
+	}
 	stepOf := func(f loss) (*runnel.Variable, func(*scope, *tensor) []*tensor) {
 		w, random := runnel.NewVariable(s, runnel.FromSlice(ramp(1, 6), 2, 3)), ops.NewGenerator(s, 1)
 		return w, func(s *scope, x *tensor) []*tensor {
@@ -203,6 +206,17 @@ func TestAutoParallelGivesWhatTheWholeBatchWould(t *testing.T) {
 			noise := raw.RandomUniform(s, ops.Shape(s, y), runnel.Float32)
 			return square(s, ops.Mul(s, y, ops.Floor(s, ops.Add(s, ops.Mul(s, noise, 0.5), 1))), nil)
 		}, []int{2}},
+		"noise on merged rows": {func(s *scope, y *tensor, random *ops.Generator) *tensor {
+			y = ops.Reshape(s, y, -1)
+			return square(s, ops.Mul(s, y, random.UniformLike(s, y)), nil)
+		}, []int{2}},
+		"noise on columns": {func(s *scope, y *tensor, random *ops.Generator) *tensor {
+			y = ops.Transpose(s, y, 1, 0)
+			return square(s, ops.Mul(s, y, random.UniformLike(s, y)), nil)
+		}, []int{2}},
+		"divided by the width": {func(s *scope, y *tensor, _ *ops.Generator) *tensor {
+			return square(s, ops.Div(s, y, size(s, y, 1)), nil)
+		}, []int{2, runnel.Open}},
 		"noise": {func(s *scope, y *tensor, random *ops.Generator) *tensor {
 			return square(s, ops.Mul(s, y, random.UniformLike(s, y)), nil)
 		}, []int{2}},
@@ -228,6 +242,12 @@ func TestAutoParallelGivesWhatTheWholeBatchWould(t *testing.T) {
 		"root": func(s *scope, y *tensor, _ *ops.Generator) *tensor { return ops.Sqrt(s, square(s, y, nil)) },
 		"centred": func(s *scope, y *tensor, _ *ops.Generator) *tensor {
 			return square(s, ops.Sub(s, y, ops.Mean(s, y, ops.Along(0))), nil)
+		},
+		"divided by the rows": func(s *scope, y *tensor, _ *ops.Generator) *tensor {
+			return square(s, ops.Div(s, y, size(s, y, 0)), nil)
+		},
+		"the same noise for each shard": func(s *scope, y *tensor, random *ops.Generator) *tensor {
+			return square(s, ops.Mul(s, ops.Reshape(s, y, -1), random.Normal(s, runnel.Float32, 6)), nil)
 		},
 		"pairs": func(s *scope, y *tensor, _ *ops.Generator) *tensor {
 			return ops.Mean(s, ops.Einsum(s, "ad,bd->ab", y, y))

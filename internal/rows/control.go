@@ -75,7 +75,8 @@ func (p *Proof) widen(all, others []known) (changed bool) {
 			w.Ints = a.Ints
 		}
 		changed = changed || w.Kind != a.Kind || w.block != a.block || !w.Shape.Equal(a.Shape) || !w.Held.Equal(a.Held) ||
-			w.Blank != a.Blank || w.Fact.Value.Valid() != a.Fact.Value.Valid() || len(w.Ints) != len(a.Ints)
+			w.Blank != a.Blank || w.Fact.Value.Valid() != a.Fact.Value.Valid() || len(w.Ints) != len(a.Ints) ||
+			w.drawn != a.drawn || w.doubled.Valid() != a.doubled.Valid()
 		all[i] = w
 	}
 	return changed
@@ -89,14 +90,17 @@ func sameConstant(a, b dense.Tensor) bool {
 // either returns what holds for a tensor that is one of two.
 func (p *Proof) either(a, b Value) Value {
 	switch {
-	case a.Kind == Mixed, b.Kind == blank, p.Fixed && a.Kind == Apart && b.Kind == Shared:
+	case a.Kind == Mixed, b.Kind == blank, p.Fixed && a.Kind == Apart && b.Kind == Shared && !b.drawn:
 		return a
-	case b.Kind == Mixed, a.Kind == blank, p.Fixed && a.Kind == Shared && b.Kind == Apart:
+	case b.Kind == Mixed, a.Kind == blank, p.Fixed && a.Kind == Shared && b.Kind == Apart && !a.drawn:
 		return b
 	case a.Kind != b.Kind || a.Axis != b.Axis || a.tiles != b.tiles || !slices.Equal(a.sizes, b.sizes):
 		return mixed
 	case a.block != b.block:
 		a.block = unknown
+	}
+	if a.drawn = a.drawn || b.drawn; !a.doubled.Valid() {
+		a.doubled = b.doubled
 	}
 	return a
 }

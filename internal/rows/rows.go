@@ -33,6 +33,9 @@ type Value struct {
 	block size   // of Apart: the length of a row's block
 	tiles int    // of Apart: how many copies of the batch follow each other after SpaceToBatchND, or 0
 	sizes []size // of sized
+
+	drawn   bool         // of Shared in a Fixed graph: it comes from random numbers
+	doubled dense.Tensor // of the same, if it comes from the batch's shape: what twice the rows would give
 }
 
 // Input is the value of a batch itself.
@@ -47,6 +50,8 @@ var mixed = Value{Kind: Mixed}
 type Proof struct {
 	// Fixed says that the graph was made for one number of rows, so that its constants may stand for that number.
 	Fixed bool
+	// Miscount is the first node of a Fixed graph that takes that number for something other than a shape.
+	Miscount *graph.Node
 
 	values map[graph.Edge]Value
 	check  *graph.Node // the first that may fail, branch or have an effect, and does not keep rows apart
@@ -130,6 +135,9 @@ func (p *Proof) Add(n *graph.Node) {
 	}
 	if v.Kind != Mixed {
 		p.refine(n)
+	}
+	if p.Fixed {
+		p.followShard(n)
 	}
 }
 

@@ -110,6 +110,7 @@ func TestMixingIsNotProved(t *testing.T) {
 		"running":     func(s scope, x tensor) tensor { return raw.Cumsum(s, x, runnel.Scalar[int32](0)) },
 		"contracted":  func(s scope, x tensor) tensor { return ops.Einsum(s, "aqd,bqd->ab", x, x) },
 		"diagonal":    func(s scope, x tensor) tensor { return ops.Einsum(s, "bbd->bd", x) },
+		"spread":      func(s scope, x tensor) tensor { return ops.Max(s, ops.Einsum(s, "bqd->bb", x), ops.Along(1)) },
 		"softmax":     func(s scope, x tensor) tensor { return ops.Softmax(s, ops.Sum(s, x, ops.Along(1, 2))) },
 		"paired": func(s scope, x tensor) tensor {
 			return ops.Reshape(s, ops.Softmax(s, ops.Reshape(s, x, -1, 32)), -1, 16)

@@ -100,7 +100,7 @@ func (p *Proof) follow(n *graph.Node, data []graph.Edge, to func(input, axis int
 // alike reports whether a shared tensor gives all rows the same: whichever of its axes goes to theirs has one place.
 func (p *Proof) alike(e graph.Edge, rowAxis int, to func(axis int) int) bool {
 	for axis, d := range e.Shape().Dims {
-		if to(axis) == rowAxis && d != 1 && !p.Fixed {
+		if to(axis) == rowAxis && d != 1 && (!p.Fixed || p.Of(e).drawn) {
 			return false
 		}
 	}
@@ -414,11 +414,15 @@ func einsum(p *Proof, n *graph.Node) Value {
 	result := labels(right, rank(n.Out(0)))
 	return p.follow(n, n.In, func(i, axis int) int {
 		own := labels(terms[i], rank(n.In[i]))
-		if axis >= len(own) || slices.Contains(own[:axis], own[axis]) || slices.Contains(own[axis+1:], own[axis]) {
+		if axis >= len(own) || repeats(own, own[axis]) || repeats(result, own[axis]) {
 			return lost
 		}
 		return slices.Index(result, own[axis])
 	})
+}
+
+func repeats(labels []rune, label rune) bool {
+	return slices.Contains(labels[slices.Index(labels, label)+1:], label)
 }
 
 // labels returns a number for each axis of a term. Those of an ellipsis are negative, and counted from its end.

@@ -57,13 +57,16 @@ func AutoParallel(g *graph.Graph, devices []string, batched []int) (_ *graph.Gra
 			r.splitInput(n)
 		case n.Op == "Placeholder":
 			r.add(n)
-		case draws[n]:
+		case draws[n] || r.drawsByCount(n):
 			r.drawForAll(n)
 		case r.backward[n] != nil:
 			r.differentiate(n)
 		default:
 			r.compute(n)
 		}
+	}
+	if n := r.proof.Miscount; n != nil {
+		refuse("%s %q computes with the number of rows, which is that of a shard", n.Op, n.Name)
 	}
 	for i, e := range g.Outputs {
 		g.Outputs[i] = r.result(e)
@@ -198,6 +201,9 @@ func (r *replicator) checkGradient(gradient graph.Edge, inputs map[*graph.Node][
 
 // result returns the whole batch's value of one of the step's results.
 func (r *replicator) result(e graph.Edge) graph.Edge {
+	if r.proof.CountsRows(e) >= 0 {
+		r.refuseEdge("a result", e)
+	}
 	if e = r.settle(e); !r.varies(e) {
 		return e
 	}
@@ -268,13 +274,13 @@ func (r *replicator) splitInput(in *graph.Node) {
 	whole := graph.NodeOf(in.Name, op.Must(op.Bind("Placeholder", op.Attrs{"dtype": in.OutTypes[0], "shape": shape}, nil)))
 	whole.Facts[0].Shape, r.g.Inputs[slices.Index(r.g.Inputs, in)] = shape, whole
 	r.add(whole)
-	r.split(in, whole)
+	r.split(in, whole, rows.Input)
 }
 
 // split gives each replica its rows of whole in place of n.
-func (r *replicator) split(n, whole *graph.Node) {
-	r.shards[n] = r.emit("", "Split", op.Attrs{"num_split": len(r.devices)}, r.scalar(0), whole.Out(0))
-	r.proof.Set(n.Out(0), rows.Input)
+func (r *replicator) split(n, whole *graph.Node, v rows.Value) {
+	r.shards[n] = r.emit("", "Split", op.Attrs{"num_split": len(r.devices)}, r.scalar(v.Axis), whole.Out(0))
+	r.proof.Set(n.Out(0), v)
 }
 
 func (r *replicator) replicate(n *graph.Node) {
