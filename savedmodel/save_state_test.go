@@ -37,6 +37,27 @@ func TestSaveAModuleAroundModelsWithAssets(t *testing.T) {
 	}
 }
 
+func TestATracedModelKeepsItsOwnFiles(t *testing.T) {
+	granted, otherFiles := modeltest.Files(t, "note"), modeltest.Files(t, "note")
+	granted[noteFile].Data, otherFiles[noteFile].Data = []byte("the runtime's"), []byte("second")
+	note, other := load(t, "note"), must(savedmodel.Load(t.Context(), otherFiles))
+	read := func(model *savedmodel.Model) func(*runnel.Scope) *runnel.Tensor {
+		return func(s *runnel.Scope) *runnel.Tensor {
+			out, _ := model.Signature("").Call(s, nil)
+			return out["text"]
+		}
+	}
+	s := runnel.New(runnel.WithFiles(runnel.ReadOnly(granted))).Scope(t.Context())
+	got := runnel.Trace(func(s *runnel.Scope, yes *runnel.Tensor) []*runnel.Tensor {
+		return []*runnel.Tensor{
+			read(note)(s), ops.Cond(s, yes, read(other), read(note)), raw.ReadFile(s, runnel.Scalar(noteFile)),
+		}
+	}).Call(s, runnel.Scalar(true))
+	if want := `["first" "second" "the runtime's"]`; fmt.Sprint(got) != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestSaveMutableTables(t *testing.T) {
 	s := runnel.New().Scope(t.Context())
 	id := func(v int64) *runnel.Tensor { return runnel.Scalar(v) }

@@ -243,6 +243,7 @@ func (f *Function) withConstants() *graph.Graph {
 	return g
 }
 
+// foldable reports whether a ready handle can be a constant. A capture is ready: the trace waited for it.
 func (h *Handle) foldable() bool { return h.value().Valid() && h.dtype != dense.Resource }
 
 // survey notes which devices the nodes of a function ask for.

@@ -87,7 +87,7 @@ func (r replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, fr
 	case n.Op == "NoOp":
 		return nil, false, nil
 	case r.function != nil && !r.symbolic && slices.Equal(n.OutTypes, []dense.DType{dense.Resource}) &&
-		!op.IsAnonymous(n.Str("shared_name")) && !slices.ContainsFunc(in, func(h *Handle) bool { return !h.foldable() }):
+		!op.IsAnonymous(n.Str("shared_name")) && !slices.ContainsFunc(in, s.notFoldable):
 		// The resource is the function's own, whichever scope or later call it is used on.
 		env := r.function.Environment(&s.env)
 		if values, err := n.Eval(&env, xslices.Map(in, (*Handle).value)); err == nil {
@@ -98,13 +98,38 @@ func (r replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, fr
 		s = s.derive(func(d *Scope) { d.site, d.device = n.Site, cmp.Or(s.rt.find(n.Device), s.device) })
 	}
 	if n.Form() == graph.Plain {
-		out, err = s.dispatch(s.rt.bindNode(s.inPass(n.Node), 0), in)
+		bound := s.inPass(n.Node)
+		if s.trace != nil && r.function != nil && r.function.options.Resources != nil {
+			bound = withFiles(bound, r.function.options.Files)
+		}
+		out, err = s.dispatch(s.rt.bindNode(bound, 0), in)
 		return out, true, err
 	}
 	if out, err = r.control(s, n, in); err != nil {
 		out, err = s.fail(&binding{node: n.Node}, status.At(err, n.Op, n.Name, ""))
 	}
 	return out, false, err
+}
+
+// notFoldable waits for h, so that the answer does not depend on timing.
+func (s *Scope) notFoldable(h *Handle) bool { return h.await(s.env.Context) != nil || !h.foldable() }
+
+// withFiles returns a node that reaches the given files and no others, whichever graph it becomes part of.
+func withFiles(n *op.Node, files op.Files) *op.Node {
+	if n.Def == nil || n.Def.Kernel == nil || !n.IsEffect() || !slices.Contains(n.InTypes, dense.String) {
+		return n // it cannot name a file
+	}
+	def, twin := *n.Def, n.Twin()
+	def.Kernel, twin.Def = func(bound *op.Node) (op.Kernel, error) {
+		kernel, err := n.Def.Kernel(bound)
+		return func(c *op.Call) error {
+			outer, own := c.Env, *c.Env
+			defer func() { c.Env = outer }()
+			own.Files, c.Env = files, &own
+			return kernel(c)
+		}, err
+	}, &def
+	return twin
 }
 
 func (r replayer) control(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, err error) {
