@@ -38,7 +38,11 @@ func (l *Attention) Call(s *runnel.Scope, x, memory, mask *runnel.Tensor) *runne
 	query := ops.Mul(s, project(x, l.Query, l.QueryBias), 1/math.Sqrt(float64(l.Query.Shape().Dim(-1))))
 	scores := ops.Einsum(s, "bthd,bmhd->bhtm", query, project(memory, l.Key, l.KeyBias))
 	if mask != nil {
-		scores = ops.Where(s, mask, scores, -1e9) // finite, so that a step that may see nothing gives no NaN
+		hidden := -1e9 // finite, so that a step that may see nothing gives no NaN
+		if scores.DType() == runnel.Float16 {
+			hidden = -65504
+		}
+		scores = ops.Where(s, mask, scores, hidden)
 	}
 	mixed := ops.Einsum(s, "bhtm,bmhd->bthd", ops.Softmax(s, scores), project(memory, l.Value, l.ValueBias))
 	return ops.Add(s, ops.Einsum(s, "bthd,hdw->btw", mixed, l.Output.Read(s)), l.OutputBias)

@@ -145,6 +145,19 @@ func TestCausalAttentionIgnoresTheFuture(t *testing.T) {
 		data(t, l.Call(s, start, start, nn.CausalMask(s, start))), 1e-5)
 }
 
+func TestMaskedAttentionInHalfPrecision(t *testing.T) {
+	s := runnel.New().Scope(t.Context())
+	half := func(value float32, shape ...int) *runnel.Variable {
+		return runnel.NewVariable(s, ops.Cast(s, runnel.FromSlice([]float32{value}, shape...), runnel.Float16))
+	}
+	one, zero := half(1, 1, 1, 1), half(0, 1, 1)
+	l := nn.Attention{
+		Query: one, Key: one, Value: one, Output: one, QueryBias: zero, KeyBias: zero, ValueBias: zero, OutputBias: half(0, 1),
+	}
+	x := ops.Cast(s, runnel.FromSlice([]float32{1, 20}, 1, 2, 1), runnel.Float16)
+	checkClose(t, "attention", data(t, ops.Cast(s, l.Call(s, x, x, nn.CausalMask(s, x)), runnel.Float32)), []float32{1, 20}, 0)
+}
+
 func TestInitializers(t *testing.T) {
 	s := runnel.New().Scope(t.Context())
 	random := ops.NewGenerator(s, 1)

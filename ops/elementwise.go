@@ -71,13 +71,22 @@ func Add[A, B Operand](s *runnel.Scope, a A, b B) *runnel.Tensor {
 // Div returns a / b. Integers of 32 and 64 bits, such as counts and indices, are divided as in Go, towards zero.
 // Narrower ones are mostly pixels or samples, which that would ruin, so they are refused: use [Cast] or [FloorDiv].
 func Div[A, B Operand](s *runnel.Scope, a A, b B) *runnel.Tensor {
-	switch dtype := commonType([]operand{examine(a), examine(b)}); {
-	case !dtype.IsInteger():
+	operands := []operand{examine(a), examine(b)}
+	dtype := commonType(operands)
+	if !dtype.IsInteger() {
 		return binary(s, &opRealDiv, a, b)
-	case dtype.Size() < 4:
-		scope := (*eager.Scope)(s).Failing(status.Invalidf(
-			"a quotient of %s would lose its fraction: Cast to a float first, or use FloorDiv", dtype))
-		return binary((*runnel.Scope)(scope), &opDiv, a, b)
+	}
+	var err error
+	if dtype.Size() < 4 {
+		err = status.Invalidf("a quotient of %s would lose its fraction: Cast to a float first, or use FloorDiv", dtype)
+	}
+	for _, x := range operands {
+		if x.kind == isNumber && x.dtype().IsFloat() {
+			err = floatBesideInteger(x.number, dtype)
+		}
+	}
+	if err != nil {
+		s = (*runnel.Scope)((*eager.Scope)(s).Failing(err))
 	}
 	return binary(s, &opDiv, a, b)
 }

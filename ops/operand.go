@@ -18,8 +18,9 @@ import (
 )
 
 // Operand is an input of an op. A variable is read when the op is issued. A number takes the dtype of the operand
-// beside it. It may be rounded to a float's precision, but poisons the result if it is out of the dtype's range, would
-// round to zero, or is a float beside an integer. Tensors are never converted: use [Cast].
+// beside it. It may be rounded to a float's precision, but poisons the result if it is out of the dtype's range or
+// would round to zero. A float may stand beside an integer only if it is whole and that is an int32 or int64, and never
+// in [Div]. Tensors are never converted: use [Cast].
 type Operand interface {
 	*runnel.Tensor | *runnel.Variable | int | int32 | int64 | float32 | float64 | complex128 | bool
 }
@@ -108,15 +109,19 @@ func convert(number dense.Tensor, dtype dense.DType) *eager.Handle {
 		if converted := number.As(dtype); onlyRounded(number, converted) {
 			return eager.Literal(converted)
 		}
-	case from.IsFloat():
-		return eager.Failed(dtype, status.Invalidf(
-			"the number %s is a float, but the operand beside it is %s: Cast that, or write an integer", number, dtype))
+	case from.IsFloat() && dtype != dense.Int32 && dtype != dense.Int64: // the result could well wrap around
+		return eager.Failed(dtype, floatBesideInteger(number, dtype))
 	default:
 		if converted := number.As(dtype); converted.Float(0) == number.Float(0) {
 			return eager.Literal(converted)
 		}
 	}
 	return eager.Failed(dtype, status.Invalidf("the number %s is not a value of %s", number, dtype))
+}
+
+func floatBesideInteger(number dense.Tensor, dtype dense.DType) error {
+	return status.Invalidf(
+		"the number %s is a float, but the operand beside it is %s: Cast that, or write an integer", number, dtype)
 }
 
 // onlyRounded reports whether a conversion made no part of a number infinite or zero.
