@@ -116,14 +116,15 @@ func (r *Reader) Restore(s *runnel.Scope, variables map[string]*runnel.Variable)
 	if err != nil {
 		return err
 	}
-	s = s.WithContext(context.WithoutCancel(s.Context())) // so that cancelling cannot leave some assigned
-	for _, key := range keys {
-		if err := variables[key].Assign(s, tensors[key]); err != nil {
-			return err
+	return (*eager.Scope)(s).OrFailing().Indivisibly(nil, func(s *eager.Scope) error {
+		for _, key := range keys {
+			if err := variables[key].Assign((*runnel.Scope)(s), tensors[key]); err != nil {
+				return err
+			}
+			tensors[key].Release()
 		}
-		tensors[key].Release()
-	}
-	return s.Wait()
+		return s.Wait()
+	})
 }
 
 // Save waits for the tensors, and writes them as the checkpoint with the given prefix, which is a path on the disk. It

@@ -1,6 +1,7 @@
 package checkpoint_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/fstest"
 
@@ -64,6 +66,41 @@ func TestRestoreIsAllOrNothing(t *testing.T) {
 	err := checkpoint.Save(t.Context(), dir+string(filepath.Separator), nil)
 	if runnel.CodeOf(err) != runnel.InvalidArgument {
 		t.Errorf("a folder as the prefix gave %v", err)
+	}
+}
+
+// countdown is a context that cancels itself once it has been asked often enough.
+type countdown struct {
+	context.Context
+	cancel func()
+	left   atomic.Int32
+}
+
+func (c *countdown) Err() error {
+	if c.left.Add(-1) < 0 {
+		c.cancel()
+	}
+	return c.Context.Err()
+}
+
+func TestACancelledRestoreAssignsAllOrNone(t *testing.T) {
+	dir, one := t.TempDir(), runnel.Scalar(1)
+	must(0, checkpoint.Save(t.Context(), filepath.Join(dir, "ones"), runnel.Named{"a": one, "b": one}))
+	r, s := must(checkpoint.Open(os.DirFS(dir), "ones")), runnel.New().Scope(t.Context())
+	for _, s := range []*runnel.Scope{s, s.Async()} {
+		a, b := runnel.NewVariable(s, runnel.Scalar(0)), runnel.NewVariable(s, runnel.Scalar(0))
+		for checks, want := int32(0), "0 0"; want == "0 0"; checks++ {
+			ctx := new(countdown)
+			ctx.Context, ctx.cancel = context.WithCancel(t.Context())
+			ctx.left.Store(checks)
+			err := r.Restore(s.WithContext(ctx), map[string]*runnel.Variable{"a": a, "b": b})
+			if _ = s.Wait(); err == nil {
+				want = "1 1"
+			}
+			if got := fmt.Sprint(a.Read(s), b.Read(s)); got != want || checks > 1000 {
+				t.Fatalf("cancelled at check %d: got %s, %v", checks, got, err)
+			}
+		}
 	}
 }
 
