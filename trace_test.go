@@ -209,3 +209,23 @@ func TestFunctionDefSites(t *testing.T) {
 	_, err := imported.Call(s, zero)
 	fails(t, err, runnel.InvalidArgument, "model.py:7")
 }
+
+// Scalars are computed on the stack, which may grow, and so move, at any call.
+func TestScalarsAtEveryDepthOfTheStack(t *testing.T) {
+	s, x := newScope(t), runnel.Scalar[float32](16)
+	f := runnel.Trace(func(s scope, x tensor) tensor { return ops.Neg(s, ops.Add(s, ops.Sqrt(s, x), x)) })
+	var descend func(levels int) tensor
+	descend = func(levels int) tensor {
+		if levels > 0 {
+			return descend(levels - 1)
+		}
+		return f.Call(s, x)
+	}
+	result := make(chan tensor)
+	for levels := range 1000 {
+		go func() { result <- descend(levels) }()
+		if got := (<-result).String(); got != "-20" {
+			t.Fatalf("got %s at depth %d, want -20", got, levels)
+		}
+	}
+}

@@ -63,6 +63,10 @@ func Aligned[T Element](n int) []T {
 
 // OnStack hides p from escape analysis, which cannot see that a kernel called through a table does not keep it.
 // The result must not outlive the caller or reach another goroutine.
+//
+// Inlined, it would let the compiler keep the result as an integer, which does not follow a stack that moves.
+//
+//go:noinline
 func OnStack[T any](p *T) *T {
 	address := uintptr(unsafe.Pointer(p))
 	return *(**T)(unsafe.Pointer(&address))
