@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/status"
 	"github.com/runnel-ml/runnel/internal/team"
 )
@@ -90,7 +89,7 @@ var colourWeights = [3][4]int32{
 
 // analyse fills the blocks of a component. The picture's last row and column stand for those beyond them.
 func (f *frame) analyse(stop team.Stop, c *component, pixels []byte, w [4]int32) {
-	c.blocks = limit.Make[block](c.stride * f.bands() * c.v)
+	c.blocks = make([][]block, f.bands()*c.v)
 	channels, shrink, stride := len(f.components), f.maxH/c.h, 8*c.columns
 	readRow := func(dst []byte, y int) {
 		row := pixels[min(y, f.height-1)*f.width*channels:][:f.width*channels]
@@ -121,16 +120,17 @@ func (f *frame) analyse(stop team.Stop, c *component, pixels []byte, w [4]int32)
 				}
 			}
 			for x := range c.columns {
-				forward(&c.blocks[row*c.stride+x], samples[8*x:], stride, c.quant)
+				forward(&c.blockRow(row)[x], samples[8*x:], stride, c.quant)
 			}
 		}
 	})
 	for y := range f.bands() * c.v { // A block that only pads a unit has the mean of the one that is coded before it.
-		for x := range c.stride {
-			if at := y*c.stride + x; y >= c.rows {
-				c.blocks[at][0] = c.blocks[(y-1)*c.stride+x/c.h*c.h+c.h-1][0]
+		blocks := c.blockRow(y)
+		for x := range blocks {
+			if y >= c.rows {
+				blocks[x][0] = c.blocks[y-1][x/c.h*c.h+c.h-1][0]
 			} else if x >= c.columns {
-				c.blocks[at][0] = c.blocks[at-1][0]
+				blocks[x][0] = blocks[x-1][0]
 			}
 		}
 	}

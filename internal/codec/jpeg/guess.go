@@ -76,7 +76,7 @@ func (d *decoder) guessDetail(c *component, x, y, left int) block {
 	var means weights
 	for i := range means {
 		for j := range means[i] {
-			means[i][j] = int64(c.blocks[max(top, min(y+i-2, bottom))*c.stride+max(left, min(x+j-2, c.columns-1))][0])
+			means[i][j] = int64(c.blockAt(max(left, min(x+j-2, c.columns-1)), max(top, min(y+i-2, bottom)))[0])
 		}
 	}
 	guess := func(k int, w *weights) int64 {
@@ -90,7 +90,7 @@ func (d *decoder) guessDetail(c *component, x, y, left int) block {
 		return (sum*int64(c.quant[0]) + (sum>>63|1)*quant<<7) / (quant << 8)
 	}
 
-	b, all := c.blocks[y*c.stride+x], detailWeights
+	b, all := *c.blockAt(x, y), detailWeights
 	if lacks[0] = -1; lacks == nothingKnown {
 		all = blurWeights
 		b[0] = int16(guess(0, &all[0]))

@@ -6,6 +6,7 @@ import (
 	"image/jpeg"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -81,6 +82,19 @@ func TestHugeSizeIsRefused(t *testing.T) {
 		if _, err := Decode(team.Never, data, Options{}); status.CodeOf(err) != status.InvalidArgument {
 			t.Errorf("a side of %d gave %v", int(high)<<8, err)
 		}
+	}
+}
+
+func TestBlocksThatAreOnlyDeclaredTakeNoMemory(t *testing.T) {
+	data := op.Must(Encode(team.Never, dense.New(dense.Uint8, 8, 8, 1), Encoding{Quality: 90}))
+	copy(data[bytes.Index(data, []byte{0xff, baselineFrame})+5:], []byte{0x20, 0, 0x20, 0}) // 128 MiB of blocks
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	got := op.Must(Decode(team.Never, data, Options{Ratio: 8}))
+	runtime.ReadMemStats(&after)
+	if used, pixels := after.TotalAlloc-before.TotalAlloc, got.Bytes(); used > 8<<20 || len(pixels) != 1<<20 ||
+		pixels[0] != 0 || pixels[len(pixels)-1] != 128 {
+		t.Errorf("it took %d bytes to give %s %s, which should go from black to grey", used, got.Type(), got)
 	}
 }
 

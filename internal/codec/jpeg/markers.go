@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+
+	"github.com/runnel-ml/runnel/internal/limit"
 )
 
 // The second bytes of markers.
@@ -50,13 +52,32 @@ var zigzag = [80]uint8{
 
 type component struct {
 	id, table     byte
-	h, v          int // its blocks across and down a unit of an interleaved scan
-	columns, rows int // the blocks that cover the picture
-	stride        int // the blocks in a row, which is padded to whole units
-	blocks        []block
+	h, v          int        // its blocks across and down a unit of an interleaved scan
+	columns, rows int        // the blocks that cover the picture
+	stride        int        // the blocks in a row, which is padded to whole units
+	blocks        [][]block  // by row, which is nil until it is written
 	quant         *[64]int32 // fixed by its first scan
 
 	lacks, lacked precision // after its last scan, and before it
+}
+
+// blockRow returns a row of blocks to write to. A few bytes can declare gigabytes of them, which in one piece would take
+// seconds to clear, with no stop between.
+func (c *component) blockRow(y int) []block {
+	if c.blocks[y] == nil {
+		c.blocks[y] = limit.Make[block](c.stride)
+	}
+	return c.blocks[y]
+}
+
+var emptyBlock block
+
+// blockAt returns a block to read.
+func (c *component) blockAt(x, y int) *block {
+	if c.blocks[y] == nil {
+		return &emptyBlock
+	}
+	return &c.blocks[y][x]
 }
 
 // frame is the layout of a picture in blocks.

@@ -88,7 +88,7 @@ func (d *decoder) fill(stop team.Stop, p *plane, window image.Rectangle, accurat
 		var guessed block
 		for y := lo; y < hi; y++ {
 			for x := range columns {
-				dst, b := p.samples[(y*p.stride+x)*p.size:], &p.blocks[(top+y)*p.component.stride+first+x]
+				dst, b := p.samples[(y*p.stride+x)*p.size:], p.blockAt(first+x, top+y)
 				if guess {
 					guessed, b = d.guessDetail(p.component, first+x, top+y, first), &guessed
 				}

@@ -1,6 +1,8 @@
 package jpeg
 
 import (
+	"unsafe"
+
 	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/team"
 )
@@ -59,8 +61,8 @@ func (s *scan) visitUnit(column, row int, visit func(member int, b *block)) {
 	for i, m := range s.members {
 		h, v := s.unitSize(m)
 		for y := row * v; y < (row+1)*v; y++ {
-			for x := column * h; x < (column+1)*h; x++ {
-				visit(i, &m.blocks[y*m.stride+x])
+			for x, blocks := column*h, m.blockRow(y); x < (column+1)*h; x++ {
+				visit(i, &blocks[x])
 			}
 		}
 	}
@@ -79,7 +81,8 @@ type entropyDecoder interface {
 // file holds whole.
 func (d *decoder) readScans(stop team.Stop, bands int) (int, error) {
 	for _, c := range d.components {
-		c.blocks = limit.Make[block](c.stride * d.bands() * c.v)
+		c.blocks = make([][]block, d.bands()*c.v)
+		limit.Block(len(c.blocks)*c.stride, int(unsafe.Sizeof(block{}))) // refuses at once what could never be filled
 	}
 	if d.process != progressive && len(d.scan.members) == len(d.components) {
 		return d.readScan(stop, bands)
