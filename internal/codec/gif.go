@@ -22,6 +22,7 @@ func DecodeGIF(stop team.Stop, data []byte, allFrames bool) (dense.Tensor, error
 	var frames []gifFrame
 	var canvas image.Point
 	for {
+		stop.Check()
 		frame, err := r.next()
 		if err != nil && frames == nil {
 			return dense.Tensor{}, damaged(GIF, "%w", err)

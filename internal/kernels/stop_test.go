@@ -52,6 +52,8 @@ func TestLongKernelsKeepCheckingTheirContext(t *testing.T) {
 	heads, axes := random(1, 1, 100, 4000), []int{0, 1, 2, 3}
 	attention := op.Attrs{"scale": float32(1), "q_axes": axes, "k_axes": axes, "v_axes": axes, "y_axes": axes}
 	pixels, letters := dense.New(dense.Uint8, 200, 8, 1), dense.Scalar(strings.Repeat("a", 1<<16))
+	tinyFrames := "GIF89a\x01\x00\x01\x00\x80\x00\x00abcdef" +
+		strings.Repeat(",\x00\x00\x00\x00\x01\x00\x01\x00\x00\x02\x02\x44\x01\x00", 100)
 	for _, c := range []struct {
 		op     string
 		attrs  op.Attrs
@@ -150,6 +152,7 @@ func TestLongKernelsKeepCheckingTheirContext(t *testing.T) {
 		{"EncodePng", nil, in{pixels}},
 		{"DecodeJpeg", nil, optest.Run(t, "EncodeJpeg", nil, pixels)},
 		{"DecodePng", nil, optest.Run(t, "EncodePng", nil, pixels)},
+		{"DecodeImage", op.Attrs{"expand_animations": false}, in{dense.Scalar(tinyFrames)}},
 		{"StaticRegexFullMatch", op.Attrs{"pattern": "(a*)*b"}, in{letters}},
 		{"StaticRegexReplace", op.Attrs{"pattern": "a*b|a", "rewrite": ""}, in{letters}},
 		{"StringLength", nil, in{dense.New(dense.String, 1000)}},
