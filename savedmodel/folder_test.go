@@ -179,6 +179,11 @@ func TestAStubIsNoAsset(t *testing.T) {
 			modeltest.LFSPointer:                      "LFS pointer",
 			"<!DOCTYPE html>\n<title>Sign in":         "web page",
 			"<html>\r\n<body>404</body>\r\n</html>\n": "web page",
+			"<html lang=\"en\">\n<title>Sign in":      "web page",
+			"<html><head>\n<title>Sign in":            "web page",
+			"<html_start>\nword\n":                    "",
+			"<html\nword\n":                           "",
+			"<html>\t7\r\nword\t8\r\n":                "",
 			"<html>\n</html>\n<p>\n":                  "",
 		} {
 			files := modeltest.Files(t, model)

@@ -6,7 +6,9 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/runnel-ml/runnel/internal/status"
 )
@@ -52,7 +54,7 @@ func Stub(name string, head []byte) error {
 }
 
 // Asset is Stub for a file that may hold any text. A page may be meant if the name says so, and a vocabulary may start
-// with the word <html>.
+// with a word such as <html>.
 func Asset(name string, r io.Reader) error {
 	const longestPage = 1 << 20
 	head, err := io.ReadAll(io.LimitReader(r, HeadSize))
@@ -66,7 +68,7 @@ func Asset(name string, r io.Reader) error {
 	if ext := strings.ToLower(path.Ext(name)); ext == ".html" || ext == ".htm" {
 		return nil
 	}
-	if first, _, _ := bytes.Cut(bytes.ToLower(head), []byte("\n")); string(bytes.TrimSpace(first)) == "<html>" {
+	if first, _, _ := bytes.Cut(bytes.ToLower(head), []byte("\n")); vocabularyLine().Match(first) {
 		rest, err := io.ReadAll(io.LimitReader(r, longestPage))
 		if !bytes.HasSuffix(bytes.ToLower(bytes.TrimSpace(append(head, rest...))), []byte("</html>")) {
 			return err
@@ -74,6 +76,9 @@ func Asset(name string, r io.Reader) error {
 	}
 	return stub
 }
+
+// vocabularyLine matches a line with one word that starts like a page, and perhaps a value that is no markup.
+var vocabularyLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^<html[^\s<>]*>?[^<>=]*$`) })
 
 // OtherModel returns an INVALID_ARGUMENT error if the file is a model in a format that Runnel does not run, or an
 // archive, and else nil. The error names the format and the way to get a SavedModel from it.
