@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/vec"
 )
 
 // A layer takes in the sums and products with constants that follow it, such as a batch norm. Its sums start from
@@ -18,8 +19,9 @@ const (
 	maxShift = 256
 	// A constant that is this many times smaller than what it would be added to is an epsilon, and stays apart.
 	epsilonRatio = 1024
-	// maxScale bounds a factor on weights, so that they neither overflow nor vanish.
-	maxScale = 1 << 16
+	// maxScale bounds a factor on weights, and maxWeight the weights that take one, so that they do not overflow.
+	maxScale  = 1 << 16
+	maxWeight = 1 << 32
 )
 
 // A convolution with this many weights and input channels scales its sums instead, which saves a copy of the weights
@@ -49,12 +51,11 @@ func (r *rewriter) addBias(l *layer, opName string, y, b edge) bool {
 	if !isConstant(b) && (opName == "Sub" || l.bias.Node != nil || (b.Shape().Rank() > 1 && b.Shape().Equal(y.Shape()))) {
 		return false // the last is a residual, even if there is only one row
 	}
-	uniform := dense.Count(b.Shape().Dims) == 1
 	b, ok := r.perChannel(l, y, b)
 	if !ok || (l.bias.Node != nil && !isConstant(l.bias)) {
 		return false
 	}
-	if reason := l.reordersBadly(b, uniform); reason != "" {
+	if reason := l.reordersBadly(b); reason != "" {
 		r.decline("%s", reason)
 		return false
 	}
@@ -69,10 +70,9 @@ func (r *rewriter) addBias(l *layer, opName string, y, b edge) bool {
 }
 
 // reordersBadly says why b may not be added before the sums of l, its residual and its present bias, or returns "".
-// A uniform b is one number for all channels, which nobody trained.
-func (l *layer) reordersBadly(b edge, uniform bool) string {
+func (l *layer) reordersBadly(b edge) string {
 	added, present := magnitude(b), magnitude(l.bias)
-	if l.residual.Node != nil || uniform {
+	if l.residual.Node != nil || isUniform(b) {
 		present = max(present, 1)
 	}
 	switch {
@@ -88,14 +88,22 @@ func (l *layer) reordersBadly(b edge, uniform bool) string {
 	return ""
 }
 
-// magnitude returns the greatest size of an element of a float32 constant, which may be NaN, and 0 for any other edge.
-func magnitude(e edge) (most float64) {
-	if e.Node != nil && isConstant(e) {
-		for _, v := range dense.Data[float32](e.Fact().Value) {
-			most = max(most, math.Abs(float64(v)))
-		}
+// isUniform reports whether b is one number for all channels, which nobody trained.
+func isUniform(b edge) bool {
+	if !isConstant(b) {
+		return false
 	}
-	return most
+	values := dense.Data[float32](b.Fact().Value)
+	return vec.Min(values) == vec.Max(values)
+}
+
+// magnitude returns the greatest size of an element of a float32 constant, which may be NaN, and 0 for any other edge.
+func magnitude(e edge) float64 {
+	if e.Node == nil || !isConstant(e) {
+		return 0
+	}
+	values := dense.Data[float32](e.Fact().Value)
+	return float64(max(0, vec.Max(values), -vec.Min(values)))
 }
 
 // sumsExactly reports whether l has constant weights of which countsExactly holds.
@@ -195,7 +203,9 @@ func (l *layer) scalesBadly(opName string, factors []float32, biasFollows bool) 
 		fraction, _ := math.Frexp(scale)
 		exact = exact && math.Abs(fraction) == 0.5
 	}
-	switch {
+	switch weight := magnitude(l.w); {
+	case !(weight <= maxWeight) || (!biasFollows && isConstant(l.w) && weight < 1./maxWeight):
+		return "the weights are vast or tiny"
 	case exact:
 		return ""
 	case !(shift <= maxShift):

@@ -1,6 +1,7 @@
 package optimize
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -26,10 +27,20 @@ func convToLayer(r *rewriter, n *node) []edge {
 		name = "_DepthwiseConv"
 	}
 	x, attrs := n.In[0], n.Only("strides", "padding", "explicit_paddings", "dilations")
-	if pad, amounts := r.spatialPad(x); pad != nil && n.Str("padding") == "VALID" {
+	if pad, amounts := r.spatialPad(x); pad != nil && n.Str("padding") == "VALID" && mayTakePadding(n) {
 		x, attrs["padding"], attrs["explicit_paddings"] = pad.In[0], "EXPLICIT", amounts
 	}
 	return r.emit(name, attrs, x, n.In[1])
+}
+
+// mayTakePadding reports whether a convolution treats its own padding as it would zeros in its input. A depthwise one
+// may skip it, which shows where a weight is not finite.
+func mayTakePadding(n *node) bool {
+	w := n.In[1]
+	if n.Op == "Conv2D" && w.Shape().Rank() == 4 && w.Shape().Dims[2] > 1 {
+		return true
+	}
+	return isConstant(w) && magnitude(w) <= math.MaxFloat32
 }
 
 // spatialPad returns the node that pads the height and width of e with zeros, and its eight amounts.

@@ -132,6 +132,9 @@ func TestConstantsAroundALayerKeepTheirEffect(t *testing.T) {
 		{"a vast factor", []float32{1e20, 0.7}, func(b *builder, y edge) edge {
 			return b.Op("Mul", y, 0x1p80)
 		}, []float32{float32(math.Inf(1)), 0.7 * 0x1p80, 0}},
+		{"vast weights", []float32{1.1e36, 0.7}, func(b *builder, y edge) edge {
+			return b.Op("Mul", y, 1024.0)
+		}, []float32{float32(math.Inf(1)), 0.7 * 1024, 0}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			b := graphtest.New(t)
@@ -140,6 +143,35 @@ func TestConstantsAroundALayerKeepTheirEffect(t *testing.T) {
 				t.Errorf("got %s, want %v", got[0], c.want)
 			}
 		})
+	}
+}
+
+func TestAnEpsilonWrittenForEachChannelStaysApart(t *testing.T) {
+	b := graphtest.New(t)
+	differences, epsilon := dense.Of([]float32{0.3, 0.7, -0.3, -0.7}, 2, 2), dense.Of([]float32{1e-9, 1e-9})
+	b.Outputs = edges{b.Op("AddV2", b.Op("MatMul", b.Input(dense.Float32, 2, 2), differences), epsilon)}
+	_, got := runWith(t, b, 0, dense.Of([]float32{1, 1, 2, 2}, 2, 2))
+	optest.Close(t, got[0], dense.Of([]float32{1e-9, 1e-9, 1e-9, 1e-9}, 2, 2), 0)
+}
+
+func TestManySmallFactorsDoNotWipeOutWeights(t *testing.T) {
+	b := graphtest.New(t)
+	y := b.Op("MatMul", b.Input(dense.Float32, 1, 1), dense.Of([]float32{0.3}, 1, 1))
+	for range 11 {
+		y = b.Op("Mul", y, 0x1p-15)
+	}
+	b.Outputs = edges{y}
+	_, got := runWith(t, b, 0, dense.Of([]float32{0x1p120}, 1, 1))
+	optest.Close(t, got[0], dense.Of([]float32{0.3 * 0x1p-45}, 1, 1), 0)
+}
+
+func TestPaddedZerosMeetAnInfiniteWeight(t *testing.T) {
+	for name, filter := range map[string][]int{"DepthwiseConv2dNative": {2, 2, 2, 1}, "Conv2D": {2, 2, 1, 2}} {
+		b := graphtest.New(t)
+		padded := b.Op("Pad", b.Input(dense.Float32, 1, 1, 1, 2), dense.Of([]int32{0, 0, 1, 1, 1, 1, 0, 0}, 4, 2))
+		w := dense.Of([]float32{float32(math.Inf(1)), 1, 1, 1, 1, 1, 1, 1}, filter...)
+		b.Outputs = edges{b.Op(name, padded, w, op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID"})}
+		agree(t, b, dense.Of([]float32{1, 1}, 1, 1, 1, 2))
 	}
 }
 
