@@ -171,6 +171,7 @@ func (f *Function) Optimized(shapes []op.Shape, declined func(optimize.Decline))
 	for _, shape := range shapes {
 		facts = append(facts, op.Fact{Shape: shape})
 	}
+	v.leaveOpen(facts)
 	settings := f.opts.settings(ctx)
 	settings.Declined = declined
 	return optimize.Specialize(v.general, facts, settings)
