@@ -173,6 +173,26 @@ func TestSaveKeepsWhatAUserPutInTheModel(t *testing.T) {
 	}
 }
 
+func TestAModelOfManyAssetsCanBeSavedOverItselfAgain(t *testing.T) {
+	s, files := runnel.New().Scope(t.Context()), modeltest.Files(t, "note")
+	inNewFolder(t)
+	delete(files, noteFile)
+	must(0, os.CopyFS("model", files))
+	for i := range 50 { // more than a model holds open
+		put(fmt.Sprint("model/", noteFile, "/", i), fmt.Sprint(i))
+	}
+	model := must(savedmodel.Load(t.Context(), os.DirFS("model")))
+	for _, dir := range []string{"model", "model", "copy"} {
+		if err := savedmodel.Save(s, dir, model); err != nil {
+			t.Fatal(err)
+		}
+	}
+	put("model/"+noteFile+"/9", "edited")
+	if got := string(must(os.ReadFile("copy/" + noteFile + "/9"))); got != "9" {
+		t.Errorf("the copy has %q", got)
+	}
+}
+
 func TestAStubIsNoAsset(t *testing.T) {
 	for model, asset := range map[string]string{"note": noteFile, "vocabulary": "assets/words.txt"} {
 		for contents, mention := range map[string]string{

@@ -97,7 +97,10 @@ func (o *origin) copyFiles(dir string, old target) error {
 		}
 	}
 	for _, name := range o.files.Names() {
-		if owned(name) && name != o.file.Name && !modelfile.IsCheckpoint(name) {
+		if !owned(name) || name == o.file.Name || modelfile.IsCheckpoint(name) {
+			continue
+		}
+		if linked := old.handOn(o.files, name, dir); !linked {
 			if err := o.files.Copy(name, dir, name); err != nil {
 				return err
 			}

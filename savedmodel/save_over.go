@@ -52,6 +52,14 @@ func (t target) keeps(name string) bool {
 	return false
 }
 
+// handOn links a file into the new folder if it is the very one that a model was loaded with, and reports whether it
+// did. To the model a copy would be a changed file, which it could neither read nor save again.
+func (t target) handOn(files *modelfile.Snapshot, name, staging string) bool {
+	from, to := filepath.Join(t.dir, name), filepath.Join(staging, name)
+	info, err := os.Lstat(from)
+	return err == nil && files.Has(name, info) && os.MkdirAll(filepath.Dir(to), 0o777) == nil && os.Link(from, to) == nil
+}
+
 // carry puts the user's files into the new folder too, except where the new model has one of the same name.
 func (t target) carry(staging string) error {
 	return fs.WalkDir(os.DirFS(t.dir), ".", func(name string, d fs.DirEntry, err error) error {
