@@ -1,9 +1,12 @@
 package serving
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"net"
 	"net/http/httptest"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -12,8 +15,10 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/encoding/gzip"
 	grpcstatus "google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/budget"
@@ -118,5 +123,49 @@ func TestGRPCWithinTheBudget(t *testing.T) {
 			_, err := client.Predict(t.Context(), request(2*mib), how...)
 			checkCode(t, err, codes.ResourceExhausted, "the limit is 8388608 bytes")
 		}
+	}
+}
+
+// deaf is a connection that breaks once a large reply has begun to arrive.
+type deaf struct {
+	net.Conn
+	read int
+}
+
+func (c *deaf) Read(p []byte) (int, error) {
+	if c.read > 32<<10 {
+		return 0, cmp.Or(c.Close(), io.ErrClosedPipe)
+	}
+	n, err := c.Conn.Read(p)
+	c.read += n
+	return n, err
+}
+
+func TestAReplyToABrokenConnectionGivesWay(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // as in a server that is idle
+	f := newFixture(t, Options{}, "plain")
+	listener, server := bufconn.Listen(1<<10), grpc.NewServer(GRPCOptions()...)
+	f.RegisterGRPC(server)
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	conn, err := grpc.NewClient("passthrough:memory", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			c, err := listener.DialContext(ctx)
+			return &deaf{Conn: c}, err
+		}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close() //nolint:errcheck // it is broken
+	_, err = pb.NewClient(conn).Predict(t.Context(), predictRequest(t, "plain", "any", runnel.Zeros(runnel.Float32, 1e6)))
+	checkCode(t, err, codes.Unavailable, "")
+
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	var next budget.Account
+	defer next.Close()
+	next.WaitUntil(ctx)
+	if err := next.Hold(int(limit.MemoryBytes.Get() / 8 * 6)); err != nil {
+		t.Error(err)
 	}
 }

@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/runnel-ml/runnel/internal/dense"
 	"github.com/runnel-ml/runnel/internal/limit"
@@ -37,9 +39,10 @@ var (
 
 	waiters struct {
 		sync.Mutex
-		count atomic.Int64
-		held  int64         // by those that wait
-		freed chan struct{} // closed when memory is given back
+		count     atomic.Int64
+		held      int64         // by those that wait
+		freed     chan struct{} // closed when memory is given back
+		collected time.Time
 	}
 )
 
@@ -97,6 +100,7 @@ func (a *Account) wait(n int64) error {
 	}
 	waiters.Lock()
 	defer waiters.Unlock()
+	collect()
 	if a.ctx == nil || waiters.held+held+n > most {
 		return status.Errorf(status.ResourceExhausted, "other requests hold the memory that the limit MemoryBytes=%d "+
 			"leaves for this one: try again later", limit.MemoryBytes.Get())
@@ -116,10 +120,23 @@ func (a *Account) wait(n int64) error {
 		select {
 		case <-freed:
 		case <-a.ctx.Done():
+		case <-time.After(collectEvery):
 		}
 		waiters.Lock()
+		collect()
 	}
 	return nil
+}
+
+const collectEvery = time.Second
+
+// collect starts a garbage collection now and then, with waiters locked. Nothing else closes the account of a reply
+// whose connection broke, and requests that wait or are refused make too little garbage to cause one.
+func collect() {
+	if time.Since(waiters.collected) >= collectEvery {
+		waiters.collected = time.Now()
+		go runtime.GC()
+	}
 }
 
 // Give says that n of the account's bytes are no longer held.

@@ -64,6 +64,7 @@ func (c Codec) Marshal(v any) (mem.BufferSlice, error) {
 		return nil, err
 	}
 	account.Shrink(r.size)
+	account.WaitUntil(context.Background()) // the call's context leads to lent, which would then never be collected
 	lent := new(*data)
 	dropped := runtime.AddCleanup(lent, func(done func()) { done() }, done) // a connection that breaks frees nothing
 	return mem.BufferSlice{mem.NewBuffer(lent, Lender(func() { dropped.Stop(); done(); pool.Put(data) }))}, nil
