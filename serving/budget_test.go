@@ -23,6 +23,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/budget"
 	"github.com/runnel-ml/runnel/internal/limit"
+	"github.com/runnel-ml/runnel/ops"
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )
 
@@ -143,7 +144,7 @@ func (c *deaf) Read(p []byte) (int, error) {
 
 func TestAReplyToABrokenConnectionGivesWay(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // as in a server that is idle
-	f := newFixture(t, Options{}, "plain")
+	f, s := newFixture(t, Options{}, "plain"), runnel.New().Scope(t.Context())
 	listener, server := bufconn.Listen(1<<10), grpc.NewServer(GRPCOptions()...)
 	f.RegisterGRPC(server)
 	go func() { _ = server.Serve(listener) }()
@@ -157,8 +158,12 @@ func TestAReplyToABrokenConnectionGivesWay(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close() //nolint:errcheck // it is broken
-	_, err = pb.NewClient(conn).Predict(t.Context(), predictRequest(t, "plain", "any", runnel.Zeros(runnel.Float32, 1e6)))
-	checkCode(t, err, codes.Unavailable, "")
+	noise := ops.NewGenerator(s, 1).Normal(s, runnel.Float32, 500_000)
+	request := predictRequest(t, "plain", "any", noise)
+	_, err = pb.NewClient(conn).Predict(t.Context(), request, grpc.UseCompressor(gzip.Name))
+	if checkCode(t, err, codes.Unavailable, ""); budget.Used() < 2_000_000 {
+		t.Errorf("the reply is unread, but only %d bytes are counted", budget.Used())
+	}
 
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 	defer cancel()

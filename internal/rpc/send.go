@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"sync"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
@@ -29,11 +30,11 @@ func Reply(ctx context.Context, a *budget.Account, m proto.Message) (any, error)
 		a.Close()
 		return m, nil
 	}
-	need := size
-	if s := StreamOf(ctx); s != nil && s.RecvCompress() != "" && s.RecvCompress() != encoding.Identity {
-		need *= 2 // gRPC answers in kind
+	if s := StreamOf(ctx); s != nil && s.RecvCompress() != "" {
+		// gRPC would answer in kind, and keep the zipped copy where nobody counts it.
+		_ = grpc.SetSendCompressor(ctx, encoding.Identity) // it is too late once headers have been sent
 	}
-	if err := a.Take(need); err != nil {
+	if err := a.Take(size); err != nil {
 		a.Close()
 		return nil, err
 	}
