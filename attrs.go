@@ -4,12 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/bridge"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/runtime/bridge"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Attrs holds an op's attributes by name. A value is one of the following, or a slice of one:

@@ -4,12 +4,12 @@ import (
 	"context"
 	"unicode"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/opspec"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/op/opspec"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // OpDef is an op written in Go. Its functions must be safe for concurrent use, and must not change their Attrs.

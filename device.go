@@ -3,11 +3,11 @@ package runnel
 import (
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Devices returns the full name of each device, such as /job:localhost/replica:0/task:0/device:CPU:0.

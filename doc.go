@@ -17,6 +17,6 @@
 package runnel
 
 import (
-	_ "github.com/runnel-ml/runnel/internal/kernels"         // the built-in ops
-	_ "github.com/runnel-ml/runnel/internal/stablehlo/raise" // the op that holds a JAX export
+	_ "github.com/runnel-ml/runnel/internal/compiler/stablehlo/raise" // the op that holds a JAX export
+	_ "github.com/runnel-ml/runnel/internal/kernels"                  // the built-in ops
 )

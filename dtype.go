@@ -5,8 +5,8 @@ import (
 	"math/bits"
 	"reflect"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // DType is the type of a tensor's elements, numbered as in TensorFlow's DataType. The zero DType is invalid.

@@ -3,7 +3,7 @@ package runnel
 import (
 	"errors"
 
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // Code is the kind of a failure, numbered as in TensorFlow and gRPC.

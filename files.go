@@ -3,7 +3,7 @@ package runnel
 import (
 	"io/fs"
 
-	"github.com/runnel-ml/runnel/internal/grant"
+	"github.com/runnel-ml/runnel/internal/op/grant"
 )
 
 // FileAccess says which files ops such as ReadFile and SaveV2 may reach. The zero FileAccess grants none, and that is

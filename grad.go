@@ -3,9 +3,9 @@ package runnel
 import (
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Source is something to differentiate with respect to. To mix the two kinds, give a variable's [Variable.Handle].

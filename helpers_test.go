@@ -16,7 +16,7 @@ type (
 )
 
 func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/runnel-ml/runnel/internal/team.(*worker).serve"))
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/runnel-ml/runnel/internal/base/team.(*worker).serve"))
 }
 
 func newScope(t testing.TB, options ...runnel.Option) scope {

@@ -1,6 +1,6 @@
 package runnel
 
-import "github.com/runnel-ml/runnel/internal/limit"
+import "github.com/runnel-ml/runnel/internal/base/limit"
 
 // Limits are the bounds that turn a huge request into an error. Go cannot recover from a failed allocation or an
 // overflowing stack, so without them a few bytes of a model or of a request could end the process. Passing Rank or

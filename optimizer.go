@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/optimize"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Pass is a set of the optimizer's passes, which combine with |.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/nested"
+	"github.com/runnel-ml/runnel/internal/format/nested"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // String waits for the values and prints them as Go prints nested slices, without the middle of long axes.

@@ -5,9 +5,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Profile collects what runs on some scopes: each op with its time, and the graphs of each function. The zero Profile

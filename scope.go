@@ -3,7 +3,7 @@ package runnel
 import (
 	"context"
 
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Scope says where the next op goes: to which device and executor, past which tapes, into which trace, and under which

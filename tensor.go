@@ -4,8 +4,8 @@ import (
 	"context"
 	"reflect"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Tensor is an immutable handle to an array, which may still be on its way. Its dtype, shape, device and value each

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/limit"
+	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/ops"
 )
 

@@ -1,10 +1,10 @@
 package runnel
 
 import (
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Func is a Go function that runs as an optimized graph. See [Trace].

@@ -3,8 +3,8 @@ package runnel
 import (
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Variable is a tensor that can be updated in place. The ops of package ops take one wherever they take a tensor, and

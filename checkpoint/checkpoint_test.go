@@ -17,8 +17,8 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/checkpoint"
-	"github.com/runnel-ml/runnel/internal/bundle"
-	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/bundle"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 )
 
 type variables = map[string]*runnel.Variable

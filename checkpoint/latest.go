@@ -12,10 +12,10 @@ import (
 
 	"google.golang.org/protobuf/encoding/prototext"
 
-	"github.com/runnel-ml/runnel/internal/atomicfile"
-	"github.com/runnel-ml/runnel/internal/sniff"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/base/atomicfile"
+	"github.com/runnel-ml/runnel/internal/base/sniff"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 )
 
 // stateName is the file in which TensorFlow's savers list the checkpoints of a folder.

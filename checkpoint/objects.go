@@ -4,7 +4,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 )
 
 // A key of tf.train.Checkpoint is PATH/.ATTRIBUTES/NAME. An optimizer's slot has the path

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/runnel-ml/runnel/internal/project/apitest"
+	"github.com/runnel-ml/runnel/internal/dev/project/apitest"
 )
 
 // protocol has every method of TensorFlow's two services.

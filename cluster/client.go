@@ -22,9 +22,9 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/cluster/internal/task"
-	"github.com/runnel-ml/runnel/internal/device"
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/runtime/device"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Client is a runtime's membership of a cluster. It is safe for concurrent use.

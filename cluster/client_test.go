@@ -9,7 +9,7 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/cluster"
-	"github.com/runnel-ml/runnel/internal/budget"
+	"github.com/runnel-ml/runnel/internal/base/budget"
 	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/ops/raw"
 	"github.com/runnel-ml/runnel/savedmodel"

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/fallback"
+	"github.com/runnel-ml/runnel/internal/backend/fallback"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Fallback returns the option by which another runtime than the client's hands a remote device the ops that have no

@@ -5,9 +5,9 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/cluster/internal/rewrite"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Group is a set of devices that run collectives together: the first Size to use its Key, ranked by name.

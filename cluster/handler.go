@@ -10,12 +10,12 @@ import (
 
 	"github.com/runnel-ml/runnel/cluster/internal/rewrite"
 	"github.com/runnel-ml/runnel/cluster/internal/task"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize"
+	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/optimize"
-	"github.com/runnel-ml/runnel/internal/plan"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // handler is the runtime's side of a client. It implements eager.Cluster.

@@ -9,9 +9,9 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/cluster/internal/task"
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
-	"github.com/runnel-ml/runnel/internal/grant"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/op/grant"
 )
 
 // DefaultDeadline is how long a task may be silent before the calls to it fail, unless WithDeadline says otherwise.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/runnel-ml/runnel/cluster/internal/task"
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Server is a worker or parameter server. It runs whatever it is sent, by anyone who can reach it: keep its address

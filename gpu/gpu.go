@@ -6,12 +6,12 @@ import (
 	"strconv"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/offload"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/xla"
-	"github.com/runnel-ml/runnel/internal/xla/callmodule"
-	"github.com/runnel-ml/runnel/internal/xla/pjrt"
+	"github.com/runnel-ml/runnel/internal/backend/offload"
+	"github.com/runnel-ml/runnel/internal/backend/xla"
+	"github.com/runnel-ml/runnel/internal/backend/xla/callmodule"
+	"github.com/runnel-ml/runnel/internal/backend/xla/pjrt"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Device is a device that [Attach] added.

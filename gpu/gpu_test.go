@@ -20,10 +20,10 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/gpu"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/gpucheck"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/ops"
 )
 
@@ -149,7 +149,7 @@ func TestALaunchThatFailsLateIsReportedAndLosesNoVariable(t *testing.T) {
 	}
 	plugin := filepath.Join(t.TempDir(), "plugin.so")
 	must(t, exec.Command("cc", "-shared", "-fPIC", "-I", filepath.Dir(header), "-o", plugin,
-		"../internal/xla/pjrt/testdata/plugin.c").Run())
+		"../internal/backend/xla/pjrt/testdata/plugin.c").Run())
 	rt := runnel.New()
 	_, err := gpu.Attach(rt, gpu.WithPlugin(plugin))
 	must(t, err)

@@ -5,9 +5,9 @@ package libtf
 import (
 	"context"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/backend/tfclient"
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/tfclient"
 )
 
 // backend is a library as a fallback.Backend. An op that has started there cannot be cancelled.

@@ -14,11 +14,11 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/fallback"
+	"github.com/runnel-ml/runnel/internal/backend/fallback"
+	"github.com/runnel-ml/runnel/internal/backend/tfclient"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/tfclient"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Library is a loaded libtensorflow, with named resources of its own. It is safe for concurrent use, and lasts until

@@ -15,10 +15,10 @@ import (
 	"os"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/atomicfile"
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/npyfile"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/atomicfile"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/npyfile"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Read reads one array in the .npy format, and no byte beyond it.

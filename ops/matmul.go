@@ -2,8 +2,8 @@ package ops
 
 import (
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/eager"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/ops/raw"
 )
 

@@ -11,10 +11,10 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Operand is an input of an op. A variable is read when the op is issued. A number takes the dtype of the operand

@@ -4,8 +4,8 @@ import (
 	"io/fs"
 	"runtime/debug"
 
-	"github.com/runnel-ml/runnel/internal/limit"
-	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/model/modelfile"
 )
 
 // headroom returns a block for a load to hold and never touch, or nil.

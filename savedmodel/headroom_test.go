@@ -5,7 +5,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/modelfile"
 )
 
 func TestAProcessThatHasCollectedGetsNoHeadroom(t *testing.T) {

@@ -10,12 +10,12 @@ import (
 	"sync"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/grant"
-	"github.com/runnel-ml/runnel/internal/graph"
-	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/model/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/op/grant"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Option changes what [Load] loads, or where.

@@ -17,8 +17,8 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/modelfile/modeltest"
-	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/model/modelfile/modeltest"
 	"github.com/runnel-ml/runnel/npy"
 	"github.com/runnel-ml/runnel/savedmodel"
 )

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/modelfile"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/model/modelfile"
 )
 
 // DefaultSignature is the name that TensorFlow gives to a model's main signature.

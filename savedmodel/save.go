@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/atomicfile"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/atomicfile"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // Saveable is what [Save] writes.

@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/model/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Module is a model made of Go functions, for [Save]. The variables and tables that they use are saved with them, and

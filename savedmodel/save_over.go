@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/atomicfile"
-	"github.com/runnel-ml/runnel/internal/modelfile"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/atomicfile"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/model/modelfile"
 )
 
 // target is the folder that a save replaces. It need not exist.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/checkpoint"
-	"github.com/runnel-ml/runnel/internal/modelfile"
-	"github.com/runnel-ml/runnel/internal/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/modelfile/modeltest"
 	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/ops/raw"
 	"github.com/runnel-ml/runnel/savedmodel"

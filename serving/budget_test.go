@@ -21,8 +21,8 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/budget"
-	"github.com/runnel-ml/runnel/internal/limit"
+	"github.com/runnel-ml/runnel/internal/base/budget"
+	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/ops"
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )

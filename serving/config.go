@@ -8,9 +8,9 @@ import (
 
 	"google.golang.org/protobuf/encoding/prototext"
 
-	"github.com/runnel-ml/runnel/internal/batch"
-	"github.com/runnel-ml/runnel/internal/configpb"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/configpb"
+	"github.com/runnel-ml/runnel/serving/internal/batch"
 	"github.com/runnel-ml/runnel/serving/servingpb"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/runnel-ml/runnel/internal/modelfile"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/model/modelfile"
 )
 
 // listVersions returns the folder of each version in files, which are at base.

@@ -11,10 +11,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 
-	"github.com/runnel-ml/runnel/internal/budget"
-	"github.com/runnel-ml/runnel/internal/rpc"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/base/budget"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/rpc"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )
 

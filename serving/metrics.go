@@ -6,8 +6,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/runnel-ml/runnel/internal/printable"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/printable"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // metrics has the two request metrics under TensorFlow Serving's names, so that its dashboards keep working.

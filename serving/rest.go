@@ -14,9 +14,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runnel-ml/runnel/internal/budget"
+	"github.com/runnel-ml/runnel/internal/base/budget"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/restjson"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // exchange is one REST request. Later ones reuse its small buffers.

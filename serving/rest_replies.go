@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/runnel-ml/runnel/internal/budget"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/budget"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )
 

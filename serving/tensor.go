@@ -5,13 +5,13 @@ import (
 	"unsafe"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/budget"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/limit"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/tfpb"
-	"github.com/runnel-ml/runnel/internal/wire"
+	"github.com/runnel-ml/runnel/internal/base/budget"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/wire"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/serving/servingpb"
 )
 

@@ -9,9 +9,9 @@ import (
 	"io/fs"
 	"math/bits"
 
-	"github.com/runnel-ml/runnel/internal/budget"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/base/budget"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/serving/servingpb"
 )
 

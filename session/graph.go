@@ -9,12 +9,12 @@ import (
 	"sync"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/bridge"
-	"github.com/runnel-ml/runnel/internal/graph"
-	"github.com/runnel-ml/runnel/internal/modelfile"
+	"github.com/runnel-ml/runnel/internal/base/sniff"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/model/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/sniff"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/runtime/bridge"
 )
 
 // Graph is a set of named nodes, and the functions that they call. Nodes can be added but not removed, and only

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 )
 
 // Initializers returns the names of the nodes that give the graph's variables and tables their first values, such as

@@ -7,11 +7,11 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/grant"
-	"github.com/runnel-ml/runnel/internal/graph"
-	"github.com/runnel-ml/runnel/internal/modelfile"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/op/grant"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // LoadSavedModel returns a session of the SavedModel at the root of fsys, with every variable restored and the init op

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/grant"
-	"github.com/runnel-ml/runnel/internal/optimize"
-	"github.com/runnel-ml/runnel/internal/tfpb"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/op/grant"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // The fields that matter here of ConfigProto and RunOptions, and of the messages inside them.

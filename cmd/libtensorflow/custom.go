@@ -9,9 +9,9 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/device"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/runtime/device"
 )
 
 // customDevice is a device that the program implements. Its callbacks are given the program's own TFE_Op and handles,

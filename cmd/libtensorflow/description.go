@@ -9,9 +9,9 @@ import (
 	"maps"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/xslices"
 	"github.com/runnel-ml/runnel/session"
 )
 

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // executor is TensorFlow's, which belongs to no context, and once an asynchronous op has failed refuses all work until

@@ -13,7 +13,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/runnel-ml/runnel/internal/limit"
+	"github.com/runnel-ml/runnel/internal/base/limit"
 )
 
 // A C program cannot call runnel.SetLimits, so the library takes the text of the command's --limit from its environment.

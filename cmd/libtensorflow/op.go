@@ -8,12 +8,12 @@ import "C"
 import (
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/device"
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/wire"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/runtime/device"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // eagerOp is a TFE_Op, and also its TFE_OpAttrs.

@@ -8,10 +8,10 @@ import "C"
 import (
 	"maps"
 
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/tfpb"
-	"github.com/runnel-ml/runnel/internal/wire"
-	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 //export TFE_OpSetAttrString

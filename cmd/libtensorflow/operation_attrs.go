@@ -10,10 +10,10 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/wire"
-	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // attr returns an attribute that the node has or takes by default, or nil.

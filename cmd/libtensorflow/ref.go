@@ -9,7 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // ref is how C holds a Go object: cgo's rules forbid it a pointer. The zero ref is NULL. A ref is a slot of a table and

@@ -10,12 +10,12 @@ import (
 	"math/rand/v2"
 	"os"
 
-	"github.com/runnel-ml/runnel/internal/device"
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/tfpb"
-	"github.com/runnel-ml/runnel/internal/wire"
+	"github.com/runnel-ml/runnel/internal/runtime/device"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // deviceMemory is what TensorFlow reports for a CPU, whatever the machine has.

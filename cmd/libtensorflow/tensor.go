@@ -10,12 +10,12 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/tfpb"
-	"github.com/runnel-ml/runnel/internal/wire"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // maxCopied is the size of the largest result that is copied into C's memory, which is quicker than lending it.

@@ -9,11 +9,11 @@ import (
 	"strconv"
 	"unsafe"
 
-	"github.com/runnel-ml/runnel/internal/eager"
-	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // This file is the unified API: the same calls run an op, or add it to a function. A TF_AbstractTensor is a

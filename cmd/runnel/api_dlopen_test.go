@@ -5,7 +5,7 @@ package main
 import (
 	"testing"
 
-	"github.com/runnel-ml/runnel/internal/project/apitest"
+	"github.com/runnel-ml/runnel/internal/dev/project/apitest"
 )
 
 func TestFlagsOfDlopenAreOnRecord(t *testing.T) {

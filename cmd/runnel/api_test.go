@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/runnel-ml/runnel/internal/project/apitest"
+	"github.com/runnel-ml/runnel/internal/dev/project/apitest"
 	"github.com/runnel-ml/runnel/serving"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/runnel-ml/runnel/internal/demo"
+	"github.com/runnel-ml/runnel/cmd/runnel/internal/demo"
 )
 
 const credit = "The pictures are from Fashion-MNIST, copyright Zalando SE, under the MIT licence."

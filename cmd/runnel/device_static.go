@@ -4,7 +4,7 @@ package main
 
 import (
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 func (*gpuFlags) attach(*runnel.Runtime) (rows string, err error) {

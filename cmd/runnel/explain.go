@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/printable"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/base/printable"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 )
 
 // explain prints the steps that run for one example.

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/limit"
-	"github.com/runnel-ml/runnel/internal/printable"
+	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/printable"
 )
 
 // The exit codes, besides 0.

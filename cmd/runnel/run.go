@@ -9,12 +9,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/atomicfile"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/base/atomicfile"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/format/npyfile"
 	"github.com/runnel-ml/runnel/internal/inputs"
-	"github.com/runnel-ml/runnel/internal/npyfile"
 	"github.com/runnel-ml/runnel/internal/outputs"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 type runFlags struct {

@@ -30,8 +30,8 @@ import (
 	"google.golang.org/grpc/tap"
 	"google.golang.org/protobuf/encoding/prototext"
 
-	"github.com/runnel-ml/runnel/internal/budget"
-	"github.com/runnel-ml/runnel/internal/configpb"
+	"github.com/runnel-ml/runnel/internal/base/budget"
+	"github.com/runnel-ml/runnel/internal/format/configpb"
 	"github.com/runnel-ml/runnel/serving"
 	"github.com/runnel-ml/runnel/serving/servingpb"
 )

@@ -1,6 +1,6 @@
 // Command predict runs a SavedModel on a blank picture of 28 by 28 pixels. It is the README's example.
 //
-//	go run ./examples/predict internal/demo/model
+//	go run ./examples/predict cmd/runnel/internal/demo/model
 package main
 
 import (

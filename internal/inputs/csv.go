@@ -11,8 +11,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 )
 
 // table is the contents of a CSV file. Every row has the same number of cells.

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // fit decodes a tensor and gives it the spec's dtype and shape. One example becomes a batch of one.

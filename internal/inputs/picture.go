@@ -6,13 +6,13 @@ import (
 	"math"
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/codec"
-	"github.com/runnel-ml/runnel/internal/codec/jpeg"
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/format/codec"
+	"github.com/runnel-ml/runnel/internal/format/codec/jpeg"
 	_ "github.com/runnel-ml/runnel/internal/kernels/image" // for ResizeBilinear
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/team"
 )
 
 // decodePicture returns the pixels that tf.io.decode_image and tf.image.resize would give, in the layout that spec asks

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // Attrs holds attribute values by name. A value is an int, float32, bool, string, dense.DType, Shape, dense.Tensor or

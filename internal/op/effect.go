@@ -3,7 +3,7 @@ package op
 import (
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
 // Effect says what an op has to do with the world beyond its inputs and outputs.

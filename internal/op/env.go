@@ -5,9 +5,9 @@ import (
 	"io/fs"
 	"sync"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/limit"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // Env is the world outside a kernel's inputs.

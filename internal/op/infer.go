@@ -3,8 +3,8 @@ package op
 import (
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // Fact is what is known of a tensor before it is computed.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // Journal is the undo log of one call of a function: what its variables held before it wrote them. With it, a call

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/limit"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // Node is an op bound to its attributes, which fixes the number and dtypes of its inputs and outputs. It is immutable

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 func TestBind(t *testing.T) {

@@ -1,6 +1,6 @@
 package op
 
-import "github.com/runnel-ml/runnel/internal/dense"
+import "github.com/runnel-ml/runnel/internal/base/dense"
 
 // Widening is a set of conversions. It applies to every type attribute of a node, index types included: the kernel is
 // made for the wide types, inputs are converted to them, and outputs are converted back. It trades a pass over the

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/nested"
-	"github.com/runnel-ml/runnel/internal/printable"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/printable"
+	"github.com/runnel-ml/runnel/internal/format/nested"
 )
 
 // Summary describes each tensor in two or three lines: its type, its first and last values, and their range.

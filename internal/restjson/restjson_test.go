@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel/example"
-	"github.com/runnel-ml/runnel/internal/budget"
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/budget"
+	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
 var account = new(budget.Account)

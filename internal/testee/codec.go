@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 )
 
 // tensor is a tensor on the wire.

@@ -4,7 +4,7 @@ package raw
 
 import (
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 var opAbs = eager.Op{Name: "Abs"}

@@ -8,14 +8,14 @@
 // A failure poisons every result, and a list keeps its declared length. An op without results returns an error.
 package raw
 
-//go:generate go run ../../internal/genraw generated.go
+//go:generate go run ../../internal/dev/genraw generated.go
 
 import (
 	"maps"
 	"slices"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 func list(inputs ...*runnel.Tensor) []*runnel.Tensor { return inputs }

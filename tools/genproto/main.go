@@ -1,6 +1,6 @@
 // Genproto writes the Go code for every .proto file in the given folders of the module.
 //
-//	go -C tools run ./genproto internal/tfpb
+//	go -C tools run ./genproto internal/format/tfpb
 //
 // A file is known to the protobuf registry, and to imports, as "runnel/" followed by its path in the module, so it
 // cannot collide with TensorFlow's own files in a program that links both.

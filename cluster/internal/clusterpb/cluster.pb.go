@@ -9,7 +9,7 @@
 package clusterpb
 
 import (
-	tfpb "github.com/runnel-ml/runnel/internal/tfpb"
+	tfpb "github.com/runnel-ml/runnel/internal/format/tfpb"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -2315,7 +2315,7 @@ var File_runnel_cluster_internal_clusterpb_cluster_proto protoreflect.FileDescri
 
 const file_runnel_cluster_internal_clusterpb_cluster_proto_rawDesc = "" +
 	"\n" +
-	"/runnel/cluster/internal/clusterpb/cluster.proto\x12\x0erunnel.cluster\x1a!runnel/internal/tfpb/tensor.proto\"\a\n" +
+	"/runnel/cluster/internal/clusterpb/cluster.proto\x12\x0erunnel.cluster\x1a(runnel/internal/format/tfpb/tensor.proto\"\a\n" +
 	"\x05Empty\"\x8f\x01\n" +
 	"\x06JobDef\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x127\n" +

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/cluster/internal/together"
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
 // alignment is the multiple of bytes that the chunks of a reduction are raised to. As in TensorFlow, a size that is

@@ -17,8 +17,8 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/rendezvous"
 	"github.com/runnel-ml/runnel/cluster/internal/roster"
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // The kinds of collective, numbered as on the wire.

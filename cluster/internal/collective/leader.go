@@ -11,9 +11,9 @@ import (
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
 	"github.com/runnel-ml/runnel/cluster/internal/roster"
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/wire"
 )
 
 // What a leader remembers: the groups, and the instances of each, that it was last asked about.

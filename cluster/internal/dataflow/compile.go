@@ -10,9 +10,9 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/cluster/internal/collective"
-	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/plan"
 )
 
 // Program is a part that is ready to run, from any number of goroutines.

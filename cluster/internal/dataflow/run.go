@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/cluster/internal/rendezvous"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Exchange moves the tensors of one step. A dead tensor is the zero Tensor, and each call passes on a reference.

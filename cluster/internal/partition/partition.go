@@ -10,8 +10,8 @@ import (
 	"strconv"
 
 	"github.com/runnel-ml/runnel/cluster/internal/rendezvous"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/cluster/internal/collective"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // placer copies a function into one flat graph whose every node has the full name of a device.

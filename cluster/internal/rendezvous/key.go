@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Key names a tensor on its way from a _Send to a _Recv.

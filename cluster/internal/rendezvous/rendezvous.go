@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // Table holds values by step and key. Either side may come first, each value is taken once, and those under one key

@@ -4,8 +4,8 @@ import (
 	"math"
 	"strings"
 
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // chain applies the steps that a fused op lists. Each takes the result so far, and as many more inputs as it needs.

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
 // Name returns the name by which an op is known here.

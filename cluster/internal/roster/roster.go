@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
-	"github.com/runnel-ml/runnel/internal/device"
+	"github.com/runnel-ml/runnel/internal/runtime/device"
 )
 
 // Task returns the full name of a task.

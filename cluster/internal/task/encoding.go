@@ -7,11 +7,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/tfpb"
-	"github.com/runnel-ml/runnel/internal/wire"
 )
 
 // foreign stands for a resource of another task. It can be passed on and sent back, but no kernel takes it.

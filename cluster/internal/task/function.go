@@ -12,11 +12,11 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/dataflow"
 	"github.com/runnel-ml/runnel/cluster/internal/partition"
 	"github.com/runnel-ml/runnel/cluster/internal/together"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/plan"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Function is a linked graph that can be called on any device of one Context. Its parts leave the other tasks when it

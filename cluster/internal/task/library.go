@@ -10,12 +10,12 @@ import (
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
 	"github.com/runnel-ml/runnel/cluster/internal/dataflow"
 	"github.com/runnel-ml/runnel/cluster/internal/rewritten"
-	"github.com/runnel-ml/runnel/internal/graph"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize"
+	"github.com/runnel-ml/runnel/internal/compiler/plan"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/optimize"
-	"github.com/runnel-ml/runnel/internal/plan"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
 // library holds a client's functions. Most are never called on this task, so they are only read when they are.

@@ -21,10 +21,10 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/rendezvous"
 	"github.com/runnel-ml/runnel/cluster/internal/roster"
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/optimize"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Config describes a task.

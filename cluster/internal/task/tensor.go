@@ -11,10 +11,10 @@ import (
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
 	"github.com/runnel-ml/runnel/cluster/internal/rendezvous"
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/wire"
 )
 
 // Tensor is a value anywhere in the cluster: in this process, behind a handle on another task, or packed.

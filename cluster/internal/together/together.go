@@ -5,7 +5,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // Run calls f for 0 to n-1 at once, and waits for all. The first failure ends the context of the others, and is

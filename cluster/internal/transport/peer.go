@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // Peer calls one task. It connects when first used, and again after a failure.

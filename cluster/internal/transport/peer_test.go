@@ -10,9 +10,9 @@ import (
 	"time"
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/tfpb"
 )
 
 // peerOf returns a peer whose server has one method.

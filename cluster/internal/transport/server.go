@@ -13,9 +13,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
-	"github.com/runnel-ml/runnel/internal/budget"
-	"github.com/runnel-ml/runnel/internal/rpc"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/budget"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/rpc"
 )
 
 // Server answers the methods that have been given to Handle.

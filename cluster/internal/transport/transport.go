@@ -19,7 +19,7 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // Options is what both ends of a connection are told.

@@ -10,10 +10,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/move"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Room on the stack for the dimensions and axes of tensors of any usual rank.

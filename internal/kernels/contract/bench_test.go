@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 func f32(dims ...int) dense.Tensor { return optest.Random(uint64(len(dims)), dense.Float32, dims...) }

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/conv"
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/conv"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 const maxConvRank = 5

@@ -1,16 +1,16 @@
 // Package contract defines the ops that sum products: matrix products, Einsum and convolutions, and the fused layers
-// that the optimizer makes of them. The arithmetic is in internal/gemm and internal/conv.
+// that the optimizer makes of them. The arithmetic is in internal/compute/gemm and internal/compute/conv.
 package contract
 
 import (
 	"math"
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/gemm"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/gemm"
+	"github.com/runnel-ml/runnel/internal/kernels/weights"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/weights"
 )
 
 // widen leaves the dtypes that gemm takes. Integer products wrap alike at every width.

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
 // The operands of a contraction.

@@ -3,12 +3,12 @@ package contract
 import (
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/conv"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/gemm"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/conv"
+	"github.com/runnel-ml/runnel/internal/compute/gemm"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/vec"
 )
 
 // separableOp is a _DepthwiseConv with a multiplier of 1, after a 1x1 _Conv if expand is set, and before another if

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/vec"
-	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // The op _Elementwise runs a straight-line program of float32 ops in one pass over memory. Its values are numbered:

@@ -15,7 +15,7 @@ package elementwise
 import (
 	"unsafe"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
 // Loop computes an op on contiguous elements of one dtype. Its destination may be any of its operands.

@@ -3,7 +3,7 @@ package elementwise
 import (
 	"math"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 

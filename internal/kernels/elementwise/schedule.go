@@ -4,11 +4,11 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/scratch"
-	"github.com/runnel-ml/runnel/internal/vec"
-	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // A schedule divides a fused program, given the extents of its inputs. The ops whose results lack the full shape, such

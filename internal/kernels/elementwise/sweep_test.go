@@ -6,12 +6,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
 	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // randomShape has sizes on both sides of a sweep's thresholds.

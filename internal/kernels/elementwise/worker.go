@@ -3,8 +3,8 @@ package elementwise
 import (
 	"unsafe"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/scratch"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 )
 
 // A worker is one thread's state while it runs blocks of a sweep.

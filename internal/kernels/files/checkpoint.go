@@ -5,11 +5,11 @@ import (
 	"path"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/bundle"
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/grant"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/bundle"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/op/grant"
 )
 
 // The ops without a version use the same format as the rest, not the one that TensorFlow replaced in 2016.

@@ -14,13 +14,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/grant"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/scratch/guardtest"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
-	"github.com/runnel-ml/runnel/internal/limit"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/scratch/guardtest"
-	"github.com/runnel-ml/runnel/internal/xslices"
+	"github.com/runnel-ml/runnel/internal/op/grant"
 )
 
 var (

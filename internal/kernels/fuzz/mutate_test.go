@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 var number = regexp.MustCompile(`\b\d\d?\b`)

@@ -5,13 +5,13 @@ import (
 	"image"
 	"math"
 
-	"github.com/runnel-ml/runnel/internal/codec"
-	"github.com/runnel-ml/runnel/internal/codec/jpeg"
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/format/codec"
+	"github.com/runnel-ml/runnel/internal/format/codec/jpeg"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/team"
-	"github.com/runnel-ml/runnel/internal/vec"
 )
 
 func init() {

@@ -3,13 +3,13 @@ package image
 import (
 	"math"
 
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/limit"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/scratch"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/team"
-	"github.com/runnel-ml/runnel/internal/vec"
 )
 
 func init() {

@@ -3,8 +3,8 @@ package linalg
 import (
 	"math"
 
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // algebra lets a gradient function speak of batches of matrices.

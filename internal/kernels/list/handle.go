@@ -4,9 +4,9 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // The oldest versions of arrays and stacks have a pair of strings for a handle: a container of the step, and a name.

@@ -1,6 +1,6 @@
 package list
 
-import "github.com/runnel-ml/runnel/internal/dense"
+import "github.com/runnel-ml/runnel/internal/base/dense"
 
 const (
 	fanBits = 4

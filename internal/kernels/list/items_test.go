@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
 // TestItemsMatchSlices derives versions from random older ones, and checks at the end that none was disturbed.

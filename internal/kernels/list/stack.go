@@ -3,9 +3,9 @@ package list
 import (
 	"sync"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // tensorStack is the resource in which a TensorFlow 1 loop saves values for its gradient.

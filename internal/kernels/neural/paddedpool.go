@@ -1,8 +1,8 @@
 package neural
 
 import (
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/vec"
 )
 
 // _ZeroPaddedMaxPool is what the optimizer makes of a Pad and a float32 MaxPool. Its explicit padding counts as zeros,

@@ -1,9 +1,9 @@
 package parse
 
 import (
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // group names the arguments and attributes by which the ops describe the features of one layout. A name that an op does

@@ -3,11 +3,11 @@ package quant_test
 import (
 	"testing"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 type tensors = []dense.Tensor

@@ -4,9 +4,9 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // TensorFlow's numbers for algorithms. Its CPU kernels have no ThreeFry.

@@ -3,9 +3,9 @@ package random
 import (
 	"math"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Normal numbers between bounds that are inputs, by Robert's "Simulation of truncated normal variables". All samples

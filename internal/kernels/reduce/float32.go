@@ -3,7 +3,7 @@ package reduce
 import (
 	"math"
 
-	"github.com/runnel-ml/runnel/internal/vec"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
 // Loops combine elements with one associative operation.

@@ -1,8 +1,8 @@
 package reduce
 
 import (
-	"github.com/runnel-ml/runnel/internal/dense"
-	"github.com/runnel-ml/runnel/internal/vec"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
 // number leaves out complex64, which is widened.

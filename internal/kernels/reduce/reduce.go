@@ -5,9 +5,9 @@ import (
 	"math"
 	"math/cmplx"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/vec"
 )
 
 // widenSums lists the dtypes whose sums and products are the same, or better rounded, in a wider one.

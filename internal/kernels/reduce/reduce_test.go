@@ -8,11 +8,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 func ints(x ...int) dense.Tensor { return dense.OfInts(dense.Int32, x) }

@@ -1,9 +1,9 @@
 package reduce
 
 import (
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/team"
 )
 
 // A reducer spreads loops over any axes and over threads.

@@ -3,9 +3,9 @@ package search
 import (
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/kernels/index"
-	"github.com/runnel-ml/runnel/internal/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 

@@ -4,8 +4,8 @@ import (
 	"math"
 	"math/cmplx"
 
-	"github.com/runnel-ml/runnel/internal/limit"
-	"github.com/runnel-ml/runnel/internal/team"
+	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/team"
 )
 
 // stockham is the self-sorting fast Fourier transform, for a length with no prime factor above largestFactor. Each

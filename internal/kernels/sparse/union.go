@@ -6,9 +6,9 @@ import (
 	"math/cmplx"
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // The ops that combine two sparse tensors, each in row-major order.

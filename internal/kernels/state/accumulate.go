@@ -1,10 +1,10 @@
 package state
 
 import (
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/team"
-	"github.com/runnel-ml/runnel/internal/vec"
 )
 
 // accumulateKernel makes the kernel that adds input 1 to a variable, or subtracts it.

@@ -1,9 +1,9 @@
 package state
 
 import (
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/vec"
 )
 
 // _ApplyAdam is what the optimizer makes of an Adam step that is spelled out in assignments. It takes the weights of

@@ -1,12 +1,12 @@
 package state
 
 import (
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/kernels/array"
 	"github.com/runnel-ml/runnel/internal/kernels/index"
-	"github.com/runnel-ml/runnel/internal/move"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // The ops in this file read or change parts of a variable.

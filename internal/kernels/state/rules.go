@@ -4,7 +4,7 @@ import (
 	"math"
 	"math/cmplx"
 
-	"github.com/runnel-ml/runnel/internal/status"
+	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
 // number is what the rules compute in.

@@ -1,8 +1,8 @@
 package state
 
 import (
-	"github.com/runnel-ml/runnel/internal/scratch"
-	"github.com/runnel-ml/runnel/internal/vec"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
 // The functions here are the commonest rules for float32, as vector passes over at most tunedLength elements. Each

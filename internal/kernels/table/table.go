@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // kind is which of TensorFlow's tables a table behaves as.

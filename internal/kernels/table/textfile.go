@@ -5,12 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/sniff"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/kernels/files"
 	"github.com/runnel-ml/runnel/internal/kernels/text"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/sniff"
-	"github.com/runnel-ml/runnel/internal/status"
 )
 
 // Column numbers with a special meaning.

@@ -3,9 +3,9 @@ package optest
 import (
 	"math/rand/v2"
 
-	"github.com/runnel-ml/runnel/internal/dense"
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/xslices"
 )
 
 // Builder is an op.Builder that runs each op at once.

@@ -1,4 +1,4 @@
-// Command conv generates the assembly of internal/conv. Run it as `go -C tools run ./asmgen/conv`.
+// Command conv generates the assembly of internal/compute/conv. Run it as `go -C tools run ./asmgen/conv`.
 package main
 
 import (
@@ -6,7 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/tools/asmgen/params"
 )
 
-const dir = "../internal/conv"
+const dir = "../internal/compute/conv"
 
 func main() {
 	file := params.Read(dir + "/args.go")

@@ -19,7 +19,7 @@ type spanner struct {
 	sums                          [][]isa.Vec // a group of vectors for each pixel
 }
 
-// span emits the depthwise kernel for a window taps wide. spanArgs in internal/conv gives its contract.
+// span emits the depthwise kernel for a window taps wide. spanArgs in internal/compute/conv gives its contract.
 func span(a *isa.ISA, file params.File, taps, stride int) {
 	args := file.Func(a, fmt.Sprintf("span%dStride%d", taps, stride), "spanArgs")
 	count := args.Local("count")

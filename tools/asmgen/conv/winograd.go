@@ -9,7 +9,7 @@ import (
 
 type vector = isa.Vec
 
-// winograd emits the transforms for output tiles of side by side pixels. patchArgs in internal/conv gives their
+// winograd emits the transforms for output tiles of side by side pixels. patchArgs in internal/compute/conv gives their
 // contract. Planes follow the order of the points: 0, then each positive point and its negative, then infinity.
 type winograd struct {
 	*isa.ISA

@@ -1,4 +1,4 @@
-// Command gemm generates the assembly of internal/gemm. Run it as `go -C tools run ./asmgen/gemm`.
+// Command gemm generates the assembly of internal/compute/gemm. Run it as `go -C tools run ./asmgen/gemm`.
 package main
 
 import (
@@ -6,7 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/tools/asmgen/params"
 )
 
-const dir = "../internal/gemm"
+const dir = "../internal/compute/gemm"
 
 func main() {
 	file := params.Read(dir + "/args.go")

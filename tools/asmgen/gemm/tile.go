@@ -27,7 +27,7 @@ func widePanels(a *isa.ISA) []int {
 	return []int{4, 2, 2}
 }
 
-// tile is the shape of a kernel that keeps rows by vectors sums in registers. tileArgs in internal/gemm gives its
+// tile is the shape of a kernel that keeps rows by vectors sums in registers. tileArgs in internal/compute/gemm gives its
 // contract. If masked, the last vector is partial, and nothing beyond it is read or written.
 type tile struct {
 	*isa.ISA

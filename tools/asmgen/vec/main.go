@@ -1,9 +1,9 @@
-// Command vec generates the assembly of internal/vec. Run it as `go -C tools run ./asmgen/vec`.
+// Command vec generates the assembly of internal/compute/vec. Run it as `go -C tools run ./asmgen/vec`.
 package main
 
 import "github.com/runnel-ml/runnel/tools/asmgen/isa"
 
-const dir = "../internal/vec"
+const dir = "../internal/compute/vec"
 
 func main() {
 	tables := map[string][]*table{}

@@ -5,8 +5,8 @@ import (
 	"regexp/syntax"
 	"unicode/utf8"
 
-	"github.com/runnel-ml/runnel/internal/limit"
-	"github.com/runnel-ml/runnel/internal/team"
+	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/team"
 )
 
 // Matcher searches one text at a time, by backtracking. It never takes the same instruction at the same place twice,

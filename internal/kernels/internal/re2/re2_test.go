@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/status"
-	"github.com/runnel-ml/runnel/internal/team"
 )
 
 func matcher(pattern string) *Matcher { return op.Must(Compile(pattern)).Matcher(team.Never) }

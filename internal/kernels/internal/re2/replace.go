@@ -3,7 +3,7 @@ package re2
 import (
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/limit"
+	"github.com/runnel-ml/runnel/internal/base/limit"
 )
 
 // Rewrite is the text that replaces a match. In it \0 is the match, \1 to \9 are its groups, and \\ is a backslash.

@@ -1,0 +1,235 @@
+package graph
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/wire"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// Producer is the GraphDef version of TensorFlow 2.19, whose op signatures we write.
+const Producer = 2129
+
+// Export returns g as a GraphDef, with the functions of lib that it calls, and the cut of it that is equal to g.
+// Names are changed where TensorFlow would not accept them, and control edges keep the order of stateful nodes.
+func Export(g *Graph, lib Library) (*tfpb.GraphDef, Cut, error) {
+	e := newExporter(g, false)
+	nodes, err := e.nodes()
+	if err != nil {
+		return nil, Cut{}, err
+	}
+	library, err := ExportLibrary(lib, append(functionsOf(g), gradientsOf(g, lib)...)...)
+	if err != nil {
+		return nil, Cut{}, err
+	}
+	c := Cut{Name: g.Name}
+	for _, n := range g.Inputs {
+		c.Feeds = append(c.Feeds, e.tensor(n.Out(0)))
+	}
+	for _, output := range g.Outputs {
+		c.Fetches = append(c.Fetches, e.tensor(output))
+	}
+	for _, n := range g.Targets {
+		c.Targets = append(c.Targets, e.names[n])
+	}
+	return &tfpb.GraphDef{Node: nodes, Library: library, Versions: &tfpb.VersionDef{Producer: Producer}}, c, nil
+}
+
+// ExportLibrary returns the given functions of lib, and all that they call.
+func ExportLibrary(lib Library, functions ...op.Func) (*tfpb.FunctionDefLibrary, error) {
+	library, done := new(tfpb.FunctionDefLibrary), map[string]*Graph{}
+	for pending := slices.Clone(functions); len(pending) > 0; pending = pending[1:] {
+		f := pending[0]
+		g, err := find(lib, f)
+		if err != nil {
+			return nil, err
+		}
+		if earlier := done[f.Name]; earlier == g {
+			continue
+		} else if earlier != nil {
+			return nil, status.Errorf(status.Unimplemented, "function %q is used with several sets of attributes", f.Name)
+		}
+		def, err := ExportFunction(f.Name, g)
+		if err != nil {
+			return nil, err
+		}
+		done[f.Name], library.Function = g, append(library.Function, def)
+		pending = append(append(pending, functionsOf(g)...), gradientsOf(g, lib)...)
+	}
+	return library, nil
+}
+
+func functionsOf(g *Graph) (functions []op.Func) {
+	for _, n := range g.Nodes {
+		for _, def := range n.Sig.Attrs {
+			if f := n.Func(def.Name); f.Name != "" {
+				functions = append(functions, f)
+			}
+			functions = append(functions, n.Funcs(def.Name)...)
+		}
+	}
+	return functions
+}
+
+// ExportFunction returns g as a function of the given name.
+func ExportFunction(name string, g *Graph) (*tfpb.FunctionDef, error) {
+	e := newExporter(g, true)
+	f := &tfpb.FunctionDef{
+		Signature: &tfpb.OpDef{Name: name}, Ret: map[string]string{}, ControlRet: map[string]string{},
+		ArgAttr: map[uint32]*tfpb.FunctionDef_ArgAttrs{},
+	}
+	var err error
+	if f.NodeDef, err = e.nodes(); err == nil {
+		f.Attr, err = wire.AttrsProto(g.Attrs)
+	}
+	if err != nil {
+		return nil, inFunction(name, err)
+	}
+	arg := func(name string, dtype dense.DType) *tfpb.OpDef_ArgDef {
+		return &tfpb.OpDef_ArgDef{Name: name, Type: wire.DTypeProto(dtype)}
+	}
+	for i, n := range g.Inputs {
+		f.Signature.InputArg = append(f.Signature.InputArg, arg(e.names[n], n.OutTypes[0]))
+		shapes := op.Must(wire.AttrsProto(op.Attrs{"_output_shapes": []op.Shape{n.Shape("shape")}}))
+		f.ArgAttr[uint32(i)] = &tfpb.FunctionDef_ArgAttrs{Attr: shapes}
+	}
+	for _, output := range g.Outputs {
+		result := e.unique("output")
+		f.Signature.OutputArg, f.Ret[result] = append(f.Signature.OutputArg, arg(result, output.DType())), e.tensor(output)
+	}
+	for _, n := range g.Targets {
+		if target := e.names[n]; !e.args[n] && f.ControlRet[target] == "" {
+			f.Signature.ControlOutput, f.ControlRet[target] = append(f.Signature.ControlOutput, target), target
+		}
+	}
+	f.Signature.IsStateful = g.Effect() != op.NoEffect
+	return f, nil
+}
+
+// exporter names and writes the nodes of one graph.
+type exporter struct {
+	g        *Graph
+	function bool
+	args     map[*Node]bool // inputs of a function, which are not written as nodes
+	names    map[*Node]string
+	uses     map[string]int
+}
+
+func newExporter(g *Graph, function bool) *exporter {
+	g = g.shallowPruned()
+	e := &exporter{g, function, map[*Node]bool{}, map[*Node]string{}, map[string]int{}}
+	for _, n := range g.Inputs {
+		e.args[n] = function
+	}
+	for _, n := range g.Nodes {
+		name := n.Name
+		if e.args[n] { // the names of arguments are held to a stricter rule
+			name = strings.NewReplacer("/", "_", ".", "_", "-", "_").Replace(strings.ToLower(name))
+		}
+		name = strings.Map(func(r rune) rune {
+			if isLetter(r) || '0' <= r && r <= '9' || strings.ContainsRune("/.-", r) {
+				return r
+			}
+			return '_'
+		}, name)
+		if name == "" || !isLetter(rune(name[0])) {
+			name = "n" + name
+		}
+		e.names[n] = e.unique(name)
+	}
+	return e
+}
+
+// shallowPruned returns g without its unused nodes, which the control edges between stateful nodes would revive.
+func (g *Graph) shallowPruned() *Graph {
+	pruned := *g
+	pruned.Nodes = slices.Clone(g.Nodes)
+	pruned.Prune()
+	return &pruned
+}
+
+// functionName returns name with "_" for each character that TensorFlow does not allow in the name of a function.
+func functionName(name string) string {
+	return "f_" + strings.Map(func(r rune) rune {
+		if isLetter(r) || '0' <= r && r <= '9' {
+			return r
+		}
+		return '_'
+	}, name)
+}
+
+// withoutBodies returns attrs with lifted functions referred to by name alone.
+func withoutBodies(attrs op.Attrs) op.Attrs {
+	attrs = maps.Clone(attrs)
+	for name, value := range attrs {
+		if f, ok := value.(op.Func); ok && f.Attrs[bodyAttr] != nil {
+			attrs[name] = op.Func{Name: f.Name}
+		}
+	}
+	return attrs
+}
+
+func isLetter(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
+
+func (e *exporter) unique(base string) string {
+	name := base
+	for e.uses[name] > 0 {
+		name = base + "_" + strconv.Itoa(e.uses[base])
+		e.uses[base]++
+	}
+	e.uses[name]++
+	return name
+}
+
+func (e *exporter) tensor(edge Edge) string {
+	n, index := edge.Node, edge.Index
+	if e.args[n] {
+		return e.names[n]
+	}
+	for _, arg := range n.Sig.Outputs {
+		if e.function && index < n.Length(arg) {
+			return fmt.Sprintf("%s:%s:%d", e.names[n], arg.Name, index)
+		}
+		index -= n.Length(arg)
+	}
+	return fmt.Sprintf("%s:%d", e.names[n], edge.Index)
+}
+
+func (e *exporter) nodes() ([]*tfpb.NodeDef, error) {
+	var defs []*tfpb.NodeDef
+	var lastStateful *Node
+	conditional := e.g.Conditional() // an edge from one of these would pass on its deadness
+	for _, n := range e.g.Nodes {
+		if e.args[n] {
+			continue
+		}
+		attrs, err := wire.AttrsProto(withoutBodies(n.Attrs))
+		if err != nil {
+			return nil, status.At(err, n.Op, n.Name, "")
+		}
+		def := &tfpb.NodeDef{Name: e.names[n], Op: n.Op, Device: n.Device, Attr: attrs}
+		for _, edge := range n.In {
+			def.Input = append(def.Input, e.tensor(edge))
+		}
+		control := n.Control
+		// Those without inputs only make handles, and a _Send must not wait for what may be waiting for it.
+		if n.IsEffect() && len(n.In) > 0 && !conditional[n] && !n.Transfers() {
+			if lastStateful != nil && !slices.Contains(control, lastStateful) {
+				control = append(slices.Clip(control), lastStateful)
+			}
+			lastStateful = n
+		}
+		for _, c := range control {
+			def.Input = append(def.Input, "^"+e.names[c])
+		}
+		defs = append(defs, def)
+	}
+	return defs, nil
+}

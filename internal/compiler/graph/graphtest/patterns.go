@@ -1,0 +1,200 @@
+package graphtest
+
+import (
+	"math"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/op/optest"
+)
+
+type (
+	edge   = graph.Edge
+	edges  = []graph.Edge
+	counts = map[string]int
+)
+
+// Weights returns seeded float32 values.
+func Weights(dims ...int) dense.Tensor {
+	return optest.Random(uint64(dense.Count(dims)), dense.Float32, dims...)
+}
+
+// Positive returns a vector of seeded float32 values above zero.
+func Positive(n int) dense.Tensor {
+	return op.Must(op.Eval(nil, "Exp", nil, Weights(n)))[0]
+}
+
+// Conv adds a convolution with strides of 1 and a seeded filter of the given shape.
+func Conv(b *Builder, x edge, padding string, filter ...int) edge {
+	return b.Op("Conv2D", x, Weights(filter...), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": padding})
+}
+
+func moments(b *Builder, x edge) (mean, variance edge) {
+	keep := op.Attrs{"keep_dims": true}
+	mean = b.Op("Mean", x, []int{-1}, keep)
+	return mean, b.Op("Mean", b.Op("SquaredDifference", x, b.Op("StopGradient", mean)), []int{-1}, keep)
+}
+
+// lstm steps a cell with its gates in an unusual order, and writes to a list of the given length.
+func lstm(steps, length, units int) func(b *Builder, x edge) edge {
+	return func(b *Builder, x edge) edge {
+		float32s, state := op.Attrs{"element_dtype": dense.Float32}, Weights(x.Shape().Dims[1], units)
+		inputs := b.Op("TensorListFromTensor", x, []int{-1, 3})
+		outputs := b.Op("TensorListReserve", []int{-1, units}, length, float32s)
+		outputs = b.Repeat(steps, func(b *Builder, s edges) edges {
+			item := b.Op("TensorListGetItem", s[3], s[0], []int{-1, 3}, float32s)
+			z := b.Op("AddV2", b.Op("MatMul", item, Weights(3, 4*units)),
+				b.Op("MatMul", s[1], b.Op("Mul", Weights(units, 4*units), 0.1)))
+			gates := b.Node("Split", 1, b.Op("BiasAdd", z, Weights(4*units)), op.Attrs{"num_split": 4}).Outs()
+			kept := b.Op("Mul", s[2], b.Op("Sigmoid", gates[3]))
+			cell := b.Op("AddV2", b.Op("Mul", b.Op("Tanh", gates[1]), b.Op("Sigmoid", gates[0])), kept)
+			hidden, at := b.Op("Mul", b.Op("Sigmoid", gates[2]), b.Op("Tanh", cell)), s[0]
+			if length == 1 {
+				at = b.Edge(0)
+			}
+			return edges{hidden, cell, s[3], b.Op("TensorListSetItem", s[4], at, hidden)}
+		}, b.Edge(state), b.Edge(state), inputs, outputs)[3]
+		return b.Op("TensorListStack", outputs, []int{-1, units}, float32s)
+	}
+}
+
+// Patterns are small functions of one float32 input that the optimizer should fuse, or should leave as they are.
+var Patterns = []struct {
+	Name      string
+	Input     []int
+	Build     func(b *Builder, x graph.Edge) graph.Edge
+	Optimized map[string]int // what Count gives afterwards
+}{
+	{"padded convolution, batch norm, residual, relu", []int{2, 5, 5, 4}, func(b *Builder, x edge) edge {
+		y := b.Op("Pad", x, dense.Of([]int32{0, 0, 1, 1, 2, 0, 0, 0}, 4, 2))
+		y = b.Op("BiasAdd", Conv(b, y, "VALID", 3, 3, 4, 4), Weights(4))
+		y = b.Op("FusedBatchNormV3", y, Weights(4), Weights(4), Weights(4), Positive(4), op.Attrs{"is_training": false})
+		return b.Op("Relu", b.Op("AddV2", x, y))
+	}, counts{"_Conv": 1}},
+	{"depthwise with a multiplier, scale, hard swish", []int{1, 4, 4, 3}, func(b *Builder, x edge) edge {
+		y := b.Op("DepthwiseConv2dNative", x, Weights(3, 3, 3, 2),
+			op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
+		y = b.Op("Sub", b.Op("Mul", Weights(1, 1, 1, 6), y), Weights(6))
+		return b.Op("Mul", y, b.Op("RealDiv", b.Op("Relu6", b.Op("AddV2", y, 3.0)), 6.0))
+	}, counts{"_DepthwiseConv": 1}},
+	{"a scale over rows stays", []int{4, 4}, func(b *Builder, x edge) edge {
+		return b.Op("Mul", b.Op("MatMul", x, Weights(4, 4)), Weights(4, 1))
+	}, counts{"_Dense": 1, "Mul": 1}},
+	{"transposed weights, scale, swish", []int{3, 4}, func(b *Builder, x edge) edge {
+		y := b.Op("Mul", b.Op("MatMul", x, Weights(5, 4), op.Attrs{"transpose_b": true}), Positive(5))
+		return b.Op("Mul", b.Op("Sigmoid", y), y)
+	}, counts{"_Dense": 1}},
+	{"GELU by Erfc behind a reshape", []int{2, 3, 4}, func(b *Builder, x edge) edge {
+		y := b.Op("MatMul", b.Op("Reshape", x, []int{-1, 4}), Weights(4, 5))
+		y = b.Op("BiasAdd", b.Op("Reshape", y, []int{2, 3, 5}), Weights(5))
+		return b.Op("Mul", b.Op("Mul", 0.5, y), b.Op("Erfc", b.Op("Mul", b.Op("Neg", y), math.Sqrt(0.5))))
+	}, counts{"Reshape": 2, "_Dense": 1}},
+	{"GELU by Tanh", []int{7}, func(b *Builder, x edge) edge {
+		inner := b.Op("Mul", math.Sqrt(2/math.Pi), b.Op("AddV2", x, b.Op("Mul", 0.044715, b.Op("Pow", x, 3.0))))
+		return b.Op("Mul", x, b.Op("Mul", 0.5, b.Op("AddV2", 1.0, b.Op("Tanh", inner))))
+	}, counts{"_Activation": 1}},
+	{"GELU by Erf", []int{7}, func(b *Builder, x edge) edge {
+		return b.Op("Mul", b.Op("Mul", x, 0.5), b.Op("AddV2", b.Op("Erf", b.Op("RealDiv", x, math.Sqrt2)), 1.0))
+	}, counts{"_Activation": 1}},
+	{"GELU by Tanh, factored", []int{7}, func(b *Builder, x edge) edge {
+		inner := b.Op("Mul", b.Op("Mul", x, 0.7978845608), b.Op("AddV2", 1.0, b.Op("Mul", b.Op("Mul", 0.044715, x), x)))
+		return b.Op("Mul", b.Op("AddV2", b.Op("Mul", b.Op("Tanh", inner), 0.5), 0.5), x)
+	}, counts{"_Activation": 1}},
+	{"swish", []int{7}, func(b *Builder, x edge) edge { return b.Op("Mul", x, b.Op("Sigmoid", x)) }, counts{"_Activation": 1}},
+	{"hard swish that divides last", []int{7}, func(b *Builder, x edge) edge {
+		return b.Op("RealDiv", b.Op("Mul", x, b.Op("Relu6", b.Op("AddV2", x, 3.0))), 6.0)
+	}, counts{"_Activation": 1}},
+	{"hard swish by clipping", []int{7}, func(b *Builder, x edge) edge {
+		return b.Op("Mul", x, b.Op("Maximum", b.Op("Minimum", b.Op("AddV2", b.Op("Mul", x, 1./6), 0.5), 1.0), 0.0))
+	}, counts{"_Activation": 1}},
+	{"zero padding before a max pool", []int{2, 5, 6, 16}, func(b *Builder, x edge) edge {
+		return b.Op("MaxPool", b.Op("Pad", x, dense.Of([]int32{0, 0, 1, 2, 2, 0, 0, 0}, 4, 2)),
+			op.Attrs{"ksize": []int{1, 3, 3, 1}, "strides": []int{1, 2, 1, 1}, "padding": "VALID"})
+	}, counts{"_ZeroPaddedMaxPool": 1}},
+	{"nearly swish stays", []int{7}, func(b *Builder, x edge) edge {
+		return b.Op("Mul", x, b.Op("Sigmoid", b.Op("Mul", x, 1.001)))
+	}, counts{"Mul": 2, "Sigmoid": 1}},
+	{"heads with a bias and a scale", []int{1, 3, 8}, func(b *Builder, x edge) edge {
+		y := b.Op("Einsum", x, Weights(8, 2, 4), op.Attrs{"equation": "abc,cde->abde"})
+		return b.Op("Mul", b.Op("AddV2", y, Weights(2, 4)), 0.3)
+	}, counts{"_Dense": 1, "Reshape": 1}},
+	{"layer norm multiplied out", []int{2, 3, 8}, func(b *Builder, x edge) edge {
+		mean, variance := moments(b, x)
+		inverse := b.Op("Mul", b.Op("Rsqrt", b.Op("AddV2", variance, 1e-3)), Weights(8))
+		return b.Op("AddV2", b.Op("Mul", x, inverse), b.Op("AddV2", b.Op("Mul", b.Op("Neg", mean), inverse), Positive(8)))
+	}, counts{"_LayerNorm": 1}},
+	{"layer norm as a quotient", []int{3, 8}, func(b *Builder, x edge) edge {
+		mean, variance := moments(b, x)
+		y := b.Op("RealDiv", b.Op("Sub", x, mean), b.Op("Sqrt", b.Op("AddV2", 1e-3, variance)))
+		return b.Op("AddV2", b.Op("Mul", y, Weights(8)), Positive(8))
+	}, counts{"_LayerNorm": 1}},
+	{"NCHW layers", []int{1, 2, 5, 5}, func(b *Builder, x edge) edge {
+		nchw := op.Attrs{"strides": []int{1, 1, 2, 1}, "padding": "SAME", "data_format": "NCHW"}
+		y := b.Op("BiasAdd", b.Op("Conv2D", x, Weights(3, 3, 2, 3), nchw), Weights(3), nchw.Only("data_format"))
+		y = b.Op("Pad", b.Op("Relu", b.Op("Mul", y, Positive(3).Reshape([]int{3, 1, 1}))), dense.Of([]int32{0, 0, 0, 0, 1, 0, 0, 2}, 4, 2))
+		return b.Op("Conv2D", y, Weights(2, 2, 3, 2),
+			op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID", "data_format": "NCHW"})
+	}, counts{"Transpose": 2, "_Conv": 2}},
+	{"attention by Einsum", []int{2, 150, 3, 4}, func(b *Builder, x edge) edge {
+		scores := b.Op("Einsum", Weights(2, 5, 3, 4), x, op.Attrs{"equation": "aecd,abcd->acbe"})
+		p := b.Op("Softmax", b.Op("AddV2", b.Op("Mul", scores, 0.7), Weights(2, 1, 1, 5)))
+		return b.Op("Einsum", p, Weights(2, 5, 3, 6), op.Attrs{"equation": "acbe,aecd->abcd"})
+	}, counts{"_Attention": 1}},
+	{"attention by transposes and products", []int{1, 5, 2, 4}, func(b *Builder, x edge) edge {
+		heads := b.Op("Transpose", x, []int{0, 2, 1, 3})
+		scores := b.Op("RealDiv", b.Op("BatchMatMulV2", heads, b.Op("Transpose", x, []int{0, 2, 3, 1})), 3.0)
+		y := b.Op("BatchMatMulV2", b.Op("Softmax", b.Op("AddV2", Weights(5, 5), scores)), heads)
+		return b.Op("Transpose", y, []int{0, 2, 1, 3})
+	}, counts{"_Attention": 1}},
+	{"query, key and value projections", []int{1, 40, 48}, func(b *Builder, x edge) edge {
+		project := func(depth int) edge {
+			return b.Op("Einsum", x, b.Op("Mul", Weights(48, 3, depth), 0.1), op.Attrs{"equation": "abc,cde->abde"})
+		}
+		q := b.Op("AddV2", b.Op("Einsum", x, Weights(48, 3, 16), op.Attrs{"equation": "abc,cde->abde"}), Weights(3, 16))
+		p := b.Op("Softmax", b.Op("Einsum", b.Op("Tanh", project(16)), q, op.Attrs{"equation": "aecd,abcd->acbe"}))
+		return b.Op("Einsum", p, project(20), op.Attrs{"equation": "acbe,aecd->abcd"})
+	}, counts{"_DenseGroup": 1, "Reshape": 3, "_Attention": 1}},
+	{"more layers on one input than a group takes", []int{2, 3}, func(b *Builder, x edge) edge {
+		parts := make([]any, 5)
+		for i := range parts {
+			parts[i] = b.Op("MatMul", x, Weights(3, i+1))
+		}
+		return b.Op("ConcatV2", append(parts, 1)...)
+	}, counts{"_DenseGroup": 1, "_Dense": 1, "ConcatV2": 1}},
+	{"squeeze and excite", []int{1, 8, 8, 4}, func(b *Builder, x edge) edge {
+		gate := b.Op("Sigmoid", Conv(b, b.Op("Mean", x, []int{1, 2}, op.Attrs{"keep_dims": true}), "SAME", 1, 1, 4, 4))
+		return b.Op("Mul", Conv(b, b.Op("Mul", gate, x), "SAME", 1, 1, 4, 2), Weights(2))
+	}, counts{"Mean": 1, "_Conv": 2, "Reshape": 1, "Mul": 1}},
+	{"an inverted residual block", []int{1, 9, 9, 4}, func(b *Builder, x edge) edge {
+		y := b.Op("Relu6", b.Op("BiasAdd", Conv(b, x, "SAME", 1, 1, 4, 16), Weights(16)))
+		y = b.Op("DepthwiseConv2dNative", y, Weights(3, 3, 16, 1),
+			op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
+		y = Conv(b, b.Op("Relu6", b.Op("BiasAdd", y, Positive(16))), "VALID", 1, 1, 16, 4)
+		return b.Op("AddV2", x, b.Op("BiasAdd", y, Weights(4)))
+	}, counts{"_SeparableConv": 1}},
+	{"scales applied to the sums", []int{1, 12, 12, 128}, func(b *Builder, x edge) edge {
+		scaled := func(y edge, n int) edge {
+			return b.Op("BiasAdd", b.Op("Mul", b.Op("Mul", y, Positive(n)), 0.02), Weights(n))
+		}
+		y := b.Op("Tanh", scaled(Conv(b, scaled(Conv(b, x, "SAME", 3, 3, 64, 64), 64), "SAME", 3, 3, 64, 64), 64))
+		y = b.Op("Tanh", scaled(Conv(b, y, "SAME", 1, 1, 64, 260), 260))
+		y = b.Op("DepthwiseConv2dNative", y, Weights(3, 3, 260, 1),
+			op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"})
+		return scaled(Conv(b, scaled(y, 260), "SAME", 1, 1, 260, 68), 68)
+	}, counts{"_Conv": 2, "_SeparableConv": 1}},
+	{"a recurrence", []int{5, 2, 3}, func(b *Builder, x edge) edge {
+		steps := b.Op("TensorListFromTensor", x, []int{-1, 3})
+		return b.Repeat(5, func(b *Builder, s edges) edges {
+			item := b.Op("TensorListGetItem", s[2], s[0], []int{-1, 3}, op.Attrs{"element_dtype": dense.Float32})
+			z := b.Op("AddV2", b.Op("MatMul", item, Weights(3, 4)), b.Op("MatMul", s[1], s[3]))
+			return edges{b.Op("Tanh", b.Op("BiasAdd", z, Weights(4))), s[2], s[3], b.Op("Neg", s[4])}
+		}, b.Edge(Weights(2, 4)), steps, b.Edge(Weights(4, 4)), x)[0]
+	}, counts{"_Dense": 2, "While": 1, "Less": 1, "AddV2": 1, "GatherV2": 1}},
+	{"an LSTM", []int{5, 2, 3}, lstm(5, 5, 150), counts{"_LSTM": 1}},
+	{"an LSTM that keeps its last step", []int{5, 1, 3}, lstm(5, 1, 9), counts{"_LSTM": 1, "Slice": 1}},
+	{"an LSTM that stops early", []int{5, 2, 3}, lstm(4, 5, 9), counts{
+		"_Dense": 2, "While": 1, "Less": 1, "AddV2": 1, "GatherV2": 1,
+		"_LSTMCell": 1, "TensorListReserve": 1, "TensorListSetItem": 1, "TensorListStack": 1,
+	}},
+}

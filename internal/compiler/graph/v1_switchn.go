@@ -1,0 +1,48 @@
+package graph
+
+import (
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// switchN is the private op with which TensorFlow lowers a Case, as it does when it freezes a function.
+const switchN = "_SwitchN"
+
+// maxCases bounds the nodes that one _SwitchN may ask for.
+const maxCases = 1 << 12
+
+// expandSwitchN appends a chain of Switches in place of d. Its last output takes every index that no other does.
+func (b *builder) expandSwitchN(d *NodeDef, in []Edge, control []*Node) error {
+	attrs, err := b.source.decodeAttrs(d.raw, nodeAttrField, b.attrs)
+	if err != nil {
+		return err
+	}
+	cases := attrs.Int("num_outs")
+	if len(in) != 2 || in[1].DType() != dense.Int32 || cases < 1 || cases > maxCases {
+		return status.Invalidf("it must take data and an int32, and give 1 to %d outputs, not take %v and give %d",
+			maxCases, Types(in), cases)
+	}
+	b.read(in, control)
+	add := func(name string, attrs op.Attrs, control []*Node, in ...Edge) *Node {
+		n := op.Must(NewNode(d.Name, name, attrs, in...))
+		n.Control, b.g.Nodes = control, append(b.g.Nodes, n)
+		return n
+	}
+	var outputs []Edge
+	first := add("IdentityN", nil, control, in...)
+	rest := first.Out(0)
+	for i := range cases - 1 {
+		number := NewConst(d.Name, dense.Scalar(int32(i)))
+		number.Control, b.g.Nodes = []*Node{first}, append(b.g.Nodes, number) // which puts it in the same loop
+		chosen := add("Switch", nil, nil, rest, add("Equal", nil, nil, first.Out(1), number.Out(0)).Out(0))
+		outputs, rest = append(outputs, chosen.Out(1)), chosen.Out(0)
+	}
+	for i, e := range append(outputs, rest) {
+		if p := (port{d.Name, i}); b.fed[p].Node == nil {
+			b.fed[p] = e
+		}
+	}
+	b.made[d.Name] = made{first, first.Node}
+	return nil
+}

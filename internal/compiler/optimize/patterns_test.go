@@ -1,0 +1,54 @@
+package optimize_test
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graph/graphtest"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize"
+	"github.com/runnel-ml/runnel/internal/compiler/plan"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/op/optest"
+)
+
+type (
+	builder = graphtest.Builder
+	edge    = graph.Edge
+	edges   = []graph.Edge
+	counts  = map[string]int
+)
+
+var weights, positive = graphtest.Weights, graphtest.Positive
+
+func runWith(t *testing.T, b *builder, disable optimize.Pass, args ...dense.Tensor) (*plan.Function, []dense.Tensor) {
+	t.Helper()
+	f, err := plan.New(b.Graph, plan.Options{Library: b.Library, Optimize: optimize.Options{Disable: disable}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	results := make([]dense.Tensor, len(b.Outputs))
+	if err := f.Run(op.NewEnv(t.Context()), args, results); err != nil {
+		t.Fatalf("%v\n%s", err, b.Graph)
+	}
+	return f, results
+}
+
+func TestPatternsFuseAndKeepTheirMeaning(t *testing.T) {
+	for _, c := range graphtest.Patterns {
+		t.Run(c.Name, func(t *testing.T) {
+			b := graphtest.New(t)
+			b.Outputs = edges{c.Build(b, b.Input(dense.Float32, c.Input...))}
+			x := optest.Random(7, dense.Float32, c.Input...)
+			_, want := runWith(t, b, optimize.All, x)
+			f, got := runWith(t, b, optimize.JIT, x)
+			optest.Close(t, got[0], want[0], 1e-5)
+			g := op.Must(f.Optimized(nil, nil))
+			if diff := cmp.Diff(c.Optimized, graphtest.Count(g)); diff != "" {
+				t.Errorf("ops (-want +got):\n%s\n%s", diff, g)
+			}
+		})
+	}
+}

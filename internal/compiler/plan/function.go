@@ -1,0 +1,195 @@
+// Package plan compiles graphs to flat programs and runs them.
+//
+// A Function is optimized once without knowing its argument shapes. From that general graph it derives a specialised
+// program for each set of shapes that it is called with. All of them share the same constants, and so the same packed
+// weights.
+package plan
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// Options says how a graph is compiled. The zero value optimizes fully, and suits a graph that calls no functions.
+type Options struct {
+	Library  graph.Library
+	Optimize optimize.Options
+
+	// Env, if set, holds the resources and files that every run uses in place of its caller's. Variable handles are
+	// then resolved once.
+	Env *op.Env
+
+	// Freeze treats the variables of Env that the graph does not write as constants. Each run first checks that they
+	// are unchanged; one that was written from outside is an ordinary variable from then on.
+	Freeze bool
+
+	// Foreign, if set, may claim a node for another handler or device by returning its kernel; nil leaves it to the
+	// native one. It is asked about a node more than once. The optimizer leaves claimed nodes as they are.
+	Foreign func(*graph.Node) op.Kernel
+
+	recursive *sync.Map // the programs of functions that call themselves, by name and attributes
+}
+
+// Observer is told of each step of a run once it has ended. The tensors are valid only during the call.
+type Observer func(n *graph.Node, in []dense.Tensor, start time.Time, took time.Duration)
+
+// Function is a graph that is ready to run, from any number of goroutines.
+type Function struct {
+	source *graph.Graph
+	opts   Options
+
+	needsStep bool // the graph makes resources that must end with each run
+
+	current   atomic.Pointer[version]
+	compiling compileLock
+	thawed    map[*op.Variable]bool
+}
+
+// New links g and checks that every op in it has a kernel. Optimizing is left to the first run.
+func New(g *graph.Graph, opts Options) (*Function, error) {
+	linked, err := graph.LinkToRead(g, opts.Library)
+	if err != nil {
+		return nil, err
+	}
+	opts.recursive = new(sync.Map)
+	f := &Function{source: linked, opts: opts, compiling: newCompileLock(), thawed: map[*op.Variable]bool{}}
+	if opts.Optimize.Disable&optimize.JIT == 0 {
+		f.source = markCompiled(linked, linked.Attrs.Bool(mustCompile))
+	}
+	return f, f.checkKernels()
+}
+
+// mustCompile marks a function, or one call of it, that must run on native kernels.
+const mustCompile = "_XlaMustCompile"
+
+// markCompiled returns a marked copy of g if it is compiled, and otherwise g with such copies of the bodies that are.
+func markCompiled(g *graph.Graph, compiled bool) *graph.Graph {
+	if compiled {
+		g = g.Clone() // its bodies may be the library's own
+		g.Walk(func(g *graph.Graph) {
+			for _, n := range g.Nodes {
+				n.Compiled = true
+			}
+		})
+		return g
+	}
+	for _, n := range g.Nodes {
+		marked, overridden := n.Attrs[mustCompile].(bool)
+		for i, body := range n.Bodies {
+			n.Bodies[i] = markCompiled(body, marked || !overridden && body.Attrs.Bool(mustCompile))
+		}
+	}
+	return g
+}
+
+// claim returns the kernel of another handler for n, or nil.
+func (o *Options) claim(n *graph.Node) op.Kernel {
+	if o.Foreign == nil || n.Compiled {
+		return nil
+	}
+	return o.Foreign(n)
+}
+
+func (o *Options) foreign(n *graph.Node) bool { return o.claim(n) != nil }
+
+func (f *Function) checkKernels() (err error) {
+	missing := map[string]bool{}
+	f.source.Walk(func(g *graph.Graph) {
+		for _, n := range g.Nodes {
+			f.needsStep = f.needsStep || n.Is("Stack", "TensorArray", "TensorArrayV2")
+			switch {
+			case f.opts.foreign(n):
+			case n.Def == nil && n.Compiled:
+				missing[n.Op+" (in a function marked "+mustCompile+", where no fallback applies)"] = true
+			case n.Def == nil:
+				missing[n.Op] = true
+			case n.Def.Kernel != nil && n.Op != "Const" && err == nil:
+				if _, cause := n.Kernel(); cause != nil {
+					err = failure(cause, n, "")
+				}
+			}
+		}
+	})
+	if len(missing) > 0 {
+		return status.Errorf(status.NotFound, "there is no kernel for %s",
+			strings.Join(slices.Sorted(maps.Keys(missing)), ", "))
+	}
+	return err
+}
+
+// Source returns the linked graph before optimization. It must not be changed.
+func (f *Function) Source() *graph.Graph { return f.source }
+
+// Run computes results, which must have room for every output, from args, which it only borrows. The caller gets one
+// reference to each result.
+func (f *Function) Run(env *op.Env, args, results []dense.Tensor) error {
+	return f.Call(env, args, results, nil, nil)
+}
+
+// Call is Run with room for the first small result and with an observer, either of which may be nil.
+func (f *Function) Call(env *op.Env, args, results []dense.Tensor, cell *dense.Cell, observe Observer) error {
+	p, err := f.programFor(env.Context, args)
+	if err != nil {
+		return err
+	}
+	if len(results) != len(p.outputs) {
+		return status.Invalidf("function %q has %d outputs, not %d", p.graph.Name, len(p.outputs), len(results))
+	}
+	r := startRun(env, f.opts.Env, observe)
+	if f.needsStep && env.Step == nil {
+		r.env.Step = new(op.Resources)
+	}
+	err = r.call(p, args, results, cell)
+	r.finish(env.Context, err)
+	return err
+}
+
+// Optimized returns the graph that runs for arguments of the given shapes, or for any shapes if there are none.
+// Declined, which may be nil, is told of each rewrite that matched in part but was not made.
+func (f *Function) Optimized(shapes []op.Shape, declined func(optimize.Decline)) (*graph.Graph, error) {
+	ctx := context.Background()
+	if err := f.compiling.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer f.compiling.unlock()
+	v, err := f.refresh(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var facts []op.Fact
+	for _, shape := range shapes {
+		facts = append(facts, op.Fact{Shape: shape})
+	}
+	v.leaveOpen(facts)
+	settings := f.opts.settings(ctx)
+	settings.Declined = declined
+	return optimize.Specialize(v.general, facts, settings)
+}
+
+func (o *Options) settings(ctx context.Context) optimize.Settings {
+	return optimize.Settings{Options: o.Optimize, Context: ctx, Env: o.Env, Foreign: o.foreign}
+}
+
+func (f *Function) checkArgs(args []dense.Tensor) error {
+	if len(args) != len(f.source.Inputs) {
+		return status.Invalidf("function %q takes %d inputs, but is given %d", f.source.Name, len(f.source.Inputs), len(args))
+	}
+	for i, in := range f.source.Inputs {
+		dtype, shape := in.OutTypes[0], optimize.Declared(in)
+		if args[i].DType() != dtype || !shape.Compatible(op.Dims(args[i].Shape()...)) {
+			return status.Invalidf("input %q must be %s%s, but is %s", in.Name, dtype, shape, args[i].Type())
+		}
+	}
+	return nil
+}

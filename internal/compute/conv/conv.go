@@ -1,0 +1,195 @@
+package conv
+
+import (
+	"sync"
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/gemm"
+)
+
+// Method is a way to compute a float32 convolution. Shapes with the same method and groups can share a [Filter].
+type Method uint8
+
+// The Winograd methods are numbered by the side of their output tiles.
+const (
+	methodDirect    Method = 0
+	methodDepthwise Method = 1
+	methodWinograd2 Method = 2
+	methodWinograd4 Method = 4
+)
+
+// Method returns the fastest method for the forward pass. Since the method decides the last bits of the result, it is
+// the same for a filter that is prepared once and for one that is prepared at each call.
+func (s *Shape) Method() Method { return s.method(0) }
+
+// gradientMethod returns the fastest method for the gradients, whose filter is never kept.
+func (s *Shape) gradientMethod() Method { return s.method(prepareCost) }
+
+func (s *Shape) method(weightCost float64) Method {
+	if s.IsDepthwise() {
+		return methodDepthwise
+	}
+	return s.winogradMethod(weightCost)
+}
+
+// NeedsFilter reports whether the convolution gains from a prepared [Filter], which gives the same bits as [Forward].
+func (s *Shape) NeedsFilter() bool { return !s.IsDepthwise() && s.OutChannels > 1 }
+
+// Filter is a float32 filter in the form that one method reads. It is safe for concurrent use.
+type Filter struct {
+	method Method
+	parts  []gemm.Packed // one for each group, or for each plane of a Winograd method
+	guard  guard         // of a Winograd method
+}
+
+// Prepare returns w, which must not change afterwards, in the form for a convolution that [Shape.NeedsFilter].
+func Prepare(s *Shape, w []float32) *Filter {
+	f := new(Filter)
+	f.choose(s.Method(), s, w)
+	f.fill(s, w, scratch.Aligned[float32](f.method.filterLen(s)))
+	return f
+}
+
+// IsProduct reports whether the convolution's method reads its filter as one packed matrix.
+func (s *Shape) IsProduct() bool { return s.Groups == 1 && s.Method() == methodDirect }
+
+// FilterOf returns the filter of a convolution that [Shape.IsProduct].
+func FilterOf(p *gemm.Packed) Filter { return Filter{method: methodDirect, parts: unsafe.Slice(p, 1)} }
+
+// Bytes returns the memory that f occupies.
+func (f *Filter) Bytes() int { return len(f.parts) * f.parts[0].Bytes() }
+
+func (m Method) filterLen(s *Shape) int {
+	if m == methodDirect {
+		return s.Groups * gemm.PackedLen(s.filterRows(), s.OutChannels/s.Groups)
+	}
+	return m.planes() * gemm.PackedLen(s.InChannels, s.OutChannels)
+}
+
+// choose gives f the method m, or the direct one if the values of w do not suit m.
+func (f *Filter) choose(m Method, s *Shape, w []float32) {
+	f.method = m
+	if m != methodDirect && !f.guard.measure(w, s.InChannels, s.OutChannels) {
+		f.method = methodDirect
+	}
+}
+
+// fill packs w into memory.
+func (f *Filter) fill(s *Shape, w, memory []float32) {
+	parts, part := s.Groups, func(g int) gemm.Matrix[float32] { return group(s, w, s.filterRows(), s.OutChannels, g) }
+	if f.method != methodDirect {
+		size, transform := s.InChannels*s.OutChannels, f.method.matrices().filter
+		planes, buffer := scratch.Get[float32](f.method.planes() * size)
+		defer buffer.Release()
+		gemm.Mul(team.Never, gemm.RowMajor(planes, transform.Rows, size), transform, gemm.RowMajor(w, 9, size))
+		parts, part = f.method.planes(), func(i int) gemm.Matrix[float32] {
+			return gemm.RowMajor(planes[i*size:], s.InChannels, s.OutChannels)
+		}
+	}
+	if cap(f.parts) < parts {
+		f.parts = make([]gemm.Packed, parts)
+	}
+	f.parts = f.parts[:parts]
+	for i := range f.parts {
+		f.parts[i].Fill(memory[i*(len(memory)/parts):], part(i))
+	}
+}
+
+// Forward sets y to the convolution of x, where s has the method that f was prepared for.
+func (f *Filter) Forward(stop team.Stop, s *Shape, y, x []float32, e gemm.Epilogue[float32]) {
+	if f.method == methodDirect {
+		direct(stop, s, y, x, nil, f.parts, e)
+	} else {
+		winograd(stop, s, y, x, f, e)
+	}
+}
+
+var spareFilters = sync.Pool{New: func() any { return new(Filter) }}
+
+// forwardOnce prepares a filter for m in scratch memory and applies it. It does nothing, and reports false, if the
+// values of w do not suit m.
+func forwardOnce(stop team.Stop, m Method, s *Shape, y, x, w []float32, e gemm.Epilogue[float32]) bool {
+	f, _ := spareFilters.Get().(*Filter)
+	defer func() {
+		f.guard.taps = nil
+		spareFilters.Put(f)
+	}()
+	if f.choose(m, s, w); f.method != m {
+		return false
+	}
+	memory, buffer := scratch.Get[float32](m.filterLen(s))
+	defer buffer.Release()
+	f.fill(s, w, memory)
+	f.Forward(stop, s, y, x, e)
+	return true
+}
+
+// as32 returns s if T is float32, and otherwise nil.
+func as32[T Number](s []T) []float32 {
+	same, _ := any(s).([]float32)
+	return same
+}
+
+// Forward sets y to the convolution of x with w, followed by an epilogue.
+func Forward[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
+	switch m := s.Method(); {
+	case m == methodDepthwise:
+		depthwise(stop, s, y, x, w, e)
+	case as32(y) == nil || m == methodDirect && (s.Batch == 1 || s.pointwise()):
+		direct(stop, s, y, x, w, nil, e)
+	default:
+		e := gemm.Epilogue[float32]{
+			Scale: e.Scale, Bias: as32(e.Bias), Residual: as32(e.Residual), Activation: e.Activation,
+		}
+		if !forwardOnce(stop, m, s, as32(y), as32(x), as32(w), e) {
+			forwardOnce(stop, methodDirect, s, as32(y), as32(x), as32(w), e)
+		}
+	}
+}
+
+// InputGradient sets dx to the gradient of the input, given the gradient dy of the output.
+func InputGradient[T Number](stop team.Stop, s *Shape, dx, w, dy []T) {
+	switch m := s.gradientMethod(); {
+	case m == methodDepthwise:
+		depthwiseInputGradient(stop, s, dx, w, dy)
+	case m == methodDirect || as32(dx) == nil || !winogradInputGradient(stop, s, m, as32(dx), as32(w), as32(dy)):
+		directInputGradient(stop, s, dx, w, dy)
+	}
+}
+
+// FilterGradient sets dw to the gradient of the filter, given the gradient dy of the output.
+func FilterGradient[T Number](stop team.Stop, s *Shape, dw, x, dy []T) {
+	add := directFilterGradient[T]
+	switch m := s.gradientMethod(); {
+	case m == methodDepthwise:
+		add = depthwiseFilterGradient[T]
+	case m != methodDirect && as32(dw) != nil && winogradFilterGradient(stop, s, m, as32(dw), as32(x), as32(dy)):
+		return
+	}
+	chunk := max(1, imageCache/s.inSize(), 512/s.outPixels())
+	sum(stop, dw, s.Batch, chunk, func(dw []T, lo, hi int) { add(stop, s, dw, x, dy, lo, hi) })
+}
+
+// sum sets total to what add accumulates over [0, n), at most chunk items at a time. A total too small to share out
+// is summed in several parts, whose number does not depend on the number of threads.
+func sum[T Number](stop team.Stop, total []T, n, chunk int, add func(total []T, lo, hi int)) {
+	const maxParts, partsMemory = 8, 320 << 10
+	grain := ceilDiv(n, max(1, min(maxParts, partsMemory/len(total), ceilDiv(n, chunk))))
+	others, buffer := scratch.Get[T]((team.Tiles(n, grain) - 1) * len(total))
+	defer buffer.Release()
+	stop.For(n, grain, func(lo, hi int) {
+		part := total
+		if lo > 0 {
+			part = others[(lo/grain-1)*len(total):][:len(total)]
+		}
+		clear(part)
+		for chunk := ceilDiv(hi-lo, ceilDiv(hi-lo, chunk)); lo < hi; lo += chunk {
+			add(part, lo, min(lo+chunk, hi))
+		}
+	})
+	for i := 0; i < len(others); i += len(total) {
+		gemm.Add(total, others[i:])
+	}
+}

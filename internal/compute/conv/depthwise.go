@@ -1,0 +1,264 @@
+package conv
+
+import (
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/gemm"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
+)
+
+// A spanner runs depthwise kernels of one width and element type.
+type spanner struct {
+	vector, rest func(*spanArgs) // for whole vectors of channels, and for the channels that remain
+	vectorBytes  int
+	pixelBytes   int
+}
+
+// newSpanner returns the spanner for a window, and false if the window has no kernel of its own.
+func newSpanner[T Number](channels, taps, stride int) (spanner, bool) {
+	s := spanner{pixelBytes: channels * gemm.SizeOf[T]()}
+	switch any(T(0)).(type) {
+	case float32:
+		s.rest, s.vectorBytes = spanPortable[float32], s.pixelBytes-4*(channels%kernels.lanes)
+	case float64:
+		s.rest = spanPortable[float64]
+	default:
+		s.rest = spanPortable[int64]
+	}
+	if taps < len(kernels.spans) && stride <= len(kernels.spans[0]) {
+		s.vector = kernels.spans[taps][stride-1]
+	}
+	return s, s.vector != nil
+}
+
+func (s *spanner) run(a *spanArgs) {
+	if a.channelBytes = s.vectorBytes; a.channelBytes > 0 {
+		s.vector(scratch.OnStack(a))
+	}
+	if s.vectorBytes < s.pixelBytes {
+		rest := *a
+		kernel, first := s.rest, s.vectorBytes
+		if s.vectorBytes > 0 && a.residual != a.y { // a last vector may overlap the others, and compute some sums again
+			kernel, first = s.vector, s.pixelBytes-4*kernels.lanes
+		}
+		rest.channelBytes = s.pixelBytes - first
+		for _, p := range []*unsafe.Pointer{&rest.x, &rest.w, &rest.y, &rest.residual, &rest.bias} {
+			if *p != nil {
+				*p = unsafe.Add(*p, first)
+			}
+		}
+		kernel(scratch.OnStack(&rest))
+	}
+}
+
+// depthwiseArgs is a depthwise convolution with a multiplier of 1. A window without a kernel of its own is summed
+// one column at a time.
+type depthwiseArgs struct {
+	spanner
+	height, width           Axis
+	taps                    int // columns of the window that a kernel sums
+	y, x, w, bias, residual []byte
+	activation              vec.Activation
+	stop                    team.Stop
+}
+
+func depthwise[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
+	x, buffer := repeatChannels(s, x)
+	defer buffer.Release()
+	if s.OutChannels < kernels.lanes && as32(y) != nil && e.Residual == nil {
+		fewChannels(stop, s, y, x, w, e)
+		return
+	}
+	a := newDepthwiseArgs(stop, s, y, x, w, e)
+	depthwiseLoop.Run(stop, s.Batch*s.Height.Out, team.Grain(s.Width.Out*s.OutChannels*s.taps()/8), a)
+}
+
+// fewChannels fills up a vector with channels of zeros, which is much quicker than doing without vectors.
+func fewChannels[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[T]) {
+	wide, channels, lanes := *s, s.OutChannels, kernels.lanes
+	wide.Batch, wide.InChannels, wide.OutChannels, wide.Groups = 1, lanes, lanes, lanes
+	memory, buffer := scratch.Get[T](wide.outSize() + wide.inSize() + (s.taps()+1)*lanes)
+	defer buffer.Release()
+	clear(memory[wide.outSize():])
+	rest := memory[wide.outSize():]
+	widen := func(values []T, at int) []T {
+		gemm.Copy(rest[at:], lanes, gemm.RowMajor(values, len(values)/channels, channels))
+		return rest[at:]
+	}
+	w, e.Bias = widen(w, wide.inSize()), widen(e.Bias[:min(len(e.Bias), channels)], len(rest)-lanes)
+	result := gemm.Matrix[T]{Data: memory, Rows: s.outPixels(), Cols: channels, RowStride: lanes, ColStride: 1}
+	for n, size := 0, s.inPixels()*channels; n < s.Batch; n++ {
+		depthwise(stop, &wide, memory, widen(x[n*size:][:size], 0), w, e)
+		gemm.Copy(y[n*s.outSize():], channels, result)
+	}
+}
+
+func newDepthwiseArgs[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[T]) depthwiseArgs {
+	a := depthwiseArgs{
+		height: s.Height, width: s.Width, taps: s.Width.Window, activation: e.Activation, stop: stop,
+		y: bytesOf(y[:s.Batch*s.outSize()]), x: bytesOf(x[:s.Batch*s.inPixels()*s.OutChannels]),
+		w: bytesOf(w[:s.taps()*s.OutChannels]), residual: bytesOf(e.Residual),
+	}
+	if e.Bias != nil {
+		a.bias = bytesOf(e.Bias[:s.OutChannels])
+	}
+	var ok bool
+	if a.spanner, ok = newSpanner[T](s.OutChannels, a.taps, s.Width.Stride); !ok || s.Width.Dilation > 1 {
+		a.taps = 1
+		a.spanner, _ = newSpanner[T](s.OutChannels, 1, 1)
+	}
+	return a
+}
+
+var depthwiseLoop = team.Loop[depthwiseArgs]{Body: (*depthwiseArgs).rows}
+
+// rows computes the output rows [lo, hi), counted through the batch.
+func (d *depthwiseArgs) rows(lo, hi int) {
+	h, w, pixel := &d.height, &d.width, d.pixelBytes
+	a := spanArgs{
+		xRowStep: h.Dilation * w.In * pixel, xNext: spanPixels * w.Stride * pixel, wRowStep: w.Window * pixel,
+		wStep: pixel, yStep: pixel, taps: d.taps, stride: w.Stride, lo: d.activation.Alpha, hi: d.activation.Beta,
+	}
+	columnStep := 1
+	if d.taps == 1 {
+		columnStep, a.stride = w.Stride, 1
+	}
+	a.xStep = columnStep * pixel
+	for r := lo; r < hi; r++ {
+		image, row := r/h.Out, r%h.Out
+		top, bottom := h.taps(row)
+		if a.rows = max(0, bottom-top); a.rows == 0 {
+			top, a.x = 0, nil
+		} else {
+			a.x = pointer(d.x[(image*h.In+row*h.Stride+top*h.Dilation-h.Pad)*w.In*pixel:])
+		}
+		y := d.y[r*w.Out*pixel:][:w.Out*pixel]
+		residual := from(d.residual, r*w.Out*pixel)
+		a.bias, a.clamp = pointer(d.bias), 0
+		for tap := 0; tap < w.Window; tap += d.taps {
+			d.stop.Check()
+			if tap+d.taps == w.Window && d.activation.Kind == vec.KindClamp {
+				a.clamp = 1
+			}
+			a.w = pointer(d.w[(top*w.Window+tap)*pixel:])
+			d.spans(&a, y, residual, tap*w.Dilation-w.Pad, columnStep)
+			a.bias, residual = nil, y
+		}
+		if d.activation.Kind > vec.KindClamp {
+			values := unsafe.Slice((*float32)(pointer(y)), len(y)/4)
+			d.activation.Apply(values, values)
+		}
+	}
+}
+
+// spans computes a row of output, whose kernel's columns are input pixels origin, origin+step and so on.
+func (d *depthwiseArgs) spans(a *spanArgs, y, residual []byte, origin, step int) {
+	begin, end := max(0, -origin), max(0, d.width.In-origin) // the columns that exist
+	if step > 1 {
+		begin, end = ceilDiv(begin, step), ceilDiv(end, step)
+	}
+	for p := 0; p < d.width.Out; p += a.count * spanPixels {
+		a.pixels, a.count = min(spanPixels, d.width.Out-p), 1
+		first, columns := p*a.stride, (a.pixels-1)*a.stride+a.taps
+		lo, hi := min(max(0, begin-first), columns), min(max(0, end-first), columns)
+		for lo == 0 && p+(a.count+1)*spanPixels <= d.width.Out && first+a.count*spanPixels*a.stride+columns <= end {
+			a.count++
+		}
+		a.columns, a.xStart = (1<<hi-1)&^(1<<lo-1), (origin+first*step)*d.pixelBytes
+		a.y, a.residual = pointer(y[p*d.pixelBytes:]), pointer(from(residual, p*d.pixelBytes))
+		d.run(a)
+	}
+}
+
+// repeatChannels returns x with a channel for each output channel, and a buffer to release after its use.
+func repeatChannels[T Number](s *Shape, x []T) ([]T, *scratch.Buffer) {
+	multiplier := s.OutChannels / s.InChannels
+	if multiplier == 1 {
+		return x, nil
+	}
+	repeated, buffer := scratch.Get[T](len(x) * multiplier)
+	for i, v := range x {
+		for j := range multiplier {
+			repeated[i*multiplier+j] = v
+		}
+	}
+	return repeated, buffer
+}
+
+// depthwiseInputGradient convolves dy, spread out by the strides, with the reversed filter.
+func depthwiseInputGradient[T Number](stop team.Stop, s *Shape, dx, w, dy []T) {
+	channels, multiplier := s.OutChannels, s.OutChannels/s.InChannels
+	back := Shape{1, Flat, s.Height.mirrored(), s.Width.mirrored(), channels, channels, channels}
+	reversed, buffer := scratch.Get[T](len(w))
+	defer buffer.Release()
+	for i := 0; i < len(w); i += channels {
+		copy(reversed[i:i+channels], w[len(w)-i-channels:])
+	}
+	stop.For(s.Batch, team.Grain(s.inSize()), func(lo, hi int) {
+		var spread, wide []T
+		if back.inSize() > s.outSize() {
+			var buffer *scratch.Buffer
+			spread, buffer = scratch.Get[T](back.inSize())
+			defer buffer.Release()
+			clear(spread)
+		}
+		if multiplier > 1 {
+			var buffer *scratch.Buffer
+			wide, buffer = scratch.Get[T](back.outSize())
+			defer buffer.Release()
+		}
+		for n := lo; n < hi; n++ {
+			to, image := dx[n*s.inSize():][:s.inSize()], dy[n*s.outSize():]
+			if spread != nil {
+				for p := range s.outPixels() {
+					at := p/s.Width.Out*s.Height.Stride*back.Width.In + p%s.Width.Out*s.Width.Stride
+					copy(spread[at*channels:][:channels], image[p*channels:])
+				}
+				image = spread
+			}
+			if wide == nil {
+				depthwise(stop, &back, to, image, reversed, gemm.Epilogue[T]{})
+				continue
+			}
+			depthwise(stop, &back, wide, image, reversed, gemm.Epilogue[T]{})
+			for i := range to {
+				to[i] = 0
+				for _, v := range wide[i*multiplier:][:multiplier] {
+					to[i] += v
+				}
+			}
+		}
+	})
+}
+
+// depthwiseFilterGradient adds to dw the gradient from the images [lo, hi). It runs the forward kernel with a row of
+// dy as a window one column wide, and a row of dw as the output.
+func depthwiseFilterGradient[T Number](stop team.Stop, s *Shape, dw, x, dy []T, lo, hi int) {
+	part, x, padBuffer := images(stop, s, x, lo, hi)
+	defer padBuffer.Release()
+	x, buffer := repeatChannels(s, x)
+	defer buffer.Release()
+	h, w, channels := part.Height, part.Width, s.OutChannels
+	k, _ := newSpanner[T](channels, 1, 1)
+	a := spanArgs{
+		xRowStep: w.Stride * k.pixelBytes, xStep: w.Dilation * k.pixelBytes, wRowStep: k.pixelBytes,
+		yStep: k.pixelBytes, rows: w.Out, count: 1, taps: 1, stride: 1,
+	}
+	for r := range part.Batch * h.Out {
+		a.w = pointer(dy[(lo*h.Out+r)*w.Out*channels:][:w.Out*channels])
+		for i := range h.Window {
+			row := r/h.Out*h.In + r%h.Out*h.Stride + i*h.Dilation
+			for j := 0; j < w.Window; j += spanPixels {
+				stop.Check()
+				a.pixels = min(spanPixels, w.Window-j)
+				a.columns = 1<<a.pixels - 1
+				a.x = pointer(x[(row*w.In+j*w.Dilation)*channels:])
+				a.y = pointer(dw[(i*w.Window+j)*channels:])
+				a.residual = a.y
+				k.run(&a)
+			}
+		}
+	}
+}

@@ -1,0 +1,192 @@
+package gemm
+
+import (
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
+)
+
+const (
+	wordSize  = int(unsafe.Sizeof(0))
+	tilesDown = 16
+)
+
+// oneRun is the table of runs of an ordinary matrix.
+var oneRun = [1]int{0}
+
+// An operand is a block of B as kernels address it, in bytes.
+type operand struct {
+	data            unsafe.Pointer
+	step, panelStep int
+	stream          bool // what follows it in memory is needed next, and is unlikely to be in cache
+}
+
+func packedOperand(panels []float32, rows int) operand {
+	return operand{data: unsafe.Pointer(&panels[0]), step: 4 * kernels.panel(), panelStep: 4 * kernels.panel() * rows}
+}
+
+// operandOf returns the part of p's right operand that begins at row top and column left.
+func operandOf(p *Product[float32], top, left int) operand {
+	if p.Packed == nil {
+		data := &p.B.Data[top*p.B.RowStride+left]
+		return operand{data: unsafe.Pointer(data), step: 4 * p.B.RowStride, panelStep: 4 * kernels.panel()}
+	}
+	b := packedOperand(p.Packed.data[left*p.Packed.rows+top*kernels.panel():], p.Packed.rows)
+	b.stream = true
+	return b
+}
+
+// A chain is the terms [begin, end) of a sum, which are added one after the other before the result joins C. It may be
+// computed in parts, between which its sums wait in carried.
+type chain struct {
+	begin, end int
+	carried    []float32 // a row-major block
+}
+
+// block adds the terms [from, to) of a chain, in rows [top, bottom) and columns [left, right) of C. The first chain
+// brings the bias and the residual with it, and the last one the clamp.
+func block(p *Product[float32], b *operand, c *chain, top, bottom, left, right, from, to int) {
+	var t tileArgs
+	var evenRows [tileRows]int
+	t.aStep, t.bStep, t.cStep, t.panelStep = 4*p.A.ColStride, b.step, 4*p.C.RowStride, b.panelStep
+	rowStep, tableStep := 0, 0
+	if w := &p.Windows; w.Rows != nil {
+		t.runLength = p.A.Cols / len(w.Runs)
+		t.runs, t.runCount = &w.Runs[from/t.runLength], (to-from)/t.runLength
+		t.a, tableStep = unsafe.Pointer(&p.A.Data[0]), wordSize
+	} else {
+		t.runs, t.runCount, t.runLength = &oneRun[0], 1, to-from
+		rowStep = 4 * p.A.RowStride
+		for i := range evenRows {
+			evenRows[i] = i * rowStep
+		}
+		t.rows = unsafe.Pointer(scratch.OnStack(&evenRows))
+	}
+	scale, bias, residual := p.Scale, p.Bias, p.Residual
+	if c.begin > 0 {
+		bias, residual = nil, p.C.Data
+	}
+	resumes, pauses := from > c.begin, to < c.end
+	if resumes {
+		t.biasStep = 4 * (right - left)
+	}
+	if pauses {
+		t.cStep, scale, residual = 4*(right-left), nil, nil
+	}
+	biasOrShift := &t.bias
+	if p.Scale != nil {
+		biasOrShift = &t.shift
+	}
+	if to == p.A.Cols && p.Activation.Kind == vec.KindClamp {
+		t.clamp, t.lo, t.hi = 1, p.Activation.Alpha, p.Activation.Beta
+	}
+
+	// While it works on this block of B, the kernel fetches the next one, a part during each row of tiles.
+	panel, rowTiles := kernels.panel(), ceilDiv(bottom-top, tileRows)
+	t.ahead = uintptr(b.data)
+	if b.stream && rowTiles > 1 {
+		t.ahead += uintptr((ceilDiv(right-left, panel)-1)*b.panelStep + (to-from)*b.step)
+		t.aheadStep = kernels.span(tileRows) * min(128, ceilDiv(4*b.step, rowTiles))
+	}
+
+	// A kernel call goes across the panels, or down a few rows of tiles if that would be too little work to pay for a call.
+	maxDown := 1
+	if right-left <= 4*panel && to-from < 256 && !resumes {
+		maxDown = tilesDown
+	}
+	for i, down := top, 0; i < bottom; i += down * t.height {
+		t.height, down = tileHeight(bottom-i), max(1, min(maxDown, (bottom-i-4)/tileRows))
+		if p.Windows.Rows != nil {
+			t.rows = unsafe.Pointer(&p.Windows.Rows[i])
+		} else {
+			t.a = unsafe.Pointer(&p.A.Data[i*p.A.RowStride+from*p.A.ColStride])
+		}
+		for j, done := left, 0; j < right; {
+			panels, across := kernels.span(t.height), 1
+			if right-j < panels*panel {
+				panels = 1
+			}
+			t.width = min(right-j, panels*panel)
+			if down > 1 {
+				t.aNext, t.rowsNext, t.cNext = tileRows*rowStep, tileRows*tableStep, tileRows*t.cStep
+				t.bNext, t.biasNext = 0, 0
+			} else {
+				across = int(uint32(right-j) / uint32(t.width))
+				t.aNext, t.rowsNext, t.bNext, t.cNext, t.biasNext = 0, 0, panels*b.panelStep, 4*t.width, 4*t.width
+			}
+			t.count = down * across
+			t.b, t.c = unsafe.Add(b.data, done*b.panelStep), unsafe.Pointer(&p.C.Data[i*p.C.RowStride+j])
+			if residual != nil {
+				t.residual = unsafe.Pointer(&residual[i*p.C.RowStride+j])
+			}
+			if scale != nil {
+				t.scale = unsafe.Pointer(&scale[j])
+			}
+			if bias != nil {
+				*biasOrShift = unsafe.Pointer(&bias[j])
+			}
+			if resumes {
+				t.bias = unsafe.Pointer(&c.carried[(i-top)*(right-left)+j-left])
+			}
+			if pauses {
+				t.c = unsafe.Pointer(&c.carried[(i-top)*(right-left)+j-left])
+			}
+			kernels.run(&t)
+			t.ahead += uintptr(t.count * (to - from) / 4 * t.aheadStep)
+			j, done = j+across*t.width, done+across*panels
+		}
+	}
+}
+
+// oneTile computes a product of plain matrices that fits one tile, for which setting up a block would take longer than
+// the arithmetic.
+func oneTile(p *Product[float32]) {
+	var t tileArgs
+	var rows [tileRows]int
+	for i := range rows {
+		rows[i] = 4 * i * p.A.RowStride
+	}
+	t.a, t.b, t.c = unsafe.Pointer(&p.A.Data[0]), unsafe.Pointer(&p.B.Data[0]), unsafe.Pointer(&p.C.Data[0])
+	t.rows, t.runs = unsafe.Pointer(scratch.OnStack(&rows)), &oneRun[0]
+	t.height, t.width, t.count, t.runCount, t.runLength = p.C.Rows, p.C.Cols, 1, 1, p.A.Cols
+	t.aStep, t.bStep, t.cStep = 4*p.A.ColStride, 4*p.B.RowStride, 4*p.C.RowStride
+	t.bias, t.residual = unsafe.Pointer(unsafe.SliceData(p.Bias)), unsafe.Pointer(unsafe.SliceData(p.Residual))
+	t.ahead = uintptr(t.b)
+	if p.Activation.Kind == vec.KindClamp {
+		t.clamp, t.lo, t.hi = 1, p.Activation.Alpha, p.Activation.Beta
+	}
+	kernels.run(&t)
+	activateRest(p, 0, t.height, 0, t.width)
+}
+
+// IsTiny reports whether the product of an m by k and a k by n matrix fits in one tile, as a 4x4 one does.
+func IsTiny(m, k, n int) bool {
+	return m >= 1 && m <= tileRows && n >= 2 && n <= kernels.panel() && k >= 1 && k <= maxDepth
+}
+
+// Tiny sets c to a·b, which are all row-major, if [IsTiny] holds. It spares such a product the building and checking
+// of a Product, which take longer than its arithmetic.
+func Tiny(c, a, b []float32, m, k, n int) {
+	var t tileArgs
+	rows := [tileRows]int{0, 4 * k, 8 * k, 12 * k, 16 * k, 20 * k}
+	t.a, t.b, t.c = unsafe.Pointer(&a[:m*k][0]), unsafe.Pointer(&b[:k*n][0]), unsafe.Pointer(&c[:m*n][0])
+	t.rows, t.runs = unsafe.Pointer(scratch.OnStack(&rows)), &oneRun[0]
+	t.height, t.width, t.count, t.runCount, t.runLength = m, n, 1, 1, k
+	t.aStep, t.bStep, t.cStep, t.ahead = 4, 4*n, 4*n, uintptr(t.b)
+	kernels.run(&t)
+}
+
+// tileHeight returns the height of the next tile when rows remain. It avoids leaving a last tile lower than four rows,
+// which has too few independent sums to keep the multipliers busy.
+func tileHeight(rows int) int {
+	switch {
+	case rows <= tileRows:
+		return rows
+	case rows < tileRows+4:
+		return 4
+	case rows == 2*tileRows+1:
+		return 5
+	}
+	return tileRows
+}

@@ -1,0 +1,60 @@
+package gemm
+
+import "github.com/runnel-ml/runnel/internal/base/scratch"
+
+// The shapes of tiles.
+const (
+	tileRows   = 6
+	tileShapes = 8 // of one height: a panel is up to four vectors wide, and the last may be partial
+)
+
+// A wideTile is the kernel for a tile that is several whole panels wide.
+type wideTile struct {
+	panels int
+	kernel func(*tileArgs)
+}
+
+// A kernelSet holds the float32 kernels of one instruction set.
+type kernelSet struct {
+	name    string
+	lanes   int
+	columns int // of a panel
+	// tiles is indexed by height-1, then by: one vector, one partial vector, two vectors, and so on.
+	tiles [tileRows][tileShapes]func(*tileArgs)
+	wide  []wideTile // by height-1, for the heights that have one
+	dots  func(*dotArgs)
+	pack  func(*packArgs)
+}
+
+// kernelSets lists what this processor can run, best first, and kernels is the set in use.
+var (
+	kernelSets = append(simdKernels(), portableKernels())
+	kernels    = kernelSets[0]
+)
+
+// panel returns the number of columns in a panel of B.
+func (s *kernelSet) panel() int { return s.columns }
+
+// span returns the number of panels that the widest tile of a height covers.
+func (s *kernelSet) span(height int) int {
+	if height > len(s.wide) {
+		return 1
+	}
+	return s.wide[height-1].panels
+}
+
+// run computes the tiles that t describes.
+func (s *kernelSet) run(t *tileArgs) {
+	if t.width > s.panel() {
+		s.wide[t.height-1].kernel(scratch.OnStack(t))
+		return
+	}
+	shape := 0
+	for t.tail = t.width; t.tail > s.lanes; t.tail -= s.lanes {
+		shape += 2
+	}
+	if t.tail < s.lanes {
+		shape++
+	}
+	s.tiles[t.height-1][shape](scratch.OnStack(t))
+}

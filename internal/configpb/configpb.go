@@ -1,4 +1,0 @@
-// Package configpb holds the messages of TensorFlow Serving's configuration files that are no part of its gRPC API.
-package configpb
-
-//go:generate go -C ../../tools run ./genproto internal/configpb

@@ -1,0 +1,172 @@
+// Package modelfile reads a SavedModel's folder: its meta graphs, signatures and assets, and where each variable lies
+// in the checkpoint. It runs nothing, so it can also describe a model whose ops are missing.
+package modelfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/base/sniff"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+)
+
+// The files of a SavedModel.
+const (
+	BinaryName       = "saved_model.pb"
+	TextName         = "saved_model.pbtxt"
+	CheckpointPrefix = "variables/variables"
+	AssetsFolder     = "assets"
+)
+
+// Field numbers of the messages that are scanned rather than decoded.
+const (
+	metaGraphsField = 2 // of SavedModel
+
+	metaInfoField, graphField, objectGraphField = 1, 2, 7 // of MetaGraphDef
+	opListField, tagsField, writerField         = 2, 4, 5 // of MetaInfoDef
+)
+
+// File is the contents of saved_model.pb.
+type File struct {
+	Name       string
+	Data       []byte // as it was read
+	metaGraphs []tfpb.Raw
+}
+
+// Read reads the model at the root of fsys. If there is none, the error says what is there instead.
+func Read(fsys fs.FS) (*File, error) {
+	f := &File{Name: BinaryName}
+	data, err := readFile(fsys, f.Name)
+	if errors.Is(err, fs.ErrNotExist) {
+		f.Name = TextName
+		data, err = fs.ReadFile(fsys, f.Name)
+	}
+	if err != nil {
+		return nil, explainAbsence(fsys, err)
+	}
+	if err := sniff.Stub(f.Name, data); err != nil {
+		return nil, err
+	}
+	f.Data = data
+	encoded := tfpb.Raw(data)
+	if f.Name == TextName {
+		encoded, err = encodeText(data)
+	}
+	if err == nil {
+		err = f.split(encoded)
+	}
+	if err != nil {
+		return nil, explainContents(f.Name, data, err)
+	}
+	return f, nil
+}
+
+// readFile is fs.ReadFile, into memory whose pages are mapped in one go, which takes half the time.
+func readFile(fsys fs.FS, name string) ([]byte, error) {
+	const maxTrusted = 64 << 20 // of the size that a file system claims
+	file, err := fsys.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close() //nolint:errcheck // only read
+	info, err := file.Stat()
+	if err != nil || info.Size() <= 0 || info.Size() > maxTrusted {
+		return fs.ReadFile(fsys, name)
+	}
+	data := bytes.NewBuffer(scratch.Aligned[byte](int(info.Size()) + bytes.MinRead)[:0])
+	_, err = data.ReadFrom(file)
+	return data.Bytes(), err
+}
+
+func encodeText(text []byte) (tfpb.Raw, error) {
+	var p tfpb.SavedModel
+	if err := tfpb.UnmarshalText(text, &p); err != nil {
+		return nil, err
+	}
+	return proto.Marshal(&p)
+}
+
+func (f *File) split(encoded tfpb.Raw) error {
+	if err := encoded.Check(); err != nil {
+		return err
+	}
+	f.metaGraphs = slices.Collect(encoded.All(metaGraphsField))
+	if len(f.metaGraphs) == 0 || encoded.Get(1) != nil { // field 1 is a number here, and a message in graph files
+		return errors.New("it holds no meta graph")
+	}
+	for _, m := range f.metaGraphs {
+		if err := m.Check(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Tags returns the sorted tags of each meta graph.
+func (f *File) Tags() [][]string {
+	sets := make([][]string, len(f.metaGraphs))
+	for i, m := range f.metaGraphs {
+		var tags []string
+		for tag := range m.Get(metaInfoField).All(tagsField) {
+			tags = append(tags, string(tag))
+		}
+		sets[i] = asSet(tags)
+	}
+	return sets
+}
+
+func asSet(tags []string) []string { return slices.Compact(slices.Sorted(slices.Values(tags))) }
+
+// MetaGraph decodes the meta graph with exactly the given tags. If tags is nil it takes the only one, or else the one
+// tagged only "serve", or else the only one tagged "serve" but not "gpu" or "tpu".
+func (f *File) MetaGraph(tags []string) (*MetaGraph, error) {
+	sets := f.Tags()
+	i := slices.IndexFunc(sets, func(set []string) bool { return slices.Equal(set, asSet(tags)) })
+	if tags == nil {
+		i = defaultMetaGraph(sets)
+	}
+	switch {
+	case i < 0 && tags == nil:
+		return nil, status.Invalidf("%s has meta graphs with the tags %s: say which to load", f.Name, formatSets(sets...))
+	case i < 0:
+		return nil, status.Errorf(status.NotFound, "%s has no meta graph with the tags %s, only %s",
+			f.Name, formatSets(tags), formatSets(sets...))
+	}
+	m, err := decodeMetaGraph(f.metaGraphs[i], sets[i])
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Name, err)
+	}
+	return m, nil
+}
+
+func defaultMetaGraph(sets [][]string) int {
+	var serving []int
+	for i, set := range sets {
+		if len(sets) == 1 || slices.Equal(set, []string{"serve"}) {
+			return i
+		}
+		if slices.Contains(set, "serve") && !slices.Contains(set, "gpu") && !slices.Contains(set, "tpu") {
+			serving = append(serving, i)
+		}
+	}
+	if len(serving) != 1 {
+		return -1
+	}
+	return serving[0]
+}
+
+func formatSets(sets ...[]string) string {
+	texts := make([]string, len(sets))
+	for i, set := range sets {
+		texts[i] = "{" + strings.Join(set, ",") + "}"
+	}
+	return strings.Join(texts, " and ")
+}

@@ -1,0 +1,45 @@
+package eager
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+)
+
+// beginBackward returns the function that notes a backward pass in the graph, once its nodes have been added.
+func (t *tracer) beginBackward(targets, cotangents []*Handle) (end func(sources, grads []*Handle)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	first := len(t.graph.Nodes)
+	own := func(h *Handle) (e graph.Edge) {
+		if h != nil && h.Symbolic() && h.more().symbol.owner == t {
+			e = h.more().symbol.edge
+		}
+		return e
+	}
+	return func(sources, grads []*Handle) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.finished {
+			return
+		}
+		b := graph.Backward{Nodes: slices.Clone(t.graph.Nodes[first:]), Gradients: map[graph.Edge]graph.Edge{}}
+		for _, target := range targets {
+			b.Targets = append(b.Targets, own(target))
+		}
+		if cotangents != nil || slices.Contains(b.Targets, graph.Edge{}) {
+			b.Targets = nil
+		}
+		for i, grad := range grads {
+			if e := own(grad); e.Node != nil {
+				b.Gradients[e] = own(sources[i])
+			}
+		}
+		t.graph.Backward = append(t.graph.Backward, b)
+	}
+}
+
+// GraphWithBackward returns a new linked graph, which says where the function's trace differentiated.
+func (f *Function) GraphWithBackward() (*graph.Graph, error) {
+	return graph.LinkBackward(f.graph, f.options.Library)
+}

@@ -1,0 +1,139 @@
+package eager
+
+import (
+	"context"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/runtime/device"
+)
+
+// Cluster is the handler of every remote device. It also runs, whatever their device, the ops that it claims, and the
+// functions that have such ops or that involve a remote device. Its inputs may be on any task, or packed.
+type Cluster interface {
+	Handler
+	Uploader
+	// Claims reports whether an op waits for other devices.
+	Claims(op string) bool
+}
+
+// Remote is a Payload of a Cluster.
+type Remote interface {
+	Payload
+	// Device returns the full name of the device that holds the tensor.
+	Device() string
+}
+
+// membership is a runtime's place in a cluster.
+type membership struct {
+	Cluster
+	task    device.Name
+	uploads *Device // stands for all remote devices as the place of mirrors
+}
+
+// Join gives the runtime's own devices the name of a task, and hands the cluster's work to c.
+func (rt *Runtime) Join(c Cluster, task device.Name) error {
+	if !rt.cluster.CompareAndSwap(nil, &membership{c, task, &Device{rt: rt, handler: c}}) {
+		return status.Errorf(status.FailedPrecondition, "the runtime is already in a cluster")
+	}
+	rt.ClearCaches()
+	return nil
+}
+
+// Leave undoes Join.
+func (rt *Runtime) Leave() {
+	rt.SetRemoteDevices(nil)
+	rt.cluster.Store(nil)
+	rt.ClearCaches()
+}
+
+// SetRemoteDevices makes these the devices of the other tasks. Those that were there already stay the same.
+func (rt *Runtime) SetRemoteDevices(names []string) {
+	defer rt.ClearCaches()
+	m := rt.cluster.Load()
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	old := rt.devices
+	rt.devices = slices.DeleteFunc(slices.Clone(old), (*Device).isRemote)
+	for _, name := range names {
+		if i := slices.IndexFunc(old, func(d *Device) bool { return d.remote && d.text == name }); i >= 0 {
+			rt.devices = append(rt.devices, old[i])
+		} else if parsed, err := device.Parse(name); err == nil && m != nil {
+			rt.devices = append(rt.devices, &Device{rt: rt, name: parsed, text: name, handler: m.Cluster, remote: true})
+		}
+	}
+}
+
+func (d *Device) isRemote() bool { return d != nil && d.remote }
+
+// fullName returns d's name in the cluster. A local device also keeps answering to the one that it had before.
+func (d *Device) fullName() device.Name {
+	if m := d.rt.cluster.Load(); m != nil && !d.remote {
+		return m.task.Over(d.name)
+	}
+	return d.name
+}
+
+func (rt *Runtime) claims(op string) bool {
+	m := rt.cluster.Load()
+	return m != nil && m.Claims(op)
+}
+
+// distributes reports whether the cluster must place and run an op, although its device may be local.
+func (s *Scope) distributes(b *binding, in []*Handle) bool {
+	if s.rt.cluster.Load() == nil || !s.device.isCPU() && !s.device.isRemote() {
+		return false
+	}
+	if b.function == nil || b.scatters || slices.ContainsFunc(in, func(h *Handle) bool {
+		return h.placed().isCustom()
+	}) {
+		return b.function == nil && b.distributed
+	}
+	return b.distributed || s.device.isRemote() || slices.ContainsFunc(in, func(h *Handle) bool {
+		return isPacked(h) || h.dtype == dense.Resource && h.placed().isRemote()
+	})
+}
+
+// worthMirroring is the size in bytes from which the copies of a local tensor on other tasks are kept with it.
+const worthMirroring = 16 << 10
+
+// input returns the value of a ready, pinned handle as the cluster takes it.
+func (m *membership) input(ctx context.Context, h *Handle) (v Value, err error) {
+	if r := h.remote(); r != nil {
+		return Value{Payload: r}, nil
+	}
+	switch t := h.value(); {
+	case isPacked(h):
+		v.Packed = make([]Value, len(h.Components()))
+		for i := 0; i < len(v.Packed) && err == nil; i++ {
+			v.Packed[i], err = m.input(ctx, h.Components()[i])
+		}
+	case t.Valid() && t.Len()*h.dtype.Size() > worthMirroring:
+		v, err = h.on(ctx, m.uploads)
+	default:
+		v, err = h.on(ctx, nil)
+	}
+	if d := h.placed(); d != nil && d.isCPU() {
+		v.Device = d.Name()
+	}
+	return v, err
+}
+
+// remote returns h's payload if that is ready and on another task.
+func (h *Handle) remote() Remote {
+	if h.more() == nil || !h.Ready() {
+		return nil
+	}
+	r, _ := h.more().payload.(Remote)
+	return r
+}
+
+// Options returns what f was made with.
+func (f *Function) Options() FunctionOptions { return f.options }
+
+// Rewritten returns a function with f's captures and options, and another graph.
+func (f *Function) Rewritten(g *graph.Graph) *Function {
+	return &Function{graph: g, options: f.options, captures: f.captures}
+}

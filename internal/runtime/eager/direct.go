@@ -1,0 +1,147 @@
+package eager
+
+import (
+	"sync"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// This is the fast path: a native kernel on plain inputs, on the caller's goroutine, with no lock or look-up, and one
+// allocation for the first output's handle, shape and elements. What is left of its time is mostly the collector's, so
+// it allocates few bytes and stores few pointers.
+
+// plain reports whether every handle is a ready tensor on the host CPU.
+func plain(list []*Handle) bool {
+	for _, h := range list {
+		if h == nil || !h.intact() {
+			return false
+		}
+	}
+	return true
+}
+
+// shortcut returns the binding of an op that can take the fast path, or nil.
+func (s *Scope) shortcut(o *Op, in []*Handle) *binding {
+	if s != nil && s.direct && plain(in) {
+		if b := o.cached(s.rt, in); b != nil && b.simple() && s.unwatched(b, in) {
+			return b
+		}
+	}
+	return nil
+}
+
+// unwatched reports whether an op on a direct scope is of no concern to a recording or a trace that is open elsewhere.
+func (s *Scope) unwatched(b *binding, in []*Handle) bool {
+	return watches.open.Load()|s.executor.bodies.Load() == 0 || len(s.inherited(b, in)) == 0 && s.checkNesting(b) == nil
+}
+
+func (s *Scope) runDirect(b *binding, dst, in []*Handle) ([]*Handle, error) {
+	first, rest, err := s.callKernel(b, in)
+	switch {
+	case err != nil:
+		err = s.failDirect(b, in, err)
+		return append(dst, b.poison(err)...), err
+	case first == nil:
+		return dst, nil
+	case rest == nil:
+		return append(dst, first), nil
+	}
+	return append(append(dst, first), rest...), nil
+}
+
+func (s *Scope) failDirect(b *binding, in []*Handle, cause error) error {
+	err := locate(cause, b.node.Op, in, callSite())
+	if b.effect() {
+		s.effectFailed(err)
+	}
+	return err
+}
+
+// frame is the state of one kernel call. Frames are reused, since whatever a kernel is given escapes to the heap.
+type frame struct {
+	call    op.Call
+	in, out []dense.Tensor
+	cell    dense.Cell
+}
+
+var frames = sync.Pool{New: func() any { return new(frame) }}
+
+// prepare returns the call of a node, whose inputs the caller must fill in.
+func (f *frame) prepare(n *op.Node, env *op.Env) *op.Call {
+	c := &f.call
+	if c.Node != n || c.Env != env {
+		f.resize(n, env)
+	}
+	return c
+}
+
+func (f *frame) resize(n *op.Node, env *op.Env) {
+	if len(n.InTypes) > len(f.in) || len(n.OutTypes) > len(f.out) {
+		f.in, f.out = make([]dense.Tensor, len(n.InTypes)+4), make([]dense.Tensor, len(n.OutTypes)+2)
+	}
+	c := &f.call
+	c.Node, c.Env, c.In, c.Out = n, env, f.in[:len(n.InTypes)], f.out[:len(n.OutTypes)]
+}
+
+// recycle makes the frame idle, and lets go of all that it points at.
+func (f *frame) recycle() {
+	c := &f.call
+	clear(c.In)
+	clear(c.Out)
+	c.Node, c.Env, c.Cell, c.Dying = nil, nil, nil, 0
+	frames.Put(f)
+}
+
+// callKernel returns the first output, if there is one, and the others.
+func (s *Scope) callKernel(b *binding, in []*Handle) (first *Handle, rest []*Handle, err error) {
+	if s.cancellable && s.env.Context.Err() != nil {
+		return nil, nil, s.Err()
+	}
+	f := frames.Get().(*frame)
+	c := f.prepare(b.node, &s.env)
+	small := b.transient // and every input is inline, and so needs no pin
+	for i, h := range in {
+		small = small && h.rank != boxed && h.state.Load()&released == 0
+		if t := h.behind(); c.In[i] != t { // while the collector marks, each store of a pointer is work for it
+			c.In[i] = t
+		}
+	}
+	if !small {
+		return s.callPinned(f, b, in)
+	}
+	c.Cell = &f.cell
+	if err := c.Run(b.kernel); err != nil {
+		f.recycle()
+		return nil, nil, err
+	}
+	first = adopt(c.Out[0])
+	if c.Cell != nil {
+		f.recycle()
+	} else { // all that the frame points at is small
+		c.Out[0] = dense.Tensor{}
+		frames.Put(f)
+	}
+	return first, nil, nil
+}
+
+// callPinned is the rest of callKernel for any op, once the frame has its inputs.
+func (s *Scope) callPinned(f *frame, b *binding, in []*Handle) (first *Handle, rest []*Handle, err error) {
+	if !pinAll(in, s.lenient) {
+		f.recycle()
+		return nil, nil, errReleased
+	}
+	c := &f.call
+	if b.transient {
+		c.Cell = &f.cell
+	}
+	if err = c.Run(b.kernel); err == nil && len(c.Out) > 0 {
+		first = adopt(c.Out[0])
+		for _, t := range c.Out[1:] {
+			rest = append(rest, adopt(t))
+		}
+	}
+	unpinAll(in)
+	f.recycle()
+	return first, rest, err
+}

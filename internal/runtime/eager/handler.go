@@ -1,0 +1,260 @@
+package eager
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/plan"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// Handler runs ops in place of the native kernels: for one device, or as a runtime's fallback. It is called on ready
+// inputs, in the order that side effects need, and from several goroutines at once.
+type Handler interface {
+	// Name is what the op log calls the handler.
+	Name() string
+	// Accepts reports whether the handler can run a node. The answer is cached.
+	Accepts(n *op.Node) bool
+	// Run returns one value for each output, and gives up its references to them. The inputs are only lent.
+	Run(r *Request) ([]Value, error)
+}
+
+// Uploader is a Handler whose device has memory of its own. Its inputs are uploaded once, and the copies are kept with
+// their handles.
+type Uploader interface {
+	Upload(ctx context.Context, d *Device, t dense.Tensor) (Payload, error)
+}
+
+// Accelerator is an Uploader in this process. A function that is called on it runs there even if its variables were
+// made on the host, since it reaches those itself.
+type Accelerator interface {
+	Uploader
+	ReachesHostResources()
+}
+
+// Step is a node that a handler ran for a request.
+type Step struct {
+	Op, Node string
+	OnHost   bool // a native kernel ran it
+	FLOPs    int64
+	Start    time.Time
+	Duration time.Duration
+}
+
+// Request is one op for a Handler.
+type Request struct {
+	Env      *op.Env
+	Node     *op.Node
+	Name     string        // of the node, if it is a step of a plan
+	Library  graph.Library // the functions that its attributes name
+	Function *Function     // set if Node stands for a call of it
+	Device   *Device
+	Inputs   []Value    // in host memory, or else on Device
+	Observe  func(Step) // nil unless there is an op log or a profile
+}
+
+// Value is a tensor in host memory, or else a Payload.
+type Value struct {
+	Host    dense.Tensor
+	Payload Payload
+
+	// Only a Cluster is given these.
+	Device string  // the local device of Host, unless that is the first
+	Packed []Value // set instead of all else
+}
+
+// Payload is a tensor outside host memory.
+type Payload interface {
+	Shape() []int
+	// Fetch copies the tensor to the host.
+	Fetch(ctx context.Context) (dense.Tensor, error)
+	// Free is called at most once, after Release. A payload must also clean up after itself when it is collected.
+	Free()
+}
+
+func (v Value) free() {
+	if Drop(v.Host); v.Payload != nil {
+		v.Payload.Free()
+	}
+}
+
+// on returns the value of a ready, pinned handle in the form that d takes, or on the host if d is nil.
+func (h *Handle) on(ctx context.Context, d *Device) (Value, error) {
+	var uploader Uploader
+	if d != nil {
+		uploader, _ = d.handler.(Uploader)
+	}
+	switch {
+	case h.value().Valid() && (uploader == nil || h.dtype.IsBoxed()):
+		return Value{Host: h.value()}, nil
+	case h.more() == nil: // plain, and so on the host
+	case h.more().payload != nil && d != nil && h.more().device == d.orNil() && d.handler != nil:
+		return Value{Payload: h.more().payload}, nil
+	case uploader == nil:
+		return h.more().mirror(nil, func() (v Value, err error) {
+			v.Host, err = h.more().payload.Fetch(ctx)
+			return v, err
+		})
+	}
+	host, err := h.on(ctx, nil)
+	if err != nil {
+		return Value{}, err
+	}
+	return h.mirrors().mirror(d, func() (v Value, err error) {
+		v.Payload, err = uploader.Upload(ctx, d, host.Host)
+		return v, err
+	})
+}
+
+// annexes has the mirrors of plain handles, by ID, until each is released or collected.
+var annexes sync.Map
+
+// mirrors returns the place for h's mirrors.
+func (h *Handle) mirrors() *more {
+	if h.more() != nil {
+		return h.more()
+	}
+	id := h.ID()
+	m, known := annexes.Load(id)
+	if !known {
+		if m, known = annexes.LoadOrStore(id, new(more)); !known {
+			runtime.AddCleanup(h, func(id uint64) { annexes.Delete(id) }, id)
+		}
+	}
+	return m.(*more)
+}
+
+func (m *more) mirror(d *Device, copyTo func() (Value, error)) (Value, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if v, ok := m.mirrors[d]; ok {
+		return v, nil
+	}
+	v, err := copyTo()
+	if err != nil {
+		return Value{}, err
+	}
+	if m.mirrors == nil {
+		m.mirrors = map[*Device]Value{}
+	}
+	m.mirrors[d] = v
+	return v, nil
+}
+
+// compute waits for the pinned inputs, runs the op on d, and fills in the outputs.
+func (s *Scope) compute(b *binding, d *Device, in, out []*Handle, async bool) error {
+	ctx := s.env.Context
+	for _, h := range in {
+		if err := h.await(ctx); err != nil {
+			return err
+		}
+	}
+	if err := s.Err(); err != nil {
+		return err
+	}
+	handler := d.handler
+	if m := s.rt.cluster.Load(); m != nil && s.distributes(b, in) {
+		handler = m.Cluster
+	} else if handler == nil {
+		handler = b.fallback
+	}
+	if handler == nil && b.follows && plan.ForeignIn(xslices.Map(in, (*Handle).value)) != nil {
+		handler = s.rt.config.Fallback
+	}
+	run := func() error {
+		if handler != nil {
+			return s.runHandler(handler, b, d, in, out, async)
+		}
+		return s.runNative(b, d, in, out, async)
+	}
+	if !s.observed() {
+		return run()
+	}
+	event := Event{Op: b.node.Op, Device: d.text, Handler: "native", Async: async, Function: b.function != nil}
+	if handler != nil {
+		event.Handler = handler.Name()
+	}
+	return s.observe(event, run)
+}
+
+func (s *Scope) runNative(b *binding, d *Device, in, out []*Handle, async bool) error {
+	f := frames.Get().(*frame)
+	defer f.recycle()
+	c := f.prepare(b.node, &s.env)
+	for i, h := range in {
+		v, err := h.on(s.env.Context, nil)
+		if err != nil {
+			return err
+		}
+		if c.In[i] = v.Host; async && i < 64 && h.lastPin() {
+			c.Dying |= 1 << i
+		}
+	}
+	kernel := b.kernel
+	if b.function != nil && s.observed() {
+		kernel = b.planKernel(s.observeSteps(b, d, c.In, async))
+	}
+	if err := c.Run(kernel); err != nil {
+		return err
+	}
+	for i, h := range out {
+		h.more().value = c.Out[i]
+	}
+	return nil
+}
+
+func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*Handle, async bool) (err error) {
+	r := &Request{Env: &s.env, Node: b.node, Function: b.function, Device: d, Inputs: make([]Value, len(in))}
+	m := s.rt.cluster.Load()
+	r.Library = &s.rt.library
+	for i, h := range in {
+		if m != nil && handler == m.Cluster {
+			r.Inputs[i], err = m.input(s.env.Context, h)
+		} else {
+			r.Inputs[i], err = h.on(s.env.Context, d)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if s.observed() {
+		r.Observe = func(step Step) {
+			e := Event{Op: step.Op, Node: step.Node, Device: d.text, Handler: handler.Name(), Async: async}
+			if e.Start, e.Duration, e.FLOPs = step.Start, step.Duration, step.FLOPs; step.OnHost {
+				e.Device, e.Handler = hostName, "native"
+			}
+			s.report(e)
+		}
+	}
+	values, err := ask(handler, r)
+	for i, v := range values {
+		out[i].more().value, out[i].more().payload = v.Host, v.Payload
+	}
+	return err
+}
+
+// ask runs a request, and checks the answer against the node.
+func ask(handler Handler, r *Request) (values []Value, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			values, err = nil, status.Recovered(p)
+		}
+	}()
+	if values, err = handler.Run(r); err != nil {
+		return nil, err
+	}
+	if !slices.EqualFunc(values, r.Node.OutTypes, func(v Value, want dense.DType) bool {
+		return v.Payload != nil || v.Host.DType() == want
+	}) {
+		return nil, status.Errorf(status.Internal, "handler %s did not return outputs of the dtypes %v",
+			handler.Name(), r.Node.OutTypes)
+	}
+	return values, nil
+}

@@ -1,0 +1,191 @@
+package eager
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// library holds a runtime's named functions. A call keeps its Function, so removing one never disturbs a call.
+type library struct {
+	mu        sync.RWMutex
+	functions map[string]*Function
+}
+
+func (l *library) find(name string) *Function {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.functions[name]
+}
+
+// Function implements graph.Library.
+func (l *library) Function(attr op.Func) (*graph.Graph, error) {
+	f := FunctionOf(attr)
+	if f == nil {
+		f = l.find(attr.Name)
+	}
+	switch {
+	case f == nil:
+		return nil, noFunction(attr.Name)
+	case len(f.captures) > 0:
+		return nil, status.Invalidf("function %q captures tensors, so it can be called but not named in an attribute",
+			attr.Name)
+	case f.options.Library == graph.Library(l): // may call itself, which only the outer Link can notice
+		return f.graph, nil
+	}
+	return f.Graph()
+}
+
+// layered is a function's own library, which may be nil, over a runtime's.
+type layered struct {
+	own    graph.Library
+	shared *library
+}
+
+func (l layered) Function(attr op.Func) (*graph.Graph, error) {
+	if l.own == nil || FunctionOf(attr) != nil {
+		return l.shared.Function(attr)
+	}
+	return l.own.Function(attr)
+}
+
+func noFunction(name string) error {
+	return status.Errorf(status.NotFound, "there is no function named %q", name)
+}
+
+// AddFunction makes f callable by name, like an op.
+func (rt *Runtime) AddFunction(name string, f *Function) error {
+	if _, err := op.SignatureOf(name); err == nil || name == "" {
+		return status.Invalidf("a function cannot be named %q, which is empty or the name of an op", name)
+	}
+	if rt.config.Err != nil {
+		return rt.config.Err
+	}
+	l := &rt.library
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if old := l.functions[name]; old != nil && old != f {
+		return status.Errorf(status.AlreadyExists, "there is already a function named %q", name)
+	}
+	if l.functions == nil {
+		l.functions = map[string]*Function{}
+	}
+	l.functions[name] = f
+	return nil
+}
+
+// RemoveFunction takes a name out of the library. Calls that were issued already still finish.
+// It clears the caches.
+func (rt *Runtime) RemoveFunction(name string) error {
+	l := &rt.library
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.functions[name] == nil {
+		return noFunction(name)
+	}
+	delete(l.functions, name)
+	rt.ClearCaches() // of whatever was linked to it
+	return nil
+}
+
+// FindFunction returns the named function, or nil.
+func (rt *Runtime) FindFunction(name string) *Function { return rt.library.find(name) }
+
+// FunctionNames returns the names in the library, sorted.
+func (rt *Runtime) FunctionNames() []string {
+	rt.library.mu.RLock()
+	defer rt.library.mu.RUnlock()
+	return slices.Sorted(maps.Keys(rt.library.functions))
+}
+
+// AddFunctionDef adds a serialized FunctionDef under its own name. Sites gives, by node name, the source line to report
+// when that node fails. The functions that it calls are looked up in the library when it first runs.
+func (rt *Runtime) AddFunctionDef(def []byte, sites map[string]string) (*Function, error) {
+	var parsed tfpb.FunctionDef
+	if err := tfpb.Unmarshal(def, &parsed); err != nil || parsed.GetSignature().GetName() == "" {
+		return nil, status.Invalidf("the %d bytes are not a FunctionDef with a name", len(def))
+	}
+	const libraryField, functionField = 2, 1 // of GraphDef and FunctionDefLibrary
+	source, err := graph.NewSource(message(libraryField, message(functionField, def)), nil)
+	if err != nil {
+		return nil, err
+	}
+	name := parsed.GetSignature().GetName()
+	g, err := source.Function(op.Func{Name: name})
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range g.Nodes {
+		n.Site = cmp.Or(sites[n.Name], n.Site)
+	}
+	f := NewFunction(g, FunctionOptions{Library: &rt.library})
+	return f, rt.AddFunction(name, f)
+}
+
+// message returns one length-delimited field.
+func message(field protowire.Number, contents []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(nil, field, protowire.BytesType), contents)
+}
+
+// Bodies is a library of the graphs that are linked into others, by the names that their nodes use.
+type Bodies map[string]*graph.Graph
+
+// BodiesOf collects the bodies of a linked graph.
+func BodiesOf(g *graph.Graph) Bodies {
+	bodies := Bodies{}
+	g.Walk(func(g *graph.Graph) {
+		for _, n := range g.Nodes {
+			for i, body := range n.Bodies {
+				bodies[n.Callees()[i].Name] = body
+			}
+		}
+	})
+	return bodies
+}
+
+// Function implements graph.Library.
+func (b Bodies) Function(f op.Func) (*graph.Graph, error) {
+	if b[f.Name] == nil {
+		return nil, noFunction(f.Name)
+	}
+	return b[f.Name], nil
+}
+
+// Definitions returns serialized FunctionDefs: those of the functions that f calls, and last f's own under the given
+// name. Captured tensors become constants, and captured variables the last arguments.
+func (f *Function) Definitions(name string) ([][]byte, error) {
+	g, err := graph.Link(f.withConstants(), f.options.Library)
+	if err != nil {
+		return nil, err
+	}
+	params := len(f.Params())
+	g.Inputs = append(g.Inputs[:params], pickWhere(g.Inputs[params:], xslices.Map(f.captures, func(h *Handle) bool {
+		return !h.foldable()
+	}))...)
+	g.Prune()
+	bodies := withGradients(g)
+	delete(bodies, name)
+	names := append(slices.Sorted(maps.Keys(bodies)), name)
+	bodies[name] = g
+	defs := make([][]byte, len(names))
+	for i, name := range names {
+		def, err := graph.ExportFunction(name, bodies[name])
+		if err == nil {
+			defs[i], err = proto.MarshalOptions{Deterministic: true}.Marshal(def)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return defs, nil
+}

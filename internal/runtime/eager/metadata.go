@@ -1,0 +1,182 @@
+package eager
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/plan"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// call is a function that a profile saw, with the shapes of its first arguments.
+type call struct {
+	binding *binding
+	device  *Device
+	shapes  []op.Shape
+}
+
+// observeSteps notes a call, and returns the observer of its plan.
+func (s *Scope) observeSteps(b *binding, d *Device, args []dense.Tensor, async bool) plan.Observer {
+	if p := s.profile; p != nil {
+		p.mu.Lock()
+		if !slices.ContainsFunc(p.calls, func(c call) bool { return c.binding == b }) {
+			shapes := xslices.Map(args, func(t dense.Tensor) op.Shape { return op.Dims(slices.Clone(t.Shape())...) })
+			p.calls = append(p.calls, call{b, d, shapes})
+		}
+		p.mu.Unlock()
+	} else if s.rt.config.OpLog == nil {
+		return nil
+	}
+	return func(n *graph.Node, in []dense.Tensor, start time.Time, took time.Duration) {
+		e := Event{
+			Op: n.Op, Node: n.Name, Device: d.of(n), Handler: "native", Async: async, Start: start, Duration: took,
+		}
+		if s.rt.config.Fallback != nil && (s.rt.fallbackKernel(n, nil) != nil || plan.ForeignIn(in) != nil) {
+			e.Handler = s.rt.config.Fallback.Name()
+		}
+		s.report(e)
+	}
+}
+
+// of returns the name of the device of a node in a function that is called on d.
+func (d *Device) of(n *graph.Node) string { return cmp.Or(d.rt.find(n.Device), d).text }
+
+// FunctionGraphs is one function as it was given and as it ran.
+type FunctionGraphs struct {
+	Before, After *graph.Graph
+	Partitions    map[string]*graph.Graph // After, by device
+}
+
+// Functions returns the graphs of each function that ran as a plan, in the order of their first calls.
+func (p *Profile) Functions() ([]FunctionGraphs, error) {
+	p.mu.Lock()
+	calls := slices.Clone(p.calls)
+	p.mu.Unlock()
+	list := make([]FunctionGraphs, len(calls))
+	for i, c := range calls {
+		after, err := c.binding.plan.Optimized(c.shapes, nil)
+		if err != nil {
+			return nil, err
+		}
+		list[i] = FunctionGraphs{c.binding.plan.Source(), after, partition(after, c.device)}
+	}
+	return list, nil
+}
+
+// partition splits a graph by device. A value that crosses over is an output of one part and an input of the other.
+func partition(g *graph.Graph, home *Device) map[string]*graph.Graph {
+	parts, copies := map[string]*graph.Graph{}, map[*graph.Node]*graph.Node{}
+	type crossing struct {
+		edge graph.Edge
+		to   string
+	}
+	received := map[crossing]graph.Edge{}
+	send := func(e graph.Edge) {
+		from := parts[home.of(e.Node)]
+		from.Outputs = append(from.Outputs, copies[e.Node].Out(e.Index))
+	}
+	for _, n := range g.Nodes {
+		device := home.of(n)
+		if parts[device] == nil {
+			parts[device] = &graph.Graph{Name: g.Name}
+		}
+		part, m := parts[device], *n
+		m.Device, m.Control, m.In = device, nil, xslices.Map(n.In, func(e graph.Edge) graph.Edge {
+			if home.of(e.Node) == device {
+				return copies[e.Node].Out(e.Index)
+			}
+			if _, ok := received[crossing{e, device}]; !ok {
+				received[crossing{e, device}] = part.AddInput(e.Node.Name, e.DType(), e.Shape())
+				send(e)
+			}
+			return received[crossing{e, device}]
+		})
+		copies[n], part.Nodes = &m, append(part.Nodes, &m)
+		if slices.Contains(g.Inputs, n) {
+			part.Inputs = append(part.Inputs, &m)
+		}
+	}
+	for _, e := range g.Outputs {
+		send(e)
+	}
+	return parts
+}
+
+// RunMetadata returns TensorFlow's message of that name, with one entry in function_graphs for each function.
+func (p *Profile) RunMetadata() (data []byte, err error) {
+	functions, err := p.Functions()
+	const functionGraphs, partitionGraphs, before, after = 4, 1, 2, 3
+	field := func(number protowire.Number, g *graph.Graph) []byte {
+		g = storable(g)
+		def, _, failure := graph.Export(g, BodiesOf(g))
+		encoded, unencodable := proto.MarshalOptions{Deterministic: true}.Marshal(def)
+		err = cmp.Or(err, failure, unencodable)
+		return message(number, encoded)
+	}
+	for _, f := range functions {
+		var entry []byte
+		for _, device := range slices.Sorted(maps.Keys(f.Partitions)) {
+			entry = append(entry, field(partitionGraphs, f.Partitions[device])...)
+		}
+		entry = slices.Concat(entry, field(before, f.Before), field(after, f.After))
+		data = append(data, message(functionGraphs, entry)...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+// storable returns a copy of g in which an empty tensor stands for each that a file cannot hold. The optimizer leaves
+// two kinds in attributes: handles that it has resolved, and absent scales.
+func storable(g *graph.Graph) *graph.Graph {
+	blank := func(t dense.Tensor) dense.Tensor {
+		if !t.Valid() || t.DType() == dense.Resource || t.DType() == dense.Variant {
+			return dense.New(dense.Float32, 0)
+		}
+		return t
+	}
+	g = g.Clone()
+	g.Walk(func(g *graph.Graph) {
+		for _, n := range g.Nodes {
+			n.Node = n.Twin()
+			n.Attrs = maps.Clone(n.Attrs)
+			for name, value := range n.Attrs {
+				switch v := value.(type) {
+				case dense.Tensor:
+					n.Attrs[name] = blank(v)
+				case []dense.Tensor:
+					n.Attrs[name] = xslices.Map(v, blank)
+				}
+			}
+		}
+	})
+	return g
+}
+
+// StepStats returns TensorFlow's message of that name, with the times of the steps inside functions.
+func (p *Profile) StepStats() (stats tfpb.Raw) {
+	const deviceStats, deviceName, nodeStats = 1, 1, 2
+	const nodeName, started, kernelEnded, ended, label = 1, 2, 4, 5, 8
+	devices := map[string]tfpb.Raw{}
+	for _, e := range p.Events() {
+		if took := int(e.Duration.Microseconds()); e.Node != "" {
+			node := tfpb.Raw{}.With(nodeName, []byte(e.Node)).WithInt(started, int(e.Start.UnixMicro())).
+				WithInt(kernelEnded, took).WithInt(ended, took).With(label, []byte(e.Node+" = "+e.Op+"()"))
+			devices[e.Device] = devices[e.Device].With(nodeStats, node)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(devices)) {
+		stats = stats.With(deviceStats, devices[name].With(deviceName, []byte(name)))
+	}
+	return stats
+}

@@ -1,0 +1,61 @@
+package eager
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// Passes is a function and its gradient, as two functions that compute nothing twice.
+type Passes struct {
+	Forward   *Function // returns the results, and then the values that it saves for Backward
+	Backward  *Function // takes a cotangent for each flowing result, the arguments, and the saved values
+	Connected []bool    // the arguments that Backward returns a dense gradient for
+}
+
+// Split differentiates the flowing results of a function with respect to its wanted arguments, as part of the named
+// backward pass. Facts describes the arguments.
+func Split(f *Function, facts []op.Fact, wanted, flowing []bool, pass string) (*Passes, error) {
+	g, err := f.Graph()
+	if err != nil {
+		return nil, err
+	}
+	s := NewRuntime(Config{}).Scope(context.Background())
+	s.pass = pass
+	args := func(s *Scope) []*Handle {
+		list := make([]*Handle, len(facts))
+		for i, fact := range facts {
+			list[i] = s.trace.arg(g.Inputs[i].OutTypes[0], fact)
+		}
+		return list
+	}
+	inner := s.startTrace("inlined").tolerant()
+	results, err := replayer{function: f, symbolic: true}.run(inner, g, args(inner))
+	whole := inner.finish(results)
+	if err := cmp.Or(err, whole.failure()); err != nil {
+		return nil, err
+	}
+	p := s.splitBody(whole.graph, facts, wanted, flowing, func(int) bool { return true })
+	if err := cmp.Or(p.forward.failure(), p.backward.failed); err != nil {
+		return nil, err
+	}
+	connected := make([]bool, len(facts))
+	for i := range connected {
+		connected[i] = p.connected(i)
+	}
+	inner = s.startTrace("backward")
+	cotangents, in := inner.trace.argsLike(pickWhere(results, flowing)), args(inner)
+	saved := xslices.Map(p.saved(), func(h *Handle) *Handle {
+		return inner.trace.arg(h.dtype, op.Fact{Shape: h.Shape(), Held: h.fact().Held})
+	})
+	backward := inner.finish(pickWhere(p.runBackward(inner, slices.Clone(cotangents), in, saved), connected))
+	if err := backward.failure(); err != nil {
+		return nil, err
+	}
+	function := func(g *graph.Graph) *Function { return NewFunction(g, FunctionOptions{}) }
+	return &Passes{function(p.forward.graph), function(backward.graph), connected}, nil
+}

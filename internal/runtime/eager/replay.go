@@ -1,0 +1,209 @@
+package eager
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// replayer issues the nodes of a graph on a scope, one by one. That is how a call is inlined into a trace, how a tape
+// sees into it, and how its ops reach devices that no plan can.
+type replayer struct {
+	function *Function // whose library and resources the graph uses; nil for a graph that needs neither
+	depth    int
+	symbolic bool // leaves the ops that name the function's resources as ops
+	frame    *activation
+}
+
+// activation is one run of a graph, within that of its caller.
+type activation struct {
+	caller *activation
+	graph  *graph.Graph
+	values map[*graph.Node][]*Handle // of the nodes so far
+	named  map[string]*graph.Node    // made on demand
+}
+
+// inline runs a call by replaying its function. The inputs are pinned.
+func (s *Scope) inline(b *binding, in []*Handle) ([]*Handle, error) {
+	f := b.function
+	g, err := f.Graph()
+	if err == nil {
+		err = f.checkShapes(in)
+	}
+	if err != nil {
+		return s.fail(b, locate(err, b.node.Op, in, callSite()))
+	}
+	inner := s.derive(func(d *Scope) { d.env, d.lenient, d.copying = f.Environment(&s.env), true, true })
+	var out []*Handle
+	if err := inner.undoably(func(s *Scope) (err error) {
+		out, err = replayer{function: f}.run(s, g, in)
+		return err
+	}); err != nil {
+		return s.fail(b, err)
+	}
+	return xslices.Map(out, inner.alias), nil
+}
+
+// run returns the outputs of g, which may be the very handles that it was given. The error is the first one known.
+func (r replayer) run(s *Scope, g *graph.Graph, args []*Handle) (results []*Handle, err error) {
+	values := make(map[*graph.Node][]*Handle, len(g.Nodes))
+	r.frame = &activation{caller: r.frame, graph: g, values: values}
+	for i, n := range g.Inputs {
+		values[n] = args[i : i+1]
+	}
+	value := func(e graph.Edge) *Handle { return values[e.Node][e.Index] }
+	var owned []*Handle
+	for _, n := range g.Nodes {
+		if _, isInput := values[n]; isInput {
+			continue
+		}
+		out, fresh, failure := r.differentiable(s, n, xslices.Map(n.In, value))
+		if values[n], err = out, cmp.Or(err, failure); fresh {
+			owned = append(owned, out...)
+		}
+	}
+	results = xslices.Map(g.Outputs, value)
+	for _, h := range owned {
+		if !slices.Contains(results, h) {
+			h.Disown()
+		}
+	}
+	return results, err
+}
+
+// node issues one node, and reports whether its outputs are new handles.
+func (r replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, fresh bool, err error) {
+	switch {
+	case n.Op == "Const":
+		return []*Handle{Literal(n.Tensor("value").Retain())}, false, nil
+	case n.Op == "Identity" && (n.Device == "" || n.OutTypes[0] == dense.Resource):
+		return in, false, nil
+	case n.Op == "NoOp":
+		return nil, false, nil
+	case r.function != nil && !r.symbolic && slices.Equal(n.OutTypes, []dense.DType{dense.Resource}) &&
+		!op.IsAnonymous(n.Str("shared_name")) && !slices.ContainsFunc(in, s.notFoldable):
+		// The resource is the function's own, whichever scope or later call it is used on.
+		env := r.function.Environment(&s.env)
+		if values, err := n.Eval(&env, xslices.Map(in, (*Handle).value)); err == nil {
+			return []*Handle{Literal(values[0])}, false, nil
+		}
+	}
+	if n.Device != "" || s.trace != nil {
+		s = s.derive(func(d *Scope) { d.site, d.device = n.Site, cmp.Or(s.rt.find(n.Device), s.device) })
+	}
+	if n.Form() == graph.Plain {
+		bound := s.inPass(n.Node)
+		if s.trace != nil && r.function != nil && r.function.options.Resources != nil {
+			bound = withFiles(bound, r.function.options.Files)
+		}
+		out, err = s.dispatch(s.rt.bindNode(bound, 0), in)
+		return out, true, err
+	}
+	if out, err = r.control(s, n, in); err != nil {
+		out, err = s.fail(&binding{node: n.Node}, status.At(err, n.Op, n.Name, ""))
+	}
+	return out, false, err
+}
+
+// notFoldable waits for h, so that the answer does not depend on timing.
+func (s *Scope) notFoldable(h *Handle) bool { return h.await(s.env.Context) != nil || !h.foldable() }
+
+// withFiles returns a node that reaches the given files and no others, whichever graph it becomes part of.
+func withFiles(n *op.Node, files op.Files) *op.Node {
+	if n.Def == nil || n.Def.Kernel == nil || !n.IsEffect() || !slices.Contains(n.InTypes, dense.String) {
+		return n // it cannot name a file
+	}
+	def, twin := *n.Def, n.Twin()
+	def.Kernel, twin.Def = func(bound *op.Node) (op.Kernel, error) {
+		kernel, err := n.Def.Kernel(bound)
+		return func(c *op.Call) error {
+			outer, own := c.Env, *c.Env
+			defer func() { c.Env = outer }()
+			own.Files, c.Env = files, &own
+			return kernel(c)
+		}, err
+	}, &def
+	return twin
+}
+
+func (r replayer) control(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, err error) {
+	if !limit.CallDepth.Allows(r.depth + 1) {
+		return nil, limit.CallDepth.Exceeded("the depth of calls")
+	}
+	if err := cmp.Or(firstFailure(in), s.Err()); err != nil {
+		return nil, err
+	}
+	if n.Bodies == nil {
+		if s.trace != nil && r.depth > 0 {
+			return nil, status.Errorf(status.Unimplemented, "a recursive function cannot be called under a trace")
+		}
+		if n, err = graph.LinkBodies(n, r.function.options.Library); err != nil {
+			return nil, err
+		}
+	}
+	inner := r
+	inner.depth++
+	call := func(s *Scope, body *graph.Graph, args []*Handle) []*Handle {
+		results, failure := inner.run(s, body, args)
+		err = cmp.Or(err, failure)
+		return results
+	}
+	switch n.Form() {
+	case graph.Call:
+		out = call(s, n.Bodies[0], in)
+	case graph.Branch:
+		branches := xslices.Map(n.Bodies, func(body *graph.Graph) BranchFunc {
+			return func(s *Scope) []*Handle { return call(s, body, in[1:]) }
+		})
+		var failure error
+		out, failure = s.Branch(in[0], n.Is("Case", "StatelessCase"), branches)
+		err = cmp.Or(err, failure)
+	default:
+		out = s.loopOver(in, invariants(n.Bodies[1]),
+			func(s *Scope, vars []*Handle) *Handle { return call(s, n.Bodies[0], vars)[0] },
+			func(s *Scope, vars []*Handle) []*Handle { return call(s, n.Bodies[1], vars) })
+	}
+	return out, cmp.Or(err, firstFailure(out))
+}
+
+// invariants reports which variables a loop's body only passes on.
+func invariants(body *graph.Graph) []bool {
+	fixed := make([]bool, len(body.Inputs))
+	for i, e := range body.Outputs {
+		for e.Node.Op == "Identity" {
+			e = e.Node.In[0]
+		}
+		fixed[i] = e.Node == body.Inputs[i]
+	}
+	return fixed
+}
+
+// loopOver is Loop for a condition and body that also take the fixed variables.
+func (s *Scope) loopOver(vars []*Handle, fixed []bool, cond CondFunc, body BodyFunc) []*Handle {
+	varying := func(all []*Handle) (state []*Handle) {
+		for i, h := range all {
+			if !fixed[i] {
+				state = append(state, h)
+			}
+		}
+		return state
+	}
+	whole := func(state []*Handle) []*Handle {
+		all := slices.Clone(vars)
+		for i := range all {
+			if !fixed[i] {
+				all[i], state = state[0], state[1:]
+			}
+		}
+		return all
+	}
+	return whole(s.Loop(varying(vars),
+		func(s *Scope, state []*Handle) *Handle { return cond(s, whole(state)) },
+		func(s *Scope, state []*Handle) []*Handle { return varying(body(s, whole(state))) }))
+}

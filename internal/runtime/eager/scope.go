@@ -1,0 +1,165 @@
+package eager
+
+import (
+	"cmp"
+	"context"
+	"math"
+
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/device"
+)
+
+// Scope says where the next op goes. It is immutable.
+type Scope struct {
+	rt       *Runtime
+	env      op.Env
+	executor *executor
+	request  device.Name // what On asked for
+	device   *Device     // what that resolved to; nil if nothing was asked
+	tapes    []*Recording
+	since    uint64 // the serial of the oldest recording that its ops do not hide from; see NoGrad
+	trace    *tracer
+	depth    int // see traceBody
+	profile  *Profile
+	switches *Switches // nil for the runtime's
+	err      error     // fails every op
+	pass     string    // names the backward pass that the ops belong to
+	site     string    // where the ops come from, when a graph is replayed
+
+	policy      Policy
+	direct      bool // nothing stands between an op and its kernel
+	cancellable bool
+	lenient     bool // accepts released tensors that are still pinned
+	copying     bool // exempt from the placement policy
+}
+
+// Scope returns a synchronous scope with an executor of its own.
+func (rt *Runtime) Scope(ctx context.Context) *Scope {
+	s := &Scope{rt: rt, env: op.Env{Context: ctx, Resources: &rt.resources, Files: rt.config.Files}, err: rt.config.Err}
+	s.executor, s.policy = new(executor), rt.config.Policy
+	return s.settle()
+}
+
+// OrFailing returns s or, for nil or a zero value, a scope whose ops fail.
+func (s *Scope) OrFailing() *Scope {
+	if s == nil || s.rt == nil {
+		return NewRuntime(Config{Err: status.Nil("scope")}).Scope(context.Background())
+	}
+	return s
+}
+
+// derive returns a copy of s after change has been applied to it.
+func (s *Scope) derive(change func(*Scope)) *Scope {
+	d := *s.OrFailing()
+	change(&d)
+	return d.settle()
+}
+
+func (s *Scope) settle() *Scope {
+	if s.env.Context == nil {
+		s.env.Context, s.err = context.Background(), status.Nil("context")
+	}
+	s.cancellable = s.env.Context.Done() != nil
+	s.direct = s.err == nil && !s.executor.async && s.trace == nil && len(s.tapes) == 0 && !s.observed() &&
+		s.switches == nil && (s.device == nil || s.device == s.rt.host)
+	return s
+}
+
+// Runtime returns the scope's runtime.
+func (s *Scope) Runtime() *Runtime { return s.rt }
+
+// Context returns the context that cancels the scope's ops.
+func (s *Scope) Context() context.Context { return s.env.Context }
+
+// Tracing reports whether ops are added to a graph instead of being run.
+func (s *Scope) Tracing() bool { return s.trace != nil }
+
+// Direct reports whether an op would run at once on the host, with nothing recording or observing it.
+func (s *Scope) Direct() bool { return s.direct }
+
+// Err returns the reason that every op on s fails, if there is one.
+func (s *Scope) Err() error {
+	if s.err != nil || !s.cancellable {
+		return s.err
+	}
+	return contextError(s.env.Context)
+}
+
+// WithContext returns a scope whose ops are cancelled by ctx instead.
+func (s *Scope) WithContext(ctx context.Context) *Scope {
+	return s.derive(func(d *Scope) { d.env.Context = ctx })
+}
+
+// Failing returns a scope on which every op fails with err.
+func (s *Scope) Failing(err error) *Scope { return s.derive(func(d *Scope) { d.err = err }) }
+
+// Async returns a scope with a new asynchronous executor, whose side effects follow those issued on s so far.
+func (s *Scope) Async() *Scope {
+	return s.derive(func(d *Scope) { d.executor = s.executor.fork(s.rt.config.QueueLimit) })
+}
+
+// Queue is Async for an executor whose Wait reports the failure of any op. It holds at most limit unfinished ops, or
+// as many as usual if that is not positive.
+func (s *Scope) Queue(limit int) *Scope {
+	d := s.Async()
+	if d.executor.fussy = true; limit > 0 {
+		d.executor.limit = limit
+	}
+	return d
+}
+
+// Failure returns what Wait would if no op were pending, and does not forget it.
+func (s *Scope) Failure() error {
+	s.executor.mu.Lock()
+	defer s.executor.mu.Unlock()
+	return s.executor.failure
+}
+
+// WithPolicy returns a scope with another placement policy than the runtime's.
+func (s *Scope) WithPolicy(p Policy) *Scope { return s.derive(func(d *Scope) { d.policy = p }) }
+
+// On returns a scope that places ops on the named device. The parts that a name leaves out are kept from s, and the
+// empty name forgets them all.
+func (s *Scope) On(name string) *Scope {
+	return s.derive(func(d *Scope) {
+		request, err := device.Parse(name)
+		d.request, d.device = device.Name{}, nil
+		if err == nil && name != "" {
+			d.request = request.Over(s.request)
+			d.device, err = s.rt.resolve(d.request)
+		}
+		if d.err == nil {
+			d.err = err
+		}
+	})
+}
+
+// Device returns the full name of the device that ops are placed on, unless their inputs decide.
+func (s *Scope) Device() string { return cmp.Or(s.device, s.rt.host).Name() }
+
+// NoGrad returns a scope whose results are constants to every tape, but for those that are started on it.
+func (s *Scope) NoGrad() *Scope {
+	if s.since == math.MaxUint64 {
+		return s
+	}
+	return s.derive(func(d *Scope) { d.tapes, d.since = nil, math.MaxUint64 })
+}
+
+// Wait returns when every op issued on the scope's executor is done. It returns and forgets the first failure of a
+// side effect, or else the reason that every op on s fails.
+func (s *Scope) Wait() error {
+	if s.trace != nil {
+		return s.trace.failure()
+	}
+	return cmp.Or(s.executor.wait(s.env.Context), s.err)
+}
+
+// StartStep returns a scope with per-step resources of its own, and the function that ends the step.
+func (s *Scope) StartStep() (step *Scope, end func() error) {
+	step = s.derive(func(d *Scope) { d.env.Step = new(op.Resources) })
+	return step, func() error {
+		defer step.env.Step.ClearAll()
+		return step.Wait()
+	}
+}

@@ -1,0 +1,135 @@
+package eager
+
+import (
+	"slices"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+)
+
+// A plain handle, one without more, has its value right behind its header, in one of two forms.
+//
+// A small value is inline: the dimensions and then the elements, in memory that the collector need not scan. Most of a
+// small op's time would otherwise be the collector's. A scalar takes 32 bytes in all. The header's one pointer is to
+// itself, so the collector misses nothing.
+//
+// Any other value is boxed: a dense.Tensor.
+
+type box struct {
+	Handle
+	tensor  dense.Tensor
+	lineage atomic.Pointer[lineage]
+}
+
+const (
+	boxed     = 0xff // a Handle.rank that no tensor has
+	maxInline = 64   // bytes of elements, as in a dense.Cell
+	wordSize  = 8
+)
+
+// intact reports whether h is a plain handle with its value behind it, which a zero value or a copy is not.
+func (h *Handle) intact() bool { return h.link == unsafe.Pointer(h) }
+
+// behind returns the value of an intact handle, without a reference.
+func (h *Handle) behind() dense.Tensor {
+	next := unsafe.Add(unsafe.Pointer(h), unsafe.Sizeof(*h))
+	switch h.rank {
+	case 0:
+		return dense.At(h.dtype, next, nil, 1)
+	case boxed:
+		return *(*dense.Tensor)(next)
+	}
+	shape, n := unsafe.Slice((*int)(next), h.rank), 1
+	for _, d := range shape {
+		n *= d
+	}
+	return dense.At(h.dtype, unsafe.Add(next, len(shape)*wordSize), shape, n)
+}
+
+// value returns the value of a ready handle if it is in host memory, without a reference.
+func (h *Handle) value() dense.Tensor {
+	switch {
+	case h.more() != nil:
+		return h.more().value
+	case h.intact():
+		return h.behind()
+	}
+	return dense.Tensor{}
+}
+
+func fitsInline(dtype dense.DType, n int) bool {
+	return n*dtype.Size() <= maxInline && !dtype.IsBoxed()
+}
+
+// newInline returns a handle to n elements that fit inline, and where they are. It is never inlined, so that its result
+// is on the heap, where its address stays the same.
+//
+//go:noinline
+func newInline(dtype dense.DType, shape []int, n int) (*Handle, unsafe.Pointer) {
+	const header = int(unsafe.Sizeof(Handle{})) / wordSize
+	var words []int
+	if size := n * dtype.Size(); len(shape) == 0 && size <= wordSize {
+		words = new([header + 1]int)[:]
+	} else {
+		words = make([]int, header+len(shape)+max((size+wordSize-1)/wordSize, 1))
+	}
+	h := (*Handle)(unsafe.Pointer(&words[0]))
+	h.dtype, h.rank = dtype, uint8(len(shape))
+	words[0] = int(uintptr(unsafe.Pointer(h))) // its link, without the barrier that storing a pointer takes
+	for i, d := range shape {
+		words[header+i] = d
+	}
+	return h, unsafe.Pointer(&words[header+len(shape)])
+}
+
+func newBox(t dense.Tensor) *Handle {
+	b := &box{tensor: t}
+	if b.dtype, b.rank, b.link = t.DType(), boxed, unsafe.Pointer(b); t.Counted() {
+		b.state.Store(counted | reference)
+	}
+	return &b.Handle
+}
+
+// adopt returns a handle that takes over the reference to t, or a copy of t if that is small and has no count.
+func adopt(t dense.Tensor) *Handle {
+	if t.Counted() || !fitsInline(t.DType(), t.Len()) {
+		return newBox(t)
+	}
+	h, room := newInline(t.DType(), t.Shape(), t.Len())
+	if size := t.Len() * t.DType().Size(); size == 4 {
+		*(*[4]byte)(room) = *(*[4]byte)(t.Pointer())
+	} else {
+		copy(unsafe.Slice((*byte)(room), size), unsafe.Slice((*byte)(t.Pointer()), size))
+	}
+	return h
+}
+
+// Wrap returns a handle that takes over the caller's reference to t.
+func Wrap(t dense.Tensor) *Handle {
+	if !t.Valid() {
+		return new(Handle)
+	}
+	return newBox(t)
+}
+
+// Alloc returns a handle to a new host tensor, which the caller must fill before anyone else sees it.
+func Alloc(dtype dense.DType, shape []int) (*Handle, dense.Tensor, error) {
+	n, err := dense.Admit(dtype, shape)
+	if err != nil {
+		return nil, dense.Tensor{}, err
+	}
+	if fitsInline(dtype, n) {
+		h, _ := newInline(dtype, shape, n)
+		return h, h.behind(), nil
+	}
+	t := (*dense.Pool)(nil).New(dtype, slices.Clone(shape))
+	return newBox(t), t, nil
+}
+
+// Literal is Wrap for a constant that the library makes on the user's behalf, which may be used on any device.
+func Literal(t dense.Tensor) *Handle {
+	h := adopt(t)
+	h.state.Or(anywhere)
+	return h
+}
