@@ -3,15 +3,15 @@ package cluster_test
 import (
 	"bytes"
 	"log/slog"
+	"math"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/cluster"
-	"github.com/runnel-ml/runnel/internal/inputs"
-	"github.com/runnel-ml/runnel/internal/outputs"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/npy"
 	"github.com/runnel-ml/runnel/savedmodel"
 )
 
@@ -24,9 +24,15 @@ func TestAWorkerIsTheFallback(t *testing.T) {
 		runnel.WithOpLog(slog.New(slog.NewTextHandler(&log, nil))))
 	model := must(savedmodel.Load(t.Context(), os.DirFS(folder), savedmodel.WithRuntime(rt)))
 	features := runnel.FromSlice([]float32{1, 2, 3, 4, 0.5, -1.5, 2.25, 0}, 2, 4)
-	got := must(eager.HostNamed(t.Context(), must(model.Run(t.Context(), runnel.Named{"features": features}))))
-	lines, same := outputs.Compare(got, must(inputs.ReadArrays(folder+"/want.npz")), outputs.Tolerance{Absolute: 1e-5})
-	if !same || !strings.Contains(log.String(), "handler=worker") {
-		t.Errorf("%v\n%s", lines, &log)
+	got := must(model.Run(t.Context(), runnel.Named{"features": features}))
+	for name, want := range must(npy.LoadArchive(folder + "/want.npz")) {
+		near := func(x, y float32) bool { return math.Abs(float64(x-y)) <= 1e-5 }
+		if !slices.Equal(got[name].Shape(), want.Shape()) ||
+			!slices.EqualFunc(must(runnel.Data[float32](got[name])), must(runnel.Data[float32](want)), near) {
+			t.Errorf("%s is %v, want %v", name, got[name], want)
+		}
+	}
+	if !strings.Contains(log.String(), "handler=worker") {
+		t.Errorf("no op ran on the worker:\n%s", &log)
 	}
 }

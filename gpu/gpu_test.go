@@ -21,7 +21,6 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/gpu"
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/gpucheck"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/ops"
@@ -87,13 +86,6 @@ func floats(t *testing.T, x *runnel.Tensor) []float32 {
 	values, err := runnel.Data[float32](x)
 	must(t, err)
 	return values
-}
-
-func TestSelfCheck(t *testing.T) {
-	var report strings.Builder
-	if agreed, err := gpucheck.Compare(&report, emulated(t)); !agreed {
-		t.Errorf("%v\n%s", err, &report)
-	}
 }
 
 func TestMaximaKeepNaN(t *testing.T) {

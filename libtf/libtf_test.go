@@ -4,17 +4,20 @@ package libtf_test
 
 import (
 	"bytes"
+	"context"
 	"log/slog"
+	"math"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/inputs"
-	"github.com/runnel-ml/runnel/internal/outputs"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/libtf"
+	"github.com/runnel-ml/runnel/npy"
+	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/savedmodel"
 )
 
@@ -31,6 +34,14 @@ func open(t *testing.T) *libtf.Library {
 		t.Fatal(err)
 	}
 	return library
+}
+
+func near(got, want *runnel.Tensor) bool {
+	s := runnel.New().Scope(context.Background())
+	x, err := runnel.Data[float64](ops.Cast(s, got, runnel.Float64))
+	y, _ := runnel.Data[float64](ops.Cast(s, want, runnel.Float64))
+	return err == nil && slices.Equal(got.Shape(), want.Shape()) &&
+		slices.EqualFunc(x, y, func(x, y float64) bool { return math.Abs(x-y) <= 1e-6+1e-5*math.Abs(y) })
 }
 
 func TestWithoutAFallbackLoadListsWhatIsMissing(t *testing.T) {
@@ -64,17 +75,18 @@ func TestModelsGiveTensorFlowsAnswers(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got, err := eager.HostNamed(t.Context(), results)
+		wanted, err := npy.LoadArchive(models + c.model + "/want.npz")
 		if err != nil {
 			t.Fatal(err)
 		}
-		want, err := inputs.ReadArrays(models + c.model + "/want.npz")
-		if lines, same := outputs.Compare(got, want, outputs.Tolerance{Relative: 1e-5, Absolute: 1e-6}); !same {
-			t.Errorf("%s: %v, %v", c.model, lines, err)
+		for name, want := range wanted {
+			if got := results[name]; !near(got, want) {
+				t.Errorf("%s: %s is %v, want %v", c.model, name, got, want)
+			}
 		}
-		for ops, handler := range map[string]string{c.there: "libtensorflow", c.along: "native"} {
-			if !regexp.MustCompile(`op=(` + ops + `)\S* \S+ handler=` + handler).Match(log.Bytes()) {
-				t.Errorf("%s: %s did not run %q:\n%s", c.model, handler, ops, &log)
+		for names, handler := range map[string]string{c.there: "libtensorflow", c.along: "native"} {
+			if !regexp.MustCompile(`op=(` + names + `)\S* \S+ handler=` + handler).Match(log.Bytes()) {
+				t.Errorf("%s: %s did not run %q:\n%s", c.model, handler, names, &log)
 			}
 		}
 	}

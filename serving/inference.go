@@ -11,7 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/budget"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/restjson"
+	"github.com/runnel-ml/runnel/serving/internal/restjson"
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )
 

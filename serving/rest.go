@@ -16,7 +16,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/budget"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/restjson"
+	"github.com/runnel-ml/runnel/serving/internal/restjson"
 )
 
 // exchange is one REST request. Later ones reuse its small buffers.

@@ -19,10 +19,10 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/rows"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/model/modelfile"
-	"github.com/runnel-ml/runnel/internal/restjson"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/savedmodel"
 	"github.com/runnel-ml/runnel/serving/internal/batch"
+	"github.com/runnel-ml/runnel/serving/internal/restjson"
 )
 
 // version is one loaded SavedModel.

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/cmd/runnel/internal/inputs"
 	"github.com/runnel-ml/runnel/internal/base/printable"
-	"github.com/runnel-ml/runnel/internal/inputs"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/gpucheck"
+	"github.com/runnel-ml/runnel/cmd/runnel/internal/gpucheck"
 )
 
 // gpuFlags say what drives the GPUs.

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/cmd/runnel/internal/outputs"
 	"github.com/runnel-ml/runnel/internal/backend/fallback"
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/outputs"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/libtf"
 )

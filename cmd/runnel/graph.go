@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/cmd/runnel/internal/inputs"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/printable"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
-	"github.com/runnel-ml/runnel/internal/inputs"
 	"github.com/runnel-ml/runnel/internal/model/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/session"

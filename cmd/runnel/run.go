@@ -9,11 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/cmd/runnel/internal/inputs"
+	"github.com/runnel-ml/runnel/cmd/runnel/internal/outputs"
 	"github.com/runnel-ml/runnel/internal/base/atomicfile"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/format/npyfile"
-	"github.com/runnel-ml/runnel/internal/inputs"
-	"github.com/runnel-ml/runnel/internal/outputs"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 

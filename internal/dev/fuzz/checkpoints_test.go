@@ -122,7 +122,7 @@ func readCheckpoint(ctx context.Context, folder fs.FS) error {
 			requests = append(requests, bundle.Request{Key: key, Slice: op.Must(bundle.ParseSlice(spec))})
 		}
 		values, failure := r.Read(ctx, requests...)
-		err = errors.Join(err, failure, sound(values...))
+		err = errors.Join(err, failure, fuzztest.Sound(values...))
 	}
 	_, failure := r.Items(ctx)
 	return errors.Join(err, failure)

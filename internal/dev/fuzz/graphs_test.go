@@ -108,7 +108,7 @@ func compare(cut graph.Cut) fuzztest.Reader {
 			if err := f.Run(op.NewEnv(ctx), []dense.Tensor{input}, results); err != nil {
 				return "", err
 			}
-			return dense.Types(results), sound(results...)
+			return dense.Types(results), fuzztest.Sound(results...)
 		}
 		got, err := run(0)
 		want, failure := run(optimize.All)

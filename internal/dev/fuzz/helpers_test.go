@@ -14,8 +14,6 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/dev/fuzz/fuzztest"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -96,18 +94,4 @@ func checksum(parts ...[]byte) uint32 {
 
 func checksummed(data []byte) []byte {
 	return binary.LittleEndian.AppendUint32(bytes.Clone(data), checksum(data))
-}
-
-// sound checks that tensors hold as many elements as their shapes say, and that their bools are 0 or 1.
-func sound(tensors ...dense.Tensor) error {
-	for _, t := range tensors {
-		n, err := dense.CheckShape(t.DType(), t.Shape())
-		switch {
-		case err != nil || n != t.Len():
-			return fuzztest.Wrong("%s has %d elements (%v)", t.Type(), t.Len(), err)
-		case t.DType() == dense.Bool && len(bytes.Trim(t.Bytes(), "\x00\x01")) > 0:
-			return fuzztest.Wrong("%s has the bytes %v", t.Type(), t.Bytes())
-		}
-	}
-	return nil
 }

@@ -11,7 +11,6 @@ import (
 	"image/color"
 	"image/gif"
 	"io"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -20,10 +19,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/dev/fuzz/fuzztest"
-	"github.com/runnel-ml/runnel/internal/format/codec"
 	"github.com/runnel-ml/runnel/internal/format/codec/jpeg"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/inputs"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
 	"github.com/runnel-ml/runnel/picture"
@@ -127,7 +124,6 @@ func TestHugePicturesAreRefusedBeforeTheyAreAllocated(t *testing.T) {
 	copy(jpegFile[bytes.Index(jpegFile, []byte("\xff\xc0"))+5:], "\x30\x00\x30\x00")
 	header := append(binary.BigEndian.AppendUint64(nil, 20000<<32|20000), 1, 0, 0, 0, 0)
 	pngFile := pngOf(tfpb.Raw{}.With(1, header).With(6, make([]byte, 60000)).With(7, nil))
-	ask := inputs.Spec{Name: "x", DType: dense.Float32}
 	for i, c := range []struct {
 		read fuzztest.Reader
 		file []byte
@@ -138,8 +134,6 @@ func TestHugePicturesAreRefusedBeforeTheyAreAllocated(t *testing.T) {
 		{decodePicture, gifOf("!\x01\x00;;;;;;;;;;;;\x00"), status.InvalidArgument},
 		{decodePicture, pngFile, status.ResourceExhausted},
 		{kernel("DecodeJpeg", op.Attrs{"try_recover_truncated": true}), jpegFile, status.ResourceExhausted},
-		{asInput(filepath.Join(t.TempDir(), "a.png"), inputs.Options{}, ask), // it fits as bytes, but not as floats
-			op.Must(codec.EncodePNG(team.Never, dense.New(dense.Uint8, 1000, 1000, 1), 1)), status.ResourceExhausted},
 	} {
 		before := fuzztest.Allocated()
 		err := c.read(t.Context(), c.file)

@@ -28,7 +28,7 @@ func eval(env *op.Env, name string, attrs op.Attrs, inputs ...dense.Tensor) erro
 	if err != nil {
 		return err
 	}
-	return sound(outputs...)
+	return fuzztest.Sound(outputs...)
 }
 
 // kernel returns a reader that gives its data to an op, as a string ahead of the other inputs.
@@ -107,7 +107,7 @@ func readTensor(_ context.Context, data []byte) error {
 			return fuzztest.Wrong("%s %s did not survive being written: %v", t.Type(), t, err)
 		}
 	}
-	return sound(t)
+	return fuzztest.Sound(t)
 }
 
 func readAttr(_ context.Context, data []byte) error {

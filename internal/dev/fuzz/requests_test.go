@@ -25,13 +25,10 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/runnel-ml/runnel/example"
-	"github.com/runnel-ml/runnel/internal/base/budget"
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/dev/fuzz/fuzztest"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/model/modelfile/modeltest"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/restjson"
 	"github.com/runnel-ml/runnel/serving"
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )
@@ -99,39 +96,6 @@ func (s server) post(path string) fuzztest.Reader {
 	return func(ctx context.Context, data []byte) error { return s.request(ctx, "POST", "/v1/models/"+path, data) }
 }
 
-// echo returns a reader of requests, which checks that their tensors are written in a form that is read as the same.
-func echo(a, b dense.DType) fuzztest.Reader {
-	answer := func(body []byte) ([]byte, error) {
-		var r restjson.Request
-		var account budget.Account
-		defer account.Close()
-		if err := r.Parse(&account, body); err != nil {
-			return nil, err
-		}
-		tensors, err := r.Tensors([]restjson.Port{{Name: "a", DType: a}, {Name: "b", DType: b}})
-		if err != nil || !tensors[0].Valid() || !tensors[1].Valid() {
-			return nil, errors.Join(err, errors.New("an input is missing"))
-		}
-		if err := sound(tensors...); err != nil {
-			return nil, err
-		}
-		var text bytes.Buffer
-		w := restjson.Writer{Out: &text}
-		err = w.Prediction([]string{"a", "b"}, tensors, false)
-		return append(text.Bytes(), w.Text...), err
-	}
-	return func(_ context.Context, data []byte) error {
-		reply, err := answer(data)
-		if err != nil {
-			return err
-		}
-		if again, err := answer(bytes.Replace(reply, []byte("outputs"), []byte("inputs"), 1)); !bytes.Equal(again, reply) {
-			return fuzztest.Wrong("%s was read back as %s (%v)", reply, again, err)
-		}
-		return nil
-	}
-}
-
 func addREST(t *fuzztest.Target, s server) {
 	const table = `{"instances":[[1,NaN,Infinity],[-Infinity,555557.5,1e-1]],"signature_name":"table"}`
 	t.AddText("predict", s.post("plain:predict"), table, compressed(gzip.NewWriter, table),
@@ -142,10 +106,6 @@ func addREST(t *fuzztest.Target, s server) {
 		`{"signature_name":"regress","context":{"x":4.0},"examples":[{},{"x":[1e3]}]}`)
 	t.AddText("a path", func(ctx context.Context, data []byte) error { return s.request(ctx, "GET", string(data), nil) },
 		"/v1/models/plain/versions/1", "/v1/models/pl%61in/labels/stable/metadata")
-	t.AddText("floats and strings", echo(dense.Float32, dense.String),
-		`{"instances":[{"a":[1.5],"b":{"b64":"YQ=="}},{"b":"\u00e9","a":[-0]}]}`, `{"inputs":{"a":[[1e3],[NaN]],"b":"x"}}`)
-	t.AddText("integers and bools", echo(dense.Int64, dense.Bool), `{"inputs":{"a":[-9007199254740993],"b":[[true]]}}`)
-	t.AddText("bytes and doubles", echo(dense.Uint8, dense.Float64), `{"inputs":{"a":[[255,0]],"b":[0.1,2.5E-300]}}`)
 }
 
 // addGRPC returns the request of its example of Predict.

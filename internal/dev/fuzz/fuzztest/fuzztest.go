@@ -6,6 +6,7 @@
 package fuzztest
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -18,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
 )
@@ -133,3 +135,17 @@ func IsBug(err error) bool {
 
 // Wrong returns the error with which a Reader reports a wrong result.
 func Wrong(format string, args ...any) error { return status.Errorf(status.Internal, format, args...) }
+
+// Sound checks that tensors hold as many elements as their shapes say, and that their bools are 0 or 1.
+func Sound(tensors ...dense.Tensor) error {
+	for _, t := range tensors {
+		n, err := dense.CheckShape(t.DType(), t.Shape())
+		switch {
+		case err != nil || n != t.Len():
+			return Wrong("%s has %d elements (%v)", t.Type(), t.Len(), err)
+		case t.DType() == dense.Bool && len(bytes.Trim(t.Bytes(), "\x00\x01")) > 0:
+			return Wrong("%s has the bytes %v", t.Type(), t.Bytes())
+		}
+	}
+	return nil
+}
