@@ -11,7 +11,7 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/model/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/grant"
@@ -80,7 +80,7 @@ type loader struct {
 	file       *modelfile.File
 	meta       *modelfile.MetaGraph
 	resources  *op.Resources
-	cuts       []graph.Cut    // of every signature, and the init op
+	cuts       []graphdef.Cut // of every signature, and the init op
 	unrestored []*op.Variable // the init op's own
 }
 
@@ -163,7 +163,7 @@ func (l *loader) compileSignatures(signatures []*Signature) error {
 }
 
 // compile returns a cut as a function of the model, once it is sure that the runtime can run it.
-func (l *loader) compile(c graph.Cut, inputs []modelfile.Port) (*eager.Function, error) {
+func (l *loader) compile(c graphdef.Cut, inputs []modelfile.Port) (*eager.Function, error) {
 	rt := (*eager.Runtime)(l.runtime)
 	g, err := l.meta.Source.Import(c)
 	if err == nil {
@@ -180,8 +180,8 @@ func (l *loader) compile(c graph.Cut, inputs []modelfile.Port) (*eager.Function,
 	}
 	if rt.Config().Fallback == nil { // the first failure may be one missing op of many
 		cuts := l.cuts
-		if !slices.ContainsFunc(cuts, func(other graph.Cut) bool { return other.Name == c.Name }) {
-			cuts = []graph.Cut{c}
+		if !slices.ContainsFunc(cuts, func(other graphdef.Cut) bool { return other.Name == c.Name }) {
+			cuts = []graphdef.Cut{c}
 		}
 		if missing, _ := modelfile.FindMissing(l.meta.Source, cuts...); len(missing) > 0 {
 			return nil, missing.Err()
@@ -191,7 +191,7 @@ func (l *loader) compile(c graph.Cut, inputs []modelfile.Port) (*eager.Function,
 }
 
 // run runs a cut once, for its effects.
-func (l *loader) run(ctx context.Context, c graph.Cut) error {
+func (l *loader) run(ctx context.Context, c graphdef.Cut) error {
 	if len(c.Targets) == 0 {
 		return nil
 	}

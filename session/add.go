@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -121,7 +122,7 @@ func (a *addition) add(name, opName string, attrs op.Attrs, in []graph.Edge) (*g
 
 func (a *addition) commit() error {
 	def := &tfpb.GraphDef{
-		Library: &tfpb.FunctionDefLibrary{Function: a.functions}, Versions: &tfpb.VersionDef{Producer: graph.Producer},
+		Library: &tfpb.FunctionDefLibrary{Function: a.functions}, Versions: &tfpb.VersionDef{Producer: graphdef.Producer},
 	}
 	for _, n := range a.nodes {
 		attrs, err := wire.AttrsProto(n.Attrs)

@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
@@ -106,7 +107,7 @@ func (b *backward) between(sources, targets []graph.Edge) (path []*graph.Node) {
 }
 
 func (b *backward) checkLoop(merge *graph.Node, sources []graph.Edge) error {
-	for _, d := range op.Must(b.source.Needed(graph.Cut{Targets: []string{merge.Name}})) {
+	for _, d := range op.Must(b.source.Needed(graphdef.Cut{Targets: []string{merge.Name}})) {
 		if slices.ContainsFunc(sources, func(x graph.Edge) bool { return x.Node.Name == d.Name }) {
 			return status.Errorf(status.Unimplemented, "cannot differentiate through the TensorFlow 1 loop of %q", merge.Name)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/sniff"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/model/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/bridge"
@@ -20,14 +21,14 @@ import (
 // Graph is a set of named nodes, and the functions that they call. Nodes can be added but not removed, and only
 // [Graph.Gradients] changes any.
 type Graph struct {
-	source *graph.Source
+	source *graphdef.Source
 	naming sync.Mutex // held from picking new names until they are taken
 }
 
-func init() { graph.SourceOf = func(g any) *graph.Source { return g.(*Graph).source } }
+func init() { graphdef.SourceOf = func(g any) *graphdef.Source { return g.(*Graph).source } }
 
 // NewGraph returns an empty graph.
-func NewGraph() *Graph { return &Graph{source: op.Must(graph.NewSource(nil, nil))} }
+func NewGraph() *Graph { return &Graph{source: op.Must(graphdef.NewSource(nil, nil))} }
 
 // Load reads a graph from a binary or text GraphDef, or from the .meta file of a checkpoint.
 func Load(fsys fs.FS, name string) (*Graph, error) {
@@ -66,7 +67,7 @@ func (g *Graph) Node(name string) *Node {
 // Nodes returns every node, in the order in which they were added.
 func (g *Graph) Nodes() []*Node { return g.wrap(g.source.Nodes()) }
 
-func (g *Graph) wrap(defs []*graph.NodeDef) []*Node {
+func (g *Graph) wrap(defs []*graphdef.NodeDef) []*Node {
 	nodes := make([]*Node, len(defs))
 	for i, d := range defs {
 		nodes[i] = &Node{g, d}
@@ -94,11 +95,11 @@ func specOf(e graph.Edge) runnel.Spec {
 // Placeholders returns those that the given tensors and nodes depend on, with or without a default value,
 // once some other tensors are fed.
 func (g *Graph) Placeholders(needed []string, fed ...string) ([]*Node, error) {
-	nodes, err := g.source.Needed(graph.Cut{Feeds: fed, Targets: needed})
+	nodes, err := g.source.Needed(graphdef.Cut{Feeds: fed, Targets: needed})
 	if err != nil {
 		return nil, err
 	}
-	return g.wrap(slices.DeleteFunc(nodes, func(d *graph.NodeDef) bool {
+	return g.wrap(slices.DeleteFunc(nodes, func(d *graphdef.NodeDef) bool {
 		return !strings.HasPrefix(d.Op, "Placeholder")
 	})), nil
 }
@@ -106,7 +107,7 @@ func (g *Graph) Placeholders(needed []string, fed ...string) ([]*Node, error) {
 // Node is one op of a graph, as its file or [Graph.Add] gave it.
 type Node struct {
 	graph *Graph
-	def   *graph.NodeDef
+	def   *graphdef.NodeDef
 }
 
 // Name returns the node's name, which is unique in its graph.

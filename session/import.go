@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/model/modelfile"
 )
@@ -125,7 +125,7 @@ func (im *importer) checkInputs(encoded tfpb.Raw) error {
 	if len(im.inputs) == 0 {
 		return nil
 	}
-	imported, err := graph.NewSource(encoded, nil)
+	imported, err := graphdef.NewSource(encoded, nil)
 	if err != nil {
 		return err
 	}

@@ -5,20 +5,20 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 )
 
 // Initializers returns the names of the nodes that give the graph's variables and tables their first values, such as
 // "init" and "init_all_tables". A GraphDef does not mark them, so they are recognised as TensorFlow 1 builds them.
 func (g *Graph) Initializers() (names []string) {
-	nodes, grouped := g.source.Nodes(), map[*graph.NodeDef]bool{}
+	nodes, grouped := g.source.Nodes(), map[*graphdef.NodeDef]bool{}
 	for _, d := range nodes {
-		var members []*graph.NodeDef
+		var members []*graphdef.NodeDef
 		for _, in := range d.Inputs() {
 			members = append(members, g.source.Node(in))
 		}
 		if d.Op != "NoOp" || len(members) == 0 ||
-			slices.ContainsFunc(members, func(m *graph.NodeDef) bool { return !fillsTable(m) && !setsVariable(m) }) {
+			slices.ContainsFunc(members, func(m *graphdef.NodeDef) bool { return !fillsTable(m) && !setsVariable(m) }) {
 			continue
 		}
 		names = append(names, d.Name)
@@ -35,13 +35,13 @@ func (g *Graph) Initializers() (names []string) {
 }
 
 // fillsTable reports whether d initializes a table. A saver imports tables too, from what it restores.
-func fillsTable(d *graph.NodeDef) bool {
+func fillsTable(d *graphdef.NodeDef) bool {
 	return d != nil && (strings.HasPrefix(d.Op, "InitializeTable") || strings.HasPrefix(d.Op, "LookupTableImport") &&
 		!slices.ContainsFunc(d.Inputs(), func(in string) bool { return strings.Contains(in, "Restore") }))
 }
 
 // setsVariable reports whether d is the assignment that is made along with a variable.
-func setsVariable(d *graph.NodeDef) bool {
+func setsVariable(d *graphdef.NodeDef) bool {
 	return d != nil && (d.Op == "Assign" || d.Op == "AssignVariableOp") && len(d.Inputs()) > 0 &&
 		d.Name == d.Inputs()[0]+"/Assign"
 }

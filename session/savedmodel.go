@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/model/modelfile"
 	"github.com/runnel-ml/runnel/internal/op/grant"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
@@ -46,7 +46,7 @@ func loadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options []Op
 		return nil, nil, s.err
 	}
 	s.assets, s.files = meta.Init().Values, grant.Both(grant.Read{FS: files}, s.files)
-	cuts := []graph.Cut{meta.Init(), meta.Restore()}
+	cuts := []graphdef.Cut{meta.Init(), meta.Restore()}
 	for _, name := range meta.SignatureNames() {
 		if signature, err := meta.Signature(name); err == nil { // a session does not need them to be sound
 			cuts = append(cuts, signature.Cut)
@@ -56,7 +56,7 @@ func loadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options []Op
 	if err != nil {
 		return nil, nil, err
 	}
-	run := func(c graph.Cut) error {
+	run := func(c graphdef.Cut) error {
 		if len(c.Targets) == 0 {
 			return nil
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/model/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/grant"
@@ -41,8 +42,8 @@ type Session struct {
 	runtime *runnel.Runtime
 	err     error // in the arguments of New
 	files   op.Files
-	assets  map[string]dense.Tensor     // of a SavedModel
-	random  map[*graph.NodeDef]*op.Node // so that each session draws a seeded sequence from its start
+	assets  map[string]dense.Tensor        // of a SavedModel
+	random  map[*graphdef.NodeDef]*op.Node // so that each session draws a seeded sequence from its start
 
 	mu        sync.Mutex
 	resources *op.Resources // nil once closed
@@ -52,7 +53,7 @@ type Session struct {
 // New returns a session of g, in which no variable has a value yet. It also sees the nodes that g gains later.
 // If g or an option is nil, its runs fail.
 func New(g *Graph, options ...Option) *Session {
-	s := &Session{graph: g, resources: new(op.Resources), random: map[*graph.NodeDef]*op.Node{}}
+	s := &Session{graph: g, resources: new(op.Resources), random: map[*graphdef.NodeDef]*op.Node{}}
 	s.plans = op.Must(simplelru.NewLRU[string, func() (*eager.Function, error)](maxPlans, nil))
 	if s.err = status.Apply(s, options); g == nil {
 		s.graph, s.err = NewGraph(), status.Nil("graph")
@@ -91,7 +92,7 @@ func (s *Session) Run(ctx context.Context, feeds runnel.Named, fetches []string,
 // failure that is known already, and the results hold it too.
 func (s *Session) Call(scope *runnel.Scope, feeds runnel.Named, fetches []string, targets ...string,
 ) ([]*runnel.Tensor, error) {
-	c := graph.Cut{Name: "run", Fetches: fetches, Targets: targets}
+	c := graphdef.Cut{Name: "run", Fetches: fetches, Targets: targets}
 	args := make([]*eager.Handle, 0, len(feeds))
 	for _, name := range slices.Sorted(maps.Keys(feeds)) {
 		if flag, ok := s.flag(name, feeds[name]); ok && len(c.Values) < maxFlags {
@@ -133,11 +134,11 @@ func (s *Session) flag(name string, t *runnel.Tensor) (value, ok bool) {
 
 // Function returns a run as a function, which takes the feeds in order and uses the session's variables.
 func (s *Session) Function(feeds, fetches []string, targets ...string) (*runnel.Function, error) {
-	f, err := s.function(graph.Cut{Name: "run", Feeds: feeds, Fetches: fetches, Targets: targets})
+	f, err := s.function(graphdef.Cut{Name: "run", Feeds: feeds, Fetches: fetches, Targets: targets})
 	return (*runnel.Function)(f), err
 }
 
-func keyOf(c graph.Cut) string {
+func keyOf(c graphdef.Cut) string {
 	key := make([]byte, 0, 256)
 	for _, names := range [][]string{c.Feeds, c.Fetches, c.Targets} {
 		for _, name := range names {
@@ -152,7 +153,7 @@ func keyOf(c graph.Cut) string {
 }
 
 // function returns a cut compiled. Runs that are compiled already do not wait for it.
-func (s *Session) function(c graph.Cut) (*eager.Function, error) {
+func (s *Session) function(c graphdef.Cut) (*eager.Function, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
@@ -180,7 +181,7 @@ func (s *Session) function(c graph.Cut) (*eager.Function, error) {
 	return f, err
 }
 
-func (s *Session) compile(c graph.Cut, resources *op.Resources) (f *eager.Function, err error) {
+func (s *Session) compile(c graphdef.Cut, resources *op.Resources) (f *eager.Function, err error) {
 	defer status.Catch(&err)
 	if len(c.Fetches)+len(c.Targets) == 0 {
 		return nil, status.Invalidf("a run needs at least one fetch or target")

@@ -11,7 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/xslices"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -59,7 +59,7 @@ func TF_GraphToFunctionWithControlOutputs(g ref, name *C.char, hash byte, count 
 ) ref {
 	defer report(s)
 	from := deref[graphObject](g)
-	e := graph.Excerpt{Cut: graph.Cut{
+	e := graphdef.Excerpt{Cut: graphdef.Cut{
 		Name:    goString(name),
 		Feeds:   xslices.Map(array(inputs, nin), from.tensorName),
 		Fetches: xslices.Map(array(outputs, nout), from.tensorName),

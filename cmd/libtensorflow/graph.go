@@ -15,7 +15,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -30,7 +30,7 @@ type graphObject struct {
 
 	mu         sync.Mutex
 	operations map[string]*operation // those that C has seen
-	listed     []*graph.NodeDef      // the first nodes, in order
+	listed     []*graphdef.NodeDef   // the first nodes, in order
 	uses       map[string][]use      // of each tensor, and of each "^node", by the first `indexed` nodes
 	indexed    int
 }
@@ -47,7 +47,7 @@ func newGraph() *graphObject {
 	return g
 }
 
-func (g *graphObject) source() *graph.Source { return graph.SourceOf(g.Graph) }
+func (g *graphObject) source() *graphdef.Source { return graphdef.SourceOf(g.Graph) }
 
 func (g *graphObject) release() {
 	if g.references.Add(-1) > 0 {
@@ -76,7 +76,7 @@ func (g *graphObject) operation(name string) *operation {
 }
 
 // nodesFrom returns the nodes past the first few.
-func (g *graphObject) nodesFrom(position int) []*graph.NodeDef {
+func (g *graphObject) nodesFrom(position int) []*graphdef.NodeDef {
 	if position >= len(g.listed) {
 		g.listed = g.source().Nodes()
 	}
@@ -208,7 +208,7 @@ func TF_GraphGetOpDef(g ref, name *C.char, result *C.TF_Buffer, s *C.TF_Status) 
 //export TF_GraphVersions
 func TF_GraphVersions(_ ref, result *C.TF_Buffer, s *C.TF_Status) {
 	defer report(s)
-	fill(result, encode(&tfpb.VersionDef{Producer: graph.Producer}))
+	fill(result, encode(&tfpb.VersionDef{Producer: graphdef.Producer}))
 }
 
 //export TF_AddGradients
@@ -246,7 +246,7 @@ func TF_TryEvaluateConstant(g ref, o C.TF_Output, result **C.TF_Tensor, s *C.TF_
 		*result = exportTensor(value.Retain())
 		return true
 	}
-	for _, d := range op.Must(object.source().Needed(graph.Cut{Fetches: []string{name}})) {
+	for _, d := range op.Must(object.source().Needed(graphdef.Cut{Fetches: []string{name}})) {
 		if sig, err := op.SignatureOf(d.Op); err != nil || sig.Stateful || strings.HasPrefix(d.Op, "Placeholder") {
 			return false
 		}

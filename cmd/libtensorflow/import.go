@@ -14,7 +14,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/session"
 )
@@ -53,7 +53,7 @@ type importResults struct {
 }
 
 func (g *graphObject) hasPrefix(prefix string) bool {
-	return slices.ContainsFunc(g.source().Nodes(), func(d *graph.NodeDef) bool {
+	return slices.ContainsFunc(g.source().Nodes(), func(d *graphdef.NodeDef) bool {
 		return d.Name == prefix || strings.HasPrefix(d.Name, prefix+"/")
 	})
 }
@@ -68,8 +68,8 @@ func (o *importOptions) prefixIn(g *graphObject) string {
 }
 
 // inspect fails as TensorFlow does before it adds anything, and returns the file's nodes.
-func (o *importOptions) inspect(g *graphObject, graphDef []byte) *graph.Source {
-	file, err := graph.NewSource(graphDef, nil)
+func (o *importOptions) inspect(g *graphObject, graphDef []byte) *graphdef.Source {
+	file, err := graphdef.NewSource(graphDef, nil)
 	if err != nil {
 		invalid("the %d bytes are not a GraphDef: %w", len(graphDef), err)
 	}
@@ -91,7 +91,7 @@ func (o *importOptions) inspect(g *graphObject, graphDef []byte) *graph.Source {
 	return file
 }
 
-func has(file *graph.Source, p port) bool {
+func has(file *graphdef.Source, p port) bool {
 	d := file.Node(p.node)
 	if d == nil || d.Name != p.node || p.index <= 0 {
 		return d != nil && d.Name == p.node

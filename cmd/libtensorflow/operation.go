@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/session"
 )
@@ -20,7 +21,7 @@ const refOffset = 100
 type operation struct {
 	self  ref
 	graph *graphObject
-	def   *graph.NodeDef
+	def   *graphdef.NodeDef
 	name  *C.char
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -28,7 +28,7 @@ var partialRuns sync.Map
 // so far. That includes the outputs of stateful nodes, so that a random number is drawn once.
 type partialRun struct {
 	mu      sync.Mutex
-	pending graph.Cut // what has not been fed or fetched yet
+	pending graphdef.Cut // what has not been fed or fetched yet
 	known   runnel.Named
 }
 
@@ -39,7 +39,7 @@ func TF_SessionPRunSetup(sess ref, inputs *C.TF_Output, nin int32, outputs *C.TF
 	defer report(s)
 	*handle = nil
 	g := deref[sessionObject](sess).graph
-	p := &partialRun{known: runnel.Named{}, pending: graph.Cut{
+	p := &partialRun{known: runnel.Named{}, pending: graphdef.Cut{
 		Feeds: xslices.Map(array(inputs, nin), g.tensorName), Fetches: xslices.Map(array(outputs, nout), g.tensorName),
 		Targets: xslices.Map(array(targets, ntargets), g.nodeName),
 	}}
@@ -69,7 +69,7 @@ func without(pending, names []string, verb string) []string {
 }
 
 // effectsOf returns the values that stateful nodes make on the way to a cut.
-func effectsOf(source *graph.Source, c graph.Cut) (tensors []string) {
+func effectsOf(source *graphdef.Source, c graphdef.Cut) (tensors []string) {
 	for _, d := range op.Must(source.Needed(c)) {
 		n := op.Must(source.Describe(d))
 		if !n.Sig.Stateful || slices.ContainsFunc(n.Sig.Outputs, func(arg op.Arg) bool { return arg.Ref }) {
@@ -98,7 +98,7 @@ func TF_SessionPRun(sess ref, handle *C.char, inputs *C.TF_Output, values **C.TF
 	p, g := found.(*partialRun), object.graph
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	step := graph.Cut{
+	step := graphdef.Cut{
 		Fetches: xslices.Map(array(outputs, nout), g.tensorName), Targets: xslices.Map(array(targets, ntargets), g.nodeName),
 	}
 	unrun := without(p.pending.Targets, step.Targets, "run")

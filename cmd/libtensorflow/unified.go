@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
@@ -115,8 +116,8 @@ func TF_FinalizeFunction(ctx, outputs ref, s *C.TF_Status) ref {
 	c := deref[executionContext](ctx).mustTrace()
 	defer TF_DeleteExecutionContext(ctx)
 	fetches := xslices.Map(xslices.Map(*deref[outputList](outputs), outputOf), c.graph.tensorName)
-	cut := graph.Cut{Name: c.name, Feeds: c.parameters, Fetches: fetches}
-	return newFunction(op.Must(c.graph.source().Excerpt(graph.Excerpt{Cut: cut})))
+	cut := graphdef.Cut{Name: c.name, Feeds: c.parameters, Fetches: fetches}
+	return newFunction(op.Must(c.graph.source().Excerpt(graphdef.Excerpt{Cut: cut})))
 }
 
 //export TF_DeleteAbstractFunction

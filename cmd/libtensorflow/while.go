@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -61,14 +62,14 @@ func TF_NewWhile(g ref, inputs *C.TF_Output, count int32, s *C.TF_Status) (p C.T
 // lift adds a graph of the loop to its parent, as a function.
 func (l *loop) lift(name string, from C.runnel_ref, inputs, outputs []C.TF_Output) op.Func {
 	g := deref[graphObject](ref(from))
-	cut := graph.Cut{Name: name, Feeds: xslices.Map(inputs, g.tensorName)}
+	cut := graphdef.Cut{Name: name, Feeds: xslices.Map(inputs, g.tensorName)}
 	for _, o := range outputs {
 		if o.oper == 0 {
 			invalid("an output of the %s is not set", name)
 		}
 		cut.Fetches = append(cut.Fetches, g.tensorName(o))
 	}
-	def := withHash(op.Must(g.source().Excerpt(graph.Excerpt{Cut: cut})))
+	def := withHash(op.Must(g.source().Excerpt(graphdef.Excerpt{Cut: cut})))
 	l.parent.addFunctions(append(g.functions(), def)...)
 	return op.Func{Name: def.GetSignature().GetName()}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/cmd/runnel/internal/inputs"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/printable"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/model/modelfile"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/session"
@@ -177,10 +177,10 @@ func (f *modelFlags) describeGraph(ctx context.Context, path string) (string, er
 	if names := g.Initializers(); len(names) > 0 && isGraphFile(path) {
 		text += "initializers, for --init: " + listSome(names) + "\n"
 	}
-	source, err := graph.NewSource(g.GraphDef(), nil)
+	source, err := graphdef.NewSource(g.GraphDef(), nil)
 	if err != nil {
 		return "", err
 	}
-	missing, err := modelfile.FindMissing(source, graph.Cut{Name: "the outputs", Feeds: f.feed, Fetches: fetches})
+	missing, err := modelfile.FindMissing(source, graphdef.Cut{Name: "the outputs", Feeds: f.feed, Fetches: fetches})
 	return text + describeMissing(missing), err
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/printable"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/model/modelfile"
 )
 
@@ -77,7 +77,7 @@ func (f *modelFlags) describe(ctx context.Context, path string) (string, error) 
 	} else if len(names) == 0 {
 		fmt.Fprintf(&b, "\n%v\n", modelfile.NoSignature("", nil))
 	}
-	cuts := []graph.Cut{meta.Init()}
+	cuts := []graphdef.Cut{meta.Init()}
 	for _, name := range names {
 		s, err := meta.Signature(name)
 		if err != nil {

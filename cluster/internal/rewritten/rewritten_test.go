@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
@@ -28,7 +28,7 @@ func run(nodes, result string, x dense.Tensor) (text string, err error) {
 	for _, n := range def.Library.Function[0].NodeDef {
 		Restore(n)
 	}
-	source := op.Must(graph.NewSource(op.Must(proto.Marshal(def)), nil))
+	source := op.Must(graphdef.NewSource(op.Must(proto.Marshal(def)), nil))
 	g, err := source.Function(op.Func{Name: "f"})
 	if err != nil {
 		return "", err

@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -57,7 +58,7 @@ func (c *component) export(g *graph.Graph, name string) error {
 			return err
 		}
 	}
-	def, err := graph.ExportFunction(name, g)
+	def, err := graphdef.ExportFunction(name, g)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/rewritten"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
@@ -108,7 +109,7 @@ func (l *library) instance(o *pb.Operation, key string, n *op.Node, options opti
 }
 
 // source returns a function, those that n names, and all that they call, in the form that the importer takes.
-func (l *library) source(root *definition, n *op.Node) (*graph.Source, error) {
+func (l *library) source(root *definition, n *op.Node) (*graphdef.Source, error) {
 	known, pending := map[string][]byte{}, []string{functionName(root.encoded)}
 	for _, def := range root.nested {
 		known[functionName(def)] = def
@@ -141,7 +142,7 @@ func (l *library) source(root *definition, n *op.Node) (*graph.Source, error) {
 		return nil, err
 	}
 	const libraryField = 2 // of a GraphDef
-	return graph.NewSource(protowire.AppendBytes(protowire.AppendTag(nil, libraryField, protowire.BytesType), encoded),
+	return graphdef.NewSource(protowire.AppendBytes(protowire.AppendTag(nil, libraryField, protowire.BytesType), encoded),
 		nil)
 }
 

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -54,7 +55,7 @@ func (h *Handler) prepare(ctx context.Context, n *op.Node, lib graph.Library) (*
 // send adds functions, and all that they call, to the backend. Models use the same names for different functions, so
 // each name gets a suffix that follows from their contents.
 func (h *Handler) send(ctx context.Context, lib graph.Library, functions []op.Func) (suffix string, err error) {
-	library, err := graph.ExportLibrary(lib, functions...)
+	library, err := graphdef.ExportLibrary(lib, functions...)
 	if err != nil {
 		return "", err
 	}

@@ -2,12 +2,12 @@ package graph
 
 import (
 	"fmt"
-	"maps"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
-	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -41,75 +41,27 @@ type Capture struct {
 
 // Port splits the name of the captured tensor.
 func (c Capture) Port() (node string, index int) {
-	r := parseRef(c.Tensor)
-	return r.node, r.index
+	node, rest, _ := strings.Cut(c.Tensor, ":")
+	if i, err := strconv.ParseUint(rest[strings.LastIndexByte(rest, ':')+1:], 10, 31); err == nil {
+		index = int(i)
+	}
+	return node, index
 }
 
-// Closure is what only a SavedModel's object graph says of a gradient function.
+// Closure is what a gradient function's own graph does not say of it.
 type Closure struct {
 	Captures []Capture
 	Flows    func() []bool // reports which of the node's inputs the function returns a gradient for
 	Err      error         // why it cannot be used
 }
 
-// SetClosure describes a gradient function. It must be called before anything is imported.
-func (s *Source) SetClosure(function string, c *Closure) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if f := s.functions[function]; f != nil {
-		f.closure = c
-	}
-	for _, capture := range c.Captures {
-		if f := s.functions[capture.Function]; f != nil {
-			f.captured = append(f.captured, parseRef(capture.Tensor).node)
-		}
-	}
-}
-
-// gradientNames holds the names of a library's gradient functions.
-type gradientNames struct {
-	registered map[string]string // by the value of OverrideAttr
-	ofFunction map[string]string // by the function that each is for, as in TensorFlow 1
-}
-
-// Field numbers in GradientDef and RegisteredGradient.
-const (
-	forwardNameField, gradientNameField      = 1, 2
-	registeredFuncField, registeredTypeField = 1, 2
-)
-
-func (g *gradientNames) add(graphDef tfpb.Raw) {
-	if g.registered == nil {
-		g.registered, g.ofFunction = map[string]string{}, map[string]string{}
-	}
-	for library := range graphDef.All(graphLibraryField) {
-		for def := range library.All(libraryGradientField) {
-			g.ofFunction[string(def.Get(forwardNameField))] = string(def.Get(gradientNameField))
-		}
-		for def := range library.All(libraryRegisteredField) {
-			g.registered[string(def.Get(registeredTypeField))] = string(def.Get(registeredFuncField))
-		}
-	}
-}
-
-// appendTo adds the names to an encoded library.
-func (g *gradientNames) appendTo(library tfpb.Raw) tfpb.Raw {
-	for _, name := range slices.Sorted(maps.Keys(g.ofFunction)) {
-		def := tfpb.Raw{}.With(forwardNameField, []byte(name)).With(gradientNameField, []byte(g.ofFunction[name]))
-		library = library.With(libraryGradientField, def)
-	}
-	for _, name := range slices.Sorted(maps.Keys(g.registered)) {
-		def := tfpb.Raw{}.With(registeredFuncField, []byte(g.registered[name])).With(registeredTypeField, []byte(name))
-		library = library.With(libraryRegisteredField, def)
-	}
-	return library
-}
-
-// GradientFunctions returns the names of the functions that the library registers as gradients, sorted.
-func (s *Source) GradientFunctions() []string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Sorted(maps.Values(s.gradients.registered))
+// GradientLibrary is a Library that also holds custom gradients.
+type GradientLibrary interface {
+	Library
+	// FunctionGradient returns the name of the function that is the gradient of another, or nothing.
+	FunctionGradient(function string) string
+	// RegisteredGradient returns the function for a value of OverrideAttr, or nothing. The closure may be nil.
+	RegisteredGradient(name string) (function string, closure *Closure)
 }
 
 // override returns the name of the gradient that replaces n's, or nothing.
@@ -117,13 +69,10 @@ func override(n *Node, lib Library) string {
 	if n.Form() != Call { // Python puts an OverrideAttr on every call, and ignores it when it loads one
 		return n.Str(OverrideAttr)
 	}
-	s, ok := lib.(*Source)
-	if !ok {
-		return ""
+	if gradients, ok := lib.(GradientLibrary); ok {
+		return gradients.FunctionGradient(n.Func("f").Name)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.gradients.ofFunction[n.Func("f").Name]
+	return ""
 }
 
 // Overridden reports whether n, whose functions are in lib, asks for another gradient than its op's.
@@ -176,14 +125,8 @@ func (g *Gradient) load(n *Node, lib Library) error {
 }
 
 func registered(name string, lib Library) (function string, closure *Closure) {
-	s, ok := lib.(*Source)
-	if !ok {
-		return "", nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if f := s.functions[s.gradients.registered[name]]; f != nil {
-		return f.name, f.closure
+	if gradients, ok := lib.(GradientLibrary); ok {
+		return gradients.RegisteredGradient(name)
 	}
 	return "", nil
 }
@@ -216,7 +159,7 @@ func (g *Gradient) loadOfFunction(n *Node, lib Library) error {
 }
 
 func (g *Gradient) loadBody(name string, attrs op.Attrs, lib Library) error {
-	body, err := find(lib, op.Func{Name: name, Attrs: attrs})
+	body, err := Find(lib, op.Func{Name: name, Attrs: attrs})
 	if err == nil {
 		g.Body, err = Link(body, lib)
 	}
@@ -247,17 +190,4 @@ func (g *Gradient) match(n *Node, flows []bool) error {
 			"for %d of the node's %d inputs", g.Body.Name, len(g.Body.Outputs), results, len(n.In))
 	}
 	return nil
-}
-
-// gradientsOf returns the gradient functions of ours that the nodes of g name, and that lib has.
-func gradientsOf(g *Graph, lib Library) (functions []op.Func) {
-	for _, n := range g.Nodes {
-		if _, ours := n.Attrs[FlowsAttr]; ours {
-			f := op.Func{Name: n.Str(OverrideAttr)}
-			if _, err := find(lib, f); err == nil {
-				functions = append(functions, f)
-			}
-		}
-	}
-	return functions
 }

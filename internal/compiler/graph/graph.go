@@ -1,4 +1,4 @@
-// Package graph is the intermediate form of every function: traced, or imported from a SavedModel or GraphDef.
+// Package graph is the intermediate form of every function: traced, or imported from a file. It knows no format.
 //
 // A Graph is acyclic, and its Nodes are listed in an order in which they can run. Loops and branches are nodes (While,
 // If, Case) that name other graphs, as calls do. TensorFlow 1's Switch and Merge may also appear, outside loops: a node
@@ -56,12 +56,6 @@ type Node struct {
 type Edge struct {
 	Node  *Node
 	Index int
-}
-
-// Library finds the functions that nodes name.
-type Library interface {
-	// Function returns the function's graph, or a NOT_FOUND error.
-	Function(f op.Func) (*Graph, error)
 }
 
 // Out returns output i of n.
@@ -154,10 +148,11 @@ func (g *Graph) AddConst(name string, t dense.Tensor) Edge {
 
 // AddInput appends an argument of a valid dtype.
 func (g *Graph) AddInput(name string, dtype dense.DType, shape op.Shape) Edge {
-	return g.addInput(name, op.Must(op.Bind("Placeholder", op.Attrs{"dtype": dtype, "shape": shape}, nil)))
+	return g.AddPlaceholder(name, op.Must(op.Bind("Placeholder", op.Attrs{"dtype": dtype, "shape": shape}, nil)))
 }
 
-func (g *Graph) addInput(name string, placeholder *op.Node) Edge {
+// AddPlaceholder is AddInput for a Placeholder that is already bound, which inputs may share.
+func (g *Graph) AddPlaceholder(name string, placeholder *op.Node) Edge {
 	n := NodeOf(name, placeholder)
 	n.Facts[0].Shape = n.Shape("shape")
 	g.Nodes, g.Inputs = append(g.Nodes, n), append(g.Inputs, n)
@@ -310,4 +305,12 @@ func (g *Graph) Check() (err error) {
 		}
 	})
 	return err
+}
+
+// Pruned returns g without its unused nodes. The rest are shared with g.
+func (g *Graph) Pruned() *Graph {
+	pruned := *g
+	pruned.Nodes = slices.Clone(g.Nodes)
+	pruned.Prune()
+	return &pruned
 }

@@ -122,7 +122,7 @@ func (l *linker) forecast(nodes []*Node, sizes map[string]int, depth int) int {
 		for _, f := range n.Callees() {
 			if _, seen := sizes[f.Name]; !seen && limit.CallDepth.Allows(depth) {
 				sizes[f.Name] = 0
-				if body, err := find(l.lib, f); err == nil {
+				if body, err := Find(l.lib, f); err == nil {
 					sizes[f.Name] = l.forecast(body.Nodes, sizes, depth+1)
 				}
 			}
@@ -188,7 +188,7 @@ func (l *linker) attach(n *Node) error {
 }
 
 func (l *linker) body(f op.Func) (*Graph, error) {
-	body, err := find(l.lib, f)
+	body, err := Find(l.lib, f)
 	if err != nil {
 		return nil, err
 	}

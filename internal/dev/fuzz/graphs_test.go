@@ -18,6 +18,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graph/graphtest"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/dev/fuzz/fuzztest"
@@ -83,9 +84,9 @@ func addRun(t *fuzztest.Target, name string, def *tfpb.GraphDef, r recordedRun, 
 
 // compare returns a reader that runs a cut of a graph with and without the optimizer. If neither fails, their results
 // must have the same dtypes and shapes.
-func compare(cut graph.Cut) fuzztest.Reader {
+func compare(cut graphdef.Cut) fuzztest.Reader {
 	return func(ctx context.Context, data []byte) error {
-		source, err := graph.NewSource(data, nil)
+		source, err := graphdef.NewSource(data, nil)
 		if err != nil {
 			return err
 		}
@@ -156,7 +157,7 @@ func FuzzGraphDef(f *testing.F) {
 	for _, p := range graphtest.Patterns {
 		b := graphtest.New(f)
 		b.Outputs = []graph.Edge{p.Build(b, b.Input(dense.Float32, p.Input...))}
-		def, cut, err := graph.Export(b.Graph, b.Library)
+		def, cut, err := graphdef.Export(b.Graph, b.Library)
 		if data := marshal(op.Must(def, err)); len(data) < 8<<10 {
 			t.Add(p.Name, compare(cut), data)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	_ "github.com/runnel-ml/runnel/internal/compiler/stablehlo/raise" // XlaCallModule
 	_ "github.com/runnel-ml/runnel/internal/kernels"                  // the ops
 	"github.com/runnel-ml/runnel/internal/op"
@@ -71,7 +72,7 @@ func page() string {
 		if def := op.Lookup(name); def != nil && name[0] != '_' {
 			sig := op.Must(op.SignatureOf(name))
 			defined = append(defined, fmt.Sprintf("| %s | %s | %s |\n", name, describeTypes(sig), describeGradient(name, def)))
-		} else if as := graph.RunsAs(name); as != name && op.Lookup(as) != nil {
+		} else if as := graphdef.RunsAs(name); as != name && op.Lookup(as) != nil {
 			upgraded = append(upgraded, fmt.Sprintf("| %s | %s |\n", name, as))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -28,7 +29,7 @@ func (m *MetaGraph) describeGradients() {
 		return
 	}
 	saved := m.objectGraph()
-	m.gradientVariables = map[*graph.NodeDef]int{}
+	m.gradientVariables = map[*graphdef.NodeDef]int{}
 	var tensors map[int]string // of the objects that the main graph passes to functions
 	for _, name := range names {
 		f := saved.functions[name]

@@ -9,7 +9,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -28,14 +28,14 @@ const mainOpCollection = "saved_model_main_op"
 type MetaGraph struct {
 	Tags    []string
 	Writer  string // the version of TensorFlow that saved it, if known
-	Source  *graph.Source
+	Source  *graphdef.Source
 	Encoded tfpb.Raw
 
 	// Def is the MetaGraphDef without its three large fields: the meta info, the graph and the object graph.
 	Def *tfpb.MetaGraphDef
 
-	assets            map[string]dense.Tensor // the path that each asset tensor is to hold
-	gradientVariables map[*graph.NodeDef]int  // those that custom gradients read, and the saved object of each
+	assets            map[string]dense.Tensor   // the path that each asset tensor is to hold
+	gradientVariables map[*graphdef.NodeDef]int // those that custom gradients read, and the saved object of each
 }
 
 func decodeMetaGraph(encoded tfpb.Raw, tags []string) (m *MetaGraph, err error) {
@@ -44,7 +44,7 @@ func decodeMetaGraph(encoded tfpb.Raw, tags []string) (m *MetaGraph, err error) 
 	if err := tfpb.Unmarshal(encoded.Without(metaInfoField, graphField, objectGraphField), m.Def); err != nil {
 		return nil, status.Errorf(status.DataLoss, "a meta graph is malformed: %w", err)
 	}
-	if m.Source, err = graph.NewSource(encoded.Get(graphField), info.Get(opListField)); err != nil {
+	if m.Source, err = graphdef.NewSource(encoded.Get(graphField), info.Get(opListField)); err != nil {
 		return nil, err
 	}
 	m.describeGradients()
@@ -70,8 +70,8 @@ func (m *MetaGraph) findAssets() error {
 }
 
 // Init returns the cut that readies the model once its variables are restored. It may have no targets.
-func (m *MetaGraph) Init() graph.Cut {
-	c := graph.Cut{Name: "init op", Values: m.assets}
+func (m *MetaGraph) Init() graphdef.Cut {
+	c := graphdef.Cut{Name: "init op", Values: m.assets}
 	if name := m.Def.GetSignatureDef()[initSignature].GetOutputs()[initSignature].GetName(); name != "" {
 		c.Targets = []string{name}
 	}
@@ -84,8 +84,8 @@ func (m *MetaGraph) Init() graph.Cut {
 }
 
 // Restore returns the cut with which the saver restores the model's checkpoint. It has no targets if there is no saver.
-func (m *MetaGraph) Restore() graph.Cut {
-	c := graph.Cut{Name: "restore op", Values: maps.Clone(m.assets)}
+func (m *MetaGraph) Restore() graphdef.Cut {
+	c := graphdef.Cut{Name: "restore op", Values: maps.Clone(m.assets)}
 	if saver := m.Def.GetSaverDef(); saver.GetRestoreOpName() != "" {
 		c.Targets = []string{saver.GetRestoreOpName()}
 		c.Values[saver.GetFilenameTensorName()] = dense.Scalar(CheckpointPrefix)
@@ -94,8 +94,8 @@ func (m *MetaGraph) Restore() graph.Cut {
 }
 
 // Save returns the cut with which the saver writes a checkpoint. It has no targets if there is no saver.
-func (m *MetaGraph) Save(prefix string) graph.Cut {
-	c := graph.Cut{Name: "save op", Values: maps.Clone(m.assets)}
+func (m *MetaGraph) Save(prefix string) graphdef.Cut {
+	c := graphdef.Cut{Name: "save op", Values: maps.Clone(m.assets)}
 	if saver := m.Def.GetSaverDef(); saver.GetSaveTensorName() != "" {
 		c.Targets = []string{saver.GetSaveTensorName()}
 		c.Values[saver.GetFilenameTensorName()] = dense.Scalar(prefix)
@@ -113,7 +113,7 @@ func (m *MetaGraph) SignatureNames() []string {
 type Signature struct {
 	Name, Method    string
 	Inputs, Outputs []Port
-	Cut             graph.Cut // feeds the distinct tensors among the inputs, and fetches those among the outputs
+	Cut             graphdef.Cut // feeds the distinct tensors among the inputs, and fetches those among the outputs
 }
 
 // Port is one input or output of a signature.
@@ -137,7 +137,7 @@ func (m *MetaGraph) Signature(name string) (*Signature, error) {
 	if def == nil || strings.HasPrefix(name, reservedPrefix) {
 		return nil, NoSignature(name, m.SignatureNames())
 	}
-	s := &Signature{Name: name, Method: def.GetMethodName(), Cut: graph.Cut{Name: name, Values: m.assets}}
+	s := &Signature{Name: name, Method: def.GetMethodName(), Cut: graphdef.Cut{Name: name, Values: m.assets}}
 	for _, p := range flatten(def.GetInputs()) {
 		if err := m.describeInput(&p, def.GetDefaults()[p.Name]); err != nil {
 			return nil, fmt.Errorf("signature %q, input %q: %w", name, p.Name, err)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/printable"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -16,7 +16,7 @@ import (
 type Missing map[string][]string
 
 // FindMissing returns the ops that the cuts need and that have no definition here.
-func FindMissing(source *graph.Source, cuts ...graph.Cut) (Missing, error) {
+func FindMissing(source *graphdef.Source, cuts ...graphdef.Cut) (Missing, error) {
 	missing := Missing{}
 	for _, c := range cuts {
 		ops, err := source.Ops(c)

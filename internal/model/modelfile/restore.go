@@ -8,7 +8,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/bundle"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -17,7 +17,7 @@ import (
 // RestoreState creates the variables of state in shared, and gives them their values from the model's checkpoint. Run
 // runs a cut on those same resources.
 func (m *MetaGraph) RestoreState(ctx context.Context, fsys fs.FS, state *State, shared *op.Resources,
-	run func(graph.Cut) error) (resources map[*Variable]*op.Variable, err error) {
+	run func(graphdef.Cut) error) (resources map[*Variable]*op.Variable, err error) {
 	resources = make(map[*Variable]*op.Variable, len(state.Variables))
 	for _, v := range state.Variables {
 		resources[v], err = op.Shared(shared, v.Container, v.SharedName, func() *op.Variable {
@@ -34,7 +34,7 @@ func (m *MetaGraph) RestoreState(ctx context.Context, fsys fs.FS, state *State, 
 // copies of the variables that the signatures read. The saver runs first if there is state that the object graph does
 // not reach.
 func (m *MetaGraph) readCheckpoint(ctx context.Context, fsys fs.FS, state *State,
-	resources map[*Variable]*op.Variable, run func(graph.Cut) error) error {
+	resources map[*Variable]*op.Variable, run func(graphdef.Cut) error) error {
 	saver := m.Restore()
 	r, err := bundle.Open(fsys, CheckpointPrefix)
 	if errors.Is(err, fs.ErrNotExist) && (len(saver.Targets) == 0 || len(resources) == 0 && !state.Tables) {

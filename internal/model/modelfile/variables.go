@@ -6,14 +6,14 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // Variable is a variable of the main graph.
 type Variable struct {
-	Node                  *graph.NodeDef
+	Node                  *graphdef.NodeDef
 	Name                  string // as Python knew it; Keras repeats some
 	Container, SharedName string
 	DType                 dense.DType
@@ -30,9 +30,9 @@ type State struct {
 }
 
 // State returns the variables and tables that the cuts use, and the variables that custom gradients do.
-func (m *MetaGraph) State(cuts ...graph.Cut) (*State, error) {
-	state, byNode := new(State), map[*graph.NodeDef]*Variable{}
-	var calls []*graph.NodeDef
+func (m *MetaGraph) State(cuts ...graphdef.Cut) (*State, error) {
+	state, byNode := new(State), map[*graphdef.NodeDef]*Variable{}
+	var calls []*graphdef.NodeDef
 	for _, c := range cuts {
 		nodes, err := m.Source.Needed(c)
 		if err != nil {
@@ -72,7 +72,7 @@ func (m *MetaGraph) State(cuts ...graph.Cut) (*State, error) {
 	return state, nil
 }
 
-func (m *MetaGraph) variable(d *graph.NodeDef) *Variable {
+func (m *MetaGraph) variable(d *graphdef.NodeDef) *Variable {
 	attrs := m.Source.Attrs(d)
 	return &Variable{
 		Node: d, Name: d.Name, Container: attrs.Str("container"), SharedName: cmp.Or(attrs.Str("shared_name"), d.Name),
@@ -123,7 +123,7 @@ func (g objectGraph) boundInputs(function string) []int {
 
 // eachBound tells which saved object each tensor is that the calls among nodes pass last, as their functions' captures.
 // The names of variables cannot tell, since Keras repeats them.
-func (m *MetaGraph) eachBound(saved objectGraph, nodes []*graph.NodeDef, visit func(id int, tensor string)) {
+func (m *MetaGraph) eachBound(saved objectGraph, nodes []*graphdef.NodeDef, visit func(id int, tensor string)) {
 	for _, call := range nodes {
 		if call.Op != "StatefulPartitionedCall" {
 			continue
@@ -139,7 +139,7 @@ func (m *MetaGraph) eachBound(saved objectGraph, nodes []*graph.NodeDef, visit f
 }
 
 // findObjects tells which saved object each variable is.
-func (m *MetaGraph) findObjects(calls []*graph.NodeDef, byNode map[*graph.NodeDef]*Variable) {
+func (m *MetaGraph) findObjects(calls []*graphdef.NodeDef, byNode map[*graphdef.NodeDef]*Variable) {
 	saved := m.objectGraph()
 	verdict := listedAsTrainable(saved.objects)
 	identify := func(id int, tensor string) {

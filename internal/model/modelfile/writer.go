@@ -18,6 +18,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -104,7 +105,7 @@ func (w *Writer) Add(e Export) error {
 	if w.signatures == nil {
 		w.signatures, w.handles, w.taken = map[string]*tfpb.SignatureDef{}, map[any]string{}, map[string]int{}
 	}
-	graphDef, cut, err := graph.Export(e.Graph, e.Library)
+	graphDef, cut, err := graphdef.Export(e.Graph, e.Library)
 	if err != nil {
 		return err
 	}
@@ -198,7 +199,7 @@ func (w *Writer) Write(ctx context.Context, dir string, trainable map[*op.Variab
 		library.RegisteredGradients = w.gradients
 	}
 	library.Function = w.functions
-	meta.GraphDef = &tfpb.GraphDef{Node: w.nodes, Library: library, Versions: &tfpb.VersionDef{Producer: graph.Producer}}
+	meta.GraphDef = &tfpb.GraphDef{Node: w.nodes, Library: library, Versions: &tfpb.VersionDef{Producer: graphdef.Producer}}
 	model := &tfpb.SavedModel{SavedModelSchemaVersion: 1, MetaGraphs: []*tfpb.MetaGraphDef{meta}}
 	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(model)
 	if err := errors.Join(w.err, err); err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -119,7 +120,7 @@ func (o *objectWriter) addVariable(v *op.Variable, trainable bool) int32 {
 
 func (o *objectWriter) addSignature(e exported) (int32, error) {
 	name := "signature_" + strconv.Itoa(len(o.saved.Nodes))
-	def, err := graph.ExportFunction(name, e.Graph)
+	def, err := graphdef.ExportFunction(name, e.Graph)
 	if err != nil {
 		return 0, err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -137,7 +138,7 @@ func (r replayer) captures(s *Scope, g *graph.Gradient, in, out []*Handle) (capt
 
 // fromMainGraph returns a constant or a handle of the model that the function belongs to.
 func (r replayer) fromMainGraph(s *Scope, tensor string) (*Handle, error) {
-	g, err := r.function.options.Library.(*graph.Source).Import(graph.Cut{Fetches: []string{tensor}})
+	g, err := r.function.options.Library.(*graphdef.Source).Import(graphdef.Cut{Fetches: []string{tensor}})
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -116,7 +117,7 @@ func (rt *Runtime) AddFunctionDef(def []byte, sites map[string]string) (*Functio
 		return nil, status.Invalidf("the %d bytes are not a FunctionDef with a name", len(def))
 	}
 	const libraryField, functionField = 2, 1 // of GraphDef and FunctionDefLibrary
-	source, err := graph.NewSource(message(libraryField, message(functionField, def)), nil)
+	source, err := graphdef.NewSource(message(libraryField, message(functionField, def)), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -179,7 +180,7 @@ func (f *Function) Definitions(name string) ([][]byte, error) {
 	bodies[name] = g
 	defs := make([][]byte, len(names))
 	for i, name := range names {
-		def, err := graph.ExportFunction(name, bodies[name])
+		def, err := graphdef.ExportFunction(name, bodies[name])
 		if err == nil {
 			defs[i], err = proto.MarshalOptions{Deterministic: true}.Marshal(def)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -117,7 +118,7 @@ func (p *Profile) RunMetadata() (data []byte, err error) {
 	const functionGraphs, partitionGraphs, before, after = 4, 1, 2, 3
 	field := func(number protowire.Number, g *graph.Graph) []byte {
 		g = storable(g)
-		def, _, failure := graph.Export(g, BodiesOf(g))
+		def, _, failure := graphdef.Export(g, BodiesOf(g))
 		encoded, unencodable := proto.MarshalOptions{Deterministic: true}.Marshal(def)
 		err = cmp.Or(err, failure, unencodable)
 		return message(number, encoded)

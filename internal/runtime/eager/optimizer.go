@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 )
 
@@ -74,7 +75,7 @@ func (rt *Runtime) OptimizeFor(f *Function, deviceType string) optimize.Options 
 }
 
 func (pass GraphPass) apply(g *graph.Graph) (*graph.Graph, error) {
-	def, cut, err := graph.Export(g, BodiesOf(g))
+	def, cut, err := graphdef.Export(g, BodiesOf(g))
 	if err != nil {
 		return nil, err
 	}
@@ -103,8 +104,8 @@ func (pass GraphPass) apply(g *graph.Graph) (*graph.Graph, error) {
 	return rewritten, nil
 }
 
-func reimport(graphDef []byte, cut graph.Cut) (*graph.Graph, error) {
-	source, err := graph.NewSource(graphDef, nil)
+func reimport(graphDef []byte, cut graphdef.Cut) (*graph.Graph, error) {
+	source, err := graphdef.NewSource(graphDef, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graph/graphtest"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/session"
@@ -26,7 +27,7 @@ type (
 // model is a GraphDef that takes a float32 matrix of width columns, and gives one tensor.
 type model struct {
 	def []byte
-	cut graph.Cut
+	cut graphdef.Cut
 }
 
 const width = 8
@@ -34,7 +35,7 @@ const width = 8
 func export(t testing.TB, body func(b builder, x edge) edge) model {
 	b := graphtest.New(t)
 	b.Outputs = edges{body(b, b.Input(dense.Float32, op.Unknown, width))}
-	def, cut, err := graph.Export(b.Graph, b.Library)
+	def, cut, err := graphdef.Export(b.Graph, b.Library)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,9 +1,10 @@
-package graph
+package graphdef
 
 import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -13,13 +14,13 @@ type functionDef struct {
 	name string
 	raw  tfpb.Raw
 
-	closure  *Closure // if it is a gradient that Python saved
-	captured []string // its nodes that such gradients read
+	closure  *graph.Closure // if it is a gradient that Python saved
+	captured []string       // its nodes that such gradients read
 
 	sig              *op.Signature
 	selection        *selection
 	results, effects []ref
-	instances        map[string]*Graph // by the values of the signature's attributes
+	instances        map[string]*graph.Graph // by the values of the signature's attributes
 }
 
 func (f *functionDef) signature() (_ *op.Signature, err error) {
@@ -37,7 +38,7 @@ func (s *Source) HasFunction(name string) bool {
 }
 
 // Function imports a function, as Import does a cut. Its inputs are of unknown shape.
-func (s *Source) Function(fn op.Func) (*Graph, error) {
+func (s *Source) Function(fn op.Func) (*graph.Graph, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f := s.functions[fn.Name]
@@ -118,7 +119,7 @@ func (s *Source) selectBody(f *functionDef) (*selection, error) {
 	return nodes.reach(slices.Concat(f.results, f.effects), given)
 }
 
-func (s *Source) instantiate(f *functionDef, given op.Attrs) (*Graph, error) {
+func (s *Source) instantiate(f *functionDef, given op.Attrs) (*graph.Graph, error) {
 	declared := make([]string, len(f.sig.Attrs))
 	for i, def := range f.sig.Attrs {
 		declared[i] = def.Name
@@ -134,10 +135,10 @@ func (s *Source) instantiate(f *functionDef, given op.Attrs) (*Graph, error) {
 	}
 	b, types := s.newBuilder(f.name, args.Attrs), args.OutTypes
 	for _, arg := range f.sig.Inputs {
-		edges := make([]Edge, args.Length(arg))
+		edges := make([]graph.Edge, args.Length(arg))
 		for i := range edges {
 			if n := len(b.g.Inputs); n > 0 && b.g.Inputs[n-1].OutTypes[0] == types[0] { // as a model's many weights have
-				edges[i] = b.g.addInput(arg.Name, b.g.Inputs[n-1].Node)
+				edges[i] = b.g.AddPlaceholder(arg.Name, b.g.Inputs[n-1].Node)
 			} else {
 				edges[i] = b.g.AddInput(arg.Name, types[0], op.Shape{})
 			}
@@ -153,7 +154,7 @@ func (s *Source) instantiate(f *functionDef, given op.Attrs) (*Graph, error) {
 		return nil, err
 	}
 	if f.instances == nil {
-		f.instances = map[string]*Graph{}
+		f.instances = map[string]*graph.Graph{}
 	}
 	f.instances[key] = g
 	return g, nil

@@ -1,4 +1,4 @@
-package graph
+package graphdef
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 )
 
@@ -148,7 +149,7 @@ func (sel *selection) sorted() ([]*NodeDef, error) {
 	if !slices.ContainsFunc(sel.defs, sel.usesLater) { // most files are in order already
 		return sel.defs, nil
 	}
-	order, cycle := postorder(sel.defs, func(d *NodeDef) (inputs []*NodeDef) {
+	order, cycle := graph.Postorder(sel.defs, func(d *NodeDef) (inputs []*NodeDef) {
 		for _, r := range sel.forward(d) {
 			if !sel.given(r) {
 				inputs = append(inputs, sel.all[r.node])
@@ -158,35 +159,6 @@ func (sel *selection) sorted() ([]*NodeDef, error) {
 	})
 	if cycle != nil {
 		return nil, status.Invalidf("node %q (%s) depends on itself", cycle.Name, cycle.Op)
-	}
-	return order, nil
-}
-
-// postorder returns items with each after those among them that it needs, or else one that is part of a cycle.
-func postorder[T any](items []*T, needs func(*T) []*T) (order []*T, cycle *T) {
-	type visit struct {
-		item    *T
-		pending []*T
-	}
-	const waiting, open, done = 1, 2, 3
-	state := make(map[*T]uint8, len(items))
-	for _, item := range items {
-		state[item] = waiting
-	}
-	order = make([]*T, 0, len(items))
-	for stack := []visit{{pending: items}}; len(stack) > 1 || len(stack[0].pending) > 0; {
-		top := &stack[len(stack)-1]
-		if len(top.pending) == 0 {
-			order, state[top.item], stack = append(order, top.item), done, stack[:len(stack)-1]
-			continue
-		}
-		next := top.pending[0]
-		switch top.pending = top.pending[1:]; state[next] {
-		case open:
-			return nil, next
-		case waiting:
-			stack, state[next] = append(stack, visit{next, needs(next)}), open
-		}
 	}
 	return order, nil
 }

@@ -1,12 +1,16 @@
-package graph
+package lift
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+)
 
 // guard is the condition under which an edge is live: that its parent holds, and that a predicate has one value. Guards
 // form a tree, whose root is nil.
 type guard struct {
 	parent    *guard
-	predicate Edge
+	predicate graph.Edge
 	taken     int // the output of a Switch: 1 for true
 }
 
@@ -21,11 +25,11 @@ func (g *guard) within(outer *guard) bool {
 
 // guards holds the guard of each node. That of a Merge is the one around its branches.
 type guards struct {
-	of     map[*Node]*guard
+	of     map[*graph.Node]*guard
 	unique map[guard]*guard
 }
 
-func (gs *guards) edge(e Edge) *guard {
+func (gs *guards) edge(e graph.Edge) *guard {
 	n := e.Node
 	if n.Op != "Switch" {
 		return gs.of[n]
@@ -38,7 +42,7 @@ func (gs *guards) edge(e Edge) *guard {
 }
 
 // add works out the guard of n, and reports whether it has one: it must not mix unrelated branches.
-func (gs *guards) add(n *Node) bool {
+func (gs *guards) add(n *graph.Node) bool {
 	var all []*guard
 	for _, e := range n.In {
 		all = append(all, gs.edge(e))
@@ -67,4 +71,12 @@ func (gs *guards) add(n *Node) bool {
 	}
 	gs.of[n] = own
 	return true
+}
+
+// origin returns the edge whose value e passes on.
+func origin(e graph.Edge) graph.Edge {
+	for e.Node.Is("Identity", "Switch") {
+		e = e.Node.In[0]
+	}
+	return e
 }

@@ -1,8 +1,9 @@
-package graph
+package graphdef
 
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -13,7 +14,7 @@ const switchN = "_SwitchN"
 const maxCases = 1 << 12
 
 // expandSwitchN appends a chain of Switches in place of d. Its last output takes every index that no other does.
-func (b *builder) expandSwitchN(d *NodeDef, in []Edge, control []*Node) error {
+func (b *builder) expandSwitchN(d *NodeDef, in []graph.Edge, control []*graph.Node) error {
 	attrs, err := b.source.decodeAttrs(d.raw, nodeAttrField, b.attrs)
 	if err != nil {
 		return err
@@ -21,20 +22,20 @@ func (b *builder) expandSwitchN(d *NodeDef, in []Edge, control []*Node) error {
 	cases := attrs.Int("num_outs")
 	if len(in) != 2 || in[1].DType() != dense.Int32 || cases < 1 || cases > maxCases {
 		return status.Invalidf("it must take data and an int32, and give 1 to %d outputs, not take %v and give %d",
-			maxCases, Types(in), cases)
+			maxCases, graph.Types(in), cases)
 	}
 	b.read(in, control)
-	add := func(name string, attrs op.Attrs, control []*Node, in ...Edge) *Node {
-		n := op.Must(NewNode(d.Name, name, attrs, in...))
+	add := func(name string, attrs op.Attrs, control []*graph.Node, in ...graph.Edge) *graph.Node {
+		n := op.Must(graph.NewNode(d.Name, name, attrs, in...))
 		n.Control, b.g.Nodes = control, append(b.g.Nodes, n)
 		return n
 	}
-	var outputs []Edge
+	var outputs []graph.Edge
 	first := add("IdentityN", nil, control, in...)
 	rest := first.Out(0)
 	for i := range cases - 1 {
-		number := NewConst(d.Name, dense.Scalar(int32(i)))
-		number.Control, b.g.Nodes = []*Node{first}, append(b.g.Nodes, number) // which puts it in the same loop
+		number := graph.NewConst(d.Name, dense.Scalar(int32(i)))
+		number.Control, b.g.Nodes = []*graph.Node{first}, append(b.g.Nodes, number) // which puts it in the same loop
 		chosen := add("Switch", nil, nil, rest, add("Equal", nil, nil, first.Out(1), number.Out(0)).Out(0))
 		outputs, rest = append(outputs, chosen.Out(1)), chosen.Out(0)
 	}

@@ -1,13 +1,16 @@
-package graph
+package graphdef
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/graphdef/lift"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -27,7 +30,7 @@ type Cut struct {
 // Import returns the nodes that a cut needs as a graph, with TensorFlow 1's references and control flow upgraded.
 // Their shapes are not inferred, nor their functions imported. Each node's attributes and dtypes are checked, but not
 // whether its op has a kernel: see Ops.
-func (s *Source) Import(c Cut) (*Graph, error) {
+func (s *Source) Import(c Cut) (*graph.Graph, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sel, err := s.selectCut(c)
@@ -157,32 +160,32 @@ func (s *Source) bindAlone(d *NodeDef) (*op.Node, error) {
 // builder makes one graph from NodeDefs.
 type builder struct {
 	source *Source
-	g      *Graph
+	g      *graph.Graph
 	attrs  op.Attrs // of the function being instantiated
 	made   map[string]made
-	fed    map[port]Edge
+	fed    map[port]graph.Edge
 	values map[port]dense.Tensor
-	args   map[string][]Edge
-	refs   map[Edge]reference
+	args   map[string][]graph.Edge
+	refs   map[graph.Edge]reference
 
 	stateful map[*NodeDef]*op.Node // see Cut
 }
 
 // made is an imported node, with the binding that names its outputs. That is a function's where the op was one.
 type made struct {
-	node    *Node
+	node    *graph.Node
 	outputs *op.Node
 }
 
 func (s *Source) newBuilder(name string, attrs op.Attrs) *builder {
 	return &builder{
-		source: s, g: &Graph{Name: name}, attrs: attrs,
-		fed: map[port]Edge{}, values: map[port]dense.Tensor{}, args: map[string][]Edge{},
-		refs: map[Edge]reference{},
+		source: s, g: &graph.Graph{Name: name}, attrs: attrs,
+		fed: map[port]graph.Edge{}, values: map[port]dense.Tensor{}, args: map[string][]graph.Edge{},
+		refs: map[graph.Edge]reference{},
 	}
 }
 
-func (b *builder) build(sel *selection, outputs, targets []ref) (*Graph, error) {
+func (b *builder) build(sel *selection, outputs, targets []ref) (*graph.Graph, error) {
 	order, err := sel.sorted()
 	if err != nil {
 		return nil, err
@@ -202,12 +205,7 @@ func (b *builder) build(sel *selection, outputs, targets []ref) (*Graph, error) 
 		return nil, err
 	}
 	b.read(b.g.Outputs, nil)
-	if slices.ContainsFunc(b.g.Nodes, func(n *Node) bool { return n.Is("Enter", "Exit", "NextIteration") }) {
-		if err := liftLoops(b.g); err != nil {
-			return nil, err
-		}
-	}
-	return liftBranches(b.g), nil
+	return lift.ControlFlow(b.g)
 }
 
 // closeLoop gives a Merge the inputs that come after it, in place of those that stood in for them.
@@ -219,7 +217,7 @@ func (b *builder) closeLoop(d *NodeDef, sel *selection) error {
 		edges, err := b.edges(r)
 		merge := b.made[d.Name].node
 		if err == nil && (len(edges) != 1 || i >= len(merge.In) || edges[0].DType() != merge.InTypes[i]) {
-			err = status.Invalidf("it cannot merge a %s with %v", merge.OutTypes[0], Types(edges))
+			err = status.Invalidf("it cannot merge a %s with %v", merge.OutTypes[0], graph.Types(edges))
 		}
 		if err != nil {
 			return err
@@ -246,7 +244,7 @@ func (b *builder) add(d *NodeDef, inputs []ref) error {
 	}
 	b.read(in, control)
 	bound := cmp.Or(b.stateful[d], d.bound)
-	if types := Types(in); bound == nil || len(b.attrs) > 0 || !slices.Equal(bound.InTypes, types) {
+	if types := graph.Types(in); bound == nil || len(b.attrs) > 0 || !slices.Equal(bound.InTypes, types) {
 		if bound, err = b.bind(d, types); err != nil {
 			return err
 		}
@@ -269,8 +267,8 @@ func (b *builder) add(d *NodeDef, inputs []ref) error {
 }
 
 // appendBound appends a node, which stands for d from now on.
-func (b *builder) appendBound(d *NodeDef, bound *op.Node, in []Edge, control []*Node) *Node {
-	n := NodeOf(d.Name, bound, in...)
+func (b *builder) appendBound(d *NodeDef, bound *op.Node, in []graph.Edge, control []*graph.Node) *graph.Node {
+	n := graph.NodeOf(d.Name, bound, in...)
 	n.Control, n.Device = control, d.Device()
 	b.g.Nodes, b.made[d.Name] = append(b.g.Nodes, n), made{n, bound}
 	return n
@@ -320,7 +318,7 @@ func callOf(f *op.Node) (*op.Node, error) {
 }
 
 // resolve returns the data edges and the control dependencies in a list of inputs.
-func (b *builder) resolve(inputs []ref) (edges []Edge, control []*Node, err error) {
+func (b *builder) resolve(inputs []ref) (edges []graph.Edge, control []*graph.Node, err error) {
 	for _, r := range inputs {
 		if !r.control {
 			found, err := b.edges(r)
@@ -336,12 +334,12 @@ func (b *builder) resolve(inputs []ref) (edges []Edge, control []*Node, err erro
 }
 
 // edges returns the tensors that r names: one, or in a function possibly a whole list.
-func (b *builder) edges(r ref) ([]Edge, error) {
+func (b *builder) edges(r ref) ([]graph.Edge, error) {
 	if value, ok := b.values[r.port]; ok && b.fed[r.port].Node == nil {
 		b.fed[r.port] = b.g.AddConst(r.node, value)
 	}
 	if e, ok := b.fed[r.port]; ok && r.output == "" {
-		return []Edge{e}, nil
+		return []graph.Edge{e}, nil
 	}
 	list, isArg := b.args[r.node]
 	if !isArg || r.output != "" {
@@ -353,7 +351,7 @@ func (b *builder) edges(r ref) ([]Edge, error) {
 			}
 		}
 		if (r.indexed || r.output == "") && r.index < end-start {
-			return []Edge{m.node.Out(start + r.index)}, nil
+			return []graph.Edge{m.node.Out(start + r.index)}, nil
 		}
 		list = m.node.Outs()[start:end]
 	}
@@ -367,3 +365,27 @@ func (b *builder) edges(r ref) ([]Edge, error) {
 }
 
 func inFunction(name string, err error) error { return fmt.Errorf("function %q: %w", name, err) }
+
+// expand turns n into a call, if it is a composite.
+func expand(n *graph.Node) {
+	if graph.Composite(n.Op) == nil {
+		return
+	}
+	if body, err := graph.Composite(n.Op)(n.Node); err == nil {
+		attrs := op.Attrs{"f": op.Func{Name: body.Name}, "Tout": n.OutTypes}
+		n.Node, n.Bodies = op.Must(op.Bind("StatefulPartitionedCall", attrs, n.InTypes)), []*graph.Graph{body}
+	}
+}
+
+// unsupported returns the parts of d that cannot be run, if it is a composite.
+func (s *Source) unsupported(d *NodeDef) (parts graph.Unsupported) {
+	if graph.Composite(d.Op) == nil {
+		return nil
+	}
+	attrs, _ := s.decodeAttrs(d.raw, nodeAttrField, nil) // Import reports the error
+	if n, err := s.newBuilder("", nil).bind(d, attrs.Types("Tin")); err == nil {
+		_, err = graph.Composite(d.Op)(n)
+		errors.As(err, &parts)
+	}
+	return parts
+}

@@ -1,4 +1,4 @@
-package graph
+package graphdef
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -110,7 +111,7 @@ func (s *Source) isResizable(variable *NodeDef) bool {
 }
 
 // passesReference reports whether a node gives out the very reference that is its first input.
-func (b *builder) passesReference(d *NodeDef, in []Edge) bool {
+func (b *builder) passesReference(d *NodeDef, in []graph.Edge) bool {
 	if len(in) == 0 {
 		return false
 	}
@@ -128,10 +129,10 @@ func (b *builder) passesReference(d *NodeDef, in []Edge) bool {
 }
 
 // read replaces each reference to a variable among edges by the value that it has now.
-func (b *builder) read(edges []Edge, control []*Node) {
+func (b *builder) read(edges []graph.Edge, control []*graph.Node) {
 	for i, e := range edges {
 		if r := b.refs[e]; r.dtype.Valid() {
-			n := op.Must(NewNode(e.Node.Name, "ReadVariableOp", op.Attrs{"dtype": r.dtype}, e))
+			n := op.Must(graph.NewNode(e.Node.Name, "ReadVariableOp", op.Attrs{"dtype": r.dtype}, e))
 			n.Control, n.Device = slices.Clone(control), e.Node.Device
 			b.g.Nodes, edges[i] = append(b.g.Nodes, n), n.Out(0)
 		}
@@ -139,7 +140,7 @@ func (b *builder) read(edges []Edge, control []*Node) {
 }
 
 // upgrade appends the op sig in place of d.
-func (b *builder) upgrade(d *NodeDef, sig *op.Signature, in []Edge, control []*Node) error {
+func (b *builder) upgrade(d *NodeDef, sig *op.Signature, in []graph.Edge, control []*graph.Node) error {
 	old, err := b.source.signature(d.Op)
 	if err != nil {
 		return err
@@ -166,7 +167,7 @@ func (b *builder) upgrade(d *NodeDef, sig *op.Signature, in []Edge, control []*N
 		b.refs[n.Out(0)] = reference{attrs.Type("dtype"), b.source.isResizable(d) && d.Op != "TemporaryVariable"}
 		return nil
 	case len(n.OutTypes) == 0 && len(old.Outputs) > 0: // an update gives out the reference, once it is done
-		n = op.Must(b.append(d, op.Must(op.SignatureOf("Identity")), nil, in[:1], []*Node{n}))
+		n = op.Must(b.append(d, op.Must(op.SignatureOf("Identity")), nil, in[:1], []*graph.Node{n}))
 	case !passes:
 		return nil
 	}
@@ -200,8 +201,8 @@ func (b *builder) successorAttrs(d *NodeDef, sig *op.Signature, old op.Attrs, pa
 	return attrs
 }
 
-func (b *builder) append(d *NodeDef, sig *op.Signature, attrs op.Attrs, in []Edge, control []*Node) (*Node, error) {
-	bound, err := op.BindSignature(sig, attrs, Types(in))
+func (b *builder) append(d *NodeDef, sig *op.Signature, attrs op.Attrs, in []graph.Edge, control []*graph.Node) (*graph.Node, error) {
+	bound, err := op.BindSignature(sig, attrs, graph.Types(in))
 	if err != nil {
 		return nil, err
 	}

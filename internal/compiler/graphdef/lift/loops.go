@@ -1,12 +1,12 @@
-package graph
+package lift
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -15,16 +15,16 @@ import (
 type frame struct {
 	name                 string
 	parent               *frame
-	enters, nodes, exits []*Node
+	enters, nodes, exits []*graph.Node
 }
 
 // liftLoops replaces each frame of g by a While. The nodes of g are in order, but for the edges from NextIteration.
-func liftLoops(g *Graph) error {
+func liftLoops(g *graph.Graph) error {
 	frames, root, err := findFrames(g)
 	if err != nil {
 		return err
 	}
-	position := make(map[*Node]int, len(g.Nodes))
+	position := make(map[*graph.Node]int, len(g.Nodes))
 	for i, n := range g.Nodes {
 		position[n] = i
 	}
@@ -41,16 +41,16 @@ func liftLoops(g *Graph) error {
 }
 
 // findFrames gives each node to the frame that its inputs are in. Every frame comes after its parent.
-func findFrames(g *Graph) (frames []*frame, root *frame, err error) {
+func findFrames(g *graph.Graph) (frames []*frame, root *frame, err error) {
 	type key struct {
 		parent *frame
 		name   string
 	}
 	root = new(frame)
-	known, outputsIn := map[key]*frame{}, make(map[*Node]*frame, len(g.Nodes))
+	known, outputsIn := map[key]*frame{}, make(map[*graph.Node]*frame, len(g.Nodes))
 	for _, n := range g.Nodes {
 		var f *frame
-		for _, before := range n.predecessors() {
+		for _, before := range n.Predecessors() {
 			if from := outputsIn[before]; from != nil && f != nil && from != f {
 				return nil, nil, status.Invalidf("node %q has inputs from different loops, or from inside and outside of "+
 					"one; a tensor inside a loop cannot be fed", n.Name)
@@ -75,7 +75,7 @@ func findFrames(g *Graph) (frames []*frame, root *frame, err error) {
 		}
 		outputsIn[n] = f
 	}
-	for _, n := range (&Node{In: g.Outputs, Control: g.Targets}).predecessors() {
+	for _, n := range (&graph.Node{In: g.Outputs, Control: g.Targets}).Predecessors() {
 		if f := outputsIn[n]; f != root {
 			return nil, nil, status.Invalidf("node %q is inside the loop %q, so it cannot be fetched or run", n.Name, f.name)
 		}
@@ -83,22 +83,13 @@ func findFrames(g *Graph) (frames []*frame, root *frame, err error) {
 	return frames, root, nil
 }
 
-// predecessors returns the nodes of n's data inputs, and then its control inputs.
-func (n *Node) predecessors() []*Node {
-	nodes := make([]*Node, 0, len(n.In)+len(n.Control))
-	for _, e := range n.In {
-		nodes = append(nodes, e.Node)
-	}
-	return append(nodes, n.Control...)
-}
-
 // sortNodes orders nodes by position, but with each after those among them that it depends on.
-func sortNodes(nodes []*Node, position map[*Node]int) ([]*Node, error) {
-	inOrder := func(nodes []*Node) []*Node {
-		slices.SortStableFunc(nodes, func(a, b *Node) int { return cmp.Compare(position[a], position[b]) })
+func sortNodes(nodes []*graph.Node, position map[*graph.Node]int) ([]*graph.Node, error) {
+	inOrder := func(nodes []*graph.Node) []*graph.Node {
+		slices.SortStableFunc(nodes, func(a, b *graph.Node) int { return cmp.Compare(position[a], position[b]) })
 		return nodes
 	}
-	sorted, cycle := postorder(inOrder(nodes), func(n *Node) []*Node { return inOrder(n.predecessors()) })
+	sorted, cycle := graph.Postorder(inOrder(nodes), func(n *graph.Node) []*graph.Node { return inOrder(n.Predecessors()) })
 	if cycle != nil {
 		return nil, status.Invalidf("node %q (%s) depends on itself", cycle.Name, cycle.Op)
 	}
@@ -108,16 +99,16 @@ func sortNodes(nodes []*Node, position map[*Node]int) ([]*Node, error) {
 // lifting is a frame on its way to being a While.
 type lifting struct {
 	*frame
-	inner    *Graph        // condition and body together
-	args     []Edge        // of the While
-	next     []Edge        // the state after an iteration
-	stands   map[Edge]Edge // what takes the place of the outputs of Enter, Merge and Switch
-	dropped  map[*Node]bool
-	loopCond *Node
+	inner    *graph.Graph              // condition and body together
+	args     []graph.Edge              // of the While
+	next     []graph.Edge              // the state after an iteration
+	stands   map[graph.Edge]graph.Edge // what takes the place of the outputs of Enter, Merge and Switch
+	dropped  map[*graph.Node]bool
+	loopCond *graph.Node
 }
 
-func (f *frame) lift(position map[*Node]int) (*Node, error) {
-	l := lifting{frame: f, inner: new(Graph), stands: map[Edge]Edge{}, dropped: map[*Node]bool{}}
+func (f *frame) lift(position map[*graph.Node]int) (*graph.Node, error) {
+	l := lifting{frame: f, inner: new(graph.Graph), stands: map[graph.Edge]graph.Edge{}, dropped: map[*graph.Node]bool{}}
 	if err := l.findState(); err != nil {
 		return nil, err
 	}
@@ -133,7 +124,7 @@ func (f *frame) lift(position map[*Node]int) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	loop, err := NewNode(f.name, "While", op.Attrs{"cond": lifted(condition), "body": lifted(body)}, l.args...)
+	loop, err := graph.NewNode(f.name, "While", op.Attrs{"cond": graph.Embed(condition), "body": graph.Embed(body)}, l.args...)
 	if err != nil {
 		return nil, err
 	}
@@ -146,27 +137,19 @@ func (f *frame) lift(position map[*Node]int) (*Node, error) {
 		if i < 0 {
 			return nil, status.Errorf(status.Unimplemented, "node %q (Exit) does not take a variable of the loop", exit.Name)
 		}
-		exit.becomeIdentity(loop.Out(i))
+		becomeIdentity(exit, loop.Out(i))
 		exit.Control = nil
 	}
 	return loop, nil
 }
 
-// origin returns the edge whose value e passes on.
-func origin(e Edge) Edge {
-	for e.Node.Is("Identity", "Switch") {
-		e = e.Node.In[0]
-	}
-	return e
-}
-
-func (n *Node) becomeIdentity(of Edge) {
-	n.In = []Edge{of}
-	n.Node = op.Must(op.Bind("Identity", nil, Types(n.In)))
+func becomeIdentity(n *graph.Node, of graph.Edge) {
+	n.In = []graph.Edge{of}
+	n.Node = op.Must(op.Bind("Identity", nil, graph.Types(n.In)))
 }
 
 // addState adds a variable to the loop, and returns its value at the start of an iteration.
-func (l *lifting) addState(n *Node, initial Edge) Edge {
+func (l *lifting) addState(n *graph.Node, initial graph.Edge) graph.Edge {
 	state := l.inner.AddInput(n.Name, initial.DType(), op.Shape{})
 	l.args, l.stands[n.Out(0)], l.dropped[n] = append(l.args, initial), state, true
 	return state
@@ -175,7 +158,7 @@ func (l *lifting) addState(n *Node, initial Edge) Edge {
 // findState makes an input for each variable of the loop, and then for each value that stays the same.
 func (l *lifting) findState() error {
 	for _, n := range l.nodes {
-		back := slices.IndexFunc(n.In, func(e Edge) bool { return e.Node.Op == "NextIteration" })
+		back := slices.IndexFunc(n.In, func(e graph.Edge) bool { return e.Node.Op == "NextIteration" })
 		switch {
 		case n.Op == "LoopCond" && l.loopCond != nil:
 			return status.Errorf(status.Unimplemented, "it has two conditions, %q and %q", l.loopCond.Name, n.Name)
@@ -202,7 +185,7 @@ func (l *lifting) findState() error {
 	return nil
 }
 
-func (l *lifting) resolve(e Edge) Edge {
+func (l *lifting) resolve(e graph.Edge) graph.Edge {
 	for l.stands[e].Node != nil {
 		e = l.stands[e]
 	}
@@ -211,14 +194,14 @@ func (l *lifting) resolve(e Edge) Edge {
 
 // rewire takes the loop's own ops out of the frame. It returns the nodes that stay, and those that must run before
 // each test of the condition.
-func (l *lifting) rewire() (members, before []*Node, err error) {
+func (l *lifting) rewire() (members, before []*graph.Node, err error) {
 	for _, n := range l.nodes {
 		if n.Op == "Switch" && origin(n.In[1]).Node == l.loopCond {
 			l.stands[n.Out(0)], l.stands[n.Out(1)], l.dropped[n] = n.In[0], n.In[0], true
 		}
 	}
 	for _, n := range slices.Concat(l.nodes, l.exits) {
-		n.Control = slices.DeleteFunc(n.Control, func(c *Node) bool { return l.dropped[c] })
+		n.Control = slices.DeleteFunc(n.Control, func(c *graph.Node) bool { return l.dropped[c] })
 		if l.dropped[n] || n.Op == "Exit" {
 			before = append(before, n.Control...)
 			continue
@@ -230,61 +213,34 @@ func (l *lifting) rewire() (members, before []*Node, err error) {
 			}
 		}
 		if members = append(members, n); n.Is("LoopCond", "NextIteration") {
-			n.becomeIdentity(n.In[0])
+			becomeIdentity(n, n.In[0])
 		}
 	}
 	return members, before, nil
 }
 
 // split divides the frame's nodes between the condition and the body. Both get those that both need.
-func (l *lifting) split(before []*Node) (condition, body *Graph, err error) {
-	part := func(suffix string, outputs []Edge, targets []*Node) *Graph {
-		g := Graph{Name: l.name + suffix, Nodes: l.inner.Nodes, Inputs: l.inner.Inputs, Outputs: outputs, Targets: targets}
-		return g.shallowPruned()
+func (l *lifting) split(before []*graph.Node) (condition, body *graph.Graph, err error) {
+	part := func(suffix string, outputs []graph.Edge, targets []*graph.Node) *graph.Graph {
+		g := graph.Graph{Name: l.name + suffix, Nodes: l.inner.Nodes, Inputs: l.inner.Inputs, Outputs: outputs, Targets: targets}
+		return g.Pruned()
 	}
 	tested := part("_cond", l.loopCond.Outs(), before)
 	condition = tested.Clone()
-	inCondition := make(map[*Node]bool, len(tested.Nodes))
+	inCondition := make(map[*graph.Node]bool, len(tested.Nodes))
 	for _, n := range tested.Nodes {
 		inCondition[n] = true
 	}
 	conditional := l.inner.Conditional()
 	for _, n := range l.inner.Nodes { // the condition has run by the time that the body does
-		n.Control = slices.DeleteFunc(n.Control, func(c *Node) bool { return inCondition[c] && !conditional[c] })
+		n.Control = slices.DeleteFunc(n.Control, func(c *graph.Node) bool { return inCondition[c] && !conditional[c] })
 	}
 	body = part("_body", l.next, nil)
 	for _, n := range body.Nodes {
-		if inCondition[n] && n.Sig.Stateful && n.Form() == Plain && n.Effect() == op.Writes {
+		if inCondition[n] && n.Sig.Stateful && n.Form() == graph.Plain && n.Effect() == op.Writes {
 			return nil, nil, status.Errorf(status.Unimplemented, "its condition and its body share node %q (%s), "+
 				"which has state", n.Name, n.Op)
 		}
 	}
 	return liftBranches(condition), liftBranches(body.Clone()), nil
-}
-
-// bodyAttr holds the graph of a function that was lifted out of another graph, and so is in no library.
-const bodyAttr = "_body"
-
-var liftedSoFar atomic.Uint64
-
-// lifted gives g a name of its own, and returns an attribute that refers to it.
-func lifted(g *Graph) op.Func {
-	g.Name = fmt.Sprintf("%s_%d", functionName(g.Name), liftedSoFar.Add(1))
-	return op.Func{Name: g.Name, Attrs: op.Attrs{bodyAttr: liftedBody{g}}}
-}
-
-// liftedBody prints as a name, where a Graph would list its nodes.
-type liftedBody struct{ graph *Graph }
-
-func (b liftedBody) String() string { return b.graph.Name }
-
-// find returns the graph of a function. The library may be nil.
-func find(lib Library, f op.Func) (*Graph, error) {
-	if body, ok := f.Attrs[bodyAttr].(liftedBody); ok {
-		return body.graph, nil
-	}
-	if lib == nil {
-		return nil, status.Errorf(status.NotFound, "there is no function named %q", f.Name)
-	}
-	return lib.Function(f)
 }

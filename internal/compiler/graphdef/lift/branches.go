@@ -1,26 +1,27 @@
-package graph
+package lift
 
 import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // liftBranches returns g with its Switches and Merges turned into Ifs, and uses g up. Unless they all nest as those of
 // tf.cond and its gradient do, it returns g as it is, to run with dead tensors.
-func liftBranches(g *Graph) *Graph {
-	if !slices.ContainsFunc(g.Nodes, func(n *Node) bool { return n.Op == "Switch" }) ||
-		slices.ContainsFunc(g.Nodes, (*Node).Transfers) {
+func liftBranches(g *graph.Graph) *graph.Graph {
+	if !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Op == "Switch" }) ||
+		slices.ContainsFunc(g.Nodes, (*graph.Node).Transfers) {
 		return g
 	}
-	gs := &guards{map[*Node]*guard{}, map[guard]*guard{}}
-	if slices.ContainsFunc(g.Nodes, func(n *Node) bool { return !gs.add(n) }) ||
-		slices.ContainsFunc(g.Outputs, func(e Edge) bool { return gs.edge(e) != nil }) {
+	gs := &guards{map[*graph.Node]*guard{}, map[guard]*guard{}}
+	if slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return !gs.add(n) }) ||
+		slices.ContainsFunc(g.Outputs, func(e graph.Edge) bool { return gs.edge(e) != nil }) {
 		return g
 	}
-	b := brancher{guards: gs, home: map[*Node]*region{}, merged: map[*Node]*choice{}, needed: map[*Node]bool{}}
-	b.root = &region{g: &Graph{Name: g.Name, Attrs: g.Attrs, Inputs: g.Inputs}}
+	b := brancher{guards: gs, home: map[*graph.Node]*region{}, merged: map[*graph.Node]*choice{}, needed: map[*graph.Node]bool{}}
+	b.root = &region{g: &graph.Graph{Name: g.Name, Attrs: g.Attrs, Inputs: g.Inputs}}
 	for _, n := range g.Targets {
 		b.needed[n] = true
 	}
@@ -33,7 +34,7 @@ func liftBranches(g *Graph) *Graph {
 		b.place(n)
 	}
 	b.root.closeAll(nil)
-	inputs := make([][]Edge, len(g.Nodes)) // the guards of edges are found from the graph as it was
+	inputs := make([][]graph.Edge, len(g.Nodes)) // the guards of edges are found from the graph as it was
 	for i, n := range g.Nodes {
 		inputs[i] = b.connect(n)
 	}
@@ -50,7 +51,7 @@ func liftBranches(g *Graph) *Graph {
 
 // region is the graph being lifted, or one branch in it.
 type region struct {
-	g       *Graph
+	g       *graph.Graph
 	owner   *choice // nil for the root
 	taken   int     // as for a guard
 	choices []*choice
@@ -59,22 +60,22 @@ type region struct {
 // choice is an If in the making. It stays open, and takes in more nodes, until something needs it to have run. So one
 // predicate may give several, as it does when a gradient uses the values of a forward branch.
 type choice struct {
-	node      *Node
+	node      *graph.Node
 	home      *region
-	predicate Edge
+	predicate graph.Edge
 	branches  [2]*region // for false and for true
 	closed    bool
 	writes    bool
-	args      map[Edge]int // by the edge of home
-	results   map[Edge]int // by the edge of the original graph
+	args      map[graph.Edge]int // by the edge of home
+	results   map[graph.Edge]int // by the edge of the original graph
 }
 
 type brancher struct {
 	*guards
 	root   *region
-	home   map[*Node]*region
-	merged map[*Node]*choice // the If that gives each Merge's outputs
-	needed map[*Node]bool    // as a target or a control input, which the order of nodes replaces
+	home   map[*graph.Node]*region
+	merged map[*graph.Node]*choice // the If that gives each Merge's outputs
+	needed map[*graph.Node]bool    // as a target or a control input, which the order of nodes replaces
 }
 
 func (c *choice) close() {
@@ -103,11 +104,11 @@ func (b *brancher) open(g *guard, name string) *choice {
 		}
 	}
 	c := &choice{
-		node: &Node{Node: new(op.Node), Name: name}, home: home, predicate: g.predicate,
-		args: map[Edge]int{}, results: map[Edge]int{},
+		node: &graph.Node{Node: new(op.Node), Name: name}, home: home, predicate: g.predicate,
+		args: map[graph.Edge]int{}, results: map[graph.Edge]int{},
 	}
 	for taken, suffix := range []string{"_false", "_true"} {
-		c.branches[taken] = &region{g: &Graph{Name: name + suffix}, owner: c, taken: taken}
+		c.branches[taken] = &region{g: &graph.Graph{Name: name + suffix}, owner: c, taken: taken}
 	}
 	home.choices = append(home.choices, c)
 	return c
@@ -121,8 +122,8 @@ func (b *brancher) region(g *guard, name string) *region {
 }
 
 // place puts n in a region, after all that it depends on.
-func (b *brancher) place(n *Node) {
-	for _, before := range n.predecessors() {
+func (b *brancher) place(n *graph.Node) {
+	for _, before := range n.Predecessors() {
 		if c := b.merged[before]; c != nil {
 			c.close()
 		}
@@ -152,7 +153,7 @@ func (b *brancher) place(n *Node) {
 }
 
 // connect returns n's inputs as values of its region.
-func (b *brancher) connect(n *Node) (in []Edge) {
+func (b *brancher) connect(n *graph.Node) (in []graph.Edge) {
 	switch {
 	case !n.Is("Switch", "Merge"):
 		for _, e := range n.In {
@@ -165,7 +166,7 @@ func (b *brancher) connect(n *Node) (in []Edge) {
 }
 
 // keep makes the nodes behind edges run.
-func (b *brancher) keep(edges []Edge) {
+func (b *brancher) keep(edges []graph.Edge) {
 	for _, e := range edges {
 		e = skipSwitches(e)
 		r := b.home[e.Node]
@@ -173,7 +174,7 @@ func (b *brancher) keep(edges []Edge) {
 	}
 }
 
-func skipSwitches(e Edge) Edge {
+func skipSwitches(e graph.Edge) graph.Edge {
 	for e.Node.Op == "Switch" {
 		e = e.Node.In[0]
 	}
@@ -185,52 +186,52 @@ func (r *region) within(outer *region) bool {
 }
 
 // value returns an edge of r that holds e, an edge of the original graph.
-func (b *brancher) value(r *region, e Edge) Edge {
+func (b *brancher) value(r *region, e graph.Edge) graph.Edge {
 	if e = skipSwitches(e); e.DType() == dense.Resource {
 		e = origin(e) // a handle that came out of an If would hide which variable it is
 	}
 	from := b.home[e.Node]
 	switch {
 	case from == r && e.Node.Op == "Merge":
-		return b.merged[e.Node].result(e, func(branch *region) Edge {
-			i := slices.IndexFunc(e.Node.In, func(in Edge) bool { return b.edge(in).taken == branch.taken })
+		return b.merged[e.Node].result(e, func(branch *region) graph.Edge {
+			i := slices.IndexFunc(e.Node.In, func(in graph.Edge) bool { return b.edge(in).taken == branch.taken })
 			if e.Index == 1 {
-				return branch.prepend(NewConst(e.Node.Name, dense.Scalar(int32(i))))
+				return branch.prepend(graph.NewConst(e.Node.Name, dense.Scalar(int32(i))))
 			}
 			return b.value(branch, e.Node.In[i])
 		})
 	case from == r:
 		return e
 	case e.Node.Op == "Const":
-		return r.prepend(&Node{Node: e.Node.Node, Name: e.Node.Name, Facts: slices.Clone(e.Node.Facts)})
+		return r.prepend(&graph.Node{Node: e.Node.Node, Name: e.Node.Name, Facts: slices.Clone(e.Node.Facts)})
 	case !from.within(r):
 		return r.argument(b.value(r.owner.home, e))
 	}
 	for from.owner.home != r {
 		from = from.owner.home
 	}
-	return from.owner.result(e, func(branch *region) Edge { // for a later If on the same predicate
+	return from.owner.result(e, func(branch *region) graph.Edge { // for a later If on the same predicate
 		if branch == from {
 			return b.value(branch, e)
 		}
-		return branch.prepend(op.Must(NewNode("unused", "FakeParam", op.Attrs{"dtype": e.DType(), "shape": op.Dims(0)})))
+		return branch.prepend(op.Must(graph.NewNode("unused", "FakeParam", op.Attrs{"dtype": e.DType(), "shape": op.Dims(0)})))
 	})
 }
 
-func (r *region) prepend(n *Node) Edge {
+func (r *region) prepend(n *graph.Node) graph.Edge {
 	r.g.Nodes = slices.Insert(r.g.Nodes, 0, n)
 	return n.Out(0)
 }
 
 // argument returns the input of a branch that is given e, an edge of the region around it.
-func (r *region) argument(e Edge) Edge {
+func (r *region) argument(e graph.Edge) graph.Edge {
 	c := r.owner
 	i, ok := c.args[e]
 	if !ok {
 		i = len(c.args)
 		c.args[e], c.node.In = i, append(c.node.In, e)
 		for _, branch := range c.branches {
-			in := new(Graph).AddInput(e.Node.Name, e.DType(), op.Shape{}).Node
+			in := new(graph.Graph).AddInput(e.Node.Name, e.DType(), op.Shape{}).Node
 			branch.g.Inputs = append(branch.g.Inputs, branch.prepend(in).Node)
 		}
 	}
@@ -238,10 +239,10 @@ func (r *region) argument(e Edge) Edge {
 }
 
 // result returns the output of the If that stands for e. Each branch gives what its function returns.
-func (c *choice) result(e Edge, of func(*region) Edge) Edge {
+func (c *choice) result(e graph.Edge, of func(*region) graph.Edge) graph.Edge {
 	i, ok := c.results[e]
 	if !ok {
-		values := [2]Edge{of(c.branches[0]), of(c.branches[1])}
+		values := [2]graph.Edge{of(c.branches[0]), of(c.branches[1])}
 		i = len(c.results)
 		c.results[e], c.node.OutTypes = i, append(c.node.OutTypes, e.DType())
 		for taken, branch := range c.branches {
@@ -267,8 +268,8 @@ func (r *region) finish() {
 		otherwise, then := c.branches[0], c.branches[1]
 		otherwise.finish()
 		then.finish()
-		attrs := op.Attrs{"then_branch": lifted(then.g), "else_branch": lifted(otherwise.g), "Tout": Types(then.g.Outputs)}
-		*c.node = *op.Must(NewNode(c.node.Name, "If", attrs, append([]Edge{c.predicate}, c.node.In...)...))
+		attrs := op.Attrs{"then_branch": graph.Embed(then.g), "else_branch": graph.Embed(otherwise.g), "Tout": graph.Types(then.g.Outputs)}
+		*c.node = *op.Must(graph.NewNode(c.node.Name, "If", attrs, append([]graph.Edge{c.predicate}, c.node.In...)...))
 		if len(then.g.Targets)+len(otherwise.g.Targets) > 0 {
 			r.g.Targets = append(r.g.Targets, c.node)
 		}

@@ -1,4 +1,4 @@
-package graph
+package graphdef
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -28,7 +29,7 @@ func sourceOf(t *testing.T, text string) *Source {
 }
 
 // outline lists each node with its inputs, and then the outputs and targets.
-func outline(g *Graph) string {
+func outline(g *graph.Graph) string {
 	var b strings.Builder
 	for _, n := range g.Nodes {
 		fmt.Fprintf(&b, "%s=%s%v", n.Name, n.Op, n.In)
@@ -109,24 +110,24 @@ func TestImportErrors(t *testing.T) {
 	}
 }
 
-type oneFunction struct{ g *Graph }
+type oneFunction struct{ g *graph.Graph }
 
-func (l oneFunction) Function(op.Func) (*Graph, error) { return l.g, nil }
+func (l oneFunction) Function(op.Func) (*graph.Graph, error) { return l.g, nil }
 
 func TestExportKeepsMeaningAndOrder(t *testing.T) {
-	add := func(g *Graph, name, opName string, attrs op.Attrs, in ...Edge) *Node {
-		n := op.Must(NewNode(name, opName, attrs, in...))
+	add := func(g *graph.Graph, name, opName string, attrs op.Attrs, in ...graph.Edge) *graph.Node {
+		n := op.Must(graph.NewNode(name, opName, attrs, in...))
 		g.Nodes = append(g.Nodes, n)
 		return n
 	}
-	f := new(Graph)
+	f := new(graph.Graph)
 	v, x := f.AddInput("My var", dense.Resource, op.Dims()), f.AddInput("", dense.Float32, op.Shape{})
 	add(f, "unused", "ReadVariableOp", op.Attrs{"dtype": dense.Float32}, v)
 	old := add(f, "a", "ReadVariableOp", op.Attrs{"dtype": dense.Float32}, v)
-	f.Targets = []*Node{add(f, "a", "AssignVariableOp", nil, v, x)}
-	f.Outputs = []Edge{add(f, "_a", "Unique", nil, old.Out(0)).Out(1), x}
-	g := new(Graph)
-	g.Outputs = add(g, "call", "StatefulPartitionedCall", op.Attrs{"f": op.Func{Name: "f"}, "Tout": Types(f.Outputs)},
+	f.Targets = []*graph.Node{add(f, "a", "AssignVariableOp", nil, v, x)}
+	f.Outputs = []graph.Edge{add(f, "_a", "Unique", nil, old.Out(0)).Out(1), x}
+	g := new(graph.Graph)
+	g.Outputs = add(g, "call", "StatefulPartitionedCall", op.Attrs{"f": op.Func{Name: "f"}, "Tout": graph.Types(f.Outputs)},
 		g.AddInput("v", dense.Resource, op.Dims()), g.AddConst("one", dense.Scalar[float32](1))).Outs()
 
 	def, c, err := Export(g, oneFunction{f})

@@ -1,4 +1,4 @@
-package graph
+package graphdef
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -86,15 +87,15 @@ func (s *Source) refine(p port, shape op.Shape) {
 }
 
 // Alone returns the function whose one node does what a described node does.
-func (s *Source) Alone(n *Node) (*Graph, error) {
+func (s *Source) Alone(n *graph.Node) (*graph.Graph, error) {
 	if !s.HasFunction(n.Op) {
-		return OfNode(n.Node), nil
+		return graph.OfNode(n.Node), nil
 	}
 	call, err := callOf(n.Node)
 	if err != nil {
 		return nil, err
 	}
-	return OfNode(call), nil
+	return graph.OfNode(call), nil
 }
 
 // sameFunction compares two FunctionDefs, whose maps may be encoded in any order.
@@ -147,7 +148,7 @@ func (s *Source) Signature(name string) (*op.Signature, error) {
 // Describe returns a node of the main graph as the file declares it, with nothing upgraded, and with what can be
 // inferred of its outputs. Its data inputs are described too, except that it has none if it merges the iterations of a
 // loop or an input's op is unknown. The nodes are shared, and must not be changed.
-func (s *Source) Describe(d *NodeDef) (*Node, error) {
+func (s *Source) Describe(d *NodeDef) (*graph.Node, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if d.described != nil {
@@ -172,25 +173,25 @@ func (s *Source) Describe(d *NodeDef) (*Node, error) {
 }
 
 // DescribeTensor is Describe for a tensor, by its name.
-func (s *Source) DescribeTensor(name string) (Edge, error) {
+func (s *Source) DescribeTensor(name string) (graph.Edge, error) {
 	r, d := parseRef(name), s.Node(name)
 	if d == nil || r.control || r.output != "" {
-		return Edge{}, status.Errorf(status.NotFound, "there is no tensor named %q", name)
+		return graph.Edge{}, status.Errorf(status.NotFound, "there is no tensor named %q", name)
 	}
 	n, err := s.Describe(d)
 	if err == nil && r.index >= len(n.OutTypes) {
 		err = status.Errorf(status.OutOfRange, "%q has %d outputs, and so none numbered %d", r.node, len(n.OutTypes), r.index)
 	}
-	return Edge{n, r.index}, err
+	return graph.Edge{Node: n, Index: r.index}, err
 }
 
 func (s *Source) describe(d *NodeDef) (err error) {
-	var in []Edge
+	var in []graph.Edge
 	complete := true
 	for _, r := range d.inputs {
 		if from := s.nodes[r.node]; !r.control {
 			complete = complete && from.described != nil && r.index < len(from.described.OutTypes)
-			in = append(in, Edge{from.described, r.index})
+			in = append(in, graph.Edge{Node: from.described, Index: r.index})
 		}
 	}
 	var bound *op.Node
@@ -202,14 +203,14 @@ func (s *Source) describe(d *NodeDef) (err error) {
 	case d.bound != nil && d.Op == "Const":
 		bound = d.bound
 	default:
-		if bound, err = s.newBuilder("", nil).bind(d, Types(in)); d.Op == "Const" {
+		if bound, err = s.newBuilder("", nil).bind(d, graph.Types(in)); d.Op == "Const" {
 			d.bound = bound
 		}
 	}
 	if err != nil {
 		return err
 	}
-	d.described = NodeOf(d.Name, bound, in...)
+	d.described = graph.NodeOf(d.Name, bound, in...)
 	d.described.Device = d.Device()
 	if complete {
 		s.inferDeclared(d, d.described)
@@ -223,7 +224,7 @@ func (s *Source) describe(d *NodeDef) (err error) {
 }
 
 // inferDeclared is Infer, extended to the ops that an import replaces. A node that would fail has unknown shapes.
-func (s *Source) inferDeclared(d *NodeDef, n *Node) {
+func (s *Source) inferDeclared(d *NodeDef, n *graph.Node) {
 	switch {
 	case n.Is("Variable", "VariableV2", "TemporaryVariable"):
 		n.Facts[0].Shape = s.heldShape(d, n.Attrs)
@@ -235,17 +236,4 @@ func (s *Source) inferDeclared(d *NodeDef, n *Node) {
 			n.Facts[i] = op.Fact{Shape: n.In[0].Shape(), Held: n.In[0].Fact().Held}
 		}
 	}
-}
-
-// Ancestors returns the nodes that edges depend on through data, each after its inputs.
-func Ancestors(edges []Edge) []*Node {
-	var found []*Node
-	seen := map[*Node]bool{}
-	for pending := slices.Clone(edges); len(pending) > 0; pending = pending[1:] {
-		if n := pending[0].Node; !seen[n] {
-			seen[n], found, pending = true, append(found, n), append(pending, n.In...)
-		}
-	}
-	order, _ := postorder(found, (*Node).predecessors) // a graph has no cycle
-	return order
 }

@@ -1,4 +1,4 @@
-package graph
+package graphdef
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -61,7 +62,7 @@ type excerpter struct {
 	exporter // names the nodes
 	source   *Source
 	def      *tfpb.FunctionDef
-	feeds    map[Edge]string
+	feeds    map[graph.Edge]string
 	targets  map[string]bool
 }
 
@@ -74,9 +75,9 @@ func (s *Source) Excerpt(part Excerpt) (def *tfpb.FunctionDef, err error) {
 		}
 	}()
 	e := &excerpter{
-		exporter: exporter{function: true, names: map[*Node]string{}, uses: map[string]int{}},
+		exporter: exporter{function: true, names: map[*graph.Node]string{}, uses: map[string]int{}},
 		source:   s,
-		feeds:    map[Edge]string{},
+		feeds:    map[graph.Edge]string{},
 		targets:  map[string]bool{},
 		def: &tfpb.FunctionDef{
 			Signature: &tfpb.OpDef{Name: part.Name}, Ret: map[string]string{}, ControlRet: map[string]string{},
@@ -125,20 +126,20 @@ func (s *Source) Excerpt(part Excerpt) (def *tfpb.FunctionDef, err error) {
 
 func refuse(format string, args ...any) { op.Must(0, status.Invalidf(format, args...)) }
 
-func argDef(name string, e Edge) *tfpb.OpDef_ArgDef {
+func argDef(name string, e graph.Edge) *tfpb.OpDef_ArgDef {
 	return &tfpb.OpDef_ArgDef{Name: name, Type: wire.DTypeProto(e.DType())}
 }
 
 // argumentName returns a node's name as the stricter rule for arguments allows it.
 func argumentName(node string) string {
-	name := strings.ToLower(strings.TrimPrefix(functionName(node), "f_"))
+	name := strings.ToLower(graph.Identifier(node))
 	if !isLetter(rune(name[0])) {
 		return "n" + name
 	}
 	return name
 }
 
-func (e *excerpter) node(name string) *Node {
+func (e *excerpter) node(name string) *graph.Node {
 	d := e.source.Node(name)
 	if d == nil {
 		refuse("there is no node named %q", name)
@@ -146,7 +147,7 @@ func (e *excerpter) node(name string) *Node {
 	return op.Must(e.source.Describe(d))
 }
 
-func (e *excerpter) addInput(tensor string, whole bool) *Node {
+func (e *excerpter) addInput(tensor string, whole bool) *graph.Node {
 	edge := op.Must(e.source.DescribeTensor(tensor))
 	if e.feeds[edge] != "" {
 		refuse("%q is an input twice", tensor)
@@ -162,7 +163,7 @@ func (e *excerpter) addInput(tensor string, whole bool) *Node {
 // input returns how the function spells an input of a node of the graph.
 func (e *excerpter) input(name string) string {
 	before, control := strings.CutPrefix(name, "^")
-	edge, mark := Edge{Node: e.node(before)}, "^"
+	edge, mark := graph.Edge{Node: e.node(before)}, "^"
 	if !control {
 		edge, mark = op.Must(e.source.DescribeTensor(name)), ""
 	}

@@ -1,4 +1,4 @@
-package graph
+package graphdef
 
 import (
 	"encoding/binary"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -97,8 +98,8 @@ type NodeDef struct {
 	raw       tfpb.Raw
 	position  int
 	inputs    []ref
-	bound     *op.Node // kept, so that the graphs that import this node share its constant or its kernel's state
-	described *Node    // see Describe
+	bound     *op.Node    // kept, so that the graphs that import this node share its constant or its kernel's state
+	described *graph.Node // see Describe
 
 	emptyIsUnknown bool // the file is older than unknown ranks, and wrote this placeholder's as a scalar
 }

@@ -1,4 +1,4 @@
-package graph
+package graphdef
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -19,7 +20,7 @@ const Producer = 2129
 
 // Export returns g as a GraphDef, with the functions of lib that it calls, and the cut of it that is equal to g.
 // Names are changed where TensorFlow would not accept them, and control edges keep the order of stateful nodes.
-func Export(g *Graph, lib Library) (*tfpb.GraphDef, Cut, error) {
+func Export(g *graph.Graph, lib graph.Library) (*tfpb.GraphDef, Cut, error) {
 	e := newExporter(g, false)
 	nodes, err := e.nodes()
 	if err != nil {
@@ -43,11 +44,11 @@ func Export(g *Graph, lib Library) (*tfpb.GraphDef, Cut, error) {
 }
 
 // ExportLibrary returns the given functions of lib, and all that they call.
-func ExportLibrary(lib Library, functions ...op.Func) (*tfpb.FunctionDefLibrary, error) {
-	library, done := new(tfpb.FunctionDefLibrary), map[string]*Graph{}
+func ExportLibrary(lib graph.Library, functions ...op.Func) (*tfpb.FunctionDefLibrary, error) {
+	library, done := new(tfpb.FunctionDefLibrary), map[string]*graph.Graph{}
 	for pending := slices.Clone(functions); len(pending) > 0; pending = pending[1:] {
 		f := pending[0]
-		g, err := find(lib, f)
+		g, err := graph.Find(lib, f)
 		if err != nil {
 			return nil, err
 		}
@@ -66,7 +67,7 @@ func ExportLibrary(lib Library, functions ...op.Func) (*tfpb.FunctionDefLibrary,
 	return library, nil
 }
 
-func functionsOf(g *Graph) (functions []op.Func) {
+func functionsOf(g *graph.Graph) (functions []op.Func) {
 	for _, n := range g.Nodes {
 		for _, def := range n.Sig.Attrs {
 			if f := n.Func(def.Name); f.Name != "" {
@@ -79,7 +80,7 @@ func functionsOf(g *Graph) (functions []op.Func) {
 }
 
 // ExportFunction returns g as a function of the given name.
-func ExportFunction(name string, g *Graph) (*tfpb.FunctionDef, error) {
+func ExportFunction(name string, g *graph.Graph) (*tfpb.FunctionDef, error) {
 	e := newExporter(g, true)
 	f := &tfpb.FunctionDef{
 		Signature: &tfpb.OpDef{Name: name}, Ret: map[string]string{}, ControlRet: map[string]string{},
@@ -115,16 +116,16 @@ func ExportFunction(name string, g *Graph) (*tfpb.FunctionDef, error) {
 
 // exporter names and writes the nodes of one graph.
 type exporter struct {
-	g        *Graph
+	g        *graph.Graph
 	function bool
-	args     map[*Node]bool // inputs of a function, which are not written as nodes
-	names    map[*Node]string
+	args     map[*graph.Node]bool // inputs of a function, which are not written as nodes
+	names    map[*graph.Node]string
 	uses     map[string]int
 }
 
-func newExporter(g *Graph, function bool) *exporter {
-	g = g.shallowPruned()
-	e := &exporter{g, function, map[*Node]bool{}, map[*Node]string{}, map[string]int{}}
+func newExporter(g *graph.Graph, function bool) *exporter {
+	g = g.Pruned() // the control edges between stateful nodes would revive the unused ones
+	e := &exporter{g, function, map[*graph.Node]bool{}, map[*graph.Node]string{}, map[string]int{}}
 	for _, n := range g.Inputs {
 		e.args[n] = function
 	}
@@ -147,29 +148,11 @@ func newExporter(g *Graph, function bool) *exporter {
 	return e
 }
 
-// shallowPruned returns g without its unused nodes, which the control edges between stateful nodes would revive.
-func (g *Graph) shallowPruned() *Graph {
-	pruned := *g
-	pruned.Nodes = slices.Clone(g.Nodes)
-	pruned.Prune()
-	return &pruned
-}
-
-// functionName returns name with "_" for each character that TensorFlow does not allow in the name of a function.
-func functionName(name string) string {
-	return "f_" + strings.Map(func(r rune) rune {
-		if isLetter(r) || '0' <= r && r <= '9' {
-			return r
-		}
-		return '_'
-	}, name)
-}
-
-// withoutBodies returns attrs with lifted functions referred to by name alone.
+// withoutBodies returns attrs with embedded functions referred to by name alone.
 func withoutBodies(attrs op.Attrs) op.Attrs {
 	attrs = maps.Clone(attrs)
 	for name, value := range attrs {
-		if f, ok := value.(op.Func); ok && f.Attrs[bodyAttr] != nil {
+		if f, ok := value.(op.Func); ok && graph.IsEmbedded(f) {
 			attrs[name] = op.Func{Name: f.Name}
 		}
 	}
@@ -188,7 +171,7 @@ func (e *exporter) unique(base string) string {
 	return name
 }
 
-func (e *exporter) tensor(edge Edge) string {
+func (e *exporter) tensor(edge graph.Edge) string {
 	n, index := edge.Node, edge.Index
 	if e.args[n] {
 		return e.names[n]
@@ -204,7 +187,7 @@ func (e *exporter) tensor(edge Edge) string {
 
 func (e *exporter) nodes() ([]*tfpb.NodeDef, error) {
 	var defs []*tfpb.NodeDef
-	var lastStateful *Node
+	var lastStateful *graph.Node
 	conditional := e.g.Conditional() // an edge from one of these would pass on its deadness
 	for _, n := range e.g.Nodes {
 		if e.args[n] {

@@ -1,0 +1,100 @@
+package graphdef
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// SetClosure describes a gradient function. It must be called before anything is imported.
+func (s *Source) SetClosure(function string, c *graph.Closure) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f := s.functions[function]; f != nil {
+		f.closure = c
+	}
+	for _, capture := range c.Captures {
+		if f := s.functions[capture.Function]; f != nil {
+			f.captured = append(f.captured, parseRef(capture.Tensor).node)
+		}
+	}
+}
+
+// gradientNames holds the names of a library's gradient functions.
+type gradientNames struct {
+	registered map[string]string // by the value of OverrideAttr
+	ofFunction map[string]string // by the function that each is for, as in TensorFlow 1
+}
+
+// Field numbers in GradientDef and RegisteredGradient.
+const (
+	forwardNameField, gradientNameField      = 1, 2
+	registeredFuncField, registeredTypeField = 1, 2
+)
+
+func (g *gradientNames) add(graphDef tfpb.Raw) {
+	if g.registered == nil {
+		g.registered, g.ofFunction = map[string]string{}, map[string]string{}
+	}
+	for library := range graphDef.All(graphLibraryField) {
+		for def := range library.All(libraryGradientField) {
+			g.ofFunction[string(def.Get(forwardNameField))] = string(def.Get(gradientNameField))
+		}
+		for def := range library.All(libraryRegisteredField) {
+			g.registered[string(def.Get(registeredTypeField))] = string(def.Get(registeredFuncField))
+		}
+	}
+}
+
+// appendTo adds the names to an encoded library.
+func (g *gradientNames) appendTo(library tfpb.Raw) tfpb.Raw {
+	for _, name := range slices.Sorted(maps.Keys(g.ofFunction)) {
+		def := tfpb.Raw{}.With(forwardNameField, []byte(name)).With(gradientNameField, []byte(g.ofFunction[name]))
+		library = library.With(libraryGradientField, def)
+	}
+	for _, name := range slices.Sorted(maps.Keys(g.registered)) {
+		def := tfpb.Raw{}.With(registeredFuncField, []byte(g.registered[name])).With(registeredTypeField, []byte(name))
+		library = library.With(libraryRegisteredField, def)
+	}
+	return library
+}
+
+// GradientFunctions returns the names of the functions that the library registers as gradients, sorted.
+func (s *Source) GradientFunctions() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Values(s.gradients.registered))
+}
+
+// gradientsOf returns the gradient functions of ours that the nodes of g name, and that lib has.
+func gradientsOf(g *graph.Graph, lib graph.Library) (functions []op.Func) {
+	for _, n := range g.Nodes {
+		if _, ours := n.Attrs[graph.FlowsAttr]; ours {
+			f := op.Func{Name: n.Str(graph.OverrideAttr)}
+			if _, err := graph.Find(lib, f); err == nil {
+				functions = append(functions, f)
+			}
+		}
+	}
+	return functions
+}
+
+// FunctionGradient implements graph.GradientLibrary.
+func (s *Source) FunctionGradient(function string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.gradients.ofFunction[function]
+}
+
+// RegisteredGradient implements graph.GradientLibrary.
+func (s *Source) RegisteredGradient(name string) (function string, closure *graph.Closure) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f := s.functions[s.gradients.registered[name]]; f != nil {
+		return f.name, f.closure
+	}
+	return "", nil
+}
