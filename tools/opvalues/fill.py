@@ -111,7 +111,7 @@ def run(tokens: list[str], names: Names) -> list[tf.Tensor]:
 def fill(case: str, names: Names) -> str:
     matches = [m for m in TOKEN.finditer(case) if not m[0].startswith("#")]
     tokens = [m[0] for m in matches]
-    if not tokens or tokens[0] == "exempt" or tokens[-1] == "fails" or "# by hand" in case:
+    if not tokens or tokens[0] == "exempt" or "fails" in tokens or "# by hand" in case:
         return case
     if tokens[1:2] == ["="]:
         names[tokens[0]] = read_input(tokens[2:], names)

@@ -187,8 +187,8 @@ func TestFusedLayersEqualTheirParts(t *testing.T) {
 		attrs["bias"], attrs["residual"], attrs["activation"], attrs["beta"] = true, true, "clamp", 2
 		optest.Close(t, optest.Run(t, c.fused, attrs, c.x, c.w, bias, residual)[0], want, 1e-4)
 		optest.Close(t, optest.Run(t, c.fused, attrs, c.x, c.w.Constant(), bias, residual)[0], want, 1e-4)
-		optest.Fails(t, status.InvalidArgument, c.fused, attrs, c.x, c.w, f32(3), residual)
-		optest.Fails(t, status.InvalidArgument, c.fused, attrs, c.x, c.w, bias, bias)
+		optest.Fails(t, status.InvalidArgument, "the bias has 3 elements", c.fused, attrs, c.x, c.w, f32(3), residual)
+		optest.Fails(t, status.InvalidArgument, "the residual has shape", c.fused, attrs, c.x, c.w, bias, bias)
 	}
 }
 
@@ -211,23 +211,32 @@ func TestSeparableEqualsItsLayers(t *testing.T) {
 	}
 	got := optest.Run(t, "_SeparableConv", attrs, x, expand, f32(24), filter, f32(24), project, f32(6), residual)
 	optest.Close(t, got[0], want, 1e-6)
-	optest.Fails(t, status.InvalidArgument, "_SeparableConv", attrs,
+	optest.Fails(t, status.InvalidArgument, "the filter of layer 0", "_SeparableConv", attrs,
 		x, project, f32(6), filter, f32(24), project, f32(6), residual)
 }
 
 func TestBadInput(t *testing.T) {
 	valid := op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID"}
-	for _, equation := range []string{
-		"ij,jk", "ij->i", "ij,ik->z", "ijk,ij->i", "ij,jk->ik", "...i,...i->i", "......,ij->",
+	for equation, cause := range map[string]string{
+		"ij,jk":        "exactly one ->",
+		"ij->i":        "2 were given",
+		"ij,ik->z":     "in its output but in no input",
+		"ijk,ij->i":    "gives it 3 labels",
+		"ij,jk->ik":    "has the sizes 3 and 2",
+		"...i,...i->i": "needs an ellipsis",
+		"......,ij->":  "more than one ellipsis",
 	} {
-		optest.Fails(t, status.InvalidArgument, "Einsum", op.Attrs{"equation": equation}, f32(2, 3), f32(2, 3))
+		optest.Fails(t, status.InvalidArgument, cause, "Einsum", op.Attrs{"equation": equation}, f32(2, 3), f32(2, 3))
 	}
-	optest.Fails(t, status.InvalidArgument, "MatMul", nil, f32(2, 3), f32(2, 3))
-	optest.Fails(t, status.InvalidArgument, "BatchMatMul", nil, f32(1, 2, 2), f32(3, 2, 2))
-	optest.Fails(t, status.InvalidArgument, "Conv2D", valid, f32(1, 4, 4, 3), f32(2, 2, 2, 2))
-	optest.Fails(t, status.InvalidArgument, "Conv2D", valid, f32(1, 2, 2, 1), f32(5, 5, 1, 1))
-	optest.Fails(t, status.InvalidArgument, "Conv2DBackpropInput", valid,
+	optest.Fails(t, status.InvalidArgument, "inner dimensions differ", "MatMul", nil, f32(2, 3), f32(2, 3))
+	optest.Fails(t, status.InvalidArgument, "batch dimensions differ", "BatchMatMul", nil, f32(1, 2, 2), f32(3, 2, 2))
+	optest.Fails(t, status.InvalidArgument, "no multiple of the filter's",
+		"Conv2D", valid, f32(1, 4, 4, 3), f32(2, 2, 2, 2))
+	optest.Fails(t, status.InvalidArgument, "does not fit a padded input",
+		"Conv2D", valid, f32(1, 2, 2, 1), f32(5, 5, 1, 1))
+	optest.Fails(t, status.InvalidArgument, "out_backprop has shape", "Conv2DBackpropInput", valid,
 		sizes(1, 4, 4, 1), f32(2, 2, 1, 1), f32(1, 2, 3, 1))
 	wide := op.Attrs{"strides": []int{1, 1, 1, 1}, "dilations": []int{1, 1 << 30, 1 << 30, 1}, "padding": "SAME"}
-	optest.Fails(t, status.ResourceExhausted, "Conv2D", wide, f32(1, 4, 4, 1), f32(3, 3, 1, 1))
+	optest.Fails(t, status.ResourceExhausted, "the padded image is too large",
+		"Conv2D", wide, f32(1, 4, 4, 1), f32(3, 3, 1, 1))
 }

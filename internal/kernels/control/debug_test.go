@@ -21,7 +21,8 @@ func TestPrinting(t *testing.T) {
 		optest.Close(t, op.Must(n.Eval(nil, []dense.Tensor{x, x}))[0], x, 0)
 	}
 	optest.Run(t, "PrintV2", op.Attrs{"end": "!"}, dense.Scalar("done"))
-	optest.Fails(t, status.Unimplemented, "PrintV2", op.Attrs{"output_stream": "file:///log"}, dense.Scalar(""))
+	optest.Fails(t, status.Unimplemented, "must be stdout, stderr or a log",
+		"PrintV2", op.Attrs{"output_stream": "file:///log"}, dense.Scalar(""))
 	op.Must(0, log.Close())
 	if got := string(op.Must(os.ReadFile(log.Name()))); got != "x: [1 2 3 ...]\ndone!" {
 		t.Errorf("the ops printed %q", got)

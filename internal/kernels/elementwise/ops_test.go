@@ -64,22 +64,20 @@ func TestValues(t *testing.T) {
 }
 
 func TestErrors(t *testing.T) {
-	for name, in := range map[string][]dense.Tensor{
-		"AddV2":       {zeros(2, 3), zeros(2)},
-		"AddN":        {zeros(2), zeros(1)},
-		"FloorMod":    {of[int64](1, 2), of[int64](1, 0)},
-		"Pow":         {of[int32](2), of[int32](-1)},
-		"BiasAdd":     {zeros(2, 3), zeros(1)},
-		"ReluGrad":    {zeros(2), zeros(1)},
-		"TanhGrad":    {zeros(2), zeros(3)},
-		"Select":      {of(true), zeros(2, 1), zeros(2, 1)},
-		"ClipByValue": {zeros(2), zeros(1), zeros()},
-	} {
-		optest.Fails(t, status.InvalidArgument, name, nil, in...)
-	}
-	optest.Fails(t, status.Unimplemented, "Cast", op.Attrs{"DstT": dense.Float32}, of("1"))
-	optest.Fails(t, status.NotFound, "RealDiv", nil, of[int32](1), of[int32](1))
-	optest.Fails(t, status.NotFound, "Real", nil, of(1i))
+	optest.Table(t,
+		optest.Call("AddV2", nil, zeros(2, 3), zeros(2)).Fails("do not broadcast"),
+		optest.Call("AddN", nil, zeros(2), zeros(1)).Fails("must have one shape"),
+		optest.Call("FloorMod", nil, of[int64](1, 2), of[int64](1, 0)).Fails("division by zero"),
+		optest.Call("Pow", nil, of[int32](2), of[int32](-1)).Fails("negative power"),
+		optest.Call("BiasAdd", nil, zeros(2, 3), zeros(1)).Fails("the length of bias"),
+		optest.Call("ReluGrad", nil, zeros(2), zeros(1)).Fails("must have the same shape"),
+		optest.Call("TanhGrad", nil, zeros(2), zeros(3)).Fails("the numbers of elements"),
+		optest.Call("Select", nil, of(true), zeros(2, 1), zeros(2, 1)).Fails("the length of condition"),
+		optest.Call("ClipByValue", nil, zeros(2), zeros(1), zeros()).Fails("t and clip_value_min"),
+	)
+	optest.Fails(t, status.Unimplemented, "cannot cast string", "Cast", op.Attrs{"DstT": dense.Float32}, of("1"))
+	optest.Fails(t, status.NotFound, "no kernel for T=int32", "RealDiv", nil, of[int32](1), of[int32](1))
+	optest.Fails(t, status.NotFound, "with Tout=float32", "Real", nil, of(1i))
 }
 
 func TestGradients(t *testing.T) {

@@ -82,7 +82,7 @@ func TestEveryPairOfSmallShapes(t *testing.T) {
 			x, y := optest.Random(1, dense.Float32, a...), optest.Random(2, dense.Float32, b...)
 			shape, err := op.Broadcast(nil, a, b)
 			if err != nil {
-				optest.Fails(t, status.InvalidArgument, "Mul", nil, x, y)
+				optest.Fails(t, status.InvalidArgument, "do not broadcast", "Mul", nil, x, y)
 				continue
 			}
 			want := dense.New(dense.Float32, shape...)
@@ -208,13 +208,20 @@ func TestBadPrograms(t *testing.T) {
 	for _, p := range []struct {
 		op            string
 		args, outputs []int
+		cause         string
 	}{
-		{"Less", []int{0, 0}, []int{1}}, {"MatMul", []int{0, 0}, []int{1}}, {"Mul", []int{0}, []int{1}},
-		{"Neg", []int{1}, []int{1}}, {"Neg", []int{-1}, []int{1}}, {"Neg", []int{0, 0}, []int{1}},
-		{"Neg", []int{0}, []int{0}}, {"Neg", []int{0}, []int{2}}, {"Neg", []int{0}, []int{1, 1}},
+		{"Less", []int{0, 0}, []int{1}, "cannot be fused"},
+		{"MatMul", []int{0, 0}, []int{1}, "cannot be fused"},
+		{"Mul", []int{0}, []int{1}, "needs 2 earlier values"},
+		{"Neg", []int{1}, []int{1}, "needs 1 earlier values"},
+		{"Neg", []int{-1}, []int{1}, "needs 1 earlier values"},
+		{"Neg", []int{0, 0}, []int{1}, "too many"},
+		{"Neg", []int{0}, []int{0}, "distinct results of ops"},
+		{"Neg", []int{0}, []int{2}, "distinct results of ops"},
+		{"Neg", []int{0}, []int{1, 1}, "distinct results of ops"},
 	} {
 		attrs := op.Attrs{"M": len(p.outputs), "ops": []string{p.op}, "args": p.args, "outputs": p.outputs}
-		optest.Fails(t, status.InvalidArgument, "_Elementwise", attrs, dense.Scalar[float32](1))
+		optest.Fails(t, status.InvalidArgument, p.cause, "_Elementwise", attrs, dense.Scalar[float32](1))
 	}
 }
 
@@ -222,14 +229,18 @@ func TestBadReductions(t *testing.T) {
 	for _, p := range []struct {
 		ops         []string
 		axes, shape []int
+		cause       string
 	}{
-		{[]string{"Neg", "Sum"}, []int{}, []int{2}}, {[]string{"Neg", "Sum"}, []int{0, 2}, []int{2, 2, 2}},
-		{[]string{"Neg", "Sum"}, []int{-1}, []int{2}}, {[]string{"Neg", "Max"}, []int{0, 1}, []int{2}},
-		{[]string{"Neg", "Min"}, []int{0}, []int{0}}, {[]string{"Sum", "Neg"}, []int{0}, []int{2, 2}},
-		{[]string{"Sum", "Neg"}, []int{0}, []int{20000}},
+		{[]string{"Neg", "Sum"}, []int{}, []int{2}, "consecutive axes"},
+		{[]string{"Neg", "Sum"}, []int{0, 2}, []int{2, 2, 2}, "consecutive axes"},
+		{[]string{"Neg", "Sum"}, []int{-1}, []int{2}, "consecutive axes"},
+		{[]string{"Neg", "Max"}, []int{0, 1}, []int{2}, "cannot reduce axes [0 1] of shape [2]"},
+		{[]string{"Neg", "Min"}, []int{0}, []int{0}, "cannot reduce axes [0] of shape [0]"},
+		{[]string{"Sum", "Neg"}, []int{0}, []int{2, 2}, "cannot reduce axes [0] of shape [2,2]"},
+		{[]string{"Sum", "Neg"}, []int{0}, []int{20000}, "cannot reduce axes [0] of shape [20000]"},
 	} {
 		attrs := op.Attrs{"M": 1, "ops": p.ops, "args": []int{0, 1}, "outputs": []int{2}, "axes": p.axes}
-		optest.Fails(t, status.InvalidArgument, "_Elementwise", attrs, dense.New(dense.Float32, p.shape...))
+		optest.Fails(t, status.InvalidArgument, p.cause, "_Elementwise", attrs, dense.New(dense.Float32, p.shape...))
 	}
 }
 

@@ -164,20 +164,24 @@ func TestCodecOps(t *testing.T) {
 	optest.Close(t, optest.Run(t, "ExtractJpegShape", nil, jpeg)[0], ints(2, 2, 1), 0)
 	corner := optest.Run(t, "DecodeAndCropJpeg", op.Attrs{"channels": 3}, jpeg, ints(1, 1, 1, 1))[0]
 	optest.Close(t, corner.As(dense.Float32), pixel(102, 102, 102), 0.03)
-	optest.Fails(t, status.InvalidArgument, "DecodeBmp", nil, jpeg)
-	optest.Fails(t, status.InvalidArgument, "DecodeAndCropJpeg", nil, jpeg, ints(2, 2, -1, -1))
+	optest.Fails(t, status.InvalidArgument, "is a JPEG", "DecodeBmp", nil, jpeg)
+	optest.Fails(t, status.InvalidArgument, "the crop window", "DecodeAndCropJpeg", nil, jpeg, ints(2, 2, -1, -1))
 }
 
 func TestErrors(t *testing.T) {
 	x, nan := random(1, 1, 2, 2, 3), float32(math.NaN())
-	optest.Fails(t, status.InvalidArgument, "ResizeBilinear", nil, x, ints(0, 2))
-	optest.Fails(t, status.ResourceExhausted, "ResizeBicubic", nil, x, ints(1<<20, 1<<20))
-	optest.Fails(t, status.InvalidArgument, "ScaleAndTranslate", nil, x, ints(2, 2), floats(nan, 1), floats(0, 0))
-	optest.Fails(t, status.OutOfRange, "CropAndResize", nil, x, matrix(0, 0, 1, 1), ints(1), ints(2, 2))
-	optest.Fails(t, status.InvalidArgument, "CropAndResize", nil, x, matrix(0, nan, 1, 1), ints(0), ints(2, 2))
-	optest.Fails(t, status.InvalidArgument, "NonMaxSuppression", nil, matrix(0, 0, 1, 1), floats(1),
-		dense.Scalar(int32(-1)))
-	optest.Fails(t, status.InvalidArgument, "DecodeImage", nil, dense.Scalar("not a picture"))
+	optest.Fails(t, status.InvalidArgument, "must be positive", "ResizeBilinear", nil, x, ints(0, 2))
+	optest.Fails(t, status.ResourceExhausted, "the limit TensorBytes", "ResizeBicubic", nil, x, ints(1<<20, 1<<20))
+	optest.Fails(t, status.InvalidArgument, "scale is [NaN 1]",
+		"ScaleAndTranslate", nil, x, ints(2, 2), floats(nan, 1), floats(0, 0))
+	optest.Fails(t, status.OutOfRange, "in image 1 of a batch of 1",
+		"CropAndResize", nil, x, matrix(0, 0, 1, 1), ints(1), ints(2, 2))
+	optest.Fails(t, status.InvalidArgument, "the coordinate NaN",
+		"CropAndResize", nil, x, matrix(0, nan, 1, 1), ints(0), ints(2, 2))
+	optest.Fails(t, status.InvalidArgument, "cannot be negative",
+		"NonMaxSuppression", nil, matrix(0, 0, 1, 1), floats(1), dense.Scalar(int32(-1)))
+	optest.Fails(t, status.InvalidArgument, "not a JPEG, PNG, GIF or BMP",
+		"DecodeImage", nil, dense.Scalar("not a picture"))
 }
 
 func TestNaNReachesOnlyThePixelsThatWeighIt(t *testing.T) {

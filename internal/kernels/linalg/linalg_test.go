@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/status"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
@@ -195,16 +194,15 @@ func TestGradients(t *testing.T) {
 
 func TestBadInput(t *testing.T) {
 	singular := dense.Of([]float32{1, 2, 2, 4}, 2, 2)
-	for name, in := range map[string][]dense.Tensor{
-		"MatrixInverse":         {singular},
-		"Lu":                    {singular},
-		"Cholesky":              {dense.New(dense.Float32, 2, 3)},
-		"Svd":                   {dense.New(dense.Float32, 2)},
-		"MatrixSolve":           {dense.New(dense.Float32, 3, 2, 2), singular},
-		"MatrixSolveLs":         {singular, singular, dense.Scalar(-1.0)},
-		"BandedTriangularSolve": {dense.New(dense.Float32, 3, 2), singular},
-		"TridiagonalSolve":      {singular, singular},
-	} {
-		optest.Fails(t, status.InvalidArgument, name, nil, in...)
-	}
+	optest.Table(t,
+		optest.Call("MatrixInverse", nil, singular).Fails("not invertible"),
+		optest.Call("Lu", nil, singular).Fails("not invertible"),
+		optest.Call("Cholesky", nil, dense.New(dense.Float32, 2, 3)).Fails("must be square"),
+		optest.Call("Svd", nil, dense.New(dense.Float32, 2)).Fails("rank 2 or more"),
+		optest.Call("MatrixSolve", nil, dense.New(dense.Float32, 3, 2, 2), singular).Fails("different batches"),
+		optest.Call("MatrixSolveLs", nil, singular, singular, dense.Scalar(-1.0)).Fails("l2_regularizer is -1"),
+		optest.Call("BandedTriangularSolve", nil, dense.New(dense.Float32, 3, 2), singular).
+			Fails("cannot have 3 bands"),
+		optest.Call("TridiagonalSolve", nil, singular, singular).Fails("the number of diagonals"),
+	)
 }

@@ -51,20 +51,21 @@ func TestLists(t *testing.T) {
 	optest.Close(t, joined[0], vec(1, 2, 3, 0), 0)
 	optest.Close(t, joined[1], longs(1, 0, 2, 1), 0)
 
-	for name, in := range map[string][]dense.Tensor{
-		"TensorListGetItem":   {full, scalar(2), anyShape},
-		"TensorListSetItem":   {full, scalar(0), vec(1)},
-		"TensorListPushBack":  {run("EmptyTensorList", anyShape, scalar(0)), vec(1)},
-		"TensorListPopBack":   {run("EmptyTensorList", anyShape, scalar(-1)), anyShape},
-		"TensorListStack":     {ragged, anyShape},
-		"TensorListGather":    {full, ints(-1), anyShape},
-		"TensorListReserve":   {anyShape, scalar(-1)},
-		"TensorListSplit":     {vec(1, 2), anyShape, longs(1)},
-		"TensorListScatterV2": {pairs(1, 2), ints(3), anyShape, scalar(3)},
-		"TensorListConcatV2":  {ragged, anyShape, longs()},
-	} {
-		optest.Fails(t, status.InvalidArgument, name, doubles, in...)
-	}
+	optest.Table(t,
+		optest.Call("TensorListGetItem", doubles, full, scalar(2), anyShape).Fails("index 2 is out of range"),
+		optest.Call("TensorListSetItem", doubles, full, scalar(0), vec(1)).Fails("cannot put float64[1]"),
+		optest.Call("TensorListPushBack", doubles, run("EmptyTensorList", anyShape, scalar(0)), vec(1)).
+			Fails("a full list"),
+		optest.Call("TensorListPopBack", doubles, run("EmptyTensorList", anyShape, scalar(-1)), anyShape).
+			Fails("an empty list"),
+		optest.Call("TensorListStack", doubles, ragged, anyShape).Fails("are incompatible"),
+		optest.Call("TensorListGather", doubles, full, ints(-1), anyShape).Fails("index -1 is out of range"),
+		optest.Call("TensorListReserve", doubles, anyShape, scalar(-1)).Fails("cannot be negative"),
+		optest.Call("TensorListSplit", doubles, vec(1, 2), anyShape, longs(1)).Fails("add up to 1"),
+		optest.Call("TensorListScatterV2", doubles, pairs(1, 2), ints(3), anyShape, scalar(3)).
+			Fails("index 3 is out of range"),
+		optest.Call("TensorListConcatV2", doubles, ragged, anyShape, longs()).Fails("element 3 is unset"),
+	)
 }
 
 // tape differentiates a chain of ops, each of which takes the first output of the one before as its first input.
@@ -147,8 +148,8 @@ func TestOptionals(t *testing.T) {
 	optest.Close(t, p.run("OptionalGetValue", attrs, optest.Run(t, "AddN", nil, some, some)[0]), vec(2, 4), 0)
 	optest.Close(t, p.back(p.back(vec(5, 6), 0), 0), vec(5, 6), 0)
 	optest.Close(t, optest.Run(t, "OptionalHasValue", nil, none)[0], dense.Scalar(false), 0)
-	optest.Fails(t, status.InvalidArgument, "OptionalGetValue", attrs, none)
-	optest.Fails(t, status.InvalidArgument, "AddN", nil, some, none)
+	optest.Fails(t, status.InvalidArgument, "expected an optional with 1 values", "OptionalGetValue", attrs, none)
+	optest.Fails(t, status.InvalidArgument, "cannot add optional", "AddN", nil, some, none)
 }
 
 func TestTensorArrays(t *testing.T) {
@@ -167,10 +168,13 @@ func TestTensorArrays(t *testing.T) {
 	p.run("TensorArraySplitV3", nil, a, vec(1, 2, 3), longs(1, 2), flow)
 	optest.Close(t, p.run("TensorArrayConcatV3", typed, a, flow), vec(1, 2, 3), 0)
 	optest.Close(t, p.back(p.back(vec(4, 5, 6), 1), 1), vec(4, 5, 6), 0)
-	optest.Fails(t, status.InvalidArgument, "TensorArrayReadV3", typed, a, scalar(0), flow)
-	optest.Fails(t, status.InvalidArgument, "TensorArrayWriteV3", nil, a, scalar(0), vec(1), flow)
-	optest.Fails(t, status.InvalidArgument, "TensorArrayWriteV3", nil, array(typed), scalar(2), vec(1), flow)
-	optest.Fails(t, status.InvalidArgument, "TensorArrayReadV3", typed, array(typed), scalar(1), flow)
+	optest.Fails(t, status.InvalidArgument, "was cleared", "TensorArrayReadV3", typed, a, scalar(0), flow)
+	optest.Fails(t, status.InvalidArgument, "already been written",
+		"TensorArrayWriteV3", nil, a, scalar(0), vec(1), flow)
+	optest.Fails(t, status.InvalidArgument, "index 2 is out of range",
+		"TensorArrayWriteV3", nil, array(typed), scalar(2), vec(1), flow)
+	optest.Fails(t, status.InvalidArgument, "has not been written",
+		"TensorArrayReadV3", typed, array(typed), scalar(1), flow)
 }
 
 func TestStacks(t *testing.T) {
@@ -187,5 +191,5 @@ func TestStacks(t *testing.T) {
 			t.Errorf("popping an empty stack gave %v", err)
 		}
 	}
-	optest.Fails(t, status.NotFound, "StackPop", typed, dense.Of([]string{"no", "such"}))
+	optest.Fails(t, status.NotFound, "there is no stack", "StackPop", typed, dense.Of([]string{"no", "such"}))
 }

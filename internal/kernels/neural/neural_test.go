@@ -241,15 +241,19 @@ func TestCTCDecoders(t *testing.T) {
 func TestErrors(t *testing.T) {
 	x, w, v := single(1, 1, 2, 2, 3), window(2, 1, "VALID"), single(2, 3)
 	y := single(3, 1, 1, 1, 3)
-	optest.Fails(t, status.InvalidArgument, "Softmax", nil, dense.Scalar(1.0))
-	optest.Fails(t, status.InvalidArgument, "SparseSoftmaxCrossEntropyWithLogits", nil, random(1, 1, 3), ints(3))
-	optest.Fails(t, status.InvalidArgument, "MaxPool", window(5, 1, "VALID"), x)
-	optest.Fails(t, status.InvalidArgument, "MaxPool", window(2, 0, "VALID"), x)
-	optest.Fails(t, status.Unimplemented, "AvgPool", with(w, "ksize", []int{2, 1, 1, 1}), x)
-	optest.Fails(t, status.InvalidArgument, "MaxPoolGrad", w, x, y, x)
-	optest.Fails(t, status.InvalidArgument, "MaxPoolGradWithArgmax", w, x, y, dense.Of([]int64{0, 1, 12}, 1, 1, 1, 3))
-	optest.Fails(t, status.InvalidArgument, "FusedBatchNorm", nil, x, single(2, 2), v, v, v)
-	optest.Fails(t, status.InvalidArgument, "CTCLoss", nil, random(1, 2, 1, 3), dense.Of([]int64{1, 0}, 1, 2), ints(0),
-		ints(2))
-	optest.Fails(t, status.FailedPrecondition, "CTCGreedyDecoder", nil, random(1, 2, 1, 3), ints(3))
+	optest.Fails(t, status.InvalidArgument, "rank 1 or more", "Softmax", nil, dense.Scalar(1.0))
+	optest.Fails(t, status.InvalidArgument, "label 0 is 3",
+		"SparseSoftmaxCrossEntropyWithLogits", nil, random(1, 1, 3), ints(3))
+	optest.Fails(t, status.InvalidArgument, "does not fit", "MaxPool", window(5, 1, "VALID"), x)
+	optest.Fails(t, status.InvalidArgument, "must be positive", "MaxPool", window(2, 0, "VALID"), x)
+	optest.Fails(t, status.Unimplemented, "cannot pool over the batch",
+		"AvgPool", with(w, "ksize", []int{2, 1, 1, 1}), x)
+	optest.Fails(t, status.InvalidArgument, "grad must have shape", "MaxPoolGrad", w, x, y, x)
+	optest.Fails(t, status.InvalidArgument, "argmax 2 is 12",
+		"MaxPoolGradWithArgmax", w, x, y, dense.Of([]int64{0, 1, 12}, 1, 1, 1, 3))
+	optest.Fails(t, status.InvalidArgument, "scale has 2 values", "FusedBatchNorm", nil, x, single(2, 2), v, v, v)
+	optest.Fails(t, status.InvalidArgument, "label index [1 0]",
+		"CTCLoss", nil, random(1, 2, 1, 3), dense.Of([]int64{1, 0}, 1, 2), ints(0), ints(2))
+	optest.Fails(t, status.FailedPrecondition, "sequence 0 has length 3",
+		"CTCGreedyDecoder", nil, random(1, 2, 1, 3), ints(3))
 }

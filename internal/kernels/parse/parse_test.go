@@ -40,31 +40,22 @@ func everyLayoutInputs(records, floatDefault dense.Tensor) []dense.Tensor {
 }
 
 func TestExamples(t *testing.T) {
-	const invalid = ""
 	zeros := vector[float32](0, 0)
 	// A float list whose two values are separate fields, in an entry whose value comes before its key.
 	const unpacked = "\n\x13\n\x11\x12\x0c\x12\n\r\x00\x00\x80?\r\x00\x00\x00@\n\x01d"
-	var cases []optest.Case
-	for _, c := range []struct {
-		records dense.Tensor
-		want    string
-	}{
-		{vector(first, second), `[[0 0] [0 1]] ["a" "b"] [2 2] [[1 2] [0 0]] [[1 -2] [3 9]] [7] [0 1 1]`},
-		{dense.Scalar(first), `[[0] [1]] ["a" "b"] [2] [1 2] [1 -2] [7] []`},
-		{dense.Scalar(second + first), `[[0] [1]] ["a" "b"] [2] [1 2] [1 -2] [7] []`},
-		{dense.Scalar(unpacked), `[] [] [0] [1 2] [] [] []`},
-		{vector[string](), `[] [] [0 0] [] [] [] [0]`},
-		{vector(example.Record{"d": example.Floats(1)}.Serialize()), invalid},
-		{vector(example.Record{"s": example.Ints(1)}.Serialize()), invalid},
-		{vector(first[:len(first)-1]), invalid},
-	} {
-		next := call("ParseExampleV2", everyLayout, everyLayoutInputs(c.records, zeros)...)
-		if c.want != invalid {
-			next = next.Gives(c.want)
-		}
-		cases = append(cases, next)
+	parse := func(records dense.Tensor) optest.Case {
+		return call("ParseExampleV2", everyLayout, everyLayoutInputs(records, zeros)...)
 	}
-	optest.Table(t, cases...)
+	optest.Table(t,
+		parse(vector(first, second)).Gives(`[[0 0] [0 1]] ["a" "b"] [2 2] [[1 2] [0 0]] [[1 -2] [3 9]] [7] [0 1 1]`),
+		parse(dense.Scalar(first)).Gives(`[[0] [1]] ["a" "b"] [2] [1 2] [1 -2] [7] []`),
+		parse(dense.Scalar(second+first)).Gives(`[[0] [1]] ["a" "b"] [2] [1 2] [1 -2] [7] []`),
+		parse(dense.Scalar(unpacked)).Gives(`[] [] [0] [1 2] [] [] []`),
+		parse(vector[string]()).Gives(`[] [] [0 0] [] [] [] [0]`),
+		parse(vector(example.Record{"d": example.Floats(1)}.Serialize())).Fails("shape [2] needs 2"),
+		parse(vector(example.Record{"s": example.Ints(1)}.Serialize())).Fails("it holds int64, want string"),
+		parse(vector(first[:len(first)-1])).Fails("not a serialized tf.Example"),
+	)
 }
 
 func TestMissingFeatureIsNamed(t *testing.T) {
@@ -104,7 +95,8 @@ func TestSequences(t *testing.T) {
 	optest.Table(t,
 		call("ParseSequenceExample", lists("d"), vector(record, ""), vector[string]()).
 			Gives(`[[0 1 0]] ["a"] [2 2 1] [[1 2] [0 0]] [2 0]`),
-		call("ParseSequenceExample", lists(), vector(record, ""), vector[string]()),
+		call("ParseSequenceExample", lists(), vector(record, ""), vector[string]()).
+			Fails("it is required, but missing"),
 	)
 }
 
@@ -112,7 +104,7 @@ func TestTensorsRoundTrip(t *testing.T) {
 	for _, x := range in(vector("a", ""), optest.Random(1, dense.Float16, 2, 3), dense.Scalar(true)) {
 		stored := optest.Run(t, "SerializeTensor", nil, x)[0]
 		optest.Close(t, optest.Run(t, "ParseTensor", attrs{"out_type": x.DType()}, stored)[0], x, 0)
-		optest.Fails(t, status.InvalidArgument, "ParseTensor", attrs{"out_type": dense.Int8}, stored)
+		optest.Fails(t, status.InvalidArgument, "want int8", "ParseTensor", attrs{"out_type": dense.Int8}, stored)
 	}
 }
 
@@ -120,7 +112,7 @@ func TestJSON(t *testing.T) {
 	json := dense.Scalar(`{"features": {"feature": {"n": {"int64_list": {"value": [1, 2]}}}}}`)
 	want := dense.Scalar(example.Record{"n": example.Ints(1, 2)}.Serialize())
 	optest.Close(t, optest.Run(t, "DecodeJSONExample", nil, json)[0], want, 0)
-	optest.Fails(t, status.InvalidArgument, "DecodeJSONExample", nil, dense.Scalar("{"))
+	optest.Fails(t, status.InvalidArgument, "not a tf.Example in JSON", "DecodeJSONExample", nil, dense.Scalar("{"))
 }
 
 func BenchmarkBatchOf256(b *testing.B) {

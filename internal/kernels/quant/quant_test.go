@@ -88,9 +88,12 @@ func TestDequantizeUndoesQuantize(t *testing.T) {
 
 func TestErrors(t *testing.T) {
 	x, one := floats(1, 2), number(1)
-	optest.Fails(t, status.InvalidArgument, "FakeQuantWithMinMaxArgs", op.Attrs{"num_bits": 1}, x)
-	optest.Fails(t, status.InvalidArgument, "FakeQuantWithMinMaxVarsPerChannel", nil, x, floats(0), floats(1))
-	optest.Fails(t, status.InvalidArgument, "QuantizeV2", op.Attrs{"T": dense.QInt8}, x, one, number(0))
-	optest.Fails(t, status.InvalidArgument, "Dequantize", op.Attrs{"axis": 1}, qint8s(1), one, one)
-	optest.Fails(t, status.InvalidArgument, "QuantizeAndDequantizeV3", nil, x, one, one, dense.Scalar(int32(64)))
+	optest.Fails(t, status.InvalidArgument, "num_bits is 1", "FakeQuantWithMinMaxArgs", op.Attrs{"num_bits": 1}, x)
+	optest.Fails(t, status.InvalidArgument, "must have shape [2]",
+		"FakeQuantWithMinMaxVarsPerChannel", nil, x, floats(0), floats(1))
+	optest.Fails(t, status.InvalidArgument, "greater than max_range",
+		"QuantizeV2", op.Attrs{"T": dense.QInt8}, x, one, number(0))
+	optest.Fails(t, status.InvalidArgument, "axis is 1", "Dequantize", op.Attrs{"axis": 1}, qint8s(1), one, one)
+	optest.Fails(t, status.InvalidArgument, "num_bits is 64",
+		"QuantizeAndDequantizeV3", nil, x, one, one, dense.Scalar(int32(64)))
 }

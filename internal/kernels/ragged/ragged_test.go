@@ -30,18 +30,22 @@ func TestOps(t *testing.T) {
 		call("RaggedGather", attrs{"OUTPUT_RAGGED_RANK": 2}, outer, inner, values, longs(2, 0)).
 			Gives(`[0 1 3] [0 1 3 3] [3 1 2]`),
 		call("RaggedGather", attrs{"OUTPUT_RAGGED_RANK": 0}, inner, values, dense.Scalar[int32](0)).Gives(`[1 2]`),
-		call("RaggedGather", attrs{"OUTPUT_RAGGED_RANK": 1}, inner, values, longs(3)),
-		call("RaggedGather", attrs{"OUTPUT_RAGGED_RANK": 1}, longs(0, 9, 3), values, longs(0)),
+		call("RaggedGather", attrs{"OUTPUT_RAGGED_RANK": 1}, inner, values, longs(3)).Fails("index 0 is 3"),
+		call("RaggedGather", attrs{"OUTPUT_RAGGED_RANK": 1}, longs(0, 9, 3), values, longs(0)).
+			Fails("must not decrease"),
 		call("RaggedRange", nil, longs(0, 5, 9), longs(3, 5, 4), longs(2, 1, -3)).Gives(`[0 2 2 4] [0 2 9 6]`),
-		call("RaggedRange", nil, longs(0), longs(1), longs(0)),
-		call("RaggedRange", nil, longs(math.MinInt64), longs(math.MaxInt64), longs(1)),
+		call("RaggedRange", nil, longs(0), longs(1), longs(0)).Fails("by 0, is endless"),
+		call("RaggedRange", nil, longs(math.MinInt64), longs(math.MaxInt64), longs(1)).
+			Fails("by 1, is endless or too long"),
 		call("RaggedTensorToSparse", nil, outer, inner, values).Gives(`[[0 0 0] [0 0 1] [2 0 0]] [1 2 3] [3 2 2]`),
-		call("RaggedTensorToSparse", nil, longs(0, 4), values),
+		call("RaggedTensorToSparse", nil, longs(0, 4), values).Fails("must end with the number of values"),
 		call("RaggedTensorToTensor", bySplits, anyShape, values, nine, inner).Gives(`[[1 2] [9 9] [3 9]]`),
 		call("RaggedTensorToTensor", byIDs, longs(-1, 1), values, nine, dense.Scalar[int64](2), longs(1, 1, 1)).
 			Gives(`[[9] [1]]`),
-		call("RaggedTensorToTensor", byIDs, anyShape, values, nine, dense.Scalar[int64](1), longs(0, 0, 1)),
-		call("RaggedTensorToTensor", bySplits, anyShape, values, nine, longs(0, 4)),
+		call("RaggedTensorToTensor", byIDs, anyShape, values, nine, dense.Scalar[int64](1), longs(0, 0, 1)).
+			Fails("row ids [0 0 1] do not fit"),
+		call("RaggedTensorToTensor", bySplits, anyShape, values, nine, longs(0, 4)).
+			Fails("row splits [0 4] do not fit"),
 	)
 }
 

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/status"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
@@ -147,16 +146,17 @@ func TestStateMovesOn(t *testing.T) {
 }
 
 func TestBadInput(t *testing.T) {
-	for name, in := range map[string][]dense.Tensor{
-		"StatelessRandomUniform": {ints(2), ints(1, 2, 3)},
-		"StatelessRandomNormal":  {ints(-1), seed},
-		"StatelessRandomUniformV2": {ints(2), dense.New(dense.Uint64, 1), dense.New(dense.Uint64, 2),
-			dense.Scalar(int32(2))},
-		"RandomUniformInt":             {ints(2), philox, philox},
-		"Multinomial":                  {dense.New(dense.Float32, 2, 0), philox},
-		"StatelessRandomGammaV2":       {ints(3), seed, dense.Of([]float64{1, 2})},
-		"ParameterizedTruncatedNormal": append([]dense.Tensor{ints(2)}, scalars(0, 1, 2, 1)...),
-	} {
-		optest.Fails(t, status.InvalidArgument, name, nil, in...)
-	}
+	optest.Table(t,
+		optest.Call("StatelessRandomUniform", nil, ints(2), ints(1, 2, 3)).Fails("the length of seed"),
+		optest.Call("StatelessRandomNormal", nil, ints(-1), seed).Fails("cannot be negative"),
+		optest.Call("StatelessRandomUniformV2", nil, ints(2), dense.New(dense.Uint64, 1), dense.New(dense.Uint64, 2),
+			dense.Scalar(int32(2))).
+			Fails("algorithm 2"),
+		optest.Call("RandomUniformInt", nil, ints(2), philox, philox).Fails("minval must be below maxval"),
+		optest.Call("Multinomial", nil, dense.New(dense.Float32, 2, 0), philox).Fails("at least one class"),
+		optest.Call("StatelessRandomGammaV2", nil, ints(3), seed, dense.Of([]float64{1, 2})).
+			Fails("do not fit an output"),
+		optest.Call("ParameterizedTruncatedNormal", nil, append([]dense.Tensor{ints(2)}, scalars(0, 1, 2, 1)...)...).
+			Fails("minval < maxval"),
+	)
 }

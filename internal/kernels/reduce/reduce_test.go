@@ -100,11 +100,11 @@ func TestValues(t *testing.T) {
 
 func TestErrors(t *testing.T) {
 	x := dense.New(dense.Float32, 2, 0)
-	optest.Fails(t, status.InvalidArgument, "Sum", nil, x, ints(2))
-	optest.Fails(t, status.InvalidArgument, "Sum", nil, x, ints(1, -1))
-	optest.Fails(t, status.InvalidArgument, "ArgMax", nil, x, dense.Scalar[int32](1))
-	optest.Fails(t, status.InvalidArgument, "Cumsum", nil, x, ints(0))
-	optest.Fails(t, status.InvalidArgument, "BiasAddGrad", nil, dense.New(dense.Float32, 2))
+	optest.Fails(t, status.InvalidArgument, "axis 2 is out of the range", "Sum", nil, x, ints(2))
+	optest.Fails(t, status.InvalidArgument, "name axis 1 twice", "Sum", nil, x, ints(1, -1))
+	optest.Fails(t, status.InvalidArgument, "is empty", "ArgMax", nil, x, dense.Scalar[int32](1))
+	optest.Fails(t, status.InvalidArgument, "axis must have rank 0", "Cumsum", nil, x, ints(0))
+	optest.Fails(t, status.InvalidArgument, "rank 2 or more", "BiasAddGrad", nil, dense.New(dense.Float32, 2))
 }
 
 func BenchmarkSum(b *testing.B) {

@@ -180,9 +180,11 @@ func TestParamsConvertBothWays(t *testing.T) {
 
 func TestErrors(t *testing.T) {
 	x, h, params := random(1, steps, batch, inputs), random(2, 1, batch, units), newModel("lstm", 1, 1).params(t)
-	optest.Fails(t, status.InvalidArgument, "CudnnRNN", nil, x, h, h, random(3, 10))
-	optest.Fails(t, status.InvalidArgument, "CudnnRNN", op.Attrs{"direction": "bidirectional"}, x, h, h, params)
-	optest.Fails(t, status.InvalidArgument, "CudnnRNNV3", nil, x, h, h, params, dense.Of([]int32{1, 5, 1}))
-	optest.Fails(t, status.Unimplemented, "CudnnRNNV3", op.Attrs{"num_proj": 2}, x, h, h, params,
+	optest.Fails(t, status.InvalidArgument, "params has 10 values", "CudnnRNN", nil, x, h, h, random(3, 10))
+	optest.Fails(t, status.InvalidArgument, "lacks a state",
+		"CudnnRNN", op.Attrs{"direction": "bidirectional"}, x, h, h, params)
+	optest.Fails(t, status.InvalidArgument, "sequence 1 has length 5",
+		"CudnnRNNV3", nil, x, h, h, params, dense.Of([]int32{1, 5, 1}))
+	optest.Fails(t, status.Unimplemented, "projections", "CudnnRNNV3", op.Attrs{"num_proj": 2}, x, h, h, params,
 		dense.Of([]int32{1, 1, 1}))
 }

@@ -23,15 +23,15 @@ func TestSelection(t *testing.T) {
 	optest.Table(t,
 		call("TopKV2", nil, x(2, 3), i(2)).Gives("[[3 2] [6 5]]", "[[2 1] [2 1]]"),
 		call("TopK", op.Attrs{"k": 3}, scores).Gives("[[3 2 1] [3 1 NaN]]", "[[1 2 0] [1 0 2]]"),
-		call("TopKV2", nil, x(2), i(3)),
+		call("TopKV2", nil, x(2), i(3)).Fails("k is 3"),
 		call("NthElement", nil, x(2, 3), i(0)).Gives("[1 4]"),
 		call("NthElement", op.Attrs{"reverse": true}, v(5, 9, 7, 8), i(1)).Gives("8"),
-		call("NthElement", nil, x(2), i(2)),
+		call("NthElement", nil, x(2), i(2)).Fails("n is 2"),
 		call("InTopKV2", nil, scores, v(2, 1), i(2)).Gives("[true false]"),
 		call("LowerBound", nil, matrix(3, 1, 2, 2), matrix(2, 2, 9)).Gives("[[1 3]]"),
 		call("UpperBound", nil, matrix(3, 1, 2, 2), matrix(2, 2, 0)).Gives("[[3 0]]"),
 		call("Bucketize", op.Attrs{"boundaries": []float32{0, 2}}, v(-1, 0, 2)).Gives("[0 1 2]"),
-		call("Bucketize", op.Attrs{"boundaries": []float32{2, 0}}, v(1)),
+		call("Bucketize", op.Attrs{"boundaries": []float32{2, 0}}, v(1)).Fails("must be sorted"),
 	)
 }
 
@@ -52,7 +52,7 @@ func TestDistinctElements(t *testing.T) {
 		call("UniqueWithCounts", nil, dense.Of([]string{"b", "a", "b"})).Gives(`["b" "a"]`, "[0 1 0]", "[2 1]"),
 		call("Unique", nil, dense.Of([]float32{nan, 1, nan})).Gives("[NaN 1 NaN]", "[0 1 2]"),
 		call("UniqueV2", nil, matrix(3, 1, 1, 1, 2, 3, 2), v(1)).Gives("[[1 1] [2 3]]", "[0 1 0]"),
-		call("Unique", nil, matrix(1, 1)),
+		call("Unique", nil, matrix(1, 1)).Fails("must have rank 1"),
 		call("ListDiff", nil, v(4, 5, 4, 6), v(5, 9)).Gives("[4 4 6]", "[0 2 3]"),
 	)
 }

@@ -42,7 +42,8 @@ func TestTransforms(t *testing.T) {
 	cropped := optest.Run(t, "RFFT2D", nil, dense.Of([]float32{1, 2, 9, 9, 9, 9, 3, 5, 9, 9, 9, 9}, 2, 2, 3),
 		ints(1, 2))
 	optest.Close(t, cropped[0], dense.Of([]complex64{3, -1, 8, -2}, 2, 1, 2), 1e-6)
-	optest.Fails(t, status.InvalidArgument, "RFFT", nil, dense.New(dense.Float32, 3), ints(4))
+	optest.Fails(t, status.InvalidArgument, "needs an input of at least [4]",
+		"RFFT", nil, dense.New(dense.Float32, 3), ints(4))
 }
 
 func TestSpectrogramFindsATone(t *testing.T) {
@@ -74,6 +75,6 @@ func TestWav(t *testing.T) {
 	optest.Close(t, got[1], dense.Scalar(int32(8000)), 0)
 	text := dense.Data[string](file)[0]
 	for n := range len(text) {
-		optest.Fails(t, status.InvalidArgument, "DecodeWav", nil, dense.Scalar(text[:n]))
+		optest.Fails(t, status.InvalidArgument, "WAV file", "DecodeWav", nil, dense.Scalar(text[:n]))
 	}
 }

@@ -45,11 +45,12 @@ func TestVastNumbersOfEmptyIndicesAreNotVisited(t *testing.T) {
 func TestLayout(t *testing.T) {
 	optest.Table(t,
 		call("SparseToDense", nil, at, shape, values, zero).Gives(`[[1 0 2] [0 0 0] [0 3 0]]`),
-		call("SparseToDense", nil, unordered, shape, values, zero),
-		call("SparseToDense", attrs{"validate_indices": false}, outside, shape, values, zero),
+		call("SparseToDense", nil, unordered, shape, values, zero).Fails("repeats or precedes"),
+		call("SparseToDense", attrs{"validate_indices": false}, outside, shape, values, zero).
+			Fails("outside the shape"),
 		call("SparseReorder", nil, unordered, values, shape).Gives(`[[0 0] [0 2] [2 1]] [2 3 1]`),
 		call("SparseReshape", nil, at, shape, longs(-1)).Gives(`[[0] [2] [7]] [9]`),
-		call("SparseReshape", nil, at, shape, longs(-1, 2)),
+		call("SparseReshape", nil, at, shape, longs(-1, 2)).Fails("cannot reshape"),
 		call("SparseConcat", attrs{"concat_dim": -1}, at, otherAt, ints(1, 2, 3), ints(-2, 5), shape, shape).
 			Gives(`[[0 0] [0 2] [0 5] [1 4] [2 1]] [1 2 -2 5 3] [3 6]`),
 		call("SparseSplit", attrs{"num_split": 2}, dense.Scalar[int64](1), at, values, shape).
@@ -57,7 +58,7 @@ func TestLayout(t *testing.T) {
 		call("SparseSlice", nil, at, values, shape, longs(0, 1), longs(9, 1)).Gives(`[[2 0]] [3] [3 1]`),
 		call("SparseFillEmptyRows", nil, unordered, values, shape, zero).
 			Gives(`[[0 0] [0 2] [1 0] [2 1]] [2 3 0 1] [false true false] [3 0 1]`),
-		call("SparseFillEmptyRows", nil, outside, values, shape, zero),
+		call("SparseFillEmptyRows", nil, outside, values, shape, zero).Fails("is in row 3"),
 		call("RaggedFillEmptyRows", nil, longs(1), vector("a"), dense.Scalar[int64](2), dense.Scalar("")).
 			Gives(`[0 1] ["" "a"] [true false] [1]`),
 	)
@@ -70,17 +71,18 @@ func TestArithmetic(t *testing.T) {
 		call("SparseSparseMinimum", nil, at, values, shape, otherAt, others, shape).
 			Gives(`[[0 0] [0 2] [1 1] [2 1]] [0 -2 0 0]`),
 		call("SparseDenseCwiseMul", nil, at, values, shape, vector(1.0, 10, 100)).Gives(`[1 200 30]`),
-		call("SparseDenseCwiseDiv", nil, at, ints(1, 2, 3), shape, ints(0)),
+		call("SparseDenseCwiseDiv", nil, at, ints(1, 2, 3), shape, ints(0)).Fails("division by zero"),
 		call("SparseTensorDenseMatMul", nil, at, values, shape, dense.Of([]float64{1, 10, 100}, 3, 1)).
 			Gives(`[[201] [0] [30]]`),
-		call("SparseTensorDenseMatMul", nil, outside, values, shape, dense.New(dense.Float64, 3, 1)),
+		call("SparseTensorDenseMatMul", nil, outside, values, shape, dense.New(dense.Float64, 3, 1)).
+			Fails("outside the shape"),
 		call("SparseReduceSum", nil, at, values, shape, ints(-1)).Gives(`[3 0 3]`),
 		call("SparseReduceMaxSparse", attrs{"keep_dims": true}, at, values, shape, ints(1)).
 			Gives(`[[0 0] [2 0]] [2 3] [3 1]`),
 		call("SparseSoftmax", nil, at, vector(7.0, 7, 1), shape).Gives(`[0.5 0.5 1]`),
 		call("SparseSegmentMean", nil, values, ints(0, 2, 2), ints(0, 0, 2)).Gives(`[2 0 3]`),
-		call("SparseSegmentSum", nil, values, ints(3), ints(0)),
-		call("SparseSegmentSum", nil, values, ints(0, 0), ints(1, 0)),
+		call("SparseSegmentSum", nil, values, ints(3), ints(0)).Fails("indices[0] is 3"),
+		call("SparseSegmentSum", nil, values, ints(0, 0), ints(1, 0)).Fails("must not decrease"),
 		call("SparseSegmentSumGradV2", nil, values, ints(5, 1, 5), ints(0, 1, 2), dense.Scalar[int32](6)).
 			Gives(`[2 4] [1 5]`),
 		call("SparseBincount", nil, at, ints(1, 1, 2), shape, dense.Scalar[int32](2), values).
@@ -107,7 +109,8 @@ func TestSetsAndCrosses(t *testing.T) {
 			Gives(`[[0 0]] [1888112466249575992] [1 1]`),
 		call("SparseCrossV2", lists, otherAt, vector("a", "b"), longs(2, 3), pairs(1, 2, 3, 4), dense.Scalar("-")).
 			Gives(`[[0 0] [0 1] [1 0] [1 1]] ["a-1" "a-2" "b-3" "b-4"] [2 2]`),
-		call("SparseCrossV2", lists, at, longs(1, 2, 3), shape, pairs(1, 2), dense.Scalar("-")),
+		call("SparseCrossV2", lists, at, longs(1, 2, 3), shape, pairs(1, 2), dense.Scalar("-")).
+			Fails("different batch sizes"),
 	)
 }
 
@@ -117,7 +120,7 @@ func TestSerializationRoundTrips(t *testing.T) {
 		for i, got := range optest.Run(t, "DeserializeSparse", attrs{"dtype": dense.Float64}, stored...) {
 			optest.Close(t, got, []dense.Tensor{at, values, shape}[i], 0)
 		}
-		optest.Fails(t, status.InvalidArgument, "DeserializeSparse", attrs{"dtype": dense.Int32}, stored...)
+		optest.Fails(t, status.InvalidArgument, "float64", "DeserializeSparse", attrs{"dtype": dense.Int32}, stored...)
 	}
 }
 

@@ -27,20 +27,22 @@ func valueOf(handle dense.Tensor) dense.Tensor { return op.Must(op.Must(op.Varia
 func TestLifeOfAVariable(t *testing.T) {
 	env, attrs := op.NewEnv(t.Context()), op.Attrs{"dtype": dense.Float64, "shape": []int{-1}, "shared_name": "v"}
 	v, alias := op.Must(op.Eval(env, "VarHandleOp", attrs))[0], op.Must(op.Eval(env, "VarHandleOp", attrs))[0]
-	optest.Fails(t, status.FailedPrecondition, "ReadVariableOp", doubles, v)
+	optest.Fails(t, status.FailedPrecondition, "never initialized", "ReadVariableOp", doubles, v)
 	optest.Run(t, "AssignVariableOp", nil, v, vec(1, 2))
 	optest.Close(t, optest.Run(t, "ReadVariableOp", doubles, alias)[0], vec(1, 2), 0)
 	optest.Close(t, optest.Run(t, "VariableShape", nil, v)[0], ints(2), 0)
 	optest.Close(t, optest.Run(t, "ResourceGather", doubles, v, ints(1, 1))[0], vec(2, 2), 0)
-	optest.Fails(t, status.InvalidArgument, "ReadVariableOp", op.Attrs{"dtype": dense.Int32}, v)
-	optest.Fails(t, status.InvalidArgument, "AssignVariableOp", nil, v, dense.Scalar(1.0))
-	optest.Fails(t, status.InvalidArgument, "AssignVariableOp", op.Attrs{"validate_shape": true}, v, vec(1))
+	optest.Fails(t, status.InvalidArgument, "the op is for dtype int32",
+		"ReadVariableOp", op.Attrs{"dtype": dense.Int32}, v)
+	optest.Fails(t, status.InvalidArgument, "cannot assign float64[]", "AssignVariableOp", nil, v, dense.Scalar(1.0))
+	optest.Fails(t, status.InvalidArgument, "the new value is float64[1]",
+		"AssignVariableOp", op.Attrs{"validate_shape": true}, v, vec(1))
 	optest.Run(t, "DestroyResourceOp", nil, v)
 	optest.Close(t, optest.Run(t, "VarIsInitializedOp", nil, alias)[0], dense.Scalar(false), 0)
 
 	counter, limit := variable(dense.Scalar(int64(1))), op.Attrs{"T": dense.Int64, "limit": 2}
 	optest.Close(t, optest.Run(t, "ResourceCountUpTo", limit, counter)[0], dense.Scalar(int64(1)), 0)
-	optest.Fails(t, status.OutOfRange, "ResourceCountUpTo", limit, counter)
+	optest.Fails(t, status.OutOfRange, "its limit of 2", "ResourceCountUpTo", limit, counter)
 }
 
 func TestChanges(t *testing.T) {
@@ -58,7 +60,8 @@ func TestChanges(t *testing.T) {
 		for _, dtype := range []dense.DType{dense.Float32, dense.BFloat16, dense.Int8, dense.Int64, dense.Complex64} {
 			v := variable(vec(4, 5, 6).As(dtype))
 			before, in := valueOf(v), append([]dense.Tensor{v}, c.indices...)
-			optest.Fails(t, status.InvalidArgument, name, nil, append(in, dense.New(dtype, 5))...)
+			misfit := dense.New(dtype, 5)
+			optest.Fails(t, status.InvalidArgument, misfit.Type(), name, nil, append(in, misfit)...)
 			optest.Run(t, name, nil, append(in, c.by.As(dtype))...)
 			optest.Close(t, valueOf(v), c.want.As(dtype), 0)
 			optest.Close(t, before, vec(4, 5, 6).As(dtype), 0)
@@ -138,9 +141,12 @@ func TestOptimizersAgree(t *testing.T) {
 
 func TestBadUpdateChangesNothing(t *testing.T) {
 	w, slot, rate := variable(vec(1, 2)), variable(vec(1, 1)), dense.Scalar(0.5)
-	optest.Fails(t, status.InvalidArgument, "ResourceSparseApplyAdagrad", nil, w, slot, rate, vec(1, 1), ints(0, 2))
-	optest.Fails(t, status.InvalidArgument, "ResourceApplyAdagrad", nil, w, variable(vec(1)), rate, vec(1, 1))
-	optest.Fails(t, status.InvalidArgument, "ResourceApplyAdagrad", nil, w, slot, vec(1), vec(1, 1))
+	optest.Fails(t, status.InvalidArgument, "indices[1] = 2",
+		"ResourceSparseApplyAdagrad", nil, w, slot, rate, vec(1, 1), ints(0, 2))
+	optest.Fails(t, status.InvalidArgument, "accum is float64[1]",
+		"ResourceApplyAdagrad", nil, w, variable(vec(1)), rate, vec(1, 1))
+	optest.Fails(t, status.InvalidArgument, "lr must have rank 0",
+		"ResourceApplyAdagrad", nil, w, slot, vec(1), vec(1, 1))
 	optest.Close(t, valueOf(w), vec(1, 2), 0)
 	optest.Close(t, valueOf(slot), vec(1, 1), 0)
 }

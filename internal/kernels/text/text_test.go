@@ -23,30 +23,31 @@ var one = dense.Scalar[string]
 func TestConversions(t *testing.T) {
 	optest.Table(t,
 		call("StringToNumber", nil, vector(" 1.5\t", "0x10", "1e50", "+3")).Gives(`[1.5 16 +Inf 3]`),
-		call("StringToNumber", nil, vector("1_0")),
-		call("StringToNumber", attrs{"out_type": dense.Int32}, vector("2147483648")),
+		call("StringToNumber", nil, vector("1_0")).Fails("not a valid float32"),
+		call("StringToNumber", attrs{"out_type": dense.Int32}, vector("2147483648")).Fails("not a valid int32"),
 		call("AsString", attrs{"width": 4, "fill": "0"}, vector[int32](-3, 12345)).Gives(`["-003" "12345"]`),
 		call("AsString", attrs{"shortest": true}, vector(1e10, 1234567, math.Inf(-1))).
 			Gives(`["1e+10" "1.23457e+06" "-inf"]`),
 		call("AsString", attrs{"precision": 1}, vector[complex64](1-2i)).Gives(`["(1.0,-2.0)"]`),
-		call("AsString", attrs{"precision": 1}, vector[int32](1)),
+		call("AsString", attrs{"precision": 1}, vector[int32](1)).Fails("do not apply to int32"),
 		call("StringFormat", attrs{"template": "%s %s", "summarize": 1}, vector[float32](1.0/3, 2, 3), one("a")).
 			Gives(`"[0.333333343 ... 3] \"a\""`),
 		call("DecodeRaw", attrs{"out_type": dense.Int16, "little_endian": false}, vector("\x01\x02")).
 			Gives(`[[258]]`),
-		call("DecodeRaw", attrs{"out_type": dense.Uint8}, vector("a", "bc")),
+		call("DecodeRaw", attrs{"out_type": dense.Uint8}, vector("a", "bc")).Fails("must have one length"),
 		call("DecodePaddedRaw", attrs{"out_type": dense.Uint8}, vector("a", "bcd"), dense.Scalar[int32](2)).
 			Gives(`[[97 0] [98 99]]`),
 		call("EncodeBase64", nil, one("\xfb\xff")).Gives(`"-_8"`),
 		call("DecodeBase64", nil, vector("YQ", "YQ==")).Gives(`["a" "a"]`),
-		call("DecodeBase64", nil, one("+/8=")),
+		call("DecodeBase64", nil, one("+/8=")).Fails("not web-safe base64"),
 		call("DecodeCompressed", attrs{"compression_type": "ZLIB"}, one("x\x9cK\x04\x00\x00b\x00b")).Gives(`"a"`),
 		call("DecodeCSV", nil, vector(`"a,""b",`, ",2"), vector("?"), vector[int32](7)).Gives(`["a,\"b" "?"] [7 2]`),
 		call("DecodeCSV", attrs{"select_cols": []int{1}}, one("x,2,y"), vector[int32]()).Gives(`2`),
-		call("DecodeCSV", nil, one(`"a`), vector("")),
+		call("DecodeCSV", nil, one(`"a`), vector("")).Fails("never closed"),
 		call("DecodeCSV", nil, one(`"""""a""","",""""`), vector("?"), vector("?"), vector("?")).Gives(`"\"\"a\"" "?" "\""`),
 	)
-	optest.Fails(t, status.DataLoss, "DecodeCompressed", attrs{"compression_type": "ZLIB"}, one("abc"))
+	optest.Fails(t, status.DataLoss, "invalid header",
+		"DecodeCompressed", attrs{"compression_type": "ZLIB"}, one("abc"))
 }
 
 // TensorFlow computed these values.
@@ -74,7 +75,7 @@ func TestEditing(t *testing.T) {
 		call("StringLength", attrs{"unit": "UTF8_CHAR"}, one("日本")).Gives(`2`),
 		call("Substr", attrs{"unit": "UTF8_CHAR"}, one("日本語"), vector[int32](-2, 3), vector[int32](1, 1)).
 			Gives(`["本" ""]`),
-		call("Substr", nil, one("ab"), vector[int32](3), vector[int32](1)),
+		call("Substr", nil, one("ab"), vector[int32](3), vector[int32](1)).Fails("position 3 is out of range"),
 		call("StringSplit", nil, vector("a, b", ""), one(", ")).Gives(`[[0 0] [0 1]] ["a" "b"] [2 2]`),
 		call("StringSplitV2", attrs{"maxsplit": 1}, vector(" a b c"), one("")).
 			Gives(`[[0 0] [0 1]] ["a" "b c"] [1 2]`),
@@ -84,9 +85,10 @@ func TestEditing(t *testing.T) {
 		call("UnsortedSegmentJoin", nil, square, vector[int32](1, 1), dense.Scalar[int32](2)).
 			Gives(`[["" ""] ["ac" "bd"]]`),
 		call("StringNGrams", bigrams, vector("a", "b"), vector[int64](0, 2)).Gives(`["< a" "a b" "b >"] [0 3]`),
-		call("StringNGrams", bigrams, vector("a", "b"), vector[int64](0, 3)),
+		call("StringNGrams", bigrams, vector("a", "b"), vector[int64](0, 3)).
+			Fails("must end with the number of values"),
 		call("RegexFullMatch", nil, vector("ab", "abc"), one("a|ab")).Gives(`[true false]`),
-		call("RegexFullMatch", nil, one(""), one("a)(b")),
+		call("RegexFullMatch", nil, one(""), one("a)(b")).Fails("error parsing regexp"),
 		call("RegexReplace", nil, one("abab"), one("(a)(b)"), one(`\2$\1`)).Gives(`"b$ab$a"`),
 		call("RegexReplace", attrs{"replace_global": false}, one("aa"), one("a"), one("")).Gives(`"a"`),
 		call("RegexFullMatch", nil, vector("é", "\xe9"), one(".")).Gives(`[true false]`),
@@ -94,7 +96,7 @@ func TestEditing(t *testing.T) {
 		call("RegexReplace", nil, one("\xe9!"), one(`[^\w]`), one("_")).Gives(`"\xe9_"`),
 		call("StaticRegexReplace", attrs{"pattern": `[^\w]`, "rewrite": "_"}, one("\xe9!")).Gives(`"\xe9_"`),
 	)
-	optest.Fails(t, status.OutOfRange, "ReduceJoin", nil, square, vector[int32](2))
+	optest.Fails(t, status.OutOfRange, "axis 2 is out of the range", "ReduceJoin", nil, square, vector[int32](2))
 }
 
 func TestUnicode(t *testing.T) {
@@ -102,8 +104,9 @@ func TestUnicode(t *testing.T) {
 		call("UnicodeDecodeWithOffsets", attrs{"input_encoding": "utf8"}, vector("\xe2\x82aé")).
 			Gives(`[0 3] [65533 97 233] [0 2 3]`),
 		call("UnicodeDecode", attrs{"input_encoding": "UTF-16"}, vector("\xff\xfea\x00")).Gives(`[0 1] [97]`),
-		call("UnicodeDecode", attrs{"input_encoding": "utf8", "errors": "strict"}, one("\xff")),
-		call("UnicodeDecode", attrs{"input_encoding": "klingon"}, one("")),
+		call("UnicodeDecode", attrs{"input_encoding": "utf8", "errors": "strict"}, one("\xff")).
+			Fails("not valid in its encoding"),
+		call("UnicodeDecode", attrs{"input_encoding": "klingon"}, one("")).Fails(`input_encoding "klingon"`),
 		call("UnicodeTranscode", attrs{"input_encoding": "cp1252", "output_encoding": "UTF-8"}, one("\x80")).
 			Gives(`"€"`),
 		call("UnicodeEncode", attrs{"output_encoding": "UTF-16-BE"}, vector('🙂'), vector[int64](0, 1)).

@@ -6,6 +6,7 @@ import (
 	"math/cmplx"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -86,12 +87,18 @@ func blur(r *rand.Rand, dims []int) op.Shape {
 	return op.Dims(dims...)
 }
 
-// Fails checks that an op fails with the given code.
-func Fails(t testing.TB, code status.Code, name string, attrs op.Attrs, inputs ...dense.Tensor) {
+// Fails checks that an op fails with the given code, and with a message that holds the words of cause.
+func Fails(t testing.TB, code status.Code, cause, name string, attrs op.Attrs, inputs ...dense.Tensor) {
 	t.Helper()
-	if _, err := op.Eval(op.NewEnv(t.Context()), name, attrs, inputs...); status.CodeOf(err) != code {
-		t.Errorf("%s(%s): got %s (%v), want %s", name, dense.Types(inputs), status.CodeOf(err), err, code)
+	_, err := op.Eval(op.NewEnv(t.Context()), name, attrs, inputs...)
+	if got := status.CodeOf(err); got != code || !isCausedBy(err, cause) {
+		t.Errorf("%s(%s): got %s (%v), want %s (%q)", name, dense.Types(inputs), got, err, code, cause)
 	}
+}
+
+// isCausedBy reports whether an error's message holds the words of cause. An empty cause matches nothing.
+func isCausedBy(err error, cause string) bool {
+	return err != nil && cause != "" && strings.Contains(err.Error(), cause)
 }
 
 // Close checks that got has want's dtype and shape, and values within tolerance*(1+|want|). NaN matches NaN.

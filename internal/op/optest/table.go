@@ -16,11 +16,12 @@ type Case struct {
 	attrs  op.Attrs
 	inputs []dense.Tensor
 	want   []string
+	cause  string
 }
 
-// Call starts a case. Unless Gives is called on it, it must fail with INVALID_ARGUMENT.
+// Call starts a case, which Gives or Fails must complete.
 func Call(name string, attrs op.Attrs, inputs ...dense.Tensor) Case {
-	return Case{name, attrs, inputs, nil}
+	return Case{op: name, attrs: attrs, inputs: inputs}
 }
 
 // Gives returns the case with the outputs that it must have, as they print.
@@ -29,22 +30,33 @@ func (c Case) Gives(outputs ...string) Case {
 	return c
 }
 
+// Fails returns the case as one that must fail with INVALID_ARGUMENT, and a message that holds the words of cause.
+func (c Case) Fails(cause string) Case {
+	c.cause = cause
+	return c
+}
+
 // Table runs each case as a subtest. Where an op has a gradient and a float64 input, it also calls CheckGradient.
 func Table(t *testing.T, cases ...Case) {
 	for _, c := range cases {
-		t.Run(c.op, func(t *testing.T) {
-			if c.want == nil {
-				Fails(t, status.InvalidArgument, c.op, c.attrs, c.inputs...)
-				return
-			}
-			if got := Run(t, c.op, c.attrs, c.inputs...); fmt.Sprint(got) != fmt.Sprint(c.want) {
-				t.Errorf("%v of %v:\n got %v\nwant %v", c.attrs, c.inputs, got, c.want)
-			}
-			isFloat64 := func(x dense.Tensor) bool { return x.DType() == dense.Float64 }
-			if op.Lookup(c.op).Grad != nil && slices.ContainsFunc(c.inputs, isFloat64) {
-				CheckGradient(t, c.op, c.attrs, c.inputs...)
-			}
-		})
+		t.Run(c.op, func(t *testing.T) { c.check(t) })
+	}
+}
+
+func (c Case) check(t testing.TB) {
+	switch {
+	case (len(c.want) == 0) == (c.cause == ""):
+		t.Errorf("%v of %v: a case needs either Gives or Fails", c.attrs, c.inputs)
+	case c.cause != "":
+		Fails(t, status.InvalidArgument, c.cause, c.op, c.attrs, c.inputs...)
+	default:
+		if got := Run(t, c.op, c.attrs, c.inputs...); fmt.Sprint(got) != fmt.Sprint(c.want) {
+			t.Errorf("%v of %v:\n got %v\nwant %v", c.attrs, c.inputs, got, c.want)
+		}
+		isFloat64 := func(x dense.Tensor) bool { return x.DType() == dense.Float64 }
+		if op.Lookup(c.op).Grad != nil && slices.ContainsFunc(c.inputs, isFloat64) {
+			CheckGradient(t, c.op, c.attrs, c.inputs...)
+		}
 	}
 }
 

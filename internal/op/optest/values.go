@@ -142,8 +142,9 @@ func (s *script) call(name string, l line) error {
 	before = slices.Compact(slices.Sorted(slices.Values(before)))
 	out, err := op.Eval(s.env, name, attrs, in...)
 	if l.accept("fails") { // which says something only of the ops before it, such as one that closed a handle
-		if s.assert(before...); err == nil {
-			return errors.New("got no error")
+		s.assert(before...)
+		if cause := l.text(l.next()); !isCausedBy(err, cause) {
+			return errors.Join(fmt.Errorf("want an error with %q", cause), err)
 		}
 		return nil
 	}

@@ -23,7 +23,10 @@ func TestOnlyAssertedValuesCount(t *testing.T) {
 		{"Neg x -> 1", "Neg", "nothing is named x"},
 		{"Abs 1 -> 1", "Neg", "asserts the values of Neg"},
 		{"Neg 1 -> _", "Neg", "asserts the values of Neg"},
-		{"Div 1 0 -> fails", "Div", "asserts the values of Div"},
+		{`Div 1 0 -> fails "by zero"`, "Div", "asserts the values of Div"},
+		{`Div 1 0 -> fails "overflow"`, "Div", `want an error with "overflow"`},
+		{`Div 1 1 -> fails "by zero"`, "Div", `want an error with "by zero"`},
+		{"Div 1 0 -> fails", "Div", "ends too soon"},
 		{variable, "AssignVariableOp", "asserts the values of AssignVariableOp"},
 		{variable + "ReadVariableOp v dtype=int32 -> 1", "AssignVariableOp", ""},
 	} {
