@@ -33,10 +33,8 @@ const cachedFunctions = 256
 
 func newHandler(c *Client, o options) *handler {
 	local, _ := c.context.Devices()
-	return &handler{
-		Client: c, host: local[0], merged: o.merged,
-		functions: op.Must(lru.New[*eager.Function, *function](cachedFunctions)),
-	}
+	functions, _ := lru.New[*eager.Function, *function](cachedFunctions) // fails only for a size below one
+	return &handler{Client: c, host: local[0], merged: o.merged, functions: functions}
 }
 
 // payload is a tensor of the cluster inside a handle. It implements eager.Remote.
@@ -122,8 +120,7 @@ func (h *handler) Run(r *eager.Request) ([]eager.Value, error) {
 // function is an eager.Function as the cluster runs it.
 type function struct {
 	task.Function
-	frozen map[*op.Variable]uint64 // the versions of a model's variables that are constants in the graph
-	thawed map[*op.Variable]bool
+	frozen plan.Frozen
 }
 
 func (h *handler) call(r *eager.Request, device string, in []*task.Tensor) ([]*task.Tensor, error) {
@@ -141,17 +138,12 @@ func (h *handler) call(r *eager.Request, device string, in []*task.Tensor) ([]*t
 func (h *handler) prepare(source *eager.Function, env *op.Env) (_ *function, err error) {
 	h.preparing.Lock()
 	defer h.preparing.Unlock()
-	f := &function{frozen: map[*op.Variable]uint64{}, thawed: map[*op.Variable]bool{}}
+	f := new(function)
 	if old, ok := h.functions.Get(source); ok {
-		before := len(old.thawed)
-		for v, version := range old.frozen {
-			if v.Version() != version {
-				old.thawed[v] = true
-			}
-		}
-		if f.thawed = old.thawed; len(old.thawed) == before {
+		if old.frozen.Fresh() {
 			return old, nil
 		}
+		f.frozen = old.frozen.Thaw()
 	}
 	own := source.Options()
 	f.Options = plan.Options{Library: own.Library, Optimize: h.runtime.OptimizeFor(source, "CPU")}
@@ -175,16 +167,7 @@ func (h *handler) prepare(source *eager.Function, env *op.Env) (_ *function, err
 func (f *function) freeze(env *op.Env) (err error) {
 	const portable = optimize.Inline | optimize.Prune | optimize.Fold | optimize.Dependency
 	f.Graph, err = optimize.General(f.Graph, optimize.Settings{
-		Options: optimize.Options{Disable: optimize.All &^ portable}, Env: env,
-		Freeze: func(v *op.Variable) (dense.Tensor, bool) {
-			version := v.Version() // before the read, so that a racing write is noticed
-			value, err := v.Read()
-			if err != nil || f.thawed[v] {
-				return dense.Tensor{}, false
-			}
-			f.frozen[v] = version
-			return value, true
-		},
+		Options: optimize.Options{Disable: optimize.All &^ portable}, Env: env, Freeze: f.frozen.Freeze,
 	})
 	return err
 }

@@ -172,7 +172,11 @@ func (x *call) runPart(ctx context.Context, p *part, step int64, in []*Tensor) (
 	case p.remote != nil:
 		return p.remote.run(ctx, x, step, in)
 	}
-	out, err := x.drive(p, in)
+	out, err := graph.Driver[*Tensor]{
+		Call:   func(i int, args []*Tensor) ([]*Tensor, error) { return x.Call(x.env, p.bodies[i], p.Device, args) },
+		Fetch:  func(t *Tensor) (dense.Tensor, error) { return x.Fetch(x.env.Context, t) },
+		Retain: (*Tensor).share, Release: freeAll,
+	}.Run(x.env.Context, p.Driven, in)
 	if err != nil {
 		return nil, status.At(err, p.Driven.Op, p.Driven.Name, "")
 	}
@@ -194,46 +198,4 @@ func (c *Context) runLocal(
 		return nil, err
 	}
 	return locals(results, device), nil
-}
-
-// drive runs a branch or a loop whose bodies involve several devices.
-func (x *call) drive(p *part, in []*Tensor) ([]*Tensor, error) {
-	if p.Driven.Form() == graph.Branch {
-		selector, err := x.Fetch(x.env.Context, in[0])
-		if err != nil {
-			return nil, err
-		}
-		chosen, err := p.Driven.Choose(selector)
-		if err != nil {
-			return nil, err
-		}
-		return x.Call(x.env, p.bodies[chosen], p.Device, in[1:])
-	}
-	state := make([]*Tensor, len(in))
-	for i, t := range in {
-		state[i] = t.share() // the call keeps t until it ends
-	}
-	for {
-		again, err := x.test(p, state)
-		if err == nil && !again {
-			return state, nil
-		}
-		previous := state
-		if err == nil {
-			state, err = x.Call(x.env, p.bodies[1], p.Device, previous)
-		}
-		if freeAll(previous); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func (x *call) test(loop *part, state []*Tensor) (bool, error) {
-	out, err := x.Call(x.env, loop.bodies[0], loop.Device, state)
-	if err != nil {
-		return false, err
-	}
-	defer freeAll(out)
-	verdict, err := x.Fetch(x.env.Context, out[0])
-	return err == nil && graph.Truth(verdict), err
 }

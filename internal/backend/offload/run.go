@@ -156,15 +156,14 @@ func locate(err error, n *graph.Node) error {
 func (f *frame) onHost(n *graph.Node) (err error) {
 	start, in := time.Now(), xslices.Map(n.In, f.edge)
 	var out []*tensor
-	switch n.Form() {
-	case graph.Call:
-		out, err = f.body(n.Bodies[0], in)
-	case graph.Branch:
-		out, err = f.branch(n, in)
-	case graph.Loop:
-		out, err = f.loop(n, in)
-	default:
+	if n.Form() == graph.Plain {
 		out, err = f.native(in, func(in []dense.Tensor) ([]dense.Tensor, error) { return n.Eval(f.env, in) })
+	} else {
+		out, err = graph.Driver[*tensor]{
+			Call:   func(i int, args []*tensor) ([]*tensor, error) { return f.body(n.Bodies[i], args) },
+			Fetch:  func(t *tensor) (dense.Tensor, error) { return t.Fetch(f.env.Context) },
+			Retain: (*tensor).retain, Release: freeAll,
+		}.Run(f.env.Context, n, in)
 	}
 	if err != nil {
 		return locate(err, n)
@@ -178,47 +177,4 @@ func (f *frame) onHost(n *graph.Node) (err error) {
 		f.observe(lower.Step{Node: n, FLOPs: flops}, true, start)
 	}
 	return nil
-}
-
-func (r *run) branch(n *graph.Node, in []*tensor) ([]*tensor, error) {
-	selector, err := in[0].Fetch(r.env.Context)
-	if err != nil {
-		return nil, err
-	}
-	chosen, err := n.Choose(selector)
-	if err != nil {
-		return nil, err
-	}
-	return r.body(n.Bodies[chosen], in[1:])
-}
-
-func (r *run) loop(n *graph.Node, in []*tensor) ([]*tensor, error) {
-	state := xslices.Map(in, (*tensor).retain)
-	for {
-		more, err := r.holds(n.Bodies[0], state)
-		if err == nil && !more {
-			return state, nil
-		}
-		var next []*tensor
-		if err == nil {
-			next, err = r.body(n.Bodies[1], state)
-		}
-		if freeAll(state); err != nil {
-			return nil, err
-		}
-		state = next
-	}
-}
-
-func (r *run) holds(cond *graph.Graph, state []*tensor) (bool, error) {
-	out, err := r.body(cond, state)
-	if err != nil {
-		return false, err
-	}
-	defer freeAll(out)
-	t, err := out[0].Fetch(r.env.Context)
-	if err == nil { // a loop may have no node that would notice
-		err = team.StopWith(r.env.Context).Err()
-	}
-	return err == nil && graph.Truth(t), err
 }

@@ -65,7 +65,8 @@ type programCache struct {
 }
 
 func newProgramCache(open []bool) *programCache {
-	return &programCache{open: open, recent: op.Must(simplelru.NewLRU[uint64, *specialisation](math.MaxInt, nil))}
+	recent, _ := simplelru.NewLRU[uint64, *specialisation](math.MaxInt, nil) // fails only for a size below one
+	return &programCache{open: open, recent: recent}
 }
 
 var shapeSeed = maphash.MakeSeed()

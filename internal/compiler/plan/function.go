@@ -53,7 +53,6 @@ type Function struct {
 
 	current   atomic.Pointer[version]
 	compiling compileLock
-	thawed    map[*op.Variable]bool
 }
 
 // New links g and checks that every op in it has a kernel. Optimizing is left to the first run.
@@ -63,7 +62,7 @@ func New(g *graph.Graph, opts Options) (*Function, error) {
 		return nil, err
 	}
 	opts.recursive = new(sync.Map)
-	f := &Function{source: linked, opts: opts, compiling: newCompileLock(), thawed: map[*op.Variable]bool{}}
+	f := &Function{source: linked, opts: opts, compiling: newCompileLock()}
 	if opts.Optimize.Disable&optimize.JIT == 0 {
 		f.source = markCompiled(linked, linked.Attrs.Bool(mustCompile))
 	}

@@ -13,28 +13,14 @@ import (
 // version is a function's programs for one state of its frozen variables.
 type version struct {
 	general  *graph.Graph
-	frozen   []frozen
+	frozen   Frozen
 	programs *programCache
-}
-
-type frozen struct {
-	variable *op.Variable
-	version  uint64
-}
-
-func (v *version) fresh() bool {
-	for _, f := range v.frozen {
-		if f.variable.Version() != f.version {
-			return false
-		}
-	}
-	return true
 }
 
 // programFor returns the program for the shapes of args. Programs for other shapes may fuse other ops, and so round
 // otherwise. None of them ever stands in, so that a call gives the same bits whatever calls came before.
 func (f *Function) programFor(ctx context.Context, args []dense.Tensor) (*program, error) {
-	if v := f.current.Load(); v != nil && v.fresh() {
+	if v := f.current.Load(); v != nil && v.frozen.Fresh() {
 		if p := v.programs.find(args); p != nil {
 			return p, nil
 		}
@@ -86,30 +72,15 @@ func (v *version) leaveOpen(facts []op.Fact) {
 
 // refresh returns the current version, after optimizing the source again if a frozen variable has changed.
 func (f *Function) refresh(ctx context.Context) (*version, error) {
+	v, settings := &version{}, f.opts.settings(ctx)
 	if old := f.current.Load(); old != nil {
-		if old.fresh() {
+		if old.frozen.Fresh() {
 			return old, nil
 		}
-		for _, was := range old.frozen {
-			if was.variable.Version() != was.version {
-				f.thawed[was.variable] = true
-			}
-		}
+		v.frozen = old.frozen.Thaw()
 	}
-	v, settings := &version{}, f.opts.settings(ctx)
 	if f.opts.Freeze {
-		settings.Adopt = true
-		settings.Freeze = func(variable *op.Variable) (dense.Tensor, bool) {
-			if f.thawed[variable] {
-				return dense.Tensor{}, false
-			}
-			seen := variable.Version() // before the read, so that a racing write is noticed
-			value, err := variable.Lend()
-			if err == nil {
-				v.frozen = append(v.frozen, frozen{variable, seen})
-			}
-			return value, err == nil
-		}
+		settings.Freeze, settings.Adopt = v.frozen.Freeze, true
 	}
 	var err error
 	if v.general, err = optimize.General(f.source, settings); err != nil {
