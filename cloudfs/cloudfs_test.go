@@ -19,7 +19,7 @@ import (
 	"gocloud.dev/blob/memblob"
 
 	"github.com/runnel-ml/runnel/checkpoint"
-	"github.com/runnel-ml/runnel/internal/model/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/internal/model/modeltest"
 	"github.com/runnel-ml/runnel/savedmodel"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/model/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/internal/model/modeltest"
 	"github.com/runnel-ml/runnel/savedmodel"
 )
 

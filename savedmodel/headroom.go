@@ -5,7 +5,7 @@ import (
 	"runtime/debug"
 
 	"github.com/runnel-ml/runnel/internal/base/limit"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 )
 
 // headroom returns a block for a load to hold and never touch, or nil.
@@ -36,5 +36,5 @@ func expectedAllocation(fsys fs.FS) int64 {
 		}
 		return min(max(info.Size(), 0), mostHeadroom)
 	}
-	return 10*size(modelfile.BinaryName) + size(modelfile.CheckpointPrefix+".data-00000-of-00001")
+	return 10*size(saved.BinaryName) + size(saved.CheckpointPrefix+".data-00000-of-00001")
 }

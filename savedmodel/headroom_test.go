@@ -5,19 +5,19 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 )
 
 func TestAProcessThatHasCollectedGetsNoHeadroom(t *testing.T) {
 	runtime.GC()
-	if block := headroom(fstest.MapFS{modelfile.BinaryName: {Data: make([]byte, 1<<20)}}); block != nil {
+	if block := headroom(fstest.MapFS{saved.BinaryName: {Data: make([]byte, 1<<20)}}); block != nil {
 		t.Errorf("got %d bytes, which Go might have had to clear", len(block))
 	}
 }
 
 func TestHeadroomFollowsTheModelsSize(t *testing.T) {
 	model := fstest.MapFS{
-		modelfile.BinaryName:                      {Data: make([]byte, 100)},
+		saved.BinaryName: {Data: make([]byte, 100)},
 		"variables/variables.data-00000-of-00001": {Data: make([]byte, 7)},
 	}
 	if got, none := expectedAllocation(model), expectedAllocation(fstest.MapFS{}); got != 1007 || none != 0 {

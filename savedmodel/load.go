@@ -12,7 +12,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/grant"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
@@ -68,7 +68,7 @@ func Load(ctx context.Context, fsys fs.FS, opts ...Option) (*Model, error) {
 	}
 	m, err := l.load(ctx, fsys)
 	if err != nil {
-		return nil, fmt.Errorf("loading %s: %w", cmp.Or(modelfile.Folder(fsys), "a model"), err)
+		return nil, fmt.Errorf("loading %s: %w", cmp.Or(saved.Folder(fsys), "a model"), err)
 	}
 	return m, nil
 }
@@ -76,9 +76,9 @@ func Load(ctx context.Context, fsys fs.FS, opts ...Option) (*Model, error) {
 // loader holds what the steps of one Load share.
 type loader struct {
 	options
-	files      *modelfile.Snapshot
-	file       *modelfile.File
-	meta       *modelfile.MetaGraph
+	files      *saved.Snapshot
+	file       *saved.File
+	meta       *saved.MetaGraph
 	resources  *op.Resources
 	cuts       []graphdef.Cut // of every signature, and the init op
 	unrestored []*op.Variable // the init op's own
@@ -89,7 +89,7 @@ func (l *loader) load(ctx context.Context, fsys fs.FS) (m *Model, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if l.files, err = modelfile.Open(fsys); err != nil {
+	if l.files, err = saved.Open(fsys); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -102,7 +102,7 @@ func (l *loader) load(ctx context.Context, fsys fs.FS) (m *Model, err error) {
 		return nil, err
 	}
 	m = &Model{runtime: l.runtime, tags: l.meta.Tags}
-	var state *modelfile.State
+	var state *saved.State
 	if m.signatures, err = l.findSignatures(); err == nil {
 		state, err = l.meta.State(l.cuts...)
 	}
@@ -163,7 +163,7 @@ func (l *loader) compileSignatures(signatures []*Signature) error {
 }
 
 // compile returns a cut as a function of the model, once it is sure that the runtime can run it.
-func (l *loader) compile(c graphdef.Cut, inputs []modelfile.Port) (*eager.Function, error) {
+func (l *loader) compile(c graphdef.Cut, inputs []saved.Port) (*eager.Function, error) {
 	rt := (*eager.Runtime)(l.runtime)
 	g, err := l.meta.Source.Import(c)
 	if err == nil {
@@ -183,7 +183,7 @@ func (l *loader) compile(c graphdef.Cut, inputs []modelfile.Port) (*eager.Functi
 		if !slices.ContainsFunc(cuts, func(other graphdef.Cut) bool { return other.Name == c.Name }) {
 			cuts = []graphdef.Cut{c}
 		}
-		if missing, _ := modelfile.FindMissing(l.meta.Source, cuts...); len(missing) > 0 {
+		if missing, _ := saved.FindMissing(l.meta.Source, cuts...); len(missing) > 0 {
 			return nil, missing.Err()
 		}
 	}

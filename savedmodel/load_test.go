@@ -18,7 +18,7 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/model/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/internal/model/modeltest"
 	"github.com/runnel-ml/runnel/npy"
 	"github.com/runnel-ml/runnel/savedmodel"
 )

@@ -9,7 +9,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 )
 
 // DefaultSignature is the name that TensorFlow gives to a model's main signature.
@@ -68,7 +68,7 @@ func (m *Model) Signature(name string) *Signature {
 	for i, s := range m.signatures {
 		names[i] = s.name
 	}
-	return &Signature{runtime: m.runtime, name: name, err: modelfile.NoSignature(name, names)}
+	return &Signature{runtime: m.runtime, name: name, err: saved.NoSignature(name, names)}
 }
 
 // Signatures returns the loaded signatures, sorted by name.

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/model/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/internal/model/modeltest"
 	"github.com/runnel-ml/runnel/savedmodel"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
@@ -16,7 +16,7 @@ type variable struct {
 }
 
 // restore creates the variables that the model's signatures and init op use, and gives them their saved values.
-func (l *loader) restore(ctx context.Context, m *Model, state *modelfile.State) error {
+func (l *loader) restore(ctx context.Context, m *Model, state *saved.State) error {
 	run := func(c graphdef.Cut) error { return l.run(ctx, c) }
 	resources, err := l.meta.RestoreState(ctx, l.files, state, l.resources, run)
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/atomicfile"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/bundle"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/grant"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
@@ -24,12 +24,12 @@ import (
 
 // origin is what it takes to write a loaded model again.
 type origin struct {
-	files     *modelfile.Snapshot
-	file      *modelfile.File
-	meta      *modelfile.MetaGraph
+	files     *saved.Snapshot
+	file      *saved.File
+	meta      *saved.MetaGraph
 	resources *op.Resources
-	state     *modelfile.State
-	variables map[*modelfile.Variable]*op.Variable
+	state     *saved.State
+	variables map[*saved.Variable]*op.Variable
 }
 
 // write fills an empty folder with the model's own files, and a checkpoint of its present state.
@@ -44,7 +44,7 @@ func (m *Model) write(s *runnel.Scope, dir string, old target) error {
 	if err := o.copyFiles(dir, old); err != nil {
 		return err
 	}
-	r, err := bundle.Open(o.files, modelfile.CheckpointPrefix)
+	r, err := bundle.Open(o.files, saved.CheckpointPrefix)
 	if errors.Is(err, fs.ErrNotExist) && len(m.Variables()) == 0 && !o.state.Tables {
 		return nil
 	} else if err != nil {
@@ -65,7 +65,7 @@ func (m *Model) write(s *runnel.Scope, dir string, old target) error {
 			return fmt.Errorf("running its save op: %w", err)
 		}
 	}
-	var copies map[*modelfile.Variable]string
+	var copies map[*saved.Variable]string
 	if len(keys) > 0 {
 		if copies, err = o.meta.SaverKeys(o.state); err != nil {
 			return err
@@ -97,7 +97,7 @@ func (o *origin) copyFiles(dir string, old target) error {
 		}
 	}
 	for _, name := range o.files.Names() {
-		if !owned(name) || name == o.file.Name || modelfile.IsCheckpoint(name) {
+		if !owned(name) || name == o.file.Name || saved.IsCheckpoint(name) {
 			continue
 		}
 		if linked := old.handOn(o.files, name, dir); !linked {
@@ -138,8 +138,8 @@ func (o *origin) runSaver(s *runnel.Scope, dir string, c contents) (err error) {
 	if err != nil {
 		return err
 	}
-	saved, err := readContents(s.Context(), r)
-	for key, items := range saved {
+	written, err := readContents(s.Context(), r)
+	for key, items := range written {
 		if key != bundle.ObjectGraphKey {
 			c[key] = items
 		}
@@ -165,5 +165,5 @@ func (c contents) write(ctx context.Context, dir string) error {
 	for _, key := range slices.Sorted(maps.Keys(c)) {
 		items = append(items, c[key]...)
 	}
-	return bundle.Save(ctx, filepath.Join(dir, filepath.FromSlash(modelfile.CheckpointPrefix)), items)
+	return bundle.Save(ctx, filepath.Join(dir, filepath.FromSlash(saved.CheckpointPrefix)), items)
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
@@ -30,7 +30,7 @@ func (m Module) write(s *runnel.Scope, dir string) error {
 	if len(m.Signatures) == 0 {
 		return status.Invalidf("the module has no signatures")
 	}
-	var w modelfile.Writer
+	var w saved.Writer
 	for _, name := range slices.Sorted(maps.Keys(m.Signatures)) {
 		export, err := m.Signatures[name].trace(s, name)
 		if err == nil {
@@ -55,7 +55,7 @@ func (m Module) write(s *runnel.Scope, dir string) error {
 	return w.Write(s.Context(), dir, trainable)
 }
 
-func (f Function) trace(s *runnel.Scope, name string) (export modelfile.Export, err error) {
+func (f Function) trace(s *runnel.Scope, name string) (export saved.Export, err error) {
 	if f.Body == nil {
 		return export, status.Invalidf("it has no Body")
 	}

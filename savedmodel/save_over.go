@@ -11,7 +11,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/atomicfile"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 )
 
 // target is the folder that a save replaces. It need not exist.
@@ -27,17 +27,17 @@ func inspect(dir string) (target, error) {
 		return target{}, err
 	}
 	isModel := slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
-		return e.Name() == modelfile.BinaryName || e.Name() == modelfile.TextName
+		return e.Name() == saved.BinaryName || e.Name() == saved.TextName
 	})
 	for _, e := range entries {
-		if !isModel || !modelfile.IsEntry(e.Name()) {
+		if !isModel || !saved.IsEntry(e.Name()) {
 			return target{}, status.Errorf(status.FailedPrecondition,
 				"saving would replace the folder, but %q in it is not part of a SavedModel", e.Name())
 		}
 	}
-	var old *modelfile.File
+	var old *saved.File
 	if isModel {
-		old, _ = modelfile.Read(os.DirFS(dir)) // a damaged model may be replaced too
+		old, _ = saved.Read(os.DirFS(dir)) // a damaged model may be replaced too
 	}
 	return target{dir, old.Owned()}, nil
 }
@@ -54,7 +54,7 @@ func (t target) keeps(name string) bool {
 
 // handOn links a file into the new folder if it is the very one that a model was loaded with, and reports whether it
 // did. To the model a copy would be a changed file, which it could neither read nor save again.
-func (t target) handOn(files *modelfile.Snapshot, name, staging string) bool {
+func (t target) handOn(files *saved.Snapshot, name, staging string) bool {
 	from, to := filepath.Join(t.dir, name), filepath.Join(staging, name)
 	info, err := os.Lstat(from)
 	return err == nil && files.Has(name, info) && os.MkdirAll(filepath.Dir(to), 0o777) == nil && os.Link(from, to) == nil

@@ -11,7 +11,7 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
@@ -19,13 +19,13 @@ import (
 type Signature struct {
 	runtime         *runnel.Runtime
 	name, method    string
-	inputs, outputs []modelfile.Port
+	inputs, outputs []saved.Port
 	feeds           int
 	function        atomic.Pointer[eager.Function] // nil once the model is closed
 	err             error
 }
 
-func newSignature(rt *runnel.Runtime, def *modelfile.Signature) *Signature {
+func newSignature(rt *runnel.Runtime, def *saved.Signature) *Signature {
 	return &Signature{
 		runtime: rt, name: def.Name, method: def.Method, inputs: def.Inputs, outputs: def.Outputs,
 		feeds: len(def.Cut.Feeds),
@@ -45,7 +45,7 @@ type Port struct {
 // String prints the port as: image float32[?,28,28,1].
 func (p Port) String() string { return p.Name + " " + p.DType.String() + p.Shape.String() }
 
-func ports(list []modelfile.Port) []Port {
+func ports(list []saved.Port) []Port {
 	public := make([]Port, len(list))
 	for i, p := range list {
 		public[i] = Port{Name: p.Name, DType: runnel.DType(p.DType), Tensor: p.Tensor, Optional: p.Default.Valid()}
@@ -56,7 +56,7 @@ func ports(list []modelfile.Port) []Port {
 	return public
 }
 
-func describe(list []modelfile.Port) string {
+func describe(list []saved.Port) string {
 	texts := make([]string, len(list))
 	for i, p := range list {
 		texts[i] = p.String()

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/runnel-ml/runnel/internal/model/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/internal/model/modeltest"
 )
 
 func (f fixture) write(name, text string) {

@@ -18,7 +18,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/rows"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/savedmodel"
 	"github.com/runnel-ml/runnel/serving/internal/batch"
@@ -64,7 +64,7 @@ func (m *model) load(ctx context.Context, number int64, folder string) (v *versi
 	if err != nil {
 		return nil, err
 	}
-	files, err := modelfile.Open(sub)
+	files, err := saved.Open(sub)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (m *model) load(ctx context.Context, number int64, folder string) (v *versi
 }
 
 func readDefinitions(files fs.FS, tags []string) (map[string]*tfpb.SignatureDef, error) {
-	file, err := modelfile.Read(files)
+	file, err := saved.Read(files)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/model/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/internal/model/modeltest"
 	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/ops/raw"
 	"github.com/runnel-ml/runnel/session"

@@ -13,7 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/bridge"
 )
@@ -42,7 +42,7 @@ func Load(fsys fs.FS, name string) (*Graph, error) {
 	if len(data) == 0 {
 		return nil, status.Errorf(status.DataLoss, "%s is empty: copy or export it again", name)
 	}
-	def, err := modelfile.GraphDef(name, data)
+	def, err := saved.GraphDef(name, data)
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 )
 
 // ImportOption changes how [Graph.Import] joins two graphs.
@@ -62,7 +62,7 @@ func canonical(input string) string {
 //
 // Ops are not checked until a run needs them, so a graph may have parts that cannot run here, such as input queues.
 func (g *Graph) Import(graphDef []byte, options ...ImportOption) ([]*Node, error) {
-	def, err := modelfile.GraphDef("the data", slices.Clone(graphDef))
+	def, err := saved.GraphDef("the data", slices.Clone(graphDef))
 	if err != nil {
 		return nil, err
 	}

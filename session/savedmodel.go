@@ -9,7 +9,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/op/grant"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
@@ -26,15 +26,15 @@ func LoadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options ...O
 	}
 	s, meta, err := loadSavedModel(ctx, fsys, tags, options)
 	if err != nil {
-		return nil, nil, fmt.Errorf("loading %s: %w", cmp.Or(modelfile.Folder(fsys), "a model"), err)
+		return nil, nil, fmt.Errorf("loading %s: %w", cmp.Or(saved.Folder(fsys), "a model"), err)
 	}
 	return s, slices.Clone(meta.Encoded), nil
 }
 
 func loadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options []Option,
-) (s *Session, meta *modelfile.MetaGraph, err error) {
+) (s *Session, meta *saved.MetaGraph, err error) {
 	defer status.Catch(&err)
-	files, err := modelfile.Open(fsys)
+	files, err := saved.Open(fsys)
 	if err != nil {
 		return nil, nil, err
 	}

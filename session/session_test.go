@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/model/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/internal/model/modeltest"
 	"github.com/runnel-ml/runnel/session"
 )
 

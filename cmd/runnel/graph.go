@@ -13,7 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/printable"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/session"
 )
@@ -22,7 +22,7 @@ import (
 func isGraphFile(path string) bool {
 	info, err := os.Stat(path)
 	return (err != nil || !info.IsDir()) && slices.Contains([]string{".pb", ".pbtxt", ".meta"}, filepath.Ext(path)) &&
-		!strings.HasPrefix(filepath.Base(path), modelfile.BinaryName)
+		!strings.HasPrefix(filepath.Base(path), saved.BinaryName)
 }
 
 // byTensors reports whether the model is to be used by the names of its tensors, and not through a signature.
@@ -181,6 +181,6 @@ func (f *modelFlags) describeGraph(ctx context.Context, path string) (string, er
 	if err != nil {
 		return "", err
 	}
-	missing, err := modelfile.FindMissing(source, graphdef.Cut{Name: "the outputs", Feeds: f.feed, Fetches: fetches})
+	missing, err := saved.FindMissing(source, graphdef.Cut{Name: "the outputs", Feeds: f.feed, Fetches: fetches})
 	return text + describeMissing(missing), err
 }

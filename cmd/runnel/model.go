@@ -11,14 +11,14 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/cmd/runnel/internal/inputs"
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/savedmodel"
 )
 
 // modelFolder returns the folder of a model that is named by that folder, or by its saved_model.pb.
 func modelFolder(path string) fs.FS {
-	if base := filepath.Base(path); base == modelfile.BinaryName || base == modelfile.TextName {
+	if base := filepath.Base(path); base == saved.BinaryName || base == saved.TextName {
 		path = filepath.Dir(path)
 	}
 	return os.DirFS(path)

@@ -11,7 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/printable"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 )
 
 func showCommand() *cobra.Command {
@@ -50,12 +50,12 @@ func (f *modelFlags) describe(ctx context.Context, path string) (string, error) 
 	} else if named {
 		return f.describeGraph(ctx, path)
 	}
-	files, err := modelfile.Open(modelFolder(path))
+	files, err := saved.Open(modelFolder(path))
 	if err != nil {
 		return "", err
 	}
 	defer files.Close()
-	file, err := modelfile.Read(files)
+	file, err := saved.Read(files)
 	if err != nil {
 		return "", err
 	}
@@ -75,7 +75,7 @@ func (f *modelFlags) describe(ctx context.Context, path string) (string, error) 
 	if f.signature != "" {
 		names = []string{f.signature}
 	} else if len(names) == 0 {
-		fmt.Fprintf(&b, "\n%v\n", modelfile.NoSignature("", nil))
+		fmt.Fprintf(&b, "\n%v\n", saved.NoSignature("", nil))
 	}
 	cuts := []graphdef.Cut{meta.Init()}
 	for _, name := range names {
@@ -91,12 +91,12 @@ func (f *modelFlags) describe(ctx context.Context, path string) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	missing, err := modelfile.FindMissing(meta.Source, cuts...)
+	missing, err := saved.FindMissing(meta.Source, cuts...)
 	fmt.Fprintf(&b, "\n%s\n%s", describeSize(state), describeMissing(missing))
 	return b.String(), err
 }
 
-func portRows(kind string, ports []modelfile.Port) (rows string) {
+func portRows(kind string, ports []saved.Port) (rows string) {
 	for _, p := range ports {
 		rows += fmt.Sprintf("  %s\t%s\t%s\t%s", kind, printable.Name(p.Name), p.DType, p.Shape)
 		if p.Default.Valid() {
@@ -107,7 +107,7 @@ func portRows(kind string, ports []modelfile.Port) (rows string) {
 	return rows
 }
 
-func describeSize(state *modelfile.State) string {
+func describeSize(state *saved.State) string {
 	var variables, parameters, bytes int
 	for _, v := range state.Variables {
 		if n := dense.Count(v.Shape.Dims); v.Shape.Known() && !v.DType.IsBoxed() {
@@ -117,7 +117,7 @@ func describeSize(state *modelfile.State) string {
 	return fmt.Sprintf("parameters: %d in %d variables (%.2f MB)", parameters, variables, float64(bytes)/1e6)
 }
 
-func describeMissing(missing modelfile.Missing) string {
+func describeMissing(missing saved.Missing) string {
 	if len(missing) == 0 {
 		return "missing ops: none\n"
 	}

@@ -22,15 +22,15 @@ import (
 	"github.com/runnel-ml/runnel/internal/format/bundle"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
-	"github.com/runnel-ml/runnel/internal/model/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/internal/model/modeltest"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // A checkpoint has checksums at two levels, which would stop nearly every change. So it is also fuzzed as the block of
 // records in its index, and as those records with the shards, and the checksums are made anew around these.
 
-const prefix = modelfile.CheckpointPrefix
+const prefix = saved.CheckpointPrefix
 
 // blockOf returns the only block of records in a small index, with the byte that gives its compression.
 func blockOf(index []byte) []byte {

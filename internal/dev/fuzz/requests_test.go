@@ -27,7 +27,7 @@ import (
 	"github.com/runnel-ml/runnel/example"
 	"github.com/runnel-ml/runnel/internal/dev/fuzz/fuzztest"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/model/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/internal/model/modeltest"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/serving"
 	pb "github.com/runnel-ml/runnel/serving/servingpb"

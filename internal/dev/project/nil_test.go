@@ -20,7 +20,7 @@ import (
 	"github.com/runnel-ml/runnel/cloudfs"
 	"github.com/runnel-ml/runnel/cluster"
 	"github.com/runnel-ml/runnel/gpu"
-	"github.com/runnel-ml/runnel/internal/model/modelfile/modeltest"
+	"github.com/runnel-ml/runnel/internal/model/modeltest"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/nn"
 	"github.com/runnel-ml/runnel/npy"

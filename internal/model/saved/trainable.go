@@ -1,4 +1,4 @@
-package modelfile
+package saved
 
 import "github.com/runnel-ml/runnel/internal/format/tfpb"
 

@@ -11,13 +11,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/model/modelfile"
+	"github.com/runnel-ml/runnel/internal/model/saved"
 )
 
 // The files of a model's checkpoint.
 const (
-	Index = modelfile.CheckpointPrefix + ".index"
-	Shard = modelfile.CheckpointPrefix + ".data-00000-of-00001"
+	Index = saved.CheckpointPrefix + ".index"
+	Shard = saved.CheckpointPrefix + ".data-00000-of-00001"
 )
 
 // LFSPointer is what Git leaves in place of a large file that was not fetched.
@@ -58,7 +58,7 @@ func Files(t testing.TB, name string) fstest.MapFS {
 // Decode returns the contents of a model's saved_model.pb.
 func Decode(t testing.TB, files fstest.MapFS) *tfpb.SavedModel {
 	model := new(tfpb.SavedModel)
-	check(t, proto.Unmarshal(files[modelfile.BinaryName].Data, model))
+	check(t, proto.Unmarshal(files[saved.BinaryName].Data, model))
 	return model
 }
 
@@ -78,7 +78,7 @@ func EditFunctions(t testing.TB, name string, edit func(*tfpb.NodeDef)) fstest.M
 			edit(node)
 		}
 	}
-	files[modelfile.BinaryName] = Encode(t, model)
+	files[saved.BinaryName] = Encode(t, model)
 	return files
 }
 

@@ -1,4 +1,4 @@
-package modelfile
+package saved
 
 import (
 	"cmp"

@@ -1,6 +1,6 @@
-// Package modelfile reads a SavedModel's folder: its meta graphs, signatures and assets, and where each variable lies
+// Package saved reads a SavedModel's folder: its meta graphs, signatures and assets, and where each variable lies
 // in the checkpoint. It runs nothing, so it can also describe a model whose ops are missing.
-package modelfile
+package saved
 
 import (
 	"bytes"
