@@ -1,19 +1,18 @@
 // Package optimize rewrites graphs so that they run faster and compute the same.
 //
-// The work is done by small named rules (see rule), which a rewriter applies in sweeps from inputs to outputs. Rules
-// are grouped into the passes that users can switch, which follow TensorFlow's Grappler.
+// It puts in order the rules of the packages simplify, loops, fuse and schedule, which package rewrite applies, and
+// groups them into the passes that users can switch. Those follow TensorFlow's Grappler.
 package optimize
 
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize/fuse"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -92,13 +91,15 @@ func Declared(input *graph.Node) op.Shape { return input.Shape("shape") }
 func General(g *graph.Graph, settings Settings) (*graph.Graph, error) {
 	return optimize(g, settings, func(o *optimizer) {
 		for _, custom := range settings.Custom {
-			o.graph = op.Must(custom(o.graph))
+			o.Graph = op.Must(custom(o.Graph))
 		}
-		for _, in := range o.graph.Inputs {
+		for _, in := range o.Graph.Inputs {
 			in.Facts[0] = op.Fact{Shape: Declared(in)}
 		}
 		o.general()
-		o.adoptWeights()
+		if settings.Adopt {
+			fuse.AdoptWeights(&o.Engine, o.folder.Frozen)
+		}
 	})
 }
 
@@ -109,11 +110,11 @@ func Specialize(g *graph.Graph, facts []op.Fact, settings Settings) (*graph.Grap
 		return nil, status.Invalidf("function %q takes %d inputs, not %d", g.Name, len(g.Inputs), len(facts))
 	}
 	return optimize(g, settings, func(o *optimizer) {
-		o.specialising = true
+		o.Specialising = true
 		for i, fact := range facts {
-			o.graph.Inputs[i].Facts[0] = fact
+			o.Graph.Inputs[i].Facts[0] = fact
 		}
-		o.simplify()
+		o.Apply(o.Simplification)
 		o.fuse()
 		o.lower()
 	})
@@ -122,28 +123,12 @@ func Specialize(g *graph.Graph, facts []op.Fact, settings Settings) (*graph.Grap
 // Body returns a copy of a linked graph that is ready to compile, for arguments of any shape.
 func Body(g *graph.Graph, settings Settings) (*graph.Graph, error) {
 	return optimize(g, settings, func(o *optimizer) {
-		for _, in := range o.graph.Inputs {
+		for _, in := range o.Graph.Inputs {
 			in.Facts[0] = op.Fact{}
 		}
 		o.general()
 		o.lower()
 	})
-}
-
-// optimizer is the state that lasts across sweeps.
-type optimizer struct {
-	Settings
-	graph  *graph.Graph
-	frozen map[*op.Variable]dense.Tensor
-
-	specialising bool // no later optimization will know more of the shapes
-
-	// invalid holds the nodes that inference refused. No rule sees them, so each fails with its own error if it runs.
-	invalid map[*node]bool
-
-	plainOps   map[plainOp]*op.Node
-	mainTables tables
-	folding    time.Duration // spent in evaluate so far
 }
 
 func optimize(g *graph.Graph, settings Settings, run func(*optimizer)) (optimized *graph.Graph, err error) {
@@ -160,68 +145,7 @@ func optimize(g *graph.Graph, settings Settings, run func(*optimizer)) (optimize
 	if nodes < settings.MinNodes {
 		settings.Disable = All
 	}
-	o := &optimizer{Settings: settings, graph: g.Clone(), invalid: map[*node]bool{}, plainOps: map[plainOp]*op.Node{}}
+	o := newOptimizer(g.Clone(), settings)
 	run(o)
-	return o.graph, o.graph.Check()
-}
-
-func (o *optimizer) general() {
-	o.graph.Walk(dropControlEdges)
-	o.simplify()
-	if o.freeze() {
-		o.simplify()
-	}
-	if o.Disable&PinToHost == 0 {
-		o.graph.Walk(pinToHost)
-	}
-	o.fuse()
-}
-
-// maxRounds bounds the sweeps of one stage. Each leaves a correct graph, so stopping early only costs speed.
-const maxRounds = 6
-
-func (o *optimizer) simplify() { o.sweep(simplification) }
-
-func (o *optimizer) fuse() {
-	for _, s := range fusionStages {
-		o.apply(s)
-	}
-}
-
-func (o *optimizer) apply(s *stage) {
-	needed := s.needs == nil
-	o.graph.Walk(func(g *graph.Graph) { needed = needed || slices.ContainsFunc(g.Nodes, s.needs) })
-	if !needed {
-		return
-	}
-	for round := 0; round < maxRounds && o.sweep(s) && s.repeat; round++ {
-	}
-}
-
-// lower makes the changes that hide a graph's meaning from the other rules, and so come last.
-func (o *optimizer) lower() {
-	o.apply(blocks)
-	if o.Disable&Remap == 0 {
-		o.graph.Walk(o.groupSiblings)
-	}
-	if o.Recompute && o.Disable&Memory == 0 {
-		o.graph.Walk(recompute)
-	}
-	if o.Disable&JIT == 0 {
-		o.graph.Walk(o.fuseElementwise)
-	}
-	if o.Disable&Memory == 0 {
-		o.graph.Walk(o.reorder)
-	}
-}
-
-// sweep applies one stage to the whole graph, and reports whether anything changed.
-func (o *optimizer) sweep(s *stage) bool {
-	changed := o.rewrite(o.graph, s)
-	if checkEverySweep {
-		if err := o.graph.Check(); err != nil {
-			panic(status.Errorf(status.Internal, "after %s: %w", s.name, err))
-		}
-	}
-	return changed
+	return o.Graph, o.Graph.Check()
 }

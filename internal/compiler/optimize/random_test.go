@@ -4,16 +4,26 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graph/graphtest"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize/optimizetest"
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
+)
+
+type (
+	builder = graphtest.Builder
+	edge    = graph.Edge
+	edges   = []graph.Edge
 )
 
 // side is the size of both axes of every value in a random graph, so that any op can follow any other.
@@ -28,7 +38,7 @@ type generator struct {
 	depth int
 }
 
-var harshValues = slices.Concat(ends, []float32{0, 0, 1, 1, -1, 2, 0.5, 6, 41, 82, 1e-8, 1e4, 12582912, 1e-38})
+var harshValues = slices.Concat(optimizetest.Extremes, []float32{0, 0, 1, 1, -1, 2, 0.5, 6, 41, 82, 1e-8, 1e4, 12582912, 1e-38})
 
 func (g generator) pick(names ...string) string { return names[g.IntN(len(names))] }
 
@@ -196,5 +206,90 @@ func TestRandomGraphsMeanTheSameOptimized(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// randomChain returns a graph of element-wise ops and reductions whose sizes lie on both sides of the JIT's thresholds.
+func (g generator) randomChain(t *testing.T) (*builder, []dense.Tensor) {
+	shape := []int{1 << 20}
+	for dense.Count(shape) > 70000 {
+		shape = make([]int, 1+g.IntN(4))
+		for i := range shape {
+			shape[i] = []int{1, 2, 3, 8, 20, 33, 100, 300, 1030, 2100, 17000}[g.IntN(11)]
+		}
+	}
+	b := graphtest.New(t)
+	var values edges
+	var args []dense.Tensor
+	for i := range 4 {
+		dims := slices.Clone(shape[g.IntN(len(shape)+1)*min(i, 1)*g.IntN(2):])
+		for axis := range dims {
+			if g.IntN(8) < 2*i {
+				dims[axis] = 1
+			}
+		}
+		values = append(values, b.Input(dense.Float32, dims...))
+		args = append(args, optest.Random(g.Uint64(), dense.Float32, dims...))
+	}
+	value := func() edge { return values[max(g.IntN(len(values)), g.IntN(len(values)))] }
+	from := g.IntN(len(shape))
+	to := max(from+1+g.IntN(len(shape)-from), len(shape)*g.IntN(2))
+	for range 3 + g.IntN(25) {
+		x, y := value(), value()
+		both, err := op.Broadcast(nil, x.Shape().Dims, y.Shape().Dims)
+		switch kind := g.IntN(8); {
+		case kind < 2 && x.Shape().Rank() == len(shape):
+			axes := []int{0, 1, 2, 3}[from:to]
+			if g.IntN(10) == 0 {
+				axes = []int{g.IntN(len(shape))}
+			}
+			name := g.pick("Sum", "Mean", "Max", "Min", "Prod")
+			// These keep the results near 1, and far from the cancellation that would magnify their rounding.
+			if count := float64(dense.Count(shape[from:to])); name == "Sum" {
+				x = b.Op("Mul", x, 1/count)
+			} else if name == "Prod" {
+				x = b.Op("Sub", 1.0, b.Op("Abs", b.Op("Mul", b.Op("Tanh", x), min(1, 10/count))))
+			}
+			y = b.Op(name, x, axes, op.Attrs{"keep_dims": g.IntN(4) > 0})
+		case kind < 6 && err == nil && dense.Count(both) <= 70000:
+			y = b.Op(g.pick("AddV2", "Sub", "Mul", "Maximum", "MulNoNan"), x, y)
+		case kind == 6:
+			y = b.Op("Sub", 0.5, x)
+		default:
+			y = b.Op(g.pick("Tanh", "Neg", "Relu"), x)
+		}
+		if values = append(values, y); g.IntN(6) == 0 {
+			b.Outputs = append(b.Outputs, y)
+		}
+	}
+	b.Outputs = append(b.Outputs, values[len(values)-1])
+	return b, args
+}
+
+func TestRandomChainsMeanTheSameFusedOnAnyThreads(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	const seeds = 400
+	reducing := 0
+	for seed := range uint64(seeds) {
+		b, args := generator{Rand: rand.New(rand.NewPCG(seed, 1))}.randomChain(t)
+		runtime.GOMAXPROCS(1)
+		_, want := optimizetest.Run(t, b, optimize.All, args...)
+		f, got := optimizetest.Run(t, b, 0, args...)
+		runtime.GOMAXPROCS(3)
+		_, again := optimizetest.Run(t, b, 0, args...)
+		for i := range want {
+			optest.Close(t, got[i], want[i], 2e-4)
+			optest.Close(t, again[i], got[i], 0)
+		}
+		text := op.Must(f.Optimized(nil, nil)).String()
+		if t.Failed() {
+			t.Fatalf("seed %d:\n%s\nbecame\n%s", seed, f.Source(), text)
+		}
+		if strings.Contains(text, " axes=") {
+			reducing++
+		}
+	}
+	if reducing < seeds/4 {
+		t.Errorf("only %d of %d graphs had a chain that reduces", reducing, seeds)
 	}
 }

@@ -3,105 +3,90 @@ package optimize
 import (
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize/fuse"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize/loops"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize/schedule"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize/simplify"
 )
 
-var (
-	withBodies = []string{
-		"PartitionedCall", "StatefulPartitionedCall", "If", "StatelessIf", "Case", "StatelessCase",
-		"While", "StatelessWhile",
-	}
-	identities   = []string{"Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "NoOp"}
-	convolutions = []string{"Conv2D", "DepthwiseConv2dNative"}
-	linearOps    = []string{"Add", "AddV2", "Sub", "Mul", "RealDiv", "Neg"}
-	nonlinearOps = []string{
-		"Square", "Sigmoid", "Tanh", "Erf", "Erfc", "Relu", "Relu6", "Maximum", "Minimum", "ClipByValue",
-	}
-	batchNorms = []string{"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}
-)
+// optimizer is one optimization of one graph.
+type optimizer struct {
+	rewrite.Engine
+	settings Settings
+	folder   simplify.Folder
+}
 
-// simplification is swept first, and is also applied to every node that another stage emits.
-var simplification = &stage{name: "simplification", infer: true}
-
-// fusionStages run in order on a simplified graph.
-var fusionStages []*stage
-
-// blocks joins whole layers and does away with lists, after which other rules would find nothing to match. So it waits
-// until the shapes are as known as they get.
-var blocks = &stage{name: "blocks", repeat: true}
-
-// The rules refer back to the stages, so they cannot be their initializers.
-func init() {
-	simplification.rules = []rule{
-		{"inline", Inline, withBodies, inline},
-		{"prune-bodies", Prune, withBodies, pruneBodies},
-		{"drop-identity", Dependency, identities, dropIdentity},
-		{"drop-true-assert", Dependency, []string{"Assert"}, dropTrueAssert},
-		{"resolve-handle", Fold, []string{"VarHandleOp"}, resolveHandle},
-		{"read-frozen", Fold, readsVariable, readFrozen},
-		{"fold-shapes", Shapes, nil, foldShapes},
-		{"fold-like", Shapes, []string{"ZerosLike", "OnesLike"}, foldLike},
-		{"fold-constants", Fold, nil, foldConstants},
-		{"drop-same-shape", Arithmetic, []string{
-			"Reshape", "Squeeze", "EnsureShape", "BroadcastTo", "Tile", "Pad", "PadV2", "Slice",
-		}, dropSameShape},
-		{"drop-cast", Arithmetic, []string{"Cast"}, dropCast},
-		{"merge-views", Arithmetic, views, mergeViews},
-		{"simplify-transpose", Arithmetic, []string{"Transpose"}, simplifyTranspose},
-		{"absorb-transpose", Arithmetic, []string{"MatMul"}, absorbTranspose},
-		{"drop-neutral", Arithmetic, []string{"Add", "AddV2", "Sub", "Mul", "RealDiv", "Pow"}, dropNeutral},
-		{"cheapen-by-constant", Arithmetic, []string{"RealDiv", "Pow"}, cheapenByConstant},
-		{"absorb-negation", Arithmetic, []string{"Add", "AddV2", "Sub"}, absorbNegation},
-		{"drop-reduction", Arithmetic, elementwise.Reductions, dropReduction},
-		{"drop-single-sum", Arithmetic, []string{"AddN"}, dropSingleSum},
-		{"merge-common", CSE, nil, mergeCommon}, // last, since it remembers the nodes that stay
+func newOptimizer(g *graph.Graph, s Settings) *optimizer {
+	o := &optimizer{settings: s, folder: simplify.Folder{Context: s.Context, Env: s.Env}}
+	o.Engine = rewrite.Engine{Graph: g, Emitting: fuse.RestoreWeights, Foreign: s.Foreign, Inlines: o.on(Inline), Folds: o.on(Fold)}
+	if s.Foreign == nil {
+		o.Foreign = func(*graph.Node) bool { return false }
 	}
-	fusionStages = []*stage{
-		{name: "layout", needs: channelsFirst, rules: []rule{
-			{"run-channels-last", Layout, slices.Concat(convolutions, batchNorms, []string{
-				"BiasAdd", "MaxPool", "AvgPool",
-			}), runChannelsLast},
-			{"sink-transpose", Layout, slices.Concat(linearOps, nonlinearOps, []string{
-				"LeakyRelu", "Elu", "Pad",
-			}), sinkTranspose},
-			{"simplify-transpose", Layout, []string{"Transpose"}, simplifyTranspose},
-		}},
-		{name: "layers", rules: []rule{
-			{"conv-to-layer", Remap, convolutions, convToLayer},
-			{"product-to-layer", Remap, []string{"MatMul", "BatchMatMulV2", "BatchMatMulV3"}, productToLayer},
-			{"einsum-to-layer", Remap, []string{"Einsum"}, einsumToLayer},
-			{"bias-to-sum", Remap, []string{"BiasAdd", "BiasAddV1"}, biasToSum},
-			{"batch-norm-to-affine", Remap, batchNorms, batchNormToAffine},
-			{"batch-norm-to-layer-norm", Remap, batchNorms, batchNormToLayerNorm},
-			{"pad-into-max-pool", Remap, []string{"MaxPool"}, padIntoMaxPool},
-			{"recognise-layer-norm", Remap, linearOps, recogniseLayerNorm},
-			{"recognise-activation", Remap, []string{"Mul", "RealDiv"}, recogniseActivation},
-			{"recognise-attention", Remap, batchedProducts, recogniseAttention},
-			{"transpose-into-attention", Remap, []string{"Transpose"}, transposeIntoAttention},
-			{"recognise-cell", Remap, []string{"Add", "AddV2"}, recogniseCell},
-			{"recognise-hidden", Remap, []string{"Mul"}, recogniseHidden},
-			{"hoist-from-loop", Loops, []string{"While", "StatelessWhile"}, hoistFromLoop},
-		}},
-		{name: "epilogues", repeat: true, rules: []rule{
-			{"fuse-bias", Remap, []string{"Add", "AddV2", "Sub"}, fuseBias},
-			{"fuse-scale", Remap, []string{"Mul", "RealDiv"}, fuseScale},
-			{"fuse-residual", Remap, []string{"Add", "AddV2"}, fuseResidual},
-			{"recognise-clamp", Remap, []string{"Maximum", "Minimum", "ClipByValue"}, recogniseClamp},
-			{"fuse-activation", Remap, []string{
-				"Relu", "Relu6", "LeakyRelu", "Elu", "Sigmoid", "Tanh", "_Activation",
-			}, fuseActivation},
-		}},
-		{name: "updates", needs: func(n *node) bool { return n.Op == "AssignSubVariableOp" }, rules: []rule{
-			{"recognise-adam", Remap, []string{"AssignSubVariableOp"}, recogniseAdam},
-		}},
+	if s.Declined != nil {
+		o.Declined = func(rule, node, reason string) { s.Declined(Decline{rule, node, reason}) }
 	}
-	blocks.rules = []rule{
-		{"fuse-expansion", Remap, []string{"_DepthwiseConv"}, fuseExpansion},
-		{"fuse-projection", Remap, []string{"_Conv"}, fuseProjection},
-		{"recognise-lstm", Remap, []string{"While", "StatelessWhile"}, recogniseLSTM},
-		{"lists-to-tensors", Loops, []string{"While", "StatelessWhile"}, listsToTensors},
-		{"stack-of-list", Loops, []string{"TensorListStack"}, stackOfList},
-		{"recognise-finite-or-zero", JIT, []string{"Select", "SelectV2"}, recogniseFiniteOrZero},
-		{"gate-weights", Remap, []string{"_Conv"}, gateWeights},
+	o.Simplification = &rewrite.Stage{Name: "simplification", Infer: true, Rules: slices.Concat(
+		o.rules(Inline, simplify.Inlining),
+		o.rules(Prune, simplify.Pruning),
+		o.rules(Dependency, simplify.Identities),
+		o.rules(Fold, o.folder.Variables()),
+		o.rules(Shapes, simplify.Shapes),
+		o.rules(Fold, o.folder.Constants()),
+		o.rules(Arithmetic, simplify.Arithmetic),
+		o.rules(CSE, simplify.Merging), // last, since it remembers the nodes that stay
+	)}
+	return o
+}
+
+func (o *optimizer) on(p Pass) bool { return o.settings.Disable&p == 0 }
+
+// rules returns the rules of a pass, unless it is off.
+func (o *optimizer) rules(p Pass, rules []rewrite.Rule) []rewrite.Rule {
+	if !o.on(p) {
+		return nil
 	}
+	return rules
+}
+
+// general is the work that needs no knowledge of the arguments.
+func (o *optimizer) general() {
+	o.Graph.Walk(rewrite.DropControlEdges)
+	o.Apply(o.Simplification)
+	if o.on(Fold) && o.settings.Freeze != nil && o.folder.Freeze(o.Graph, o.settings.Freeze) {
+		o.Apply(o.Simplification)
+	}
+	if o.on(PinToHost) {
+		o.Graph.Walk(schedule.PinToHost)
+	}
+	o.fuse()
+}
+
+// fuse runs on a simplified graph.
+func (o *optimizer) fuse() {
+	updates := func(n *graph.Node) bool { return n.Op == "AssignSubVariableOp" }
+	o.Apply(&rewrite.Stage{Name: "layout", Needs: simplify.ChannelsFirst, Rules: o.rules(Layout, simplify.Layout)})
+	o.Apply(&rewrite.Stage{Name: "layers", Rules: slices.Concat(o.rules(Remap, fuse.Layers), o.rules(Loops, loops.Hoisting))})
+	o.Apply(&rewrite.Stage{Name: "epilogues", Repeat: true, Rules: o.rules(Remap, fuse.Epilogues)})
+	o.Apply(&rewrite.Stage{Name: "updates", Needs: updates, Rules: o.rules(Remap, fuse.Updates)})
+}
+
+// lower makes the changes that hide a graph's meaning from the other rules, and so waits until the shapes are as known
+// as they get.
+func (o *optimizer) lower() {
+	o.Apply(&rewrite.Stage{Name: "blocks", Repeat: true, Rules: slices.Concat(
+		o.rules(Remap, fuse.Blocks), o.rules(Loops, loops.Lists), o.rules(JIT, fuse.ChainLinks),
+	)})
+	walk := func(on bool, pass func(*rewrite.Engine, *graph.Graph)) {
+		if on {
+			o.Graph.Walk(func(g *graph.Graph) { pass(&o.Engine, g) })
+		}
+	}
+	walk(o.on(Remap), fuse.GroupSiblings)
+	if o.on(Memory) && o.settings.Recompute {
+		o.Graph.Walk(schedule.Recompute)
+	}
+	walk(o.on(JIT), fuse.Chains)
+	walk(o.on(Memory), schedule.Reorder)
 }

@@ -1,3 +1,0 @@
-package optimize
-
-func init() { checkEverySweep = true }

@@ -1,0 +1,61 @@
+package rewrite
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
+)
+
+// Pure reports whether n's outputs depend on its inputs alone. The signatures of ops that read files do not say.
+func Pure(n *node) bool {
+	return !n.Sig.Stateful && n.Form() == graph.Plain && n.Def != nil && !n.Is("Placeholder", "ReadFile", "MatchingFiles")
+}
+
+// checkedByShape lists ops that refuse an input only for its shape, whatever its dtype. The element-wise ops on floats do
+// so too.
+var checkedByShape = slices.Concat(Views, Convolutions, BatchNorms, Layers, BatchedProducts, elementwise.Reductions,
+	[]string{
+		"Const", "Add", "AddV2", "Sub", "Mul", "Neg", "AddN", "Cast", "LogicalNot", "Select", "SelectV2", "_Activation",
+		"_Elementwise", "MatMul", "_DenseGroup", "_SeparableConv", "_Attention", "Softmax", "BiasAdd", "BiasAddGrad",
+		"Conv2DBackpropInput", "Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropInput",
+		"DepthwiseConv2dNativeBackpropFilter", "FusedBatchNormGradV3", "MaxPool", "MaxPoolGrad", "_ZeroPaddedMaxPool",
+		"AvgPool", "AvgPoolGrad", "Transpose", "Split", "Unpack", "Pack", "ConcatV2", "Tile", "Fill", "BroadcastTo", "Pad",
+		"Slice", "StridedSlice", "StridedSliceGrad", "ZerosLike",
+	})
+
+// Infallible reports whether n is pure and sure to succeed, memory allowing, so that it may run at any time.
+func (o *Engine) Infallible(n *node) bool {
+	onFloats := elementwise.Defined(n.Op) && !slices.ContainsFunc(n.InTypes, dense.DType.IsInteger)
+	if !Pure(n) || (!onFloats && !n.Is(checkedByShape...)) || !o.Rewritable(n) {
+		return false
+	}
+	_, final, err := n.InferShapes(n.InFacts())
+	return final && err == nil
+}
+
+// HasEffects reports whether n must run even if nothing reads its outputs.
+func HasEffects(n *node) bool {
+	if n.Bodies != nil {
+		return slices.ContainsFunc(n.Bodies, func(g *graph.Graph) bool { return len(g.Targets) > 0 })
+	}
+	return (n.Sig.Stateful || n.Form() != graph.Plain) && n.Op != "VarHandleOp" && !n.Is(graph.VariableReads...)
+}
+
+// MayTouch reports whether n might read or write the variable. Only constant handles are known to be of different ones.
+func MayTouch(n *node, handle edge) bool {
+	v := VariableOf(handle)
+	return n.Form() != graph.Plain || slices.ContainsFunc(n.In, func(e edge) bool {
+		return e.DType() == dense.Resource && (v == nil || VariableOf(e) == nil || VariableOf(e) == v)
+	})
+}
+
+// DropControlEdges leaves the order of g's nodes to say what its control edges said. Only those that can carry
+// deadness remain. The first sweep then makes a target of each node with effects.
+func DropControlEdges(g *graph.Graph) {
+	conditional := g.Conditional()
+	for _, n := range g.Nodes {
+		n.Control = slices.DeleteFunc(n.Control, func(c *node) bool { return !conditional[c] })
+	}
+}

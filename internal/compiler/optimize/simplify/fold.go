@@ -1,0 +1,116 @@
+package simplify
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// A Folder replaces what is known at compile time by constants, during one optimization.
+type Folder struct {
+	Context context.Context               // if set, ends a long folding
+	Env     *op.Env                       // if set, variable handles are looked up in it now
+	Frozen  map[*op.Variable]dense.Tensor // set by Freeze
+
+	folding time.Duration // spent in evaluate so far
+}
+
+// maxGrowth is how many bytes folding may add: a large Fill is cheaper to run than to keep.
+const maxGrowth = 256 << 10
+
+func (f *Folder) foldConstants(r *rewriter, n *node) []edge {
+	if len(n.In) == 0 || len(n.OutTypes) == 0 || !rewrite.Pure(n) || n.Def.Kernel == nil ||
+		slices.ContainsFunc(n.In, func(e edge) bool { return !rewrite.IsConstant(e) }) {
+		return nil
+	}
+	inputs, budget := make([]dense.Tensor, len(n.In)), maxGrowth
+	for i, e := range n.In {
+		inputs[i] = e.Fact().Value
+		budget += inputs[i].Len() * max(inputs[i].DType().Size(), n.OutTypes[0].Size())
+	}
+	for i, fact := range n.Facts {
+		if n.OutTypes[i] == dense.Variant || (fact.Shape.Known() && dense.Count(fact.Shape.Dims) > budget/n.OutTypes[i].Size()) {
+			return nil
+		}
+	}
+	if slices.Contains(n.InTypes, dense.Resource) {
+		return nil
+	}
+	outputs, err := f.evaluate(n, inputs)
+	if err != nil {
+		return nil // it fails again if it is ever run
+	}
+	edges := make([]edge, len(outputs))
+	for i, t := range outputs {
+		edges[i] = r.Constant(t)
+	}
+	return edges
+}
+
+// foldShapes replaces a node whose outputs inference has worked out.
+func foldShapes(r *rewriter, n *node) []edge {
+	if len(n.In) == 0 || len(n.Facts) == 0 || !rewrite.Pure(n) ||
+		slices.ContainsFunc(n.Facts, func(f op.Fact) bool { return !f.Value.Valid() }) {
+		return nil
+	}
+	edges := make([]edge, len(n.Facts))
+	for i, fact := range n.Facts {
+		edges[i] = r.Constant(fact.Value)
+	}
+	return edges
+}
+
+// foldLike turns ZerosLike and OnesLike of a known shape into a Fill, which frees their input.
+func foldLike(r *rewriter, n *node) []edge {
+	shape, dtype := n.In[0].Shape(), n.OutTypes[0]
+	if !shape.Known() || (!dtype.IsFloat() && !dtype.IsInteger()) {
+		return nil
+	}
+	value := 0.0
+	if n.Op == "OnesLike" {
+		value = 1
+	}
+	return []edge{r.Op("Fill", r.Ints(shape.Dims...), r.Constant(dense.Scalar(value).As(dtype)))}
+}
+
+func dropTrueAssert(_ *rewriter, n *node) []edge {
+	if t, ok := n.In[0].Value(); ok && t.Rank() == 0 && dense.Data[bool](t)[0] {
+		return []edge{}
+	}
+	return nil
+}
+
+// foldingGrace is how long one optimization may spend in kernels before it heeds its context. Ordinary models need
+// less. If they gave up at once, callers whose deadlines are shorter than a compilation would never get a plan.
+const foldingGrace = 500 * time.Millisecond
+
+// evaluate runs a node on constants. It ends the optimization if the caller has given up and the grace is spent.
+func (f *Folder) evaluate(n *node, inputs []dense.Tensor) ([]dense.Tensor, error) {
+	if f.Context == nil {
+		return n.Eval(op.NewEnv(context.Background()), inputs)
+	}
+	start := time.Now()
+	ctx := patient{f.Context, start.Add(foldingGrace - f.folding)}
+	outputs, err := n.Eval(op.NewEnv(ctx), inputs)
+	f.folding += time.Since(start)
+	team.StopWith(ctx).Check()
+	return outputs, err
+}
+
+// patient is a context for kernels, which poll Err, that hides its end until a time.
+type patient struct {
+	context.Context
+	until time.Time
+}
+
+func (p patient) Err() error {
+	if err := p.Context.Err(); err != nil && time.Now().After(p.until) {
+		return err
+	}
+	return nil
+}
