@@ -1,4 +1,4 @@
-# An image that holds only the runnel command. It takes the place of tensorflow/serving; see docs/serving.md.
+# An image that holds only the runnel command. It takes the place of tensorflow/serving; see docs/guides/serving.md.
 FROM golang:1.26 AS build
 # Set to "cloud", or to some of s3, gs and azblob, to read models from buckets.
 ARG TAGS=""

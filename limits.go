@@ -4,7 +4,7 @@ import "github.com/runnel-ml/runnel/internal/base/limit"
 
 // Limits are the bounds that turn a huge request into an error. Go cannot recover from a failed allocation or an
 // overflowing stack, so without them a few bytes of a model or of a request could end the process. Passing Rank or
-// Nesting is an [InvalidArgument] error, and passing another is [ResourceExhausted]. See docs/limits.md.
+// Nesting is an [InvalidArgument] error, and passing another is [ResourceExhausted]. See docs/reference/limits.md.
 type Limits struct {
 	// TensorBytes bounds one tensor, and one block of a kernel's working memory. The default is 16 GiB.
 	TensorBytes int64

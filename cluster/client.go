@@ -9,7 +9,7 @@
 //	y := ops.MatMul(rt.Scope(ctx).On("/job:worker/task:1"), x, w)
 //
 // A Server is a task that others drive, from Go or from Python. A Group runs collectives among devices, and
-// AutoParallel spreads a training step over them. See docs/cluster.md.
+// AutoParallel spreads a training step over them. See docs/guides/cluster.md.
 //
 // A task runs whatever it is sent, by anyone who can reach its address.
 package cluster

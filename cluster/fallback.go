@@ -10,7 +10,7 @@ import (
 )
 
 // Fallback returns the option by which another runtime than the client's hands a remote device the ops that have no
-// native kernel, and also the named ones. The device is meant to be a TensorFlow worker's. See docs/fallback.md.
+// native kernel, and also the named ones. The device is meant to be a TensorFlow worker's. See docs/guides/fallback.md.
 func (c *Client) Fallback(device string, prefer ...string) runnel.Option {
 	if scope := c.runtime.Scope(context.Background()).On(device); scope.Err() == nil { // else each op says why not
 		device = scope.Device()

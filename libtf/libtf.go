@@ -7,7 +7,7 @@
 //	model, err := savedmodel.Load(ctx, os.DirFS("model"), savedmodel.WithRuntime(rt))
 //
 // It needs no cgo, but a program that imports it needs the system's dynamic loader. The ops that TensorFlow runs can
-// reach any file and the network, so use it only for models that you trust. See docs/fallback.md.
+// reach any file and the network, so use it only for models that you trust. See docs/guides/fallback.md.
 package libtf
 
 import (

@@ -1,6 +1,6 @@
 //go:build cgo && linux
 
-// Command libtensorflow is a shared library with the ABI of TensorFlow 2.19's C API. See docs/c-api.md; the script
+// Command libtensorflow is a shared library with the ABI of TensorFlow 2.19's C API. See docs/guides/c-api.md; the script
 // "build" in this folder builds it.
 //
 // The exported functions are documented in TensorFlow's headers. Each one starts by deferring report, or contain if it

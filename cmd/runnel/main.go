@@ -1,4 +1,4 @@
-// Command runnel describes, runs and times TensorFlow models. See docs/command.md, or run it with --help.
+// Command runnel describes, runs and times TensorFlow models. See docs/reference/command.md, or run it with --help.
 package main
 
 import (

@@ -1,5 +1,5 @@
 // Package gemm multiplies matrices. It knows slices, not tensors. float32 runs on tuned kernels, which
-// docs/kernels.md explains; other types run on plain loops. Warm calls allocate nothing.
+// docs/internals/kernels.md explains; other types run on plain loops. Warm calls allocate nothing.
 //
 // Callers check sizes: an operand too short for its shape is a bug, and panics before any kernel runs.
 package gemm

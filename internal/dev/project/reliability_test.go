@@ -29,7 +29,7 @@ func TestEveryFaultNamesTestsThatExist(t *testing.T) {
 	collect(`(?m)^def (check_\w+)`, "", read("serving/acceptance/check.py"))
 	collect(`(?m)^TEST\((\w+)`, "", read("cmd/libtensorflow/testdata/calls.cc"))
 
-	_, table, _ := strings.Cut(string(read("docs/reliability.md")), "| what must hold |")
+	_, table, _ := strings.Cut(string(read("docs/internals/reliability.md")), "| what must hold |")
 	rows := regexp.MustCompile(`(?m)^\| ([^*-].*) \| (.*) \|$`).FindAllStringSubmatch(table, -1)
 	if len(rows) == 0 {
 		t.Fatal("the table of faults is missing")

@@ -1,4 +1,4 @@
-// Servebench measures what serving costs, against a runnel command on loopback. See docs/serving.md.
+// Servebench measures what serving costs, against a runnel command on loopback. See docs/guides/serving.md.
 //
 //	servebench -runnel ./runnel -rest TABULAR_MODEL -grpc MOBILENET_MODEL
 //

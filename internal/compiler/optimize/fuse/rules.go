@@ -3,7 +3,7 @@
 // To add a fusion:
 //  1. Define its op in kernels/fused, with a value case, unless one there will do.
 //  2. Write a function here that matches the pattern backwards from its last node and emits the op, as padIntoMaxPool
-//     does. It must keep to "What a rewrite may change" in docs/optimizer.md, and say why it declines.
+//     does. It must keep to "What a rewrite may change" in docs/reference/optimizer.md, and say why it declines.
 //  3. Add a line for it to one of the lists in rules.go.
 //  4. Add a case to graphtest.Patterns. The tests then also try its near misses, open shapes and NaN.
 package fuse

@@ -1,3 +1,3 @@
 // Package limits holds only tests: that requests past the limits fail without ending the process, and that below them
-// cost is linear. See docs/limits.md.
+// cost is linear. See docs/reference/limits.md.
 package limits

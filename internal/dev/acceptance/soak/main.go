@@ -1,5 +1,5 @@
 // Soak repeats some work, and fails unless its heap, resident memory, goroutines and open files stay flat. It needs
-// Linux, and listens only on loopback. See docs/reliability.md.
+// Linux, and listens only on loopback. See docs/internals/reliability.md.
 //
 //	soak -for 20m -load 0.33    mixed work for twenty minutes, on a third of a core
 //	soak -scenario pictures     another scenario, for its usual number of rounds
