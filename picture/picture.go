@@ -10,13 +10,12 @@ import (
 	"context"
 	"image"
 	"image/color"
-	"math"
 	"slices"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/kernels/image/pixels"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
@@ -58,12 +57,11 @@ func Decode(file []byte, options ...Option) (*runnel.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	pixels, err := eval("DecodeImage", op.Attrs{"channels": f.channels, "expand_animations": false},
-		dense.Scalar(string(file)))
+	decoded, err := pixels.Decode(file, f.channels)
 	if err != nil {
 		return nil, err
 	}
-	return f.tensor(pixels)
+	return f.tensor(decoded)
 }
 
 // FromImage returns the pixels of m, cut to 8 bits.
@@ -80,8 +78,8 @@ func FromImage(m image.Image, options ...Option) (*runnel.Tensor, error) {
 	if _, err := dense.Admit(dense.Uint8, shape); err != nil {
 		return nil, err
 	}
-	pixels := dense.New(dense.Uint8, shape...)
-	rest := dense.Data[uint8](pixels)
+	levels := dense.New(dense.Uint8, shape...)
+	rest := dense.Data[uint8](levels)
 	for y := bounds.Min.Y; y < bounds.Max.Y; y++ {
 		for x := bounds.Min.X; x < bounds.Max.X; x++ {
 			c := straight(m.At(x, y))
@@ -91,7 +89,7 @@ func FromImage(m image.Image, options ...Option) (*runnel.Tensor, error) {
 			rest = rest[copy(rest, []uint8{c.R, c.G, c.B, c.A}[:f.channels]):]
 		}
 	}
-	return f.tensor(pixels)
+	return f.tensor(levels)
 }
 
 // straight returns c with its colours not multiplied by its opacity.
@@ -102,52 +100,23 @@ func straight(c color.Color) color.NRGBA {
 	return color.NRGBAModel.Convert(c).(color.NRGBA)
 }
 
-func eval(name string, attrs op.Attrs, inputs ...dense.Tensor) (dense.Tensor, error) {
-	outputs, err := op.Eval(op.NewEnv(context.Background()), name, attrs, inputs...)
-	if err != nil {
-		return dense.Tensor{}, err
-	}
-	return outputs[0], nil
-}
-
 // tensor gives uint8 pixels [height, width, channels] the form f.
-func (f form) tensor(pixels dense.Tensor) (_ *runnel.Tensor, err error) {
-	defer status.Catch(&err) // as floats, the pixels may be past the limits
-	pixels = pixels.Reshape(slices.Concat([]int{1}, pixels.Shape()))
+func (f form) tensor(t dense.Tensor) (_ *runnel.Tensor, err error) {
+	defer status.Catch(&err) // the pixels in their new form may be past the limits
 	if f.size != nil {
-		if slices.Min(f.size) < 1 || slices.Max(f.size) > math.MaxInt32 {
-			return nil, status.Invalidf("cannot resize a picture to %v", f.size)
-		}
-		pixels, err = eval("ResizeBilinear", op.Attrs{"half_pixel_centers": true}, pixels, dense.OfInts(dense.Int32, f.size))
-		if err != nil {
+		if t, err = pixels.Resize(t, f.size[0], f.size[1]); err != nil {
 			return nil, err
 		}
 	}
 	if f.levels != nil {
-		pixels = pixels.As(dense.Float32)
-		values := dense.Data[float32](pixels)
-		for i, level := range values {
-			values[i] = f.levels[0] + (f.levels[1]-f.levels[0])*(level/255)
-		}
+		t = pixels.Scale(t, float64(f.levels[0]), float64(f.levels[1]))
 	} else if f.size != nil {
-		pixels = toLevels(pixels, 0, 255)
+		t = pixels.Levels(t, 0, 255)
 	}
-	if !f.batch {
-		pixels = pixels.Row(0)
+	if f.batch {
+		t = t.Reshape(slices.Concat([]int{1}, t.Shape()))
 	}
-	return (*runnel.Tensor)(eager.Wrap(pixels)), nil
-}
-
-// toLevels rounds and clamps values to uint8. NaN gives 0.
-func toLevels(values dense.Tensor, black, white float32) dense.Tensor {
-	levels := dense.New(dense.Uint8, values.Shape()...)
-	out := dense.Data[uint8](levels)
-	for i, v := range dense.Data[float32](values.As(dense.Float32)) {
-		if level := (v - black) / (white - black) * 255; level > 0 {
-			out[i] = uint8(min(level, 255) + 0.5)
-		}
-	}
-	return levels
+	return (*runnel.Tensor)(eager.Wrap(t)), nil
 }
 
 // ToImage waits for a tensor [height, width], [height, width, channels] or [1, height, width, channels], and returns an
@@ -174,14 +143,14 @@ func ToImage(t *runnel.Tensor, options ...Option) (image.Image, error) {
 	if levels[0] == levels[1] {
 		return nil, status.Invalidf("black and white are both %v", levels[0])
 	}
-	pixels, bounds := dense.Data[uint8](toLevels(values, levels[0], levels[1])), image.Rect(0, 0, dims[1], dims[0])
+	pix, bounds := dense.Data[uint8](pixels.Levels(values, levels[0], levels[1])), image.Rect(0, 0, dims[1], dims[0])
 	if dims[2] == 1 {
-		return &image.Gray{Pix: slices.Clone(pixels), Stride: dims[1], Rect: bounds}, nil
+		return &image.Gray{Pix: slices.Clone(pix), Stride: dims[1], Rect: bounds}, nil
 	}
 	m := image.NewNRGBA(bounds)
 	for i := range dims[0] * dims[1] {
 		m.Pix[4*i+3] = 0xff
-		copy(m.Pix[4*i:], pixels[i*dims[2]:][:dims[2]])
+		copy(m.Pix[4*i:], pix[i*dims[2]:][:dims[2]])
 	}
 	return m, nil
 }

@@ -1,17 +1,11 @@
 package inputs
 
 import (
-	"context"
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/base/team"
-	"github.com/runnel-ml/runnel/internal/format/codec"
-	"github.com/runnel-ml/runnel/internal/format/codec/jpeg"
-	_ "github.com/runnel-ml/runnel/internal/kernels/image" // for ResizeBilinear
+	"github.com/runnel-ml/runnel/internal/kernels/image/pixels"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -25,30 +19,27 @@ func decodePicture(data []byte, spec Spec, opts Options) (dense.Tensor, error) {
 	if err != nil {
 		return dense.Tensor{}, err
 	}
-	pixels, err := decodePixels(data, orElse(l.channels, 0))
+	t, err := pixels.Decode(data, orElse(l.channels, 0))
 	if err != nil {
-		return pixels, fmt.Errorf("it is a damaged or unsupported picture: %w", err)
+		return t, fmt.Errorf("it is a damaged or unsupported picture: %w", err)
 	}
-	height, width := orElse(l.height, pixels.Dim(0)), orElse(l.width, pixels.Dim(1))
-	if height != pixels.Dim(0) || width != pixels.Dim(1) {
+	height, width := orElse(l.height, t.Dim(0)), orElse(l.width, t.Dim(1))
+	if height != t.Dim(0) || width != t.Dim(1) {
 		if !opts.Resize {
-			return pixels, status.Invalidf("it is %d wide and %d high, not %d and %d: scale it with --resize",
-				pixels.Dim(1), pixels.Dim(0), width, height)
+			return t, status.Invalidf("it is %d wide and %d high, not %d and %d: scale it with --resize",
+				t.Dim(1), t.Dim(0), width, height)
 		}
-		if pixels, err = resize(pixels, height, width); err != nil {
-			return pixels, err
-		}
-	}
-	pixels = pixels.As(dense.Float32)
-	values := dense.Data[float32](pixels)
-	for i, level := range values {
-		if opts.Pixels != nil {
-			values[i] = float32(opts.Pixels[0] + (opts.Pixels[1]-opts.Pixels[0])*float64(level)/255)
-		} else if !spec.DType.IsFloat() {
-			values[i] = float32(math.Round(float64(level)))
+		if t, err = pixels.Resize(t, height, width); err != nil {
+			return t, err
 		}
 	}
-	return l.arrange(pixels), nil
+	switch {
+	case opts.Pixels != nil:
+		t = pixels.Scale(t, opts.Pixels[0], opts.Pixels[1])
+	case !spec.DType.IsFloat():
+		t = pixels.Levels(t, 0, 255)
+	}
+	return l.arrange(t.As(dense.Float32)), nil
 }
 
 func orElse(size, fallback int) int {
@@ -56,28 +47,6 @@ func orElse(size, fallback int) int {
 		return fallback
 	}
 	return size
-}
-
-// decodePixels returns uint8 [height, width, channels]. Zero channels means grey or RGB, as the file has it.
-func decodePixels(data []byte, channels int) (dense.Tensor, error) {
-	if format, _ := codec.Detect(data); format == codec.JPEG {
-		return jpeg.Decode(team.Never, data, jpeg.Options{Channels: channels})
-	}
-	pixels, err := codec.DecodePNG(team.Never, data, channels, dense.Uint8)
-	if hasAlpha := err == nil && pixels.Dim(2)%2 == 0; hasAlpha && channels == 0 {
-		return codec.DecodePNG(team.Never, data, pixels.Dim(2)-1, dense.Uint8)
-	}
-	return pixels, err
-}
-
-func resize(pixels dense.Tensor, height, width int) (dense.Tensor, error) {
-	n := op.Must(op.Bind("ResizeBilinear", op.Attrs{"half_pixel_centers": true}, []dense.DType{dense.Uint8, dense.Int32}))
-	batch, size := pixels.Reshape(slices.Concat([]int{1}, pixels.Shape())), dense.OfInts(dense.Int32, []int{height, width})
-	c := op.Call{Node: n, Env: op.NewEnv(context.Background()), In: []dense.Tensor{batch, size}, Out: []dense.Tensor{{}}}
-	if err := c.Run(op.Must(n.Kernel())); err != nil {
-		return dense.Tensor{}, err
-	}
-	return c.Out[0].Row(0), nil
 }
 
 // layout is how a model takes one picture. Its sizes may be op.Unknown.
@@ -109,15 +78,15 @@ func findLayout(shape op.Shape) (layout, error) {
 }
 
 // arrange lays out float32 pixels [height, width, channels] as l says.
-func (l layout) arrange(pixels dense.Tensor) dense.Tensor {
+func (l layout) arrange(t dense.Tensor) dense.Tensor {
 	if l.flat {
-		return pixels.Reshape(pixels.Shape()[:2])
+		return t.Reshape(t.Shape()[:2])
 	}
 	if !l.channelsFirst {
-		return pixels
+		return t
 	}
-	planes, area := dense.New(dense.Float32, l.channels, pixels.Dim(0), pixels.Dim(1)), pixels.Dim(0)*pixels.Dim(1)
-	for i, v := range dense.Data[float32](pixels) {
+	planes, area := dense.New(dense.Float32, l.channels, t.Dim(0), t.Dim(1)), t.Dim(0)*t.Dim(1)
+	for i, v := range dense.Data[float32](t) {
 		dense.Data[float32](planes)[i%l.channels*area+i/l.channels] = v
 	}
 	return planes
