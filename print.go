@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/runnel-ml/runnel/internal/format/nested"
+	"github.com/runnel-ml/runnel/internal/format/tensorjson"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
@@ -61,5 +61,5 @@ func (t *Tensor) MarshalJSON() ([]byte, error) {
 		return nil, err
 	}
 	defer eager.Drop(value)
-	return nested.JSON(value)
+	return tensorjson.Marshal(value)
 }

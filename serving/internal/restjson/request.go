@@ -1,15 +1,17 @@
+// Package restjson reads the requests and writes the replies of TensorFlow Serving's REST API.
 package restjson
 
 import (
-	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/example"
 	"github.com/runnel-ml/runnel/internal/base/budget"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tensorjson"
 )
 
 // Port is an input of a signature.
@@ -22,17 +24,20 @@ type Port struct {
 type Request struct {
 	Signature string
 
-	s                                    scanner
+	s                                    tensorjson.Scanner
+	account                              *budget.Account
 	instances, inputs, examples, context int // where the value of each starts, or 0
-	columns                              []column
+	columns                              []tensorjson.Column
+	text                                 []byte // the last string of a feature
 }
 
 // Reset drops the body and all large buffers.
 func (r *Request) Reset() {
 	for i := range r.columns {
-		r.columns[i].reset(dense.Invalid)
+		r.columns[i].Reset(dense.Invalid)
 	}
-	*r = Request{s: scanner{text: budget.Keep(r.s.text), bytes: budget.Keep(r.s.bytes)}, columns: r.columns[:0]}
+	r.s.Reset(nil, nil)
+	*r = Request{s: r.s, columns: r.columns[:0], text: budget.Keep(r.text)}
 }
 
 // Parse reads the outline of a body. The values come later, because the signature decides how to read them.
@@ -40,12 +45,13 @@ func (r *Request) Reset() {
 func (r *Request) Parse(a *budget.Account, body []byte) error {
 	r.Reset()
 	s := &r.s
-	s.account, s.data = a, body
-	for key := range s.members {
+	s.Reset(a, body)
+	r.account = a
+	for key := range s.Members {
 		var start *int
 		switch string(key) {
 		case "signature_name":
-			if name := s.string(); !s.refused(a.Take(len(name))) {
+			if name := s.Text(); !s.Refused(a.Take(len(name))) {
 				r.Signature = string(name)
 			}
 			continue
@@ -58,18 +64,18 @@ func (r *Request) Parse(a *budget.Account, body []byte) error {
 		case "context":
 			start = &r.context
 		default:
-			s.skip(1)
+			s.Skip(1)
 			continue
 		}
 		if *start != 0 {
-			s.fail("the key %q appears twice", key)
+			s.Fail("the key %q appears twice", key)
 		}
-		*start = s.pass()
+		*start = s.Pass()
 	}
-	if s.peek(); s.pos < len(body) {
-		s.expected("nothing more")
+	if !s.AtEnd() {
+		s.Expected("nothing more")
 	}
-	return s.err
+	return s.Err
 }
 
 // Rows reports whether the request has instances rather than inputs.
@@ -82,26 +88,26 @@ func (r *Request) Tensors(ports []Port) ([]dense.Tensor, error) {
 	}
 	r.columns = slices.Grow(r.columns[:0], len(ports))[:len(ports)]
 	for i, p := range ports {
-		r.columns[i].reset(p.DType)
+		r.columns[i].Reset(p.DType)
 	}
 	s := &r.s
-	s.pos = r.instances + r.inputs
-	if len(ports) == 1 && ports[0].DType != dense.String { // counting is quicker than a list that doubles, and smaller
-		grow(s, &r.columns[0].words, bytes.Count(s.data[s.pos:], []byte(","))+1)
+	s.Pos = r.instances + r.inputs
+	if len(ports) == 1 {
+		r.columns[0].Reserve(s)
 	}
 	if r.Rows() {
 		r.readRows(ports)
 	} else {
 		r.readEntry(ports, 0)
 	}
-	if s.err != nil {
-		return nil, s.err
+	if s.Err != nil {
+		return nil, s.Err
 	}
 	tensors := make([]dense.Tensor, len(ports))
 	for i, p := range ports {
-		if c := &r.columns[i]; c.ranked {
+		if c := &r.columns[i]; !c.Empty() {
 			var err error
-			if tensors[i], err = c.take(s.account, p.DType); err != nil {
+			if tensors[i], err = c.Take(r.account); err != nil {
 				return nil, fmt.Errorf("input %q: %w", p.Name, err)
 			}
 		}
@@ -111,15 +117,15 @@ func (r *Request) Tensors(ports []Port) ([]dense.Tensor, error) {
 
 func (r *Request) readRows(ports []Port) {
 	rows := 0
-	for ; r.s.element(rows); rows++ {
+	for ; r.s.Element(rows); rows++ {
 		r.readEntry(ports, rows)
 	}
 	if rows == 0 {
-		r.s.fail(`"instances" is empty`)
+		r.s.Fail(`"instances" is empty`)
 	}
 	for i, p := range ports {
-		if n := r.columns[i].rows; n != 0 && n != rows {
-			r.s.fail("input %q is in only %d of the %d instances", p.Name, n, rows)
+		if n := r.columns[i].Rows(); n != 0 && n != rows {
+			r.s.Fail("input %q is in only %d of the %d instances", p.Name, n, rows)
 		}
 	}
 }
@@ -127,24 +133,23 @@ func (r *Request) readRows(ports []Port) {
 // readEntry reads one instance, or all the columns: values by name, or the bare value of the only input.
 func (r *Request) readEntry(ports []Port, row int) {
 	s := &r.s
-	if len(ports) == 1 && (s.peek() != '{' || s.atBase64() && ports[0].Name != "b64") {
+	if len(ports) == 1 && (s.Peek() != '{' || s.AtBase64() && ports[0].Name != "b64") {
 		r.readValue(ports, 0, row)
 		return
 	}
-	if s.peek() != '{' {
-		s.expected("an object with the inputs " + names(ports))
+	if s.Peek() != '{' {
+		s.Expected("an object with the inputs " + names(ports))
 	}
-	for key := range s.members {
-		i, found := slices.BinarySearchFunc(ports, view(key), func(p Port, name string) int {
-			return strings.Compare(p.Name, name)
-		})
+	for key := range s.Members {
+		name := unsafe.String(unsafe.SliceData(key), len(key))
+		i, found := slices.BinarySearchFunc(ports, name, func(p Port, name string) int { return cmp.Compare(p.Name, name) })
 		switch {
 		case found:
 			r.readValue(ports, i, row)
 		case r.Rows():
-			s.fail("instance %d has the key %.100q, but the inputs are %s", row, key, names(ports))
+			s.Fail("instance %d has the key %.100q, but the inputs are %s", row, key, names(ports))
 		default:
-			s.skip(2)
+			s.Skip(2)
 		}
 	}
 }
@@ -152,19 +157,19 @@ func (r *Request) readEntry(ports []Port, row int) {
 func (r *Request) readValue(ports []Port, i, row int) {
 	s, c := &r.s, &r.columns[i]
 	switch {
-	case s.err != nil:
+	case s.Err != nil:
 		return
-	case c.rows > row || !r.Rows() && c.ranked:
-		s.fail("it is given twice")
-	case c.rows < row:
-		s.fail("instance %d lacks it", c.rows)
+	case c.Rows() > row || !r.Rows() && !c.Empty():
+		s.Fail("it is given twice")
+	case c.Rows() < row:
+		s.Fail("instance %d lacks it", c.Rows())
 	case r.Rows():
-		c.readRow(s)
+		c.ReadRow(s)
 	default:
-		c.read(s, 0)
+		c.Read(s)
 	}
-	if s.err != nil {
-		s.err = fmt.Errorf("input %q, of dtype %s: %w", ports[i].Name, ports[i].DType, s.err)
+	if s.Err != nil {
+		s.Err = fmt.Errorf("input %q, of dtype %s: %w", ports[i].Name, ports[i].DType, s.Err)
 	}
 }
 
@@ -182,61 +187,63 @@ func (r *Request) Examples() (examples [][]byte, context []byte, err error) {
 		return nil, nil, status.Invalidf(`the request has no "examples"`)
 	}
 	s := &r.s
-	for s.pos = r.examples; s.element(len(examples)); {
-		examples = append(examples, s.record())
+	for s.Pos = r.examples; s.Element(len(examples)); {
+		examples = append(examples, r.record())
 	}
-	if r.context != 0 && s.err == nil {
-		s.pos = r.context
-		context = s.record()
+	if r.context != 0 && s.Err == nil {
+		s.Pos = r.context
+		context = r.record()
 	}
-	return examples, context, s.err
+	return examples, context, s.Err
 }
 
 // What reading a record takes, in bytes: for each byte of its text while it is read, and for its place in a list.
 const recordFactor, recordBytes = 32, 64
 
-func (s *scanner) record() []byte {
-	start := s.pass()
-	working := recordFactor * (s.pos - start)
-	if s.err != nil || s.refused(s.account.Take(working)) {
+func (r *Request) record() []byte {
+	s := &r.s
+	start := s.Pass()
+	working := recordFactor * (s.Pos - start)
+	if s.Err != nil || s.Refused(r.account.Take(working)) {
 		return nil
 	}
-	defer s.account.Give(working)
-	s.pos = start
+	defer r.account.Give(working)
+	s.Pos = start
 	record := example.Record{}
-	for key := range s.members {
+	for key := range s.Members {
 		name := string(key)
-		if record[name] = s.feature(); s.err != nil {
-			s.err = fmt.Errorf("feature %.100q: %w", name, s.err)
+		if record[name] = r.feature(); s.Err != nil {
+			s.Err = fmt.Errorf("feature %.100q: %w", name, s.Err)
 		}
 	}
 	encoded := []byte(record.Serialize())
-	s.refused(s.account.Hold(recordBytes + len(encoded)))
+	s.Refused(r.account.Hold(recordBytes + len(encoded)))
 	return encoded
 }
 
 // feature reads a value, or a flat list of values of one kind.
-func (s *scanner) feature() example.Feature {
+func (r *Request) feature() example.Feature {
+	s := &r.s
 	var (
 		texts  [][]byte
 		floats []float32
 		ints   []int64
 	)
-	list, count := s.peek() == '[', 0
-	for ; list && s.element(count) || !list && count == 0; count++ {
-		switch c := s.peek(); {
+	list, count := s.Peek() == '[', 0
+	for ; list && s.Element(count) || !list && count == 0; count++ {
+		switch c := s.Peek(); {
 		case c == '"' || c == '{':
-			s.bytes = s.appendBytes(s.bytes[:0])
-			texts = append(texts, slices.Clone(s.bytes))
-		case s.acceptWord("true"):
+			r.text = s.AppendBytes(r.text[:0])
+			texts = append(texts, slices.Clone(r.text))
+		case s.AcceptWord("true"):
 			ints = append(ints, 1)
-		case s.acceptWord("false"):
+		case s.AcceptWord("false"):
 			ints = append(ints, 0)
 		default:
-			if n := s.number(); n.integer {
-				ints = append(ints, int64(s.integer(&n, 64, true)))
+			if i, f, isInteger := s.Number(); isInteger {
+				ints = append(ints, i)
 			} else {
-				floats = append(floats, float32(s.float(&n, 32)))
+				floats = append(floats, f)
 			}
 		}
 	}
@@ -249,7 +256,7 @@ func (s *scanner) feature() example.Feature {
 	case len(ints):
 		return example.Ints(ints...)
 	default:
-		s.fail("it mixes %d strings, %d floats and %d integers", len(texts), len(floats), len(ints))
+		s.Fail("it mixes %d strings, %d floats and %d integers", len(texts), len(floats), len(ints))
 	}
 	return example.Feature{}
 }

@@ -1,14 +1,17 @@
 package restjson
 
 import (
+	"bytes"
 	"encoding/base64"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tensorjson"
 )
 
 // maxEmptyLists bounds the text of a tensor such as [1000000000,0], which takes no memory.
@@ -46,7 +49,7 @@ func (w *Writer) flush() {
 func (w *Writer) Raw(text string) { w.Text = append(w.Text, text...) }
 
 // Float writes a number of the given width.
-func (w *Writer) Float(v float64, bits int) { w.Text = AppendFloat(w.Text, v, bits) }
+func (w *Writer) Float(v float64, bits int) { w.Text = appendFloat(w.Text, v, bits) }
 
 // Prediction writes the answer to a predict request, in rows or in columns. If JSON cannot hold it, nothing is written.
 func (w *Writer) Prediction(names []string, outputs []dense.Tensor, rows bool) error {
@@ -56,7 +59,7 @@ func (w *Writer) Prediction(names []string, outputs []dense.Tensor, rows bool) e
 			lists *= float64(t.Dim(axis))
 		}
 		switch {
-		case !printable(t.DType()) || lists > maxEmptyLists:
+		case !tensorjson.Holds(t.DType()) || lists > maxEmptyLists:
 			return status.Invalidf("JSON cannot hold output %q, which is %s: use gRPC", names[i], t.Type())
 		case rows && t.Rank() == 0:
 			return status.Invalidf(`output %q is a scalar, so it has no rows: send "inputs" instead of "instances"`,
@@ -171,4 +174,30 @@ func (w *Writer) Quote(text string) {
 		}
 	}
 	w.Raw(`"`)
+}
+
+// appendFloat appends a float of the given width as TensorFlow Serving prints it: with 6 digits if they read back
+// exactly, or else with all that the width needs, and never as an integer.
+func appendFloat(dst []byte, f float64, bits int) []byte {
+	switch {
+	case math.IsNaN(f):
+		return append(dst, "NaN"...)
+	case math.IsInf(f, 1):
+		return append(dst, "Infinity"...)
+	case math.IsInf(f, -1):
+		return append(dst, "-Infinity"...)
+	}
+	start := len(dst)
+	dst = strconv.AppendFloat(dst, f, 'g', 6, bits)
+	if back, err := strconv.ParseFloat(string(dst[start:]), bits); err != nil || back != f {
+		precision := 17
+		if bits == 32 {
+			precision = 9
+		}
+		dst = strconv.AppendFloat(dst[:start], f, 'g', precision, bits)
+	}
+	if !bytes.ContainsAny(dst[start:], ".e") {
+		dst = append(dst, ".0"...)
+	}
+	return dst
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/example"
 	"github.com/runnel-ml/runnel/internal/base/budget"
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/format/tensorjson"
 )
 
 var account = new(budget.Account)
@@ -175,19 +176,24 @@ func TestExamples(t *testing.T) {
 // Numbers half way between two floats are where rounding twice goes wrong.
 func TestFloatsAreExact(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
+	var s tensorjson.Scanner
+	var c tensorjson.Column
 	for range 100000 {
 		f := float32(random.NormFloat64() * math.Pow(10, float64(random.IntN(12)-3)))
 		halfWay := (float64(f) + float64(math.Nextafter32(f, 0))) / 2
-		for _, bits := range []int{32, 64} {
-			s := scanner{data: strconv.AppendFloat(nil, halfWay, 'f', random.IntN(20), 64)}
-			n := s.number()
-			got := s.float(&n, bits)
-			if bits == 32 {
-				got = float64(float32(got))
+		for _, dtype := range []dense.DType{dense.Float32, dense.Float64} {
+			text := strconv.AppendFloat(nil, halfWay, 'f', random.IntN(20), 64)
+			s.Reset(account, text)
+			c.Reset(dtype)
+			c.Read(&s)
+			x, err := c.Take(account)
+			if err != nil {
+				t.Fatal(err)
 			}
-			want, _ := strconv.ParseFloat(string(s.data), bits)
-			if back, _ := strconv.ParseFloat(string(AppendFloat(nil, got, bits)), bits); got != want || back != want {
-				t.Fatalf("%s as float%d: read %v and printed %v, want %v", s.data, bits, got, back, want)
+			got, bits := x.Float(0), 8*dtype.Size()
+			want, _ := strconv.ParseFloat(string(text), bits)
+			if back, _ := strconv.ParseFloat(string(appendFloat(nil, got, bits)), bits); got != want || back != want {
+				t.Fatalf("%s as float%d: read %v and printed %v, want %v", text, bits, got, back, want)
 			}
 		}
 	}

@@ -211,7 +211,7 @@ func parse(data []byte, ext string, targets []Spec, opts Options) (contents, err
 	}
 	first := strings.TrimSpace(text) + " "
 	if strings.HasPrefix(ext, ".json") || ext != ".csv" && ext != ".tsv" && (first[0] == '[' || first[0] == '{') {
-		return parseJSON(text, targets)
+		return parseJSON([]byte(text), targets)
 	}
 	return parseTable(text, targets, opts.Header)
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/printable"
-	"github.com/runnel-ml/runnel/internal/format/nested"
+	"github.com/runnel-ml/runnel/internal/format/tensorjson"
 )
 
 // Summary describes each tensor in two or three lines: its type, its first and last values, and their range.
@@ -67,7 +67,7 @@ func JSON(tensors map[string]dense.Tensor) ([]byte, error) {
 	}
 	entries := make(map[string]entry, len(tensors))
 	for name, t := range tensors {
-		values, err := nested.JSON(t)
+		values, err := tensorjson.Marshal(t)
 		if err != nil {
 			return nil, err
 		}

@@ -1,5 +1,4 @@
-// Package nested writes a tensor as JSON arrays within one another.
-package nested
+package tensorjson
 
 import (
 	"encoding/base64"
@@ -10,9 +9,9 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
-// JSON returns the values of t. A number that JSON cannot hold is "NaN", "Infinity" or "-Infinity", a complex number is
-// a pair, and a string that is not UTF-8 is {"b64": "..."}.
-func JSON(t dense.Tensor) ([]byte, error) {
+// Marshal returns the values of t as nested arrays. A number that JSON cannot hold is "NaN", "Infinity" or "-Infinity",
+// a complex number is a pair, and a string that is not UTF-8 is {"b64": "..."}.
+func Marshal(t dense.Tensor) ([]byte, error) {
 	for axis := range t.Rank() { // an empty tensor may have any number of rows
 		if _, err := dense.CheckShape(dense.String, t.Shape()[:axis]); err != nil {
 			return nil, err

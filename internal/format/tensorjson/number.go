@@ -1,7 +1,8 @@
-package restjson
+package tensorjson
 
 import (
 	"bytes"
+	"errors"
 	"math"
 	"strconv"
 	"unsafe"
@@ -19,9 +20,9 @@ type number struct {
 
 const maxShortDigits = 19 // always fit in a uint64
 
-func (s *scanner) number() (n number) {
-	s.peek()
-	data, start := s.data, s.pos
+func (s *Scanner) number() (n number) {
+	s.Peek()
+	data, start := s.data, s.Pos
 	i := start
 	if i < len(data) && data[i] == '-' {
 		n.negative, i = true, i+1
@@ -29,8 +30,11 @@ func (s *scanner) number() (n number) {
 	first := i
 	i, n.mantissa = digits(data, i, 0)
 	count := i - first
-	if count == 0 && (s.acceptWord("NaN") || s.acceptWord("Infinity") || s.acceptWord("-Infinity")) {
-		return number{text: data[start:s.pos]}
+	if count == 0 && (s.AcceptWord("NaN") || s.AcceptWord("Infinity") || s.AcceptWord("-Infinity")) {
+		return number{text: data[start:s.Pos]}
+	}
+	if i == start && s.Lenient {
+		return s.numberLike()
 	}
 	valid := count == 1 || count > 1 && data[first] != '0'
 	if valid && data[first] == '0' {
@@ -49,11 +53,43 @@ func (s *scanner) number() (n number) {
 		n.integer, n.short, valid, i = false, false, valid && end > i, end
 	}
 	if !valid {
-		s.expected("a number")
+		s.Expected("a number")
 		return number{}
 	}
-	n.text, s.pos = data[start:i], i
+	n.text, s.Pos = data[start:i], i
 	return n
+}
+
+// numberLike reads what a lenient scanner takes in place of a number.
+func (s *Scanner) numberLike() number {
+	switch {
+	case s.AcceptWord("true"):
+		return number{integer: true, short: true, mantissa: 1}
+	case s.AcceptWord("false"):
+		return number{integer: true, short: true}
+	case s.AcceptWord("null"):
+		s.Fail(`it is null: fill it in, with "NaN" if the model takes that`)
+	case s.Peek() != '"':
+		s.Expected("a number")
+	default:
+		text := bytes.TrimSpace(s.Text())
+		if _, err := strconv.ParseFloat(view(text), 64); errors.Is(err, strconv.ErrSyntax) {
+			s.Fail("%.40q is not a plain number such as -1234.5 or 1e-3", text)
+		}
+		size, negative := bytes.CutPrefix(text, []byte("-"))
+		end, _ := digits(size, 0, 0)
+		return number{text: text, negative: negative, integer: end == len(size)}
+	}
+	return number{}
+}
+
+// Number reads an integer, or else a number with a point or an exponent as a float32.
+func (s *Scanner) Number() (i int64, f float32, isInteger bool) {
+	n := s.number()
+	if n.integer {
+		return int64(s.integer(&n, 64, true)), 0, true
+	}
+	return 0, float32(s.float(&n, 32)), false
 }
 
 // digits appends the digits from data[i] on to value, which may wrap around.
@@ -71,7 +107,7 @@ var powersOfTen = [maxShortDigits + 1]float64{
 }
 
 // float returns a value that converts to the float of the given width that is nearest to n.
-func (s *scanner) float(n *number, bits int) float64 {
+func (s *Scanner) float(n *number, bits int) float64 {
 	if n.short {
 		// The quotient is correctly rounded if the mantissa is exact, and else within two units. Rounding it again to
 		// 32 bits is right unless it is that close to half way between two of those.
@@ -87,15 +123,20 @@ func (s *scanner) float(n *number, bits int) float64 {
 	}
 	f, err := strconv.ParseFloat(view(n.text), bits)
 	if err != nil {
-		s.fail("%.40s is out of the range of float%d", n.text, bits)
+		s.Fail("%.40s is out of the range of float%d", n.text, bits)
 	}
 	return f
 }
 
 // integer returns the two's complement of n, which must fit the given type.
-func (s *scanner) integer(n *number, bits int, signed bool) uint64 {
+func (s *Scanner) integer(n *number, bits int, signed bool) uint64 {
+	if !n.integer && s.Lenient {
+		if f := math.Abs(s.float(n, 64)); f == math.Trunc(f) && f < 1<<53 {
+			n.integer, n.short, n.mantissa = true, true, uint64(f)
+		}
+	}
 	if !n.integer {
-		s.fail("%.40s is not an integer", n.text)
+		s.Fail("%.40s is not an integer", n.text)
 		return 0
 	}
 	size, fits := n.mantissa, true
@@ -113,36 +154,10 @@ func (s *scanner) integer(n *number, bits int, signed bool) uint64 {
 		limit = 0
 	}
 	if !fits || size > limit {
-		s.fail("%.40s is out of the range of %s%d", n.text, kind, bits)
+		s.Fail("%.40s is out of the range of %s%d", n.text, kind, bits)
 	}
 	if n.negative {
 		return -size
 	}
 	return size
-}
-
-// AppendFloat appends a float of the given width as TensorFlow Serving prints it: with 6 digits if they read back
-// exactly, or else with all that the width needs, and never as an integer.
-func AppendFloat(dst []byte, f float64, bits int) []byte {
-	switch {
-	case math.IsNaN(f):
-		return append(dst, "NaN"...)
-	case math.IsInf(f, 1):
-		return append(dst, "Infinity"...)
-	case math.IsInf(f, -1):
-		return append(dst, "-Infinity"...)
-	}
-	start := len(dst)
-	dst = strconv.AppendFloat(dst, f, 'g', 6, bits)
-	if back, err := strconv.ParseFloat(view(dst[start:]), bits); err != nil || back != f {
-		precision := 17
-		if bits == 32 {
-			precision = 9
-		}
-		dst = strconv.AppendFloat(dst[:start], f, 'g', precision, bits)
-	}
-	if !bytes.ContainsAny(dst[start:], ".e") {
-		dst = append(dst, ".0"...)
-	}
-	return dst
 }
