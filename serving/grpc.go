@@ -97,7 +97,7 @@ func method[In any](
 		}
 		a, in := new(budget.Account), new(In)
 		var out any
-		err := s.receive(ctx, a, any(in).(proto.Message), decode, around == nil)
+		err := s.receive(ctx, a, any(in).(proto.Message), decode)
 		switch {
 		case err != nil:
 		case around != nil:
@@ -123,10 +123,8 @@ func toStatus(err *error) {
 	}
 }
 
-// receive reads a request. If nobody can keep it beyond the call, its inputs may lie in the account's buffers.
-func (s *Server) receive(
-	ctx context.Context, a *budget.Account, in proto.Message, decode func(any) error, private bool,
-) (err error) {
+// receive reads a request within the budget.
+func (s *Server) receive(ctx context.Context, a *budget.Account, in proto.Message, decode func(any) error) (err error) {
 	stream := rpc.StreamOf(ctx)
 	if stream == nil {
 		return decode(in)
@@ -141,9 +139,6 @@ func (s *Server) receive(
 		return err
 	}
 	a.WaitUntil(ctx)
-	if request, ok := in.(*pb.PredictRequest); ok && private {
-		return decodePooled(a, m, request)
-	}
 	return m.Decode(in)
 }
 

@@ -54,7 +54,6 @@ func (v *version) predict(
 		if inputs[i], err = decodeTensor(p, &filling, a.Take); err != nil {
 			return nil, fmt.Errorf("input %q: %w", name, err)
 		}
-		inputs[i] = a.Counted(inputs[i])
 	}
 	outputs, err := s.run(ctx, a, inputs)
 	if err != nil {

@@ -7,8 +7,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -89,16 +87,7 @@ func (m *model) stop() {
 		m.server.metrics.forget(m.name)
 	}
 	m.log.Info("removed", "path", m.path)
-	freeMemorySoon()
-}
-
-// freeMemorySoon collects an unloaded version once its requests are likely done. An idle process would keep it for
-// minutes, and a busy one until the heap had doubled.
-func freeMemorySoon() {
-	time.AfterFunc(200*time.Millisecond, func() {
-		runtime.GC() // what a sync.Pool refers to outlives one collection
-		debug.FreeOSMemory()
-	})
+	m.server.options.OnUnload()
 }
 
 func (m *model) poll(ctx context.Context, interval time.Duration) {
@@ -247,7 +236,7 @@ func (m *model) tryLoad(
 	delete(m.failures, number)
 	v.stamp, v.changed, v.checked = files, start, start
 	if serving != nil {
-		freeMemorySoon()
+		m.server.options.OnUnload()
 	}
 	m.log.Info("loaded", "version", number, "again", serving != nil, "took", time.Since(start).Round(time.Millisecond))
 	return v, nil
@@ -285,7 +274,7 @@ func (m *model) settle() {
 		case m.states[number].stage != servingpb.ModelVersionStatus_END:
 			m.states[number] = state{stage: servingpb.ModelVersionStatus_END}
 			m.log.Info("unloaded", "version", number)
-			freeMemorySoon()
+			m.server.options.OnUnload()
 		default:
 			if ended++; ended > maxEnded {
 				delete(m.states, number)

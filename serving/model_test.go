@@ -231,3 +231,15 @@ func TestConfigFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestTheProgramHearsOfEachUnload(t *testing.T) {
+	unloads := 0
+	f := newFixture(t, Options{OnUnload: func() { unloads++ }}, "counter")
+	f.put(t, "counter/2", "counter")
+	if err := f.poll("counter"); err != nil || unloads != 1 {
+		t.Errorf("a swap gave %d calls, and %v", unloads, err)
+	}
+	if f.set(); unloads != 2 {
+		t.Errorf("a swap and a removal gave %d calls", unloads)
+	}
+}

@@ -56,6 +56,10 @@ type Options struct {
 	TensorContent bool // answer gRPC calls in tensor_content rather than float_val and the like
 	AllowReload   bool // let gRPC clients replace the models, and so load any path that Open accepts
 
+	// OnUnload is called when a version stops taking requests, and must not block. The version is garbage once they
+	// have ended, but the server leaves it to the program when to collect.
+	OnUnload func()
+
 	Logger  *slog.Logger          // slog.Default
 	Metrics prometheus.Registerer // none; New panics if it holds the metrics of another Server
 }
@@ -63,6 +67,9 @@ type Options struct {
 func (o *Options) setDefaults() {
 	if o.Open == nil {
 		o.Open = openFolder
+	}
+	if o.OnUnload == nil {
+		o.OnUnload = func() {}
 	}
 	o.PollInterval, o.RetryInterval = cmp.Or(o.PollInterval, time.Second), cmp.Or(o.RetryInterval, time.Minute)
 	o.LoadRetries, o.Timeout = cmp.Or(o.LoadRetries, 5), cmp.Or(o.Timeout, 30*time.Second)

@@ -139,7 +139,7 @@ func (f *serveFlags) resolve(cmd *cobra.Command, args []string) error {
 	const never = -1
 	o := &f.options
 	o.Open, o.SkipWarmup, o.LoadRetries = openModels, !f.warmup, cmp.Or(o.LoadRetries, never)
-	o.PollInterval = cmp.Or(seconds(f.pollSeconds), never)
+	o.PollInterval, o.OnUnload = cmp.Or(seconds(f.pollSeconds), never), freeMemorySoon
 	o.RetryInterval = max(time.Duration(f.retryMicros)*time.Microsecond, 1)
 	o.Timeout = cmp.Or(time.Duration(f.restMilliseconds)*time.Millisecond, never)
 	if f.tags != nil {

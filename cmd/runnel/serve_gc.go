@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
 // paceCollector sets the room for garbage now, and again after each collection. Go's default room is the size of the
@@ -15,4 +16,13 @@ func paceCollector() {
 	metrics.Read(live)
 	debug.SetGCPercent(int(max(leastPercent, 100*leastRoom/max(live[0].Value.Uint64(), leastHeap))))
 	runtime.AddCleanup(new([64]byte), func(struct{}) { paceCollector() }, struct{}{})
+}
+
+// freeMemorySoon collects an unloaded version once its requests are likely done. An idle process would keep it for
+// minutes, and a busy one until the heap had grown.
+func freeMemorySoon() {
+	time.AfterFunc(200*time.Millisecond, func() {
+		runtime.GC() // what a sync.Pool refers to outlives one collection
+		debug.FreeOSMemory()
+	})
 }

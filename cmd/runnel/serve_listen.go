@@ -23,7 +23,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	_ "google.golang.org/grpc/encoding/gzip" // for clients that compress
-	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -225,7 +224,7 @@ func (f *front) grpcServer(ctx context.Context, server *serving.Server) *grpc.Se
 		grpc.MaxHeaderListSize(smallBytes), grpc.MaxConcurrentStreams(1024),
 		grpc.ConnectionTimeout(handshakeTimeout), grpc.KeepaliveParams(keepalive.ServerParameters{Time: idleTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		grpc.InTapHandle(f.limitCall), experimental.BufferPool(new(framePool)),
+		grpc.InTapHandle(f.limitCall),
 		grpc.NumStreamWorkers(uint32(runtime.GOMAXPROCS(0))), // their stacks have grown already; more calls start more
 	)
 	if f.tls != nil {

@@ -51,10 +51,9 @@ func invoke[Out any](ctx context.Context, c *Client, method string, in any, opts
 	return out, nil
 }
 
-// Predict runs a signature on tensors. A large tensor_content is sent without a copy, so after a call that has failed
-// or been cancelled, gRPC may still be reading it.
+// Predict runs a signature on tensors.
 func (c *Client) Predict(ctx context.Context, in *PredictRequest, opts ...grpc.CallOption) (*PredictResponse, error) {
-	return invoke[PredictResponse](ctx, c, PredictionService+"/Predict", in, lending(in, opts))
+	return invoke[PredictResponse](ctx, c, PredictionService+"/Predict", in, opts)
 }
 
 // Classify gives labels and scores for each example.

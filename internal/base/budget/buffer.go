@@ -13,9 +13,8 @@ import (
 // lentFrom is the size from which a list lies in recycled memory, which is neither cleared nor faulted in again.
 const lentFrom = 32 << 10
 
-// Buffer returns n > 0 bytes with unspecified contents. They are recycled by [Free] or [Account.Close], unless
-// somebody has retained the tensor.
-func (a *Account) Buffer(n int) (t dense.Tensor, err error) {
+// buffer returns n > 0 bytes with unspecified contents. They are recycled by [Free] or [Account.Close].
+func (a *Account) buffer(n int) (t dense.Tensor, err error) {
 	defer status.Catch(&err)
 	if err := a.Hold(n); err != nil {
 		return t, err
@@ -23,18 +22,6 @@ func (a *Account) Buffer(n int) (t dense.Tensor, err error) {
 	t = (*dense.Pool)(nil).Flat(dense.Uint8, n)
 	a.buffers = append(a.buffers, t)
 	return t, nil
-}
-
-// Counted returns t as a view of the buffer that it starts in, if any, so that whoever retains t keeps that buffer.
-func (a *Account) Counted(t dense.Tensor) dense.Tensor {
-	if i := a.find(t.Pointer()); i >= 0 {
-		return a.buffers[i].Bitcast(t.DType(), t.Shape())
-	}
-	return t
-}
-
-func (a *Account) find(start unsafe.Pointer) int {
-	return slices.IndexFunc(a.buffers, func(b dense.Tensor) bool { return b.Pointer() == start })
 }
 
 // Item is an element of a list that an account can hold.
@@ -53,7 +40,7 @@ func Grow[T Item](a *Account, list []T, n int) ([]T, error) {
 	count := max(len(list)+n, 2*cap(list), least/width)
 	var larger []T
 	if size := count * width; size >= lentFrom && limit.TensorBytes.Allows(size) {
-		b, err := a.Buffer(size)
+		b, err := a.buffer(size)
 		if err != nil {
 			return list, err
 		}
@@ -72,7 +59,8 @@ func Grow[T Item](a *Account, list []T, n int) ([]T, error) {
 // Free ends the use of a list from [Grow], and returns what [Keep] does.
 func Free[T Item](a *Account, list []T) []T {
 	if size := capBytes(list); size >= lentFrom {
-		if i := a.find(unsafe.Pointer(unsafe.SliceData(list))); i >= 0 {
+		start := unsafe.Pointer(unsafe.SliceData(list))
+		if i := slices.IndexFunc(a.buffers, func(b dense.Tensor) bool { return b.Pointer() == start }); i >= 0 {
 			(*dense.Pool)(nil).Release(a.buffers[i])
 			a.buffers = slices.Delete(a.buffers, i, i+1)
 		}

@@ -153,7 +153,7 @@ func (m *Message) unzip(flag byte, name string, most int64) error {
 func (m *Message) Decode(into proto.Message) (err error) {
 	defer m.Free()
 	if len(m.Data) == 1 {
-		return Unmarshal(m.account, m.Data[0].ReadOnlyData(), into)
+		return m.unmarshal(m.Data[0].ReadOnlyData(), into)
 	}
 	whole, err := budget.Grow(m.account, []byte(nil), m.Data.Len())
 	if err != nil {
@@ -162,14 +162,14 @@ func (m *Message) Decode(into proto.Message) (err error) {
 	defer budget.Free(m.account, whole)
 	whole = whole[:m.Data.CopyTo(whole[:cap(whole)])]
 	m.Free()
-	return Unmarshal(m.account, whole, into)
+	return m.unmarshal(whole, into)
 }
 
-// Unmarshal decodes data, if the account can hold what that makes.
-func Unmarshal(a *budget.Account, data []byte, into proto.Message) error {
+// unmarshal decodes data, if the account can hold what that makes.
+func (m *Message) unmarshal(data []byte, into proto.Message) error {
 	size, err := tfpb.Measure(data, into)
 	if err == nil {
-		if err := a.Take(size); err != nil {
+		if err := m.account.Take(size); err != nil {
 			return err
 		}
 		err = proto.Unmarshal(data, into)

@@ -2,7 +2,6 @@ package serving
 
 import (
 	"encoding/binary"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"testing"
@@ -10,11 +9,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/budget"
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/format/rpc"
 	pb "github.com/runnel-ml/runnel/serving/servingpb"
 )
@@ -24,7 +21,8 @@ func field(number protowire.Number, parts ...[]byte) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), slices.Concat(parts...))
 }
 
-func TestCodecRefusesAListInManyPieces(t *testing.T) {
+func TestAListInManyPiecesIsRefused(t *testing.T) {
+	const inputsField, valueField, floatsField = 2, 2, 5
 	pieces := slices.Repeat(field(floatsField, make([]byte, 4)), 10_000)
 	var a budget.Account
 	defer a.Close()
@@ -56,57 +54,7 @@ func decodeFrames(a *budget.Account, message []byte, request *pb.PredictRequest)
 	if err != nil {
 		return err
 	}
-	return decodePooled(a, m, request)
-}
-
-func TestCodecAgreesWithProtobuf(t *testing.T) {
-	large, key, dtype := slices.Repeat([]byte{1, 2, 3, 4}, pooledFrom/4), field(1, []byte("x")), []byte{1 << 3, 1}
-	content, floats, spec := field(contentField, large), field(floatsField, large), field(1, field(1, []byte("m")))
-	input := func(parts ...[]byte) []byte { return field(inputsField, key, field(valueField, parts...)) }
-	decode := func(message []byte) (pooled int) {
-		t.Helper()
-		want, got := new(pb.PredictRequest), new(pb.PredictRequest)
-		var a budget.Account
-		defer a.Close()
-		wantErr, err := proto.Unmarshal(message, want), decodeFrames(&a, message, got)
-		if (err == nil) != (wantErr == nil) || err == nil && !proto.Equal(got, want) {
-			t.Errorf("%.60x: got %v, want %v, or else the messages differ", message, err, wantErr)
-		}
-		for _, p := range got.GetInputs() {
-			for _, x := range []dense.Tensor{dense.Of(p.GetTensorContent()), dense.Of(p.GetFloatVal())} {
-				if a.Counted(x).Unique() {
-					pooled++
-				}
-			}
-		}
-		return pooled
-	}
-	for name, c := range map[string]struct {
-		message []byte
-		pooled  int
-	}{
-		"content":           {slices.Concat(spec, input(dtype, content), field(3, []byte("y"))), 1},
-		"floats":            {slices.Concat(input(floats, dtype), spec, field(9, large)), 1},
-		"a key twice":       {slices.Concat(input(content), input(floats)), 1},
-		"the key last":      {field(inputsField, field(valueField, content), key), 1},
-		"no value":          {slices.Concat(field(inputsField, key), field(9, large)), 0},
-		"two values":        {field(inputsField, key, field(valueField, content), field(valueField, dtype)), 0},
-		"floats in two":     {input(floats, field(floatsField, large[:4])), 0},
-		"an unpacked float": {input([]byte{floatsField<<3 | 5, 0, 0, 0, 0}, floats), 0},
-		"content, emptied":  {input(content, field(contentField)), 0},
-		"part of a float":   {input(field(floatsField, large, []byte{1})), 0},
-		"cut short":         {input(content)[:pooledFrom+4], 0},
-	} {
-		if got := decode(c.message); got != c.pooled {
-			t.Errorf("%s: %d inputs are in recycled memory, want %d", name, got, c.pooled)
-		}
-	}
-	good, random := slices.Concat(spec, input(dtype, content)), rand.New(rand.NewPCG(1, 2))
-	for range 2000 {
-		damaged := slices.Clone(good)
-		damaged[random.IntN(len(good)-len(large))] = byte(random.IntN(256))
-		decode(damaged)
-	}
+	return m.Decode(request)
 }
 
 // The signature returns its input, so an answer lies in the memory that the next request would like to have.
