@@ -19,6 +19,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/rows"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/savedmodel"
 	"github.com/runnel-ml/runnel/serving/internal/batch"
@@ -168,10 +169,10 @@ func (s *signature) batchable(assumeIndependent bool) error {
 
 // unrepeatable reports whether it may matter how many times a node runs.
 func unrepeatable(n *graph.Node) bool {
-	return n.Sig.Stateful && n.Form() == graph.Plain && !n.Is(graph.VariableReads...) &&
+	return n.Effect() == op.Writes && n.Form() == graph.Plain &&
 		!strings.HasPrefix(n.Op, "TensorArray") && !strings.HasPrefix(n.Op, "Stack") &&
-		!n.Is("VarHandleOp", "HashTableV2", "MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2",
-			"LookupTableFindV2", "LookupTableSizeV2", "Assert", "CheckNumerics", "CheckNumericsV2")
+		!n.Is("HashTableV2", "MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2",
+			"Assert", "CheckNumerics", "CheckNumericsV2")
 }
 
 // signature looks a name up, and fails with the given code, which differs between the APIs.

@@ -247,7 +247,7 @@ func TF_TryEvaluateConstant(g ref, o C.TF_Output, result **C.TF_Tensor, s *C.TF_
 		return true
 	}
 	for _, d := range op.Must(object.source().Needed(graphdef.Cut{Fetches: []string{name}})) {
-		if sig, err := op.SignatureOf(d.Op); err != nil || sig.Stateful || strings.HasPrefix(d.Op, "Placeholder") {
+		if sig, err := op.SignatureOf(d.Op); err != nil || sig.Effect() != op.NoEffect || strings.HasPrefix(d.Op, "Placeholder") {
 			return false
 		}
 	}

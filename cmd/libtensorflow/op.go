@@ -147,7 +147,7 @@ func (o *eagerOp) execute(results []ref) int {
 	return len(out)
 }
 
-func namesFunctions(attr op.AttrDef) bool { return attr.Kind == "func" || attr.Kind == "list(func)" }
+func namesFunctions(attr op.AttrDef) bool { return attr.NamesFunctions() }
 
 func (o *eagerOp) lacksRoom(count int, results []ref) {
 	invalid("%s has %d outputs, but there is room for %d", o.name, count, len(results))

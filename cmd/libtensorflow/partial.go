@@ -72,7 +72,7 @@ func without(pending, names []string, verb string) []string {
 func effectsOf(source *graphdef.Source, c graphdef.Cut) (tensors []string) {
 	for _, d := range op.Must(source.Needed(c)) {
 		n := op.Must(source.Describe(d))
-		if !n.Sig.Stateful || slices.ContainsFunc(n.Sig.Outputs, func(arg op.Arg) bool { return arg.Ref }) {
+		if !n.IsEffect() || slices.ContainsFunc(n.Sig.Outputs, func(arg op.Arg) bool { return arg.Ref }) {
 			continue
 		}
 		for i, dtype := range n.OutTypes {

@@ -77,7 +77,7 @@ func (c *Call) vacuous() bool {
 	}
 	holdsData := func(t dense.Tensor) bool { return t.Len() > 0 }
 	mayHoldData := func(s Shape) bool { return !s.Known() || !slices.Contains(s.Dims, 0) }
-	return slices.ContainsFunc(c.In, vast) && !slices.ContainsFunc(c.In, holdsData) && !c.Node.Sig.Stateful &&
+	return slices.ContainsFunc(c.In, vast) && !slices.ContainsFunc(c.In, holdsData) && !c.Node.IsEffect() &&
 		len(c.shapes) > 0 && !slices.ContainsFunc(c.shapes, mayHoldData)
 }
 

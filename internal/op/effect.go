@@ -16,14 +16,29 @@ const (
 	Writes          // it may change something, so it must run
 )
 
-// Effect returns the effect that the op's definition declares, or else the one that its signature suggests. For a call,
-// a branch or a loop that leaves out the bodies: see graph.Graph.Effect.
+// Effect returns the effect that the op's definition declares, or else the one that its signature suggests. It is the
+// only place that decides. For a call, a branch or a loop it goes by the op alone: see graph.Node.MustRun.
+//
+// An op that takes a resource by name is marked stateful, so one that is not only passes the handle on, or looks at its
+// shape, unless it gives it to a function.
 func (n *Node) Effect() Effect {
+	if effect := declaredEffect(n.Sig, n.Def); effect != NoEffect {
+		return effect
+	}
+	if len(n.OutTypes) == 0 && len(n.InTypes) > 0 || slices.Contains(n.InTypes, dense.Resource) && n.Callees() != nil {
+		return Writes
+	}
+	return NoEffect
+}
+
+// Effect is [Node.Effect] as far as it is known before the op is bound.
+func (s *Signature) Effect() Effect { return declaredEffect(s, Lookup(s.Name)) }
+
+func declaredEffect(sig *Signature, def *Def) Effect {
 	switch {
-	case n.Def != nil && n.Def.Effect != NoEffect:
-		return n.Def.Effect
-	case n.Sig.Stateful || len(n.OutTypes) == 0,
-		slices.Contains(n.InTypes, dense.Resource) && n.Op != "Identity" && n.Op != "IdentityN":
+	case def != nil && def.Effect != NoEffect:
+		return def.Effect
+	case sig.Stateful:
 		return Writes
 	}
 	return NoEffect

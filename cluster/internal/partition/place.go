@@ -73,7 +73,7 @@ func (p *placer) inline(
 		for _, before := range n.Control {
 			m.Control = append(m.Control, done[before]...)
 		}
-		if n.Sig.Stateful || n.IsEffect() && len(n.In) > 0 || n.Form() != graph.Plain {
+		if n.IsEffect() || n.Form() != graph.Plain {
 			m.Control = append(m.Control, control...)
 		}
 		if values[n], done[n], err = p.add(&m, device); err != nil {

@@ -13,7 +13,7 @@ import (
 
 // replicator copies the nodes that depend on the batch, once for each device.
 type replicator struct {
-	builder
+	*graph.Builder
 	devices  []string
 	shard    int // the rows that the graph was traced for, or op.Unknown
 	proof    rows.Proof
@@ -32,10 +32,9 @@ type replicator struct {
 // The inputs numbered in batched are split along their first axis, and whatever depends on them runs on every device.
 // The replicas come together in three ways: rows are concatenated, and a mean over rows, or a gradient of one, is
 // averaged before anything else sees it. A step that needs another way is refused.
-func AutoParallel(g *graph.Graph, devices []string, batched []int) (_ *graph.Graph, err error) {
-	defer status.Catch(&err)
+func AutoParallel(g *graph.Graph, devices []string, batched []int) (*graph.Graph, error) {
 	r := &replicator{
-		builder: builder{g}, devices: devices, shard: op.Unknown,
+		Builder: &graph.Builder{Graph: g}, devices: devices, shard: op.Unknown,
 		replicas: map[*graph.Node][]*graph.Node{}, shards: map[*graph.Node]*graph.Node{},
 		backward: map[*graph.Node]*graph.Backward{}, means: map[graph.Edge]graph.Edge{}, whole: map[*graph.Node]bool{},
 	}
@@ -56,7 +55,7 @@ func AutoParallel(g *graph.Graph, devices []string, batched []int) (_ *graph.Gra
 		case n.Op == "Placeholder" && slices.Contains(batched, slices.Index(g.Inputs, n)):
 			r.splitInput(n)
 		case n.Op == "Placeholder":
-			r.add(n)
+			r.Add(n)
 		case draws[n] || r.drawsByCount(n):
 			r.drawForAll(n)
 		case r.backward[n] != nil:
@@ -64,9 +63,12 @@ func AutoParallel(g *graph.Graph, devices []string, batched []int) (_ *graph.Gra
 		default:
 			r.compute(n)
 		}
+		if err := r.Err(); err != nil {
+			return nil, err
+		}
 	}
 	if n := r.proof.Miscount; n != nil {
-		refuse("%s %q computes with the number of rows, which is that of a shard", n.Op, n.Name)
+		r.refuse("%s %q computes with the number of rows, which is that of a shard", n.Op, n.Name)
 	}
 	for i, e := range g.Outputs {
 		g.Outputs[i] = r.result(e)
@@ -75,12 +77,11 @@ func AutoParallel(g *graph.Graph, devices []string, batched []int) (_ *graph.Gra
 		r.checkGradient(gradient, original)
 	}
 	g.Targets, g.Backward = r.all(g.Targets), nil
-	g.Prune()
-	return g, g.Check()
+	return r.Finish(g.Outputs...)
 }
 
-func refuse(format string, args ...any) {
-	panic(status.Errorf(status.Unimplemented, "AutoParallel cannot give what the whole batch would: "+format, args...))
+func (r *replicator) refuse(format string, args ...any) {
+	r.Fail(status.Errorf(status.Unimplemented, "AutoParallel cannot give what the whole batch would: "+format, args...))
 }
 
 // needsReplicas reports whether n depends on the batch, or makes a list, which cannot move between tasks.
@@ -100,7 +101,7 @@ func (r *replicator) compute(n *graph.Node) {
 	}
 	if shape, ok := constantOf(n); ok { // the shape of a shard is the same on all devices
 		*n = *graph.NewConst(n.Name, shape)
-		r.add(n)
+		r.Add(n)
 		return
 	}
 	r.replicate(n)
@@ -164,8 +165,8 @@ func (r *replicator) settle(e graph.Edge) graph.Edge {
 		return e
 	}
 	if mean.Node == nil {
-		sum := r.emit("", "AddN", nil, r.each(e)...).Out(0)
-		mean = r.emit("", "RealDiv", nil, sum, r.constant(dense.Scalar(float64(len(r.devices))).As(e.DType()))).Out(0)
+		sum := r.Op("AddN", r.each(e)...)
+		mean = r.Op("RealDiv", sum, r.Number(float64(len(r.devices)), e.DType()))
 		r.means[e], r.whole[mean.Node] = mean, true
 	}
 	return mean
@@ -176,9 +177,9 @@ func (r *replicator) checkGradient(gradient graph.Edge, inputs map[*graph.Node][
 	b := r.backward[gradient.Node]
 	depends := func(e graph.Edge) bool { return r.varies(e) || r.whole[e.Node] }
 	if len(b.Targets) == 0 || depends(b.Gradients[gradient]) {
-		refuse("a gradient is weighted, or is with respect to something that depends on the batch")
+		r.refuse("a gradient is weighted, or is with respect to something that depends on the batch")
 	}
-	for todo, seen := slices.Clone(b.Targets), map[graph.Edge]bool{}; len(todo) > 0; todo = todo[1:] {
+	for todo, seen := slices.Clone(b.Targets), map[graph.Edge]bool{}; len(todo) > 0 && r.Err() == nil; todo = todo[1:] {
 		e := todo[0]
 		n, in := e.Node, inputs[e.Node]
 		_, averaged := r.means[e]
@@ -186,14 +187,14 @@ func (r *replicator) checkGradient(gradient graph.Edge, inputs map[*graph.Node][
 		case seen[e] || !depends(e) || averaged && n.Op == "Mean" && !r.isGradient(e):
 		case r.varies(e):
 			if v := r.proof.Of(e); v.Kind == rows.Mixed && v.Cause != n {
-				refuse("%w", rows.Lost(v.Cause))
+				r.refuse("%w", rows.Lost(v.Cause))
 			}
-			refuse("the loss must be a Mean over the batch, but comes from %s %q", n.Op, n.Name)
+			r.refuse("the loss must be a Mean over the batch, but comes from %s %q", n.Op, n.Name)
 		case n.Is("Add", "AddV2", "AddN", "Sub", "Neg", "Cast", "Identity", "Reshape", "Squeeze", "Sum", "Mean"),
 			n.Is("Mul", "RealDiv", "Div") && !depends(in[1]), n.Op == "Mul" && !depends(in[0]):
 			todo = append(todo, in...)
 		default:
-			refuse("the loss must be a sum of means over the batch, but passes one through %s %q", n.Op, n.Name)
+			r.refuse("the loss must be a sum of means over the batch, but passes one through %s %q", n.Op, n.Name)
 		}
 		seen[e] = true
 	}
@@ -214,15 +215,16 @@ func (r *replicator) result(e graph.Edge) graph.Edge {
 	if !v.InOrder() || e.DType() == dense.Variant {
 		r.refuseEdge("a result", e)
 	}
-	return r.emit("", "ConcatV2", nil, append(r.each(e), r.scalar(v.Axis))...).Out(0)
+	return r.Op("ConcatV2", append(r.each(e), r.Int32(v.Axis))...)
 }
 
 func (r *replicator) refuseEdge(what string, e graph.Edge) {
 	const rule = " depends on the batch, other than through a Mean over it or the gradient of one"
 	if v := r.proof.Of(e); v.Kind == rows.Mixed {
-		refuse("%s"+rule+": %w", what, rows.Lost(v.Cause))
+		r.refuse("%s"+rule+": %w", what, rows.Lost(v.Cause))
+	} else {
+		r.refuse("%s"+rule, what)
 	}
-	refuse("%s"+rule, what)
 }
 
 func (r *replicator) varies(e graph.Edge) bool {
@@ -259,33 +261,33 @@ func (r *replicator) all(nodes []*graph.Node) (expanded []*graph.Node) {
 
 func (r *replicator) shared(n *graph.Node) {
 	n.Control = r.all(n.Control)
-	r.add(n)
+	r.Add(n)
 }
 
 // splitInput makes an input take the whole batch. For the nodes that read it, its facts stay those of a shard.
 func (r *replicator) splitInput(in *graph.Node) {
 	shape := in.Shape("shape")
 	if shape.Rank() == 0 {
-		panic(status.Invalidf("input %q is a scalar, so it has no batch to split", in.Name))
+		r.Fail(status.Invalidf("input %q is a scalar, so it has no batch to split", in.Name))
+		return
 	}
 	if shape.Ranked && shape.Dims[0] != op.Unknown {
 		shape = op.Dims(slices.Concat([]int{shape.Dims[0] * len(r.devices)}, shape.Dims[1:])...)
 	}
-	whole := graph.NodeOf(in.Name, op.Must(op.Bind("Placeholder", op.Attrs{"dtype": in.OutTypes[0], "shape": shape}, nil)))
-	whole.Facts[0].Shape, r.g.Inputs[slices.Index(r.g.Inputs, in)] = shape, whole
-	r.add(whole)
+	whole := r.Node("Placeholder", op.Attrs{"dtype": in.OutTypes[0], "shape": shape})
+	whole.Name, r.Inputs[slices.Index(r.Inputs, in)] = in.Name, whole
 	r.split(in, whole, rows.Input)
 }
 
 // split gives each replica its rows of whole in place of n.
 func (r *replicator) split(n, whole *graph.Node, v rows.Value) {
-	r.shards[n] = r.emit("", "Split", op.Attrs{"num_split": len(r.devices)}, r.scalar(v.Axis), whole.Out(0))
+	r.shards[n] = r.Node("Split", op.Attrs{"num_split": len(r.devices)}, r.Int32(v.Axis), whole.Out(0))
 	r.proof.Set(n.Out(0), v)
 }
 
 func (r *replicator) replicate(n *graph.Node) {
-	if n.Effect() == op.Writes && n.Form() == graph.Plain && n.Op != "Assert" && !n.Is(graph.VariableReads...) &&
-		!n.Is("CheckNumerics", "LookupTableFindV2") || slices.ContainsFunc(n.Bodies, writes) {
+	if n.Effect() == op.Writes && n.Form() == graph.Plain && !n.Is("Assert", "CheckNumerics") ||
+		slices.ContainsFunc(n.Bodies, writes) {
 		r.refuseEdge(n.Op+" "+n.Name+" has an effect, and its input", n.In[slices.IndexFunc(n.In, r.varies)])
 	}
 	var copies []*graph.Node
@@ -295,7 +297,7 @@ func (r *replicator) replicate(n *graph.Node) {
 		for _, e := range n.In {
 			m.In = append(m.In, r.on(i, e))
 		}
-		r.add(&m)
+		r.Add(&m)
 		copies = append(copies, &m)
 	}
 	r.replicas[n] = copies

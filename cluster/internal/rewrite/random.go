@@ -48,8 +48,8 @@ func (r *replicator) draws(nodes []*graph.Node) map[*graph.Node]bool {
 // drawForAll adds one of the draws, for the whole batch.
 func (r *replicator) drawForAll(n *graph.Node) {
 	if n.Op == "RngReadAndSkip" {
-		times := r.constant(dense.Scalar(uint64(len(r.devices))))
-		n.In[2] = r.emit("", "Mul", nil, n.In[2], times).Out(0)
+		times := r.Const(dense.Scalar(uint64(len(r.devices))))
+		n.In[2] = r.Op("Mul", n.In[2], times)
 		r.shared(n)
 		return
 	}
@@ -59,7 +59,7 @@ func (r *replicator) drawForAll(n *graph.Node) {
 	dims[axis] *= len(r.devices)
 	whole := *n
 	whole.In, whole.Facts = slices.Clone(n.In), []op.Fact{{Shape: op.Dims(dims...)}}
-	whole.In[0] = r.constant(dense.OfInts(shape.DType(), dims))
+	whole.In[0] = r.Const(dense.OfInts(shape.DType(), dims))
 	if i := slices.IndexFunc(whole.In, r.varies); i >= 0 {
 		r.refuseEdge("the seed of "+n.Op, whole.In[i])
 	}

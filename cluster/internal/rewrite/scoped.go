@@ -26,31 +26,37 @@ type class struct {
 // ScopedAllocation merges small all-reduces of known shape into one over a single buffer. Each is put off until
 // something needs its result or changes state on its device, and those that wait together are merged.
 func ScopedAllocation(g *graph.Graph) (*graph.Graph, error) {
-	return rewrite(g, func(b builder, nodes []*graph.Node) {
-		var classes []class // in the order of their first members
-		waiting := map[class][]*graph.Node{}
-		flush := func(due func(class) bool) {
-			for _, c := range classes {
-				if len(waiting[c]) > 0 && due(c) {
-					b.merge(c, waiting[c])
-					delete(waiting, c)
-				}
+	b := &graph.Builder{Graph: g.Clone()}
+	nodes := b.Nodes
+	b.Nodes = nil
+	var classes []class // in the order of their first members
+	waiting := map[class][]*graph.Node{}
+	flush := func(due func(class) bool) {
+		for _, c := range classes {
+			if len(waiting[c]) > 0 && due(c) {
+				merge(b, c, waiting[c])
+				delete(waiting, c)
 			}
 		}
-		for _, n := range nodes {
-			own, mergeable := classOf(n)
-			writes := !mergeable && (n.Sig.Stateful || n.Form() != graph.Plain) && !n.Is(graph.VariableReads...)
-			flush(func(c class) bool { return usesAny(n, waiting[c]) || writes && c.device == n.Device })
-			if !mergeable {
-				b.add(n)
-				continue
-			}
-			if waiting[own] = append(waiting[own], n); !slices.Contains(classes, own) {
-				classes = append(classes, own)
-			}
+	}
+	for _, n := range nodes {
+		own, mergeable := classOf(n)
+		writes := !mergeable && (n.Effect() == op.Writes || n.Form() != graph.Plain)
+		flush(func(c class) bool { return usesAny(n, waiting[c]) || writes && c.device == n.Device })
+		if !mergeable {
+			b.Add(n)
+			continue
 		}
-		flush(func(class) bool { return true })
-	})
+		if waiting[own] = append(waiting[own], n); !slices.Contains(classes, own) {
+			classes = append(classes, own)
+		}
+	}
+	flush(func(class) bool { return true })
+	return b.Finish(b.Outputs...)
+}
+
+func usesAny(n *graph.Node, nodes []*graph.Node) bool {
+	return slices.ContainsFunc(n.Predecessors(), func(m *graph.Node) bool { return slices.Contains(nodes, m) })
 }
 
 // key returns an integer that is an attribute of CollectiveReduce, and an input of CollectiveReduceV2.
@@ -78,31 +84,30 @@ func classOf(n *graph.Node) (c class, mergeable bool) {
 			shape.Known() && dense.Count(shape.Dims)*dtype.Size() <= maxMergedBytes
 }
 
-// merge adds one all-reduce for all members, each of which becomes a Reshape of its share.
-func (b builder) merge(c class, members []*graph.Node) {
+// merge adds one all-reduce for all members, each of which then passes on its share.
+func merge(b *graph.Builder, c class, members []*graph.Node) {
 	if len(members) == 1 {
-		b.add(members[0])
+		b.Add(members[0])
 		return
 	}
+	b.Device = c.device
 	var flat []graph.Edge
 	var sizes []int
 	var control []*graph.Node
 	for _, n := range members {
 		sizes, control = append(sizes, dense.Count(n.In[0].Shape().Dims)), append(control, n.Control...)
-		flat = append(flat, b.emit(c.device, "Reshape", nil, n.In[0], b.ints(sizes[len(sizes)-1])).Out(0))
+		flat = append(flat, b.Reshape(n.In[0], sizes[len(sizes)-1]))
 	}
-	buffer := b.emit(c.device, "ConcatV2", nil, append(flat, b.scalar(0))...).Out(0)
+	buffer := b.Op("ConcatV2", append(flat, b.Int32(0))...)
 	instance, _ := key(members[0], "instance_key")
 	attrs := members[0].Only("merge_op", "final_op", "communication_hint", "timeout_seconds")
-	reduce := b.emit(c.device, "CollectiveReduceV2", attrs,
-		buffer, b.scalar(c.size), b.scalar(c.group), b.scalar(instance+mergedKeys))
+	reduce := b.Node("CollectiveReduceV2", attrs, buffer, b.Int32(c.size), b.Int32(c.group), b.Int32(instance+mergedKeys))
 	reduce.Control = control
-	shares := b.emit(c.device, "SplitV", op.Attrs{"num_split": len(members)}, reduce.Out(0), b.ints(sizes...),
-		b.scalar(0))
+	shares := b.Node("SplitV", op.Attrs{"num_split": len(members)}, reduce.Out(0), b.Int64s(sizes...), b.Int32(0))
 	for i, n := range members {
-		n.In = []graph.Edge{shares.Out(i), b.ints(n.In[0].Shape().Dims...)}
-		n.Node, n.Control = op.Must(op.Bind("Reshape", nil, graph.Types(n.In))), nil
-		b.add(n)
+		share := b.Reshape(shares.Out(i), n.In[0].Shape().Dims...)
+		n.Become(share)
+		n.Control = nil
+		b.Add(n)
 	}
-	b.g.Targets = append(b.g.Targets, reduce)
 }

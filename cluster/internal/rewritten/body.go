@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -12,29 +11,31 @@ import (
 
 type edge = graph.Edge
 
-// A body is the function that a fused node stands for, while it is built. Its methods fail through [op.Must].
+// A body is the function that a fused node stands for, while it is built.
 type body struct {
-	*op.Node
-	graph *graph.Graph
-	rest  []edge // the inputs that are still to be used
+	*graph.Builder
+	op.Attrs        // of the fused node
+	rest     []edge // the inputs that are still to be used
 }
 
 // define defines an op as the function that build makes.
 func define(name string, sig op.Signature, build func(*body) []edge) {
-	expand := func(n *op.Node) (g *graph.Graph, err error) {
-		defer status.Catch(&err)
-		b := &body{Node: n, graph: &graph.Graph{Name: name}}
+	expand := func(n *op.Node) (*graph.Graph, error) {
+		b := &body{Builder: graph.NewBuilder(name), Attrs: n.Attrs}
 		for _, dtype := range n.InTypes {
-			b.rest = append(b.rest, b.graph.AddInput("input", dtype, op.Shape{}))
+			b.rest = append(b.rest, b.AddInput("input", dtype, op.Shape{}))
 		}
-		b.graph.Outputs = build(b)
+		g, err := b.Finish(build(b)...)
+		if err != nil {
+			return nil, err
+		}
 		if len(b.rest) > 0 {
 			return nil, status.Invalidf("it takes %d inputs, not %d", len(n.InTypes)-len(b.rest), len(n.InTypes))
 		}
-		if got := graph.Types(b.graph.Outputs); !slices.Equal(got, n.OutTypes) {
+		if got := graph.Types(g.Outputs); !slices.Equal(got, n.OutTypes) {
 			return nil, status.Invalidf("its ops give %v, not %v", got, n.OutTypes)
 		}
-		return b.graph, nil
+		return g, nil
 	}
 	graph.DefineComposite(name, expand)
 	op.Define(name, op.Def{
@@ -51,7 +52,8 @@ func define(name string, sig op.Signature, build func(*body) []edge) {
 // next returns the next input.
 func (b *body) next() edge {
 	if len(b.rest) == 0 {
-		return op.Must(edge{}, status.Invalidf("it takes more than %d inputs", len(b.InTypes)))
+		b.Fail(status.Invalidf("it takes more than %d inputs", len(b.Inputs)))
+		return b.Inputs[0].Out(0)
 	}
 	x := b.rest[0]
 	b.rest = b.rest[1:]
@@ -66,32 +68,22 @@ func (b *body) last() edge {
 	return x
 }
 
-func (b *body) node(name string, attrs op.Attrs, in ...edge) *graph.Node {
-	return op.Must(b.graph.Add(name, name, attrs, in...))
-}
-
-func (b *body) op(name string, in ...edge) edge { return b.node(name, nil, in...).Out(0) }
-
 // inheriting adds a node with those attributes of the fused one that its op has and that are set, and then with others.
 func (b *body) inheriting(name string, others op.Attrs, in ...edge) *graph.Node {
 	attrs := op.Attrs{}
-	for _, def := range op.Must(op.SignatureOf(name)).Attrs {
+	sig, err := op.SignatureOf(name)
+	if err != nil {
+		return b.Node(name, nil) // which reports it
+	}
+	for _, def := range sig.Attrs {
 		value, has := b.Attrs[def.Name]
 		if list, isList := value.([]int); has && value != "" && (!isList || len(list) > 0) {
 			attrs[def.Name] = value
 		}
 	}
 	maps.Copy(attrs, others)
-	return b.node(name, attrs, in...)
+	return b.Node(name, attrs, in...)
 }
 
 // number returns a scalar of the node's dtype.
-func (b *body) number(x float64) edge {
-	return b.graph.AddConst("number", dense.Scalar(x).As(b.Type("T")))
-}
-
-func (b *body) ints(values ...int) edge {
-	return b.graph.AddConst("ints", dense.OfInts(dense.Int64, values))
-}
-
-func (b *body) reshape(x edge, shape ...int) edge { return b.op("Reshape", x, b.ints(shape...)) }
+func (b *body) number(x float64) edge { return b.Number(x, b.Type("T")) }

@@ -68,14 +68,14 @@ func init() {
 	buckets := signature("input", "")
 	buckets.Outputs = []op.Arg{{Name: "output", Type: dense.Int64}}
 	define("_TensorToHashBucketFast", buckets, func(b *body) []edge {
-		return b.inheriting("StringToHashBucketFast", nil, b.op("AsString", b.next())).Outs()
+		return b.inheriting("StringToHashBucketFast", nil, b.Op("AsString", b.next())).Outs()
 	})
 }
 
 func defineProducts() {
 	product := func(b *body, name string, x edge) edge { return b.inheriting(name, nil, x, b.next()).Out(0) }
 	fused := func(b *body, name string, x edge) edge { return b.chain(product(b, name, x), b.Strs("fused_ops")...) }
-	padded := func(b *body) edge { return b.op("Pad", b.next(), b.last()) }
+	padded := func(b *body) edge { return b.Op("Pad", b.next(), b.last()) }
 
 	defineSimple("_FusedMatMul", "a b args", "product", func(b *body) edge { return fused(b, "MatMul", b.next()) })
 	for name, base := range map[string]string{
@@ -85,7 +85,7 @@ func defineProducts() {
 		defineSimple(name, "x w args", "output", func(b *body) edge {
 			x := b.next()
 			if list := b.Ints("padding_list"); len(list) > 0 {
-				x = b.op("Pad", x, b.reshape(b.ints(list...), -1, 2))
+				x = b.Op("Pad", x, b.Reshape(b.Int64s(list...), -1, 2))
 			}
 			return fused(b, base, x)
 		})
@@ -139,8 +139,8 @@ func defineNorms() {
 // normalize gives x a mean of 0 and a variance of 1 along some axes. Then it applies the next two inputs, in the given
 // shape, as a scale and an offset.
 func (b *body) normalize(x edge, axes []int, shape ...int) edge {
-	mean := func(x edge) edge { return b.node("Mean", op.Attrs{"keep_dims": true}, x, b.ints(axes...)).Out(0) }
-	x = b.op("Sub", x, mean(x))
-	x = b.op("Mul", x, b.op("Rsqrt", b.op("AddV2", mean(b.op("Square", x)), b.number(float64(b.Float("epsilon"))))))
-	return b.op("AddV2", b.op("Mul", x, b.reshape(b.next(), shape...)), b.reshape(b.next(), shape...))
+	mean := func(x edge) edge { return b.OpWith("Mean", op.Attrs{"keep_dims": true}, x, b.Int64s(axes...)) }
+	x = b.Op("Sub", x, mean(x))
+	x = b.Op("Mul", x, b.Op("Rsqrt", b.Op("AddV2", mean(b.Op("Square", x)), b.number(float64(b.Float("epsilon"))))))
+	return b.Op("AddV2", b.Op("Mul", x, b.Reshape(b.next(), shape...)), b.Reshape(b.next(), shape...))
 }

@@ -2,7 +2,6 @@ package task
 
 import (
 	"context"
-	"maps"
 	"runtime"
 	"strconv"
 	"sync"
@@ -54,9 +53,7 @@ func (c *component) export(g *graph.Graph, name string) error {
 				return err
 			}
 		}
-		if err := rename(n, callees); err != nil {
-			return err
-		}
+		n.Node = n.WithCallees(callees)
 	}
 	def, err := graphdef.ExportFunction(name, g)
 	if err != nil {
@@ -71,23 +68,6 @@ func (c *component) export(g *graph.Graph, name string) error {
 	}
 	register.FunctionDef, err = proto.Marshal(def)
 	c.unregistered, c.names = append(c.unregistered, &pb.QueueItem{RegisterFunction: register}), append(c.names, name)
-	return err
-}
-
-// rename points a node at other functions, which are given in the order of its Callees.
-func rename(n *graph.Node, callees []op.Func) (err error) {
-	attrs := maps.Clone(n.Attrs)
-	switch {
-	case n.Form() == graph.Call:
-		attrs["f"] = callees[0]
-	case n.Form() == graph.Loop:
-		attrs["cond"], attrs["body"] = callees[0], callees[1]
-	case n.Is("If", "StatelessIf"):
-		attrs["then_branch"], attrs["else_branch"] = callees[0], callees[1]
-	default:
-		attrs["branches"] = callees
-	}
-	n.Node, err = op.Bind(n.Op, attrs, n.InTypes)
 	return err
 }
 

@@ -76,7 +76,7 @@ func (l *library) instance(o *pb.Operation, key string, n *op.Node, options opti
 	name := o.Name
 	if n != nil {
 		name = ""
-		if callees := graph.NodeOf("", n).Callees(); len(callees) > 0 {
+		if callees := n.Callees(); len(callees) > 0 {
 			name = callees[0].Name
 		}
 	}
@@ -115,7 +115,7 @@ func (l *library) source(root *definition, n *op.Node) (*graphdef.Source, error)
 		known[functionName(def)] = def
 	}
 	if n != nil {
-		for _, f := range graph.NodeOf("", n).Callees() {
+		for _, f := range n.Callees() {
 			pending = append(pending, f.Name)
 		}
 	}
@@ -153,7 +153,7 @@ func adapt(def *tfpb.FunctionDef, component bool) (callees []string) {
 		// A component does not list its effects: every stateful node runs, _Send above all.
 		if sig, err := op.SignatureOf(n.Op); err != nil {
 			callees = append(callees, n.Op)
-		} else if sig.Stateful && component {
+		} else if sig.Effect() == op.Writes && component {
 			if def.ControlRet == nil {
 				def.ControlRet = map[string]string{}
 			}

@@ -4,10 +4,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
@@ -16,13 +16,7 @@ import (
 
 // prepare gives the backend the functions that a node names, and returns a node that names them as it knows them.
 func (h *Handler) prepare(ctx context.Context, n *op.Node, lib graph.Library) (*op.Node, error) {
-	var named []op.Func
-	for _, attr := range n.Sig.Attrs {
-		if f := n.Func(attr.Name); f.Name != "" {
-			named = append(named, f)
-		}
-		named = append(named, n.Funcs(attr.Name)...)
-	}
+	named := n.Callees()
 	if len(named) == 0 {
 		return n, nil
 	}
@@ -33,23 +27,9 @@ func (h *Handler) prepare(ctx context.Context, n *op.Node, lib graph.Library) (*
 	if err != nil {
 		return nil, err
 	}
-	attrs := maps.Clone(n.Attrs)
-	for _, attr := range n.Sig.Attrs {
-		if f := n.Func(attr.Name); f.Name != "" {
-			attrs[attr.Name] = op.Func{Name: f.Name + suffix}
-		} else if list := n.Funcs(attr.Name); len(list) > 0 {
-			renamed := make([]op.Func, len(list))
-			for i, f := range list {
-				renamed[i].Name = f.Name + suffix
-			}
-			attrs[attr.Name] = renamed
-		}
-	}
-	renamed, err := op.BindSignature(n.Sig, attrs, n.InTypes)
-	if err == nil {
-		h.prepared.Add(n, renamed)
-	}
-	return renamed, err
+	renamed := n.WithCallees(xslices.Map(named, func(f op.Func) op.Func { return op.Func{Name: f.Name + suffix} }))
+	h.prepared.Add(n, renamed)
+	return renamed, nil
 }
 
 // send adds functions, and all that they call, to the backend. Models use the same names for different functions, so

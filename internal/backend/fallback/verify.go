@@ -32,7 +32,7 @@ func (v *Verifier) Result() (compared int, first string) {
 func (v *Verifier) Run(r *eager.Request) ([]eager.Value, error) {
 	theirs, err := v.Handler.Run(r)
 	n := r.Node
-	if _, lacking := n.Kernel(); err != nil || lacking != nil || n.Sig.Stateful ||
+	if _, lacking := n.Kernel(); err != nil || lacking != nil || n.IsEffect() ||
 		slices.ContainsFunc(slices.Concat(n.InTypes, n.OutTypes), opaque) {
 		return theirs, err
 	}

@@ -73,11 +73,6 @@ func (n *Node) Outs() []Edge {
 // Is reports whether n is one of the given ops.
 func (n *Node) Is(ops ...string) bool { return slices.Contains(ops, n.Op) }
 
-// VariableReads lists the ops that only read the variable that is their first input.
-var VariableReads = []string{
-	"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp",
-}
-
 // DType returns the edge's dtype.
 func (e Edge) DType() dense.DType { return e.Node.OutTypes[e.Index] }
 
@@ -126,17 +121,10 @@ func NewConst(name string, t dense.Tensor) *Node {
 	return n
 }
 
-// Add appends a node and infers its shapes. It fails, adding nothing, if the op cannot take these inputs.
-func (g *Graph) Add(name, opName string, attrs op.Attrs, in ...Edge) (*Node, error) {
-	n, err := NewNode(name, opName, attrs, in...)
-	if err == nil {
-		err = n.Infer()
-	}
-	if err != nil {
-		return nil, err
-	}
-	g.Nodes = append(g.Nodes, n)
-	return n, nil
+// Become turns n, which has one output, into an Identity of e, so that its users read that.
+func (n *Node) Become(e Edge) {
+	n.In = []Edge{e}
+	n.Node = op.Must(op.Bind("Identity", nil, Types(n.In)))
 }
 
 // AddConst appends a constant.
@@ -248,16 +236,6 @@ func (g *Graph) Walk(visit func(*Graph)) {
 			body.Walk(visit)
 		}
 	}
-}
-
-// Effect returns the strongest effect of any node in g, or in the bodies that are linked into it.
-func (g *Graph) Effect() (effect op.Effect) {
-	g.Walk(func(g *Graph) {
-		for _, n := range g.Nodes {
-			effect = max(effect, n.Effect())
-		}
-	})
-	return effect
 }
 
 // Conditional returns the nodes whose outputs may be dead: each Switch, and all that depends on one.

@@ -3,92 +3,13 @@ package graph
 import (
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// Form says how a node runs other graphs.
-type Form uint8
-
-// The forms of node. Each covers the stateful op and its stateless twin.
-const (
-	Plain  Form = iota
-	Call        // one body, given all inputs
-	Branch      // If or Case: the first input picks the body, which is given the rest
-	Loop        // While: a condition and a body, each given all inputs
-)
-
-// Form returns how n runs other graphs.
-func (n *Node) Form() Form {
-	switch n.Op {
-	case "PartitionedCall", "StatefulPartitionedCall":
-		return Call
-	case "If", "StatelessIf", "Case", "StatelessCase":
-		return Branch
-	case "While", "StatelessWhile":
-		return Loop
-	}
-	return Plain
-}
-
-// Callees returns the functions that n runs: f; then and else; the branches; or cond and body.
-func (n *Node) Callees() []op.Func {
-	switch form := n.Form(); {
-	case form == Call:
-		return []op.Func{n.Func("f")}
-	case form == Loop:
-		return []op.Func{n.Func("cond"), n.Func("body")}
-	case n.Is("If", "StatelessIf"):
-		return []op.Func{n.Func("then_branch"), n.Func("else_branch")}
-	case form == Branch:
-		return n.Funcs("branches")
-	}
-	return nil
-}
-
-// Args returns the inputs of n that its bodies receive.
-func (n *Node) Args() []Edge {
-	if n.Form() == Branch {
-		return n.In[1:]
-	}
-	return n.In
-}
-
-// Choose returns the index of the body that a Branch node runs when its first input is selector.
-func (n *Node) Choose(selector dense.Tensor) (int, error) {
-	if n.Is("If", "StatelessIf") {
-		if Truth(selector) {
-			return 0, nil
-		}
-		return 1, nil
-	}
-	if selector.Rank() != 0 {
-		return 0, status.Invalidf("branch_index must be a scalar, but is %s", selector.Type())
-	}
-	i, last := selector.Int(0), len(n.Funcs("branches"))-1
-	if i < 0 || i > last {
-		return last, nil
-	}
-	return i, nil
-}
-
-// Truth is how If and While read a condition: a scalar is true unless zero or empty, any other tensor unless empty.
-func Truth(t dense.Tensor) bool {
-	switch {
-	case t.Rank() > 0:
-		return t.Len() > 0
-	case t.DType() == dense.String:
-		return dense.Data[string](t)[0] != ""
-	case t.DType().IsBoxed():
-		return true
-	}
-	return dense.Data[bool](t.As(dense.Bool))[0]
-}
-
-// Link returns a pruned copy of g in which nodes hold their Bodies. A recursive call is left without: a plan links it
-// when it first runs it.
+// Link returns a pruned copy of g in which calls, branches and loops hold their Bodies. A recursive call is left without,
+// and so is an op whose kernel calls functions: whoever runs those uses [LinkBodies].
 func Link(g *Graph, lib Library) (*Graph, error) { return newLinker(lib, g.Nodes...).link(g) }
 
 // LinkToRead is Link for a caller that changes no body. Those that call nothing may then be the library's own, so the
@@ -149,6 +70,7 @@ func (l *linker) count(n int) error {
 
 func (l *linker) link(g *Graph) (*Graph, error) {
 	calls := func(n *Node) bool { return n.Form() != Plain }
+	active := func(f op.Func) bool { return l.active[f.Name] }
 	if !l.share || len(l.active) == 0 || slices.ContainsFunc(g.Nodes, calls) || len(g.live()) < len(g.Nodes) {
 		g = g.Clone()
 		g.Prune()
@@ -157,7 +79,7 @@ func (l *linker) link(g *Graph) (*Graph, error) {
 		return nil, err
 	}
 	for _, n := range g.Nodes {
-		if n.Bodies != nil || slices.ContainsFunc(n.Callees(), func(f op.Func) bool { return l.active[f.Name] }) {
+		if !calls(n) || n.Bodies != nil || slices.ContainsFunc(n.Callees(), active) {
 			continue
 		}
 		if err := l.attach(n); err != nil {
@@ -176,7 +98,7 @@ func LinkBodies(n *Node, lib Library) (*Node, error) {
 func (l *linker) attach(n *Node) error {
 	for i, f := range n.Callees() {
 		body, err := l.body(f)
-		if err == nil {
+		if err == nil && n.Form() != Plain {
 			err = checkCall(n, i, body)
 		}
 		if err != nil {
@@ -198,23 +120,4 @@ func (l *linker) body(f op.Func) (*Graph, error) {
 	l.active[f.Name] = true
 	defer delete(l.active, f.Name)
 	return l.link(body)
-}
-
-func checkCall(n *Node, i int, body *Graph) error {
-	takes := make([]dense.DType, len(body.Inputs))
-	for j, in := range body.Inputs {
-		takes[j] = in.OutTypes[0]
-	}
-	if given := Types(n.Args()); !slices.Equal(takes, given) {
-		return status.Invalidf("function %q takes %v, but is given %v", body.Name, takes, given)
-	}
-	returns := Types(body.Outputs)
-	if n.Form() == Loop && i == 0 {
-		if len(returns) != 1 {
-			return status.Invalidf("the condition %q must return one tensor, but returns %v", body.Name, returns)
-		}
-	} else if !slices.Equal(returns, n.OutTypes) {
-		return status.Invalidf("function %q returns %v, but %v is expected", body.Name, returns, n.OutTypes)
-	}
-	return nil
 }

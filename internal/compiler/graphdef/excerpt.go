@@ -191,7 +191,7 @@ func (e *excerpter) addNode(name string) {
 		def.Input[i] = e.input(in)
 	}
 	e.def.NodeDef = append(e.def.NodeDef, def)
-	if n.Sig.Stateful {
+	if n.Sig.Effect() != op.NoEffect {
 		e.def.Signature.IsStateful = true
 		e.addTarget(def.GetName(), def.GetName())
 	}

@@ -26,7 +26,7 @@ func Export(g *graph.Graph, lib graph.Library) (*tfpb.GraphDef, Cut, error) {
 	if err != nil {
 		return nil, Cut{}, err
 	}
-	library, err := ExportLibrary(lib, append(functionsOf(g), gradientsOf(g, lib)...)...)
+	library, err := ExportLibrary(lib, functionsOf(g, lib)...)
 	if err != nil {
 		return nil, Cut{}, err
 	}
@@ -62,21 +62,24 @@ func ExportLibrary(lib graph.Library, functions ...op.Func) (*tfpb.FunctionDefLi
 			return nil, err
 		}
 		done[f.Name], library.Function = g, append(library.Function, def)
-		pending = append(append(pending, functionsOf(g)...), gradientsOf(g, lib)...)
+		pending = append(pending, functionsOf(g, lib)...)
 	}
 	return library, nil
 }
 
-func functionsOf(g *graph.Graph) (functions []op.Func) {
+// functionsOf returns the callees of g's nodes, and then the gradient functions of ours that they name and lib has.
+func functionsOf(g *graph.Graph, lib graph.Library) []op.Func {
+	var callees, gradients []op.Func
 	for _, n := range g.Nodes {
-		for _, def := range n.Sig.Attrs {
-			if f := n.Func(def.Name); f.Name != "" {
-				functions = append(functions, f)
+		callees = append(callees, n.Callees()...)
+		if _, ours := n.Attrs[graph.FlowsAttr]; ours {
+			f := op.Func{Name: n.Str(graph.OverrideAttr)}
+			if _, err := graph.Find(lib, f); err == nil {
+				gradients = append(gradients, f)
 			}
-			functions = append(functions, n.Funcs(def.Name)...)
 		}
 	}
-	return functions
+	return append(callees, gradients...)
 }
 
 // ExportFunction returns g as a function of the given name.

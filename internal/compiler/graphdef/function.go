@@ -89,9 +89,9 @@ func (s *Source) selectBody(f *functionDef) (*selection, error) {
 	for entry := range f.raw.All(functionControlRetField) {
 		f.effects = append(f.effects, ref{port: port{node: string(entry.Get(valueField))}, control: true})
 	}
-	if f.effects == nil { // older functions do not list their effects: every stateful op runs
+	if f.effects == nil { // older functions do not list their effects: every op that writes runs
 		for _, d := range nodes.inOrder() {
-			if sig, err := s.signature(d.Op); err == nil && sig.Stateful {
+			if sig, err := s.signature(d.Op); err == nil && sig.Effect() == op.Writes {
 				f.effects = append(f.effects, ref{port: port{node: d.Name}, control: true})
 			}
 		}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // SetClosure describes a gradient function. It must be called before anything is imported.
@@ -67,19 +66,6 @@ func (s *Source) GradientFunctions() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Sorted(maps.Values(s.gradients.registered))
-}
-
-// gradientsOf returns the gradient functions of ours that the nodes of g name, and that lib has.
-func gradientsOf(g *graph.Graph, lib graph.Library) (functions []op.Func) {
-	for _, n := range g.Nodes {
-		if _, ours := n.Attrs[graph.FlowsAttr]; ours {
-			f := op.Func{Name: n.Str(graph.OverrideAttr)}
-			if _, err := graph.Find(lib, f); err == nil {
-				functions = append(functions, f)
-			}
-		}
-	}
-	return functions
 }
 
 // FunctionGradient implements graph.GradientLibrary.

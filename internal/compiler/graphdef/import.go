@@ -248,7 +248,7 @@ func (b *builder) add(d *NodeDef, inputs []ref) error {
 		if bound, err = b.bind(d, types); err != nil {
 			return err
 		}
-		if b.stateful != nil && bound.Sig.Stateful {
+		if b.stateful != nil && bound.IsEffect() {
 			b.stateful[d] = bound
 		} else {
 			d.bound = bound

@@ -3,7 +3,6 @@ package graphdef
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -56,17 +55,6 @@ func RunsAs(name string) string {
 		return "Switch"
 	}
 	return name
-}
-
-// withState corrects the signatures of the oldest arrays and stacks, whose handles are strings: they do not say that
-// their ops change anything.
-func withState(sig *op.Signature) *op.Signature {
-	if sig.Stateful || !strings.HasPrefix(sig.Name, "TensorArray") && !strings.HasPrefix(sig.Name, "Stack") {
-		return sig
-	}
-	corrected := *sig
-	corrected.Stateful = true
-	return &corrected
 }
 
 // reference is what an edge that was a reference refers to.

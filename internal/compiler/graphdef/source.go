@@ -224,10 +224,8 @@ func (s *Source) signature(name string) (*op.Signature, error) {
 	sig, err := op.SignatureOf(name)
 	if def := s.declared[name]; err != nil && def != nil {
 		return decodeSignature(def)
-	} else if err != nil {
-		return nil, err
 	}
-	return withState(sig), nil
+	return sig, err
 }
 
 func decodeSignature(def tfpb.Raw) (*op.Signature, error) {

@@ -184,17 +184,9 @@ func (p *Proof) refine(n *graph.Node) {
 
 // fold computes a node whose inputs are small constants and whose outputs are a few integers, such as axes.
 func fold(n *graph.Node) {
-	if len(n.In) == 0 || n.IsEffect() || slices.ContainsFunc(n.Outs(), func(e graph.Edge) bool { return !few(e) }) {
-		return
-	}
-	inputs := make([]dense.Tensor, len(n.In))
-	for i, e := range n.In {
-		if inputs[i] = e.Fact().Value; !inputs[i].Valid() || inputs[i].Len() > maxSizes {
-			return
+	if !slices.ContainsFunc(n.Outs(), func(e graph.Edge) bool { return !few(e) }) {
+		for i, t := range n.FoldSmall(maxSizes) {
+			n.Facts[i] = op.FactOf(t)
 		}
-	}
-	outputs, _ := n.Eval(nil, inputs) // a node that fails has none
-	for i, t := range outputs {
-		n.Facts[i] = op.FactOf(t)
 	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func init() {
-	op.Define("VarHandleOp", plain(op.ScalarOutputs, op.Always(varHandle)))
+	op.Define("VarHandleOp", reader(op.ScalarOutputs, op.Always(varHandle)))
 	op.Define("ReadVariableOp", op.Def{Shape: unknownShapes, SelfChecking: true, Saves: op.SavesNothing,
 		Effect: op.Reads, Grad: func(g *op.Backward) { g.Set(0, g.Upstream(0)) },
 		Kernel: op.Always(func(c *op.Call) error {
@@ -137,7 +137,7 @@ func countUpTo(c *op.Call) error {
 	})
 }
 
-// reader is plain for an op that only looks at its variable.
+// reader is plain for an op that only names or looks at its variable.
 func reader(shape func(*op.Infer) error, kernel func(*op.Node) (op.Kernel, error)) op.Def {
 	def := plain(shape, kernel)
 	def.Effect = op.Reads

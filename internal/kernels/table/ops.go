@@ -22,29 +22,30 @@ func init() {
 			Grad:   op.NoGradient,
 		})
 	}
-	define("LookupTableFindV2", findShape, find)
-	define("LookupTableSizeV2", op.ScalarOutputs, size)
-	define("LookupTableExportV2", nil, export)
-	define("LookupTableImportV2", nil, replace)
-	define("LookupTableInsertV2", nil, insert)
-	define("LookupTableRemoveV2", nil, remove)
-	define("InitializeTableV2", func(s *op.Infer) error {
+	define("LookupTableFindV2", op.Reads, findShape, find)
+	define("LookupTableSizeV2", op.Reads, op.ScalarOutputs, size)
+	define("LookupTableExportV2", op.Writes, nil, export)
+	define("LookupTableImportV2", op.Writes, nil, replace)
+	define("LookupTableInsertV2", op.Writes, nil, insert)
+	define("LookupTableRemoveV2", op.Writes, nil, remove)
+	define("InitializeTableV2", op.Writes, func(s *op.Infer) error {
 		s.Same("the numbers of keys and values", s.WithRank(1, 1)[0], s.WithRank(2, 1)[0])
 		return nil
 	}, initialize)
-	define("InitializeTableFromTextFileV2", func(s *op.Infer) error {
+	define("InitializeTableFromTextFileV2", op.Writes, func(s *op.Infer) error {
 		s.Scalars(1)
 		return nil
 	}, initializeFromFile)
 }
 
 // define registers an op whose first input is a table.
-func define(name string, shape func(*op.Infer) error, kernel func(*op.Call, *table) error) {
+func define(name string, effect op.Effect, shape func(*op.Infer) error, kernel func(*op.Call, *table) error) {
 	op.Define(name, op.Def{
 		Shape:  shape,
 		Kernel: op.Always(func(c *op.Call) error { return kernel(c, op.Must(op.Unbox[*table](c.In[0], "table"))) }),
 		Grad:   op.NoGradient,
 		Saves:  op.SavesNothing,
+		Effect: effect,
 	})
 }
 

@@ -25,14 +25,14 @@ func (l Library) Function(f op.Func) (*graph.Graph, error) {
 
 // Builder adds nodes to a graph, and fails the test on an error.
 type Builder struct {
-	*graph.Graph
+	*graph.Builder
 	Library Library
 	t       testing.TB
 }
 
 // New returns a builder of an empty graph with an empty library.
 func New(t testing.TB) *Builder {
-	return &Builder{Graph: &graph.Graph{Name: "main"}, Library: Library{}, t: t}
+	return &Builder{Builder: graph.NewBuilder("main"), Library: Library{}, t: t}
 }
 
 // Input adds an argument. Dimensions may be op.Unknown.
@@ -55,7 +55,7 @@ func (b *Builder) Edge(operand any) graph.Edge {
 	return operand.(graph.Edge)
 }
 
-// Node adds an op. Its arguments are operands, and optionally op.Attrs. A stateful node becomes a target.
+// Node adds an op. Its arguments are operands, and optionally op.Attrs.
 func (b *Builder) Node(name string, args ...any) *graph.Node {
 	b.t.Helper()
 	var attrs op.Attrs
@@ -67,12 +67,10 @@ func (b *Builder) Node(name string, args ...any) *graph.Node {
 			in = append(in, b.Edge(arg))
 		}
 	}
-	n, err := b.Add(fmt.Sprint(name, "_", len(b.Nodes)), name, attrs, in...)
-	if err != nil {
+	b.Label = fmt.Sprint(name, "_", len(b.Nodes))
+	n := b.Builder.Node(name, attrs, in...)
+	if err := b.Err(); err != nil {
 		b.t.Fatal(err)
-	}
-	if n.Sig.Stateful {
-		b.Targets = append(b.Targets, n)
 	}
 	return n
 }
@@ -85,7 +83,7 @@ func (b *Builder) Op(name string, args ...any) graph.Edge {
 
 // Define adds a function to the library, which takes arguments of the dtypes of like and of any shape.
 func (b *Builder) Define(name string, like []graph.Edge, body func(b *Builder, args []graph.Edge) []graph.Edge) op.Func {
-	inner := &Builder{Graph: &graph.Graph{Name: name}, Library: b.Library, t: b.t}
+	inner := &Builder{Builder: graph.NewBuilder(name), Library: b.Library, t: b.t}
 	args := make([]graph.Edge, len(like))
 	for i, e := range like {
 		args[i] = inner.AddInput(fmt.Sprint("arg", i), e.DType(), op.Shape{})

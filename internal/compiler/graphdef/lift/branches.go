@@ -140,7 +140,7 @@ func (b *brancher) place(n *graph.Node) {
 	}
 	r := b.region(b.of[n], n.Name)
 	// No edge says so, but a write that is listed first should happen first.
-	if (n.Sig.Stateful || n.Effect() == op.Reads) && len(n.In) > 0 {
+	if n.IsEffect() && len(n.In) > 0 {
 		r.closeAll(func(c *choice) bool { return c.writes })
 		for c := r.owner; c != nil && n.Effect() == op.Writes; c = c.home.owner {
 			c.writes = true

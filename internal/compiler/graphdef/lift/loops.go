@@ -137,15 +137,10 @@ func (f *frame) lift(position map[*graph.Node]int) (*graph.Node, error) {
 		if i < 0 {
 			return nil, status.Errorf(status.Unimplemented, "node %q (Exit) does not take a variable of the loop", exit.Name)
 		}
-		becomeIdentity(exit, loop.Out(i))
+		exit.Become(loop.Out(i))
 		exit.Control = nil
 	}
 	return loop, nil
-}
-
-func becomeIdentity(n *graph.Node, of graph.Edge) {
-	n.In = []graph.Edge{of}
-	n.Node = op.Must(op.Bind("Identity", nil, graph.Types(n.In)))
 }
 
 // addState adds a variable to the loop, and returns its value at the start of an iteration.
@@ -213,7 +208,7 @@ func (l *lifting) rewire() (members, before []*graph.Node, err error) {
 			}
 		}
 		if members = append(members, n); n.Is("LoopCond", "NextIteration") {
-			becomeIdentity(n, n.In[0])
+			n.Become(n.In[0])
 		}
 	}
 	return members, before, nil
@@ -237,7 +232,7 @@ func (l *lifting) split(before []*graph.Node) (condition, body *graph.Graph, err
 	}
 	body = part("_body", l.next, nil)
 	for _, n := range body.Nodes {
-		if inCondition[n] && n.Sig.Stateful && n.Form() == graph.Plain && n.Effect() == op.Writes {
+		if inCondition[n] && n.Form() == graph.Plain && n.Effect() == op.Writes {
 			return nil, nil, status.Errorf(status.Unimplemented, "its condition and its body share node %q (%s), "+
 				"which has state", n.Name, n.Op)
 		}

@@ -51,7 +51,7 @@ func Chains(o *rewrite.Engine, g *graph.Graph) {
 			c.close(c.chainOf[e.Node])
 		}
 		// A chain that still held what it read from a variable would force the next write to copy it.
-		if rewrite.HasEffects(n) {
+		if n.MustRun() {
 			c.closeAll()
 		}
 		c.redirect(n.In)

@@ -71,7 +71,7 @@ func recogniseHidden(r *rewriter, n *node) []edge {
 
 // recogniseLSTM replaces a counted loop that does nothing but step an LSTM over a sequence.
 func recogniseLSTM(r *rewriter, loop *node) []edge {
-	if loop.Bodies == nil || rewrite.HasEffects(loop) {
+	if loop.Bodies == nil || loop.MustRun() {
 		return nil
 	}
 	body := loop.Bodies[1]

@@ -22,7 +22,7 @@ const maxMergedConstant = 64
 
 // MergeCommon is the rule that replaces n by an equal node that the sweep has passed.
 func (r *Rewriter) MergeCommon(n *node) []edge {
-	if !Pure(n) || len(n.OutTypes) == 0 {
+	if !n.Pure() || len(n.OutTypes) == 0 {
 		return nil
 	}
 	key := expression{op: n.Op, device: n.Device}

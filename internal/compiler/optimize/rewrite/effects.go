@@ -8,11 +8,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
 )
 
-// Pure reports whether n's outputs depend on its inputs alone. The signatures of ops that read files do not say.
-func Pure(n *node) bool {
-	return !n.Sig.Stateful && n.Form() == graph.Plain && n.Def != nil && !n.Is("Placeholder", "ReadFile", "MatchingFiles")
-}
-
 // checkedByShape lists ops that refuse an input only for its shape, whatever its dtype. The element-wise ops on floats do
 // so too.
 var checkedByShape = slices.Concat(Views, Convolutions, BatchNorms, Layers, BatchedProducts, elementwise.Reductions,
@@ -28,19 +23,11 @@ var checkedByShape = slices.Concat(Views, Convolutions, BatchNorms, Layers, Batc
 // Infallible reports whether n is pure and sure to succeed, memory allowing, so that it may run at any time.
 func (o *Engine) Infallible(n *node) bool {
 	onFloats := elementwise.Defined(n.Op) && !slices.ContainsFunc(n.InTypes, dense.DType.IsInteger)
-	if !Pure(n) || (!onFloats && !n.Is(checkedByShape...)) || !o.Rewritable(n) {
+	if !n.Pure() || (!onFloats && !n.Is(checkedByShape...)) || !o.Rewritable(n) {
 		return false
 	}
 	_, final, err := n.InferShapes(n.InFacts())
 	return final && err == nil
-}
-
-// HasEffects reports whether n must run even if nothing reads its outputs.
-func HasEffects(n *node) bool {
-	if n.Bodies != nil {
-		return slices.ContainsFunc(n.Bodies, func(g *graph.Graph) bool { return len(g.Targets) > 0 })
-	}
-	return (n.Sig.Stateful || n.Form() != graph.Plain) && n.Op != "VarHandleOp" && !n.Is(graph.VariableReads...)
 }
 
 // MayTouch reports whether n might read or write the variable. Only constant handles are known to be of different ones.

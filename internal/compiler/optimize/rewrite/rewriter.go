@@ -51,7 +51,7 @@ func (o *Engine) rewrite(g *graph.Graph, s *Stage) bool {
 	r := &Rewriter{Engine: o, stage: s, g: g, conditional: g.Conditional(), tables: o.takeTables(g)}
 	r.splice(g, true)
 	r.resolveAll(g.Outputs)
-	g.Targets = slices.DeleteFunc(slices.Clone(g.Nodes), func(n *node) bool { return !HasEffects(n) })
+	g.Targets = slices.DeleteFunc(slices.Clone(g.Nodes), func(n *node) bool { return !n.MustRun() })
 	g.Prune()
 	return r.changed
 }
@@ -137,7 +137,7 @@ func (r *Rewriter) use(edges ...edge) {
 
 func (r *Rewriter) unuse(edges []edge) {
 	for _, e := range edges {
-		if r.uses[e]--; r.uses[e] == 0 && len(e.Node.OutTypes) == 1 && Pure(e.Node) {
+		if r.uses[e]--; r.uses[e] == 0 && len(e.Node.OutTypes) == 1 && e.Node.Pure() {
 			r.unuse(e.Node.In)
 		}
 	}

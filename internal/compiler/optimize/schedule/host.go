@@ -6,7 +6,6 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
-	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
 )
 
 // maxHostElements is the size of the largest integer tensor that counts as shape arithmetic.
@@ -21,7 +20,7 @@ func PinToHost(g *graph.Graph) {
 	}
 	for _, n := range g.Nodes {
 		at := strings.LastIndex(strings.ToUpper(n.Device), "GPU:")
-		if at >= 0 && rewrite.Pure(n) && !slices.ContainsFunc(n.In, large) && !slices.ContainsFunc(n.Outs(), large) {
+		if at >= 0 && n.Pure() && !slices.ContainsFunc(n.In, large) && !slices.ContainsFunc(n.Outs(), large) {
 			n.Device = n.Device[:at] + "CPU:0"
 		}
 	}

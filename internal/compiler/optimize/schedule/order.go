@@ -74,7 +74,7 @@ func (s *scheduler) run(n *node) {
 	for _, e := range n.In {
 		s.run(e.Node) // only a node that was put off can be missing
 	}
-	if rewrite.HasEffects(n) {
+	if n.MustRun() {
 		s.finishReads(n)
 	}
 	s.order = append(s.order, n)
@@ -95,7 +95,7 @@ func (s *scheduler) run(n *node) {
 }
 
 func (s *scheduler) ready(n *node) bool {
-	return rewrite.Pure(n) && !s.begun[n] && s.given[n] == len(n.In)
+	return n.Pure() && !s.begun[n] && s.given[n] == len(n.In)
 }
 
 func (s *scheduler) frees(n *node) bool {

@@ -2,12 +2,11 @@ package simplify
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/team"
-	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -24,45 +23,29 @@ type Folder struct {
 const maxGrowth = 256 << 10
 
 func (f *Folder) foldConstants(r *rewriter, n *node) []edge {
-	if len(n.In) == 0 || len(n.OutTypes) == 0 || !rewrite.Pure(n) || n.Def.Kernel == nil ||
-		slices.ContainsFunc(n.In, func(e edge) bool { return !rewrite.IsConstant(e) }) {
+	if !n.Foldable() {
 		return nil
 	}
-	inputs, budget := make([]dense.Tensor, len(n.In)), maxGrowth
-	for i, e := range n.In {
-		inputs[i] = e.Fact().Value
-		budget += inputs[i].Len() * max(inputs[i].DType().Size(), n.OutTypes[0].Size())
+	budget := maxGrowth
+	for _, e := range n.In {
+		budget += e.Fact().Value.Len() * max(e.DType().Size(), n.OutTypes[0].Size())
 	}
 	for i, fact := range n.Facts {
-		if n.OutTypes[i] == dense.Variant || (fact.Shape.Known() && dense.Count(fact.Shape.Dims) > budget/n.OutTypes[i].Size()) {
+		if fact.Shape.Known() && dense.Count(fact.Shape.Dims) > budget/n.OutTypes[i].Size() {
 			return nil
 		}
 	}
-	if slices.Contains(n.InTypes, dense.Resource) {
-		return nil
-	}
-	outputs, err := f.evaluate(n, inputs)
-	if err != nil {
-		return nil // it fails again if it is ever run
-	}
-	edges := make([]edge, len(outputs))
-	for i, t := range outputs {
-		edges[i] = r.Constant(t)
-	}
-	return edges
+	return constants(r, f.evaluate(n))
 }
 
 // foldShapes replaces a node whose outputs inference has worked out.
-func foldShapes(r *rewriter, n *node) []edge {
-	if len(n.In) == 0 || len(n.Facts) == 0 || !rewrite.Pure(n) ||
-		slices.ContainsFunc(n.Facts, func(f op.Fact) bool { return !f.Value.Valid() }) {
+func foldShapes(r *rewriter, n *node) []edge { return constants(r, n.Inferred()) }
+
+func constants(r *rewriter, values []dense.Tensor) []edge {
+	if values == nil {
 		return nil
 	}
-	edges := make([]edge, len(n.Facts))
-	for i, fact := range n.Facts {
-		edges[i] = r.Constant(fact.Value)
-	}
-	return edges
+	return xslices.Map(values, r.Constant)
 }
 
 // foldLike turns ZerosLike and OnesLike of a known shape into a Fill, which frees their input.
@@ -89,17 +72,17 @@ func dropTrueAssert(_ *rewriter, n *node) []edge {
 // less. If they gave up at once, callers whose deadlines are shorter than a compilation would never get a plan.
 const foldingGrace = 500 * time.Millisecond
 
-// evaluate runs a node on constants. It ends the optimization if the caller has given up and the grace is spent.
-func (f *Folder) evaluate(n *node, inputs []dense.Tensor) ([]dense.Tensor, error) {
+// evaluate folds a node. It ends the optimization if the caller has given up and the grace is spent.
+func (f *Folder) evaluate(n *node) []dense.Tensor {
 	if f.Context == nil {
-		return n.Eval(op.NewEnv(context.Background()), inputs)
+		return n.Fold(op.NewEnv(context.Background()))
 	}
 	start := time.Now()
 	ctx := patient{f.Context, start.Add(foldingGrace - f.folding)}
-	outputs, err := n.Eval(op.NewEnv(ctx), inputs)
+	outputs := n.Fold(op.NewEnv(ctx))
 	f.folding += time.Since(start)
 	team.StopWith(ctx).Check()
-	return outputs, err
+	return outputs
 }
 
 // patient is a context for kernels, which poll Err, that hides its end until a time.

@@ -55,7 +55,7 @@ var withBodies = []string{
 func (f *Folder) Variables() []rewrite.Rule {
 	return []rewrite.Rule{
 		rewrite.On("resolve-handle", f.resolveHandle, "VarHandleOp"),
-		rewrite.On("read-frozen", f.readFrozen, graph.VariableReads...),
+		rewrite.On("read-frozen", f.readFrozen, "ReadVariableOp", "ResourceGather", "VariableShape", "VarIsInitializedOp"),
 	}
 }
 

@@ -24,8 +24,8 @@ func (f *Folder) Freeze(main *graph.Graph, valueOf func(*op.Variable) (dense.Ten
 			blind = blind || n.Op == "VarHandleOp" || (n.Form() != graph.Plain && n.Bodies == nil)
 			for _, e := range n.In {
 				passed := g == main && e.Node.Op == "Placeholder" && e.DType() == dense.Resource // it may be any variable
-				blind = blind || (passed && !n.Is(graph.VariableReads...))
-				note(e, n.Is(graph.VariableReads...))
+				blind = blind || (passed && n.Effect() != op.Reads)
+				note(e, n.Effect() == op.Reads)
 			}
 		}
 		for _, e := range g.Outputs {

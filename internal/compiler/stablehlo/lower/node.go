@@ -173,7 +173,7 @@ func (c *call) infer(steers []int) {
 
 func (c *call) pure() bool {
 	boxed := dense.DType.IsBoxed
-	return !c.n.Sig.Stateful && len(c.out) > 0 && !slices.ContainsFunc(c.n.InTypes, boxed) &&
+	return !c.n.IsEffect() && len(c.out) > 0 && !slices.ContainsFunc(c.n.InTypes, boxed) &&
 		!slices.ContainsFunc(c.n.OutTypes, boxed)
 }
 

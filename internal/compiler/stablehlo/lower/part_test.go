@@ -39,7 +39,9 @@ func (s *sketch) matrix(rows, columns int) graph.Edge {
 }
 
 func (s *sketch) op(name string, in ...graph.Edge) graph.Edge {
-	n := op.Must(s.Add(name, name, nil, in...))
+	b := graph.Builder{Graph: &s.Graph}
+	n := b.Node(name, nil, in...)
+	n = op.Must(n, b.Err())
 	s.Outputs = n.Outs()
 	return graph.Edge{Node: n}
 }

@@ -58,10 +58,10 @@ func (b *builder) ordinal(x edge) edge {
 		x = b.bitcast(x, signed[dtype.Size()])
 		_, most := bounds(x.DType())
 		negative := b.op("RightShift", x, b.like(width(x)-1, x))
-		x = b.op("BitwiseXor", x, b.op("BitwiseAnd", negative, b.constant(most)))
+		x = b.op("BitwiseXor", x, b.op("BitwiseAnd", negative, b.Const(most)))
 	case dtype.IsUnsigned():
 		least, _ := bounds(signed[dtype.Size()])
-		x = b.op("BitwiseXor", b.bitcast(x, least.DType()), b.constant(least))
+		x = b.op("BitwiseXor", b.bitcast(x, least.DType()), b.Const(least))
 	}
 	return b.cast(x, signed[max(4, x.DType().Size())])
 }

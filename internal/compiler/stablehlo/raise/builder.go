@@ -14,17 +14,18 @@ import (
 
 type edge = graph.Edge
 
-// builder appends nodes to one graph. Sizes and positions are int64, and the rank of every edge is known.
+// builder is a graph.Builder that counts its work and declines ops without a kernel. Sizes
+// and positions are int64, and the rank of every edge is known.
 type builder struct {
 	*module
-	g          *graph.Graph
+	*graph.Builder
 	onElements bool // see apply
 }
 
 func (m *module) newBuilder() *builder {
-	g := &graph.Graph{Name: fmt.Sprintf("%s_%d", m.name, len(m.graphs))}
-	m.graphs = append(m.graphs, g)
-	return &builder{module: m, g: g}
+	b := graph.NewBuilder(fmt.Sprintf("%s_%d", m.name, len(m.graphs)))
+	b.MaxFolded, m.graphs = maxFolded, append(m.graphs, b.Graph)
+	return &builder{module: m, Builder: b}
 }
 
 // spend counts ops read and nodes made, weighted by their operands, so that calls cannot fan out without end.
@@ -56,30 +57,7 @@ func (b *builder) emit(name string, attrs op.Attrs, in ...edge) []edge {
 			panic(unsupported(fmt.Sprintf("as %s (%v)", name, err)))
 		}
 	}
-	if results := fold(n); results != nil {
-		return xslices.Map(results, b.constant)
-	}
-	b.g.Nodes = append(b.g.Nodes, n)
-	return n.Outs()
-}
-
-func fold(n *graph.Node) []dense.Tensor {
-	valueOf := func(f op.Fact) dense.Tensor { return f.Value }
-	open := func(f op.Fact) bool { return !f.Value.Valid() }
-	large := func(f op.Fact) bool {
-		count, err := dense.CheckShape(dense.Bool, f.Shape.Dims)
-		return !f.Shape.Known() || err != nil || count > maxFolded
-	}
-	switch in := n.InFacts(); {
-	case n.Sig.Stateful || n.Form() != graph.Plain || slices.ContainsFunc(n.Facts, large):
-	case !slices.ContainsFunc(n.Facts, open):
-		return xslices.Map(n.Facts, valueOf)
-	case !slices.ContainsFunc(in, open) && !slices.ContainsFunc(in, large):
-		if results, err := n.Eval(nil, xslices.Map(in, valueOf)); err == nil { // otherwise it fails again if it is ever run
-			return results
-		}
-	}
-	return nil
+	return b.AddOrFold(n)
 }
 
 func (b *builder) with(name string, attrs op.Attrs, in ...edge) edge {
@@ -88,20 +66,9 @@ func (b *builder) with(name string, attrs op.Attrs, in ...edge) edge {
 
 func (b *builder) op(name string, in ...edge) edge { return b.with(name, nil, in...) }
 
-func (b *builder) constant(t dense.Tensor) edge { return b.g.AddConst("constant", t.Constant()) }
+func (b *builder) int(v int) edge { return b.Const(dense.Scalar(int64(v))) }
 
-func (b *builder) int(v int) edge { return b.constant(dense.Scalar(int64(v))) }
-
-func (b *builder) ints(v ...int) edge { return b.constant(dense.OfInts(dense.Int64, v)) }
-
-func (b *builder) number(v float64, dtype dense.DType) edge {
-	if dtype.IsInteger() {
-		return b.constant(dense.Scalar(dense.Truncate[int64](v)).As(dtype))
-	}
-	return b.constant(dense.Scalar(v).As(dtype))
-}
-
-func (b *builder) like(v float64, x edge) edge { return b.number(v, x.DType()) }
+func (b *builder) like(v float64, x edge) edge { return b.Number(v, x.DType()) }
 
 // staticInts returns the elements of an integer tensor, if it is a constant.
 func staticInts(e edge) ([]int, bool) {
@@ -161,7 +128,7 @@ func (b *builder) size(x edge, axis int) edge {
 
 // element returns x[i].
 func (b *builder) element(x edge, i int) edge {
-	return b.with("StridedSlice", op.Attrs{"shrink_axis_mask": 1}, x, b.ints(i), b.ints(i+1), b.ints(1))
+	return b.with("StridedSlice", op.Attrs{"shrink_axis_mask": 1}, x, b.Int64s(i), b.Int64s(i+1), b.Int64s(1))
 }
 
 // sizes returns the size of each axis of x.
@@ -172,7 +139,7 @@ func (b *builder) sizes(x edge) []edge {
 // pack makes a vector of scalars.
 func (b *builder) pack(scalars ...edge) edge {
 	if len(scalars) == 0 {
-		return b.ints()
+		return b.Int64s()
 	}
 	return b.op("Pack", scalars...)
 }
@@ -187,7 +154,7 @@ func (b *builder) reshape(x, shape edge) edge {
 	return b.op("Reshape", x, shape)
 }
 
-func (b *builder) flatten(x edge) edge { return b.op("Reshape", x, b.ints(-1)) }
+func (b *builder) flatten(x edge) edge { return b.op("Reshape", x, b.Int64s(-1)) }
 
 // expand inserts axes of size one, which become the given axes of the result. They ascend.
 func (b *builder) expand(x edge, axes ...int) edge {
@@ -208,14 +175,14 @@ func (b *builder) transpose(x edge, order []int) edge {
 	if slices.Equal(order, span(0, len(dims(x)))) {
 		return x
 	}
-	return b.op("Transpose", x, b.ints(order...))
+	return b.op("Transpose", x, b.Int64s(order...))
 }
 
 func (b *builder) reverse(x edge, axes []int) edge {
 	if len(axes) == 0 {
 		return x
 	}
-	return b.op("ReverseV2", x, b.ints(axes...))
+	return b.op("ReverseV2", x, b.Int64s(axes...))
 }
 
 func (b *builder) concat(axis int, parts ...edge) edge {

@@ -1,8 +1,6 @@
 package raise
 
 import (
-	"slices"
-
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
@@ -17,27 +15,21 @@ type bodyFunc func(b *builder, args []edge) []edge
 func (b *builder) body(like []edge, shapes [][]int, build bodyFunc) *graph.Graph {
 	inner, args := b.newBuilder(), make([]edge, len(like))
 	for i, e := range like {
-		args[i] = inner.g.AddInput("arg", e.DType(), op.Shape{})
+		args[i] = inner.AddInput("arg", e.DType(), op.Shape{})
 		assume(args[i], shapes[i])
 	}
-	inner.g.Outputs = build(inner, args)
-	return inner.g
+	inner.Outputs = build(inner, args)
+	return inner.Graph
 }
 
 // control appends a node that runs bodies, whose results have the given shapes.
-func (b *builder) control(name string, attrs op.Attrs, in []edge, shapes [][]int, bodies ...*graph.Graph) []edge {
-	n := op.Must(b.g.Add(name, name, attrs, in...))
-	for i, body := range bodies {
-		want := n.OutTypes
-		if n.Form() == graph.Loop && i == 0 {
-			want = []dense.DType{dense.Bool}
-		}
-		if got := graph.Types(body.Outputs); !slices.Equal(got, want) {
-			invalid("a region returns %v rather than %v", got, want)
-		}
+func (b *builder) control(name string, in []edge, shapes [][]int, bodies ...*graph.Graph) []edge {
+	n := b.Control(name, bodies, in...)
+	if err := b.Err(); err != nil {
+		panic(err)
 	}
-	if n.Bodies = bodies; slices.ContainsFunc(bodies, func(g *graph.Graph) bool { return len(g.Targets) > 0 }) {
-		b.g.Targets = append(b.g.Targets, n)
+	if n.Form() == graph.Loop && bodies[0].Outputs[0].DType() != dense.Bool {
+		invalid("a condition returns %s rather than bool", bodies[0].Outputs[0].DType())
 	}
 	for i, e := range n.Outs() {
 		assume(e, shapes[i])
@@ -45,11 +37,8 @@ func (b *builder) control(name string, attrs op.Attrs, in []edge, shapes [][]int
 	return n.Outs()
 }
 
-func nameOf(g *graph.Graph) op.Func { return op.Func{Name: g.Name} }
-
 func (b *builder) loop(state []edge, shapes [][]int, test, step bodyFunc) []edge {
-	cond, body := b.body(state, shapes, test), b.body(state, shapes, step)
-	return b.control("While", op.Attrs{"cond": nameOf(cond), "body": nameOf(body)}, state, shapes, cond, body)
+	return b.control("While", state, shapes, b.body(state, shapes, test), b.body(state, shapes, step))
 }
 
 // freeValues returns the values from outside that regions use.
@@ -95,7 +84,7 @@ func (s *site) captures() ([]edge, func(b *builder, args []edge) scope) {
 			if e.Node == nil {
 				return e
 			} else if e.Node.Op == "Const" {
-				return b.constant(e.Fact().Value)
+				return b.Const(e.Fact().Value)
 			}
 			e, args = args[0], args[1:]
 			return e
@@ -144,6 +133,5 @@ func (s *site) branch() []*value {
 			return b.edges(b.region(enter(b, args), r, nil))
 		})
 	})
-	attrs := op.Attrs{"branches": xslices.Map(bodies, nameOf), "Tout": graph.Types(bodies[0].Outputs)}
-	return xslices.Map(s.control("Case", attrs, append([]edge{index}, passed...), s.resultDims(), bodies...), whole)
+	return xslices.Map(s.control("Case", append([]edge{index}, passed...), s.resultDims(), bodies...), whole)
 }

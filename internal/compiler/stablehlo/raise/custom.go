@@ -75,12 +75,12 @@ func (s *site) assert() {
 		sizes = append(sizes, s.arg(i+1))
 		return placeholder
 	})
-	message := s.constant(dense.Scalar(template))
+	message := s.Const(dense.Scalar(template))
 	if len(sizes) > 0 {
 		message = s.with("StringFormat", op.Attrs{"template": template, "placeholder": placeholder}, sizes...)
 	}
 	s.emit("Assert", nil, s.arg(0), message)
-	s.g.Targets = append(s.g.Targets, s.g.Nodes[len(s.g.Nodes)-1])
+	s.Targets = append(s.Targets, s.Nodes[len(s.Nodes)-1])
 }
 
 // called returns the function that a custom call uses as its region.

@@ -117,7 +117,7 @@ func (b *builder) cut(x edge, axes []int, sizes []edge) edge {
 	if !needed {
 		return x
 	}
-	return b.op("Slice", x, b.ints(make([]int, len(to))...), b.pack(to...))
+	return b.op("Slice", x, b.Int64s(make([]int, len(to))...), b.pack(to...))
 }
 
 // scatter finds the element that each update goes to, by gathering from the numbers of the elements. It combines the

@@ -144,7 +144,7 @@ func (m *module) main(n *op.Node) *graph.Graph {
 		if dtype != declared.DType {
 			invalid("input %d is %s, but the module takes %s", i, dtype, declared.DType)
 		}
-		in := b.g.AddInput(fmt.Sprint("arg", i), dtype, op.Shape{})
+		in := b.AddInput(fmt.Sprint("arg", i), dtype, op.Shape{})
 		inputs[i] = whole(b.with("EnsureShape", op.Attrs{"shape": op.Dims(declared.Dims...)}, in))
 	}
 	for _, spec := range n.Strs("dim_args_spec") {
@@ -162,11 +162,11 @@ func (m *module) main(n *op.Node) *graph.Graph {
 		args = append(args, b.token(arg.Type))
 	}
 	results := b.region(scope{}, main, append(args, inputs...))
-	b.g.Outputs = b.edges(results[max(0, len(results)-len(n.OutTypes)):]) // tokens come first
-	if got := graph.Types(b.g.Outputs); !slices.Equal(got, n.OutTypes) {
+	b.Outputs = b.edges(results[max(0, len(results)-len(n.OutTypes)):]) // tokens come first
+	if got := graph.Types(b.Outputs); !slices.Equal(got, n.OutTypes) {
 		invalid("the module returns %v, but Tout is %v", got, n.OutTypes)
 	}
-	return b.g
+	return b.Graph
 }
 
 // dtypeOf returns the dtype that holds values of a type. A token is a bool that nothing reads.

@@ -144,10 +144,10 @@ func convert(s *site, in ...edge) edge {
 		x = s.cast(x, dense.Float32)
 	}
 	least, most := bounds(to)
-	low, limit := s.cast(s.constant(least), x.DType()), s.like(math.Floor(most.Float(0))+1, x)
+	low, limit := s.cast(s.Const(least), x.DType()), s.like(math.Floor(most.Float(0))+1, x)
 	above := s.op("GreaterEqual", x, limit)
 	inside := s.choose(s.op("Less", x, limit), s.op("Maximum", x, low), s.like(0, x))
-	return s.choose(above, s.constant(most), s.cast(inside, to))
+	return s.choose(above, s.Const(most), s.cast(inside, to))
 }
 
 // bounds returns the least and the greatest value of a real dtype.

@@ -69,8 +69,8 @@ func (s *site) convolution() edge {
 	if len(s.in) > 2 {
 		padding = s.index(2)
 	}
-	low, high := s.ends(s.op("Pad", padding, s.pack(s.ints(1+added, 1), s.ints(0, 0))))
-	x = s.pad(x, s.like(0, x), low, high, s.op("Sub", s.ints(steps("lhs_dilation")...), s.int(1)))
+	low, high := s.ends(s.op("Pad", padding, s.pack(s.Int64s(1+added, 1), s.Int64s(0, 0))))
+	x = s.pad(x, s.like(0, x), low, high, s.op("Sub", s.Int64s(steps("lhs_dilation")...), s.int(1)))
 
 	attrs := op.Attrs{"strides": steps("window_strides"), "dilations": steps("rhs_dilation"), "padding": "VALID"}
 	y := s.squeeze(s.convolveGroups(x, w, attrs), span(1, 1+added)...)
@@ -100,7 +100,7 @@ func (s *site) convolveGroups(x, w edge, attrs op.Attrs) edge {
 		panic(unsupported("with so many groups"))
 	}
 	split := func(x edge, axis int) []edge {
-		return s.emit("Split", op.Attrs{"num_split": groups}, s.number(float64(axis), dense.Int32), x)
+		return s.emit("Split", op.Attrs{"num_split": groups}, s.Number(float64(axis), dense.Int32), x)
 	}
 	parts := split(x, axis)
 	for i, w := range split(w, last) {
@@ -125,7 +125,7 @@ func (s *site) fft() edge {
 		return s.op(name, s.arg(0))
 	}
 	result := []string{2: "Tcomplex", "Treal"}[kind]
-	return s.with(name, op.Attrs{result: s.dtype()}, s.arg(0), s.cast(s.ints(lengths...), dense.Int32))
+	return s.with(name, op.Attrs{result: s.dtype()}, s.arg(0), s.cast(s.Int64s(lengths...), dense.Int32))
 }
 
 // flip transposes each matrix, if it should.

@@ -70,7 +70,7 @@ func (b *builder) extreme(name string, x edge, axis int, dtype dense.DType) []ed
 		nan := b.op("IsNan", x)
 		at = b.op("SelectV2", b.op("Any", nan, b.int(axis)), b.op("ArgMax", nan, b.int(axis)), at)
 	}
-	return []edge{b.op(name, x, b.ints(axis)), b.cast(at, dtype)}
+	return []edge{b.op(name, x, b.Int64s(axis)), b.cast(at, dtype)}
 }
 
 // reduce combines the elements of xs along axes, and inits, with a region.
@@ -86,7 +86,7 @@ func (b *builder) reduce(r *bytecode.Region, xs, inits []edge, axes []int) []edg
 	if name == "" {
 		return b.reduceInPairs(r, xs, inits, axes)
 	}
-	y := b.op(name, xs[0], b.ints(axes...))
+	y := b.op(name, xs[0], b.Int64s(axes...))
 	if neutral(how, inits[0]) {
 		return []edge{y}
 	}
@@ -111,7 +111,7 @@ func (b *builder) reduceInPairs(r *bytecode.Region, xs, inits []edge, axes []int
 		paired := b.op("BitwiseAnd", n, b.int(-2))
 		rows := func(from, to edge, step int) []edge {
 			return xslices.Map(xs, func(x edge) edge {
-				return b.op("StridedSlice", x, b.pack(from), b.pack(to), b.ints(step))
+				return b.op("StridedSlice", x, b.pack(from), b.pack(to), b.Int64s(step))
 			})
 		}
 		next := b.apply(r, slices.Concat(rows(b.int(0), paired, 2), rows(b.int(1), paired, 2))...)

@@ -105,7 +105,7 @@ func (s *site) dispatch(name string) []*value {
 		if !t.Data.Valid() {
 			panic(unsupported("of " + t.Type.Name))
 		}
-		return []*value{s.spread(s.constant(t.Data), s.ints(t.Type.Dims...), t.Type.Dims)}
+		return []*value{s.spread(s.Const(t.Data), s.Int64s(t.Type.Dims...), t.Type.Dims)}
 	case "create_token", "after_all":
 		return []*value{s.token(s.Results[0].Type)}
 	}
@@ -149,7 +149,7 @@ func (s *site) single(name string) edge {
 	case "get_dimension_size":
 		return s.cast(s.sizeOfValue(s.in[0], attr[int](s, "dimension")), s.dtype())
 	case "partition_id", "replica_id":
-		return s.number(0, s.dtype())
+		return s.Number(0, s.dtype())
 	case "reshape", "dynamic_reshape":
 		return s.reshape(s.arg(0), s.resultShape(1))
 	case "transpose":
@@ -240,7 +240,7 @@ func (s *site) list(name string) []int {
 	return list
 }
 
-func (s *site) vector(name string) edge { return s.ints(s.list(name)...) }
+func (s *site) vector(name string) edge { return s.Int64s(s.list(name)...) }
 
 // arg returns an operand in full.
 func (s *site) arg(i int) edge { return s.full(s.in[i]) }
@@ -255,7 +255,7 @@ func (s *site) dims() []int        { return s.Results[0].Type.Dims }
 // resultShape returns the sizes of the result: as declared or, for an op of dynamic shape, as operand i gives them.
 func (s *site) resultShape(i int) edge {
 	if op.Dims(s.dims()...).Known() {
-		return s.ints(s.dims()...)
+		return s.Int64s(s.dims()...)
 	}
 	return s.index(i)
 }

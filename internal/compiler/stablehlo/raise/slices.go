@@ -52,7 +52,7 @@ func (s *site) updateSlice() edge {
 	}
 	sizes := s.shape(update)
 	from := s.start(x, s.indices(s.in[2:]), sizes)
-	ones := s.ints(slices.Repeat([]int{1}, len(dims(x)))...)
+	ones := s.Int64s(slices.Repeat([]int{1}, len(dims(x)))...)
 	return s.op("TensorStridedSliceUpdate", x, from, s.op("AddV2", from, sizes), ones, update)
 }
 

@@ -32,12 +32,12 @@ func (b *builder) spread(e, shape edge, sizes []int) *value {
 
 // blank stands for a result that cannot be computed, in a graph that will not be used.
 func (b *builder) blank(t bytecode.Type) *value {
-	return whole(b.g.AddInput("blank", dtypeOf(t), op.Dims(t.Dims...)))
+	return whole(b.AddInput("blank", dtypeOf(t), op.Dims(t.Dims...)))
 }
 
 // token returns a value that only orders side effects. Before they had a type of their own, those were empty tensors.
 func (b *builder) token(t bytecode.Type) *value {
-	return whole(b.constant(dense.New(dense.Bool, make([]int, len(t.Dims))...)))
+	return whole(b.Const(dense.New(dense.Bool, make([]int, len(t.Dims))...)))
 }
 
 func (b *builder) full(v *value) edge {

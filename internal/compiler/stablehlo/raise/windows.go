@@ -29,12 +29,12 @@ func (b *builder) ends(padding edge) (low, high edge) {
 }
 
 func (s *site) padding(axes int) edge {
-	return s.constant(dense.OfInts(dense.Int64, s.listOr("padding", 2*axes, 0)).Reshape([]int{axes, 2}))
+	return s.Const(dense.OfInts(dense.Int64, s.listOr("padding", 2*axes, 0)).Reshape([]int{axes, 2}))
 }
 
 func (s *site) staticWindows() windows {
 	rank := len(s.dims())
-	vector := func(name string) edge { return s.ints(s.listOr(name, rank, 1)...) }
+	vector := func(name string) edge { return s.Int64s(s.listOr(name, rank, 1)...) }
 	w := windows{
 		sizes: vector("window_dimensions"), strides: vector("window_strides"),
 		spacing: vector("base_dilations"), dilations: vector("window_dilations"),
@@ -111,7 +111,7 @@ func (s *site) selectAndScatter() edge {
 		x = s.transpose(x, append(others(len(dims(x)), inside...), inside...))
 		return s.reshape(x, s.pack(s.size(source, 0), s.op("Prod", w.sizes, s.int(0))))
 	}
-	chosen := s.op(name, rows(x, s.constant(fill)), s.int(1))
+	chosen := s.op(name, rows(x, s.Const(fill)), s.int(1))
 	targets := s.takeInRows(rows(s.reshape(s.count(total), s.shape(x)), s.int(-1)), chosen)
 	return s.op("AddV2", s.reshape(s.op("UnsortedSegmentSum", source, targets, total), s.shape(x)), s.arg(2))
 }
@@ -149,9 +149,9 @@ func (s *site) pool(how string, x, init edge, w windows, active []int) (edge, bo
 	if len(active) == 1 {
 		order[2], order[3] = order[3], order[2]
 	}
-	ones, zeros := slices.Repeat([]int{1}, len(added)), s.ints(make([]int, len(added))...)
+	ones, zeros := slices.Repeat([]int{1}, len(added)), s.Int64s(make([]int, len(added))...)
 	sizes, strides = pick(append(sizes, ones...), order), pick(append(strides, ones...), order)
-	arrange := func(v edge) edge { return s.op("GatherV2", s.concat(0, v, zeros), s.ints(order...), s.int(0)) }
+	arrange := func(v edge) edge { return s.op("GatherV2", s.concat(0, v, zeros), s.Int64s(order...), s.int(0)) }
 	x, w.low, w.high = s.transpose(s.expand(x, added...), order), arrange(w.low), arrange(w.high)
 
 	attrs := op.Attrs{"ksize": sizes, "strides": strides, "padding": "VALID"}

@@ -1,0 +1,2 @@
+// Package rewrite has the passes over graphs that only matter with several devices.
+package rewrite

@@ -1,0 +1,90 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+)
+
+// Form says how a node runs other graphs.
+type Form uint8
+
+// The forms of node. Each covers the stateful op and its stateless twin.
+const (
+	Plain  Form = iota
+	Call        // one body, given all inputs
+	Branch      // If or Case: the first input picks the body, which is given the rest
+	Loop        // While: a condition and a body, each given all inputs
+)
+
+// Form returns how n runs other graphs.
+func (n *Node) Form() Form {
+	switch n.Op {
+	case "PartitionedCall", "StatefulPartitionedCall":
+		return Call
+	case "If", "StatelessIf", "Case", "StatelessCase":
+		return Branch
+	case "While", "StatelessWhile":
+		return Loop
+	}
+	return Plain
+}
+
+// Args returns the inputs of n that its bodies receive.
+func (n *Node) Args() []Edge {
+	if n.Form() == Branch {
+		return n.In[1:]
+	}
+	return n.In
+}
+
+// Choose returns the index of the body that a Branch node runs when its first input is selector.
+func (n *Node) Choose(selector dense.Tensor) (int, error) {
+	if n.Is("If", "StatelessIf") {
+		if Truth(selector) {
+			return 0, nil
+		}
+		return 1, nil
+	}
+	if selector.Rank() != 0 {
+		return 0, status.Invalidf("branch_index must be a scalar, but is %s", selector.Type())
+	}
+	i, last := selector.Int(0), len(n.Funcs("branches"))-1
+	if i < 0 || i > last {
+		return last, nil
+	}
+	return i, nil
+}
+
+// Truth is how If and While read a condition: a scalar is true unless zero or empty, any other tensor unless empty.
+func Truth(t dense.Tensor) bool {
+	switch {
+	case t.Rank() > 0:
+		return t.Len() > 0
+	case t.DType() == dense.String:
+		return dense.Data[string](t)[0] != ""
+	case t.DType().IsBoxed():
+		return true
+	}
+	return dense.Data[bool](t.As(dense.Bool))[0]
+}
+
+func checkCall(n *Node, i int, body *Graph) error {
+	takes := make([]dense.DType, len(body.Inputs))
+	for j, in := range body.Inputs {
+		takes[j] = in.OutTypes[0]
+	}
+	if given := Types(n.Args()); !slices.Equal(takes, given) {
+		return status.Invalidf("function %q takes %v, but is given %v", body.Name, takes, given)
+	}
+	returns := Types(body.Outputs)
+	if n.Form() == Loop && i == 0 {
+		if len(returns) != 1 {
+			return status.Invalidf("the condition %q must return one tensor, but returns %v", body.Name, returns)
+		}
+	} else if !slices.Equal(returns, n.OutTypes) {
+		return status.Invalidf("function %q returns %v, but %v is expected", body.Name, returns, n.OutTypes)
+	}
+	return nil
+}
