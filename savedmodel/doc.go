@@ -8,5 +8,7 @@
 // ops can read only the model's own files. A damaged file, an unknown attribute or a missing op is reported by [Load],
 // not by a later call.
 //
+// The [Model] is that of package models, which reads SavedModels in any program that imports this package.
+//
 // A model is safe for concurrent use, and needs no closing: its memory and open files go when nothing refers to it.
 package savedmodel

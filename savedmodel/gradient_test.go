@@ -10,7 +10,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/model/modeltest"
-	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 	"github.com/runnel-ml/runnel/npy"
 	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/savedmodel"
@@ -75,8 +75,8 @@ func sessionGradients(t *testing.T, dir string, signature *savedmodel.Signature)
 func TestACustomGradientThatWasNotSavedIsAnError(t *testing.T) {
 	files := modeltest.Files(t, "gradients")
 	decoded := modeltest.Decode(t, files)
-	saved.GetMetaGraphs()[0].GetGraphDef().GetLibrary().RegisteredGradients = nil
-	files[saved.BinaryName] = modeltest.Encode(t, decoded)
+	decoded.GetMetaGraphs()[0].GetGraphDef().GetLibrary().RegisteredGradients = nil
+	files[savedfs.BinaryName] = modeltest.Encode(t, decoded)
 	model := must(savedmodel.Load(t.Context(), files))
 	s := runnel.New().Scope(t.Context())
 	checkError(t, gradientsOf(s, model, "reverse", rows)[0].Err(), runnel.NotFound, "CustomGradient-", "not saved")
@@ -115,7 +115,7 @@ func TestACustomGradientIsSavedAsPythonReadsIt(t *testing.T) {
 	checkClose(t, gradientsOf(s, model, "", rows)[0], []float32{8, 16, 24, 32, 4, -12, 18, 0}, 0)
 
 	var decoded tfpb.SavedModel
-	must(0, proto.Unmarshal(must(os.ReadFile(filepath.Join(dir, saved.BinaryName))), &decoded))
+	must(0, proto.Unmarshal(must(os.ReadFile(filepath.Join(dir, savedfs.BinaryName))), &decoded))
 	meta := decoded.GetMetaGraphs()[0]
 	objects, registered := meta.GetObjectGraphDef(), meta.GetGraphDef().GetLibrary().GetRegisteredGradients()
 	bound := objects.GetConcreteFunctions()[registered[0].GetGradientFunc()].GetBoundInputs()

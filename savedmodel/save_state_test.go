@@ -9,7 +9,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/checkpoint"
 	"github.com/runnel-ml/runnel/internal/model/modeltest"
-	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/ops/raw"
 	"github.com/runnel-ml/runnel/savedmodel"
@@ -93,7 +93,7 @@ func TestKerasTwinsWithOneFrozen(t *testing.T) {
 		_ = v.Assign(s, ops.Add(s, ops.Mul(s, v, 0), 100+i))
 	}
 	must(0, savedmodel.Save(s, dir, model))
-	r := must(checkpoint.Open(os.DirFS(dir), saved.CheckpointPrefix))
+	r := must(checkpoint.Open(os.DirFS(dir), savedfs.CheckpointPrefix))
 	changed := map[string][]string{} // by list: Python reads variables, and Sessions _all_variables
 	for _, key := range r.Keys() {
 		if must(runnel.Data[float32](must(r.Read(t.Context(), key))[key]))[0] >= 100 {

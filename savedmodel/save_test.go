@@ -13,7 +13,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/checkpoint"
 	"github.com/runnel-ml/runnel/internal/model/modeltest"
-	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/savedmodel"
 )
@@ -82,7 +82,7 @@ func TestSaveALoadedModelWithNewValues(t *testing.T) {
 			checkClose(t, must(model.Predict(t.Context(), features)), want, 1e-6)
 		}
 		if name == "dense" { // which holds each weight twice
-			r := must(checkpoint.Open(os.DirFS(dir), saved.CheckpointPrefix))
+			r := must(checkpoint.Open(os.DirFS(dir), savedfs.CheckpointPrefix))
 			both := must(r.Read(t.Context(), "variables/0", "_all_variables/0"))
 			checkClose(t, both["variables/0"], must(runnel.Data[float32](both["_all_variables/0"])), 0)
 		}
@@ -128,7 +128,7 @@ func TestSaveRefusesAndLeavesTheFolderAlone(t *testing.T) {
 	maps.Copy(files, modeltest.Files(t, "counter"))
 	for want, err := range map[string]error{
 		`"model" in it is not part`: savedmodel.Save(s, parent, echo),
-		"not a folder":              savedmodel.Save(s, filepath.Join(dir, saved.BinaryName), echo),
+		"not a folder":              savedmodel.Save(s, filepath.Join(dir, savedfs.BinaryName), echo),
 		"no signatures":             savedmodel.Save(s, dir, savedmodel.Module{}),
 		"closed":                    savedmodel.Save(s, dir, closed),
 		"nil":                       savedmodel.Save(s, dir, (*savedmodel.Model)(nil)),

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 )
 
 // listVersions returns the folder of each version in files, which are at base.
@@ -29,12 +29,12 @@ func listVersions(files fs.FS, base string) (map[int64]string, error) {
 		return folders, nil
 	}
 	for _, e := range entries {
-		if e.Name() == saved.BinaryName || e.Name() == saved.TextName {
+		if savedfs.IsGraph(e.Name()) {
 			return map[int64]string{1: "."}, nil
 		}
 	}
 	for _, pattern := range []string{"*/", "*/*/"} {
-		if found, _ := fs.Glob(files, pattern+saved.BinaryName+"*"); len(found) > 0 { // the pattern is well formed
+		if found, _ := fs.Glob(files, pattern+savedfs.BinaryName+"*"); len(found) > 0 { // the pattern is well formed
 			child, _, _ := strings.Cut(found[0], "/")
 			return nil, status.Errorf(status.NotFound, "%s has no version, which is a folder with a whole number as its "+
 				"name, but it has %s: rename %s, or serve %s/%[3]s", base, found[0], child, strings.TrimRight(base, "/"))
@@ -52,7 +52,8 @@ type stamp struct {
 
 // loadedFrom lists the files and folders of a SavedModel that the server reads.
 var loadedFrom = []string{
-	saved.BinaryName, saved.TextName, path.Dir(saved.CheckpointPrefix), "assets", path.Dir(warmupFile),
+	savedfs.BinaryName, savedfs.TextName, path.Dir(savedfs.CheckpointPrefix), savedfs.AssetsFolder,
+	path.Dir(warmupFile),
 }
 
 // stampOf costs one listing of each folder. It fails if one of those does, which says nothing about the files.

@@ -18,15 +18,16 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/rows"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	imported "github.com/runnel-ml/runnel/internal/model"
 	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
-	"github.com/runnel-ml/runnel/savedmodel"
+	"github.com/runnel-ml/runnel/models"
 	"github.com/runnel-ml/runnel/serving/internal/batch"
 	"github.com/runnel-ml/runnel/serving/internal/restjson"
 )
 
-// version is one loaded SavedModel.
+// version is one loaded model.
 type version struct {
 	options     *Options
 	model       string
@@ -45,7 +46,7 @@ type version struct {
 
 // signature takes and gives tensors in the order of its ports, which are sorted by name.
 type signature struct {
-	*savedmodel.Signature
+	*models.Signature
 	version *version
 	inputs  []restjson.Port
 	outputs []string
@@ -65,25 +66,19 @@ func (m *model) load(ctx context.Context, number int64, folder string) (v *versi
 	if err != nil {
 		return nil, err
 	}
-	files, err := saved.Open(sub)
+	loaded, err := models.Load(ctx, sub, ".", options.Load...)
 	if err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			files.Close()
+			_ = loaded.Close() // it cannot fail
 		}
 	}()
-	loaded, err := savedmodel.Load(ctx, files, options.Load...)
-	if err != nil {
-		return nil, err
-	}
+	contents := imported.Of(loaded).Load()
 	v = &version{
 		options: options, model: m.name, number: number, signatures: map[string]*signature{},
-		running: make(chan struct{}, options.MaxConcurrent),
-	}
-	if v.definitions, err = readDefinitions(files, loaded.Tags()); err != nil {
-		return nil, err
+		definitions: saved.SignatureDefs(contents), running: make(chan struct{}, options.MaxConcurrent),
 	}
 	for _, s := range loaded.Signatures() {
 		if v.signatures[s.Name()] = newSignature(v, s); s == loaded.Signature("") {
@@ -91,7 +86,7 @@ func (m *model) load(ctx context.Context, number int64, folder string) (v *versi
 		}
 	}
 	if !options.SkipWarmup {
-		if err := v.warmUp(ctx, files); err != nil {
+		if err := v.warmUp(ctx, contents.Files); err != nil {
 			return nil, fmt.Errorf("%s: %w", warmupFile, err)
 		}
 	}
@@ -103,19 +98,7 @@ func (m *model) load(ctx context.Context, number int64, folder string) (v *versi
 	return v, nil
 }
 
-func readDefinitions(files fs.FS, tags []string) (map[string]*tfpb.SignatureDef, error) {
-	file, err := saved.Read(files)
-	if err != nil {
-		return nil, err
-	}
-	meta, err := file.MetaGraph(append([]string{}, tags...))
-	if err != nil {
-		return nil, err
-	}
-	return meta.Def.GetSignatureDef(), nil
-}
-
-func newSignature(v *version, loaded *savedmodel.Signature) *signature {
+func newSignature(v *version, loaded *models.Signature) *signature {
 	s := &signature{Signature: loaded, version: v}
 	for _, p := range loaded.Inputs() {
 		s.inputs = append(s.inputs, restjson.Port{Name: p.Name, DType: dense.DType(p.DType)})
@@ -181,7 +164,7 @@ func (v *version) signature(name string, code status.Code) (*signature, error) {
 		return s, nil
 	}
 	if name == "" {
-		name = savedmodel.DefaultSignature
+		name = models.DefaultSignature
 	}
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(v.signatures)), func(name string) bool { return name == "" })
 	return nil, status.Errorf(code, "model %q has no signature %.200q, only %q", v.model, name, names)

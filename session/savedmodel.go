@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 	"github.com/runnel-ml/runnel/internal/op/grant"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
@@ -26,7 +27,7 @@ func LoadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options ...O
 	}
 	s, meta, err := loadSavedModel(ctx, fsys, tags, options)
 	if err != nil {
-		return nil, nil, fmt.Errorf("loading %s: %w", cmp.Or(saved.Folder(fsys), "a model"), err)
+		return nil, nil, fmt.Errorf("loading %s: %w", cmp.Or(grant.DirFSPath(fsys), "a model"), err)
 	}
 	return s, slices.Clone(meta.Encoded), nil
 }
@@ -34,12 +35,12 @@ func LoadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options ...O
 func loadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options []Option,
 ) (s *Session, meta *saved.MetaGraph, err error) {
 	defer status.Catch(&err)
-	files, err := saved.Open(fsys)
+	files, err := savedfs.Open(fsys)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer files.Close()
-	if _, meta, err = files.Read(tags); err != nil {
+	if _, meta, err = saved.Read(files, tags); err != nil {
 		return nil, nil, err
 	}
 	if s = New(&Graph{source: meta.Source}, options...); s.err != nil {
@@ -48,11 +49,11 @@ func loadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options []Op
 	s.assets, s.files = meta.Init().Values, grant.Both(grant.Read{FS: files}, s.files)
 	cuts := []graphdef.Cut{meta.Init(), meta.Restore()}
 	for _, name := range meta.SignatureNames() {
-		if signature, err := meta.Signature(name); err == nil { // a session does not need them to be sound
-			cuts = append(cuts, signature.Cut)
+		if _, c, err := meta.Signature(name); err == nil { // a session does not need them to be sound
+			cuts = append(cuts, c)
 		}
 	}
-	state, err := meta.State(cuts...)
+	state, err := meta.State(s.resources, cuts...)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -66,7 +67,7 @@ func loadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options []Op
 		}
 		return err
 	}
-	if _, err = meta.RestoreState(ctx, files, state, s.resources, run); err == nil {
+	if err = meta.RestoreState(ctx, files, state, run); err == nil {
 		err = run(meta.Init())
 	}
 	return s, meta, err

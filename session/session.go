@@ -15,6 +15,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
+	"github.com/runnel-ml/runnel/internal/model"
 	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/grant"
@@ -196,7 +197,7 @@ func (s *Session) compile(c graphdef.Cut, resources *op.Resources) (f *eager.Fun
 		_, err = f.Plan(rt)
 	}
 	if err != nil && rt.Config().Fallback == nil { // the first failure may be one missing op of many
-		if missing, _ := saved.FindMissing(source, c); len(missing) > 0 {
+		if missing, _ := model.FindMissing(saved.Program(source, c)); len(missing) > 0 {
 			return nil, missing.ErrInGraph()
 		}
 	}

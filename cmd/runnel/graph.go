@@ -13,7 +13,9 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/printable"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
+	"github.com/runnel-ml/runnel/internal/model"
 	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/session"
 )
@@ -22,7 +24,7 @@ import (
 func isGraphFile(path string) bool {
 	info, err := os.Stat(path)
 	return (err != nil || !info.IsDir()) && slices.Contains([]string{".pb", ".pbtxt", ".meta"}, filepath.Ext(path)) &&
-		!strings.HasPrefix(filepath.Base(path), saved.BinaryName)
+		!strings.HasPrefix(filepath.Base(path), savedfs.BinaryName)
 }
 
 // byTensors reports whether the model is to be used by the names of its tensors, and not through a signature.
@@ -40,7 +42,7 @@ func (f *modelFlags) byTensors(path string) (bool, error) {
 // openSession gives a graph's ops the files beside it to read.
 func (f *modelFlags) openSession(ctx context.Context, path string, rt *runnel.Runtime) (*session.Session, error) {
 	if !isGraphFile(path) {
-		s, _, err := session.LoadSavedModel(ctx, modelFolder(path), f.tags, session.WithRuntime(rt))
+		s, _, err := session.LoadSavedModel(ctx, os.DirFS(savedfs.Folder(path)), f.tags, session.WithRuntime(rt))
 		return s, err
 	}
 	if _, err := os.Stat(path); err != nil {
@@ -181,6 +183,7 @@ func (f *modelFlags) describeGraph(ctx context.Context, path string) (string, er
 	if err != nil {
 		return "", err
 	}
-	missing, err := saved.FindMissing(source, graphdef.Cut{Name: "the outputs", Feeds: f.feed, Fetches: fetches})
+	cut := graphdef.Cut{Name: "the outputs", Feeds: f.feed, Fetches: fetches}
+	missing, err := model.FindMissing(saved.Program(source, cut))
 	return text + describeMissing(missing), err
 }

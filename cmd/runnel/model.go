@@ -2,27 +2,16 @@ package main
 
 import (
 	"context"
-	"io/fs"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/pflag"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/cmd/runnel/internal/inputs"
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/models"
 	"github.com/runnel-ml/runnel/savedmodel"
 )
-
-// modelFolder returns the folder of a model that is named by that folder, or by its saved_model.pb.
-func modelFolder(path string) fs.FS {
-	if base := filepath.Base(path); base == saved.BinaryName || base == saved.TextName {
-		path = filepath.Dir(path)
-	}
-	return os.DirFS(path)
-}
 
 // modelFlags say which part of a model to use.
 type modelFlags struct {
@@ -69,18 +58,18 @@ func (f *modelFlags) load(ctx context.Context, path string) (*entry, error) {
 		return f.loadGraph(ctx, path)
 	}
 	e := &entry{runtime: f.newRuntime()}
-	options := []savedmodel.Option{savedmodel.WithRuntime(e.runtime)}
+	options := []models.Option{models.WithRuntime(e.runtime)}
 	if f.tags != nil {
 		options = append(options, savedmodel.WithTags(f.tags...))
 	}
 	if f.signature != "" {
-		options = append(options, savedmodel.WithSignatures(f.signature))
+		options = append(options, models.WithSignatures(f.signature))
 	}
-	model, err := savedmodel.Load(ctx, modelFolder(path), options...)
+	loaded, err := models.Open(ctx, path, options...)
 	if err != nil {
 		return nil, err
 	}
-	signature := model.Signature(f.signature)
+	signature := loaded.Signature(f.signature)
 	for _, p := range signature.Inputs() {
 		e.inputs = append(e.inputs, inputs.Spec{
 			Name: p.Name, DType: dense.DType(p.DType), Shape: op.Shape{Ranked: p.Shape != nil, Dims: p.Shape},

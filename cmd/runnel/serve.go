@@ -18,7 +18,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 	"github.com/runnel-ml/runnel/savedmodel"
 	"github.com/runnel-ml/runnel/serving"
 )
@@ -176,10 +176,7 @@ func servedFolder(model string) (string, error) {
 	if isURL(model) {
 		return model, nil
 	}
-	if base := filepath.Base(model); base == saved.BinaryName || base == saved.TextName {
-		model = filepath.Dir(model)
-	}
-	return filepath.Abs(model)
+	return filepath.Abs(savedfs.Folder(model))
 }
 
 // openBucket is replaced in a build that has the cloud SDKs.

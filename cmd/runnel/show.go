@@ -10,8 +10,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/printable"
-	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
-	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/model"
 )
 
 func showCommand() *cobra.Command {
@@ -50,53 +49,33 @@ func (f *modelFlags) describe(ctx context.Context, path string) (string, error) 
 	} else if named {
 		return f.describeGraph(ctx, path)
 	}
-	files, err := saved.Open(modelFolder(path))
-	if err != nil {
-		return "", err
-	}
-	defer files.Close()
-	file, err := saved.Read(files)
-	if err != nil {
-		return "", err
-	}
-	meta, err := file.MetaGraph(f.tags)
-	if err != nil {
-		return "", err
-	}
-	var b strings.Builder
-	if fmt.Fprintf(&b, "SavedModel with tags %s", printable.Name(fmt.Sprint(meta.Tags))); meta.Writer != "" {
-		fmt.Fprintf(&b, ", written by TensorFlow %s", printable.Name(meta.Writer))
-	}
-	b.WriteByte('\n')
-	if all := file.Tags(); len(all) > 1 {
-		fmt.Fprintf(&b, "Its meta graphs have the tags %s; pick one with --tags.\n", printable.Name(fmt.Sprint(all)))
-	}
-	names := meta.SignatureNames()
+	options := model.Options{Tags: f.tags}
 	if f.signature != "" {
-		names = []string{f.signature}
-	} else if len(names) == 0 {
-		fmt.Fprintf(&b, "\n%v\n", saved.NoSignature("", nil))
+		options.Signatures = []string{f.signature}
 	}
-	cuts := []graphdef.Cut{meta.Init()}
-	for _, name := range names {
-		s, err := meta.Signature(name)
-		if err != nil {
-			return "", err
-		}
-		cuts = append(cuts, s.Cut)
-		fmt.Fprintf(&b, "\nsignature %s\n%s", printable.Name(name),
+	fsys, name := model.Locate(path)
+	m, err := model.Read(fsys, name, &options)
+	if err != nil {
+		return "", err
+	}
+	defer m.Close()
+	var b strings.Builder
+	for _, line := range m.About {
+		fmt.Fprintln(&b, printable.Name(line))
+	}
+	if len(m.Signatures) == 0 {
+		fmt.Fprintf(&b, "\n%v\n", model.NoSignature("", nil))
+	}
+	for _, s := range m.Signatures {
+		fmt.Fprintf(&b, "\nsignature %s\n%s", printable.Name(s.Name),
 			columns(portRows("input", s.Inputs)+portRows("output", s.Outputs)))
 	}
-	state, err := meta.State(cuts...)
-	if err != nil {
-		return "", err
-	}
-	missing, err := saved.FindMissing(meta.Source, cuts...)
-	fmt.Fprintf(&b, "\n%s\n%s", describeSize(state), describeMissing(missing))
+	missing, err := model.FindMissing(m.Programs()...)
+	fmt.Fprintf(&b, "\n%s\n%s", describeSize(m.Variables), describeMissing(missing))
 	return b.String(), err
 }
 
-func portRows(kind string, ports []saved.Port) (rows string) {
+func portRows(kind string, ports []model.Port) (rows string) {
 	for _, p := range ports {
 		rows += fmt.Sprintf("  %s\t%s\t%s\t%s", kind, printable.Name(p.Name), p.DType, p.Shape)
 		if p.Default.Valid() {
@@ -107,9 +86,10 @@ func portRows(kind string, ports []saved.Port) (rows string) {
 	return rows
 }
 
-func describeSize(state *saved.State) string {
+func describeSize(all []model.Variable) string {
 	var variables, parameters, bytes int
-	for _, v := range state.Variables {
+	for _, variable := range all {
+		v := variable.Resource
 		if n := dense.Count(v.Shape.Dims); v.Shape.Known() && !v.DType.IsBoxed() {
 			variables, parameters, bytes = variables+1, parameters+n, bytes+n*v.DType.Size()
 		}
@@ -117,7 +97,7 @@ func describeSize(state *saved.State) string {
 	return fmt.Sprintf("parameters: %d in %d variables (%.2f MB)", parameters, variables, float64(bytes)/1e6)
 }
 
-func describeMissing(missing saved.Missing) string {
+func describeMissing(missing model.Missing) string {
 	if len(missing) == 0 {
 		return "missing ops: none\n"
 	}

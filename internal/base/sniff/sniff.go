@@ -3,9 +3,11 @@ package sniff
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -101,4 +103,29 @@ func OtherModel(name string, head []byte) error {
 		return status.Invalidf("%s is an archive: unpack it and load the folder that holds saved_model.pb", name)
 	}
 	return nil
+}
+
+// Mistake says what a file is that was given in place of a model, going by its name and first bytes, or returns nil.
+func Mistake(name string, head []byte) error {
+	if err := cmp.Or(Stub(name, head), OtherModel(name, head)); err != nil {
+		return err
+	}
+	switch base, ext := filepath.Base(name), filepath.Ext(name); {
+	case base == "saved_model.pb" || base == "saved_model.pbtxt":
+		return status.Invalidf("%s is only a part of the model: load the folder that holds it", name)
+	case ext == ".cpb":
+		return status.Errorf(status.Unimplemented, "%s is a chunked model, which is not supported", name)
+	case ext == ".index" || ext == ".meta":
+		return status.Invalidf("%s belongs to a checkpoint: restore it in Python and export it with tf.saved_model.save",
+			name)
+	case (ext == ".pb" || ext == ".pbtxt") && base != "fingerprint.pb" && base != "keras_metadata.pb":
+		return GraphDef(name + " looks like")
+	}
+	return nil
+}
+
+// GraphDef returns the error for a GraphDef in place of a model. The subject ends in a verb.
+func GraphDef(subject string) error {
+	return status.Invalidf("%s a bare GraphDef (a frozen graph), which has no signatures: "+
+		"load it with package session, and name the tensors to feed and fetch", subject)
 }

@@ -23,14 +23,14 @@ import (
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/model/modeltest"
-	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // A checkpoint has checksums at two levels, which would stop nearly every change. So it is also fuzzed as the block of
 // records in its index, and as those records with the shards, and the checksums are made anew around these.
 
-const prefix = saved.CheckpointPrefix
+const prefix = savedfs.CheckpointPrefix
 
 // blockOf returns the only block of records in a small index, with the byte that gives its compression.
 func blockOf(index []byte) []byte {

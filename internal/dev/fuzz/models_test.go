@@ -15,7 +15,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/dev/fuzz/fuzztest"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/model/modeltest"
-	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
+	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/savedmodel"
 	"github.com/runnel-ml/runnel/session"
 )
@@ -94,16 +95,16 @@ func FuzzSavedModel(f *testing.F) {
 		}
 		folder := modeltest.Files(f, name)
 		model := trimmed(modeltest.Decode(f, folder))
-		delete(folder, saved.BinaryName)
+		delete(folder, savedfs.BinaryName)
 		as := func(file string, use func(context.Context, fs.FS) error) fuzztest.Reader {
 			return func(ctx context.Context, data []byte) error { return use(ctx, with(folder, file, data)) }
 		}
-		t.Add(name, as(saved.BinaryName, runModel), model)
+		t.Add(name, as(savedfs.BinaryName, runModel), model)
 		switch name {
 		case "counter":
-			t.Add(name+" as text", as(saved.TextName, runModel), asText(new(tfpb.SavedModel), model))
+			t.Add(name+" as text", as(savedfs.TextName, runModel), asText(new(tfpb.SavedModel), model))
 		case "session", "vocabulary":
-			t.Add(name+" in a session", as(saved.BinaryName, openSession), model)
+			t.Add(name+" in a session", as(savedfs.BinaryName, openSession), model)
 		}
 	}
 	t.Fuzz(f, 60)

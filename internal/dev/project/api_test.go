@@ -81,13 +81,19 @@ func (s *surface) addPackage() {
 		case *types.Func:
 			s.add("func %s%s%s", name, s.typeParams(o.Signature().TypeParams()), s.signature(o.Signature()))
 		case *types.TypeName:
-			if named, ok := o.Type().(*types.Named); ok {
+			if named, ok := types.Unalias(o.Type()).(*types.Named); ok && s.declares(named) {
 				s.addType(named)
 			} else {
 				s.add("type %s = %s", name, s.text(types.Unalias(o.Type())))
 			}
 		}
 	}
+}
+
+// declares reports whether the package has a type under that type's own name, if only as an alias.
+func (s *surface) declares(named *types.Named) bool {
+	o, ok := s.pkg.Scope().Lookup(named.Obj().Name()).(*types.TypeName)
+	return ok && types.Identical(types.Unalias(o.Type()), named)
 }
 
 func (s *surface) addType(named *types.Named) {
@@ -174,6 +180,10 @@ func (s *surface) text(t types.Type) string {
 	switch t := t.(type) {
 	case *types.Signature:
 		return "func" + s.signature(t)
+	case *types.Named:
+		if s.declares(t) {
+			return t.Obj().Name()
+		}
 	case *types.Pointer:
 		return "*" + s.text(t.Elem())
 	case *types.Slice:

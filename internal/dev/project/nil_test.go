@@ -22,6 +22,7 @@ import (
 	"github.com/runnel-ml/runnel/gpu"
 	"github.com/runnel-ml/runnel/internal/model/modeltest"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/models"
 	"github.com/runnel-ml/runnel/nn"
 	"github.com/runnel-ml/runnel/npy"
 	"github.com/runnel-ml/runnel/ops"
@@ -72,6 +73,7 @@ var takeNil = []any{
 	nn.NewLSTM, nn.NewLayerNorm, nn.NewOptimizer, nn.NewParams, nn.Orthogonal, nn.Warmup,
 
 	session.Load, session.LoadSavedModel, session.New, session.WithRuntime,
+	models.Load, models.Open, models.WithRuntime,
 	savedmodel.Load, savedmodel.Save[*savedmodel.Model], savedmodel.WithRuntime,
 	checkpoint.Latest, checkpoint.Open, checkpoint.Save, checkpoint.SaveVariables,
 	npy.Read, npy.ReadArchive, npy.Save, npy.Write, npy.WriteArchive, picture.Decode, picture.FromImage, picture.ToImage,
@@ -212,7 +214,7 @@ func TestNilIsAnError(t *testing.T) {
 			each(name, reflect.ValueOf(f), 0)
 		}
 	}
-	ours := regexp.MustCompile(`^\*?(runnel|ops|nn|session|savedmodel|checkpoint|serving|cluster)\.`)
+	ours := regexp.MustCompile(`^\*?(runnel|ops|nn|session|models|checkpoint|serving|cluster)\.`)
 	for _, v := range values {
 		kind := reflect.TypeOf(v)
 		for m := range kind.Methods() {

@@ -10,14 +10,15 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/runnel-ml/runnel/internal/format/bundle"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 )
 
 // The files of a model's checkpoint.
-const (
-	Index = saved.CheckpointPrefix + ".index"
-	Shard = saved.CheckpointPrefix + ".data-00000-of-00001"
+var (
+	Index, shards = bundle.Files(savedfs.CheckpointPrefix, 1)
+	Shard         = shards[0]
 )
 
 // LFSPointer is what Git leaves in place of a large file that was not fetched.
@@ -58,7 +59,7 @@ func Files(t testing.TB, name string) fstest.MapFS {
 // Decode returns the contents of a model's saved_model.pb.
 func Decode(t testing.TB, files fstest.MapFS) *tfpb.SavedModel {
 	model := new(tfpb.SavedModel)
-	check(t, proto.Unmarshal(files[saved.BinaryName].Data, model))
+	check(t, proto.Unmarshal(files[savedfs.BinaryName].Data, model))
 	return model
 }
 
@@ -78,7 +79,7 @@ func EditFunctions(t testing.TB, name string, edit func(*tfpb.NodeDef)) fstest.M
 			edit(node)
 		}
 	}
-	files[saved.BinaryName] = Encode(t, model)
+	files[savedfs.BinaryName] = Encode(t, model)
 	return files
 }
 

@@ -8,9 +8,9 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 )
 
-// SaverKeys returns the checkpoint key from which the saver restores each variable, for those that it restores whole.
-// Keras 3 saves every weight twice. Python reads the one that Keys gives, and Sessions and TensorFlow Serving this one.
-func (m *MetaGraph) SaverKeys(state *State) (map[*Variable]string, error) {
+// saverKeys returns the checkpoint key from which the saver restores each variable, for those that it restores whole.
+// Keras 3 saves every weight twice. Python reads the one that keys gives, and Sessions and TensorFlow Serving this one.
+func (m *MetaGraph) saverKeys(state *State) (map[*Variable]string, error) {
 	cut := m.Restore()
 	if len(cut.Targets) == 0 {
 		return nil, nil
@@ -26,7 +26,7 @@ func (m *MetaGraph) SaverKeys(state *State) (map[*Variable]string, error) {
 	findRestores(g, nil, byNode)
 	keys := map[*Variable]string{}
 	for _, v := range state.Variables {
-		if key := byNode[v.Node.Name]; key != "" {
+		if key := byNode[v.node.Name]; key != "" {
 			keys[v] = key
 		}
 	}

@@ -1,9 +1,11 @@
-// Package saved reads a SavedModel's folder: its meta graphs, signatures and assets, and where each variable lies
-// in the checkpoint. It runs nothing, so it can also describe a model whose ops are missing.
+// Package saved is the SavedModel format. It reads a model's meta graphs and signatures, finds each variable in the
+// checkpoint, and writes a model again with the values that they have by then. Package savedfs handles the folder, and
+// package export writes a model that has no such origin.
 package saved
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,14 +18,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/sniff"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-)
-
-// The files of a SavedModel.
-const (
-	BinaryName       = "saved_model.pb"
-	TextName         = "saved_model.pbtxt"
-	CheckpointPrefix = "variables/variables"
-	AssetsFolder     = "assets"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 )
 
 // Field numbers of the messages that are scanned rather than decoded.
@@ -41,23 +36,32 @@ type File struct {
 	metaGraphs []tfpb.Raw
 }
 
-// Read reads the model at the root of fsys. If there is none, the error says what is there instead.
-func Read(fsys fs.FS) (*File, error) {
-	f := &File{Name: BinaryName}
+// Read returns the model at the root of fsys, and the meta graph that the tags pick.
+func Read(fsys fs.FS, tags []string) (*File, *MetaGraph, error) {
+	file, err := read(fsys)
+	if err != nil {
+		return nil, nil, err
+	}
+	meta, err := file.metaGraph(tags)
+	return file, meta, err
+}
+
+func read(fsys fs.FS) (*File, error) {
+	f := &File{Name: savedfs.BinaryName}
 	data, err := readFile(fsys, f.Name)
 	if errors.Is(err, fs.ErrNotExist) {
-		f.Name = TextName
+		f.Name = savedfs.TextName
 		data, err = fs.ReadFile(fsys, f.Name)
 	}
 	if err != nil {
-		return nil, explainAbsence(fsys, err)
+		return nil, err
 	}
 	if err := sniff.Stub(f.Name, data); err != nil {
 		return nil, err
 	}
 	f.Data = data
 	encoded := tfpb.Raw(data)
-	if f.Name == TextName {
+	if f.Name == savedfs.TextName {
 		encoded, err = encodeText(data)
 	}
 	if err == nil {
@@ -94,6 +98,21 @@ func encodeText(text []byte) (tfpb.Raw, error) {
 	return proto.Marshal(&p)
 }
 
+// explainContents says why the file with a model's name is not one, given the error from decoding it.
+func explainContents(name string, data tfpb.Raw, cause error) error {
+	var graph tfpb.GraphDef
+	firstOp := data.Get(1).Get(2)
+	if name == savedfs.TextName && tfpb.UnmarshalText(data, &graph) == nil && len(graph.GetNode()) > 0 ||
+		name == savedfs.BinaryName && len(firstOp) > 0 && firstOp[0] >= 'A' && data.Check() == nil {
+		return sniff.GraphDef(name + " is")
+	}
+	if len(data) == 0 {
+		cause = errors.New("it is empty")
+	}
+	return cmp.Or(sniff.OtherModel(name, data), status.Errorf(status.DataLoss,
+		"%s is damaged, or is not a SavedModel (%w): copy or export it again", name, cause))
+}
+
 func (f *File) split(encoded tfpb.Raw) error {
 	if err := encoded.Check(); err != nil {
 		return err
@@ -110,8 +129,8 @@ func (f *File) split(encoded tfpb.Raw) error {
 	return nil
 }
 
-// Tags returns the sorted tags of each meta graph.
-func (f *File) Tags() [][]string {
+// tags returns the sorted tags of each meta graph.
+func (f *File) tags() [][]string {
 	sets := make([][]string, len(f.metaGraphs))
 	for i, m := range f.metaGraphs {
 		var tags []string
@@ -125,10 +144,10 @@ func (f *File) Tags() [][]string {
 
 func asSet(tags []string) []string { return slices.Compact(slices.Sorted(slices.Values(tags))) }
 
-// MetaGraph decodes the meta graph with exactly the given tags. If tags is nil it takes the only one, or else the one
+// metaGraph decodes the meta graph with exactly the given tags. If tags is nil it takes the only one, or else the one
 // tagged only "serve", or else the only one tagged "serve" but not "gpu" or "tpu".
-func (f *File) MetaGraph(tags []string) (*MetaGraph, error) {
-	sets := f.Tags()
+func (f *File) metaGraph(tags []string) (*MetaGraph, error) {
+	sets := f.tags()
 	i := slices.IndexFunc(sets, func(set []string) bool { return slices.Equal(set, asSet(tags)) })
 	if tags == nil {
 		i = defaultMetaGraph(sets)

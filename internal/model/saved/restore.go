@@ -11,33 +11,22 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/bundle"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// RestoreState creates the variables of state in shared, and gives them their values from the model's checkpoint. Run
-// runs a cut on those same resources.
-func (m *MetaGraph) RestoreState(ctx context.Context, fsys fs.FS, state *State, shared *op.Resources,
-	run func(graphdef.Cut) error) (resources map[*Variable]*op.Variable, err error) {
-	resources = make(map[*Variable]*op.Variable, len(state.Variables))
-	for _, v := range state.Variables {
-		resources[v], err = op.Shared(shared, v.Container, v.SharedName, func() *op.Variable {
-			return &op.Variable{Name: v.Name, DType: v.DType, Shape: v.Shape}
-		})
-		if err != nil {
-			return nil, err
-		}
+// RestoreState checks the model's assets, and gives the variables of state their values. Run runs a cut on them.
+//
+// It restores through the object graph, as Python does: the saver of some Keras 3 models restores only copies of the
+// variables that the signatures read. The saver runs first if there is state that the object graph does not reach.
+func (m *MetaGraph) RestoreState(ctx context.Context, files *savedfs.Snapshot, state *State,
+	run func(graphdef.Cut) error) error {
+	if err := m.checkAssets(files); err != nil {
+		return err
 	}
-	return resources, m.readCheckpoint(ctx, fsys, state, resources, run)
-}
-
-// readCheckpoint restores through the object graph, as Python does: the saver of some Keras 3 models restores only
-// copies of the variables that the signatures read. The saver runs first if there is state that the object graph does
-// not reach.
-func (m *MetaGraph) readCheckpoint(ctx context.Context, fsys fs.FS, state *State,
-	resources map[*Variable]*op.Variable, run func(graphdef.Cut) error) error {
 	saver := m.Restore()
-	r, err := bundle.Open(fsys, CheckpointPrefix)
-	if errors.Is(err, fs.ErrNotExist) && (len(saver.Targets) == 0 || len(resources) == 0 && !state.Tables) {
+	r, err := bundle.Open(files, savedfs.CheckpointPrefix)
+	if errors.Is(err, fs.ErrNotExist) && (len(saver.Targets) == 0 || len(state.Variables) == 0 && !state.Tables) {
 		return nil
 	} else if err != nil {
 		return err
@@ -46,17 +35,18 @@ func (m *MetaGraph) readCheckpoint(ctx context.Context, fsys fs.FS, state *State
 	if err != nil {
 		return err
 	}
-	keys, complete := m.Keys(state, tfpb.Raw(objects))
-	if !complete {
-		if err := run(saver); err != nil || len(keys) == 0 {
-			return err
-		}
+	keys, complete := m.keys(state, tfpb.Raw(objects))
+	if !complete && len(saver.Targets) > 0 {
+		err = run(saver)
+	}
+	if err != nil || !complete && len(keys) == 0 {
+		return err
 	}
 	var requests []bundle.Request
 	var targets []*op.Variable
 	for _, v := range state.Variables {
 		if key := keys[v]; key != "" {
-			requests, targets = append(requests, bundle.Request{Key: key}), append(targets, resources[v])
+			requests, targets = append(requests, bundle.Request{Key: key}), append(targets, v.Resource)
 		}
 	}
 	values, err := r.ReadAndVerify(ctx, requests...)
@@ -66,7 +56,7 @@ func (m *MetaGraph) readCheckpoint(ctx context.Context, fsys fs.FS, state *State
 	for i, v := range targets {
 		if err := assign(v, values[i]); err != nil {
 			return fmt.Errorf("%s.index is not this model's checkpoint: tensor %q: %w",
-				CheckpointPrefix, requests[i].Key, err)
+				savedfs.CheckpointPrefix, requests[i].Key, err)
 		}
 	}
 	return nil

@@ -8,17 +8,15 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/model"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // Variable is a variable of the main graph.
 type Variable struct {
-	Node                  *graphdef.NodeDef
-	Name                  string // as Python knew it; Keras repeats some
-	Container, SharedName string
-	DType                 dense.DType
-	Shape                 op.Shape
-	Trainable             bool
+	model.Variable
+	node                  *graphdef.NodeDef
+	container, sharedName string
 
 	object int // its number in the object graph; zero, the root's, if it is not there
 }
@@ -29,8 +27,9 @@ type State struct {
 	Tables    bool        // there are mutable tables too
 }
 
-// State returns the variables and tables that the cuts use, and the variables that custom gradients do.
-func (m *MetaGraph) State(cuts ...graphdef.Cut) (*State, error) {
+// State returns the variables and tables that the cuts use, and the variables that custom gradients do. It creates the
+// variables in shared, without values.
+func (m *MetaGraph) State(shared *op.Resources, cuts ...graphdef.Cut) (*State, error) {
 	state, byNode := new(State), map[*graphdef.NodeDef]*Variable{}
 	var calls []*graphdef.NodeDef
 	for _, c := range cuts {
@@ -67,17 +66,23 @@ func (m *MetaGraph) State(cuts ...graphdef.Cut) (*State, error) {
 	}
 	m.findObjects(calls, byNode)
 	slices.SortStableFunc(state.Variables, func(a, b *Variable) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.SharedName, b.SharedName))
+		return cmp.Or(cmp.Compare(a.Resource.Name, b.Resource.Name), cmp.Compare(a.sharedName, b.sharedName))
 	})
+	for _, v := range state.Variables {
+		var err error
+		v.Resource, err = op.Shared(shared, v.container, v.sharedName, func() *op.Variable { return v.Resource })
+		if err != nil {
+			return nil, err
+		}
+	}
 	return state, nil
 }
 
 func (m *MetaGraph) variable(d *graphdef.NodeDef) *Variable {
 	attrs := m.Source.Attrs(d)
-	return &Variable{
-		Node: d, Name: d.Name, Container: attrs.Str("container"), SharedName: cmp.Or(attrs.Str("shared_name"), d.Name),
-		DType: attrs.Type("dtype"), Shape: m.Source.HeldShape(d),
-	}
+	v := &Variable{node: d, container: attrs.Str("container"), sharedName: cmp.Or(attrs.Str("shared_name"), d.Name)}
+	v.Resource = &op.Variable{Name: d.Name, DType: attrs.Type("dtype"), Shape: m.Source.HeldShape(d)}
+	return v
 }
 
 // Field numbers in SavedObjectGraph.
@@ -146,7 +151,7 @@ func (m *MetaGraph) findObjects(calls []*graphdef.NodeDef, byNode map[*graphdef.
 		if v, def := byNode[m.Source.Node(tensor)], saved.object(id).Get(variableField); v != nil && def != nil {
 			trainable, listed := verdict(id)
 			v.object, v.Trainable = id, trainable || !listed && def.Int(trainableField) != 0
-			v.Name = cmp.Or(string(def.Get(variableNameField)), v.Name)
+			v.Resource.Name = cmp.Or(string(def.Get(variableNameField)), v.Resource.Name) // Keras repeats some
 		}
 	}
 	m.eachBound(saved, calls, identify)
@@ -155,9 +160,9 @@ func (m *MetaGraph) findObjects(calls []*graphdef.NodeDef, byNode map[*graphdef.
 	}
 }
 
-// Keys returns the checkpoint key of each variable that the model's object graph and the checkpoint's have in common.
+// keys returns the checkpoint key of each variable that the model's object graph and the checkpoint's have in common.
 // It also reports whether that is all the state there is to restore, so that the saver need not run.
-func (m *MetaGraph) Keys(state *State, checkpointObjects tfpb.Raw) (keys map[*Variable]string, complete bool) {
+func (m *MetaGraph) keys(state *State, checkpointObjects tfpb.Raw) (keys map[*Variable]string, complete bool) {
 	saved := slices.Collect(m.Encoded.Get(objectGraphField).All(objectsField))
 	stored := slices.Collect(checkpointObjects.All(objectsField))
 	match := matchObjects(saved, stored)
@@ -168,7 +173,7 @@ func (m *MetaGraph) Keys(state *State, checkpointObjects tfpb.Raw) (keys map[*Va
 				keys[v] = key
 			}
 		}
-		holdsAssetPath := v.object == 0 && v.DType == dense.String // and is set by the init op
+		holdsAssetPath := v.object == 0 && v.Resource.DType == dense.String // and is set by the init op
 		complete = complete && (keys[v] != "" || holdsAssetPath)
 	}
 	return keys, complete

@@ -1,4 +1,4 @@
-package saved
+package export
 
 import (
 	"context"
@@ -14,6 +14,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/format/bundle"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/kernels/table"
+	"github.com/runnel-ml/runnel/internal/model"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -25,12 +27,12 @@ type savedTable struct {
 
 // savedAsset is a file of a loaded model, with its name in the new one and the node that is fed its path.
 type savedAsset struct {
-	files          *Snapshot
+	files          *savedfs.Snapshot
 	from, to, node string
 }
 
 // capture returns the node for a constant, or for the handle of a variable or table.
-func (w *Writer) capture(base string, t dense.Tensor) (node string, err error) {
+func (w *writer) capture(base string, t dense.Tensor) (node string, err error) {
 	if t.DType() != dense.Resource {
 		return w.constant(base, t), nil
 	}
@@ -55,40 +57,27 @@ func (w *Writer) capture(base string, t dense.Tensor) (node string, err error) {
 }
 
 // addVariable adds a variable for the saver to restore or, if it names an asset, for the init op to set.
-func (w *Writer) addVariable(v *op.Variable) (string, error) {
+func (w *writer) addVariable(v *op.Variable) (string, error) {
 	node := w.sharedNode(v.Name, "VarHandleOp", op.Attrs{"dtype": v.DType, "shape": v.Shape})
-	files, isAsset := v.AssetIn.(*Snapshot)
+	files, isAsset := v.AssetIn.(*savedfs.Snapshot)
 	if !isAsset {
 		w.variables = append(w.variables, v)
 		return node, nil
 	}
-	from, err := assetPath(v)
+	from, err := model.AssetPath(v)
 	if err != nil {
 		return "", err
 	}
 	asset := savedAsset{files: files, from: from, to: w.unique(path.Base(from))}
-	asset.node = w.constant(node+"/path", dense.Scalar(path.Join(AssetsFolder, asset.to)))
+	asset.node = w.constant(node+"/path", dense.Scalar(path.Join(savedfs.AssetsFolder, asset.to)))
 	w.assets = append(w.assets, asset)
 	assign := w.node(node+"/Assign", "AssignVariableOp", op.Attrs{"dtype": v.DType}, node, asset.node)
 	w.inits = append(w.inits, "^"+assign)
 	return node, nil
 }
 
-// assetPath returns the one string that a variable holds.
-func assetPath(v *op.Variable) (string, error) {
-	value, err := v.Read()
-	if err != nil {
-		return "", err
-	}
-	defer (*dense.Pool)(nil).Release(value)
-	if value.DType() != dense.String || value.Rank() != 0 {
-		return "", status.Invalidf("%s holds %s, not the path of an asset", v, value.Type())
-	}
-	return dense.Data[string](value)[0], nil
-}
-
 // addTable adds a table for the saver to restore or, if it never changes, for the init op to fill.
-func (w *Writer) addTable(handle dense.Tensor) (string, error) {
+func (w *writer) addTable(handle dense.Tensor) (string, error) {
 	t, err := table.Save(op.NewEnv(context.Background()), handle)
 	if err != nil {
 		return "", err
@@ -107,15 +96,15 @@ func (w *Writer) addTable(handle dense.Tensor) (string, error) {
 	return node, nil
 }
 
-func (w *Writer) importTable(t savedTable, keys, values string) string {
+func (w *writer) importTable(t savedTable, keys, values string) string {
 	attrs := op.Attrs{"Tin": t.Keys.DType(), "Tout": t.Values.DType()}
 	return w.node(t.node+"/Import", "LookupTableImportV2", attrs, t.node, keys, values)
 }
 
 // addInit adds the init op, and lists the assets.
-func (w *Writer) addInit(meta *tfpb.MetaGraphDef) {
+func (w *writer) addInit(meta *tfpb.MetaGraphDef) {
 	nodes := &tfpb.CollectionDef_NodeList{Value: []string{w.node("init", "NoOp", nil, w.inits...)}}
-	meta.CollectionDef[mainOpCollection] = &tfpb.CollectionDef{Kind: &tfpb.CollectionDef_NodeList_{NodeList: nodes}}
+	meta.CollectionDef[MainOpCollection] = &tfpb.CollectionDef{Kind: &tfpb.CollectionDef_NodeList_{NodeList: nodes}}
 	for _, a := range w.assets {
 		info := &tfpb.TensorInfo{Encoding: &tfpb.TensorInfo_Name{Name: a.node + ":0"}}
 		meta.AssetFileDef = append(meta.AssetFileDef, &tfpb.AssetFileDef{TensorInfo: info, Filename: a.to})
@@ -123,7 +112,7 @@ func (w *Writer) addInit(meta *tfpb.MetaGraphDef) {
 }
 
 // checkpointKeys returns the keys and dtypes of the variables, and then those of each table's keys and values.
-func (w *Writer) checkpointKeys() (keys []string, dtypes []dense.DType) {
+func (w *writer) checkpointKeys() (keys []string, dtypes []dense.DType) {
 	for _, v := range w.variables {
 		key := w.handles[v]
 		if w.needsObjects() {
@@ -139,7 +128,7 @@ func (w *Writer) checkpointKeys() (keys []string, dtypes []dense.DType) {
 }
 
 // addSaver adds the nodes that save and restore the variables and mutable tables, and lists the former in collections.
-func (w *Writer) addSaver(meta *tfpb.MetaGraphDef, trainable map[*op.Variable]bool) {
+func (w *writer) addSaver(meta *tfpb.MetaGraphDef) {
 	keys, dtypes := w.checkpointKeys()
 	prefix := w.node("save/filename", "PlaceholderWithDefault", op.Attrs{"dtype": dense.String, "shape": op.Dims()},
 		w.constant("save/default", dense.Scalar("model")))
@@ -158,9 +147,9 @@ func (w *Writer) addSaver(meta *tfpb.MetaGraphDef, trainable map[*op.Variable]bo
 		reads, assigns = append(reads, read), append(assigns, "^"+assign)
 		def, err := proto.Marshal(&tfpb.VariableDef{
 			VariableName: node + ":0", InitializerName: assign, SnapshotName: read + ":0",
-			IsResource: true, Trainable: trainable[v],
+			IsResource: true, Trainable: w.trainable[v],
 		})
-		if all, w.err = append(all, def), errors.Join(w.err, err); trainable[v] {
+		if all, w.err = append(all, def), errors.Join(w.err, err); w.trainable[v] {
 			trained = append(trained, def)
 		}
 	}
@@ -184,9 +173,9 @@ func (w *Writer) addSaver(meta *tfpb.MetaGraphDef, trainable map[*op.Variable]bo
 }
 
 // writeState writes the assets and the checkpoint, with its object graph unless that is nil.
-func (w *Writer) writeState(ctx context.Context, dir string, objects *tfpb.TrackableObjectGraph) error {
+func (w *writer) writeState(ctx context.Context, dir string, objects *tfpb.TrackableObjectGraph) error {
 	for _, a := range w.assets {
-		if err := a.files.copyAsset(a.from, dir, path.Join(AssetsFolder, a.to)); err != nil {
+		if err := a.files.CopyAsset(a.from, dir, path.Join(savedfs.AssetsFolder, a.to)); err != nil {
 			return err
 		}
 	}
@@ -212,5 +201,5 @@ func (w *Writer) writeState(ctx context.Context, dir string, objects *tfpb.Track
 		}
 		items = append(items, bundle.Item{Key: bundle.ObjectGraphKey, Value: dense.Scalar(string(encoded))})
 	}
-	return bundle.Save(ctx, filepath.Join(dir, filepath.FromSlash(CheckpointPrefix)), items)
+	return bundle.Save(ctx, filepath.Join(dir, filepath.FromSlash(savedfs.CheckpointPrefix)), items)
 }

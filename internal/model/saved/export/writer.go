@@ -1,4 +1,9 @@
-package saved
+// Package export writes traced functions, and the state that they use, as a SavedModel.
+//
+// The model has a saver and collections of variables, but no object graph, which describes Python objects that a Go
+// program does not have. Every loader reads this form: tf.saved_model.load, Sessions, the C API and TensorFlow Serving.
+// Only a custom gradient needs more: see objects.go.
+package export
 
 import (
 	"cmp"
@@ -16,41 +21,56 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/atomicfile"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
+	"github.com/runnel-ml/runnel/internal/model"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// Export is a graph that is to become a signature.
-type Export struct {
-	Name            string
-	Graph           *graph.Graph
-	Library         graph.Library
-	Inputs, Outputs []string       // name the graph's first inputs, and its outputs
-	Captures        []dense.Tensor // its other inputs: constants, and handles of variables and tables
+const (
+	// ReservedPrefix starts the names of the signatures that are not for callers: the init op and the train op.
+	ReservedPrefix = "__saved_model_"
+
+	// MainOpCollection names the init op in a model that has no signature for it.
+	MainOpCollection = "saved_model_main_op"
+)
+
+// Write fills an empty folder with a model whose signatures have traced functions. It saves the variables and tables
+// that those capture, and takes from m.Variables only which are trainable.
+func Write(ctx context.Context, dir string, m *model.Model) error {
+	w := writer{
+		signatures: map[string]*tfpb.SignatureDef{}, trainable: map[*op.Variable]bool{},
+		handles: map[any]string{}, taken: map[string]int{},
+	}
+	for _, v := range m.Variables {
+		w.trainable[v.Resource] = v.Trainable
+	}
+	for _, s := range m.Signatures {
+		if err := w.add(ctx, s); err != nil {
+			return fmt.Errorf("signature %q: %w", s.Name, err)
+		}
+	}
+	return w.write(ctx, dir)
 }
 
-// exported is an Export, and the nodes of its captures.
+// exported is a signature, its graph, and the nodes of its captures.
 type exported struct {
-	Export
+	*model.Signature
+	graph    *graph.Graph
 	captures []string
 }
 
-// Writer builds a SavedModel. The zero value is ready.
-//
-// The model has a saver and collections of variables, but no object graph, which describes Python objects that a Go
-// program does not have. Every loader reads this form: tf.saved_model.load, Sessions, the C API and TensorFlow Serving.
-// Only a custom gradient needs more: see writer_objects.go.
-type Writer struct {
+type writer struct {
 	nodes      []*tfpb.NodeDef
 	functions  []*tfpb.FunctionDef
 	gradients  []*tfpb.RegisteredGradient
 	exports    []exported
 	signatures map[string]*tfpb.SignatureDef
 	variables  []*op.Variable
+	trainable  map[*op.Variable]bool
 	tables     []savedTable
 	assets     []savedAsset
 	inits      []string       // the init op's control inputs
@@ -62,7 +82,7 @@ type Writer struct {
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_.\-/]`)
 
 // unique returns a name like base that TensorFlow accepts, and that is new even if case is ignored, as Python does.
-func (w *Writer) unique(base string) string {
+func (w *writer) unique(base string) string {
 	base = cmp.Or(strings.Trim(notInName.ReplaceAllString(base, "_"), "_.-/"), "variable")
 	name, key := base, strings.ToLower(base)
 	for w.taken[strings.ToLower(name)] > 0 {
@@ -74,55 +94,60 @@ func (w *Writer) unique(base string) string {
 }
 
 // node adds a node to the main graph, and returns its name.
-func (w *Writer) node(base, opName string, attrs op.Attrs, inputs ...string) string {
+func (w *writer) node(base, opName string, attrs op.Attrs, inputs ...string) string {
 	return w.namedNode(w.unique(base), opName, attrs, inputs)
 }
 
 // sharedNode adds a node that makes a resource, which every signature then finds under the node's name.
-func (w *Writer) sharedNode(base, opName string, attrs op.Attrs, inputs ...string) string {
+func (w *writer) sharedNode(base, opName string, attrs op.Attrs, inputs ...string) string {
 	name := w.unique(base)
 	attrs["shared_name"] = name
 	return w.namedNode(name, opName, attrs, inputs)
 }
 
-func (w *Writer) namedNode(name, opName string, attrs op.Attrs, inputs []string) string {
+func (w *writer) namedNode(name, opName string, attrs op.Attrs, inputs []string) string {
 	encoded, err := wire.AttrsProto(attrs)
 	w.nodes = append(w.nodes, &tfpb.NodeDef{Name: name, Op: opName, Input: inputs, Attr: encoded})
 	w.err = errors.Join(w.err, err)
 	return name
 }
 
-func (w *Writer) constant(base string, t dense.Tensor) string {
+func (w *writer) constant(base string, t dense.Tensor) string {
 	return w.node(base, "Const", op.Attrs{"dtype": t.DType(), "value": t})
 }
 
-// Add adds a signature. Its nodes go in the main graph, because in a model without an object graph Python cannot
+// add adds a signature. Its nodes go in the main graph, because in a model without an object graph Python cannot
 // differentiate through a call.
-func (w *Writer) Add(e Export) error {
-	if e.Name == "" || strings.HasPrefix(e.Name, reservedPrefix) {
+func (w *writer) add(ctx context.Context, s *model.Signature) error {
+	if s.Name == "" || strings.HasPrefix(s.Name, ReservedPrefix) {
 		return status.Invalidf("the name is empty or reserved")
 	}
-	if w.signatures == nil {
-		w.signatures, w.handles, w.taken = map[string]*tfpb.SignatureDef{}, map[any]string{}, map[string]int{}
-	}
-	graphDef, cut, err := graphdef.Export(e.Graph, e.Library)
+	g, library, err := s.Function.Portable()
 	if err != nil {
 		return err
 	}
-	def := &tfpb.SignatureDef{
-		MethodName: "tensorflow/serving/predict",
-		Inputs:     map[string]*tfpb.TensorInfo{}, Outputs: map[string]*tfpb.TensorInfo{},
+	graphDef, cut, err := graphdef.Export(g, library)
+	if err != nil {
+		return err
 	}
+	e, inputs, outputs := exported{Signature: s, graph: g}, slices.Clone(s.Inputs), slices.Clone(s.Outputs)
 	names := map[string]string{} // from those of the exported nodes to ours
 	for i, feed := range cut.Feeds {
-		feed, in := strings.TrimSuffix(feed, ":0"), e.Graph.Inputs[i].Out(0)
-		if i < len(e.Inputs) {
-			attrs := op.Attrs{"dtype": in.DType(), "shape": in.Shape()}
-			names[feed] = w.node(e.Name+"_"+e.Inputs[i], "Placeholder", attrs)
-			def.Inputs[e.Inputs[i]] = tensorInfo(in, names[feed])
-		} else if names[feed], err = w.capture(e.Name+"/"+feed, e.Captures[i-len(e.Inputs)]); err != nil {
+		feed = strings.TrimSuffix(feed, ":0")
+		if i < len(inputs) {
+			attrs := op.Attrs{"dtype": inputs[i].DType, "shape": inputs[i].Shape}
+			names[feed] = w.node(s.Name+"_"+inputs[i].Name, "Placeholder", attrs)
+			inputs[i].Tensor = names[feed] + ":0"
+			continue
+		}
+		value, err := s.Function.Captures()[i-len(inputs)].Host(ctx)
+		if err == nil {
+			names[feed], err = w.capture(s.Name+"/"+feed, value)
+		}
+		if err != nil {
 			return err
 		}
+		e.captures = append(e.captures, names[feed])
 	}
 	rename := func(input string) string {
 		if name, isControl := strings.CutPrefix(input, "^"); isControl {
@@ -144,20 +169,16 @@ func (w *Writer) Add(e Export) error {
 	for _, target := range cut.Targets {
 		effects = append(effects, rename("^"+target))
 	}
-	for i, out := range e.Graph.Outputs {
-		inputs := append([]string{rename(cut.Fetches[i])}, effects...)
-		node := w.node(e.Name+"/"+e.Outputs[i], "Identity", op.Attrs{"T": out.DType()}, inputs...)
-		def.Outputs[e.Outputs[i]] = tensorInfo(out, node)
+	for i, out := range outputs {
+		after := append([]string{rename(cut.Fetches[i])}, effects...)
+		outputs[i].Tensor = w.node(s.Name+"/"+out.Name, "Identity", op.Attrs{"T": out.DType}, after...) + ":0"
 	}
-	w.registerGradients(e.Graph)
-	captures := xslices.Map(cut.Feeds[len(e.Inputs):], func(feed string) string {
-		return names[strings.TrimSuffix(feed, ":0")]
-	})
-	w.signatures[e.Name], w.exports = def, append(w.exports, exported{e, captures})
+	w.registerGradients(g)
+	w.signatures[s.Name], w.exports = SignatureDef(inputs, outputs), append(w.exports, e)
 	return cmp.Or(w.err, w.addFunctions(graphDef.GetLibrary()))
 }
 
-func (w *Writer) addFunctions(library *tfpb.FunctionDefLibrary) error {
+func (w *writer) addFunctions(library *tfpb.FunctionDefLibrary) error {
 	for _, f := range library.GetFunction() {
 		name := f.GetSignature().GetName()
 		i := slices.IndexFunc(w.functions, func(g *tfpb.FunctionDef) bool { return g.GetSignature().GetName() == name })
@@ -170,21 +191,28 @@ func (w *Writer) addFunctions(library *tfpb.FunctionDefLibrary) error {
 	return nil
 }
 
-func tensorInfo(e graph.Edge, node string) *tfpb.TensorInfo {
-	return &tfpb.TensorInfo{
-		Encoding: &tfpb.TensorInfo_Name{Name: node + ":0"},
-		Dtype:    wire.DTypeProto(e.DType()), TensorShape: wire.ShapeProto(e.Shape()),
+// SignatureDef describes a signature with the given ports, for Predict.
+func SignatureDef(inputs, outputs []model.Port) *tfpb.SignatureDef {
+	describe := func(ports []model.Port) map[string]*tfpb.TensorInfo {
+		infos := map[string]*tfpb.TensorInfo{}
+		for _, p := range ports {
+			infos[p.Name] = &tfpb.TensorInfo{
+				Encoding: &tfpb.TensorInfo_Name{Name: p.Tensor},
+				Dtype:    wire.DTypeProto(p.DType), TensorShape: wire.ShapeProto(p.Shape),
+			}
+		}
+		return infos
 	}
+	return &tfpb.SignatureDef{MethodName: "tensorflow/serving/predict", Inputs: describe(inputs), Outputs: describe(outputs)}
 }
 
-// Write fills an empty folder with the model. At least one signature must have been added.
-func (w *Writer) Write(ctx context.Context, dir string, trainable map[*op.Variable]bool) error {
+func (w *writer) write(ctx context.Context, dir string) error {
 	meta := &tfpb.MetaGraphDef{
 		MetaInfoDef: &tfpb.MetaGraphDef_MetaInfoDef{Tags: []string{"serve"}}, SignatureDef: w.signatures,
 		CollectionDef: map[string]*tfpb.CollectionDef{},
 	}
 	if len(w.variables)+len(w.tables) > 0 {
-		w.addSaver(meta, trainable)
+		w.addSaver(meta)
 	}
 	if len(w.inits) > 0 {
 		w.addInit(meta)
@@ -193,15 +221,15 @@ func (w *Writer) Write(ctx context.Context, dir string, trainable map[*op.Variab
 	var objects *tfpb.TrackableObjectGraph
 	if w.needsObjects() {
 		var err error
-		if meta.ObjectGraphDef, objects, err = w.objects(trainable); err != nil {
+		if meta.ObjectGraphDef, objects, err = w.objects(); err != nil {
 			return err
 		}
 		library.RegisteredGradients = w.gradients
 	}
 	library.Function = w.functions
 	meta.GraphDef = &tfpb.GraphDef{Node: w.nodes, Library: library, Versions: &tfpb.VersionDef{Producer: graphdef.Producer}}
-	model := &tfpb.SavedModel{SavedModelSchemaVersion: 1, MetaGraphs: []*tfpb.MetaGraphDef{meta}}
-	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(model)
+	file := &tfpb.SavedModel{SavedModelSchemaVersion: 1, MetaGraphs: []*tfpb.MetaGraphDef{meta}}
+	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(file)
 	if err := errors.Join(w.err, err); err != nil {
 		return err
 	}
@@ -212,5 +240,5 @@ func (w *Writer) Write(ctx context.Context, dir string, trainable map[*op.Variab
 	if err := w.writeState(ctx, dir, objects); err != nil {
 		return err
 	}
-	return atomicfile.WriteBytes(filepath.Join(dir, BinaryName), encoded)
+	return atomicfile.WriteBytes(filepath.Join(dir, savedfs.BinaryName), encoded)
 }

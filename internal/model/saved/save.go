@@ -1,4 +1,4 @@
-package savedmodel
+package saved
 
 import (
 	"bytes"
@@ -12,67 +12,64 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/atomicfile"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/bundle"
-	"github.com/runnel-ml/runnel/internal/model/saved"
-	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/model"
+	"github.com/runnel-ml/runnel/internal/model/saved/export"
+	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 	"github.com/runnel-ml/runnel/internal/op/grant"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
-// origin is what it takes to write a loaded model again.
-type origin struct {
-	files     *saved.Snapshot
-	file      *saved.File
-	meta      *saved.MetaGraph
-	resources *op.Resources
-	state     *saved.State
-	variables map[*saved.Variable]*op.Variable
+// Save writes m as the folder dir. A model that was a SavedModel keeps its files; any other must have been traced.
+func Save(ctx context.Context, dir string, m *model.Model) error {
+	owned := func(old fs.FS) func(string) bool {
+		file, _ := read(old) // a damaged model may be replaced too
+		return file.owned()
+	}
+	return savedfs.Replace(ctx, dir, owned, func(staging string, old savedfs.Target) error {
+		if o, ok := m.Origin.(*origin); ok {
+			return o.write(ctx, m, staging, old)
+		}
+		return export.Write(ctx, staging, m)
+	})
 }
 
 // write fills an empty folder with the model's own files, and a checkpoint of its present state.
-func (m *Model) write(s *runnel.Scope, dir string, old target) error {
-	if m == nil {
-		return status.Invalidf("the model is nil")
-	}
-	o := m.origin.Load()
-	if o == nil {
-		return errClosed
-	}
+func (o *origin) write(ctx context.Context, m *model.Model, dir string, old savedfs.Target) error {
 	if err := o.copyFiles(dir, old); err != nil {
 		return err
 	}
-	r, err := bundle.Open(o.files, saved.CheckpointPrefix)
-	if errors.Is(err, fs.ErrNotExist) && len(m.Variables()) == 0 && !o.state.Tables {
+	r, err := bundle.Open(o.files, savedfs.CheckpointPrefix)
+	if errors.Is(err, fs.ErrNotExist) && len(m.Variables) == 0 && !o.state.Tables {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	c, err := readContents(s.Context(), r)
+	c, err := readContents(ctx, r)
 	if err != nil {
 		return err
 	}
-	objects, err := r.ObjectGraph(s.Context())
+	objects, err := r.ObjectGraph(ctx)
 	if err != nil {
 		return err
 	}
-	keys, complete := o.meta.Keys(o.state, objects)
-	if !complete && (len(o.meta.Restore().Targets) > 0 || len(m.Variables()) > 0 || o.state.Tables) {
+	keys, complete := o.meta.keys(o.state, objects)
+	if !complete && (len(o.meta.Restore().Targets) > 0 || len(m.Variables) > 0 || o.state.Tables) {
 		// As in loading, the saver handles what the object graph does not reach.
-		if err := o.runSaver(m.runtime.Scope(s.Context()), dir, c); err != nil {
+		if err := o.runSaver(ctx, m, dir, c); err != nil {
 			return fmt.Errorf("running its save op: %w", err)
 		}
 	}
-	var copies map[*saved.Variable]string
+	var copies map[*Variable]string
 	if len(keys) > 0 {
-		if copies, err = o.meta.SaverKeys(o.state); err != nil {
+		if copies, err = o.meta.saverKeys(o.state); err != nil {
 			return err
 		}
 	}
 	for v, key := range keys {
-		value, err := o.variables[v].Read()
+		value, err := v.Resource.Read()
 		if err != nil {
 			return err
 		}
@@ -83,13 +80,13 @@ func (m *Model) write(s *runnel.Scope, dir string, old target) error {
 			}
 		}
 	}
-	return c.write(s.Context(), dir)
+	return c.write(ctx, dir)
 }
 
 // copyFiles writes all but the checkpoint. The model's own files are those that were loaded. What a user has put beside
 // them is taken as it is now, if the folder still holds this graph, and gives way to what the target keeps.
-func (o *origin) copyFiles(dir string, old target) error {
-	extras, owned := o.files, o.file.Owned()
+func (o *origin) copyFiles(dir string, old savedfs.Target) error {
+	extras, owned := o.files, o.file.owned()
 	if now, err := o.files.Again(); err == nil {
 		defer now.Close()
 		if data, err := fs.ReadFile(now, o.file.Name); err == nil && bytes.Equal(data, o.file.Data) {
@@ -97,17 +94,17 @@ func (o *origin) copyFiles(dir string, old target) error {
 		}
 	}
 	for _, name := range o.files.Names() {
-		if !owned(name) || name == o.file.Name || saved.IsCheckpoint(name) {
+		if !owned(name) || name == o.file.Name || savedfs.IsCheckpoint(name) {
 			continue
 		}
-		if linked := old.handOn(o.files, name, dir); !linked {
+		if linked := old.Link(o.files, name, dir); !linked {
 			if err := o.files.Copy(name, dir, name); err != nil {
 				return err
 			}
 		}
 	}
 	for _, name := range extras.Names() {
-		if !owned(name) && !old.keeps(name) {
+		if !owned(name) && !old.Keeps(name) {
 			if err := extras.Copy(name, dir, name); err != nil {
 				return err
 			}
@@ -117,7 +114,7 @@ func (o *origin) copyFiles(dir string, old target) error {
 }
 
 // runSaver has the model's own saver write a checkpoint in a folder under dir, and takes its tensors into c.
-func (o *origin) runSaver(s *runnel.Scope, dir string, c contents) (err error) {
+func (o *origin) runSaver(ctx context.Context, m *model.Model, dir string, c contents) (err error) {
 	const prefix = "saver/state"
 	cut := o.meta.Save(prefix)
 	if len(cut.Targets) == 0 {
@@ -129,16 +126,16 @@ func (o *origin) runSaver(s *runnel.Scope, dir string, c contents) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(filepath.Join(dir, path.Dir(prefix)))) }()
 	f := eager.NewFunction(g, eager.FunctionOptions{
-		Library: o.meta.Source, Resources: o.resources, Files: grant.Folder(dir),
+		Library: o.meta.Source, Resources: m.Resources, Files: grant.Folder(dir),
 	})
-	if _, err := (*eager.Scope)(s).Call(f); err != nil {
+	if _, err := m.Runtime.Scope(ctx).Call(f); err != nil {
 		return err
 	}
 	r, err := bundle.Open(os.DirFS(dir), prefix)
 	if err != nil {
 		return err
 	}
-	written, err := readContents(s.Context(), r)
+	written, err := readContents(ctx, r)
 	for key, items := range written {
 		if key != bundle.ObjectGraphKey {
 			c[key] = items
@@ -165,5 +162,5 @@ func (c contents) write(ctx context.Context, dir string) error {
 	for _, key := range slices.Sorted(maps.Keys(c)) {
 		items = append(items, c[key]...)
 	}
-	return bundle.Save(ctx, filepath.Join(dir, filepath.FromSlash(saved.CheckpointPrefix)), items)
+	return bundle.Save(ctx, filepath.Join(dir, filepath.FromSlash(savedfs.CheckpointPrefix)), items)
 }

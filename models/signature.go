@@ -1,4 +1,4 @@
-package savedmodel
+package models
 
 import (
 	"cmp"
@@ -11,25 +11,28 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/model"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // Signature is one entry point of a model: a function from named tensors to named tensors.
 type Signature struct {
-	runtime         *runnel.Runtime
+	runtime         *eager.Runtime
 	name, method    string
-	inputs, outputs []saved.Port
+	inputs, outputs []model.Port
 	feeds           int
 	function        atomic.Pointer[eager.Function] // nil once the model is closed
 	err             error
 }
 
-func newSignature(rt *runnel.Runtime, def *saved.Signature) *Signature {
-	return &Signature{
-		runtime: rt, name: def.Name, method: def.Method, inputs: def.Inputs, outputs: def.Outputs,
-		feeds: len(def.Cut.Feeds),
+func newSignature(rt *eager.Runtime, loaded *model.Signature) *Signature {
+	s := &Signature{
+		runtime: rt, name: loaded.Name, method: loaded.Method, inputs: loaded.Inputs, outputs: loaded.Outputs,
+		feeds: len(loaded.Function.Params()),
 	}
+	s.function.Store(loaded.Function)
+	return s
 }
 
 // Port describes one input or output of a signature. The parts of a sparse value x are the ports x.indices, x.values
@@ -45,7 +48,7 @@ type Port struct {
 // String prints the port as: image float32[?,28,28,1].
 func (p Port) String() string { return p.Name + " " + p.DType.String() + p.Shape.String() }
 
-func ports(list []saved.Port) []Port {
+func ports(list []model.Port) []Port {
 	public := make([]Port, len(list))
 	for i, p := range list {
 		public[i] = Port{Name: p.Name, DType: runnel.DType(p.DType), Tensor: p.Tensor, Optional: p.Default.Valid()}
@@ -56,12 +59,8 @@ func ports(list []saved.Port) []Port {
 	return public
 }
 
-func describe(list []saved.Port) string {
-	texts := make([]string, len(list))
-	for i, p := range list {
-		texts[i] = p.String()
-	}
-	return "(" + strings.Join(texts, ", ") + ")"
+func describe(list []model.Port) string {
+	return "(" + strings.Join(xslices.Map(list, model.Port.String), ", ") + ")"
 }
 
 // Name returns the signature's name.
@@ -96,7 +95,7 @@ func (s *Signature) run(ctx context.Context, inputs, outputs runnel.Named) error
 	if err != nil {
 		return err
 	}
-	results, err := (*eager.Runtime)(s.runtime).CallOnce(ctx, f, resultRoom[:0], args)
+	results, err := s.runtime.CallOnce(ctx, f, resultRoom[:0], args)
 	if err == nil {
 		s.label(outputs, results)
 	}
@@ -105,7 +104,7 @@ func (s *Signature) run(ctx context.Context, inputs, outputs runnel.Named) error
 
 func (s *Signature) label(outputs runnel.Named, results []*eager.Handle) {
 	for i := range s.outputs {
-		outputs[s.outputs[i].Name] = (*runnel.Tensor)(results[s.outputs[i].Index])
+		outputs[s.outputs[i].Name] = (*runnel.Tensor)(results[i])
 	}
 }
 
@@ -130,19 +129,17 @@ func (s *Signature) Call(scope *runnel.Scope, inputs runnel.Named) (runnel.Named
 func (s *Signature) Function() (*runnel.Function, error) {
 	f := s.function.Load()
 	if f == nil {
-		return nil, cmp.Or(s.err, errClosed)
+		return nil, cmp.Or(s.err, model.ErrClosed)
 	}
 	return (*runnel.Function)(f), nil
 }
-
-var errClosed = status.Errorf(status.FailedPrecondition, "the model is closed")
 
 // prepare returns the function to call, and appends its arguments to room.
 func (s *Signature) prepare(room []*eager.Handle, inputs runnel.Named) (*eager.Function, []*eager.Handle, error) {
 	f := s.function.Load()
 	args, err := s.arguments(room, inputs)
 	if err == nil && f == nil {
-		err = errClosed
+		err = model.ErrClosed
 	}
 	return f, args, err
 }
@@ -163,7 +160,7 @@ func (s *Signature) arguments(room []*eager.Handle, inputs runnel.Named) ([]*eag
 		if err := h.Failure(); err != nil {
 			return nil, fmt.Errorf("input %q: %w", p.Name, err)
 		}
-		if h.DType() != p.DType || !p.Checked.Compatible(h.Shape()) {
+		if h.DType() != p.DType || !p.AnyShape && !p.Shape.Compatible(h.Shape()) {
 			return nil, status.Invalidf("input %q of %s must be %s%s, but is %s", p.Name, s.name, p.DType, p.Shape, h.Type())
 		}
 		args[p.Index], used = h, used+1

@@ -1,4 +1,4 @@
-package saved
+package export
 
 import (
 	"slices"
@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
+	"github.com/runnel-ml/runnel/internal/model"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -26,7 +27,7 @@ type (
 )
 
 // registerGradients notes the custom gradients of a linked graph.
-func (w *Writer) registerGradients(g *graph.Graph) {
+func (w *writer) registerGradients(g *graph.Graph) {
 	g.Walk(func(g *graph.Graph) {
 		for _, n := range g.Nodes {
 			if name := n.Str(graph.OverrideAttr); n.Attrs[graph.FlowsAttr] != nil {
@@ -37,13 +38,13 @@ func (w *Writer) registerGradients(g *graph.Graph) {
 }
 
 // needsObjects reports whether the model gets an object graph. Tables and assets would need Python's own objects.
-func (w *Writer) needsObjects() bool {
+func (w *writer) needsObjects() bool {
 	return len(w.gradients) > 0 && len(w.handles) == len(w.variables)
 }
 
 // objectWriter builds the object graph of a model, and that of its checkpoint, with the same numbers.
 type objectWriter struct {
-	*Writer
+	*writer
 	saved  *tfpb.SavedObjectGraph
 	stored *tfpb.TrackableObjectGraph
 	ids    map[string]int32    // of variables and constants, by the names of their nodes
@@ -51,17 +52,17 @@ type objectWriter struct {
 }
 
 // objects returns the two object graphs, and adds the functions that they name.
-func (w *Writer) objects(trainable map[*op.Variable]bool) (*tfpb.SavedObjectGraph, *tfpb.TrackableObjectGraph, error) {
+func (w *writer) objects() (*tfpb.SavedObjectGraph, *tfpb.TrackableObjectGraph, error) {
 	o := &objectWriter{
-		Writer: w, stored: new(tfpb.TrackableObjectGraph), ids: map[string]int32{}, bound: map[[2]string]int32{},
+		writer: w, stored: new(tfpb.TrackableObjectGraph), ids: map[string]int32{}, bound: map[[2]string]int32{},
 		saved: &tfpb.SavedObjectGraph{ConcreteFunctions: map[string]*tfpb.SavedConcreteFunction{}},
 	}
 	root := o.add(userObject("_generic_user_object"))
 	child := func(name, kind string) int32 { return o.link(root, name, o.add(userObject(kind))) }
 	all, trained := child("variables", "trackable_list_wrapper"), child("trainable_variables", "trackable_list_wrapper")
 	for _, v := range w.variables {
-		id := o.addVariable(v, trainable[v])
-		if o.push(all, id); trainable[v] {
+		id := o.addVariable(v, w.trainable[v])
+		if o.push(all, id); w.trainable[v] {
 			o.push(trained, id)
 		}
 	}
@@ -120,14 +121,13 @@ func (o *objectWriter) addVariable(v *op.Variable, trainable bool) int32 {
 
 func (o *objectWriter) addSignature(e exported) (int32, error) {
 	name := "signature_" + strconv.Itoa(len(o.saved.Nodes))
-	def, err := graphdef.ExportFunction(name, e.Graph)
+	def, err := graphdef.ExportFunction(name, e.graph)
 	if err != nil {
 		return 0, err
 	}
-	inputs := xslices.Map(e.Graph.Inputs, func(n *graph.Node) graph.Edge { return n.Out(0) })
 	f := &tfpb.SavedConcreteFunction{
-		CanonicalizedInputSignature: tuple(tuple(), dict(e.Inputs, inputs)),
-		OutputSignature:             dict(e.Outputs, e.Graph.Outputs),
+		CanonicalizedInputSignature: tuple(tuple(), dict(e.Inputs)),
+		OutputSignature:             dict(e.Outputs),
 	}
 	for i, node := range e.captures {
 		if o.ids[node] == 0 {
@@ -138,7 +138,8 @@ func (o *objectWriter) addSignature(e exported) (int32, error) {
 		o.bound[[2]string{name, def.GetSignature().GetInputArg()[len(e.Inputs)+i].GetName()}] = o.ids[node]
 	}
 	o.functions, o.saved.ConcreteFunctions[name] = append(o.functions, def), f
-	bare := &tfpb.SavedBareConcreteFunction{ConcreteFunctionName: name, ArgumentKeywords: e.Inputs}
+	keywords := xslices.Map(e.Inputs, func(p model.Port) string { return p.Name })
+	bare := &tfpb.SavedBareConcreteFunction{ConcreteFunctionName: name, ArgumentKeywords: keywords}
 	if len(e.Inputs) == 1 {
 		bare.AllowedPositionalArguments = 1
 	}
@@ -154,7 +155,7 @@ func (o *objectWriter) addGradient(gradient *tfpb.FunctionDef, n *tfpb.NodeDef, 
 	}
 	inputs := slices.DeleteFunc(slices.Clone(n.GetInput()), func(in string) bool { return in[0] == '^' })
 	f := &tfpb.SavedConcreteFunction{
-		CanonicalizedInputSignature: tuple(specs(gradient.GetSignature().GetInputArg()[:len(inputs)]), dict(nil, nil)),
+		CanonicalizedInputSignature: tuple(specs(gradient.GetSignature().GetInputArg()[:len(inputs)]), dict(nil)),
 		OutputSignature:             specs(gradient.GetSignature().GetOutputArg()),
 	}
 	for _, input := range inputs[len(inputs)-int(n.GetAttr()[graph.CapturesAttr].GetI()):] {
@@ -178,10 +179,10 @@ func tuple(values ...*tfpb.StructuredValue) *tfpb.StructuredValue {
 	return &tfpb.StructuredValue{Kind: &tfpb.StructuredValue_TupleValue{TupleValue: &tfpb.TupleValue{Values: values}}}
 }
 
-func dict(names []string, edges []graph.Edge) *tfpb.StructuredValue {
+func dict(ports []model.Port) *tfpb.StructuredValue {
 	fields := map[string]*tfpb.StructuredValue{}
-	for i, name := range names {
-		fields[name] = tensorSpec(name, edges[i].DType(), edges[i].Shape())
+	for _, p := range ports {
+		fields[p.Name] = tensorSpec(p.Name, p.DType, p.Shape)
 	}
 	return &tfpb.StructuredValue{Kind: &tfpb.StructuredValue_DictValue{DictValue: &tfpb.DictValue{Fields: fields}}}
 }

@@ -1,4 +1,4 @@
-package saved
+package savedfs
 
 import (
 	"cmp"
@@ -42,12 +42,8 @@ const (
 	maxTries = 16 // at a folder that is being replaced
 )
 
-// Open takes a snapshot of the model at the root of fsys, unless fsys is one. If there is no model, the error says what
-// is there instead.
+// Open takes a snapshot of the model at the root of fsys. If there is none, the error says what is there instead.
 func Open(fsys fs.FS) (*Snapshot, error) {
-	if s, ok := fsys.(*Snapshot); ok {
-		return s, nil
-	}
 	s, err := take(grant.Confine(fsys, BinaryName, TextName))
 	if err != nil && !slices.Contains([]status.Code{status.PermissionDenied, status.Aborted}, status.CodeOf(err)) {
 		err = explainAbsence(fsys, err)

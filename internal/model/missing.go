@@ -1,4 +1,4 @@
-package saved
+package model
 
 import (
 	"fmt"
@@ -8,24 +8,26 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/printable"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// Missing maps each op that cannot be run to the names of the cuts that need it.
+// Missing maps each op that cannot be run to the names of the programs that need it.
 type Missing map[string][]string
 
-// FindMissing returns the ops that the cuts need and that have no definition here.
-func FindMissing(source *graphdef.Source, cuts ...graphdef.Cut) (Missing, error) {
+// FindMissing returns the ops that the programs need and that have no definition here.
+func FindMissing(programs ...Program) (Missing, error) {
 	missing := Missing{}
-	for _, c := range cuts {
-		ops, err := source.Ops(c)
+	for _, p := range programs {
+		if p.Ops == nil {
+			continue
+		}
+		ops, err := p.Ops()
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", c.Name, err)
+			return nil, fmt.Errorf("%s: %w", p.Name, err)
 		}
 		for _, name := range ops {
 			if op.Lookup(name) == nil {
-				missing[name] = append(missing[name], c.Name)
+				missing[name] = append(missing[name], p.Name)
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package savedmodel
+package models
 
 import (
 	"context"
@@ -9,19 +9,39 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
-	"github.com/runnel-ml/runnel/internal/model/saved"
+	"github.com/runnel-ml/runnel/internal/model"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // DefaultSignature is the name that TensorFlow gives to a model's main signature.
 const DefaultSignature = "serving_default"
 
-// Model is a loaded SavedModel.
+// Model is a loaded model, in any format.
 type Model struct {
-	runtime    *runnel.Runtime
+	holder
 	tags       []string
 	signatures []*Signature               // sorted by name
 	variables  atomic.Pointer[[]variable] // nil once closed
-	origin     atomic.Pointer[origin]     // likewise
+}
+
+type holder = model.Holder
+
+type variable struct {
+	*runnel.Variable
+	trainable bool
+}
+
+func newModel(loaded *model.Model) *Model {
+	m := &Model{tags: loaded.Tags}
+	for _, s := range loaded.Signatures {
+		m.signatures = append(m.signatures, newSignature(loaded.Runtime, s))
+	}
+	variables := xslices.Map(loaded.Variables, func(v model.Variable) variable {
+		return variable{(*runnel.Variable)(eager.WrapVariable(v.Resource)), v.Trainable}
+	})
+	m.variables.Store(&variables)
+	model.Of(m).Store(loaded)
+	return m
 }
 
 // String prints the signatures, one a line.
@@ -64,17 +84,13 @@ func (m *Model) Signature(name string) *Signature {
 			return s
 		}
 	}
-	names := make([]string, len(m.signatures))
-	for i, s := range m.signatures {
-		names[i] = s.name
-	}
-	return &Signature{runtime: m.runtime, name: name, err: saved.NoSignature(name, names)}
+	return &Signature{name: name, err: model.NoSignature(name, xslices.Map(m.signatures, (*Signature).Name))}
 }
 
 // Signatures returns the loaded signatures, sorted by name.
 func (m *Model) Signatures() []*Signature { return slices.Clone(m.signatures) }
 
-// Tags returns the tags of the meta graph that was loaded, sorted.
+// Tags returns the tags of the SavedModel's meta graph that was loaded, sorted.
 func (m *Model) Tags() []string { return slices.Clone(m.tags) }
 
 // Variables returns the restored variables that the loaded signatures use, sorted by name. They are live: assigning to
@@ -101,8 +117,8 @@ func (m *Model) pick(onlyTrainable bool) (picked []*runnel.Variable) {
 // again.
 func (m *Model) Close() error {
 	m.variables.Store(nil)
-	if o := m.origin.Swap(nil); o != nil {
-		o.files.Close()
+	if loaded := model.Of(m).Swap(nil); loaded != nil {
+		loaded.Close()
 	}
 	for _, s := range m.signatures {
 		s.function.Store(nil)

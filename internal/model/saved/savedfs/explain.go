@@ -1,0 +1,71 @@
+package savedfs
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/runnel-ml/runnel/internal/base/sniff"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/op/grant"
+)
+
+// explainAbsence says what fsys holds instead of a model, given the error from opening saved_model.pb.
+func explainAbsence(fsys fs.FS, cause error) error {
+	if name := grant.DirFSPath(fsys); name != "" {
+		if info, err := os.Stat(name); errors.Is(err, fs.ErrNotExist) {
+			return status.Errorf(status.NotFound, "there is no such folder (%w)", fs.ErrNotExist)
+		} else if err == nil && !info.IsDir() {
+			return cmp.Or(sniff.Mistake(name, sniff.Head(os.DirFS(filepath.Dir(name)), filepath.Base(name))),
+				status.Invalidf("it is a file, but a SavedModel is a folder that holds %s", BinaryName))
+		}
+	}
+	entries, err := fs.ReadDir(fsys, ".")
+	if !errors.Is(cause, fs.ErrNotExist) || err != nil {
+		return cause
+	}
+	if folders := modelsBelow(fsys); len(folders) > 0 {
+		return status.Errorf(status.NotFound, "there is no %s at the top, but there is in %s: load that folder, "+
+			"by its path or with fs.Sub", BinaryName, listSome(folders, " and in "))
+	}
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+		if names[i] == "model.weights.h5" {
+			return sniff.OtherModel("model.keras", nil)
+		}
+	}
+	for _, name := range names {
+		if err := sniff.Mistake(name, nil); err != nil {
+			return status.Errorf(status.NotFound, "there is no %s; %w", BinaryName, err)
+		}
+	}
+	return status.Errorf(status.NotFound, "there is no %s (%w): the folder holds %s", BinaryName, fs.ErrNotExist,
+		cmp.Or(listSome(names, ", "), "nothing"))
+}
+
+func listSome(names []string, separator string) string {
+	const most = 8
+	if len(names) > most {
+		names = append(names[:most:most], "more")
+	}
+	return strings.Join(names, separator)
+}
+
+// modelsBelow returns the folders that hold a model, at the least depth at which there are any.
+func modelsBelow(fsys fs.FS) (folders []string) {
+	for _, pattern := range []string{"*/", "*/*/"} {
+		files, _ := fs.Glob(fsys, pattern+BinaryName+"*") // the pattern is well formed
+		for _, file := range files {
+			folders = append(folders, filepath.Join(grant.DirFSPath(fsys), path.Dir(file)))
+		}
+		if len(folders) > 0 {
+			break
+		}
+	}
+	return folders
+}
