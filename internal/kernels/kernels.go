@@ -3,7 +3,6 @@ package kernels
 
 import (
 	_ "github.com/runnel-ml/runnel/internal/kernels/array"     // reshaping, slicing, joining and padding
-	_ "github.com/runnel-ml/runnel/internal/kernels/attention" // fused attention
 	_ "github.com/runnel-ml/runnel/internal/kernels/control"   // constants, calls and control flow
 	_ "github.com/runnel-ml/runnel/internal/kernels/diagonal"  // diagonals and bands of matrices
 	_ "github.com/runnel-ml/runnel/internal/kernels/index"     // gathers and scatters
@@ -13,6 +12,7 @@ import (
 	_ "github.com/runnel-ml/runnel/internal/kernels/contract"
 	_ "github.com/runnel-ml/runnel/internal/kernels/elementwise"
 	_ "github.com/runnel-ml/runnel/internal/kernels/files"
+	_ "github.com/runnel-ml/runnel/internal/kernels/fused"
 	_ "github.com/runnel-ml/runnel/internal/kernels/image"
 	_ "github.com/runnel-ml/runnel/internal/kernels/legacy"
 	_ "github.com/runnel-ml/runnel/internal/kernels/linalg"

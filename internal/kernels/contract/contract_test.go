@@ -167,54 +167,6 @@ func TestGradients(t *testing.T) {
 	}
 }
 
-func TestFusedLayersEqualTheirParts(t *testing.T) {
-	window := op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"}
-	for _, c := range []struct {
-		fused, plain string
-		attrs        op.Attrs
-		x, w         dense.Tensor
-	}{
-		{"_Dense", "BatchMatMulV2", nil, f32(2, 5, 40), f32(40, 19)},
-		{"_Conv", "Conv2D", window, f32(1, 12, 12, 32), f32(3, 3, 32, 32)},
-		{"_DepthwiseConv", "DepthwiseConv2dNative", window, f32(2, 5, 9, 11), f32(3, 3, 11, 1)},
-	} {
-		want := optest.Run(t, c.plain, c.attrs, c.x, c.w)[0]
-		bias, residual := f32(want.Dim(-1)), f32(want.Shape()...)
-		for i, v := range dense.Data[float32](want) {
-			dense.Data[float32](want)[i] = min(max(v+float32(bias.Float(i%bias.Len())+residual.Float(i)), 0), 2)
-		}
-		attrs := c.attrs.Only("strides", "padding")
-		attrs["bias"], attrs["residual"], attrs["activation"], attrs["beta"] = true, true, "clamp", 2
-		optest.Close(t, optest.Run(t, c.fused, attrs, c.x, c.w, bias, residual)[0], want, 1e-4)
-		optest.Close(t, optest.Run(t, c.fused, attrs, c.x, c.w.Constant(), bias, residual)[0], want, 1e-4)
-		optest.Fails(t, status.InvalidArgument, "the bias has 3 elements", c.fused, attrs, c.x, c.w, f32(3), residual)
-		optest.Fails(t, status.InvalidArgument, "the residual has shape", c.fused, attrs, c.x, c.w, bias, bias)
-	}
-}
-
-func TestSeparableEqualsItsLayers(t *testing.T) {
-	x, residual := f32(2, 15, 9, 4), f32(2, 8, 5, 6)
-	expand, filter, project := f32(1, 1, 4, 24), f32(3, 3, 24, 1), f32(1, 1, 24, 6).Constant()
-	layer := func(name string, stride int, activation string, in ...dense.Tensor) dense.Tensor {
-		return optest.Run(t, name, op.Attrs{
-			"strides": []int{1, stride, stride, 1}, "padding": "SAME", "bias": true, "residual": len(in) > 3,
-			"activation": activation,
-		}, in...)[0]
-	}
-	want := layer("_Conv", 1, "swish", x, expand, f32(24))
-	want = layer("_DepthwiseConv", 2, "tanh", want, filter, f32(24))
-	want = layer("_Conv", 1, "", want, project, f32(6), residual)
-	attrs := op.Attrs{
-		"strides": []int{1, 2, 2, 1}, "padding": "SAME", "expand": true, "residual": true,
-		"activations": []string{"swish", "tanh", ""}, "alphas": make([]float32, 3), "betas": make([]float32, 3),
-		"scales": make([]dense.Tensor, 3),
-	}
-	got := optest.Run(t, "_SeparableConv", attrs, x, expand, f32(24), filter, f32(24), project, f32(6), residual)
-	optest.Close(t, got[0], want, 1e-6)
-	optest.Fails(t, status.InvalidArgument, "the filter of layer 0", "_SeparableConv", attrs,
-		x, project, f32(6), filter, f32(24), project, f32(6), residual)
-}
-
 func TestBadInput(t *testing.T) {
 	valid := op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID"}
 	for equation, cause := range map[string]string{

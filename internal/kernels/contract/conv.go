@@ -6,10 +6,9 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/conv"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
-	"github.com/runnel-ml/runnel/internal/kernels/weights"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/product"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -33,7 +32,7 @@ func init() {
 	} {
 		for computed, name := range f {
 			def := op.Def{
-				Shape: convShape, Kernel: convKernel, SelfChecking: true,
+				Shape: product.ConvShape, Kernel: convKernel, SelfChecking: true,
 				Widen: widen, Saves: op.SavesInputs, Grad: func(g *op.Backward) { f.grad(g, computed) },
 			}
 			if computed != result {
@@ -63,36 +62,29 @@ func (f family) grad(g *op.Backward, computed int) {
 	}
 }
 
-func convShape(s *op.Infer) error {
-	w := op.Must(parseWindow(s.Node))
-	_, dims, err := w.geometry(s.WithRank(image, w.rank), s.WithRank(filter, w.rank))
-	s.Set(0, dims[:w.rank]...)
-	return err
-}
-
 func backpropShape(s *op.Infer, computed int) error {
-	w := op.Must(parseWindow(s.Node))
-	s.Set(0, op.UnknownDims(w.rank)...)
+	w := op.Must(product.ParseWindow(s.Node))
+	s.Set(0, op.UnknownDims(w.Rank)...)
 	s.WithRank(computed, 1)
 	var shapes [3][]int
 	for i := range shapes {
 		if i == computed {
 			shapes[i] = s.ShapeValue(i)
 		} else {
-			shapes[i] = s.WithRank(i, w.rank)
+			shapes[i] = s.WithRank(i, w.Rank)
 		}
 	}
 	if sizes := shapes[image]; len(sizes) == 2 && s.Op == "Conv2DBackpropInput" { // just the height and the width
-		first, channels := w.positions()
+		first, channels := w.Positions()
 		shapes[image] = []int{shapes[result][0], 0, 0, 0}
 		shapes[image][channels] = shapes[filter][2]
 		copy(shapes[image][first:], sizes)
 	}
-	_, dims, err := w.geometry(shapes[image], shapes[filter])
+	_, dims, err := w.Geometry(shapes[image], shapes[filter])
 	if err != nil {
 		return err
 	}
-	if want := op.Dims(dims[:w.rank]...); !want.Compatible(s.Input(result)) {
+	if want := op.Dims(dims[:w.Rank]...); !want.Compatible(s.Input(result)) {
 		return status.Invalidf("out_backprop has shape %s, but the convolution's output has %s", s.Input(result), want)
 	}
 	s.Set(0, shapes[computed]...)
@@ -107,7 +99,7 @@ func convKernel(n *op.Node) (op.Kernel, error) {
 	case strings.Contains(n.Op, "BackpropFilter"):
 		k.computed = filter
 	}
-	k.window, k.epilogue = op.Must(parseWindow(n)), op.Must(parseEpilogue(n))
+	k.Window = op.Must(product.ParseWindow(n))
 	switch n.OutTypes[0] {
 	case dense.Float32:
 		return func(c *op.Call) error { return convolve[float32](k, c) }, nil
@@ -120,8 +112,7 @@ func convKernel(n *op.Node) (op.Kernel, error) {
 
 // convolution is the kernel of every op of a family.
 type convolution struct {
-	*window
-	epilogue
+	*product.Window
 	computed int
 }
 
@@ -131,37 +122,27 @@ func convolve[T conv.Number](k *convolution, c *op.Call) error {
 	if k.computed != result {
 		tensors[k.computed] = c.Output(0)
 	}
-	s, dims, err := k.geometry(tensors[image].Shape(), tensors[filter].Shape())
+	s, dims, err := k.Geometry(tensors[image].Shape(), tensors[filter].Shape())
 	if err != nil {
 		return err
 	}
-	var e gemm.Epilogue[T]
 	if k.computed == result {
-		if err := output(c, &k.epilogue, &e, dims[:k.rank]); err != nil {
-			return err
-		}
-		tensors[result] = c.Out[0]
+		tensors[result] = c.NewOutput(0, dims[:k.Rank]...)
 	}
 	var data [3][]T
 	for i, t := range tensors {
 		data[i] = dense.Data[T](t)
 	}
 	if len(data[image]) == 0 || slices.Contains(tensors[filter].Shape(), 0) || len(data[result]) == 0 {
-		if rows := len(data[k.computed]) / max(1, s.OutChannels); k.computed == result { // sums of nothing
-			p := gemm.Product[T]{C: gemm.RowMajor(data[result], rows, s.OutChannels), Epilogue: e}
-			p.A.Rows, p.B.Cols = rows, s.OutChannels
-			p.Run()
-		} else {
-			clear(data[k.computed])
-		}
+		clear(data[k.computed]) // sums of nothing
 		return nil
 	}
-	if err := checkPadded(&s, tensors[image].DType()); err != nil {
+	if err := product.CheckPadded(&s, tensors[image].DType()); err != nil {
 		return err
 	}
 	channels := [3]int{image: s.InChannels, result: s.OutChannels}
 	for _, i := range []int{image, result} {
-		if k.channelsFirst {
+		if k.ChannelsFirst {
 			data[i] = op.Scratch[T](c, len(data[i]))
 			if i != k.computed {
 				transposeEach(data[i], dense.Data[T](tensors[i]), channels[i], len(data[i])/s.Batch/channels[i])
@@ -174,44 +155,12 @@ func convolve[T conv.Number](k *convolution, c *op.Call) error {
 	case filter:
 		conv.FilterGradient(c.Stop(), &s, data[filter], data[image], data[result])
 	default:
-		if k.scale != nil && s.IsDepthwise() {
-			return status.Invalidf("a filter with one input channel for each group takes no scale")
-		}
-		forward(c.Stop(), &s, data[result], data[image], tensors[filter], e)
+		err = product.Convolve(c.Stop(), &s, data[result], data[image], tensors[filter], gemm.Epilogue[T]{})
 	}
-	if i := k.computed; k.channelsFirst && i != filter {
+	if i := k.computed; k.ChannelsFirst && i != filter {
 		transposeEach(dense.Data[T](tensors[i]), data[i], len(data[i])/s.Batch/channels[i], channels[i])
 	}
-	return nil
-}
-
-// forward convolves with a prepared filter if that is float32 and likely to be used again.
-func forward[T conv.Number](stop team.Stop, s *conv.Shape, y, x []T, w dense.Tensor, e gemm.Epilogue[T]) {
-	if e32, ok := any(e).(gemm.Epilogue[float32]); ok {
-		if f, ok := preparedFilter(s, w); ok {
-			y32, _ := any(y).([]float32)
-			x32, _ := any(x).([]float32)
-			f.Forward(stop, s, y32, x32, e32)
-			return
-		}
-	}
-	conv.Forward(stop, s, y, x, dense.Data[T](weights.Plain(w)), e)
-}
-
-func preparedFilter(s *conv.Shape, w dense.Tensor) (conv.Filter, bool) {
-	if !s.NeedsFilter() {
-		return conv.Filter{}, false
-	}
-	if w.StandsFor() != nil && s.IsProduct() {
-		return conv.FilterOf(weights.Packed(w)), true
-	}
-	type form struct {
-		method           conv.Method
-		channels, groups int
-	}
-	key := form{s.Method(), s.OutChannels, s.Groups}
-	w = weights.Plain(w)
-	return dense.Derived(w, key, func() conv.Filter { return *conv.Prepare(s, dense.Data[float32](w)) })
+	return err
 }
 
 // transposeEach transposes each of the consecutive matrices of src.

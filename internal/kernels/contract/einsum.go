@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/product"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -139,7 +140,7 @@ func (e *einsum[T]) run(c *op.Call) error {
 	}
 	if s.copies[right].size == 0 && !slices.ContainsFunc(s.batch, func(a axis) bool { return a.strides[right] != 0 }) {
 		shared := gemm.Product[T]{A: b.matrix(left, 0, s.m, s.k), B: b.matrix(right, 0, s.k, s.n)}
-		b.packed = packed(&tensors[right], &shared)
+		b.packed = product.Packed(&tensors[right], &shared)
 	}
 	count, work := volume(s.batch), s.m.size*s.k.size*s.n.size
 	if b.serial = count > 1 && (work < 1<<20 || count >= 4*team.Size()); b.serial {

@@ -1,5 +1,5 @@
-// Package contract defines the ops that sum products: matrix products, Einsum and convolutions, and the fused layers
-// that the optimizer makes of them. The arithmetic is in internal/compute/gemm and internal/compute/conv.
+// Package contract defines the ops that sum products: matrix products, Einsum and convolutions. The arithmetic is in
+// internal/compute/gemm and internal/compute/conv.
 package contract
 
 import (
@@ -9,7 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
-	"github.com/runnel-ml/runnel/internal/kernels/weights"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/product"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -36,8 +36,8 @@ func sparseMatMul(c *op.Call) error {
 		return err
 	}
 	var a, b gemm.Matrix[float32]
-	view(&a, dense.Data[float32](c.In[0]), c.In[0].Dim(0), c.In[0].Dim(1), t.a)
-	view(&b, dense.Data[float32](c.In[1]), c.In[1].Dim(0), c.In[1].Dim(1), t.b)
+	product.View(&a, dense.Data[float32](c.In[0]), c.In[0].Dim(0), c.In[0].Dim(1), t.a)
+	product.View(&b, dense.Data[float32](c.In[1]), c.In[1].Dim(0), c.In[1].Dim(1), t.b)
 	y := dense.Data[float32](c.Out[0])
 	for i, v := range y {
 		if !math.IsNaN(float64(v)) {
@@ -70,29 +70,8 @@ func byType(n *op.Node, f32, f64, i64, c128 func(*op.Node) op.Kernel) (op.Kernel
 	return nil, n.NoKernel("T")
 }
 
-func swapIf(swap bool, a, b int) (int, int) {
-	if swap {
-		return b, a
-	}
-	return a, b
-}
-
-// productDims returns the sizes of the product of two matrices, which may be partly unknown.
-func productDims(a, b []int, transposeA, transposeB bool) (m, n int, err error) {
-	if len(a) != 2 || len(b) != 2 {
-		return 0, 0, status.Invalidf("both operands must be matrices, but they have shapes %s and %s",
-			dense.FormatShape(a), dense.FormatShape(b))
-	}
-	m, ka := swapIf(transposeA, a[0], a[1])
-	kb, n := swapIf(transposeB, b[0], b[1])
-	if !op.CompatibleDims(ka, kb) {
-		return 0, 0, status.Invalidf("inner dimensions differ: %d and %d", ka, kb)
-	}
-	return m, n, nil
-}
-
 func matMulShape(s *op.Infer) error {
-	m, n, err := productDims(s.WithRank(0, 2), s.WithRank(1, 2), s.Bool("transpose_a"), s.Bool("transpose_b"))
+	m, n, err := product.Dims(s.WithRank(0, 2), s.WithRank(1, 2), s.Bool("transpose_a"), s.Bool("transpose_b"))
 	s.Set(0, m, n)
 	return err
 }
@@ -125,48 +104,23 @@ func plainProduct(c *op.Call) error {
 
 func (t transposes[T]) run(c *op.Call) error {
 	a, b := c.In[0], c.In[1]
-	m, n, err := productDims(a.Shape(), b.Shape(), t.a, t.b)
+	m, n, err := product.Dims(a.Shape(), b.Shape(), t.a, t.b)
 	if err != nil {
 		return err
 	}
 	p := gemm.Product[T]{Stop: c.Stop()}
-	view(&p.A, dense.Data[T](a), a.Dim(0), a.Dim(1), t.a)
-	view(&p.B, dense.Data[T](b), b.Dim(0), b.Dim(1), t.b)
-	view(&p.C, dense.Data[T](c.NewOutput(0, m, n)), m, n, false)
-	p.Packed = packed(&c.In[1], &p)
+	product.View(&p.A, dense.Data[T](a), a.Dim(0), a.Dim(1), t.a)
+	product.View(&p.B, dense.Data[T](b), b.Dim(0), b.Dim(1), t.b)
+	product.View(&p.C, dense.Data[T](c.NewOutput(0, m, n)), m, n, false)
+	p.Packed = product.Packed(&c.In[1], &p)
 	p.Run()
 	return nil
-}
-
-// view makes m a view of a row-major matrix, or of its transpose.
-func view[T gemm.Number](m *gemm.Matrix[T], data []T, rows, cols int, transposed bool) {
-	m.Data = data
-	m.Rows, m.Cols = swapIf(transposed, rows, cols)
-	m.RowStride, m.ColStride = swapIf(transposed, cols, 1)
-}
-
-// minPacked is the size below which finding a packed operand takes longer than it saves.
-const minPacked = 512
-
-// packed returns the packed form of product.B, a view of the start of t, if it is float32 and likely to be used again.
-func packed[T gemm.Number](t *dense.Tensor, product *gemm.Product[T]) *gemm.Packed {
-	if p := weights.Packed(*t); p != nil {
-		return p
-	}
-	m, ok := any(&product.B).(*gemm.Matrix[float32])
-	if !ok || m.Rows*m.Cols < minPacked || !product.Packable() {
-		return nil
-	}
-	type layout struct{ rows, cols, rowStride, colStride int }
-	key := layout{m.Rows, m.Cols, m.RowStride, m.ColStride}
-	p, _ := dense.Derived(*t, key, func() *gemm.Packed { return gemm.Pack(*m) })
-	return p
 }
 
 // productGrads emits the gradients of the product of a and b, with flags that say which of them is transposed.
 func productGrads(g *op.Backward, name string, flags [2]string, a, b op.Value, set func(int, op.Value)) {
 	dy, ta, tb := g.Upstream(0), g.Bool(flags[0]), g.Bool(flags[1])
-	product := func(i int, swap bool, x, y op.Value, tx, ty bool) {
+	emit := func(i int, swap bool, x, y op.Value, tx, ty bool) {
 		if swap { // the transpose of the product
 			x, y, tx, ty = y, x, !ty, !tx
 		}
@@ -174,8 +128,8 @@ func productGrads(g *op.Backward, name string, flags [2]string, a, b op.Value, s
 			set(i, g.OpWith(name, op.Attrs{flags[0]: tx, flags[1]: ty}, x, y))
 		}
 	}
-	product(0, ta, dy, b, false, !tb)
-	product(1, tb, a, dy, !ta, false)
+	emit(0, ta, dy, b, false, !tb)
+	emit(1, tb, a, dy, !ta, false)
 }
 
 // operands returns the two inputs in the dtype of the output.
@@ -212,7 +166,7 @@ func checkBatches(n *op.Node, x, y []int) error {
 		return status.Invalidf("batch dimensions differ: %s and %s",
 			dense.FormatShape(xBatch), dense.FormatShape(yBatch))
 	}
-	_, _, err := productDims(x[len(xBatch):], y[len(yBatch):], n.Bool("adj_x"), n.Bool("adj_y"))
+	_, _, err := product.Dims(x[len(xBatch):], y[len(yBatch):], n.Bool("adj_x"), n.Bool("adj_y"))
 	return err
 }
 

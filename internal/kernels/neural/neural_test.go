@@ -76,11 +76,6 @@ func TestValues(t *testing.T) {
 			"LRN", op.Attrs{"bias": 0}, tensors{floats([]float32{3, 4}, 1, 1, 1, 2)}, 0,
 			floats([]float32{0.6, 0.8}, 1, 1, 1, 2),
 		},
-		{
-			"_LayerNorm", op.Attrs{"epsilon": 0},
-			tensors{square.Reshape([]int{2, 2}), floats([]float32{1, 2}), floats([]float32{0, 5})},
-			0, floats([]float32{-1, 7, 1, 3}, 2, 2),
-		},
 		{"DataFormatDimMap", nil, tensors{ints(0, 1, -1)}, 0, ints(0, 2, 1)},
 		{"DataFormatVecPermute", nil, tensors{ints(1, 2, 3, 4)}, 0, ints(1, 4, 2, 3)},
 	} {

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/product"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -111,7 +112,7 @@ func (p *pass) product(dst, x []float32, columns, weightsAt, biasesAt int) gemm.
 	params, width := float32s(p.params), p.gates*p.units
 	rows, weights := len(dst)/width, gemm.RowMajor(params[weightsAt:], width, columns).Transposed()
 	type place struct{ at, rows, columns int }
-	packed := derive(p.params, place{weightsAt, width, columns}, func() *gemm.Packed { return gemm.Pack(weights) })
+	packed := product.Derive(p.params, place{weightsAt, width, columns}, func() *gemm.Packed { return gemm.Pack(weights) })
 	return gemm.Product[float32]{
 		C: gemm.RowMajor(dst, rows, width), A: gemm.RowMajor(x, rows, columns), Packed: packed, Stop: p.stop,
 		Epilogue: gemm.Epilogue[float32]{Bias: params[biasesAt:][:width]},

@@ -4,6 +4,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/variables"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -15,9 +16,9 @@ func accumulateKernel(subtract bool) func(*op.Node) (op.Kernel, error) {
 			return nil, n.NoKernel("dtype")
 		}
 		return func(c *op.Call) error {
-			v := variable(c, 0, dtype)
+			v := variables.Of(c, 0, dtype)
 			return c.Update(v, func(value dense.Tensor) error {
-				if err := checkSameShape(v, value, "the update", c.In[1]); err != nil {
+				if err := variables.CheckSameShape(v, value, "the update", c.In[1]); err != nil {
 					return err
 				}
 				accumulate(c, value, c.In[1], subtract)

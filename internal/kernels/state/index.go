@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/kernels/array"
 	"github.com/runnel-ml/runnel/internal/kernels/index"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/variables"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -39,7 +40,7 @@ func init() {
 // ByRows says that its second input lists the rows that change.
 func defineChange(name string, byRows bool, change func(c *op.Call, value dense.Tensor) error) {
 	op.Define(name, plain(op.ScalarOutputs, op.Always(func(c *op.Call) error {
-		v := variable(c, 0, c.In[len(c.In)-1].DType())
+		v := variables.Of(c, 0, c.In[len(c.In)-1].DType())
 		var rows dense.Tensor
 		if byRows {
 			rows = c.In[1]

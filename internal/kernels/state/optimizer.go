@@ -1,14 +1,13 @@
 package state
 
 import (
-	"cmp"
 	"slices"
 	"strings"
-	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/variables"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -34,7 +33,6 @@ type operands[T any] struct{ w, a, b, c, grad []T }
 type settings[T any] struct {
 	lr, alpha, epsilon, rho, momentum, beta1, beta2, beta1Power, beta2Power T
 	l1, l2, shrinkage, lrPower, signDecay, globalStep                       T
-	decay1, decay2                                                          T
 	nesterov, updateSlots, multiplyLinear                                   bool
 }
 
@@ -58,10 +56,6 @@ func (s *settings[T]) field(input string) *T {
 		return &s.beta1Power
 	case "beta2_power":
 		return &s.beta2Power
-	case "decay1":
-		return &s.decay1
-	case "decay2":
-		return &s.decay2
 	case "l1":
 		return &s.l1
 	case "l2":
@@ -156,24 +150,24 @@ func optimizerKernel[T number](n *op.Node, rule func(*step[T]), tuned func(*sett
 			}
 		}
 		var room [maxVariables]*op.Variable
-		variables := room[:count]
-		for i := range variables {
-			variables[i] = variable(c, i, u.grad.DType())
+		held := room[:count]
+		for i := range held {
+			held[i] = variables.Of(c, i, u.grad.DType())
 		}
 		var rows dense.Tensor
 		if sparse {
 			rows = c.In[grad+1]
 		}
-		return updateAll(c, variables, rows, u.values[:count], func() error {
+		return variables.UpdateAll(c, held, rows, u.values[:count], func() error {
 			for i, value := range u.values[1:count] {
-				if err := checkSameShape(variables[0], u.values[0], n.InputName(i+1), value); err != nil {
+				if err := variables.CheckSameShape(held[0], u.values[0], n.InputName(i+1), value); err != nil {
 					return err
 				}
 			}
 			if sparse {
 				return u.applyRows(rows.Ints())
 			}
-			if err := checkSameShape(variables[0], u.values[0], "its gradient", u.grad); err != nil {
+			if err := variables.CheckSameShape(held[0], u.values[0], "its gradient", u.grad); err != nil {
 				return err
 			}
 			team.Never.Run(u.grad.Len(), team.Grain(count+1), &u)
@@ -187,30 +181,6 @@ func scalar[T number](t dense.Tensor) T {
 		return ofReal[T](t.Float(0))
 	}
 	return dense.Data[T](t.As(dense.DTypeOf[T]()))[0]
-}
-
-// updateAll calls change with every variable locked and its value in values. It locks in the order of addresses, so
-// that ops which name the same variables in different orders, or one variable twice, cannot deadlock.
-func updateAll(c *op.Call, variables []*op.Variable, rows dense.Tensor, values []dense.Tensor,
-	change func() error,
-) error {
-	var next *op.Variable
-	for i, v := range variables {
-		if !values[i].Valid() && (next == nil || cmp.Less(uintptr(unsafe.Pointer(v)), uintptr(unsafe.Pointer(next)))) {
-			next = v
-		}
-	}
-	if next == nil {
-		return change()
-	}
-	return c.UpdateRows(next, rows, func(value dense.Tensor) error {
-		for i, v := range variables {
-			if v == next {
-				values[i] = value
-			}
-		}
-		return updateAll(c, variables, rows, values, change)
-	})
 }
 
 // Do implements team.Task for a dense gradient.

@@ -6,10 +6,10 @@ package state
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/variables"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -73,39 +73,23 @@ func varHandle(c *op.Call) error {
 	return nil
 }
 
-// variable returns the variable behind an input, and fails unless it has the given dtype, if that is valid.
-func variable(c *op.Call, input int, dtype dense.DType) *op.Variable {
-	v := op.Must(op.VariableOf(c.In[input]))
-	if dtype != dense.Invalid && dtype != v.DType {
-		op.Must(0, status.Invalidf("the op is for dtype %s, but got %s", dtype, v))
-	}
-	return v
-}
-
 // read returns the value of the variable in input 0, which lasts until the kernel returns.
 func read(c *op.Call, dtype dense.DType) dense.Tensor {
-	return c.Hold(op.Must(variable(c, 0, dtype).Read()))
+	return c.Hold(op.Must(variables.Of(c, 0, dtype).Read()))
 }
 
 // assign refuses a value that contradicts the declared shape even without validate_shape, because plans rely on it.
 func assign(c *op.Call) error {
-	v, value := variable(c, 0, dense.Invalid), c.In[1]
+	v, value := variables.Of(c, 0, dense.Invalid), c.In[1]
 	if !v.Shape.Compatible(op.Dims(value.Shape()...)) {
 		return status.Invalidf("cannot assign %s to %s", value.Type(), v)
 	}
 	if c.Node.Bool("validate_shape") && v.Initialized() {
-		if err := checkSameShape(v, read(c, dense.Invalid), "the new value", value); err != nil {
+		if err := variables.CheckSameShape(v, read(c, dense.Invalid), "the new value", value); err != nil {
 			return err
 		}
 	}
 	return c.Assign(v, value)
-}
-
-func checkSameShape(v *op.Variable, value dense.Tensor, what string, other dense.Tensor) error {
-	if !slices.Equal(value.Shape(), other.Shape()) {
-		return status.Invalidf("variable %q is %s, but %s is %s", v.Name, value.Type(), what, other.Type())
-	}
-	return nil
 }
 
 func destroy(c *op.Call) error {
@@ -123,7 +107,7 @@ func destroy(c *op.Call) error {
 }
 
 func countUpTo(c *op.Call) error {
-	return c.Update(variable(c, 0, c.Node.Type("T")), func(value dense.Tensor) error {
+	return c.Update(variables.Of(c, 0, c.Node.Type("T")), func(value dense.Tensor) error {
 		if value.Rank() != 0 {
 			return status.Invalidf("a counter must be a scalar, but is %s", value.Type())
 		}

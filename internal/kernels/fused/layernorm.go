@@ -1,4 +1,4 @@
-package neural
+package fused
 
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -7,15 +7,11 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// _LayerNorm normalizes the last axis of x, then scales and offsets it. The optimizer makes it from the several ops
-// that a model spells this with, after any differentiation.
+// _LayerNorm normalizes the last axis of x, then scales and offsets it.
 func init() {
 	op.Define("_LayerNorm", op.Def{
 		Signature: &op.Signature{
-			Inputs: []op.Arg{
-				{Name: "x", Type: dense.Float32}, {Name: "scale", Type: dense.Float32},
-				{Name: "offset", Type: dense.Float32},
-			},
+			Inputs:  float32s("x", "scale", "offset"),
 			Outputs: []op.Arg{{Name: "y", Type: dense.Float32}},
 			Attrs:   []op.AttrDef{{Name: "epsilon", Kind: "float"}},
 		},
@@ -30,7 +26,7 @@ func init() {
 			epsilon := n.Float("epsilon")
 			return func(c *op.Call) error {
 				a := layerNormArgs{
-					float32s(c.InPlace(0, 0)), float32s(c.In[0]), float32s(c.In[1]), float32s(c.In[2]), epsilon,
+					data(c.InPlace(0, 0)), data(c.In[0]), data(c.In[1]), data(c.In[2]), epsilon,
 				}
 				if width := len(a.scale); width > 0 {
 					layerNormLoop.Run(c.Stop(), len(a.x)/width, team.Grain(2*width+32), a)

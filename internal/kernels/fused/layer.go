@@ -1,4 +1,4 @@
-package contract
+package fused
 
 import (
 	"slices"
@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/product"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -30,7 +31,7 @@ func init() {
 		if name == "_Conv" {
 			sig.Attrs = append(sig.Attrs, op.AttrDef{Name: "scale", Kind: "tensor", Default: dense.Tensor{}})
 		}
-		op.Define(name, op.Def{Signature: sig, Shape: convShape, Kernel: convKernel, SelfChecking: true})
+		op.Define(name, op.Def{Signature: sig, Shape: product.ConvShape, Kernel: convKernel, SelfChecking: true})
 	}
 	op.Define("_Dense", op.Def{
 		Signature: fusedSignature(op.AttrDef{Name: "transpose_b", Kind: "bool", Default: false}),
@@ -67,10 +68,9 @@ type epilogue struct {
 	scale          []float32 // nil for none
 }
 
-// parseEpilogue returns the zero epilogue for an op that is not fused.
 func parseEpilogue(n *op.Node) (e epilogue, err error) {
 	if scale := n.Tensor("scale"); scale.Len() > 0 {
-		e.scale = dense.Data[float32](scale.As(dense.Float32))
+		e.scale = data(scale.As(dense.Float32))
 	}
 	extras := 0
 	if n.Bool("bias") {
@@ -89,13 +89,13 @@ func parseEpilogue(n *op.Node) (e epilogue, err error) {
 }
 
 // fill gives to the scale, the activation and the bias of a layer.
-func fill[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], channels int) error {
+func fill(c *op.Call, e *epilogue, to *gemm.Epilogue[float32], channels int) error {
 	to.Activation, to.Scale = e.activation, e.scale
 	if e.scale != nil && len(e.scale) != channels {
 		return status.Invalidf("the scale has %d elements, but there are %d channels", len(e.scale), channels)
 	}
 	if e.bias != 0 {
-		if to.Bias = dense.Data[T](c.In[e.bias]); len(to.Bias) != channels {
+		if to.Bias = data(c.In[e.bias]); len(to.Bias) != channels {
 			return status.Invalidf("the bias has %d elements, but there are %d channels", len(to.Bias), channels)
 		}
 	}
@@ -103,7 +103,7 @@ func fill[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], channels
 }
 
 // output is fill for an op's last layer. It also allocates the output, over the residual if that is no longer needed.
-func output[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], dims []int) error {
+func output(c *op.Call, e *epilogue, to *gemm.Epilogue[float32], dims []int) error {
 	if err := fill(c, e, to, dims[len(dims)-1]); err != nil {
 		return err
 	}
@@ -113,8 +113,8 @@ func output[T gemm.Number](c *op.Call, e *epilogue, to *gemm.Epilogue[T], dims [
 			return status.Invalidf("the residual has shape %s, but the output has %s",
 				dense.FormatShape(residual.Shape()), dense.FormatShape(dims))
 		}
-		to.Residual = dense.Data[T](residual)
-		aliased := func(t dense.Tensor) bool { return t.Len() > 0 && &dense.Data[T](t)[0] == &to.Residual[0] }
+		to.Residual = data(residual)
+		aliased := func(t dense.Tensor) bool { return t.Len() > 0 && &data(t)[0] == &to.Residual[0] }
 		if residual.Len() > 0 && !slices.ContainsFunc(c.In[:e.residual], aliased) {
 			c.InPlace(e.residual, 0)
 			return nil
@@ -129,7 +129,7 @@ func denseDims(dst, x, w []int, transposed bool) ([]int, error) {
 	if len(x) == 0 {
 		return nil, status.Invalidf("x must have rank 1 or more, but is a scalar")
 	}
-	_, n, err := productDims([]int{1, x[len(x)-1]}, w, false, transposed)
+	_, n, err := product.Dims([]int{1, x[len(x)-1]}, w, false, transposed)
 	return append(append(dst, x[:len(x)-1]...), n), err
 }
 
@@ -163,8 +163,23 @@ func (l *denseLayer) run(c *op.Call) error {
 // denseOperands sets the operands of p for a layer whose shapes denseDims has checked.
 func denseOperands(p *gemm.Product[float32], y, x dense.Tensor, w *dense.Tensor, transposed bool) {
 	rows := dense.Count(y.Shape()[:y.Rank()-1])
-	view(&p.B, dense.Data[float32](*w), w.Dim(0), w.Dim(1), transposed)
-	view(&p.A, dense.Data[float32](x), rows, p.B.Rows, false)
-	view(&p.C, dense.Data[float32](y), rows, p.B.Cols, false)
-	p.Packed = packed(w, p)
+	product.View(&p.B, data(*w), w.Dim(0), w.Dim(1), transposed)
+	product.View(&p.A, data(x), rows, p.B.Rows, false)
+	product.View(&p.C, data(y), rows, p.B.Cols, false)
+	p.Packed = product.Packed(w, p)
+}
+
+func convKernel(n *op.Node) (op.Kernel, error) {
+	w, e := op.Must(product.ParseWindow(n)), op.Must(parseEpilogue(n))
+	return func(c *op.Call) error {
+		s, dims, err := w.Geometry(c.In[0].Shape(), c.In[1].Shape())
+		if err != nil {
+			return err
+		}
+		var then gemm.Epilogue[float32]
+		if err := output(c, &e, &then, dims[:w.Rank]); err != nil {
+			return err
+		}
+		return product.Convolve(c.Stop(), &s, data(c.Out[0]), data(c.In[0]), c.In[1], then)
+	}, nil
 }

@@ -1,4 +1,4 @@
-package attention_test
+package fused_test
 
 import (
 	"testing"

@@ -1,4 +1,4 @@
-package contract
+package product
 
 import (
 	"math"
@@ -11,24 +11,27 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-const maxConvRank = 5
+// MaxRank is the rank of the images of Conv3D.
+const MaxRank = 5
 
-// A window is the attributes of a convolution, with an entry for each spatial dimension.
-type window struct {
-	rank                           int // of images and filters
-	depthwise, channelsFirst, same bool
-	strides, dilations             []int
-	paddings                       []int // before and after
+// A Window is the attributes of a convolution, with an entry for each spatial dimension.
+type Window struct {
+	Rank               int // of images and filters
+	ChannelsFirst      bool
+	depthwise, same    bool
+	strides, dilations []int
+	paddings           []int // before and after
 }
 
-func parseWindow(n *op.Node) (*window, error) {
-	w := &window{
-		rank: 4, depthwise: strings.Contains(n.Op, "Depthwise") || n.Op == separableOp,
+// ParseWindow reads the attributes of a convolution, or of its gradient.
+func ParseWindow(n *op.Node) (*Window, error) {
+	w := &Window{
+		Rank: 4, depthwise: strings.Contains(n.Op, "Depthwise") || n.Op == "_SeparableConv",
 		same:          n.Str("padding") == "SAME",
-		channelsFirst: strings.HasPrefix(n.Str("data_format"), "NC"),
+		ChannelsFirst: strings.HasPrefix(n.Str("data_format"), "NC"),
 	}
 	if strings.HasPrefix(n.Op, "Conv3D") {
-		w.rank = 5
+		w.Rank = 5
 	}
 	var err error
 	if w.strides, err = w.spatialAttr(n, "strides", 1, 1); err != nil {
@@ -43,22 +46,22 @@ func parseWindow(n *op.Node) (*window, error) {
 	case len(given) > 0:
 		err = status.Invalidf("explicit_paddings is %v, but padding is %s", given, n.Str("padding"))
 	default:
-		w.paddings = make([]int, 2*(w.rank-2))
+		w.paddings = make([]int, 2*(w.Rank-2))
 	}
 	return w, err
 }
 
 // spatialAttr returns the spatial part of a list with each values per dimension, of which none is below neutral.
-func (w *window) spatialAttr(n *op.Node, name string, each, neutral int) ([]int, error) {
+func (w *Window) spatialAttr(n *op.Node, name string, each, neutral int) ([]int, error) {
 	values := n.Ints(name)
-	if len(values) != each*w.rank {
-		return nil, status.Invalidf("%s is %v, but must have %d values", name, values, each*w.rank)
+	if len(values) != each*w.Rank {
+		return nil, status.Invalidf("%s is %v, but must have %d values", name, values, each*w.Rank)
 	}
 	if slices.Min(values) < neutral || slices.Max(values) > math.MaxInt32 {
 		return nil, status.Invalidf("%s is %v, but each value must be from %d to %d",
 			name, values, neutral, math.MaxInt32)
 	}
-	first, channels := w.positions()
+	first, channels := w.Positions()
 	if slices.Max(values[:each]) != neutral || slices.Max(values[each*channels:][:each]) != neutral {
 		code := status.InvalidArgument
 		if n.Op == "Conv2D" && neutral == 1 { // as TensorFlow has it
@@ -67,34 +70,34 @@ func (w *window) spatialAttr(n *op.Node, name string, each, neutral int) ([]int,
 		return nil, status.Errorf(code, "%s is %v, but must be %d for the batch and the channels",
 			name, values, neutral)
 	}
-	return values[each*first:][:each*(w.rank-2)], nil
+	return values[each*first:][:each*(w.Rank-2)], nil
 }
 
-// positions returns where an image's shape has its first spatial dimension and its channels.
-func (w *window) positions() (spatial, channels int) {
-	if w.channelsFirst {
+// Positions returns where an image's shape has its first spatial dimension and its channels.
+func (w *Window) Positions() (spatial, channels int) {
+	if w.ChannelsFirst {
 		return 2, 1
 	}
-	return 1, w.rank - 1
+	return 1, w.Rank - 1
 }
 
-// geometry checks the shapes of an image and a filter, and returns the convolution and the shape of its output, which
-// is the first w.rank of dims. Only dims has a meaning if some sizes are unknown.
-func (w *window) geometry(x, filter []int) (s conv.Shape, dims [maxConvRank]int, err error) {
-	if len(x) != w.rank || len(filter) != w.rank {
+// Geometry checks the shapes of an image and a filter, and returns the convolution and the shape of its output, which
+// is the first w.Rank of dims. Only dims has a meaning if some sizes are unknown.
+func (w *Window) Geometry(x, filter []int) (s conv.Shape, dims [MaxRank]int, err error) {
+	if len(x) != w.Rank || len(filter) != w.Rank {
 		return s, dims, status.Invalidf("the input and the filter must have rank %d, but have shapes %s and %s",
-			w.rank, dense.FormatShape(x), dense.FormatShape(filter))
+			w.Rank, dense.FormatShape(x), dense.FormatShape(filter))
 	}
-	first, channels := w.positions()
+	first, channels := w.Positions()
 	axes := [3]conv.Axis{conv.Flat}
-	for i := range w.rank - 2 {
-		a := &axes[maxConvRank-w.rank+i]
+	for i := range w.Rank - 2 {
+		a := &axes[MaxRank-w.Rank+i]
 		if *a, err = w.axis(i, x[first+i], filter[i]); err != nil {
 			return s, dims, err
 		}
 		dims[first+i] = a.Out
 	}
-	in, group, outs := x[channels], filter[w.rank-2], filter[w.rank-1]
+	in, group, outs := x[channels], filter[w.Rank-2], filter[w.Rank-1]
 	s = conv.Shape{
 		Batch: x[0], Depth: axes[0], Height: axes[1], Width: axes[2], InChannels: in, OutChannels: outs, Groups: 1,
 	}
@@ -103,7 +106,7 @@ func (w *window) geometry(x, filter []int) (s conv.Shape, dims [maxConvRank]int,
 		if !op.CompatibleDims(in, group) {
 			return s, dims, status.Invalidf("the input has %d channels, but the filter is for %d", in, group)
 		}
-		s.Groups, s.OutChannels = in, dense.Count(filter[w.rank-2:])
+		s.Groups, s.OutChannels = in, dense.Count(filter[w.Rank-2:])
 	case group == 0:
 		return s, dims, status.Invalidf("the filter of shape %s has no input channels", dense.FormatShape(filter))
 	case in > 0 && group > 0:
@@ -119,7 +122,7 @@ func (w *window) geometry(x, filter []int) (s conv.Shape, dims [maxConvRank]int,
 	return s, dims, nil
 }
 
-func (w *window) axis(i, in, taps int) (conv.Axis, error) {
+func (w *Window) axis(i, in, taps int) (conv.Axis, error) {
 	a := conv.Axis{
 		In: in, Out: op.Unknown, Window: taps, Stride: w.strides[i], Dilation: w.dilations[i], Pad: w.paddings[2*i],
 	}
@@ -139,14 +142,4 @@ func (w *window) axis(i, in, taps int) (conv.Axis, error) {
 		}
 	}
 	return a, nil
-}
-
-// checkPadded fails if an image with its padding would be too large to hold.
-func checkPadded(s *conv.Shape, dtype dense.DType) error {
-	if size := s.PaddedSize(); size > 1<<24 {
-		if _, err := dense.CheckShape(dtype, []int{int(min(size, math.MaxInt/2))}); err != nil {
-			return status.Errorf(status.ResourceExhausted, "the padded image is too large: %w", err)
-		}
-	}
-	return nil
 }

@@ -1,4 +1,4 @@
-package contract
+package fused
 
 import (
 	"slices"
@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compute/conv"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/product"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -46,17 +47,17 @@ func init() {
 }
 
 type separable struct {
-	*window
+	*product.Window
 	layers []epilogue // the filter of each is the input before its bias
 	middle int        // which of them is the depthwise one
 }
 
 func parseSeparable(n *op.Node) (*separable, error) {
-	w, err := parseWindow(n)
+	w, err := product.ParseWindow(n)
 	if err != nil {
 		return nil, err
 	}
-	k := &separable{window: w}
+	k := &separable{Window: w}
 	names, alphas, betas := n.Strs("activations"), n.Floats("alphas"), n.Floats("betas")
 	scales, _ := n.Attrs["scales"].([]dense.Tensor)
 	operands := 2 * len(names)
@@ -77,7 +78,7 @@ func parseSeparable(n *op.Node) (*separable, error) {
 		}
 		k.layers = append(k.layers, epilogue{bias: 2 + 2*i, activation: activation})
 		if scales[i].Len() > 0 {
-			k.layers[i].scale = dense.Data[float32](scales[i].As(dense.Float32))
+			k.layers[i].scale = data(scales[i].As(dense.Float32))
 		}
 	}
 	if n.Bool("residual") {
@@ -87,7 +88,7 @@ func parseSeparable(n *op.Node) (*separable, error) {
 }
 
 // shapes checks the input and the filters, and returns the depthwise convolution and the shape of the output.
-func (k *separable) shapes(input func(int) []int) (s conv.Shape, dims [maxConvRank]int, err error) {
+func (k *separable) shapes(input func(int) []int) (s conv.Shape, dims [product.MaxRank]int, err error) {
 	if len(input(0)) != 4 {
 		return s, dims, status.Invalidf("x must have rank 4, but has shape %s", dense.FormatShape(input(0)))
 	}
@@ -103,7 +104,7 @@ func (k *separable) shapes(input func(int) []int) (s conv.Shape, dims [maxConvRa
 		}
 		if i != k.middle {
 			dims[3] = w[3]
-		} else if s, dims, err = k.geometry(dims[:4], w); err != nil {
+		} else if s, dims, err = k.Geometry(dims[:4], w); err != nil {
 			return s, dims, err
 		}
 	}
@@ -128,8 +129,8 @@ func (k *separable) run(c *op.Call) error {
 		if err != nil {
 			return err
 		}
-		if layer.Weights = gemm.RowMajor(dense.Data[float32](w), dense.Count(w.Shape())/channels, channels); i != k.middle {
-			layer.Packed = packed(&w, &gemm.Product[float32]{B: layer.Weights})
+		if layer.Weights = gemm.RowMajor(data(w), dense.Count(w.Shape())/channels, channels); i != k.middle {
+			layer.Packed = product.Packed(&w, &gemm.Product[float32]{B: layer.Weights})
 		}
 	}
 	y := c.Out[0]
@@ -139,6 +140,6 @@ func (k *separable) run(c *op.Call) error {
 	if c.In[0].Len() == 0 {
 		return status.Invalidf("x has the empty shape %s", dense.FormatShape(c.In[0].Shape()))
 	}
-	block.Forward(dense.Data[float32](y), dense.Data[float32](c.In[0]))
+	block.Forward(data(y), data(c.In[0]))
 	return nil
 }

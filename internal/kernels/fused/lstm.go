@@ -1,4 +1,4 @@
-package rnn
+package fused
 
 import (
 	"slices"
@@ -8,22 +8,17 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/product"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// _LSTM is a whole loop of _LSTMCell over x, of shape [steps, batch, features], which the optimizer emits.
+// _LSTM is a whole loop of _LSTMCell over x, of shape [steps, batch, features].
 //
 // A step streams the recurrent weights through the cache, and everything else that the step needs then misses it, so it
 // pays to need little. The columns are regrouped in blocks of units with their four gates side by side. A thread keeps
 // the same blocks from step to step, finishes each with its gates, and walks them in alternate directions, so that it
 // starts with those that its cache still holds.
 func init() {
-	float32s := func(names ...string) (args []op.Arg) {
-		for _, name := range names {
-			args = append(args, op.Arg{Name: name, Type: dense.Float32})
-		}
-		return args
-	}
 	op.Define("_LSTM", op.Def{
 		Signature: &op.Signature{
 			Inputs:  float32s("x", "kernel", "recurrent_kernel", "bias", "hidden", "cell"),
@@ -58,7 +53,7 @@ const blockUnits = 32
 // regroup copies the gates of units [first, last) of each row of src to consecutive columns of dst.
 func regroup(dst []float32, stride int, src dense.Tensor, order [4]int, first, last int) {
 	units := src.Dim(-1) / 4
-	for r, row := range slices.Collect(slices.Chunk(dense.Data[float32](src), 4*units)) {
+	for r, row := range slices.Collect(slices.Chunk(data(src), 4*units)) {
 		for g, part := range order {
 			copy(dst[r*stride+g*(last-first):], row[part*units+first:part*units+last])
 		}
@@ -78,14 +73,6 @@ type regrouped struct {
 	order  [4]int
 	gates  int
 	blocks bool
-}
-
-// derive returns what build makes of t, which is kept with t if that is likely to be used again.
-func derive[K comparable, V any](t dense.Tensor, key K, build func() V) V {
-	if v, ok := dense.Derived(t, key, build); ok {
-		return v
-	}
-	return build()
 }
 
 func packBlocks(w dense.Tensor, order [4]int) (blocks []*gemm.Packed) {
@@ -133,7 +120,7 @@ const minSharedStep = 1 << 16
 
 func runSequence(c *op.Call, order [4]int) error {
 	x, kernel, recurrent, bias := c.In[0], c.In[1], c.In[2], c.In[3]
-	sequence, cell := dense.Data[float32](c.Output(0)), dense.Data[float32](c.CopyOf(5, 1))
+	sequence, cell := data(c.Output(0)), data(c.CopyOf(5, 1))
 	if len(sequence) == 0 {
 		return nil
 	}
@@ -141,18 +128,18 @@ func runSequence(c *op.Call, order [4]int) error {
 	key := regrouped{order: order, gates: 4 * units}
 	gates := op.Scratch[float32](c, rows*4*units)
 	inputs := gemm.Product[float32]{
-		C: gemm.RowMajor(gates, rows, 4*units), A: gemm.RowMajor(dense.Data[float32](x), rows, x.Dim(2)), Stop: c.Stop(),
+		C: gemm.RowMajor(gates, rows, 4*units), A: gemm.RowMajor(data(x), rows, x.Dim(2)), Stop: c.Stop(),
 	}
-	inputs.Packed = derive(kernel, key, func() *gemm.Packed {
+	inputs.Packed = product.Derive(kernel, key, func() *gemm.Packed {
 		return gemm.Pack(gemm.RowMajor(regroupAll(kernel, order), x.Dim(2), 4*units))
 	})
 	key.gates = 0 // a bias is regrouped the same whatever its shape
-	inputs.Bias = derive(bias, key, func() []float32 { return regroupAll(bias, order) })
+	inputs.Bias = product.Derive(bias, key, func() []float32 { return regroupAll(bias, order) })
 	inputs.Run()
 
 	key.gates, key.blocks = 4*units, true
-	step := sequenceStep{cell: cell, hidden: dense.Data[float32](c.In[4]), batch: batch, units: units, stop: c.Stop()}
-	step.blocks = derive(recurrent, key, func() []*gemm.Packed { return packBlocks(recurrent, order) })
+	step := sequenceStep{cell: cell, hidden: data(c.In[4]), batch: batch, units: units, stop: c.Stop()}
+	step.blocks = product.Derive(recurrent, key, func() []*gemm.Packed { return packBlocks(recurrent, order) })
 	step.parts = max(1, min(team.Size(), len(step.blocks), 4*units*units*batch/minSharedStep))
 	for t := range x.Dim(0) {
 		step.before, step.hidden = step.hidden, sequence[t*batch*units:]

@@ -1,7 +1,6 @@
-package contract
+package fused
 
 import (
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
@@ -12,11 +11,10 @@ import (
 // one product, but keep their own weights and outputs, so that neither is copied. An empty bias stands for none, and
 // the lists have an entry for each layer.
 func init() {
-	each := func(name string) op.Arg { return op.Arg{Name: name, Type: dense.Float32, NumberAttr: "N"} }
 	op.Define("_DenseGroup", op.Def{
 		Signature: &op.Signature{
-			Inputs:  []op.Arg{{Name: "x", Type: dense.Float32}, each("w"), each("bias")},
-			Outputs: []op.Arg{each("y")},
+			Inputs:  append(float32s("x"), list("w", "N"), list("bias", "N")),
+			Outputs: []op.Arg{list("y", "N")},
 			Attrs: []op.AttrDef{
 				{Name: "N", Kind: "int"},
 				{Name: "activations", Kind: "list(string)"},

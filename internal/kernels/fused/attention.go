@@ -1,8 +1,4 @@
-// Package attention defines _Attention, which the optimizer emits for softmax(scale * q·kᵀ + mask)·v.
-//
-// Each head is read where it lies, by strides, and its scores are made, normalised and used while they are in cache.
-// So nothing is transposed, and the scores of a long sequence never exist whole.
-package attention
+package fused
 
 import (
 	"slices"
@@ -15,6 +11,11 @@ import (
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
+
+// _Attention is softmax(scale * q·kᵀ + mask)·v.
+//
+// Each head is read where it lies, by strides, and its scores are made, normalised and used while they are in cache.
+// So nothing is transposed, and the scores of a long sequence never exist whole.
 
 // The operands and the result have rank 4. For each, an attribute says which of its axes are these four.
 const (
@@ -41,10 +42,10 @@ func init() {
 	for _, name := range axesAttrs {
 		sig.Attrs = append(sig.Attrs, op.AttrDef{Name: name, Kind: "list(int)"})
 	}
-	op.Define("_Attention", op.Def{Signature: sig, Shape: shape, Kernel: kernel})
+	op.Define("_Attention", op.Def{Signature: sig, Shape: attentionShape, Kernel: attentionKernel})
 }
 
-func shape(s *op.Infer) error {
+func attentionShape(s *op.Infer) error {
 	var sizes [3][4]int
 	for i, name := range axesAttrs {
 		axes := s.Ints(name)
@@ -80,7 +81,7 @@ type operand struct {
 }
 
 func newOperand(t dense.Tensor, axes []int) operand {
-	o := operand{data: dense.Data[float32](t)}
+	o := operand{data: data(t)}
 	for role, axis := range axes {
 		if o.size[role] = t.Dim(axis); o.size[role] > 1 || role == depth {
 			o.stride[role] = dense.Count(t.Shape()[axis+1:])
@@ -97,7 +98,7 @@ func (o *operand) rows(b, h, first, n int) gemm.Matrix[float32] {
 	}
 }
 
-type job struct {
+type attentionJob struct {
 	q, k, v, y, mask operand
 	scale            float32
 	divide           bool
@@ -108,9 +109,9 @@ type job struct {
 // blockRows is the number of queries whose scores exist at once.
 const blockRows = 144
 
-var loop = team.Loop[job]{Body: (*job).run}
+var attentionLoop = team.Loop[attentionJob]{Body: (*attentionJob).run}
 
-func kernel(n *op.Node) (op.Kernel, error) {
+func attentionKernel(n *op.Node) (op.Kernel, error) {
 	qAxes, kAxes, vAxes, yAxes := n.Ints("q_axes"), n.Ints("k_axes"), n.Ints("v_axes"), n.Ints("y_axes")
 	scale, divide := n.Float("scale"), n.Bool("divide")
 	return func(c *op.Call) error {
@@ -118,7 +119,7 @@ func kernel(n *op.Node) (op.Kernel, error) {
 		if c.In[0].Len() == 0 || c.In[2].Len() == 0 {
 			return withoutScores(c, y)
 		}
-		j := job{
+		j := attentionJob{
 			q: newOperand(c.In[0], qAxes), k: newOperand(c.In[1], kAxes), v: newOperand(c.In[2], vAxes),
 			y: newOperand(y, yAxes), scale: scale, divide: divide, stop: c.Stop(),
 		}
@@ -127,7 +128,7 @@ func kernel(n *op.Node) (op.Kernel, error) {
 		}
 		j.blocks = team.Tiles(j.q.size[position], blockRows)
 		work := min(blockRows, j.q.size[position]) * j.k.size[position] * j.q.size[depth]
-		loop.Run(j.stop, j.q.size[batch]*j.q.size[head]*j.blocks, team.Grain(work/8), j)
+		attentionLoop.Run(j.stop, j.q.size[batch]*j.q.size[head]*j.blocks, team.Grain(work/8), j)
 		return nil
 	}, nil
 }
@@ -140,7 +141,7 @@ func withoutScores(c *op.Call, y dense.Tensor) error {
 	return nil
 }
 
-func (j *job) run(lo, hi int) {
+func (j *attentionJob) run(lo, hi int) {
 	queries, keys := j.q.size[position], j.k.size[position]
 	memory, loan := scratch.Get[float32](min(blockRows, queries) * keys)
 	defer loan.Release()

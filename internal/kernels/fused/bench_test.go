@@ -1,4 +1,4 @@
-package contract_test
+package fused_test
 
 import (
 	"slices"

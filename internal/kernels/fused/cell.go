@@ -1,22 +1,21 @@
-package rnn
+package fused
 
 import (
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// _LSTMCell is the gate pass of one LSTM step, which the optimizer emits. Each row of gates has four parts, and order
+// _LSTMCell is the gate pass of one LSTM step. Each row of gates has four parts, and order
 // says which of them are the input, forget, update and output gates.
 func init() {
 	op.Define("_LSTMCell", op.Def{
 		Signature: &op.Signature{
-			Inputs:  []op.Arg{{Name: "gates", Type: dense.Float32}, {Name: "cell", Type: dense.Float32}},
-			Outputs: []op.Arg{{Name: "next_cell", Type: dense.Float32}, {Name: "hidden", Type: dense.Float32}},
+			Inputs:  float32s("gates", "cell"),
+			Outputs: float32s("next_cell", "hidden"),
 			Attrs:   []op.AttrDef{{Name: "order", Kind: "list(int)"}},
 		},
 		Shape: func(s *op.Infer) error {
@@ -57,7 +56,7 @@ func cellKernel(n *op.Node) (op.Kernel, error) {
 	return func(c *op.Call) error {
 		cell := c.CopyOf(1, 0)
 		cellLoop.Run(c.Stop(), cell.Dim(0), team.Grain(16*cell.Dim(1)), cellStep{
-			gates: dense.Data[float32](c.In[0]), cell: dense.Data[float32](cell), hidden: dense.Data[float32](c.Output(1)),
+			gates: data(c.In[0]), cell: data(cell), hidden: data(c.Output(1)),
 			units: cell.Dim(1), order: order,
 		})
 		return nil

@@ -1,0 +1,51 @@
+package fused
+
+import (
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/variables"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// _ApplyAdam is an Adam step that was spelled out in assignments. It takes the weights of the new samples as they are,
+// where ResourceApplyAdam takes 1 minus each, which float32 cannot hold for small ones.
+func init() {
+	handles := []op.Arg{{Name: "var", Type: dense.Resource}, {Name: "m", Type: dense.Resource}, {Name: "v", Type: dense.Resource}}
+	op.Define("_ApplyAdam", op.Def{
+		Signature: &op.Signature{Stateful: true, Inputs: append(handles, float32s("lr", "decay1", "decay2", "epsilon", "grad")...)},
+		Shape: func(s *op.Infer) error {
+			s.Scalars(3, 4, 5, 6)
+			return nil
+		},
+		Kernel: op.Always(applyAdam),
+	})
+}
+
+type adamStep struct {
+	vec.Adam
+	w, m, v, grad []float32
+}
+
+var adamLoop = team.Loop[adamStep]{Body: func(s *adamStep, lo, hi int) {
+	s.Update(s.w[lo:hi], s.m[lo:hi], s.v[lo:hi], s.grad[lo:hi])
+}}
+
+func applyAdam(c *op.Call) error {
+	var held [3]*op.Variable
+	var values [3]dense.Tensor
+	for i := range held {
+		held[i] = variables.Of(c, i, dense.Float32)
+	}
+	return variables.UpdateAll(c, held[:], dense.Tensor{}, values[:], func() error {
+		grad := c.In[7]
+		for i, v := range held {
+			if err := variables.CheckSameShape(v, values[i], "its gradient", grad); err != nil {
+				return err
+			}
+		}
+		adam := vec.Adam{Rate: data(c.In[3])[0], Decay1: data(c.In[4])[0], Decay2: data(c.In[5])[0], Epsilon: data(c.In[6])[0]}
+		adamLoop.Run(team.Never, grad.Len(), team.Grain(4), adamStep{adam, data(values[0]), data(values[1]), data(values[2]), data(grad)})
+		return nil
+	})
+}

@@ -1,0 +1,65 @@
+// Package product checks the operands of matrix products and convolutions, and hands them to packages gemm and conv. It
+// is what the standard ops of package contract share with the layers of package fused.
+package product
+
+import (
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/gemm"
+	"github.com/runnel-ml/runnel/internal/kernels/weights"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// Dims returns the sizes of the product of two matrices, which may be partly unknown.
+func Dims(a, b []int, transposeA, transposeB bool) (m, n int, err error) {
+	if len(a) != 2 || len(b) != 2 {
+		return 0, 0, status.Invalidf("both operands must be matrices, but they have shapes %s and %s",
+			dense.FormatShape(a), dense.FormatShape(b))
+	}
+	m, ka := swapIf(transposeA, a[0], a[1])
+	kb, n := swapIf(transposeB, b[0], b[1])
+	if !op.CompatibleDims(ka, kb) {
+		return 0, 0, status.Invalidf("inner dimensions differ: %d and %d", ka, kb)
+	}
+	return m, n, nil
+}
+
+func swapIf(swap bool, a, b int) (int, int) {
+	if swap {
+		return b, a
+	}
+	return a, b
+}
+
+// View makes m a view of a row-major matrix, or of its transpose.
+func View[T gemm.Number](m *gemm.Matrix[T], data []T, rows, cols int, transposed bool) {
+	m.Data = data
+	m.Rows, m.Cols = swapIf(transposed, rows, cols)
+	m.RowStride, m.ColStride = swapIf(transposed, cols, 1)
+}
+
+// minPacked is the size below which finding a packed operand takes longer than it saves.
+const minPacked = 512
+
+// Packed returns the packed form of p.B, a view of the start of t, if it is float32 and likely to be used again.
+func Packed[T gemm.Number](t *dense.Tensor, p *gemm.Product[T]) *gemm.Packed {
+	if packed := weights.Packed(*t); packed != nil {
+		return packed
+	}
+	m, ok := any(&p.B).(*gemm.Matrix[float32])
+	if !ok || m.Rows*m.Cols < minPacked || !p.Packable() {
+		return nil
+	}
+	type layout struct{ rows, cols, rowStride, colStride int }
+	key := layout{m.Rows, m.Cols, m.RowStride, m.ColStride}
+	packed, _ := dense.Derived(*t, key, func() *gemm.Packed { return gemm.Pack(*m) })
+	return packed
+}
+
+// Derive returns what build makes of t, which is kept with t if that is likely to be used again.
+func Derive[K comparable, V any](t dense.Tensor, key K, build func() V) V {
+	if v, ok := dense.Derived(t, key, build); ok {
+		return v
+	}
+	return build()
+}
