@@ -186,7 +186,7 @@ func (c *Call) SetOutput(i int, t dense.Tensor) { c.Out[i] = t.Retain() }
 // The kernel may then overwrite it.
 func (c *Call) Forward(input, i int) (dense.Tensor, bool) {
 	t := c.In[input]
-	if c.Dying>>input&1 == 0 || t.DType() != c.Node.OutTypes[i] || !t.Unique() {
+	if c.Dying>>input&1 == 0 || t.DType() != c.Node.OutTypes[i] || !t.TryOverwrite() {
 		return dense.Tensor{}, false
 	}
 	c.SetOutput(i, t)

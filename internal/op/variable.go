@@ -83,7 +83,7 @@ func (v *Variable) Lend() (dense.Tensor, error) {
 	if err := v.fetch(); err != nil {
 		return dense.Tensor{}, err
 	}
-	v.lent.Store(v.value.Sole())
+	v.lent.Store(v.value.Exclusive())
 	return v.value.Retain(), nil
 }
 
@@ -224,7 +224,7 @@ func (v *Variable) update(pool *dense.Pool, j *Journal, rows dense.Tensor, chang
 
 // own makes the value, which the host has, the only form and nobody else's. The caller holds the lock.
 func (v *Variable) own(pool *dense.Pool) {
-	if v.replica = nil; !v.value.Unique() {
+	if v.replica = nil; !v.value.TryOverwrite() {
 		old := v.value
 		v.value = pool.Private(old)
 		pool.Release(old)

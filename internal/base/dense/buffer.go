@@ -55,12 +55,13 @@ func Room[T any](t Tensor) []T {
 // Counted reports whether Retain and Release have any effect on t.
 func (t Tensor) Counted() bool { return t.buf != nil }
 
-// Sole reports whether the caller's reference is the only one, to memory of ours.
-func (t Tensor) Sole() bool { return t.buf != nil && t.buf.free == nil && t.buf.refs.Load() == 1 }
+// Exclusive reports whether the caller's reference is the only one, to memory of ours.
+func (t Tensor) Exclusive() bool { return t.buf != nil && t.buf.free == nil && t.buf.refs.Load() == 1 }
 
-// Unique is Sole for a caller that means to overwrite t. Answering yes drops what was derived from the present contents.
-func (t Tensor) Unique() bool {
-	if !t.Sole() {
+// TryOverwrite prepares t to be overwritten, by dropping what was derived from its contents. It does nothing, and
+// returns false, unless t is Exclusive.
+func (t Tensor) TryOverwrite() bool {
+	if !t.Exclusive() {
 		return false
 	}
 	t.buf.forget()
@@ -80,7 +81,7 @@ func (t Tensor) Constant() Tensor {
 		t.buf = unpooled()
 	}
 	if !t.buf.constant.Swap(true) {
-		t.buf.refs.Add(2) // with its last other holder gone, a constant must still not look unique
+		t.buf.refs.Add(2) // with its last other holder gone, a constant must still not look exclusive
 	}
 	return t
 }

@@ -85,7 +85,7 @@ func TestABufferIsReusedOnlyAfterItsLastRelease(t *testing.T) {
 	var p Pool
 	first := p.New(Float32, []int{1000})
 	view := first.Slice(10, []int{5}).Retain()
-	if p.Release(first); !view.Unique() || p.New(Float32, []int{1000}).data == first.data {
+	if p.Release(first); !view.TryOverwrite() || p.New(Float32, []int{1000}).data == first.data {
 		t.Error("a buffer with one holder left is not its alone")
 	}
 	if p.Release(view); p.New(Int8, []int{3000}).data != first.data {
@@ -108,7 +108,7 @@ func TestDerivedFormsFollowTheContents(t *testing.T) {
 			t.Fatalf("ask %d: %d builds", i, builds)
 		}
 	}
-	if !w.Unique() || derive(w) {
+	if !w.TryOverwrite() || derive(w) {
 		t.Error("a derived form outlived a write")
 	}
 	exposed := New(Float32, 100).Constant()
@@ -116,7 +116,7 @@ func TestDerivedFormsFollowTheContents(t *testing.T) {
 	if exposed.Expose(); derive(exposed) {
 		t.Error("a derived form is used although foreign code may have written")
 	}
-	if c := Of([]float32{1}).Constant(); !derive(c) || c.Unique() {
+	if c := Of([]float32{1}).Constant(); !derive(c) || c.TryOverwrite() {
 		t.Error("a constant must be derived from at once, and never overwritten")
 	}
 }
@@ -125,7 +125,7 @@ func TestExternalMemoryIsFreedOnce(t *testing.T) {
 	freed, data := 0, [2]float32{}
 	x := External(Float32, []int{2}, unsafe.Pointer(&data), func() { freed++ })
 	var p *Pool
-	if p.Release(x.Retain()); freed != 0 || x.Unique() {
+	if p.Release(x.Retain()); freed != 0 || x.TryOverwrite() {
 		t.Error("external memory was freed or offered for writing while in use")
 	}
 	if p.Release(x); freed != 1 {

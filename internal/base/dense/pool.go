@@ -155,7 +155,7 @@ func (p *Pool) Clone(t Tensor) Tensor {
 	return c
 }
 
-// Private is Clone for a holder that will update the copy in place: Unique holds for it even if it is small.
+// Private is Clone for a holder that will update the copy in place: it is Exclusive even if it is small.
 func (p *Pool) Private(t Tensor) Tensor {
 	c := p.Clone(t)
 	if c.buf == nil {

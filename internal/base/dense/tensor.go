@@ -7,8 +7,8 @@
 //
 // All memory belongs to the garbage collector, so forgetting a tensor is always safe. Reference counts exist only to
 // allow reuse: whoever makes a tensor holds one reference, Retain adds one, and Pool.Release drops one. A buffer whose
-// count reaches zero is recycled, and one whose count is one may be overwritten by its holder (see Unique). So the
-// single rule is: to keep a tensor that someone lent you, Retain it. Releasing is optional.
+// count reaches zero is recycled, and one whose count is one may be overwritten by its holder (see TryOverwrite). So
+// the single rule is: to keep a tensor that someone lent you, Retain it. Releasing is optional.
 package dense
 
 import (

@@ -52,7 +52,7 @@ func BenchmarkLayer(b *testing.B) {
 				return
 			}
 			filters, turn := []*Filter{Prepare(s, w)}, 0
-			for size := filters[0].Bytes(); size > 1<<20 && size*len(filters) < 64<<20; {
+			for size := 4 * filters[0].method.filterLen(s); size > 1<<20 && size*len(filters) < 64<<20; {
 				filters = append(filters, Prepare(s, w))
 			}
 			measure(b, s, func() {

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
@@ -58,14 +59,11 @@ func (s *Shape) IsProduct() bool { return s.Groups == 1 && s.Method() == methodD
 // FilterOf returns the filter of a convolution that [Shape.IsProduct].
 func FilterOf(p *gemm.Packed) Filter { return Filter{method: methodDirect, parts: unsafe.Slice(p, 1)} }
 
-// Bytes returns the memory that f occupies.
-func (f *Filter) Bytes() int { return len(f.parts) * f.parts[0].Bytes() }
-
 func (m Method) filterLen(s *Shape) int {
 	if m == methodDirect {
-		return s.Groups * gemm.PackedLen(s.filterRows(), s.OutChannels/s.Groups)
+		return s.Groups * gemm.PackedLen[float32](s.filterRows(), s.OutChannels/s.Groups)
 	}
-	return m.planes() * gemm.PackedLen(s.InChannels, s.OutChannels)
+	return m.planes() * gemm.PackedLen[float32](s.InChannels, s.OutChannels)
 }
 
 // choose gives f the method m, or the direct one if the values of w do not suit m.
@@ -93,7 +91,7 @@ func (f *Filter) fill(s *Shape, w, memory []float32) {
 	}
 	f.parts = f.parts[:parts]
 	for i := range f.parts {
-		f.parts[i].Fill(memory[i*(len(memory)/parts):], part(i))
+		gemm.PackInto(&f.parts[i], memory[i*(len(memory)/parts):], part(i))
 	}
 }
 
@@ -176,7 +174,7 @@ func FilterGradient[T Number](stop team.Stop, s *Shape, dw, x, dy []T) {
 // is summed in several parts, whose number does not depend on the number of threads.
 func sum[T Number](stop team.Stop, total []T, n, chunk int, add func(total []T, lo, hi int)) {
 	const maxParts, partsMemory = 8, 320 << 10
-	grain := ceilDiv(n, max(1, min(maxParts, partsMemory/len(total), ceilDiv(n, chunk))))
+	grain := ints.CeilDiv(n, max(1, min(maxParts, partsMemory/len(total), ints.CeilDiv(n, chunk))))
 	others, buffer := scratch.Get[T]((team.Tiles(n, grain) - 1) * len(total))
 	defer buffer.Release()
 	stop.For(n, grain, func(lo, hi int) {
@@ -185,7 +183,7 @@ func sum[T Number](stop team.Stop, total []T, n, chunk int, add func(total []T, 
 			part = others[(lo/grain-1)*len(total):][:len(total)]
 		}
 		clear(part)
-		for chunk := ceilDiv(hi-lo, ceilDiv(hi-lo, chunk)); lo < hi; lo += chunk {
+		for chunk := ints.CeilDiv(hi-lo, ints.CeilDiv(hi-lo, chunk)); lo < hi; lo += chunk {
 			add(part, lo, min(lo+chunk, hi))
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch/guardtest"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
@@ -18,7 +19,7 @@ import (
 func eachKernelSet(t *testing.T, f func(*testing.T)) {
 	defer func() { kernels = kernelSets[0] }()
 	for _, kernels = range kernelSets {
-		t.Run(kernels.name, f)
+		t.Run(kernels.String(), f)
 	}
 }
 
@@ -150,7 +151,7 @@ func TestRandomShapes(t *testing.T) {
 
 // square returns a convolution of square images, padded as TensorFlow's SAME pads.
 func square(batch, side, window, stride, in, out, groups int) *Shape {
-	a := Axis{In: side, Out: ceilDiv(side, stride), Window: window, Stride: stride, Dilation: 1}
+	a := Axis{In: side, Out: ints.CeilDiv(side, stride), Window: window, Stride: stride, Dilation: 1}
 	a.Pad = max(0, a.reach()-side) / 2
 	return &Shape{batch, Flat, a, a, in, out, groups}
 }

@@ -3,6 +3,7 @@ package conv
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
@@ -157,7 +158,7 @@ func (d *depthwiseArgs) rows(lo, hi int) {
 func (d *depthwiseArgs) spans(a *spanArgs, y, residual []byte, origin, step int) {
 	begin, end := max(0, -origin), max(0, d.width.In-origin) // the columns that exist
 	if step > 1 {
-		begin, end = ceilDiv(begin, step), ceilDiv(end, step)
+		begin, end = ints.CeilDiv(begin, step), ints.CeilDiv(end, step)
 	}
 	for p := 0; p < d.width.Out; p += a.count * spanPixels {
 		a.pixels, a.count = min(spanPixels, d.width.Out-p), 1

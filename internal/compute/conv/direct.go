@@ -128,13 +128,9 @@ func directInputGradient[T Number](stop team.Stop, s *Shape, dx, w, dy []T) {
 			gemm.Mul(stop, group(s, dx, pixels, s.InChannels, g), group(s, dy, pixels, s.OutChannels, g), p.B)
 			continue
 		}
-		var buffer *scratch.Buffer
-		if b, ok := any(p.B).(gemm.Matrix[float32]); ok {
-			var memory []float32
-			memory, buffer = scratch.Get[float32](gemm.PackedLen(b.Rows, b.Cols))
-			p.Packed = new(gemm.Packed)
-			p.Packed.Fill(memory, b)
-		}
+		memory, buffer := scratch.Get[T](gemm.PackedLen[T](p.B.Rows, p.B.Cols))
+		p.Packed = new(gemm.Packed)
+		gemm.PackInto(p.Packed, memory, p.B)
 		stop.For(s.Batch, max(1, 64/s.outPixels()), func(lo, hi int) {
 			p, end, chunk := p, hi*s.outPixels(), max(48, imageCache/2/s.filterRows())
 			windows, buffer := scratch.Get[T](chunk * s.filterRows())

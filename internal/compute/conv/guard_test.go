@@ -123,7 +123,7 @@ func TestWinogradErrsOnlyByAWindowsOwnTerms(t *testing.T) {
 				eachTerm(s, func(i, j, k int) { want[i].add(x[j], w[k]) })
 				for _, kernels = range slices.Backward(kernelSets) {
 					Forward(team.Never, s, y, x, w, gemm.Epilogue[float32]{})
-					checkSums(t, kernels.name+", "+image+" image, "+filter+" filter", y, want, 1e-5, true)
+					checkSums(t, kernels.String()+", "+image+" image, "+filter+" filter", y, want, 1e-5, true)
 				}
 			}
 		}

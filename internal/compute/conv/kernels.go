@@ -1,11 +1,13 @@
 package conv
 
+import "github.com/runnel-ml/runnel/internal/compute/cpu"
+
 // A kernelSet holds the float32 kernels of one instruction set.
 type kernelSet struct {
-	name     string
-	lanes    int                   // divides the number of channels in every call
-	spans    [8][2]func(*spanArgs) // by taps and stride-1; nil where there is none
-	winograd [2]transforms         // for tiles of 2x2 and 4x4
+	cpu.Features                       // that it needs
+	lanes        int                   // divides the number of channels in every call
+	spans        [8][2]func(*spanArgs) // by taps and stride-1; nil where there is none
+	winograd     [2]transforms         // for tiles of 2x2 and 4x4
 }
 
 // transforms are the Winograd transforms from input pixels, from the gradient of output pixels, and to output pixels,
@@ -14,6 +16,6 @@ type transforms struct{ input, gradient, output, weigh func(*patchArgs) }
 
 // kernelSets lists what this processor can run, best first, and kernels is the set in use.
 var (
-	kernelSets = append(simdKernels(), portableKernels())
+	kernelSets = cpu.Runnable(append(simdKernels, portableKernels()))
 	kernels    = kernelSets[0]
 )

@@ -2,13 +2,13 @@
 
 package conv
 
-import "github.com/runnel-ml/runnel/internal/compute/vec"
+import "github.com/runnel-ml/runnel/internal/compute/cpu"
 
-func simdKernels() []*kernelSet { return vec.Supported(&avx512, &avx2) }
+var simdKernels = []*kernelSet{&avx512, &avx2}
 
 var avx512 = kernelSet{
-	name:  "avx512",
-	lanes: 1, // a mask covers any remainder
+	Features: cpu.AVX512,
+	lanes:    1, // a mask covers any remainder
 	spans: [8][2]func(*spanArgs){
 		1: {span1Stride1AVX512},
 		3: {span3Stride1AVX512, span3Stride2AVX512},
@@ -22,8 +22,8 @@ var avx512 = kernelSet{
 }
 
 var avx2 = kernelSet{
-	name:  "avx2",
-	lanes: 8,
+	Features: cpu.AVX2,
+	lanes:    8,
 	spans: [8][2]func(*spanArgs){
 		1: {span1Stride1AVX2},
 		3: {span3Stride1AVX2, span3Stride2AVX2},

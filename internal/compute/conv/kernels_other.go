@@ -2,4 +2,4 @@
 
 package conv
 
-func simdKernels() []*kernelSet { return nil }
+var simdKernels []*kernelSet

@@ -8,7 +8,7 @@ import (
 )
 
 func portableKernels() *kernelSet {
-	s := &kernelSet{name: "portable", lanes: 1}
+	s := &kernelSet{lanes: 1}
 	for taps := 1; taps < len(s.spans); taps++ {
 		s.spans[taps] = [2]func(*spanArgs){spanPortable[float32], spanPortable[float32]}
 	}

@@ -1,6 +1,7 @@
 package conv
 
 import (
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
@@ -65,7 +66,7 @@ func (s *Separable) Forward(y, x []float32) {
 	if threads > 1 {
 		bands = threads * max(1, min(4, rows/threads/(2*minBand)))
 	}
-	separableLoop.Run(s.Stop, rows, ceilDiv(rows, bands), separableArgs{*s, y, x})
+	separableLoop.Run(s.Stop, rows, ints.CeilDiv(rows, bands), separableArgs{*s, y, x})
 }
 
 // wholeImages runs one layer after the other.
@@ -90,8 +91,8 @@ func (s *Separable) wholeImages(y, x []float32) {
 func (a *separableArgs) band(image, top, bottom int) {
 	h, inRow, outRow := a.Height, a.Width.In*a.InChannels, a.Width.Out*a.OutChannels
 	extent := (h.Window-1)*h.Dilation + 1
-	strip := max(1, (stripCache-(extent-h.Stride)*inRow)/(h.Stride*inRow+outRow), ceilDiv(48, a.Width.Out))
-	strip = ceilDiv(bottom-top, ceilDiv(bottom-top, strip))
+	strip := max(1, (stripCache-(extent-h.Stride)*inRow)/(h.Stride*inRow+outRow), ints.CeilDiv(48, a.Width.Out))
+	strip = ints.CeilDiv(bottom-top, ints.CeilDiv(bottom-top, strip))
 	memory, buffer := scratch.Get[float32](strip*outRow + min(h.In, (strip-1)*h.Stride+extent)*inRow)
 	defer buffer.Release()
 	filtered, wide := memory[:strip*outRow], memory[strip*outRow:]

@@ -7,6 +7,7 @@ package conv
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
@@ -34,7 +35,7 @@ func (a Axis) taps(o int) (lo, hi int) {
 	if a.Dilation == 1 {
 		return max(0, -first), min(a.Window, a.In-first)
 	}
-	return ceilDiv(max(0, -first), a.Dilation), min(a.Window, ceilDiv(max(0, a.In-first), a.Dilation))
+	return ints.CeilDiv(max(0, -first), a.Dilation), min(a.Window, ints.CeilDiv(max(0, a.In-first), a.Dilation))
 }
 
 // mirrored returns the axis of stride 1 that maps outputs back to inputs, given a reversed window.
@@ -134,5 +135,3 @@ func from[T any](s []T, i int) []T {
 	}
 	return s[i:]
 }
-
-func ceilDiv(n, d int) int { return (n + d - 1) / d }

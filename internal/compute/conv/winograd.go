@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
@@ -29,7 +30,7 @@ var zeros [4096]float32
 func (m Method) planes() int { return int((m + 2) * (m + 2)) }
 
 func (m Method) tiles(s *Shape) int {
-	return s.Batch * ceilDiv(s.Height.Out, int(m)) * ceilDiv(s.Width.Out, int(m))
+	return s.Batch * ints.CeilDiv(s.Height.Out, int(m)) * ints.CeilDiv(s.Width.Out, int(m))
 }
 
 // winogradMethod returns the cheapest of the direct and the Winograd methods, given the cost of preparing a weight.
@@ -104,7 +105,7 @@ func (b *block) blockTiles() int {
 	if b.InChannels*b.OutChannels > 64*128 {
 		limit = 96
 	}
-	return min(tiles, 6*ceilDiv(ceilDiv(tiles, ceilDiv(tiles, limit)), 6))
+	return min(tiles, 6*ints.CeilDiv(ints.CeilDiv(tiles, ints.CeilDiv(tiles, limit)), 6))
 }
 
 func winograd(stop team.Stop, s *Shape, y, x []float32, f *Filter, e gemm.Epilogue[float32]) {
@@ -143,7 +144,7 @@ var (
 // outside where there is no pixel.
 func (b *block) locate(table []unsafe.Pointer, image []float32, isInput bool, tile int, outside unsafe.Pointer) {
 	side, height, width, channels := int(b.method), b.Height.Out, b.Width.Out, b.OutChannels
-	down, across := ceilDiv(height, side), ceilDiv(width, side)
+	down, across := ints.CeilDiv(height, side), ints.CeilDiv(width, side)
 	tile += b.first
 	n, top, left := tile/across/down, tile/across%down*side, tile%across*side
 	if isInput {

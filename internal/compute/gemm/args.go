@@ -46,10 +46,10 @@ type packArgs struct {
 
 // dotArgs asks for the products of several rows with x, each of n > 0 numbers.
 type dotArgs struct {
-	rows [dotRows]*float32
-	x    *float32
+	rows [dotRows]unsafe.Pointer
+	x    unsafe.Pointer
 	n    int
-	sums [dotRows]float32
+	sums [2 * dotRows]uint64 // room for dotRows sums of any type
 }
 
 const dotRows = 8

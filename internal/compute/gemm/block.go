@@ -3,6 +3,7 @@ package gemm
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
@@ -22,34 +23,36 @@ type operand struct {
 	stream          bool // what follows it in memory is needed next, and is unlikely to be in cache
 }
 
-func packedOperand(panels []float32, rows int) operand {
-	return operand{data: unsafe.Pointer(&panels[0]), step: 4 * kernels.panel(), panelStep: 4 * kernels.panel() * rows}
+func (d *driver[T, S]) packedOperand(panels []T, rows int) operand {
+	step := SizeOf[T]() * d.panel()
+	return operand{data: unsafe.Pointer(&panels[0]), step: step, panelStep: step * rows}
 }
 
 // operandOf returns the part of p's right operand that begins at row top and column left.
-func operandOf(p *Product[float32], top, left int) operand {
+func (d *driver[T, S]) operandOf(p *Mixed[T, S], top, left int) operand {
 	if p.Packed == nil {
-		data := &p.B.Data[top*p.B.RowStride+left]
-		return operand{data: unsafe.Pointer(data), step: 4 * p.B.RowStride, panelStep: 4 * kernels.panel()}
+		data, size := &p.B.Data[top*p.B.RowStride+left], SizeOf[T]()
+		return operand{data: unsafe.Pointer(data), step: size * p.B.RowStride, panelStep: size * d.panel()}
 	}
-	b := packedOperand(p.Packed.data[left*p.Packed.rows+top*kernels.panel():], p.Packed.rows)
+	b := d.packedOperand(panelsOf[T](p.Packed)[left*p.Packed.rows+top*d.panel():], p.Packed.rows)
 	b.stream = true
 	return b
 }
 
 // A chain is the terms [begin, end) of a sum, which are added one after the other before the result joins C. It may be
 // computed in parts, between which its sums wait in carried.
-type chain struct {
+type chain[S Number] struct {
 	begin, end int
-	carried    []float32 // a row-major block
+	carried    []S // a row-major block
 }
 
 // block adds the terms [from, to) of a chain, in rows [top, bottom) and columns [left, right) of C. The first chain
 // brings the bias and the residual with it, and the last one the clamp.
-func block(p *Product[float32], b *operand, c *chain, top, bottom, left, right, from, to int) {
+func (d *driver[T, S]) block(p *Mixed[T, S], b *operand, c *chain[S], top, bottom, left, right, from, to int) {
 	var t tileArgs
 	var evenRows [tileRows]int
-	t.aStep, t.bStep, t.cStep, t.panelStep = 4*p.A.ColStride, b.step, 4*p.C.RowStride, b.panelStep
+	size, sumSize := SizeOf[T](), SizeOf[S]()
+	t.aStep, t.bStep, t.cStep, t.panelStep = size*p.A.ColStride, b.step, sumSize*p.C.RowStride, b.panelStep
 	rowStep, tableStep := 0, 0
 	if w := &p.Windows; w.Rows != nil {
 		t.runLength = p.A.Cols / len(w.Runs)
@@ -57,7 +60,7 @@ func block(p *Product[float32], b *operand, c *chain, top, bottom, left, right, 
 		t.a, tableStep = unsafe.Pointer(&p.A.Data[0]), wordSize
 	} else {
 		t.runs, t.runCount, t.runLength = &oneRun[0], 1, to-from
-		rowStep = 4 * p.A.RowStride
+		rowStep = size * p.A.RowStride
 		for i := range evenRows {
 			evenRows[i] = i * rowStep
 		}
@@ -69,10 +72,10 @@ func block(p *Product[float32], b *operand, c *chain, top, bottom, left, right, 
 	}
 	resumes, pauses := from > c.begin, to < c.end
 	if resumes {
-		t.biasStep = 4 * (right - left)
+		t.biasStep = sumSize * (right - left)
 	}
 	if pauses {
-		t.cStep, scale, residual = 4*(right-left), nil, nil
+		t.cStep, scale, residual = sumSize*(right-left), nil, nil
 	}
 	biasOrShift := &t.bias
 	if p.Scale != nil {
@@ -83,11 +86,11 @@ func block(p *Product[float32], b *operand, c *chain, top, bottom, left, right, 
 	}
 
 	// While it works on this block of B, the kernel fetches the next one, a part during each row of tiles.
-	panel, rowTiles := kernels.panel(), ceilDiv(bottom-top, tileRows)
+	panel, rowTiles := d.panel(), ints.CeilDiv(bottom-top, tileRows)
 	t.ahead = uintptr(b.data)
 	if b.stream && rowTiles > 1 {
-		t.ahead += uintptr((ceilDiv(right-left, panel)-1)*b.panelStep + (to-from)*b.step)
-		t.aheadStep = kernels.span(tileRows) * min(128, ceilDiv(4*b.step, rowTiles))
+		t.ahead += uintptr((ints.CeilDiv(right-left, panel)-1)*b.panelStep + (to-from)*b.step)
+		t.aheadStep = d.span(tileRows) * min(128, ints.CeilDiv(4*b.step, rowTiles))
 	}
 
 	// A kernel call goes across the panels, or down a few rows of tiles if that would be too little work to pay for a call.
@@ -103,7 +106,7 @@ func block(p *Product[float32], b *operand, c *chain, top, bottom, left, right, 
 			t.a = unsafe.Pointer(&p.A.Data[i*p.A.RowStride+from*p.A.ColStride])
 		}
 		for j, done := left, 0; j < right; {
-			panels, across := kernels.span(t.height), 1
+			panels, across := d.span(t.height), 1
 			if right-j < panels*panel {
 				panels = 1
 			}
@@ -113,7 +116,8 @@ func block(p *Product[float32], b *operand, c *chain, top, bottom, left, right, 
 				t.bNext, t.biasNext = 0, 0
 			} else {
 				across = int(uint32(right-j) / uint32(t.width))
-				t.aNext, t.rowsNext, t.bNext, t.cNext, t.biasNext = 0, 0, panels*b.panelStep, 4*t.width, 4*t.width
+				t.aNext, t.rowsNext, t.bNext = 0, 0, panels*b.panelStep
+				t.cNext, t.biasNext = sumSize*t.width, sumSize*t.width
 			}
 			t.count = down * across
 			t.b, t.c = unsafe.Add(b.data, done*b.panelStep), unsafe.Pointer(&p.C.Data[i*p.C.RowStride+j])
@@ -132,7 +136,7 @@ func block(p *Product[float32], b *operand, c *chain, top, bottom, left, right, 
 			if pauses {
 				t.c = unsafe.Pointer(&c.carried[(i-top)*(right-left)+j-left])
 			}
-			kernels.run(&t)
+			d.run(&t)
 			t.ahead += uintptr(t.count * (to - from) / 4 * t.aheadStep)
 			j, done = j+across*t.width, done+across*panels
 		}
@@ -141,28 +145,28 @@ func block(p *Product[float32], b *operand, c *chain, top, bottom, left, right, 
 
 // oneTile computes a product of plain matrices that fits one tile, for which setting up a block would take longer than
 // the arithmetic.
-func oneTile(p *Product[float32]) {
+func (d *driver[T, S]) oneTile(p *Mixed[T, S]) {
 	var t tileArgs
 	var rows [tileRows]int
 	for i := range rows {
-		rows[i] = 4 * i * p.A.RowStride
+		rows[i] = SizeOf[T]() * i * p.A.RowStride
 	}
 	t.a, t.b, t.c = unsafe.Pointer(&p.A.Data[0]), unsafe.Pointer(&p.B.Data[0]), unsafe.Pointer(&p.C.Data[0])
 	t.rows, t.runs = unsafe.Pointer(scratch.OnStack(&rows)), &oneRun[0]
 	t.height, t.width, t.count, t.runCount, t.runLength = p.C.Rows, p.C.Cols, 1, 1, p.A.Cols
-	t.aStep, t.bStep, t.cStep = 4*p.A.ColStride, 4*p.B.RowStride, 4*p.C.RowStride
+	t.aStep, t.bStep, t.cStep = SizeOf[T]()*p.A.ColStride, SizeOf[T]()*p.B.RowStride, SizeOf[S]()*p.C.RowStride
 	t.bias, t.residual = unsafe.Pointer(unsafe.SliceData(p.Bias)), unsafe.Pointer(unsafe.SliceData(p.Residual))
 	t.ahead = uintptr(t.b)
 	if p.Activation.Kind == vec.KindClamp {
 		t.clamp, t.lo, t.hi = 1, p.Activation.Alpha, p.Activation.Beta
 	}
-	kernels.run(&t)
-	activateRest(p, 0, t.height, 0, t.width)
+	d.run(&t)
+	p.activateRest(0, t.height, 0, t.width)
 }
 
-// IsTiny reports whether the product of an m by k and a k by n matrix fits in one tile, as a 4x4 one does.
+// IsTiny reports whether the float32 product of an m by k and a k by n matrix fits in one tile, as a 4x4 one does.
 func IsTiny(m, k, n int) bool {
-	return m >= 1 && m <= tileRows && n >= 2 && n <= kernels.panel() && k >= 1 && k <= maxDepth
+	return m >= 1 && m <= tileRows && n >= 2 && n <= float32s.panel() && k >= 1 && k <= maxDepth
 }
 
 // Tiny sets c to a·b, which are all row-major, if [IsTiny] holds. It spares such a product the building and checking
@@ -174,7 +178,7 @@ func Tiny(c, a, b []float32, m, k, n int) {
 	t.rows, t.runs = unsafe.Pointer(scratch.OnStack(&rows)), &oneRun[0]
 	t.height, t.width, t.count, t.runCount, t.runLength = m, n, 1, 1, k
 	t.aStep, t.bStep, t.cStep, t.ahead = 4, 4*n, 4*n, uintptr(t.b)
-	kernels.run(&t)
+	float32s.run(&t)
 }
 
 // tileHeight returns the height of the next tile when rows remain. It avoids leaving a last tile lower than four rows,

@@ -1,6 +1,9 @@
 package gemm
 
 import (
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
@@ -13,50 +16,45 @@ const (
 	maxDotCols   = 4
 )
 
-func (p *Product[T]) usesDots() bool {
+func (p *Mixed[T, S]) usesDots() bool {
 	return p.A.Cols >= minDotLength && p.A.ColStride == 1 && p.B.RowStride == 1 &&
 		(p.A.Rows == 1 || p.B.Cols <= maxDotCols)
 }
 
-func runDots(p *Product[float32]) {
+func (d *driver[T, S]) runDots(p *Mixed[T, S]) {
 	long := max(p.C.Rows, p.C.Cols)
-	if grain := roundUp(team.Grain(p.A.Cols/4), dotRows); p.Serial || long <= grain {
-		dots(p, 0, long)
+	if grain := ints.RoundUp(team.Grain(p.A.Cols/4), dotRows); p.Serial || long <= grain {
+		d.dotProducts(p, 0, long)
 	} else {
-		dotLoop.Run(p.Stop, long, grain, *p)
+		d.dotLoop.Run(p.Stop, long, grain, plan[T, S]{Mixed: *p, driver: d})
 	}
-	activate(p, 0, p.C.Rows, 0, p.C.Cols)
+	p.activate(0, p.C.Rows, 0, p.C.Cols)
 }
 
-var dotLoop = team.Loop[Product[float32]]{Body: dots}
+func (l *plan[T, S]) dotTasks(lo, hi int) { l.driver.dotProducts(&l.Mixed, lo, hi) }
 
-// dots computes [lo, hi) along the longer side of C.
-func dots(p *Product[float32], lo, hi int) {
+// dotProducts computes [lo, hi) along the longer side of C.
+func (d *driver[T, S]) dotProducts(p *Mixed[T, S], lo, hi int) {
 	many, few, transposed := p.A, p.B.Transposed(), p.C.Rows < p.C.Cols
 	if transposed {
 		many, few = few, many
 	}
-	d := dotArgs{n: many.Cols}
+	args := dotArgs{n: many.Cols}
+	sums := (*[dotRows]S)(unsafe.Pointer(&args.sums))
 	for ; lo < hi; lo += dotRows {
 		p.Stop.Check()
-		for r := range d.rows {
-			d.rows[r] = &many.Data[min(lo+r, hi-1)*many.RowStride]
+		for r := range args.rows {
+			args.rows[r] = unsafe.Pointer(&many.Data[min(lo+r, hi-1)*many.RowStride])
 		}
 		for f := range few.Rows {
-			d.x = &few.Data[f*few.RowStride]
-			kernels.dots(scratch.OnStack(&d))
+			args.x = unsafe.Pointer(&few.Data[f*few.RowStride])
+			d.dots(scratch.OnStack(&args))
 			for r := range min(dotRows, hi-lo) {
-				i, j, sum := lo+r, f, d.sums[r]
 				if transposed {
-					i, j = j, i
+					p.finish(f, lo+r, sums[r])
+				} else {
+					p.finish(lo+r, f, sums[r])
 				}
-				if p.Bias != nil {
-					sum += p.Bias[j]
-				}
-				if p.Residual != nil {
-					sum += p.Residual[i*p.C.RowStride+j]
-				}
-				p.C.Data[i*p.C.RowStride+j] = sum
 			}
 		}
 	}

@@ -16,9 +16,9 @@ import (
 
 // eachKernelSet runs f with every set of kernels that this processor can run.
 func eachKernelSet(t *testing.T, f func(*testing.T)) {
-	defer func() { kernels = kernelSets[0] }()
-	for _, kernels = range kernelSets {
-		t.Run(kernels.name, f)
+	defer func() { float32s.kernelSet = float32s.runnable[0] }()
+	for _, float32s.kernelSet = range float32s.runnable {
+		t.Run(float32s.String(), f)
 	}
 }
 
@@ -56,17 +56,17 @@ func checkProduct[T float32 | float64 | int64](t *testing.T, g *guardtest.Memory
 		*operand = guardtest.Copy(g, *operand)
 	}
 	p.Residual = [][]T{nil, p.C.Data, guardtest.Copy(g, smallInts[T](r, len(p.C.Data)))}[r.IntN(3)]
-	if b, ok := any(p.B).(Matrix[float32]); ok {
+	if _, ok := any(p.B).(Matrix[float32]); ok {
 		p.Activation = []vec.Activation{
 			{}, {Kind: vec.KindClamp, Alpha: -5, Beta: 20}, {Kind: vec.KindLeakyRelu, Alpha: 0.5},
 		}[r.IntN(3)]
 		if r.IntN(3) == 0 {
 			p.Scale = smallInts[float32](r, n)
 		}
-		if r.IntN(3) == 0 {
-			p.Packed = Pack(b)
-			p.Packed.sweeps.Store(r.Uint32())
-		}
+	}
+	if r.IntN(3) == 0 {
+		p.Packed = Pack(p.B)
+		p.Packed.sweeps.Store(r.Uint32())
 	}
 	want := slices.Clone(p.C.Data) // the gaps must keep their values
 	for i := range m {
@@ -100,7 +100,7 @@ func TestEveryTileShape(t *testing.T) {
 	eachGuardedSet(t, func(t *testing.T, g *guardtest.Memory) {
 		r := g.Rand()
 		for m := range 15 {
-			for n := range 5*kernels.panel() + 2 {
+			for n := range 5*float32s.panel() + 2 {
 				for _, k := range []int{0, 1, 4, 7, 41} {
 					checkProduct[float32](t, g, r, m, k, n)
 				}
@@ -121,6 +121,7 @@ func TestBlocking(t *testing.T) {
 				runtime.GOMAXPROCS(1 + i%3)
 				checkProduct[float32](t, g, r, s[0], s[1], s[2])
 			}
+			checkProduct[float64](t, g, r, s[0], s[1], s[2])
 		}
 	})
 }
@@ -133,6 +134,48 @@ func TestOtherTypes(t *testing.T) {
 			checkProduct[int64](t, g, r, r.IntN(40), r.IntN(12), r.IntN(12))
 		}
 	})
+}
+
+// tileWidening is a tile kernel for float32 operands and float64 sums, with panels of 8 columns.
+func tileWidening(t *tileArgs) {
+	for n := range t.count {
+		for i := range t.height {
+			row := n*t.aNext + *at[int](t.rows, n*t.rowsNext+i*wordSize)
+			for j := range t.width {
+				var sum [1]float64
+				if t.bias != nil {
+					sum[0] = *at[float64](t.bias, n*t.biasNext+i*t.biasStep+8*j)
+				}
+				for k := range t.runLength {
+					sum[0] += float64(*at[float32](t.a, row+k*t.aStep)) * float64(*at[float32](t.b, n*t.bNext+k*t.bStep+4*j))
+				}
+				finishRow(t, sum[:], 0, n*t.cNext+i*t.cStep+8*j)
+			}
+		}
+	}
+}
+
+func TestSumsMayBeWiderThanTheOperands(t *testing.T) {
+	set := &kernelSet{lanes: 8, columns: 8, pack: packPortable[float32]}
+	for i := range set.tiles {
+		set.tiles[i] = [tileShapes]func(*tileArgs){tileWidening, tileWidening}
+	}
+	defer func(saved []any) { drivers = saved }(drivers)
+	drivers = append(drivers, newDriver[float32, float64](set))
+	r := rand.New(rand.NewPCG(1, 2))
+	for _, s := range [][3]int{{3, 5, 7}, {9, 20, 30}, {5, 200, 500}, {20, 2100, 35}, {70, 90, 420}} {
+		m, k, n := s[0], s[1], s[2]
+		p := Mixed[float32, float64]{
+			C: RowMajor(make([]float64, m*n), m, n), A: randomView[float32](r, m, k, false), B: randomView[float32](r, k, n, false),
+		}
+		p.Bias = slices.Repeat([]float64{0x1p40}, n) // which would swallow a sum in float32
+		p.Run()
+		want := make([]float32, m*n)
+		Mul(team.Never, RowMajor(want, m, n), p.A, p.B)
+		if !slices.EqualFunc(p.C.Data, want, func(got float64, want float32) bool { return got == 0x1p40+float64(want) }) {
+			t.Errorf("%v is wrong", s)
+		}
+	}
 }
 
 func TestClampKeepsNaN(t *testing.T) {

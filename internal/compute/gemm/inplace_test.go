@@ -14,13 +14,13 @@ func TestPackingInPlaceEqualsPackingACopy(t *testing.T) {
 			if i%10 == 0 { // several bands
 				rows, cols = r.IntN(200), r.IntN(1500)
 			}
-			original, memory := make([]float32, rows*cols), make([]float32, PackedLen(rows, cols))
+			original, memory := make([]float32, rows*cols), make([]float32, PackedLen[float32](rows, cols))
 			for i := range original {
 				original[i], memory[i] = float32(i), float32(i)
 			}
 			for _, p := range []*Packed{PackInPlace(memory, rows, cols), Pack(RowMajor(original, rows, cols))} {
 				got := make([]float32, rows*cols)
-				if p.Unpack(got); !slices.Equal(got, original) {
+				if Unpack(got, p); !slices.Equal(got, original) {
 					t.Fatalf("a %dx%d matrix does not unpack to itself", rows, cols)
 				}
 			}

@@ -1,6 +1,9 @@
 package gemm
 
-import "github.com/runnel-ml/runnel/internal/base/scratch"
+import (
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/compute/cpu"
+)
 
 // The shapes of tiles.
 const (
@@ -14,23 +17,17 @@ type wideTile struct {
 	kernel func(*tileArgs)
 }
 
-// A kernelSet holds the float32 kernels of one instruction set.
+// A kernelSet holds the kernels of one instruction set, for one type of operands and one of sums. See [drivers].
 type kernelSet struct {
-	name    string
-	lanes   int
-	columns int // of a panel
+	cpu.Features // that it needs
+	lanes        int
+	columns      int // of a panel
 	// tiles is indexed by height-1, then by: one vector, one partial vector, two vectors, and so on.
 	tiles [tileRows][tileShapes]func(*tileArgs)
 	wide  []wideTile // by height-1, for the heights that have one
 	dots  func(*dotArgs)
 	pack  func(*packArgs)
 }
-
-// kernelSets lists what this processor can run, best first, and kernels is the set in use.
-var (
-	kernelSets = append(simdKernels(), portableKernels())
-	kernels    = kernelSets[0]
-)
 
 // panel returns the number of columns in a panel of B.
 func (s *kernelSet) panel() int { return s.columns }

@@ -2,14 +2,14 @@
 
 package gemm
 
-import "github.com/runnel-ml/runnel/internal/compute/vec"
+import "github.com/runnel-ml/runnel/internal/compute/cpu"
 
-func simdKernels() []*kernelSet { return vec.Supported(&avx512, &avx2) }
+var simdKernels = []*kernelSet{&avx512, &avx2}
 
 var avx512 = kernelSet{
-	name:    "avx512",
-	lanes:   16,
-	columns: 32,
+	Features: cpu.AVX512,
+	lanes:    16,
+	columns:  32,
 	tiles: [tileRows][tileShapes]func(*tileArgs){
 		{tile1x1AVX512, tile1x1TailAVX512, tile1x2AVX512, tile1x2TailAVX512},
 		{tile2x1AVX512, tile2x1TailAVX512, tile2x2AVX512, tile2x2TailAVX512},
@@ -27,9 +27,9 @@ var avx512 = kernelSet{
 }
 
 var avx2 = kernelSet{
-	name:    "avx2",
-	lanes:   8,
-	columns: 16,
+	Features: cpu.AVX2,
+	lanes:    8,
+	columns:  16,
 	tiles: [tileRows][tileShapes]func(*tileArgs){
 		{tile1x1AVX2, tile1x1TailAVX2, tile1x2AVX2, tile1x2TailAVX2},
 		{tile2x1AVX2, tile2x1TailAVX2, tile2x2AVX2, tile2x2TailAVX2},

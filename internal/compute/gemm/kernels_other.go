@@ -2,4 +2,4 @@
 
 package gemm
 
-func simdKernels() []*kernelSet { return nil }
+var simdKernels []*kernelSet

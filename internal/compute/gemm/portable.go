@@ -4,50 +4,50 @@ import "unsafe"
 
 const portableLanes = 4
 
-func portableKernels() *kernelSet {
-	s := &kernelSet{name: "portable", lanes: portableLanes, columns: 2 * portableLanes}
-	s.dots, s.pack = dotsPortable, packPortable
+// portableKernels returns the kernels, in plain Go, for operands and sums of type T.
+func portableKernels[T Number]() *kernelSet {
+	s := &kernelSet{lanes: portableLanes, columns: 2 * portableLanes}
+	s.dots, s.pack = dotsPortable[T], packPortable[T]
+	tile := tilePortable[T]
 	for i := range s.tiles {
-		s.tiles[i] = [tileShapes]func(*tileArgs){tilePortable, tilePortable, tilePortable, tilePortable}
+		s.tiles[i] = [tileShapes]func(*tileArgs){tile, tile, tile, tile}
 	}
-	s.wide = []wideTile{{4, tilePortable}, {2, tilePortable}, {2, tilePortable}}
+	s.wide = []wideTile{{4, tile}, {2, tile}, {2, tile}}
 	return s
 }
 
 func at[T any](p unsafe.Pointer, offset int) *T { return (*T)(unsafe.Add(p, offset)) }
 
 // tilePortable is the twin of every tile kernel.
-func tilePortable(t *tileArgs) {
+func tilePortable[T Number](t *tileArgs) {
 	const panel = 2 * portableLanes
+	size := SizeOf[T]()
 	for n := range t.count {
 		for i := range t.height {
 			row := n*t.aNext + *at[int](t.rows, n*t.rowsNext+i*wordSize)
 			for j := 0; j < t.width; j += panel {
-				var buffer [panel]float32
+				var buffer [panel]T
 				sums := buffer[:min(panel, t.width-j)]
 				if t.bias != nil {
-					copy(sums, unsafe.Slice(at[float32](t.bias, n*t.biasNext+i*t.biasStep+4*j), len(sums)))
+					copy(sums, unsafe.Slice(at[T](t.bias, n*t.biasNext+i*t.biasStep+size*j), len(sums)))
 				}
 				b := n*t.bNext + j/panel*t.panelStep
 				for _, run := range unsafe.Slice(t.runs, t.runCount) {
 					addRun(t, sums, row+run, b)
 					b += t.runLength * t.bStep
 				}
-				if t.scale != nil {
-					rescale(t, sums, n*t.biasNext+4*j)
-				}
-				finishRow(t, sums, n*t.cNext+i*t.cStep+4*j)
+				finishRow(t, sums, n*t.biasNext+size*j, n*t.cNext+i*t.cStep+size*j)
 			}
 		}
 	}
 }
 
 // addRun adds to sums the products of the run of A at offset a with the rows of B from offset b.
-func addRun(t *tileArgs, sums []float32, a, b int) {
+func addRun[T Number](t *tileArgs, sums []T, a, b int) {
 	if len(sums) < 2*portableLanes {
 		for k := range t.runLength {
-			x := *at[float32](t.a, a+k*t.aStep)
-			for j, y := range unsafe.Slice(at[float32](t.b, b+k*t.bStep), len(sums)) {
+			x := *at[T](t.a, a+k*t.aStep)
+			for j, y := range unsafe.Slice(at[T](t.b, b+k*t.bStep), len(sums)) {
 				sums[j] += x * y
 			}
 		}
@@ -55,7 +55,7 @@ func addRun(t *tileArgs, sums []float32, a, b int) {
 	}
 	s0, s1, s2, s3, s4, s5, s6, s7 := sums[0], sums[1], sums[2], sums[3], sums[4], sums[5], sums[6], sums[7]
 	for range t.runLength {
-		x, y := *at[float32](t.a, a), at[[8]float32](t.b, b)
+		x, y := *at[T](t.a, a), at[[8]T](t.b, b)
 		s0, s1, s2, s3 = s0+x*y[0], s1+x*y[1], s2+x*y[2], s3+x*y[3]
 		s4, s5, s6, s7 = s4+x*y[4], s5+x*y[5], s6+x*y[6], s7+x*y[7]
 		a, b = a+t.aStep, b+t.bStep
@@ -63,44 +63,44 @@ func addRun(t *tileArgs, sums []float32, a, b int) {
 	sums[0], sums[1], sums[2], sums[3], sums[4], sums[5], sums[6], sums[7] = s0, s1, s2, s3, s4, s5, s6, s7
 }
 
-// rescale applies the scales and shifts that begin at an offset.
-func rescale(t *tileArgs, sums []float32, offset int) {
+// finishRow stores sums at the offset c, after an epilogue whose scales and shifts begin at the offset column.
+func finishRow[T Number](t *tileArgs, sums []T, column, c int) {
+	floats, _ := any(sums).([]float32) // only these are scaled and clamped
 	for j := range sums {
-		sums[j] *= *at[float32](t.scale, offset+4*j)
-		if t.shift != nil {
-			sums[j] += *at[float32](t.shift, offset+4*j)
+		offset := j * SizeOf[T]()
+		if t.scale != nil {
+			floats[j] *= *at[float32](t.scale, column+offset)
+			if t.shift != nil {
+				floats[j] += *at[float32](t.shift, column+offset)
+			}
 		}
-	}
-}
-
-func finishRow(t *tileArgs, sums []float32, c int) {
-	for j, sum := range sums {
 		if t.residual != nil {
-			sum += *at[float32](t.residual, c+4*j)
+			sums[j] += *at[T](t.residual, c+offset)
 		}
 		if t.clamp != 0 {
-			sum = min(max(sum, t.lo), t.hi)
+			floats[j] = min(max(floats[j], t.lo), t.hi)
 		}
-		*at[float32](t.c, c+4*j) = sum
+		*at[T](t.c, c+offset) = sums[j]
 	}
 }
 
-func packPortable(a *packArgs) {
-	type row = [2 * portableLanes]float32
+func packPortable[T Number](a *packArgs) {
+	const panel = 2 * portableLanes
+	size := panel * SizeOf[T]()
 	for i := range a.rows {
 		for j := range a.panels {
-			*at[row](a.dst, j*a.panelStep+i*4*len(row{})) = *at[row](a.src, i*a.srcStep+j*4*len(row{}))
+			*at[[panel]T](a.dst, j*a.panelStep+i*size) = *at[[panel]T](a.src, i*a.srcStep+j*size)
 		}
 	}
 }
 
-func dotsPortable(d *dotArgs) {
-	x := unsafe.Slice(d.x, d.n)
+func dotsPortable[T Number](d *dotArgs) {
+	x := unsafe.Slice((*T)(d.x), d.n)
 	for i, row := range d.rows {
-		var sums [portableLanes]float32
-		for k, v := range unsafe.Slice(row, d.n) {
+		var sums [portableLanes]T
+		for k, v := range unsafe.Slice((*T)(row), d.n) {
 			sums[k%portableLanes] += v * x[k]
 		}
-		d.sums[i] = sums[0] + sums[1] + (sums[2] + sums[3])
+		(*[dotRows]T)(unsafe.Pointer(&d.sums))[i] = sums[0] + sums[1] + (sums[2] + sums[3])
 	}
 }

@@ -1,5 +1,7 @@
 package vec
 
+import "github.com/runnel-ml/runnel/internal/compute/cpu"
+
 // maxCall is the most elements that one call of a kernel takes: some tens of microseconds of work.
 const maxCall = 1 << 15
 
@@ -18,7 +20,7 @@ type (
 
 // kernels is one implementation of the package.
 type kernels struct {
-	name string
+	cpu.Features // that it needs
 
 	add, sub, mul, div, maximum, minimum, squaredDifference binary
 	reluGrad, relu6Grad, sigmoidGrad, tanhGrad              binary
@@ -51,6 +53,9 @@ type kernels struct {
 	transposeStrip func(dst, x []float32, dstStride, xStride, count int) // 8 rows of 4*count > 0 columns
 	transposeTiles func(dst, x []float32, dstStride, xStride, count int) // 16 rows of 16*count > 0 columns
 }
+
+// runnable lists the implementations that this processor runs, best first.
+func runnable() []*kernels { return cpu.Runnable(append(simdKernels, &portable)) }
 
 // active is the best implementation that this processor runs.
 var active = runnable()[0]

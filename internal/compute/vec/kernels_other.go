@@ -2,5 +2,4 @@
 
 package vec
 
-// runnable lists the implementations that this processor runs, best first.
-func runnable() []*kernels { return []*kernels{&portable} }
+var simdKernels []*kernels

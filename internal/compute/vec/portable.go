@@ -5,8 +5,6 @@ import "math"
 // portable is the implementation in plain Go: the fallback, and the oracle of the others. It computes transcendental
 // functions in float64.
 var portable = kernels{
-	name: "portable",
-
 	add: func(dst, x, y []float32) {
 		for i, v := range x {
 			dst[i] = v + y[i]

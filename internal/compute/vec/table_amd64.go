@@ -4,8 +4,12 @@
 
 package vec
 
+import "github.com/runnel-ml/runnel/internal/compute/cpu"
+
+var simdKernels = []*kernels{&avx512, &avx2}
+
 var avx2 = kernels{
-	name:                    "avx2",
+	Features:                cpu.AVX2,
 	add:                     addAVX2,
 	addScalar:               addScalarAVX2,
 	sub:                     subAVX2,
@@ -78,7 +82,7 @@ var avx2 = kernels{
 }
 
 var avx512 = kernels{
-	name:                    "avx512",
+	Features:                cpu.AVX512,
 	add:                     addAVX512,
 	addScalar:               addScalarAVX512,
 	sub:                     subAVX512,

@@ -4,8 +4,12 @@
 
 package vec
 
+import "github.com/runnel-ml/runnel/internal/compute/cpu"
+
+var simdKernels = []*kernels{&neon}
+
 var neon = kernels{
-	name:                    "neon",
+	Features:                cpu.NEON,
 	add:                     addNEON,
 	addScalar:               addScalarNEON,
 	sub:                     subNEON,

@@ -80,7 +80,7 @@ func compare(t *testing.T, b bound, initial []float32, f func(dst []float32)) {
 	for _, k := range runnable() {
 		for i, got := range run(k) {
 			if !b.holds(got, want[i]) {
-				t.Fatalf("%s, length %d, element %d: got %g, want %g", k.name, len(initial), i-9, got, want[i])
+				t.Fatalf("%s, length %d, element %d: got %g, want %g", k, len(initial), i-9, got, want[i])
 			}
 		}
 	}
@@ -275,7 +275,7 @@ func TestTranspose(t *testing.T) {
 					want[i%cols*(rows+3)+i/cols] = x[i/cols*(cols+3)+i%cols]
 				}
 				if using(k, func() { Transpose(got, x, rows, cols, rows+3, cols+3) }); !slices.Equal(got, want) {
-					t.Fatalf("%s: wrong transpose of %d by %d", k.name, rows, cols)
+					t.Fatalf("%s: wrong transpose of %d by %d", k, rows, cols)
 				}
 			}
 		}

@@ -59,7 +59,7 @@ func (m *Matrix) Plain() dense.Tensor {
 
 func (m *Matrix) unpack() dense.Tensor {
 	t := (*dense.Pool)(nil).New(dense.Float32, m.shape)
-	m.packed.Load().Unpack(dense.Data[float32](t))
+	gemm.Unpack(dense.Data[float32](t), m.packed.Load())
 	return t
 }
 
@@ -70,7 +70,7 @@ func (m *Matrix) pack() *gemm.Packed {
 		return p
 	}
 	var p *gemm.Packed
-	if memory := dense.Room[float32](m.plain); !m.shared && len(memory) >= gemm.PackedLen(m.rows, m.cols) {
+	if memory := dense.Room[float32](m.plain); !m.shared && len(memory) >= gemm.PackedLen[float32](m.rows, m.cols) {
 		p = gemm.PackInPlace(memory, m.rows, m.cols)
 	} else {
 		p = gemm.Pack(gemm.RowMajor(dense.Data[float32](m.plain), m.rows, m.cols))

@@ -169,7 +169,7 @@ func differences(t testing.TB, g *op.Backward, inputs []dense.Tensor, wrt int) d
 		old := x[i]
 		defer func() { x[i] = old }()
 		x[i] = at
-		inputs[wrt].Unique() // forgets packed copies of the old contents
+		inputs[wrt].TryOverwrite() // forgets packed copies of the old contents
 		outputs, err := g.Eval(op.NewEnv(t.Context()), inputs)
 		if err != nil {
 			t.Fatal(err)

@@ -10,6 +10,7 @@ import (
 	"image"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
@@ -70,7 +71,7 @@ func Decode(stop team.Stop, data []byte, o Options) (dense.Tensor, error) {
 
 // readRows reads as much of the file as a view needs, and returns how many of its rows can be had.
 func (d *decoder) readRows(stop team.Stop, v *view, o Options) (int, error) {
-	wanted := min(ceilDiv(v.window.Max.Y+v.lag, v.band), d.bands())
+	wanted := min(ints.CeilDiv(v.window.Max.Y+v.lag, v.band), d.bands())
 	bands, err := d.readScans(stop, wanted)
 	if err != nil {
 		return 0, err
@@ -83,7 +84,7 @@ func (d *decoder) readRows(stop team.Stop, v *view, o Options) (int, error) {
 		}
 		return rows, nil
 	}
-	if d.finished || v.window.Max.Y < ceilDiv(d.height, o.Ratio) {
+	if d.finished || v.window.Max.Y < ints.CeilDiv(d.height, o.Ratio) {
 		return rows, nil
 	}
 	switch err := d.readSegments(); {
@@ -102,7 +103,7 @@ func (d *decoder) check(o *Options) (image.Rectangle, error) {
 	if o.Ratio = max(o.Ratio, 1); o.Channels == 0 {
 		o.Channels = min(n, 3)
 	}
-	whole := image.Rect(0, 0, ceilDiv(d.width, o.Ratio), ceilDiv(d.height, o.Ratio))
+	whole := image.Rect(0, 0, ints.CeilDiv(d.width, o.Ratio), ints.CeilDiv(d.height, o.Ratio))
 	window := whole
 	if o.Crop != nil {
 		window = *o.Crop
@@ -122,5 +123,3 @@ func (d *decoder) check(o *Options) (image.Rectangle, error) {
 	_, err := dense.Admit(dense.Uint8, []int{window.Dy(), window.Dx(), o.Channels})
 	return window, err
 }
-
-func ceilDiv(n, d int) int { return (n + d - 1) / d }

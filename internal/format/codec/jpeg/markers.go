@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/limit"
 )
 
@@ -93,13 +94,13 @@ func (f *frame) layOut() {
 		f.maxH, f.maxV = max(f.maxH, c.h), max(f.maxV, c.v)
 	}
 	for _, c := range f.components {
-		c.columns, c.rows = ceilDiv(f.width*c.h, 8*f.maxH), ceilDiv(f.height*c.v, 8*f.maxV)
-		c.stride = ceilDiv(f.width, 8*f.maxH) * c.h
+		c.columns, c.rows = ints.CeilDiv(f.width*c.h, 8*f.maxH), ints.CeilDiv(f.height*c.v, 8*f.maxV)
+		c.stride = ints.CeilDiv(f.width, 8*f.maxH) * c.h
 	}
 }
 
 // bands returns the number of rows of units in an interleaved scan.
-func (f *frame) bands() int { return ceilDiv(f.height, 8*f.maxV) }
+func (f *frame) bands() int { return ints.CeilDiv(f.height, 8*f.maxV) }
 
 type decoder struct {
 	source

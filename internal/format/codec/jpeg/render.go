@@ -3,6 +3,7 @@ package jpeg
 import (
 	"image"
 
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
@@ -44,7 +45,7 @@ func (d *decoder) newView(window image.Rectangle, o Options) (*view, error) {
 		for p.size < 8 && p.across%2 == 0 && p.down%2 == 0 {
 			p.size, p.across, p.down = 2*p.size, p.across/2, p.down/2
 		}
-		p.width, p.height = ceilDiv(v.window.Dx(), p.across), ceilDiv(d.height*c.v*p.size, 8*d.maxV)
+		p.width, p.height = ints.CeilDiv(v.window.Dx(), p.across), ints.CeilDiv(d.height*c.v*p.size, 8*d.maxV)
 		narrowed = narrowed || (p.width < 2 && d.fullWidth(&p) >= 2)
 		if i >= len(components) {
 			continue
@@ -68,11 +69,11 @@ func (d *decoder) newView(window image.Rectangle, o Options) (*view, error) {
 }
 
 // fullWidth returns the width that a plane has without a crop.
-func (d *decoder) fullWidth(p *plane) int { return ceilDiv(d.width*p.h*p.size, 8*d.maxH) }
+func (d *decoder) fullWidth(p *plane) int { return ints.CeilDiv(d.width*p.h*p.size, 8*d.maxH) }
 
 // fill computes the samples of a plane that the window needs.
 func (d *decoder) fill(stop team.Stop, p *plane, window image.Rectangle, accurate bool) {
-	first, columns := window.Min.X/p.across/p.size, ceilDiv(p.width, p.size)
+	first, columns := window.Min.X/p.across/p.size, ints.CeilDiv(p.width, p.size)
 	top, bottom := max(window.Min.Y/p.down-1, 0)/p.size, min((window.Max.Y/p.down+1)/p.size+1, p.rows)
 	p.stride, p.top = columns*p.size, top*p.size
 	p.samples = limit.Make[byte](p.stride * (bottom - top) * p.size)

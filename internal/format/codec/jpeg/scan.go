@@ -3,6 +3,7 @@ package jpeg
 import (
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
@@ -53,7 +54,7 @@ func (s *scan) units(f *frame) (across, down, inBand int) {
 	if alone := s.members[0]; len(s.members) == 1 {
 		return alone.columns, alone.rows, alone.v
 	}
-	return ceilDiv(f.width, 8*f.maxH), f.bands(), 1
+	return ints.CeilDiv(f.width, 8*f.maxH), f.bands(), 1
 }
 
 // visitUnit calls visit for each block of a unit in the order of the file, with the index of its member.
