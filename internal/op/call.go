@@ -51,7 +51,7 @@ func (c *Call) Run(kernel Kernel) (err error) {
 			return err
 		}
 	}
-	if len(c.In) > 0 && c.In[0].Len() == 0 && c.vacuous() {
+	if len(c.In) > 0 && c.In[0].Len() == 0 && c.vastAndEmpty() {
 		kernel = emptyOutputs
 	}
 	if err := kernel(c); err != nil {
@@ -61,29 +61,6 @@ func (c *Call) Run(kernel Kernel) (err error) {
 		if dtype := c.Out[i].DType(); dtype != c.Node.OutTypes[i] {
 			return status.Errorf(status.Internal, "output %d is %s, want %s", i, dtype, c.Node.OutTypes[i])
 		}
-	}
-	return nil
-}
-
-// vacuous reports whether all inputs and outputs are empty, and an input has a vast number of rows. Such a tensor takes
-// no memory, so no limit stops it, and a kernel that walked its rows would never end.
-func (c *Call) vacuous() bool {
-	vast := func(t dense.Tensor) bool {
-		rows := 1.0
-		for _, d := range t.Shape() {
-			rows *= float64(max(d, 1))
-		}
-		return rows > 1<<20
-	}
-	holdsData := func(t dense.Tensor) bool { return t.Len() > 0 }
-	mayHoldData := func(s Shape) bool { return !s.Known() || !slices.Contains(s.Dims, 0) }
-	return slices.ContainsFunc(c.In, vast) && !slices.ContainsFunc(c.In, holdsData) && !c.Node.IsEffect() &&
-		len(c.shapes) > 0 && !slices.ContainsFunc(c.shapes, mayHoldData)
-}
-
-func emptyOutputs(c *Call) error {
-	for i := range c.Out {
-		c.Output(i)
 	}
 	return nil
 }

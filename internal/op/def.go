@@ -28,9 +28,7 @@ package op
 
 import (
 	"maps"
-	"runtime"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -67,20 +65,6 @@ type Def struct {
 
 	// Saves names the values that Grad reads, so that a tape can drop the rest. Shapes are always available.
 	Saves Saved
-
-	callers [6]uintptr // of Define
-}
-
-// Package returns the import path of the package whose init function defined a built-in op.
-func (d *Def) Package() string {
-	for frames, more := runtime.CallersFrames(d.callers[:]), true; more; {
-		var frame runtime.Frame
-		frame, more = frames.Next()
-		if path, _, ok := strings.Cut(frame.Function, ".init."); ok {
-			return path
-		}
-	}
-	return ""
 }
 
 // Kernel computes one op.
@@ -106,7 +90,6 @@ var registry = struct {
 
 // Define registers a built-in op. Defining one twice is a bug, and panics.
 func Define(name string, def Def) {
-	runtime.Callers(2, def.callers[:])
 	if err := Register(name, def); err != nil {
 		panic(err)
 	}

@@ -3,7 +3,6 @@ package op
 import (
 	"context"
 	"io/fs"
-	"sync"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
@@ -13,12 +12,41 @@ import (
 // Env is the world outside a kernel's inputs.
 type Env struct {
 	Context   context.Context // never nil; kernels heed it through Call.Stop
-	Resources *Resources      // named resources of the runtime, model or session
+	Resources *Resources      // of the runtime, model or session
 	Step      *Resources      // resources that end with the current step; nil outside one
 	Files     Files           // nil allows no file access
 	Journal   *Journal        // where writes to variables are recorded; nil if they will not be undone
+	Caller    Caller          // nil outside a plan; kernels use it through Call
+	Depth     int             // the number of calls, branches and loops that are in progress
 
 	nesting int
+}
+
+// Caller runs the functions that attributes name. It may be kept beyond a kernel, and is safe for concurrent use.
+type Caller interface {
+	Call(env *Env, f Func, args, results []dense.Tensor) error
+}
+
+// Call runs a function under e's context, journal and limit on depth. It borrows args, and fills results with a
+// reference to each of the function's, whose dtypes it does not check.
+func (e *Env) Call(f Func, args, results []dense.Tensor) error {
+	if e.Caller == nil {
+		return status.Errorf(status.NotFound, "there is no function named %q", f.Name)
+	}
+	inner := *e
+	if err := inner.Descend(); err != nil {
+		return err
+	}
+	return e.Caller.Call(&inner, f, args, results)
+}
+
+// Descend adds one to Depth, if the limit allows.
+func (e *Env) Descend() error {
+	if !limit.CallDepth.Allows(e.Depth + 1) {
+		return limit.CallDepth.Exceeded("the depth of calls")
+	}
+	e.Depth++
+	return nil
 }
 
 // Inner returns the environment for working on what a variant holds, which may be variants again. A loop can nest them
@@ -45,70 +73,3 @@ type Files interface {
 
 // Remover is a Files that also lets ops remove the temporary files of a checkpoint, and folders that are empty.
 type Remover interface{ Remove(name string) error }
-
-// Resources holds resources by container and name. A resource tensor points at its resource directly, so this serves
-// only to give the same name the same resource. The zero value is empty, and it is safe for concurrent use.
-type Resources struct {
-	mu    sync.Mutex
-	named map[[2]string]any
-}
-
-// anonymousName is the shared_name by which TensorFlow asks for a resource that no one else can look up.
-const anonymousName = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
-
-// IsAnonymous reports whether a shared_name asks for a new resource each time.
-func IsAnonymous(name string) bool { return name == "" || name == anonymousName }
-
-// Shared returns the resource of the given name, after creating it if there was none or the name is anonymous.
-func Shared[T any](r *Resources, container, name string, create func() T) (T, error) {
-	if IsAnonymous(name) {
-		return create(), nil
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	key := [2]string{container, name}
-	if r.named[key] == nil {
-		if r.named == nil {
-			r.named = map[[2]string]any{}
-		}
-		r.named[key] = create()
-	}
-	resource, ok := r.named[key].(T)
-	if !ok {
-		return resource, status.Invalidf("resource %q is a %T, not a %T", name, r.named[key], resource)
-	}
-	return resource, nil
-}
-
-// Destroyer is a resource that must be told when its container is cleared, since handles to it may remain.
-type Destroyer interface{ Destroy() }
-
-// Clear destroys the resources in one container.
-func (r *Resources) Clear(container string) { r.clear(func(c string) bool { return c == container }) }
-
-// ClearAll destroys every resource.
-func (r *Resources) ClearAll() { r.clear(func(string) bool { return true }) }
-
-func (r *Resources) clear(match func(container string) bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for key, resource := range r.named {
-		if match(key[0]) {
-			if d, ok := resource.(Destroyer); ok {
-				d.Destroy()
-			}
-			delete(r.named, key)
-		}
-	}
-}
-
-// Unbox returns the object in a resource or variant tensor of one element. What names the expected kind for the error.
-func Unbox[T any](t dense.Tensor, what string) (T, error) {
-	if (t.DType() == dense.Resource || t.DType() == dense.Variant) && t.Len() == 1 {
-		if object, ok := dense.Data[any](t)[0].(T); ok {
-			return object, nil
-		}
-	}
-	var zero T
-	return zero, status.Invalidf("expected a %s, but got %s %s", what, t.Type(), t)
-}

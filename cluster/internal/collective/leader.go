@@ -13,14 +13,14 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/wire"
-	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // What a leader remembers: the groups, and the instances of each, that it was last asked about.
 const keptGroups, keptInstances = 1 << 12, 1 << 14
 
 func newTable[K comparable, V any](size int, dropped func(K, V)) *lru.Cache[K, V] {
-	return op.Must(lru.NewWithEvict(size, dropped))
+	table, _ := lru.NewWithEvict(size, dropped) // fails only for a size below one
+	return table
 }
 
 // Leader forms groups and checks that their members agree. Only one task's is used.

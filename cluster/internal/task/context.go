@@ -31,7 +31,8 @@ type Context struct {
 const cachedOps = 4096
 
 func (t *Task) newContext(id uint64) *Context {
-	return &Context{task: t, id: id, attrs: op.Must(lru.New[*op.Node, []*pb.Attr](cachedOps))}
+	attrs, _ := lru.New[*op.Node, []*pb.Attr](cachedOps) // fails only for a size below one
+	return &Context{task: t, id: id, attrs: attrs}
 }
 
 // workerIDs is both the first and the number of the op ids that are left to workers, which name short-lived tensors on

@@ -50,9 +50,10 @@ func (l *library) add(r *pb.RegisterFunction) error {
 	if l.functions == nil {
 		l.functions = map[string]*definition{}
 	}
+	instances, _ := simplelru.NewLRU[string, *instance](cachedOps, nil) // fails only for a size below one
 	l.functions[name] = &definition{
 		encoded: r.FunctionDef, nested: r.GetLibrary().GetFunction(), component: r.IsComponentFunction,
-		instances: op.Must(simplelru.NewLRU[string, *instance](cachedOps, nil)),
+		instances: instances,
 	}
 	return nil
 }

@@ -45,8 +45,9 @@ func (t *Task) createContext(_ context.Context, r *pb.CreateContextRequest) (*pb
 		t.dropSessions()
 	}
 	const century = 100 * 365 * 24 * 3600
+	bound, _ := lru.New[string, *op.Node](cachedOps) // fails only for a size below one
 	s := &session{
-		Context: t.newContext(r.ContextId), bound: op.Must(lru.New[string, *op.Node](cachedOps)),
+		Context: t.newContext(r.ContextId), bound: bound,
 		life:   time.Duration(min(max(r.KeepAliveSecs, 0), century)) * time.Second,
 		viewID: r.ContextViewId, handles: map[name]*Tensor{}, steps: map[int64]bool{}, used: time.Now(),
 	}

@@ -65,7 +65,7 @@ func New(config Config) *Task {
 			Incarnation: rand.Uint64() | 1,
 		})
 	}
-	t.requests = op.Must(lru.New[int64, struct{}](1 << 12))
+	t.requests, _ = lru.New[int64, struct{}](1 << 12) // fails only for a size below one
 	t.collectives = collective.NewExecutor(t)
 	t.meet(config.Cluster)
 	return t

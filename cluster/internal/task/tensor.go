@@ -151,10 +151,8 @@ func (c *Context) Fetch(ctx context.Context, t *Tensor) (dense.Tensor, error) {
 	if err := t.check(c.view.Load()); err != nil {
 		return dense.Tensor{}, err
 	}
-	out, err := t.handle.link.do(ctx, false, &pb.QueueItem{Operation: &pb.Operation{
-		Id: inline, Name: "Identity", Device: t.Device, OpInputs: []*pb.Input{t.asInput()},
-		Attrs: op.Must(encodeAttrs(op.Attrs{"T": t.DType})),
-	}})
+	out, err := t.handle.link.operate(ctx, op.Attrs{"T": t.DType},
+		&pb.Operation{Id: inline, Name: "Identity", Device: t.Device, OpInputs: []*pb.Input{t.asInput()}})
 	if err != nil {
 		return dense.Tensor{}, err
 	}
@@ -234,15 +232,12 @@ func (c *Context) copyTo(ctx context.Context, v *view, t *Tensor, to *link, devi
 		key := rendezvous.Key{
 			From: t.Device, To: device, Incarnation: v.Incarnation(t.Device), Name: strconv.FormatInt(id, 10),
 		}
-		item := func(name, device, typeAttr string, in ...*pb.Input) *pb.QueueItem {
-			attrs := key.Attrs()
-			attrs[typeAttr] = t.DType
-			return &pb.QueueItem{Operation: &pb.Operation{
-				Id: id, Name: name, Device: device, Attrs: op.Must(encodeAttrs(attrs)), OpInputs: in,
-			}}
-		}
-		if _, err = t.handle.link.do(ctx, false, item("_Send", t.Device, "T", t.asInput())); err == nil {
-			_, err = to.do(ctx, true, item("_Recv", device, "tensor_type"))
+		send, recv := key.Attrs(), key.Attrs()
+		send["T"], recv["tensor_type"] = t.DType, t.DType
+		_, err = t.handle.link.operate(ctx, send,
+			&pb.Operation{Id: id, Name: "_Send", Device: t.Device, OpInputs: []*pb.Input{t.asInput()}})
+		if err == nil {
+			_, err = to.operate(ctx, recv, &pb.Operation{Id: id, Name: "_Recv", Device: device})
 		}
 	}
 	if err != nil {
@@ -282,4 +277,12 @@ func (e exchange) Recv(ctx context.Context, key rendezvous.Key) (dense.Tensor, e
 		return dense.Tensor{}, err
 	}
 	return decode(response.Tensor)
+}
+
+// operate runs an operation with the given attributes.
+func (l *link) operate(ctx context.Context, attrs op.Attrs, o *pb.Operation) (_ *pb.Outputs, err error) {
+	if o.Attrs, err = encodeAttrs(attrs); err != nil {
+		return nil, err
+	}
+	return l.do(ctx, rendezvous.IsRecv(o.Name), &pb.QueueItem{Operation: o})
 }

@@ -120,17 +120,6 @@ func Specialize(g *graph.Graph, facts []op.Fact, settings Settings) (*graph.Grap
 	})
 }
 
-// Body returns a copy of a linked graph that is ready to compile, for arguments of any shape.
-func Body(g *graph.Graph, settings Settings) (*graph.Graph, error) {
-	return optimize(g, settings, func(o *optimizer) {
-		for _, in := range o.Graph.Inputs {
-			in.Facts[0] = op.Fact{}
-		}
-		o.general()
-		o.lower()
-	})
-}
-
 func optimize(g *graph.Graph, settings Settings, run func(*optimizer)) (optimized *graph.Graph, err error) {
 	if settings.Off() {
 		return g, nil

@@ -19,8 +19,8 @@ func columnSums(t testing.TB) *graphtest.Builder {
 
 func TestEarlierCallsDoNotChangeAnAnswer(t *testing.T) {
 	env, x := op.NewEnv(t.Context()), optest.Random(1, dense.Float32, 3000, 256)
-	want := op.Must(call(env, newFunction(t, columnSums(t), Options{}), x))[0]
-	f := newFunction(t, columnSums(t), Options{})
+	want := op.Must(call(env, mustNew(t, columnSums(t), Options{}), x))[0]
+	f := mustNew(t, columnSums(t), Options{})
 	for rows := range 50 {
 		op.Must(call(env, f, dense.New(dense.Float32, rows, 256)))
 	}
@@ -34,7 +34,7 @@ func TestEarlierCallsDoNotChangeAnAnswer(t *testing.T) {
 func TestProgramsTakeBoundedMemory(t *testing.T) {
 	b := graphtest.New(t) // whose programs each fold a constant of their own
 	b.Outputs = []graph.Edge{b.Op("OnesLike", b.Input(dense.Float32, op.Unknown))}
-	f := newFunction(t, b, Options{})
+	f := mustNew(t, b, Options{})
 	for i := range 100 {
 		y := op.Must(call(op.NewEnv(t.Context()), f, dense.New(dense.Float32, 60000+i)))[0]
 		if y.Len() != 60000+i || y.Float(i) != 1 {
@@ -51,7 +51,7 @@ func TestTheLengthsOfSparseInputsShareAProgram(t *testing.T) {
 	ids, rows := b.Input(dense.Int32, op.Unknown), b.Input(dense.Int32, op.Unknown)
 	sums := b.Op("SparseSegmentSum", dense.Of([]float32{1, 10}, 2), ids, rows)
 	b.Outputs = []graph.Edge{b.Op("AddV2", sums, b.Input(dense.Float32, op.Unknown))}
-	f, env := newFunction(t, b, Options{}), op.NewEnv(t.Context())
+	f, env := mustNew(t, b, Options{}), op.NewEnv(t.Context())
 	for n := 1; n < 5; n++ {
 		zeros := dense.New(dense.Int32, n)
 		optest.Close(t, op.Must(call(env, f, zeros, zeros, dense.Of([]float32{0.5})))[0], dense.Of([]float32{float32(n) + 0.5}), 0)

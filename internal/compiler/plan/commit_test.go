@@ -94,7 +94,7 @@ func TestWritesStayAfterAFailureAndAfterAnothersWrite(t *testing.T) {
 	handle, v := b.Variable(env, "v", dense.Scalar[float32](0))
 	b.Node("AssignAddVariableOp", handle, dense.Scalar[float32](1))
 	b.Outputs = edges{b.Op("MatrixInverse", b.Input(dense.Float32, 1, 1))}
-	f := newFunction(t, b, Options{Env: env})
+	f := mustNew(t, b, Options{Env: env})
 	singular := dense.New(dense.Float32, 1, 1)
 	if err := cancelAfter(*env, f, -1, nil, singular); status.CodeOf(err) != status.InvalidArgument || contents(v) != "[1]" {
 		t.Errorf("a failure gave %v and left %s", err, contents(v))
@@ -114,7 +114,7 @@ func TestAStepThatCanBeCancelledStillUpdatesInPlace(t *testing.T) {
 	y := b.Op("MatMul", x, x)
 	b.Node("AssignSubVariableOp", weight, y)
 	b.Outputs = edges{b.Op("Sum", y, []int{0, 1})}
-	f := newFunction(t, b, Options{Env: env})
+	f := mustNew(t, b, Options{Env: env})
 	places := func() (at []any) {
 		op.Must(call(env, f, graphtest.Weights(64, 64)))
 		for _, v := range []*op.Variable{tableVariable, weightVariable} {
@@ -136,13 +136,13 @@ func TestCompilingHeedsTheDeadlineAndDoesNotKeepIt(t *testing.T) {
 	b.Outputs = edges{y}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
-	if _, err := call(op.NewEnv(ctx), newFunction(t, b, Options{})); status.CodeOf(err) != status.DeadlineExceeded {
+	if _, err := call(op.NewEnv(ctx), mustNew(t, b, Options{})); status.CodeOf(err) != status.DeadlineExceeded {
 		t.Errorf("folding gave %v", err)
 	}
 
 	b = graphtest.New(t)
 	b.Outputs = edges{b.Op("Neg", 1)}
-	f := newFunction(t, b, Options{})
+	f := mustNew(t, b, Options{})
 	op.Must(0, f.compiling.lock(t.Context()))
 	if _, err := call(op.NewEnv(ctx), f); status.CodeOf(err) != status.DeadlineExceeded {
 		t.Errorf("waiting for another's compilation gave %v", err)

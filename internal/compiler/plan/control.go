@@ -1,15 +1,12 @@
 package plan
 
 import (
-	"context"
+	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
-	"github.com/runnel-ml/runnel/internal/compiler/optimize"
-	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // bodies holds the programs of a node's bodies.
@@ -25,52 +22,47 @@ func compileControl(n *graph.Node, opts *Options) (func(*frame, *step) error, er
 	if n.Form() == graph.Plain {
 		return nil, status.Errorf(status.Unimplemented, "this op cannot run in a plan")
 	}
-	if n.Bodies != nil {
-		programs, err := xslices.TryMap(n.Bodies, func(body *graph.Graph) (*program, error) {
-			return compile(body, opts)
-		})
-		return bodies(programs).run, err
+	if n.Bodies == nil {
+		return runRecursive, nil
 	}
-	compiled := newOnce[bodies]()
-	build := func(ctx context.Context) (bodies, error) { return compileRecursive(ctx, n, opts) }
-	return func(f *frame, s *step) error {
-		programs, err := compiled.get(f.env.Context, build)
-		if err != nil {
-			return err
-		}
-		return programs.run(f, s)
-	}, nil
+	programs, err := xslices.TryMap(n.Bodies, func(body *graph.Graph) (*program, error) { return compile(body, opts) })
+	return bodies(programs).run, err
 }
 
-// compileRecursive links and optimizes the bodies of a recursive call. All levels share one program for each function.
-func compileRecursive(ctx context.Context, n *graph.Node, opts *Options) (programs bodies, err error) {
-	if n, err = graph.LinkBodies(n, opts.Library); err != nil {
-		return nil, err
-	}
-	for i, callee := range n.Callees() {
-		key := string(op.Attrs{"f": callee}.AppendKey(nil))
-		compiled, _ := opts.recursive.LoadOrStore(key, newOnce[*program]())
-		p, err := compiled.(*once[*program]).get(ctx, func(ctx context.Context) (*program, error) {
-			body, err := optimize.Body(n.Bodies[i], opts.settings(ctx))
-			if err != nil {
-				return nil, err
-			}
-			return compile(body, opts)
-		})
-		if err != nil {
-			return nil, err
+// runRecursive runs a node that could not be linked, by calling its functions as a kernel would.
+func runRecursive(f *frame, s *step) error {
+	n := s.node
+	release := func(list []dense.Tensor) {
+		for _, t := range list {
+			f.arena.Release(t)
 		}
-		programs = append(programs, p)
 	}
-	return programs, nil
+	out, err := graph.Driver[dense.Tensor]{
+		Call: func(i int, args []dense.Tensor) ([]dense.Tensor, error) {
+			results := make([]dense.Tensor, s.outs)
+			if n.Form() == graph.Loop && i == 0 {
+				results = make([]dense.Tensor, 1)
+			}
+			return results, f.env.Call(n.Callees()[i], args, results)
+		},
+		Fetch:  func(t dense.Tensor) (dense.Tensor, error) { return t, nil },
+		Retain: dense.Tensor.Retain, Release: release,
+	}.Run(f.env.Context, n, f.gather(s))
+	if err != nil {
+		return err
+	}
+	copy(f.slots[s.out:], out)
+	if got := xslices.Map(out, dense.Tensor.DType); !slices.Equal(got, n.OutTypes) {
+		return status.Invalidf("the function returns %v, but %v is expected", got, n.OutTypes)
+	}
+	return nil
 }
 
 func (programs bodies) run(f *frame, s *step) error {
-	if !limit.CallDepth.Allows(f.depth + 1) {
-		return limit.CallDepth.Exceeded("the depth of calls")
+	if err := f.env.Descend(); err != nil {
+		return err
 	}
-	f.depth++
-	defer func() { f.depth-- }()
+	defer func() { f.env.Depth-- }()
 	switch s.node.Form() {
 	case graph.Loop:
 		return f.loop(s, programs[0], programs[1])

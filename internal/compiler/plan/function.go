@@ -10,7 +10,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,8 +36,6 @@ type Options struct {
 	// Foreign, if set, may claim a node for another handler or device by returning its kernel; nil leaves it to the
 	// native one. It is asked about a node more than once. The optimizer leaves claimed nodes as they are.
 	Foreign func(*graph.Node) op.Kernel
-
-	recursive *sync.Map // the programs of functions that call themselves, by name and attributes
 }
 
 // Observer is told of each step of a run once it has ended. The tensors are valid only during the call.
@@ -48,6 +45,7 @@ type Observer func(n *graph.Node, in []dense.Tensor, start time.Time, took time.
 type Function struct {
 	source *graph.Graph
 	opts   Options
+	caller *caller
 
 	needsStep bool // the graph makes resources that must end with each run
 
@@ -57,16 +55,19 @@ type Function struct {
 
 // New links g and checks that every op in it has a kernel. Optimizing is left to the first run.
 func New(g *graph.Graph, opts Options) (*Function, error) {
+	return newFunction(g, opts, newCaller(opts))
+}
+
+func newFunction(g *graph.Graph, opts Options, calls *caller) (*Function, error) {
 	linked, err := graph.LinkToRead(g, opts.Library)
 	if err != nil {
 		return nil, err
 	}
-	opts.recursive = new(sync.Map)
-	f := &Function{source: linked, opts: opts, compiling: newCompileLock()}
+	f := &Function{source: linked, opts: opts, caller: calls, compiling: newCompileLock()}
 	if opts.Optimize.Disable&optimize.JIT == 0 {
 		f.source = markCompiled(linked, linked.Attrs.Bool(mustCompile))
 	}
-	return f, f.checkKernels()
+	return f, f.survey()
 }
 
 // mustCompile marks a function, or one call of it, that must run on native kernels.
@@ -102,7 +103,8 @@ func (o *Options) claim(n *graph.Node) op.Kernel {
 
 func (o *Options) foreign(n *graph.Node) bool { return o.claim(n) != nil }
 
-func (f *Function) checkKernels() (err error) {
+// survey notes what the nodes will need, and checks that each has a kernel.
+func (f *Function) survey() (err error) {
 	missing := map[string]bool{}
 	f.source.Walk(func(g *graph.Graph) {
 		for _, n := range g.Nodes {
@@ -145,7 +147,7 @@ func (f *Function) Call(env *op.Env, args, results []dense.Tensor, cell *dense.C
 	if len(results) != len(p.outputs) {
 		return status.Invalidf("function %q has %d outputs, not %d", p.graph.Name, len(p.outputs), len(results))
 	}
-	r := startRun(env, f.opts.Env, observe)
+	r := startRun(env, f.opts.Env, f.caller, observe)
 	if f.needsStep && env.Step == nil {
 		r.env.Step = new(op.Resources)
 	}

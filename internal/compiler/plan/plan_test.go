@@ -23,12 +23,12 @@ func bothWays(t *testing.T, b *graphtest.Builder, test func(*testing.T, *Functio
 	t.Helper()
 	for name, disable := range map[string]optimize.Pass{"optimized": 0, "plain": optimize.All} {
 		t.Run(name, func(t *testing.T) {
-			test(t, newFunction(t, b, Options{Optimize: optimize.Options{Disable: disable}}))
+			test(t, mustNew(t, b, Options{Optimize: optimize.Options{Disable: disable}}))
 		})
 	}
 }
 
-func newFunction(t *testing.T, b *graphtest.Builder, opts Options) *Function {
+func mustNew(t *testing.T, b *graphtest.Builder, opts Options) *Function {
 	t.Helper()
 	opts.Library = b.Library
 	f, err := New(b.Graph, opts)
@@ -135,7 +135,7 @@ func TestAFrozenVariableThawsWhenWrittenFromOutside(t *testing.T) {
 	b, env := graphtest.New(t), op.NewEnv(t.Context())
 	handle, v := b.Variable(env, "w", dense.Scalar(float32(2)))
 	b.Outputs = edges{b.Op("Mul", b.Input(dense.Float32), b.Read(handle))}
-	f := newFunction(t, b, Options{Env: env, Freeze: true})
+	f := mustNew(t, b, Options{Env: env, Freeze: true})
 	reads := func() int { return graphtest.Count(op.Must(f.Optimized(nil, nil)))["ReadVariableOp"] }
 	if expect(t, env, f, "6", dense.Scalar(float32(3))); reads() != 0 {
 		t.Error("the variable was not frozen")
@@ -159,7 +159,7 @@ func TestReadsKeepTheirPlaceAmongWrites(t *testing.T) {
 		return s[1:]
 	}, handle)
 	b.Outputs = edges{b.Op("ConcatV2", before, b.Read(handle), 0)}
-	f := newFunction(t, b, Options{Env: env, Freeze: true})
+	f := mustNew(t, b, Options{Env: env, Freeze: true})
 	expect(t, env, f, "[0 3]")
 	expect(t, env, f, "[3 6]")
 }
@@ -177,7 +177,7 @@ func perceptron(t *testing.T) *graphtest.Builder {
 
 func TestManyShapesFromManyGoroutines(t *testing.T) {
 	b := perceptron(t)
-	f, plain := newFunction(t, b, Options{}), newFunction(t, b, Options{Optimize: optimize.Options{Disable: optimize.All}})
+	f, plain := mustNew(t, b, Options{}), mustNew(t, b, Options{Optimize: optimize.Options{Disable: optimize.All}})
 	var wg sync.WaitGroup
 	for g := range 8 {
 		wg.Go(func() {
@@ -195,7 +195,7 @@ func TestManyShapesFromManyGoroutines(t *testing.T) {
 }
 
 func TestAWarmRunAllocatesOnlyItsOutput(t *testing.T) {
-	f, env := newFunction(t, perceptron(t), Options{}), op.NewEnv(t.Context())
+	f, env := mustNew(t, perceptron(t), Options{}), op.NewEnv(t.Context())
 	args, results := []dense.Tensor{optest.Random(1, dense.Float32, 2, 16)}, make([]dense.Tensor, 1)
 	fewest := 100.0 // the race detector makes pools drop some of what they are given
 	for range 20 {

@@ -23,7 +23,6 @@ type run struct {
 	journal     op.Journal // what env has, unless the caller keeps one or the run cannot be stopped
 	observe     Observer
 	outermost   *frame // kept for the next run, which is likely of the same program
-	depth       int
 }
 
 var runs = sync.Pool{New: func() any { return new(run) }}
@@ -91,13 +90,17 @@ func (f *frame) leave() {
 func (f *frame) give(i int, t dense.Tensor) { f.slots[f.program.inputs[i]] = t }
 
 // startRun returns a run in the caller's environment, with the resources and files of own if that is not nil.
-func startRun(env, own *op.Env, observe Observer) *run {
+func startRun(env, own *op.Env, calls *caller, observe Observer) *run {
 	team.Enter()
 	r := runs.Get().(*run)
 	if own == nil {
 		own = env
 	}
 	r.env.Context, r.env.Step, r.env.Resources, r.env.Files = env.Context, env.Step, own.Resources, own.Files
+	if observe != nil {
+		calls = &caller{calls.callees, observe}
+	}
+	r.env.Caller, r.env.Depth = calls, env.Depth
 	r.observe, r.cancellable = observe, env.Context.Done() != nil
 	if r.env.Journal = env.Journal; r.cancellable && env.Journal == nil {
 		r.env.Journal = &r.journal
@@ -106,8 +109,8 @@ func startRun(env, own *op.Env, observe Observer) *run {
 }
 
 // commit makes the rest of the run certain, unless that is part of a larger call which may yet be undone.
-func (r *run) commit() {
-	if r.depth == 0 && r.env.Journal == &r.journal {
+func (f *frame) commit() {
+	if r := f.run; f == r.outermost && r.env.Journal == &r.journal {
 		r.env.Context, r.env.Journal, r.cancellable = context.Background(), nil, false
 	}
 }
@@ -116,7 +119,7 @@ func (r *run) commit() {
 func (r *run) finish(ctx context.Context, err error) {
 	r.journal.End(ctx, &r.arena, err)
 	r.arena.Trim(maxIdleArena)
-	r.env.Context, r.env.Step, r.env.Journal, r.observe = nil, nil, nil, nil
+	r.env.Context, r.env.Step, r.env.Journal, r.env.Caller, r.observe = nil, nil, nil, nil, nil
 	runs.Put(r)
 	team.Leave()
 }

@@ -3,10 +3,10 @@ package optest
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"math/cmplx"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,39 +20,50 @@ import (
 
 const valuesFile = "testdata/values.txt"
 
-// Values runs the cases in testdata/values.txt of the family under test, and fails for each op of that family whose
-// values none of them asserts. CONTRIBUTING.md gives the file's form.
+// Values runs the cases in testdata/values.txt of the family under test. CONTRIBUTING.md gives the file's form.
+func Values(t *testing.T) { runFile(t, valuesFile) }
+
+// AllValues runs the cases of the families in the folders below this one, and fails for each of the ops whose values
+// none of them asserts.
 //
 // An op whose result is a handle or an effect counts once a later case asserts values that it got through that name.
-func Values(t *testing.T) {
-	text, err := os.ReadFile(valuesFile)
+func AllValues(t *testing.T, ops []string) {
+	asserted := map[string]bool{}
+	for _, name := range op.Must(filepath.Glob("*/" + valuesFile)) {
+		maps.Copy(asserted, runFile(t, name))
+	}
+	for _, err := range checkAsserted(ops, asserted) {
+		t.Error(err)
+	}
+}
+
+func runFile(t *testing.T, name string) (asserted map[string]bool) {
+	text, err := os.ReadFile(name)
 	if err != nil {
 		t.Error(err)
 	}
-	for _, err := range checkValues(t, string(text), familyOps(filepath.Base(op.Must(os.Getwd())))) {
+	asserted, errs := runValues(t, name, string(text))
+	for _, err := range errs {
 		t.Error(err)
 	}
+	return asserted
 }
 
-// familyOps returns the ops that a family has kernels for.
-func familyOps(family string) []string {
-	return slices.DeleteFunc(op.Names(), func(name string) bool {
-		def := op.Lookup(name)
-		return def.Kernel == nil || path.Base(def.Package()) != family
-	})
-}
-
-func checkValues(t testing.TB, text string, ops []string) (errs []error) {
+func runValues(t testing.TB, file, text string) (asserted map[string]bool, errs []error) {
 	s := script{env: op.NewEnv(t.Context()), names: map[string]*named{}, asserted: map[string]bool{}}
 	s.env.Step, s.env.Files = new(op.Resources), Files{fstest.MapFS{}}
 	for _, l := range lines(text) {
 		if err := s.run(l); err != nil {
-			errs = append(errs, fmt.Errorf("%s:%d: %w", valuesFile, l.number, err))
+			errs = append(errs, fmt.Errorf("%s:%d: %w", file, l.number, err))
 		}
 	}
+	return s.asserted, errs
+}
+
+func checkAsserted(ops []string, asserted map[string]bool) (errs []error) {
 	for _, name := range ops {
-		if !s.asserted[name] {
-			errs = append(errs, fmt.Errorf("no case in %s asserts the values of %s", valuesFile, name))
+		if !asserted[name] {
+			errs = append(errs, fmt.Errorf("no case in a family's %s asserts the values of %s", valuesFile, name))
 		}
 	}
 	return errs

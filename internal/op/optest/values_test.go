@@ -2,7 +2,6 @@ package optest
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"testing"
 
@@ -30,15 +29,10 @@ func TestOnlyAssertedValuesCount(t *testing.T) {
 		{variable, "AssignVariableOp", "asserts the values of AssignVariableOp"},
 		{variable + "ReadVariableOp v dtype=int32 -> 1", "AssignVariableOp", ""},
 	} {
-		err := errors.Join(checkValues(t, c.text, []string{c.op})...)
+		asserted, errs := runValues(t, valuesFile, c.text)
+		err := errors.Join(append(errs, checkAsserted([]string{c.op}, asserted)...)...)
 		if (err == nil) != (c.want == "") || (err != nil && !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%q: got %v, want %q", c.text, err, c.want)
 		}
-	}
-}
-
-func TestAnOpBelongsToTheFamilyThatAskedForIt(t *testing.T) {
-	if ops := familyOps("special"); !slices.Contains(ops, "Zeta") || slices.Contains(ops, "Exp") {
-		t.Errorf("the ops of special are %v", ops)
 	}
 }
