@@ -7,7 +7,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Scalar returns a tensor of rank 0.
@@ -41,7 +41,7 @@ func Zeros(dtype DType, shape ...int) *Tensor {
 	if dtype.Size() == 0 && dtype != String {
 		return Poison(status.Invalidf("a tensor of %s cannot be zeros", dtype))
 	}
-	h, room, err := eager.Alloc(dense.DType(dtype), shape)
+	h, room, err := tensor.Alloc(dense.DType(dtype), shape)
 	if err != nil {
 		return Poison(err)
 	}
@@ -58,7 +58,7 @@ func Borrow[T Element](values []T, shape ...int) *Tensor {
 		return Poison(err)
 	}
 	whole := dense.Wrap(dtype, unsafe.Pointer(unsafe.SliceData(values)), len(values))
-	return (*Tensor)(eager.Wrap(whole.Reshape(slices.Clone(shape))))
+	return (*Tensor)(tensor.Wrap(whole.Reshape(slices.Clone(shape))))
 }
 
 // External is [Borrow] for memory that Go does not own, such as a mapped file. It calls release exactly once: when the
@@ -80,7 +80,7 @@ func External(dtype DType, data []byte, release func(), shape ...int) *Tensor {
 		release()
 		return Poison(err)
 	}
-	return (*Tensor)(eager.Wrap(dense.External(dense.DType(dtype), shape, start, release)))
+	return (*Tensor)(tensor.Wrap(dense.External(dense.DType(dtype), shape, start, release)))
 }
 
 func alignment(dtype DType) int {
@@ -109,7 +109,7 @@ func alloc(dtype dense.DType, n int, shape []int) (*Tensor, dense.Tensor) {
 	if err != nil {
 		return Poison(err), dense.Tensor{}
 	}
-	h, room, _ := eager.Alloc(dtype, shape) // fit has checked the shape
+	h, room, _ := tensor.Alloc(dtype, shape) // fit has checked the shape
 	return (*Tensor)(h), room
 }
 
@@ -134,7 +134,7 @@ func fit(dtype dense.DType, n int, given []int) ([]int, error) {
 func host[T Element](t *Tensor) (dense.Tensor, error) {
 	value, err := t.handle().Host(context.Background())
 	if want := DTypeOf[T](); err == nil && DType(value.DType().Storage()) != want {
-		eager.Drop(value)
+		tensor.Drop(value)
 		return dense.Tensor{}, status.Invalidf("cannot read %s as %s", value.Type(), want)
 	}
 	return value, err
@@ -146,7 +146,7 @@ func Data[T Element](t *Tensor) ([]T, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer eager.Drop(value)
+	defer tensor.Drop(value)
 	return append([]T{}, dense.Data[T](value)...), nil
 }
 
@@ -166,7 +166,7 @@ func Item[T Element](t *Tensor) (item T, err error) {
 	if err != nil {
 		return item, err
 	}
-	defer eager.Drop(value)
+	defer tensor.Drop(value)
 	if value.Len() != 1 {
 		return item, status.Invalidf("%s does not have exactly one element", value.Type())
 	}
@@ -179,7 +179,7 @@ func (t *Tensor) Bytes() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer eager.Drop(value)
+	defer tensor.Drop(value)
 	if value.DType().IsBoxed() {
 		return nil, status.Invalidf("%s has no raw bytes", value.Type())
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/opspec"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // OpDef is an op written in Go. Its functions must be safe for concurrent use, and must not change their Attrs.
@@ -58,7 +59,7 @@ func DefineOp(def OpDef) error {
 		d.Shape = def.infer
 	}
 	if def.Gradient != nil {
-		d.Grad = eager.GradientOf(func(b *eager.Backward) []*eager.Handle {
+		d.Grad = eager.GradientOf(func(b *eager.Backward) []*tensor.Handle {
 			return handles(def.Gradient((*Scope)(b.Scope),
 				Backward{attrsOf(b.Node.Attrs), tensors(b.Inputs), tensors(b.Outputs), tensors(b.Upstreams)}))
 		})
@@ -135,4 +136,4 @@ func (def *OpDef) kernel(n *op.Node) (op.Kernel, error) {
 }
 
 // lend returns a tensor that the user's code may keep.
-func lend(t dense.Tensor) *Tensor { return (*Tensor)(eager.Wrap(t.Retain())) }
+func lend(t dense.Tensor) *Tensor { return (*Tensor)(tensor.Wrap(t.Retain())) }

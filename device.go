@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Devices returns the full name of each device, such as /job:localhost/replica:0/task:0/device:CPU:0.
@@ -50,7 +51,7 @@ func (rt *Runtime) AddDevice(name string, d CustomDevice) (*Device, error) {
 		return nil, status.Nil("device")
 	}
 	added, err := rt.internal().AddCustom(name,
-		func(s *eager.Scope, n *op.Node, f *eager.Function, in []*eager.Handle) ([]*eager.Handle, error) {
+		func(s *eager.Scope, n *op.Node, f *eager.Function, in []*tensor.Handle) ([]*tensor.Handle, error) {
 			out, err := d.Execute((*Scope)(s), opOf(n, f, tensors(in)))
 			return handles(out), err
 		})
@@ -81,7 +82,7 @@ func (d *Device) Unwrap(t *Tensor) (value any, ok bool) {
 func Pack(components ...*Tensor) *Tensor { return (*Tensor)(eager.Pack(handles(components))) }
 
 // Unpack returns the components of a tensor that [Pack] made, or nil.
-func (t *Tensor) Unpack() []*Tensor { return slices.Clone(tensors(t.handle().Components())) }
+func (t *Tensor) Unpack() []*Tensor { return slices.Clone(tensors(eager.Components(t.handle()))) }
 
 // fallback is a custom device as a handler.
 type fallback struct {

@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Source is something to differentiate with respect to. To mix the two kinds, give a variable's [Variable.Handle].
@@ -59,11 +60,11 @@ func Record[S Source](s *Scope, sources []S, f func(*Scope) []*Tensor) ([]*Tenso
 		f = func(*Scope) []*Tensor { return []*Tensor{Poison(status.Nil("function"))} }
 	}
 	results, recording := s.internal().Record(xslices.Map(sources, sourceHandle),
-		func(s *eager.Scope, _ *eager.Recording) []*eager.Handle { return handles(f((*Scope)(s))) })
+		func(s *eager.Scope, _ *eager.Recording) []*tensor.Handle { return handles(f((*Scope)(s))) })
 	return tensors(results), &Tape{recording}
 }
 
-func sourceHandle[S Source](source S) *eager.Handle {
+func sourceHandle[S Source](source S) *tensor.Handle {
 	if v, ok := any(source).(*Variable); ok {
 		return v.Handle().handle()
 	}
@@ -110,7 +111,7 @@ func CustomGrad(s *Scope, inputs, outputs []*Tensor, backward func(s *Scope, ups
 		return slices.Repeat([]*Tensor{Poison(status.Nil("backward function"))}, len(outputs))
 	}
 	return tensors(s.internal().CustomGradient(handles(inputs), handles(outputs),
-		func(s *eager.Scope, upstream []*eager.Handle) []*eager.Handle {
+		func(s *eager.Scope, upstream []*tensor.Handle) []*tensor.Handle {
 			return handles(backward((*Scope)(s), tensors(upstream)))
 		}))
 }

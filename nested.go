@@ -8,7 +8,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // FromValue returns a tensor with a copy of an [Element], or of slices or arrays of them, nested to any depth. Rows of
@@ -27,7 +27,7 @@ func FromValue(value any) *Tensor {
 	if err := checkRows(v, shape, make([]int, 0, len(shape))); err != nil {
 		return Poison(err)
 	}
-	h, room, err := eager.Alloc(dtype, shape)
+	h, room, err := tensor.Alloc(dtype, shape)
 	if err != nil {
 		return Poison(err)
 	}
@@ -102,7 +102,7 @@ func (t *Tensor) value(widen bool) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer eager.Drop(value)
+	defer tensor.Drop(value)
 	if widen && value.DType().IsHalf() {
 		value = value.As(dense.Float32)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Pass is a set of the optimizer's passes, which combine with |.
@@ -115,7 +116,7 @@ func (f *Function) Explain(s *Scope, shapes ...Shape) (Explanation, error) {
 	}
 	var known []op.Shape
 	if len(shapes) > 0 {
-		known = append(xslices.Map(shapes, Shape.internal), xslices.Map(inner.Captures(), (*eager.Handle).Shape)...)
+		known = append(xslices.Map(shapes, Shape.internal), xslices.Map(inner.Captures(), (*tensor.Handle).Shape)...)
 	}
 	var e Explanation
 	g, err := p.Optimized(known, func(d optimize.Decline) {

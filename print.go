@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/format/tensorjson"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // String waits for the values and prints them as Go prints nested slices, without the middle of long axes.
@@ -14,14 +15,14 @@ func (t *Tensor) String() string {
 	switch {
 	case h.Symbolic():
 		return "<symbolic " + h.Type() + ">"
-	case h.Components() != nil:
+	case eager.Components(h) != nil:
 		return fmt.Sprintf("<packed %v>", t.Unpack())
 	}
 	value, err := h.Host(context.Background())
 	if err != nil {
 		return "<error: " + err.Error() + ">"
 	}
-	defer eager.Drop(value)
+	defer tensor.Drop(value)
 	return value.String()
 }
 
@@ -60,6 +61,6 @@ func (t *Tensor) MarshalJSON() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer eager.Drop(value)
+	defer tensor.Drop(value)
 	return tensorjson.Marshal(value)
 }

@@ -2,10 +2,10 @@ package runnel
 
 import (
 	"context"
-	"reflect"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Tensor is an immutable handle to an array, which may still be on its way. Its dtype, shape, device and value each
@@ -13,25 +13,23 @@ import (
 // poisoned: it holds that error instead, and so does every result of an op that it is given to.
 //
 // Its memory belongs to the garbage collector. A nil *Tensor behaves as a poisoned one.
-type Tensor eager.Handle
-
-func init() { eager.TensorType = reflect.TypeFor[*Tensor]() }
+type Tensor tensor.Handle
 
 // Named holds tensors by name, such as the inputs or outputs of a model.
 type Named map[string]*Tensor
 
-func (t *Tensor) handle() *eager.Handle { return (*eager.Handle)(t) }
+func (t *Tensor) handle() *tensor.Handle { return (*tensor.Handle)(t) }
 
-func handles(list []*Tensor) []*eager.Handle { return eager.Cast[eager.Handle](list) }
+func handles(list []*Tensor) []*tensor.Handle { return tensor.Cast[tensor.Handle](list) }
 
-func tensors(list []*eager.Handle) []*Tensor { return eager.Cast[Tensor](list) }
+func tensors(list []*tensor.Handle) []*Tensor { return tensor.Cast[Tensor](list) }
 
 // Poison returns a tensor that holds err, which is how a function that returns only tensors reports a failure.
 func Poison(err error) *Tensor {
 	if err == nil {
 		return nil
 	}
-	return (*Tensor)(eager.Failed(dense.Invalid, err))
+	return (*Tensor)(tensor.Failed(dense.Invalid, err))
 }
 
 // DType returns the type of the elements, without waiting. A poisoned tensor may have none.
@@ -47,11 +45,11 @@ func (t *Tensor) Shape() Shape {
 }
 
 // Device returns the full name of the device whose op made the tensor, without waiting.
-func (t *Tensor) Device() string { return t.handle().Device() }
+func (t *Tensor) Device() string { return t.handle().DeviceName() }
 
 // BackingDevice returns the full name of the device whose memory holds the tensor. It differs from [Tensor.Device]
 // where an accelerator leaves a result on the host.
-func (t *Tensor) BackingDevice() string { return t.handle().BackingDevice() }
+func (t *Tensor) BackingDevice() string { return eager.BackingDevice(t.handle()) }
 
 // Ready reports whether the tensor has its value or its error.
 func (t *Tensor) Ready() bool { return t.handle().Ready() }
@@ -70,7 +68,7 @@ func (t *Tensor) Release() { t.handle().Release() }
 // Sparse returns the parts of a gradient that is zero outside a few rows, as that of a gather is: values[i] adds to
 // row indices[i], and a row may occur more than once. Such a tensor also works as a dense one everywhere.
 func (t *Tensor) Sparse() (values, indices *Tensor, ok bool) {
-	p := t.handle().Sparse()
+	p := eager.SparseOf(t.handle())
 	if p == nil {
 		return nil, nil, false
 	}

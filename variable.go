@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Variable is a tensor that can be updated in place. The ops of package ops take one wherever they take a tensor, and
@@ -47,7 +48,7 @@ func NewVariable(s *Scope, initial *Tensor, options ...VariableOption) *Variable
 
 // PackVariables returns one variable that stands for a replica on each of several devices. See [Pack].
 func PackVariables(replicas ...*Variable) *Variable {
-	return (*Variable)(eager.PackVariables(eager.Cast[eager.Variable](replicas)))
+	return (*Variable)(eager.PackVariables(tensor.Cast[eager.Variable](replicas)))
 }
 
 // Err returns the reason that the variable could not be created, if any.

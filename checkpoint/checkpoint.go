@@ -25,6 +25,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/format/bundle"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // valueSuffix follows a variable's path in the keys that tf.train.Checkpoint writes.
@@ -92,7 +93,7 @@ func (r *Reader) Read(ctx context.Context, keys ...string) (runnel.Named, error)
 	}
 	tensors := make(runnel.Named, len(keys))
 	for i, key := range keys {
-		tensors[key] = (*runnel.Tensor)(eager.Wrap(values[i]))
+		tensors[key] = (*runnel.Tensor)(tensor.Wrap(values[i]))
 	}
 	return tensors, nil
 }
@@ -137,13 +138,13 @@ func Save(ctx context.Context, prefix string, tensors runnel.Named) error {
 	if ctx == nil {
 		return status.Nil("context")
 	}
-	values, err := eager.HostNamed(ctx, tensors)
+	values, err := tensor.HostNamed(ctx, tensors)
 	if err != nil {
 		return err
 	}
 	keys, items := slices.Sorted(maps.Keys(values)), make([]bundle.Item, 0, len(values))
 	for _, key := range keys {
-		defer eager.Drop(values[key])
+		defer tensor.Drop(values[key])
 		items = append(items, bundle.Item{Key: key, Value: values[key]})
 	}
 	if objects := objectGraph(keys); objects != nil {

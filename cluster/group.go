@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Group is a set of devices that run collectives together: the first Size to use its Key, ranked by name.
@@ -35,7 +36,7 @@ func (g Group) keys(instance int) []*runnel.Tensor {
 		if int(int32(v)) != v {
 			return []*runnel.Tensor{runnel.Poison(status.Invalidf("a collective's size or key cannot be %d", v))}
 		}
-		keys = append(keys, (*runnel.Tensor)(eager.Literal(dense.Scalar(int32(v)))))
+		keys = append(keys, (*runnel.Tensor)(tensor.Literal(dense.Scalar(int32(v)))))
 	}
 	return keys
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // handler is the runtime's side of a client. It implements eager.Cluster.
@@ -37,7 +38,7 @@ func newHandler(c *Client, o options) *handler {
 	return &handler{Client: c, host: local[0], merged: o.merged, functions: functions}
 }
 
-// payload is a tensor of the cluster inside a handle. It implements eager.Remote.
+// payload is a tensor of the cluster inside a handle. It implements tensor.Located.
 type payload struct {
 	*task.Tensor
 	context *task.Client
@@ -57,7 +58,7 @@ func (*handler) Accepts(*op.Node) bool { return true }
 func (*handler) Claims(name string) bool { return task.Waits(name) }
 
 // Upload sends nothing yet: each task gets its copy when an op there first needs it.
-func (h *handler) Upload(_ context.Context, _ *eager.Device, t dense.Tensor) (eager.Payload, error) {
+func (h *handler) Upload(_ context.Context, _ *eager.Device, t dense.Tensor) (tensor.Buffer, error) {
 	return payload{task.Local(t.Retain(), h.host), h.context}, nil
 }
 
@@ -65,15 +66,15 @@ func (h *handler) Upload(_ context.Context, _ *eager.Device, t dense.Tensor) (ea
 func (h *handler) tensors(values []eager.Value, lent *[]*task.Tensor) (list []*task.Tensor, err error) {
 	list = make([]*task.Tensor, len(values))
 	for i, v := range values {
-		switch p, _ := v.Payload.(payload); {
+		switch p, _ := v.Buffer.(payload); {
 		case v.Packed != nil:
 			members, err := h.tensors(v.Packed, lent)
 			if err != nil {
 				return nil, err
 			}
 			list[i] = &task.Tensor{DType: members[0].DType, Members: members}
-		case v.Payload == nil || p.Host.Valid() && v.Device != "":
-			if v.Payload != nil {
+		case v.Buffer == nil || p.Host.Valid() && v.Device != "":
+			if v.Buffer != nil {
 				v.Host = p.Host
 			}
 			list[i] = task.Local(v.Host.Retain(), cmp.Or(v.Device, h.host))
@@ -111,7 +112,7 @@ func (h *handler) Run(r *eager.Request) ([]eager.Value, error) {
 	values := make([]eager.Value, len(out))
 	for i, t := range out {
 		if values[i].Host = t.Host; !t.Host.Valid() {
-			values[i].Payload = payload{t, h.context}
+			values[i].Buffer = payload{t, h.context}
 		}
 	}
 	return values, err

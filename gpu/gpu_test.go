@@ -22,7 +22,7 @@ import (
 	"github.com/runnel-ml/runnel/gpu"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 	"github.com/runnel-ml/runnel/ops"
 )
 
@@ -195,7 +195,7 @@ type cancelOnWrite struct {
 }
 
 func (c cancelOnWrite) now() uint64 {
-	return op.Must(op.VariableOf(op.Must((*eager.Handle)(c.handle).Host(c.Context)))).Version()
+	return op.Must(op.VariableOf(op.Must((*tensor.Handle)(c.handle).Host(c.Context)))).Version()
 }
 
 func (c cancelOnWrite) Err() error {

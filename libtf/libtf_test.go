@@ -15,6 +15,7 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 	"github.com/runnel-ml/runnel/libtf"
 	"github.com/runnel-ml/runnel/npy"
 	"github.com/runnel-ml/runnel/ops"
@@ -105,7 +106,7 @@ func TestCustomOps(t *testing.T) {
 		t.Fatal(err)
 	}
 	twice := func(rt *runnel.Runtime) ([]float32, error) {
-		x := (*eager.Handle)(runnel.FromSlice([]float32{1, 2}, 2))
+		x := (*tensor.Handle)(runnel.FromSlice([]float32{1, 2}, 2))
 		y := (*eager.Scope)(rt.Scope(t.Context())).One(&eager.Op{Name: "Twice"}, x)
 		return runnel.Data[float32]((*runnel.Tensor)(y))
 	}

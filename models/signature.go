@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/model"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Signature is one entry point of a model: a function from named tensors to named tensors.
@@ -90,7 +91,7 @@ func (s *Signature) Run(ctx context.Context, inputs runnel.Named) (runnel.Named,
 }
 
 func (s *Signature) run(ctx context.Context, inputs, outputs runnel.Named) error {
-	var argRoom, resultRoom [8]*eager.Handle
+	var argRoom, resultRoom [8]*tensor.Handle
 	f, args, err := s.prepare(argRoom[:0], inputs)
 	if err != nil {
 		return err
@@ -102,7 +103,7 @@ func (s *Signature) run(ctx context.Context, inputs, outputs runnel.Named) error
 	return err
 }
 
-func (s *Signature) label(outputs runnel.Named, results []*eager.Handle) {
+func (s *Signature) label(outputs runnel.Named, results []*tensor.Handle) {
 	for i := range s.outputs {
 		outputs[s.outputs[i].Name] = (*runnel.Tensor)(results[i])
 	}
@@ -135,7 +136,7 @@ func (s *Signature) Function() (*runnel.Function, error) {
 }
 
 // prepare returns the function to call, and appends its arguments to room.
-func (s *Signature) prepare(room []*eager.Handle, inputs runnel.Named) (*eager.Function, []*eager.Handle, error) {
+func (s *Signature) prepare(room []*tensor.Handle, inputs runnel.Named) (*eager.Function, []*tensor.Handle, error) {
 	f := s.function.Load()
 	args, err := s.arguments(room, inputs)
 	if err == nil && f == nil {
@@ -145,18 +146,18 @@ func (s *Signature) prepare(room []*eager.Handle, inputs runnel.Named) (*eager.F
 }
 
 // arguments checks the inputs, and returns them in the order that the function takes them.
-func (s *Signature) arguments(room []*eager.Handle, inputs runnel.Named) ([]*eager.Handle, error) {
+func (s *Signature) arguments(room []*tensor.Handle, inputs runnel.Named) ([]*tensor.Handle, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	args, used := append(room, make([]*eager.Handle, s.feeds)...), 0
+	args, used := append(room, make([]*tensor.Handle, s.feeds)...), 0
 	for i := range s.inputs {
 		p := &s.inputs[i]
 		t, given := inputs[p.Name]
 		if !given {
 			continue
 		}
-		h := (*eager.Handle)(t)
+		h := (*tensor.Handle)(t)
 		if err := h.Failure(); err != nil {
 			return nil, fmt.Errorf("input %q: %w", p.Name, err)
 		}
@@ -171,7 +172,7 @@ func (s *Signature) arguments(room []*eager.Handle, inputs runnel.Named) ([]*eag
 	}
 	for i := range s.inputs {
 		if p := &s.inputs[i]; args[p.Index] == nil && p.Default.Valid() {
-			args[p.Index] = eager.Literal(p.Default.Retain())
+			args[p.Index] = tensor.Literal(p.Default.Retain())
 		}
 	}
 	if !complete || slices.Contains(args, nil) {

@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/ops/raw"
 )
@@ -102,9 +103,9 @@ func (o *Optimizer) Apply(s *runnel.Scope, grads []*runnel.Tensor) error {
 	if err := failure(append(values, rate)...); err != nil {
 		return err
 	}
-	needs := []*eager.Handle{(*eager.Handle)(rate), (*eager.Handle)(step)}
+	needs := []*tensor.Handle{(*tensor.Handle)(rate), (*tensor.Handle)(step)}
 	for i := range updates {
-		updates[i].grad, needs = values[i], append(needs, (*eager.Handle)(values[i]))
+		updates[i].grad, needs = values[i], append(needs, (*tensor.Handle)(values[i]))
 	}
 	return (*eager.Scope)(s).Indivisibly(needs, func(s *eager.Scope) error {
 		return o.update((*runnel.Scope)(s), updates, rate, step)
@@ -132,7 +133,7 @@ func (o *Optimizer) check(grads []*runnel.Tensor) error {
 		if grad == nil {
 			continue
 		}
-		w, g := (*eager.Variable)(o.weights[i]), (*eager.Handle)(grad)
+		w, g := (*eager.Variable)(o.weights[i]), (*tensor.Handle)(grad)
 		if err := cmp.Or(w.Handle().Failure(), g.Failure()); err != nil {
 			return err
 		}
@@ -146,7 +147,7 @@ func (o *Optimizer) check(grads []*runnel.Tensor) error {
 // failure returns the first error that the tensors are known to hold, without waiting.
 func failure(tensors ...*runnel.Tensor) error {
 	for _, t := range tensors {
-		if err := (*eager.Handle)(t).Failure(); err != nil {
+		if err := (*tensor.Handle)(t).Failure(); err != nil {
 			return err
 		}
 	}

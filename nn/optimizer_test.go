@@ -13,7 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/checkpoint"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	rtensor "github.com/runnel-ml/runnel/internal/runtime/tensor"
 	"github.com/runnel-ml/runnel/nn"
 	"github.com/runnel-ml/runnel/ops"
 )
@@ -170,12 +170,12 @@ func (n *network) state() map[string]*runnel.Variable {
 
 // address tells where a variable's value lies.
 func address(t *testing.T, v *runnel.Variable) *float32 {
-	handle, _ := (*eager.Handle)(v.Handle()).Host(t.Context())
+	handle, _ := (*rtensor.Handle)(v.Handle()).Host(t.Context())
 	value, err := op.Must(op.VariableOf(handle)).Read()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer eager.Drop(value)
+	defer rtensor.Drop(value)
 	return &dense.Data[float32](value)[0]
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/atomicfile"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/npyfile"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Read reads one array in the .npy format, and no byte beyond it.
@@ -30,7 +30,7 @@ func Read(r io.Reader) (*runnel.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (*runnel.Tensor)(eager.Wrap(t)), nil
+	return (*runnel.Tensor)(tensor.Wrap(t)), nil
 }
 
 // Write waits for t, and writes it in the .npy format.
@@ -38,11 +38,11 @@ func Write(w io.Writer, t *runnel.Tensor) error {
 	if w == nil {
 		return status.Nil("writer")
 	}
-	value, err := (*eager.Handle)(t).Host(context.Background())
+	value, err := (*tensor.Handle)(t).Host(context.Background())
 	if err != nil {
 		return err
 	}
-	defer eager.Drop(value)
+	defer tensor.Drop(value)
 	return npyfile.Write(w, value)
 }
 
@@ -55,7 +55,7 @@ func ReadArchive(r io.ReaderAt, size int64) (runnel.Named, error) {
 	if err != nil {
 		return nil, err
 	}
-	return eager.WrapNamed[runnel.Tensor](arrays), nil
+	return tensor.WrapNamed[runnel.Tensor](arrays), nil
 }
 
 // WriteArchive waits for the tensors, and writes them as a .npz archive. It refuses a name that has a control
@@ -64,7 +64,7 @@ func WriteArchive(w io.Writer, tensors runnel.Named) error {
 	if w == nil {
 		return status.Nil("writer")
 	}
-	arrays, err := eager.HostNamed(context.Background(), tensors)
+	arrays, err := tensor.HostNamed(context.Background(), tensors)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
+	"github.com/runnel-ml/runnel/internal/runtime/tree"
 	"github.com/runnel-ml/runnel/ops/raw"
 )
 
@@ -31,7 +33,7 @@ func choose[Out any](s *runnel.Scope, selector *runnel.Tensor, indexed bool, bra
 			scope, branches[i] = scope.Failing(status.Nil("branch")), func(*runnel.Scope) (none Out) { return none }
 		}
 	}
-	return eager.Choose(scope, (*eager.Handle)(selector), indexed, len(branches),
+	return eager.Choose(scope, (*tensor.Handle)(selector), indexed, len(branches),
 		func(s *eager.Scope, i int) Out { return branches[i]((*runnel.Scope)(s)) })
 }
 
@@ -44,11 +46,11 @@ func While[State any](
 	s *runnel.Scope, state State, cond func(*runnel.Scope, State) *runnel.Tensor, body func(*runnel.Scope, State) State,
 ) State {
 	if cond == nil || body == nil {
-		return eager.Poisoned(state, status.Nil("loop's condition or body"))
+		return tree.Poisoned(state, status.Nil("loop's condition or body"))
 	}
 	return eager.Repeat((*eager.Scope)(s).OrFailing(), state,
-		func(s *eager.Scope, state State) *eager.Handle {
-			return (*eager.Handle)(cond((*runnel.Scope)(s), state))
+		func(s *eager.Scope, state State) *tensor.Handle {
+			return (*tensor.Handle)(cond((*runnel.Scope)(s), state))
 		},
 		func(s *eager.Scope, state State) State { return body((*runnel.Scope)(s), state) })
 }
@@ -56,6 +58,6 @@ func While[State any](
 // Assert fails with the message and the given tensors unless every element of the condition is true. It is a side
 // effect, so it also runs on each call of a traced function.
 func Assert(s *runnel.Scope, condition *runnel.Tensor, message string, show ...*runnel.Tensor) error {
-	text := (*runnel.Tensor)(eager.Literal(dense.Scalar(message)))
+	text := (*runnel.Tensor)(tensor.Literal(dense.Scalar(message)))
 	return raw.Assert(s, All(s, condition), append([]*runnel.Tensor{text}, show...))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Operand is an input of an op. A variable is read when the op is issued. A number takes the dtype of the operand
@@ -27,7 +28,7 @@ type Operand interface {
 
 // operand is an Operand whose Go type has been examined.
 type operand struct {
-	tensor   *eager.Handle
+	tensor   *tensor.Handle
 	variable *eager.Variable
 	number   dense.Tensor
 	kind     kind
@@ -45,7 +46,7 @@ func examine[A Operand](a A) operand {
 	var number dense.Tensor
 	switch v := any(a).(type) {
 	case *runnel.Tensor:
-		return operand{tensor: (*eager.Handle)(v)}
+		return operand{tensor: (*tensor.Handle)(v)}
 	case *runnel.Variable:
 		return operand{variable: (*eager.Variable)(v), kind: isVariable}
 	case int:
@@ -77,7 +78,7 @@ func (x *operand) dtype() dense.DType {
 }
 
 // resolve returns the operand as a tensor. A number becomes one of the given dtype, if that is valid.
-func (x *operand) resolve(s *eager.Scope, dtype dense.DType) *eager.Handle {
+func (x *operand) resolve(s *eager.Scope, dtype dense.DType) *tensor.Handle {
 	switch {
 	case x.kind == isTensor:
 		return x.tensor
@@ -85,7 +86,7 @@ func (x *operand) resolve(s *eager.Scope, dtype dense.DType) *eager.Handle {
 		x.tensor = x.variable.Read(s)
 		return x.tensor
 	case !dtype.Valid():
-		return eager.Literal(x.number)
+		return tensor.Literal(x.number)
 	}
 	return convert(x.number, dtype)
 }
@@ -98,25 +99,25 @@ func (x *operand) done() {
 }
 
 // convert returns a number as a constant of another dtype, or a failure if that would make it a different number.
-func convert(number dense.Tensor, dtype dense.DType) *eager.Handle {
+func convert(number dense.Tensor, dtype dense.DType) *tensor.Handle {
 	from := number.DType()
 	switch {
 	case from == dtype:
-		return eager.Literal(number)
+		return tensor.Literal(number)
 	case !dtype.Valid() || dtype.IsBoxed() || dtype == dense.Bool || from == dense.Bool:
 	case from.IsComplex() && !dtype.IsComplex():
 	case dtype.IsFloat() || dtype.IsComplex():
 		if converted := number.As(dtype); onlyRounded(number, converted) {
-			return eager.Literal(converted)
+			return tensor.Literal(converted)
 		}
 	case from.IsFloat() && dtype != dense.Int32 && dtype != dense.Int64: // the result could well wrap around
-		return eager.Failed(dtype, floatBesideInteger(number, dtype))
+		return tensor.Failed(dtype, floatBesideInteger(number, dtype))
 	default:
 		if converted := number.As(dtype); converted.Float(0) == number.Float(0) {
-			return eager.Literal(converted)
+			return tensor.Literal(converted)
 		}
 	}
-	return eager.Failed(dtype, status.Invalidf("the number %s is not a value of %s", number, dtype))
+	return tensor.Failed(dtype, status.Invalidf("the number %s is not a value of %s", number, dtype))
 }
 
 func floatBesideInteger(number dense.Tensor, dtype dense.DType) error {
@@ -153,14 +154,14 @@ func apply(
 	s *runnel.Scope, o *eager.Op, before *runnel.Tensor, operands []operand, after ...*runnel.Tensor,
 ) *runnel.Tensor {
 	scope, dtype := (*eager.Scope)(s), commonType(operands)
-	in := make([]*eager.Handle, 0, 4)
+	in := make([]*tensor.Handle, 0, 4)
 	if before != nil {
-		in = append(in, (*eager.Handle)(before))
+		in = append(in, (*tensor.Handle)(before))
 	}
 	for i := range operands {
 		in = append(in, operands[i].resolve(scope, dtype))
 	}
-	out := scope.One(o, append(in, eager.Cast[eager.Handle](after)...)...)
+	out := scope.One(o, append(in, tensor.Cast[tensor.Handle](after)...)...)
 	for i := range operands {
 		operands[i].done()
 	}
@@ -170,7 +171,7 @@ func apply(
 // unary issues an op on an operand and any further tensors.
 func unary[A Operand](s *runnel.Scope, o *eager.Op, x A, after ...*runnel.Tensor) *runnel.Tensor {
 	if t, ok := any(x).(*runnel.Tensor); ok && after == nil {
-		return (*runnel.Tensor)((*eager.Scope)(s).One(o, (*eager.Handle)(t)))
+		return (*runnel.Tensor)((*eager.Scope)(s).One(o, (*tensor.Handle)(t)))
 	}
 	return apply(s, o, nil, []operand{examine(x)}, after...)
 }
@@ -178,7 +179,7 @@ func unary[A Operand](s *runnel.Scope, o *eager.Op, x A, after ...*runnel.Tensor
 func binary[A, B Operand](s *runnel.Scope, o *eager.Op, a A, b B) *runnel.Tensor {
 	if x, ok := any(a).(*runnel.Tensor); ok {
 		if y, ok := any(b).(*runnel.Tensor); ok {
-			return (*runnel.Tensor)((*eager.Scope)(s).One(o, (*eager.Handle)(x), (*eager.Handle)(y)))
+			return (*runnel.Tensor)((*eager.Scope)(s).One(o, (*tensor.Handle)(x), (*tensor.Handle)(y)))
 		}
 	}
 	return apply(s, o, nil, []operand{examine(a), examine(b)})
@@ -194,7 +195,7 @@ func tensorOf[A Operand](s *runnel.Scope, x A) *runnel.Tensor {
 func rankOf[A Operand](x A) int {
 	switch v := any(x).(type) {
 	case *runnel.Tensor:
-		if rank := (*eager.Handle)(v).Rank(); rank != op.Unknown {
+		if rank := (*tensor.Handle)(v).Rank(); rank != op.Unknown {
 			return rank
 		}
 		return v.Shape().Rank()
@@ -225,7 +226,7 @@ func literal(values, shape []int) *runnel.Tensor {
 			dtype = dense.Int64
 		}
 	}
-	return (*runnel.Tensor)(eager.Literal(dense.OfInts(dtype, values).Reshape(shape)))
+	return (*runnel.Tensor)(tensor.Literal(dense.OfInts(dtype, values).Reshape(shape)))
 }
 
 func invalid(format string, args ...any) *runnel.Tensor {

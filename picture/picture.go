@@ -16,7 +16,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/kernels/image/pixels"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Option changes the form of the tensor.
@@ -116,14 +116,14 @@ func (f form) tensor(t dense.Tensor) (_ *runnel.Tensor, err error) {
 	if f.batch {
 		t = t.Reshape(slices.Concat([]int{1}, t.Shape()))
 	}
-	return (*runnel.Tensor)(eager.Wrap(t)), nil
+	return (*runnel.Tensor)(tensor.Wrap(t)), nil
 }
 
 // ToImage waits for a tensor [height, width], [height, width, channels] or [1, height, width, channels], and returns an
 // *image.Gray for 1 channel and an *image.NRGBA for 3 or 4. Values go from 0 to 255 whatever the dtype, unless [Range]
 // says otherwise, and are rounded and clamped. Other options do not apply.
 func ToImage(t *runnel.Tensor, options ...Option) (image.Image, error) {
-	values, err := (*eager.Handle)(t).Host(context.Background())
+	values, err := (*tensor.Handle)(t).Host(context.Background())
 	if err != nil {
 		return nil, err
 	}

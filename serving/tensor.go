@@ -11,7 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 	"github.com/runnel-ml/runnel/serving/servingpb"
 )
 
@@ -20,7 +20,7 @@ func EncodeTensor(t *runnel.Tensor) (*servingpb.TensorProto, error) {
 	if err := t.Err(); err != nil {
 		return nil, err
 	}
-	value, err := (*eager.Handle)(t).Host(context.Background())
+	value, err := (*tensor.Handle)(t).Host(context.Background())
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func DecodeTensor(p *servingpb.TensorProto) *runnel.Tensor {
 	if err != nil {
 		return runnel.Poison(err)
 	}
-	return (*runnel.Tensor)(eager.Wrap(t))
+	return (*runnel.Tensor)(tensor.Wrap(t))
 }
 
 // decodeTensor takes from filling the bytes that a short list of values is filled up with, and asks before it copies.

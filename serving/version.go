@@ -22,6 +22,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/model/saved"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 	"github.com/runnel-ml/runnel/models"
 	"github.com/runnel-ml/runnel/serving/internal/batch"
 	"github.com/runnel-ml/runnel/serving/internal/restjson"
@@ -200,7 +201,7 @@ func (s *signature) runAlone(ctx context.Context, inputs []dense.Tensor) (output
 	named := make(runnel.Named)
 	for i, t := range inputs {
 		if t.Valid() {
-			named[s.inputs[i].Name] = (*runnel.Tensor)(eager.Wrap(t.Retain()))
+			named[s.inputs[i].Name] = (*runnel.Tensor)(tensor.Wrap(t.Retain()))
 		}
 	}
 	results, err := s.Run(ctx, named)
@@ -209,7 +210,7 @@ func (s *signature) runAlone(ctx context.Context, inputs []dense.Tensor) (output
 	}
 	outputs = make([]dense.Tensor, len(s.outputs))
 	for i, name := range s.outputs {
-		if outputs[i], err = (*eager.Handle)(results[name]).Host(ctx); err != nil {
+		if outputs[i], err = (*tensor.Handle)(results[name]).Host(ctx); err != nil {
 			return nil, err
 		}
 	}

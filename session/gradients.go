@@ -10,7 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // GradientOption configures [Graph.Gradients].
@@ -90,7 +90,7 @@ func (b *backward) choosePrefix() {
 // between returns, in order, the nodes through which the targets depend on the sources.
 func (b *backward) between(sources, targets []graph.Edge) (path []*graph.Node) {
 	for _, x := range sources {
-		b.wanted[x] = eager.Differentiable(x.DType())
+		b.wanted[x] = tensor.Differentiable(x.DType())
 	}
 	for _, n := range graph.Ancestors(targets) {
 		if n.Is("Merge", "RefMerge") && len(n.In) == 0 { // it hides what the loop's body depends on
@@ -99,7 +99,7 @@ func (b *backward) between(sources, targets []graph.Edge) (path []*graph.Node) {
 		if slices.ContainsFunc(n.In, func(e graph.Edge) bool { return b.wanted[e] }) {
 			path = append(path, n)
 			for _, e := range n.Outs() {
-				b.wanted[e] = eager.Differentiable(e.DType())
+				b.wanted[e] = tensor.Differentiable(e.DType())
 			}
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/grant"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Option configures a Session.
@@ -94,7 +95,7 @@ func (s *Session) Run(ctx context.Context, feeds runnel.Named, fetches []string,
 func (s *Session) Call(scope *runnel.Scope, feeds runnel.Named, fetches []string, targets ...string,
 ) ([]*runnel.Tensor, error) {
 	c := graphdef.Cut{Name: "run", Fetches: fetches, Targets: targets}
-	args := make([]*eager.Handle, 0, len(feeds))
+	args := make([]*tensor.Handle, 0, len(feeds))
 	for _, name := range slices.Sorted(maps.Keys(feeds)) {
 		if flag, ok := s.flag(name, feeds[name]); ok && len(c.Values) < maxFlags {
 			if c.Values == nil {
@@ -102,7 +103,7 @@ func (s *Session) Call(scope *runnel.Scope, feeds runnel.Named, fetches []string
 			}
 			c.Values[name] = dense.Scalar(flag)
 		} else {
-			c.Feeds, args = append(c.Feeds, name), append(args, (*eager.Handle)(feeds[name]))
+			c.Feeds, args = append(c.Feeds, name), append(args, (*tensor.Handle)(feeds[name]))
 		}
 	}
 	f, err := s.function(c)
@@ -113,7 +114,7 @@ func (s *Session) Call(scope *runnel.Scope, feeds runnel.Named, fetches []string
 	if status.CodeOf(err) == status.FailedPrecondition {
 		err = s.graph.suggestInitializers(err)
 	}
-	return eager.Cast[runnel.Tensor](results), err
+	return tensor.Cast[runnel.Tensor](results), err
 }
 
 // maxFlags is how many feeds of one run may become constants, each of which can double its plans.

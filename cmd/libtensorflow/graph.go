@@ -19,7 +19,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 	"github.com/runnel-ml/runnel/session"
 )
 
@@ -252,6 +252,6 @@ func TF_TryEvaluateConstant(g ref, o C.TF_Output, result **C.TF_Tensor, s *C.TF_
 		}
 	}
 	values := op.Must(session.New(object.Graph).Run(context.Background(), nil, []string{name}))
-	*result = exportTensor(op.Must((*eager.Handle)(values[0]).Host(context.Background())))
+	*result = exportTensor(op.Must((*tensor.Handle)(values[0]).Host(context.Background())))
 	return true
 }

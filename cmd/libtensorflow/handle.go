@@ -17,21 +17,22 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/device"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // tensorHandle is a TFE_TensorHandle. As in TensorFlow it is counted, and all who share it use the same pointer.
 type tensorHandle struct {
 	self       ref
 	references atomic.Int32
-	tensor     *eager.Handle // nil on a custom device
+	tensor     *tensor.Handle // nil on a custom device
 	custom     *customTensor
 
 	pinning sync.Once
 	lent    *loan // once C has asked for the address of the elements
 }
 
-func newHandle(tensor *eager.Handle) *tensorHandle {
-	h := &tensorHandle{tensor: tensor}
+func newHandle(value *tensor.Handle) *tensorHandle {
+	h := &tensorHandle{tensor: value}
 	h.self = newRef(h)
 	return h.retain()
 }
@@ -94,7 +95,7 @@ func (h *tensorHandle) pinned() dense.Tensor {
 		invalid("a tensor of dtype %s on %s has no memory that C can use", h.dtype(), h.device())
 	}
 	t := h.host()
-	defer eager.Drop(t)
+	defer tensor.Drop(t)
 	h.pinning.Do(func() { h.lent = lend(t.Retain()) })
 	return h.lent.tensor
 }
@@ -102,7 +103,7 @@ func (h *tensorHandle) pinned() dense.Tensor {
 //export TFE_NewTensorHandle
 func TFE_NewTensorHandle(t *C.TF_Tensor, s *C.TF_Status) ref {
 	defer report(s)
-	return newHandle(eager.Wrap(importTensor(t))).self
+	return newHandle(tensor.Wrap(importTensor(t))).self
 }
 
 //export TFE_NewTensorHandleFromTensor
@@ -121,7 +122,7 @@ func TFE_NewTensorHandleFromDeviceMemory(ctx ref, name *C.char, dtype int32, dim
 		invalid("%d bytes cannot hold a %s%s", size, dtypeOf(dtype), dense.FormatShape(array(dims, rank)))
 	}
 	defer C.TF_DeleteTensor(t)
-	h := newHandle(eager.Wrap(importTensor(t)))
+	h := newHandle(tensor.Wrap(importTensor(t)))
 	defer h.release()
 	return deref[eagerContext](ctx).copyTo(h, goString(name)).self
 }
@@ -184,7 +185,7 @@ func TFE_TensorHandleBackingDeviceName(h ref, s *C.TF_Status) *C.char {
 	if handle.custom != nil {
 		return intern(handle.device())
 	}
-	return intern(handle.tensor.BackingDevice())
+	return intern(eager.BackingDevice(handle.tensor))
 }
 
 //export TFE_TensorHandleDeviceType

@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/device"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // eagerOp is a TFE_Op, and also its TFE_OpAttrs.
@@ -109,7 +110,7 @@ func (o *eagerOp) execute(results []ref) int {
 	if o.device != "" {
 		scope = scope.On(o.device)
 	}
-	in := make([]*eager.Handle, 0, 4)
+	in := make([]*tensor.Handle, 0, 4)
 	for i, h := range o.inputs {
 		if h.custom != nil {
 			o.inputs[i] = h.custom.device.copyOut(h, scope.Device())
@@ -123,13 +124,13 @@ func (o *eagerOp) execute(results []ref) int {
 	if o.prepared == nil {
 		o.prepared = &eager.Op{Name: o.name, Attrs: o.attrs}
 	}
-	out := op.Must(scope.Run(o.prepared, make([]*eager.Handle, 0, 4), in...))
+	out := op.Must(scope.Run(o.prepared, make([]*tensor.Handle, 0, 4), in...))
 	if len(results) < len(out) {
 		o.lacksRoom(len(out), results)
 	}
-	var known map[*eager.Handle]*tensorHandle // a function may return an input, or one tensor twice
+	var known map[*tensor.Handle]*tensorHandle // a function may return an input, or one tensor twice
 	if o.function || len(o.attrs) > 0 && slices.ContainsFunc(o.signature.Attrs, namesFunctions) {
-		known = map[*eager.Handle]*tensorHandle{}
+		known = map[*tensor.Handle]*tensorHandle{}
 		for _, h := range o.inputs {
 			known[h.tensor] = h
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 	"github.com/runnel-ml/runnel/session"
 )
 
@@ -130,7 +131,7 @@ func (s *sessionObject) feed(feeds runnel.Named, inputs []C.TF_Output, values []
 		if feeds[name] != nil {
 			invalid("%q is fed twice", name)
 		}
-		feeds[name] = (*runnel.Tensor)(eager.Wrap(importTensor(values[i])))
+		feeds[name] = (*runnel.Tensor)(tensor.Wrap(importTensor(values[i])))
 	}
 }
 
@@ -146,7 +147,7 @@ func (s *sessionObject) run(scope *eager.Scope, feeds runnel.Named, fetches, tar
 }
 
 func exportResult(t *runnel.Tensor) *C.TF_Tensor {
-	return exportTensor(op.Must((*eager.Handle)(t).Host(context.Background())))
+	return exportTensor(op.Must((*tensor.Handle)(t).Host(context.Background())))
 }
 
 //export TF_SessionRun

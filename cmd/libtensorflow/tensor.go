@@ -15,7 +15,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // maxCopied is the size of the largest result that is copied into C's memory, which is quicker than lending it.
@@ -37,7 +37,7 @@ func lend(t dense.Tensor) *loan {
 
 func (l *loan) end() {
 	l.pinner.Unpin()
-	eager.Drop(l.tensor)
+	tensor.Drop(l.tensor)
 }
 
 func dtypeOf(number int32) dense.DType {
@@ -80,7 +80,7 @@ func importTensor(t *C.TF_Tensor) dense.Tensor {
 // copyOfTensor is importTensor for a value that must not change with t, as an attribute must not.
 func copyOfTensor(t *C.TF_Tensor) dense.Tensor {
 	shared := importTensor(t)
-	defer eager.Drop(shared)
+	defer tensor.Drop(shared)
 	return (*dense.Pool)(nil).Clone(shared)
 }
 
@@ -93,14 +93,14 @@ func exportTensor(t dense.Tensor) (exported *C.TF_Tensor) {
 	case opaque(t.DType()):
 		exported = C.runnel_tensor_lent(dtype, shape, rank, nil, 0, C.runnel_ref(newRef(&loan{tensor: t})))
 	case t.DType() == dense.String:
-		defer eager.Drop(t)
+		defer tensor.Drop(t)
 		exported = allocated(C.runnel_tensor_of_strings(shape, rank, C.size_t(t.Len())))
 		to := array((*C.TF_TString)(exported.storage.data), t.Len())
 		for i, s := range dense.Data[string](t) {
 			C.TF_StringCopy(&to[i], (*C.char)(unsafe.Pointer(unsafe.StringData(s))), C.size_t(len(s)))
 		}
 	case len(t.Bytes()) <= maxCopied || uintptr(t.Pointer())%C.RUNNEL_ALIGNMENT != 0:
-		defer eager.Drop(t)
+		defer tensor.Drop(t)
 		exported = allocated(C.TF_AllocateTensor(dtype, shape, rank, C.size_t(len(t.Bytes()))))
 		copy(array((*byte)(exported.storage.data), len(t.Bytes())), t.Bytes())
 	default:

@@ -14,7 +14,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/cmd/runnel/internal/inputs"
 	"github.com/runnel-ml/runnel/internal/base/printable"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 type benchFlags struct {
@@ -74,7 +74,7 @@ func (f *benchFlags) run(cmd *cobra.Command, args []string) error {
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		report += fmt.Sprintf("input\t%s %s\n", printable.Name(name), given[name].Type())
 	}
-	c := caller{e, e.runtime.Scope(cmd.Context()), eager.WrapNamed[runnel.Tensor](given)}
+	c := caller{e, e.runtime.Scope(cmd.Context()), tensor.WrapNamed[runnel.Tensor](given)}
 	first, times, err := f.measure(c)
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/atomicfile"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/format/npyfile"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 type runFlags struct {
@@ -111,11 +111,11 @@ func (f *runFlags) compute(cmd *cobra.Command, path string) (map[string]dense.Te
 	if err != nil {
 		return nil, err
 	}
-	results, err := e.call(s, eager.WrapNamed[runnel.Tensor](given))
+	results, err := e.call(s, tensor.WrapNamed[runnel.Tensor](given))
 	if err != nil {
 		return nil, err
 	}
-	return eager.HostNamed(cmd.Context(), results)
+	return tensor.HostNamed(cmd.Context(), results)
 }
 
 func (f *runFlags) print(cmd *cobra.Command, got map[string]dense.Tensor) error {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 func list(inputs ...*runnel.Tensor) []*runnel.Tensor { return inputs }
@@ -55,8 +56,8 @@ func (r *results) take(n int) []*runnel.Tensor {
 // many issues an op. One that is given no attributes uses o, which remembers its kernel.
 func many(s *runnel.Scope, o *eager.Op, required runnel.Attrs, optional []runnel.Attrs, in []*runnel.Tensor) results {
 	if required == nil && optional == nil {
-		out, err := (*eager.Scope)(s).Run(o, nil, eager.Cast[eager.Handle](in)...)
-		return results{eager.Cast[runnel.Tensor](out), err}
+		out, err := (*eager.Scope)(s).Run(o, nil, tensor.Cast[tensor.Handle](in)...)
+		return results{tensor.Cast[runnel.Tensor](out), err}
 	}
 	attrs := runnel.Attrs{}
 	for _, some := range optional {
@@ -71,7 +72,7 @@ func one(
 	s *runnel.Scope, o *eager.Op, required runnel.Attrs, optional []runnel.Attrs, in []*runnel.Tensor,
 ) *runnel.Tensor {
 	if required == nil && optional == nil {
-		return (*runnel.Tensor)((*eager.Scope)(s).One(o, eager.Cast[eager.Handle](in)...))
+		return (*runnel.Tensor)((*eager.Scope)(s).One(o, tensor.Cast[tensor.Handle](in)...))
 	}
 	r := many(s, o, required, optional, in)
 	return r.next()

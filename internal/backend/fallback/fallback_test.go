@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // other returns a handler whose backend is a second runtime.
@@ -22,7 +23,7 @@ func other() *fallback.Handler {
 
 func TestOpsFollowTheirVariants(t *testing.T) {
 	unwrap := func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
-		inner, h := (*eager.Scope)(s), (*eager.Handle)(x)
+		inner, h := (*eager.Scope)(s), (*tensor.Handle)(x)
 		optional := inner.One(&eager.Op{Name: "OptionalFromValue"}, h)
 		attrs := op.Attrs{"output_types": []dense.DType{dense.Float32}, "output_shapes": []op.Shape{op.Dims()}}
 		return (*runnel.Tensor)(inner.One(&eager.Op{Name: "OptionalGetValue", Attrs: attrs}, optional))
@@ -70,7 +71,7 @@ func TestTheVerifierBlamesOnlyTheOpThatDiffers(t *testing.T) {
 	s := (*eager.Scope)(runnel.New(fallback.New("wrong", offByOne{}).InstallForAll, func(c *eager.Config) {
 		v.Handler, c.Fallback = c.Fallback, v
 	}).Scope(t.Context()))
-	x := eager.Wrap(dense.Scalar[float32](2))
+	x := tensor.Wrap(dense.Scalar[float32](2))
 	for _, name := range []string{"Neg", "Square", "Abs"} {
 		x = s.One(&eager.Op{Name: name}, x)
 	}

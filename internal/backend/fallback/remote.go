@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Device is the Backend that is a device of another runtime, such as a TensorFlow worker's CPU.
@@ -24,12 +25,12 @@ func (d Device) AddFunction(ctx context.Context, def []byte) error { return d.De
 
 // Run implements Backend.
 func (d Device) Run(ctx context.Context, n *op.Node, in []dense.Tensor) ([]dense.Tensor, error) {
-	args := make([]*eager.Handle, len(in))
+	args := make([]*tensor.Handle, len(in))
 	for i, t := range in {
 		if opaque(t.DType()) {
-			args[i] = dense.Data[any](t)[0].(*eager.Handle)
+			args[i] = dense.Data[any](t)[0].(*tensor.Handle)
 		} else {
-			args[i] = eager.Wrap(t.Retain())
+			args[i] = tensor.Wrap(t.Retain())
 			defer args[i].Release()
 		}
 	}

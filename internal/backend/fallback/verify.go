@@ -7,6 +7,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Verifier is a fallback that also runs each op's native kernel on the same inputs, and compares. The run goes on with
@@ -49,7 +50,7 @@ func (v *Verifier) Run(r *eager.Request) ([]eager.Value, error) {
 		if text := v.Differ(t, theirs[i].Host); text != "" && difference == "" {
 			difference = fmt.Sprintf("output %d: %s", i, text)
 		}
-		eager.Drop(t)
+		tensor.Drop(t)
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()

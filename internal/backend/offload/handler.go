@@ -22,6 +22,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/stablehlo/lower"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	rtensor "github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // maxExecutables bounds the executables that are found again by their text. Those in use are kept in any case.
@@ -72,7 +73,7 @@ func usesHostObjects(n *op.Node) bool {
 }
 
 // Upload implements eager.Uploader. The copy waits for the first use, since a tensor that steers a shape needs none.
-func (h *Handler) Upload(_ context.Context, _ *eager.Device, t dense.Tensor) (eager.Payload, error) {
+func (h *Handler) Upload(_ context.Context, _ *eager.Device, t dense.Tensor) (rtensor.Buffer, error) {
 	return onHost(t.Retain()), nil
 }
 
@@ -88,7 +89,7 @@ func (h *Handler) Run(r *eager.Request) ([]eager.Value, error) {
 	}
 	args := make([]*tensor, len(r.Inputs))
 	for i, v := range r.Inputs {
-		if args[i], _ = v.Payload.(*tensor); args[i] == nil {
+		if args[i], _ = v.Buffer.(*tensor); args[i] == nil {
 			args[i] = onHost(v.Host.Retain())
 		}
 	}
@@ -100,8 +101,8 @@ func (h *Handler) Run(r *eager.Request) ([]eager.Value, error) {
 	journal.End(env.Context, nil, err)
 	values := make([]eager.Value, len(results))
 	for i, t := range results {
-		if values[i].Payload = t; r.Node.OutTypes[i].IsBoxed() && err == nil {
-			values[i].Payload = nil
+		if values[i].Buffer = t; r.Node.OutTypes[i].IsBoxed() && err == nil {
+			values[i].Buffer = nil
 			values[i].Host, err = t.Fetch(context.WithoutCancel(env.Context)) // the updates are made
 			t.Free()
 		}

@@ -49,10 +49,10 @@ func freeAll(tensors []*tensor) {
 	}
 }
 
-// Shape implements eager.Payload.
+// Shape implements tensor.Buffer.
 func (t *tensor) Shape() []int { return t.Dims }
 
-// Fetch implements eager.Payload.
+// Fetch implements tensor.Buffer.
 func (t *tensor) Fetch(ctx context.Context) (dense.Tensor, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

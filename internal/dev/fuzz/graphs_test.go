@@ -24,7 +24,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/dev/fuzz/fuzztest"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 	"github.com/runnel-ml/runnel/session"
 )
 
@@ -43,7 +43,7 @@ func (r recordedRun) on(ctx context.Context, s *session.Session) error {
 	feeds := runnel.Named{}
 	for name, value := range r.Feeds {
 		t := dense.Of(slices.Clone(value.Values)).Reshape(value.Shape).As(dense.ParseDType(value.DType))
-		feeds[name] = (*runnel.Tensor)(eager.Wrap(t))
+		feeds[name] = (*runnel.Tensor)(tensor.Wrap(t))
 	}
 	_, err := s.Run(ctx, feeds, r.Fetches, r.Targets...)
 	for _, name := range r.Fetches {
@@ -95,7 +95,7 @@ func compare(cut graphdef.Cut) fuzztest.Reader {
 			return err
 		}
 		port := g.Inputs[0].Out(0)
-		x := (*eager.Handle)(zeros(runnel.DType(port.DType()), optimize.Declared(g.Inputs[0]).Dims))
+		x := (*tensor.Handle)(zeros(runnel.DType(port.DType()), optimize.Declared(g.Inputs[0]).Dims))
 		input, err := x.Host(ctx)
 		if err != nil {
 			return err

@@ -20,6 +20,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 	"github.com/runnel-ml/runnel/internal/op/grant"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Save writes m as the folder dir. A model that was a SavedModel keeps its files; any other must have been traced.
@@ -73,7 +74,7 @@ func (o *origin) write(ctx context.Context, m *model.Model, dir string, old save
 		if err != nil {
 			return err
 		}
-		defer eager.Drop(value)
+		defer tensor.Drop(value)
 		for _, key := range []string{key, copies[v]} {
 			if c[key] != nil {
 				c[key] = []bundle.Item{{Key: key, Value: value}}

@@ -4,20 +4,21 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // beginBackward returns the function that notes a backward pass in the graph, once its nodes have been added.
-func (t *tracer) beginBackward(targets, cotangents []*Handle) (end func(sources, grads []*Handle)) {
+func (t *tracer) beginBackward(targets, cotangents []*tensor.Handle) (end func(sources, grads []*tensor.Handle)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	first := len(t.graph.Nodes)
-	own := func(h *Handle) (e graph.Edge) {
-		if h != nil && h.Symbolic() && h.more().symbol.owner == t {
-			e = h.more().symbol.edge
+	own := func(h *tensor.Handle) (e graph.Edge) {
+		if h != nil && h.Symbolic() && symbolOf(h).owner == t {
+			e = symbolOf(h).edge
 		}
 		return e
 	}
-	return func(sources, grads []*Handle) {
+	return func(sources, grads []*tensor.Handle) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if t.finished {

@@ -8,22 +8,17 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/runtime/device"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Cluster is the handler of every remote device. It also runs, whatever their device, the ops that it claims, and the
 // functions that have such ops or that involve a remote device. Its inputs may be on any task, or packed.
+// Its buffers are tensor.Located.
 type Cluster interface {
 	Handler
 	Uploader
 	// Claims reports whether an op waits for other devices.
 	Claims(op string) bool
-}
-
-// Remote is a Payload of a Cluster.
-type Remote interface {
-	Payload
-	// Device returns the full name of the device that holds the tensor.
-	Device() string
 }
 
 // membership is a runtime's place in a cluster.
@@ -82,17 +77,17 @@ func (rt *Runtime) claims(op string) bool {
 }
 
 // distributes reports whether the cluster must place and run an op, although its device may be local.
-func (s *Scope) distributes(b *binding, in []*Handle) bool {
+func (s *Scope) distributes(b *binding, in []*tensor.Handle) bool {
 	if s.rt.cluster.Load() == nil || !s.device.isCPU() && !s.device.isRemote() {
 		return false
 	}
-	if b.function == nil || b.scatters || slices.ContainsFunc(in, func(h *Handle) bool {
-		return h.placed().isCustom()
+	if b.function == nil || b.scatters || slices.ContainsFunc(in, func(h *tensor.Handle) bool {
+		return deviceOf(h).isCustom()
 	}) {
 		return b.function == nil && b.distributed
 	}
-	return b.distributed || s.device.isRemote() || slices.ContainsFunc(in, func(h *Handle) bool {
-		return isPacked(h) || h.dtype == dense.Resource && h.placed().isRemote()
+	return b.distributed || s.device.isRemote() || slices.ContainsFunc(in, func(h *tensor.Handle) bool {
+		return IsPacked(h) || h.DType() == dense.Resource && deviceOf(h).isRemote()
 	})
 }
 
@@ -100,34 +95,25 @@ func (s *Scope) distributes(b *binding, in []*Handle) bool {
 const worthMirroring = 16 << 10
 
 // input returns the value of a ready, pinned handle as the cluster takes it.
-func (m *membership) input(ctx context.Context, h *Handle) (v Value, err error) {
-	if r := h.remote(); r != nil {
-		return Value{Payload: r}, nil
+func (m *membership) input(ctx context.Context, h *tensor.Handle) (v Value, err error) {
+	if _, remote := h.Buffer().(tensor.Located); remote {
+		return Value{Buffer: h.Buffer()}, nil
 	}
-	switch t := h.value(); {
-	case isPacked(h):
-		v.Packed = make([]Value, len(h.Components()))
+	switch t := h.Value(); {
+	case IsPacked(h):
+		v.Packed = make([]Value, len(Components(h)))
 		for i := 0; i < len(v.Packed) && err == nil; i++ {
-			v.Packed[i], err = m.input(ctx, h.Components()[i])
+			v.Packed[i], err = m.input(ctx, Components(h)[i])
 		}
-	case t.Valid() && t.Len()*h.dtype.Size() > worthMirroring:
-		v, err = h.on(ctx, m.uploads)
+	case t.Valid() && t.Len()*h.DType().Size() > worthMirroring:
+		v, err = valueOn(ctx, h, m.uploads)
 	default:
-		v, err = h.on(ctx, nil)
+		v, err = valueOn(ctx, h, nil)
 	}
-	if d := h.placed(); d != nil && d.isCPU() {
+	if d := deviceOf(h); d != nil && d.isCPU() {
 		v.Device = d.Name()
 	}
 	return v, err
-}
-
-// remote returns h's payload if that is ready and on another task.
-func (h *Handle) remote() Remote {
-	if h.more() == nil || !h.Ready() {
-		return nil
-	}
-	r, _ := h.more().payload.(Remote)
-	return r
 }
 
 // Options returns what f was made with.

@@ -10,27 +10,28 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // The Go functions that control flow is made of. Eagerly they are simply called; under a trace each becomes a graph.
 type (
 	// BranchFunc is one arm of a Branch.
-	BranchFunc func(*Scope) []*Handle
+	BranchFunc func(*Scope) []*tensor.Handle
 	// CondFunc says whether a Loop goes on.
-	CondFunc func(s *Scope, state []*Handle) *Handle
+	CondFunc func(s *Scope, state []*tensor.Handle) *tensor.Handle
 	// BodyFunc returns the next state of a Loop.
-	BodyFunc func(s *Scope, state []*Handle) []*Handle
+	BodyFunc func(s *Scope, state []*tensor.Handle) []*tensor.Handle
 )
 
 // Truth waits for a condition and reads it as If and While do.
-func (s *Scope) Truth(h *Handle) (bool, error) {
+func (s *Scope) Truth(h *tensor.Handle) (bool, error) {
 	i, err := s.pick(h, false, 2)
 	return i == 0, err
 }
 
 // pick waits for a selector, and returns the index of the branch that it selects.
-func (s *Scope) pick(selector *Handle, indexed bool, branches int) (int, error) {
-	if err := cmp.Or(s.Err(), selector.await(s.env.Context)); err != nil {
+func (s *Scope) pick(selector *tensor.Handle, indexed bool, branches int) (int, error) {
+	if err := cmp.Or(s.Err(), selector.Await(s.env.Context)); err != nil {
 		return 0, err
 	}
 	t, known := selector.Constant()
@@ -39,7 +40,7 @@ func (s *Scope) pick(selector *Handle, indexed bool, branches int) (int, error) 
 		if t, err = selector.Host(s.env.Context); err != nil {
 			return 0, err
 		}
-		defer Drop(t)
+		defer tensor.Drop(t)
 	}
 	switch {
 	case !indexed && graph.Truth(t):
@@ -56,7 +57,7 @@ func (s *Scope) pick(selector *Handle, indexed bool, branches int) (int, error) 
 
 // Branch runs one of the branches: by the truth of the selector, or by its value if indexed is set. It may return nil
 // with an error, if no branch got as far as to say how many results there are.
-func (s *Scope) Branch(selector *Handle, indexed bool, branches []BranchFunc) ([]*Handle, error) {
+func (s *Scope) Branch(selector *tensor.Handle, indexed bool, branches []BranchFunc) ([]*tensor.Handle, error) {
 	if !selector.Symbolic() || s.trace == nil || s.err != nil {
 		i, err := s.pick(selector, indexed, len(branches))
 		if err != nil {
@@ -66,15 +67,15 @@ func (s *Scope) Branch(selector *Handle, indexed bool, branches []BranchFunc) ([
 	}
 	bodies := make([]*traced, len(branches))
 	for i, branch := range branches {
-		bodies[i] = s.traceBody("branch", s.depth+1, func(s *Scope) []*Handle { return xslices.Map(branch(s), s.single) })
-		if err := cmp.Or(bodies[i].failed, firstFailure(bodies[i].results)); err != nil {
+		bodies[i] = s.traceBody("branch", s.depth+1, func(s *Scope) []*tensor.Handle { return xslices.Map(branch(s), s.single) })
+		if err := cmp.Or(bodies[i].failed, tensor.FirstFailure(bodies[i].results)); err != nil {
 			return nil, err
 		}
-		if a, b := dtypesOf(bodies[0].results), dtypesOf(bodies[i].results); !slices.Equal(a, b) {
+		if a, b := tensor.DTypes(bodies[0].results), tensor.DTypes(bodies[i].results); !slices.Equal(a, b) {
 			return nil, status.Invalidf("the branches return different dtypes: %v and %v", a, b)
 		}
 	}
-	in := append([]*Handle{selector}, shareCaptures(0, bodies...)...)
+	in := append([]*tensor.Handle{selector}, shareCaptures(0, bodies...)...)
 	graphs := xslices.Map(bodies, func(f *traced) *graph.Graph { return f.graph })
 	if s.noteStrays(in); s.watches(in[1:]) {
 		return s.tapedBranch(in, indexed, graphs)
@@ -94,9 +95,9 @@ func (s *Scope) Branch(selector *Handle, indexed bool, branches []BranchFunc) ([
 }
 
 // single returns h as one edge of a graph.
-func (s *Scope) single(h *Handle) *Handle {
-	if isPacked(h) {
-		return Failed(h.dtype, errPackedControl)
+func (s *Scope) single(h *tensor.Handle) *tensor.Handle {
+	if IsPacked(h) {
+		return tensor.Failed(h.DType(), errPackedControl)
 	}
 	return s.densify(h)
 }
@@ -104,7 +105,7 @@ func (s *Scope) single(h *Handle) *Handle {
 func nameOf(g *graph.Graph) op.Func { return op.Func{Name: g.Name} }
 
 // shareCaptures gives graphs that each have args arguments one list of captures, and returns it.
-func shareCaptures(args int, bodies ...*traced) (all []*Handle) {
+func shareCaptures(args int, bodies ...*traced) (all []*tensor.Handle) {
 	position := map[uint64]int{}
 	for _, f := range bodies {
 		for _, h := range f.captures {
@@ -121,7 +122,7 @@ func shareCaptures(args int, bodies ...*traced) (all []*Handle) {
 		}
 		for i, h := range all {
 			if inputs[i] == nil {
-				inputs[i] = g.AddInput("unused_"+strconv.Itoa(i), h.dtype, op.Shape{}).Node
+				inputs[i] = g.AddInput("unused_"+strconv.Itoa(i), h.DType(), op.Shape{}).Node
 			}
 		}
 		g.Inputs, f.captures = append(g.Inputs[:args], inputs...), all
@@ -131,13 +132,13 @@ func shareCaptures(args int, bodies ...*traced) (all []*Handle) {
 
 // addControl appends a node that runs other graphs.
 func (s *Scope) addControl(
-	name string, attrs op.Attrs, in []*Handle, bodies []*graph.Graph, shapes []op.Shape,
-) ([]*Handle, error) {
+	name string, attrs op.Attrs, in []*tensor.Handle, bodies []*graph.Graph, shapes []op.Shape,
+) ([]*tensor.Handle, error) {
 	if !slices.ContainsFunc(bodies, func(g *graph.Graph) bool { return g.Effect() != op.NoEffect }) {
 		name = "Stateless" + name
 	}
 	attrs["output_shapes"] = shapes
-	bound, err := op.Bind(name, attrs, dtypesOf(in))
+	bound, err := op.Bind(name, attrs, tensor.DTypes(in))
 	if err != nil {
 		return nil, err
 	}
@@ -148,13 +149,13 @@ func (s *Scope) addControl(
 		}
 		return nil
 	})
-	bequeath(s.inherited(&binding{node: bound}, in), out)
+	s.inherited(&binding{node: bound}, in).Mark(out)
 	return out, err
 }
 
 // Loop replaces the state by the body's results for as long as the condition holds, and returns the last state. Under
 // a trace, the body is traced again if it changes a shape, with that size left open.
-func (s *Scope) Loop(state []*Handle, cond CondFunc, body BodyFunc) []*Handle {
+func (s *Scope) Loop(state []*tensor.Handle, cond CondFunc, body BodyFunc) []*tensor.Handle {
 	run := s.runLoop
 	if s.trace != nil {
 		run = s.traceLoop
@@ -163,14 +164,14 @@ func (s *Scope) Loop(state []*Handle, cond CondFunc, body BodyFunc) []*Handle {
 	if err != nil {
 		err = locate(err, "While", state, callSite())
 		s.effectFailed(err)
-		return failAll(state, err)
+		return tensor.FailAll(state, err)
 	}
 	return out
 }
 
-func (s *Scope) runLoop(state []*Handle, cond CondFunc, body BodyFunc) ([]*Handle, error) {
+func (s *Scope) runLoop(state []*tensor.Handle, cond CondFunc, body BodyFunc) ([]*tensor.Handle, error) {
 	for {
-		if err := firstFailure(state); err != nil {
+		if err := tensor.FirstFailure(state); err != nil {
 			return nil, err
 		}
 		if more, err := s.Truth(cond(s, slices.Clone(state))); !more || err != nil {
@@ -184,26 +185,26 @@ func (s *Scope) runLoop(state []*Handle, cond CondFunc, body BodyFunc) ([]*Handl
 	}
 }
 
-func checkNext(state, next []*Handle) error {
-	if err := firstFailure(next); err != nil {
+func checkNext(state, next []*tensor.Handle) error {
+	if err := tensor.FirstFailure(next); err != nil {
 		return err
 	}
-	if a, b := dtypesOf(state), dtypesOf(next); !slices.Equal(a, b) {
+	if a, b := tensor.DTypes(state), tensor.DTypes(next); !slices.Equal(a, b) {
 		return status.Invalidf("the body takes %v but returns %v", a, b)
 	}
 	return nil
 }
 
-func (s *Scope) traceLoop(state []*Handle, cond CondFunc, body BodyFunc) ([]*Handle, error) {
-	if err := cmp.Or(firstFailure(state), s.Err()); err != nil {
+func (s *Scope) traceLoop(state []*tensor.Handle, cond CondFunc, body BodyFunc) ([]*tensor.Handle, error) {
+	if err := cmp.Or(tensor.FirstFailure(state), s.Err()); err != nil {
 		return nil, err
 	}
-	shapes := xslices.Map(state, (*Handle).Shape)
+	shapes := xslices.Map(state, (*tensor.Handle).Shape)
 	trace := func(name string, f BodyFunc) *traced {
-		return s.traceBody(name, s.depth+1, func(s *Scope) []*Handle {
-			args := make([]*Handle, len(state))
+		return s.traceBody(name, s.depth+1, func(s *Scope) []*tensor.Handle {
+			args := make([]*tensor.Handle, len(state))
 			for i, h := range state {
-				args[i] = s.trace.arg(h.dtype, op.Fact{Shape: shapes[i]})
+				args[i] = s.trace.arg(h.DType(), op.Fact{Shape: shapes[i]})
 			}
 			return xslices.Map(f(s, args), s.single)
 		})
@@ -219,8 +220,8 @@ func (s *Scope) traceLoop(state []*Handle, cond CondFunc, body BodyFunc) ([]*Han
 			shapes[i], changed = relaxed, changed || !relaxed.Equal(shapes[i])
 		}
 	}
-	test := trace("cond", func(s *Scope, args []*Handle) []*Handle { return []*Handle{cond(s, args)} })
-	if err := cmp.Or(test.failed, firstFailure(test.results)); err != nil {
+	test := trace("cond", func(s *Scope, args []*tensor.Handle) []*tensor.Handle { return []*tensor.Handle{cond(s, args)} })
+	if err := cmp.Or(test.failed, tensor.FirstFailure(test.results)); err != nil {
 		return nil, err
 	}
 	in := slices.Concat(state, shareCaptures(len(state), test, step))

@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // A symbolic branch or loop is differentiated one tape at a time, innermost first. Each body is split into a forward
@@ -42,7 +43,7 @@ type split struct {
 // reach returns which outputs of g depend on the given inputs through tensors that can have gradients.
 func reach(g *graph.Graph, inputs []bool) []bool {
 	reached := map[*graph.Node]bool{}
-	carries := func(e graph.Edge) bool { return reached[e.Node] && Differentiable(e.DType()) }
+	carries := func(e graph.Edge) bool { return reached[e.Node] && tensor.Differentiable(e.DType()) }
 	for i, n := range g.Inputs {
 		reached[n] = inputs[i]
 	}
@@ -55,18 +56,18 @@ func reach(g *graph.Graph, inputs []bool) []bool {
 // splitBody differentiates a body whose inputs have the given facts. Inputs for which direct is set are at hand when
 // the gradient runs, and need not be saved.
 func (s *Scope) splitBody(body *graph.Graph, facts []op.Fact, wanted, flowing []bool, direct func(int) bool) *split {
-	inner, args := s.startTrace("forward").tolerant(), make([]*Handle, len(body.Inputs))
+	inner, args := s.startTrace("forward").tolerant(), make([]*tensor.Handle, len(body.Inputs))
 	for i, n := range body.Inputs {
 		args[i] = inner.trace.arg(n.OutTypes[0], facts[i])
 	}
-	outputs, recording := inner.Record(pickWhere(args, wanted), func(s *Scope, r *Recording) []*Handle {
+	outputs, recording := inner.Record(pickWhere(args, wanted), func(s *Scope, r *Recording) []*tensor.Handle {
 		r.deferred = true
 		outputs, _ := replayer{}.run(s, body, args)
 		return outputs
 	})
 	targets := pickWhere(outputs, flowing)
 	p := &split{outputs: len(outputs), flowing: flowing}
-	p.backward = inner.traceGradient(targets, func(s *Scope, cotangents []*Handle) []*Handle {
+	p.backward = inner.traceGradient(targets, func(s *Scope, cotangents []*tensor.Handle) []*tensor.Handle {
 		grads := spread(xslices.Map(recording.Backward(s, targets, cotangents, Nil, false), s.densify), wanted)
 		for i, g := range grads {
 			if g == nil && wanted[i] && !direct(i) { // a loop's next round needs one
@@ -75,7 +76,7 @@ func (s *Scope) splitBody(body *graph.Graph, facts []op.Fact, wanted, flowing []
 		}
 		return grads
 	})
-	var saved []*Handle
+	var saved []*tensor.Handle
 	for _, h := range p.backward.captures {
 		at := slices.Index(args, h)
 		if at < 0 || !direct(at) {
@@ -87,16 +88,16 @@ func (s *Scope) splitBody(body *graph.Graph, facts []op.Fact, wanted, flowing []
 	return p
 }
 
-func (p *split) saved() []*Handle { return p.forward.results[p.outputs:] }
+func (p *split) saved() []*tensor.Handle { return p.forward.results[p.outputs:] }
 
-func (p *split) runForward(s *Scope, in []*Handle) []*Handle {
+func (p *split) runForward(s *Scope, in []*tensor.Handle) []*tensor.Handle {
 	return p.forward.replay(s, in, p.forward.captures)
 }
 
 // runBackward takes a gradient for each output of the body that flows.
-func (p *split) runBackward(s *Scope, cotangents, in, saved []*Handle) []*Handle {
+func (p *split) runBackward(s *Scope, cotangents, in, saved []*tensor.Handle) []*tensor.Handle {
 	values := slices.Concat(in, saved)
-	return p.backward.replay(s, cotangents, xslices.Map(p.from, func(i int) *Handle { return values[i] }))
+	return p.backward.replay(s, cotangents, xslices.Map(p.from, func(i int) *tensor.Handle { return values[i] }))
 }
 
 // connected reports whether a gradient, or its failure, reaches input i.
@@ -114,8 +115,8 @@ func pickWhere[T any](list []T, mask []bool) (picked []T) {
 }
 
 // spread undoes pickWhere, with nil in the other places.
-func spread(picked []*Handle, mask []bool) []*Handle {
-	list := make([]*Handle, len(mask))
+func spread(picked []*tensor.Handle, mask []bool) []*tensor.Handle {
+	list := make([]*tensor.Handle, len(mask))
 	for i := range mask {
 		if mask[i] {
 			list[i], picked = picked[0], picked[1:]
@@ -125,22 +126,22 @@ func spread(picked []*Handle, mask []bool) []*Handle {
 }
 
 // peel returns scopes with only the innermost tape and with only the others, and which inputs that tape tracks.
-func (s *Scope) peel(in []*Handle) (innermost, others *Scope, wanted []bool) {
+func (s *Scope) peel(in []*tensor.Handle) (innermost, others *Scope, wanted []bool) {
 	last := len(s.tapes) - 1
 	return s.derive(func(d *Scope) { d.tapes = s.tapes[last:] }),
 		s.derive(func(d *Scope) { d.tapes = s.tapes[:last] }),
-		xslices.Map(in, func(h *Handle) bool { return s.tapes[last].tape.Tracks(tapeID(h)) })
+		xslices.Map(in, func(h *tensor.Handle) bool { return s.tapes[last].tape.Tracks(tapeID(h)) })
 }
 
 // recordControl records a control op on the one tape of s. Grad gets a gradient for each flowing output.
-func (s *Scope) recordControl(name string, in, out []*Handle, flowing []bool, grad BodyFunc) {
+func (s *Scope) recordControl(name string, in, out []*tensor.Handle, flowing []bool, grad BodyFunc) {
 	for i, flows := range flowing {
 		if !flows { // the op that was issued could not tell
-			out[i].forget(s.tapes[0].watch)
+			out[i].Forget(s.tapes[0].watch)
 		}
 	}
 	out = pickWhere(out, flowing)
-	def := &op.Def{Saves: op.SavesNothing, Grad: GradientOf(func(b *Backward) []*Handle {
+	def := &op.Def{Saves: op.SavesNothing, Grad: GradientOf(func(b *Backward) []*tensor.Handle {
 		for i, g := range b.Upstreams {
 			if g == nil {
 				b.Upstreams[i] = b.Scope.zerosFor(out[i])
@@ -148,11 +149,11 @@ func (s *Scope) recordControl(name string, in, out []*Handle, flowing []bool, gr
 		}
 		return grad(b.Scope, b.Upstreams)
 	})}
-	s.record(&binding{node: &op.Node{Op: name, Def: def, InTypes: dtypesOf(in), OutTypes: dtypesOf(out)}}, in, out)
+	s.record(&binding{node: &op.Node{Op: name, Def: def, InTypes: tensor.DTypes(in), OutTypes: tensor.DTypes(out)}}, in, out)
 }
 
 // tapedBranch is Branch for bodies that take in[1:], under at least one tape.
-func (s *Scope) tapedBranch(in []*Handle, indexed bool, bodies []*graph.Graph) ([]*Handle, error) {
+func (s *Scope) tapedBranch(in []*tensor.Handle, indexed bool, bodies []*graph.Graph) ([]*tensor.Handle, error) {
 	selector, args := in[0], in[1:]
 	innermost, others, wanted := s.peel(args)
 	flowing := make([]bool, len(bodies[0].Outputs))
@@ -162,10 +163,10 @@ func (s *Scope) tapedBranch(in []*Handle, indexed bool, bodies []*graph.Graph) (
 		}
 	}
 	splits := xslices.Map(bodies, func(body *graph.Graph) *split {
-		return s.splitBody(body, xslices.Map(args, (*Handle).fact), wanted, flowing, func(int) bool { return true })
+		return s.splitBody(body, xslices.Map(args, (*tensor.Handle).Fact), wanted, flowing, func(int) bool { return true })
 	})
 	out, err := others.Branch(selector, indexed, xslices.Map(splits, func(taken *split) BranchFunc {
-		return func(s *Scope) []*Handle {
+		return func(s *Scope) []*tensor.Handle {
 			values := taken.runForward(s, args)
 			results := slices.Clone(values[:taken.outputs])
 			for _, p := range splits {
@@ -181,7 +182,7 @@ func (s *Scope) tapedBranch(in []*Handle, indexed bool, bodies []*graph.Graph) (
 	if err != nil {
 		return nil, err
 	}
-	saved, rest := map[*split][]*Handle{}, out[len(flowing):]
+	saved, rest := map[*split][]*tensor.Handle{}, out[len(flowing):]
 	connected := make([]bool, len(args))
 	for _, p := range splits {
 		saved[p], rest = rest[:len(p.saved())], rest[len(p.saved()):]
@@ -189,15 +190,15 @@ func (s *Scope) tapedBranch(in []*Handle, indexed bool, bodies []*graph.Graph) (
 			connected[i] = connected[i] || p.connected(i)
 		}
 	}
-	innermost.recordControl("If", args, out, flowing, func(s *Scope, cotangents []*Handle) []*Handle {
+	innermost.recordControl("If", args, out, flowing, func(s *Scope, cotangents []*tensor.Handle) []*tensor.Handle {
 		grads, err := s.Branch(selector, indexed, xslices.Map(splits, func(p *split) BranchFunc {
-			return func(s *Scope) []*Handle {
+			return func(s *Scope) []*tensor.Handle {
 				return s.orZeros(pickWhere(p.runBackward(s, cotangents, args, saved[p]), connected),
 					pickWhere(args, connected))
 			}
 		}))
 		if err != nil {
-			return failAll(args, err)
+			return tensor.FailAll(args, err)
 		}
 		return spread(grads, connected)
 	})
@@ -205,14 +206,14 @@ func (s *Scope) tapedBranch(in []*Handle, indexed bool, bodies []*graph.Graph) (
 }
 
 // filler returns a cheap value of h's dtype, for a branch that has no use for h.
-func (s *Scope) filler(h *Handle) *Handle {
-	if h.dtype == dense.Variant {
-		return s.emptyList(Literal(dense.Scalar[float32](0)))
+func (s *Scope) filler(h *tensor.Handle) *tensor.Handle {
+	if h.DType() == dense.Variant {
+		return s.emptyList(tensor.Literal(dense.Scalar[float32](0)))
 	}
-	return Literal(dense.New(h.dtype))
+	return tensor.Literal(dense.New(h.DType()))
 }
 
-func (s *Scope) orZeros(grads, of []*Handle) []*Handle {
+func (s *Scope) orZeros(grads, of []*tensor.Handle) []*tensor.Handle {
 	for i, g := range grads {
 		if g == nil {
 			grads[i] = s.zerosFor(of[i])
@@ -221,20 +222,20 @@ func (s *Scope) orZeros(grads, of []*Handle) []*Handle {
 	return grads
 }
 
-func elementShape(like *Handle) *Handle {
+func elementShape(like *tensor.Handle) *tensor.Handle {
 	if shape := like.Shape(); shape.Ranked {
-		return Literal(dense.OfInts(dense.Int32, shape.Dims))
+		return tensor.Literal(dense.OfInts(dense.Int32, shape.Dims))
 	}
 	return int32Of(op.Unknown)
 }
 
-func (s *Scope) emptyList(like *Handle) *Handle {
-	return s.first("EmptyTensorList", op.Attrs{"element_dtype": like.dtype}, elementShape(like), int32Of(-1))
+func (s *Scope) emptyList(like *tensor.Handle) *tensor.Handle {
+	return s.first("EmptyTensorList", op.Attrs{"element_dtype": like.DType()}, elementShape(like), int32Of(-1))
 }
 
 // tapedLoop is Loop for graphs that take in, of which the first n vary, under at least one tape. The widened loop
 // counts its rounds and pushes each saved value on a list; the gradient is a loop that pops them.
-func (s *Scope) tapedLoop(in []*Handle, n int, cond, body *graph.Graph) ([]*Handle, error) {
+func (s *Scope) tapedLoop(in []*tensor.Handle, n int, cond, body *graph.Graph) ([]*tensor.Handle, error) {
 	innermost, others, wanted := s.peel(in)
 	for changed := true; changed; {
 		changed = false
@@ -242,21 +243,21 @@ func (s *Scope) tapedLoop(in []*Handle, n int, cond, body *graph.Graph) ([]*Hand
 			changed, wanted[i] = changed || reached && !wanted[i], wanted[i] || reached
 		}
 	}
-	facts := xslices.Map(in, (*Handle).fact)
+	facts := xslices.Map(in, (*tensor.Handle).Fact)
 	for i := range n {
 		facts[i] = body.Inputs[i].Facts[0]
 	}
 	flowing, fixed := wanted[:n], in[n:]
 	p := s.splitBody(body, facts, wanted, flowing, func(i int) bool { return i >= n })
-	if err := firstFailure(p.forward.results); err != nil {
+	if err := tensor.FirstFailure(p.forward.results); err != nil {
 		return nil, err
 	}
-	out, err := others.traceLoop(slices.Concat(in[:n], []*Handle{zero}, xslices.Map(p.saved(), others.emptyList)),
-		func(s *Scope, state []*Handle) *Handle {
+	out, err := others.traceLoop(slices.Concat(in[:n], []*tensor.Handle{zero}, xslices.Map(p.saved(), others.emptyList)),
+		func(s *Scope, state []*tensor.Handle) *tensor.Handle {
 			results, _ := replayer{}.run(s.tolerant(), cond, slices.Concat(state[:n], fixed))
 			return results[0]
 		},
-		func(s *Scope, state []*Handle) []*Handle {
+		func(s *Scope, state []*tensor.Handle) []*tensor.Handle {
 			values := p.runForward(s, slices.Concat(state[:n], fixed))
 			next := append(slices.Clone(values[:n]), s.One(addV2, state[n], one))
 			for i, list := range state[n+1:] {
@@ -267,7 +268,7 @@ func (s *Scope) tapedLoop(in []*Handle, n int, cond, body *graph.Graph) ([]*Hand
 	if err != nil {
 		return nil, err
 	}
-	innermost.recordControl("While", in, out, flowing, func(s *Scope, cotangents []*Handle) []*Handle {
+	innermost.recordControl("While", in, out, flowing, func(s *Scope, cotangents []*tensor.Handle) []*tensor.Handle {
 		return p.loopBackward(s, in, n, cotangents, out[n], out[n+1:])
 	})
 	return out[:n], nil
@@ -276,20 +277,20 @@ func (s *Scope) tapedLoop(in []*Handle, n int, cond, body *graph.Graph) ([]*Hand
 // loopBackward runs the rounds in reverse. Its state is the count, the lists, the gradients of the varying inputs, and
 // the sums of those of the fixed ones.
 func (p *split) loopBackward(
-	s *Scope, in []*Handle, n int, cotangents []*Handle, count *Handle, lists []*Handle,
-) []*Handle {
+	s *Scope, in []*tensor.Handle, n int, cotangents []*tensor.Handle, count *tensor.Handle, lists []*tensor.Handle,
+) []*tensor.Handle {
 	summed := make([]bool, len(in))
 	for i := n; i < len(in); i++ {
 		summed[i] = p.connected(i)
 	}
 	first, sums := 1+len(lists), 1+len(lists)+len(cotangents)
-	state := slices.Concat([]*Handle{count}, lists, cotangents, xslices.Map(pickWhere(in, summed), s.zerosFor))
+	state := slices.Concat([]*tensor.Handle{count}, lists, cotangents, xslices.Map(pickWhere(in, summed), s.zerosFor))
 	state, err := s.traceLoop(state,
-		func(s *Scope, state []*Handle) *Handle { return s.first("Greater", nil, state[0], zero) },
-		func(s *Scope, state []*Handle) []*Handle {
-			next, saved := []*Handle{s.first("Sub", nil, state[0], one)}, slices.Clone(p.saved())
+		func(s *Scope, state []*tensor.Handle) *tensor.Handle { return s.first("Greater", nil, state[0], zero) },
+		func(s *Scope, state []*tensor.Handle) []*tensor.Handle {
+			next, saved := []*tensor.Handle{s.first("Sub", nil, state[0], one)}, slices.Clone(p.saved())
 			for i, like := range saved {
-				popped, _ := s.Execute("TensorListPopBack", op.Attrs{"element_dtype": like.dtype}, state[1+i],
+				popped, _ := s.Execute("TensorListPopBack", op.Attrs{"element_dtype": like.DType()}, state[1+i],
 					elementShape(like))
 				next, saved[i] = append(next, popped[0]), popped[1]
 			}
@@ -301,7 +302,7 @@ func (p *split) loopBackward(
 			return next
 		})
 	if err != nil {
-		return failAll(in, err)
+		return tensor.FailAll(in, err)
 	}
 	grads := spread(state[sums:], summed)
 	copy(grads, spread(state[first:sums], p.flowing))

@@ -11,21 +11,22 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // A custom gradient, be it a Go function or part of a file, hangs on an IdentityN. That takes the values of the forward
 // pass, the inputs that their gradients go to instead, and whatever else the gradient reads.
 
 // withGradient returns copies of values, made by an op that also takes inputs and captures, and whose gradient is grad.
-func (s *Scope) withGradient(values, inputs, captures []*Handle, grad func(*Backward) []*Handle) []*Handle {
+func (s *Scope) withGradient(values, inputs, captures []*tensor.Handle, grad func(*Backward) []*tensor.Handle) []*tensor.Handle {
 	in := slices.Concat(values, inputs, captures)
-	err := firstFailure(in)
+	err := tensor.FirstFailure(in)
 	var node *op.Node
 	if err == nil {
-		node, err = op.Bind("IdentityN", op.Attrs{graph.CapturesAttr: len(captures)}, dtypesOf(in))
+		node, err = op.Bind("IdentityN", op.Attrs{graph.CapturesAttr: len(captures)}, tensor.DTypes(in))
 	}
 	if err != nil {
-		return failAll(values, err)
+		return tensor.FailAll(values, err)
 	}
 	def := *node.Def
 	def.Grad, def.Saves = GradientOf(grad), op.SavesInputs
@@ -37,19 +38,19 @@ func (s *Scope) withGradient(values, inputs, captures []*Handle, grad func(*Back
 // replaceGradient is withGradient for a function that gets a gradient for every value, and returns one for each input.
 // If inputs is nil, the values are the inputs too.
 func (s *Scope) replaceGradient(
-	values, inputs, captures []*Handle, grad func(s *Scope, upstream, captures []*Handle) []*Handle,
-) []*Handle {
+	values, inputs, captures []*tensor.Handle, grad func(s *Scope, upstream, captures []*tensor.Handle) []*tensor.Handle,
+) []*tensor.Handle {
 	n, start, end := len(values), len(values), len(values)+len(inputs)
 	if inputs == nil {
 		start = 0
 	}
-	return s.withGradient(values, inputs, captures, func(b *Backward) []*Handle {
+	return s.withGradient(values, inputs, captures, func(b *Backward) []*tensor.Handle {
 		given := grad(b.Scope, b.Scope.orZeros(b.Upstreams[:n], b.Inputs), b.Inputs[end:])
 		if len(given) != end-start {
 			err := status.Invalidf("a custom gradient returned %d tensors for %d inputs", len(given), end-start)
-			given = failAll(b.Inputs[start:end], err)
+			given = tensor.FailAll(b.Inputs[start:end], err)
 		}
-		grads := make([]*Handle, len(b.Inputs))
+		grads := make([]*tensor.Handle, len(b.Inputs))
 		copy(grads[start:], given)
 		return grads
 	})
@@ -57,14 +58,14 @@ func (s *Scope) replaceGradient(
 
 // CustomGradient returns copies of outputs whose gradient goes to the inputs, as backward computes it, instead of back
 // through the ops that made them. Backward gets zeros for an output that has no gradient.
-func (s *Scope) CustomGradient(inputs, outputs []*Handle, backward func(*Scope, []*Handle) []*Handle) []*Handle {
+func (s *Scope) CustomGradient(inputs, outputs []*tensor.Handle, backward func(*Scope, []*tensor.Handle) []*tensor.Handle) []*tensor.Handle {
 	if len(outputs) == 0 {
 		return nil
 	}
-	inputs = append([]*Handle{}, inputs...)
+	inputs = append([]*tensor.Handle{}, inputs...)
 	if s.trace == nil {
 		return s.replaceGradient(outputs, inputs, nil,
-			func(s *Scope, upstream, _ []*Handle) []*Handle { return backward(s, upstream) })
+			func(s *Scope, upstream, _ []*tensor.Handle) []*tensor.Handle { return backward(s, upstream) })
 	}
 	// The graph outlives what the closure refers to, so backward is traced now, and those tensors go along.
 	f := s.traceGradient(outputs, backward)
@@ -73,7 +74,7 @@ func (s *Scope) CustomGradient(inputs, outputs []*Handle, backward func(*Scope, 
 
 // differentiable issues a node with the gradient that its file asks for. If that cannot be had, it is a backward pass
 // through the node that fails.
-func (r replayer) differentiable(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, fresh bool, err error) {
+func (r replayer) differentiable(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*tensor.Handle, fresh bool, err error) {
 	var lib graph.Library
 	if r.function != nil {
 		lib = r.function.options.Library
@@ -81,7 +82,7 @@ func (r replayer) differentiable(s *Scope, n *graph.Node, in []*Handle) (out []*
 	if !graph.Overridden(n, lib) || s.trace == nil && !s.watches(in) {
 		return r.node(s, n, in)
 	}
-	values, inputs := in, []*Handle(nil)
+	values, inputs := in, []*tensor.Handle(nil)
 	if n.Op != "IdentityN" {
 		plain := *n
 		plain.Node = n.Twin()
@@ -90,36 +91,36 @@ func (r replayer) differentiable(s *Scope, n *graph.Node, in []*Handle) (out []*
 		if values, _, err = r.node(s, &plain, in); err != nil || len(values) == 0 {
 			return values, false, err
 		}
-		inputs = append([]*Handle{}, in...)
+		inputs = append([]*tensor.Handle{}, in...)
 	}
 	g, missing := graph.GradientOf(n, lib)
-	var captures []*Handle
+	var captures []*tensor.Handle
 	if missing == nil {
 		captures, missing = r.captures(s, g, in, values)
 	}
 	count := len(in)
 	r.frame = nil // or the gradient would keep every value of the forward pass
-	out = s.replaceGradient(values, inputs, captures, func(s *Scope, upstream, captures []*Handle) []*Handle {
-		var grads []*Handle
+	out = s.replaceGradient(values, inputs, captures, func(s *Scope, upstream, captures []*tensor.Handle) []*tensor.Handle {
+		var grads []*tensor.Handle
 		err := missing
 		if err == nil {
 			grads, err = r.backward(s.tolerant(), n, g, upstream, captures)
 		}
 		if err != nil {
-			return slices.Repeat([]*Handle{Failed(dense.Invalid, err)}, count)
+			return slices.Repeat([]*tensor.Handle{tensor.Failed(dense.Invalid, err)}, count)
 		}
 		return grads
 	})
-	return out, true, firstFailure(out)
+	return out, true, tensor.FirstFailure(out)
 }
 
 // captures returns what g reads of the forward pass, for a node with the given inputs and outputs.
-func (r replayer) captures(s *Scope, g *graph.Gradient, in, out []*Handle) (captures []*Handle, err error) {
+func (r replayer) captures(s *Scope, g *graph.Gradient, in, out []*tensor.Handle) (captures []*tensor.Handle, err error) {
 	if g.Like != nil {
 		return slices.Concat(in, out), nil
 	}
 	for _, c := range g.Captures {
-		var h *Handle
+		var h *tensor.Handle
 		switch {
 		case c.Tensor == "":
 			h = in[c.Input]
@@ -137,7 +138,7 @@ func (r replayer) captures(s *Scope, g *graph.Gradient, in, out []*Handle) (capt
 }
 
 // fromMainGraph returns a constant or a handle of the model that the function belongs to.
-func (r replayer) fromMainGraph(s *Scope, tensor string) (*Handle, error) {
+func (r replayer) fromMainGraph(s *Scope, tensor string) (*tensor.Handle, error) {
 	g, err := r.function.options.Library.(*graphdef.Source).Import(graphdef.Cut{Fetches: []string{tensor}})
 	if err != nil {
 		return nil, err
@@ -147,7 +148,7 @@ func (r replayer) fromMainGraph(s *Scope, tensor string) (*Handle, error) {
 }
 
 // find returns a value of this run or of a caller's.
-func (a *activation) find(c graph.Capture) (*Handle, error) {
+func (a *activation) find(c graph.Capture) (*tensor.Handle, error) {
 	for a != nil && a.graph.Name != c.Function {
 		a = a.caller
 	}
@@ -166,14 +167,14 @@ func (a *activation) find(c graph.Capture) (*Handle, error) {
 
 // backward returns the gradient of each input of n, or nil where none flows.
 func (r replayer) backward(
-	s *Scope, n *graph.Node, g *graph.Gradient, upstream, captures []*Handle,
-) ([]*Handle, error) {
-	grads := make([]*Handle, len(n.In))
+	s *Scope, n *graph.Node, g *graph.Gradient, upstream, captures []*tensor.Handle,
+) ([]*tensor.Handle, error) {
+	grads := make([]*tensor.Handle, len(n.In))
 	if g.Like != nil {
 		in, out := captures[:len(grads)], captures[len(grads):]
 		st := newStep(g.Like, in, out)
 		defer st.Release()
-		st.Backward(pass{s}, upstream, differentiables(in), func(i int, h *Handle) { grads[i] = s.alias(h) })
+		st.Backward(pass{s}, upstream, differentiables(in), func(i int, h *tensor.Handle) { grads[i] = s.alias(h) })
 		return grads, nil
 	}
 	results, err := r.run(s, g.Body, slices.Concat(upstream, captures))
@@ -186,10 +187,10 @@ func (r replayer) backward(
 	return grads, err
 }
 
-func differentiables(list []*Handle) []bool {
+func differentiables(list []*tensor.Handle) []bool {
 	mask := make([]bool, len(list))
 	for i, h := range list {
-		mask[i] = Differentiable(h.dtype)
+		mask[i] = tensor.Differentiable(h.DType())
 	}
 	return mask
 }

@@ -5,25 +5,16 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // This is the fast path: a native kernel on plain inputs, on the caller's goroutine, with no lock or look-up, and one
 // allocation for the first output's handle, shape and elements. What is left of its time is mostly the collector's, so
 // it allocates few bytes and stores few pointers.
 
-// plain reports whether every handle is a ready tensor on the host CPU.
-func plain(list []*Handle) bool {
-	for _, h := range list {
-		if h == nil || !h.intact() {
-			return false
-		}
-	}
-	return true
-}
-
 // shortcut returns the binding of an op that can take the fast path, or nil.
-func (s *Scope) shortcut(o *Op, in []*Handle) *binding {
-	if s != nil && s.direct && plain(in) {
+func (s *Scope) shortcut(o *Op, in []*tensor.Handle) *binding {
+	if s != nil && s.direct && tensor.AllPlain(in) {
 		if b := o.cached(s.rt, in); b != nil && b.simple() && s.unwatched(b, in) {
 			return b
 		}
@@ -32,11 +23,12 @@ func (s *Scope) shortcut(o *Op, in []*Handle) *binding {
 }
 
 // unwatched reports whether an op on a direct scope is of no concern to a recording or a trace that is open elsewhere.
-func (s *Scope) unwatched(b *binding, in []*Handle) bool {
-	return watches.open.Load()|s.executor.bodies.Load() == 0 || len(s.inherited(b, in)) == 0 && s.checkNesting(b) == nil
+func (s *Scope) unwatched(b *binding, in []*tensor.Handle) bool {
+	return !tensor.Watching() && s.executor.bodies.Load() == 0 ||
+		len(s.inherited(b, in)) == 0 && s.checkNesting(b) == nil
 }
 
-func (s *Scope) runDirect(b *binding, dst, in []*Handle) ([]*Handle, error) {
+func (s *Scope) runDirect(b *binding, dst, in []*tensor.Handle) ([]*tensor.Handle, error) {
 	first, rest, err := s.callKernel(b, in)
 	switch {
 	case err != nil:
@@ -50,7 +42,7 @@ func (s *Scope) runDirect(b *binding, dst, in []*Handle) ([]*Handle, error) {
 	return append(append(dst, first), rest...), nil
 }
 
-func (s *Scope) failDirect(b *binding, in []*Handle, cause error) error {
+func (s *Scope) failDirect(b *binding, in []*tensor.Handle, cause error) error {
 	err := locate(cause, b.node.Op, in, callSite())
 	if b.effect() {
 		s.effectFailed(err)
@@ -94,7 +86,7 @@ func (f *frame) recycle() {
 }
 
 // callKernel returns the first output, if there is one, and the others.
-func (s *Scope) callKernel(b *binding, in []*Handle) (first *Handle, rest []*Handle, err error) {
+func (s *Scope) callKernel(b *binding, in []*tensor.Handle) (first *tensor.Handle, rest []*tensor.Handle, err error) {
 	if s.cancellable && s.env.Context.Err() != nil {
 		return nil, nil, s.Err()
 	}
@@ -102,8 +94,8 @@ func (s *Scope) callKernel(b *binding, in []*Handle) (first *Handle, rest []*Han
 	c := f.prepare(b.node, &s.env)
 	small := b.transient // and every input is inline, and so needs no pin
 	for i, h := range in {
-		small = small && h.rank != boxed && h.state.Load()&released == 0
-		if t := h.behind(); c.In[i] != t { // while the collector marks, each store of a pointer is work for it
+		small = small && !h.NeedsPin()
+		if t := h.PlainValue(); c.In[i] != t { // while the collector marks, each store of a pointer is work for it
 			c.In[i] = t
 		}
 	}
@@ -115,7 +107,7 @@ func (s *Scope) callKernel(b *binding, in []*Handle) (first *Handle, rest []*Han
 		f.recycle()
 		return nil, nil, err
 	}
-	first = adopt(c.Out[0])
+	first = tensor.Adopt(c.Out[0])
 	if c.Cell != nil {
 		f.recycle()
 	} else { // all that the frame points at is small
@@ -126,22 +118,22 @@ func (s *Scope) callKernel(b *binding, in []*Handle) (first *Handle, rest []*Han
 }
 
 // callPinned is the rest of callKernel for any op, once the frame has its inputs.
-func (s *Scope) callPinned(f *frame, b *binding, in []*Handle) (first *Handle, rest []*Handle, err error) {
-	if !pinAll(in, s.lenient) {
+func (s *Scope) callPinned(f *frame, b *binding, in []*tensor.Handle) (first *tensor.Handle, rest []*tensor.Handle, err error) {
+	if !tensor.PinAll(in, s.lenient) {
 		f.recycle()
-		return nil, nil, errReleased
+		return nil, nil, tensor.ErrReleased
 	}
 	c := &f.call
 	if b.transient {
 		c.Cell = &f.cell
 	}
 	if err = c.Run(b.kernel); err == nil && len(c.Out) > 0 {
-		first = adopt(c.Out[0])
+		first = tensor.Adopt(c.Out[0])
 		for _, t := range c.Out[1:] {
-			rest = append(rest, adopt(t))
+			rest = append(rest, tensor.Adopt(t))
 		}
 	}
-	unpinAll(in)
+	tensor.UnpinAll(in)
 	f.recycle()
 	return first, rest, err
 }

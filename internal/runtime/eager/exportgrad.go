@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Portable returns a copy of the function's graph in which each custom gradient is a function, and a library with
@@ -53,20 +54,20 @@ func withGradients(g *graph.Graph) Bodies {
 func (s *Scope) nameGradient(n *graph.Node) *graph.Graph {
 	s = s.startTrace("custom_gradient").tolerant()
 	s.pass = deferredPass
-	upstream, in := make([]*Handle, len(n.In)), make([]*Handle, len(n.In))
+	upstream, in := make([]*tensor.Handle, len(n.In)), make([]*tensor.Handle, len(n.In))
 	for i, e := range n.In {
 		dtype := e.DType()
 		if dtype == dense.Resource { // nothing reads this one, but Python must be able to make zeros for it
 			dtype = dense.Float32
 		}
 		upstream[i] = s.trace.arg(dtype, op.Fact{Shape: e.Shape()})
-		in[i] = (&more{shape: e.Shape()}).handle(e.DType()) // of all but the captures, it reads only that much
+		in[i] = tensor.New(e.DType(), e.Shape(), nil, nil) // of all but the captures, it reads only that much
 	}
 	for i := len(in) - n.Int(graph.CapturesAttr); i < len(in); i++ {
-		in[i] = s.trace.arg(in[i].dtype, n.In[i].Fact())
+		in[i] = s.trace.arg(in[i].DType(), n.In[i].Fact())
 	}
 	results, flows := slices.Clone(upstream), []int{}
-	newStep(n.Node, in, in).Backward(pass{s}, slices.Clone(upstream), differentiables(in), func(i int, h *Handle) {
+	newStep(n.Node, in, in).Backward(pass{s}, slices.Clone(upstream), differentiables(in), func(i int, h *tensor.Handle) {
 		results[i], flows = s.densify(h), append(flows, i)
 	})
 	t := s.finish(results)
@@ -74,7 +75,7 @@ func (s *Scope) nameGradient(n *graph.Node) *graph.Graph {
 	n.Node = n.Twin()
 	n.Attrs = maps.Clone(n.Attrs)
 	n.Attrs[graph.OverrideAttr] = t.graph.Name
-	if t.failed != nil || firstFailure(t.results) != nil || len(t.captures) > 0 {
+	if t.failed != nil || tensor.FirstFailure(t.results) != nil || len(t.captures) > 0 {
 		return nil
 	}
 	n.Attrs[graph.FlowsAttr] = flows
@@ -93,7 +94,7 @@ func forPython(n *graph.Node) (added []*graph.Node) {
 		switch captured := i >= len(n.In)-n.Int(graph.CapturesAttr); {
 		case captured && e.Node.Op != "Placeholder":
 			n.In[i] = insert("Identity", e)
-		case !captured && !slices.Contains(n.Ints(graph.FlowsAttr), i) && Differentiable(e.DType()):
+		case !captured && !slices.Contains(n.Ints(graph.FlowsAttr), i) && tensor.Differentiable(e.DType()):
 			n.In[i] = insert("StopGradient", e)
 		}
 	}

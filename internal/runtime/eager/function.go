@@ -15,13 +15,14 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/device"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Function is a graph that is called like an op. It owns its plans, which go when it does.
 type Function struct {
 	graph    *graph.Graph
 	options  FunctionOptions
-	captures []*Handle                   // the last inputs of the graph, pinned for good
+	captures []*tensor.Handle            // the last inputs of the graph, pinned for good
 	whole    atomic.Pointer[graph.Graph] // linked
 
 	switches *Switches // set in a twin; see Under
@@ -66,7 +67,7 @@ func (f *Function) Graph() (*graph.Graph, error) {
 }
 
 // Captures returns the tensors and variable handles that a traced function used from outside.
-func (f *Function) Captures() []*Handle { return f.captures }
+func (f *Function) Captures() []*tensor.Handle { return f.captures }
 
 // Params returns the placeholders of the arguments.
 func (f *Function) Params() []*graph.Node {
@@ -99,8 +100,8 @@ func (f *Function) Environment(env *op.Env) op.Env {
 }
 
 // Call issues a call of f. As with Run, the error is one that is known already, and the results hold it too.
-func (s *Scope) Call(f *Function, args ...*Handle) ([]*Handle, error) {
-	if s = s.OrFailing(); s.direct && len(f.captures) == 0 && plain(args) {
+func (s *Scope) Call(f *Function, args ...*tensor.Handle) ([]*tensor.Handle, error) {
+	if s = s.OrFailing(); s.direct && len(f.captures) == 0 && tensor.AllPlain(args) {
 		if b := f.bind(s.rt); b.simple() && b.takes(args) && s.unwatched(b, args) {
 			return s.runDirect(b, nil, args)
 		}
@@ -109,39 +110,37 @@ func (s *Scope) Call(f *Function, args ...*Handle) ([]*Handle, error) {
 }
 
 // CallWith is Call for inputs that end with the captures, or with copies of them. It keeps in.
-func (s *Scope) CallWith(f *Function, in []*Handle) ([]*Handle, error) {
+func (s *Scope) CallWith(f *Function, in []*tensor.Handle) ([]*tensor.Handle, error) {
 	b, args := f.Under(s).bind(s.rt), in[:max(len(in)-len(f.captures), 0)]
 	if err := f.checkArgs(args); err != nil {
 		return s.fail(b, locate(err, f.graph.Name, args, callSite()))
 	}
-	if slices.ContainsFunc(f.captures, isReleased) {
+	if slices.ContainsFunc(f.captures, (*tensor.Handle).Released) {
 		s = s.tolerant()
 	}
 	return s.dispatch(b, in)
 }
 
-func isReleased(h *Handle) bool { return h.state.Load()&released != 0 }
-
-func (f *Function) checkArgs(args []*Handle) error {
+func (f *Function) checkArgs(args []*tensor.Handle) error {
 	params := f.Params()
 	if len(args) != len(params) {
 		return status.Invalidf("got %d inputs, want %d", len(args), len(params))
 	}
-	if err := firstFailure(args); err != nil {
+	if err := tensor.FirstFailure(args); err != nil {
 		return err
 	}
 	for i, n := range params {
-		if isReleased(args[i]) {
-			return errReleased
+		if args[i].Released() {
+			return tensor.ErrReleased
 		}
-		if args[i].dtype != n.OutTypes[0] {
+		if args[i].DType() != n.OutTypes[0] {
 			return mismatch(n, args[i])
 		}
 	}
 	return nil
 }
 
-func (f *Function) checkShapes(in []*Handle) error {
+func (f *Function) checkShapes(in []*tensor.Handle) error {
 	for i, n := range f.graph.Inputs {
 		if !optimize.Declared(n).Compatible(in[i].Shape()) {
 			return mismatch(n, in[i])
@@ -150,7 +149,7 @@ func (f *Function) checkShapes(in []*Handle) error {
 	return nil
 }
 
-func mismatch(param *graph.Node, arg *Handle) error {
+func mismatch(param *graph.Node, arg *tensor.Handle) error {
 	return status.Invalidf("input %q must be %s%s, but is %s",
 		param.Name, param.OutTypes[0], optimize.Declared(param), arg.Type())
 }
@@ -235,8 +234,8 @@ func (f *Function) withConstants() *graph.Graph {
 	}
 	g, constants := f.graph.Clone(), map[int]*graph.Node{}
 	for i, h := range f.captures {
-		if at := len(f.Params()) + i; h.foldable() {
-			constants[at] = graph.NewConst(g.Inputs[at].Name, h.value())
+		if at := len(f.Params()) + i; foldable(h) {
+			constants[at] = graph.NewConst(g.Inputs[at].Name, h.Value())
 		}
 	}
 	g.FixInputs(constants)
@@ -244,7 +243,7 @@ func (f *Function) withConstants() *graph.Graph {
 }
 
 // foldable reports whether a ready handle can be a constant. A capture is ready: the trace waited for it.
-func (h *Handle) foldable() bool { return h.value().Valid() && h.dtype != dense.Resource }
+func foldable(h *tensor.Handle) bool { return h.Value().Valid() && h.DType() != dense.Resource }
 
 // survey notes which devices the nodes of a function ask for.
 func (b *binding) survey(rt *Runtime, g *graph.Graph) {
@@ -291,11 +290,34 @@ func (rt *Runtime) fallbackKernel(n *graph.Node, own graph.Library) op.Kernel {
 			Env: c.Env, Node: c.Node, Name: n.Name, Library: layered{own, &rt.library}, Device: rt.host, Inputs: inputs,
 		})
 		for i, v := range values {
-			if c.Out[i] = v.Host; v.Payload != nil && err == nil {
-				c.Out[i], err = v.Payload.Fetch(c.Env.Context)
-				v.Payload.Free()
+			if c.Out[i] = v.Host; v.Buffer != nil && err == nil {
+				c.Out[i], err = v.Buffer.Fetch(c.Env.Context)
+				v.Buffer.Free()
 			}
 		}
 		return err
 	}
+}
+
+// variablesOf returns what finds the variables that a function names instead of taking them, or nil if it names none.
+func variablesOf(g *graph.Graph, env op.Env) func() []*tensor.Handle {
+	var nodes []*graph.Node
+	g.Walk(func(g *graph.Graph) {
+		for _, n := range g.Nodes {
+			if n.Op == "VarHandleOp" && !op.IsAnonymous(n.Str("shared_name")) {
+				nodes = append(nodes, n)
+			}
+		}
+	})
+	if nodes == nil {
+		return nil
+	}
+	return sync.OnceValue(func() (handles []*tensor.Handle) {
+		for _, n := range nodes {
+			if values, err := n.Eval(&env, nil); err == nil { // a call reports the error
+				handles = append(handles, tensor.Wrap(values[0]))
+			}
+		}
+		return handles
+	})
 }

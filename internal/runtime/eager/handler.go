@@ -2,9 +2,7 @@ package eager
 
 import (
 	"context"
-	"runtime"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -13,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Handler runs ops in place of the native kernels: for one device, or as a runtime's fallback. It is called on ready
@@ -29,7 +28,7 @@ type Handler interface {
 // Uploader is a Handler whose device has memory of its own. Its inputs are uploaded once, and the copies are kept with
 // their handles.
 type Uploader interface {
-	Upload(ctx context.Context, d *Device, t dense.Tensor) (Payload, error)
+	Upload(ctx context.Context, d *Device, t dense.Tensor) (tensor.Buffer, error)
 }
 
 // Accelerator is an Uploader in this process. A function that is called on it runs there even if its variables were
@@ -60,99 +59,38 @@ type Request struct {
 	Observe  func(Step) // nil unless there is an op log or a profile
 }
 
-// Value is a tensor in host memory, or else a Payload.
+// Value is a tensor in host memory, or else in a Buffer.
 type Value struct {
-	Host    dense.Tensor
-	Payload Payload
+	Host   dense.Tensor
+	Buffer tensor.Buffer
 
 	// Only a Cluster is given these.
 	Device string  // the local device of Host, unless that is the first
 	Packed []Value // set instead of all else
 }
 
-// Payload is a tensor outside host memory.
-type Payload interface {
-	Shape() []int
-	// Fetch copies the tensor to the host.
-	Fetch(ctx context.Context) (dense.Tensor, error)
-	// Free is called at most once, after Release. A payload must also clean up after itself when it is collected.
-	Free()
-}
-
-func (v Value) free() {
-	if Drop(v.Host); v.Payload != nil {
-		v.Payload.Free()
-	}
-}
-
-// on returns the value of a ready, pinned handle in the form that d takes, or on the host if d is nil.
-func (h *Handle) on(ctx context.Context, d *Device) (Value, error) {
+// valueOn returns the value of a ready, pinned handle in the form that d takes, or on the host if d is nil.
+func valueOn(ctx context.Context, h *tensor.Handle, d *Device) (v Value, err error) {
 	var uploader Uploader
 	if d != nil {
 		uploader, _ = d.handler.(Uploader)
 	}
 	switch {
-	case h.value().Valid() && (uploader == nil || h.dtype.IsBoxed()):
-		return Value{Host: h.value()}, nil
-	case h.more() == nil: // plain, and so on the host
-	case h.more().payload != nil && d != nil && h.more().device == d.orNil() && d.handler != nil:
-		return Value{Payload: h.more().payload}, nil
-	case uploader == nil:
-		return h.more().mirror(nil, func() (v Value, err error) {
-			v.Host, err = h.more().payload.Fetch(ctx)
-			return v, err
-		})
+	case h.Buffer() != nil && d != nil && d.handler != nil && deviceOf(h) == d:
+		v.Buffer = h.Buffer()
+	case uploader == nil || h.Value().Valid() && h.DType().IsBoxed():
+		v.Host, err = h.Borrow(ctx)
+	default:
+		v.Buffer, err = h.Mirror(ctx, d, func(t dense.Tensor) (tensor.Buffer, error) { return uploader.Upload(ctx, d, t) })
 	}
-	host, err := h.on(ctx, nil)
-	if err != nil {
-		return Value{}, err
-	}
-	return h.mirrors().mirror(d, func() (v Value, err error) {
-		v.Payload, err = uploader.Upload(ctx, d, host.Host)
-		return v, err
-	})
-}
-
-// annexes has the mirrors of plain handles, by ID, until each is released or collected.
-var annexes sync.Map
-
-// mirrors returns the place for h's mirrors.
-func (h *Handle) mirrors() *more {
-	if h.more() != nil {
-		return h.more()
-	}
-	id := h.ID()
-	m, known := annexes.Load(id)
-	if !known {
-		if m, known = annexes.LoadOrStore(id, new(more)); !known {
-			runtime.AddCleanup(h, func(id uint64) { annexes.Delete(id) }, id)
-		}
-	}
-	return m.(*more)
-}
-
-func (m *more) mirror(d *Device, copyTo func() (Value, error)) (Value, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if v, ok := m.mirrors[d]; ok {
-		return v, nil
-	}
-	v, err := copyTo()
-	if err != nil {
-		return Value{}, err
-	}
-	if m.mirrors == nil {
-		m.mirrors = map[*Device]Value{}
-	}
-	m.mirrors[d] = v
-	return v, nil
+	return v, err
 }
 
 // compute waits for the pinned inputs, runs the op on d, and fills in the outputs.
-func (s *Scope) compute(b *binding, d *Device, in, out []*Handle, async bool) error {
+func (s *Scope) compute(b *binding, d *Device, in, out []*tensor.Handle, async bool) error {
 	ctx := s.env.Context
 	for _, h := range in {
-		if err := h.await(ctx); err != nil {
+		if err := h.Await(ctx); err != nil {
 			return err
 		}
 	}
@@ -165,7 +103,7 @@ func (s *Scope) compute(b *binding, d *Device, in, out []*Handle, async bool) er
 	} else if handler == nil {
 		handler = b.fallback
 	}
-	if handler == nil && b.follows && plan.ForeignIn(xslices.Map(in, (*Handle).value)) != nil {
+	if handler == nil && b.follows && plan.ForeignIn(xslices.Map(in, (*tensor.Handle).Value)) != nil {
 		handler = s.rt.config.Fallback
 	}
 	run := func() error {
@@ -184,16 +122,16 @@ func (s *Scope) compute(b *binding, d *Device, in, out []*Handle, async bool) er
 	return s.observe(event, run)
 }
 
-func (s *Scope) runNative(b *binding, d *Device, in, out []*Handle, async bool) error {
+func (s *Scope) runNative(b *binding, d *Device, in, out []*tensor.Handle, async bool) error {
 	f := frames.Get().(*frame)
 	defer f.recycle()
 	c := f.prepare(b.node, &s.env)
 	for i, h := range in {
-		v, err := h.on(s.env.Context, nil)
+		t, err := h.Borrow(s.env.Context)
 		if err != nil {
 			return err
 		}
-		if c.In[i] = v.Host; async && i < 64 && h.lastPin() {
+		if c.In[i] = t; async && i < 64 && h.Donatable() {
 			c.Dying |= 1 << i
 		}
 	}
@@ -205,12 +143,12 @@ func (s *Scope) runNative(b *binding, d *Device, in, out []*Handle, async bool) 
 		return err
 	}
 	for i, h := range out {
-		h.more().value = c.Out[i]
+		h.Resolve(c.Out[i], nil)
 	}
 	return nil
 }
 
-func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*Handle, async bool) (err error) {
+func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*tensor.Handle, async bool) (err error) {
 	r := &Request{Env: &s.env, Node: b.node, Function: b.function, Device: d, Inputs: make([]Value, len(in))}
 	m := s.rt.cluster.Load()
 	r.Library = &s.rt.library
@@ -218,7 +156,7 @@ func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*Ha
 		if m != nil && handler == m.Cluster {
 			r.Inputs[i], err = m.input(s.env.Context, h)
 		} else {
-			r.Inputs[i], err = h.on(s.env.Context, d)
+			r.Inputs[i], err = valueOn(s.env.Context, h, d)
 		}
 		if err != nil {
 			return err
@@ -235,7 +173,7 @@ func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*Ha
 	}
 	values, err := ask(handler, r)
 	for i, v := range values {
-		out[i].more().value, out[i].more().payload = v.Host, v.Payload
+		out[i].Resolve(v.Host, v.Buffer)
 	}
 	return err
 }
@@ -251,7 +189,7 @@ func ask(handler Handler, r *Request) (values []Value, err error) {
 		return nil, err
 	}
 	if !slices.EqualFunc(values, r.Node.OutTypes, func(v Value, want dense.DType) bool {
-		return v.Payload != nil || v.Host.DType() == want
+		return v.Buffer != nil || v.Host.DType() == want
 	}) {
 		return nil, status.Errorf(status.Internal, "handler %s did not return outputs of the dtypes %v",
 			handler.Name(), r.Node.OutTypes)

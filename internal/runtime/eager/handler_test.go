@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	_ "github.com/runnel-ml/runnel/internal/kernels" // the ops
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // accelerator is a device with memory of its own. It leaves int32 results on the host, and has no Neg.
@@ -38,23 +39,23 @@ func (a *accelerator) Accepts(n *op.Node) bool {
 	return n.Op != "Neg"
 }
 
-func (a *accelerator) Upload(_ context.Context, _ *Device, t dense.Tensor) (Payload, error) {
+func (a *accelerator) Upload(_ context.Context, _ *Device, t dense.Tensor) (tensor.Buffer, error) {
 	a.uploads.Add(1)
 	return deviceMemory{a, t.Retain()}, nil
 }
 
 func (a *accelerator) Run(r *Request) ([]Value, error) {
-	in := xslices.Map(r.Inputs, func(v Value) dense.Tensor { return v.Payload.(deviceMemory).value })
+	in := xslices.Map(r.Inputs, func(v Value) dense.Tensor { return v.Buffer.(deviceMemory).value })
 	out, err := r.Node.Eval(r.Env, in)
 	return xslices.Map(out, func(t dense.Tensor) Value {
 		if t.DType() == dense.Int32 {
 			return Value{Host: t}
 		}
-		return Value{Payload: deviceMemory{a, t}}
+		return Value{Buffer: deviceMemory{a, t}}
 	}), err
 }
 
-func text(t *testing.T, h *Handle) string {
+func text(t *testing.T, h *tensor.Handle) string {
 	t.Helper()
 	value, err := h.Host(t.Context())
 	if err != nil {
@@ -73,9 +74,9 @@ func TestHandlerDevices(t *testing.T) {
 		if soft {
 			host = host.Async()
 		}
-		gpu, plain := host.On("GPU"), Wrap(dense.Of([]float32{1, 2}))
+		gpu, plain := host.On("GPU"), tensor.Wrap(dense.Of([]float32{1, 2}))
 		other := host.CopyTo(plain, "CPU:1")
-		var y *Handle
+		var y *tensor.Handle
 		for range 3 {
 			y = gpu.One(addV2, plain, other)
 			_ = y.Wait(t.Context()) // so that no two uploads race
@@ -84,14 +85,14 @@ func TestHandlerDevices(t *testing.T) {
 		if got := text(t, host.One(addV2, y, y)) + text(t, y) + text(t, shape); got != "[4 8][2 4][2]" {
 			t.Errorf("got %s", got)
 		}
-		if !strings.HasSuffix(y.BackingDevice(), "GPU:0") || shape.Device() != y.Device() ||
-			shape.BackingDevice() != hostName {
-			t.Errorf("a result is in %s, and a shape on %s in %s", y.BackingDevice(), shape.Device(),
-				shape.BackingDevice())
+		if !strings.HasSuffix(BackingDevice(y), "GPU:0") || shape.DeviceName() != y.DeviceName() ||
+			BackingDevice(shape) != hostName {
+			t.Errorf("a result is in %s, and a shape on %s in %s", BackingDevice(y), shape.DeviceName(),
+				BackingDevice(shape))
 		}
-		if soft && (text(t, negated) != "[-2 -4]" || negated.Device() != hostName) ||
+		if soft && (text(t, negated) != "[-2 -4]" || negated.DeviceName() != hostName) ||
 			!soft && status.CodeOf(negated.Failure()) != status.NotFound {
-			t.Errorf("soft placement %v: got %v on %s", soft, negated.Failure(), negated.Device())
+			t.Errorf("soft placement %v: got %v on %s", soft, negated.Failure(), negated.DeviceName())
 		}
 		if err := host.Wait(); err != nil {
 			t.Fatal(err)

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/stream"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // These keep a cancellation from falling between updates that belong together, where they are issued op by op. A
@@ -16,7 +18,7 @@ const remoteGrace = 10 * time.Second
 
 // Indivisibly calls update with a scope on which either all side effects happen or none does: none if one of needs
 // fails, or if s is cancelled before they are all ready. From then on nothing stops them, so they must be brief.
-func (s *Scope) Indivisibly(needs []*Handle, update func(*Scope) error) error {
+func (s *Scope) Indivisibly(needs []*tensor.Handle, update func(*Scope) error) error {
 	if s.trace != nil {
 		return update(s)
 	}
@@ -24,7 +26,7 @@ func (s *Scope) Indivisibly(needs []*Handle, update func(*Scope) error) error {
 	ctx, abandon := context.WithCancelCause(context.WithoutCancel(outer))
 	if err := s.inTurn(needs, func() (err error) {
 		for _, h := range needs {
-			err = cmp.Or(err, h.await(outer))
+			err = cmp.Or(err, h.Await(outer))
 		}
 		if err = cmp.Or(err, s.Err()); err != nil {
 			abandon(err)
@@ -51,8 +53,8 @@ func (s *Scope) undoably(issue func(*Scope) error) error {
 	err := issue(s.derive(func(d *Scope) { d.env.Journal = journal }))
 	_ = s.inTurn(nil, func() error {
 		outcome := err
-		if s.executor.async && s.Failure() != nil {
-			outcome = contextError(s.env.Context)
+		if s.executor.Async() && s.Failure() != nil {
+			outcome = stream.ContextError(s.env.Context)
 		}
 		journal.End(s.env.Context, nil, outcome)
 		return nil
@@ -62,27 +64,19 @@ func (s *Scope) undoably(issue func(*Scope) error) error {
 
 // inTurn makes action a side effect of the scope, which no cancellation skips and no full queue holds up. An
 // asynchronous scope starts it once the ops that compute after are done, and leaves its failure to Wait.
-func (s *Scope) inTurn(after []*Handle, action func() error) error {
+func (s *Scope) inTurn(after []*tensor.Handle, action func() error) error {
 	e := s.executor
-	if !e.async {
+	if !e.Async() {
 		err := action()
 		if err != nil {
-			e.fail(err)
+			e.Fail(err)
 		}
 		return err
 	}
-	t := &task{work: &work{scope: s, action: action}}
-	t.blocked.Store(1)
-	e.mu.Lock()
-	e.pending++
-	t.follow(e.last)
-	e.last = t
-	e.mu.Unlock()
+	task := e.Force(stream.JobFunc(action))
 	for _, h := range after {
-		if h.more() != nil {
-			t.follow(h.more().task)
-		}
+		task.After(h.Task())
 	}
-	t.unblock()
+	task.Start()
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // library holds a runtime's named functions. A call keeps its Function, so removing one never disturbs a call.
@@ -170,8 +171,8 @@ func (f *Function) Definitions(name string) ([][]byte, error) {
 		return nil, err
 	}
 	params := len(f.Params())
-	g.Inputs = append(g.Inputs[:params], pickWhere(g.Inputs[params:], xslices.Map(f.captures, func(h *Handle) bool {
-		return !h.foldable()
+	g.Inputs = append(g.Inputs[:params], pickWhere(g.Inputs[params:], xslices.Map(f.captures, func(h *tensor.Handle) bool {
+		return !foldable(h)
 	}))...)
 	g.Prune()
 	bodies := withGradients(g)

@@ -4,6 +4,7 @@ import (
 	"runtime"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // A side effect that a traced function, branch or loop body issues on an enclosing scope would happen once, and
@@ -15,7 +16,7 @@ var errOuterScope = status.Errorf(status.FailedPrecondition,
 		"part of it: use the scope that it is given")
 
 // traceBody traces the user's code in a new graph. Depth counts the calls of traceBody on the stack, this one included.
-func (s *Scope) traceBody(name string, depth int, body func(inner *Scope) []*Handle) *traced {
+func (s *Scope) traceBody(name string, depth int, body func(inner *Scope) []*tensor.Handle) *traced {
 	s.executor.bodies.Add(1)
 	defer s.executor.bodies.Add(-1)
 	inner := s.startTrace(name)

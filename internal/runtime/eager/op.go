@@ -7,10 +7,10 @@ import (
 	"sync/atomic"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Op is the name and attributes of an op or function. It remembers what they were bound to for the last dtypes that
@@ -33,26 +33,26 @@ type binding struct {
 	follows     bool      // the fallback runs it if an input is one of its objects
 	function    *Function // set for a call, or for control flow wrapped as one
 	plan        *plan.Function
-	outputs     []*Device        // where a function leaves each result, if not all are on the device of its call
-	distributed bool             // it, or a node of its function, is for a Cluster to run
-	scatters    bool             // a function has ops on devices that a plan cannot reach
-	variables   func() []*Handle // see variablesOf
-	accepted    sync.Map         // from *Device to whether its handler takes the op
+	outputs     []*Device               // where a function leaves each result, if not all are on the device of its call
+	distributed bool                    // it, or a node of its function, is for a Cluster to run
+	scatters    bool                    // a function has ops on devices that a plan cannot reach
+	variables   func() []*tensor.Handle // see variablesOf
+	accepted    sync.Map                // from *Device to whether its handler takes the op
 }
 
 // maxCachedKey keeps ops with large constants among their attributes out of the cache.
 const maxCachedKey = 4 << 10
 
 // slot spreads the common dtypes over Op.recent.
-func slot(in []*Handle) int {
+func slot(in []*tensor.Handle) int {
 	if len(in) == 0 {
 		return 0
 	}
-	return int(in[0].dtype^in[0].dtype>>3) & 3
+	return int(in[0].DType()^in[0].DType()>>3) & 3
 }
 
 // cached returns the binding that o last had for these inputs, if it is current. No input may be nil.
-func (o *Op) cached(rt *Runtime, in []*Handle) *binding {
+func (o *Op) cached(rt *Runtime, in []*tensor.Handle) *binding {
 	b := o.recent[slot(in)].Load()
 	if b == nil || b.epoch != rt.epoch.Load() || !b.takes(in) {
 		return nil
@@ -61,26 +61,26 @@ func (o *Op) cached(rt *Runtime, in []*Handle) *binding {
 }
 
 // takes reports whether the inputs have the dtypes that b is bound to.
-func (b *binding) takes(in []*Handle) bool {
+func (b *binding) takes(in []*tensor.Handle) bool {
 	dtypes := b.node.InTypes
 	if len(in) != len(dtypes) {
 		return false
 	}
 	for i, h := range in {
-		if h.dtype != dtypes[i] {
+		if h.DType() != dtypes[i] {
 			return false
 		}
 	}
 	return true
 }
 
-func (rt *Runtime) bind(o *Op, in []*Handle) (*binding, error) {
+func (rt *Runtime) bind(o *Op, in []*tensor.Handle) (*binding, error) {
 	if b := o.cached(rt, in); b != nil {
 		return b, nil
 	}
 	key := append(append(make([]byte, 0, 128), o.Name...), 0)
 	for _, h := range in {
-		key = append(key, byte(h.dtype))
+		key = append(key, byte(h.DType()))
 	}
 	if key = append(key, 0xff); len(o.Attrs) > 0 {
 		key = o.Attrs.AppendKey(key)
@@ -88,7 +88,7 @@ func (rt *Runtime) bind(o *Op, in []*Handle) (*binding, error) {
 	b, ok := rt.bindings.Get(string(key))
 	if !ok || b.epoch != rt.epoch.Load() {
 		var err error
-		if b, err = rt.newBinding(o, dtypesOf(in)); err != nil {
+		if b, err = rt.newBinding(o, tensor.DTypes(in)); err != nil {
 			return nil, err
 		}
 		rt.stats.opMisses.Add(1)
@@ -142,8 +142,6 @@ func (b *binding) simple() bool { return b.kernel != nil && b.outputs == nil && 
 
 // effect reports whether the op must keep its place among the side effects of its executor.
 func (b *binding) effect() bool { return b.node.IsEffect() }
-
-func dtypesOf(list []*Handle) []dense.DType { return xslices.Map(list, (*Handle).DType) }
 
 // declaredOutputs returns the number of outputs of an op that could not be bound, as far as its attributes tell.
 func declaredOutputs(o *Op, inputs int) (count int) {

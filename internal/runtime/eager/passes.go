@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Passes is a function and its gradient, as two functions that compute nothing twice.
@@ -26,8 +27,8 @@ func Split(f *Function, facts []op.Fact, wanted, flowing []bool, pass string) (*
 	}
 	s := NewRuntime(Config{}).Scope(context.Background())
 	s.pass = pass
-	args := func(s *Scope) []*Handle {
-		list := make([]*Handle, len(facts))
+	args := func(s *Scope) []*tensor.Handle {
+		list := make([]*tensor.Handle, len(facts))
 		for i, fact := range facts {
 			list[i] = s.trace.arg(g.Inputs[i].OutTypes[0], fact)
 		}
@@ -49,8 +50,8 @@ func Split(f *Function, facts []op.Fact, wanted, flowing []bool, pass string) (*
 	}
 	inner = s.startTrace("backward")
 	cotangents, in := inner.trace.argsLike(pickWhere(results, flowing)), args(inner)
-	saved := xslices.Map(p.saved(), func(h *Handle) *Handle {
-		return inner.trace.arg(h.dtype, op.Fact{Shape: h.Shape(), Held: h.fact().Held})
+	saved := xslices.Map(p.saved(), func(h *tensor.Handle) *tensor.Handle {
+		return inner.trace.arg(h.DType(), op.Fact{Shape: h.Shape(), Held: h.Fact().Held})
 	})
 	backward := inner.finish(pickWhere(p.runBackward(inner, slices.Clone(cotangents), in, saved), connected))
 	if err := backward.failure(); err != nil {

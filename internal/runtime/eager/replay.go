@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // replayer issues the nodes of a graph on a scope, one by one. That is how a call is inlined into a trace, how a tape
@@ -25,12 +26,12 @@ type replayer struct {
 type activation struct {
 	caller *activation
 	graph  *graph.Graph
-	values map[*graph.Node][]*Handle // of the nodes so far
-	named  map[string]*graph.Node    // made on demand
+	values map[*graph.Node][]*tensor.Handle // of the nodes so far
+	named  map[string]*graph.Node           // made on demand
 }
 
 // inline runs a call by replaying its function. The inputs are pinned.
-func (s *Scope) inline(b *binding, in []*Handle) ([]*Handle, error) {
+func (s *Scope) inline(b *binding, in []*tensor.Handle) ([]*tensor.Handle, error) {
 	f := b.function
 	g, err := f.Graph()
 	if err == nil {
@@ -40,7 +41,7 @@ func (s *Scope) inline(b *binding, in []*Handle) ([]*Handle, error) {
 		return s.fail(b, locate(err, b.node.Op, in, callSite()))
 	}
 	inner := s.derive(func(d *Scope) { d.env, d.lenient, d.copying = f.Environment(&s.env), true, true })
-	var out []*Handle
+	var out []*tensor.Handle
 	if err := inner.undoably(func(s *Scope) (err error) {
 		out, err = replayer{function: f}.run(s, g, in)
 		return err
@@ -51,14 +52,14 @@ func (s *Scope) inline(b *binding, in []*Handle) ([]*Handle, error) {
 }
 
 // run returns the outputs of g, which may be the very handles that it was given. The error is the first one known.
-func (r replayer) run(s *Scope, g *graph.Graph, args []*Handle) (results []*Handle, err error) {
-	values := make(map[*graph.Node][]*Handle, len(g.Nodes))
+func (r replayer) run(s *Scope, g *graph.Graph, args []*tensor.Handle) (results []*tensor.Handle, err error) {
+	values := make(map[*graph.Node][]*tensor.Handle, len(g.Nodes))
 	r.frame = &activation{caller: r.frame, graph: g, values: values}
 	for i, n := range g.Inputs {
 		values[n] = args[i : i+1]
 	}
-	value := func(e graph.Edge) *Handle { return values[e.Node][e.Index] }
-	var owned []*Handle
+	value := func(e graph.Edge) *tensor.Handle { return values[e.Node][e.Index] }
+	var owned []*tensor.Handle
 	for _, n := range g.Nodes {
 		if _, isInput := values[n]; isInput {
 			continue
@@ -78,10 +79,10 @@ func (r replayer) run(s *Scope, g *graph.Graph, args []*Handle) (results []*Hand
 }
 
 // node issues one node, and reports whether its outputs are new handles.
-func (r replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, fresh bool, err error) {
+func (r replayer) node(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*tensor.Handle, fresh bool, err error) {
 	switch {
 	case n.Op == "Const":
-		return []*Handle{Literal(n.Tensor("value").Retain())}, false, nil
+		return []*tensor.Handle{tensor.Literal(n.Tensor("value").Retain())}, false, nil
 	case n.Op == "Identity" && (n.Device == "" || n.OutTypes[0] == dense.Resource):
 		return in, false, nil
 	case n.Op == "NoOp":
@@ -90,8 +91,8 @@ func (r replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, fr
 		!op.IsAnonymous(n.Str("shared_name")) && !slices.ContainsFunc(in, s.notFoldable):
 		// The resource is the function's own, whichever scope or later call it is used on.
 		env := r.function.Environment(&s.env)
-		if values, err := n.Eval(&env, xslices.Map(in, (*Handle).value)); err == nil {
-			return []*Handle{Literal(values[0])}, false, nil
+		if values, err := n.Eval(&env, xslices.Map(in, (*tensor.Handle).Value)); err == nil {
+			return []*tensor.Handle{tensor.Literal(values[0])}, false, nil
 		}
 	}
 	if n.Device != "" || s.trace != nil {
@@ -112,7 +113,9 @@ func (r replayer) node(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, fr
 }
 
 // notFoldable waits for h, so that the answer does not depend on timing.
-func (s *Scope) notFoldable(h *Handle) bool { return h.await(s.env.Context) != nil || !h.foldable() }
+func (s *Scope) notFoldable(h *tensor.Handle) bool {
+	return h.Await(s.env.Context) != nil || !foldable(h)
+}
 
 // withFiles returns a node that reaches the given files and no others, whichever graph it becomes part of.
 func withFiles(n *op.Node, files op.Files) *op.Node {
@@ -132,11 +135,11 @@ func withFiles(n *op.Node, files op.Files) *op.Node {
 	return twin
 }
 
-func (r replayer) control(s *Scope, n *graph.Node, in []*Handle) (out []*Handle, err error) {
+func (r replayer) control(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*tensor.Handle, err error) {
 	if !limit.CallDepth.Allows(r.depth + 1) {
 		return nil, limit.CallDepth.Exceeded("the depth of calls")
 	}
-	if err := cmp.Or(firstFailure(in), s.Err()); err != nil {
+	if err := cmp.Or(tensor.FirstFailure(in), s.Err()); err != nil {
 		return nil, err
 	}
 	if n.Bodies == nil {
@@ -149,7 +152,7 @@ func (r replayer) control(s *Scope, n *graph.Node, in []*Handle) (out []*Handle,
 	}
 	inner := r
 	inner.depth++
-	call := func(s *Scope, body *graph.Graph, args []*Handle) []*Handle {
+	call := func(s *Scope, body *graph.Graph, args []*tensor.Handle) []*tensor.Handle {
 		results, failure := inner.run(s, body, args)
 		err = cmp.Or(err, failure)
 		return results
@@ -159,17 +162,17 @@ func (r replayer) control(s *Scope, n *graph.Node, in []*Handle) (out []*Handle,
 		out = call(s, n.Bodies[0], in)
 	case graph.Branch:
 		branches := xslices.Map(n.Bodies, func(body *graph.Graph) BranchFunc {
-			return func(s *Scope) []*Handle { return call(s, body, in[1:]) }
+			return func(s *Scope) []*tensor.Handle { return call(s, body, in[1:]) }
 		})
 		var failure error
 		out, failure = s.Branch(in[0], n.Is("Case", "StatelessCase"), branches)
 		err = cmp.Or(err, failure)
 	default:
 		out = s.loopOver(in, invariants(n.Bodies[1]),
-			func(s *Scope, vars []*Handle) *Handle { return call(s, n.Bodies[0], vars)[0] },
-			func(s *Scope, vars []*Handle) []*Handle { return call(s, n.Bodies[1], vars) })
+			func(s *Scope, vars []*tensor.Handle) *tensor.Handle { return call(s, n.Bodies[0], vars)[0] },
+			func(s *Scope, vars []*tensor.Handle) []*tensor.Handle { return call(s, n.Bodies[1], vars) })
 	}
-	return out, cmp.Or(err, firstFailure(out))
+	return out, cmp.Or(err, tensor.FirstFailure(out))
 }
 
 // invariants reports which variables a loop's body only passes on.
@@ -185,8 +188,8 @@ func invariants(body *graph.Graph) []bool {
 }
 
 // loopOver is Loop for a condition and body that also take the fixed variables.
-func (s *Scope) loopOver(vars []*Handle, fixed []bool, cond CondFunc, body BodyFunc) []*Handle {
-	varying := func(all []*Handle) (state []*Handle) {
+func (s *Scope) loopOver(vars []*tensor.Handle, fixed []bool, cond CondFunc, body BodyFunc) []*tensor.Handle {
+	varying := func(all []*tensor.Handle) (state []*tensor.Handle) {
 		for i, h := range all {
 			if !fixed[i] {
 				state = append(state, h)
@@ -194,7 +197,7 @@ func (s *Scope) loopOver(vars []*Handle, fixed []bool, cond CondFunc, body BodyF
 		}
 		return state
 	}
-	whole := func(state []*Handle) []*Handle {
+	whole := func(state []*tensor.Handle) []*tensor.Handle {
 		all := slices.Clone(vars)
 		for i := range all {
 			if !fixed[i] {
@@ -204,6 +207,6 @@ func (s *Scope) loopOver(vars []*Handle, fixed []bool, cond CondFunc, body BodyF
 		return all
 	}
 	return whole(s.Loop(varying(vars),
-		func(s *Scope, state []*Handle) *Handle { return cond(s, whole(state)) },
-		func(s *Scope, state []*Handle) []*Handle { return varying(body(s, whole(state))) }))
+		func(s *Scope, state []*tensor.Handle) *tensor.Handle { return cond(s, whole(state)) },
+		func(s *Scope, state []*tensor.Handle) []*tensor.Handle { return varying(body(s, whole(state))) }))
 }

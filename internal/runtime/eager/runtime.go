@@ -68,6 +68,9 @@ type Runtime struct {
 	stats counters
 }
 
+// lastID numbers epochs, traces and backward passes.
+var lastID atomic.Uint64
+
 type counters struct{ opMisses, traces, traceHits, plans atomic.Int64 }
 
 // Stats counts what a runtime's caches hold and have done.

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/device"
+	"github.com/runnel-ml/runnel/internal/runtime/stream"
 )
 
 // Scope says where the next op goes. It is immutable.
@@ -61,7 +62,7 @@ func (s *Scope) settle() *Scope {
 		s.env.Context, s.err = context.Background(), status.Nil("context")
 	}
 	s.cancellable = s.env.Context.Done() != nil
-	s.direct = s.err == nil && !s.executor.async && s.trace == nil && len(s.tapes) == 0 && !s.observed() &&
+	s.direct = s.err == nil && !s.executor.Async() && s.trace == nil && len(s.tapes) == 0 && !s.observed() &&
 		s.switches == nil && (s.device == nil || s.device == s.rt.host)
 	return s
 }
@@ -83,7 +84,7 @@ func (s *Scope) Err() error {
 	if s.err != nil || !s.cancellable {
 		return s.err
 	}
-	return contextError(s.env.Context)
+	return stream.ContextError(s.env.Context)
 }
 
 // WithContext returns a scope whose ops are cancelled by ctx instead.
@@ -95,26 +96,22 @@ func (s *Scope) WithContext(ctx context.Context) *Scope {
 func (s *Scope) Failing(err error) *Scope { return s.derive(func(d *Scope) { d.err = err }) }
 
 // Async returns a scope with a new asynchronous executor, whose side effects follow those issued on s so far.
-func (s *Scope) Async() *Scope {
-	return s.derive(func(d *Scope) { d.executor = s.executor.fork(s.rt.config.QueueLimit) })
-}
+func (s *Scope) Async() *Scope { return s.fork(0, false) }
 
 // Queue is Async for an executor whose Wait reports the failure of any op. It holds at most limit unfinished ops, or
 // as many as usual if that is not positive.
-func (s *Scope) Queue(limit int) *Scope {
-	d := s.Async()
-	if d.executor.fussy = true; limit > 0 {
-		d.executor.limit = limit
-	}
-	return d
+func (s *Scope) Queue(limit int) *Scope { return s.fork(limit, true) }
+
+func (s *Scope) fork(limit int, reportsAll bool) *Scope {
+	return s.derive(func(d *Scope) {
+		e := &executor{reportsAll: reportsAll}
+		e.Follow(&d.executor.Stream, cmp.Or(max(limit, 0), d.rt.config.QueueLimit))
+		d.executor = e
+	})
 }
 
 // Failure returns what Wait would if no op were pending, and does not forget it.
-func (s *Scope) Failure() error {
-	s.executor.mu.Lock()
-	defer s.executor.mu.Unlock()
-	return s.executor.failure
-}
+func (s *Scope) Failure() error { return s.executor.Failure() }
 
 // WithPolicy returns a scope with another placement policy than the runtime's.
 func (s *Scope) WithPolicy(p Policy) *Scope { return s.derive(func(d *Scope) { d.policy = p }) }
@@ -152,7 +149,7 @@ func (s *Scope) Wait() error {
 	if s.trace != nil {
 		return s.trace.failure()
 	}
-	return cmp.Or(s.executor.wait(s.env.Context), s.err)
+	return cmp.Or(s.executor.Wait(s.env.Context), s.err)
 }
 
 // StartStep returns a scope with per-step resources of its own, and the function that ends the step.

@@ -2,6 +2,7 @@ package eager
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strconv"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // tracer builds one graph from the ops issued on its scopes. Whatever they use from outside, be it an eager tensor or
@@ -23,7 +25,7 @@ type tracer struct {
 	mu       sync.Mutex
 	graph    *graph.Graph
 	args     int                   // the inputs that come before the captures
-	captures []*Handle             // what the other inputs stand for
+	captures []*tensor.Handle      // what the other inputs stand for
 	edges    map[uint64]graph.Edge // of captures and constants, by ID
 	failed   error                 // the first side effect that could not be traced
 	finished bool
@@ -35,8 +37,18 @@ type symbol struct {
 	edge  graph.Edge
 }
 
-// Symbolic reports whether h stands for an edge of a graph.
-func (h *Handle) Symbolic() bool { return h.more() != nil && h.more().symbol != nil }
+// Fact implements tensor.Symbol.
+func (s *symbol) Fact() op.Fact { return s.edge.Fact() }
+
+// Fetch implements tensor.Payload.
+func (*symbol) Fetch(context.Context) (dense.Tensor, error) {
+	return dense.Tensor{}, tensor.ErrSymbolic
+}
+
+func symbolOf(h *tensor.Handle) *symbol {
+	s, _ := h.Payload().(*symbol)
+	return s
+}
 
 // startTrace returns a scope that adds ops to a new graph, inside s's if it has one.
 func (s *Scope) startTrace(name string) *Scope {
@@ -48,11 +60,8 @@ func (s *Scope) startTrace(name string) *Scope {
 	return s.derive(func(d *Scope) { d.trace, d.tapes, d.profile = t, nil, nil })
 }
 
-func (t *tracer) handle(e graph.Edge, d *Device) *Handle {
-	if d != nil {
-		d = d.orNil()
-	}
-	return (&more{device: d, shape: e.Shape(), symbol: &symbol{t, e}}).handle(e.DType())
+func (t *tracer) handle(e graph.Edge, d *Device) *tensor.Handle {
+	return tensor.New(e.DType(), e.Shape(), d.tag(), &symbol{t, e})
 }
 
 func (t *tracer) name(kind string) string { return kind + "_" + strconv.Itoa(len(t.graph.Nodes)) }
@@ -64,14 +73,14 @@ func (t *tracer) input(dtype dense.DType, fact op.Fact) graph.Edge {
 }
 
 // arg adds an argument. All of them come before the first op.
-func (t *tracer) arg(dtype dense.DType, fact op.Fact) *Handle {
+func (t *tracer) arg(dtype dense.DType, fact op.Fact) *tensor.Handle {
 	t.args++
 	return t.handle(t.input(dtype, fact), nil)
 }
 
 // argsLike adds arguments with the dtypes and shapes of the given handles.
-func (t *tracer) argsLike(like []*Handle) []*Handle {
-	return xslices.Map(like, func(h *Handle) *Handle { return t.arg(h.dtype, op.Fact{Shape: h.Shape()}) })
+func (t *tracer) argsLike(like []*tensor.Handle) []*tensor.Handle {
+	return xslices.Map(like, func(h *tensor.Handle) *tensor.Handle { return t.arg(h.DType(), op.Fact{Shape: h.Shape()}) })
 }
 
 var errEscaped = status.Errorf(status.FailedPrecondition,
@@ -84,18 +93,18 @@ func (t *tracer) within(outer *tracer) bool {
 }
 
 // edge returns what stands for a pinned handle in this graph. The caller holds the lock.
-func (t *tracer) edge(s *Scope, h *Handle) (graph.Edge, error) {
+func (t *tracer) edge(s *Scope, h *tensor.Handle) (graph.Edge, error) {
 	switch {
 	case t.finished:
 		return graph.Edge{}, status.Errorf(status.FailedPrecondition, "the scope belongs to a trace that has ended")
-	case h.Symbolic() && h.more().symbol.owner == t:
-		return h.more().symbol.edge, nil
-	case h.Symbolic() && !t.within(h.more().symbol.owner):
+	case h.Symbolic() && symbolOf(h).owner == t:
+		return symbolOf(h).edge, nil
+	case h.Symbolic() && !t.within(symbolOf(h).owner):
 		return graph.Edge{}, errEscaped
-	case isPacked(h):
+	case IsPacked(h):
 		return graph.Edge{}, errPackedControl
 	}
-	if err := h.await(s.env.Context); err != nil {
+	if err := h.Await(s.env.Context); err != nil {
 		return graph.Edge{}, err
 	}
 	e, ok := t.edges[h.ID()]
@@ -103,11 +112,11 @@ func (t *tracer) edge(s *Scope, h *Handle) (graph.Edge, error) {
 		return e, nil
 	}
 	// Tapes must see any other tensor that could have a gradient, so that stays an input even if its value is known.
-	literal := h.state.Load()&anywhere != 0 || h.Symbolic() && h.more().symbol.edge.Node.Op == "Const"
-	if value, known := h.Constant(); known && h.dtype != dense.Resource && (literal || !Differentiable(h.dtype)) {
+	literal := h.IsLiteral() || h.Symbolic() && symbolOf(h).edge.Node.Op == "Const"
+	if value, known := h.Constant(); known && h.DType() != dense.Resource && (literal || !tensor.Differentiable(h.DType())) {
 		e = t.graph.AddConst(t.name("Const"), value)
 	} else {
-		e = t.input(h.dtype, h.fact())
+		e = t.input(h.DType(), h.Fact())
 		h.Pin() // for good
 		t.captures = append(t.captures, h)
 	}
@@ -115,7 +124,7 @@ func (t *tracer) edge(s *Scope, h *Handle) (graph.Edge, error) {
 	return e, nil
 }
 
-func (t *tracer) edgesOf(s *Scope, list []*Handle) (edges []graph.Edge, err error) {
+func (t *tracer) edgesOf(s *Scope, list []*tensor.Handle) (edges []graph.Edge, err error) {
 	edges = make([]graph.Edge, len(list))
 	for i, h := range list {
 		if edges[i], err = t.edge(s, h); err != nil {
@@ -126,12 +135,12 @@ func (t *tracer) edgesOf(s *Scope, list []*Handle) (edges []graph.Edge, err erro
 }
 
 // add appends an op to the graph.
-func (t *tracer) add(s *Scope, b *binding, in []*Handle) ([]*Handle, error) {
+func (t *tracer) add(s *Scope, b *binding, in []*tensor.Handle) ([]*tensor.Handle, error) {
 	in, err := unpackFor(cmp.Or(s.device, s.rt.host), in)
 	if err != nil {
 		return nil, err
 	}
-	elsewhere := func(h *Handle) bool { return !h.placed().isCPU() }
+	elsewhere := func(h *tensor.Handle) bool { return !deviceOf(h).isCPU() }
 	if b.noKernel != nil && s.device.isCPU() && !slices.ContainsFunc(in, elsewhere) {
 		return nil, b.noKernel
 	}
@@ -139,7 +148,7 @@ func (t *tracer) add(s *Scope, b *binding, in []*Handle) ([]*Handle, error) {
 }
 
 // addNode appends a node, once complete has set its facts.
-func (t *tracer) addNode(s *Scope, bound *op.Node, in []*Handle, complete func(*graph.Node) error) ([]*Handle, error) {
+func (t *tracer) addNode(s *Scope, bound *op.Node, in []*tensor.Handle, complete func(*graph.Node) error) ([]*tensor.Handle, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !limit.GraphNodes.Allows(len(t.graph.Nodes) + 1) {
@@ -163,7 +172,7 @@ func (t *tracer) addNode(s *Scope, bound *op.Node, in []*Handle, complete func(*
 	if bound.Effect() == op.Writes {
 		t.graph.Targets = append(t.graph.Targets, n)
 	}
-	return xslices.Map(n.Outs(), func(e graph.Edge) *Handle { return t.handle(e, s.device) }), nil
+	return xslices.Map(n.Outs(), func(e graph.Edge) *tensor.Handle { return t.handle(e, s.device) }), nil
 }
 
 func (t *tracer) fail(err error) {
@@ -187,15 +196,15 @@ func (t *tracer) failure() error {
 // nil or a failure.
 type traced struct {
 	graph    *graph.Graph
-	captures []*Handle
-	results  []*Handle // as they were under the trace
-	failed   error     // of a side effect
+	captures []*tensor.Handle
+	results  []*tensor.Handle // as they were under the trace
+	failed   error            // of a side effect
 }
 
-func (f *traced) failure() error { return cmp.Or(f.failed, firstFailure(f.results)) }
+func (f *traced) failure() error { return cmp.Or(f.failed, tensor.FirstFailure(f.results)) }
 
 // finish ends the trace that s belongs to.
-func (s *Scope) finish(results []*Handle) *traced {
+func (s *Scope) finish(results []*tensor.Handle) *traced {
 	t := s.trace
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -204,15 +213,15 @@ func (s *Scope) finish(results []*Handle) *traced {
 		if h == nil || h.Failure() != nil {
 			continue
 		}
-		parts, err := h.parts(), errReleased
-		if pinAll(parts, s.lenient || h.Sparse() != nil) {
+		parts, err := h.Parts(), tensor.ErrReleased
+		if tensor.PinAll(parts, s.lenient || SparseOf(h) != nil) {
 			var edges []graph.Edge
 			edges, err = t.edgesOf(s, parts)
 			t.graph.Outputs = append(t.graph.Outputs, edges...)
-			unpinAll(parts)
+			tensor.UnpinAll(parts)
 		}
 		if err != nil {
-			results[i] = Failed(h.dtype, err)
+			results[i] = tensor.Failed(h.DType(), err)
 		}
 	}
 	t.finished = true
@@ -220,20 +229,9 @@ func (s *Scope) finish(results []*Handle) *traced {
 	return &traced{t.graph, t.captures, results, t.failed}
 }
 
-// parts returns the dense tensors that make up h.
-func (h *Handle) parts() []*Handle {
-	if p := h.Sparse(); p != nil {
-		return []*Handle{p.Values, p.Indices, p.rows}
-	}
-	if h.Components() != nil {
-		return h.Components()
-	}
-	return []*Handle{h}
-}
-
 // rebuild turns the outputs of one run of the graph into its results.
-func (f *traced) rebuild(s *Scope, outputs []*Handle) []*Handle {
-	if !slices.ContainsFunc(f.results, func(h *Handle) bool { return !h.Symbolic() }) {
+func (f *traced) rebuild(s *Scope, outputs []*tensor.Handle) []*tensor.Handle {
+	if !slices.ContainsFunc(f.results, func(h *tensor.Handle) bool { return !h.Symbolic() }) {
 		return outputs
 	}
 	results := slices.Clone(f.results)
@@ -242,20 +240,20 @@ func (f *traced) rebuild(s *Scope, outputs []*Handle) []*Handle {
 			continue
 		}
 		switch {
-		case h.Sparse() != nil:
+		case SparseOf(h) != nil:
 			results[i] = s.newSparse(outputs[0], outputs[1], outputs[2], h.Shape())
-		case h.Components() != nil:
-			results[i] = Pack(outputs[:len(h.Components())])
+		case Components(h) != nil:
+			results[i] = Pack(outputs[:len(Components(h))])
 		default:
 			results[i] = outputs[0]
 		}
-		outputs = outputs[len(h.parts()):]
+		outputs = outputs[len(h.Parts()):]
 	}
 	return results
 }
 
 // replay issues the traced ops on s, with other tensors in place of the captured ones.
-func (f *traced) replay(s *Scope, args, captures []*Handle) []*Handle {
+func (f *traced) replay(s *Scope, args, captures []*tensor.Handle) []*tensor.Handle {
 	if f.failed != nil {
 		s.effectFailed(f.failed)
 	}
@@ -264,9 +262,9 @@ func (f *traced) replay(s *Scope, args, captures []*Handle) []*Handle {
 }
 
 // traceGradient traces a function of the gradients of the given outputs.
-func (s *Scope) traceGradient(outputs []*Handle, f func(*Scope, []*Handle) []*Handle) *traced {
+func (s *Scope) traceGradient(outputs []*tensor.Handle, f func(*Scope, []*tensor.Handle) []*tensor.Handle) *traced {
 	inner := s.startTrace("gradient").tolerant()
-	if err := firstFailure(outputs); err != nil {
+	if err := tensor.FirstFailure(outputs); err != nil {
 		return inner.finish(nil)
 	}
 	return inner.finish(f(inner, inner.trace.argsLike(outputs)))

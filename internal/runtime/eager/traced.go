@@ -3,7 +3,6 @@ package eager
 import (
 	"cmp"
 	"encoding/binary"
-	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,10 +10,11 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
+	"github.com/runnel-ml/runnel/internal/runtime/tree"
 )
 
 // TraceOptions says how a Go function is traced.
@@ -59,7 +59,7 @@ func (t *Traced[In, Out]) Call(s *Scope, in In) Out {
 	if err != nil {
 		// No op runs on a failing scope, so all that the function does is give the results their structure.
 		s.effectFailed(err)
-		return Poisoned(t.f(s.Failing(err), in), err)
+		return tree.Poisoned(t.f(s.Failing(err), in), err)
 	}
 	if s.trace != nil {
 		return t.f(s, in)
@@ -69,26 +69,14 @@ func (t *Traced[In, Out]) Call(s *Scope, in In) Out {
 		return t.Call(s, in) // which now fails at its start
 	}
 	args := flat.Tensors
-	if slices.ContainsFunc(args, isPacked) {
-		args = slices.Concat(xslices.Map(args, (*Handle).parts)...)
+	if slices.ContainsFunc(args, IsPacked) {
+		args = slices.Concat(xslices.Map(args, (*tensor.Handle).Parts)...)
 	}
 	outputs, err := s.Call(c.function, args...)
 	if c.traced.failed != nil {
 		s.effectFailed(c.traced.failed)
 	}
-	return Rebuild(c.out, c.traced.rebuild(s, outputs), cmp.Or(err, c.traced.failed))
-}
-
-// Poisoned returns a copy of a tree in which every tensor and every error holds err.
-func Poisoned[T any](tree T, err error) T {
-	flat, tooDeep := Flatten(&tree)
-	switch {
-	case tooDeep != nil:
-		return tree
-	case isTensor(reflect.TypeFor[T]()):
-		return Rebuild(tree, []*Handle{Failed(dense.Invalid, err)}, err)
-	}
-	return Rebuild(tree, failAll(flat.Tensors, err), err)
+	return tree.Rebuild(c.out, c.traced.rebuild(s, outputs), cmp.Or(err, c.traced.failed))
 }
 
 // Function returns the graph for in's signature. Its arguments and results are the tensors of the trees, in order.
@@ -108,9 +96,9 @@ func (t *Traced[In, Out]) Function(s *Scope, in In) (*Function, Out, error) {
 }
 
 // flatten returns the arguments, and the whole key of their signature.
-func (t *Traced[In, Out]) flatten(s *Scope, in *In) (Flat, error) {
-	flat, err := Flatten(in)
-	if err = cmp.Or(t.options.Err, err, s.Err(), firstFailure(flat.Tensors)); err == nil {
+func (t *Traced[In, Out]) flatten(s *Scope, in *In) (tree.Flat, error) {
+	flat, err := tree.Flatten(in)
+	if err = cmp.Or(t.options.Err, err, s.Err(), tensor.FirstFailure(flat.Tensors)); err == nil {
 		err = t.sign(s, &flat)
 	}
 	if err != nil {
@@ -119,16 +107,16 @@ func (t *Traced[In, Out]) flatten(s *Scope, in *In) (Flat, error) {
 	return flat, nil
 }
 
-func (t *Traced[In, Out]) sign(s *Scope, flat *Flat) error {
+func (t *Traced[In, Out]) sign(s *Scope, flat *tree.Flat) error {
 	declared := t.options.Shapes
 	if declared != nil && len(declared) != len(flat.Tensors) {
 		return status.Invalidf("got %d tensors, but %d shapes are declared", len(flat.Tensors), len(declared))
 	}
-	flat.number(s.rt.epoch.Load())
-	flat.number(uint64(uintptr(unsafe.Pointer(s.device)))) // which lives as long as the epoch
+	flat.AddNumber(s.rt.epoch.Load())
+	flat.AddNumber(uint64(uintptr(unsafe.Pointer(s.device)))) // which lives as long as the epoch
 	for i, h := range flat.Tensors {
 		if declared == nil && !h.Shape().Known() && !h.Symbolic() {
-			if err := h.await(s.env.Context); err != nil {
+			if err := h.Await(s.env.Context); err != nil {
 				return err
 			}
 		}
@@ -136,22 +124,22 @@ func (t *Traced[In, Out]) sign(s *Scope, flat *Flat) error {
 		if !shape.Compatible(h.Shape()) {
 			return status.Invalidf("tensor %d must have the shape %s, but is %s", i, shape, h.Type())
 		}
-		flat.Key = binary.AppendVarint(append(flat.Key, byte(h.dtype)), int64(shape.Rank()))
+		flat.Key = binary.AppendVarint(append(flat.Key, byte(h.DType())), int64(shape.Rank()))
 		for _, d := range shape.Dims {
 			flat.Key = binary.AppendVarint(flat.Key, int64(d))
 		}
-		flat.number(uint64(len(h.Components())))
-		for _, part := range h.Components() {
-			flat.address(unsafe.Pointer(part.placed()))
+		flat.AddNumber(uint64(len(Components(h))))
+		for _, part := range Components(h) {
+			flat.AddAddress(unsafe.Pointer(deviceOf(part)))
 		}
-		if v := h.variable(); v != nil {
-			flat.address(unsafe.Pointer(v))
+		if v := h.Variable(); v != nil {
+			flat.AddAddress(unsafe.Pointer(v))
 		}
 	}
 	return nil
 }
 
-func (t *Traced[In, Out]) shapeOf(i int, h *Handle) op.Shape {
+func (t *Traced[In, Out]) shapeOf(i int, h *tensor.Handle) op.Shape {
 	if t.options.Shapes != nil {
 		return t.options.Shapes[i]
 	}
@@ -160,7 +148,7 @@ func (t *Traced[In, Out]) shapeOf(i int, h *Handle) op.Shape {
 
 // find returns the trace for a signature. Of the goroutines that need a new one, one makes it and the others wait.
 // It returns nil if the scope's context ends while it waits.
-func (t *Traced[In, Out]) find(s *Scope, in In, flat Flat) *concrete[Out] {
+func (t *Traced[In, Out]) find(s *Scope, in In, flat tree.Flat) *concrete[Out] {
 	if c := t.last.Load(); c != nil && c.key == string(flat.Key) {
 		s.rt.stats.traceHits.Add(1)
 		return c
@@ -171,7 +159,7 @@ func (t *Traced[In, Out]) find(s *Scope, in In, flat Flat) *concrete[Out] {
 	}
 	c, found := t.traces.Get(string(flat.Key))
 	if !found {
-		c = &concrete[Out]{ready: make(chan struct{}), key: string(flat.Key), keep: flat.keep}
+		c = &concrete[Out]{ready: make(chan struct{}), key: string(flat.Key), keep: flat.Keep}
 		t.traces.Add(c.key, c)
 	}
 	t.last.Store(nil)
@@ -193,7 +181,7 @@ func (t *Traced[In, Out]) find(s *Scope, in In, flat Flat) *concrete[Out] {
 	return c
 }
 
-func (t *Traced[In, Out]) trace(s *Scope, c *concrete[Out], in In, flat Flat) {
+func (t *Traced[In, Out]) trace(s *Scope, c *concrete[Out], in In, flat tree.Flat) {
 	defer func() {
 		if !c.good {
 			t.mu.Lock()
@@ -203,14 +191,14 @@ func (t *Traced[In, Out]) trace(s *Scope, c *concrete[Out], in In, flat Flat) {
 		close(c.ready)
 	}()
 	s.rt.stats.traces.Add(1)
-	c.traced = s.traceBody(t.options.Name, bodiesOnStack()+1, func(inner *Scope) []*Handle {
+	c.traced = s.traceBody(t.options.Name, bodiesOnStack()+1, func(inner *Scope) []*tensor.Handle {
 		inner.trace.graph.Attrs = t.options.Attrs
-		args := make([]*Handle, len(flat.Tensors))
+		args := make([]*tensor.Handle, len(flat.Tensors))
 		for i, h := range flat.Tensors {
 			args[i] = inner.trace.argFor(h, t.shapeOf(i, h))
 		}
-		c.out = t.f(inner, Rebuild(in, args, nil))
-		results, err := Flatten(&c.out)
+		c.out = t.f(inner, tree.Rebuild(in, args, nil))
+		results, err := tree.Flatten(&c.out)
 		if err != nil {
 			inner.effectFailed(err)
 			c.out = *new(Out)
@@ -222,16 +210,14 @@ func (t *Traced[In, Out]) trace(s *Scope, c *concrete[Out], in In, flat Flat) {
 }
 
 // argFor adds the arguments that stand for h: one for each component if it is packed.
-func (t *tracer) argFor(h *Handle, shape op.Shape) *Handle {
-	if parts := h.Components(); parts != nil {
-		return Pack(xslices.Map(parts, func(part *Handle) *Handle {
-			arg := t.argFor(part, shape)
-			arg.more().device = part.placed()
-			return arg
+func (t *tracer) argFor(h *tensor.Handle, shape op.Shape) *tensor.Handle {
+	if parts := Components(h); parts != nil {
+		return Pack(xslices.Map(parts, func(part *tensor.Handle) *tensor.Handle {
+			return t.handle(symbolOf(t.argFor(part, shape)).edge, deviceOf(part))
 		}))
 	}
-	if h.variable() != nil {
-		return t.arg(h.dtype, h.fact())
+	if h.Variable() != nil {
+		return t.arg(h.DType(), h.Fact())
 	}
-	return t.arg(h.dtype, op.Fact{Shape: op.Shape{Ranked: shape.Ranked, Dims: slices.Clone(shape.Dims)}})
+	return t.arg(h.DType(), op.Fact{Shape: op.Shape{Ranked: shape.Ranked, Dims: slices.Clone(shape.Dims)}})
 }

@@ -8,11 +8,12 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Variable is the handle of a variable, with its declaration. All of its methods accept nil.
 type Variable struct {
-	handle *Handle
+	handle *tensor.Handle
 	name   string
 	dtype  dense.DType
 	shape  op.Shape
@@ -46,15 +47,15 @@ func opsByType(name string) func(dense.DType) *Op {
 
 // NewVariable creates a variable on the scope's device, and waits until it has its initial value. A shared variable
 // that has a value already keeps it.
-func (s *Scope) NewVariable(initial *Handle, options VariableOptions) *Variable {
+func (s *Scope) NewVariable(initial *tensor.Handle, options VariableOptions) *Variable {
 	v := &Variable{name: options.Name, dtype: initial.DType()}
 	if err := v.create(s, initial, options); err != nil {
-		v.handle = Failed(dense.Resource, locate(err, "NewVariable", []*Handle{initial}, callSite()))
+		v.handle = tensor.Failed(dense.Resource, locate(err, "NewVariable", []*tensor.Handle{initial}, callSite()))
 	}
 	return v
 }
 
-func (v *Variable) create(s *Scope, initial *Handle, options VariableOptions) error {
+func (v *Variable) create(s *Scope, initial *tensor.Handle, options VariableOptions) error {
 	switch {
 	case s.trace != nil:
 		return status.Errorf(status.FailedPrecondition,
@@ -80,15 +81,13 @@ func (v *Variable) create(s *Scope, initial *Handle, options VariableOptions) er
 			return err
 		}
 	}
-	if m := v.handle.more(); m != nil {
-		m.held = &v.shape
-	}
+	v.handle.Declare(v.shape)
 	return v.Assign(s, initial)
 }
 
 // WrapVariable returns a Variable for a resource on the host.
 func WrapVariable(v *op.Variable) *Variable {
-	return &Variable{handle: Wrap(v.Handle()), name: v.Name, dtype: v.DType, shape: v.Shape}
+	return &Variable{handle: tensor.Wrap(v.Handle()), name: v.Name, dtype: v.DType, shape: v.Shape}
 }
 
 // PackVariables returns one variable that stands for a replica on each of several devices.
@@ -98,14 +97,14 @@ func PackVariables(replicas []*Variable) *Variable {
 		if i == 0 {
 			packed.name, packed.dtype, packed.shape = v.Name(), v.DType(), v.Shape()
 		} else if packed.handle.Failure() == nil && (v.dtype != packed.dtype || !v.shape.Equal(packed.shape)) {
-			packed.handle = Failed(dense.Resource, status.Invalidf("cannot pack variables of %s%s and %s%s",
+			packed.handle = tensor.Failed(dense.Resource, status.Invalidf("cannot pack variables of %s%s and %s%s",
 				packed.dtype, packed.shape, v.dtype, v.shape))
 		}
 	}
 	return packed
 }
 
-var noVariable = &Variable{handle: Failed(dense.Resource, status.Invalidf("the variable is nil, or a zero value"))}
+var noVariable = &Variable{handle: tensor.Failed(dense.Resource, status.Invalidf("the variable is nil, or a zero value"))}
 
 func (v *Variable) orNone() *Variable {
 	if v == nil || v.handle == nil {
@@ -115,7 +114,7 @@ func (v *Variable) orNone() *Variable {
 }
 
 // Handle returns the resource tensor.
-func (v *Variable) Handle() *Handle { return v.orNone().handle }
+func (v *Variable) Handle() *tensor.Handle { return v.orNone().handle }
 
 // Name returns the name, which may be empty.
 func (v *Variable) Name() string { return v.orNone().name }
@@ -127,18 +126,18 @@ func (v *Variable) DType() dense.DType { return v.orNone().dtype }
 func (v *Variable) Shape() op.Shape { return v.orNone().shape }
 
 // Read returns the present value.
-func (v *Variable) Read(s *Scope) *Handle { return s.One(readOps(v.DType()), v.Handle()) }
+func (v *Variable) Read(s *Scope) *tensor.Handle { return s.One(readOps(v.DType()), v.Handle()) }
 
 // Assign replaces the value.
-func (v *Variable) Assign(s *Scope, x *Handle) error { return v.update(s, assignOps, x) }
+func (v *Variable) Assign(s *Scope, x *tensor.Handle) error { return v.update(s, assignOps, x) }
 
 // AssignAdd adds to the value.
-func (v *Variable) AssignAdd(s *Scope, x *Handle) error { return v.update(s, addOps, x) }
+func (v *Variable) AssignAdd(s *Scope, x *tensor.Handle) error { return v.update(s, addOps, x) }
 
 // AssignSub subtracts from the value.
-func (v *Variable) AssignSub(s *Scope, x *Handle) error { return v.update(s, subOps, x) }
+func (v *Variable) AssignSub(s *Scope, x *tensor.Handle) error { return v.update(s, subOps, x) }
 
-func (v *Variable) update(s *Scope, ops func(dense.DType) *Op, x *Handle) error {
+func (v *Variable) update(s *Scope, ops func(dense.DType) *Op, x *tensor.Handle) error {
 	_, err := s.Run(ops(v.DType()), nil, v.Handle(), x)
 	return err
 }

@@ -1,14 +1,14 @@
-package eager
+package tensor
 
 import "github.com/runnel-ml/runnel/internal/base/dense"
 
-// pin keeps h's memory from being recycled until Unpin. It fails if h was released, unless lenient is set and another
+// TryPin keeps h's memory from being recycled until Unpin. It fails if h was released, unless that is allowed and another
 // pin has kept the memory: that is how a tape still uses what the user has let go.
-func (h *Handle) pin(lenient bool) bool {
+func (h *Handle) TryPin(allowReleased bool) bool {
 	for {
 		state := h.state.Load()
 		switch {
-		case state&released != 0 && !lenient:
+		case state&released != 0 && !allowReleased:
 			return false
 		case state&counted == 0:
 			return true
@@ -21,7 +21,7 @@ func (h *Handle) pin(lenient bool) bool {
 }
 
 // Pin keeps h's memory until Unpin, and reports whether it was still there.
-func (h *Handle) Pin() bool { return h.pin(true) }
+func (h *Handle) Pin() bool { return h.TryPin(true) }
 
 // Unpin undoes a successful Pin.
 func (h *Handle) Unpin() {
@@ -44,39 +44,42 @@ func (h *Handle) Disown() {
 	}
 }
 
-// lastPin reports whether the caller's pin is all that keeps h, so that no one can read its value again.
-func (h *Handle) lastPin() bool {
+// Donatable reports whether the caller's pin is all that keeps h, so that no one can read its value again.
+func (h *Handle) Donatable() bool {
 	state := h.state.Load()
 	return state&disowned != 0 && state/reference == 1
 }
 
 func (h *Handle) free() {
-	Value{Host: h.value()}.free()
-	m := h.more()
-	if id := h.id.Load(); h.intact() && id != 0 {
-		annex, _ := annexes.LoadAndDelete(id)
-		m, _ = annex.(*more)
-	}
-	if m != nil {
-		Value{Payload: m.payload}.free()
-		for _, mirror := range m.mirrors {
-			mirror.free()
+	Drop(h.Value())
+	if x := h.ext(); x != nil {
+		if b, ok := x.payload.(Buffer); ok {
+			b.Free()
+		}
+		x.mirrors.free()
+	} else if id := h.id.Load(); id != 0 {
+		if m, ok := plainMirrors.LoadAndDelete(id); ok {
+			m.(*mirrors).free()
 		}
 	}
 }
 
-// pinAll pins every handle, or none.
-func pinAll(list []*Handle, lenient bool) bool {
+// Released reports whether Release was called.
+func (h *Handle) Released() bool { return h.state.Load()&released != 0 }
+
+// PinAll pins every handle, or none.
+func PinAll(list []*Handle, allowReleased bool) bool {
 	for i, h := range list {
-		if !h.pin(lenient) {
-			unpinAll(list[:i])
+		if !h.TryPin(allowReleased) {
+			UnpinAll(list[:i])
 			return false
 		}
 	}
 	return true
 }
 
-func unpinAll(list []*Handle) {
+// UnpinAll undoes a successful PinAll.
+func UnpinAll(list []*Handle) {
 	for _, h := range list {
 		h.Unpin()
 	}

@@ -1,4 +1,8 @@
-package eager
+// Package tree takes the tensors out of Go values and puts others back.
+//
+// A tree is any Go value whose tensors sit in structs, slices, arrays, maps and interfaces. Other pointers, and so
+// variables and models, are leaves that count by identity.
+package tree
 
 import (
 	"cmp"
@@ -7,27 +11,37 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
-
-// A tree is any Go value whose tensors sit in structs, slices, arrays, maps and interfaces. Other pointers, and so
-// variables and models, are leaves that count by identity.
-
-// TensorType is the pointer type of the tensors in a tree. The root package sets it to its own.
-var TensorType = reflect.TypeFor[*Handle]()
 
 var errorType = reflect.TypeFor[error]()
 
-func isTensor(t reflect.Type) bool { return t == TensorType }
+// tensorType is the last type that isTensor accepted, which spares it the comparison of two structs.
+var tensorType atomic.Value
+
+// isTensor reports whether t points to a type that is defined as tensor.Handle.
+func isTensor(t reflect.Type) bool {
+	if t.Kind() != reflect.Pointer || t == tensorType.Load() {
+		return t.Kind() == reflect.Pointer
+	}
+	found := t.ConvertibleTo(reflect.TypeFor[*tensor.Handle]())
+	if found {
+		tensorType.Store(t)
+	}
+	return found
+}
 
 // Flat is a tree taken apart.
 type Flat struct {
-	Tensors []*Handle        // those that are not nil, in a fixed order
+	Tensors []*tensor.Handle // those that are not nil, in a fixed order
 	Key     []byte           // equal for two trees of one type only if they differ in nothing but their tensors
-	keep    []unsafe.Pointer // what Key has the addresses of
+	Keep    []unsafe.Pointer // what Key has the addresses of
 	err     error
 }
 
@@ -35,7 +49,7 @@ type Flat struct {
 func Flatten[T any](value *T) (Flat, error) {
 	f := Flat{Key: make([]byte, 0, 64)}
 	if isTensor(reflect.TypeFor[T]()) {
-		f.tensor(*(**Handle)(unsafe.Pointer(value)))
+		f.addTensor(*(**tensor.Handle)(unsafe.Pointer(value)))
 	} else {
 		copied := *value
 		f.walk(reflect.ValueOf(&copied).Elem(), 0)
@@ -43,7 +57,7 @@ func Flatten[T any](value *T) (Flat, error) {
 	return f, f.err
 }
 
-func (f *Flat) tensor(h *Handle) {
+func (f *Flat) addTensor(h *tensor.Handle) {
 	if h == nil {
 		f.Key = append(f.Key, 0)
 	} else {
@@ -51,11 +65,13 @@ func (f *Flat) tensor(h *Handle) {
 	}
 }
 
-func (f *Flat) number(n uint64) { f.Key = binary.AppendUvarint(f.Key, n) }
+// AddNumber extends the key by n.
+func (f *Flat) AddNumber(n uint64) { f.Key = binary.AppendUvarint(f.Key, n) }
 
-func (f *Flat) address(p unsafe.Pointer) {
-	f.keep = append(f.keep, p)
-	f.number(uint64(uintptr(p)))
+// AddAddress extends the key by the identity of what p points to.
+func (f *Flat) AddAddress(p unsafe.Pointer) {
+	f.Keep = append(f.Keep, p)
+	f.AddNumber(uint64(uintptr(p)))
 }
 
 func (f *Flat) walk(v reflect.Value, depth int) {
@@ -71,21 +87,21 @@ func (f *Flat) walk(v reflect.Value, depth int) {
 			f.walk(v.Field(i), depth)
 		}
 	case reflect.Slice, reflect.Array:
-		f.number(uint64(v.Len()))
+		f.AddNumber(uint64(v.Len()))
 		for i := range v.Len() {
 			f.walk(v.Index(i), depth)
 		}
 	case reflect.Map:
-		f.number(uint64(v.Len()))
+		f.AddNumber(uint64(v.Len()))
 		for _, key := range sortedKeys(v) {
 			f.walk(key, depth)
 			f.walk(v.MapIndex(key), depth)
 		}
 	case reflect.Interface:
 		if v.IsNil() || v.Type() == errorType {
-			f.number(0)
+			f.AddNumber(0)
 		} else {
-			f.address(reflect.ValueOf(v.Elem().Type()).UnsafePointer())
+			f.AddAddress(reflect.ValueOf(v.Elem().Type()).UnsafePointer())
 			f.walk(v.Elem(), depth)
 		}
 	default:
@@ -97,20 +113,20 @@ func (f *Flat) leaf(v reflect.Value) {
 	switch kind := v.Kind(); {
 	case !v.IsValid():
 	case isTensor(v.Type()):
-		f.tensor((*Handle)(v.UnsafePointer()))
+		f.addTensor((*tensor.Handle)(v.UnsafePointer()))
 	case kind == reflect.Func && !v.IsNil():
 		f.err = status.Invalidf("a %s cannot be compared, so it cannot be part of a signature", v.Type())
 	case kind == reflect.Pointer || kind == reflect.Chan || kind == reflect.UnsafePointer || kind == reflect.Func:
-		f.address(v.UnsafePointer())
+		f.AddAddress(v.UnsafePointer())
 	case kind == reflect.String:
-		f.number(uint64(v.Len()))
+		f.AddNumber(uint64(v.Len()))
 		f.Key = append(f.Key, v.String()...)
 	case v.CanInt():
-		f.number(uint64(v.Int()))
+		f.AddNumber(uint64(v.Int()))
 	case v.CanUint():
-		f.number(v.Uint())
+		f.AddNumber(v.Uint())
 	case v.CanFloat():
-		f.number(math.Float64bits(v.Float()))
+		f.AddNumber(math.Float64bits(v.Float()))
 	default: // a bool or a complex number
 		f.Key = fmt.Append(f.Key, v)
 	}
@@ -132,10 +148,10 @@ func sortedKeys(m reflect.Value) []reflect.Value {
 
 // Rebuild returns a copy of a tree that Flatten took, with other tensors in the same places, and with err in each
 // place of type error that held nil.
-func Rebuild[T any](like T, tensors []*Handle, err error) T {
+func Rebuild[T any](like T, tensors []*tensor.Handle, err error) T {
 	if isTensor(reflect.TypeFor[T]()) {
 		if len(tensors) > 0 {
-			*(**Handle)(unsafe.Pointer(&like)) = tensors[0]
+			*(**tensor.Handle)(unsafe.Pointer(&like)) = tensors[0]
 		}
 		return like
 	}
@@ -145,7 +161,7 @@ func Rebuild[T any](like T, tensors []*Handle, err error) T {
 }
 
 type rebuilder struct {
-	tensors []*Handle
+	tensors []*tensor.Handle
 	err     error
 }
 
@@ -190,4 +206,16 @@ func (r *rebuilder) copy(v reflect.Value) reflect.Value {
 	c.Set(v)
 	r.replace(c)
 	return c
+}
+
+// Poisoned returns a copy of a tree in which every tensor and every error holds err.
+func Poisoned[T any](tree T, err error) T {
+	flat, tooDeep := Flatten(&tree)
+	switch {
+	case tooDeep != nil:
+		return tree
+	case isTensor(reflect.TypeFor[T]()):
+		return Rebuild(tree, []*tensor.Handle{tensor.Failed(dense.Invalid, err)}, err)
+	}
+	return Rebuild(tree, tensor.FailAll(flat.Tensors, err), err)
 }

@@ -1,4 +1,4 @@
-package eager
+package tensor
 
 import (
 	"slices"
@@ -8,7 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
-// A plain handle, one without more, has its value right behind its header, in one of two forms.
+// A plain handle, one without an extension, has its value right behind its header, in one of two forms.
 //
 // A small value is inline: the dimensions and then the elements, in memory that the collector need not scan. Most of a
 // small op's time would otherwise be the collector's. A scalar takes 32 bytes in all. The header's one pointer is to
@@ -19,7 +19,7 @@ import (
 type box struct {
 	Handle
 	tensor  dense.Tensor
-	lineage atomic.Pointer[lineage]
+	lineage atomic.Pointer[Lineage]
 }
 
 const (
@@ -28,11 +28,11 @@ const (
 	wordSize  = 8
 )
 
-// intact reports whether h is a plain handle with its value behind it, which a zero value or a copy is not.
-func (h *Handle) intact() bool { return h.link == unsafe.Pointer(h) }
+// Plain reports whether h is a ready tensor on the host CPU, which nil, a zero value or a copy is not.
+func (h *Handle) Plain() bool { return h != nil && h.link == unsafe.Pointer(h) }
 
-// behind returns the value of an intact handle, without a reference.
-func (h *Handle) behind() dense.Tensor {
+// PlainValue returns the value of a plain handle, without a reference.
+func (h *Handle) PlainValue() dense.Tensor {
 	next := unsafe.Add(unsafe.Pointer(h), unsafe.Sizeof(*h))
 	switch h.rank {
 	case 0:
@@ -47,13 +47,13 @@ func (h *Handle) behind() dense.Tensor {
 	return dense.At(h.dtype, unsafe.Add(next, len(shape)*wordSize), shape, n)
 }
 
-// value returns the value of a ready handle if it is in host memory, without a reference.
-func (h *Handle) value() dense.Tensor {
+// Value returns the value of a ready handle if it is in host memory, without a reference.
+func (h *Handle) Value() dense.Tensor {
 	switch {
-	case h.more() != nil:
-		return h.more().value
-	case h.intact():
-		return h.behind()
+	case h.ext() != nil:
+		return h.ext().value
+	case h.Plain():
+		return h.PlainValue()
 	}
 	return dense.Tensor{}
 }
@@ -91,8 +91,8 @@ func newBox(t dense.Tensor) *Handle {
 	return &b.Handle
 }
 
-// adopt returns a handle that takes over the reference to t, or a copy of t if that is small and has no count.
-func adopt(t dense.Tensor) *Handle {
+// Adopt returns a handle that takes over the reference to t, or a copy of t if that is small and has no count.
+func Adopt(t dense.Tensor) *Handle {
 	if t.Counted() || !fitsInline(t.DType(), t.Len()) {
 		return newBox(t)
 	}
@@ -121,7 +121,7 @@ func Alloc(dtype dense.DType, shape []int) (*Handle, dense.Tensor, error) {
 	}
 	if fitsInline(dtype, n) {
 		h, _ := newInline(dtype, shape, n)
-		return h, h.behind(), nil
+		return h, h.PlainValue(), nil
 	}
 	t := (*dense.Pool)(nil).New(dtype, slices.Clone(shape))
 	return newBox(t), t, nil
@@ -129,7 +129,23 @@ func Alloc(dtype dense.DType, shape []int) (*Handle, dense.Tensor, error) {
 
 // Literal is Wrap for a constant that the library makes on the user's behalf, which may be used on any device.
 func Literal(t dense.Tensor) *Handle {
-	h := adopt(t)
-	h.state.Or(anywhere)
+	h := Adopt(t)
+	h.state.Or(literal)
 	return h
+}
+
+// IsLiteral reports whether Literal made h.
+func (h *Handle) IsLiteral() bool { return h.state.Load()&literal != 0 }
+
+// NeedsPin reports whether a plain handle must be pinned to be read. An inline value that was not released need not.
+func (h *Handle) NeedsPin() bool { return h.rank == boxed || h.Released() }
+
+// AllPlain reports whether every handle is Plain.
+func AllPlain(list []*Handle) bool {
+	for _, h := range list {
+		if !h.Plain() {
+			return false
+		}
+	}
+	return true
 }
