@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
@@ -59,10 +60,14 @@ func optimizerOf(w eager.Switches) OptimizerOptions {
 // WithConfigProto returns o with the rewrite options and the JIT level of a serialized ConfigProto applied. What that
 // leaves at its default stays as it is in o.
 func (o OptimizerOptions) WithConfigProto(configProto []byte) (OptimizerOptions, error) {
+	var config tfpb.ConfigProto
+	if err := tfpb.Unmarshal(configProto, &config); err != nil {
+		return o, status.Invalidf("not a serialized ConfigProto: %w", err)
+	}
 	var options optimize.Options
 	o.internal().Apply(&options)
-	err := options.Configure(configProto)
-	return optimizerOf(eager.SwitchesOf(options)), err
+	options.Configure(&config)
+	return optimizerOf(eager.SwitchesOf(options)), nil
 }
 
 // WithOptimizer sets how a runtime optimizes. [Scope.WithOptimizer] overrides it for some calls.

@@ -53,3 +53,10 @@ func TestPassesSwitchForOneCall(t *testing.T) {
 		}
 	}
 }
+
+func TestATruncatedConfigProtoIsRefused(t *testing.T) {
+	_, err := runnel.OptimizerOptions{}.WithConfigProto([]byte("\x52\x09short"))
+	if runnel.CodeOf(err) != runnel.InvalidArgument {
+		t.Errorf("got %v", err)
+	}
+}

@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 
-	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
 	"github.com/runnel-ml/runnel/cluster/internal/roster"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
@@ -65,7 +64,7 @@ func ParseTFConfig(text string) (Spec, error) {
 
 // ParseServerDef reads a serialized ServerDef.
 func ParseServerDef(encoded []byte) (Spec, error) {
-	var def pb.ServerDef
+	var def tfpb.ServerDef
 	if err := tfpb.Unmarshal(encoded, &def); err != nil {
 		return Spec{}, status.Invalidf("the ServerDef is malformed: %w", err)
 	}
@@ -127,10 +126,10 @@ func (s Spec) Task() string {
 	return roster.Task(s.Job, s.Index)
 }
 
-func (s Spec) clusterDef() *pb.ClusterDef {
-	def := new(pb.ClusterDef)
+func (s Spec) clusterDef() *tfpb.ClusterDef {
+	def := new(tfpb.ClusterDef)
 	for _, name := range slices.Sorted(maps.Keys(s.Jobs)) {
-		job := &pb.JobDef{Name: name, Tasks: map[int32]string{}}
+		job := &tfpb.JobDef{Name: name, Tasks: map[int32]string{}}
 		for index, address := range s.Jobs[name] {
 			if address != "" {
 				job.Tasks[int32(index)] = address

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 )
 
 // Feature is a list of floats, of integers or of byte strings. The zero Feature has no value, and a model treats it as
@@ -16,21 +18,13 @@ type Feature struct {
 	encoded []byte
 }
 
-// Field numbers of the messages Feature, and of a map's entries. Every other message here has just the field 1.
-const (
-	bytesList, floatList, int64List = 1, 2, 3
-	key, value                      = 1, 2
-	only                            = 1
-	context, featureLists           = 1, 2 // of a SequenceExample
-)
-
 func appendField(message []byte, number protowire.Number, contents []byte) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(message, number, protowire.BytesType), contents)
 }
 
 func numbers(kind protowire.Number, packed []byte) Feature {
 	if len(packed) > 0 {
-		packed = appendField(nil, only, packed)
+		packed = appendField(nil, fieldnum.FloatList_Value, packed) // or Int64List_Value
 	}
 	return Feature{appendField(nil, kind, packed)}
 }
@@ -41,7 +35,7 @@ func Floats(values ...float32) Feature {
 	for _, v := range values {
 		packed = protowire.AppendFixed32(packed, math.Float32bits(v))
 	}
-	return numbers(floatList, packed)
+	return numbers(fieldnum.Feature_FloatList, packed)
 }
 
 // Ints returns a feature of dtype int64.
@@ -50,16 +44,16 @@ func Ints(values ...int64) Feature {
 	for _, v := range values {
 		packed = protowire.AppendVarint(packed, uint64(v))
 	}
-	return numbers(int64List, packed)
+	return numbers(fieldnum.Feature_Int64List, packed)
 }
 
 // Bytes returns a feature of dtype string, from text or from binary data such as an encoded image.
 func Bytes[S ~string | ~[]byte](values ...S) Feature {
 	var list []byte
 	for _, v := range values {
-		list = appendField(list, only, []byte(v))
+		list = appendField(list, fieldnum.BytesList_Value, []byte(v))
 	}
-	return Feature{appendField(nil, bytesList, list)}
+	return Feature{appendField(nil, fieldnum.Feature_BytesList, list)}
 }
 
 // Record is a tf.Example: features by name.
@@ -69,7 +63,7 @@ type Record map[string]Feature
 func (r Record) Serialize() string { return string(r.appendTo(nil)) }
 
 func (r Record) appendTo(message []byte) []byte {
-	return appendMap(message, context, r, func(f Feature) []byte { return f.encoded })
+	return appendMap(message, fieldnum.Example_Features, r, func(f Feature) []byte { return f.encoded })
 }
 
 // Sequence is a tf.SequenceExample: features of the whole, and named lists with one feature for each step.
@@ -80,20 +74,22 @@ type Sequence struct {
 
 // Serialize returns the sequence in the wire format, as an element for a string tensor.
 func (s Sequence) Serialize() string {
-	return string(appendMap(s.Context.appendTo(nil), featureLists, s.Lists, func(steps []Feature) (list []byte) {
+	encode := func(steps []Feature) (list []byte) {
 		for _, f := range steps {
-			list = appendField(list, only, f.encoded)
+			list = appendField(list, fieldnum.FeatureList_Feature, f.encoded)
 		}
 		return list
-	}))
+	}
+	return string(appendMap(s.Context.appendTo(nil), fieldnum.SequenceExample_FeatureLists, s.Lists, encode))
 }
 
 // appendMap appends a field that holds a message whose only field is the map m.
 func appendMap[V any](message []byte, number protowire.Number, m map[string]V, encode func(V) []byte) []byte {
 	var entries, entry []byte
 	for _, name := range slices.Sorted(maps.Keys(m)) {
-		entry = appendField(appendField(entry[:0], key, []byte(name)), value, encode(m[name]))
-		entries = appendField(entries, only, entry)
+		entry = appendField(entry[:0], fieldnum.MapEntry_Key, []byte(name))
+		entry = appendField(entry, fieldnum.MapEntry_Value, encode(m[name]))
+		entries = appendField(entries, fieldnum.Features_Feature, entry) // or FeatureLists_FeatureList
 	}
 	return appendField(message, number, entries)
 }

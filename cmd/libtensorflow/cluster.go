@@ -18,9 +18,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
-// sessionConfigField is the number of default_session_config in a ServerDef.
-const sessionConfigField = 4
-
 // server is a TF_Server.
 type server struct {
 	*cluster.Server
@@ -32,9 +29,8 @@ type server struct {
 //export TF_NewServer
 func TF_NewServer(serverDef *byte, size int, s *C.TF_Status) ref {
 	defer report(s)
-	def := tfpb.Raw(array(serverDef, size))
-	spec := op.Must(cluster.ParseServerDef(def))
-	config := runtimeConfig(def.Get(sessionConfigField))
+	spec := op.Must(cluster.ParseServerDef(array(serverDef, size)))
+	config := runtimeConfig(decode(new(tfpb.ServerDef), serverDef, size).DefaultSessionConfig)
 	v := &server{Server: op.Must(cluster.NewServer(spec, cluster.WithRuntimeOptions(func(c *eager.Config) {
 		c.CPUs, c.Optimize = config.CPUs, config.Optimize
 	})))}

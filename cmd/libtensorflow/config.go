@@ -6,11 +6,13 @@ package main
 import "C"
 
 import (
+	"cmp"
 	"log/slog"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
@@ -18,17 +20,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
-// The fields that matter here of ConfigProto and RunOptions, and of the messages inside them.
-const (
-	deviceCountField, softPlacementField, logPlacementField, gpuOptionsField = 1, 7, 8, 6
-	graphOptionsField, operationTimeoutField                                 = 10, 11
-	optimizerOptionsField, jitLevelField, allowGrowthField                   = 3, 5, 4
-	keyField, valueField                                                     = 1, 2
-	traceLevelField, runTimeoutField                                         = 1, 2
-
-	fullTrace = 3
-	maxCPUs   = 1 << 10
-)
+const maxCPUs = 1 << 10
 
 // compilerFlags are the process's settings for XLA. Here they switch the optimizer's passes of the same purpose, in
 // the contexts and sessions that are made afterwards.
@@ -37,27 +29,16 @@ var compilerFlags struct {
 	noFolding, cpuJIT, now atomic.Bool
 }
 
-func readConfig(data *byte, size int) tfpb.Raw {
-	config := slices.Clone(array(data, size))
-	check(new(optimize.Options).Configure(config))
-	return config
-}
-
 // runtimeConfig returns the options that a ConfigProto describes. As in TensorFlow, ops can reach any file.
-func runtimeConfig(config tfpb.Raw) eager.Config {
-	c := eager.Config{SoftPlacement: config.Int(softPlacementField) != 0, Files: grant.All{}}
-	for entry := range config.All(deviceCountField) {
-		if string(entry.Get(keyField)) == "CPU" {
-			c.CPUs = entry.Int(valueField)
-		}
-	}
-	if c.CPUs > maxCPUs {
+func runtimeConfig(config *tfpb.ConfigProto) eager.Config {
+	c := eager.Config{SoftPlacement: config.GetAllowSoftPlacement(), Files: grant.All{}}
+	if c.CPUs = int(config.GetDeviceCount()["CPU"]); c.CPUs > maxCPUs {
 		invalid("the ConfigProto asks for %d CPU devices, and the most is %d", c.CPUs, maxCPUs)
 	}
-	if config.Int(logPlacementField) != 0 {
+	if config.GetLogDevicePlacement() {
 		c.OpLog = slog.Default()
 	}
-	check(c.Optimize.Configure(config))
+	c.Optimize.Configure(config)
 	if level := compilerFlags.autoJIT.Load(); level != 0 {
 		c.Optimize.Switch(optimize.JIT, level > 0)
 	}
@@ -67,16 +48,15 @@ func runtimeConfig(config tfpb.Raw) eager.Config {
 	return c
 }
 
-// withJIT returns a ConfigProto with its JIT level set.
-func withJIT(config tfpb.Raw, on bool) tfpb.Raw {
-	level := -1
+// withJIT sets the JIT level of a ConfigProto, which may be nil, and returns it.
+func withJIT(config *tfpb.ConfigProto, on bool) *tfpb.ConfigProto {
+	optimizer := &tfpb.OptimizerOptions{GlobalJitLevel: tfpb.OptimizerOptions_OFF}
 	if on {
-		level = 1
+		optimizer.GlobalJitLevel = tfpb.OptimizerOptions_ON_1
 	}
-	options := config.Get(graphOptionsField)
-	optimizer := options.Get(optimizerOptionsField).Without(jitLevelField).WithInt(jitLevelField, level)
-	options = options.Without(optimizerOptionsField).With(optimizerOptionsField, optimizer)
-	return config.Without(graphOptionsField).With(graphOptionsField, options)
+	config = cmp.Or(config, new(tfpb.ConfigProto))
+	proto.Merge(config, &tfpb.ConfigProto{GraphOptions: &tfpb.GraphOptions{OptimizerOptions: optimizer}})
+	return config
 }
 
 //export TF_EnableXLACompilation
@@ -89,15 +69,19 @@ func TF_EnableXLACompilation(options ref, enable byte) {
 //export TF_CreateConfig
 func TF_CreateConfig(jit, allowGrowth byte, cpus uint32) *C.TF_Buffer {
 	defer contain()
-	count := tfpb.Raw{}.With(keyField, []byte("CPU")).WithInt(valueField, int(cpus))
-	gpu := tfpb.Raw{}.WithInt(allowGrowthField, int(min(allowGrowth, 1)))
-	return newBuffer(withJIT(tfpb.Raw{}.With(deviceCountField, count).With(gpuOptionsField, gpu), jit != 0))
+	return newBuffer(encode(withJIT(&tfpb.ConfigProto{
+		DeviceCount: map[string]int32{"CPU": int32(cpus)}, GpuOptions: &tfpb.GPUOptions{AllowGrowth: allowGrowth != 0},
+	}, jit != 0)))
 }
 
 //export TF_CreateRunOptions
 func TF_CreateRunOptions(trace byte) *C.TF_Buffer {
 	defer contain()
-	return newBuffer(tfpb.Raw{}.WithInt(traceLevelField, fullTrace*int(min(trace, 1))))
+	var options tfpb.RunOptions
+	if trace != 0 {
+		options.TraceLevel = tfpb.RunOptions_FULL_TRACE
+	}
+	return newBuffer(encode(&options))
 }
 
 //export TF_SetXlaAutoJitMode

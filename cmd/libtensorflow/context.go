@@ -23,7 +23,7 @@ import (
 var policies = []eager.Policy{eager.Explicit, eager.Warn, eager.Silent, eager.SilentForInt32}
 
 type contextOptions struct {
-	config tfpb.Raw
+	config *tfpb.ConfigProto
 	async  bool
 	policy eager.Policy
 }
@@ -71,7 +71,7 @@ func TFE_DeleteContextOptions(options ref) { discard[contextOptions](options) }
 //export TFE_ContextOptionsSetConfig
 func TFE_ContextOptionsSetConfig(options ref, config *byte, size int, s *C.TF_Status) {
 	defer report(s)
-	deref[contextOptions](options).config = readConfig(config, size)
+	deref[contextOptions](options).config = decode(new(tfpb.ConfigProto), config, size)
 }
 
 //export TFE_ContextOptionsSetAsync

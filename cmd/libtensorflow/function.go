@@ -76,8 +76,7 @@ func TF_GraphToFunctionWithControlOutputs(g ref, name *C.char, hash byte, count 
 	}
 	def := op.Must(from.source().Excerpt(e))
 	if note != nil {
-		const descriptionField = 6 // of OpDef
-		def.GetSignature().ProtoReflect().SetUnknown([]byte(tfpb.Raw{}.With(descriptionField, []byte(goString(note)))))
+		def.Signature.Description = []byte(goString(note))
 	}
 	if hash != 0 {
 		withHash(def)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -21,9 +22,9 @@ func (o *operation) attr(name string) any {
 	if value := o.described().Attrs[name]; value != nil {
 		return value
 	}
-	const attrField = 5 // of NodeDef; a description leaves out the hints that only TensorFlow's optimizer reads
-	for entry := range o.def.Encoded().All(attrField) {
-		if value := entry.Get(valueField); string(entry.Get(keyField)) == name {
+	// A description leaves out the hints that only TensorFlow's optimizer reads.
+	for entry := range o.def.Encoded().All(fieldnum.NodeDef_Attr) {
+		if value := entry.Get(fieldnum.MapEntry_Value); string(entry.Get(fieldnum.MapEntry_Key)) == name {
 			return decodeAttr(unsafe.SliceData(value), len(value))
 		}
 	}

@@ -91,14 +91,13 @@ func TF_GetAllOpList() *C.TF_Buffer {
 
 // kernelList returns a KernelList with one entry for each of the named ops that is implemented.
 func kernelList(names ...string) *C.TF_Buffer {
-	const kernelField, opField, deviceField = 1, 1, 2
-	var list tfpb.Raw
+	var list tfpb.KernelList
 	for _, name := range names {
 		if op.Lookup(name) != nil {
-			list = list.With(kernelField, tfpb.Raw{}.With(opField, []byte(name)).With(deviceField, []byte("CPU")))
+			list.Kernel = append(list.Kernel, &tfpb.KernelDef{Op: name, DeviceType: "CPU"})
 		}
 	}
-	return newBuffer(list)
+	return newBuffer(encode(&list))
 }
 
 //export TF_GetAllRegisteredKernels

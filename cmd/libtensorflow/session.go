@@ -24,7 +24,7 @@ import (
 
 type sessionOptions struct {
 	target string
-	config tfpb.Raw
+	config *tfpb.ConfigProto
 }
 
 // sessionObject is a TF_Session.
@@ -33,7 +33,7 @@ type sessionObject struct {
 	graph   *graphObject
 	scope   *eager.Scope // ends when the session is closed
 	close   context.CancelCauseFunc
-	timeout int // of each run, in milliseconds; zero for none
+	timeout int64 // of each run, in milliseconds; zero for none
 }
 
 //export TF_NewSessionOptions
@@ -54,7 +54,7 @@ func TF_SetTarget(options ref, target *C.char) {
 //export TF_SetConfig
 func TF_SetConfig(options ref, config *byte, size int, s *C.TF_Status) {
 	defer report(s)
-	deref[sessionOptions](options).config = readConfig(config, size)
+	deref[sessionOptions](options).config = decode(new(tfpb.ConfigProto), config, size)
 }
 
 // newSession returns a session of g, which open makes from the options that it is given.
@@ -66,7 +66,7 @@ func newSession(g *graphObject, o *sessionOptions, open func(...session.Option) 
 	opened := open(session.WithRuntime((*runnel.Runtime)(rt)), session.WithFiles(runnel.AllFiles()))
 	ctx, cancel := context.WithCancelCause(context.Background())
 	g.references.Add(1)
-	return newRef(&sessionObject{opened, g, rt.Scope(ctx), cancel, o.config.Int(operationTimeoutField)})
+	return newRef(&sessionObject{opened, g, rt.Scope(ctx), cancel, o.config.GetOperationTimeoutInMs()})
 }
 
 //export TF_NewSession
@@ -157,21 +157,21 @@ func TF_SessionRun(sess ref, runOptions *C.TF_Buffer, inputs *C.TF_Output, value
 ) {
 	defer report(s)
 	clear(array(results, nout))
-	object, options := deref[sessionObject](sess), tfpb.Raw(contents(runOptions))
-	if err := options.Check(); err != nil {
+	object, options := deref[sessionObject](sess), new(tfpb.RunOptions)
+	if err := tfpb.Unmarshal(contents(runOptions), options); err != nil {
 		invalid("the options are not a serialized RunOptions: %w", err)
 	}
 	if metadata != nil && metadata.data != nil {
 		invalid("the buffer for the RunMetadata must be empty")
 	}
 	scope := object.scope
-	if limit := cmp.Or(options.Int(runTimeoutField), object.timeout); limit > 0 {
+	if limit := cmp.Or(options.TimeoutInMs, object.timeout); limit > 0 {
 		ctx, cancel := context.WithTimeout(scope.Context(), time.Duration(limit)*time.Millisecond)
 		defer cancel()
 		scope = scope.WithContext(ctx)
 	}
 	var profile *eager.Profile
-	if metadata != nil && options.Int(traceLevelField) > 0 {
+	if metadata != nil && options.TraceLevel > 0 {
 		profile = new(eager.Profile)
 		scope = scope.WithProfile(profile)
 	}
@@ -185,7 +185,6 @@ func TF_SessionRun(sess ref, runOptions *C.TF_Buffer, inputs *C.TF_Output, value
 		t.Release()
 	}
 	if profile != nil {
-		const stepStatsField = 1
-		fill(metadata, tfpb.Raw{}.With(stepStatsField, profile.StepStats()))
+		fill(metadata, encode(&tfpb.RunMetadata{StepStats: profile.StepStats()}))
 	}
 }

@@ -60,223 +60,6 @@ func (*Empty) Descriptor() ([]byte, []int) {
 	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{0}
 }
 
-type JobDef struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Tasks         map[int32]string       `protobuf:"bytes,2,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *JobDef) Reset() {
-	*x = JobDef{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *JobDef) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*JobDef) ProtoMessage() {}
-
-func (x *JobDef) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use JobDef.ProtoReflect.Descriptor instead.
-func (*JobDef) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *JobDef) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *JobDef) GetTasks() map[int32]string {
-	if x != nil {
-		return x.Tasks
-	}
-	return nil
-}
-
-type ClusterDef struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           []*JobDef              `protobuf:"bytes,1,rep,name=job,proto3" json:"job,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ClusterDef) Reset() {
-	*x = ClusterDef{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ClusterDef) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ClusterDef) ProtoMessage() {}
-
-func (x *ClusterDef) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ClusterDef.ProtoReflect.Descriptor instead.
-func (*ClusterDef) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *ClusterDef) GetJob() []*JobDef {
-	if x != nil {
-		return x.Job
-	}
-	return nil
-}
-
-type ServerDef struct {
-	state                protoimpl.MessageState `protogen:"open.v1"`
-	Cluster              *ClusterDef            `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	JobName              string                 `protobuf:"bytes,2,opt,name=job_name,json=jobName,proto3" json:"job_name,omitempty"`
-	TaskIndex            int32                  `protobuf:"varint,3,opt,name=task_index,json=taskIndex,proto3" json:"task_index,omitempty"`
-	DefaultSessionConfig *SessionConfig         `protobuf:"bytes,4,opt,name=default_session_config,json=defaultSessionConfig,proto3" json:"default_session_config,omitempty"`
-	Protocol             string                 `protobuf:"bytes,5,opt,name=protocol,proto3" json:"protocol,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
-}
-
-func (x *ServerDef) Reset() {
-	*x = ServerDef{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ServerDef) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ServerDef) ProtoMessage() {}
-
-func (x *ServerDef) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ServerDef.ProtoReflect.Descriptor instead.
-func (*ServerDef) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *ServerDef) GetCluster() *ClusterDef {
-	if x != nil {
-		return x.Cluster
-	}
-	return nil
-}
-
-func (x *ServerDef) GetJobName() string {
-	if x != nil {
-		return x.JobName
-	}
-	return ""
-}
-
-func (x *ServerDef) GetTaskIndex() int32 {
-	if x != nil {
-		return x.TaskIndex
-	}
-	return 0
-}
-
-func (x *ServerDef) GetDefaultSessionConfig() *SessionConfig {
-	if x != nil {
-		return x.DefaultSessionConfig
-	}
-	return nil
-}
-
-func (x *ServerDef) GetProtocol() string {
-	if x != nil {
-		return x.Protocol
-	}
-	return ""
-}
-
-// SessionConfig is TensorFlow's ConfigProto.
-type SessionConfig struct {
-	state         protoimpl.MessageState      `protogen:"open.v1"`
-	Experimental  *SessionConfig_Experimental `protobuf:"bytes,16,opt,name=experimental,proto3" json:"experimental,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SessionConfig) Reset() {
-	*x = SessionConfig{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SessionConfig) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SessionConfig) ProtoMessage() {}
-
-func (x *SessionConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SessionConfig.ProtoReflect.Descriptor instead.
-func (*SessionConfig) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *SessionConfig) GetExperimental() *SessionConfig_Experimental {
-	if x != nil {
-		return x.Experimental
-	}
-	return nil
-}
-
 type DeviceAttributes struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -289,7 +72,7 @@ type DeviceAttributes struct {
 
 func (x *DeviceAttributes) Reset() {
 	*x = DeviceAttributes{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[5]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -301,7 +84,7 @@ func (x *DeviceAttributes) String() string {
 func (*DeviceAttributes) ProtoMessage() {}
 
 func (x *DeviceAttributes) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[5]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -314,7 +97,7 @@ func (x *DeviceAttributes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeviceAttributes.ProtoReflect.Descriptor instead.
 func (*DeviceAttributes) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{5}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *DeviceAttributes) GetName() string {
@@ -355,7 +138,7 @@ type Devices struct {
 
 func (x *Devices) Reset() {
 	*x = Devices{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[6]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -367,7 +150,7 @@ func (x *Devices) String() string {
 func (*Devices) ProtoMessage() {}
 
 func (x *Devices) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[6]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -380,7 +163,7 @@ func (x *Devices) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Devices.ProtoReflect.Descriptor instead.
 func (*Devices) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{6}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Devices) GetDeviceAttributes() []*DeviceAttributes {
@@ -392,7 +175,7 @@ func (x *Devices) GetDeviceAttributes() []*DeviceAttributes {
 
 type CreateContextRequest struct {
 	state                   protoimpl.MessageState `protogen:"open.v1"`
-	ServerDef               *ServerDef             `protobuf:"bytes,1,opt,name=server_def,json=serverDef,proto3" json:"server_def,omitempty"`
+	ServerDef               *tfpb.ServerDef        `protobuf:"bytes,1,opt,name=server_def,json=serverDef,proto3" json:"server_def,omitempty"`
 	KeepAliveSecs           int64                  `protobuf:"varint,3,opt,name=keep_alive_secs,json=keepAliveSecs,proto3" json:"keep_alive_secs,omitempty"`
 	ClusterDeviceAttributes []*DeviceAttributes    `protobuf:"bytes,6,rep,name=cluster_device_attributes,json=clusterDeviceAttributes,proto3" json:"cluster_device_attributes,omitempty"`
 	ContextId               uint64                 `protobuf:"fixed64,7,opt,name=context_id,json=contextId,proto3" json:"context_id,omitempty"`
@@ -404,7 +187,7 @@ type CreateContextRequest struct {
 
 func (x *CreateContextRequest) Reset() {
 	*x = CreateContextRequest{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[7]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -416,7 +199,7 @@ func (x *CreateContextRequest) String() string {
 func (*CreateContextRequest) ProtoMessage() {}
 
 func (x *CreateContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[7]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -429,10 +212,10 @@ func (x *CreateContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateContextRequest.ProtoReflect.Descriptor instead.
 func (*CreateContextRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{7}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *CreateContextRequest) GetServerDef() *ServerDef {
+func (x *CreateContextRequest) GetServerDef() *tfpb.ServerDef {
 	if x != nil {
 		return x.ServerDef
 	}
@@ -483,7 +266,7 @@ type CreateContextResponse struct {
 
 func (x *CreateContextResponse) Reset() {
 	*x = CreateContextResponse{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[8]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +278,7 @@ func (x *CreateContextResponse) String() string {
 func (*CreateContextResponse) ProtoMessage() {}
 
 func (x *CreateContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[8]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +291,7 @@ func (x *CreateContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateContextResponse.ProtoReflect.Descriptor instead.
 func (*CreateContextResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{8}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *CreateContextResponse) GetDeviceAttributes() []*DeviceAttributes {
@@ -520,7 +303,7 @@ func (x *CreateContextResponse) GetDeviceAttributes() []*DeviceAttributes {
 
 type UpdateContextRequest struct {
 	state                   protoimpl.MessageState `protogen:"open.v1"`
-	ServerDef               *ServerDef             `protobuf:"bytes,1,opt,name=server_def,json=serverDef,proto3" json:"server_def,omitempty"`
+	ServerDef               *tfpb.ServerDef        `protobuf:"bytes,1,opt,name=server_def,json=serverDef,proto3" json:"server_def,omitempty"`
 	ClusterDeviceAttributes []*DeviceAttributes    `protobuf:"bytes,2,rep,name=cluster_device_attributes,json=clusterDeviceAttributes,proto3" json:"cluster_device_attributes,omitempty"`
 	ContextId               uint64                 `protobuf:"fixed64,3,opt,name=context_id,json=contextId,proto3" json:"context_id,omitempty"`
 	ContextViewId           uint64                 `protobuf:"fixed64,4,opt,name=context_view_id,json=contextViewId,proto3" json:"context_view_id,omitempty"`
@@ -530,7 +313,7 @@ type UpdateContextRequest struct {
 
 func (x *UpdateContextRequest) Reset() {
 	*x = UpdateContextRequest{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[9]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -542,7 +325,7 @@ func (x *UpdateContextRequest) String() string {
 func (*UpdateContextRequest) ProtoMessage() {}
 
 func (x *UpdateContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[9]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -555,10 +338,10 @@ func (x *UpdateContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateContextRequest.ProtoReflect.Descriptor instead.
 func (*UpdateContextRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{9}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *UpdateContextRequest) GetServerDef() *ServerDef {
+func (x *UpdateContextRequest) GetServerDef() *tfpb.ServerDef {
 	if x != nil {
 		return x.ServerDef
 	}
@@ -596,7 +379,7 @@ type ContextRequest struct {
 
 func (x *ContextRequest) Reset() {
 	*x = ContextRequest{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[10]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -608,7 +391,7 @@ func (x *ContextRequest) String() string {
 func (*ContextRequest) ProtoMessage() {}
 
 func (x *ContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[10]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -621,7 +404,7 @@ func (x *ContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextRequest.ProtoReflect.Descriptor instead.
 func (*ContextRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{10}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ContextRequest) GetContextId() uint64 {
@@ -640,7 +423,7 @@ type KeepAliveResponse struct {
 
 func (x *KeepAliveResponse) Reset() {
 	*x = KeepAliveResponse{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[11]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -652,7 +435,7 @@ func (x *KeepAliveResponse) String() string {
 func (*KeepAliveResponse) ProtoMessage() {}
 
 func (x *KeepAliveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[11]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -665,7 +448,7 @@ func (x *KeepAliveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeepAliveResponse.ProtoReflect.Descriptor instead.
 func (*KeepAliveResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{11}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *KeepAliveResponse) GetContextViewId() uint64 {
@@ -685,7 +468,7 @@ type CloseContextRequest struct {
 
 func (x *CloseContextRequest) Reset() {
 	*x = CloseContextRequest{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[12]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -697,7 +480,7 @@ func (x *CloseContextRequest) String() string {
 func (*CloseContextRequest) ProtoMessage() {}
 
 func (x *CloseContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[12]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -710,7 +493,7 @@ func (x *CloseContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseContextRequest.ProtoReflect.Descriptor instead.
 func (*CloseContextRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{12}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CloseContextRequest) GetContextId() uint64 {
@@ -740,7 +523,7 @@ type RemoteTensorHandle struct {
 
 func (x *RemoteTensorHandle) Reset() {
 	*x = RemoteTensorHandle{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[13]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -752,7 +535,7 @@ func (x *RemoteTensorHandle) String() string {
 func (*RemoteTensorHandle) ProtoMessage() {}
 
 func (x *RemoteTensorHandle) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[13]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -765,7 +548,7 @@ func (x *RemoteTensorHandle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoteTensorHandle.ProtoReflect.Descriptor instead.
 func (*RemoteTensorHandle) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{13}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RemoteTensorHandle) GetOpId() int64 {
@@ -814,7 +597,7 @@ type Attr struct {
 
 func (x *Attr) Reset() {
 	*x = Attr{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[14]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -826,7 +609,7 @@ func (x *Attr) String() string {
 func (*Attr) ProtoMessage() {}
 
 func (x *Attr) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[14]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -839,7 +622,7 @@ func (x *Attr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attr.ProtoReflect.Descriptor instead.
 func (*Attr) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{14}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Attr) GetName() string {
@@ -866,7 +649,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[15]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +661,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[15]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +674,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{15}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Input) GetRemoteHandle() *RemoteTensorHandle {
@@ -924,7 +707,7 @@ type Operation struct {
 
 func (x *Operation) Reset() {
 	*x = Operation{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[16]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -936,7 +719,7 @@ func (x *Operation) String() string {
 func (*Operation) ProtoMessage() {}
 
 func (x *Operation) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[16]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -949,7 +732,7 @@ func (x *Operation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation.ProtoReflect.Descriptor instead.
 func (*Operation) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{16}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Operation) GetId() int64 {
@@ -1019,7 +802,7 @@ type SendTensor struct {
 
 func (x *SendTensor) Reset() {
 	*x = SendTensor{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[17]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +814,7 @@ func (x *SendTensor) String() string {
 func (*SendTensor) ProtoMessage() {}
 
 func (x *SendTensor) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[17]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +827,7 @@ func (x *SendTensor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendTensor.ProtoReflect.Descriptor instead.
 func (*SendTensor) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{17}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SendTensor) GetOpId() int64 {
@@ -1077,7 +860,7 @@ type FunctionLibrary struct {
 
 func (x *FunctionLibrary) Reset() {
 	*x = FunctionLibrary{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[18]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +872,7 @@ func (x *FunctionLibrary) String() string {
 func (*FunctionLibrary) ProtoMessage() {}
 
 func (x *FunctionLibrary) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[18]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,7 +885,7 @@ func (x *FunctionLibrary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FunctionLibrary.ProtoReflect.Descriptor instead.
 func (*FunctionLibrary) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{18}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FunctionLibrary) GetFunction() [][]byte {
@@ -1123,7 +906,7 @@ type RegisterFunction struct {
 
 func (x *RegisterFunction) Reset() {
 	*x = RegisterFunction{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[19]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +918,7 @@ func (x *RegisterFunction) String() string {
 func (*RegisterFunction) ProtoMessage() {}
 
 func (x *RegisterFunction) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[19]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +931,7 @@ func (x *RegisterFunction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterFunction.ProtoReflect.Descriptor instead.
 func (*RegisterFunction) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{19}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RegisterFunction) GetFunctionDef() []byte {
@@ -1181,7 +964,7 @@ type CleanupFunction struct {
 
 func (x *CleanupFunction) Reset() {
 	*x = CleanupFunction{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[20]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1193,7 +976,7 @@ func (x *CleanupFunction) String() string {
 func (*CleanupFunction) ProtoMessage() {}
 
 func (x *CleanupFunction) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[20]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +989,7 @@ func (x *CleanupFunction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CleanupFunction.ProtoReflect.Descriptor instead.
 func (*CleanupFunction) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{20}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CleanupFunction) GetStepId() int64 {
@@ -1225,7 +1008,7 @@ type RemoveFunction struct {
 
 func (x *RemoveFunction) Reset() {
 	*x = RemoveFunction{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[21]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1020,7 @@ func (x *RemoveFunction) String() string {
 func (*RemoveFunction) ProtoMessage() {}
 
 func (x *RemoveFunction) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[21]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1033,7 @@ func (x *RemoveFunction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveFunction.ProtoReflect.Descriptor instead.
 func (*RemoveFunction) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{21}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RemoveFunction) GetFunctionName() string {
@@ -1271,7 +1054,7 @@ type SendPackedHandle struct {
 
 func (x *SendPackedHandle) Reset() {
 	*x = SendPackedHandle{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[22]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1283,7 +1066,7 @@ func (x *SendPackedHandle) String() string {
 func (*SendPackedHandle) ProtoMessage() {}
 
 func (x *SendPackedHandle) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[22]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +1079,7 @@ func (x *SendPackedHandle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendPackedHandle.ProtoReflect.Descriptor instead.
 func (*SendPackedHandle) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{22}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SendPackedHandle) GetOpId() int64 {
@@ -1337,7 +1120,7 @@ type QueueItem struct {
 
 func (x *QueueItem) Reset() {
 	*x = QueueItem{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[23]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1349,7 +1132,7 @@ func (x *QueueItem) String() string {
 func (*QueueItem) ProtoMessage() {}
 
 func (x *QueueItem) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[23]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1362,7 +1145,7 @@ func (x *QueueItem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueItem.ProtoReflect.Descriptor instead.
 func (*QueueItem) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{23}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *QueueItem) GetHandleToDecref() *RemoteTensorHandle {
@@ -1431,7 +1214,7 @@ type EnqueueRequest struct {
 
 func (x *EnqueueRequest) Reset() {
 	*x = EnqueueRequest{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[24]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1443,7 +1226,7 @@ func (x *EnqueueRequest) String() string {
 func (*EnqueueRequest) ProtoMessage() {}
 
 func (x *EnqueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[24]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1456,7 +1239,7 @@ func (x *EnqueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueRequest.ProtoReflect.Descriptor instead.
 func (*EnqueueRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{24}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *EnqueueRequest) GetContextId() uint64 {
@@ -1485,7 +1268,7 @@ type Outputs struct {
 
 func (x *Outputs) Reset() {
 	*x = Outputs{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[25]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1497,7 +1280,7 @@ func (x *Outputs) String() string {
 func (*Outputs) ProtoMessage() {}
 
 func (x *Outputs) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[25]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1510,7 +1293,7 @@ func (x *Outputs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outputs.ProtoReflect.Descriptor instead.
 func (*Outputs) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{25}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Outputs) GetShape() []*tfpb.TensorShapeProto {
@@ -1543,7 +1326,7 @@ type EnqueueResponse struct {
 
 func (x *EnqueueResponse) Reset() {
 	*x = EnqueueResponse{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[26]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1555,7 +1338,7 @@ func (x *EnqueueResponse) String() string {
 func (*EnqueueResponse) ProtoMessage() {}
 
 func (x *EnqueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[26]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1568,7 +1351,7 @@ func (x *EnqueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueResponse.ProtoReflect.Descriptor instead.
 func (*EnqueueResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{26}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *EnqueueResponse) GetQueueResponse() []*Outputs {
@@ -1589,7 +1372,7 @@ type RunComponentFunctionRequest struct {
 
 func (x *RunComponentFunctionRequest) Reset() {
 	*x = RunComponentFunctionRequest{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[27]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1384,7 @@ func (x *RunComponentFunctionRequest) String() string {
 func (*RunComponentFunctionRequest) ProtoMessage() {}
 
 func (x *RunComponentFunctionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[27]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1397,7 @@ func (x *RunComponentFunctionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunComponentFunctionRequest.ProtoReflect.Descriptor instead.
 func (*RunComponentFunctionRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{27}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RunComponentFunctionRequest) GetContextId() uint64 {
@@ -1649,7 +1432,7 @@ type RecvTensorRequest struct {
 
 func (x *RecvTensorRequest) Reset() {
 	*x = RecvTensorRequest{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[28]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1661,7 +1444,7 @@ func (x *RecvTensorRequest) String() string {
 func (*RecvTensorRequest) ProtoMessage() {}
 
 func (x *RecvTensorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[28]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1674,7 +1457,7 @@ func (x *RecvTensorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecvTensorRequest.ProtoReflect.Descriptor instead.
 func (*RecvTensorRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{28}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RecvTensorRequest) GetStepId() int64 {
@@ -1708,7 +1491,7 @@ type RecvTensorResponse struct {
 
 func (x *RecvTensorResponse) Reset() {
 	*x = RecvTensorResponse{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[29]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1720,7 +1503,7 @@ func (x *RecvTensorResponse) String() string {
 func (*RecvTensorResponse) ProtoMessage() {}
 
 func (x *RecvTensorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[29]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1733,7 +1516,7 @@ func (x *RecvTensorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecvTensorResponse.ProtoReflect.Descriptor instead.
 func (*RecvTensorResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{29}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RecvTensorResponse) GetTensor() *tfpb.TensorProto {
@@ -1763,7 +1546,7 @@ type CompleteGroupRequest struct {
 
 func (x *CompleteGroupRequest) Reset() {
 	*x = CompleteGroupRequest{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[30]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1775,7 +1558,7 @@ func (x *CompleteGroupRequest) String() string {
 func (*CompleteGroupRequest) ProtoMessage() {}
 
 func (x *CompleteGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[30]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1788,7 +1571,7 @@ func (x *CompleteGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompleteGroupRequest.ProtoReflect.Descriptor instead.
 func (*CompleteGroupRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{30}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CompleteGroupRequest) GetGroupKey() int32 {
@@ -1839,7 +1622,7 @@ type CompleteGroupResponse struct {
 
 func (x *CompleteGroupResponse) Reset() {
 	*x = CompleteGroupResponse{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[31]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1851,7 +1634,7 @@ func (x *CompleteGroupResponse) String() string {
 func (*CompleteGroupResponse) ProtoMessage() {}
 
 func (x *CompleteGroupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[31]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1864,7 +1647,7 @@ func (x *CompleteGroupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompleteGroupResponse.ProtoReflect.Descriptor instead.
 func (*CompleteGroupResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{31}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CompleteGroupResponse) GetGroupKey() int32 {
@@ -1920,7 +1703,7 @@ type CompleteInstanceRequest struct {
 
 func (x *CompleteInstanceRequest) Reset() {
 	*x = CompleteInstanceRequest{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[32]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1932,7 +1715,7 @@ func (x *CompleteInstanceRequest) String() string {
 func (*CompleteInstanceRequest) ProtoMessage() {}
 
 func (x *CompleteInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[32]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1945,7 +1728,7 @@ func (x *CompleteInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompleteInstanceRequest.ProtoReflect.Descriptor instead.
 func (*CompleteInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{32}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CompleteInstanceRequest) GetName() string {
@@ -2028,7 +1811,7 @@ type CompleteInstanceResponse struct {
 
 func (x *CompleteInstanceResponse) Reset() {
 	*x = CompleteInstanceResponse{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[33]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2040,7 +1823,7 @@ func (x *CompleteInstanceResponse) String() string {
 func (*CompleteInstanceResponse) ProtoMessage() {}
 
 func (x *CompleteInstanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[33]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2053,7 +1836,7 @@ func (x *CompleteInstanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompleteInstanceResponse.ProtoReflect.Descriptor instead.
 func (*CompleteInstanceResponse) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{33}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CompleteInstanceResponse) GetInstanceKey() int32 {
@@ -2086,7 +1869,7 @@ type RecvBufRequest struct {
 
 func (x *RecvBufRequest) Reset() {
 	*x = RecvBufRequest{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[34]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2098,7 +1881,7 @@ func (x *RecvBufRequest) String() string {
 func (*RecvBufRequest) ProtoMessage() {}
 
 func (x *RecvBufRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[34]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2111,7 +1894,7 @@ func (x *RecvBufRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecvBufRequest.ProtoReflect.Descriptor instead.
 func (*RecvBufRequest) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{34}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *RecvBufRequest) GetStepId() int64 {
@@ -2163,50 +1946,6 @@ func (x *RecvBufRequest) GetSrcIncarnation() uint64 {
 	return 0
 }
 
-type SessionConfig_Experimental struct {
-	state                 protoimpl.MessageState `protogen:"open.v1"`
-	CollectiveGroupLeader string                 `protobuf:"bytes,1,opt,name=collective_group_leader,json=collectiveGroupLeader,proto3" json:"collective_group_leader,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
-}
-
-func (x *SessionConfig_Experimental) Reset() {
-	*x = SessionConfig_Experimental{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[36]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SessionConfig_Experimental) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SessionConfig_Experimental) ProtoMessage() {}
-
-func (x *SessionConfig_Experimental) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[36]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SessionConfig_Experimental.ProtoReflect.Descriptor instead.
-func (*SessionConfig_Experimental) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{4, 0}
-}
-
-func (x *SessionConfig_Experimental) GetCollectiveGroupLeader() string {
-	if x != nil {
-		return x.CollectiveGroupLeader
-	}
-	return ""
-}
-
 type SendPackedHandle_Local struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Tensor        *tfpb.TensorProto      `protobuf:"bytes,1,opt,name=tensor,proto3" json:"tensor,omitempty"`
@@ -2217,7 +1956,7 @@ type SendPackedHandle_Local struct {
 
 func (x *SendPackedHandle_Local) Reset() {
 	*x = SendPackedHandle_Local{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[37]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2229,7 +1968,7 @@ func (x *SendPackedHandle_Local) String() string {
 func (*SendPackedHandle_Local) ProtoMessage() {}
 
 func (x *SendPackedHandle_Local) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[37]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2242,7 +1981,7 @@ func (x *SendPackedHandle_Local) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendPackedHandle_Local.ProtoReflect.Descriptor instead.
 func (*SendPackedHandle_Local) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{22, 0}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{18, 0}
 }
 
 func (x *SendPackedHandle_Local) GetTensor() *tfpb.TensorProto {
@@ -2269,7 +2008,7 @@ type SendPackedHandle_Member struct {
 
 func (x *SendPackedHandle_Member) Reset() {
 	*x = SendPackedHandle_Member{}
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[38]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2281,7 +2020,7 @@ func (x *SendPackedHandle_Member) String() string {
 func (*SendPackedHandle_Member) ProtoMessage() {}
 
 func (x *SendPackedHandle_Member) ProtoReflect() protoreflect.Message {
-	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[38]
+	mi := &file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2294,7 +2033,7 @@ func (x *SendPackedHandle_Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendPackedHandle_Member.ProtoReflect.Descriptor instead.
 func (*SendPackedHandle_Member) Descriptor() ([]byte, []int) {
-	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{22, 1}
+	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP(), []int{18, 1}
 }
 
 func (x *SendPackedHandle_Member) GetLocalHandle() *SendPackedHandle_Local {
@@ -2315,29 +2054,8 @@ var File_runnel_cluster_internal_clusterpb_cluster_proto protoreflect.FileDescri
 
 const file_runnel_cluster_internal_clusterpb_cluster_proto_rawDesc = "" +
 	"\n" +
-	"/runnel/cluster/internal/clusterpb/cluster.proto\x12\x0erunnel.cluster\x1a(runnel/internal/format/tfpb/tensor.proto\"\a\n" +
-	"\x05Empty\"\x8f\x01\n" +
-	"\x06JobDef\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x127\n" +
-	"\x05tasks\x18\x02 \x03(\v2!.runnel.cluster.JobDef.TasksEntryR\x05tasks\x1a8\n" +
-	"\n" +
-	"TasksEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"6\n" +
-	"\n" +
-	"ClusterDef\x12(\n" +
-	"\x03job\x18\x01 \x03(\v2\x16.runnel.cluster.JobDefR\x03job\"\xec\x01\n" +
-	"\tServerDef\x124\n" +
-	"\acluster\x18\x01 \x01(\v2\x1a.runnel.cluster.ClusterDefR\acluster\x12\x19\n" +
-	"\bjob_name\x18\x02 \x01(\tR\ajobName\x12\x1d\n" +
-	"\n" +
-	"task_index\x18\x03 \x01(\x05R\ttaskIndex\x12S\n" +
-	"\x16default_session_config\x18\x04 \x01(\v2\x1d.runnel.cluster.SessionConfigR\x14defaultSessionConfig\x12\x1a\n" +
-	"\bprotocol\x18\x05 \x01(\tR\bprotocol\"\xa7\x01\n" +
-	"\rSessionConfig\x12N\n" +
-	"\fexperimental\x18\x10 \x01(\v2*.runnel.cluster.SessionConfig.ExperimentalR\fexperimental\x1aF\n" +
-	"\fExperimental\x126\n" +
-	"\x17collective_group_leader\x18\x01 \x01(\tR\x15collectiveGroupLeader\"\x8c\x01\n" +
+	"/runnel/cluster/internal/clusterpb/cluster.proto\x12\x0erunnel.cluster\x1a(runnel/internal/format/tfpb/config.proto\x1a(runnel/internal/format/tfpb/tensor.proto\"\a\n" +
+	"\x05Empty\"\x8c\x01\n" +
 	"\x10DeviceAttributes\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
 	"\vdevice_type\x18\x02 \x01(\tR\n" +
@@ -2345,10 +2063,10 @@ const file_runnel_cluster_internal_clusterpb_cluster_proto_rawDesc = "" +
 	"\fmemory_limit\x18\x04 \x01(\x03R\vmemoryLimit\x12 \n" +
 	"\vincarnation\x18\x06 \x01(\x06R\vincarnation\"X\n" +
 	"\aDevices\x12M\n" +
-	"\x11device_attributes\x18\x01 \x03(\v2 .runnel.cluster.DeviceAttributesR\x10deviceAttributes\"\xd5\x02\n" +
-	"\x14CreateContextRequest\x128\n" +
+	"\x11device_attributes\x18\x01 \x03(\v2 .runnel.cluster.DeviceAttributesR\x10deviceAttributes\"\xd0\x02\n" +
+	"\x14CreateContextRequest\x123\n" +
 	"\n" +
-	"server_def\x18\x01 \x01(\v2\x19.runnel.cluster.ServerDefR\tserverDef\x12&\n" +
+	"server_def\x18\x01 \x01(\v2\x14.runnel.tf.ServerDefR\tserverDef\x12&\n" +
 	"\x0fkeep_alive_secs\x18\x03 \x01(\x03R\rkeepAliveSecs\x12\\\n" +
 	"\x19cluster_device_attributes\x18\x06 \x03(\v2 .runnel.cluster.DeviceAttributesR\x17clusterDeviceAttributes\x12\x1d\n" +
 	"\n" +
@@ -2357,10 +2075,10 @@ const file_runnel_cluster_internal_clusterpb_cluster_proto_rawDesc = "" +
 	"\x17clear_existing_contexts\x18\n" +
 	" \x01(\bR\x15clearExistingContexts\"f\n" +
 	"\x15CreateContextResponse\x12M\n" +
-	"\x11device_attributes\x18\x02 \x03(\v2 .runnel.cluster.DeviceAttributesR\x10deviceAttributes\"\xf5\x01\n" +
-	"\x14UpdateContextRequest\x128\n" +
+	"\x11device_attributes\x18\x02 \x03(\v2 .runnel.cluster.DeviceAttributesR\x10deviceAttributes\"\xf0\x01\n" +
+	"\x14UpdateContextRequest\x123\n" +
 	"\n" +
-	"server_def\x18\x01 \x01(\v2\x19.runnel.cluster.ServerDefR\tserverDef\x12\\\n" +
+	"server_def\x18\x01 \x01(\v2\x14.runnel.tf.ServerDefR\tserverDef\x12\\\n" +
 	"\x19cluster_device_attributes\x18\x02 \x03(\v2 .runnel.cluster.DeviceAttributesR\x17clusterDeviceAttributes\x12\x1d\n" +
 	"\n" +
 	"context_id\x18\x03 \x01(\x06R\tcontextId\x12&\n" +
@@ -2519,97 +2237,87 @@ func file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescGZIP() []byte {
 	return file_runnel_cluster_internal_clusterpb_cluster_proto_rawDescData
 }
 
-var file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_runnel_cluster_internal_clusterpb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_runnel_cluster_internal_clusterpb_cluster_proto_goTypes = []any{
 	(*Empty)(nil),                       // 0: runnel.cluster.Empty
-	(*JobDef)(nil),                      // 1: runnel.cluster.JobDef
-	(*ClusterDef)(nil),                  // 2: runnel.cluster.ClusterDef
-	(*ServerDef)(nil),                   // 3: runnel.cluster.ServerDef
-	(*SessionConfig)(nil),               // 4: runnel.cluster.SessionConfig
-	(*DeviceAttributes)(nil),            // 5: runnel.cluster.DeviceAttributes
-	(*Devices)(nil),                     // 6: runnel.cluster.Devices
-	(*CreateContextRequest)(nil),        // 7: runnel.cluster.CreateContextRequest
-	(*CreateContextResponse)(nil),       // 8: runnel.cluster.CreateContextResponse
-	(*UpdateContextRequest)(nil),        // 9: runnel.cluster.UpdateContextRequest
-	(*ContextRequest)(nil),              // 10: runnel.cluster.ContextRequest
-	(*KeepAliveResponse)(nil),           // 11: runnel.cluster.KeepAliveResponse
-	(*CloseContextRequest)(nil),         // 12: runnel.cluster.CloseContextRequest
-	(*RemoteTensorHandle)(nil),          // 13: runnel.cluster.RemoteTensorHandle
-	(*Attr)(nil),                        // 14: runnel.cluster.Attr
-	(*Input)(nil),                       // 15: runnel.cluster.Input
-	(*Operation)(nil),                   // 16: runnel.cluster.Operation
-	(*SendTensor)(nil),                  // 17: runnel.cluster.SendTensor
-	(*FunctionLibrary)(nil),             // 18: runnel.cluster.FunctionLibrary
-	(*RegisterFunction)(nil),            // 19: runnel.cluster.RegisterFunction
-	(*CleanupFunction)(nil),             // 20: runnel.cluster.CleanupFunction
-	(*RemoveFunction)(nil),              // 21: runnel.cluster.RemoveFunction
-	(*SendPackedHandle)(nil),            // 22: runnel.cluster.SendPackedHandle
-	(*QueueItem)(nil),                   // 23: runnel.cluster.QueueItem
-	(*EnqueueRequest)(nil),              // 24: runnel.cluster.EnqueueRequest
-	(*Outputs)(nil),                     // 25: runnel.cluster.Outputs
-	(*EnqueueResponse)(nil),             // 26: runnel.cluster.EnqueueResponse
-	(*RunComponentFunctionRequest)(nil), // 27: runnel.cluster.RunComponentFunctionRequest
-	(*RecvTensorRequest)(nil),           // 28: runnel.cluster.RecvTensorRequest
-	(*RecvTensorResponse)(nil),          // 29: runnel.cluster.RecvTensorResponse
-	(*CompleteGroupRequest)(nil),        // 30: runnel.cluster.CompleteGroupRequest
-	(*CompleteGroupResponse)(nil),       // 31: runnel.cluster.CompleteGroupResponse
-	(*CompleteInstanceRequest)(nil),     // 32: runnel.cluster.CompleteInstanceRequest
-	(*CompleteInstanceResponse)(nil),    // 33: runnel.cluster.CompleteInstanceResponse
-	(*RecvBufRequest)(nil),              // 34: runnel.cluster.RecvBufRequest
-	nil,                                 // 35: runnel.cluster.JobDef.TasksEntry
-	(*SessionConfig_Experimental)(nil),  // 36: runnel.cluster.SessionConfig.Experimental
-	(*SendPackedHandle_Local)(nil),      // 37: runnel.cluster.SendPackedHandle.Local
-	(*SendPackedHandle_Member)(nil),     // 38: runnel.cluster.SendPackedHandle.Member
-	(tfpb.DataType)(0),                  // 39: runnel.tf.DataType
-	(*tfpb.TensorProto)(nil),            // 40: runnel.tf.TensorProto
-	(*tfpb.TensorShapeProto)(nil),       // 41: runnel.tf.TensorShapeProto
+	(*DeviceAttributes)(nil),            // 1: runnel.cluster.DeviceAttributes
+	(*Devices)(nil),                     // 2: runnel.cluster.Devices
+	(*CreateContextRequest)(nil),        // 3: runnel.cluster.CreateContextRequest
+	(*CreateContextResponse)(nil),       // 4: runnel.cluster.CreateContextResponse
+	(*UpdateContextRequest)(nil),        // 5: runnel.cluster.UpdateContextRequest
+	(*ContextRequest)(nil),              // 6: runnel.cluster.ContextRequest
+	(*KeepAliveResponse)(nil),           // 7: runnel.cluster.KeepAliveResponse
+	(*CloseContextRequest)(nil),         // 8: runnel.cluster.CloseContextRequest
+	(*RemoteTensorHandle)(nil),          // 9: runnel.cluster.RemoteTensorHandle
+	(*Attr)(nil),                        // 10: runnel.cluster.Attr
+	(*Input)(nil),                       // 11: runnel.cluster.Input
+	(*Operation)(nil),                   // 12: runnel.cluster.Operation
+	(*SendTensor)(nil),                  // 13: runnel.cluster.SendTensor
+	(*FunctionLibrary)(nil),             // 14: runnel.cluster.FunctionLibrary
+	(*RegisterFunction)(nil),            // 15: runnel.cluster.RegisterFunction
+	(*CleanupFunction)(nil),             // 16: runnel.cluster.CleanupFunction
+	(*RemoveFunction)(nil),              // 17: runnel.cluster.RemoveFunction
+	(*SendPackedHandle)(nil),            // 18: runnel.cluster.SendPackedHandle
+	(*QueueItem)(nil),                   // 19: runnel.cluster.QueueItem
+	(*EnqueueRequest)(nil),              // 20: runnel.cluster.EnqueueRequest
+	(*Outputs)(nil),                     // 21: runnel.cluster.Outputs
+	(*EnqueueResponse)(nil),             // 22: runnel.cluster.EnqueueResponse
+	(*RunComponentFunctionRequest)(nil), // 23: runnel.cluster.RunComponentFunctionRequest
+	(*RecvTensorRequest)(nil),           // 24: runnel.cluster.RecvTensorRequest
+	(*RecvTensorResponse)(nil),          // 25: runnel.cluster.RecvTensorResponse
+	(*CompleteGroupRequest)(nil),        // 26: runnel.cluster.CompleteGroupRequest
+	(*CompleteGroupResponse)(nil),       // 27: runnel.cluster.CompleteGroupResponse
+	(*CompleteInstanceRequest)(nil),     // 28: runnel.cluster.CompleteInstanceRequest
+	(*CompleteInstanceResponse)(nil),    // 29: runnel.cluster.CompleteInstanceResponse
+	(*RecvBufRequest)(nil),              // 30: runnel.cluster.RecvBufRequest
+	(*SendPackedHandle_Local)(nil),      // 31: runnel.cluster.SendPackedHandle.Local
+	(*SendPackedHandle_Member)(nil),     // 32: runnel.cluster.SendPackedHandle.Member
+	(*tfpb.ServerDef)(nil),              // 33: runnel.tf.ServerDef
+	(tfpb.DataType)(0),                  // 34: runnel.tf.DataType
+	(*tfpb.TensorProto)(nil),            // 35: runnel.tf.TensorProto
+	(*tfpb.TensorShapeProto)(nil),       // 36: runnel.tf.TensorShapeProto
 }
 var file_runnel_cluster_internal_clusterpb_cluster_proto_depIdxs = []int32{
-	35, // 0: runnel.cluster.JobDef.tasks:type_name -> runnel.cluster.JobDef.TasksEntry
-	1,  // 1: runnel.cluster.ClusterDef.job:type_name -> runnel.cluster.JobDef
-	2,  // 2: runnel.cluster.ServerDef.cluster:type_name -> runnel.cluster.ClusterDef
-	4,  // 3: runnel.cluster.ServerDef.default_session_config:type_name -> runnel.cluster.SessionConfig
-	36, // 4: runnel.cluster.SessionConfig.experimental:type_name -> runnel.cluster.SessionConfig.Experimental
-	5,  // 5: runnel.cluster.Devices.device_attributes:type_name -> runnel.cluster.DeviceAttributes
-	3,  // 6: runnel.cluster.CreateContextRequest.server_def:type_name -> runnel.cluster.ServerDef
-	5,  // 7: runnel.cluster.CreateContextRequest.cluster_device_attributes:type_name -> runnel.cluster.DeviceAttributes
-	5,  // 8: runnel.cluster.CreateContextResponse.device_attributes:type_name -> runnel.cluster.DeviceAttributes
-	3,  // 9: runnel.cluster.UpdateContextRequest.server_def:type_name -> runnel.cluster.ServerDef
-	5,  // 10: runnel.cluster.UpdateContextRequest.cluster_device_attributes:type_name -> runnel.cluster.DeviceAttributes
-	39, // 11: runnel.cluster.RemoteTensorHandle.dtype:type_name -> runnel.tf.DataType
-	13, // 12: runnel.cluster.Input.remote_handle:type_name -> runnel.cluster.RemoteTensorHandle
-	40, // 13: runnel.cluster.Input.tensor:type_name -> runnel.tf.TensorProto
-	14, // 14: runnel.cluster.Operation.attrs:type_name -> runnel.cluster.Attr
-	15, // 15: runnel.cluster.Operation.op_inputs:type_name -> runnel.cluster.Input
-	40, // 16: runnel.cluster.SendTensor.tensors:type_name -> runnel.tf.TensorProto
-	18, // 17: runnel.cluster.RegisterFunction.library:type_name -> runnel.cluster.FunctionLibrary
-	38, // 18: runnel.cluster.SendPackedHandle.handles:type_name -> runnel.cluster.SendPackedHandle.Member
-	13, // 19: runnel.cluster.QueueItem.handle_to_decref:type_name -> runnel.cluster.RemoteTensorHandle
-	16, // 20: runnel.cluster.QueueItem.operation:type_name -> runnel.cluster.Operation
-	17, // 21: runnel.cluster.QueueItem.send_tensor:type_name -> runnel.cluster.SendTensor
-	19, // 22: runnel.cluster.QueueItem.register_function:type_name -> runnel.cluster.RegisterFunction
-	20, // 23: runnel.cluster.QueueItem.cleanup_function:type_name -> runnel.cluster.CleanupFunction
-	0,  // 24: runnel.cluster.QueueItem.sync_remote_executor_for_stream:type_name -> runnel.cluster.Empty
-	22, // 25: runnel.cluster.QueueItem.send_packed_handle:type_name -> runnel.cluster.SendPackedHandle
-	21, // 26: runnel.cluster.QueueItem.remove_function:type_name -> runnel.cluster.RemoveFunction
-	23, // 27: runnel.cluster.EnqueueRequest.queue:type_name -> runnel.cluster.QueueItem
-	41, // 28: runnel.cluster.Outputs.shape:type_name -> runnel.tf.TensorShapeProto
-	40, // 29: runnel.cluster.Outputs.tensor:type_name -> runnel.tf.TensorProto
-	25, // 30: runnel.cluster.EnqueueResponse.queue_response:type_name -> runnel.cluster.Outputs
-	16, // 31: runnel.cluster.RunComponentFunctionRequest.operation:type_name -> runnel.cluster.Operation
-	40, // 32: runnel.cluster.RecvTensorResponse.tensor:type_name -> runnel.tf.TensorProto
-	5,  // 33: runnel.cluster.CompleteGroupRequest.device_attributes:type_name -> runnel.cluster.DeviceAttributes
-	5,  // 34: runnel.cluster.CompleteGroupResponse.device_attributes:type_name -> runnel.cluster.DeviceAttributes
-	39, // 35: runnel.cluster.CompleteInstanceRequest.data_type:type_name -> runnel.tf.DataType
-	41, // 36: runnel.cluster.CompleteInstanceRequest.shape:type_name -> runnel.tf.TensorShapeProto
-	40, // 37: runnel.cluster.SendPackedHandle.Local.tensor:type_name -> runnel.tf.TensorProto
-	37, // 38: runnel.cluster.SendPackedHandle.Member.local_handle:type_name -> runnel.cluster.SendPackedHandle.Local
-	13, // 39: runnel.cluster.SendPackedHandle.Member.remote_handle:type_name -> runnel.cluster.RemoteTensorHandle
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	1,  // 0: runnel.cluster.Devices.device_attributes:type_name -> runnel.cluster.DeviceAttributes
+	33, // 1: runnel.cluster.CreateContextRequest.server_def:type_name -> runnel.tf.ServerDef
+	1,  // 2: runnel.cluster.CreateContextRequest.cluster_device_attributes:type_name -> runnel.cluster.DeviceAttributes
+	1,  // 3: runnel.cluster.CreateContextResponse.device_attributes:type_name -> runnel.cluster.DeviceAttributes
+	33, // 4: runnel.cluster.UpdateContextRequest.server_def:type_name -> runnel.tf.ServerDef
+	1,  // 5: runnel.cluster.UpdateContextRequest.cluster_device_attributes:type_name -> runnel.cluster.DeviceAttributes
+	34, // 6: runnel.cluster.RemoteTensorHandle.dtype:type_name -> runnel.tf.DataType
+	9,  // 7: runnel.cluster.Input.remote_handle:type_name -> runnel.cluster.RemoteTensorHandle
+	35, // 8: runnel.cluster.Input.tensor:type_name -> runnel.tf.TensorProto
+	10, // 9: runnel.cluster.Operation.attrs:type_name -> runnel.cluster.Attr
+	11, // 10: runnel.cluster.Operation.op_inputs:type_name -> runnel.cluster.Input
+	35, // 11: runnel.cluster.SendTensor.tensors:type_name -> runnel.tf.TensorProto
+	14, // 12: runnel.cluster.RegisterFunction.library:type_name -> runnel.cluster.FunctionLibrary
+	32, // 13: runnel.cluster.SendPackedHandle.handles:type_name -> runnel.cluster.SendPackedHandle.Member
+	9,  // 14: runnel.cluster.QueueItem.handle_to_decref:type_name -> runnel.cluster.RemoteTensorHandle
+	12, // 15: runnel.cluster.QueueItem.operation:type_name -> runnel.cluster.Operation
+	13, // 16: runnel.cluster.QueueItem.send_tensor:type_name -> runnel.cluster.SendTensor
+	15, // 17: runnel.cluster.QueueItem.register_function:type_name -> runnel.cluster.RegisterFunction
+	16, // 18: runnel.cluster.QueueItem.cleanup_function:type_name -> runnel.cluster.CleanupFunction
+	0,  // 19: runnel.cluster.QueueItem.sync_remote_executor_for_stream:type_name -> runnel.cluster.Empty
+	18, // 20: runnel.cluster.QueueItem.send_packed_handle:type_name -> runnel.cluster.SendPackedHandle
+	17, // 21: runnel.cluster.QueueItem.remove_function:type_name -> runnel.cluster.RemoveFunction
+	19, // 22: runnel.cluster.EnqueueRequest.queue:type_name -> runnel.cluster.QueueItem
+	36, // 23: runnel.cluster.Outputs.shape:type_name -> runnel.tf.TensorShapeProto
+	35, // 24: runnel.cluster.Outputs.tensor:type_name -> runnel.tf.TensorProto
+	21, // 25: runnel.cluster.EnqueueResponse.queue_response:type_name -> runnel.cluster.Outputs
+	12, // 26: runnel.cluster.RunComponentFunctionRequest.operation:type_name -> runnel.cluster.Operation
+	35, // 27: runnel.cluster.RecvTensorResponse.tensor:type_name -> runnel.tf.TensorProto
+	1,  // 28: runnel.cluster.CompleteGroupRequest.device_attributes:type_name -> runnel.cluster.DeviceAttributes
+	1,  // 29: runnel.cluster.CompleteGroupResponse.device_attributes:type_name -> runnel.cluster.DeviceAttributes
+	34, // 30: runnel.cluster.CompleteInstanceRequest.data_type:type_name -> runnel.tf.DataType
+	36, // 31: runnel.cluster.CompleteInstanceRequest.shape:type_name -> runnel.tf.TensorShapeProto
+	35, // 32: runnel.cluster.SendPackedHandle.Local.tensor:type_name -> runnel.tf.TensorProto
+	31, // 33: runnel.cluster.SendPackedHandle.Member.local_handle:type_name -> runnel.cluster.SendPackedHandle.Local
+	9,  // 34: runnel.cluster.SendPackedHandle.Member.remote_handle:type_name -> runnel.cluster.RemoteTensorHandle
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_runnel_cluster_internal_clusterpb_cluster_proto_init() }
@@ -2623,7 +2331,7 @@ func file_runnel_cluster_internal_clusterpb_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_runnel_cluster_internal_clusterpb_cluster_proto_rawDesc), len(file_runnel_cluster_internal_clusterpb_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   39,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

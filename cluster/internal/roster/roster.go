@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/runtime/device"
 )
 
@@ -38,7 +38,7 @@ type Member struct {
 }
 
 // Members lists a cluster's tasks in order.
-func Members(cluster *pb.ClusterDef) (members []Member) {
+func Members(cluster *tfpb.ClusterDef) (members []Member) {
 	for _, job := range cluster.GetJob() {
 		for index := range maps.Keys(job.Tasks) {
 			members = append(members, Member{Task(job.Name, int(index)), job.Tasks[index], job.Name, index})

@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/together"
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 )
 
 // Client is a Context that has its twins made on the other tasks, and keeps them alive.
@@ -87,7 +88,7 @@ type joiner struct {
 }
 
 // Update makes cluster the client's cluster. Tasks that were in it, and have not restarted, keep what they hold.
-func (c *Client) Update(ctx context.Context, cluster *pb.ClusterDef) error {
+func (c *Client) Update(ctx context.Context, cluster *tfpb.ClusterDef) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.beat == nil {
@@ -159,7 +160,7 @@ func (c *Client) find(ctx context.Context, j *joiner) error {
 }
 
 func (c *Client) tell(
-	ctx context.Context, j *joiner, cluster *pb.ClusterDef, devices []*pb.DeviceAttributes,
+	ctx context.Context, j *joiner, cluster *tfpb.ClusterDef, devices []*pb.DeviceAttributes,
 ) (err error) {
 	def := serverDef(cluster, j.Member)
 	if j.has {
@@ -177,10 +178,10 @@ func (c *Client) tell(
 
 // serverDef describes a cluster to one of its members. It must name the leader: a TensorFlow worker sets up its
 // collectives anew for each context, and without a name it leads a group that no other task joins.
-func serverDef(cluster *pb.ClusterDef, to roster.Member) *pb.ServerDef {
-	return &pb.ServerDef{
+func serverDef(cluster *tfpb.ClusterDef, to roster.Member) *tfpb.ServerDef {
+	return &tfpb.ServerDef{
 		Cluster: cluster, JobName: to.Job, TaskIndex: to.Index, Protocol: "grpc",
-		DefaultSessionConfig: &pb.SessionConfig{Experimental: &pb.SessionConfig_Experimental{
+		DefaultSessionConfig: &tfpb.ConfigProto{Experimental: &tfpb.ConfigProto_Experimental{
 			CollectiveGroupLeader: roster.Leader(roster.Members(cluster)),
 		}},
 	}

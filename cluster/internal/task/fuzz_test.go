@@ -218,7 +218,7 @@ func addAnswers(f *testing.F, t *fuzztest.Target) {
 	f.Cleanup(peer.Close)
 	t.Add("a chunk", p.answering(func(ctx context.Context) error {
 		return transport.RecvBuf.Into(ctx, peer, new(pb.RecvBufRequest), &transport.Chunk{Data: make([]byte, 6)})
-	}), tfpb.Raw{}.WithInt(5, 9).With(4, tfpb.Raw{}.With(1, []byte("type")).With(2, []byte("\n\x02ab\n\x04cdef"))))
+	}), tfpb.Raw{5 << 3, 9}.With(4, tfpb.Raw{}.With(1, []byte("type")).With(2, []byte("\n\x02ab\n\x04cdef"))))
 
 	c := New(Config{Name: "/job:localhost/replica:0/task:0"}).newContext(1)
 	c.adopt(c.task.config.Name, map[string]*link{peer.Name: {Peer: peer, devices: []*pb.DeviceAttributes{{Name: cpu}}}})

@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
@@ -16,6 +15,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -38,7 +38,9 @@ type instance struct {
 	asComponent func() (*dataflow.Program, error)
 }
 
-func functionName(def tfpb.Raw) string { return string(def.Get(1).Get(1)) }
+func functionName(def tfpb.Raw) string {
+	return string(def.Get(fieldnum.FunctionDef_Signature).Get(fieldnum.OpDef_Name))
+}
 
 func (l *library) add(r *pb.RegisterFunction) error {
 	name := functionName(r.FunctionDef)
@@ -138,13 +140,11 @@ func (l *library) source(root *definition, n *op.Node) (*graphdef.Source, error)
 		pending = append(pending, adapt(def, root.component && len(lib.Function) == 0)...)
 		lib.Function = append(lib.Function, def)
 	}
-	encoded, err := proto.Marshal(lib)
+	encoded, err := proto.Marshal(&tfpb.GraphDef{Library: lib})
 	if err != nil {
 		return nil, err
 	}
-	const libraryField = 2 // of a GraphDef
-	return graphdef.NewSource(protowire.AppendBytes(protowire.AppendTag(nil, libraryField, protowire.BytesType), encoded),
-		nil)
+	return graphdef.NewSource(encoded, nil)
 }
 
 // adapt undoes what only TensorFlow's runtime understands in a function, and returns the names that it may be calling.

@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/roster"
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -69,7 +70,7 @@ func (t *Task) createContext(_ context.Context, r *pb.CreateContextRequest) (*pb
 }
 
 // see takes a client's word for what the cluster is.
-func (s *session) see(def *pb.ServerDef, devices []*pb.DeviceAttributes) {
+func (s *session) see(def *tfpb.ServerDef, devices []*pb.DeviceAttributes) {
 	self, links := roster.Task(def.JobName, int(def.TaskIndex)), map[string]*link{}
 	byTask := map[string][]*pb.DeviceAttributes{}
 	for _, d := range devices {

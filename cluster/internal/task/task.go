@@ -24,6 +24,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -31,8 +32,8 @@ import (
 type Config struct {
 	Name      string // such as /job:worker/replica:0/task:0
 	CPUs      int
-	Serves    bool           // whether other tasks can call it
-	Cluster   *pb.ClusterDef // for collectives; if nil, that of the latest client
+	Serves    bool             // whether other tasks can call it
+	Cluster   *tfpb.ClusterDef // for collectives; if nil, that of the latest client
 	Transport transport.Options
 	Files     op.Files
 	Optimize  optimize.Options
@@ -72,7 +73,7 @@ func New(config Config) *Task {
 }
 
 // meet sets the tasks that collectives can reach.
-func (t *Task) meet(cluster *pb.ClusterDef) {
+func (t *Task) meet(cluster *tfpb.ClusterDef) {
 	members := roster.Members(cluster)
 	if len(members) == 0 || !t.config.Serves {
 		return

@@ -15,6 +15,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -34,8 +35,8 @@ func pair(t *testing.T) (*Task, *Client) {
 		server.Stop(0)
 		worker.Close()
 	})
-	job := &pb.JobDef{Name: "worker", Tasks: map[int32]string{0: l.Addr().String()}}
-	if err := client.Update(t.Context(), &pb.ClusterDef{Job: []*pb.JobDef{job}}); err != nil {
+	job := &tfpb.JobDef{Name: "worker", Tasks: map[int32]string{0: l.Addr().String()}}
+	if err := client.Update(t.Context(), &tfpb.ClusterDef{Job: []*tfpb.JobDef{job}}); err != nil {
 		t.Fatal(err)
 	}
 	return worker, client
@@ -185,7 +186,7 @@ func TestEveryTaskIsToldTheLeader(t *testing.T) {
 		"/job:worker/replica:0/task:0": others,
 		"/job:chief/replica:0/task:0":  others + ` job {name: "chief" tasks {value: "d:1"}}`,
 	} {
-		cluster := parse(new(pb.ClusterDef), text)
+		cluster := parse(new(tfpb.ClusterDef), text)
 		for _, m := range roster.Members(cluster) {
 			got := serverDef(cluster, m).GetDefaultSessionConfig().GetExperimental().GetCollectiveGroupLeader()
 			if got != leader {

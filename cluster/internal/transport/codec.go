@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/rpc"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 )
 
 // Chunk is the answer to RecvBuf. It is written to the network straight from Data, and read straight into it.
@@ -23,7 +24,9 @@ type Chunk struct {
 }
 
 // The bytes of a Chunk lie three messages deep: RecvBufResponse, Any, RecvBufRespExtra.
-var chunkPath = []protowire.Number{4, 2, 1}
+var chunkPath = []protowire.Number{
+	fieldnum.RecvBufResponse_TransportOptions, fieldnum.Any_Value, fieldnum.RecvBufRespExtra_TensorContent,
+}
 
 const chunkType = tfpb.TypeURLPrefix + "RecvBufRespExtra"
 
@@ -41,7 +44,7 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 		prefix = protowire.AppendTag(prefix, field, protowire.BytesType)
 		return append(protowire.AppendVarint(prefix, uint64(len(inner)+len(chunk.Data))), inner...)
 	}
-	label := protowire.AppendString(protowire.AppendTag(nil, 1, protowire.BytesType), chunkType)
+	label := tfpb.Raw{}.With(fieldnum.Any_TypeUrl, []byte(chunkType))
 	header := open(nil, chunkPath[0], open(label, chunkPath[1], open(nil, chunkPath[2], nil)))
 	if mem.IsBelowBufferPoolingThreshold(len(chunk.Data)) { // gRPC would not tell when it is done with these
 		defer chunk.Sent()

@@ -1,40 +1,10 @@
 package optimize
 
 import (
-	"github.com/runnel-ml/runnel/internal/base/status"
+	"slices"
+
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 )
-
-// Field numbers and enum values of TensorFlow's ConfigProto and the messages inside it.
-const (
-	graphOptionsField     = 10
-	optimizerOptionsField = 3
-	globalJITLevelField   = 5
-	rewriteOptionsField   = 10
-
-	disablePruningField   = 2
-	memoryField           = 4
-	minGraphNodesField    = 17
-	disableOptimizerField = 19
-	optimizersField       = 100
-
-	toggleOff = 2
-
-	noMemoryOptimization = 1
-	allMemoryHeuristics  = 3
-	recomputation        = 5
-)
-
-// grappler lists, for each pass, its toggle in RewriterConfig and its name in that message's list of optimizers.
-var grappler = []struct {
-	pass   Pass
-	toggle int
-	name   string
-}{
-	{Layout, 1, "layout"}, {Fold, 3, "constfold"}, {Arithmetic, 7, "arithmetic"}, {Dependency, 8, "dependency"},
-	{Loops, 9, "loop"}, {Inline, 10, "function"}, {Shapes, 13, "shape"}, {Remap, 14, "remap"},
-	{PinToHost, 18, "pin_to_host"}, {CSE, 24, "common_subgraph_elimination"}, {Prune, 0, "pruning"}, {Memory, 0, "memory"},
-}
 
 // Switch turns passes on or off.
 func (o *Options) Switch(passes Pass, on bool) {
@@ -43,42 +13,45 @@ func (o *Options) Switch(passes Pass, on bool) {
 	}
 }
 
-// Configure applies the rewrite options and the JIT level of a serialized ConfigProto. What that leaves at its default
-// stays as it is.
-func (o *Options) Configure(config tfpb.Raw) error {
-	graphOptions := config.Get(graphOptionsField)
-	rewrite, optimizer := graphOptions.Get(rewriteOptionsField), graphOptions.Get(optimizerOptionsField)
-	for _, message := range []tfpb.Raw{config, graphOptions, rewrite, optimizer} {
-		if err := message.Check(); err != nil {
-			return status.Invalidf("not a serialized ConfigProto: %w", err)
-		}
-	}
-	if level := int32(optimizer.Int(globalJITLevelField)); level != 0 {
+// Configure applies the rewrite options and the JIT level of a ConfigProto. What that leaves at its default stays as it
+// is.
+func (o *Options) Configure(config *tfpb.ConfigProto) {
+	if level := config.GetGraphOptions().GetOptimizerOptions().GetGlobalJitLevel(); level != 0 {
 		o.Switch(JIT, level > 0)
 	}
-	if nodes := int32(rewrite.Int(minGraphNodesField)); nodes != 0 {
-		o.MinNodes = max(0, int(nodes))
+	r := config.GetGraphOptions().GetRewriteOptions()
+	if r == nil {
+		return
 	}
-	listed := map[string]bool{}
-	for name := range rewrite.All(optimizersField) {
-		listed[string(name)] = true
+	if r.MinGraphNodes != 0 {
+		o.MinNodes = max(0, int(r.MinGraphNodes))
 	}
-	for _, g := range grappler {
-		if len(listed) > 0 {
-			o.Switch(g.pass, listed[g.name])
-		} else if toggle := rewrite.Int(g.toggle); toggle != 0 {
-			o.Switch(g.pass, toggle != toggleOff)
+	for _, g := range []struct {
+		pass   Pass
+		toggle tfpb.RewriterConfig_Toggle
+		name   string // in the list of optimizers
+	}{
+		{Layout, r.LayoutOptimizer, "layout"}, {Fold, r.ConstantFolding, "constfold"},
+		{Arithmetic, r.ArithmeticOptimization, "arithmetic"}, {Dependency, r.DependencyOptimization, "dependency"},
+		{Loops, r.LoopOptimization, "loop"}, {Inline, r.FunctionOptimization, "function"},
+		{Shapes, r.ShapeOptimization, "shape"}, {Remap, r.Remapping, "remap"},
+		{PinToHost, r.PinToHostOptimization, "pin_to_host"},
+		{CSE, r.CommonSubgraphElimination, "common_subgraph_elimination"}, {Prune, 0, "pruning"}, {Memory, 0, "memory"},
+	} {
+		if len(r.Optimizers) > 0 {
+			o.Switch(g.pass, slices.Contains(r.Optimizers, g.name))
+		} else if g.toggle != tfpb.RewriterConfig_DEFAULT {
+			o.Switch(g.pass, g.toggle != tfpb.RewriterConfig_OFF)
 		}
 	}
-	if memory := rewrite.Int(memoryField); memory != 0 {
-		o.Switch(Memory, memory != noMemoryOptimization)
-		o.Recompute = memory == recomputation || memory == allMemoryHeuristics
+	if memory := r.MemoryOptimization; memory != tfpb.RewriterConfig_DEFAULT_MEM_OPT {
+		o.Switch(Memory, memory != tfpb.RewriterConfig_NO_MEM_OPT)
+		o.Recompute = memory == tfpb.RewriterConfig_RECOMPUTATION_HEURISTICS || memory == tfpb.RewriterConfig_HEURISTICS
 	}
-	if rewrite.Int(disablePruningField) != 0 {
+	if r.DisableModelPruning {
 		o.Switch(Prune, false)
 	}
-	if rewrite.Int(disableOptimizerField) != 0 {
+	if r.DisableMetaOptimizer {
 		o.Switch(All&^JIT, false)
 	}
-	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph/graphtest"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/optimizetest"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
 )
 
 func message(field protowire.Number, parts ...[]byte) []byte {
@@ -32,13 +33,12 @@ func TestConfigure(t *testing.T) {
 		"all off": {message(10, message(10, number(19, 1)), message(3, number(5, -1))), optimize.Options{Disable: optimize.All}},
 	} {
 		got := optimize.Options{Disable: optimize.Loops}
-		err := got.Configure(c.config)
+		var config tfpb.ConfigProto
+		err := tfpb.Unmarshal(c.config, &config)
+		got.Configure(&config)
 		if err != nil || got.Disable != c.want.Disable || got.MinNodes != c.want.MinNodes || got.Recompute != c.want.Recompute {
 			t.Errorf("%s: got %+v and %v, want %+v", name, got, err, c.want)
 		}
-	}
-	if err := new(optimize.Options).Configure([]byte("\x52\x09short")); err == nil {
-		t.Error("a truncated message was accepted")
 	}
 }
 

@@ -204,8 +204,8 @@ func addNotations(t *fuzztest.Target) {
 	}), "x: N * T\nT: {float32, float64} = float32\nN: int >= 2\nm: {'a', 'b'} = 'a'\ns: list(int) = [1, 2]")
 	t.AddText("TF_CONFIG", notation(cluster.ParseTFConfig),
 		`{"cluster": {"worker": ["a:1", "b:2"], "ps": ["c:3"]}, "task": {"type": "worker", "index": 1}}`)
-	job := pack([]byte("worker"), tfpb.Raw{}.WithInt(1, 0).With(2, []byte("a:1")))
-	t.Add("a ServerDef", notation(cluster.ParseServerDef), pack(pack(job), []byte("worker")).WithInt(3, 0))
+	job := pack([]byte("worker"), tfpb.Raw{1 << 3, 0}.With(2, []byte("a:1")))
+	t.Add("a ServerDef", notation(cluster.ParseServerDef), append(pack(pack(job), []byte("worker")), 3<<3, 0))
 	t.AddText("an equation", func(ctx context.Context, data []byte) error {
 		return eval(op.NewEnv(ctx), "Einsum", op.Attrs{"equation": string(data)},
 			optest.Counting(2, 2, 3), optest.Counting(3, 2))

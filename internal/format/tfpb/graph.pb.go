@@ -761,6 +761,7 @@ type OpDef struct {
 	InputArg                   []*OpDef_ArgDef        `protobuf:"bytes,2,rep,name=input_arg,json=inputArg,proto3" json:"input_arg,omitempty"`
 	OutputArg                  []*OpDef_ArgDef        `protobuf:"bytes,3,rep,name=output_arg,json=outputArg,proto3" json:"output_arg,omitempty"`
 	Attr                       []*OpDef_AttrDef       `protobuf:"bytes,4,rep,name=attr,proto3" json:"attr,omitempty"`
+	Description                []byte                 `protobuf:"bytes,6,opt,name=description,proto3" json:"description,omitempty"` // a string in TensorFlow, but it comes from C unchecked
 	IsAggregate                bool                   `protobuf:"varint,16,opt,name=is_aggregate,json=isAggregate,proto3" json:"is_aggregate,omitempty"`
 	IsStateful                 bool                   `protobuf:"varint,17,opt,name=is_stateful,json=isStateful,proto3" json:"is_stateful,omitempty"`
 	IsCommutative              bool                   `protobuf:"varint,18,opt,name=is_commutative,json=isCommutative,proto3" json:"is_commutative,omitempty"`
@@ -825,6 +826,13 @@ func (x *OpDef) GetOutputArg() []*OpDef_ArgDef {
 func (x *OpDef) GetAttr() []*OpDef_AttrDef {
 	if x != nil {
 		return x.Attr
+	}
+	return nil
+}
+
+func (x *OpDef) GetDescription() []byte {
+	if x != nil {
+		return x.Description
 	}
 	return nil
 }
@@ -1532,13 +1540,14 @@ const file_runnel_internal_format_tfpb_graph_proto_rawDesc = "" +
 	"\rgradient_func\x18\x02 \x01(\tR\fgradientFunc\"g\n" +
 	"\x12RegisteredGradient\x12#\n" +
 	"\rgradient_func\x18\x01 \x01(\tR\fgradientFunc\x12,\n" +
-	"\x12registered_op_type\x18\x02 \x01(\tR\x10registeredOpType\"\xc2\a\n" +
+	"\x12registered_op_type\x18\x02 \x01(\tR\x10registeredOpType\"\xe4\a\n" +
 	"\x05OpDef\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
 	"\tinput_arg\x18\x02 \x03(\v2\x17.runnel.tf.OpDef.ArgDefR\binputArg\x126\n" +
 	"\n" +
 	"output_arg\x18\x03 \x03(\v2\x17.runnel.tf.OpDef.ArgDefR\toutputArg\x12,\n" +
-	"\x04attr\x18\x04 \x03(\v2\x18.runnel.tf.OpDef.AttrDefR\x04attr\x12!\n" +
+	"\x04attr\x18\x04 \x03(\v2\x18.runnel.tf.OpDef.AttrDefR\x04attr\x12 \n" +
+	"\vdescription\x18\x06 \x01(\fR\vdescription\x12!\n" +
 	"\fis_aggregate\x18\x10 \x01(\bR\visAggregate\x12\x1f\n" +
 	"\vis_stateful\x18\x11 \x01(\bR\n" +
 	"isStateful\x12%\n" +

@@ -9,33 +9,49 @@ import (
 
 // Raw is an encoded message. Its methods read single fields without copying or decoding the rest, which lets a loader
 // skip the parts of a large file that it does not need. They stop at the first malformed field; Check finds one.
+// Package fieldnum has the numbers. Where speed does not matter, decode the message instead.
 type Raw []byte
 
-// next splits off the first field. Its contents are those of a length-delimited field, or else the encoded value.
-// A negative number is a protowire error code.
-func (m Raw) next() (number int, kind protowire.Type, contents, rest Raw) {
-	num, kind, n := protowire.ConsumeTag(m)
-	if n < 0 {
-		return n, 0, nil, nil
+// Field is one field of a message.
+type Field struct {
+	Number int // negative if the field is malformed
+	Kind   protowire.Type
+	Data   Raw // the contents if it is length-delimited, and else the encoded value
+}
+
+// Holds reports whether f is a message, string or map entry with the given number.
+func (f Field) Holds(number int) bool { return f.Number == number && f.Kind == protowire.BytesType }
+
+// Cut splits off the first field. Nothing is left after a malformed one.
+func (m Raw) Cut() (f Field, rest Raw) {
+	// Most fields have a tag and a length of one byte each.
+	if len(m) >= 2 && m[0]&0x87 == byte(protowire.BytesType) && m[0] >= 8 && m[1] < 0x80 {
+		if end := 2 + int(m[1]); end <= len(m) {
+			return Field{int(m[0] >> 3), protowire.BytesType, m[2:end]}, m[end:]
+		}
 	}
-	m = m[n:]
+	number, kind, n := protowire.ConsumeTag(m)
+	if n < 0 {
+		return Field{Number: n}, nil
+	}
+	f, rest = Field{Number: int(number), Kind: kind}, m[n:]
 	if kind == protowire.BytesType {
-		contents, n = protowire.ConsumeBytes(m)
-	} else if n = protowire.ConsumeFieldValue(num, kind, m); n >= 0 {
-		contents = m[:n]
+		f.Data, n = protowire.ConsumeBytes(rest)
+	} else if n = protowire.ConsumeFieldValue(number, kind, rest); n >= 0 {
+		f.Data = rest[:n]
 	}
 	if n < 0 {
-		return n, 0, nil, nil
+		return Field{Number: n}, nil
 	}
-	return int(num), kind, contents, m[n:]
+	return f, rest[n:]
 }
 
 // Check reports whether m is a well-formed sequence of fields. It does not look inside them.
 func (m Raw) Check() error {
 	for len(m) > 0 {
-		var number int
-		if number, _, _, m = m.next(); number < 0 {
-			return protowire.ParseError(number)
+		var f Field
+		if f, m = m.Cut(); f.Number < 0 {
+			return protowire.ParseError(f.Number)
 		}
 	}
 	return nil
@@ -43,8 +59,8 @@ func (m Raw) Check() error {
 
 func (m Raw) fields(number int, kind protowire.Type, yield func(Raw) bool) {
 	for len(m) > 0 {
-		n, k, contents, rest := m.next()
-		if n == number && k == kind && !yield(contents) {
+		f, rest := m.Cut()
+		if f.Number == number && f.Kind == kind && !yield(f.Data) {
 			return
 		}
 		m = rest
@@ -78,8 +94,8 @@ func (m Raw) Int(number int) int {
 func (m Raw) Without(numbers ...int) Raw {
 	var kept Raw
 	for len(m) > 0 {
-		n, _, _, rest := m.next()
-		if !slices.Contains(numbers, n) {
+		f, rest := m.Cut()
+		if !slices.Contains(numbers, f.Number) {
 			kept = append(kept, m[:len(m)-len(rest)]...)
 		}
 		m = rest
@@ -90,9 +106,4 @@ func (m Raw) Without(numbers ...int) Raw {
 // With appends a message or string field to m, as append would.
 func (m Raw) With(number int, value []byte) Raw {
 	return protowire.AppendBytes(protowire.AppendTag(m, protowire.Number(number), protowire.BytesType), value)
-}
-
-// WithInt appends a varint field to m, as append would.
-func (m Raw) WithInt(number, value int) Raw {
-	return protowire.AppendVarint(protowire.AppendTag(m, protowire.Number(number), protowire.VarintType), uint64(value))
 }

@@ -5,7 +5,7 @@
 // program may link TensorFlow's own generated packages too.
 package tfpb
 
-//go:generate go -C ../../../tools run ./genproto internal/format/tfpb
+//go:generate go -C ../../../tools run ./genproto -numbers internal/format/tfpb
 
 import (
 	"strings"

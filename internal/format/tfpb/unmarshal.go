@@ -52,13 +52,13 @@ func measure(m Raw, message protoreflect.MessageDescriptor, pieces *int, depth i
 	fields := message.Fields()
 	size = messageBytes + fieldBytes*fields.Len()
 	for len(m) > 0 && depth <= protowire.DefaultRecursionLimit { // the decoder reports other damage
-		number, kind, contents, rest := m.next()
+		f, rest := m.Cut()
 		length := len(m) - len(rest)
 		m = rest
-		switch field := fields.ByNumber(protowire.Number(number)); {
+		switch field := fields.ByNumber(protowire.Number(f.Number)); {
 		case field == nil:
 			size += 2 * length
-		case kind != protowire.BytesType:
+		case f.Kind != protowire.BytesType:
 			size += max(numberBytes, 2*length)
 		case field.Kind() == protoreflect.StringKind, field.Kind() == protoreflect.BytesKind:
 			size += textBytes + length
@@ -67,7 +67,7 @@ func measure(m Raw, message protoreflect.MessageDescriptor, pieces *int, depth i
 			if field.Cardinality() == protoreflect.Repeated {
 				inner = &own
 			}
-			n, err := measure(contents, field.Message(), inner, depth+1)
+			n, err := measure(f.Data, field.Message(), inner, depth+1)
 			if err != nil {
 				return 0, err
 			}
@@ -79,7 +79,7 @@ func measure(m Raw, message protoreflect.MessageDescriptor, pieces *int, depth i
 			if *pieces == 2 { // it may be a list that grows
 				size *= 2
 			}
-			size += min(*pieces, 2) * packedBytes(contents, field.Kind())
+			size += min(*pieces, 2) * packedBytes(f.Data, field.Kind())
 		}
 	}
 	return size, nil

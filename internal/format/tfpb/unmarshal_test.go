@@ -16,7 +16,7 @@ func TestListsInManyPiecesAreRefused(t *testing.T) {
 		"many pieces":      {Raw{}.With(tensorField, bytes.Repeat(piece, maxPieces+1)), false},
 		"merged tensors":   {bytes.Repeat(Raw{}.With(tensorField, piece), maxPieces+1), false},
 		"separate tensors": {Raw{}.With(listField, bytes.Repeat(Raw{}.With(tensorField, piece), 1000)), true},
-		"not packed":       {Raw{}.With(tensorField, bytes.Repeat(Raw{}.WithInt(intValField, 1), 5000)), true},
+		"not packed":       {Raw{}.With(tensorField, bytes.Repeat(Raw{intValField << 3, 1}, 5000)), true},
 	} {
 		if err := Unmarshal(c.value, new(AttrValue)); (err == nil) != c.ok {
 			t.Errorf("%s: got %v", name, err)

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -69,11 +71,11 @@ func (col *column) add(c *op.Call, found []byte) error {
 
 func (col *column) addSteps(list []byte) error {
 	for len(list) > 0 {
-		step, rest, err := cut(list)
-		if err != nil || !step.holds(onlyField) {
+		step, rest := tfpb.Raw(list).Cut()
+		if !step.Holds(fieldnum.FeatureList_Feature) {
 			return errMalformed
 		}
-		if err := col.addFeature(step.data); err != nil {
+		if err := col.addFeature(step.Data); err != nil {
 			return fmt.Errorf("step %d: %w", len(col.splits)-1-col.steps[len(col.steps)-1], err)
 		}
 		list = rest

@@ -12,6 +12,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -92,9 +93,9 @@ func (p *parser) run(c *op.Call) error {
 }
 
 func (p *parser) add(c *op.Call, record []byte) error {
-	err := p.context.find(p.found[0], record, contextField)
+	err := p.context.find(p.found[0], record, fieldnum.SequenceExample_Context) // or Example_Features
 	if err == nil && len(p.lists) > 0 {
-		err = p.lists.find(p.found[1], record, featureListsField)
+		err = p.lists.find(p.found[1], record, fieldnum.SequenceExample_FeatureLists)
 	}
 	if err != nil {
 		return err

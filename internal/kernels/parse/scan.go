@@ -11,57 +11,11 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-)
-
-// Field numbers. A message of a tf.Example that has one field numbers it 1.
-const (
-	onlyField         = 1
-	keyField          = 1
-	valueField        = 2
-	contextField      = 1 // an Example's features are a SequenceExample's context
-	featureListsField = 2
-	bytesListField    = 1
-	floatListField    = 2
-	int64ListField    = 3
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 )
 
 var errMalformed = errors.New("it is not a serialized tf.Example or tf.SequenceExample")
-
-// field is one field of a message. Its data is the contents if it is length-delimited, and else the encoded value.
-type field struct {
-	number protowire.Number
-	kind   protowire.Type
-	data   []byte
-}
-
-// holds reports whether f is the length-delimited field with the given number.
-func (f field) holds(number protowire.Number) bool {
-	return f.number == number && f.kind == protowire.BytesType
-}
-
-// cut splits the first field off a message.
-func cut(message []byte) (f field, rest []byte, err error) {
-	// Nearly every field has a tag and a length of one byte each.
-	if len(message) >= 2 && message[0]&0x87 == byte(protowire.BytesType) && message[0] >= 8 && message[1] < 0x80 {
-		if end := 2 + int(message[1]); end <= len(message) {
-			return field{protowire.Number(message[0] >> 3), protowire.BytesType, message[2:end]}, message[end:], nil
-		}
-	}
-	number, kind, n := protowire.ConsumeTag(message)
-	if n < 0 {
-		return f, nil, errMalformed
-	}
-	f, rest = field{number: number, kind: kind}, message[n:]
-	if kind == protowire.BytesType {
-		f.data, n = protowire.ConsumeBytes(rest)
-	} else if n = protowire.ConsumeFieldValue(number, kind, rest); n >= 0 {
-		f.data = rest[:n]
-	}
-	if n < 0 {
-		return f, nil, errMalformed
-	}
-	return f, rest[n:], nil
-}
 
 // keySet gives each wanted key a slot.
 type keySet map[string]int
@@ -75,37 +29,35 @@ func (k keySet) slot(key string) int {
 
 // find sets found[slot] to the value of each wanted key in the map that a record holds in the given field, or to nil if
 // the map lacks the key. Records may be concatenated, and the last entry for a key counts.
-func (k keySet) find(found [][]byte, record []byte, number protowire.Number) error {
+func (k keySet) find(found [][]byte, record tfpb.Raw, number int) error {
 	clear(found)
 	for len(record) > 0 {
-		f, rest, err := cut(record)
-		if err == nil && f.holds(number) {
-			err = k.findInMap(found, f.data)
-		}
-		if err != nil {
-			return err
+		f, rest := record.Cut()
+		if f.Number < 0 || f.Holds(number) && !k.findInMap(found, f.Data) {
+			return errMalformed
 		}
 		record = rest
 	}
 	return nil
 }
 
-func (k keySet) findInMap(found [][]byte, entries []byte) error {
+// findInMap reads Features or FeatureLists, which are laid out alike.
+func (k keySet) findInMap(found [][]byte, entries tfpb.Raw) (ok bool) {
 	for len(entries) > 0 {
-		entry, rest, err := cut(entries)
-		if err != nil || !entry.holds(onlyField) {
-			return errMalformed
+		entry, rest := entries.Cut()
+		if !entry.Holds(fieldnum.Features_Feature) {
+			return false
 		}
-		key, value := entry.data[:0], entry.data[:0]
-		for parts := entry.data; len(parts) > 0; {
-			var part field
-			switch part, parts, err = cut(parts); {
-			case err == nil && part.holds(keyField):
-				key = part.data
-			case err == nil && part.holds(valueField):
-				value = part.data
+		key, value := entry.Data[:0], entry.Data[:0]
+		for parts := entry.Data; len(parts) > 0; {
+			var part tfpb.Field
+			switch part, parts = parts.Cut(); {
+			case part.Holds(fieldnum.MapEntry_Key):
+				key = part.Data
+			case part.Holds(fieldnum.MapEntry_Value):
+				value = part.Data
 			default:
-				return errMalformed
+				return false
 			}
 		}
 		if slot, ok := k[string(key)]; ok {
@@ -113,7 +65,7 @@ func (k keySet) findInMap(found [][]byte, entries []byte) error {
 		}
 		entries = rest
 	}
-	return nil
+	return true
 }
 
 // values is a growing list of elements of one of the three dtypes that features have.
@@ -154,24 +106,26 @@ func (v *values) appendTensor(t dense.Tensor) {
 }
 
 var listTypes = [...]dense.DType{
-	bytesListField: dense.String, floatListField: dense.Float32, int64ListField: dense.Int64,
+	fieldnum.Feature_BytesList: dense.String,
+	fieldnum.Feature_FloatList: dense.Float32,
+	fieldnum.Feature_Int64List: dense.Int64,
 }
 
 // appendFeature appends the elements of a Feature message. Strings share its memory.
-func (v *values) appendFeature(feature []byte) error {
+func (v *values) appendFeature(feature tfpb.Raw) error {
 	if len(feature) == 0 {
 		return nil
 	}
-	list, _, err := cut(feature)
-	if err != nil || list.kind != protowire.BytesType || int(list.number) >= len(listTypes) {
+	list, _ := feature.Cut()
+	if list.Kind != protowire.BytesType || list.Number >= len(listTypes) {
 		return errMalformed
 	}
-	if dtype := listTypes[list.number]; dtype != v.dtype {
+	if dtype := listTypes[list.Number]; dtype != v.dtype {
 		return fmt.Errorf("it holds %s, want %s", dtype, v.dtype)
 	}
-	for rest := list.data; len(rest) > 0; {
-		var f field
-		if f, rest, err = cut(rest); err != nil || f.number != onlyField || !v.appendField(f) {
+	for rest := list.Data; len(rest) > 0; {
+		var f tfpb.Field // the three kinds of list number their values alike
+		if f, rest = rest.Cut(); f.Number != fieldnum.BytesList_Value || !v.appendField(f) {
 			return errMalformed
 		}
 	}
@@ -179,18 +133,18 @@ func (v *values) appendFeature(feature []byte) error {
 }
 
 // appendField appends one string, one number, or a packed run of numbers.
-func (v *values) appendField(f field) (ok bool) {
-	data, delimited := f.data, f.kind == protowire.BytesType
+func (v *values) appendField(f tfpb.Field) (ok bool) {
+	data, delimited := f.Data, f.Kind == protowire.BytesType
 	switch {
 	case v.dtype == dense.String && delimited:
 		v.strs, data = append(v.strs, unsafe.String(unsafe.SliceData(data), len(data))), nil
-	case v.dtype == dense.Float32 && (delimited || f.kind == protowire.Fixed32Type):
+	case v.dtype == dense.Float32 && (delimited || f.Kind == protowire.Fixed32Type):
 		floats := slices.Grow(v.floats, len(data)/4)
 		for ; len(data) >= 4; data = data[4:] {
 			floats = append(floats, math.Float32frombits(binary.LittleEndian.Uint32(data)))
 		}
 		v.floats = floats
-	case v.dtype == dense.Int64 && (delimited || f.kind == protowire.VarintType):
+	case v.dtype == dense.Int64 && (delimited || f.Kind == protowire.VarintType):
 		for len(data) > 0 {
 			x, n := protowire.ConsumeVarint(data)
 			if n < 0 {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -14,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
@@ -117,8 +117,8 @@ func (rt *Runtime) AddFunctionDef(def []byte, sites map[string]string) (*Functio
 	if err := tfpb.Unmarshal(def, &parsed); err != nil || parsed.GetSignature().GetName() == "" {
 		return nil, status.Invalidf("the %d bytes are not a FunctionDef with a name", len(def))
 	}
-	const libraryField, functionField = 2, 1 // of GraphDef and FunctionDefLibrary
-	source, err := graphdef.NewSource(message(libraryField, message(functionField, def)), nil)
+	library := tfpb.Raw{}.With(fieldnum.FunctionDefLibrary_Function, def)
+	source, err := graphdef.NewSource(tfpb.Raw{}.With(fieldnum.GraphDef_Library, library), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -135,9 +135,6 @@ func (rt *Runtime) AddFunctionDef(def []byte, sites map[string]string) (*Functio
 }
 
 // message returns one length-delimited field.
-func message(field protowire.Number, contents []byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(nil, field, protowire.BytesType), contents)
-}
 
 // Bodies is a library of the graphs that are linked into others, by the names that their nodes use.
 type Bodies map[string]*graph.Graph

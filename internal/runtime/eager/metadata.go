@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -115,26 +114,26 @@ func partition(g *graph.Graph, home *Device) map[string]*graph.Graph {
 // RunMetadata returns TensorFlow's message of that name, with one entry in function_graphs for each function.
 func (p *Profile) RunMetadata() (data []byte, err error) {
 	functions, err := p.Functions()
-	const functionGraphs, partitionGraphs, before, after = 4, 1, 2, 3
-	field := func(number protowire.Number, g *graph.Graph) []byte {
+	export := func(g *graph.Graph) *tfpb.GraphDef {
 		g = storable(g)
 		def, _, failure := graphdef.Export(g, BodiesOf(g))
-		encoded, unencodable := proto.MarshalOptions{Deterministic: true}.Marshal(def)
-		err = cmp.Or(err, failure, unencodable)
-		return message(number, encoded)
+		err = cmp.Or(err, failure)
+		return def
 	}
+	var metadata tfpb.RunMetadata
 	for _, f := range functions {
-		var entry []byte
-		for _, device := range slices.Sorted(maps.Keys(f.Partitions)) {
-			entry = append(entry, field(partitionGraphs, f.Partitions[device])...)
+		entry := &tfpb.RunMetadata_FunctionGraphs{
+			PreOptimizationGraph: export(f.Before), PostOptimizationGraph: export(f.After),
 		}
-		entry = slices.Concat(entry, field(before, f.Before), field(after, f.After))
-		data = append(data, message(functionGraphs, entry)...)
+		for _, device := range slices.Sorted(maps.Keys(f.Partitions)) {
+			entry.PartitionGraphs = append(entry.PartitionGraphs, export(f.Partitions[device]))
+		}
+		metadata.FunctionGraphs = append(metadata.FunctionGraphs, entry)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return data, nil
+	return proto.MarshalOptions{Deterministic: true}.Marshal(&metadata)
 }
 
 // storable returns a copy of g in which an empty tensor stands for each that a file cannot hold. The optimizer leaves
@@ -165,19 +164,19 @@ func storable(g *graph.Graph) *graph.Graph {
 }
 
 // StepStats returns TensorFlow's message of that name, with the times of the steps inside functions.
-func (p *Profile) StepStats() (stats tfpb.Raw) {
-	const deviceStats, deviceName, nodeStats = 1, 1, 2
-	const nodeName, started, kernelEnded, ended, label = 1, 2, 4, 5, 8
-	devices := map[string]tfpb.Raw{}
+func (p *Profile) StepStats() *tfpb.StepStats {
+	nodes := map[string][]*tfpb.NodeExecStats{}
 	for _, e := range p.Events() {
-		if took := int(e.Duration.Microseconds()); e.Node != "" {
-			node := tfpb.Raw{}.With(nodeName, []byte(e.Node)).WithInt(started, int(e.Start.UnixMicro())).
-				WithInt(kernelEnded, took).WithInt(ended, took).With(label, []byte(e.Node+" = "+e.Op+"()"))
-			devices[e.Device] = devices[e.Device].With(nodeStats, node)
+		if took := e.Duration.Microseconds(); e.Node != "" {
+			nodes[e.Device] = append(nodes[e.Device], &tfpb.NodeExecStats{
+				NodeName: []byte(e.Node), TimelineLabel: []byte(e.Node + " = " + e.Op + "()"),
+				AllStartMicros: e.Start.UnixMicro(), OpEndRelMicros: took, AllEndRelMicros: took,
+			})
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(devices)) {
-		stats = stats.With(deviceStats, devices[name].With(deviceName, []byte(name)))
+	stats := new(tfpb.StepStats)
+	for _, device := range slices.Sorted(maps.Keys(nodes)) {
+		stats.DevStats = append(stats.DevStats, &tfpb.DeviceStepStats{Device: device, NodeStats: nodes[device]})
 	}
 	return stats
 }

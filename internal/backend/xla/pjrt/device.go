@@ -8,11 +8,12 @@ import (
 	"slices"
 	"unsafe"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel/internal/backend/xla"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/format/xlapb"
 )
 
 // bufferTypes lists the dtypes in the order of PJRT_Buffer_Type.
@@ -33,29 +34,26 @@ func (*device) Handler() string { return "PJRT" }
 
 func (d *device) Description() string { return d.kind }
 
-// compileOptions returns a CompileOptionsProto that puts one replica of one partition on the device.
-func (d *device) compileOptions() []byte {
-	number := func(field protowire.Number, n int) []byte {
-		return protowire.AppendVarint(protowire.AppendTag(nil, field, protowire.VarintType), uint64(n))
-	}
-	message := func(field protowire.Number, fields ...[]byte) []byte {
-		return protowire.AppendBytes(protowire.AppendTag(nil, field, protowire.BytesType), slices.Concat(fields...))
-	}
-	const (
-		buildOptions                                     = 3
-		deviceOrdinal, replicas, partitions, assignment  = 1, 4, 5, 9
-		replicaCount, computationCount, computation, ids = 1, 2, 3, 1
-	)
-	return message(buildOptions, number(deviceOrdinal, -1), number(replicas, 1), number(partitions, 1),
-		message(assignment, number(replicaCount, 1), number(computationCount, 1),
-			message(computation, number(ids, d.id))))
+// compileOptions puts one replica of one partition on the device.
+func (d *device) compileOptions() *xlapb.CompileOptionsProto {
+	return &xlapb.CompileOptionsProto{ExecutableBuildOptions: &xlapb.ExecutableBuildOptionsProto{
+		DeviceOrdinal: -1, NumReplicas: 1, NumPartitions: 1,
+		DeviceAssignment: &xlapb.DeviceAssignmentProto{
+			ReplicaCount: 1, ComputationCount: 1,
+			ComputationDevices: []*xlapb.DeviceAssignmentProto_ComputationDevice{{ReplicaDeviceIds: []int64{int64(d.id)}}},
+		},
+	}}
 }
 
 func (d *device) Compile(module string, results []xla.Type) (xla.Executable, error) {
 	const format = "mlir"
 	var pins runtime.Pinner
 	defer pins.Unpin()
-	code, options := []byte(module), d.compileOptions()
+	options, err := proto.Marshal(d.compileOptions())
+	if err != nil {
+		return nil, err
+	}
+	code := []byte(module)
 	args := compileArgs{client: d.client, options: pin(&pins, &options[0]), optionsSize: len(options)}
 	args.program = pin(&pins, &program{
 		sized[program](), pin(&pins, unsafe.SliceData(code)), len(code), unsafe.StringData(format), len(format),
