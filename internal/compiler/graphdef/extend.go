@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -66,7 +66,7 @@ func (s *Source) Widen(nodes map[string]tfpb.Raw) {
 	for name, raw := range nodes {
 		old := s.nodes[name]
 		s.nodes[name] = &NodeDef{
-			Name: name, Op: string(raw.Get(nodeOpField)), raw: raw, position: old.position, inputs: old.inputs,
+			Name: name, Op: string(raw.Get(fieldnum.NodeDef_Op)), raw: raw, position: old.position, inputs: old.inputs,
 		}
 		if old.described != nil {
 			for i, fact := range old.described.Facts {
@@ -104,33 +104,29 @@ func sameFunction(a, b tfpb.Raw) bool {
 	return bytes.Equal(a, b) || tfpb.Unmarshal(a, &p) == nil && tfpb.Unmarshal(b, &q) == nil && proto.Equal(&p, &q)
 }
 
-func appendField(message []byte, number int, value []byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(message, protowire.Number(number), protowire.BytesType), value)
-}
-
 // GraphDef encodes every node and function as the files gave them.
 func (s *Source) GraphDef() []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var encoded, library []byte
+	var encoded, library tfpb.Raw
 	for _, d := range s.nodes.inOrder() {
 		raw := d.raw
 		if d.emptyIsUnknown && !s.hasRank(d) {
-			raw = raw.Without(nodeAttrField) // under today's version its shape would be that of a scalar
-			for entry := range d.raw.All(nodeAttrField) {
-				if string(entry.Get(keyField)) != "shape" {
-					raw = appendField(raw, nodeAttrField, entry)
+			raw = raw.Without(fieldnum.NodeDef_Attr) // under today's version its shape would be that of a scalar
+			for entry := range d.raw.All(fieldnum.NodeDef_Attr) {
+				if string(entry.Get(fieldnum.MapEntry_Key)) != "shape" {
+					raw = raw.With(fieldnum.NodeDef_Attr, entry)
 				}
 			}
 		}
-		encoded = appendField(encoded, graphNodeField, raw)
+		encoded = encoded.With(fieldnum.GraphDef_Node, raw)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.functions)) {
-		library = appendField(library, libraryFunctionField, s.functions[name].raw)
+		library = library.With(fieldnum.FunctionDefLibrary_Function, s.functions[name].raw)
 	}
 	library = s.gradients.appendTo(library)
 	versions := op.Must(proto.Marshal(&tfpb.VersionDef{Producer: Producer}))
-	return appendField(appendField(encoded, graphLibraryField, library), graphVersionsField, versions)
+	return encoded.With(fieldnum.GraphDef_Library, library).With(fieldnum.GraphDef_Versions, versions)
 }
 
 func (s *Source) hasRank(placeholder *NodeDef) bool {

@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -25,7 +26,7 @@ type functionDef struct {
 
 func (f *functionDef) signature() (_ *op.Signature, err error) {
 	if f.sig == nil {
-		f.sig, err = decodeSignature(f.raw.Get(functionSignatureField))
+		f.sig, err = decodeSignature(f.raw.Get(fieldnum.FunctionDef_Signature))
 	}
 	return f.sig, err
 }
@@ -71,13 +72,13 @@ func (s *Source) selectBody(f *functionDef) (*selection, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := indexNodes(f.raw, functionNodeField)
+	nodes, err := indexNodes(f.raw, fieldnum.FunctionDef_NodeDef)
 	if err != nil {
 		return nil, err
 	}
 	returned := map[string]string{}
-	for entry := range f.raw.All(functionRetField) {
-		returned[string(entry.Get(keyField))] = string(entry.Get(valueField))
+	for entry := range f.raw.All(fieldnum.FunctionDef_Ret) {
+		returned[string(entry.Get(fieldnum.MapEntry_Key))] = string(entry.Get(fieldnum.MapEntry_Value))
 	}
 	f.results, f.effects = nil, nil
 	for _, output := range sig.Outputs {
@@ -86,8 +87,8 @@ func (s *Source) selectBody(f *functionDef) (*selection, error) {
 		}
 		f.results = append(f.results, parseRef(returned[output.Name]))
 	}
-	for entry := range f.raw.All(functionControlRetField) {
-		f.effects = append(f.effects, ref{port: port{node: string(entry.Get(valueField))}, control: true})
+	for entry := range f.raw.All(fieldnum.FunctionDef_ControlRet) {
+		f.effects = append(f.effects, ref{port: port{node: string(entry.Get(fieldnum.MapEntry_Value))}, control: true})
 	}
 	if f.effects == nil { // older functions do not list their effects: every op that writes runs
 		for _, d := range nodes.inOrder() {
@@ -146,7 +147,7 @@ func (s *Source) instantiate(f *functionDef, given op.Attrs) (*graph.Graph, erro
 		}
 		b.args[arg.Name] = edges
 	}
-	if b.g.Attrs, err = s.decodeAttrs(f.raw, functionAttrField, args.Attrs); err != nil {
+	if b.g.Attrs, err = s.decodeAttrs(f.raw, fieldnum.FunctionDef_Attr, args.Attrs); err != nil {
 		return nil, err
 	}
 	g, err := b.build(f.selection, f.results, f.effects)

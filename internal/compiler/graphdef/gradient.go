@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 )
 
 // SetClosure describes a gradient function. It must be called before anything is imported.
@@ -28,22 +29,18 @@ type gradientNames struct {
 	ofFunction map[string]string // by the function that each is for, as in TensorFlow 1
 }
 
-// Field numbers in GradientDef and RegisteredGradient.
-const (
-	forwardNameField, gradientNameField      = 1, 2
-	registeredFuncField, registeredTypeField = 1, 2
-)
-
 func (g *gradientNames) add(graphDef tfpb.Raw) {
 	if g.registered == nil {
 		g.registered, g.ofFunction = map[string]string{}, map[string]string{}
 	}
-	for library := range graphDef.All(graphLibraryField) {
-		for def := range library.All(libraryGradientField) {
-			g.ofFunction[string(def.Get(forwardNameField))] = string(def.Get(gradientNameField))
+	for library := range graphDef.All(fieldnum.GraphDef_Library) {
+		for def := range library.All(fieldnum.FunctionDefLibrary_Gradient) {
+			name := string(def.Get(fieldnum.GradientDef_FunctionName))
+			g.ofFunction[name] = string(def.Get(fieldnum.GradientDef_GradientFunc))
 		}
-		for def := range library.All(libraryRegisteredField) {
-			g.registered[string(def.Get(registeredTypeField))] = string(def.Get(registeredFuncField))
+		for def := range library.All(fieldnum.FunctionDefLibrary_RegisteredGradients) {
+			name := string(def.Get(fieldnum.RegisteredGradient_RegisteredOpType))
+			g.registered[name] = string(def.Get(fieldnum.RegisteredGradient_GradientFunc))
 		}
 	}
 }
@@ -51,12 +48,14 @@ func (g *gradientNames) add(graphDef tfpb.Raw) {
 // appendTo adds the names to an encoded library.
 func (g *gradientNames) appendTo(library tfpb.Raw) tfpb.Raw {
 	for _, name := range slices.Sorted(maps.Keys(g.ofFunction)) {
-		def := tfpb.Raw{}.With(forwardNameField, []byte(name)).With(gradientNameField, []byte(g.ofFunction[name]))
-		library = library.With(libraryGradientField, def)
+		def := tfpb.Raw{}.With(fieldnum.GradientDef_FunctionName, []byte(name)).
+			With(fieldnum.GradientDef_GradientFunc, []byte(g.ofFunction[name]))
+		library = library.With(fieldnum.FunctionDefLibrary_Gradient, def)
 	}
 	for _, name := range slices.Sorted(maps.Keys(g.registered)) {
-		def := tfpb.Raw{}.With(registeredFuncField, []byte(g.registered[name])).With(registeredTypeField, []byte(name))
-		library = library.With(libraryRegisteredField, def)
+		def := tfpb.Raw{}.With(fieldnum.RegisteredGradient_GradientFunc, []byte(g.registered[name])).
+			With(fieldnum.RegisteredGradient_RegisteredOpType, []byte(name))
+		library = library.With(fieldnum.FunctionDefLibrary_RegisteredGradients, def)
 	}
 	return library
 }

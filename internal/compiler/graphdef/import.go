@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef/lift"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -382,7 +383,7 @@ func (s *Source) unsupported(d *NodeDef) (parts graph.Unsupported) {
 	if graph.Composite(d.Op) == nil {
 		return nil
 	}
-	attrs, _ := s.decodeAttrs(d.raw, nodeAttrField, nil) // Import reports the error
+	attrs, _ := s.decodeAttrs(d.raw, fieldnum.NodeDef_Attr, nil) // Import reports the error
 	if n, err := s.newBuilder("", nil).bind(d, attrs.Types("Tin")); err == nil {
 		_, err = graph.Composite(d.Op)(n)
 		errors.As(err, &parts)

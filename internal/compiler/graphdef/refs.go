@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -87,7 +88,7 @@ func (s *Source) isResizable(variable *NodeDef) bool {
 			if d.Op != "Assign" {
 				continue
 			}
-			if attrs, _ := s.decodeAttrs(d.raw, nodeAttrField, nil); attrs["validate_shape"] != false {
+			if attrs, _ := s.decodeAttrs(d.raw, fieldnum.NodeDef_Attr, nil); attrs["validate_shape"] != false {
 				continue
 			}
 			for ; d != nil && !s.resizable[d]; d = s.nodes[parseRef(append(d.Inputs(), "")[0]).node] {
@@ -110,7 +111,7 @@ func (b *builder) passesReference(d *NodeDef, in []graph.Edge) bool {
 	case d.Op == "Identity" || d.Op == "Switch":
 		return !r.resizable
 	case d.Op == "Enter":
-		attrs, _ := b.source.decodeAttrs(d.raw, nodeAttrField, b.attrs) // binding reports the error
+		attrs, _ := b.source.decodeAttrs(d.raw, fieldnum.NodeDef_Attr, b.attrs) // binding reports the error
 		return !r.resizable && attrs.Bool("is_constant")
 	}
 	return false

@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 )
 
 // ref is a parsed input: "^node", "node" or "node:1", or in a function "node:output:1".
@@ -51,7 +52,10 @@ func indexNodes(message tfpb.Raw, field int) (nodeSet, error) {
 	}
 	nodes := nodeSet{}
 	for raw := range message.All(field) {
-		d := &NodeDef{Name: string(raw.Get(nameField)), Op: string(raw.Get(nodeOpField)), raw: raw, position: len(nodes)}
+		d := &NodeDef{
+			Name: string(raw.Get(fieldnum.NodeDef_Name)), Op: string(raw.Get(fieldnum.NodeDef_Op)),
+			raw: raw, position: len(nodes),
+		}
 		switch {
 		case d.Name == "" || d.Op == "":
 			return nil, status.Invalidf("node %d of a graph has no name or no op", len(nodes))
@@ -112,7 +116,7 @@ func (d *NodeDef) parse() error {
 	if err := d.raw.Check(); err != nil {
 		return malformed("node "+strconv.Quote(d.Name), err)
 	}
-	for input := range d.raw.All(nodeInputField) {
+	for input := range d.raw.All(fieldnum.NodeDef_Input) {
 		d.inputs = append(d.inputs, parseRef(string(input)))
 	}
 	return nil
@@ -165,16 +169,16 @@ func (sel *selection) sorted() ([]*NodeDef, error) {
 
 // callees calls visit with the name of each function that an attribute of d names.
 func (d *NodeDef) callees(visit func(name string)) {
-	for entry := range d.raw.All(nodeAttrField) {
-		if key := entry.Get(keyField); len(key) == 0 || key[0] == '_' {
+	for entry := range d.raw.All(fieldnum.NodeDef_Attr) {
+		if key := entry.Get(fieldnum.MapEntry_Key); len(key) == 0 || key[0] == '_' {
 			continue
 		}
-		value := entry.Get(valueField)
-		for f := range value.All(attrFuncField) {
-			visit(string(f.Get(nameField)))
+		value := entry.Get(fieldnum.MapEntry_Value)
+		for f := range value.All(fieldnum.AttrValue_Func) {
+			visit(string(f.Get(fieldnum.NameAttrList_Name)))
 		}
-		for f := range value.Get(attrListField).All(listFuncField) {
-			visit(string(f.Get(nameField)))
+		for f := range value.Get(fieldnum.AttrValue_List).All(fieldnum.AttrValue_ListValue_Func) {
+			visit(string(f.Get(fieldnum.NameAttrList_Name)))
 		}
 	}
 }

@@ -11,25 +11,9 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
-)
-
-// Field numbers of the messages that are scanned rather than decoded.
-const (
-	graphNodeField, graphLibraryField, graphVersionsField = 1, 2, 4
-
-	libraryFunctionField, libraryGradientField, libraryRegisteredField = 1, 2, 3
-	opListOpField                                                      = 1
-	producerField                                                      = 1
-
-	functionSignatureField, functionNodeField, functionRetField, functionAttrField = 1, 3, 4, 5
-	functionControlRetField                                                        = 6
-
-	nameField, nodeOpField, nodeInputField, nodeDeviceField, nodeAttrField = 1, 2, 3, 4, 5
-
-	keyField, valueField                        = 1, 2 // of a map entry
-	attrListField, attrFuncField, listFuncField = 1, 10, 9
 )
 
 // Source is an encoded GraphDef from which graphs are imported. Most of a model's file serves only Python, training or
@@ -51,8 +35,8 @@ type Source struct {
 // encoded OpList with the signatures that the writer used; it may be nil.
 func NewSource(graphDef, opList tfpb.Raw) (*Source, error) {
 	s := &Source{declared: map[string]tfpb.Raw{}, attrs: map[string]attr{}, bindings: map[string]*op.Node{}}
-	for def := range opList.All(opListOpField) {
-		s.declared[string(def.Get(nameField))] = def
+	for def := range opList.All(fieldnum.OpList_Op) {
+		s.declared[string(def.Get(fieldnum.OpDef_Name))] = def
 	}
 	nodes, functions, err := indexGraph(graphDef)
 	if err != nil {
@@ -64,8 +48,8 @@ func NewSource(graphDef, opList tfpb.Raw) (*Source, error) {
 }
 
 func indexGraph(graphDef tfpb.Raw) (nodeSet, map[string]*functionDef, error) {
-	producer := graphDef.Get(graphVersionsField).Int(producerField)
-	nodes, err := indexNodes(graphDef, graphNodeField)
+	producer := graphDef.Get(fieldnum.GraphDef_Versions).Int(fieldnum.VersionDef_Producer)
+	nodes, err := indexNodes(graphDef, fieldnum.GraphDef_Node)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -74,12 +58,12 @@ func indexGraph(graphDef tfpb.Raw) (nodeSet, map[string]*functionDef, error) {
 		d.emptyIsUnknown = d.Op == "Placeholder" && producer <= lastWithoutUnknownRank
 	}
 	functions := map[string]*functionDef{}
-	for library := range graphDef.All(graphLibraryField) {
+	for library := range graphDef.All(fieldnum.GraphDef_Library) {
 		if err := library.Check(); err != nil {
 			return nil, nil, malformed("the function library", err)
 		}
-		for f := range library.All(libraryFunctionField) {
-			name := string(f.Get(functionSignatureField).Get(nameField))
+		for f := range library.All(fieldnum.FunctionDefLibrary_Function) {
+			name := string(f.Get(fieldnum.FunctionDef_Signature).Get(fieldnum.OpDef_Name))
 			functions[name] = &functionDef{name: name, raw: f}
 		}
 	}
@@ -105,7 +89,7 @@ type NodeDef struct {
 }
 
 // Device returns the device that the node asks for, if any.
-func (d *NodeDef) Device() string { return string(d.raw.Get(nodeDeviceField)) }
+func (d *NodeDef) Device() string { return string(d.raw.Get(fieldnum.NodeDef_Device)) }
 
 // Encoded returns the NodeDef message, which must not be changed.
 func (d *NodeDef) Encoded() tfpb.Raw { return d.raw }
@@ -113,7 +97,7 @@ func (d *NodeDef) Encoded() tfpb.Raw { return d.raw }
 // Inputs returns the node's inputs as the file spells them.
 func (d *NodeDef) Inputs() []string {
 	var inputs []string
-	for input := range d.raw.All(nodeInputField) {
+	for input := range d.raw.All(fieldnum.NodeDef_Input) {
 		inputs = append(inputs, string(input))
 	}
 	return inputs
@@ -123,7 +107,7 @@ func (d *NodeDef) Inputs() []string {
 func (s *Source) Attrs(d *NodeDef) op.Attrs {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	attrs, _ := s.decodeAttrs(d.raw, nodeAttrField, nil) // Import reports the error
+	attrs, _ := s.decodeAttrs(d.raw, fieldnum.NodeDef_Attr, nil) // Import reports the error
 	return attrs
 }
 
@@ -169,8 +153,8 @@ func (d *NodeDef) appendBinding(key []byte, inputs []dense.DType) (_ []byte, com
 	for _, dtype := range inputs {
 		key = append(key, byte(dtype))
 	}
-	for entry := range d.raw.All(nodeAttrField) {
-		if isHint(entry.Get(keyField)) {
+	for entry := range d.raw.All(fieldnum.NodeDef_Attr) {
+		if isHint(entry.Get(fieldnum.MapEntry_Key)) {
 			continue
 		} else if len(entry) > maxSharedAttr {
 			return key, false
@@ -182,7 +166,7 @@ func (d *NodeDef) appendBinding(key []byte, inputs []dense.DType) (_ []byte, com
 
 func decodeAttr(entry tfpb.Raw, bound op.Attrs) (any, error) {
 	var p tfpb.AttrValue
-	if err := tfpb.Unmarshal(entry.Get(valueField), &p); err != nil {
+	if err := tfpb.Unmarshal(entry.Get(fieldnum.MapEntry_Value), &p); err != nil {
 		return nil, malformed("its value", err)
 	}
 	return wire.Attr(&p, bound)
@@ -199,7 +183,7 @@ func (s *Source) decodeAttrs(message tfpb.Raw, field int, bound op.Attrs) (op.At
 				continue
 			}
 		}
-		key := entry.Get(keyField)
+		key := entry.Get(fieldnum.MapEntry_Key)
 		if isHint(key) {
 			continue
 		}
@@ -238,7 +222,7 @@ func decodeSignature(def tfpb.Raw) (*op.Signature, error) {
 
 // nodeAttrs returns the attributes of a node as today's signature takes them.
 func (s *Source) nodeAttrs(d *NodeDef, sig *op.Signature, bound op.Attrs) (op.Attrs, error) {
-	attrs, err := s.decodeAttrs(d.raw, nodeAttrField, bound)
+	attrs, err := s.decodeAttrs(d.raw, fieldnum.NodeDef_Attr, bound)
 	if err != nil {
 		return nil, err
 	}

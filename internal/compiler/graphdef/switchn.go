@@ -4,6 +4,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -15,7 +16,7 @@ const maxCases = 1 << 12
 
 // expandSwitchN appends a chain of Switches in place of d. Its last output takes every index that no other does.
 func (b *builder) expandSwitchN(d *NodeDef, in []graph.Edge, control []*graph.Node) error {
-	attrs, err := b.source.decodeAttrs(d.raw, nodeAttrField, b.attrs)
+	attrs, err := b.source.decodeAttrs(d.raw, fieldnum.NodeDef_Attr, b.attrs)
 	if err != nil {
 		return err
 	}

@@ -18,15 +18,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/sniff"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
-)
-
-// Field numbers of the messages that are scanned rather than decoded.
-const (
-	metaGraphsField = 2 // of SavedModel
-
-	metaInfoField, graphField, objectGraphField = 1, 2, 7 // of MetaGraphDef
-	opListField, tagsField, writerField         = 2, 4, 5 // of MetaInfoDef
 )
 
 // File is the contents of saved_model.pb.
@@ -101,7 +94,7 @@ func encodeText(text []byte) (tfpb.Raw, error) {
 // explainContents says why the file with a model's name is not one, given the error from decoding it.
 func explainContents(name string, data tfpb.Raw, cause error) error {
 	var graph tfpb.GraphDef
-	firstOp := data.Get(1).Get(2)
+	firstOp := data.Get(fieldnum.GraphDef_Node).Get(fieldnum.NodeDef_Op)
 	if name == savedfs.TextName && tfpb.UnmarshalText(data, &graph) == nil && len(graph.GetNode()) > 0 ||
 		name == savedfs.BinaryName && len(firstOp) > 0 && firstOp[0] >= 'A' && data.Check() == nil {
 		return sniff.GraphDef(name + " is")
@@ -117,8 +110,8 @@ func (f *File) split(encoded tfpb.Raw) error {
 	if err := encoded.Check(); err != nil {
 		return err
 	}
-	f.metaGraphs = slices.Collect(encoded.All(metaGraphsField))
-	if len(f.metaGraphs) == 0 || encoded.Get(1) != nil { // field 1 is a number here, and a message in graph files
+	f.metaGraphs = slices.Collect(encoded.All(fieldnum.SavedModel_MetaGraphs))
+	if len(f.metaGraphs) == 0 || encoded.Get(fieldnum.GraphDef_Node) != nil { // a SavedModel has a number there
 		return errors.New("it holds no meta graph")
 	}
 	for _, m := range f.metaGraphs {
@@ -134,7 +127,7 @@ func (f *File) tags() [][]string {
 	sets := make([][]string, len(f.metaGraphs))
 	for i, m := range f.metaGraphs {
 		var tags []string
-		for tag := range m.Get(metaInfoField).All(tagsField) {
+		for tag := range m.Get(fieldnum.MetaGraphDef_MetaInfoDef).All(fieldnum.MetaInfoDef_Tags) {
 			tags = append(tags, string(tag))
 		}
 		sets[i] = asSet(tags)

@@ -10,15 +10,9 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
-)
-
-// Field numbers in SavedObject, in the messages that it holds, and in StructuredValue.
-const (
-	constantField, operationField                                 = 9, 1
-	capturedTensorField, capturedNameField, capturedFunctionField = 12, 1, 2
-	noneField, listField, tupleField, valuesField                 = 1, 51, 52, 1
 )
 
 // describeGradients tells the source what each custom gradient captures, which only the object graph says. It imports
@@ -36,11 +30,13 @@ func (m *MetaGraph) describeGradients() {
 		if f == nil {
 			continue
 		}
-		c := &graph.Closure{Flows: func() []bool { return flows(f.Get(outputSpecField)) }}
+		c := &graph.Closure{Flows: func() []bool { return flows(f.Get(fieldnum.SavedConcreteFunction_OutputSignature)) }}
 		for _, id := range saved.boundInputs(name) {
-			capture := graph.Capture{Tensor: string(saved.object(id).Get(constantField).Get(operationField))}
-			if t := saved.object(id).Get(capturedTensorField); t != nil {
-				capture.Function, capture.Tensor = string(t.Get(capturedFunctionField)), string(t.Get(capturedNameField))
+			constant := saved.object(id).Get(fieldnum.SavedObject_Constant)
+			capture := graph.Capture{Tensor: string(constant.Get(fieldnum.SavedConstant_Operation))}
+			if t := saved.object(id).Get(fieldnum.SavedObject_CapturedTensor); t != nil {
+				capture.Function = string(t.Get(fieldnum.CapturedTensor_ConcreteFunction))
+				capture.Tensor = string(t.Get(fieldnum.CapturedTensor_Name))
 			} else if capture.Tensor == "" {
 				if tensors == nil {
 					tensors = map[int]string{}
@@ -59,7 +55,7 @@ func (m *MetaGraph) describeGradients() {
 // gradientResource returns the tensor of the main graph for an object that a gradient reads, or "". No node can be told
 // to be that of a variable which only gradients read, so one is added.
 func (m *MetaGraph) gradientResource(saved objectGraph, id int, tensors map[int]string) string {
-	encoded := saved.object(id).Get(variableField)
+	encoded := saved.object(id).Get(fieldnum.SavedObject_Variable)
 	if encoded == nil {
 		return tensors[id]
 	}
@@ -98,12 +94,12 @@ func (m *MetaGraph) addVariable(name string, savedVariable tfpb.Raw) error {
 
 // flows reports which parts of the result of a gradient function are not None.
 func flows(result tfpb.Raw) (flowing []bool) {
-	parts := slices.Concat(result.Get(listField), result.Get(tupleField))
+	parts := slices.Concat(result.Get(fieldnum.StructuredValue_ListValue), result.Get(fieldnum.StructuredValue_TupleValue))
 	if len(parts) == 0 {
-		return []bool{result.Get(noneField) == nil}
+		return []bool{result.Get(fieldnum.StructuredValue_NoneValue) == nil}
 	}
-	for part := range parts.All(valuesField) {
-		flowing = append(flowing, part.Get(noneField) == nil)
+	for part := range parts.All(fieldnum.ListValue_Values) {
+		flowing = append(flowing, part.Get(fieldnum.StructuredValue_NoneValue) == nil)
 	}
 	return flowing
 }

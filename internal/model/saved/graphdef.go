@@ -10,10 +10,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/sniff"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 )
-
-// Field numbers in GraphDef, and in its NodeDefs.
-const nodeField, libraryField, versionsField, nodeOpField = 1, 2, 4, 2
 
 // GraphDef returns the binary form of a GraphDef that is binary or text, or is inside a binary MetaGraphDef (a
 // checkpoint's .meta file). If data is something else, the error says what, and calls it name.
@@ -23,11 +21,11 @@ func GraphDef(name string, data tfpb.Raw) (tfpb.Raw, error) {
 	case cause != nil:
 	case isGraph(data):
 		return data, nil
-	case isGraph(data.Get(metaGraphsField).Get(graphField)):
+	case isGraph(data.Get(fieldnum.SavedModel_MetaGraphs).Get(fieldnum.MetaGraphDef_GraphDef)):
 		return nil, status.Invalidf("%s is a SavedModel, not a GraphDef: load the folder that holds it", name)
-	case isGraph(data.Get(graphField)):
-		return data.Get(graphField), nil
-	case len(data.Without(libraryField, versionsField)) == 0:
+	case isGraph(data.Get(fieldnum.MetaGraphDef_GraphDef)):
+		return data.Get(fieldnum.MetaGraphDef_GraphDef), nil
+	case len(data.Without(fieldnum.GraphDef_Library, fieldnum.GraphDef_Versions)) == 0:
 		return data, nil // a graph may be empty, or have only functions
 	default:
 		cause = errors.New("it has no nodes")
@@ -47,8 +45,8 @@ func GraphDef(name string, data tfpb.Raw) (tfpb.Raw, error) {
 
 // isGraph reports whether a message starts as a GraphDef with nodes does: with a name, and then the name of an op.
 func isGraph(message tfpb.Raw) bool {
-	for node := range message.All(nodeField) {
-		op := node.Get(nodeOpField)
+	for node := range message.All(fieldnum.GraphDef_Node) {
+		op := node.Get(fieldnum.NodeDef_Op)
 		return len(op) > 0 && op[0] >= 'A' && utf8.Valid(op)
 	}
 	return false

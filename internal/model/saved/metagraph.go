@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/model"
 	"github.com/runnel-ml/runnel/internal/model/saved/export"
@@ -36,12 +37,15 @@ type MetaGraph struct {
 }
 
 func decodeMetaGraph(encoded tfpb.Raw, tags []string) (m *MetaGraph, err error) {
-	info := encoded.Get(metaInfoField)
-	m = &MetaGraph{Tags: tags, Writer: string(info.Get(writerField)), Encoded: encoded, Def: new(tfpb.MetaGraphDef)}
-	if err := tfpb.Unmarshal(encoded.Without(metaInfoField, graphField, objectGraphField), m.Def); err != nil {
+	info := encoded.Get(fieldnum.MetaGraphDef_MetaInfoDef)
+	writer, ops := info.Get(fieldnum.MetaInfoDef_TensorflowVersion), info.Get(fieldnum.MetaInfoDef_StrippedOpList)
+	m = &MetaGraph{Tags: tags, Writer: string(writer), Encoded: encoded, Def: new(tfpb.MetaGraphDef)}
+	rest := encoded.Without(fieldnum.MetaGraphDef_MetaInfoDef, fieldnum.MetaGraphDef_GraphDef,
+		fieldnum.MetaGraphDef_ObjectGraphDef)
+	if err := tfpb.Unmarshal(rest, m.Def); err != nil {
 		return nil, status.Errorf(status.DataLoss, "a meta graph is malformed: %w", err)
 	}
-	if m.Source, err = graphdef.NewSource(encoded.Get(graphField), info.Get(opListField)); err != nil {
+	if m.Source, err = graphdef.NewSource(encoded.Get(fieldnum.MetaGraphDef_GraphDef), ops); err != nil {
 		return nil, err
 	}
 	m.describeGradients()

@@ -1,13 +1,8 @@
 package saved
 
-import "github.com/runnel-ml/runnel/internal/format/tfpb"
-
-// Field numbers in TrackableObject. SavedObject has the same for children and slots.
-const (
-	childrenField, attributesField, slotsField     = 1, 2, 3
-	childField, childNameField                     = 1, 2
-	attributeNameField, checkpointKeyField         = 1, 3
-	slotOwnerField, slotNameField, slotObjectField = 1, 2, 3
+import (
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 )
 
 // matchObjects pairs the objects of a model with those of a checkpoint, as Python does: by following the same names
@@ -24,40 +19,49 @@ func matchObjects(saved, stored []tfpb.Raw) map[int]int {
 	children := map[string]int{}
 	for i := 0; i < len(order); i++ {
 		clear(children)
-		for child := range stored[match[order[i]]].All(childrenField) {
-			children[string(child.Get(childNameField))] = child.Int(childField)
+		for child := range stored[match[order[i]]].All(fieldnum.TrackableObject_Children) {
+			children[string(child.Get(fieldnum.ObjectReference_LocalName))] = child.Int(fieldnum.ObjectReference_NodeId)
 		}
-		for child := range saved[order[i]].All(childrenField) {
-			if b, ok := children[string(child.Get(childNameField))]; ok {
-				pair(child.Int(childField), b)
+		for child := range saved[order[i]].All(fieldnum.SavedObject_Children) {
+			if b, ok := children[string(child.Get(fieldnum.ObjectReference_LocalName))]; ok {
+				pair(child.Int(fieldnum.ObjectReference_NodeId), b)
 			}
 		}
 	}
-	// An optimizer refers to each of its slots by the variable that it is for, and a name.
-	type slotKey struct {
-		owner int
-		name  string
-	}
 	for _, a := range order {
 		slots := map[slotKey]int{}
-		for slot := range stored[match[a]].All(slotsField) {
-			slots[slotKey{slot.Int(slotOwnerField), string(slot.Get(slotNameField))}] = slot.Int(slotObjectField)
+		for slot := range stored[match[a]].All(fieldnum.TrackableObject_SlotVariables) {
+			key, object := readSlot(slot)
+			slots[key] = object
 		}
-		for slot := range saved[a].All(slotsField) {
-			owner, known := match[slot.Int(slotOwnerField)]
-			if b, ok := slots[slotKey{owner, string(slot.Get(slotNameField))}]; ok && known {
-				pair(slot.Int(slotObjectField), b)
+		for slot := range saved[a].All(fieldnum.SavedObject_SlotVariables) {
+			key, object := readSlot(slot)
+			owner, known := match[key.owner]
+			if b, ok := slots[slotKey{owner, key.name}]; ok && known {
+				pair(object, b)
 			}
 		}
 	}
 	return match
 }
 
+// slotKey is how an optimizer refers to one of its slots: by the variable that it is for, and a name.
+type slotKey struct {
+	owner int
+	name  string
+}
+
+func readSlot(slot tfpb.Raw) (key slotKey, object int) {
+	key.owner = slot.Int(fieldnum.SlotVariableReference_OriginalVariableNodeId)
+	key.name = string(slot.Get(fieldnum.SlotVariableReference_SlotName))
+	return key, slot.Int(fieldnum.SlotVariableReference_SlotVariableNodeId)
+}
+
 // valueKey returns the checkpoint key of a stored object, if it is a variable.
 func valueKey(object tfpb.Raw) string {
-	for attribute := range object.All(attributesField) {
-		if string(attribute.Get(attributeNameField)) == "VARIABLE_VALUE" {
-			return string(attribute.Get(checkpointKeyField))
+	for attribute := range object.All(fieldnum.TrackableObject_Attributes) {
+		if string(attribute.Get(fieldnum.SerializedTensor_Name)) == "VARIABLE_VALUE" {
+			return string(attribute.Get(fieldnum.SerializedTensor_CheckpointKey))
 		}
 	}
 	return ""

@@ -1,6 +1,9 @@
 package saved
 
-import "github.com/runnel-ml/runnel/internal/format/tfpb"
+import (
+	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
+)
 
 // listedAsTrainable returns what Keras's lists say of each object: freezing a layer takes its weights off the list
 // trainable_variables, and leaves their own flags set. If the root has that list, it speaks for every object. Else the
@@ -9,9 +12,10 @@ func listedAsTrainable(objects []tfpb.Raw) func(id int) (trainable, listed bool)
 	verdicts, whole := map[int]bool{}, false
 	for i := 0; i < len(objects) && !whole; i++ { // they are numbered breadth first
 		lists := map[string]int{}
-		for child := range objects[i].All(childrenField) {
-			if name := child.Get(childNameField); string(name) == "trainable_variables" || string(name) == "variables" {
-				lists[string(name)] = child.Int(childField)
+		for child := range objects[i].All(fieldnum.SavedObject_Children) {
+			name := child.Get(fieldnum.ObjectReference_LocalName)
+			if string(name) == "trainable_variables" || string(name) == "variables" {
+				lists[string(name)] = child.Int(fieldnum.ObjectReference_NodeId)
 			}
 		}
 		if lists["trainable_variables"] == 0 {
@@ -20,9 +24,9 @@ func listedAsTrainable(objects []tfpb.Raw) func(id int) (trainable, listed bool)
 		whole = i == 0
 		for _, name := range []string{"trainable_variables", "variables"} {
 			if list := lists[name]; 0 < list && list < len(objects) {
-				for member := range objects[list].All(childrenField) {
-					if _, done := verdicts[member.Int(childField)]; !done {
-						verdicts[member.Int(childField)] = name == "trainable_variables"
+				for member := range objects[list].All(fieldnum.SavedObject_Children) {
+					if _, done := verdicts[member.Int(fieldnum.ObjectReference_NodeId)]; !done {
+						verdicts[member.Int(fieldnum.ObjectReference_NodeId)] = name == "trainable_variables"
 					}
 				}
 			}

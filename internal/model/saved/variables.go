@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
+	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/model"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -85,15 +86,6 @@ func (m *MetaGraph) variable(d *graphdef.NodeDef) *Variable {
 	return v
 }
 
-// Field numbers in SavedObjectGraph.
-const (
-	objectsField, concreteFunctionsField = 1, 2
-	variableField, trainableField        = 7, 3 // of SavedObject, and of the SavedVariable in it
-	variableNameField                    = 6
-	mapKeyField, mapValueField           = 1, 2
-	inputSpecField, outputSpecField      = 3, 4 // of SavedConcreteFunction
-)
-
 // objectGraph is a SavedObjectGraph, indexed.
 type objectGraph struct {
 	objects   []tfpb.Raw
@@ -101,10 +93,10 @@ type objectGraph struct {
 }
 
 func (m *MetaGraph) objectGraph() objectGraph {
-	saved := m.Encoded.Get(objectGraphField)
-	g := objectGraph{slices.Collect(saved.All(objectsField)), map[string]tfpb.Raw{}}
-	for entry := range saved.All(concreteFunctionsField) {
-		g.functions[string(entry.Get(mapKeyField))] = entry.Get(mapValueField)
+	saved := m.Encoded.Get(fieldnum.MetaGraphDef_ObjectGraphDef)
+	g := objectGraph{slices.Collect(saved.All(fieldnum.SavedObjectGraph_Nodes)), map[string]tfpb.Raw{}}
+	for entry := range saved.All(fieldnum.SavedObjectGraph_ConcreteFunctions) {
+		g.functions[string(entry.Get(fieldnum.MapEntry_Key))] = entry.Get(fieldnum.MapEntry_Value)
 	}
 	return g
 }
@@ -120,7 +112,9 @@ func (g objectGraph) object(id int) tfpb.Raw {
 // boundInputs returns the objects that a function takes after its own arguments.
 func (g objectGraph) boundInputs(function string) []int {
 	var f tfpb.SavedConcreteFunction
-	if tfpb.Unmarshal(g.functions[function].Without(inputSpecField, outputSpecField), &f) != nil {
+	encoded := g.functions[function].Without(fieldnum.SavedConcreteFunction_CanonicalizedInputSignature,
+		fieldnum.SavedConcreteFunction_OutputSignature)
+	if tfpb.Unmarshal(encoded, &f) != nil {
 		return nil
 	}
 	return xslices.Map(f.GetBoundInputs(), func(id int32) int { return int(id) })
@@ -148,10 +142,11 @@ func (m *MetaGraph) findObjects(calls []*graphdef.NodeDef, byNode map[*graphdef.
 	saved := m.objectGraph()
 	verdict := listedAsTrainable(saved.objects)
 	identify := func(id int, tensor string) {
-		if v, def := byNode[m.Source.Node(tensor)], saved.object(id).Get(variableField); v != nil && def != nil {
+		v, def := byNode[m.Source.Node(tensor)], saved.object(id).Get(fieldnum.SavedObject_Variable)
+		if v != nil && def != nil {
 			trainable, listed := verdict(id)
-			v.object, v.Trainable = id, trainable || !listed && def.Int(trainableField) != 0
-			v.Resource.Name = cmp.Or(string(def.Get(variableNameField)), v.Resource.Name) // Keras repeats some
+			v.object, v.Trainable = id, trainable || !listed && def.Int(fieldnum.SavedVariable_Trainable) != 0
+			v.Resource.Name = cmp.Or(string(def.Get(fieldnum.SavedVariable_Name)), v.Resource.Name) // Keras repeats some
 		}
 	}
 	m.eachBound(saved, calls, identify)
@@ -163,8 +158,8 @@ func (m *MetaGraph) findObjects(calls []*graphdef.NodeDef, byNode map[*graphdef.
 // keys returns the checkpoint key of each variable that the model's object graph and the checkpoint's have in common.
 // It also reports whether that is all the state there is to restore, so that the saver need not run.
 func (m *MetaGraph) keys(state *State, checkpointObjects tfpb.Raw) (keys map[*Variable]string, complete bool) {
-	saved := slices.Collect(m.Encoded.Get(objectGraphField).All(objectsField))
-	stored := slices.Collect(checkpointObjects.All(objectsField))
+	saved := slices.Collect(m.Encoded.Get(fieldnum.MetaGraphDef_ObjectGraphDef).All(fieldnum.SavedObjectGraph_Nodes))
+	stored := slices.Collect(checkpointObjects.All(fieldnum.TrackableObjectGraph_Nodes))
 	match := matchObjects(saved, stored)
 	keys, complete = map[*Variable]string{}, !state.Tables && len(match) > 0
 	for _, v := range state.Variables {
