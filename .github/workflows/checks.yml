@@ -9,7 +9,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # the API is compared with the last release's tag
+          fetch-depth: 0 # the API's records are checked against their history
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod

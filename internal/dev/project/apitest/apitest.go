@@ -12,26 +12,32 @@ import (
 )
 
 // Check fails unless the lines, each of which is one promise, are those of the named record. With RUNNEL_RECORD_API set
-// it adds the new ones to the record instead. It never takes one out.
+// it writes them to the record instead.
 func Check(t testing.TB, record string, lines []string) {
 	t.Helper()
-	recorded := Recorded(t, record)
-	if broken := Without(recorded, lines); len(broken) > 0 {
-		t.Errorf("api/%s promises what is now gone or changed, which would break its users:\n\t%s",
-			record, strings.Join(broken, "\n\t"))
-	}
-	added := Without(lines, recorded)
-	switch {
-	case len(added) == 0:
-	case os.Getenv("RUNNEL_RECORD_API") == "" || t.Failed():
-		t.Errorf("api/%s lacks these. If they are meant to last for good, run api/record and commit the result:\n\t%s",
-			record, strings.Join(added, "\n\t"))
-	default:
-		all := slices.Compact(slices.Sorted(slices.Values(append(recorded, added...))))
-		if err := os.WriteFile(pathOf(t, record), []byte(strings.Join(all, "\n")+"\n"), 0o666); err != nil {
+	if os.Getenv("RUNNEL_RECORD_API") != "" && !t.Failed() {
+		if err := write(pathOf(t, record), lines); err != nil {
 			t.Fatal(err)
 		}
 	}
+	recorded := Recorded(t, record)
+	if gone := Without(recorded, lines); len(gone) > 0 {
+		t.Errorf("api/%s has what is now gone or changed. If users gain by that, add the upgrade step to CHANGELOG.md "+
+			"and run api/record:\n\t%s", record, strings.Join(gone, "\n\t"))
+	}
+	if added := Without(lines, recorded); len(added) > 0 {
+		t.Errorf("api/%s lacks these. If they are meant to be public, run api/record and commit the result:\n\t%s",
+			record, strings.Join(added, "\n\t"))
+	}
+}
+
+// write replaces a record, or removes it if there are no lines.
+func write(path string, lines []string) error {
+	if len(lines) == 0 {
+		return os.Remove(path)
+	}
+	sorted := slices.Compact(slices.Sorted(slices.Values(lines)))
+	return os.WriteFile(path, []byte(strings.Join(sorted, "\n")+"\n"), 0o666)
 }
 
 // Recorded returns the lines of a record, which need not exist yet.
