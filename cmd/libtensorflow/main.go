@@ -1,7 +1,7 @@
 //go:build cgo && linux
 
-// Command libtensorflow is a shared library with the ABI of TensorFlow 2.19's C API. See docs/guides/c-api.md; the script
-// "build" in this folder builds it.
+// Command libtensorflow is a shared library with the ABI of TensorFlow 2.19's C API. See docs/guides/c-api.md; the
+// script "build" in this folder builds it.
 //
 // The exported functions are documented in TensorFlow's headers. Each one starts by deferring report, or contain if it
 // has no status, and fails by unwinding to that, so that neither an error nor a bug can cross into C as a panic. Their

@@ -1,7 +1,8 @@
 // Package conv computes convolutions and their gradients. It knows slices, not tensors.
 //
 // Images have their channels last, and filters are [window..., input channels of a group, output channels], as in
-// TensorFlow. Callers check sizes, and handle empty operands themselves. docs/internals/kernels.md explains the methods.
+// TensorFlow. Callers check sizes, and handle empty operands themselves. docs/internals/kernels.md explains the
+// methods.
 package conv
 
 import (

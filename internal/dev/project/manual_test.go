@@ -96,15 +96,24 @@ func TestReadmesExampleIsTheProgram(t *testing.T) {
 	}
 }
 
-func TestReadmeListsEveryPage(t *testing.T) {
-	readme, err := fs.ReadFile(root, "README.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	pages, _ := fs.Glob(root, "docs/*.md")
-	for _, page := range pages {
-		if !regexp.MustCompile(`(?m)^\| \[.*\]\(` + page + `\) \|`).Match(readme) {
-			t.Errorf("the table in README.md lacks %s", page)
+func TestIndexListsEveryPage(t *testing.T) {
+	index := must(fs.ReadFile(root, "docs/README.md"))
+	eachFile(t, ".md", func(name string, _ []byte) {
+		page, inManual := strings.CutPrefix(name, "docs/")
+		if inManual && page != "README.md" && !bytes.Contains(index, []byte("]("+page+") |")) {
+			t.Errorf("the tables in docs/README.md lack %s", page)
 		}
-	}
+	})
+}
+
+// TestCommentsNamePagesThatExist covers the Go files of the main module.
+func TestCommentsNamePagesThatExist(t *testing.T) {
+	page := regexp.MustCompile(`\bdocs/[\w/-]+\.md`)
+	eachFile(t, ".go", func(name string, text []byte) {
+		for _, target := range page.FindAllString(string(text), -1) {
+			if _, err := fs.Stat(root, target); err != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+	})
 }
