@@ -23,6 +23,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/cluster/internal/task"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/device"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
@@ -91,7 +92,7 @@ func Connect(ctx context.Context, rt *runnel.Runtime, spec Spec, list ...Option)
 		_ = c.Close() // the first failure says more
 		return nil, err
 	}
-	c.runtime.OnClose(c.Close)
+	op.Own(c.runtime.Resources(), c)
 	return c, nil
 }
 

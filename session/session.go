@@ -210,6 +210,9 @@ func (s *Session) compile(c graphdef.Cut, resources *op.Resources) (f *eager.Fun
 func (s *Session) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.resources != nil {
+		_ = s.resources.Close() // what a device fails to give back is left to the collector
+	}
 	s.resources = nil
 	s.plans.Purge()
 	return nil

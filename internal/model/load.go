@@ -27,6 +27,11 @@ func Load(ctx context.Context, fsys fs.FS, name string, options *Options) (*Mode
 		return nil, err
 	}
 	m.Runtime, m.Resources = options.Runtime, cmp.Or(m.Resources, new(op.Resources))
+	closeFiles, resources := m.Close, m.Resources
+	m.Close = func() {
+		closeFiles()
+		_ = resources.Close() // what a device fails to give back is left to the collector
+	}
 	if err := (loader{m, grant.Both(grant.Read{FS: m.Files}, options.Files)}).load(ctx); err != nil {
 		m.Close()
 		return nil, err

@@ -35,7 +35,7 @@ type Model struct {
 	// Restore gives the variables their values, while the signatures are compiled. It may have programs run for that.
 	Restore func(ctx context.Context, run func(Program) error) error
 	Init    []Program // run once, after both
-	Close   func()    // lets go of the files
+	Close   func()    // lets go of the files and of device memory
 
 	Origin any // what the format needs to write the model again
 

@@ -40,7 +40,7 @@ func newComponent(v *view, p *partition.Part, name string) (c *component, err er
 // library for all the functions of a client.
 func (c *component) export(g *graph.Graph, name string) error {
 	for i, n := range g.Nodes {
-		if n.Device = ""; n.Form() == graph.Plain {
+		if n.Device = ""; !n.Calls() {
 			continue
 		}
 		if n.Bodies == nil {

@@ -152,7 +152,7 @@ func (s *session) operate(ctx context.Context, o *pb.Operation) (*pb.Outputs, er
 			return nil, status.At(err, o.Name, "", "")
 		}
 	}
-	if n != nil && graph.NodeOf("", n).Form() == graph.Plain {
+	if n != nil && !n.Calls() {
 		out, err := s.runHere(s.env(ctx), n, device, in)
 		if err != nil {
 			return nil, err

@@ -120,8 +120,9 @@ func (h *Handler) program(r *eager.Request, env *op.Env) (*program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, raced := h.programs.LoadOrStore(key, newProgram(g, h.tensorFloat32))
+	p, raced := h.programs.LoadOrStore(key, h.newProgram(g))
 	if !raced {
+		op.Own(env.Resources, p.(*program))
 		programs := weak.Make(h.programs)
 		runtime.AddCleanup(r.Node, func(key weak.Pointer[op.Node]) {
 			if m := programs.Value(); m != nil {

@@ -2,6 +2,7 @@ package offload_test
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -115,4 +116,28 @@ func TestAnUpdateFreesTheOldBufferOnlyOnceItHasSucceeded(t *testing.T) {
 	if slices.Min(held) != slices.Max(held) {
 		t.Errorf("after each update the device held %v buffers", held)
 	}
+}
+
+func TestCloseGivesBackDeviceMemory(t *testing.T) {
+	device, x := new(ledger), runnel.FromSlice([]float32{1, 2})
+	s := attach(t, device)
+	v, weights := runnel.NewVariable(s, x), runnel.FromSlice(make([]float32, 1000))
+	f := runnel.Trace(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
+		_ = v.AssignAdd(s, x) // the call reports it
+		return ops.Mul(s, ops.Sum(s, v.Read(s), 0), weights)
+	})
+	y := f.Call(s, x)
+	if err := y.Err(); err != nil {
+		t.Fatal(err)
+	}
+	y.Release()
+	x.Release()
+	held := device.buffers
+	if err := s.Runtime().Close(); err != nil || held == 0 || device.buffers != 0 {
+		t.Errorf("the device held %d buffers before Close and %d after it, which gave %v", held, device.buffers, err)
+	}
+	if err := v.Read(s).Err(); err != nil {
+		t.Errorf("the variable lost its value: %v", err)
+	}
+	runtime.KeepAlive(f)
 }

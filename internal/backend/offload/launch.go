@@ -44,7 +44,7 @@ type bound struct {
 
 func (f *frame) bind(s lower.Slot) (b bound, err error) {
 	if b.variable, err = f.variable(s); err == nil {
-		b.replica, err = f.replicaOf(b.variable)
+		b.replica, err = f.replicaOf(b.variable, f.env.Resources)
 	}
 	return b, err
 }

@@ -2,6 +2,8 @@ package offload
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"unsafe"
@@ -10,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/stablehlo/lower"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -20,8 +23,9 @@ const maxVariants = 256
 
 // program is a function's graph, with what has been compiled of it and of its bodies.
 type program struct {
+	handler  *Handler
 	graph    *graph.Graph
-	hostOnly bool // it is recursive, or has TensorFlow 1's dead tensors
+	hostOnly bool // a node needs a plan, or it has TensorFlow 1's dead tensors
 	lowerer  lower.Lowerer
 
 	mu        sync.Mutex
@@ -56,15 +60,18 @@ func (p *part) executable(ctx context.Context) (xla.Executable, error) {
 	}
 }
 
-func newProgram(g *graph.Graph, tensorFloat32 bool) *program {
-	p := &program{graph: g, parts: map[*graph.Node][]*part{}, constants: map[constantKey]*tensor{}}
-	p.lowerer.TensorFloat32 = tensorFloat32
+func (h *Handler) newProgram(g *graph.Graph) *program {
+	p := &program{handler: h, graph: g, parts: map[*graph.Node][]*part{}, constants: map[constantKey]*tensor{}}
+	p.lowerer.TensorFloat32 = h.tensorFloat32
 	g.Walk(func(g *graph.Graph) {
 		p.hostOnly = p.hostOnly || g.Conditional() != nil ||
-			slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Form() != graph.Plain && n.Bodies == nil })
+			slices.ContainsFunc(g.Nodes, needsPlan)
 	})
 	return p
 }
+
+// needsPlan reports whether a node is recursive, or has a kernel that calls functions.
+func needsPlan(n *graph.Node) bool { return n.Calls() && (n.Bodies == nil || n.Form() == graph.Plain) }
 
 // constant returns a tensor that the program keeps.
 func (p *program) constant(t dense.Tensor) *tensor {
@@ -75,6 +82,16 @@ func (p *program) constant(t dense.Tensor) *tensor {
 		p.constants[key] = onHost(t.Retain())
 	}
 	return p.constants[key]
+}
+
+// Close gives back the device memory of the constants.
+func (p *program) Close() error {
+	p.mu.Lock()
+	constants := slices.Collect(maps.Values(p.constants))
+	p.mu.Unlock()
+	p.handler.variables.Lock()
+	defer p.handler.variables.Unlock()
+	return errors.Join(xslices.Map(constants, (*tensor).evict)...)
 }
 
 // partAt returns a part that starts at a node, and holds for the frame's values.

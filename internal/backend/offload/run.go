@@ -34,7 +34,7 @@ func (r *run) call(args []*tensor) ([]*tensor, error) {
 		return r.body(g, args)
 	}
 	if !r.rt.Config().SoftPlacement {
-		return nil, r.refusal("it is recursive, or has Switch nodes")
+		return nil, r.refusal("it is recursive, or has Switch nodes or a kernel that calls functions")
 	}
 	plan, err := r.request.Function.Plan(r.rt)
 	if err != nil {

@@ -86,6 +86,21 @@ func (t *tensor) on(device xla.Device) (_ xla.Buffer, err error) {
 	return t.buffer, err
 }
 
+// evict moves the tensor to the host, from where its next use would upload it again. The caller holds Handler.variables
+// for writing, so that no part is being launched on the buffer.
+func (t *tensor) evict() error {
+	if _, err := t.Fetch(context.Background()); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.buffer != nil && !t.List {
+		t.buffer.Free()
+		t.buffer = nil
+	}
+	return nil
+}
+
 // cleanupGrace is how long the cleanups of collected buffers are given to run.
 const cleanupGrace = 10 * time.Millisecond
 
@@ -131,13 +146,32 @@ func (r *replica) typeOf() lower.Type {
 	return r.value.Type
 }
 
-func (h *Handler) replicaOf(v *op.Variable) (*replica, error) {
+// Close gives back the device memory. The variable keeps its value, since its handles may outlive its owner.
+func (r *replica) Close() error {
+	r.handler.variables.Lock()
+	defer r.handler.variables.Unlock()
+	if r.value == nil {
+		return nil
+	}
+	return r.value.evict()
+}
+
+// replicaOf returns v's replica on the device. A new one belongs to owner.
+func (h *Handler) replicaOf(v *op.Variable, owner *op.Resources) (*replica, error) {
+	var made *replica
 	found, err := v.Replicate(func(other op.Replica) bool {
 		r, ok := other.(*replica)
 		return ok && r.handler == h
-	}, func(value dense.Tensor) op.Replica { return &replica{h, onHost(value)} })
+	}, func(value dense.Tensor) op.Replica {
+		made = &replica{h, onHost(value)}
+		return made
+	})
 	if found == nil {
-		return &replica{handler: h}, err
+		made = &replica{handler: h}
 	}
-	return found.(*replica), nil
+	if made == nil {
+		return found.(*replica), nil
+	}
+	op.Own(owner, made) // not under the variable's lock, which Resources.Clear takes within its own
+	return made, err
 }

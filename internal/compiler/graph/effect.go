@@ -13,10 +13,10 @@ func (n *Node) Pure() bool {
 
 // MustRun reports whether n must run even if nothing reads its outputs: whether it, or a body of it, may write.
 func (n *Node) MustRun() bool {
-	if n.Bodies != nil {
-		return slices.ContainsFunc(n.Bodies, func(g *Graph) bool { return len(g.Targets) > 0 })
+	if n.Form() != Plain && n.Bodies == nil || n.Form() == Plain && n.Effect() == op.Writes {
+		return true
 	}
-	return n.Effect() == op.Writes || n.Form() != Plain
+	return slices.ContainsFunc(n.Bodies, func(g *Graph) bool { return len(g.Targets) > 0 })
 }
 
 // Effect returns the strongest effect of any node in g, or in the bodies that are linked into it.

@@ -8,8 +8,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// Link returns a pruned copy of g in which calls, branches and loops hold their Bodies. A recursive call is left without,
-// and so is an op whose kernel calls functions: whoever runs those uses [LinkBodies].
+// Link returns a pruned copy of g in which the nodes that run functions hold their Bodies. A recursive call is left
+// without: a plan finds its function when it first runs it.
 func Link(g *Graph, lib Library) (*Graph, error) { return newLinker(lib, g.Nodes...).link(g) }
 
 // LinkToRead is Link for a caller that changes no body. Those that call nothing may then be the library's own, so the
@@ -69,7 +69,7 @@ func (l *linker) count(n int) error {
 }
 
 func (l *linker) link(g *Graph) (*Graph, error) {
-	calls := func(n *Node) bool { return n.Form() != Plain }
+	calls := func(n *Node) bool { return n.Calls() }
 	active := func(f op.Func) bool { return l.active[f.Name] }
 	if !l.share || len(l.active) == 0 || slices.ContainsFunc(g.Nodes, calls) || len(g.live()) < len(g.Nodes) {
 		g = g.Clone()

@@ -17,7 +17,8 @@ type caller struct {
 
 type callees struct {
 	opts     Options
-	compiled sync.Map // from a name with its attributes to a *once[*Function]
+	bodies   sync.Map // from a key to the *graph.Graph that came linked into a node
+	compiled sync.Map // from a key to a *once[*Function]
 }
 
 func newCaller(opts Options) *caller {
@@ -25,15 +26,31 @@ func newCaller(opts Options) *caller {
 	return &caller{callees: &callees{opts: opts}}
 }
 
+func calleeKey(f op.Func) string { return string(op.Attrs{"f": f}.AppendKey(nil)) }
+
+// offer makes the bodies of n callable, which no library has if n was traced.
+func (c *callees) offer(n *graph.Node) {
+	for i, body := range n.Bodies {
+		c.bodies.LoadOrStore(calleeKey(n.Callees()[i]), body)
+	}
+}
+
+func (c *callees) find(key string, name op.Func) (*graph.Graph, error) {
+	if body, ok := c.bodies.Load(key); ok {
+		return body.(*graph.Graph), nil
+	}
+	return graph.Find(c.opts.Library, name)
+}
+
 // Call implements op.Caller.
 func (c *caller) Call(env *op.Env, name op.Func, args, results []dense.Tensor) error {
-	key := string(op.Attrs{"f": name}.AppendKey(nil))
+	key := calleeKey(name)
 	compiled, ok := c.compiled.Load(key)
 	if !ok {
 		compiled, _ = c.compiled.LoadOrStore(key, newOnce[*Function]())
 	}
 	f, err := compiled.(*once[*Function]).get(env.Context, func(context.Context) (*Function, error) {
-		g, err := graph.Find(c.opts.Library, name)
+		g, err := c.find(key, name)
 		if err != nil {
 			return nil, err
 		}

@@ -29,9 +29,6 @@ func TestAKernelCallsAFunction(t *testing.T) {
 		fails status.Code
 	}{
 		"plain": {gives: "[-1 -2]", body: func(b *graphtest.Builder, a edges) edges { return edges{b.Op("Neg", a[0])} }},
-		"missing": {fails: status.NotFound, body: func(b *graphtest.Builder, a edges) edges {
-			return batched(b, "other", a[0])
-		}},
 		"recursive": {fails: status.ResourceExhausted, body: func(b *graphtest.Builder, a edges) edges {
 			return batched(b, "f", a[0])
 		}},

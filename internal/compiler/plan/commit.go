@@ -56,7 +56,7 @@ func (t *tail) add(n *graph.Node) bool {
 		t.credit += workPerWrite * size
 	case known && (elementwise.Defined(n.Op) || n.Is(onePass...)):
 		t.credit -= size
-	case n.Bodies != nil && n.Form() != graph.Loop:
+	case n.Bodies != nil && (n.Form() == graph.Call || n.Form() == graph.Branch):
 		for _, body := range n.Bodies {
 			for _, inner := range body.Nodes {
 				if !t.add(inner) {

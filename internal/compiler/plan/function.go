@@ -109,6 +109,9 @@ func (f *Function) survey() (err error) {
 	f.source.Walk(func(g *graph.Graph) {
 		for _, n := range g.Nodes {
 			f.needsStep = f.needsStep || n.Is("Stack", "TensorArray", "TensorArrayV2")
+			if n.Form() == graph.Plain {
+				f.caller.offer(n)
+			}
 			switch {
 			case f.opts.foreign(n):
 			case n.Def == nil && n.Compiled:

@@ -11,7 +11,7 @@ import (
 // BatchFunction calls f on its own rows, split and padded to the sizes that f allows. It waits for no other call to
 // share a batch with: the server merges requests before they reach a model.
 func init() {
-	op.Define("BatchFunction", op.Def{Shape: batchShape, Kernel: op.Always(batchFunction), Grad: op.NoGradient})
+	op.Define("BatchFunction", op.Def{Shape: batchShape, Kernel: op.Always(batchFunction)})
 }
 
 func batchShape(s *op.Infer) error {

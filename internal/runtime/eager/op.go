@@ -33,6 +33,7 @@ type binding struct {
 	follows     bool      // the fallback runs it if an input is one of its objects
 	function    *Function // set for a call, or for control flow wrapped as one
 	plan        *plan.Function
+	bodies      []*graph.Graph          // of a replayed node whose kernel calls them
 	outputs     []*Device               // where a function leaves each result, if not all are on the device of its call
 	distributed bool                    // it, or a node of its function, is for a Cluster to run
 	scatters    bool                    // a function has ops on devices that a plan cannot reach
@@ -107,7 +108,7 @@ func (rt *Runtime) newBinding(o *Op, dtypes []dense.DType) (*binding, error) {
 	if err != nil {
 		return nil, err
 	}
-	if (&graph.Node{Node: node}).Form() != graph.Plain {
+	if node.Calls() {
 		b := nodeFunction(node, &rt.library).bind(rt)
 		if b.plan == nil {
 			return nil, b.noKernel

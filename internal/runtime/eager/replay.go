@@ -103,13 +103,29 @@ func (r replayer) node(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*ten
 		if s.trace != nil && r.function != nil && r.function.options.Resources != nil {
 			bound = withFiles(bound, r.function.options.Files)
 		}
-		out, err = s.dispatch(s.rt.bindNode(bound, 0), in)
+		b := s.rt.bindNode(bound, 0)
+		if b.bodies = n.Bodies; b.kernel != nil && n.Calls() && s.trace == nil {
+			b.kernel, b.noKernel = r.planned(s.rt, n)
+		}
+		out, err = s.dispatch(b, in)
 		return out, true, err
 	}
 	if out, err = r.control(s, n, in); err != nil {
 		out, err = s.fail(&binding{node: n.Node}, status.At(err, n.Op, n.Name, ""))
 	}
 	return out, false, err
+}
+
+// planned returns the kernel of a node as a plan runs it, which lets it call functions.
+func (r replayer) planned(rt *Runtime, n *graph.Node) (op.Kernel, error) {
+	g := graph.OfNode(n.Node)
+	g.Targets[0].Bodies = n.Bodies
+	var options FunctionOptions
+	if r.function != nil {
+		options = r.function.options
+	}
+	b := NewFunction(g, options).bind(rt)
+	return b.kernel, b.noKernel
 }
 
 // notFoldable waits for h, so that the answer does not depend on timing.

@@ -3,9 +3,7 @@ package eager
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -58,7 +56,6 @@ type Runtime struct {
 
 	mu      sync.RWMutex
 	devices []*Device
-	closers []func() error
 
 	quiet bool // nothing observes the ops of a new scope
 
@@ -125,24 +122,10 @@ func (rt *Runtime) ClearCaches() {
 	rt.bindings.Purge()
 }
 
-// OnClose adds a function for Close to call.
-func (rt *Runtime) OnClose(f func() error) {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	rt.closers = append(rt.closers, f)
-}
-
 // Close shuts down whatever was attached to the runtime, last first, and destroys its named resources.
 func (rt *Runtime) Close() error {
-	rt.mu.Lock()
-	closers := rt.closers
-	rt.closers = nil
-	rt.mu.Unlock()
-	var errs []error
-	for _, f := range slices.Backward(closers) {
-		errs = append(errs, f())
-	}
+	err := rt.resources.Close()
 	rt.resources.ClearAll()
 	rt.ClearCaches()
-	return errors.Join(errs...)
+	return err
 }

@@ -144,7 +144,10 @@ func (t *tracer) add(s *Scope, b *binding, in []*tensor.Handle) ([]*tensor.Handl
 	if b.noKernel != nil && s.device.isCPU() && !slices.ContainsFunc(in, elsewhere) {
 		return nil, b.noKernel
 	}
-	return t.addNode(s, b.node, in, (*graph.Node).Infer)
+	return t.addNode(s, b.node, in, func(n *graph.Node) error {
+		n.Bodies = b.bodies
+		return n.Infer()
+	})
 }
 
 // addNode appends a node, once complete has set its facts.

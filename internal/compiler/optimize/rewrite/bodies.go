@@ -13,6 +13,13 @@ func (r *Rewriter) visitBodies(n *node, s *Stage, pinned bool) {
 		for _, body := range n.Bodies {
 			r.changed = r.rewrite(body, s) || r.changed
 		}
+	case n.Form() == graph.Plain: // only the kernel knows what it passes
+		for _, body := range n.Bodies {
+			for _, in := range body.Inputs {
+				in.Facts[0] = op.Fact{}
+			}
+			r.rewrite(body, s)
+		}
 	case n.Form() == graph.Loop:
 		r.visitLoop(n, s, pinned)
 	default:

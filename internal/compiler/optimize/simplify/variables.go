@@ -21,7 +21,7 @@ func (f *Folder) Freeze(main *graph.Graph, valueOf func(*op.Variable) (dense.Ten
 	blind := false // whether some handle is made in a way that this analysis cannot follow
 	main.Walk(func(g *graph.Graph) {
 		for _, n := range g.Nodes {
-			blind = blind || n.Op == "VarHandleOp" || (n.Form() != graph.Plain && n.Bodies == nil)
+			blind = blind || n.Op == "VarHandleOp" || (n.Calls() && n.Bodies == nil)
 			for _, e := range n.In {
 				passed := g == main && e.Node.Op == "Placeholder" && e.DType() == dense.Resource // it may be any variable
 				blind = blind || (passed && n.Effect() != op.Reads)
