@@ -65,10 +65,11 @@ func Load(ctx context.Context, fsys fs.FS, name string, opts ...Option) (*Model,
 	}
 	loaded, err := model.Load(ctx, fsys, name, &o)
 	if err != nil {
-		if name = filepath.Join(grant.DirFSPath(fsys), name); name == "." {
-			name = cmp.Or(grant.DirFSPath(fsys), "a model")
+		where := grant.DirFSPath(fsys)
+		if name != "." {
+			where = filepath.Join(where, name)
 		}
-		return nil, fmt.Errorf("loading %s: %w", name, err)
+		return nil, fmt.Errorf("loading %s: %w", cmp.Or(where, "a model"), err)
 	}
 	return newModel(loaded), nil
 }

@@ -4,13 +4,11 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/model"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
 // DefaultSignature is the name that TensorFlow gives to a model's main signature.
@@ -18,28 +16,18 @@ const DefaultSignature = "serving_default"
 
 // Model is a loaded model, in any format.
 type Model struct {
-	holder
+	holder     // empty once closed
 	tags       []string
-	signatures []*Signature               // sorted by name
-	variables  atomic.Pointer[[]variable] // nil once closed
+	signatures []*Signature // sorted by name
 }
 
 type holder = model.Holder
-
-type variable struct {
-	*runnel.Variable
-	trainable bool
-}
 
 func newModel(loaded *model.Model) *Model {
 	m := &Model{tags: loaded.Tags}
 	for _, s := range loaded.Signatures {
 		m.signatures = append(m.signatures, newSignature(loaded.Runtime, s))
 	}
-	variables := xslices.Map(loaded.Variables, func(v model.Variable) variable {
-		return variable{(*runnel.Variable)(eager.WrapVariable(v.Resource)), v.Trainable}
-	})
-	m.variables.Store(&variables)
 	model.Of(m).Store(loaded)
 	return m
 }
@@ -102,10 +90,10 @@ func (m *Model) Variables() []*runnel.Variable { return m.pick(false) }
 func (m *Model) TrainableVariables() []*runnel.Variable { return m.pick(true) }
 
 func (m *Model) pick(onlyTrainable bool) (picked []*runnel.Variable) {
-	if variables := m.variables.Load(); variables != nil {
-		for _, v := range *variables {
-			if v.trainable || !onlyTrainable {
-				picked = append(picked, v.Variable)
+	if loaded := model.Of(m).Load(); loaded != nil {
+		for _, v := range loaded.Variables {
+			if v.Trainable || !onlyTrainable {
+				picked = append(picked, (*runnel.Variable)(v.Live))
 			}
 		}
 	}
@@ -116,7 +104,6 @@ func (m *Model) pick(onlyTrainable bool) (picked []*runnel.Variable) {
 // to. Calls in progress finish, and later ones fail with FailedPrecondition. It always returns nil, and may be called
 // again.
 func (m *Model) Close() error {
-	m.variables.Store(nil)
 	if loaded := model.Of(m).Swap(nil); loaded != nil {
 		loaded.Close()
 	}

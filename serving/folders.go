@@ -33,12 +33,10 @@ func listVersions(files fs.FS, base string) (map[int64]string, error) {
 			return map[int64]string{1: "."}, nil
 		}
 	}
-	for _, pattern := range []string{"*/", "*/*/"} {
-		if found, _ := fs.Glob(files, pattern+savedfs.BinaryName+"*"); len(found) > 0 { // the pattern is well formed
-			child, _, _ := strings.Cut(found[0], "/")
-			return nil, status.Errorf(status.NotFound, "%s has no version, which is a folder with a whole number as its "+
-				"name, but it has %s: rename %s, or serve %s/%[3]s", base, found[0], child, strings.TrimRight(base, "/"))
-		}
+	if found := savedfs.GraphsBelow(files); len(found) > 0 {
+		child, _, _ := strings.Cut(found[0], "/")
+		return nil, status.Errorf(status.NotFound, "%s has no version, which is a folder with a whole number as its "+
+			"name, but it has %s: rename %s, or serve %s/%[3]s", base, found[0], child, strings.TrimRight(base, "/"))
 	}
 	return folders, nil
 }

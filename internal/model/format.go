@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"embed"
+	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -48,26 +49,18 @@ type Options struct {
 
 // Locate returns a path on the disk as a file system, and a name in that.
 func Locate(path string) (fsys fs.FS, name string) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() || err != nil && filepath.Ext(path) == "" {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return os.DirFS(path), "."
 	}
+	path = filepath.Clean(path)
 	return os.DirFS(filepath.Dir(path)), filepath.Base(path)
 }
 
 // Read translates the model in the named file or folder, in whichever format it has. The caller closes it.
 func Read(fsys fs.FS, name string, options *Options) (m *Model, err error) {
 	defer status.Catch(&err)
-	if name != "." {
-		folder := path.Dir(name)
-		if info, err := fs.Stat(fsys, name); err != nil {
-			return nil, err
-		} else if info.IsDir() {
-			folder, name = name, "."
-		}
-		if fsys, err = fs.Sub(fsys, folder); err != nil {
-			return nil, err
-		}
-		name = path.Base(name)
+	if fsys, name, err = descend(fsys, name); err != nil {
+		return nil, err
 	}
 	importer, err := importerFor(fsys, name)
 	if err != nil {
@@ -83,6 +76,25 @@ func Read(fsys fs.FS, name string, options *Options) (m *Model, err error) {
 		m.Close = func() {}
 	}
 	return m, nil
+}
+
+// descend returns the named folder and ".", or the folder of the named file and its name there.
+func descend(fsys fs.FS, name string) (fs.FS, string, error) {
+	if name == "." {
+		return fsys, name, nil
+	}
+	info, err := fs.Stat(fsys, name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, "", status.Errorf(status.NotFound, "there is no such folder or file (%w)", fs.ErrNotExist)
+	case err != nil:
+		return nil, "", err
+	case info.IsDir():
+		name += "/."
+	}
+	folder, base := path.Split(name)
+	fsys, err = fs.Sub(fsys, path.Clean(folder))
+	return fsys, base, err
 }
 
 func importerFor(fsys fs.FS, name string) (Importer, error) {

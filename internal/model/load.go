@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime"
-	"slices"
 	"sync"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -71,9 +70,15 @@ func (l loader) load(ctx context.Context) (err error) {
 		return err
 	}
 
-	all := l.Variables
-	l.Variables = slices.DeleteFunc(slices.Clone(all), func(v Variable) bool { return !v.Resource.Initialized() })
-	unrestored := slices.DeleteFunc(all, func(v Variable) bool { return v.Resource.Initialized() })
+	var restored, unrestored []Variable
+	for _, v := range l.Variables {
+		if v.Live = eager.WrapVariable(v.Resource); v.Resource.Initialized() {
+			restored = append(restored, v)
+		} else {
+			unrestored = append(unrestored, v)
+		}
+	}
+	l.Variables = restored
 	for _, p := range l.Init {
 		if err := run(p); err != nil {
 			return err

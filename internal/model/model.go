@@ -77,6 +77,8 @@ func (p Port) String() string { return p.Name + " " + p.DType.String() + p.Shape
 type Variable struct {
 	Resource  *op.Variable
 	Trainable bool
+
+	Live *eager.Variable // set by Load
 }
 
 // NoSignature is the error for a name that is not among those of a model's signatures.

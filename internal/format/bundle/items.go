@@ -1,6 +1,9 @@
 package bundle
 
-import "context"
+import (
+	"context"
+	"strings"
+)
 
 // Items reads everything in the checkpoint, cut as it is stored, so that several checkpoints can be merged into one.
 func (r *Reader) Items(ctx context.Context) ([]Item, error) {
@@ -31,4 +34,9 @@ func Files(prefix string, shards int) (index string, data []string) {
 		data = append(data, shardName(prefix, shard, shards))
 	}
 	return prefix + ".index", data
+}
+
+// IsFile reports whether name is that of the index or a data file of a checkpoint.
+func IsFile(prefix, name string) bool {
+	return name == prefix+".index" || strings.HasPrefix(name, prefix+".data-")
 }

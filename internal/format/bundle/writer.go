@@ -42,9 +42,7 @@ func Save(ctx context.Context, prefix string, items []Item) error {
 
 func save(ctx context.Context, prefix string, items []Item) error {
 	dir, base := filepath.Dir(prefix), filepath.Base(prefix)
-	atomicfile.Sweep(dir, func(name string) bool {
-		return name == base+".index" || strings.HasPrefix(name, base+".data-")
-	})
+	atomicfile.Sweep(dir, func(name string) bool { return IsFile(base, name) })
 	shards := 1
 	if old, err := Open(os.DirFS(dir), base); err == nil && old.shards == 1 {
 		shards = 2

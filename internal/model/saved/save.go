@@ -95,7 +95,7 @@ func (o *origin) copyFiles(dir string, old savedfs.Target) error {
 		}
 	}
 	for _, name := range o.files.Names() {
-		if !owned(name) || name == o.file.Name || savedfs.IsCheckpoint(name) {
+		if !owned(name) || name == o.file.Name || bundle.IsFile(savedfs.CheckpointPrefix, name) {
 			continue
 		}
 		if linked := old.Link(o.files, name, dir); !linked {

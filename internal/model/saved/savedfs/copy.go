@@ -2,6 +2,7 @@ package savedfs
 
 import (
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,12 +21,15 @@ func (s *Snapshot) Copy(name, dir, to string) error {
 	if known := s.files[name]; known != nil && known.err != nil {
 		return known.err
 	}
-	f, err := s.Open(name)
+	return copyFile(s, name, filepath.Join(dir, local))
+}
+
+func copyFile(fsys fs.FS, name, target string) error {
+	f, err := fsys.Open(name)
 	if err != nil {
 		return err
 	}
 	defer f.Close() //nolint:errcheck // only read
-	target := filepath.Join(dir, local)
 	if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
 		return err
 	}

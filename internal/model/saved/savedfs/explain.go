@@ -11,6 +11,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/sniff"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op/grant"
 )
 
@@ -28,7 +29,8 @@ func explainAbsence(fsys fs.FS, cause error) error {
 	if !errors.Is(cause, fs.ErrNotExist) || err != nil {
 		return cause
 	}
-	if folders := modelsBelow(fsys); len(folders) > 0 {
+	folderOf := func(file string) string { return filepath.Join(grant.DirFSPath(fsys), path.Dir(file)) }
+	if folders := xslices.Map(GraphsBelow(fsys), folderOf); len(folders) > 0 {
 		return status.Errorf(status.NotFound, "there is no %s at the top, but there is in %s: load that folder, "+
 			"by its path or with fs.Sub", BinaryName, listSome(folders, " and in "))
 	}
@@ -56,16 +58,11 @@ func listSome(names []string, separator string) string {
 	return strings.Join(names, separator)
 }
 
-// modelsBelow returns the folders that hold a model, at the least depth at which there are any.
-func modelsBelow(fsys fs.FS) (folders []string) {
-	for _, pattern := range []string{"*/", "*/*/"} {
-		files, _ := fs.Glob(fsys, pattern+BinaryName+"*") // the pattern is well formed
-		for _, file := range files {
-			folders = append(folders, filepath.Join(grant.DirFSPath(fsys), path.Dir(file)))
-		}
-		if len(folders) > 0 {
-			break
-		}
+// GraphsBelow returns the graph files of the models in folders of fsys, at the least depth at which there are any.
+func GraphsBelow(fsys fs.FS) []string {
+	files, _ := fs.Glob(fsys, "*/"+BinaryName+"*") // the patterns are well formed
+	if len(files) == 0 {
+		files, _ = fs.Glob(fsys, "*/*/"+BinaryName+"*")
 	}
-	return folders
+	return files
 }

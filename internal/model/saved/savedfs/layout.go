@@ -5,7 +5,8 @@ package savedfs
 import (
 	"path/filepath"
 	"slices"
-	"strings"
+
+	"github.com/runnel-ml/runnel/internal/format/bundle"
 )
 
 // The files of a SavedModel.
@@ -30,14 +31,9 @@ func isEntry(name string) bool {
 	return IsGraph(name) || name == fingerprintName || slices.Contains(contents, name)
 }
 
-// IsCheckpoint reports whether a file is a part of a model's checkpoint.
-func IsCheckpoint(name string) bool {
-	return name == CheckpointPrefix+".index" || strings.HasPrefix(name, CheckpointPrefix+".data-")
-}
-
 // IsOwn reports whether saving a model writes a file or folder of this name, if it is not an asset.
 func IsOwn(name string) bool {
-	return isEntry(name) && name != extraFolder || IsCheckpoint(name) || name == debugInfoName
+	return isEntry(name) && name != extraFolder || bundle.IsFile(CheckpointPrefix, name) || name == debugInfoName
 }
 
 // IsGraph reports whether name is one that a SavedModel's graph may have.

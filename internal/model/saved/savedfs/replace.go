@@ -3,7 +3,6 @@ package savedfs
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/atomicfile"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/op/grant"
 )
 
 // Target is the folder that a save replaces. It need not exist.
@@ -107,15 +107,7 @@ func duplicate(from, to string, d fs.DirEntry) error {
 	if err := os.Link(from, to); err == nil || !d.Type().IsRegular() {
 		return err
 	}
-	f, err := os.Open(from) // not every file system has hard links
-	if err != nil {
-		return err
-	}
-	defer f.Close() //nolint:errcheck // only read
-	err = atomicfile.Write(to, func(w io.Writer) error {
-		_, err := io.Copy(w, f)
-		return err
-	})
-	_ = os.Chmod(to, info.Mode().Perm()) // nor permissions
+	err = copyFile(grant.All{}, from, to) // not every file system has hard links
+	_ = os.Chmod(to, info.Mode().Perm())  // nor permissions
 	return err
 }
