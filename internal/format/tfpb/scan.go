@@ -12,36 +12,38 @@ import (
 // Package fieldnum has the numbers. Where speed does not matter, decode the message instead.
 type Raw []byte
 
-// Field is one field of a message.
+// Field is one field of a message. At four words it stays in registers; a fifth would halve the speed of scanning.
 type Field struct {
-	Number int // negative if the field is malformed
+	Number protowire.Number // negative if the field is malformed
 	Kind   protowire.Type
 	Data   Raw // the contents if it is length-delimited, and else the encoded value
 }
 
 // Holds reports whether f is a message, string or map entry with the given number.
-func (f Field) Holds(number int) bool { return f.Number == number && f.Kind == protowire.BytesType }
+func (f Field) Holds(number int) bool {
+	return int(f.Number) == number && f.Kind == protowire.BytesType
+}
 
 // Cut splits off the first field. Nothing is left after a malformed one.
 func (m Raw) Cut() (f Field, rest Raw) {
 	// Most fields have a tag and a length of one byte each.
 	if len(m) >= 2 && m[0]&0x87 == byte(protowire.BytesType) && m[0] >= 8 && m[1] < 0x80 {
 		if end := 2 + int(m[1]); end <= len(m) {
-			return Field{int(m[0] >> 3), protowire.BytesType, m[2:end]}, m[end:]
+			return Field{protowire.Number(m[0] >> 3), protowire.BytesType, m[2:end]}, m[end:]
 		}
 	}
 	number, kind, n := protowire.ConsumeTag(m)
 	if n < 0 {
-		return Field{Number: n}, nil
+		return Field{Number: protowire.Number(n)}, nil
 	}
-	f, rest = Field{Number: int(number), Kind: kind}, m[n:]
+	f, rest = Field{Number: number, Kind: kind}, m[n:]
 	if kind == protowire.BytesType {
 		f.Data, n = protowire.ConsumeBytes(rest)
 	} else if n = protowire.ConsumeFieldValue(number, kind, rest); n >= 0 {
 		f.Data = rest[:n]
 	}
 	if n < 0 {
-		return Field{Number: n}, nil
+		return Field{Number: protowire.Number(n)}, nil
 	}
 	return f, rest[n:]
 }
@@ -51,7 +53,7 @@ func (m Raw) Check() error {
 	for len(m) > 0 {
 		var f Field
 		if f, m = m.Cut(); f.Number < 0 {
-			return protowire.ParseError(f.Number)
+			return protowire.ParseError(int(f.Number))
 		}
 	}
 	return nil
@@ -60,7 +62,7 @@ func (m Raw) Check() error {
 func (m Raw) fields(number int, kind protowire.Type, yield func(Raw) bool) {
 	for len(m) > 0 {
 		f, rest := m.Cut()
-		if f.Number == number && f.Kind == kind && !yield(f.Data) {
+		if int(f.Number) == number && f.Kind == kind && !yield(f.Data) {
 			return
 		}
 		m = rest
@@ -95,7 +97,7 @@ func (m Raw) Without(numbers ...int) Raw {
 	var kept Raw
 	for len(m) > 0 {
 		f, rest := m.Cut()
-		if !slices.Contains(numbers, f.Number) {
+		if !slices.Contains(numbers, int(f.Number)) {
 			kept = append(kept, m[:len(m)-len(rest)]...)
 		}
 		m = rest

@@ -55,7 +55,7 @@ func measure(m Raw, message protoreflect.MessageDescriptor, pieces *int, depth i
 		f, rest := m.Cut()
 		length := len(m) - len(rest)
 		m = rest
-		switch field := fields.ByNumber(protowire.Number(f.Number)); {
+		switch field := fields.ByNumber(f.Number); {
 		case field == nil:
 			size += 2 * length
 		case f.Kind != protowire.BytesType:

@@ -117,7 +117,7 @@ func (v *values) appendFeature(feature tfpb.Raw) error {
 		return nil
 	}
 	list, _ := feature.Cut()
-	if list.Kind != protowire.BytesType || list.Number >= len(listTypes) {
+	if list.Kind != protowire.BytesType || int(list.Number) >= len(listTypes) {
 		return errMalformed
 	}
 	if dtype := listTypes[list.Number]; dtype != v.dtype {

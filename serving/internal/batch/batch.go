@@ -7,6 +7,7 @@ package batch
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -132,7 +133,7 @@ func (q *Queue) process(b *batch) {
 	q.mu.Unlock()
 
 	calls := slices.DeleteFunc(b.calls, func(c *call) bool { return c.ctx.Err() != nil })
-	together := len(calls) > 0 && q.runTogether(calls)
+	together := len(calls) > 0 && q.runTogether(calls) == nil
 	for _, c := range calls {
 		if !together {
 			c.outputs, c.err = q.f(c.ctx, c.inputs)
@@ -141,9 +142,11 @@ func (q *Queue) process(b *batch) {
 	}
 }
 
-// runTogether reports whether it has given every call its outputs.
-func (q *Queue) runTogether(calls []*call) (ok bool) {
-	defer func() { ok = recover() == nil && ok }() // the joined tensors may be above a limit on memory
+var errAlone = errors.New("the calls must run one by one")
+
+// runTogether gives every call its outputs, or none.
+func (q *Queue) runTogether(calls []*call) (err error) {
+	defer status.Catch(&err) // the joined tensors may be above a limit on memory
 	rows, inputs := 0, make([][]dense.Tensor, len(calls))
 	for i, c := range calls {
 		rows, inputs[i] = rows+c.rows, c.inputs
@@ -153,23 +156,23 @@ func (q *Queue) runTogether(calls []*call) (ok bool) {
 		rows = q.Sizes[i]
 	}
 	if rows == calls[0].rows || q.disabled.Load() {
-		return false
+		return errAlone
 	}
 	ctx, cancel := whileAny(calls)
 	defer cancel()
 	outputs, err := q.f(ctx, join(inputs, rows))
 	if err != nil {
-		return false
+		return err
 	}
 	if commonRows(outputs) != rows {
 		q.disable(status.Invalidf("%d rows gave the outputs %s", rows, dense.Types(outputs)))
-		return false
+		return errAlone
 	}
 	start := 0
 	for _, c := range calls {
 		c.outputs, start = cut(outputs, start, c.rows), start+c.rows
 	}
-	return true
+	return nil
 }
 
 func (q *Queue) disable(reason error) {
