@@ -7,10 +7,9 @@ import (
 	"strings"
 	"sync"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
@@ -40,13 +39,11 @@ func checkName(name string) error {
 
 // Add adds one node, once it has checked the attributes, and the dtypes and shapes of the inputs.
 func (g *Graph) Add(def Def) (*Node, error) {
-	g.naming.Lock()
-	defer g.naming.Unlock()
-	a := g.newAddition()
+	defer g.source().Reserve()()
 	def.Name = cmp.Or(def.Name, g.freeName(strings.TrimLeft(def.Op, "_"), map[string]bool{}))
-	err := a.addDef(def)
+	n, err := g.newNode(def)
 	if err == nil {
-		err = a.commit()
+		err = g.source().Add(graphdef.Addition{Nodes: []*graph.Node{n}})
 	}
 	if err != nil {
 		return nil, status.At(err, def.Op, def.Name, "")
@@ -63,48 +60,17 @@ func (g *Graph) Const(name string, value *runnel.Tensor) (string, error) {
 	return n.Output(0), nil
 }
 
-// addition holds nodes that are to join a graph together, or not at all.
-type addition struct {
-	*Graph
-	nodes     []*graph.Node
-	functions []*tfpb.FunctionDef
-	taken     map[string]bool
-}
-
-func (g *Graph) newAddition() *addition { return &addition{Graph: g, taken: map[string]bool{}} }
-
-func (a *addition) addDef(def Def) error {
-	in, err := a.edges(def.Inputs)
+// newNode binds and infers a node, whose op may be a function of the graph.
+func (g *Graph) newNode(def Def) (*graph.Node, error) {
+	in, err := g.edges(def.Inputs)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	attrs, err := internalAttrs(def.Attrs)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	n, err := a.add(def.Name, def.Op, attrs, in)
-	if err != nil {
-		return err
-	}
-	for _, name := range def.After {
-		n.Control = append(n.Control, &graph.Node{Name: name})
-	}
-	n.Device = def.Device
-	return checkName(def.Name)
-}
-
-func (g *Graph) edges(tensors []string) (edges []graph.Edge, err error) {
-	edges = make([]graph.Edge, len(tensors))
-	for i, name := range tensors {
-		if edges[i], err = g.source.DescribeTensor(name); err != nil {
-			return nil, err
-		}
-	}
-	return edges, nil
-}
-
-func (a *addition) add(name, opName string, attrs op.Attrs, in []graph.Edge) (*graph.Node, error) {
-	sig, err := a.source.Signature(opName)
+	sig, err := g.source().Signature(def.Op)
 	if err != nil {
 		return nil, err
 	}
@@ -112,37 +78,16 @@ func (a *addition) add(name, opName string, attrs op.Attrs, in []graph.Edge) (*g
 	if err != nil {
 		return nil, err
 	}
-	n := graph.NodeOf(name, bound, in...)
+	n := graph.NodeOf(def.Name, bound, in...)
 	if n.Op == "Const" && n.Tensor("value").DType() != n.Type("dtype") {
 		return nil, status.Invalidf("the value is %s, but dtype is %s", n.Tensor("value").Type(), n.Type("dtype"))
 	}
-	a.nodes = append(a.nodes, n)
-	return n, n.Infer()
+	n.Device, n.Control = def.Device, xslices.Map(def.After, func(name string) *graph.Node { return &graph.Node{Name: name} })
+	return n, cmp.Or(n.Infer(), checkName(def.Name))
 }
 
-func (a *addition) commit() error {
-	def := &tfpb.GraphDef{
-		Library: &tfpb.FunctionDefLibrary{Function: a.functions}, Versions: &tfpb.VersionDef{Producer: graphdef.Producer},
-	}
-	for _, n := range a.nodes {
-		attrs, err := wire.AttrsProto(n.Attrs)
-		if err != nil {
-			return err
-		}
-		d := &tfpb.NodeDef{Name: n.Name, Op: n.Op, Device: n.Device, Attr: attrs}
-		for _, e := range n.In {
-			d.Input = append(d.Input, strings.TrimSuffix(e.String(), ":0"))
-		}
-		for _, before := range n.Control {
-			d.Input = append(d.Input, "^"+before.Name)
-		}
-		def.Node = append(def.Node, d)
-	}
-	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(def)
-	if err == nil {
-		_, err = a.source.Extend(encoded)
-	}
-	return err
+func (g *Graph) edges(tensors []string) ([]graph.Edge, error) {
+	return xslices.TryMap(tensors, g.source().DescribeTensor)
 }
 
 // internalAttrs returns the attributes as a file would give them, and fails for any that a file cannot hold.

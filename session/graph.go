@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/sniff"
@@ -14,21 +13,17 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/model/saved"
-	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/bridge"
 )
 
 // Graph is a set of named nodes, and the functions that they call. Nodes can be added but not removed, and only
 // [Graph.Gradients] changes any.
-type Graph struct {
-	source *graphdef.Source
-	naming sync.Mutex // held from picking new names until they are taken
-}
+type Graph graphdef.Source
 
-func init() { graphdef.SourceOf = func(g any) *graphdef.Source { return g.(*Graph).source } }
+func (g *Graph) source() *graphdef.Source { return (*graphdef.Source)(g) }
 
 // NewGraph returns an empty graph.
-func NewGraph() *Graph { return &Graph{source: op.Must(graphdef.NewSource(nil, nil))} }
+func NewGraph() *Graph { return (*Graph)(graphdef.Empty()) }
 
 // Load reads a graph from a binary or text GraphDef, or from the .meta file of a checkpoint.
 func Load(fsys fs.FS, name string) (*Graph, error) {
@@ -47,25 +42,25 @@ func Load(fsys fs.FS, name string) (*Graph, error) {
 		return nil, err
 	}
 	g := NewGraph()
-	if _, err := g.source.Extend(def); err != nil {
+	if _, err := g.source().Extend(def); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return g, nil
 }
 
 // GraphDef returns the graph as a binary GraphDef.
-func (g *Graph) GraphDef() []byte { return g.source.GraphDef() }
+func (g *Graph) GraphDef() []byte { return g.source().GraphDef() }
 
 // Node returns the node of the given name, or the one that makes the named tensor. If there is none it returns nil.
 func (g *Graph) Node(name string) *Node {
-	if d := g.source.Node(name); d != nil {
+	if d := g.source().Node(name); d != nil {
 		return &Node{g, d}
 	}
 	return nil
 }
 
 // Nodes returns every node, in the order in which they were added.
-func (g *Graph) Nodes() []*Node { return g.wrap(g.source.Nodes()) }
+func (g *Graph) Nodes() []*Node { return g.wrap(g.source().Nodes()) }
 
 func (g *Graph) wrap(defs []*graphdef.NodeDef) []*Node {
 	nodes := make([]*Node, len(defs))
@@ -77,7 +72,7 @@ func (g *Graph) wrap(defs []*graphdef.NodeDef) []*Node {
 
 // Spec returns the dtype of a tensor, and as much of its shape as follows from the graph.
 func (g *Graph) Spec(tensor string) (runnel.Spec, error) {
-	e, err := g.source.DescribeTensor(tensor)
+	e, err := g.source().DescribeTensor(tensor)
 	if err != nil {
 		return runnel.Spec{}, err
 	}
@@ -95,7 +90,7 @@ func specOf(e graph.Edge) runnel.Spec {
 // Placeholders returns those that the given tensors and nodes depend on, with or without a default value,
 // once some other tensors are fed.
 func (g *Graph) Placeholders(needed []string, fed ...string) ([]*Node, error) {
-	nodes, err := g.source.Needed(graphdef.Cut{Feeds: fed, Targets: needed})
+	nodes, err := g.source().Needed(graphdef.Cut{Feeds: fed, Targets: needed})
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +146,7 @@ func (n *Node) After() (nodes []string) {
 
 // Outputs describes each output as [Graph.Spec] does. It fails if the op is unknown or the node is malformed.
 func (n *Node) Outputs() ([]runnel.Spec, error) {
-	described, err := n.graph.source.Describe(n.def)
+	described, err := n.graph.source().Describe(n.def)
 	if err != nil {
 		return nil, err
 	}
@@ -164,8 +159,8 @@ func (n *Node) Outputs() ([]runnel.Spec, error) {
 
 // Attrs returns the node's attributes, with the defaults of those that its file leaves out.
 func (n *Node) Attrs() (runnel.Attrs, error) {
-	values := n.graph.source.Attrs(n.def)
-	if described, err := n.graph.source.Describe(n.def); err == nil {
+	values := n.graph.source().Attrs(n.def)
+	if described, err := n.graph.source().Describe(n.def); err == nil {
 		values = described.Attrs
 	} else if values == nil {
 		return nil, err

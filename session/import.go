@@ -66,10 +66,9 @@ func (g *Graph) Import(graphDef []byte, options ...ImportOption) ([]*Node, error
 	if err != nil {
 		return nil, err
 	}
-	g.naming.Lock()
-	defer g.naming.Unlock()
+	defer g.source().Reserve()()
 	if len(options) > 0 {
-		im := importer{Graph: g, inputs: map[string]string{}, names: map[string]string{}, earlier: len(g.source.Nodes())}
+		im := importer{Graph: g, inputs: map[string]string{}, names: map[string]string{}, earlier: len(g.source().Nodes())}
 		if err := status.Apply(&im, options); err != nil {
 			return nil, err
 		}
@@ -77,7 +76,7 @@ func (g *Graph) Import(graphDef []byte, options ...ImportOption) ([]*Node, error
 			return nil, err
 		}
 	}
-	added, err := g.source.Extend(def)
+	added, err := g.source().Extend(def)
 	return g.wrap(added), err
 }
 
@@ -91,7 +90,7 @@ func (im *importer) rewrite(encoded tfpb.Raw) (tfpb.Raw, error) {
 		im.names[n.GetName()], taken[im.prefixed(n.GetName())] = im.prefixed(n.GetName()), true
 	}
 	for _, n := range def.GetNode() {
-		if name := im.names[n.GetName()]; im.unique && im.source.Node(name) != nil {
+		if name := im.names[n.GetName()]; im.unique && im.source().Node(name) != nil {
 			im.names[n.GetName()] = im.freeName(name, taken)
 		}
 	}
@@ -114,7 +113,7 @@ func (im *importer) prefixed(name string) string {
 // freeName returns base, with a number if the graph has that name or it is taken, and marks the result as taken.
 func (g *Graph) freeName(base string, taken map[string]bool) string {
 	name := base
-	for i := 1; taken[name] || g.source.Node(name) != nil; i++ {
+	for i := 1; taken[name] || g.source().Node(name) != nil; i++ {
 		name = base + "_" + strconv.Itoa(i)
 	}
 	taken[name] = true
@@ -134,13 +133,13 @@ func (im *importer) checkInputs(encoded tfpb.Raw) error {
 		if strings.HasPrefix(from, "^") != strings.HasPrefix(to, "^") {
 			return status.Invalidf("cannot map %q to %q: only one is a control input", from, to)
 		}
-		if im.source.Node(to) == nil || imported.Node(from) == nil {
+		if im.source().Node(to) == nil || imported.Node(from) == nil {
 			return status.Invalidf("cannot map %q to %q: the first must be imported, and the second in the graph", from, to)
 		}
 		if from[0] == '^' {
 			continue
 		}
-		given, _, err := im.source.TypeOf(to)
+		given, _, err := im.source().TypeOf(to)
 		if err != nil {
 			return err
 		}

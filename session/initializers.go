@@ -11,11 +11,11 @@ import (
 // Initializers returns the names of the nodes that give the graph's variables and tables their first values, such as
 // "init" and "init_all_tables". A GraphDef does not mark them, so they are recognised as TensorFlow 1 builds them.
 func (g *Graph) Initializers() (names []string) {
-	nodes, grouped := g.source.Nodes(), map[*graphdef.NodeDef]bool{}
+	nodes, grouped := g.source().Nodes(), map[*graphdef.NodeDef]bool{}
 	for _, d := range nodes {
 		var members []*graphdef.NodeDef
 		for _, in := range d.Inputs() {
-			members = append(members, g.source.Node(in))
+			members = append(members, g.source().Node(in))
 		}
 		if d.Op != "NoOp" || len(members) == 0 ||
 			slices.ContainsFunc(members, func(m *graphdef.NodeDef) bool { return !fillsTable(m) && !setsVariable(m) }) {

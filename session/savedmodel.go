@@ -43,7 +43,7 @@ func loadSavedModel(ctx context.Context, fsys fs.FS, tags []string, options []Op
 	if _, meta, err = saved.Read(files, tags); err != nil {
 		return nil, nil, err
 	}
-	if s = New(&Graph{source: meta.Source}, options...); s.err != nil {
+	if s = New((*Graph)(meta.Source), options...); s.err != nil {
 		return nil, nil, s.err
 	}
 	s.assets, s.files = meta.Init().Values, grant.Both(grant.Read{FS: files}, s.files)

@@ -56,7 +56,7 @@ type Session struct {
 // If g or an option is nil, its runs fail.
 func New(g *Graph, options ...Option) *Session {
 	s := &Session{graph: g, resources: new(op.Resources), random: map[*graphdef.NodeDef]*op.Node{}}
-	s.plans = op.Must(simplelru.NewLRU[string, func() (*eager.Function, error)](maxPlans, nil))
+	s.plans, _ = simplelru.NewLRU[string, func() (*eager.Function, error)](maxPlans, nil) // fails only for a bad size
 	if s.err = status.Apply(s, options); g == nil {
 		s.graph, s.err = NewGraph(), status.Nil("graph")
 	}
@@ -126,7 +126,7 @@ func (s *Session) flag(name string, t *runnel.Tensor) (value, ok bool) {
 	if t.DType() != runnel.Bool || !t.Ready() || t.Shape().Rank() != 0 {
 		return false, false
 	}
-	dtype, shape, err := s.graph.source.TypeOf(name)
+	dtype, shape, err := s.graph.source().TypeOf(name)
 	if err != nil || dtype != dense.Bool || !shape.Compatible(op.Dims()) {
 		return false, false
 	}
@@ -188,7 +188,7 @@ func (s *Session) compile(c graphdef.Cut, resources *op.Resources) (f *eager.Fun
 	if len(c.Fetches)+len(c.Targets) == 0 {
 		return nil, status.Invalidf("a run needs at least one fetch or target")
 	}
-	source, rt := s.graph.source, (*eager.Runtime)(s.runtime)
+	source, rt := s.graph.source(), (*eager.Runtime)(s.runtime)
 	c.Stateful = s.random
 	g, err := source.Import(c)
 	if err == nil {

@@ -47,7 +47,7 @@ func newGraph() *graphObject {
 	return g
 }
 
-func (g *graphObject) source() *graphdef.Source { return graphdef.SourceOf(g.Graph) }
+func (g *graphObject) source() *graphdef.Source { return (*graphdef.Source)(g.Graph) }
 
 func (g *graphObject) release() {
 	if g.references.Add(-1) > 0 {

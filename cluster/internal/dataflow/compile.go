@@ -35,9 +35,7 @@ type unit struct {
 	waits     int     // units that must finish first
 	followers []*unit
 
-	graph *graph.Graph
-	edges map[graph.Edge]graph.Edge
-	nodes map[*graph.Node]*graph.Node
+	part *graph.Part // until it is compiled
 }
 
 // planless reports whether n is a gate that the executor runs itself.
@@ -87,21 +85,18 @@ func Compile(g *graph.Graph, options plan.Options) (p *Program, err error) {
 		p.results = append(p.results, c.slot(e))
 	}
 	for _, u := range p.units {
-		if u.graph != nil {
-			if u.plan, err = plan.New(u.graph, options); err != nil {
+		if u.part != nil {
+			if u.plan, err = plan.New(u.part.Graph, options); err != nil {
 				return nil, err
 			}
 		}
-		u.graph, u.edges, u.nodes = nil, nil, nil
+		u.part = nil
 	}
 	return p, nil
 }
 
 func (c *compiler) newUnit(name string) *unit {
-	u := &unit{
-		index: len(c.units), graph: &graph.Graph{Name: name},
-		edges: map[graph.Edge]graph.Edge{}, nodes: map[*graph.Node]*graph.Node{},
-	}
+	u := &unit{index: len(c.units), part: graph.NewPart(name)}
 	c.units = append(c.units, u)
 	return u
 }
@@ -116,7 +111,7 @@ func (c *compiler) add(n *graph.Node) {
 	}
 	c.unitOf[n] = u
 	if planless(n) {
-		u.graph = nil
+		u.part = nil
 		for _, e := range n.In {
 			u.in = append(u.in, c.use(e, u))
 		}
@@ -127,11 +122,7 @@ func (c *compiler) add(n *graph.Node) {
 		c.copy(n, u)
 	}
 	for _, before := range n.Control {
-		switch from := c.unitOf[before]; from {
-		case nil:
-		case u:
-			u.nodes[n].Control = append(u.nodes[n].Control, u.nodes[before])
-		default:
+		if from := c.unitOf[before]; from != nil && from != u {
 			c.keep(before)
 			u.follow(from)
 			u.after = append(u.after, from)
@@ -168,29 +159,19 @@ func (c *compiler) group(n *graph.Node) *unit {
 }
 
 func (c *compiler) copy(n *graph.Node, u *unit) {
-	m := *n
-	m.In, m.Control = nil, nil
-	for _, e := range n.In {
-		local, ok := u.edges[e]
-		switch {
-		case ok:
-		case e.Node.Op == "Const" && len(e.Node.Control) == 0:
-			local = u.graph.AddConst(e.Node.Name, e.Node.Tensor("value"))
-		default:
-			local, u.in = u.graph.AddInput(e.Node.Name, e.DType(), op.Shape{}), append(u.in, c.use(e, u))
+	u.part.Copy(n, func(e graph.Edge) graph.Edge {
+		if e.Node.Op == "Const" && len(e.Node.Control) == 0 {
+			return u.part.Copy(e.Node, nil).Out(0)
 		}
-		u.edges[e], m.In = local, append(m.In, local)
-	}
-	u.graph.Nodes, u.nodes[n] = append(u.graph.Nodes, &m), &m
-	for i := range n.OutTypes {
-		u.edges[n.Out(i)] = m.Out(i)
-	}
+		u.in = append(u.in, c.use(e, u))
+		return u.part.AddInput(e.Node.Name, e.DType(), op.Shape{})
+	})
 }
 
 // keep makes sure that n runs with its unit.
 func (c *compiler) keep(n *graph.Node) {
-	if u := c.unitOf[n]; u != nil && u.graph != nil {
-		u.graph.Targets = append(u.graph.Targets, u.nodes[n])
+	if u := c.unitOf[n]; u != nil && u.part != nil {
+		u.part.Keep(n)
 	}
 }
 
@@ -204,7 +185,8 @@ func (c *compiler) newSlot(e graph.Edge) int {
 func (c *compiler) slot(e graph.Edge) int {
 	if _, ok := c.slotOf[e]; !ok {
 		u := c.unitOf[e.Node]
-		u.out, u.graph.Outputs = append(u.out, c.newSlot(e)), append(u.graph.Outputs, u.edges[e])
+		u.out = append(u.out, c.newSlot(e))
+		u.part.Export(e)
 	}
 	return c.slotOf[e]
 }

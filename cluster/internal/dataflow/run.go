@@ -95,15 +95,15 @@ func (r *run) execute(u *unit) (err error) {
 		}
 	}()
 	in, out := make([]dense.Tensor, len(u.in)), make([]dense.Tensor, len(u.out))
-	dead := slices.ContainsFunc(u.after, func(before *unit) bool { return r.dead[before.index] })
+	live, dead := 0, slices.ContainsFunc(u.after, func(before *unit) bool { return r.dead[before.index] })
 	for i, slot := range u.in {
-		in[i] = r.slots[slot]
-		dead = dead || !in[i].Valid()
+		if in[i] = r.slots[slot]; in[i].Valid() {
+			live++
+		}
 	}
-	switch {
-	case u.plan == nil:
-		dead, err = r.gate(u.gate, in, out, dead)
-	case !dead:
+	if u.plan == nil {
+		dead, err = r.gate(u.gate, in, out, u.gate.IsDead(live, dead))
+	} else if dead = dead || live < len(in); !dead {
 		err = u.plan.Run(&r.env, in, out)
 	}
 	r.dead[u.index] = dead
@@ -113,35 +113,29 @@ func (r *run) execute(u *unit) (err error) {
 	return err
 }
 
-// gate runs a node that no plan does, given whether any of its inputs is dead. It returns whether the node is.
+// gate runs a node that no plan does, given whether it is dead. It returns that, which a _Recv learns from its sender.
 func (r *run) gate(n *graph.Node, in, out []dense.Tensor, dead bool) (_ bool, err error) {
 	switch {
-	case n.Op == "ControlTrigger":
-		return false, nil
-	case n.Op == "Merge":
-		live := slices.IndexFunc(in, dense.Tensor.Valid)
-		if live >= 0 {
-			out[0], out[1] = in[live].Retain(), dense.Scalar(int32(live))
-		}
-		return live < 0, nil
 	case rendezvous.IsSend(n.Op):
 		var t dense.Tensor
 		if !dead {
 			t = in[0].Retain()
 		}
-		return dead, r.exchange.Send(rendezvous.KeyOf(n.Attrs), t)
+		err = r.exchange.Send(rendezvous.KeyOf(n.Attrs), t)
 	case dead:
-	case n.Op != "Switch":
+	case n.Transfers():
 		out[0], err = r.exchange.Recv(r.env.Context, rendezvous.KeyOf(n.Attrs))
 		if dead = !out[0].Valid(); !dead && out[0].DType() != n.OutTypes[0] {
 			err = status.Invalidf("received %s, want %s", out[0].Type(), n.OutTypes[0])
 		}
-	case in[1].Rank() != 0:
-		err = status.Invalidf("the predicate must be a scalar, but is %s", in[1].Type())
-	case graph.Truth(in[1]):
-		out[1] = in[0].Retain()
-	default:
-		out[0] = in[0].Retain()
+	case n.Op == "Merge":
+		live := slices.IndexFunc(in, dense.Tensor.Valid)
+		out[0], out[1] = in[live].Retain(), dense.Scalar(int32(live))
+	case n.Op == "Switch":
+		var taken int
+		if taken, err = graph.SwitchOutput(in[1]); err == nil {
+			out[taken] = in[0].Retain()
+		}
 	}
 	return dead, err
 }

@@ -15,23 +15,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// Cluster describes the devices.
-type Cluster interface {
-	// Resolve returns the full name of the device that a request means, nearest to the device base.
-	Resolve(request, base string) (string, error)
-	Incarnation(device string) uint64
-	// Reaches reports whether a _Recv on one device can pull from another.
-	Reaches(to, from string) bool
-}
-
-// Site is where a function is called.
-type Site struct {
-	Cluster   Cluster
-	Device    string     // of the nodes that ask for none
-	Homes     [][]string // for each argument that is a resource or packed, the devices that it is on
-	Resources string     // if set, the device of every resource that the function makes or names
-}
-
 // Program is a function in parts. They are joined by numbered values: the arguments, the results, and then the rest.
 type Program struct {
 	Stages [][]*Part
@@ -45,9 +28,9 @@ type Part struct {
 	Driven  *graph.Node
 	In, Out []int
 
-	edges map[graph.Edge]graph.Edge   // what stands for edges of the whole in this part
-	nodes map[*graph.Node]*graph.Node // likewise for control edges
-	stage int
+	cut     *graph.Part                 // builds Graph
+	signals map[*graph.Node]*graph.Node // what runs here after each node of another part
+	stage   int
 }
 
 type cutter struct {
@@ -82,10 +65,15 @@ func Split(g *graph.Graph, site Site) (*Program, error) {
 	}
 	for _, n := range p.flat.Targets {
 		if part := c.partOf[n]; part != nil && part.Graph != nil {
-			part.Graph.Targets = append(part.Graph.Targets, part.nodes[n])
+			part.cut.Keep(n)
 		}
 	}
 	c.numberResults()
+	for _, part := range c.partOf {
+		if part.cut != nil && part.cut.Err() != nil {
+			return nil, part.cut.Err()
+		}
+	}
 	return &c.Program, nil
 }
 
@@ -119,36 +107,22 @@ func (c *cutter) part(stage int, device string) *Part {
 	if i := slices.IndexFunc(c.Stages[stage], func(p *Part) bool { return p.Device == device }); i >= 0 {
 		return c.Stages[stage][i]
 	}
-	p := &Part{
-		Device: device, Graph: &graph.Graph{Name: c.flat.Name}, stage: stage,
-		edges: map[graph.Edge]graph.Edge{}, nodes: map[*graph.Node]*graph.Node{},
-	}
+	cut := graph.NewPart(c.flat.Name)
+	cut.Device = device
+	p := &Part{Device: device, Graph: cut.Graph, cut: cut, signals: map[*graph.Node]*graph.Node{}, stage: stage}
 	c.Stages[stage] = append(c.Stages[stage], p)
 	return p
 }
 
 func (c *cutter) copy(n *graph.Node, p *Part) {
-	m := *n
-	m.In, m.Control = nil, nil
-	for _, e := range n.In {
-		m.In = append(m.In, c.edge(e, p))
-	}
+	var signals []*graph.Node
 	for _, before := range n.Control {
-		if from := c.partOf[before]; from != nil && from.stage == p.stage {
-			if ran := c.signal(before, from, p); !slices.Contains(m.Control, ran) {
-				m.Control = append(m.Control, ran)
-			}
+		if from := c.partOf[before]; from != nil && from != p && from.stage == p.stage {
+			signals = append(signals, c.signal(before, from, p))
 		}
 	}
-	p.nodes[n], c.partOf[n] = p.append(&m), p
-	for i := range n.OutTypes {
-		p.edges[n.Out(i)] = m.Out(i)
-	}
-}
-
-func (p *Part) append(n *graph.Node) *graph.Node {
-	n.Device, p.Graph.Nodes = p.Device, append(p.Graph.Nodes, n)
-	return n
+	m := p.cut.Copy(n, func(e graph.Edge) graph.Edge { return c.fetch(e, p) })
+	m.Device, m.Control, c.partOf[n] = p.Device, append(m.Control, signals...), p
 }
 
 // drive gives a node a stage of its own, after all others so far.
@@ -198,37 +172,35 @@ func (c *cutter) numberResults() {
 }
 
 func (p *Part) output(e graph.Edge, number int) {
-	p.Out, p.Graph.Outputs = append(p.Out, number), append(p.Graph.Outputs, p.edges[e])
+	p.Out = append(p.Out, number)
+	p.cut.Export(e)
 }
 
-// edge returns what stands for e in p.
-func (c *cutter) edge(e graph.Edge, p *Part) graph.Edge {
-	local, ok := p.edges[e]
+// fetch returns what stands for e in p, which does not compute it.
+func (c *cutter) fetch(e graph.Edge, p *Part) graph.Edge {
+	var shape op.Shape
 	switch from := c.partOf[e.Node]; {
-	case ok:
 	case from == nil && e.Node.Op == "Const":
-		local = p.append(new(*e.Node)).Out(0)
-	case from != nil && from.stage == p.stage:
-		local = c.transfer(from.edges[e], from, p)
-	default:
-		var shape op.Shape
-		if from == nil {
-			shape = e.Shape()
-		}
-		local, p.In = p.Graph.AddInput(e.Node.Name, e.DType(), shape), append(p.In, c.number(e))
+		constant := p.cut.Copy(e.Node, nil)
+		constant.Device = p.Device
+		return constant.Out(0)
+	case from == nil:
+		shape = e.Shape()
+	case from.stage == p.stage:
+		return c.transfer(from.cut.CopyOf(e.Node).Out(e.Index), from, p)
 	}
-	p.edges[e] = local
-	return local
+	p.In = append(p.In, c.number(e))
+	return p.cut.AddInput(e.Node.Name, e.DType(), shape)
 }
 
 // signal returns a node of the part to that runs after n.
 func (c *cutter) signal(n *graph.Node, from, to *Part) *graph.Node {
-	if to.nodes[n] == nil {
-		token := from.append(graph.NewConst("signal", dense.New(dense.Float32, 0)))
-		token.Control = []*graph.Node{from.nodes[n]}
-		to.nodes[n] = c.transfer(token.Out(0), from, to).Node
+	if to.signals[n] == nil {
+		token := from.cut.Const(dense.New(dense.Float32, 0))
+		token.Node.Control = []*graph.Node{from.cut.CopyOf(n)}
+		to.signals[n] = c.transfer(token, from, to).Node
 	}
-	return to.nodes[n]
+	return to.signals[n]
 }
 
 func (c *cutter) transfer(e graph.Edge, from, to *Part) graph.Edge {
@@ -237,11 +209,9 @@ func (c *cutter) transfer(e graph.Edge, from, to *Part) graph.Edge {
 		From: from.Device, To: to.Device, Incarnation: c.Cluster.Incarnation(from.Device),
 		Name: "edge_" + strconv.Itoa(c.sends),
 	}
-	send := from.append(op.Must(graph.NewNode("send", "_Send", key.Attrs(), e)))
+	// Both are targets, and so run even if nothing reads the tensor: a part that ends takes what was sent to it.
+	from.cut.Node("_Send", key.Attrs(), e)
 	attrs := key.Attrs()
 	attrs["tensor_type"] = e.DType()
-	recv := to.append(op.Must(graph.NewNode("recv", "_Recv", attrs)))
-	// Both must run even if nothing reads the tensor: a part that ends takes what was sent to it.
-	from.Graph.Targets, to.Graph.Targets = append(from.Graph.Targets, send), append(to.Graph.Targets, recv)
-	return recv.Out(0)
+	return to.cut.OpWith("_Recv", attrs)
 }

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -11,10 +12,27 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
+// Cluster describes the devices.
+type Cluster interface {
+	// Resolve returns the full name of the device that a request means, nearest to the device base.
+	Resolve(request, base string) (string, error)
+	Incarnation(device string) uint64
+	// Reaches reports whether a _Recv on one device can pull from another.
+	Reaches(to, from string) bool
+}
+
+// Site is where a function is called.
+type Site struct {
+	Cluster   Cluster
+	Device    string     // of the nodes that ask for none
+	Homes     [][]string // for each argument that is a resource or packed, the devices that it is on
+	Resources string     // if set, the device of every resource that the function makes or names
+}
+
 // placer copies a function into one flat graph whose every node has the full name of a device.
 type placer struct {
 	Site
-	flat   *graph.Graph
+	flat   *graph.Builder
 	homes  map[graph.Edge][]string // of each resource: its device, or those of a packed one's members
 	driven map[*graph.Node]bool    // branches and loops that involve several devices
 	latest map[string]*graph.Node  // each device's last node with an effect
@@ -27,7 +45,7 @@ type placer struct {
 
 func place(g *graph.Graph, site Site) (*placer, error) {
 	p := &placer{
-		Site: site, flat: &graph.Graph{Name: g.Name}, homes: map[graph.Edge][]string{},
+		Site: site, flat: graph.NewBuilder(g.Name), homes: map[graph.Edge][]string{},
 		driven: map[*graph.Node]bool{}, latest: map[string]*graph.Node{},
 		ordered: !anywhere(g, func(n *graph.Node) bool { return n.Transfers() || n.Op == "Switch" || collective.Is(n.Op) }),
 	}
@@ -38,16 +56,14 @@ func place(g *graph.Graph, site Site) (*placer, error) {
 	}
 	results, _, err := p.inline(g, args, site.Device, nil)
 	for _, e := range results { // each result gets a node of its own, even one that is an argument or is repeated
-		n := op.Must(graph.NewNode("result", "Identity", nil, e))
-		if n.Device = e.Node.Device; n.Device == "" {
-			n.Device = site.Device
-		}
+		p.flat.Label, p.flat.Device = "result", cmp.Or(e.Node.Device, site.Device)
+		n := p.flat.Node("Identity", nil, e)
 		if n.Device, err = p.follow(n); err != nil {
 			break
 		}
-		p.flat.Nodes, p.flat.Outputs = append(p.flat.Nodes, n), append(p.flat.Outputs, n.Out(0))
+		p.flat.Outputs = append(p.flat.Outputs, n.Out(0))
 	}
-	return p, err
+	return p, cmp.Or(err, p.flat.Err())
 }
 
 // inline adds the nodes of g, after those in control. It returns g's results, and the nodes that have its effects.

@@ -6,13 +6,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 )
 
-// Backward is a backward pass that was traced into a graph. Pruning may have left some of its nodes out of that.
-type Backward struct {
-	Nodes     []*Node
-	Targets   []Edge        // whose sum it differentiates; nil if they were weighted, or are in another graph
-	Gradients map[Edge]Edge // the source of each dense one, or the zero Edge for a source from outside the graph
-}
-
 // LinkBackward is [Link], except that the copy has the Backward passes of g, and at its end whatever else they name.
 func LinkBackward(g *Graph, lib Library) (*Graph, error) {
 	whole, index := *g, map[*Node]int{}

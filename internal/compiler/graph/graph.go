@@ -35,6 +35,13 @@ type Graph struct {
 	Backward []Backward // of a trace; a Clone has none
 }
 
+// Backward is a backward pass that was traced into a graph. Pruning may have left some of its nodes out of that.
+type Backward struct {
+	Nodes     []*Node
+	Targets   []Edge        // whose sum it differentiates; nil if they were weighted, or are in another graph
+	Gradients map[Edge]Edge // the source of each dense one, or the zero Edge for a source from outside the graph
+}
+
 // Node is one op in a graph.
 type Node struct {
 	*op.Node
@@ -179,9 +186,6 @@ func OfNode(bound *op.Node) *Graph {
 	return g
 }
 
-// Transfers reports whether n passes a tensor, which may be dead, to or from another device's graph.
-func (n *Node) Transfers() bool { return n.Is("_Send", "_HostSend", "_Recv", "_HostRecv") }
-
 // Clone returns a deep copy, bodies included. The copies share each op.Node, and so each kernel and its state.
 func (g *Graph) Clone() *Graph {
 	c := &Graph{Name: g.Name, Attrs: g.Attrs, Nodes: make([]*Node, len(g.Nodes))}
@@ -236,21 +240,6 @@ func (g *Graph) Walk(visit func(*Graph)) {
 			body.Walk(visit)
 		}
 	}
-}
-
-// Conditional returns the nodes whose outputs may be dead: each Switch, and all that depends on one.
-func (g *Graph) Conditional() map[*Node]bool {
-	var found map[*Node]bool
-	for _, n := range g.Nodes {
-		if found == nil && n.Op == "Switch" {
-			found = map[*Node]bool{}
-		}
-		if found != nil && (n.Op == "Switch" || slices.ContainsFunc(n.In, func(e Edge) bool { return found[e.Node] }) ||
-			slices.ContainsFunc(n.Control, func(c *Node) bool { return found[c] })) {
-			found[n] = true
-		}
-	}
-	return found
 }
 
 // Check verifies that every node comes after its inputs and is bound to their dtypes, in g and its bodies.

@@ -60,6 +60,18 @@ func (n *Node) Infer() error {
 	return nil
 }
 
+// Forget clears the facts of g and its bodies, except those of constants, so that nothing relies on what their builder
+// assumed.
+func (g *Graph) Forget() {
+	g.Walk(func(g *Graph) {
+		for _, n := range g.Nodes {
+			if n.Op != "Const" {
+				clear(n.Facts)
+			}
+		}
+	})
+}
+
 // HeldShape returns the shape of the value inside a variable, or of the elements of a list.
 func (e Edge) HeldShape() op.Shape {
 	if t, ok := e.Value(); ok && t.DType() == dense.Resource {

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
@@ -85,10 +85,7 @@ func functionsOf(g *graph.Graph, lib graph.Library) []op.Func {
 // ExportFunction returns g as a function of the given name.
 func ExportFunction(name string, g *graph.Graph) (*tfpb.FunctionDef, error) {
 	e := newExporter(g, true)
-	f := &tfpb.FunctionDef{
-		Signature: &tfpb.OpDef{Name: name}, Ret: map[string]string{}, ControlRet: map[string]string{},
-		ArgAttr: map[uint32]*tfpb.FunctionDef_ArgAttrs{},
-	}
+	f := newFunction(name)
 	var err error
 	if f.NodeDef, err = e.nodes(); err == nil {
 		f.Attr, err = wire.AttrsProto(g.Attrs)
@@ -96,17 +93,17 @@ func ExportFunction(name string, g *graph.Graph) (*tfpb.FunctionDef, error) {
 	if err != nil {
 		return nil, inFunction(name, err)
 	}
-	arg := func(name string, dtype dense.DType) *tfpb.OpDef_ArgDef {
-		return &tfpb.OpDef_ArgDef{Name: name, Type: wire.DTypeProto(dtype)}
-	}
 	for i, n := range g.Inputs {
-		f.Signature.InputArg = append(f.Signature.InputArg, arg(e.names[n], n.OutTypes[0]))
-		shapes := op.Must(wire.AttrsProto(op.Attrs{"_output_shapes": []op.Shape{n.Shape("shape")}}))
+		f.Signature.InputArg = append(f.Signature.InputArg, argDef(e.names[n], n.Out(0)))
+		shapes, err := wire.AttrsProto(op.Attrs{"_output_shapes": []op.Shape{n.Shape("shape")}})
+		if err != nil {
+			return nil, inFunction(name, err)
+		}
 		f.ArgAttr[uint32(i)] = &tfpb.FunctionDef_ArgAttrs{Attr: shapes}
 	}
 	for _, output := range g.Outputs {
 		result := e.unique("output")
-		f.Signature.OutputArg, f.Ret[result] = append(f.Signature.OutputArg, arg(result, output.DType())), e.tensor(output)
+		f.Signature.OutputArg, f.Ret[result] = append(f.Signature.OutputArg, argDef(result, output)), e.tensor(output)
 	}
 	for _, n := range g.Targets {
 		if target := e.names[n]; !e.args[n] && f.ControlRet[target] == "" {
@@ -115,6 +112,17 @@ func ExportFunction(name string, g *graph.Graph) (*tfpb.FunctionDef, error) {
 	}
 	f.Signature.IsStateful = g.Effect() != op.NoEffect
 	return f, nil
+}
+
+func newFunction(name string) *tfpb.FunctionDef {
+	return &tfpb.FunctionDef{
+		Signature: &tfpb.OpDef{Name: name}, Ret: map[string]string{}, ControlRet: map[string]string{},
+		ArgAttr: map[uint32]*tfpb.FunctionDef_ArgAttrs{},
+	}
+}
+
+func argDef(name string, e graph.Edge) *tfpb.OpDef_ArgDef {
+	return &tfpb.OpDef_ArgDef{Name: name, Type: wire.DTypeProto(e.DType())}
 }
 
 // exporter names and writes the nodes of one graph.
@@ -133,20 +141,11 @@ func newExporter(g *graph.Graph, function bool) *exporter {
 		e.args[n] = function
 	}
 	for _, n := range g.Nodes {
-		name := n.Name
-		if e.args[n] { // the names of arguments are held to a stricter rule
-			name = strings.NewReplacer("/", "_", ".", "_", "-", "_").Replace(strings.ToLower(name))
+		if e.args[n] {
+			e.names[n] = e.unique(argumentName(n.Name))
+		} else {
+			e.names[n] = e.unique(nodeName(n.Name))
 		}
-		name = strings.Map(func(r rune) rune {
-			if isLetter(r) || '0' <= r && r <= '9' || strings.ContainsRune("/.-", r) {
-				return r
-			}
-			return '_'
-		}, name)
-		if name == "" || !isLetter(rune(name[0])) {
-			name = "n" + name
-		}
-		e.names[n] = e.unique(name)
 	}
 	return e
 }
@@ -162,7 +161,30 @@ func withoutBodies(attrs op.Attrs) op.Attrs {
 	return attrs
 }
 
-func isLetter(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
+// nodeName returns name as TensorFlow allows that of a node to be.
+func nodeName(name string) string {
+	isLetter := func(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
+	if name == "" || !isLetter(rune(name[0])) {
+		name = "n" + name
+	}
+	return strings.Map(func(r rune) rune {
+		if isLetter(r) || '0' <= r && r <= '9' || strings.ContainsRune("/.-", r) {
+			return r
+		}
+		return '_'
+	}, name)
+}
+
+// argumentName is nodeName for the arguments of functions, which are held to a stricter rule.
+func argumentName(name string) string { return nodeName(strings.ToLower(graph.Identifier(name))) }
+
+func nodeProto(n *graph.Node, name string, inputs []string) (*tfpb.NodeDef, error) {
+	attrs, err := wire.AttrsProto(withoutBodies(n.Attrs))
+	if err != nil {
+		return nil, status.At(err, n.Op, n.Name, "")
+	}
+	return &tfpb.NodeDef{Name: name, Op: n.Op, Input: inputs, Device: n.Device, Attr: attrs}, nil
+}
 
 func (e *exporter) unique(base string) string {
 	name := base
@@ -196,13 +218,9 @@ func (e *exporter) nodes() ([]*tfpb.NodeDef, error) {
 		if e.args[n] {
 			continue
 		}
-		attrs, err := wire.AttrsProto(withoutBodies(n.Attrs))
+		def, err := nodeProto(n, e.names[n], xslices.Map(n.In, e.tensor))
 		if err != nil {
-			return nil, status.At(err, n.Op, n.Name, "")
-		}
-		def := &tfpb.NodeDef{Name: e.names[n], Op: n.Op, Device: n.Device, Attr: attrs}
-		for _, edge := range n.In {
-			def.Input = append(def.Input, e.tensor(edge))
+			return nil, err
 		}
 		control := n.Control
 		// Those without inputs only make handles, and a _Send must not wait for what may be waiting for it.

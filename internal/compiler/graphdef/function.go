@@ -5,38 +5,9 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
-	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/op"
 )
-
-// functionDef is a function of a Source. All but its name and encoding are filled in on demand.
-type functionDef struct {
-	name string
-	raw  tfpb.Raw
-
-	closure  *graph.Closure // if it is a gradient that Python saved
-	captured []string       // its nodes that such gradients read
-
-	sig              *op.Signature
-	selection        *selection
-	results, effects []ref
-	instances        map[string]*graph.Graph // by the values of the signature's attributes
-}
-
-func (f *functionDef) signature() (_ *op.Signature, err error) {
-	if f.sig == nil {
-		f.sig, err = decodeSignature(f.raw.Get(fieldnum.FunctionDef_Signature))
-	}
-	return f.sig, err
-}
-
-// HasFunction reports whether the source defines a function of that name.
-func (s *Source) HasFunction(name string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.functions[name] != nil
-}
 
 // Function imports a function, as Import does a cut. Its inputs are of unknown shape.
 func (s *Source) Function(fn op.Func) (*graph.Graph, error) {
@@ -45,6 +16,9 @@ func (s *Source) Function(fn op.Func) (*graph.Graph, error) {
 	f := s.functions[fn.Name]
 	if f == nil {
 		return nil, status.Errorf(status.NotFound, "there is no function named %q", fn.Name)
+	}
+	if f.graph != nil {
+		return f.graph, nil
 	}
 	if err := s.index(f); err != nil {
 		return nil, err
@@ -134,7 +108,7 @@ func (s *Source) instantiate(f *functionDef, given op.Attrs) (*graph.Graph, erro
 	if g := f.instances[key]; g != nil {
 		return g, nil
 	}
-	b, types := s.newBuilder(f.name, args.Attrs), args.OutTypes
+	b, types := s.newImporter(f.name, args.Attrs), args.OutTypes
 	for _, arg := range f.sig.Inputs {
 		edges := make([]graph.Edge, args.Length(arg))
 		for i := range edges {

@@ -44,26 +44,6 @@ func successor(name string) *op.Signature {
 	return nil
 }
 
-// RunsAs returns the op that does the work of the named one in an imported graph.
-func RunsAs(name string) string {
-	if sig := successor(name); sig != nil {
-		name = sig.Name
-	}
-	switch name {
-	case "Enter", "Exit", "NextIteration", "LoopCond":
-		return "While"
-	case switchN:
-		return "Switch"
-	}
-	return name
-}
-
-// reference is what an edge that was a reference refers to.
-type reference struct {
-	dtype     dense.DType // of a variable's value; invalid for a table
-	resizable bool        // an assignment may give the variable new memory, which copies made earlier do not share
-}
-
 // HeldShape returns the shape that every value of a variable of the main graph has.
 func (s *Source) HeldShape(d *NodeDef) op.Shape {
 	attrs := s.Attrs(d)
@@ -100,7 +80,7 @@ func (s *Source) isResizable(variable *NodeDef) bool {
 }
 
 // passesReference reports whether a node gives out the very reference that is its first input.
-func (b *builder) passesReference(d *NodeDef, in []graph.Edge) bool {
+func (b *importer) passesReference(d *NodeDef, in []graph.Edge) bool {
 	if len(in) == 0 {
 		return false
 	}
@@ -118,18 +98,18 @@ func (b *builder) passesReference(d *NodeDef, in []graph.Edge) bool {
 }
 
 // read replaces each reference to a variable among edges by the value that it has now.
-func (b *builder) read(edges []graph.Edge, control []*graph.Node) {
+func (b *importer) read(edges []graph.Edge, control []*graph.Node) {
 	for i, e := range edges {
 		if r := b.refs[e]; r.dtype.Valid() {
-			n := op.Must(graph.NewNode(e.Node.Name, "ReadVariableOp", op.Attrs{"dtype": r.dtype}, e))
-			n.Control, n.Device = slices.Clone(control), e.Node.Device
-			b.g.Nodes, edges[i] = append(b.g.Nodes, n), n.Out(0)
+			b.g.Label, b.g.Device = e.Node.Name, e.Node.Device
+			edges[i] = b.g.OpWith("ReadVariableOp", op.Attrs{"dtype": r.dtype}, e)
+			edges[i].Node.Control = slices.Clone(control)
 		}
 	}
 }
 
 // upgrade appends the op sig in place of d.
-func (b *builder) upgrade(d *NodeDef, sig *op.Signature, in []graph.Edge, control []*graph.Node) error {
+func (b *importer) upgrade(d *NodeDef, sig *op.Signature, in []graph.Edge, control []*graph.Node) error {
 	old, err := b.source.signature(d.Op)
 	if err != nil {
 		return err
@@ -148,15 +128,20 @@ func (b *builder) upgrade(d *NodeDef, sig *op.Signature, in []graph.Edge, contro
 			b.read(in[i:i+1], control)
 		}
 	}
-	n, err := b.append(d, sig, b.successorAttrs(d, sig, attrs, passes), in, control)
-	switch {
-	case err != nil:
+	bound, err := op.BindSignature(sig, b.successorAttrs(d, sig, attrs, passes), graph.Types(in))
+	if err != nil {
 		return err
+	}
+	n := b.appendBound(d, bound, in, control)
+	switch {
 	case len(in) == 0:
 		b.refs[n.Out(0)] = reference{attrs.Type("dtype"), b.source.isResizable(d) && d.Op != "TemporaryVariable"}
 		return nil
 	case len(n.OutTypes) == 0 && len(old.Outputs) > 0: // an update gives out the reference, once it is done
-		n = op.Must(b.append(d, op.Must(op.SignatureOf("Identity")), nil, in[:1], []*graph.Node{n}))
+		if bound, err = op.Bind("Identity", nil, n.InTypes[:1]); err != nil {
+			return err
+		}
+		n = b.appendBound(d, bound, in[:1], []*graph.Node{n})
 	case !passes:
 		return nil
 	}
@@ -169,7 +154,7 @@ func (b *builder) upgrade(d *NodeDef, sig *op.Signature, in []graph.Edge, contro
 }
 
 // successorAttrs translates d's attributes. Those of an op that passes its input on follow from that input.
-func (b *builder) successorAttrs(d *NodeDef, sig *op.Signature, old op.Attrs, passes bool) op.Attrs {
+func (b *importer) successorAttrs(d *NodeDef, sig *op.Signature, old op.Attrs, passes bool) op.Attrs {
 	attrs := op.Attrs{}
 	for name, value := range old {
 		if name == "T" && sig.Attr("T") == nil {
@@ -188,12 +173,4 @@ func (b *builder) successorAttrs(d *NodeDef, sig *op.Signature, old op.Attrs, pa
 		attrs["validate_shape"] = old["validate_shape"] != false
 	}
 	return attrs
-}
-
-func (b *builder) append(d *NodeDef, sig *op.Signature, attrs op.Attrs, in []graph.Edge, control []*graph.Node) (*graph.Node, error) {
-	bound, err := op.BindSignature(sig, attrs, graph.Types(in))
-	if err != nil {
-		return nil, err
-	}
-	return b.appendBound(d, bound, in, control), nil
 }

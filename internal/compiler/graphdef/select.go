@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/limit"
@@ -14,34 +13,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 )
-
-// ref is a parsed input: "^node", "node" or "node:1", or in a function "node:output:1".
-type ref struct {
-	port
-	output  string
-	indexed bool
-	control bool
-}
-
-// port is one output of a node of the main graph.
-type port struct {
-	node  string
-	index int
-}
-
-func parseRef(text string) ref {
-	var r ref
-	if r.node, r.control = strings.CutPrefix(text, "^"); r.control {
-		return r
-	}
-	if i := strings.LastIndexByte(text, ':'); i >= 0 {
-		if index, err := strconv.ParseUint(text[i+1:], 10, 31); err == nil {
-			text, r.index, r.indexed = text[:i], int(index), true
-		}
-	}
-	r.node, r.output, _ = strings.Cut(text, ":")
-	return r
-}
 
 // nodeSet holds the nodes of the main graph or of one function, by name.
 type nodeSet map[string]*NodeDef
@@ -108,20 +79,6 @@ func (nodes nodeSet) reach(roots []ref, given func(ref) bool) (*selection, error
 	return sel, err
 }
 
-// parse checks d's encoding and reads its inputs.
-func (d *NodeDef) parse() error {
-	if d.inputs != nil {
-		return nil
-	}
-	if err := d.raw.Check(); err != nil {
-		return malformed("node "+strconv.Quote(d.Name), err)
-	}
-	for input := range d.raw.All(fieldnum.NodeDef_Input) {
-		d.inputs = append(d.inputs, parseRef(string(input)))
-	}
-	return nil
-}
-
 // loopsBack reports whether an input of d comes from the previous iteration of a loop.
 func (sel *selection) loopsBack(d *NodeDef, r ref) bool {
 	return (d.Op == "Merge" || d.Op == "RefMerge") && !r.control && !sel.given(r) &&
@@ -165,20 +122,4 @@ func (sel *selection) sorted() ([]*NodeDef, error) {
 		return nil, status.Invalidf("node %q (%s) depends on itself", cycle.Name, cycle.Op)
 	}
 	return order, nil
-}
-
-// callees calls visit with the name of each function that an attribute of d names.
-func (d *NodeDef) callees(visit func(name string)) {
-	for entry := range d.raw.All(fieldnum.NodeDef_Attr) {
-		if key := entry.Get(fieldnum.MapEntry_Key); len(key) == 0 || key[0] == '_' {
-			continue
-		}
-		value := entry.Get(fieldnum.MapEntry_Value)
-		for f := range value.All(fieldnum.AttrValue_Func) {
-			visit(string(f.Get(fieldnum.NameAttrList_Name)))
-		}
-		for f := range value.Get(fieldnum.AttrValue_List).All(fieldnum.AttrValue_ListValue_Func) {
-			visit(string(f.Get(fieldnum.NameAttrList_Name)))
-		}
-	}
 }

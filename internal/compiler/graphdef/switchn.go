@@ -5,7 +5,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
-	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // switchN is the private op with which TensorFlow lowers a Case, as it does when it freezes a function.
@@ -15,7 +14,7 @@ const switchN = "_SwitchN"
 const maxCases = 1 << 12
 
 // expandSwitchN appends a chain of Switches in place of d. Its last output takes every index that no other does.
-func (b *builder) expandSwitchN(d *NodeDef, in []graph.Edge, control []*graph.Node) error {
+func (b *importer) expandSwitchN(d *NodeDef, in []graph.Edge, control []*graph.Node) error {
 	attrs, err := b.source.decodeAttrs(d.raw, fieldnum.NodeDef_Attr, b.attrs)
 	if err != nil {
 		return err
@@ -26,18 +25,15 @@ func (b *builder) expandSwitchN(d *NodeDef, in []graph.Edge, control []*graph.No
 			maxCases, graph.Types(in), cases)
 	}
 	b.read(in, control)
-	add := func(name string, attrs op.Attrs, control []*graph.Node, in ...graph.Edge) *graph.Node {
-		n := op.Must(graph.NewNode(d.Name, name, attrs, in...))
-		n.Control, b.g.Nodes = control, append(b.g.Nodes, n)
-		return n
-	}
 	var outputs []graph.Edge
-	first := add("IdentityN", nil, control, in...)
+	b.g.Label, b.g.Device = d.Name, ""
+	first := b.g.Node("IdentityN", nil, in...)
+	first.Control = control
 	rest := first.Out(0)
 	for i := range cases - 1 {
-		number := graph.NewConst(d.Name, dense.Scalar(int32(i)))
-		number.Control, b.g.Nodes = []*graph.Node{first}, append(b.g.Nodes, number) // which puts it in the same loop
-		chosen := add("Switch", nil, nil, rest, add("Equal", nil, nil, first.Out(1), number.Out(0)).Out(0))
+		number := b.g.Int32(i)
+		number.Node.Control = []*graph.Node{first} // which puts it in the same loop
+		chosen := b.g.Node("Switch", nil, rest, b.g.Op("Equal", first.Out(1), number))
 		outputs, rest = append(outputs, chosen.Out(1)), chosen.Out(0)
 	}
 	for i, e := range append(outputs, rest) {
@@ -46,5 +42,5 @@ func (b *builder) expandSwitchN(d *NodeDef, in []graph.Edge, control []*graph.No
 		}
 	}
 	b.made[d.Name] = made{first, first.Node}
-	return nil
+	return b.g.Err()
 }

@@ -129,16 +129,11 @@ func (f *frame) loop(s *step, condition, body *program) error {
 }
 
 func runSwitch(f *frame, s *step) error {
-	predicate := f.slots[s.in[1]]
-	if predicate.Rank() != 0 {
-		return status.Invalidf("the predicate must be a scalar, but is %s", predicate.Type())
+	taken, err := graph.SwitchOutput(f.slots[s.in[1]])
+	if err == nil {
+		f.slots[int(s.out)+taken] = f.take(s, 0)
 	}
-	taken := s.out
-	if graph.Truth(predicate) {
-		taken++
-	}
-	f.slots[taken] = f.take(s, 0)
-	return nil
+	return err
 }
 
 func runMerge(f *frame, s *step) error {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -275,16 +276,6 @@ func (f *frame) skip(i int) bool {
 			live++
 		}
 	}
-	dead := live < len(s.in)
-	for _, before := range s.after {
-		dead = dead || f.dead[before]
-	}
-	switch s.node.Op {
-	case "Merge":
-		dead = live == 0
-	case "ControlTrigger":
-		dead = false
-	}
-	f.dead[i] = dead
-	return dead
+	f.dead[i] = s.node.IsDead(live, slices.ContainsFunc(s.after, func(before int32) bool { return f.dead[before] }))
+	return f.dead[i]
 }

@@ -74,41 +74,26 @@ func (p *Profile) Functions() ([]FunctionGraphs, error) {
 
 // partition splits a graph by device. A value that crosses over is an output of one part and an input of the other.
 func partition(g *graph.Graph, home *Device) map[string]*graph.Graph {
-	parts, copies := map[string]*graph.Graph{}, map[*graph.Node]*graph.Node{}
-	type crossing struct {
-		edge graph.Edge
-		to   string
-	}
-	received := map[crossing]graph.Edge{}
-	send := func(e graph.Edge) {
-		from := parts[home.of(e.Node)]
-		from.Outputs = append(from.Outputs, copies[e.Node].Out(e.Index))
-	}
+	parts, graphs := map[string]*graph.Part{}, map[string]*graph.Graph{}
 	for _, n := range g.Nodes {
 		device := home.of(n)
 		if parts[device] == nil {
-			parts[device] = &graph.Graph{Name: g.Name}
+			parts[device] = graph.NewPart(g.Name)
+			graphs[device] = parts[device].Graph
 		}
-		part, m := parts[device], *n
-		m.Device, m.Control, m.In = device, nil, xslices.Map(n.In, func(e graph.Edge) graph.Edge {
-			if home.of(e.Node) == device {
-				return copies[e.Node].Out(e.Index)
-			}
-			if _, ok := received[crossing{e, device}]; !ok {
-				received[crossing{e, device}] = part.AddInput(e.Node.Name, e.DType(), e.Shape())
-				send(e)
-			}
-			return received[crossing{e, device}]
+		part := parts[device]
+		m := part.Copy(n, func(e graph.Edge) graph.Edge {
+			parts[home.of(e.Node)].Export(e)
+			return part.AddInput(e.Node.Name, e.DType(), e.Shape())
 		})
-		copies[n], part.Nodes = &m, append(part.Nodes, &m)
-		if slices.Contains(g.Inputs, n) {
-			part.Inputs = append(part.Inputs, &m)
+		if m.Device = device; slices.Contains(g.Inputs, n) {
+			part.Inputs = append(part.Inputs, m)
 		}
 	}
 	for _, e := range g.Outputs {
-		send(e)
+		parts[home.of(e.Node)].Export(e)
 	}
-	return parts
+	return graphs
 }
 
 // RunMetadata returns TensorFlow's message of that name, with one entry in function_graphs for each function.

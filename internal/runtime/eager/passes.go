@@ -13,9 +13,22 @@ import (
 
 // Passes is a function and its gradient, as two functions that compute nothing twice.
 type Passes struct {
-	Forward   *Function // returns the results, and then the values that it saves for Backward
-	Backward  *Function // takes a cotangent for each flowing result, the arguments, and the saved values
-	Connected []bool    // the arguments that Backward returns a dense gradient for
+	Forward   Pass   // returns the results, and then the values that it saves for Backward
+	Backward  Pass   // takes a cotangent for each flowing result, the arguments, and the saved values
+	Connected []bool // the arguments that Backward returns a dense gradient for
+}
+
+// Pass is a linked graph that can be exported.
+type Pass struct {
+	*graph.Graph
+	Functions Bodies // itself, its bodies, and its custom gradients
+}
+
+func passOf(g *graph.Graph) Pass {
+	g = g.Clone()
+	functions := withGradients(g)
+	functions[g.Name] = g
+	return Pass{g, functions}
 }
 
 // Split differentiates the flowing results of a function with respect to its wanted arguments, as part of the named
@@ -57,6 +70,5 @@ func Split(f *Function, facts []op.Fact, wanted, flowing []bool, pass string) (*
 	if err := backward.failure(); err != nil {
 		return nil, err
 	}
-	function := func(g *graph.Graph) *Function { return NewFunction(g, FunctionOptions{}) }
-	return &Passes{function(p.forward.graph), function(backward.graph), connected}, nil
+	return &Passes{passOf(p.forward.graph), passOf(backward.graph), connected}, nil
 }

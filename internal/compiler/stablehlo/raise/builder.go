@@ -23,8 +23,8 @@ type builder struct {
 }
 
 func (m *module) newBuilder() *builder {
-	b := graph.NewBuilder(fmt.Sprintf("%s_%d", m.name, len(m.graphs)))
-	b.MaxFolded, m.graphs = maxFolded, append(m.graphs, b.Graph)
+	b := graph.NewBuilder(fmt.Sprintf("%s_%d", m.name, m.graphs))
+	b.MaxFolded, m.graphs = maxFolded, m.graphs+1
 	return &builder{module: m, Builder: b}
 }
 

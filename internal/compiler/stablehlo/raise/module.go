@@ -53,7 +53,7 @@ type module struct {
 	assertions   bool
 	missing      map[string]bool
 	current      *bytecode.Op
-	graphs       []*graph.Graph
+	graphs       int // made so far
 	steps, depth int
 }
 
@@ -80,14 +80,8 @@ func Graph(n *op.Node) (g *graph.Graph, err error) {
 		}
 	}()
 	g = m.main(n)
-	for _, g := range m.graphs {
-		g.Prune()
-		for _, n := range g.Nodes {
-			if n.Op != "Const" {
-				clear(n.Facts) // they repeat what the module declares, which a plan must not rely on
-			}
-		}
-	}
+	g.Walk((*graph.Graph).Prune)
+	g.Forget() // the facts repeat what the module declares, which a plan must not rely on
 	return g, nil
 }
 
