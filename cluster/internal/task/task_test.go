@@ -3,6 +3,7 @@ package task
 import (
 	"net"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -74,28 +75,31 @@ func TestMalformedRequests(t *testing.T) {
 	}
 	const scalar = `op_inputs {tensor {dtype: DT_FLOAT}}`
 	for _, c := range []struct {
-		item string
-		want status.Code
+		item  string
+		want  status.Code
+		cause string
 	}{
-		{``, status.InvalidArgument},
-		{`handle_to_decref {op_id: 9}`, status.InvalidArgument},
-		{`operation {name: "Nothing"}`, status.NotFound},
-		{`operation {name: "nothing" is_function: true}`, status.NotFound},
-		{`operation {name: "Neg"}`, status.InvalidArgument},
-		{`operation {name: "Neg" op_inputs {}}`, status.InvalidArgument},
-		{`operation {name: "Neg" op_inputs {remote_handle {op_id: 9}}}`, status.InvalidArgument},
-		{`operation {name: "Neg" device: "/job:other" ` + scalar + `}`, status.InvalidArgument},
-		{`operation {name: "Neg" attrs {name: "T" value: "\xff"} ` + scalar + `}`, status.InvalidArgument},
-		{`send_tensor {tensors {dtype: DT_FLOAT tensor_content: "abc"}}`, status.InvalidArgument},
-		{`send_tensor {tensors {dtype: DT_FLOAT tensor_shape {dim {size: -2}}}}`, status.InvalidArgument},
-		{`send_packed_handle {}`, status.InvalidArgument},
-		{`register_function {function_def: "\xff"}`, status.InvalidArgument},
-		{`register_function {function_def: "\n\x03\n\x01f\x1a\x01\xff"}`, status.OK},
-		{`operation {name: "f"}`, status.InvalidArgument},
-		{`operation {name: "Neg" ` + scalar + `}`, status.OK},
+		{``, status.InvalidArgument, "no known kind"},
+		{`handle_to_decref {op_id: 9}`, status.InvalidArgument, "no output 0 of op 9"},
+		{`operation {name: "Nothing"}`, status.NotFound, "no op named"},
+		{`operation {name: "nothing" is_function: true}`, status.NotFound, "no function named"},
+		{`operation {name: "Neg"}`, status.InvalidArgument, "got 0 inputs"},
+		{`operation {name: "Neg" op_inputs {}}`, status.InvalidArgument, "DT_INVALID"},
+		{`operation {name: "Neg" op_inputs {remote_handle {op_id: 9}}}`, status.InvalidArgument, "no output 0 of op 9"},
+		{`operation {name: "Neg" device: "/job:other" ` + scalar + `}`, status.InvalidArgument, "no device"},
+		{`operation {name: "Neg" attrs {name: "T" value: "\xff"} ` + scalar + `}`, status.InvalidArgument, "attribute T"},
+		{`send_tensor {tensors {dtype: DT_FLOAT tensor_content: "abc"}}`, status.InvalidArgument, "has 3 bytes"},
+		{`send_tensor {tensors {dtype: DT_FLOAT tensor_shape {dim {size: -2}}}}`, status.InvalidArgument, "is -2"},
+		{`send_packed_handle {}`, status.InvalidArgument, "needs members"},
+		{`register_function {function_def: "\xff"}`, status.InvalidArgument, "has no name"},
+		{`register_function {function_def: "\n\x03\n\x01f\x1a\x01\xff"}`, status.OK, ""},
+		{`operation {name: "f"}`, status.InvalidArgument, "is malformed"},
+		{`operation {name: "Neg" ` + scalar + `}`, status.OK, ""},
 	} {
 		_, err := l.do(ctx, false, parse(new(pb.QueueItem), c.item))
-		expect(c.item, err, c.want)
+		if status.CodeOf(err) != c.want || err != nil && !strings.Contains(err.Error(), c.cause) {
+			t.Errorf("%s gave %v, want %v (%q)", c.item, err, c.want, c.cause)
+		}
 	}
 	_, err := transport.RunComponent.Call(ctx, l.Peer, &pb.RunComponentFunctionRequest{ContextId: client.id})
 	expect("no operation", err, status.InvalidArgument)

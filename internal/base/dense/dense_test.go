@@ -2,6 +2,7 @@ package dense
 
 import (
 	"math"
+	"strings"
 	"testing"
 	"unsafe"
 
@@ -44,15 +45,17 @@ func TestCheckShape(t *testing.T) {
 	for _, c := range []struct {
 		shape []int
 		want  status.Code
+		cause string
 	}{
-		{[]int{2, 0, 1 << 60}, status.OK},
-		{[]int{2, -1}, status.InvalidArgument},
-		{[]int{1 << 40, 1 << 40}, status.InvalidArgument},
-		{make([]int, MaxRank+1), status.InvalidArgument},
-		{[]int{1 << 40}, status.ResourceExhausted},
+		{[]int{2, 0, 1 << 60}, status.OK, ""},
+		{[]int{2, -1}, status.InvalidArgument, "a negative dimension"},
+		{[]int{1 << 40, 1 << 40}, status.InvalidArgument, "too many elements"},
+		{make([]int, MaxRank+1), status.InvalidArgument, "the limit Rank"},
+		{[]int{1 << 40}, status.ResourceExhausted, "the limit TensorBytes"},
 	} {
-		if _, err := CheckShape(Float32, c.shape); status.CodeOf(err) != c.want {
-			t.Errorf("%v: got %v, want %s", c.shape, err, c.want)
+		_, err := CheckShape(Float32, c.shape)
+		if status.CodeOf(err) != c.want || err != nil && !strings.Contains(err.Error(), c.cause) {
+			t.Errorf("%v: got %v, want %s (%q)", c.shape, err, c.want, c.cause)
 		}
 	}
 }
