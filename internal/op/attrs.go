@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -14,6 +15,8 @@ import (
 // Attrs holds attribute values by name. A value is an int, float32, bool, string, dense.DType, Shape, dense.Tensor or
 // Func, or a slice of one of those. Bind also takes other widths of number, an empty slice of any type for any list,
 // and a []int for a shape. Names that start with "_" are annotations, which no signature declares.
+//
+// An internal op may also take a Go struct, or a slice of them. No file can hold one.
 type Attrs map[string]any
 
 // Func is an attribute that names a function.
@@ -22,56 +25,57 @@ type Func struct {
 	Attrs Attrs
 }
 
-func get[T any](a Attrs, name string) T {
+// Get returns an attribute of any type, or the zero value if it is absent.
+func Get[T any](a Attrs, name string) T {
 	v, _ := a[name].(T)
 	return v
 }
 
 // Int returns an int attribute. Like the other getters, it gives the zero value for one that is absent, so that a
 // kernel can serve several versions of an op; the slices that they return are shared and must not be changed.
-func (a Attrs) Int(name string) int { return get[int](a, name) }
+func (a Attrs) Int(name string) int { return Get[int](a, name) }
 
 // Float returns a float attribute.
-func (a Attrs) Float(name string) float32 { return get[float32](a, name) }
+func (a Attrs) Float(name string) float32 { return Get[float32](a, name) }
 
 // Bool returns a bool attribute.
-func (a Attrs) Bool(name string) bool { return get[bool](a, name) }
+func (a Attrs) Bool(name string) bool { return Get[bool](a, name) }
 
 // Str returns a string attribute.
-func (a Attrs) Str(name string) string { return get[string](a, name) }
+func (a Attrs) Str(name string) string { return Get[string](a, name) }
 
 // Type returns a type attribute.
-func (a Attrs) Type(name string) dense.DType { return get[dense.DType](a, name) }
+func (a Attrs) Type(name string) dense.DType { return Get[dense.DType](a, name) }
 
 // Shape returns a shape attribute.
-func (a Attrs) Shape(name string) Shape { return get[Shape](a, name) }
+func (a Attrs) Shape(name string) Shape { return Get[Shape](a, name) }
 
 // Tensor returns a tensor attribute.
-func (a Attrs) Tensor(name string) dense.Tensor { return get[dense.Tensor](a, name) }
+func (a Attrs) Tensor(name string) dense.Tensor { return Get[dense.Tensor](a, name) }
 
 // Func returns a function attribute.
-func (a Attrs) Func(name string) Func { return get[Func](a, name) }
+func (a Attrs) Func(name string) Func { return Get[Func](a, name) }
 
 // Ints returns a list(int) attribute.
-func (a Attrs) Ints(name string) []int { return get[[]int](a, name) }
+func (a Attrs) Ints(name string) []int { return Get[[]int](a, name) }
 
 // Floats returns a list(float) attribute.
-func (a Attrs) Floats(name string) []float32 { return get[[]float32](a, name) }
+func (a Attrs) Floats(name string) []float32 { return Get[[]float32](a, name) }
 
 // Bools returns a list(bool) attribute.
-func (a Attrs) Bools(name string) []bool { return get[[]bool](a, name) }
+func (a Attrs) Bools(name string) []bool { return Get[[]bool](a, name) }
 
 // Strs returns a list(string) attribute.
-func (a Attrs) Strs(name string) []string { return get[[]string](a, name) }
+func (a Attrs) Strs(name string) []string { return Get[[]string](a, name) }
 
 // Types returns a list(type) attribute.
-func (a Attrs) Types(name string) []dense.DType { return get[[]dense.DType](a, name) }
+func (a Attrs) Types(name string) []dense.DType { return Get[[]dense.DType](a, name) }
 
 // Shapes returns a list(shape) attribute.
-func (a Attrs) Shapes(name string) []Shape { return get[[]Shape](a, name) }
+func (a Attrs) Shapes(name string) []Shape { return Get[[]Shape](a, name) }
 
 // Funcs returns a list(func) attribute.
-func (a Attrs) Funcs(name string) []Func { return get[[]Func](a, name) }
+func (a Attrs) Funcs(name string) []Func { return Get[[]Func](a, name) }
 
 // Only returns those of the named attributes that are present, for passing on to another op.
 func (a Attrs) Only(names ...string) Attrs {
@@ -130,6 +134,9 @@ func appendValue(key []byte, value any) []byte {
 // check returns value in the attribute's canonical Go type, or says why the attribute cannot take it.
 func (a *AttrDef) check(value any) (any, error) {
 	v, ok := canonical(a.Kind, value)
+	if a.Kind == "struct" {
+		v, ok = value, reflect.TypeOf(value) == reflect.TypeOf(a.Default)
+	}
 	if !ok {
 		return nil, status.Invalidf("attribute %s must be of kind %s, not %T", a.Name, a.Kind, value)
 	}
@@ -248,4 +255,28 @@ func Narrow(value any) any {
 		}
 	}
 	return value
+}
+
+// FormatAttr returns the value of an attribute as text. A struct is written as (name=value ...), without the fields that
+// are false, empty or zero, other than ints.
+func FormatAttr(value any) string {
+	var parts []string
+	switch v := reflect.ValueOf(value); {
+	case v.Kind() == reflect.Struct && !v.Type().Implements(reflect.TypeFor[fmt.Stringer]()):
+		for i := range v.NumField() {
+			if field := v.Field(i); field.CanInt() || !field.IsZero() {
+				parts = append(parts, strings.ToLower(v.Type().Field(i).Name)+"="+FormatAttr(field.Interface()))
+			}
+		}
+		return "(" + strings.Join(parts, " ") + ")"
+	case v.Kind() != reflect.Slice:
+		return fmt.Sprint(value)
+	case v.Type().Elem().Kind() == reflect.Float32 && v.Len() > 16:
+		return fmt.Sprintf("float32[%d]", v.Len())
+	default:
+		for i := range v.Len() {
+			parts = append(parts, FormatAttr(v.Index(i).Interface()))
+		}
+		return "[" + strings.Join(parts, " ") + "]"
+	}
 }

@@ -1,7 +1,7 @@
 package op
 
 import (
-	_ "embed" // for the table of signatures
+	_ "embed"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -40,8 +40,8 @@ func (a Arg) IsList() bool { return a.NumberAttr != "" || a.TypeListAttr != "" }
 // AttrDef declares an attribute.
 type AttrDef struct {
 	Name    string        `json:"n"`
-	Kind    string        `json:"k"` // int, float, bool, string, type, shape, tensor, func, or list(one of those)
-	Default any           `json:"-"` // nil if the attribute is required
+	Kind    string        `json:"k"` // int, float, bool, string, type, shape, tensor, func, list(one of those), or struct
+	Default any           `json:"-"` // nil if the attribute is required; a struct has one, which gives its type
 	Types   []dense.DType `json:"-"` // the allowed dtypes, if restricted
 	Strings []string      `json:"strings"`
 	Min     *int          `json:"min"` // the least value of an int, or length of a list

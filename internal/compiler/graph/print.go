@@ -9,6 +9,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/printable"
+	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // String lists the graph one node a line, with bodies indented under their nodes and constants written in place.
@@ -71,11 +72,11 @@ func (n *Node) settings() string {
 	for _, name := range slices.Sorted(maps.Keys(n.Attrs)) {
 		def, value := n.Sig.Attr(name), n.Attrs[name]
 		switch value.(type) {
-		case dense.DType, []dense.DType, dense.Tensor, []dense.Tensor:
+		case dense.DType, []dense.DType, dense.Tensor:
 			continue
 		}
 		if def != nil && name != "N" && n.Form() == Plain && !reflect.DeepEqual(def.Default, value) {
-			parts = append(parts, fmt.Sprintf("%s=%v", name, value))
+			parts = append(parts, name+"="+op.FormatAttr(value))
 		}
 	}
 	if parts == nil {

@@ -5,7 +5,6 @@ import (
 	"math/cmplx"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -47,20 +46,12 @@ func init() {
 		Signature: &op.Signature{
 			Inputs:  []op.Arg{{Name: "x", Type: dense.Float32}},
 			Outputs: []op.Arg{{Name: "y", Type: dense.Float32}},
-			Attrs: []op.AttrDef{
-				{Name: "activation", Kind: "string"},
-				{Name: "alpha", Kind: "float", Default: float32(0)},
-				{Name: "beta", Kind: "float", Default: float32(0)},
-			},
+			Attrs:   []op.AttrDef{{Name: "activation", Kind: "struct", Default: vec.Activation{}}},
 		},
 		Shape:        op.LikeInput(0),
 		SelfChecking: true,
 		Kernel: func(n *op.Node) (op.Kernel, error) {
-			a, err := vec.ParseActivation(n.Str("activation"), n.Float("alpha"), n.Float("beta"))
-			if err != nil {
-				return nil, status.Invalidf("%w", err)
-			}
-			l := activate(a)
+			l := activate(op.Get[vec.Activation](n.Attrs, "activation"))
 			return single(&l, 1).kernel(), nil
 		},
 	})

@@ -95,7 +95,8 @@ func (f *Fusion) Add(n *op.Node, args ...int) int {
 		}
 		return sum
 	case "_Activation":
-		return f.emit(n.Str("activation"), n.Float("alpha"), n.Float("beta"), args...)
+		a := op.Get[vec.Activation](n.Attrs, "activation")
+		return f.emit(a.Kind.String(), a.Alpha, a.Beta, args...)
 	}
 	alpha, _ := n.Attrs["alpha"].(float32)
 	if n.Bool("keep_dims") {

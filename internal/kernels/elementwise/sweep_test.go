@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
 	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -151,7 +152,7 @@ func TestFusedEqualsSeparate(t *testing.T) {
 		bind(t, "AddV2", nil, 2), bind(t, "Sub", nil, 2), bind(t, "Mul", nil, 2), bind(t, "Maximum", nil, 2),
 		bind(t, "Xdivy", nil, 2), bind(t, "Tanh", nil, 1), bind(t, "Neg", nil, 1), bind(t, "Relu6", nil, 1),
 		bind(t, "LeakyRelu", op.Attrs{"alpha": 0.3}, 1),
-		bind(t, "_Activation", op.Attrs{"activation": "clamp", "alpha": -0.5, "beta": 0.25}, 1),
+		bind(t, "_Activation", op.Attrs{"activation": vec.Activation{Kind: vec.KindClamp, Alpha: -0.5, Beta: 0.25}}, 1),
 	}
 	r := rand.New(rand.NewPCG(3, 3))
 	for round := range uint64(500) {

@@ -1,8 +1,6 @@
 package fused
 
 import (
-	"slices"
-
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -17,7 +15,7 @@ import (
 // Each head is read where it lies, by strides, and its scores are made, normalised and used while they are in cache.
 // So nothing is transposed, and the scores of a long sequence never exist whole.
 
-// The operands and the result have rank 4. For each, an attribute says which of its axes are these four.
+// The roles of the axes.
 const (
 	batch = iota
 	head
@@ -25,35 +23,32 @@ const (
 	depth
 )
 
-var axesAttrs = [...]string{"q_axes", "k_axes", "v_axes", "y_axes"}
+// AttentionAxes lists, for each operand and for the result, its axes of the batch, the head, the position and the depth.
+type AttentionAxes struct{ Q, K, V, Y []int }
 
 func init() {
-	sig := &op.Signature{
-		Inputs: []op.Arg{
-			{Name: "q", Type: dense.Float32}, {Name: "k", Type: dense.Float32}, {Name: "v", Type: dense.Float32},
-			{Name: "mask", Type: dense.Float32, NumberAttr: "N"}, // none, or one that broadcasts over the scores
+	op.Define("_Attention", op.Def{
+		Signature: &op.Signature{
+			Inputs:  append(float32s("q", "k", "v"), list("mask", "N")), // none, or one that broadcasts over the scores
+			Outputs: float32s("y"),
+			Attrs: []op.AttrDef{
+				{Name: "N", Kind: "int"}, structAttr[AttentionAxes]("axes"), {Name: "scale", Kind: "float"},
+				{Name: "divide", Kind: "bool", Default: false}, // by the scale
+			},
 		},
-		Outputs: []op.Arg{{Name: "y", Type: dense.Float32}},
-		Attrs: []op.AttrDef{
-			{Name: "N", Kind: "int"}, {Name: "scale", Kind: "float"},
-			{Name: "divide", Kind: "bool", Default: false}, // by the scale
-		},
-	}
-	for _, name := range axesAttrs {
-		sig.Attrs = append(sig.Attrs, op.AttrDef{Name: name, Kind: "list(int)"})
-	}
-	op.Define("_Attention", op.Def{Signature: sig, Shape: attentionShape, Kernel: attentionKernel})
+		Shape: attentionShape, Kernel: attentionKernel,
+	})
 }
 
 func attentionShape(s *op.Infer) error {
 	var sizes [3][4]int
-	for i, name := range axesAttrs {
-		axes := s.Ints(name)
-		if !slices.Equal(slices.Sorted(slices.Values(axes)), []int{0, 1, 2, 3}) || (i == 3 && axes[depth] != 3) {
-			return status.Invalidf("%s cannot be %v", name, axes)
+	a := op.Get[AttentionAxes](s.Attrs, "axes")
+	for i, axes := range [][]int{a.Q, a.K, a.V} {
+		if !isPermutation(axes) || !isPermutation(a.Y) || a.Y[depth] != 3 {
+			return status.Invalidf("the axes cannot be %s", op.FormatAttr(a))
 		}
-		for role := 0; i < 3 && role < 4; role++ {
-			sizes[i][role] = s.WithRank(i, 4)[axes[role]]
+		for role, axis := range axes {
+			sizes[i][role] = s.WithRank(i, 4)[axis]
 		}
 	}
 	q, k, v := sizes[0], sizes[1], sizes[2]
@@ -67,7 +62,7 @@ func attentionShape(s *op.Infer) error {
 	}
 	q[depth] = v[depth]
 	y := make([]int, 4)
-	for role, axis := range s.Ints("y_axes") {
+	for role, axis := range a.Y {
 		y[axis] = q[role]
 	}
 	s.Set(0, y...)
@@ -112,16 +107,15 @@ const blockRows = 144
 var attentionLoop = team.Loop[attentionJob]{Body: (*attentionJob).run}
 
 func attentionKernel(n *op.Node) (op.Kernel, error) {
-	qAxes, kAxes, vAxes, yAxes := n.Ints("q_axes"), n.Ints("k_axes"), n.Ints("v_axes"), n.Ints("y_axes")
-	scale, divide := n.Float("scale"), n.Bool("divide")
+	axes, scale, divide := op.Get[AttentionAxes](n.Attrs, "axes"), n.Float("scale"), n.Bool("divide")
 	return func(c *op.Call) error {
 		y := c.Output(0)
 		if c.In[0].Len() == 0 || c.In[2].Len() == 0 {
 			return withoutScores(c, y)
 		}
 		j := attentionJob{
-			q: newOperand(c.In[0], qAxes), k: newOperand(c.In[1], kAxes), v: newOperand(c.In[2], vAxes),
-			y: newOperand(y, yAxes), scale: scale, divide: divide, stop: c.Stop(),
+			q: newOperand(c.In[0], axes.Q), k: newOperand(c.In[1], axes.K), v: newOperand(c.In[2], axes.V),
+			y: newOperand(y, axes.Y), scale: scale, divide: divide, stop: c.Stop(),
 		}
 		if len(c.In) > 3 {
 			j.mask = newOperand(c.In[3], []int{batch, head, position, depth})

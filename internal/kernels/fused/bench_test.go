@@ -5,12 +5,14 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // BenchmarkSmall times calls whose overhead is comparable to their arithmetic.
 func BenchmarkSmall(b *testing.B) {
-	layer := op.Attrs{"bias": true, "activation": "clamp", "beta": 6}
+	layer := op.Attrs{"epilogue": fused.Epilogue{Bias: true, Activation: vec.Activation{Kind: vec.KindClamp, Beta: 6}}}
 	for _, c := range []struct {
 		name, op string
 		attrs    op.Attrs

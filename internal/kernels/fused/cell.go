@@ -1,22 +1,19 @@
 package fused
 
 import (
-	"slices"
-
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// _LSTMCell is the gate pass of one LSTM step. Each row of gates has four parts, and order
-// says which of them are the input, forget, update and output gates.
+// _LSTMCell is the gate pass of one LSTM step.
 func init() {
 	op.Define("_LSTMCell", op.Def{
 		Signature: &op.Signature{
 			Inputs:  float32s("gates", "cell"),
 			Outputs: float32s("next_cell", "hidden"),
-			Attrs:   []op.AttrDef{{Name: "order", Kind: "list(int)"}},
+			Attrs:   []op.AttrDef{structAttr[GateOrder]("order")},
 		},
 		Shape: func(s *op.Infer) error {
 			gates, cell := s.WithRank(0, 2), s.WithRank(1, 2)
@@ -28,6 +25,9 @@ func init() {
 		Kernel: cellKernel,
 	})
 }
+
+// GateOrder says which of the four parts of a row each gate of an LSTM is.
+type GateOrder struct{ Input, Forget, Update, Output int }
 
 type cellStep struct {
 	gates, cell, hidden []float32
@@ -44,11 +44,12 @@ var cellLoop = team.Loop[cellStep]{Body: func(s *cellStep, lo, hi int) {
 }}
 
 func gateOrder(n *op.Node) ([4]int, error) {
-	order := n.Ints("order")
-	if !slices.Equal(slices.Sorted(slices.Values(order)), []int{0, 1, 2, 3}) {
-		return [4]int{}, status.Invalidf("order is %v, and must be a permutation of the four gates", order)
+	g := op.Get[GateOrder](n.Attrs, "order")
+	order := [4]int{g.Input, g.Forget, g.Update, g.Output}
+	if !isPermutation(order[:]) {
+		return order, status.Invalidf("order is %v, and must be a permutation of the four gates", order)
 	}
-	return [4]int(order), nil
+	return order, nil
 }
 
 func cellKernel(n *op.Node) (op.Kernel, error) {

@@ -3,6 +3,8 @@
 package fused
 
 import (
+	"slices"
+
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -19,3 +21,13 @@ func list(name, length string) op.Arg {
 }
 
 func data(t dense.Tensor) []float32 { return dense.Data[float32](t) }
+
+// structAttr declares an attribute of the type T, which is a struct or a slice of them.
+func structAttr[T any](name string) op.AttrDef {
+	return op.AttrDef{Name: name, Kind: "struct", Default: *new(T)}
+}
+
+// isPermutation reports whether the numbers are 0, 1, 2 and 3 in some order.
+func isPermutation(numbers []int) bool {
+	return slices.Equal(slices.Sorted(slices.Values(numbers)), []int{0, 1, 2, 3})
+}

@@ -8,19 +8,13 @@ import (
 )
 
 // _DenseGroup is N dense layers on one input, such as the query, key and value projections of attention. They run as
-// one product, but keep their own weights and outputs, so that neither is copied. An empty bias stands for none, and
-// the lists have an entry for each layer.
+// one product, but keep their own weights and outputs, so that neither is copied. An empty bias stands for none.
 func init() {
 	op.Define("_DenseGroup", op.Def{
 		Signature: &op.Signature{
 			Inputs:  append(float32s("x"), list("w", "N"), list("bias", "N")),
 			Outputs: []op.Arg{list("y", "N")},
-			Attrs: []op.AttrDef{
-				{Name: "N", Kind: "int"},
-				{Name: "activations", Kind: "list(string)"},
-				{Name: "alphas", Kind: "list(float)"},
-				{Name: "betas", Kind: "list(float)"},
-			},
+			Attrs:   []op.AttrDef{{Name: "N", Kind: "int"}, structAttr[[]vec.Activation]("activations")},
 		},
 		Shape: func(s *op.Infer) error {
 			for i := range s.OutTypes {
@@ -36,16 +30,9 @@ func init() {
 type denseGroup []vec.Activation
 
 func groupKernel(n *op.Node) (op.Kernel, error) {
-	count, names, alphas, betas := n.Int("N"), n.Strs("activations"), n.Floats("alphas"), n.Floats("betas")
-	if count > gemm.MaxGroup || len(names) != count || len(alphas) != count || len(betas) != count {
-		return nil, status.Invalidf("the attributes do not describe %d layers, of at most %d", count, gemm.MaxGroup)
-	}
-	g := make(denseGroup, count)
-	for i := range g {
-		var err error
-		if g[i], err = vec.ParseActivation(names[i], alphas[i], betas[i]); err != nil {
-			return nil, status.Invalidf("%w", err)
-		}
+	g := denseGroup(op.Get[[]vec.Activation](n.Attrs, "activations"))
+	if len(g) != n.Int("N") || len(g) > gemm.MaxGroup {
+		return nil, status.Invalidf("%d activations do not describe %d layers, of at most %d", len(g), n.Int("N"), gemm.MaxGroup)
 	}
 	return g.run, nil
 }
@@ -58,11 +45,9 @@ func (g denseGroup) run(c *op.Call) error {
 		if err != nil {
 			return err
 		}
-		e := epilogue{activation: activation}
-		if bias := 1 + len(g) + i; c.In[bias].Len() > 0 {
-			e.bias = bias
-		}
-		if err := fill(c, &e, &products[i].Epilogue, dims[len(dims)-1]); err != nil {
+		bias := 1 + len(g) + i
+		e := Epilogue{Bias: c.In[bias].Len() > 0, Activation: activation}
+		if err := e.fill(c, bias, &products[i].Epilogue, dims[len(dims)-1]); err != nil {
 			return err
 		}
 		products[i].Stop = c.Stop()

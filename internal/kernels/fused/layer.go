@@ -11,12 +11,16 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// The fused layers compute activation(product(x, w) + bias + residual) in float32. Their extra inputs are the bias,
-// one number per output channel, and then the residual, of the output's shape; each is present if its attribute says
-// so. The optimizer emits them after gradients are taken, so they have none.
-//
-// A convolution may also have a scale: a factor on the product in each output channel, so that a batch norm needs no
-// scaled copy of the weights.
+// An Epilogue is what a layer does with its product: activation(product(x, w)*Scale + bias + residual). The bias, one
+// number for each output channel, and the residual, of the output's shape, are the inputs that follow w.
+type Epilogue struct {
+	Scale          []float32 // for each channel of a _Conv, so that a batch norm needs no scaled copy of the weights; or nil
+	Bias, Residual bool
+	Activation     vec.Activation
+}
+
+// EpilogueOf returns the epilogue of a _Dense, a _Conv or a _DepthwiseConv, and the zero one of any other op.
+func EpilogueOf(n *op.Node) Epilogue { return op.Get[Epilogue](n.Attrs, "epilogue") }
 
 var windowAttrs = []op.AttrDef{
 	{Name: "strides", Kind: "list(int)"},
@@ -27,14 +31,10 @@ var windowAttrs = []op.AttrDef{
 
 func init() {
 	for _, name := range []string{"_Conv", "_DepthwiseConv"} {
-		sig := fusedSignature(windowAttrs...)
-		if name == "_Conv" {
-			sig.Attrs = append(sig.Attrs, op.AttrDef{Name: "scale", Kind: "tensor", Default: dense.Tensor{}})
-		}
-		op.Define(name, op.Def{Signature: sig, Shape: product.ConvShape, Kernel: convKernel, SelfChecking: true})
+		op.Define(name, op.Def{Signature: layerSignature(windowAttrs...), Shape: product.ConvShape, Kernel: convKernel, SelfChecking: true})
 	}
 	op.Define("_Dense", op.Def{
-		Signature: fusedSignature(op.AttrDef{Name: "transpose_b", Kind: "bool", Default: false}),
+		Signature: layerSignature(op.AttrDef{Name: "transpose_b", Kind: "bool", Default: false}),
 		Shape: func(s *op.Infer) error {
 			s.Set(0, op.Must(denseDims(nil, s.Dims(0), s.WithRank(1, 2), s.Bool("transpose_b")))...)
 			return nil
@@ -43,59 +43,42 @@ func init() {
 	})
 }
 
-func fusedSignature(attrs ...op.AttrDef) *op.Signature {
+func layerSignature(attrs ...op.AttrDef) *op.Signature {
 	return &op.Signature{
-		Inputs: []op.Arg{
-			{Name: "x", Type: dense.Float32}, {Name: "w", Type: dense.Float32},
-			{Name: "extras", Type: dense.Float32, NumberAttr: "N"},
-		},
-		Outputs: []op.Arg{{Name: "y", Type: dense.Float32}},
-		Attrs: append([]op.AttrDef{
-			{Name: "N", Kind: "int"},
-			{Name: "bias", Kind: "bool", Default: false},
-			{Name: "residual", Kind: "bool", Default: false},
-			{Name: "activation", Kind: "string", Default: ""},
-			{Name: "alpha", Kind: "float", Default: float32(0)},
-			{Name: "beta", Kind: "float", Default: float32(0)},
-		}, attrs...),
+		Inputs: append(float32s("x", "w"), list("extras", "N")), Outputs: float32s("y"),
+		Attrs: append([]op.AttrDef{{Name: "N", Kind: "int"}, structAttr[Epilogue]("epilogue")}, attrs...),
 	}
 }
 
-// An epilogue says which inputs are the bias and the residual, or 0 for none.
-type epilogue struct {
-	bias, residual int
-	activation     vec.Activation
-	scale          []float32 // nil for none
+// inputs counts the bias and the residual.
+func (e *Epilogue) inputs() (n int) {
+	for _, present := range []bool{e.Bias, e.Residual} {
+		if present {
+			n++
+		}
+	}
+	return n
 }
 
-func parseEpilogue(n *op.Node) (e epilogue, err error) {
-	if scale := n.Tensor("scale"); scale.Len() > 0 {
-		e.scale = data(scale.As(dense.Float32))
+func checkedEpilogue(n *op.Node) (Epilogue, error) {
+	e := EpilogueOf(n)
+	if e.inputs() != n.Int("N") {
+		return e, status.Invalidf("bias and residual call for %d extra inputs, but there are %d", e.inputs(), n.Int("N"))
 	}
-	extras := 0
-	if n.Bool("bias") {
-		e.bias, extras = 2, 1
-	}
-	if n.Bool("residual") {
-		e.residual, extras = 2+extras, extras+1
-	}
-	if extras != n.Int("N") {
-		return e, status.Invalidf("bias and residual call for %d extra inputs, but there are %d", extras, n.Int("N"))
-	}
-	if e.activation, err = vec.ParseActivation(n.Str("activation"), n.Float("alpha"), n.Float("beta")); err != nil {
-		return e, status.Invalidf("%w", err)
+	if e.Scale != nil && n.Op != "_Conv" {
+		return e, status.Invalidf("only a _Conv takes a scale")
 	}
 	return e, nil
 }
 
-// fill gives to the scale, the activation and the bias of a layer.
-func fill(c *op.Call, e *epilogue, to *gemm.Epilogue[float32], channels int) error {
-	to.Activation, to.Scale = e.activation, e.scale
-	if e.scale != nil && len(e.scale) != channels {
-		return status.Invalidf("the scale has %d elements, but there are %d channels", len(e.scale), channels)
+// fill sets all of to but the residual. The bias, if there is one, is the given input.
+func (e *Epilogue) fill(c *op.Call, bias int, to *gemm.Epilogue[float32], channels int) error {
+	to.Activation, to.Scale = e.Activation, e.Scale
+	if e.Scale != nil && len(e.Scale) != channels {
+		return status.Invalidf("the scale has %d elements, but there are %d channels", len(e.Scale), channels)
 	}
-	if e.bias != 0 {
-		if to.Bias = data(c.In[e.bias]); len(to.Bias) != channels {
+	if e.Bias {
+		if to.Bias = data(c.In[bias]); len(to.Bias) != channels {
 			return status.Invalidf("the bias has %d elements, but there are %d channels", len(to.Bias), channels)
 		}
 	}
@@ -103,20 +86,20 @@ func fill(c *op.Call, e *epilogue, to *gemm.Epilogue[float32], channels int) err
 }
 
 // output is fill for an op's last layer. It also allocates the output, over the residual if that is no longer needed.
-func output(c *op.Call, e *epilogue, to *gemm.Epilogue[float32], dims []int) error {
-	if err := fill(c, e, to, dims[len(dims)-1]); err != nil {
+func (e *Epilogue) output(c *op.Call, bias int, to *gemm.Epilogue[float32], dims []int) error {
+	if err := e.fill(c, bias, to, dims[len(dims)-1]); err != nil {
 		return err
 	}
-	if e.residual != 0 {
-		residual := c.In[e.residual]
+	if last := len(c.In) - 1; e.Residual {
+		residual := c.In[last]
 		if !slices.Equal(residual.Shape(), dims) {
 			return status.Invalidf("the residual has shape %s, but the output has %s",
 				dense.FormatShape(residual.Shape()), dense.FormatShape(dims))
 		}
 		to.Residual = data(residual)
 		aliased := func(t dense.Tensor) bool { return t.Len() > 0 && &data(t)[0] == &to.Residual[0] }
-		if residual.Len() > 0 && !slices.ContainsFunc(c.In[:e.residual], aliased) {
-			c.InPlace(e.residual, 0)
+		if residual.Len() > 0 && !slices.ContainsFunc(c.In[:last], aliased) {
+			c.InPlace(last, 0)
 			return nil
 		}
 	}
@@ -135,12 +118,12 @@ func denseDims(dst, x, w []int, transposed bool) ([]int, error) {
 
 // denseLayer is the kernel of _Dense.
 type denseLayer struct {
-	epilogue
+	Epilogue
 	transposed bool
 }
 
 func denseKernel(n *op.Node) (op.Kernel, error) {
-	e, err := parseEpilogue(n)
+	e, err := checkedEpilogue(n)
 	return (&denseLayer{e, n.Bool("transpose_b")}).run, err
 }
 
@@ -152,7 +135,7 @@ func (l *denseLayer) run(c *op.Call) error {
 		return err
 	}
 	p := gemm.Product[float32]{Stop: c.Stop()}
-	if err := output(c, &l.epilogue, &p.Epilogue, dims); err != nil {
+	if err := l.output(c, 2, &p.Epilogue, dims); err != nil {
 		return err
 	}
 	denseOperands(&p, c.Out[0], x, &c.In[1], l.transposed)
@@ -170,14 +153,14 @@ func denseOperands(p *gemm.Product[float32], y, x dense.Tensor, w *dense.Tensor,
 }
 
 func convKernel(n *op.Node) (op.Kernel, error) {
-	w, e := op.Must(product.ParseWindow(n)), op.Must(parseEpilogue(n))
+	w, e := op.Must(product.ParseWindow(n)), op.Must(checkedEpilogue(n))
 	return func(c *op.Call) error {
 		s, dims, err := w.Geometry(c.In[0].Shape(), c.In[1].Shape())
 		if err != nil {
 			return err
 		}
 		var then gemm.Epilogue[float32]
-		if err := output(c, &e, &then, dims[:w.Rank]); err != nil {
+		if err := e.output(c, 2, &then, dims[:w.Rank]); err != nil {
 			return err
 		}
 		return product.Convolve(c.Stop(), &s, data(c.Out[0]), data(c.In[0]), c.In[1], then)

@@ -5,6 +5,8 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
 )
@@ -14,9 +16,9 @@ func f32(dims ...int) dense.Tensor { return optest.Random(uint64(len(dims)), den
 func TestFusedLayersEqualTheirParts(t *testing.T) {
 	window := op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"}
 	for _, c := range []struct {
-		fused, plain string
-		attrs        op.Attrs
-		x, w         dense.Tensor
+		name, plain string
+		attrs       op.Attrs
+		x, w        dense.Tensor
 	}{
 		{"_Dense", "BatchMatMulV2", nil, f32(2, 5, 40), f32(40, 19)},
 		{"_Conv", "Conv2D", window, f32(1, 12, 12, 32), f32(3, 3, 32, 32)},
@@ -28,30 +30,30 @@ func TestFusedLayersEqualTheirParts(t *testing.T) {
 			dense.Data[float32](want)[i] = min(max(v+float32(bias.Float(i%bias.Len())+residual.Float(i)), 0), 2)
 		}
 		attrs := c.attrs.Only("strides", "padding")
-		attrs["bias"], attrs["residual"], attrs["activation"], attrs["beta"] = true, true, "clamp", 2
-		optest.Close(t, optest.Run(t, c.fused, attrs, c.x, c.w, bias, residual)[0], want, 1e-4)
-		optest.Close(t, optest.Run(t, c.fused, attrs, c.x, c.w.Constant(), bias, residual)[0], want, 1e-4)
-		optest.Fails(t, status.InvalidArgument, "the bias has 3 elements", c.fused, attrs, c.x, c.w, f32(3), residual)
-		optest.Fails(t, status.InvalidArgument, "the residual has shape", c.fused, attrs, c.x, c.w, bias, bias)
+		attrs["epilogue"] = fused.Epilogue{Bias: true, Residual: true, Activation: vec.Activation{Kind: vec.KindClamp, Beta: 2}}
+		optest.Close(t, optest.Run(t, c.name, attrs, c.x, c.w, bias, residual)[0], want, 1e-4)
+		optest.Close(t, optest.Run(t, c.name, attrs, c.x, c.w.Constant(), bias, residual)[0], want, 1e-4)
+		optest.Fails(t, status.InvalidArgument, "the bias has 3 elements", c.name, attrs, c.x, c.w, f32(3), residual)
+		optest.Fails(t, status.InvalidArgument, "the residual has shape", c.name, attrs, c.x, c.w, bias, bias)
 	}
 }
 
 func TestSeparableEqualsItsLayers(t *testing.T) {
 	x, residual := f32(2, 15, 9, 4), f32(2, 8, 5, 6)
 	expand, filter, project := f32(1, 1, 4, 24), f32(3, 3, 24, 1), f32(1, 1, 24, 6).Constant()
-	layer := func(name string, stride int, activation string, in ...dense.Tensor) dense.Tensor {
+	var epilogues []fused.Epilogue
+	layer := func(name string, stride int, kind vec.Kind, in ...dense.Tensor) dense.Tensor {
+		e := fused.Epilogue{Bias: true, Residual: len(in) > 3, Activation: vec.Activation{Kind: kind}}
+		epilogues = append(epilogues, e)
 		return optest.Run(t, name, op.Attrs{
-			"strides": []int{1, stride, stride, 1}, "padding": "SAME", "bias": true, "residual": len(in) > 3,
-			"activation": activation,
+			"strides": []int{1, stride, stride, 1}, "padding": "SAME", "epilogue": e,
 		}, in...)[0]
 	}
-	want := layer("_Conv", 1, "swish", x, expand, f32(24))
-	want = layer("_DepthwiseConv", 2, "tanh", want, filter, f32(24))
-	want = layer("_Conv", 1, "", want, project, f32(6), residual)
+	want := layer("_Conv", 1, vec.KindSwish, x, expand, f32(24))
+	want = layer("_DepthwiseConv", 2, vec.KindTanh, want, filter, f32(24))
+	want = layer("_Conv", 1, vec.KindNone, want, project, f32(6), residual)
 	attrs := op.Attrs{
-		"strides": []int{1, 2, 2, 1}, "padding": "SAME", "expand": true, "residual": true,
-		"activations": []string{"swish", "tanh", ""}, "alphas": make([]float32, 3), "betas": make([]float32, 3),
-		"scales": make([]dense.Tensor, 3),
+		"strides": []int{1, 2, 2, 1}, "padding": "SAME", "expand": true, "epilogues": epilogues,
 	}
 	got := optest.Run(t, "_SeparableConv", attrs, x, expand, f32(24), filter, f32(24), project, f32(6), residual)
 	optest.Close(t, got[0], want, 1e-6)

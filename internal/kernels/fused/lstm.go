@@ -23,7 +23,7 @@ func init() {
 		Signature: &op.Signature{
 			Inputs:  float32s("x", "kernel", "recurrent_kernel", "bias", "hidden", "cell"),
 			Outputs: float32s("sequence", "last_cell"),
-			Attrs:   []op.AttrDef{{Name: "order", Kind: "list(int)"}},
+			Attrs:   []op.AttrDef{structAttr[GateOrder]("order")},
 		},
 		Shape: sequenceShape,
 		Kernel: func(n *op.Node) (op.Kernel, error) {

@@ -7,31 +7,19 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/conv"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/product"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// separableOp is a _DepthwiseConv with a multiplier of 1, after a 1x1 _Conv if expand is set, and before another if
-// there is a layer more. Its operands are the filter and the bias of each layer, and then the last layer's residual if
-// that attribute is set. The lists have an entry for each layer, and the window is that of the depthwise one.
-const separableOp = "_SeparableConv"
-
+// _SeparableConv is a _DepthwiseConv with a multiplier of 1, after a 1x1 _Conv if expand is set, and before another if
+// there is an epilogue more. Its operands are the filter and the bias of each layer, and then any residual of the last.
+// The window is that of the depthwise layer.
 func init() {
-	op.Define(separableOp, op.Def{
+	op.Define("_SeparableConv", op.Def{
 		Signature: &op.Signature{
-			Inputs: []op.Arg{
-				{Name: "x", Type: dense.Float32}, {Name: "operands", Type: dense.Float32, NumberAttr: "N"},
-			},
-			Outputs: []op.Arg{{Name: "y", Type: dense.Float32}},
+			Inputs: append(float32s("x"), list("operands", "N")), Outputs: float32s("y"),
 			Attrs: append([]op.AttrDef{
-				{Name: "N", Kind: "int"},
-				{Name: "expand", Kind: "bool"},
-				{Name: "residual", Kind: "bool"},
-				{Name: "activations", Kind: "list(string)"},
-				{Name: "alphas", Kind: "list(float)"},
-				{Name: "betas", Kind: "list(float)"},
-				{Name: "scales", Kind: "list(tensor)"}, // empty for a layer that has none, as the depthwise one must
+				{Name: "N", Kind: "int"}, {Name: "expand", Kind: "bool"}, structAttr[[]Epilogue]("epilogues"),
 			}, windowAttrs...),
 		},
 		Shape: func(s *op.Infer) error {
@@ -48,43 +36,28 @@ func init() {
 
 type separable struct {
 	*product.Window
-	layers []epilogue // the filter of each is the input before its bias
-	middle int        // which of them is the depthwise one
+	layers []Epilogue
+	middle int // which of them is the depthwise one
 }
+
+// EpiloguesOf returns the epilogue of each layer of a _SeparableConv.
+func EpiloguesOf(n *op.Node) []Epilogue { return op.Get[[]Epilogue](n.Attrs, "epilogues") }
 
 func parseSeparable(n *op.Node) (*separable, error) {
 	w, err := product.ParseWindow(n)
-	if err != nil {
-		return nil, err
-	}
-	k := &separable{Window: w}
-	names, alphas, betas := n.Strs("activations"), n.Floats("alphas"), n.Floats("betas")
-	scales, _ := n.Attrs["scales"].([]dense.Tensor)
-	operands := 2 * len(names)
-	if n.Bool("residual") {
-		operands++
-	}
+	k := &separable{Window: w, layers: EpiloguesOf(n)}
 	if n.Bool("expand") {
 		k.middle = 1
 	}
-	if after := len(names) - k.middle; after < 1 || after > 2 || operands != n.Int("N") || len(alphas) != len(names) ||
-		len(betas) != len(names) || len(scales) != len(names) || scales[k.middle].Len() > 0 {
-		return nil, status.Invalidf("%d operands and the attributes do not describe %d layers", n.Int("N"), len(names))
+	operands, after, valid := len(k.layers), len(k.layers)-k.middle, true
+	for i, e := range k.layers {
+		operands += e.inputs()
+		valid = valid && e.Bias && (!e.Residual || i == len(k.layers)-1) && (e.Scale == nil || i != k.middle)
 	}
-	for i, name := range names {
-		activation, err := vec.ParseActivation(name, alphas[i], betas[i])
-		if err != nil {
-			return nil, status.Invalidf("%w", err)
-		}
-		k.layers = append(k.layers, epilogue{bias: 2 + 2*i, activation: activation})
-		if scales[i].Len() > 0 {
-			k.layers[i].scale = data(scales[i].As(dense.Float32))
-		}
+	if !valid || after < 1 || after > 2 || operands != n.Int("N") {
+		return nil, status.Invalidf("%d operands and the attributes do not describe %d layers", n.Int("N"), len(k.layers))
 	}
-	if n.Bool("residual") {
-		k.layers[len(names)-1].residual = operands
-	}
-	return k, nil
+	return k, err
 }
 
 // shapes checks the input and the filters, and returns the depthwise convolution and the shape of the output.
@@ -93,8 +66,8 @@ func (k *separable) shapes(input func(int) []int) (s conv.Shape, dims [product.M
 		return s, dims, status.Invalidf("x must have rank 4, but has shape %s", dense.FormatShape(input(0)))
 	}
 	copy(dims[:], input(0))
-	for i, layer := range k.layers {
-		w, want := input(layer.bias-1), [4]int{1, 1, dims[3], op.Unknown}
+	for i := range k.layers {
+		w, want := input(1+2*i), [4]int{1, 1, dims[3], op.Unknown}
 		if i == k.middle {
 			want = [4]int{op.Unknown, op.Unknown, dims[3], 1}
 		}
@@ -119,12 +92,12 @@ func (k *separable) run(c *op.Call) error {
 	block := conv.Separable{Shape: s, Stop: c.Stop()}
 	for i := range k.layers {
 		e, layer := &k.layers[i], [...]*conv.Layer{&block.Expand, &block.Depthwise, &block.Project}[i+1-k.middle]
-		w, channels := c.In[e.bias-1], s.OutChannels
+		w, channels := c.In[1+2*i], s.OutChannels
 		if i < len(k.layers)-1 {
-			err = fill(c, e, &layer.Epilogue, channels)
+			err = e.fill(c, 2+2*i, &layer.Epilogue, channels)
 		} else {
 			channels = dims[3]
-			err = output(c, e, &layer.Epilogue, dims[:4])
+			err = e.output(c, 2+2*i, &layer.Epilogue, dims[:4])
 		}
 		if err != nil {
 			return err

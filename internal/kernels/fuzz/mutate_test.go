@@ -2,6 +2,7 @@ package fuzz
 
 import (
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -104,6 +106,8 @@ func (g *generator) spike(c *call) *call {
 		for _, def := range part.sig.Attrs {
 			items, _ := itemsOf(part.attr(def.Name))
 			switch kind := elementKind(def.Kind); {
+			case kind == "struct":
+				changes = append(changes, func() { part.attrs[def.Name] = g.changeAttr(&def, kind, part.attr(def.Name)) })
 			case kind != "int" && kind != "float" || implied[def.Name] != nil:
 			case kind == def.Kind:
 				changes = append(changes, func() { part.attrs[def.Name] = awkward(part.attr(def.Name)) })
@@ -147,7 +151,9 @@ func replaceAll[T comparable](g *generator, c *call, from, to T) {
 	}
 	for _, part := range c.tree() {
 		for _, name := range slices.Sorted(maps.Keys(part.attrs)) {
-			part.attrs[name] = replace(part.attrs[name])
+			if part.sig.Attr(name).Kind != "struct" {
+				part.attrs[name] = replace(part.attrs[name])
+			}
 		}
 		for _, in := range part.inputs() {
 			in.shape = xslices.Map(in.shape, func(d int) int { return max(replace(d).(int), 0) })
@@ -199,6 +205,9 @@ func edit[T any](g *generator, list []T, item func() T) []T {
 }
 
 func (g *generator) changeAttr(def *op.AttrDef, kind string, value any) any {
+	if kind == "struct" {
+		return g.changeField(reflect.ValueOf(value)).Interface()
+	}
 	if items, ok := itemsOf(value); ok && !g.oneIn(4) {
 		return edit(g, items, func() any { return g.attr(def, elementKind(kind)) })
 	}
@@ -206,6 +215,31 @@ func (g *generator) changeAttr(def *op.AttrDef, kind string, value any) any {
 		return g.changeText(text)
 	}
 	return g.attr(def, kind)
+}
+
+// changeField returns a copy of a struct, or of a part of one, with one change somewhere inside.
+func (g *generator) changeField(old reflect.Value) reflect.Value {
+	v := reflect.New(old.Type()).Elem()
+	switch v.Kind() {
+	case reflect.Struct:
+		v.Set(old)
+		field := v.Field(g.IntN(v.NumField()))
+		field.Set(g.changeField(field))
+	case reflect.Slice:
+		items, _ := itemsOf(old.Interface())
+		like := reflect.Zero(v.Type().Elem())
+		if len(items) > 0 {
+			like = reflect.ValueOf(pick(g, items))
+		}
+		for _, item := range edit(g, items, func() any { return g.changeField(like).Interface() }) {
+			v = reflect.Append(v, reflect.ValueOf(item))
+		}
+	case reflect.Uint8:
+		v.SetUint(g.Uint64N(uint64(vec.KindGeluTanh) + 1))
+	default:
+		v.Set(reflect.ValueOf(g.attr(new(op.AttrDef), strings.TrimSuffix(v.Type().Name(), "32"))))
+	}
+	return v
 }
 
 func (g *generator) changeText(text string) string {

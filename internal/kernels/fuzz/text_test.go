@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/op/optest"
 )
 
 // Seeds and findings are written as
@@ -20,7 +21,7 @@ import (
 //	ConcatV2(<float32[2 3] float32[1 3]> int32[]{0})
 //	ReadVariableOp(AssignVariableOp(VarHandleOp(dtype=int8 shape=[2])#0 int8[2]{5 7})#-1 dtype=int8)
 //
-// with a list of inputs in angle brackets, and ? for a shape of unknown rank.
+// with a list of inputs in angle brackets, ? for a shape of unknown rank, and a struct in quotes.
 
 func (c *call) String() string {
 	var parts []string
@@ -34,7 +35,11 @@ func (c *call) String() string {
 	implied := c.implied()
 	for _, name := range slices.Sorted(maps.Keys(c.attrs)) {
 		if implied[name] == nil && !reflect.DeepEqual(c.attrs[name], c.sig.Attr(name).Default) {
-			parts = append(parts, name+"="+format(c.attrs[name]))
+			value := c.attrs[name]
+			if c.sig.Attr(name).Kind == "struct" {
+				value = op.FormatAttr(value)
+			}
+			parts = append(parts, name+"="+format(value))
 		}
 	}
 	return c.sig.Name + "(" + strings.Join(parts, " ") + ")"
@@ -133,7 +138,11 @@ func (p *parser) call() *call {
 	for !p.accept(")") {
 		name := p.next()
 		p.accept("=")
-		c.attrs[name] = p.value(c.sig.Attr(name).Kind)
+		if def := c.sig.Attr(name); def.Kind == "struct" {
+			c.attrs[name] = op.Must(optest.ParseStruct(def.Default, p.element().(string)))
+		} else {
+			c.attrs[name] = p.value(def.Kind)
+		}
 	}
 	maps.Copy(c.attrs, c.implied())
 	return c

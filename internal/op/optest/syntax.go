@@ -2,6 +2,8 @@ package optest
 
 import (
 	"fmt"
+	"math"
+	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
@@ -211,4 +213,42 @@ func (l *line) check(s string, err error) {
 	if err != nil {
 		l.fail("cannot read %s: %w", s, err)
 	}
+}
+
+// ParseStruct reads what op.FormatAttr writes for a value of the type of like.
+func ParseStruct(like any, text string) (value any, err error) {
+	l := &line{tokens: token.FindAllString(text, -1)}
+	defer l.recoverSyntax(&err)
+	return l.value(reflect.TypeOf(like)).Interface(), nil
+}
+
+// value reads a struct, or a part of one.
+func (l *line) value(t reflect.Type) reflect.Value {
+	v := reflect.New(t).Elem()
+	switch t.Kind() {
+	case reflect.Struct:
+		for l.expect("("); !l.accept(")"); {
+			name := l.next()
+			field := v.FieldByNameFunc(func(field string) bool { return strings.EqualFold(field, name) })
+			if l.expect("="); !field.IsValid() {
+				l.fail("%s has no field %s", t, name)
+			}
+			field.Set(l.value(field.Type()))
+		}
+	case reflect.Slice:
+		for l.expect("["); !l.accept("]"); {
+			v = reflect.Append(v, l.value(t.Elem()))
+		}
+	case reflect.Uint8: // an enumeration, by name
+		for name := l.next(); fmt.Sprint(v) != name; v.SetUint(v.Uint() + 1) {
+			if v.Uint() == math.MaxUint8 {
+				l.fail("%s is not a %s", name, t)
+			}
+		}
+	case reflect.String:
+		v.SetString(l.next())
+	default:
+		v.Set(reflect.ValueOf(l.attr(strings.TrimSuffix(t.Name(), "32"))).Convert(t))
+	}
+	return v
 }

@@ -8,6 +8,7 @@ import (
 	"math/cmplx"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -134,7 +135,11 @@ func (s *script) arguments(l *line, sig *op.Signature) (in []dense.Tensor, attrs
 			l.fail("%s has no attribute %s", sig.Name, name)
 		}
 		l.expect("=")
-		attrs[name] = l.attr(sig.Attr(name).Kind)
+		if def := sig.Attr(name); def.Kind == "struct" {
+			attrs[name] = l.value(reflect.TypeOf(def.Default)).Interface()
+		} else {
+			attrs[name] = l.attr(def.Kind)
+		}
 	}
 	return in, attrs, used
 }

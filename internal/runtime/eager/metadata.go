@@ -121,11 +121,11 @@ func (p *Profile) RunMetadata() (data []byte, err error) {
 	return proto.MarshalOptions{Deterministic: true}.Marshal(&metadata)
 }
 
-// storable returns a copy of g in which an empty tensor stands for each that a file cannot hold. The optimizer leaves
-// two kinds in attributes: handles that it has resolved, and absent scales.
+// storable returns a copy of g in which an empty tensor stands for each that a file cannot hold, such as a handle
+// that the optimizer has resolved, and text for the structs of fused ops.
 func storable(g *graph.Graph) *graph.Graph {
 	blank := func(t dense.Tensor) dense.Tensor {
-		if !t.Valid() || t.DType() == dense.Resource || t.DType() == dense.Variant {
+		if t.DType() == dense.Resource || t.DType() == dense.Variant {
 			return dense.New(dense.Float32, 0)
 		}
 		return t
@@ -141,6 +141,10 @@ func storable(g *graph.Graph) *graph.Graph {
 					n.Attrs[name] = blank(v)
 				case []dense.Tensor:
 					n.Attrs[name] = xslices.Map(v, blank)
+				default:
+					if def := n.Sig.Attr(name); def != nil && def.Kind == "struct" {
+						n.Attrs[name] = op.FormatAttr(v)
+					}
 				}
 			}
 		}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
-	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // Swish, hard swish and GELU are all x*gate(p(x)), for a gate that rises from 0 to 1 and a polynomial p. Libraries spell
@@ -107,9 +106,9 @@ func recogniseActivation(r *rewriter, n *node) []edge {
 		}
 		switch kind := g.activation(); {
 		case kind != vec.KindNone && roundsTo(gain, 1):
-			return r.Emit("_Activation", op.Attrs{"activation": kind.String()}, x)
+			return emitActivation(r, vec.Activation{Kind: kind}, x)
 		case kind == vec.KindHardSwish && gain == 6:
-			return r.Emit("_Activation", op.Attrs{"activation": vec.KindHardSwishQuotient.String()}, x)
+			return emitActivation(r, vec.Activation{Kind: vec.KindHardSwishQuotient}, x)
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 )
 
 // A layer takes in the sums and products with constants that follow it, such as a batch norm. Its sums start from
@@ -172,10 +173,10 @@ func scaledLayer(r *rewriter, opName string, y, factor edge, biasFollows bool) *
 	switch w := l.w.Shape().Dims; {
 	case l.n.Op == "_Conv" && opName == "Mul" && w[2] >= deepFilter && channels >= 8 && dense.Count(w) >= largeWeights:
 		scale := factor
-		if earlier := l.n.Tensor("scale"); earlier.Valid() {
-			scale = r.Op("Mul", scale, r.Constant(earlier))
+		if earlier := l.epilogue.Scale; earlier != nil {
+			scale = r.Op("Mul", scale, r.Constant(dense.Of(earlier)))
 		}
-		l.attrs["scale"] = scale.Fact().Value
+		l.epilogue.Scale = slices.Clone(dense.Data[float32](scale.Fact().Value))
 	case l.n.Bool("transpose_b"):
 		l.w = r.Op(opName, l.w, r.Reshape(factor, channels, 1))
 	default:
@@ -237,8 +238,9 @@ func gateWeights(r *rewriter, n *node) []edge {
 			return r.Decline("the gate may be above 1, and the gated image overflow")
 		}
 		weights, attrs := n.In[1], maps.Clone(n.Attrs)
-		if scale := n.Tensor("scale"); scale.Valid() {
-			weights, attrs["scale"] = r.Op("Mul", weights, r.Constant(scale)), dense.Tensor{}
+		if e := fused.EpilogueOf(n.Node); e.Scale != nil {
+			weights, e.Scale = r.Op("Mul", weights, r.Constant(dense.Of(e.Scale))), nil
+			attrs["epilogue"] = e
 		}
 		return r.Emit(n.Op, attrs, append([]edge{x, r.Op("Mul", weights, r.Reshape(gate, channels, 1))}, n.In[2:]...)...)
 	})
@@ -247,8 +249,8 @@ func gateWeights(r *rewriter, n *node) []edge {
 // bound returns a size that no element of e exceeds.
 func bound(e edge) float64 {
 	n, a := e.Node, activationOf(e.Node)
-	if a == nil && n.Is(rewrite.Layers...) {
-		a = n.Attrs
+	if n.Is(rewrite.Layers...) {
+		a = fused.EpilogueOf(n.Node).Activation
 	}
 	switch {
 	case rewrite.IsConstant(e):
@@ -261,10 +263,10 @@ func bound(e edge) float64 {
 		if divisor, ok := rewrite.NumberOf(n.In[1]); ok {
 			return bound(n.In[0]) / math.Abs(divisor)
 		}
-	case a.Str("activation") == "sigmoid" || a.Str("activation") == "tanh":
+	case a.Kind == vec.KindSigmoid || a.Kind == vec.KindTanh:
 		return 1
-	case a.Str("activation") == "clamp":
-		return float64(max(-a.Float("alpha"), a.Float("beta")))
+	case a.Kind == vec.KindClamp:
+		return float64(max(-a.Alpha, a.Beta))
 	}
 	return math.Inf(1)
 }

@@ -6,7 +6,9 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -123,17 +125,19 @@ func recogniseAttention(r *rewriter, n *node) []edge {
 		v.labels[axes[2][3]] != result[3] || strings.Contains(p.labels, result[3:]) {
 		return r.Decline("the products do not contract the depth and then the keys")
 	}
-	in, attrs := []edge{q.edge, k.edge, v.edge}, op.Attrs{"scale": l.scale, "divide": l.divides, "y_axes": axes[3]}
-	for i, name := range []string{"q_axes", "k_axes", "v_axes"} {
+	in := []edge{q.edge, k.edge, v.edge}
+	for i := range in {
 		if !slices.Equal(rewrite.Permute(in[i].Shape().Dims, axes[i])[:2], p.Shape().Dims[:2]) {
 			return r.Decline("batches or heads are broadcast")
 		}
-		in[i], attrs[name] = throughTranspose(r, in[i], axes[i])
+		in[i], axes[i] = throughTranspose(r, in[i], axes[i])
 	}
 	for _, mask := range l.mask {
 		in = append(in, r.Reshape(mask, append(slices.Repeat([]int{1}, 4-mask.Shape().Rank()), mask.Shape().Dims...)...))
 	}
-	return r.Emit("_Attention", attrs, in...)
+	return r.Emit("_Attention", op.Attrs{
+		"axes": fused.AttentionAxes{Q: axes[0], K: axes[1], V: axes[2], Y: axes[3]}, "scale": l.scale, "divide": l.divides,
+	}, in...)
 }
 
 // transposeIntoAttention has attention write its heads where a Transpose would move them.
@@ -143,10 +147,8 @@ func transposeIntoAttention(r *rewriter, n *node) []edge {
 	if attention == nil || !ok || perm[3] != 3 {
 		return nil
 	}
-	attrs, axes := maps.Clone(attention.Attrs), slices.Clone(attention.Ints("y_axes"))
-	for role, axis := range axes {
-		axes[role] = slices.Index(perm, axis)
-	}
-	attrs["y_axes"] = axes
+	attrs, axes := maps.Clone(attention.Attrs), op.Get[fused.AttentionAxes](attention.Attrs, "axes")
+	axes.Y = xslices.Map(axes.Y, func(axis int) int { return slices.Index(perm, axis) })
+	attrs["axes"] = axes
 	return r.Emit("_Attention", attrs, attention.In...)
 }

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
-	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
 var clamps = []string{"Maximum", "Minimum", "ClipByValue", "Relu", "Relu6", "_Activation"}
@@ -16,7 +16,7 @@ func recogniseClamp(r *rewriter, n *node) []edge {
 		return nil
 	}
 	x, low, high = within(r, x, low, high)
-	return r.Emit("_Activation", op.Attrs{"activation": "clamp", "alpha": float32(low), "beta": float32(high)}, x)
+	return emitActivation(r, vec.Activation{Kind: vec.KindClamp, Alpha: float32(low), Beta: float32(high)}, x)
 }
 
 // clamped returns what e clamps and to which bounds, or e and the infinities.
@@ -38,8 +38,8 @@ func within(r *rewriter, e edge, low, high float64) (edge, float64, float64) {
 
 // clampOf takes apart one of clamps, if its bounds are constant scalars.
 func clampOf(n *node) (x edge, low, high float64, ok bool) {
-	if a := activationOf(n); a != nil {
-		return n.In[0], float64(a.Float("alpha")), float64(a.Float("beta")), a.Str("activation") == "clamp"
+	if a := activationOf(n); n.Is("Relu", "Relu6", "_Activation") {
+		return n.In[0], float64(a.Alpha), float64(a.Beta), a.Kind == vec.KindClamp
 	}
 	bounds := [2]float64{math.Inf(-1), math.Inf(1)}
 	for i, e := range n.In[1:] {

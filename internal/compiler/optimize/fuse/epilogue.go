@@ -7,6 +7,8 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -14,8 +16,8 @@ import (
 // _LayerNorm counts as one whose weights are its scales, and which takes neither residual nor activation.
 type layer struct {
 	n, view              *node
-	attrs                op.Attrs
 	x, w, bias, residual edge
+	epilogue             fused.Epilogue // whose flags emitLayer sets
 }
 
 // layerAt returns the layer that computes e and nothing else, if it can still take more.
@@ -25,32 +27,38 @@ func layerAt(r *rewriter, e edge) *layer {
 		e = l.view.In[0]
 	}
 	if l.n = r.Sole(e, rewrite.Layers...); l.n == nil {
-		if r.Producer(e, rewrite.Layers...) != nil && e.Node.Str("activation") == "" {
+		if r.Producer(e, rewrite.Layers...) != nil && !isActivated(e.Node) {
 			r.Decline("the result of %s has other users", e.Node.Name)
 		}
 		return nil
 	}
-	if l.n.Str("activation") != "" || !e.Shape().Ranked {
+	if isActivated(l.n) || !e.Shape().Ranked {
 		return nil
 	}
-	l.x, l.w, l.attrs = l.n.In[0], l.n.In[1], maps.Clone(l.n.Attrs)
-	if l.n.Bool("bias") || l.isNorm() {
+	l.x, l.w, l.epilogue = l.n.In[0], l.n.In[1], fused.EpilogueOf(l.n.Node)
+	if l.epilogue.Bias || l.isNorm() {
 		l.bias = l.n.In[2]
 	}
-	if l.n.Bool("residual") {
+	if l.epilogue.Residual {
 		l.residual = l.n.In[len(l.n.In)-1]
 	}
 	return l
+}
+
+func isActivated(layer *node) bool {
+	return fused.EpilogueOf(layer.Node).Activation.Kind != vec.KindNone
 }
 
 func (l *layer) isNorm() bool { return l.n.Op == "_LayerNorm" }
 
 func emitLayer(r *rewriter, l *layer) []edge {
 	in := slices.DeleteFunc([]edge{l.x, l.w, l.bias, l.residual}, func(e edge) bool { return e.Node == nil })
+	attrs := maps.Clone(l.n.Attrs)
 	if !l.isNorm() {
-		l.attrs["N"], l.attrs["bias"], l.attrs["residual"] = len(in)-2, l.bias.Node != nil, l.residual.Node != nil
+		l.epilogue.Bias, l.epilogue.Residual = l.bias.Node != nil, l.residual.Node != nil
+		attrs["N"], attrs["epilogue"] = len(in)-2, l.epilogue
 	}
-	y := r.Emit(l.n.Op, l.attrs, in...)
+	y := r.Emit(l.n.Op, attrs, in...)
 	if l.view != nil {
 		return r.Again(l.view, append(y, l.view.In[1:]...)...)
 	}
@@ -127,28 +135,27 @@ func addResidual(r *rewriter, y, residual edge) []edge {
 	return emitLayer(r, l)
 }
 
-// activationOf returns the attributes by which a fused node applies n to its first input, or nil.
-func activationOf(n *node) op.Attrs {
-	named := func(name string, alpha, beta float32) op.Attrs {
-		return op.Attrs{"activation": name, "alpha": alpha, "beta": beta}
-	}
+// activationOf returns the activation that n applies to its first input, or the zero one.
+func activationOf(n *node) vec.Activation {
 	switch n.Op {
 	case "Relu":
-		return named("clamp", 0, float32(math.Inf(1)))
+		return vec.Activation{Kind: vec.KindClamp, Beta: float32(math.Inf(1))}
 	case "Relu6":
-		return named("clamp", 0, 6)
+		return vec.Activation{Kind: vec.KindClamp, Beta: 6}
 	case "LeakyRelu":
-		return named("leaky_relu", n.Float("alpha"), 0)
+		return vec.Activation{Kind: vec.KindLeakyRelu, Alpha: n.Float("alpha")}
 	case "Elu":
-		return named("elu", 0, 0)
+		return vec.Activation{Kind: vec.KindElu}
 	case "Sigmoid":
-		return named("sigmoid", 0, 0)
+		return vec.Activation{Kind: vec.KindSigmoid}
 	case "Tanh":
-		return named("tanh", 0, 0)
-	case "_Activation":
-		return n.Only("activation", "alpha", "beta")
+		return vec.Activation{Kind: vec.KindTanh}
 	}
-	return nil
+	return op.Get[vec.Activation](n.Attrs, "activation")
+}
+
+func emitActivation(r *rewriter, a vec.Activation, x edge) []edge {
+	return r.Emit("_Activation", op.Attrs{"activation": a}, x)
 }
 
 func fuseActivation(r *rewriter, n *node) []edge {
@@ -159,6 +166,6 @@ func fuseActivation(r *rewriter, n *node) []edge {
 	if l == nil || l.isNorm() {
 		return nil
 	}
-	maps.Copy(l.attrs, activationOf(n))
+	l.epilogue.Activation = activationOf(n)
 	return emitLayer(r, l)
 }

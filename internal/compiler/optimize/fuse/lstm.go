@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/loops"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -41,14 +42,14 @@ func recogniseCell(r *rewriter, n *node) []edge {
 			return nil
 		}
 		update, ok := gatePart(r, candidate, "Tanh")
-		order := []int{input.Index, forget.Index, update.Index, 0 + 1 + 2 + 3 - input.Index - forget.Index - update.Index}
-		if !ok || input.Node != forget.Node || update.Node != forget.Node ||
-			!slices.Equal(slices.Sorted(slices.Values(order)), []int{0, 1, 2, 3}) {
+		if !ok || input.Node != forget.Node || update.Node != forget.Node || input == forget || update == forget || update == input {
 			return nil
 		}
 		if !cell.Shape().Known() || !cell.Shape().Equal(forget.Shape()) {
 			return r.Decline("the state of shape %s may broadcast", cell.Shape())
 		}
+		order := fused.GateOrder{Input: input.Index, Forget: forget.Index, Update: update.Index}
+		order.Output = 0 + 1 + 2 + 3 - order.Input - order.Forget - order.Update
 		return r.Emit("_LSTMCell", op.Attrs{"order": order}, forget.Node.In[1], cell)[:1]
 	})
 }
@@ -62,7 +63,8 @@ func recogniseHidden(r *rewriter, n *node) []edge {
 		}
 		state := squashed.Node.In[0]
 		cell := r.Producer(state, "_LSTMCell")
-		if cell == nil || state.Index != 0 || cell.In[0] != output.Node.In[1] || cell.Ints("order")[3] != output.Index {
+		if cell == nil || state.Index != 0 || cell.In[0] != output.Node.In[1] ||
+			op.Get[fused.GateOrder](cell.Attrs, "order").Output != output.Index {
 			return nil
 		}
 		return []edge{cell.Out(1)}
@@ -147,10 +149,10 @@ func lstmInputs(r *rewriter, loop, cell *node, steps int) []edge {
 		return edge{}
 	}
 	plain := func(n *node) bool {
-		return n != nil && !n.Bool("transpose_b") && n.Str("activation") == "" && isWeights(n.In[1])
+		return n != nil && !n.Bool("transpose_b") && !isActivated(n) && isWeights(n.In[1])
 	}
 	recurrent := r.Producer(cell.In[0], "_Dense")
-	if steps < 1 || !plain(recurrent) || !recurrent.Bool("residual") {
+	if steps < 1 || !plain(recurrent) || !fused.EpilogueOf(recurrent.Node).Residual {
 		return nil
 	}
 	row := r.Producer(recurrent.In[len(recurrent.In)-1], "GatherV2")
@@ -166,7 +168,7 @@ func lstmInputs(r *rewriter, loop, cell *node, steps int) []edge {
 		return nil
 	}
 	bias := dense.New(dense.Float32, rewrite.LastDim(products))
-	if recurrent.Bool("bias") {
+	if fused.EpilogueOf(recurrent.Node).Bias {
 		if bias = recurrent.In[2].Fact().Value; !bias.Valid() {
 			return nil
 		}

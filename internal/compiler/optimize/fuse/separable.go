@@ -3,60 +3,57 @@ package fuse
 import (
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
-	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 )
 
 // isPointwise reports whether the _Conv n multiplies each pixel by one matrix of constants and adds a bias.
 func isPointwise(n *node) bool {
 	w := n.In[1].Shape().Dims
-	return isWeights(n.In[1]) && n.Bool("bias") && slices.Equal(w[:3], []int{1, 1, rewrite.LastDim(n.In[0])}) && w[3] > 0 &&
+	return isWeights(n.In[1]) && fused.EpilogueOf(n.Node).Bias && slices.Equal(w[:3], []int{1, 1, rewrite.LastDim(n.In[0])}) && w[3] > 0 &&
 		n.Str("padding") != "EXPLICIT" && slices.Max(n.Ints("strides")) == 1
 }
 
 // isSeparable reports whether the _DepthwiseConv n can be the middle of a _SeparableConv.
 func isSeparable(n *node) bool {
 	x := n.In[0].Shape()
-	return rewrite.IsConstant(n.In[1]) && n.Bool("bias") && rewrite.LastDim(n.In[1]) == 1 && x.Ranked && slices.Min(x.Dims[1:]) > 0
+	return rewrite.IsConstant(n.In[1]) && fused.EpilogueOf(n.Node).Bias && rewrite.LastDim(n.In[1]) == 1 && x.Ranked && slices.Min(x.Dims[1:]) > 0
 }
 
-// withLayer returns the attributes of a _SeparableConv with n as one more layer.
-func withLayer(attrs op.Attrs, n *node) op.Attrs {
-	more := attrs.Only("strides", "padding", "explicit_paddings", "dilations", "expand")
-	more["activations"] = append(slices.Clip(attrs.Strs("activations")), n.Str("activation"))
-	more["alphas"] = append(slices.Clip(attrs.Floats("alphas")), n.Float("alpha"))
-	more["betas"] = append(slices.Clip(attrs.Floats("betas")), n.Float("beta"))
-	scales, _ := attrs["scales"].([]dense.Tensor)
-	more["scales"] = append(slices.Clip(scales), n.Tensor("scale"))
-	more["residual"] = n.Bool("residual")
-	return more
+// emitSeparable emits the _SeparableConv of first and then second, with the window of depthwise.
+func emitSeparable(r *rewriter, first, second, depthwise *node) []edge {
+	attrs := depthwise.Only("strides", "padding", "explicit_paddings", "dilations")
+	attrs["expand"], attrs["epilogues"] = first.Op != "_DepthwiseConv", append(epiloguesOf(first), fused.EpilogueOf(second.Node))
+	return r.Emit("_SeparableConv", attrs, slices.Concat(first.In, second.In[1:])...)
+}
+
+// epiloguesOf returns a new list of the epilogues of one layer or of a _SeparableConv.
+func epiloguesOf(n *node) []fused.Epilogue {
+	if n.Op == "_SeparableConv" {
+		return slices.Clone(fused.EpiloguesOf(n.Node))
+	}
+	return []fused.Epilogue{fused.EpilogueOf(n.Node)}
 }
 
 // fuseExpansion joins a depthwise layer to the pointwise one before it.
 func fuseExpansion(r *rewriter, n *node) []edge {
 	before := r.Sole(n.In[0], "_Conv")
-	if before == nil || before.Bool("residual") || !isPointwise(before) || !isSeparable(n) {
+	if before == nil || fused.EpilogueOf(before.Node).Residual || !isPointwise(before) || !isSeparable(n) {
 		return nil
 	}
-	attrs := withLayer(withLayer(n.Attrs, before), n)
-	attrs["expand"] = true
-	return r.Emit("_SeparableConv", attrs, slices.Concat(before.In, n.In[1:])...)
+	return emitSeparable(r, before, n, n)
 }
 
 // fuseProjection joins a pointwise layer to the depthwise one before it.
 func fuseProjection(r *rewriter, n *node) []edge {
 	before := r.Sole(n.In[0], "_DepthwiseConv", "_SeparableConv")
-	if before == nil || before.Bool("residual") || !isPointwise(n) {
+	if before == nil || !isPointwise(n) {
 		return nil
 	}
-	attrs := before.Attrs
-	switch {
-	case before.Is("_DepthwiseConv") && isSeparable(before):
-		attrs = withLayer(attrs, before)
-		attrs["expand"] = false
-	case !before.Bool("expand") || len(before.Strs("activations")) > 2:
+	layers := epiloguesOf(before)
+	endsDepthwise := before.Op == "_DepthwiseConv" && isSeparable(before) || before.Bool("expand") && len(layers) == 2
+	if !endsDepthwise || layers[len(layers)-1].Residual {
 		return nil
 	}
-	return r.Emit("_SeparableConv", withLayer(attrs, n), slices.Concat(before.In, n.In[1:])...)
+	return emitSeparable(r, before, n, before)
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 	"github.com/runnel-ml/runnel/internal/kernels/weights"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -55,7 +57,7 @@ func GroupSiblings(o *rewrite.Engine, g *graph.Graph) {
 func siblings(o *rewrite.Engine, g *graph.Graph) map[*node][]*node {
 	groups, first := map[*node][]*node{}, map[edge]*node{}
 	for _, n := range g.Nodes {
-		if n.Op != "_Dense" || n.Bool("residual") || n.Bool("transpose_b") || !o.Rewritable(n) ||
+		if n.Op != "_Dense" || fused.EpilogueOf(n.Node).Residual || n.Bool("transpose_b") || !o.Rewritable(n) ||
 			slices.ContainsFunc(n.In[1:], func(e edge) bool { return !e.Node.Is("Const", weights.ReadOp) }) {
 			continue
 		}
@@ -74,18 +76,16 @@ func siblings(o *rewrite.Engine, g *graph.Graph) map[*node][]*node {
 func denseGroup(layers []*node) *node {
 	head := layers[0]
 	in, biases := []edge{head.In[0]}, []edge{}
-	var names []string
-	var alphas, betas []float32
+	var activations []vec.Activation
 	for _, n := range layers {
-		if in = append(in, n.In[1]); n.Bool("bias") {
+		if in = append(in, n.In[1]); fused.EpilogueOf(n.Node).Bias {
 			biases = append(biases, n.In[2])
 		} else {
 			biases = append(biases, graph.NewConst(n.Name, dense.New(dense.Float32, 0)).Out(0))
 		}
-		names = append(names, n.Str("activation"))
-		alphas, betas = append(alphas, n.Float("alpha")), append(betas, n.Float("beta"))
+		activations = append(activations, fused.EpilogueOf(n.Node).Activation)
 	}
-	attrs := op.Attrs{"N": len(layers), "activations": names, "alphas": alphas, "betas": betas}
+	attrs := op.Attrs{"N": len(layers), "activations": activations}
 	group := op.Must(graph.NewNode(head.Name, "_DenseGroup", attrs, append(in, biases...)...))
 	group.Device, group.Site, group.Compiled = head.Device, head.Site, head.Compiled
 	for i, n := range layers {

@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 	"github.com/runnel-ml/runnel/internal/kernels/weights"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -25,7 +26,7 @@ func takesWeights(n *node, i int) bool {
 		if n.Bool("expand") {
 			depthwise = 3
 		}
-		return i%2 == 1 && i != depthwise && i < 2*len(n.Strs("activations"))
+		return i%2 == 1 && i != depthwise && i < 2*len(fused.EpiloguesOf(n.Node))
 	}
 	return false
 }
@@ -95,11 +96,7 @@ func weightColumns(o *rewrite.Engine, frozen map[*op.Variable]dense.Tensor) map[
 				note(e.Fact().Value, g == o.Graph && e.Node.Op == "Const" && takesWeights(n, i) && !o.Foreign(n))
 			}
 			for _, attr := range n.Attrs {
-				list, _ := attr.([]dense.Tensor)
 				if t, ok := attr.(dense.Tensor); ok && n.Op != "Const" {
-					list = append(list, t)
-				}
-				for _, t := range list {
 					note(t, false)
 				}
 			}

@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -122,7 +123,7 @@ func (h *hoister) addState(outer edge) (in edge) {
 // batchOverSteps turns a layer that is applied to one item of an input sequence in each iteration, as the input half of
 // a recurrent cell is, into one matrix product over the whole sequence. The body then picks items of that.
 func (h *hoister) batchOverSteps(m *node) {
-	if m.Op != "_Dense" || m.Bool("residual") {
+	if m.Op != "_Dense" || fused.EpilogueOf(m.Node).Residual {
 		return
 	}
 	item := h.Producer(m.In[0], "TensorListGetItem")
