@@ -31,7 +31,7 @@ type denseGroup []vec.Activation
 
 func groupKernel(n *op.Node) (op.Kernel, error) {
 	g := denseGroup(op.Get[[]vec.Activation](n.Attrs, "activations"))
-	if len(g) != n.Int("N") || len(g) > gemm.MaxGroup {
+	if len(g) == 0 || len(g) != n.Int("N") || len(g) > gemm.MaxGroup {
 		return nil, status.Invalidf("%d activations do not describe %d layers, of at most %d", len(g), n.Int("N"), gemm.MaxGroup)
 	}
 	return g.run, nil
