@@ -64,9 +64,12 @@ func Aligned[T Element](n int) []T {
 // OnStack hides p from escape analysis, which cannot see that a kernel called through a table does not keep it.
 // The result must not outlive the caller or reach another goroutine.
 //
-// Inlined, it would let the compiler keep the result as an integer, which does not follow a stack that moves.
+// Inlined, it would let the compiler keep the result as an integer, which does not follow a stack that moves. For the
+// same reason it must make no call, not even the race detector's.
 //
 //go:noinline
+//go:norace
+//go:nocheckptr
 func OnStack[T any](p *T) *T {
 	address := uintptr(unsafe.Pointer(p))
 	return *(**T)(unsafe.Pointer(&address))
