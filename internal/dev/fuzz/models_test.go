@@ -16,7 +16,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/model/modeltest"
 	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
-	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/savedmodel"
 	"github.com/runnel-ml/runnel/session"
 )
