@@ -1,7 +1,6 @@
 package rewrite
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -10,21 +9,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
-
-// replicator copies the nodes that depend on the batch, once for each device.
-type replicator struct {
-	*graph.Builder
-	devices  []string
-	shard    int // the rows that the graph was traced for, or op.Unknown
-	proof    rows.Proof
-	replicas map[*graph.Node][]*graph.Node
-	shards   map[*graph.Node]*graph.Node // the Split of each batched input and random draw
-
-	backward  map[*graph.Node]*graph.Backward
-	means     map[graph.Edge]graph.Edge // for an edge whose replicas average to the whole batch's: that, once made
-	whole     map[*graph.Node]bool      // computed from such an average
-	gradients []graph.Edge              // that were averaged
-}
 
 // AutoParallel turns a training step for one shard of a batch into a step for a shard on each device, which gives what
 // the whole batch would. It takes a graph with its backward passes.
@@ -78,10 +62,6 @@ func AutoParallel(g *graph.Graph, devices []string, batched []int) (*graph.Graph
 	}
 	g.Targets, g.Backward = r.all(g.Targets), nil
 	return r.Finish(g.Outputs...)
-}
-
-func (r *replicator) refuse(format string, args ...any) {
-	r.Fail(status.Errorf(status.Unimplemented, "AutoParallel cannot give what the whole batch would: "+format, args...))
 }
 
 // needsReplicas reports whether n depends on the batch, or makes a list, which cannot move between tasks.
@@ -218,52 +198,6 @@ func (r *replicator) result(e graph.Edge) graph.Edge {
 	return r.Op("ConcatV2", append(r.each(e), r.Int32(v.Axis))...)
 }
 
-func (r *replicator) refuseEdge(what string, e graph.Edge) {
-	const rule = " depends on the batch, other than through a Mean over it or the gradient of one"
-	if v := r.proof.Of(e); v.Kind == rows.Mixed {
-		r.refuse("%s"+rule+": %w", what, rows.Lost(v.Cause))
-	} else {
-		r.refuse("%s"+rule, what)
-	}
-}
-
-func (r *replicator) varies(e graph.Edge) bool {
-	return r.replicas[e.Node] != nil || r.shards[e.Node] != nil
-}
-
-// on returns e as replica i sees it.
-func (r *replicator) on(i int, e graph.Edge) graph.Edge {
-	if split := r.shards[e.Node]; split != nil {
-		return split.Out(i)
-	}
-	if copies := r.replicas[e.Node]; copies != nil {
-		return copies[i].Out(e.Index)
-	}
-	return e
-}
-
-func (r *replicator) each(e graph.Edge) (edges []graph.Edge) {
-	for i := range r.devices {
-		edges = append(edges, r.on(i, e))
-	}
-	return edges
-}
-
-// all returns nodes, with its replicas for each that has them.
-func (r *replicator) all(nodes []*graph.Node) (expanded []*graph.Node) {
-	for _, n := range nodes {
-		if expanded = append(expanded, r.replicas[n]...); r.replicas[n] == nil {
-			expanded = append(expanded, cmp.Or(r.shards[n], n))
-		}
-	}
-	return expanded
-}
-
-func (r *replicator) shared(n *graph.Node) {
-	n.Control = r.all(n.Control)
-	r.Add(n)
-}
-
 // splitInput makes an input take the whole batch. For the nodes that read it, its facts stay those of a shard.
 func (r *replicator) splitInput(in *graph.Node) {
 	shape := in.Shape("shape")
@@ -277,12 +211,6 @@ func (r *replicator) splitInput(in *graph.Node) {
 	whole := r.Node("Placeholder", op.Attrs{"dtype": in.OutTypes[0], "shape": shape})
 	whole.Name, r.Inputs[slices.Index(r.Inputs, in)] = in.Name, whole
 	r.split(in, whole, rows.Input)
-}
-
-// split gives each replica its rows of whole in place of n.
-func (r *replicator) split(n, whole *graph.Node, v rows.Value) {
-	r.shards[n] = r.Node("Split", op.Attrs{"num_split": len(r.devices)}, r.Int32(v.Axis), whole.Out(0))
-	r.proof.Set(n.Out(0), v)
 }
 
 func (r *replicator) replicate(n *graph.Node) {

@@ -8,72 +8,10 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
-
-// Kind is how a tensor depends on the batch.
-type Kind uint8
-
-// The kinds.
-const (
-	Shared Kind = iota // not at all, nor on its number of rows
-	Apart              // one axis has an equal block for each row, in order, which depends on no other row
-	Mixed              // in some other way
-	sized              // a few integers, of which some are multiples of the number of rows
-	blank              // a list that nothing has been written to
-)
-
-// Value is what is known of a tensor, or of a list's elements. The zero Value is Shared.
-type Value struct {
-	Kind  Kind
-	Axis  int         // of Apart
-	Cause *graph.Node // of Mixed: where the batch was lost
-
-	block size   // of Apart: the length of a row's block
-	tiles int    // of Apart: how many copies of the batch follow each other after SpaceToBatchND, or 0
-	sizes []size // of sized
-
-	drawn   bool         // of Shared in a Fixed graph: it comes from random numbers
-	doubled dense.Tensor // of the same, if it comes from the batch's shape: what twice the rows would give
-}
-
-// Input is the value of a batch itself.
-var Input = Value{Kind: Apart, block: size{n: 1, exact: true}}
-
-// InOrder reports whether joining the tensor's parts along its Axis gives the whole.
-func (v Value) InOrder() bool { return v.Kind == Apart && v.tiles == 0 }
-
-var mixed = Value{Kind: Mixed}
-
-// Proof holds the values of a graph's edges.
-type Proof struct {
-	// Fixed says that the graph was made for one number of rows, so that its constants may stand for that number.
-	Fixed bool
-	// Miscount is the first node of a Fixed graph that takes that number for something other than a shape.
-	Miscount *graph.Node
-
-	values map[graph.Edge]Value
-	check  *graph.Node // the first that may fail, branch or have an effect, and does not keep rows apart
-	steps  int
-}
-
-// maxSteps bounds the work on loops within loops.
-const maxSteps = 1 << 22
-
-// Of returns the value of an edge, which is Shared unless the proof has been told or has found otherwise.
-func (p *Proof) Of(e graph.Edge) Value { return p.values[e] }
-
-// Set gives an edge a value.
-func (p *Proof) Set(e graph.Edge, v Value) {
-	if p.values == nil {
-		p.values = map[graph.Edge]Value{}
-	}
-	if v.Kind == Mixed && v.Cause == nil {
-		v.Cause = e.Node
-	}
-	p.values[e] = v
-}
 
 // Independent returns why the rows of g's outputs are not known to depend only on the same rows of its first few
 // inputs, or nil. It takes a linked graph, and leaves aside whether that has side effects.
@@ -189,4 +127,85 @@ func fold(n *graph.Node) {
 			n.Facts[i] = op.FactOf(t)
 		}
 	}
+}
+
+// maxSteps bounds the work on loops within loops.
+const maxSteps = 1 << 22
+
+// known is what passes into and out of a body.
+type known struct {
+	Value
+	op.Fact
+}
+
+func (p *Proof) known(e graph.Edge) known { return known{p.Of(e), e.Fact()} }
+
+func (p *Proof) call(g *graph.Graph, args []known) []known {
+	inputs := make(map[*graph.Node]bool, len(args))
+	for i, in := range g.Inputs {
+		p.Set(in.Out(0), args[i].Value)
+		in.Facts[0], inputs[in] = args[i].Fact, true
+	}
+	for _, n := range g.Nodes {
+		if !inputs[n] {
+			p.Add(n)
+		}
+	}
+	return xslices.Map(g.Outputs, p.known)
+}
+
+// control returns the outputs of a call, a branch or a loop. All rows must take the same way through it.
+func (p *Proof) control(n *graph.Node) []known {
+	args := xslices.Map(n.Args(), p.known)
+	switch form := n.Form(); {
+	case n.Bodies == nil:
+	case form == graph.Call:
+		return p.call(n.Bodies[0], args)
+	case form == graph.Branch && p.Of(n.In[0]).Kind == Shared:
+		results := p.call(n.Bodies[0], args)
+		for _, body := range n.Bodies[1:] {
+			p.widen(results, p.call(body, args))
+		}
+		return results
+	case form == graph.Loop:
+		for p.steps < maxSteps && p.call(n.Bodies[0], args)[0].Kind == Shared {
+			if !p.widen(args, p.call(n.Bodies[1], args)) {
+				return args
+			}
+		}
+	}
+	if p.check == nil {
+		p.check = n
+	}
+	return slices.Repeat([]known{{Value: mixed}}, len(n.OutTypes))
+}
+
+// widen makes each of all hold for the same one of others too, and reports whether any changed.
+func (p *Proof) widen(all, others []known) (changed bool) {
+	for i, a := range all {
+		b := others[i]
+		w := known{Value: p.either(a.Value, b.Value)}
+		w.Shape, w.Held, w.Blank = a.Shape.Relax(b.Shape), a.Held.Relax(b.Held), a.Blank && b.Blank
+		if a.Blank {
+			w.Held = b.Held
+		} else if b.Blank {
+			w.Held = a.Held
+		}
+		if sameConstant(a.Fact.Value, b.Fact.Value) {
+			w.Fact.Value = a.Fact.Value
+		}
+		if slices.Equal(a.Ints, b.Ints) {
+			w.Ints = a.Ints
+		}
+		changed = changed || w.Kind != a.Kind || w.block != a.block || !w.Shape.Equal(a.Shape) || !w.Held.Equal(a.Held) ||
+			w.Blank != a.Blank || w.Fact.Value.Valid() != a.Fact.Value.Valid() || len(w.Ints) != len(a.Ints) ||
+			w.drawn != a.drawn || w.doubled.Valid() != a.doubled.Valid()
+		all[i] = w
+	}
+	return changed
+}
+
+func sameConstant(a, b dense.Tensor) bool {
+	return a.Valid() && b.Valid() && slices.Equal(a.Shape(), b.Shape()) &&
+		(a.Pointer() == b.Pointer() || !a.DType().IsBoxed() && dense.Equal(a, b))
 }

@@ -9,19 +9,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// size is an integer in a shape: n, times the number of rows if perRow, and times a shared integer unless exact.
-type size struct {
-	n             int
-	exact, perRow bool
-}
-
-var (
-	unknown = size{n: 1}
-	open    = exactly(-1) // left for an op to work out
-)
-
-func exactly(n int) size { return size{n: n, exact: true} }
-
 func dimension(d int) size {
 	if d == op.Unknown {
 		return unknown

@@ -6,13 +6,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 )
 
-// entry is an attribute or a type. Most are source locations, so each is decoded when it is first needed.
-type entry struct {
-	reader
-	dialect string // empty if the entry is written as text
-	value   any
-}
-
 func (p *parser) readEntries(offsets, data *reader) {
 	attrs, types := offsets.count(), offsets.count()
 	var all []*entry

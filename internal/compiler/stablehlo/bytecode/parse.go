@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
@@ -36,25 +35,6 @@ const (
 	hasUseOrders
 	hasProperties
 )
-
-// maxName is the length of the longest name of an op or a dialect.
-const maxName = 128
-
-type opName struct {
-	plain      string
-	properties []string
-}
-
-type parser struct {
-	version      uint64
-	strings      []string
-	dialects     []string
-	names        []opName
-	attrs, types []*entry
-	properties   []reader
-	values       []*Value // those in scope, by number; nil until defined
-	depth        int
-}
 
 // Parse reads a portable artifact. The result does not refer to data.
 func Parse(data []byte) (m Module, err error) {
@@ -157,12 +137,6 @@ func (p *parser) readDialects(r *reader) {
 			}
 			p.names = append(p.names, known)
 		}
-	}
-}
-
-func (p *parser) descend(r *reader) {
-	if p.depth++; !limit.Nesting.Allows(p.depth) {
-		r.fail("%v", limit.Nesting.Exceeded("its depth"))
 	}
 }
 

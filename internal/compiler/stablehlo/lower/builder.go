@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -223,4 +224,34 @@ func array(ints []int) string {
 func padding(low, high []int) string {
 	pairs := join(span(0, len(low)), func(i int) string { return list([]int{low[i], high[i]}) })
 	return fmt.Sprintf("padding = dense<[%s]> : tensor<%dx2xi64>", pairs, len(low))
+}
+
+// Slot names a value that exists before a part runs. One of Edge, Const and Draw is set.
+type Slot struct {
+	Edge     graph.Edge
+	Const    dense.Tensor
+	Draw     func() dense.Tensor // gives the state of a random stream for one run, and advances the stream
+	Variable bool                // the value is not that handle, but what its variable holds
+}
+
+// origin is the node that made a value.
+type origin struct {
+	node  *graph.Node
+	in    []*value
+	index int
+}
+
+func (v *value) shaped(dims []int) Type { return tensor(v.DType, dims...) }
+
+// spread broadcasts v to dims, where axis i of v becomes axes[i].
+func (v *value) spread(dims []int, axes ...int) *value {
+	return v.b.emit("broadcast_in_dim", v.shaped(dims), "broadcast_dimensions = "+array(axes), v)
+}
+
+// broadcast is spread with the last axes aligned.
+func (v *value) broadcast(dims []int) *value {
+	if slices.Equal(dims, v.Dims) {
+		return v
+	}
+	return v.spread(dims, span(len(dims)-v.rank(), len(dims))...)
 }

@@ -173,7 +173,3 @@ func dot(x, y labelled, output []int) labelled {
 		"rhs_contracting_dimensions = %s>, %s", list(x.places(batch)), list(y.places(batch)), list(x.places(inner)),
 		list(y.places(inner)), x.b.precisionConfig()), x.value, y.value), labels}
 }
-
-func (b *builder) precisionConfig() string {
-	return fmt.Sprintf("precision_config = [#stablehlo<precision %s>, #stablehlo<precision %[1]s>]", b.precision)
-}

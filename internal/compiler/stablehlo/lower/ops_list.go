@@ -2,7 +2,6 @@ package lower
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -34,8 +33,6 @@ func init() {
 	}, []int{2}, "TensorListGetItem")
 	define(setItem, nil, "TensorListSetItem")
 }
-
-func takesLists(name string) bool { return strings.HasPrefix(name, "TensorList") }
 
 // asList returns a stack of elements as a list.
 func asList(v *value) *value {

@@ -213,3 +213,7 @@ func avgPoolGrad(c *call) *value {
 	return spaced.reduceWindows(accumulate, 0,
 		window{sizes: w.sizes, strides: repeat(1, n), low: repeat(0, n), high: repeat(0, n)})
 }
+
+func (b *builder) precisionConfig() string {
+	return fmt.Sprintf("precision_config = [#stablehlo<precision %s>, #stablehlo<precision %[1]s>]", b.precision)
+}

@@ -1,16 +1,9 @@
-// Package lower translates graphs to StableHLO text.
-//
-// A module has static shapes, so a graph is lowered for the values that it is actually run on, one Part at a time. A
-// part is the longest run of nodes that a device can compute without the host. It records what it assumed of the values
-// that it reads: always their types, and the contents of those that steer shapes. Whoever runs the graph keeps the
-// parts, and uses one again whenever its assumptions hold.
 package lower
 
 import (
-	"fmt"
+	"context"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -19,14 +12,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
-
-// Slot names a value that exists before a part runs. One of Edge, Const and Draw is set.
-type Slot struct {
-	Edge     graph.Edge
-	Const    dense.Tensor
-	Draw     func() dense.Tensor // gives the state of a random stream for one run, and advances the stream
-	Variable bool                // the value is not that handle, but what its variable holds
-}
 
 // Source describes the values that exist before a part runs.
 type Source interface {
@@ -107,30 +92,6 @@ type lowering struct {
 	written   map[*cell]*value // the cells that have changed
 }
 
-// Part lowers as many nodes of g as it can, from the one at start. The graph must be linked, and free of Switch.
-func (o *Lowerer) Part(g *graph.Graph, start int, source Source) *Part {
-	p := &Part{End: start}
-	l := &lowering{
-		owner: o, source: source, part: p, guards: map[*value]int{},
-		variables: map[*op.Variable]*cell{}, written: map[*cell]*value{},
-	}
-	if l.precision = "HIGHEST"; o.TensorFloat32 {
-		l.precision = "DEFAULT"
-	}
-	l.ok = &cell{initial: l.constant(dense.Scalar(true))}
-	l.cells = []*cell{l.ok}
-	values := scope{}
-	for ; p.End < len(g.Nodes); p.End++ {
-		if n := g.Nodes[p.End]; !n.Is("Const", "Placeholder") {
-			if p.Stop = l.attempt(func() { l.visit(values, n) }); p.Stop != nil {
-				break
-			}
-		}
-	}
-	l.finish(values, liveOut(g, start, p.End))
-	return p
-}
-
 // attempt calls f, and undoes what that emitted if it fails.
 func (l *lowering) attempt(f func()) (err error) {
 	undo := l.checkpoint()
@@ -149,60 +110,6 @@ func (l *lowering) checkpoint() (undo func()) {
 	return func() {
 		l.lines, l.part.Steps, l.nested, l.written = l.lines[:lines], l.part.Steps[:steps], nested, written
 	}
-}
-
-// liveOut returns the outputs of the nodes in [start, end) that are needed after them.
-func liveOut(g *graph.Graph, start, end int) (edges []graph.Edge) {
-	needed := map[graph.Edge]bool{}
-	for _, e := range g.Outputs {
-		needed[e] = true
-	}
-	for _, n := range g.Nodes[end:] {
-		for _, e := range n.In {
-			needed[e] = true
-		}
-	}
-	for _, n := range g.Nodes[start:end] {
-		if !n.Is("Const", "Placeholder") {
-			edges = append(edges, slices.DeleteFunc(n.Outs(), func(e graph.Edge) bool { return !needed[e] })...)
-		}
-	}
-	return edges
-}
-
-// finish fills in the part's results and text.
-func (l *lowering) finish(values scope, live []graph.Edge) {
-	p := l.part
-	var outputs []*value
-	for _, e := range live {
-		switch v := values[e]; {
-		case v.slot != nil && !v.slot.Variable:
-			p.Results = append(p.Results, Result{Edge: e, From: v.slot})
-		case v.known.Valid():
-			p.Results = append(p.Results, Result{Edge: e, From: &Slot{Const: v.known}})
-		default:
-			p.Results = append(p.Results, Result{Edge: e, Output: len(outputs)})
-			outputs = append(outputs, v)
-		}
-	}
-	ok := l.written[l.ok]
-	for _, c := range l.changed(nil) {
-		if v := l.written[c]; c != l.ok {
-			p.Writes = append(p.Writes, Write{*c.initial.slot, len(outputs)})
-			outputs = append(outputs, v)
-		}
-	}
-	if p.Checked = ok != nil; p.Checked {
-		outputs = append(outputs, ok)
-	}
-	if len(outputs) == 0 {
-		return
-	}
-	l.emitAll("func.return", nil, nil, "", outputs...)
-	params := join(l.params, (*value).declaration)
-	p.Params, p.Outputs = xslices.Map(l.params, func(v *value) Slot { return *v.slot }), typesOf(outputs)
-	p.Text = fmt.Sprintf("module @runnel {\nfunc.func public @main(%s) -> (%s) {\n%s\n}\n}\n",
-		params, join(outputs, (*value).text), strings.Join(slices.Concat(l.prologue, l.lines), "\n"))
 }
 
 // parameter returns the value of a slot, and guards its type.
@@ -266,4 +173,46 @@ func (l *lowering) variable(handle *value) (*cell, *op.Variable) {
 // require makes the part's results depend on every element of cond being true.
 func (l *lowering) require(cond *value) {
 	l.write(l.ok, l.read(l.ok).and(cond.reduce(applying("and"), 1, span(0, cond.rank())...)))
+}
+
+// maxFolded is the number of elements up to which the host computes with a tensor while lowering.
+const maxFolded = 256
+
+func isSmall(v *value) bool { return v.count() <= maxFolded && !v.List }
+
+func isUnknown(v *value) bool { return !v.known.Valid() }
+
+func evaluate(n *graph.Node, in []dense.Tensor) []dense.Tensor {
+	return op.Must(n.Eval(op.NewEnv(context.Background()), in))
+}
+
+// resolve tries to learn the contents of v. The parameters that those depend on are guarded.
+func (l *lowering) resolve(v *value) bool {
+	if !v.knowable(map[*value]bool{}) {
+		return false
+	}
+	switch {
+	case v.known.Valid():
+	case v.slot != nil:
+		v.known = op.Must(l.source.Value(v.slot.Edge))
+		l.part.Guards[l.guards[v]].Value = v.known
+	default:
+		in := xslices.Map(v.from.in, func(x *value) dense.Tensor { l.resolve(x); return x.known })
+		v.known = evaluate(v.from.node, in)[v.from.index]
+	}
+	return true
+}
+
+// knowable reports whether the host can work out v from constants and small parameters.
+func (v *value) knowable(seen map[*value]bool) bool {
+	switch {
+	case v.known.Valid() || seen[v]:
+		return true
+	case v.slot != nil:
+		return v.slot.Edge.Node != nil && !v.slot.Variable && !v.List
+	}
+	seen[v] = true
+	return v.from != nil && !slices.ContainsFunc(v.from.in, func(x *value) bool {
+		return isUnknown(x) && (!isSmall(x) || !x.knowable(seen))
+	})
 }

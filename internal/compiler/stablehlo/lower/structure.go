@@ -11,8 +11,6 @@ import (
 
 // The methods in this file rearrange and reduce tensors.
 
-func (v *value) shaped(dims []int) Type { return tensor(v.DType, dims...) }
-
 func (v *value) reshape(dims ...int) *value {
 	switch {
 	case slices.Equal(dims, v.Dims):
@@ -24,19 +22,6 @@ func (v *value) reshape(dims ...int) *value {
 }
 
 func (v *value) flat() *value { return v.reshape(v.count()) }
-
-// spread broadcasts v to dims, where axis i of v becomes axes[i].
-func (v *value) spread(dims []int, axes ...int) *value {
-	return v.b.emit("broadcast_in_dim", v.shaped(dims), "broadcast_dimensions = "+array(axes), v)
-}
-
-// broadcast is spread with the last axes aligned.
-func (v *value) broadcast(dims []int) *value {
-	if slices.Equal(dims, v.Dims) {
-		return v
-	}
-	return v.spread(dims, span(len(dims)-v.rank(), len(dims))...)
-}
 
 func (v *value) transpose(perm ...int) *value {
 	if slices.IsSorted(perm) {

@@ -7,8 +7,10 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/compiler/stablehlo/bytecode"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -216,3 +218,34 @@ func ranking(keys []int) []int {
 func pick[T any](items []T, positions []int) []T {
 	return xslices.Map(positions, func(i int) T { return items[i] })
 }
+
+// module is the state of one conversion.
+type module struct {
+	functions    bytecode.Module
+	name         string
+	assertions   bool
+	missing      map[string]bool
+	current      *bytecode.Op
+	graphs       int // made so far
+	steps, depth int
+}
+
+func invalid(format string, args ...any) { panic(status.Invalidf(format, args...)) }
+
+func (m *module) function(name string) *bytecode.Region {
+	if m.functions[name] == nil {
+		invalid("the module has no function named %q", name)
+	}
+	return m.functions[name]
+}
+
+// dtypeOf returns the dtype that holds values of a type. A token is a bool that nothing reads.
+func dtypeOf(t bytecode.Type) dense.DType {
+	if !t.DType.Valid() {
+		return dense.Bool
+	}
+	return t.DType
+}
+
+// unsupported unwinds from an op that cannot be run. It says in what form, or is empty if in none.
+type unsupported string

@@ -83,12 +83,6 @@ func (s *site) assert() {
 	s.Targets = append(s.Targets, s.Nodes[len(s.Nodes)-1])
 }
 
-// called returns the function that a custom call uses as its region.
-func (s *site) called() *bytecode.Region {
-	name, _ := attr[[]any](s, "called_computations")[0].(string)
-	return s.function(name)
-}
-
 // approximateTopK is exact, as it is in XLA on a CPU.
 func (s *site) approximateTopK() []*value {
 	n := len(s.Results)

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
@@ -44,17 +43,6 @@ func declaredShapes(s *op.Infer) error {
 		s.SetShape(i, shape)
 	}
 	return nil
-}
-
-// module is the state of one conversion.
-type module struct {
-	functions    bytecode.Module
-	name         string
-	assertions   bool
-	missing      map[string]bool
-	current      *bytecode.Op
-	graphs       int // made so far
-	steps, depth int
 }
 
 // Graph returns the function that an XlaCallModule node computes. If the module uses what cannot be run, the error
@@ -99,15 +87,6 @@ func (m *module) explain(p any) error {
 		return err
 	}
 	return fmt.Errorf("%s in a JAX export: %w", m.current.Name, err)
-}
-
-func invalid(format string, args ...any) { panic(status.Invalidf(format, args...)) }
-
-func (m *module) function(name string) *bytecode.Region {
-	if m.functions[name] == nil {
-		invalid("the module has no function named %q", name)
-	}
-	return m.functions[name]
 }
 
 // main raises the entry point. Ahead of the node's inputs, that takes the index of the platform if there are several,
@@ -161,12 +140,4 @@ func (m *module) main(n *op.Node) *graph.Graph {
 		invalid("the module returns %v, but Tout is %v", got, n.OutTypes)
 	}
 	return b.Graph
-}
-
-// dtypeOf returns the dtype that holds values of a type. A token is a bool that nothing reads.
-func dtypeOf(t bytecode.Type) dense.DType {
-	if !t.DType.Valid() {
-		return dense.Bool
-	}
-	return t.DType
 }

@@ -150,18 +150,6 @@ func convert(s *site, in ...edge) edge {
 	return s.choose(above, s.Const(most), s.cast(inside, to))
 }
 
-// bounds returns the least and the greatest value of a real dtype.
-func bounds(dtype dense.DType) (least, most dense.Tensor) {
-	if !dtype.IsInteger() {
-		return dense.Scalar(math.Inf(-1)).As(dtype), dense.Scalar(math.Inf(1)).As(dtype)
-	}
-	top := uint64(math.MaxUint64) >> (64 - 8*dtype.Size())
-	if !dtype.IsUnsigned() {
-		top >>= 1
-	}
-	return dense.Scalar(^top).As(dtype), dense.Scalar(top).As(dtype)
-}
-
 // comparisons is indexed by a comparison's direction.
 var comparisons = []string{"Equal", "NotEqual", "GreaterEqual", "Greater", "LessEqual", "Less"}
 

@@ -1,29 +1,12 @@
 package raise
 
 import (
-	"fmt"
 	"strings"
 
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/stablehlo/bytecode"
-	"github.com/runnel-ml/runnel/internal/op"
 )
-
-// scope holds what the values of one function have become.
-type scope map[*bytecode.Value]*value
-
-// site is one op while it is being raised.
-type site struct {
-	*builder
-	*bytecode.Op
-	scope scope
-	in    []*value
-}
-
-// unsupported unwinds from an op that cannot be run. It says in what form, or is empty if in none.
-type unsupported string
 
 // region raises the ops of r, and returns its results.
 func (b *builder) region(values scope, r *bytecode.Region, args []*value) []*value {
@@ -52,13 +35,6 @@ func (b *builder) region(values scope, r *bytecode.Region, args []*value) []*val
 	}
 	invalid("a region does not return")
 	return nil
-}
-
-func (s scope) get(v *bytecode.Value) *value {
-	if s[v] == nil {
-		invalid("it uses a value from outside its function")
-	}
-	return s[v]
 }
 
 // raise returns the op's results. If it cannot be run, that is noted and blanks stand in, so that the rest are found.
@@ -212,103 +188,4 @@ func (b *builder) apply(r *bytecode.Region, args ...edge) []edge {
 		}
 		return b.op("BroadcastTo", v.edge, b.shape(args[0]))
 	})
-}
-
-// attr returns an attribute that must be present.
-func attr[T any](s *site, name string) T {
-	v, ok := s.Attr(name).(T)
-	if !ok {
-		invalid("its attribute %s is missing, or is not a %T", name, v)
-	}
-	return v
-}
-
-// list returns an attribute that holds a few integers or bools, or nil if it is absent.
-func (s *site) list(name string) []int {
-	t, ok := s.Attr(name).(bytecode.Tensor)
-	if !ok {
-		return nil
-	}
-	n, err := dense.CheckShape(dense.Int64, t.Type.Dims)
-	if err != nil || n > 2*dense.MaxRank || !t.Data.Valid() {
-		invalid("its attribute %s is not a short list of numbers", name)
-	}
-	numbers, list := t.Data.As(dense.Int64), make([]int, n)
-	for i := range list {
-		list[i] = numbers.Int(i % numbers.Len())
-	}
-	return list
-}
-
-func (s *site) vector(name string) edge { return s.Int64s(s.list(name)...) }
-
-// arg returns an operand in full.
-func (s *site) arg(i int) edge { return s.full(s.in[i]) }
-
-// index returns an operand that holds sizes or positions.
-func (s *site) index(i int) edge { return s.cast(s.arg(i), dense.Int64) }
-
-// dtype and dims describe the first result.
-func (s *site) dtype() dense.DType { return s.Results[0].Type.DType }
-func (s *site) dims() []int        { return s.Results[0].Type.Dims }
-
-// resultShape returns the sizes of the result: as declared or, for an op of dynamic shape, as operand i gives them.
-func (s *site) resultShape(i int) edge {
-	if op.Dims(s.dims()...).Known() {
-		return s.Int64s(s.dims()...)
-	}
-	return s.index(i)
-}
-
-// maxSpelling is the length of the longest expression that spell writes out.
-const maxSpelling = 1 << 11
-
-// spell writes the expression that computes v, as in add($0,$1), so that regions can be recognised.
-func spell(v *bytecode.Value, name func(*bytecode.Value) string) string {
-	var text strings.Builder
-	var write func(v *bytecode.Value)
-	write = func(v *bytecode.Value) {
-		if text.Len() > maxSpelling {
-			panic(unsupported("with so large a region"))
-		}
-		if v.Op == nil {
-			text.WriteString(name(v))
-			return
-		}
-		if direction, ok := v.Op.Attr("comparison_direction").(int); ok {
-			text.WriteString(comparisons[direction])
-		} else if t, ok := v.Op.Attr("value").(bytecode.Tensor); ok && t.Data.Valid() {
-			text.WriteString(t.Data.String())
-		} else {
-			text.WriteString(strings.TrimPrefix(v.Op.Name, "stablehlo."))
-		}
-		text.WriteByte('(')
-		for i, operand := range v.Op.Operands {
-			if i > 0 {
-				text.WriteByte(',')
-			}
-			write(operand)
-		}
-		text.WriteByte(')')
-	}
-	write(v)
-	return text.String()
-}
-
-// returned lists the values that a region returns.
-func returned(r *bytecode.Region) []*bytecode.Value { return r.Ops[len(r.Ops)-1].Operands }
-
-// formula spells all the results of a short region, and gives nothing for a longer one.
-func formula(r *bytecode.Region) string {
-	const maxOps = 10
-	if len(r.Ops) > maxOps {
-		return ""
-	}
-	names := map[*bytecode.Value]string{}
-	for i, arg := range r.Args {
-		names[arg] = fmt.Sprint("$", i)
-	}
-	return strings.Join(xslices.Map(returned(r), func(v *bytecode.Value) string {
-		return spell(v, func(arg *bytecode.Value) string { return names[arg] })
-	}), ";")
 }

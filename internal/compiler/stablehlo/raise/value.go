@@ -107,21 +107,3 @@ func (b *builder) broadcast(v *value, axes []int, shape edge, sizes []int) *valu
 	}
 	return b.spread(b.expand(x, added...), shape, sizes)
 }
-
-// pointwise raises an op that works on each element by itself, with no need to broadcast its operands first.
-func (s *site) pointwise(f func(*site, ...edge) edge) *value {
-	in, rank := slices.Clone(s.in), len(s.dims())
-	y := f(s, xslices.Map(in, func(v *value) edge { return v.edge })...)
-	if s.onElements {
-		return &value{edge: y}
-	}
-	like := slices.IndexFunc(in, func(v *value) bool { return len(v.dims) == rank && !v.deferred() })
-	switch {
-	case like < 0:
-		v := in[slices.IndexFunc(in, func(v *value) bool { return v.deferred() })]
-		return s.spread(y, v.shape, v.dims)
-	case !slices.Equal(dims(y), in[like].dims) && (len(dims(y)) < rank || slices.Contains(dims(y), 1)):
-		return s.spread(y, s.shape(in[like].edge), in[like].dims) // f had no use for that operand
-	}
-	return whole(y)
-}

@@ -1,8 +1,8 @@
 package lower
 
 import (
-	"context"
 	"slices"
+	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -43,24 +43,6 @@ func single(lower func(*call) *value) func(*call) []*value {
 	return func(c *call) []*value { return []*value{lower(c)} }
 }
 
-// Supports reports whether an op can be lowered, for some shapes at least.
-func Supports(n *op.Node) bool {
-	if n.Op == "Assert" || forwards(n) {
-		return true
-	}
-	_, ok := rules[n.Op]
-	return ok && !slices.Contains(n.InTypes, dense.String) && !slices.Contains(n.OutTypes, dense.String)
-}
-
-// forwards reports whether an op's outputs are its inputs.
-func forwards(n *op.Node) bool {
-	switch n.Op {
-	case "Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "PlaceholderWithDefault", "NoOp":
-		return true
-	}
-	return false
-}
-
 // call is what a rule works with.
 type call struct {
 	*lowering
@@ -98,60 +80,6 @@ func (c *call) named(name string) *value {
 	return nil
 }
 
-// scope holds the values of one graph's edges.
-type scope map[graph.Edge]*value
-
-func (l *lowering) edge(values scope, e graph.Edge) *value {
-	switch {
-	case values[e] != nil:
-	case e.Node.Op == "Const":
-		values[e] = l.constant(e.Node.Tensor("value"))
-	default:
-		values[e] = l.parameter(Slot{Edge: e})
-	}
-	return values[e]
-}
-
-func (l *lowering) visit(values scope, n *graph.Node) {
-	in := xslices.Map(n.In, func(e graph.Edge) *value { return l.edge(values, e) })
-	for i, v := range l.node(n, in) {
-		values[n.Out(i)] = v
-	}
-}
-
-// maxFolded is the number of elements up to which the host computes with a tensor while lowering.
-const maxFolded = 256
-
-func isSmall(v *value) bool { return v.count() <= maxFolded && !v.List }
-
-func isUnknown(v *value) bool { return !v.known.Valid() }
-
-func (l *lowering) node(n *graph.Node, in []*value) []*value {
-	switch {
-	case n.Form() != graph.Plain:
-		return l.control(n, in)
-	case forwards(n.Node):
-		return in
-	case !Supports(n.Node):
-		decline("it has no lowering to StableHLO")
-	case OnHost(n):
-		decline("it asks for the CPU")
-	}
-	op.Must(n.Kernel()) // checks the attributes
-	c, r := &call{lowering: l, n: n, in: in}, rules[n.Op]
-	c.infer(r.steers)
-	out := c.fold(r.lower == nil)
-	if out == nil {
-		out = c.apply(r)
-	}
-	step := Step{Node: n, Folded: len(out) > 0 && !slices.ContainsFunc(out, isUnknown)}
-	if !step.Folded {
-		step.FLOPs = FLOPs(n.Node, typesOf(in), typesOf(out))
-	}
-	l.part.Steps = append(l.part.Steps, step)
-	return out
-}
-
 // infer runs the shape function, which is also the op's check of its inputs.
 func (c *call) infer(steers []int) {
 	facts := make([]op.Fact, len(c.in))
@@ -186,10 +114,6 @@ func (c *call) fold(must bool) []*value {
 	return xslices.Map(evaluate(c.n, xslices.Map(span(0, len(c.in)), c.static)), c.constant)
 }
 
-func evaluate(n *graph.Node, in []dense.Tensor) []dense.Tensor {
-	return op.Must(n.Eval(op.NewEnv(context.Background()), in))
-}
-
 func (c *call) apply(r rule) []*value {
 	from := &origin{node: c.n, in: c.in}
 	if c.pure() && !slices.ContainsFunc(c.out, func(s op.Shape) bool {
@@ -217,44 +141,6 @@ func (c *call) apply(r rule) []*value {
 	return out
 }
 
-// origin is the node that made a value.
-type origin struct {
-	node  *graph.Node
-	in    []*value
-	index int
-}
-
-// resolve tries to learn the contents of v. The parameters that those depend on are guarded.
-func (l *lowering) resolve(v *value) bool {
-	if !v.knowable(map[*value]bool{}) {
-		return false
-	}
-	switch {
-	case v.known.Valid():
-	case v.slot != nil:
-		v.known = op.Must(l.source.Value(v.slot.Edge))
-		l.part.Guards[l.guards[v]].Value = v.known
-	default:
-		in := xslices.Map(v.from.in, func(x *value) dense.Tensor { l.resolve(x); return x.known })
-		v.known = evaluate(v.from.node, in)[v.from.index]
-	}
-	return true
-}
-
-// knowable reports whether the host can work out v from constants and small parameters.
-func (v *value) knowable(seen map[*value]bool) bool {
-	switch {
-	case v.known.Valid() || seen[v]:
-		return true
-	case v.slot != nil:
-		return v.slot.Edge.Node != nil && !v.slot.Variable && !v.List
-	}
-	seen[v] = true
-	return v.from != nil && !slices.ContainsFunc(v.from.in, func(x *value) bool {
-		return isUnknown(x) && (!isSmall(x) || !x.knowable(seen))
-	})
-}
-
 // inRange returns indices in a dtype that can count to size, and requires that they lie in [0, size).
 func (c *call) inRange(indices *value, size int) *value {
 	if t := indices.known; t.Valid() {
@@ -268,4 +154,29 @@ func (c *call) inRange(indices *value, size int) *value {
 	indices = indices.as(dense.Int64)
 	c.require(indices.ge(0).and(indices.lt(size)))
 	return indices
+}
+
+func takesLists(name string) bool { return strings.HasPrefix(name, "TensorList") }
+
+// Supports reports whether an op can be lowered, for some shapes at least.
+func Supports(n *op.Node) bool {
+	if n.Op == "Assert" || forwards(n) {
+		return true
+	}
+	_, ok := rules[n.Op]
+	return ok && !slices.Contains(n.InTypes, dense.String) && !slices.Contains(n.OutTypes, dense.String)
+}
+
+// forwards reports whether an op's outputs are its inputs.
+func forwards(n *op.Node) bool {
+	switch n.Op {
+	case "Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "PlaceholderWithDefault", "NoOp":
+		return true
+	}
+	return false
+}
+
+// OnHost reports whether a node asks for a CPU. Variables are reached wherever they are.
+func OnHost(n *graph.Node) bool {
+	return strings.Contains(strings.ToUpper(n.Device), "CPU:") && !slices.Contains(n.InTypes, dense.Resource)
 }

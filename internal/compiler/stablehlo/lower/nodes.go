@@ -2,7 +2,6 @@ package lower
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
@@ -10,16 +9,58 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
+// scope holds the values of one graph's edges.
+type scope map[graph.Edge]*value
+
+func (l *lowering) edge(values scope, e graph.Edge) *value {
+	switch {
+	case values[e] != nil:
+	case e.Node.Op == "Const":
+		values[e] = l.constant(e.Node.Tensor("value"))
+	default:
+		values[e] = l.parameter(Slot{Edge: e})
+	}
+	return values[e]
+}
+
+func (l *lowering) visit(values scope, n *graph.Node) {
+	in := xslices.Map(n.In, func(e graph.Edge) *value { return l.edge(values, e) })
+	for i, v := range l.node(n, in) {
+		values[n.Out(i)] = v
+	}
+}
+
+func (l *lowering) node(n *graph.Node, in []*value) []*value {
+	switch {
+	case n.Form() != graph.Plain:
+		return l.control(n, in)
+	case forwards(n.Node):
+		return in
+	case !Supports(n.Node):
+		decline("it has no lowering to StableHLO")
+	case OnHost(n):
+		decline("it asks for the CPU")
+	}
+	op.Must(n.Kernel()) // checks the attributes
+	c, r := &call{lowering: l, n: n, in: in}, rules[n.Op]
+	c.infer(r.steers)
+	out := c.fold(r.lower == nil)
+	if out == nil {
+		out = c.apply(r)
+	}
+	step := Step{Node: n, Folded: len(out) > 0 && !slices.ContainsFunc(out, isUnknown)}
+	if !step.Folded {
+		step.FLOPs = FLOPs(n.Node, typesOf(in), typesOf(out))
+	}
+	l.part.Steps = append(l.part.Steps, step)
+	return out
+}
+
 func init() {
 	defineAll(rule{lower: func(c *call) []*value {
 		c.require(c.in[0])
 		return nil
 	}}, "Assert")
-}
-
-// OnHost reports whether a node asks for a CPU. Variables are reached wherever they are.
-func OnHost(n *graph.Node) bool {
-	return strings.Contains(strings.ToUpper(n.Device), "CPU:") && !slices.Contains(n.InTypes, dense.Resource)
 }
 
 // control lowers a call, a branch or a loop. Whatever is wrong inside one declines it, since that may never run.
