@@ -9,8 +9,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/opspec"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
+	"github.com/runnel-ml/runnel/internal/runtime/vjp"
 )
 
 // OpDef is an op written in Go. Its functions must be safe for concurrent use, and must not change their Attrs.
@@ -59,7 +59,7 @@ func DefineOp(def OpDef) error {
 		d.Shape = def.infer
 	}
 	if def.Gradient != nil {
-		d.Grad = eager.GradientOf(func(b *eager.Backward) []*tensor.Handle {
+		d.Grad = vjp.GradientOf(func(b *vjp.Backward) []*tensor.Handle {
 			return handles(def.Gradient((*Scope)(b.Scope),
 				Backward{attrsOf(b.Node.Attrs), tensors(b.Inputs), tensors(b.Outputs), tensors(b.Upstreams)}))
 		})

@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/autodiff"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
@@ -85,7 +86,7 @@ func (f *Function) Export(name string) ([][]byte, error) {
 	if err := f.check(); err != nil {
 		return nil, err
 	}
-	return f.internal().Definitions(name)
+	return autodiff.Definitions(f.internal(), name)
 }
 
 // AddFunction puts f in the library, so that [Scope.Execute], an [Op] and other functions can call it by name.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/runtime/autodiff"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
@@ -15,13 +16,13 @@ type Source interface{ *Tensor | *Variable }
 // GradOption configures a gradient.
 type GradOption func(*gradConfig)
 
-type gradConfig = eager.Unconnected
+type gradConfig = autodiff.Unconnected
 
 // ZerosIfUnconnected gives zeros, rather than a poisoned tensor, for a source that the result does not depend on.
-func ZerosIfUnconnected() GradOption { return func(u *gradConfig) { *u = eager.Zeros } }
+func ZerosIfUnconnected() GradOption { return func(u *gradConfig) { *u = autodiff.Zeros } }
 
 // NilIfUnconnected gives nil, rather than a poisoned tensor, for a source that the result does not depend on.
-func NilIfUnconnected() GradOption { return func(u *gradConfig) { *u = eager.Nil } }
+func NilIfUnconnected() GradOption { return func(u *gradConfig) { *u = autodiff.Nil } }
 
 // Grad calls f, and returns its result and the gradient of that result's sum with respect to each source.
 //
@@ -52,15 +53,15 @@ func VJP[S Source](
 
 // Tape is a recording that can be differentiated any number of times. It keeps the values that those gradients need
 // until it is released or collected.
-type Tape struct{ recording *eager.Recording }
+type Tape struct{ recording *autodiff.Recording }
 
 // Record calls f as [Grad] does, and returns its results and a tape for later.
 func Record[S Source](s *Scope, sources []S, f func(*Scope) []*Tensor) ([]*Tensor, *Tape) {
 	if f == nil {
 		f = func(*Scope) []*Tensor { return []*Tensor{Poison(status.Nil("function"))} }
 	}
-	results, recording := s.internal().Record(xslices.Map(sources, sourceHandle),
-		func(s *eager.Scope, _ *eager.Recording) []*tensor.Handle { return handles(f((*Scope)(s))) })
+	results, recording := autodiff.Record(s.internal(), xslices.Map(sources, sourceHandle),
+		func(s *eager.Scope, _ *autodiff.Recording) []*tensor.Handle { return handles(f((*Scope)(s))) })
 	return tensors(results), &Tape{recording}
 }
 
@@ -85,7 +86,7 @@ func (t *Tape) backward(s *Scope, targets, cotangents []*Tensor, options []GradO
 	if t == nil || t.recording == nil {
 		return []*Tensor{Poison(status.Nil("tape"))}
 	}
-	var unconnected eager.Unconnected
+	var unconnected autodiff.Unconnected
 	scope := s.internal()
 	if err := status.Apply(&unconnected, options); err != nil {
 		scope = scope.Failing(err)
@@ -110,7 +111,7 @@ func CustomGrad(s *Scope, inputs, outputs []*Tensor, backward func(s *Scope, ups
 	if backward == nil {
 		return slices.Repeat([]*Tensor{Poison(status.Nil("backward function"))}, len(outputs))
 	}
-	return tensors(s.internal().CustomGradient(handles(inputs), handles(outputs),
+	return tensors(autodiff.CustomGradient(s.internal(), handles(inputs), handles(outputs),
 		func(s *eager.Scope, upstream []*tensor.Handle) []*tensor.Handle {
 			return handles(backward((*Scope)(s), tensors(upstream)))
 		}))

@@ -7,19 +7,19 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
-	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/profile"
 )
 
 // Profile collects what runs on some scopes: each op with its time, and the graphs of each function. The zero Profile
 // is ready for use. It keeps the first million events.
-type Profile eager.Profile
+type Profile profile.Profile
 
 // internal gives an empty profile for nil.
-func (p *Profile) internal() *eager.Profile { return (*eager.Profile)(cmp.Or(p, new(Profile))) }
+func (p *Profile) internal() *profile.Profile { return (*profile.Profile)(cmp.Or(p, new(Profile))) }
 
 // WithProfile returns a scope whose ops are added to p, or to no profile if that is nil.
 func (s *Scope) WithProfile(p *Profile) *Scope {
-	return (*Scope)(s.internal().WithProfile((*eager.Profile)(p)))
+	return (*Scope)(s.internal().WithProfile((*profile.Profile)(p)))
 }
 
 // Event is one op, function or step of a function that ran.
@@ -38,7 +38,7 @@ type Event struct {
 
 // Events returns what has run so far, in the order that it ended.
 func (p *Profile) Events() []Event {
-	return xslices.Map(p.internal().Events(), func(e eager.Event) Event { return Event(e) })
+	return xslices.Map(p.internal().Events(), func(e profile.Event) Event { return Event(e) })
 }
 
 // WriteTimeline writes the events as JSON that Perfetto and chrome://tracing open.
@@ -60,7 +60,7 @@ type FunctionGraphs struct {
 // Functions returns the graphs of each function that ran, in the order of their first calls.
 func (p *Profile) Functions() ([]FunctionGraphs, error) {
 	functions, err := p.internal().Functions()
-	return xslices.Map(functions, func(f eager.FunctionGraphs) FunctionGraphs {
+	return xslices.Map(functions, func(f profile.FunctionGraphs) FunctionGraphs {
 		partitions := map[string]string{}
 		for device, g := range f.Partitions {
 			partitions[device] = g.String()

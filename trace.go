@@ -5,15 +5,16 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/trace"
 )
 
 // Func is a Go function that runs as an optimized graph. See [Trace].
-type Func[In, Out any] struct{ traced *eager.Traced[In, Out] }
+type Func[In, Out any] struct{ traced *trace.Func[In, Out] }
 
 // TraceOption configures [Trace].
 type TraceOption func(*traceConfig)
 
-type traceConfig = eager.TraceOptions
+type traceConfig = trace.Options
 
 // TraceName names the function in errors, logs and profiles.
 func TraceName(name string) TraceOption { return func(o *traceConfig) { o.Name = name } }
@@ -41,14 +42,14 @@ func TraceJITCompile() TraceOption {
 // symbolic tensor that outlives it gives an error, as does a side effect or a read of a variable that f issues on the
 // caller's scope instead of its own. An op that fails while the graph runs fails the whole call.
 func Trace[In, Out any](f func(*Scope, In) Out, options ...TraceOption) *Func[In, Out] {
-	var o eager.TraceOptions
+	var o trace.Options
 	if o.Err = status.Apply(&o, options); f == nil {
 		o.Err, f = status.Nil("function"), func(*Scope, In) (none Out) { return none }
 	}
-	return &Func[In, Out]{eager.NewTraced(func(s *eager.Scope, in In) Out { return f((*Scope)(s), in) }, o)}
+	return &Func[In, Out]{trace.NewFunc(func(s *eager.Scope, in In) Out { return f((*Scope)(s), in) }, o)}
 }
 
-func (f *Func[In, Out]) internal() *eager.Traced[In, Out] {
+func (f *Func[In, Out]) internal() *trace.Func[In, Out] {
 	if f == nil || f.traced == nil {
 		return Trace[In, Out](nil).traced
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/autodiff"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
@@ -28,12 +29,12 @@ func throughFunctions(b *emitter, n *graph.Node, g *op.Backward) ([]op.Gradient,
 		return nil, err
 	}
 	f := eager.NewFunction(alone, eager.FunctionOptions{Library: source})
-	taken := func(functions eager.Bodies) bool {
+	taken := func(functions graph.Bodies) bool {
 		return slices.ContainsFunc(slices.Collect(maps.Keys(functions)), source.HasFunction)
 	}
-	var passes *eager.Passes
+	var passes *autodiff.Passes
 	for passes == nil || taken(passes.Forward.Functions) || taken(passes.Backward.Functions) { // each try has new names
-		if passes, err = eager.Split(f, facts, g.Wanted, flowing, g.Pass); err != nil {
+		if passes, err = autodiff.Split(f, facts, g.Wanted, flowing, g.Pass); err != nil {
 			return nil, err
 		}
 	}
@@ -69,7 +70,7 @@ func throughFunctions(b *emitter, n *graph.Node, g *op.Backward) ([]op.Gradient,
 }
 
 // define adds the functions of a pass, and returns the op that calls it.
-func (e *emitter) define(p eager.Pass) (name string, attrs op.Attrs) {
+func (e *emitter) define(p autodiff.Pass) (name string, attrs op.Attrs) {
 	maps.Copy(e.added.Functions, p.Functions)
 	if name = "PartitionedCall"; p.Effect() != op.NoEffect {
 		name = "StatefulPartitionedCall"

@@ -17,6 +17,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/profile"
 )
 
 // policies is indexed by TFE_ContextDevicePlacementPolicy.
@@ -38,7 +39,7 @@ type eagerContext struct {
 
 	client    atomic.Pointer[cluster.Client]
 	recording atomic.Bool
-	profile   atomic.Pointer[eager.Profile]
+	profile   atomic.Pointer[profile.Profile]
 	plainOps  sync.Map // from a name to its *plainOp
 	devices   sync.Map // from a full name to its *customDevice
 
@@ -89,7 +90,7 @@ func TFE_ContextOptionsSetDevicePlacementPolicy(options ref, policy int32) {
 func newContext(o *contextOptions) *eagerContext {
 	c := &eagerContext{runtime: eager.NewRuntime(runtimeConfig(o.config)), functions: map[string]*registration{}}
 	c.usual = c.newState(&executor{async: o.async}, o.policy)
-	c.profile.Store(new(eager.Profile))
+	c.profile.Store(new(profile.Profile))
 	c.self = newRef(c)
 	return c
 }
@@ -262,7 +263,7 @@ func TFE_ContextDisableRunMetadata(ctx ref) {
 	defer contain()
 	c := deref[eagerContext](ctx)
 	c.recording.Store(false)
-	c.profile.Store(new(eager.Profile))
+	c.profile.Store(new(profile.Profile))
 }
 
 //export TFE_ContextExportRunMetadata
@@ -270,5 +271,5 @@ func TFE_ContextExportRunMetadata(ctx ref, result *C.TF_Buffer, s *C.TF_Status) 
 	defer report(s)
 	c := deref[eagerContext](ctx)
 	check(c.state().executor.wait())
-	fill(result, op.Must(c.profile.Swap(new(eager.Profile)).RunMetadata()))
+	fill(result, op.Must(c.profile.Swap(new(profile.Profile)).RunMetadata()))
 }

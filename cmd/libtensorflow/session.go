@@ -18,6 +18,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
+	"github.com/runnel-ml/runnel/internal/runtime/profile"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 	"github.com/runnel-ml/runnel/session"
 )
@@ -170,10 +171,10 @@ func TF_SessionRun(sess ref, runOptions *C.TF_Buffer, inputs *C.TF_Output, value
 		defer cancel()
 		scope = scope.WithContext(ctx)
 	}
-	var profile *eager.Profile
+	var steps *profile.Profile
 	if metadata != nil && options.TraceLevel > 0 {
-		profile = new(eager.Profile)
-		scope = scope.WithProfile(profile)
+		steps = new(profile.Profile)
+		scope = scope.WithProfile(steps)
 	}
 	feeds := runnel.Named{}
 	defer releaseAll(feeds)
@@ -184,7 +185,7 @@ func TF_SessionRun(sess ref, runOptions *C.TF_Buffer, inputs *C.TF_Output, value
 	for _, t := range fetched {
 		t.Release()
 	}
-	if profile != nil {
-		fill(metadata, encode(&tfpb.RunMetadata{StepStats: profile.StepStats()}))
+	if steps != nil {
+		fill(metadata, encode(&tfpb.RunMetadata{StepStats: steps.StepStats()}))
 	}
 }

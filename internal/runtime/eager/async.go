@@ -57,7 +57,7 @@ func (q *queuedOp) Run() error {
 	if err == nil {
 		return nil
 	}
-	err = locate(err, q.binding.node.Op, q.in, q.site)
+	err = q.site.locate(err, q.binding.node.Op, q.in)
 	for _, h := range q.out {
 		h.Reject(err)
 	}
@@ -78,7 +78,7 @@ func newOutputs(b *binding, d *Device, shapes []op.Shape, task *stream.Task) []*
 		if shapes != nil {
 			shape = shapes[i]
 		}
-		out[i] = tensor.Promise(dtype, shape, on.tag(), task)
+		out[i] = tensor.Promise(dtype, shape, on.Tag(), task)
 	}
 	return out
 }

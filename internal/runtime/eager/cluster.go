@@ -6,7 +6,6 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/runtime/device"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
@@ -82,12 +81,12 @@ func (s *Scope) distributes(b *binding, in []*tensor.Handle) bool {
 		return false
 	}
 	if b.function == nil || b.scatters || slices.ContainsFunc(in, func(h *tensor.Handle) bool {
-		return deviceOf(h).isCustom()
+		return DeviceOf(h).isCustom()
 	}) {
 		return b.function == nil && b.distributed
 	}
 	return b.distributed || s.device.isRemote() || slices.ContainsFunc(in, func(h *tensor.Handle) bool {
-		return IsPacked(h) || h.DType() == dense.Resource && deviceOf(h).isRemote()
+		return IsPacked(h) || h.DType() == dense.Resource && DeviceOf(h).isRemote()
 	})
 }
 
@@ -110,16 +109,8 @@ func (m *membership) input(ctx context.Context, h *tensor.Handle) (v Value, err 
 	default:
 		v, err = valueOn(ctx, h, nil)
 	}
-	if d := deviceOf(h); d != nil && d.isCPU() {
+	if d := DeviceOf(h); d != nil && d.isCPU() {
 		v.Device = d.Name()
 	}
 	return v, err
-}
-
-// Options returns what f was made with.
-func (f *Function) Options() FunctionOptions { return f.options }
-
-// Rewritten returns a function with f's captures and options, and another graph.
-func (f *Function) Rewritten(g *graph.Graph) *Function {
-	return &Function{graph: g, options: f.options, captures: f.captures}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/device"
+	"github.com/runnel-ml/runnel/internal/runtime/profile"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
@@ -58,7 +59,7 @@ func (d *Device) Unwrap(h *tensor.Handle) (value any, ok bool) {
 
 func (d *Device) runCustom(s *Scope, b *binding, in []*tensor.Handle) (out []*tensor.Handle, err error) {
 	inner := s.NoGrad().derive(func(c *Scope) { c.request, c.device = device.Name{}, nil })
-	event := Event{
+	event := profile.Event{
 		Op: b.node.Op, Device: d.text, Handler: "custom", Async: s.executor.Async(), Function: b.function != nil,
 	}
 	err = s.observe(event, func() (err error) {
@@ -82,7 +83,7 @@ func (d *Device) copyOut(s *Scope, h *tensor.Handle) *tensor.Handle {
 	types := []dense.DType{h.DType()}
 	node := &op.Node{Op: CopyToHost, Sig: &op.Signature{Name: CopyToHost}, InTypes: types, OutTypes: types}
 	out, err := d.runCustom(s, &binding{node: node}, []*tensor.Handle{h})
-	if err == nil && deviceOf(out[0]) == d {
+	if err == nil && DeviceOf(out[0]) == d {
 		err = status.Invalidf("%s answered %s with a tensor of its own", d.text, CopyToHost)
 	}
 	if err != nil {

@@ -36,8 +36,11 @@ func (d *Device) Name() string {
 	return d.text
 }
 
-// tag returns d as handles record it: nil for the host CPU.
-func (d *Device) tag() tensor.Device {
+// LocalName returns the name that d was added under, which joining a cluster does not change.
+func (d *Device) LocalName() string { return d.text }
+
+// Tag returns d as handles record it: nil for the host CPU.
+func (d *Device) Tag() tensor.Device {
 	if d == nil || d == d.rt.host {
 		return nil
 	}
@@ -111,16 +114,28 @@ func (rt *Runtime) resolve(request device.Name) (*Device, error) {
 	return nil, status.Invalidf("no device matches %s; there are %s", request, strings.Join(rt.Devices(), ", "))
 }
 
-// deviceOf returns h's device, which is nil for the host CPU.
-func deviceOf(h *tensor.Handle) *Device {
+// DeviceOf returns h's device, which is nil for the host CPU.
+func DeviceOf(h *tensor.Handle) *Device {
 	d, _ := h.Device().(*Device)
 	return d
 }
 
 // BackingDevice waits for h, and returns the full name of the device whose memory holds it.
 func BackingDevice(h *tensor.Handle) string {
-	if d := deviceOf(h); d != nil && d.handler != nil && h.Await(context.Background()) == nil && h.Value().Valid() {
+	if d := DeviceOf(h); d != nil && d.handler != nil && h.Await(context.Background()) == nil && h.Value().Valid() {
 		return hostName
 	}
 	return h.DeviceName()
+}
+
+// find returns the device that a node asks for, or nil if it names none here: graphs come from other machines.
+func (rt *Runtime) find(name string) *Device {
+	if name == "" {
+		return nil
+	}
+	request, err := device.Parse(name)
+	if err != nil {
+		return nil
+	}
+	return rt.match(request)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/profile"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
@@ -76,7 +77,7 @@ func valueOn(ctx context.Context, h *tensor.Handle, d *Device) (v Value, err err
 		uploader, _ = d.handler.(Uploader)
 	}
 	switch {
-	case h.Buffer() != nil && d != nil && d.handler != nil && deviceOf(h) == d:
+	case h.Buffer() != nil && d != nil && d.handler != nil && DeviceOf(h) == d:
 		v.Buffer = h.Buffer()
 	case uploader == nil || h.Value().Valid() && h.DType().IsBoxed():
 		v.Host, err = h.Borrow(ctx)
@@ -115,7 +116,7 @@ func (s *Scope) compute(b *binding, d *Device, in, out []*tensor.Handle, async b
 	if !s.observed() {
 		return run()
 	}
-	event := Event{Op: b.node.Op, Device: d.text, Handler: "native", Async: async, Function: b.function != nil}
+	event := profile.Event{Op: b.node.Op, Device: d.text, Handler: "native", Async: async, Function: b.function != nil}
 	if handler != nil {
 		event.Handler = handler.Name()
 	}
@@ -164,7 +165,7 @@ func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*te
 	}
 	if s.observed() {
 		r.Observe = func(step Step) {
-			e := Event{Op: step.Op, Node: step.Node, Device: d.text, Handler: handler.Name(), Async: async}
+			e := profile.Event{Op: step.Op, Node: step.Node, Device: d.text, Handler: handler.Name(), Async: async}
 			if e.Start, e.Duration, e.FLOPs = step.Start, step.Duration, step.FLOPs; step.OnHost {
 				e.Device, e.Handler = hostName, "native"
 			}

@@ -15,6 +15,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
+var addV2 = &Op{Name: "AddV2"}
+
 // accelerator is a device with memory of its own. It leaves int32 results on the host, and has no Neg.
 type accelerator struct{ asked, uploads, fetches, frees atomic.Int32 }
 
@@ -81,7 +83,7 @@ func TestHandlerDevices(t *testing.T) {
 			y = gpu.One(addV2, plain, other)
 			_ = y.Wait(t.Context()) // so that no two uploads race
 		}
-		shape, negated := gpu.first("Shape", nil, y), gpu.first("Neg", nil, y)
+		shape, negated := gpu.Apply("Shape", nil, y), gpu.Apply("Neg", nil, y)
 		if got := text(t, host.One(addV2, y, y)) + text(t, y) + text(t, shape); got != "[4 8][2 4][2]" {
 			t.Errorf("got %s", got)
 		}

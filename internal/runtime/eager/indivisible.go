@@ -19,7 +19,7 @@ const remoteGrace = 10 * time.Second
 // Indivisibly calls update with a scope on which either all side effects happen or none does: none if one of needs
 // fails, or if s is cancelled before they are all ready. From then on nothing stops them, so they must be brief.
 func (s *Scope) Indivisibly(needs []*tensor.Handle, update func(*Scope) error) error {
-	if s.trace != nil {
+	if s.tracer != nil {
 		return update(s)
 	}
 	outer := s.env.Context
@@ -46,7 +46,7 @@ func (s *Scope) Indivisibly(needs []*tensor.Handle, update func(*Scope) error) e
 
 // undoably calls issue with a scope whose writes to variables are undone if a cancellation cuts them short.
 func (s *Scope) undoably(issue func(*Scope) error) error {
-	if s.trace != nil || !s.cancellable || s.env.Journal != nil {
+	if s.tracer != nil || !s.cancellable || s.env.Journal != nil {
 		return issue(s)
 	}
 	journal := new(op.Journal)

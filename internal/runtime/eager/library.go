@@ -6,16 +6,12 @@ import (
 	"slices"
 	"sync"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // library holds a runtime's named functions. A call keeps its Function, so removing one never disturbs a call.
@@ -135,56 +131,3 @@ func (rt *Runtime) AddFunctionDef(def []byte, sites map[string]string) (*Functio
 }
 
 // message returns one length-delimited field.
-
-// Bodies is a library of the graphs that are linked into others, by the names that their nodes use.
-type Bodies map[string]*graph.Graph
-
-// BodiesOf collects the bodies of a linked graph.
-func BodiesOf(g *graph.Graph) Bodies {
-	bodies := Bodies{}
-	g.Walk(func(g *graph.Graph) {
-		for _, n := range g.Nodes {
-			for i, body := range n.Bodies {
-				bodies[n.Callees()[i].Name] = body
-			}
-		}
-	})
-	return bodies
-}
-
-// Function implements graph.Library.
-func (b Bodies) Function(f op.Func) (*graph.Graph, error) {
-	if b[f.Name] == nil {
-		return nil, noFunction(f.Name)
-	}
-	return b[f.Name], nil
-}
-
-// Definitions returns serialized FunctionDefs: those of the functions that f calls, and last f's own under the given
-// name. Captured tensors become constants, and captured variables the last arguments.
-func (f *Function) Definitions(name string) ([][]byte, error) {
-	g, err := graph.Link(f.withConstants(), f.options.Library)
-	if err != nil {
-		return nil, err
-	}
-	params := len(f.Params())
-	g.Inputs = append(g.Inputs[:params], pickWhere(g.Inputs[params:], xslices.Map(f.captures, func(h *tensor.Handle) bool {
-		return !foldable(h)
-	}))...)
-	g.Prune()
-	bodies := withGradients(g)
-	delete(bodies, name)
-	names := append(slices.Sorted(maps.Keys(bodies)), name)
-	bodies[name] = g
-	defs := make([][]byte, len(names))
-	for i, name := range names {
-		def, err := graphdef.ExportFunction(name, bodies[name])
-		if err == nil {
-			defs[i], err = proto.MarshalOptions{Deterministic: true}.Marshal(def)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return defs, nil
-}

@@ -1,10 +1,10 @@
 package eager
 
 import (
+	"reflect"
 	"runtime"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // A side effect that a traced function, branch or loop body issues on an enclosing scope would happen once, and
@@ -15,25 +15,33 @@ var errOuterScope = status.Errorf(status.FailedPrecondition,
 	"a traced function, branch or loop body reads or changes state on an enclosing scope, where that would not be "+
 		"part of it: use the scope that it is given")
 
-// traceBody traces the user's code in a new graph. Depth counts the calls of traceBody on the stack, this one included.
-func (s *Scope) traceBody(name string, depth int, body func(inner *Scope) []*tensor.Handle) *traced {
+// Enclose calls the user's code on a scope that t traces. Until that returns, a side effect that it issues on s fails.
+func (s *Scope) Enclose(t Tracer, body func(inner *Scope)) {
 	s.executor.bodies.Add(1)
 	defer s.executor.bodies.Add(-1)
-	inner := s.startTrace(name)
-	inner.depth = depth
-	return inner.finish(body(inner))
+	inner := s.WithTracer(t)
+	if s.tracer == nil {
+		inner.depth = bodiesOnStack()
+	}
+	inner.depth++
+	runBody(body, inner)
 }
 
-// bodiesOnStack returns the number of calls of traceBody that the goroutine is in.
+// runBody has a frame on the stack for each body that a goroutine is in.
+//
+//go:noinline
+func runBody(body func(*Scope), s *Scope) { body(s) }
+
+// bodiesOnStack returns the number of calls of runBody that the goroutine is in.
 func bodiesOnStack() (count int) {
 	stack := make([]uintptr, 64)
 	n := runtime.Callers(0, stack)
 	for ; n == len(stack); n = runtime.Callers(0, stack) {
 		stack = make([]uintptr, 4*n)
 	}
-	frames := runtime.CallersFrames(stack[:n])
-	for f, more := frames.Next(); more; f, more = frames.Next() {
-		if f.Function == Module+"/internal/runtime/eager.(*Scope).traceBody" {
+	entry := reflect.ValueOf(runBody).Pointer()
+	for _, pc := range stack[:n] {
+		if f := runtime.FuncForPC(pc - 1); f != nil && f.Entry() == entry {
 			count++
 		}
 	}

@@ -52,31 +52,12 @@ func slot(in []*tensor.Handle) int {
 	return int(in[0].DType()^in[0].DType()>>3) & 3
 }
 
-// cached returns the binding that o last had for these inputs, if it is current. No input may be nil.
-func (o *Op) cached(rt *Runtime, in []*tensor.Handle) *binding {
-	b := o.recent[slot(in)].Load()
-	if b == nil || b.epoch != rt.epoch.Load() || !b.takes(in) {
-		return nil
-	}
-	return b
-}
-
-// takes reports whether the inputs have the dtypes that b is bound to.
-func (b *binding) takes(in []*tensor.Handle) bool {
-	dtypes := b.node.InTypes
-	if len(in) != len(dtypes) {
-		return false
-	}
-	for i, h := range in {
-		if h.DType() != dtypes[i] {
-			return false
-		}
-	}
-	return true
-}
+// last returns the binding that o last had for a first input like this one, or nil. It may not fit the inputs.
+func (o *Op) last(in []*tensor.Handle) *binding { return o.recent[slot(in)].Load() }
 
 func (rt *Runtime) bind(o *Op, in []*tensor.Handle) (*binding, error) {
-	if b := o.cached(rt, in); b != nil {
+	if b := o.last(in); b != nil && b.epoch == rt.epoch.Load() &&
+		slices.EqualFunc(in, b.node.InTypes, func(h *tensor.Handle, dtype dense.DType) bool { return h.DType() == dtype }) {
 		return b, nil
 	}
 	key := append(append(make([]byte, 0, 128), o.Name...), 0)
@@ -103,7 +84,6 @@ func (rt *Runtime) bind(o *Op, in []*tensor.Handle) (*binding, error) {
 }
 
 func (rt *Runtime) newBinding(o *Op, dtypes []dense.DType) (*binding, error) {
-	epoch := rt.epoch.Load()
 	node, err := op.Bind(o.Name, o.Attrs, dtypes)
 	if err != nil {
 		return nil, err
@@ -115,12 +95,12 @@ func (rt *Runtime) newBinding(o *Op, dtypes []dense.DType) (*binding, error) {
 		}
 		return b, nil
 	}
-	return rt.bindNode(node, epoch), nil
+	return rt.bindNode(node), nil
 }
 
 // bindNode chooses what runs a node on the host.
-func (rt *Runtime) bindNode(node *op.Node, epoch uint64) *binding {
-	b := &binding{node: node, epoch: epoch, transient: node.IsTransient()}
+func (rt *Runtime) bindNode(node *op.Node) *binding {
+	b := &binding{node: node, epoch: rt.epoch.Load(), transient: node.IsTransient()}
 	b.kernel, b.noKernel = node.Kernel()
 	if b.distributed = rt.claims(node.Op); b.distributed {
 		b.kernel, b.noKernel = nil, nil
@@ -137,9 +117,6 @@ func (rt *Runtime) fallsBack(node *op.Node, native bool) bool {
 	return c.Fallback != nil && (!native || c.PreferFallback != nil && c.PreferFallback(node.Op)) &&
 		c.Fallback.Accepts(node)
 }
-
-// simple reports whether the kernel is all there is to running the op.
-func (b *binding) simple() bool { return b.kernel != nil && b.outputs == nil && !b.follows }
 
 // effect reports whether the op must keep its place among the side effects of its executor.
 func (b *binding) effect() bool { return b.node.IsEffect() }

@@ -75,7 +75,7 @@ func (rt *Runtime) OptimizeFor(f *Function, deviceType string) optimize.Options 
 }
 
 func (pass GraphPass) apply(g *graph.Graph) (*graph.Graph, error) {
-	def, cut, err := graphdef.Export(g, BodiesOf(g))
+	def, cut, err := graphdef.Export(g, graph.BodiesOf(g))
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package eager
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -48,9 +49,9 @@ func Pack(components []*tensor.Handle) *tensor.Handle {
 		switch {
 		case h.DType() != first.DType() || !h.Shape().Compatible(shape):
 			err = status.Invalidf("cannot pack %s with %s", first.Type(), h.Type())
-		case Components(h) != nil || SparseOf(h) != nil || deviceOf(h).isCustom():
+		case Components(h) != nil || SparseOf(h) != nil || DeviceOf(h).isCustom():
 			err = status.Invalidf("cannot pack tensor %d, which is packed, sparse or on a custom device", i)
-		case slices.ContainsFunc(components[:i], func(other *tensor.Handle) bool { return deviceOf(other) == deviceOf(h) }):
+		case slices.ContainsFunc(components[:i], func(other *tensor.Handle) bool { return DeviceOf(other) == DeviceOf(h) }):
 			err = status.Invalidf("cannot pack two tensors that are both on %s", h.DeviceName())
 		case !h.TryPin(false): // for good, since a packed handle is never freed
 			err = tensor.ErrReleased
@@ -63,6 +64,11 @@ func Pack(components []*tensor.Handle) *tensor.Handle {
 	return tensor.New(first.DType(), shape, nil, packed(slices.Clone(components)))
 }
 
+// Unpack replaces each packed input by its component on the scope's device.
+func (s *Scope) Unpack(in []*tensor.Handle) ([]*tensor.Handle, error) {
+	return unpackFor(cmp.Or(s.device, s.rt.host), in)
+}
+
 // unpackFor replaces each packed input by its component on d.
 func unpackFor(d *Device, in []*tensor.Handle) ([]*tensor.Handle, error) {
 	for i, h := range in {
@@ -70,7 +76,7 @@ func unpackFor(d *Device, in []*tensor.Handle) ([]*tensor.Handle, error) {
 		if parts == nil {
 			continue
 		}
-		at := slices.IndexFunc(parts, func(part *tensor.Handle) bool { return part.Device() == d.tag() })
+		at := slices.IndexFunc(parts, func(part *tensor.Handle) bool { return part.Device() == d.Tag() })
 		if at < 0 {
 			return nil, status.Invalidf("packed input %d has no component on %s", i, d.text)
 		}

@@ -60,8 +60,8 @@ func (s *Scope) choose(b *binding, d *Device, in []*tensor.Handle) (*Device, err
 		return d, nil
 	}
 	for _, h := range in {
-		if deviceOf(h).isCustom() {
-			return deviceOf(h), nil
+		if DeviceOf(h).isCustom() {
+			return DeviceOf(h), nil
 		}
 	}
 	resource := slices.IndexFunc(in, func(h *tensor.Handle) bool { return h.DType() == dense.Resource && Components(h) == nil })
@@ -70,7 +70,7 @@ func (s *Scope) choose(b *binding, d *Device, in []*tensor.Handle) (*Device, err
 	}
 	switch {
 	case resource >= 0:
-		d = cmp.Or(deviceOf(in[resource]), s.rt.host)
+		d = cmp.Or(DeviceOf(in[resource]), s.rt.host)
 	case s.rt.config.PinSmallOps && !b.effect() && len(in) > 0 && !slices.ContainsFunc(in, notSmallHostInteger):
 		d = s.rt.host
 	}
@@ -85,7 +85,7 @@ func (s *Scope) choose(b *binding, d *Device, in []*tensor.Handle) (*Device, err
 
 func notSmallHostInteger(h *tensor.Handle) bool {
 	shape := h.Shape()
-	return h.DType() != dense.Int32 && h.DType() != dense.Int64 || deviceOf(h) != nil || Components(h) != nil ||
+	return h.DType() != dense.Int32 && h.DType() != dense.Int64 || DeviceOf(h) != nil || Components(h) != nil ||
 		!shape.Known() || dense.Count(shape.Dims) > maxPinnedElements
 }
 
@@ -101,7 +101,7 @@ func (b *binding) acceptedBy(d *Device) bool {
 // admit applies the placement policy to one input.
 func (s *Scope) admit(b *binding, d *Device, i int, h *tensor.Handle) error {
 	policy := s.policy
-	if policy == Silent || s.copying || b.function != nil || h.Device() == d.tag() || h.IsLiteral() ||
+	if policy == Silent || s.copying || b.function != nil || h.Device() == d.Tag() || h.IsLiteral() ||
 		policy == SilentForInt32 && h.DType() == dense.Int32 {
 		return nil
 	}
@@ -119,8 +119,31 @@ var identity = &Op{Name: "Identity"}
 // CopyTo returns h's value on the named device, whatever the placement policy.
 func (s *Scope) CopyTo(h *tensor.Handle, name string) *tensor.Handle {
 	to := s.On("").On(name).derive(func(d *Scope) { d.copying = true })
-	if from := deviceOf(h); from.isCustom() && from != to.device && s.trace == nil {
-		return s.recordIdentity(h, to.NoGrad().One(identity, from.copyOut(s, h)))
+	if from := DeviceOf(h); from.isCustom() && from != to.device && s.tracer == nil {
+		in, out := []*tensor.Handle{h}, []*tensor.Handle{to.NoGrad().One(identity, from.copyOut(s, h))}
+		if b, err := s.rt.bind(identity, in); err == nil && out[0].Failure() == nil {
+			out, _ = s.record(b, in, out) // only a tracer fails
+		}
+		return out[0]
 	}
 	return to.One(identity, h)
+}
+
+// Alias returns a handle to h's value that the caller may release without affecting h.
+func (s *Scope) Alias(h *tensor.Handle) *tensor.Handle {
+	if p := SparseOf(h); p != nil {
+		return s.NewSparse(s.Alias(p.Values), s.Alias(p.Indices), p.Rows, h.Shape())
+	}
+	if h.Failure() != nil {
+		return h
+	}
+	return s.beside(h).One(identity, h)
+}
+
+// beside returns a scope that places ops where h is.
+func (s *Scope) beside(h *tensor.Handle) *Scope {
+	if s.tracer != nil || s.device == nil && DeviceOf(h) == nil {
+		return s
+	}
+	return s.derive(func(d *Scope) { d.device = DeviceOf(h) })
 }

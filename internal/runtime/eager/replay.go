@@ -13,13 +13,43 @@ import (
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
-// replayer issues the nodes of a graph on a scope, one by one. That is how a call is inlined into a trace, how a tape
+// Replayer issues the nodes of a graph on a scope, one by one. That is how a call is inlined into a trace, how a tape
 // sees into it, and how its ops reach devices that no plan can.
-type replayer struct {
-	function *Function // whose library and resources the graph uses; nil for a graph that needs neither
-	depth    int
-	symbolic bool // leaves the ops that name the function's resources as ops
-	frame    *activation
+type Replayer struct {
+	Function *Function // whose library and resources the graph uses; nil for a graph that needs neither
+	Each     NodeFunc
+	Symbolic bool // leaves the ops that name the function's resources as ops
+
+	depth int
+	frame *activation
+}
+
+// NodeFunc issues one node for r, and reports whether its outputs are new handles. The plain one is Replayer.Issue.
+type NodeFunc func(r Replayer, s *Scope, n *graph.Node, in []*tensor.Handle) (out []*tensor.Handle, fresh bool, err error)
+
+// Detached returns r without the values of the run that it is in.
+func (r Replayer) Detached() Replayer {
+	r.frame = nil
+	return r
+}
+
+// Find returns a value of this run or of a caller's.
+func (r Replayer) Find(c graph.Capture) (*tensor.Handle, error) {
+	a := r.frame
+	for a != nil && a.graph.Name != c.Function {
+		a = a.caller
+	}
+	if a != nil && a.named == nil {
+		a.named = make(map[string]*graph.Node, len(a.graph.Nodes))
+		for _, n := range a.graph.Nodes {
+			a.named[n.Name] = n
+		}
+	}
+	if node, index := c.Port(); a != nil && index < len(a.values[a.named[node]]) {
+		return a.values[a.named[node]][index], nil
+	}
+	return nil, status.Errorf(status.Unimplemented, "it reads %q of the function %q, which has no value at that point",
+		c.Tensor, c.Function)
 }
 
 // activation is one run of a graph, within that of its caller.
@@ -31,28 +61,28 @@ type activation struct {
 }
 
 // inline runs a call by replaying its function. The inputs are pinned.
-func (s *Scope) inline(b *binding, in []*tensor.Handle) ([]*tensor.Handle, error) {
+func (s *Scope) inline(b *binding, in []*tensor.Handle, each NodeFunc) ([]*tensor.Handle, error) {
 	f := b.function
 	g, err := f.Graph()
 	if err == nil {
 		err = f.checkShapes(in)
 	}
 	if err != nil {
-		return s.fail(b, locate(err, b.node.Op, in, callSite()))
+		return s.fail(b, Locate(err, b.node.Op, in))
 	}
-	inner := s.derive(func(d *Scope) { d.env, d.lenient, d.copying = f.Environment(&s.env), true, true })
+	inner := s.derive(func(d *Scope) { d.env, d.allowReleased, d.copying = f.Environment(&s.env), true, true })
 	var out []*tensor.Handle
 	if err := inner.undoably(func(s *Scope) (err error) {
-		out, err = replayer{function: f}.run(s, g, in)
+		out, err = Replayer{Function: f, Each: each}.Run(s, g, in)
 		return err
 	}); err != nil {
 		return s.fail(b, err)
 	}
-	return xslices.Map(out, inner.alias), nil
+	return xslices.Map(out, inner.Alias), nil
 }
 
-// run returns the outputs of g, which may be the very handles that it was given. The error is the first one known.
-func (r replayer) run(s *Scope, g *graph.Graph, args []*tensor.Handle) (results []*tensor.Handle, err error) {
+// Run returns the outputs of g, which may be the very handles that it was given. The error is the first one known.
+func (r Replayer) Run(s *Scope, g *graph.Graph, args []*tensor.Handle) (results []*tensor.Handle, err error) {
 	values := make(map[*graph.Node][]*tensor.Handle, len(g.Nodes))
 	r.frame = &activation{caller: r.frame, graph: g, values: values}
 	for i, n := range g.Inputs {
@@ -64,7 +94,7 @@ func (r replayer) run(s *Scope, g *graph.Graph, args []*tensor.Handle) (results 
 		if _, isInput := values[n]; isInput {
 			continue
 		}
-		out, fresh, failure := r.differentiable(s, n, xslices.Map(n.In, value))
+		out, fresh, failure := r.Each(r, s, n, xslices.Map(n.In, value))
 		if values[n], err = out, cmp.Or(err, failure); fresh {
 			owned = append(owned, out...)
 		}
@@ -78,8 +108,8 @@ func (r replayer) run(s *Scope, g *graph.Graph, args []*tensor.Handle) (results 
 	return results, err
 }
 
-// node issues one node, and reports whether its outputs are new handles.
-func (r replayer) node(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*tensor.Handle, fresh bool, err error) {
+// Issue is the NodeFunc that issues a node as it is.
+func (r Replayer) Issue(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*tensor.Handle, fresh bool, err error) {
 	switch {
 	case n.Op == "Const":
 		return []*tensor.Handle{tensor.Literal(n.Tensor("value").Retain())}, false, nil
@@ -87,24 +117,25 @@ func (r replayer) node(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*ten
 		return in, false, nil
 	case n.Op == "NoOp":
 		return nil, false, nil
-	case r.function != nil && !r.symbolic && slices.Equal(n.OutTypes, []dense.DType{dense.Resource}) &&
+	case r.Function != nil && !r.Symbolic && slices.Equal(n.OutTypes, []dense.DType{dense.Resource}) &&
 		!op.IsAnonymous(n.Str("shared_name")) && !slices.ContainsFunc(in, s.notFoldable):
 		// The resource is the function's own, whichever scope or later call it is used on.
-		env := r.function.Environment(&s.env)
+		env := r.Function.Environment(&s.env)
 		if values, err := n.Eval(&env, xslices.Map(in, (*tensor.Handle).Value)); err == nil {
 			return []*tensor.Handle{tensor.Literal(values[0])}, false, nil
 		}
 	}
-	if n.Device != "" || s.trace != nil {
+	if n.Device != "" || s.tracer != nil {
 		s = s.derive(func(d *Scope) { d.site, d.device = n.Site, cmp.Or(s.rt.find(n.Device), s.device) })
 	}
 	if n.Form() == graph.Plain {
-		bound := s.inPass(n.Node)
-		if s.trace != nil && r.function != nil && r.function.options.Resources != nil {
-			bound = withFiles(bound, r.function.options.Files)
+		bound := n.Node
+		if s.tracer != nil && r.Function != nil && r.Function.options.Resources != nil {
+			bound = withFiles(bound, r.Function.options.Files)
 		}
-		b := s.rt.bindNode(bound, 0)
-		if b.bodies = n.Bodies; b.kernel != nil && n.Calls() && s.trace == nil {
+		b := s.rt.bindNode(bound)
+		b.bodies = n.Bodies
+		if b.kernel != nil && n.Calls() && s.tracer == nil {
 			b.kernel, b.noKernel = r.planned(s.rt, n)
 		}
 		out, err = s.dispatch(b, in)
@@ -117,12 +148,12 @@ func (r replayer) node(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*ten
 }
 
 // planned returns the kernel of a node as a plan runs it, which lets it call functions.
-func (r replayer) planned(rt *Runtime, n *graph.Node) (op.Kernel, error) {
+func (r Replayer) planned(rt *Runtime, n *graph.Node) (op.Kernel, error) {
 	g := graph.OfNode(n.Node)
 	g.Targets[0].Bodies = n.Bodies
 	var options FunctionOptions
-	if r.function != nil {
-		options = r.function.options
+	if r.Function != nil {
+		options = r.Function.options
 	}
 	b := NewFunction(g, options).bind(rt)
 	return b.kernel, b.noKernel
@@ -151,7 +182,7 @@ func withFiles(n *op.Node, files op.Files) *op.Node {
 	return twin
 }
 
-func (r replayer) control(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*tensor.Handle, err error) {
+func (r Replayer) control(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*tensor.Handle, err error) {
 	if !limit.CallDepth.Allows(r.depth + 1) {
 		return nil, limit.CallDepth.Exceeded("the depth of calls")
 	}
@@ -159,17 +190,17 @@ func (r replayer) control(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*
 		return nil, err
 	}
 	if n.Bodies == nil {
-		if s.trace != nil && r.depth > 0 {
+		if s.tracer != nil && r.depth > 0 {
 			return nil, status.Errorf(status.Unimplemented, "a recursive function cannot be called under a trace")
 		}
-		if n, err = graph.LinkBodies(n, r.function.options.Library); err != nil {
+		if n, err = graph.LinkBodies(n, r.Function.options.Library); err != nil {
 			return nil, err
 		}
 	}
 	inner := r
 	inner.depth++
 	call := func(s *Scope, body *graph.Graph, args []*tensor.Handle) []*tensor.Handle {
-		results, failure := inner.run(s, body, args)
+		results, failure := inner.Run(s, body, args)
 		err = cmp.Or(err, failure)
 		return results
 	}

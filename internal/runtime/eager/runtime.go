@@ -57,7 +57,7 @@ type Runtime struct {
 	mu      sync.RWMutex
 	devices []*Device
 
-	quiet bool // nothing observes the ops of a new scope
+	fresh *Scope // as Scope returns it, and never used
 
 	bindings *lru.Cache[string, *binding]
 	// epoch marks what was cached outside the runtime, in an Op or a Function, as this runtime's and still current.
@@ -65,8 +65,7 @@ type Runtime struct {
 	stats counters
 }
 
-// lastID numbers epochs, traces and backward passes.
-var lastID atomic.Uint64
+var lastEpoch atomic.Uint64
 
 type counters struct{ opMisses, traces, traceHits, plans atomic.Int64 }
 
@@ -83,10 +82,10 @@ func NewRuntime(config Config) *Runtime {
 	config.QueueLimit = cmp.Or(max(config.QueueLimit, 0), defaultQueueLimit)
 	rt := &Runtime{config: config}
 	rt.bindings, _ = lru.New[string, *binding](config.OpCache) // fails only for a size below one
-	rt.epoch.Store(lastID.Add(1))
+	rt.epoch.Store(lastEpoch.Add(1))
 	rt.host = &Device{rt: rt, name: device.Host, text: hostName}
 	rt.devices = []*Device{rt.host}
-	rt.quiet = rt.Scope(context.Background()).direct
+	rt.fresh = rt.Scope(context.Background())
 	for range config.CPUs - 1 {
 		rt.AddCPU()
 	}
@@ -116,9 +115,18 @@ func (rt *Runtime) Stats() Stats {
 	}
 }
 
+// Epoch differs between runtimes, and changes with ClearCaches. It belongs in the key of what is cached for one.
+func (rt *Runtime) Epoch() uint64 { return rt.epoch.Load() }
+
+// CountTrace counts a function that was traced, for Stats.
+func (rt *Runtime) CountTrace() { rt.stats.traces.Add(1) }
+
+// CountTraceHit counts a call that found its trace, for Stats.
+func (rt *Runtime) CountTraceHit() { rt.stats.traceHits.Add(1) }
+
 // ClearCaches forgets every bound op, trace and plan.
 func (rt *Runtime) ClearCaches() {
-	rt.epoch.Store(lastID.Add(1))
+	rt.epoch.Store(lastEpoch.Add(1))
 	rt.bindings.Purge()
 }
 

@@ -3,36 +3,37 @@ package eager
 import (
 	"cmp"
 	"context"
-	"math"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/device"
+	"github.com/runnel-ml/runnel/internal/runtime/profile"
 	"github.com/runnel-ml/runnel/internal/runtime/stream"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // Scope says where the next op goes. It is immutable.
 type Scope struct {
-	rt       *Runtime
-	env      op.Env
-	executor *executor
-	request  device.Name // what On asked for
-	device   *Device     // what that resolved to; nil if nothing was asked
-	tapes    []*Recording
-	since    uint64 // the serial of the oldest recording that its ops do not hide from; see NoGrad
-	trace    *tracer
-	depth    int // see traceBody
-	profile  *Profile
-	switches *Switches // nil for the runtime's
-	err      error     // fails every op
-	pass     string    // names the backward pass that the ops belong to
-	site     string    // where the ops come from, when a graph is replayed
+	rt        *Runtime
+	env       op.Env
+	executor  *executor
+	request   device.Name // what On asked for
+	device    *Device     // what that resolved to; nil if nothing was asked
+	recorders []Recorder
+	since     uint64 // the serial of the oldest watch that its ops do not hide from; see NoGrad
+	tracer    Tracer // the first of the recorders, if it is one
+	depth     int    // see Enclose
+	profile   *profile.Profile
+	switches  *Switches // nil for the runtime's
+	err       error     // fails every op
+	pass      string    // names the backward pass that the ops belong to
+	site      string    // where the ops come from, when a graph is replayed
 
-	policy      Policy
-	direct      bool // nothing stands between an op and its kernel
-	cancellable bool
-	lenient     bool // accepts released tensors that are still pinned
-	copying     bool // exempt from the placement policy
+	policy        Policy
+	direct        bool // nothing stands between an op and its kernel
+	cancellable   bool
+	allowReleased bool // accepts released tensors that are still pinned
+	copying       bool // exempt from the placement policy
 }
 
 // Scope returns a synchronous scope with an executor of its own.
@@ -62,7 +63,7 @@ func (s *Scope) settle() *Scope {
 		s.env.Context, s.err = context.Background(), status.Nil("context")
 	}
 	s.cancellable = s.env.Context.Done() != nil
-	s.direct = s.err == nil && !s.executor.Async() && s.trace == nil && len(s.tapes) == 0 && !s.observed() &&
+	s.direct = s.err == nil && !s.executor.Async() && len(s.recorders) == 0 && !s.observed() &&
 		s.switches == nil && (s.device == nil || s.device == s.rt.host)
 	return s
 }
@@ -72,12 +73,6 @@ func (s *Scope) Runtime() *Runtime { return s.rt }
 
 // Context returns the context that cancels the scope's ops.
 func (s *Scope) Context() context.Context { return s.env.Context }
-
-// Tracing reports whether ops are added to a graph instead of being run.
-func (s *Scope) Tracing() bool { return s.trace != nil }
-
-// Direct reports whether an op would run at once on the host, with nothing recording or observing it.
-func (s *Scope) Direct() bool { return s.direct }
 
 // Err returns the reason that every op on s fails, if there is one.
 func (s *Scope) Err() error {
@@ -135,19 +130,11 @@ func (s *Scope) On(name string) *Scope {
 // Device returns the full name of the device that ops are placed on, unless their inputs decide.
 func (s *Scope) Device() string { return cmp.Or(s.device, s.rt.host).Name() }
 
-// NoGrad returns a scope whose results are constants to every tape, but for those that are started on it.
-func (s *Scope) NoGrad() *Scope {
-	if s.since == math.MaxUint64 {
-		return s
-	}
-	return s.derive(func(d *Scope) { d.tapes, d.since = nil, math.MaxUint64 })
-}
-
 // Wait returns when every op issued on the scope's executor is done. It returns and forgets the first failure of a
 // side effect, or else the reason that every op on s fails.
 func (s *Scope) Wait() error {
-	if s.trace != nil {
-		return s.trace.failure()
+	if s.tracer != nil {
+		return s.tracer.Wait()
 	}
 	return cmp.Or(s.executor.Wait(s.env.Context), s.err)
 }
@@ -160,3 +147,25 @@ func (s *Scope) StartStep() (step *Scope, end func() error) {
 		return step.Wait()
 	}
 }
+
+// Placement returns the device that On asked for, or nil.
+func (s *Scope) Placement() *Device { return s.device }
+
+// AllowReleased returns a scope that accepts released tensors for as long as something pins them.
+func (s *Scope) AllowReleased() *Scope {
+	if s.allowReleased {
+		return s
+	}
+	return s.derive(func(d *Scope) { d.allowReleased = true })
+}
+
+// Pin pins every handle or none, and reports which. It refuses a released one as an op on s would.
+func (s *Scope) Pin(list ...*tensor.Handle) bool { return tensor.PinAll(list, s.allowReleased) }
+
+// InPass returns a scope whose ops belong to the named backward pass. Like AllowReleased, it takes what a tape saved.
+func (s *Scope) InPass(name string) *Scope {
+	return s.derive(func(d *Scope) { d.pass, d.allowReleased = name, true })
+}
+
+// Pass returns the name that InPass was given, if any.
+func (s *Scope) Pass() string { return s.pass }

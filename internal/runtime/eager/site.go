@@ -5,13 +5,16 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
 // site is the stack from which an op was issued. It is turned into text only when an error needs it.
 type site [12]uintptr
 
 func callSite() (s site) {
-	runtime.Callers(4, s[:]) // every caller is itself called from within this package
+	runtime.Callers(4, s[:]) // every caller is itself called from within the library
 	return s
 }
 
@@ -33,4 +36,34 @@ func (s site) String() string {
 func inLibrary(f runtime.Frame) bool {
 	ours := strings.HasPrefix(f.Function, Module) && !strings.HasPrefix(f.Function, Module+"/examples/")
 	return ours && !strings.HasSuffix(f.File, "_test.go") || strings.HasPrefix(f.Function, "runtime.")
+}
+
+// Site returns the file and line that the op being issued on s comes from.
+func (s *Scope) Site() string {
+	if s.site != "" {
+		return s.site
+	}
+	return callSite().String()
+}
+
+// Locate says which op failed and where the user's code issued it, unless err already does.
+func Locate(err error, name string, in []*tensor.Handle) error {
+	return callSite().locate(err, name, in)
+}
+
+func (s site) locate(err error, name string, in []*tensor.Handle) error {
+	var types []string
+	for _, h := range in[:min(len(in), 8)] {
+		types = append(types, h.Type())
+	}
+	if len(in) > len(types) {
+		types = append(types, "...")
+	}
+	e := status.At(err, name, "", strings.Join(types, ", "))
+	if e.Site != "" {
+		return e
+	}
+	located := *e
+	located.Site = s.String()
+	return &located
 }

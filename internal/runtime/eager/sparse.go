@@ -21,13 +21,13 @@ func (p *Sparse) Parts() []*tensor.Handle { return []*tensor.Handle{p.Values, p.
 
 // Fetch implements tensor.Payload.
 func (p *Sparse) Fetch(ctx context.Context) (dense.Tensor, error) {
-	return p.densify(p.scope.WithContext(ctx)).Host(ctx)
+	return p.toDense(p.scope.WithContext(ctx)).Host(ctx)
 }
 
 var unsortedSegmentSum = &Op{Name: "UnsortedSegmentSum"}
 
-func (p *Sparse) densify(s *Scope) *tensor.Handle {
-	return s.tolerant().One(unsortedSegmentSum, p.Parts()...)
+func (p *Sparse) toDense(s *Scope) *tensor.Handle {
+	return s.AllowReleased().One(unsortedSegmentSum, p.Parts()...)
 }
 
 // SparseOf returns the parts of a sparse gradient, or nil.
@@ -36,7 +36,8 @@ func SparseOf(h *tensor.Handle) *Sparse {
 	return p
 }
 
-func (s *Scope) newSparse(values, indices, rows *tensor.Handle, shape op.Shape) *tensor.Handle {
+// NewSparse returns a handle of the given shape whose payload is a Sparse.
+func (s *Scope) NewSparse(values, indices, rows *tensor.Handle, shape op.Shape) *tensor.Handle {
 	parts := []*tensor.Handle{values, indices, rows}
 	if err := tensor.FirstFailure(parts); err != nil {
 		return tensor.Failed(values.DType(), err)
@@ -45,14 +46,14 @@ func (s *Scope) newSparse(values, indices, rows *tensor.Handle, shape op.Shape) 
 	return tensor.New(values.DType(), shape, values.Device(), &Sparse{values, indices, rows, s.NoGrad()})
 }
 
-// densify returns h, or its dense form if it is sparse.
-func (s *Scope) densify(h *tensor.Handle) *tensor.Handle {
+// Densify returns h, or its dense form if it is sparse.
+func (s *Scope) Densify(h *tensor.Handle) *tensor.Handle {
 	p := SparseOf(h)
 	switch {
 	case p == nil:
 		return h
-	case !h.TryPin(s.lenient):
+	case !h.TryPin(s.allowReleased):
 		return tensor.Failed(h.DType(), tensor.ErrReleased)
 	}
-	return p.densify(s)
+	return p.toDense(s)
 }

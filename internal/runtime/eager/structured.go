@@ -33,8 +33,8 @@ func Choose[Out any](s *Scope, selector *tensor.Handle, indexed bool, count int,
 	if err = cmp.Or(unlike, err); err == nil {
 		return tree.Rebuild(*like, out, nil)
 	}
-	err = locate(err, "If", []*tensor.Handle{selector}, callSite())
-	s.effectFailed(err)
+	err = Locate(err, "If", []*tensor.Handle{selector})
+	s.FailEffect(err)
 	if like == nil { // no op runs on a failing scope, so this only gives the results their structure
 		like = new(branch(s.Failing(err), 0))
 	}
@@ -45,7 +45,7 @@ func Choose[Out any](s *Scope, selector *tensor.Handle, indexed bool, count int,
 func Repeat[State any](s *Scope, state State, cond func(*Scope, State) *tensor.Handle, body func(*Scope, State) State) State {
 	first, err := tree.Flatten(&state)
 	if err != nil {
-		s.effectFailed(err)
+		s.FailEffect(err)
 		return state
 	}
 	last := s.Loop(first.Tensors,

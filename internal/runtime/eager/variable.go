@@ -50,14 +50,14 @@ func opsByType(name string) func(dense.DType) *Op {
 func (s *Scope) NewVariable(initial *tensor.Handle, options VariableOptions) *Variable {
 	v := &Variable{name: options.Name, dtype: initial.DType()}
 	if err := v.create(s, initial, options); err != nil {
-		v.handle = tensor.Failed(dense.Resource, locate(err, "NewVariable", []*tensor.Handle{initial}, callSite()))
+		v.handle = tensor.Failed(dense.Resource, Locate(err, "NewVariable", []*tensor.Handle{initial}))
 	}
 	return v
 }
 
 func (v *Variable) create(s *Scope, initial *tensor.Handle, options VariableOptions) error {
 	switch {
-	case s.trace != nil:
+	case s.tracer != nil:
 		return status.Errorf(status.FailedPrecondition,
 			"a variable cannot be created under a trace: create it first, and let the function capture it")
 	case options.Shared && options.Name == "":
@@ -66,7 +66,7 @@ func (v *Variable) create(s *Scope, initial *tensor.Handle, options VariableOpti
 	if err := initial.Wait(s.env.Context); err != nil {
 		return err
 	}
-	s = s.derive(func(d *Scope) { d.tapes, d.executor, d.copying = nil, new(executor), true })
+	s = s.derive(func(d *Scope) { d.recorders, d.executor, d.copying = nil, new(executor), true })
 	if v.shape = initial.Shape(); options.Shape != nil {
 		v.shape = *options.Shape
 	}
@@ -75,9 +75,9 @@ func (v *Variable) create(s *Scope, initial *tensor.Handle, options VariableOpti
 	if options.Shared {
 		attrs["shared_name"] = options.Name
 	}
-	v.handle = s.first("VarHandleOp", attrs)
+	v.handle = s.Apply("VarHandleOp", attrs)
 	if options.Shared {
-		if exists, err := s.Truth(s.first("VarIsInitializedOp", nil, v.handle)); exists || err != nil {
+		if exists, err := s.Truth(s.Apply("VarIsInitializedOp", nil, v.handle)); exists || err != nil {
 			return err
 		}
 	}

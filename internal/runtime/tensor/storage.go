@@ -149,3 +149,6 @@ func AllPlain(list []*Handle) bool {
 	}
 	return true
 }
+
+// Int32 returns a Literal scalar.
+func Int32(n int) *Handle { return Literal(dense.Scalar(int32(n))) }

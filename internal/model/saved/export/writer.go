@@ -28,6 +28,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/model"
 	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/autodiff"
 )
 
 const (
@@ -122,7 +123,7 @@ func (w *writer) add(ctx context.Context, s *model.Signature) error {
 	if s.Name == "" || strings.HasPrefix(s.Name, ReservedPrefix) {
 		return status.Invalidf("the name is empty or reserved")
 	}
-	g, library, err := s.Function.Portable()
+	g, library, err := autodiff.Portable(s.Function)
 	if err != nil {
 		return err
 	}

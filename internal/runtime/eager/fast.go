@@ -12,20 +12,29 @@ import (
 // allocation for the first output's handle, shape and elements. What is left of its time is mostly the collector's, so
 // it allocates few bytes and stores few pointers.
 
-// shortcut returns the binding of an op that can take the fast path, or nil.
-func (s *Scope) shortcut(o *Op, in []*tensor.Handle) *binding {
-	if s != nil && s.direct && tensor.AllPlain(in) {
-		if b := o.cached(s.rt, in); b != nil && b.simple() && s.unwatched(b, in) {
-			return b
-		}
-	}
-	return nil
+// fast reports whether an op can take the fast path with b, which may be nil or stale. It is the only guard of that.
+func (s *Scope) fast(b *binding, in []*tensor.Handle) bool {
+	return s != nil && s.direct && b != nil && b.epoch == s.rt.epoch.Load() && b.callable(in) &&
+		(!tensor.Watching() && s.executor.bodies.Load() == 0 || s.unwatched(b, in))
 }
 
-// unwatched reports whether an op on a direct scope is of no concern to a recording or a trace that is open elsewhere.
+// callable reports whether calling b's kernel on the values of the handles is all there is to computing the op.
+func (b *binding) callable(in []*tensor.Handle) bool {
+	dtypes := b.node.InTypes
+	if b.kernel == nil || b.outputs != nil || b.follows || len(in) != len(dtypes) {
+		return false
+	}
+	for i, h := range in {
+		if !h.Plain() || h.DType() != dtypes[i] {
+			return false
+		}
+	}
+	return true
+}
+
+// unwatched reports whether an op on a direct scope is of no concern to a tape or a trace that is open elsewhere.
 func (s *Scope) unwatched(b *binding, in []*tensor.Handle) bool {
-	return !tensor.Watching() && s.executor.bodies.Load() == 0 ||
-		len(s.inherited(b, in)) == 0 && s.checkNesting(b) == nil
+	return len(s.inherited(b, in)) == 0 && s.checkNesting(b) == nil
 }
 
 func (s *Scope) runDirect(b *binding, dst, in []*tensor.Handle) ([]*tensor.Handle, error) {
@@ -43,9 +52,9 @@ func (s *Scope) runDirect(b *binding, dst, in []*tensor.Handle) ([]*tensor.Handl
 }
 
 func (s *Scope) failDirect(b *binding, in []*tensor.Handle, cause error) error {
-	err := locate(cause, b.node.Op, in, callSite())
+	err := Locate(cause, b.node.Op, in)
 	if b.effect() {
-		s.effectFailed(err)
+		s.FailEffect(err)
 	}
 	return err
 }
@@ -119,7 +128,7 @@ func (s *Scope) callKernel(b *binding, in []*tensor.Handle) (first *tensor.Handl
 
 // callPinned is the rest of callKernel for any op, once the frame has its inputs.
 func (s *Scope) callPinned(f *frame, b *binding, in []*tensor.Handle) (first *tensor.Handle, rest []*tensor.Handle, err error) {
-	if !tensor.PinAll(in, s.lenient) {
+	if !tensor.PinAll(in, s.allowReleased) {
 		f.recycle()
 		return nil, nil, tensor.ErrReleased
 	}

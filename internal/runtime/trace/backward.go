@@ -1,17 +1,19 @@
-package eager
+package trace
 
 import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
-// beginBackward returns the function that notes a backward pass in the graph, once its nodes have been added.
-func (t *tracer) beginBackward(targets, cotangents []*tensor.Handle) (end func(sources, grads []*tensor.Handle)) {
+// BeginBackward returns the function that notes a backward pass in the scope's graph, once its nodes have been added.
+func BeginBackward(s *eager.Scope, targets, cotangents []*tensor.Handle) (end func(sources, grads []*tensor.Handle)) {
+	t := tracerOf(s)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	first := len(t.graph.Nodes)
+	first := len(t.builder.Nodes)
 	own := func(h *tensor.Handle) (e graph.Edge) {
 		if h != nil && h.Symbolic() && symbolOf(h).owner == t {
 			e = symbolOf(h).edge
@@ -24,7 +26,7 @@ func (t *tracer) beginBackward(targets, cotangents []*tensor.Handle) (end func(s
 		if t.finished {
 			return
 		}
-		b := graph.Backward{Nodes: slices.Clone(t.graph.Nodes[first:]), Gradients: map[graph.Edge]graph.Edge{}}
+		b := graph.Backward{Nodes: slices.Clone(t.builder.Nodes[first:]), Gradients: map[graph.Edge]graph.Edge{}}
 		for _, target := range targets {
 			b.Targets = append(b.Targets, own(target))
 		}
@@ -36,11 +38,6 @@ func (t *tracer) beginBackward(targets, cotangents []*tensor.Handle) (end func(s
 				b.Gradients[e] = own(sources[i])
 			}
 		}
-		t.graph.Backward = append(t.graph.Backward, b)
+		t.builder.Backward = append(t.builder.Backward, b)
 	}
-}
-
-// GraphWithBackward returns a new linked graph, which says where the function's trace differentiated.
-func (f *Function) GraphWithBackward() (*graph.Graph, error) {
-	return graph.LinkBackward(f.graph, f.options.Library)
 }

@@ -1,4 +1,4 @@
-package eager
+package autodiff
 
 import (
 	"cmp"
@@ -8,7 +8,10 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
+	"github.com/runnel-ml/runnel/internal/runtime/trace"
+	"github.com/runnel-ml/runnel/internal/runtime/vjp"
 )
 
 // Passes is a function and its gradient, as two functions that compute nothing twice.
@@ -21,7 +24,7 @@ type Passes struct {
 // Pass is a linked graph that can be exported.
 type Pass struct {
 	*graph.Graph
-	Functions Bodies // itself, its bodies, and its custom gradients
+	Functions graph.Bodies // itself, its bodies, and its custom gradients
 }
 
 func passOf(g *graph.Graph) Pass {
@@ -33,42 +36,41 @@ func passOf(g *graph.Graph) Pass {
 
 // Split differentiates the flowing results of a function with respect to its wanted arguments, as part of the named
 // backward pass. Facts describes the arguments.
-func Split(f *Function, facts []op.Fact, wanted, flowing []bool, pass string) (*Passes, error) {
+func Split(f *eager.Function, facts []op.Fact, wanted, flowing []bool, pass string) (*Passes, error) {
 	g, err := f.Graph()
 	if err != nil {
 		return nil, err
 	}
-	s := NewRuntime(Config{}).Scope(context.Background())
-	s.pass = pass
-	args := func(s *Scope) []*tensor.Handle {
+	s := eager.NewRuntime(eager.Config{}).Scope(context.Background()).InPass(pass)
+	args := func(s *eager.Scope) []*tensor.Handle {
 		list := make([]*tensor.Handle, len(facts))
 		for i, fact := range facts {
-			list[i] = s.trace.arg(g.Inputs[i].OutTypes[0], fact)
+			list[i] = trace.Arg(s, g.Inputs[i].OutTypes[0], fact)
 		}
 		return list
 	}
-	inner := s.startTrace("inlined").tolerant()
-	results, err := replayer{function: f, symbolic: true}.run(inner, g, args(inner))
-	whole := inner.finish(results)
-	if err := cmp.Or(err, whole.failure()); err != nil {
+	inner := trace.Start(s, "inlined")
+	results, err := eager.Replayer{Function: f, Each: vjp.Issue, Symbolic: true}.Run(inner, g, args(inner))
+	whole := trace.Finish(inner, results)
+	if err := cmp.Or(err, whole.Failure()); err != nil {
 		return nil, err
 	}
-	p := s.splitBody(whole.graph, facts, wanted, flowing, func(int) bool { return true })
-	if err := cmp.Or(p.forward.failure(), p.backward.failed); err != nil {
+	p := splitBody(s, whole.Graph, facts, wanted, flowing, func(int) bool { return true })
+	if err := cmp.Or(p.forward.Failure(), p.backward.Failed); err != nil {
 		return nil, err
 	}
 	connected := make([]bool, len(facts))
 	for i := range connected {
 		connected[i] = p.connected(i)
 	}
-	inner = s.startTrace("backward")
-	cotangents, in := inner.trace.argsLike(pickWhere(results, flowing)), args(inner)
+	inner = trace.Start(s, "backward")
+	cotangents, in := trace.ArgsLike(inner, pickWhere(results, flowing)), args(inner)
 	saved := xslices.Map(p.saved(), func(h *tensor.Handle) *tensor.Handle {
-		return inner.trace.arg(h.DType(), op.Fact{Shape: h.Shape(), Held: h.Fact().Held})
+		return trace.Arg(inner, h.DType(), op.Fact{Shape: h.Shape(), Held: h.Fact().Held})
 	})
-	backward := inner.finish(pickWhere(p.runBackward(inner, slices.Clone(cotangents), in, saved), connected))
-	if err := backward.failure(); err != nil {
+	backward := trace.Finish(inner, pickWhere(p.runBackward(inner, slices.Clone(cotangents), in, saved), connected))
+	if err := backward.Failure(); err != nil {
 		return nil, err
 	}
-	return &Passes{passOf(p.forward.graph), passOf(backward.graph), connected}, nil
+	return &Passes{passOf(p.forward.Graph), passOf(backward.Graph), connected}, nil
 }

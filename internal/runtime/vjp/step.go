@@ -1,72 +1,25 @@
-package eager
+// Package vjp issues the gradient of one op on a scope: the op's own, or a custom one from Go code or from a file.
+package vjp
 
 import (
-	"reflect"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/runtime/tape"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
-func tapeID(h *tensor.Handle) tape.ID {
-	if !tensor.Differentiable(h.DType()) {
-		return 0
-	}
-	return h.ID()
-}
-
-// watches reports whether one of the scope's tapes tracks one of the handles.
-func (s *Scope) watches(list []*tensor.Handle) bool {
-	return slices.ContainsFunc(s.tapes, func(r *Recording) bool {
-		return slices.ContainsFunc(list, func(h *tensor.Handle) bool { return r.tape.Tracks(tapeID(h)) })
-	})
-}
-
-// seesInto reports whether a tape needs the ops of a call. A model's function reaches variables that are not inputs.
-func (s *Scope) seesInto(b *binding, in []*tensor.Handle) bool {
-	return len(s.tapes) > 0 && b.variables != nil || s.watches(in)
-}
-
-var noGradient = reflect.ValueOf(op.NoGradient).Pointer()
-
-// record shows an op that has been issued to the scope's tapes, and passes on the lineage of its inputs. It may replace
-// handles in out.
-func (s *Scope) record(b *binding, in, out []*tensor.Handle) {
-	n := b.node
-	if !tensor.Watching() || !slices.ContainsFunc(n.OutTypes, tensor.Differentiable) ||
-		n.Def != nil && reflect.ValueOf(n.Def.Grad).Pointer() == noGradient {
-		return
-	}
-	if s.inherited(b, in).Mark(out); len(s.tapes) == 0 {
-		return
-	}
-	from, to := xslices.Map(in, tapeID), xslices.Map(out, tapeID)
-	for _, r := range s.tapes {
-		r.tape.Record(from, to, func() tape.Step[*tensor.Handle] { return newStep(n, in, out) })
-	}
-}
-
-// recordIdentity tells the tapes that a new handle is a copy of h, and returns it.
-func (s *Scope) recordIdentity(h, copied *tensor.Handle) *tensor.Handle {
-	in, out := []*tensor.Handle{h}, []*tensor.Handle{copied}
-	if b, err := s.rt.bind(identity, in); err == nil && copied.Failure() == nil {
-		s.noteStrays(in)
-		s.record(b, in, out)
-	}
-	return out[0]
-}
-
-// step is a recorded op, with the values that its gradient reads pinned, and only the shapes of the others.
-type step struct {
+// Step is a recorded op, with the values that its gradient reads pinned, and only the shapes of the others.
+type Step struct {
 	node    *op.Node
 	in, out []op.Value
 }
 
-func newStep(n *op.Node, in, out []*tensor.Handle) *step {
+// NewStep saves what the gradient of an op needs.
+func NewStep(n *op.Node, in, out []*tensor.Handle) *Step {
 	saves := op.SavesNothing
 	if n.Def != nil {
 		saves = n.Def.Saves
@@ -82,11 +35,11 @@ func newStep(n *op.Node, in, out []*tensor.Handle) *step {
 			values = append(values, op.Dropped{Type: h.DType(), Dims: slices.Clone(shape.Dims)})
 		}
 	}
-	return &step{n, values[:len(in)], values[len(in):]}
+	return &Step{n, values[:len(in)], values[len(in):]}
 }
 
-// Release implements tape.Step.
-func (st *step) Release() {
+// Release drops what the step saved.
+func (st *Step) Release() {
 	for _, v := range slices.Concat(st.in, st.out) {
 		if h, ok := v.(*tensor.Handle); ok {
 			h.Unpin()
@@ -94,13 +47,13 @@ func (st *step) Release() {
 	}
 }
 
-// Backward implements tape.Step.
-func (st *step) Backward(p tape.Pass[*tensor.Handle], upstream []*tensor.Handle, wanted []bool, add func(int, *tensor.Handle)) {
+// Backward calls add with the gradient of each wanted input that has one.
+func (st *Step) Backward(s *eager.Scope, upstream []*tensor.Handle, wanted []bool, add func(int, *tensor.Handle)) {
 	if name := st.node.Op; name == "Identity" || name == "ReadVariableOp" {
 		add(0, upstream[0]) // as it is, so that a sparse gradient stays so
 		return
 	}
-	b := &builder{pass: p.(pass)}
+	b := &builder{scope: s}
 	defer b.release()
 	grads, err := st.run(b, upstream, wanted)
 	for i, input := range st.in {
@@ -116,15 +69,15 @@ func (st *step) Backward(p tape.Pass[*tensor.Handle], upstream []*tensor.Handle,
 	}
 }
 
-func (st *step) run(b *builder, upstream []*tensor.Handle, wanted []bool) ([]op.Gradient, error) {
-	g := &op.Backward{Node: st.node, Builder: b, Inputs: st.in, Outputs: st.out, Wanted: wanted, Pass: b.scope.pass}
+func (st *Step) run(b *builder, upstream []*tensor.Handle, wanted []bool) ([]op.Gradient, error) {
+	g := &op.Backward{Node: st.node, Builder: b, Inputs: st.in, Outputs: st.out, Wanted: wanted, Pass: b.scope.Pass()}
 	g.Upstreams = make([]op.Value, len(upstream))
 	for i, h := range upstream {
 		if h == nil {
 			continue
 		}
-		if SparseOf(h) != nil {
-			h = b.scope.densify(h)
+		if eager.SparseOf(h) != nil {
+			h = b.scope.Densify(h)
 		}
 		if err := h.Failure(); err != nil {
 			return nil, err
@@ -133,14 +86,14 @@ func (st *step) run(b *builder, upstream []*tensor.Handle, wanted []bool) ([]op.
 	}
 	grads, err := g.Run()
 	if err != nil {
-		return nil, locate(err, "gradient of "+st.node.Op, nil, callSite())
+		return nil, eager.Locate(err, "gradient of "+st.node.Op, nil)
 	}
 	return grads, nil
 }
 
 // builder issues the ops of one gradient function, and owns their outputs until that is done.
 type builder struct {
-	pass
+	scope *eager.Scope
 	fresh []*tensor.Handle
 }
 
@@ -173,7 +126,7 @@ func handlesOf(values []op.Value) []*tensor.Handle {
 
 // Backward is a gradient function's view of its op, in handles.
 type Backward struct {
-	Scope                      *Scope
+	Scope                      *eager.Scope
 	Node                       *op.Node
 	Inputs, Outputs, Upstreams []*tensor.Handle // an upstream gradient is nil where none flows
 	Wanted                     []bool
@@ -199,14 +152,14 @@ func GradientOf(f func(*Backward) []*tensor.Handle) func(*op.Backward) {
 		}
 		for i, h := range grads {
 			if h != nil && g.Wanted[i] {
-				g.Set(i, checkGradient(h, g.Inputs[i]))
+				g.Set(i, Check(h, g.Inputs[i]))
 			}
 		}
 	}
 }
 
-// checkGradient returns g if it can be the gradient of x, and else a failure.
-func checkGradient(g *tensor.Handle, x op.Value) *tensor.Handle {
+// Check returns g if it can be the gradient of x, and else a failure.
+func Check(g *tensor.Handle, x op.Value) *tensor.Handle {
 	dtype, shape := x.DType(), x.Shape()
 	if dtype == dense.Resource {
 		v := x.(*tensor.Handle).Variable()
@@ -221,13 +174,43 @@ func checkGradient(g *tensor.Handle, x op.Value) *tensor.Handle {
 	return g
 }
 
-// inherited returns the lineage of an op's outputs.
-func (s *Scope) inherited(b *binding, in []*tensor.Handle) (l tensor.Lineage) {
-	if !tensor.Watching() {
-		return nil
+// sparse returns the gradient of x that adds values to the rows named by indices.
+func (b *builder) sparse(values, indices *tensor.Handle, x op.Value) *tensor.Handle {
+	s, shape, shapeOp := b.scope, x.Shape(), "Shape"
+	if x.DType() == dense.Resource {
+		shape, shapeOp = op.Shape{}, "VariableShape"
+		if v := x.(*tensor.Handle).Variable(); v != nil {
+			shape = v.Shape
+		}
 	}
-	if b.variables != nil {
-		l = l.With(b.variables(), s.since)
+	if shape.Rank() > 0 && shape.Dims[0] != op.Unknown {
+		return s.NewSparse(values, indices, tensor.Int32(shape.Dims[0]), shape)
 	}
-	return l.With(in, s.since)
+	zero := tensor.Int32(0)
+	rows := s.Apply("GatherV2", nil, s.Apply(shapeOp, nil, x.(*tensor.Handle)), zero, zero)
+	return s.NewSparse(values, indices, rows, shape)
+}
+
+var zerosLike = &eager.Op{Name: "ZerosLike"}
+
+// Zeros returns a gradient of zeros for x.
+func Zeros(s *eager.Scope, x *tensor.Handle) *tensor.Handle {
+	s = s.NoGrad()
+	if v := x.Variable(); v != nil {
+		x = s.Apply("ReadVariableOp", op.Attrs{"dtype": v.DType}, x)
+		defer x.Release()
+	} else if shape := x.Shape(); !x.DType().IsBoxed() && shape.Known() && x.Released() {
+		return tensor.Literal(dense.New(x.DType(), shape.Dims...))
+	}
+	return s.One(zerosLike, x)
+}
+
+// OrZeros replaces each gradient that is nil by zeros for the tensor in the same place.
+func OrZeros(s *eager.Scope, grads, of []*tensor.Handle) []*tensor.Handle {
+	for i, g := range grads {
+		if g == nil {
+			grads[i] = Zeros(s, of[i])
+		}
+	}
+	return grads
 }

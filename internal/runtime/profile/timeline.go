@@ -1,4 +1,4 @@
-package eager
+package profile
 
 import (
 	"cmp"

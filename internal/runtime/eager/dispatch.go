@@ -3,10 +3,8 @@ package eager
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
@@ -15,7 +13,7 @@ import (
 // Run issues an op and appends its outputs to dst. The error is a failure that is known already, and the outputs then
 // hold it too. Neither slice is kept.
 func (s *Scope) Run(o *Op, dst []*tensor.Handle, in ...*tensor.Handle) ([]*tensor.Handle, error) {
-	if b := s.shortcut(o, in); b != nil {
+	if b := o.last(in); s.fast(b, in) {
 		return s.runDirect(b, dst, in)
 	}
 	out, err := s.issue(o, slices.Clone(in))
@@ -24,7 +22,7 @@ func (s *Scope) Run(o *Op, dst []*tensor.Handle, in ...*tensor.Handle) ([]*tenso
 
 // One is Run for an op with one output.
 func (s *Scope) One(o *Op, in ...*tensor.Handle) *tensor.Handle {
-	if b := s.shortcut(o, in); b != nil && len(b.node.OutTypes) == 1 {
+	if b := o.last(in); s.fast(b, in) && len(b.node.OutTypes) == 1 {
 		h, _, err := s.callKernel(b, in)
 		if err != nil {
 			return tensor.Failed(b.node.OutTypes[0], s.failDirect(b, in, err))
@@ -43,8 +41,8 @@ func (s *Scope) Execute(name string, attrs op.Attrs, in ...*tensor.Handle) ([]*t
 	return s.Run(&Op{Name: name, Attrs: attrs}, nil, in...)
 }
 
-// first is Execute for an op with one output.
-func (s *Scope) first(name string, attrs op.Attrs, in ...*tensor.Handle) *tensor.Handle {
+// Apply is Execute for an op with one output.
+func (s *Scope) Apply(name string, attrs op.Attrs, in ...*tensor.Handle) *tensor.Handle {
 	return s.One(&Op{Name: name, Attrs: attrs}, in...)
 }
 
@@ -65,46 +63,70 @@ func (s *Scope) issue(o *Op, in []*tensor.Handle) ([]*tensor.Handle, error) {
 	if b != nil {
 		return s.dispatch(b, in)
 	}
-	err = locate(cmp.Or(s.err, err), o.Name, in, callSite())
+	err = Locate(cmp.Or(s.err, err), o.Name, in)
 	count := declaredOutputs(o, len(in))
-	if sig, _ := op.SignatureOf(o.Name); sig != nil && (sig.Stateful || count == 0) {
-		s.effectFailed(err)
+	if sig, _ := op.SignatureOf(o.Name); sig != nil && (sig.Effect() != op.NoEffect || count == 0) {
+		s.FailEffect(err)
 	}
 	return slices.Repeat([]*tensor.Handle{tensor.Failed(dense.Invalid, err)}, count), err
+}
+
+// Dispatch is Execute for an op that is bound already. It keeps in.
+func (s *Scope) Dispatch(n *op.Node, in []*tensor.Handle) ([]*tensor.Handle, error) {
+	return s.dispatch(s.rt.bindNode(n), in)
 }
 
 // dispatch takes a bound op through the scope's recorders to its device. It keeps in.
 func (s *Scope) dispatch(b *binding, in []*tensor.Handle) ([]*tensor.Handle, error) {
 	if err := cmp.Or(tensor.FirstFailure(in), s.Err(), s.checkNesting(b)); err != nil {
-		return s.fail(b, locate(err, b.node.Op, in, callSite()))
+		return s.fail(b, Locate(err, b.node.Op, in))
 	}
-	if s.direct && b.simple() && tensor.AllPlain(in) && s.unwatched(b, in) {
+	if s.fast(b, in) {
 		return s.runDirect(b, nil, in)
 	}
 	for i, h := range in {
-		in[i] = s.densify(h)
+		in[i] = s.Densify(h)
 	}
-	if !tensor.PinAll(in, s.lenient) {
-		return s.fail(b, locate(tensor.ErrReleased, b.node.Op, in, callSite()))
+	if !tensor.PinAll(in, s.allowReleased) {
+		return s.fail(b, Locate(tensor.ErrReleased, b.node.Op, in))
 	}
 	defer tensor.UnpinAll(in)
-	s.noteStrays(in)
-	if b.function != nil && (s.trace != nil || s.seesInto(b, in) || b.scatters ||
-		(b.distributed || slices.ContainsFunc(in, IsPacked)) && !s.distributes(b, in)) {
-		return s.inline(b, in)
+	if each := s.inlining(b, in); each != nil {
+		return s.inline(b, in, each)
 	}
 	out, err := s.send(b, in)
-	if err != nil {
-		return s.fail(b, locate(err, b.node.Op, in, callSite()))
+	if err == nil {
+		out, err = s.record(b, in, out)
 	}
-	s.record(b, in, out)
+	if err != nil {
+		return s.fail(b, Locate(err, b.node.Op, in))
+	}
 	return out, nil
 }
 
-// send adds an op to the trace, or hands it to its device.
+// inlining returns how to issue the nodes of a call that cannot go to its device as one op, and else nil.
+func (s *Scope) inlining(b *binding, in []*tensor.Handle) NodeFunc {
+	if b.function == nil {
+		return nil
+	}
+	for _, r := range s.recorders {
+		if each := r.Call(s, b.function, in); each != nil {
+			return each
+		}
+	}
+	if b.scatters || (b.distributed || slices.ContainsFunc(in, IsPacked)) && !s.distributes(b, in) {
+		return Replayer.Issue
+	}
+	return nil
+}
+
+// send hands an op to its device. Under a trace it only checks that some device could take it.
 func (s *Scope) send(b *binding, in []*tensor.Handle) ([]*tensor.Handle, error) {
-	if s.trace != nil {
-		return s.trace.add(s, b, in)
+	if s.tracer != nil {
+		if s.device.isCPU() && !slices.ContainsFunc(in, func(h *tensor.Handle) bool { return !DeviceOf(h).isCPU() }) {
+			return nil, b.noKernel
+		}
+		return nil, nil
 	}
 	d, in, err := s.place(b, in)
 	switch {
@@ -116,8 +138,7 @@ func (s *Scope) send(b *binding, in []*tensor.Handle) ([]*tensor.Handle, error) 
 		return nil, b.noKernel
 	case s.executor.Async():
 		return s.enqueue(b, d, in)
-	}
-	if d == s.rt.host && b.simple() && !s.observed() && tensor.AllPlain(in) {
+	case d == s.rt.host && !s.observed() && b.callable(in):
 		return s.runDirect(b, nil, in)
 	}
 	out := newOutputs(b, d, nil, nil)
@@ -127,7 +148,7 @@ func (s *Scope) send(b *binding, in []*tensor.Handle) ([]*tensor.Handle, error) 
 // fail returns the outputs of an op that failed with err.
 func (s *Scope) fail(b *binding, err error) ([]*tensor.Handle, error) {
 	if b.effect() {
-		s.effectFailed(err)
+		s.FailEffect(err)
 	}
 	return b.poison(err), err
 }
@@ -136,28 +157,11 @@ func (b *binding) poison(err error) []*tensor.Handle {
 	return xslices.Map(b.node.OutTypes, func(dtype dense.DType) *tensor.Handle { return tensor.Failed(dtype, err) })
 }
 
-func (s *Scope) effectFailed(err error) {
-	if s.trace != nil {
-		s.trace.fail(err)
+// FailEffect notes the failure of a side effect, for Wait.
+func (s *Scope) FailEffect(err error) {
+	if s.tracer != nil {
+		s.tracer.Fail(err)
 	} else {
 		s.executor.Fail(err)
 	}
-}
-
-// locate says which op failed and where it was issued, unless err already does.
-func locate(err error, name string, in []*tensor.Handle, from site) error {
-	var types []string
-	for _, h := range in[:min(len(in), 8)] {
-		types = append(types, h.Type())
-	}
-	if len(in) > len(types) {
-		types = append(types, "...")
-	}
-	e := status.At(err, name, "", strings.Join(types, ", "))
-	if e.Site != "" {
-		return e
-	}
-	located := *e
-	located.Site = from.String()
-	return &located
 }

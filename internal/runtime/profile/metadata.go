@@ -1,10 +1,9 @@
-package eager
+package profile
 
 import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -19,36 +18,20 @@ import (
 
 // call is a function that a profile saw, with the shapes of its first arguments.
 type call struct {
-	binding *binding
-	device  *Device
-	shapes  []op.Shape
+	plan     *plan.Function
+	shapes   []op.Shape
+	deviceOf func(*graph.Node) string
 }
 
-// observeSteps notes a call, and returns the observer of its plan.
-func (s *Scope) observeSteps(b *binding, d *Device, args []dense.Tensor, async bool) plan.Observer {
-	if p := s.profile; p != nil {
-		p.mu.Lock()
-		if !slices.ContainsFunc(p.calls, func(c call) bool { return c.binding == b }) {
-			shapes := xslices.Map(args, func(t dense.Tensor) op.Shape { return op.Dims(slices.Clone(t.Shape())...) })
-			p.calls = append(p.calls, call{b, d, shapes})
-		}
-		p.mu.Unlock()
-	} else if s.rt.config.OpLog == nil {
-		return nil
-	}
-	return func(n *graph.Node, in []dense.Tensor, start time.Time, took time.Duration) {
-		e := Event{
-			Op: n.Op, Node: n.Name, Device: d.of(n), Handler: "native", Async: async, Start: start, Duration: took,
-		}
-		if s.rt.config.Fallback != nil && (s.rt.fallbackKernel(n, nil) != nil || plan.ForeignIn(in) != nil) {
-			e.Handler = s.rt.config.Fallback.Name()
-		}
-		s.report(e)
+// AddCall notes that a plan is called, unless it was before. DeviceOf names the device of each of its nodes.
+func (p *Profile) AddCall(f *plan.Function, args []dense.Tensor, deviceOf func(*graph.Node) string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !slices.ContainsFunc(p.calls, func(c call) bool { return c.plan == f }) {
+		shapes := xslices.Map(args, func(t dense.Tensor) op.Shape { return op.Dims(slices.Clone(t.Shape())...) })
+		p.calls = append(p.calls, call{f, shapes, deviceOf})
 	}
 }
-
-// of returns the name of the device of a node in a function that is called on d.
-func (d *Device) of(n *graph.Node) string { return cmp.Or(d.rt.find(n.Device), d).text }
 
 // FunctionGraphs is one function as it was given and as it ran.
 type FunctionGraphs struct {
@@ -63,27 +46,27 @@ func (p *Profile) Functions() ([]FunctionGraphs, error) {
 	p.mu.Unlock()
 	list := make([]FunctionGraphs, len(calls))
 	for i, c := range calls {
-		after, err := c.binding.plan.Optimized(c.shapes, nil)
+		after, err := c.plan.Optimized(c.shapes, nil)
 		if err != nil {
 			return nil, err
 		}
-		list[i] = FunctionGraphs{c.binding.plan.Source(), after, partition(after, c.device)}
+		list[i] = FunctionGraphs{c.plan.Source(), after, partition(after, c.deviceOf)}
 	}
 	return list, nil
 }
 
 // partition splits a graph by device. A value that crosses over is an output of one part and an input of the other.
-func partition(g *graph.Graph, home *Device) map[string]*graph.Graph {
+func partition(g *graph.Graph, deviceOf func(*graph.Node) string) map[string]*graph.Graph {
 	parts, graphs := map[string]*graph.Part{}, map[string]*graph.Graph{}
 	for _, n := range g.Nodes {
-		device := home.of(n)
+		device := deviceOf(n)
 		if parts[device] == nil {
 			parts[device] = graph.NewPart(g.Name)
 			graphs[device] = parts[device].Graph
 		}
 		part := parts[device]
 		m := part.Copy(n, func(e graph.Edge) graph.Edge {
-			parts[home.of(e.Node)].Export(e)
+			parts[deviceOf(e.Node)].Export(e)
 			return part.AddInput(e.Node.Name, e.DType(), e.Shape())
 		})
 		if m.Device = device; slices.Contains(g.Inputs, n) {
@@ -91,7 +74,7 @@ func partition(g *graph.Graph, home *Device) map[string]*graph.Graph {
 		}
 	}
 	for _, e := range g.Outputs {
-		parts[home.of(e.Node)].Export(e)
+		parts[deviceOf(e.Node)].Export(e)
 	}
 	return graphs
 }
@@ -101,7 +84,7 @@ func (p *Profile) RunMetadata() (data []byte, err error) {
 	functions, err := p.Functions()
 	export := func(g *graph.Graph) *tfpb.GraphDef {
 		g = storable(g)
-		def, _, failure := graphdef.Export(g, BodiesOf(g))
+		def, _, failure := graphdef.Export(g, graph.BodiesOf(g))
 		err = cmp.Or(err, failure)
 		return def
 	}

@@ -1,4 +1,4 @@
-package eager
+package trace
 
 import (
 	"cmp"
@@ -13,22 +13,23 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 	"github.com/runnel-ml/runnel/internal/runtime/tree"
 )
 
-// TraceOptions says how a Go function is traced.
-type TraceOptions struct {
+// Options says how a Go function is traced.
+type Options struct {
 	Name   string
 	Shapes []op.Shape // if set, the shape that each tensor argument is traced with
 	Attrs  op.Attrs   // annotations of the graph
 	Err    error      // fails every call
 }
 
-// Traced is a Go function that is turned into a graph once for each signature.
-type Traced[In, Out any] struct {
-	f       func(*Scope, In) Out
-	options TraceOptions
+// Func is a Go function that is turned into a graph once for each signature.
+type Func[In, Out any] struct {
+	f       func(*eager.Scope, In) Out
+	options Options
 
 	last   atomic.Pointer[concrete[Out]] // the most recently used, if it is good
 	mu     sync.Mutex
@@ -39,29 +40,29 @@ type Traced[In, Out any] struct {
 type concrete[Out any] struct {
 	key      string
 	ready    chan struct{} // closed once the rest is set
-	function *Function
-	traced   *traced
+	function *eager.Function
+	trace    *Trace
 	out      Out              // as the Go function returned it
 	keep     []unsafe.Pointer // see Flat
 	good     bool             // nothing failed, so the trace is worth keeping
 }
 
-// NewTraced returns f as a traced function.
-func NewTraced[In, Out any](f func(*Scope, In) Out, options TraceOptions) *Traced[In, Out] {
+// NewFunc returns f as a traced function.
+func NewFunc[In, Out any](f func(*eager.Scope, In) Out, options Options) *Func[In, Out] {
 	options.Name = cmp.Or(options.Name, "traced")
-	return &Traced[In, Out]{f: f, options: options}
+	return &Func[In, Out]{f: f, options: options}
 }
 
 // Call runs the trace for in's signature, which it makes first if there is none. Under another trace it just calls
 // the Go function, so that the outer graph is optimized as a whole.
-func (t *Traced[In, Out]) Call(s *Scope, in In) Out {
+func (t *Func[In, Out]) Call(s *eager.Scope, in In) Out {
 	flat, err := t.flatten(s, &in)
 	if err != nil {
 		// No op runs on a failing scope, so all that the function does is give the results their structure.
-		s.effectFailed(err)
+		s.FailEffect(err)
 		return tree.Poisoned(t.f(s.Failing(err), in), err)
 	}
-	if s.trace != nil {
+	if s.Tracing() {
 		return t.f(s, in)
 	}
 	c := t.find(s, in, flat)
@@ -69,54 +70,54 @@ func (t *Traced[In, Out]) Call(s *Scope, in In) Out {
 		return t.Call(s, in) // which now fails at its start
 	}
 	args := flat.Tensors
-	if slices.ContainsFunc(args, IsPacked) {
+	if slices.ContainsFunc(args, eager.IsPacked) {
 		args = slices.Concat(xslices.Map(args, (*tensor.Handle).Parts)...)
 	}
 	outputs, err := s.Call(c.function, args...)
-	if c.traced.failed != nil {
-		s.effectFailed(c.traced.failed)
+	if c.trace.Failed != nil {
+		s.FailEffect(c.trace.Failed)
 	}
-	return tree.Rebuild(c.out, c.traced.rebuild(s, outputs), cmp.Or(err, c.traced.failed))
+	return tree.Rebuild(c.out, c.trace.rebuild(s, outputs), cmp.Or(err, c.trace.Failed))
 }
 
 // Function returns the graph for in's signature. Its arguments and results are the tensors of the trees, in order.
-func (t *Traced[In, Out]) Function(s *Scope, in In) (*Function, Out, error) {
+func (t *Func[In, Out]) Function(s *eager.Scope, in In) (*eager.Function, Out, error) {
 	flat, err := t.flatten(s, &in)
 	if err != nil {
 		return nil, *new(Out), err
 	}
-	c := t.find(s.derive(func(d *Scope) { d.trace = nil }), in, flat)
+	c := t.find(s.WithTracer(nil), in, flat)
 	if c == nil {
 		return nil, *new(Out), s.Err()
 	}
-	if err := c.traced.failure(); err != nil {
+	if err := c.trace.Failure(); err != nil {
 		return nil, c.out, err
 	}
 	return c.function, c.out, nil
 }
 
 // flatten returns the arguments, and the whole key of their signature.
-func (t *Traced[In, Out]) flatten(s *Scope, in *In) (tree.Flat, error) {
+func (t *Func[In, Out]) flatten(s *eager.Scope, in *In) (tree.Flat, error) {
 	flat, err := tree.Flatten(in)
 	if err = cmp.Or(t.options.Err, err, s.Err(), tensor.FirstFailure(flat.Tensors)); err == nil {
 		err = t.sign(s, &flat)
 	}
 	if err != nil {
-		return flat, locate(err, t.options.Name, slices.Clone(flat.Tensors), callSite())
+		return flat, eager.Locate(err, t.options.Name, slices.Clone(flat.Tensors))
 	}
 	return flat, nil
 }
 
-func (t *Traced[In, Out]) sign(s *Scope, flat *tree.Flat) error {
+func (t *Func[In, Out]) sign(s *eager.Scope, flat *tree.Flat) error {
 	declared := t.options.Shapes
 	if declared != nil && len(declared) != len(flat.Tensors) {
 		return status.Invalidf("got %d tensors, but %d shapes are declared", len(flat.Tensors), len(declared))
 	}
-	flat.AddNumber(s.rt.epoch.Load())
-	flat.AddNumber(uint64(uintptr(unsafe.Pointer(s.device)))) // which lives as long as the epoch
+	flat.AddNumber(s.Runtime().Epoch())
+	flat.AddNumber(uint64(uintptr(unsafe.Pointer(s.Placement())))) // which lives as long as the epoch
 	for i, h := range flat.Tensors {
 		if declared == nil && !h.Shape().Known() && !h.Symbolic() {
-			if err := h.Await(s.env.Context); err != nil {
+			if err := h.Await(s.Context()); err != nil {
 				return err
 			}
 		}
@@ -128,9 +129,9 @@ func (t *Traced[In, Out]) sign(s *Scope, flat *tree.Flat) error {
 		for _, d := range shape.Dims {
 			flat.Key = binary.AppendVarint(flat.Key, int64(d))
 		}
-		flat.AddNumber(uint64(len(Components(h))))
-		for _, part := range Components(h) {
-			flat.AddAddress(unsafe.Pointer(deviceOf(part)))
+		flat.AddNumber(uint64(len(eager.Components(h))))
+		for _, part := range eager.Components(h) {
+			flat.AddAddress(unsafe.Pointer(eager.DeviceOf(part)))
 		}
 		if v := h.Variable(); v != nil {
 			flat.AddAddress(unsafe.Pointer(v))
@@ -139,7 +140,7 @@ func (t *Traced[In, Out]) sign(s *Scope, flat *tree.Flat) error {
 	return nil
 }
 
-func (t *Traced[In, Out]) shapeOf(i int, h *tensor.Handle) op.Shape {
+func (t *Func[In, Out]) shapeOf(i int, h *tensor.Handle) op.Shape {
 	if t.options.Shapes != nil {
 		return t.options.Shapes[i]
 	}
@@ -148,14 +149,14 @@ func (t *Traced[In, Out]) shapeOf(i int, h *tensor.Handle) op.Shape {
 
 // find returns the trace for a signature. Of the goroutines that need a new one, one makes it and the others wait.
 // It returns nil if the scope's context ends while it waits.
-func (t *Traced[In, Out]) find(s *Scope, in In, flat tree.Flat) *concrete[Out] {
+func (t *Func[In, Out]) find(s *eager.Scope, in In, flat tree.Flat) *concrete[Out] {
 	if c := t.last.Load(); c != nil && c.key == string(flat.Key) {
-		s.rt.stats.traceHits.Add(1)
+		s.Runtime().CountTraceHit()
 		return c
 	}
 	t.mu.Lock()
 	if t.traces == nil {
-		t.traces, _ = simplelru.NewLRU[string, *concrete[Out]](s.rt.config.TraceCache, nil) // the size is positive
+		t.traces, _ = simplelru.NewLRU[string, *concrete[Out]](s.Runtime().Config().TraceCache, nil) // the size is positive
 	}
 	c, found := t.traces.Get(string(flat.Key))
 	if !found {
@@ -170,18 +171,18 @@ func (t *Traced[In, Out]) find(s *Scope, in In, flat tree.Flat) *concrete[Out] {
 	}
 	select {
 	case <-c.ready:
-	case <-s.env.Context.Done():
+	case <-s.Context().Done():
 		return nil
 	}
 	if !c.good {
 		return t.find(s, in, flat) // it failed for a reason that may be another caller's, and has left the cache
 	}
 	t.last.Store(c)
-	s.rt.stats.traceHits.Add(1)
+	s.Runtime().CountTraceHit()
 	return c
 }
 
-func (t *Traced[In, Out]) trace(s *Scope, c *concrete[Out], in In, flat tree.Flat) {
+func (t *Func[In, Out]) trace(s *eager.Scope, c *concrete[Out], in In, flat tree.Flat) {
 	defer func() {
 		if !c.good {
 			t.mu.Lock()
@@ -190,34 +191,34 @@ func (t *Traced[In, Out]) trace(s *Scope, c *concrete[Out], in In, flat tree.Fla
 		}
 		close(c.ready)
 	}()
-	s.rt.stats.traces.Add(1)
-	c.traced = s.traceBody(t.options.Name, bodiesOnStack()+1, func(inner *Scope) []*tensor.Handle {
-		inner.trace.graph.Attrs = t.options.Attrs
+	s.Runtime().CountTrace()
+	c.trace = enclose(s, t.options.Name, func(inner *eager.Scope) []*tensor.Handle {
+		tracerOf(inner).builder.Attrs = t.options.Attrs
 		args := make([]*tensor.Handle, len(flat.Tensors))
 		for i, h := range flat.Tensors {
-			args[i] = inner.trace.argFor(h, t.shapeOf(i, h))
+			args[i] = argFor(inner, h, t.shapeOf(i, h))
 		}
 		c.out = t.f(inner, tree.Rebuild(in, args, nil))
 		results, err := tree.Flatten(&c.out)
 		if err != nil {
-			inner.effectFailed(err)
+			inner.FailEffect(err)
 			c.out = *new(Out)
 		}
 		return results.Tensors
 	})
-	c.function = NewFunction(c.traced.graph, FunctionOptions{})
-	c.function.captures, c.good = c.traced.captures, c.traced.failure() == nil
+	c.function = eager.NewClosure(c.trace.Graph, c.trace.Captures)
+	c.good = c.trace.Failure() == nil
 }
 
 // argFor adds the arguments that stand for h: one for each component if it is packed.
-func (t *tracer) argFor(h *tensor.Handle, shape op.Shape) *tensor.Handle {
-	if parts := Components(h); parts != nil {
-		return Pack(xslices.Map(parts, func(part *tensor.Handle) *tensor.Handle {
-			return t.handle(symbolOf(t.argFor(part, shape)).edge, deviceOf(part))
+func argFor(s *eager.Scope, h *tensor.Handle, shape op.Shape) *tensor.Handle {
+	if parts := eager.Components(h); parts != nil {
+		return eager.Pack(xslices.Map(parts, func(part *tensor.Handle) *tensor.Handle {
+			return tracerOf(s).handle(symbolOf(argFor(s, part, shape)).edge, eager.DeviceOf(part))
 		}))
 	}
 	if h.Variable() != nil {
-		return t.arg(h.DType(), h.Fact())
+		return Arg(s, h.DType(), h.Fact())
 	}
-	return t.arg(h.DType(), op.Fact{Shape: op.Shape{Ranked: shape.Ranked, Dims: slices.Clone(shape.Dims)}})
+	return Arg(s, h.DType(), op.Fact{Shape: op.Shape{Ranked: shape.Ranked, Dims: slices.Clone(shape.Dims)}})
 }
