@@ -25,9 +25,8 @@ type Column struct {
 
 // Reset empties the column for a tensor of the given dtype, and keeps only small buffers.
 func (c *Column) Reset(dtype dense.DType) {
-	*c = Column{
-		dtype: dtype, stored: dtype.Storage(), shape: c.shape[:0], words: budget.Keep(c.words), text: budget.Keep(c.text),
-	}
+	c.dtype, c.stored, c.ranked, c.rows = dtype, dtype.Storage(), false, 0
+	c.shape, c.failed, c.words, c.text = c.shape[:0], nil, budget.Keep(c.words), budget.Keep(c.text)
 	if dtype.IsHalf() {
 		c.stored = dtype
 	}
@@ -93,10 +92,11 @@ func (c *Column) read(s *Scanner, axis int) {
 	}
 	n := 0
 	for ; s.Element(n); n++ {
-		if c.read(s, axis+1); s.Err != nil {
-			c.failed = append(c.failed, n)
-			return
-		}
+		c.read(s, axis+1)
+	}
+	if s.Err != nil {
+		c.failed = append(c.failed, n-1)
+		return
 	}
 	if c.ranked = true; c.shape[axis] >= 0 && c.shape[axis] != n {
 		s.Fail("a list on axis %d has %d elements, but an earlier one has %d", axis, n, c.shape[axis])

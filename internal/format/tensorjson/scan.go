@@ -263,8 +263,10 @@ func (s *Scanner) Skip(depth int) {
 		}
 	case c == '"':
 		s.Text()
-	case !s.AcceptWord("true") && !s.AcceptWord("false") && !s.AcceptWord("null"):
+	case c == '-' || c-'0' <= 9 || c == 'N' || c == 'I':
 		s.number()
+	case !s.AcceptWord("true") && !s.AcceptWord("false") && !s.AcceptWord("null"):
+		s.Expected("a value")
 	}
 }
 

@@ -37,7 +37,8 @@ func (r *Request) Reset() {
 		r.columns[i].Reset(dense.Invalid)
 	}
 	r.s.Reset(nil, nil)
-	*r = Request{s: r.s, columns: r.columns[:0], text: budget.Keep(r.text)}
+	r.Signature, r.account, r.columns, r.text = "", nil, r.columns[:0], budget.Keep(r.text)
+	r.instances, r.inputs, r.examples, r.context = 0, 0, 0, 0
 }
 
 // Parse reads the outline of a body. The values come later, because the signature decides how to read them.
