@@ -1,7 +1,5 @@
 package vec
 
-import "fmt"
-
 // Kind is the function that an Activation computes.
 type Kind uint8
 
@@ -25,24 +23,12 @@ var kindNames = [...]string{
 	"gelu_tanh",
 }
 
-// String returns the name that ParseActivation takes.
 func (k Kind) String() string { return kindNames[k] }
 
 // Activation is an element-wise function that follows a layer. The zero value is the identity.
 type Activation struct {
 	Kind        Kind
 	Alpha, Beta float32
-}
-
-// ParseActivation returns the activation called name: "", "clamp", "leaky_relu", "elu", "sigmoid", "tanh", "swish",
-// "hard_swish", "hard_swish_quotient", "gelu" or "gelu_tanh".
-func ParseActivation(name string, alpha, beta float32) (Activation, error) {
-	for k, known := range kindNames {
-		if name == known {
-			return Activation{Kind(k), alpha, beta}, nil
-		}
-	}
-	return Activation{}, fmt.Errorf("unknown activation %q; want one of %q", name, kindNames)
 }
 
 // Apply sets dst[i] to the activation of x[i]. Sigmoid and tanh are as exact as the functions of those names. For the

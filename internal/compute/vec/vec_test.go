@@ -171,12 +171,9 @@ func TestSaturatingFunctionsStayInRange(t *testing.T) {
 
 func TestActivations(t *testing.T) {
 	r, x := rand.New(rand.NewPCG(2, 2)), sweep()
-	for _, name := range kindNames {
+	for kind, name := range kindNames {
 		t.Run(name, func(t *testing.T) {
-			a, err := ParseActivation(name, 0.25, 6)
-			if err != nil || a.Kind.String() != name {
-				t.Fatalf("parsed as %v, %v", a, err)
-			}
+			a := Activation{Kind(kind), 0.25, 6}
 			got, want := make([]float32, len(x)), make([]float32, len(x))
 			a.Apply(got, x)
 			using(&portable, func() { a.Apply(want, x) })
@@ -189,9 +186,6 @@ func TestActivations(t *testing.T) {
 				compare(t, bound{8, 5e-6}, normal(r, 3*cols+10), func(x []float32) { a.ApplyRows(x, 3, cols, cols+5) })
 			}
 		})
-	}
-	if _, err := ParseActivation("relu7", 0, 0); err == nil {
-		t.Error("an unknown name was accepted")
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -19,88 +20,88 @@ type (
 	value = op.Value
 )
 
-var addLoops = Loops{
-	vectorized(add[float32], vec.Add, vec.AddScalar, vec.AddScalar).repeating(vec.AddRow),
-	Map2(add[float64]), Map2(add[int32]), Map2(add[int64]), Map2(add[uint32]), Map2(add[uint64]),
-	Map2(add[complex128]), Map2(concatenate),
+var addLoops = loop.Loops{
+	loop.Vectorized(add[float32], vec.Add, vec.AddScalar, vec.AddScalar).Repeating(vec.AddRow),
+	loop.Map2(add[float64]), loop.Map2(add[int32]), loop.Map2(add[int64]), loop.Map2(add[uint32]), loop.Map2(add[uint64]),
+	loop.Map2(add[complex128]), loop.Map2(concatenate),
 }
 
 func upstream(_ *op.Backward, dz, _, _ value) value { return dz }
 
 func init() {
-	sum := Op{Loops: addLoops, Grad: Partials(op.SavesNothing, upstream, upstream)}
-	Define("Add", sum)
-	Define("AddV2", sum)
-	Define("Sub", Op{
-		Loops: Loops{
-			vectorized(sub[float32], vec.Sub, vec.SubScalar, vec.ScalarSub),
-			Map2(sub[float64]), Map2(sub[int32]), Map2(sub[int64]), Map2(sub[uint32]), Map2(sub[uint64]),
-			Map2(sub[complex128]),
+	sum := loop.Op{Loops: addLoops, Grad: loop.Partials(op.SavesNothing, upstream, upstream)}
+	loop.Define("Add", sum)
+	loop.Define("AddV2", sum)
+	loop.Define("Sub", loop.Op{
+		Loops: loop.Loops{
+			loop.Vectorized(sub[float32], vec.Sub, vec.SubScalar, vec.ScalarSub),
+			loop.Map2(sub[float64]), loop.Map2(sub[int32]), loop.Map2(sub[int64]), loop.Map2(sub[uint32]), loop.Map2(sub[uint64]),
+			loop.Map2(sub[complex128]),
 		},
-		Grad: Partials(op.SavesNothing, upstream, func(g *op.Backward, dz, _, _ value) value { return g.Neg(dz) }),
+		Grad: loop.Partials(op.SavesNothing, upstream, func(g *op.Backward, dz, _, _ value) value { return g.Neg(dz) }),
 	})
-	Define("Mul", Op{
-		Loops: Loops{
-			vectorized(mul[float32], vec.Mul, vec.MulScalar, vec.MulScalar).repeating(vec.MulRow),
-			Map2(mul[float64]), Map2(mul[int32]), Map2(mul[int64]), Map2(mul[uint32]), Map2(mul[uint64]),
-			Map2(mul[complex128]),
+	loop.Define("Mul", loop.Op{
+		Loops: loop.Loops{
+			loop.Vectorized(mul[float32], vec.Mul, vec.MulScalar, vec.MulScalar).Repeating(vec.MulRow),
+			loop.Map2(mul[float64]), loop.Map2(mul[int32]), loop.Map2(mul[int64]), loop.Map2(mul[uint32]), loop.Map2(mul[uint64]),
+			loop.Map2(mul[complex128]),
 		},
-		Grad: Partials(op.SavesInputs,
+		Grad: loop.Partials(op.SavesInputs,
 			func(g *op.Backward, dz, _, y value) value { return g.Mul(dz, g.Conj(y)) },
 			func(g *op.Backward, dz, x, _ value) value { return g.Mul(g.Conj(x), dz) }),
 	})
-	Define("MulNoNan", Op{
-		Loops: Loops{Map2(mulNoNan[float32]), Map2(mulNoNan[float64]), Map2(mulNoNan[complex128])},
-		Grad: Partials(op.SavesInputs,
+	loop.Define("MulNoNan", loop.Op{
+		Loops: loop.Loops{loop.Map2(mulNoNan[float32]), loop.Map2(mulNoNan[float64]), loop.Map2(mulNoNan[complex128])},
+		Grad: loop.Partials(op.SavesInputs,
 			func(g *op.Backward, dz, _, y value) value { return g.Op("MulNoNan", dz, y) },
 			func(g *op.Backward, dz, x, _ value) value { return g.Op("MulNoNan", x, dz) }),
 	})
 	twiceDifference := func(g *op.Backward, dz, x, y value) value { return g.Mul(scale(g, dz, 2), g.Sub(x, y)) }
-	Define("SquaredDifference", Op{
-		Loops: Loops{
-			vectorized(squaredDifference[float32], vec.SquaredDifference,
+	loop.Define("SquaredDifference", loop.Op{
+		Loops: loop.Loops{
+			loop.Vectorized(squaredDifference[float32], vec.SquaredDifference,
 				vec.SquaredDifferenceScalar, vec.SquaredDifferenceScalar),
-			Map2(squaredDifference[float64]), Map2(squaredDifference[int32]), Map2(squaredDifference[int64]),
-			each2(func(x, y complex128) complex128 { return squaredNorm(x - y) }),
+			loop.Map2(squaredDifference[float64]), loop.Map2(squaredDifference[int32]), loop.Map2(squaredDifference[int64]),
+			loop.Each2(func(x, y complex128) complex128 { return squaredNorm(x - y) }),
 		},
-		Grad: Partials(op.SavesInputs, twiceDifference,
+		Grad: loop.Partials(op.SavesInputs, twiceDifference,
 			func(g *op.Backward, dz, x, y value) value { return twiceDifference(g, dz, y, x) }),
 	})
-	Define("Maximum", Op{
-		Loops: Loops{
-			vectorized(maximum[float32], vec.Maximum, vec.MaximumScalar, vec.MaximumScalar),
-			Map2(maximum[float64]), Map2(maximum[int32]), Map2(maximum[int64]), Map2(maximum[uint32]),
-			Map2(maximum[uint64]),
+	loop.Define("Maximum", loop.Op{
+		Loops: loop.Loops{
+			loop.Vectorized(maximum[float32], vec.Maximum, vec.MaximumScalar, vec.MaximumScalar),
+			loop.Map2(maximum[float64]), loop.Map2(maximum[int32]), loop.Map2(maximum[int64]), loop.Map2(maximum[uint32]),
+			loop.Map2(maximum[uint64]),
 		},
 		Grad: chosenBy("GreaterEqual"),
 	})
-	Define("Minimum", Op{
-		Loops: Loops{
-			vectorized(minimum[float32], vec.Minimum, vec.MinimumScalar, vec.MinimumScalar),
-			Map2(minimum[float64]), Map2(minimum[int32]), Map2(minimum[int64]), Map2(minimum[uint32]),
-			Map2(minimum[uint64]),
+	loop.Define("Minimum", loop.Op{
+		Loops: loop.Loops{
+			loop.Vectorized(minimum[float32], vec.Minimum, vec.MinimumScalar, vec.MinimumScalar),
+			loop.Map2(minimum[float64]), loop.Map2(minimum[int32]), loop.Map2(minimum[int64]), loop.Map2(minimum[uint32]),
+			loop.Map2(minimum[uint64]),
 		},
 		Grad: chosenBy("LessEqual"),
 	})
-	Define("Neg", Op{
-		Loops: Loops{Map1(vec.Neg), Map1(neg[float64]), Map1(neg[int32]), Map1(neg[int64]), Map1(neg[complex128])},
-		Grad:  Gradient{op.SavesNothing, func(g *op.Backward) { g.Set(0, g.Neg(g.Upstream(0))) }},
+	loop.Define("Neg", loop.Op{
+		Loops: loop.Loops{loop.Map1(vec.Neg), loop.Map1(neg[float64]), loop.Map1(neg[int32]), loop.Map1(neg[int64]), loop.Map1(neg[complex128])},
+		Grad:  loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.Neg(g.Upstream(0))) }},
 	})
-	Define("Abs", Op{
-		Loops: Loops{Map1(vec.Abs), Map1(abs[float64]), Map1(abs[int32]), Map1(abs[int64])},
-		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Sign", x)) }),
+	loop.Define("Abs", loop.Op{
+		Loops: loop.Loops{loop.Map1(vec.Abs), loop.Map1(abs[float64]), loop.Map1(abs[int32]), loop.Map1(abs[int64])},
+		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Sign", x)) }),
 	})
-	Define("Sign", Op{
-		Loops: Loops{Map1(sign[float32]), Map1(sign[float64]), Map1(sign[int32]), Map1(sign[int64]),
-			each1(direction)},
-		Grad: Gradient{op.SavesNothing, func(g *op.Backward) { g.Set(0, g.ZerosLike(g.Input(0))) }},
+	loop.Define("Sign", loop.Op{
+		Loops: loop.Loops{loop.Map1(sign[float32]), loop.Map1(sign[float64]), loop.Map1(sign[int32]), loop.Map1(sign[int64]),
+			loop.Each1(direction)},
+		Grad: loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.ZerosLike(g.Input(0))) }},
 	})
-	Define("Square", Op{
-		Loops: Loops{
-			Map1(vec.Square), Map1(square[float64]), Map1(square[int32]), Map1(square[int64]), Map1(square[uint32]),
-			Map1(square[uint64]), Map1(square[complex128]),
+	loop.Define("Square", loop.Op{
+		Loops: loop.Loops{
+			loop.Map1(vec.Square), loop.Map1(square[float64]), loop.Map1(square[int32]), loop.Map1(square[int64]), loop.Map1(square[uint32]),
+			loop.Map1(square[uint64]), loop.Map1(square[complex128]),
 		},
-		Grad: FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, scale(g, x, 2)) }),
+		Grad: loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, scale(g, x, 2)) }),
 	})
 	op.Define("AddN", op.Def{
 		Shape: addNShape, Kernel: addNKernel, Widen: op.Halves | op.NarrowInts | op.Complexes, Saves: op.SavesNothing,
@@ -119,8 +120,8 @@ func scale(g *op.Backward, x value, factor float64) value { return g.Mul(x, g.Nu
 func one(g *op.Backward, like value) value { return g.Number(1, like) }
 
 // chosenBy is the gradient of an op that returns x where the comparison holds, and y elsewhere.
-func chosenBy(comparison string) Gradient {
-	return Partials(op.SavesInputs,
+func chosenBy(comparison string) loop.Gradient {
+	return loop.Partials(op.SavesInputs,
 		func(g *op.Backward, dz, x, y value) value { return where(g, g.Op(comparison, x, y), dz) },
 		func(g *op.Backward, dz, x, y value) value { return unless(g, g.Op(comparison, x, y), dz) })
 }
@@ -230,7 +231,7 @@ func addNShape(s *op.Infer) error {
 }
 
 func addNKernel(n *op.Node) (op.Kernel, error) {
-	count, l := len(n.InTypes), addLoops.find(n.Type("T"))
+	count, l := len(n.InTypes), addLoops.Find(n.Type("T"))
 	switch {
 	case count == 1:
 		return identity, nil
@@ -239,12 +240,7 @@ func addNKernel(n *op.Node) (op.Kernel, error) {
 	case l == nil:
 		return nil, n.NoKernel("T")
 	}
-	code, sum := make([]instruction, count-1), 0
-	for i := range code {
-		code[i], sum = instruction{loop: l, args: []int{sum, i + 1}}, count+i
-	}
-	p := compile(count, code, []int{sum})
-	return func(c *op.Call) error { return p.run(c, c.In) }, nil
+	return l.Fold(count), nil
 }
 
 func identity(c *op.Call) error {

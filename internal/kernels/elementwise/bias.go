@@ -4,28 +4,29 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	bias := Op{
+	bias := loop.Op{
 		Loops: addLoops,
 		Shape: biasShape,
-		align: func(n *op.Node) alignment {
+		Align: func(n *op.Node) loop.Alignment {
 			if !channelsFirst(n) {
 				return nil
 			}
 			return func(in []dense.Tensor) []dense.Tensor { return []dense.Tensor{in[0], along(in[1], in[0].Rank()-2)} }
 		},
-		Grad: Gradient{op.SavesNothing, func(g *op.Backward) {
+		Grad: loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) {
 			g.Set(0, g.Upstream(0))
 			if g.Wants(1) {
 				g.Set(1, g.OpWith("BiasAddGrad", g.Only("data_format"), g.Upstream(0)))
 			}
 		}},
 	}
-	Define("BiasAdd", bias)
-	Define("BiasAddV1", bias)
+	loop.Define("BiasAdd", bias)
+	loop.Define("BiasAddV1", bias)
 }
 
 func channelsFirst(n *op.Node) bool { return n.Attrs["data_format"] == "NCHW" }

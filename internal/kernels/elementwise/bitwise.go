@@ -5,44 +5,41 @@ import (
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 )
 
 func init() {
-	Define("LogicalAnd", Op{Loops: Loops{onBools(and[uint8])}, Grad: none})
-	Define("LogicalOr", Op{Loops: Loops{onBools(or[uint8])}, Grad: none})
-	Define("LogicalNot", Op{Loops: Loops{Map1(not)}, Grad: none})
-	Define("BitwiseAnd", Op{Grad: none, Loops: Loops{
-		Map2(and[int32]), Map2(and[int64]), Map2(and[uint32]), Map2(and[uint64]),
+	loop.Define("LogicalAnd", loop.Op{Loops: loop.Loops{onBools(and[uint8])}, Grad: loop.NoGradient})
+	loop.Define("LogicalOr", loop.Op{Loops: loop.Loops{onBools(or[uint8])}, Grad: loop.NoGradient})
+	loop.Define("LogicalNot", loop.Op{Loops: loop.Loops{loop.Map1(not)}, Grad: loop.NoGradient})
+	loop.Define("BitwiseAnd", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
+		loop.Map2(and[int32]), loop.Map2(and[int64]), loop.Map2(and[uint32]), loop.Map2(and[uint64]),
 	}})
-	Define("BitwiseOr", Op{Grad: none, Loops: Loops{
-		Map2(or[int32]), Map2(or[int64]), Map2(or[uint32]), Map2(or[uint64]),
+	loop.Define("BitwiseOr", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
+		loop.Map2(or[int32]), loop.Map2(or[int64]), loop.Map2(or[uint32]), loop.Map2(or[uint64]),
 	}})
-	Define("BitwiseXor", Op{Grad: none, Loops: Loops{
-		Map2(xor[int32]), Map2(xor[int64]), Map2(xor[uint32]), Map2(xor[uint64]),
+	loop.Define("BitwiseXor", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
+		loop.Map2(xor[int32]), loop.Map2(xor[int64]), loop.Map2(xor[uint32]), loop.Map2(xor[uint64]),
 	}})
-	Define("Invert", Op{Grad: none, Loops: Loops{
-		Map1(invert[int32]), Map1(invert[int64]), Map1(invert[uint32]), Map1(invert[uint64]),
+	loop.Define("Invert", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
+		loop.Map1(invert[int32]), loop.Map1(invert[int64]), loop.Map1(invert[uint32]), loop.Map1(invert[uint64]),
 	}})
-	Define("LeftShift", Op{Grad: none, Loops: Loops{
-		Map2(leftShift[int8]), Map2(leftShift[int16]), Map2(leftShift[int32]), Map2(leftShift[int64]),
-		Map2(leftShift[uint8]), Map2(leftShift[uint16]), Map2(leftShift[uint32]), Map2(leftShift[uint64]),
+	loop.Define("LeftShift", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
+		loop.Map2(leftShift[int8]), loop.Map2(leftShift[int16]), loop.Map2(leftShift[int32]), loop.Map2(leftShift[int64]),
+		loop.Map2(leftShift[uint8]), loop.Map2(leftShift[uint16]), loop.Map2(leftShift[uint32]), loop.Map2(leftShift[uint64]),
 	}})
-	Define("RightShift", Op{Grad: none, Loops: Loops{
-		Map2(rightShift[int8]), Map2(rightShift[int16]), Map2(rightShift[int32]), Map2(rightShift[int64]),
-		Map2(rightShift[uint8]), Map2(rightShift[uint16]), Map2(rightShift[uint32]), Map2(rightShift[uint64]),
+	loop.Define("RightShift", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
+		loop.Map2(rightShift[int8]), loop.Map2(rightShift[int16]), loop.Map2(rightShift[int32]), loop.Map2(rightShift[int64]),
+		loop.Map2(rightShift[uint8]), loop.Map2(rightShift[uint16]), loop.Map2(rightShift[uint32]), loop.Map2(rightShift[uint64]),
 	}})
-	Define("PopulationCount", Op{Grad: none, Loops: Loops{
-		Map1(countOnes[int8]), Map1(countOnes[int16]), Map1(countOnes[int32]), Map1(countOnes[int64]),
-		Map1(countOnes[uint8]), Map1(countOnes[uint16]), Map1(countOnes[uint32]), Map1(countOnes[uint64]),
+	loop.Define("PopulationCount", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
+		loop.Map1(countOnes[int8]), loop.Map1(countOnes[int16]), loop.Map1(countOnes[int32]), loop.Map1(countOnes[int64]),
+		loop.Map1(countOnes[uint8]), loop.Map1(countOnes[uint16]), loop.Map1(countOnes[uint32]), loop.Map1(countOnes[uint64]),
 	}})
 }
 
 // onBools runs a loop over bytes, which needs no branches, on bools.
-func onBools(f func(dst, x, y []uint8)) Loop {
-	l := Map2(f)
-	l.dtype = dense.Bool
-	return l
-}
+func onBools(f func(dst, x, y []uint8)) loop.Loop { return loop.Map2(f).For(dense.Bool) }
 
 func not(dst, x []bool) {
 	for i, v := range x {

@@ -1,6 +1,8 @@
 package elementwise
 
 import (
+	"unsafe"
+
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -84,8 +86,8 @@ func truncated(c *op.Call, x dense.Tensor, bits int) dense.Tensor {
 
 func clearLowBits[F dense.Float, U uint32 | uint64](t dense.Tensor, bits int) {
 	n := len(t.Bytes()) / int(width(U(0))/8)
-	words := slice[U](t.Pointer(), n)
-	for i, v := range slice[F](t.Pointer(), n) {
+	words := unsafe.Slice((*U)(t.Pointer()), n)
+	for i, v := range unsafe.Slice((*F)(t.Pointer()), n) {
 		if !isNaN(v) {
 			words[i] &^= 1<<bits - 1
 		}

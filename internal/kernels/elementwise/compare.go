@@ -2,46 +2,42 @@ package elementwise
 
 import (
 	"math"
-	"slices"
-	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	defineOrder("Less", "Greater", Loops{
-		Map2(vec.Less), Map2(less[float64]), Map2(less[int32]), Map2(less[int64]),
-		Map2(less[uint32]), Map2(less[uint64]),
+	defineOrder("Less", "Greater", loop.Loops{
+		loop.Map2(vec.Less), loop.Map2(less[float64]), loop.Map2(less[int32]), loop.Map2(less[int64]),
+		loop.Map2(less[uint32]), loop.Map2(less[uint64]),
 	})
-	defineOrder("LessEqual", "GreaterEqual", Loops{
-		Map2(vec.LessEqual), Map2(lessEqual[float64]), Map2(lessEqual[int32]), Map2(lessEqual[int64]),
-		Map2(lessEqual[uint32]), Map2(lessEqual[uint64]),
+	defineOrder("LessEqual", "GreaterEqual", loop.Loops{
+		loop.Map2(vec.LessEqual), loop.Map2(lessEqual[float64]), loop.Map2(lessEqual[int32]), loop.Map2(lessEqual[int64]),
+		loop.Map2(lessEqual[uint32]), loop.Map2(lessEqual[uint64]),
 	})
 	defineEquality("Equal", true)
 	defineEquality("NotEqual", false)
-	Define("ApproximateEqual", Op{
+	loop.Define("ApproximateEqual", loop.Op{
 		Shape: sameShapes,
-		Grad:  none,
-		configure: func(n *op.Node) Loops {
+		Grad:  loop.NoGradient,
+		Configure: func(n *op.Node) loop.Loops {
 			tolerance := n.Float("tolerance")
-			return Loops{approximateEqual(tolerance), approximateEqual(float64(tolerance))}
+			return loop.Loops{approximateEqual(tolerance), approximateEqual(float64(tolerance))}
 		},
 	})
-	Define("IsNan", Op{Loops: Loops{Map1(areNaN[float32]), Map1(areNaN[float64])}, Grad: none})
-	Define("IsInf", Op{Loops: Loops{Map1(areInf[float32]), Map1(areInf[float64])}, Grad: none})
-	Define("IsFinite", Op{Loops: Loops{Map1(areFinite[float32]), Map1(areFinite[float64])}, Grad: none})
+	loop.Define("IsNan", loop.Op{Loops: loop.Loops{loop.Map1(areNaN[float32]), loop.Map1(areNaN[float64])}, Grad: loop.NoGradient})
+	loop.Define("IsInf", loop.Op{Loops: loop.Loops{loop.Map1(areInf[float32]), loop.Map1(areInf[float64])}, Grad: loop.NoGradient})
+	loop.Define("IsFinite", loop.Op{Loops: loop.Loops{loop.Map1(areFinite[float32]), loop.Map1(areFinite[float64])}, Grad: loop.NoGradient})
 }
 
 // defineOrder defines a comparison, and its mirror image with the operands exchanged.
-func defineOrder(name, mirror string, loops Loops) {
-	Define(name, Op{Loops: loops, Grad: none})
-	mirrored := slices.Clone(loops)
-	for i := range loops {
-		mirrored[i].run = func(dst, x, y, z unsafe.Pointer, n int) { loops[i].run(dst, y, x, z, n) }
-	}
-	Define(mirror, Op{Loops: mirrored, Grad: none})
+func defineOrder(name, mirror string, loops loop.Loops) {
+	loop.Define(name, loop.Op{Loops: loops, Grad: loop.NoGradient})
+	loop.Define(mirror, loop.Op{Loops: xslices.Map(loops, loop.Loop.Mirrored), Grad: loop.NoGradient})
 }
 
 func sameShapes(s *op.Infer) error {
@@ -68,11 +64,11 @@ func defineEquality(name string, want bool) {
 			return nil
 		},
 		Kernel: func(n *op.Node) (op.Kernel, error) {
-			l := equalities(want).find(n.Type("T").Storage())
+			l := equalities(want).Find(n.Type("T").Storage())
 			if l == nil {
 				return nil, n.NoKernel("T")
 			}
-			kernel := single(l, 2).kernel()
+			kernel := l.Kernel(2)
 			if n.Bool(strict) {
 				return kernel, nil
 			}
@@ -87,8 +83,8 @@ func defineEquality(name string, want bool) {
 	})
 }
 
-func equalities(want bool) Loops {
-	return Loops{
+func equalities(want bool) loop.Loops {
+	return loop.Loops{
 		equality[float32](want), equality[float64](want), equality[complex64](want), equality[complex128](want),
 		equality[int8](want), equality[int16](want), equality[int32](want), equality[int64](want),
 		equality[uint8](want), equality[uint16](want), equality[uint32](want), equality[uint64](want),
@@ -97,16 +93,16 @@ func equalities(want bool) Loops {
 }
 
 //go:noinline
-func equality[T dense.Element](want bool) Loop {
-	return Map2(func(dst []bool, x, y []T) {
+func equality[T dense.Element](want bool) loop.Loop {
+	return loop.Map2(func(dst []bool, x, y []T) {
 		for i, v := range x {
 			dst[i] = (v == y[i]) == want
 		}
 	})
 }
 
-func approximateEqual[T dense.Float](tolerance T) Loop {
-	return Map2(func(dst []bool, x, y []T) {
+func approximateEqual[T dense.Float](tolerance T) loop.Loop {
+	return loop.Map2(func(dst []bool, x, y []T) {
 		for i, v := range x {
 			dst[i] = max(v-y[i], y[i]-v) <= tolerance
 		}

@@ -5,26 +5,27 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	defineMixed("Complex", Loops{Map2(join64), Map2(join128)}, Partials(op.SavesNothing,
+	defineMixed("Complex", loop.Loops{loop.Map2(join64), loop.Map2(join128)}, loop.Partials(op.SavesNothing,
 		func(g *op.Backward, dz, x, _ value) value { return g.OpWith("Real", op.Attrs{"Tout": x.DType()}, dz) },
 		func(g *op.Backward, dz, x, _ value) value { return g.OpWith("Imag", op.Attrs{"Tout": x.DType()}, dz) }))
-	defineMixed("Real", measure(func(z complex128) float64 { return real(z) }), Gradient{op.SavesNothing,
-		func(g *op.Backward) { g.Set(0, asComplex(g, g.Upstream(0))) }})
-	defineMixed("Imag", measure(func(z complex128) float64 { return imag(z) }), Gradient{op.SavesNothing,
-		func(g *op.Backward) { g.Set(0, join(g, g.Number(0, g.Upstream(0)), g.Upstream(0))) }})
-	defineMixed("Angle", measure(cmplx.Phase), FromInput(func(g *op.Backward, dy, x value) value {
+	defineMixed("Real", measure(func(z complex128) float64 { return real(z) }), loop.Gradient{Saves: op.SavesNothing,
+		Func: func(g *op.Backward) { g.Set(0, asComplex(g, g.Upstream(0))) }})
+	defineMixed("Imag", measure(func(z complex128) float64 { return imag(z) }), loop.Gradient{Saves: op.SavesNothing,
+		Func: func(g *op.Backward) { g.Set(0, join(g, g.Number(0, g.Upstream(0)), g.Upstream(0))) }})
+	defineMixed("Angle", measure(cmplx.Phase), loop.FromInput(func(g *op.Backward, dy, x value) value {
 		return g.Div(join(g, g.Number(0, dy), dy), x)
 	}))
-	defineMixed("ComplexAbs", measure(cmplx.Abs), Gradient{op.SavesAll, func(g *op.Backward) {
+	defineMixed("ComplexAbs", measure(cmplx.Abs), loop.Gradient{Saves: op.SavesAll, Func: func(g *op.Backward) {
 		g.Set(0, g.Op("DivNoNan", g.Mul(asComplex(g, g.Upstream(0)), g.Input(0)), asComplex(g, g.Output(0))))
 	}})
-	Define("Conj", Op{
-		Loops: Loops{Map1(conj)},
-		Grad:  Gradient{op.SavesNothing, func(g *op.Backward) { g.Set(0, g.Conj(g.Upstream(0))) }},
+	loop.Define("Conj", loop.Op{
+		Loops: loop.Loops{loop.Map1(conj)},
+		Grad:  loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.Conj(g.Upstream(0))) }},
 	})
 }
 
@@ -42,15 +43,15 @@ func counterpart(d dense.DType) dense.DType {
 }
 
 // defineMixed defines an op between real and complex numbers, whose attribute Tout must be the counterpart of T.
-func defineMixed(name string, loops Loops, grad Gradient) {
-	o := Op{Loops: loops, Grad: grad}
-	def := o.def()
+func defineMixed(name string, loops loop.Loops, grad loop.Gradient) {
+	def := loop.Op{Loops: loops, Grad: grad}.Def()
+	kernel := def.Kernel
 	def.Widen = 0
 	def.Kernel = func(n *op.Node) (op.Kernel, error) {
 		if n.Type("Tout") != counterpart(n.Type("T")) {
 			return nil, status.Errorf(status.NotFound, "no kernel for T=%s with Tout=%s", n.Type("T"), n.Type("Tout"))
 		}
-		return o.kernel(n)
+		return kernel(n)
 	}
 	op.Define(name, def)
 }
@@ -62,8 +63,8 @@ func join(g *op.Backward, re, im value) value {
 func asComplex(g *op.Backward, re value) value { return join(g, re, g.Number(0, re)) }
 
 // measure returns the loops of a real function of a complex number.
-func measure(f func(complex128) float64) Loops {
-	return Loops{each1(func(z complex64) float32 { return float32(f(complex128(z))) }), each1(f)}
+func measure(f func(complex128) float64) loop.Loops {
+	return loop.Loops{loop.Each1(func(z complex64) float32 { return float32(f(complex128(z))) }), loop.Each1(f)}
 }
 
 func join64(dst []complex64, re, im []float32) {

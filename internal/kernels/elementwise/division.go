@@ -7,47 +7,48 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	quotients := Loops{
-		vectorized(div[float32], vec.Div, vec.DivScalar, vec.ScalarDiv), Map2(div[float64]), Map2(div[complex128]),
+	quotients := loop.Loops{
+		loop.Vectorized(div[float32], vec.Div, vec.DivScalar, vec.ScalarDiv), loop.Map2(div[float64]), loop.Map2(div[complex128]),
 	}
-	integerQuotients := Loops{dividing(div[int32]), dividing(div[int64]), dividing(div[uint32]),
+	integerQuotients := loop.Loops{dividing(div[int32]), dividing(div[int64]), dividing(div[uint32]),
 		dividing(div[uint64])}
-	Define("RealDiv", Op{Loops: quotients, Grad: quotientGradient("RealDiv")})
-	Define("Div", Op{Loops: slices.Concat(quotients, integerQuotients), Grad: quotientGradient("Div")})
-	Define("DivNoNan", Op{Loops: Loops{Map2(divNoNan[float32]), Map2(divNoNan[float64]),
-		Map2(divNoNan[complex128])}, Grad: quotientGradient("DivNoNan")})
-	Define("TruncateDiv", Op{Loops: slices.Concat(roundedQuotients(math.Trunc), integerQuotients), Grad: none})
-	Define("FloorDiv", Op{
+	loop.Define("RealDiv", loop.Op{Loops: quotients, Grad: quotientGradient("RealDiv")})
+	loop.Define("Div", loop.Op{Loops: slices.Concat(quotients, integerQuotients), Grad: quotientGradient("Div")})
+	loop.Define("DivNoNan", loop.Op{Loops: loop.Loops{loop.Map2(divNoNan[float32]), loop.Map2(divNoNan[float64]),
+		loop.Map2(divNoNan[complex128])}, Grad: quotientGradient("DivNoNan")})
+	loop.Define("TruncateDiv", loop.Op{Loops: slices.Concat(roundedQuotients(math.Trunc), integerQuotients), Grad: loop.NoGradient})
+	loop.Define("FloorDiv", loop.Op{
 		Loops: append(roundedQuotients(math.Floor),
 			dividing(floorDiv[int32]), dividing(floorDiv[int64]), dividing(floorDiv[uint32]),
 			dividing(floorDiv[uint64])),
-		Grad: none,
+		Grad: loop.NoGradient,
 	})
-	remainders := Op{Loops: append(Func2(math.Mod), dividing(mod[int32]), dividing(mod[int64]))}
-	Define("Mod", remainders)
-	Define("TruncateMod", remainders)
-	Define("FloorMod", Op{
-		Loops: append(Func2(floorModFloat),
+	remainders := loop.Op{Loops: append(loop.Func2(math.Mod), dividing(mod[int32]), dividing(mod[int64]))}
+	loop.Define("Mod", remainders)
+	loop.Define("TruncateMod", remainders)
+	loop.Define("FloorMod", loop.Op{
+		Loops: append(loop.Func2(floorModFloat),
 			dividing(floorMod[int32]), dividing(floorMod[int64]), dividing(floorMod[uint32]),
 			dividing(floorMod[uint64])),
-		Grad: Partials(op.SavesInputs, upstream,
+		Grad: loop.Partials(op.SavesInputs, upstream,
 			func(g *op.Backward, dz, x, y value) value { return g.Mul(dz, g.Neg(g.Op("FloorDiv", x, y))) }),
 	})
-	Define("Xdivy", Op{
-		Loops: Loops{Map2(xdivy[float32]), Map2(xdivy[float64]), Map2(xdivy[complex128])},
-		Grad: Partials(op.SavesInputs, linearInX,
+	loop.Define("Xdivy", loop.Op{
+		Loops: loop.Loops{loop.Map2(xdivy[float32]), loop.Map2(xdivy[float64]), loop.Map2(xdivy[complex128])},
+		Grad: loop.Partials(op.SavesInputs, linearInX,
 			func(g *op.Backward, dz, x, y value) value {
 				return g.Mul(g.Op("Xdivy", g.Neg(x), g.Op("Square", y)), dz)
 			}),
 	})
 }
 
-func quotientGradient(divide string) Gradient {
-	return Partials(op.SavesInputs,
+func quotientGradient(divide string) loop.Gradient {
+	return loop.Partials(op.SavesInputs,
 		func(g *op.Backward, dz, _, y value) value { return g.Op(divide, dz, g.Conj(y)) },
 		func(g *op.Backward, dz, x, y value) value {
 			y = g.Conj(y)
@@ -62,28 +63,27 @@ func linearInX(g *op.Backward, dz, x, y value) value {
 }
 
 // dividing returns the loop of an integer op that refuses a divisor of zero.
-func dividing[T dense.Integer](f func(dst, x, y []T)) Loop {
-	l := Map2(f).costing(8)
-	l.check = func(y dense.Tensor) error {
+func dividing[T dense.Integer](f func(dst, x, y []T)) loop.Loop {
+	l := loop.Map2(f).Costing(8)
+	return l.Checking(func(y dense.Tensor) error {
 		if i := slices.Index(dense.Data[T](y), 0); i >= 0 {
 			return status.Invalidf("integer division by zero: element %d of y is 0", i)
 		}
 		return nil
-	}
-	return l
+	})
 }
 
 // roundedQuotients returns the loops that round a quotient to a whole number. Halves are not widened, because
 // rounding the quotient to their precision first can change that number.
-func roundedQuotients(round func(float64) float64) Loops {
+func roundedQuotients(round func(float64) float64) loop.Loops {
 	whole := func(q float32) float32 { return float32(round(float64(q))) }
-	return Loops{
-		each2(func(x, y float32) float32 { return whole(x / y) }),
-		each2(func(x, y float64) float64 { return round(x / y) }),
-		each2(func(x, y dense.F16) dense.F16 {
+	return loop.Loops{
+		loop.Each2(func(x, y float32) float32 { return whole(x / y) }),
+		loop.Each2(func(x, y float64) float64 { return round(x / y) }),
+		loop.Each2(func(x, y dense.F16) dense.F16 {
 			return dense.ToF16(whole(dense.ToF16(x.Float32() / y.Float32()).Float32()))
 		}),
-		each2(func(x, y dense.BF16) dense.BF16 {
+		loop.Each2(func(x, y dense.BF16) dense.BF16 {
 			return dense.ToBF16(whole(dense.ToBF16(x.Float32() / y.Float32()).Float32()))
 		}),
 	}

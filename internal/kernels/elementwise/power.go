@@ -8,75 +8,75 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // Powers, roots, exponentials and logarithms.
 
 func init() {
-	Define("Exp", Op{
+	loop.Define("Exp", loop.Op{
 		Loops: analytic(vec.Exp, exp, cmplx.Exp),
-		Grad:  FromOutput(func(g *op.Backward, dy, y value) value { return g.Mul(dy, y) }),
+		Grad:  loop.FromOutput(func(g *op.Backward, dy, y value) value { return g.Mul(dy, y) }),
 	})
-	Define("Expm1", Op{
+	loop.Define("Expm1", loop.Op{
 		Loops: analytic(vec.Expm1, math.Expm1, complexExpm1),
-		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Exp", x)) }),
+		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Exp", x)) }),
 	})
-	Define("Log", Op{
+	loop.Define("Log", loop.Op{
 		Loops: analytic(vec.Log, math.Log, cmplx.Log),
-		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, x) }),
+		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, x) }),
 	})
-	Define("Log1p", Op{
+	loop.Define("Log1p", loop.Op{
 		Loops: analytic(vec.Log1p, math.Log1p, complexLog1p),
-		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, g.Add(one(g, x), x)) }),
+		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, g.Add(one(g, x), x)) }),
 	})
-	Define("Xlogy", Op{
+	loop.Define("Xlogy", loop.Op{
 		Loops: timesLogarithm(math.Log, cmplx.Log),
-		Grad: Partials(op.SavesInputs, linearInX,
+		Grad: loop.Partials(op.SavesInputs, linearInX,
 			func(g *op.Backward, dz, x, y value) value { return g.Mul(g.Op("Xdivy", x, y), dz) }),
 	})
-	Define("Xlog1py", Op{
+	loop.Define("Xlog1py", loop.Op{
 		Loops: timesLogarithm(math.Log1p, complexLog1p),
-		Grad: Partials(op.SavesInputs, linearInX,
+		Grad: loop.Partials(op.SavesInputs, linearInX,
 			func(g *op.Backward, dz, x, y value) value { return g.Mul(g.Op("Xdivy", x, g.Add(y, one(g, y))), dz) }),
 	})
 
-	pow32 := each2(pow)
-	pow32.right = powScalar
-	Define("Pow", Op{
-		Loops: Loops{pow32, real2[float64](math.Pow), integerPower[int32](), integerPower[int64](), each2(cmplx.Pow)},
-		Grad: Partials(op.SavesAll, func(g *op.Backward, dz, x, y value) value {
+	pow32 := loop.Each2(pow).ByScalar(powScalar)
+	loop.Define("Pow", loop.Op{
+		Loops: loop.Loops{pow32, loop.Real2[float64](math.Pow), integerPower[int32](), integerPower[int64](), loop.Each2(cmplx.Pow)},
+		Grad: loop.Partials(op.SavesAll, func(g *op.Backward, dz, x, y value) value {
 			y = g.Conj(y)
 			return g.Mul(g.Mul(dz, y), g.Op("Pow", g.Conj(x), g.Sub(y, one(g, y))))
 		}, powExponentPartial),
 	})
 
-	Define("Sqrt", Op{Loops: analytic(vec.Sqrt, math.Sqrt, cmplx.Sqrt), Grad: byGradOp("SqrtGrad")})
-	Define("SqrtGrad", gradOp(
-		Loops{Map2(sqrtGrad[float32]), Map2(sqrtGrad[float64]), conjugating(sqrtGrad[complex128])},
-		Gradient{op.SavesAll, func(g *op.Backward) {
+	loop.Define("Sqrt", loop.Op{Loops: analytic(vec.Sqrt, math.Sqrt, cmplx.Sqrt), Grad: byGradOp("SqrtGrad")})
+	loop.Define("SqrtGrad", gradOp(
+		loop.Loops{loop.Map2(sqrtGrad[float32]), loop.Map2(sqrtGrad[float64]), conjugating(sqrtGrad[complex128])},
+		loop.Gradient{Saves: op.SavesAll, Func: func(g *op.Backward) {
 			ratio := g.Div(g.Upstream(0), g.Input(0))
 			g.Set(0, g.Mul(g.Neg(g.Conj(ratio)), g.Output(0)))
 			g.Set(1, scale(g, ratio, 0.5))
 		}}))
-	Define("Rsqrt", Op{
+	loop.Define("Rsqrt", loop.Op{
 		Loops: analytic(vec.Rsqrt,
 			func(x float64) float64 { return 1 / math.Sqrt(x) },
 			func(z complex128) complex128 { return 1 / cmplx.Sqrt(z) }),
 		Grad: byGradOp("RsqrtGrad"),
 	})
-	Define("RsqrtGrad", gradOp(
-		Loops{Map2(rsqrtGrad[float32]), Map2(rsqrtGrad[float64]), conjugating(rsqrtGrad[complex128])},
+	loop.Define("RsqrtGrad", gradOp(
+		loop.Loops{loop.Map2(rsqrtGrad[float32]), loop.Map2(rsqrtGrad[float64]), conjugating(rsqrtGrad[complex128])},
 		secondOrder(func(g *op.Backward, up, y, dy value) value {
 			return g.Mul(g.Mul(scale(g, g.Conj(up), -1.5), dy), g.Op("Square", y))
 		})))
 	for _, name := range []string{"Reciprocal", "Inv"} {
-		Define(name, Op{
-			Loops: Loops{Map1(vec.Reciprocal), Map1(reciprocal[float64]), Map1(reciprocal[complex128])},
+		loop.Define(name, loop.Op{
+			Loops: loop.Loops{loop.Map1(vec.Reciprocal), loop.Map1(reciprocal[float64]), loop.Map1(reciprocal[complex128])},
 			Grad:  byGradOp("ReciprocalGrad"),
 		})
-		Define(name+"Grad", gradOp(
-			Loops{Map2(reciprocalGrad[float32]), Map2(reciprocalGrad[float64]),
+		loop.Define(name+"Grad", gradOp(
+			loop.Loops{loop.Map2(reciprocalGrad[float32]), loop.Map2(reciprocalGrad[float64]),
 				conjugating(reciprocalGrad[complex128])},
 			secondOrder(func(g *op.Backward, up, y, dy value) value {
 				return g.Mul(g.Mul(scale(g, g.Conj(up), -2), dy), y)
@@ -85,13 +85,13 @@ func init() {
 }
 
 // analytic returns the loops of a function of real and complex numbers. Its vector kernel and complex form may be nil.
-func analytic(vector func(dst, x []float32), f func(float64) float64, z func(complex128) complex128) Loops {
-	loops := Func1(f)
+func analytic(vector func(dst, x []float32), f func(float64) float64, z func(complex128) complex128) loop.Loops {
+	loops := loop.Func1(f)
 	if vector != nil {
-		loops[0] = Map1(vector).costing(2)
+		loops[0] = loop.Map1(vector).Costing(2)
 	}
 	if z != nil {
-		loops = append(loops, each1(z))
+		loops = append(loops, loop.Each1(z))
 	}
 	return loops
 }
@@ -100,15 +100,15 @@ func analytic(vector func(dst, x []float32), f func(float64) float64, z func(com
 func over(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Reciprocal", x)) }
 
 // byGradOp is the gradient of a function whose derivative is the op name, of its output and the upstream gradient.
-func byGradOp(name string) Gradient {
-	return Gradient{op.SavesOutputs, func(g *op.Backward) { g.Set(0, g.Op(name, g.Output(0), g.Upstream(0))) }}
+func byGradOp(name string) loop.Gradient {
+	return loop.Gradient{Saves: op.SavesOutputs, Func: func(g *op.Backward) { g.Set(0, g.Op(name, g.Output(0), g.Upstream(0))) }}
 }
 
 // gradOp describes such an op. Its inputs need only have the same number of elements.
-func gradOp(loops Loops, grad Gradient) Op {
-	return Op{
+func gradOp(loops loop.Loops, grad loop.Gradient) loop.Op {
+	return loop.Op{
 		Loops: loops,
-		Grad: Gradient{grad.Saves, func(g *op.Backward) {
+		Grad: loop.Gradient{Saves: grad.Saves, Func: func(g *op.Backward) {
 			if y, dy := g.Input(0).Shape(), g.Input(1).Shape(); !y.Compatible(dy) {
 				g.Fail(status.Invalidf("the gradient needs y and dy to have one shape, but they have %s and %s", y, dy))
 			}
@@ -119,18 +119,18 @@ func gradOp(loops Loops, grad Gradient) Op {
 			s.Same("the numbers of elements of y and dy", dense.Count(s.Dims(0)), dense.Count(s.Dims(1)))
 			return nil
 		},
-		align: alignment(func(in []dense.Tensor) []dense.Tensor {
+		Align: loop.Alignment(func(in []dense.Tensor) []dense.Tensor {
 			if slices.Equal(in[0].Shape(), in[1].Shape()) {
 				return in
 			}
 			return []dense.Tensor{in[0], in[1].Reshape(in[0].Shape())}
-		}).always,
+		}).Always,
 	}
 }
 
 // secondOrder is the gradient of a gradOp, which is linear in dy, given its partial in the conjugated y.
-func secondOrder(partial func(g *op.Backward, up, y, dy value) value) Gradient {
-	return Gradient{op.SavesInputs, func(g *op.Backward) {
+func secondOrder(partial func(g *op.Backward, up, y, dy value) value) loop.Gradient {
+	return loop.Gradient{Saves: op.SavesInputs, Func: func(g *op.Backward) {
 		y := g.Conj(g.Input(0))
 		g.Set(0, partial(g, g.Upstream(0), y, g.Input(1)))
 		g.Set(1, g.Op(g.Node.Op, y, g.Upstream(0)))
@@ -138,8 +138,8 @@ func secondOrder(partial func(g *op.Backward, up, y, dy value) value) Gradient {
 }
 
 // conjugating returns the loop that applies f to the conjugate of its left operand.
-func conjugating(f func(dst, x, y []complex128)) Loop {
-	return Map2(func(dst, x, y []complex128) {
+func conjugating(f func(dst, x, y []complex128)) loop.Loop {
+	return loop.Map2(func(dst, x, y []complex128) {
 		conjugate := make([]complex128, len(x))
 		conj(conjugate, x)
 		f(dst, conjugate, y)
@@ -203,8 +203,8 @@ func complexLog1p(z complex128) complex128 {
 	return cmplx.Log(complex(1+real(z), imag(z)))
 }
 
-func timesLogarithm(log func(float64) float64, complexLog func(complex128) complex128) Loops {
-	return append(Func2(times(log)), each2(times(complexLog)))
+func timesLogarithm(log func(float64) float64, complexLog func(complex128) complex128) loop.Loops {
+	return append(loop.Func2(times(log)), loop.Each2(times(complexLog)))
 }
 
 // times returns x*f(y), which is zero wherever x is.
@@ -250,8 +250,8 @@ func powScalar(dst, x []float32, exponent float32) {
 	}
 }
 
-func integerPower[T dense.Signed]() Loop {
-	l := each2(func(base, exponent T) T {
+func integerPower[T dense.Signed]() loop.Loop {
+	l := loop.Each2(func(base, exponent T) T {
 		power := T(1)
 		for ; exponent > 0; base, exponent = base*base, exponent>>1 {
 			if exponent&1 != 0 {
@@ -260,13 +260,12 @@ func integerPower[T dense.Signed]() Loop {
 		}
 		return power
 	})
-	l.check = func(y dense.Tensor) error {
+	return l.Checking(func(y dense.Tensor) error {
 		if least := slices.Min(dense.Data[T](y)); least < 0 {
 			return status.Invalidf("an integer cannot be raised to the negative power %d", least)
 		}
 		return nil
-	}
-	return l
+	})
 }
 
 // powExponentPartial takes the logarithm of the base as zero where it has none.

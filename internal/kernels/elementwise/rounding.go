@@ -4,25 +4,26 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	Define("Floor", Op{Loops: Loops{Map1(floor[float32]), Map1(floor[float64])}, Grad: none})
-	Define("Ceil", Op{Loops: Loops{Map1(ceil[float32]), Map1(ceil[float64])}, Grad: none})
-	Define("Rint", Op{Loops: Loops{Map1(round[float32]), Map1(round[float64])}, Grad: none})
-	Define("Round", Op{Loops: Loops{Map1(round[float32]), Map1(round[float64]), Map1(keep[int32]),
-		Map1(keep[int64])}, Grad: none})
-	Define("NextAfter", Op{
-		Loops: Loops{nextAfter(math.Nextafter32), nextAfter(math.Nextafter)},
-		Grad: Partials(op.SavesNothing, upstream,
+	loop.Define("Floor", loop.Op{Loops: loop.Loops{loop.Map1(floor[float32]), loop.Map1(floor[float64])}, Grad: loop.NoGradient})
+	loop.Define("Ceil", loop.Op{Loops: loop.Loops{loop.Map1(ceil[float32]), loop.Map1(ceil[float64])}, Grad: loop.NoGradient})
+	loop.Define("Rint", loop.Op{Loops: loop.Loops{loop.Map1(round[float32]), loop.Map1(round[float64])}, Grad: loop.NoGradient})
+	loop.Define("Round", loop.Op{Loops: loop.Loops{loop.Map1(round[float32]), loop.Map1(round[float64]), loop.Map1(keep[int32]),
+		loop.Map1(keep[int64])}, Grad: loop.NoGradient})
+	loop.Define("NextAfter", loop.Op{
+		Loops: loop.Loops{nextAfter(math.Nextafter32), nextAfter(math.Nextafter)},
+		Grad: loop.Partials(op.SavesNothing, upstream,
 			func(g *op.Backward, dz, _, _ value) value { return g.ZerosLike(dz) }),
 	})
 }
 
 // nextAfter gives y where the two are equal, as C does, and so can go from one zero to the other.
-func nextAfter[T dense.Float](step func(x, y T) T) Loop {
-	return each2(func(x, y T) T {
+func nextAfter[T dense.Float](step func(x, y T) T) loop.Loop {
+	return loop.Each2(func(x, y T) T {
 		if x == y {
 			return y
 		}

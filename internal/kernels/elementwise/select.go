@@ -1,50 +1,44 @@
 package elementwise
 
 import (
-	"math"
 	"slices"
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	// TensorFlow's log-sum-exp takes this of each row's maximum. As one op on float32 it can be part of a program.
-	Define("_FiniteOrZero", Op{Loops: Loops{Map1(finiteOrZero)}, signature: &op.Signature{
-		Inputs:  []op.Arg{{Name: "x", TypeAttr: "T"}},
-		Outputs: []op.Arg{{Name: "y", TypeAttr: "T"}},
-		Attrs:   []op.AttrDef{{Name: "T", Kind: "type"}},
-	}})
-	defineSelect("SelectV2", Op{Grad: Gradient{op.SavesIndices, func(g *op.Backward) {
+	defineSelect("SelectV2", loop.Op{Grad: loop.Gradient{Saves: op.SavesIndices, Func: func(g *op.Backward) {
 		for i, mask := range []func(*op.Backward, value, value) value{where, unless} {
 			if g.Wants(1 + i) {
 				g.SetBroadcast(1+i, mask(g, g.Input(0), g.Upstream(0)))
 			}
 		}
 	}}})
-	defineSelect("Select", Op{
+	defineSelect("Select", loop.Op{
 		Shape: selectShape,
-		align: alignment(func(in []dense.Tensor) []dense.Tensor {
+		Align: loop.Alignment(func(in []dense.Tensor) []dense.Tensor {
 			if in[0].Rank() != 1 || in[1].Rank() == 1 {
 				return in
 			}
 			return []dense.Tensor{along(in[0], in[1].Rank()-1), in[1], in[2]}
-		}).always,
-		Grad: Gradient{op.SavesIndices, func(g *op.Backward) {
+		}).Always,
+		Grad: loop.Gradient{Saves: op.SavesIndices, Func: func(g *op.Backward) {
 			dz := g.Upstream(0)
 			zeros := g.ZerosLike(dz)
 			g.Set(1, g.Op("Select", g.Input(0), dz, zeros))
 			g.Set(2, g.Op("Select", g.Input(0), zeros, dz))
 		}},
 	})
-	Define("ClipByValue", Op{
-		Loops: Loops{Map3(clip[float32]), Map3(clip[float64]), Map3(clip[int32]), Map3(clip[int64]),
-			Map3(clip[uint32]), Map3(clip[uint64]), Map3(clipParts)},
+	loop.Define("ClipByValue", loop.Op{
+		Loops: loop.Loops{loop.Map3(clip[float32]), loop.Map3(clip[float64]), loop.Map3(clip[int32]), loop.Map3(clip[int64]),
+			loop.Map3(clip[uint32]), loop.Map3(clip[uint64]), loop.Map3(clipParts)},
 		Shape: clipShape,
-		Grad: Gradient{op.SavesInputs, func(g *op.Backward) {
+		Grad: loop.Gradient{Saves: op.SavesInputs, Func: func(g *op.Backward) {
 			dz, x := g.Upstream(0), g.Input(0)
 			below, above := g.Op("Less", x, g.Input(1)), g.Op("Greater", x, g.Input(2))
 			g.Set(0, unless(g, g.Op("LogicalOr", below, above), dz))
@@ -69,35 +63,34 @@ func along(vector dense.Tensor, trailing int) dense.Tensor {
 }
 
 // defineSelect defines an op that only moves elements, and so needs a loop for each width rather than each dtype.
-func defineSelect(name string, o Op) {
-	o.configure = func(n *op.Node) Loops {
-		l := Loop{dtype: n.Type("T"), cost: 2}
-		switch size := l.dtype.Size(); {
-		case l.dtype == dense.String:
-			l.run = choose[string]
-		case l.dtype.IsBoxed():
-			l.run = choose[any]
-		case size == 1:
-			l.run = blend[uint8]
-		case size == 2:
-			l.run = blend[uint16]
-		case size == 4:
-			l.run = choose32
-		case size == 8:
-			l.run = blend[uint64]
-		default:
-			l.run = choose[complex128]
-		}
-		return Loops{l}
-	}
-	def := o.def()
+func defineSelect(name string, o loop.Op) {
+	o.Configure = func(n *op.Node) loop.Loops { return loop.Loops{selection(n.Type("T")).For(n.Type("T"))} }
+	def := o.Def()
 	def.Widen = 0
 	op.Define(name, def)
 }
 
-func choose[T any](dst, mask, x, y unsafe.Pointer, n int) {
-	out, yes, no := slice[T](dst, n), slice[T](x, n), slice[T](y, n)
-	for i, holds := range slice[bool](mask, n) {
+func selection(dtype dense.DType) loop.Loop {
+	switch size := dtype.Size(); {
+	case dtype == dense.String:
+		return loop.Masked(choose[string])
+	case dtype.IsBoxed():
+		return loop.Masked(choose[any])
+	case size == 1:
+		return loop.Masked(blend[uint8])
+	case size == 2:
+		return loop.Masked(blend[uint16])
+	case size == 4:
+		return loop.Masked(vec.Choose)
+	case size == 8:
+		return loop.Masked(blend[uint64])
+	}
+	return loop.Masked(choose[complex128])
+}
+
+func choose[T any](out []T, mask []bool, yes, no []T) {
+	out, yes, no = out[:len(mask)], yes[:len(mask)], no[:len(mask)]
+	for i, holds := range mask {
 		if holds {
 			out[i] = yes[i]
 		} else {
@@ -106,14 +99,10 @@ func choose[T any](dst, mask, x, y unsafe.Pointer, n int) {
 	}
 }
 
-func choose32(dst, mask, x, y unsafe.Pointer, n int) {
-	vec.Choose(slice[float32](dst, n), slice[bool](mask, n), slice[float32](x, n), slice[float32](y, n))
-}
-
 // blend is choose without a branch, which a random mask would mispredict.
-func blend[T uint8 | uint16 | uint64](dst, mask, x, y unsafe.Pointer, n int) {
-	out, yes, no := slice[T](dst, n), slice[T](x, n), slice[T](y, n)
-	for i, holds := range slice[bool](mask, n) {
+func blend[T uint8 | uint16 | uint64](out []T, mask []bool, yes, no []T) {
+	out, yes, no = out[:len(mask)], yes[:len(mask)], no[:len(mask)]
+	for i, holds := range mask {
 		out[i] = no[i] ^ (no[i]^yes[i])&-T(bit(holds))
 	}
 }
@@ -158,15 +147,8 @@ func clip[T dense.Real](dst, x, lo, hi []T) {
 
 // clipParts clips the real and imaginary parts separately.
 func clipParts(dst, x, lo, hi []complex128) {
-	parts := func(z []complex128) []float64 { return slice[float64](unsafe.Pointer(unsafe.SliceData(z)), 2*len(z)) }
-	clip(parts(dst), parts(x), parts(lo), parts(hi))
-}
-
-func finiteOrZero(dst, x []float32) {
-	for i, v := range x {
-		if !(-math.MaxFloat32 <= v && v <= math.MaxFloat32) {
-			v = 0
-		}
-		dst[i] = v
+	parts := func(z []complex128) []float64 {
+		return unsafe.Slice((*float64)(unsafe.Pointer(unsafe.SliceData(z))), 2*len(z))
 	}
+	clip(parts(dst), parts(x), parts(lo), parts(hi))
 }

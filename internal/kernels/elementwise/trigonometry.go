@@ -5,67 +5,68 @@ import (
 	"math/cmplx"
 
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
 	// chain is the gradient of a function whose derivative is the op name.
-	chain := func(name string) Gradient {
-		return FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op(name, x)) })
+	chain := func(name string) loop.Gradient {
+		return loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op(name, x)) })
 	}
 	// inverse is the gradient of the inverse of a function whose derivative is the op name.
-	inverse := func(name string) Gradient {
-		return FromOutput(func(g *op.Backward, dy, y value) value { return g.Div(dy, g.Op(name, y)) })
+	inverse := func(name string) loop.Gradient {
+		return loop.FromOutput(func(g *op.Backward, dy, y value) value { return g.Div(dy, g.Op(name, y)) })
 	}
 	oneMinusSquare := func(g *op.Backward, x value) value { return g.Sub(one(g, x), g.Op("Square", x)) }
 	arcsine := func(g *op.Backward, dy, x value) value { return over(g, dy, g.Op("Sqrt", oneMinusSquare(g, x))) }
-	gaussian := func(factor float64) Gradient {
-		return FromInput(func(g *op.Backward, dy, x value) value {
+	gaussian := func(factor float64) loop.Gradient {
+		return loop.FromInput(func(g *op.Backward, dy, x value) value {
 			return g.Mul(scale(g, dy, factor), g.Op("Exp", g.Neg(g.Op("Square", x))))
 		})
 	}
 
-	Define("Sin", Op{Loops: analytic(vec.Sin, math.Sin, cmplx.Sin), Grad: chain("Cos")})
-	Define("Cos", Op{
+	loop.Define("Sin", loop.Op{Loops: analytic(vec.Sin, math.Sin, cmplx.Sin), Grad: chain("Cos")})
+	loop.Define("Cos", loop.Op{
 		Loops: analytic(vec.Cos, math.Cos, cmplx.Cos),
-		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(g.Neg(dy), g.Op("Sin", x)) }),
+		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(g.Neg(dy), g.Op("Sin", x)) }),
 	})
-	Define("Tan", Op{
+	loop.Define("Tan", loop.Op{
 		Loops: analytic(nil, math.Tan, cmplx.Tan),
-		Grad: FromInput(func(g *op.Backward, dy, x value) value {
+		Grad: loop.FromInput(func(g *op.Backward, dy, x value) value {
 			return over(g, dy, g.Op("Square", g.Op("Cos", x)))
 		}),
 	})
-	Define("Asin", Op{Loops: analytic(nil, asin, turned(complexAsinh)), Grad: FromInput(arcsine)})
-	Define("Acos", Op{
+	loop.Define("Asin", loop.Op{Loops: analytic(nil, asin, turned(complexAsinh)), Grad: loop.FromInput(arcsine)})
+	loop.Define("Acos", loop.Op{
 		Loops: analytic(nil, acos, cmplx.Acos),
-		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return arcsine(g, g.Neg(dy), x) }),
+		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return arcsine(g, g.Neg(dy), x) }),
 	})
-	Define("Atan", Op{
+	loop.Define("Atan", loop.Op{
 		Loops: analytic(nil, math.Atan, turned(complexAtanh)),
-		Grad: FromInput(func(g *op.Backward, dy, x value) value {
+		Grad: loop.FromInput(func(g *op.Backward, dy, x value) value {
 			return over(g, dy, g.Add(one(g, x), g.Op("Square", x)))
 		}),
 	})
 	overRadius := func(g *op.Backward, dz, y, x value) value {
 		return g.Div(dz, g.Add(g.Op("Square", y), g.Op("Square", x)))
 	}
-	Define("Atan2", Op{
-		Loops: Func2(atan2),
-		Grad: Partials(op.SavesInputs,
+	loop.Define("Atan2", loop.Op{
+		Loops: loop.Func2(atan2),
+		Grad: loop.Partials(op.SavesInputs,
 			func(g *op.Backward, dz, y, x value) value { return g.Mul(x, overRadius(g, dz, y, x)) },
 			func(g *op.Backward, dz, y, x value) value { return g.Mul(g.Neg(y), overRadius(g, dz, y, x)) }),
 	})
-	Define("Sinh", Op{Loops: analytic(nil, sinh, cmplx.Sinh), Grad: chain("Cosh")})
-	Define("Cosh", Op{Loops: analytic(nil, cosh, cmplx.Cosh), Grad: chain("Sinh")})
-	Define("Asinh", Op{Loops: analytic(nil, math.Asinh, complexAsinh), Grad: inverse("Cosh")})
-	Define("Acosh", Op{Loops: analytic(nil, math.Acosh, cmplx.Acosh), Grad: inverse("Sinh")})
-	Define("Atanh", Op{
+	loop.Define("Sinh", loop.Op{Loops: analytic(nil, sinh, cmplx.Sinh), Grad: chain("Cosh")})
+	loop.Define("Cosh", loop.Op{Loops: analytic(nil, cosh, cmplx.Cosh), Grad: chain("Sinh")})
+	loop.Define("Asinh", loop.Op{Loops: analytic(nil, math.Asinh, complexAsinh), Grad: inverse("Cosh")})
+	loop.Define("Acosh", loop.Op{Loops: analytic(nil, math.Acosh, cmplx.Acosh), Grad: inverse("Sinh")})
+	loop.Define("Atanh", loop.Op{
 		Loops: analytic(nil, math.Atanh, complexAtanh),
-		Grad:  FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, oneMinusSquare(g, x)) }),
+		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, oneMinusSquare(g, x)) }),
 	})
-	Define("Erf", Op{Loops: analytic(vec.Erf, math.Erf, nil), Grad: gaussian(2 / math.SqrtPi)})
-	Define("Erfc", Op{Loops: analytic(vec.Erfc, math.Erfc, nil), Grad: gaussian(-2 / math.SqrtPi)})
+	loop.Define("Erf", loop.Op{Loops: analytic(vec.Erf, math.Erf, nil), Grad: gaussian(2 / math.SqrtPi)})
+	loop.Define("Erfc", loop.Op{Loops: analytic(vec.Erfc, math.Erfc, nil), Grad: gaussian(-2 / math.SqrtPi)})
 }
 
 // atan2 keeps the sign of y, which package math loses where y/x underflows.

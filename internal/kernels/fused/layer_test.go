@@ -1,6 +1,7 @@
 package fused_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -59,4 +60,19 @@ func TestSeparableEqualsItsLayers(t *testing.T) {
 	optest.Close(t, got[0], want, 1e-6)
 	optest.Fails(t, status.InvalidArgument, "the filter of layer 0", "_SeparableConv", attrs,
 		x, project, f32(6), filter, f32(24), project, f32(6), residual)
+}
+
+func TestFusable(t *testing.T) {
+	bind := func(name string, attrs op.Attrs, inputs int) *op.Node {
+		return op.Must(op.Bind(name, attrs, slices.Repeat([]dense.DType{dense.Float32}, inputs)))
+	}
+	for n, want := range map[*op.Node]bool{
+		bind("Erfc", nil, 1): true, bind("AddN", nil, 3): true, bind("BiasAdd", nil, 2): true,
+		bind("BiasAdd", op.Attrs{"data_format": "NCHW"}, 2): false, bind("Less", nil, 2): false,
+		bind("MatMul", nil, 2): false, op.Must(op.Bind("Exp", nil, []dense.DType{dense.Float64})): false,
+	} {
+		if fused.Fusable(n) != want {
+			t.Errorf("Fusable(%s %v) is not %v", n.Op, n.Attrs, want)
+		}
+	}
 }

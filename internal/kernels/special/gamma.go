@@ -6,7 +6,7 @@ import (
 
 	"gonum.org/v1/gonum/mathext"
 
-	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -16,23 +16,23 @@ func init() {
 		_ op.Value) op.Value {
 		return g.Op("Polygamma", g.Number(1, x), x)
 	})
-	binary("Polygamma", polygamma, elementwise.Partials(op.SavesInputs, nil,
+	binary("Polygamma", polygamma, loop.Partials(op.SavesInputs, nil,
 		func(g *op.Backward, dz, n, x op.Value) op.Value {
 			return g.Mul(dz, g.Op("Polygamma", g.Add(n, g.Number(1, n)), x))
 		}))
-	binary("Zeta", zeta, elementwise.Partials(op.SavesInputs, nil, func(g *op.Backward, dz, x, q op.Value) op.Value {
+	binary("Zeta", zeta, loop.Partials(op.SavesInputs, nil, func(g *op.Backward, dz, x, q op.Value) op.Value {
 		return g.Mul(g.Mul(dz, g.Neg(x)), g.Op("Zeta", g.Add(x, g.Number(1, x)), q))
 	}))
 	binary("Igamma", igamma, igammaGrad(1))
 	binary("Igammac", igammac, igammaGrad(-1))
-	binary("IgammaGradA", igammaSlope, elementwise.Gradient{})
-	binary("RandomGammaGrad", sampleSlope, elementwise.Gradient{})
-	elementwise.Define("Betainc", elementwise.Op{Loops: elementwise.Func3(betainc), Shape: betaincShape,
-		Grad: elementwise.Gradient{Saves: op.SavesInputs, Func: betaincGrad}})
+	binary("IgammaGradA", igammaSlope, loop.Gradient{})
+	binary("RandomGammaGrad", sampleSlope, loop.Gradient{})
+	loop.Define("Betainc", loop.Op{Loops: loop.Func3(betainc), Shape: betaincShape,
+		Grad: loop.Gradient{Saves: op.SavesInputs, Func: betaincGrad}})
 }
 
-func igammaGrad(sign float64) elementwise.Gradient {
-	return elementwise.Partials(op.SavesInputs, func(g *op.Backward, dz, a, x op.Value) op.Value {
+func igammaGrad(sign float64) loop.Gradient {
+	return loop.Partials(op.SavesInputs, func(g *op.Backward, dz, a, x op.Value) op.Value {
 		return g.Mul(scaled(g, sign, dz), g.Op("IgammaGradA", a, x))
 	}, func(g *op.Backward, dz, a, x op.Value) op.Value {
 		power := g.Mul(g.Sub(a, g.Number(1, a)), g.Op("Log", x))

@@ -4,7 +4,7 @@ package special
 import (
 	"math"
 
-	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -12,13 +12,13 @@ import (
 type slope func(g *op.Backward, x, y op.Value) op.Value
 
 func unary(name string, f func(float64) float64, derivative slope) {
-	elementwise.Define(name, elementwise.Op{Loops: elementwise.Func1(f), Grad: elementwise.Gradient{
+	loop.Define(name, loop.Op{Loops: loop.Func1(f), Grad: loop.Gradient{
 		Func: func(g *op.Backward) { g.Set(0, g.Mul(g.Upstream(0), derivative(g, g.Input(0), g.Output(0)))) },
 	}})
 }
 
-func binary(name string, f func(x, y float64) float64, grad elementwise.Gradient) {
-	elementwise.Define(name, elementwise.Op{Loops: elementwise.Func2(f), Grad: grad})
+func binary(name string, f func(x, y float64) float64, grad loop.Gradient) {
+	loop.Define(name, loop.Op{Loops: loop.Func2(f), Grad: grad})
 }
 
 // is returns the slope that is another op's value.

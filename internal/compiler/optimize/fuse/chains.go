@@ -6,12 +6,12 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
-	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // maxChain bounds the ops of one fused kernel. Each has at most three operands, so their inputs fit in one too.
-const maxChain = elementwise.MaxFusedInputs / 3
+const maxChain = fused.MaxProgramInputs / 3
 
 // chain is element-wise ops and reductions, in order, that have been put off so that they can run as one.
 type chain struct {
@@ -62,7 +62,7 @@ func Chains(o *rewrite.Engine, g *graph.Graph) {
 }
 
 func (c *chainer) fusable(n *node) bool {
-	if len(n.OutTypes) != 1 || len(n.In) > 3 || !elementwise.Fusable(n.Node) || c.Foreign(n) {
+	if len(n.OutTypes) != 1 || len(n.In) > 3 || !fused.Fusable(n.Node) || c.Foreign(n) {
 		return false
 	}
 	if n.Is("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "SquaredDifference") || len(n.In) == 1 {
@@ -143,9 +143,9 @@ func (c *chainer) close(ch *chain) {
 		c.g.Nodes = append(c.g.Nodes, last)
 		return
 	}
-	fusion, values := elementwise.Fusion{Inputs: len(inputs)}, map[edge]int{}
+	program, values := fused.Program{Inputs: len(inputs)}, map[edge]int{}
 	if ch.fold != nil {
-		fusion.Axes = ch.fold.axes
+		program.Axes = ch.fold.axes
 	}
 	for i, e := range inputs {
 		values[e] = i
@@ -154,14 +154,14 @@ func (c *chainer) close(ch *chain) {
 	var numbers []int
 	for _, m := range ch.members {
 		args := xslices.Map(chainInputs(m), func(e edge) int { return values[e] })
-		if values[m.Out(0)] = fusion.Add(m.Node, args...); c.uses[m.Out(0)] > inner[m.Out(0)] {
+		if values[m.Out(0)] = program.Add(m.Node, args...); c.uses[m.Out(0)] > inner[m.Out(0)] {
 			results, numbers = append(results, m), append(numbers, values[m.Out(0)])
 		}
 	}
-	fused := op.Must(graph.NewNode(last.Name, "_Elementwise", fusion.Attrs(numbers...), inputs...))
-	fused.Device, fused.Site = last.Device, last.Site
+	joined := op.Must(graph.NewNode(last.Name, "_Elementwise", program.Attrs(numbers...), inputs...))
+	joined.Device, joined.Site = last.Device, last.Site
 	for i, m := range results {
-		fused.Facts[i], c.replaced[m] = m.Facts[0], fused.Out(i)
+		joined.Facts[i], c.replaced[m] = m.Facts[0], joined.Out(i)
 	}
-	c.g.Nodes = append(c.g.Nodes, fused)
+	c.g.Nodes = append(c.g.Nodes, joined)
 }

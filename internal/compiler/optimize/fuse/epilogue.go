@@ -151,7 +151,7 @@ func activationOf(n *node) vec.Activation {
 	case "Tanh":
 		return vec.Activation{Kind: vec.KindTanh}
 	}
-	return op.Get[vec.Activation](n.Attrs, "activation")
+	return fused.ActivationOf(n.Node)
 }
 
 func emitActivation(r *rewriter, a vec.Activation, x edge) []edge {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
-	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -13,14 +13,14 @@ import (
 // chain's inputs broadcast to, and the axes.
 type fold struct {
 	shape op.Shape
-	axes  elementwise.Axes
+	axes  fused.Axes
 }
 
 func (f *fold) equal(g *fold) bool { return f.axes == g.axes && f.shape.Equal(g.shape) }
 
 // chainInputs returns the inputs of a chain's member, without the axes of a reduction.
 func chainInputs(n *node) []edge {
-	if n.Is(elementwise.Reductions...) {
+	if n.Is(fused.Reductions...) {
 		return n.In[:1]
 	}
 	return n.In
@@ -28,7 +28,7 @@ func chainInputs(n *node) []edge {
 
 // foldOf returns nil unless n is a reduction that a chain can take.
 func (c *chainer) foldOf(n *node) *fold {
-	if !n.Is(elementwise.Reductions...) || n.OutTypes[0] != dense.Float32 || !c.Rewritable(n) {
+	if !n.Is(fused.Reductions...) || n.OutTypes[0] != dense.Float32 || !c.Rewritable(n) {
 		return nil
 	}
 	shape := n.In[0].Shape()
@@ -46,7 +46,7 @@ func (c *chainer) foldOf(n *node) *fold {
 	if slices.Sort(axes); len(axes) == 0 || len(slices.Compact(slices.Clone(axes))) < len(axes) {
 		return nil
 	}
-	f := &fold{shape, elementwise.Axes{From: axes[0], To: axes[len(axes)-1] + 1}}
+	f := &fold{shape, fused.Axes{From: axes[0], To: axes[len(axes)-1] + 1}}
 	switch {
 	case f.axes.To-f.axes.From != len(axes):
 		return c.declineFold(n, "its axes are not neighbours")

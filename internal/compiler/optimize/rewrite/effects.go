@@ -6,11 +6,12 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 )
 
 // checkedByShape lists ops that refuse an input only for its shape, whatever its dtype. The element-wise ops on floats do
 // so too.
-var checkedByShape = slices.Concat(Views, Convolutions, BatchNorms, Layers, BatchedProducts, elementwise.Reductions,
+var checkedByShape = slices.Concat(Views, Convolutions, BatchNorms, Layers, BatchedProducts, fused.Reductions,
 	[]string{
 		"Const", "Add", "AddV2", "Sub", "Mul", "Neg", "AddN", "Cast", "LogicalNot", "Select", "SelectV2", "_Activation",
 		"_Elementwise", "MatMul", "_DenseGroup", "_SeparableConv", "_Attention", "Softmax", "BiasAdd", "BiasAddGrad",

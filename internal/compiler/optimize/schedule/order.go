@@ -7,7 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
-	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 )
 
 type (
@@ -143,7 +143,7 @@ func Recompute(g *graph.Graph) {
 		for j, e := range n.In {
 			source := e.Node
 			gone := func(in edge) bool { return lastUse[in] < i && !rewrite.IsConstant(in) || latest[in.Node] != nil }
-			if i-touched[source] > farApart && len(source.In) > 0 && elementwise.Fusable(source.Node) &&
+			if i-touched[source] > farApart && len(source.In) > 0 && fused.Fusable(source.Node) &&
 				lastUse[e] < len(g.Nodes) && totalBytes(source.Outs()) >= worthMoving && !slices.ContainsFunc(source.In, gone) {
 				again := *source
 				again.In, again.Facts = slices.Clone(source.In), slices.Clone(source.Facts)

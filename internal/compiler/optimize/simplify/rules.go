@@ -6,7 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
-	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
 )
 
 type (
@@ -34,7 +34,7 @@ var (
 		rewrite.On("drop-neutral", dropNeutral, "Add", "AddV2", "Sub", "Mul", "RealDiv", "Pow"),
 		rewrite.On("cheapen-by-constant", cheapenByConstant, "RealDiv", "Pow"),
 		rewrite.On("absorb-negation", absorbNegation, "Add", "AddV2", "Sub"),
-		rewrite.On("drop-reduction", dropReduction, elementwise.Reductions...),
+		rewrite.On("drop-reduction", dropReduction, fused.Reductions...),
 		rewrite.On("drop-single-sum", dropSingleSum, "AddN"),
 	}
 	Merging = []rewrite.Rule{rewrite.On("merge-common", (*rewriter).MergeCommon)}

@@ -1,4 +1,4 @@
-package elementwise
+package loop
 
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -15,18 +15,19 @@ type Op struct {
 	// Shape, if set, replaces the check that the inputs broadcast.
 	Shape func(*op.Infer) error
 
-	// signature is set for an op that is not TensorFlow's.
-	signature *op.Signature
-	// configure, if set, replaces Loops with those for a node's attributes. Only halves are widened.
-	configure func(*op.Node) Loops
-	// align, if set, returns the alignment that a node needs, if any.
-	align func(*op.Node) alignment
+	// Signature is set for an op that is not TensorFlow's.
+	Signature *op.Signature
+	// Configure, if set, replaces Loops with those for a node's attributes. Only halves are widened.
+	Configure func(*op.Node) Loops
+	// Align, if set, returns the alignment that a node needs, if any.
+	Align func(*op.Node) Alignment
 }
 
-// An alignment returns an op's inputs reshaped so that they broadcast as it means them to.
-type alignment func(in []dense.Tensor) []dense.Tensor
+// An Alignment returns an op's inputs reshaped so that they broadcast as it means them to.
+type Alignment func(in []dense.Tensor) []dense.Tensor
 
-func (a alignment) always(*op.Node) alignment { return a }
+// Always is an Op.Align for an op whose nodes all need a.
+func (a Alignment) Always(*op.Node) Alignment { return a }
 
 // Gradient is an op's gradient function, with the values that it reads.
 type Gradient struct {
@@ -34,8 +35,8 @@ type Gradient struct {
 	Func  func(*op.Backward)
 }
 
-// none is the gradient of an op that is constant wherever it is continuous.
-var none = Gradient{op.SavesNothing, op.NoGradient}
+// NoGradient is the gradient of an op that is constant wherever it is continuous.
+var NoGradient = Gradient{op.SavesNothing, op.NoGradient}
 
 // FromInput returns the gradient of a unary op, given as a function of the upstream gradient and the conjugated input.
 func FromInput(f func(g *op.Backward, dy, x op.Value) op.Value) Gradient {
@@ -63,11 +64,11 @@ func Partials(saves op.Saved, dx, dy Partial) Gradient {
 
 // Define registers an element-wise op.
 func Define(name string, o Op) {
-	op.Define(name, o.def())
+	op.Define(name, o.Def())
 	defined[name] = &o
 }
 
-// defined holds the ops that fused programs draw on. It is written only during initialization.
+// defined holds the ops that chains draw on. It is written only during initialization.
 var defined = make(map[string]*Op, 128)
 
 // Defined reports whether an op is element-wise.
@@ -75,14 +76,15 @@ func Defined(name string) bool { return defined[name] != nil }
 
 // loop returns the loop for a node, or nil.
 func (o *Op) loop(n *op.Node, dtype dense.DType) *Loop {
-	if o.configure != nil {
-		return o.configure(n).find(dtype)
+	if o.Configure != nil {
+		return o.Configure(n).Find(dtype)
 	}
-	return o.Loops.find(dtype)
+	return o.Loops.Find(dtype)
 }
 
-func (o Op) def() op.Def {
-	def := op.Def{Signature: o.signature, Shape: o.Shape, Kernel: o.kernel, Grad: o.Grad.Func, Saves: o.Grad.Saves}
+// Def returns the definition that Define registers, for an op that must change it first.
+func (o Op) Def() op.Def {
+	def := op.Def{Signature: o.Signature, Shape: o.Shape, Kernel: o.kernel, Grad: o.Grad.Func, Saves: o.Grad.Saves}
 	if o.Shape == nil {
 		def.Shape, def.SelfChecking = op.Broadcasting, true
 	}
@@ -94,11 +96,11 @@ func (o Op) def() op.Def {
 		{dense.Int8, dense.Int32, op.NarrowInts},
 		{dense.Complex64, dense.Complex128, op.Complexes},
 	} {
-		if o.Loops.find(w.narrow) == nil && o.Loops.find(w.wide) != nil {
+		if o.Loops.Find(w.narrow) == nil && o.Loops.Find(w.wide) != nil {
 			def.Widen |= w.widening
 		}
 	}
-	if o.configure != nil {
+	if o.Configure != nil {
 		def.Widen = op.Halves
 	}
 	return def
@@ -109,11 +111,11 @@ func (o Op) kernel(n *op.Node) (op.Kernel, error) {
 	if l == nil {
 		return nil, n.NoKernel("T")
 	}
-	p := single(l, len(n.InTypes))
-	if o.align != nil {
-		if align := o.align(n); align != nil {
+	if o.Align != nil {
+		if align := o.Align(n); align != nil {
+			p := single(l, len(n.InTypes))
 			return func(c *op.Call) error { return p.run(c, align(c.In)) }, nil
 		}
 	}
-	return p.kernel(), nil
+	return l.Kernel(len(n.InTypes)), nil
 }

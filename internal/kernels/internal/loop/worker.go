@@ -1,4 +1,4 @@
-package elementwise
+package loop
 
 import (
 	"unsafe"

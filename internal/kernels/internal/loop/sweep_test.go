@@ -1,4 +1,4 @@
-package elementwise_test
+package loop_test
 
 import (
 	"fmt"
@@ -10,7 +10,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
-	"github.com/runnel-ml/runnel/internal/kernels/elementwise"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
 )
@@ -156,7 +157,7 @@ func TestFusedEqualsSeparate(t *testing.T) {
 	}
 	r := rand.New(rand.NewPCG(3, 3))
 	for round := range uint64(500) {
-		shape, f := randomShape(r), elementwise.Fusion{Inputs: 1 + r.IntN(4)}
+		shape, f := randomShape(r), fused.Program{Inputs: 1 + r.IntN(4)}
 		var values, copies []dense.Tensor
 		for i := range f.Inputs {
 			values = append(values, optest.Random(round*8+uint64(i), dense.Float32, shrink(r, shape)...))
@@ -193,18 +194,6 @@ func TestFusedEqualsSeparate(t *testing.T) {
 	}
 }
 
-func TestFusable(t *testing.T) {
-	for n, want := range map[*op.Node]bool{
-		bind(t, "Erfc", nil, 1): true, bind(t, "AddN", nil, 3): true, bind(t, "BiasAdd", nil, 2): true,
-		bind(t, "BiasAdd", op.Attrs{"data_format": "NCHW"}, 2): false, bind(t, "Less", nil, 2): false,
-		bind(t, "MatMul", nil, 2): false, op.Must(op.Bind("Exp", nil, []dense.DType{dense.Float64})): false,
-	} {
-		if elementwise.Fusable(n) != want {
-			t.Errorf("Fusable(%s %v) is not %v", n.Op, n.Attrs, want)
-		}
-	}
-}
-
 func TestBadPrograms(t *testing.T) {
 	for _, p := range []struct {
 		op            string
@@ -216,31 +205,33 @@ func TestBadPrograms(t *testing.T) {
 		{"Mul", []int{0}, []int{1}, "needs 2 earlier values"},
 		{"Neg", []int{1}, []int{1}, "needs 1 earlier values"},
 		{"Neg", []int{-1}, []int{1}, "needs 1 earlier values"},
-		{"Neg", []int{0, 0}, []int{1}, "too many"},
+		{"Neg", []int{0, 0}, []int{1}, "needs 1 earlier values"},
 		{"Neg", []int{0}, []int{0}, "distinct results of ops"},
 		{"Neg", []int{0}, []int{2}, "distinct results of ops"},
 		{"Neg", []int{0}, []int{1, 1}, "distinct results of ops"},
 	} {
-		attrs := op.Attrs{"M": len(p.outputs), "ops": []string{p.op}, "args": p.args, "outputs": p.outputs}
+		attrs := fused.Program{Inputs: 1, Steps: []loop.Step{{Op: p.op, Args: p.args}}}.Attrs(p.outputs...)
 		optest.Fails(t, status.InvalidArgument, p.cause, "_Elementwise", attrs, dense.Scalar[float32](1))
 	}
 }
 
 func TestBadReductions(t *testing.T) {
 	for _, p := range []struct {
-		ops         []string
-		axes, shape []int
-		cause       string
+		ops   []string
+		axes  loop.Axes
+		shape []int
+		cause string
 	}{
-		{[]string{"Neg", "Sum"}, []int{}, []int{2}, "consecutive axes"},
-		{[]string{"Neg", "Sum"}, []int{0, 2}, []int{2, 2, 2}, "consecutive axes"},
-		{[]string{"Neg", "Sum"}, []int{-1}, []int{2}, "consecutive axes"},
-		{[]string{"Neg", "Max"}, []int{0, 1}, []int{2}, "cannot reduce axes [0 1] of shape [2]"},
-		{[]string{"Neg", "Min"}, []int{0}, []int{0}, "cannot reduce axes [0] of shape [0]"},
-		{[]string{"Sum", "Neg"}, []int{0}, []int{2, 2}, "cannot reduce axes [0] of shape [2,2]"},
-		{[]string{"Sum", "Neg"}, []int{0}, []int{20000}, "cannot reduce axes [0] of shape [20000]"},
+		{[]string{"Neg", "Sum"}, loop.Axes{}, []int{2}, "consecutive axes"},
+		{[]string{"Neg", "Sum"}, loop.Axes{From: 2, To: 1}, []int{2, 2, 2}, "consecutive axes"},
+		{[]string{"Neg", "Sum"}, loop.Axes{From: -1}, []int{2}, "consecutive axes"},
+		{[]string{"Neg", "Max"}, loop.Axes{To: 2}, []int{2}, "cannot reduce axes [0 1] of shape [2]"},
+		{[]string{"Neg", "Min"}, loop.Axes{To: 1}, []int{0}, "cannot reduce axes [0] of shape [0]"},
+		{[]string{"Sum", "Neg"}, loop.Axes{To: 1}, []int{2, 2}, "cannot reduce axes [0] of shape [2,2]"},
+		{[]string{"Sum", "Neg"}, loop.Axes{To: 1}, []int{20000}, "cannot reduce axes [0] of shape [20000]"},
 	} {
-		attrs := op.Attrs{"M": 1, "ops": p.ops, "args": []int{0, 1}, "outputs": []int{2}, "axes": p.axes}
+		steps := []loop.Step{{Op: p.ops[0], Args: []int{0}}, {Op: p.ops[1], Args: []int{1}}}
+		attrs := fused.Program{Inputs: 1, Steps: steps, Axes: p.axes}.Attrs(2)
 		optest.Fails(t, status.InvalidArgument, p.cause, "_Elementwise", attrs, dense.New(dense.Float32, p.shape...))
 	}
 }
@@ -257,7 +248,7 @@ func TestArbitraryReducingPrograms(t *testing.T) {
 	r, ran := rand.New(rand.NewPCG(5, 5)), 0
 	for round := range uint64(500) {
 		shape, from := randomShape(r), r.IntN(3)
-		f := elementwise.Fusion{Inputs: 2, Axes: elementwise.Axes{From: from, To: max(from+1, len(shape)-r.IntN(3)/2)}}
+		f := fused.Program{Inputs: 2, Axes: fused.Axes{From: from, To: max(from+1, len(shape)-r.IntN(3)/2)}}
 		last := 1
 		for range 1 + r.IntN(6) {
 			n := nodes[r.IntN(len(nodes))]
@@ -302,7 +293,7 @@ func TestDyingInputIsReused(t *testing.T) {
 
 // affine returns the attributes of a*x+b.
 func affine(t testing.TB) op.Attrs {
-	f := elementwise.Fusion{Inputs: 3}
+	f := fused.Program{Inputs: 3}
 	return f.Attrs(f.Add(bind(t, "AddV2", nil, 2), f.Add(bind(t, "Mul", nil, 2), 0, 1), 2))
 }
 

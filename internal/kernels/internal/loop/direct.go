@@ -1,4 +1,4 @@
-package elementwise
+package loop
 
 import (
 	"slices"
@@ -8,9 +8,9 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// kernel returns the kernel of a program of one step. Small operands need no sweep if they line up in memory.
-func (p *program) kernel() op.Kernel {
-	l := p.steps[0].loop
+// Kernel returns the kernel that applies l to so many inputs. Small operands need no sweep if they line up in memory.
+func (l *Loop) Kernel(inputs int) op.Kernel {
+	p := single(l, inputs)
 	d := &direct{p, l, team.Grain(l.cost)}
 	switch {
 	case p.inputs == 1:

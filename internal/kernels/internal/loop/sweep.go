@@ -1,4 +1,4 @@
-package elementwise
+package loop
 
 import (
 	"slices"
@@ -205,7 +205,7 @@ func (s *sweep) merge(in []dense.Tensor, shape []int) (before int) {
 	add := func(d, axis int) {
 		s.dims = append(s.dims, d)
 		for i := range in {
-			s.operands[i].strides = append(s.operands[i].strides, int(bit(spans(in[i], axis))))
+			s.operands[i].strides = append(s.operands[i].strides, bit(spans(in[i], axis)))
 		}
 	}
 	room := len(shape) + 1
@@ -239,13 +239,6 @@ func (s *sweep) merge(in []dense.Tensor, shape []int) (before int) {
 	return before
 }
 
-func bit(b bool) uint8 {
-	if b {
-		return 1
-	}
-	return 0
-}
-
 // Do implements team.Task.
 func (s *sweep) Do(lo, hi int) {
 	w := workers.Get().(*worker)
@@ -257,4 +250,11 @@ func (s *sweep) Do(lo, hi int) {
 		w.run(s, lo, hi)
 	}
 	workers.Put(w)
+}
+
+func bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
 }

@@ -1,4 +1,4 @@
-package elementwise
+package loop
 
 import (
 	"slices"
@@ -11,7 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// A schedule divides a fused program, given the extents of its inputs. The ops whose results lack the full shape, such
+// A schedule divides a chain, given the extents of its inputs. The ops whose results lack the full shape, such
 // as the scale of a batch norm or an optimizer's step size, run first and one by one, at their own small size.
 type schedule struct {
 	extents []extent
@@ -56,9 +56,9 @@ func extentOf(shape, full []int) extent {
 // maxSchedules bounds the patterns of input shapes that a node remembers.
 const maxSchedules = 8
 
-func (f *fused) schedule(extents []extent) *schedule {
+func (ch *Chain) schedule(extents []extent) *schedule {
 	var known []*schedule
-	if list := f.schedules.Load(); list != nil {
+	if list := ch.schedules.Load(); list != nil {
 		known = *list
 	}
 	for _, s := range known {
@@ -66,21 +66,21 @@ func (f *fused) schedule(extents []extent) *schedule {
 			return s
 		}
 	}
-	s := f.divide(slices.Clone(extents))
+	s := ch.divide(slices.Clone(extents))
 	list := append([]*schedule{s}, known[:min(len(known), maxSchedules-1)]...)
-	f.schedules.Store(&list)
+	ch.schedules.Store(&list)
 	return s
 }
 
-func (f *fused) divide(extents []extent) *schedule {
+func (ch *Chain) divide(extents []extent) *schedule {
 	s := &schedule{extents: extents}
-	narrowBy := f.narrowness(func(input int) bool { return extents[input] == 0 })
-	extents, renumbered := slices.Clip(extents), make([]int, f.inputs+len(f.code))
-	for v := range f.inputs {
+	narrowBy := ch.narrowness(func(input int) bool { return extents[input] == 0 })
+	extents, renumbered := slices.Clip(extents), make([]int, ch.inputs+len(ch.code))
+	for v := range ch.inputs {
 		renumbered[v] = v
 	}
 	renumber := func(values []int) []int { return xslices.Map(values, func(v int) int { return renumbered[v] }) }
-	for i, in := range f.code {
+	for i, in := range ch.code {
 		var e extent
 		for _, arg := range in.args {
 			e |= extents[arg]
@@ -89,20 +89,20 @@ func (f *fused) divide(extents []extent) *schedule {
 			e = whole
 		}
 		if extents = append(extents, e); e != whole {
-			renumbered[f.inputs+i] = f.inputs + len(s.early)
-			step := earlyStep{single(in.loop, len(in.args)), renumber(in.args), slices.Index(f.outputs, f.inputs+i)}
+			renumbered[ch.inputs+i] = ch.inputs + len(s.early)
+			step := earlyStep{single(in.loop, len(in.args)), renumber(in.args), slices.Index(ch.outputs, ch.inputs+i)}
 			s.early = append(s.early, step)
 		}
 	}
-	inputs := f.inputs + len(s.early)
+	inputs := ch.inputs + len(s.early)
 	var code []instruction
 	var outputs []int
-	for i, in := range f.pairProducts(extents, narrowBy) {
-		if v := f.inputs + i; extents[v] == whole && in.args != nil {
+	for i, in := range ch.pairProducts(extents, narrowBy) {
+		if v := ch.inputs + i; extents[v] == whole && in.args != nil {
 			renumbered[v] = inputs + len(code)
 			in.args, in.narrow = renumber(in.args), narrowBy[v] != nil
 			code = append(code, in)
-			if o := slices.Index(f.outputs, v); o >= 0 {
+			if o := slices.Index(ch.outputs, v); o >= 0 {
 				outputs, s.outputs = append(outputs, renumbered[v]), append(s.outputs, mainOutput{o, narrowBy[v]})
 			}
 		}
@@ -118,9 +118,9 @@ var mulAdd = Map3(vec.MulAdd)
 // pairProducts returns the code with each full-sized product that only one sum reads moved into that sum, which saves a
 // pass over the block and rounds alike. Such a product is left without args. Scalars and narrow values have quicker
 // loops of their own.
-func (f *fused) pairProducts(extents []extent, narrowBy []*reduction) []instruction {
-	code, reads := slices.Clone(f.code), make([]int, len(extents))
-	for _, v := range f.outputs {
+func (ch *Chain) pairProducts(extents []extent, narrowBy []*reduction) []instruction {
+	code, reads := slices.Clone(ch.code), make([]int, len(extents))
+	for _, v := range ch.outputs {
 		reads[v]++
 	}
 	for _, in := range code {
@@ -137,8 +137,8 @@ func (f *fused) pairProducts(extents []extent, narrowBy []*reduction) []instruct
 			continue
 		}
 		for j, v := range sum.args {
-			if v >= f.inputs && reads[v] == 1 && extents[v] == whole && onVectors(code[v-f.inputs], "Mul") {
-				product := &code[v-f.inputs]
+			if v >= ch.inputs && reads[v] == 1 && extents[v] == whole && onVectors(code[v-ch.inputs], "Mul") {
+				product := &code[v-ch.inputs]
 				code[i] = instruction{loop: &mulAdd, args: []int{product.args[0], product.args[1], sum.args[1-j]}}
 				product.args = nil
 				break
@@ -152,8 +152,8 @@ func (f *fused) pairProducts(extents []extent, narrowBy []*reduction) []instruct
 const maxScalarValues = 32
 
 // runScalars computes a program of scalars without a sweep, or reports that it cannot.
-func (f *fused) runScalars(c *op.Call) bool {
-	if f.inputs+len(f.code) > maxScalarValues || f.reduces() {
+func (ch *Chain) runScalars(c *op.Call) bool {
+	if ch.inputs+len(ch.code) > maxScalarValues || ch.reduces() {
 		return false
 	}
 	var room [maxScalarValues]float32
@@ -165,17 +165,18 @@ func (f *fused) runScalars(c *op.Call) bool {
 		values[i] = *(*float32)(t.Pointer())
 	}
 	at := func(v int) unsafe.Pointer { return unsafe.Pointer(&values[v]) }
-	for i, in := range f.code {
-		in.loop.call(at(f.inputs+i), at(in.args[0]), at(in.args[len(in.args)/2]), at(in.args[len(in.args)-1]), 1)
+	for i, in := range ch.code {
+		in.loop.call(at(ch.inputs+i), at(in.args[0]), at(in.args[len(in.args)/2]), at(in.args[len(in.args)-1]), 1)
 	}
-	for i, v := range f.outputs {
+	for i, v := range ch.outputs {
 		*(*float32)(c.Allocate(i, nil).Pointer()) = values[v]
 	}
 	return true
 }
 
-func (f *fused) run(c *op.Call) error {
-	if f.runScalars(c) {
+// Run is the kernel of an op that runs the chain.
+func (ch *Chain) Run(c *op.Call) error {
+	if ch.runScalars(c) {
 		return nil
 	}
 	s := newSweep()
@@ -184,19 +185,19 @@ func (f *fused) run(c *op.Call) error {
 	if err != nil {
 		return err
 	}
-	if f.reduces() {
-		if err := f.checkReduced(shape); err != nil {
+	if ch.reduces() {
+		if err := ch.checkReduced(shape); err != nil {
 			return err
 		}
-		s.fold = newFolding(f.axes, shape)
+		s.fold = newFolding(ch.axes, shape)
 	}
 	s.extents = s.extents[:0]
 	for _, t := range c.In {
 		s.extents = append(s.extents, extentOf(t.Shape(), shape))
 	}
-	plan := f.schedule(s.extents)
+	plan := ch.schedule(s.extents)
 	if plan.early == nil && len(c.Out) == 1 {
-		plan.allocate(c, c.In, 0, f.axes, shape)
+		plan.allocate(c, c.In, 0, ch.axes, shape)
 		s.run(c, plan.main, shape, c.In, c.Out)
 		return nil
 	}
@@ -207,7 +208,7 @@ func (f *fused) run(c *op.Call) error {
 	if plan.main != nil {
 		in := s.tensors
 		for o, output := range plan.outputs {
-			plan.allocate(c, in, o, f.axes, shape)
+			plan.allocate(c, in, o, ch.axes, shape)
 			s.tensors = append(s.tensors, c.Out[output.index])
 		}
 		s.run(c, plan.main, shape, in, s.tensors[len(in):])

@@ -1,4 +1,4 @@
-package elementwise
+package loop
 
 import (
 	"slices"
@@ -10,7 +10,7 @@ import (
 // An instruction applies a loop or a reduction to earlier values. Values are numbered: first the inputs, then each
 // instruction.
 type instruction struct {
-	op        string // in a fused program
+	op        string // in a chain
 	loop      *Loop
 	reduction *reduction
 	args      []int
@@ -42,6 +42,16 @@ type step struct {
 // single returns the program that applies l to its inputs.
 func single(l *Loop, arity int) *program {
 	return compile(arity, []instruction{{loop: l, args: []int{0, 1, 2}[:arity]}}, []int{arity})
+}
+
+// Fold returns the kernel that combines two or more inputs from left to right, with a binary loop.
+func (l *Loop) Fold(inputs int) op.Kernel {
+	code, last := make([]instruction, inputs-1), 0
+	for i := range code {
+		code[i], last = instruction{loop: l, args: []int{last, i + 1}}, inputs+i
+	}
+	p := compile(inputs, code, []int{last})
+	return func(c *op.Call) error { return p.run(c, c.In) }
 }
 
 // compile assigns slots to values, reusing a temporary after its last read. Outputs name distinct instructions.

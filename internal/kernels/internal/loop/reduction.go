@@ -1,4 +1,4 @@
-package elementwise
+package loop
 
 import (
 	"unsafe"
@@ -73,7 +73,7 @@ func (r *reduction) finish(results []float32, count int) {
 	}
 }
 
-// Axes is the run of axes, From up to To, over which a fused program reduces.
+// Axes is the run of axes, From up to To, over which a chain reduces.
 type Axes struct{ From, To int }
 
 func (a Axes) list() []int {
@@ -111,10 +111,10 @@ func (a Axes) appendReduced(dst, shape []int, keep bool) []int {
 }
 
 // checkReduced returns an error unless the program can reduce a tensor of the given shape.
-func (f *fused) checkReduced(shape []int) error {
+func (ch *Chain) checkReduced(shape []int) error {
 	n, err := dense.CheckShape(dense.Float32, shape)
-	if err == nil && (n == 0 || f.axes.To > len(shape) || f.continues && !f.axes.ByRows(shape)) {
-		err = status.Invalidf("the program cannot reduce axes %v of shape %s", f.axes.list(), dense.FormatShape(shape))
+	if err == nil && (n == 0 || ch.axes.To > len(shape) || ch.continues && !ch.axes.ByRows(shape)) {
+		err = status.Invalidf("the program cannot reduce axes %v of shape %s", ch.axes.list(), dense.FormatShape(shape))
 	}
 	return err
 }

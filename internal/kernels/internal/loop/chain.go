@@ -1,0 +1,149 @@
+package loop
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// A Chain is instructions on float32 that run in one pass over memory.
+//
+// All inputs must broadcast together, to the full shape. The results, shapes included, are exactly those of the ops run
+// one by one, except that a reduction by tiles adds in another order.
+//
+// A reduction's operand is taken to have the full shape. Its result is narrow, and so is that of an op on nothing but
+// narrow values and scalars. Any other op on a narrow value spreads it over the reduced axes, and has the full shape.
+type Chain struct {
+	inputs    int
+	code      []instruction
+	outputs   []int
+	axes      Axes // zero unless it reduces
+	continues bool // some reduction is more than an output
+	schedules atomic.Pointer[[]*schedule]
+}
+
+// A Step applies one op to earlier values of a chain. Values are numbered: first the inputs, then each step's result.
+type Step struct {
+	Op   string // one that Define registered, or _Activation, Sum, Mean, Prod, Max or Min
+	Args []int
+
+	Activation vec.Activation // of _Activation
+	Alpha      float32        // of LeakyRelu and its gradient
+	KeepDims   bool           // of a reduction
+}
+
+// NewChain checks some steps, whose reductions are over the given axes. The outputs are distinct results of steps.
+func NewChain(inputs int, steps []Step, outputs []int, axes Axes) (*Chain, error) {
+	ch := &Chain{inputs: inputs, outputs: outputs}
+	isReduction := func(v int) bool { return v >= inputs && ch.code[v-inputs].reduction != nil }
+	for i, s := range steps {
+		in, arity := s.instruction()
+		if arity == 0 {
+			return nil, status.Invalidf("op %q cannot be fused", s.Op)
+		}
+		if len(s.Args) != arity || slices.Min(s.Args) < 0 || slices.Max(s.Args) >= inputs+i {
+			return nil, status.Invalidf("op %d, %s, needs %d earlier values, not %v", i, s.Op, arity, s.Args)
+		}
+		ch.code, ch.continues = append(ch.code, in), ch.continues || slices.ContainsFunc(s.Args, isReduction)
+		if in.reduction == nil {
+			continue
+		}
+		if axes.From < 0 || axes.From >= axes.To || axes.To > dense.MaxRank {
+			return nil, status.Invalidf("a program that reduces needs consecutive axes, not %d up to %d", axes.From, axes.To)
+		}
+		ch.axes, ch.continues = axes, ch.continues || !slices.Contains(outputs, inputs+i)
+	}
+	for i, v := range outputs {
+		if v < inputs || v >= inputs+len(steps) || slices.Contains(outputs[:i], v) {
+			return nil, status.Invalidf("the outputs %v must be distinct results of ops", outputs)
+		}
+	}
+	return ch, nil
+}
+
+// instruction also returns the number of operands, which is 0 for an op that no chain takes.
+func (s Step) instruction() (in instruction, arity int) {
+	in = instruction{op: s.Op, args: s.Args, reduction: newReduction(s.Op, s.KeepDims)}
+	switch o := defined[s.Op]; {
+	case in.reduction != nil:
+		return in, 1
+	case s.Op == "_Activation":
+		l := Activate(s.Activation)
+		in.loop = &l
+		return in, 1
+	case o != nil:
+		sig := op.Must(op.SignatureOf(s.Op))
+		if in.loop = o.loop(&op.Node{Attrs: op.Attrs{"alpha": s.Alpha}}, dense.Float32); in.loop != nil && sig.Outputs[0].TypeAttr == "T" {
+			return in, len(sig.Inputs)
+		}
+	}
+	return in, 0
+}
+
+func (ch *Chain) reduces() bool { return ch.axes.To > 0 }
+
+// narrowness returns for each narrow value the reduction whose shape it has, given which inputs are scalars.
+func (ch *Chain) narrowness(isScalar func(input int) bool) []*reduction {
+	narrowBy, scalar := make([]*reduction, ch.inputs+len(ch.code)), make([]bool, ch.inputs+len(ch.code))
+	for v := range ch.inputs {
+		scalar[v] = isScalar(v)
+	}
+	for i, in := range ch.code {
+		by, small := in.reduction, true
+		for _, arg := range in.args {
+			by, small = cmp.Or(by, narrowBy[arg]), small && (scalar[arg] || narrowBy[arg] != nil)
+		}
+		if small || in.reduction != nil {
+			narrowBy[ch.inputs+i], scalar[ch.inputs+i] = by, by == nil
+		}
+	}
+	return narrowBy
+}
+
+// Shape is the shape function of an op that runs the chain.
+func (ch *Chain) Shape(s *op.Infer) error {
+	shapes := make([]op.Shape, ch.inputs, ch.inputs+len(ch.code))
+	for i := range shapes {
+		shapes[i] = s.Input(i)
+	}
+	broadcast := func(shapes ...op.Shape) op.Shape {
+		var dims []int
+		for _, shape := range shapes {
+			if !shape.Ranked {
+				return shape
+			}
+			dims = s.Broadcast(dims, shape.Dims)
+		}
+		return op.Dims(dims...)
+	}
+	var full op.Shape
+	if ch.reduces() {
+		if full = broadcast(shapes...); !full.Known() {
+			return nil
+		}
+		if err := ch.checkReduced(full.Dims); err != nil {
+			return err
+		}
+	}
+	narrowBy := ch.narrowness(func(input int) bool { return shapes[input].Rank() == 0 })
+	for i, in := range ch.code {
+		switch r := narrowBy[ch.inputs+i]; {
+		case r != nil:
+			shapes = append(shapes, op.Dims(ch.axes.appendReduced(nil, full.Dims, r.keep)...))
+		case slices.ContainsFunc(in.args, func(v int) bool { return narrowBy[v] != nil }):
+			shapes = append(shapes, full)
+		default:
+			shapes = append(shapes, broadcast(xslices.Map(in.args, func(v int) op.Shape { return shapes[v] })...))
+		}
+	}
+	for i, v := range ch.outputs {
+		s.SetShape(i, shapes[v])
+	}
+	return nil
+}
