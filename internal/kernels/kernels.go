@@ -2,12 +2,12 @@
 package kernels
 
 import (
-	_ "github.com/runnel-ml/runnel/internal/kernels/array"     // reshaping, slicing, joining and padding
-	_ "github.com/runnel-ml/runnel/internal/kernels/control"   // constants, calls and control flow
-	_ "github.com/runnel-ml/runnel/internal/kernels/diagonal"  // diagonals and bands of matrices
-	_ "github.com/runnel-ml/runnel/internal/kernels/index"     // gathers and scatters
-	_ "github.com/runnel-ml/runnel/internal/kernels/search"    // top k, distinct elements and sorted lookups
-	_ "github.com/runnel-ml/runnel/internal/kernels/segment"   // reductions over groups of rows
+	_ "github.com/runnel-ml/runnel/internal/kernels/array"    // reshaping, slicing, joining and padding
+	_ "github.com/runnel-ml/runnel/internal/kernels/control"  // constants, calls and control flow
+	_ "github.com/runnel-ml/runnel/internal/kernels/diagonal" // diagonals and bands of matrices
+	_ "github.com/runnel-ml/runnel/internal/kernels/index"    // gathers and scatters
+	_ "github.com/runnel-ml/runnel/internal/kernels/search"   // top k, distinct elements and sorted lookups
+	_ "github.com/runnel-ml/runnel/internal/kernels/segment"  // reductions over groups of rows
 	// Each family defines its ops from init.
 	_ "github.com/runnel-ml/runnel/internal/kernels/contract"
 	_ "github.com/runnel-ml/runnel/internal/kernels/elementwise"

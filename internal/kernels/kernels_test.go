@@ -10,7 +10,6 @@ import (
 
 func TestEveryKernelHasItsValues(t *testing.T) {
 	optest.AllValues(t, slices.DeleteFunc(op.Names(), func(name string) bool {
-		// _ReadWeights belongs to package weights, and the optimizer's tests assert its values.
-		return op.Lookup(name).Kernel == nil || name == "_ReadWeights"
+		return op.Lookup(name).Kernel == nil
 	}))
 }

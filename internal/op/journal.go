@@ -127,7 +127,6 @@ func (e *entry) undo(pool *dense.Pool) {
 			}
 		}
 	}
-	v.lent.Store(false)
 	v.version.Add(1)
 }
 

@@ -23,7 +23,6 @@ type Variable struct {
 	value   dense.Tensor
 	replica Replica // if set, a copy of the value, or the only one if value is not valid
 	version atomic.Uint64
-	lent    atomic.Bool // nobody has seen the value but the last caller of Lend
 }
 
 // Replica is a variable's value in the memory of a device, or in another form. It is fetched only when needed.
@@ -57,7 +56,7 @@ func (v *Variable) Read() (dense.Tensor, error) {
 	v.mu.RLock()
 	if v.value.Valid() {
 		defer v.mu.RUnlock()
-		return v.share(), nil
+		return v.value.Retain(), nil
 	}
 	v.mu.RUnlock()
 	v.mu.Lock()
@@ -65,42 +64,24 @@ func (v *Variable) Read() (dense.Tensor, error) {
 	if err := v.fetch(); err != nil {
 		return dense.Tensor{}, err
 	}
-	return v.share(), nil
+	return v.value.Retain(), nil
 }
 
-// share returns a reference to the value. The caller holds either lock.
-func (v *Variable) share() dense.Tensor {
-	if v.lent.Load() {
-		v.lent.Store(false)
-	}
-	return v.value.Retain()
-}
-
-// Lend is Read for a caller that keeps its reference, and may go on to call Cede.
-func (v *Variable) Lend() (dense.Tensor, error) {
+// Cede is Read for a caller that may take the value over. If nobody else holds the value, Cede passes it to take, with
+// the replica if there is one. Unless take returns nil, its result alone holds the value for the variable from then on.
+func (v *Variable) Cede(take func(dense.Tensor, Replica) Replica) (dense.Tensor, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if err := v.fetch(); err != nil {
 		return dense.Tensor{}, err
 	}
-	v.lent.Store(v.value.Exclusive())
+	if value := v.value; value.Exclusive() {
+		if r := take(value, v.replica); r != nil {
+			v.value, v.replica = dense.Tensor{}, r
+			return value, nil
+		}
+	}
 	return v.value.Retain(), nil
-}
-
-// Cede gives up the value that Lend returned, if it is still the value and nobody else has seen it. It passes the
-// present replica, which may be nil, to choose, and the one that it gets back alone holds the value from then on. Cede
-// returns that one; if there is none, it returns nil and changes nothing.
-func (v *Variable) Cede(lent dense.Tensor, choose func(Replica) Replica) Replica {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if !v.lent.Load() || v.value.Memory() != lent.Memory() {
-		return nil
-	}
-	r := choose(v.replica)
-	if r != nil {
-		v.value, v.replica = dense.Tensor{}, r
-	}
-	return r
 }
 
 // fetch makes sure that the host has the value. The caller holds the lock.
@@ -126,7 +107,7 @@ func (v *Variable) Replicate(suits func(Replica) bool, create func(dense.Tensor)
 	if err := v.fetch(); err != nil {
 		return nil, err
 	}
-	v.replica = create(v.share())
+	v.replica = create(v.value.Retain())
 	return v.replica, nil
 }
 
@@ -187,7 +168,6 @@ func (v *Variable) replace(pool *dense.Pool, j *Journal, t dense.Tensor) {
 func (v *Variable) set(pool *dense.Pool, t dense.Tensor, r Replica) {
 	pool.Release(v.value)
 	v.value, v.replica = t, r
-	v.lent.Store(false)
 	v.version.Add(1)
 }
 

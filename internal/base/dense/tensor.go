@@ -59,18 +59,6 @@ func Box(dtype DType, object any) Tensor {
 	return Tensor{data: unsafe.Pointer(&object)}.view(dtype, nil, 1)
 }
 
-// StandIn returns a tensor that has a dtype and a shape, which must not be empty, but no elements: those are in the
-// object of a Box, in some other form. It may go only to code that asks what it StandsFor.
-func StandIn(dtype DType, shape []int, box Tensor) Tensor { return At(dtype, box.data, shape, 0) }
-
-// StandsFor returns the object of a StandIn, or nil for any other tensor.
-func (t Tensor) StandsFor() any {
-	if t.Len() > 0 || t.data == nil || slices.Contains(t.Shape(), 0) {
-		return nil
-	}
-	return *(*any)(t.data)
-}
-
 // At returns a tensor over memory that the caller keeps valid. It keeps shape, and trusts that it has n elements.
 func At(dtype DType, data unsafe.Pointer, shape []int, n int) Tensor {
 	return Tensor{data: data}.view(dtype, shape, n)

@@ -74,7 +74,6 @@ type Settings struct {
 	Context  context.Context                         // if set, ends a long folding of constants
 	Env      *op.Env                                 // if set, variable handles are looked up in it now
 	Freeze   func(*op.Variable) (dense.Tensor, bool) // if set, gives the value of a variable that may be a constant
-	Adopt    bool                                    // Freeze calls Lend, so the graph may take over the values
 	Foreign  func(*graph.Node) bool                  // if set, picks nodes that must stay as they are
 	Declined func(Decline)
 }
@@ -97,8 +96,8 @@ func General(g *graph.Graph, settings Settings) (*graph.Graph, error) {
 			in.Facts[0] = op.Fact{Shape: Declared(in)}
 		}
 		o.general()
-		if settings.Adopt {
-			fuse.AdoptWeights(&o.Engine, o.folder.Frozen)
+		if o.on(Remap) && o.on(Fold) {
+			o.Apply(fuse.Packing(&o.Engine))
 		}
 	})
 }
@@ -117,6 +116,7 @@ func Specialize(g *graph.Graph, facts []op.Fact, settings Settings) (*graph.Grap
 		o.Apply(o.Simplification)
 		o.fuse()
 		o.lower()
+		fuse.PassHandles(o.Graph)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/kernels/weights"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -16,6 +17,7 @@ type Frozen struct {
 type frozenVariable struct {
 	*op.Variable
 	version uint64
+	adopt   func() // see weights.Freeze
 }
 
 // Freeze returns the value of v and records it, unless v has none or was thawed. It serves as optimize.Settings.Freeze.
@@ -24,11 +26,20 @@ func (f *Frozen) Freeze(v *op.Variable) (dense.Tensor, bool) {
 		return dense.Tensor{}, false
 	}
 	version := v.Version() // before the read, so that a racing write is noticed
-	value, err := v.Lend()
+	value, adopt, err := weights.Freeze(v)
 	if err == nil {
-		f.variables = append(f.variables, frozenVariable{v, version})
+		f.variables = append(f.variables, frozenVariable{v, version, adopt})
 	}
 	return value, err == nil
+}
+
+// adopt lets the optimized graph pack its weights where they lie.
+func (f *Frozen) adopt() {
+	for _, v := range f.variables {
+		if v.adopt != nil {
+			v.adopt()
+		}
+	}
 }
 
 // Fresh reports whether every variable still has the value that was frozen.

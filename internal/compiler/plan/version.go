@@ -80,12 +80,13 @@ func (f *Function) refresh(ctx context.Context) (*version, error) {
 		v.frozen = old.frozen.Thaw()
 	}
 	if f.opts.Freeze {
-		settings.Freeze, settings.Adopt = v.frozen.Freeze, true
+		settings.Freeze = v.frozen.Freeze
 	}
 	var err error
 	if v.general, err = optimize.General(f.source, settings); err != nil {
 		return nil, err
 	}
+	v.frozen.adopt()
 	if f.opts.Optimize.Off() {
 		v.programs = newProgramCache(slices.Repeat([]bool{true}, len(v.general.Inputs)))
 	} else {

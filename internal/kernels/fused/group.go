@@ -4,6 +4,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/weights"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -12,13 +13,13 @@ import (
 func init() {
 	op.Define("_DenseGroup", op.Def{
 		Signature: &op.Signature{
-			Inputs:  append(float32s("x"), list("w", "N"), list("bias", "N")),
+			Inputs:  append(float32s("x"), op.Arg{Name: "w", TypeListAttr: WeightsAttr}, list("bias", "N")),
 			Outputs: []op.Arg{list("y", "N")},
-			Attrs:   []op.AttrDef{{Name: "N", Kind: "int"}, structAttr[[]vec.Activation]("activations")},
+			Attrs:   []op.AttrDef{{Name: "N", Kind: "int"}, weightsAttr("list(type)"), structAttr[[]vec.Activation]("activations")},
 		},
 		Shape: func(s *op.Infer) error {
 			for i := range s.OutTypes {
-				s.Set(i, op.Must(denseDims(nil, s.Dims(0), s.WithRank(1+i, 2), false))...)
+				s.Set(i, op.Must(denseDims(nil, s.Dims(0), weights.WithRank(s, 1+i, 2), false))...)
 			}
 			return nil
 		},
@@ -31,8 +32,9 @@ type denseGroup []vec.Activation
 
 func groupKernel(n *op.Node) (op.Kernel, error) {
 	g := denseGroup(op.Get[[]vec.Activation](n.Attrs, "activations"))
-	if len(g) == 0 || len(g) != n.Int("N") || len(g) > gemm.MaxGroup {
-		return nil, status.Invalidf("%d activations do not describe %d layers, of at most %d", len(g), n.Int("N"), gemm.MaxGroup)
+	if len(g) == 0 || len(g) != n.Int("N") || len(n.InTypes) != 1+2*len(g) || len(g) > gemm.MaxGroup {
+		return nil, status.Invalidf("%d activations and the weights do not describe %d layers, of at most %d",
+			len(g), n.Int("N"), gemm.MaxGroup)
 	}
 	return g.run, nil
 }
@@ -41,7 +43,7 @@ func (g denseGroup) run(c *op.Call) error {
 	var products [gemm.MaxGroup]gemm.Product[float32]
 	for i, activation := range g {
 		var room [6]int
-		dims, err := denseDims(room[:0], c.In[0].Shape(), c.In[1+i].Shape(), false)
+		dims, err := denseDims(room[:0], c.In[0].Shape(), weights.Shape(c.In[1+i]), false)
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/product"
+	"github.com/runnel-ml/runnel/internal/kernels/weights"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -36,7 +37,7 @@ func init() {
 	op.Define("_Dense", op.Def{
 		Signature: layerSignature(op.AttrDef{Name: "transpose_b", Kind: "bool", Default: false}),
 		Shape: func(s *op.Infer) error {
-			s.Set(0, op.Must(denseDims(nil, s.Dims(0), s.WithRank(1, 2), s.Bool("transpose_b")))...)
+			s.Set(0, op.Must(denseDims(nil, s.Dims(0), weights.WithRank(s, 1, 2), s.Bool("transpose_b")))...)
 			return nil
 		},
 		Kernel: denseKernel, SelfChecking: true,
@@ -45,8 +46,9 @@ func init() {
 
 func layerSignature(attrs ...op.AttrDef) *op.Signature {
 	return &op.Signature{
-		Inputs: append(float32s("x", "w"), list("extras", "N")), Outputs: float32s("y"),
-		Attrs: append([]op.AttrDef{{Name: "N", Kind: "int"}, structAttr[Epilogue]("epilogue")}, attrs...),
+		Inputs:  append(float32s("x"), op.Arg{Name: "w", TypeAttr: WeightsAttr}, list("extras", "N")),
+		Outputs: float32s("y"),
+		Attrs:   append([]op.AttrDef{{Name: "N", Kind: "int"}, weightsAttr("type"), structAttr[Epilogue]("epilogue")}, attrs...),
 	}
 }
 
@@ -68,7 +70,7 @@ func checkedEpilogue(n *op.Node) (Epilogue, error) {
 	if e.Scale != nil && n.Op != "_Conv" {
 		return e, status.Invalidf("only a _Conv takes a scale")
 	}
-	return e, nil
+	return e, checkHandles(n)
 }
 
 // fill sets all of to but the residual. The bias, if there is one, is the given input.
@@ -97,7 +99,9 @@ func (e *Epilogue) output(c *op.Call, bias int, to *gemm.Epilogue[float32], dims
 				dense.FormatShape(residual.Shape()), dense.FormatShape(dims))
 		}
 		to.Residual = data(residual)
-		aliased := func(t dense.Tensor) bool { return t.Len() > 0 && &data(t)[0] == &to.Residual[0] }
+		aliased := func(t dense.Tensor) bool {
+			return t.Len() > 0 && !weights.IsHandle(t) && &data(t)[0] == &to.Residual[0]
+		}
 		if residual.Len() > 0 && !slices.ContainsFunc(c.In[:last], aliased) {
 			c.InPlace(last, 0)
 			return nil
@@ -130,7 +134,7 @@ func denseKernel(n *op.Node) (op.Kernel, error) {
 func (l *denseLayer) run(c *op.Call) error {
 	var room [6]int
 	x, w := c.In[0], c.In[1]
-	dims, err := denseDims(room[:0], x.Shape(), w.Shape(), l.transposed)
+	dims, err := denseDims(room[:0], x.Shape(), weights.Shape(w), l.transposed)
 	if err != nil {
 		return err
 	}
@@ -146,16 +150,20 @@ func (l *denseLayer) run(c *op.Call) error {
 // denseOperands sets the operands of p for a layer whose shapes denseDims has checked.
 func denseOperands(p *gemm.Product[float32], y, x dense.Tensor, w *dense.Tensor, transposed bool) {
 	rows := dense.Count(y.Shape()[:y.Rank()-1])
+	product.View(&p.A, data(x), rows, x.Dim(-1), false)
+	product.View(&p.C, data(y), rows, y.Dim(-1), false)
+	if weights.IsHandle(*w) {
+		p.Packed = weights.Packed(*w)
+		return
+	}
 	product.View(&p.B, data(*w), w.Dim(0), w.Dim(1), transposed)
-	product.View(&p.A, data(x), rows, p.B.Rows, false)
-	product.View(&p.C, data(y), rows, p.B.Cols, false)
 	p.Packed = product.Packed(w, p)
 }
 
 func convKernel(n *op.Node) (op.Kernel, error) {
 	w, e := op.Must(product.ParseWindow(n)), op.Must(checkedEpilogue(n))
 	return func(c *op.Call) error {
-		s, dims, err := w.Geometry(c.In[0].Shape(), c.In[1].Shape())
+		s, dims, err := w.Geometry(c.In[0].Shape(), weights.Shape(c.In[1]))
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package fused
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -8,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compute/conv"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/product"
+	"github.com/runnel-ml/runnel/internal/kernels/weights"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -17,14 +19,14 @@ import (
 func init() {
 	op.Define("_SeparableConv", op.Def{
 		Signature: &op.Signature{
-			Inputs: append(float32s("x"), list("operands", "N")), Outputs: float32s("y"),
+			Inputs: append(float32s("x"), op.Arg{Name: "operands", TypeListAttr: WeightsAttr}), Outputs: float32s("y"),
 			Attrs: append([]op.AttrDef{
-				{Name: "N", Kind: "int"}, {Name: "expand", Kind: "bool"}, structAttr[[]Epilogue]("epilogues"),
+				weightsAttr("list(type)"), {Name: "expand", Kind: "bool"}, structAttr[[]Epilogue]("epilogues"),
 			}, windowAttrs...),
 		},
 		Shape: func(s *op.Infer) error {
 			k := op.Must(parseSeparable(s.Node))
-			_, dims, err := k.shapes(func(i int) []int { return s.WithRank(i, 4) })
+			_, dims, err := k.shapes(func(i int) []int { return weights.WithRank(s, i, 4) })
 			s.Set(0, dims[:4]...)
 			return err
 		},
@@ -43,21 +45,25 @@ type separable struct {
 // EpiloguesOf returns the epilogue of each layer of a _SeparableConv.
 func EpiloguesOf(n *op.Node) []Epilogue { return op.Get[[]Epilogue](n.Attrs, "epilogues") }
 
+func depthwiseLayer(n *op.Node) int {
+	if n.Bool("expand") {
+		return 1
+	}
+	return 0
+}
+
 func parseSeparable(n *op.Node) (*separable, error) {
 	w, err := product.ParseWindow(n)
-	k := &separable{Window: w, layers: EpiloguesOf(n)}
-	if n.Bool("expand") {
-		k.middle = 1
-	}
+	k := &separable{Window: w, layers: EpiloguesOf(n), middle: depthwiseLayer(n)}
 	operands, after, valid := len(k.layers), len(k.layers)-k.middle, true
 	for i, e := range k.layers {
 		operands += e.inputs()
 		valid = valid && e.Bias && (!e.Residual || i == len(k.layers)-1) && (e.Scale == nil || i != k.middle)
 	}
-	if !valid || after < 1 || after > 2 || operands != n.Int("N") {
-		return nil, status.Invalidf("%d operands and the attributes do not describe %d layers", n.Int("N"), len(k.layers))
+	if !valid || after < 1 || after > 2 || operands != len(n.InTypes)-1 {
+		return nil, status.Invalidf("%d operands and the attributes do not describe %d layers", len(n.InTypes)-1, len(k.layers))
 	}
-	return k, err
+	return k, cmp.Or(err, checkHandles(n))
 }
 
 // shapes checks the input and the filters, and returns the depthwise convolution and the shape of the output.
@@ -85,7 +91,7 @@ func (k *separable) shapes(input func(int) []int) (s conv.Shape, dims [product.M
 }
 
 func (k *separable) run(c *op.Call) error {
-	s, dims, err := k.shapes(func(i int) []int { return c.In[i].Shape() })
+	s, dims, err := k.shapes(func(i int) []int { return weights.Shape(c.In[i]) })
 	if err != nil {
 		return err
 	}
@@ -102,7 +108,10 @@ func (k *separable) run(c *op.Call) error {
 		if err != nil {
 			return err
 		}
-		if layer.Weights = gemm.RowMajor(data(w), dense.Count(w.Shape())/channels, channels); i != k.middle {
+		layer.Weights = gemm.RowMajor[float32](nil, dense.Count(weights.Shape(w))/channels, channels)
+		if weights.IsHandle(w) {
+			layer.Packed = weights.Packed(w)
+		} else if layer.Weights.Data = data(w); i != k.middle {
 			layer.Packed = product.Packed(&w, &gemm.Product[float32]{B: layer.Weights})
 		}
 	}

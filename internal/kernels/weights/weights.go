@@ -1,137 +1,121 @@
-// Package weights lets a model hold one copy of a large matrix: the packed one that its layers read. The variable that
-// it came from gives up its memory, and gets its value back by unpacking if anyone asks for it.
+// Package weights holds the constant weights of layers in the one form that their products read.
 //
-// In a graph such a matrix is the output of a [ReadOp]. That is a stand-in with a shape but no elements, so only the
-// kernels that call [Packed] or [Plain] may be given it. See docs/architecture.md, "Memory".
+// The op _Pack makes a handle of them, and constant folding leaves only that handle in the graph, where plans for every
+// shape share it. Layers take a handle in place of a tensor; for any other reader, _Unpack gives the tensor back. A
+// variable that [Freeze] has read is packed where it lies, so that a model holds one copy of it.
 package weights
 
 import (
-	"sync"
-	"sync/atomic"
-
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// Matrix is float32 weights that are packed where they lie when a product first needs them. It is an [op.Replica].
-type Matrix struct {
-	shape      []int // of the variable
-	rows, cols int
-	packed     atomic.Pointer[gemm.Packed]
+// The ops. _Pack may take over the memory of a frozen variable, so no other op of the graph may read that.
+const (
+	PackOp   = "_Pack"
+	UnpackOp = "_Unpack"
+)
 
-	mu     sync.Mutex
-	plain  dense.Tensor // row-major; not valid from when it is packed until a kernel needs it again
-	shared bool         // plain has been handed out, so it must stay as it is
+// Large is the number of elements from which a second copy of weights is worth avoiding.
+const Large = 16 << 10
+
+// A handle is a matrix, in the shape that one layer gives it. The last axis is the columns.
+type handle struct {
+	*matrix
+	shape []int
 }
 
-// New takes over the memory of t, which nobody else may read from now on, as a matrix with the given columns.
-func New(t dense.Tensor, cols int) *Matrix {
-	return &Matrix{shape: t.Shape(), rows: t.Len() / cols, cols: cols, plain: t.Constant()}
+func init() {
+	tensor, packed := []op.Arg{{Name: "weights", Type: dense.Float32}}, []op.Arg{{Name: "handle", Type: dense.Resource}}
+	op.Define(PackOp, op.Def{
+		Signature: &op.Signature{Inputs: tensor, Outputs: packed},
+		Shape: func(s *op.Infer) error {
+			s.Set(0)
+			if dense.Count(s.AtLeastRank(0, 2)) == 0 {
+				return status.Invalidf("the weights have the empty shape %s", s.Input(0))
+			}
+			return nil
+		},
+		Kernel: func(*op.Node) (op.Kernel, error) { return packKernel, nil },
+	})
+	op.Define(UnpackOp, op.Def{
+		Signature: &op.Signature{Inputs: packed, Outputs: tensor},
+		Shape: func(s *op.Infer) error {
+			s.Set(0, Shape(s.Value(0))...)
+			return nil
+		},
+		Kernel: func(*op.Node) (op.Kernel, error) { return unpackKernel, nil },
+	})
 }
 
-// Cols returns the number of columns.
-func (m *Matrix) Cols() int { return m.cols }
-
-// Fetch returns the weights as their variable held them.
-func (m *Matrix) Fetch() (t dense.Tensor, err error) {
-	defer status.Catch(&err)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.plain.Valid() {
-		return m.unpack(), nil
+func packKernel(c *op.Call) error {
+	w := c.In[0]
+	m, ok := dense.Derived(w, matrixKey{}, func() *matrix { return newMatrix(w) })
+	if !ok || !m.fixColumns(w.Dim(-1)) {
+		m = newMatrix(w)
+		m.cols = w.Dim(-1)
 	}
-	m.shared = true
-	return m.plain.Retain(), nil
+	c.Out[0] = dense.Box(dense.Resource, &handle{m, w.Shape()})
+	return nil
 }
 
-// Plain returns the weights as a constant, which m keeps from then on.
-func (m *Matrix) Plain() dense.Tensor {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.plain.Valid() {
-		m.plain = m.unpack().Constant()
-	}
-	m.shared = true
-	return m.plain
+func unpackKernel(c *op.Call) error {
+	c.SetOutput(0, Plain(c.In[0]))
+	return nil
 }
 
-func (m *Matrix) unpack() dense.Tensor {
-	t := (*dense.Pool)(nil).New(dense.Float32, m.shape)
-	gemm.Unpack(dense.Data[float32](t), m.packed.Load())
-	return t
+// IsHandle reports whether w is a handle. The other functions take either that or an ordinary tensor.
+func IsHandle(w dense.Tensor) bool { return w.DType() == dense.Resource }
+
+func handleOf(w dense.Tensor) *handle { return op.Must(op.Unbox[*handle](w, "handle of weights")) }
+
+// Shape returns the shape of the weights.
+func Shape(w dense.Tensor) []int {
+	if IsHandle(w) {
+		return handleOf(w).shape
+	}
+	return w.Shape()
 }
 
-func (m *Matrix) pack() *gemm.Packed {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if p := m.packed.Load(); p != nil {
-		return p
+// WithRank is [op.Infer.WithRank] for an input that may be a handle.
+func WithRank(s *op.Infer, i, rank int) []int {
+	if s.InTypes[i] != dense.Resource {
+		return s.WithRank(i, rank)
 	}
-	var p *gemm.Packed
-	if memory := dense.Room[float32](m.plain); !m.shared && len(memory) >= gemm.PackedLen[float32](m.rows, m.cols) {
-		p = gemm.PackInPlace(memory, m.rows, m.cols)
-	} else {
-		p = gemm.Pack(gemm.RowMajor(dense.Data[float32](m.plain), m.rows, m.cols))
+	dims := Shape(s.Value(i))
+	if len(dims) != rank {
+		panic(status.Invalidf("%s must have rank %d, but has shape %s", s.InputName(i), rank, dense.FormatShape(dims)))
 	}
-	if !m.shared {
-		m.plain = dense.Tensor{}
-	}
-	m.packed.Store(p)
-	return p
+	return dims
 }
 
-// Packed returns the packed form of the matrix that t stands in for, or nil if t is an ordinary tensor.
-func Packed(t dense.Tensor) *gemm.Packed {
-	m, ok := t.StandsFor().(*Matrix)
-	if !ok {
-		return nil
-	}
+// Packed returns the matrix of a handle, as products read it.
+func Packed(w dense.Tensor) *gemm.Packed {
+	m := handleOf(w).matrix
 	if p := m.packed.Load(); p != nil {
 		return p
 	}
 	return m.pack()
 }
 
-// Plain returns the tensor that t stands in for, or else t.
-func Plain(t dense.Tensor) dense.Tensor {
-	if m, ok := t.StandsFor().(*Matrix); ok {
-		return m.Plain().Reshape(t.Shape())
+// Plain returns the weights as an ordinary tensor, which a handle keeps from then on.
+func Plain(w dense.Tensor) dense.Tensor {
+	if !IsHandle(w) {
+		return w
 	}
-	return t
+	h := handleOf(w)
+	return h.keepPlain().Reshape(h.shape)
 }
 
-// ReadOp gives a stand-in, with the shape in its attribute, for the Matrix that its input is a handle of.
-const ReadOp = "_ReadWeights"
-
-func init() {
-	op.Define(ReadOp, op.Def{
-		Signature: &op.Signature{
-			Inputs:  []op.Arg{{Name: "handle", Type: dense.Resource}},
-			Outputs: []op.Arg{{Name: "weights", Type: dense.Float32}},
-			Attrs:   []op.AttrDef{{Name: "shape", Kind: "list(int)"}},
-		},
-		Shape: func(s *op.Infer) error {
-			s.Set(0, s.Ints("shape")...)
-			_, err := dense.CheckShape(dense.Float32, s.Ints("shape"))
-			return err
-		},
-		Kernel: readKernel, SelfChecking: true,
-	})
-}
-
-func readKernel(n *op.Node) (op.Kernel, error) {
-	shape := n.Ints("shape")
-	return func(c *op.Call) error {
-		m, err := op.Unbox[*Matrix](c.In[0], "handle of weights")
-		if err != nil {
-			return err
-		}
-		if len(shape) < 2 || shape[len(shape)-1] != m.cols || dense.Count(shape) != m.rows*m.cols {
-			return status.Invalidf("%dx%d weights cannot have the shape %s", m.rows, m.cols, dense.FormatShape(shape))
-		}
-		c.Out[0] = dense.StandIn(dense.Float32, shape, c.In[0])
-		return nil
-	}, nil
+// Inspect calls f with the elements of float32 weights, which f must not keep.
+func Inspect(w dense.Tensor, f func([]float32)) {
+	if IsHandle(w) {
+		m := handleOf(w).matrix
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		w = m.elements()
+	}
+	f(dense.Data[float32](w))
 }

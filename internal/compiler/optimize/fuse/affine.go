@@ -9,6 +9,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/fused"
+	"github.com/runnel-ml/runnel/internal/kernels/weights"
 )
 
 // A layer takes in the sums and products with constants that follow it, such as a batch norm. Its sums start from
@@ -26,12 +27,9 @@ const (
 	maxWeight = 1 << 32
 )
 
-// A convolution with this many weights and input channels scales its sums instead, which saves a copy of the weights
-// and adds at most one multiplication in 64.
-const (
-	largeWeights = 16 << 10
-	deepFilter   = 64
-)
+// A convolution with large weights and this many input channels scales its sums instead, which saves a copy of the
+// weights and adds at most one multiplication in 64.
+const deepFilter = 64
 
 func fuseBias(r *rewriter, n *node) []edge {
 	return operands(n, func(y, b edge) []edge {
@@ -100,21 +98,20 @@ func isUniform(b edge) bool {
 }
 
 // magnitude returns the greatest size of an element of a float32 constant, which may be NaN, and 0 for any other edge.
-func magnitude(e edge) float64 {
-	if e.Node == nil || !rewrite.IsConstant(e) {
-		return 0
+func magnitude(e edge) (size float64) {
+	if e.Node != nil && isWeights(e) {
+		weights.Inspect(weightsOf(e), func(w []float32) { size = float64(max(0, vec.Max(w), -vec.Min(w))) })
 	}
-	values := dense.Data[float32](e.Fact().Value)
-	return float64(max(0, vec.Max(values), -vec.Min(values)))
+	return size
 }
 
 // sumsExactly reports whether l has constant weights of which countsExactly holds.
-func (l *layer) sumsExactly() bool {
-	w, constant := l.w.Value()
-	if !constant || l.isNorm() {
-		return l.w.Node.Bool(exactAttr)
+func (l *layer) sumsExactly() (exact bool) {
+	if isWeights(l.w) && !l.isNorm() {
+		channels := rewrite.LastDim(l.n.Out(0))
+		weights.Inspect(weightsOf(l.w), func(w []float32) { exact = countsExactly(w, channels, l.n.Bool("transpose_b")) })
 	}
-	return countsExactly(dense.Data[float32](w), rewrite.LastDim(l.n.Out(0)), l.n.Bool("transpose_b"))
+	return exact
 }
 
 // countsExactly reports whether some channel has only whole weights or short binary fractions, and not only zeros. Such
@@ -171,7 +168,7 @@ func scaledLayer(r *rewriter, opName string, y, factor edge, biasFollows bool) *
 	}
 	channels := rewrite.LastDim(factor)
 	switch w := l.w.Shape().Dims; {
-	case l.n.Op == "_Conv" && opName == "Mul" && w[2] >= deepFilter && channels >= 8 && dense.Count(w) >= largeWeights:
+	case l.n.Op == "_Conv" && opName == "Mul" && w[2] >= deepFilter && channels >= 8 && dense.Count(w) >= weights.Large:
 		scale := factor
 		if earlier := l.epilogue.Scale; earlier != nil {
 			scale = r.Op("Mul", scale, r.Constant(dense.Of(earlier)))
@@ -206,7 +203,7 @@ func (l *layer) scalesBadly(opName string, factors []float32, biasFollows bool) 
 		exact = exact && math.Abs(fraction) == 0.5
 	}
 	switch weight := magnitude(l.w); {
-	case !(weight <= maxWeight) || (!biasFollows && rewrite.IsConstant(l.w) && weight < 1./maxWeight):
+	case !(weight <= maxWeight) || (!biasFollows && weight < 1./maxWeight):
 		return "the weights are vast or tiny"
 	case exact:
 		return ""

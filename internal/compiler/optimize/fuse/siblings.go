@@ -58,7 +58,7 @@ func siblings(o *rewrite.Engine, g *graph.Graph) map[*node][]*node {
 	groups, first := map[*node][]*node{}, map[edge]*node{}
 	for _, n := range g.Nodes {
 		if n.Op != "_Dense" || fused.EpilogueOf(n.Node).Residual || n.Bool("transpose_b") || !o.Rewritable(n) ||
-			slices.ContainsFunc(n.In[1:], func(e edge) bool { return !e.Node.Is("Const", weights.ReadOp) }) {
+			slices.ContainsFunc(n.In[1:], func(e edge) bool { return !e.Node.Is("Const", weights.UnpackOp) }) {
 			continue
 		}
 		switch head := first[n.In[0]]; {

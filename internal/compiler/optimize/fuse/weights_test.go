@@ -7,9 +7,13 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graph/graphtest"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize/optimizetest"
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
+	"github.com/runnel-ml/runnel/internal/kernels/fused"
+	packed "github.com/runnel-ml/runnel/internal/kernels/weights"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
 )
@@ -77,7 +81,19 @@ func (c weighted) start(t *testing.T) (*op.Variable, func(optimize.Pass) (*plan.
 }
 
 func (c weighted) adopts(f *plan.Function) bool {
-	return graphtest.Count(op.Must(f.Optimized([]op.Shape{op.Dims(c.input...)}, nil)))["_ReadWeights"] > 0
+	return len(handles(op.Must(f.Optimized([]op.Shape{op.Dims(c.input...)}, nil)))) > 0
+}
+
+// handles returns the handles that the layers of g take as their weights.
+func handles(g *graph.Graph) (found []dense.Tensor) {
+	for _, n := range g.Nodes {
+		for i, e := range n.In {
+			if e.DType() == dense.Resource && fused.TakesHandle(n.Node, i) {
+				found = append(found, e.Fact().Value)
+			}
+		}
+	}
+	return found
 }
 
 func TestAdoptedWeightsRemainTheVariablesValue(t *testing.T) {
@@ -110,19 +126,49 @@ func TestAdoptedWeightsRemainTheVariablesValue(t *testing.T) {
 }
 
 func TestTwoFunctionsShareOnePackedMatrix(t *testing.T) {
-	c, handles := weightedCases[0], map[any]bool{}
+	c, matrices := weightedCases[0], map[any]bool{}
 	_, function := c.start(t)
 	for range 2 {
 		f, run := function(0)
 		run()
-		for _, n := range op.Must(f.Optimized(nil, nil)).Nodes {
-			if n.Op == "_ReadWeights" {
-				handles[dense.Data[any](n.In[0].Fact().Value)[0]] = true
+		for _, handle := range handles(op.Must(f.Optimized(nil, nil))) {
+			matrices[packed.Packed(handle)] = true
+		}
+		if !c.adopts(f) || len(matrices) != 1 {
+			t.Errorf("adopted: %t, with %d matrices", c.adopts(f), len(matrices))
+		}
+	}
+}
+
+func TestConstantWeightsArePackedOnceAndLeftAsTheyWere(t *testing.T) {
+	w, matrices := weights(130, 144).Constant(), map[any]bool{}
+	for range 2 {
+		b := graphtest.New(t)
+		b.Outputs = edges{b.Op("MatMul", b.Input(dense.Float32, op.Unknown, 130), w)}
+		for rows := 1; rows <= 2; rows++ {
+			x := weights(rows, 130)
+			f, got := optimizetest.Run(t, b, 0, x)
+			optest.Close(t, got[0], optest.Run(t, "MatMul", nil, x, weights(130, 144))[0], 0)
+			g := op.Must(f.Optimized([]op.Shape{op.Dims(rows, 130)}, nil))
+			if count := graphtest.Count(g); count["_Pack"]+count["_Unpack"] > 0 || len(handles(g)) != 1 {
+				t.Fatalf("the layer does not take a folded handle:\n%s", g)
 			}
+			matrices[packed.Packed(handles(g)[0])] = true
 		}
-		if !c.adopts(f) || len(handles) != 1 {
-			t.Errorf("adopted: %t, with %d matrices", c.adopts(f), len(handles))
-		}
+	}
+	if len(matrices) != 1 || !dense.Equal(w, weights(130, 144)) {
+		t.Errorf("the constant changed, or was packed %d times", len(matrices))
+	}
+}
+
+func TestAFrozenValueThatAFunctionReturnedIsNotOverwritten(t *testing.T) {
+	_, function := weighted{input: []int{1}, weights: []int{130, 144}, build: func(_ *builder, _, w edge) edge { return w }}.start(t)
+	_, run := function(0)
+	w, b := run(), graphtest.New(t)
+	b.Outputs = edges{b.Op("MatMul", b.Input(dense.Float32, 3, 130), w)}
+	optimizetest.Run(t, b, 0, weights(3, 130))
+	if !dense.Equal(w, weights(130, 144)) || !dense.Equal(run(), weights(130, 144)) {
+		t.Error("another function packed the value where it lay")
 	}
 }
 

@@ -2,7 +2,6 @@ package product
 
 import (
 	"math"
-	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -13,16 +12,16 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// Convolve computes y from an image x, whose channels are last, and the filter w. It uses a prepared filter if that is
-// float32 and likely to be used again.
+// Convolve computes y from an image x, whose channels are last, and the filter w, which may be a handle from package
+// weights. It uses a prepared filter if that is float32 and likely to be used again.
 func Convolve[T conv.Number](stop team.Stop, s *conv.Shape, y, x []T, w dense.Tensor, e gemm.Epilogue[T]) error {
-	if len(x) == 0 || slices.Contains(w.Shape(), 0) || len(y) == 0 { // sums of nothing
+	if len(x) == 0 || w.Len() == 0 || len(y) == 0 { // sums of nothing
 		p := gemm.Product[T]{C: gemm.RowMajor(y, len(y)/max(1, s.OutChannels), s.OutChannels), Epilogue: e}
 		p.A.Rows, p.B.Cols = p.C.Rows, s.OutChannels
 		p.Run()
 		return nil
 	}
-	if err := CheckPadded(s, w.DType()); err != nil {
+	if err := CheckPadded(s, dense.DTypeOf[T]()); err != nil {
 		return err
 	}
 	if e.Scale != nil && s.IsDepthwise() {
@@ -44,7 +43,7 @@ func preparedFilter(s *conv.Shape, w dense.Tensor) (conv.Filter, bool) {
 	if !s.NeedsFilter() {
 		return conv.Filter{}, false
 	}
-	if w.StandsFor() != nil && s.IsProduct() {
+	if weights.IsHandle(w) && s.IsProduct() {
 		return conv.FilterOf(weights.Packed(w)), true
 	}
 	type form struct {
@@ -69,7 +68,7 @@ func CheckPadded(s *conv.Shape, dtype dense.DType) error {
 // ConvShape is the shape function of a convolution.
 func ConvShape(s *op.Infer) error {
 	w := op.Must(ParseWindow(s.Node))
-	_, dims, err := w.Geometry(s.WithRank(0, w.Rank), s.WithRank(1, w.Rank))
+	_, dims, err := w.Geometry(s.WithRank(0, w.Rank), weights.WithRank(s, 1, w.Rank))
 	s.Set(0, dims[:w.Rank]...)
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
-	"github.com/runnel-ml/runnel/internal/kernels/weights"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -41,16 +40,13 @@ func View[T gemm.Number](m *gemm.Matrix[T], data []T, rows, cols int, transposed
 // minPacked is the size below which finding a packed operand takes longer than it saves.
 const minPacked = 512
 
-// Packed returns the packed form of p.B, a view of the start of t, if it is float32 and likely to be used again.
+// Packed returns the packed form of p.B, a view of the start of t, if it is likely to be used again.
 func Packed[T gemm.Number](t *dense.Tensor, p *gemm.Product[T]) *gemm.Packed {
-	if packed := weights.Packed(*t); packed != nil {
-		return packed
-	}
-	m, ok := any(&p.B).(*gemm.Matrix[float32])
-	if !ok || m.Rows*m.Cols < minPacked || !p.Packable() {
+	m := &p.B
+	if m.Rows*m.Cols < minPacked || !p.Packable() {
 		return nil
 	}
-	type layout struct{ rows, cols, rowStride, colStride int }
+	type layout struct{ rows, cols, rowStride, colStride int } // a type of its own for each T
 	key := layout{m.Rows, m.Cols, m.RowStride, m.ColStride}
 	packed, _ := dense.Derived(*t, key, func() *gemm.Packed { return gemm.Pack(*m) })
 	return packed
