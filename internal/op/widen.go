@@ -32,8 +32,8 @@ func (w Widening) apply(d dense.DType) dense.DType {
 	return d
 }
 
-// widened returns the node that the kernel is made for, or nil if that is n itself.
-func (n *Node) widened() *Node {
+// Widened returns the node that the kernel is made for, or nil if that is n itself.
+func (n *Node) Widened() *Node {
 	if n.Def.Widen == 0 {
 		return nil
 	}

@@ -66,6 +66,9 @@ func (o *optimizer) general() {
 // fuse runs on a simplified graph.
 func (o *optimizer) fuse() {
 	updates := func(n *graph.Node) bool { return n.Op == "AssignSubVariableOp" }
+	if o.on(Remap) && o.on(Fold) {
+		o.Apply(fuse.Widening())
+	}
 	o.Apply(&rewrite.Stage{Name: "layout", Needs: simplify.ChannelsFirst, Rules: o.rules(Layout, simplify.Layout)})
 	o.Apply(&rewrite.Stage{Name: "layers", Rules: slices.Concat(o.rules(Remap, fuse.Layers), o.rules(Loops, loops.Hoisting))})
 	o.Apply(&rewrite.Stage{Name: "epilogues", Repeat: true, Rules: o.rules(Remap, fuse.Epilogues)})
