@@ -186,6 +186,25 @@ func TestRemoteModel(t *testing.T) {
 	}
 }
 
+func TestAKernelCallsAFunctionWhereverItRuns(t *testing.T) {
+	s, _ := connect(t, twoWorkers(t))
+	x := vector(1, 2, 3)
+	f := must(runnel.Trace(double).Function(s, vector(0, 0, 0, 0)))
+	batched := func(s *scope, x *tensor) *tensor {
+		return raw.BatchFunction(s, []*tensor{x}, nil, f, 1, 4, 0, []runnel.DType{runnel.Float32},
+			runnel.Attrs{"allowed_batch_sizes": []int{4}})[0]
+	}
+	for _, s := range []*scope{s, s.Async(), s.On(w1)} {
+		expect(t, batched(s, x), 2, 4, 6)
+		expect(t, runnel.Trace(batched).Call(s, x), 2, 4, 6)
+		runnel.Grad(s, []*tensor{x}, func(s *scope) *tensor {
+			expect(t, batched(s, x), 2, 4, 6)
+			return x
+		})
+	}
+	expectOn(t, batched(s.On(w1), x), w1)
+}
+
 func TestSharedRendezvous(t *testing.T) {
 	s, client := connect(t, cluster.Spec{}, cluster.WithSharedRendezvous())
 	key := runnel.Attrs{"tensor_name": "x", "send_device": local, "recv_device": local, "send_device_incarnation": 1}

@@ -342,6 +342,27 @@ func BatchFFT3D(s *runnel.Scope, input *runnel.Tensor, optional ...runnel.Attrs)
 	return one(s, &opBatchFFT3D, nil, optional, list(input))
 }
 
+var opBatchFunction = eager.Op{Name: "BatchFunction"}
+
+// BatchFunction issues TensorFlow's op of that name.
+// Its optional attributes are:
+//   - max_enqueued_batches (int), by default 10
+//   - allowed_batch_sizes ([]int), by default []
+//   - container (string), by default ""
+//   - shared_name (string), by default ""
+//   - batching_queue (string), by default ""
+//   - low_priority_max_batch_size (int), by default 0
+//   - low_priority_batch_timeout_micros (int), by default 0
+//   - low_priority_allowed_batch_sizes ([]int), by default []
+//   - low_priority_max_enqueued_batches (int), by default 0
+//   - mixed_priority_policy (string), by default "low_priority_padding_with_max_batch_size", one of ["low_priority_padding_with_max_batch_size" "low_priority_padding_with_next_allowed_batch_size" "priority_isolation" "priority_merge"]
+//   - batch_padding_policy (string), by default "PAD_UP", one of ["PAD_UP" "BATCH_DOWN" "MINIMIZE_TPU_COST_PER_REQUEST"]
+//   - enable_large_batch_splitting (bool), by default false
+func BatchFunction(s *runnel.Scope, inTensors []*runnel.Tensor, capturedTensors []*runnel.Tensor, f *runnel.Function, numBatchThreads int, maxBatchSize int, batchTimeoutMicros int, tout []runnel.DType, optional ...runnel.Attrs) (outTensors []*runnel.Tensor) {
+	r := many(s, &opBatchFunction, runnel.Attrs{"Tin": dtypes(inTensors), "Tcaptured": dtypes(capturedTensors), "f": f, "num_batch_threads": numBatchThreads, "max_batch_size": maxBatchSize, "batch_timeout_micros": batchTimeoutMicros, "Tout": tout}, optional, join(inTensors, capturedTensors))
+	return r.take(eager.ListLength(tout))
+}
+
 var opBatchIFFT = eager.Op{Name: "BatchIFFT"}
 
 // BatchIFFT issues TensorFlow's op of that name.

@@ -2,6 +2,7 @@ package offload_test
 
 import (
 	"context"
+	"os"
 	"runtime"
 	"slices"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/ops"
+	"github.com/runnel-ml/runnel/savedmodel"
 )
 
 // ledger is a device that computes only zeros, and counts what it is asked for.
@@ -118,26 +120,40 @@ func TestAnUpdateFreesTheOldBufferOnlyOnceItHasSucceeded(t *testing.T) {
 	}
 }
 
-func TestCloseGivesBackDeviceMemory(t *testing.T) {
+func TestClosingARuntimeMovesItsVariablesToTheHost(t *testing.T) {
 	device, x := new(ledger), runnel.FromSlice([]float32{1, 2})
 	s := attach(t, device)
-	v, weights := runnel.NewVariable(s, x), runnel.FromSlice(make([]float32, 1000))
-	f := runnel.Trace(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
-		_ = v.AssignAdd(s, x) // the call reports it
-		return ops.Mul(s, ops.Sum(s, v.Read(s), 0), weights)
-	})
-	y := f.Call(s, x)
-	if err := y.Err(); err != nil {
+	v := runnel.NewVariable(s, runnel.FromSlice([]float32{3, 4}))
+	if err := v.AssignAdd(s, x); err != nil {
 		t.Fatal(err)
 	}
-	y.Release()
-	x.Release()
 	held := device.buffers
-	if err := s.Runtime().Close(); err != nil || held == 0 || device.buffers != 0 {
+	if err := s.Runtime().Close(); err != nil || device.buffers != held-1 {
 		t.Errorf("the device held %d buffers before Close and %d after it, which gave %v", held, device.buffers, err)
 	}
 	if err := v.Read(s).Err(); err != nil {
 		t.Errorf("the variable lost its value: %v", err)
 	}
-	runtime.KeepAlive(f)
+	runtime.KeepAlive(x)
+}
+
+func TestClosingAModelFreesItsWeights(t *testing.T) {
+	device, x := new(ledger), runnel.FromSlice(make([]float32, 4), 1, 4)
+	s := attach(t, device)
+	m, err := savedmodel.Load(t.Context(), os.DirFS("../../../testdata/models/dense"), savedmodel.WithRuntime(s.Runtime()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	outputs, err := m.Signature("serving_default").Call(s, runnel.Named{"features": x})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, y := range outputs {
+		y.Release()
+	}
+	x.Release()
+	held := device.buffers
+	if err := m.Close(); err != nil || held == 0 || device.buffers != 0 {
+		t.Errorf("the device held %d buffers before Close and %d after it, which gave %v", held, device.buffers, err)
+	}
 }
