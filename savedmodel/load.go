@@ -17,6 +17,10 @@ type (
 	Option    = models.Option    // Option changes what Load loads, or where.
 )
 
+// A program that does not import models can inline Signature.Run, which keeps its map off the heap, only if this package
+// has inlined it too.
+var _ = func(s *Signature) { _, _ = s.Run(context.Background(), nil) }
+
 // DefaultSignature is the name that TensorFlow gives to a model's main signature.
 const DefaultSignature = models.DefaultSignature
 

@@ -3,6 +3,7 @@ package savedmodel_test
 import (
 	"context"
 	"fmt"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -222,5 +223,20 @@ func TestOneCollectionFreesDroppedModels(t *testing.T) {
 		if files.Value() != nil {
 			t.Errorf("model %d is still reachable", i)
 		}
+	}
+}
+
+func TestRunKeepsItsMapOnTheStack(t *testing.T) {
+	m, err := savedmodel.Load(t.Context(), os.DirFS("../testdata/models/dense"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	signature := m.Signature(savedmodel.DefaultSignature)
+	inputs := runnel.Named{"features": runnel.FromSlice(make([]float32, 4), 1, 4)}
+	var escaped runnel.Named
+	local := testing.AllocsPerRun(100, func() { _, _ = signature.Run(t.Context(), inputs) })
+	kept := testing.AllocsPerRun(100, func() { escaped, _ = signature.Run(t.Context(), inputs) })
+	if local >= kept || len(escaped) == 0 {
+		t.Errorf("a run allocates %v times, and %v times if its map is kept", local, kept)
 	}
 }

@@ -151,9 +151,9 @@ func TestClosingAModelFreesItsWeights(t *testing.T) {
 	for _, y := range outputs {
 		y.Release()
 	}
-	x.Release()
+	const weights = 4
 	held := device.buffers
-	if err := m.Close(); err != nil || held == 0 || device.buffers != 0 {
+	if err := m.Close(); err != nil || device.buffers != held-weights {
 		t.Errorf("the device held %d buffers before Close and %d after it, which gave %v", held, device.buffers, err)
 	}
 }

@@ -106,7 +106,7 @@ func (s *Scope) dispatch(b *binding, in []*tensor.Handle) ([]*tensor.Handle, err
 
 // inlining returns how to issue the nodes of a call that cannot go to its device as one op, and else nil.
 func (s *Scope) inlining(b *binding, in []*tensor.Handle) NodeFunc {
-	if b.function == nil {
+	if b.function == nil || b.opaque {
 		return nil
 	}
 	for _, r := range s.recorders {

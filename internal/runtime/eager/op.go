@@ -33,6 +33,7 @@ type binding struct {
 	follows     bool      // the fallback runs it if an input is one of its objects
 	function    *Function // set for a call, or for control flow wrapped as one
 	plan        *plan.Function
+	opaque      bool                    // a function that is never replayed
 	bodies      []*graph.Graph          // of a replayed node whose kernel calls them
 	outputs     []*Device               // where a function leaves each result, if not all are on the device of its call
 	distributed bool                    // it, or a node of its function, is for a Cluster to run

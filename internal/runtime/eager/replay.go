@@ -135,8 +135,8 @@ func (r Replayer) Issue(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*te
 		}
 		b := s.rt.bindNode(bound)
 		b.bodies = n.Bodies
-		if b.kernel != nil && n.Calls() && s.tracer == nil {
-			b.kernel, b.noKernel = r.planned(s.rt, n)
+		if n.Calls() && s.tracer == nil {
+			b = r.planned(s.rt, n)
 		}
 		out, err = s.dispatch(b, in)
 		return out, true, err
@@ -147,8 +147,8 @@ func (r Replayer) Issue(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*te
 	return out, false, err
 }
 
-// planned returns the kernel of a node as a plan runs it, which lets it call functions.
-func (r Replayer) planned(rt *Runtime, n *graph.Node) (op.Kernel, error) {
+// planned binds a node as a function of its own, since only in a plan can its kernel call others.
+func (r Replayer) planned(rt *Runtime, n *graph.Node) *binding {
 	g := graph.OfNode(n.Node)
 	g.Targets[0].Bodies = n.Bodies
 	var options FunctionOptions
@@ -156,7 +156,8 @@ func (r Replayer) planned(rt *Runtime, n *graph.Node) (op.Kernel, error) {
 		options = r.Function.options
 	}
 	b := NewFunction(g, options).bind(rt)
-	return b.kernel, b.noKernel
+	b.opaque = true
+	return b
 }
 
 // notFoldable waits for h, so that the answer does not depend on timing.
