@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/cluster/internal/rewrite"
+	"github.com/runnel-ml/runnel/cluster/internal/distribute"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
@@ -90,7 +90,7 @@ func AutoParallel(step *runnel.Function, devices []string, batched ...int) (*run
 	}
 	g, err := f.GraphWithBackward()
 	if err == nil {
-		g, err = rewrite.AutoParallel(g, devices, batched)
+		g, err = distribute.AutoParallel(g, devices, batched)
 	}
 	if err != nil {
 		return nil, err

@@ -8,7 +8,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/runnel-ml/runnel/cluster/internal/rewrite"
+	"github.com/runnel-ml/runnel/cluster/internal/distribute"
 	"github.com/runnel-ml/runnel/cluster/internal/task"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -155,7 +155,7 @@ func (h *handler) prepare(source *eager.Function, env *op.Env) (_ *function, err
 		err = f.freeze(env)
 	}
 	if err == nil && h.merged {
-		f.Graph, err = rewrite.ScopedAllocation(f.Graph)
+		f.Graph, err = distribute.ScopedAllocation(f.Graph)
 	}
 	if err == nil {
 		h.functions.Add(source, f)

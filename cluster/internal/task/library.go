@@ -8,7 +8,7 @@ import (
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
 	"github.com/runnel-ml/runnel/cluster/internal/dataflow"
-	"github.com/runnel-ml/runnel/cluster/internal/rewritten"
+	"github.com/runnel-ml/runnel/cluster/internal/remapped"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
@@ -150,7 +150,7 @@ func (l *library) source(root *definition, n *op.Node) (*graphdef.Source, error)
 // adapt undoes what only TensorFlow's runtime understands in a function, and returns the names that it may be calling.
 func adapt(def *tfpb.FunctionDef, component bool) (callees []string) {
 	for _, n := range def.NodeDef {
-		rewritten.Restore(n)
+		remapped.Restore(n)
 		// A component does not list its effects: every stateful node runs, _Send above all.
 		if sig, err := op.SignatureOf(n.Op); err != nil {
 			callees = append(callees, n.Op)

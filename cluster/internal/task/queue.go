@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
-	"github.com/runnel-ml/runnel/cluster/internal/rewritten"
+	"github.com/runnel-ml/runnel/cluster/internal/remapped"
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -214,7 +214,7 @@ func (s *session) bind(o *pb.Operation, key string, in []*Tensor) (*op.Node, err
 	for i, t := range in {
 		dtypes[i] = t.DType
 	}
-	n, err := op.Bind(rewritten.Name(o.Name), attrs, dtypes)
+	n, err := op.Bind(remapped.Name(o.Name), attrs, dtypes)
 	// A transfer names its tensor, so it never comes again, and would only push out ops that do.
 	if err == nil && len(key) <= maxCachedKey && !graph.NodeOf("", n).Transfers() {
 		s.bound.Add(key, n)

@@ -85,7 +85,7 @@ func (b *Builder) Op(opName string, in ...Edge) Edge { return b.OpWith(opName, n
 // Control appends a call, a branch or a loop that runs the given bodies, which are in the order of its Callees and have
 // names of their own.
 func (b *Builder) Control(opName string, bodies []*Graph, in ...Edge) *Node {
-	attrs, err := controlAttrs(opName, bodies)
+	attrs, err := ControlAttrs(opName, bodies)
 	b.Fail(err)
 	n := b.newNode(opName, attrs, in)
 	for i := 0; i < len(bodies) && b.err == nil; i++ {
@@ -95,7 +95,8 @@ func (b *Builder) Control(opName string, bodies []*Graph, in ...Edge) *Node {
 	return b.Add(n)
 }
 
-func controlAttrs(opName string, bodies []*Graph) (op.Attrs, error) {
+// ControlAttrs returns the attributes with which a call, a branch or a loop names its bodies and their results.
+func ControlAttrs(opName string, bodies []*Graph) (op.Attrs, error) {
 	sig, err := op.SignatureOf(opName)
 	if err != nil || len(bodies) == 0 {
 		return nil, err // binding says what is missing

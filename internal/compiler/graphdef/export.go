@@ -2,7 +2,6 @@ package graphdef
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -150,15 +149,13 @@ func newExporter(g *graph.Graph, function bool) *exporter {
 	return e
 }
 
-// withoutBodies returns attrs with embedded functions referred to by name alone.
-func withoutBodies(attrs op.Attrs) op.Attrs {
-	attrs = maps.Clone(attrs)
-	for name, value := range attrs {
-		if f, ok := value.(op.Func); ok && graph.IsEmbedded(f) {
-			attrs[name] = op.Func{Name: f.Name}
-		}
+// byName returns n with its embedded functions referred to by name alone.
+func byName(n *op.Node) *op.Node {
+	callees := n.Callees()
+	if !slices.ContainsFunc(callees, graph.IsEmbedded) {
+		return n
 	}
-	return attrs
+	return n.WithCallees(xslices.Map(callees, func(f op.Func) op.Func { return op.Func{Name: f.Name} }))
 }
 
 // nodeName returns name as TensorFlow allows that of a node to be.
@@ -179,7 +176,7 @@ func nodeName(name string) string {
 func argumentName(name string) string { return nodeName(strings.ToLower(graph.Identifier(name))) }
 
 func nodeProto(n *graph.Node, name string, inputs []string) (*tfpb.NodeDef, error) {
-	attrs, err := wire.AttrsProto(withoutBodies(n.Attrs))
+	attrs, err := wire.AttrsProto(byName(n.Node).Attrs)
 	if err != nil {
 		return nil, status.At(err, n.Op, n.Name, "")
 	}

@@ -19,7 +19,6 @@ type Control struct {
 	Bodies []*graph.Graph   // the branches, or the condition and the body
 
 	op      string
-	attrs   op.Attrs
 	shapes  []op.Shape // of the outputs
 	results int        // the outputs that are not just captures passed on
 }
@@ -48,8 +47,12 @@ func (c *Control) Emit(s *eager.Scope) ([]*tensor.Handle, error) {
 	if !slices.ContainsFunc(c.Bodies, func(g *graph.Graph) bool { return g.Effect() != op.NoEffect }) {
 		name = "Stateless" + name
 	}
-	c.attrs["output_shapes"] = c.shapes
-	bound, err := op.Bind(name, c.attrs, tensor.DTypes(c.Inputs))
+	attrs, err := graph.ControlAttrs(name, c.Bodies)
+	if err != nil {
+		return nil, err
+	}
+	attrs["output_shapes"] = c.shapes
+	bound, err := op.Bind(name, attrs, tensor.DTypes(c.Inputs))
 	if err != nil {
 		return nil, err
 	}
@@ -86,12 +89,11 @@ func Branch(s *eager.Scope, selector *tensor.Handle, indexed bool, branches []ea
 			shapes[i] = shapes[i].Relax(e.Shape())
 		}
 	}
-	name, attrs := "If", op.Attrs{"then_branch": nameOf(graphs[0]), "else_branch": nameOf(graphs[len(graphs)-1])}
+	name := "If"
 	if indexed {
-		name, attrs = "Case", op.Attrs{"branches": xslices.Map(graphs, nameOf)}
+		name = "Case"
 	}
-	attrs["Tout"] = graph.Types(graphs[0].Outputs)
-	return &Control{in, graphs, name, attrs, shapes, len(shapes)}, nil
+	return &Control{in, graphs, name, shapes, len(shapes)}, nil
 }
 
 // Loop traces the condition, and the body until no shape changes.
@@ -129,8 +131,7 @@ func Loop(s *eager.Scope, state []*tensor.Handle, cond eager.CondFunc, body eage
 		step.Graph.Outputs = append(step.Graph.Outputs, n.Out(0))
 		shapes = append(shapes, in[len(state)+i].Shape())
 	}
-	attrs := op.Attrs{"cond": nameOf(test.Graph), "body": nameOf(step.Graph)}
-	return &Control{in, []*graph.Graph{test.Graph, step.Graph}, "While", attrs, shapes, len(state)}, nil
+	return &Control{in, []*graph.Graph{test.Graph, step.Graph}, "While", shapes, len(state)}, nil
 }
 
 // single returns each result as one edge of a graph.
@@ -142,8 +143,6 @@ func single(s *eager.Scope, results []*tensor.Handle) []*tensor.Handle {
 		return s.Densify(h)
 	})
 }
-
-func nameOf(g *graph.Graph) op.Func { return op.Func{Name: g.Name} }
 
 // shareCaptures gives graphs that each have args arguments one list of captures, and returns it.
 func shareCaptures(args int, bodies ...*Trace) (all []*tensor.Handle) {

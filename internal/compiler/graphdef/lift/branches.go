@@ -10,17 +10,20 @@ import (
 
 // liftBranches returns g with its Switches and Merges turned into Ifs, and uses g up. Unless they all nest as those of
 // tf.cond and its gradient do, it returns g as it is, to run with dead tensors.
-func liftBranches(g *graph.Graph) *graph.Graph {
+func liftBranches(g *graph.Graph) (*graph.Graph, error) {
 	if !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return n.Op == "Switch" }) ||
 		slices.ContainsFunc(g.Nodes, (*graph.Node).Transfers) {
-		return g
+		return g, nil
 	}
 	gs := &guards{map[*graph.Node]*guard{}, map[guard]*guard{}}
 	if slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return !gs.add(n) }) ||
 		slices.ContainsFunc(g.Outputs, func(e graph.Edge) bool { return gs.edge(e) != nil }) {
-		return g
+		return g, nil
 	}
-	b := brancher{guards: gs, home: map[*graph.Node]*region{}, merged: map[*graph.Node]*choice{}, needed: map[*graph.Node]bool{}}
+	b := brancher{
+		guards: gs, made: graph.NewBuilder(g.Name),
+		home: map[*graph.Node]*region{}, merged: map[*graph.Node]*choice{}, needed: map[*graph.Node]bool{},
+	}
 	b.root = &region{g: &graph.Graph{Name: g.Name, Attrs: g.Attrs, Inputs: g.Inputs}}
 	for _, n := range g.Targets {
 		b.needed[n] = true
@@ -45,8 +48,8 @@ func liftBranches(g *graph.Graph) *graph.Graph {
 	for i, n := range g.Nodes {
 		n.In, n.Control = inputs[i], nil
 	}
-	b.root.finish()
-	return b.root.g
+	b.finish(b.root)
+	return b.root.g, b.made.Err()
 }
 
 // region is the graph being lifted, or one branch in it.
@@ -72,6 +75,7 @@ type choice struct {
 
 type brancher struct {
 	*guards
+	made   *graph.Builder // of the new nodes, which regions then place
 	root   *region
 	home   map[*graph.Node]*region
 	merged map[*graph.Node]*choice // the If that gives each Merge's outputs
@@ -214,7 +218,7 @@ func (b *brancher) value(r *region, e graph.Edge) graph.Edge {
 		if branch == from {
 			return b.value(branch, e)
 		}
-		return branch.prepend(op.Must(graph.NewNode("unused", "FakeParam", op.Attrs{"dtype": e.DType(), "shape": op.Dims(0)})))
+		return branch.prepend(b.made.Node("FakeParam", op.Attrs{"dtype": e.DType(), "shape": op.Dims(0)}))
 	})
 }
 
@@ -263,13 +267,17 @@ func (b *brancher) connectPredicates(r *region) {
 }
 
 // finish binds the Ifs of r, now that their arguments and results are all known.
-func (r *region) finish() {
+func (b *brancher) finish(r *region) {
 	for _, c := range r.choices {
 		otherwise, then := c.branches[0], c.branches[1]
-		otherwise.finish()
-		then.finish()
+		b.finish(otherwise)
+		b.finish(then)
 		attrs := op.Attrs{"then_branch": graph.Embed(then.g), "else_branch": graph.Embed(otherwise.g), "Tout": graph.Types(then.g.Outputs)}
-		*c.node = *op.Must(graph.NewNode(c.node.Name, "If", attrs, append([]graph.Edge{c.predicate}, c.node.In...)...))
+		bound, err := graph.NewNode(c.node.Name, "If", attrs, append([]graph.Edge{c.predicate}, c.node.In...)...)
+		if b.made.Fail(err); err != nil {
+			return
+		}
+		*c.node = *bound
 		if len(then.g.Targets)+len(otherwise.g.Targets) > 0 {
 			r.g.Targets = append(r.g.Targets, c.node)
 		}

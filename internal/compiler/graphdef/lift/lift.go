@@ -15,5 +15,5 @@ func ControlFlow(g *graph.Graph) (*graph.Graph, error) {
 			return nil, err
 		}
 	}
-	return liftBranches(g), nil
+	return liftBranches(g)
 }

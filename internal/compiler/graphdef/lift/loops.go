@@ -237,5 +237,8 @@ func (l *lifting) split(before []*graph.Node) (condition, body *graph.Graph, err
 				"which has state", n.Name, n.Op)
 		}
 	}
-	return liftBranches(condition), liftBranches(body.Clone()), nil
+	if condition, err = liftBranches(condition); err == nil {
+		body, err = liftBranches(body.Clone())
+	}
+	return condition, body, err
 }

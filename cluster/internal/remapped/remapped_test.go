@@ -1,4 +1,4 @@
-package rewritten
+package remapped
 
 import (
 	"context"

@@ -1,9 +1,9 @@
-// Package rewritten understands the private ops that TensorFlow's runtime and optimizers leave in the functions that
+// Package remapped understands the private ops that TensorFlow's runtime and optimizers leave in the functions that
 // they send. Which ones depends on the sender's processor: most appear only where it turns on oneDNN.
 //
 // An op that is a standard one under another name gets that name back. One that fuses several is imported as a function
 // of those, which Runnel's optimizer may then fuse in its own way.
-package rewritten
+package remapped
 
 import (
 	"slices"

@@ -1,4 +1,4 @@
-package rewrite
+package distribute
 
 import (
 	"slices"

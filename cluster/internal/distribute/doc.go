@@ -1,0 +1,2 @@
+// Package distribute has the passes over graphs that only matter with several devices.
+package distribute

@@ -1,2 +1,0 @@
-// Package rewrite has the passes over graphs that only matter with several devices.
-package rewrite
