@@ -20,7 +20,8 @@ type optimizer struct {
 
 func newOptimizer(g *graph.Graph, s Settings) *optimizer {
 	o := &optimizer{settings: s, folder: simplify.Folder{Context: s.Context, Env: s.Env}}
-	o.Engine = rewrite.Engine{Graph: g, Emitting: fuse.RestoreWeights, Foreign: s.Foreign, Inlines: o.on(Inline), Folds: o.on(Fold)}
+	o.Engine = rewrite.Engine{Graph: g, Emitting: fuse.RestoreWeights, Foreign: s.Foreign}
+	o.Inlines, o.Folds = o.on(Inline), o.on(Fold)
 	if s.Foreign == nil {
 		o.Foreign = func(*graph.Node) bool { return false }
 	}

@@ -75,8 +75,8 @@ func defineRectifiers() {
 	flat := linearInUpstream(func(g *op.Backward, _, _, x value) value { return g.ZerosLike(x) })
 	quantized := loop.Map1(relu[int8]).For(dense.QInt8)
 	loop.Define("Relu", loop.Op{Grad: gated("ReluGrad", output), Loops: loop.Loops{
-		clamp(math.Inf(1)), quantized, loop.Map1(relu[float64]), loop.Map1(relu[int32]), loop.Map1(relu[int64]), loop.Map1(relu[uint32]),
-		loop.Map1(relu[uint64]),
+		clamp(math.Inf(1)), quantized, loop.Map1(relu[float64]), loop.Map1(relu[int32]), loop.Map1(relu[int64]),
+		loop.Map1(relu[uint32]), loop.Map1(relu[uint64]),
 	}})
 	loop.Define("ReluGrad", loop.Op{Shape: sameShapes, Grad: flat, Loops: loop.Loops{
 		loop.Map2(vec.ReluGrad), loop.Map2(reluGrad[float64]), loop.Map2(reluGrad[int32]), loop.Map2(reluGrad[int64]),

@@ -35,16 +35,16 @@ func init() {
 	loop.Define("Sub", loop.Op{
 		Loops: loop.Loops{
 			loop.Vectorized(sub[float32], vec.Sub, vec.SubScalar, vec.ScalarSub),
-			loop.Map2(sub[float64]), loop.Map2(sub[int32]), loop.Map2(sub[int64]), loop.Map2(sub[uint32]), loop.Map2(sub[uint64]),
-			loop.Map2(sub[complex128]),
+			loop.Map2(sub[float64]), loop.Map2(sub[int32]), loop.Map2(sub[int64]), loop.Map2(sub[uint32]),
+			loop.Map2(sub[uint64]), loop.Map2(sub[complex128]),
 		},
 		Grad: loop.Partials(op.SavesNothing, upstream, func(g *op.Backward, dz, _, _ value) value { return g.Neg(dz) }),
 	})
 	loop.Define("Mul", loop.Op{
 		Loops: loop.Loops{
 			loop.Vectorized(mul[float32], vec.Mul, vec.MulScalar, vec.MulScalar).Repeating(vec.MulRow),
-			loop.Map2(mul[float64]), loop.Map2(mul[int32]), loop.Map2(mul[int64]), loop.Map2(mul[uint32]), loop.Map2(mul[uint64]),
-			loop.Map2(mul[complex128]),
+			loop.Map2(mul[float64]), loop.Map2(mul[int32]), loop.Map2(mul[int64]), loop.Map2(mul[uint32]),
+			loop.Map2(mul[uint64]), loop.Map2(mul[complex128]),
 		},
 		Grad: loop.Partials(op.SavesInputs,
 			func(g *op.Backward, dz, _, y value) value { return g.Mul(dz, g.Conj(y)) },
@@ -84,8 +84,9 @@ func init() {
 		Grad: chosenBy("LessEqual"),
 	})
 	loop.Define("Neg", loop.Op{
-		Loops: loop.Loops{loop.Map1(vec.Neg), loop.Map1(neg[float64]), loop.Map1(neg[int32]), loop.Map1(neg[int64]), loop.Map1(neg[complex128])},
-		Grad:  loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.Neg(g.Upstream(0))) }},
+		Loops: loop.Loops{loop.Map1(vec.Neg), loop.Map1(neg[float64]), loop.Map1(neg[int32]), loop.Map1(neg[int64]),
+			loop.Map1(neg[complex128])},
+		Grad: loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.Neg(g.Upstream(0))) }},
 	})
 	loop.Define("Abs", loop.Op{
 		Loops: loop.Loops{loop.Map1(vec.Abs), loop.Map1(abs[float64]), loop.Map1(abs[int32]), loop.Map1(abs[int64])},
@@ -98,8 +99,8 @@ func init() {
 	})
 	loop.Define("Square", loop.Op{
 		Loops: loop.Loops{
-			loop.Map1(vec.Square), loop.Map1(square[float64]), loop.Map1(square[int32]), loop.Map1(square[int64]), loop.Map1(square[uint32]),
-			loop.Map1(square[uint64]), loop.Map1(square[complex128]),
+			loop.Map1(vec.Square), loop.Map1(square[float64]), loop.Map1(square[int32]), loop.Map1(square[int64]),
+			loop.Map1(square[uint32]), loop.Map1(square[uint64]), loop.Map1(square[complex128]),
 		},
 		Grad: loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, scale(g, x, 2)) }),
 	})

@@ -9,33 +9,27 @@ import (
 )
 
 func init() {
-	loop.Define("LogicalAnd", loop.Op{Loops: loop.Loops{onBools(and[uint8])}, Grad: loop.NoGradient})
-	loop.Define("LogicalOr", loop.Op{Loops: loop.Loops{onBools(or[uint8])}, Grad: loop.NoGradient})
-	loop.Define("LogicalNot", loop.Op{Loops: loop.Loops{loop.Map1(not)}, Grad: loop.NoGradient})
-	loop.Define("BitwiseAnd", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
-		loop.Map2(and[int32]), loop.Map2(and[int64]), loop.Map2(and[uint32]), loop.Map2(and[uint64]),
-	}})
-	loop.Define("BitwiseOr", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
-		loop.Map2(or[int32]), loop.Map2(or[int64]), loop.Map2(or[uint32]), loop.Map2(or[uint64]),
-	}})
-	loop.Define("BitwiseXor", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
-		loop.Map2(xor[int32]), loop.Map2(xor[int64]), loop.Map2(xor[uint32]), loop.Map2(xor[uint64]),
-	}})
-	loop.Define("Invert", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
-		loop.Map1(invert[int32]), loop.Map1(invert[int64]), loop.Map1(invert[uint32]), loop.Map1(invert[uint64]),
-	}})
-	loop.Define("LeftShift", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
+	defineStepwise("LogicalAnd", onBools(and[uint8]))
+	defineStepwise("LogicalOr", onBools(or[uint8]))
+	defineStepwise("LogicalNot", loop.Map1(not))
+	defineStepwise("BitwiseAnd",
+		loop.Map2(and[int32]), loop.Map2(and[int64]), loop.Map2(and[uint32]), loop.Map2(and[uint64]))
+	defineStepwise("BitwiseOr",
+		loop.Map2(or[int32]), loop.Map2(or[int64]), loop.Map2(or[uint32]), loop.Map2(or[uint64]))
+	defineStepwise("BitwiseXor",
+		loop.Map2(xor[int32]), loop.Map2(xor[int64]), loop.Map2(xor[uint32]), loop.Map2(xor[uint64]))
+	defineStepwise("Invert",
+		loop.Map1(invert[int32]), loop.Map1(invert[int64]), loop.Map1(invert[uint32]), loop.Map1(invert[uint64]))
+	defineStepwise("LeftShift",
 		loop.Map2(leftShift[int8]), loop.Map2(leftShift[int16]), loop.Map2(leftShift[int32]), loop.Map2(leftShift[int64]),
-		loop.Map2(leftShift[uint8]), loop.Map2(leftShift[uint16]), loop.Map2(leftShift[uint32]), loop.Map2(leftShift[uint64]),
-	}})
-	loop.Define("RightShift", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
+		loop.Map2(leftShift[uint8]), loop.Map2(leftShift[uint16]), loop.Map2(leftShift[uint32]), loop.Map2(leftShift[uint64]))
+	defineStepwise("RightShift",
 		loop.Map2(rightShift[int8]), loop.Map2(rightShift[int16]), loop.Map2(rightShift[int32]), loop.Map2(rightShift[int64]),
-		loop.Map2(rightShift[uint8]), loop.Map2(rightShift[uint16]), loop.Map2(rightShift[uint32]), loop.Map2(rightShift[uint64]),
-	}})
-	loop.Define("PopulationCount", loop.Op{Grad: loop.NoGradient, Loops: loop.Loops{
+		loop.Map2(rightShift[uint8]), loop.Map2(rightShift[uint16]), loop.Map2(rightShift[uint32]),
+		loop.Map2(rightShift[uint64]))
+	defineStepwise("PopulationCount",
 		loop.Map1(countOnes[int8]), loop.Map1(countOnes[int16]), loop.Map1(countOnes[int32]), loop.Map1(countOnes[int64]),
-		loop.Map1(countOnes[uint8]), loop.Map1(countOnes[uint16]), loop.Map1(countOnes[uint32]), loop.Map1(countOnes[uint64]),
-	}})
+		loop.Map1(countOnes[uint8]), loop.Map1(countOnes[uint16]), loop.Map1(countOnes[uint32]), loop.Map1(countOnes[uint64]))
 }
 
 // onBools runs a loop over bytes, which needs no branches, on bools.

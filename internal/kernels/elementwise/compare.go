@@ -29,9 +29,9 @@ func init() {
 			return loop.Loops{approximateEqual(tolerance), approximateEqual(float64(tolerance))}
 		},
 	})
-	loop.Define("IsNan", loop.Op{Loops: loop.Loops{loop.Map1(areNaN[float32]), loop.Map1(areNaN[float64])}, Grad: loop.NoGradient})
-	loop.Define("IsInf", loop.Op{Loops: loop.Loops{loop.Map1(areInf[float32]), loop.Map1(areInf[float64])}, Grad: loop.NoGradient})
-	loop.Define("IsFinite", loop.Op{Loops: loop.Loops{loop.Map1(areFinite[float32]), loop.Map1(areFinite[float64])}, Grad: loop.NoGradient})
+	defineStepwise("IsNan", loop.Map1(areNaN[float32]), loop.Map1(areNaN[float64]))
+	defineStepwise("IsInf", loop.Map1(areInf[float32]), loop.Map1(areInf[float64]))
+	defineStepwise("IsFinite", loop.Map1(areFinite[float32]), loop.Map1(areFinite[float64]))
 }
 
 // defineOrder defines a comparison, and its mirror image with the operands exchanged.

@@ -13,7 +13,8 @@ import (
 
 func init() {
 	quotients := loop.Loops{
-		loop.Vectorized(div[float32], vec.Div, vec.DivScalar, vec.ScalarDiv), loop.Map2(div[float64]), loop.Map2(div[complex128]),
+		loop.Vectorized(div[float32], vec.Div, vec.DivScalar, vec.ScalarDiv), loop.Map2(div[float64]),
+		loop.Map2(div[complex128]),
 	}
 	integerQuotients := loop.Loops{dividing(div[int32]), dividing(div[int64]), dividing(div[uint32]),
 		dividing(div[uint64])}
@@ -21,7 +22,7 @@ func init() {
 	loop.Define("Div", loop.Op{Loops: slices.Concat(quotients, integerQuotients), Grad: quotientGradient("Div")})
 	loop.Define("DivNoNan", loop.Op{Loops: loop.Loops{loop.Map2(divNoNan[float32]), loop.Map2(divNoNan[float64]),
 		loop.Map2(divNoNan[complex128])}, Grad: quotientGradient("DivNoNan")})
-	loop.Define("TruncateDiv", loop.Op{Loops: slices.Concat(roundedQuotients(math.Trunc), integerQuotients), Grad: loop.NoGradient})
+	defineStepwise("TruncateDiv", slices.Concat(roundedQuotients(math.Trunc), integerQuotients)...)
 	loop.Define("FloorDiv", loop.Op{
 		Loops: append(roundedQuotients(math.Floor),
 			dividing(floorDiv[int32]), dividing(floorDiv[int64]), dividing(floorDiv[uint32]),

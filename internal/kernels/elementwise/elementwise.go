@@ -14,3 +14,8 @@ func bit(b bool) uint8 {
 	}
 	return 0
 }
+
+// defineStepwise defines an op that is constant wherever it is continuous, and so has no gradient.
+func defineStepwise(name string, loops ...loop.Loop) {
+	loop.Define(name, loop.Op{Loops: loops, Grad: loop.NoGradient})
+}

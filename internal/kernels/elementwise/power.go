@@ -44,7 +44,8 @@ func init() {
 
 	pow32 := loop.Each2(pow).ByScalar(powScalar)
 	loop.Define("Pow", loop.Op{
-		Loops: loop.Loops{pow32, loop.Real2[float64](math.Pow), integerPower[int32](), integerPower[int64](), loop.Each2(cmplx.Pow)},
+		Loops: loop.Loops{pow32, loop.Real2[float64](math.Pow), integerPower[int32](), integerPower[int64](),
+			loop.Each2(cmplx.Pow)},
 		Grad: loop.Partials(op.SavesAll, func(g *op.Backward, dz, x, y value) value {
 			y = g.Conj(y)
 			return g.Mul(g.Mul(dz, y), g.Op("Pow", g.Conj(x), g.Sub(y, one(g, y))))
@@ -101,7 +102,9 @@ func over(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Reciprocal
 
 // byGradOp is the gradient of a function whose derivative is the op name, of its output and the upstream gradient.
 func byGradOp(name string) loop.Gradient {
-	return loop.Gradient{Saves: op.SavesOutputs, Func: func(g *op.Backward) { g.Set(0, g.Op(name, g.Output(0), g.Upstream(0))) }}
+	return loop.Gradient{Saves: op.SavesOutputs, Func: func(g *op.Backward) {
+		g.Set(0, g.Op(name, g.Output(0), g.Upstream(0)))
+	}}
 }
 
 // gradOp describes such an op. Its inputs need only have the same number of elements.

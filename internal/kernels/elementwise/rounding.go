@@ -9,11 +9,11 @@ import (
 )
 
 func init() {
-	loop.Define("Floor", loop.Op{Loops: loop.Loops{loop.Map1(floor[float32]), loop.Map1(floor[float64])}, Grad: loop.NoGradient})
-	loop.Define("Ceil", loop.Op{Loops: loop.Loops{loop.Map1(ceil[float32]), loop.Map1(ceil[float64])}, Grad: loop.NoGradient})
-	loop.Define("Rint", loop.Op{Loops: loop.Loops{loop.Map1(round[float32]), loop.Map1(round[float64])}, Grad: loop.NoGradient})
-	loop.Define("Round", loop.Op{Loops: loop.Loops{loop.Map1(round[float32]), loop.Map1(round[float64]), loop.Map1(keep[int32]),
-		loop.Map1(keep[int64])}, Grad: loop.NoGradient})
+	defineStepwise("Floor", loop.Map1(floor[float32]), loop.Map1(floor[float64]))
+	defineStepwise("Ceil", loop.Map1(ceil[float32]), loop.Map1(ceil[float64]))
+	defineStepwise("Rint", loop.Map1(round[float32]), loop.Map1(round[float64]))
+	defineStepwise("Round", loop.Map1(round[float32]), loop.Map1(round[float64]), loop.Map1(keep[int32]),
+		loop.Map1(keep[int64]))
 	loop.Define("NextAfter", loop.Op{
 		Loops: loop.Loops{nextAfter(math.Nextafter32), nextAfter(math.Nextafter)},
 		Grad: loop.Partials(op.SavesNothing, upstream,

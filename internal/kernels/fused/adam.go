@@ -11,9 +11,10 @@ import (
 // _ApplyAdam is an Adam step that was spelled out in assignments. It takes the weights of the new samples as they are,
 // where ResourceApplyAdam takes 1 minus each, which float32 cannot hold for small ones.
 func init() {
-	handles := []op.Arg{{Name: "var", Type: dense.Resource}, {Name: "m", Type: dense.Resource}, {Name: "v", Type: dense.Resource}}
+	in := float32s("var", "m", "v", "lr", "decay1", "decay2", "epsilon", "grad")
+	in[0].Type, in[1].Type, in[2].Type = dense.Resource, dense.Resource, dense.Resource
 	op.Define("_ApplyAdam", op.Def{
-		Signature: &op.Signature{Stateful: true, Inputs: append(handles, float32s("lr", "decay1", "decay2", "epsilon", "grad")...)},
+		Signature: &op.Signature{Stateful: true, Inputs: in},
 		Shape: func(s *op.Infer) error {
 			s.Scalars(3, 4, 5, 6)
 			return nil
@@ -44,8 +45,10 @@ func applyAdam(c *op.Call) error {
 				return err
 			}
 		}
-		adam := vec.Adam{Rate: data(c.In[3])[0], Decay1: data(c.In[4])[0], Decay2: data(c.In[5])[0], Epsilon: data(c.In[6])[0]}
-		adamLoop.Run(team.Never, grad.Len(), team.Grain(4), adamStep{adam, data(values[0]), data(values[1]), data(values[2]), data(grad)})
+		scalar := func(i int) float32 { return data(c.In[i])[0] }
+		step := adamStep{w: data(values[0]), m: data(values[1]), v: data(values[2]), grad: data(grad)}
+		step.Adam = vec.Adam{Rate: scalar(3), Decay1: scalar(4), Decay2: scalar(5), Epsilon: scalar(6)}
+		adamLoop.Run(team.Never, grad.Len(), team.Grain(4), step)
 		return nil
 	})
 }

@@ -46,7 +46,8 @@ func (p *Program) Add(n *op.Node, args ...int) int {
 		return p.Inputs + len(p.Steps) - 1
 	}
 	if n.Op != "AddN" {
-		return add(loop.Step{Op: n.Op, Args: args, Activation: ActivationOf(n), Alpha: n.Float("alpha"), KeepDims: n.Bool("keep_dims")})
+		return add(loop.Step{Op: n.Op, Args: args, Activation: ActivationOf(n), Alpha: n.Float("alpha"),
+			KeepDims: n.Bool("keep_dims")})
 	}
 	sum := args[0]
 	for _, v := range args[1:] {

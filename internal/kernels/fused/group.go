@@ -15,7 +15,8 @@ func init() {
 		Signature: &op.Signature{
 			Inputs:  append(float32s("x"), op.Arg{Name: "w", TypeListAttr: WeightsAttr}, list("bias", "N")),
 			Outputs: []op.Arg{list("y", "N")},
-			Attrs:   []op.AttrDef{{Name: "N", Kind: "int"}, weightsAttr("list(type)"), structAttr[[]vec.Activation]("activations")},
+			Attrs: []op.AttrDef{{Name: "N", Kind: "int"}, weightsAttr("list(type)"),
+				structAttr[[]vec.Activation]("activations")},
 		},
 		Shape: func(s *op.Infer) error {
 			for i := range s.OutTypes {

@@ -32,7 +32,9 @@ var windowAttrs = []op.AttrDef{
 
 func init() {
 	for _, name := range []string{"_Conv", "_DepthwiseConv"} {
-		op.Define(name, op.Def{Signature: layerSignature(windowAttrs...), Shape: product.ConvShape, Kernel: convKernel, SelfChecking: true})
+		op.Define(name, op.Def{
+			Signature: layerSignature(windowAttrs...), Shape: product.ConvShape, Kernel: convKernel, SelfChecking: true,
+		})
 	}
 	op.Define("_Dense", op.Def{
 		Signature: layerSignature(op.AttrDef{Name: "transpose_b", Kind: "bool", Default: false}),
@@ -48,7 +50,8 @@ func layerSignature(attrs ...op.AttrDef) *op.Signature {
 	return &op.Signature{
 		Inputs:  append(float32s("x"), op.Arg{Name: "w", TypeAttr: WeightsAttr}, list("extras", "N")),
 		Outputs: float32s("y"),
-		Attrs:   append([]op.AttrDef{{Name: "N", Kind: "int"}, weightsAttr("type"), structAttr[Epilogue]("epilogue")}, attrs...),
+		Attrs: append([]op.AttrDef{{Name: "N", Kind: "int"}, weightsAttr("type"), structAttr[Epilogue]("epilogue")},
+			attrs...),
 	}
 }
 

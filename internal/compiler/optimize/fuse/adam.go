@@ -44,9 +44,8 @@ func recogniseAdam(r *rewriter, n *node) []edge {
 			return r.Decline("%s may fail between the updates", between.Name)
 		}
 	}
-	for _, average := range []*average{m, v} {
-		average.update.Node, average.update.In = op.Must(op.Bind("NoOp", nil, nil)), nil
-	}
+	rewrite.Become(m.update, "NoOp", nil)
+	rewrite.Become(v.update, "NoOp", nil)
 	r.Emit("_ApplyAdam", nil, n.In[0], m.handle, v.handle, rate, m.weight, v.weight, epsilon, m.sample)
 	return []edge{}
 }

@@ -78,7 +78,8 @@ func logitsOf(r *rewriter, e edge) (l logits) {
 	l.scale = 1
 	if sum := r.Sole(e, "Add", "AddV2"); sum != nil {
 		for i, mask := range sum.In {
-			if inner := logitsOf(r, sum.In[1-i]); inner.product != nil && inner.mask == nil && rewrite.SpreadsOver(mask.Shape(), sum.In[1-i].Shape()) {
+			if inner := logitsOf(r, sum.In[1-i]); inner.product != nil && inner.mask == nil &&
+				rewrite.SpreadsOver(mask.Shape(), sum.In[1-i].Shape()) {
 				inner.mask = []edge{mask}
 				return inner
 			}

@@ -7,10 +7,8 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph/graphtest"
-	"github.com/runnel-ml/runnel/internal/compiler/optimize"
-	"github.com/runnel-ml/runnel/internal/compiler/plan"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize/optimizetest"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
 )
@@ -18,25 +16,7 @@ import (
 // agree checks that the optimized and the plain plan give the same results, or fail with the same code.
 func agree(t *testing.T, b *builder, args ...dense.Tensor) {
 	t.Helper()
-	agreeWithin(t, b, 1e-4, args...)
-}
-
-func agreeWithin(t *testing.T, b *builder, tolerance float64, args ...dense.Tensor) {
-	t.Helper()
-	var results [2][]dense.Tensor
-	var errs [2]error
-	for i, disable := range []optimize.Pass{optimize.All, 0} {
-		env := op.NewEnv(t.Context())
-		f := op.Must(plan.New(b.Graph, plan.Options{Library: b.Library, Env: env, Optimize: optimize.Options{Disable: disable}}))
-		results[i] = make([]dense.Tensor, len(b.Outputs))
-		errs[i] = f.Run(env, args, results[i])
-	}
-	if status.CodeOf(errs[0]) != status.CodeOf(errs[1]) {
-		t.Fatalf("the plain plan gave the error %v, and the optimized one %v", errs[0], errs[1])
-	}
-	for i := 0; errs[0] == nil && i < len(b.Outputs); i++ {
-		optest.Close(t, results[1][i], results[0][i], tolerance)
-	}
+	optimizetest.Agree(t, b, 1e-4, args...)
 }
 
 // declare changes what the graph's first input is said to be, once the graph is built.
@@ -77,16 +57,6 @@ func einsum(equation string, w ...int) func(*builder, edge) edge {
 	return func(b *builder, x edge) edge { return b.Op("Einsum", x, weights(w...), op.Attrs{"equation": equation}) }
 }
 
-// mapRows collects the tanh of each row of x in a list.
-func mapRows(b *builder, x edge) edge {
-	float32s := op.Attrs{"element_dtype": dense.Float32}
-	list := b.Repeat(3, func(b *builder, s edges) edges {
-		row := b.Op("TensorListGetItem", s[1], s[0], -1, float32s)
-		return edges{s[1], b.Op("TensorListSetItem", s[2], s[0], b.Op("Tanh", row))}
-	}, b.Op("TensorListFromTensor", x, -1), b.Op("TensorListReserve", -1, 3, float32s))[1]
-	return b.Op("TensorListStack", list, -1, float32s)
-}
-
 func selfAttention(b *builder, x edge) edge {
 	scores := b.Op("BatchMatMulV2", x, x, op.Attrs{"adj_y": true})
 	return b.Op("BatchMatMulV2", b.Op("Softmax", scores), x)
@@ -102,18 +72,6 @@ func TestRewritesKeepResultsAndErrors(t *testing.T) {
 		{"Einsum of a vector", []int{4}, []int{4}, einsum("c,cd->d", 4, 3)},
 		{"Einsum of two vectors", []int{4}, []int{4}, einsum("c,c->", 4)},
 		{"Einsum of everything", []int{2, 4}, []int{2, 4}, einsum("ab,abc->c", 2, 4, 3)},
-		{"a reshape that does not fit, then another", []int{-1}, []int{8}, func(b *builder, x edge) edge {
-			return b.Op("Reshape", b.Op("Reshape", x, []int{1, 4}), []int{-1, 2, 2})
-		}},
-		{"a squeeze that does not fit, then a reshape", []int{-1, 4}, []int{2, 4}, func(b *builder, x edge) edge {
-			return b.Op("Reshape", b.Op("Squeeze", x, op.Attrs{"squeeze_dims": []int{0}}), []int{-1, 2})
-		}},
-		{"a list of empty items", []int{3, -1, 2}, []int{3, 0, 2}, mapRows},
-		{"a list of scalars", []int{3}, []int{3}, mapRows},
-		{"a list of the wrong length", []int{-1, 2}, []int{3, 2}, func(b *builder, x edge) edge {
-			attrs := op.Attrs{"element_dtype": dense.Float32, "num_elements": 2}
-			return b.Op("TensorListStack", b.Op("TensorListFromTensor", x, -1), -1, attrs)
-		}},
 		{"attention to one position", []int{2, 3, 1, 4}, []int{2, 3, 1, 4}, selfAttention},
 		{"attention of depth one", []int{2, 3, 4, 1}, []int{2, 3, 4, 1}, selfAttention},
 		{"a residual on a depthwise layer", []int{1, 5, 5, 4}, []int{1, 5, 5, 4}, func(b *builder, x edge) edge {

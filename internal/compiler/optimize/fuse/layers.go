@@ -126,7 +126,8 @@ func reshapeTail(r *rewriter, e, like edge, kept int, tail ...int) edge {
 // biasToSum writes BiasAdd as the plain sum that it is, once its checks are known to pass.
 func biasToSum(r *rewriter, n *node) []edge {
 	bias := n.In[1].Shape()
-	if !rewrite.IsFloat32(n) || !channelsLast(n) || !bias.Known() || bias.Rank() != 1 || rewrite.LastDim(n.In[0]) != bias.Dims[0] {
+	if !rewrite.IsFloat32(n) || !channelsLast(n) || !bias.Known() || bias.Rank() != 1 ||
+		rewrite.LastDim(n.In[0]) != bias.Dims[0] {
 		return nil
 	}
 	return []edge{r.Op("AddV2", n.In[0], n.In[1])}

@@ -42,7 +42,8 @@ func recogniseCell(r *rewriter, n *node) []edge {
 			return nil
 		}
 		update, ok := gatePart(r, candidate, "Tanh")
-		if !ok || input.Node != forget.Node || update.Node != forget.Node || input == forget || update == forget || update == input {
+		if !ok || input.Node != forget.Node || update.Node != forget.Node ||
+			input == forget || update == forget || update == input {
 			return nil
 		}
 		if !cell.Shape().Known() || !cell.Shape().Equal(forget.Shape()) {
@@ -159,7 +160,8 @@ func lstmInputs(r *rewriter, loop, cell *node, steps int) []edge {
 	if row == nil || !loops.IsCounter(loop, body, row.In[1]) || !rewrite.IsAll(row.In[2], 0, row.In[2]) {
 		return nil
 	}
-	products, hidden, state := initial(row.In[0], row.In[0]), initial(recurrent.In[0], cell.Out(1)), initial(cell.In[1], cell.Out(0))
+	products, hidden, state := initial(row.In[0], row.In[0]), initial(recurrent.In[0], cell.Out(1)),
+		initial(cell.In[1], cell.Out(0))
 	if products.Node == nil || hidden.Node == nil || state.Node == nil {
 		return nil
 	}

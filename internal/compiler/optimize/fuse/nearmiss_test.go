@@ -82,7 +82,7 @@ func TestNearMissesOfPatternsKeepTheirOwnMeaning(t *testing.T) {
 					b := build()
 					s := sitesOf(b)[i]
 					miss.insert(s)
-					if agreeWithin(t, b, 2e-3, x); t.Failed() {
+					if optimizetest.Agree(t, b, 2e-3, x); t.Failed() {
 						t.Fatalf("with %v after %s", miss, s.at)
 					}
 				}

@@ -123,7 +123,8 @@ func (m *normMatch) expand(e edge, depth int) (p polynomial, ok bool) {
 		return m.term(hasInverse), true
 	case rewrite.IsConstant(e):
 		values := dense.Data[float32](e.Fact().Value)
-		if !rewrite.SpreadsOver(e.Shape(), m.x.Shape()) || (len(values) != 1 && len(values) != rewrite.LastDim(e)) || len(values) == 0 ||
+		if !rewrite.SpreadsOver(e.Shape(), m.x.Shape()) || (len(values) != 1 && len(values) != rewrite.LastDim(e)) ||
+			len(values) == 0 ||
 			!(magnitude(e) <= maxShift) {
 			return p, false
 		}

@@ -10,20 +10,23 @@ import (
 // isPointwise reports whether the _Conv n multiplies each pixel by one matrix of constants and adds a bias.
 func isPointwise(n *node) bool {
 	w := n.In[1].Shape().Dims
-	return isWeights(n.In[1]) && fused.EpilogueOf(n.Node).Bias && slices.Equal(w[:3], []int{1, 1, rewrite.LastDim(n.In[0])}) && w[3] > 0 &&
+	return isWeights(n.In[1]) && fused.EpilogueOf(n.Node).Bias &&
+		slices.Equal(w[:3], []int{1, 1, rewrite.LastDim(n.In[0])}) && w[3] > 0 &&
 		n.Str("padding") != "EXPLICIT" && slices.Max(n.Ints("strides")) == 1
 }
 
 // isSeparable reports whether the _DepthwiseConv n can be the middle of a _SeparableConv.
 func isSeparable(n *node) bool {
 	x := n.In[0].Shape()
-	return rewrite.IsConstant(n.In[1]) && fused.EpilogueOf(n.Node).Bias && rewrite.LastDim(n.In[1]) == 1 && x.Ranked && slices.Min(x.Dims[1:]) > 0
+	return rewrite.IsConstant(n.In[1]) && fused.EpilogueOf(n.Node).Bias && rewrite.LastDim(n.In[1]) == 1 && x.Ranked &&
+		slices.Min(x.Dims[1:]) > 0
 }
 
 // emitSeparable emits the _SeparableConv of first and then second, with the window of depthwise.
 func emitSeparable(r *rewriter, first, second, depthwise *node) []edge {
 	attrs := depthwise.Only("strides", "padding", "explicit_paddings", "dilations")
-	attrs["expand"], attrs["epilogues"] = first.Op != "_DepthwiseConv", append(epiloguesOf(first), fused.EpilogueOf(second.Node))
+	attrs["expand"], attrs["epilogues"] = first.Op != "_DepthwiseConv",
+		append(epiloguesOf(first), fused.EpilogueOf(second.Node))
 	return r.Emit("_SeparableConv", attrs, slices.Concat(first.In, second.In[1:])...)
 }
 

@@ -20,19 +20,12 @@ func GroupSiblings(o *rewrite.Engine, g *graph.Graph) {
 	if len(groups) == 0 || g.Conditional() != nil {
 		return
 	}
-	nodes, placed, replaced := g.Nodes, map[*node]bool{}, map[*node]edge{}
-	redirect := func(edges []edge) {
-		for i, e := range edges {
-			if with, ok := replaced[e.Node]; ok {
-				edges[i] = with
-			}
-		}
-	}
+	nodes, placed, replaced := g.Nodes, map[*node]bool{}, replacements{}
 	var place func(n *node)
 	place = func(n *node) {
 		if !placed[n] {
 			placed[n] = true
-			redirect(n.In)
+			replaced.redirect(n.In)
 			for _, e := range n.In {
 				place(e.Node) // only weights and biases can be missing
 			}
@@ -50,7 +43,7 @@ func GroupSiblings(o *rewrite.Engine, g *graph.Graph) {
 		}
 		place(n)
 	}
-	redirect(g.Outputs)
+	replaced.redirect(g.Outputs)
 }
 
 // siblings returns the groups of two or more layers, each by its first.
@@ -86,8 +79,8 @@ func denseGroup(layers []*node) *node {
 		activations = append(activations, fused.EpilogueOf(n.Node).Activation)
 	}
 	attrs := op.Attrs{"N": len(layers), "activations": activations}
-	group := op.Must(graph.NewNode(head.Name, "_DenseGroup", attrs, append(in, biases...)...))
-	group.Device, group.Site, group.Compiled = head.Device, head.Site, head.Compiled
+	group := rewrite.NewNode(head, "_DenseGroup", attrs, append(in, biases...)...)
+	group.Compiled = head.Compiled
 	for i, n := range layers {
 		group.Facts[i] = n.Facts[0]
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/rewrite"
 	"github.com/runnel-ml/runnel/internal/kernels/fused"
 	"github.com/runnel-ml/runnel/internal/kernels/weights"
-	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // Packing returns the stage that writes each large constant w, if only layers read it, as _Unpack(_Pack(w)). Folding
@@ -46,14 +45,11 @@ func weightColumns(o *rewrite.Engine) map[unsafe.Pointer]int {
 		for _, n := range g.Nodes {
 			for i, e := range n.In {
 				// Loops are left alone, because the kernels that replace them keep weights in forms of their own.
-				note(e.Fact().Value, g == o.Graph && e.Node.Op == "Const" && fused.TakesHandle(n.Node, i) && free(n) && free(e.Node))
+				note(e.Fact().Value, g == o.Graph && e.Node.Op == "Const" && fused.TakesHandle(n.Node, i) && free(n) &&
+					free(e.Node))
 			}
 			for _, attr := range n.Attrs {
-				list, _ := attr.([]dense.Tensor)
 				if t, ok := attr.(dense.Tensor); ok && n.Op != "Const" {
-					list = append(list, t)
-				}
-				for _, t := range list {
 					note(t, false)
 				}
 			}
@@ -96,7 +92,7 @@ func PassHandles(g *graph.Graph) {
 		if !slices.EqualFunc(n.In, n.InTypes, func(e edge, d dense.DType) bool { return e.DType() == d }) {
 			attrs := maps.Clone(n.Attrs)
 			delete(attrs, fused.WeightsAttr)
-			n.Node = op.Must(op.Bind(n.Op, attrs, graph.Types(n.In)))
+			rewrite.Become(n, n.Op, attrs, n.In...)
 		}
 	}
 	g.Prune()

@@ -131,7 +131,8 @@ func (h *hoister) batchOverSteps(m *node) {
 		return
 	}
 	list := h.Producer(h.outside[item.In[0]], "TensorListFromTensor")
-	if list == nil || list.In[0].Shape().Rank() < 2 || rewrite.LastDim(list.In[0]) != rewrite.LastDim(m.In[0]) || rewrite.LastDim(m.In[0]) < 0 ||
+	if list == nil || list.In[0].Shape().Rank() < 2 || rewrite.LastDim(list.In[0]) != rewrite.LastDim(m.In[0]) ||
+		rewrite.LastDim(m.In[0]) < 0 ||
 		list.In[0].DType() != dense.Float32 {
 		return
 	}
@@ -152,8 +153,7 @@ func (h *hoister) batchOverSteps(m *node) {
 	products := h.addState(h.Op("TensorListFromTensor", h.Again(m, in...)[0], h.Constant(anyShape)))
 	unknown := graph.NewConst(m.Name, anyShape)
 	h.body.Nodes = slices.Insert(h.body.Nodes, 0, unknown)
-	pick := op.Must(graph.NewNode(m.Name, item.Op, item.Only("element_dtype"), products, item.In[1], unknown.Out(0)))
-	m.Node, m.In = pick.Node, pick.In
+	rewrite.Become(m, item.Op, item.Only("element_dtype"), products, item.In[1], unknown.Out(0))
 }
 
 // canBatch reports whether a layer of a given width may be applied to a whole sequence before the loop.

@@ -65,9 +65,8 @@ func listsToTensors(r *rewriter, n *node) []edge {
 		}
 		args[i], facts[i] = whole, rewrite.ShapeFact(whole)
 		for _, body := range n.Bodies {
-			in := body.Inputs[i]
-			in.Node = op.Must(op.Bind("Placeholder", op.Attrs{"dtype": whole.DType()}, nil))
-			in.Facts[0] = facts[i]
+			rewrite.Become(body.Inputs[i], "Placeholder", op.Attrs{"dtype": whole.DType()})
+			body.Inputs[i].Facts[0] = facts[i]
 		}
 		for _, user := range users {
 			accessRows(n.Bodies[1], user)
@@ -139,16 +138,14 @@ func accessRows(body *graph.Graph, n *node) {
 	leading := func(e edge, ones int) edge {
 		dims := append(slices.Repeat([]int{1}, ones), e.Shape().Dims...)
 		shape := add(graph.NewConst(n.Name, dense.OfInts(dense.Int64, dims)))
-		return add(op.Must(graph.NewNode(n.Name, "Reshape", nil, e, shape)))
+		return add(rewrite.NewNode(n, "Reshape", nil, e, shape))
 	}
-	var row *node
 	if n.Op == "TensorListGetItem" {
 		axis := add(graph.NewConst(n.Name, dense.Scalar(int32(0))))
-		row = op.Must(graph.NewNode(n.Name, "GatherV2", nil, n.In[0], n.In[1], axis))
+		rewrite.Become(n, "GatherV2", nil, n.In[0], n.In[1], axis)
 	} else {
-		row = op.Must(graph.NewNode(n.Name, "TensorScatterUpdate", nil, n.In[0], leading(n.In[1], 2), leading(n.In[2], 1)))
+		rewrite.Become(n, "TensorScatterUpdate", nil, n.In[0], leading(n.In[1], 2), leading(n.In[2], 1))
 	}
-	n.Node, n.In = row.Node, row.In
 	_ = n.Infer()
 	body.Nodes = slices.Insert(body.Nodes, slices.Index(body.Nodes, n), added...)
 }

@@ -73,3 +73,34 @@ func TestAListOfOpenShapeStaysOpenAfterALoop(t *testing.T) {
 		})
 	}
 }
+
+// mapRows collects the tanh of each row of x in a list.
+func mapRows(b *builder, x edge) edge {
+	float32s := op.Attrs{"element_dtype": dense.Float32}
+	list := b.Repeat(3, func(b *builder, s edges) edges {
+		row := b.Op("TensorListGetItem", s[1], s[0], -1, float32s)
+		return edges{s[1], b.Op("TensorListSetItem", s[2], s[0], b.Op("Tanh", row))}
+	}, b.Op("TensorListFromTensor", x, -1), b.Op("TensorListReserve", -1, 3, float32s))[1]
+	return b.Op("TensorListStack", list, -1, float32s)
+}
+
+func TestListsKeepResultsAndErrors(t *testing.T) {
+	for _, c := range []struct {
+		name            string
+		declared, given []int
+		build           func(b *builder, x edge) edge
+	}{
+		{"a list of empty items", []int{3, -1, 2}, []int{3, 0, 2}, mapRows},
+		{"a list of scalars", []int{3}, []int{3}, mapRows},
+		{"a list of the wrong length", []int{-1, 2}, []int{3, 2}, func(b *builder, x edge) edge {
+			attrs := op.Attrs{"element_dtype": dense.Float32, "num_elements": 2}
+			return b.Op("TensorListStack", b.Op("TensorListFromTensor", x, -1), -1, attrs)
+		}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			b := graphtest.New(t)
+			b.Outputs = []edge{c.build(b, b.Input(dense.Float32, c.declared...))}
+			optimizetest.Agree(t, b, 1e-4, optest.Random(7, dense.Float32, c.given...))
+		})
+	}
+}

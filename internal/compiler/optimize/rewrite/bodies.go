@@ -169,8 +169,8 @@ func (r *Rewriter) Rebuild(n *node, args []edge, facts []op.Fact) []edge {
 	if n.Form() == graph.Branch {
 		args = append([]edge{n.In[0]}, args...)
 	}
-	m := op.Must(graph.NewNode(n.Name, n.Op, attrs, args...))
-	m.Device, m.Site, m.Bodies, m.Facts = n.Device, n.Site, n.Bodies, facts
+	m := NewNode(n, n.Op, attrs, args...)
+	m.Bodies, m.Facts = n.Bodies, facts
 	r.use(m.In...)
 	r.keep(m)
 	return m.Outs()

@@ -8,13 +8,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// expression is the cheap part of a node's identity, which picks the candidates for a full comparison.
-type expression struct {
-	op, device string
-	inputs     uint64 // a hash
-	value      string
-}
-
 var expressionSeed = maphash.MakeSeed()
 
 // maxMergedConstant is the size in bytes of the largest constant that is compared with others.

@@ -20,9 +20,23 @@ func (r *Rewriter) add(n *node) []edge {
 	return n.Outs()
 }
 
-// Emit adds an op and returns its outputs. A rule that emits an ill-formed op has a bug, which fails the compilation.
+// NewNode returns a node, in no graph yet, that has the name, the device and the site of another. A rule that makes an
+// ill-formed op has a bug, which ends the optimization.
+func NewNode(like *node, name string, attrs op.Attrs, in ...edge) *node {
+	n := op.Must(graph.NewNode(like.Name, name, attrs, in...))
+	n.Device, n.Site = like.Device, like.Site
+	return n
+}
+
+// Become changes the op and the inputs of n in place, for a rule that must edit a node other than its own.
+func Become(n *node, name string, attrs op.Attrs, in ...edge) {
+	m := NewNode(n, name, attrs, in...)
+	n.Node, n.In = m.Node, m.In
+}
+
+// Emit adds an op and returns its outputs.
 func (r *Rewriter) Emit(name string, attrs op.Attrs, in ...edge) []edge {
-	return r.add(op.Must(graph.NewNode(r.root.Name, name, attrs, in...)))
+	return r.add(NewNode(r.root, name, attrs, in...))
 }
 
 // Op emits an op with default attributes and one output.
@@ -35,15 +49,9 @@ func (r *Rewriter) Op(name string, in ...edge) edge {
 		key.inputs[i] = e.DType()
 	}
 	if r.plainOps[key] == nil {
-		r.plainOps[key] = op.Must(op.Bind(name, nil, graph.Types(in)))
+		r.plainOps[key] = NewNode(r.root, name, nil, in...).Node
 	}
 	return r.add(graph.NodeOf(r.root.Name, r.plainOps[key].Twin(), in...))[0]
-}
-
-// plainOp is an op with default attributes, by the dtypes of its inputs. Rules emit the same few again and again.
-type plainOp struct {
-	name   string
-	inputs [2]dense.DType
 }
 
 // Again emits the op of n on other inputs of the same dtypes.

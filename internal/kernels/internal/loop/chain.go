@@ -79,7 +79,8 @@ func (s Step) instruction() (in instruction, arity int) {
 		return in, 1
 	case o != nil:
 		sig := op.Must(op.SignatureOf(s.Op))
-		if in.loop = o.loop(&op.Node{Attrs: op.Attrs{"alpha": s.Alpha}}, dense.Float32); in.loop != nil && sig.Outputs[0].TypeAttr == "T" {
+		in.loop = o.loop(&op.Node{Attrs: op.Attrs{"alpha": s.Alpha}}, dense.Float32)
+		if in.loop != nil && sig.Outputs[0].TypeAttr == "T" {
 			return in, len(sig.Inputs)
 		}
 	}
