@@ -87,13 +87,11 @@ func (r *run) schedule(units []*unit) (first error) {
 
 func (r *run) execute(u *unit) (err error) {
 	defer func() {
-		if p := recover(); p != nil {
-			err = status.Recovered(p)
-		}
 		if err != nil && u.gate != nil {
 			err = status.At(err, u.gate.Op, u.gate.Name, "")
 		}
 	}()
+	defer status.Catch(&err)
 	in, out := make([]dense.Tensor, len(u.in)), make([]dense.Tensor, len(u.out))
 	live, dead := 0, slices.ContainsFunc(u.after, func(before *unit) bool { return r.dead[before.index] })
 	for i, slot := range u.in {
