@@ -136,7 +136,7 @@ func TestOtherTypes(t *testing.T) {
 	})
 }
 
-// tileWidening is a tile kernel for float32 operands and float64 sums, with panels of 8 columns.
+// tileWidening is a tile kernel for float32 operands and float64 sums, one portable panel wide.
 func tileWidening(t *tileArgs) {
 	for n := range t.count {
 		for i := range t.height {
@@ -156,7 +156,7 @@ func tileWidening(t *tileArgs) {
 }
 
 func TestSumsMayBeWiderThanTheOperands(t *testing.T) {
-	set := &kernelSet{lanes: 8, columns: 8, pack: packPortable[float32]}
+	set := &kernelSet{lanes: portablePanel, columns: portablePanel, pack: packPortable[float32]}
 	for i := range set.tiles {
 		set.tiles[i] = [tileShapes]func(*tileArgs){tileWidening, tileWidening}
 	}

@@ -2,6 +2,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 	"github.com/runnel-ml/runnel/tools/asmgen/params"
 )
@@ -9,12 +11,14 @@ import (
 const dir = "../internal/compute/conv"
 
 func main() {
-	file := params.Read(dir + "/args.go")
+	file, sets := params.Read(dir+"/args.go"), map[*isa.ISA]string{}
 	for _, a := range isa.All {
 		span(a, file, 1, 1)
+		spans, transforms := "1: {span1Stride1"+a.Suffix+"},\n", ""
 		for _, taps := range []int{3, 5, 7} {
 			span(a, file, taps, 1)
 			span(a, file, taps, 2)
+			spans += fmt.Sprintf("%d: {span%[1]dStride1%s, span%[1]dStride2%s},\n", taps, a.Suffix)
 		}
 		for _, side := range []int{2, 4} {
 			w := winograd{ISA: a, file: file, side: side}
@@ -22,7 +26,15 @@ func main() {
 			w.gradient()
 			w.output()
 			w.weigh()
+			transforms += fmt.Sprintf("{input%s, gradient%[1]s, output%[1]s, weigh%[1]s},\n", fmt.Sprint(side, a.Suffix))
 		}
+		lanes := a.Lanes * a.Group
+		if _, masks := a.Machine.(isa.Masker); masks { // a mask covers any remainder
+			lanes = 1
+		}
+		sets[a] = fmt.Sprintf("lanes: %d,\nspans: [8][2]func(*spanArgs){\n%s},\nwinograd: [2]transforms{\n%s},",
+			lanes, spans, transforms)
 	}
 	isa.Write(dir, "conv")
+	isa.WriteTables(dir, "conv", "kernelSet", sets)
 }

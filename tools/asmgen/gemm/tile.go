@@ -54,7 +54,8 @@ type kernel struct {
 	onePanel, threePanel isa.Int // distances between panels of B
 }
 
-func (t tile) emit(file params.File) {
+// emit emits the kernel, and returns its name.
+func (t tile) emit(file params.File) string {
 	name := fmt.Sprintf("tile%dx%d", t.rows, t.vectors)
 	if t.masked {
 		name += "Tail"
@@ -103,6 +104,7 @@ func (t tile) emit(file params.File) {
 	}
 	t.CountDown(at["count"], "tile")
 	t.Return()
+	return name + t.Suffix
 }
 
 // column returns the address of vector v of a row.

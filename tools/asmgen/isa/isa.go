@@ -29,7 +29,7 @@ type Imm = operand.U8
 type ISA struct {
 	Machine
 	Arch      string // as in GOARCH
-	Suffix    string // ends the name of every function generated for it
+	Suffix    string // ends the name of every function generated for it, and names its features in package cpu
 	Lanes     int    // 32-bit lanes in a register
 	Registers int    // vector registers
 	Group     int    // neighbouring vectors that one instruction loads or stores
@@ -40,7 +40,7 @@ type ISA struct {
 
 var neonMachine = new(neon)
 
-// All lists the instruction sets to generate for.
+// All lists the instruction sets to generate for. The best of an architecture comes last.
 var All = []*ISA{
 	{
 		Machine: newAVX2(), Arch: "amd64", Suffix: "AVX2", Lanes: avx2Lanes, Registers: 16, Group: 1,

@@ -6,10 +6,9 @@ import "github.com/runnel-ml/runnel/tools/asmgen/isa"
 const dir = "../internal/compute/vec"
 
 func main() {
-	tables := map[string][]*table{}
+	sets := map[*isa.ISA]string{}
 	for _, a := range isa.All {
-		g := gen{a, new(int), &table{suffix: a.Suffix}}
-		tables[a.Arch] = append(tables[a.Arch], g.table)
+		g := gen{a, new(int), new(table)}
 		g.arithmetic()
 		g.functions()
 		g.table.enterActivations(g.activations)
@@ -23,9 +22,8 @@ func main() {
 		g.adam()
 		g.transposeStrip()
 		g.transposeTiles()
+		sets[a] = g.table.String()
 	}
 	isa.Write(dir, "vec")
-	for arch, list := range tables {
-		writeTables(dir+"/table_"+arch+".go", list)
-	}
+	isa.WriteTables(dir, "vec", "kernels", sets)
 }

@@ -45,8 +45,8 @@ func weightColumns(o *rewrite.Engine) map[unsafe.Pointer]int {
 		for _, n := range g.Nodes {
 			for i, e := range n.In {
 				// Loops are left alone, because the kernels that replace them keep weights in forms of their own.
-				note(e.Fact().Value, g == o.Graph && e.Node.Op == "Const" && fused.TakesHandle(n.Node, i) && free(n) &&
-					free(e.Node))
+				asWeights := g == o.Graph && e.Node.Op == "Const" && fused.TakesHandle(n.Node, i)
+				note(e.Fact().Value, asWeights && free(n) && free(e.Node))
 			}
 			for _, attr := range n.Attrs {
 				if t, ok := attr.(dense.Tensor); ok && n.Op != "Const" {
@@ -72,7 +72,7 @@ func weightsOf(e edge) dense.Tensor {
 	return e.Fact().Value
 }
 
-// RestoreWeights gives the elements of packed weights to a node that a later rule has made to read them, so that it folds.
+// RestoreWeights gives the elements of packed weights to a node that a later rule has made to read them.
 func RestoreWeights(r *rewriter, n *node) {
 	for i, e := range n.In {
 		if e.Node.Op == weights.UnpackOp && isWeights(e) && !fused.TakesHandle(n.Node, i) {
