@@ -123,31 +123,23 @@ func denseDims(dst, x, w []int, transposed bool) ([]int, error) {
 	return append(append(dst, x[:len(x)-1]...), n), err
 }
 
-// denseLayer is the kernel of _Dense.
-type denseLayer struct {
-	Epilogue
-	transposed bool
-}
-
 func denseKernel(n *op.Node) (op.Kernel, error) {
-	e, err := checkedEpilogue(n)
-	return (&denseLayer{e, n.Bool("transpose_b")}).run, err
-}
-
-func (l *denseLayer) run(c *op.Call) error {
-	var room [6]int
-	x, w := c.In[0], c.In[1]
-	dims, err := denseDims(room[:0], x.Shape(), weights.Shape(w), l.transposed)
-	if err != nil {
-		return err
-	}
-	p := gemm.Product[float32]{Stop: c.Stop()}
-	if err := l.output(c, 2, &p.Epilogue, dims); err != nil {
-		return err
-	}
-	denseOperands(&p, c.Out[0], x, &c.In[1], l.transposed)
-	p.Run()
-	return nil
+	e, transposed := op.Must(checkedEpilogue(n)), n.Bool("transpose_b")
+	return func(c *op.Call) error {
+		var room [6]int
+		x, w := c.In[0], c.In[1]
+		dims, err := denseDims(room[:0], x.Shape(), weights.Shape(w), transposed)
+		if err != nil {
+			return err
+		}
+		p := gemm.Product[float32]{Stop: c.Stop()}
+		if err := e.output(c, 2, &p.Epilogue, dims); err != nil {
+			return err
+		}
+		denseOperands(&p, c.Out[0], x, &c.In[1], transposed)
+		p.Run()
+		return nil
+	}, nil
 }
 
 // denseOperands sets the operands of p for a layer whose shapes denseDims has checked.

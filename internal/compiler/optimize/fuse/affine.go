@@ -48,8 +48,8 @@ func fuseBias(r *rewriter, n *node) []edge {
 
 // addBias adds b to the bias of l, whose result is y, or subtracts it if the op is Sub. It reports whether it did.
 func addBias(r *rewriter, l *layer, opName string, y, b edge) bool {
-	if !rewrite.IsConstant(b) && (opName == "Sub" || l.bias.Node != nil ||
-		(b.Shape().Rank() > 1 && b.Shape().Equal(y.Shape()))) {
+	if !rewrite.IsConstant(b) &&
+		(opName == "Sub" || l.bias.Node != nil || (b.Shape().Rank() > 1 && b.Shape().Equal(y.Shape()))) {
 		return false // the last is a residual, even if there is only one row
 	}
 	b, ok := perChannel(r, l, y, b)
@@ -226,8 +226,7 @@ func gateWeights(r *rewriter, n *node) []edge {
 	return operands(gated, func(x, gate edge) []edge {
 		channels := rewrite.LastDim(x)
 		if !x.Shape().Equal(n.In[0].Shape()) || !rewrite.SpreadsOver(gate.Shape(), x.Shape()) ||
-			rewrite.LastDim(gate) != channels ||
-			dense.Count(gate.Shape().Dims) != channels || w.Dims[2] != channels {
+			rewrite.LastDim(gate) != channels || dense.Count(gate.Shape().Dims) != channels || w.Dims[2] != channels {
 			return nil
 		}
 		if 6*dense.Count(w.Dims) > dense.Count(x.Shape().Dims) {

@@ -160,8 +160,8 @@ func lstmInputs(r *rewriter, loop, cell *node, steps int) []edge {
 	if row == nil || !loops.IsCounter(loop, body, row.In[1]) || !rewrite.IsAll(row.In[2], 0, row.In[2]) {
 		return nil
 	}
-	products, hidden, state := initial(row.In[0], row.In[0]), initial(recurrent.In[0], cell.Out(1)),
-		initial(cell.In[1], cell.Out(0))
+	products := initial(row.In[0], row.In[0])
+	hidden, state := initial(recurrent.In[0], cell.Out(1)), initial(cell.In[1], cell.Out(0))
 	if products.Node == nil || hidden.Node == nil || state.Node == nil {
 		return nil
 	}

@@ -124,8 +124,7 @@ func (m *normMatch) expand(e edge, depth int) (p polynomial, ok bool) {
 	case rewrite.IsConstant(e):
 		values := dense.Data[float32](e.Fact().Value)
 		if !rewrite.SpreadsOver(e.Shape(), m.x.Shape()) || (len(values) != 1 && len(values) != rewrite.LastDim(e)) ||
-			len(values) == 0 ||
-			!(magnitude(e) <= maxShift) {
+			len(values) == 0 || !(magnitude(e) <= maxShift) {
 			return p, false
 		}
 		p[0] = slices.Repeat(values, rewrite.LastDim(m.x)/len(values))

@@ -1,6 +1,7 @@
 package fuse_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -37,5 +38,20 @@ func TestPatternsFuseAndKeepTheirMeaning(t *testing.T) {
 				t.Errorf("ops (-want +got):\n%s\n%s", diff, g)
 			}
 		})
+	}
+}
+
+func TestFusedOpsMergeByTheirAttributesAndPrintThem(t *testing.T) {
+	b := graphtest.New(t)
+	x := b.Input(dense.Float32, 7)
+	b.Outputs = edges{
+		b.Op("Maximum", b.Op("Minimum", x, 6.0), 1.0), b.Op("ClipByValue", x, 1.0, 6.0), b.Op("ClipByValue", x, 1.0, 5.0),
+	}
+	g := optimizetest.Optimized(t, b, optimize.Options{})
+	if g.Outputs[0] != g.Outputs[1] || g.Outputs[0] == g.Outputs[2] {
+		t.Errorf("only the first two results are the same:\n%s", g)
+	}
+	if want := "{activation=(kind=clamp alpha=1 beta=6)}"; !strings.Contains(g.String(), want) {
+		t.Errorf("want %s in\n%s", want, g)
 	}
 }

@@ -25,8 +25,8 @@ func isSeparable(n *node) bool {
 // emitSeparable emits the _SeparableConv of first and then second, with the window of depthwise.
 func emitSeparable(r *rewriter, first, second, depthwise *node) []edge {
 	attrs := depthwise.Only("strides", "padding", "explicit_paddings", "dilations")
-	attrs["expand"], attrs["epilogues"] = first.Op != "_DepthwiseConv",
-		append(epiloguesOf(first), fused.EpilogueOf(second.Node))
+	attrs["expand"] = first.Op != "_DepthwiseConv"
+	attrs["epilogues"] = append(epiloguesOf(first), fused.EpilogueOf(second.Node))
 	return r.Emit("_SeparableConv", attrs, slices.Concat(first.In, second.In[1:])...)
 }
 

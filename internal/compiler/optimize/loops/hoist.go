@@ -132,8 +132,7 @@ func (h *hoister) batchOverSteps(m *node) {
 	}
 	list := h.Producer(h.outside[item.In[0]], "TensorListFromTensor")
 	if list == nil || list.In[0].Shape().Rank() < 2 || rewrite.LastDim(list.In[0]) != rewrite.LastDim(m.In[0]) ||
-		rewrite.LastDim(m.In[0]) < 0 ||
-		list.In[0].DType() != dense.Float32 {
+		rewrite.LastDim(m.In[0]) < 0 || list.In[0].DType() != dense.Float32 {
 		return
 	}
 	if !h.canBatch(list.In[0].Shape(), rewrite.LastDim(m.Out(0))) {

@@ -20,12 +20,14 @@ var (
 	Inlining   = []rewrite.Rule{rewrite.On("inline", (*rewriter).Inline, withBodies...)}
 	Pruning    = []rewrite.Rule{rewrite.On("prune-bodies", pruneBodies, withBodies...)}
 	Identities = []rewrite.Rule{
-		rewrite.On("drop-identity", dropIdentity, "Identity", "IdentityN", "StopGradient", "PreventGradient",
-			"Snapshot", "NoOp"),
+		rewrite.On("drop-identity", dropIdentity,
+			"Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "NoOp"),
 		rewrite.On("drop-true-assert", dropTrueAssert, "Assert"),
 	}
-	Shapes = []rewrite.Rule{rewrite.On("fold-shapes", foldShapes),
-		rewrite.On("fold-like", foldLike, "ZerosLike", "OnesLike")}
+	Shapes = []rewrite.Rule{
+		rewrite.On("fold-shapes", foldShapes),
+		rewrite.On("fold-like", foldLike, "ZerosLike", "OnesLike"),
+	}
 	Arithmetic = []rewrite.Rule{
 		rewrite.On("drop-same-shape", dropSameShape,
 			"Reshape", "Squeeze", "EnsureShape", "BroadcastTo", "Tile", "Pad", "PadV2", "Slice"),
