@@ -78,7 +78,7 @@ func (h *tensorHandle) device() string {
 	if h.custom != nil {
 		return h.custom.device.name
 	}
-	return h.tensor.Device()
+	return h.tensor.DeviceName()
 }
 
 // host returns a reference to the value.
