@@ -28,4 +28,3 @@ func (b Bodies) Function(f op.Func) (*Graph, error) {
 	}
 	return b[f.Name], nil
 }
-
