@@ -35,7 +35,8 @@ type Handler struct {
 
 // New returns a handler that the op log knows by the given name.
 func New(name string, b Backend) *Handler {
-	return &Handler{name, b, op.Must(lru.New[*op.Node, *op.Node](maxPrepared))}
+	prepared, _ := lru.New[*op.Node, *op.Node](maxPrepared) // fails only for a size below one
+	return &Handler{name, b, prepared}
 }
 
 // Install makes h the fallback of a runtime, for the ops without a kernel and the named ones.

@@ -124,6 +124,9 @@ func (c *compiler) addStep(n *graph.Node) (err error) {
 	default:
 		s.kernel, err = n.Kernel()
 	}
+	if s.kernel != nil && !s.claimed && c.opts.Foreign != nil && MayTakeForeign(n.Node) {
+		s.kernel = unlessForeign(s.kernel)
+	}
 	if s.kernel != nil && !c.opts.Optimize.Off() {
 		s.useFacts()
 	}

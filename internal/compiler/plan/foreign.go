@@ -1,13 +1,20 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// Foreign is the content of a resource or variant that another runtime made and keeps. A native kernel refuses it as
-// an object of the wrong kind, before doing anything, and the op then runs through this instead.
+// Foreign is the content of a resource or variant that another runtime made and keeps. An op that is given one runs
+// through it, instead of its native kernel.
 type Foreign interface{ Kernel(c *op.Call) error }
+
+// MayTakeForeign reports whether an input of the op could be a Foreign.
+func MayTakeForeign(n *op.Node) bool {
+	return slices.Contains(n.InTypes, dense.Resource) || slices.Contains(n.InTypes, dense.Variant)
+}
 
 // ForeignIn returns the first Foreign among the inputs of an op, or nil.
 func ForeignIn(inputs []dense.Tensor) Foreign {
@@ -21,10 +28,12 @@ func ForeignIn(inputs []dense.Tensor) Foreign {
 	return nil
 }
 
-// retry runs a call that failed with err again, if it has a Foreign input.
-func retry(c *op.Call, err error) error {
-	if f := ForeignIn(c.In); f != nil {
-		return c.Run(f.Kernel)
+// unlessForeign returns a kernel that looks at its inputs first, and runs native if none is a Foreign.
+func unlessForeign(native op.Kernel) op.Kernel {
+	return func(c *op.Call) error {
+		if f := ForeignIn(c.In); f != nil {
+			return f.Kernel(c)
+		}
+		return native(c)
 	}
-	return err
 }

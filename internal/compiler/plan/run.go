@@ -224,9 +224,6 @@ func (f *frame) step(s *step) error {
 		c.Cell = f.cell
 	}
 	err := c.Run(s.kernel)
-	if err != nil && !s.claimed {
-		err = retry(c, err)
-	}
 	if err == nil && s.check {
 		err = checkOutputs(c.Out, s.node.Facts)
 	}

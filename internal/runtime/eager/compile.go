@@ -127,26 +127,3 @@ func variablesOf(g *graph.Graph, env op.Env) func() []*tensor.Handle {
 		return handles
 	})
 }
-
-// fallbackKernel returns the kernel that hands a node of a plan to the fallback handler, if that is to run it.
-func (rt *Runtime) fallbackKernel(n *graph.Node, own graph.Library) op.Kernel {
-	if n.Def != nil && n.Def.Kernel == nil || n.Op == "Const" { // the plan's own ops
-		return nil
-	}
-	if _, err := n.Kernel(); !rt.fallsBack(n.Node, err == nil) {
-		return nil
-	}
-	return func(c *op.Call) error {
-		inputs := xslices.Map(c.In, func(t dense.Tensor) Value { return Value{Host: t} })
-		values, err := ask(rt.config.Fallback, &Request{
-			Env: c.Env, Node: c.Node, Name: n.Name, Library: layered{own, &rt.library}, Device: rt.host, Inputs: inputs,
-		})
-		for i, v := range values {
-			if c.Out[i] = v.Host; v.Buffer != nil && err == nil {
-				c.Out[i], err = v.Buffer.Fetch(c.Env.Context)
-				v.Buffer.Free()
-			}
-		}
-		return err
-	}
-}

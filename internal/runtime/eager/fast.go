@@ -21,7 +21,7 @@ func (s *Scope) fast(b *binding, in []*tensor.Handle) bool {
 // callable reports whether calling b's kernel on the values of the handles is all there is to computing the op.
 func (b *binding) callable(in []*tensor.Handle) bool {
 	dtypes := b.node.InTypes
-	if b.kernel == nil || b.outputs != nil || b.follows || len(in) != len(dtypes) {
+	if b.kernel == nil || b.outputs != nil || b.route != toNative || len(in) != len(dtypes) {
 		return false
 	}
 	for i, h := range in {

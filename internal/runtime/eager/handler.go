@@ -9,7 +9,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
-	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/profile"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
@@ -101,10 +100,7 @@ func (s *Scope) compute(b *binding, d *Device, in, out []*tensor.Handle, async b
 	handler := d.handler
 	if m := s.rt.cluster.Load(); m != nil && s.distributes(b, in) {
 		handler = m.Cluster
-	} else if handler == nil {
-		handler = b.fallback
-	}
-	if handler == nil && b.follows && plan.ForeignIn(xslices.Map(in, (*tensor.Handle).Value)) != nil {
+	} else if handler == nil && b.route != toNative && b.route.fallsBack(xslices.Map(in, (*tensor.Handle).Value)) {
 		handler = s.rt.config.Fallback
 	}
 	run := func() error {

@@ -55,7 +55,7 @@ func (s *Scope) observeSteps(b *binding, d *Device, args []dense.Tensor, async b
 		e := profile.Event{
 			Op: n.Op, Node: n.Name, Device: deviceOf(n), Handler: "native", Async: async, Start: start, Duration: took,
 		}
-		if s.rt.config.Fallback != nil && (s.rt.fallbackKernel(n, nil) != nil || plan.ForeignIn(in) != nil) {
+		if s.rt.stepRoute(n).fallsBack(in) {
 			e.Handler = s.rt.config.Fallback.Name()
 		}
 		s.report(e)

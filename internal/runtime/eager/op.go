@@ -29,8 +29,7 @@ type binding struct {
 	kernel      op.Kernel // nil unless a native kernel runs it
 	noKernel    error     // why there is none
 	transient   bool      // see op.Node.IsTransient
-	fallback    Handler   // set if that runs it instead
-	follows     bool      // the fallback runs it if an input is one of its objects
+	route       route
 	function    *Function // set for a call, or for control flow wrapped as one
 	plan        *plan.Function
 	opaque      bool                    // a function that is never replayed
@@ -102,21 +101,13 @@ func (rt *Runtime) newBinding(o *Op, dtypes []dense.DType) (*binding, error) {
 // bindNode chooses what runs a node on the host.
 func (rt *Runtime) bindNode(node *op.Node) *binding {
 	b := &binding{node: node, epoch: rt.epoch.Load(), transient: node.IsTransient()}
-	b.kernel, b.noKernel = node.Kernel()
-	if b.distributed = rt.claims(node.Op); b.distributed {
-		b.kernel, b.noKernel = nil, nil
-	} else if rt.fallsBack(node, b.noKernel == nil) {
-		b.kernel, b.noKernel, b.fallback = nil, nil, rt.config.Fallback
+	if b.distributed = rt.claims(node.Op); !b.distributed {
+		b.route = rt.routeOf(node)
 	}
-	b.follows = rt.config.Fallback != nil &&
-		(slices.Contains(node.InTypes, dense.Resource) || slices.Contains(node.InTypes, dense.Variant))
+	if !b.distributed && b.route != toFallback {
+		b.kernel, b.noKernel = node.Kernel()
+	}
 	return b
-}
-
-func (rt *Runtime) fallsBack(node *op.Node, native bool) bool {
-	c := &rt.config
-	return c.Fallback != nil && (!native || c.PreferFallback != nil && c.PreferFallback(node.Op)) &&
-		c.Fallback.Accepts(node)
 }
 
 // effect reports whether the op must keep its place among the side effects of its executor.
