@@ -5,7 +5,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
-	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/autodiff"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
@@ -26,13 +25,6 @@ func (f *Function) check() error {
 		return status.Nil("function")
 	}
 	return nil
-}
-
-func (f *Function) attr() op.Func {
-	if f == nil {
-		return op.Func{}
-	}
-	return f.internal().Attr()
 }
 
 // Spec is a dtype, and a shape that may be partly open.

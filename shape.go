@@ -1,10 +1,9 @@
 package runnel
 
 import (
-	"slices"
-
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/attrconv"
 )
 
 // Shape lists the sizes of a tensor's axes. A scalar has the empty Shape{}.
@@ -40,11 +39,6 @@ func (s Shape) Size() int {
 // String prints the shape as [2,?,3], and the nil Shape as [...].
 func (s Shape) String() string { return s.internal().String() }
 
-func (s Shape) internal() op.Shape { return op.Shape{Ranked: s != nil, Dims: slices.Clone([]int(s))} }
+func (s Shape) internal() op.Shape { return attrconv.InternalShape(s) }
 
-func shapeOf(s op.Shape) Shape {
-	if !s.Ranked {
-		return nil
-	}
-	return append(Shape{}, s.Dims...)
-}
+func shapeOf(s op.Shape) Shape { return attrconv.PublicShape[Shape](s) }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"regexp"
 	"strings"
@@ -15,7 +16,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
-	"github.com/runnel-ml/runnel/internal/runtime/bridge"
+	"github.com/runnel-ml/runnel/internal/runtime/attrconv"
 )
 
 // Def describes a node to add.
@@ -90,9 +91,11 @@ func (g *Graph) edges(tensors []string) ([]graph.Edge, error) {
 	return xslices.TryMap(tensors, g.source().DescribeTensor)
 }
 
+type attrTypes = attrconv.Types[runnel.DType, runnel.Shape, runnel.Tensor, runnel.Function, runnel.FunctionName]
+
 // internalAttrs returns the attributes as a file would give them, and fails for any that a file cannot hold.
 func internalAttrs(attrs runnel.Attrs) (op.Attrs, error) {
-	values, err := bridge.InternalAttrs(attrs)
+	values, err := attrTypes{}.Internal(context.Background(), attrs)
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/model/saved"
-	"github.com/runnel-ml/runnel/internal/runtime/bridge"
 )
 
 // Graph is a set of named nodes, and the functions that they call. Nodes can be added but not removed, and only
@@ -165,7 +164,7 @@ func (n *Node) Attrs() (runnel.Attrs, error) {
 	} else if values == nil {
 		return nil, err
 	}
-	return bridge.PublicAttrs(values), nil
+	return attrTypes{}.Public(values), nil
 }
 
 // NodeDef returns the node as a binary NodeDef.
