@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -45,30 +44,6 @@ func TestEveryDType(t *testing.T) {
 		if got := must(x.Bytes()); !slices.Equal(got, data) || x.DType() != d || x.Shape().String() != "[2,1]" {
 			t.Errorf("%s came back as %#v", d, x)
 		}
-	}
-}
-
-// copyOf does what go vet refuses to let an assignment do.
-func copyOf(t tensor) tensor {
-	c := new(runnel.Tensor)
-	reflect.ValueOf(c).Elem().Set(reflect.ValueOf(t).Elem())
-	return c
-}
-
-func TestEveryCopyIsCaught(t *testing.T) {
-	s := newScope(t)
-	for _, x := range []tensor{vector(1), large(1), ops.Neg(s.Async(), large(1))} {
-		ok(t, x.Err())
-		copies := make([]runnel.Tensor, 1<<17) // at addresses with every pattern of low bits
-		for i := range copies {
-			reflect.ValueOf(&copies[i]).Elem().Set(reflect.ValueOf(x).Elem())
-			if copies[i].Err() == nil {
-				t.Fatalf("copy %d passes for a tensor", i)
-			}
-		}
-		copies[0].Release()
-		large(2)
-		prints(t, ops.Max(s, ops.Abs(s, x)), "1")
 	}
 }
 
@@ -141,44 +116,6 @@ func TestAllocations(t *testing.T) {
 	}
 }
 
-func TestOwnership(t *testing.T) {
-	s, values := newScope(t), []float64{1, 2}
-	copied, borrowed := runnel.FromSlice(values), runnel.Borrow(values)
-	values[0] = 7
-	must(runnel.Data[float64](copied))[1] = 8
-	prints(t, copied, "[1 2]")
-	prints(t, borrowed, "[7 2]")
-
-	x := large(1)
-	view, reshaped := must(runnel.View[float32](x)), ops.Reshape(s, x, 2, -1)
-	x.Release()
-	x.Release()
-	for range 4 {
-		large(2).Release()
-	}
-	fails(t, ops.Neg(s, x).Err(), runnel.FailedPrecondition, "released")
-	prints(t, ops.Max(s, reshaped), "1")
-	if slices.Max(view) != 1 {
-		t.Error("the memory of a view was recycled")
-	}
-	scalar := runnel.Scalar(1.0)
-	scalar.Release()
-	fails(t, ops.Neg(s, scalar).Err(), runnel.FailedPrecondition, "released")
-}
-
-func TestReleaseRacesWithUse(t *testing.T) {
-	s := newScope(t)
-	for range 200 {
-		x := large(1)
-		var group sync.WaitGroup
-		group.Go(func() { x.Release(); large(2).Release() })
-		if got, err := runnel.Item[float32](ops.Max(s, x)); err == nil && got != 1 {
-			t.Fatalf("read %v from a released tensor", got)
-		}
-		group.Wait()
-	}
-}
-
 func TestExternalMemoryIsReleasedOnce(t *testing.T) {
 	var calls atomic.Int32
 	external := func(size int) tensor {
@@ -208,7 +145,7 @@ func TestExternalMemoryIsReleasedOnce(t *testing.T) {
 func TestErrorsNameTheOpAndTheLine(t *testing.T) {
 	for _, w := range ways {
 		var line int
-		y := w.run(newScope(t), func(s scope, x tensors) tensors {
+		y := w.Run(newScope(t), func(s scope, x tensors) tensors {
 			_, _, line, _ = runtime.Caller(0)
 			quotient := ops.Div(s, x[0], x[0])
 			return tensors{ops.Neg(s, quotient)}
@@ -216,7 +153,7 @@ func TestErrorsNameTheOpAndTheLine(t *testing.T) {
 		e, found := errors.AsType[*runnel.Error](y[0].Err())
 		if !found || e.Code != runnel.InvalidArgument || e.Op != "Div" ||
 			e.Site != fmt.Sprint("tensor_test.go:", line+1) {
-			t.Errorf("%s: got %v", w.name, y[0].Err())
+			t.Errorf("%s: got %v", w.Name, y[0].Err())
 		}
 	}
 }

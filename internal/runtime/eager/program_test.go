@@ -1,4 +1,4 @@
-package runnel_test
+package eager_test
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package runnel_test
+package autodiff_test
 
 import (
 	"fmt"
@@ -133,10 +133,10 @@ func TestDerivativesMatchFiniteDifferences(t *testing.T) {
 			ok(t, c.weights.Assign(s, point[2]))
 			f = derivative(f, c.weights, directions)
 			for _, w := range ways {
-				out := w.run(s, func(s scope, x tensors) tensors { return tensors{f(s, x[0], x[1])} }, point[:2])
+				out := w.Run(s, func(s scope, x tensors) tensors { return tensors{f(s, x[0], x[1])} }, point[:2])
 				if got, err := runnel.Item[float64](out[0]); err != nil ||
 					!(math.Abs(got-want) <= 1e-5*(1+math.Abs(want))) {
-					t.Errorf("seed %d, %s, order %d of %s: got %v (%v), want %v", seed, w.name, order, text, got, err,
+					t.Errorf("seed %d, %s, order %d of %s: got %v (%v), want %v", seed, w.Name, order, text, got, err,
 						want)
 				}
 			}
@@ -146,7 +146,7 @@ func TestDerivativesMatchFiniteDifferences(t *testing.T) {
 
 // loadedFunction returns the signature of a model that has a variable, a branch and a loop.
 func loadedFunction(t *testing.T) smooth {
-	signature := must(savedmodel.Load(t.Context(), os.DirFS("testdata/models/smooth"))).Signature("")
+	signature := must(savedmodel.Load(t.Context(), os.DirFS("../../../testdata/models/smooth"))).Signature("")
 	return func(s scope, a, b tensor) tensor {
 		out, _ := signature.Call(s, runnel.Named{"a": a, "b": b}) // the result holds the error
 		return out["y"]
@@ -154,7 +154,7 @@ func loadedFunction(t *testing.T) smooth {
 }
 
 func TestGradientReachesLoadedVariables(t *testing.T) {
-	model := must(savedmodel.Load(t.Context(), os.DirFS("testdata/models/smooth")))
+	model := must(savedmodel.Load(t.Context(), os.DirFS("../../../testdata/models/smooth")))
 	s, gain, direction := newScope(t), model.Variables()[0], vector(1, -2, 0.5)
 	loss := func(s scope) tensor {
 		out, _ := model.Signature("").Call(s, runnel.Named{"a": vector(0.3, 1, -1), "b": vector(0.1, 0.2, -0.7)})
@@ -167,12 +167,12 @@ func TestGradientReachesLoadedVariables(t *testing.T) {
 	}
 	want := (at(1e-6) - at(-1e-6)) / 2e-6
 	for _, w := range ways {
-		slope := w.run(s, func(s scope, _ tensors) tensors {
+		slope := w.Run(s, func(s scope, _ tensors) tensors {
 			_, grads := runnel.Grad(s, model.Variables(), loss)
 			return tensors{ops.Sum(s, ops.Mul(s, grads[0], direction))}
 		}, nil)
 		if got, err := runnel.Item[float64](slope[0]); err != nil || math.Abs(got-want) > 1e-6 {
-			t.Errorf("%s: got %v (%v), want %v", w.name, got, err, want)
+			t.Errorf("%s: got %v (%v), want %v", w.Name, got, err, want)
 		}
 	}
 }

@@ -1,8 +1,7 @@
-package runnel_test
+package eager_test
 
 import (
 	"context"
-	"sync"
 	"testing"
 	"time"
 
@@ -10,34 +9,6 @@ import (
 	"github.com/runnel-ml/runnel/ops"
 	"github.com/runnel-ml/runnel/ops/raw"
 )
-
-// gates holds, by name, the channel that a TestGate op waits for before it returns its input.
-var gates sync.Map
-
-var defineGate = sync.OnceValue(func() error {
-	return runnel.DefineOp(runnel.OpDef{
-		Name: "TestGate", Inputs: []string{"x: T"}, Outputs: []string{"y: T"},
-		Attrs: []string{"T: type", "gate: string"},
-		Shape: func(_ runnel.Attrs, in []runnel.Shape) ([]runnel.Shape, error) { return in, nil },
-		Kernel: func(ctx context.Context, attrs runnel.Attrs, in tensors) (tensors, error) {
-			gate, _ := gates.Load(attrs["gate"])
-			select {
-			case <-gate.(chan struct{}):
-				return in, nil
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			}
-		},
-	})
-})
-
-// gated returns x as a tensor that is not ready until open is called.
-func gated(t *testing.T, s scope, x tensor) (y tensor, open func()) {
-	ok(t, defineGate())
-	gate := make(chan struct{})
-	gates.Store(t.Name(), gate)
-	return must(s.Execute("TestGate", runnel.Attrs{"gate": t.Name()}, x))[0], func() { close(gate) }
-}
 
 func TestAsyncKnowsWhatItCanAtOnce(t *testing.T) {
 	s := newScope(t, runnel.WithCPUs(2)).Async()
@@ -101,7 +72,7 @@ func TestCancellation(t *testing.T) {
 
 	for _, w := range ways {
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
-		endless := w.run(runnel.New().Scope(ctx), func(s scope, x tensors) tensors {
+		endless := w.Run(runnel.New().Scope(ctx), func(s scope, x tensors) tensors {
 			return ops.While(s, x, func(s scope, x tensors) tensor { return ops.Greater(s, x[0], 0) },
 				func(s scope, x tensors) tensors { return tensors{ops.Abs(s, x[0])} })
 		}, tensors{runnel.Scalar(1.0)})
@@ -146,5 +117,23 @@ func TestReadsOfFilesFollowWrites(t *testing.T) {
 			t.Errorf("%s: got %v", way, got)
 		}
 		ok(t, s.Wait())
+	}
+}
+
+func TestAnEndlessLoopOfWritesStopsAndLeavesNone(t *testing.T) {
+	s := runnel.New().Scope(t.Context())
+	v := runnel.NewVariable(s, runnel.Scalar[int64](7))
+	spin := runnel.Trace(func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
+		return ops.While(s, x, func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor { return ops.Greater(s, x, 0) },
+			func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
+				_ = v.AssignAdd(s, x)
+				return x
+			})
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	err := spin.Call(s.WithContext(ctx), runnel.Scalar[int64](1)).Err()
+	if got, _ := runnel.Item[int64](v.Read(s)); runnel.CodeOf(err) != runnel.DeadlineExceeded || got != 7 {
+		t.Errorf("the loop gave %v and left %d", err, got)
 	}
 }

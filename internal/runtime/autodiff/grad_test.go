@@ -1,4 +1,4 @@
-package runnel_test
+package autodiff_test
 
 import (
 	"cmp"
@@ -15,7 +15,7 @@ import (
 
 func TestUnconnectedAndMissingGradients(t *testing.T) {
 	for _, w := range ways {
-		grads := w.run(newScope(t), func(s scope, x tensors) tensors {
+		grads := w.Run(newScope(t), func(s scope, x tensors) tensors {
 			_, poisoned := runnel.Grad(s, x[:1], func(s scope) tensor { return ops.Add(s, x[0], runnel.Scalar(1)) })
 			g := func(s scope) tensor {
 				missing := raw.PreventGradient(s, x[2])
@@ -30,7 +30,7 @@ func TestUnconnectedAndMissingGradients(t *testing.T) {
 		fails(t, grads[1].Err(), runnel.InvalidArgument, "no gradient reaches source 1")
 		prints(t, grads[3], "[0]")
 		if grads[2].Err() == nil || grads[4] != nil || grads[5].Err() == nil {
-			t.Errorf("%s: got %v, %v and %v", w.name, grads[2], grads[4], grads[5])
+			t.Errorf("%s: got %v, %v and %v", w.Name, grads[2], grads[4], grads[5])
 		}
 	}
 }
@@ -84,7 +84,7 @@ func TestSparseGradients(t *testing.T) {
 		s := newScope(t)
 		table := runnel.NewVariable(s, runnel.Zeros(runnel.Float32, 5, 2))
 		lookUp := runnel.Trace(func(s scope, rows tensor) tensor { return ops.Gather(s, table, rows, 0) })
-		grads := w.run(s, func(s scope, rows tensors) tensors {
+		grads := w.Run(s, func(s scope, rows tensors) tensors {
 			_, sparse := runnel.Grad(s, []*runnel.Variable{table}, func(s scope) tensor {
 				return ops.Add(s, lookUp.Call(s, rows[0]), ops.Gather(s, table.Read(s), rows[1], 0))
 			})
@@ -95,7 +95,7 @@ func TestSparseGradients(t *testing.T) {
 		}, tensors{runnel.FromSlice([]int32{1, 3}), runnel.FromSlice([]int64{3, 4})})
 		values, indices, sparse := grads[0].Sparse()
 		if _, _, mixed := grads[1].Sparse(); !sparse || mixed || values.Shape().String() != "[4,2]" {
-			t.Fatalf("%s: got the rows %v of %v; sparse and dense sum to sparse: %v", w.name, indices, values, mixed)
+			t.Fatalf("%s: got the rows %v of %v; sparse and dense sum to sparse: %v", w.Name, indices, values, mixed)
 		}
 		prints(t, grads[0], "[[0 0] [1 1] [0 0] [2 2] [1 1]]")
 		prints(t, grads[1], "[[1 1] [2 2] [1 1] [2 2] [1 1]]")
@@ -255,7 +255,7 @@ func TestATermOnAnotherScopeIsNeverDropped(t *testing.T) {
 		}, "[[7] [1]]"},
 	} {
 		for _, w := range ways {
-			grads := w.run(base, func(outer scope, x tensors) tensors {
+			grads := w.Run(base, func(outer scope, x tensors) tensors {
 				earlier := ops.Mul(outer, ops.Mul(outer, x[0], v), 0)
 				_, grads := runnel.Grad(outer, tensors{x[0], v.Handle()}, func(s scope) tensor {
 					return ops.AddN(s, x[0], v.Read(s), earlier, c.term(outer, s, x[0]))
@@ -264,7 +264,7 @@ func TestATermOnAnotherScopeIsNeverDropped(t *testing.T) {
 			}, tensors{vector(3)})
 			want := cmp.Or(c.want, "on another scope")
 			if got := fmt.Sprint(grads); !strings.Contains(got, want) {
-				t.Errorf("%s, %s: got %s, want %s", name, w.name, got, want)
+				t.Errorf("%s, %s: got %s, want %s", name, w.Name, got, want)
 			}
 		}
 	}
@@ -332,7 +332,7 @@ func TestExportKeepsCustomGradients(t *testing.T) {
 		must(other.Runtime().AddFunctionDef(def, nil))
 	}
 	for _, w := range ways {
-		got := w.run(other, func(s scope, x tensors) tensors {
+		got := w.Run(other, func(s scope, x tensors) tensors {
 			first, second := runnel.Grad(s, x, func(s scope) tensor {
 				_, grads := runnel.Grad(s, x, func(s scope) tensor { return must(s.Execute("f", nil, x...))[0] })
 				return grads[0]
