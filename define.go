@@ -54,7 +54,7 @@ func DefineOp(def OpDef) error {
 	if err != nil {
 		return status.At(err, def.Name, "", "")
 	}
-	d := op.Def{Signature: sig, SelfChecking: true, Kernel: def.kernel}
+	d := op.Def{Signature: sig, SelfChecking: true, NamesOnly: true, Kernel: def.kernel}
 	if def.Shape != nil {
 		d.Shape = def.infer
 	}

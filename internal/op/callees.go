@@ -17,7 +17,7 @@ func (n *Node) Callees() (callees []Func) {
 }
 
 // Calls reports whether the node runs functions here: as a call, a branch or a loop, or from its kernel.
-func (n *Node) Calls() bool { return n.Def != nil && n.Callees() != nil }
+func (n *Node) Calls() bool { return n.Def != nil && !n.Def.NamesOnly && n.Callees() != nil }
 
 func (n *Node) calleesIn(def *AttrDef) []Func {
 	if f, ok := n.Attrs[def.Name].(Func); ok && (f.Name != "" || def.Default == nil) { // an optional one may be unset

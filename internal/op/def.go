@@ -52,6 +52,9 @@ type Def struct {
 	// It is for ops whose dispatch time matters; their kernels cannot use Call.Output.
 	SelfChecking bool
 
+	// NamesOnly says that the kernel calls none of the functions that its attributes name, so they need not exist.
+	NamesOnly bool
+
 	// Effect is set where the signature misleads: TensorFlow does not mark ReadFile as stateful, nor tell an op that
 	// reads a variable from one that writes it.
 	Effect Effect

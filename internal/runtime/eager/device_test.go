@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/ops"
 )
 
