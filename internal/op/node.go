@@ -266,8 +266,8 @@ func boundText(kernel Kernel) Kernel {
 	}
 }
 
-// with returns a node of the same op with some attributes replaced, unchecked.
-func (n *Node) with(changes Attrs) *Node {
+// With returns a node like n, with some attributes changed and the dtypes that follow from them. It checks nothing.
+func (n *Node) With(changes Attrs) *Node {
 	m := &Node{Op: n.Op, Sig: n.Sig, Def: n.Def, Attrs: maps.Clone(n.Attrs)}
 	maps.Copy(m.Attrs, changes)
 	m.InTypes, m.OutTypes = m.flatten(m.Sig.Inputs), m.flatten(m.Sig.Outputs)

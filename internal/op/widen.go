@@ -46,7 +46,7 @@ func (n *Node) Widened() *Node {
 	if len(changes) == 0 {
 		return nil
 	}
-	return n.with(changes)
+	return n.With(changes)
 }
 
 func widenKernel(wide *Node, kernel Kernel) Kernel {

@@ -102,9 +102,7 @@ func nameGradient(s *eager.Scope, n *graph.Node) *graph.Graph {
 	})
 	t := trace.Finish(s, results)
 
-	n.Node = n.Twin()
-	n.Attrs = maps.Clone(n.Attrs)
-	n.Attrs[graph.OverrideAttr] = t.Graph.Name
+	n.Node = n.With(op.Attrs{graph.OverrideAttr: t.Graph.Name})
 	if t.Failure() != nil || len(t.Captures) > 0 {
 		return nil
 	}

@@ -116,19 +116,21 @@ func storable(g *graph.Graph) *graph.Graph {
 	g = g.Clone()
 	g.Walk(func(g *graph.Graph) {
 		for _, n := range g.Nodes {
-			n.Node = n.Twin()
-			n.Attrs = maps.Clone(n.Attrs)
+			changes := op.Attrs{}
 			for name, value := range n.Attrs {
 				switch v := value.(type) {
 				case dense.Tensor:
-					n.Attrs[name] = blank(v)
+					changes[name] = blank(v)
 				case []dense.Tensor:
-					n.Attrs[name] = xslices.Map(v, blank)
+					changes[name] = xslices.Map(v, blank)
 				default:
 					if def := n.Sig.Attr(name); def != nil && def.Kind == "struct" {
-						n.Attrs[name] = op.FormatAttr(v)
+						changes[name] = op.FormatAttr(v)
 					}
 				}
+			}
+			if len(changes) > 0 {
+				n.Node = n.With(changes)
 			}
 		}
 	})

@@ -3,7 +3,6 @@ package vjp
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
+	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
@@ -33,11 +33,9 @@ func Issue(r eager.Replayer, s *eager.Scope, n *graph.Node, in []*tensor.Handle)
 	}
 	values, inputs := in, []*tensor.Handle(nil)
 	if n.Op != "IdentityN" {
-		plain := *n
-		plain.Node = n.Twin()
-		plain.Attrs = maps.Clone(n.Attrs)
+		plain := withAttr(n, graph.OverrideAttr, "")
 		delete(plain.Attrs, graph.OverrideAttr)
-		if values, _, err = r.Issue(s, inPass(s, &plain), in); err != nil || len(values) == 0 {
+		if values, _, err = r.Issue(s, inPass(s, plain), in); err != nil || len(values) == 0 {
 			return values, false, err
 		}
 		inputs = append([]*tensor.Handle{}, in...)
@@ -140,8 +138,6 @@ func inPass(s *eager.Scope, n *graph.Node) *graph.Node {
 
 func withAttr(n *graph.Node, name, value string) *graph.Node {
 	m := *n
-	m.Node = n.Twin()
-	m.Attrs = maps.Clone(n.Attrs)
-	m.Attrs[name] = value
+	m.Node = n.With(op.Attrs{name: value})
 	return &m
 }
