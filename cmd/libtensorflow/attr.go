@@ -70,9 +70,9 @@ func shapesOf(dims **int, ranks *int32, count int32) []op.Shape {
 }
 
 func decodeShape(data string) op.Shape {
-	return op.Must(wire.Shape(decode(new(tfpb.TensorShapeProto), unsafe.StringData(data), len(data))))
+	return must(wire.Shape(decode(new(tfpb.TensorShapeProto), unsafe.StringData(data), len(data))))
 }
 
 func decodeAttr(data *byte, size int) any {
-	return op.Must(wire.Attr(decode(new(tfpb.AttrValue), data, size), nil))
+	return must(wire.Attr(decode(new(tfpb.AttrValue), data, size), nil))
 }

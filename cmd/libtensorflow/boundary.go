@@ -15,7 +15,6 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // report, when deferred, leaves the outcome of an exported function in s.
@@ -45,7 +44,18 @@ func logFailure(p any) {
 	slog.Error("a call of TensorFlow's C API failed", "error", status.Recovered(p))
 }
 
-func check(err error) { op.Must(0, err) }
+// check unwinds to report or contain. Every exported function needs one of those anyway, since a panic that reached C
+// would end the program.
+func check(err error) {
+	if err != nil {
+		panic(status.At(err, "", "", ""))
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
 
 func fail(code status.Code, format string, args ...any) { panic(status.Errorf(code, format, args...)) }
 
@@ -115,7 +125,7 @@ func newBuffer(data []byte) *C.TF_Buffer {
 }
 
 func encode(m proto.Message) []byte {
-	return op.Must(proto.MarshalOptions{Deterministic: true}.Marshal(m))
+	return must(proto.MarshalOptions{Deterministic: true}.Marshal(m))
 }
 
 // decode fills m from size bytes, and returns it.

@@ -14,7 +14,6 @@ import (
 	"github.com/runnel-ml/runnel/cluster"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
@@ -29,9 +28,9 @@ type server struct {
 //export TF_NewServer
 func TF_NewServer(serverDef *byte, size int, s *C.TF_Status) ref {
 	defer report(s)
-	spec := op.Must(cluster.ParseServerDef(array(serverDef, size)))
+	spec := must(cluster.ParseServerDef(array(serverDef, size)))
 	config := runtimeConfig(decode(new(tfpb.ServerDef), serverDef, size).DefaultSessionConfig)
-	v := &server{Server: op.Must(cluster.NewServer(spec, cluster.WithRuntimeOptions(func(c *eager.Config) {
+	v := &server{Server: must(cluster.NewServer(spec, cluster.WithRuntimeOptions(func(c *eager.Config) {
 		c.CPUs, c.Optimize = config.CPUs, config.Optimize
 	})))}
 	v.stopped, v.stop = context.WithCancel(context.Background())
@@ -84,11 +83,11 @@ func TF_DeleteServer(v ref) {
 
 // connect makes the context a member of a cluster, in place of any that it was in.
 func (c *eagerContext) connect(serverDef []byte, option cluster.Option) {
-	spec := op.Must(cluster.ParseServerDef(serverDef))
+	spec := must(cluster.ParseServerDef(serverDef))
 	if old := c.client.Swap(nil); old != nil {
 		check(old.Close())
 	}
-	c.client.Store(op.Must(cluster.Connect(context.Background(), (*runnel.Runtime)(c.runtime), spec, option)))
+	c.client.Store(must(cluster.Connect(context.Background(), (*runnel.Runtime)(c.runtime), spec, option)))
 }
 
 func (c *eagerContext) connected() *cluster.Client {
@@ -118,7 +117,7 @@ func TFE_EnableCollectiveOps(ctx ref, serverDef *byte, size int, s *C.TF_Status)
 //export TFE_ContextUpdateServerDef
 func TFE_ContextUpdateServerDef(ctx ref, _ int32, serverDef *byte, size int, s *C.TF_Status) {
 	defer report(s)
-	spec := op.Must(cluster.ParseServerDef(array(serverDef, size)))
+	spec := must(cluster.ParseServerDef(array(serverDef, size)))
 	check(deref[eagerContext](ctx).connected().Update(context.Background(), spec))
 }
 

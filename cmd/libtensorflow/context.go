@@ -15,7 +15,6 @@ import (
 	"github.com/runnel-ml/runnel/cluster"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/profile"
 )
@@ -191,7 +190,7 @@ func (c *eagerContext) addFunction(def *tfpb.FunctionDef) {
 	defer c.mu.Unlock()
 	name := def.GetSignature().GetName()
 	if c.functions[name] == nil {
-		op.Must(c.runtime.AddFunctionDef(encode(def), nil))
+		must(c.runtime.AddFunctionDef(encode(def), nil))
 		c.functions[name] = &registration{def: proto.CloneOf(def)}
 	} else if !proto.Equal(c.functions[name].def, def) {
 		invalid("there is already a different function named %q", name)
@@ -271,5 +270,5 @@ func TFE_ContextExportRunMetadata(ctx ref, result *C.TF_Buffer, s *C.TF_Status) 
 	defer report(s)
 	c := deref[eagerContext](ctx)
 	check(c.state().executor.wait())
-	fill(result, op.Must(c.profile.Swap(new(profile.Profile)).RunMetadata()))
+	fill(result, must(c.profile.Swap(new(profile.Profile)).RunMetadata()))
 }

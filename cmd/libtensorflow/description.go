@@ -32,7 +32,7 @@ func (g *graphObject) describe(opName, name string) *description {
 func (d *description) set(name string, value any) { d.def.Attrs[name] = value }
 
 func (d *description) finish() *operation {
-	sig := op.Must(d.graph.source().Signature(d.def.Op))
+	sig := must(d.graph.source().Signature(d.def.Op))
 	maps.DeleteFunc(d.def.Attrs, func(name string, _ any) bool { return !declares(sig, name) })
 	d.def.Inputs = xslices.Map(d.inputs, d.graph.tensorName)
 	d.def.After = xslices.Map(d.after, d.graph.nodeName)
@@ -56,7 +56,7 @@ func (d *description) finish() *operation {
 	if d.def.Name == "" {
 		invalid("a node of %s needs a name", sig.Name)
 	}
-	return d.graph.operation(op.Must(d.graph.Add(d.def)).Name())
+	return d.graph.operation(must(d.graph.Add(d.def)).Name())
 }
 
 //export TF_NewOperation

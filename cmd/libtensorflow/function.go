@@ -13,7 +13,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // function is a TF_Function, and also a TF_AbstractFunction.
@@ -35,7 +34,7 @@ func withHash(def *tfpb.FunctionDef) *tfpb.FunctionDef {
 }
 
 func (g *graphObject) addFunctions(defs ...*tfpb.FunctionDef) {
-	op.Must(g.source().Extend(encode(&tfpb.GraphDef{Library: &tfpb.FunctionDefLibrary{Function: defs}})))
+	must(g.source().Extend(encode(&tfpb.GraphDef{Library: &tfpb.FunctionDefLibrary{Function: defs}})))
 }
 
 func (g *graphObject) functions() []*tfpb.FunctionDef {
@@ -74,7 +73,7 @@ func TF_GraphToFunctionWithControlOutputs(g ref, name *C.char, hash byte, count 
 	if targetNames != nil {
 		e.TargetNames = xslices.Map(array(targetNames, ntargets), goString)
 	}
-	def := op.Must(from.source().Excerpt(e))
+	def := must(from.source().Excerpt(e))
 	if note != nil {
 		def.Signature.Description = []byte(goString(note))
 	}
@@ -143,7 +142,7 @@ func TF_GraphCopyFunction(g, f, gradient ref, s *C.TF_Status) {
 			{FunctionName: forward.GetSignature().GetName(), GradientFunc: backward.GetSignature().GetName()},
 		}
 	}
-	op.Must(deref[graphObject](g).source().Extend(encode(&tfpb.GraphDef{Library: library})))
+	must(deref[graphObject](g).source().Extend(encode(&tfpb.GraphDef{Library: library})))
 }
 
 //export TF_GraphNumFunctions

@@ -123,7 +123,7 @@ func (g *graphObject) output(tensor string) C.TF_Output {
 }
 
 func (g *graphObject) shape(o C.TF_Output) op.Shape {
-	shape := op.Must(g.source().DescribeTensor(g.tensorName(o))).Shape()
+	shape := must(g.source().DescribeTensor(g.tensorName(o))).Shape()
 	recorded, _ := deref[operation](ref(o.oper)).attr("_output_shapes").([]op.Shape)
 	if int(o.index) < len(recorded) && shape.Compatible(recorded[o.index]) {
 		return shape.Merge(recorded[o.index])
@@ -201,8 +201,8 @@ func TF_GraphToGraphDef(g ref, result *C.TF_Buffer, s *C.TF_Status) {
 //export TF_GraphGetOpDef
 func TF_GraphGetOpDef(g ref, name *C.char, result *C.TF_Buffer, s *C.TF_Status) {
 	defer report(s)
-	sig := op.Must(deref[graphObject](g).source().Signature(goString(name)))
-	fill(result, encode(op.Must(wire.SignatureProto(sig))))
+	sig := must(deref[graphObject](g).source().Signature(goString(name)))
+	fill(result, encode(must(wire.SignatureProto(sig))))
 }
 
 //export TF_GraphVersions
@@ -228,7 +228,7 @@ func TF_AddGradientsWithPrefix(g ref, prefix *C.char, ys *C.TF_Output, ny int32,
 		options = append(options, session.Cotangents(xslices.Map(array(weights, ny), object.tensorName)...))
 	}
 	sources := xslices.Map(array(xs, nx), object.tensorName)
-	for i, name := range op.Must(object.Gradients(xslices.Map(array(ys, ny), object.tensorName), sources, options...)) {
+	for i, name := range must(object.Gradients(xslices.Map(array(ys, ny), object.tensorName), sources, options...)) {
 		if name == "" {
 			invalid("no gradient reaches %q", sources[i])
 		}
@@ -242,16 +242,16 @@ func TF_TryEvaluateConstant(g ref, o C.TF_Output, result **C.TF_Tensor, s *C.TF_
 	*result = nil
 	object := deref[graphObject](g)
 	name := object.tensorName(o)
-	if value, known := op.Must(object.source().DescribeTensor(name)).Value(); known {
+	if value, known := must(object.source().DescribeTensor(name)).Value(); known {
 		*result = exportTensor(value.Retain())
 		return true
 	}
-	for _, d := range op.Must(object.source().Needed(graphdef.Cut{Fetches: []string{name}})) {
+	for _, d := range must(object.source().Needed(graphdef.Cut{Fetches: []string{name}})) {
 		if sig, err := op.SignatureOf(d.Op); err != nil || sig.Effect() != op.NoEffect || strings.HasPrefix(d.Op, "Placeholder") {
 			return false
 		}
 	}
-	values := op.Must(session.New(object.Graph).Run(context.Background(), nil, []string{name}))
-	*result = exportTensor(op.Must((*tensor.Handle)(values[0]).Host(context.Background())))
+	values := must(session.New(object.Graph).Run(context.Background(), nil, []string{name}))
+	*result = exportTensor(must((*tensor.Handle)(values[0]).Host(context.Background())))
 	return true
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/device"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
@@ -86,7 +85,7 @@ func (h *tensorHandle) host() dense.Tensor {
 	if h.custom != nil {
 		fail(status.Unimplemented, "the tensor is on the custom device %s: copy it to a CPU first", h.device())
 	}
-	return op.Must(h.tensor.Host(context.Background()))
+	return must(h.tensor.Host(context.Background()))
 }
 
 // pinned returns the value, which stays at its address for as long as h lasts.
@@ -191,14 +190,14 @@ func TFE_TensorHandleBackingDeviceName(h ref, s *C.TF_Status) *C.char {
 //export TFE_TensorHandleDeviceType
 func TFE_TensorHandleDeviceType(h ref, s *C.TF_Status) *C.char {
 	defer report(s)
-	return intern(op.Must(device.Parse(deref[tensorHandle](h).device())).Type)
+	return intern(must(device.Parse(deref[tensorHandle](h).device())).Type)
 }
 
 //export TFE_TensorHandleDeviceID
 func TFE_TensorHandleDeviceID(h ref, s *C.TF_Status) (index int32) {
 	defer report(s)
 	index = -1
-	return int32(op.Must(strconv.Atoi(op.Must(device.Parse(deref[tensorHandle](h).device())).Index)))
+	return int32(must(strconv.Atoi(must(device.Parse(deref[tensorHandle](h).device())).Index)))
 }
 
 //export TFE_TensorHandleGetStatus

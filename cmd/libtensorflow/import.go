@@ -15,7 +15,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
-	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/session"
 )
 
@@ -75,7 +74,7 @@ func (o *importOptions) inspect(g *graphObject, graphDef []byte) *graphdef.Sourc
 	}
 	for _, d := range file.Nodes() {
 		if !g.source().HasFunction(d.Op) {
-			op.Must(file.Signature(d.Op))
+			must(file.Signature(d.Op))
 		}
 	}
 	for _, p := range o.outputs {
@@ -123,7 +122,7 @@ func importGraph(target ref, graphDef *C.TF_Buffer, options ref) *importResults 
 	renamed := map[string]string{}
 	if len(data) > 0 {
 		original := file.Nodes()
-		for i, n := range op.Must(g.Import(data, how...)) {
+		for i, n := range must(g.Import(data, how...)) {
 			renamed[original[i].Name] = n.Name()
 		}
 	}

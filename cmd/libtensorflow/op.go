@@ -40,7 +40,7 @@ func (c *eagerContext) signature(name string) (sig *op.Signature, function bool)
 	if def == nil {
 		check(err)
 	}
-	return op.Must(wire.Signature(def.GetSignature())), true
+	return must(wire.Signature(def.GetSignature())), true
 }
 
 func (o *eagerOp) reset(name string) {
@@ -68,7 +68,7 @@ func (o *eagerOp) dropInputs() {
 }
 
 func (o *eagerOp) setDevice(name string) {
-	op.Must(device.Parse(name))
+	must(device.Parse(name))
 	o.device = name
 }
 
@@ -124,7 +124,7 @@ func (o *eagerOp) execute(results []ref) int {
 	if o.prepared == nil {
 		o.prepared = &eager.Op{Name: o.name, Attrs: o.attrs}
 	}
-	out := op.Must(scope.Run(o.prepared, make([]*tensor.Handle, 0, 4), in...))
+	out := must(scope.Run(o.prepared, make([]*tensor.Handle, 0, 4), in...))
 	if len(results) < len(out) {
 		o.lacksRoom(len(out), results)
 	}
@@ -210,7 +210,7 @@ func TFE_OpSetDevice(o ref, name *C.char, s *C.TF_Status) {
 //export TFE_OpGetDevice
 func TFE_OpGetDevice(o ref, s *C.TF_Status) *C.char {
 	defer report(s)
-	return intern(op.Must(device.Parse(deref[eagerOp](o).device)).String())
+	return intern(must(device.Parse(deref[eagerOp](o).device)).String())
 }
 
 //export TFE_OpAddInput

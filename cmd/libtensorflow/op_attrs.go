@@ -170,5 +170,5 @@ func TFE_OpAddAttrs(o, attrs ref) {
 func TFE_OpAttrsSerialize(attrs ref, result *C.TF_Buffer, s *C.TF_Status) {
 	defer report(s)
 	o := deref[eagerOp](attrs)
-	fill(result, encode(&tfpb.NameAttrList{Name: o.name, Attr: op.Must(wire.AttrsProto(o.knownAttrs()))}))
+	fill(result, encode(&tfpb.NameAttrList{Name: o.name, Attr: must(wire.AttrsProto(o.knownAttrs()))}))
 }

@@ -31,11 +31,11 @@ func (o *operation) port(index int) C.TF_Output {
 
 func (o *operation) node() *session.Node { return o.graph.Node(o.def.Name) }
 
-func (o *operation) described() *graph.Node { return op.Must(o.graph.source().Describe(o.def)) }
+func (o *operation) described() *graph.Node { return must(o.graph.source().Describe(o.def)) }
 
 func edgeOf(port C.TF_Output) graph.Edge {
 	g := deref[operation](ref(port.oper)).graph
-	return op.Must(g.source().DescribeTensor(g.tensorName(port)))
+	return must(g.source().DescribeTensor(g.tensorName(port)))
 }
 
 // portType returns the TF_DataType of the tensor at a flat index among args.

@@ -148,7 +148,7 @@ func TF_OperationGetAttrTensor(oper ref, name *C.char, result **C.TF_Tensor, s *
 //export TF_OperationGetAttrValueProto
 func TF_OperationGetAttrValueProto(oper ref, name *C.char, result *C.TF_Buffer, s *C.TF_Status) {
 	defer report(s)
-	fill(result, encode(op.Must(wire.AttrProto(attrAs[any](oper, name)))))
+	fill(result, encode(must(wire.AttrProto(attrAs[any](oper, name)))))
 }
 
 //export TF_OperationGetAttrIntList

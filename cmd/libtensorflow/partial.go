@@ -43,7 +43,7 @@ func TF_SessionPRunSetup(sess ref, inputs *C.TF_Output, nin int32, outputs *C.TF
 		Feeds: xslices.Map(array(inputs, nin), g.tensorName), Fetches: xslices.Map(array(outputs, nout), g.tensorName),
 		Targets: xslices.Map(array(targets, ntargets), g.nodeName),
 	}}
-	op.Must(g.source().Needed(p.pending))
+	must(g.source().Needed(p.pending))
 	name := "partial run " + strconv.FormatUint(rand.Uint64(), 36)
 	partialRuns.Store(name, p)
 	*handle = C.CString(name)
@@ -70,8 +70,8 @@ func without(pending, names []string, verb string) []string {
 
 // effectsOf returns the values that stateful nodes make on the way to a cut.
 func effectsOf(source *graphdef.Source, c graphdef.Cut) (tensors []string) {
-	for _, d := range op.Must(source.Needed(c)) {
-		n := op.Must(source.Describe(d))
+	for _, d := range must(source.Needed(c)) {
+		n := must(source.Describe(d))
 		if !n.IsEffect() || slices.ContainsFunc(n.Sig.Outputs, func(arg op.Arg) bool { return arg.Ref }) {
 			continue
 		}

@@ -57,7 +57,7 @@ func TF_DeviceListName(list ref, index int32, s *C.TF_Status) *C.char {
 //export TF_DeviceListType
 func TF_DeviceListType(list ref, index int32, s *C.TF_Status) *C.char {
 	defer report(s)
-	return intern(op.Must(device.Parse(deviceAt(list, index))).Type)
+	return intern(must(device.Parse(deviceAt(list, index))).Type)
 }
 
 //export TF_DeviceListMemoryBytes
@@ -82,7 +82,7 @@ func TF_GetAllOpList() *C.TF_Buffer {
 	var list tfpb.OpList
 	for _, name := range op.TensorFlowOps() {
 		// A few ops that exist for TensorFlow's own tests have defaults that cannot be written.
-		if def, err := wire.SignatureProto(op.Must(op.SignatureOf(name))); err == nil {
+		if def, err := wire.SignatureProto(must(op.SignatureOf(name))); err == nil {
 			list.Op = append(list.Op, def)
 		}
 	}
@@ -118,7 +118,7 @@ func TF_GetRegisteredKernelsForOp(name *C.char, s *C.TF_Status) *C.TF_Buffer {
 //export TF_LoadLibrary
 func TF_LoadLibrary(path *C.char, s *C.TF_Status) ref {
 	defer report(s)
-	op.Must(os.Stat(goString(path)))
+	must(os.Stat(goString(path)))
 	fail(status.Unimplemented, "cannot load %s: custom ops need TensorFlow's own library", goString(path))
 	return 0
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
-	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/profile"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
@@ -144,11 +143,11 @@ func releaseAll(tensors runnel.Named) {
 
 func (s *sessionObject) run(scope *eager.Scope, feeds runnel.Named, fetches, targets []string) []*runnel.Tensor {
 	check(scope.Err())
-	return op.Must(s.Call((*runnel.Scope)(scope), feeds, fetches, targets...))
+	return must(s.Call((*runnel.Scope)(scope), feeds, fetches, targets...))
 }
 
 func exportResult(t *runnel.Tensor) *C.TF_Tensor {
-	return exportTensor(op.Must((*tensor.Handle)(t).Host(context.Background())))
+	return exportTensor(must((*tensor.Handle)(t).Host(context.Background())))
 }
 
 //export TF_SessionRun

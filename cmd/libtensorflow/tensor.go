@@ -14,7 +14,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
-	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
@@ -56,7 +55,7 @@ func importTensor(t *C.TF_Tensor) dense.Tensor {
 	}
 	dtype, storage := dtypeOf(int32(t.dtype)), t.storage
 	shape := array((*int)(unsafe.Pointer(t.dims)), t.rank)
-	count := op.Must(dense.CheckShape(dtype, shape))
+	count := must(dense.CheckShape(dtype, shape))
 	switch {
 	case opaque(dtype) && storage.owner == 0:
 		invalid("a tensor of dtype %s can only be made by an op", dtype)
@@ -126,7 +125,7 @@ func runnel_end_loan(owner ref) {
 //export TF_TensorFromProto
 func TF_TensorFromProto(from *C.TF_Buffer, to *C.TF_Tensor, s *C.TF_Status) {
 	defer report(s)
-	decoded := exportTensor(op.Must(wire.Tensor(decode(new(tfpb.TensorProto), (*byte)(from.data), int(from.length)))))
+	decoded := exportTensor(must(wire.Tensor(decode(new(tfpb.TensorProto), (*byte)(from.data), int(from.length)))))
 	defer C.TF_DeleteTensor(decoded)
 	*decoded, *to = *to, *decoded
 }
@@ -134,6 +133,6 @@ func TF_TensorFromProto(from *C.TF_Buffer, to *C.TF_Tensor, s *C.TF_Status) {
 //export TFE_AllocateHostTensor
 func TFE_AllocateHostTensor(_ ref, dtype int32, dims *int, rank int32, s *C.TF_Status) *C.TF_Tensor {
 	defer report(s)
-	op.Must(dense.Admit(dtypeOf(dtype), array(dims, rank)))
+	must(dense.Admit(dtypeOf(dtype), array(dims, rank)))
 	return exportTensor(dense.New(dtypeOf(dtype), slices.Clone(array(dims, rank))...))
 }

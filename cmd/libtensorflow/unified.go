@@ -13,7 +13,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
-	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
 
@@ -117,7 +116,7 @@ func TF_FinalizeFunction(ctx, outputs ref, s *C.TF_Status) ref {
 	defer TF_DeleteExecutionContext(ctx)
 	fetches := xslices.Map(xslices.Map(*deref[outputList](outputs), outputOf), c.graph.tensorName)
 	cut := graphdef.Cut{Name: c.name, Feeds: c.parameters, Fetches: fetches}
-	return newFunction(op.Must(c.graph.source().Excerpt(graphdef.Excerpt{Cut: cut})))
+	return newFunction(must(c.graph.source().Excerpt(graphdef.Excerpt{Cut: cut})))
 }
 
 //export TF_DeleteAbstractFunction

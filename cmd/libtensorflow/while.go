@@ -69,7 +69,7 @@ func (l *loop) lift(name string, from C.runnel_ref, inputs, outputs []C.TF_Outpu
 		}
 		cut.Fetches = append(cut.Fetches, g.tensorName(o))
 	}
-	def := withHash(op.Must(g.source().Excerpt(graphdef.Excerpt{Cut: cut})))
+	def := withHash(must(g.source().Excerpt(graphdef.Excerpt{Cut: cut})))
 	l.parent.addFunctions(append(g.functions(), def)...)
 	return op.Func{Name: def.GetSignature().GetName()}
 }
