@@ -127,7 +127,9 @@ func (r *Recording) Branch(
 }
 
 // Loop implements eager.Recorder.
-func (r *Recording) Loop(s *eager.Scope, state []*tensor.Handle, cond eager.CondFunc, body eager.BodyFunc) ([]*tensor.Handle, error) {
+func (r *Recording) Loop(
+	s *eager.Scope, state []*tensor.Handle, cond eager.CondFunc, body eager.BodyFunc,
+) ([]*tensor.Handle, error) {
 	c, err := trace.Loop(s, state, cond, body)
 	switch {
 	case err != nil:
@@ -148,7 +150,8 @@ func showInputs(s *eager.Scope, in []*tensor.Handle) (found bool) {
 	return found
 }
 
-// recordControl records a control op that was issued on s, on this tape only. Grad gets a gradient for each flowing output.
+// recordControl records a control op that was issued on s, on this tape only. Grad gets a gradient for each flowing
+// output.
 func (r *Recording) recordControl(
 	s *eager.Scope, name string, in, out []*tensor.Handle, flowing []bool, grad eager.BodyFunc,
 ) {
@@ -177,8 +180,9 @@ func (r *Recording) branch(
 			flowing[i] = flowing[i] || reached
 		}
 	}
+	facts := xslices.Map(args, (*tensor.Handle).Fact)
 	splits := xslices.Map(bodies, func(body *graph.Graph) *split {
-		return splitBody(s, body, xslices.Map(args, (*tensor.Handle).Fact), wanted, flowing, func(int) bool { return true })
+		return splitBody(s, body, facts, wanted, flowing, func(int) bool { return true })
 	})
 	out, err := others.Branch(selector, indexed, xslices.Map(splits, func(taken *split) eager.BranchFunc {
 		return func(s *eager.Scope) []*tensor.Handle {
@@ -243,7 +247,9 @@ func emptyList(s *eager.Scope, like *tensor.Handle) *tensor.Handle {
 
 // loop is like branch, for graphs that take in, of which the first n vary. The widened loop
 // counts its rounds and pushes each saved value on a list; the gradient is a loop that pops them.
-func (r *Recording) loop(s *eager.Scope, in []*tensor.Handle, n int, cond, body *graph.Graph) ([]*tensor.Handle, error) {
+func (r *Recording) loop(
+	s *eager.Scope, in []*tensor.Handle, n int, cond, body *graph.Graph,
+) ([]*tensor.Handle, error) {
 	others, wanted := s.WithoutInnermostTape(), xslices.Map(in, r.tracks)
 	for changed := true; changed; {
 		changed = false
@@ -288,7 +294,8 @@ func (r *Recording) loop(s *eager.Scope, in []*tensor.Handle, n int, cond, body 
 // loopBackward runs the rounds in reverse. Its state is the count, the lists, the gradients of the varying inputs, and
 // the sums of those of the fixed ones.
 func (p *split) loopBackward(
-	s *eager.Scope, in []*tensor.Handle, n int, cotangents []*tensor.Handle, count *tensor.Handle, lists []*tensor.Handle,
+	s *eager.Scope, in []*tensor.Handle, n int, cotangents []*tensor.Handle,
+	count *tensor.Handle, lists []*tensor.Handle,
 ) []*tensor.Handle {
 	summed := make([]bool, len(in))
 	for i := n; i < len(in); i++ {

@@ -67,7 +67,9 @@ func (r *Recording) Release() {
 
 // Backward issues on s the ops that send each cotangent back from its target, and returns the gradient of each source.
 // Without cotangents it uses ones; a nil one leaves its target out. Unless keep is set, it uses up the recording.
-func (r *Recording) Backward(s *eager.Scope, targets, cotangents []*tensor.Handle, unconnected Unconnected, keep bool) []*tensor.Handle {
+func (r *Recording) Backward(
+	s *eager.Scope, targets, cotangents []*tensor.Handle, unconnected Unconnected, keep bool,
+) []*tensor.Handle {
 	if keep {
 		r.mu.RLock()
 		defer r.mu.RUnlock()
@@ -116,7 +118,9 @@ func (r *Recording) Backward(s *eager.Scope, targets, cotangents []*tensor.Handl
 	return grads
 }
 
-func (r *Recording) seeds(s *eager.Scope, targets, cotangents []*tensor.Handle) (ids []uint64, seeds []*tensor.Handle, err error) {
+func (r *Recording) seeds(
+	s *eager.Scope, targets, cotangents []*tensor.Handle,
+) (ids []uint64, seeds []*tensor.Handle, err error) {
 	if r.spent {
 		return nil, nil, status.Errorf(status.FailedPrecondition, "the tape was released")
 	}
@@ -176,7 +180,8 @@ func (r *Recording) Op(_ *eager.Scope, n eager.Node, in, out []*tensor.Handle) (
 
 func (r *Recording) record(n *op.Node, in, out []*tensor.Handle) {
 	if eager.HasGradient(n) {
-		r.tape.Record(xslices.Map(in, tapeID), xslices.Map(out, tapeID), func() *vjp.Step { return vjp.NewStep(n, in, out) })
+		from, to := xslices.Map(in, tapeID), xslices.Map(out, tapeID)
+		r.tape.Record(from, to, func() *vjp.Step { return vjp.NewStep(n, in, out) })
 	}
 }
 
@@ -223,7 +228,8 @@ type stray struct {
 
 func (t stray) err() error {
 	return eager.Locate(status.Errorf(status.FailedPrecondition,
-		"the result depends on a tensor (%s) that was computed from a source on another scope than the one that records: "+
-			"use the scope that the function is given, or its NoGrad if that tensor is meant as a constant", t.kind),
+		"the result depends on a tensor (%s) that was computed from a source on another scope than the one that "+
+			"records: use the scope that the function is given, or its NoGrad if that tensor is meant as a constant",
+		t.kind),
 		"Grad", nil)
 }

@@ -74,7 +74,9 @@ func (u *sum) join() {
 	values := xslices.Map(u.sparse, func(h *tensor.Handle) *tensor.Handle { return eager.SparseOf(h).Values })
 	indices := xslices.Map(u.sparse, func(h *tensor.Handle) *tensor.Handle { return eager.SparseOf(h).Indices })
 	if slices.ContainsFunc(indices, func(h *tensor.Handle) bool { return h.DType() != indices[0].DType() }) {
-		indices = xslices.Map(indices, func(h *tensor.Handle) *tensor.Handle { return s.Apply("Cast", op.Attrs{"DstT": dense.Int64}, h) })
+		indices = xslices.Map(indices, func(h *tensor.Handle) *tensor.Handle {
+			return s.Apply("Cast", op.Attrs{"DstT": dense.Int64}, h)
+		})
 	}
 	u.sparse = []*tensor.Handle{s.NewSparse(
 		s.One(concatV2, append(values, zero)...), s.One(concatV2, append(indices, zero)...),
@@ -86,7 +88,8 @@ func (u *sum) join() {
 
 // flush moves the sparse parts into the dense sum.
 func (u *sum) flush() {
-	if u.join(); len(u.sparse) > 0 {
+	u.join()
+	if len(u.sparse) > 0 {
 		g := u.scope.Densify(u.sparse[0])
 		u.sparse, u.rows = nil, 0
 		u.addDense(g)
@@ -96,7 +99,8 @@ func (u *sum) flush() {
 
 // Total returns the sum, which is valid until Release.
 func (u *sum) Total() *tensor.Handle {
-	if u.join(); u.dense == nil {
+	u.join()
+	if u.dense == nil {
 		return u.sparse[0]
 	}
 	u.flush()

@@ -105,7 +105,9 @@ func (t *tape) Release() {
 // Backward stops the tape, sends each seed back from its target, and returns the sum that reaches each source, or nil.
 // Unless keep is set it releases each step as soon as it has passed it, and the tape with the last. With keep, passes
 // may run concurrently.
-func (t *tape) Backward(scope *eager.Scope, targets []uint64, seeds []*tensor.Handle, sources []uint64, keep bool) []*sum {
+func (t *tape) Backward(
+	scope *eager.Scope, targets []uint64, seeds []*tensor.Handle, sources []uint64, keep bool,
+) []*sum {
 	t.Stop()
 	sums := make([]*sum, t.count+1)
 	add := func(s slot, g *tensor.Handle) {

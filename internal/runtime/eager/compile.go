@@ -37,7 +37,8 @@ func (f *Function) bind(rt *Runtime) *binding {
 	defer f.mu.Unlock()
 	b := f.current(epoch)
 	if b == nil {
-		if b = f.compile(rt, epoch); b.plan == nil { // it calls a function that may yet be added
+		b = f.compile(rt, epoch)
+		if b.plan == nil { // it calls a function that may yet be added
 			return b
 		}
 		for i, moved := 0, b; i < len(f.recent); i++ {

@@ -73,7 +73,8 @@ func (d *Device) runCustom(s *Scope, b *binding, in []*tensor.Handle) (out []*te
 		tensor.PinAll(slices.Concat(in, out), true) // for good: the device may have kept any of them
 	}
 	if err == nil && !slices.Equal(tensor.DTypes(out), b.node.OutTypes) {
-		err = status.Invalidf("%s returned outputs of the dtypes %v, want %v", d.text, tensor.DTypes(out), b.node.OutTypes)
+		err = status.Invalidf("%s returned outputs of the dtypes %v, want %v",
+			d.text, tensor.DTypes(out), b.node.OutTypes)
 	}
 	return out, err
 }

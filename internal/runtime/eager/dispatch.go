@@ -56,7 +56,8 @@ func (s *Scope) issue(o *Op, in []*tensor.Handle) ([]*tensor.Handle, error) {
 	err := tensor.FirstFailure(in)
 	if !slices.ContainsFunc(in, func(h *tensor.Handle) bool { return h.DType() == dense.Invalid }) {
 		var unbound error
-		if b, unbound = s.rt.bind(o, in); err == nil {
+		b, unbound = s.rt.bind(o, in)
+		if err == nil {
 			err = unbound
 		}
 	}

@@ -57,7 +57,8 @@ func (rt *Runtime) fallbackKernel(n *graph.Node, own graph.Library) op.Kernel {
 			Env: c.Env, Node: c.Node, Name: n.Name, Library: layered{own, &rt.library}, Device: rt.host, Inputs: inputs,
 		})
 		for i, v := range values {
-			if c.Out[i] = v.Host; v.Buffer != nil && err == nil {
+			c.Out[i] = v.Host
+			if v.Buffer != nil && err == nil {
 				c.Out[i], err = v.Buffer.Fetch(c.Env.Context)
 				v.Buffer.Free()
 			}

@@ -127,7 +127,9 @@ func (s *Scope) callKernel(b *binding, in []*tensor.Handle) (first *tensor.Handl
 }
 
 // callPinned is the rest of callKernel for any op, once the frame has its inputs.
-func (s *Scope) callPinned(f *frame, b *binding, in []*tensor.Handle) (first *tensor.Handle, rest []*tensor.Handle, err error) {
+func (s *Scope) callPinned(
+	f *frame, b *binding, in []*tensor.Handle,
+) (first *tensor.Handle, rest []*tensor.Handle, err error) {
 	if !tensor.PinAll(in, s.allowReleased) {
 		f.recycle()
 		return nil, nil, tensor.ErrReleased

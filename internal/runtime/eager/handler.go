@@ -81,7 +81,9 @@ func valueOn(ctx context.Context, h *tensor.Handle, d *Device) (v Value, err err
 	case uploader == nil || h.Value().Valid() && h.DType().IsBoxed():
 		v.Host, err = h.Borrow(ctx)
 	default:
-		v.Buffer, err = h.Mirror(ctx, d, func(t dense.Tensor) (tensor.Buffer, error) { return uploader.Upload(ctx, d, t) })
+		v.Buffer, err = h.Mirror(ctx, d, func(t dense.Tensor) (tensor.Buffer, error) {
+			return uploader.Upload(ctx, d, t)
+		})
 	}
 	return v, err
 }
@@ -128,7 +130,8 @@ func (s *Scope) runNative(b *binding, d *Device, in, out []*tensor.Handle, async
 		if err != nil {
 			return err
 		}
-		if c.In[i] = t; async && i < 64 && h.Donatable() {
+		c.In[i] = t
+		if async && i < 64 && h.Donatable() {
 			c.Dying |= 1 << i
 		}
 	}
@@ -162,7 +165,8 @@ func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*te
 	if s.observed() {
 		r.Observe = func(step Step) {
 			e := profile.Event{Op: step.Op, Node: step.Node, Device: d.text, Handler: handler.Name(), Async: async}
-			if e.Start, e.Duration, e.FLOPs = step.Start, step.Duration, step.FLOPs; step.OnHost {
+			e.Start, e.Duration, e.FLOPs = step.Start, step.Duration, step.FLOPs
+			if step.OnHost {
 				e.Device, e.Handler = hostName, "native"
 			}
 			s.report(e)

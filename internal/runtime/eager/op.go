@@ -57,14 +57,15 @@ func (o *Op) last(in []*tensor.Handle) *binding { return o.recent[slot(in)].Load
 
 func (rt *Runtime) bind(o *Op, in []*tensor.Handle) (*binding, error) {
 	if b := o.last(in); b != nil && b.epoch == rt.epoch.Load() &&
-		slices.EqualFunc(in, b.node.InTypes, func(h *tensor.Handle, dtype dense.DType) bool { return h.DType() == dtype }) {
+		slices.EqualFunc(in, b.node.InTypes, func(h *tensor.Handle, d dense.DType) bool { return h.DType() == d }) {
 		return b, nil
 	}
 	key := append(append(make([]byte, 0, 128), o.Name...), 0)
 	for _, h := range in {
 		key = append(key, byte(h.DType()))
 	}
-	if key = append(key, 0xff); len(o.Attrs) > 0 {
+	key = append(key, 0xff)
+	if len(o.Attrs) > 0 {
 		key = o.Attrs.AppendKey(key)
 	}
 	b, ok := rt.bindings.Get(string(key))
@@ -101,7 +102,8 @@ func (rt *Runtime) newBinding(o *Op, dtypes []dense.DType) (*binding, error) {
 // bindNode chooses what runs a node on the host.
 func (rt *Runtime) bindNode(node *op.Node) *binding {
 	b := &binding{node: node, epoch: rt.epoch.Load(), transient: node.IsTransient()}
-	if b.distributed = rt.claims(node.Op); !b.distributed {
+	b.distributed = rt.claims(node.Op)
+	if !b.distributed {
 		b.route = rt.routeOf(node)
 	}
 	if !b.distributed && b.route != toFallback {

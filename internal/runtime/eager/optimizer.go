@@ -32,7 +32,8 @@ func SwitchesOf(o optimize.Options) Switches { return Switches{o.Disable, o.MinN
 // WithSwitches returns a scope whose calls are optimized as w says.
 func (s *Scope) WithSwitches(w Switches) *Scope {
 	return s.derive(func(d *Scope) {
-		if d.switches = &w; w == SwitchesOf(s.rt.config.Optimize) {
+		d.switches = &w
+		if w == SwitchesOf(s.rt.config.Optimize) {
 			d.switches = nil
 		}
 	})

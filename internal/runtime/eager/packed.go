@@ -51,7 +51,7 @@ func Pack(components []*tensor.Handle) *tensor.Handle {
 			err = status.Invalidf("cannot pack %s with %s", first.Type(), h.Type())
 		case Components(h) != nil || SparseOf(h) != nil || DeviceOf(h).isCustom():
 			err = status.Invalidf("cannot pack tensor %d, which is packed, sparse or on a custom device", i)
-		case slices.ContainsFunc(components[:i], func(other *tensor.Handle) bool { return DeviceOf(other) == DeviceOf(h) }):
+		case slices.ContainsFunc(components[:i], func(p *tensor.Handle) bool { return p.Device() == h.Device() }):
 			err = status.Invalidf("cannot pack two tensors that are both on %s", h.DeviceName())
 		case !h.TryPin(false): // for good, since a packed handle is never freed
 			err = tensor.ErrReleased

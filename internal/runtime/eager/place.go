@@ -64,7 +64,9 @@ func (s *Scope) choose(b *binding, d *Device, in []*tensor.Handle) (*Device, err
 			return DeviceOf(h), nil
 		}
 	}
-	resource := slices.IndexFunc(in, func(h *tensor.Handle) bool { return h.DType() == dense.Resource && Components(h) == nil })
+	resource := slices.IndexFunc(in, func(h *tensor.Handle) bool {
+		return h.DType() == dense.Resource && !IsPacked(h)
+	})
 	if _, ok := d.handler.(Accelerator); ok && b.function != nil {
 		resource = -1
 	}

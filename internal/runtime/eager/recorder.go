@@ -57,7 +57,9 @@ func (s *Scope) WithTracer(t Tracer) *Scope {
 
 // WithTape returns a scope with one more recorder, whose ops pass on lineages from w on.
 func (s *Scope) WithTape(r Recorder, w *tensor.Watch) *Scope {
-	return s.derive(func(d *Scope) { d.recorders, d.since = append(slices.Clip(d.recorders), r), min(d.since, w.Serial()) })
+	return s.derive(func(d *Scope) {
+		d.recorders, d.since = append(slices.Clip(d.recorders), r), min(d.since, w.Serial())
+	})
 }
 
 // WithoutInnermostTape undoes the last WithTape.
@@ -78,7 +80,9 @@ func (s *Scope) NoGrad() *Scope {
 	if s.since == math.MaxUint64 {
 		return s
 	}
-	return s.derive(func(d *Scope) { d.recorders, d.since = d.recorders[:len(d.recorders)-len(d.Tapes())], math.MaxUint64 })
+	return s.derive(func(d *Scope) {
+		d.recorders, d.since = d.recorders[:len(d.recorders)-len(d.Tapes())], math.MaxUint64
+	})
 }
 
 // record shows an op to the scope's recorders. Under a trace it has no outputs yet.

@@ -25,7 +25,7 @@ type Replayer struct {
 }
 
 // NodeFunc issues one node for r, and reports whether its outputs are new handles. The plain one is Replayer.Issue.
-type NodeFunc func(r Replayer, s *Scope, n *graph.Node, in []*tensor.Handle) (out []*tensor.Handle, fresh bool, err error)
+type NodeFunc func(r Replayer, s *Scope, n *graph.Node, in []*tensor.Handle) ([]*tensor.Handle, bool, error)
 
 // Detached returns r without the values of the run that it is in.
 func (r Replayer) Detached() Replayer {

@@ -26,7 +26,8 @@ func (s site) String() string {
 	frames := runtime.CallersFrames(s[:])
 	for more := s[0] != 0; more; {
 		var f runtime.Frame
-		if f, more = frames.Next(); f.File != "" && !inLibrary(f) {
+		f, more = frames.Next()
+		if f.File != "" && !inLibrary(f) {
 			return path.Base(f.File) + ":" + strconv.Itoa(f.Line)
 		}
 	}

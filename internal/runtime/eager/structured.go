@@ -42,7 +42,9 @@ func Choose[Out any](s *Scope, selector *tensor.Handle, indexed bool, count int,
 }
 
 // Repeat is Loop for a state that is a tree.
-func Repeat[State any](s *Scope, state State, cond func(*Scope, State) *tensor.Handle, body func(*Scope, State) State) State {
+func Repeat[State any](
+	s *Scope, state State, cond func(*Scope, State) *tensor.Handle, body func(*Scope, State) State,
+) State {
 	first, err := tree.Flatten(&state)
 	if err != nil {
 		s.FailEffect(err)

@@ -67,7 +67,8 @@ func (v *Variable) create(s *Scope, initial *tensor.Handle, options VariableOpti
 		return err
 	}
 	s = s.derive(func(d *Scope) { d.recorders, d.executor, d.copying = nil, new(executor), true })
-	if v.shape = initial.Shape(); options.Shape != nil {
+	v.shape = initial.Shape()
+	if options.Shape != nil {
 		v.shape = *options.Shape
 	}
 	v.shape.Dims = slices.Clone(v.shape.Dims)
@@ -104,7 +105,9 @@ func PackVariables(replicas []*Variable) *Variable {
 	return packed
 }
 
-var noVariable = &Variable{handle: tensor.Failed(dense.Resource, status.Invalidf("the variable is nil, or a zero value"))}
+var noVariable = &Variable{
+	handle: tensor.Failed(dense.Resource, status.Invalidf("the variable is nil, or a zero value")),
+}
 
 func (v *Variable) orNone() *Variable {
 	if v == nil || v.handle == nil {

@@ -69,7 +69,8 @@ func partition(g *graph.Graph, deviceOf func(*graph.Node) string) map[string]*gr
 			parts[deviceOf(e.Node)].Export(e)
 			return part.AddInput(e.Node.Name, e.DType(), e.Shape())
 		})
-		if m.Device = device; slices.Contains(g.Inputs, n) {
+		m.Device = device
+		if slices.Contains(g.Inputs, n) {
 			part.Inputs = append(part.Inputs, m)
 		}
 	}

@@ -199,7 +199,8 @@ func (s *Stream) run(t *Task) (next *Task) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.pending--; s.wake != nil && (s.pending == 0 || s.pending == s.limit/2) {
+	s.pending--
+	if s.wake != nil && (s.pending == 0 || s.pending == s.limit/2) {
 		close(s.wake)
 		s.wake = nil
 	}
@@ -222,7 +223,8 @@ func (t *Task) finished() <-chan struct{} {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.signal == nil {
-		if t.signal = make(chan struct{}); t.done.Load() {
+		t.signal = make(chan struct{})
+		if t.done.Load() {
 			close(t.signal)
 		}
 	}

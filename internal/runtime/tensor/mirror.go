@@ -25,14 +25,15 @@ func (h *Handle) mirrors() *mirrors {
 	id := h.ID()
 	m, known := plainMirrors.Load(id)
 	if !known {
-		if m, known = plainMirrors.LoadOrStore(id, new(mirrors)); !known {
+		m, known = plainMirrors.LoadOrStore(id, new(mirrors))
+		if !known {
 			runtime.AddCleanup(h, func(id uint64) { plainMirrors.Delete(id) }, id)
 		}
 	}
 	return m.(*mirrors)
 }
 
-// Borrow returns the value of a ready, pinned handle in host memory, without a reference. The copy of a payload is kept.
+// Borrow returns the value of a ready, pinned handle in host memory, without a reference. It keeps what it fetches.
 func (h *Handle) Borrow(ctx context.Context) (dense.Tensor, error) {
 	if t := h.Value(); t.Valid() {
 		return t, nil

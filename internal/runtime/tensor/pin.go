@@ -2,8 +2,8 @@ package tensor
 
 import "github.com/runnel-ml/runnel/internal/base/dense"
 
-// TryPin keeps h's memory from being recycled until Unpin. It fails if h was released, unless that is allowed and another
-// pin has kept the memory: that is how a tape still uses what the user has let go.
+// TryPin keeps h's memory from being recycled until Unpin. It fails if h was released, unless that is allowed and
+// another pin has kept the memory: that is how a tape still uses what the user has let go.
 func (h *Handle) TryPin(allowReleased bool) bool {
 	for {
 		state := h.state.Load()

@@ -85,7 +85,8 @@ func newInline(dtype dense.DType, shape []int, n int) (*Handle, unsafe.Pointer) 
 
 func newBox(t dense.Tensor) *Handle {
 	b := &box{tensor: t}
-	if b.dtype, b.rank, b.link = t.DType(), boxed, unsafe.Pointer(b); t.Counted() {
+	b.dtype, b.rank, b.link = t.DType(), boxed, unsafe.Pointer(b)
+	if t.Counted() {
 		b.state.Store(counted | reference)
 	}
 	return &b.Handle

@@ -24,7 +24,9 @@ type Control struct {
 }
 
 // Branch implements eager.Recorder.
-func (*tracer) Branch(s *eager.Scope, selector *tensor.Handle, indexed bool, branches []eager.BranchFunc) ([]*tensor.Handle, error) {
+func (*tracer) Branch(
+	s *eager.Scope, selector *tensor.Handle, indexed bool, branches []eager.BranchFunc,
+) ([]*tensor.Handle, error) {
 	c, err := Branch(s, selector, indexed, branches)
 	if err != nil {
 		return nil, err
@@ -33,7 +35,9 @@ func (*tracer) Branch(s *eager.Scope, selector *tensor.Handle, indexed bool, bra
 }
 
 // Loop implements eager.Recorder.
-func (*tracer) Loop(s *eager.Scope, state []*tensor.Handle, cond eager.CondFunc, body eager.BodyFunc) ([]*tensor.Handle, error) {
+func (*tracer) Loop(
+	s *eager.Scope, state []*tensor.Handle, cond eager.CondFunc, body eager.BodyFunc,
+) ([]*tensor.Handle, error) {
 	c, err := Loop(s, state, cond, body)
 	if err != nil {
 		return nil, err
@@ -122,7 +126,9 @@ func Loop(s *eager.Scope, state []*tensor.Handle, cond eager.CondFunc, body eage
 			shapes[i], changed = relaxed, changed || !relaxed.Equal(shapes[i])
 		}
 	}
-	test := trace("cond", func(s *eager.Scope, args []*tensor.Handle) []*tensor.Handle { return []*tensor.Handle{cond(s, args)} })
+	test := trace("cond", func(s *eager.Scope, args []*tensor.Handle) []*tensor.Handle {
+		return []*tensor.Handle{cond(s, args)}
+	})
 	if err := test.Failure(); err != nil {
 		return nil, err
 	}

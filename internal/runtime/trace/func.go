@@ -156,7 +156,7 @@ func (t *Func[In, Out]) find(s *eager.Scope, in In, flat tree.Flat) *concrete[Ou
 	}
 	t.mu.Lock()
 	if t.traces == nil {
-		t.traces, _ = simplelru.NewLRU[string, *concrete[Out]](s.Runtime().Config().TraceCache, nil) // the size is positive
+		t.traces, _ = simplelru.NewLRU[string, *concrete[Out]](s.Runtime().Config().TraceCache, nil) // it is positive
 	}
 	c, found := t.traces.Get(string(flat.Key))
 	if !found {

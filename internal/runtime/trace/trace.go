@@ -81,7 +81,9 @@ func (f *Trace) Replay(s *eager.Scope, args, captures []*tensor.Handle) []*tenso
 }
 
 // Gradient traces a function of the gradients of the given outputs.
-func Gradient(s *eager.Scope, outputs []*tensor.Handle, f func(*eager.Scope, []*tensor.Handle) []*tensor.Handle) *Trace {
+func Gradient(
+	s *eager.Scope, outputs []*tensor.Handle, f func(*eager.Scope, []*tensor.Handle) []*tensor.Handle,
+) *Trace {
 	inner := Start(s, "gradient").AllowReleased()
 	if err := tensor.FirstFailure(outputs); err != nil {
 		return Finish(inner, nil)

@@ -91,7 +91,9 @@ func Arg(s *eager.Scope, dtype dense.DType, fact op.Fact) *tensor.Handle {
 
 // ArgsLike adds arguments with the dtypes and shapes of the given handles.
 func ArgsLike(s *eager.Scope, like []*tensor.Handle) []*tensor.Handle {
-	return xslices.Map(like, func(h *tensor.Handle) *tensor.Handle { return Arg(s, h.DType(), op.Fact{Shape: h.Shape()}) })
+	return xslices.Map(like, func(h *tensor.Handle) *tensor.Handle {
+		return Arg(s, h.DType(), op.Fact{Shape: h.Shape()})
+	})
 }
 
 var errEscaped = status.Errorf(status.FailedPrecondition,
@@ -124,7 +126,8 @@ func (t *tracer) edge(s *eager.Scope, h *tensor.Handle) (graph.Edge, error) {
 	}
 	// Tapes must see any other tensor that could have a gradient, so that stays an input even if its value is known.
 	literal := h.IsLiteral() || h.Symbolic() && symbolOf(h).edge.Node.Op == "Const"
-	if value, known := h.Constant(); known && h.DType() != dense.Resource && (literal || !tensor.Differentiable(h.DType())) {
+	value, known := h.Constant()
+	if known && h.DType() != dense.Resource && (literal || !tensor.Differentiable(h.DType())) {
 		e = t.builder.AddConst(t.name("Const"), value)
 	} else {
 		e = t.input(h.DType(), h.Fact())
@@ -161,7 +164,9 @@ func (t *tracer) Op(s *eager.Scope, bound eager.Node, in, _ []*tensor.Handle) ([
 func (*tracer) Call(*eager.Scope, *eager.Function, []*tensor.Handle) eager.NodeFunc { return vjp.Issue }
 
 // add appends a node, once complete has set its facts.
-func (t *tracer) add(s *eager.Scope, bound *op.Node, in []*tensor.Handle, complete func(*graph.Node) error) ([]*tensor.Handle, error) {
+func (t *tracer) add(
+	s *eager.Scope, bound *op.Node, in []*tensor.Handle, complete func(*graph.Node) error,
+) ([]*tensor.Handle, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !limit.GraphNodes.Allows(len(t.builder.Nodes) + 1) {

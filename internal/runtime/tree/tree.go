@@ -75,7 +75,8 @@ func (f *Flat) AddAddress(p unsafe.Pointer) {
 }
 
 func (f *Flat) walk(v reflect.Value, depth int) {
-	if depth++; !limit.Nesting.Allows(depth) { // as when a slice or map contains itself
+	depth++
+	if !limit.Nesting.Allows(depth) { // as when a slice or map contains itself
 		f.err = limit.Nesting.Exceeded("the depth of a value of type %s", v.Type())
 	}
 	if f.err != nil {

@@ -14,7 +14,9 @@ import (
 // pass, the inputs that their gradients go to instead, and whatever else the gradient reads.
 
 // Attach returns copies of values, made by an op that also takes inputs and captures, and whose gradient is grad.
-func Attach(s *eager.Scope, values, inputs, captures []*tensor.Handle, grad func(*Backward) []*tensor.Handle) []*tensor.Handle {
+func Attach(
+	s *eager.Scope, values, inputs, captures []*tensor.Handle, grad func(*Backward) []*tensor.Handle,
+) []*tensor.Handle {
 	in := slices.Concat(values, inputs, captures)
 	err := tensor.FirstFailure(in)
 	var node *op.Node

@@ -23,7 +23,9 @@ func Replay(s *eager.Scope, g *graph.Graph, args []*tensor.Handle) []*tensor.Han
 
 // Issue is the eager.NodeFunc that gives a node the gradient that its file asks for. If that cannot be had, it is a
 // backward pass through the node that fails.
-func Issue(r eager.Replayer, s *eager.Scope, n *graph.Node, in []*tensor.Handle) (out []*tensor.Handle, fresh bool, err error) {
+func Issue(
+	r eager.Replayer, s *eager.Scope, n *graph.Node, in []*tensor.Handle,
+) (out []*tensor.Handle, fresh bool, err error) {
 	var lib graph.Library
 	if r.Function != nil {
 		lib = r.Function.Options().Library
@@ -47,7 +49,7 @@ func Issue(r eager.Replayer, s *eager.Scope, n *graph.Node, in []*tensor.Handle)
 	}
 	count := len(in)
 	r = r.Detached() // or the gradient would keep every value of the forward pass
-	out = Replace(s, values, inputs, captures, func(s *eager.Scope, upstream, captures []*tensor.Handle) []*tensor.Handle {
+	gradient := func(s *eager.Scope, upstream, captures []*tensor.Handle) []*tensor.Handle {
 		var grads []*tensor.Handle
 		err := missing
 		if err == nil {
@@ -57,7 +59,8 @@ func Issue(r eager.Replayer, s *eager.Scope, n *graph.Node, in []*tensor.Handle)
 			return slices.Repeat([]*tensor.Handle{tensor.Failed(dense.Invalid, err)}, count)
 		}
 		return grads
-	})
+	}
+	out = Replace(s, values, inputs, captures, gradient)
 	return out, true, tensor.FirstFailure(out)
 }
 
