@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel"
-	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/ops"
 )
 
