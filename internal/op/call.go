@@ -45,8 +45,7 @@ func (c *Call) Run(kernel Kernel) (err error) {
 			c.releaseTemps()
 		}
 	}()
-	c.shapes = c.Known
-	if def := c.Node.Def; c.shapes == nil && def != nil && !def.SelfChecking && def.Shape != nil {
+	if c.shapes = c.Known; c.shapes == nil && c.Node.needsShapes() {
 		if err := c.inferShapes(); err != nil {
 			return err
 		}
@@ -64,6 +63,8 @@ func (c *Call) Run(kernel Kernel) (err error) {
 	}
 	return nil
 }
+
+func (n *Node) needsShapes() bool { return n.Def != nil && !n.Def.SelfChecking && n.Def.Shape != nil }
 
 func (c *Call) inferShapes() error {
 	s := &c.infer

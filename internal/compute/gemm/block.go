@@ -1,6 +1,7 @@
 package gemm
 
 import (
+	"math/bits"
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/ints"
@@ -34,9 +35,9 @@ func (d *driver[T, S]) operandOf(p *Mixed[T, S], top, left int) operand {
 		data, size := &p.B.Data[top*p.B.RowStride+left], SizeOf[T]()
 		return operand{data: unsafe.Pointer(data), step: size * p.B.RowStride, panelStep: size * d.panel()}
 	}
-	b := d.packedOperand(panelsOf[T](p.Packed)[left*p.Packed.rows+top*d.panel():], p.Packed.rows)
-	b.stream = true
-	return b
+	size, rows := SizeOf[T](), p.Packed.rows
+	step := size * d.panel()
+	return operand{data: unsafe.Add(p.Packed.data, size*left*rows+top*step), step: step, panelStep: step * rows, stream: true}
 }
 
 // A chain is the terms [begin, end) of a sum, which are added one after the other before the result joins C. It may be
@@ -143,25 +144,40 @@ func (d *driver[T, S]) block(p *Mixed[T, S], b *operand, c *chain[S], top, botto
 	}
 }
 
-// oneTile computes a product of plain matrices that fits one tile, for which setting up a block would take longer than
-// the arithmetic.
-func (d *driver[T, S]) oneTile(p *Mixed[T, S]) {
+// fitsOneRow reports whether a small product is one row of tiles of equal width, which one kernel call computes.
+func (d *driver[T, S]) fitsOneRow(p *Mixed[T, S]) bool {
+	m, k, n := p.C.Rows, p.A.Cols, p.C.Cols
+	if m > tileRows || k > maxDepth || p.Windows.Rows != nil || p.Scale != nil || p.Packed == nil && p.B.ColStride != 1 {
+		return false
+	}
+	width := d.span(m) * d.panel() // only a power of two is taken, since dividing would cost what this saves
+	return n <= d.panel() || m*k*n <= minTaskWork && (n|width)&(width-1) == 0
+}
+
+// oneRow computes a product that fitsOneRow, for which setting up a block would take about as long as the arithmetic.
+func (d *driver[T, S]) oneRow(p *Mixed[T, S]) {
+	b, panels := d.operandOf(p, 0, 0), d.span(p.C.Rows)
 	var t tileArgs
 	var rows [tileRows]int
 	for i := range rows {
 		rows[i] = SizeOf[T]() * i * p.A.RowStride
 	}
-	t.a, t.b, t.c = unsafe.Pointer(&p.A.Data[0]), unsafe.Pointer(&p.B.Data[0]), unsafe.Pointer(&p.C.Data[0])
+	t.a, t.b, t.c = unsafe.Pointer(&p.A.Data[0]), b.data, unsafe.Pointer(&p.C.Data[0])
 	t.rows, t.runs = unsafe.Pointer(scratch.OnStack(&rows)), &oneRun[0]
 	t.height, t.width, t.count, t.runCount, t.runLength = p.C.Rows, p.C.Cols, 1, 1, p.A.Cols
-	t.aStep, t.bStep, t.cStep = SizeOf[T]()*p.A.ColStride, SizeOf[T]()*p.B.RowStride, SizeOf[S]()*p.C.RowStride
+	if t.width > d.panel() {
+		t.width = panels * d.panel()
+		t.count, t.panelStep, t.bNext = p.C.Cols>>bits.TrailingZeros(uint(t.width)), b.panelStep, panels*b.panelStep
+		t.cNext, t.biasNext = SizeOf[S]()*t.width, SizeOf[S]()*t.width
+	}
+	t.aStep, t.bStep, t.cStep = SizeOf[T]()*p.A.ColStride, b.step, SizeOf[S]()*p.C.RowStride
 	t.bias, t.residual = unsafe.Pointer(unsafe.SliceData(p.Bias)), unsafe.Pointer(unsafe.SliceData(p.Residual))
 	t.ahead = uintptr(t.b)
 	if p.Activation.Kind == vec.KindClamp {
 		t.clamp, t.lo, t.hi = 1, p.Activation.Alpha, p.Activation.Beta
 	}
 	d.run(&t)
-	p.activateRest(0, t.height, 0, t.width)
+	p.activateRest(0, p.C.Rows, 0, p.C.Cols)
 }
 
 // IsTiny reports whether the float32 product of an m by k and a k by n matrix fits in one tile, as a 4x4 one does.

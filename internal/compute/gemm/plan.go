@@ -43,8 +43,8 @@ func (d *driver[T, S]) multiply(p *Mixed[T, S]) {
 		p.epilogueOfZeros()
 	case plain && p.usesDots():
 		d.runDots(p)
-	case plain && m <= tileRows && n <= d.panel() && k <= maxDepth && p.B.ColStride == 1:
-		d.oneTile(p)
+	case d.fitsOneRow(p):
+		d.oneRow(p)
 	case m*k*n <= minTaskWork && k <= maxDepth && (p.Packed != nil || p.B.ColStride == 1 || n == 1):
 		b := d.operandOf(p, 0, 0)
 		d.block(p, &b, &chain[S]{end: k}, 0, m, 0, n, 0, k)
