@@ -26,6 +26,13 @@ func newCaller(opts Options) *caller {
 	return &caller{callees: &callees{opts: opts}}
 }
 
+func (c *caller) observedBy(observe Observer) *caller {
+	if observe == nil {
+		return c
+	}
+	return &caller{c.callees, observe}
+}
+
 func calleeKey(f op.Func) string { return string(op.Attrs{"f": f}.AppendKey(nil)) }
 
 // offer makes the bodies of n callable, which no library has if n was traced.

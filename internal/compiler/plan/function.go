@@ -3,6 +3,9 @@
 // A Function is optimized once without knowing its argument shapes. From that general graph it derives a specialised
 // program for each set of shapes that it is called with. All of them share the same constants, and so the same packed
 // weights.
+//
+// Function chooses the program for a call, compile makes one of a graph, and run executes it. The only way back up is
+// through op.Caller, by which a kernel or a recursive call runs another Function.
 package plan
 
 import (
@@ -11,7 +14,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -19,27 +21,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 	"github.com/runnel-ml/runnel/internal/op"
 )
-
-// Options says how a graph is compiled. The zero value optimizes fully, and suits a graph that calls no functions.
-type Options struct {
-	Library  graph.Library
-	Optimize optimize.Options
-
-	// Env, if set, holds the resources and files that every run uses in place of its caller's. Variable handles are
-	// then resolved once.
-	Env *op.Env
-
-	// Freeze treats the variables of Env that the graph does not write as constants. Each run first checks that they
-	// are unchanged; one that was written from outside is an ordinary variable from then on.
-	Freeze bool
-
-	// Foreign, if set, may claim a node for another handler or device by returning its kernel; nil leaves it to the
-	// native one. It is asked about a node more than once. The optimizer leaves claimed nodes as they are.
-	Foreign func(*graph.Node) op.Kernel
-}
-
-// Observer is told of each step of a run once it has ended. The tensors are valid only during the call.
-type Observer func(n *graph.Node, in []dense.Tensor, start time.Time, took time.Duration)
 
 // Function is a graph that is ready to run, from any number of goroutines.
 type Function struct {
@@ -93,16 +74,6 @@ func markCompiled(g *graph.Graph, compiled bool) *graph.Graph {
 	return g
 }
 
-// claim returns the kernel of another handler for n, or nil.
-func (o *Options) claim(n *graph.Node) op.Kernel {
-	if o.Foreign == nil || n.Compiled {
-		return nil
-	}
-	return o.Foreign(n)
-}
-
-func (o *Options) foreign(n *graph.Node) bool { return o.claim(n) != nil }
-
 // survey notes what the nodes will need, and checks that each has a kernel.
 func (f *Function) survey() (err error) {
 	missing := map[string]bool{}
@@ -150,7 +121,7 @@ func (f *Function) Call(env *op.Env, args, results []dense.Tensor, cell *dense.C
 	if len(results) != len(p.outputs) {
 		return status.Invalidf("function %q has %d outputs, not %d", p.graph.Name, len(p.outputs), len(results))
 	}
-	r := startRun(env, f.opts.Env, f.caller, observe)
+	r := startRun(env, f.opts.Env, f.caller.observedBy(observe), observe)
 	if f.needsStep && env.Step == nil {
 		r.env.Step = new(op.Resources)
 	}
@@ -181,10 +152,6 @@ func (f *Function) Optimized(shapes []op.Shape, declined func(optimize.Decline))
 	return optimize.Specialize(v.general, facts, settings)
 }
 
-func (o *Options) settings(ctx context.Context) optimize.Settings {
-	return optimize.Settings{Options: o.Optimize, Context: ctx, Env: o.Env, Foreign: o.foreign}
-}
-
 func (f *Function) checkArgs(args []dense.Tensor) error {
 	if len(args) != len(f.source.Inputs) {
 		return status.Invalidf("function %q takes %d inputs, but is given %d", f.source.Name, len(f.source.Inputs), len(args))
@@ -196,4 +163,74 @@ func (f *Function) checkArgs(args []dense.Tensor) error {
 		}
 	}
 	return nil
+}
+
+// programFor returns the program for the shapes of args. Programs for other shapes may fuse other ops, and so round
+// otherwise. None of them ever stands in, so that a call gives the same bits whatever calls came before.
+func (f *Function) programFor(ctx context.Context, args []dense.Tensor) (*program, error) {
+	if v := f.current.Load(); v != nil && v.frozen.Fresh() {
+		if p := v.programs.find(args); p != nil {
+			return p, nil
+		}
+	}
+	if err := f.checkArgs(args); err != nil {
+		return nil, err
+	}
+	return f.compileFor(ctx, args)
+}
+
+func (f *Function) compileFor(ctx context.Context, args []dense.Tensor) (*program, error) {
+	if err := f.compiling.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer f.compiling.unlock()
+	v, err := f.refresh(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if p := v.programs.find(args); p != nil {
+		return p, nil
+	}
+	s := &specialisation{}
+	for _, arg := range args {
+		s.types = append(s.types, arg.DType())
+		s.facts = append(s.facts, op.Fact{Shape: op.Dims(slices.Clone(arg.Shape())...), Held: heldShape(arg)})
+	}
+	v.leaveOpen(s.facts)
+	g, err := optimize.Specialize(v.general, s.facts, f.opts.settings(ctx))
+	if err != nil {
+		return nil, err
+	}
+	if s.program, err = compile(g, &f.opts); err != nil {
+		return nil, err
+	}
+	s.bytes = ownBytes(g, v.general)
+	v.programs.add(args, s)
+	return s.program, nil
+}
+
+// refresh returns the current version, after optimizing the source again if a frozen variable has changed.
+func (f *Function) refresh(ctx context.Context) (*version, error) {
+	v, settings := &version{}, f.opts.settings(ctx)
+	if old := f.current.Load(); old != nil {
+		if old.frozen.Fresh() {
+			return old, nil
+		}
+		v.frozen = old.frozen.Thaw()
+	}
+	if f.opts.Freeze {
+		settings.Freeze = v.frozen.Freeze
+	}
+	var err error
+	if v.general, err = optimize.General(f.source, settings); err != nil {
+		return nil, err
+	}
+	v.frozen.adopt()
+	if f.opts.Optimize.Off() {
+		v.programs = newProgramCache(slices.Repeat([]bool{true}, len(v.general.Inputs)))
+	} else {
+		v.programs = newProgramCache(openInputs(v.general))
+	}
+	f.current.Store(v)
+	return v, nil
 }

@@ -91,16 +91,13 @@ func (f *frame) leave() {
 func (f *frame) give(i int, t dense.Tensor) { f.slots[f.program.inputs[i]] = t }
 
 // startRun returns a run in the caller's environment, with the resources and files of own if that is not nil.
-func startRun(env, own *op.Env, calls *caller, observe Observer) *run {
+func startRun(env, own *op.Env, calls op.Caller, observe Observer) *run {
 	team.Enter()
 	r := runs.Get().(*run)
 	if own == nil {
 		own = env
 	}
 	r.env.Context, r.env.Step, r.env.Resources, r.env.Files = env.Context, env.Step, own.Resources, own.Files
-	if observe != nil {
-		calls = &caller{calls.callees, observe}
-	}
 	r.env.Caller, r.env.Depth = calls, env.Depth
 	r.observe, r.cancellable = observe, env.Context.Done() != nil
 	if r.env.Journal = env.Journal; r.cancellable && env.Journal == nil {
