@@ -116,14 +116,15 @@ func (t *Func[In, Out]) sign(s *eager.Scope, flat *tree.Flat) error {
 	flat.AddNumber(s.Runtime().Epoch())
 	flat.AddNumber(uint64(uintptr(unsafe.Pointer(s.Placement())))) // which lives as long as the epoch
 	for i, h := range flat.Tensors {
-		if declared == nil && !h.Shape().Known() && !h.Symbolic() {
+		shape := t.shapeOf(i, h)
+		switch {
+		case declared != nil && !shape.Compatible(h.Shape()):
+			return status.Invalidf("tensor %d must have the shape %s, but is %s", i, shape, h.Type())
+		case declared == nil && !shape.Known() && !h.Symbolic():
 			if err := h.Await(s.Context()); err != nil {
 				return err
 			}
-		}
-		shape := t.shapeOf(i, h)
-		if !shape.Compatible(h.Shape()) {
-			return status.Invalidf("tensor %d must have the shape %s, but is %s", i, shape, h.Type())
+			shape = h.Shape()
 		}
 		flat.Key = binary.AppendVarint(append(flat.Key, byte(h.DType())), int64(shape.Rank()))
 		for _, d := range shape.Dims {
