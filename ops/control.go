@@ -1,6 +1,9 @@
 package ops
 
 import (
+	"bytes"
+	"cmp"
+
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -26,15 +29,41 @@ func Switch[Out any](
 	return choose(s, index, true, append([]func(*runnel.Scope) Out{first}, rest...))
 }
 
-func choose[Out any](s *runnel.Scope, selector *runnel.Tensor, indexed bool, branches []func(*runnel.Scope) Out) Out {
-	scope := (*eager.Scope)(s).OrFailing()
-	for i, branch := range branches {
-		if branch == nil {
-			scope, branches[i] = scope.Failing(status.Nil("branch")), func(*runnel.Scope) (none Out) { return none }
+// choose is eager's Branch for functions that return trees. A failure poisons the tree.
+func choose[Out any](scope *runnel.Scope, by *runnel.Tensor, indexed bool, arms []func(*runnel.Scope) Out) Out {
+	s, selector := (*eager.Scope)(scope).OrFailing(), (*tensor.Handle)(by)
+	for i, arm := range arms {
+		if arm == nil {
+			s, arms[i] = s.Failing(status.Nil("branch")), func(*runnel.Scope) (none Out) { return none }
 		}
 	}
-	return eager.Choose(scope, (*tensor.Handle)(selector), indexed, len(branches),
-		func(s *eager.Scope, i int) Out { return branches[i]((*runnel.Scope)(s)) })
+	var like *Out
+	var key []byte
+	var unlike error
+	branches := make([]eager.BranchFunc, len(arms))
+	for i := range branches {
+		branches[i] = func(s *eager.Scope) []*tensor.Handle {
+			out := arms[i]((*runnel.Scope)(s))
+			flat, err := tree.Flatten(&out)
+			if like == nil {
+				like, key = &out, flat.Key
+			} else if err == nil && !bytes.Equal(key, flat.Key) {
+				err = status.Invalidf("branches 0 and %d return values that differ in more than their tensors", i)
+			}
+			unlike = cmp.Or(unlike, err)
+			return flat.Tensors
+		}
+	}
+	out, err := s.Branch(selector, indexed, branches)
+	if err = cmp.Or(unlike, err); err == nil {
+		return tree.Rebuild(*like, out, nil)
+	}
+	err = eager.Locate(err, "If", []*tensor.Handle{selector})
+	s.FailEffect(err)
+	if like == nil { // no op runs on a failing scope, so this only gives the results their structure
+		like = new(arms[0]((*runnel.Scope)(s.Failing(err))))
+	}
+	return tree.Poisoned(*like, err)
 }
 
 // While replaces the state by the result of body for as long as cond holds for it, and returns the last state.
@@ -48,11 +77,27 @@ func While[State any](
 	if cond == nil || body == nil {
 		return tree.Poisoned(state, status.Nil("loop's condition or body"))
 	}
-	return eager.Repeat((*eager.Scope)(s).OrFailing(), state,
-		func(s *eager.Scope, state State) *tensor.Handle {
-			return (*tensor.Handle)(cond((*runnel.Scope)(s), state))
+	scope := (*eager.Scope)(s).OrFailing()
+	first, err := tree.Flatten(&state)
+	if err != nil {
+		scope.FailEffect(err)
+		return state
+	}
+	last := scope.Loop(first.Tensors,
+		func(s *eager.Scope, tensors []*tensor.Handle) *tensor.Handle {
+			return (*tensor.Handle)(cond((*runnel.Scope)(s), tree.Rebuild(state, tensors, nil)))
 		},
-		func(s *eager.Scope, state State) State { return body((*runnel.Scope)(s), state) })
+		func(s *eager.Scope, tensors []*tensor.Handle) []*tensor.Handle {
+			next, err := tree.Flatten(new(body((*runnel.Scope)(s), tree.Rebuild(state, tensors, nil))))
+			if err == nil && !bytes.Equal(next.Key, first.Key) {
+				err = status.Invalidf("the body changes more of the state than its tensors")
+			}
+			if err != nil {
+				return []*tensor.Handle{tensor.Failed(dense.Invalid, err)}
+			}
+			return next.Tensors
+		})
+	return tree.Rebuild(state, last, tensor.FirstFailure(last))
 }
 
 // Assert fails with the message and the given tensors unless every element of the condition is true. It is a side
