@@ -125,10 +125,7 @@ type function struct {
 }
 
 func (h *handler) call(r *eager.Request, device string, in []*task.Tensor) ([]*task.Tensor, error) {
-	env := *r.Env
-	if own := r.Function.Options(); own.Resources != nil {
-		env.Resources, env.Files = own.Resources, own.Files
-	}
+	env := r.Function.Environment(r.Env)
 	f, err := h.prepare(r.Function, &env)
 	if err != nil {
 		return nil, err

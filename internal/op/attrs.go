@@ -62,9 +62,6 @@ func (a Attrs) Ints(name string) []int { return Get[[]int](a, name) }
 // Floats returns a list(float) attribute.
 func (a Attrs) Floats(name string) []float32 { return Get[[]float32](a, name) }
 
-// Bools returns a list(bool) attribute.
-func (a Attrs) Bools(name string) []bool { return Get[[]bool](a, name) }
-
 // Strs returns a list(string) attribute.
 func (a Attrs) Strs(name string) []string { return Get[[]string](a, name) }
 

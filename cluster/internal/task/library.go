@@ -72,16 +72,13 @@ func (l *library) has(name string) bool {
 	return l.functions[name] != nil
 }
 
-// instance returns the function that an operation calls. If the operation is control flow, then n is its op.
+// instance returns the function that an operation calls. If it is an op that calls others, then n is that op.
 func (l *library) instance(o *pb.Operation, key string, n *op.Node, options optimize.Options) (*instance, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	name := o.Name
 	if n != nil {
-		name = ""
-		if callees := n.Callees(); len(callees) > 0 {
-			name = callees[0].Name
-		}
+		name = n.Callees()[0].Name
 	}
 	def := l.functions[name]
 	if def == nil {

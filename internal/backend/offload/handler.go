@@ -9,7 +9,6 @@ import (
 	"context"
 	"runtime"
 	"slices"
-	"strconv"
 	"sync"
 	"weak"
 
@@ -145,16 +144,7 @@ func (h *Handler) graphOf(r *eager.Request, env *op.Env) (*graph.Graph, error) {
 		}
 		return optimize.General(g, settings)
 	}
-	bound, err := op.BindSignature(r.Node.Sig, r.Node.Attrs, r.Node.InTypes) // a copy, which does not keep r.Node alive
-	if err != nil {
-		return nil, err
-	}
-	g := &graph.Graph{Name: bound.Op}
-	var in []graph.Edge
-	for i, dtype := range bound.InTypes {
-		in = append(in, g.AddInput(strconv.Itoa(i), dtype, op.Shape{}))
-	}
-	n := graph.NodeOf("", bound, in...)
-	g.Nodes, g.Outputs = append(g.Nodes, n), n.Outs()
+	g := graph.OfNode(r.Node.Twin())       // a copy, which does not keep r.Node alive
+	g.Targets[0].Name, g.Targets = "", nil // the runtime says where an eager op failed
 	return g, nil
 }
