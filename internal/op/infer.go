@@ -195,6 +195,9 @@ func Must[T any](v T, err error) T {
 	return v
 }
 
+// Failf ends the running shape function, kernel or gradient with an INVALID_ARGUMENT error.
+func Failf(format string, args ...any) { fail(status.Invalidf(format, args...)) }
+
 // Set sets the dimensions of output i, and keeps the slice.
 func (s *Infer) Set(i int, dims ...int) { s.out[i] = Dims(dims...) }
 

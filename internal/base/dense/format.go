@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 )
 
 const (
@@ -17,11 +19,7 @@ func (t Tensor) Type() string { return t.DType().String() + FormatShape(t.Shape(
 
 // Types describes a list of tensors without their values.
 func Types(tensors []Tensor) string {
-	names := make([]string, len(tensors))
-	for i, t := range tensors {
-		names[i] = t.Type()
-	}
-	return strings.Join(names, ", ")
+	return strings.Join(xslices.Map(tensors, Tensor.Type), ", ")
 }
 
 // String prints the values as Go prints nested slices, with the middle of long axes left out.

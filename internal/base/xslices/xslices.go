@@ -21,3 +21,12 @@ func TryMap[S, D any](src []S, f func(S) (D, error)) ([]D, error) {
 	}
 	return dst, nil
 }
+
+// Iota returns the numbers from 0 to n-1.
+func Iota(n int) []int {
+	numbers := make([]int, n)
+	for i := range numbers {
+		numbers[i] = i
+	}
+	return numbers
+}

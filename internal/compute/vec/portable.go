@@ -1,23 +1,21 @@
 package vec
 
-import "math"
+import (
+	"math"
+
+	"github.com/runnel-ml/runnel/internal/compute/plain"
+)
 
 // portable is the implementation in plain Go: the fallback, and the oracle of the others. It computes transcendental
 // functions in float64.
 var portable = kernels{
-	add: func(dst, x, y []float32) {
-		for i, v := range x {
-			dst[i] = v + y[i]
-		}
-	},
+	add: plain.Add[float32], sub: plain.Sub[float32], mul: plain.Mul[float32], div: plain.Div[float32],
+	maximum: plain.Maximum[float32], minimum: plain.Minimum[float32], neg: plain.Neg[float32],
+	squaredDifference: plain.SquaredDifference[float32], sigmoidGrad: plain.SigmoidGrad[float32],
+
 	addScalar: func(dst, x []float32, s float32) {
 		for i, v := range x {
 			dst[i] = v + s
-		}
-	},
-	sub: func(dst, x, y []float32) {
-		for i, v := range x {
-			dst[i] = v - y[i]
 		}
 	},
 	subScalar: func(dst, x []float32, s float32) {
@@ -25,19 +23,9 @@ var portable = kernels{
 			dst[i] = v - s
 		}
 	},
-	mul: func(dst, x, y []float32) {
-		for i, v := range x {
-			dst[i] = v * y[i]
-		}
-	},
 	mulScalar: func(dst, x []float32, s float32) {
 		for i, v := range x {
 			dst[i] = v * s
-		}
-	},
-	div: func(dst, x, y []float32) {
-		for i, v := range x {
-			dst[i] = v / y[i]
 		}
 	},
 	divScalar: func(dst, x []float32, s float32) {
@@ -45,29 +33,14 @@ var portable = kernels{
 			dst[i] = v / s
 		}
 	},
-	maximum: func(dst, x, y []float32) {
-		for i, v := range x {
-			dst[i] = max(v, y[i])
-		}
-	},
 	maximumScalar: func(dst, x []float32, s float32) {
 		for i, v := range x {
 			dst[i] = max(v, s)
 		}
 	},
-	minimum: func(dst, x, y []float32) {
-		for i, v := range x {
-			dst[i] = min(v, y[i])
-		}
-	},
 	minimumScalar: func(dst, x []float32, s float32) {
 		for i, v := range x {
 			dst[i] = min(v, s)
-		}
-	},
-	squaredDifference: func(dst, x, y []float32) {
-		for i, v := range x {
-			dst[i] = square(v - y[i])
 		}
 	},
 	squaredDifferenceScalar: func(dst, x []float32, s float32) {
@@ -114,11 +87,6 @@ var portable = kernels{
 			dst[i] = float32(v*scale[i]) + shift[i]
 		}
 	},
-	neg: func(dst, x []float32) {
-		for i, v := range x {
-			dst[i] = -v
-		}
-	},
 	abs: func(dst, x []float32) {
 		for i, v := range x {
 			dst[i] = math.Float32frombits(math.Float32bits(v) &^ (1 << 31))
@@ -142,11 +110,6 @@ var portable = kernels{
 	relu6Grad: func(dst, x, y []float32) {
 		for i, v := range x {
 			dst[i] = v * (step(y[i]) * step(6-y[i]))
-		}
-	},
-	sigmoidGrad: func(dst, x, y []float32) {
-		for i, v := range x {
-			dst[i] = v * y[i] * (1 - v)
 		}
 	},
 	tanhGrad: func(dst, x, y []float32) {

@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -40,17 +39,16 @@ func setStrided(c *op.Call, i int, dims []int, x dense.Tensor, offset int, axes 
 // oneInt returns the only element of an integer input.
 func oneInt(c *op.Call, i int) int {
 	if c.In[i].Len() != 1 {
-		op.Must(0, status.Invalidf("%s must be one number, but is %s", c.Node.InputName(i), c.In[i].Type()))
+		op.Failf("%s must be one number, but is %s", c.Node.InputName(i), c.In[i].Type())
 	}
 	return c.In[i].Int(0)
 }
 
 // atMostVector fails unless an input that spells a shape is a vector, or the scalar that old graphs use for one.
-func atMostVector(name string, shape op.Shape) error {
+func atMostVector(name string, shape op.Shape) {
 	if shape.Rank() > 1 {
-		return status.Invalidf("%s must be a vector, but has shape %s", name, shape)
+		op.Failf("%s must be a vector, but has shape %s", name, shape)
 	}
-	return nil
 }
 
 // perAxis is for an op with an input that has n entries, one for each axis of input 0. It returns the dimensions of
@@ -58,7 +56,7 @@ func atMostVector(name string, shape op.Shape) error {
 func perAxis(s *op.Infer, input string, n int) (from, to []int) {
 	rank := s.Input(0).Rank()
 	if !op.CompatibleDims(rank, n) || n > dense.MaxRank {
-		op.Must(0, status.Invalidf("%s must have an entry for each axis of %s, but has %d", input, s.Input(0), n))
+		op.Failf("%s must have an entry for each axis of %s, but has %d", input, s.Input(0), n)
 	}
 	if rank = max(rank, n); rank == op.Unknown {
 		return nil, nil
@@ -76,7 +74,7 @@ func times(a, b int) int {
 	case a < 0 || b < 0:
 		return op.Unknown
 	case a > math.MaxInt/b:
-		op.Must(0, status.Invalidf("a size of %d times %d is too large", a, b))
+		op.Failf("a size of %d times %d is too large", a, b)
 	}
 	return a * b
 }
@@ -87,7 +85,7 @@ func plus(a, b int) int {
 	case a < 0 || b < 0:
 		return op.Unknown
 	case a > math.MaxInt-b:
-		op.Must(0, status.Invalidf("a size of %d plus %d is too large", a, b))
+		op.Failf("a size of %d plus %d is too large", a, b)
 	}
 	return a + b
 }
@@ -98,7 +96,7 @@ func divide(what string, size, by int) int {
 		return op.Unknown
 	}
 	if size%by != 0 {
-		op.Must(0, status.Invalidf("%s is %d, which is not a multiple of %d", what, size, by))
+		op.Failf("%s is %d, which is not a multiple of %d", what, size, by)
 	}
 	return size / by
 }

@@ -25,9 +25,7 @@ func fillShape(s *op.Infer) error {
 	if value := s.Input(1); value.Rank() > 0 && !value.Compatible(op.Dims(1)) {
 		return status.Invalidf("value must be a scalar, but has shape %s", value)
 	}
-	if err := atMostVector("dims", s.Input(0)); err != nil {
-		return err
-	}
+	atMostVector("dims", s.Input(0))
 	s.Set(0, s.ShapeValue(0)...)
 	return nil
 }

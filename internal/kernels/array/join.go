@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -96,17 +97,17 @@ type concatForm struct{ first int }
 func (f concatForm) axisInput(inputs int) int { return (1 - f.first) * (inputs - 1) }
 
 // extend adds a part to the dimensions of a concatenation. A scalar counts as a vector of one.
-func extend(dims, part []int, axis int) error {
+func extend(dims, part []int, axis int) {
 	if len(part) == 0 && len(dims) == 1 {
 		dims[0] = plus(dims[0], 1)
-		return nil
+		return
 	}
 	fits := len(part) == len(dims)
 	for i := 0; fits && i < len(dims); i++ {
 		fits = i == axis || op.CompatibleDims(dims[i], part[i])
 	}
 	if !fits {
-		return status.Invalidf("shapes %s and %s may differ only along axis %d",
+		op.Failf("shapes %s and %s may differ only along axis %d",
 			dense.FormatShape(dims), dense.FormatShape(part), axis)
 	}
 	for i, d := range part {
@@ -116,7 +117,6 @@ func extend(dims, part []int, axis int) error {
 			dims[i] = max(dims[i], d)
 		}
 	}
-	return nil
 }
 
 func (f concatForm) shape(s *op.Infer) error {
@@ -144,9 +144,7 @@ func concatShape(s *op.Infer, first, end, axis int) error {
 	axis = s.Axis(axis, len(dims))
 	dims[axis] = 0
 	for i := first; i < end; i++ {
-		if err := extend(dims, s.WithRank(i, rank), axis); err != nil {
-			return err
-		}
+		extend(dims, s.WithRank(i, rank), axis)
 	}
 	s.Set(0, dims...)
 	return nil
@@ -167,9 +165,7 @@ func (f concatForm) kernel(c *op.Call) error {
 		if part.Rank() != parts[0].Rank() {
 			return status.Invalidf("the ranks of the values differ: %d and %d", parts[0].Rank(), part.Rank())
 		}
-		if err := extend(dims, part.Shape(), axis); err != nil {
-			return err
-		}
+		extend(dims, part.Shape(), axis)
 	}
 	join(c.NewOutput(0, dims...), parts, axis)
 	return nil
@@ -202,10 +198,7 @@ func sizesAlong(g *op.Backward, parts []op.Value, axis op.Value) op.Value {
 			return g.Int32s(sizes...)
 		}
 	}
-	shapes := make([]op.Value, len(parts))
-	for i, part := range parts {
-		shapes[i] = g.ShapeOf(part)
-	}
+	shapes := xslices.Map(parts, g.ShapeOf)
 	column := g.Op("FloorMod", g.Op("Reshape", axis, g.Int32s()), g.RankOf(parts[0]))
 	return g.Op("GatherV2", g.Op("Pack", shapes...), column, g.Int32(1))
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -25,7 +24,7 @@ func init() {
 func resizeByPaddings(s *op.Infer, resize func(size, before, after int) int) {
 	matrix := s.WithRank(1, 2)
 	if !op.CompatibleDims(matrix[1], 2) {
-		op.Must(0, status.Invalidf("paddings must have two columns, but has shape %s", s.Input(1)))
+		op.Failf("paddings must have two columns, but has shape %s", s.Input(1))
 	}
 	from, dims := perAxis(s, "paddings", matrix[0])
 	paddings := s.ShapeValue(1)
@@ -120,8 +119,8 @@ func mirrorShape(s *op.Infer) error {
 			original, result = size-both, size-both
 		}
 		if both > 0 && max(before, after) > original-skippedEdge(s.Node) {
-			op.Must(0, status.Invalidf("paddings %d and %d are too large to mirror %d elements in mode %s",
-				before, after, original, s.Str("mode")))
+			op.Failf("paddings %d and %d are too large to mirror %d elements in mode %s",
+				before, after, original, s.Str("mode"))
 		}
 		return result
 	})

@@ -63,7 +63,7 @@ func (p patching) dims(input []int) []int {
 			dims[i] = plus(dims[i], p.strides[i]-1) / p.strides[i]
 		default:
 			if dims[i] = (plus(dims[i], p.strides[i]) - p.reach(i)) / p.strides[i]; dims[i] < 0 {
-				op.Must(0, status.Invalidf("a patch spans %d elements, but axis %d has %d", p.reach(i), i, input[i]))
+				op.Failf("a patch spans %d elements, but axis %d has %d", p.reach(i), i, input[i])
 			}
 		}
 	}

@@ -24,9 +24,7 @@ func init() {
 }
 
 func reshapeShape(s *op.Infer) error {
-	if err := atMostVector("shape", s.Input(1)); err != nil {
-		return err
-	}
+	atMostVector("shape", s.Input(1))
 	dims := s.PartialInts(1)
 	open := 0
 	for _, d := range dims {
@@ -38,16 +36,14 @@ func reshapeShape(s *op.Infer) error {
 	}
 	// An unknown size is found like a -1, except where a zero hides it.
 	if x := s.Input(0); x.Known() && (s.HasValue(1) || (open <= 1 && !slices.Contains(x.Dims, 0))) {
-		if err := resolveShape(dims, x.Dims); err != nil {
-			return err
-		}
+		resolveShape(dims, x.Dims)
 	}
 	s.Set(0, dims...)
 	return nil
 }
 
 // resolveShape replaces the -1 in dims, if there is one, so that dims holds as many elements as from.
-func resolveShape(dims, from []int) error {
+func resolveShape(dims, from []int) {
 	open, given, empty := -1, 1, false
 	for i, d := range dims {
 		switch {
@@ -58,7 +54,7 @@ func resolveShape(dims, from []int) error {
 		case d == -1 && open < 0:
 			open = i
 		default:
-			return status.Invalidf("the new shape %s may have one -1, and no other negative size", spell(dims))
+			op.Failf("the new shape %s may have one -1, and no other negative size", spell(dims))
 		}
 	}
 	have := dense.Count(from)
@@ -72,20 +68,15 @@ func resolveShape(dims, from []int) error {
 	case open >= 0 && !empty && have%given == 0:
 		dims[open] = have / given
 	case open >= 0 || have != dense.Count(dims):
-		return status.Invalidf("%d elements of shape %s cannot take the shape %s", have, dense.FormatShape(from), spell(dims))
+		op.Failf("%d elements of shape %s cannot take the shape %s", have, dense.FormatShape(from), spell(dims))
 	}
-	return nil
 }
 
 func reshape(c *op.Call) error {
-	if err := atMostVector("shape", op.Dims(c.In[1].Shape()...)); err != nil {
-		return err
-	}
+	atMostVector("shape", op.Dims(c.In[1].Shape()...))
 	var room dimsRoom
 	dims := c.In[1].AppendInts(room[:0])
-	if err := resolveShape(dims, c.In[0].Shape()); err != nil {
-		return err
-	}
+	resolveShape(dims, c.In[0].Shape())
 	setView(c, 0, c.In[0], dims)
 	return nil
 }
@@ -113,7 +104,7 @@ func expandDims(c *op.Call) error {
 func squeezed(dst, dims, axes []int) []int {
 	for _, axis := range axes {
 		if d := dims[op.Must(op.Axis(axis, len(dims)))]; d != 1 && d != op.Unknown {
-			op.Must(0, status.Invalidf("cannot squeeze axis %d of %s, whose size is not 1", axis, dense.FormatShape(dims)))
+			op.Failf("cannot squeeze axis %d of %s, whose size is not 1", axis, dense.FormatShape(dims))
 		}
 	}
 	for i, d := range dims {

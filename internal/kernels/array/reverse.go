@@ -106,9 +106,7 @@ func reverseSequence(n *op.Node) (op.Kernel, error) {
 
 func rollShape(s *op.Infer) error {
 	s.SetShape(0, s.Input(0))
-	if err := atMostVector("shift", s.SameShape(1, 2)); err != nil {
-		return err
-	}
+	atMostVector("shift", s.SameShape(1, 2))
 	s.AtLeastRank(0, 1)
 	return nil
 }

@@ -86,27 +86,21 @@ func broadcastArgsShape(s *op.Infer) error {
 func shapeInput(dims []int, c *op.Call, i int) []int {
 	dims = c.In[i].AppendInts(dims)
 	if c.In[i].Rank() != 1 || dense.Count(dims) < 0 {
-		op.Must(0, status.Invalidf("%s must be a vector of sizes, but is %s", c.Node.InputName(i), c.In[i]))
+		op.Failf("%s must be a vector of sizes, but is %s", c.Node.InputName(i), c.In[i])
 	}
 	return dims
 }
 
 func broadcastArgs(c *op.Call) error {
 	var a, b, room dimsRoom
-	dims, err := op.Broadcast(room[:0], shapeInput(a[:0], c, 0), shapeInput(b[:0], c, 1))
-	if err != nil {
-		return err
-	}
+	dims := op.Must(op.Broadcast(room[:0], shapeInput(a[:0], c, 0), shapeInput(b[:0], c, 1)))
 	return setInts(c.NewOutput(0, len(dims)), dims...)
 }
 
 func broadcastGradientArgs(c *op.Call) error {
 	var rooms [4]dimsRoom
 	shapes := [2][]int{shapeInput(rooms[0][:0], c, 0), shapeInput(rooms[1][:0], c, 1)}
-	whole, err := op.Broadcast(rooms[2][:0], shapes[0], shapes[1])
-	if err != nil {
-		return err
-	}
+	whole := op.Must(op.Broadcast(rooms[2][:0], shapes[0], shapes[1]))
 	same := slices.Equal(shapes[0], shapes[1])
 	for i, dims := range shapes {
 		axes, missing := rooms[3][:0], len(whole)-len(dims)

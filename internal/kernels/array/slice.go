@@ -15,7 +15,7 @@ func init() {
 // sliceSize returns the length of a slice of one axis, whose size may be unknown. A length of -1 asks for the rest.
 func sliceSize(axis, size, begin, length int) int {
 	if begin < 0 || length < -1 || (size != op.Unknown && (begin > size || length > size-begin)) {
-		op.Must(0, status.Invalidf("begin %d and size %d do not fit in axis %d, of size %d", begin, length, axis, size))
+		op.Failf("begin %d and size %d do not fit in axis %d, of size %d", begin, length, axis, size)
 	}
 	if length == -1 && size != op.Unknown {
 		return size - begin

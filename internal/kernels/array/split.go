@@ -55,7 +55,7 @@ func setAll(s *op.Infer, dims []int) {
 // unpacked appends dims without an axis, which must have the size num.
 func unpacked(dst, dims []int, axis, num int) []int {
 	if !op.CompatibleDims(dims[axis], num) {
-		op.Must(0, status.Invalidf("cannot unpack axis %d of %s into %d tensors", axis, dense.FormatShape(dims), num))
+		op.Failf("cannot unpack axis %d of %s into %d tensors", axis, dense.FormatShape(dims), num)
 	}
 	return append(append(dst, dims[:axis]...), dims[axis+1:]...)
 }
@@ -105,7 +105,7 @@ func split(c *op.Call) error {
 }
 
 // resolveSizes replaces the -1 among sizes, if there is one, so that they add up to total.
-func resolveSizes(sizes []int, total int) error {
+func resolveSizes(sizes []int, total int) {
 	open, sum := -1, 0
 	for i, size := range sizes {
 		switch {
@@ -114,7 +114,7 @@ func resolveSizes(sizes []int, total int) error {
 		case size == -1 && open < 0:
 			open = i
 		default:
-			return status.Invalidf("size_splits %s may have one -1, and no other negative size", spell(sizes))
+			op.Failf("size_splits %s may have one -1, and no other negative size", spell(sizes))
 		}
 	}
 	switch {
@@ -122,9 +122,8 @@ func resolveSizes(sizes []int, total int) error {
 	case open >= 0 && sum <= total:
 		sizes[open] = total - sum
 	case sum != total:
-		return status.Invalidf("size_splits %s does not add up to %d", spell(sizes), total)
+		op.Failf("size_splits %s does not add up to %d", spell(sizes), total)
 	}
-	return nil
 }
 
 func splitVShape(s *op.Infer) error {
@@ -134,9 +133,7 @@ func splitVShape(s *op.Infer) error {
 	axis, sizes := s.Axis(s.IntValue(2), len(whole)), op.UnknownDims(s.NumOutputs())
 	if s.HasValue(1) {
 		sizes = s.IntValues(1)
-		if err := resolveSizes(sizes, whole[axis]); err != nil {
-			return err
-		}
+		resolveSizes(sizes, whole[axis])
 	} else if s.Input(1).Known() {
 		sizes = s.PartialInts(1)
 	}
@@ -155,9 +152,7 @@ func splitV(c *op.Call) error {
 	var rooms [2]dimsRoom
 	dims, sizes := append(rooms[0][:0], c.In[0].Shape()...), c.In[1].AppendInts(rooms[1][:0])
 	axis, start := op.Must(op.Axis(oneInt(c, 2), len(dims))), 0
-	if err := resolveSizes(sizes, dims[axis]); err != nil {
-		return err
-	}
+	resolveSizes(sizes, dims[axis])
 	for i, size := range sizes {
 		dims[axis] = size
 		setPart(c, i, dims, c.In[0], axis, start, size)

@@ -85,13 +85,13 @@ const maxEntries = 31
 // resolve appends to w the slice of a tensor with the given shape. If that has unknown sizes, only w.dims is of use.
 func (m Slicer) resolve(w window, shape []int, entries []entry) window {
 	if bits.OnesCount32(m.ellipsis) > 1 {
-		op.Must(0, status.Invalidf("a slice may have only one ellipsis, but ellipsis_mask is %#b", m.ellipsis))
+		op.Failf("a slice may have only one ellipsis, but ellipsis_mask is %#b", m.ellipsis)
 	}
 	used := uint32(1)<<len(entries) - 1
 	ellipsis := min(bits.TrailingZeros32(m.ellipsis), len(entries))
 	indexed := bits.OnesCount32(used &^ m.ellipsis &^ m.newAxis)
 	if indexed > len(shape) {
-		op.Must(0, status.Invalidf("cannot index %d axes of the shape %s", indexed, dense.FormatShape(shape)))
+		op.Failf("cannot index %d axes of the shape %s", indexed, dense.FormatShape(shape))
 	}
 	var room axesRoom
 	input := move.Axes(room[:0], shape)
@@ -121,10 +121,10 @@ func (m Slicer) resolve(w window, shape []int, entries []entry) window {
 // index returns the one position that the entry picks from an axis.
 func (e entry) index(size int) int {
 	if e.stride <= 0 && !e.vagueStep {
-		op.Must(0, status.Invalidf("an index must have a positive stride, not %d", e.stride))
+		op.Failf("an index must have a positive stride, not %d", e.stride)
 	}
 	if size != op.Unknown && !e.vagueBegin && (e.begin < -size || e.begin >= size) {
-		op.Must(0, status.Invalidf("index %d is out of range for an axis of size %d", e.begin, size))
+		op.Failf("index %d is out of range for an axis of size %d", e.begin, size)
 	}
 	if e.begin < 0 {
 		return e.begin + size
@@ -135,7 +135,7 @@ func (e entry) index(size int) int {
 // span returns the first position and the number of positions that the entry picks from an axis.
 func (e entry) span(size int, openBegin, openEnd bool) (first, n int) {
 	if e.stride == 0 && !e.vagueStep {
-		op.Must(0, status.Invalidf("a stride cannot be zero"))
+		op.Failf("a stride cannot be zero")
 	}
 	if size == op.Unknown || e.vagueStep || (e.vagueBegin && !openBegin) || (e.vagueEnd && !openEnd) {
 		return 0, op.Unknown
@@ -171,8 +171,8 @@ func (m Slicer) locate(w window, shape []int, spec []dense.Tensor) window {
 	n := spec[0].Len()
 	for _, t := range spec {
 		if t.Rank() != 1 || t.Len() != n || n > maxEntries {
-			op.Must(0, status.Invalidf("begin, end and strides must be vectors of one length, at most %d, but are %s",
-				maxEntries, dense.Types(spec)))
+			op.Failf("begin, end and strides must be vectors of one length, at most %d, but are %s",
+				maxEntries, dense.Types(spec))
 		}
 	}
 	var room [move.MaxAxes]entry

@@ -16,7 +16,7 @@ func init() {
 	op.Define("TileGrad", op.Def{
 		Shape: tileShape(func(size, multiple int) int {
 			if multiple == 0 {
-				op.Must(0, status.Invalidf("multiples must be positive"))
+				op.Failf("multiples must be positive")
 			}
 			return divide("a size of the input", size, multiple)
 		}),

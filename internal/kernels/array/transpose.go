@@ -23,23 +23,20 @@ func init() {
 }
 
 // checkPerm fails unless perm names each axis once, and makes those that count from the end positive.
-func checkPerm(perm []int) error {
+func checkPerm(perm []int) {
 	for i, axis := range perm {
 		axis, err := op.Axis(axis, len(perm))
 		if err != nil || slices.Contains(perm[:i], axis) {
-			return status.Invalidf("perm %s must name each of %d axes once", spell(perm), len(perm))
+			op.Failf("perm %s must name each of %d axes once", spell(perm), len(perm))
 		}
 		perm[i] = axis
 	}
-	return nil
 }
 
 func transposeShape(s *op.Infer) error {
 	from, dims := perAxis(s, "perm", s.WithRank(1, 1)[0])
 	perm := s.IntValues(1)
-	if err := checkPerm(perm); err != nil {
-		return err
-	}
+	checkPerm(perm)
 	for i, axis := range perm {
 		dims[i] = from[axis]
 	}
@@ -65,9 +62,7 @@ func transposeOf(c *op.Call, x dense.Tensor) error {
 	var rooms [2]dimsRoom
 	var room axesRoom
 	perm, dims := c.In[1].AppendInts(rooms[0][:0]), rooms[1][:0]
-	if err := checkPerm(perm); err != nil {
-		return err
-	}
+	checkPerm(perm)
 	for _, axis := range perm {
 		dims = append(dims, x.Dim(axis))
 	}

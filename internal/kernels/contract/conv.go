@@ -145,7 +145,7 @@ func convolve[T conv.Number](k *convolution, c *op.Call) error {
 		if k.ChannelsFirst {
 			data[i] = op.Scratch[T](c, len(data[i]))
 			if i != k.computed {
-				transposeEach(data[i], dense.Data[T](tensors[i]), channels[i], len(data[i])/s.Batch/channels[i])
+				product.TransposeEach(data[i], dense.Data[T](tensors[i]), channels[i], len(data[i])/s.Batch/channels[i])
 			}
 		}
 	}
@@ -158,14 +158,7 @@ func convolve[T conv.Number](k *convolution, c *op.Call) error {
 		err = product.Convolve(c.Stop(), &s, data[result], data[image], tensors[filter], gemm.Epilogue[T]{})
 	}
 	if i := k.computed; k.ChannelsFirst && i != filter {
-		transposeEach(dense.Data[T](tensors[i]), data[i], len(data[i])/s.Batch/channels[i], channels[i])
+		product.TransposeEach(dense.Data[T](tensors[i]), data[i], len(data[i])/s.Batch/channels[i], channels[i])
 	}
 	return err
-}
-
-// transposeEach transposes each of the consecutive matrices of src.
-func transposeEach[T conv.Number](dst, src []T, rows, cols int) {
-	for i := 0; i < len(src); i += rows * cols {
-		gemm.Copy(dst[i:], rows, gemm.RowMajor(src[i:], rows, cols).Transposed())
-	}
 }

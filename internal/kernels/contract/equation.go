@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -107,11 +108,7 @@ func (e equation) bind(shapes [][]int) (*binding, error) {
 }
 
 func (b *binding) outputDims() []int {
-	dims := make([]int, len(b.output))
-	for i, label := range b.output {
-		dims[i] = b.sizes[label]
-	}
-	return dims
+	return xslices.Map(b.output, func(label int) int { return b.sizes[label] })
 }
 
 // labelsIn returns the labels of subscripts that occur in others, once each and without the ellipsis.

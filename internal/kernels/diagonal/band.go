@@ -52,7 +52,7 @@ type band struct{ lower, upper int }
 
 func parseBand(k dense.Tensor) band {
 	if k.Rank() > 1 || k.Len() < 1 || k.Len() > 2 || k.Int(0) > k.Int(k.Len()-1) {
-		op.Must(0, status.Invalidf("k must be one diagonal, or the lowest and the highest, but is %s", k))
+		op.Failf("k must be one diagonal, or the lowest and the highest, but is %s", k)
 	}
 	return band{k.Int(0), k.Int(k.Len() - 1)}
 }
@@ -71,7 +71,7 @@ func (b band) storedDims(matrices []int) []int {
 	rows, cols, longest := matrices[rank-2], matrices[rank-1], op.Unknown
 	if rows != op.Unknown && cols != op.Unknown {
 		if outside := func(d int) bool { return d != 0 && (d <= -rows || d >= cols) }; outside(b.lower) || outside(b.upper) {
-			op.Must(0, status.Invalidf("diagonals %d to %d are outside a matrix of %d by %d", b.lower, b.upper, rows, cols))
+			op.Failf("diagonals %d to %d are outside a matrix of %d by %d", b.lower, b.upper, rows, cols)
 		}
 		longest = min(rows+min(b.upper, 0), cols-max(b.lower, 0))
 	}

@@ -5,6 +5,7 @@ import (
 	"math/cmplx"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/plain"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -61,7 +62,8 @@ func defineSigmoids() {
 		Grad: conjugated("SigmoidGrad"),
 	})
 	loop.Define("SigmoidGrad", gradOp(
-		loop.Loops{loop.Map2(vec.SigmoidGrad), loop.Map2(sigmoidGrad[float64]), loop.Map2(sigmoidGrad[complex128])},
+		loop.Loops{loop.Map2(vec.SigmoidGrad), loop.Map2(plain.SigmoidGrad[float64]),
+			loop.Map2(plain.SigmoidGrad[complex128])},
 		secondOrder(func(g *op.Backward, up, y, dy value) value {
 			product := g.Mul(up, g.Conj(dy))
 			return g.Sub(product, g.Mul(scale(g, product, 2), y))
@@ -202,12 +204,6 @@ func relu6Grad[T dense.Real](dst, x, y []T) {
 func tanhGrad[T inexact](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = (1 - v*v) * y[i]
-	}
-}
-
-func sigmoidGrad[T inexact](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v * y[i] * (1 - v)
 	}
 }
 

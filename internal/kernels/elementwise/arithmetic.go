@@ -7,6 +7,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/plain"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -21,9 +22,10 @@ type (
 )
 
 var addLoops = loop.Loops{
-	loop.Vectorized(add[float32], vec.Add, vec.AddScalar, vec.AddScalar).Repeating(vec.AddRow),
-	loop.Map2(add[float64]), loop.Map2(add[int32]), loop.Map2(add[int64]), loop.Map2(add[uint32]), loop.Map2(add[uint64]),
-	loop.Map2(add[complex128]), loop.Map2(concatenate),
+	loop.Vectorized(plain.Add[float32], vec.Add, vec.AddScalar, vec.AddScalar).Repeating(vec.AddRow),
+	loop.Map2(plain.Add[float64]), loop.Map2(plain.Add[int32]), loop.Map2(plain.Add[int64]),
+	loop.Map2(plain.Add[uint32]), loop.Map2(plain.Add[uint64]),
+	loop.Map2(plain.Add[complex128]), loop.Map2(concatenate),
 }
 
 func upstream(_ *op.Backward, dz, _, _ value) value { return dz }
@@ -34,17 +36,17 @@ func init() {
 	loop.Define("AddV2", sum)
 	loop.Define("Sub", loop.Op{
 		Loops: loop.Loops{
-			loop.Vectorized(sub[float32], vec.Sub, vec.SubScalar, vec.ScalarSub),
-			loop.Map2(sub[float64]), loop.Map2(sub[int32]), loop.Map2(sub[int64]), loop.Map2(sub[uint32]),
-			loop.Map2(sub[uint64]), loop.Map2(sub[complex128]),
+			loop.Vectorized(plain.Sub[float32], vec.Sub, vec.SubScalar, vec.ScalarSub),
+			loop.Map2(plain.Sub[float64]), loop.Map2(plain.Sub[int32]), loop.Map2(plain.Sub[int64]),
+			loop.Map2(plain.Sub[uint32]), loop.Map2(plain.Sub[uint64]), loop.Map2(plain.Sub[complex128]),
 		},
 		Grad: loop.Partials(op.SavesNothing, upstream, func(g *op.Backward, dz, _, _ value) value { return g.Neg(dz) }),
 	})
 	loop.Define("Mul", loop.Op{
 		Loops: loop.Loops{
-			loop.Vectorized(mul[float32], vec.Mul, vec.MulScalar, vec.MulScalar).Repeating(vec.MulRow),
-			loop.Map2(mul[float64]), loop.Map2(mul[int32]), loop.Map2(mul[int64]), loop.Map2(mul[uint32]),
-			loop.Map2(mul[uint64]), loop.Map2(mul[complex128]),
+			loop.Vectorized(plain.Mul[float32], vec.Mul, vec.MulScalar, vec.MulScalar).Repeating(vec.MulRow),
+			loop.Map2(plain.Mul[float64]), loop.Map2(plain.Mul[int32]), loop.Map2(plain.Mul[int64]),
+			loop.Map2(plain.Mul[uint32]), loop.Map2(plain.Mul[uint64]), loop.Map2(plain.Mul[complex128]),
 		},
 		Grad: loop.Partials(op.SavesInputs,
 			func(g *op.Backward, dz, _, y value) value { return g.Mul(dz, g.Conj(y)) },
@@ -59,9 +61,10 @@ func init() {
 	twiceDifference := func(g *op.Backward, dz, x, y value) value { return g.Mul(scale(g, dz, 2), g.Sub(x, y)) }
 	loop.Define("SquaredDifference", loop.Op{
 		Loops: loop.Loops{
-			loop.Vectorized(squaredDifference[float32], vec.SquaredDifference,
+			loop.Vectorized(plain.SquaredDifference[float32], vec.SquaredDifference,
 				vec.SquaredDifferenceScalar, vec.SquaredDifferenceScalar),
-			loop.Map2(squaredDifference[float64]), loop.Map2(squaredDifference[int32]), loop.Map2(squaredDifference[int64]),
+			loop.Map2(plain.SquaredDifference[float64]), loop.Map2(plain.SquaredDifference[int32]),
+			loop.Map2(plain.SquaredDifference[int64]),
 			loop.Each2(func(x, y complex128) complex128 { return squaredNorm(x - y) }),
 		},
 		Grad: loop.Partials(op.SavesInputs, twiceDifference,
@@ -69,23 +72,23 @@ func init() {
 	})
 	loop.Define("Maximum", loop.Op{
 		Loops: loop.Loops{
-			loop.Vectorized(maximum[float32], vec.Maximum, vec.MaximumScalar, vec.MaximumScalar),
-			loop.Map2(maximum[float64]), loop.Map2(maximum[int32]), loop.Map2(maximum[int64]), loop.Map2(maximum[uint32]),
-			loop.Map2(maximum[uint64]),
+			loop.Vectorized(plain.Maximum[float32], vec.Maximum, vec.MaximumScalar, vec.MaximumScalar),
+			loop.Map2(plain.Maximum[float64]), loop.Map2(plain.Maximum[int32]), loop.Map2(plain.Maximum[int64]),
+			loop.Map2(plain.Maximum[uint32]), loop.Map2(plain.Maximum[uint64]),
 		},
 		Grad: chosenBy("GreaterEqual"),
 	})
 	loop.Define("Minimum", loop.Op{
 		Loops: loop.Loops{
-			loop.Vectorized(minimum[float32], vec.Minimum, vec.MinimumScalar, vec.MinimumScalar),
-			loop.Map2(minimum[float64]), loop.Map2(minimum[int32]), loop.Map2(minimum[int64]), loop.Map2(minimum[uint32]),
-			loop.Map2(minimum[uint64]),
+			loop.Vectorized(plain.Minimum[float32], vec.Minimum, vec.MinimumScalar, vec.MinimumScalar),
+			loop.Map2(plain.Minimum[float64]), loop.Map2(plain.Minimum[int32]), loop.Map2(plain.Minimum[int64]),
+			loop.Map2(plain.Minimum[uint32]), loop.Map2(plain.Minimum[uint64]),
 		},
 		Grad: chosenBy("LessEqual"),
 	})
 	loop.Define("Neg", loop.Op{
-		Loops: loop.Loops{loop.Map1(vec.Neg), loop.Map1(neg[float64]), loop.Map1(neg[int32]), loop.Map1(neg[int64]),
-			loop.Map1(neg[complex128])},
+		Loops: loop.Loops{loop.Map1(vec.Neg), loop.Map1(plain.Neg[float64]), loop.Map1(plain.Neg[int32]),
+			loop.Map1(plain.Neg[int64]), loop.Map1(plain.Neg[complex128])},
 		Grad: loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.Neg(g.Upstream(0))) }},
 	})
 	loop.Define("Abs", loop.Op{
@@ -131,48 +134,6 @@ func concatenate(dst, x, y []string) {
 	for i, v := range x {
 		limit.Block(len(v)+len(y[i]), 1)
 		dst[i] = v + y[i]
-	}
-}
-
-func add[T number](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v + y[i]
-	}
-}
-
-func sub[T number](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v - y[i]
-	}
-}
-
-func mul[T number](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v * y[i]
-	}
-}
-
-func squaredDifference[T dense.Real](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = (v - y[i]) * (v - y[i])
-	}
-}
-
-func maximum[T dense.Real](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = max(v, y[i])
-	}
-}
-
-func minimum[T dense.Real](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = min(v, y[i])
-	}
-}
-
-func neg[T number](dst, x []T) {
-	for i, v := range x {
-		dst[i] = -v
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/plain"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -13,11 +14,11 @@ import (
 
 func init() {
 	quotients := loop.Loops{
-		loop.Vectorized(div[float32], vec.Div, vec.DivScalar, vec.ScalarDiv), loop.Map2(div[float64]),
-		loop.Map2(div[complex128]),
+		loop.Vectorized(plain.Div[float32], vec.Div, vec.DivScalar, vec.ScalarDiv), loop.Map2(plain.Div[float64]),
+		loop.Map2(plain.Div[complex128]),
 	}
-	integerQuotients := loop.Loops{dividing(div[int32]), dividing(div[int64]), dividing(div[uint32]),
-		dividing(div[uint64])}
+	integerQuotients := loop.Loops{dividing(plain.Div[int32]), dividing(plain.Div[int64]), dividing(plain.Div[uint32]),
+		dividing(plain.Div[uint64])}
 	loop.Define("RealDiv", loop.Op{Loops: quotients, Grad: quotientGradient("RealDiv")})
 	loop.Define("Div", loop.Op{Loops: slices.Concat(quotients, integerQuotients), Grad: quotientGradient("Div")})
 	loop.Define("DivNoNan", loop.Op{Loops: loop.Loops{loop.Map2(divNoNan[float32]), loop.Map2(divNoNan[float64]),
@@ -87,12 +88,6 @@ func roundedQuotients(round func(float64) float64) loop.Loops {
 		loop.Each2(func(x, y dense.BF16) dense.BF16 {
 			return dense.ToBF16(whole(dense.ToBF16(x.Float32() / y.Float32()).Float32()))
 		}),
-	}
-}
-
-func div[T number](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v / y[i]
 	}
 }
 

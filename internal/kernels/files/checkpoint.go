@@ -31,8 +31,7 @@ func init() {
 func requests(c *op.Call, n int, specs []string) (prefix string, all []bundle.Request) {
 	keys := str(c.In[1])
 	if c.In[0].Len() != 1 || len(keys) != n || len(specs) != n {
-		panic(status.Invalidf("got %d prefixes, %d names and %d slices for %d tensors",
-			c.In[0].Len(), len(keys), len(specs), n))
+		op.Failf("got %d prefixes, %d names and %d slices for %d tensors", c.In[0].Len(), len(keys), len(specs), n)
 	}
 	for i, key := range keys {
 		all = append(all, bundle.Request{Key: key, Slice: op.Must(bundle.ParseSlice(specs[i]))})

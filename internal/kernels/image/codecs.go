@@ -114,10 +114,7 @@ func (d decoder) run(c *op.Call) error {
 		w := c.In[1].Ints()
 		d.options.Crop = &image.Rectangle{Min: image.Pt(w[1], w[0]), Max: image.Pt(w[1]+w[3], w[0]+w[2])}
 	}
-	pixels, err := d.decode(c.Stop(), contents(c))
-	if err != nil {
-		return err
-	}
+	pixels := op.Must(d.decode(c.Stop(), contents(c)))
 	switch c.Hold(pixels); {
 	case pixels.Rank() == 3 && d.name == "DecodeGif":
 		pixels = pixels.Reshape(append([]int{1}, pixels.Shape()...))
@@ -187,10 +184,7 @@ func encodePNG(c *op.Call) error {
 	images, files := c.In[0], dense.Data[string](c.Output(0))
 	shape := images.Shape()[images.Rank()-3:]
 	for i := range files {
-		file, err := codec.EncodePNG(c.Stop(), images.Slice(i*dense.Count(shape), shape), c.Node.Int("compression"))
-		if err != nil {
-			return err
-		}
+		file := op.Must(codec.EncodePNG(c.Stop(), images.Slice(i*dense.Count(shape), shape), c.Node.Int("compression")))
 		files[i] = string(file)
 	}
 	return nil

@@ -74,22 +74,22 @@ type cropper struct {
 	nearest      bool
 }
 
-func newCropper(c *op.Call, boxes int, image, crops []int) (*cropper, error) {
+func newCropper(c *op.Call, boxes int, image, crops []int) *cropper {
 	k := &cropper{
 		c.Stop(), image, crops, dense.Data[float32](c.In[boxes]), dense.Data[int32](c.In[boxes+1]),
 		c.Node.Str("method") == "nearest",
 	}
 	for i, v := range k.boxes {
 		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
-			return nil, status.Invalidf("box %d has the coordinate %v", i/4, v)
+			op.Failf("box %d has the coordinate %v", i/4, v)
 		}
 	}
 	for i, index := range k.indices {
 		if index < 0 || int(index) >= image[0] {
-			return nil, status.Errorf(status.OutOfRange, "box %d is in image %d of a batch of %d", i, index, image[0])
+			panic(status.Errorf(status.OutOfRange, "box %d is in image %d of a batch of %d", i, index, image[0]))
 		}
 	}
-	return k, nil
+	return k
 }
 
 // locate returns where pixel o of a box's crop lies along an axis (0 for the height), and whether that is inside.
@@ -141,10 +141,7 @@ func (k *cropper) each(box int, visit func(sample)) {
 
 func cropAndResize(c *op.Call) error {
 	out := c.Output(0)
-	k, err := newCropper(c, 1, c.In[0].Shape(), out.Shape())
-	if err != nil {
-		return err
-	}
+	k := newCropper(c, 1, c.In[0].Shape(), out.Shape())
 	x, y, channels := float32s(c, c.In[0]), dense.Data[float32](out), out.Dim(3)
 	outside, size := c.Node.Float("extrapolation_value"), dense.Count(out.Shape()[1:])
 	c.For(out.Dim(0), team.Grain(4*size), func(lo, hi int) {
@@ -170,10 +167,7 @@ func cropAndResize(c *op.Call) error {
 
 func cropGradImage[T dense.Float](c *op.Call) error {
 	out := c.ZeroOutput(0)
-	k, err := newCropper(c, 1, out.Shape(), c.In[0].Shape())
-	if err != nil {
-		return err
-	}
+	k := newCropper(c, 1, out.Shape(), c.In[0].Shape())
 	dy, dx := dense.Data[float32](c.In[0]), dense.Data[T](out)
 	for box := range k.indices {
 		k.each(box, func(s sample) {
@@ -190,10 +184,7 @@ func cropGradImage[T dense.Float](c *op.Call) error {
 }
 
 func cropGradBoxes(c *op.Call) error {
-	k, err := newCropper(c, 2, c.In[1].Shape(), c.In[0].Shape())
-	if err != nil {
-		return err
-	}
+	k := newCropper(c, 2, c.In[1].Shape(), c.In[0].Shape())
 	dy, x, dBoxes := dense.Data[float32](c.In[0]), float32s(c, c.In[1]), dense.Data[float32](c.ZeroOutput(0))
 	for box := range k.indices {
 		// share divides the slope at pixel o between the two edges of the box on that axis.

@@ -66,7 +66,7 @@ func imageSize(g *op.Backward, images op.Value) op.Value {
 func imageDims(s *op.Infer, i int) []int {
 	dims := s.WithRank(i, 4)
 	if dims[1] == 0 || dims[2] == 0 || dims[3] == 0 {
-		op.Must(0, status.Invalidf("%s has shape %s, but images cannot be empty", s.InputName(i), s.Input(i)))
+		op.Failf("%s has shape %s, but images cannot be empty", s.InputName(i), s.Input(i))
 	}
 	return dims
 }
@@ -74,7 +74,7 @@ func imageDims(s *op.Infer, i int) []int {
 // sizeValue returns the n positive sizes that the vector input i holds.
 func sizeValue(s *op.Infer, i, n int) []int {
 	if !op.CompatibleDims(s.WithRank(i, 1)[0], n) {
-		op.Must(0, status.Invalidf("%s must hold %d sizes, but has shape %s", s.InputName(i), n, s.Input(i)))
+		op.Failf("%s must hold %d sizes, but has shape %s", s.InputName(i), n, s.Input(i))
 	}
 	if !s.Input(i).Known() {
 		return op.UnknownDims(n)
@@ -86,7 +86,7 @@ func sizeValue(s *op.Infer, i, n int) []int {
 func heightAndWidth(s *op.Infer, i int) (height, width int) {
 	size := sizeValue(s, i, 2)
 	if size[0] == 0 || size[1] == 0 {
-		op.Must(0, status.Invalidf("%s is %v, but must be positive", s.InputName(i), size))
+		op.Failf("%s is %v, but must be positive", s.InputName(i), size)
 	}
 	return size[0], size[1]
 }

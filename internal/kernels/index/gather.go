@@ -169,18 +169,12 @@ func GatherNdShape(params, indices op.Shape) (op.Shape, error) {
 
 // GatherNd checks its operands, and makes output 0 a copy of the slices of params at the coordinates in indices.
 func GatherNd(c *op.Call, params, indices dense.Tensor) error {
-	shape, err := GatherNdShape(op.Dims(params.Shape()...), op.Dims(indices.Shape()...))
-	if err != nil {
-		return err
-	}
+	shape := op.Must(GatherNdShape(op.Dims(params.Shape()...), op.Dims(indices.Shape()...)))
 	out := c.NewOutput(0, shape.Dims...)
 	if out.Len() == 0 {
 		return nil
 	}
-	rows, err := flatRows(c, indices, indices.Shape()[:indices.Rank()-1], params.Shape()[:indices.Dim(-1)])
-	if err != nil {
-		return err
-	}
+	rows := op.Must(flatRows(c, indices, indices.Shape()[:indices.Rank()-1], params.Shape()[:indices.Dim(-1)]))
 	move.GatherRows(out, params, rows)
 	return nil
 }

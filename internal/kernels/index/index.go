@@ -37,8 +37,8 @@ func position(flat int, shape []int) string {
 func Trailing(s *op.Infer, data, indices int) []int {
 	dims, leading := s.Dims(data), s.Dims(indices)
 	if len(dims) < len(leading) || !slices.EqualFunc(dims[:len(leading)], leading, op.CompatibleDims) {
-		op.Must(0, status.Invalidf("the shape %s of %s must begin with the shape %s of %s",
-			s.Input(data), s.InputName(data), s.Input(indices), s.InputName(indices)))
+		op.Failf("the shape %s of %s must begin with the shape %s of %s",
+			s.Input(data), s.InputName(data), s.Input(indices), s.InputName(indices))
 	}
 	return dims[len(leading):]
 }

@@ -36,10 +36,7 @@ func partitionShape(s *op.Infer) error {
 }
 
 func partition(c *op.Call) error {
-	parts, err := Rows(c, c.In[1], len(c.Out))
-	if err != nil {
-		return err
-	}
+	parts := op.Must(Rows(c, c.In[1], len(c.Out)))
 	rows := make([][]int64, len(c.Out))
 	for row, part := range parts {
 		rows[part] = append(rows[part], int64(row))

@@ -32,7 +32,7 @@ func plus(a, times, b int) int {
 // expect fails unless input i has the given dimensions.
 func expect(s *op.Infer, i int, dims ...int) {
 	if !s.Input(i).Compatible(op.Dims(dims...)) {
-		op.Must(0, status.Invalidf("%s must have the shape %s, but has %s", s.InputName(i), op.Dims(dims...), s.Input(i)))
+		op.Failf("%s must have the shape %s, but has %s", s.InputName(i), op.Dims(dims...), s.Input(i))
 	}
 }
 

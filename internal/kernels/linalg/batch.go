@@ -10,6 +10,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -124,7 +126,8 @@ func solveAll[T number](c *op.Call, solve func(problem[T]) error) error {
 		for member := lo; member < hi; member++ {
 			c.Check()
 			for i, m := range in {
-				dense.Convert(m, inputs[i].Slice(sourceOf(inputs[i], batch, member)*m.Len(), m.Shape()))
+				own := inputs[i].Shape()[:max(inputs[i].Rank()-2, 0)]
+				dense.Convert(m, inputs[i].Slice(rows.Source(member, batch, own)*m.Len(), m.Shape()))
 			}
 			op.Must(0, solve(p))
 			for i, m := range out {
@@ -137,21 +140,7 @@ func solveAll[T number](c *op.Call, solve func(problem[T]) error) error {
 }
 
 func flatViews[T number](matrices []matrix[T]) []dense.Tensor {
-	views := make([]dense.Tensor, len(matrices))
-	for i, m := range matrices {
-		views[i] = dense.Of(m.data)
-	}
-	return views
-}
-
-// sourceOf returns which matrix of t is broadcast to a member of the batch.
-func sourceOf(t dense.Tensor, batch []int, member int) (index int) {
-	for axis, stride := 1, 1; axis <= t.Rank()-2; axis++ {
-		full, own := batch[len(batch)-axis], t.Dim(-2-axis)
-		index += member % full % own * stride
-		member, stride = member/full, stride*own
-	}
-	return index
+	return xslices.Map(matrices, func(m matrix[T]) dense.Tensor { return dense.Of(m.data) })
 }
 
 // epsilon returns the spacing at 1 of the dtype that the matrices came in.

@@ -6,6 +6,7 @@ import (
 	"math/cmplx"
 	"slices"
 
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -147,14 +148,8 @@ func eig(p problem[complex128]) error {
 	if p.poisoned() {
 		return nil
 	}
-	q, err := schur(t)
-	if err != nil {
-		return err
-	}
-	order, least := make([]int, t.rows), max(0x1p-52*norm(t.data), 0x1p-500)
-	for i := range order {
-		order[i] = i
-	}
+	q := op.Must(schur(t))
+	order, least := xslices.Iota(t.rows), max(0x1p-52*norm(t.data), 0x1p-500)
 	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(abs(t.at(i, i)), abs(t.at(j, j))) })
 	for column, k := range order {
 		if p.out[0].data[column] = t.at(k, k); v.rows == 0 {

@@ -22,10 +22,7 @@ func viaSchur(f func(t matrix[complex128])) func(problem[complex128]) error {
 		if p.poisoned() {
 			return nil
 		}
-		q, err := schur(t)
-		if err != nil {
-			return err
-		}
+		q := op.Must(schur(t))
 		f(t)
 		copy(y.data, q.times(t).times(q.adjoint()).data)
 		if tolerance := math.Sqrt(p.epsilon()) * norm(y.data); !p.Node.Type("T").IsComplex() {

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -37,10 +38,7 @@ func rightSide(s *op.Infer, n int, rhs size) [][]int {
 // factorLU overwrites a with its factors, L below the diagonal and U on and above it, by partial pivoting. It returns
 // the row of a that each row of LU equals, and the sign of that permutation.
 func factorLU[T number](a matrix[T]) (rows []int, sign T) {
-	rows, sign = make([]int, a.rows), 1
-	for i := range rows {
-		rows[i] = i
-	}
+	rows, sign = xslices.Iota(a.rows), 1
 	for k := range rows {
 		a.stop.Check()
 		pivot, most := k, abs(a.at(k, k))

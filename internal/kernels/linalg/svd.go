@@ -158,10 +158,7 @@ func shortestSolution[T number](p problem[T]) error {
 	a := p.in[0]
 	k := min(a.rows, a.cols)
 	u, v := zeros[T](a.stop, a.rows, k), zeros[T](a.stop, a.cols, k)
-	values, err := factorSVD(a, u, v)
-	if err != nil {
-		return err
-	}
+	values := op.Must(factorSVD(a, u, v))
 	y := u.adjoint().times(p.in[1])
 	for i, s := range values {
 		if s > values[0]*float64(k)*p.epsilon() {

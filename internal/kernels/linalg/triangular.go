@@ -3,7 +3,6 @@ package linalg
 import (
 	"math"
 
-	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -76,7 +75,7 @@ func triangularGrad(g algebra) {
 
 func bandedShapes(s *op.Infer, in []size) [][]int {
 	if bands := in[0]; bands.rows == 0 || (bands.cols != op.Unknown && bands.rows > bands.cols) {
-		op.Must(0, status.Invalidf("a matrix of order %d cannot have %d bands", bands.cols, bands.rows))
+		op.Failf("a matrix of order %d cannot have %d bands", bands.cols, bands.rows)
 	}
 	return rightSide(s, in[0].cols, in[1])
 }

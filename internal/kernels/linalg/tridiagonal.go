@@ -3,7 +3,6 @@ package linalg
 import (
 	"math"
 
-	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -37,7 +36,7 @@ func tridiagonalProduct[T number](p problem[T]) error {
 
 func tridiagonalSolveShapes(s *op.Infer, in []size) [][]int {
 	if s.Bool("perturb_singular") && !s.Bool("partial_pivoting") {
-		op.Must(0, status.Invalidf("perturb_singular needs partial_pivoting"))
+		op.Failf("perturb_singular needs partial_pivoting")
 	}
 	s.Same("the number of diagonals and the required number", in[0].rows, 3)
 	return rightSide(s, in[0].cols, in[1])

@@ -113,11 +113,11 @@ func (a *tensorArray) read(i int) dense.Tensor {
 	}
 	s := a.slots[i]
 	if s.read && a.clearAfterRead {
-		failf("element %d was cleared when it was first read: set clear_after_read to false to read it twice", i)
+		op.Failf("element %d was cleared when it was first read: set clear_after_read to false to read it twice", i)
 	}
 	if !s.value.Valid() {
 		if !s.shape.Ranked && !a.shape.Known() {
-			failf("element %d has not been written, and the element shape %s does not tell its zeros", i, a.shape)
+			op.Failf("element %d has not been written, and the element shape %s does not tell its zeros", i, a.shape)
 		}
 		if !s.shape.Ranked {
 			s.shape = a.shape
@@ -144,7 +144,7 @@ func (a *tensorArray) write(c *op.Call, i int, t dense.Tensor) {
 	}
 	s := a.slots[i]
 	if s.read || (s.written && !a.isGradient) {
-		failf("cannot write element %d, which has already been written or read", i)
+		op.Failf("cannot write element %d, which has already been written or read", i)
 	}
 	if merged(s.shape, shapeOf(t)); s.value.Valid() {
 		t = (&adder{env: c.Env}).add(s.value, t)
@@ -220,7 +220,7 @@ func (a *tensorArray) unpackOp(c *op.Call) {
 
 func (a *tensorArray) fill(c *op.Call, tensors []dense.Tensor) {
 	if a.size > len(tensors) || (a.size < len(tensors) && !a.dynamic) {
-		failf("cannot fill a tensor array of size %d with %d elements", a.size, len(tensors))
+		op.Failf("cannot fill a tensor array of size %d with %d elements", a.size, len(tensors))
 	}
 	for i, t := range tensors {
 		a.write(c, i, t)

@@ -74,7 +74,7 @@ func concatShape(s *op.Infer) error {
 // tail returns a shape without its first dimension.
 func tail(shape op.Shape) op.Shape {
 	if shape.Rank() == 0 {
-		failf("elements that are joined or split along their first axis cannot be scalars")
+		op.Failf("elements that are joined or split along their first axis cannot be scalars")
 	}
 	if shape.Ranked {
 		shape.Dims = shape.Dims[1:]
@@ -101,18 +101,18 @@ func rows(t dense.Tensor) []dense.Tensor {
 // pieces returns views of consecutive runs of t's rows.
 func pieces(t, lengths dense.Tensor) []dense.Tensor {
 	if lengths.Rank() != 1 || t.Rank() == 0 {
-		failf("cannot split %s by lengths of shape %s", t.Type(), shapeOf(lengths))
+		op.Failf("cannot split %s by lengths of shape %s", t.Type(), shapeOf(lengths))
 	}
 	views, start, width := make([]dense.Tensor, lengths.Len()), 0, dense.Count(t.Retain().Shape()[1:])
 	for i, n := range lengths.Ints() {
 		if n < 0 || n > t.Dim(0)-start {
-			failf("cannot split %d rows into lengths %s", t.Dim(0), lengths)
+			op.Failf("cannot split %d rows into lengths %s", t.Dim(0), lengths)
 		}
 		views[i] = t.Slice(start*width, slices.Concat([]int{n}, t.Shape()[1:]))
 		start += n
 	}
 	if start != t.Dim(0) {
-		failf("lengths %s add up to %d, but there are %d rows", lengths, start, t.Dim(0))
+		op.Failf("lengths %s add up to %d, but there are %d rows", lengths, start, t.Dim(0))
 	}
 	return views
 }
@@ -185,7 +185,7 @@ func fill(dst, item dense.Tensor) {
 func stack(c *op.Call) error {
 	l := listIn(c, c.In[0])
 	if want := c.Node.Int("num_elements"); want != unlimited && want != l.length {
-		failf("num_elements is %d, but got a %s", want, l)
+		op.Failf("num_elements is %d, but got a %s", want, l)
 	}
 	shape := merged(l.shape, shapeIn(c.In[1]))
 	l.each(func(_ int, t dense.Tensor) { shape = merged(shape, shapeOf(t)) }) // which skips any billions that are unset
@@ -214,7 +214,7 @@ func outputJoined(c *op.Call, rest op.Shape, count int, item func(i int) dense.T
 			lengths[i] = int64(unsetLength(i))
 		}
 		if total += int(lengths[i]); lengths[i] < 0 || total < 0 {
-			failf("element %d is unset, and its number of rows is unknown or invalid (%d)", i, lengths[i])
+			op.Failf("element %d is unset, and its number of rows is unknown or invalid (%d)", i, lengths[i])
 		}
 	}
 	out := c.NewOutput(0, slices.Concat([]int{total}, known(rest))...)
@@ -239,7 +239,7 @@ func concat(c *op.Call) error {
 	l.each(func(i int, t dense.Tensor) {
 		tail(shapeOf(t))
 		if !op.CompatibleDims(declared, t.Dim(0)) {
-			failf("element %d is %s, but the element shape is %s", i, t.Type(), shape)
+			op.Failf("element %d is %s, but the element shape is %s", i, t.Type(), shape)
 		}
 		agree, common = agree && op.CompatibleDims(common, t.Dim(0)), t.Dim(0)
 	})

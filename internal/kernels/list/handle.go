@@ -47,7 +47,7 @@ func resolve[T any](c *op.Call, what string) *T {
 		return op.Must(op.Unbox[*T](handle, what))
 	}
 	if handle.Len() != 2 {
-		failf("the handle of a %s must be two strings, but is %s", what, handle.Type())
+		op.Failf("the handle of a %s must be two strings, but is %s", what, handle.Type())
 	}
 	names := dense.Data[string](handle)
 	return op.Must(op.Shared(registry(c.Env), names[0], names[1], func() *T {

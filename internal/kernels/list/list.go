@@ -36,13 +36,10 @@ func (l *tensorList) holding(s items) dense.Tensor {
 func listIn(c *op.Call, variant dense.Tensor) *tensorList {
 	l := op.Must(op.Unbox[*tensorList](variant, "list"))
 	if dtype := c.Node.Type("element_dtype"); dtype != dense.Invalid && dtype != l.dtype {
-		failf("the op is for elements of dtype %s, but got a %s", dtype, l)
+		op.Failf("the op is for elements of dtype %s, but got a %s", dtype, l)
 	}
 	return l
 }
-
-// failf ends the running kernel or shape function with an INVALID_ARGUMENT error.
-func failf(format string, args ...any) { op.Must(0, status.Invalidf(format, args...)) }
 
 // shapeIn decodes an element_shape, which is the scalar -1 for an unknown rank.
 func shapeIn(t dense.Tensor) op.Shape {
@@ -52,7 +49,7 @@ func shapeIn(t dense.Tensor) op.Shape {
 	dims := t.Ints()
 	if t.Rank() != 1 || len(dims) > dense.MaxRank ||
 		slices.ContainsFunc(dims, func(d int) bool { return d < op.Unknown }) {
-		failf("an element shape must be -1 or a vector of sizes, but is %s", t)
+		op.Failf("an element shape must be -1 or a vector of sizes, but is %s", t)
 	}
 	return op.Dims(dims...)
 }
@@ -60,7 +57,7 @@ func shapeIn(t dense.Tensor) op.Shape {
 // merged returns all that two element shapes say together, and fails if they contradict each other.
 func merged(a, b op.Shape) op.Shape {
 	if !a.Compatible(b) {
-		failf("element shapes %s and %s are incompatible", a, b)
+		op.Failf("element shapes %s and %s are incompatible", a, b)
 	}
 	return a.Merge(b)
 }
@@ -70,7 +67,7 @@ func shapeOf(t dense.Tensor) op.Shape { return op.Shape{Ranked: true, Dims: t.Sh
 // known returns the dimensions of a shape, and fails unless all are known.
 func known(shape op.Shape) []int {
 	if !shape.Known() {
-		failf("the element shape %s is not fully known, and no element that is set tells the rest", shape)
+		op.Failf("the element shape %s is not fully known, and no element that is set tells the rest", shape)
 	}
 	return shape.Dims
 }
@@ -78,7 +75,7 @@ func known(shape op.Shape) []int {
 // scalarIn returns integer input i, and fails unless it has one element.
 func scalarIn(c *op.Call, i int) int {
 	if c.In[i].Len() != 1 {
-		failf("%s must be a scalar, but is %s", c.Node.InputName(i), c.In[i].Type())
+		op.Failf("%s must be a scalar, but is %s", c.Node.InputName(i), c.In[i].Type())
 	}
 	return c.In[i].Int(0)
 }
@@ -87,14 +84,14 @@ func scalarIn(c *op.Call, i int) int {
 func sizeIn(c *op.Call, i int) int {
 	n := scalarIn(c, i)
 	if n < 0 {
-		failf("%s is %d, but cannot be negative", c.Node.InputName(i), n)
+		op.Failf("%s is %d, but cannot be negative", c.Node.InputName(i), n)
 	}
 	return n
 }
 
 func checkIndex(i, length int) {
 	if i < 0 || i >= length {
-		failf("index %d is out of range for %d elements", i, length)
+		op.Failf("index %d is out of range for %d elements", i, length)
 	}
 }
 
@@ -205,7 +202,7 @@ func getItem(c *op.Call) error {
 // admit returns a reference to t, and fails unless it may be an item of l.
 func (l *tensorList) admit(t dense.Tensor) dense.Tensor {
 	if !l.shape.Compatible(shapeOf(t)) {
-		failf("cannot put %s in a %s", t.Type(), l)
+		op.Failf("cannot put %s in a %s", t.Type(), l)
 	}
 	return t.Retain()
 }
@@ -223,7 +220,7 @@ func setItem(c *op.Call) error {
 
 func (l *tensorList) push(t dense.Tensor) dense.Tensor {
 	if l.limit != unlimited && l.length >= l.limit {
-		failf("cannot push onto a full list: it has %d elements, and max_num_elements is %d", l.length, l.limit)
+		op.Failf("cannot push onto a full list: it has %d elements, and max_num_elements is %d", l.length, l.limit)
 	}
 	return l.holding(l.resize(l.length+1).with(l.length, l.admit(t)))
 }

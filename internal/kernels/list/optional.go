@@ -3,6 +3,7 @@ package list
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -61,10 +62,7 @@ func optionalGetValue(c *op.Call) error {
 }
 
 func optionalFromValueGrad(g *op.Backward) {
-	shapes := make([]op.Shape, len(g.Inputs))
-	for i, in := range g.Inputs {
-		shapes[i] = in.Shape()
-	}
+	shapes := xslices.Map(g.Inputs, op.Value.Shape)
 	attrs := op.Attrs{"output_types": g.InTypes, "output_shapes": shapes}
 	for i, grad := range g.Ops("OptionalGetValue", attrs, g.Upstream(0)) {
 		g.Set(i, grad)

@@ -66,7 +66,7 @@ type adder struct {
 
 func (a *adder) add(x, y dense.Tensor) dense.Tensor {
 	if x.DType() != y.DType() || !slices.Equal(x.Shape(), y.Shape()) {
-		failf("cannot add %s and %s", x.Type(), y.Type())
+		op.Failf("cannot add %s and %s", x.Type(), y.Type())
 	}
 	if a.node == nil || a.node.InTypes[0] != x.DType() {
 		a.node = op.Must(op.Bind("AddN", nil, []dense.DType{x.DType(), x.DType()}))

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -44,7 +43,7 @@ func (b batchNorm) channels(s *op.Infer, x op.Shape, vectors ...int) int {
 	switch rank := x.Rank(); {
 	case !x.Ranked:
 	case rank != 4 && rank != 5:
-		op.Must(0, status.Invalidf("x must have rank 4 or 5, but has shape %s", x))
+		op.Failf("x must have rank 4 or 5, but has shape %s", x)
 	case b.channelsFirst:
 		channels = x.Dims[1]
 	default:
@@ -53,7 +52,7 @@ func (b batchNorm) channels(s *op.Infer, x op.Shape, vectors ...int) int {
 	for _, i := range vectors {
 		n := s.WithRank(i, 1)[0]
 		if !op.CompatibleDims(n, channels) {
-			op.Must(0, status.Invalidf("%s has %d values for %d channels", s.InputName(i), n, channels))
+			op.Failf("%s has %d values for %d channels", s.InputName(i), n, channels)
 		}
 		channels = max(channels, n)
 	}

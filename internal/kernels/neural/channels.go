@@ -4,6 +4,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/product"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -39,14 +40,8 @@ func (s *strips) input(i int) []float32 {
 		return x
 	}
 	last := op.Scratch[float32](s.call, len(x))
-	transposeEach(last, x, s.channels, s.plane)
+	product.TransposeEach(last, x, s.channels, s.plane)
 	return last
-}
-
-func transposeEach(dst, x []float32, rows, cols int) {
-	for at := 0; at < len(x); at += rows * cols {
-		vec.Transpose(dst[at:], x[at:], rows, cols, rows, cols)
-	}
 }
 
 // repeat returns a per-channel vector repeated to the width of a strip, or nil for nil.
@@ -141,6 +136,6 @@ func (s *strips) output(from int, f affine) {
 	}
 	affineLoop.Run(s.call.Stop(), s.count(), team.Grain(s.width), affineArgs{f, s.width, dst})
 	if s.plane > 1 {
-		transposeEach(out, dst, s.plane, s.channels)
+		product.TransposeEach(out, dst, s.plane, s.channels)
 	}
 }

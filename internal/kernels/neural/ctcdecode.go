@@ -54,10 +54,7 @@ func setPath(c *op.Call, path int, labels [][]int) {
 }
 
 func greedyDecode(c *op.Call) error {
-	s, err := sequencesOf(c, status.FailedPrecondition)
-	if err != nil {
-		return err
-	}
+	s := sequencesOf(c, status.FailedPrecondition)
 	blank, merge := c.Node.Int("blank_index"), c.Node.Bool("merge_repeated")
 	if blank < -s.classes || blank >= s.classes {
 		return status.Invalidf("blank_index is %d, but there are %d classes", blank, s.classes)
@@ -175,10 +172,7 @@ func (b *beam) extend(p *prefix, label int, total float64) {
 }
 
 func beamDecode(c *op.Call) error {
-	s, err := sequencesOf(c, status.FailedPrecondition)
-	if err != nil {
-		return err
-	}
+	s := sequencesOf(c, status.FailedPrecondition)
 	paths, logs := c.Node.Int("top_paths"), limit.Make[float64](s.classes)
 	labels, scores := make([][][]int, paths), []float64{}
 	for b, steps := range s.lengths {

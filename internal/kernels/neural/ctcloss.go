@@ -41,10 +41,10 @@ func init() {
 func ctcLogits(s *op.Infer, lengths int) []int {
 	logits := s.WithRank(0, 3)
 	if logits[0] == 0 || logits[2] == 0 {
-		op.Must(0, status.Invalidf("inputs of shape %s have no time steps or no classes", s.Input(0)))
+		op.Failf("inputs of shape %s have no time steps or no classes", s.Input(0))
 	}
 	if !op.CompatibleDims(logits[1], s.WithRank(lengths, 1)[0]) {
-		op.Must(0, status.Invalidf("sequence_length has shape %s for a batch of %d", s.Input(lengths), logits[1]))
+		op.Failf("sequence_length has shape %s for a batch of %d", s.Input(lengths), logits[1])
 	}
 	return logits
 }
@@ -56,14 +56,14 @@ type sequences struct {
 	classes int
 }
 
-func sequencesOf(c *op.Call, tooLong status.Code) (sequences, error) {
+func sequencesOf(c *op.Call, tooLong status.Code) sequences {
 	s := sequences{float64s(c.Convert(c.In[0], dense.Float64)), c.In[len(c.In)-1].Ints(), c.In[0].Dim(2)}
 	for b, n := range s.lengths {
 		if steps := c.In[0].Dim(0); n > steps {
-			return s, status.Errorf(tooLong, "sequence %d has length %d, but there are %d time steps", b, n, steps)
+			panic(status.Errorf(tooLong, "sequence %d has length %d, but there are %d time steps", b, n, steps))
 		}
 	}
-	return s, nil
+	return s
 }
 
 // at returns the classes of sequence b at time t, in data that is shaped like the logits.
@@ -88,45 +88,38 @@ func logAdd(a, b float64) float64 {
 }
 
 // ctcLabels returns the labels of each sequence from a sparse tensor, whose indices must be in order.
-func ctcLabels(indices, values []int, batch int) ([][]int, error) {
+func ctcLabels(indices, values []int, batch int) [][]int {
 	labels := make([][]int, batch)
 	for i, v := range values {
 		index := indices[2*i : 2*i+2]
 		if index[0] < 0 || index[0] >= batch || index[1] < 0 ||
 			(i > 0 && slices.Compare(indices[2*i-2:2*i], index) >= 0) {
-			return nil, status.Invalidf("label index %v is out of order, or outside the batch of %d", index, batch)
+			op.Failf("label index %v is out of order, or outside the batch of %d", index, batch)
 		}
 		labels[index[0]] = append(labels[index[0]], v)
 	}
-	return labels, nil
+	return labels
 }
 
 // ctcStates returns the labels with a blank before, between and after them. Labels from the blank up may pad the end.
-func ctcStates(labels []int, blank, classes int) ([]int, error) {
+func ctcStates(labels []int, blank, classes int) []int {
 	states, ended := []int{blank}, false
 	for _, l := range labels {
 		switch {
 		case l == blank || l >= classes:
 			ended = true
 		case l < 0 || ended:
-			return nil, status.Invalidf("labels %v must be classes below %d other than the blank, %d", labels, classes,
-				blank)
+			op.Failf("labels %v must be classes below %d other than the blank, %d", labels, classes, blank)
 		default:
 			states = append(states, l, blank)
 		}
 	}
-	return states, nil
+	return states
 }
 
 func ctcLoss(c *op.Call) error {
-	s, err := sequencesOf(c, status.InvalidArgument)
-	if err != nil {
-		return err
-	}
-	labels, err := ctcLabels(c.In[1].Ints(), c.In[2].Ints(), len(s.lengths))
-	if err != nil {
-		return err
-	}
+	s := sequencesOf(c, status.InvalidArgument)
+	labels := ctcLabels(c.In[1].Ints(), c.In[2].Ints(), len(s.lengths))
 	blank, states := s.classes-1, make([][]int, len(labels))
 	if c.Node.Op == "CTCLossV2" {
 		blank = 0
@@ -139,9 +132,7 @@ func ctcLoss(c *op.Call) error {
 		if c.Node.Bool("preprocess_collapse_repeated") {
 			l = slices.Compact(l)
 		}
-		if states[b], err = ctcStates(l, blank, s.classes); err != nil {
-			return err
-		}
+		states[b] = ctcStates(l, blank, s.classes)
 		if steps < 0 || (given > steps && !c.Node.Bool("ignore_longer_outputs_than_inputs")) {
 			return status.Invalidf("sequence %d has %d steps, too few for its %d labels", b, steps, given)
 		}

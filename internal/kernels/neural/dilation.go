@@ -64,10 +64,7 @@ func dilationAxes(n *op.Node, image, filter []int) (axes [2]axis, err error) {
 func dilationShape(s *op.Infer) error {
 	image, filter := s.WithRank(0, 4), s.WithRank(1, 3)
 	channels := s.Same("the channels of the input and the filter", image[3], filter[2])
-	axes, err := dilationAxes(s.Node, image, filter)
-	if err != nil {
-		return err
-	}
+	axes := op.Must(dilationAxes(s.Node, image, filter))
 	out := op.Dims(image[0], axes[0].out, axes[1].out, channels)
 	if s.NumInputs() == 3 && !out.Compatible(s.Input(2)) {
 		return status.Invalidf("out_backprop must have shape %s, but has %s", out, s.Input(2))

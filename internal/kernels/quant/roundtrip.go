@@ -57,7 +57,7 @@ func roundTripShape(s *op.Infer) error {
 }
 
 // roundTripLevels returns the least and the greatest quantized value.
-func roundTripLevels(c *op.Call) (first, last int64, err error) {
+func roundTripLevels(c *op.Call) (first, last int64) {
 	bits, limit, signed := c.Node.Int("num_bits"), 62, c.Node.Bool("signed_input")
 	if len(c.In) == 4 {
 		bits = c.In[3].Int(0)
@@ -67,21 +67,18 @@ func roundTripLevels(c *op.Call) (first, last int64, err error) {
 	}
 	switch {
 	case bits < 1 || bits > limit:
-		return 0, 0, status.Invalidf("num_bits is %d, and must be from 1 to %d", bits, limit)
+		op.Failf("num_bits is %d, and must be from 1 to %d", bits, limit)
 	case !signed:
-		return 0, 1<<bits - 1, nil
+		return 0, 1<<bits - 1
 	case c.Node.Bool("narrow_range"):
 		first = 1
 	}
-	return first - 1<<(bits-1), 1<<(bits-1) - 1, nil
+	return first - 1<<(bits-1), 1<<(bits-1) - 1
 }
 
 // roundTrip rounds to evenly spaced levels that include zero, and that just cover a given range or that of the data.
 func roundTrip[T dense.Float](c *op.Call) error {
-	firstLevel, lastLevel, err := roundTripLevels(c)
-	if err != nil {
-		return err
-	}
+	firstLevel, lastLevel := roundTripLevels(c)
 	first, last := T(firstLevel), T(lastLevel)
 	given, halfUp := c.Node.Bool("range_given"), c.Node.Str("round_mode") == "HALF_UP"
 	axis, lows, highs := wholeTensor, []T{T(c.Node.Float("input_min"))}, []T{T(c.Node.Float("input_max"))}

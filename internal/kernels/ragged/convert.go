@@ -63,8 +63,8 @@ func partitionKinds(n *op.Node) []string {
 	}
 	if len(all) != len(n.InTypes)-firstPartition || len(kinds) == 0 || all[0] == valueRowIDs ||
 		slices.ContainsFunc(kinds, func(kind string) bool { return kind != rowSplits && kind != valueRowIDs }) {
-		panic(status.Invalidf("row_partition_types %q do not describe %d tensors that start with %s or %s and go on "+
-			"with %[4]s or %s", all, len(n.InTypes)-firstPartition, firstDimSize, rowSplits, valueRowIDs))
+		op.Failf("row_partition_types %q do not describe %d tensors that start with %s or %s and go on "+
+			"with %[4]s or %s", all, len(n.InTypes)-firstPartition, firstDimSize, rowSplits, valueRowIDs)
 	}
 	return kinds
 }
@@ -78,7 +78,7 @@ func denseShape(raggedRank int, wanted dense.Tensor, row []int) []int {
 	}
 	given := op.Dims(wanted.Ints()...)
 	if wanted.Rank() != 1 || !given.Compatible(op.Dims(shape...)) || slices.Min(given.Dims) < op.Unknown {
-		panic(status.Invalidf("shape %s does not fit a ragged tensor of shape %s", wanted, dense.FormatShape(shape)))
+		op.Failf("shape %s does not fit a ragged tensor of shape %s", wanted, dense.FormatShape(shape))
 	}
 	return given.Merge(op.Dims(shape...)).Dims
 }
@@ -129,7 +129,7 @@ func layOut(c *op.Call, shape []int) [][]place {
 	partitions, n := c.In[len(c.In)-len(kinds):], c.In[firstPartition].Len()-1
 	if first := c.In[firstPartition]; len(kinds) < len(c.In)-firstPartition {
 		if first.Len() != 1 || first.Int(0) < 0 {
-			panic(status.Invalidf("the number of rows must be one count, but is %s", first))
+			op.Failf("the number of rows must be one count, but is %s", first)
 		}
 		n = first.Int(0)
 	}

@@ -82,7 +82,7 @@ func toVariant(c *op.Call) error {
 func unbox(variants dense.Tensor, i int, dtype dense.DType) *tensor {
 	t := op.Must(op.Unbox[*tensor](variants.Slice(i, nil), "ragged tensor"))
 	if t.values.DType() != dtype {
-		panic(status.Invalidf("element %d is a %s, want dtype %s", i, t, dtype))
+		op.Failf("element %d is a %s, want dtype %s", i, t, dtype)
 	}
 	return t
 }
@@ -106,11 +106,10 @@ func fromVariant(c *op.Call) error {
 		for i, part := range parts {
 			parts[i] = &tensor{values: part.values.Reshape(append([]int{1}, part.values.Shape()...))}
 		}
-		return concatValues(c, parts)
+		concatValues(c, parts)
+		return nil
 	}
-	if err := concatValues(c, parts); err != nil {
-		return err
-	}
+	concatValues(c, parts)
 	nested := make([][]int, 1+rank)
 	for level := range nested {
 		nested[level] = []int{0}
@@ -124,14 +123,14 @@ func fromVariant(c *op.Call) error {
 }
 
 // concatValues makes the last output the values of all the parts.
-func concatValues(c *op.Call, parts []*tensor) error {
+func concatValues(c *op.Call, parts []*tensor) {
 	shape := []int{0}
 	for i, part := range parts {
 		if i == 0 && part.values.Rank() > 0 {
 			shape = withRows(part.values, 0)
 		}
 		if part.values.Rank() == 0 || !slices.Equal(part.values.Shape()[1:], shape[1:]) {
-			return status.Invalidf("cannot join the values %s and %s", parts[0].values.Type(), part.values.Type())
+			op.Failf("cannot join the values %s and %s", parts[0].values.Type(), part.values.Type())
 		}
 		shape[0] += part.values.Dim(0)
 	}
@@ -140,7 +139,6 @@ func concatValues(c *op.Call, parts []*tensor) error {
 		dense.Copy(out, at, part.values, 0, part.values.Len())
 		at += part.values.Len()
 	}
-	return nil
 }
 
 func toVariantGrad(g *op.Backward) {

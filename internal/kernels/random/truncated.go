@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -57,8 +56,8 @@ type truncation struct {
 func newTruncation(p []float64) truncation {
 	t := truncation{mean: p[0], spread: p[1], least: p[2], most: p[3]}
 	if ok := t.spread > 0 && t.least < t.most && (finite(t.least) || finite(t.most)); !ok {
-		panic(status.Invalidf("a truncated normal needs a positive deviation and minval < maxval, "+
-			"one of them finite, but has deviation %v and bounds [%v, %v]", t.spread, t.least, t.most))
+		op.Failf("a truncated normal needs a positive deviation and minval < maxval, "+
+			"one of them finite, but has deviation %v and bounds [%v, %v]", t.spread, t.least, t.most)
 	}
 	t.low, t.high = (t.least-t.mean)/t.spread, (t.most-t.mean)/t.spread
 	if math.IsInf(t.least, -1) || t.most < t.mean {

@@ -12,10 +12,10 @@ type number interface{ dense.Real | complex128 }
 const shortRow = 16
 
 // byVector returns rows that uses the kernel for all but short rows.
-func byVector(kernel func([]float32) float32, plain func(dst, x []float32, n int)) func(dst, x []float32, n int) {
+func byVector(kernel func([]float32) float32, short func(dst, x []float32, n int)) func(dst, x []float32, n int) {
 	return func(dst, x []float32, n int) {
 		if n < shortRow {
-			plain(dst, x, n)
+			short(dst, x, n)
 			return
 		}
 		for i := range dst {
@@ -64,12 +64,6 @@ func sumRows[T number](dst, x []T, n int) {
 	}
 }
 
-func add[T number](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v + y[i]
-	}
-}
-
 func productRows[T number](dst, x []T, n int) {
 	for i := range dst {
 		acc := x[i*n]
@@ -77,12 +71,6 @@ func productRows[T number](dst, x []T, n int) {
 			acc *= v
 		}
 		dst[i] = acc
-	}
-}
-
-func multiply[T number](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v * y[i]
 	}
 }
 
@@ -96,12 +84,6 @@ func maxRows[T dense.Real](dst, x []T, n int) {
 	}
 }
 
-func maximum[T dense.Real](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = max(v, y[i])
-	}
-}
-
 func minRows[T dense.Real](dst, x []T, n int) {
 	for i := range dst {
 		acc := x[i*n]
@@ -109,11 +91,5 @@ func minRows[T dense.Real](dst, x []T, n int) {
 			acc = min(acc, v)
 		}
 		dst[i] = acc
-	}
-}
-
-func minimum[T dense.Real](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = min(v, y[i])
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"math/cmplx"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/plain"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -80,8 +81,8 @@ func (r *reducer[T]) method(c *op.Call, out, x dense.Tensor, axes axisSet) {
 	r.reduce(c, dense.Data[T](out), dense.Data[T](x), x.Shape(), axes)
 }
 
-func sum[T number]() method     { return newReducer(0, sumRows[T], byRows(add[T])).method }
-func product[T number]() method { return newReducer(1, productRows[T], byRows(multiply[T])).method }
+func sum[T number]() method     { return newReducer(0, sumRows[T], byRows(plain.Add[T])).method }
+func product[T number]() method { return newReducer(1, productRows[T], byRows(plain.Mul[T])).method }
 
 func extremes(greatest bool) methods {
 	inf, name := math.Inf(1), "Min"
@@ -106,9 +107,9 @@ func extremes(greatest bool) methods {
 func extreme[T dense.Real](greatest bool, lowest, highest T) func() method {
 	return func() method {
 		if greatest {
-			return newReducer(lowest, maxRows[T], byRows(maximum[T])).method
+			return newReducer(lowest, maxRows[T], byRows(plain.Maximum[T])).method
 		}
-		return newReducer(highest, minRows[T], byRows(minimum[T])).method
+		return newReducer(highest, minRows[T], byRows(plain.Minimum[T])).method
 	}
 }
 
@@ -143,7 +144,7 @@ func divide[T dense.Real](x []T, count int) {
 }
 
 func norm[T dense.Real]() method {
-	return normBy(multiply[T], func(v T) T {
+	return normBy(plain.Mul[T], func(v T) T {
 		if v < 0 { // a sum of integers has overflowed, and Go leaves the conversion of NaN to the processor
 			return dense.Data[T](dense.Scalar(math.NaN()).As(dense.DTypeOf[T]()))[0]
 		}

@@ -58,12 +58,8 @@ type pass struct {
 func (n network) forward(c *op.Call) error {
 	timeAxis, batchAxis := n.axes()
 	in, batch := c.In[0], c.In[0].Dim(batchAxis)
-	if err := n.setSizes(c.In[1].Dim(timeAxis)/n.directions, c.In[1].Dim(2), in.Dim(2)); err != nil {
-		return err
-	}
-	if err := n.checkParams(c.In[3]); err != nil {
-		return err
-	}
+	n.setSizes(c.In[1].Dim(timeAxis)/n.directions, c.In[1].Dim(2), in.Dim(2))
+	n.checkParams(c.In[3])
 	if n.layers > 1 && c.Node.Bool("is_training") && c.Node.Float("dropout") != 0 {
 		return status.Errorf(status.Unimplemented, "dropout between layers is not supported")
 	}

@@ -89,22 +89,19 @@ func withNetwork(run func(network, *op.Call) error) func(*op.Node) (op.Kernel, e
 // withSizes is withNetwork for the ops whose first inputs are the numbers of layers, units and inputs.
 func withSizes(run func(network, *op.Call) error) func(*op.Node) (op.Kernel, error) {
 	return withNetwork(func(n network, c *op.Call) error {
-		if err := n.setSizes(c.In[0].Int(0), c.In[1].Int(0), c.In[2].Int(0)); err != nil {
-			return err
-		}
+		n.setSizes(c.In[0].Int(0), c.In[1].Int(0), c.In[2].Int(0))
 		return run(n, c)
 	})
 }
 
-func (n *network) setSizes(layers, units, inputs int) error {
+func (n *network) setSizes(layers, units, inputs int) {
 	n.layers, n.units, n.inputs = layers, units, inputs
 	if min(layers, units, inputs) < 1 || (n.skipsInput() && inputs != units) {
-		return status.Invalidf("there is no network of %d layers, %d units and %d inputs in input mode %s",
+		op.Failf("there is no network of %d layers, %d units and %d inputs in input mode %s",
 			layers, units, inputs, n.inputMode)
 	}
 	// This is near the number of parameters, which therefore cannot overflow.
-	_, err := dense.CheckShape(dense.Uint8, []int{layers, n.gates, units, units + inputs})
-	return err
+	op.Must(dense.CheckShape(dense.Uint8, []int{layers, n.gates, units, units + inputs}))
 }
 
 // skipsInput reports whether the first layer adds its input to each gate as it is.
@@ -135,19 +132,18 @@ func (n *network) biasesAt(cell int) int { return n.weightsAt(n.cells()) + cell*
 
 func (n *network) size() int { return n.biasesAt(n.cells()) }
 
-func (n *network) checkParams(params dense.Tensor) error {
+func (n *network) checkParams(params dense.Tensor) {
 	if params.Len() < n.size() {
-		return status.Invalidf("params has %d values, but %d %s layers of %d units on %d inputs need %d",
+		op.Failf("params has %d values, but %d %s layers of %d units on %d inputs need %d",
 			params.Len(), n.layers, n.mode, n.units, n.inputs, n.size())
 	}
-	return nil
 }
 
 // canonical returns the shapes of the separate weights and biases of every gate, of which there must be count.
-func (n *network) canonical(count int) (shapes [][]int, err error) {
+func (n *network) canonical(count int) (shapes [][]int) {
 	half := 2 * n.gates * n.cells()
 	if count != 2*half {
-		return nil, status.Invalidf("the network has %d weights and as many biases, not %d together", half, count)
+		op.Failf("the network has %d weights and as many biases, not %d together", half, count)
 	}
 	for i := range half {
 		columns := n.units
@@ -159,14 +155,11 @@ func (n *network) canonical(count int) (shapes [][]int, err error) {
 	for range half {
 		shapes = append(shapes, []int{n.units})
 	}
-	return shapes, nil
+	return shapes
 }
 
 func (n network) join(c *op.Call) error {
-	shapes, err := n.canonical(len(c.In) - 3)
-	if err != nil {
-		return err
-	}
+	shapes := n.canonical(len(c.In) - 3)
 	for i, part := range c.In[3:] {
 		if part.Len() != dense.Count(shapes[i]) {
 			return status.Invalidf("parameter %d is %s, but must have the size of %v", i, part.Type(), shapes[i])
@@ -181,14 +174,11 @@ func (n network) join(c *op.Call) error {
 }
 
 func (n network) split(c *op.Call) error {
-	if err := n.checkParams(c.In[3]); err != nil {
-		return err
-	}
-	shapes, err := n.canonical(len(c.Out))
+	n.checkParams(c.In[3])
 	at := 0
-	for i, shape := range shapes {
+	for i, shape := range n.canonical(len(c.Out)) {
 		c.SetOutput(i, c.In[3].Slice(at, shape))
 		at += dense.Count(shape)
 	}
-	return err
+	return nil
 }

@@ -51,20 +51,19 @@ func decodeWavShape(s *op.Infer) error {
 }
 
 // parseWav returns the format and the samples of a file.
-func parseWav(file string) (format waveFormat, data string, err error) {
+func parseWav(file string) (format waveFormat, data string) {
 	if len(file) < 12 || !strings.HasPrefix(file, "RIFF") || file[8:12] != "WAVE" {
-		return format, "", status.Invalidf("not a WAV file: it starts with %q", file[:min(len(file), 12)])
+		op.Failf("not a WAV file: it starts with %q", file[:min(len(file), 12)])
 	}
 	chunks := map[string]string{}
 	for rest := file[12:]; len(rest) >= 8; {
 		name, size := rest[:4], int(binary.LittleEndian.Uint32([]byte(rest[4:8])))
 		if rest = rest[8:]; name == "fmt " || name == "data" {
 			if _, repeated := chunks[name]; repeated {
-				return format, "", status.Invalidf("the WAV file has two %q chunks", name)
+				op.Failf("the WAV file has two %q chunks", name)
 			}
 			if size > len(rest) {
-				return format, "", status.Invalidf("the WAV file is cut short: its %q chunk has %d of %d bytes",
-					name, len(rest), size)
+				op.Failf("the WAV file is cut short: its %q chunk has %d of %d bytes", name, len(rest), size)
 			}
 			chunks[name] = rest[:size]
 		}
@@ -74,20 +73,17 @@ func parseWav(file string) (format waveFormat, data string, err error) {
 	}
 	data, found := chunks["data"]
 	if _, err := binary.Decode([]byte(chunks["fmt "]), binary.LittleEndian, &format); err != nil || !found {
-		return format, "", status.Invalidf("the WAV file lacks a format chunk or a data chunk")
+		op.Failf("the WAV file lacks a format chunk or a data chunk")
 	}
 	if want, ok := pcm16(int(format.Channels), int(format.Rate)); !ok || format != want {
-		return format, "", status.Invalidf("only 16-bit PCM can be read, but the WAV file has %+v", format)
+		op.Failf("only 16-bit PCM can be read, but the WAV file has %+v", format)
 	}
-	return format, data, nil
+	return format, data
 }
 
 // decodeWav pads with silence, and repeats the last channel, to reach the desired shape.
 func decodeWav(c *op.Call) error {
-	format, data, err := parseWav(dense.Data[string](c.In[0])[0])
-	if err != nil {
-		return err
-	}
+	format, data := parseWav(dense.Data[string](c.In[0])[0])
 	stored, dims := []int{len(data) / int(format.BytesPerFrame), int(format.Channels)}, [2]int(c.OutputDims(0))
 	for axis, d := range dims {
 		if d == op.Unknown {

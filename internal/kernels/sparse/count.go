@@ -6,7 +6,6 @@ import (
 	"sort"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -68,10 +67,10 @@ func bincountShape(s *op.Infer) error {
 func sampleOf(c *op.Call, input int, batch []int, row func(int) int) sample {
 	s := sample{c.In[input], c.In[len(c.In)-1], batch, row}
 	if s.weights.Len() > 0 && s.weights.Len() != s.values.Len() {
-		panic(status.Invalidf("there are %d weights for %d values", s.weights.Len(), s.values.Len()))
+		op.Failf("there are %d weights for %d values", s.weights.Len(), s.values.Len())
 	}
 	if i := slices.IndexFunc(dense.Data[int64](s.values), func(v int64) bool { return v < 0 }); i >= 0 {
-		panic(status.Invalidf("value %d is %d, and cannot be negative", i, s.values.Int(i)))
+		op.Failf("value %d is %d, and cannot be negative", i, s.values.Int(i))
 	}
 	if len(batch) == 0 {
 		s.row = func(int) int { return 0 }
@@ -82,7 +81,7 @@ func sampleOf(c *op.Call, input int, batch []int, row func(int) int) sample {
 func sparseSample(c *op.Call) sample {
 	t := bounded(c, 0, 1, 2)
 	if t.rank == 0 {
-		panic(status.Invalidf("the input must have rank 1 or more"))
+		op.Failf("the input must have rank 1 or more")
 	}
 	return sampleOf(c, 1, t.shape[:min(t.rank-1, 1)], func(i int) int { return int(t.at(i)[0]) })
 }
@@ -95,7 +94,7 @@ func raggedSample(c *op.Call) sample {
 func denseSample(c *op.Call) sample {
 	t := c.In[0]
 	if t.Rank() != 1 && t.Rank() != 2 {
-		panic(status.Invalidf("values must be a vector or a matrix, but are %s", t.Type()))
+		op.Failf("values must be a vector or a matrix, but are %s", t.Type())
 	}
 	return sampleOf(c, 0, t.Shape()[:t.Rank()-1], func(i int) int { return i / t.Dim(1) })
 }

@@ -69,7 +69,7 @@ func sparseColumns(c *op.Call, name string) (columns []column) {
 		for j := range t.n {
 			row := int(t.at(j)[0])
 			if row < last || row >= t.shape[0] {
-				panic(status.Invalidf("index %v is out of order, or outside the shape %v", t.at(j), t.shape))
+				op.Failf("index %v is out of order, or outside the shape %v", t.at(j), t.shape)
 			}
 			splits[row+1]++
 			last = row
@@ -98,7 +98,7 @@ func crossSplits(columns []column) []int {
 	splits, lengths := make([]int, len(columns[0].splits)), make([]int, len(columns))
 	for _, col := range columns {
 		if len(col.splits) != len(splits) {
-			panic(status.Invalidf("inputs have the different batch sizes %d and %d", len(splits)-1, len(col.splits)-1))
+			op.Failf("inputs have the different batch sizes %d and %d", len(splits)-1, len(col.splits)-1)
 		}
 	}
 	for row := range len(splits) - 1 {

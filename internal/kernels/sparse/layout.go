@@ -71,13 +71,9 @@ func toDense(c *op.Call) error {
 	if p.rank == 0 && c.In[2].Rank() == 0 {
 		p.n = min(p.n, 2) // such indices take no memory, so there may be billions, and they are all the same
 	}
-	if err := p.checkBounds(shape); err != nil {
-		return err
-	}
+	p.checkBounds(shape)
 	if c.Node.Bool("validate_indices") {
-		if err := p.checkOrder(); err != nil {
-			return err
-		}
+		p.checkOrder()
 	}
 	out, values, strides := c.Output(0), c.In[2], dense.Strides(shape)
 	rows.Fill(out, c.In[3])
@@ -127,9 +123,7 @@ func reshape(c *op.Call) error {
 		c.SetOutput(0, c.In[0])
 		return nil
 	}
-	if err := p.checkBounds(from); err != nil {
-		return err
-	}
+	p.checkBounds(from)
 	out, strides := pointsOf(c.Output(0)), dense.Strides(from)
 	for i := range p.n {
 		unravel(out.at(i), to, offset(p.at(i), strides))

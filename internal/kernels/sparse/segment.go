@@ -68,7 +68,7 @@ func checked(c *op.Call, i, limit int) []int64 {
 	values := dense.Data[int64](c.Convert(c.In[i], dense.Int64))
 	for at, v := range values {
 		if uint64(v) >= uint64(limit) {
-			panic(status.Invalidf("%s[%d] is %d, out of the range [0, %d)", c.Node.InputName(i), at, v, limit))
+			op.Failf("%s[%d] is %d, out of the range [0, %d)", c.Node.InputName(i), at, v, limit)
 		}
 	}
 	return values

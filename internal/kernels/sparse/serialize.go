@@ -61,9 +61,7 @@ func store(out dense.Tensor, parts ...dense.Tensor) {
 
 func serializeRows(c *op.Call) error {
 	t, out := bounded(c, 0, 1, 2), c.Output(0)
-	if err := t.checkOrder(); err != nil {
-		return err
-	}
+	t.checkOrder()
 	inner, shape := t.only(func(axis int) bool { return axis > 0 }), dense.OfInts(dense.Int64, t.shape[1:])
 	for row, end := 0, 0; row < t.shape[0]; row++ {
 		start := end

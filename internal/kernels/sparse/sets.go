@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -46,7 +47,7 @@ func init() {
 // leading returns a shape without its last axis, and fails unless that leaves any.
 func leading(shape []int) []int {
 	if len(shape) < 2 {
-		panic(status.Invalidf("an input must have rank 2 or more, but has shape %s", dense.FormatShape(shape)))
+		op.Failf("an input must have rank 2 or more, but has shape %s", dense.FormatShape(shape))
 	}
 	return slices.Clip(shape[:len(shape)-1])
 }
@@ -67,7 +68,7 @@ func setsOf[T cmp.Ordered](c *op.Call, first int, sparse bool) (sets map[int][]T
 	if sparse {
 		t := bounded(c, first, first+1, first+2)
 		if c.Node.Bool("validate_indices") {
-			op.Must(t, t.checkOrder())
+			t.checkOrder()
 		}
 		shape = leading(t.shape)
 		sets = lists(t, dense.Data[T](t.values), shape)
@@ -189,9 +190,7 @@ func editDistance(c *op.Call) error {
 	var sequences [2]map[int][]int
 	for side := range sequences {
 		t := input(c, 3*side, 3*side+1, 3*side+2)
-		if err := t.checkBounds(append(slices.Clone(shape), math.MaxInt)); err != nil {
-			return err
-		}
+		t.checkBounds(append(slices.Clone(shape), math.MaxInt))
 		sequences[side] = lists(t, number(t.values, symbols), shape)
 	}
 	meter := c.Stop().Meter()
@@ -223,10 +222,7 @@ func number(t dense.Tensor, symbols map[string]int) []int {
 }
 
 func levenshtein(meter *team.Meter, a, b []int) int {
-	costs := make([]int, len(b)+1) // of turning the part of a seen so far into each start of b
-	for j := range costs {
-		costs[j] = j
-	}
+	costs := xslices.Iota(len(b) + 1) // of turning the part of a seen so far into each start of b
 	for i, x := range a {
 		meter.Add(len(costs))
 		diagonal := i

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -43,34 +43,29 @@ func (p points) at(i int) []int64 { return p.flat[i*p.rank:][:p.rank:p.rank] }
 
 // checkBounds checks that every index lies within shape. Indices of rank 0 take no memory, so there may be too many of
 // them to visit.
-func (p points) checkBounds(shape []int) error {
+func (p points) checkBounds(shape []int) {
 	for i := 0; i < p.n && p.rank > 0; i++ {
 		for axis, x := range p.at(i) {
 			if x < 0 || x >= int64(shape[axis]) {
-				return status.Invalidf("index %d is %v, outside the shape %v", i, p.at(i), shape)
+				op.Failf("index %d is %v, outside the shape %v", i, p.at(i), shape)
 			}
 		}
 	}
-	return nil
 }
 
 // checkOrder checks that the indices are in row-major order, with none repeated.
-func (p points) checkOrder() error {
+func (p points) checkOrder() {
 	for i := 1; i < p.n; i++ {
 		if slices.Compare(p.at(i-1), p.at(i)) >= 0 {
-			return status.Invalidf("index %d is %v, which repeats or precedes %v; SparseReorder puts indices in order",
+			op.Failf("index %d is %v, which repeats or precedes %v; SparseReorder puts indices in order",
 				i, p.at(i), p.at(i-1))
 		}
 	}
-	return nil
 }
 
 // sorted returns the order in which the indices are row-major. Equal ones keep their order.
 func (p points) sorted() []int {
-	order := make([]int, p.n)
-	for i := range order {
-		order[i] = i
-	}
+	order := xslices.Iota(p.n)
 	slices.SortStableFunc(order, func(a, b int) int { return slices.Compare(p.at(a), p.at(b)) })
 	return order
 }
@@ -133,7 +128,7 @@ type tensor struct {
 func input(c *op.Call, indices, values, shape int) tensor {
 	t := tensor{pointsOf(c.In[indices]), c.In[values], c.In[shape].Ints()}
 	if slices.ContainsFunc(t.shape, func(size int) bool { return size < 0 }) {
-		panic(status.Invalidf("the shape %v has a negative size", t.shape))
+		op.Failf("the shape %v has a negative size", t.shape)
 	}
 	return t
 }
@@ -141,7 +136,8 @@ func input(c *op.Call, indices, values, shape int) tensor {
 // bounded is input, and also ends the kernel if an index is outside the shape.
 func bounded(c *op.Call, indices, values, shape int) tensor {
 	t := input(c, indices, values, shape)
-	return op.Must(t, t.checkBounds(t.shape))
+	t.checkBounds(t.shape)
+	return t
 }
 
 // count returns the number of positions in a shape, however much memory a dense tensor would need for them.

@@ -86,7 +86,7 @@ func WithRank(s *op.Infer, i, rank int) []int {
 	}
 	dims := Shape(s.Value(i))
 	if len(dims) != rank {
-		panic(status.Invalidf("%s must have rank %d, but has shape %s", s.InputName(i), rank, dense.FormatShape(dims)))
+		op.Failf("%s must have rank %d, but has shape %s", s.InputName(i), rank, dense.FormatShape(dims))
 	}
 	return dims
 }

@@ -10,6 +10,7 @@ import (
 	"go/token"
 	"go/types"
 	"log"
+	"slices"
 
 	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 )
@@ -46,10 +47,7 @@ type Struct struct {
 func (f File) Func(a *isa.ISA, name, typeName string) Struct {
 	a.Begin(name, "(args *"+typeName+")")
 	s := Struct{a, a.Copy(isa.Place(a.Param("args"))), map[string]int{}}
-	var fields []*types.Var
-	for field := range f.pkg.Scope().Lookup(typeName).Type().Underlying().(*types.Struct).Fields() {
-		fields = append(fields, field)
-	}
+	fields := slices.Collect(f.pkg.Scope().Lookup(typeName).Type().Underlying().(*types.Struct).Fields())
 	for i, offset := range types.SizesFor("gc", "amd64").Offsetsof(fields) { // the same on arm64
 		s.offsets[fields[i].Name()] = int(offset)
 	}

@@ -59,3 +59,10 @@ func Derive[K comparable, V any](t dense.Tensor, key K, build func() V) V {
 	}
 	return build()
 }
+
+// TransposeEach transposes each of the consecutive matrices of src.
+func TransposeEach[T gemm.Number](dst, src []T, rows, cols int) {
+	for i := 0; i < len(src); i += rows * cols {
+		gemm.Copy(dst[i:], rows, gemm.RowMajor(src[i:], rows, cols).Transposed())
+	}
+}

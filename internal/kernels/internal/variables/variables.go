@@ -15,7 +15,7 @@ import (
 func Of(c *op.Call, input int, dtype dense.DType) *op.Variable {
 	v := op.Must(op.VariableOf(c.In[input]))
 	if dtype != dense.Invalid && dtype != v.DType {
-		op.Must(0, status.Invalidf("the op is for dtype %s, but got %s", dtype, v))
+		op.Failf("the op is for dtype %s, but got %s", dtype, v)
 	}
 	return v
 }

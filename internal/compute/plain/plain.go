@@ -1,0 +1,68 @@
+// Package plain is arithmetic in plain Go, for any type of number. Its loops serve the dtypes that have no vector
+// kernels, and are the twins of those that float32 has.
+package plain
+
+import "github.com/runnel-ml/runnel/internal/base/dense"
+
+// Add sets dst[i] to x[i]+y[i].
+func Add[T dense.Number](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = v + y[i]
+	}
+}
+
+// Sub sets dst[i] to x[i]-y[i].
+func Sub[T dense.Number](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = v - y[i]
+	}
+}
+
+// Mul sets dst[i] to x[i]*y[i].
+func Mul[T dense.Number](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = v * y[i]
+	}
+}
+
+// Div sets dst[i] to x[i]/y[i].
+func Div[T dense.Number](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = v / y[i]
+	}
+}
+
+// SquaredDifference sets dst[i] to the square of x[i]-y[i].
+func SquaredDifference[T dense.Real](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = (v - y[i]) * (v - y[i])
+	}
+}
+
+// Maximum sets dst[i] to the greater of x[i] and y[i], or NaN if either is.
+func Maximum[T dense.Real](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = max(v, y[i])
+	}
+}
+
+// Minimum sets dst[i] to the lesser of x[i] and y[i], or NaN if either is.
+func Minimum[T dense.Real](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = min(v, y[i])
+	}
+}
+
+// Neg sets dst[i] to -x[i].
+func Neg[T dense.Number](dst, x []T) {
+	for i, v := range x {
+		dst[i] = -v
+	}
+}
+
+// SigmoidGrad sets dst[i] to x[i]*y[i]*(1-x[i]).
+func SigmoidGrad[T dense.Number](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = v * y[i] * (1 - v)
+	}
+}
