@@ -30,4 +30,3 @@ func eachFile(t *testing.T, suffix string, visit func(name string, text []byte))
 		t.Fatal(err)
 	}
 }
-
