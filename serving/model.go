@@ -116,10 +116,15 @@ func (m *model) update(ctx context.Context) error {
 	defer m.updating.Unlock()
 	defer m.settle()
 	next, err := m.prepare(ctx, m.routes.Load().config, true)
-	if err == nil && ctx.Err() == nil && next.latest != nil { // the last version is never dropped for nothing
-		m.routes.Store(next)
+	if err != nil || ctx.Err() != nil || next.latest == nil { // the last version is never dropped for nothing
+		return err
 	}
-	return err
+	for number, old := range m.routes.Swap(next).versions {
+		if v := next.versions[number]; v != nil && v != old { // loaded again, so its state does not change
+			m.server.options.OnUnload()
+		}
+	}
+	return nil
 }
 
 // prepare loads the versions that config asks for, and returns routes to them. A version that fails is passed over, so
@@ -235,9 +240,6 @@ func (m *model) tryLoad(
 	}
 	delete(m.failures, number)
 	v.stamp, v.changed, v.checked = files, start, start
-	if serving != nil {
-		m.server.options.OnUnload()
-	}
 	m.log.Info("loaded", "version", number, "again", serving != nil, "took", time.Since(start).Round(time.Millisecond))
 	return v, nil
 }

@@ -78,3 +78,15 @@ func TestASlowCopyServesOnlyOnceItIsWhole(t *testing.T) {
 		f.expect(counterPredict, readCounter, 200, "24.0")
 	})
 }
+
+func TestTheProgramHearsOfAReloadOnceTheOldVersionHasLeft(t *testing.T) {
+	var f fixture
+	var heard []*version
+	serving := func() *version { return (*f.models.Load())["counter"].routes.Load().latest }
+	f = newFixture(t, Options{OnUnload: func() { heard = append(heard, serving()) }}, "counter")
+	old := serving()
+	f.write("counter/1/"+warmupFile, warmupRecord(t))
+	if err := f.poll("counter"); err != nil || len(heard) != 1 || heard[0] == old {
+		t.Errorf("got %v and calls while %v served, want one after %p had left", err, heard, old)
+	}
+}
