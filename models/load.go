@@ -43,13 +43,22 @@ func Open(ctx context.Context, path string, opts ...Option) (*Model, error) {
 		return nil, status.Invalidf("loading a model: the path is empty")
 	}
 	fsys, name := model.Locate(path)
-	return Load(ctx, fsys, name, opts...)
+	return load(ctx, fsys, name, path, opts)
 }
 
 // Load reads the model in the named file or folder of fsys, which is "." for its root, and readies it to run. A format
 // that is not supported or not imported, a damaged file or a missing op is reported now, not by a later call. Nothing
 // uses ctx afterwards.
 func Load(ctx context.Context, fsys fs.FS, name string, opts ...Option) (*Model, error) {
+	where := grant.DirFSPath(fsys)
+	if name != "." {
+		where = filepath.Join(where, name)
+	}
+	return load(ctx, fsys, name, cmp.Or(where, "a model"), opts)
+}
+
+// load is Load, with where as the name of the model in errors.
+func load(ctx context.Context, fsys fs.FS, name, where string, opts []Option) (*Model, error) {
 	if ctx == nil {
 		return nil, status.Nil("context")
 	}
@@ -65,11 +74,7 @@ func Load(ctx context.Context, fsys fs.FS, name string, opts ...Option) (*Model,
 	}
 	loaded, err := model.Load(ctx, fsys, name, &o)
 	if err != nil {
-		where := grant.DirFSPath(fsys)
-		if name != "." {
-			where = filepath.Join(where, name)
-		}
-		return nil, fmt.Errorf("loading %s: %w", cmp.Or(where, "a model"), err)
+		return nil, fmt.Errorf("loading %s: %w", where, err)
 	}
 	return newModel(loaded), nil
 }

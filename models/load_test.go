@@ -39,3 +39,10 @@ func TestOpenSaysWhyItCannot(t *testing.T) {
 		}
 	}
 }
+
+func TestAnErrorGivesThePathAsItWasWritten(t *testing.T) {
+	const path = "./absent//model"
+	if _, err := models.Open(t.Context(), path); !strings.HasPrefix(fmt.Sprint(err), "loading "+path+": ") {
+		t.Errorf("got %v", err)
+	}
+}
