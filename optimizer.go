@@ -124,9 +124,9 @@ func (f *Function) Explain(s *Scope, shapes ...Shape) (Explanation, error) {
 		known = append(xslices.Map(shapes, Shape.internal), xslices.Map(inner.Captures(), (*tensor.Handle).Shape)...)
 	}
 	var e Explanation
-	g, err := p.Optimized(known, func(d optimize.Decline) {
-		if !slices.Contains(e.Declined, d.String()) {
-			e.Declined = append(e.Declined, d.String())
+	g, err := p.Optimized(known, func(why string) {
+		if !slices.Contains(e.Declined, why) {
+			e.Declined = append(e.Declined, why)
 		}
 	})
 	if err == nil {

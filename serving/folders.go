@@ -28,10 +28,8 @@ func listVersions(files fs.FS, base string) (map[int64]string, error) {
 	if len(folders) > 0 {
 		return folders, nil
 	}
-	for _, e := range entries {
-		if savedfs.IsGraph(e.Name()) {
-			return map[int64]string{1: "."}, nil
-		}
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return savedfs.IsGraph(e.Name()) }) {
+		return map[int64]string{1: "."}, nil
 	}
 	if found := savedfs.GraphsBelow(files); len(found) > 0 {
 		child, _, _ := strings.Cut(found[0], "/")

@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/cmd/runnel/internal/inputs"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/printable"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/model"
 	"github.com/runnel-ml/runnel/internal/model/saved"
@@ -88,11 +89,7 @@ func (f *modelFlags) feeds(g *session.Graph, fetches []string) (specs []inputs.S
 	if err != nil {
 		return nil, err
 	}
-	names := slices.Clone(f.feed)
-	for _, n := range placeholders {
-		names = append(names, n.Name())
-	}
-	for i, name := range names {
+	for i, name := range slices.Concat(f.feed, xslices.Map(placeholders, (*session.Node).Name)) {
 		spec, err := specOf(g, name)
 		if err != nil {
 			return nil, err
@@ -126,11 +123,7 @@ func (f *modelFlags) loadGraph(ctx context.Context, path string) (*entry, error)
 		return named, err
 	}
 	e.function = func() (*runnel.Function, error) {
-		var names []string
-		for _, spec := range e.inputs {
-			names = append(names, spec.Name)
-		}
-		return s.Function(names, fetches)
+		return s.Function(xslices.Map(e.inputs, func(spec inputs.Spec) string { return spec.Name }), fetches)
 	}
 	return e, err
 }

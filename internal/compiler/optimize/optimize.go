@@ -61,13 +61,11 @@ func optimize(g *graph.Graph, settings Settings, run func(*optimizer) error) (op
 		return g, nil
 	}
 	defer func() {
-		if p := recover(); p != nil {
-			err = status.Recovered(p)
-		}
 		if err != nil {
 			optimized, err = nil, fmt.Errorf("optimizing %q: %w", g.Name, err)
 		}
 	}()
+	defer status.Catch(&err)
 	nodes := 0
 	g.Walk(func(g *graph.Graph) { nodes += len(g.Nodes) })
 	if nodes < settings.MinNodes {

@@ -2,7 +2,6 @@ package optimize
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -71,13 +70,8 @@ type Settings struct {
 	Env      *op.Env                                 // if set, variable handles are looked up in it now
 	Freeze   func(*op.Variable) (dense.Tensor, bool) // if set, gives the value of a variable that may be a constant
 	Foreign  func(*graph.Node) bool                  // if set, picks nodes that must stay as they are
-	Declined func(Decline)
+	Declined func(why string)                        // if set, hears of each rule that recognised part of its pattern but could not apply
 }
-
-// Decline records that a rule recognised part of its pattern but could not apply.
-type Decline struct{ Rule, Node, Reason string }
-
-func (d Decline) String() string { return fmt.Sprintf("%s at %s: %s", d.Rule, d.Node, d.Reason) }
 
 // Switch turns passes on or off.
 func (o *Options) Switch(passes Pass, on bool) {

@@ -20,13 +20,10 @@ type optimizer struct {
 
 func newOptimizer(g *graph.Graph, s Settings) *optimizer {
 	o := &optimizer{settings: s, folder: simplify.Folder{Context: s.Context, Env: s.Env}}
-	o.Engine = rewrite.Engine{Graph: g, Emitting: fuse.RestoreWeights, Foreign: s.Foreign}
+	o.Engine = rewrite.Engine{Graph: g, Emitting: fuse.RestoreWeights, Foreign: s.Foreign, Declined: s.Declined}
 	o.Inlines, o.Folds = o.on(Inline), o.on(Fold)
 	if s.Foreign == nil {
 		o.Foreign = func(*graph.Node) bool { return false }
-	}
-	if s.Declined != nil {
-		o.Declined = func(rule, node, reason string) { s.Declined(Decline{rule, node, reason}) }
 	}
 	o.Simplification = &rewrite.Stage{Name: "simplification", Infer: true, Rules: slices.Concat(
 		o.rules(Inline, simplify.Inlining),

@@ -132,7 +132,7 @@ func (f *Function) Call(env *op.Env, args, results []dense.Tensor, cell *dense.C
 
 // Optimized returns the graph that runs for arguments of the given shapes, or for any shapes if there are none.
 // Declined, which may be nil, is told of each rewrite that matched in part but was not made.
-func (f *Function) Optimized(shapes []op.Shape, declined func(optimize.Decline)) (*graph.Graph, error) {
+func (f *Function) Optimized(shapes []op.Shape, declined func(why string)) (*graph.Graph, error) {
 	ctx := context.Background()
 	if err := f.compiling.lock(ctx); err != nil {
 		return nil, err

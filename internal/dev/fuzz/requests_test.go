@@ -115,7 +115,7 @@ func addGRPC(t *fuzztest.Target, conn *grpc.ClientConn) (predict []byte) {
 		inputs {key: "x" value {dtype: DT_FLOAT tensor_shape {dim {size: 2}} float_val: [1, 2]}}
 		inputs {key: "n" value {dtype: DT_INT32 tensor_content: "\1\0\0\0"}}`)
 	t.Add("Predict", method("Predict"), predict)
-	for _, values := range []string{ // large enough to be read into recycled memory
+	for _, values := range []string{ // larger than one frame of HTTP/2
 		fmt.Sprintf("tensor_content: %q", strings.Repeat("0000", 4500)), strings.Repeat("float_val: 1 ", 4500),
 	} {
 		t.Add("a large Predict", method("Predict"), encode(new(pb.PredictRequest),

@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/atomicfile"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	_ "github.com/runnel-ml/runnel/internal/compiler/stablehlo/raise" // XlaCallModule
@@ -120,12 +121,7 @@ func abbreviate(list []dense.DType) string {
 	return strings.Join(append(names, namesOf(list)...), " ")
 }
 
-func namesOf(list []dense.DType) (names []string) {
-	for _, d := range list {
-		names = append(names, d.String())
-	}
-	return names
-}
+func namesOf(list []dense.DType) []string { return xslices.Map(list, dense.DType.String) }
 
 var likely = []dense.DType{dense.Float32, dense.Float64, dense.Int64, dense.Complex128, dense.String}
 

@@ -1,7 +1,6 @@
 package fused
 
 import (
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -12,7 +11,7 @@ func init() {
 	op.Define("_LayerNorm", op.Def{
 		Signature: &op.Signature{
 			Inputs:  float32s("x", "scale", "offset"),
-			Outputs: []op.Arg{{Name: "y", Type: dense.Float32}},
+			Outputs: float32s("y"),
 			Attrs:   []op.AttrDef{{Name: "epsilon", Kind: "float"}},
 		},
 		Shape: func(s *op.Infer) error {

@@ -42,8 +42,13 @@ type separable struct {
 	middle int // which of them is the depthwise one
 }
 
-// EpiloguesOf returns the epilogue of each layer of a _SeparableConv.
-func EpiloguesOf(n *op.Node) []Epilogue { return op.Get[[]Epilogue](n.Attrs, "epilogues") }
+// EpiloguesOf returns the epilogue of each layer of a _SeparableConv, or the only one of a single layer.
+func EpiloguesOf(n *op.Node) []Epilogue {
+	if n.Op != "_SeparableConv" {
+		return []Epilogue{EpilogueOf(n)}
+	}
+	return op.Get[[]Epilogue](n.Attrs, "epilogues")
+}
 
 func depthwiseLayer(n *op.Node) int {
 	if n.Bool("expand") {

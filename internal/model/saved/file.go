@@ -17,6 +17,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/sniff"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/model/saved/savedfs"
@@ -176,9 +177,6 @@ func defaultMetaGraph(sets [][]string) int {
 }
 
 func formatSets(sets ...[]string) string {
-	texts := make([]string, len(sets))
-	for i, set := range sets {
-		texts[i] = "{" + strings.Join(set, ",") + "}"
-	}
-	return strings.Join(texts, " and ")
+	braced := func(set []string) string { return "{" + strings.Join(set, ",") + "}" }
+	return strings.Join(xslices.Map(sets, braced), " and ")
 }

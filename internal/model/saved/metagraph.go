@@ -86,20 +86,15 @@ func (m *MetaGraph) Init() graphdef.Cut {
 
 // Restore returns the cut with which the saver restores the model's checkpoint. It has no targets if there is no saver.
 func (m *MetaGraph) Restore() graphdef.Cut {
-	c := graphdef.Cut{Name: "restore op", Values: maps.Clone(m.assets)}
-	if saver := m.Def.GetSaverDef(); saver.GetRestoreOpName() != "" {
-		c.Targets = []string{saver.GetRestoreOpName()}
-		c.Values[saver.GetFilenameTensorName()] = dense.Scalar(savedfs.CheckpointPrefix)
-	}
-	return c
+	return m.saverCut("restore op", m.Def.GetSaverDef().GetRestoreOpName(), savedfs.CheckpointPrefix)
 }
 
-// Save returns the cut with which the saver writes a checkpoint. It has no targets if there is no saver.
-func (m *MetaGraph) Save(prefix string) graphdef.Cut {
-	c := graphdef.Cut{Name: "save op", Values: maps.Clone(m.assets)}
-	if saver := m.Def.GetSaverDef(); saver.GetSaveTensorName() != "" {
-		c.Targets = []string{saver.GetSaveTensorName()}
-		c.Values[saver.GetFilenameTensorName()] = dense.Scalar(prefix)
+// saverCut returns the cut that runs one of the saver's ops, if there is such a target, on the checkpoint at prefix.
+func (m *MetaGraph) saverCut(name, target, prefix string) graphdef.Cut {
+	c := graphdef.Cut{Name: name, Values: maps.Clone(m.assets)}
+	if target != "" {
+		c.Targets = []string{target}
+		c.Values[m.Def.GetSaverDef().GetFilenameTensorName()] = dense.Scalar(prefix)
 	}
 	return c
 }

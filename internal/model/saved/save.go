@@ -117,7 +117,7 @@ func (o *origin) copyFiles(dir string, old savedfs.Target) error {
 // runSaver has the model's own saver write a checkpoint in a folder under dir, and takes its tensors into c.
 func (o *origin) runSaver(ctx context.Context, m *model.Model, dir string, c contents) (err error) {
 	const prefix = "saver/state"
-	cut := o.meta.Save(prefix)
+	cut := o.meta.saverCut("save op", o.meta.Def.GetSaverDef().GetSaveTensorName(), prefix)
 	if len(cut.Targets) == 0 {
 		return status.Errorf(status.FailedPrecondition, "the model has none")
 	}

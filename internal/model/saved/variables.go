@@ -32,6 +32,12 @@ type State struct {
 // variables in shared, without values.
 func (m *MetaGraph) State(shared *op.Resources, cuts ...graphdef.Cut) (*State, error) {
 	state, byNode := new(State), map[*graphdef.NodeDef]*Variable{}
+	add := func(d *graphdef.NodeDef) {
+		if byNode[d] == nil {
+			byNode[d] = m.variable(d)
+			state.Variables = append(state.Variables, byNode[d])
+		}
+	}
 	var calls []*graphdef.NodeDef
 	for _, c := range cuts {
 		nodes, err := m.Source.Needed(c)
@@ -41,10 +47,7 @@ func (m *MetaGraph) State(shared *op.Resources, cuts ...graphdef.Cut) (*State, e
 		for _, d := range nodes {
 			switch d.Op {
 			case "VarHandleOp", "VariableV2", "Variable":
-				if byNode[d] == nil {
-					byNode[d] = m.variable(d)
-					state.Variables = append(state.Variables, byNode[d])
-				}
+				add(d)
 			case "MutableHashTable", "MutableHashTableV2", "MutableHashTableOfTensors", "MutableHashTableOfTensorsV2",
 				"MutableDenseHashTable", "MutableDenseHashTableV2":
 				state.Tables = true
@@ -54,10 +57,7 @@ func (m *MetaGraph) State(shared *op.Resources, cuts ...graphdef.Cut) (*State, e
 		}
 	}
 	for d := range m.gradientVariables {
-		if byNode[d] == nil {
-			byNode[d] = m.variable(d)
-			state.Variables = append(state.Variables, byNode[d])
-		}
+		add(d)
 	}
 	for _, encoded := range m.Def.GetCollectionDef()["trainable_variables"].GetBytesList().GetValue() {
 		var def tfpb.VariableDef

@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/budget"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/format/tensorjson"
 )
 
@@ -175,11 +176,7 @@ func (r *Request) readValue(ports []Port, i, row int) {
 }
 
 func names(ports []Port) string {
-	list := make([]string, len(ports))
-	for i, p := range ports {
-		list[i] = p.Name
-	}
-	return fmt.Sprintf("%q", list)
+	return fmt.Sprintf("%q", xslices.Map(ports, func(p Port) string { return p.Name }))
 }
 
 // Examples reads a classify or regress request, and returns its records and their context, serialized.

@@ -72,11 +72,7 @@ type random struct{ *rand.Rand }
 func newRandom() random { return random{rand.New(rand.NewPCG(1, 2))} }
 
 func (r random) normal(deviation float64, shape ...int) *runnel.Tensor {
-	n := 1
-	for _, size := range shape {
-		n *= size
-	}
-	values := make([]float32, n)
+	values := make([]float32, runnel.Shape(shape).Size())
 	for i := range values {
 		values[i] = float32(deviation * r.NormFloat64())
 	}

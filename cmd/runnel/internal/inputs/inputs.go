@@ -20,6 +20,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/sniff"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/format/npyfile"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -119,14 +120,7 @@ func parseArg(arg string, specs []Spec) (path string, targets []Spec, err error)
 }
 
 func describe(specs []Spec) string {
-	if len(specs) == 0 {
-		return "none"
-	}
-	texts := make([]string, len(specs))
-	for i, s := range specs {
-		texts[i] = s.String()
-	}
-	return strings.Join(texts, ", ")
+	return cmp.Or(strings.Join(xslices.Map(specs, Spec.String), ", "), "none")
 }
 
 // find returns the array for the named input, or nil. The only input takes the only array, whatever its name.

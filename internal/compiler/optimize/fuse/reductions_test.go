@@ -94,7 +94,7 @@ func TestReductionsSayWhyTheyStayOutOfChains(t *testing.T) {
 		b.Outputs = edges{b.Op("Sub", x, b.Op("Sum", b.Op("Square", x), c.axes, keepDims))}
 		var declined []string
 		f := op.Must(plan.New(b.Graph, plan.Options{}))
-		op.Must(f.Optimized(nil, func(d optimize.Decline) { declined = append(declined, d.String()) }))
+		op.Must(f.Optimized(nil, func(why string) { declined = append(declined, why) }))
 		if len(declined) != 1 || !strings.Contains(declined[0], reason) {
 			t.Errorf("axes %v of %v: declined %q, want %q", c.axes, c.shape, declined, reason)
 		}

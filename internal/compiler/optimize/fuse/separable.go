@@ -26,16 +26,8 @@ func isSeparable(n *node) bool {
 func emitSeparable(r *rewriter, first, second, depthwise *node) []edge {
 	attrs := depthwise.Only("strides", "padding", "explicit_paddings", "dilations")
 	attrs["expand"] = first.Op != "_DepthwiseConv"
-	attrs["epilogues"] = append(epiloguesOf(first), fused.EpilogueOf(second.Node))
+	attrs["epilogues"] = slices.Concat(fused.EpiloguesOf(first.Node), fused.EpiloguesOf(second.Node))
 	return r.Emit("_SeparableConv", attrs, slices.Concat(first.In, second.In[1:])...)
-}
-
-// epiloguesOf returns a new list of the epilogues of one layer or of a _SeparableConv.
-func epiloguesOf(n *node) []fused.Epilogue {
-	if n.Op == "_SeparableConv" {
-		return slices.Clone(fused.EpiloguesOf(n.Node))
-	}
-	return []fused.Epilogue{fused.EpilogueOf(n.Node)}
 }
 
 // fuseExpansion joins a depthwise layer to the pointwise one before it.
@@ -53,7 +45,7 @@ func fuseProjection(r *rewriter, n *node) []edge {
 	if before == nil || !isPointwise(n) {
 		return nil
 	}
-	layers := epiloguesOf(before)
+	layers := fused.EpiloguesOf(before.Node)
 	endsDepthwise := before.Op == "_DepthwiseConv" && isSeparable(before) || before.Bool("expand") && len(layers) == 2
 	if !endsDepthwise || layers[len(layers)-1].Residual {
 		return nil

@@ -72,7 +72,7 @@ func Invariant(n *node, i int) bool {
 	for e.Node.Op == "Identity" {
 		e = e.Node.In[0]
 	}
-	return e.Node == body.Inputs[i] || SameConstant(e, n.In[i])
+	return e.Node == body.Inputs[i] || sameConstant(e, n.In[i])
 }
 
 // visitLoop supposes that the state keeps the shapes it starts with, and supposes less until the body agrees.

@@ -43,7 +43,7 @@ func (r *Rewriter) MergeCommon(n *node) []edge {
 
 func sameOp(a, b *node) bool {
 	if a.Op == "Const" {
-		return SameConstant(a.Out(0), b.Out(0))
+		return sameConstant(a.Out(0), b.Out(0))
 	}
 	return a.Node == b.Node || !slices.ContainsFunc(a.Sig.Attrs, func(def op.AttrDef) bool {
 		return !reflect.DeepEqual(a.Attrs[def.Name], b.Attrs[def.Name])

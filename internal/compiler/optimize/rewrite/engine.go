@@ -42,10 +42,10 @@ type Stage struct {
 // Engine rewrites one graph in place, and holds what lasts across sweeps.
 type Engine struct {
 	Graph          *graph.Graph
-	Simplification *Stage                          // applied to every node that a rule emits
-	Emitting       func(*Rewriter, *node)          // sees every such node first
-	Foreign        func(*node) bool                // picks the nodes that must stay as they are
-	Declined       func(rule, node, reason string) // may be nil
+	Simplification *Stage                 // applied to every node that a rule emits
+	Emitting       func(*Rewriter, *node) // sees every such node first
+	Foreign        func(*node) bool       // picks the nodes that must stay as they are
+	Declined       func(why string)       // may be nil
 
 	Inlines      bool // Simplification inlines bodies, which therefore need no sweep of their own
 	Folds        bool // Simplification computes ops on constants
@@ -86,7 +86,7 @@ func (o *Engine) Rewritable(n *node) bool { return !o.invalid[n] && !o.Foreign(n
 // DeclineAt reports that a rule recognised part of its pattern at n, and why it could not apply.
 func (o *Engine) DeclineAt(rule string, n *node, format string, args ...any) {
 	if o.Declined != nil {
-		o.Declined(rule, n.Name, fmt.Sprintf(format, args...))
+		o.Declined(fmt.Sprintf("%s at %s: %s", rule, n.Name, fmt.Sprintf(format, args...)))
 	}
 }
 

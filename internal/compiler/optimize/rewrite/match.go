@@ -48,8 +48,8 @@ func ScalarOf(e edge) (float64, bool) {
 // IsConstant reports whether e's value is known.
 func IsConstant(e edge) bool { return e.Fact().Value.Valid() }
 
-// SameConstant reports whether a and b are equal constants.
-func SameConstant(a, b edge) bool {
+// sameConstant reports whether a and b are equal constants.
+func sameConstant(a, b edge) bool {
 	return IsConstant(a) && IsConstant(b) && dense.Equal(a.Fact().Value, b.Fact().Value)
 }
 

@@ -71,11 +71,7 @@ func simplifyTranspose(r *rewriter, n *node) []edge {
 	}
 	if inner := r.Producer(x, "Transpose"); inner != nil {
 		if first, ok := rewrite.Permutation(inner); ok {
-			both := make([]int, len(perm))
-			for i, axis := range perm {
-				both[i] = first[axis]
-			}
-			return []edge{r.Op("Transpose", inner.In[0], r.Ints(both...))}
+			return []edge{r.Op("Transpose", inner.In[0], r.Ints(rewrite.Permute(first, perm)...))}
 		}
 	}
 	// Moving only axes of size one moves no data.

@@ -14,11 +14,11 @@ import (
 
 // A Folder replaces what is known at compile time by constants, during one optimization.
 type Folder struct {
-	Context context.Context               // if set, ends a long folding
-	Env     *op.Env                       // if set, variable handles are looked up in it now
-	Frozen  map[*op.Variable]dense.Tensor // set by Freeze
+	Context context.Context // if set, ends a long folding
+	Env     *op.Env         // if set, variable handles are looked up in it now
 
-	folding time.Duration // spent in evaluate so far
+	frozen  map[*op.Variable]dense.Tensor // set by Freeze
+	folding time.Duration                 // spent in evaluate so far
 }
 
 // maxGrowth is how many bytes folding may add: a large Fill is cheaper to run than to keep.
@@ -125,15 +125,15 @@ func (f *Folder) Freeze(main *graph.Graph, valueOf func(*op.Variable) (dense.Ten
 			note(e, false)
 		}
 	})
-	f.Frozen = map[*op.Variable]dense.Tensor{}
+	f.frozen = map[*op.Variable]dense.Tensor{}
 	for _, v := range read {
-		if !blind && !written[v] && !f.Frozen[v].Valid() {
+		if !blind && !written[v] && !f.frozen[v].Valid() {
 			if value, ok := valueOf(v); ok {
-				f.Frozen[v] = value
+				f.frozen[v] = value
 			}
 		}
 	}
-	return len(f.Frozen) > 0
+	return len(f.frozen) > 0
 }
 
 func (f *Folder) resolveHandle(r *rewriter, n *node) []edge {
@@ -148,7 +148,7 @@ func (f *Folder) resolveHandle(r *rewriter, n *node) []edge {
 }
 
 func (f *Folder) readFrozen(r *rewriter, n *node) []edge {
-	value := f.Frozen[rewrite.VariableOf(n.In[0])]
+	value := f.frozen[rewrite.VariableOf(n.In[0])]
 	if !value.Valid() {
 		return nil
 	}

@@ -4,7 +4,7 @@
 //	soak -for 20m -load 0.33    mixed work for twenty minutes, on a third of a core
 //	soak -scenario pictures     another scenario, for its usual number of rounds
 //
-// It never forces a collection. Package serving does, when it unloads a version, so the table counts those.
+// It never forces a collection. The runtime may, when memory is short, so the table counts those.
 package main
 
 import (

@@ -101,7 +101,7 @@ func grpcCalls(ctx context.Context, address string) func(int) {
 			check(conn.Close())
 			conn = dial()
 		}
-		rows := 1 + i%4*500 // the largest are read into recycled memory
+		rows := 1 + i%4*500
 		reply := must(predict(ctx, "", filled(float32(i%100), rows, 4)))
 		expect(serving.DecodeTensor(reply.GetOutputs()["y"]), float32(i%100*4))
 		interrupt(ctx, i, func(ctx context.Context) error {

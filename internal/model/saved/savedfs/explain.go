@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/sniff"
@@ -34,12 +35,9 @@ func explainAbsence(fsys fs.FS, cause error) error {
 		return status.Errorf(status.NotFound, "there is no %s at the top, but there is in %s: load that folder, "+
 			"by its path or with fs.Sub", BinaryName, listSome(folders, " and in "))
 	}
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
-		if names[i] == "model.weights.h5" {
-			return sniff.OtherModel("model.keras", nil)
-		}
+	names := xslices.Map(entries, fs.DirEntry.Name)
+	if slices.Contains(names, "model.weights.h5") {
+		return sniff.OtherModel("model.keras", nil)
 	}
 	for _, name := range names {
 		if err := sniff.Mistake(name, nil); err != nil {

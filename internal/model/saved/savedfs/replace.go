@@ -66,7 +66,7 @@ func (t Target) Keeps(name string) bool {
 func (t Target) Link(files *Snapshot, name, staging string) bool {
 	from, to := filepath.Join(t.dir, name), filepath.Join(staging, name)
 	info, err := os.Lstat(from)
-	return err == nil && files.Has(name, info) && os.MkdirAll(filepath.Dir(to), 0o777) == nil && os.Link(from, to) == nil
+	return err == nil && files.has(name, info) && os.MkdirAll(filepath.Dir(to), 0o777) == nil && os.Link(from, to) == nil
 }
 
 // carry puts the user's files into the new folder too, except where the new model has one of the same name.

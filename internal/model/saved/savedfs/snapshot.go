@@ -143,8 +143,8 @@ func (f *snapshotFile) is(now fs.FileInfo) bool {
 	return f.info.Size() == now.Size() && f.info.ModTime().Equal(now.ModTime()) && onDisk == os.SameFile(f.info, now)
 }
 
-// Has reports whether info describes the snapshot's own file of that name on the disk, unchanged.
-func (s *Snapshot) Has(name string, info fs.FileInfo) bool {
+// has reports whether info describes the snapshot's own file of that name on the disk, unchanged.
+func (s *Snapshot) has(name string, info fs.FileInfo) bool {
 	f := s.files[name]
 	return f != nil && f.err == nil && os.SameFile(f.info, info) && f.is(info)
 }
