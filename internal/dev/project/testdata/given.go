@@ -25,6 +25,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
 	"github.com/runnel-ml/runnel/libtf"
+	"github.com/runnel-ml/runnel/models"
 	"github.com/runnel-ml/runnel/nn"
 	"github.com/runnel-ml/runnel/npy"
 	"github.com/runnel-ml/runnel/ops"
