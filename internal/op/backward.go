@@ -137,12 +137,12 @@ func (g *Backward) SetBroadcast(i int, v Value) {
 }
 
 // Fail ends the gradient function with err.
-func (g *Backward) Fail(err error) { fail(err) }
+func (g *Backward) Fail(err error) { Fail(err) }
 
 // Ops emits an op and returns its outputs.
 func (g *Backward) Ops(name string, attrs Attrs, inputs ...Value) []Value {
 	if slices.ContainsFunc(inputs, isDropped) {
-		fail(status.Errorf(status.Internal, "the gradient of %s reads a value that it does not save", g.Node.Op))
+		Fail(status.Errorf(status.Internal, "the gradient of %s reads a value that it does not save", g.Node.Op))
 	}
 	return Must(g.Builder.Emit(name, attrs, inputs...))
 }
@@ -184,7 +184,7 @@ func (g *Backward) Int32s(x ...int) Value { return g.Const(dense.Of(xslices.Map(
 
 func narrow(x int) int32 {
 	if x != int(int32(x)) {
-		fail(status.Invalidf("the gradient needs the size %d to fit in an int32", x))
+		Failf("the gradient needs the size %d to fit in an int32", x)
 	}
 	return int32(x)
 }

@@ -54,7 +54,7 @@ func (e *Env) Descend() error {
 func (e *Env) Inner() *Env {
 	inner := *e
 	if inner.nesting++; !limit.Nesting.Allows(inner.nesting) {
-		fail(limit.Nesting.Exceeded("the depth of variants within variants"))
+		Fail(limit.Nesting.Exceeded("the depth of variants within variants"))
 	}
 	const variantBytes = 256
 	limit.Block(1, variantBytes)

@@ -85,7 +85,7 @@ func (s *Infer) WithRank(i, rank int) []int {
 	}
 	dims := s.Dims(i)
 	if len(dims) != rank {
-		fail(status.Invalidf("%s must have rank %d, but has shape %s", s.InputName(i), rank, s.Input(i)))
+		Failf("%s must have rank %d, but has shape %s", s.InputName(i), rank, s.Input(i))
 	}
 	return dims
 }
@@ -94,7 +94,7 @@ func (s *Infer) WithRank(i, rank int) []int {
 func (s *Infer) AtLeastRank(i, rank int) []int {
 	dims := s.Dims(i)
 	if len(dims) < rank {
-		fail(status.Invalidf("%s must have rank %d or more, but has shape %s", s.InputName(i), rank, s.Input(i)))
+		Failf("%s must have rank %d or more, but has shape %s", s.InputName(i), rank, s.Input(i))
 	}
 	return dims
 }
@@ -128,7 +128,7 @@ func (s *Infer) IntValues(i int) []int { return s.Value(i).Ints() }
 func (s *Infer) IntValue(i int) int {
 	t := s.Value(i)
 	if t.Len() != 1 {
-		fail(status.Invalidf("%s must be one number, but has shape %s", s.InputName(i), s.Input(i)))
+		Failf("%s must be one number, but has shape %s", s.InputName(i), s.Input(i))
 	}
 	return t.Int(0)
 }
@@ -154,7 +154,7 @@ func (s *Infer) ShapeValue(i int) []int {
 	dims, known := s.PartialInts(i), s.HasValue(i)
 	for _, d := range dims {
 		if d < 0 && (known || d != Unknown) {
-			fail(status.Invalidf("%s is %v, but a size cannot be negative", s.InputName(i), dims))
+			Failf("%s is %v, but a size cannot be negative", s.InputName(i), dims)
 		}
 	}
 	return dims
@@ -163,7 +163,7 @@ func (s *Infer) ShapeValue(i int) []int {
 // Same returns the better known of two sizes, and fails if they differ. What names them in the plural.
 func (s *Infer) Same(what string, a, b int) int {
 	if !CompatibleDims(a, b) {
-		fail(status.Invalidf("%s differ: %d and %d", what, a, b))
+		Failf("%s differ: %d and %d", what, a, b)
 	}
 	return max(a, b)
 }
@@ -173,8 +173,8 @@ func (s *Infer) SameShape(first int, others ...int) Shape {
 	shape := s.Input(first)
 	for _, i := range others {
 		if !shape.Compatible(s.Input(i)) {
-			fail(status.Invalidf("%s and %s must have the same shape, but have %s and %s",
-				s.InputName(first), s.InputName(i), shape, s.Input(i)))
+			Failf("%s and %s must have the same shape, but have %s and %s",
+				s.InputName(first), s.InputName(i), shape, s.Input(i))
 		}
 		shape = shape.Merge(s.Input(i))
 	}
@@ -190,16 +190,26 @@ func (s *Infer) Axis(axis, rank int) int { return Must(Axis(axis, rank)) }
 // Must returns v, or ends the running shape function, kernel or gradient with err.
 func Must[T any](v T, err error) T {
 	if err != nil {
-		fail(err)
+		Fail(err)
 	}
 	return v
 }
 
-// Failf ends the running shape function, kernel or gradient with an INVALID_ARGUMENT error.
-func Failf(format string, args ...any) { fail(status.Invalidf(format, args...)) }
+// Fail ends the running shape function, kernel or gradient with err.
+func Fail(err error) { panic(status.At(err, "", "", "")) }
+
+// Failf is Fail with an INVALID_ARGUMENT error.
+func Failf(format string, args ...any) { Fail(status.Invalidf(format, args...)) }
 
 // Set sets the dimensions of output i, and keeps the slice.
 func (s *Infer) Set(i int, dims ...int) { s.out[i] = Dims(dims...) }
+
+// SetAll is Set for every output.
+func (s *Infer) SetAll(dims ...int) {
+	for i := range s.out {
+		s.Set(i, dims...)
+	}
+}
 
 // SetShape sets the shape of output i.
 func (s *Infer) SetShape(i int, shape Shape) { s.out[i] = shape }
@@ -216,9 +226,7 @@ func LikeInput(i int) func(*Infer) error {
 
 // ScalarOutputs is the shape function of an op whose outputs, if it has any, are scalars.
 func ScalarOutputs(s *Infer) error {
-	for o := range s.out {
-		s.Set(o)
-	}
+	s.SetAll()
 	return nil
 }
 

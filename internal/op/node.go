@@ -273,6 +273,3 @@ func (n *Node) With(changes Attrs) *Node {
 	m.InTypes, m.OutTypes = m.flatten(m.Sig.Inputs), m.flatten(m.Sig.Outputs)
 	return m
 }
-
-// fail unwinds to the nearest status.Catch.
-func fail(err error) { panic(status.At(err, "", "", "")) }

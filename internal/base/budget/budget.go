@@ -172,9 +172,7 @@ func (a *Account) Close() {
 func Footprint(t dense.Tensor) int {
 	size := t.Len() * t.DType().Size()
 	if t.DType() == dense.String {
-		for _, s := range dense.Data[string](t) {
-			size += len(s)
-		}
+		size += t.TextSize()
 	}
 	return size
 }

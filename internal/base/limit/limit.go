@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 )
 
 // Limit is one bound. Its name is that of its field in runnel.Limits, which says what it means.
@@ -100,11 +101,7 @@ func Apply(text string) error {
 
 // Names lists the limits, for a message.
 func Names() string {
-	names := make([]string, len(all))
-	for i, l := range all {
-		names[i] = l.name
-	}
-	return strings.Join(names, ", ")
+	return strings.Join(xslices.Map(all[:], func(l *Limit) string { return l.name }), ", ")
 }
 
 func parseSize(text string) (int64, error) {

@@ -120,9 +120,7 @@ func concatOffsetShape(s *op.Infer) error {
 	for i := range s.NumOutputs() {
 		rank = s.Same("ranks", rank, s.WithRank(1+i, 1)[0])
 	}
-	for i := range s.NumOutputs() {
-		s.Set(i, rank)
-	}
+	s.SetAll(rank)
 	return nil
 }
 

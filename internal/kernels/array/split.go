@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -23,11 +24,7 @@ func init() {
 }
 
 func upstreams(g *op.Backward) []op.Value {
-	all := make([]op.Value, len(g.Outputs), len(g.Outputs)+1)
-	for i := range all {
-		all[i] = g.Upstream(i)
-	}
-	return all
+	return xslices.Map(xslices.Iota(len(g.Outputs)), g.Upstream)
 }
 
 func splitGrad(value, axis int) func(*op.Backward) {
@@ -46,12 +43,6 @@ func setPart(c *op.Call, i int, dims []int, x dense.Tensor, axis, start, n int) 
 	setStrided(c, i, dims, x, start*width, []move.Axis{{N: rows, Src: x.Dim(axis) * width}, {N: n * width, Src: 1}})
 }
 
-func setAll(s *op.Infer, dims []int) {
-	for i := range s.NumOutputs() {
-		s.Set(i, dims...)
-	}
-}
-
 // unpacked appends dims without an axis, which must have the size num.
 func unpacked(dst, dims []int, axis, num int) []int {
 	if !op.CompatibleDims(dims[axis], num) {
@@ -62,7 +53,7 @@ func unpacked(dst, dims []int, axis, num int) []int {
 
 func unpackShape(s *op.Infer) error {
 	dims := s.Dims(0)
-	setAll(s, unpacked(nil, dims, s.Axis(s.Int("axis"), len(dims)), s.NumOutputs()))
+	s.SetAll(unpacked(nil, dims, s.Axis(s.Int("axis"), len(dims)), s.NumOutputs())...)
 	return nil
 }
 
@@ -83,10 +74,10 @@ func unpack(n *op.Node) (op.Kernel, error) {
 func splitShape(s *op.Infer) error {
 	s.Scalars(0)
 	dims := slices.Clone(s.Dims(1))
-	setAll(s, op.UnknownDims(len(dims)))
+	s.SetAll(op.UnknownDims(len(dims))...)
 	axis := s.Axis(s.IntValue(0), len(dims))
 	dims[axis] = divide("the size to split", dims[axis], s.NumOutputs())
-	setAll(s, dims)
+	s.SetAll(dims...)
 	return nil
 }
 
@@ -129,7 +120,7 @@ func resolveSizes(sizes []int, total int) {
 func splitVShape(s *op.Infer) error {
 	s.Same("the length of size_splits and num_split", s.WithRank(1, 1)[0], s.NumOutputs())
 	whole := s.Dims(0)
-	setAll(s, op.UnknownDims(len(whole)))
+	s.SetAll(op.UnknownDims(len(whole))...)
 	axis, sizes := s.Axis(s.IntValue(2), len(whole)), op.UnknownDims(s.NumOutputs())
 	if s.HasValue(1) {
 		sizes = s.IntValues(1)

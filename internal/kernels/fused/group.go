@@ -50,9 +50,7 @@ func (g denseGroup) run(c *op.Call) error {
 		}
 		bias := 1 + len(g) + i
 		e := Epilogue{Bias: c.In[bias].Len() > 0, Activation: activation}
-		if err := e.fill(c, bias, &products[i].Epilogue, dims[len(dims)-1]); err != nil {
-			return err
-		}
+		e.fill(c, bias, &products[i].Epilogue, dims[len(dims)-1])
 		products[i].Stop = c.Stop()
 		denseOperands(&products[i], c.NewOutput(i, dims...), c.In[0], &c.In[1+i], false)
 	}

@@ -77,28 +77,25 @@ func checkedEpilogue(n *op.Node) (Epilogue, error) {
 }
 
 // fill sets all of to but the residual. The bias, if there is one, is the given input.
-func (e *Epilogue) fill(c *op.Call, bias int, to *gemm.Epilogue[float32], channels int) error {
+func (e *Epilogue) fill(c *op.Call, bias int, to *gemm.Epilogue[float32], channels int) {
 	to.Activation, to.Scale = e.Activation, e.Scale
 	if e.Scale != nil && len(e.Scale) != channels {
-		return status.Invalidf("the scale has %d elements, but there are %d channels", len(e.Scale), channels)
+		op.Failf("the scale has %d elements, but there are %d channels", len(e.Scale), channels)
 	}
 	if e.Bias {
 		if to.Bias = data(c.In[bias]); len(to.Bias) != channels {
-			return status.Invalidf("the bias has %d elements, but there are %d channels", len(to.Bias), channels)
+			op.Failf("the bias has %d elements, but there are %d channels", len(to.Bias), channels)
 		}
 	}
-	return nil
 }
 
 // output is fill for an op's last layer. It also allocates the output, over the residual if that is no longer needed.
-func (e *Epilogue) output(c *op.Call, bias int, to *gemm.Epilogue[float32], dims []int) error {
-	if err := e.fill(c, bias, to, dims[len(dims)-1]); err != nil {
-		return err
-	}
+func (e *Epilogue) output(c *op.Call, bias int, to *gemm.Epilogue[float32], dims []int) {
+	e.fill(c, bias, to, dims[len(dims)-1])
 	if last := len(c.In) - 1; e.Residual {
 		residual := c.In[last]
 		if !slices.Equal(residual.Shape(), dims) {
-			return status.Invalidf("the residual has shape %s, but the output has %s",
+			op.Failf("the residual has shape %s, but the output has %s",
 				dense.FormatShape(residual.Shape()), dense.FormatShape(dims))
 		}
 		to.Residual = data(residual)
@@ -107,11 +104,10 @@ func (e *Epilogue) output(c *op.Call, bias int, to *gemm.Epilogue[float32], dims
 		}
 		if residual.Len() > 0 && !slices.ContainsFunc(c.In[:last], aliased) {
 			c.InPlace(last, 0)
-			return nil
+			return
 		}
 	}
 	c.NewOutput(0, dims...)
-	return nil
 }
 
 // denseDims appends to dst the shape of the product of x, of any rank, with the matrix w.
@@ -133,9 +129,7 @@ func denseKernel(n *op.Node) (op.Kernel, error) {
 			return err
 		}
 		p := gemm.Product[float32]{Stop: c.Stop()}
-		if err := e.output(c, 2, &p.Epilogue, dims); err != nil {
-			return err
-		}
+		e.output(c, 2, &p.Epilogue, dims)
 		denseOperands(&p, c.Out[0], x, &c.In[1], transposed)
 		p.Run()
 		return nil
@@ -163,9 +157,7 @@ func convKernel(n *op.Node) (op.Kernel, error) {
 			return err
 		}
 		var then gemm.Epilogue[float32]
-		if err := e.output(c, 2, &then, dims[:w.Rank]); err != nil {
-			return err
-		}
+		e.output(c, 2, &then, dims[:w.Rank])
 		return product.Convolve(c.Stop(), &s, data(c.Out[0]), data(c.In[0]), c.In[1], then)
 	}, nil
 }

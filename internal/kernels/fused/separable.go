@@ -105,13 +105,10 @@ func (k *separable) run(c *op.Call) error {
 		e, layer := &k.layers[i], [...]*conv.Layer{&block.Expand, &block.Depthwise, &block.Project}[i+1-k.middle]
 		w, channels := c.In[1+2*i], s.OutChannels
 		if i < len(k.layers)-1 {
-			err = e.fill(c, 2+2*i, &layer.Epilogue, channels)
+			e.fill(c, 2+2*i, &layer.Epilogue, channels)
 		} else {
 			channels = dims[3]
-			err = e.output(c, 2+2*i, &layer.Epilogue, dims[:4])
-		}
-		if err != nil {
-			return err
+			e.output(c, 2+2*i, &layer.Epilogue, dims[:4])
 		}
 		layer.Weights = gemm.RowMajor[float32](nil, dense.Count(weights.Shape(w))/channels, channels)
 		if weights.IsHandle(w) {

@@ -86,7 +86,7 @@ func newCropper(c *op.Call, boxes int, image, crops []int) *cropper {
 	}
 	for i, index := range k.indices {
 		if index < 0 || int(index) >= image[0] {
-			panic(status.Errorf(status.OutOfRange, "box %d is in image %d of a batch of %d", i, index, image[0]))
+			op.Fail(status.Errorf(status.OutOfRange, "box %d is in image %d of a batch of %d", i, index, image[0]))
 		}
 	}
 	return k

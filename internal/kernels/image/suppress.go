@@ -40,9 +40,7 @@ func suppressionShape(s *op.Infer) error {
 	if s.Bool("pad_to_max_output_size") && s.HasValue(2) {
 		length = max(s.IntValue(2), 0)
 	}
-	for i := range s.NumOutputs() {
-		s.Set(i, length)
-	}
+	s.SetAll(length)
 	if last := s.NumOutputs() - 1; last > 0 {
 		s.Set(last)
 	}

@@ -28,10 +28,7 @@ func init() {
 }
 
 func partitionShape(s *op.Infer) error {
-	dims := append([]int{op.Unknown}, Trailing(s, 0, 1)...)
-	for i := range s.NumOutputs() {
-		s.Set(i, dims...)
-	}
+	s.SetAll(append([]int{op.Unknown}, Trailing(s, 0, 1)...)...)
 	return nil
 }
 

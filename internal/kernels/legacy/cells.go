@@ -50,9 +50,7 @@ func lstmShape(s *op.Infer) error {
 		expect(s, first+4+i, units)
 	}
 	expect(s, first+7, plus(0, 4, units))
-	for i := range s.NumOutputs() {
-		s.Set(i, append(slices.Clone(x[:first+1]), units)...)
-	}
+	s.SetAll(append(slices.Clone(x[:first+1]), units)...)
 	return nil
 }
 
@@ -134,9 +132,7 @@ func gruShape(s *op.Infer) error {
 	expect(s, 3, plus(x[1], 1, units), units)
 	expect(s, 4, plus(0, 2, units))
 	expect(s, 5, units)
-	for i := range s.NumOutputs() {
-		s.Set(i, x[0], units)
-	}
+	s.SetAll(x[0], units)
 	return nil
 }
 

@@ -200,7 +200,7 @@ func (a *tensorArray) concatOp(c *op.Call) {
 
 func checkEmpty(tensors []dense.Tensor, shape op.Shape) {
 	if len(tensors) == 0 && !shape.Known() {
-		op.Must(0, status.Errorf(status.Unimplemented,
+		op.Fail(status.Errorf(status.Unimplemented,
 			"there are no elements, and their shape %s is not fully known", shape))
 	}
 }

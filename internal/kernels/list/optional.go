@@ -29,11 +29,7 @@ func init() {
 func optionalIn(c *op.Call) *optional { return op.Must(op.Unbox[*optional](c.In[0], "optional")) }
 
 func optionalFromValue(c *op.Call) error {
-	o := &optional{make([]dense.Tensor, len(c.In))}
-	for i, t := range c.In {
-		o.components[i] = t.Retain()
-	}
-	c.SetOutput(0, dense.Box(dense.Variant, o))
+	c.SetOutput(0, dense.Box(dense.Variant, &optional{xslices.Map(c.In, dense.Tensor.Retain)}))
 	return nil
 }
 
@@ -70,9 +66,5 @@ func optionalFromValueGrad(g *op.Backward) {
 }
 
 func optionalGetValueGrad(g *op.Backward) {
-	grads := make([]op.Value, len(g.Outputs))
-	for i := range grads {
-		grads[i] = g.Upstream(i)
-	}
-	g.Set(0, g.Op("OptionalFromValue", grads...))
+	g.Set(0, g.Op("OptionalFromValue", xslices.Map(xslices.Iota(len(g.Outputs)), g.Upstream)...))
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -51,11 +52,7 @@ func (o *optional) AddVariant(env *op.Env, other any) (any, error) {
 
 // ZerosLike returns an optional whose value, if any, is zeros.
 func (o *optional) ZerosLike(env *op.Env) (any, error) {
-	zeros := &optional{make([]dense.Tensor, len(o.components))}
-	for i, t := range o.components {
-		zeros.components[i] = zerosLike(env, t)
-	}
-	return zeros, nil
+	return &optional{xslices.Map(o.components, func(t dense.Tensor) dense.Tensor { return zerosLike(env, t) })}, nil
 }
 
 // adder adds tensors of one shape, and fails the running kernel if it cannot.

@@ -60,7 +60,7 @@ func sequencesOf(c *op.Call, tooLong status.Code) sequences {
 	s := sequences{float64s(c.Convert(c.In[0], dense.Float64)), c.In[len(c.In)-1].Ints(), c.In[0].Dim(2)}
 	for b, n := range s.lengths {
 		if steps := c.In[0].Dim(0); n > steps {
-			panic(status.Errorf(tooLong, "sequence %d has length %d, but there are %d time steps", b, n, steps))
+			op.Fail(status.Errorf(tooLong, "sequence %d has length %d, but there are %d time steps", b, n, steps))
 		}
 	}
 	return s

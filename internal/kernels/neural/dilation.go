@@ -37,34 +37,32 @@ func init() {
 }
 
 // dilationAxes returns the height and the width, whose window sizes include the gaps between taps.
-func dilationAxes(n *op.Node, image, filter []int) (axes [2]axis, err error) {
+func dilationAxes(n *op.Node, image, filter []int) (axes [2]axis) {
 	strides, rates := n.Ints("strides"), n.Ints("rates")
 	if len(strides) != 4 || len(rates) != 4 {
-		return axes, status.Invalidf("strides %v and rates %v must have 4 values each", strides, rates)
+		op.Failf("strides %v and rates %v must have 4 values each", strides, rates)
 	}
 	if strides[0] != 1 || strides[3] != 1 || rates[0] != 1 || rates[3] != 1 {
-		return axes, status.Errorf(status.Unimplemented,
-			"strides %v and rates %v must be 1 for the batch and the channels", strides, rates)
+		op.Fail(status.Errorf(status.Unimplemented,
+			"strides %v and rates %v must be 1 for the batch and the channels", strides, rates))
 	}
 	for i := range axes {
 		in, taps, rate := image[1+i], filter[i], rates[1+i]
 		if rate < 1 || rate > math.MaxInt32 {
-			return axes, status.Invalidf("rates %v must be positive 32-bit numbers", rates)
+			op.Failf("rates %v must be positive 32-bit numbers", rates)
 		}
 		if taps == op.Unknown {
 			in, taps = op.Unknown, 1
 		}
-		if axes[i], err = slide(in, (taps-1)*rate+1, strides[1+i], n.Str("padding"), 0, 0); err != nil {
-			return axes, err
-		}
+		axes[i] = slide(in, (taps-1)*rate+1, strides[1+i], n.Str("padding"), 0, 0)
 	}
-	return axes, nil
+	return axes
 }
 
 func dilationShape(s *op.Infer) error {
 	image, filter := s.WithRank(0, 4), s.WithRank(1, 3)
 	channels := s.Same("the channels of the input and the filter", image[3], filter[2])
-	axes := op.Must(dilationAxes(s.Node, image, filter))
+	axes := dilationAxes(s.Node, image, filter)
 	out := op.Dims(image[0], axes[0].out, axes[1].out, channels)
 	if s.NumInputs() == 3 && !out.Compatible(s.Input(2)) {
 		return status.Invalidf("out_backprop must have shape %s, but has %s", out, s.Input(2))
@@ -84,11 +82,11 @@ func dilationShape(s *op.Infer) error {
 type dilationTap struct{ image, filter int }
 
 // eachDilation calls visit for each output pixel in order, with its taps that fall inside the image.
-func eachDilation(c *op.Call, visit func(out int, taps []dilationTap)) error {
+func eachDilation(c *op.Call, visit func(out int, taps []dilationTap)) {
 	image, filter, rates := c.In[0].Shape(), c.In[1].Shape(), c.Node.Ints("rates")
-	axes, err := dilationAxes(c.Node, image, filter)
-	if err != nil || c.In[0].Len() == 0 {
-		return err
+	axes := dilationAxes(c.Node, image, filter)
+	if c.In[0].Len() == 0 {
+		return
 	}
 	height, width, channels := axes[0], axes[1], image[3]
 	var taps []dilationTap
@@ -106,7 +104,6 @@ func eachDilation(c *op.Call, visit func(out int, taps []dilationTap)) error {
 		meter.Add(c.In[1].Len())
 		visit(p*channels, taps)
 	}
-	return nil
 }
 
 // dilate finds the greatest sum of image and filter under each window. The gradient ops credit the first such tap.
@@ -114,7 +111,7 @@ func dilate[T dense.Real](c *op.Call) error {
 	x, filter, dy := dense.Data[T](c.In[0]), dense.Data[T](c.In[1]), dense.Data[T](c.In[len(c.In)-1])
 	y, floor, channels := dense.Data[T](c.ZeroOutput(0)), lowest[T](), c.In[0].Dim(3)
 	forward, byInput := len(c.In) == 2, c.Node.Op == dilationByInput
-	return eachDilation(c, func(out int, taps []dilationTap) {
+	eachDilation(c, func(out int, taps []dilationTap) {
 		for ch := range channels {
 			top, best := floor, 0
 			for i, tap := range taps {
@@ -133,4 +130,5 @@ func dilate[T dense.Real](c *op.Call) error {
 			}
 		}
 	})
+	return nil
 }

@@ -110,10 +110,7 @@ func defineAvgPool(forward, backward string) {
 // image that is pooled, o for one shaped like the result, and s for a vector that spells out the image's shape.
 func poolShape(outputs, inputs string) func(*op.Infer) error {
 	return func(s *op.Infer) error {
-		p, err := parsePooling(s.Node)
-		if err != nil {
-			return err
-		}
+		p := parsePooling(s.Node)
 		for i := range outputs {
 			s.Set(i, op.UnknownDims(p.rank)...)
 		}
@@ -128,14 +125,9 @@ func poolShape(outputs, inputs string) func(*op.Infer) error {
 			s.Set(0, in...)
 		}
 		if p.inputs > 0 {
-			if err := p.setWindow(s.IntValues(p.inputs), s.IntValues(p.inputs+1)); err != nil {
-				return err
-			}
+			p.setWindow(s.IntValues(p.inputs), s.IntValues(p.inputs+1))
 		}
-		_, out, err := p.geometry(in)
-		if err != nil {
-			return err
-		}
+		_, out := p.geometry(in)
 		shapeOf := func(letter rune) op.Shape {
 			if letter == 'o' {
 				return op.Dims(out[:p.rank]...)
@@ -166,7 +158,7 @@ func poolKernel(funcs ...poolFunc) func(*op.Node) (op.Kernel, error) {
 		if i < 0 {
 			return nil, n.NoKernel("T")
 		}
-		parsed, err := parsePooling(n)
+		parsed := parsePooling(n)
 		run, spelled := funcs[i], n.InputName(0) == "orig_input_shape"
 		return func(c *op.Call) error {
 			p, in := parsed, c.In[0].Shape()
@@ -174,16 +166,11 @@ func poolKernel(funcs ...poolFunc) func(*op.Node) (op.Kernel, error) {
 				in = c.OutputDims(0)
 			}
 			if p.inputs > 0 {
-				if err := p.setWindow(c.In[p.inputs].Ints(), c.In[p.inputs+1].Ints()); err != nil {
-					return err
-				}
+				p.setWindow(c.In[p.inputs].Ints(), c.In[p.inputs+1].Ints())
 			}
-			g, _, err := p.geometry(in)
+			g, _ := p.geometry(in)
 			g.stop = c.Stop()
-			if err != nil {
-				return err
-			}
 			return run(c, g)
-		}, err
+		}, nil
 	}
 }

@@ -165,8 +165,8 @@ func rowKernel[T dense.Float](m *rowMath[T], body func(*rows[T], int, int)) op.K
 			a.loss, a.labels = dense.Data[T](c.ZeroOutput(0)), c.In[1]
 			if a.labels.DType().IsFloat() {
 				x, a.labels = broadcastMatrix(c, x, dims), broadcastMatrix(c, a.labels, dims)
-			} else if err := checkLabels(a.labels, a.width); err != nil {
-				return err
+			} else {
+				checkLabels(a.labels, a.width)
 			}
 		}
 		if slices.Equal(c.In[0].Shape(), dims) {
@@ -188,13 +188,12 @@ func label(labels dense.Tensor, i int) int {
 	return labels.Int(i)
 }
 
-func checkLabels(labels dense.Tensor, classes int) error {
+func checkLabels(labels dense.Tensor, classes int) {
 	for i := range labels.Len() {
 		if l := label(labels, i); l < 0 || l >= classes {
-			return status.Invalidf("label %d is %d, outside the range [0, %d)", i, l, classes)
+			op.Failf("label %d is %d, outside the range [0, %d)", i, l, classes)
 		}
 	}
-	return nil
 }
 
 // broadcastMatrix returns the elements of t repeated to fill a matrix of the given dimensions.

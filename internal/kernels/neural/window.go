@@ -16,14 +16,13 @@ type axis struct{ in, out, size, stride, pad int }
 var flatAxis = axis{in: 1, out: 1, size: 1, stride: 1}
 
 // slide returns the axis for a kind of padding. Only EXPLICIT padding uses before and after.
-func slide(in, size, stride int, padding string, before, after int) (axis, error) {
+func slide(in, size, stride int, padding string, before, after int) axis {
 	a := axis{in: in, out: op.Unknown, size: size, stride: stride, pad: before}
 	switch {
 	case size < 1 || stride < 1 || size > math.MaxInt32 || stride > math.MaxInt32:
-		return a, status.Invalidf("a window's size and stride must be positive 32-bit numbers, not %d and %d", size,
-			stride)
+		op.Failf("a window's size and stride must be positive 32-bit numbers, not %d and %d", size, stride)
 	case before < 0 || after < 0 || before >= size || after >= size:
-		return a, status.Invalidf("paddings %d and %d must be in [0, %d), the size of the window", before, after, size)
+		op.Failf("paddings %d and %d must be in [0, %d), the size of the window", before, after, size)
 	case in == op.Unknown:
 	case padding == "SAME":
 		a.out = (in + stride - 1) / stride
@@ -31,10 +30,10 @@ func slide(in, size, stride int, padding string, before, after int) (axis, error
 	default:
 		// The division rounds toward zero as in TensorFlow, so a window that is a little too large gives no outputs.
 		if a.out = (in + before + after - size + stride) / stride; a.out < 0 {
-			return a, status.Invalidf("a window of size %d does not fit in %d inputs", size, in)
+			op.Failf("a window of size %d does not fit in %d inputs", size, in)
 		}
 	}
-	return a, nil
+	return a
 }
 
 // span returns the range of the inputs that output o covers.
@@ -54,7 +53,7 @@ type pooling struct {
 	inputs        int  // where sizes and strides are among the inputs, or 0 if they are attributes
 }
 
-func parsePooling(n *op.Node) (pooling, error) {
+func parsePooling(n *op.Node) pooling {
 	format := n.Str("data_format")
 	p := pooling{
 		rank: max(4, len(format)), padding: n.Str("padding"), explicit: n.Ints("explicit_paddings"),
@@ -62,26 +61,26 @@ func parsePooling(n *op.Node) (pooling, error) {
 	}
 	switch {
 	case format == "NCHW_VECT_C":
-		return p, status.Invalidf("data format %s is not supported", format)
+		op.Failf("data format %s is not supported", format)
 	case p.padding != "EXPLICIT" && len(p.explicit) > 0:
-		return p, status.Invalidf("explicit_paddings %v need EXPLICIT padding, not %s", p.explicit, p.padding)
+		op.Failf("explicit_paddings %v need EXPLICIT padding, not %s", p.explicit, p.padding)
 	case p.padding == "EXPLICIT" && len(p.explicit) != 2*p.rank:
-		return p, status.Invalidf("explicit_paddings %v must have %d values", p.explicit, 2*p.rank)
+		op.Failf("explicit_paddings %v must have %d values", p.explicit, 2*p.rank)
 	}
 	if start, _ := n.InputRange("ksize"); start > 0 {
 		p.inputs = start
-		return p, nil
+		return p
 	}
-	return p, p.setWindow(n.Ints("ksize"), n.Ints("strides"))
+	p.setWindow(n.Ints("ksize"), n.Ints("strides"))
+	return p
 }
 
-func (p *pooling) setWindow(sizes, steps []int) error {
+func (p *pooling) setWindow(sizes, steps []int) {
 	if len(sizes) != p.rank || len(steps) != p.rank {
-		return status.Invalidf("ksize %v and strides %v must have %d values each", sizes, steps, p.rank)
+		op.Failf("ksize %v and strides %v must have %d values each", sizes, steps, p.rank)
 	}
 	copy(p.sizes[:], sizes)
 	copy(p.steps[:], steps)
-	return nil
 }
 
 // geometry describes a pooling of images [depth, height, width, channels]. Every layout reduces to it: with the
@@ -99,7 +98,7 @@ func flat(images int, height, width axis, channels int) geometry {
 }
 
 // geometry returns the geometry and the output dimensions for an input whose dimensions may be unknown.
-func (p *pooling) geometry(in []int) (g geometry, out [5]int, err error) {
+func (p *pooling) geometry(in []int) (g geometry, out [5]int) {
 	channel, first := p.rank-1, 1
 	if p.channelsFirst {
 		channel, first = 1, 2
@@ -110,18 +109,15 @@ func (p *pooling) geometry(in []int) (g geometry, out [5]int, err error) {
 		if len(p.explicit) > 0 {
 			before, after = p.explicit[2*i], p.explicit[2*i+1]
 		}
-		if axes[i], err = slide(size, p.sizes[i], p.steps[i], p.padding, before, after); err != nil {
-			return g, out, err
-		}
+		axes[i] = slide(size, p.sizes[i], p.steps[i], p.padding, before, after)
 		out[i] = axes[i].out
 	}
 	if p.sizes[0] != 1 || p.steps[0] != 1 {
-		return g, out, status.Errorf(status.Unimplemented, "cannot pool over the batch")
+		op.Fail(status.Errorf(status.Unimplemented, "cannot pool over the batch"))
 	}
 	if p.sizes[channel] > 1 {
-		g, err = p.channelGeometry(in, axes[channel], first)
 		copy(out[first:], in[first:first+2])
-		return g, out, err
+		return p.channelGeometry(in, axes[channel], first), out
 	}
 	out[channel] = in[channel]
 	g = flat(in[0], axes[first+p.rank-4], axes[first+p.rank-3], in[channel])
@@ -131,20 +127,20 @@ func (p *pooling) geometry(in []int) (g geometry, out [5]int, err error) {
 	if p.channelsFirst {
 		g.images, g.channels = in[0]*in[1], 1
 	}
-	return g, out, nil
+	return g, out
 }
 
-func (p *pooling) channelGeometry(in []int, a axis, first int) (geometry, error) {
+func (p *pooling) channelGeometry(in []int, a axis, first int) geometry {
 	if !p.overChannels || p.sizes[first] != 1 || p.sizes[first+1] != 1 || a.size != a.stride ||
 		(a.in != op.Unknown && a.in%a.size != 0) {
-		return geometry{}, status.Errorf(status.Unimplemented, "only MaxPool pools over channels, and then over "+
+		op.Fail(status.Errorf(status.Unimplemented, "only MaxPool pools over channels, and then over "+
 			"nothing else, by a window (here %d) that equals its stride (%d) and divides the channels", a.size,
-			a.stride)
+			a.stride))
 	}
 	if p.channelsFirst {
-		return flat(in[0], flatAxis, a, in[2]*in[3]), nil
+		return flat(in[0], flatAxis, a, in[2]*in[3])
 	}
-	return flat(in[0]*in[1]*in[2], flatAxis, a, 1), nil
+	return flat(in[0]*in[1]*in[2], flatAxis, a, 1)
 }
 
 func (g *geometry) inSize() int  { return g.depth.in * g.height.in * g.width.in * g.channels }

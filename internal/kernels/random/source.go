@@ -87,7 +87,7 @@ func checkAlgorithm(c *op.Call, input int) {
 		if id == algorithmThreeFry && c.In[0].DType() == dense.Resource {
 			code = status.Unimplemented
 		}
-		op.Must(0, status.Errorf(code, "algorithm %d is not supported: use %d, which is Philox", id, algorithmPhilox))
+		op.Fail(status.Errorf(code, "algorithm %d is not supported: use %d, which is Philox", id, algorithmPhilox))
 	}
 }
 

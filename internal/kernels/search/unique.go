@@ -33,7 +33,7 @@ func classify(c *op.Call, x dense.Tensor) []int64 {
 	case dtype == dense.String:
 		number(c, ids, dense.Data[string](x))
 	case dtype.IsBoxed():
-		op.Must(0, c.Node.NoKernel("T"))
+		op.Fail(c.Node.NoKernel("T"))
 	case dtype.IsComplex():
 		number(c, ids, dense.Data[complex128](c.Convert(x, dense.Complex128)))
 	case dtype.IsFloat():

@@ -55,9 +55,7 @@ func (p errorPolicy) decode(from encoding, s string, yield func(r rune, offset i
 }
 
 func decodeShape(s *op.Infer) error {
-	for i := range s.NumOutputs() {
-		s.Set(i, op.Unknown)
-	}
+	s.SetAll(op.Unknown)
 	s.Set(0, rows.Plus(dense.Count(s.Dims(0)), 1))
 	return nil
 }
