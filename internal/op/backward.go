@@ -136,9 +136,6 @@ func (g *Backward) SetBroadcast(i int, v Value) {
 	g.Set(i, g.ReshapeLike(v, x))
 }
 
-// Fail ends the gradient function with err.
-func (g *Backward) Fail(err error) { Fail(err) }
-
 // Ops emits an op and returns its outputs.
 func (g *Backward) Ops(name string, attrs Attrs, inputs ...Value) []Value {
 	if slices.ContainsFunc(inputs, isDropped) {

@@ -21,7 +21,7 @@ func init() {
 	}
 	identity("StopGradient", op.NoGradient)
 	identity("PreventGradient", func(g *op.Backward) {
-		g.Fail(status.Errorf(status.NotFound, "the gradient is explicitly disabled: %s", g.Str("message")))
+		op.Fail(status.Errorf(status.NotFound, "the gradient is explicitly disabled: %s", g.Str("message")))
 	})
 	op.Define("PlaceholderWithDefault", op.Def{
 		Shape:  func(s *op.Infer) error { s.SetShape(0, defaultShape(s)); return nil },

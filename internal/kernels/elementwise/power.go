@@ -113,7 +113,7 @@ func gradOp(loops loop.Loops, grad loop.Gradient) loop.Op {
 		Loops: loops,
 		Grad: loop.Gradient{Saves: grad.Saves, Func: func(g *op.Backward) {
 			if y, dy := g.Input(0).Shape(), g.Input(1).Shape(); !y.Compatible(dy) {
-				g.Fail(status.Invalidf("the gradient needs y and dy to have one shape, but they have %s and %s", y, dy))
+				op.Fail(status.Invalidf("the gradient needs y and dy to have one shape, but they have %s and %s", y, dy))
 			}
 			grad.Func(g)
 		}},

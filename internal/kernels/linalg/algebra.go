@@ -11,7 +11,7 @@ import (
 type algebra struct{ *op.Backward }
 
 func (g algebra) unsupported(what string) {
-	g.Fail(status.Errorf(status.Unimplemented, "%s has no gradient for %s", g.Node.Op, what))
+	op.Fail(status.Errorf(status.Unimplemented, "%s has no gradient for %s", g.Node.Op, what))
 }
 
 // size returns the size of the matrices in x, and fails unless that is known now.

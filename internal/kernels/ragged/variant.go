@@ -160,7 +160,7 @@ func fromVariantGrad(g *op.Backward) {
 		rank = last - given
 	}
 	if rank != 0 && rank != 1 {
-		g.Fail(status.Errorf(status.Unimplemented, "the variants must be known to have rank 0 or 1"))
+		op.Fail(status.Errorf(status.Unimplemented, "the variants must be known to have rank 0 or 1"))
 	}
 	inputs := append(slices.Clone(g.Outputs[:last]), g.Upstream(last))
 	g.Set(0, g.OpWith("RaggedTensorToVariant", op.Attrs{"batched_input": rank == 1, "Tsplits": g.Type("Tsplits")},

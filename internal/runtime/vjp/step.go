@@ -138,7 +138,7 @@ func GradientOf(f func(*Backward) []*tensor.Handle) func(*op.Backward) {
 	return func(g *op.Backward) {
 		b, ok := g.Builder.(*builder)
 		if !ok {
-			g.Fail(status.Errorf(status.Unimplemented, "this gradient runs only on a scope"))
+			op.Fail(status.Errorf(status.Unimplemented, "this gradient runs only on a scope"))
 		}
 		back := &Backward{b.scope, g.Node, handlesOf(g.Inputs), handlesOf(g.Outputs), handlesOf(g.Upstreams), g.Wanted}
 		for _, h := range slices.Concat(back.Inputs, back.Outputs, back.Upstreams) {
@@ -148,7 +148,7 @@ func GradientOf(f func(*Backward) []*tensor.Handle) func(*op.Backward) {
 		}
 		grads := f(back)
 		if len(grads) != len(g.Inputs) {
-			g.Fail(status.Invalidf("got %d gradients for %d inputs", len(grads), len(g.Inputs)))
+			op.Fail(status.Invalidf("got %d gradients for %d inputs", len(grads), len(g.Inputs)))
 		}
 		for i, h := range grads {
 			if h != nil && g.Wanted[i] {
