@@ -16,12 +16,12 @@ const DefaultSignature = "serving_default"
 
 // Model is a loaded model, in any format.
 type Model struct {
-	holder     // empty once closed
+	holder     //nolint:unused // model.Of reaches it
 	tags       []string
 	signatures []*Signature // sorted by name
 }
 
-type holder = model.Holder
+type holder = model.Holder //nolint:unused // it keeps the embedded field unexported
 
 func newModel(loaded *model.Model) *Model {
 	m := &Model{tags: loaded.Tags}

@@ -9,13 +9,17 @@ import (
 	"github.com/runnel-ml/runnel/models"
 )
 
-// A SavedModel is loaded as a model of any other format is.
-type (
-	Model     = models.Model     // Model is a loaded model.
-	Signature = models.Signature // Signature is one of its entry points.
-	Port      = models.Port      // Port is one of a signature's inputs or outputs.
-	Option    = models.Option    // Option changes what Load loads, or where.
-)
+// Model is a loaded model, as of any other format.
+type Model = models.Model
+
+// Signature is one of a model's entry points.
+type Signature = models.Signature
+
+// Port is one of a signature's inputs or outputs.
+type Port = models.Port
+
+// Option changes what Load loads, or where.
+type Option = models.Option
 
 // A program that does not import models can inline Signature.Run, which keeps its map off the heap, only if this package
 // has inlined it too.

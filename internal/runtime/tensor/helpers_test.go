@@ -12,7 +12,6 @@ type (
 )
 
 var (
-	copyOf   = runtimetest.CopyOf
 	newScope = runtimetest.NewScope
 	vector   = runtimetest.Vector
 	large    = runtimetest.Large
