@@ -26,9 +26,6 @@ func Embed(g *Graph) op.Func {
 	return op.Func{Name: g.Name, Attrs: op.Attrs{bodyAttr: embedded{g}}}
 }
 
-// IsEmbedded reports whether f came from [Embed].
-func IsEmbedded(f op.Func) bool { return f.Attrs[bodyAttr] != nil }
-
 // embedded prints as a name, where a Graph would list its nodes.
 type embedded struct{ graph *Graph }
 

@@ -2,6 +2,7 @@ package graphdef
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -149,13 +150,17 @@ func newExporter(g *graph.Graph, function bool) *exporter {
 	return e
 }
 
-// byName returns n with its embedded functions referred to by name alone.
+// byName returns n with its callees stripped of private attributes, such as those that carry a function's graph.
 func byName(n *op.Node) *op.Node {
 	callees := n.Callees()
-	if !slices.ContainsFunc(callees, graph.IsEmbedded) {
+	if callees == nil {
 		return n
 	}
-	return n.WithCallees(xslices.Map(callees, func(f op.Func) op.Func { return op.Func{Name: f.Name} }))
+	return n.WithCallees(xslices.Map(callees, func(f op.Func) op.Func {
+		f.Attrs = maps.Clone(f.Attrs)
+		maps.DeleteFunc(f.Attrs, func(name string, _ any) bool { return strings.HasPrefix(name, "_") })
+		return f
+	}))
 }
 
 // nodeName returns name as TensorFlow allows that of a node to be.
