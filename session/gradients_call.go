@@ -29,11 +29,11 @@ func throughFunctions(b *emitter, n *graph.Node, g *op.Backward) ([]op.Gradient,
 		return nil, err
 	}
 	f := eager.NewFunction(alone, eager.FunctionOptions{Library: source})
-	taken := func(functions graph.Bodies) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Keys(functions)), source.HasFunction)
+	taken := func(p autodiff.Pass) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Keys(newFunctions(p))), source.HasFunction)
 	}
 	var passes *autodiff.Passes
-	for passes == nil || taken(passes.Forward.Functions) || taken(passes.Backward.Functions) { // each try has new names
+	for passes == nil || taken(passes.Forward) || taken(passes.Backward) { // each try has new names
 		if passes, err = autodiff.Split(f, facts, g.Wanted, flowing, g.Pass); err != nil {
 			return nil, err
 		}
@@ -69,9 +69,22 @@ func throughFunctions(b *emitter, n *graph.Node, g *op.Backward) ([]op.Gradient,
 	return grads, nil
 }
 
+// newFunctions returns the functions of a pass, but for those that kernels call: they are not traced anew, and so are
+// still the graph's own.
+func newFunctions(p autodiff.Pass) graph.Bodies {
+	functions := maps.Clone(p.Functions)
+	for _, g := range p.Functions {
+		plain := slices.DeleteFunc(slices.Clone(g.Nodes), func(n *graph.Node) bool { return n.Form() != graph.Plain })
+		for name := range graph.BodiesOf(&graph.Graph{Nodes: plain}) {
+			delete(functions, name)
+		}
+	}
+	return functions
+}
+
 // define adds the functions of a pass, and returns the op that calls it.
 func (e *emitter) define(p autodiff.Pass) (name string, attrs op.Attrs) {
-	maps.Copy(e.added.Functions, p.Functions)
+	maps.Copy(e.added.Functions, newFunctions(p))
 	if name = "PartitionedCall"; p.Effect() != op.NoEffect {
 		name = "StatefulPartitionedCall"
 	}

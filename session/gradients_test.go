@@ -84,6 +84,33 @@ func TestSavedModelsRunAndDifferentiate(t *testing.T) {
 	}
 }
 
+// graphWithFunction returns a graph with no nodes, and a function named "f".
+func graphWithFunction(t *testing.T, f func(*runnel.Scope, *runnel.Tensor) *runnel.Tensor, like *runnel.Tensor,
+) *session.Graph {
+	library := new(tfpb.FunctionDefLibrary)
+	for _, encoded := range must(must(runnel.Trace(f).Function(runnel.New().Scope(t.Context()), like)).Export("f")) {
+		library.Function = append(library.Function, new(tfpb.FunctionDef))
+		must(0, proto.Unmarshal(encoded, library.Function[len(library.Function)-1]))
+	}
+	return graphOf(must(proto.Marshal(&tfpb.GraphDef{Library: library})))
+}
+
+func TestGradientsPassAKernelThatCallsAFunction(t *testing.T) {
+	like := runnel.FromSlice([]float32{1, 2})
+	square := func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor { return ops.Square(s, x) }
+	inner := must(runnel.Trace(square).Function(runnel.New().Scope(t.Context()), like))
+	g := graphWithFunction(t, func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
+		in := []*runnel.Tensor{ops.StopGradient(s, x)}
+		return ops.Mul(s, x, raw.BatchFunction(s, in, nil, inner, 1, 2, 0, []runnel.DType{runnel.Float32})[0])
+	}, like)
+	x := constant(g, []float32{3, 4})
+	y := add(g, "y", "f", nil, x)
+	dx := must(g.Gradients(names{y}, names{x}))[0]
+	for _, g := range []*session.Graph{g, graphOf(g.GraphDef())} {
+		expect(t, session.New(g), "[27 64] [9 16]", nil, y, dx)
+	}
+}
+
 func TestGradientsRunNothingTwice(t *testing.T) {
 	type scope = *runnel.Scope
 	type tensor = *runnel.Tensor
@@ -103,13 +130,7 @@ func TestGradientsRunNothingTwice(t *testing.T) {
 			return ops.While(s, x, func(s scope, y tensor) tensor { return ops.Less(s, y, 3) }, noisy)
 		},
 	} {
-		library := new(tfpb.FunctionDefLibrary)
-		for _, encoded := range must(must(runnel.Trace(f).Function(runnel.New().Scope(t.Context()), number(0))).Export("f")) {
-			library.Function = append(library.Function, new(tfpb.FunctionDef))
-			must(0, proto.Unmarshal(encoded, library.Function[len(library.Function)-1]))
-		}
-		g := session.NewGraph()
-		must(g.Import(must(proto.Marshal(&tfpb.GraphDef{Library: library}))))
+		g := graphWithFunction(t, f, number(0))
 		scalar := runnel.Attrs{"dtype": runnel.Float32, "shape": runnel.Shape{}}
 		x := add(g, "x", "Placeholder", scalar)
 		y, counter := add(g, "y", "f", nil, x), add(g, "count", "VarHandleOp", scalar)
