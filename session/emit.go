@@ -1,8 +1,6 @@
 package session
 
 import (
-	"cmp"
-
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
@@ -18,16 +16,10 @@ type emitter struct {
 	added graphdef.Addition // but for the nodes
 	scope string            // starts the names of new nodes
 	taken map[string]bool
-	err   error
 }
 
-func (e *emitter) failure() error { return cmp.Or(e.err, e.nodes.Err()) }
-
-// fail records err, which may be nil, unless there was a failure before.
-func (e *emitter) fail(err error) { e.err = cmp.Or(e.failure(), err) }
-
 func (e *emitter) commit() error {
-	if err := e.failure(); err != nil {
+	if err := e.nodes.Err(); err != nil {
 		return err
 	}
 	e.added.Nodes = e.nodes.Nodes

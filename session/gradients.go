@@ -43,7 +43,9 @@ func (g *Graph) Gradients(ys, xs []string, options ...GradientOption) ([]string,
 	path := b.between(sources, targets)
 	b.seed(targets)
 	for _, n := range slices.Backward(path) {
-		b.step(n)
+		if err := b.step(n); err != nil {
+			return nil, err
+		}
 	}
 	names := make([]string, len(xs))
 	for i, x := range sources {
@@ -68,9 +70,7 @@ type backward struct {
 
 func (b *backward) edges(tensors []string) []graph.Edge {
 	edges, err := b.graph.edges(tensors)
-	if b.fail(err); err != nil {
-		return nil
-	}
+	b.nodes.Fail(err)
 	return edges
 }
 
@@ -84,9 +84,9 @@ func (b *backward) choosePrefix() {
 	if b.prefix == "" {
 		b.prefix = b.graph.freeName("gradients", used)
 	} else if used[b.prefix] {
-		b.fail(status.Invalidf("the graph already has nodes with the prefix %q", b.prefix))
+		b.nodes.Fail(status.Invalidf("the graph already has nodes with the prefix %q", b.prefix))
 	}
-	b.fail(checkName(b.prefix))
+	b.nodes.Fail(checkName(b.prefix))
 	b.scope = b.prefix
 }
 
@@ -97,7 +97,7 @@ func (b *backward) between(sources, targets []graph.Edge) (path []*graph.Node) {
 	}
 	for _, n := range graph.Ancestors(targets) {
 		if n.Is("Merge", "RefMerge") && len(n.In) == 0 { // it hides what the loop's body depends on
-			b.fail(b.checkLoop(n, sources))
+			b.nodes.Fail(b.checkLoop(n, sources))
 		}
 		if slices.ContainsFunc(n.In, func(e graph.Edge) bool { return b.wanted[e] }) {
 			path = append(path, n)
@@ -122,7 +122,7 @@ func (b *backward) checkLoop(merge *graph.Node, sources []graph.Edge) error {
 func (b *backward) seed(targets []graph.Edge) {
 	weights := b.edges(b.weights)
 	if b.weights != nil && len(weights) != len(targets) {
-		b.fail(status.Invalidf("got %d cotangents for %d tensors", len(weights), len(targets)))
+		b.nodes.Fail(status.Invalidf("got %d cotangents for %d tensors", len(weights), len(targets)))
 		return
 	}
 	for i, y := range targets {
@@ -131,7 +131,7 @@ func (b *backward) seed(targets []graph.Edge) {
 		case b.weights == nil:
 			b.partials[y] = append(b.partials[y], b.op("OnesLike", y))
 		case weights[i].DType() != y.DType() || !weights[i].Shape().Compatible(y.Shape()):
-			b.fail(status.Invalidf("the cotangent of %s, a %s, is a %s", y, specOf(y), specOf(weights[i])))
+			b.nodes.Fail(status.Invalidf("the cotangent of %s, a %s, is a %s", y, specOf(y), specOf(weights[i])))
 		default:
 			b.partials[y] = append(b.partials[y], weights[i])
 		}
@@ -151,28 +151,28 @@ func (b *backward) total(e graph.Edge) op.Value {
 }
 
 // step sends the gradients of n's outputs to its inputs.
-func (b *backward) step(n *graph.Node) {
+func (b *backward) step(n *graph.Node) error {
 	b.scope = b.prefix + "/" + n.Name + "_grad"
 	g := &op.Backward{Node: n.Node, Builder: &b.emitter, Pass: b.prefix}
 	for _, e := range n.Outs() {
 		g.Outputs, g.Upstreams = append(g.Outputs, e), append(g.Upstreams, b.total(e))
 	}
-	if b.failure() != nil || !slices.ContainsFunc(g.Upstreams, func(v op.Value) bool { return v != nil }) {
-		return
+	if b.nodes.Err() != nil || !slices.ContainsFunc(g.Upstreams, func(v op.Value) bool { return v != nil }) {
+		return b.nodes.Err()
 	}
 	for _, e := range n.In {
 		g.Inputs, g.Wanted = append(g.Inputs, e), append(g.Wanted, b.wanted[e])
 	}
 	grads, err := b.differentiate(n, g)
 	if err != nil {
-		b.err = status.At(err, "gradient of "+n.Op, n.Name, "") // which says more than the builder's own
-		return
+		return status.At(err, "gradient of "+n.Op, n.Name, "") // which says more than the builder's own
 	}
 	for i, e := range n.In {
 		if b.wanted[e] && grads[i].Values != nil {
 			b.partials[e] = append(b.partials[e], b.dense(grads[i], e))
 		}
 	}
+	return nil
 }
 
 func (b *backward) differentiate(n *graph.Node, g *op.Backward) ([]op.Gradient, error) {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/autodiff"
@@ -13,10 +14,7 @@ import (
 // throughFunctions differentiates a node that runs functions or has a custom gradient, by a call of a new function. If
 // that reads values from inside the node, the node is widened to return them, so that nothing runs twice.
 func throughFunctions(b *emitter, n *graph.Node, g *op.Backward) ([]op.Gradient, error) {
-	facts, flowing := make([]op.Fact, len(n.In)), make([]bool, len(n.OutTypes))
-	for i, e := range n.In {
-		facts[i] = factOf(e)
-	}
+	facts, flowing := xslices.Map(n.In, factOf), make([]bool, len(n.OutTypes))
 	var args []op.Value
 	for i, upstream := range g.Upstreams {
 		if flowing[i] = upstream != nil; flowing[i] {
@@ -94,10 +92,7 @@ func (e *emitter) define(p autodiff.Pass) (name string, attrs op.Attrs) {
 // factOf returns what holds of e whatever is fed. For a variable that includes a stand-in with its declaration, from
 // which a gradient of zeros is made.
 func factOf(e graph.Edge) op.Fact {
-	fact, from := op.Fact{Shape: e.Shape(), Held: e.HeldShape()}, e.Node
-	for from.Op == "Identity" && len(from.In) > 0 {
-		from = from.In[0].Node
-	}
+	fact, from := op.Fact{Shape: e.Shape(), Held: e.HeldShape()}, e.SkipIdentities().Node
 	if from.Op == "VarHandleOp" {
 		fact.Value = (&op.Variable{Name: from.Name, DType: from.Type("dtype"), Shape: from.Shape("shape")}).Handle()
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/runnel-ml/runnel"
 	"github.com/runnel-ml/runnel/internal/base/sniff"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/model/saved"
@@ -62,11 +63,7 @@ func (g *Graph) Node(name string) *Node {
 func (g *Graph) Nodes() []*Node { return g.wrap(g.source().Nodes()) }
 
 func (g *Graph) wrap(defs []*graphdef.NodeDef) []*Node {
-	nodes := make([]*Node, len(defs))
-	for i, d := range defs {
-		nodes[i] = &Node{g, d}
-	}
-	return nodes
+	return xslices.Map(defs, func(d *graphdef.NodeDef) *Node { return &Node{g, d} })
 }
 
 // Spec returns the dtype of a tensor, and as much of its shape as follows from the graph.
@@ -149,11 +146,7 @@ func (n *Node) Outputs() ([]runnel.Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	specs := make([]runnel.Spec, len(described.OutTypes))
-	for i, e := range described.Outs() {
-		specs[i] = specOf(e)
-	}
-	return specs, nil
+	return xslices.Map(described.Outs(), specOf), nil
 }
 
 // Attrs returns the node's attributes, with the defaults of those that its file leaves out.

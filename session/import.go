@@ -68,7 +68,7 @@ func (g *Graph) Import(graphDef []byte, options ...ImportOption) ([]*Node, error
 	}
 	defer g.source().Reserve()()
 	if len(options) > 0 {
-		im := importer{Graph: g, inputs: map[string]string{}, names: map[string]string{}, earlier: len(g.source().Nodes())}
+		im := importer{Graph: g, inputs: map[string]string{}, names: map[string]string{}, earlier: g.source().Len()}
 		if err := status.Apply(&im, options); err != nil {
 			return nil, err
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 )
 
@@ -13,10 +14,7 @@ import (
 func (g *Graph) Initializers() (names []string) {
 	nodes, grouped := g.source().Nodes(), map[*graphdef.NodeDef]bool{}
 	for _, d := range nodes {
-		var members []*graphdef.NodeDef
-		for _, in := range d.Inputs() {
-			members = append(members, g.source().Node(in))
-		}
+		members := xslices.Map(d.Inputs(), g.source().Node)
 		if d.Op != "NoOp" || len(members) == 0 ||
 			slices.ContainsFunc(members, func(m *graphdef.NodeDef) bool { return !fillsTable(m) && !setsVariable(m) }) {
 			continue

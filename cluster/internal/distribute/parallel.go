@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/rows"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -61,7 +62,7 @@ func AutoParallel(g *graph.Graph, devices []string, batched []int) (*graph.Graph
 		r.checkGradient(gradient, original)
 	}
 	g.Targets, g.Backward = r.all(g.Targets), nil
-	return r.Finish(g.Outputs...)
+	return finish(r.Builder)
 }
 
 // needsReplicas reports whether n depends on the batch, or makes a list, which cannot move between tasks.
@@ -221,10 +222,8 @@ func (r *replicator) replicate(n *graph.Node) {
 	var copies []*graph.Node
 	for i, device := range r.devices {
 		m := *n
-		m.Device, m.In, m.Control, m.Facts = device, nil, r.all(n.Control), slices.Clone(n.Facts)
-		for _, e := range n.In {
-			m.In = append(m.In, r.on(i, e))
-		}
+		m.Device, m.Control, m.Facts = device, r.all(n.Control), slices.Clone(n.Facts)
+		m.In = xslices.Map(n.In, func(e graph.Edge) graph.Edge { return r.on(i, e) })
 		r.Add(&m)
 		copies = append(copies, &m)
 	}

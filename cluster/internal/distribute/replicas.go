@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/rows"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -52,11 +53,8 @@ func (r *replicator) on(i int, e graph.Edge) graph.Edge {
 	return e
 }
 
-func (r *replicator) each(e graph.Edge) (edges []graph.Edge) {
-	for i := range r.devices {
-		edges = append(edges, r.on(i, e))
-	}
-	return edges
+func (r *replicator) each(e graph.Edge) []graph.Edge {
+	return xslices.Map(xslices.Iota(len(r.devices)), func(i int) graph.Edge { return r.on(i, e) })
 }
 
 // all returns nodes, with its replicas for each that has them.

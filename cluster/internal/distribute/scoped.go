@@ -52,7 +52,7 @@ func ScopedAllocation(g *graph.Graph) (*graph.Graph, error) {
 		}
 	}
 	flush(func(class) bool { return true })
-	return b.Finish(b.Outputs...)
+	return finish(b)
 }
 
 func usesAny(n *graph.Node, nodes []*graph.Node) bool {

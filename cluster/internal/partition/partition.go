@@ -11,6 +11,7 @@ import (
 
 	"github.com/runnel-ml/runnel/cluster/internal/rendezvous"
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -84,18 +85,12 @@ func (c *cutter) free(n *graph.Node) bool {
 
 // stageOf returns the earliest stage in which n can run.
 func (c *cutter) stageOf(n *graph.Node) (stage int) {
-	after := func(m *graph.Node) {
-		if from := c.partOf[m]; from != nil {
+	for _, before := range n.Predecessors() {
+		if from := c.partOf[before]; from != nil {
 			if stage = max(stage, from.stage); !c.Cluster.Reaches(n.Device, from.Device) {
 				stage = max(stage, from.stage+1)
 			}
 		}
-	}
-	for _, e := range n.In {
-		after(e.Node)
-	}
-	for _, m := range n.Control {
-		after(m)
 	}
 	return stage
 }
@@ -140,10 +135,7 @@ func (c *cutter) drive(n *graph.Node) {
 		}
 		in = append(in, c.number(e))
 	}
-	p := &Part{Device: n.Device, Driven: n, In: in, stage: len(c.Stages)}
-	for _, e := range n.Outs() {
-		p.Out = append(p.Out, c.number(e))
-	}
+	p := &Part{Device: n.Device, Driven: n, In: in, Out: xslices.Map(n.Outs(), c.number), stage: len(c.Stages)}
 	c.Stages, c.partOf[n] = append(c.Stages, []*Part{p}), p
 }
 

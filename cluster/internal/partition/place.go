@@ -8,6 +8,7 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/collective"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -74,18 +75,13 @@ func (p *placer) inline(
 	for i, in := range g.Inputs {
 		values[in] = args[i : i+1]
 	}
-	translate := func(edges []graph.Edge) (copies []graph.Edge) {
-		for _, e := range edges {
-			copies = append(copies, values[e.Node][e.Index])
-		}
-		return copies
-	}
+	translate := func(e graph.Edge) graph.Edge { return values[e.Node][e.Index] }
 	for _, n := range g.Nodes {
 		if _, isArg := values[n]; isArg {
 			continue
 		}
 		m := *n
-		m.In, m.Control, m.Facts = translate(n.In), nil, slices.Clone(n.Facts)
+		m.In, m.Control, m.Facts = xslices.Map(n.In, translate), nil, slices.Clone(n.Facts)
 		for _, before := range n.Control {
 			m.Control = append(m.Control, done[before]...)
 		}
@@ -100,7 +96,7 @@ func (p *placer) inline(
 		effects = append(effects, done[n]...)
 	}
 	p.flat.Targets = append(p.flat.Targets, effects...)
-	return translate(g.Outputs), effects, nil
+	return xslices.Map(g.Outputs, translate), effects, nil
 }
 
 // add places a node. It returns what stands for its outputs, and for its having run.
@@ -138,10 +134,7 @@ func (p *placer) add(n *graph.Node, base string) (_ []graph.Edge, _ []*graph.Nod
 
 // order puts a node's effect after the earlier ones, since the order of a list does not survive being cut up.
 func (p *placer) order(n *graph.Node) {
-	within := func(f func(*graph.Node) bool) bool {
-		return slices.ContainsFunc(n.Bodies, func(g *graph.Graph) bool { return anywhere(g, f) })
-	}
-	barrier := p.ordered && (outside(n) || within(outside))
+	barrier := p.ordered && (outside(n) || within(n, outside))
 	if !barrier && (!n.IsEffect() || len(n.In) == 0) {
 		return
 	}
@@ -171,6 +164,11 @@ func anywhere(g *graph.Graph, f func(*graph.Node) bool) (found bool) {
 	return found
 }
 
+// within reports whether f holds anywhere in the bodies of n.
+func within(n *graph.Node, f func(*graph.Node) bool) bool {
+	return slices.ContainsFunc(n.Bodies, func(g *graph.Graph) bool { return anywhere(g, f) })
+}
+
 // request returns the device that a node asks for.
 func (p *placer) request(n *graph.Node, base string) (string, error) {
 	switch {
@@ -198,16 +196,9 @@ func (p *placer) follow(n *graph.Node) (string, error) {
 
 // spans reports whether a node with bodies involves a device other than its own.
 func (p *placer) spans(n *graph.Node) bool {
-	found := slices.ContainsFunc(n.In, func(e graph.Edge) bool {
-		return p.homes[e] != nil && !slices.Equal(p.homes[e], []string{n.Device})
+	away := func(e graph.Edge) bool { return p.homes[e] != nil && !slices.Equal(p.homes[e], []string{n.Device}) }
+	return slices.ContainsFunc(n.In, away) || within(n, func(m *graph.Node) bool {
+		device, _ := p.request(m, n.Device)
+		return device != n.Device
 	})
-	for _, body := range n.Bodies {
-		body.Walk(func(g *graph.Graph) {
-			for _, m := range g.Nodes {
-				device, _ := p.request(m, n.Device)
-				found = found || device != n.Device
-			}
-		})
-	}
-	return found
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/rendezvous"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -171,9 +172,5 @@ func (c *Context) on(ctx context.Context, env *op.Env, device string) *op.Env {
 }
 
 func locals(values []dense.Tensor, device string) []*Tensor {
-	out := make([]*Tensor, len(values))
-	for i, t := range values {
-		out[i] = Local(t, device)
-	}
-	return out
+	return xslices.Map(values, func(t dense.Tensor) *Tensor { return Local(t, device) })
 }

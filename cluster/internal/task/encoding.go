@@ -9,6 +9,7 @@ import (
 	pb "github.com/runnel-ml/runnel/cluster/internal/clusterpb"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/format/tfpb"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -34,14 +35,8 @@ func encode(t dense.Tensor, device string) (*tfpb.TensorProto, error) {
 	return nil, status.Errorf(status.Unimplemented, "a tensor of dtype %s cannot leave %s", t.DType(), device)
 }
 
-func encodeAll(values []dense.Tensor, device string) (protos []*tfpb.TensorProto, err error) {
-	protos = make([]*tfpb.TensorProto, len(values))
-	for i, t := range values {
-		if protos[i], err = encode(t, device); err != nil {
-			return nil, err
-		}
-	}
-	return protos, nil
+func encodeAll(values []dense.Tensor, device string) ([]*tfpb.TensorProto, error) {
+	return xslices.TryMap(values, func(t dense.Tensor) (*tfpb.TensorProto, error) { return encode(t, device) })
 }
 
 func decode(p *tfpb.TensorProto) (dense.Tensor, error) {

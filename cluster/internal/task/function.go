@@ -14,6 +14,7 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/together"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/plan"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -75,12 +76,9 @@ func (c *Context) programFor(v *view, f *Function, device string, args []*Tensor
 	}
 	p := &program{values: split.Values, stages: make([][]*part, len(split.Stages))}
 	for i, stage := range split.Stages {
-		for _, piece := range stage {
-			prepared, err := c.prepare(v, f, piece)
-			if err != nil {
-				return nil, err
-			}
-			p.stages[i] = append(p.stages[i], prepared)
+		p.stages[i], err = xslices.TryMap(stage, func(piece *partition.Part) (*part, error) { return c.prepare(v, f, piece) })
+		if err != nil {
+			return nil, err
 		}
 	}
 	f.programs[string(key)] = p
@@ -144,10 +142,7 @@ func (x *call) runStage(parts []*part) error {
 	step := cmp.Or(shared, rand.Int64())
 	err := together.Run(x.env.Context, len(parts), func(ctx context.Context, i int) error {
 		p := parts[i]
-		in := make([]*Tensor, len(p.In))
-		for j, number := range p.In {
-			in[j] = x.values[number]
-		}
+		in := xslices.Map(p.In, func(number int) *Tensor { return x.values[number] })
 		out, err := x.runPart(ctx, p, step, in)
 		for j, t := range out {
 			x.values[p.Out[j]] = t

@@ -11,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -126,13 +127,8 @@ func (s *session) begin(o *pb.Operation) (device string, in []*Tensor, err error
 	if device, err = s.device(o.GetDevice()); err != nil {
 		return "", nil, err
 	}
-	in = make([]*Tensor, len(o.GetOpInputs()))
-	for i := range in {
-		if in[i], err = s.input(o.OpInputs[i], device); err != nil {
-			return "", nil, err
-		}
-	}
-	return device, in, nil
+	in, err = xslices.TryMap(o.GetOpInputs(), func(in *pb.Input) (*Tensor, error) { return s.input(in, device) })
+	return device, in, err
 }
 
 func (s *session) env(ctx context.Context) *op.Env {
@@ -210,10 +206,7 @@ func (s *session) bind(o *pb.Operation, key string, in []*Tensor) (*op.Node, err
 	if err != nil {
 		return nil, err
 	}
-	dtypes := make([]dense.DType, len(in))
-	for i, t := range in {
-		dtypes[i] = t.DType
-	}
+	dtypes := xslices.Map(in, func(t *Tensor) dense.DType { return t.DType })
 	n, err := op.Bind(remapped.Name(o.Name), attrs, dtypes)
 	// A transfer names its tensor, so it never comes again, and would only push out ops that do.
 	if err == nil && len(key) <= maxCachedKey && !graph.NodeOf("", n).Transfers() {

@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/cluster/internal/transport"
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -165,17 +166,13 @@ func (c *Context) Fetch(ctx context.Context, t *Tensor) (dense.Tensor, error) {
 
 // fetchAll returns the inputs of something that runs on a device of this task. The caller releases them.
 func (c *Context) fetchAll(ctx context.Context, list []*Tensor, device string) ([]dense.Tensor, error) {
-	values := make([]dense.Tensor, len(list))
-	for i, t := range list {
+	return xslices.TryMap(list, func(t *Tensor) (dense.Tensor, error) {
 		t, err := t.member(device)
-		if err == nil {
-			values[i], err = c.Fetch(ctx, t)
-		}
 		if err != nil {
-			return nil, err
+			return dense.Tensor{}, err
 		}
-	}
-	return values, nil
+		return c.Fetch(ctx, t)
+	})
 }
 
 func release(values []dense.Tensor) {
@@ -189,29 +186,24 @@ const maxInline = 16 << 10
 
 // inputs returns the inputs of something that runs on a device of another task, and copies there those that need it.
 func (c *Context) inputs(ctx context.Context, v *view, list []*Tensor, to *link, device string) ([]*pb.Input, error) {
-	inputs := make([]*pb.Input, len(list))
-	for i, t := range list {
+	return xslices.TryMap(list, func(t *Tensor) (*pb.Input, error) {
 		t, err := t.member(device)
 		if err == nil {
 			err = t.check(v)
 		}
 		switch {
-		case err != nil:
-		case t.handle.link == to:
-			inputs[i] = t.asInput()
+		case err != nil, t.handle.link == to:
 		case t.Host.Valid() && t.Host.Len()*t.DType.Size() <= maxInline:
-			inputs[i] = new(pb.Input)
-			inputs[i].Tensor, err = encode(t.Host, t.Device)
+			encoded, err := encode(t.Host, t.Device)
+			return &pb.Input{Tensor: encoded}, err
 		default:
-			if t, err = c.copyTo(ctx, v, t, to, device); err == nil {
-				inputs[i] = t.asInput()
-			}
+			t, err = c.copyTo(ctx, v, t, to, device)
 		}
 		if err != nil {
 			return nil, err
 		}
-	}
-	return inputs, nil
+		return t.asInput(), nil
+	})
 }
 
 // copyTo returns t's copy on another task, which lasts as long as t. Between two tasks it does not pass through this

@@ -15,10 +15,7 @@ func LinkBackward(g *Graph, lib Library) (*Graph, error) {
 		if _, ok := index[n]; ok || n == nil {
 			return
 		}
-		for _, e := range n.In {
-			add(e.Node)
-		}
-		for _, before := range n.Control {
+		for _, before := range n.Predecessors() {
 			add(before)
 		}
 		index[n], whole.Nodes = len(whole.Nodes), append(whole.Nodes, n)

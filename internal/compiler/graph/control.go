@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 )
 
 // Form says how a node runs other graphs.
@@ -71,10 +72,7 @@ func Truth(t dense.Tensor) bool {
 }
 
 func checkCall(n *Node, i int, body *Graph) error {
-	takes := make([]dense.DType, len(body.Inputs))
-	for j, in := range body.Inputs {
-		takes[j] = in.OutTypes[0]
-	}
+	takes := xslices.Map(body.Inputs, func(in *Node) dense.DType { return in.OutTypes[0] })
 	if given := Types(n.Args()); !slices.Equal(takes, given) {
 		return status.Invalidf("function %q takes %v, but is given %v", body.Name, takes, given)
 	}

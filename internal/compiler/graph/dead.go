@@ -32,13 +32,13 @@ func SwitchOutput(predicate dense.Tensor) (int, error) {
 
 // Conditional returns the nodes whose outputs may be dead: each Switch, and all that depends on one.
 func (g *Graph) Conditional() map[*Node]bool {
-	var found map[*Node]bool
-	for _, n := range g.Nodes {
-		if found == nil && n.Op == "Switch" {
-			found = map[*Node]bool{}
-		}
-		if found != nil && (n.Op == "Switch" || slices.ContainsFunc(n.In, func(e Edge) bool { return found[e.Node] }) ||
-			slices.ContainsFunc(n.Control, func(c *Node) bool { return found[c] })) {
+	first := slices.IndexFunc(g.Nodes, func(n *Node) bool { return n.Op == "Switch" })
+	if first < 0 {
+		return nil
+	}
+	found := map[*Node]bool{}
+	for _, n := range g.Nodes[first:] {
+		if n.Op == "Switch" || slices.ContainsFunc(n.Predecessors(), func(before *Node) bool { return found[before] }) {
 			found[n] = true
 		}
 	}

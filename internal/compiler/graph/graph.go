@@ -95,6 +95,14 @@ func (e Edge) Value() (dense.Tensor, bool) {
 	return t, t.Valid()
 }
 
+// SkipIdentities returns the edge that e passes on through any number of Identity nodes.
+func (e Edge) SkipIdentities() Edge {
+	for e.Node.Op == "Identity" && len(e.Node.In) > 0 {
+		e = e.Node.In[0]
+	}
+	return e
+}
+
 func (e Edge) String() string { return fmt.Sprintf("%s:%d", e.Node.Name, e.Index) }
 
 // Types returns the dtype of each edge.

@@ -8,31 +8,19 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // InFacts returns the fact of each input.
-func (n *Node) InFacts() []op.Fact {
-	return n.appendInFacts(make([]op.Fact, 0, len(n.In)))
-}
-
-func (n *Node) appendInFacts(facts []op.Fact) []op.Fact {
-	for _, e := range n.In {
-		facts = append(facts, e.Fact())
-	}
-	return facts
-}
+func (n *Node) InFacts() []op.Fact { return xslices.Map(n.In, Edge.Fact) }
 
 // spareFacts holds lists for Infer, which runs for every node in every sweep of the optimizer.
 var spareFacts = sync.Pool{New: func() any { return new([]op.Fact) }}
 
 // Describe lists the dtypes and shapes of edges, for messages.
 func Describe(edges []Edge) string {
-	parts := make([]string, len(edges))
-	for i, e := range edges {
-		parts[i] = e.DType().String() + e.Shape().String()
-	}
-	return strings.Join(parts, ", ")
+	return strings.Join(xslices.Map(edges, func(e Edge) string { return e.DType().String() + e.Shape().String() }), ", ")
 }
 
 // Infer sets n.Facts from the facts of its inputs. Beyond the op's shape function, it follows the values of shape
@@ -45,7 +33,10 @@ func (n *Node) Infer() error {
 		return nil
 	}
 	facts, _ := spareFacts.Get().(*[]op.Fact)
-	*facts = n.appendInFacts((*facts)[:0])
+	*facts = (*facts)[:0]
+	for _, e := range n.In {
+		*facts = append(*facts, e.Fact())
+	}
 	shapes, _, err := n.InferShapes(*facts)
 	clear(*facts)
 	spareFacts.Put(facts)
@@ -141,13 +132,24 @@ func (n *Node) inferInts() {
 		if shape := n.In[0].Shape(); shape.Ranked {
 			n.setInts(0, []int{dense.Count(shape.Dims)}, nil)
 		}
-	case "Pack":
-		n.moveInts(len(n.In))
-	case "ConcatV2":
-		n.moveInts(len(n.In) - 1)
-	case "StridedSlice", "Slice", "GatherV2", "Unpack", "Reshape", "Squeeze", "ExpandDims", "Cast":
-		n.moveInts(1)
+	default:
+		if data := n.Rearranged(); data > 0 {
+			n.moveInts(data)
+		}
 	}
+}
+
+// Rearranged returns how many of its first inputs n only moves the elements of, if they are a few integers.
+func (n *Node) Rearranged() int {
+	switch n.Op {
+	case "Pack":
+		return len(n.In)
+	case "ConcatV2":
+		return len(n.In) - 1
+	case "StridedSlice", "Slice", "GatherV2", "Unpack", "Reshape", "Squeeze", "ExpandDims", "Cast":
+		return 1
+	}
+	return 0
 }
 
 // setInts records the elements of output i, which has the given shape. Unknown ones are op.Unknown.

@@ -15,6 +15,30 @@ type Library interface {
 	Function(f op.Func) (*Graph, error)
 }
 
+// Bodies is a library of the graphs that are linked into others, by the names that their nodes use.
+type Bodies map[string]*Graph
+
+// BodiesOf collects the bodies of a linked graph.
+func BodiesOf(g *Graph) Bodies {
+	bodies := Bodies{}
+	g.Walk(func(g *Graph) {
+		for _, n := range g.Nodes {
+			for i, body := range n.Bodies {
+				bodies[n.Callees()[i].Name] = body
+			}
+		}
+	})
+	return bodies
+}
+
+// Function implements Library.
+func (b Bodies) Function(f op.Func) (*Graph, error) {
+	if b[f.Name] == nil {
+		return nil, status.Errorf(status.NotFound, "there is no function named %q", f.Name)
+	}
+	return b[f.Name], nil
+}
+
 // bodyAttr holds the graph of a function that is in no library.
 const bodyAttr = "_body"
 
@@ -47,7 +71,7 @@ func Find(lib Library, f op.Func) (*Graph, error) {
 		return body.graph, nil
 	}
 	if lib == nil {
-		return nil, status.Errorf(status.NotFound, "there is no function named %q", f.Name)
+		lib = Bodies(nil)
 	}
 	return lib.Function(f)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/printable"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -22,11 +23,7 @@ func (g *Graph) String() string {
 func (g *Graph) print(b *strings.Builder, indent string) {
 	ids := g.number()
 	operands := func(edges []Edge) string {
-		parts := make([]string, len(edges))
-		for i, e := range edges {
-			parts[i] = operand(e, ids)
-		}
-		return strings.Join(parts, ", ")
+		return strings.Join(xslices.Map(edges, func(e Edge) string { return operand(e, ids) }), ", ")
 	}
 	for _, n := range g.Nodes {
 		if n.Op == "Const" {

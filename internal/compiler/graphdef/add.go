@@ -33,7 +33,11 @@ func (s *Source) Add(a Addition) error {
 		return err
 	}
 	widened, err := xslices.TryMap(a.Widened, func(n *graph.Node) (tfpb.Raw, error) {
-		return encodeNode(n, s.Node(n.Name).Inputs())
+		def, err := nodeProto(n, n.Name, s.Node(n.Name).Inputs())
+		if err != nil {
+			return nil, err
+		}
+		return deterministic.Marshal(def)
 	})
 	if err == nil {
 		_, err = s.Extend(encoded)
@@ -81,14 +85,6 @@ func (a *Addition) encode() (tfpb.Raw, error) {
 	return deterministic.Marshal(&tfpb.GraphDef{Node: nodes, Library: library, Versions: &tfpb.VersionDef{Producer: Producer}})
 }
 
-func encodeNode(n *graph.Node, inputs []string) (tfpb.Raw, error) {
-	def, err := nodeProto(n, n.Name, inputs)
-	if err != nil {
-		return nil, err
-	}
-	return deterministic.Marshal(def)
-}
-
 func (s *Source) widen(nodes []tfpb.Raw) {
 	if len(nodes) == 0 {
 		return
@@ -100,7 +96,7 @@ func (s *Source) widen(nodes []tfpb.Raw) {
 		}
 		if old.described != nil {
 			for i, fact := range old.described.Facts {
-				s.refine(port{old.Name, i}, fact.Shape)
+				s.refined[port{old.Name, i}] = fact.Shape
 			}
 		}
 	}

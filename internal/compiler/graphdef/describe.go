@@ -114,15 +114,8 @@ func (s *Source) Refine(tensor string, shape op.Shape) error {
 	e.Node.Facts[e.Index].Shape = e.Shape().Merge(shape)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.refine(port{e.Node.Name, e.Index}, e.Shape())
+	s.refined[port{e.Node.Name, e.Index}] = e.Shape()
 	return nil
-}
-
-func (s *Source) refine(p port, shape op.Shape) {
-	if s.refined == nil {
-		s.refined = map[port]op.Shape{}
-	}
-	s.refined[p] = shape
 }
 
 // Alone returns the function whose one node does what a described node does.

@@ -30,15 +30,11 @@ func Export(g *graph.Graph, lib graph.Library) (*tfpb.GraphDef, Cut, error) {
 	if err != nil {
 		return nil, Cut{}, err
 	}
-	c := Cut{Name: g.Name}
-	for _, n := range g.Inputs {
-		c.Feeds = append(c.Feeds, e.tensor(n.Out(0)))
-	}
-	for _, output := range g.Outputs {
-		c.Fetches = append(c.Fetches, e.tensor(output))
-	}
-	for _, n := range g.Targets {
-		c.Targets = append(c.Targets, e.names[n])
+	c := Cut{
+		Name:    g.Name,
+		Feeds:   xslices.Map(g.Inputs, func(n *graph.Node) string { return e.tensor(n.Out(0)) }),
+		Fetches: xslices.Map(g.Outputs, e.tensor),
+		Targets: xslices.Map(g.Targets, func(n *graph.Node) string { return e.names[n] }),
 	}
 	return &tfpb.GraphDef{Node: nodes, Library: library, Versions: &tfpb.VersionDef{Producer: Producer}}, c, nil
 }

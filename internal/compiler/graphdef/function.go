@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/format/tfpb/fieldnum"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -95,10 +96,7 @@ func (s *Source) selectBody(f *functionDef) (*selection, error) {
 }
 
 func (s *Source) instantiate(f *functionDef, given op.Attrs) (*graph.Graph, error) {
-	declared := make([]string, len(f.sig.Attrs))
-	for i, def := range f.sig.Attrs {
-		declared[i] = def.Name
-	}
+	declared := xslices.Map(f.sig.Attrs, func(def op.AttrDef) string { return def.Name })
 	// Binding the arguments as if they were results gives their dtypes from the attributes alone.
 	args, err := op.BindSignature(&op.Signature{Outputs: f.sig.Inputs, Attrs: f.sig.Attrs}, given.Only(declared...), nil)
 	if err != nil {

@@ -60,9 +60,6 @@ type gradientNames struct {
 }
 
 func (g *gradientNames) add(graphDef tfpb.Raw) {
-	if g.registered == nil {
-		g.registered, g.ofFunction = map[string]string{}, map[string]string{}
-	}
 	for library := range graphDef.All(fieldnum.GraphDef_Library) {
 		for def := range library.All(fieldnum.FunctionDefLibrary_Gradient) {
 			name := string(def.Get(fieldnum.GradientDef_FunctionName))

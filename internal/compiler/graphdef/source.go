@@ -27,11 +27,18 @@ type Source struct {
 	resizable map[*NodeDef]bool   // see isResizable
 }
 
+// attr is a decoded entry of a node's attributes.
+type attr struct {
+	name  string
+	value any
+}
+
 // Empty returns a Source with no nodes or functions yet.
 func Empty() *Source {
 	return &Source{
-		nodes: nodeSet{}, functions: map[string]*functionDef{},
-		declared: map[string]tfpb.Raw{}, attrs: map[string]attr{}, bindings: map[string]*op.Node{},
+		nodes: nodeSet{}, functions: map[string]*functionDef{}, refined: map[port]op.Shape{},
+		gradients: gradientNames{registered: map[string]string{}, ofFunction: map[string]string{}},
+		declared:  map[string]tfpb.Raw{}, attrs: map[string]attr{}, bindings: map[string]*op.Node{},
 	}
 }
 
@@ -86,12 +93,6 @@ func (s *Source) Nodes() []*NodeDef {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.nodes.inOrder()
-}
-
-// attr is a decoded entry of a node's attributes.
-type attr struct {
-	name  string
-	value any
 }
 
 // Len returns the number of nodes in the main graph.

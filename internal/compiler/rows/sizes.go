@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -58,9 +59,7 @@ func (p *Proof) sizesOf(e graph.Edge) ([]size, bool) {
 
 // shapeOf returns the sizes of a tensor's axes.
 func (p *Proof) shapeOf(e graph.Edge) (sizes []size, ok bool) {
-	for _, d := range e.Shape().Dims {
-		sizes = append(sizes, dimension(d))
-	}
+	sizes = xslices.Map(e.Shape().Dims, dimension)
 	if v := p.Of(e); v.Kind == Apart && !p.Fixed && e.DType() != dense.Variant {
 		if v.Axis >= len(sizes) {
 			return nil, false
@@ -78,20 +77,7 @@ func (p *Proof) countsRows(n *graph.Node) bool {
 	if n.Is("Shape", "ShapeN", "Size", "Rank") {
 		return has(Apart) || has(sized)
 	}
-	return has(sized) && !has(Apart) && (moved(n) > 0 || n.Is("Mul", "Prod"))
-}
-
-// moved returns how many of its first inputs n only rearranges.
-func moved(n *graph.Node) int {
-	switch n.Op {
-	case "Pack":
-		return len(n.In)
-	case "ConcatV2":
-		return len(n.In) - 1
-	case "StridedSlice", "Slice", "GatherV2", "Unpack", "Reshape", "Squeeze", "ExpandDims", "Cast":
-		return 1
-	}
-	return 0
+	return has(sized) && !has(Apart) && (n.Rearranged() > 0 || n.Is("Mul", "Prod"))
 }
 
 // followSizes sets the outputs of a node that countsRows.
@@ -157,11 +143,11 @@ func (p *Proof) multiply(x, y graph.Edge) (products []size, ok bool) {
 }
 
 // moveSizes runs an op that only rearranges on the places of the sizes in a table.
-func (p *Proof) moveSizes(n *graph.Node, output int) (result []size, ok bool) {
+func (p *Proof) moveSizes(n *graph.Node, output int) (_ []size, ok bool) {
 	var table []size
 	inputs := make([]dense.Tensor, len(n.In))
 	for i, e := range n.In {
-		if i >= moved(n) {
+		if i >= n.Rearranged() {
 			if inputs[i], ok = e.Value(); !ok || p.Of(e).Kind != Shared {
 				return nil, false
 			}
@@ -184,10 +170,7 @@ func (p *Proof) moveSizes(n *graph.Node, output int) (result []size, ok bool) {
 	if err != nil || slices.Contains(outputs[output].Ints(), 0) {
 		return nil, false
 	}
-	for _, place := range outputs[output].Ints() {
-		result = append(result, table[place-1])
-	}
-	return result, true
+	return xslices.Map(outputs[output].Ints(), func(place int) size { return table[place-1] }), true
 }
 
 // filled returns the value of a tensor whose rows are all alike, given its shape.

@@ -41,9 +41,7 @@ func findRestores(g *graph.Graph, args []graph.Edge, keys map[string]string) {
 		outer[g.Inputs[i]] = arg
 	}
 	origin := func(e graph.Edge) graph.Edge {
-		for e.Node.Op == "Identity" {
-			e = e.Node.In[0]
-		}
+		e = e.SkipIdentities()
 		if arg, ok := outer[e.Node]; ok {
 			return arg
 		}

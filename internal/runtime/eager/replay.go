@@ -227,10 +227,7 @@ func (r Replayer) control(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*
 func invariants(body *graph.Graph) []bool {
 	fixed := make([]bool, len(body.Inputs))
 	for i, e := range body.Outputs {
-		for e.Node.Op == "Identity" {
-			e = e.Node.In[0]
-		}
-		fixed[i] = e.Node == body.Inputs[i]
+		fixed[i] = e.SkipIdentities().Node == body.Inputs[i]
 	}
 	return fixed
 }

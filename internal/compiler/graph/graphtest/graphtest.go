@@ -6,33 +6,21 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	_ "github.com/runnel-ml/runnel/internal/kernels" // graphs may use any op
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// Library is a set of functions by name.
-type Library map[string]*graph.Graph
-
-// Function implements graph.Library.
-func (l Library) Function(f op.Func) (*graph.Graph, error) {
-	if g := l[f.Name]; g != nil {
-		return g, nil
-	}
-	return nil, status.Errorf(status.NotFound, "no function %q", f.Name)
-}
-
 // Builder adds nodes to a graph, and fails the test on an error.
 type Builder struct {
 	*graph.Builder
-	Library Library
+	Library graph.Bodies
 	t       testing.TB
 }
 
 // New returns a builder of an empty graph with an empty library.
 func New(t testing.TB) *Builder {
-	return &Builder{Builder: graph.NewBuilder("main"), Library: Library{}, t: t}
+	return &Builder{Builder: graph.NewBuilder("main"), Library: graph.Bodies{}, t: t}
 }
 
 // Input adds an argument. Dimensions may be op.Unknown.

@@ -68,10 +68,7 @@ func (r *Rewriter) visitBranches(n *node, s *Stage, pinned bool) {
 // Invariant reports whether the loop passes state i on unchanged, or sets it to the constant that it began as.
 func Invariant(n *node, i int) bool {
 	body := n.Bodies[1]
-	e := body.Outputs[i]
-	for e.Node.Op == "Identity" {
-		e = e.Node.In[0]
-	}
+	e := body.Outputs[i].SkipIdentities()
 	return e.Node == body.Inputs[i] || sameConstant(e, n.In[i])
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
-	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // Type is the dtype and shape of a value.
@@ -54,7 +53,7 @@ func (t Type) text() string {
 
 // decline ends the lowering of a node that a device cannot run, though the host may.
 func decline(format string, args ...any) {
-	op.Must(0, status.Errorf(status.Unimplemented, format, args...))
+	panic(status.Errorf(status.Unimplemented, format, args...))
 }
 
 // value is a tensor of the module that is being built.
@@ -189,11 +188,7 @@ func typesOf(values []*value) []Type {
 
 // span returns the integers in [from, to).
 func span(from, to int) []int {
-	ints := make([]int, 0, max(to-from, 0))
-	for i := from; i < to; i++ {
-		ints = append(ints, i)
-	}
-	return ints
+	return xslices.Map(xslices.Iota(max(0, to-from)), func(i int) int { return from + i })
 }
 
 func repeat(x, n int) []int { return slices.Repeat([]int{x}, n) }

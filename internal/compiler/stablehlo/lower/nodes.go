@@ -166,11 +166,7 @@ func (l *lowering) branch(n *graph.Node, selector *value, args []*value) []*valu
 func (l *lowering) loop(n *graph.Node, in []*value) []*value {
 	cond, body := n.Bodies[0], n.Bodies[1]
 	carried := slices.DeleteFunc(span(0, len(in)), func(i int) bool {
-		e := body.Outputs[i]
-		for e.Node.Op == "Identity" {
-			e = e.Node.In[0]
-		}
-		return e.Node == body.Inputs[i]
+		return body.Outputs[i].SkipIdentities().Node == body.Inputs[i]
 	})
 	merged := func(state []*value) []*value {
 		all := slices.Clone(in)

@@ -96,11 +96,11 @@ type lowering struct {
 func (l *lowering) attempt(f func()) (err error) {
 	undo := l.checkpoint()
 	defer func() {
-		if p := recover(); p != nil {
+		if err != nil {
 			undo()
-			err = status.Recovered(p)
 		}
 	}()
+	defer status.Catch(&err)
 	f()
 	return nil
 }

@@ -16,8 +16,8 @@ import (
 
 type edge = graph.Edge
 
-// builder is a graph.Builder that counts its work and declines ops without a kernel. Sizes
-// and positions are int64, and the rank of every edge is known.
+// builder is a graph.Builder that counts its work and declines ops without a kernel. Sizes and positions are int64, and
+// the rank of every edge is known.
 type builder struct {
 	*module
 	*graph.Builder
@@ -196,11 +196,7 @@ func (b *builder) concat(axis int, parts ...edge) edge {
 
 // span returns from, from+1, ... to-1.
 func span(from, to int) []int {
-	axes := make([]int, max(0, to-from))
-	for i := range axes {
-		axes[i] = from + i
-	}
-	return axes
+	return xslices.Map(xslices.Iota(max(0, to-from)), func(i int) int { return from + i })
 }
 
 // others returns the axes below rank that are not listed.

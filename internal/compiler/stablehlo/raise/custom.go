@@ -80,7 +80,6 @@ func (s *site) assert() {
 		message = s.with("StringFormat", op.Attrs{"template": template, "placeholder": placeholder}, sizes...)
 	}
 	s.emit("Assert", nil, s.arg(0), message)
-	s.Targets = append(s.Targets, s.Nodes[len(s.Nodes)-1])
 }
 
 // approximateTopK is exact, as it is in XLA on a CPU.
