@@ -14,11 +14,9 @@ type Key struct {
 	From, To    string // devices
 	Incarnation uint64 // of From
 	Name        string
-	Frame       uint64 // the loop that both are in, or 0
-	Iteration   int
 }
 
-// KeyOf returns the key that the attributes of a _Send or _Recv spell, outside any loop.
+// KeyOf returns the key that the attributes of a _Send or _Recv spell.
 func KeyOf(a op.Attrs) Key {
 	return Key{
 		From: a.Str("send_device"), To: a.Str("recv_device"), Name: a.Str("tensor_name"),
@@ -34,9 +32,9 @@ func (k Key) Attrs() op.Attrs {
 	}
 }
 
-// String returns the key as it is on the wire.
+// String returns the key as it is on the wire. The two zeros are the frame and iteration, outside any loop.
 func (k Key) String() string {
-	return fmt.Sprintf("%s;%016x;%s;%s;%d:%d", k.From, k.Incarnation, k.To, k.Name, k.Frame, k.Iteration)
+	return fmt.Sprintf("%s;%016x;%s;%s;0:0", k.From, k.Incarnation, k.To, k.Name)
 }
 
 // Sender returns the sending device and its incarnation from a key on the wire.

@@ -4,7 +4,6 @@ package roster
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -40,8 +39,8 @@ type Member struct {
 // Members lists a cluster's tasks in order.
 func Members(cluster *tfpb.ClusterDef) (members []Member) {
 	for _, job := range cluster.GetJob() {
-		for index := range maps.Keys(job.Tasks) {
-			members = append(members, Member{Task(job.Name, int(index)), job.Tasks[index], job.Name, index})
+		for index, address := range job.Tasks {
+			members = append(members, Member{Task(job.Name, int(index)), address, job.Name, index})
 		}
 	}
 	slices.SortFunc(members, func(a, b Member) int { return Compare(a.Name, b.Name) })
