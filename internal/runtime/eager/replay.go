@@ -157,6 +157,9 @@ func (r Replayer) planned(rt *Runtime, n *graph.Node) *binding {
 	}
 	b := NewFunction(g, options).bind(rt)
 	b.opaque = true
+	if b.scatters {
+		b.noKernel = status.Errorf(status.Unimplemented, "a kernel cannot call a function that has ops on other devices")
+	}
 	return b
 }
 

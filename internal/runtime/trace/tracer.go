@@ -2,6 +2,7 @@
 package trace
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"sync"
@@ -51,7 +52,9 @@ func symbolOf(h *tensor.Handle) *symbol {
 	return s
 }
 
-var lastTrace atomic.Uint64
+var lastGraph atomic.Uint64
+
+func uniqueName(name string) string { return name + "_" + strconv.FormatUint(lastGraph.Add(1), 10) }
 
 // newTracer returns the tracer of a new graph, inside s's if it has one.
 func newTracer(s *eager.Scope, name string) *tracer {
@@ -59,7 +62,7 @@ func newTracer(s *eager.Scope, name string) *tracer {
 	if t.parent != nil {
 		t.home = t.parent.home
 	}
-	t.builder = graph.NewBuilder(name + "_" + strconv.FormatUint(lastTrace.Add(1), 10))
+	t.builder = graph.NewBuilder(uniqueName(name))
 	return t
 }
 
@@ -138,14 +141,8 @@ func (t *tracer) edge(s *eager.Scope, h *tensor.Handle) (graph.Edge, error) {
 	return e, nil
 }
 
-func (t *tracer) edgesOf(s *eager.Scope, list []*tensor.Handle) (edges []graph.Edge, err error) {
-	edges = make([]graph.Edge, len(list))
-	for i, h := range list {
-		if edges[i], err = t.edge(s, h); err != nil {
-			return nil, err
-		}
-	}
-	return edges, nil
+func (t *tracer) edgesOf(s *eager.Scope, list []*tensor.Handle) ([]graph.Edge, error) {
+	return xslices.TryMap(list, func(h *tensor.Handle) (graph.Edge, error) { return t.edge(s, h) })
 }
 
 // Op implements eager.Recorder.
@@ -155,9 +152,26 @@ func (t *tracer) Op(s *eager.Scope, bound eager.Node, in, _ []*tensor.Handle) ([
 		return nil, err
 	}
 	return t.add(s, bound.Node, in, func(n *graph.Node) error {
-		n.Bodies = bound.Bodies
+		for _, body := range bound.Bodies {
+			n.Bodies = append(n.Bodies, body.Clone())
+		}
+		renameBodies(n)
 		return n.Infer()
 	})
+}
+
+// renameBodies gives the bodies below n names of their own. A trace may join functions of several libraries, which use
+// the same names for different ones.
+func renameBodies(n *graph.Node) {
+	for _, body := range n.Bodies {
+		body.Name = uniqueName(body.Name)
+		for _, inner := range body.Nodes {
+			renameBodies(inner)
+		}
+	}
+	if n.Bodies != nil {
+		n.Node = n.WithCallees(xslices.Map(n.Bodies, func(g *graph.Graph) op.Func { return op.Func{Name: g.Name} }))
+	}
 }
 
 // Call implements eager.Recorder. Every call is inlined, with its custom gradients.
@@ -196,9 +210,7 @@ func (t *tracer) add(
 func (t *tracer) Fail(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.err == nil {
-		t.err = err
-	}
+	t.err = cmp.Or(t.err, err)
 }
 
 // Wait implements eager.Tracer.
