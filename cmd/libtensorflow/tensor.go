@@ -46,8 +46,6 @@ func dtypeOf(number int32) dense.DType {
 	return dense.DType(number)
 }
 
-func opaque(d dense.DType) bool { return d == dense.Resource || d == dense.Variant }
-
 // importTensor returns a reference to the value of t, which shares t's memory unless it holds strings.
 func importTensor(t *C.TF_Tensor) dense.Tensor {
 	if t == nil {
@@ -57,9 +55,9 @@ func importTensor(t *C.TF_Tensor) dense.Tensor {
 	shape := array((*int)(unsafe.Pointer(t.dims)), t.rank)
 	count := must(dense.CheckShape(dtype, shape))
 	switch {
-	case opaque(dtype) && storage.owner == 0:
+	case dtype.IsOpaque() && storage.owner == 0:
 		invalid("a tensor of dtype %s can only be made by an op", dtype)
-	case opaque(dtype):
+	case dtype.IsOpaque():
 		return deref[loan](ref(storage.owner)).tensor.Retain()
 	case count == 0:
 		return dense.New(dtype, slices.Clone(shape)...)
@@ -89,7 +87,7 @@ func exportTensor(t dense.Tensor) (exported *C.TF_Tensor) {
 	defer C.free(unsafe.Pointer(dims))
 	dtype, shape, rank := C.int(t.DType()), (*C.int64_t)(unsafe.Pointer(dims)), C.int(t.Rank())
 	switch {
-	case opaque(t.DType()):
+	case t.DType().IsOpaque():
 		exported = C.runnel_tensor_lent(dtype, shape, rank, nil, 0, C.runnel_ref(newRef(&loan{tensor: t})))
 	case t.DType() == dense.String:
 		defer tensor.Drop(t)

@@ -91,9 +91,9 @@ func TestAWriteLeavesEarlierReadsAlone(t *testing.T) {
 		return nil
 	}
 	first := dense.Scalar(int32(0))
-	_, _, _ = v.Assign(nil, first), v.Update(nil, increment), v.Update(nil, increment)
+	_, _, _ = v.Assign(nil, first), new(Call).Update(v, increment), new(Call).Update(v, increment)
 	second := Must(v.Read())
-	_ = v.Update(nil, increment)
+	_ = new(Call).Update(v, increment)
 	if got := fmt.Sprint(first, second, Must(v.Read())); got != "0 2 3" || addresses[0] != addresses[1] {
 		t.Errorf("read %s, updated at %v", got, addresses)
 	}

@@ -105,13 +105,19 @@ func (r *Resources) clear(match func(container string) bool) {
 	}
 }
 
-// Unbox returns the object in a resource or variant tensor of one element. What names the expected kind for the error.
-func Unbox[T any](t dense.Tensor, what string) (T, error) {
-	if (t.DType() == dense.Resource || t.DType() == dense.Variant) && t.Len() == 1 {
-		if object, ok := dense.Data[any](t)[0].(T); ok {
-			return object, nil
-		}
+// ObjectIn returns the object in a resource or variant tensor of one element, and nil for any other tensor.
+func ObjectIn(t dense.Tensor) any {
+	if t.DType().IsOpaque() && t.Len() == 1 {
+		return dense.Data[any](t)[0]
 	}
-	var zero T
-	return zero, status.Invalidf("expected a %s, but got %s %s", what, t.Type(), t)
+	return nil
+}
+
+// Unbox is ObjectIn for an object that must be a T. What names that kind for the error.
+func Unbox[T any](t dense.Tensor, what string) (T, error) {
+	object, ok := ObjectIn(t).(T)
+	if !ok {
+		return object, status.Invalidf("expected a %s, but got %s %s", what, t.Type(), t)
+	}
+	return object, nil
 }

@@ -171,33 +171,24 @@ func (v *Variable) set(pool *dense.Pool, t dense.Tensor, r Replica) {
 	v.version.Add(1)
 }
 
-// Update calls change with the value, which it may modify, under the variable's lock. To leave the variable as it was
-// after a failure, change must check before it writes, and run its loops under team.Never. Nested updates of several
-// variables must be of distinct ones. Kernels use Call.Update.
-func (v *Variable) Update(pool *dense.Pool, change func(value dense.Tensor) error) error {
-	return v.update(pool, nil, dense.Tensor{}, change)
-}
-
-// Update is Variable.Update in the call's journal.
+// Update calls change with v's value, which it may modify, under v's lock and in the call's journal. To leave v as it
+// was after a failure, change must check before it writes, and run its loops under team.Never. Nested updates of
+// several variables must be of distinct ones.
 func (c *Call) Update(v *Variable, change func(value dense.Tensor) error) error {
-	return v.update(c.Pool, c.journal(), dense.Tensor{}, change)
+	return c.UpdateRows(v, dense.Tensor{}, change)
 }
 
 // UpdateRows is Update for a change to no other rows than those in indices, or to any if that is the zero Tensor.
 func (c *Call) UpdateRows(v *Variable, indices dense.Tensor, change func(value dense.Tensor) error) error {
-	return v.update(c.Pool, c.journal(), indices, change)
-}
-
-func (v *Variable) update(pool *dense.Pool, j *Journal, rows dense.Tensor, change func(dense.Tensor) error) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if err := v.fetch(); err != nil {
 		return err
 	}
-	if j != nil {
-		j.record(v, func(e *entry) { e.saveRows(pool, rows) })
+	if j := c.journal(); j != nil {
+		j.record(v, func(e *entry) { e.saveRows(c.Pool, indices) })
 	}
-	v.own(pool)
+	v.own(c.Pool)
 	v.version.Add(1)
 	return change(v.value)
 }

@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
@@ -23,13 +24,7 @@ func list(inputs ...*runnel.Tensor) []*runnel.Tensor { return inputs }
 
 func join(lists ...[]*runnel.Tensor) []*runnel.Tensor { return slices.Concat(lists...) }
 
-func dtypes(inputs []*runnel.Tensor) []runnel.DType {
-	types := make([]runnel.DType, len(inputs))
-	for i, t := range inputs {
-		types[i] = t.DType()
-	}
-	return types
-}
+func dtypes(in []*runnel.Tensor) []runnel.DType { return xslices.Map(in, (*runnel.Tensor).DType) }
 
 // results hands out the outputs of an op in order, and poisoned ones if it failed before their number was known.
 type results struct {

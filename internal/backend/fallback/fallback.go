@@ -10,6 +10,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 )
@@ -50,12 +51,10 @@ func (h *Handler) InstallForAll(c *eager.Config) {
 	c.Fallback, c.PreferFallback = h, func(name string) bool {
 		sig, err := op.SignatureOf(name)
 		return err == nil && !slices.ContainsFunc(slices.Concat(sig.Inputs, sig.Outputs), func(arg op.Arg) bool {
-			return opaque(arg.Type)
+			return arg.Type.IsOpaque()
 		})
 	}
 }
-
-func opaque(d dense.DType) bool { return d == dense.Resource || d == dense.Variant }
 
 // Name implements eager.Handler.
 func (h *Handler) Name() string { return h.name }
@@ -64,8 +63,9 @@ func (h *Handler) Name() string { return h.name }
 // resource or variant.
 func (h *Handler) Accepts(n *op.Node) bool {
 	generic := func(arg op.Arg) bool { return arg.TypeAttr+arg.TypeListAttr != "" }
-	passesOn := n.Def != nil && slices.ContainsFunc(n.InTypes, opaque) && slices.ContainsFunc(n.Sig.Inputs, generic) &&
-		!slices.ContainsFunc(n.Sig.Inputs, func(arg op.Arg) bool { return opaque(arg.Type) })
+	passesOn := n.Def != nil && slices.ContainsFunc(n.InTypes, dense.DType.IsOpaque) &&
+		slices.ContainsFunc(n.Sig.Inputs, generic) &&
+		!slices.ContainsFunc(n.Sig.Inputs, func(arg op.Arg) bool { return arg.Type.IsOpaque() })
 	return !passesOn && !strings.HasPrefix(n.Op, "_") && !slices.Contains(graphOnly, n.Op) &&
 		!slices.ContainsFunc(slices.Concat(n.Sig.Inputs, n.Sig.Outputs), func(arg op.Arg) bool { return arg.Ref }) &&
 		h.backend.HasOp(n.Op)
@@ -81,22 +81,16 @@ func (h *Handler) Run(r *eager.Request) ([]eager.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := make([]dense.Tensor, len(r.Inputs))
-	for i, v := range r.Inputs {
-		in[i] = v.Host
-	}
-	out, err := h.run(r.Env.Context, n, in)
-	values := make([]eager.Value, len(out))
-	for i, t := range out {
-		values[i].Host = t
-	}
-	return values, err
+	out, err := h.run(r.Env.Context, n, xslices.Map(r.Inputs, onHost))
+	return xslices.Map(out, func(t dense.Tensor) eager.Value { return eager.Value{Host: t} }), err
 }
+
+func onHost(v eager.Value) dense.Tensor { return v.Host }
 
 // run swaps each of the backend's objects for what it stands for, and back. It changes in.
 func (h *Handler) run(ctx context.Context, n *op.Node, in []dense.Tensor) ([]dense.Tensor, error) {
 	for i, t := range in {
-		if !opaque(t.DType()) {
+		if !t.DType().IsOpaque() {
 			continue
 		}
 		kept, err := op.Unbox[*object](t, "")
@@ -108,7 +102,7 @@ func (h *Handler) run(ctx context.Context, n *op.Node, in []dense.Tensor) ([]den
 	}
 	out, err := h.backend.Run(ctx, n, in)
 	for i, t := range out {
-		if opaque(t.DType()) {
+		if t.DType().IsOpaque() {
 			out[i] = dense.Box(t.DType(), &object{h, t})
 		}
 	}

@@ -80,3 +80,24 @@ func TestTheVerifierBlamesOnlyTheOpThatDiffers(t *testing.T) {
 		t.Errorf("compared %d ops, and blamed %q", compared, first)
 	}
 }
+
+func TestAnOpThatOnlyPassesOnOrStoresAnObjectStaysNative(t *testing.T) {
+	mixed := func(s *runnel.Scope, x *runnel.Tensor) *runnel.Tensor {
+		inner := (*eager.Scope)(s)
+		theirs := inner.Apply("OptionalFromValue", nil, (*tensor.Handle)(x))
+		variant, scalar := op.Attrs{"element_dtype": dense.Variant}, tensor.Int32(op.Unknown)
+		both, _ := inner.Execute("IdentityN", nil, theirs, inner.Apply("EmptyTensorList", variant, scalar, scalar))
+		list := inner.Apply("TensorListPushBack", nil, both[1], both[0])
+		popped, _ := inner.Execute("TensorListPopBack", variant, list, scalar)
+		return (*runnel.Tensor)(inner.Apply("OptionalHasValue", nil, popped[1]))
+	}
+	for name, f := range map[string]func(*runnel.Scope, *runnel.Tensor) *runnel.Tensor{
+		"eager": mixed, "traced": runnel.Trace(mixed).Call,
+	} {
+		rt := runnel.New(runnel.WithOptimizer(runnel.OptimizerOptions{Disable: runnel.AllPasses}),
+			func(c *eager.Config) { other().Install(c, []string{"OptionalFromValue"}) })
+		if got := f(rt.Scope(t.Context()), runnel.Scalar[float32](3)); got.String() != "true" {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}

@@ -27,7 +27,7 @@ func (d Device) AddFunction(ctx context.Context, def []byte) error { return d.De
 func (d Device) Run(ctx context.Context, n *op.Node, in []dense.Tensor) ([]dense.Tensor, error) {
 	args := make([]*tensor.Handle, len(in))
 	for i, t := range in {
-		if opaque(t.DType()) {
+		if t.DType().IsOpaque() {
 			args[i] = dense.Data[any](t)[0].(*tensor.Handle)
 		} else {
 			args[i] = tensor.Wrap(t.Retain())
@@ -44,7 +44,7 @@ func (d Device) Run(ctx context.Context, n *op.Node, in []dense.Tensor) ([]dense
 	}
 	out := make([]dense.Tensor, len(results))
 	for i, h := range results {
-		if opaque(h.DType()) {
+		if h.DType().IsOpaque() {
 			out[i] = dense.Box(h.DType(), h)
 			continue
 		}

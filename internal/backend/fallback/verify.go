@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
@@ -34,13 +35,10 @@ func (v *Verifier) Run(r *eager.Request) ([]eager.Value, error) {
 	theirs, err := v.Handler.Run(r)
 	n := r.Node
 	if _, lacking := n.Kernel(); err != nil || lacking != nil || n.IsEffect() ||
-		slices.ContainsFunc(slices.Concat(n.InTypes, n.OutTypes), opaque) {
+		slices.ContainsFunc(slices.Concat(n.InTypes, n.OutTypes), dense.DType.IsOpaque) {
 		return theirs, err
 	}
-	in := make([]dense.Tensor, len(r.Inputs))
-	for i, input := range r.Inputs {
-		in[i] = input.Host
-	}
+	in := xslices.Map(r.Inputs, onHost)
 	var difference string
 	native, failure := n.Eval(r.Env, in)
 	if failure != nil {

@@ -66,9 +66,7 @@ func (*Handler) Accepts(n *op.Node) bool {
 // usesHostObjects reports whether an op works on tables, lists and the like, which live on the host wherever their
 // handles are placed.
 func usesHostObjects(n *op.Node) bool {
-	return slices.ContainsFunc(slices.Concat(n.InTypes, n.OutTypes), func(d dense.DType) bool {
-		return d == dense.Resource || d == dense.Variant
-	})
+	return slices.ContainsFunc(slices.Concat(n.InTypes, n.OutTypes), dense.DType.IsOpaque)
 }
 
 // Upload implements eager.Uploader. The copy waits for the first use, since a tensor that steers a shape needs none.

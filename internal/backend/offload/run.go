@@ -64,12 +64,12 @@ func (r *run) observe(step lower.Step, onHost bool, start time.Time) {
 	}
 }
 
-func (r *run) native(args []*tensor, compute func([]dense.Tensor) ([]dense.Tensor, error)) (_ []*tensor, err error) {
-	in := make([]dense.Tensor, len(args))
-	for i, t := range args {
-		if in[i], err = t.Fetch(r.env.Context); err != nil {
-			return nil, err
-		}
+func (r *run) fetch(t *tensor) (dense.Tensor, error) { return t.Fetch(r.env.Context) }
+
+func (r *run) native(args []*tensor, compute func([]dense.Tensor) ([]dense.Tensor, error)) ([]*tensor, error) {
+	in, err := xslices.TryMap(args, r.fetch)
+	if err != nil {
+		return nil, err
 	}
 	out, err := compute(in)
 	if err != nil {
@@ -160,9 +160,8 @@ func (f *frame) onHost(n *graph.Node) (err error) {
 		out, err = f.native(in, func(in []dense.Tensor) ([]dense.Tensor, error) { return n.Eval(f.env, in) })
 	} else {
 		out, err = graph.Driver[*tensor]{
-			Call:   func(i int, args []*tensor) ([]*tensor, error) { return f.body(n.Bodies[i], args) },
-			Fetch:  func(t *tensor) (dense.Tensor, error) { return t.Fetch(f.env.Context) },
-			Retain: (*tensor).retain, Release: freeAll,
+			Call:  func(i int, args []*tensor) ([]*tensor, error) { return f.body(n.Bodies[i], args) },
+			Fetch: f.fetch, Retain: (*tensor).retain, Release: freeAll,
 		}.Run(f.env.Context, n, in)
 	}
 	if err != nil {

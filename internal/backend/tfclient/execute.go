@@ -86,7 +86,7 @@ func (l *Library) setAttr(o object, name string, value any) error {
 }
 
 func (l *Library) addInput(o object, t dense.Tensor) error {
-	if t.DType() == dense.Resource || t.DType() == dense.Variant {
+	if t.DType().IsOpaque() {
 		held := l.heldIn(t)
 		if held == nil {
 			return status.Invalidf("the %s was made by a native op, and cannot be handed to TensorFlow: "+
@@ -149,7 +149,7 @@ func (l *Library) newTensor(t dense.Tensor) (object, error) {
 
 // take turns a handle into a tensor, and takes over the handle.
 func (l *Library) take(h object, dtype dense.DType) (dense.Tensor, error) {
-	if dtype == dense.Resource || dtype == dense.Variant {
+	if dtype.IsOpaque() {
 		held := &Held{l, h}
 		runtime.AddCleanup(held, l.TFE_DeleteTensorHandle, h)
 		return dense.Box(dtype, held), nil

@@ -105,6 +105,9 @@ func (d DType) IsQuantized() bool { return dtypes[d].traits&quantized != 0 }
 // IsBoxed reports whether elements hold pointers (string, resource, variant), and so must never be moved as bytes.
 func (d DType) IsBoxed() bool { return dtypes[d].traits&boxed != 0 }
 
+// IsOpaque reports whether elements are objects of the runtime (resource, variant), which no file can hold.
+func (d DType) IsOpaque() bool { return d == Resource || d == Variant }
+
 // Storage returns the integer type that holds a quantized type, and d itself for any other.
 func (d DType) Storage() DType {
 	switch d {

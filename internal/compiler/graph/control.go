@@ -42,20 +42,22 @@ func (n *Node) Args() []Edge {
 
 // Choose returns the index of the body that a Branch node runs when its first input is selector.
 func (n *Node) Choose(selector dense.Tensor) (int, error) {
-	if n.Is("If", "StatelessIf") {
-		if Truth(selector) {
-			return 0, nil
-		}
+	return Choose(selector, !n.Is("If", "StatelessIf"), len(n.Funcs("branches")))
+}
+
+// Choose picks one of some branches: by the selector's value if indexed is set, as Case does, and else as If does.
+func Choose(selector dense.Tensor, indexed bool, branches int) (int, error) {
+	switch {
+	case !indexed && Truth(selector):
+		return 0, nil
+	case !indexed:
 		return 1, nil
+	case selector.Rank() != 0 || selector.DType() != dense.Int32:
+		return 0, status.Invalidf("a branch index must be an int32 scalar, but is %s", selector.Type())
+	case selector.Int(0) < 0:
+		return branches - 1, nil
 	}
-	if selector.Rank() != 0 {
-		return 0, status.Invalidf("branch_index must be a scalar, but is %s", selector.Type())
-	}
-	i, last := selector.Int(0), len(n.Funcs("branches"))-1
-	if i < 0 || i > last {
-		return last, nil
-	}
-	return i, nil
+	return min(selector.Int(0), branches-1), nil
 }
 
 // Truth is how If and While read a condition: a scalar is true unless zero or empty, any other tensor unless empty.

@@ -46,10 +46,8 @@ func (s *specialisation) matches(args []dense.Tensor) bool {
 }
 
 func heldShape(t dense.Tensor) op.Shape {
-	if t.DType() == dense.Resource && t.Len() == 1 {
-		if v, ok := dense.Data[any](t)[0].(*op.Variable); ok {
-			return v.Shape
-		}
+	if v, ok := op.ObjectIn(t).(*op.Variable); ok {
+		return v.Shape
 	}
 	return op.Shape{}
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"context"
 	"sync"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -16,9 +15,9 @@ type caller struct {
 }
 
 type callees struct {
-	opts     Options
-	bodies   sync.Map // from a key to the *graph.Graph that came linked into a node
-	compiled sync.Map // from a key to a *once[*Function]
+	opts      Options
+	bodies    sync.Map // from a key to the *graph.Graph that came linked into a node
+	functions sync.Map // from a key to its *Function
 }
 
 func newCaller(opts Options) *caller {
@@ -42,27 +41,34 @@ func (c *callees) offer(n *graph.Node) {
 	}
 }
 
-func (c *callees) find(key string, name op.Func) (*graph.Graph, error) {
+func (c *callees) graphOf(key string, name op.Func) (*graph.Graph, error) {
 	if body, ok := c.bodies.Load(key); ok {
 		return body.(*graph.Graph), nil
 	}
 	return graph.Find(c.opts.Library, name)
 }
 
+// find returns a function. Making one only links it, so goroutines that race to do so lose little.
+func (c *callees) find(name op.Func) (*Function, error) {
+	key := calleeKey(name)
+	if f, ok := c.functions.Load(key); ok {
+		return f.(*Function), nil
+	}
+	g, err := c.graphOf(key, name)
+	if err != nil {
+		return nil, err
+	}
+	f, err := newFunction(anyShapes(g), c.opts, &caller{callees: c})
+	if err != nil {
+		return nil, err
+	}
+	first, _ := c.functions.LoadOrStore(key, f)
+	return first.(*Function), nil
+}
+
 // Call implements op.Caller.
 func (c *caller) Call(env *op.Env, name op.Func, args, results []dense.Tensor) error {
-	key := calleeKey(name)
-	compiled, ok := c.compiled.Load(key)
-	if !ok {
-		compiled, _ = c.compiled.LoadOrStore(key, newOnce[*Function]())
-	}
-	f, err := compiled.(*once[*Function]).get(env.Context, func(context.Context) (*Function, error) {
-		g, err := c.find(key, name)
-		if err != nil {
-			return nil, err
-		}
-		return newFunction(anyShapes(g), c.opts, &caller{callees: c.callees})
-	})
+	f, err := c.find(name)
 	if err != nil {
 		return err
 	}

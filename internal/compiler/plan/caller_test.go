@@ -2,11 +2,13 @@ package plan
 
 import (
 	"context"
+	"runtime"
 	"testing"
 	"time"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graph/graphtest"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -81,5 +83,20 @@ func TestACancelledRunUndoesWhatACalleeWrote(t *testing.T) {
 		})
 	if got := op.Must(v.Read()).String(); status.CodeOf(err) != status.Cancelled || got != "[1]" || v.Version() < 3 {
 		t.Errorf("got %v, and the variable is %s after %d writes", err, got, v.Version())
+	}
+}
+
+func TestACalleeHasAsManyThreadsAsItsCaller(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	b := graphtest.New(t)
+	in := b.Input(dense.Int32, 1)
+	b.Define("f", edges{in}, func(b *graphtest.Builder, a edges) edges { return edges{b.Op("Neg", a[0])} })
+	b.Outputs = batched(b, "f", in)
+	threads := map[string]int{}
+	err := mustNew(t, b, Options{}).Call(op.NewEnv(t.Context()), []dense.Tensor{dense.Of([]int32{5})},
+		make([]dense.Tensor, 1), nil,
+		func(n *graph.Node, _ []dense.Tensor, _ time.Time, _ time.Duration) { threads[n.Op] = team.Size() })
+	if err != nil || threads["Neg"] != 4 || threads["BatchFunction"] != 4 {
+		t.Errorf("got %v, and the threads %v", err, threads)
 	}
 }

@@ -118,7 +118,8 @@ func TestAStepThatCanBeCancelledStillUpdatesInPlace(t *testing.T) {
 	places := func() (at []any) {
 		op.Must(call(env, f, graphtest.Weights(64, 64)))
 		for _, v := range []*op.Variable{tableVariable, weightVariable} {
-			op.Must(0, v.Update(nil, func(value dense.Tensor) error { at = append(at, value.Pointer()); return nil }))
+			note := func(value dense.Tensor) error { at = append(at, value.Pointer()); return nil }
+			op.Must(0, new(op.Call).Update(v, note))
 		}
 		return at
 	}
@@ -143,10 +144,10 @@ func TestCompilingHeedsTheDeadlineAndDoesNotKeepIt(t *testing.T) {
 	b = graphtest.New(t)
 	b.Outputs = edges{b.Op("Neg", 1)}
 	f := mustNew(t, b, Options{})
-	op.Must(0, f.compiling.lock(t.Context()))
+	op.Must(0, f.lock(t.Context()))
 	if _, err := call(op.NewEnv(ctx), f); status.CodeOf(err) != status.DeadlineExceeded {
 		t.Errorf("waiting for another's compilation gave %v", err)
 	}
-	f.compiling.unlock()
+	f.unlock()
 	expect(t, op.NewEnv(t.Context()), f, "-1")
 }

@@ -141,7 +141,7 @@ func (s *step) useFacts() {
 	if final && err == nil {
 		s.known = shapes
 	}
-	opaque := slices.ContainsFunc(n.InTypes, func(d dense.DType) bool { return d == dense.Resource || d == dense.Variant })
+	opaque := slices.ContainsFunc(n.InTypes, dense.DType.IsOpaque)
 	s.check = (s.known == nil || opaque) && slices.ContainsFunc(n.Facts, func(f op.Fact) bool { return f.Shape.Ranked })
 }
 

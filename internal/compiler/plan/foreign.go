@@ -7,22 +7,22 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// Foreign is the content of a resource or variant that another runtime made and keeps. An op that is given one runs
-// through it, instead of its native kernel.
+// Foreign is the content of a resource or variant that another runtime made and keeps. An op whose first resource or
+// variant is one runs through it, instead of its native kernel. A later one may just be stored, as in a native list.
 type Foreign interface{ Kernel(c *op.Call) error }
 
-// MayTakeForeign reports whether an input of the op could be a Foreign.
+// MayTakeForeign reports whether the op could have to run through a Foreign. One that only passes it on never does.
 func MayTakeForeign(n *op.Node) bool {
-	return slices.Contains(n.InTypes, dense.Resource) || slices.Contains(n.InTypes, dense.Variant)
+	passesOn := n.Op == "Identity" || n.Op == "IdentityN" || n.Calls()
+	return !passesOn && slices.ContainsFunc(n.InTypes, dense.DType.IsOpaque)
 }
 
-// ForeignIn returns the first Foreign among the inputs of an op, or nil.
+// ForeignIn returns the Foreign that an op with these inputs runs through, or nil.
 func ForeignIn(inputs []dense.Tensor) Foreign {
 	for _, t := range inputs {
-		if (t.DType() == dense.Resource || t.DType() == dense.Variant) && t.Len() == 1 {
-			if f, ok := dense.Data[any](t)[0].(Foreign); ok {
-				return f
-			}
+		if t.DType().IsOpaque() {
+			f, _ := op.ObjectIn(t).(Foreign)
+			return f
 		}
 	}
 	return nil

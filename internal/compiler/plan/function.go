@@ -17,6 +17,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -31,7 +32,7 @@ type Function struct {
 	needsStep bool // the graph makes resources that must end with each run
 
 	current   atomic.Pointer[version]
-	compiling compileLock
+	compiling chan struct{} // holds a token while a goroutine compiles
 }
 
 // New links g and checks that every op in it has a kernel. Optimizing is left to the first run.
@@ -44,7 +45,7 @@ func newFunction(g *graph.Graph, opts Options, calls *caller) (*Function, error)
 	if err != nil {
 		return nil, err
 	}
-	f := &Function{source: linked, opts: opts, caller: calls, compiling: newCompileLock()}
+	f := &Function{source: linked, opts: opts, caller: calls, compiling: make(chan struct{}, 1)}
 	if opts.Optimize.Disable&optimize.JIT == 0 {
 		f.source = markCompiled(linked, linked.Attrs.Bool(mustCompile))
 	}
@@ -134,10 +135,10 @@ func (f *Function) Call(env *op.Env, args, results []dense.Tensor, cell *dense.C
 // Declined, which may be nil, is told of each rewrite that matched in part but was not made.
 func (f *Function) Optimized(shapes []op.Shape, declined func(why string)) (*graph.Graph, error) {
 	ctx := context.Background()
-	if err := f.compiling.lock(ctx); err != nil {
+	if err := f.lock(ctx); err != nil {
 		return nil, err
 	}
-	defer f.compiling.unlock()
+	defer f.unlock()
 	v, err := f.refresh(ctx)
 	if err != nil {
 		return nil, err
@@ -180,10 +181,10 @@ func (f *Function) programFor(ctx context.Context, args []dense.Tensor) (*progra
 }
 
 func (f *Function) compileFor(ctx context.Context, args []dense.Tensor) (*program, error) {
-	if err := f.compiling.lock(ctx); err != nil {
+	if err := f.lock(ctx); err != nil {
 		return nil, err
 	}
-	defer f.compiling.unlock()
+	defer f.unlock()
 	v, err := f.refresh(ctx)
 	if err != nil {
 		return nil, err
@@ -234,3 +235,15 @@ func (f *Function) refresh(ctx context.Context) (*version, error) {
 	f.current.Store(v)
 	return v, nil
 }
+
+// lock waits for the turn to compile, or until ctx is done.
+func (f *Function) lock(ctx context.Context) error {
+	select {
+	case f.compiling <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return team.StopWith(ctx).Err()
+	}
+}
+
+func (f *Function) unlock() { <-f.compiling }

@@ -92,7 +92,9 @@ func (f *frame) give(i int, t dense.Tensor) { f.slots[f.program.inputs[i]] = t }
 
 // startRun returns a run in the caller's environment, with the resources and files of own if that is not nil.
 func startRun(env, own *op.Env, calls op.Caller, observe Observer) *run {
-	team.Enter()
+	if env.Depth == 0 { // a callee keeps no more processors busy than its caller
+		team.Enter()
+	}
 	r := runs.Get().(*run)
 	if own == nil {
 		own = env
@@ -118,8 +120,10 @@ func (r *run) finish(ctx context.Context, err error) {
 	r.journal.End(ctx, &r.arena, err)
 	r.arena.Trim(maxIdleArena)
 	r.env.Context, r.env.Step, r.env.Journal, r.env.Caller, r.observe = nil, nil, nil, nil, nil
+	if r.env.Depth == 0 {
+		team.Leave()
+	}
 	runs.Put(r)
-	team.Leave()
 }
 
 // call runs the outermost program.

@@ -2,6 +2,7 @@
 package attrconv
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"unsafe"
@@ -28,9 +29,7 @@ func (Types[DType, Shape, Tensor, Function, Name]) Internal(
 	converted = make(op.Attrs, len(a))
 	hostValue := func(t *Tensor) dense.Tensor {
 		value, failure := (*tensor.Handle)(unsafe.Pointer(t)).Host(ctx)
-		if err == nil {
-			err = failure
-		}
+		err = cmp.Or(err, failure)
 		return value
 	}
 	for name, value := range a {

@@ -230,6 +230,5 @@ func (t stray) err() error {
 	return eager.Locate(status.Errorf(status.FailedPrecondition,
 		"the result depends on a tensor (%s) that was computed from a source on another scope than the one that "+
 			"records: use the scope that the function is given, or its NoGrad if that tensor is meant as a constant",
-		t.kind),
-		"Grad", nil)
+		t.kind), "Grad", nil)
 }

@@ -88,7 +88,7 @@ func (rt *Runtime) CallOnce(ctx context.Context, f *Function, dst, args []*tenso
 	for i, h := range args {
 		tensors[i] = h.PlainValue()
 	}
-	spare, out := frames.Get().(*frame), tensors[len(args):] // for its cell, from which adopt copies
+	spare, out := frames.Get().(*frame), tensors[len(args):] // for its cell, from which Adopt copies
 	env := op.Env{Context: ctx, Resources: &rt.resources, Files: rt.config.Files}
 	err := b.plan.Call(&env, tensors[:len(args)], out, &spare.cell, nil)
 	tensor.UnpinAll(args)

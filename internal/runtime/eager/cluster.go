@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/runtime/device"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
@@ -100,10 +101,7 @@ func (m *membership) input(ctx context.Context, h *tensor.Handle) (v Value, err 
 	}
 	switch t := h.Value(); {
 	case IsPacked(h):
-		v.Packed = make([]Value, len(Components(h)))
-		for i := 0; i < len(v.Packed) && err == nil; i++ {
-			v.Packed[i], err = m.input(ctx, Components(h)[i])
-		}
+		v.Packed, err = xslices.TryMap(Components(h), func(h *tensor.Handle) (Value, error) { return m.input(ctx, h) })
 	case t.Valid() && t.Len()*h.DType().Size() > worthMirroring:
 		v, err = valueOn(ctx, h, m.uploads)
 	default:

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
@@ -40,17 +39,7 @@ func (s *Scope) pick(selector *tensor.Handle, indexed bool, branches int) (int, 
 		}
 		defer tensor.Drop(t)
 	}
-	switch {
-	case !indexed && graph.Truth(t):
-		return 0, nil
-	case !indexed:
-		return 1, nil
-	case t.Rank() != 0 || t.DType() != dense.Int32:
-		return 0, status.Invalidf("a branch index must be an int32 scalar, but is %s", t.Type())
-	case t.Int(0) < 0:
-		return branches - 1, nil
-	}
-	return min(t.Int(0), branches-1), nil
+	return graph.Choose(t, indexed, branches)
 }
 
 // Branch runs one of the branches: by the truth of the selector, or by its value if indexed is set. It may return nil

@@ -25,7 +25,8 @@ func (s *Scope) One(o *Op, in ...*tensor.Handle) *tensor.Handle {
 	if b := o.last(in); s.fast(b, in) && len(b.node.OutTypes) == 1 {
 		h, _, err := s.callKernel(b, in)
 		if err != nil {
-			return tensor.Failed(b.node.OutTypes[0], s.failDirect(b, in, err))
+			out, _ := s.fail(b, Locate(err, b.node.Op, in))
+			return out[0]
 		}
 		return h
 	}
@@ -57,9 +58,7 @@ func (s *Scope) issue(o *Op, in []*tensor.Handle) ([]*tensor.Handle, error) {
 	if !slices.ContainsFunc(in, func(h *tensor.Handle) bool { return h.DType() == dense.Invalid }) {
 		var unbound error
 		b, unbound = s.rt.bind(o, in)
-		if err == nil {
-			err = unbound
-		}
+		err = cmp.Or(err, unbound)
 	}
 	if b != nil {
 		return s.dispatch(b, in)

@@ -41,22 +41,14 @@ func (s *Scope) runDirect(b *binding, dst, in []*tensor.Handle) ([]*tensor.Handl
 	first, rest, err := s.callKernel(b, in)
 	switch {
 	case err != nil:
-		err = s.failDirect(b, in, err)
-		return append(dst, b.poison(err)...), err
+		out, err := s.fail(b, Locate(err, b.node.Op, in))
+		return append(dst, out...), err
 	case first == nil:
 		return dst, nil
 	case rest == nil:
 		return append(dst, first), nil
 	}
 	return append(append(dst, first), rest...), nil
-}
-
-func (s *Scope) failDirect(b *binding, in []*tensor.Handle, cause error) error {
-	err := Locate(cause, b.node.Op, in)
-	if b.effect() {
-		s.FailEffect(err)
-	}
-	return err
 }
 
 // frame is the state of one kernel call. Frames are reused, since whatever a kernel is given escapes to the heap.

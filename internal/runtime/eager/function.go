@@ -44,11 +44,6 @@ func NewClosure(g *graph.Graph, captures []*tensor.Handle) *Function {
 	return &Function{graph: g, captures: captures}
 }
 
-// nodeFunction returns a function of one node, which is how calls and control flow run as single ops.
-func nodeFunction(bound *op.Node, lib graph.Library) *Function {
-	return NewFunction(graph.OfNode(bound), FunctionOptions{Library: lib})
-}
-
 // Name returns the name of the function's graph.
 func (f *Function) Name() string { return f.graph.Name }
 

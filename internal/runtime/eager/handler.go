@@ -149,18 +149,16 @@ func (s *Scope) runNative(b *binding, d *Device, in, out []*tensor.Handle, async
 }
 
 func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*tensor.Handle, async bool) (err error) {
-	r := &Request{Env: &s.env, Node: b.node, Function: b.function, Device: d, Inputs: make([]Value, len(in))}
+	r := &Request{Env: &s.env, Node: b.node, Library: &s.rt.library, Function: b.function, Device: d}
 	m := s.rt.cluster.Load()
-	r.Library = &s.rt.library
-	for i, h := range in {
+	r.Inputs, err = xslices.TryMap(in, func(h *tensor.Handle) (Value, error) {
 		if m != nil && handler == m.Cluster {
-			r.Inputs[i], err = m.input(s.env.Context, h)
-		} else {
-			r.Inputs[i], err = valueOn(s.env.Context, h, d)
+			return m.input(s.env.Context, h)
 		}
-		if err != nil {
-			return err
-		}
+		return valueOn(s.env.Context, h, d)
+	})
+	if err != nil {
+		return err
 	}
 	if s.observed() {
 		r.Observe = func(step Step) {
@@ -181,11 +179,7 @@ func (s *Scope) runHandler(handler Handler, b *binding, d *Device, in, out []*te
 
 // ask runs a request, and checks the answer against the node.
 func ask(handler Handler, r *Request) (values []Value, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			values, err = nil, status.Recovered(p)
-		}
-	}()
+	defer status.Catch(&err)
 	if values, err = handler.Run(r); err != nil {
 		return nil, err
 	}

@@ -75,15 +75,11 @@ func (rt *Runtime) AddFunction(name string, f *Function) error {
 	if old := l.functions[name]; old != nil && old != f {
 		return status.Errorf(status.AlreadyExists, "there is already a function named %q", name)
 	}
-	if l.functions == nil {
-		l.functions = map[string]*Function{}
-	}
 	l.functions[name] = f
 	return nil
 }
 
-// RemoveFunction takes a name out of the library. Calls that were issued already still finish.
-// It clears the caches.
+// RemoveFunction takes a name out of the library, and clears the caches. Calls that were issued already still finish.
 func (rt *Runtime) RemoveFunction(name string) error {
 	l := &rt.library
 	l.mu.Lock()
@@ -129,5 +125,3 @@ func (rt *Runtime) AddFunctionDef(def []byte, sites map[string]string) (*Functio
 	f := NewFunction(g, FunctionOptions{Library: &rt.library})
 	return f, rt.AddFunction(name, f)
 }
-
-// message returns one length-delimited field.

@@ -89,8 +89,8 @@ func (rt *Runtime) newBinding(o *Op, dtypes []dense.DType) (*binding, error) {
 	if err != nil {
 		return nil, err
 	}
-	if node.Calls() {
-		b := nodeFunction(node, &rt.library).bind(rt)
+	if node.Calls() { // it runs as a function of one node
+		b := NewFunction(graph.OfNode(node), FunctionOptions{Library: &rt.library}).bind(rt)
 		if b.plan == nil {
 			return nil, b.noKernel
 		}

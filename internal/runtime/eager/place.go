@@ -26,10 +26,7 @@ const maxPinnedElements = 64
 
 // place returns the device of an op, and its inputs as that device takes them.
 func (s *Scope) place(b *binding, in []*tensor.Handle) (*Device, []*tensor.Handle, error) {
-	d := s.device
-	if d == nil {
-		d = s.rt.host
-	}
+	d := cmp.Or(s.device, s.rt.host)
 	if d == s.rt.host && tensor.AllPlain(in) {
 		return d, in, nil
 	}

@@ -80,7 +80,7 @@ func NewRuntime(config Config) *Runtime {
 	config.OpCache = cmp.Or(max(config.OpCache, 0), defaultOpCache)
 	config.TraceCache = cmp.Or(max(config.TraceCache, 0), defaultTraceCache)
 	config.QueueLimit = cmp.Or(max(config.QueueLimit, 0), defaultQueueLimit)
-	rt := &Runtime{config: config}
+	rt := &Runtime{config: config, library: library{functions: map[string]*Function{}}}
 	rt.bindings, _ = lru.New[string, *binding](config.OpCache) // fails only for a size below one
 	rt.epoch.Store(lastEpoch.Add(1))
 	rt.host = &Device{rt: rt, name: device.Host, text: hostName}

@@ -121,9 +121,7 @@ func (s *Scope) On(name string) *Scope {
 			d.request = request.Over(s.request)
 			d.device, err = s.rt.resolve(d.request)
 		}
-		if d.err == nil {
-			d.err = err
-		}
+		d.err = cmp.Or(d.err, err)
 	})
 }
 

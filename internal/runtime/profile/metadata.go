@@ -109,7 +109,7 @@ func (p *Profile) RunMetadata() (data []byte, err error) {
 // that the optimizer has resolved, and text for the structs of fused ops.
 func storable(g *graph.Graph) *graph.Graph {
 	blank := func(t dense.Tensor) dense.Tensor {
-		if t.DType() == dense.Resource || t.DType() == dense.Variant {
+		if t.DType().IsOpaque() {
 			return dense.New(dense.Float32, 0)
 		}
 		return t

@@ -2,6 +2,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"sync"
@@ -98,9 +99,7 @@ func (s *Stream) admit(t *Task, sideEffect bool) *Task {
 func (s *Stream) Fail(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.failure == nil {
-		s.failure = err
-	}
+	s.failure = cmp.Or(s.failure, err)
 }
 
 // Wait returns when every task is done. It returns and forgets the first failure.

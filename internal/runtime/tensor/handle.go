@@ -18,7 +18,8 @@ import (
 	"github.com/runnel-ml/runnel/internal/runtime/stream"
 )
 
-// Handle is a tensor, or the promise of one, or the reason that there is none. All of its methods accept nil.
+// Handle is a tensor, or the promise of one, or the reason that there is none. A nil one holds an error:
+// the methods that describe or read a handle accept it, but not those that pin or identify one.
 //
 // A Handle is only a header, and a copy of one holds an error. See storage.go for where its value is.
 type Handle struct {
@@ -265,11 +266,8 @@ func (h *Handle) Variable() *op.Variable {
 	if c, ok := h.Payload().(Composite); ok {
 		return c.Parts()[0].Variable()
 	}
-	if t, ok := h.Constant(); ok && t.Len() == 1 {
-		v, _ := dense.Data[any](t)[0].(*op.Variable)
-		return v
-	}
-	return nil
+	v, _ := op.ObjectIn(h.Fact().Value).(*op.Variable)
+	return v
 }
 
 var lastID atomic.Uint64

@@ -135,7 +135,7 @@ func (h *Handle) DependsOn(w *Watch) bool {
 
 // Differentiable reports whether a gradient can flow through values of a dtype.
 func Differentiable(d dense.DType) bool {
-	return d.IsFloat() || d.IsComplex() || d == dense.Resource || d == dense.Variant
+	return d.IsFloat() || d.IsComplex() || d.IsOpaque()
 }
 
 // Mark gives l to those outputs of an op that can have gradients, and boxes any that is inline.

@@ -3,6 +3,7 @@ package trace
 import (
 	"slices"
 
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
@@ -27,11 +28,8 @@ func BeginBackward(s *eager.Scope, targets, cotangents []*tensor.Handle) (end fu
 			return
 		}
 		b := graph.Backward{Nodes: slices.Clone(t.builder.Nodes[first:]), Gradients: map[graph.Edge]graph.Edge{}}
-		for _, target := range targets {
-			b.Targets = append(b.Targets, own(target))
-		}
-		if cotangents != nil || slices.Contains(b.Targets, graph.Edge{}) {
-			b.Targets = nil
+		if edges := xslices.Map(targets, own); cotangents == nil && !slices.Contains(edges, graph.Edge{}) {
+			b.Targets = edges
 		}
 		for i, grad := range grads {
 			if e := own(grad); e.Node != nil {

@@ -43,7 +43,7 @@ type concrete[Out any] struct {
 	function *eager.Function
 	trace    *Trace
 	out      Out              // as the Go function returned it
-	keep     []unsafe.Pointer // see Flat
+	keep     []unsafe.Pointer // see tree.Flat
 	good     bool             // nothing failed, so the trace is worth keeping
 }
 

@@ -76,8 +76,7 @@ func (f *Trace) Replay(s *eager.Scope, args, captures []*tensor.Handle) []*tenso
 	if f.Failed != nil {
 		s.FailEffect(f.Failed)
 	}
-	outputs := vjp.Replay(s, f.Graph, slices.Concat(args, captures))
-	return f.rebuild(s, outputs)
+	return f.rebuild(s, vjp.Replay(s, f.Graph, slices.Concat(args, captures)))
 }
 
 // Gradient traces a function of the gradients of the given outputs.

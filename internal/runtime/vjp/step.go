@@ -28,7 +28,7 @@ func NewStep(n *op.Node, in, out []*tensor.Handle) *Step {
 	for i, h := range slices.Concat(in, out) {
 		needed := i < len(in) && saves.Input(h.DType()) || i >= len(in) && saves.Outputs()
 		// A resource costs nothing to keep, and the shape of a variant says nothing of what is in it.
-		if shape := h.Shape(); needed || !shape.Known() || h.DType() == dense.Resource || h.DType() == dense.Variant {
+		if shape := h.Shape(); needed || !shape.Known() || h.DType().IsOpaque() {
 			h.Pin()
 			values = append(values, h)
 		} else {
@@ -76,9 +76,7 @@ func (st *Step) run(b *builder, upstream []*tensor.Handle, wanted []bool) ([]op.
 		if h == nil {
 			continue
 		}
-		if eager.SparseOf(h) != nil {
-			h = b.scope.Densify(h)
-		}
+		h = b.scope.Densify(h)
 		if err := h.Failure(); err != nil {
 			return nil, err
 		}
@@ -129,7 +127,6 @@ type Backward struct {
 	Scope                      *eager.Scope
 	Node                       *op.Node
 	Inputs, Outputs, Upstreams []*tensor.Handle // an upstream gradient is nil where none flows
-	Wanted                     []bool
 }
 
 // GradientOf adapts a gradient function that works on handles and may keep them. It returns a gradient, or nil, for
@@ -140,7 +137,7 @@ func GradientOf(f func(*Backward) []*tensor.Handle) func(*op.Backward) {
 		if !ok {
 			op.Fail(status.Errorf(status.Unimplemented, "this gradient runs only on a scope"))
 		}
-		back := &Backward{b.scope, g.Node, handlesOf(g.Inputs), handlesOf(g.Outputs), handlesOf(g.Upstreams), g.Wanted}
+		back := &Backward{b.scope, g.Node, handlesOf(g.Inputs), handlesOf(g.Outputs), handlesOf(g.Upstreams)}
 		for _, h := range slices.Concat(back.Inputs, back.Outputs, back.Upstreams) {
 			if h != nil {
 				h.Pin()

@@ -13,6 +13,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/backend/tfclient"
 	"github.com/runnel-ml/runnel/internal/backend/xla"
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -75,16 +76,9 @@ type executable struct {
 }
 
 func (e executable) Execute(_ context.Context, args []xla.Buffer) ([]xla.Buffer, error) {
-	in := make([]dense.Tensor, len(args))
-	for i, arg := range args {
-		in[i] = arg.(buffer).value
-	}
+	in := xslices.Map(args, func(b xla.Buffer) dense.Tensor { return b.(buffer).value })
 	out, err := e.library.Execute("XlaCallModule", e.attrs, in...)
-	results := make([]xla.Buffer, len(out))
-	for i, t := range out {
-		results[i] = buffer{t}
-	}
-	return results, err
+	return xslices.Map(out, func(t dense.Tensor) xla.Buffer { return buffer{t} }), err
 }
 
 // buffer never gives up its reference, so its memory is the collector's.

@@ -114,7 +114,8 @@ func TestAdoptedWeightsRemainTheVariablesValue(t *testing.T) {
 			if !dense.Equal(op.Must(v.Read()), weights(c.weights...)) {
 				t.Error("the variable's value changed")
 			}
-			if err := v.Update(nil, func(w dense.Tensor) error { dense.Data[float32](w)[1] += 100; return nil }); err != nil {
+			change := func(w dense.Tensor) error { dense.Data[float32](w)[1] += 100; return nil }
+			if err := new(op.Call).Update(v, change); err != nil {
 				t.Fatal(err)
 			}
 			optest.Close(t, run(), plain(), 1e-3)
