@@ -131,7 +131,7 @@ func (r Replayer) Issue(s *Scope, n *graph.Node, in []*tensor.Handle) (out []*te
 	if n.Form() == graph.Plain {
 		bound := n.Node
 		if s.tracer != nil && r.Function != nil && r.Function.options.Resources != nil {
-			bound = withFiles(bound, r.Function.options.Files)
+			bound = r.Function.confine(bound)
 		}
 		b := s.rt.bindNode(bound)
 		b.bodies = n.Bodies
@@ -168,18 +168,20 @@ func (s *Scope) notFoldable(h *tensor.Handle) bool {
 	return h.Await(s.env.Context) != nil || !foldable(h)
 }
 
-// withFiles returns a node that reaches the given files and no others, whichever graph it becomes part of.
-func withFiles(n *op.Node, files op.Files) *op.Node {
-	if n.Def == nil || n.Def.Kernel == nil || !n.IsEffect() || !slices.Contains(n.InTypes, dense.String) {
-		return n // it cannot name a file
+// confine returns a node that reaches f's files and resources and no others, whichever graph it becomes part of.
+func (f *Function) confine(n *op.Node) *op.Node {
+	namesFile := n.IsEffect() && slices.Contains(n.InTypes, dense.String)
+	if n.Def == nil || n.Def.Kernel == nil || !namesFile && !n.Calls() {
+		return n
 	}
+	resources, files := f.options.Resources, f.options.Files // the node must not keep f's plans alive
 	def, twin := *n.Def, n.Twin()
 	def.Kernel, twin.Def = func(bound *op.Node) (op.Kernel, error) {
 		kernel, err := n.Def.Kernel(bound)
 		return func(c *op.Call) error {
 			outer, own := c.Env, *c.Env
 			defer func() { c.Env = outer }()
-			own.Files, c.Env = files, &own
+			own.Resources, own.Files, c.Env = resources, files, &own
 			return kernel(c)
 		}, err
 	}, &def

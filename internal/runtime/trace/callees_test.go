@@ -2,10 +2,14 @@ package trace_test
 
 import (
 	"testing"
+	"testing/fstest"
 
 	"github.com/runnel-ml/runnel"
+	"github.com/runnel-ml/runnel/internal/op"
+	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/runtimetest"
 	"github.com/runnel-ml/runnel/ops"
+	"github.com/runnel-ml/runnel/ops/raw"
 )
 
 // batched calls a function through a kernel.
@@ -38,9 +42,31 @@ func TestCalleesOfOneNameFromTwoLibrariesStayApart(t *testing.T) {
 func TestAKernelCannotCallAFunctionOnACustomDevice(t *testing.T) {
 	s, x := newScope(t), vector(1, 2)
 	runtimetest.Must(s.Runtime().AddDevice("PASS:0", runnel.CustomDeviceFunc(
-		func(s scope, op *runnel.Op) (tensors, error) { return op.Run(s, nil) })))
+		func(s scope, o *runnel.Op) (tensors, error) { return o.Run(s, nil) })))
 	f := runtimetest.Must(runnel.Trace(func(s scope, x tensor) tensor {
 		return ops.Neg(s.On("PASS:0"), x)
 	}).Function(s, x))
 	fails(t, batched(s, f, x).Err(), runnel.Unimplemented, "BatchFunction", "on other devices")
+}
+
+func TestACalleeReachesOnlyTheFilesOfItsModel(t *testing.T) {
+	files := runnel.ReadOnly(fstest.MapFS{"private": {Data: []byte("four")}})
+	s, x := newScope(t, runnel.WithFiles(files)), runnel.FromSlice([]int32{0})
+	read := runtimetest.Must(runnel.Trace(func(s scope, x tensor) tensor {
+		return ops.Add(s, x, raw.StringLength(s, raw.ReadFile(s, runnel.Scalar("private"))))
+	}).Function(s, x))
+	trusted := runtimetest.Must(runnel.Trace(func(s scope, x tensor) tensor { return batched(s, read, x) }).Function(s, x))
+	prints(t, runtimetest.Must(trusted.Call(s, x))[0], "[4]")
+
+	g := runtimetest.Must((*eager.Function)(trusted).Closed())
+	model := (*runnel.Function)(eager.NewFunction(g, eager.FunctionOptions{Resources: new(op.Resources)}))
+	for _, way := range runtimetest.Ways {
+		got := way.Run(s, func(s scope, in tensors) tensors {
+			out, _ := model.Call(s, in...)
+			return out
+		}, tensors{x})[0]
+		if runnel.CodeOf(got.Err()) != runnel.PermissionDenied {
+			t.Errorf("%s: got %v", way.Name, got)
+		}
+	}
 }
