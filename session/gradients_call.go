@@ -28,7 +28,7 @@ func throughFunctions(b *emitter, n *graph.Node, g *op.Backward) ([]op.Gradient,
 	}
 	f := eager.NewFunction(alone, eager.FunctionOptions{Library: source})
 	taken := func(p autodiff.Pass) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Keys(newFunctions(p))), source.HasFunction)
+		return slices.ContainsFunc(slices.Collect(maps.Keys(p.Functions)), source.HasFunction)
 	}
 	var passes *autodiff.Passes
 	for passes == nil || taken(passes.Forward) || taken(passes.Backward) { // each try has new names
@@ -67,22 +67,9 @@ func throughFunctions(b *emitter, n *graph.Node, g *op.Backward) ([]op.Gradient,
 	return grads, nil
 }
 
-// newFunctions returns the functions of a pass, but for those that kernels call: they are not traced anew, and so are
-// still the graph's own.
-func newFunctions(p autodiff.Pass) graph.Bodies {
-	functions := maps.Clone(p.Functions)
-	for _, g := range p.Functions {
-		plain := slices.DeleteFunc(slices.Clone(g.Nodes), func(n *graph.Node) bool { return n.Form() != graph.Plain })
-		for name := range graph.BodiesOf(&graph.Graph{Nodes: plain}) {
-			delete(functions, name)
-		}
-	}
-	return functions
-}
-
 // define adds the functions of a pass, and returns the op that calls it.
 func (e *emitter) define(p autodiff.Pass) (name string, attrs op.Attrs) {
-	maps.Copy(e.added.Functions, newFunctions(p))
+	maps.Copy(e.added.Functions, p.Functions)
 	if name = "PartitionedCall"; p.Effect() != op.NoEffect {
 		name = "StatefulPartitionedCall"
 	}
