@@ -260,7 +260,7 @@ func TestServedRequests(t *testing.T) {
 
 func TestLimitsCanBeChanged(t *testing.T) {
 	s := runnel.New().Scope(t.Context())
-	deep := func(b builder, x edge) edge { return recursive(b, x, 6000, 1) }
+	deep := func(b builder, x edge) edge { return recursive(b, x, 9000, 1) } // a branch each, and a call unless it is inlined
 	wide := func(b builder, x edge) edge { return nested(b, x, 6, 2) }
 	for _, c := range []struct {
 		name      string
