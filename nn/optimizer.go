@@ -145,13 +145,8 @@ func (o *Optimizer) check(grads []*runnel.Tensor) error {
 }
 
 // failure returns the first error that the tensors are known to hold, without waiting.
-func failure(tensors ...*runnel.Tensor) error {
-	for _, t := range tensors {
-		if err := (*tensor.Handle)(t).Failure(); err != nil {
-			return err
-		}
-	}
-	return nil
+func failure(list ...*runnel.Tensor) error {
+	return tensor.FirstFailure(tensor.Cast[tensor.Handle](list))
 }
 
 // mergeRows returns a dense gradient as it is, and a sparse one as its distinct rows. Rules and clips are not linear,

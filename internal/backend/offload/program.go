@@ -64,8 +64,7 @@ func (h *Handler) newProgram(g *graph.Graph) *program {
 	p := &program{handler: h, graph: g, parts: map[*graph.Node][]*part{}, constants: map[constantKey]*tensor{}}
 	p.lowerer.TensorFloat32 = h.tensorFloat32
 	g.Walk(func(g *graph.Graph) {
-		p.hostOnly = p.hostOnly || g.Conditional() != nil ||
-			slices.ContainsFunc(g.Nodes, needsPlan)
+		p.hostOnly = p.hostOnly || g.Conditional() != nil || slices.ContainsFunc(g.Nodes, needsPlan)
 	})
 	return p
 }
@@ -156,10 +155,9 @@ func (h *Handler) compile(p *lower.Part) (xla.Executable, error) {
 	if e, ok := h.executables.Get(p.Text); ok {
 		return e, nil
 	}
-	results := make([]xla.Type, len(p.Outputs))
-	for i, t := range p.Outputs {
-		results[i] = xla.Type{DType: t.DType.Storage(), Dims: t.Dims}
-	}
+	results := xslices.Map(p.Outputs, func(t lower.Type) xla.Type {
+		return xla.Type{DType: t.DType.Storage(), Dims: t.Dims}
+	})
 	e, err := h.device.Compile(p.Text, results)
 	if err == nil {
 		h.executables.Add(p.Text, e)

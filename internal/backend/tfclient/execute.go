@@ -10,6 +10,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/format/wire"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -27,11 +28,7 @@ func (*Held) String() string { return "an object of TensorFlow's" }
 
 // Execute is Run for an op that is not bound yet. Attributes that follow from the inputs may be left out.
 func (l *Library) Execute(name string, attrs op.Attrs, in ...dense.Tensor) ([]dense.Tensor, error) {
-	dtypes := make([]dense.DType, len(in))
-	for i, t := range in {
-		dtypes[i] = t.DType()
-	}
-	n, err := op.Bind(name, attrs, dtypes)
+	n, err := op.Bind(name, attrs, xslices.Map(in, dense.Tensor.DType))
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -99,11 +100,7 @@ func (c *compiler) place(n *graph.Node) int32 {
 }
 
 func (c *compiler) slotsOf(edges []graph.Edge) []int32 {
-	slots := make([]int32, len(edges))
-	for i, e := range edges {
-		slots[i] = c.first[e.Node] + int32(e.Index)
-	}
-	return slots
+	return xslices.Map(edges, func(e graph.Edge) int32 { return c.first[e.Node] + int32(e.Index) })
 }
 
 func (c *compiler) addStep(n *graph.Node) (err error) {

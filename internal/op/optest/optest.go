@@ -30,11 +30,7 @@ func Run(t testing.TB, name string, attrs op.Attrs, inputs ...dense.Tensor) []de
 
 func bind(t testing.TB, name string, attrs op.Attrs, inputs []dense.Tensor) *op.Node {
 	t.Helper()
-	types := make([]dense.DType, len(inputs))
-	for i, in := range inputs {
-		types[i] = in.DType()
-	}
-	n, err := op.Bind(name, attrs, types)
+	n, err := op.Bind(name, attrs, xslices.Map(inputs, dense.Tensor.DType))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compiler/graph"
 	"github.com/runnel-ml/runnel/internal/compiler/graphdef"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -38,17 +39,13 @@ func Definitions(f *eager.Function, name string) ([][]byte, error) {
 	delete(bodies, name)
 	names := append(slices.Sorted(maps.Keys(bodies)), name)
 	bodies[name] = g
-	defs := make([][]byte, len(names))
-	for i, name := range names {
+	return xslices.TryMap(names, func(name string) ([]byte, error) {
 		def, err := graphdef.ExportFunction(name, bodies[name])
-		if err == nil {
-			defs[i], err = proto.MarshalOptions{Deterministic: true}.Marshal(def)
-		}
 		if err != nil {
 			return nil, err
 		}
-	}
-	return defs, nil
+		return proto.MarshalOptions{Deterministic: true}.Marshal(def)
+	})
 }
 
 // withGradients makes each custom gradient in a private, linked graph a function that its node names. It returns those

@@ -59,10 +59,7 @@ func Split(f *eager.Function, facts []op.Fact, wanted, flowing []bool, pass stri
 	if err := cmp.Or(p.forward.Failure(), p.backward.Failed); err != nil {
 		return nil, err
 	}
-	connected := make([]bool, len(facts))
-	for i := range connected {
-		connected[i] = p.connected(i)
-	}
+	connected := xslices.Map(xslices.Iota(len(facts)), p.connected)
 	inner = trace.Start(s, "backward")
 	cotangents, in := trace.ArgsLike(inner, pickWhere(results, flowing)), args(inner)
 	saved := xslices.Map(p.saved(), func(h *tensor.Handle) *tensor.Handle {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/runtime/eager"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 	"github.com/runnel-ml/runnel/internal/runtime/vjp"
@@ -139,10 +140,7 @@ func (t *tape) Backward(
 			t.entries[i] = entry{}
 		}
 	}
-	found := make([]*sum, len(sources))
-	for i, id := range sources {
-		found[i] = sums[t.sources[id]]
-	}
+	found := xslices.Map(sources, func(id uint64) *sum { return sums[t.sources[id]] })
 	if !keep {
 		t.Release()
 	}

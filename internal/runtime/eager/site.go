@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/runtime/tensor"
 )
 
@@ -53,10 +54,7 @@ func Locate(err error, name string, in []*tensor.Handle) error {
 }
 
 func (s site) locate(err error, name string, in []*tensor.Handle) error {
-	var types []string
-	for _, h := range in[:min(len(in), 8)] {
-		types = append(types, h.Type())
-	}
+	types := xslices.Map(in[:min(len(in), 8)], (*tensor.Handle).Type)
 	if len(in) > len(types) {
 		types = append(types, "...")
 	}

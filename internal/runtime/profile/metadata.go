@@ -44,15 +44,13 @@ func (p *Profile) Functions() ([]FunctionGraphs, error) {
 	p.mu.Lock()
 	calls := slices.Clone(p.calls)
 	p.mu.Unlock()
-	list := make([]FunctionGraphs, len(calls))
-	for i, c := range calls {
+	return xslices.TryMap(calls, func(c call) (FunctionGraphs, error) {
 		after, err := c.plan.Optimized(c.shapes, nil)
 		if err != nil {
-			return nil, err
+			return FunctionGraphs{}, err
 		}
-		list[i] = FunctionGraphs{c.plan.Source(), after, partition(after, c.deviceOf)}
-	}
-	return list, nil
+		return FunctionGraphs{c.plan.Source(), after, partition(after, c.deviceOf)}, nil
+	})
 }
 
 // partition splits a graph by device. A value that crosses over is an output of one part and an input of the other.
