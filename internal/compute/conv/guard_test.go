@@ -195,3 +195,37 @@ func TestGuardAcceptsOrdinaryLayers(t *testing.T) {
 		}
 	}
 }
+
+func TestTapsThatAreSummedAgain(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 0))
+	for range 60 {
+		axis := func() Axis {
+			a := Axis{In: 3 + r.IntN(6), Window: 3, Stride: 1, Dilation: 1, Pad: r.IntN(4)}
+			a.Out = a.In + a.Pad + r.IntN(3) - 2
+			return a
+		}
+		s := &Shape{1 + r.IntN(10), Flat, axis(), axis(), 16, 24, 1}
+		x, dy := make([]float32, s.Batch*s.inSize()), make([]float32, s.Batch*s.outPixels()*s.OutChannels)
+		for _, numbers := range [][]float32{x, dy} {
+			for i := range numbers {
+				numbers[i] = float32(1 + r.IntN(5))
+			}
+			numbers[r.IntN(len(numbers))] = float32(math.Inf(1))
+		}
+		got := make([]float32, 9*s.InChannels*s.OutChannels)
+		redoTaps(team.Never, s, got, x, dy, r.Perm(len(got)))
+		for index := range got {
+			var want float32
+			tap, c, o := index/24/16, index/24%16, index%24
+			for pixel := range s.Batch * s.outPixels() {
+				n, i, j := pixel/s.outPixels(), pixel/s.Width.Out%s.Height.Out, pixel%s.Width.Out
+				if i, j := i+tap/3-s.Height.Pad, j+tap%3-s.Width.Pad; min(i, j) >= 0 && i < s.Height.In && j < s.Width.In {
+					want += x[((n*s.Height.In+i)*s.Width.In+j)*16+c] * dy[pixel*24+o]
+				}
+			}
+			if got[index] != want {
+				t.Fatalf("%+v: element %d is %v, want %v", s, index, got[index], want)
+			}
+		}
+	}
+}

@@ -67,7 +67,9 @@ func winogradFilterGradient(stop team.Stop, s *Shape, m Method, dw, x, dy []floa
 	if len(doubtful) > len(dw)/redoCost {
 		return false
 	}
-	stop.For(len(doubtful), 64, func(lo, hi int) { redoTaps(stop, s, dw, x, dy, doubtful[lo:hi]) })
+	if len(doubtful) > 0 {
+		redoTaps(stop, s, dw, x, dy, doubtful)
+	}
 	return true
 }
 
@@ -75,16 +77,29 @@ func winogradFilterGradient(stop team.Stop, s *Shape, m Method, dw, x, dy []floa
 // binary digits that sums of their products may be exact.
 func hasCoarseChannel(image []float32, channels int) bool {
 	const fine = 1<<8 - 1 // which leaves 16 digits
-	for c := range channels {
-		var seen uint32
-		for i := c; i < len(image) && seen&fine == 0; i += channels {
-			seen |= math.Float32bits(image[i])
+	// A channel of zeros has to be read to its end, so all are read together, a block of pixels at a time. It is zeros
+	// if it has nothing positive and sums to zero.
+	memory, buffer := scratch.Get[float32](2 * channels)
+	defer buffer.Release()
+	most, total := memory[:channels], memory[channels:]
+	seen, block := make([]uint32, channels), 64*channels
+	for ; len(image) > 0; image = image[min(block, len(image)):] {
+		part := image[:min(block, len(image))]
+		pixels := vec.Window{Rows: len(part) / channels, RowStride: channels, Cols: 1}
+		vec.MaxWindow(most, part, pixels)
+		vec.SumWindow(total, part, pixels, 1)
+		open := false
+		for c := range seen {
+			for i := c; i < len(part) && seen[c]&fine == 0 && (most[c] != 0 || total[c] != 0); i += channels {
+				seen[c] |= math.Float32bits(part[i])
+			}
+			open = open || seen[c]&fine == 0
 		}
-		if seen&fine == 0 && seen<<1 != 0 {
-			return true
+		if !open {
+			return false
 		}
 	}
-	return false
+	return slices.ContainsFunc(seen, func(bits uint32) bool { return bits&fine == 0 && bits<<1 != 0 })
 }
 
 // toTaps transforms planes of the given size to dw, and returns the indexes of the taps that cancelled too much or are
@@ -122,33 +137,73 @@ func toTaps(stop team.Stop, m Method, dw, planes []float32, size int) []int {
 	return slices.Concat(doubtful...)
 }
 
-// redoTaps sums some elements of dw directly. It takes them all through one image before the next, which is in cache.
+// redoTaps sums some elements of dw directly. With each channel of an image laid out as one padded plane, what the image
+// adds to an element is a dot product.
 func redoTaps(stop team.Stop, s *Shape, dw, x, dy []float32, indexes []int) {
-	h, w, in, out := s.Height, s.Width, s.InChannels, s.OutChannels
-	sums := make([]float64, len(indexes))
-	for n := range s.Batch {
-		stop.Check()
-		for k, index := range indexes {
-			tap, c, o := index/out/in, index/out%in, index%out
-			down, across := tap/3-h.Pad, tap%3-w.Pad
-			left, right := max(0, -across), min(w.Out, w.In-across)
-			for i := max(0, -down); i < min(h.Out, h.In-down) && left < right; i++ {
-				xAt, dyAt := ((n*h.In+i+down)*w.In+left+across)*in+c, ((n*h.Out+i)*w.Out+left)*out+o
-				sums[k] += float64(stridedDot(x[xAt:], dy[dyAt:], right-left, in, out))
+	in, out, pitch := s.InChannels, s.OutChannels, s.Width.Out+2
+	sums := make([]float32, len(indexes))
+	sum(stop, sums, s.Batch, max(1, imageCache/s.inSize()), func(sums []float32, lo, hi int) {
+		xs := newChannelPlanes(s.Height.Out+2, pitch, in)
+		defer xs.buffer.Release()
+		dys := newChannelPlanes(s.Height.Out, pitch, out)
+		defer dys.buffer.Release()
+		for n := lo; n < hi; n++ {
+			image, gradient := x[n*s.inSize():], dy[n*s.outPixels()*out:]
+			xs.fill(image, s.Height.In, s.Width.In, s.Height.Pad, s.Width.Pad)
+			dys.fill(gradient, s.Height.Out, s.Width.Out, 0, 0)
+			for k, index := range indexes {
+				if k%64 == 0 {
+					stop.Check()
+				}
+				tap, c, o := index/out/in, index/out%in, index%out
+				terms := dys.plane(o)[:dys.size-2]
+				part := vec.Dot(terms, xs.plane(c)[tap/3*pitch+tap%3:][:len(terms)])
+				if part != part { // perhaps only from an infinity or a NaN that met the padding
+					part = sumTap(s, image[c:], gradient[o:], tap)
+				}
+				sums[k] += part
 			}
 		}
-	}
+	})
 	for k, index := range indexes {
-		dw[index] = float32(sums[k])
+		dw[index] = sums[k]
 	}
 }
 
-// stridedDot is a function of its own so that its variables get registers.
-//
-//go:noinline
-func stridedDot(x, y []float32, n, xStep, yStep int) (sum float32) {
-	for i, j := 0, 0; n > 0; i, j, n = i+xStep, j+yStep, n-1 {
-		sum += x[i] * y[j]
+// channelPlanes holds images of one size in turn, with a plane for each channel and zeros around them.
+type channelPlanes struct {
+	pixels, planes        []float32
+	size, pitch, channels int
+	buffer                *scratch.Buffer
+}
+
+func newChannelPlanes(rows, pitch, channels int) channelPlanes {
+	n := rows * pitch * channels
+	memory, buffer := scratch.Get[float32](2 * n)
+	clear(memory[:n])
+	return channelPlanes{memory[:n], memory[n:], rows * pitch, pitch, channels, buffer}
+}
+
+// fill puts an image at a row and a column of the planes. What does not fit is left out.
+func (p *channelPlanes) fill(image []float32, height, width, top, left int) {
+	for i := range min(height, p.size/p.pitch-top) {
+		if n := min(width, p.pitch-left) * p.channels; n > 0 {
+			copy(p.pixels[((top+i)*p.pitch+left)*p.channels:], image[i*width*p.channels:][:n])
+		}
+	}
+	vec.Transpose(p.planes, p.pixels, p.size, p.channels, p.size, p.channels)
+}
+
+func (p *channelPlanes) plane(channel int) []float32 { return p.planes[channel*p.size:][:p.size] }
+
+// sumTap returns what an image adds to one tap, for the channels with which x and dy begin.
+func sumTap(s *Shape, x, dy []float32, tap int) (sum float32) {
+	h, w := s.Height, s.Width
+	down, across := tap/3-h.Pad, tap%3-w.Pad
+	for i := max(0, -down); i < min(h.Out, h.In-down); i++ {
+		for j := max(0, -across); j < min(w.Out, w.In-across); j++ {
+			sum += x[((i+down)*w.In+j+across)*s.InChannels] * dy[(i*w.Out+j)*s.OutChannels]
+		}
 	}
 	return sum
 }
