@@ -140,26 +140,29 @@ func toTaps(stop team.Stop, m Method, dw, planes []float32, size int) []int {
 // redoTaps sums some elements of dw directly. With each channel of an image laid out as one padded plane, what the image
 // adds to an element is a dot product.
 func redoTaps(stop team.Stop, s *Shape, dw, x, dy []float32, indexes []int) {
-	in, out, pitch := s.InChannels, s.OutChannels, s.Width.Out+2
+	in, out, pitch := s.InChannels, s.OutChannels, s.Width.reach()
+	// Padding dy as the input of a 1x3 window gives its rows the pitch of x's.
+	rows := Axis{In: s.Height.Out, Out: s.Height.Out, Window: 1, Stride: 1, Dilation: 1}
+	columns := Axis{In: s.Width.Out, Out: s.Width.Out, Window: 3, Stride: 1, Dilation: 1}
+	dyShape := Shape{s.Batch, Flat, rows, columns, out, out, 1}
+	xSize, dySize := s.Height.reach()*pitch, s.Height.Out*pitch
 	sums := make([]float32, len(indexes))
 	sum(stop, sums, s.Batch, max(1, imageCache/s.inSize()), func(sums []float32, lo, hi int) {
-		xs := newChannelPlanes(s.Height.Out+2, pitch, in)
-		defer xs.buffer.Release()
-		dys := newChannelPlanes(s.Height.Out, pitch, out)
-		defer dys.buffer.Release()
+		planes, buffer := scratch.Get[float32](in*xSize + out*dySize)
+		defer buffer.Release()
+		xs, dys := planes[:in*xSize], planes[in*xSize:]
 		for n := lo; n < hi; n++ {
-			image, gradient := x[n*s.inSize():], dy[n*s.outPixels()*out:]
-			xs.fill(image, s.Height.In, s.Width.In, s.Height.Pad, s.Width.Pad)
-			dys.fill(gradient, s.Height.Out, s.Width.Out, 0, 0)
+			toChannelPlanes(stop, s, xs, x, n)
+			toChannelPlanes(stop, &dyShape, dys, dy, n)
 			for k, index := range indexes {
 				if k%64 == 0 {
 					stop.Check()
 				}
 				tap, c, o := index/out/in, index/out%in, index%out
-				terms := dys.plane(o)[:dys.size-2]
-				part := vec.Dot(terms, xs.plane(c)[tap/3*pitch+tap%3:][:len(terms)])
+				terms := dys[o*dySize:][:dySize-2]
+				part := vec.Dot(terms, xs[c*xSize+tap/3*pitch+tap%3:][:len(terms)])
 				if part != part { // perhaps only from an infinity or a NaN that met the padding
-					part = sumTap(s, image[c:], gradient[o:], tap)
+					part = sumTap(s, x[n*s.inSize()+c:], dy[n*s.outSize()+o:], tap)
 				}
 				sums[k] += part
 			}
@@ -170,31 +173,12 @@ func redoTaps(stop team.Stop, s *Shape, dw, x, dy []float32, indexes []int) {
 	}
 }
 
-// channelPlanes holds images of one size in turn, with a plane for each channel and zeros around them.
-type channelPlanes struct {
-	pixels, planes        []float32
-	size, pitch, channels int
-	buffer                *scratch.Buffer
+// toChannelPlanes writes image n of x with its padding, a plane for each channel. The strides of s are 1.
+func toChannelPlanes(stop team.Stop, s *Shape, planes, x []float32, n int) {
+	padded, image, buffer := images(stop, s, x, n, n+1)
+	defer buffer.Release()
+	vec.Transpose(planes, image, padded.inPixels(), s.InChannels, padded.inPixels(), s.InChannels)
 }
-
-func newChannelPlanes(rows, pitch, channels int) channelPlanes {
-	n := rows * pitch * channels
-	memory, buffer := scratch.Get[float32](2 * n)
-	clear(memory[:n])
-	return channelPlanes{memory[:n], memory[n:], rows * pitch, pitch, channels, buffer}
-}
-
-// fill puts an image at a row and a column of the planes. What does not fit is left out.
-func (p *channelPlanes) fill(image []float32, height, width, top, left int) {
-	for i := range min(height, p.size/p.pitch-top) {
-		if n := min(width, p.pitch-left) * p.channels; n > 0 {
-			copy(p.pixels[((top+i)*p.pitch+left)*p.channels:], image[i*width*p.channels:][:n])
-		}
-	}
-	vec.Transpose(p.planes, p.pixels, p.size, p.channels, p.size, p.channels)
-}
-
-func (p *channelPlanes) plane(channel int) []float32 { return p.planes[channel*p.size:][:p.size] }
 
 // sumTap returns what an image adds to one tap, for the channels with which x and dy begin.
 func sumTap(s *Shape, x, dy []float32, tap int) (sum float32) {
