@@ -16,9 +16,15 @@ type Features uint32
 
 // The features, which combine with |.
 const (
-	AVX2   Features = 1 << iota // with FMA
-	AVX512                      // F and DQ, with BMI2 for masks
+	AVX2   Features = 1 << iota // with FMA and F16C
+	AVX512                      // F, CD, BW, DQ and VL, with BMI2 for masks
 	NEON
+)
+
+var (
+	hasAVX2   = cpu.X86.HasAVX2 && cpu.X86.HasFMA && cpu.X86.HasF16C
+	hasAVX512 = hasAVX2 && cpu.X86.HasAVX512F && cpu.X86.HasAVX512CD && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ &&
+		cpu.X86.HasAVX512VL && cpu.X86.HasBMI2
 )
 
 // table has a row for each feature, in the order of their bits.
@@ -26,8 +32,8 @@ var table = [...]struct {
 	name    string
 	present bool
 }{
-	{"avx2", cpu.X86.HasAVX2 && cpu.X86.HasFMA},
-	{"avx512", cpu.X86.HasAVX2 && cpu.X86.HasFMA && cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasBMI2},
+	{"avx2", hasAVX2},
+	{"avx512", hasAVX512},
 	{"neon", runtime.GOARCH == "arm64"}, // Go requires it
 }
 

@@ -43,7 +43,7 @@ func ofOne(name, to, from string, bits uint32) Form {
 
 func (f Form) with(suffix string, access Access) Form { return Form{f.bits, f.syntax + suffix, access} }
 
-// The forms, under Arm's names. Arithmetic is on four lanes of 32 bits.
+// The forms, under Arm's names. Arithmetic is on four lanes of 32 bits, until [Form.Sized] changes that.
 var (
 	FADD   = ofTwo("fadd", "4s", 0x4e20d400)
 	FSUB   = ofTwo("fsub", "4s", 0x4ea0d400)
@@ -86,15 +86,11 @@ func FMLALane(lane int) Form {
 	return Form{bits, fmt.Sprintf("fmla v%%d.4s, v%%d.4s, v%%d.s[%d]", lane), Updates}
 }
 
-// SHL shifts left by 0 to 31 bits.
-func SHL(by int) Form { return shift("shl", 0x4f005400, 32+by, by) }
+// SHL shifts left by 1 to 31 bits.
+func SHL(by int) Form { return Shift(4, by, false) }
 
 // SSHR shifts right by 1 to 32 bits, and keeps the sign.
-func SSHR(by int) Form { return shift("sshr", 0x4f000400, 64-by, by) }
+func SSHR(by int) Form { return Shift(4, -by, false) }
 
 // USHR shifts right by 1 to 32 bits.
-func USHR(by int) Form { return shift("ushr", 0x6f000400, 64-by, by) }
-
-func shift(name string, bits uint32, immediate, by int) Form {
-	return ofOne(name, "4s", "4s", bits|uint32(immediate)<<16).with(fmt.Sprint(", #", by), Writes)
-}
+func USHR(by int) Form { return Shift(4, -by, true) }

@@ -13,7 +13,7 @@ import (
 
 // TestCommentsAreTheDisassembly checks every word of the generated files against a disassembler.
 func TestCommentsAreTheDisassembly(t *testing.T) {
-	paths, err := filepath.Glob("../../../internal/compute/*/simd_arm64.s")
+	paths, err := filepath.Glob("../../../internal/compute/*/simd*_arm64.s")
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("found %v, %v", paths, err)
 	}

@@ -4,7 +4,10 @@ import (
 	"flag"
 	"go/types"
 	"log"
+	"os"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
@@ -12,14 +15,17 @@ import (
 	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
-	"github.com/mmcloughlin/avo/x86"
 )
 
 // amd64 is what AVX2 and AVX-512 share. Both emit through avo's global builder, whose operands are in Go's order.
 type amd64 struct {
-	bytes int            // of a vector
-	data  map[string]Mem // read-only symbols already emitted
+	bytes  int            // of a vector
+	data   map[string]Mem // read-only symbols already emitted
+	labels *int           // made by localLabel
+	t      Type           // of a lane
 }
+
+func newAMD64(bytes int) amd64 { return amd64{bytes: bytes, data: map[string]Mem{}, labels: new(int)} }
 
 func (amd64) Import(path string, _ *types.Package) { build.Package(path) }
 
@@ -46,8 +52,8 @@ func (amd64) Return() {
 }
 
 // writeAMD64 saves the functions of both instruction sets.
-func writeAMD64(dir, pkg string) {
-	flags := map[string]string{"out": dir + "/simd_amd64.s", "stubs": dir + "/simd_amd64.go", "pkg": pkg}
+func writeAMD64(stem, pkg string) {
+	flags := map[string]string{"out": stem + "_amd64.s", "stubs": stem + "_amd64.go", "pkg": pkg}
 	for name, value := range flags {
 		if err := flag.Set(name, value); err != nil {
 			log.Fatal(err)
@@ -55,6 +61,22 @@ func writeAMD64(dir, pkg string) {
 	}
 	build.ConstraintExpr("!purego")
 	build.Generate()
+	checkAVX2(flags["out"])
+}
+
+// checkAVX2 exits if a function for AVX2 needs AVX-512, which no test on a processor that has both would notice.
+func checkAVX2(path string) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		log.Fatal(err)
+	}
+	named := regexp.MustCompile(`^\w+AVX2\(`)
+	beyond := regexp.MustCompile(`Requires:.*AVX512|\b[XY](1[6-9]|[23]\d)\b`)
+	for function := range strings.SplitSeq(string(text), "// func ") {
+		if named.MatchString(function) && beyond.MatchString(function) {
+			log.Fatalf("%s) has %s", named.FindString(function), beyond.FindString(function))
+		}
+	}
 }
 
 func (amd64) Int() Int                      { return build.GP64() }
@@ -106,22 +128,8 @@ func (x amd64) symbol(name string, define func()) Mem {
 	return m
 }
 
-// StoreFirst avoids SSE's move, which stalls some processors for tens of nanoseconds while the upper lanes are in use.
-func (amd64) StoreFirst(dst Mem, v Vec) { build.VMOVSS(v.AsX(), dst) }
-
 func (amd64) ClearVec(dst Vec)             { build.VXORPS(dst, dst, dst) }
 func (amd64) MoveAligned(dst, src Operand) { build.VMOVAPS(src, dst) }
-
-func (amd64) Shift(dst, src Operand, by int) {
-	if by > 0 {
-		build.VPSLLD(Imm(by), src, dst)
-	} else {
-		build.VPSRAD(Imm(-by), src, dst)
-	}
-}
-
-// Negative has nothing to do, since blends look only at sign bits.
-func (amd64) Negative(v Operand) Operand { return v }
 
 // A form builds an instruction from its operands.
 type form func(...Operand) (*ir.Instruction, error)
@@ -135,22 +143,6 @@ func (f form) of(dst Operand, sources ...Operand) *ir.Instruction {
 		panic(err)
 	}
 	return instruction
-}
-
-var arithmetic = [...]form{
-	Add: x86.VADDPS, Sub: x86.VSUBPS, Mul: x86.VMULPS, Div: x86.VDIVPS, Max: x86.VMAXPS, Min: x86.VMINPS,
-	Sqrt: x86.VSQRTPS, Accumulate: x86.VFMADD231PS, Residue: x86.VFMSUB231PS,
-	And: x86.VANDPS, Or: x86.VORPS, Xor: x86.VXORPS, SubInt: x86.VPSUBD, IntToFloat: x86.VCVTDQ2PS,
-	ZipLow: x86.VUNPCKLPS, ZipHigh: x86.VUNPCKHPS, ZipLowPairs: x86.VUNPCKLPD, ZipHighPairs: x86.VUNPCKHPD,
-}
-
-var predicates = map[Op]Imm{
-	IsEqual: 0x00, IsLess: 0x11, IsAtMost: 0x12, IsGreater: 0x1e, IsNotLess: 0x15, IsNotAtLeast: 0x19,
-	IsNumber: 0x07, IsNaN: 0x03,
-}
-
-func comparison(predicate Imm) form {
-	return func(o ...Operand) (*ir.Instruction, error) { return x86.VCMPPS(predicate, o[0], o[1], o[2]) }
 }
 
 // swapsWithinQuads are the selectors of VPERMILPS for a Swap, by distance.

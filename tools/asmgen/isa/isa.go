@@ -1,10 +1,26 @@
 // Package isa lets a kernel be described once, in terms of lanes and virtual registers, and be generated for each
 // instruction set. Registers and addresses are avo's types on every architecture.
+//
+// An [ISA] of [All] has float32 lanes. [ISA.As] gives the same machine with lanes of another [Type], whose methods
+// (Apply, Shift, Blend, Broadcast, Number, TailMask, LoadTail, Fold ...) then work on that type. Registers have no type, so
+// views mix freely. What a machine has no instruction for is made of several.
+//
+//	for _, t := range []isa.Type{isa.Float64, isa.Int8} {
+//		v := a.As(t) // v.Lanes elements of t.Size() bytes
+//		v.Move(dst, v.Do(isa.Max, v.Do(isa.Add, x, y), v.Number(0)))
+//	}
+//
+// Elements that are narrower than a lane are converted as they move. tail is nil, or what v.TailMask returned.
+//
+//	f := a.As(isa.Float32)
+//	x := f.LoadAs(isa.BFloat16, src, tail)
+//	f.StoreAs(isa.Float16, dst, f.Do(isa.Sqrt, x), tail)
+//	f.StoreMask(bools, f.Do(isa.IsLess, x, f.Number(1)), tail)
+//	exponents := f.As(isa.Uint32).Shifted(x, -23)
 package isa
 
 import (
 	"go/types"
-	"math"
 
 	"github.com/mmcloughlin/avo/gotypes"
 	"github.com/mmcloughlin/avo/operand"
@@ -25,12 +41,13 @@ type (
 // Imm is a small constant for integer instructions.
 type Imm = operand.U8
 
-// ISA is a vector instruction set with 32-bit lanes.
+// ISA is a vector instruction set with lanes of one type.
 type ISA struct {
 	Machine
 	Arch      string // as in GOARCH
 	Suffix    string // ends the name of every function generated for it, and names its features in package cpu
-	Lanes     int    // 32-bit lanes in a register
+	Type      Type   // of a lane
+	Lanes     int    // in a register
 	Registers int    // vector registers
 	Group     int    // neighbouring vectors that one instruction loads or stores
 
@@ -38,7 +55,7 @@ type ISA struct {
 	MaxKeepsNaN    bool // Max and Min return NaN where either operand is NaN, rather than their second operand
 }
 
-var neonMachine = new(neon)
+var neonMachine = &neon{neonFile: new(neonFile)}
 
 // All lists the instruction sets to generate for. The best of an architecture comes last.
 var All = []*ISA{
@@ -54,9 +71,12 @@ var All = []*ISA{
 }
 
 // Write saves the functions of every instruction set, and their declarations, in the folder of the package pkg.
-func Write(dir, pkg string) {
-	writeAMD64(dir, pkg)
-	neonMachine.write(dir, pkg)
+func Write(dir, pkg string) { writeFunctions(dir+"/simd", pkg) }
+
+// writeFunctions saves files whose paths begin with stem. A process can do so only once.
+func writeFunctions(stem, pkg string) {
+	writeAMD64(stem, pkg)
+	neonMachine.write(stem, pkg)
 }
 
 // A Machine emits the code of one instruction set. The destination of an instruction comes first.
@@ -64,6 +84,7 @@ type Machine interface {
 	functions
 	integers
 	vectors
+	lanes
 }
 
 type functions interface {
@@ -110,33 +131,37 @@ type integers interface {
 
 type vectors interface {
 	Vec() Vec
-	// Bits returns a constant with the bit pattern b in every lane.
+	// Bits returns a constant with the bit pattern b in every 32 bits, and Pattern with the low bits of b in every lane.
 	Bits(b uint32) Operand
+	Pattern(b uint64) Operand
 	ClearVec(dst Vec)
 	// Move loads, stores or copies a vector. MoveAligned is for registers and frames.
 	Move(dst, src Operand)
 	MoveAligned(dst, src Operand)
-	// Broadcast returns a new register with the float32 at src in every lane.
+	// Broadcast returns a new register with the element at src in every lane, and BroadcastInt with the low bits of src.
 	Broadcast(src Mem) Vec
-	// StoreFirst stores the first lane of v.
-	StoreFirst(dst Mem, v Vec)
+	BroadcastInt(src Int) Vec
+	// LoadLow returns a new register that begins with some bytes at src, a power of two of them. The rest is undefined.
+	LoadLow(src Mem, bytes int) Vec
+	StoreLow(dst Mem, v Vec, bytes int)
 
-	// Apply emits an operation of one or two sources, of which only the last may be other than a register.
+	// Apply, Shift, MulAdd and Swap are those of [ISA], where the machine has an instruction.
 	Apply(op Op, dst Operand, sources ...Operand)
-	// Shift shifts each lane as a signed integer: left if by is positive, and otherwise right.
 	Shift(dst, src Operand, by int)
-	// MulAdd returns a register that holds a*b+c, rounded once. It may be a.
 	MulAdd(a, b, c Operand) Operand
+	Swap(v Operand, distance int) Vec
 	// Blend takes yes in the lanes that mask selects and no in the others. A mask comes from a comparison or Negative.
 	Blend(dst, mask, yes, no Operand)
 	// Negative returns a mask for Blend of the lanes whose sign bit is set.
 	Negative(v Operand) Operand
-	// Swap returns a new register in which lane i holds lane i^distance of v. distance is a power of two.
-	Swap(v Operand, distance int) Vec
-	// LoadQuads returns a new register with four lanes from each address, of which there are Lanes/4.
+	// JumpUnlessAny jumps if a comparison's result holds in no lane.
+	JumpUnlessAny(mask Vec, label string)
+	// LoadQuads returns a new register with 16 bytes from each address, of which there are Bytes/16.
 	LoadQuads(src ...Mem) Vec
 
-	// TailMask returns the mask of the first n lanes, where n holds 1 to Lanes and is left unchanged.
+	// TailMask returns the mask of the first n lanes, where n holds 1 to Lanes and is left unchanged. The mask also
+	// serves narrower lanes. Unless all lanes have 32 bits, n must keep its value while the mask is in use, and a machine
+	// that is no [Masker] may move a tail in a loop, which changes the flags.
 	TailMask(n Int) Mask
 	// Selected returns m as a mask for Blend.
 	Selected(m Mask) Vec
@@ -148,6 +173,17 @@ type vectors interface {
 	LoadBools(src Mem) Vec
 	// StoreBools stores the sign bit of each lane of v as a byte.
 	StoreBools(dst Mem, v Operand)
+}
+
+type lanes interface {
+	as(t Type) Machine
+	// has and shifts report whether Apply and Shift can do something.
+	has(op Op) bool
+	shifts(by int) bool
+	// resize is Convert between integers of different sizes.
+	resize(to Type, v Vec) Vec
+	// convert is Convert where one instruction does it, and otherwise returns nil.
+	convert(to Type, v Vec) Vec
 }
 
 // LaneMultiplier is a [Machine] that multiplies by one lane of a register, and so needs no broadcasts.
@@ -166,6 +202,8 @@ type Masker interface {
 
 // Mask selects the first lanes of a vector.
 type Mask struct {
+	count   Int               // of the lanes
+	size    int               // of a lane, in bytes
 	lanes   Vec               // without mask registers
 	bits    reg.OpmaskVirtual // with them
 	offsets []Int             // without masked moves: where each lane after the first is, or else the last that exists
@@ -188,7 +226,7 @@ const (
 // An Op works on each lane of its sources a and b.
 type Op int
 
-// The operations. Comparisons give all ones where they hold.
+// The operations. Integers wrap around, and have no Div or Sqrt. Comparisons give all ones where they hold.
 const (
 	Add Op = iota
 	Sub
@@ -202,10 +240,30 @@ const (
 	And
 	Or
 	Xor
+	AndNot // a &^ b
+	Not
+	Neg
+	Abs
+
+	// These are for floats. The integers are signed, and of the same size.
+	Deduct // dst -= a*b, rounded once
+	Floor
+	Ceil
+	Trunc
+	RoundEven
+	AddInt
 	SubInt
 	IntToFloat
+	FloatToInt // as Convert
+
+	// These are for integers. A shift is by b bits, fewer than a lane has.
+	ShiftLeft
+	ShiftRight // keeps the sign of signed lanes
+	MulHalves  // of 64-bit lanes: the product of their low 32 bits, unsigned
 
 	IsEqual
+	IsNotEqual // true for NaN
+	IsAtLeast
 	IsLess
 	IsAtMost
 	IsGreater
@@ -214,7 +272,7 @@ const (
 	IsNumber     // takes one source twice
 	IsNaN        // takes one source twice
 
-	// Within each four lanes, these interleave the low or the high halves of a and b, by lanes or by pairs of lanes.
+	// Within each 16 bytes, these interleave the low or the high halves of a and b, by lanes or by pairs of lanes.
 	ZipLow
 	ZipHigh
 	ZipLowPairs
@@ -222,7 +280,7 @@ const (
 )
 
 // Bytes returns the size of a vector.
-func (a *ISA) Bytes() int { return 4 * a.Lanes }
+func (a *ISA) Bytes() int { return a.Type.Size() * a.Lanes }
 
 // Begin begins a function, whose name gets the instruction set's suffix.
 func (a *ISA) Begin(name, signature string) { a.Function(name+a.Suffix, signature) }
@@ -291,7 +349,10 @@ func (a *ISA) Fold(op Op, v Vec) Vec {
 }
 
 // Const returns a constant with f in every lane.
-func (a *ISA) Const(f float32) Operand { return a.Bits(math.Float32bits(f)) }
+func (a *ISA) Const(f float32) Operand { return a.Number(float64(f)) }
+
+// StoreFirst stores the first lane of v.
+func (a *ISA) StoreFirst(dst Mem, v Vec) { a.StoreLow(dst, v, a.Type.Size()) }
 
 // Place returns where a scalar part of a parameter or result is.
 func Place(c gotypes.Component) Mem {

@@ -97,14 +97,17 @@ func (n *neon) LoadFirst(src Mem) Vec {
 	return v
 }
 
-func (n *neon) StoreFirst(dst Mem, v Vec) { n.access(arm64.Reads, "FMOVS F%[1]d, MEM", dst, v) }
-
 func (n *neon) Broadcast(src Mem) Vec {
-	v := n.Vec()
-	if src.Base == reg.FramePointer {
-		n.code.Invariant("FMOVS "+src.Asm()+", F%[1]d\n\tVDUP V%[1]d.S[0], V%[1]d.S4", v)
-	} else {
-		n.code.Emit(arm64.Writes, "VLD1R (R%[2]d), [V%[1]d.S4]", v, n.pointer(src))
+	v, shape := n.Vec(), n.shape()
+	switch letter := shape[:1]; {
+	case src.Base != reg.FramePointer:
+		n.code.Emit(arm64.Writes, "VLD1R (R%[2]d), [V%[1]d."+shape+"]", v, n.pointer(src))
+	case n.t.Size() >= 4:
+		n.code.Invariant("FMOV"+letter+" "+src.Asm()+", F%[1]d\n\tVDUP V%[1]d."+letter+"[0], V%[1]d."+shape, v)
+	default:
+		r := n.Int()
+		n.access(arm64.Writes, "MOV"+letter+"U MEM, R%[1]d", src, r)
+		return n.BroadcastInt(r)
 	}
 	return v
 }
@@ -119,25 +122,8 @@ func (n *neon) pointer(m Mem) Int {
 	return r
 }
 
-var neonOps = [...]struct {
-	form              arm64.Form
-	swapped, inverted bool // the sources, and the result
-}{
-	Add: {form: arm64.FADD}, Sub: {form: arm64.FSUB}, Mul: {form: arm64.FMUL}, Div: {form: arm64.FDIV},
-	Max: {form: arm64.FMAX}, Min: {form: arm64.FMIN}, Sqrt: {form: arm64.FSQRT},
-	Accumulate: {form: arm64.FMLA}, Residue: {form: arm64.FMLA},
-	And: {form: arm64.AND}, Or: {form: arm64.ORR}, Xor: {form: arm64.EOR},
-	SubInt: {form: arm64.SUB}, IntToFloat: {form: arm64.SCVTF},
-	IsEqual: {form: arm64.FCMEQ}, IsGreater: {form: arm64.FCMGT},
-	IsLess: {form: arm64.FCMGT, swapped: true}, IsAtMost: {form: arm64.FCMGE, swapped: true},
-	IsNotLess: {form: arm64.FCMGT, swapped: true, inverted: true}, IsNotAtLeast: {form: arm64.FCMGE, inverted: true},
-	IsNumber: {form: arm64.FCMEQ}, IsNaN: {form: arm64.FCMEQ, inverted: true},
-	ZipLow: {form: arm64.ZIP1}, ZipHigh: {form: arm64.ZIP2},
-	ZipLowPairs: {form: arm64.ZIP1D}, ZipHighPairs: {form: arm64.ZIP2D},
-}
-
 func (n *neon) Apply(op Op, dst Operand, sources ...Operand) {
-	how, out := neonOps[op], dst.(Vec)
+	how, out := n.instruction(op), dst.(Vec)
 	registers := []reg.Register{out}
 	for _, src := range sources {
 		registers = append(registers, n.vector(src))
@@ -145,8 +131,13 @@ func (n *neon) Apply(op Op, dst Operand, sources ...Operand) {
 	if how.swapped {
 		registers[1], registers[2] = registers[2], registers[1]
 	}
-	if op == Residue {
-		n.code.Word(arm64.FNEG, out, out)
+	switch size := n.t.Size(); op {
+	case Residue:
+		n.code.Word(arm64.FNEG.Sized(size), out, out)
+	case ShiftRight:
+		registers[2] = n.word(arm64.NEG.Sized(size), registers[2])
+	case MulHalves:
+		registers[1], registers[2] = n.word(arm64.XTN(4), registers[1]), n.word(arm64.XTN(4), registers[2])
 	}
 	n.code.Word(how.form, registers...)
 	if how.inverted {
@@ -157,11 +148,7 @@ func (n *neon) Apply(op Op, dst Operand, sources ...Operand) {
 func (n *neon) AccumulateLane(dst, a, b Vec, lane int) { n.code.Word(arm64.FMLALane(lane), dst, a, b) }
 
 func (n *neon) Shift(dst, src Operand, by int) {
-	if by > 0 {
-		n.code.Word(arm64.SHL(by), dst.(Vec), n.vector(src))
-	} else {
-		n.code.Word(arm64.SSHR(-by), dst.(Vec), n.vector(src))
-	}
+	n.code.Word(arm64.Shift(n.t.Size(), by, n.t.IsUnsigned()), dst.(Vec), n.vector(src))
 }
 
 // MulAdd works in a copy of c, since FMLA overwrites its addend. Recent cores make that copy by renaming.
@@ -179,7 +166,9 @@ func (n *neon) Blend(dst, mask, yes, no Operand) {
 	n.Move(dst, v)
 }
 
-func (n *neon) Negative(v Operand) Operand { return n.word(arm64.SSHR(31), n.vector(v)) }
+func (n *neon) Negative(v Operand) Operand {
+	return n.word(arm64.Shift(n.t.Size(), 1-n.t.Width(), false), n.vector(v))
+}
 
 func (n *neon) Swap(v Operand, distance int) Vec {
 	if distance == 1 {
@@ -190,9 +179,12 @@ func (n *neon) Swap(v Operand, distance int) Vec {
 
 // TailMask prepares moves lane by lane that need no branches: a lane past the end uses the last address that exists.
 func (n *neon) TailMask(count Int) Mask {
-	counts, end := n.Vec(), n.Int()
-	n.code.Emit(arm64.Writes, "VDUP R%[2]d, V%[1]d.S4", counts, count)
-	m := Mask{lanes: n.word(arm64.CMGT, counts, n.vector(literal{1 << 32, 3<<32 | 2}))}
+	m := Mask{count: count, size: n.t.Size()}
+	if m.size != 4 {
+		return m
+	}
+	m.lanes = n.Selected(m)
+	end := n.Int()
 	n.SetAddress(end, Mem{Base: count, Disp: -1})
 	n.ShiftLeft(end, 2)
 	for lane := 1; lane < neonLanes-1; lane++ {
@@ -212,9 +204,22 @@ func (n *neon) lane(kind arm64.Access, text string, v Vec, p Int, m Mask, lane i
 	n.code.Emit(kind, fmt.Sprintf(text, lane), v, at)
 }
 
-func (n *neon) Selected(m Mask) Vec { return m.lanes }
+func (n *neon) Selected(m Mask) Vec {
+	size := n.t.Size()
+	if m.lanes != nil && size == 4 {
+		return m.lanes
+	}
+	var ramp literal
+	for at := 0; at < neonBytes; at += size {
+		ramp[at/8] |= uint64(at/size) << (at % 8 * 8)
+	}
+	return n.word(arm64.CMGT.Sized(size), n.BroadcastInt(m.count), n.vector(ramp))
+}
 
 func (n *neon) LoadTail(src Mem, m Mask) Vec {
+	if m.size != 4 || n.t.Size() != 4 {
+		return n.loadByLanes(src, m.count)
+	}
 	p := n.pointer(src)
 	v := n.LoadFirst(Mem{Base: p})
 	for lane := 1; lane < neonLanes; lane++ {
@@ -225,11 +230,15 @@ func (n *neon) LoadTail(src Mem, m Mask) Vec {
 
 // StoreTail goes backwards, so that the last lane that exists overwrites those past the end.
 func (n *neon) StoreTail(dst Mem, v Vec, m Mask) {
+	if m.size != 4 || n.t.Size() != 4 {
+		n.storeByLanes(dst, v, m.count)
+		return
+	}
 	p := n.pointer(dst)
 	for lane := neonLanes - 1; lane > 0; lane-- {
 		n.lane(arm64.Reads, "VST1 V%%[1]d.S[%d], (R%%[2]d)", v, p, m, lane)
 	}
-	n.StoreFirst(Mem{Base: p}, v)
+	n.StoreLow(Mem{Base: p}, v, 4)
 }
 
 func (n *neon) LoadBools(src Mem) Vec {
@@ -238,5 +247,5 @@ func (n *neon) LoadBools(src Mem) Vec {
 }
 
 func (n *neon) StoreBools(dst Mem, v Operand) {
-	n.StoreFirst(dst, n.word(arm64.XTNB, n.word(arm64.XTNH, n.word(arm64.USHR(31), v.(Vec)))))
+	n.StoreLow(dst, n.word(arm64.XTNB, n.word(arm64.XTNH, n.word(arm64.USHR(31), v.(Vec)))), 4)
 }

@@ -9,14 +9,14 @@ const wide = 4
 const streamAhead = 2048
 
 func (g gen) unary(name string, bundle int, f func(x value) value) {
-	g.Begin(name, "(dst, x []float32)")
+	g.Begin(name, "(dst, x []T)")
 	dst, x := g.base("dst"), g.base("x")
 	g.sweep(g.length("dst"), bundle, func(c cursor) { c.store(dst, f(c.load(x))) })
 	g.Return()
 }
 
 func (g gen) binary(name string, f func(x, y value) value) {
-	g.Begin(name, "(dst, x, y []float32)")
+	g.Begin(name, "(dst, x, y []T)")
 	dst, x, y := g.base("dst"), g.base("x"), g.base("y")
 	g.sweep(g.length("dst"), wide, func(c cursor) { c.store(dst, f(c.load(x), c.operand(y))) })
 	g.Return()
@@ -24,7 +24,7 @@ func (g gen) binary(name string, f func(x, y value) value) {
 
 // byRow emits f of each row of x with the same y. Staying in one loop keeps the loads streaming from row to row.
 func (g gen) byRow(name string, f func(x, y value) value) {
-	g.Begin(name, "(dst, x, y []float32, rows int)")
+	g.Begin(name, "(dst, x, y []T, rows int)")
 	dst, x, y, n := g.base("dst"), g.base("x"), g.base("y"), g.length("y")
 	g.repeat(g.integer("rows"), func() {
 		g.sweep(n, wide, func(c cursor) {
@@ -38,7 +38,7 @@ func (g gen) byRow(name string, f func(x, y value) value) {
 }
 
 func (g gen) withScalar(name string, f func(x, s value) value) {
-	g.Begin(name, "(dst, x []float32, s float32)")
+	g.Begin(name, "(dst, x []T, s T)")
 	dst, x, s := g.base("dst"), g.base("x"), g.scalar("s")
 	g.sweep(g.length("dst"), wide, func(c cursor) { c.store(dst, f(c.load(x), s)) })
 	g.Return()
@@ -46,7 +46,7 @@ func (g gen) withScalar(name string, f func(x, s value) value) {
 
 // activation emits f over rows that are stride elements apart in both dst and x.
 func (g gen) activation(name string, bundle int, f func(x value, parameter func(string) value) value) {
-	g.Begin(name, "(dst, x []float32, rows, cols, stride int, alpha, beta float32)")
+	g.Begin(name, "(dst, x []T, rows, cols, stride int, alpha, beta T)")
 	dst, x, cols, step := g.base("dst"), g.base("x"), g.integer("cols"), g.stride("stride")
 	g.repeat(g.integer("rows"), func() {
 		g.sweep(cols, bundle, func(c cursor) { c.store(dst, f(c.load(x), g.scalar)) })
@@ -94,7 +94,7 @@ func (g gen) functions() {
 	g.unary("abs", wide, g.abs)
 	g.unary("sqrt", wide, g.sqrt)
 	g.unary("rsqrt", wide, func(x value) value { return g.div(g.constant(1), g.sqrt(x)) })
-	g.unary("exp", wide, g.exp)
+	g.unary("exp", min(wide, g.Registers/5), g.exp)
 	g.unary("log", 2, g.log)
 	g.unary("expm1", 3, g.keepingZeros(g.expm1))
 	g.unary("log1p", 2, g.keepingZeros(g.log1p))

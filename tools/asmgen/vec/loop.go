@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math/bits"
 
 	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 )
@@ -13,7 +14,9 @@ func (g gen) integer(name string) isa.Int { return g.Copy(isa.Place(g.Param(name
 // stride loads a parameter that counts elements, as bytes.
 func (g gen) stride(name string) isa.Int {
 	r := g.integer(name)
-	g.ShiftLeft(r, isa.Imm(2))
+	if size := g.Type.Size(); size > 1 {
+		g.ShiftLeft(r, isa.Imm(bits.TrailingZeros(uint(size))))
+	}
 	return r
 }
 
@@ -44,7 +47,9 @@ func (g gen) repeat(n isa.Int, body func()) {
 }
 
 // advance moves the pointer p on by n elements.
-func (g gen) advance(p, n isa.Int) { g.SetAddress(p, isa.Mem{Base: p, Index: n, Scale: 4}) }
+func (g gen) advance(p, n isa.Int) {
+	g.SetAddress(p, isa.Mem{Base: p, Index: n, Scale: uint8(g.Type.Size())})
+}
 
 // A cursor is the part of a slice that one step of a sweep covers.
 type cursor struct {
@@ -54,8 +59,27 @@ type cursor struct {
 	tail    *isa.Mask // set in the last, partial step
 }
 
-func (c cursor) address(p isa.Int, i int) isa.Mem {
-	return isa.Mem{Base: p, Index: c.index, Scale: 4, Disp: i * c.g.Bytes()}
+func (c cursor) address(p isa.Int, i int) isa.Mem { return c.addressOf(c.g.Type, p, i) }
+
+// addressOf returns the address of vector i in a slice of type t.
+func (c cursor) addressOf(t isa.Type, p isa.Int, i int) isa.Mem {
+	return isa.Mem{Base: p, Index: c.index, Scale: uint8(t.Size()), Disp: i * c.g.Lanes * t.Size()}
+}
+
+// loadAs returns the elements at p, whose type t is no wider than a lane, converted. Lanes past the end are zero.
+func (c cursor) loadAs(t isa.Type, p isa.Int) value {
+	v := make(value, c.vectors)
+	for i := range v {
+		v[i] = c.g.LoadAs(t, c.addressOf(t, p, i), c.tail)
+	}
+	return v
+}
+
+// storeAs converts v to t, which is no wider than a lane, and stores it.
+func (c cursor) storeAs(t isa.Type, p isa.Int, v value) {
+	for i, r := range v {
+		c.g.StoreAs(t, c.addressOf(t, p, i), r.(isa.Vec), c.tail)
+	}
 }
 
 // bools returns the address of vector i in a slice of bools.
@@ -136,7 +160,11 @@ func (g gen) sweepVectors(n isa.Int, bundle int, body func(cursor)) isa.Int {
 		}
 		g.Label(top)
 		body(cursor{g: g, index: index, vectors: vectors})
-		g.Add(index, isa.Imm(vectors*g.Lanes))
+		if step := vectors * g.Lanes; step < 256 {
+			g.Add(index, isa.Imm(step))
+		} else {
+			g.SetAddress(index, isa.Mem{Base: index, Disp: step})
+		}
 		g.Compare(index, limit)
 		g.Jump(isa.AtMost, top)
 		g.Label(end)

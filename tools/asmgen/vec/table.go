@@ -1,13 +1,21 @@
 package main
 
-import "strings"
+import (
+	"regexp"
+	"strings"
 
-// A table is the value of package vec's type kernels for one instruction set. Each kernel has its field's name.
+	"github.com/runnel-ml/runnel/tools/asmgen/isa"
+)
+
+// A table is the value of a family's struct of kernels for one instruction set. Each kernel has its field's name.
 type table struct{ fields, activations []string }
 
-// Begin begins a kernel, and enters it in the table.
+// Begin begins a kernel, and enters it in the table. T in its signature stands for the type of a lane.
 func (g gen) Begin(name, signature string) {
-	g.ISA.Begin(name, signature)
+	if g.Type != isa.Float32 {
+		name += g.Type.String()
+	}
+	g.ISA.Begin(name, regexp.MustCompile(`\bT\b`).ReplaceAllString(signature, g.Type.Go()))
 	g.table.enter(name, g.Suffix)
 }
 
@@ -25,5 +33,9 @@ func (t *table) enterActivations(emit func()) {
 
 // String returns the fields as Go.
 func (t *table) String() string {
-	return strings.Join(t.fields, ",\n") + ",\nactivations: [...]strided{\n" + strings.Join(t.activations, ",\n") + ",\n},"
+	text := strings.Join(t.fields, ",\n") + ","
+	if len(t.activations) > 0 {
+		text += "\nactivations: [...]strided{\n" + strings.Join(t.activations, ",\n") + ",\n},"
+	}
+	return text
 }

@@ -28,6 +28,14 @@ const (
 
 var inf = float32(math.Inf(1))
 
+// as returns g with lanes of type t.
+func (g gen) as(t isa.Type) gen {
+	g.ISA = g.As(t)
+	return g
+}
+
+func (g gen) number(f float64) value   { return value{g.Number(f)} }
+func (g gen) pattern(b uint64) value   { return value{g.Pattern(b)} }
 func (g gen) constant(f float32) value { return value{g.Const(f)} }
 func (g gen) bits(b uint32) value      { return value{g.Bits(b)} }
 
@@ -91,7 +99,7 @@ func (g gen) maximum(a, b value) value { return g.keepingNaN(g.max, b, a) }
 func (g gen) minimum(a, b value) value { return g.keepingNaN(g.min, b, a) }
 
 func (g gen) keepingNaN(f func(a, b value) value, a, b value) value {
-	if g.MaxKeepsNaN {
+	if g.MaxKeepsNaN || !g.Type.IsFloat() {
 		return f(a, b)
 	}
 	a = g.loaded(a)
@@ -101,8 +109,32 @@ func (g gen) keepingNaN(f func(a, b value) value, a, b value) value {
 // clamp keeps a NaN in x.
 func (g gen) clamp(x, lo, hi value) value { return g.min(hi, g.max(lo, x)) }
 
-func (g gen) neg(x value) value { return g.xor(x, g.bits(signBit)) }
-func (g gen) abs(x value) value { return g.and(x, g.bits(signBit-1)) }
+func (g gen) neg(x value) value {
+	if g.Type.IsFloat() {
+		return g.xor(x, g.pattern(g.Type.SignBit()))
+	}
+	return g.unaryOp(isa.Neg, x)
+}
+func (g gen) abs(x value) value {
+	if g.Type.IsFloat() {
+		return g.and(x, g.pattern(g.Type.SignBit()-1))
+	}
+	return g.unaryOp(isa.Abs, x)
+}
+
+// mapped returns f of each vector of x, in a register.
+func (g gen) mapped(x value, f func(v isa.Vec) isa.Vec) value {
+	out := make(value, len(x))
+	for i, v := range g.loaded(x) {
+		out[i] = f(v.(isa.Vec))
+	}
+	return out
+}
+
+// convert is [isa.ISA.Convert].
+func (g gen) convert(to isa.Type, x value) value {
+	return g.mapped(x, func(v isa.Vec) isa.Vec { return g.Convert(to, v) })
+}
 
 func (g gen) square(x value) value {
 	x = g.loaded(x)
@@ -131,7 +163,7 @@ func (g gen) choose(mask, yes, no value) value {
 	return g.each(len(mask), func(i int, out isa.Vec) { g.Blend(out, mask[i], yes.at(i), no.at(i)) })
 }
 
-// shift shifts signed integers: left if by is positive, and otherwise right.
+// shift shifts integers: left if by is positive, and otherwise right.
 func (g gen) shift(x value, by int) value {
 	return g.each(len(x), func(i int, out isa.Vec) { g.Shift(out, x[i], by) })
 }
