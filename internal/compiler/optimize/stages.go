@@ -77,7 +77,7 @@ func (o *optimizer) fuse() {
 // as they get.
 func (o *optimizer) lower() {
 	o.Apply(&rewrite.Stage{Name: "blocks", Repeat: true, Rules: slices.Concat(
-		o.rules(Remap, fuse.Blocks), o.rules(Loops, loops.Lists), o.rules(JIT, fuse.ChainLinks),
+		o.rules(Loops, loops.Lists), o.rules(Remap, fuse.Blocks), o.rules(Loops, loops.Splitting), o.rules(JIT, fuse.ChainLinks),
 	)})
 	walk := func(on bool, pass func(*rewrite.Engine, *graph.Graph)) {
 		if on {

@@ -19,4 +19,5 @@ var (
 		rewrite.On("lists-to-tensors", listsToTensors, rewrite.Whiles...),
 		rewrite.On("stack-of-list", stackOfList, "TensorListStack"),
 	}
+	Splitting = []rewrite.Rule{rewrite.On("split-loop", splitLoop, rewrite.Whiles...)}
 )
