@@ -27,6 +27,7 @@ var (
 	Shapes = []rewrite.Rule{
 		rewrite.On("fold-shapes", foldShapes),
 		rewrite.On("fold-like", foldLike, "ZerosLike", "OnesLike"),
+		rewrite.On("count-stack", countStack, "TensorListStack"),
 	}
 	Arithmetic = []rewrite.Rule{
 		rewrite.On("drop-same-shape", dropSameShape,
