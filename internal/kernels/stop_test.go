@@ -51,7 +51,7 @@ func TestLongKernelsKeepCheckingTheirContext(t *testing.T) {
 	same := op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "SAME"}
 	strip, deep, wide := random(1, 1, 400, 2), random(1, 24, 24, 32), random(1, 400, 2, 1)
 	heads, axes := random(1, 1, 100, 4000), []int{0, 1, 2, 3}
-	attention := op.Attrs{"scale": float32(1), "axes": fused.AttentionAxes{Q: axes, K: axes, V: axes, Y: axes}}
+	attention := op.Attrs{"N": 0, "M": 0, "scale": float32(1), "axes": fused.AttentionAxes{Q: axes, K: axes, V: axes, Y: axes}}
 	pixels, letters := dense.New(dense.Uint8, 200, 8, 1), dense.Scalar(strings.Repeat("a", 1<<16))
 	tinyFrames := "GIF89a\x01\x00\x01\x00\x80\x00\x00abcdef" +
 		strings.Repeat(",\x00\x00\x00\x00\x01\x00\x01\x00\x00\x02\x02\x44\x01\x00", 100)

@@ -2,15 +2,13 @@ package fused
 
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// _Attention is softmax(scale * q·kᵀ + mask)·v.
+// _Attention is softmax(where(keep, scale * q·kᵀ + mask, fill))·v. Keys and values may be shared by batches or heads.
 //
 // Each head is read where it lies, by strides, and its scores are made, normalised and used while they are in cache.
 // So nothing is transposed, and the scores of a long sequence never exist whole.
@@ -29,11 +27,13 @@ type AttentionAxes struct{ Q, K, V, Y []int }
 func init() {
 	op.Define("_Attention", op.Def{
 		Signature: &op.Signature{
-			Inputs:  append(float32s("q", "k", "v"), list("mask", "N")), // none, or one that broadcasts over the scores
+			// Each of the lists has no tensor, or one that broadcasts over the scores.
+			Inputs:  append(float32s("q", "k", "v"), list("mask", "N"), op.Arg{Name: "keep", Type: dense.Bool, NumberAttr: "M"}),
 			Outputs: float32s("y"),
 			Attrs: []op.AttrDef{
-				{Name: "N", Kind: "int"}, structAttr[AttentionAxes]("axes"), {Name: "scale", Kind: "float"},
+				{Name: "N", Kind: "int"}, {Name: "M", Kind: "int"}, structAttr[AttentionAxes]("axes"), {Name: "scale", Kind: "float"},
 				{Name: "divide", Kind: "bool", Default: false}, // by the scale
+				{Name: "fill", Kind: "float", Default: float32(0)},
 			},
 		},
 		Shape: attentionShape, Kernel: attentionKernel,
@@ -53,12 +53,18 @@ func attentionShape(s *op.Infer) error {
 	}
 	q, k, v := sizes[0], sizes[1], sizes[2]
 	for _, role := range []int{batch, head} {
-		q[role] = s.Same("batches or heads", q[role], s.Same("batches or heads", k[role], v[role]))
+		for _, size := range []int{k[role], v[role]} {
+			if size != 1 && size != op.Unknown {
+				q[role] = s.Same("batches or heads", q[role], size)
+			}
+		}
 	}
 	s.Same("depths of queries and keys", q[depth], k[depth])
 	scores := []int{q[batch], q[head], q[position], s.Same("numbers of keys and values", k[position], v[position])}
-	if s.NumInputs() > 3 && !op.Dims(s.Broadcast(s.WithRank(3, 4), scores)...).Compatible(op.Dims(scores...)) {
-		return status.Invalidf("a mask of shape %s does not fit scores of shape %s", s.Input(3), op.Dims(scores...))
+	for i := 3; i < s.NumInputs(); i++ {
+		if !op.Dims(s.Broadcast(s.WithRank(i, 4), scores)...).Compatible(op.Dims(scores...)) {
+			return status.Invalidf("a mask of shape %s does not fit scores of shape %s", s.Input(i), op.Dims(scores...))
+		}
 	}
 	q[depth] = v[depth]
 	y := make([]int, 4)
@@ -69,45 +75,57 @@ func attentionShape(s *op.Infer) error {
 	return nil
 }
 
-// operand is a tensor with its sizes and strides in the order batch, head, position, depth.
-type operand struct {
-	data         []float32
-	size, stride [4]int
-}
+// layout is the sizes and strides of a tensor, in the order batch, head, position, depth.
+type layout struct{ size, stride [4]int }
 
-func newOperand(t dense.Tensor, axes []int) operand {
-	o := operand{data: data(t)}
+func newLayout(t dense.Tensor, axes []int) (l layout) {
 	for role, axis := range axes {
-		if o.size[role] = t.Dim(axis); o.size[role] > 1 || role == depth {
-			o.stride[role] = dense.Count(t.Shape()[axis+1:])
+		if l.size[role] = t.Dim(axis); l.size[role] > 1 || role == depth {
+			l.stride[role] = dense.Count(t.Shape()[axis+1:])
 		}
 	}
-	return o
+	return l
 }
+
+// offset returns where a position of a head begins.
+func (l *layout) offset(b, h, at int) int {
+	return b*l.stride[batch] + h*l.stride[head] + at*l.stride[position]
+}
+
+type operand struct {
+	layout
+	data []float32
+}
+
+func newOperand(t dense.Tensor, axes []int) operand { return operand{newLayout(t, axes), data(t)} }
 
 // rows returns n positions of one head, starting at the given one.
 func (o *operand) rows(b, h, first, n int) gemm.Matrix[float32] {
 	return gemm.Matrix[float32]{
-		Data: o.data[b*o.stride[batch]+h*o.stride[head]+first*o.stride[position]:],
+		Data: o.data[o.offset(b, h, first):],
 		Rows: n, Cols: o.size[depth], RowStride: o.stride[position], ColStride: o.stride[depth],
 	}
 }
 
 type attentionJob struct {
-	q, k, v, y, mask operand
-	scale            float32
+	q, k, v, y, mask operand // the depth of a mask is the keys
+	keep             []bool
+	keeps            layout
+	scale, fill      float32
 	divide           bool
 	blocks           int // of queries, in each head
 	stop             team.Stop
 }
 
-// blockRows is the number of queries whose scores exist at once.
-const blockRows = 144
-
 var attentionLoop = team.Loop[attentionJob]{Body: (*attentionJob).run}
 
 func attentionKernel(n *op.Node) (op.Kernel, error) {
-	axes, scale, divide := op.Get[AttentionAxes](n.Attrs, "axes"), n.Float("scale"), n.Bool("divide")
+	axes, inOrder := op.Get[AttentionAxes](n.Attrs, "axes"), []int{batch, head, position, depth}
+	masks, keeps := n.Int("N"), n.Int("M")
+	if masks > 1 || keeps > 1 {
+		return nil, status.Invalidf("there may be one mask of each kind, not %d and %d", masks, keeps)
+	}
+	scale, fill, divide := n.Float("scale"), n.Float("fill"), n.Bool("divide")
 	return func(c *op.Call) error {
 		y := c.Output(0)
 		if c.In[0].Len() == 0 || c.In[2].Len() == 0 {
@@ -115,16 +133,29 @@ func attentionKernel(n *op.Node) (op.Kernel, error) {
 		}
 		j := attentionJob{
 			q: newOperand(c.In[0], axes.Q), k: newOperand(c.In[1], axes.K), v: newOperand(c.In[2], axes.V),
-			y: newOperand(y, axes.Y), scale: scale, divide: divide, stop: c.Stop(),
+			y: newOperand(y, axes.Y), scale: scale, fill: fill, divide: divide, stop: c.Stop(),
 		}
-		if len(c.In) > 3 {
-			j.mask = newOperand(c.In[3], []int{batch, head, position, depth})
+		if masks > 0 {
+			j.mask = newOperand(c.In[3], inOrder)
+		}
+		if keeps > 0 {
+			j.keep, j.keeps = dense.Data[bool](c.In[3+masks]), newLayout(c.In[3+masks], inOrder)
 		}
 		j.blocks = team.Tiles(j.q.size[position], blockRows)
-		work := min(blockRows, j.q.size[position]) * j.k.size[position] * j.q.size[depth]
-		attentionLoop.Run(j.stop, j.q.size[batch]*j.q.size[head]*j.blocks, team.Grain(work/8), j)
+		attentionLoop.Run(j.stop, j.q.size[batch]*j.q.size[head]*j.blocks, j.grain(), j)
 		return nil
 	}, nil
+}
+
+// grain gives a thread whole heads, whose keys it then packs once, unless there are too few to share evenly.
+func (j *attentionJob) grain() int {
+	heads, threads := j.q.size[batch]*j.q.size[head], team.Size()
+	blocks := j.blocks
+	if heads%threads != 0 && heads < 4*threads {
+		blocks = max(1, blocks/(2*threads))
+	}
+	work := min(blocks*blockRows, j.q.size[position]) * j.k.size[position] * j.q.size[depth]
+	return blocks * team.Grain(work/8)
 }
 
 func withoutScores(c *op.Call, y dense.Tensor) error {
@@ -133,34 +164,4 @@ func withoutScores(c *op.Call, y dense.Tensor) error {
 	}
 	y.Zero()
 	return nil
-}
-
-func (j *attentionJob) run(lo, hi int) {
-	queries, keys := j.q.size[position], j.k.size[position]
-	memory, loan := scratch.Get[float32](min(blockRows, queries) * keys)
-	defer loan.Release()
-	p := gemm.Product[float32]{Serial: true, Stop: j.stop}
-	for item := lo; item < hi; item++ {
-		b, h, first := item/j.blocks/j.q.size[head], item/j.blocks%j.q.size[head], item%j.blocks*blockRows
-		n := min(blockRows, queries-first)
-		scores := gemm.RowMajor(memory, n, keys)
-		p.C, p.A, p.B = scores, j.q.rows(b, h, first, n), j.k.rows(b, h, 0, keys).Transposed()
-		p.Run()
-		for i := range n {
-			row := memory[i*keys : (i+1)*keys]
-			if j.divide {
-				vec.DivScalar(row, row, j.scale)
-			} else if j.scale != 1 {
-				vec.MulScalar(row, row, j.scale)
-			}
-			if j.mask.size[depth] == 1 {
-				vec.AddScalar(row, row, j.mask.rows(b, h, first+i, 1).Data[0])
-			} else if j.mask.data != nil {
-				vec.Add(row, row, j.mask.rows(b, h, first+i, 1).Data[:keys])
-			}
-			vec.Softmax(row, row)
-		}
-		p.C, p.A, p.B = j.y.rows(b, h, first, n), scores, j.v.rows(b, h, 0, keys)
-		p.Run()
-	}
 }

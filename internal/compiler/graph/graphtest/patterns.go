@@ -59,6 +59,45 @@ func lstm(steps, length, units int) func(b *Builder, x edge) edge {
 	}
 }
 
+// What a masked step puts out.
+const (
+	unmasked = iota
+	zeroed
+	held
+)
+
+// gru steps a cell backwards over a sequence whose first axis is the batch.
+func gru(units, masking int) func(b *Builder, x edge) edge {
+	return func(b *Builder, x edge) edge {
+		batch, steps := x.Shape().Dims[0], x.Shape().Dims[1]
+		float32s, zeros := op.Attrs{"element_dtype": dense.Float32}, dense.New(dense.Float32, batch, units)
+		x = b.Op("ReverseV2", b.Op("Transpose", x, []int{1, 0, 2}), []int{0})
+		mask := b.Op("TensorListFromTensor", b.Op("Greater", Weights(steps, batch, 1), 0.0), []int{-1, 1})
+		outputs := b.Repeat(steps, func(b *Builder, s edges) edges {
+			item := b.Op("TensorListGetItem", s[3], s[0], []int{-1, 3}, float32s)
+			item = b.Op("BiasAdd", b.Op("MatMul", item, Weights(3, 3*units)), Weights(3*units))
+			in := b.Node("Split", -1, item, op.Attrs{"num_split": 3}).Outs()
+			all := b.Op("BiasAdd", b.Op("MatMul", s[1], b.Op("Mul", Weights(units, 3*units), 0.1)), Positive(3*units))
+			own := func(i int) edge {
+				return b.Op("StridedSlice", all, []int{0, i * units}, []int{batch, (i + 1) * units}, []int{1, 1})
+			}
+			update, reset := b.Op("Sigmoid", b.Op("AddV2", own(1), in[1])), b.Op("Sigmoid", b.Op("AddV2", in[0], own(0)))
+			candidate := b.Op("Tanh", b.Op("AddV2", in[2], b.Op("Mul", own(2), reset)))
+			hidden := b.Op("AddV2", b.Op("Mul", b.Op("Sub", 1.0, update), candidate), b.Op("Mul", update, s[1]))
+			output := hidden
+			if masking != unmasked {
+				live := b.Op("TensorListGetItem", s[4], s[0], []int{-1, 1}, op.Attrs{"element_dtype": dense.Bool})
+				output = b.Op("SelectV2", live, hidden, []edge{zeroed: b.Edge(zeros), held: s[2]}[masking])
+				hidden = b.Op("SelectV2", live, hidden, s[1])
+			}
+			return edges{hidden, output, s[3], s[4], b.Op("TensorListSetItem", s[5], s[0], output)}
+		}, b.Edge(Weights(batch, units)), b.Edge(zeros), b.Op("TensorListFromTensor", x, []int{-1, 3}), mask,
+			b.Op("TensorListReserve", []int{-1, units}, steps, float32s))[4]
+		y := b.Op("Transpose", b.Op("TensorListStack", outputs, []int{-1, units}, float32s), []int{1, 0, 2})
+		return b.Op("ReverseV2", y, []int{1})
+	}
+}
+
 // Patterns are small functions of one float32 input that the optimizer should fuse, or should leave as they are.
 var Patterns = []struct {
 	Name      string
@@ -147,6 +186,28 @@ var Patterns = []struct {
 		y := b.Op("BatchMatMulV2", b.Op("Softmax", b.Op("AddV2", Weights(5, 5), scores)), heads)
 		return b.Op("Transpose", y, []int{0, 2, 1, 3})
 	}, counts{"_Attention": 1}},
+	{"causal attention with a selection", []int{2, 100, 4}, func(b *Builder, x edge) edge {
+		at := b.Op("Range", 0, 100, 1)
+		scores := b.Op("Mul", b.Op("BatchMatMulV2", x, b.Op("Transpose", x, []int{0, 2, 1})), 0.7)
+		scores = b.Op("SelectV2", b.Op("Greater", at, b.Op("ExpandDims", at, 1)), -1e9, scores)
+		return b.Op("BatchMatMulV2", b.Op("Softmax", scores), x)
+	}, counts{"_Attention": 1, "Reshape": 2}},
+	{"attention with both masks and shared keys", []int{2, 3, 9, 4}, func(b *Builder, x edge) edge {
+		scores := b.Op("AddV2", b.Op("BatchMatMulV2", x, Weights(2, 1, 4, 20)), Weights(9, 20))
+		keep := b.Op("LogicalAnd", b.Op("Fill", []int{2, 3, 9, 20}, dense.Scalar(true)), b.Op("Greater", Weights(2, 1, 1, 20), 0.0))
+		return b.Op("BatchMatMulV2", b.Op("Softmax", b.Op("SelectV2", keep, scores, -3.0)), Weights(1, 1, 20, 5))
+	}, counts{"_Attention": 1}},
+	{"a causal dilated convolution of a sequence", []int{2, 11, 3}, func(b *Builder, x edge) edge {
+		y := b.Op("Pad", x, dense.Of([]int32{0, 0, 4, 0, 0, 0}, 3, 2))
+		y = b.Op("SpaceToBatchND", y, []int{4}, dense.Of([]int32{0, 1}, 1, 2))
+		y = b.Op("Squeeze", Conv(b, b.Op("ExpandDims", y, -3), "VALID", 1, 2, 3, 5), op.Attrs{"squeeze_dims": []int{-3}})
+		return b.Op("Tanh", b.Op("BiasAdd", b.Op("BatchToSpaceND", y, []int{4}, dense.Of([]int32{0, 1}, 1, 2)), Weights(5)))
+	}, counts{"ExpandDims": 1, "_Conv": 1, "Reshape": 1}},
+	{"a dilated depthwise convolution", []int{2, 7, 8, 3}, func(b *Builder, x edge) edge {
+		y := b.Op("SpaceToBatchND", x, []int{2, 3}, dense.Of([]int32{2, 3, 3, 4}, 2, 2))
+		y = b.Op("DepthwiseConv2dNative", y, Weights(3, 3, 3, 1), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID"})
+		return b.Op("BatchToSpaceND", y, []int{2, 3}, dense.Of([]int32{1, 1, 0, 1}, 2, 2))
+	}, counts{"_DepthwiseConv": 1}},
 	{"query, key and value projections", []int{1, 40, 48}, func(b *Builder, x edge) edge {
 		project := func(depth int) edge {
 			return b.Op("Einsum", x, b.Op("Mul", Weights(48, 3, depth), 0.1), op.Attrs{"equation": "abc,cde->abde"})
@@ -190,11 +251,14 @@ var Patterns = []struct {
 			z := b.Op("AddV2", b.Op("MatMul", item, Weights(3, 4)), b.Op("MatMul", s[1], s[3]))
 			return edges{b.Op("Tanh", b.Op("BiasAdd", z, Weights(4))), s[2], s[3], b.Op("Neg", s[4])}
 		}, b.Edge(Weights(2, 4)), steps, b.Edge(Weights(4, 4)), x)[0]
-	}, counts{"_Dense": 2, "While": 1, "Less": 1, "AddV2": 1, "GatherV2": 1}},
-	{"an LSTM", []int{5, 2, 3}, lstm(5, 5, 150), counts{"_LSTM": 1}},
-	{"an LSTM that keeps its last step", []int{5, 1, 3}, lstm(5, 1, 9), counts{"_LSTM": 1, "Slice": 1}},
+	}, counts{"_Recurrent": 1}},
+	{"an LSTM", []int{5, 2, 3}, lstm(5, 5, 150), counts{"_Recurrent": 1}},
+	{"an LSTM that keeps its last step", []int{5, 1, 3}, lstm(5, 1, 9), counts{"_Recurrent": 1}},
 	{"an LSTM that stops early", []int{5, 2, 3}, lstm(4, 5, 9), counts{
 		"_Dense": 2, "While": 1, "Less": 1, "AddV2": 1, "GatherV2": 1,
 		"_LSTMCell": 1, "TensorListReserve": 1, "TensorListSetItem": 1, "TensorListStack": 1,
 	}},
+	{"a GRU", []int{3, 5, 3}, gru(7, unmasked), counts{"_Recurrent": 1}},
+	{"a wide GRU with a mask", []int{3, 5, 3}, gru(150, zeroed), counts{"_Recurrent": 1}},
+	{"a GRU that holds its output", []int{3, 5, 3}, gru(7, held), counts{"_Recurrent": 1}},
 }

@@ -18,25 +18,39 @@ type factor struct {
 	labels string
 }
 
-// factorsOf reads a product of two float32 tensors of rank 4 as an Einsum, and returns the labels of its result too.
+// fourDims returns the shape of e with as many axes of size one before it as make four.
+func fourDims(e edge) []int {
+	return append(slices.Repeat([]int{1}, 4-e.Shape().Rank()), e.Shape().Dims...)
+}
+
+// factorsOf reads a product of two float32 tensors as an Einsum of rank 4, and returns the labels of its result too.
+// Tensors of rank 3 get a first axis of size one.
 func factorsOf(n *node) (a, b factor, result string, ok bool) {
 	if len(n.In) != 2 || !rewrite.IsFloat32(n) {
 		return a, b, "", false
 	}
-	a, b, result = factor{n.In[0], "bhik"}, factor{n.In[1], "bhkj"}, "bhij"
+	rank := n.Out(0).Shape().Rank()
+	if rank != 3 && rank != 4 {
+		return a, b, "", false
+	}
+	lead := "bh"[4-rank:]
+	a, b, result = factor{n.In[0], lead + "ik"}, factor{n.In[1], lead + "kj"}, lead+"ij"
 	if n.Bool("adj_x") {
-		a.labels = "bhki"
+		a.labels = lead + "ki"
 	}
 	if n.Bool("adj_y") {
-		b.labels = "bhjk"
+		b.labels = lead + "jk"
 	}
 	if n.Op == "Einsum" {
 		var both string
 		both, result, _ = strings.Cut(n.Str("equation"), "->")
 		a.labels, b.labels, _ = strings.Cut(both, ",")
 	}
+	if rank == 3 {
+		a.labels, b.labels, result = "#"+a.labels, "#"+b.labels, "#"+result
+	}
 	plain := func(f factor) bool {
-		return f.DType() == dense.Float32 && f.Shape().Rank() == 4 && len(f.labels) == 4 && f.Shape().Known() &&
+		return f.DType() == dense.Float32 && f.Shape().Rank() == rank && len(f.labels) == 4 && f.Shape().Known() &&
 			!slices.Contains(f.Shape().Dims, 0)
 	}
 	return a, b, result, plain(a) && plain(b) && len(result) == 4
@@ -60,6 +74,9 @@ func axesOf(labels string, three ...byte) []int {
 func throughTranspose(r *rewriter, e edge, axes []int) (edge, []int) {
 	if n := r.Producer(e, "Transpose"); n != nil {
 		if perm, ok := rewrite.Permutation(n); ok {
+			if len(perm) == 3 {
+				perm = []int{0, perm[0] + 1, perm[1] + 1, perm[2] + 1}
+			}
 			return n.In[0], rewrite.Permute(perm, axes)
 		}
 	}
@@ -72,13 +89,57 @@ type logits struct {
 	scale   float32
 	divides bool
 	mask    []edge
+	keep    []edge // the condition of a selection between the scores and fill
+	drops   bool   // it holds where fill is chosen
+	fill    float32
 }
 
-func logitsOf(r *rewriter, e edge) (l logits) {
+func logitsOf(r *rewriter, e edge) logits {
+	n := r.Sole(e, "SelectV2")
+	for i := 1; n != nil && i <= 2; i++ {
+		scores, other := n.In[i], n.In[3-i]
+		fill, constant := rewrite.NumberOf(unspread(r, other))
+		if constant && rewrite.SpreadsOver(other.Shape(), scores.Shape()) && rewrite.SpreadsOver(n.In[0].Shape(), scores.Shape()) {
+			l := sumOf(r, scores)
+			l.keep, l.drops, l.fill = n.In[:1], i == 2, float32(fill)
+			return l
+		}
+	}
+	return sumOf(r, e)
+}
+
+// unspread returns what e is a broadcast copy of, or e. Its shape must be known.
+func unspread(r *rewriter, e edge) edge {
+	if n := r.Producer(e, "BroadcastTo"); n != nil && r.Infallible(n) {
+		return n.In[0]
+	}
+	if n := r.Producer(e, "Fill"); n != nil && r.Infallible(n) {
+		return n.In[1]
+	}
+	return e
+}
+
+// narrowMask returns a boolean mask that broadcasts to the same as e, without the axes that e only repeats.
+func narrowMask(r *rewriter, e edge) edge {
+	n := r.Producer(e, "LogicalAnd")
+	if n == nil || !n.In[0].Shape().Known() || !n.In[1].Shape().Known() {
+		return unspread(r, e)
+	}
+	in := []edge{narrowMask(r, n.In[0]), narrowMask(r, n.In[1])}
+	for i, operand := range in {
+		if t, ok := operand.Value(); ok && !slices.Contains(dense.Data[bool](t), false) {
+			return in[1-i]
+		}
+	}
+	return r.Again(n, in...)[0]
+}
+
+// sumOf reads e as a scaled product plus a mask.
+func sumOf(r *rewriter, e edge) (l logits) {
 	l.scale = 1
 	if sum := r.Sole(e, "Add", "AddV2"); sum != nil {
 		for i, mask := range sum.In {
-			if inner := logitsOf(r, sum.In[1-i]); inner.product != nil && inner.mask == nil &&
+			if inner := sumOf(r, sum.In[1-i]); inner.product != nil && inner.mask == nil &&
 				rewrite.SpreadsOver(mask.Shape(), sum.In[1-i].Shape()) {
 				inner.mask = []edge{mask}
 				return inner
@@ -88,7 +149,7 @@ func logitsOf(r *rewriter, e edge) (l logits) {
 	if n := r.Sole(e, "Mul", "RealDiv"); n != nil {
 		for i, operand := range n.In {
 			v, ok := rewrite.NumberOf(operand)
-			if ok && operand.Shape().Rank() <= 4 && (i == 1 || n.Op == "Mul") {
+			if ok && operand.Shape().Rank() <= n.In[1-i].Shape().Rank() && (i == 1 || n.Op == "Mul") {
 				e, l.scale, l.divides = n.In[1-i], float32(v), n.Op == "RealDiv"
 				break
 			}
@@ -108,7 +169,7 @@ func recogniseAttention(r *rewriter, n *node) []edge {
 	}
 	l := logitsOf(r, p.Node.In[0])
 	if l.product == nil || r.Uses(p.edge) > 1 {
-		return r.Decline("the scores have other users, or are not a scaled product plus a mask")
+		return r.Decline("the scores have other users, or are not a scaled and masked product")
 	}
 	q, k, scores, ok := factorsOf(l.product)
 	if ok && strings.Contains(q.labels, scores[3:]) {
@@ -128,17 +189,24 @@ func recogniseAttention(r *rewriter, n *node) []edge {
 	}
 	in := []edge{q.edge, k.edge, v.edge}
 	for i := range in {
-		if !slices.Equal(rewrite.Permute(in[i].Shape().Dims, axes[i])[:2], p.Shape().Dims[:2]) {
-			return r.Decline("batches or heads are broadcast")
-		}
 		in[i], axes[i] = throughTranspose(r, in[i], axes[i])
+		lead := rewrite.Permute(fourDims(in[i]), axes[i])[:2]
+		if want := fourDims(p.edge)[:2]; !slices.Equal(lead, want) && (i == 0 || !rewrite.SpreadsOver(op.Dims(lead...), op.Dims(want...))) {
+			return r.Decline("the queries are broadcast over batches or heads")
+		}
 	}
-	for _, mask := range l.mask {
-		in = append(in, r.Reshape(mask, append(slices.Repeat([]int{1}, 4-mask.Shape().Rank()), mask.Shape().Dims...)...))
+	in = append(in, l.mask...)
+	for _, keep := range l.keep {
+		if keep = narrowMask(r, keep); l.drops {
+			keep = r.Op("LogicalNot", keep)
+		}
+		in = append(in, keep)
 	}
-	return r.Emit("_Attention", op.Attrs{
-		"axes": fused.AttentionAxes{Q: axes[0], K: axes[1], V: axes[2], Y: axes[3]}, "scale": l.scale, "divide": l.divides,
-	}, in...)
+	y := r.Emit("_Attention", op.Attrs{
+		"N": len(l.mask), "M": len(l.keep), "axes": fused.AttentionAxes{Q: axes[0], K: axes[1], V: axes[2], Y: axes[3]},
+		"scale": l.scale, "divide": l.divides, "fill": l.fill,
+	}, xslices.Map(in, func(e edge) edge { return r.Reshape(e, fourDims(e)...) })...)
+	return []edge{r.Reshape(y[0], n.Out(0).Shape().Dims...)}
 }
 
 // transposeIntoAttention has attention write its heads where a Transpose would move them.

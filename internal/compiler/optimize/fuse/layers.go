@@ -34,7 +34,7 @@ func convToLayer(r *rewriter, n *node) []edge {
 // may skip it, which shows where a weight is not finite.
 func mayTakePadding(n *node) bool {
 	w := n.In[1]
-	if n.Op == "Conv2D" && w.Shape().Rank() == 4 && w.Shape().Dims[2] > 1 {
+	if n.Is("Conv2D", "_Conv") && w.Shape().Rank() == 4 && w.Shape().Dims[2] > 1 {
 		return true
 	}
 	return rewrite.IsConstant(w) && magnitude(w) <= math.MaxFloat32

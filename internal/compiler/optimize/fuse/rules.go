@@ -22,6 +22,8 @@ type (
 // Layers gives each layer the one form that the later rules know.
 var Layers = []rewrite.Rule{
 	rewrite.On("conv-to-layer", convToLayer, rewrite.Convolutions...),
+	rewrite.On("pad-after-view", padAfterView, "ExpandDims", "Reshape"),
+	rewrite.On("recognise-dilation", recogniseDilation, "BatchToSpaceND"),
 	rewrite.On("product-to-layer", productToLayer, "MatMul", "BatchMatMulV2", "BatchMatMulV3"),
 	rewrite.On("einsum-to-layer", einsumToLayer, "Einsum"),
 	rewrite.On("bias-to-sum", biasToSum, "BiasAdd", "BiasAddV1"),
@@ -53,7 +55,8 @@ var Blocks = []rewrite.Rule{
 	rewrite.On("fuse-expansion", fuseExpansion, "_DepthwiseConv"),
 	rewrite.On("fuse-projection", fuseProjection, "_Conv"),
 	rewrite.On("gate-weights", gateWeights, "_Conv"),
-	rewrite.On("recognise-lstm", recogniseLSTM, rewrite.Whiles...),
+	rewrite.On("recognise-recurrence", recogniseRecurrence, rewrite.Whiles...),
+	rewrite.On("walk-into-recurrence", walkIntoRecurrence, "Transpose", "ReverseV2"),
 }
 
 // ChainLinks rewrites what would break a chain of element-wise ops as ops that Chains can take.

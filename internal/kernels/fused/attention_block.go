@@ -1,0 +1,200 @@
+package fused
+
+import (
+	"bytes"
+	"sync"
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/ints"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/compute/gemm"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
+)
+
+const (
+	blockRows  = 48 // the queries whose scores exist at once
+	fewQueries = 6  // cannot pay for copying a head's keys and values
+	lineFloats = 16 // in a cache line
+
+	// A score this far below the greatest of its row has a weight of exactly zero.
+	vanishing = 128
+)
+
+// A span is the keys [lo, hi).
+type span struct{ lo, hi int }
+
+// attender is one thread's room for computing blocks of queries.
+type attender struct {
+	*attentionJob
+	b, h, first, n int // the block: n queries of a head
+
+	kept  [blockRows]span // for each query, all its kept keys and perhaps others
+	holes bool            // there are others
+	tops  [blockRows]float32
+
+	scores, scales, fills []float32
+	panels, compact       []float32 // for the keys and the values
+
+	packed       gemm.Packed
+	packedKeys   span
+	values       gemm.Matrix[float32]
+	finiteValues bool
+}
+
+var attenders = sync.Pool{New: func() any { return new(attender) }}
+
+func (a *attender) release() {
+	*a = attender{}
+	attenders.Put(a)
+}
+
+// run computes blocks [lo, hi).
+func (j *attentionJob) run(lo, hi int) {
+	queries, keys := j.q.size[position], j.k.size[position]
+	width := ints.RoundUp(keys, lineFloats)
+	sizes := [...]int{min(blockRows, queries) * width, width, width, 0, 0}
+	if queries > fewQueries {
+		sizes[3], sizes[4] = ints.RoundUp(gemm.PackedLen[float32](j.k.size[depth], keys), lineFloats), keys*j.v.size[depth]
+	}
+	memory, loan := scratch.Get[float32](sizes[0] + sizes[1] + sizes[2] + sizes[3] + sizes[4])
+	defer loan.Release()
+	a, _ := attenders.Get().(*attender)
+	defer a.release()
+	a.attentionJob = j
+	for i, part := range []*[]float32{&a.scores, &a.scales, &a.fills, &a.panels, &a.compact} {
+		*part, memory = memory[:sizes[i]], memory[sizes[i]:]
+	}
+	for i := range keys {
+		a.scales[i], a.fills[i] = j.scale, j.fill
+	}
+	for item := lo; item < hi; item++ {
+		a.b, a.h, a.first = item/j.blocks/j.q.size[head], item/j.blocks%j.q.size[head], item%j.blocks*blockRows
+		if a.n = min(blockRows, queries-a.first); item == lo || a.first == 0 {
+			a.beginHead()
+		}
+		// Keys that no query of the block keeps are left out, if they would add nothing but zeros.
+		all := span{0, keys}
+		if some := a.readMask(); some == all || !a.finiteValues || !a.attend(some) {
+			a.attend(all)
+		}
+	}
+}
+
+func (a *attender) copies() bool { return len(a.compact) > 0 }
+
+// beginHead brings the head's values together.
+func (a *attender) beginHead() {
+	v := a.v.rows(a.b, a.h, 0, a.v.size[position])
+	if a.packedKeys, a.values = (span{}), v; !a.copies() {
+		return
+	}
+	if v.ColStride == 1 {
+		for i := range v.Rows {
+			copy(a.compact[i*v.Cols:][:v.Cols], v.Data[i*v.RowStride:])
+		}
+	} else {
+		gemm.Copy(a.compact, v.Cols, v)
+	}
+	a.values = gemm.RowMajor(a.compact, v.Rows, v.Cols)
+	a.finiteValues = a.keep != nil && finite(vec.Sum(a.compact))
+}
+
+func finite(x float32) bool { return x*0 == 0 }
+
+func (a *attender) keepRow(i int) []bool {
+	return a.keep[a.keeps.offset(a.b, a.h, a.first+i):][:a.keeps.size[depth]]
+}
+
+// readMask sets kept and holes, and returns the keys that the block needs. A query that keeps none weighs all alike.
+func (a *attender) readMask() span {
+	keys := a.k.size[position]
+	if a.keep == nil {
+		return span{0, keys}
+	}
+	needed := span{keys, 0}
+	a.holes = false
+	for i := range a.n {
+		if i > 0 && a.keeps.size[position] == 1 {
+			a.kept[i] = a.kept[0]
+			continue
+		}
+		kept, holes := trueSpan(a.keepRow(i))
+		if a.keeps.size[depth] == 1 {
+			kept.hi *= keys
+		}
+		if a.kept[i], a.holes = kept, a.holes || holes; kept.lo == kept.hi {
+			kept = span{0, keys}
+		}
+		needed = span{min(needed.lo, kept.lo), max(needed.hi, kept.hi)}
+	}
+	return needed
+}
+
+// trueSpan returns the least span that holds all the true elements of a row, and whether it holds false ones.
+func trueSpan(row []bool) (s span, holes bool) {
+	flags := unsafe.Slice((*byte)(unsafe.Pointer(&row[0])), len(row))
+	count := len(flags) - bytes.Count(flags, []byte{0})
+	if count == 0 {
+		return s, false
+	}
+	s.lo = len(flags) - len(bytes.TrimLeft(flags, "\x00"))
+	if bytes.IndexByte(flags[s.lo:s.lo+count], 0) < 0 {
+		return span{s.lo, s.lo + count}, false
+	}
+	return span{s.lo, len(bytes.TrimRight(flags, "\x00"))}, true
+}
+
+// attend computes the block from some of the keys. It gives up if the others would have had any weight.
+func (a *attender) attend(keys span) bool {
+	n := keys.hi - keys.lo
+	scores := gemm.Matrix[float32]{Data: a.scores, Rows: a.n, Cols: n, RowStride: ints.RoundUp(n, lineFloats), ColStride: 1}
+	p := gemm.Product[float32]{C: scores, A: a.q.rows(a.b, a.h, a.first, a.n), Serial: true, Stop: a.stop}
+	p.B = a.k.rows(a.b, a.h, keys.lo, n).Transposed()
+	if a.copies() {
+		if p.Packed = &a.packed; a.packedKeys != keys {
+			gemm.PackInto(p.Packed, a.panels, p.B)
+			a.packedKeys = keys
+		}
+		if !a.divide && a.scale != 1 && finite(a.scale) {
+			p.Scale = a.scales
+		}
+	}
+	p.Run()
+	a.adjust(scores, keys, p.Scale == nil)
+
+	vec.SoftmaxBlock(scores.Data, a.tops[:a.n], n, scores.RowStride)
+	for i := 0; n < a.k.size[position] && i < a.n; i++ {
+		if !(a.fill-a.tops[i] < -vanishing) {
+			return false
+		}
+	}
+	p.C, p.A, p.B, p.Packed, p.Scale = a.y.rows(a.b, a.h, a.first, a.n), scores, a.values, nil, nil
+	p.B.Data, p.B.Rows = p.B.Data[keys.lo*p.B.RowStride:], n
+	p.Run()
+	return true
+}
+
+// adjust applies the masks to the scores, and first the scale if that is still due.
+func (a *attender) adjust(scores gemm.Matrix[float32], keys span, scale bool) {
+	for i := range scores.Rows {
+		row := scores.Data[i*scores.RowStride:][:scores.Cols]
+		if a.divide {
+			vec.DivScalar(row, row, a.scale)
+		} else if scale && a.scale != 1 {
+			vec.MulScalar(row, row, a.scale)
+		}
+		if a.mask.size[depth] == 1 {
+			vec.AddScalar(row, row, a.mask.data[a.mask.offset(a.b, a.h, a.first+i)])
+		} else if a.mask.data != nil {
+			vec.Add(row, row, a.mask.data[a.mask.offset(a.b, a.h, a.first+i):][keys.lo:keys.hi])
+		}
+		switch kept := a.kept[i]; {
+		case a.keep == nil || kept == keys && !a.holes:
+		case a.holes:
+			vec.Choose(row, a.keepRow(i)[keys.lo:keys.hi], row, a.fills)
+		default:
+			copy(row[:kept.lo-keys.lo], a.fills)
+			copy(row[kept.hi-keys.lo:], a.fills)
+		}
+	}
+}
