@@ -211,7 +211,7 @@ func (c *Call) Convert(t dense.Tensor, dtype dense.DType) dense.Tensor {
 		return t
 	}
 	converted := c.Temp(dtype, t.Shape()...)
-	dense.Convert(converted, t)
+	c.convert(converted, t)
 	return converted
 }
 

@@ -1,6 +1,11 @@
 package op
 
-import "github.com/runnel-ml/runnel/internal/base/dense"
+import (
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/team"
+)
 
 // Widening is a set of conversions. It applies to every type attribute of a node, index types included: the kernel is
 // made for the wide types, inputs are converted to them, and outputs are converted back. It trades a pass over the
@@ -66,9 +71,23 @@ func widenKernel(wide *Node, kernel Kernel) Kernel {
 			if t.DType() == c.Node.OutTypes[i] {
 				c.SetOutput(i, t)
 			} else {
-				dense.Convert(c.OutputLike(i, t), t)
+				c.convert(c.OutputLike(i, t), t)
 			}
 		}
 		return nil
 	}
 }
+
+// convert is dense.Convert on the team's threads.
+func (c *Call) convert(dst, src dense.Tensor) {
+	if grain := team.Grain(1); src.Len() > 2*grain {
+		converting.Run(c.Stop(), src.Len(), grain, [2]dense.Tensor{dst, src})
+	} else {
+		dense.Convert(dst, src)
+	}
+}
+
+var converting = team.Loop[[2]dense.Tensor]{Body: func(t *[2]dense.Tensor, lo, hi int) {
+	at := func(t dense.Tensor) unsafe.Pointer { return unsafe.Add(t.Pointer(), lo*t.DType().Size()) }
+	dense.ConvertAt(at(t[0]), at(t[1]), t[0].DType(), t[1].DType(), hi-lo)
+}}

@@ -1,15 +1,58 @@
 package dense
 
-import "github.com/runnel-ml/runnel/internal/base/status"
+import (
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/base/status"
+)
+
+// Conversions holds kernels that convert n elements as [Convert] does, by the dtype of dst and then of src. Any may be
+// nil. The NaNs that they give may keep more of their payload.
+type Conversions [Uint64 + 1][Uint64 + 1]func(dst, src unsafe.Pointer, n int)
+
+var conversions = new(Conversions)
+
+// UseConversions makes Convert prefer some kernels to its loops in Go. Package vec, which knows the processor, calls it
+// during initialization.
+func UseConversions(c *Conversions) { conversions = c }
+
+// conversionLength is the most elements in one call of a kernel, which cannot be interrupted.
+const conversionLength = 1 << 15
 
 // Convert sets each element of dst to that of src, as a Go conversion would. Both have the same length and any numeric
 // dtype or bool. A complex number loses its imaginary part on the way to a real type, and a float becomes an integer
 // as [Truncate] says.
 func Convert(dst, src Tensor) {
-	from, to := src.DType().Storage(), dst.DType().Storage()
-	switch {
-	case from == to:
+	to, from := dst.DType(), src.DType()
+	if from.Storage() == to.Storage() {
 		Copy(dst, 0, src, 0, src.Len())
+		return
+	}
+	for done, n := 0, dst.Len(); done == 0 || done < n; done += conversionLength {
+		ConvertAt(unsafe.Add(dst.data, done*to.Size()), unsafe.Add(src.data, done*from.Size()), to, from,
+			min(conversionLength, n-done))
+	}
+}
+
+// ConvertAt is Convert for n elements at two addresses. It may not be interruptible, so n should be some tens of
+// thousands at most.
+//
+//go:noinline
+func ConvertAt(dst, src unsafe.Pointer, to, from DType, n int) {
+	to, from = to.Storage(), from.Storage()
+	if kernel := conversions[to][from]; kernel != nil {
+		kernel(dst, src, n)
+	} else {
+		convertInGo(Tensor{data: dst}.view(to, nil, n), Tensor{data: src}.view(from, nil, n))
+	}
+}
+
+// convertInGo takes tensors without shapes.
+func convertInGo(dst, src Tensor) {
+	switch from, to := src.DType(), dst.DType(); {
+	case from == to, to.IsInteger() && (from.IsInteger() || from == Bool) && to.Size() == from.Size():
+		copy(dst.Bytes(), src.Bytes())
 	case from == Float16 && to == Float32:
 		each(Data[float32](dst), Data[F16](src), F16.Float32)
 	case from == BFloat16 && to == Float32:
@@ -21,15 +64,19 @@ func Convert(dst, src Tensor) {
 	case from.IsHalf() || to.IsHalf():
 		convertVia(dst, src, Float32)
 	case from == Complex64 && to == Complex128:
-		cast(Data[float64](parts(dst)), Data[float32](parts(src)))
+		ConvertAt(dst.data, src.data, Float64, Float32, 2*src.Len())
 	case from == Complex128 && to == Complex64:
-		cast(Data[float32](parts(dst)), Data[float64](parts(src)))
+		ConvertAt(dst.data, src.data, Float32, Float64, 2*src.Len())
+	case from == Complex64 && to == Float32:
+		realParts(Data[float32](dst), unsafe.Slice((*[2]float32)(src.data), src.Len()))
 	case from == Complex128 && to == Float64:
-		each(Data[float64](dst), Data[complex128](src), func(v complex128) float64 { return real(v) })
+		realParts(Data[float64](dst), unsafe.Slice((*[2]float64)(src.data), src.Len()))
+	case from == Float32 && to == Complex64:
+		fromRealParts(unsafe.Slice((*[2]float32)(dst.data), dst.Len()), Data[float32](src))
 	case from == Float64 && to == Complex128:
-		each(Data[complex128](dst), Data[float64](src), func(v float64) complex128 { return complex(v, 0) })
+		fromRealParts(unsafe.Slice((*[2]float64)(dst.data), dst.Len()), Data[float64](src))
 	case from == Complex64 || to == Complex64:
-		convertVia(dst, src, Complex128)
+		convertVia(dst, src, Float32)
 	case from == Complex128 || to == Complex128:
 		convertVia(dst, src, Float64)
 	default:
@@ -99,17 +146,27 @@ func OfInts(dtype DType, values []int) Tensor {
 	return t
 }
 
-func parts(t Tensor) Tensor {
-	if t.DType() == Complex64 {
-		return t.Bitcast(Float32, []int{2 * t.Len()})
+func realParts[T Float](dst []T, src [][2]T) {
+	for i := range src[:len(dst)] {
+		dst[i] = src[i][0]
 	}
-	return t.Bitcast(Float64, []int{2 * t.Len()})
 }
 
+func fromRealParts[T Float](dst [][2]T, src []T) {
+	for i, v := range src[:len(dst)] {
+		dst[i][0], dst[i][1] = v, 0
+	}
+}
+
+// convertVia converts in blocks, through Float32 or Float64.
 func convertVia(dst, src Tensor, via DType) {
-	middle := src.As(via)
-	Convert(dst, middle)
-	(*Pool)(nil).Release(middle)
+	var room [256]float64
+	middle, to, from := unsafe.Pointer(&scratch.OnStack(&room)[0]), dst.DType(), src.DType()
+	for done := 0; done < dst.Len(); done += len(room) {
+		n := min(len(room), dst.Len()-done)
+		ConvertAt(middle, unsafe.Add(src.data, done*from.Size()), via, from, n)
+		ConvertAt(unsafe.Add(dst.data, done*to.Size()), middle, to, via, n)
+	}
 }
 
 func each[D, S any](dst []D, src []S, f func(S) D) {

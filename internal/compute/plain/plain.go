@@ -1,5 +1,5 @@
 // Package plain is arithmetic in plain Go, for any type of number. Its loops serve the dtypes that have no vector
-// kernels, and are the twins of those that float32 has.
+// kernels, and are the twins of those that the others have.
 package plain
 
 import "github.com/runnel-ml/runnel/internal/base/dense"
@@ -64,5 +64,37 @@ func Neg[T dense.Number](dst, x []T) {
 func SigmoidGrad[T dense.Number](dst, x, y []T) {
 	for i, v := range x {
 		dst[i] = v * y[i] * (1 - v)
+	}
+}
+
+// TanhGrad sets dst[i] to (1-x[i]*x[i])*y[i].
+func TanhGrad[T dense.Number](dst, x, y []T) {
+	for i, v := range x {
+		dst[i] = (1 - T(v*v)) * y[i]
+	}
+}
+
+// MulNoNan sets dst[i] to x[i]*y[i], or 0 where y[i] is.
+func MulNoNan[T dense.Number](dst, x, y []T) {
+	for i, v := range y {
+		if v == 0 {
+			dst[i] = 0
+		} else {
+			dst[i] = x[i] * v
+		}
+	}
+}
+
+// Equal sets dst[i] to x[i] == y[i].
+func Equal[T comparable](dst []bool, x, y []T) {
+	for i, v := range x {
+		dst[i] = v == y[i]
+	}
+}
+
+// NotEqual sets dst[i] to x[i] != y[i].
+func NotEqual[T comparable](dst []bool, x, y []T) {
+	for i, v := range x {
+		dst[i] = v != y[i]
 	}
 }

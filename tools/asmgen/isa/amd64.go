@@ -82,7 +82,6 @@ func checkAVX2(path string) {
 func (amd64) Int() Int                      { return build.GP64() }
 func (amd64) Variable() Operand             { return build.AllocLocal(8) }
 func (amd64) Clear(dst Int)                 { build.XORQ(dst, dst) }
-func (amd64) Set(dst, src Operand)          { build.MOVQ(src, dst) }
 func (amd64) SetAddress(dst Int, m Mem)     { build.LEAQ(m, dst) }
 func (amd64) Add(dst, src Operand)          { build.ADDQ(src, dst) }
 func (amd64) Sub(dst, src Operand)          { build.SUBQ(src, dst) }
@@ -91,6 +90,13 @@ func (amd64) ShiftLeft(dst Int, by Imm)     { build.SHLQ(by, dst) }
 func (amd64) Compare(a, b Operand)          { build.CMPQ(a, b) }
 func (amd64) CompareWord(a Mem, b uint32)   { build.CMPL(a, operand.U32(b)) }
 func (amd64) Label(name string)             { build.Label(name) }
+
+func (amd64) Set(dst, src Operand) {
+	if small, ok := src.(Imm); ok {
+		src = operand.U32(small)
+	}
+	build.MOVQ(src, dst)
+}
 
 func (amd64) AlignLoop() {
 	build.Instruction(&ir.Instruction{Opcode: "PCALIGN", Operands: []Operand{Imm(32)}})

@@ -15,7 +15,7 @@ func (a *ISA) Convert(to Type, v Vec) Vec {
 	case to == Bool && from.IsHalf():
 		return a.As(Uint16).Convert(Bool, a.Do(Abs, v))
 	case to == Bool:
-		return a.bools(a.Do(IsNotEqual, v, a.Zero()))
+		return a.BoolsOf(a.Do(IsNotEqual, v, a.Zero()))
 	case !from.IsFloat() && !to.IsFloat():
 		if from.Size() == to.Size() {
 			return v
@@ -103,8 +103,8 @@ func (a *ISA) float64ToInteger(v Vec) Vec {
 	return a.Do(Or, a.Shifted(a.Do(Add, high, a.Number(0x1.8p52)), 32), low)
 }
 
-// bools returns a byte of 0 or 1 for each lane of a comparison's result.
-func (a *ISA) bools(mask Vec) Vec {
+// BoolsOf returns a byte of 0 or 1 for each lane of a comparison's result.
+func (a *ISA) BoolsOf(mask Vec) Vec {
 	b := a.As(Uint8)
 	return b.Do(And, a.As(a.Type.Unsigned()).Convert(Uint8, mask), b.Pattern(1))
 }
@@ -137,11 +137,19 @@ func (a *ISA) StoreAs(t Type, dst Mem, v Vec, tail *Mask) {
 	a.StoreLanes(t, dst, a.Convert(t, v), tail)
 }
 
-// LoadMask returns all ones in each lane whose bool at src is true.
-func (a *ISA) LoadMask(src Mem, tail *Mask) Vec {
+// MaskOf returns all ones in each lane whose bool, among the first bytes of v, is true.
+func (a *ISA) MaskOf(v Vec) Vec {
 	s := a.As(a.Type.Signed())
-	return s.Do(IsGreater, s.LoadAs(Bool, src, tail), s.Zero())
+	if v = a.As(Bool).Convert(s.Type, v); s.Type == Int8 {
+		return s.Do(IsNotEqual, v, s.Zero())
+	}
+	return s.Do(IsGreater, v, s.Zero())
 }
 
+// LoadMask returns MaskOf the bools at src.
+func (a *ISA) LoadMask(src Mem, tail *Mask) Vec { return a.MaskOf(a.LoadLanes(Bool, src, tail)) }
+
 // StoreMask stores a comparison's result as bools.
-func (a *ISA) StoreMask(dst Mem, mask Vec, tail *Mask) { a.StoreLanes(Bool, dst, a.bools(mask), tail) }
+func (a *ISA) StoreMask(dst Mem, mask Vec, tail *Mask) {
+	a.StoreLanes(Bool, dst, a.BoolsOf(mask), tail)
+}
