@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/pool"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -36,8 +37,8 @@ func init() {
 	op.Define(dilationByFilter, op.Def{Shape: dilationShape, Widen: op.Halves, Kernel: kernel})
 }
 
-// dilationAxes returns the height and the width, whose window sizes include the gaps between taps.
-func dilationAxes(n *op.Node, image, filter []int) (axes [2]axis) {
+// dilationAxes returns the height and the width.
+func dilationAxes(n *op.Node, image, filter []int) (axes [2]pool.Axis) {
 	strides, rates := n.Ints("strides"), n.Ints("rates")
 	if len(strides) != 4 || len(rates) != 4 {
 		op.Failf("strides %v and rates %v must have 4 values each", strides, rates)
@@ -55,6 +56,7 @@ func dilationAxes(n *op.Node, image, filter []int) (axes [2]axis) {
 			in, taps = op.Unknown, 1
 		}
 		axes[i] = slide(in, (taps-1)*rate+1, strides[1+i], n.Str("padding"), 0, 0)
+		axes[i].Window, axes[i].Dilation = taps, rate
 	}
 	return axes
 }
@@ -63,7 +65,7 @@ func dilationShape(s *op.Infer) error {
 	image, filter := s.WithRank(0, 4), s.WithRank(1, 3)
 	channels := s.Same("the channels of the input and the filter", image[3], filter[2])
 	axes := dilationAxes(s.Node, image, filter)
-	out := op.Dims(image[0], axes[0].out, axes[1].out, channels)
+	out := op.Dims(image[0], axes[0].Out, axes[1].Out, channels)
 	if s.NumInputs() == 3 && !out.Compatible(s.Input(2)) {
 		return status.Invalidf("out_backprop must have shape %s, but has %s", out, s.Input(2))
 	}
@@ -78,57 +80,22 @@ func dilationShape(s *op.Infer) error {
 	return nil
 }
 
-// dilationTap is the offsets of a pixel of the image and of the pixel of the filter that is added to it.
-type dilationTap struct{ image, filter int }
-
-// eachDilation calls visit for each output pixel in order, with its taps that fall inside the image.
-func eachDilation(c *op.Call, visit func(out int, taps []dilationTap)) {
-	image, filter, rates := c.In[0].Shape(), c.In[1].Shape(), c.Node.Ints("rates")
-	axes := dilationAxes(c.Node, image, filter)
-	if c.In[0].Len() == 0 {
-		return
-	}
-	height, width, channels := axes[0], axes[1], image[3]
-	var taps []dilationTap
-	meter := c.Stop().Meter()
-	for p := range image[0] * height.out * width.out {
-		first := p / width.out / height.out * height.in
-		top, left := p/width.out%height.out*height.stride-height.pad, p%width.out*width.stride-width.pad
-		taps = taps[:0]
-		for t := range filter[0] * filter[1] {
-			y, x := top+t/filter[1]*rates[1], left+t%filter[1]*rates[2]
-			if 0 <= y && y < height.in && 0 <= x && x < width.in {
-				taps = append(taps, dilationTap{((first+y)*width.in + x) * channels, t * channels})
-			}
-		}
-		meter.Add(c.In[1].Len())
-		visit(p*channels, taps)
-	}
-}
-
 // dilate finds the greatest sum of image and filter under each window. The gradient ops credit the first such tap.
-func dilate[T dense.Real](c *op.Call) error {
-	x, filter, dy := dense.Data[T](c.In[0]), dense.Data[T](c.In[1]), dense.Data[T](c.In[len(c.In)-1])
-	y, floor, channels := dense.Data[T](c.ZeroOutput(0)), lowest[T](), c.In[0].Dim(3)
-	forward, byInput := len(c.In) == 2, c.Node.Op == dilationByInput
-	eachDilation(c, func(out int, taps []dilationTap) {
-		for ch := range channels {
-			top, best := floor, 0
-			for i, tap := range taps {
-				if v := x[tap.image+ch] + filter[tap.filter+ch]; v > top {
-					top, best = v, i
-				}
-			}
-			switch {
-			case forward:
-				y[out+ch] = top
-			case len(taps) == 0:
-			case byInput:
-				y[taps[best].image+ch] += dy[out+ch]
-			default:
-				y[taps[best].filter+ch] += dy[out+ch]
-			}
-		}
-	})
+func dilate[T pool.Number](c *op.Call) error {
+	if c.In[0].Len() == 0 {
+		c.ZeroOutput(0)
+		return nil
+	}
+	image := c.In[0].Shape()
+	axes := dilationAxes(c.Node, image, c.In[1].Shape())
+	g, out := flat(image[0], axes[0], axes[1], image[3]), dense.Data[T](c.Output(0))
+	switch x, filter := dense.Data[T](c.In[0]), dense.Data[T](c.In[1]); c.Node.Op {
+	case dilationByInput:
+		pool.DilateInputGradient(c.Stop(), &g.Shape, out, x, filter, dense.Data[T](c.In[2]))
+	case dilationByFilter:
+		pool.DilateFilterGradient(c.Stop(), &g.Shape, out, x, filter, dense.Data[T](c.In[2]))
+	default:
+		pool.Dilate(c.Stop(), &g.Shape, out, x, filter)
+	}
 	return nil
 }

@@ -56,8 +56,9 @@ func poolAttrs(g *op.Backward) op.Attrs {
 
 func defineMaxPool(forward, backward, twice string) {
 	op.Define(forward, op.Def{
-		Shape: poolShape("o", "i"), Widen: op.Halves | op.Ints,
-		Kernel: poolKernel(maxPool32, maxPool[float64], maxPool[int64], maxPool[uint64]),
+		Shape: poolShape("o", "i"), Widen: op.Halves,
+		Kernel: poolKernel(maxPool[float32], maxPool[float64], maxPool[int64], maxPool[uint64],
+			maxPool[int8], maxPool[int16], maxPool[int32], maxPool[uint8], maxPool[uint16], maxPool[uint32]),
 		Grad: func(g *op.Backward) {
 			inputs := append([]op.Value{g.Input(0), g.Output(0), g.Upstream(0)}, g.Inputs[1:]...)
 			g.Set(0, g.OpWith(backward, poolAttrs(g), inputs...))
@@ -76,7 +77,7 @@ func defineMaxPool(forward, backward, twice string) {
 			g.Set(2, g.OpWith(other, poolAttrs(g), inputs...))
 		}
 	}
-	kernel := poolKernel(maxPoolGrad32, maxPoolGrad[float64], maxPoolGrad[int64], maxPoolGrad[uint64])
+	kernel := poolKernel(maxPoolGrad[float32], maxPoolGrad[float64], maxPoolGrad[int64], maxPoolGrad[uint64])
 	if strings.Contains(forward, "3D") {
 		kernel = poolKernel(maxPool3DGrad)
 	}
@@ -85,22 +86,23 @@ func defineMaxPool(forward, backward, twice string) {
 		Saves: op.SavesInputs, Grad: transposed(twice),
 	})
 	op.Define(twice, op.Def{
-		Shape: poolShape("o", "ioi"), Widen: op.Floats | op.Ints,
-		Kernel: poolKernel(nil, maxPoolGradGrad[float64], maxPoolGradGrad[int64], maxPoolGradGrad[int64]),
-		Saves:  op.SavesInputs, Grad: transposed(backward),
+		Shape: poolShape("o", "ioi"), Widen: op.Halves | op.Ints,
+		Kernel: poolKernel(maxPoolGradGrad[float32], maxPoolGradGrad[float64], maxPoolGradGrad[int64],
+			maxPoolGradGrad[int64]),
+		Saves: op.SavesInputs, Grad: transposed(backward),
 	})
 }
 
 func defineAvgPool(forward, backward string) {
 	op.Define(forward, op.Def{
-		Shape: poolShape("o", "i"), Widen: op.Halves, Kernel: poolKernel(avgPool32, avgPool[float64]),
+		Shape: poolShape("o", "i"), Widen: op.Halves, Kernel: poolKernel(avgPool[float32], avgPool[float64]),
 		Saves: op.SavesNothing,
 		Grad: func(g *op.Backward) {
 			g.Set(0, g.OpWith(backward, poolAttrs(g), g.ShapeOf(g.Input(0)), g.Upstream(0)))
 		},
 	})
 	op.Define(backward, op.Def{
-		Shape: poolShape("i", "so"), Widen: op.Halves, Kernel: poolKernel(avgPoolGrad32, avgPoolGrad[float64]),
+		Shape: poolShape("i", "so"), Widen: op.Halves, Kernel: poolKernel(avgPoolGrad[float32], avgPoolGrad[float64]),
 		Saves: op.SavesNothing,
 		Grad:  func(g *op.Backward) { g.Set(1, g.OpWith(forward, poolAttrs(g), g.Upstream(0))) },
 	})
@@ -146,14 +148,20 @@ func poolShape(outputs, inputs string) func(*op.Infer) error {
 	}
 }
 
-type poolFunc func(*op.Call, geometry) error
+// A poolFunc computes y, the first output with its channels last.
+type poolFunc func(c *op.Call, g geometry, y dense.Tensor)
 
-// poolKernel returns a Def.Kernel from the functions for float32, float64, int64 and uint64, or from one for all.
+var poolTypes = []dense.DType{
+	dense.Float32, dense.Float64, dense.Int64, dense.Uint64,
+	dense.Int8, dense.Int16, dense.Int32, dense.Uint8, dense.Uint16, dense.Uint32,
+}
+
+// poolKernel returns a Def.Kernel from the functions for the first few of poolTypes, or from one for all.
 func poolKernel(funcs ...poolFunc) func(*op.Node) (op.Kernel, error) {
 	return func(n *op.Node) (op.Kernel, error) {
 		i := 0
 		if len(funcs) > 1 {
-			i = slices.Index([]dense.DType{dense.Float32, dense.Float64, dense.Int64, dense.Uint64}, n.Type("T"))
+			i = slices.Index(poolTypes[:len(funcs)], n.Type("T"))
 		}
 		if i < 0 {
 			return nil, n.NoKernel("T")
@@ -169,8 +177,10 @@ func poolKernel(funcs ...poolFunc) func(*op.Node) (op.Kernel, error) {
 				p.setWindow(c.In[p.inputs].Ints(), c.In[p.inputs+1].Ints())
 			}
 			g, _ := p.geometry(in)
-			g.stop = c.Stop()
-			return run(c, g)
+			y := g.output(c)
+			run(c, g, y)
+			g.finish(c, y)
+			return nil
 		}, nil
 	}
 }

@@ -4,20 +4,17 @@ import (
 	"math"
 	"strings"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/base/team"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/compute/pool"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// axis is one dimension that a window slides along: output o covers size inputs from o*stride-pad.
-type axis struct{ in, out, size, stride, pad int }
-
-var flatAxis = axis{in: 1, out: 1, size: 1, stride: 1}
-
-// slide returns the axis for a kind of padding. Only EXPLICIT padding uses before and after.
-func slide(in, size, stride int, padding string, before, after int) axis {
-	a := axis{in: in, out: op.Unknown, size: size, stride: stride, pad: before}
+// slide returns the axis for a kind of padding, along which a window covers size inputs. Only EXPLICIT padding uses
+// before and after.
+func slide(in, size, stride int, padding string, before, after int) pool.Axis {
+	a := pool.Axis{In: in, Out: op.Unknown, Window: size, Stride: stride, Dilation: 1, Pad: before}
 	switch {
 	case size < 1 || stride < 1 || size > math.MaxInt32 || stride > math.MaxInt32:
 		op.Failf("a window's size and stride must be positive 32-bit numbers, not %d and %d", size, stride)
@@ -25,21 +22,15 @@ func slide(in, size, stride int, padding string, before, after int) axis {
 		op.Failf("paddings %d and %d must be in [0, %d), the size of the window", before, after, size)
 	case in == op.Unknown:
 	case padding == "SAME":
-		a.out = (in + stride - 1) / stride
-		a.pad = max(0, (a.out-1)*stride+size-in) / 2
+		a.Out = (in + stride - 1) / stride
+		a.Pad = max(0, (a.Out-1)*stride+size-in) / 2
 	default:
 		// The division rounds toward zero as in TensorFlow, so a window that is a little too large gives no outputs.
-		if a.out = (in + before + after - size + stride) / stride; a.out < 0 {
+		if a.Out = (in + before + after - size + stride) / stride; a.Out < 0 {
 			op.Failf("a window of size %d does not fit in %d inputs", size, in)
 		}
 	}
 	return a
-}
-
-// span returns the range of the inputs that output o covers.
-func (a *axis) span(o int) (lo, hi int) {
-	first := o*a.stride - a.pad
-	return max(first, 0), min(first+a.size, a.in)
 }
 
 // pooling is the attributes of a pooling op, with one size and stride for each dimension of the input.
@@ -83,18 +74,18 @@ func (p *pooling) setWindow(sizes, steps []int) {
 	copy(p.steps[:], steps)
 }
 
-// geometry describes a pooling of images [depth, height, width, channels]. Every layout reduces to it: with the
-// channels first, each channel is an image of its own.
+// geometry is a pooling as package pool sees it.
 type geometry struct {
-	images               int
-	depth, height, width axis
-	channels             int
-	stop                 team.Stop // set when the kernel runs
+	pool.Shape
+	transposed bool // the op's tensors have their channels first
 }
 
+// minTransposed is the least number of channels that repays moving them last. Fewer are each an image of their own.
+const minTransposed = 4
+
 // flat returns the geometry of images without depth.
-func flat(images int, height, width axis, channels int) geometry {
-	return geometry{images: images, depth: flatAxis, height: height, width: width, channels: channels}
+func flat(images int, height, width pool.Axis, channels int) geometry {
+	return geometry{Shape: pool.Shape{Images: images, Depth: pool.Flat, Height: height, Width: width, Channels: channels}}
 }
 
 // geometry returns the geometry and the output dimensions for an input whose dimensions may be unknown.
@@ -103,14 +94,14 @@ func (p *pooling) geometry(in []int) (g geometry, out [5]int) {
 	if p.channelsFirst {
 		channel, first = 1, 2
 	}
-	var axes [5]axis
+	var axes [5]pool.Axis
 	for i, size := range in {
 		var before, after int
 		if len(p.explicit) > 0 {
 			before, after = p.explicit[2*i], p.explicit[2*i+1]
 		}
 		axes[i] = slide(size, p.sizes[i], p.steps[i], p.padding, before, after)
-		out[i] = axes[i].out
+		out[i] = axes[i].Out
 	}
 	if p.sizes[0] != 1 || p.steps[0] != 1 {
 		op.Fail(status.Errorf(status.Unimplemented, "cannot pool over the batch"))
@@ -122,77 +113,66 @@ func (p *pooling) geometry(in []int) (g geometry, out [5]int) {
 	out[channel] = in[channel]
 	g = flat(in[0], axes[first+p.rank-4], axes[first+p.rank-3], in[channel])
 	if p.rank == 5 {
-		g.depth = axes[first]
+		g.Depth = axes[first]
 	}
-	if p.channelsFirst {
-		g.images, g.channels = in[0]*in[1], 1
+	if g.transposed = p.channelsFirst && g.Channels >= minTransposed; p.channelsFirst && !g.transposed {
+		g.Images, g.Channels = in[0]*in[1], 1
 	}
 	return g, out
 }
 
-func (p *pooling) channelGeometry(in []int, a axis, first int) geometry {
-	if !p.overChannels || p.sizes[first] != 1 || p.sizes[first+1] != 1 || a.size != a.stride ||
-		(a.in != op.Unknown && a.in%a.size != 0) {
+func (p *pooling) channelGeometry(in []int, a pool.Axis, first int) geometry {
+	if !p.overChannels || p.sizes[first] != 1 || p.sizes[first+1] != 1 || a.Window != a.Stride ||
+		(a.In != op.Unknown && a.In%a.Window != 0) {
 		op.Fail(status.Errorf(status.Unimplemented, "only MaxPool pools over channels, and then over "+
-			"nothing else, by a window (here %d) that equals its stride (%d) and divides the channels", a.size,
-			a.stride))
+			"nothing else, by a window (here %d) that equals its stride (%d) and divides the channels", a.Window,
+			a.Stride))
 	}
 	if p.channelsFirst {
-		return flat(in[0], flatAxis, a, in[2]*in[3])
+		return flat(in[0], pool.Flat, a, in[2]*in[3])
 	}
-	return flat(in[0]*in[1]*in[2], flatAxis, a, 1)
+	return flat(in[0]*in[1]*in[2], pool.Flat, a, 1)
 }
 
-func (g *geometry) inSize() int  { return g.depth.in * g.height.in * g.width.in * g.channels }
-func (g *geometry) outSize() int { return g.depth.out * g.height.out * g.width.out * g.channels }
-
-// rowCost estimates the numbers read for one row of outputs.
-func (g *geometry) rowCost() int {
-	return g.width.out * g.channels * min(g.height.size, g.height.in) * min(g.width.size, g.width.in)
+// PoolShape returns the geometry of a pooling op with its channels last and its window in attributes.
+func PoolShape(n *op.Node) func(image []int) pool.Shape {
+	p := parsePooling(n)
+	return func(image []int) pool.Shape {
+		g, _ := p.geometry(image)
+		return g.Shape
+	}
 }
 
-// each calls visit with the offset of each output pixel, and those of the input pixels under its window. The calls
-// for one image are in order; those for different images may be concurrent.
-func (g *geometry) each(visit func(out int, taps []int)) {
-	if g.outSize() == 0 {
-		return
+// input returns input i with its channels last.
+func (g *geometry) input(c *op.Call, i int) dense.Tensor {
+	x := c.In[i]
+	if !g.transposed || x.Len() == 0 {
+		return x
 	}
-	shared := *g
-	g.stop.For(g.images, team.Grain(4*g.depth.out*g.height.out*g.rowCost()), func(lo, hi int) {
-		g, meter := &shared, shared.stop.Meter()
-		var taps []int
-		for row := lo * g.depth.out * g.height.out; row < hi*g.depth.out*g.height.out; row++ {
-			image := row / g.height.out / g.depth.out
-			front, back := g.depth.span(row / g.height.out % g.depth.out)
-			top, bottom := g.height.span(row % g.height.out)
-			for o := range g.width.out {
-				left, right := g.width.span(o)
-				taps = taps[:0]
-				for z := front; z < back; z++ {
-					for y := top; y < bottom; y++ {
-						for x := left; x < right; x++ {
-							taps = append(taps, (((image*g.depth.in+z)*g.height.in+y)*g.width.in+x)*g.channels)
-						}
-					}
-				}
-				meter.Add(len(taps) * g.channels)
-				visit((row*g.width.out+o)*g.channels, taps)
-			}
-		}
+	last := c.Temp(x.DType(), x.Shape()...)
+	transposeEach(last, x, g.Channels, x.Len()/g.Images/g.Channels)
+	return last
+}
+
+// output allocates the first output, and returns where to compute it for finish.
+func (g *geometry) output(c *op.Call) dense.Tensor {
+	y := c.Output(0)
+	if !g.transposed {
+		return y
+	}
+	return c.Temp(y.DType(), y.Shape()...)
+}
+
+func (g *geometry) finish(c *op.Call, y dense.Tensor) {
+	if g.transposed && y.Len() > 0 {
+		transposeEach(c.Out[0], y, y.Len()/g.Images/g.Channels, g.Channels)
+	}
+}
+
+// transposeEach transposes each of the consecutive matrices of src.
+func transposeEach(dst, src dense.Tensor, rows, cols int) {
+	size := rows * cols
+	move.Copy(dst, 0, src, 0, []move.Axis{
+		{N: src.Len() / size, Dst: size, Src: size}, {N: cols, Dst: rows, Src: 1}, {N: rows, Dst: 1, Src: cols},
 	})
-}
-
-// vectorizes reports whether the float32 vector kernels suit the geometry: it is flat, with channels to spread over
-// their lanes, and no window is empty.
-func (g *geometry) vectorizes() bool {
-	return g.depth == flatAxis && g.channels > 1 && g.inSize() > 0 && g.outSize() > 0
-}
-
-// rowWindow returns, for a row of outputs counted across the flat images, the offset of the first input row that it
-// covers, and a window whose Cols are yet to be set.
-func (g *geometry) rowWindow(row int) (int, vec.Window) {
-	top, bottom := g.height.span(row % g.height.out)
-	stride := g.width.in * g.channels
-	return (row/g.height.out*g.height.in + top) * stride,
-		vec.Window{Rows: bottom - top, RowStride: stride, ColStride: g.channels}
 }
