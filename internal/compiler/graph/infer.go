@@ -101,6 +101,10 @@ func (n *Node) inferHeld() {
 		if held := n.In[0].HeldShape(); held.Compatible(n.Facts[0].Shape) {
 			n.Facts[0].Shape = n.Facts[0].Shape.Merge(held)
 		}
+	case "TensorListPopBack":
+		if held := n.In[0].HeldShape(); held.Compatible(n.Facts[1].Shape) {
+			n.Facts[0].Held, n.Facts[1].Shape = held, n.Facts[1].Shape.Merge(held)
+		}
 	case "ResourceGather":
 		held, indices, batch := n.In[0].HeldShape(), n.In[1].Shape(), n.Int("batch_dims")
 		if indices.Ranked && batch >= 0 && held.Rank() > batch {

@@ -47,6 +47,7 @@ func Specialize(g *graph.Graph, facts []op.Fact, settings Settings) (*graph.Grap
 			o.Graph.Inputs[i].Facts[0] = fact
 		}
 		o.Apply(o.Simplification)
+		o.backward()
 		o.fuse()
 		o.lower()
 		fuse.PassHandles(o.Graph)

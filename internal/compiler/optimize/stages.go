@@ -61,6 +61,25 @@ func (o *optimizer) general() {
 	o.fuse()
 }
 
+// backward rewrites what backward passes are made of, in a simplified graph whose shapes are as known as they get.
+func (o *optimizer) backward() {
+	if o.on(Loops) && o.Has(loops.Pops) {
+		o.Apply(&rewrite.Stage{Name: "counting", Rules: loops.Counting})
+		o.Apply(o.Simplification)
+		o.walk(true, loops.Backward)
+		o.Apply(o.Simplification)
+	}
+	o.Apply(&rewrite.Stage{Name: "gradients", Needs: fuse.IsGradient, Rules: o.rules(Remap, fuse.Gradients)})
+	o.walk(o.on(Memory) && o.on(JIT), schedule.RepeatCheapWork)
+}
+
+// walk runs a pass on the graph and on each of its bodies, unless it is off.
+func (o *optimizer) walk(on bool, pass func(*rewrite.Engine, *graph.Graph)) {
+	if on {
+		o.Graph.Walk(func(g *graph.Graph) { pass(&o.Engine, g) })
+	}
+}
+
 // fuse runs on a simplified graph.
 func (o *optimizer) fuse() {
 	updates := func(n *graph.Node) bool { return n.Op == "AssignSubVariableOp" }
@@ -79,15 +98,12 @@ func (o *optimizer) lower() {
 	o.Apply(&rewrite.Stage{Name: "blocks", Repeat: true, Rules: slices.Concat(
 		o.rules(Loops, loops.Lists), o.rules(Remap, fuse.Blocks), o.rules(Loops, loops.Splitting), o.rules(JIT, fuse.ChainLinks),
 	)})
-	walk := func(on bool, pass func(*rewrite.Engine, *graph.Graph)) {
-		if on {
-			o.Graph.Walk(func(g *graph.Graph) { pass(&o.Engine, g) })
-		}
-	}
-	walk(o.on(Remap), fuse.GroupSiblings)
+	o.walk(o.on(Remap), fuse.GroupSiblings)
 	if o.on(Memory) && o.settings.Recompute {
 		o.Graph.Walk(schedule.Recompute)
 	}
-	walk(o.on(JIT), fuse.Chains)
-	walk(o.on(Memory), schedule.Reorder)
+	o.walk(o.on(JIT), schedule.Cluster)
+	o.walk(o.on(JIT), fuse.Chains)
+	o.walk(o.on(Memory), schedule.CopySlices)
+	o.walk(o.on(Memory), schedule.Reorder)
 }

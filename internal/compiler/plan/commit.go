@@ -72,7 +72,7 @@ func (t *tail) add(n *graph.Node) bool {
 
 // onePass lists the ops besides the element-wise ones that optimizers and metrics are made of.
 var onePass = []string{
-	"_Elementwise", "AddN", "All", "Any", "ArgMax", "Cast", "ExpandDims", "Fill", "GatherV2", "L2Loss", "Max", "Mean",
+	"_Copy", "_Elementwise", "AddN", "All", "Any", "ArgMax", "Cast", "ExpandDims", "Fill", "GatherV2", "L2Loss", "Max", "Mean",
 	"Min", "OneHot", "Pack", "Reshape", "ResourceGather", "Select", "SelectV2", "Shape", "Size", "Squeeze",
 	"StridedSlice", "Sum", "ZerosLike",
 }

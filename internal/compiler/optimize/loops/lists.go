@@ -26,9 +26,9 @@ func stackOfList(r *rewriter, n *node) []edge {
 	return []edge{list.In[0]}
 }
 
-// elementShape returns the input of a TensorListFromTensor or TensorListReserve that declares the shape of the items.
+// elementShape returns the input of a node that makes a list that declares the shape of the items.
 func elementShape(source *node) edge {
-	if source.Op == "TensorListReserve" {
+	if source.Is("TensorListReserve", "EmptyTensorList") {
 		return source.In[0]
 	}
 	return source.In[1]

@@ -68,8 +68,7 @@ func (o *Engine) Apply(s *Stage) {
 	if o.invalid == nil {
 		o.invalid, o.plainOps = map[*node]bool{}, map[plainOp]*op.Node{}
 	}
-	needed := s.Needs == nil
-	o.Graph.Walk(func(g *graph.Graph) { needed = needed || slices.ContainsFunc(g.Nodes, s.Needs) })
+	needed := s.Needs == nil || o.Has(s.Needs)
 	for round := 0; needed && round < maxRounds; round++ {
 		needed = o.rewrite(o.Graph, s) && s.Repeat
 		if CheckEverySweep {
@@ -78,6 +77,12 @@ func (o *Engine) Apply(s *Stage) {
 			}
 		}
 	}
+}
+
+// Has reports whether the graph or one of its bodies has such a node.
+func (o *Engine) Has(such func(*node) bool) (found bool) {
+	o.Graph.Walk(func(g *graph.Graph) { found = found || slices.ContainsFunc(g.Nodes, such) })
+	return found
 }
 
 // Rewritable reports whether rules may look into n.

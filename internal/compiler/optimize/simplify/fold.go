@@ -2,6 +2,7 @@ package simplify
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -48,6 +49,15 @@ func constants(r *rewriter, values []dense.Tensor) []edge {
 		return nil
 	}
 	return xslices.Map(values, r.Constant)
+}
+
+// foldVariableShape replaces the shape of a variable's value by the one that it is declared to have.
+func foldVariableShape(r *rewriter, n *node) []edge {
+	v := rewrite.VariableOf(n.In[0])
+	if v == nil || !v.Initialized() || !v.Shape.Known() || dense.Count(v.Shape.Dims) > math.MaxInt32 {
+		return nil
+	}
+	return []edge{r.Constant(dense.OfInts(n.OutTypes[0], v.Shape.Dims))}
 }
 
 // foldLike turns ZerosLike and OnesLike of a known shape into a Fill, which frees their input.

@@ -26,6 +26,7 @@ var (
 	}
 	Shapes = []rewrite.Rule{
 		rewrite.On("fold-shapes", foldShapes),
+		rewrite.On("fold-variable-shape", foldVariableShape, "VariableShape"),
 		rewrite.On("fold-like", foldLike, "ZerosLike", "OnesLike"),
 		rewrite.On("count-stack", countStack, "TensorListStack"),
 	}
@@ -41,6 +42,7 @@ var (
 		rewrite.On("absorb-negation", absorbNegation, "Add", "AddV2", "Sub"),
 		rewrite.On("drop-reduction", dropReduction, fused.Reductions...),
 		rewrite.On("drop-single-sum", dropSingleSum, "AddN"),
+		rewrite.On("sink-broadcast", sinkBroadcast, append([]string{"AddN"}, rewrite.Linear...)...),
 	}
 	Merging = []rewrite.Rule{rewrite.On("merge-common", (*rewriter).MergeCommon)}
 	Layout  = []rewrite.Rule{
