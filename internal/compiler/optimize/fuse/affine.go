@@ -122,17 +122,37 @@ func countsExactly(w []float32, channels int, transposed bool) bool {
 	if transposed {
 		termStride, channelStride = 1, terms
 	}
+	unused := uint32(1<<16 - 1) // the bits that are zero in a short fraction
+	if trainedAsBFloat16(w) {
+		unused = 1<<20 - 1
+	}
 	for c := range channels {
 		short, zeros := true, true
 		for i := 0; short && i < terms; i++ {
 			v := w[c*channelStride+i*termStride]
-			short, zeros = uint16(math.Float32bits(v)) == 0 || float64(v) == math.Trunc(float64(v)), zeros && v == 0
+			short, zeros = math.Float32bits(v)&unused == 0 || float64(v) == math.Trunc(float64(v)), zeros && v == 0
 		}
 		if short && !zeros {
 			return true
 		}
 	}
 	return false
+}
+
+// trainedAsBFloat16 reports whether weights are short only for having been rounded to bfloat16: they use its last digit
+// as often as chance has it, and are too different in size to share a unit.
+func trainedAsBFloat16(w []float32) bool {
+	odd, least, most := 0, float32(math.MaxFloat32), float32(0)
+	for _, v := range w {
+		bits := math.Float32bits(v)
+		if uint16(bits) != 0 {
+			return false
+		}
+		if size := max(v, -v); bits&(1<<16) != 0 {
+			odd, least, most = odd+1, min(least, size), max(most, size)
+		}
+	}
+	return 3*odd > len(w) && 32*least < most
 }
 
 // fuseScale multiplies constant weights by a factor that would be applied to their results.

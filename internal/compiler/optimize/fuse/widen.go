@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"maps"
 	"slices"
 	"unsafe"
 
@@ -12,60 +13,95 @@ import (
 // minWidened is the size of a constant that costs more to convert in every run than the Casts cost as steps.
 const minWidened = 512
 
-// Widening returns the stage that writes, as Casts, the conversions that a kernel makes of half-precision operands.
-// Those of constants then fold, and the op between them can become a layer.
+var (
+	// products are the ops that make a layer of constant weights.
+	products = slices.Concat(rewrite.Convolutions, rewrite.BatchedProducts,
+		[]string{"MatMul", "Conv3D", "Conv2DBackpropInput"})
+
+	// betweenLayers are the other ops that models are made of.
+	betweenLayers = slices.Concat(rewrite.Views, rewrite.Linear, rewrite.Nonlinear, rewrite.BatchNorms, []string{
+		"BiasAdd", "AddN", "LeakyRelu", "Elu", "Selu", "Softplus", "Softmax", "Exp", "Pow", "Sqrt", "Rsqrt",
+		"SquaredDifference", "Mean", "Sum", "Max", "MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D",
+		"Pad", "ConcatV2", "Split", "SplitV", "Tile", "Transpose", "DepthToSpace", "ResizeNearestNeighbor",
+	})
+)
+
+// Widening returns the stage that computes in float32 the half-precision layers that have constant weights, and the ops
+// between them. Each gets Casts for its operands and its results. Those of constants fold, and one of ours that narrows
+// cancels against any that widens again. A narrowing Cast that the graph itself has always rounds.
 func Widening() *rewrite.Stage {
-	return &rewrite.Stage{Name: "widening", Needs: widensConstant, Rules: []rewrite.Rule{
-		rewrite.On("widen-halves", widener{}.widen),
-	}}
+	w := widener{map[conversion]dense.Tensor{}, map[edge]edge{}, map[*node]bool{}}
+	return &rewrite.Stage{
+		Name: "widening", Needs: func(n *node) bool { return hasHalfWeights(n, minWidened) },
+		Rules: []rewrite.Rule{rewrite.On("widen-halves", w.widen)},
+	}
 }
 
-func widensConstant(n *node) bool {
-	return n.Def != nil && n.Def.Widen&op.Halves != 0 && slices.ContainsFunc(n.In, func(e edge) bool {
-		return e.DType().IsHalf() && e.Fact().Value.Len() >= minWidened
-	}) && n.Pure()
+// hasHalfWeights reports whether n is a product with a half-precision constant of at least so many elements.
+func hasHalfWeights(n *node, least int) bool {
+	return slices.ContainsFunc(n.In, func(e edge) bool {
+		return e.DType().IsHalf() && rewrite.IsConstant(e) && e.Fact().Value.Len() >= least
+	}) && n.Is(products...)
 }
 
-// A widener holds the wide form of each constant, so that all its readers share one.
-type widener map[conversion]dense.Tensor
+type widener struct {
+	constants  map[conversion]dense.Tensor // the wide form of each, so that all its readers share one
+	narrowed   map[edge]edge               // what each of our narrowing Casts reads
+	afterLayer map[*node]bool              // the nodes that depend on a widened layer
+}
 
 type conversion struct {
-	data     unsafe.Pointer
-	n        int
-	from, to dense.DType
+	data  unsafe.Pointer
+	n     int
+	dtype dense.DType
 }
 
 func (w widener) widen(r *rewriter, n *node) []edge {
-	if !widensConstant(n) {
+	if !hasHalfWeights(n, 1) && !slices.ContainsFunc(n.In, func(e edge) bool { return w.afterLayer[e.Node] }) {
 		return nil
 	}
-	wide := n.Widened()
-	if wide == nil {
+	w.afterLayer[n] = true
+	if n.Op == "Cast" && n.OutTypes[0] == dense.Float32 && w.narrowed[n.In[0]].Node != nil {
+		return []edge{w.narrowed[n.In[0]]}
+	}
+	if !slices.ContainsFunc(n.InTypes, dense.DType.IsHalf) || !n.Is(products...) && !n.Is(betweenLayers...) {
 		return nil
 	}
-	in := make([]edge, len(n.In))
-	for i, e := range n.In {
-		in[i] = w.cast(r, e, wide.InTypes[i])
+	attrs, in := maps.Clone(n.Attrs), slices.Clone(n.In)
+	for name, value := range attrs {
+		if dtype, ok := value.(dense.DType); ok && dtype.IsHalf() {
+			attrs[name] = dense.Float32
+		}
 	}
-	out := slices.Clone(r.Emit(n.Op, wide.Attrs, in...))
+	for i, e := range in {
+		if e.DType().IsHalf() {
+			in[i] = w.wide(r, e)
+		}
+	}
+	out := slices.Clone(r.Emit(n.Op, attrs, in...))
 	for i, e := range out {
-		out[i] = w.cast(r, e, n.OutTypes[i])
+		if n.OutTypes[i].IsHalf() {
+			out[i] = r.Emit("Cast", op.Attrs{"DstT": n.OutTypes[i]}, e)[0]
+			w.narrowed[out[i]] = e
+		}
+		w.afterLayer[e.Node], w.afterLayer[out[i].Node] = true, true
 	}
 	return out
 }
 
-func (w widener) cast(r *rewriter, e edge, to dense.DType) edge {
-	if e.DType() == to {
-		return e
+// wide returns the half-precision e as float32.
+func (w widener) wide(r *rewriter, e edge) edge {
+	if wide, ok := w.narrowed[e]; ok {
+		return wide
 	}
 	value, constant := e.Value()
-	key := conversion{value.Pointer(), value.Len(), value.DType(), to}
-	if known := w[key]; known.Valid() {
+	key := conversion{value.Pointer(), value.Len(), value.DType()}
+	if known := w.constants[key]; known.Valid() {
 		return r.Constant(known.Reshape(value.Shape()))
 	}
-	e = r.Emit("Cast", op.Attrs{"DstT": to}, e)[0]
+	e = r.Emit("Cast", op.Attrs{"DstT": dense.Float32}, e)[0]
 	if constant {
-		w[key] = e.Fact().Value
+		w.constants[key] = e.Fact().Value
 	}
 	return e
 }
