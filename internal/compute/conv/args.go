@@ -31,30 +31,53 @@ type spanArgs struct {
 	lo, hi       float32
 }
 
-// The points at which the Winograd transforms of 4x4 tiles interpolate, besides 0 and infinity, with both signs.
+// The points at which the Winograd transforms of 6x6 patches interpolate, besides 0 and infinity, with both signs.
 // They round several times less than the usual 1 and 2.
 const (
 	nearPoint = 0.625
 	farPoint  = 1.5
 )
 
-// patchArgs asks for a Winograd transform between a square of pixels and its planes. Both are in row-major order.
+// patchArgs asks for a Winograd transform between a square of pixels and its planes, which are in row-major order.
 type patchArgs struct {
-	pixels       [36]unsafe.Pointer
+	image               unsafe.Pointer
+	start               int // of the square's first pixel from image; negative in the padding
+	rowStep, columnStep int
+	present             [6]int // for each column, has bit i set if row i exists; the others count as zeros, or are not stored
+
 	planes       unsafe.Pointer
 	planeStep    int
 	channelBytes int
 
 	// The kernel that weighs a patch of input pixels touches no planes. It sets peak to the largest |x|*upper in the
-	// patch, and windows, in row-major order, to the sum of |x|*lower in each square of 3x3 pixels.
+	// patch, and windows, in column-major order, to the sum of |x|*lower in the window of each output pixel.
 	upper, lower unsafe.Pointer // one number for each channel
 	peak         float32        // may miss a NaN
 	windows      [16]float32
+	_            [12]float32 // which a vector that is stored to the last windows overwrites
 
 	// Only the transform to output pixels uses the rest.
-	bias      unsafe.Pointer // not nil
-	add       int            // if not 0, add residuals
-	residuals [16]unsafe.Pointer
-	clamp     int
-	lo, hi    float32
+	bias     unsafe.Pointer // not nil
+	residual unsafe.Pointer // laid out as image is; may be nil
+	clamp    int
+	lo, hi   float32
 }
+
+// gatherArgs asks for y = clamp((x-mean)*scale+shift+y) on pixels > 0 pixels, with each step rounded. A kernel has
+// built in which of the steps it takes. All clamp.
+type gatherArgs struct {
+	x, y               unsafe.Pointer
+	xStep, yStep       int
+	pixels             int
+	channelBytes       int
+	mean, scale, shift unsafe.Pointer // one number for each channel
+	lo, hi             float32
+}
+
+// The steps of a gather. One that adds y takes no other.
+const (
+	gatherMean = 1 << iota
+	gatherScale
+	gatherShift
+	gatherAdd
+)

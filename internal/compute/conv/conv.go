@@ -13,12 +13,13 @@ import (
 // Method is a way to compute a float32 convolution. Shapes with the same method and groups can share a [Filter].
 type Method uint8
 
-// The Winograd methods are numbered by the side of their output tiles.
+// The Winograd methods are in the order of [tilings].
 const (
-	methodDirect    Method = 0
-	methodDepthwise Method = 1
-	methodWinograd2 Method = 2
-	methodWinograd4 Method = 4
+	methodDirect Method = iota
+	methodDepthwise
+	methodWinograd2
+	methodWinograd4
+	methodWinograd5x5
 )
 
 // Method returns the fastest method for the forward pass. Since the method decides the last bits of the result, it is
@@ -26,7 +27,13 @@ const (
 func (s *Shape) Method() Method { return s.method(0) }
 
 // gradientMethod returns the fastest method for the gradients, whose filter is never kept.
-func (s *Shape) gradientMethod() Method { return s.method(prepareCost) }
+func (s *Shape) gradientMethod() Method {
+	plain := s.Height.Window == 3 && s.Height.Dilation*s.Width.Dilation == 1 && s.Depth == Flat
+	if !s.IsDepthwise() && (!plain || s.OutChannels < minWinogradChannels) {
+		return methodDirect
+	}
+	return s.method(prepareCost)
+}
 
 func (s *Shape) method(weightCost float64) Method {
 	if s.IsDepthwise() {
@@ -63,13 +70,13 @@ func (m Method) filterLen(s *Shape) int {
 	if m == methodDirect {
 		return s.Groups * gemm.PackedLen[float32](s.filterRows(), s.OutChannels/s.Groups)
 	}
-	return m.planes() * gemm.PackedLen[float32](s.InChannels, s.OutChannels)
+	return m.planes() * gemm.PackedLen[float32](s.terms(), s.OutChannels)
 }
 
 // choose gives f the method m, or the direct one if the values of w do not suit m.
 func (f *Filter) choose(m Method, s *Shape, w []float32) {
 	f.method = m
-	if m != methodDirect && !f.guard.measure(w, s.InChannels, s.OutChannels) {
+	if m != methodDirect && !f.guard.measure(s.byTaps(w), m.taps(), s.terms(), s.OutChannels) {
 		f.method = methodDirect
 	}
 }
@@ -78,12 +85,12 @@ func (f *Filter) choose(m Method, s *Shape, w []float32) {
 func (f *Filter) fill(s *Shape, w, memory []float32) {
 	parts, part := s.Groups, func(g int) gemm.Matrix[float32] { return group(s, w, s.filterRows(), s.OutChannels, g) }
 	if f.method != methodDirect {
-		size, transform := s.InChannels*s.OutChannels, f.method.matrices().filter
+		size, transform := s.terms()*s.OutChannels, f.method.matrices().filter
 		planes, buffer := scratch.Get[float32](f.method.planes() * size)
 		defer buffer.Release()
-		gemm.Mul(team.Never, gemm.RowMajor(planes, transform.Rows, size), transform, gemm.RowMajor(w, 9, size))
+		gemm.Mul(team.Never, gemm.RowMajor(planes, transform.Rows, size), transform, gemm.RowMajor(f.guard.taps, f.method.taps(), size))
 		parts, part = f.method.planes(), func(i int) gemm.Matrix[float32] {
-			return gemm.RowMajor(planes[i*size:], s.InChannels, s.OutChannels)
+			return gemm.RowMajor(planes[i*size:], s.terms(), s.OutChannels)
 		}
 	}
 	if cap(f.parts) < parts {
@@ -97,10 +104,19 @@ func (f *Filter) fill(s *Shape, w, memory []float32) {
 
 // Forward sets y to the convolution of x, where s has the method that f was prepared for.
 func (f *Filter) Forward(stop team.Stop, s *Shape, y, x []float32, e gemm.Epilogue[float32]) {
-	if f.method == methodDirect {
-		direct(stop, s, y, x, nil, f.parts, e)
+	if f.method == methodDirect && s.padded() && s.Depth == Flat {
+		(&joined{Shape: *s, Epilogue: e, stop: stop, filter: *f, y: y, x: x}).forward()
 	} else {
-		winograd(stop, s, y, x, f, e)
+		f.apply(stop, s, y, x, e, false)
+	}
+}
+
+// apply is Forward on an image that is read in place. If serial is set, it keeps to the calling thread.
+func (f *Filter) apply(stop team.Stop, s *Shape, y, x []float32, e gemm.Epilogue[float32], serial bool) {
+	if f.method == methodDirect {
+		direct(stop, s, y, x, nil, f.parts, e, serial)
+	} else {
+		winograd(stop, s, y, x, f, e, serial)
 	}
 }
 
@@ -136,7 +152,7 @@ func Forward[T Number](stop team.Stop, s *Shape, y, x, w []T, e gemm.Epilogue[T]
 	case m == methodDepthwise:
 		depthwise(stop, s, y, x, w, e)
 	case as32(y) == nil || m == methodDirect && (s.Batch == 1 || s.pointwise()):
-		direct(stop, s, y, x, w, nil, e)
+		direct(stop, s, y, x, w, nil, e, false)
 	default:
 		e := gemm.Epilogue[float32]{
 			Scale: e.Scale, Bias: as32(e.Bias), Residual: as32(e.Residual), Activation: e.Activation,

@@ -43,7 +43,7 @@ func (s *Shape) steps(elementSize int) (windows, within [4]step) {
 }
 
 // direct convolves x with w, or with its packed groups if there are any.
-func direct[T Number](stop team.Stop, s *Shape, y, x, w []T, packed []gemm.Packed, e gemm.Epilogue[T]) {
+func direct[T Number](stop team.Stop, s *Shape, y, x, w []T, packed []gemm.Packed, e gemm.Epilogue[T], serial bool) {
 	chunk := s.Batch
 	if !s.pointwise() {
 		chunk = max(1, imageCache/s.inSize(), 256/s.outPixels())
@@ -67,6 +67,7 @@ func direct[T Number](stop team.Stop, s *Shape, y, x, w []T, packed []gemm.Packe
 				C:       group(s, y[lo*s.outSize():], rows, s.OutChannels, g),
 				A:       group(s, padded, rows, s.InChannels, g),
 				Windows: windows,
+				Serial:  serial,
 				Stop:    stop,
 				Epilogue: gemm.Epilogue[T]{
 					Scale: from(e.Scale, first), Bias: from(e.Bias, first),

@@ -38,15 +38,15 @@ const (
 	exactDigits = 12
 )
 
-// measure sets g for the filter w of 3x3 taps, and reports whether a Winograd method suits that.
-func (g *guard) measure(w []float32, in, out int) bool {
+// measure sets g for the filter w, and reports whether a Winograd method suits that.
+func (g *guard) measure(w []float32, taps, in, out int) bool {
 	size := in * out
 	memory, buffer := scratch.Get[float32](3*size + 2*out)
 	defer buffer.Release()
 	most, least, tap := memory[:size], memory[size:2*size], memory[2*size:3*size] // magnitudes, over the taps
 	vec.Abs(most, w)
 	copy(least, most)
-	for t := 1; t < 9; t++ {
+	for t := 1; t < taps; t++ {
 		vec.Abs(tap, w[t*size:])
 		vec.Maximum(most, most, tap)
 		vec.Minimum(least, least, tap)
@@ -58,7 +58,7 @@ func (g *guard) measure(w []float32, in, out int) bool {
 		switch {
 		case largest < negligible:
 			scale[o], ignored[o] = 0, 1
-		case largest <= vast && !isDelicate(w[o:9*size], out, largest):
+		case largest <= vast && !isDelicate(w[o:taps*size], out, largest):
 			scale[o], ignored[o] = 1/largest, 0
 		default:
 			return false
@@ -72,7 +72,7 @@ func (g *guard) measure(w []float32, in, out int) bool {
 		vec.Mul(row, most[c*out:], scale)
 		upper := vec.Max(row)
 		vec.MulAdd(row, least[c*out:], scale, ignored)
-		g.upper[c], g.lower[c] = max(upper, 1/vast), min(upper, vec.Min(row)*float32(chance*9*out))
+		g.upper[c], g.lower[c] = max(upper, 1/vast), min(upper, vec.Min(row)*float32(chance*taps*out))
 		if g.lower[c] < upper/margin {
 			uneven++
 		}
@@ -96,7 +96,7 @@ func isDelicate(w []float32, stride int, largest float32) bool {
 	return true
 }
 
-// refusals returns a bit for each output of a tile that is refused, given what the kernel that weighs it found.
+// refusals returns a bit for each output of a tile, in column-major order, that is refused, given what the kernel that weighs it found.
 func refusals(peak float32, windows []float32) (refused uint16) {
 	for i, sum := range windows {
 		if !(sum <= vast) {

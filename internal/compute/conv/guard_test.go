@@ -108,8 +108,8 @@ func checkSums(t *testing.T, what string, got []float32, want []tally, share flo
 
 func TestWinogradErrsOnlyByAWindowsOwnTerms(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	for n, s := range []*Shape{square(1, 6, 3, 1, 48, 40, 1), square(1, 11, 3, 1, 16, 24, 1)} {
-		if want := Method(2 + 2*n); s.Method() != want {
+	for n, s := range []*Shape{square(1, 6, 3, 1, 48, 40, 1), square(1, 11, 3, 1, 16, 24, 1), square(1, 12, 5, 1, 16, 24, 1)} {
+		if want := methodWinograd2 + Method(n); s.Method() != want {
 			t.Fatalf("%+v has the method %d, want %d", *s, s.Method(), want)
 		}
 		for _, image := range slices.Sorted(maps.Keys(awkwardImages)) {
@@ -118,7 +118,7 @@ func TestWinogradErrsOnlyByAWindowsOwnTerms(t *testing.T) {
 					continue
 				}
 				x := awkwardImages[image].draw(r, 1, s.Height.In, s.Width.In, s.InChannels)
-				w := awkwardFilters[filter].draw(r, 1, 9, s.InChannels, s.OutChannels)
+				w := awkwardFilters[filter].draw(r, 1, s.taps(), s.InChannels, s.OutChannels)
 				y, want := make([]float32, s.outSize()), make([]tally, s.outSize())
 				eachTerm(s, func(i, j, k int) { want[i].add(x[j], w[k]) })
 				for _, kernels = range slices.Backward(kernelSets) {
@@ -187,7 +187,7 @@ func TestGuardAcceptsOrdinaryLayers(t *testing.T) {
 		if f.method != methodWinograd4 {
 			t.Fatalf("a %s filter has the method %d", name, f.method)
 		}
-		b := block{Shape: *s, method: f.method, filter: f, x: relu.draw(r, 1, 28, 28, 32)}
+		b := block{Shape: *s, method: f.method, filter: *f, x: relu.draw(r, 1, 28, 28, 32), y: make([]float32, s.outSize())}
 		b.begin(0, f.method.tiles(s))
 		b.input(0, b.tiles)
 		if i := slices.IndexFunc(b.refused, func(bits uint16) bool { return bits != 0 }); i >= 0 {

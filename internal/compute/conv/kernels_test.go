@@ -75,41 +75,61 @@ func TestSpansStayInsideTheirOperands(t *testing.T) {
 	})
 }
 
-// patch asks for a transform between planes and pixels, each of which has a guard of its own.
-func patch(o *operands, method Method, pixels, channels int) *patchArgs {
+// patch asks for a transform between planes and a square of pixels, whose first rows and last columns may be absent.
+func patch(o *operands, method Method, side, absent, channels int) *patchArgs {
+	size, pixel := side-absent, 4*channels
 	a := &patchArgs{
-		planes: o.numbers(method.planes() * channels), planeStep: 4 * channels, channelBytes: 4 * channels,
-		bias: o.numbers(channels), add: 1, clamp: 1, lo: -30, hi: 30,
+		image: o.numbers(size * size * channels), residual: o.numbers(size * size * channels),
+		start: -absent * size * pixel, rowStep: size * pixel, columnStep: pixel,
+		planes: o.numbers(method.planes() * channels), planeStep: pixel, channelBytes: pixel,
+		bias: o.numbers(channels), clamp: 1, lo: -30, hi: 30,
 	}
 	a.upper, a.lower = o.numbers(channels), o.numbers(channels)
-	for i := range pixels {
-		a.pixels[i] = o.numbers(channels)
+	for column := range size {
+		a.present[column] = (1<<size - 1) << absent
 	}
-	for i := range method * method {
-		a.residuals[i] = o.numbers(channels)
-	}
-	o.made = append(o.made, unsafe.Slice(&a.peak, 1), a.windows[:])
+	o.made = append(o.made, unsafe.Slice(&a.peak, 1), a.windows[:method.side()*method.side()])
 	return a
 }
 
 func TestTransformsStayInsideTheirOperands(t *testing.T) {
 	eachGuardedSet(t, func(t *testing.T, m *guardtest.Memory) {
-		for i, method := range []Method{methodWinograd2, methodWinograd4} {
-			k, twin, tile := kernels.winograd[i], portableKernels().winograd[i], int(method*method)
+		for i, k := range kernels.winograd {
+			method, twin := methodWinograd2+Method(i), portableKernels().winograd[i]
 			for name, c := range map[string]struct {
 				kernel, twin func(*patchArgs)
-				pixels       int
+				side         int
 			}{
-				"input":    {k.input, twin.input, method.planes()},
-				"gradient": {k.gradient, twin.gradient, tile},
-				"output":   {k.output, twin.output, tile},
-				"weigh":    {k.weigh, twin.weigh, method.planes()},
+				"input":    {k.input, twin.input, method.patch()},
+				"gradient": {k.gradient, twin.gradient, method.side()},
+				"output":   {k.output, twin.output, method.side()},
+				"weigh":    {k.weigh, twin.weigh, method.patch()},
 			} {
-				for channels := kernels.lanes; channels <= mostChannels; channels += kernels.lanes {
-					args := func(o *operands) *patchArgs { return patch(o, method, c.pixels, channels) }
-					if !sameAsTwin(m, c.kernel, c.twin, args) {
-						t.Errorf("%s of tiles of %d, %d channels: wrong", name, method, channels)
+				for channels := kernels.lanes; channels <= mostChannels && c.kernel != nil; channels += kernels.lanes {
+					for absent := range c.side {
+						args := func(o *operands) *patchArgs { return patch(o, method, c.side, absent, channels) }
+						if !sameAsTwin(m, c.kernel, c.twin, args) {
+							t.Errorf("%s of %+v, %d absent, %d channels: wrong", name, tilings[i], absent, channels)
+						}
 					}
+				}
+			}
+		}
+	})
+}
+
+func TestGathersStayInsideTheirOperands(t *testing.T) {
+	eachGuardedSet(t, func(t *testing.T, m *guardtest.Memory) {
+		for steps, kernel := range kernels.gathers {
+			for n := kernels.lanes; n <= mostChannels; n += kernels.lanes {
+				args := func(o *operands) *gatherArgs {
+					return &gatherArgs{
+						x: o.numbers(3*n + 2), xStep: 4 * (n + 1), y: o.numbers(3*n + 6), yStep: 4 * (n + 3), pixels: 3,
+						channelBytes: 4 * n, mean: o.numbers(n), scale: o.numbers(n), shift: o.numbers(n), lo: -4, hi: 5,
+					}
+				}
+				if !sameAsTwin(m, kernel, portableKernels().gathers[steps], args) {
+					t.Errorf("steps %b, %d channels: wrong", steps, n)
 				}
 			}
 		}

@@ -12,13 +12,17 @@ func portableKernels() *kernelSet {
 	for taps := 1; taps < len(s.spans); taps++ {
 		s.spans[taps] = [2]func(*spanArgs){spanPortable[float32], spanPortable[float32]}
 	}
-	for i, m := range []Method{methodWinograd2, methodWinograd4} {
+	for i := range s.winograd {
+		m := methodWinograd2 + Method(i)
 		s.winograd[i] = transforms{
 			input:    func(a *patchArgs) { toPlanesPortable(a, m.matrices().input) },
 			gradient: func(a *patchArgs) { toPlanesPortable(a, m.matrices().output.Transposed()) },
 			output:   func(a *patchArgs) { outputPortable(a, m.matrices().output) },
-			weigh:    func(a *patchArgs) { weighPortable(a, int(m)) },
+			weigh:    func(a *patchArgs) { weighPortable(a, m) },
 		}
+	}
+	for steps := range s.gathers {
+		s.gathers[steps] = func(a *gatherArgs) { gatherPortable(a, steps) }
 	}
 	return s
 }
@@ -82,25 +86,36 @@ func sandwich(x *[36]float32, m gemm.Matrix[float32]) {
 
 func float32At(p unsafe.Pointer, offset int) *float32 { return (*float32)(unsafe.Add(p, offset)) }
 
+// pixel returns the channels of a pixel of the square in an image, or nil if it does not exist.
+func (a *patchArgs) pixel(image unsafe.Pointer, row, column int) []float32 {
+	if a.present[column]>>row&1 == 0 {
+		return nil
+	}
+	return numbers[float32](image, a.start+row*a.rowStep+column*a.columnStep, a.channelBytes)
+}
+
 func toPlanesPortable(a *patchArgs, m gemm.Matrix[float32]) {
-	var x [36]float32
-	for c := 0; c < a.channelBytes; c += 4 {
+	for c := range a.channelBytes / 4 {
+		var x [36]float32
 		for i := range m.Cols * m.Cols {
-			x[i] = *float32At(a.pixels[i], c)
+			if pixel := a.pixel(a.image, i/m.Cols, i%m.Cols); pixel != nil {
+				x[i] = pixel[c]
+			}
 		}
 		sandwich(&x, m)
 		for i := range m.Rows * m.Rows {
-			*float32At(a.planes, i*a.planeStep+c) = x[i]
+			*float32At(a.planes, i*a.planeStep+4*c) = x[i]
 		}
 	}
 }
 
-func weighPortable(a *patchArgs, side int) {
+func weighPortable(a *patchArgs, m Method) {
 	upper, lower := numbers[float32](a.upper, 0, a.channelBytes), numbers[float32](a.lower, 0, a.channelBytes)
 	var sums [36]float32
+	side, window, patch := m.side(), m.window(), m.patch()
 	a.peak = 0
-	for i, pixel := range a.pixels[:(side+2)*(side+2)] {
-		for c, x := range numbers[float32](pixel, 0, a.channelBytes) {
+	for i := range m.planes() {
+		for c, x := range a.pixel(a.image, i%patch, i/patch) {
 			x = float32(math.Abs(float64(x)))
 			a.peak = max(a.peak, x*upper[c])
 			sums[i] += x * lower[c]
@@ -108,28 +123,53 @@ func weighPortable(a *patchArgs, side int) {
 	}
 	for i := range side * side {
 		a.windows[i] = 0
-		for tap := range 9 {
-			a.windows[i] += sums[(i/side+tap/3)*(side+2)+i%side+tap%3]
+		for tap := range m.taps() {
+			a.windows[i] += sums[(i/side+tap/window)*patch+i%side+tap%window]
 		}
 	}
 }
 
 func outputPortable(a *patchArgs, m gemm.Matrix[float32]) {
 	var x [36]float32
-	for c := 0; c < a.channelBytes; c += 4 {
+	for c := range a.channelBytes / 4 {
 		for i := range m.Cols * m.Cols {
-			x[i] = *float32At(a.planes, i*a.planeStep+c)
+			x[i] = *float32At(a.planes, i*a.planeStep+4*c)
 		}
 		sandwich(&x, m)
 		for i, y := range x[:m.Rows*m.Rows] {
-			y += *float32At(a.bias, c)
-			if a.add != 0 {
-				y += *float32At(a.residuals[i], c)
+			pixel := a.pixel(a.image, i/m.Rows, i%m.Rows)
+			if pixel == nil {
+				continue
+			}
+			y += *float32At(a.bias, 4*c)
+			if a.residual != nil {
+				y += a.pixel(a.residual, i/m.Rows, i%m.Rows)[c]
 			}
 			if a.clamp != 0 {
 				y = min(max(y, a.lo), a.hi)
 			}
-			*float32At(a.pixels[i], c) = y
+			pixel[c] = y
+		}
+	}
+}
+
+func gatherPortable(a *gatherArgs, steps int) {
+	for p := range a.pixels {
+		y := numbers[float32](a.y, p*a.yStep, a.channelBytes)
+		for c, v := range numbers[float32](a.x, p*a.xStep, a.channelBytes) {
+			if steps&gatherMean != 0 {
+				v -= *float32At(a.mean, 4*c)
+			}
+			if steps&gatherScale != 0 {
+				v = float32(v * *float32At(a.scale, 4*c))
+			}
+			if steps&gatherShift != 0 {
+				v += *float32At(a.shift, 4*c)
+			}
+			if steps&gatherAdd != 0 {
+				v += y[c]
+			}
+			y[c] = min(max(v, a.lo), a.hi)
 		}
 	}
 }

@@ -26,28 +26,61 @@ func span7Stride1AVX2(args *spanArgs)
 func span7Stride2AVX2(args *spanArgs)
 
 //go:noescape
-func input2AVX2(args *patchArgs)
-
-//go:noescape
-func gradient2AVX2(args *patchArgs)
-
-//go:noescape
-func output2AVX2(args *patchArgs)
-
-//go:noescape
-func weigh2AVX2(args *patchArgs)
-
-//go:noescape
 func input4AVX2(args *patchArgs)
 
 //go:noescape
-func gradient4AVX2(args *patchArgs)
+func gradient2Of3AVX2(args *patchArgs)
 
 //go:noescape
-func output4AVX2(args *patchArgs)
+func output2Of3AVX2(args *patchArgs)
 
 //go:noescape
-func weigh4AVX2(args *patchArgs)
+func weigh2Of3AVX2(args *patchArgs)
+
+//go:noescape
+func input6AVX2(args *patchArgs)
+
+//go:noescape
+func gradient4Of3AVX2(args *patchArgs)
+
+//go:noescape
+func output4Of3AVX2(args *patchArgs)
+
+//go:noescape
+func weigh4Of3AVX2(args *patchArgs)
+
+//go:noescape
+func output2Of5AVX2(args *patchArgs)
+
+//go:noescape
+func weigh2Of5AVX2(args *patchArgs)
+
+//go:noescape
+func gather0AVX2(args *gatherArgs)
+
+//go:noescape
+func gather1AVX2(args *gatherArgs)
+
+//go:noescape
+func gather2AVX2(args *gatherArgs)
+
+//go:noescape
+func gather3AVX2(args *gatherArgs)
+
+//go:noescape
+func gather4AVX2(args *gatherArgs)
+
+//go:noescape
+func gather5AVX2(args *gatherArgs)
+
+//go:noescape
+func gather6AVX2(args *gatherArgs)
+
+//go:noescape
+func gather7AVX2(args *gatherArgs)
+
+//go:noescape
+func gather8AVX2(args *gatherArgs)
 
 //go:noescape
 func span1Stride1AVX512(args *spanArgs)
@@ -71,25 +104,58 @@ func span7Stride1AVX512(args *spanArgs)
 func span7Stride2AVX512(args *spanArgs)
 
 //go:noescape
-func input2AVX512(args *patchArgs)
-
-//go:noescape
-func gradient2AVX512(args *patchArgs)
-
-//go:noescape
-func output2AVX512(args *patchArgs)
-
-//go:noescape
-func weigh2AVX512(args *patchArgs)
-
-//go:noescape
 func input4AVX512(args *patchArgs)
 
 //go:noescape
-func gradient4AVX512(args *patchArgs)
+func gradient2Of3AVX512(args *patchArgs)
 
 //go:noescape
-func output4AVX512(args *patchArgs)
+func output2Of3AVX512(args *patchArgs)
 
 //go:noescape
-func weigh4AVX512(args *patchArgs)
+func weigh2Of3AVX512(args *patchArgs)
+
+//go:noescape
+func input6AVX512(args *patchArgs)
+
+//go:noescape
+func gradient4Of3AVX512(args *patchArgs)
+
+//go:noescape
+func output4Of3AVX512(args *patchArgs)
+
+//go:noescape
+func weigh4Of3AVX512(args *patchArgs)
+
+//go:noescape
+func output2Of5AVX512(args *patchArgs)
+
+//go:noescape
+func weigh2Of5AVX512(args *patchArgs)
+
+//go:noescape
+func gather0AVX512(args *gatherArgs)
+
+//go:noescape
+func gather1AVX512(args *gatherArgs)
+
+//go:noescape
+func gather2AVX512(args *gatherArgs)
+
+//go:noescape
+func gather3AVX512(args *gatherArgs)
+
+//go:noescape
+func gather4AVX512(args *gatherArgs)
+
+//go:noescape
+func gather5AVX512(args *gatherArgs)
+
+//go:noescape
+func gather6AVX512(args *gatherArgs)
+
+//go:noescape
+func gather7AVX512(args *gatherArgs)
+
+//go:noescape
+func gather8AVX512(args *gatherArgs)

@@ -2005,592 +2005,828 @@ stored:
 	VZEROUPPER
 	RET
 
-// func input2AVX2(args *patchArgs)
+// func input4AVX2(args *patchArgs)
 // Requires: AVX
-TEXT ·input2AVX2(SB), $544-8
+TEXT ·input4AVX2(SB), $544-8
 	MOVQ args+0(FP), AX
-	LEAQ 32(SP), CX
-	ANDQ $-32, CX
-	MOVQ 296(AX), DX
-	XORQ BX, BX
+	MOVQ 16(AX), CX
+	LEAQ 32(SP), DX
+	ANDQ $-32, DX
+	MOVQ 88(AX), BX
+	XORQ SI, SI
 
 channel:
-	MOVQ    288(AX), SI
-	SUBQ    DX, SI
-	MOVQ    (AX), DI
-	VMOVUPS (DI)(BX*1), Y0
-	MOVQ    32(AX), DI
-	VMOVUPS (DI)(BX*1), Y1
-	MOVQ    64(AX), DI
-	VMOVUPS (DI)(BX*1), Y2
-	MOVQ    96(AX), DI
-	VMOVUPS (DI)(BX*1), Y3
-	VSUBPS  Y0, Y2, Y0
-	VADDPS  Y1, Y2, Y4
-	VSUBPS  Y1, Y2, Y2
-	VSUBPS  Y1, Y3, Y1
-	VMOVAPS Y0, (CX)
-	VMOVAPS Y4, 32(CX)
-	VMOVAPS Y2, 64(CX)
-	VMOVAPS Y1, 96(CX)
-	MOVQ    8(AX), DI
-	VMOVUPS (DI)(BX*1), Y0
-	MOVQ    40(AX), DI
-	VMOVUPS (DI)(BX*1), Y1
-	MOVQ    72(AX), DI
-	VMOVUPS (DI)(BX*1), Y2
-	MOVQ    104(AX), DI
-	VMOVUPS (DI)(BX*1), Y3
-	VSUBPS  Y0, Y2, Y0
-	VADDPS  Y1, Y2, Y4
-	VSUBPS  Y1, Y2, Y2
-	VSUBPS  Y1, Y3, Y1
-	VMOVAPS Y0, 128(CX)
-	VMOVAPS Y4, 160(CX)
-	VMOVAPS Y2, 192(CX)
-	VMOVAPS Y1, 224(CX)
-	MOVQ    16(AX), DI
-	VMOVUPS (DI)(BX*1), Y0
-	MOVQ    48(AX), DI
-	VMOVUPS (DI)(BX*1), Y1
 	MOVQ    80(AX), DI
-	VMOVUPS (DI)(BX*1), Y2
-	MOVQ    112(AX), DI
-	VMOVUPS (DI)(BX*1), Y3
+	SUBQ    BX, DI
+	MOVQ    (AX), R8
+	ADDQ    8(AX), R8
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVQ    32(AX), R9
+	MOVQ    R8, R10
+	TESTL   $0x00000001, R9
+	JEQ     load0Row0
+	VMOVUPS (R10)(SI*1), Y0
+
+load0Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load0Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load0Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load0Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load0Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load0Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load0Row3:
+	ADDQ    24(AX), R8
 	VSUBPS  Y0, Y2, Y0
 	VADDPS  Y1, Y2, Y4
 	VSUBPS  Y1, Y2, Y2
 	VSUBPS  Y1, Y3, Y1
-	VMOVAPS Y0, 256(CX)
-	VMOVAPS Y4, 288(CX)
-	VMOVAPS Y2, 320(CX)
-	VMOVAPS Y1, 352(CX)
-	MOVQ    24(AX), DI
-	VMOVUPS (DI)(BX*1), Y0
-	MOVQ    56(AX), DI
-	VMOVUPS (DI)(BX*1), Y1
-	MOVQ    88(AX), DI
-	VMOVUPS (DI)(BX*1), Y2
-	MOVQ    120(AX), DI
-	VMOVUPS (DI)(BX*1), Y3
+	VMOVAPS Y0, (DX)
+	VMOVAPS Y4, 32(DX)
+	VMOVAPS Y2, 64(DX)
+	VMOVAPS Y1, 96(DX)
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVQ    40(AX), R9
+	MOVQ    R8, R10
+	TESTL   $0x00000001, R9
+	JEQ     load1Row0
+	VMOVUPS (R10)(SI*1), Y0
+
+load1Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load1Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load1Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load1Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load1Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load1Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load1Row3:
+	ADDQ    24(AX), R8
 	VSUBPS  Y0, Y2, Y0
 	VADDPS  Y1, Y2, Y4
 	VSUBPS  Y1, Y2, Y2
 	VSUBPS  Y1, Y3, Y1
-	VMOVAPS Y0, 384(CX)
-	VMOVAPS Y4, 416(CX)
-	VMOVAPS Y2, 448(CX)
-	VMOVAPS Y1, 480(CX)
-	VMOVUPS (CX), Y0
-	VMOVUPS 128(CX), Y1
-	VMOVUPS 256(CX), Y2
-	VMOVUPS 384(CX), Y3
+	VMOVAPS Y0, 128(DX)
+	VMOVAPS Y4, 160(DX)
+	VMOVAPS Y2, 192(DX)
+	VMOVAPS Y1, 224(DX)
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVQ    48(AX), R9
+	MOVQ    R8, R10
+	TESTL   $0x00000001, R9
+	JEQ     load2Row0
+	VMOVUPS (R10)(SI*1), Y0
+
+load2Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load2Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load2Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load2Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load2Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load2Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load2Row3:
+	ADDQ    24(AX), R8
 	VSUBPS  Y0, Y2, Y0
 	VADDPS  Y1, Y2, Y4
 	VSUBPS  Y1, Y2, Y2
 	VSUBPS  Y1, Y3, Y1
-	ADDQ    DX, SI
-	VMOVUPS Y0, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y4, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y2, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y1, (SI)(BX*1)
-	VMOVUPS 32(CX), Y0
-	VMOVUPS 160(CX), Y1
-	VMOVUPS 288(CX), Y2
-	VMOVUPS 416(CX), Y3
+	VMOVAPS Y0, 256(DX)
+	VMOVAPS Y4, 288(DX)
+	VMOVAPS Y2, 320(DX)
+	VMOVAPS Y1, 352(DX)
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVQ    56(AX), R9
+	MOVQ    R8, R10
+	TESTL   $0x00000001, R9
+	JEQ     load3Row0
+	VMOVUPS (R10)(SI*1), Y0
+
+load3Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load3Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load3Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load3Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load3Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load3Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load3Row3:
+	ADDQ    24(AX), R8
 	VSUBPS  Y0, Y2, Y0
 	VADDPS  Y1, Y2, Y4
 	VSUBPS  Y1, Y2, Y2
 	VSUBPS  Y1, Y3, Y1
-	ADDQ    DX, SI
-	VMOVUPS Y0, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y4, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y2, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y1, (SI)(BX*1)
-	VMOVUPS 64(CX), Y0
-	VMOVUPS 192(CX), Y1
-	VMOVUPS 320(CX), Y2
-	VMOVUPS 448(CX), Y3
+	VMOVAPS Y0, 384(DX)
+	VMOVAPS Y4, 416(DX)
+	VMOVAPS Y2, 448(DX)
+	VMOVAPS Y1, 480(DX)
+	VMOVUPS (DX), Y0
+	VMOVUPS 128(DX), Y1
+	VMOVUPS 256(DX), Y2
+	VMOVUPS 384(DX), Y3
 	VSUBPS  Y0, Y2, Y0
 	VADDPS  Y1, Y2, Y4
 	VSUBPS  Y1, Y2, Y2
 	VSUBPS  Y1, Y3, Y1
-	ADDQ    DX, SI
-	VMOVUPS Y0, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y4, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y2, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y1, (SI)(BX*1)
-	VMOVUPS 96(CX), Y0
-	VMOVUPS 224(CX), Y1
-	VMOVUPS 352(CX), Y2
-	VMOVUPS 480(CX), Y3
+	ADDQ    BX, DI
+	VMOVUPS Y0, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y4, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y2, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y1, (DI)(SI*1)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 160(DX), Y1
+	VMOVUPS 288(DX), Y2
+	VMOVUPS 416(DX), Y3
 	VSUBPS  Y0, Y2, Y0
 	VADDPS  Y1, Y2, Y4
 	VSUBPS  Y1, Y2, Y2
 	VSUBPS  Y1, Y3, Y1
-	ADDQ    DX, SI
-	VMOVUPS Y0, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y4, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y2, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y1, (SI)(BX*1)
-	ADDQ    $0x20, BX
-	CMPQ    BX, 304(AX)
+	ADDQ    BX, DI
+	VMOVUPS Y0, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y4, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y2, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y1, (DI)(SI*1)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 192(DX), Y1
+	VMOVUPS 320(DX), Y2
+	VMOVUPS 448(DX), Y3
+	VSUBPS  Y0, Y2, Y0
+	VADDPS  Y1, Y2, Y4
+	VSUBPS  Y1, Y2, Y2
+	VSUBPS  Y1, Y3, Y1
+	ADDQ    BX, DI
+	VMOVUPS Y0, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y4, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y2, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y1, (DI)(SI*1)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 224(DX), Y1
+	VMOVUPS 352(DX), Y2
+	VMOVUPS 480(DX), Y3
+	VSUBPS  Y0, Y2, Y0
+	VADDPS  Y1, Y2, Y4
+	VSUBPS  Y1, Y2, Y2
+	VSUBPS  Y1, Y3, Y1
+	ADDQ    BX, DI
+	VMOVUPS Y0, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y4, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y2, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y1, (DI)(SI*1)
+	ADDQ    $0x20, SI
+	CMPQ    SI, 96(AX)
 	JLT     channel
 	VZEROUPPER
 	RET
 
-// func gradient2AVX2(args *patchArgs)
+// func gradient2Of3AVX2(args *patchArgs)
 // Requires: AVX
-TEXT ·gradient2AVX2(SB), $288-8
+TEXT ·gradient2Of3AVX2(SB), $288-8
 	MOVQ args+0(FP), AX
-	LEAQ 32(SP), CX
-	ANDQ $-32, CX
-	MOVQ 296(AX), DX
-	XORQ BX, BX
+	MOVQ 16(AX), CX
+	LEAQ 32(SP), DX
+	ANDQ $-32, DX
+	MOVQ 88(AX), BX
+	XORQ SI, SI
 
 channel:
-	MOVQ    288(AX), SI
-	SUBQ    DX, SI
-	MOVQ    (AX), DI
-	VMOVUPS (DI)(BX*1), Y0
-	MOVQ    16(AX), DI
-	VMOVUPS (DI)(BX*1), Y1
+	MOVQ    80(AX), DI
+	SUBQ    BX, DI
+	MOVQ    (AX), R8
+	ADDQ    8(AX), R8
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	MOVQ    32(AX), R9
+	MOVQ    R8, R10
+	TESTL   $0x00000001, R9
+	JEQ     load0Row0
+	VMOVUPS (R10)(SI*1), Y0
+
+load0Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load0Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load0Row1:
+	ADDQ    24(AX), R8
 	VADDPS  Y1, Y0, Y2
 	VSUBPS  Y1, Y0, Y3
-	VMOVAPS Y0, (CX)
-	VMOVAPS Y2, 32(CX)
-	VMOVAPS Y3, 64(CX)
-	VMOVAPS Y1, 96(CX)
-	MOVQ    8(AX), DI
-	VMOVUPS (DI)(BX*1), Y0
-	MOVQ    24(AX), DI
-	VMOVUPS (DI)(BX*1), Y1
+	VMOVAPS Y0, (DX)
+	VMOVAPS Y2, 32(DX)
+	VMOVAPS Y3, 64(DX)
+	VMOVAPS Y1, 96(DX)
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	MOVQ    40(AX), R9
+	MOVQ    R8, R10
+	TESTL   $0x00000001, R9
+	JEQ     load1Row0
+	VMOVUPS (R10)(SI*1), Y0
+
+load1Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load1Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load1Row1:
+	ADDQ    24(AX), R8
 	VADDPS  Y1, Y0, Y2
 	VSUBPS  Y1, Y0, Y3
-	VMOVAPS Y0, 128(CX)
-	VMOVAPS Y2, 160(CX)
-	VMOVAPS Y3, 192(CX)
-	VMOVAPS Y1, 224(CX)
-	VMOVUPS (CX), Y0
-	VMOVUPS 128(CX), Y1
+	VMOVAPS Y0, 128(DX)
+	VMOVAPS Y2, 160(DX)
+	VMOVAPS Y3, 192(DX)
+	VMOVAPS Y1, 224(DX)
+	VMOVUPS (DX), Y0
+	VMOVUPS 128(DX), Y1
 	VADDPS  Y1, Y0, Y2
 	VSUBPS  Y1, Y0, Y3
-	ADDQ    DX, SI
-	VMOVUPS Y0, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y2, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y3, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y1, (SI)(BX*1)
-	VMOVUPS 32(CX), Y0
-	VMOVUPS 160(CX), Y1
+	ADDQ    BX, DI
+	VMOVUPS Y0, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y2, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y3, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y1, (DI)(SI*1)
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 160(DX), Y1
 	VADDPS  Y1, Y0, Y2
 	VSUBPS  Y1, Y0, Y3
-	ADDQ    DX, SI
-	VMOVUPS Y0, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y2, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y3, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y1, (SI)(BX*1)
-	VMOVUPS 64(CX), Y0
-	VMOVUPS 192(CX), Y1
+	ADDQ    BX, DI
+	VMOVUPS Y0, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y2, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y3, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y1, (DI)(SI*1)
+	VMOVUPS 64(DX), Y0
+	VMOVUPS 192(DX), Y1
 	VADDPS  Y1, Y0, Y2
 	VSUBPS  Y1, Y0, Y3
-	ADDQ    DX, SI
-	VMOVUPS Y0, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y2, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y3, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y1, (SI)(BX*1)
-	VMOVUPS 96(CX), Y0
-	VMOVUPS 224(CX), Y1
+	ADDQ    BX, DI
+	VMOVUPS Y0, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y2, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y3, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y1, (DI)(SI*1)
+	VMOVUPS 96(DX), Y0
+	VMOVUPS 224(DX), Y1
 	VADDPS  Y1, Y0, Y2
 	VSUBPS  Y1, Y0, Y3
-	ADDQ    DX, SI
-	VMOVUPS Y0, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y2, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y3, (SI)(BX*1)
-	ADDQ    DX, SI
-	VMOVUPS Y1, (SI)(BX*1)
-	ADDQ    $0x20, BX
-	CMPQ    BX, 304(AX)
+	ADDQ    BX, DI
+	VMOVUPS Y0, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y2, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y3, (DI)(SI*1)
+	ADDQ    BX, DI
+	VMOVUPS Y1, (DI)(SI*1)
+	ADDQ    $0x20, SI
+	CMPQ    SI, 96(AX)
 	JLT     channel
 	VZEROUPPER
 	RET
 
-// func output2AVX2(args *patchArgs)
+// func output2Of3AVX2(args *patchArgs)
 // Requires: AVX
-TEXT ·output2AVX2(SB), $288-8
+TEXT ·output2Of3AVX2(SB), $288-8
 	MOVQ args+0(FP), AX
-	LEAQ 32(SP), CX
-	ANDQ $-32, CX
-	MOVQ 296(AX), DX
-	XORQ BX, BX
+	MOVQ 16(AX), CX
+	LEAQ 32(SP), DX
+	ANDQ $-32, DX
+	MOVQ 88(AX), BX
+	XORQ SI, SI
 
 channel:
-	MOVQ    288(AX), SI
-	SUBQ    DX, SI
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y0
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y1
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y2
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y3
+	MOVQ    80(AX), DI
+	SUBQ    BX, DI
+	MOVQ    (AX), R8
+	ADDQ    8(AX), R8
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y0
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y1
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y2
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y3
 	VADDPS  Y2, Y1, Y4
 	VSUBPS  Y2, Y1, Y1
 	VADDPS  Y4, Y0, Y0
 	VADDPS  Y3, Y1, Y1
-	VMOVAPS Y0, (CX)
-	VMOVAPS Y1, 32(CX)
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y0
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y1
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y2
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y3
+	VMOVAPS Y0, (DX)
+	VMOVAPS Y1, 32(DX)
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y0
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y1
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y2
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y3
 	VADDPS  Y2, Y1, Y4
 	VSUBPS  Y2, Y1, Y1
 	VADDPS  Y4, Y0, Y0
 	VADDPS  Y3, Y1, Y1
-	VMOVAPS Y0, 64(CX)
-	VMOVAPS Y1, 96(CX)
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y0
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y1
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y2
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y3
+	VMOVAPS Y0, 64(DX)
+	VMOVAPS Y1, 96(DX)
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y0
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y1
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y2
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y3
 	VADDPS  Y2, Y1, Y4
 	VSUBPS  Y2, Y1, Y1
 	VADDPS  Y4, Y0, Y0
 	VADDPS  Y3, Y1, Y1
-	VMOVAPS Y0, 128(CX)
-	VMOVAPS Y1, 160(CX)
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y0
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y1
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y2
-	ADDQ    DX, SI
-	VMOVUPS (SI)(BX*1), Y3
+	VMOVAPS Y0, 128(DX)
+	VMOVAPS Y1, 160(DX)
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y0
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y1
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y2
+	ADDQ    BX, DI
+	VMOVUPS (DI)(SI*1), Y3
 	VADDPS  Y2, Y1, Y4
 	VSUBPS  Y2, Y1, Y1
 	VADDPS  Y4, Y0, Y0
 	VADDPS  Y3, Y1, Y1
-	VMOVAPS Y0, 192(CX)
-	VMOVAPS Y1, 224(CX)
-	VMOVUPS (CX), Y0
-	VMOVUPS 64(CX), Y1
-	VMOVUPS 128(CX), Y2
-	VMOVUPS 192(CX), Y3
+	VMOVAPS Y0, 192(DX)
+	VMOVAPS Y1, 224(DX)
+	VMOVUPS (DX), Y0
+	VMOVUPS 64(DX), Y1
+	VMOVUPS 128(DX), Y2
+	VMOVUPS 192(DX), Y3
 	VADDPS  Y2, Y1, Y4
 	VSUBPS  Y2, Y1, Y1
 	VADDPS  Y4, Y0, Y0
 	VADDPS  Y3, Y1, Y1
-	MOVQ    400(AX), SI
-	VMOVUPS (SI)(BX*1), Y2
+	MOVQ    240(AX), DI
+	VMOVUPS (DI)(SI*1), Y2
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y2, Y1, Y1
-	CMPQ    408(AX), $0x00
+	CMPQ    248(AX), $0x00
 	JEQ     added0
-	MOVQ    416(AX), SI
-	VADDPS  (SI)(BX*1), Y0, Y0
-	MOVQ    432(AX), SI
-	VADDPS  (SI)(BX*1), Y1, Y1
+	MOVQ    R8, DI
+	SUBQ    (AX), DI
+	ADDQ    248(AX), DI
+	MOVQ    32(AX), R9
+	TESTL   $0x00000001, R9
+	JEQ     add0Row0
+	VADDPS  (DI)(SI*1), Y0, Y0
 
+add0Row0:
+	ADDQ   CX, DI
+	TESTL  $0x00000002, R9
+	JEQ    add0Row1
+	VADDPS (DI)(SI*1), Y1, Y1
+
+add0Row1:
 added0:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped0
-	VBROADCASTSS 552(AX), Y2
+	VBROADCASTSS 264(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped0
-	VBROADCASTSS 556(AX), Y2
+	VBROADCASTSS 268(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 
 clamped0:
-	MOVQ    (AX), SI
-	VMOVUPS Y0, (SI)(BX*1)
-	MOVQ    16(AX), SI
-	VMOVUPS Y1, (SI)(BX*1)
-	VMOVUPS 32(CX), Y0
-	VMOVUPS 96(CX), Y1
-	VMOVUPS 160(CX), Y2
-	VMOVUPS 224(CX), Y3
+	MOVQ    32(AX), DI
+	MOVQ    R8, R9
+	TESTL   $0x00000001, DI
+	JEQ     store0Row0
+	VMOVUPS Y0, (R9)(SI*1)
+
+store0Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, DI
+	JEQ     store0Row1
+	VMOVUPS Y1, (R9)(SI*1)
+
+store0Row1:
+	ADDQ    24(AX), R8
+	VMOVUPS 32(DX), Y0
+	VMOVUPS 96(DX), Y1
+	VMOVUPS 160(DX), Y2
+	VMOVUPS 224(DX), Y3
 	VADDPS  Y2, Y1, Y4
 	VSUBPS  Y2, Y1, Y1
 	VADDPS  Y4, Y0, Y0
 	VADDPS  Y3, Y1, Y1
-	MOVQ    400(AX), SI
-	VMOVUPS (SI)(BX*1), Y2
+	MOVQ    240(AX), DI
+	VMOVUPS (DI)(SI*1), Y2
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y2, Y1, Y1
-	CMPQ    408(AX), $0x00
+	CMPQ    248(AX), $0x00
 	JEQ     added1
-	MOVQ    424(AX), SI
-	VADDPS  (SI)(BX*1), Y0, Y0
-	MOVQ    440(AX), SI
-	VADDPS  (SI)(BX*1), Y1, Y1
+	MOVQ    R8, DI
+	SUBQ    (AX), DI
+	ADDQ    248(AX), DI
+	MOVQ    40(AX), R9
+	TESTL   $0x00000001, R9
+	JEQ     add1Row0
+	VADDPS  (DI)(SI*1), Y0, Y0
 
+add1Row0:
+	ADDQ   CX, DI
+	TESTL  $0x00000002, R9
+	JEQ    add1Row1
+	VADDPS (DI)(SI*1), Y1, Y1
+
+add1Row1:
 added1:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped1
-	VBROADCASTSS 552(AX), Y2
+	VBROADCASTSS 264(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped1
-	VBROADCASTSS 556(AX), Y2
+	VBROADCASTSS 268(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 
 clamped1:
-	MOVQ    8(AX), SI
-	VMOVUPS Y0, (SI)(BX*1)
-	MOVQ    24(AX), SI
-	VMOVUPS Y1, (SI)(BX*1)
-	ADDQ    $0x20, BX
-	CMPQ    BX, 304(AX)
-	JLT     channel
+	MOVQ    40(AX), DI
+	MOVQ    R8, R9
+	TESTL   $0x00000001, DI
+	JEQ     store1Row0
+	VMOVUPS Y0, (R9)(SI*1)
+
+store1Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, DI
+	JEQ     store1Row1
+	VMOVUPS Y1, (R9)(SI*1)
+
+store1Row1:
+	ADDQ 24(AX), R8
+	ADDQ $0x20, SI
+	CMPQ SI, 96(AX)
+	JLT  channel
 	VZEROUPPER
 	RET
 
-// func weigh2AVX2(args *patchArgs)
+// func weigh2Of3AVX2(args *patchArgs)
 // Requires: AVX, FMA3
-TEXT ·weigh2AVX2(SB), $288-8
+TEXT ·weigh2Of3AVX2(SB), $288-8
 	MOVQ   args+0(FP), AX
+	MOVQ   16(AX), CX
 	VXORPS Y0, Y0, Y0
-	LEAQ   32(SP), CX
-	ANDQ   $-32, CX
-	MOVQ   312(AX), DX
-	MOVQ   320(AX), BX
-	MOVQ   (AX), SI
+	MOVQ   (AX), DX
+	ADDQ   8(AX), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   104(AX), SI
+	MOVQ   112(AX), DI
 	VXORPS Y1, Y1, Y1
-	MOVQ   8(AX), DI
 	VXORPS Y2, Y2, Y2
-	MOVQ   16(AX), R8
 	VXORPS Y3, Y3, Y3
-	MOVQ   24(AX), R9
 	VXORPS Y4, Y4, Y4
-	XORQ   R10, R10
+	XORQ   R8, R8
 
-row0:
-	VMOVUPS     (BX)(R10*1), Y5
-	VMOVUPS     (SI)(R10*1), Y6
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y6, Y6
-	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (DI)(R10*1), Y7
+column0:
+	VMOVUPS     (DI)(R8*1), Y5
+	VXORPS      Y6, Y6, Y6
+	MOVQ        32(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh0Row0
+	VMOVUPS     (R10)(R8*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y1
+	VMAXPS      Y7, Y6, Y6
+
+weigh0Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh0Row1
+	VMOVUPS     (R10)(R8*1), Y7
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
 	VFMADD231PS Y5, Y7, Y2
 	VMAXPS      Y7, Y6, Y6
-	VMOVUPS     (R8)(R10*1), Y7
+
+weigh0Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh0Row2
+	VMOVUPS     (R10)(R8*1), Y7
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
 	VFMADD231PS Y5, Y7, Y3
 	VMAXPS      Y7, Y6, Y6
-	VMOVUPS     (R9)(R10*1), Y7
+
+weigh0Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh0Row3
+	VMOVUPS     (R10)(R8*1), Y7
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
 	VFMADD231PS Y5, Y7, Y4
 	VMAXPS      Y7, Y6, Y6
-	VMULPS      (DX)(R10*1), Y6, Y6
-	VMAXPS      Y6, Y0, Y0
-	ADDQ        $0x20, R10
-	CMPQ        R10, 304(AX)
-	JLT         row0
-	VADDPS      Y2, Y1, Y1
-	VADDPS      Y3, Y1, Y1
-	VMOVAPS     Y1, (CX)
-	VADDPS      Y3, Y2, Y1
-	VADDPS      Y4, Y1, Y1
-	VMOVAPS     Y1, 32(CX)
-	MOVQ        32(AX), SI
-	VXORPS      Y1, Y1, Y1
-	MOVQ        40(AX), DI
-	VXORPS      Y2, Y2, Y2
-	MOVQ        48(AX), R8
-	VXORPS      Y3, Y3, Y3
+
+weigh0Row3:
+	VMULPS  (SI)(R8*1), Y6, Y6
+	VMAXPS  Y6, Y0, Y0
+	ADDQ    $0x20, R8
+	CMPQ    R8, 96(AX)
+	JLT     column0
+	ADDQ    24(AX), DX
+	VMOVUPS Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y1, Y1
+	VMOVAPS Y1, (BX)
+	VMOVUPS Y2, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VMOVAPS Y1, 32(BX)
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	XORQ    R8, R8
+
+column1:
+	VMOVUPS     (DI)(R8*1), Y5
+	VXORPS      Y6, Y6, Y6
+	MOVQ        40(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh1Row0
+	VMOVUPS     (R10)(R8*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y1
+	VMAXPS      Y7, Y6, Y6
+
+weigh1Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh1Row1
+	VMOVUPS     (R10)(R8*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y2
+	VMAXPS      Y7, Y6, Y6
+
+weigh1Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh1Row2
+	VMOVUPS     (R10)(R8*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y3
+	VMAXPS      Y7, Y6, Y6
+
+weigh1Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh1Row3
+	VMOVUPS     (R10)(R8*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y4
+	VMAXPS      Y7, Y6, Y6
+
+weigh1Row3:
+	VMULPS  (SI)(R8*1), Y6, Y6
+	VMAXPS  Y6, Y0, Y0
+	ADDQ    $0x20, R8
+	CMPQ    R8, 96(AX)
+	JLT     column1
+	ADDQ    24(AX), DX
+	VMOVUPS Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y1, Y1
+	VMOVAPS Y1, 64(BX)
+	VMOVUPS Y2, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VMOVAPS Y1, 96(BX)
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	XORQ    R8, R8
+
+column2:
+	VMOVUPS     (DI)(R8*1), Y5
+	VXORPS      Y6, Y6, Y6
+	MOVQ        48(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh2Row0
+	VMOVUPS     (R10)(R8*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y1
+	VMAXPS      Y7, Y6, Y6
+
+weigh2Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh2Row1
+	VMOVUPS     (R10)(R8*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y2
+	VMAXPS      Y7, Y6, Y6
+
+weigh2Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh2Row2
+	VMOVUPS     (R10)(R8*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y3
+	VMAXPS      Y7, Y6, Y6
+
+weigh2Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh2Row3
+	VMOVUPS     (R10)(R8*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y4
+	VMAXPS      Y7, Y6, Y6
+
+weigh2Row3:
+	VMULPS  (SI)(R8*1), Y6, Y6
+	VMAXPS  Y6, Y0, Y0
+	ADDQ    $0x20, R8
+	CMPQ    R8, 96(AX)
+	JLT     column2
+	ADDQ    24(AX), DX
+	VMOVUPS Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y1, Y1
+	VMOVAPS Y1, 128(BX)
+	VMOVUPS Y2, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VMOVAPS Y1, 160(BX)
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	XORQ    R8, R8
+
+column3:
+	VMOVUPS     (DI)(R8*1), Y5
+	VXORPS      Y6, Y6, Y6
 	MOVQ        56(AX), R9
-	VXORPS      Y4, Y4, Y4
-	XORQ        R10, R10
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh3Row0
+	VMOVUPS     (R10)(R8*1), Y7
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
+	VFMADD231PS Y5, Y7, Y1
+	VMAXPS      Y7, Y6, Y6
 
-row1:
-	VMOVUPS     (BX)(R10*1), Y5
-	VMOVUPS     (SI)(R10*1), Y6
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y6, Y6
-	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (DI)(R10*1), Y7
+weigh3Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh3Row1
+	VMOVUPS     (R10)(R8*1), Y7
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
 	VFMADD231PS Y5, Y7, Y2
 	VMAXPS      Y7, Y6, Y6
-	VMOVUPS     (R8)(R10*1), Y7
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
-	VFMADD231PS Y5, Y7, Y3
-	VMAXPS      Y7, Y6, Y6
-	VMOVUPS     (R9)(R10*1), Y7
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
-	VFMADD231PS Y5, Y7, Y4
-	VMAXPS      Y7, Y6, Y6
-	VMULPS      (DX)(R10*1), Y6, Y6
-	VMAXPS      Y6, Y0, Y0
-	ADDQ        $0x20, R10
-	CMPQ        R10, 304(AX)
-	JLT         row1
-	VADDPS      Y2, Y1, Y1
-	VADDPS      Y3, Y1, Y1
-	VMOVAPS     Y1, 64(CX)
-	VADDPS      Y3, Y2, Y1
-	VADDPS      Y4, Y1, Y1
-	VMOVAPS     Y1, 96(CX)
-	MOVQ        64(AX), SI
-	VXORPS      Y1, Y1, Y1
-	MOVQ        72(AX), DI
-	VXORPS      Y2, Y2, Y2
-	MOVQ        80(AX), R8
-	VXORPS      Y3, Y3, Y3
-	MOVQ        88(AX), R9
-	VXORPS      Y4, Y4, Y4
-	XORQ        R10, R10
 
-row2:
-	VMOVUPS     (BX)(R10*1), Y5
-	VMOVUPS     (SI)(R10*1), Y6
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y6, Y6
-	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (DI)(R10*1), Y7
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
-	VFMADD231PS Y5, Y7, Y2
-	VMAXPS      Y7, Y6, Y6
-	VMOVUPS     (R8)(R10*1), Y7
+weigh3Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh3Row2
+	VMOVUPS     (R10)(R8*1), Y7
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
 	VFMADD231PS Y5, Y7, Y3
 	VMAXPS      Y7, Y6, Y6
-	VMOVUPS     (R9)(R10*1), Y7
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
-	VFMADD231PS Y5, Y7, Y4
-	VMAXPS      Y7, Y6, Y6
-	VMULPS      (DX)(R10*1), Y6, Y6
-	VMAXPS      Y6, Y0, Y0
-	ADDQ        $0x20, R10
-	CMPQ        R10, 304(AX)
-	JLT         row2
-	VADDPS      Y2, Y1, Y1
-	VADDPS      Y3, Y1, Y1
-	VMOVAPS     Y1, 128(CX)
-	VADDPS      Y3, Y2, Y1
-	VADDPS      Y4, Y1, Y1
-	VMOVAPS     Y1, 160(CX)
-	MOVQ        96(AX), SI
-	VXORPS      Y1, Y1, Y1
-	MOVQ        104(AX), DI
-	VXORPS      Y2, Y2, Y2
-	MOVQ        112(AX), R8
-	VXORPS      Y3, Y3, Y3
-	MOVQ        120(AX), R9
-	VXORPS      Y4, Y4, Y4
-	XORQ        R10, R10
 
-row3:
-	VMOVUPS     (BX)(R10*1), Y5
-	VMOVUPS     (SI)(R10*1), Y6
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y6, Y6
-	VFMADD231PS Y5, Y6, Y1
-	VMOVUPS     (DI)(R10*1), Y7
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
-	VFMADD231PS Y5, Y7, Y2
-	VMAXPS      Y7, Y6, Y6
-	VMOVUPS     (R8)(R10*1), Y7
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
-	VFMADD231PS Y5, Y7, Y3
-	VMAXPS      Y7, Y6, Y6
-	VMOVUPS     (R9)(R10*1), Y7
+weigh3Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh3Row3
+	VMOVUPS     (R10)(R8*1), Y7
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y7, Y7
 	VFMADD231PS Y5, Y7, Y4
 	VMAXPS      Y7, Y6, Y6
-	VMULPS      (DX)(R10*1), Y6, Y6
-	VMAXPS      Y6, Y0, Y0
-	ADDQ        $0x20, R10
-	CMPQ        R10, 304(AX)
-	JLT         row3
-	VADDPS      Y2, Y1, Y1
-	VADDPS      Y3, Y1, Y1
-	VMOVAPS     Y1, 192(CX)
-	VADDPS      Y3, Y2, Y1
-	VADDPS      Y4, Y1, Y1
-	VMOVAPS     Y1, 224(CX)
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VMAXPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VMAXPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VMAXPS      Y1, Y0, Y1
-	VMOVSS      X1, 328(AX)
-	VMOVUPS     (CX), Y0
-	VADDPS      64(CX), Y0, Y0
-	VADDPS      128(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 332(AX)
-	VMOVUPS     32(CX), Y0
-	VADDPS      96(CX), Y0, Y0
-	VADDPS      160(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 336(AX)
-	VMOVUPS     64(CX), Y0
-	VADDPS      128(CX), Y0, Y0
-	VADDPS      192(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 340(AX)
-	VMOVUPS     96(CX), Y0
-	VADDPS      160(CX), Y0, Y0
-	VADDPS      224(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 344(AX)
+
+weigh3Row3:
+	VMULPS     (SI)(R8*1), Y6, Y6
+	VMAXPS     Y6, Y0, Y0
+	ADDQ       $0x20, R8
+	CMPQ       R8, 96(AX)
+	JLT        column3
+	ADDQ       24(AX), DX
+	VMOVUPS    Y1, Y1
+	VADDPS     Y2, Y1, Y1
+	VADDPS     Y3, Y1, Y1
+	VMOVAPS    Y1, 192(BX)
+	VMOVUPS    Y2, Y1
+	VADDPS     Y3, Y1, Y1
+	VADDPS     Y4, Y1, Y1
+	VMOVAPS    Y1, 224(BX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VMAXPS     Y1, Y0, Y1
+	VPERMILPS  $0x4e, Y1, Y0
+	VMAXPS     Y0, Y1, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VMAXPS     Y1, Y0, Y1
+	VMOVSS     X1, 120(AX)
+	VMOVUPS    (BX), Y0
+	VADDPS     64(BX), Y0, Y0
+	VADDPS     128(BX), Y0, Y0
+	VMOVUPS    32(BX), Y1
+	VADDPS     96(BX), Y1, Y1
+	VADDPS     160(BX), Y1, Y1
+	VMOVUPS    64(BX), Y2
+	VADDPS     128(BX), Y2, Y2
+	VADDPS     192(BX), Y2, Y2
+	VMOVUPS    96(BX), Y3
+	VADDPS     160(BX), Y3, Y3
+	VADDPS     224(BX), Y3, Y3
+	VUNPCKLPS  Y1, Y0, Y4
+	VUNPCKHPS  Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VUNPCKLPS  Y3, Y2, Y1
+	VUNPCKHPS  Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 124(AX)
 	VZEROUPPER
 	RET
 
@@ -2600,30 +2836,65 @@ DATA splat7fffffffAVX2<>+16(SB)/8, $0x7fffffff7fffffff
 DATA splat7fffffffAVX2<>+24(SB)/8, $0x7fffffff7fffffff
 GLOBL splat7fffffffAVX2<>(SB), RODATA|NOPTR, $32
 
-// func input4AVX2(args *patchArgs)
+// func input6AVX2(args *patchArgs)
 // Requires: AVX, FMA3
-TEXT ·input4AVX2(SB), $1184-8
+TEXT ·input6AVX2(SB), $1184-8
 	MOVQ args+0(FP), AX
-	LEAQ 32(SP), CX
-	ANDQ $-32, CX
-	MOVQ 296(AX), DX
-	XORQ BX, BX
+	MOVQ 16(AX), CX
+	LEAQ 32(SP), DX
+	ANDQ $-32, DX
+	MOVQ 88(AX), BX
+	XORQ SI, SI
 
 channel:
-	MOVQ        288(AX), SI
-	SUBQ        DX, SI
-	MOVQ        (AX), DI
-	VMOVUPS     (DI)(BX*1), Y0
-	MOVQ        48(AX), DI
-	VMOVUPS     (DI)(BX*1), Y1
-	MOVQ        96(AX), DI
-	VMOVUPS     (DI)(BX*1), Y2
-	MOVQ        144(AX), DI
-	VMOVUPS     (DI)(BX*1), Y3
-	MOVQ        192(AX), DI
-	VMOVUPS     (DI)(BX*1), Y4
-	MOVQ        240(AX), DI
-	VMOVUPS     (DI)(BX*1), Y5
+	MOVQ    80(AX), DI
+	SUBQ    BX, DI
+	MOVQ    (AX), R8
+	ADDQ    8(AX), R8
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	MOVQ    32(AX), R9
+	MOVQ    R8, R10
+	TESTL   $0x00000001, R9
+	JEQ     load0Row0
+	VMOVUPS (R10)(SI*1), Y0
+
+load0Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load0Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load0Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load0Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load0Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load0Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load0Row3:
+	ADDQ    CX, R10
+	TESTL   $0x00000010, R9
+	JEQ     load0Row4
+	VMOVUPS (R10)(SI*1), Y4
+
+load0Row4:
+	ADDQ    CX, R10
+	TESTL   $0x00000020, R9
+	JEQ     load0Row5
+	VMOVUPS (R10)(SI*1), Y5
+
+load0Row5:
+	ADDQ        24(AX), R8
 	VMOVUPS     Y4, Y6
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y2, Y6
 	VMOVUPS     Y6, Y6
@@ -2648,24 +2919,56 @@ channel:
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y3, Y2
 	VMOVUPS     Y2, Y2
 	VFMADD231PS splat3f610000AVX2<>+0(SB), Y1, Y2
-	VMOVAPS     Y6, (CX)
-	VMOVAPS     Y8, 32(CX)
-	VMOVAPS     Y0, 64(CX)
-	VMOVAPS     Y7, 96(CX)
-	VMOVAPS     Y4, 128(CX)
-	VMOVAPS     Y2, 160(CX)
-	MOVQ        8(AX), DI
-	VMOVUPS     (DI)(BX*1), Y0
-	MOVQ        56(AX), DI
-	VMOVUPS     (DI)(BX*1), Y1
-	MOVQ        104(AX), DI
-	VMOVUPS     (DI)(BX*1), Y2
-	MOVQ        152(AX), DI
-	VMOVUPS     (DI)(BX*1), Y3
-	MOVQ        200(AX), DI
-	VMOVUPS     (DI)(BX*1), Y4
-	MOVQ        248(AX), DI
-	VMOVUPS     (DI)(BX*1), Y5
+	VMOVAPS     Y6, (DX)
+	VMOVAPS     Y8, 32(DX)
+	VMOVAPS     Y0, 64(DX)
+	VMOVAPS     Y7, 96(DX)
+	VMOVAPS     Y4, 128(DX)
+	VMOVAPS     Y2, 160(DX)
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VXORPS      Y5, Y5, Y5
+	MOVQ        40(AX), R9
+	MOVQ        R8, R10
+	TESTL       $0x00000001, R9
+	JEQ         load1Row0
+	VMOVUPS     (R10)(SI*1), Y0
+
+load1Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load1Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load1Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load1Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load1Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load1Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load1Row3:
+	ADDQ    CX, R10
+	TESTL   $0x00000010, R9
+	JEQ     load1Row4
+	VMOVUPS (R10)(SI*1), Y4
+
+load1Row4:
+	ADDQ    CX, R10
+	TESTL   $0x00000020, R9
+	JEQ     load1Row5
+	VMOVUPS (R10)(SI*1), Y5
+
+load1Row5:
+	ADDQ        24(AX), R8
 	VMOVUPS     Y4, Y6
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y2, Y6
 	VMOVUPS     Y6, Y6
@@ -2690,24 +2993,56 @@ channel:
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y3, Y2
 	VMOVUPS     Y2, Y2
 	VFMADD231PS splat3f610000AVX2<>+0(SB), Y1, Y2
-	VMOVAPS     Y6, 192(CX)
-	VMOVAPS     Y8, 224(CX)
-	VMOVAPS     Y0, 256(CX)
-	VMOVAPS     Y7, 288(CX)
-	VMOVAPS     Y4, 320(CX)
-	VMOVAPS     Y2, 352(CX)
-	MOVQ        16(AX), DI
-	VMOVUPS     (DI)(BX*1), Y0
-	MOVQ        64(AX), DI
-	VMOVUPS     (DI)(BX*1), Y1
-	MOVQ        112(AX), DI
-	VMOVUPS     (DI)(BX*1), Y2
-	MOVQ        160(AX), DI
-	VMOVUPS     (DI)(BX*1), Y3
-	MOVQ        208(AX), DI
-	VMOVUPS     (DI)(BX*1), Y4
-	MOVQ        256(AX), DI
-	VMOVUPS     (DI)(BX*1), Y5
+	VMOVAPS     Y6, 192(DX)
+	VMOVAPS     Y8, 224(DX)
+	VMOVAPS     Y0, 256(DX)
+	VMOVAPS     Y7, 288(DX)
+	VMOVAPS     Y4, 320(DX)
+	VMOVAPS     Y2, 352(DX)
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VXORPS      Y5, Y5, Y5
+	MOVQ        48(AX), R9
+	MOVQ        R8, R10
+	TESTL       $0x00000001, R9
+	JEQ         load2Row0
+	VMOVUPS     (R10)(SI*1), Y0
+
+load2Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load2Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load2Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load2Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load2Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load2Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load2Row3:
+	ADDQ    CX, R10
+	TESTL   $0x00000010, R9
+	JEQ     load2Row4
+	VMOVUPS (R10)(SI*1), Y4
+
+load2Row4:
+	ADDQ    CX, R10
+	TESTL   $0x00000020, R9
+	JEQ     load2Row5
+	VMOVUPS (R10)(SI*1), Y5
+
+load2Row5:
+	ADDQ        24(AX), R8
 	VMOVUPS     Y4, Y6
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y2, Y6
 	VMOVUPS     Y6, Y6
@@ -2732,24 +3067,56 @@ channel:
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y3, Y2
 	VMOVUPS     Y2, Y2
 	VFMADD231PS splat3f610000AVX2<>+0(SB), Y1, Y2
-	VMOVAPS     Y6, 384(CX)
-	VMOVAPS     Y8, 416(CX)
-	VMOVAPS     Y0, 448(CX)
-	VMOVAPS     Y7, 480(CX)
-	VMOVAPS     Y4, 512(CX)
-	VMOVAPS     Y2, 544(CX)
-	MOVQ        24(AX), DI
-	VMOVUPS     (DI)(BX*1), Y0
-	MOVQ        72(AX), DI
-	VMOVUPS     (DI)(BX*1), Y1
-	MOVQ        120(AX), DI
-	VMOVUPS     (DI)(BX*1), Y2
-	MOVQ        168(AX), DI
-	VMOVUPS     (DI)(BX*1), Y3
-	MOVQ        216(AX), DI
-	VMOVUPS     (DI)(BX*1), Y4
-	MOVQ        264(AX), DI
-	VMOVUPS     (DI)(BX*1), Y5
+	VMOVAPS     Y6, 384(DX)
+	VMOVAPS     Y8, 416(DX)
+	VMOVAPS     Y0, 448(DX)
+	VMOVAPS     Y7, 480(DX)
+	VMOVAPS     Y4, 512(DX)
+	VMOVAPS     Y2, 544(DX)
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VXORPS      Y5, Y5, Y5
+	MOVQ        56(AX), R9
+	MOVQ        R8, R10
+	TESTL       $0x00000001, R9
+	JEQ         load3Row0
+	VMOVUPS     (R10)(SI*1), Y0
+
+load3Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load3Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load3Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load3Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load3Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load3Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load3Row3:
+	ADDQ    CX, R10
+	TESTL   $0x00000010, R9
+	JEQ     load3Row4
+	VMOVUPS (R10)(SI*1), Y4
+
+load3Row4:
+	ADDQ    CX, R10
+	TESTL   $0x00000020, R9
+	JEQ     load3Row5
+	VMOVUPS (R10)(SI*1), Y5
+
+load3Row5:
+	ADDQ        24(AX), R8
 	VMOVUPS     Y4, Y6
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y2, Y6
 	VMOVUPS     Y6, Y6
@@ -2774,24 +3141,56 @@ channel:
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y3, Y2
 	VMOVUPS     Y2, Y2
 	VFMADD231PS splat3f610000AVX2<>+0(SB), Y1, Y2
-	VMOVAPS     Y6, 576(CX)
-	VMOVAPS     Y8, 608(CX)
-	VMOVAPS     Y0, 640(CX)
-	VMOVAPS     Y7, 672(CX)
-	VMOVAPS     Y4, 704(CX)
-	VMOVAPS     Y2, 736(CX)
-	MOVQ        32(AX), DI
-	VMOVUPS     (DI)(BX*1), Y0
-	MOVQ        80(AX), DI
-	VMOVUPS     (DI)(BX*1), Y1
-	MOVQ        128(AX), DI
-	VMOVUPS     (DI)(BX*1), Y2
-	MOVQ        176(AX), DI
-	VMOVUPS     (DI)(BX*1), Y3
-	MOVQ        224(AX), DI
-	VMOVUPS     (DI)(BX*1), Y4
-	MOVQ        272(AX), DI
-	VMOVUPS     (DI)(BX*1), Y5
+	VMOVAPS     Y6, 576(DX)
+	VMOVAPS     Y8, 608(DX)
+	VMOVAPS     Y0, 640(DX)
+	VMOVAPS     Y7, 672(DX)
+	VMOVAPS     Y4, 704(DX)
+	VMOVAPS     Y2, 736(DX)
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VXORPS      Y5, Y5, Y5
+	MOVQ        64(AX), R9
+	MOVQ        R8, R10
+	TESTL       $0x00000001, R9
+	JEQ         load4Row0
+	VMOVUPS     (R10)(SI*1), Y0
+
+load4Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load4Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load4Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load4Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load4Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load4Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load4Row3:
+	ADDQ    CX, R10
+	TESTL   $0x00000010, R9
+	JEQ     load4Row4
+	VMOVUPS (R10)(SI*1), Y4
+
+load4Row4:
+	ADDQ    CX, R10
+	TESTL   $0x00000020, R9
+	JEQ     load4Row5
+	VMOVUPS (R10)(SI*1), Y5
+
+load4Row5:
+	ADDQ        24(AX), R8
 	VMOVUPS     Y4, Y6
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y2, Y6
 	VMOVUPS     Y6, Y6
@@ -2816,24 +3215,56 @@ channel:
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y3, Y2
 	VMOVUPS     Y2, Y2
 	VFMADD231PS splat3f610000AVX2<>+0(SB), Y1, Y2
-	VMOVAPS     Y6, 768(CX)
-	VMOVAPS     Y8, 800(CX)
-	VMOVAPS     Y0, 832(CX)
-	VMOVAPS     Y7, 864(CX)
-	VMOVAPS     Y4, 896(CX)
-	VMOVAPS     Y2, 928(CX)
-	MOVQ        40(AX), DI
-	VMOVUPS     (DI)(BX*1), Y0
-	MOVQ        88(AX), DI
-	VMOVUPS     (DI)(BX*1), Y1
-	MOVQ        136(AX), DI
-	VMOVUPS     (DI)(BX*1), Y2
-	MOVQ        184(AX), DI
-	VMOVUPS     (DI)(BX*1), Y3
-	MOVQ        232(AX), DI
-	VMOVUPS     (DI)(BX*1), Y4
-	MOVQ        280(AX), DI
-	VMOVUPS     (DI)(BX*1), Y5
+	VMOVAPS     Y6, 768(DX)
+	VMOVAPS     Y8, 800(DX)
+	VMOVAPS     Y0, 832(DX)
+	VMOVAPS     Y7, 864(DX)
+	VMOVAPS     Y4, 896(DX)
+	VMOVAPS     Y2, 928(DX)
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VXORPS      Y5, Y5, Y5
+	MOVQ        72(AX), R9
+	MOVQ        R8, R10
+	TESTL       $0x00000001, R9
+	JEQ         load5Row0
+	VMOVUPS     (R10)(SI*1), Y0
+
+load5Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load5Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load5Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load5Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load5Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load5Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load5Row3:
+	ADDQ    CX, R10
+	TESTL   $0x00000010, R9
+	JEQ     load5Row4
+	VMOVUPS (R10)(SI*1), Y4
+
+load5Row4:
+	ADDQ    CX, R10
+	TESTL   $0x00000020, R9
+	JEQ     load5Row5
+	VMOVUPS (R10)(SI*1), Y5
+
+load5Row5:
+	ADDQ        24(AX), R8
 	VMOVUPS     Y4, Y6
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y2, Y6
 	VMOVUPS     Y6, Y6
@@ -2858,18 +3289,18 @@ channel:
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y3, Y2
 	VMOVUPS     Y2, Y2
 	VFMADD231PS splat3f610000AVX2<>+0(SB), Y1, Y2
-	VMOVAPS     Y6, 960(CX)
-	VMOVAPS     Y8, 992(CX)
-	VMOVAPS     Y0, 1024(CX)
-	VMOVAPS     Y7, 1056(CX)
-	VMOVAPS     Y4, 1088(CX)
-	VMOVAPS     Y2, 1120(CX)
-	VMOVUPS     (CX), Y0
-	VMOVUPS     192(CX), Y1
-	VMOVUPS     384(CX), Y2
-	VMOVUPS     576(CX), Y3
-	VMOVUPS     768(CX), Y4
-	VMOVUPS     960(CX), Y5
+	VMOVAPS     Y6, 960(DX)
+	VMOVAPS     Y8, 992(DX)
+	VMOVAPS     Y0, 1024(DX)
+	VMOVAPS     Y7, 1056(DX)
+	VMOVAPS     Y4, 1088(DX)
+	VMOVAPS     Y2, 1120(DX)
+	VMOVUPS     (DX), Y0
+	VMOVUPS     192(DX), Y1
+	VMOVUPS     384(DX), Y2
+	VMOVUPS     576(DX), Y3
+	VMOVUPS     768(DX), Y4
+	VMOVUPS     960(DX), Y5
 	VMOVUPS     Y4, Y6
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y2, Y6
 	VMOVUPS     Y6, Y6
@@ -2894,24 +3325,24 @@ channel:
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y3, Y2
 	VMOVUPS     Y2, Y2
 	VFMADD231PS splat3f610000AVX2<>+0(SB), Y1, Y2
-	ADDQ        DX, SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y8, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y7, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y2, (SI)(BX*1)
-	VMOVUPS     32(CX), Y0
-	VMOVUPS     224(CX), Y1
-	VMOVUPS     416(CX), Y2
-	VMOVUPS     608(CX), Y3
-	VMOVUPS     800(CX), Y4
-	VMOVUPS     992(CX), Y5
+	ADDQ        BX, DI
+	VMOVUPS     Y6, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y8, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y0, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y7, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y4, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y2, (DI)(SI*1)
+	VMOVUPS     32(DX), Y0
+	VMOVUPS     224(DX), Y1
+	VMOVUPS     416(DX), Y2
+	VMOVUPS     608(DX), Y3
+	VMOVUPS     800(DX), Y4
+	VMOVUPS     992(DX), Y5
 	VMOVUPS     Y4, Y6
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y2, Y6
 	VMOVUPS     Y6, Y6
@@ -2936,24 +3367,24 @@ channel:
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y3, Y2
 	VMOVUPS     Y2, Y2
 	VFMADD231PS splat3f610000AVX2<>+0(SB), Y1, Y2
-	ADDQ        DX, SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y8, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y7, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y2, (SI)(BX*1)
-	VMOVUPS     64(CX), Y0
-	VMOVUPS     256(CX), Y1
-	VMOVUPS     448(CX), Y2
-	VMOVUPS     640(CX), Y3
-	VMOVUPS     832(CX), Y4
-	VMOVUPS     1024(CX), Y5
+	ADDQ        BX, DI
+	VMOVUPS     Y6, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y8, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y0, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y7, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y4, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y2, (DI)(SI*1)
+	VMOVUPS     64(DX), Y0
+	VMOVUPS     256(DX), Y1
+	VMOVUPS     448(DX), Y2
+	VMOVUPS     640(DX), Y3
+	VMOVUPS     832(DX), Y4
+	VMOVUPS     1024(DX), Y5
 	VMOVUPS     Y4, Y6
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y2, Y6
 	VMOVUPS     Y6, Y6
@@ -2978,24 +3409,24 @@ channel:
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y3, Y2
 	VMOVUPS     Y2, Y2
 	VFMADD231PS splat3f610000AVX2<>+0(SB), Y1, Y2
-	ADDQ        DX, SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y8, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y7, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y2, (SI)(BX*1)
-	VMOVUPS     96(CX), Y0
-	VMOVUPS     288(CX), Y1
-	VMOVUPS     480(CX), Y2
-	VMOVUPS     672(CX), Y3
-	VMOVUPS     864(CX), Y4
-	VMOVUPS     1056(CX), Y5
+	ADDQ        BX, DI
+	VMOVUPS     Y6, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y8, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y0, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y7, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y4, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y2, (DI)(SI*1)
+	VMOVUPS     96(DX), Y0
+	VMOVUPS     288(DX), Y1
+	VMOVUPS     480(DX), Y2
+	VMOVUPS     672(DX), Y3
+	VMOVUPS     864(DX), Y4
+	VMOVUPS     1056(DX), Y5
 	VMOVUPS     Y4, Y6
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y2, Y6
 	VMOVUPS     Y6, Y6
@@ -3020,24 +3451,24 @@ channel:
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y3, Y2
 	VMOVUPS     Y2, Y2
 	VFMADD231PS splat3f610000AVX2<>+0(SB), Y1, Y2
-	ADDQ        DX, SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y8, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y7, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y2, (SI)(BX*1)
-	VMOVUPS     128(CX), Y0
-	VMOVUPS     320(CX), Y1
-	VMOVUPS     512(CX), Y2
-	VMOVUPS     704(CX), Y3
-	VMOVUPS     896(CX), Y4
-	VMOVUPS     1088(CX), Y5
+	ADDQ        BX, DI
+	VMOVUPS     Y6, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y8, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y0, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y7, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y4, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y2, (DI)(SI*1)
+	VMOVUPS     128(DX), Y0
+	VMOVUPS     320(DX), Y1
+	VMOVUPS     512(DX), Y2
+	VMOVUPS     704(DX), Y3
+	VMOVUPS     896(DX), Y4
+	VMOVUPS     1088(DX), Y5
 	VMOVUPS     Y4, Y6
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y2, Y6
 	VMOVUPS     Y6, Y6
@@ -3062,24 +3493,24 @@ channel:
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y3, Y2
 	VMOVUPS     Y2, Y2
 	VFMADD231PS splat3f610000AVX2<>+0(SB), Y1, Y2
-	ADDQ        DX, SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y8, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y7, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y2, (SI)(BX*1)
-	VMOVUPS     160(CX), Y0
-	VMOVUPS     352(CX), Y1
-	VMOVUPS     544(CX), Y2
-	VMOVUPS     736(CX), Y3
-	VMOVUPS     928(CX), Y4
-	VMOVUPS     1120(CX), Y5
+	ADDQ        BX, DI
+	VMOVUPS     Y6, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y8, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y0, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y7, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y4, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y2, (DI)(SI*1)
+	VMOVUPS     160(DX), Y0
+	VMOVUPS     352(DX), Y1
+	VMOVUPS     544(DX), Y2
+	VMOVUPS     736(DX), Y3
+	VMOVUPS     928(DX), Y4
+	VMOVUPS     1120(DX), Y5
 	VMOVUPS     Y4, Y6
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y2, Y6
 	VMOVUPS     Y6, Y6
@@ -3104,20 +3535,20 @@ channel:
 	VFMADD231PS splatc0290000AVX2<>+0(SB), Y3, Y2
 	VMOVUPS     Y2, Y2
 	VFMADD231PS splat3f610000AVX2<>+0(SB), Y1, Y2
-	ADDQ        DX, SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y8, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y7, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y2, (SI)(BX*1)
-	ADDQ        $0x20, BX
-	CMPQ        BX, 304(AX)
+	ADDQ        BX, DI
+	VMOVUPS     Y6, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y8, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y0, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y7, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y4, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y2, (DI)(SI*1)
+	ADDQ        $0x20, SI
+	CMPQ        SI, 96(AX)
 	JLT         channel
 	VZEROUPPER
 	RET
@@ -3170,26 +3601,51 @@ DATA splatbfc00000AVX2<>+16(SB)/8, $0xbfc00000bfc00000
 DATA splatbfc00000AVX2<>+24(SB)/8, $0xbfc00000bfc00000
 GLOBL splatbfc00000AVX2<>(SB), RODATA|NOPTR, $32
 
-// func gradient4AVX2(args *patchArgs)
+// func gradient4Of3AVX2(args *patchArgs)
 // Requires: AVX, FMA3
-TEXT ·gradient4AVX2(SB), $800-8
+TEXT ·gradient4Of3AVX2(SB), $800-8
 	MOVQ args+0(FP), AX
-	LEAQ 32(SP), CX
-	ANDQ $-32, CX
-	MOVQ 296(AX), DX
-	XORQ BX, BX
+	MOVQ 16(AX), CX
+	LEAQ 32(SP), DX
+	ANDQ $-32, DX
+	MOVQ 88(AX), BX
+	XORQ SI, SI
 
 channel:
-	MOVQ        288(AX), SI
-	SUBQ        DX, SI
-	MOVQ        (AX), DI
-	VMOVUPS     (DI)(BX*1), Y0
-	MOVQ        32(AX), DI
-	VMOVUPS     (DI)(BX*1), Y1
-	MOVQ        64(AX), DI
-	VMOVUPS     (DI)(BX*1), Y2
-	MOVQ        96(AX), DI
-	VMOVUPS     (DI)(BX*1), Y3
+	MOVQ    80(AX), DI
+	SUBQ    BX, DI
+	MOVQ    (AX), R8
+	ADDQ    8(AX), R8
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVQ    32(AX), R9
+	MOVQ    R8, R10
+	TESTL   $0x00000001, R9
+	JEQ     load0Row0
+	VMOVUPS (R10)(SI*1), Y0
+
+load0Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load0Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load0Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load0Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load0Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load0Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load0Row3:
+	ADDQ        24(AX), R8
 	VMOVUPS     Y0, Y4
 	VFMADD231PS splat3ec80000AVX2<>+0(SB), Y2, Y4
 	VMOVUPS     Y1, Y5
@@ -3206,20 +3662,42 @@ channel:
 	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PS splatbfc00000AVX2<>+0(SB), Y1, Y5
-	VMOVAPS     Y0, (CX)
-	VMOVAPS     Y6, 32(CX)
-	VMOVAPS     Y4, 64(CX)
-	VMOVAPS     Y2, 96(CX)
-	VMOVAPS     Y5, 128(CX)
-	VMOVAPS     Y3, 160(CX)
-	MOVQ        8(AX), DI
-	VMOVUPS     (DI)(BX*1), Y0
-	MOVQ        40(AX), DI
-	VMOVUPS     (DI)(BX*1), Y1
-	MOVQ        72(AX), DI
-	VMOVUPS     (DI)(BX*1), Y2
-	MOVQ        104(AX), DI
-	VMOVUPS     (DI)(BX*1), Y3
+	VMOVAPS     Y0, (DX)
+	VMOVAPS     Y6, 32(DX)
+	VMOVAPS     Y4, 64(DX)
+	VMOVAPS     Y2, 96(DX)
+	VMOVAPS     Y5, 128(DX)
+	VMOVAPS     Y3, 160(DX)
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	MOVQ        40(AX), R9
+	MOVQ        R8, R10
+	TESTL       $0x00000001, R9
+	JEQ         load1Row0
+	VMOVUPS     (R10)(SI*1), Y0
+
+load1Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load1Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load1Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load1Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load1Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load1Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load1Row3:
+	ADDQ        24(AX), R8
 	VMOVUPS     Y0, Y4
 	VFMADD231PS splat3ec80000AVX2<>+0(SB), Y2, Y4
 	VMOVUPS     Y1, Y5
@@ -3236,20 +3714,42 @@ channel:
 	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PS splatbfc00000AVX2<>+0(SB), Y1, Y5
-	VMOVAPS     Y0, 192(CX)
-	VMOVAPS     Y6, 224(CX)
-	VMOVAPS     Y4, 256(CX)
-	VMOVAPS     Y2, 288(CX)
-	VMOVAPS     Y5, 320(CX)
-	VMOVAPS     Y3, 352(CX)
-	MOVQ        16(AX), DI
-	VMOVUPS     (DI)(BX*1), Y0
-	MOVQ        48(AX), DI
-	VMOVUPS     (DI)(BX*1), Y1
-	MOVQ        80(AX), DI
-	VMOVUPS     (DI)(BX*1), Y2
-	MOVQ        112(AX), DI
-	VMOVUPS     (DI)(BX*1), Y3
+	VMOVAPS     Y0, 192(DX)
+	VMOVAPS     Y6, 224(DX)
+	VMOVAPS     Y4, 256(DX)
+	VMOVAPS     Y2, 288(DX)
+	VMOVAPS     Y5, 320(DX)
+	VMOVAPS     Y3, 352(DX)
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	MOVQ        48(AX), R9
+	MOVQ        R8, R10
+	TESTL       $0x00000001, R9
+	JEQ         load2Row0
+	VMOVUPS     (R10)(SI*1), Y0
+
+load2Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load2Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load2Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load2Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load2Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load2Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load2Row3:
+	ADDQ        24(AX), R8
 	VMOVUPS     Y0, Y4
 	VFMADD231PS splat3ec80000AVX2<>+0(SB), Y2, Y4
 	VMOVUPS     Y1, Y5
@@ -3266,20 +3766,42 @@ channel:
 	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PS splatbfc00000AVX2<>+0(SB), Y1, Y5
-	VMOVAPS     Y0, 384(CX)
-	VMOVAPS     Y6, 416(CX)
-	VMOVAPS     Y4, 448(CX)
-	VMOVAPS     Y2, 480(CX)
-	VMOVAPS     Y5, 512(CX)
-	VMOVAPS     Y3, 544(CX)
-	MOVQ        24(AX), DI
-	VMOVUPS     (DI)(BX*1), Y0
-	MOVQ        56(AX), DI
-	VMOVUPS     (DI)(BX*1), Y1
-	MOVQ        88(AX), DI
-	VMOVUPS     (DI)(BX*1), Y2
-	MOVQ        120(AX), DI
-	VMOVUPS     (DI)(BX*1), Y3
+	VMOVAPS     Y0, 384(DX)
+	VMOVAPS     Y6, 416(DX)
+	VMOVAPS     Y4, 448(DX)
+	VMOVAPS     Y2, 480(DX)
+	VMOVAPS     Y5, 512(DX)
+	VMOVAPS     Y3, 544(DX)
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	MOVQ        56(AX), R9
+	MOVQ        R8, R10
+	TESTL       $0x00000001, R9
+	JEQ         load3Row0
+	VMOVUPS     (R10)(SI*1), Y0
+
+load3Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load3Row1
+	VMOVUPS (R10)(SI*1), Y1
+
+load3Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load3Row2
+	VMOVUPS (R10)(SI*1), Y2
+
+load3Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load3Row3
+	VMOVUPS (R10)(SI*1), Y3
+
+load3Row3:
+	ADDQ        24(AX), R8
 	VMOVUPS     Y0, Y4
 	VFMADD231PS splat3ec80000AVX2<>+0(SB), Y2, Y4
 	VMOVUPS     Y1, Y5
@@ -3296,16 +3818,16 @@ channel:
 	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PS splatbfc00000AVX2<>+0(SB), Y1, Y5
-	VMOVAPS     Y0, 576(CX)
-	VMOVAPS     Y6, 608(CX)
-	VMOVAPS     Y4, 640(CX)
-	VMOVAPS     Y2, 672(CX)
-	VMOVAPS     Y5, 704(CX)
-	VMOVAPS     Y3, 736(CX)
-	VMOVUPS     (CX), Y0
-	VMOVUPS     192(CX), Y1
-	VMOVUPS     384(CX), Y2
-	VMOVUPS     576(CX), Y3
+	VMOVAPS     Y0, 576(DX)
+	VMOVAPS     Y6, 608(DX)
+	VMOVAPS     Y4, 640(DX)
+	VMOVAPS     Y2, 672(DX)
+	VMOVAPS     Y5, 704(DX)
+	VMOVAPS     Y3, 736(DX)
+	VMOVUPS     (DX), Y0
+	VMOVUPS     192(DX), Y1
+	VMOVUPS     384(DX), Y2
+	VMOVUPS     576(DX), Y3
 	VMOVUPS     Y0, Y4
 	VFMADD231PS splat3ec80000AVX2<>+0(SB), Y2, Y4
 	VMOVUPS     Y1, Y5
@@ -3322,22 +3844,22 @@ channel:
 	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PS splatbfc00000AVX2<>+0(SB), Y1, Y5
-	ADDQ        DX, SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y2, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y5, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y3, (SI)(BX*1)
-	VMOVUPS     32(CX), Y0
-	VMOVUPS     224(CX), Y1
-	VMOVUPS     416(CX), Y2
-	VMOVUPS     608(CX), Y3
+	ADDQ        BX, DI
+	VMOVUPS     Y0, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y6, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y4, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y2, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y5, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y3, (DI)(SI*1)
+	VMOVUPS     32(DX), Y0
+	VMOVUPS     224(DX), Y1
+	VMOVUPS     416(DX), Y2
+	VMOVUPS     608(DX), Y3
 	VMOVUPS     Y0, Y4
 	VFMADD231PS splat3ec80000AVX2<>+0(SB), Y2, Y4
 	VMOVUPS     Y1, Y5
@@ -3354,22 +3876,22 @@ channel:
 	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PS splatbfc00000AVX2<>+0(SB), Y1, Y5
-	ADDQ        DX, SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y2, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y5, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y3, (SI)(BX*1)
-	VMOVUPS     64(CX), Y0
-	VMOVUPS     256(CX), Y1
-	VMOVUPS     448(CX), Y2
-	VMOVUPS     640(CX), Y3
+	ADDQ        BX, DI
+	VMOVUPS     Y0, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y6, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y4, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y2, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y5, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y3, (DI)(SI*1)
+	VMOVUPS     64(DX), Y0
+	VMOVUPS     256(DX), Y1
+	VMOVUPS     448(DX), Y2
+	VMOVUPS     640(DX), Y3
 	VMOVUPS     Y0, Y4
 	VFMADD231PS splat3ec80000AVX2<>+0(SB), Y2, Y4
 	VMOVUPS     Y1, Y5
@@ -3386,22 +3908,22 @@ channel:
 	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PS splatbfc00000AVX2<>+0(SB), Y1, Y5
-	ADDQ        DX, SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y2, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y5, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y3, (SI)(BX*1)
-	VMOVUPS     96(CX), Y0
-	VMOVUPS     288(CX), Y1
-	VMOVUPS     480(CX), Y2
-	VMOVUPS     672(CX), Y3
+	ADDQ        BX, DI
+	VMOVUPS     Y0, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y6, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y4, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y2, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y5, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y3, (DI)(SI*1)
+	VMOVUPS     96(DX), Y0
+	VMOVUPS     288(DX), Y1
+	VMOVUPS     480(DX), Y2
+	VMOVUPS     672(DX), Y3
 	VMOVUPS     Y0, Y4
 	VFMADD231PS splat3ec80000AVX2<>+0(SB), Y2, Y4
 	VMOVUPS     Y1, Y5
@@ -3418,22 +3940,22 @@ channel:
 	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PS splatbfc00000AVX2<>+0(SB), Y1, Y5
-	ADDQ        DX, SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y2, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y5, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y3, (SI)(BX*1)
-	VMOVUPS     128(CX), Y0
-	VMOVUPS     320(CX), Y1
-	VMOVUPS     512(CX), Y2
-	VMOVUPS     704(CX), Y3
+	ADDQ        BX, DI
+	VMOVUPS     Y0, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y6, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y4, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y2, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y5, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y3, (DI)(SI*1)
+	VMOVUPS     128(DX), Y0
+	VMOVUPS     320(DX), Y1
+	VMOVUPS     512(DX), Y2
+	VMOVUPS     704(DX), Y3
 	VMOVUPS     Y0, Y4
 	VFMADD231PS splat3ec80000AVX2<>+0(SB), Y2, Y4
 	VMOVUPS     Y1, Y5
@@ -3450,22 +3972,22 @@ channel:
 	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PS splatbfc00000AVX2<>+0(SB), Y1, Y5
-	ADDQ        DX, SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y2, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y5, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y3, (SI)(BX*1)
-	VMOVUPS     160(CX), Y0
-	VMOVUPS     352(CX), Y1
-	VMOVUPS     544(CX), Y2
-	VMOVUPS     736(CX), Y3
+	ADDQ        BX, DI
+	VMOVUPS     Y0, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y6, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y4, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y2, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y5, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y3, (DI)(SI*1)
+	VMOVUPS     160(DX), Y0
+	VMOVUPS     352(DX), Y1
+	VMOVUPS     544(DX), Y2
+	VMOVUPS     736(DX), Y3
 	VMOVUPS     Y0, Y4
 	VFMADD231PS splat3ec80000AVX2<>+0(SB), Y2, Y4
 	VMOVUPS     Y1, Y5
@@ -3482,20 +4004,20 @@ channel:
 	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y5, Y5
 	VFMADD231PS splatbfc00000AVX2<>+0(SB), Y1, Y5
-	ADDQ        DX, SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y2, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y5, (SI)(BX*1)
-	ADDQ        DX, SI
-	VMOVUPS     Y3, (SI)(BX*1)
-	ADDQ        $0x20, BX
-	CMPQ        BX, 304(AX)
+	ADDQ        BX, DI
+	VMOVUPS     Y0, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y6, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y4, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y2, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y5, (DI)(SI*1)
+	ADDQ        BX, DI
+	VMOVUPS     Y3, (DI)(SI*1)
+	ADDQ        $0x20, SI
+	CMPQ        SI, 96(AX)
 	JLT         channel
 	VZEROUPPER
 	RET
@@ -3512,30 +4034,33 @@ DATA splat40100000AVX2<>+16(SB)/8, $0x4010000040100000
 DATA splat40100000AVX2<>+24(SB)/8, $0x4010000040100000
 GLOBL splat40100000AVX2<>(SB), RODATA|NOPTR, $32
 
-// func output4AVX2(args *patchArgs)
+// func output4Of3AVX2(args *patchArgs)
 // Requires: AVX, FMA3
-TEXT ·output4AVX2(SB), $800-8
+TEXT ·output4Of3AVX2(SB), $800-8
 	MOVQ args+0(FP), AX
-	LEAQ 32(SP), CX
-	ANDQ $-32, CX
-	MOVQ 296(AX), DX
-	XORQ BX, BX
+	MOVQ 16(AX), CX
+	LEAQ 32(SP), DX
+	ANDQ $-32, DX
+	MOVQ 88(AX), BX
+	XORQ SI, SI
 
 channel:
-	MOVQ        288(AX), SI
-	SUBQ        DX, SI
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y0
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y1
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y2
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y3
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y4
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y5
+	MOVQ        80(AX), DI
+	SUBQ        BX, DI
+	MOVQ        (AX), R8
+	ADDQ        8(AX), R8
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y0
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y1
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y2
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y3
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y4
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y5
 	VADDPS      Y2, Y1, Y6
 	VSUBPS      Y2, Y1, Y1
 	VADDPS      Y4, Y3, Y2
@@ -3552,22 +4077,22 @@ channel:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	VMOVAPS     Y0, (CX)
-	VMOVAPS     Y4, 32(CX)
-	VMOVAPS     Y6, 64(CX)
-	VMOVAPS     Y1, 96(CX)
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y0
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y1
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y2
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y3
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y4
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y5
+	VMOVAPS     Y0, (DX)
+	VMOVAPS     Y4, 32(DX)
+	VMOVAPS     Y6, 64(DX)
+	VMOVAPS     Y1, 96(DX)
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y0
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y1
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y2
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y3
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y4
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y5
 	VADDPS      Y2, Y1, Y6
 	VSUBPS      Y2, Y1, Y1
 	VADDPS      Y4, Y3, Y2
@@ -3584,22 +4109,22 @@ channel:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	VMOVAPS     Y0, 128(CX)
-	VMOVAPS     Y4, 160(CX)
-	VMOVAPS     Y6, 192(CX)
-	VMOVAPS     Y1, 224(CX)
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y0
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y1
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y2
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y3
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y4
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y5
+	VMOVAPS     Y0, 128(DX)
+	VMOVAPS     Y4, 160(DX)
+	VMOVAPS     Y6, 192(DX)
+	VMOVAPS     Y1, 224(DX)
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y0
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y1
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y2
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y3
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y4
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y5
 	VADDPS      Y2, Y1, Y6
 	VSUBPS      Y2, Y1, Y1
 	VADDPS      Y4, Y3, Y2
@@ -3616,22 +4141,22 @@ channel:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	VMOVAPS     Y0, 256(CX)
-	VMOVAPS     Y4, 288(CX)
-	VMOVAPS     Y6, 320(CX)
-	VMOVAPS     Y1, 352(CX)
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y0
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y1
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y2
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y3
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y4
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y5
+	VMOVAPS     Y0, 256(DX)
+	VMOVAPS     Y4, 288(DX)
+	VMOVAPS     Y6, 320(DX)
+	VMOVAPS     Y1, 352(DX)
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y0
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y1
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y2
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y3
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y4
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y5
 	VADDPS      Y2, Y1, Y6
 	VSUBPS      Y2, Y1, Y1
 	VADDPS      Y4, Y3, Y2
@@ -3648,22 +4173,22 @@ channel:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	VMOVAPS     Y0, 384(CX)
-	VMOVAPS     Y4, 416(CX)
-	VMOVAPS     Y6, 448(CX)
-	VMOVAPS     Y1, 480(CX)
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y0
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y1
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y2
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y3
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y4
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y5
+	VMOVAPS     Y0, 384(DX)
+	VMOVAPS     Y4, 416(DX)
+	VMOVAPS     Y6, 448(DX)
+	VMOVAPS     Y1, 480(DX)
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y0
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y1
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y2
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y3
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y4
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y5
 	VADDPS      Y2, Y1, Y6
 	VSUBPS      Y2, Y1, Y1
 	VADDPS      Y4, Y3, Y2
@@ -3680,22 +4205,22 @@ channel:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	VMOVAPS     Y0, 512(CX)
-	VMOVAPS     Y4, 544(CX)
-	VMOVAPS     Y6, 576(CX)
-	VMOVAPS     Y1, 608(CX)
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y0
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y1
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y2
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y3
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y4
-	ADDQ        DX, SI
-	VMOVUPS     (SI)(BX*1), Y5
+	VMOVAPS     Y0, 512(DX)
+	VMOVAPS     Y4, 544(DX)
+	VMOVAPS     Y6, 576(DX)
+	VMOVAPS     Y1, 608(DX)
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y0
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y1
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y2
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y3
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y4
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y5
 	VADDPS      Y2, Y1, Y6
 	VSUBPS      Y2, Y1, Y1
 	VADDPS      Y4, Y3, Y2
@@ -3712,16 +4237,16 @@ channel:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	VMOVAPS     Y0, 640(CX)
-	VMOVAPS     Y4, 672(CX)
-	VMOVAPS     Y6, 704(CX)
-	VMOVAPS     Y1, 736(CX)
-	VMOVUPS     (CX), Y0
-	VMOVUPS     128(CX), Y1
-	VMOVUPS     256(CX), Y2
-	VMOVUPS     384(CX), Y3
-	VMOVUPS     512(CX), Y4
-	VMOVUPS     640(CX), Y5
+	VMOVAPS     Y0, 640(DX)
+	VMOVAPS     Y4, 672(DX)
+	VMOVAPS     Y6, 704(DX)
+	VMOVAPS     Y1, 736(DX)
+	VMOVUPS     (DX), Y0
+	VMOVUPS     128(DX), Y1
+	VMOVUPS     256(DX), Y2
+	VMOVUPS     384(DX), Y3
+	VMOVUPS     512(DX), Y4
+	VMOVUPS     640(DX), Y5
 	VADDPS      Y2, Y1, Y6
 	VSUBPS      Y2, Y1, Y1
 	VADDPS      Y4, Y3, Y2
@@ -3738,54 +4263,90 @@ channel:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	MOVQ        400(AX), SI
-	VMOVUPS     (SI)(BX*1), Y2
+	MOVQ        240(AX), DI
+	VMOVUPS     (DI)(SI*1), Y2
 	VADDPS      Y2, Y0, Y0
 	VADDPS      Y2, Y4, Y4
 	VADDPS      Y2, Y6, Y6
 	VADDPS      Y2, Y1, Y1
-	CMPQ        408(AX), $0x00
+	CMPQ        248(AX), $0x00
 	JEQ         added0
-	MOVQ        416(AX), SI
-	VADDPS      (SI)(BX*1), Y0, Y0
-	MOVQ        448(AX), SI
-	VADDPS      (SI)(BX*1), Y4, Y4
-	MOVQ        480(AX), SI
-	VADDPS      (SI)(BX*1), Y6, Y6
-	MOVQ        512(AX), SI
-	VADDPS      (SI)(BX*1), Y1, Y1
+	MOVQ        R8, DI
+	SUBQ        (AX), DI
+	ADDQ        248(AX), DI
+	MOVQ        32(AX), R9
+	TESTL       $0x00000001, R9
+	JEQ         add0Row0
+	VADDPS      (DI)(SI*1), Y0, Y0
 
+add0Row0:
+	ADDQ   CX, DI
+	TESTL  $0x00000002, R9
+	JEQ    add0Row1
+	VADDPS (DI)(SI*1), Y4, Y4
+
+add0Row1:
+	ADDQ   CX, DI
+	TESTL  $0x00000004, R9
+	JEQ    add0Row2
+	VADDPS (DI)(SI*1), Y6, Y6
+
+add0Row2:
+	ADDQ   CX, DI
+	TESTL  $0x00000008, R9
+	JEQ    add0Row3
+	VADDPS (DI)(SI*1), Y1, Y1
+
+add0Row3:
 added0:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped0
-	VBROADCASTSS 552(AX), Y2
+	VBROADCASTSS 264(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y4, Y2, Y4
 	VMAXPS       Y6, Y2, Y6
 	VMAXPS       Y1, Y2, Y1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped0
-	VBROADCASTSS 556(AX), Y2
+	VBROADCASTSS 268(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y4, Y2, Y4
 	VMINPS       Y6, Y2, Y6
 	VMINPS       Y1, Y2, Y1
 
 clamped0:
-	MOVQ        (AX), SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	MOVQ        32(AX), SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	MOVQ        64(AX), SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	MOVQ        96(AX), SI
-	VMOVUPS     Y1, (SI)(BX*1)
-	VMOVUPS     32(CX), Y0
-	VMOVUPS     160(CX), Y1
-	VMOVUPS     288(CX), Y2
-	VMOVUPS     416(CX), Y3
-	VMOVUPS     544(CX), Y4
-	VMOVUPS     672(CX), Y5
+	MOVQ    32(AX), DI
+	MOVQ    R8, R9
+	TESTL   $0x00000001, DI
+	JEQ     store0Row0
+	VMOVUPS Y0, (R9)(SI*1)
+
+store0Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, DI
+	JEQ     store0Row1
+	VMOVUPS Y4, (R9)(SI*1)
+
+store0Row1:
+	ADDQ    CX, R9
+	TESTL   $0x00000004, DI
+	JEQ     store0Row2
+	VMOVUPS Y6, (R9)(SI*1)
+
+store0Row2:
+	ADDQ    CX, R9
+	TESTL   $0x00000008, DI
+	JEQ     store0Row3
+	VMOVUPS Y1, (R9)(SI*1)
+
+store0Row3:
+	ADDQ        24(AX), R8
+	VMOVUPS     32(DX), Y0
+	VMOVUPS     160(DX), Y1
+	VMOVUPS     288(DX), Y2
+	VMOVUPS     416(DX), Y3
+	VMOVUPS     544(DX), Y4
+	VMOVUPS     672(DX), Y5
 	VADDPS      Y2, Y1, Y6
 	VSUBPS      Y2, Y1, Y1
 	VADDPS      Y4, Y3, Y2
@@ -3802,54 +4363,90 @@ clamped0:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	MOVQ        400(AX), SI
-	VMOVUPS     (SI)(BX*1), Y2
+	MOVQ        240(AX), DI
+	VMOVUPS     (DI)(SI*1), Y2
 	VADDPS      Y2, Y0, Y0
 	VADDPS      Y2, Y4, Y4
 	VADDPS      Y2, Y6, Y6
 	VADDPS      Y2, Y1, Y1
-	CMPQ        408(AX), $0x00
+	CMPQ        248(AX), $0x00
 	JEQ         added1
-	MOVQ        424(AX), SI
-	VADDPS      (SI)(BX*1), Y0, Y0
-	MOVQ        456(AX), SI
-	VADDPS      (SI)(BX*1), Y4, Y4
-	MOVQ        488(AX), SI
-	VADDPS      (SI)(BX*1), Y6, Y6
-	MOVQ        520(AX), SI
-	VADDPS      (SI)(BX*1), Y1, Y1
+	MOVQ        R8, DI
+	SUBQ        (AX), DI
+	ADDQ        248(AX), DI
+	MOVQ        40(AX), R9
+	TESTL       $0x00000001, R9
+	JEQ         add1Row0
+	VADDPS      (DI)(SI*1), Y0, Y0
 
+add1Row0:
+	ADDQ   CX, DI
+	TESTL  $0x00000002, R9
+	JEQ    add1Row1
+	VADDPS (DI)(SI*1), Y4, Y4
+
+add1Row1:
+	ADDQ   CX, DI
+	TESTL  $0x00000004, R9
+	JEQ    add1Row2
+	VADDPS (DI)(SI*1), Y6, Y6
+
+add1Row2:
+	ADDQ   CX, DI
+	TESTL  $0x00000008, R9
+	JEQ    add1Row3
+	VADDPS (DI)(SI*1), Y1, Y1
+
+add1Row3:
 added1:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped1
-	VBROADCASTSS 552(AX), Y2
+	VBROADCASTSS 264(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y4, Y2, Y4
 	VMAXPS       Y6, Y2, Y6
 	VMAXPS       Y1, Y2, Y1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped1
-	VBROADCASTSS 556(AX), Y2
+	VBROADCASTSS 268(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y4, Y2, Y4
 	VMINPS       Y6, Y2, Y6
 	VMINPS       Y1, Y2, Y1
 
 clamped1:
-	MOVQ        8(AX), SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	MOVQ        40(AX), SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	MOVQ        72(AX), SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	MOVQ        104(AX), SI
-	VMOVUPS     Y1, (SI)(BX*1)
-	VMOVUPS     64(CX), Y0
-	VMOVUPS     192(CX), Y1
-	VMOVUPS     320(CX), Y2
-	VMOVUPS     448(CX), Y3
-	VMOVUPS     576(CX), Y4
-	VMOVUPS     704(CX), Y5
+	MOVQ    40(AX), DI
+	MOVQ    R8, R9
+	TESTL   $0x00000001, DI
+	JEQ     store1Row0
+	VMOVUPS Y0, (R9)(SI*1)
+
+store1Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, DI
+	JEQ     store1Row1
+	VMOVUPS Y4, (R9)(SI*1)
+
+store1Row1:
+	ADDQ    CX, R9
+	TESTL   $0x00000004, DI
+	JEQ     store1Row2
+	VMOVUPS Y6, (R9)(SI*1)
+
+store1Row2:
+	ADDQ    CX, R9
+	TESTL   $0x00000008, DI
+	JEQ     store1Row3
+	VMOVUPS Y1, (R9)(SI*1)
+
+store1Row3:
+	ADDQ        24(AX), R8
+	VMOVUPS     64(DX), Y0
+	VMOVUPS     192(DX), Y1
+	VMOVUPS     320(DX), Y2
+	VMOVUPS     448(DX), Y3
+	VMOVUPS     576(DX), Y4
+	VMOVUPS     704(DX), Y5
 	VADDPS      Y2, Y1, Y6
 	VSUBPS      Y2, Y1, Y1
 	VADDPS      Y4, Y3, Y2
@@ -3866,54 +4463,90 @@ clamped1:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	MOVQ        400(AX), SI
-	VMOVUPS     (SI)(BX*1), Y2
+	MOVQ        240(AX), DI
+	VMOVUPS     (DI)(SI*1), Y2
 	VADDPS      Y2, Y0, Y0
 	VADDPS      Y2, Y4, Y4
 	VADDPS      Y2, Y6, Y6
 	VADDPS      Y2, Y1, Y1
-	CMPQ        408(AX), $0x00
+	CMPQ        248(AX), $0x00
 	JEQ         added2
-	MOVQ        432(AX), SI
-	VADDPS      (SI)(BX*1), Y0, Y0
-	MOVQ        464(AX), SI
-	VADDPS      (SI)(BX*1), Y4, Y4
-	MOVQ        496(AX), SI
-	VADDPS      (SI)(BX*1), Y6, Y6
-	MOVQ        528(AX), SI
-	VADDPS      (SI)(BX*1), Y1, Y1
+	MOVQ        R8, DI
+	SUBQ        (AX), DI
+	ADDQ        248(AX), DI
+	MOVQ        48(AX), R9
+	TESTL       $0x00000001, R9
+	JEQ         add2Row0
+	VADDPS      (DI)(SI*1), Y0, Y0
 
+add2Row0:
+	ADDQ   CX, DI
+	TESTL  $0x00000002, R9
+	JEQ    add2Row1
+	VADDPS (DI)(SI*1), Y4, Y4
+
+add2Row1:
+	ADDQ   CX, DI
+	TESTL  $0x00000004, R9
+	JEQ    add2Row2
+	VADDPS (DI)(SI*1), Y6, Y6
+
+add2Row2:
+	ADDQ   CX, DI
+	TESTL  $0x00000008, R9
+	JEQ    add2Row3
+	VADDPS (DI)(SI*1), Y1, Y1
+
+add2Row3:
 added2:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped2
-	VBROADCASTSS 552(AX), Y2
+	VBROADCASTSS 264(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y4, Y2, Y4
 	VMAXPS       Y6, Y2, Y6
 	VMAXPS       Y1, Y2, Y1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped2
-	VBROADCASTSS 556(AX), Y2
+	VBROADCASTSS 268(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y4, Y2, Y4
 	VMINPS       Y6, Y2, Y6
 	VMINPS       Y1, Y2, Y1
 
 clamped2:
-	MOVQ        16(AX), SI
-	VMOVUPS     Y0, (SI)(BX*1)
-	MOVQ        48(AX), SI
-	VMOVUPS     Y4, (SI)(BX*1)
-	MOVQ        80(AX), SI
-	VMOVUPS     Y6, (SI)(BX*1)
-	MOVQ        112(AX), SI
-	VMOVUPS     Y1, (SI)(BX*1)
-	VMOVUPS     96(CX), Y0
-	VMOVUPS     224(CX), Y1
-	VMOVUPS     352(CX), Y2
-	VMOVUPS     480(CX), Y3
-	VMOVUPS     608(CX), Y4
-	VMOVUPS     736(CX), Y5
+	MOVQ    48(AX), DI
+	MOVQ    R8, R9
+	TESTL   $0x00000001, DI
+	JEQ     store2Row0
+	VMOVUPS Y0, (R9)(SI*1)
+
+store2Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, DI
+	JEQ     store2Row1
+	VMOVUPS Y4, (R9)(SI*1)
+
+store2Row1:
+	ADDQ    CX, R9
+	TESTL   $0x00000004, DI
+	JEQ     store2Row2
+	VMOVUPS Y6, (R9)(SI*1)
+
+store2Row2:
+	ADDQ    CX, R9
+	TESTL   $0x00000008, DI
+	JEQ     store2Row3
+	VMOVUPS Y1, (R9)(SI*1)
+
+store2Row3:
+	ADDQ        24(AX), R8
+	VMOVUPS     96(DX), Y0
+	VMOVUPS     224(DX), Y1
+	VMOVUPS     352(DX), Y2
+	VMOVUPS     480(DX), Y3
+	VMOVUPS     608(DX), Y4
+	VMOVUPS     736(DX), Y5
 	VADDPS      Y2, Y1, Y6
 	VSUBPS      Y2, Y1, Y1
 	VADDPS      Y4, Y3, Y2
@@ -3930,51 +4563,87 @@ clamped2:
 	VFMADD231PS splat3e7a0000AVX2<>+0(SB), Y1, Y2
 	VMOVUPS     Y2, Y1
 	VFMADD231PS splat40580000AVX2<>+0(SB), Y3, Y1
-	MOVQ        400(AX), SI
-	VMOVUPS     (SI)(BX*1), Y2
+	MOVQ        240(AX), DI
+	VMOVUPS     (DI)(SI*1), Y2
 	VADDPS      Y2, Y0, Y0
 	VADDPS      Y2, Y4, Y4
 	VADDPS      Y2, Y6, Y6
 	VADDPS      Y2, Y1, Y1
-	CMPQ        408(AX), $0x00
+	CMPQ        248(AX), $0x00
 	JEQ         added3
-	MOVQ        440(AX), SI
-	VADDPS      (SI)(BX*1), Y0, Y0
-	MOVQ        472(AX), SI
-	VADDPS      (SI)(BX*1), Y4, Y4
-	MOVQ        504(AX), SI
-	VADDPS      (SI)(BX*1), Y6, Y6
-	MOVQ        536(AX), SI
-	VADDPS      (SI)(BX*1), Y1, Y1
+	MOVQ        R8, DI
+	SUBQ        (AX), DI
+	ADDQ        248(AX), DI
+	MOVQ        56(AX), R9
+	TESTL       $0x00000001, R9
+	JEQ         add3Row0
+	VADDPS      (DI)(SI*1), Y0, Y0
 
+add3Row0:
+	ADDQ   CX, DI
+	TESTL  $0x00000002, R9
+	JEQ    add3Row1
+	VADDPS (DI)(SI*1), Y4, Y4
+
+add3Row1:
+	ADDQ   CX, DI
+	TESTL  $0x00000004, R9
+	JEQ    add3Row2
+	VADDPS (DI)(SI*1), Y6, Y6
+
+add3Row2:
+	ADDQ   CX, DI
+	TESTL  $0x00000008, R9
+	JEQ    add3Row3
+	VADDPS (DI)(SI*1), Y1, Y1
+
+add3Row3:
 added3:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped3
-	VBROADCASTSS 552(AX), Y2
+	VBROADCASTSS 264(AX), Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y4, Y2, Y4
 	VMAXPS       Y6, Y2, Y6
 	VMAXPS       Y1, Y2, Y1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped3
-	VBROADCASTSS 556(AX), Y2
+	VBROADCASTSS 268(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y4, Y2, Y4
 	VMINPS       Y6, Y2, Y6
 	VMINPS       Y1, Y2, Y1
 
 clamped3:
-	MOVQ    24(AX), SI
-	VMOVUPS Y0, (SI)(BX*1)
-	MOVQ    56(AX), SI
-	VMOVUPS Y4, (SI)(BX*1)
-	MOVQ    88(AX), SI
-	VMOVUPS Y6, (SI)(BX*1)
-	MOVQ    120(AX), SI
-	VMOVUPS Y1, (SI)(BX*1)
-	ADDQ    $0x20, BX
-	CMPQ    BX, 304(AX)
-	JLT     channel
+	MOVQ    56(AX), DI
+	MOVQ    R8, R9
+	TESTL   $0x00000001, DI
+	JEQ     store3Row0
+	VMOVUPS Y0, (R9)(SI*1)
+
+store3Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, DI
+	JEQ     store3Row1
+	VMOVUPS Y4, (R9)(SI*1)
+
+store3Row1:
+	ADDQ    CX, R9
+	TESTL   $0x00000004, DI
+	JEQ     store3Row2
+	VMOVUPS Y6, (R9)(SI*1)
+
+store3Row2:
+	ADDQ    CX, R9
+	TESTL   $0x00000008, DI
+	JEQ     store3Row3
+	VMOVUPS Y1, (R9)(SI*1)
+
+store3Row3:
+	ADDQ 24(AX), R8
+	ADDQ $0x20, SI
+	CMPQ SI, 96(AX)
+	JLT  channel
 	VZEROUPPER
 	RET
 
@@ -3990,518 +4659,1777 @@ DATA splat40580000AVX2<>+16(SB)/8, $0x4058000040580000
 DATA splat40580000AVX2<>+24(SB)/8, $0x4058000040580000
 GLOBL splat40580000AVX2<>(SB), RODATA|NOPTR, $32
 
-// func weigh4AVX2(args *patchArgs)
+// func weigh4Of3AVX2(args *patchArgs)
 // Requires: AVX, FMA3
-TEXT ·weigh4AVX2(SB), $800-8
+TEXT ·weigh4Of3AVX2(SB), $800-8
 	MOVQ   args+0(FP), AX
+	MOVQ   16(AX), CX
 	VXORPS Y0, Y0, Y0
-	LEAQ   32(SP), CX
-	ANDQ   $-32, CX
-	MOVQ   312(AX), DX
-	MOVQ   320(AX), BX
-	MOVQ   (AX), SI
+	MOVQ   (AX), DX
+	ADDQ   8(AX), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   104(AX), SI
+	MOVQ   112(AX), DI
 	VXORPS Y1, Y1, Y1
-	MOVQ   8(AX), DI
 	VXORPS Y2, Y2, Y2
-	MOVQ   16(AX), R8
 	VXORPS Y3, Y3, Y3
-	MOVQ   24(AX), R9
 	VXORPS Y4, Y4, Y4
-	MOVQ   32(AX), R10
 	VXORPS Y5, Y5, Y5
-	MOVQ   40(AX), R11
 	VXORPS Y6, Y6, Y6
-	XORQ   R12, R12
+	XORQ   R8, R8
 
-row0:
-	VMOVUPS     (BX)(R12*1), Y7
-	VMOVUPS     (SI)(R12*1), Y8
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y8, Y8
-	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (DI)(R12*1), Y9
+column0:
+	VMOVUPS     (DI)(R8*1), Y7
+	VXORPS      Y8, Y8, Y8
+	MOVQ        32(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh0Row0
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y1
+	VMAXPS      Y9, Y8, Y8
+
+weigh0Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh0Row1
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y2
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R8)(R12*1), Y9
+
+weigh0Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh0Row2
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y3
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R9)(R12*1), Y9
+
+weigh0Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh0Row3
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y4
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R10)(R12*1), Y9
+
+weigh0Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh0Row4
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y5
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R11)(R12*1), Y9
+
+weigh0Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh0Row5
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y6
 	VMAXPS      Y9, Y8, Y8
-	VMULPS      (DX)(R12*1), Y8, Y8
-	VMAXPS      Y8, Y0, Y0
-	ADDQ        $0x20, R12
-	CMPQ        R12, 304(AX)
-	JLT         row0
-	VADDPS      Y2, Y1, Y1
-	VADDPS      Y3, Y1, Y1
-	VMOVAPS     Y1, (CX)
-	VADDPS      Y3, Y2, Y1
-	VADDPS      Y4, Y1, Y1
-	VMOVAPS     Y1, 32(CX)
-	VADDPS      Y4, Y3, Y1
-	VADDPS      Y5, Y1, Y1
-	VMOVAPS     Y1, 64(CX)
-	VADDPS      Y5, Y4, Y1
-	VADDPS      Y6, Y1, Y1
-	VMOVAPS     Y1, 96(CX)
-	MOVQ        48(AX), SI
-	VXORPS      Y1, Y1, Y1
-	MOVQ        56(AX), DI
-	VXORPS      Y2, Y2, Y2
-	MOVQ        64(AX), R8
-	VXORPS      Y3, Y3, Y3
+
+weigh0Row5:
+	VMULPS  (SI)(R8*1), Y8, Y8
+	VMAXPS  Y8, Y0, Y0
+	ADDQ    $0x20, R8
+	CMPQ    R8, 96(AX)
+	JLT     column0
+	ADDQ    24(AX), DX
+	VMOVUPS Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y1, Y1
+	VMOVAPS Y1, (BX)
+	VMOVUPS Y2, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VMOVAPS Y1, 32(BX)
+	VMOVUPS Y3, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VMOVAPS Y1, 64(BX)
+	VMOVUPS Y4, Y1
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y1, Y1
+	VMOVAPS Y1, 96(BX)
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	XORQ    R8, R8
+
+column1:
+	VMOVUPS     (DI)(R8*1), Y7
+	VXORPS      Y8, Y8, Y8
+	MOVQ        40(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh1Row0
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y1
+	VMAXPS      Y9, Y8, Y8
+
+weigh1Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh1Row1
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y2
+	VMAXPS      Y9, Y8, Y8
+
+weigh1Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh1Row2
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y3
+	VMAXPS      Y9, Y8, Y8
+
+weigh1Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh1Row3
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y4
+	VMAXPS      Y9, Y8, Y8
+
+weigh1Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh1Row4
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y5
+	VMAXPS      Y9, Y8, Y8
+
+weigh1Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh1Row5
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y6
+	VMAXPS      Y9, Y8, Y8
+
+weigh1Row5:
+	VMULPS  (SI)(R8*1), Y8, Y8
+	VMAXPS  Y8, Y0, Y0
+	ADDQ    $0x20, R8
+	CMPQ    R8, 96(AX)
+	JLT     column1
+	ADDQ    24(AX), DX
+	VMOVUPS Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y1, Y1
+	VMOVAPS Y1, 128(BX)
+	VMOVUPS Y2, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VMOVAPS Y1, 160(BX)
+	VMOVUPS Y3, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VMOVAPS Y1, 192(BX)
+	VMOVUPS Y4, Y1
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y1, Y1
+	VMOVAPS Y1, 224(BX)
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	XORQ    R8, R8
+
+column2:
+	VMOVUPS     (DI)(R8*1), Y7
+	VXORPS      Y8, Y8, Y8
+	MOVQ        48(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh2Row0
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y1
+	VMAXPS      Y9, Y8, Y8
+
+weigh2Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh2Row1
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y2
+	VMAXPS      Y9, Y8, Y8
+
+weigh2Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh2Row2
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y3
+	VMAXPS      Y9, Y8, Y8
+
+weigh2Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh2Row3
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y4
+	VMAXPS      Y9, Y8, Y8
+
+weigh2Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh2Row4
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y5
+	VMAXPS      Y9, Y8, Y8
+
+weigh2Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh2Row5
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y6
+	VMAXPS      Y9, Y8, Y8
+
+weigh2Row5:
+	VMULPS  (SI)(R8*1), Y8, Y8
+	VMAXPS  Y8, Y0, Y0
+	ADDQ    $0x20, R8
+	CMPQ    R8, 96(AX)
+	JLT     column2
+	ADDQ    24(AX), DX
+	VMOVUPS Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y1, Y1
+	VMOVAPS Y1, 256(BX)
+	VMOVUPS Y2, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VMOVAPS Y1, 288(BX)
+	VMOVUPS Y3, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VMOVAPS Y1, 320(BX)
+	VMOVUPS Y4, Y1
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y1, Y1
+	VMOVAPS Y1, 352(BX)
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	XORQ    R8, R8
+
+column3:
+	VMOVUPS     (DI)(R8*1), Y7
+	VXORPS      Y8, Y8, Y8
+	MOVQ        56(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh3Row0
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y1
+	VMAXPS      Y9, Y8, Y8
+
+weigh3Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh3Row1
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y2
+	VMAXPS      Y9, Y8, Y8
+
+weigh3Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh3Row2
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y3
+	VMAXPS      Y9, Y8, Y8
+
+weigh3Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh3Row3
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y4
+	VMAXPS      Y9, Y8, Y8
+
+weigh3Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh3Row4
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y5
+	VMAXPS      Y9, Y8, Y8
+
+weigh3Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh3Row5
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y6
+	VMAXPS      Y9, Y8, Y8
+
+weigh3Row5:
+	VMULPS  (SI)(R8*1), Y8, Y8
+	VMAXPS  Y8, Y0, Y0
+	ADDQ    $0x20, R8
+	CMPQ    R8, 96(AX)
+	JLT     column3
+	ADDQ    24(AX), DX
+	VMOVUPS Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y1, Y1
+	VMOVAPS Y1, 384(BX)
+	VMOVUPS Y2, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VMOVAPS Y1, 416(BX)
+	VMOVUPS Y3, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VMOVAPS Y1, 448(BX)
+	VMOVUPS Y4, Y1
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y1, Y1
+	VMOVAPS Y1, 480(BX)
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	XORQ    R8, R8
+
+column4:
+	VMOVUPS     (DI)(R8*1), Y7
+	VXORPS      Y8, Y8, Y8
+	MOVQ        64(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh4Row0
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y1
+	VMAXPS      Y9, Y8, Y8
+
+weigh4Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh4Row1
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y2
+	VMAXPS      Y9, Y8, Y8
+
+weigh4Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh4Row2
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y3
+	VMAXPS      Y9, Y8, Y8
+
+weigh4Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh4Row3
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y4
+	VMAXPS      Y9, Y8, Y8
+
+weigh4Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh4Row4
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y5
+	VMAXPS      Y9, Y8, Y8
+
+weigh4Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh4Row5
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y6
+	VMAXPS      Y9, Y8, Y8
+
+weigh4Row5:
+	VMULPS  (SI)(R8*1), Y8, Y8
+	VMAXPS  Y8, Y0, Y0
+	ADDQ    $0x20, R8
+	CMPQ    R8, 96(AX)
+	JLT     column4
+	ADDQ    24(AX), DX
+	VMOVUPS Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y1, Y1
+	VMOVAPS Y1, 512(BX)
+	VMOVUPS Y2, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VMOVAPS Y1, 544(BX)
+	VMOVUPS Y3, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VMOVAPS Y1, 576(BX)
+	VMOVUPS Y4, Y1
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y1, Y1
+	VMOVAPS Y1, 608(BX)
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	XORQ    R8, R8
+
+column5:
+	VMOVUPS     (DI)(R8*1), Y7
+	VXORPS      Y8, Y8, Y8
 	MOVQ        72(AX), R9
-	VXORPS      Y4, Y4, Y4
-	MOVQ        80(AX), R10
-	VXORPS      Y5, Y5, Y5
-	MOVQ        88(AX), R11
-	VXORPS      Y6, Y6, Y6
-	XORQ        R12, R12
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh5Row0
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y1
+	VMAXPS      Y9, Y8, Y8
 
-row1:
-	VMOVUPS     (BX)(R12*1), Y7
-	VMOVUPS     (SI)(R12*1), Y8
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y8, Y8
-	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (DI)(R12*1), Y9
+weigh5Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh5Row1
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y2
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R8)(R12*1), Y9
+
+weigh5Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh5Row2
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y3
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R9)(R12*1), Y9
+
+weigh5Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh5Row3
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y4
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R10)(R12*1), Y9
+
+weigh5Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh5Row4
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y5
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R11)(R12*1), Y9
+
+weigh5Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh5Row5
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y6
 	VMAXPS      Y9, Y8, Y8
-	VMULPS      (DX)(R12*1), Y8, Y8
-	VMAXPS      Y8, Y0, Y0
-	ADDQ        $0x20, R12
-	CMPQ        R12, 304(AX)
-	JLT         row1
-	VADDPS      Y2, Y1, Y1
-	VADDPS      Y3, Y1, Y1
-	VMOVAPS     Y1, 128(CX)
-	VADDPS      Y3, Y2, Y1
-	VADDPS      Y4, Y1, Y1
-	VMOVAPS     Y1, 160(CX)
-	VADDPS      Y4, Y3, Y1
-	VADDPS      Y5, Y1, Y1
-	VMOVAPS     Y1, 192(CX)
-	VADDPS      Y5, Y4, Y1
-	VADDPS      Y6, Y1, Y1
-	VMOVAPS     Y1, 224(CX)
-	MOVQ        96(AX), SI
-	VXORPS      Y1, Y1, Y1
-	MOVQ        104(AX), DI
-	VXORPS      Y2, Y2, Y2
-	MOVQ        112(AX), R8
-	VXORPS      Y3, Y3, Y3
-	MOVQ        120(AX), R9
-	VXORPS      Y4, Y4, Y4
-	MOVQ        128(AX), R10
-	VXORPS      Y5, Y5, Y5
-	MOVQ        136(AX), R11
-	VXORPS      Y6, Y6, Y6
-	XORQ        R12, R12
 
-row2:
-	VMOVUPS     (BX)(R12*1), Y7
-	VMOVUPS     (SI)(R12*1), Y8
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y8, Y8
-	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (DI)(R12*1), Y9
+weigh5Row5:
+	VMULPS     (SI)(R8*1), Y8, Y8
+	VMAXPS     Y8, Y0, Y0
+	ADDQ       $0x20, R8
+	CMPQ       R8, 96(AX)
+	JLT        column5
+	ADDQ       24(AX), DX
+	VMOVUPS    Y1, Y1
+	VADDPS     Y2, Y1, Y1
+	VADDPS     Y3, Y1, Y1
+	VMOVAPS    Y1, 640(BX)
+	VMOVUPS    Y2, Y1
+	VADDPS     Y3, Y1, Y1
+	VADDPS     Y4, Y1, Y1
+	VMOVAPS    Y1, 672(BX)
+	VMOVUPS    Y3, Y1
+	VADDPS     Y4, Y1, Y1
+	VADDPS     Y5, Y1, Y1
+	VMOVAPS    Y1, 704(BX)
+	VMOVUPS    Y4, Y1
+	VADDPS     Y5, Y1, Y1
+	VADDPS     Y6, Y1, Y1
+	VMOVAPS    Y1, 736(BX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VMAXPS     Y1, Y0, Y1
+	VPERMILPS  $0x4e, Y1, Y0
+	VMAXPS     Y0, Y1, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VMAXPS     Y1, Y0, Y1
+	VMOVSS     X1, 120(AX)
+	VMOVUPS    (BX), Y0
+	VADDPS     128(BX), Y0, Y0
+	VADDPS     256(BX), Y0, Y0
+	VMOVUPS    32(BX), Y1
+	VADDPS     160(BX), Y1, Y1
+	VADDPS     288(BX), Y1, Y1
+	VMOVUPS    64(BX), Y2
+	VADDPS     192(BX), Y2, Y2
+	VADDPS     320(BX), Y2, Y2
+	VMOVUPS    96(BX), Y3
+	VADDPS     224(BX), Y3, Y3
+	VADDPS     352(BX), Y3, Y3
+	VUNPCKLPS  Y1, Y0, Y4
+	VUNPCKHPS  Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VUNPCKLPS  Y3, Y2, Y1
+	VUNPCKHPS  Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 124(AX)
+	VMOVUPS    128(BX), Y0
+	VADDPS     256(BX), Y0, Y0
+	VADDPS     384(BX), Y0, Y0
+	VMOVUPS    160(BX), Y1
+	VADDPS     288(BX), Y1, Y1
+	VADDPS     416(BX), Y1, Y1
+	VMOVUPS    192(BX), Y2
+	VADDPS     320(BX), Y2, Y2
+	VADDPS     448(BX), Y2, Y2
+	VMOVUPS    224(BX), Y3
+	VADDPS     352(BX), Y3, Y3
+	VADDPS     480(BX), Y3, Y3
+	VUNPCKLPS  Y1, Y0, Y4
+	VUNPCKHPS  Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VUNPCKLPS  Y3, Y2, Y1
+	VUNPCKHPS  Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 140(AX)
+	VMOVUPS    256(BX), Y0
+	VADDPS     384(BX), Y0, Y0
+	VADDPS     512(BX), Y0, Y0
+	VMOVUPS    288(BX), Y1
+	VADDPS     416(BX), Y1, Y1
+	VADDPS     544(BX), Y1, Y1
+	VMOVUPS    320(BX), Y2
+	VADDPS     448(BX), Y2, Y2
+	VADDPS     576(BX), Y2, Y2
+	VMOVUPS    352(BX), Y3
+	VADDPS     480(BX), Y3, Y3
+	VADDPS     608(BX), Y3, Y3
+	VUNPCKLPS  Y1, Y0, Y4
+	VUNPCKHPS  Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VUNPCKLPS  Y3, Y2, Y1
+	VUNPCKHPS  Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 156(AX)
+	VMOVUPS    384(BX), Y0
+	VADDPS     512(BX), Y0, Y0
+	VADDPS     640(BX), Y0, Y0
+	VMOVUPS    416(BX), Y1
+	VADDPS     544(BX), Y1, Y1
+	VADDPS     672(BX), Y1, Y1
+	VMOVUPS    448(BX), Y2
+	VADDPS     576(BX), Y2, Y2
+	VADDPS     704(BX), Y2, Y2
+	VMOVUPS    480(BX), Y3
+	VADDPS     608(BX), Y3, Y3
+	VADDPS     736(BX), Y3, Y3
+	VUNPCKLPS  Y1, Y0, Y4
+	VUNPCKHPS  Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VUNPCKLPS  Y3, Y2, Y1
+	VUNPCKHPS  Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 172(AX)
+	VZEROUPPER
+	RET
+
+// func output2Of5AVX2(args *patchArgs)
+// Requires: AVX, FMA3
+TEXT ·output2Of5AVX2(SB), $416-8
+	MOVQ args+0(FP), AX
+	MOVQ 16(AX), CX
+	LEAQ 32(SP), DX
+	ANDQ $-32, DX
+	MOVQ 88(AX), BX
+	XORQ SI, SI
+
+channel:
+	MOVQ        80(AX), DI
+	SUBQ        BX, DI
+	MOVQ        (AX), R8
+	ADDQ        8(AX), R8
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y0
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y1
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y2
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y3
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y4
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMOVUPS     Y5, Y2
+	VFMADD231PS splat3f200000AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y3, Y1
+	VMOVAPS     Y0, (DX)
+	VMOVAPS     Y1, 32(DX)
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y0
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y1
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y2
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y3
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y4
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMOVUPS     Y5, Y2
+	VFMADD231PS splat3f200000AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y3, Y1
+	VMOVAPS     Y0, 64(DX)
+	VMOVAPS     Y1, 96(DX)
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y0
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y1
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y2
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y3
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y4
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMOVUPS     Y5, Y2
+	VFMADD231PS splat3f200000AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y3, Y1
+	VMOVAPS     Y0, 128(DX)
+	VMOVAPS     Y1, 160(DX)
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y0
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y1
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y2
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y3
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y4
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMOVUPS     Y5, Y2
+	VFMADD231PS splat3f200000AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y3, Y1
+	VMOVAPS     Y0, 192(DX)
+	VMOVAPS     Y1, 224(DX)
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y0
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y1
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y2
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y3
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y4
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMOVUPS     Y5, Y2
+	VFMADD231PS splat3f200000AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y3, Y1
+	VMOVAPS     Y0, 256(DX)
+	VMOVAPS     Y1, 288(DX)
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y0
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y1
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y2
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y3
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y4
+	ADDQ        BX, DI
+	VMOVUPS     (DI)(SI*1), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMOVUPS     Y5, Y2
+	VFMADD231PS splat3f200000AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y3, Y1
+	VMOVAPS     Y0, 320(DX)
+	VMOVAPS     Y1, 352(DX)
+	VMOVUPS     (DX), Y0
+	VMOVUPS     64(DX), Y1
+	VMOVUPS     128(DX), Y2
+	VMOVUPS     192(DX), Y3
+	VMOVUPS     256(DX), Y4
+	VMOVUPS     320(DX), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMOVUPS     Y5, Y2
+	VFMADD231PS splat3f200000AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y3, Y1
+	MOVQ        240(AX), DI
+	VMOVUPS     (DI)(SI*1), Y2
+	VADDPS      Y2, Y0, Y0
+	VADDPS      Y2, Y1, Y1
+	CMPQ        248(AX), $0x00
+	JEQ         added0
+	MOVQ        R8, DI
+	SUBQ        (AX), DI
+	ADDQ        248(AX), DI
+	MOVQ        32(AX), R9
+	TESTL       $0x00000001, R9
+	JEQ         add0Row0
+	VADDPS      (DI)(SI*1), Y0, Y0
+
+add0Row0:
+	ADDQ   CX, DI
+	TESTL  $0x00000002, R9
+	JEQ    add0Row1
+	VADDPS (DI)(SI*1), Y1, Y1
+
+add0Row1:
+added0:
+	CMPQ         256(AX), $0x00
+	JEQ          clamped0
+	VBROADCASTSS 264(AX), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	CMPL         268(AX), $0x7f800000
+	JEQ          clamped0
+	VBROADCASTSS 268(AX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+
+clamped0:
+	MOVQ    32(AX), DI
+	MOVQ    R8, R9
+	TESTL   $0x00000001, DI
+	JEQ     store0Row0
+	VMOVUPS Y0, (R9)(SI*1)
+
+store0Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, DI
+	JEQ     store0Row1
+	VMOVUPS Y1, (R9)(SI*1)
+
+store0Row1:
+	ADDQ        24(AX), R8
+	VMOVUPS     32(DX), Y0
+	VMOVUPS     96(DX), Y1
+	VMOVUPS     160(DX), Y2
+	VMOVUPS     224(DX), Y3
+	VMOVUPS     288(DX), Y4
+	VMOVUPS     352(DX), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMOVUPS     Y5, Y2
+	VFMADD231PS splat3f200000AVX2<>+0(SB), Y1, Y2
+	VMOVUPS     Y2, Y1
+	VFMADD231PS splat3fc00000AVX2<>+0(SB), Y3, Y1
+	MOVQ        240(AX), DI
+	VMOVUPS     (DI)(SI*1), Y2
+	VADDPS      Y2, Y0, Y0
+	VADDPS      Y2, Y1, Y1
+	CMPQ        248(AX), $0x00
+	JEQ         added1
+	MOVQ        R8, DI
+	SUBQ        (AX), DI
+	ADDQ        248(AX), DI
+	MOVQ        40(AX), R9
+	TESTL       $0x00000001, R9
+	JEQ         add1Row0
+	VADDPS      (DI)(SI*1), Y0, Y0
+
+add1Row0:
+	ADDQ   CX, DI
+	TESTL  $0x00000002, R9
+	JEQ    add1Row1
+	VADDPS (DI)(SI*1), Y1, Y1
+
+add1Row1:
+added1:
+	CMPQ         256(AX), $0x00
+	JEQ          clamped1
+	VBROADCASTSS 264(AX), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	CMPL         268(AX), $0x7f800000
+	JEQ          clamped1
+	VBROADCASTSS 268(AX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+
+clamped1:
+	MOVQ    40(AX), DI
+	MOVQ    R8, R9
+	TESTL   $0x00000001, DI
+	JEQ     store1Row0
+	VMOVUPS Y0, (R9)(SI*1)
+
+store1Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, DI
+	JEQ     store1Row1
+	VMOVUPS Y1, (R9)(SI*1)
+
+store1Row1:
+	ADDQ 24(AX), R8
+	ADDQ $0x20, SI
+	CMPQ SI, 96(AX)
+	JLT  channel
+	VZEROUPPER
+	RET
+
+// func weigh2Of5AVX2(args *patchArgs)
+// Requires: AVX, FMA3
+TEXT ·weigh2Of5AVX2(SB), $416-8
+	MOVQ   args+0(FP), AX
+	MOVQ   16(AX), CX
+	VXORPS Y0, Y0, Y0
+	MOVQ   (AX), DX
+	ADDQ   8(AX), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   104(AX), SI
+	MOVQ   112(AX), DI
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	XORQ   R8, R8
+
+column0:
+	VMOVUPS     (DI)(R8*1), Y7
+	VXORPS      Y8, Y8, Y8
+	MOVQ        32(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh0Row0
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y1
+	VMAXPS      Y9, Y8, Y8
+
+weigh0Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh0Row1
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y2
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R8)(R12*1), Y9
+
+weigh0Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh0Row2
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y3
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R9)(R12*1), Y9
+
+weigh0Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh0Row3
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y4
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R10)(R12*1), Y9
+
+weigh0Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh0Row4
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y5
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R11)(R12*1), Y9
+
+weigh0Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh0Row5
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y6
 	VMAXPS      Y9, Y8, Y8
-	VMULPS      (DX)(R12*1), Y8, Y8
-	VMAXPS      Y8, Y0, Y0
-	ADDQ        $0x20, R12
-	CMPQ        R12, 304(AX)
-	JLT         row2
-	VADDPS      Y2, Y1, Y1
-	VADDPS      Y3, Y1, Y1
-	VMOVAPS     Y1, 256(CX)
-	VADDPS      Y3, Y2, Y1
-	VADDPS      Y4, Y1, Y1
-	VMOVAPS     Y1, 288(CX)
-	VADDPS      Y4, Y3, Y1
-	VADDPS      Y5, Y1, Y1
-	VMOVAPS     Y1, 320(CX)
-	VADDPS      Y5, Y4, Y1
-	VADDPS      Y6, Y1, Y1
-	VMOVAPS     Y1, 352(CX)
-	MOVQ        144(AX), SI
-	VXORPS      Y1, Y1, Y1
-	MOVQ        152(AX), DI
-	VXORPS      Y2, Y2, Y2
-	MOVQ        160(AX), R8
-	VXORPS      Y3, Y3, Y3
-	MOVQ        168(AX), R9
-	VXORPS      Y4, Y4, Y4
-	MOVQ        176(AX), R10
-	VXORPS      Y5, Y5, Y5
-	MOVQ        184(AX), R11
-	VXORPS      Y6, Y6, Y6
-	XORQ        R12, R12
 
-row3:
-	VMOVUPS     (BX)(R12*1), Y7
-	VMOVUPS     (SI)(R12*1), Y8
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y8, Y8
-	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (DI)(R12*1), Y9
+weigh0Row5:
+	VMULPS  (SI)(R8*1), Y8, Y8
+	VMAXPS  Y8, Y0, Y0
+	ADDQ    $0x20, R8
+	CMPQ    R8, 96(AX)
+	JLT     column0
+	ADDQ    24(AX), DX
+	VMOVUPS Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VMOVAPS Y1, (BX)
+	VMOVUPS Y2, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y1, Y1
+	VMOVAPS Y1, 32(BX)
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	XORQ    R8, R8
+
+column1:
+	VMOVUPS     (DI)(R8*1), Y7
+	VXORPS      Y8, Y8, Y8
+	MOVQ        40(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh1Row0
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y1
+	VMAXPS      Y9, Y8, Y8
+
+weigh1Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh1Row1
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y2
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R8)(R12*1), Y9
+
+weigh1Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh1Row2
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y3
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R9)(R12*1), Y9
+
+weigh1Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh1Row3
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y4
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R10)(R12*1), Y9
+
+weigh1Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh1Row4
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y5
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R11)(R12*1), Y9
+
+weigh1Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh1Row5
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y6
 	VMAXPS      Y9, Y8, Y8
-	VMULPS      (DX)(R12*1), Y8, Y8
-	VMAXPS      Y8, Y0, Y0
-	ADDQ        $0x20, R12
-	CMPQ        R12, 304(AX)
-	JLT         row3
-	VADDPS      Y2, Y1, Y1
-	VADDPS      Y3, Y1, Y1
-	VMOVAPS     Y1, 384(CX)
-	VADDPS      Y3, Y2, Y1
-	VADDPS      Y4, Y1, Y1
-	VMOVAPS     Y1, 416(CX)
-	VADDPS      Y4, Y3, Y1
-	VADDPS      Y5, Y1, Y1
-	VMOVAPS     Y1, 448(CX)
-	VADDPS      Y5, Y4, Y1
-	VADDPS      Y6, Y1, Y1
-	VMOVAPS     Y1, 480(CX)
-	MOVQ        192(AX), SI
-	VXORPS      Y1, Y1, Y1
-	MOVQ        200(AX), DI
-	VXORPS      Y2, Y2, Y2
-	MOVQ        208(AX), R8
-	VXORPS      Y3, Y3, Y3
-	MOVQ        216(AX), R9
-	VXORPS      Y4, Y4, Y4
-	MOVQ        224(AX), R10
-	VXORPS      Y5, Y5, Y5
-	MOVQ        232(AX), R11
-	VXORPS      Y6, Y6, Y6
-	XORQ        R12, R12
 
-row4:
-	VMOVUPS     (BX)(R12*1), Y7
-	VMOVUPS     (SI)(R12*1), Y8
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y8, Y8
-	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (DI)(R12*1), Y9
+weigh1Row5:
+	VMULPS  (SI)(R8*1), Y8, Y8
+	VMAXPS  Y8, Y0, Y0
+	ADDQ    $0x20, R8
+	CMPQ    R8, 96(AX)
+	JLT     column1
+	ADDQ    24(AX), DX
+	VMOVUPS Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VMOVAPS Y1, 64(BX)
+	VMOVUPS Y2, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y1, Y1
+	VMOVAPS Y1, 96(BX)
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	XORQ    R8, R8
+
+column2:
+	VMOVUPS     (DI)(R8*1), Y7
+	VXORPS      Y8, Y8, Y8
+	MOVQ        48(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh2Row0
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y1
+	VMAXPS      Y9, Y8, Y8
+
+weigh2Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh2Row1
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y2
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R8)(R12*1), Y9
+
+weigh2Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh2Row2
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y3
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R9)(R12*1), Y9
+
+weigh2Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh2Row3
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y4
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R10)(R12*1), Y9
+
+weigh2Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh2Row4
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y5
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R11)(R12*1), Y9
+
+weigh2Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh2Row5
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y6
 	VMAXPS      Y9, Y8, Y8
-	VMULPS      (DX)(R12*1), Y8, Y8
-	VMAXPS      Y8, Y0, Y0
-	ADDQ        $0x20, R12
-	CMPQ        R12, 304(AX)
-	JLT         row4
-	VADDPS      Y2, Y1, Y1
-	VADDPS      Y3, Y1, Y1
-	VMOVAPS     Y1, 512(CX)
-	VADDPS      Y3, Y2, Y1
-	VADDPS      Y4, Y1, Y1
-	VMOVAPS     Y1, 544(CX)
-	VADDPS      Y4, Y3, Y1
-	VADDPS      Y5, Y1, Y1
-	VMOVAPS     Y1, 576(CX)
-	VADDPS      Y5, Y4, Y1
-	VADDPS      Y6, Y1, Y1
-	VMOVAPS     Y1, 608(CX)
-	MOVQ        240(AX), SI
-	VXORPS      Y1, Y1, Y1
-	MOVQ        248(AX), DI
-	VXORPS      Y2, Y2, Y2
-	MOVQ        256(AX), R8
-	VXORPS      Y3, Y3, Y3
-	MOVQ        264(AX), R9
-	VXORPS      Y4, Y4, Y4
-	MOVQ        272(AX), R10
-	VXORPS      Y5, Y5, Y5
-	MOVQ        280(AX), R11
-	VXORPS      Y6, Y6, Y6
-	XORQ        R12, R12
 
-row5:
-	VMOVUPS     (BX)(R12*1), Y7
-	VMOVUPS     (SI)(R12*1), Y8
-	VANDPS      splat7fffffffAVX2<>+0(SB), Y8, Y8
-	VFMADD231PS Y7, Y8, Y1
-	VMOVUPS     (DI)(R12*1), Y9
+weigh2Row5:
+	VMULPS  (SI)(R8*1), Y8, Y8
+	VMAXPS  Y8, Y0, Y0
+	ADDQ    $0x20, R8
+	CMPQ    R8, 96(AX)
+	JLT     column2
+	ADDQ    24(AX), DX
+	VMOVUPS Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VMOVAPS Y1, 128(BX)
+	VMOVUPS Y2, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y1, Y1
+	VMOVAPS Y1, 160(BX)
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	XORQ    R8, R8
+
+column3:
+	VMOVUPS     (DI)(R8*1), Y7
+	VXORPS      Y8, Y8, Y8
+	MOVQ        56(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh3Row0
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y1
+	VMAXPS      Y9, Y8, Y8
+
+weigh3Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh3Row1
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y2
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R8)(R12*1), Y9
+
+weigh3Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh3Row2
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y3
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R9)(R12*1), Y9
+
+weigh3Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh3Row3
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y4
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R10)(R12*1), Y9
+
+weigh3Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh3Row4
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y5
 	VMAXPS      Y9, Y8, Y8
-	VMOVUPS     (R11)(R12*1), Y9
+
+weigh3Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh3Row5
+	VMOVUPS     (R10)(R8*1), Y9
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
 	VFMADD231PS Y7, Y9, Y6
 	VMAXPS      Y9, Y8, Y8
-	VMULPS      (DX)(R12*1), Y8, Y8
-	VMAXPS      Y8, Y0, Y0
-	ADDQ        $0x20, R12
-	CMPQ        R12, 304(AX)
-	JLT         row5
-	VADDPS      Y2, Y1, Y1
-	VADDPS      Y3, Y1, Y1
-	VMOVAPS     Y1, 640(CX)
-	VADDPS      Y3, Y2, Y1
-	VADDPS      Y4, Y1, Y1
-	VMOVAPS     Y1, 672(CX)
-	VADDPS      Y4, Y3, Y1
-	VADDPS      Y5, Y1, Y1
-	VMOVAPS     Y1, 704(CX)
-	VADDPS      Y5, Y4, Y1
-	VADDPS      Y6, Y1, Y1
-	VMOVAPS     Y1, 736(CX)
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VMAXPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VMAXPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VMAXPS      Y1, Y0, Y1
-	VMOVSS      X1, 328(AX)
-	VMOVUPS     (CX), Y0
-	VADDPS      128(CX), Y0, Y0
-	VADDPS      256(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 332(AX)
-	VMOVUPS     32(CX), Y0
-	VADDPS      160(CX), Y0, Y0
-	VADDPS      288(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 336(AX)
-	VMOVUPS     64(CX), Y0
-	VADDPS      192(CX), Y0, Y0
-	VADDPS      320(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 340(AX)
-	VMOVUPS     96(CX), Y0
-	VADDPS      224(CX), Y0, Y0
-	VADDPS      352(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 344(AX)
-	VMOVUPS     128(CX), Y0
-	VADDPS      256(CX), Y0, Y0
-	VADDPS      384(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 348(AX)
-	VMOVUPS     160(CX), Y0
-	VADDPS      288(CX), Y0, Y0
-	VADDPS      416(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 352(AX)
-	VMOVUPS     192(CX), Y0
-	VADDPS      320(CX), Y0, Y0
-	VADDPS      448(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 356(AX)
-	VMOVUPS     224(CX), Y0
-	VADDPS      352(CX), Y0, Y0
-	VADDPS      480(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 360(AX)
-	VMOVUPS     256(CX), Y0
-	VADDPS      384(CX), Y0, Y0
-	VADDPS      512(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 364(AX)
-	VMOVUPS     288(CX), Y0
-	VADDPS      416(CX), Y0, Y0
-	VADDPS      544(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 368(AX)
-	VMOVUPS     320(CX), Y0
-	VADDPS      448(CX), Y0, Y0
-	VADDPS      576(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 372(AX)
-	VMOVUPS     352(CX), Y0
-	VADDPS      480(CX), Y0, Y0
-	VADDPS      608(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 376(AX)
-	VMOVUPS     384(CX), Y0
-	VADDPS      512(CX), Y0, Y0
-	VADDPS      640(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 380(AX)
-	VMOVUPS     416(CX), Y0
-	VADDPS      544(CX), Y0, Y0
-	VADDPS      672(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 384(AX)
-	VMOVUPS     448(CX), Y0
-	VADDPS      576(CX), Y0, Y0
-	VADDPS      704(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 388(AX)
-	VMOVUPS     480(CX), Y0
-	VADDPS      608(CX), Y0, Y0
-	VADDPS      736(CX), Y0, Y0
-	VPERM2F128  $0x01, Y0, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VPERMILPS   $0x4e, Y1, Y0
-	VADDPS      Y0, Y1, Y0
-	VPERMILPS   $0xb1, Y0, Y1
-	VADDPS      Y1, Y0, Y1
-	VMOVSS      X1, 392(AX)
+
+weigh3Row5:
+	VMULPS  (SI)(R8*1), Y8, Y8
+	VMAXPS  Y8, Y0, Y0
+	ADDQ    $0x20, R8
+	CMPQ    R8, 96(AX)
+	JLT     column3
+	ADDQ    24(AX), DX
+	VMOVUPS Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VMOVAPS Y1, 192(BX)
+	VMOVUPS Y2, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y1, Y1
+	VMOVAPS Y1, 224(BX)
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	XORQ    R8, R8
+
+column4:
+	VMOVUPS     (DI)(R8*1), Y7
+	VXORPS      Y8, Y8, Y8
+	MOVQ        64(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh4Row0
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y1
+	VMAXPS      Y9, Y8, Y8
+
+weigh4Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh4Row1
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y2
+	VMAXPS      Y9, Y8, Y8
+
+weigh4Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh4Row2
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y3
+	VMAXPS      Y9, Y8, Y8
+
+weigh4Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh4Row3
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y4
+	VMAXPS      Y9, Y8, Y8
+
+weigh4Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh4Row4
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y5
+	VMAXPS      Y9, Y8, Y8
+
+weigh4Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh4Row5
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y6
+	VMAXPS      Y9, Y8, Y8
+
+weigh4Row5:
+	VMULPS  (SI)(R8*1), Y8, Y8
+	VMAXPS  Y8, Y0, Y0
+	ADDQ    $0x20, R8
+	CMPQ    R8, 96(AX)
+	JLT     column4
+	ADDQ    24(AX), DX
+	VMOVUPS Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VMOVAPS Y1, 256(BX)
+	VMOVUPS Y2, Y1
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y1, Y1
+	VMOVAPS Y1, 288(BX)
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	XORQ    R8, R8
+
+column5:
+	VMOVUPS     (DI)(R8*1), Y7
+	VXORPS      Y8, Y8, Y8
+	MOVQ        72(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh5Row0
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y1
+	VMAXPS      Y9, Y8, Y8
+
+weigh5Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh5Row1
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y2
+	VMAXPS      Y9, Y8, Y8
+
+weigh5Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh5Row2
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y3
+	VMAXPS      Y9, Y8, Y8
+
+weigh5Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh5Row3
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y4
+	VMAXPS      Y9, Y8, Y8
+
+weigh5Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh5Row4
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y5
+	VMAXPS      Y9, Y8, Y8
+
+weigh5Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh5Row5
+	VMOVUPS     (R10)(R8*1), Y9
+	VANDPS      splat7fffffffAVX2<>+0(SB), Y9, Y9
+	VFMADD231PS Y7, Y9, Y6
+	VMAXPS      Y9, Y8, Y8
+
+weigh5Row5:
+	VMULPS     (SI)(R8*1), Y8, Y8
+	VMAXPS     Y8, Y0, Y0
+	ADDQ       $0x20, R8
+	CMPQ       R8, 96(AX)
+	JLT        column5
+	ADDQ       24(AX), DX
+	VMOVUPS    Y1, Y1
+	VADDPS     Y2, Y1, Y1
+	VADDPS     Y3, Y1, Y1
+	VADDPS     Y4, Y1, Y1
+	VADDPS     Y5, Y1, Y1
+	VMOVAPS    Y1, 320(BX)
+	VMOVUPS    Y2, Y1
+	VADDPS     Y3, Y1, Y1
+	VADDPS     Y4, Y1, Y1
+	VADDPS     Y5, Y1, Y1
+	VADDPS     Y6, Y1, Y1
+	VMOVAPS    Y1, 352(BX)
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VMAXPS     Y1, Y0, Y1
+	VPERMILPS  $0x4e, Y1, Y0
+	VMAXPS     Y0, Y1, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VMAXPS     Y1, Y0, Y1
+	VMOVSS     X1, 120(AX)
+	VMOVUPS    (BX), Y0
+	VADDPS     64(BX), Y0, Y0
+	VADDPS     128(BX), Y0, Y0
+	VADDPS     192(BX), Y0, Y0
+	VADDPS     256(BX), Y0, Y0
+	VMOVUPS    32(BX), Y1
+	VADDPS     96(BX), Y1, Y1
+	VADDPS     160(BX), Y1, Y1
+	VADDPS     224(BX), Y1, Y1
+	VADDPS     288(BX), Y1, Y1
+	VMOVUPS    64(BX), Y2
+	VADDPS     128(BX), Y2, Y2
+	VADDPS     192(BX), Y2, Y2
+	VADDPS     256(BX), Y2, Y2
+	VADDPS     320(BX), Y2, Y2
+	VMOVUPS    96(BX), Y3
+	VADDPS     160(BX), Y3, Y3
+	VADDPS     224(BX), Y3, Y3
+	VADDPS     288(BX), Y3, Y3
+	VADDPS     352(BX), Y3, Y3
+	VUNPCKLPS  Y1, Y0, Y4
+	VUNPCKHPS  Y1, Y0, Y0
+	VADDPS     Y0, Y4, Y0
+	VUNPCKLPS  Y3, Y2, Y1
+	VUNPCKHPS  Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VUNPCKLPD  Y1, Y0, Y2
+	VUNPCKHPD  Y1, Y0, Y0
+	VADDPS     Y0, Y2, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVUPS    Y0, 124(AX)
+	VZEROUPPER
+	RET
+
+// func gather0AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather0AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+
+pixel:
+	XORQ SI, SI
+
+channel:
+	VMOVUPS (CX)(SI*1), Y2
+	VMAXPS  Y2, Y0, Y2
+	VMINPS  Y2, Y1, Y2
+	VMOVUPS Y2, (DX)(SI*1)
+	ADDQ    $0x20, SI
+	CMPQ    SI, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), CX
+	ADDQ    24(AX), DX
+	DECQ    BX
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather1AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather1AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         32(AX), SI
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+
+pixel:
+	XORQ DI, DI
+
+channel:
+	VMOVUPS (DX)(DI*1), Y2
+	VSUBPS  (CX)(DI*1), Y2, Y2
+	VMAXPS  Y2, Y0, Y2
+	VMINPS  Y2, Y1, Y2
+	VMOVUPS Y2, (BX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), DX
+	ADDQ    24(AX), BX
+	DECQ    SI
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather2AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather2AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         56(AX), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         32(AX), SI
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+
+pixel:
+	XORQ DI, DI
+
+channel:
+	VMOVUPS (DX)(DI*1), Y2
+	VMULPS  (CX)(DI*1), Y2, Y2
+	VMAXPS  Y2, Y0, Y2
+	VMINPS  Y2, Y1, Y2
+	VMOVUPS Y2, (BX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), DX
+	ADDQ    24(AX), BX
+	DECQ    SI
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather3AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather3AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         56(AX), DX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+
+pixel:
+	XORQ R8, R8
+
+channel:
+	VMOVUPS (BX)(R8*1), Y2
+	VSUBPS  (CX)(R8*1), Y2, Y2
+	VMULPS  (DX)(R8*1), Y2, Y2
+	VMAXPS  Y2, Y0, Y2
+	VMINPS  Y2, Y1, Y2
+	VMOVUPS Y2, (SI)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), BX
+	ADDQ    24(AX), SI
+	DECQ    DI
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather4AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather4AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         64(AX), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         32(AX), SI
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+
+pixel:
+	XORQ DI, DI
+
+channel:
+	VMOVUPS (DX)(DI*1), Y2
+	VADDPS  (CX)(DI*1), Y2, Y2
+	VMAXPS  Y2, Y0, Y2
+	VMINPS  Y2, Y1, Y2
+	VMOVUPS Y2, (BX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), DX
+	ADDQ    24(AX), BX
+	DECQ    SI
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather5AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather5AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         64(AX), DX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+
+pixel:
+	XORQ R8, R8
+
+channel:
+	VMOVUPS (BX)(R8*1), Y2
+	VSUBPS  (CX)(R8*1), Y2, Y2
+	VADDPS  (DX)(R8*1), Y2, Y2
+	VMAXPS  Y2, Y0, Y2
+	VMINPS  Y2, Y1, Y2
+	VMOVUPS Y2, (SI)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), BX
+	ADDQ    24(AX), SI
+	DECQ    DI
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather6AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather6AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         56(AX), CX
+	MOVQ         64(AX), DX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+
+pixel:
+	XORQ R8, R8
+
+channel:
+	VMOVUPS (BX)(R8*1), Y2
+	VMULPS  (CX)(R8*1), Y2, Y2
+	VADDPS  (DX)(R8*1), Y2, Y2
+	VMAXPS  Y2, Y0, Y2
+	VMINPS  Y2, Y1, Y2
+	VMOVUPS Y2, (SI)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), BX
+	ADDQ    24(AX), SI
+	DECQ    DI
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather7AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather7AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         56(AX), DX
+	MOVQ         64(AX), BX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         32(AX), R8
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+
+pixel:
+	XORQ R9, R9
+
+channel:
+	VMOVUPS (SI)(R9*1), Y2
+	VSUBPS  (CX)(R9*1), Y2, Y2
+	VMULPS  (DX)(R9*1), Y2, Y2
+	VADDPS  (BX)(R9*1), Y2, Y2
+	VMAXPS  Y2, Y0, Y2
+	VMINPS  Y2, Y1, Y2
+	VMOVUPS Y2, (DI)(R9*1)
+	ADDQ    $0x20, R9
+	CMPQ    R9, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), SI
+	ADDQ    24(AX), DI
+	DECQ    R8
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather8AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather8AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+
+pixel:
+	XORQ SI, SI
+
+channel:
+	VMOVUPS (CX)(SI*1), Y2
+	VADDPS  (DX)(SI*1), Y2, Y2
+	VMAXPS  Y2, Y0, Y2
+	VMINPS  Y2, Y1, Y2
+	VMOVUPS Y2, (DX)(SI*1)
+	ADDQ    $0x20, SI
+	CMPQ    SI, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), CX
+	ADDQ    24(AX), DX
+	DECQ    BX
+	JNE     pixel
 	VZEROUPPER
 	RET
 
@@ -8388,25 +10316,50 @@ channelDone:
 	VZEROUPPER
 	RET
 
-// func input2AVX512(args *patchArgs)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·input2AVX512(SB), NOSPLIT, $0-8
+// func input4AVX512(args *patchArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·input4AVX512(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
-	MOVQ 296(AX), CX
-	XORQ DX, DX
+	MOVQ 16(AX), CX
+	MOVQ 88(AX), DX
+	XORQ BX, BX
 	JMP  channelTest
 
 channel:
-	MOVQ    288(AX), BX
-	SUBQ    CX, BX
-	MOVQ    (AX), SI
-	VMOVUPS (SI)(DX*1), Z0
-	MOVQ    32(AX), SI
-	VMOVUPS (SI)(DX*1), Z3
-	MOVQ    64(AX), SI
-	VMOVUPS (SI)(DX*1), Z2
-	MOVQ    96(AX), SI
-	VMOVUPS (SI)(DX*1), Z4
+	MOVQ    80(AX), SI
+	SUBQ    DX, SI
+	MOVQ    (AX), DI
+	ADDQ    8(AX), DI
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z4, Z4, Z4
+	MOVQ    32(AX), R8
+	MOVQ    DI, R9
+	TESTL   $0x00000001, R8
+	JEQ     load0Row0
+	VMOVUPS (R9)(BX*1), Z0
+
+load0Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, R8
+	JEQ     load0Row1
+	VMOVUPS (R9)(BX*1), Z3
+
+load0Row1:
+	ADDQ    CX, R9
+	TESTL   $0x00000004, R8
+	JEQ     load0Row2
+	VMOVUPS (R9)(BX*1), Z2
+
+load0Row2:
+	ADDQ    CX, R9
+	TESTL   $0x00000008, R8
+	JEQ     load0Row3
+	VMOVUPS (R9)(BX*1), Z4
+
+load0Row3:
+	ADDQ    24(AX), DI
 	VSUBPS  Z0, Z2, Z0
 	VADDPS  Z3, Z2, Z1
 	VSUBPS  Z3, Z2, Z2
@@ -8415,14 +10368,36 @@ channel:
 	VMOVAPS Z1, Z1
 	VMOVAPS Z2, Z2
 	VMOVAPS Z3, Z3
-	MOVQ    8(AX), SI
-	VMOVUPS (SI)(DX*1), Z4
-	MOVQ    40(AX), SI
-	VMOVUPS (SI)(DX*1), Z7
-	MOVQ    72(AX), SI
-	VMOVUPS (SI)(DX*1), Z6
-	MOVQ    104(AX), SI
-	VMOVUPS (SI)(DX*1), Z8
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z8, Z8, Z8
+	MOVQ    40(AX), R8
+	MOVQ    DI, R9
+	TESTL   $0x00000001, R8
+	JEQ     load1Row0
+	VMOVUPS (R9)(BX*1), Z4
+
+load1Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, R8
+	JEQ     load1Row1
+	VMOVUPS (R9)(BX*1), Z7
+
+load1Row1:
+	ADDQ    CX, R9
+	TESTL   $0x00000004, R8
+	JEQ     load1Row2
+	VMOVUPS (R9)(BX*1), Z6
+
+load1Row2:
+	ADDQ    CX, R9
+	TESTL   $0x00000008, R8
+	JEQ     load1Row3
+	VMOVUPS (R9)(BX*1), Z8
+
+load1Row3:
+	ADDQ    24(AX), DI
 	VSUBPS  Z4, Z6, Z4
 	VADDPS  Z7, Z6, Z5
 	VSUBPS  Z7, Z6, Z6
@@ -8431,14 +10406,36 @@ channel:
 	VMOVAPS Z5, Z5
 	VMOVAPS Z6, Z6
 	VMOVAPS Z7, Z7
-	MOVQ    16(AX), SI
-	VMOVUPS (SI)(DX*1), Z8
-	MOVQ    48(AX), SI
-	VMOVUPS (SI)(DX*1), Z11
-	MOVQ    80(AX), SI
-	VMOVUPS (SI)(DX*1), Z10
-	MOVQ    112(AX), SI
-	VMOVUPS (SI)(DX*1), Z12
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z11, Z11, Z11
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z12, Z12, Z12
+	MOVQ    48(AX), R8
+	MOVQ    DI, R9
+	TESTL   $0x00000001, R8
+	JEQ     load2Row0
+	VMOVUPS (R9)(BX*1), Z8
+
+load2Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, R8
+	JEQ     load2Row1
+	VMOVUPS (R9)(BX*1), Z11
+
+load2Row1:
+	ADDQ    CX, R9
+	TESTL   $0x00000004, R8
+	JEQ     load2Row2
+	VMOVUPS (R9)(BX*1), Z10
+
+load2Row2:
+	ADDQ    CX, R9
+	TESTL   $0x00000008, R8
+	JEQ     load2Row3
+	VMOVUPS (R9)(BX*1), Z12
+
+load2Row3:
+	ADDQ    24(AX), DI
 	VSUBPS  Z8, Z10, Z8
 	VADDPS  Z11, Z10, Z9
 	VSUBPS  Z11, Z10, Z10
@@ -8447,14 +10444,36 @@ channel:
 	VMOVAPS Z9, Z9
 	VMOVAPS Z10, Z10
 	VMOVAPS Z11, Z11
-	MOVQ    24(AX), SI
-	VMOVUPS (SI)(DX*1), Z12
-	MOVQ    56(AX), SI
-	VMOVUPS (SI)(DX*1), Z15
-	MOVQ    88(AX), SI
-	VMOVUPS (SI)(DX*1), Z14
-	MOVQ    120(AX), SI
-	VMOVUPS (SI)(DX*1), Z16
+	VXORPS  Z12, Z12, Z12
+	VXORPS  Z15, Z15, Z15
+	VXORPS  Z14, Z14, Z14
+	VXORPS  Z16, Z16, Z16
+	MOVQ    56(AX), R8
+	MOVQ    DI, R9
+	TESTL   $0x00000001, R8
+	JEQ     load3Row0
+	VMOVUPS (R9)(BX*1), Z12
+
+load3Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, R8
+	JEQ     load3Row1
+	VMOVUPS (R9)(BX*1), Z15
+
+load3Row1:
+	ADDQ    CX, R9
+	TESTL   $0x00000004, R8
+	JEQ     load3Row2
+	VMOVUPS (R9)(BX*1), Z14
+
+load3Row2:
+	ADDQ    CX, R9
+	TESTL   $0x00000008, R8
+	JEQ     load3Row3
+	VMOVUPS (R9)(BX*1), Z16
+
+load3Row3:
+	ADDQ    24(AX), DI
 	VSUBPS  Z12, Z14, Z12
 	VADDPS  Z15, Z14, Z13
 	VSUBPS  Z15, Z14, Z14
@@ -8471,14 +10490,14 @@ channel:
 	VADDPS  Z4, Z8, Z16
 	VSUBPS  Z4, Z8, Z8
 	VSUBPS  Z4, Z12, Z4
-	ADDQ    CX, BX
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z16, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z8, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z4, (BX)(DX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z0, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z16, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z8, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z4, (SI)(BX*1)
 	VMOVUPS Z1, Z0
 	VMOVUPS Z5, Z1
 	VMOVUPS Z9, Z4
@@ -8487,14 +10506,14 @@ channel:
 	VADDPS  Z1, Z4, Z8
 	VSUBPS  Z1, Z4, Z4
 	VSUBPS  Z1, Z5, Z1
-	ADDQ    CX, BX
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z8, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z4, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z1, (BX)(DX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z0, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z8, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z4, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z1, (SI)(BX*1)
 	VMOVUPS Z2, Z0
 	VMOVUPS Z6, Z1
 	VMOVUPS Z10, Z2
@@ -8503,14 +10522,14 @@ channel:
 	VADDPS  Z1, Z2, Z5
 	VSUBPS  Z1, Z2, Z2
 	VSUBPS  Z1, Z4, Z1
-	ADDQ    CX, BX
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z5, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z2, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z1, (BX)(DX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z0, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z5, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z2, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z1, (SI)(BX*1)
 	VMOVUPS Z3, Z0
 	VMOVUPS Z7, Z1
 	VMOVUPS Z11, Z2
@@ -8519,36 +10538,64 @@ channel:
 	VADDPS  Z1, Z2, Z4
 	VSUBPS  Z1, Z2, Z2
 	VSUBPS  Z1, Z3, Z1
-	ADDQ    CX, BX
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z4, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z2, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z1, (BX)(DX*1)
-	ADDQ    $0x40, DX
+	ADDQ    DX, SI
+	VMOVUPS Z0, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z4, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z2, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z1, (SI)(BX*1)
+	ADDQ    $0x40, BX
 
 channelTest:
-	MOVQ      304(AX), BX
-	SUBQ      DX, BX
-	JEQ       channelDone
-	CMPQ      BX, $0x40
-	JGE       channel
-	SHRQ      $0x02, BX
-	MOVL      $-1, SI
-	BZHIL     BX, SI, SI
-	KMOVW     SI, K1
-	MOVQ      288(AX), BX
-	SUBQ      CX, BX
-	MOVQ      (AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z0
-	MOVQ      32(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z3
-	MOVQ      64(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z2
 	MOVQ      96(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z4
+	SUBQ      BX, SI
+	JEQ       channelDone
+	CMPQ      SI, $0x40
+	JGE       channel
+	SHRQ      $0x02, SI
+	MOVL      $-1, DI
+	BZHIL     SI, DI, DI
+	KMOVW     DI, K1
+	MOVQ      80(AX), SI
+	SUBQ      DX, SI
+	MOVQ      (AX), DI
+	ADDQ      8(AX), DI
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z3, Z3, Z3
+	VXORPS    Z2, Z2, Z2
+	VXORPS    Z4, Z4, Z4
+	MOVQ      32(AX), R8
+	MOVQ      DI, R9
+	TESTL     $0x00000001, R8
+	JEQ       load0Row0Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+load0Row0Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000002, R8
+	JEQ       load0Row1Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z1
+	VMOVUPS   Z1, Z3
+
+load0Row1Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000004, R8
+	JEQ       load0Row2Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z1
+	VMOVUPS   Z1, Z2
+
+load0Row2Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000008, R8
+	JEQ       load0Row3Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z1
+	VMOVUPS   Z1, Z4
+
+load0Row3Tail:
+	ADDQ      24(AX), DI
 	VSUBPS    Z0, Z2, Z0
 	VADDPS    Z3, Z2, Z1
 	VSUBPS    Z3, Z2, Z2
@@ -8557,14 +10604,40 @@ channelTest:
 	VMOVAPS   Z1, Z1
 	VMOVAPS   Z2, Z2
 	VMOVAPS   Z3, Z3
-	MOVQ      8(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z4
-	MOVQ      40(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z7
-	MOVQ      72(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z6
-	MOVQ      104(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z8
+	VXORPS    Z4, Z4, Z4
+	VXORPS    Z7, Z7, Z7
+	VXORPS    Z6, Z6, Z6
+	VXORPS    Z8, Z8, Z8
+	MOVQ      40(AX), R8
+	MOVQ      DI, R9
+	TESTL     $0x00000001, R8
+	JEQ       load1Row0Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z4
+	VMOVUPS   Z4, Z4
+
+load1Row0Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000002, R8
+	JEQ       load1Row1Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z5
+	VMOVUPS   Z5, Z7
+
+load1Row1Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000004, R8
+	JEQ       load1Row2Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z5
+	VMOVUPS   Z5, Z6
+
+load1Row2Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000008, R8
+	JEQ       load1Row3Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z5
+	VMOVUPS   Z5, Z8
+
+load1Row3Tail:
+	ADDQ      24(AX), DI
 	VSUBPS    Z4, Z6, Z4
 	VADDPS    Z7, Z6, Z5
 	VSUBPS    Z7, Z6, Z6
@@ -8573,14 +10646,40 @@ channelTest:
 	VMOVAPS   Z5, Z5
 	VMOVAPS   Z6, Z6
 	VMOVAPS   Z7, Z7
-	MOVQ      16(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z8
-	MOVQ      48(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z11
-	MOVQ      80(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z10
-	MOVQ      112(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z12
+	VXORPS    Z8, Z8, Z8
+	VXORPS    Z11, Z11, Z11
+	VXORPS    Z10, Z10, Z10
+	VXORPS    Z12, Z12, Z12
+	MOVQ      48(AX), R8
+	MOVQ      DI, R9
+	TESTL     $0x00000001, R8
+	JEQ       load2Row0Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z8
+	VMOVUPS   Z8, Z8
+
+load2Row0Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000002, R8
+	JEQ       load2Row1Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z9
+	VMOVUPS   Z9, Z11
+
+load2Row1Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000004, R8
+	JEQ       load2Row2Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z9
+	VMOVUPS   Z9, Z10
+
+load2Row2Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000008, R8
+	JEQ       load2Row3Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z9
+	VMOVUPS   Z9, Z12
+
+load2Row3Tail:
+	ADDQ      24(AX), DI
 	VSUBPS    Z8, Z10, Z8
 	VADDPS    Z11, Z10, Z9
 	VSUBPS    Z11, Z10, Z10
@@ -8589,116 +10688,169 @@ channelTest:
 	VMOVAPS   Z9, Z9
 	VMOVAPS   Z10, Z10
 	VMOVAPS   Z11, Z11
-	MOVQ      24(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z12
-	MOVQ      56(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z15
-	MOVQ      88(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z14
-	MOVQ      120(AX), AX
-	VMOVUPS.Z (AX)(DX*1), K1, Z16
-	VSUBPS    Z12, Z14, Z12
-	VADDPS    Z15, Z14, Z13
-	VSUBPS    Z15, Z14, Z14
-	VSUBPS    Z15, Z16, Z15
-	VMOVAPS   Z12, Z12
-	VMOVAPS   Z13, Z13
-	VMOVAPS   Z14, Z14
-	VMOVAPS   Z15, Z15
-	VMOVUPS   Z0, Z0
-	VMOVUPS   Z4, Z4
-	VMOVUPS   Z8, Z8
+	VXORPS    Z12, Z12, Z12
+	VXORPS    Z15, Z15, Z15
+	VXORPS    Z14, Z14, Z14
+	VXORPS    Z16, Z16, Z16
+	MOVQ      56(AX), R8
+	MOVQ      DI, R9
+	TESTL     $0x00000001, R8
+	JEQ       load3Row0Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z12
 	VMOVUPS   Z12, Z12
-	VSUBPS    Z0, Z8, Z0
-	VADDPS    Z4, Z8, Z16
-	VSUBPS    Z4, Z8, Z8
-	VSUBPS    Z4, Z12, Z4
-	ADDQ      CX, BX
-	VMOVUPS   Z0, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z16, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z8, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z4, K1, (BX)(DX*1)
-	VMOVUPS   Z1, Z0
-	VMOVUPS   Z5, Z1
-	VMOVUPS   Z9, Z4
-	VMOVUPS   Z13, Z5
-	VSUBPS    Z0, Z4, Z0
-	VADDPS    Z1, Z4, Z8
-	VSUBPS    Z1, Z4, Z4
-	VSUBPS    Z1, Z5, Z1
-	ADDQ      CX, BX
-	VMOVUPS   Z0, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z8, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z4, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z1, K1, (BX)(DX*1)
-	VMOVUPS   Z2, Z0
-	VMOVUPS   Z6, Z1
-	VMOVUPS   Z10, Z2
-	VMOVUPS   Z14, Z4
-	VSUBPS    Z0, Z2, Z0
-	VADDPS    Z1, Z2, Z5
-	VSUBPS    Z1, Z2, Z2
-	VSUBPS    Z1, Z4, Z1
-	ADDQ      CX, BX
-	VMOVUPS   Z0, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z5, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z2, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z1, K1, (BX)(DX*1)
-	VMOVUPS   Z3, Z0
-	VMOVUPS   Z7, Z1
-	VMOVUPS   Z11, Z2
-	VMOVUPS   Z15, Z3
-	VSUBPS    Z0, Z2, Z0
-	VADDPS    Z1, Z2, Z4
-	VSUBPS    Z1, Z2, Z2
-	VSUBPS    Z1, Z3, Z1
-	ADDQ      CX, BX
-	VMOVUPS   Z0, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z4, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z2, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z1, K1, (BX)(DX*1)
+
+load3Row0Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000002, R8
+	JEQ       load3Row1Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z13
+	VMOVUPS   Z13, Z15
+
+load3Row1Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000004, R8
+	JEQ       load3Row2Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z13
+	VMOVUPS   Z13, Z14
+
+load3Row2Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000008, R8
+	JEQ       load3Row3Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z13
+	VMOVUPS   Z13, Z16
+
+load3Row3Tail:
+	ADDQ    24(AX), DI
+	VSUBPS  Z12, Z14, Z12
+	VADDPS  Z15, Z14, Z13
+	VSUBPS  Z15, Z14, Z14
+	VSUBPS  Z15, Z16, Z15
+	VMOVAPS Z12, Z12
+	VMOVAPS Z13, Z13
+	VMOVAPS Z14, Z14
+	VMOVAPS Z15, Z15
+	VMOVUPS Z0, Z0
+	VMOVUPS Z4, Z4
+	VMOVUPS Z8, Z8
+	VMOVUPS Z12, Z12
+	VSUBPS  Z0, Z8, Z0
+	VADDPS  Z4, Z8, Z16
+	VSUBPS  Z4, Z8, Z8
+	VSUBPS  Z4, Z12, Z4
+	ADDQ    DX, SI
+	VMOVUPS Z0, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z16, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z8, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z4, K1, (SI)(BX*1)
+	VMOVUPS Z1, Z0
+	VMOVUPS Z5, Z1
+	VMOVUPS Z9, Z4
+	VMOVUPS Z13, Z5
+	VSUBPS  Z0, Z4, Z0
+	VADDPS  Z1, Z4, Z8
+	VSUBPS  Z1, Z4, Z4
+	VSUBPS  Z1, Z5, Z1
+	ADDQ    DX, SI
+	VMOVUPS Z0, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z8, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z4, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z1, K1, (SI)(BX*1)
+	VMOVUPS Z2, Z0
+	VMOVUPS Z6, Z1
+	VMOVUPS Z10, Z2
+	VMOVUPS Z14, Z4
+	VSUBPS  Z0, Z2, Z0
+	VADDPS  Z1, Z2, Z5
+	VSUBPS  Z1, Z2, Z2
+	VSUBPS  Z1, Z4, Z1
+	ADDQ    DX, SI
+	VMOVUPS Z0, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z5, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z2, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z1, K1, (SI)(BX*1)
+	VMOVUPS Z3, Z0
+	VMOVUPS Z7, Z1
+	VMOVUPS Z11, Z2
+	VMOVUPS Z15, Z3
+	VSUBPS  Z0, Z2, Z0
+	VADDPS  Z1, Z2, Z4
+	VSUBPS  Z1, Z2, Z2
+	VSUBPS  Z1, Z3, Z1
+	ADDQ    DX, SI
+	VMOVUPS Z0, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z4, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z2, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z1, K1, (SI)(BX*1)
 
 channelDone:
 	VZEROUPPER
 	RET
 
-// func gradient2AVX512(args *patchArgs)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·gradient2AVX512(SB), NOSPLIT, $0-8
+// func gradient2Of3AVX512(args *patchArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·gradient2Of3AVX512(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
-	MOVQ 296(AX), CX
-	XORQ DX, DX
+	MOVQ 16(AX), CX
+	MOVQ 88(AX), DX
+	XORQ BX, BX
 	JMP  channelTest
 
 channel:
-	MOVQ    288(AX), BX
-	SUBQ    CX, BX
-	MOVQ    (AX), SI
-	VMOVUPS (SI)(DX*1), Z0
-	MOVQ    16(AX), SI
-	VMOVUPS (SI)(DX*1), Z3
+	MOVQ    80(AX), SI
+	SUBQ    DX, SI
+	MOVQ    (AX), DI
+	ADDQ    8(AX), DI
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z3, Z3, Z3
+	MOVQ    32(AX), R8
+	MOVQ    DI, R9
+	TESTL   $0x00000001, R8
+	JEQ     load0Row0
+	VMOVUPS (R9)(BX*1), Z0
+
+load0Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, R8
+	JEQ     load0Row1
+	VMOVUPS (R9)(BX*1), Z3
+
+load0Row1:
+	ADDQ    24(AX), DI
 	VADDPS  Z3, Z0, Z1
 	VSUBPS  Z3, Z0, Z2
 	VMOVAPS Z0, Z0
 	VMOVAPS Z1, Z1
 	VMOVAPS Z2, Z2
 	VMOVAPS Z3, Z3
-	MOVQ    8(AX), SI
-	VMOVUPS (SI)(DX*1), Z4
-	MOVQ    24(AX), SI
-	VMOVUPS (SI)(DX*1), Z7
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z7, Z7, Z7
+	MOVQ    40(AX), R8
+	MOVQ    DI, R9
+	TESTL   $0x00000001, R8
+	JEQ     load1Row0
+	VMOVUPS (R9)(BX*1), Z4
+
+load1Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, R8
+	JEQ     load1Row1
+	VMOVUPS (R9)(BX*1), Z7
+
+load1Row1:
+	ADDQ    24(AX), DI
 	VADDPS  Z7, Z4, Z5
 	VSUBPS  Z7, Z4, Z6
 	VMOVAPS Z4, Z4
@@ -8709,198 +10861,231 @@ channel:
 	VMOVUPS Z4, Z4
 	VADDPS  Z4, Z0, Z8
 	VSUBPS  Z4, Z0, Z9
-	ADDQ    CX, BX
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z8, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z9, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z4, (BX)(DX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z0, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z8, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z9, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z4, (SI)(BX*1)
 	VMOVUPS Z1, Z0
 	VMOVUPS Z5, Z1
 	VADDPS  Z1, Z0, Z4
 	VSUBPS  Z1, Z0, Z5
-	ADDQ    CX, BX
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z4, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z5, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z1, (BX)(DX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z0, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z4, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z5, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z1, (SI)(BX*1)
 	VMOVUPS Z2, Z0
 	VMOVUPS Z6, Z1
 	VADDPS  Z1, Z0, Z2
 	VSUBPS  Z1, Z0, Z4
-	ADDQ    CX, BX
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z2, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z4, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z1, (BX)(DX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z0, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z2, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z4, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z1, (SI)(BX*1)
 	VMOVUPS Z3, Z0
 	VMOVUPS Z7, Z1
 	VADDPS  Z1, Z0, Z2
 	VSUBPS  Z1, Z0, Z3
-	ADDQ    CX, BX
-	VMOVUPS Z0, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z2, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z3, (BX)(DX*1)
-	ADDQ    CX, BX
-	VMOVUPS Z1, (BX)(DX*1)
-	ADDQ    $0x40, DX
+	ADDQ    DX, SI
+	VMOVUPS Z0, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z2, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z3, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z1, (SI)(BX*1)
+	ADDQ    $0x40, BX
 
 channelTest:
-	MOVQ      304(AX), BX
-	SUBQ      DX, BX
+	MOVQ      96(AX), SI
+	SUBQ      BX, SI
 	JEQ       channelDone
-	CMPQ      BX, $0x40
+	CMPQ      SI, $0x40
 	JGE       channel
-	SHRQ      $0x02, BX
-	MOVL      $-1, SI
-	BZHIL     BX, SI, SI
-	KMOVW     SI, K1
-	MOVQ      288(AX), BX
-	SUBQ      CX, BX
-	MOVQ      (AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z0
-	MOVQ      16(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z3
+	SHRQ      $0x02, SI
+	MOVL      $-1, DI
+	BZHIL     SI, DI, DI
+	KMOVW     DI, K1
+	MOVQ      80(AX), SI
+	SUBQ      DX, SI
+	MOVQ      (AX), DI
+	ADDQ      8(AX), DI
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z3, Z3, Z3
+	MOVQ      32(AX), R8
+	MOVQ      DI, R9
+	TESTL     $0x00000001, R8
+	JEQ       load0Row0Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+load0Row0Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000002, R8
+	JEQ       load0Row1Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z1
+	VMOVUPS   Z1, Z3
+
+load0Row1Tail:
+	ADDQ      24(AX), DI
 	VADDPS    Z3, Z0, Z1
 	VSUBPS    Z3, Z0, Z2
 	VMOVAPS   Z0, Z0
 	VMOVAPS   Z1, Z1
 	VMOVAPS   Z2, Z2
 	VMOVAPS   Z3, Z3
-	MOVQ      8(AX), SI
-	VMOVUPS.Z (SI)(DX*1), K1, Z4
-	MOVQ      24(AX), AX
-	VMOVUPS.Z (AX)(DX*1), K1, Z7
-	VADDPS    Z7, Z4, Z5
-	VSUBPS    Z7, Z4, Z6
-	VMOVAPS   Z4, Z4
-	VMOVAPS   Z5, Z5
-	VMOVAPS   Z6, Z6
-	VMOVAPS   Z7, Z7
-	VMOVUPS   Z0, Z0
+	VXORPS    Z4, Z4, Z4
+	VXORPS    Z7, Z7, Z7
+	MOVQ      40(AX), R8
+	MOVQ      DI, R9
+	TESTL     $0x00000001, R8
+	JEQ       load1Row0Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z4
 	VMOVUPS   Z4, Z4
-	VADDPS    Z4, Z0, Z8
-	VSUBPS    Z4, Z0, Z9
-	ADDQ      CX, BX
-	VMOVUPS   Z0, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z8, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z9, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z4, K1, (BX)(DX*1)
-	VMOVUPS   Z1, Z0
-	VMOVUPS   Z5, Z1
-	VADDPS    Z1, Z0, Z4
-	VSUBPS    Z1, Z0, Z5
-	ADDQ      CX, BX
-	VMOVUPS   Z0, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z4, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z5, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z1, K1, (BX)(DX*1)
-	VMOVUPS   Z2, Z0
-	VMOVUPS   Z6, Z1
-	VADDPS    Z1, Z0, Z2
-	VSUBPS    Z1, Z0, Z4
-	ADDQ      CX, BX
-	VMOVUPS   Z0, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z2, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z4, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z1, K1, (BX)(DX*1)
-	VMOVUPS   Z3, Z0
-	VMOVUPS   Z7, Z1
-	VADDPS    Z1, Z0, Z2
-	VSUBPS    Z1, Z0, Z3
-	ADDQ      CX, BX
-	VMOVUPS   Z0, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z2, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z3, K1, (BX)(DX*1)
-	ADDQ      CX, BX
-	VMOVUPS   Z1, K1, (BX)(DX*1)
+
+load1Row0Tail:
+	ADDQ      CX, R9
+	TESTL     $0x00000002, R8
+	JEQ       load1Row1Tail
+	VMOVUPS.Z (R9)(BX*1), K1, Z5
+	VMOVUPS   Z5, Z7
+
+load1Row1Tail:
+	ADDQ    24(AX), DI
+	VADDPS  Z7, Z4, Z5
+	VSUBPS  Z7, Z4, Z6
+	VMOVAPS Z4, Z4
+	VMOVAPS Z5, Z5
+	VMOVAPS Z6, Z6
+	VMOVAPS Z7, Z7
+	VMOVUPS Z0, Z0
+	VMOVUPS Z4, Z4
+	VADDPS  Z4, Z0, Z8
+	VSUBPS  Z4, Z0, Z9
+	ADDQ    DX, SI
+	VMOVUPS Z0, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z8, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z9, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z4, K1, (SI)(BX*1)
+	VMOVUPS Z1, Z0
+	VMOVUPS Z5, Z1
+	VADDPS  Z1, Z0, Z4
+	VSUBPS  Z1, Z0, Z5
+	ADDQ    DX, SI
+	VMOVUPS Z0, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z4, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z5, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z1, K1, (SI)(BX*1)
+	VMOVUPS Z2, Z0
+	VMOVUPS Z6, Z1
+	VADDPS  Z1, Z0, Z2
+	VSUBPS  Z1, Z0, Z4
+	ADDQ    DX, SI
+	VMOVUPS Z0, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z2, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z4, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z1, K1, (SI)(BX*1)
+	VMOVUPS Z3, Z0
+	VMOVUPS Z7, Z1
+	VADDPS  Z1, Z0, Z2
+	VSUBPS  Z1, Z0, Z3
+	ADDQ    DX, SI
+	VMOVUPS Z0, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z2, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z3, K1, (SI)(BX*1)
+	ADDQ    DX, SI
+	VMOVUPS Z1, K1, (SI)(BX*1)
 
 channelDone:
 	VZEROUPPER
 	RET
 
-// func output2AVX512(args *patchArgs)
+// func output2Of3AVX512(args *patchArgs)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·output2AVX512(SB), NOSPLIT, $0-8
+TEXT ·output2Of3AVX512(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
-	MOVQ 296(AX), CX
-	XORQ DX, DX
+	MOVQ 16(AX), CX
+	MOVQ 88(AX), DX
+	XORQ BX, BX
 	JMP  channelTest
 
 channel:
-	MOVQ    288(AX), BX
-	SUBQ    CX, BX
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z0
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z2
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z4
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z1
+	MOVQ    80(AX), SI
+	SUBQ    DX, SI
+	MOVQ    (AX), DI
+	ADDQ    8(AX), DI
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z0
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z2
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z4
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z1
 	VADDPS  Z4, Z2, Z3
 	VSUBPS  Z4, Z2, Z2
 	VADDPS  Z3, Z0, Z0
 	VADDPS  Z1, Z2, Z1
 	VMOVAPS Z0, Z0
 	VMOVAPS Z1, Z1
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z2
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z4
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z6
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z3
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z2
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z4
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z6
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z3
 	VADDPS  Z6, Z4, Z5
 	VSUBPS  Z6, Z4, Z4
 	VADDPS  Z5, Z2, Z2
 	VADDPS  Z3, Z4, Z3
 	VMOVAPS Z2, Z2
 	VMOVAPS Z3, Z3
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z4
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z6
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z8
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z5
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z4
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z6
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z8
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z5
 	VADDPS  Z8, Z6, Z7
 	VSUBPS  Z8, Z6, Z6
 	VADDPS  Z7, Z4, Z4
 	VADDPS  Z5, Z6, Z5
 	VMOVAPS Z4, Z4
 	VMOVAPS Z5, Z5
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z6
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z8
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z10
-	ADDQ    CX, BX
-	VMOVUPS (BX)(DX*1), Z7
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z6
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z8
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z10
+	ADDQ    DX, SI
+	VMOVUPS (SI)(BX*1), Z7
 	VADDPS  Z10, Z8, Z9
 	VSUBPS  Z10, Z8, Z8
 	VADDPS  Z9, Z6, Z6
@@ -8915,34 +11100,54 @@ channel:
 	VSUBPS  Z4, Z2, Z2
 	VADDPS  Z8, Z0, Z0
 	VADDPS  Z6, Z2, Z2
-	MOVQ    400(AX), BX
-	VMOVUPS (BX)(DX*1), Z4
+	MOVQ    240(AX), SI
+	VMOVUPS (SI)(BX*1), Z4
 	VADDPS  Z4, Z0, Z0
 	VADDPS  Z4, Z2, Z2
-	CMPQ    408(AX), $0x00
+	CMPQ    248(AX), $0x00
 	JEQ     added0
-	MOVQ    416(AX), BX
-	VADDPS  (BX)(DX*1), Z0, Z0
-	MOVQ    432(AX), BX
-	VADDPS  (BX)(DX*1), Z2, Z2
+	MOVQ    DI, SI
+	SUBQ    (AX), SI
+	ADDQ    248(AX), SI
+	MOVQ    32(AX), R8
+	TESTL   $0x00000001, R8
+	JEQ     add0Row0
+	VADDPS  (SI)(BX*1), Z0, Z0
 
+add0Row0:
+	ADDQ   CX, SI
+	TESTL  $0x00000002, R8
+	JEQ    add0Row1
+	VADDPS (SI)(BX*1), Z2, Z2
+
+add0Row1:
 added0:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped0
-	VBROADCASTSS 552(AX), Z4
+	VBROADCASTSS 264(AX), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z2, Z4, Z2
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped0
-	VBROADCASTSS 556(AX), Z4
+	VBROADCASTSS 268(AX), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z2, Z4, Z2
 
 clamped0:
-	MOVQ    (AX), BX
-	VMOVUPS Z0, (BX)(DX*1)
-	MOVQ    16(AX), BX
-	VMOVUPS Z2, (BX)(DX*1)
+	MOVQ    32(AX), SI
+	MOVQ    DI, R8
+	TESTL   $0x00000001, SI
+	JEQ     store0Row0
+	VMOVUPS Z0, (R8)(BX*1)
+
+store0Row0:
+	ADDQ    CX, R8
+	TESTL   $0x00000002, SI
+	JEQ     store0Row1
+	VMOVUPS Z2, (R8)(BX*1)
+
+store0Row1:
+	ADDQ    24(AX), DI
 	VMOVUPS Z1, Z0
 	VMOVUPS Z3, Z1
 	VMOVUPS Z5, Z2
@@ -8951,98 +11156,120 @@ clamped0:
 	VSUBPS  Z2, Z1, Z1
 	VADDPS  Z4, Z0, Z0
 	VADDPS  Z3, Z1, Z1
-	MOVQ    400(AX), BX
-	VMOVUPS (BX)(DX*1), Z2
+	MOVQ    240(AX), SI
+	VMOVUPS (SI)(BX*1), Z2
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z2, Z1, Z1
-	CMPQ    408(AX), $0x00
+	CMPQ    248(AX), $0x00
 	JEQ     added1
-	MOVQ    424(AX), BX
-	VADDPS  (BX)(DX*1), Z0, Z0
-	MOVQ    440(AX), BX
-	VADDPS  (BX)(DX*1), Z1, Z1
+	MOVQ    DI, SI
+	SUBQ    (AX), SI
+	ADDQ    248(AX), SI
+	MOVQ    40(AX), R8
+	TESTL   $0x00000001, R8
+	JEQ     add1Row0
+	VADDPS  (SI)(BX*1), Z0, Z0
 
+add1Row0:
+	ADDQ   CX, SI
+	TESTL  $0x00000002, R8
+	JEQ    add1Row1
+	VADDPS (SI)(BX*1), Z1, Z1
+
+add1Row1:
 added1:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped1
-	VBROADCASTSS 552(AX), Z2
+	VBROADCASTSS 264(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped1
-	VBROADCASTSS 556(AX), Z2
+	VBROADCASTSS 268(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z1, Z2, Z1
 
 clamped1:
-	MOVQ    8(AX), BX
-	VMOVUPS Z0, (BX)(DX*1)
-	MOVQ    24(AX), BX
-	VMOVUPS Z1, (BX)(DX*1)
-	ADDQ    $0x40, DX
+	MOVQ    40(AX), SI
+	MOVQ    DI, R8
+	TESTL   $0x00000001, SI
+	JEQ     store1Row0
+	VMOVUPS Z0, (R8)(BX*1)
+
+store1Row0:
+	ADDQ    CX, R8
+	TESTL   $0x00000002, SI
+	JEQ     store1Row1
+	VMOVUPS Z1, (R8)(BX*1)
+
+store1Row1:
+	ADDQ 24(AX), DI
+	ADDQ $0x40, BX
 
 channelTest:
-	MOVQ      304(AX), BX
-	SUBQ      DX, BX
+	MOVQ      96(AX), SI
+	SUBQ      BX, SI
 	JEQ       channelDone
-	CMPQ      BX, $0x40
+	CMPQ      SI, $0x40
 	JGE       channel
-	SHRQ      $0x02, BX
-	MOVL      $-1, SI
-	BZHIL     BX, SI, SI
-	KMOVW     SI, K1
-	MOVQ      288(AX), BX
-	SUBQ      CX, BX
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z0
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z2
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z4
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z1
+	SHRQ      $0x02, SI
+	MOVL      $-1, DI
+	BZHIL     SI, DI, DI
+	KMOVW     DI, K1
+	MOVQ      80(AX), SI
+	SUBQ      DX, SI
+	MOVQ      (AX), DI
+	ADDQ      8(AX), DI
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z0
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z2
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z4
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z1
 	VADDPS    Z4, Z2, Z3
 	VSUBPS    Z4, Z2, Z2
 	VADDPS    Z3, Z0, Z0
 	VADDPS    Z1, Z2, Z1
 	VMOVAPS   Z0, Z0
 	VMOVAPS   Z1, Z1
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z2
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z4
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z6
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z3
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z2
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z4
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z6
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z3
 	VADDPS    Z6, Z4, Z5
 	VSUBPS    Z6, Z4, Z4
 	VADDPS    Z5, Z2, Z2
 	VADDPS    Z3, Z4, Z3
 	VMOVAPS   Z2, Z2
 	VMOVAPS   Z3, Z3
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z4
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z6
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z8
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z5
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z4
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z6
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z8
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z5
 	VADDPS    Z8, Z6, Z7
 	VSUBPS    Z8, Z6, Z6
 	VADDPS    Z7, Z4, Z4
 	VADDPS    Z5, Z6, Z5
 	VMOVAPS   Z4, Z4
 	VMOVAPS   Z5, Z5
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z6
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z8
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z10
-	ADDQ      CX, BX
-	VMOVUPS.Z (BX)(DX*1), K1, Z7
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z6
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z8
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z10
+	ADDQ      DX, SI
+	VMOVUPS.Z (SI)(BX*1), K1, Z7
 	VADDPS    Z10, Z8, Z9
 	VSUBPS    Z10, Z8, Z8
 	VADDPS    Z9, Z6, Z6
@@ -9057,36 +11284,56 @@ channelTest:
 	VSUBPS    Z4, Z2, Z2
 	VADDPS    Z8, Z0, Z0
 	VADDPS    Z6, Z2, Z2
-	MOVQ      400(AX), CX
-	VMOVUPS.Z (CX)(DX*1), K1, Z4
+	MOVQ      240(AX), DX
+	VMOVUPS.Z (DX)(BX*1), K1, Z4
 	VADDPS    Z4, Z0, Z0
 	VADDPS    Z4, Z2, Z2
-	CMPQ      408(AX), $0x00
+	CMPQ      248(AX), $0x00
 	JEQ       added0Tail
-	MOVQ      416(AX), CX
-	VMOVUPS.Z (CX)(DX*1), K1, Z4
+	MOVQ      DI, DX
+	SUBQ      (AX), DX
+	ADDQ      248(AX), DX
+	MOVQ      32(AX), SI
+	TESTL     $0x00000001, SI
+	JEQ       add0Row0Tail
+	VMOVUPS.Z (DX)(BX*1), K1, Z4
 	VADDPS    Z4, Z0, Z0
-	MOVQ      432(AX), CX
-	VMOVUPS.Z (CX)(DX*1), K1, Z4
+
+add0Row0Tail:
+	ADDQ      CX, DX
+	TESTL     $0x00000002, SI
+	JEQ       add0Row1Tail
+	VMOVUPS.Z (DX)(BX*1), K1, Z4
 	VADDPS    Z4, Z2, Z2
 
+add0Row1Tail:
 added0Tail:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped0Tail
-	VBROADCASTSS 552(AX), Z4
+	VBROADCASTSS 264(AX), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z2, Z4, Z2
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped0Tail
-	VBROADCASTSS 556(AX), Z4
+	VBROADCASTSS 268(AX), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z2, Z4, Z2
 
 clamped0Tail:
-	MOVQ      (AX), CX
-	VMOVUPS   Z0, K1, (CX)(DX*1)
-	MOVQ      16(AX), CX
-	VMOVUPS   Z2, K1, (CX)(DX*1)
+	MOVQ    32(AX), DX
+	MOVQ    DI, SI
+	TESTL   $0x00000001, DX
+	JEQ     store0Row0Tail
+	VMOVUPS Z0, K1, (SI)(BX*1)
+
+store0Row0Tail:
+	ADDQ    CX, SI
+	TESTL   $0x00000002, DX
+	JEQ     store0Row1Tail
+	VMOVUPS Z2, K1, (SI)(BX*1)
+
+store0Row1Tail:
+	ADDQ      24(AX), DI
 	VMOVUPS   Z1, Z0
 	VMOVUPS   Z3, Z1
 	VMOVUPS   Z5, Z2
@@ -9095,321 +11342,524 @@ clamped0Tail:
 	VSUBPS    Z2, Z1, Z1
 	VADDPS    Z4, Z0, Z0
 	VADDPS    Z3, Z1, Z1
-	MOVQ      400(AX), CX
-	VMOVUPS.Z (CX)(DX*1), K1, Z2
+	MOVQ      240(AX), DX
+	VMOVUPS.Z (DX)(BX*1), K1, Z2
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z2, Z1, Z1
-	CMPQ      408(AX), $0x00
+	CMPQ      248(AX), $0x00
 	JEQ       added1Tail
-	MOVQ      424(AX), CX
-	VMOVUPS.Z (CX)(DX*1), K1, Z2
+	MOVQ      DI, DX
+	SUBQ      (AX), DX
+	ADDQ      248(AX), DX
+	MOVQ      40(AX), SI
+	TESTL     $0x00000001, SI
+	JEQ       add1Row0Tail
+	VMOVUPS.Z (DX)(BX*1), K1, Z2
 	VADDPS    Z2, Z0, Z0
-	MOVQ      440(AX), CX
-	VMOVUPS.Z (CX)(DX*1), K1, Z2
+
+add1Row0Tail:
+	ADDQ      CX, DX
+	TESTL     $0x00000002, SI
+	JEQ       add1Row1Tail
+	VMOVUPS.Z (DX)(BX*1), K1, Z2
 	VADDPS    Z2, Z1, Z1
 
+add1Row1Tail:
 added1Tail:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped1Tail
-	VBROADCASTSS 552(AX), Z2
+	VBROADCASTSS 264(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped1Tail
-	VBROADCASTSS 556(AX), Z2
+	VBROADCASTSS 268(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z1, Z2, Z1
 
 clamped1Tail:
-	MOVQ    8(AX), CX
-	VMOVUPS Z0, K1, (CX)(DX*1)
-	MOVQ    24(AX), AX
-	VMOVUPS Z1, K1, (AX)(DX*1)
+	MOVQ    40(AX), DX
+	MOVQ    DI, SI
+	TESTL   $0x00000001, DX
+	JEQ     store1Row0Tail
+	VMOVUPS Z0, K1, (SI)(BX*1)
+
+store1Row0Tail:
+	ADDQ    CX, SI
+	TESTL   $0x00000002, DX
+	JEQ     store1Row1Tail
+	VMOVUPS Z1, K1, (SI)(BX*1)
+
+store1Row1Tail:
+	ADDQ 24(AX), DI
 
 channelDone:
 	VZEROUPPER
 	RET
 
-// func weigh2AVX512(args *patchArgs)
+// func weigh2Of3AVX512(args *patchArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·weigh2AVX512(SB), NOSPLIT, $0-8
+TEXT ·weigh2Of3AVX512(SB), NOSPLIT, $0-8
 	MOVQ   args+0(FP), AX
+	MOVQ   16(AX), CX
 	VXORPS Z0, Z0, Z0
-	MOVQ   312(AX), CX
-	MOVQ   320(AX), DX
-	MOVQ   (AX), BX
+	MOVQ   (AX), DX
+	ADDQ   8(AX), DX
+	MOVQ   104(AX), BX
+	MOVQ   112(AX), SI
 	VXORPS Z1, Z1, Z1
-	MOVQ   8(AX), SI
 	VXORPS Z2, Z2, Z2
-	MOVQ   16(AX), DI
 	VXORPS Z3, Z3, Z3
-	MOVQ   24(AX), R8
 	VXORPS Z4, Z4, Z4
-	XORQ   R9, R9
-	JMP    row0Test
+	XORQ   DI, DI
+	JMP    column0Test
 
-row0:
-	VMOVUPS     (DX)(R9*1), Z5
-	VMOVUPS     (BX)(R9*1), Z6
-	VANDPS.BCST word7fffffff<>+0(SB), Z6, Z6
-	VFMADD231PS Z5, Z6, Z1
-	VMOVUPS     (SI)(R9*1), Z7
+column0:
+	VMOVUPS     (SI)(DI*1), Z5
+	VXORPS      Z6, Z6, Z6
+	MOVQ        32(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh0Row0
+	VMOVUPS     (R9)(DI*1), Z7
+	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
+	VFMADD231PS Z5, Z7, Z1
+	VMAXPS      Z7, Z6, Z6
+
+weigh0Row0:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh0Row1
+	VMOVUPS     (R9)(DI*1), Z7
 	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
 	VFMADD231PS Z5, Z7, Z2
 	VMAXPS      Z7, Z6, Z6
-	VMOVUPS     (DI)(R9*1), Z7
+
+weigh0Row1:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh0Row2
+	VMOVUPS     (R9)(DI*1), Z7
 	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
 	VFMADD231PS Z5, Z7, Z3
 	VMAXPS      Z7, Z6, Z6
-	VMOVUPS     (R8)(R9*1), Z7
+
+weigh0Row2:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh0Row3
+	VMOVUPS     (R9)(DI*1), Z7
 	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
 	VFMADD231PS Z5, Z7, Z4
 	VMAXPS      Z7, Z6, Z6
-	VMULPS      (CX)(R9*1), Z6, Z6
-	VMAXPS      Z6, Z0, Z0
-	ADDQ        $0x40, R9
 
-row0Test:
-	MOVQ        304(AX), R10
-	SUBQ        R9, R10
-	JEQ         row0Done
-	CMPQ        R10, $0x40
-	JGE         row0
-	SHRQ        $0x02, R10
-	MOVL        $-1, R11
-	BZHIL       R10, R11, R11
-	KMOVW       R11, K1
-	VMOVUPS.Z   (DX)(R9*1), K1, Z5
-	VMOVUPS.Z   (BX)(R9*1), K1, Z6
-	VANDPS.BCST word7fffffff<>+0(SB), Z6, Z6
-	VFMADD231PS Z5, Z6, Z1
-	VMOVUPS.Z   (SI)(R9*1), K1, Z7
+weigh0Row3:
+	VMULPS (BX)(DI*1), Z6, Z6
+	VMAXPS Z6, Z0, Z0
+	ADDQ   $0x40, DI
+
+column0Test:
+	MOVQ        96(AX), R8
+	SUBQ        DI, R8
+	JEQ         column0Done
+	CMPQ        R8, $0x40
+	JGE         column0
+	SHRQ        $0x02, R8
+	MOVL        $-1, R9
+	BZHIL       R8, R9, R9
+	KMOVW       R9, K1
+	VMOVUPS.Z   (SI)(DI*1), K1, Z5
+	VXORPS      Z6, Z6, Z6
+	MOVQ        32(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh0Row0Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z7
+	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
+	VFMADD231PS Z5, Z7, Z1
+	VMAXPS      Z7, Z6, Z6
+
+weigh0Row0Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh0Row1Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z7
 	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
 	VFMADD231PS Z5, Z7, Z2
 	VMAXPS      Z7, Z6, Z6
-	VMOVUPS.Z   (DI)(R9*1), K1, Z7
+
+weigh0Row1Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh0Row2Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z7
 	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
 	VFMADD231PS Z5, Z7, Z3
 	VMAXPS      Z7, Z6, Z6
-	VMOVUPS.Z   (R8)(R9*1), K1, Z7
+
+weigh0Row2Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh0Row3Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z7
 	VANDPS.BCST word7fffffff<>+0(SB), Z7, Z7
 	VFMADD231PS Z5, Z7, Z4
 	VMAXPS      Z7, Z6, Z6
-	VMOVUPS.Z   (CX)(R9*1), K1, Z5
-	VMULPS      Z5, Z6, Z6
-	VMAXPS      Z6, Z0, Z0
 
-row0Done:
+weigh0Row3Tail:
+	VMOVUPS.Z (BX)(DI*1), K1, Z5
+	VMULPS    Z5, Z6, Z6
+	VMAXPS    Z6, Z0, Z0
+
+column0Done:
+	ADDQ    24(AX), DX
+	VMOVUPS Z1, Z1
 	VADDPS  Z2, Z1, Z1
 	VADDPS  Z3, Z1, Z1
 	VMOVAPS Z1, Z1
+	VMOVUPS Z2, Z2
 	VADDPS  Z3, Z2, Z2
 	VADDPS  Z4, Z2, Z2
 	VMOVAPS Z2, Z2
-	MOVQ    32(AX), BX
 	VXORPS  Z3, Z3, Z3
-	MOVQ    40(AX), SI
 	VXORPS  Z4, Z4, Z4
-	MOVQ    48(AX), DI
 	VXORPS  Z5, Z5, Z5
-	MOVQ    56(AX), R8
 	VXORPS  Z6, Z6, Z6
-	XORQ    R9, R9
-	JMP     row1Test
+	XORQ    DI, DI
+	JMP     column1Test
 
-row1:
-	VMOVUPS     (DX)(R9*1), Z7
-	VMOVUPS     (BX)(R9*1), Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z3
-	VMOVUPS     (SI)(R9*1), Z9
+column1:
+	VMOVUPS     (SI)(DI*1), Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        40(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh1Row0
+	VMOVUPS     (R9)(DI*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+
+weigh1Row0:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh1Row1
+	VMOVUPS     (R9)(DI*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (DI)(R9*1), Z9
+
+weigh1Row1:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh1Row2
+	VMOVUPS     (R9)(DI*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R8)(R9*1), Z9
+
+weigh1Row2:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh1Row3
+	VMOVUPS     (R9)(DI*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMULPS      (CX)(R9*1), Z8, Z8
-	VMAXPS      Z8, Z0, Z0
-	ADDQ        $0x40, R9
 
-row1Test:
-	MOVQ        304(AX), R10
-	SUBQ        R9, R10
-	JEQ         row1Done
-	CMPQ        R10, $0x40
-	JGE         row1
-	SHRQ        $0x02, R10
-	MOVL        $-1, R11
-	BZHIL       R10, R11, R11
-	KMOVW       R11, K1
-	VMOVUPS.Z   (DX)(R9*1), K1, Z7
-	VMOVUPS.Z   (BX)(R9*1), K1, Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z3
-	VMOVUPS.Z   (SI)(R9*1), K1, Z9
+weigh1Row3:
+	VMULPS (BX)(DI*1), Z8, Z8
+	VMAXPS Z8, Z0, Z0
+	ADDQ   $0x40, DI
+
+column1Test:
+	MOVQ        96(AX), R8
+	SUBQ        DI, R8
+	JEQ         column1Done
+	CMPQ        R8, $0x40
+	JGE         column1
+	SHRQ        $0x02, R8
+	MOVL        $-1, R9
+	BZHIL       R8, R9, R9
+	KMOVW       R9, K1
+	VMOVUPS.Z   (SI)(DI*1), K1, Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        40(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh1Row0Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+
+weigh1Row0Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh1Row1Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (DI)(R9*1), K1, Z9
+
+weigh1Row1Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh1Row2Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R8)(R9*1), K1, Z9
+
+weigh1Row2Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh1Row3Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (CX)(R9*1), K1, Z7
-	VMULPS      Z7, Z8, Z8
-	VMAXPS      Z8, Z0, Z0
 
-row1Done:
+weigh1Row3Tail:
+	VMOVUPS.Z (BX)(DI*1), K1, Z7
+	VMULPS    Z7, Z8, Z8
+	VMAXPS    Z8, Z0, Z0
+
+column1Done:
+	ADDQ    24(AX), DX
+	VMOVUPS Z3, Z3
 	VADDPS  Z4, Z3, Z3
 	VADDPS  Z5, Z3, Z3
 	VMOVAPS Z3, Z3
+	VMOVUPS Z4, Z4
 	VADDPS  Z5, Z4, Z4
 	VADDPS  Z6, Z4, Z4
 	VMOVAPS Z4, Z4
-	MOVQ    64(AX), BX
 	VXORPS  Z5, Z5, Z5
-	MOVQ    72(AX), SI
 	VXORPS  Z6, Z6, Z6
-	MOVQ    80(AX), DI
 	VXORPS  Z7, Z7, Z7
-	MOVQ    88(AX), R8
 	VXORPS  Z8, Z8, Z8
-	XORQ    R9, R9
-	JMP     row2Test
+	XORQ    DI, DI
+	JMP     column2Test
 
-row2:
-	VMOVUPS     (DX)(R9*1), Z9
-	VMOVUPS     (BX)(R9*1), Z10
-	VANDPS.BCST word7fffffff<>+0(SB), Z10, Z10
-	VFMADD231PS Z9, Z10, Z5
-	VMOVUPS     (SI)(R9*1), Z11
+column2:
+	VMOVUPS     (SI)(DI*1), Z9
+	VXORPS      Z10, Z10, Z10
+	MOVQ        48(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh2Row0
+	VMOVUPS     (R9)(DI*1), Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z5
+	VMAXPS      Z11, Z10, Z10
+
+weigh2Row0:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh2Row1
+	VMOVUPS     (R9)(DI*1), Z11
 	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
 	VFMADD231PS Z9, Z11, Z6
 	VMAXPS      Z11, Z10, Z10
-	VMOVUPS     (DI)(R9*1), Z11
+
+weigh2Row1:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh2Row2
+	VMOVUPS     (R9)(DI*1), Z11
 	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
 	VFMADD231PS Z9, Z11, Z7
 	VMAXPS      Z11, Z10, Z10
-	VMOVUPS     (R8)(R9*1), Z11
+
+weigh2Row2:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh2Row3
+	VMOVUPS     (R9)(DI*1), Z11
 	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
 	VFMADD231PS Z9, Z11, Z8
 	VMAXPS      Z11, Z10, Z10
-	VMULPS      (CX)(R9*1), Z10, Z10
-	VMAXPS      Z10, Z0, Z0
-	ADDQ        $0x40, R9
 
-row2Test:
-	MOVQ        304(AX), R10
-	SUBQ        R9, R10
-	JEQ         row2Done
-	CMPQ        R10, $0x40
-	JGE         row2
-	SHRQ        $0x02, R10
-	MOVL        $-1, R11
-	BZHIL       R10, R11, R11
-	KMOVW       R11, K1
-	VMOVUPS.Z   (DX)(R9*1), K1, Z9
-	VMOVUPS.Z   (BX)(R9*1), K1, Z10
-	VANDPS.BCST word7fffffff<>+0(SB), Z10, Z10
-	VFMADD231PS Z9, Z10, Z5
-	VMOVUPS.Z   (SI)(R9*1), K1, Z11
+weigh2Row3:
+	VMULPS (BX)(DI*1), Z10, Z10
+	VMAXPS Z10, Z0, Z0
+	ADDQ   $0x40, DI
+
+column2Test:
+	MOVQ        96(AX), R8
+	SUBQ        DI, R8
+	JEQ         column2Done
+	CMPQ        R8, $0x40
+	JGE         column2
+	SHRQ        $0x02, R8
+	MOVL        $-1, R9
+	BZHIL       R8, R9, R9
+	KMOVW       R9, K1
+	VMOVUPS.Z   (SI)(DI*1), K1, Z9
+	VXORPS      Z10, Z10, Z10
+	MOVQ        48(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh2Row0Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z5
+	VMAXPS      Z11, Z10, Z10
+
+weigh2Row0Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh2Row1Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z11
 	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
 	VFMADD231PS Z9, Z11, Z6
 	VMAXPS      Z11, Z10, Z10
-	VMOVUPS.Z   (DI)(R9*1), K1, Z11
+
+weigh2Row1Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh2Row2Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z11
 	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
 	VFMADD231PS Z9, Z11, Z7
 	VMAXPS      Z11, Z10, Z10
-	VMOVUPS.Z   (R8)(R9*1), K1, Z11
+
+weigh2Row2Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh2Row3Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z11
 	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
 	VFMADD231PS Z9, Z11, Z8
 	VMAXPS      Z11, Z10, Z10
-	VMOVUPS.Z   (CX)(R9*1), K1, Z9
-	VMULPS      Z9, Z10, Z10
-	VMAXPS      Z10, Z0, Z0
 
-row2Done:
+weigh2Row3Tail:
+	VMOVUPS.Z (BX)(DI*1), K1, Z9
+	VMULPS    Z9, Z10, Z10
+	VMAXPS    Z10, Z0, Z0
+
+column2Done:
+	ADDQ    24(AX), DX
+	VMOVUPS Z5, Z5
 	VADDPS  Z6, Z5, Z5
 	VADDPS  Z7, Z5, Z5
 	VMOVAPS Z5, Z5
+	VMOVUPS Z6, Z6
 	VADDPS  Z7, Z6, Z6
 	VADDPS  Z8, Z6, Z6
 	VMOVAPS Z6, Z6
-	MOVQ    96(AX), BX
 	VXORPS  Z7, Z7, Z7
-	MOVQ    104(AX), SI
 	VXORPS  Z8, Z8, Z8
-	MOVQ    112(AX), DI
 	VXORPS  Z9, Z9, Z9
-	MOVQ    120(AX), R8
 	VXORPS  Z10, Z10, Z10
-	XORQ    R9, R9
-	JMP     row3Test
+	XORQ    DI, DI
+	JMP     column3Test
 
-row3:
-	VMOVUPS     (DX)(R9*1), Z11
-	VMOVUPS     (BX)(R9*1), Z12
-	VANDPS.BCST word7fffffff<>+0(SB), Z12, Z12
-	VFMADD231PS Z11, Z12, Z7
-	VMOVUPS     (SI)(R9*1), Z13
+column3:
+	VMOVUPS     (SI)(DI*1), Z11
+	VXORPS      Z12, Z12, Z12
+	MOVQ        56(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh3Row0
+	VMOVUPS     (R9)(DI*1), Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z7
+	VMAXPS      Z13, Z12, Z12
+
+weigh3Row0:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh3Row1
+	VMOVUPS     (R9)(DI*1), Z13
 	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
 	VFMADD231PS Z11, Z13, Z8
 	VMAXPS      Z13, Z12, Z12
-	VMOVUPS     (DI)(R9*1), Z13
+
+weigh3Row1:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh3Row2
+	VMOVUPS     (R9)(DI*1), Z13
 	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
 	VFMADD231PS Z11, Z13, Z9
 	VMAXPS      Z13, Z12, Z12
-	VMOVUPS     (R8)(R9*1), Z13
+
+weigh3Row2:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh3Row3
+	VMOVUPS     (R9)(DI*1), Z13
 	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
 	VFMADD231PS Z11, Z13, Z10
 	VMAXPS      Z13, Z12, Z12
-	VMULPS      (CX)(R9*1), Z12, Z12
-	VMAXPS      Z12, Z0, Z0
-	ADDQ        $0x40, R9
 
-row3Test:
-	MOVQ        304(AX), R10
-	SUBQ        R9, R10
-	JEQ         row3Done
-	CMPQ        R10, $0x40
-	JGE         row3
-	SHRQ        $0x02, R10
-	MOVL        $-1, R11
-	BZHIL       R10, R11, R11
-	KMOVW       R11, K1
-	VMOVUPS.Z   (DX)(R9*1), K1, Z11
-	VMOVUPS.Z   (BX)(R9*1), K1, Z12
-	VANDPS.BCST word7fffffff<>+0(SB), Z12, Z12
-	VFMADD231PS Z11, Z12, Z7
-	VMOVUPS.Z   (SI)(R9*1), K1, Z13
+weigh3Row3:
+	VMULPS (BX)(DI*1), Z12, Z12
+	VMAXPS Z12, Z0, Z0
+	ADDQ   $0x40, DI
+
+column3Test:
+	MOVQ        96(AX), R8
+	SUBQ        DI, R8
+	JEQ         column3Done
+	CMPQ        R8, $0x40
+	JGE         column3
+	SHRQ        $0x02, R8
+	MOVL        $-1, R9
+	BZHIL       R8, R9, R9
+	KMOVW       R9, K1
+	VMOVUPS.Z   (SI)(DI*1), K1, Z11
+	VXORPS      Z12, Z12, Z12
+	MOVQ        56(AX), SI
+	MOVQ        DX, R8
+	TESTL       $0x00000001, SI
+	JEQ         weigh3Row0Tail
+	VMOVUPS.Z   (R8)(DI*1), K1, Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z7
+	VMAXPS      Z13, Z12, Z12
+
+weigh3Row0Tail:
+	ADDQ        CX, R8
+	TESTL       $0x00000002, SI
+	JEQ         weigh3Row1Tail
+	VMOVUPS.Z   (R8)(DI*1), K1, Z13
 	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
 	VFMADD231PS Z11, Z13, Z8
 	VMAXPS      Z13, Z12, Z12
-	VMOVUPS.Z   (DI)(R9*1), K1, Z13
+
+weigh3Row1Tail:
+	ADDQ        CX, R8
+	TESTL       $0x00000004, SI
+	JEQ         weigh3Row2Tail
+	VMOVUPS.Z   (R8)(DI*1), K1, Z13
 	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
 	VFMADD231PS Z11, Z13, Z9
 	VMAXPS      Z13, Z12, Z12
-	VMOVUPS.Z   (R8)(R9*1), K1, Z13
+
+weigh3Row2Tail:
+	ADDQ        CX, R8
+	TESTL       $0x00000008, SI
+	JEQ         weigh3Row3Tail
+	VMOVUPS.Z   (R8)(DI*1), K1, Z13
 	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
 	VFMADD231PS Z11, Z13, Z10
 	VMAXPS      Z13, Z12, Z12
-	VMOVUPS.Z   (CX)(R9*1), K1, Z11
-	VMULPS      Z11, Z12, Z12
-	VMAXPS      Z12, Z0, Z0
 
-row3Done:
+weigh3Row3Tail:
+	VMOVUPS.Z (BX)(DI*1), K1, Z11
+	VMULPS    Z11, Z12, Z12
+	VMAXPS    Z12, Z0, Z0
+
+column3Done:
+	ADDQ       24(AX), DX
+	VMOVUPS    Z7, Z7
 	VADDPS     Z8, Z7, Z7
 	VADDPS     Z9, Z7, Z7
 	VMOVAPS    Z7, Z7
+	VMOVUPS    Z8, Z8
 	VADDPS     Z9, Z8, Z8
 	VADDPS     Z10, Z8, Z8
 	VMOVAPS    Z8, Z8
@@ -9421,86 +11871,99 @@ row3Done:
 	VMAXPS     Z9, Z0, Z9
 	VPERMILPS  $0xb1, Z9, Z0
 	VMAXPS     Z0, Z9, Z0
-	VMOVSS     X0, 328(AX)
+	VMOVSS     X0, 120(AX)
 	VMOVUPS    Z1, Z0
 	VADDPS     Z3, Z0, Z0
 	VADDPS     Z5, Z0, Z0
+	VMOVUPS    Z2, Z1
+	VADDPS     Z4, Z1, Z1
+	VADDPS     Z6, Z1, Z1
+	VMOVUPS    Z3, Z2
+	VADDPS     Z5, Z2, Z2
+	VADDPS     Z7, Z2, Z2
+	VMOVUPS    Z4, Z3
+	VADDPS     Z6, Z3, Z3
+	VADDPS     Z8, Z3, Z3
+	VUNPCKLPS  Z1, Z0, Z4
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VUNPCKLPS  Z3, Z2, Z1
+	VUNPCKHPS  Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 332(AX)
-	VMOVUPS    Z2, Z0
-	VADDPS     Z4, Z0, Z0
-	VADDPS     Z6, Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 336(AX)
-	VMOVUPS    Z3, Z0
-	VADDPS     Z5, Z0, Z0
-	VADDPS     Z7, Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 340(AX)
-	VMOVUPS    Z4, Z0
-	VADDPS     Z6, Z0, Z0
-	VADDPS     Z8, Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 344(AX)
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 124(AX)
 	VZEROUPPER
 	RET
 
 DATA word7fffffff<>+0(SB)/4, $0x7fffffff
 GLOBL word7fffffff<>(SB), RODATA|NOPTR, $4
 
-// func input4AVX512(args *patchArgs)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·input4AVX512(SB), $2368-8
+// func input6AVX512(args *patchArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·input6AVX512(SB), $2368-8
 	MOVQ args+0(FP), AX
-	LEAQ 64(SP), CX
-	ANDQ $-64, CX
-	MOVQ 296(AX), DX
-	XORQ BX, BX
+	MOVQ 16(AX), CX
+	LEAQ 64(SP), DX
+	ANDQ $-64, DX
+	MOVQ 88(AX), BX
+	XORQ SI, SI
 	JMP  channelTest
 
 channel:
-	MOVQ             288(AX), SI
-	SUBQ             DX, SI
-	MOVQ             (AX), DI
-	VMOVUPS          (DI)(BX*1), Z0
-	MOVQ             48(AX), DI
-	VMOVUPS          (DI)(BX*1), Z1
-	MOVQ             96(AX), DI
-	VMOVUPS          (DI)(BX*1), Z2
-	MOVQ             144(AX), DI
-	VMOVUPS          (DI)(BX*1), Z3
-	MOVQ             192(AX), DI
-	VMOVUPS          (DI)(BX*1), Z4
-	MOVQ             240(AX), DI
-	VMOVUPS          (DI)(BX*1), Z5
+	MOVQ    80(AX), DI
+	SUBQ    BX, DI
+	MOVQ    (AX), R8
+	ADDQ    8(AX), R8
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	MOVQ    32(AX), R9
+	MOVQ    R8, R10
+	TESTL   $0x00000001, R9
+	JEQ     load0Row0
+	VMOVUPS (R10)(SI*1), Z0
+
+load0Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load0Row1
+	VMOVUPS (R10)(SI*1), Z1
+
+load0Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load0Row2
+	VMOVUPS (R10)(SI*1), Z2
+
+load0Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load0Row3
+	VMOVUPS (R10)(SI*1), Z3
+
+load0Row3:
+	ADDQ    CX, R10
+	TESTL   $0x00000010, R9
+	JEQ     load0Row4
+	VMOVUPS (R10)(SI*1), Z4
+
+load0Row4:
+	ADDQ    CX, R10
+	TESTL   $0x00000020, R9
+	JEQ     load0Row5
+	VMOVUPS (R10)(SI*1), Z5
+
+load0Row5:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -9525,24 +11988,56 @@ channel:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	VMOVAPS          Z6, (CX)
-	VMOVAPS          Z8, 64(CX)
-	VMOVAPS          Z0, 128(CX)
-	VMOVAPS          Z7, 192(CX)
-	VMOVAPS          Z4, 256(CX)
-	VMOVAPS          Z2, 320(CX)
-	MOVQ             8(AX), DI
-	VMOVUPS          (DI)(BX*1), Z0
-	MOVQ             56(AX), DI
-	VMOVUPS          (DI)(BX*1), Z1
-	MOVQ             104(AX), DI
-	VMOVUPS          (DI)(BX*1), Z2
-	MOVQ             152(AX), DI
-	VMOVUPS          (DI)(BX*1), Z3
-	MOVQ             200(AX), DI
-	VMOVUPS          (DI)(BX*1), Z4
-	MOVQ             248(AX), DI
-	VMOVUPS          (DI)(BX*1), Z5
+	VMOVAPS          Z6, (DX)
+	VMOVAPS          Z8, 64(DX)
+	VMOVAPS          Z0, 128(DX)
+	VMOVAPS          Z7, 192(DX)
+	VMOVAPS          Z4, 256(DX)
+	VMOVAPS          Z2, 320(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	VXORPS           Z4, Z4, Z4
+	VXORPS           Z5, Z5, Z5
+	MOVQ             40(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load1Row0
+	VMOVUPS          (R10)(SI*1), Z0
+
+load1Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load1Row1
+	VMOVUPS (R10)(SI*1), Z1
+
+load1Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load1Row2
+	VMOVUPS (R10)(SI*1), Z2
+
+load1Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load1Row3
+	VMOVUPS (R10)(SI*1), Z3
+
+load1Row3:
+	ADDQ    CX, R10
+	TESTL   $0x00000010, R9
+	JEQ     load1Row4
+	VMOVUPS (R10)(SI*1), Z4
+
+load1Row4:
+	ADDQ    CX, R10
+	TESTL   $0x00000020, R9
+	JEQ     load1Row5
+	VMOVUPS (R10)(SI*1), Z5
+
+load1Row5:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -9567,24 +12062,56 @@ channel:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	VMOVAPS          Z6, 384(CX)
-	VMOVAPS          Z8, 448(CX)
-	VMOVAPS          Z0, 512(CX)
-	VMOVAPS          Z7, 576(CX)
-	VMOVAPS          Z4, 640(CX)
-	VMOVAPS          Z2, 704(CX)
-	MOVQ             16(AX), DI
-	VMOVUPS          (DI)(BX*1), Z0
-	MOVQ             64(AX), DI
-	VMOVUPS          (DI)(BX*1), Z1
-	MOVQ             112(AX), DI
-	VMOVUPS          (DI)(BX*1), Z2
-	MOVQ             160(AX), DI
-	VMOVUPS          (DI)(BX*1), Z3
-	MOVQ             208(AX), DI
-	VMOVUPS          (DI)(BX*1), Z4
-	MOVQ             256(AX), DI
-	VMOVUPS          (DI)(BX*1), Z5
+	VMOVAPS          Z6, 384(DX)
+	VMOVAPS          Z8, 448(DX)
+	VMOVAPS          Z0, 512(DX)
+	VMOVAPS          Z7, 576(DX)
+	VMOVAPS          Z4, 640(DX)
+	VMOVAPS          Z2, 704(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	VXORPS           Z4, Z4, Z4
+	VXORPS           Z5, Z5, Z5
+	MOVQ             48(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load2Row0
+	VMOVUPS          (R10)(SI*1), Z0
+
+load2Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load2Row1
+	VMOVUPS (R10)(SI*1), Z1
+
+load2Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load2Row2
+	VMOVUPS (R10)(SI*1), Z2
+
+load2Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load2Row3
+	VMOVUPS (R10)(SI*1), Z3
+
+load2Row3:
+	ADDQ    CX, R10
+	TESTL   $0x00000010, R9
+	JEQ     load2Row4
+	VMOVUPS (R10)(SI*1), Z4
+
+load2Row4:
+	ADDQ    CX, R10
+	TESTL   $0x00000020, R9
+	JEQ     load2Row5
+	VMOVUPS (R10)(SI*1), Z5
+
+load2Row5:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -9609,24 +12136,56 @@ channel:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	VMOVAPS          Z6, 768(CX)
-	VMOVAPS          Z8, 832(CX)
-	VMOVAPS          Z0, 896(CX)
-	VMOVAPS          Z7, 960(CX)
-	VMOVAPS          Z4, 1024(CX)
-	VMOVAPS          Z2, 1088(CX)
-	MOVQ             24(AX), DI
-	VMOVUPS          (DI)(BX*1), Z0
-	MOVQ             72(AX), DI
-	VMOVUPS          (DI)(BX*1), Z1
-	MOVQ             120(AX), DI
-	VMOVUPS          (DI)(BX*1), Z2
-	MOVQ             168(AX), DI
-	VMOVUPS          (DI)(BX*1), Z3
-	MOVQ             216(AX), DI
-	VMOVUPS          (DI)(BX*1), Z4
-	MOVQ             264(AX), DI
-	VMOVUPS          (DI)(BX*1), Z5
+	VMOVAPS          Z6, 768(DX)
+	VMOVAPS          Z8, 832(DX)
+	VMOVAPS          Z0, 896(DX)
+	VMOVAPS          Z7, 960(DX)
+	VMOVAPS          Z4, 1024(DX)
+	VMOVAPS          Z2, 1088(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	VXORPS           Z4, Z4, Z4
+	VXORPS           Z5, Z5, Z5
+	MOVQ             56(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load3Row0
+	VMOVUPS          (R10)(SI*1), Z0
+
+load3Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load3Row1
+	VMOVUPS (R10)(SI*1), Z1
+
+load3Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load3Row2
+	VMOVUPS (R10)(SI*1), Z2
+
+load3Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load3Row3
+	VMOVUPS (R10)(SI*1), Z3
+
+load3Row3:
+	ADDQ    CX, R10
+	TESTL   $0x00000010, R9
+	JEQ     load3Row4
+	VMOVUPS (R10)(SI*1), Z4
+
+load3Row4:
+	ADDQ    CX, R10
+	TESTL   $0x00000020, R9
+	JEQ     load3Row5
+	VMOVUPS (R10)(SI*1), Z5
+
+load3Row5:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -9651,24 +12210,56 @@ channel:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	VMOVAPS          Z6, 1152(CX)
-	VMOVAPS          Z8, 1216(CX)
-	VMOVAPS          Z0, 1280(CX)
-	VMOVAPS          Z7, 1344(CX)
-	VMOVAPS          Z4, 1408(CX)
-	VMOVAPS          Z2, 1472(CX)
-	MOVQ             32(AX), DI
-	VMOVUPS          (DI)(BX*1), Z0
-	MOVQ             80(AX), DI
-	VMOVUPS          (DI)(BX*1), Z1
-	MOVQ             128(AX), DI
-	VMOVUPS          (DI)(BX*1), Z2
-	MOVQ             176(AX), DI
-	VMOVUPS          (DI)(BX*1), Z3
-	MOVQ             224(AX), DI
-	VMOVUPS          (DI)(BX*1), Z4
-	MOVQ             272(AX), DI
-	VMOVUPS          (DI)(BX*1), Z5
+	VMOVAPS          Z6, 1152(DX)
+	VMOVAPS          Z8, 1216(DX)
+	VMOVAPS          Z0, 1280(DX)
+	VMOVAPS          Z7, 1344(DX)
+	VMOVAPS          Z4, 1408(DX)
+	VMOVAPS          Z2, 1472(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	VXORPS           Z4, Z4, Z4
+	VXORPS           Z5, Z5, Z5
+	MOVQ             64(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load4Row0
+	VMOVUPS          (R10)(SI*1), Z0
+
+load4Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load4Row1
+	VMOVUPS (R10)(SI*1), Z1
+
+load4Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load4Row2
+	VMOVUPS (R10)(SI*1), Z2
+
+load4Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load4Row3
+	VMOVUPS (R10)(SI*1), Z3
+
+load4Row3:
+	ADDQ    CX, R10
+	TESTL   $0x00000010, R9
+	JEQ     load4Row4
+	VMOVUPS (R10)(SI*1), Z4
+
+load4Row4:
+	ADDQ    CX, R10
+	TESTL   $0x00000020, R9
+	JEQ     load4Row5
+	VMOVUPS (R10)(SI*1), Z5
+
+load4Row5:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -9693,24 +12284,56 @@ channel:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	VMOVAPS          Z6, 1536(CX)
-	VMOVAPS          Z8, 1600(CX)
-	VMOVAPS          Z0, 1664(CX)
-	VMOVAPS          Z7, 1728(CX)
-	VMOVAPS          Z4, 1792(CX)
-	VMOVAPS          Z2, 1856(CX)
-	MOVQ             40(AX), DI
-	VMOVUPS          (DI)(BX*1), Z0
-	MOVQ             88(AX), DI
-	VMOVUPS          (DI)(BX*1), Z1
-	MOVQ             136(AX), DI
-	VMOVUPS          (DI)(BX*1), Z2
-	MOVQ             184(AX), DI
-	VMOVUPS          (DI)(BX*1), Z3
-	MOVQ             232(AX), DI
-	VMOVUPS          (DI)(BX*1), Z4
-	MOVQ             280(AX), DI
-	VMOVUPS          (DI)(BX*1), Z5
+	VMOVAPS          Z6, 1536(DX)
+	VMOVAPS          Z8, 1600(DX)
+	VMOVAPS          Z0, 1664(DX)
+	VMOVAPS          Z7, 1728(DX)
+	VMOVAPS          Z4, 1792(DX)
+	VMOVAPS          Z2, 1856(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	VXORPS           Z4, Z4, Z4
+	VXORPS           Z5, Z5, Z5
+	MOVQ             72(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load5Row0
+	VMOVUPS          (R10)(SI*1), Z0
+
+load5Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load5Row1
+	VMOVUPS (R10)(SI*1), Z1
+
+load5Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load5Row2
+	VMOVUPS (R10)(SI*1), Z2
+
+load5Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load5Row3
+	VMOVUPS (R10)(SI*1), Z3
+
+load5Row3:
+	ADDQ    CX, R10
+	TESTL   $0x00000010, R9
+	JEQ     load5Row4
+	VMOVUPS (R10)(SI*1), Z4
+
+load5Row4:
+	ADDQ    CX, R10
+	TESTL   $0x00000020, R9
+	JEQ     load5Row5
+	VMOVUPS (R10)(SI*1), Z5
+
+load5Row5:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -9735,18 +12358,18 @@ channel:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	VMOVAPS          Z6, 1920(CX)
-	VMOVAPS          Z8, 1984(CX)
-	VMOVAPS          Z0, 2048(CX)
-	VMOVAPS          Z7, 2112(CX)
-	VMOVAPS          Z4, 2176(CX)
-	VMOVAPS          Z2, 2240(CX)
-	VMOVUPS          (CX), Z0
-	VMOVUPS          384(CX), Z1
-	VMOVUPS          768(CX), Z2
-	VMOVUPS          1152(CX), Z3
-	VMOVUPS          1536(CX), Z4
-	VMOVUPS          1920(CX), Z5
+	VMOVAPS          Z6, 1920(DX)
+	VMOVAPS          Z8, 1984(DX)
+	VMOVAPS          Z0, 2048(DX)
+	VMOVAPS          Z7, 2112(DX)
+	VMOVAPS          Z4, 2176(DX)
+	VMOVAPS          Z2, 2240(DX)
+	VMOVUPS          (DX), Z0
+	VMOVUPS          384(DX), Z1
+	VMOVUPS          768(DX), Z2
+	VMOVUPS          1152(DX), Z3
+	VMOVUPS          1536(DX), Z4
+	VMOVUPS          1920(DX), Z5
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -9771,24 +12394,24 @@ channel:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	ADDQ             DX, SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z8, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z7, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, (SI)(BX*1)
-	VMOVUPS          64(CX), Z0
-	VMOVUPS          448(CX), Z1
-	VMOVUPS          832(CX), Z2
-	VMOVUPS          1216(CX), Z3
-	VMOVUPS          1600(CX), Z4
-	VMOVUPS          1984(CX), Z5
+	ADDQ             BX, DI
+	VMOVUPS          Z6, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z8, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z0, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z7, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, (DI)(SI*1)
+	VMOVUPS          64(DX), Z0
+	VMOVUPS          448(DX), Z1
+	VMOVUPS          832(DX), Z2
+	VMOVUPS          1216(DX), Z3
+	VMOVUPS          1600(DX), Z4
+	VMOVUPS          1984(DX), Z5
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -9813,24 +12436,24 @@ channel:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	ADDQ             DX, SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z8, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z7, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, (SI)(BX*1)
-	VMOVUPS          128(CX), Z0
-	VMOVUPS          512(CX), Z1
-	VMOVUPS          896(CX), Z2
-	VMOVUPS          1280(CX), Z3
-	VMOVUPS          1664(CX), Z4
-	VMOVUPS          2048(CX), Z5
+	ADDQ             BX, DI
+	VMOVUPS          Z6, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z8, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z0, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z7, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, (DI)(SI*1)
+	VMOVUPS          128(DX), Z0
+	VMOVUPS          512(DX), Z1
+	VMOVUPS          896(DX), Z2
+	VMOVUPS          1280(DX), Z3
+	VMOVUPS          1664(DX), Z4
+	VMOVUPS          2048(DX), Z5
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -9855,24 +12478,24 @@ channel:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	ADDQ             DX, SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z8, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z7, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, (SI)(BX*1)
-	VMOVUPS          192(CX), Z0
-	VMOVUPS          576(CX), Z1
-	VMOVUPS          960(CX), Z2
-	VMOVUPS          1344(CX), Z3
-	VMOVUPS          1728(CX), Z4
-	VMOVUPS          2112(CX), Z5
+	ADDQ             BX, DI
+	VMOVUPS          Z6, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z8, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z0, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z7, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, (DI)(SI*1)
+	VMOVUPS          192(DX), Z0
+	VMOVUPS          576(DX), Z1
+	VMOVUPS          960(DX), Z2
+	VMOVUPS          1344(DX), Z3
+	VMOVUPS          1728(DX), Z4
+	VMOVUPS          2112(DX), Z5
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -9897,24 +12520,24 @@ channel:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	ADDQ             DX, SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z8, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z7, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, (SI)(BX*1)
-	VMOVUPS          256(CX), Z0
-	VMOVUPS          640(CX), Z1
-	VMOVUPS          1024(CX), Z2
-	VMOVUPS          1408(CX), Z3
-	VMOVUPS          1792(CX), Z4
-	VMOVUPS          2176(CX), Z5
+	ADDQ             BX, DI
+	VMOVUPS          Z6, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z8, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z0, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z7, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, (DI)(SI*1)
+	VMOVUPS          256(DX), Z0
+	VMOVUPS          640(DX), Z1
+	VMOVUPS          1024(DX), Z2
+	VMOVUPS          1408(DX), Z3
+	VMOVUPS          1792(DX), Z4
+	VMOVUPS          2176(DX), Z5
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -9939,24 +12562,24 @@ channel:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	ADDQ             DX, SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z8, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z7, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, (SI)(BX*1)
-	VMOVUPS          320(CX), Z0
-	VMOVUPS          704(CX), Z1
-	VMOVUPS          1088(CX), Z2
-	VMOVUPS          1472(CX), Z3
-	VMOVUPS          1856(CX), Z4
-	VMOVUPS          2240(CX), Z5
+	ADDQ             BX, DI
+	VMOVUPS          Z6, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z8, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z0, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z7, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, (DI)(SI*1)
+	VMOVUPS          320(DX), Z0
+	VMOVUPS          704(DX), Z1
+	VMOVUPS          1088(DX), Z2
+	VMOVUPS          1472(DX), Z3
+	VMOVUPS          1856(DX), Z4
+	VMOVUPS          2240(DX), Z5
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -9981,44 +12604,84 @@ channel:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	ADDQ             DX, SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z8, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z7, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, (SI)(BX*1)
-	ADDQ             $0x40, BX
+	ADDQ             BX, DI
+	VMOVUPS          Z6, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z8, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z0, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z7, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, (DI)(SI*1)
+	ADDQ             $0x40, SI
 
 channelTest:
-	MOVQ             304(AX), SI
-	SUBQ             BX, SI
-	JEQ              channelDone
-	CMPQ             SI, $0x40
-	JGE              channel
-	SHRQ             $0x02, SI
-	MOVL             $-1, DI
-	BZHIL            SI, DI, DI
-	KMOVW            DI, K1
-	MOVQ             288(AX), SI
-	SUBQ             DX, SI
-	MOVQ             (AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z0
-	MOVQ             48(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z1
-	MOVQ             96(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z2
-	MOVQ             144(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z3
-	MOVQ             192(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z4
-	MOVQ             240(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z5
+	MOVQ      96(AX), DI
+	SUBQ      SI, DI
+	JEQ       channelDone
+	CMPQ      DI, $0x40
+	JGE       channel
+	SHRQ      $0x02, DI
+	MOVL      $-1, R8
+	BZHIL     DI, R8, R8
+	KMOVW     R8, K1
+	MOVQ      80(AX), DI
+	SUBQ      BX, DI
+	MOVQ      (AX), R8
+	ADDQ      8(AX), R8
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	VXORPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	VXORPS    Z4, Z4, Z4
+	VXORPS    Z5, Z5, Z5
+	MOVQ      32(AX), R9
+	MOVQ      R8, R10
+	TESTL     $0x00000001, R9
+	JEQ       load0Row0Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+load0Row0Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000002, R9
+	JEQ       load0Row1Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z1
+	VMOVUPS   Z1, Z1
+
+load0Row1Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000004, R9
+	JEQ       load0Row2Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z2
+	VMOVUPS   Z2, Z2
+
+load0Row2Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000008, R9
+	JEQ       load0Row3Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z3
+	VMOVUPS   Z3, Z3
+
+load0Row3Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000010, R9
+	JEQ       load0Row4Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z4
+	VMOVUPS   Z4, Z4
+
+load0Row4Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000020, R9
+	JEQ       load0Row5Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z5
+	VMOVUPS   Z5, Z5
+
+load0Row5Tail:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -10043,24 +12706,62 @@ channelTest:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	VMOVAPS          Z6, (CX)
-	VMOVAPS          Z8, 64(CX)
-	VMOVAPS          Z0, 128(CX)
-	VMOVAPS          Z7, 192(CX)
-	VMOVAPS          Z4, 256(CX)
-	VMOVAPS          Z2, 320(CX)
-	MOVQ             8(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z0
-	MOVQ             56(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z1
-	MOVQ             104(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z2
-	MOVQ             152(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z3
-	MOVQ             200(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z4
-	MOVQ             248(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z5
+	VMOVAPS          Z6, (DX)
+	VMOVAPS          Z8, 64(DX)
+	VMOVAPS          Z0, 128(DX)
+	VMOVAPS          Z7, 192(DX)
+	VMOVAPS          Z4, 256(DX)
+	VMOVAPS          Z2, 320(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	VXORPS           Z4, Z4, Z4
+	VXORPS           Z5, Z5, Z5
+	MOVQ             40(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load1Row0Tail
+	VMOVUPS.Z        (R10)(SI*1), K1, Z0
+	VMOVUPS          Z0, Z0
+
+load1Row0Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000002, R9
+	JEQ       load1Row1Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z1
+	VMOVUPS   Z1, Z1
+
+load1Row1Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000004, R9
+	JEQ       load1Row2Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z2
+	VMOVUPS   Z2, Z2
+
+load1Row2Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000008, R9
+	JEQ       load1Row3Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z3
+	VMOVUPS   Z3, Z3
+
+load1Row3Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000010, R9
+	JEQ       load1Row4Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z4
+	VMOVUPS   Z4, Z4
+
+load1Row4Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000020, R9
+	JEQ       load1Row5Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z5
+	VMOVUPS   Z5, Z5
+
+load1Row5Tail:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -10085,24 +12786,62 @@ channelTest:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	VMOVAPS          Z6, 384(CX)
-	VMOVAPS          Z8, 448(CX)
-	VMOVAPS          Z0, 512(CX)
-	VMOVAPS          Z7, 576(CX)
-	VMOVAPS          Z4, 640(CX)
-	VMOVAPS          Z2, 704(CX)
-	MOVQ             16(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z0
-	MOVQ             64(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z1
-	MOVQ             112(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z2
-	MOVQ             160(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z3
-	MOVQ             208(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z4
-	MOVQ             256(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z5
+	VMOVAPS          Z6, 384(DX)
+	VMOVAPS          Z8, 448(DX)
+	VMOVAPS          Z0, 512(DX)
+	VMOVAPS          Z7, 576(DX)
+	VMOVAPS          Z4, 640(DX)
+	VMOVAPS          Z2, 704(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	VXORPS           Z4, Z4, Z4
+	VXORPS           Z5, Z5, Z5
+	MOVQ             48(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load2Row0Tail
+	VMOVUPS.Z        (R10)(SI*1), K1, Z0
+	VMOVUPS          Z0, Z0
+
+load2Row0Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000002, R9
+	JEQ       load2Row1Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z1
+	VMOVUPS   Z1, Z1
+
+load2Row1Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000004, R9
+	JEQ       load2Row2Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z2
+	VMOVUPS   Z2, Z2
+
+load2Row2Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000008, R9
+	JEQ       load2Row3Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z3
+	VMOVUPS   Z3, Z3
+
+load2Row3Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000010, R9
+	JEQ       load2Row4Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z4
+	VMOVUPS   Z4, Z4
+
+load2Row4Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000020, R9
+	JEQ       load2Row5Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z5
+	VMOVUPS   Z5, Z5
+
+load2Row5Tail:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -10127,24 +12866,62 @@ channelTest:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	VMOVAPS          Z6, 768(CX)
-	VMOVAPS          Z8, 832(CX)
-	VMOVAPS          Z0, 896(CX)
-	VMOVAPS          Z7, 960(CX)
-	VMOVAPS          Z4, 1024(CX)
-	VMOVAPS          Z2, 1088(CX)
-	MOVQ             24(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z0
-	MOVQ             72(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z1
-	MOVQ             120(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z2
-	MOVQ             168(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z3
-	MOVQ             216(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z4
-	MOVQ             264(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z5
+	VMOVAPS          Z6, 768(DX)
+	VMOVAPS          Z8, 832(DX)
+	VMOVAPS          Z0, 896(DX)
+	VMOVAPS          Z7, 960(DX)
+	VMOVAPS          Z4, 1024(DX)
+	VMOVAPS          Z2, 1088(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	VXORPS           Z4, Z4, Z4
+	VXORPS           Z5, Z5, Z5
+	MOVQ             56(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load3Row0Tail
+	VMOVUPS.Z        (R10)(SI*1), K1, Z0
+	VMOVUPS          Z0, Z0
+
+load3Row0Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000002, R9
+	JEQ       load3Row1Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z1
+	VMOVUPS   Z1, Z1
+
+load3Row1Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000004, R9
+	JEQ       load3Row2Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z2
+	VMOVUPS   Z2, Z2
+
+load3Row2Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000008, R9
+	JEQ       load3Row3Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z3
+	VMOVUPS   Z3, Z3
+
+load3Row3Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000010, R9
+	JEQ       load3Row4Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z4
+	VMOVUPS   Z4, Z4
+
+load3Row4Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000020, R9
+	JEQ       load3Row5Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z5
+	VMOVUPS   Z5, Z5
+
+load3Row5Tail:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -10169,24 +12946,62 @@ channelTest:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	VMOVAPS          Z6, 1152(CX)
-	VMOVAPS          Z8, 1216(CX)
-	VMOVAPS          Z0, 1280(CX)
-	VMOVAPS          Z7, 1344(CX)
-	VMOVAPS          Z4, 1408(CX)
-	VMOVAPS          Z2, 1472(CX)
-	MOVQ             32(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z0
-	MOVQ             80(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z1
-	MOVQ             128(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z2
-	MOVQ             176(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z3
-	MOVQ             224(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z4
-	MOVQ             272(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z5
+	VMOVAPS          Z6, 1152(DX)
+	VMOVAPS          Z8, 1216(DX)
+	VMOVAPS          Z0, 1280(DX)
+	VMOVAPS          Z7, 1344(DX)
+	VMOVAPS          Z4, 1408(DX)
+	VMOVAPS          Z2, 1472(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	VXORPS           Z4, Z4, Z4
+	VXORPS           Z5, Z5, Z5
+	MOVQ             64(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load4Row0Tail
+	VMOVUPS.Z        (R10)(SI*1), K1, Z0
+	VMOVUPS          Z0, Z0
+
+load4Row0Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000002, R9
+	JEQ       load4Row1Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z1
+	VMOVUPS   Z1, Z1
+
+load4Row1Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000004, R9
+	JEQ       load4Row2Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z2
+	VMOVUPS   Z2, Z2
+
+load4Row2Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000008, R9
+	JEQ       load4Row3Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z3
+	VMOVUPS   Z3, Z3
+
+load4Row3Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000010, R9
+	JEQ       load4Row4Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z4
+	VMOVUPS   Z4, Z4
+
+load4Row4Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000020, R9
+	JEQ       load4Row5Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z5
+	VMOVUPS   Z5, Z5
+
+load4Row5Tail:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -10211,24 +13026,62 @@ channelTest:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	VMOVAPS          Z6, 1536(CX)
-	VMOVAPS          Z8, 1600(CX)
-	VMOVAPS          Z0, 1664(CX)
-	VMOVAPS          Z7, 1728(CX)
-	VMOVAPS          Z4, 1792(CX)
-	VMOVAPS          Z2, 1856(CX)
-	MOVQ             40(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z0
-	MOVQ             88(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z1
-	MOVQ             136(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z2
-	MOVQ             184(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z3
-	MOVQ             232(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z4
-	MOVQ             280(AX), AX
-	VMOVUPS.Z        (AX)(BX*1), K1, Z5
+	VMOVAPS          Z6, 1536(DX)
+	VMOVAPS          Z8, 1600(DX)
+	VMOVAPS          Z0, 1664(DX)
+	VMOVAPS          Z7, 1728(DX)
+	VMOVAPS          Z4, 1792(DX)
+	VMOVAPS          Z2, 1856(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	VXORPS           Z4, Z4, Z4
+	VXORPS           Z5, Z5, Z5
+	MOVQ             72(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load5Row0Tail
+	VMOVUPS.Z        (R10)(SI*1), K1, Z0
+	VMOVUPS          Z0, Z0
+
+load5Row0Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000002, R9
+	JEQ       load5Row1Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z1
+	VMOVUPS   Z1, Z1
+
+load5Row1Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000004, R9
+	JEQ       load5Row2Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z2
+	VMOVUPS   Z2, Z2
+
+load5Row2Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000008, R9
+	JEQ       load5Row3Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z3
+	VMOVUPS   Z3, Z3
+
+load5Row3Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000010, R9
+	JEQ       load5Row4Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z4
+	VMOVUPS   Z4, Z4
+
+load5Row4Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000020, R9
+	JEQ       load5Row5Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z5
+	VMOVUPS   Z5, Z5
+
+load5Row5Tail:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -10253,18 +13106,18 @@ channelTest:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	VMOVAPS          Z6, 1920(CX)
-	VMOVAPS          Z8, 1984(CX)
-	VMOVAPS          Z0, 2048(CX)
-	VMOVAPS          Z7, 2112(CX)
-	VMOVAPS          Z4, 2176(CX)
-	VMOVAPS          Z2, 2240(CX)
-	VMOVUPS          (CX), Z0
-	VMOVUPS          384(CX), Z1
-	VMOVUPS          768(CX), Z2
-	VMOVUPS          1152(CX), Z3
-	VMOVUPS          1536(CX), Z4
-	VMOVUPS          1920(CX), Z5
+	VMOVAPS          Z6, 1920(DX)
+	VMOVAPS          Z8, 1984(DX)
+	VMOVAPS          Z0, 2048(DX)
+	VMOVAPS          Z7, 2112(DX)
+	VMOVAPS          Z4, 2176(DX)
+	VMOVAPS          Z2, 2240(DX)
+	VMOVUPS          (DX), Z0
+	VMOVUPS          384(DX), Z1
+	VMOVUPS          768(DX), Z2
+	VMOVUPS          1152(DX), Z3
+	VMOVUPS          1536(DX), Z4
+	VMOVUPS          1920(DX), Z5
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -10289,24 +13142,24 @@ channelTest:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	ADDQ             DX, SI
-	VMOVUPS          Z6, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z8, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z0, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z7, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, K1, (SI)(BX*1)
-	VMOVUPS          64(CX), Z0
-	VMOVUPS          448(CX), Z1
-	VMOVUPS          832(CX), Z2
-	VMOVUPS          1216(CX), Z3
-	VMOVUPS          1600(CX), Z4
-	VMOVUPS          1984(CX), Z5
+	ADDQ             BX, DI
+	VMOVUPS          Z6, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z8, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z0, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z7, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, K1, (DI)(SI*1)
+	VMOVUPS          64(DX), Z0
+	VMOVUPS          448(DX), Z1
+	VMOVUPS          832(DX), Z2
+	VMOVUPS          1216(DX), Z3
+	VMOVUPS          1600(DX), Z4
+	VMOVUPS          1984(DX), Z5
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -10331,24 +13184,24 @@ channelTest:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	ADDQ             DX, SI
-	VMOVUPS          Z6, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z8, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z0, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z7, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, K1, (SI)(BX*1)
-	VMOVUPS          128(CX), Z0
-	VMOVUPS          512(CX), Z1
-	VMOVUPS          896(CX), Z2
-	VMOVUPS          1280(CX), Z3
-	VMOVUPS          1664(CX), Z4
-	VMOVUPS          2048(CX), Z5
+	ADDQ             BX, DI
+	VMOVUPS          Z6, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z8, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z0, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z7, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, K1, (DI)(SI*1)
+	VMOVUPS          128(DX), Z0
+	VMOVUPS          512(DX), Z1
+	VMOVUPS          896(DX), Z2
+	VMOVUPS          1280(DX), Z3
+	VMOVUPS          1664(DX), Z4
+	VMOVUPS          2048(DX), Z5
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -10373,24 +13226,24 @@ channelTest:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	ADDQ             DX, SI
-	VMOVUPS          Z6, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z8, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z0, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z7, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, K1, (SI)(BX*1)
-	VMOVUPS          192(CX), Z0
-	VMOVUPS          576(CX), Z1
-	VMOVUPS          960(CX), Z2
-	VMOVUPS          1344(CX), Z3
-	VMOVUPS          1728(CX), Z4
-	VMOVUPS          2112(CX), Z5
+	ADDQ             BX, DI
+	VMOVUPS          Z6, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z8, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z0, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z7, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, K1, (DI)(SI*1)
+	VMOVUPS          192(DX), Z0
+	VMOVUPS          576(DX), Z1
+	VMOVUPS          960(DX), Z2
+	VMOVUPS          1344(DX), Z3
+	VMOVUPS          1728(DX), Z4
+	VMOVUPS          2112(DX), Z5
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -10415,24 +13268,24 @@ channelTest:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	ADDQ             DX, SI
-	VMOVUPS          Z6, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z8, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z0, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z7, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, K1, (SI)(BX*1)
-	VMOVUPS          256(CX), Z0
-	VMOVUPS          640(CX), Z1
-	VMOVUPS          1024(CX), Z2
-	VMOVUPS          1408(CX), Z3
-	VMOVUPS          1792(CX), Z4
-	VMOVUPS          2176(CX), Z5
+	ADDQ             BX, DI
+	VMOVUPS          Z6, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z8, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z0, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z7, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, K1, (DI)(SI*1)
+	VMOVUPS          256(DX), Z0
+	VMOVUPS          640(DX), Z1
+	VMOVUPS          1024(DX), Z2
+	VMOVUPS          1408(DX), Z3
+	VMOVUPS          1792(DX), Z4
+	VMOVUPS          2176(DX), Z5
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -10457,24 +13310,24 @@ channelTest:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	ADDQ             DX, SI
-	VMOVUPS          Z6, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z8, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z0, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z7, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, K1, (SI)(BX*1)
-	VMOVUPS          320(CX), Z0
-	VMOVUPS          704(CX), Z1
-	VMOVUPS          1088(CX), Z2
-	VMOVUPS          1472(CX), Z3
-	VMOVUPS          1856(CX), Z4
-	VMOVUPS          2240(CX), Z5
+	ADDQ             BX, DI
+	VMOVUPS          Z6, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z8, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z0, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z7, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, K1, (DI)(SI*1)
+	VMOVUPS          320(DX), Z0
+	VMOVUPS          704(DX), Z1
+	VMOVUPS          1088(DX), Z2
+	VMOVUPS          1472(DX), Z3
+	VMOVUPS          1856(DX), Z4
+	VMOVUPS          2240(DX), Z5
 	VMOVUPS          Z4, Z6
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z2, Z6
 	VMOVUPS          Z6, Z6
@@ -10499,18 +13352,18 @@ channelTest:
 	VFMADD231PS.BCST wordc0290000<>+0(SB), Z3, Z2
 	VMOVUPS          Z2, Z2
 	VFMADD231PS.BCST word3f610000<>+0(SB), Z1, Z2
-	ADDQ             DX, SI
-	VMOVUPS          Z6, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z8, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z0, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z7, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, K1, (SI)(BX*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z6, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z8, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z0, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z7, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, K1, (DI)(SI*1)
 
 channelDone:
 	VZEROUPPER
@@ -10540,27 +13393,52 @@ GLOBL word3fc00000<>(SB), RODATA|NOPTR, $4
 DATA wordbfc00000<>+0(SB)/4, $0xbfc00000
 GLOBL wordbfc00000<>(SB), RODATA|NOPTR, $4
 
-// func gradient4AVX512(args *patchArgs)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·gradient4AVX512(SB), $1600-8
+// func gradient4Of3AVX512(args *patchArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·gradient4Of3AVX512(SB), $1600-8
 	MOVQ args+0(FP), AX
-	LEAQ 64(SP), CX
-	ANDQ $-64, CX
-	MOVQ 296(AX), DX
-	XORQ BX, BX
+	MOVQ 16(AX), CX
+	LEAQ 64(SP), DX
+	ANDQ $-64, DX
+	MOVQ 88(AX), BX
+	XORQ SI, SI
 	JMP  channelTest
 
 channel:
-	MOVQ             288(AX), SI
-	SUBQ             DX, SI
-	MOVQ             (AX), DI
-	VMOVUPS          (DI)(BX*1), Z0
-	MOVQ             32(AX), DI
-	VMOVUPS          (DI)(BX*1), Z1
-	MOVQ             64(AX), DI
-	VMOVUPS          (DI)(BX*1), Z2
-	MOVQ             96(AX), DI
-	VMOVUPS          (DI)(BX*1), Z3
+	MOVQ    80(AX), DI
+	SUBQ    BX, DI
+	MOVQ    (AX), R8
+	ADDQ    8(AX), R8
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	MOVQ    32(AX), R9
+	MOVQ    R8, R10
+	TESTL   $0x00000001, R9
+	JEQ     load0Row0
+	VMOVUPS (R10)(SI*1), Z0
+
+load0Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load0Row1
+	VMOVUPS (R10)(SI*1), Z1
+
+load0Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load0Row2
+	VMOVUPS (R10)(SI*1), Z2
+
+load0Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load0Row3
+	VMOVUPS (R10)(SI*1), Z3
+
+load0Row3:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10577,20 +13455,42 @@ channel:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	VMOVAPS          Z0, (CX)
-	VMOVAPS          Z6, 64(CX)
-	VMOVAPS          Z4, 128(CX)
-	VMOVAPS          Z2, 192(CX)
-	VMOVAPS          Z5, 256(CX)
-	VMOVAPS          Z3, 320(CX)
-	MOVQ             8(AX), DI
-	VMOVUPS          (DI)(BX*1), Z0
-	MOVQ             40(AX), DI
-	VMOVUPS          (DI)(BX*1), Z1
-	MOVQ             72(AX), DI
-	VMOVUPS          (DI)(BX*1), Z2
-	MOVQ             104(AX), DI
-	VMOVUPS          (DI)(BX*1), Z3
+	VMOVAPS          Z0, (DX)
+	VMOVAPS          Z6, 64(DX)
+	VMOVAPS          Z4, 128(DX)
+	VMOVAPS          Z2, 192(DX)
+	VMOVAPS          Z5, 256(DX)
+	VMOVAPS          Z3, 320(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	MOVQ             40(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load1Row0
+	VMOVUPS          (R10)(SI*1), Z0
+
+load1Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load1Row1
+	VMOVUPS (R10)(SI*1), Z1
+
+load1Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load1Row2
+	VMOVUPS (R10)(SI*1), Z2
+
+load1Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load1Row3
+	VMOVUPS (R10)(SI*1), Z3
+
+load1Row3:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10607,20 +13507,42 @@ channel:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	VMOVAPS          Z0, 384(CX)
-	VMOVAPS          Z6, 448(CX)
-	VMOVAPS          Z4, 512(CX)
-	VMOVAPS          Z2, 576(CX)
-	VMOVAPS          Z5, 640(CX)
-	VMOVAPS          Z3, 704(CX)
-	MOVQ             16(AX), DI
-	VMOVUPS          (DI)(BX*1), Z0
-	MOVQ             48(AX), DI
-	VMOVUPS          (DI)(BX*1), Z1
-	MOVQ             80(AX), DI
-	VMOVUPS          (DI)(BX*1), Z2
-	MOVQ             112(AX), DI
-	VMOVUPS          (DI)(BX*1), Z3
+	VMOVAPS          Z0, 384(DX)
+	VMOVAPS          Z6, 448(DX)
+	VMOVAPS          Z4, 512(DX)
+	VMOVAPS          Z2, 576(DX)
+	VMOVAPS          Z5, 640(DX)
+	VMOVAPS          Z3, 704(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	MOVQ             48(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load2Row0
+	VMOVUPS          (R10)(SI*1), Z0
+
+load2Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load2Row1
+	VMOVUPS (R10)(SI*1), Z1
+
+load2Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load2Row2
+	VMOVUPS (R10)(SI*1), Z2
+
+load2Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load2Row3
+	VMOVUPS (R10)(SI*1), Z3
+
+load2Row3:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10637,20 +13559,42 @@ channel:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	VMOVAPS          Z0, 768(CX)
-	VMOVAPS          Z6, 832(CX)
-	VMOVAPS          Z4, 896(CX)
-	VMOVAPS          Z2, 960(CX)
-	VMOVAPS          Z5, 1024(CX)
-	VMOVAPS          Z3, 1088(CX)
-	MOVQ             24(AX), DI
-	VMOVUPS          (DI)(BX*1), Z0
-	MOVQ             56(AX), DI
-	VMOVUPS          (DI)(BX*1), Z1
-	MOVQ             88(AX), DI
-	VMOVUPS          (DI)(BX*1), Z2
-	MOVQ             120(AX), DI
-	VMOVUPS          (DI)(BX*1), Z3
+	VMOVAPS          Z0, 768(DX)
+	VMOVAPS          Z6, 832(DX)
+	VMOVAPS          Z4, 896(DX)
+	VMOVAPS          Z2, 960(DX)
+	VMOVAPS          Z5, 1024(DX)
+	VMOVAPS          Z3, 1088(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	MOVQ             56(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load3Row0
+	VMOVUPS          (R10)(SI*1), Z0
+
+load3Row0:
+	ADDQ    CX, R10
+	TESTL   $0x00000002, R9
+	JEQ     load3Row1
+	VMOVUPS (R10)(SI*1), Z1
+
+load3Row1:
+	ADDQ    CX, R10
+	TESTL   $0x00000004, R9
+	JEQ     load3Row2
+	VMOVUPS (R10)(SI*1), Z2
+
+load3Row2:
+	ADDQ    CX, R10
+	TESTL   $0x00000008, R9
+	JEQ     load3Row3
+	VMOVUPS (R10)(SI*1), Z3
+
+load3Row3:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10667,16 +13611,16 @@ channel:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	VMOVAPS          Z0, 1152(CX)
-	VMOVAPS          Z6, 1216(CX)
-	VMOVAPS          Z4, 1280(CX)
-	VMOVAPS          Z2, 1344(CX)
-	VMOVAPS          Z5, 1408(CX)
-	VMOVAPS          Z3, 1472(CX)
-	VMOVUPS          (CX), Z0
-	VMOVUPS          384(CX), Z1
-	VMOVUPS          768(CX), Z2
-	VMOVUPS          1152(CX), Z3
+	VMOVAPS          Z0, 1152(DX)
+	VMOVAPS          Z6, 1216(DX)
+	VMOVAPS          Z4, 1280(DX)
+	VMOVAPS          Z2, 1344(DX)
+	VMOVAPS          Z5, 1408(DX)
+	VMOVAPS          Z3, 1472(DX)
+	VMOVUPS          (DX), Z0
+	VMOVUPS          384(DX), Z1
+	VMOVUPS          768(DX), Z2
+	VMOVUPS          1152(DX), Z3
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10693,22 +13637,22 @@ channel:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	ADDQ             DX, SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z5, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z3, (SI)(BX*1)
-	VMOVUPS          64(CX), Z0
-	VMOVUPS          448(CX), Z1
-	VMOVUPS          832(CX), Z2
-	VMOVUPS          1216(CX), Z3
+	ADDQ             BX, DI
+	VMOVUPS          Z0, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z6, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z5, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z3, (DI)(SI*1)
+	VMOVUPS          64(DX), Z0
+	VMOVUPS          448(DX), Z1
+	VMOVUPS          832(DX), Z2
+	VMOVUPS          1216(DX), Z3
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10725,22 +13669,22 @@ channel:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	ADDQ             DX, SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z5, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z3, (SI)(BX*1)
-	VMOVUPS          128(CX), Z0
-	VMOVUPS          512(CX), Z1
-	VMOVUPS          896(CX), Z2
-	VMOVUPS          1280(CX), Z3
+	ADDQ             BX, DI
+	VMOVUPS          Z0, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z6, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z5, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z3, (DI)(SI*1)
+	VMOVUPS          128(DX), Z0
+	VMOVUPS          512(DX), Z1
+	VMOVUPS          896(DX), Z2
+	VMOVUPS          1280(DX), Z3
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10757,22 +13701,22 @@ channel:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	ADDQ             DX, SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z5, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z3, (SI)(BX*1)
-	VMOVUPS          192(CX), Z0
-	VMOVUPS          576(CX), Z1
-	VMOVUPS          960(CX), Z2
-	VMOVUPS          1344(CX), Z3
+	ADDQ             BX, DI
+	VMOVUPS          Z0, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z6, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z5, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z3, (DI)(SI*1)
+	VMOVUPS          192(DX), Z0
+	VMOVUPS          576(DX), Z1
+	VMOVUPS          960(DX), Z2
+	VMOVUPS          1344(DX), Z3
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10789,22 +13733,22 @@ channel:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	ADDQ             DX, SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z5, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z3, (SI)(BX*1)
-	VMOVUPS          256(CX), Z0
-	VMOVUPS          640(CX), Z1
-	VMOVUPS          1024(CX), Z2
-	VMOVUPS          1408(CX), Z3
+	ADDQ             BX, DI
+	VMOVUPS          Z0, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z6, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z5, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z3, (DI)(SI*1)
+	VMOVUPS          256(DX), Z0
+	VMOVUPS          640(DX), Z1
+	VMOVUPS          1024(DX), Z2
+	VMOVUPS          1408(DX), Z3
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10821,22 +13765,22 @@ channel:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	ADDQ             DX, SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z5, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z3, (SI)(BX*1)
-	VMOVUPS          320(CX), Z0
-	VMOVUPS          704(CX), Z1
-	VMOVUPS          1088(CX), Z2
-	VMOVUPS          1472(CX), Z3
+	ADDQ             BX, DI
+	VMOVUPS          Z0, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z6, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z5, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z3, (DI)(SI*1)
+	VMOVUPS          320(DX), Z0
+	VMOVUPS          704(DX), Z1
+	VMOVUPS          1088(DX), Z2
+	VMOVUPS          1472(DX), Z3
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10853,40 +13797,68 @@ channel:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	ADDQ             DX, SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z5, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z3, (SI)(BX*1)
-	ADDQ             $0x40, BX
+	ADDQ             BX, DI
+	VMOVUPS          Z0, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z6, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z5, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z3, (DI)(SI*1)
+	ADDQ             $0x40, SI
 
 channelTest:
-	MOVQ             304(AX), SI
-	SUBQ             BX, SI
-	JEQ              channelDone
-	CMPQ             SI, $0x40
-	JGE              channel
-	SHRQ             $0x02, SI
-	MOVL             $-1, DI
-	BZHIL            SI, DI, DI
-	KMOVW            DI, K1
-	MOVQ             288(AX), SI
-	SUBQ             DX, SI
-	MOVQ             (AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z0
-	MOVQ             32(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z1
-	MOVQ             64(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z2
-	MOVQ             96(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z3
+	MOVQ      96(AX), DI
+	SUBQ      SI, DI
+	JEQ       channelDone
+	CMPQ      DI, $0x40
+	JGE       channel
+	SHRQ      $0x02, DI
+	MOVL      $-1, R8
+	BZHIL     DI, R8, R8
+	KMOVW     R8, K1
+	MOVQ      80(AX), DI
+	SUBQ      BX, DI
+	MOVQ      (AX), R8
+	ADDQ      8(AX), R8
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	VXORPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	MOVQ      32(AX), R9
+	MOVQ      R8, R10
+	TESTL     $0x00000001, R9
+	JEQ       load0Row0Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z0
+	VMOVUPS   Z0, Z0
+
+load0Row0Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000002, R9
+	JEQ       load0Row1Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z1
+	VMOVUPS   Z1, Z1
+
+load0Row1Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000004, R9
+	JEQ       load0Row2Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z2
+	VMOVUPS   Z2, Z2
+
+load0Row2Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000008, R9
+	JEQ       load0Row3Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z3
+	VMOVUPS   Z3, Z3
+
+load0Row3Tail:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10903,20 +13875,46 @@ channelTest:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	VMOVAPS          Z0, (CX)
-	VMOVAPS          Z6, 64(CX)
-	VMOVAPS          Z4, 128(CX)
-	VMOVAPS          Z2, 192(CX)
-	VMOVAPS          Z5, 256(CX)
-	VMOVAPS          Z3, 320(CX)
-	MOVQ             8(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z0
-	MOVQ             40(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z1
-	MOVQ             72(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z2
-	MOVQ             104(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z3
+	VMOVAPS          Z0, (DX)
+	VMOVAPS          Z6, 64(DX)
+	VMOVAPS          Z4, 128(DX)
+	VMOVAPS          Z2, 192(DX)
+	VMOVAPS          Z5, 256(DX)
+	VMOVAPS          Z3, 320(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	MOVQ             40(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load1Row0Tail
+	VMOVUPS.Z        (R10)(SI*1), K1, Z0
+	VMOVUPS          Z0, Z0
+
+load1Row0Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000002, R9
+	JEQ       load1Row1Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z1
+	VMOVUPS   Z1, Z1
+
+load1Row1Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000004, R9
+	JEQ       load1Row2Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z2
+	VMOVUPS   Z2, Z2
+
+load1Row2Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000008, R9
+	JEQ       load1Row3Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z3
+	VMOVUPS   Z3, Z3
+
+load1Row3Tail:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10933,20 +13931,46 @@ channelTest:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	VMOVAPS          Z0, 384(CX)
-	VMOVAPS          Z6, 448(CX)
-	VMOVAPS          Z4, 512(CX)
-	VMOVAPS          Z2, 576(CX)
-	VMOVAPS          Z5, 640(CX)
-	VMOVAPS          Z3, 704(CX)
-	MOVQ             16(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z0
-	MOVQ             48(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z1
-	MOVQ             80(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z2
-	MOVQ             112(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z3
+	VMOVAPS          Z0, 384(DX)
+	VMOVAPS          Z6, 448(DX)
+	VMOVAPS          Z4, 512(DX)
+	VMOVAPS          Z2, 576(DX)
+	VMOVAPS          Z5, 640(DX)
+	VMOVAPS          Z3, 704(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	MOVQ             48(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load2Row0Tail
+	VMOVUPS.Z        (R10)(SI*1), K1, Z0
+	VMOVUPS          Z0, Z0
+
+load2Row0Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000002, R9
+	JEQ       load2Row1Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z1
+	VMOVUPS   Z1, Z1
+
+load2Row1Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000004, R9
+	JEQ       load2Row2Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z2
+	VMOVUPS   Z2, Z2
+
+load2Row2Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000008, R9
+	JEQ       load2Row3Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z3
+	VMOVUPS   Z3, Z3
+
+load2Row3Tail:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10963,20 +13987,46 @@ channelTest:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	VMOVAPS          Z0, 768(CX)
-	VMOVAPS          Z6, 832(CX)
-	VMOVAPS          Z4, 896(CX)
-	VMOVAPS          Z2, 960(CX)
-	VMOVAPS          Z5, 1024(CX)
-	VMOVAPS          Z3, 1088(CX)
-	MOVQ             24(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z0
-	MOVQ             56(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z1
-	MOVQ             88(AX), DI
-	VMOVUPS.Z        (DI)(BX*1), K1, Z2
-	MOVQ             120(AX), AX
-	VMOVUPS.Z        (AX)(BX*1), K1, Z3
+	VMOVAPS          Z0, 768(DX)
+	VMOVAPS          Z6, 832(DX)
+	VMOVAPS          Z4, 896(DX)
+	VMOVAPS          Z2, 960(DX)
+	VMOVAPS          Z5, 1024(DX)
+	VMOVAPS          Z3, 1088(DX)
+	VXORPS           Z0, Z0, Z0
+	VXORPS           Z1, Z1, Z1
+	VXORPS           Z2, Z2, Z2
+	VXORPS           Z3, Z3, Z3
+	MOVQ             56(AX), R9
+	MOVQ             R8, R10
+	TESTL            $0x00000001, R9
+	JEQ              load3Row0Tail
+	VMOVUPS.Z        (R10)(SI*1), K1, Z0
+	VMOVUPS          Z0, Z0
+
+load3Row0Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000002, R9
+	JEQ       load3Row1Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z1
+	VMOVUPS   Z1, Z1
+
+load3Row1Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000004, R9
+	JEQ       load3Row2Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z2
+	VMOVUPS   Z2, Z2
+
+load3Row2Tail:
+	ADDQ      CX, R10
+	TESTL     $0x00000008, R9
+	JEQ       load3Row3Tail
+	VMOVUPS.Z (R10)(SI*1), K1, Z3
+	VMOVUPS   Z3, Z3
+
+load3Row3Tail:
+	ADDQ             24(AX), R8
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -10993,16 +14043,16 @@ channelTest:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	VMOVAPS          Z0, 1152(CX)
-	VMOVAPS          Z6, 1216(CX)
-	VMOVAPS          Z4, 1280(CX)
-	VMOVAPS          Z2, 1344(CX)
-	VMOVAPS          Z5, 1408(CX)
-	VMOVAPS          Z3, 1472(CX)
-	VMOVUPS          (CX), Z0
-	VMOVUPS          384(CX), Z1
-	VMOVUPS          768(CX), Z2
-	VMOVUPS          1152(CX), Z3
+	VMOVAPS          Z0, 1152(DX)
+	VMOVAPS          Z6, 1216(DX)
+	VMOVAPS          Z4, 1280(DX)
+	VMOVAPS          Z2, 1344(DX)
+	VMOVAPS          Z5, 1408(DX)
+	VMOVAPS          Z3, 1472(DX)
+	VMOVUPS          (DX), Z0
+	VMOVUPS          384(DX), Z1
+	VMOVUPS          768(DX), Z2
+	VMOVUPS          1152(DX), Z3
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -11019,22 +14069,22 @@ channelTest:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	ADDQ             DX, SI
-	VMOVUPS          Z0, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z6, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z5, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z3, K1, (SI)(BX*1)
-	VMOVUPS          64(CX), Z0
-	VMOVUPS          448(CX), Z1
-	VMOVUPS          832(CX), Z2
-	VMOVUPS          1216(CX), Z3
+	ADDQ             BX, DI
+	VMOVUPS          Z0, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z6, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z5, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z3, K1, (DI)(SI*1)
+	VMOVUPS          64(DX), Z0
+	VMOVUPS          448(DX), Z1
+	VMOVUPS          832(DX), Z2
+	VMOVUPS          1216(DX), Z3
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -11051,22 +14101,22 @@ channelTest:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	ADDQ             DX, SI
-	VMOVUPS          Z0, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z6, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z5, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z3, K1, (SI)(BX*1)
-	VMOVUPS          128(CX), Z0
-	VMOVUPS          512(CX), Z1
-	VMOVUPS          896(CX), Z2
-	VMOVUPS          1280(CX), Z3
+	ADDQ             BX, DI
+	VMOVUPS          Z0, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z6, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z5, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z3, K1, (DI)(SI*1)
+	VMOVUPS          128(DX), Z0
+	VMOVUPS          512(DX), Z1
+	VMOVUPS          896(DX), Z2
+	VMOVUPS          1280(DX), Z3
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -11083,22 +14133,22 @@ channelTest:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	ADDQ             DX, SI
-	VMOVUPS          Z0, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z6, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z5, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z3, K1, (SI)(BX*1)
-	VMOVUPS          192(CX), Z0
-	VMOVUPS          576(CX), Z1
-	VMOVUPS          960(CX), Z2
-	VMOVUPS          1344(CX), Z3
+	ADDQ             BX, DI
+	VMOVUPS          Z0, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z6, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z5, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z3, K1, (DI)(SI*1)
+	VMOVUPS          192(DX), Z0
+	VMOVUPS          576(DX), Z1
+	VMOVUPS          960(DX), Z2
+	VMOVUPS          1344(DX), Z3
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -11115,22 +14165,22 @@ channelTest:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	ADDQ             DX, SI
-	VMOVUPS          Z0, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z6, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z5, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z3, K1, (SI)(BX*1)
-	VMOVUPS          256(CX), Z0
-	VMOVUPS          640(CX), Z1
-	VMOVUPS          1024(CX), Z2
-	VMOVUPS          1408(CX), Z3
+	ADDQ             BX, DI
+	VMOVUPS          Z0, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z6, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z5, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z3, K1, (DI)(SI*1)
+	VMOVUPS          256(DX), Z0
+	VMOVUPS          640(DX), Z1
+	VMOVUPS          1024(DX), Z2
+	VMOVUPS          1408(DX), Z3
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -11147,22 +14197,22 @@ channelTest:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	ADDQ             DX, SI
-	VMOVUPS          Z0, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z6, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z5, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z3, K1, (SI)(BX*1)
-	VMOVUPS          320(CX), Z0
-	VMOVUPS          704(CX), Z1
-	VMOVUPS          1088(CX), Z2
-	VMOVUPS          1472(CX), Z3
+	ADDQ             BX, DI
+	VMOVUPS          Z0, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z6, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z5, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z3, K1, (DI)(SI*1)
+	VMOVUPS          320(DX), Z0
+	VMOVUPS          704(DX), Z1
+	VMOVUPS          1088(DX), Z2
+	VMOVUPS          1472(DX), Z3
 	VMOVUPS          Z0, Z4
 	VFMADD231PS.BCST word3ec80000<>+0(SB), Z2, Z4
 	VMOVUPS          Z1, Z5
@@ -11179,18 +14229,18 @@ channelTest:
 	VFMADD231PS.BCST word3fc00000<>+0(SB), Z1, Z2
 	VMOVUPS          Z5, Z5
 	VFMADD231PS.BCST wordbfc00000<>+0(SB), Z1, Z5
-	ADDQ             DX, SI
-	VMOVUPS          Z0, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z6, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z4, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z2, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z5, K1, (SI)(BX*1)
-	ADDQ             DX, SI
-	VMOVUPS          Z3, K1, (SI)(BX*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z0, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z6, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z4, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z2, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z5, K1, (DI)(SI*1)
+	ADDQ             BX, DI
+	VMOVUPS          Z3, K1, (DI)(SI*1)
 
 channelDone:
 	VZEROUPPER
@@ -11202,31 +14252,34 @@ GLOBL word3ec80000<>(SB), RODATA|NOPTR, $4
 DATA word40100000<>+0(SB)/4, $0x40100000
 GLOBL word40100000<>(SB), RODATA|NOPTR, $4
 
-// func output4AVX512(args *patchArgs)
+// func output4Of3AVX512(args *patchArgs)
 // Requires: AVX, AVX512F, BMI2
-TEXT ·output4AVX512(SB), $1600-8
+TEXT ·output4Of3AVX512(SB), $1600-8
 	MOVQ args+0(FP), AX
-	LEAQ 64(SP), CX
-	ANDQ $-64, CX
-	MOVQ 296(AX), DX
-	XORQ BX, BX
+	MOVQ 16(AX), CX
+	LEAQ 64(SP), DX
+	ANDQ $-64, DX
+	MOVQ 88(AX), BX
+	XORQ SI, SI
 	JMP  channelTest
 
 channel:
-	MOVQ             288(AX), SI
-	SUBQ             DX, SI
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z0
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z1
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z2
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z3
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z4
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z5
+	MOVQ             80(AX), DI
+	SUBQ             BX, DI
+	MOVQ             (AX), R8
+	ADDQ             8(AX), R8
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z0
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z1
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z2
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z3
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z4
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11243,22 +14296,22 @@ channel:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	VMOVAPS          Z0, (CX)
-	VMOVAPS          Z4, 64(CX)
-	VMOVAPS          Z6, 128(CX)
-	VMOVAPS          Z1, 192(CX)
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z0
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z1
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z2
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z3
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z4
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z5
+	VMOVAPS          Z0, (DX)
+	VMOVAPS          Z4, 64(DX)
+	VMOVAPS          Z6, 128(DX)
+	VMOVAPS          Z1, 192(DX)
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z0
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z1
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z2
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z3
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z4
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11275,22 +14328,22 @@ channel:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	VMOVAPS          Z0, 256(CX)
-	VMOVAPS          Z4, 320(CX)
-	VMOVAPS          Z6, 384(CX)
-	VMOVAPS          Z1, 448(CX)
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z0
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z1
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z2
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z3
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z4
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z5
+	VMOVAPS          Z0, 256(DX)
+	VMOVAPS          Z4, 320(DX)
+	VMOVAPS          Z6, 384(DX)
+	VMOVAPS          Z1, 448(DX)
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z0
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z1
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z2
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z3
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z4
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11307,22 +14360,22 @@ channel:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	VMOVAPS          Z0, 512(CX)
-	VMOVAPS          Z4, 576(CX)
-	VMOVAPS          Z6, 640(CX)
-	VMOVAPS          Z1, 704(CX)
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z0
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z1
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z2
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z3
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z4
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z5
+	VMOVAPS          Z0, 512(DX)
+	VMOVAPS          Z4, 576(DX)
+	VMOVAPS          Z6, 640(DX)
+	VMOVAPS          Z1, 704(DX)
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z0
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z1
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z2
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z3
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z4
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11339,22 +14392,22 @@ channel:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	VMOVAPS          Z0, 768(CX)
-	VMOVAPS          Z4, 832(CX)
-	VMOVAPS          Z6, 896(CX)
-	VMOVAPS          Z1, 960(CX)
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z0
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z1
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z2
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z3
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z4
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z5
+	VMOVAPS          Z0, 768(DX)
+	VMOVAPS          Z4, 832(DX)
+	VMOVAPS          Z6, 896(DX)
+	VMOVAPS          Z1, 960(DX)
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z0
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z1
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z2
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z3
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z4
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11371,22 +14424,22 @@ channel:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	VMOVAPS          Z0, 1024(CX)
-	VMOVAPS          Z4, 1088(CX)
-	VMOVAPS          Z6, 1152(CX)
-	VMOVAPS          Z1, 1216(CX)
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z0
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z1
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z2
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z3
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z4
-	ADDQ             DX, SI
-	VMOVUPS          (SI)(BX*1), Z5
+	VMOVAPS          Z0, 1024(DX)
+	VMOVAPS          Z4, 1088(DX)
+	VMOVAPS          Z6, 1152(DX)
+	VMOVAPS          Z1, 1216(DX)
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z0
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z1
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z2
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z3
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z4
+	ADDQ             BX, DI
+	VMOVUPS          (DI)(SI*1), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11403,16 +14456,16 @@ channel:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	VMOVAPS          Z0, 1280(CX)
-	VMOVAPS          Z4, 1344(CX)
-	VMOVAPS          Z6, 1408(CX)
-	VMOVAPS          Z1, 1472(CX)
-	VMOVUPS          (CX), Z0
-	VMOVUPS          256(CX), Z1
-	VMOVUPS          512(CX), Z2
-	VMOVUPS          768(CX), Z3
-	VMOVUPS          1024(CX), Z4
-	VMOVUPS          1280(CX), Z5
+	VMOVAPS          Z0, 1280(DX)
+	VMOVAPS          Z4, 1344(DX)
+	VMOVAPS          Z6, 1408(DX)
+	VMOVAPS          Z1, 1472(DX)
+	VMOVUPS          (DX), Z0
+	VMOVUPS          256(DX), Z1
+	VMOVUPS          512(DX), Z2
+	VMOVUPS          768(DX), Z3
+	VMOVUPS          1024(DX), Z4
+	VMOVUPS          1280(DX), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11429,54 +14482,90 @@ channel:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             400(AX), SI
-	VMOVUPS          (SI)(BX*1), Z2
+	MOVQ             240(AX), DI
+	VMOVUPS          (DI)(SI*1), Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             408(AX), $0x00
+	CMPQ             248(AX), $0x00
 	JEQ              added0
-	MOVQ             416(AX), SI
-	VADDPS           (SI)(BX*1), Z0, Z0
-	MOVQ             448(AX), SI
-	VADDPS           (SI)(BX*1), Z4, Z4
-	MOVQ             480(AX), SI
-	VADDPS           (SI)(BX*1), Z6, Z6
-	MOVQ             512(AX), SI
-	VADDPS           (SI)(BX*1), Z1, Z1
+	MOVQ             R8, DI
+	SUBQ             (AX), DI
+	ADDQ             248(AX), DI
+	MOVQ             32(AX), R9
+	TESTL            $0x00000001, R9
+	JEQ              add0Row0
+	VADDPS           (DI)(SI*1), Z0, Z0
 
+add0Row0:
+	ADDQ   CX, DI
+	TESTL  $0x00000002, R9
+	JEQ    add0Row1
+	VADDPS (DI)(SI*1), Z4, Z4
+
+add0Row1:
+	ADDQ   CX, DI
+	TESTL  $0x00000004, R9
+	JEQ    add0Row2
+	VADDPS (DI)(SI*1), Z6, Z6
+
+add0Row2:
+	ADDQ   CX, DI
+	TESTL  $0x00000008, R9
+	JEQ    add0Row3
+	VADDPS (DI)(SI*1), Z1, Z1
+
+add0Row3:
 added0:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped0
-	VBROADCASTSS 552(AX), Z2
+	VBROADCASTSS 264(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped0
-	VBROADCASTSS 556(AX), Z2
+	VBROADCASTSS 268(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
 	VMINPS       Z1, Z2, Z1
 
 clamped0:
-	MOVQ             (AX), SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	MOVQ             32(AX), SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	MOVQ             64(AX), SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	MOVQ             96(AX), SI
-	VMOVUPS          Z1, (SI)(BX*1)
-	VMOVUPS          64(CX), Z0
-	VMOVUPS          320(CX), Z1
-	VMOVUPS          576(CX), Z2
-	VMOVUPS          832(CX), Z3
-	VMOVUPS          1088(CX), Z4
-	VMOVUPS          1344(CX), Z5
+	MOVQ    32(AX), DI
+	MOVQ    R8, R9
+	TESTL   $0x00000001, DI
+	JEQ     store0Row0
+	VMOVUPS Z0, (R9)(SI*1)
+
+store0Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, DI
+	JEQ     store0Row1
+	VMOVUPS Z4, (R9)(SI*1)
+
+store0Row1:
+	ADDQ    CX, R9
+	TESTL   $0x00000004, DI
+	JEQ     store0Row2
+	VMOVUPS Z6, (R9)(SI*1)
+
+store0Row2:
+	ADDQ    CX, R9
+	TESTL   $0x00000008, DI
+	JEQ     store0Row3
+	VMOVUPS Z1, (R9)(SI*1)
+
+store0Row3:
+	ADDQ             24(AX), R8
+	VMOVUPS          64(DX), Z0
+	VMOVUPS          320(DX), Z1
+	VMOVUPS          576(DX), Z2
+	VMOVUPS          832(DX), Z3
+	VMOVUPS          1088(DX), Z4
+	VMOVUPS          1344(DX), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11493,54 +14582,90 @@ clamped0:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             400(AX), SI
-	VMOVUPS          (SI)(BX*1), Z2
+	MOVQ             240(AX), DI
+	VMOVUPS          (DI)(SI*1), Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             408(AX), $0x00
+	CMPQ             248(AX), $0x00
 	JEQ              added1
-	MOVQ             424(AX), SI
-	VADDPS           (SI)(BX*1), Z0, Z0
-	MOVQ             456(AX), SI
-	VADDPS           (SI)(BX*1), Z4, Z4
-	MOVQ             488(AX), SI
-	VADDPS           (SI)(BX*1), Z6, Z6
-	MOVQ             520(AX), SI
-	VADDPS           (SI)(BX*1), Z1, Z1
+	MOVQ             R8, DI
+	SUBQ             (AX), DI
+	ADDQ             248(AX), DI
+	MOVQ             40(AX), R9
+	TESTL            $0x00000001, R9
+	JEQ              add1Row0
+	VADDPS           (DI)(SI*1), Z0, Z0
 
+add1Row0:
+	ADDQ   CX, DI
+	TESTL  $0x00000002, R9
+	JEQ    add1Row1
+	VADDPS (DI)(SI*1), Z4, Z4
+
+add1Row1:
+	ADDQ   CX, DI
+	TESTL  $0x00000004, R9
+	JEQ    add1Row2
+	VADDPS (DI)(SI*1), Z6, Z6
+
+add1Row2:
+	ADDQ   CX, DI
+	TESTL  $0x00000008, R9
+	JEQ    add1Row3
+	VADDPS (DI)(SI*1), Z1, Z1
+
+add1Row3:
 added1:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped1
-	VBROADCASTSS 552(AX), Z2
+	VBROADCASTSS 264(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped1
-	VBROADCASTSS 556(AX), Z2
+	VBROADCASTSS 268(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
 	VMINPS       Z1, Z2, Z1
 
 clamped1:
-	MOVQ             8(AX), SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	MOVQ             40(AX), SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	MOVQ             72(AX), SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	MOVQ             104(AX), SI
-	VMOVUPS          Z1, (SI)(BX*1)
-	VMOVUPS          128(CX), Z0
-	VMOVUPS          384(CX), Z1
-	VMOVUPS          640(CX), Z2
-	VMOVUPS          896(CX), Z3
-	VMOVUPS          1152(CX), Z4
-	VMOVUPS          1408(CX), Z5
+	MOVQ    40(AX), DI
+	MOVQ    R8, R9
+	TESTL   $0x00000001, DI
+	JEQ     store1Row0
+	VMOVUPS Z0, (R9)(SI*1)
+
+store1Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, DI
+	JEQ     store1Row1
+	VMOVUPS Z4, (R9)(SI*1)
+
+store1Row1:
+	ADDQ    CX, R9
+	TESTL   $0x00000004, DI
+	JEQ     store1Row2
+	VMOVUPS Z6, (R9)(SI*1)
+
+store1Row2:
+	ADDQ    CX, R9
+	TESTL   $0x00000008, DI
+	JEQ     store1Row3
+	VMOVUPS Z1, (R9)(SI*1)
+
+store1Row3:
+	ADDQ             24(AX), R8
+	VMOVUPS          128(DX), Z0
+	VMOVUPS          384(DX), Z1
+	VMOVUPS          640(DX), Z2
+	VMOVUPS          896(DX), Z3
+	VMOVUPS          1152(DX), Z4
+	VMOVUPS          1408(DX), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11557,54 +14682,90 @@ clamped1:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             400(AX), SI
-	VMOVUPS          (SI)(BX*1), Z2
+	MOVQ             240(AX), DI
+	VMOVUPS          (DI)(SI*1), Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             408(AX), $0x00
+	CMPQ             248(AX), $0x00
 	JEQ              added2
-	MOVQ             432(AX), SI
-	VADDPS           (SI)(BX*1), Z0, Z0
-	MOVQ             464(AX), SI
-	VADDPS           (SI)(BX*1), Z4, Z4
-	MOVQ             496(AX), SI
-	VADDPS           (SI)(BX*1), Z6, Z6
-	MOVQ             528(AX), SI
-	VADDPS           (SI)(BX*1), Z1, Z1
+	MOVQ             R8, DI
+	SUBQ             (AX), DI
+	ADDQ             248(AX), DI
+	MOVQ             48(AX), R9
+	TESTL            $0x00000001, R9
+	JEQ              add2Row0
+	VADDPS           (DI)(SI*1), Z0, Z0
 
+add2Row0:
+	ADDQ   CX, DI
+	TESTL  $0x00000002, R9
+	JEQ    add2Row1
+	VADDPS (DI)(SI*1), Z4, Z4
+
+add2Row1:
+	ADDQ   CX, DI
+	TESTL  $0x00000004, R9
+	JEQ    add2Row2
+	VADDPS (DI)(SI*1), Z6, Z6
+
+add2Row2:
+	ADDQ   CX, DI
+	TESTL  $0x00000008, R9
+	JEQ    add2Row3
+	VADDPS (DI)(SI*1), Z1, Z1
+
+add2Row3:
 added2:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped2
-	VBROADCASTSS 552(AX), Z2
+	VBROADCASTSS 264(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped2
-	VBROADCASTSS 556(AX), Z2
+	VBROADCASTSS 268(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
 	VMINPS       Z1, Z2, Z1
 
 clamped2:
-	MOVQ             16(AX), SI
-	VMOVUPS          Z0, (SI)(BX*1)
-	MOVQ             48(AX), SI
-	VMOVUPS          Z4, (SI)(BX*1)
-	MOVQ             80(AX), SI
-	VMOVUPS          Z6, (SI)(BX*1)
-	MOVQ             112(AX), SI
-	VMOVUPS          Z1, (SI)(BX*1)
-	VMOVUPS          192(CX), Z0
-	VMOVUPS          448(CX), Z1
-	VMOVUPS          704(CX), Z2
-	VMOVUPS          960(CX), Z3
-	VMOVUPS          1216(CX), Z4
-	VMOVUPS          1472(CX), Z5
+	MOVQ    48(AX), DI
+	MOVQ    R8, R9
+	TESTL   $0x00000001, DI
+	JEQ     store2Row0
+	VMOVUPS Z0, (R9)(SI*1)
+
+store2Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, DI
+	JEQ     store2Row1
+	VMOVUPS Z4, (R9)(SI*1)
+
+store2Row1:
+	ADDQ    CX, R9
+	TESTL   $0x00000004, DI
+	JEQ     store2Row2
+	VMOVUPS Z6, (R9)(SI*1)
+
+store2Row2:
+	ADDQ    CX, R9
+	TESTL   $0x00000008, DI
+	JEQ     store2Row3
+	VMOVUPS Z1, (R9)(SI*1)
+
+store2Row3:
+	ADDQ             24(AX), R8
+	VMOVUPS          192(DX), Z0
+	VMOVUPS          448(DX), Z1
+	VMOVUPS          704(DX), Z2
+	VMOVUPS          960(DX), Z3
+	VMOVUPS          1216(DX), Z4
+	VMOVUPS          1472(DX), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11621,74 +14782,112 @@ clamped2:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             400(AX), SI
-	VMOVUPS          (SI)(BX*1), Z2
+	MOVQ             240(AX), DI
+	VMOVUPS          (DI)(SI*1), Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             408(AX), $0x00
+	CMPQ             248(AX), $0x00
 	JEQ              added3
-	MOVQ             440(AX), SI
-	VADDPS           (SI)(BX*1), Z0, Z0
-	MOVQ             472(AX), SI
-	VADDPS           (SI)(BX*1), Z4, Z4
-	MOVQ             504(AX), SI
-	VADDPS           (SI)(BX*1), Z6, Z6
-	MOVQ             536(AX), SI
-	VADDPS           (SI)(BX*1), Z1, Z1
+	MOVQ             R8, DI
+	SUBQ             (AX), DI
+	ADDQ             248(AX), DI
+	MOVQ             56(AX), R9
+	TESTL            $0x00000001, R9
+	JEQ              add3Row0
+	VADDPS           (DI)(SI*1), Z0, Z0
 
+add3Row0:
+	ADDQ   CX, DI
+	TESTL  $0x00000002, R9
+	JEQ    add3Row1
+	VADDPS (DI)(SI*1), Z4, Z4
+
+add3Row1:
+	ADDQ   CX, DI
+	TESTL  $0x00000004, R9
+	JEQ    add3Row2
+	VADDPS (DI)(SI*1), Z6, Z6
+
+add3Row2:
+	ADDQ   CX, DI
+	TESTL  $0x00000008, R9
+	JEQ    add3Row3
+	VADDPS (DI)(SI*1), Z1, Z1
+
+add3Row3:
 added3:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped3
-	VBROADCASTSS 552(AX), Z2
+	VBROADCASTSS 264(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped3
-	VBROADCASTSS 556(AX), Z2
+	VBROADCASTSS 268(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
 	VMINPS       Z1, Z2, Z1
 
 clamped3:
-	MOVQ    24(AX), SI
-	VMOVUPS Z0, (SI)(BX*1)
-	MOVQ    56(AX), SI
-	VMOVUPS Z4, (SI)(BX*1)
-	MOVQ    88(AX), SI
-	VMOVUPS Z6, (SI)(BX*1)
-	MOVQ    120(AX), SI
-	VMOVUPS Z1, (SI)(BX*1)
-	ADDQ    $0x40, BX
+	MOVQ    56(AX), DI
+	MOVQ    R8, R9
+	TESTL   $0x00000001, DI
+	JEQ     store3Row0
+	VMOVUPS Z0, (R9)(SI*1)
+
+store3Row0:
+	ADDQ    CX, R9
+	TESTL   $0x00000002, DI
+	JEQ     store3Row1
+	VMOVUPS Z4, (R9)(SI*1)
+
+store3Row1:
+	ADDQ    CX, R9
+	TESTL   $0x00000004, DI
+	JEQ     store3Row2
+	VMOVUPS Z6, (R9)(SI*1)
+
+store3Row2:
+	ADDQ    CX, R9
+	TESTL   $0x00000008, DI
+	JEQ     store3Row3
+	VMOVUPS Z1, (R9)(SI*1)
+
+store3Row3:
+	ADDQ 24(AX), R8
+	ADDQ $0x40, SI
 
 channelTest:
-	MOVQ             304(AX), SI
-	SUBQ             BX, SI
+	MOVQ             96(AX), DI
+	SUBQ             SI, DI
 	JEQ              channelDone
-	CMPQ             SI, $0x40
+	CMPQ             DI, $0x40
 	JGE              channel
-	SHRQ             $0x02, SI
-	MOVL             $-1, DI
-	BZHIL            SI, DI, DI
-	KMOVW            DI, K1
-	MOVQ             288(AX), SI
-	SUBQ             DX, SI
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z0
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z1
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z2
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z3
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z4
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	SHRQ             $0x02, DI
+	MOVL             $-1, R8
+	BZHIL            DI, R8, R8
+	KMOVW            R8, K1
+	MOVQ             80(AX), DI
+	SUBQ             BX, DI
+	MOVQ             (AX), R8
+	ADDQ             8(AX), R8
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z0
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z1
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z2
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z3
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z4
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11705,22 +14904,22 @@ channelTest:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	VMOVAPS          Z0, (CX)
-	VMOVAPS          Z4, 64(CX)
-	VMOVAPS          Z6, 128(CX)
-	VMOVAPS          Z1, 192(CX)
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z0
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z1
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z2
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z3
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z4
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	VMOVAPS          Z0, (DX)
+	VMOVAPS          Z4, 64(DX)
+	VMOVAPS          Z6, 128(DX)
+	VMOVAPS          Z1, 192(DX)
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z0
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z1
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z2
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z3
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z4
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11737,22 +14936,22 @@ channelTest:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	VMOVAPS          Z0, 256(CX)
-	VMOVAPS          Z4, 320(CX)
-	VMOVAPS          Z6, 384(CX)
-	VMOVAPS          Z1, 448(CX)
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z0
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z1
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z2
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z3
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z4
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	VMOVAPS          Z0, 256(DX)
+	VMOVAPS          Z4, 320(DX)
+	VMOVAPS          Z6, 384(DX)
+	VMOVAPS          Z1, 448(DX)
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z0
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z1
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z2
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z3
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z4
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11769,22 +14968,22 @@ channelTest:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	VMOVAPS          Z0, 512(CX)
-	VMOVAPS          Z4, 576(CX)
-	VMOVAPS          Z6, 640(CX)
-	VMOVAPS          Z1, 704(CX)
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z0
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z1
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z2
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z3
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z4
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	VMOVAPS          Z0, 512(DX)
+	VMOVAPS          Z4, 576(DX)
+	VMOVAPS          Z6, 640(DX)
+	VMOVAPS          Z1, 704(DX)
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z0
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z1
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z2
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z3
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z4
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11801,22 +15000,22 @@ channelTest:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	VMOVAPS          Z0, 768(CX)
-	VMOVAPS          Z4, 832(CX)
-	VMOVAPS          Z6, 896(CX)
-	VMOVAPS          Z1, 960(CX)
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z0
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z1
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z2
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z3
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z4
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	VMOVAPS          Z0, 768(DX)
+	VMOVAPS          Z4, 832(DX)
+	VMOVAPS          Z6, 896(DX)
+	VMOVAPS          Z1, 960(DX)
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z0
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z1
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z2
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z3
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z4
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11833,22 +15032,22 @@ channelTest:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	VMOVAPS          Z0, 1024(CX)
-	VMOVAPS          Z4, 1088(CX)
-	VMOVAPS          Z6, 1152(CX)
-	VMOVAPS          Z1, 1216(CX)
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z0
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z1
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z2
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z3
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z4
-	ADDQ             DX, SI
-	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	VMOVAPS          Z0, 1024(DX)
+	VMOVAPS          Z4, 1088(DX)
+	VMOVAPS          Z6, 1152(DX)
+	VMOVAPS          Z1, 1216(DX)
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z0
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z1
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z2
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z3
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z4
+	ADDQ             BX, DI
+	VMOVUPS.Z        (DI)(SI*1), K1, Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11865,16 +15064,16 @@ channelTest:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	VMOVAPS          Z0, 1280(CX)
-	VMOVAPS          Z4, 1344(CX)
-	VMOVAPS          Z6, 1408(CX)
-	VMOVAPS          Z1, 1472(CX)
-	VMOVUPS          (CX), Z0
-	VMOVUPS          256(CX), Z1
-	VMOVUPS          512(CX), Z2
-	VMOVUPS          768(CX), Z3
-	VMOVUPS          1024(CX), Z4
-	VMOVUPS          1280(CX), Z5
+	VMOVAPS          Z0, 1280(DX)
+	VMOVAPS          Z4, 1344(DX)
+	VMOVAPS          Z6, 1408(DX)
+	VMOVAPS          Z1, 1472(DX)
+	VMOVUPS          (DX), Z0
+	VMOVUPS          256(DX), Z1
+	VMOVUPS          512(DX), Z2
+	VMOVUPS          768(DX), Z3
+	VMOVUPS          1024(DX), Z4
+	VMOVUPS          1280(DX), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11891,58 +15090,94 @@ channelTest:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             400(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	MOVQ             240(AX), BX
+	VMOVUPS.Z        (BX)(SI*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             408(AX), $0x00
+	CMPQ             248(AX), $0x00
 	JEQ              added0Tail
-	MOVQ             416(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	MOVQ             R8, BX
+	SUBQ             (AX), BX
+	ADDQ             248(AX), BX
+	MOVQ             32(AX), DI
+	TESTL            $0x00000001, DI
+	JEQ              add0Row0Tail
+	VMOVUPS.Z        (BX)(SI*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
-	MOVQ             448(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
-	VADDPS           Z2, Z4, Z4
-	MOVQ             480(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
-	VADDPS           Z2, Z6, Z6
-	MOVQ             512(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
-	VADDPS           Z2, Z1, Z1
 
+add0Row0Tail:
+	ADDQ      CX, BX
+	TESTL     $0x00000002, DI
+	JEQ       add0Row1Tail
+	VMOVUPS.Z (BX)(SI*1), K1, Z2
+	VADDPS    Z2, Z4, Z4
+
+add0Row1Tail:
+	ADDQ      CX, BX
+	TESTL     $0x00000004, DI
+	JEQ       add0Row2Tail
+	VMOVUPS.Z (BX)(SI*1), K1, Z2
+	VADDPS    Z2, Z6, Z6
+
+add0Row2Tail:
+	ADDQ      CX, BX
+	TESTL     $0x00000008, DI
+	JEQ       add0Row3Tail
+	VMOVUPS.Z (BX)(SI*1), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+add0Row3Tail:
 added0Tail:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped0Tail
-	VBROADCASTSS 552(AX), Z2
+	VBROADCASTSS 264(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped0Tail
-	VBROADCASTSS 556(AX), Z2
+	VBROADCASTSS 268(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
 	VMINPS       Z1, Z2, Z1
 
 clamped0Tail:
-	MOVQ             (AX), DX
-	VMOVUPS          Z0, K1, (DX)(BX*1)
-	MOVQ             32(AX), DX
-	VMOVUPS          Z4, K1, (DX)(BX*1)
-	MOVQ             64(AX), DX
-	VMOVUPS          Z6, K1, (DX)(BX*1)
-	MOVQ             96(AX), DX
-	VMOVUPS          Z1, K1, (DX)(BX*1)
-	VMOVUPS          64(CX), Z0
-	VMOVUPS          320(CX), Z1
-	VMOVUPS          576(CX), Z2
-	VMOVUPS          832(CX), Z3
-	VMOVUPS          1088(CX), Z4
-	VMOVUPS          1344(CX), Z5
+	MOVQ    32(AX), BX
+	MOVQ    R8, DI
+	TESTL   $0x00000001, BX
+	JEQ     store0Row0Tail
+	VMOVUPS Z0, K1, (DI)(SI*1)
+
+store0Row0Tail:
+	ADDQ    CX, DI
+	TESTL   $0x00000002, BX
+	JEQ     store0Row1Tail
+	VMOVUPS Z4, K1, (DI)(SI*1)
+
+store0Row1Tail:
+	ADDQ    CX, DI
+	TESTL   $0x00000004, BX
+	JEQ     store0Row2Tail
+	VMOVUPS Z6, K1, (DI)(SI*1)
+
+store0Row2Tail:
+	ADDQ    CX, DI
+	TESTL   $0x00000008, BX
+	JEQ     store0Row3Tail
+	VMOVUPS Z1, K1, (DI)(SI*1)
+
+store0Row3Tail:
+	ADDQ             24(AX), R8
+	VMOVUPS          64(DX), Z0
+	VMOVUPS          320(DX), Z1
+	VMOVUPS          576(DX), Z2
+	VMOVUPS          832(DX), Z3
+	VMOVUPS          1088(DX), Z4
+	VMOVUPS          1344(DX), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -11959,58 +15194,94 @@ clamped0Tail:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             400(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	MOVQ             240(AX), BX
+	VMOVUPS.Z        (BX)(SI*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             408(AX), $0x00
+	CMPQ             248(AX), $0x00
 	JEQ              added1Tail
-	MOVQ             424(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	MOVQ             R8, BX
+	SUBQ             (AX), BX
+	ADDQ             248(AX), BX
+	MOVQ             40(AX), DI
+	TESTL            $0x00000001, DI
+	JEQ              add1Row0Tail
+	VMOVUPS.Z        (BX)(SI*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
-	MOVQ             456(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
-	VADDPS           Z2, Z4, Z4
-	MOVQ             488(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
-	VADDPS           Z2, Z6, Z6
-	MOVQ             520(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
-	VADDPS           Z2, Z1, Z1
 
+add1Row0Tail:
+	ADDQ      CX, BX
+	TESTL     $0x00000002, DI
+	JEQ       add1Row1Tail
+	VMOVUPS.Z (BX)(SI*1), K1, Z2
+	VADDPS    Z2, Z4, Z4
+
+add1Row1Tail:
+	ADDQ      CX, BX
+	TESTL     $0x00000004, DI
+	JEQ       add1Row2Tail
+	VMOVUPS.Z (BX)(SI*1), K1, Z2
+	VADDPS    Z2, Z6, Z6
+
+add1Row2Tail:
+	ADDQ      CX, BX
+	TESTL     $0x00000008, DI
+	JEQ       add1Row3Tail
+	VMOVUPS.Z (BX)(SI*1), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+add1Row3Tail:
 added1Tail:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped1Tail
-	VBROADCASTSS 552(AX), Z2
+	VBROADCASTSS 264(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped1Tail
-	VBROADCASTSS 556(AX), Z2
+	VBROADCASTSS 268(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
 	VMINPS       Z1, Z2, Z1
 
 clamped1Tail:
-	MOVQ             8(AX), DX
-	VMOVUPS          Z0, K1, (DX)(BX*1)
-	MOVQ             40(AX), DX
-	VMOVUPS          Z4, K1, (DX)(BX*1)
-	MOVQ             72(AX), DX
-	VMOVUPS          Z6, K1, (DX)(BX*1)
-	MOVQ             104(AX), DX
-	VMOVUPS          Z1, K1, (DX)(BX*1)
-	VMOVUPS          128(CX), Z0
-	VMOVUPS          384(CX), Z1
-	VMOVUPS          640(CX), Z2
-	VMOVUPS          896(CX), Z3
-	VMOVUPS          1152(CX), Z4
-	VMOVUPS          1408(CX), Z5
+	MOVQ    40(AX), BX
+	MOVQ    R8, DI
+	TESTL   $0x00000001, BX
+	JEQ     store1Row0Tail
+	VMOVUPS Z0, K1, (DI)(SI*1)
+
+store1Row0Tail:
+	ADDQ    CX, DI
+	TESTL   $0x00000002, BX
+	JEQ     store1Row1Tail
+	VMOVUPS Z4, K1, (DI)(SI*1)
+
+store1Row1Tail:
+	ADDQ    CX, DI
+	TESTL   $0x00000004, BX
+	JEQ     store1Row2Tail
+	VMOVUPS Z6, K1, (DI)(SI*1)
+
+store1Row2Tail:
+	ADDQ    CX, DI
+	TESTL   $0x00000008, BX
+	JEQ     store1Row3Tail
+	VMOVUPS Z1, K1, (DI)(SI*1)
+
+store1Row3Tail:
+	ADDQ             24(AX), R8
+	VMOVUPS          128(DX), Z0
+	VMOVUPS          384(DX), Z1
+	VMOVUPS          640(DX), Z2
+	VMOVUPS          896(DX), Z3
+	VMOVUPS          1152(DX), Z4
+	VMOVUPS          1408(DX), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -12027,58 +15298,94 @@ clamped1Tail:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             400(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	MOVQ             240(AX), BX
+	VMOVUPS.Z        (BX)(SI*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             408(AX), $0x00
+	CMPQ             248(AX), $0x00
 	JEQ              added2Tail
-	MOVQ             432(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	MOVQ             R8, BX
+	SUBQ             (AX), BX
+	ADDQ             248(AX), BX
+	MOVQ             48(AX), DI
+	TESTL            $0x00000001, DI
+	JEQ              add2Row0Tail
+	VMOVUPS.Z        (BX)(SI*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
-	MOVQ             464(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
-	VADDPS           Z2, Z4, Z4
-	MOVQ             496(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
-	VADDPS           Z2, Z6, Z6
-	MOVQ             528(AX), DX
-	VMOVUPS.Z        (DX)(BX*1), K1, Z2
-	VADDPS           Z2, Z1, Z1
 
+add2Row0Tail:
+	ADDQ      CX, BX
+	TESTL     $0x00000002, DI
+	JEQ       add2Row1Tail
+	VMOVUPS.Z (BX)(SI*1), K1, Z2
+	VADDPS    Z2, Z4, Z4
+
+add2Row1Tail:
+	ADDQ      CX, BX
+	TESTL     $0x00000004, DI
+	JEQ       add2Row2Tail
+	VMOVUPS.Z (BX)(SI*1), K1, Z2
+	VADDPS    Z2, Z6, Z6
+
+add2Row2Tail:
+	ADDQ      CX, BX
+	TESTL     $0x00000008, DI
+	JEQ       add2Row3Tail
+	VMOVUPS.Z (BX)(SI*1), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+add2Row3Tail:
 added2Tail:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped2Tail
-	VBROADCASTSS 552(AX), Z2
+	VBROADCASTSS 264(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped2Tail
-	VBROADCASTSS 556(AX), Z2
+	VBROADCASTSS 268(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
 	VMINPS       Z1, Z2, Z1
 
 clamped2Tail:
-	MOVQ             16(AX), DX
-	VMOVUPS          Z0, K1, (DX)(BX*1)
-	MOVQ             48(AX), DX
-	VMOVUPS          Z4, K1, (DX)(BX*1)
-	MOVQ             80(AX), DX
-	VMOVUPS          Z6, K1, (DX)(BX*1)
-	MOVQ             112(AX), DX
-	VMOVUPS          Z1, K1, (DX)(BX*1)
-	VMOVUPS          192(CX), Z0
-	VMOVUPS          448(CX), Z1
-	VMOVUPS          704(CX), Z2
-	VMOVUPS          960(CX), Z3
-	VMOVUPS          1216(CX), Z4
-	VMOVUPS          1472(CX), Z5
+	MOVQ    48(AX), BX
+	MOVQ    R8, DI
+	TESTL   $0x00000001, BX
+	JEQ     store2Row0Tail
+	VMOVUPS Z0, K1, (DI)(SI*1)
+
+store2Row0Tail:
+	ADDQ    CX, DI
+	TESTL   $0x00000002, BX
+	JEQ     store2Row1Tail
+	VMOVUPS Z4, K1, (DI)(SI*1)
+
+store2Row1Tail:
+	ADDQ    CX, DI
+	TESTL   $0x00000004, BX
+	JEQ     store2Row2Tail
+	VMOVUPS Z6, K1, (DI)(SI*1)
+
+store2Row2Tail:
+	ADDQ    CX, DI
+	TESTL   $0x00000008, BX
+	JEQ     store2Row3Tail
+	VMOVUPS Z1, K1, (DI)(SI*1)
+
+store2Row3Tail:
+	ADDQ             24(AX), R8
+	VMOVUPS          192(DX), Z0
+	VMOVUPS          448(DX), Z1
+	VMOVUPS          704(DX), Z2
+	VMOVUPS          960(DX), Z3
+	VMOVUPS          1216(DX), Z4
+	VMOVUPS          1472(DX), Z5
 	VADDPS           Z2, Z1, Z6
 	VSUBPS           Z2, Z1, Z1
 	VADDPS           Z4, Z3, Z2
@@ -12095,52 +15402,88 @@ clamped2Tail:
 	VFMADD231PS.BCST word3e7a0000<>+0(SB), Z1, Z2
 	VMOVUPS          Z2, Z1
 	VFMADD231PS.BCST word40580000<>+0(SB), Z3, Z1
-	MOVQ             400(AX), CX
-	VMOVUPS.Z        (CX)(BX*1), K1, Z2
+	MOVQ             240(AX), DX
+	VMOVUPS.Z        (DX)(SI*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z4, Z4
 	VADDPS           Z2, Z6, Z6
 	VADDPS           Z2, Z1, Z1
-	CMPQ             408(AX), $0x00
+	CMPQ             248(AX), $0x00
 	JEQ              added3Tail
-	MOVQ             440(AX), CX
-	VMOVUPS.Z        (CX)(BX*1), K1, Z2
+	MOVQ             R8, DX
+	SUBQ             (AX), DX
+	ADDQ             248(AX), DX
+	MOVQ             56(AX), BX
+	TESTL            $0x00000001, BX
+	JEQ              add3Row0Tail
+	VMOVUPS.Z        (DX)(SI*1), K1, Z2
 	VADDPS           Z2, Z0, Z0
-	MOVQ             472(AX), CX
-	VMOVUPS.Z        (CX)(BX*1), K1, Z2
-	VADDPS           Z2, Z4, Z4
-	MOVQ             504(AX), CX
-	VMOVUPS.Z        (CX)(BX*1), K1, Z2
-	VADDPS           Z2, Z6, Z6
-	MOVQ             536(AX), CX
-	VMOVUPS.Z        (CX)(BX*1), K1, Z2
-	VADDPS           Z2, Z1, Z1
 
+add3Row0Tail:
+	ADDQ      CX, DX
+	TESTL     $0x00000002, BX
+	JEQ       add3Row1Tail
+	VMOVUPS.Z (DX)(SI*1), K1, Z2
+	VADDPS    Z2, Z4, Z4
+
+add3Row1Tail:
+	ADDQ      CX, DX
+	TESTL     $0x00000004, BX
+	JEQ       add3Row2Tail
+	VMOVUPS.Z (DX)(SI*1), K1, Z2
+	VADDPS    Z2, Z6, Z6
+
+add3Row2Tail:
+	ADDQ      CX, DX
+	TESTL     $0x00000008, BX
+	JEQ       add3Row3Tail
+	VMOVUPS.Z (DX)(SI*1), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+add3Row3Tail:
 added3Tail:
-	CMPQ         544(AX), $0x00
+	CMPQ         256(AX), $0x00
 	JEQ          clamped3Tail
-	VBROADCASTSS 552(AX), Z2
+	VBROADCASTSS 264(AX), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z4, Z2, Z4
 	VMAXPS       Z6, Z2, Z6
 	VMAXPS       Z1, Z2, Z1
-	CMPL         556(AX), $0x7f800000
+	CMPL         268(AX), $0x7f800000
 	JEQ          clamped3Tail
-	VBROADCASTSS 556(AX), Z2
+	VBROADCASTSS 268(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z4, Z2, Z4
 	VMINPS       Z6, Z2, Z6
 	VMINPS       Z1, Z2, Z1
 
 clamped3Tail:
-	MOVQ    24(AX), CX
-	VMOVUPS Z0, K1, (CX)(BX*1)
-	MOVQ    56(AX), CX
-	VMOVUPS Z4, K1, (CX)(BX*1)
-	MOVQ    88(AX), CX
-	VMOVUPS Z6, K1, (CX)(BX*1)
-	MOVQ    120(AX), AX
-	VMOVUPS Z1, K1, (AX)(BX*1)
+	MOVQ    56(AX), DX
+	MOVQ    R8, BX
+	TESTL   $0x00000001, DX
+	JEQ     store3Row0Tail
+	VMOVUPS Z0, K1, (BX)(SI*1)
+
+store3Row0Tail:
+	ADDQ    CX, BX
+	TESTL   $0x00000002, DX
+	JEQ     store3Row1Tail
+	VMOVUPS Z4, K1, (BX)(SI*1)
+
+store3Row1Tail:
+	ADDQ    CX, BX
+	TESTL   $0x00000004, DX
+	JEQ     store3Row2Tail
+	VMOVUPS Z6, K1, (BX)(SI*1)
+
+store3Row2Tail:
+	ADDQ    CX, BX
+	TESTL   $0x00000008, DX
+	JEQ     store3Row3Tail
+	VMOVUPS Z1, K1, (BX)(SI*1)
+
+store3Row3Tail:
+	ADDQ 24(AX), R8
 
 channelDone:
 	VZEROUPPER
@@ -12152,585 +15495,978 @@ GLOBL word3e7a0000<>(SB), RODATA|NOPTR, $4
 DATA word40580000<>+0(SB)/4, $0x40580000
 GLOBL word40580000<>(SB), RODATA|NOPTR, $4
 
-// func weigh4AVX512(args *patchArgs)
+// func weigh4Of3AVX512(args *patchArgs)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·weigh4AVX512(SB), $1600-8
+TEXT ·weigh4Of3AVX512(SB), $1600-8
 	MOVQ   args+0(FP), AX
+	MOVQ   16(AX), CX
 	VXORPS Z0, Z0, Z0
-	LEAQ   64(SP), CX
-	ANDQ   $-64, CX
-	MOVQ   312(AX), DX
-	MOVQ   320(AX), BX
-	MOVQ   (AX), SI
+	MOVQ   (AX), DX
+	ADDQ   8(AX), DX
+	LEAQ   64(SP), BX
+	ANDQ   $-64, BX
+	MOVQ   104(AX), SI
+	MOVQ   112(AX), DI
 	VXORPS Z1, Z1, Z1
-	MOVQ   8(AX), DI
 	VXORPS Z2, Z2, Z2
-	MOVQ   16(AX), R8
 	VXORPS Z3, Z3, Z3
-	MOVQ   24(AX), R9
 	VXORPS Z4, Z4, Z4
-	MOVQ   32(AX), R10
 	VXORPS Z5, Z5, Z5
-	MOVQ   40(AX), R11
 	VXORPS Z6, Z6, Z6
-	XORQ   R12, R12
-	JMP    row0Test
+	XORQ   R8, R8
+	JMP    column0Test
 
-row0:
-	VMOVUPS     (BX)(R12*1), Z7
-	VMOVUPS     (SI)(R12*1), Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS     (DI)(R12*1), Z9
+column0:
+	VMOVUPS     (DI)(R8*1), Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        32(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh0Row0
+	VMOVUPS     (R10)(R8*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh0Row1
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z2
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R8)(R12*1), Z9
+
+weigh0Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh0Row2
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z3
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R9)(R12*1), Z9
+
+weigh0Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh0Row3
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R10)(R12*1), Z9
+
+weigh0Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh0Row4
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R11)(R12*1), Z9
+
+weigh0Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh0Row5
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMULPS      (DX)(R12*1), Z8, Z8
-	VMAXPS      Z8, Z0, Z0
-	ADDQ        $0x40, R12
 
-row0Test:
-	MOVQ        304(AX), R13
-	SUBQ        R12, R13
-	JEQ         row0Done
-	CMPQ        R13, $0x40
-	JGE         row0
-	SHRQ        $0x02, R13
-	MOVL        $-1, R14
-	BZHIL       R13, R14, R14
-	KMOVW       R14, K1
-	VMOVUPS.Z   (BX)(R12*1), K1, Z7
-	VMOVUPS.Z   (SI)(R12*1), K1, Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS.Z   (DI)(R12*1), K1, Z9
+weigh0Row5:
+	VMULPS (SI)(R8*1), Z8, Z8
+	VMAXPS Z8, Z0, Z0
+	ADDQ   $0x40, R8
+
+column0Test:
+	MOVQ        96(AX), R9
+	SUBQ        R8, R9
+	JEQ         column0Done
+	CMPQ        R9, $0x40
+	JGE         column0
+	SHRQ        $0x02, R9
+	MOVL        $-1, R10
+	BZHIL       R9, R10, R10
+	KMOVW       R10, K1
+	VMOVUPS.Z   (DI)(R8*1), K1, Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        32(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh0Row0Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row0Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh0Row1Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z2
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R8)(R12*1), K1, Z9
+
+weigh0Row1Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh0Row2Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z3
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R9)(R12*1), K1, Z9
+
+weigh0Row2Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh0Row3Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R10)(R12*1), K1, Z9
+
+weigh0Row3Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh0Row4Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R11)(R12*1), K1, Z9
+
+weigh0Row4Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh0Row5Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (DX)(R12*1), K1, Z7
-	VMULPS      Z7, Z8, Z8
-	VMAXPS      Z8, Z0, Z0
 
-row0Done:
+weigh0Row5Tail:
+	VMOVUPS.Z (SI)(R8*1), K1, Z7
+	VMULPS    Z7, Z8, Z8
+	VMAXPS    Z8, Z0, Z0
+
+column0Done:
+	ADDQ    24(AX), DX
+	VMOVUPS Z1, Z1
 	VADDPS  Z2, Z1, Z1
 	VADDPS  Z3, Z1, Z1
-	VMOVAPS Z1, (CX)
-	VADDPS  Z3, Z2, Z1
+	VMOVAPS Z1, (BX)
+	VMOVUPS Z2, Z1
+	VADDPS  Z3, Z1, Z1
 	VADDPS  Z4, Z1, Z1
-	VMOVAPS Z1, 64(CX)
-	VADDPS  Z4, Z3, Z1
+	VMOVAPS Z1, 64(BX)
+	VMOVUPS Z3, Z1
+	VADDPS  Z4, Z1, Z1
 	VADDPS  Z5, Z1, Z1
-	VMOVAPS Z1, 128(CX)
-	VADDPS  Z5, Z4, Z1
+	VMOVAPS Z1, 128(BX)
+	VMOVUPS Z4, Z1
+	VADDPS  Z5, Z1, Z1
 	VADDPS  Z6, Z1, Z1
-	VMOVAPS Z1, 192(CX)
-	MOVQ    48(AX), SI
+	VMOVAPS Z1, 192(BX)
 	VXORPS  Z1, Z1, Z1
-	MOVQ    56(AX), DI
 	VXORPS  Z2, Z2, Z2
-	MOVQ    64(AX), R8
 	VXORPS  Z3, Z3, Z3
-	MOVQ    72(AX), R9
 	VXORPS  Z4, Z4, Z4
-	MOVQ    80(AX), R10
 	VXORPS  Z5, Z5, Z5
-	MOVQ    88(AX), R11
 	VXORPS  Z6, Z6, Z6
-	XORQ    R12, R12
-	JMP     row1Test
+	XORQ    R8, R8
+	JMP     column1Test
 
-row1:
-	VMOVUPS     (BX)(R12*1), Z7
-	VMOVUPS     (SI)(R12*1), Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS     (DI)(R12*1), Z9
+column1:
+	VMOVUPS     (DI)(R8*1), Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        40(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh1Row0
+	VMOVUPS     (R10)(R8*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh1Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh1Row1
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z2
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R8)(R12*1), Z9
+
+weigh1Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh1Row2
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z3
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R9)(R12*1), Z9
+
+weigh1Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh1Row3
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R10)(R12*1), Z9
+
+weigh1Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh1Row4
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R11)(R12*1), Z9
+
+weigh1Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh1Row5
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMULPS      (DX)(R12*1), Z8, Z8
-	VMAXPS      Z8, Z0, Z0
-	ADDQ        $0x40, R12
 
-row1Test:
-	MOVQ        304(AX), R13
-	SUBQ        R12, R13
-	JEQ         row1Done
-	CMPQ        R13, $0x40
-	JGE         row1
-	SHRQ        $0x02, R13
-	MOVL        $-1, R14
-	BZHIL       R13, R14, R14
-	KMOVW       R14, K1
-	VMOVUPS.Z   (BX)(R12*1), K1, Z7
-	VMOVUPS.Z   (SI)(R12*1), K1, Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS.Z   (DI)(R12*1), K1, Z9
+weigh1Row5:
+	VMULPS (SI)(R8*1), Z8, Z8
+	VMAXPS Z8, Z0, Z0
+	ADDQ   $0x40, R8
+
+column1Test:
+	MOVQ        96(AX), R9
+	SUBQ        R8, R9
+	JEQ         column1Done
+	CMPQ        R9, $0x40
+	JGE         column1
+	SHRQ        $0x02, R9
+	MOVL        $-1, R10
+	BZHIL       R9, R10, R10
+	KMOVW       R10, K1
+	VMOVUPS.Z   (DI)(R8*1), K1, Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        40(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh1Row0Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh1Row0Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh1Row1Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z2
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R8)(R12*1), K1, Z9
+
+weigh1Row1Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh1Row2Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z3
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R9)(R12*1), K1, Z9
+
+weigh1Row2Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh1Row3Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R10)(R12*1), K1, Z9
+
+weigh1Row3Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh1Row4Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R11)(R12*1), K1, Z9
+
+weigh1Row4Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh1Row5Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (DX)(R12*1), K1, Z7
-	VMULPS      Z7, Z8, Z8
-	VMAXPS      Z8, Z0, Z0
 
-row1Done:
+weigh1Row5Tail:
+	VMOVUPS.Z (SI)(R8*1), K1, Z7
+	VMULPS    Z7, Z8, Z8
+	VMAXPS    Z8, Z0, Z0
+
+column1Done:
+	ADDQ    24(AX), DX
+	VMOVUPS Z1, Z1
 	VADDPS  Z2, Z1, Z1
 	VADDPS  Z3, Z1, Z1
-	VMOVAPS Z1, 256(CX)
-	VADDPS  Z3, Z2, Z1
+	VMOVAPS Z1, 256(BX)
+	VMOVUPS Z2, Z1
+	VADDPS  Z3, Z1, Z1
 	VADDPS  Z4, Z1, Z1
-	VMOVAPS Z1, 320(CX)
-	VADDPS  Z4, Z3, Z1
+	VMOVAPS Z1, 320(BX)
+	VMOVUPS Z3, Z1
+	VADDPS  Z4, Z1, Z1
 	VADDPS  Z5, Z1, Z1
-	VMOVAPS Z1, 384(CX)
-	VADDPS  Z5, Z4, Z1
+	VMOVAPS Z1, 384(BX)
+	VMOVUPS Z4, Z1
+	VADDPS  Z5, Z1, Z1
 	VADDPS  Z6, Z1, Z1
-	VMOVAPS Z1, 448(CX)
-	MOVQ    96(AX), SI
+	VMOVAPS Z1, 448(BX)
 	VXORPS  Z1, Z1, Z1
-	MOVQ    104(AX), DI
 	VXORPS  Z2, Z2, Z2
-	MOVQ    112(AX), R8
 	VXORPS  Z3, Z3, Z3
-	MOVQ    120(AX), R9
 	VXORPS  Z4, Z4, Z4
-	MOVQ    128(AX), R10
 	VXORPS  Z5, Z5, Z5
-	MOVQ    136(AX), R11
 	VXORPS  Z6, Z6, Z6
-	XORQ    R12, R12
-	JMP     row2Test
+	XORQ    R8, R8
+	JMP     column2Test
 
-row2:
-	VMOVUPS     (BX)(R12*1), Z7
-	VMOVUPS     (SI)(R12*1), Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS     (DI)(R12*1), Z9
+column2:
+	VMOVUPS     (DI)(R8*1), Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        48(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh2Row0
+	VMOVUPS     (R10)(R8*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh2Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh2Row1
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z2
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R8)(R12*1), Z9
+
+weigh2Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh2Row2
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z3
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R9)(R12*1), Z9
+
+weigh2Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh2Row3
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R10)(R12*1), Z9
+
+weigh2Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh2Row4
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R11)(R12*1), Z9
+
+weigh2Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh2Row5
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMULPS      (DX)(R12*1), Z8, Z8
-	VMAXPS      Z8, Z0, Z0
-	ADDQ        $0x40, R12
 
-row2Test:
-	MOVQ        304(AX), R13
-	SUBQ        R12, R13
-	JEQ         row2Done
-	CMPQ        R13, $0x40
-	JGE         row2
-	SHRQ        $0x02, R13
-	MOVL        $-1, R14
-	BZHIL       R13, R14, R14
-	KMOVW       R14, K1
-	VMOVUPS.Z   (BX)(R12*1), K1, Z7
-	VMOVUPS.Z   (SI)(R12*1), K1, Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS.Z   (DI)(R12*1), K1, Z9
+weigh2Row5:
+	VMULPS (SI)(R8*1), Z8, Z8
+	VMAXPS Z8, Z0, Z0
+	ADDQ   $0x40, R8
+
+column2Test:
+	MOVQ        96(AX), R9
+	SUBQ        R8, R9
+	JEQ         column2Done
+	CMPQ        R9, $0x40
+	JGE         column2
+	SHRQ        $0x02, R9
+	MOVL        $-1, R10
+	BZHIL       R9, R10, R10
+	KMOVW       R10, K1
+	VMOVUPS.Z   (DI)(R8*1), K1, Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        48(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh2Row0Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh2Row0Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh2Row1Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z2
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R8)(R12*1), K1, Z9
+
+weigh2Row1Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh2Row2Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z3
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R9)(R12*1), K1, Z9
+
+weigh2Row2Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh2Row3Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R10)(R12*1), K1, Z9
+
+weigh2Row3Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh2Row4Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R11)(R12*1), K1, Z9
+
+weigh2Row4Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh2Row5Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (DX)(R12*1), K1, Z7
-	VMULPS      Z7, Z8, Z8
-	VMAXPS      Z8, Z0, Z0
 
-row2Done:
+weigh2Row5Tail:
+	VMOVUPS.Z (SI)(R8*1), K1, Z7
+	VMULPS    Z7, Z8, Z8
+	VMAXPS    Z8, Z0, Z0
+
+column2Done:
+	ADDQ    24(AX), DX
+	VMOVUPS Z1, Z1
 	VADDPS  Z2, Z1, Z1
 	VADDPS  Z3, Z1, Z1
-	VMOVAPS Z1, 512(CX)
-	VADDPS  Z3, Z2, Z1
+	VMOVAPS Z1, 512(BX)
+	VMOVUPS Z2, Z1
+	VADDPS  Z3, Z1, Z1
 	VADDPS  Z4, Z1, Z1
-	VMOVAPS Z1, 576(CX)
-	VADDPS  Z4, Z3, Z1
+	VMOVAPS Z1, 576(BX)
+	VMOVUPS Z3, Z1
+	VADDPS  Z4, Z1, Z1
 	VADDPS  Z5, Z1, Z1
-	VMOVAPS Z1, 640(CX)
-	VADDPS  Z5, Z4, Z1
+	VMOVAPS Z1, 640(BX)
+	VMOVUPS Z4, Z1
+	VADDPS  Z5, Z1, Z1
 	VADDPS  Z6, Z1, Z1
-	VMOVAPS Z1, 704(CX)
-	MOVQ    144(AX), SI
+	VMOVAPS Z1, 704(BX)
 	VXORPS  Z1, Z1, Z1
-	MOVQ    152(AX), DI
 	VXORPS  Z2, Z2, Z2
-	MOVQ    160(AX), R8
 	VXORPS  Z3, Z3, Z3
-	MOVQ    168(AX), R9
 	VXORPS  Z4, Z4, Z4
-	MOVQ    176(AX), R10
 	VXORPS  Z5, Z5, Z5
-	MOVQ    184(AX), R11
 	VXORPS  Z6, Z6, Z6
-	XORQ    R12, R12
-	JMP     row3Test
+	XORQ    R8, R8
+	JMP     column3Test
 
-row3:
-	VMOVUPS     (BX)(R12*1), Z7
-	VMOVUPS     (SI)(R12*1), Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS     (DI)(R12*1), Z9
+column3:
+	VMOVUPS     (DI)(R8*1), Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        56(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh3Row0
+	VMOVUPS     (R10)(R8*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh3Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh3Row1
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z2
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R8)(R12*1), Z9
+
+weigh3Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh3Row2
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z3
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R9)(R12*1), Z9
+
+weigh3Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh3Row3
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R10)(R12*1), Z9
+
+weigh3Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh3Row4
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R11)(R12*1), Z9
+
+weigh3Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh3Row5
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMULPS      (DX)(R12*1), Z8, Z8
-	VMAXPS      Z8, Z0, Z0
-	ADDQ        $0x40, R12
 
-row3Test:
-	MOVQ        304(AX), R13
-	SUBQ        R12, R13
-	JEQ         row3Done
-	CMPQ        R13, $0x40
-	JGE         row3
-	SHRQ        $0x02, R13
-	MOVL        $-1, R14
-	BZHIL       R13, R14, R14
-	KMOVW       R14, K1
-	VMOVUPS.Z   (BX)(R12*1), K1, Z7
-	VMOVUPS.Z   (SI)(R12*1), K1, Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS.Z   (DI)(R12*1), K1, Z9
+weigh3Row5:
+	VMULPS (SI)(R8*1), Z8, Z8
+	VMAXPS Z8, Z0, Z0
+	ADDQ   $0x40, R8
+
+column3Test:
+	MOVQ        96(AX), R9
+	SUBQ        R8, R9
+	JEQ         column3Done
+	CMPQ        R9, $0x40
+	JGE         column3
+	SHRQ        $0x02, R9
+	MOVL        $-1, R10
+	BZHIL       R9, R10, R10
+	KMOVW       R10, K1
+	VMOVUPS.Z   (DI)(R8*1), K1, Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        56(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh3Row0Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh3Row0Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh3Row1Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z2
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R8)(R12*1), K1, Z9
+
+weigh3Row1Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh3Row2Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z3
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R9)(R12*1), K1, Z9
+
+weigh3Row2Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh3Row3Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R10)(R12*1), K1, Z9
+
+weigh3Row3Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh3Row4Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R11)(R12*1), K1, Z9
+
+weigh3Row4Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh3Row5Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (DX)(R12*1), K1, Z7
-	VMULPS      Z7, Z8, Z8
-	VMAXPS      Z8, Z0, Z0
 
-row3Done:
+weigh3Row5Tail:
+	VMOVUPS.Z (SI)(R8*1), K1, Z7
+	VMULPS    Z7, Z8, Z8
+	VMAXPS    Z8, Z0, Z0
+
+column3Done:
+	ADDQ    24(AX), DX
+	VMOVUPS Z1, Z1
 	VADDPS  Z2, Z1, Z1
 	VADDPS  Z3, Z1, Z1
-	VMOVAPS Z1, 768(CX)
-	VADDPS  Z3, Z2, Z1
+	VMOVAPS Z1, 768(BX)
+	VMOVUPS Z2, Z1
+	VADDPS  Z3, Z1, Z1
 	VADDPS  Z4, Z1, Z1
-	VMOVAPS Z1, 832(CX)
-	VADDPS  Z4, Z3, Z1
+	VMOVAPS Z1, 832(BX)
+	VMOVUPS Z3, Z1
+	VADDPS  Z4, Z1, Z1
 	VADDPS  Z5, Z1, Z1
-	VMOVAPS Z1, 896(CX)
-	VADDPS  Z5, Z4, Z1
+	VMOVAPS Z1, 896(BX)
+	VMOVUPS Z4, Z1
+	VADDPS  Z5, Z1, Z1
 	VADDPS  Z6, Z1, Z1
-	VMOVAPS Z1, 960(CX)
-	MOVQ    192(AX), SI
+	VMOVAPS Z1, 960(BX)
 	VXORPS  Z1, Z1, Z1
-	MOVQ    200(AX), DI
 	VXORPS  Z2, Z2, Z2
-	MOVQ    208(AX), R8
 	VXORPS  Z3, Z3, Z3
-	MOVQ    216(AX), R9
 	VXORPS  Z4, Z4, Z4
-	MOVQ    224(AX), R10
 	VXORPS  Z5, Z5, Z5
-	MOVQ    232(AX), R11
 	VXORPS  Z6, Z6, Z6
-	XORQ    R12, R12
-	JMP     row4Test
+	XORQ    R8, R8
+	JMP     column4Test
 
-row4:
-	VMOVUPS     (BX)(R12*1), Z7
-	VMOVUPS     (SI)(R12*1), Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS     (DI)(R12*1), Z9
+column4:
+	VMOVUPS     (DI)(R8*1), Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        64(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh4Row0
+	VMOVUPS     (R10)(R8*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh4Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh4Row1
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z2
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R8)(R12*1), Z9
+
+weigh4Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh4Row2
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z3
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R9)(R12*1), Z9
+
+weigh4Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh4Row3
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R10)(R12*1), Z9
+
+weigh4Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh4Row4
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R11)(R12*1), Z9
+
+weigh4Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh4Row5
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMULPS      (DX)(R12*1), Z8, Z8
-	VMAXPS      Z8, Z0, Z0
-	ADDQ        $0x40, R12
 
-row4Test:
-	MOVQ        304(AX), R13
-	SUBQ        R12, R13
-	JEQ         row4Done
-	CMPQ        R13, $0x40
-	JGE         row4
-	SHRQ        $0x02, R13
-	MOVL        $-1, R14
-	BZHIL       R13, R14, R14
-	KMOVW       R14, K1
-	VMOVUPS.Z   (BX)(R12*1), K1, Z7
-	VMOVUPS.Z   (SI)(R12*1), K1, Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS.Z   (DI)(R12*1), K1, Z9
+weigh4Row5:
+	VMULPS (SI)(R8*1), Z8, Z8
+	VMAXPS Z8, Z0, Z0
+	ADDQ   $0x40, R8
+
+column4Test:
+	MOVQ        96(AX), R9
+	SUBQ        R8, R9
+	JEQ         column4Done
+	CMPQ        R9, $0x40
+	JGE         column4
+	SHRQ        $0x02, R9
+	MOVL        $-1, R10
+	BZHIL       R9, R10, R10
+	KMOVW       R10, K1
+	VMOVUPS.Z   (DI)(R8*1), K1, Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        64(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh4Row0Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh4Row0Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh4Row1Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z2
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R8)(R12*1), K1, Z9
+
+weigh4Row1Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh4Row2Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z3
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R9)(R12*1), K1, Z9
+
+weigh4Row2Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh4Row3Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R10)(R12*1), K1, Z9
+
+weigh4Row3Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh4Row4Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R11)(R12*1), K1, Z9
+
+weigh4Row4Tail:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh4Row5Tail
+	VMOVUPS.Z   (R10)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (DX)(R12*1), K1, Z7
-	VMULPS      Z7, Z8, Z8
-	VMAXPS      Z8, Z0, Z0
 
-row4Done:
+weigh4Row5Tail:
+	VMOVUPS.Z (SI)(R8*1), K1, Z7
+	VMULPS    Z7, Z8, Z8
+	VMAXPS    Z8, Z0, Z0
+
+column4Done:
+	ADDQ    24(AX), DX
+	VMOVUPS Z1, Z1
 	VADDPS  Z2, Z1, Z1
 	VADDPS  Z3, Z1, Z1
-	VMOVAPS Z1, 1024(CX)
-	VADDPS  Z3, Z2, Z1
+	VMOVAPS Z1, 1024(BX)
+	VMOVUPS Z2, Z1
+	VADDPS  Z3, Z1, Z1
 	VADDPS  Z4, Z1, Z1
-	VMOVAPS Z1, 1088(CX)
-	VADDPS  Z4, Z3, Z1
+	VMOVAPS Z1, 1088(BX)
+	VMOVUPS Z3, Z1
+	VADDPS  Z4, Z1, Z1
 	VADDPS  Z5, Z1, Z1
-	VMOVAPS Z1, 1152(CX)
-	VADDPS  Z5, Z4, Z1
+	VMOVAPS Z1, 1152(BX)
+	VMOVUPS Z4, Z1
+	VADDPS  Z5, Z1, Z1
 	VADDPS  Z6, Z1, Z1
-	VMOVAPS Z1, 1216(CX)
-	MOVQ    240(AX), SI
+	VMOVAPS Z1, 1216(BX)
 	VXORPS  Z1, Z1, Z1
-	MOVQ    248(AX), DI
 	VXORPS  Z2, Z2, Z2
-	MOVQ    256(AX), R8
 	VXORPS  Z3, Z3, Z3
-	MOVQ    264(AX), R9
 	VXORPS  Z4, Z4, Z4
-	MOVQ    272(AX), R10
 	VXORPS  Z5, Z5, Z5
-	MOVQ    280(AX), R11
 	VXORPS  Z6, Z6, Z6
-	XORQ    R12, R12
-	JMP     row5Test
+	XORQ    R8, R8
+	JMP     column5Test
 
-row5:
-	VMOVUPS     (BX)(R12*1), Z7
-	VMOVUPS     (SI)(R12*1), Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS     (DI)(R12*1), Z9
+column5:
+	VMOVUPS     (DI)(R8*1), Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        72(AX), R9
+	MOVQ        DX, R10
+	TESTL       $0x00000001, R9
+	JEQ         weigh5Row0
+	VMOVUPS     (R10)(R8*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh5Row0:
+	ADDQ        CX, R10
+	TESTL       $0x00000002, R9
+	JEQ         weigh5Row1
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z2
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R8)(R12*1), Z9
+
+weigh5Row1:
+	ADDQ        CX, R10
+	TESTL       $0x00000004, R9
+	JEQ         weigh5Row2
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z3
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R9)(R12*1), Z9
+
+weigh5Row2:
+	ADDQ        CX, R10
+	TESTL       $0x00000008, R9
+	JEQ         weigh5Row3
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R10)(R12*1), Z9
+
+weigh5Row3:
+	ADDQ        CX, R10
+	TESTL       $0x00000010, R9
+	JEQ         weigh5Row4
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS     (R11)(R12*1), Z9
+
+weigh5Row4:
+	ADDQ        CX, R10
+	TESTL       $0x00000020, R9
+	JEQ         weigh5Row5
+	VMOVUPS     (R10)(R8*1), Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMULPS      (DX)(R12*1), Z8, Z8
-	VMAXPS      Z8, Z0, Z0
-	ADDQ        $0x40, R12
 
-row5Test:
-	MOVQ        304(AX), R13
-	SUBQ        R12, R13
-	JEQ         row5Done
-	CMPQ        R13, $0x40
-	JGE         row5
-	SHRQ        $0x02, R13
-	MOVL        $-1, R14
-	BZHIL       R13, R14, R14
-	KMOVW       R14, K1
-	VMOVUPS.Z   (BX)(R12*1), K1, Z7
-	VMOVUPS.Z   (SI)(R12*1), K1, Z8
-	VANDPS.BCST word7fffffff<>+0(SB), Z8, Z8
-	VFMADD231PS Z7, Z8, Z1
-	VMOVUPS.Z   (DI)(R12*1), K1, Z9
+weigh5Row5:
+	VMULPS (SI)(R8*1), Z8, Z8
+	VMAXPS Z8, Z0, Z0
+	ADDQ   $0x40, R8
+
+column5Test:
+	MOVQ        96(AX), R9
+	SUBQ        R8, R9
+	JEQ         column5Done
+	CMPQ        R9, $0x40
+	JGE         column5
+	SHRQ        $0x02, R9
+	MOVL        $-1, R10
+	BZHIL       R9, R10, R10
+	KMOVW       R10, K1
+	VMOVUPS.Z   (DI)(R8*1), K1, Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        72(AX), DI
+	MOVQ        DX, R9
+	TESTL       $0x00000001, DI
+	JEQ         weigh5Row0Tail
+	VMOVUPS.Z   (R9)(R8*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh5Row0Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, DI
+	JEQ         weigh5Row1Tail
+	VMOVUPS.Z   (R9)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z2
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R8)(R12*1), K1, Z9
+
+weigh5Row1Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, DI
+	JEQ         weigh5Row2Tail
+	VMOVUPS.Z   (R9)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z3
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R9)(R12*1), K1, Z9
+
+weigh5Row2Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, DI
+	JEQ         weigh5Row3Tail
+	VMOVUPS.Z   (R9)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z4
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R10)(R12*1), K1, Z9
+
+weigh5Row3Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000010, DI
+	JEQ         weigh5Row4Tail
+	VMOVUPS.Z   (R9)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z5
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (R11)(R12*1), K1, Z9
+
+weigh5Row4Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000020, DI
+	JEQ         weigh5Row5Tail
+	VMOVUPS.Z   (R9)(R8*1), K1, Z9
 	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
 	VFMADD231PS Z7, Z9, Z6
 	VMAXPS      Z9, Z8, Z8
-	VMOVUPS.Z   (DX)(R12*1), K1, Z7
-	VMULPS      Z7, Z8, Z8
-	VMAXPS      Z8, Z0, Z0
 
-row5Done:
+weigh5Row5Tail:
+	VMOVUPS.Z (SI)(R8*1), K1, Z7
+	VMULPS    Z7, Z8, Z8
+	VMAXPS    Z8, Z0, Z0
+
+column5Done:
+	ADDQ       24(AX), DX
+	VMOVUPS    Z1, Z1
 	VADDPS     Z2, Z1, Z1
 	VADDPS     Z3, Z1, Z1
-	VMOVAPS    Z1, 1280(CX)
-	VADDPS     Z3, Z2, Z1
+	VMOVAPS    Z1, 1280(BX)
+	VMOVUPS    Z2, Z1
+	VADDPS     Z3, Z1, Z1
 	VADDPS     Z4, Z1, Z1
-	VMOVAPS    Z1, 1344(CX)
-	VADDPS     Z4, Z3, Z1
+	VMOVAPS    Z1, 1344(BX)
+	VMOVUPS    Z3, Z1
+	VADDPS     Z4, Z1, Z1
 	VADDPS     Z5, Z1, Z1
-	VMOVAPS    Z1, 1408(CX)
-	VADDPS     Z5, Z4, Z1
+	VMOVAPS    Z1, 1408(BX)
+	VMOVUPS    Z4, Z1
+	VADDPS     Z5, Z1, Z1
 	VADDPS     Z6, Z1, Z1
-	VMOVAPS    Z1, 1472(CX)
+	VMOVAPS    Z1, 1472(BX)
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
 	VMAXPS     Z1, Z0, Z1
 	VSHUFF32X4 $0xb1, Z1, Z1, Z0
@@ -12739,198 +16475,2132 @@ row5Done:
 	VMAXPS     Z1, Z0, Z1
 	VPERMILPS  $0xb1, Z1, Z0
 	VMAXPS     Z0, Z1, Z0
-	VMOVSS     X0, 328(AX)
-	VMOVUPS    (CX), Z0
-	VADDPS     256(CX), Z0, Z0
-	VADDPS     512(CX), Z0, Z0
+	VMOVSS     X0, 120(AX)
+	VMOVUPS    (BX), Z0
+	VADDPS     256(BX), Z0, Z0
+	VADDPS     512(BX), Z0, Z0
+	VMOVUPS    64(BX), Z1
+	VADDPS     320(BX), Z1, Z1
+	VADDPS     576(BX), Z1, Z1
+	VMOVUPS    128(BX), Z2
+	VADDPS     384(BX), Z2, Z2
+	VADDPS     640(BX), Z2, Z2
+	VMOVUPS    192(BX), Z3
+	VADDPS     448(BX), Z3, Z3
+	VADDPS     704(BX), Z3, Z3
+	VUNPCKLPS  Z1, Z0, Z4
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VUNPCKLPS  Z3, Z2, Z1
+	VUNPCKHPS  Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 332(AX)
-	VMOVUPS    64(CX), Z0
-	VADDPS     320(CX), Z0, Z0
-	VADDPS     576(CX), Z0, Z0
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 124(AX)
+	VMOVUPS    256(BX), Z0
+	VADDPS     512(BX), Z0, Z0
+	VADDPS     768(BX), Z0, Z0
+	VMOVUPS    320(BX), Z1
+	VADDPS     576(BX), Z1, Z1
+	VADDPS     832(BX), Z1, Z1
+	VMOVUPS    384(BX), Z2
+	VADDPS     640(BX), Z2, Z2
+	VADDPS     896(BX), Z2, Z2
+	VMOVUPS    448(BX), Z3
+	VADDPS     704(BX), Z3, Z3
+	VADDPS     960(BX), Z3, Z3
+	VUNPCKLPS  Z1, Z0, Z4
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VUNPCKLPS  Z3, Z2, Z1
+	VUNPCKHPS  Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 336(AX)
-	VMOVUPS    128(CX), Z0
-	VADDPS     384(CX), Z0, Z0
-	VADDPS     640(CX), Z0, Z0
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 140(AX)
+	VMOVUPS    512(BX), Z0
+	VADDPS     768(BX), Z0, Z0
+	VADDPS     1024(BX), Z0, Z0
+	VMOVUPS    576(BX), Z1
+	VADDPS     832(BX), Z1, Z1
+	VADDPS     1088(BX), Z1, Z1
+	VMOVUPS    640(BX), Z2
+	VADDPS     896(BX), Z2, Z2
+	VADDPS     1152(BX), Z2, Z2
+	VMOVUPS    704(BX), Z3
+	VADDPS     960(BX), Z3, Z3
+	VADDPS     1216(BX), Z3, Z3
+	VUNPCKLPS  Z1, Z0, Z4
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VUNPCKLPS  Z3, Z2, Z1
+	VUNPCKHPS  Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 340(AX)
-	VMOVUPS    192(CX), Z0
-	VADDPS     448(CX), Z0, Z0
-	VADDPS     704(CX), Z0, Z0
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 156(AX)
+	VMOVUPS    768(BX), Z0
+	VADDPS     1024(BX), Z0, Z0
+	VADDPS     1280(BX), Z0, Z0
+	VMOVUPS    832(BX), Z1
+	VADDPS     1088(BX), Z1, Z1
+	VADDPS     1344(BX), Z1, Z1
+	VMOVUPS    896(BX), Z2
+	VADDPS     1152(BX), Z2, Z2
+	VADDPS     1408(BX), Z2, Z2
+	VMOVUPS    960(BX), Z3
+	VADDPS     1216(BX), Z3, Z3
+	VADDPS     1472(BX), Z3, Z3
+	VUNPCKLPS  Z1, Z0, Z4
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VUNPCKLPS  Z3, Z2, Z1
+	VUNPCKHPS  Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 344(AX)
-	VMOVUPS    256(CX), Z0
-	VADDPS     512(CX), Z0, Z0
-	VADDPS     768(CX), Z0, Z0
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 172(AX)
+	VZEROUPPER
+	RET
+
+// func output2Of5AVX512(args *patchArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·output2Of5AVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ 16(AX), CX
+	MOVQ 88(AX), DX
+	XORQ BX, BX
+	JMP  channelTest
+
+channel:
+	MOVQ             80(AX), SI
+	SUBQ             DX, SI
+	MOVQ             (AX), DI
+	ADDQ             8(AX), DI
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z2
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z3
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z5
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z0
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z6
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z1
+	VADDPS           Z5, Z3, Z4
+	VSUBPS           Z5, Z3, Z3
+	VADDPS           Z6, Z0, Z5
+	VSUBPS           Z6, Z0, Z0
+	VADDPS           Z4, Z2, Z2
+	VADDPS           Z5, Z2, Z2
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z3, Z1
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z0, Z1
+	VMOVAPS          Z2, Z0
+	VMOVAPS          Z1, Z1
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z4
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z5
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z7
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z2
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z8
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z3
+	VADDPS           Z7, Z5, Z6
+	VSUBPS           Z7, Z5, Z5
+	VADDPS           Z8, Z2, Z7
+	VSUBPS           Z8, Z2, Z2
+	VADDPS           Z6, Z4, Z4
+	VADDPS           Z7, Z4, Z4
+	VMOVUPS          Z3, Z3
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z3
+	VMOVUPS          Z3, Z3
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z3
+	VMOVAPS          Z4, Z2
+	VMOVAPS          Z3, Z3
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z6
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z7
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z9
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z4
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z10
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z5
+	VADDPS           Z9, Z7, Z8
+	VSUBPS           Z9, Z7, Z7
+	VADDPS           Z10, Z4, Z9
+	VSUBPS           Z10, Z4, Z4
+	VADDPS           Z8, Z6, Z6
+	VADDPS           Z9, Z6, Z6
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z5
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z4, Z5
+	VMOVAPS          Z6, Z4
+	VMOVAPS          Z5, Z5
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z8
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z9
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z11
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z6
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z12
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z7
+	VADDPS           Z11, Z9, Z10
+	VSUBPS           Z11, Z9, Z9
+	VADDPS           Z12, Z6, Z11
+	VSUBPS           Z12, Z6, Z6
+	VADDPS           Z10, Z8, Z8
+	VADDPS           Z11, Z8, Z8
+	VMOVUPS          Z7, Z7
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z9, Z7
+	VMOVUPS          Z7, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z6, Z7
+	VMOVAPS          Z8, Z6
+	VMOVAPS          Z7, Z7
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z10
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z11
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z13
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z8
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z14
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z9
+	VADDPS           Z13, Z11, Z12
+	VSUBPS           Z13, Z11, Z11
+	VADDPS           Z14, Z8, Z13
+	VSUBPS           Z14, Z8, Z8
+	VADDPS           Z12, Z10, Z10
+	VADDPS           Z13, Z10, Z10
+	VMOVUPS          Z9, Z9
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z11, Z9
+	VMOVUPS          Z9, Z9
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z8, Z9
+	VMOVAPS          Z10, Z8
+	VMOVAPS          Z9, Z9
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z12
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z13
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z15
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z10
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z16
+	ADDQ             DX, SI
+	VMOVUPS          (SI)(BX*1), Z11
+	VADDPS           Z15, Z13, Z14
+	VSUBPS           Z15, Z13, Z13
+	VADDPS           Z16, Z10, Z15
+	VSUBPS           Z16, Z10, Z10
+	VADDPS           Z14, Z12, Z12
+	VADDPS           Z15, Z12, Z12
+	VMOVUPS          Z11, Z11
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z13, Z11
+	VMOVUPS          Z11, Z11
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z10, Z11
+	VMOVAPS          Z12, Z10
+	VMOVAPS          Z11, Z11
+	VMOVUPS          Z0, Z0
+	VMOVUPS          Z2, Z2
+	VMOVUPS          Z4, Z4
+	VMOVUPS          Z6, Z6
+	VMOVUPS          Z8, Z8
+	VMOVUPS          Z10, Z10
+	VADDPS           Z4, Z2, Z12
+	VSUBPS           Z4, Z2, Z2
+	VADDPS           Z8, Z6, Z4
+	VSUBPS           Z8, Z6, Z6
+	VADDPS           Z12, Z0, Z0
+	VADDPS           Z4, Z0, Z0
+	VMOVUPS          Z10, Z4
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z2, Z4
+	VMOVUPS          Z4, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z6, Z2
+	MOVQ             240(AX), SI
+	VMOVUPS          (SI)(BX*1), Z4
+	VADDPS           Z4, Z0, Z0
+	VADDPS           Z4, Z2, Z2
+	CMPQ             248(AX), $0x00
+	JEQ              added0
+	MOVQ             DI, SI
+	SUBQ             (AX), SI
+	ADDQ             248(AX), SI
+	MOVQ             32(AX), R8
+	TESTL            $0x00000001, R8
+	JEQ              add0Row0
+	VADDPS           (SI)(BX*1), Z0, Z0
+
+add0Row0:
+	ADDQ   CX, SI
+	TESTL  $0x00000002, R8
+	JEQ    add0Row1
+	VADDPS (SI)(BX*1), Z2, Z2
+
+add0Row1:
+added0:
+	CMPQ         256(AX), $0x00
+	JEQ          clamped0
+	VBROADCASTSS 264(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z2, Z4, Z2
+	CMPL         268(AX), $0x7f800000
+	JEQ          clamped0
+	VBROADCASTSS 268(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z2, Z4, Z2
+
+clamped0:
+	MOVQ    32(AX), SI
+	MOVQ    DI, R8
+	TESTL   $0x00000001, SI
+	JEQ     store0Row0
+	VMOVUPS Z0, (R8)(BX*1)
+
+store0Row0:
+	ADDQ    CX, R8
+	TESTL   $0x00000002, SI
+	JEQ     store0Row1
+	VMOVUPS Z2, (R8)(BX*1)
+
+store0Row1:
+	ADDQ             24(AX), DI
+	VMOVUPS          Z1, Z0
+	VMOVUPS          Z3, Z1
+	VMOVUPS          Z5, Z2
+	VMOVUPS          Z7, Z3
+	VMOVUPS          Z9, Z4
+	VMOVUPS          Z11, Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z1
+	MOVQ             240(AX), SI
+	VMOVUPS          (SI)(BX*1), Z2
+	VADDPS           Z2, Z0, Z0
+	VADDPS           Z2, Z1, Z1
+	CMPQ             248(AX), $0x00
+	JEQ              added1
+	MOVQ             DI, SI
+	SUBQ             (AX), SI
+	ADDQ             248(AX), SI
+	MOVQ             40(AX), R8
+	TESTL            $0x00000001, R8
+	JEQ              add1Row0
+	VADDPS           (SI)(BX*1), Z0, Z0
+
+add1Row0:
+	ADDQ   CX, SI
+	TESTL  $0x00000002, R8
+	JEQ    add1Row1
+	VADDPS (SI)(BX*1), Z1, Z1
+
+add1Row1:
+added1:
+	CMPQ         256(AX), $0x00
+	JEQ          clamped1
+	VBROADCASTSS 264(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         268(AX), $0x7f800000
+	JEQ          clamped1
+	VBROADCASTSS 268(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped1:
+	MOVQ    40(AX), SI
+	MOVQ    DI, R8
+	TESTL   $0x00000001, SI
+	JEQ     store1Row0
+	VMOVUPS Z0, (R8)(BX*1)
+
+store1Row0:
+	ADDQ    CX, R8
+	TESTL   $0x00000002, SI
+	JEQ     store1Row1
+	VMOVUPS Z1, (R8)(BX*1)
+
+store1Row1:
+	ADDQ 24(AX), DI
+	ADDQ $0x40, BX
+
+channelTest:
+	MOVQ             96(AX), SI
+	SUBQ             BX, SI
+	JEQ              channelDone
+	CMPQ             SI, $0x40
+	JGE              channel
+	SHRQ             $0x02, SI
+	MOVL             $-1, DI
+	BZHIL            SI, DI, DI
+	KMOVW            DI, K1
+	MOVQ             80(AX), SI
+	SUBQ             DX, SI
+	MOVQ             (AX), DI
+	ADDQ             8(AX), DI
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z2
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z3
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z0
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z6
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z1
+	VADDPS           Z5, Z3, Z4
+	VSUBPS           Z5, Z3, Z3
+	VADDPS           Z6, Z0, Z5
+	VSUBPS           Z6, Z0, Z0
+	VADDPS           Z4, Z2, Z2
+	VADDPS           Z5, Z2, Z2
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z3, Z1
+	VMOVUPS          Z1, Z1
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z0, Z1
+	VMOVAPS          Z2, Z0
+	VMOVAPS          Z1, Z1
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z4
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z7
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z2
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z8
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z3
+	VADDPS           Z7, Z5, Z6
+	VSUBPS           Z7, Z5, Z5
+	VADDPS           Z8, Z2, Z7
+	VSUBPS           Z8, Z2, Z2
+	VADDPS           Z6, Z4, Z4
+	VADDPS           Z7, Z4, Z4
+	VMOVUPS          Z3, Z3
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z5, Z3
+	VMOVUPS          Z3, Z3
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z2, Z3
+	VMOVAPS          Z4, Z2
+	VMOVAPS          Z3, Z3
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z6
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z7
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z9
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z4
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z10
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z5
+	VADDPS           Z9, Z7, Z8
+	VSUBPS           Z9, Z7, Z7
+	VADDPS           Z10, Z4, Z9
+	VSUBPS           Z10, Z4, Z4
+	VADDPS           Z8, Z6, Z6
+	VADDPS           Z9, Z6, Z6
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z7, Z5
+	VMOVUPS          Z5, Z5
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z4, Z5
+	VMOVAPS          Z6, Z4
+	VMOVAPS          Z5, Z5
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z8
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z9
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z11
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z6
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z12
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z7
+	VADDPS           Z11, Z9, Z10
+	VSUBPS           Z11, Z9, Z9
+	VADDPS           Z12, Z6, Z11
+	VSUBPS           Z12, Z6, Z6
+	VADDPS           Z10, Z8, Z8
+	VADDPS           Z11, Z8, Z8
+	VMOVUPS          Z7, Z7
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z9, Z7
+	VMOVUPS          Z7, Z7
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z6, Z7
+	VMOVAPS          Z8, Z6
+	VMOVAPS          Z7, Z7
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z10
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z11
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z13
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z8
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z14
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z9
+	VADDPS           Z13, Z11, Z12
+	VSUBPS           Z13, Z11, Z11
+	VADDPS           Z14, Z8, Z13
+	VSUBPS           Z14, Z8, Z8
+	VADDPS           Z12, Z10, Z10
+	VADDPS           Z13, Z10, Z10
+	VMOVUPS          Z9, Z9
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z11, Z9
+	VMOVUPS          Z9, Z9
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z8, Z9
+	VMOVAPS          Z10, Z8
+	VMOVAPS          Z9, Z9
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z12
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z13
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z15
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z10
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z16
+	ADDQ             DX, SI
+	VMOVUPS.Z        (SI)(BX*1), K1, Z11
+	VADDPS           Z15, Z13, Z14
+	VSUBPS           Z15, Z13, Z13
+	VADDPS           Z16, Z10, Z15
+	VSUBPS           Z16, Z10, Z10
+	VADDPS           Z14, Z12, Z12
+	VADDPS           Z15, Z12, Z12
+	VMOVUPS          Z11, Z11
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z13, Z11
+	VMOVUPS          Z11, Z11
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z10, Z11
+	VMOVAPS          Z12, Z10
+	VMOVAPS          Z11, Z11
+	VMOVUPS          Z0, Z0
+	VMOVUPS          Z2, Z2
+	VMOVUPS          Z4, Z4
+	VMOVUPS          Z6, Z6
+	VMOVUPS          Z8, Z8
+	VMOVUPS          Z10, Z10
+	VADDPS           Z4, Z2, Z12
+	VSUBPS           Z4, Z2, Z2
+	VADDPS           Z8, Z6, Z4
+	VSUBPS           Z8, Z6, Z6
+	VADDPS           Z12, Z0, Z0
+	VADDPS           Z4, Z0, Z0
+	VMOVUPS          Z10, Z4
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z2, Z4
+	VMOVUPS          Z4, Z2
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z6, Z2
+	MOVQ             240(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z4
+	VADDPS           Z4, Z0, Z0
+	VADDPS           Z4, Z2, Z2
+	CMPQ             248(AX), $0x00
+	JEQ              added0Tail
+	MOVQ             DI, DX
+	SUBQ             (AX), DX
+	ADDQ             248(AX), DX
+	MOVQ             32(AX), SI
+	TESTL            $0x00000001, SI
+	JEQ              add0Row0Tail
+	VMOVUPS.Z        (DX)(BX*1), K1, Z4
+	VADDPS           Z4, Z0, Z0
+
+add0Row0Tail:
+	ADDQ      CX, DX
+	TESTL     $0x00000002, SI
+	JEQ       add0Row1Tail
+	VMOVUPS.Z (DX)(BX*1), K1, Z4
+	VADDPS    Z4, Z2, Z2
+
+add0Row1Tail:
+added0Tail:
+	CMPQ         256(AX), $0x00
+	JEQ          clamped0Tail
+	VBROADCASTSS 264(AX), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z2, Z4, Z2
+	CMPL         268(AX), $0x7f800000
+	JEQ          clamped0Tail
+	VBROADCASTSS 268(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z2, Z4, Z2
+
+clamped0Tail:
+	MOVQ    32(AX), DX
+	MOVQ    DI, SI
+	TESTL   $0x00000001, DX
+	JEQ     store0Row0Tail
+	VMOVUPS Z0, K1, (SI)(BX*1)
+
+store0Row0Tail:
+	ADDQ    CX, SI
+	TESTL   $0x00000002, DX
+	JEQ     store0Row1Tail
+	VMOVUPS Z2, K1, (SI)(BX*1)
+
+store0Row1Tail:
+	ADDQ             24(AX), DI
+	VMOVUPS          Z1, Z0
+	VMOVUPS          Z3, Z1
+	VMOVUPS          Z5, Z2
+	VMOVUPS          Z7, Z3
+	VMOVUPS          Z9, Z4
+	VMOVUPS          Z11, Z5
+	VADDPS           Z2, Z1, Z6
+	VSUBPS           Z2, Z1, Z1
+	VADDPS           Z4, Z3, Z2
+	VSUBPS           Z4, Z3, Z3
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z2, Z0, Z0
+	VMOVUPS          Z5, Z2
+	VFMADD231PS.BCST word3f200000<>+0(SB), Z1, Z2
+	VMOVUPS          Z2, Z1
+	VFMADD231PS.BCST word3fc00000<>+0(SB), Z3, Z1
+	MOVQ             240(AX), DX
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z0, Z0
+	VADDPS           Z2, Z1, Z1
+	CMPQ             248(AX), $0x00
+	JEQ              added1Tail
+	MOVQ             DI, DX
+	SUBQ             (AX), DX
+	ADDQ             248(AX), DX
+	MOVQ             40(AX), SI
+	TESTL            $0x00000001, SI
+	JEQ              add1Row0Tail
+	VMOVUPS.Z        (DX)(BX*1), K1, Z2
+	VADDPS           Z2, Z0, Z0
+
+add1Row0Tail:
+	ADDQ      CX, DX
+	TESTL     $0x00000002, SI
+	JEQ       add1Row1Tail
+	VMOVUPS.Z (DX)(BX*1), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+add1Row1Tail:
+added1Tail:
+	CMPQ         256(AX), $0x00
+	JEQ          clamped1Tail
+	VBROADCASTSS 264(AX), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	CMPL         268(AX), $0x7f800000
+	JEQ          clamped1Tail
+	VBROADCASTSS 268(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+clamped1Tail:
+	MOVQ    40(AX), DX
+	MOVQ    DI, SI
+	TESTL   $0x00000001, DX
+	JEQ     store1Row0Tail
+	VMOVUPS Z0, K1, (SI)(BX*1)
+
+store1Row0Tail:
+	ADDQ    CX, SI
+	TESTL   $0x00000002, DX
+	JEQ     store1Row1Tail
+	VMOVUPS Z1, K1, (SI)(BX*1)
+
+store1Row1Tail:
+	ADDQ 24(AX), DI
+
+channelDone:
+	VZEROUPPER
+	RET
+
+// func weigh2Of5AVX512(args *patchArgs)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·weigh2Of5AVX512(SB), NOSPLIT, $0-8
+	MOVQ   args+0(FP), AX
+	MOVQ   16(AX), CX
+	VXORPS Z0, Z0, Z0
+	MOVQ   (AX), DX
+	ADDQ   8(AX), DX
+	MOVQ   104(AX), BX
+	MOVQ   112(AX), SI
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	XORQ   DI, DI
+	JMP    column0Test
+
+column0:
+	VMOVUPS     (SI)(DI*1), Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        32(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh0Row0
+	VMOVUPS     (R9)(DI*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row0:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh0Row1
+	VMOVUPS     (R9)(DI*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row1:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh0Row2
+	VMOVUPS     (R9)(DI*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row2:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh0Row3
+	VMOVUPS     (R9)(DI*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row3:
+	ADDQ        CX, R9
+	TESTL       $0x00000010, R8
+	JEQ         weigh0Row4
+	VMOVUPS     (R9)(DI*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row4:
+	ADDQ        CX, R9
+	TESTL       $0x00000020, R8
+	JEQ         weigh0Row5
+	VMOVUPS     (R9)(DI*1), Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row5:
+	VMULPS (BX)(DI*1), Z8, Z8
+	VMAXPS Z8, Z0, Z0
+	ADDQ   $0x40, DI
+
+column0Test:
+	MOVQ        96(AX), R8
+	SUBQ        DI, R8
+	JEQ         column0Done
+	CMPQ        R8, $0x40
+	JGE         column0
+	SHRQ        $0x02, R8
+	MOVL        $-1, R9
+	BZHIL       R8, R9, R9
+	KMOVW       R9, K1
+	VMOVUPS.Z   (SI)(DI*1), K1, Z7
+	VXORPS      Z8, Z8, Z8
+	MOVQ        32(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh0Row0Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z1
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row0Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh0Row1Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z2
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row1Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh0Row2Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z3
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row2Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh0Row3Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z4
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row3Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000010, R8
+	JEQ         weigh0Row4Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z5
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row4Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000020, R8
+	JEQ         weigh0Row5Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z9
+	VANDPS.BCST word7fffffff<>+0(SB), Z9, Z9
+	VFMADD231PS Z7, Z9, Z6
+	VMAXPS      Z9, Z8, Z8
+
+weigh0Row5Tail:
+	VMOVUPS.Z (BX)(DI*1), K1, Z7
+	VMULPS    Z7, Z8, Z8
+	VMAXPS    Z8, Z0, Z0
+
+column0Done:
+	ADDQ    24(AX), DX
+	VMOVUPS Z1, Z1
+	VADDPS  Z2, Z1, Z1
+	VADDPS  Z3, Z1, Z1
+	VADDPS  Z4, Z1, Z1
+	VADDPS  Z5, Z1, Z1
+	VMOVAPS Z1, Z1
+	VMOVUPS Z2, Z2
+	VADDPS  Z3, Z2, Z2
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z5, Z2, Z2
+	VADDPS  Z6, Z2, Z2
+	VMOVAPS Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	XORQ    DI, DI
+	JMP     column1Test
+
+column1:
+	VMOVUPS     (SI)(DI*1), Z9
+	VXORPS      Z10, Z10, Z10
+	MOVQ        40(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh1Row0
+	VMOVUPS     (R9)(DI*1), Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z3
+	VMAXPS      Z11, Z10, Z10
+
+weigh1Row0:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh1Row1
+	VMOVUPS     (R9)(DI*1), Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z4
+	VMAXPS      Z11, Z10, Z10
+
+weigh1Row1:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh1Row2
+	VMOVUPS     (R9)(DI*1), Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z5
+	VMAXPS      Z11, Z10, Z10
+
+weigh1Row2:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh1Row3
+	VMOVUPS     (R9)(DI*1), Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z6
+	VMAXPS      Z11, Z10, Z10
+
+weigh1Row3:
+	ADDQ        CX, R9
+	TESTL       $0x00000010, R8
+	JEQ         weigh1Row4
+	VMOVUPS     (R9)(DI*1), Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z7
+	VMAXPS      Z11, Z10, Z10
+
+weigh1Row4:
+	ADDQ        CX, R9
+	TESTL       $0x00000020, R8
+	JEQ         weigh1Row5
+	VMOVUPS     (R9)(DI*1), Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z8
+	VMAXPS      Z11, Z10, Z10
+
+weigh1Row5:
+	VMULPS (BX)(DI*1), Z10, Z10
+	VMAXPS Z10, Z0, Z0
+	ADDQ   $0x40, DI
+
+column1Test:
+	MOVQ        96(AX), R8
+	SUBQ        DI, R8
+	JEQ         column1Done
+	CMPQ        R8, $0x40
+	JGE         column1
+	SHRQ        $0x02, R8
+	MOVL        $-1, R9
+	BZHIL       R8, R9, R9
+	KMOVW       R9, K1
+	VMOVUPS.Z   (SI)(DI*1), K1, Z9
+	VXORPS      Z10, Z10, Z10
+	MOVQ        40(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh1Row0Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z3
+	VMAXPS      Z11, Z10, Z10
+
+weigh1Row0Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh1Row1Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z4
+	VMAXPS      Z11, Z10, Z10
+
+weigh1Row1Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh1Row2Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z5
+	VMAXPS      Z11, Z10, Z10
+
+weigh1Row2Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh1Row3Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z6
+	VMAXPS      Z11, Z10, Z10
+
+weigh1Row3Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000010, R8
+	JEQ         weigh1Row4Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z7
+	VMAXPS      Z11, Z10, Z10
+
+weigh1Row4Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000020, R8
+	JEQ         weigh1Row5Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z11
+	VANDPS.BCST word7fffffff<>+0(SB), Z11, Z11
+	VFMADD231PS Z9, Z11, Z8
+	VMAXPS      Z11, Z10, Z10
+
+weigh1Row5Tail:
+	VMOVUPS.Z (BX)(DI*1), K1, Z9
+	VMULPS    Z9, Z10, Z10
+	VMAXPS    Z10, Z0, Z0
+
+column1Done:
+	ADDQ    24(AX), DX
+	VMOVUPS Z3, Z3
+	VADDPS  Z4, Z3, Z3
+	VADDPS  Z5, Z3, Z3
+	VADDPS  Z6, Z3, Z3
+	VADDPS  Z7, Z3, Z3
+	VMOVAPS Z3, Z3
+	VMOVUPS Z4, Z4
+	VADDPS  Z5, Z4, Z4
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z7, Z4, Z4
+	VADDPS  Z8, Z4, Z4
+	VMOVAPS Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	XORQ    DI, DI
+	JMP     column2Test
+
+column2:
+	VMOVUPS     (SI)(DI*1), Z11
+	VXORPS      Z12, Z12, Z12
+	MOVQ        48(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh2Row0
+	VMOVUPS     (R9)(DI*1), Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z5
+	VMAXPS      Z13, Z12, Z12
+
+weigh2Row0:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh2Row1
+	VMOVUPS     (R9)(DI*1), Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z6
+	VMAXPS      Z13, Z12, Z12
+
+weigh2Row1:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh2Row2
+	VMOVUPS     (R9)(DI*1), Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z7
+	VMAXPS      Z13, Z12, Z12
+
+weigh2Row2:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh2Row3
+	VMOVUPS     (R9)(DI*1), Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z8
+	VMAXPS      Z13, Z12, Z12
+
+weigh2Row3:
+	ADDQ        CX, R9
+	TESTL       $0x00000010, R8
+	JEQ         weigh2Row4
+	VMOVUPS     (R9)(DI*1), Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z9
+	VMAXPS      Z13, Z12, Z12
+
+weigh2Row4:
+	ADDQ        CX, R9
+	TESTL       $0x00000020, R8
+	JEQ         weigh2Row5
+	VMOVUPS     (R9)(DI*1), Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z10
+	VMAXPS      Z13, Z12, Z12
+
+weigh2Row5:
+	VMULPS (BX)(DI*1), Z12, Z12
+	VMAXPS Z12, Z0, Z0
+	ADDQ   $0x40, DI
+
+column2Test:
+	MOVQ        96(AX), R8
+	SUBQ        DI, R8
+	JEQ         column2Done
+	CMPQ        R8, $0x40
+	JGE         column2
+	SHRQ        $0x02, R8
+	MOVL        $-1, R9
+	BZHIL       R8, R9, R9
+	KMOVW       R9, K1
+	VMOVUPS.Z   (SI)(DI*1), K1, Z11
+	VXORPS      Z12, Z12, Z12
+	MOVQ        48(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh2Row0Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z5
+	VMAXPS      Z13, Z12, Z12
+
+weigh2Row0Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh2Row1Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z6
+	VMAXPS      Z13, Z12, Z12
+
+weigh2Row1Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh2Row2Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z7
+	VMAXPS      Z13, Z12, Z12
+
+weigh2Row2Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh2Row3Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z8
+	VMAXPS      Z13, Z12, Z12
+
+weigh2Row3Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000010, R8
+	JEQ         weigh2Row4Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z9
+	VMAXPS      Z13, Z12, Z12
+
+weigh2Row4Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000020, R8
+	JEQ         weigh2Row5Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z13
+	VANDPS.BCST word7fffffff<>+0(SB), Z13, Z13
+	VFMADD231PS Z11, Z13, Z10
+	VMAXPS      Z13, Z12, Z12
+
+weigh2Row5Tail:
+	VMOVUPS.Z (BX)(DI*1), K1, Z11
+	VMULPS    Z11, Z12, Z12
+	VMAXPS    Z12, Z0, Z0
+
+column2Done:
+	ADDQ    24(AX), DX
+	VMOVUPS Z5, Z5
+	VADDPS  Z6, Z5, Z5
+	VADDPS  Z7, Z5, Z5
+	VADDPS  Z8, Z5, Z5
+	VADDPS  Z9, Z5, Z5
+	VMOVAPS Z5, Z5
+	VMOVUPS Z6, Z6
+	VADDPS  Z7, Z6, Z6
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z9, Z6, Z6
+	VADDPS  Z10, Z6, Z6
+	VMOVAPS Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	VXORPS  Z12, Z12, Z12
+	XORQ    DI, DI
+	JMP     column3Test
+
+column3:
+	VMOVUPS     (SI)(DI*1), Z13
+	VXORPS      Z14, Z14, Z14
+	MOVQ        56(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh3Row0
+	VMOVUPS     (R9)(DI*1), Z15
+	VANDPS.BCST word7fffffff<>+0(SB), Z15, Z15
+	VFMADD231PS Z13, Z15, Z7
+	VMAXPS      Z15, Z14, Z14
+
+weigh3Row0:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh3Row1
+	VMOVUPS     (R9)(DI*1), Z15
+	VANDPS.BCST word7fffffff<>+0(SB), Z15, Z15
+	VFMADD231PS Z13, Z15, Z8
+	VMAXPS      Z15, Z14, Z14
+
+weigh3Row1:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh3Row2
+	VMOVUPS     (R9)(DI*1), Z15
+	VANDPS.BCST word7fffffff<>+0(SB), Z15, Z15
+	VFMADD231PS Z13, Z15, Z9
+	VMAXPS      Z15, Z14, Z14
+
+weigh3Row2:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh3Row3
+	VMOVUPS     (R9)(DI*1), Z15
+	VANDPS.BCST word7fffffff<>+0(SB), Z15, Z15
+	VFMADD231PS Z13, Z15, Z10
+	VMAXPS      Z15, Z14, Z14
+
+weigh3Row3:
+	ADDQ        CX, R9
+	TESTL       $0x00000010, R8
+	JEQ         weigh3Row4
+	VMOVUPS     (R9)(DI*1), Z15
+	VANDPS.BCST word7fffffff<>+0(SB), Z15, Z15
+	VFMADD231PS Z13, Z15, Z11
+	VMAXPS      Z15, Z14, Z14
+
+weigh3Row4:
+	ADDQ        CX, R9
+	TESTL       $0x00000020, R8
+	JEQ         weigh3Row5
+	VMOVUPS     (R9)(DI*1), Z15
+	VANDPS.BCST word7fffffff<>+0(SB), Z15, Z15
+	VFMADD231PS Z13, Z15, Z12
+	VMAXPS      Z15, Z14, Z14
+
+weigh3Row5:
+	VMULPS (BX)(DI*1), Z14, Z14
+	VMAXPS Z14, Z0, Z0
+	ADDQ   $0x40, DI
+
+column3Test:
+	MOVQ        96(AX), R8
+	SUBQ        DI, R8
+	JEQ         column3Done
+	CMPQ        R8, $0x40
+	JGE         column3
+	SHRQ        $0x02, R8
+	MOVL        $-1, R9
+	BZHIL       R8, R9, R9
+	KMOVW       R9, K1
+	VMOVUPS.Z   (SI)(DI*1), K1, Z13
+	VXORPS      Z14, Z14, Z14
+	MOVQ        56(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh3Row0Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z15
+	VANDPS.BCST word7fffffff<>+0(SB), Z15, Z15
+	VFMADD231PS Z13, Z15, Z7
+	VMAXPS      Z15, Z14, Z14
+
+weigh3Row0Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh3Row1Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z15
+	VANDPS.BCST word7fffffff<>+0(SB), Z15, Z15
+	VFMADD231PS Z13, Z15, Z8
+	VMAXPS      Z15, Z14, Z14
+
+weigh3Row1Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh3Row2Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z15
+	VANDPS.BCST word7fffffff<>+0(SB), Z15, Z15
+	VFMADD231PS Z13, Z15, Z9
+	VMAXPS      Z15, Z14, Z14
+
+weigh3Row2Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh3Row3Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z15
+	VANDPS.BCST word7fffffff<>+0(SB), Z15, Z15
+	VFMADD231PS Z13, Z15, Z10
+	VMAXPS      Z15, Z14, Z14
+
+weigh3Row3Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000010, R8
+	JEQ         weigh3Row4Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z15
+	VANDPS.BCST word7fffffff<>+0(SB), Z15, Z15
+	VFMADD231PS Z13, Z15, Z11
+	VMAXPS      Z15, Z14, Z14
+
+weigh3Row4Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000020, R8
+	JEQ         weigh3Row5Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z15
+	VANDPS.BCST word7fffffff<>+0(SB), Z15, Z15
+	VFMADD231PS Z13, Z15, Z12
+	VMAXPS      Z15, Z14, Z14
+
+weigh3Row5Tail:
+	VMOVUPS.Z (BX)(DI*1), K1, Z13
+	VMULPS    Z13, Z14, Z14
+	VMAXPS    Z14, Z0, Z0
+
+column3Done:
+	ADDQ    24(AX), DX
+	VMOVUPS Z7, Z7
+	VADDPS  Z8, Z7, Z7
+	VADDPS  Z9, Z7, Z7
+	VADDPS  Z10, Z7, Z7
+	VADDPS  Z11, Z7, Z7
+	VMOVAPS Z7, Z7
+	VMOVUPS Z8, Z8
+	VADDPS  Z9, Z8, Z8
+	VADDPS  Z10, Z8, Z8
+	VADDPS  Z11, Z8, Z8
+	VADDPS  Z12, Z8, Z8
+	VMOVAPS Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	VXORPS  Z12, Z12, Z12
+	VXORPS  Z13, Z13, Z13
+	VXORPS  Z14, Z14, Z14
+	XORQ    DI, DI
+	JMP     column4Test
+
+column4:
+	VMOVUPS     (SI)(DI*1), Z15
+	VXORPS      Z16, Z16, Z16
+	MOVQ        64(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh4Row0
+	VMOVUPS     (R9)(DI*1), Z17
+	VANDPS.BCST word7fffffff<>+0(SB), Z17, Z17
+	VFMADD231PS Z15, Z17, Z9
+	VMAXPS      Z17, Z16, Z16
+
+weigh4Row0:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh4Row1
+	VMOVUPS     (R9)(DI*1), Z17
+	VANDPS.BCST word7fffffff<>+0(SB), Z17, Z17
+	VFMADD231PS Z15, Z17, Z10
+	VMAXPS      Z17, Z16, Z16
+
+weigh4Row1:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh4Row2
+	VMOVUPS     (R9)(DI*1), Z17
+	VANDPS.BCST word7fffffff<>+0(SB), Z17, Z17
+	VFMADD231PS Z15, Z17, Z11
+	VMAXPS      Z17, Z16, Z16
+
+weigh4Row2:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh4Row3
+	VMOVUPS     (R9)(DI*1), Z17
+	VANDPS.BCST word7fffffff<>+0(SB), Z17, Z17
+	VFMADD231PS Z15, Z17, Z12
+	VMAXPS      Z17, Z16, Z16
+
+weigh4Row3:
+	ADDQ        CX, R9
+	TESTL       $0x00000010, R8
+	JEQ         weigh4Row4
+	VMOVUPS     (R9)(DI*1), Z17
+	VANDPS.BCST word7fffffff<>+0(SB), Z17, Z17
+	VFMADD231PS Z15, Z17, Z13
+	VMAXPS      Z17, Z16, Z16
+
+weigh4Row4:
+	ADDQ        CX, R9
+	TESTL       $0x00000020, R8
+	JEQ         weigh4Row5
+	VMOVUPS     (R9)(DI*1), Z17
+	VANDPS.BCST word7fffffff<>+0(SB), Z17, Z17
+	VFMADD231PS Z15, Z17, Z14
+	VMAXPS      Z17, Z16, Z16
+
+weigh4Row5:
+	VMULPS (BX)(DI*1), Z16, Z16
+	VMAXPS Z16, Z0, Z0
+	ADDQ   $0x40, DI
+
+column4Test:
+	MOVQ        96(AX), R8
+	SUBQ        DI, R8
+	JEQ         column4Done
+	CMPQ        R8, $0x40
+	JGE         column4
+	SHRQ        $0x02, R8
+	MOVL        $-1, R9
+	BZHIL       R8, R9, R9
+	KMOVW       R9, K1
+	VMOVUPS.Z   (SI)(DI*1), K1, Z15
+	VXORPS      Z16, Z16, Z16
+	MOVQ        64(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh4Row0Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z17
+	VANDPS.BCST word7fffffff<>+0(SB), Z17, Z17
+	VFMADD231PS Z15, Z17, Z9
+	VMAXPS      Z17, Z16, Z16
+
+weigh4Row0Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh4Row1Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z17
+	VANDPS.BCST word7fffffff<>+0(SB), Z17, Z17
+	VFMADD231PS Z15, Z17, Z10
+	VMAXPS      Z17, Z16, Z16
+
+weigh4Row1Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh4Row2Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z17
+	VANDPS.BCST word7fffffff<>+0(SB), Z17, Z17
+	VFMADD231PS Z15, Z17, Z11
+	VMAXPS      Z17, Z16, Z16
+
+weigh4Row2Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh4Row3Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z17
+	VANDPS.BCST word7fffffff<>+0(SB), Z17, Z17
+	VFMADD231PS Z15, Z17, Z12
+	VMAXPS      Z17, Z16, Z16
+
+weigh4Row3Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000010, R8
+	JEQ         weigh4Row4Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z17
+	VANDPS.BCST word7fffffff<>+0(SB), Z17, Z17
+	VFMADD231PS Z15, Z17, Z13
+	VMAXPS      Z17, Z16, Z16
+
+weigh4Row4Tail:
+	ADDQ        CX, R9
+	TESTL       $0x00000020, R8
+	JEQ         weigh4Row5Tail
+	VMOVUPS.Z   (R9)(DI*1), K1, Z17
+	VANDPS.BCST word7fffffff<>+0(SB), Z17, Z17
+	VFMADD231PS Z15, Z17, Z14
+	VMAXPS      Z17, Z16, Z16
+
+weigh4Row5Tail:
+	VMOVUPS.Z (BX)(DI*1), K1, Z15
+	VMULPS    Z15, Z16, Z16
+	VMAXPS    Z16, Z0, Z0
+
+column4Done:
+	ADDQ    24(AX), DX
+	VMOVUPS Z9, Z9
+	VADDPS  Z10, Z9, Z9
+	VADDPS  Z11, Z9, Z9
+	VADDPS  Z12, Z9, Z9
+	VADDPS  Z13, Z9, Z9
+	VMOVAPS Z9, Z9
+	VMOVUPS Z10, Z10
+	VADDPS  Z11, Z10, Z10
+	VADDPS  Z12, Z10, Z10
+	VADDPS  Z13, Z10, Z10
+	VADDPS  Z14, Z10, Z10
+	VMOVAPS Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	VXORPS  Z12, Z12, Z12
+	VXORPS  Z13, Z13, Z13
+	VXORPS  Z14, Z14, Z14
+	VXORPS  Z15, Z15, Z15
+	VXORPS  Z16, Z16, Z16
+	XORQ    DI, DI
+	JMP     column5Test
+
+column5:
+	VMOVUPS     (SI)(DI*1), Z17
+	VXORPS      Z18, Z18, Z18
+	MOVQ        72(AX), R8
+	MOVQ        DX, R9
+	TESTL       $0x00000001, R8
+	JEQ         weigh5Row0
+	VMOVUPS     (R9)(DI*1), Z19
+	VANDPS.BCST word7fffffff<>+0(SB), Z19, Z19
+	VFMADD231PS Z17, Z19, Z11
+	VMAXPS      Z19, Z18, Z18
+
+weigh5Row0:
+	ADDQ        CX, R9
+	TESTL       $0x00000002, R8
+	JEQ         weigh5Row1
+	VMOVUPS     (R9)(DI*1), Z19
+	VANDPS.BCST word7fffffff<>+0(SB), Z19, Z19
+	VFMADD231PS Z17, Z19, Z12
+	VMAXPS      Z19, Z18, Z18
+
+weigh5Row1:
+	ADDQ        CX, R9
+	TESTL       $0x00000004, R8
+	JEQ         weigh5Row2
+	VMOVUPS     (R9)(DI*1), Z19
+	VANDPS.BCST word7fffffff<>+0(SB), Z19, Z19
+	VFMADD231PS Z17, Z19, Z13
+	VMAXPS      Z19, Z18, Z18
+
+weigh5Row2:
+	ADDQ        CX, R9
+	TESTL       $0x00000008, R8
+	JEQ         weigh5Row3
+	VMOVUPS     (R9)(DI*1), Z19
+	VANDPS.BCST word7fffffff<>+0(SB), Z19, Z19
+	VFMADD231PS Z17, Z19, Z14
+	VMAXPS      Z19, Z18, Z18
+
+weigh5Row3:
+	ADDQ        CX, R9
+	TESTL       $0x00000010, R8
+	JEQ         weigh5Row4
+	VMOVUPS     (R9)(DI*1), Z19
+	VANDPS.BCST word7fffffff<>+0(SB), Z19, Z19
+	VFMADD231PS Z17, Z19, Z15
+	VMAXPS      Z19, Z18, Z18
+
+weigh5Row4:
+	ADDQ        CX, R9
+	TESTL       $0x00000020, R8
+	JEQ         weigh5Row5
+	VMOVUPS     (R9)(DI*1), Z19
+	VANDPS.BCST word7fffffff<>+0(SB), Z19, Z19
+	VFMADD231PS Z17, Z19, Z16
+	VMAXPS      Z19, Z18, Z18
+
+weigh5Row5:
+	VMULPS (BX)(DI*1), Z18, Z18
+	VMAXPS Z18, Z0, Z0
+	ADDQ   $0x40, DI
+
+column5Test:
+	MOVQ        96(AX), R8
+	SUBQ        DI, R8
+	JEQ         column5Done
+	CMPQ        R8, $0x40
+	JGE         column5
+	SHRQ        $0x02, R8
+	MOVL        $-1, R9
+	BZHIL       R8, R9, R9
+	KMOVW       R9, K1
+	VMOVUPS.Z   (SI)(DI*1), K1, Z17
+	VXORPS      Z18, Z18, Z18
+	MOVQ        72(AX), SI
+	MOVQ        DX, R8
+	TESTL       $0x00000001, SI
+	JEQ         weigh5Row0Tail
+	VMOVUPS.Z   (R8)(DI*1), K1, Z19
+	VANDPS.BCST word7fffffff<>+0(SB), Z19, Z19
+	VFMADD231PS Z17, Z19, Z11
+	VMAXPS      Z19, Z18, Z18
+
+weigh5Row0Tail:
+	ADDQ        CX, R8
+	TESTL       $0x00000002, SI
+	JEQ         weigh5Row1Tail
+	VMOVUPS.Z   (R8)(DI*1), K1, Z19
+	VANDPS.BCST word7fffffff<>+0(SB), Z19, Z19
+	VFMADD231PS Z17, Z19, Z12
+	VMAXPS      Z19, Z18, Z18
+
+weigh5Row1Tail:
+	ADDQ        CX, R8
+	TESTL       $0x00000004, SI
+	JEQ         weigh5Row2Tail
+	VMOVUPS.Z   (R8)(DI*1), K1, Z19
+	VANDPS.BCST word7fffffff<>+0(SB), Z19, Z19
+	VFMADD231PS Z17, Z19, Z13
+	VMAXPS      Z19, Z18, Z18
+
+weigh5Row2Tail:
+	ADDQ        CX, R8
+	TESTL       $0x00000008, SI
+	JEQ         weigh5Row3Tail
+	VMOVUPS.Z   (R8)(DI*1), K1, Z19
+	VANDPS.BCST word7fffffff<>+0(SB), Z19, Z19
+	VFMADD231PS Z17, Z19, Z14
+	VMAXPS      Z19, Z18, Z18
+
+weigh5Row3Tail:
+	ADDQ        CX, R8
+	TESTL       $0x00000010, SI
+	JEQ         weigh5Row4Tail
+	VMOVUPS.Z   (R8)(DI*1), K1, Z19
+	VANDPS.BCST word7fffffff<>+0(SB), Z19, Z19
+	VFMADD231PS Z17, Z19, Z15
+	VMAXPS      Z19, Z18, Z18
+
+weigh5Row4Tail:
+	ADDQ        CX, R8
+	TESTL       $0x00000020, SI
+	JEQ         weigh5Row5Tail
+	VMOVUPS.Z   (R8)(DI*1), K1, Z19
+	VANDPS.BCST word7fffffff<>+0(SB), Z19, Z19
+	VFMADD231PS Z17, Z19, Z16
+	VMAXPS      Z19, Z18, Z18
+
+weigh5Row5Tail:
+	VMOVUPS.Z (BX)(DI*1), K1, Z17
+	VMULPS    Z17, Z18, Z18
+	VMAXPS    Z18, Z0, Z0
+
+column5Done:
+	ADDQ       24(AX), DX
+	VMOVUPS    Z11, Z11
+	VADDPS     Z12, Z11, Z11
+	VADDPS     Z13, Z11, Z11
+	VADDPS     Z14, Z11, Z11
+	VADDPS     Z15, Z11, Z11
+	VMOVAPS    Z11, Z11
+	VMOVUPS    Z12, Z12
+	VADDPS     Z13, Z12, Z12
+	VADDPS     Z14, Z12, Z12
+	VADDPS     Z15, Z12, Z12
+	VADDPS     Z16, Z12, Z12
+	VMOVAPS    Z12, Z12
+	VSHUFF32X4 $0x4e, Z0, Z0, Z13
+	VMAXPS     Z13, Z0, Z13
+	VSHUFF32X4 $0xb1, Z13, Z13, Z0
+	VMAXPS     Z0, Z13, Z0
+	VPERMILPS  $0x4e, Z0, Z13
+	VMAXPS     Z13, Z0, Z13
+	VPERMILPS  $0xb1, Z13, Z0
+	VMAXPS     Z0, Z13, Z0
+	VMOVSS     X0, 120(AX)
+	VMOVUPS    Z1, Z0
+	VADDPS     Z3, Z0, Z0
+	VADDPS     Z5, Z0, Z0
+	VADDPS     Z7, Z0, Z0
+	VADDPS     Z9, Z0, Z0
+	VMOVUPS    Z2, Z1
+	VADDPS     Z4, Z1, Z1
+	VADDPS     Z6, Z1, Z1
+	VADDPS     Z8, Z1, Z1
+	VADDPS     Z10, Z1, Z1
+	VMOVUPS    Z3, Z2
+	VADDPS     Z5, Z2, Z2
+	VADDPS     Z7, Z2, Z2
+	VADDPS     Z9, Z2, Z2
+	VADDPS     Z11, Z2, Z2
+	VMOVUPS    Z4, Z3
+	VADDPS     Z6, Z3, Z3
+	VADDPS     Z8, Z3, Z3
+	VADDPS     Z10, Z3, Z3
+	VADDPS     Z12, Z3, Z3
+	VUNPCKLPS  Z1, Z0, Z4
+	VUNPCKHPS  Z1, Z0, Z0
+	VADDPS     Z0, Z4, Z0
+	VUNPCKLPS  Z3, Z2, Z1
+	VUNPCKHPS  Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPD  Z1, Z0, Z2
+	VUNPCKHPD  Z1, Z0, Z0
+	VADDPS     Z0, Z2, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 348(AX)
-	VMOVUPS    320(CX), Z0
-	VADDPS     576(CX), Z0, Z0
-	VADDPS     832(CX), Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 352(AX)
-	VMOVUPS    384(CX), Z0
-	VADDPS     640(CX), Z0, Z0
-	VADDPS     896(CX), Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 356(AX)
-	VMOVUPS    448(CX), Z0
-	VADDPS     704(CX), Z0, Z0
-	VADDPS     960(CX), Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 360(AX)
-	VMOVUPS    512(CX), Z0
-	VADDPS     768(CX), Z0, Z0
-	VADDPS     1024(CX), Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 364(AX)
-	VMOVUPS    576(CX), Z0
-	VADDPS     832(CX), Z0, Z0
-	VADDPS     1088(CX), Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 368(AX)
-	VMOVUPS    640(CX), Z0
-	VADDPS     896(CX), Z0, Z0
-	VADDPS     1152(CX), Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 372(AX)
-	VMOVUPS    704(CX), Z0
-	VADDPS     960(CX), Z0, Z0
-	VADDPS     1216(CX), Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 376(AX)
-	VMOVUPS    768(CX), Z0
-	VADDPS     1024(CX), Z0, Z0
-	VADDPS     1280(CX), Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 380(AX)
-	VMOVUPS    832(CX), Z0
-	VADDPS     1088(CX), Z0, Z0
-	VADDPS     1344(CX), Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 384(AX)
-	VMOVUPS    896(CX), Z0
-	VADDPS     1152(CX), Z0, Z0
-	VADDPS     1408(CX), Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 388(AX)
-	VMOVUPS    960(CX), Z0
-	VADDPS     1216(CX), Z0, Z0
-	VADDPS     1472(CX), Z0, Z0
-	VSHUFF32X4 $0x4e, Z0, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VSHUFF32X4 $0xb1, Z1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VPERMILPS  $0x4e, Z0, Z1
-	VADDPS     Z1, Z0, Z1
-	VPERMILPS  $0xb1, Z1, Z0
-	VADDPS     Z0, Z1, Z0
-	VMOVSS     X0, 392(AX)
+	VADDPS     Z1, Z0, Z0
+	VMOVUPS    Z0, 124(AX)
+	VZEROUPPER
+	RET
+
+// func gather0AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather0AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+
+pixel:
+	XORQ SI, SI
+	JMP  channelTest
+
+channel:
+	VMOVUPS (CX)(SI*1), Z2
+	VMAXPS  Z2, Z0, Z2
+	VMINPS  Z2, Z1, Z2
+	VMOVUPS Z2, (DX)(SI*1)
+	ADDQ    $0x40, SI
+
+channelTest:
+	MOVQ      40(AX), DI
+	SUBQ      SI, DI
+	JEQ       channelDone
+	CMPQ      DI, $0x40
+	JGE       channel
+	SHRQ      $0x02, DI
+	MOVL      $-1, R8
+	BZHIL     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (CX)(SI*1), K1, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K1, (DX)(SI*1)
+
+channelDone:
+	ADDQ 16(AX), CX
+	ADDQ 24(AX), DX
+	DECQ BX
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather1AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather1AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         32(AX), SI
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+
+pixel:
+	XORQ DI, DI
+	JMP  channelTest
+
+channel:
+	VMOVUPS (DX)(DI*1), Z2
+	VSUBPS  (CX)(DI*1), Z2, Z2
+	VMAXPS  Z2, Z0, Z2
+	VMINPS  Z2, Z1, Z2
+	VMOVUPS Z2, (BX)(DI*1)
+	ADDQ    $0x40, DI
+
+channelTest:
+	MOVQ      40(AX), R8
+	SUBQ      DI, R8
+	JEQ       channelDone
+	CMPQ      R8, $0x40
+	JGE       channel
+	SHRQ      $0x02, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*1), K1, Z2
+	VMOVUPS.Z (CX)(DI*1), K1, Z3
+	VSUBPS    Z3, Z2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K1, (BX)(DI*1)
+
+channelDone:
+	ADDQ 16(AX), DX
+	ADDQ 24(AX), BX
+	DECQ SI
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather2AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather2AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         56(AX), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         32(AX), SI
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+
+pixel:
+	XORQ DI, DI
+	JMP  channelTest
+
+channel:
+	VMOVUPS (DX)(DI*1), Z2
+	VMULPS  (CX)(DI*1), Z2, Z2
+	VMAXPS  Z2, Z0, Z2
+	VMINPS  Z2, Z1, Z2
+	VMOVUPS Z2, (BX)(DI*1)
+	ADDQ    $0x40, DI
+
+channelTest:
+	MOVQ      40(AX), R8
+	SUBQ      DI, R8
+	JEQ       channelDone
+	CMPQ      R8, $0x40
+	JGE       channel
+	SHRQ      $0x02, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*1), K1, Z2
+	VMOVUPS.Z (CX)(DI*1), K1, Z3
+	VMULPS    Z3, Z2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K1, (BX)(DI*1)
+
+channelDone:
+	ADDQ 16(AX), DX
+	ADDQ 24(AX), BX
+	DECQ SI
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather3AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather3AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         56(AX), DX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+
+pixel:
+	XORQ R8, R8
+	JMP  channelTest
+
+channel:
+	VMOVUPS (BX)(R8*1), Z2
+	VSUBPS  (CX)(R8*1), Z2, Z2
+	VMULPS  (DX)(R8*1), Z2, Z2
+	VMAXPS  Z2, Z0, Z2
+	VMINPS  Z2, Z1, Z2
+	VMOVUPS Z2, (SI)(R8*1)
+	ADDQ    $0x40, R8
+
+channelTest:
+	MOVQ      40(AX), R9
+	SUBQ      R8, R9
+	JEQ       channelDone
+	CMPQ      R9, $0x40
+	JGE       channel
+	SHRQ      $0x02, R9
+	MOVL      $-1, R10
+	BZHIL     R9, R10, R10
+	KMOVW     R10, K1
+	VMOVUPS.Z (BX)(R8*1), K1, Z2
+	VMOVUPS.Z (CX)(R8*1), K1, Z3
+	VSUBPS    Z3, Z2, Z2
+	VMOVUPS.Z (DX)(R8*1), K1, Z3
+	VMULPS    Z3, Z2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K1, (SI)(R8*1)
+
+channelDone:
+	ADDQ 16(AX), BX
+	ADDQ 24(AX), SI
+	DECQ DI
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather4AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather4AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         64(AX), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         32(AX), SI
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+
+pixel:
+	XORQ DI, DI
+	JMP  channelTest
+
+channel:
+	VMOVUPS (DX)(DI*1), Z2
+	VADDPS  (CX)(DI*1), Z2, Z2
+	VMAXPS  Z2, Z0, Z2
+	VMINPS  Z2, Z1, Z2
+	VMOVUPS Z2, (BX)(DI*1)
+	ADDQ    $0x40, DI
+
+channelTest:
+	MOVQ      40(AX), R8
+	SUBQ      DI, R8
+	JEQ       channelDone
+	CMPQ      R8, $0x40
+	JGE       channel
+	SHRQ      $0x02, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*1), K1, Z2
+	VMOVUPS.Z (CX)(DI*1), K1, Z3
+	VADDPS    Z3, Z2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K1, (BX)(DI*1)
+
+channelDone:
+	ADDQ 16(AX), DX
+	ADDQ 24(AX), BX
+	DECQ SI
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather5AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather5AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         64(AX), DX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+
+pixel:
+	XORQ R8, R8
+	JMP  channelTest
+
+channel:
+	VMOVUPS (BX)(R8*1), Z2
+	VSUBPS  (CX)(R8*1), Z2, Z2
+	VADDPS  (DX)(R8*1), Z2, Z2
+	VMAXPS  Z2, Z0, Z2
+	VMINPS  Z2, Z1, Z2
+	VMOVUPS Z2, (SI)(R8*1)
+	ADDQ    $0x40, R8
+
+channelTest:
+	MOVQ      40(AX), R9
+	SUBQ      R8, R9
+	JEQ       channelDone
+	CMPQ      R9, $0x40
+	JGE       channel
+	SHRQ      $0x02, R9
+	MOVL      $-1, R10
+	BZHIL     R9, R10, R10
+	KMOVW     R10, K1
+	VMOVUPS.Z (BX)(R8*1), K1, Z2
+	VMOVUPS.Z (CX)(R8*1), K1, Z3
+	VSUBPS    Z3, Z2, Z2
+	VMOVUPS.Z (DX)(R8*1), K1, Z3
+	VADDPS    Z3, Z2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K1, (SI)(R8*1)
+
+channelDone:
+	ADDQ 16(AX), BX
+	ADDQ 24(AX), SI
+	DECQ DI
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather6AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather6AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         56(AX), CX
+	MOVQ         64(AX), DX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+
+pixel:
+	XORQ R8, R8
+	JMP  channelTest
+
+channel:
+	VMOVUPS (BX)(R8*1), Z2
+	VMULPS  (CX)(R8*1), Z2, Z2
+	VADDPS  (DX)(R8*1), Z2, Z2
+	VMAXPS  Z2, Z0, Z2
+	VMINPS  Z2, Z1, Z2
+	VMOVUPS Z2, (SI)(R8*1)
+	ADDQ    $0x40, R8
+
+channelTest:
+	MOVQ      40(AX), R9
+	SUBQ      R8, R9
+	JEQ       channelDone
+	CMPQ      R9, $0x40
+	JGE       channel
+	SHRQ      $0x02, R9
+	MOVL      $-1, R10
+	BZHIL     R9, R10, R10
+	KMOVW     R10, K1
+	VMOVUPS.Z (BX)(R8*1), K1, Z2
+	VMOVUPS.Z (CX)(R8*1), K1, Z3
+	VMULPS    Z3, Z2, Z2
+	VMOVUPS.Z (DX)(R8*1), K1, Z3
+	VADDPS    Z3, Z2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K1, (SI)(R8*1)
+
+channelDone:
+	ADDQ 16(AX), BX
+	ADDQ 24(AX), SI
+	DECQ DI
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather7AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather7AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         56(AX), DX
+	MOVQ         64(AX), BX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         32(AX), R8
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+
+pixel:
+	XORQ R9, R9
+	JMP  channelTest
+
+channel:
+	VMOVUPS (SI)(R9*1), Z2
+	VSUBPS  (CX)(R9*1), Z2, Z2
+	VMULPS  (DX)(R9*1), Z2, Z2
+	VADDPS  (BX)(R9*1), Z2, Z2
+	VMAXPS  Z2, Z0, Z2
+	VMINPS  Z2, Z1, Z2
+	VMOVUPS Z2, (DI)(R9*1)
+	ADDQ    $0x40, R9
+
+channelTest:
+	MOVQ      40(AX), R10
+	SUBQ      R9, R10
+	JEQ       channelDone
+	CMPQ      R10, $0x40
+	JGE       channel
+	SHRQ      $0x02, R10
+	MOVL      $-1, R11
+	BZHIL     R10, R11, R11
+	KMOVW     R11, K1
+	VMOVUPS.Z (SI)(R9*1), K1, Z2
+	VMOVUPS.Z (CX)(R9*1), K1, Z3
+	VSUBPS    Z3, Z2, Z2
+	VMOVUPS.Z (DX)(R9*1), K1, Z3
+	VMULPS    Z3, Z2, Z2
+	VMOVUPS.Z (BX)(R9*1), K1, Z3
+	VADDPS    Z3, Z2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K1, (DI)(R9*1)
+
+channelDone:
+	ADDQ 16(AX), SI
+	ADDQ 24(AX), DI
+	DECQ R8
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather8AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather8AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         (AX), CX
+	MOVQ         8(AX), DX
+	MOVQ         32(AX), BX
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+
+pixel:
+	XORQ SI, SI
+	JMP  channelTest
+
+channel:
+	VMOVUPS (CX)(SI*1), Z2
+	VADDPS  (DX)(SI*1), Z2, Z2
+	VMAXPS  Z2, Z0, Z2
+	VMINPS  Z2, Z1, Z2
+	VMOVUPS Z2, (DX)(SI*1)
+	ADDQ    $0x40, SI
+
+channelTest:
+	MOVQ      40(AX), DI
+	SUBQ      SI, DI
+	JEQ       channelDone
+	CMPQ      DI, $0x40
+	JGE       channel
+	SHRQ      $0x02, DI
+	MOVL      $-1, R8
+	BZHIL     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (CX)(SI*1), K1, Z2
+	VMOVUPS.Z (DX)(SI*1), K1, Z3
+	VADDPS    Z3, Z2, Z2
+	VMAXPS    Z2, Z0, Z2
+	VMINPS    Z2, Z1, Z2
+	VMOVUPS   Z2, K1, (DX)(SI*1)
+
+channelDone:
+	ADDQ 16(AX), CX
+	ADDQ 24(AX), DX
+	DECQ BX
+	JNE  pixel
 	VZEROUPPER
 	RET

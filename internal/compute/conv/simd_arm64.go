@@ -26,25 +26,58 @@ func span7Stride1NEON(args *spanArgs)
 func span7Stride2NEON(args *spanArgs)
 
 //go:noescape
-func input2NEON(args *patchArgs)
-
-//go:noescape
-func gradient2NEON(args *patchArgs)
-
-//go:noescape
-func output2NEON(args *patchArgs)
-
-//go:noescape
-func weigh2NEON(args *patchArgs)
-
-//go:noescape
 func input4NEON(args *patchArgs)
 
 //go:noescape
-func gradient4NEON(args *patchArgs)
+func gradient2Of3NEON(args *patchArgs)
 
 //go:noescape
-func output4NEON(args *patchArgs)
+func output2Of3NEON(args *patchArgs)
 
 //go:noescape
-func weigh4NEON(args *patchArgs)
+func weigh2Of3NEON(args *patchArgs)
+
+//go:noescape
+func input6NEON(args *patchArgs)
+
+//go:noescape
+func gradient4Of3NEON(args *patchArgs)
+
+//go:noescape
+func output4Of3NEON(args *patchArgs)
+
+//go:noescape
+func weigh4Of3NEON(args *patchArgs)
+
+//go:noescape
+func output2Of5NEON(args *patchArgs)
+
+//go:noescape
+func weigh2Of5NEON(args *patchArgs)
+
+//go:noescape
+func gather0NEON(args *gatherArgs)
+
+//go:noescape
+func gather1NEON(args *gatherArgs)
+
+//go:noescape
+func gather2NEON(args *gatherArgs)
+
+//go:noescape
+func gather3NEON(args *gatherArgs)
+
+//go:noescape
+func gather4NEON(args *gatherArgs)
+
+//go:noescape
+func gather5NEON(args *gatherArgs)
+
+//go:noescape
+func gather6NEON(args *gatherArgs)
+
+//go:noescape
+func gather7NEON(args *gatherArgs)
+
+//go:noescape
+func gather8NEON(args *gatherArgs)

@@ -2791,58 +2791,138 @@ stored:
 	BNE span
 	RET
 
-TEXT ·input2NEON(SB), NOSPLIT, $0-8
+TEXT ·input4NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 296(R0), R1
-	MOVD ZR, R2
+	MOVD 16(R0), R1
+	MOVD 88(R0), R2
+	MOVD ZR, R3
 
 channel:
-	MOVD 288(R0), R3
-	SUB R1, R3
-	MOVD (R0), R4
-	WORD $0x3ce26880 // ldr q0, [x4,x2]
-	MOVD 32(R0), R4
-	WORD $0x3ce26881 // ldr q1, [x4,x2]
-	MOVD 64(R0), R4
-	WORD $0x3ce26882 // ldr q2, [x4,x2]
-	MOVD 96(R0), R4
-	WORD $0x3ce26883 // ldr q3, [x4,x2]
+	MOVD 80(R0), R4
+	SUB R2, R4
+	MOVD (R0), R5
+	MOVD 8(R0), R6
+	ADD R6, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R6
+	MOVD R5, R7
+	TBZ $0, R6, load0Row0
+	WORD $0x3ce368e0 // ldr q0, [x7,x3]
+
+load0Row0:
+	ADD R1, R7
+	TBZ $1, R6, load0Row1
+	WORD $0x3ce368e1 // ldr q1, [x7,x3]
+
+load0Row1:
+	ADD R1, R7
+	TBZ $2, R6, load0Row2
+	WORD $0x3ce368e2 // ldr q2, [x7,x3]
+
+load0Row2:
+	ADD R1, R7
+	TBZ $3, R6, load0Row3
+	WORD $0x3ce368e3 // ldr q3, [x7,x3]
+
+load0Row3:
+	MOVD 24(R0), R6
+	ADD R6, R5
 	WORD $0x4ea0d440 // fsub v0.4s, v2.4s, v0.4s
 	WORD $0x4e21d444 // fadd v4.4s, v2.4s, v1.4s
 	WORD $0x4ea1d442 // fsub v2.4s, v2.4s, v1.4s
 	WORD $0x4ea1d461 // fsub v1.4s, v3.4s, v1.4s
-	MOVD 8(R0), R4
-	WORD $0x3ce26883 // ldr q3, [x4,x2]
-	MOVD 40(R0), R4
-	WORD $0x3ce26885 // ldr q5, [x4,x2]
-	MOVD 72(R0), R4
-	WORD $0x3ce26886 // ldr q6, [x4,x2]
-	MOVD 104(R0), R4
-	WORD $0x3ce26887 // ldr q7, [x4,x2]
+	VMOVI $0, V3.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 40(R0), R6
+	MOVD R5, R7
+	TBZ $0, R6, load1Row0
+	WORD $0x3ce368e3 // ldr q3, [x7,x3]
+
+load1Row0:
+	ADD R1, R7
+	TBZ $1, R6, load1Row1
+	WORD $0x3ce368e5 // ldr q5, [x7,x3]
+
+load1Row1:
+	ADD R1, R7
+	TBZ $2, R6, load1Row2
+	WORD $0x3ce368e6 // ldr q6, [x7,x3]
+
+load1Row2:
+	ADD R1, R7
+	TBZ $3, R6, load1Row3
+	WORD $0x3ce368e7 // ldr q7, [x7,x3]
+
+load1Row3:
+	MOVD 24(R0), R6
+	ADD R6, R5
 	WORD $0x4ea3d4c3 // fsub v3.4s, v6.4s, v3.4s
 	WORD $0x4e25d4c8 // fadd v8.4s, v6.4s, v5.4s
 	WORD $0x4ea5d4c6 // fsub v6.4s, v6.4s, v5.4s
 	WORD $0x4ea5d4e5 // fsub v5.4s, v7.4s, v5.4s
-	MOVD 16(R0), R4
-	WORD $0x3ce26887 // ldr q7, [x4,x2]
-	MOVD 48(R0), R4
-	WORD $0x3ce26889 // ldr q9, [x4,x2]
-	MOVD 80(R0), R4
-	WORD $0x3ce2688a // ldr q10, [x4,x2]
-	MOVD 112(R0), R4
-	WORD $0x3ce2688b // ldr q11, [x4,x2]
+	VMOVI $0, V7.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD 48(R0), R6
+	MOVD R5, R7
+	TBZ $0, R6, load2Row0
+	WORD $0x3ce368e7 // ldr q7, [x7,x3]
+
+load2Row0:
+	ADD R1, R7
+	TBZ $1, R6, load2Row1
+	WORD $0x3ce368e9 // ldr q9, [x7,x3]
+
+load2Row1:
+	ADD R1, R7
+	TBZ $2, R6, load2Row2
+	WORD $0x3ce368ea // ldr q10, [x7,x3]
+
+load2Row2:
+	ADD R1, R7
+	TBZ $3, R6, load2Row3
+	WORD $0x3ce368eb // ldr q11, [x7,x3]
+
+load2Row3:
+	MOVD 24(R0), R6
+	ADD R6, R5
 	WORD $0x4ea7d547 // fsub v7.4s, v10.4s, v7.4s
 	WORD $0x4e29d54c // fadd v12.4s, v10.4s, v9.4s
 	WORD $0x4ea9d54a // fsub v10.4s, v10.4s, v9.4s
 	WORD $0x4ea9d569 // fsub v9.4s, v11.4s, v9.4s
-	MOVD 24(R0), R4
-	WORD $0x3ce2688b // ldr q11, [x4,x2]
-	MOVD 56(R0), R4
-	WORD $0x3ce2688d // ldr q13, [x4,x2]
-	MOVD 88(R0), R4
-	WORD $0x3ce2688e // ldr q14, [x4,x2]
-	MOVD 120(R0), R4
-	WORD $0x3ce2688f // ldr q15, [x4,x2]
+	VMOVI $0, V11.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD 56(R0), R6
+	MOVD R5, R7
+	TBZ $0, R6, load3Row0
+	WORD $0x3ce368eb // ldr q11, [x7,x3]
+
+load3Row0:
+	ADD R1, R7
+	TBZ $1, R6, load3Row1
+	WORD $0x3ce368ed // ldr q13, [x7,x3]
+
+load3Row1:
+	ADD R1, R7
+	TBZ $2, R6, load3Row2
+	WORD $0x3ce368ee // ldr q14, [x7,x3]
+
+load3Row2:
+	ADD R1, R7
+	TBZ $3, R6, load3Row3
+	WORD $0x3ce368ef // ldr q15, [x7,x3]
+
+load3Row3:
+	MOVD 24(R0), R6
+	ADD R6, R5
 	WORD $0x4eabd5cb // fsub v11.4s, v14.4s, v11.4s
 	WORD $0x4e2dd5d0 // fadd v16.4s, v14.4s, v13.4s
 	WORD $0x4eadd5ce // fsub v14.4s, v14.4s, v13.4s
@@ -2851,174 +2931,204 @@ channel:
 	WORD $0x4e23d4ef // fadd v15.4s, v7.4s, v3.4s
 	WORD $0x4ea3d4e7 // fsub v7.4s, v7.4s, v3.4s
 	WORD $0x4ea3d563 // fsub v3.4s, v11.4s, v3.4s
-	ADD R1, R3
-	WORD $0x3ca26860 // str q0, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca2686f // str q15, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26867 // str q7, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26863 // str q3, [x3,x2]
+	ADD R2, R4
+	WORD $0x3ca36880 // str q0, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca3688f // str q15, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36887 // str q7, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36883 // str q3, [x4,x3]
 	WORD $0x4ea4d580 // fsub v0.4s, v12.4s, v4.4s
 	WORD $0x4e28d583 // fadd v3.4s, v12.4s, v8.4s
 	WORD $0x4ea8d584 // fsub v4.4s, v12.4s, v8.4s
 	WORD $0x4ea8d607 // fsub v7.4s, v16.4s, v8.4s
-	ADD R1, R3
-	WORD $0x3ca26860 // str q0, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26863 // str q3, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26864 // str q4, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26867 // str q7, [x3,x2]
+	ADD R2, R4
+	WORD $0x3ca36880 // str q0, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36883 // str q3, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36884 // str q4, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36887 // str q7, [x4,x3]
 	WORD $0x4ea2d540 // fsub v0.4s, v10.4s, v2.4s
 	WORD $0x4e26d542 // fadd v2.4s, v10.4s, v6.4s
 	WORD $0x4ea6d543 // fsub v3.4s, v10.4s, v6.4s
 	WORD $0x4ea6d5c4 // fsub v4.4s, v14.4s, v6.4s
-	ADD R1, R3
-	WORD $0x3ca26860 // str q0, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26862 // str q2, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26863 // str q3, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26864 // str q4, [x3,x2]
+	ADD R2, R4
+	WORD $0x3ca36880 // str q0, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36882 // str q2, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36883 // str q3, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36884 // str q4, [x4,x3]
 	WORD $0x4ea1d520 // fsub v0.4s, v9.4s, v1.4s
 	WORD $0x4e25d521 // fadd v1.4s, v9.4s, v5.4s
 	WORD $0x4ea5d522 // fsub v2.4s, v9.4s, v5.4s
 	WORD $0x4ea5d5a3 // fsub v3.4s, v13.4s, v5.4s
-	ADD R1, R3
-	WORD $0x3ca26860 // str q0, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26861 // str q1, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26862 // str q2, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26863 // str q3, [x3,x2]
-	ADD $16, R2
-	MOVD 304(R0), R3
-	CMP R3, R2
+	ADD R2, R4
+	WORD $0x3ca36880 // str q0, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36881 // str q1, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36882 // str q2, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36883 // str q3, [x4,x3]
+	ADD $16, R3
+	MOVD 96(R0), R4
+	CMP R4, R3
 	BLT channel
 	RET
 
-TEXT ·gradient2NEON(SB), NOSPLIT, $0-8
+TEXT ·gradient2Of3NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 296(R0), R1
-	MOVD ZR, R2
+	MOVD 16(R0), R1
+	MOVD 88(R0), R2
+	MOVD ZR, R3
 
 channel:
-	MOVD 288(R0), R3
-	SUB R1, R3
-	MOVD (R0), R4
-	WORD $0x3ce26880 // ldr q0, [x4,x2]
-	MOVD 16(R0), R4
-	WORD $0x3ce26881 // ldr q1, [x4,x2]
+	MOVD 80(R0), R4
+	SUB R2, R4
+	MOVD (R0), R5
+	MOVD 8(R0), R6
+	ADD R6, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R6
+	MOVD R5, R7
+	TBZ $0, R6, load0Row0
+	WORD $0x3ce368e0 // ldr q0, [x7,x3]
+
+load0Row0:
+	ADD R1, R7
+	TBZ $1, R6, load0Row1
+	WORD $0x3ce368e1 // ldr q1, [x7,x3]
+
+load0Row1:
+	MOVD 24(R0), R6
+	ADD R6, R5
 	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
 	WORD $0x4ea1d403 // fsub v3.4s, v0.4s, v1.4s
-	MOVD 8(R0), R4
-	WORD $0x3ce26884 // ldr q4, [x4,x2]
-	MOVD 24(R0), R4
-	WORD $0x3ce26885 // ldr q5, [x4,x2]
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD 40(R0), R6
+	MOVD R5, R7
+	TBZ $0, R6, load1Row0
+	WORD $0x3ce368e4 // ldr q4, [x7,x3]
+
+load1Row0:
+	ADD R1, R7
+	TBZ $1, R6, load1Row1
+	WORD $0x3ce368e5 // ldr q5, [x7,x3]
+
+load1Row1:
+	MOVD 24(R0), R6
+	ADD R6, R5
 	WORD $0x4e25d486 // fadd v6.4s, v4.4s, v5.4s
 	WORD $0x4ea5d487 // fsub v7.4s, v4.4s, v5.4s
 	WORD $0x4e24d408 // fadd v8.4s, v0.4s, v4.4s
 	WORD $0x4ea4d409 // fsub v9.4s, v0.4s, v4.4s
-	ADD R1, R3
-	WORD $0x3ca26860 // str q0, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26868 // str q8, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26869 // str q9, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26864 // str q4, [x3,x2]
+	ADD R2, R4
+	WORD $0x3ca36880 // str q0, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36888 // str q8, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36889 // str q9, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36884 // str q4, [x4,x3]
 	WORD $0x4e26d440 // fadd v0.4s, v2.4s, v6.4s
 	WORD $0x4ea6d444 // fsub v4.4s, v2.4s, v6.4s
-	ADD R1, R3
-	WORD $0x3ca26862 // str q2, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26860 // str q0, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26864 // str q4, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26866 // str q6, [x3,x2]
+	ADD R2, R4
+	WORD $0x3ca36882 // str q2, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36880 // str q0, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36884 // str q4, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36886 // str q6, [x4,x3]
 	WORD $0x4e27d460 // fadd v0.4s, v3.4s, v7.4s
 	WORD $0x4ea7d462 // fsub v2.4s, v3.4s, v7.4s
-	ADD R1, R3
-	WORD $0x3ca26863 // str q3, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26860 // str q0, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26862 // str q2, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26867 // str q7, [x3,x2]
+	ADD R2, R4
+	WORD $0x3ca36883 // str q3, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36880 // str q0, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36882 // str q2, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36887 // str q7, [x4,x3]
 	WORD $0x4e25d420 // fadd v0.4s, v1.4s, v5.4s
 	WORD $0x4ea5d422 // fsub v2.4s, v1.4s, v5.4s
-	ADD R1, R3
-	WORD $0x3ca26861 // str q1, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26860 // str q0, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26862 // str q2, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ca26865 // str q5, [x3,x2]
-	ADD $16, R2
-	MOVD 304(R0), R3
-	CMP R3, R2
+	ADD R2, R4
+	WORD $0x3ca36881 // str q1, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36880 // str q0, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36882 // str q2, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ca36885 // str q5, [x4,x3]
+	ADD $16, R3
+	MOVD 96(R0), R4
+	CMP R4, R3
 	BLT channel
 	RET
 
-TEXT ·output2NEON(SB), NOSPLIT, $0-8
+TEXT ·output2Of3NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD 296(R0), R1
-	MOVD ZR, R2
+	MOVD 16(R0), R1
+	MOVD 88(R0), R2
+	MOVD ZR, R3
 
 channel:
-	MOVD 288(R0), R3
-	SUB R1, R3
-	ADD R1, R3
-	WORD $0x3ce26860 // ldr q0, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ce26861 // ldr q1, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ce26862 // ldr q2, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ce26863 // ldr q3, [x3,x2]
+	MOVD 80(R0), R4
+	SUB R2, R4
+	MOVD (R0), R5
+	MOVD 8(R0), R6
+	ADD R6, R5
+	ADD R2, R4
+	WORD $0x3ce36880 // ldr q0, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36881 // ldr q1, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36882 // ldr q2, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36883 // ldr q3, [x4,x3]
 	WORD $0x4e22d424 // fadd v4.4s, v1.4s, v2.4s
 	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	ADD R1, R3
-	WORD $0x3ce26862 // ldr q2, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ce26863 // ldr q3, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ce26864 // ldr q4, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ce26865 // ldr q5, [x3,x2]
+	ADD R2, R4
+	WORD $0x3ce36882 // ldr q2, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36883 // ldr q3, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36884 // ldr q4, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36885 // ldr q5, [x4,x3]
 	WORD $0x4e24d466 // fadd v6.4s, v3.4s, v4.4s
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	ADD R1, R3
-	WORD $0x3ce26864 // ldr q4, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ce26865 // ldr q5, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ce26866 // ldr q6, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ce26867 // ldr q7, [x3,x2]
+	ADD R2, R4
+	WORD $0x3ce36884 // ldr q4, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36885 // ldr q5, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36886 // ldr q6, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36887 // ldr q7, [x4,x3]
 	WORD $0x4e26d4a8 // fadd v8.4s, v5.4s, v6.4s
 	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	ADD R1, R3
-	WORD $0x3ce26866 // ldr q6, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ce26867 // ldr q7, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ce26868 // ldr q8, [x3,x2]
-	ADD R1, R3
-	WORD $0x3ce26869 // ldr q9, [x3,x2]
+	ADD R2, R4
+	WORD $0x3ce36886 // ldr q6, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36887 // ldr q7, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36888 // ldr q8, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36889 // ldr q9, [x4,x3]
 	WORD $0x4e28d4ea // fadd v10.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
@@ -3027,280 +3137,382 @@ channel:
 	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	MOVD 400(R0), R3
-	WORD $0x3ce26864 // ldr q4, [x3,x2]
+	MOVD 240(R0), R4
+	WORD $0x3ce36884 // ldr q4, [x4,x3]
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	MOVD 408(R0), R3
-	CMP $0, R3
+	MOVD 248(R0), R4
+	CMP $0, R4
 	BEQ added0
-	MOVD 416(R0), R3
-	WORD $0x3ce26864 // ldr q4, [x3,x2]
+	MOVD R5, R4
+	MOVD (R0), R6
+	SUB R6, R4
+	MOVD 248(R0), R6
+	ADD R6, R4
+	MOVD 32(R0), R6
+	TBZ $0, R6, add0Row0
+	WORD $0x3ce36884 // ldr q4, [x4,x3]
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	MOVD 432(R0), R3
-	WORD $0x3ce26864 // ldr q4, [x3,x2]
+
+add0Row0:
+	ADD R1, R4
+	TBZ $1, R6, add0Row1
+	WORD $0x3ce36884 // ldr q4, [x4,x3]
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 
+add0Row1:
+
 added0:
-	MOVD 544(R0), R3
-	CMP $0, R3
+	MOVD 256(R0), R4
+	CMP $0, R4
 	BEQ clamped0
-	ADD $552, R0, R3
-	VLD1R (R3), [V4.S4]
+	ADD $264, R0, R4
+	VLD1R (R4), [V4.S4]
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
-	MOVWU 556(R0), R3
-	CMPW $0x7f800000, R3
+	MOVWU 268(R0), R4
+	CMPW $0x7f800000, R4
 	BEQ clamped0
-	ADD $556, R0, R3
-	VLD1R (R3), [V4.S4]
+	ADD $268, R0, R4
+	VLD1R (R4), [V4.S4]
 	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 	WORD $0x4ea2f482 // fmin v2.4s, v4.4s, v2.4s
 
 clamped0:
-	MOVD (R0), R3
-	WORD $0x3ca26860 // str q0, [x3,x2]
-	MOVD 16(R0), R3
-	WORD $0x3ca26862 // str q2, [x3,x2]
+	MOVD 32(R0), R4
+	MOVD R5, R6
+	TBZ $0, R4, store0Row0
+	WORD $0x3ca368c0 // str q0, [x6,x3]
+
+store0Row0:
+	ADD R1, R6
+	TBZ $1, R4, store0Row1
+	WORD $0x3ca368c2 // str q2, [x6,x3]
+
+store0Row1:
+	MOVD 24(R0), R4
+	ADD R4, R5
 	WORD $0x4e25d460 // fadd v0.4s, v3.4s, v5.4s
 	WORD $0x4ea5d462 // fsub v2.4s, v3.4s, v5.4s
 	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
 	WORD $0x4e27d441 // fadd v1.4s, v2.4s, v7.4s
-	MOVD 400(R0), R3
-	WORD $0x3ce26862 // ldr q2, [x3,x2]
+	MOVD 240(R0), R4
+	WORD $0x3ce36882 // ldr q2, [x4,x3]
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	MOVD 408(R0), R3
-	CMP $0, R3
+	MOVD 248(R0), R4
+	CMP $0, R4
 	BEQ added1
-	MOVD 424(R0), R3
-	WORD $0x3ce26862 // ldr q2, [x3,x2]
+	MOVD R5, R4
+	MOVD (R0), R6
+	SUB R6, R4
+	MOVD 248(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	TBZ $0, R6, add1Row0
+	WORD $0x3ce36882 // ldr q2, [x4,x3]
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	MOVD 440(R0), R3
-	WORD $0x3ce26862 // ldr q2, [x3,x2]
+
+add1Row0:
+	ADD R1, R4
+	TBZ $1, R6, add1Row1
+	WORD $0x3ce36882 // ldr q2, [x4,x3]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
+add1Row1:
+
 added1:
-	MOVD 544(R0), R3
-	CMP $0, R3
+	MOVD 256(R0), R4
+	CMP $0, R4
 	BEQ clamped1
-	ADD $552, R0, R3
-	VLD1R (R3), [V2.S4]
+	ADD $264, R0, R4
+	VLD1R (R4), [V2.S4]
 	WORD $0x4e20f440 // fmax v0.4s, v2.4s, v0.4s
 	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	MOVWU 556(R0), R3
-	CMPW $0x7f800000, R3
+	MOVWU 268(R0), R4
+	CMPW $0x7f800000, R4
 	BEQ clamped1
-	ADD $556, R0, R3
-	VLD1R (R3), [V2.S4]
+	ADD $268, R0, R4
+	VLD1R (R4), [V2.S4]
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
 
 clamped1:
-	MOVD 8(R0), R3
-	WORD $0x3ca26860 // str q0, [x3,x2]
-	MOVD 24(R0), R3
-	WORD $0x3ca26861 // str q1, [x3,x2]
-	ADD $16, R2
-	MOVD 304(R0), R3
-	CMP R3, R2
+	MOVD 40(R0), R4
+	MOVD R5, R6
+	TBZ $0, R4, store1Row0
+	WORD $0x3ca368c0 // str q0, [x6,x3]
+
+store1Row0:
+	ADD R1, R6
+	TBZ $1, R4, store1Row1
+	WORD $0x3ca368c1 // str q1, [x6,x3]
+
+store1Row1:
+	MOVD 24(R0), R4
+	ADD R4, R5
+	ADD $16, R3
+	MOVD 96(R0), R4
+	CMP R4, R3
 	BLT channel
 	RET
 
-TEXT ·weigh2NEON(SB), NOSPLIT, $0-8
+TEXT ·weigh2Of3NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V0
 	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
 	VMOVI $0, V1.B16
-	MOVD 312(R0), R1
-	MOVD 320(R0), R2
-	MOVD (R0), R3
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	ADD R3, R2
+	MOVD 104(R0), R3
+	MOVD 112(R0), R4
 	VMOVI $0, V2.B16
-	MOVD 8(R0), R4
 	VMOVI $0, V3.B16
-	MOVD 16(R0), R5
 	VMOVI $0, V4.B16
-	MOVD 24(R0), R6
 	VMOVI $0, V5.B16
-	MOVD ZR, R7
+	MOVD ZR, R5
 
-row0:
-	WORD $0x3ce76846 // ldr q6, [x2,x7]
-	WORD $0x3ce76867 // ldr q7, [x3,x7]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4e26cce2 // fmla v2.4s, v7.4s, v6.4s
-	WORD $0x3ce76888 // ldr q8, [x4,x7]
+column0:
+	WORD $0x3ce56886 // ldr q6, [x4,x5]
+	VMOVI $0, V7.B16
+	MOVD 32(R0), R6
+	MOVD R2, R7
+	TBZ $0, R6, weigh0Row0
+	WORD $0x3ce568e8 // ldr q8, [x7,x5]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
+	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+
+weigh0Row0:
+	ADD R1, R7
+	TBZ $1, R6, weigh0Row1
+	WORD $0x3ce568e8 // ldr q8, [x7,x5]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
 	WORD $0x4e26cd03 // fmla v3.4s, v8.4s, v6.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
-	WORD $0x3ce768a8 // ldr q8, [x5,x7]
+
+weigh0Row1:
+	ADD R1, R7
+	TBZ $2, R6, weigh0Row2
+	WORD $0x3ce568e8 // ldr q8, [x7,x5]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
 	WORD $0x4e26cd04 // fmla v4.4s, v8.4s, v6.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
-	WORD $0x3ce768c8 // ldr q8, [x6,x7]
+
+weigh0Row2:
+	ADD R1, R7
+	TBZ $3, R6, weigh0Row3
+	WORD $0x3ce568e8 // ldr q8, [x7,x5]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
 	WORD $0x4e26cd05 // fmla v5.4s, v8.4s, v6.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
-	WORD $0x3ce76826 // ldr q6, [x1,x7]
+
+weigh0Row3:
+	WORD $0x3ce56866 // ldr q6, [x3,x5]
 	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
 	WORD $0x4e27f421 // fmax v1.4s, v1.4s, v7.4s
-	ADD $16, R7
-	MOVD 304(R0), R8
-	CMP R8, R7
-	BLT row0
+	ADD $16, R5
+	MOVD 96(R0), R6
+	CMP R6, R5
+	BLT column0
+	MOVD 24(R0), R5
+	ADD R5, R2
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	MOVD 32(R0), R3
 	VMOVI $0, V4.B16
-	MOVD 40(R0), R4
 	VMOVI $0, V5.B16
-	MOVD 48(R0), R5
 	VMOVI $0, V6.B16
-	MOVD 56(R0), R6
 	VMOVI $0, V7.B16
-	MOVD ZR, R7
+	MOVD ZR, R5
 
-row1:
-	WORD $0x3ce76848 // ldr q8, [x2,x7]
-	WORD $0x3ce76869 // ldr q9, [x3,x7]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e28cd24 // fmla v4.4s, v9.4s, v8.4s
-	WORD $0x3ce7688a // ldr q10, [x4,x7]
+column1:
+	WORD $0x3ce56888 // ldr q8, [x4,x5]
+	VMOVI $0, V9.B16
+	MOVD 40(R0), R6
+	MOVD R2, R7
+	TBZ $0, R6, weigh1Row0
+	WORD $0x3ce568ea // ldr q10, [x7,x5]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh1Row0:
+	ADD R1, R7
+	TBZ $1, R6, weigh1Row1
+	WORD $0x3ce568ea // ldr q10, [x7,x5]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3ce768aa // ldr q10, [x5,x7]
+
+weigh1Row1:
+	ADD R1, R7
+	TBZ $2, R6, weigh1Row2
+	WORD $0x3ce568ea // ldr q10, [x7,x5]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3ce768ca // ldr q10, [x6,x7]
+
+weigh1Row2:
+	ADD R1, R7
+	TBZ $3, R6, weigh1Row3
+	WORD $0x3ce568ea // ldr q10, [x7,x5]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3ce76828 // ldr q8, [x1,x7]
+
+weigh1Row3:
+	WORD $0x3ce56868 // ldr q8, [x3,x5]
 	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
 	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
-	ADD $16, R7
-	MOVD 304(R0), R8
-	CMP R8, R7
-	BLT row1
+	ADD $16, R5
+	MOVD 96(R0), R6
+	CMP R6, R5
+	BLT column1
+	MOVD 24(R0), R5
+	ADD R5, R2
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	MOVD 64(R0), R3
 	VMOVI $0, V6.B16
-	MOVD 72(R0), R4
 	VMOVI $0, V7.B16
-	MOVD 80(R0), R5
 	VMOVI $0, V8.B16
-	MOVD 88(R0), R6
 	VMOVI $0, V9.B16
-	MOVD ZR, R7
+	MOVD ZR, R5
 
-row2:
-	WORD $0x3ce7684a // ldr q10, [x2,x7]
-	WORD $0x3ce7686b // ldr q11, [x3,x7]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
-	WORD $0x3ce7688c // ldr q12, [x4,x7]
+column2:
+	WORD $0x3ce5688a // ldr q10, [x4,x5]
+	VMOVI $0, V11.B16
+	MOVD 48(R0), R6
+	MOVD R2, R7
+	TBZ $0, R6, weigh2Row0
+	WORD $0x3ce568ec // ldr q12, [x7,x5]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2acd86 // fmla v6.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+
+weigh2Row0:
+	ADD R1, R7
+	TBZ $1, R6, weigh2Row1
+	WORD $0x3ce568ec // ldr q12, [x7,x5]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4e2acd87 // fmla v7.4s, v12.4s, v10.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
-	WORD $0x3ce768ac // ldr q12, [x5,x7]
+
+weigh2Row1:
+	ADD R1, R7
+	TBZ $2, R6, weigh2Row2
+	WORD $0x3ce568ec // ldr q12, [x7,x5]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
-	WORD $0x3ce768cc // ldr q12, [x6,x7]
+
+weigh2Row2:
+	ADD R1, R7
+	TBZ $3, R6, weigh2Row3
+	WORD $0x3ce568ec // ldr q12, [x7,x5]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4e2acd89 // fmla v9.4s, v12.4s, v10.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
-	WORD $0x3ce7682a // ldr q10, [x1,x7]
+
+weigh2Row3:
+	WORD $0x3ce5686a // ldr q10, [x3,x5]
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
 	WORD $0x4e2bf421 // fmax v1.4s, v1.4s, v11.4s
-	ADD $16, R7
-	MOVD 304(R0), R8
-	CMP R8, R7
-	BLT row2
+	ADD $16, R5
+	MOVD 96(R0), R6
+	CMP R6, R5
+	BLT column2
+	MOVD 24(R0), R5
+	ADD R5, R2
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	MOVD 96(R0), R3
 	VMOVI $0, V8.B16
-	MOVD 104(R0), R4
 	VMOVI $0, V9.B16
-	MOVD 112(R0), R5
 	VMOVI $0, V10.B16
-	MOVD 120(R0), R6
 	VMOVI $0, V11.B16
-	MOVD ZR, R7
+	MOVD ZR, R5
 
-row3:
-	WORD $0x3ce7684c // ldr q12, [x2,x7]
-	WORD $0x3ce7686d // ldr q13, [x3,x7]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e2ccda8 // fmla v8.4s, v13.4s, v12.4s
-	WORD $0x3ce7688e // ldr q14, [x4,x7]
+column3:
+	WORD $0x3ce5688c // ldr q12, [x4,x5]
+	VMOVI $0, V13.B16
+	MOVD 56(R0), R6
+	MOVD R2, R7
+	TBZ $0, R6, weigh3Row0
+	WORD $0x3ce568ee // ldr q14, [x7,x5]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2ccdc8 // fmla v8.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
+
+weigh3Row0:
+	ADD R1, R7
+	TBZ $1, R6, weigh3Row1
+	WORD $0x3ce568ee // ldr q14, [x7,x5]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e2ccdc9 // fmla v9.4s, v14.4s, v12.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
-	WORD $0x3ce768ae // ldr q14, [x5,x7]
+
+weigh3Row1:
+	ADD R1, R7
+	TBZ $2, R6, weigh3Row2
+	WORD $0x3ce568ee // ldr q14, [x7,x5]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e2ccdca // fmla v10.4s, v14.4s, v12.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
-	WORD $0x3ce768ce // ldr q14, [x6,x7]
+
+weigh3Row2:
+	ADD R1, R7
+	TBZ $3, R6, weigh3Row3
+	WORD $0x3ce568ee // ldr q14, [x7,x5]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e2ccdcb // fmla v11.4s, v14.4s, v12.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
-	WORD $0x3ce7682c // ldr q12, [x1,x7]
+
+weigh3Row3:
+	WORD $0x3ce5686c // ldr q12, [x3,x5]
 	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
 	WORD $0x4e2df421 // fmax v1.4s, v1.4s, v13.4s
-	ADD $16, R7
-	MOVD 304(R0), R8
-	CMP R8, R7
-	BLT row3
-	WORD $0x4e29d500 // fadd v0.4s, v8.4s, v9.4s
-	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
-	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
-	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
-	WORD $0x6e014029 // ext v9.16b, v1.16b, v1.16b, #8
-	WORD $0x4e29f429 // fmax v9.4s, v1.4s, v9.4s
-	WORD $0x4ea00921 // rev64 v1.4s, v9.4s
-	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
-	FMOVS F1, 328(R0)
+	ADD $16, R5
+	MOVD 96(R0), R6
+	CMP R6, R5
+	BLT column3
+	MOVD 24(R0), R1
+	ADD R1, R2
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+	WORD $0x6e014020 // ext v0.16b, v1.16b, v1.16b, #8
+	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
+	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
+	WORD $0x4e21f401 // fmax v1.4s, v0.4s, v1.4s
+	FMOVS F1, 120(R0)
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x6e024041 // ext v1.16b, v2.16b, v2.16b, #8
-	WORD $0x4e21d441 // fadd v1.4s, v2.4s, v1.4s
-	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
-	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
-	FMOVS F2, 332(R0)
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x6e034061 // ext v1.16b, v3.16b, v3.16b, #8
-	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
-	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
-	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
-	FMOVS F2, 336(R0)
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
-	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
-	WORD $0x6e044080 // ext v0.16b, v4.16b, v4.16b, #8
-	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
-	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	FMOVS F1, 340(R0)
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x6e0540a0 // ext v0.16b, v5.16b, v5.16b, #8
-	WORD $0x4e20d4a0 // fadd v0.4s, v5.4s, v0.4s
-	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	FMOVS F1, 344(R0)
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e833840 // zip1 v0.4s, v2.4s, v3.4s
+	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e853881 // zip1 v1.4s, v4.4s, v5.4s
+	WORD $0x4e857882 // zip2 v2.4s, v4.4s, v5.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
+	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
+	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	FMOVQ F0, 124(R0)
 	RET
 
-TEXT ·input4NEON(SB), $592-8
+TEXT ·input6NEON(SB), $592-8
 	VMOVQ $0xc0290000c0290000, $0xc0290000c0290000, V0
 	VMOVQ $0x3f6100003f610000, $0x3f6100003f610000, V1
 	VMOVQ $0xc0100000c0100000, $0xc0100000c0100000, V2
@@ -3310,157 +3522,56 @@ TEXT ·input4NEON(SB), $592-8
 	VMOVQ $0x3fc000003fc00000, $0x3fc000003fc00000, V6
 	VMOVQ $0xbfc00000bfc00000, $0xbfc00000bfc00000, V7
 	MOVD args+0(FP), R0
-	ADD $16, RSP, R1
-	MOVD 296(R0), R2
-	MOVD ZR, R3
+	MOVD 16(R0), R1
+	ADD $16, RSP, R2
+	MOVD 88(R0), R3
+	MOVD ZR, R4
 
 channel:
-	MOVD 288(R0), R4
-	SUB R2, R4
-	MOVD (R0), R5
-	WORD $0x3ce368a8 // ldr q8, [x5,x3]
-	MOVD 48(R0), R5
-	WORD $0x3ce368a9 // ldr q9, [x5,x3]
-	MOVD 96(R0), R5
-	WORD $0x3ce368aa // ldr q10, [x5,x3]
-	MOVD 144(R0), R5
-	WORD $0x3ce368ab // ldr q11, [x5,x3]
-	MOVD 192(R0), R5
-	WORD $0x3ce368ac // ldr q12, [x5,x3]
-	MOVD 240(R0), R5
-	WORD $0x3ce368ad // ldr q13, [x5,x3]
-	VMOV V12.B16, V14.B16
-	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
-	VMOV V12.B16, V8.B16
-	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
-	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	FSTPQ (F14, F16), (R1)
-	FSTPQ (F8, F15), 32(R1)
-	FSTPQ (F12, F13), 64(R1)
-	MOVD 8(R0), R5
-	WORD $0x3ce368a8 // ldr q8, [x5,x3]
-	MOVD 56(R0), R5
-	WORD $0x3ce368a9 // ldr q9, [x5,x3]
-	MOVD 104(R0), R5
-	WORD $0x3ce368aa // ldr q10, [x5,x3]
-	MOVD 152(R0), R5
-	WORD $0x3ce368ab // ldr q11, [x5,x3]
-	MOVD 200(R0), R5
-	WORD $0x3ce368ac // ldr q12, [x5,x3]
-	MOVD 248(R0), R5
-	WORD $0x3ce368ad // ldr q13, [x5,x3]
-	VMOV V12.B16, V14.B16
-	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
-	VMOV V12.B16, V8.B16
-	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
-	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	FSTPQ (F14, F16), 96(R1)
-	FSTPQ (F8, F15), 128(R1)
-	FSTPQ (F12, F13), 160(R1)
-	MOVD 16(R0), R5
-	WORD $0x3ce368a8 // ldr q8, [x5,x3]
-	MOVD 64(R0), R5
-	WORD $0x3ce368a9 // ldr q9, [x5,x3]
-	MOVD 112(R0), R5
-	WORD $0x3ce368aa // ldr q10, [x5,x3]
-	MOVD 160(R0), R5
-	WORD $0x3ce368ab // ldr q11, [x5,x3]
-	MOVD 208(R0), R5
-	WORD $0x3ce368ac // ldr q12, [x5,x3]
-	MOVD 256(R0), R5
-	WORD $0x3ce368ad // ldr q13, [x5,x3]
-	VMOV V12.B16, V14.B16
-	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
-	VMOV V12.B16, V8.B16
-	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
-	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	FSTPQ (F14, F16), 192(R1)
-	FSTPQ (F8, F15), 224(R1)
-	FSTPQ (F12, F13), 256(R1)
-	MOVD 24(R0), R5
-	WORD $0x3ce368a8 // ldr q8, [x5,x3]
-	MOVD 72(R0), R5
-	WORD $0x3ce368a9 // ldr q9, [x5,x3]
-	MOVD 120(R0), R5
-	WORD $0x3ce368aa // ldr q10, [x5,x3]
-	MOVD 168(R0), R5
-	WORD $0x3ce368ab // ldr q11, [x5,x3]
-	MOVD 216(R0), R5
-	WORD $0x3ce368ac // ldr q12, [x5,x3]
-	MOVD 264(R0), R5
-	WORD $0x3ce368ad // ldr q13, [x5,x3]
-	VMOV V12.B16, V14.B16
-	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
-	VMOV V12.B16, V8.B16
-	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
-	VMOV V11.B16, V15.B16
-	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
-	VMOV V8.B16, V16.B16
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
-	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
-	VMOV V11.B16, V10.B16
-	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
-	VMOV V12.B16, V15.B16
-	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
-	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
-	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	FSTPQ (F14, F16), 288(R1)
-	FSTPQ (F8, F15), 320(R1)
-	FSTPQ (F12, F13), 352(R1)
-	MOVD 32(R0), R5
-	WORD $0x3ce368a8 // ldr q8, [x5,x3]
 	MOVD 80(R0), R5
-	WORD $0x3ce368a9 // ldr q9, [x5,x3]
-	MOVD 128(R0), R5
-	WORD $0x3ce368aa // ldr q10, [x5,x3]
-	MOVD 176(R0), R5
-	WORD $0x3ce368ab // ldr q11, [x5,x3]
-	MOVD 224(R0), R5
-	WORD $0x3ce368ac // ldr q12, [x5,x3]
-	MOVD 272(R0), R5
-	WORD $0x3ce368ad // ldr q13, [x5,x3]
+	SUB R3, R5
+	MOVD (R0), R6
+	MOVD 8(R0), R7
+	ADD R7, R6
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	MOVD 32(R0), R7
+	MOVD R6, R8
+	TBZ $0, R7, load0Row0
+	WORD $0x3ce46908 // ldr q8, [x8,x4]
+
+load0Row0:
+	ADD R1, R8
+	TBZ $1, R7, load0Row1
+	WORD $0x3ce46909 // ldr q9, [x8,x4]
+
+load0Row1:
+	ADD R1, R8
+	TBZ $2, R7, load0Row2
+	WORD $0x3ce4690a // ldr q10, [x8,x4]
+
+load0Row2:
+	ADD R1, R8
+	TBZ $3, R7, load0Row3
+	WORD $0x3ce4690b // ldr q11, [x8,x4]
+
+load0Row3:
+	ADD R1, R8
+	TBZ $4, R7, load0Row4
+	WORD $0x3ce4690c // ldr q12, [x8,x4]
+
+load0Row4:
+	ADD R1, R8
+	TBZ $5, R7, load0Row5
+	WORD $0x3ce4690d // ldr q13, [x8,x4]
+
+load0Row5:
+	MOVD 24(R0), R7
+	ADD R7, R6
 	VMOV V12.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
 	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
@@ -3479,21 +3590,48 @@ channel:
 	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
 	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
 	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	FSTPQ (F14, F16), 384(R1)
-	FSTPQ (F8, F15), 416(R1)
-	FSTPQ (F12, F13), 448(R1)
-	MOVD 40(R0), R5
-	WORD $0x3ce368a8 // ldr q8, [x5,x3]
-	MOVD 88(R0), R5
-	WORD $0x3ce368a9 // ldr q9, [x5,x3]
-	MOVD 136(R0), R5
-	WORD $0x3ce368aa // ldr q10, [x5,x3]
-	MOVD 184(R0), R5
-	WORD $0x3ce368ab // ldr q11, [x5,x3]
-	MOVD 232(R0), R5
-	WORD $0x3ce368ac // ldr q12, [x5,x3]
-	MOVD 280(R0), R5
-	WORD $0x3ce368ad // ldr q13, [x5,x3]
+	FSTPQ (F14, F16), (R2)
+	FSTPQ (F8, F15), 32(R2)
+	FSTPQ (F12, F13), 64(R2)
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	MOVD 40(R0), R7
+	MOVD R6, R8
+	TBZ $0, R7, load1Row0
+	WORD $0x3ce46908 // ldr q8, [x8,x4]
+
+load1Row0:
+	ADD R1, R8
+	TBZ $1, R7, load1Row1
+	WORD $0x3ce46909 // ldr q9, [x8,x4]
+
+load1Row1:
+	ADD R1, R8
+	TBZ $2, R7, load1Row2
+	WORD $0x3ce4690a // ldr q10, [x8,x4]
+
+load1Row2:
+	ADD R1, R8
+	TBZ $3, R7, load1Row3
+	WORD $0x3ce4690b // ldr q11, [x8,x4]
+
+load1Row3:
+	ADD R1, R8
+	TBZ $4, R7, load1Row4
+	WORD $0x3ce4690c // ldr q12, [x8,x4]
+
+load1Row4:
+	ADD R1, R8
+	TBZ $5, R7, load1Row5
+	WORD $0x3ce4690d // ldr q13, [x8,x4]
+
+load1Row5:
+	MOVD 24(R0), R7
+	ADD R7, R6
 	VMOV V12.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
 	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
@@ -3512,15 +3650,48 @@ channel:
 	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
 	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
 	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	FSTPQ (F14, F16), 480(R1)
-	FSTPQ (F8, F15), 512(R1)
-	FSTPQ (F12, F13), 544(R1)
-	FMOVQ (R1), F8
-	FMOVQ 96(R1), F9
-	FMOVQ 192(R1), F10
-	FMOVQ 288(R1), F11
-	FMOVQ 384(R1), F12
-	FMOVQ 480(R1), F13
+	FSTPQ (F14, F16), 96(R2)
+	FSTPQ (F8, F15), 128(R2)
+	FSTPQ (F12, F13), 160(R2)
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	MOVD 48(R0), R7
+	MOVD R6, R8
+	TBZ $0, R7, load2Row0
+	WORD $0x3ce46908 // ldr q8, [x8,x4]
+
+load2Row0:
+	ADD R1, R8
+	TBZ $1, R7, load2Row1
+	WORD $0x3ce46909 // ldr q9, [x8,x4]
+
+load2Row1:
+	ADD R1, R8
+	TBZ $2, R7, load2Row2
+	WORD $0x3ce4690a // ldr q10, [x8,x4]
+
+load2Row2:
+	ADD R1, R8
+	TBZ $3, R7, load2Row3
+	WORD $0x3ce4690b // ldr q11, [x8,x4]
+
+load2Row3:
+	ADD R1, R8
+	TBZ $4, R7, load2Row4
+	WORD $0x3ce4690c // ldr q12, [x8,x4]
+
+load2Row4:
+	ADD R1, R8
+	TBZ $5, R7, load2Row5
+	WORD $0x3ce4690d // ldr q13, [x8,x4]
+
+load2Row5:
+	MOVD 24(R0), R7
+	ADD R7, R6
 	VMOV V12.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
 	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
@@ -3539,24 +3710,48 @@ channel:
 	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
 	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
 	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	ADD R2, R4
-	WORD $0x3ca3688e // str q14, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36890 // str q16, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36888 // str q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688f // str q15, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688d // str q13, [x4,x3]
-	FMOVQ 16(R1), F8
-	FMOVQ 112(R1), F9
-	FMOVQ 208(R1), F10
-	FMOVQ 304(R1), F11
-	FMOVQ 400(R1), F12
-	FMOVQ 496(R1), F13
+	FSTPQ (F14, F16), 192(R2)
+	FSTPQ (F8, F15), 224(R2)
+	FSTPQ (F12, F13), 256(R2)
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	MOVD 56(R0), R7
+	MOVD R6, R8
+	TBZ $0, R7, load3Row0
+	WORD $0x3ce46908 // ldr q8, [x8,x4]
+
+load3Row0:
+	ADD R1, R8
+	TBZ $1, R7, load3Row1
+	WORD $0x3ce46909 // ldr q9, [x8,x4]
+
+load3Row1:
+	ADD R1, R8
+	TBZ $2, R7, load3Row2
+	WORD $0x3ce4690a // ldr q10, [x8,x4]
+
+load3Row2:
+	ADD R1, R8
+	TBZ $3, R7, load3Row3
+	WORD $0x3ce4690b // ldr q11, [x8,x4]
+
+load3Row3:
+	ADD R1, R8
+	TBZ $4, R7, load3Row4
+	WORD $0x3ce4690c // ldr q12, [x8,x4]
+
+load3Row4:
+	ADD R1, R8
+	TBZ $5, R7, load3Row5
+	WORD $0x3ce4690d // ldr q13, [x8,x4]
+
+load3Row5:
+	MOVD 24(R0), R7
+	ADD R7, R6
 	VMOV V12.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
 	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
@@ -3575,24 +3770,48 @@ channel:
 	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
 	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
 	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	ADD R2, R4
-	WORD $0x3ca3688e // str q14, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36890 // str q16, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36888 // str q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688f // str q15, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688d // str q13, [x4,x3]
-	FMOVQ 32(R1), F8
-	FMOVQ 128(R1), F9
-	FMOVQ 224(R1), F10
-	FMOVQ 320(R1), F11
-	FMOVQ 416(R1), F12
-	FMOVQ 512(R1), F13
+	FSTPQ (F14, F16), 288(R2)
+	FSTPQ (F8, F15), 320(R2)
+	FSTPQ (F12, F13), 352(R2)
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	MOVD 64(R0), R7
+	MOVD R6, R8
+	TBZ $0, R7, load4Row0
+	WORD $0x3ce46908 // ldr q8, [x8,x4]
+
+load4Row0:
+	ADD R1, R8
+	TBZ $1, R7, load4Row1
+	WORD $0x3ce46909 // ldr q9, [x8,x4]
+
+load4Row1:
+	ADD R1, R8
+	TBZ $2, R7, load4Row2
+	WORD $0x3ce4690a // ldr q10, [x8,x4]
+
+load4Row2:
+	ADD R1, R8
+	TBZ $3, R7, load4Row3
+	WORD $0x3ce4690b // ldr q11, [x8,x4]
+
+load4Row3:
+	ADD R1, R8
+	TBZ $4, R7, load4Row4
+	WORD $0x3ce4690c // ldr q12, [x8,x4]
+
+load4Row4:
+	ADD R1, R8
+	TBZ $5, R7, load4Row5
+	WORD $0x3ce4690d // ldr q13, [x8,x4]
+
+load4Row5:
+	MOVD 24(R0), R7
+	ADD R7, R6
 	VMOV V12.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
 	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
@@ -3611,24 +3830,48 @@ channel:
 	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
 	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
 	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	ADD R2, R4
-	WORD $0x3ca3688e // str q14, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36890 // str q16, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36888 // str q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688f // str q15, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688d // str q13, [x4,x3]
-	FMOVQ 48(R1), F8
-	FMOVQ 144(R1), F9
-	FMOVQ 240(R1), F10
-	FMOVQ 336(R1), F11
-	FMOVQ 432(R1), F12
-	FMOVQ 528(R1), F13
+	FSTPQ (F14, F16), 384(R2)
+	FSTPQ (F8, F15), 416(R2)
+	FSTPQ (F12, F13), 448(R2)
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	MOVD 72(R0), R7
+	MOVD R6, R8
+	TBZ $0, R7, load5Row0
+	WORD $0x3ce46908 // ldr q8, [x8,x4]
+
+load5Row0:
+	ADD R1, R8
+	TBZ $1, R7, load5Row1
+	WORD $0x3ce46909 // ldr q9, [x8,x4]
+
+load5Row1:
+	ADD R1, R8
+	TBZ $2, R7, load5Row2
+	WORD $0x3ce4690a // ldr q10, [x8,x4]
+
+load5Row2:
+	ADD R1, R8
+	TBZ $3, R7, load5Row3
+	WORD $0x3ce4690b // ldr q11, [x8,x4]
+
+load5Row3:
+	ADD R1, R8
+	TBZ $4, R7, load5Row4
+	WORD $0x3ce4690c // ldr q12, [x8,x4]
+
+load5Row4:
+	ADD R1, R8
+	TBZ $5, R7, load5Row5
+	WORD $0x3ce4690d // ldr q13, [x8,x4]
+
+load5Row5:
+	MOVD 24(R0), R7
+	ADD R7, R6
 	VMOV V12.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
 	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
@@ -3647,24 +3890,15 @@ channel:
 	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
 	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
 	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	ADD R2, R4
-	WORD $0x3ca3688e // str q14, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36890 // str q16, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36888 // str q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688f // str q15, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688d // str q13, [x4,x3]
-	FMOVQ 64(R1), F8
-	FMOVQ 160(R1), F9
-	FMOVQ 256(R1), F10
-	FMOVQ 352(R1), F11
-	FMOVQ 448(R1), F12
-	FMOVQ 544(R1), F13
+	FSTPQ (F14, F16), 480(R2)
+	FSTPQ (F8, F15), 512(R2)
+	FSTPQ (F12, F13), 544(R2)
+	FMOVQ (R2), F8
+	FMOVQ 96(R2), F9
+	FMOVQ 192(R2), F10
+	FMOVQ 288(R2), F11
+	FMOVQ 384(R2), F12
+	FMOVQ 480(R2), F13
 	VMOV V12.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
 	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
@@ -3683,24 +3917,24 @@ channel:
 	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
 	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
 	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	ADD R2, R4
-	WORD $0x3ca3688e // str q14, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36890 // str q16, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36888 // str q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688f // str q15, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688d // str q13, [x4,x3]
-	FMOVQ 80(R1), F8
-	FMOVQ 176(R1), F9
-	FMOVQ 272(R1), F10
-	FMOVQ 368(R1), F11
-	FMOVQ 464(R1), F12
-	FMOVQ 560(R1), F13
+	ADD R3, R5
+	WORD $0x3ca468ae // str q14, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468b0 // str q16, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468af // str q15, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ac // str q12, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ad // str q13, [x5,x4]
+	FMOVQ 16(R2), F8
+	FMOVQ 112(R2), F9
+	FMOVQ 208(R2), F10
+	FMOVQ 304(R2), F11
+	FMOVQ 400(R2), F12
+	FMOVQ 496(R2), F13
 	VMOV V12.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
 	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
@@ -3719,25 +3953,169 @@ channel:
 	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
 	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
 	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
-	ADD R2, R4
-	WORD $0x3ca3688e // str q14, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36890 // str q16, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36888 // str q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688f // str q15, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688d // str q13, [x4,x3]
-	ADD $16, R3
-	MOVD 304(R0), R4
-	CMP R4, R3
+	ADD R3, R5
+	WORD $0x3ca468ae // str q14, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468b0 // str q16, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468af // str q15, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ac // str q12, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ad // str q13, [x5,x4]
+	FMOVQ 32(R2), F8
+	FMOVQ 128(R2), F9
+	FMOVQ 224(R2), F10
+	FMOVQ 320(R2), F11
+	FMOVQ 416(R2), F12
+	FMOVQ 512(R2), F13
+	VMOV V12.B16, V14.B16
+	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
+	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
+	VMOV V12.B16, V8.B16
+	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
+	VMOV V11.B16, V15.B16
+	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
+	VMOV V8.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
+	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
+	VMOV V11.B16, V10.B16
+	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
+	VMOV V12.B16, V15.B16
+	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
+	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
+	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
+	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
+	ADD R3, R5
+	WORD $0x3ca468ae // str q14, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468b0 // str q16, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468af // str q15, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ac // str q12, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ad // str q13, [x5,x4]
+	FMOVQ 48(R2), F8
+	FMOVQ 144(R2), F9
+	FMOVQ 240(R2), F10
+	FMOVQ 336(R2), F11
+	FMOVQ 432(R2), F12
+	FMOVQ 528(R2), F13
+	VMOV V12.B16, V14.B16
+	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
+	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
+	VMOV V12.B16, V8.B16
+	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
+	VMOV V11.B16, V15.B16
+	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
+	VMOV V8.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
+	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
+	VMOV V11.B16, V10.B16
+	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
+	VMOV V12.B16, V15.B16
+	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
+	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
+	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
+	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
+	ADD R3, R5
+	WORD $0x3ca468ae // str q14, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468b0 // str q16, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468af // str q15, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ac // str q12, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ad // str q13, [x5,x4]
+	FMOVQ 64(R2), F8
+	FMOVQ 160(R2), F9
+	FMOVQ 256(R2), F10
+	FMOVQ 352(R2), F11
+	FMOVQ 448(R2), F12
+	FMOVQ 544(R2), F13
+	VMOV V12.B16, V14.B16
+	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
+	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
+	VMOV V12.B16, V8.B16
+	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
+	VMOV V11.B16, V15.B16
+	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
+	VMOV V8.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
+	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
+	VMOV V11.B16, V10.B16
+	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
+	VMOV V12.B16, V15.B16
+	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
+	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
+	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
+	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
+	ADD R3, R5
+	WORD $0x3ca468ae // str q14, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468b0 // str q16, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468af // str q15, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ac // str q12, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ad // str q13, [x5,x4]
+	FMOVQ 80(R2), F8
+	FMOVQ 176(R2), F9
+	FMOVQ 272(R2), F10
+	FMOVQ 368(R2), F11
+	FMOVQ 464(R2), F12
+	FMOVQ 560(R2), F13
+	VMOV V12.B16, V14.B16
+	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
+	WORD $0x4e21cd0e // fmla v14.4s, v8.4s, v1.4s
+	VMOV V12.B16, V8.B16
+	WORD $0x4e22cd48 // fmla v8.4s, v10.4s, v2.4s
+	VMOV V11.B16, V15.B16
+	WORD $0x4e22cd2f // fmla v15.4s, v9.4s, v2.4s
+	VMOV V8.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4e25cde8 // fmla v8.4s, v15.4s, v5.4s
+	WORD $0x4e23cd4c // fmla v12.4s, v10.4s, v3.4s
+	VMOV V11.B16, V10.B16
+	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
+	VMOV V12.B16, V15.B16
+	WORD $0x4e26cd4f // fmla v15.4s, v10.4s, v6.4s
+	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
+	WORD $0x4e20cd6d // fmla v13.4s, v11.4s, v0.4s
+	WORD $0x4e21cd2d // fmla v13.4s, v9.4s, v1.4s
+	ADD R3, R5
+	WORD $0x3ca468ae // str q14, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468b0 // str q16, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468af // str q15, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ac // str q12, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ad // str q13, [x5,x4]
+	ADD $16, R4
+	MOVD 96(R0), R5
+	CMP R5, R4
 	BLT channel
 	RET
 
-TEXT ·gradient4NEON(SB), $400-8
+TEXT ·gradient4Of3NEON(SB), $400-8
 	VMOVQ $0x3ec800003ec80000, $0x3ec800003ec80000, V0
 	VMOVQ $0x4010000040100000, $0x4010000040100000, V1
 	VMOVQ $0x3f2000003f200000, $0x3f2000003f200000, V2
@@ -3745,69 +4123,44 @@ TEXT ·gradient4NEON(SB), $400-8
 	VMOVQ $0x3fc000003fc00000, $0x3fc000003fc00000, V4
 	VMOVQ $0xbfc00000bfc00000, $0xbfc00000bfc00000, V5
 	MOVD args+0(FP), R0
-	ADD $16, RSP, R1
-	MOVD 296(R0), R2
-	MOVD ZR, R3
+	MOVD 16(R0), R1
+	ADD $16, RSP, R2
+	MOVD 88(R0), R3
+	MOVD ZR, R4
 
 channel:
-	MOVD 288(R0), R4
-	SUB R2, R4
-	MOVD (R0), R5
-	WORD $0x3ce368a6 // ldr q6, [x5,x3]
-	MOVD 32(R0), R5
-	WORD $0x3ce368a7 // ldr q7, [x5,x3]
-	MOVD 64(R0), R5
-	WORD $0x3ce368a8 // ldr q8, [x5,x3]
-	MOVD 96(R0), R5
-	WORD $0x3ce368a9 // ldr q9, [x5,x3]
-	VMOV V6.B16, V10.B16
-	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
-	VMOV V7.B16, V11.B16
-	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
-	VMOV V10.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
-	VMOV V6.B16, V11.B16
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
-	VMOV V11.B16, V8.B16
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	FSTPQ (F6, F12), (R1)
-	FSTPQ (F10, F8), 32(R1)
-	FSTPQ (F11, F9), 64(R1)
-	MOVD 8(R0), R5
-	WORD $0x3ce368a6 // ldr q6, [x5,x3]
-	MOVD 40(R0), R5
-	WORD $0x3ce368a7 // ldr q7, [x5,x3]
-	MOVD 72(R0), R5
-	WORD $0x3ce368a8 // ldr q8, [x5,x3]
-	MOVD 104(R0), R5
-	WORD $0x3ce368a9 // ldr q9, [x5,x3]
-	VMOV V6.B16, V10.B16
-	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
-	VMOV V7.B16, V11.B16
-	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
-	VMOV V10.B16, V12.B16
-	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
-	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
-	VMOV V6.B16, V11.B16
-	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
-	VMOV V11.B16, V8.B16
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	FSTPQ (F6, F12), 96(R1)
-	FSTPQ (F10, F8), 128(R1)
-	FSTPQ (F11, F9), 160(R1)
-	MOVD 16(R0), R5
-	WORD $0x3ce368a6 // ldr q6, [x5,x3]
-	MOVD 48(R0), R5
-	WORD $0x3ce368a7 // ldr q7, [x5,x3]
 	MOVD 80(R0), R5
-	WORD $0x3ce368a8 // ldr q8, [x5,x3]
-	MOVD 112(R0), R5
-	WORD $0x3ce368a9 // ldr q9, [x5,x3]
+	SUB R3, R5
+	MOVD (R0), R6
+	MOVD 8(R0), R7
+	ADD R7, R6
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	MOVD 32(R0), R7
+	MOVD R6, R8
+	TBZ $0, R7, load0Row0
+	WORD $0x3ce46906 // ldr q6, [x8,x4]
+
+load0Row0:
+	ADD R1, R8
+	TBZ $1, R7, load0Row1
+	WORD $0x3ce46907 // ldr q7, [x8,x4]
+
+load0Row1:
+	ADD R1, R8
+	TBZ $2, R7, load0Row2
+	WORD $0x3ce46908 // ldr q8, [x8,x4]
+
+load0Row2:
+	ADD R1, R8
+	TBZ $3, R7, load0Row3
+	WORD $0x3ce46909 // ldr q9, [x8,x4]
+
+load0Row3:
+	MOVD 24(R0), R7
+	ADD R7, R6
 	VMOV V6.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
 	VMOV V7.B16, V11.B16
@@ -3821,17 +4174,36 @@ channel:
 	VMOV V11.B16, V8.B16
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	FSTPQ (F6, F12), 192(R1)
-	FSTPQ (F10, F8), 224(R1)
-	FSTPQ (F11, F9), 256(R1)
-	MOVD 24(R0), R5
-	WORD $0x3ce368a6 // ldr q6, [x5,x3]
-	MOVD 56(R0), R5
-	WORD $0x3ce368a7 // ldr q7, [x5,x3]
-	MOVD 88(R0), R5
-	WORD $0x3ce368a8 // ldr q8, [x5,x3]
-	MOVD 120(R0), R5
-	WORD $0x3ce368a9 // ldr q9, [x5,x3]
+	FSTPQ (F6, F12), (R2)
+	FSTPQ (F10, F8), 32(R2)
+	FSTPQ (F11, F9), 64(R2)
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	MOVD 40(R0), R7
+	MOVD R6, R8
+	TBZ $0, R7, load1Row0
+	WORD $0x3ce46906 // ldr q6, [x8,x4]
+
+load1Row0:
+	ADD R1, R8
+	TBZ $1, R7, load1Row1
+	WORD $0x3ce46907 // ldr q7, [x8,x4]
+
+load1Row1:
+	ADD R1, R8
+	TBZ $2, R7, load1Row2
+	WORD $0x3ce46908 // ldr q8, [x8,x4]
+
+load1Row2:
+	ADD R1, R8
+	TBZ $3, R7, load1Row3
+	WORD $0x3ce46909 // ldr q9, [x8,x4]
+
+load1Row3:
+	MOVD 24(R0), R7
+	ADD R7, R6
 	VMOV V6.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
 	VMOV V7.B16, V11.B16
@@ -3845,13 +4217,36 @@ channel:
 	VMOV V11.B16, V8.B16
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	FSTPQ (F6, F12), 288(R1)
-	FSTPQ (F10, F8), 320(R1)
-	FSTPQ (F11, F9), 352(R1)
-	FMOVQ (R1), F6
-	FMOVQ 96(R1), F7
-	FMOVQ 192(R1), F8
-	FMOVQ 288(R1), F9
+	FSTPQ (F6, F12), 96(R2)
+	FSTPQ (F10, F8), 128(R2)
+	FSTPQ (F11, F9), 160(R2)
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	MOVD 48(R0), R7
+	MOVD R6, R8
+	TBZ $0, R7, load2Row0
+	WORD $0x3ce46906 // ldr q6, [x8,x4]
+
+load2Row0:
+	ADD R1, R8
+	TBZ $1, R7, load2Row1
+	WORD $0x3ce46907 // ldr q7, [x8,x4]
+
+load2Row1:
+	ADD R1, R8
+	TBZ $2, R7, load2Row2
+	WORD $0x3ce46908 // ldr q8, [x8,x4]
+
+load2Row2:
+	ADD R1, R8
+	TBZ $3, R7, load2Row3
+	WORD $0x3ce46909 // ldr q9, [x8,x4]
+
+load2Row3:
+	MOVD 24(R0), R7
+	ADD R7, R6
 	VMOV V6.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
 	VMOV V7.B16, V11.B16
@@ -3865,22 +4260,36 @@ channel:
 	VMOV V11.B16, V8.B16
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	ADD R2, R4
-	WORD $0x3ca36886 // str q6, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688a // str q10, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36888 // str q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688b // str q11, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36889 // str q9, [x4,x3]
-	FMOVQ 16(R1), F6
-	FMOVQ 112(R1), F7
-	FMOVQ 208(R1), F8
-	FMOVQ 304(R1), F9
+	FSTPQ (F6, F12), 192(R2)
+	FSTPQ (F10, F8), 224(R2)
+	FSTPQ (F11, F9), 256(R2)
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	MOVD 56(R0), R7
+	MOVD R6, R8
+	TBZ $0, R7, load3Row0
+	WORD $0x3ce46906 // ldr q6, [x8,x4]
+
+load3Row0:
+	ADD R1, R8
+	TBZ $1, R7, load3Row1
+	WORD $0x3ce46907 // ldr q7, [x8,x4]
+
+load3Row1:
+	ADD R1, R8
+	TBZ $2, R7, load3Row2
+	WORD $0x3ce46908 // ldr q8, [x8,x4]
+
+load3Row2:
+	ADD R1, R8
+	TBZ $3, R7, load3Row3
+	WORD $0x3ce46909 // ldr q9, [x8,x4]
+
+load3Row3:
+	MOVD 24(R0), R7
+	ADD R7, R6
 	VMOV V6.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
 	VMOV V7.B16, V11.B16
@@ -3894,22 +4303,13 @@ channel:
 	VMOV V11.B16, V8.B16
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	ADD R2, R4
-	WORD $0x3ca36886 // str q6, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688a // str q10, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36888 // str q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688b // str q11, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36889 // str q9, [x4,x3]
-	FMOVQ 32(R1), F6
-	FMOVQ 128(R1), F7
-	FMOVQ 224(R1), F8
-	FMOVQ 320(R1), F9
+	FSTPQ (F6, F12), 288(R2)
+	FSTPQ (F10, F8), 320(R2)
+	FSTPQ (F11, F9), 352(R2)
+	FMOVQ (R2), F6
+	FMOVQ 96(R2), F7
+	FMOVQ 192(R2), F8
+	FMOVQ 288(R2), F9
 	VMOV V6.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
 	VMOV V7.B16, V11.B16
@@ -3923,22 +4323,22 @@ channel:
 	VMOV V11.B16, V8.B16
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	ADD R2, R4
-	WORD $0x3ca36886 // str q6, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688a // str q10, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36888 // str q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688b // str q11, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36889 // str q9, [x4,x3]
-	FMOVQ 48(R1), F6
-	FMOVQ 144(R1), F7
-	FMOVQ 240(R1), F8
-	FMOVQ 336(R1), F9
+	ADD R3, R5
+	WORD $0x3ca468a6 // str q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ac // str q12, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468aa // str q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ab // str q11, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a9 // str q9, [x5,x4]
+	FMOVQ 16(R2), F6
+	FMOVQ 112(R2), F7
+	FMOVQ 208(R2), F8
+	FMOVQ 304(R2), F9
 	VMOV V6.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
 	VMOV V7.B16, V11.B16
@@ -3952,22 +4352,22 @@ channel:
 	VMOV V11.B16, V8.B16
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	ADD R2, R4
-	WORD $0x3ca36886 // str q6, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688a // str q10, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36888 // str q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688b // str q11, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36889 // str q9, [x4,x3]
-	FMOVQ 64(R1), F6
-	FMOVQ 160(R1), F7
-	FMOVQ 256(R1), F8
-	FMOVQ 352(R1), F9
+	ADD R3, R5
+	WORD $0x3ca468a6 // str q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ac // str q12, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468aa // str q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ab // str q11, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a9 // str q9, [x5,x4]
+	FMOVQ 32(R2), F6
+	FMOVQ 128(R2), F7
+	FMOVQ 224(R2), F8
+	FMOVQ 320(R2), F9
 	VMOV V6.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
 	VMOV V7.B16, V11.B16
@@ -3981,22 +4381,22 @@ channel:
 	VMOV V11.B16, V8.B16
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	ADD R2, R4
-	WORD $0x3ca36886 // str q6, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688a // str q10, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36888 // str q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688b // str q11, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36889 // str q9, [x4,x3]
-	FMOVQ 80(R1), F6
-	FMOVQ 176(R1), F7
-	FMOVQ 272(R1), F8
-	FMOVQ 368(R1), F9
+	ADD R3, R5
+	WORD $0x3ca468a6 // str q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ac // str q12, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468aa // str q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ab // str q11, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a9 // str q9, [x5,x4]
+	FMOVQ 48(R2), F6
+	FMOVQ 144(R2), F7
+	FMOVQ 240(R2), F8
+	FMOVQ 336(R2), F9
 	VMOV V6.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
 	VMOV V7.B16, V11.B16
@@ -4010,25 +4410,83 @@ channel:
 	VMOV V11.B16, V8.B16
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
-	ADD R2, R4
-	WORD $0x3ca36886 // str q6, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688a // str q10, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36888 // str q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca3688b // str q11, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ca36889 // str q9, [x4,x3]
-	ADD $16, R3
-	MOVD 304(R0), R4
-	CMP R4, R3
+	ADD R3, R5
+	WORD $0x3ca468a6 // str q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ac // str q12, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468aa // str q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ab // str q11, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a9 // str q9, [x5,x4]
+	FMOVQ 64(R2), F6
+	FMOVQ 160(R2), F7
+	FMOVQ 256(R2), F8
+	FMOVQ 352(R2), F9
+	VMOV V6.B16, V10.B16
+	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
+	VMOV V7.B16, V11.B16
+	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
+	VMOV V10.B16, V12.B16
+	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
+	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
+	VMOV V6.B16, V11.B16
+	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
+	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
+	VMOV V11.B16, V8.B16
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
+	ADD R3, R5
+	WORD $0x3ca468a6 // str q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ac // str q12, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468aa // str q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ab // str q11, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a9 // str q9, [x5,x4]
+	FMOVQ 80(R2), F6
+	FMOVQ 176(R2), F7
+	FMOVQ 272(R2), F8
+	FMOVQ 368(R2), F9
+	VMOV V6.B16, V10.B16
+	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
+	VMOV V7.B16, V11.B16
+	WORD $0x4e20cd2b // fmla v11.4s, v9.4s, v0.4s
+	VMOV V10.B16, V12.B16
+	WORD $0x4e22cd6c // fmla v12.4s, v11.4s, v2.4s
+	WORD $0x4e23cd6a // fmla v10.4s, v11.4s, v3.4s
+	VMOV V6.B16, V11.B16
+	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
+	WORD $0x4e21cd27 // fmla v7.4s, v9.4s, v1.4s
+	VMOV V11.B16, V8.B16
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
+	ADD R3, R5
+	WORD $0x3ca468a6 // str q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ac // str q12, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468aa // str q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a8 // str q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468ab // str q11, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ca468a9 // str q9, [x5,x4]
+	ADD $16, R4
+	MOVD 96(R0), R5
+	CMP R5, R4
 	BLT channel
 	RET
 
-TEXT ·output4NEON(SB), $400-8
+TEXT ·output4Of3NEON(SB), $400-8
 	VMOVQ $0x3f2000003f200000, $0x3f2000003f200000, V0
 	VMOVQ $0x3fc000003fc00000, $0x3fc000003fc00000, V1
 	VMOVQ $0x3ec800003ec80000, $0x3ec800003ec80000, V2
@@ -4036,25 +4494,29 @@ TEXT ·output4NEON(SB), $400-8
 	VMOVQ $0x3e7a00003e7a0000, $0x3e7a00003e7a0000, V4
 	VMOVQ $0x4058000040580000, $0x4058000040580000, V5
 	MOVD args+0(FP), R0
-	ADD $16, RSP, R1
-	MOVD 296(R0), R2
-	MOVD ZR, R3
+	MOVD 16(R0), R1
+	ADD $16, RSP, R2
+	MOVD 88(R0), R3
+	MOVD ZR, R4
 
 channel:
-	MOVD 288(R0), R4
-	SUB R2, R4
-	ADD R2, R4
-	WORD $0x3ce36886 // ldr q6, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36888 // ldr q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36889 // ldr q9, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce3688a // ldr q10, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce3688b // ldr q11, [x4,x3]
+	MOVD 80(R0), R5
+	SUB R3, R5
+	MOVD (R0), R6
+	MOVD 8(R0), R7
+	ADD R7, R6
+	ADD R3, R5
+	WORD $0x3ce468a6 // ldr q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a8 // ldr q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a9 // ldr q9, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468aa // ldr q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468ab // ldr q11, [x5,x4]
 	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
@@ -4067,20 +4529,20 @@ channel:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	FSTPQ (F6, F10), (R1)
-	FSTPQ (F12, F11), 32(R1)
-	ADD R2, R4
-	WORD $0x3ce36886 // ldr q6, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36888 // ldr q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36889 // ldr q9, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce3688a // ldr q10, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce3688b // ldr q11, [x4,x3]
+	FSTPQ (F6, F10), (R2)
+	FSTPQ (F12, F11), 32(R2)
+	ADD R3, R5
+	WORD $0x3ce468a6 // ldr q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a8 // ldr q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a9 // ldr q9, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468aa // ldr q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468ab // ldr q11, [x5,x4]
 	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
@@ -4093,20 +4555,20 @@ channel:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	FSTPQ (F6, F10), 64(R1)
-	FSTPQ (F12, F11), 96(R1)
-	ADD R2, R4
-	WORD $0x3ce36886 // ldr q6, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36888 // ldr q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36889 // ldr q9, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce3688a // ldr q10, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce3688b // ldr q11, [x4,x3]
+	FSTPQ (F6, F10), 64(R2)
+	FSTPQ (F12, F11), 96(R2)
+	ADD R3, R5
+	WORD $0x3ce468a6 // ldr q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a8 // ldr q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a9 // ldr q9, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468aa // ldr q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468ab // ldr q11, [x5,x4]
 	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
@@ -4119,20 +4581,20 @@ channel:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	FSTPQ (F6, F10), 128(R1)
-	FSTPQ (F12, F11), 160(R1)
-	ADD R2, R4
-	WORD $0x3ce36886 // ldr q6, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36888 // ldr q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36889 // ldr q9, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce3688a // ldr q10, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce3688b // ldr q11, [x4,x3]
+	FSTPQ (F6, F10), 128(R2)
+	FSTPQ (F12, F11), 160(R2)
+	ADD R3, R5
+	WORD $0x3ce468a6 // ldr q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a8 // ldr q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a9 // ldr q9, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468aa // ldr q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468ab // ldr q11, [x5,x4]
 	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
@@ -4145,20 +4607,20 @@ channel:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	FSTPQ (F6, F10), 192(R1)
-	FSTPQ (F12, F11), 224(R1)
-	ADD R2, R4
-	WORD $0x3ce36886 // ldr q6, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36888 // ldr q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36889 // ldr q9, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce3688a // ldr q10, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce3688b // ldr q11, [x4,x3]
+	FSTPQ (F6, F10), 192(R2)
+	FSTPQ (F12, F11), 224(R2)
+	ADD R3, R5
+	WORD $0x3ce468a6 // ldr q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a8 // ldr q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a9 // ldr q9, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468aa // ldr q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468ab // ldr q11, [x5,x4]
 	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
@@ -4171,20 +4633,20 @@ channel:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	FSTPQ (F6, F10), 256(R1)
-	FSTPQ (F12, F11), 288(R1)
-	ADD R2, R4
-	WORD $0x3ce36886 // ldr q6, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36888 // ldr q8, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce36889 // ldr q9, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce3688a // ldr q10, [x4,x3]
-	ADD R2, R4
-	WORD $0x3ce3688b // ldr q11, [x4,x3]
+	FSTPQ (F6, F10), 256(R2)
+	FSTPQ (F12, F11), 288(R2)
+	ADD R3, R5
+	WORD $0x3ce468a6 // ldr q6, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a8 // ldr q8, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468a9 // ldr q9, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468aa // ldr q10, [x5,x4]
+	ADD R3, R5
+	WORD $0x3ce468ab // ldr q11, [x5,x4]
 	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
@@ -4197,14 +4659,14 @@ channel:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	FSTPQ (F6, F10), 320(R1)
-	FSTPQ (F12, F11), 352(R1)
-	FMOVQ (R1), F6
-	FMOVQ 64(R1), F7
-	FMOVQ 128(R1), F8
-	FMOVQ 192(R1), F9
-	FMOVQ 256(R1), F10
-	FMOVQ 320(R1), F11
+	FSTPQ (F6, F10), 320(R2)
+	FSTPQ (F12, F11), 352(R2)
+	FMOVQ (R2), F6
+	FMOVQ 64(R2), F7
+	FMOVQ 128(R2), F8
+	FMOVQ 192(R2), F9
+	FMOVQ 256(R2), F10
+	FMOVQ 320(R2), F11
 	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
@@ -4217,63 +4679,95 @@ channel:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	MOVD 400(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+	MOVD 240(R0), R5
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	MOVD 408(R0), R4
-	CMP $0, R4
+	MOVD 248(R0), R5
+	CMP $0, R5
 	BEQ added0
-	MOVD 416(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+	MOVD R6, R5
+	MOVD (R0), R7
+	SUB R7, R5
+	MOVD 248(R0), R7
+	ADD R7, R5
+	MOVD 32(R0), R7
+	TBZ $0, R7, add0Row0
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	MOVD 448(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+
+add0Row0:
+	ADD R1, R5
+	TBZ $1, R7, add0Row1
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
-	MOVD 480(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+
+add0Row1:
+	ADD R1, R5
+	TBZ $2, R7, add0Row2
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
-	MOVD 512(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+
+add0Row2:
+	ADD R1, R5
+	TBZ $3, R7, add0Row3
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
 
+add0Row3:
+
 added0:
-	MOVD 544(R0), R4
-	CMP $0, R4
+	MOVD 256(R0), R5
+	CMP $0, R5
 	BEQ clamped0
-	ADD $552, R0, R4
-	VLD1R (R4), [V7.S4]
+	ADD $264, R0, R5
+	VLD1R (R5), [V7.S4]
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
 	WORD $0x4e2af4ea // fmax v10.4s, v7.4s, v10.4s
 	WORD $0x4e2cf4ec // fmax v12.4s, v7.4s, v12.4s
 	WORD $0x4e2bf4eb // fmax v11.4s, v7.4s, v11.4s
-	MOVWU 556(R0), R4
-	CMPW $0x7f800000, R4
+	MOVWU 268(R0), R5
+	CMPW $0x7f800000, R5
 	BEQ clamped0
-	ADD $556, R0, R4
-	VLD1R (R4), [V7.S4]
+	ADD $268, R0, R5
+	VLD1R (R5), [V7.S4]
 	WORD $0x4ea6f4e6 // fmin v6.4s, v7.4s, v6.4s
 	WORD $0x4eaaf4ea // fmin v10.4s, v7.4s, v10.4s
 	WORD $0x4eacf4ec // fmin v12.4s, v7.4s, v12.4s
 	WORD $0x4eabf4eb // fmin v11.4s, v7.4s, v11.4s
 
 clamped0:
-	MOVD (R0), R4
-	WORD $0x3ca36886 // str q6, [x4,x3]
-	MOVD 32(R0), R4
-	WORD $0x3ca3688a // str q10, [x4,x3]
-	MOVD 64(R0), R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	MOVD 96(R0), R4
-	WORD $0x3ca3688b // str q11, [x4,x3]
-	FMOVQ 16(R1), F6
-	FMOVQ 80(R1), F7
-	FMOVQ 144(R1), F8
-	FMOVQ 208(R1), F9
-	FMOVQ 272(R1), F10
-	FMOVQ 336(R1), F11
+	MOVD 32(R0), R5
+	MOVD R6, R7
+	TBZ $0, R5, store0Row0
+	WORD $0x3ca468e6 // str q6, [x7,x4]
+
+store0Row0:
+	ADD R1, R7
+	TBZ $1, R5, store0Row1
+	WORD $0x3ca468ea // str q10, [x7,x4]
+
+store0Row1:
+	ADD R1, R7
+	TBZ $2, R5, store0Row2
+	WORD $0x3ca468ec // str q12, [x7,x4]
+
+store0Row2:
+	ADD R1, R7
+	TBZ $3, R5, store0Row3
+	WORD $0x3ca468eb // str q11, [x7,x4]
+
+store0Row3:
+	MOVD 24(R0), R5
+	ADD R5, R6
+	FMOVQ 16(R2), F6
+	FMOVQ 80(R2), F7
+	FMOVQ 144(R2), F8
+	FMOVQ 208(R2), F9
+	FMOVQ 272(R2), F10
+	FMOVQ 336(R2), F11
 	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
@@ -4286,63 +4780,95 @@ clamped0:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	MOVD 400(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+	MOVD 240(R0), R5
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	MOVD 408(R0), R4
-	CMP $0, R4
+	MOVD 248(R0), R5
+	CMP $0, R5
 	BEQ added1
-	MOVD 424(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+	MOVD R6, R5
+	MOVD (R0), R7
+	SUB R7, R5
+	MOVD 248(R0), R7
+	ADD R7, R5
+	MOVD 40(R0), R7
+	TBZ $0, R7, add1Row0
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	MOVD 456(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+
+add1Row0:
+	ADD R1, R5
+	TBZ $1, R7, add1Row1
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
-	MOVD 488(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+
+add1Row1:
+	ADD R1, R5
+	TBZ $2, R7, add1Row2
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
-	MOVD 520(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+
+add1Row2:
+	ADD R1, R5
+	TBZ $3, R7, add1Row3
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
 
+add1Row3:
+
 added1:
-	MOVD 544(R0), R4
-	CMP $0, R4
+	MOVD 256(R0), R5
+	CMP $0, R5
 	BEQ clamped1
-	ADD $552, R0, R4
-	VLD1R (R4), [V7.S4]
+	ADD $264, R0, R5
+	VLD1R (R5), [V7.S4]
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
 	WORD $0x4e2af4ea // fmax v10.4s, v7.4s, v10.4s
 	WORD $0x4e2cf4ec // fmax v12.4s, v7.4s, v12.4s
 	WORD $0x4e2bf4eb // fmax v11.4s, v7.4s, v11.4s
-	MOVWU 556(R0), R4
-	CMPW $0x7f800000, R4
+	MOVWU 268(R0), R5
+	CMPW $0x7f800000, R5
 	BEQ clamped1
-	ADD $556, R0, R4
-	VLD1R (R4), [V7.S4]
+	ADD $268, R0, R5
+	VLD1R (R5), [V7.S4]
 	WORD $0x4ea6f4e6 // fmin v6.4s, v7.4s, v6.4s
 	WORD $0x4eaaf4ea // fmin v10.4s, v7.4s, v10.4s
 	WORD $0x4eacf4ec // fmin v12.4s, v7.4s, v12.4s
 	WORD $0x4eabf4eb // fmin v11.4s, v7.4s, v11.4s
 
 clamped1:
-	MOVD 8(R0), R4
-	WORD $0x3ca36886 // str q6, [x4,x3]
-	MOVD 40(R0), R4
-	WORD $0x3ca3688a // str q10, [x4,x3]
-	MOVD 72(R0), R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	MOVD 104(R0), R4
-	WORD $0x3ca3688b // str q11, [x4,x3]
-	FMOVQ 32(R1), F6
-	FMOVQ 96(R1), F7
-	FMOVQ 160(R1), F8
-	FMOVQ 224(R1), F9
-	FMOVQ 288(R1), F10
-	FMOVQ 352(R1), F11
+	MOVD 40(R0), R5
+	MOVD R6, R7
+	TBZ $0, R5, store1Row0
+	WORD $0x3ca468e6 // str q6, [x7,x4]
+
+store1Row0:
+	ADD R1, R7
+	TBZ $1, R5, store1Row1
+	WORD $0x3ca468ea // str q10, [x7,x4]
+
+store1Row1:
+	ADD R1, R7
+	TBZ $2, R5, store1Row2
+	WORD $0x3ca468ec // str q12, [x7,x4]
+
+store1Row2:
+	ADD R1, R7
+	TBZ $3, R5, store1Row3
+	WORD $0x3ca468eb // str q11, [x7,x4]
+
+store1Row3:
+	MOVD 24(R0), R5
+	ADD R5, R6
+	FMOVQ 32(R2), F6
+	FMOVQ 96(R2), F7
+	FMOVQ 160(R2), F8
+	FMOVQ 224(R2), F9
+	FMOVQ 288(R2), F10
+	FMOVQ 352(R2), F11
 	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
@@ -4355,63 +4881,95 @@ clamped1:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	MOVD 400(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+	MOVD 240(R0), R5
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	MOVD 408(R0), R4
-	CMP $0, R4
+	MOVD 248(R0), R5
+	CMP $0, R5
 	BEQ added2
-	MOVD 432(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+	MOVD R6, R5
+	MOVD (R0), R7
+	SUB R7, R5
+	MOVD 248(R0), R7
+	ADD R7, R5
+	MOVD 48(R0), R7
+	TBZ $0, R7, add2Row0
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	MOVD 464(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+
+add2Row0:
+	ADD R1, R5
+	TBZ $1, R7, add2Row1
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
-	MOVD 496(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+
+add2Row1:
+	ADD R1, R5
+	TBZ $2, R7, add2Row2
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
-	MOVD 528(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+
+add2Row2:
+	ADD R1, R5
+	TBZ $3, R7, add2Row3
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
 
+add2Row3:
+
 added2:
-	MOVD 544(R0), R4
-	CMP $0, R4
+	MOVD 256(R0), R5
+	CMP $0, R5
 	BEQ clamped2
-	ADD $552, R0, R4
-	VLD1R (R4), [V7.S4]
+	ADD $264, R0, R5
+	VLD1R (R5), [V7.S4]
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
 	WORD $0x4e2af4ea // fmax v10.4s, v7.4s, v10.4s
 	WORD $0x4e2cf4ec // fmax v12.4s, v7.4s, v12.4s
 	WORD $0x4e2bf4eb // fmax v11.4s, v7.4s, v11.4s
-	MOVWU 556(R0), R4
-	CMPW $0x7f800000, R4
+	MOVWU 268(R0), R5
+	CMPW $0x7f800000, R5
 	BEQ clamped2
-	ADD $556, R0, R4
-	VLD1R (R4), [V7.S4]
+	ADD $268, R0, R5
+	VLD1R (R5), [V7.S4]
 	WORD $0x4ea6f4e6 // fmin v6.4s, v7.4s, v6.4s
 	WORD $0x4eaaf4ea // fmin v10.4s, v7.4s, v10.4s
 	WORD $0x4eacf4ec // fmin v12.4s, v7.4s, v12.4s
 	WORD $0x4eabf4eb // fmin v11.4s, v7.4s, v11.4s
 
 clamped2:
-	MOVD 16(R0), R4
-	WORD $0x3ca36886 // str q6, [x4,x3]
-	MOVD 48(R0), R4
-	WORD $0x3ca3688a // str q10, [x4,x3]
-	MOVD 80(R0), R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	MOVD 112(R0), R4
-	WORD $0x3ca3688b // str q11, [x4,x3]
-	FMOVQ 48(R1), F6
-	FMOVQ 112(R1), F7
-	FMOVQ 176(R1), F8
-	FMOVQ 240(R1), F9
-	FMOVQ 304(R1), F10
-	FMOVQ 368(R1), F11
+	MOVD 48(R0), R5
+	MOVD R6, R7
+	TBZ $0, R5, store2Row0
+	WORD $0x3ca468e6 // str q6, [x7,x4]
+
+store2Row0:
+	ADD R1, R7
+	TBZ $1, R5, store2Row1
+	WORD $0x3ca468ea // str q10, [x7,x4]
+
+store2Row1:
+	ADD R1, R7
+	TBZ $2, R5, store2Row2
+	WORD $0x3ca468ec // str q12, [x7,x4]
+
+store2Row2:
+	ADD R1, R7
+	TBZ $3, R5, store2Row3
+	WORD $0x3ca468eb // str q11, [x7,x4]
+
+store2Row3:
+	MOVD 24(R0), R5
+	ADD R5, R6
+	FMOVQ 48(R2), F6
+	FMOVQ 112(R2), F7
+	FMOVQ 176(R2), F8
+	FMOVQ 240(R2), F9
+	FMOVQ 304(R2), F10
+	FMOVQ 368(R2), F11
 	WORD $0x4e28d4ec // fadd v12.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	WORD $0x4e2ad528 // fadd v8.4s, v9.4s, v10.4s
@@ -4424,581 +4982,1868 @@ clamped2:
 	WORD $0x4e23cd0c // fmla v12.4s, v8.4s, v3.4s
 	WORD $0x4e24cceb // fmla v11.4s, v7.4s, v4.4s
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	MOVD 400(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+	MOVD 240(R0), R5
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	MOVD 408(R0), R4
-	CMP $0, R4
+	MOVD 248(R0), R5
+	CMP $0, R5
 	BEQ added3
-	MOVD 440(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+	MOVD R6, R5
+	MOVD (R0), R7
+	SUB R7, R5
+	MOVD 248(R0), R7
+	ADD R7, R5
+	MOVD 56(R0), R7
+	TBZ $0, R7, add3Row0
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	MOVD 472(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+
+add3Row0:
+	ADD R1, R5
+	TBZ $1, R7, add3Row1
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
-	MOVD 504(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+
+add3Row1:
+	ADD R1, R5
+	TBZ $2, R7, add3Row2
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d58c // fadd v12.4s, v12.4s, v7.4s
-	MOVD 536(R0), R4
-	WORD $0x3ce36887 // ldr q7, [x4,x3]
+
+add3Row2:
+	ADD R1, R5
+	TBZ $3, R7, add3Row3
+	WORD $0x3ce468a7 // ldr q7, [x5,x4]
 	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
 
+add3Row3:
+
 added3:
-	MOVD 544(R0), R4
-	CMP $0, R4
+	MOVD 256(R0), R5
+	CMP $0, R5
 	BEQ clamped3
-	ADD $552, R0, R4
-	VLD1R (R4), [V7.S4]
+	ADD $264, R0, R5
+	VLD1R (R5), [V7.S4]
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
 	WORD $0x4e2af4ea // fmax v10.4s, v7.4s, v10.4s
 	WORD $0x4e2cf4ec // fmax v12.4s, v7.4s, v12.4s
 	WORD $0x4e2bf4eb // fmax v11.4s, v7.4s, v11.4s
-	MOVWU 556(R0), R4
-	CMPW $0x7f800000, R4
+	MOVWU 268(R0), R5
+	CMPW $0x7f800000, R5
 	BEQ clamped3
-	ADD $556, R0, R4
-	VLD1R (R4), [V7.S4]
+	ADD $268, R0, R5
+	VLD1R (R5), [V7.S4]
 	WORD $0x4ea6f4e6 // fmin v6.4s, v7.4s, v6.4s
 	WORD $0x4eaaf4ea // fmin v10.4s, v7.4s, v10.4s
 	WORD $0x4eacf4ec // fmin v12.4s, v7.4s, v12.4s
 	WORD $0x4eabf4eb // fmin v11.4s, v7.4s, v11.4s
 
 clamped3:
-	MOVD 24(R0), R4
-	WORD $0x3ca36886 // str q6, [x4,x3]
-	MOVD 56(R0), R4
-	WORD $0x3ca3688a // str q10, [x4,x3]
-	MOVD 88(R0), R4
-	WORD $0x3ca3688c // str q12, [x4,x3]
-	MOVD 120(R0), R4
-	WORD $0x3ca3688b // str q11, [x4,x3]
-	ADD $16, R3
-	MOVD 304(R0), R4
-	CMP R4, R3
+	MOVD 56(R0), R5
+	MOVD R6, R7
+	TBZ $0, R5, store3Row0
+	WORD $0x3ca468e6 // str q6, [x7,x4]
+
+store3Row0:
+	ADD R1, R7
+	TBZ $1, R5, store3Row1
+	WORD $0x3ca468ea // str q10, [x7,x4]
+
+store3Row1:
+	ADD R1, R7
+	TBZ $2, R5, store3Row2
+	WORD $0x3ca468ec // str q12, [x7,x4]
+
+store3Row2:
+	ADD R1, R7
+	TBZ $3, R5, store3Row3
+	WORD $0x3ca468eb // str q11, [x7,x4]
+
+store3Row3:
+	MOVD 24(R0), R5
+	ADD R5, R6
+	ADD $16, R4
+	MOVD 96(R0), R5
+	CMP R5, R4
 	BLT channel
 	RET
 
-TEXT ·weigh4NEON(SB), $400-8
+TEXT ·weigh4Of3NEON(SB), $400-8
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V0
 	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
 	VMOVI $0, V1.B16
-	ADD $16, RSP, R1
-	MOVD 312(R0), R2
-	MOVD 320(R0), R3
-	MOVD (R0), R4
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	ADD R3, R2
+	ADD $16, RSP, R3
+	MOVD 104(R0), R4
+	MOVD 112(R0), R5
 	VMOVI $0, V2.B16
-	MOVD 8(R0), R5
 	VMOVI $0, V3.B16
-	MOVD 16(R0), R6
 	VMOVI $0, V4.B16
-	MOVD 24(R0), R7
 	VMOVI $0, V5.B16
-	MOVD 32(R0), R8
 	VMOVI $0, V6.B16
-	MOVD 40(R0), R9
 	VMOVI $0, V7.B16
-	MOVD ZR, R10
+	MOVD ZR, R6
 
-row0:
-	WORD $0x3cea6868 // ldr q8, [x3,x10]
-	WORD $0x3cea6889 // ldr q9, [x4,x10]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
-	WORD $0x3cea68aa // ldr q10, [x5,x10]
+column0:
+	WORD $0x3ce668a8 // ldr q8, [x5,x6]
+	VMOVI $0, V9.B16
+	MOVD 32(R0), R7
+	MOVD R2, R8
+	TBZ $0, R7, weigh0Row0
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh0Row0:
+	ADD R1, R8
+	TBZ $1, R7, weigh0Row1
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea68ca // ldr q10, [x6,x10]
+
+weigh0Row1:
+	ADD R1, R8
+	TBZ $2, R7, weigh0Row2
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea68ea // ldr q10, [x7,x10]
+
+weigh0Row2:
+	ADD R1, R8
+	TBZ $3, R7, weigh0Row3
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea690a // ldr q10, [x8,x10]
+
+weigh0Row3:
+	ADD R1, R8
+	TBZ $4, R7, weigh0Row4
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea692a // ldr q10, [x9,x10]
+
+weigh0Row4:
+	ADD R1, R8
+	TBZ $5, R7, weigh0Row5
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea6848 // ldr q8, [x2,x10]
+
+weigh0Row5:
+	WORD $0x3ce66888 // ldr q8, [x4,x6]
 	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
 	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
-	ADD $16, R10
-	MOVD 304(R0), R11
-	CMP R11, R10
-	BLT row0
+	ADD $16, R6
+	MOVD 96(R0), R7
+	CMP R7, R6
+	BLT column0
+	MOVD 24(R0), R6
+	ADD R6, R2
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, (R1)
-	WORD $0x4e24d462 // fadd v2.4s, v3.4s, v4.4s
-	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
-	FMOVQ F2, 16(R1)
-	WORD $0x4e25d482 // fadd v2.4s, v4.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	FMOVQ F2, 32(R1)
-	WORD $0x4e26d4a2 // fadd v2.4s, v5.4s, v6.4s
-	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
-	FMOVQ F2, 48(R1)
-	MOVD 48(R0), R4
+	FMOVQ F2, (R3)
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 16(R3)
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 32(R3)
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 48(R3)
 	VMOVI $0, V2.B16
-	MOVD 56(R0), R5
 	VMOVI $0, V3.B16
-	MOVD 64(R0), R6
 	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD ZR, R6
+
+column1:
+	WORD $0x3ce668a8 // ldr q8, [x5,x6]
+	VMOVI $0, V9.B16
+	MOVD 40(R0), R7
+	MOVD R2, R8
+	TBZ $0, R7, weigh1Row0
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh1Row0:
+	ADD R1, R8
+	TBZ $1, R7, weigh1Row1
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh1Row1:
+	ADD R1, R8
+	TBZ $2, R7, weigh1Row2
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh1Row2:
+	ADD R1, R8
+	TBZ $3, R7, weigh1Row3
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh1Row3:
+	ADD R1, R8
+	TBZ $4, R7, weigh1Row4
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh1Row4:
+	ADD R1, R8
+	TBZ $5, R7, weigh1Row5
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh1Row5:
+	WORD $0x3ce66888 // ldr q8, [x4,x6]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	ADD $16, R6
+	MOVD 96(R0), R7
+	CMP R7, R6
+	BLT column1
+	MOVD 24(R0), R6
+	ADD R6, R2
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, 64(R3)
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 80(R3)
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 96(R3)
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 112(R3)
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD ZR, R6
+
+column2:
+	WORD $0x3ce668a8 // ldr q8, [x5,x6]
+	VMOVI $0, V9.B16
+	MOVD 48(R0), R7
+	MOVD R2, R8
+	TBZ $0, R7, weigh2Row0
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh2Row0:
+	ADD R1, R8
+	TBZ $1, R7, weigh2Row1
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh2Row1:
+	ADD R1, R8
+	TBZ $2, R7, weigh2Row2
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh2Row2:
+	ADD R1, R8
+	TBZ $3, R7, weigh2Row3
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh2Row3:
+	ADD R1, R8
+	TBZ $4, R7, weigh2Row4
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh2Row4:
+	ADD R1, R8
+	TBZ $5, R7, weigh2Row5
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh2Row5:
+	WORD $0x3ce66888 // ldr q8, [x4,x6]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	ADD $16, R6
+	MOVD 96(R0), R7
+	CMP R7, R6
+	BLT column2
+	MOVD 24(R0), R6
+	ADD R6, R2
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, 128(R3)
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 144(R3)
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 160(R3)
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 176(R3)
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD ZR, R6
+
+column3:
+	WORD $0x3ce668a8 // ldr q8, [x5,x6]
+	VMOVI $0, V9.B16
+	MOVD 56(R0), R7
+	MOVD R2, R8
+	TBZ $0, R7, weigh3Row0
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh3Row0:
+	ADD R1, R8
+	TBZ $1, R7, weigh3Row1
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh3Row1:
+	ADD R1, R8
+	TBZ $2, R7, weigh3Row2
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh3Row2:
+	ADD R1, R8
+	TBZ $3, R7, weigh3Row3
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh3Row3:
+	ADD R1, R8
+	TBZ $4, R7, weigh3Row4
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh3Row4:
+	ADD R1, R8
+	TBZ $5, R7, weigh3Row5
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh3Row5:
+	WORD $0x3ce66888 // ldr q8, [x4,x6]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	ADD $16, R6
+	MOVD 96(R0), R7
+	CMP R7, R6
+	BLT column3
+	MOVD 24(R0), R6
+	ADD R6, R2
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, 192(R3)
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 208(R3)
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 224(R3)
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 240(R3)
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD ZR, R6
+
+column4:
+	WORD $0x3ce668a8 // ldr q8, [x5,x6]
+	VMOVI $0, V9.B16
+	MOVD 64(R0), R7
+	MOVD R2, R8
+	TBZ $0, R7, weigh4Row0
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh4Row0:
+	ADD R1, R8
+	TBZ $1, R7, weigh4Row1
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh4Row1:
+	ADD R1, R8
+	TBZ $2, R7, weigh4Row2
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh4Row2:
+	ADD R1, R8
+	TBZ $3, R7, weigh4Row3
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh4Row3:
+	ADD R1, R8
+	TBZ $4, R7, weigh4Row4
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh4Row4:
+	ADD R1, R8
+	TBZ $5, R7, weigh4Row5
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh4Row5:
+	WORD $0x3ce66888 // ldr q8, [x4,x6]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	ADD $16, R6
+	MOVD 96(R0), R7
+	CMP R7, R6
+	BLT column4
+	MOVD 24(R0), R6
+	ADD R6, R2
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, 256(R3)
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 272(R3)
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 288(R3)
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 304(R3)
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD ZR, R6
+
+column5:
+	WORD $0x3ce668a8 // ldr q8, [x5,x6]
+	VMOVI $0, V9.B16
 	MOVD 72(R0), R7
-	VMOVI $0, V5.B16
-	MOVD 80(R0), R8
-	VMOVI $0, V6.B16
-	MOVD 88(R0), R9
-	VMOVI $0, V7.B16
-	MOVD ZR, R10
+	MOVD R2, R8
+	TBZ $0, R7, weigh5Row0
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 
-row1:
-	WORD $0x3cea6868 // ldr q8, [x3,x10]
-	WORD $0x3cea6889 // ldr q9, [x4,x10]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
-	WORD $0x3cea68aa // ldr q10, [x5,x10]
+weigh5Row0:
+	ADD R1, R8
+	TBZ $1, R7, weigh5Row1
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea68ca // ldr q10, [x6,x10]
+
+weigh5Row1:
+	ADD R1, R8
+	TBZ $2, R7, weigh5Row2
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea68ea // ldr q10, [x7,x10]
+
+weigh5Row2:
+	ADD R1, R8
+	TBZ $3, R7, weigh5Row3
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea690a // ldr q10, [x8,x10]
+
+weigh5Row3:
+	ADD R1, R8
+	TBZ $4, R7, weigh5Row4
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea692a // ldr q10, [x9,x10]
+
+weigh5Row4:
+	ADD R1, R8
+	TBZ $5, R7, weigh5Row5
+	WORD $0x3ce6690a // ldr q10, [x8,x6]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea6848 // ldr q8, [x2,x10]
+
+weigh5Row5:
+	WORD $0x3ce66888 // ldr q8, [x4,x6]
 	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
 	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
-	ADD $16, R10
-	MOVD 304(R0), R11
-	CMP R11, R10
-	BLT row1
+	ADD $16, R6
+	MOVD 96(R0), R7
+	CMP R7, R6
+	BLT column5
+	MOVD 24(R0), R1
+	ADD R1, R2
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 64(R1)
-	WORD $0x4e24d462 // fadd v2.4s, v3.4s, v4.4s
-	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
-	FMOVQ F2, 80(R1)
-	WORD $0x4e25d482 // fadd v2.4s, v4.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	FMOVQ F2, 96(R1)
-	WORD $0x4e26d4a2 // fadd v2.4s, v5.4s, v6.4s
-	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
-	FMOVQ F2, 112(R1)
-	MOVD 96(R0), R4
-	VMOVI $0, V2.B16
-	MOVD 104(R0), R5
-	VMOVI $0, V3.B16
-	MOVD 112(R0), R6
-	VMOVI $0, V4.B16
-	MOVD 120(R0), R7
-	VMOVI $0, V5.B16
-	MOVD 128(R0), R8
-	VMOVI $0, V6.B16
-	MOVD 136(R0), R9
-	VMOVI $0, V7.B16
-	MOVD ZR, R10
-
-row2:
-	WORD $0x3cea6868 // ldr q8, [x3,x10]
-	WORD $0x3cea6889 // ldr q9, [x4,x10]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
-	WORD $0x3cea68aa // ldr q10, [x5,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea68ca // ldr q10, [x6,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea68ea // ldr q10, [x7,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea690a // ldr q10, [x8,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea692a // ldr q10, [x9,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea6848 // ldr q8, [x2,x10]
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
-	ADD $16, R10
-	MOVD 304(R0), R11
-	CMP R11, R10
-	BLT row2
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 128(R1)
-	WORD $0x4e24d462 // fadd v2.4s, v3.4s, v4.4s
-	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
-	FMOVQ F2, 144(R1)
-	WORD $0x4e25d482 // fadd v2.4s, v4.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	FMOVQ F2, 160(R1)
-	WORD $0x4e26d4a2 // fadd v2.4s, v5.4s, v6.4s
-	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
-	FMOVQ F2, 176(R1)
-	MOVD 144(R0), R4
-	VMOVI $0, V2.B16
-	MOVD 152(R0), R5
-	VMOVI $0, V3.B16
-	MOVD 160(R0), R6
-	VMOVI $0, V4.B16
-	MOVD 168(R0), R7
-	VMOVI $0, V5.B16
-	MOVD 176(R0), R8
-	VMOVI $0, V6.B16
-	MOVD 184(R0), R9
-	VMOVI $0, V7.B16
-	MOVD ZR, R10
-
-row3:
-	WORD $0x3cea6868 // ldr q8, [x3,x10]
-	WORD $0x3cea6889 // ldr q9, [x4,x10]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
-	WORD $0x3cea68aa // ldr q10, [x5,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea68ca // ldr q10, [x6,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea68ea // ldr q10, [x7,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea690a // ldr q10, [x8,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea692a // ldr q10, [x9,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea6848 // ldr q8, [x2,x10]
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
-	ADD $16, R10
-	MOVD 304(R0), R11
-	CMP R11, R10
-	BLT row3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 192(R1)
-	WORD $0x4e24d462 // fadd v2.4s, v3.4s, v4.4s
-	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
-	FMOVQ F2, 208(R1)
-	WORD $0x4e25d482 // fadd v2.4s, v4.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	FMOVQ F2, 224(R1)
-	WORD $0x4e26d4a2 // fadd v2.4s, v5.4s, v6.4s
-	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
-	FMOVQ F2, 240(R1)
-	MOVD 192(R0), R4
-	VMOVI $0, V2.B16
-	MOVD 200(R0), R5
-	VMOVI $0, V3.B16
-	MOVD 208(R0), R6
-	VMOVI $0, V4.B16
-	MOVD 216(R0), R7
-	VMOVI $0, V5.B16
-	MOVD 224(R0), R8
-	VMOVI $0, V6.B16
-	MOVD 232(R0), R9
-	VMOVI $0, V7.B16
-	MOVD ZR, R10
-
-row4:
-	WORD $0x3cea6868 // ldr q8, [x3,x10]
-	WORD $0x3cea6889 // ldr q9, [x4,x10]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
-	WORD $0x3cea68aa // ldr q10, [x5,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea68ca // ldr q10, [x6,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea68ea // ldr q10, [x7,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea690a // ldr q10, [x8,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea692a // ldr q10, [x9,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea6848 // ldr q8, [x2,x10]
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
-	ADD $16, R10
-	MOVD 304(R0), R11
-	CMP R11, R10
-	BLT row4
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	FMOVQ F2, 256(R1)
-	WORD $0x4e24d462 // fadd v2.4s, v3.4s, v4.4s
-	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
-	FMOVQ F2, 272(R1)
-	WORD $0x4e25d482 // fadd v2.4s, v4.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	FMOVQ F2, 288(R1)
-	WORD $0x4e26d4a2 // fadd v2.4s, v5.4s, v6.4s
-	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
-	FMOVQ F2, 304(R1)
-	MOVD 240(R0), R4
-	VMOVI $0, V2.B16
-	MOVD 248(R0), R5
-	VMOVI $0, V3.B16
-	MOVD 256(R0), R6
-	VMOVI $0, V4.B16
-	MOVD 264(R0), R7
-	VMOVI $0, V5.B16
-	MOVD 272(R0), R8
-	VMOVI $0, V6.B16
-	MOVD 280(R0), R9
-	VMOVI $0, V7.B16
-	MOVD ZR, R10
-
-row5:
-	WORD $0x3cea6868 // ldr q8, [x3,x10]
-	WORD $0x3cea6889 // ldr q9, [x4,x10]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
-	WORD $0x3cea68aa // ldr q10, [x5,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea68ca // ldr q10, [x6,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea68ea // ldr q10, [x7,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea690a // ldr q10, [x8,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea692a // ldr q10, [x9,x10]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	WORD $0x3cea6848 // ldr q8, [x2,x10]
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
-	ADD $16, R10
-	MOVD 304(R0), R11
-	CMP R11, R10
-	BLT row5
-	WORD $0x4e23d440 // fadd v0.4s, v2.4s, v3.4s
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	FMOVQ F0, 320(R1)
-	WORD $0x4e24d460 // fadd v0.4s, v3.4s, v4.4s
-	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
-	FMOVQ F0, 336(R1)
-	WORD $0x4e25d480 // fadd v0.4s, v4.4s, v5.4s
-	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
-	FMOVQ F0, 352(R1)
-	WORD $0x4e26d4a0 // fadd v0.4s, v5.4s, v6.4s
-	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
-	FMOVQ F0, 368(R1)
+	FMOVQ F2, 320(R3)
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 336(R3)
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 352(R3)
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 368(R3)
 	WORD $0x6e014020 // ext v0.16b, v1.16b, v1.16b, #8
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
 	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
 	WORD $0x4e21f401 // fmax v1.4s, v0.4s, v1.4s
-	FMOVS F1, 328(R0)
-	FMOVQ (R1), F0
-	FMOVQ 64(R1), F1
+	FMOVS F1, 120(R0)
+	FMOVQ (R3), F0
+	FMOVQ 64(R3), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 128(R1), F1
+	FMOVQ 128(R3), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 332(R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 80(R1), F1
+	FMOVQ 16(R3), F1
+	FMOVQ 80(R3), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ 144(R3), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ 32(R3), F2
+	FMOVQ 96(R3), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FMOVQ 160(R3), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FMOVQ 48(R3), F3
+	FMOVQ 112(R3), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 176(R3), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
+	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
+	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
+	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
+	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
+	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	FMOVQ F0, 124(R0)
+	FMOVQ 64(R3), F0
+	FMOVQ 128(R3), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 144(R1), F1
+	FMOVQ 192(R3), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 336(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 96(R1), F1
+	FMOVQ 80(R3), F1
+	FMOVQ 144(R3), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ 208(R3), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ 96(R3), F2
+	FMOVQ 160(R3), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FMOVQ 224(R3), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FMOVQ 112(R3), F3
+	FMOVQ 176(R3), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 240(R3), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
+	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
+	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
+	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
+	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
+	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	FMOVQ F0, 140(R0)
+	FMOVQ 128(R3), F0
+	FMOVQ 192(R3), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 160(R1), F1
+	FMOVQ 256(R3), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 340(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 112(R1), F1
+	FMOVQ 144(R3), F1
+	FMOVQ 208(R3), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ 272(R3), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ 160(R3), F2
+	FMOVQ 224(R3), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FMOVQ 288(R3), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FMOVQ 176(R3), F3
+	FMOVQ 240(R3), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 304(R3), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
+	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
+	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
+	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
+	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
+	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	FMOVQ F0, 156(R0)
+	FMOVQ 192(R3), F0
+	FMOVQ 256(R3), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 176(R1), F1
+	FMOVQ 320(R3), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 344(R0)
-	FMOVQ 64(R1), F0
-	FMOVQ 128(R1), F1
+	FMOVQ 208(R3), F1
+	FMOVQ 272(R3), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ 336(R3), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ 224(R3), F2
+	FMOVQ 288(R3), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FMOVQ 352(R3), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FMOVQ 240(R3), F3
+	FMOVQ 304(R3), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 368(R3), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e813804 // zip1 v4.4s, v0.4s, v1.4s
+	WORD $0x4e817800 // zip2 v0.4s, v0.4s, v1.4s
+	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
+	WORD $0x4e833841 // zip1 v1.4s, v2.4s, v3.4s
+	WORD $0x4e837842 // zip2 v2.4s, v2.4s, v3.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
+	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
+	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	FMOVQ F0, 172(R0)
+	RET
+
+TEXT ·output2Of5NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x3f2000003f200000, $0x3f2000003f200000, V0
+	VMOVQ $0x3fc000003fc00000, $0x3fc000003fc00000, V1
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD 88(R0), R2
+	MOVD ZR, R3
+
+channel:
+	MOVD 80(R0), R4
+	SUB R2, R4
+	MOVD (R0), R5
+	MOVD 8(R0), R6
+	ADD R6, R5
+	ADD R2, R4
+	WORD $0x3ce36882 // ldr q2, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36883 // ldr q3, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36884 // ldr q4, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36885 // ldr q5, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36886 // ldr q6, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36887 // ldr q7, [x4,x3]
+	WORD $0x4e24d468 // fadd v8.4s, v3.4s, v4.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d4a4 // fadd v4.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e20cc67 // fmla v7.4s, v3.4s, v0.4s
+	WORD $0x4e21cca7 // fmla v7.4s, v5.4s, v1.4s
+	ADD R2, R4
+	WORD $0x3ce36883 // ldr q3, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36884 // ldr q4, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36885 // ldr q5, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36886 // ldr q6, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36888 // ldr q8, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36889 // ldr q9, [x4,x3]
+	WORD $0x4e25d48a // fadd v10.4s, v4.4s, v5.4s
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	WORD $0x4e28d4c5 // fadd v5.4s, v6.4s, v8.4s
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e20cc89 // fmla v9.4s, v4.4s, v0.4s
+	WORD $0x4e21ccc9 // fmla v9.4s, v6.4s, v1.4s
+	ADD R2, R4
+	WORD $0x3ce36884 // ldr q4, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36885 // ldr q5, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36886 // ldr q6, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36888 // ldr q8, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce3688a // ldr q10, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce3688b // ldr q11, [x4,x3]
+	WORD $0x4e26d4ac // fadd v12.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x4e2ad506 // fadd v6.4s, v8.4s, v10.4s
+	WORD $0x4eaad508 // fsub v8.4s, v8.4s, v10.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e20ccab // fmla v11.4s, v5.4s, v0.4s
+	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
+	ADD R2, R4
+	WORD $0x3ce36885 // ldr q5, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36886 // ldr q6, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36888 // ldr q8, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce3688a // ldr q10, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce3688c // ldr q12, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce3688d // ldr q13, [x4,x3]
+	WORD $0x4e28d4ce // fadd v14.4s, v6.4s, v8.4s
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	WORD $0x4e2cd548 // fadd v8.4s, v10.4s, v12.4s
+	WORD $0x4eacd54a // fsub v10.4s, v10.4s, v12.4s
+	WORD $0x4e2ed4a5 // fadd v5.4s, v5.4s, v14.4s
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x4e20cccd // fmla v13.4s, v6.4s, v0.4s
+	WORD $0x4e21cd4d // fmla v13.4s, v10.4s, v1.4s
+	ADD R2, R4
+	WORD $0x3ce36886 // ldr q6, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36888 // ldr q8, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce3688a // ldr q10, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce3688c // ldr q12, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce3688e // ldr q14, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce3688f // ldr q15, [x4,x3]
+	WORD $0x4e2ad510 // fadd v16.4s, v8.4s, v10.4s
+	WORD $0x4eaad508 // fsub v8.4s, v8.4s, v10.4s
+	WORD $0x4e2ed58a // fadd v10.4s, v12.4s, v14.4s
+	WORD $0x4eaed58c // fsub v12.4s, v12.4s, v14.4s
+	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e20cd0f // fmla v15.4s, v8.4s, v0.4s
+	WORD $0x4e21cd8f // fmla v15.4s, v12.4s, v1.4s
+	ADD R2, R4
+	WORD $0x3ce36888 // ldr q8, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce3688a // ldr q10, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce3688c // ldr q12, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce3688e // ldr q14, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36890 // ldr q16, [x4,x3]
+	ADD R2, R4
+	WORD $0x3ce36891 // ldr q17, [x4,x3]
+	WORD $0x4e2cd552 // fadd v18.4s, v10.4s, v12.4s
+	WORD $0x4eacd54a // fsub v10.4s, v10.4s, v12.4s
+	WORD $0x4e30d5cc // fadd v12.4s, v14.4s, v16.4s
+	WORD $0x4eb0d5ce // fsub v14.4s, v14.4s, v16.4s
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e20cd51 // fmla v17.4s, v10.4s, v0.4s
+	WORD $0x4e21cdd1 // fmla v17.4s, v14.4s, v1.4s
+	WORD $0x4e24d46a // fadd v10.4s, v3.4s, v4.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d4a4 // fadd v4.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e20cc68 // fmla v8.4s, v3.4s, v0.4s
+	WORD $0x4e21cca8 // fmla v8.4s, v5.4s, v1.4s
+	MOVD 240(R0), R4
+	WORD $0x3ce36883 // ldr q3, [x4,x3]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e23d508 // fadd v8.4s, v8.4s, v3.4s
+	MOVD 248(R0), R4
+	CMP $0, R4
+	BEQ added0
+	MOVD R5, R4
+	MOVD (R0), R6
+	SUB R6, R4
+	MOVD 248(R0), R6
+	ADD R6, R4
+	MOVD 32(R0), R6
+	TBZ $0, R6, add0Row0
+	WORD $0x3ce36883 // ldr q3, [x4,x3]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+
+add0Row0:
+	ADD R1, R4
+	TBZ $1, R6, add0Row1
+	WORD $0x3ce36883 // ldr q3, [x4,x3]
+	WORD $0x4e23d508 // fadd v8.4s, v8.4s, v3.4s
+
+add0Row1:
+
+added0:
+	MOVD 256(R0), R4
+	CMP $0, R4
+	BEQ clamped0
+	ADD $264, R0, R4
+	VLD1R (R4), [V3.S4]
+	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
+	WORD $0x4e28f468 // fmax v8.4s, v3.4s, v8.4s
+	MOVWU 268(R0), R4
+	CMPW $0x7f800000, R4
+	BEQ clamped0
+	ADD $268, R0, R4
+	VLD1R (R4), [V3.S4]
+	WORD $0x4ea2f462 // fmin v2.4s, v3.4s, v2.4s
+	WORD $0x4ea8f468 // fmin v8.4s, v3.4s, v8.4s
+
+clamped0:
+	MOVD 32(R0), R4
+	MOVD R5, R6
+	TBZ $0, R4, store0Row0
+	WORD $0x3ca368c2 // str q2, [x6,x3]
+
+store0Row0:
+	ADD R1, R6
+	TBZ $1, R4, store0Row1
+	WORD $0x3ca368c8 // str q8, [x6,x3]
+
+store0Row1:
+	MOVD 24(R0), R4
+	ADD R4, R5
+	WORD $0x4e2bd522 // fadd v2.4s, v9.4s, v11.4s
+	WORD $0x4eabd523 // fsub v3.4s, v9.4s, v11.4s
+	WORD $0x4e2fd5a4 // fadd v4.4s, v13.4s, v15.4s
+	WORD $0x4eafd5a5 // fsub v5.4s, v13.4s, v15.4s
+	WORD $0x4e22d4e2 // fadd v2.4s, v7.4s, v2.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e20cc71 // fmla v17.4s, v3.4s, v0.4s
+	WORD $0x4e21ccb1 // fmla v17.4s, v5.4s, v1.4s
+	MOVD 240(R0), R4
+	WORD $0x3ce36883 // ldr q3, [x4,x3]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e23d631 // fadd v17.4s, v17.4s, v3.4s
+	MOVD 248(R0), R4
+	CMP $0, R4
+	BEQ added1
+	MOVD R5, R4
+	MOVD (R0), R6
+	SUB R6, R4
+	MOVD 248(R0), R6
+	ADD R6, R4
+	MOVD 40(R0), R6
+	TBZ $0, R6, add1Row0
+	WORD $0x3ce36883 // ldr q3, [x4,x3]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+
+add1Row0:
+	ADD R1, R4
+	TBZ $1, R6, add1Row1
+	WORD $0x3ce36883 // ldr q3, [x4,x3]
+	WORD $0x4e23d631 // fadd v17.4s, v17.4s, v3.4s
+
+add1Row1:
+
+added1:
+	MOVD 256(R0), R4
+	CMP $0, R4
+	BEQ clamped1
+	ADD $264, R0, R4
+	VLD1R (R4), [V3.S4]
+	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
+	WORD $0x4e31f471 // fmax v17.4s, v3.4s, v17.4s
+	MOVWU 268(R0), R4
+	CMPW $0x7f800000, R4
+	BEQ clamped1
+	ADD $268, R0, R4
+	VLD1R (R4), [V3.S4]
+	WORD $0x4ea2f462 // fmin v2.4s, v3.4s, v2.4s
+	WORD $0x4eb1f471 // fmin v17.4s, v3.4s, v17.4s
+
+clamped1:
+	MOVD 40(R0), R4
+	MOVD R5, R6
+	TBZ $0, R4, store1Row0
+	WORD $0x3ca368c2 // str q2, [x6,x3]
+
+store1Row0:
+	ADD R1, R6
+	TBZ $1, R4, store1Row1
+	WORD $0x3ca368d1 // str q17, [x6,x3]
+
+store1Row1:
+	MOVD 24(R0), R4
+	ADD R4, R5
+	ADD $16, R3
+	MOVD 96(R0), R4
+	CMP R4, R3
+	BLT channel
+	RET
+
+TEXT ·weigh2Of5NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V0
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	VMOVI $0, V1.B16
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	ADD R3, R2
+	MOVD 104(R0), R3
+	MOVD 112(R0), R4
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD ZR, R5
+
+column0:
+	WORD $0x3ce56888 // ldr q8, [x4,x5]
+	VMOVI $0, V9.B16
+	MOVD 32(R0), R6
+	MOVD R2, R7
+	TBZ $0, R6, weigh0Row0
+	WORD $0x3ce568ea // ldr q10, [x7,x5]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd42 // fmla v2.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh0Row0:
+	ADD R1, R7
+	TBZ $1, R6, weigh0Row1
+	WORD $0x3ce568ea // ldr q10, [x7,x5]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh0Row1:
+	ADD R1, R7
+	TBZ $2, R6, weigh0Row2
+	WORD $0x3ce568ea // ldr q10, [x7,x5]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh0Row2:
+	ADD R1, R7
+	TBZ $3, R6, weigh0Row3
+	WORD $0x3ce568ea // ldr q10, [x7,x5]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh0Row3:
+	ADD R1, R7
+	TBZ $4, R6, weigh0Row4
+	WORD $0x3ce568ea // ldr q10, [x7,x5]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh0Row4:
+	ADD R1, R7
+	TBZ $5, R6, weigh0Row5
+	WORD $0x3ce568ea // ldr q10, [x7,x5]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e28cd47 // fmla v7.4s, v10.4s, v8.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+
+weigh0Row5:
+	WORD $0x3ce56868 // ldr q8, [x3,x5]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	ADD $16, R5
+	MOVD 96(R0), R6
+	CMP R6, R5
+	BLT column0
+	MOVD 24(R0), R5
+	ADD R5, R2
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	MOVD ZR, R5
+
+column1:
+	WORD $0x3ce5688a // ldr q10, [x4,x5]
+	VMOVI $0, V11.B16
+	MOVD 40(R0), R6
+	MOVD R2, R7
+	TBZ $0, R6, weigh1Row0
+	WORD $0x3ce568ec // ldr q12, [x7,x5]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2acd84 // fmla v4.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+
+weigh1Row0:
+	ADD R1, R7
+	TBZ $1, R6, weigh1Row1
+	WORD $0x3ce568ec // ldr q12, [x7,x5]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2acd85 // fmla v5.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+
+weigh1Row1:
+	ADD R1, R7
+	TBZ $2, R6, weigh1Row2
+	WORD $0x3ce568ec // ldr q12, [x7,x5]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2acd86 // fmla v6.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+
+weigh1Row2:
+	ADD R1, R7
+	TBZ $3, R6, weigh1Row3
+	WORD $0x3ce568ec // ldr q12, [x7,x5]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2acd87 // fmla v7.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+
+weigh1Row3:
+	ADD R1, R7
+	TBZ $4, R6, weigh1Row4
+	WORD $0x3ce568ec // ldr q12, [x7,x5]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+
+weigh1Row4:
+	ADD R1, R7
+	TBZ $5, R6, weigh1Row5
+	WORD $0x3ce568ec // ldr q12, [x7,x5]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e2acd89 // fmla v9.4s, v12.4s, v10.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+
+weigh1Row5:
+	WORD $0x3ce5686a // ldr q10, [x3,x5]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x4e2bf421 // fmax v1.4s, v1.4s, v11.4s
+	ADD $16, R5
+	MOVD 96(R0), R6
+	CMP R6, R5
+	BLT column1
+	MOVD 24(R0), R5
+	ADD R5, R2
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD ZR, R5
+
+column2:
+	WORD $0x3ce5688c // ldr q12, [x4,x5]
+	VMOVI $0, V13.B16
+	MOVD 48(R0), R6
+	MOVD R2, R7
+	TBZ $0, R6, weigh2Row0
+	WORD $0x3ce568ee // ldr q14, [x7,x5]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2ccdc6 // fmla v6.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
+
+weigh2Row0:
+	ADD R1, R7
+	TBZ $1, R6, weigh2Row1
+	WORD $0x3ce568ee // ldr q14, [x7,x5]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2ccdc7 // fmla v7.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
+
+weigh2Row1:
+	ADD R1, R7
+	TBZ $2, R6, weigh2Row2
+	WORD $0x3ce568ee // ldr q14, [x7,x5]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2ccdc8 // fmla v8.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
+
+weigh2Row2:
+	ADD R1, R7
+	TBZ $3, R6, weigh2Row3
+	WORD $0x3ce568ee // ldr q14, [x7,x5]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2ccdc9 // fmla v9.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
+
+weigh2Row3:
+	ADD R1, R7
+	TBZ $4, R6, weigh2Row4
+	WORD $0x3ce568ee // ldr q14, [x7,x5]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2ccdca // fmla v10.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
+
+weigh2Row4:
+	ADD R1, R7
+	TBZ $5, R6, weigh2Row5
+	WORD $0x3ce568ee // ldr q14, [x7,x5]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e2ccdcb // fmla v11.4s, v14.4s, v12.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
+
+weigh2Row5:
+	WORD $0x3ce5686c // ldr q12, [x3,x5]
+	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
+	WORD $0x4e2df421 // fmax v1.4s, v1.4s, v13.4s
+	ADD $16, R5
+	MOVD 96(R0), R6
+	CMP R6, R5
+	BLT column2
+	MOVD 24(R0), R5
+	ADD R5, R2
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	MOVD ZR, R5
+
+column3:
+	WORD $0x3ce5688e // ldr q14, [x4,x5]
+	VMOVI $0, V15.B16
+	MOVD 56(R0), R6
+	MOVD R2, R7
+	TBZ $0, R6, weigh3Row0
+	WORD $0x3ce568f0 // ldr q16, [x7,x5]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e2ece08 // fmla v8.4s, v16.4s, v14.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+
+weigh3Row0:
+	ADD R1, R7
+	TBZ $1, R6, weigh3Row1
+	WORD $0x3ce568f0 // ldr q16, [x7,x5]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e2ece09 // fmla v9.4s, v16.4s, v14.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+
+weigh3Row1:
+	ADD R1, R7
+	TBZ $2, R6, weigh3Row2
+	WORD $0x3ce568f0 // ldr q16, [x7,x5]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e2ece0a // fmla v10.4s, v16.4s, v14.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+
+weigh3Row2:
+	ADD R1, R7
+	TBZ $3, R6, weigh3Row3
+	WORD $0x3ce568f0 // ldr q16, [x7,x5]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e2ece0b // fmla v11.4s, v16.4s, v14.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+
+weigh3Row3:
+	ADD R1, R7
+	TBZ $4, R6, weigh3Row4
+	WORD $0x3ce568f0 // ldr q16, [x7,x5]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e2ece0c // fmla v12.4s, v16.4s, v14.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+
+weigh3Row4:
+	ADD R1, R7
+	TBZ $5, R6, weigh3Row5
+	WORD $0x3ce568f0 // ldr q16, [x7,x5]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e2ece0d // fmla v13.4s, v16.4s, v14.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+
+weigh3Row5:
+	WORD $0x3ce5686e // ldr q14, [x3,x5]
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x4e2ff421 // fmax v1.4s, v1.4s, v15.4s
+	ADD $16, R5
+	MOVD 96(R0), R6
+	CMP R6, R5
+	BLT column3
+	MOVD 24(R0), R5
+	ADD R5, R2
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD ZR, R5
+
+column4:
+	WORD $0x3ce56890 // ldr q16, [x4,x5]
+	VMOVI $0, V17.B16
+	MOVD 64(R0), R6
+	MOVD R2, R7
+	TBZ $0, R6, weigh4Row0
+	WORD $0x3ce568f2 // ldr q18, [x7,x5]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e30ce4a // fmla v10.4s, v18.4s, v16.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
+
+weigh4Row0:
+	ADD R1, R7
+	TBZ $1, R6, weigh4Row1
+	WORD $0x3ce568f2 // ldr q18, [x7,x5]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e30ce4b // fmla v11.4s, v18.4s, v16.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
+
+weigh4Row1:
+	ADD R1, R7
+	TBZ $2, R6, weigh4Row2
+	WORD $0x3ce568f2 // ldr q18, [x7,x5]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e30ce4c // fmla v12.4s, v18.4s, v16.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
+
+weigh4Row2:
+	ADD R1, R7
+	TBZ $3, R6, weigh4Row3
+	WORD $0x3ce568f2 // ldr q18, [x7,x5]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e30ce4d // fmla v13.4s, v18.4s, v16.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
+
+weigh4Row3:
+	ADD R1, R7
+	TBZ $4, R6, weigh4Row4
+	WORD $0x3ce568f2 // ldr q18, [x7,x5]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e30ce4e // fmla v14.4s, v18.4s, v16.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
+
+weigh4Row4:
+	ADD R1, R7
+	TBZ $5, R6, weigh4Row5
+	WORD $0x3ce568f2 // ldr q18, [x7,x5]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e30ce4f // fmla v15.4s, v18.4s, v16.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
+
+weigh4Row5:
+	WORD $0x3ce56870 // ldr q16, [x3,x5]
+	WORD $0x6e30de31 // fmul v17.4s, v17.4s, v16.4s
+	WORD $0x4e31f421 // fmax v1.4s, v1.4s, v17.4s
+	ADD $16, R5
+	MOVD 96(R0), R6
+	CMP R6, R5
+	BLT column4
+	MOVD 24(R0), R5
+	ADD R5, R2
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	MOVD ZR, R5
+
+column5:
+	WORD $0x3ce56892 // ldr q18, [x4,x5]
+	VMOVI $0, V19.B16
+	MOVD 72(R0), R6
+	MOVD R2, R7
+	TBZ $0, R6, weigh5Row0
+	WORD $0x3ce568f4 // ldr q20, [x7,x5]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e32ce8c // fmla v12.4s, v20.4s, v18.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
+
+weigh5Row0:
+	ADD R1, R7
+	TBZ $1, R6, weigh5Row1
+	WORD $0x3ce568f4 // ldr q20, [x7,x5]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e32ce8d // fmla v13.4s, v20.4s, v18.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
+
+weigh5Row1:
+	ADD R1, R7
+	TBZ $2, R6, weigh5Row2
+	WORD $0x3ce568f4 // ldr q20, [x7,x5]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e32ce8e // fmla v14.4s, v20.4s, v18.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
+
+weigh5Row2:
+	ADD R1, R7
+	TBZ $3, R6, weigh5Row3
+	WORD $0x3ce568f4 // ldr q20, [x7,x5]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e32ce8f // fmla v15.4s, v20.4s, v18.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
+
+weigh5Row3:
+	ADD R1, R7
+	TBZ $4, R6, weigh5Row4
+	WORD $0x3ce568f4 // ldr q20, [x7,x5]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e32ce90 // fmla v16.4s, v20.4s, v18.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
+
+weigh5Row4:
+	ADD R1, R7
+	TBZ $5, R6, weigh5Row5
+	WORD $0x3ce568f4 // ldr q20, [x7,x5]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e32ce91 // fmla v17.4s, v20.4s, v18.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
+
+weigh5Row5:
+	WORD $0x3ce56872 // ldr q18, [x3,x5]
+	WORD $0x6e32de73 // fmul v19.4s, v19.4s, v18.4s
+	WORD $0x4e33f421 // fmax v1.4s, v1.4s, v19.4s
+	ADD $16, R5
+	MOVD 96(R0), R6
+	CMP R6, R5
+	BLT column5
+	MOVD 24(R0), R1
+	ADD R1, R2
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
+	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x6e014020 // ext v0.16b, v1.16b, v1.16b, #8
+	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
+	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
+	WORD $0x4e21f401 // fmax v1.4s, v0.4s, v1.4s
+	FMOVS F1, 120(R0)
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e833840 // zip1 v0.4s, v2.4s, v3.4s
+	WORD $0x4e837841 // zip2 v1.4s, v2.4s, v3.4s
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 192(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 348(R0)
-	FMOVQ 80(R1), F0
-	FMOVQ 144(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 208(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 352(R0)
-	FMOVQ 96(R1), F0
-	FMOVQ 160(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 224(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 356(R0)
-	FMOVQ 112(R1), F0
-	FMOVQ 176(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 240(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 360(R0)
-	FMOVQ 128(R1), F0
-	FMOVQ 192(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 256(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 364(R0)
-	FMOVQ 144(R1), F0
-	FMOVQ 208(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 272(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 368(R0)
-	FMOVQ 160(R1), F0
-	FMOVQ 224(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 288(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 372(R0)
-	FMOVQ 176(R1), F0
-	FMOVQ 240(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 304(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 376(R0)
-	FMOVQ 192(R1), F0
-	FMOVQ 256(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 320(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 380(R0)
-	FMOVQ 208(R1), F0
-	FMOVQ 272(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 336(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 384(R0)
-	FMOVQ 224(R1), F0
-	FMOVQ 288(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 352(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 388(R0)
-	FMOVQ 240(R1), F0
-	FMOVQ 304(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ 368(R1), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	WORD $0x4ea00820 // rev64 v0.4s, v1.4s
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	FMOVS F0, 392(R0)
+	WORD $0x4e853881 // zip1 v1.4s, v4.4s, v5.4s
+	WORD $0x4e857882 // zip2 v2.4s, v4.4s, v5.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
+	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
+	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	FMOVQ F0, 124(R0)
+	RET
+
+TEXT ·gather0NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 32(R0), R3
+	ADD $72, R0, R4
+	VLD1R (R4), [V0.S4]
+	ADD $76, R0, R4
+	VLD1R (R4), [V1.S4]
+
+pixel:
+	MOVD ZR, R4
+
+channel:
+	ADD R4<<0, R1, R5
+	FLDPQ (R5), (F2, F3)
+	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
+	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	ADD R4<<0, R2, R5
+	FSTPQ (F2, F3), (R5)
+	ADD $32, R4
+	MOVD 40(R0), R5
+	CMP R5, R4
+	BLT channel
+	MOVD 16(R0), R4
+	ADD R4, R1
+	MOVD 24(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE pixel
+	RET
+
+TEXT ·gather1NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 48(R0), R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+	ADD $72, R0, R5
+	VLD1R (R5), [V0.S4]
+	ADD $76, R0, R5
+	VLD1R (R5), [V1.S4]
+
+pixel:
+	MOVD ZR, R5
+
+channel:
+	ADD R5<<0, R2, R6
+	FLDPQ (R6), (F2, F3)
+	WORD $0x3ce56824 // ldr q4, [x1,x5]
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
+	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	ADD R5<<0, R1, R6
+	FMOVQ 16(R6), F4
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	ADD R5<<0, R3, R6
+	FSTPQ (F2, F3), (R6)
+	ADD $32, R5
+	MOVD 40(R0), R6
+	CMP R6, R5
+	BLT channel
+	MOVD 16(R0), R5
+	ADD R5, R2
+	MOVD 24(R0), R5
+	ADD R5, R3
+	SUBS $1, R4
+	BNE pixel
+	RET
+
+TEXT ·gather2NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 56(R0), R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+	ADD $72, R0, R5
+	VLD1R (R5), [V0.S4]
+	ADD $76, R0, R5
+	VLD1R (R5), [V1.S4]
+
+pixel:
+	MOVD ZR, R5
+
+channel:
+	ADD R5<<0, R2, R6
+	FLDPQ (R6), (F2, F3)
+	WORD $0x3ce56824 // ldr q4, [x1,x5]
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
+	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	ADD R5<<0, R1, R6
+	FMOVQ 16(R6), F4
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	ADD R5<<0, R3, R6
+	FSTPQ (F2, F3), (R6)
+	ADD $32, R5
+	MOVD 40(R0), R6
+	CMP R6, R5
+	BLT channel
+	MOVD 16(R0), R5
+	ADD R5, R2
+	MOVD 24(R0), R5
+	ADD R5, R3
+	SUBS $1, R4
+	BNE pixel
+	RET
+
+TEXT ·gather3NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 48(R0), R1
+	MOVD 56(R0), R2
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 32(R0), R5
+	ADD $72, R0, R6
+	VLD1R (R6), [V0.S4]
+	ADD $76, R0, R6
+	VLD1R (R6), [V1.S4]
+
+pixel:
+	MOVD ZR, R6
+
+channel:
+	ADD R6<<0, R3, R7
+	FLDPQ (R7), (F2, F3)
+	WORD $0x3ce66824 // ldr q4, [x1,x6]
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	WORD $0x3ce66844 // ldr q4, [x2,x6]
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
+	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	ADD R6<<0, R1, R7
+	FMOVQ 16(R7), F4
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	ADD R6<<0, R2, R7
+	FMOVQ 16(R7), F4
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	ADD R6<<0, R4, R7
+	FSTPQ (F2, F3), (R7)
+	ADD $32, R6
+	MOVD 40(R0), R7
+	CMP R7, R6
+	BLT channel
+	MOVD 16(R0), R6
+	ADD R6, R3
+	MOVD 24(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE pixel
+	RET
+
+TEXT ·gather4NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 64(R0), R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+	ADD $72, R0, R5
+	VLD1R (R5), [V0.S4]
+	ADD $76, R0, R5
+	VLD1R (R5), [V1.S4]
+
+pixel:
+	MOVD ZR, R5
+
+channel:
+	ADD R5<<0, R2, R6
+	FLDPQ (R6), (F2, F3)
+	WORD $0x3ce56824 // ldr q4, [x1,x5]
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
+	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	ADD R5<<0, R1, R6
+	FMOVQ 16(R6), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	ADD R5<<0, R3, R6
+	FSTPQ (F2, F3), (R6)
+	ADD $32, R5
+	MOVD 40(R0), R6
+	CMP R6, R5
+	BLT channel
+	MOVD 16(R0), R5
+	ADD R5, R2
+	MOVD 24(R0), R5
+	ADD R5, R3
+	SUBS $1, R4
+	BNE pixel
+	RET
+
+TEXT ·gather5NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 48(R0), R1
+	MOVD 64(R0), R2
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 32(R0), R5
+	ADD $72, R0, R6
+	VLD1R (R6), [V0.S4]
+	ADD $76, R0, R6
+	VLD1R (R6), [V1.S4]
+
+pixel:
+	MOVD ZR, R6
+
+channel:
+	ADD R6<<0, R3, R7
+	FLDPQ (R7), (F2, F3)
+	WORD $0x3ce66824 // ldr q4, [x1,x6]
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	WORD $0x3ce66844 // ldr q4, [x2,x6]
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
+	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	ADD R6<<0, R1, R7
+	FMOVQ 16(R7), F4
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	ADD R6<<0, R2, R7
+	FMOVQ 16(R7), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	ADD R6<<0, R4, R7
+	FSTPQ (F2, F3), (R7)
+	ADD $32, R6
+	MOVD 40(R0), R7
+	CMP R7, R6
+	BLT channel
+	MOVD 16(R0), R6
+	ADD R6, R3
+	MOVD 24(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE pixel
+	RET
+
+TEXT ·gather6NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 56(R0), R1
+	MOVD 64(R0), R2
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 32(R0), R5
+	ADD $72, R0, R6
+	VLD1R (R6), [V0.S4]
+	ADD $76, R0, R6
+	VLD1R (R6), [V1.S4]
+
+pixel:
+	MOVD ZR, R6
+
+channel:
+	ADD R6<<0, R3, R7
+	FLDPQ (R7), (F2, F3)
+	WORD $0x3ce66824 // ldr q4, [x1,x6]
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x3ce66844 // ldr q4, [x2,x6]
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
+	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	ADD R6<<0, R1, R7
+	FMOVQ 16(R7), F4
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	ADD R6<<0, R2, R7
+	FMOVQ 16(R7), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	ADD R6<<0, R4, R7
+	FSTPQ (F2, F3), (R7)
+	ADD $32, R6
+	MOVD 40(R0), R7
+	CMP R7, R6
+	BLT channel
+	MOVD 16(R0), R6
+	ADD R6, R3
+	MOVD 24(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE pixel
+	RET
+
+TEXT ·gather7NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 48(R0), R1
+	MOVD 56(R0), R2
+	MOVD 64(R0), R3
+	MOVD (R0), R4
+	MOVD 8(R0), R5
+	MOVD 32(R0), R6
+	ADD $72, R0, R7
+	VLD1R (R7), [V0.S4]
+	ADD $76, R0, R7
+	VLD1R (R7), [V1.S4]
+
+pixel:
+	MOVD ZR, R7
+
+channel:
+	ADD R7<<0, R4, R8
+	FLDPQ (R8), (F2, F3)
+	WORD $0x3ce76824 // ldr q4, [x1,x7]
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	WORD $0x3ce76844 // ldr q4, [x2,x7]
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x3ce76864 // ldr q4, [x3,x7]
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
+	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	ADD R7<<0, R1, R8
+	FMOVQ 16(R8), F4
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	ADD R7<<0, R2, R8
+	FMOVQ 16(R8), F4
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	ADD R7<<0, R3, R8
+	FMOVQ 16(R8), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	ADD R7<<0, R5, R8
+	FSTPQ (F2, F3), (R8)
+	ADD $32, R7
+	MOVD 40(R0), R8
+	CMP R8, R7
+	BLT channel
+	MOVD 16(R0), R7
+	ADD R7, R4
+	MOVD 24(R0), R7
+	ADD R7, R5
+	SUBS $1, R6
+	BNE pixel
+	RET
+
+TEXT ·gather8NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 32(R0), R3
+	ADD $72, R0, R4
+	VLD1R (R4), [V0.S4]
+	ADD $76, R0, R4
+	VLD1R (R4), [V1.S4]
+
+pixel:
+	MOVD ZR, R4
+
+channel:
+	ADD R4<<0, R1, R5
+	FLDPQ (R5), (F2, F3)
+	WORD $0x3ce46844 // ldr q4, [x2,x4]
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
+	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	ADD R4<<0, R2, R5
+	FMOVQ 16(R5), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	FSTPQ (F2, F3), (R5)
+	ADD $32, R4
+	MOVD 40(R0), R5
+	CMP R5, R4
+	BLT channel
+	MOVD 16(R0), R4
+	ADD R4, R1
+	MOVD 24(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE pixel
 	RET

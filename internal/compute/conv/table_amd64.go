@@ -17,9 +17,21 @@ var simdKernels = []*kernelSet{
 			5: {span5Stride1AVX512, span5Stride2AVX512},
 			7: {span7Stride1AVX512, span7Stride2AVX512},
 		},
-		winograd: [2]transforms{
-			{input2AVX512, gradient2AVX512, output2AVX512, weigh2AVX512},
-			{input4AVX512, gradient4AVX512, output4AVX512, weigh4AVX512},
+		winograd: [len(tilings)]transforms{
+			{input4AVX512, gradient2Of3AVX512, output2Of3AVX512, weigh2Of3AVX512},
+			{input6AVX512, gradient4Of3AVX512, output4Of3AVX512, weigh4Of3AVX512},
+			{input6AVX512, nil, output2Of5AVX512, weigh2Of5AVX512},
+		},
+		gathers: [gatherAdd + 1]func(*gatherArgs){
+			gather0AVX512,
+			gather1AVX512,
+			gather2AVX512,
+			gather3AVX512,
+			gather4AVX512,
+			gather5AVX512,
+			gather6AVX512,
+			gather7AVX512,
+			gather8AVX512,
 		},
 	},
 	{
@@ -31,9 +43,21 @@ var simdKernels = []*kernelSet{
 			5: {span5Stride1AVX2, span5Stride2AVX2},
 			7: {span7Stride1AVX2, span7Stride2AVX2},
 		},
-		winograd: [2]transforms{
-			{input2AVX2, gradient2AVX2, output2AVX2, weigh2AVX2},
-			{input4AVX2, gradient4AVX2, output4AVX2, weigh4AVX2},
+		winograd: [len(tilings)]transforms{
+			{input4AVX2, gradient2Of3AVX2, output2Of3AVX2, weigh2Of3AVX2},
+			{input6AVX2, gradient4Of3AVX2, output4Of3AVX2, weigh4Of3AVX2},
+			{input6AVX2, nil, output2Of5AVX2, weigh2Of5AVX2},
+		},
+		gathers: [gatherAdd + 1]func(*gatherArgs){
+			gather0AVX2,
+			gather1AVX2,
+			gather2AVX2,
+			gather3AVX2,
+			gather4AVX2,
+			gather5AVX2,
+			gather6AVX2,
+			gather7AVX2,
+			gather8AVX2,
 		},
 	},
 }

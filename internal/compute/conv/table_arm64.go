@@ -17,9 +17,21 @@ var simdKernels = []*kernelSet{
 			5: {span5Stride1NEON, span5Stride2NEON},
 			7: {span7Stride1NEON, span7Stride2NEON},
 		},
-		winograd: [2]transforms{
-			{input2NEON, gradient2NEON, output2NEON, weigh2NEON},
-			{input4NEON, gradient4NEON, output4NEON, weigh4NEON},
+		winograd: [len(tilings)]transforms{
+			{input4NEON, gradient2Of3NEON, output2Of3NEON, weigh2Of3NEON},
+			{input6NEON, gradient4Of3NEON, output4Of3NEON, weigh4Of3NEON},
+			{input6NEON, nil, output2Of5NEON, weigh2Of5NEON},
+		},
+		gathers: [gatherAdd + 1]func(*gatherArgs){
+			gather0NEON,
+			gather1NEON,
+			gather2NEON,
+			gather3NEON,
+			gather4NEON,
+			gather5NEON,
+			gather6NEON,
+			gather7NEON,
+			gather8NEON,
 		},
 	},
 }

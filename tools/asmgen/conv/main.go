@@ -20,20 +20,20 @@ func main() {
 			span(a, file, taps, 2)
 			spans += fmt.Sprintf("%d: {span%[1]dStride1%s, span%[1]dStride2%s},\n", taps, a.Suffix)
 		}
-		for _, side := range []int{2, 4} {
-			w := winograd{ISA: a, file: file, side: side}
-			w.input()
-			w.gradient()
-			w.output()
-			w.weigh()
-			transforms += fmt.Sprintf("{input%s, gradient%[1]s, output%[1]s, weigh%[1]s},\n", fmt.Sprint(side, a.Suffix))
+		for _, w := range []winograd{{side: 2, window: 3}, {side: 4, window: 3}, {side: 2, window: 5}} {
+			w.ISA, w.file = a, file
+			transforms += fmt.Sprintf("{%s, %s, %s, %s},\n", w.input(), w.gradient(), w.output(), w.weigh())
+		}
+		gathers := ""
+		for steps := range int(file.Const("gatherAdd")) + 1 {
+			gathers += gather(a, file, steps) + ",\n"
 		}
 		lanes := a.Lanes * a.Group
 		if _, masks := a.Machine.(isa.Masker); masks { // a mask covers any remainder
 			lanes = 1
 		}
-		sets[a] = fmt.Sprintf("lanes: %d,\nspans: [8][2]func(*spanArgs){\n%s},\nwinograd: [2]transforms{\n%s},",
-			lanes, spans, transforms)
+		sets[a] = fmt.Sprintf("lanes: %d,\nspans: [8][2]func(*spanArgs){\n%s},\nwinograd: [len(tilings)]transforms{\n%s},\n"+
+			"gathers: [gatherAdd + 1]func(*gatherArgs){\n%s},", lanes, spans, transforms, gathers)
 	}
 	isa.Write(dir, "conv")
 	isa.WriteTables(dir, "conv", "kernelSet", sets)

@@ -9,22 +9,35 @@ import (
 
 type vector = isa.Vec
 
-// winograd emits the transforms for output tiles of side by side pixels. patchArgs in internal/compute/conv gives their
-// contract. Planes follow the order of the points: 0, then each positive point and its negative, then infinity.
+// winograd emits the transforms for square windows and tiles of output, and returns their names. patchArgs in
+// internal/compute/conv gives their contract. Planes follow the order of the points: 0, then each positive point and its
+// negative, then infinity.
 type winograd struct {
 	*isa.ISA
-	file params.File
-	side int
+	file         params.File
+	side, window int
 
-	args params.Struct
-	c    channels
+	args    params.Struct
+	c       channels
+	rowStep isa.Int
 }
 
-// input emits the transform of a patch of input pixels.
-func (w *winograd) input() {
+func (w *winograd) patch() int { return w.side + w.window - 1 }
+
+// name tells the kernels of one method apart from those of the others.
+func (w *winograd) name(kernel string) string {
+	return fmt.Sprintf("%s%dOf%d", kernel, w.side, w.window)
+}
+
+// input emits the transform of a patch of input pixels. It depends on the size of the patch alone.
+func (w *winograd) input() string {
+	name := fmt.Sprint("input", w.patch())
+	if w.window != 3 {
+		return name + w.Suffix
+	}
 	a, b := w.file.Const("nearPoint"), w.file.Const("farPoint")
-	w.toPlanes("input", w.side+2, func(d []vector) []vector {
-		if w.side == 2 {
+	return w.toPlanes(name, w.patch(), func(d []vector) []vector {
+		if w.patch() == 4 {
 			return []vector{w.sub(d[2], d[0]), w.add(d[2], d[1]), w.sub(d[2], d[1]), w.sub(d[3], d[1])}
 		}
 		end := func(d []vector) vector { return w.addTimes(w.addTimes(d[4], d[2], -a*a-b*b), d[0], a*a*b*b) }
@@ -38,8 +51,11 @@ func (w *winograd) input() {
 }
 
 // gradient emits the transpose of the output transform, which evaluates a polynomial at each point.
-func (w *winograd) gradient() {
-	w.toPlanes("gradient", w.side, func(g []vector) []vector {
+func (w *winograd) gradient() string {
+	if w.window != 3 {
+		return "nil"
+	}
+	return w.toPlanes(w.name("gradient"), w.side, func(g []vector) []vector {
 		if w.side == 2 {
 			return []vector{g[0], w.add(g[0], g[1]), w.sub(g[0], g[1]), g[1]}
 		}
@@ -53,14 +69,17 @@ func (w *winograd) gradient() {
 }
 
 // output emits the transform to output pixels, with the epilogue.
-func (w *winograd) output() {
+func (w *winograd) output() string {
 	a, b := w.file.Const("nearPoint"), w.file.Const("farPoint")
 	line := func(m []vector) []vector {
 		sum, difference := w.add(m[1], m[2]), w.sub(m[1], m[2])
-		if w.side == 2 {
+		if w.patch() == 4 {
 			return []vector{w.add(m[0], sum), w.add(difference, m[3])}
 		}
 		farSum, farDifference := w.add(m[3], m[4]), w.sub(m[3], m[4])
+		if w.side == 2 {
+			return []vector{w.add(w.add(m[0], sum), farSum), w.addTimes(w.addTimes(m[5], difference, a), farDifference, b)}
+		}
 		return []vector{
 			w.add(w.add(m[0], sum), farSum),
 			w.addTimes(w.times(difference, a), farDifference, b),
@@ -68,75 +87,135 @@ func (w *winograd) output() {
 			w.addTimes(w.addTimes(m[5], difference, a*a*a), farDifference, b*b*b),
 		}
 	}
-	w.transform("output", w.side+2, w.side, line, func(next func() isa.Int) passes {
+	return w.transform(w.name("output"), w.patch(), w.side, line, func(next func() isa.Int) passes {
+		first := w.corner()
 		return passes{
-			load: func(int, int) vector { return w.c.load(next(), 0) },
+			load: func(_ int, values []vector) {
+				for i := range values {
+					values[i] = w.c.load(next(), 0)
+				}
+			},
 			store: func(column int, ys []vector) {
 				bias := w.c.load(w.args.Load("bias"), 0)
 				for _, y := range ys {
 					w.Apply(isa.Add, y, y, bias)
 				}
-				w.args.If("add", w.c.label(fmt.Sprint("added", column)), func() {
-					for row, y := range ys {
-						w.Apply(isa.Add, y, y, w.c.operand(w.pixel("residuals", row*w.side+column), 0))
-					}
+				w.args.If("residual", w.c.label(fmt.Sprint("added", column)), func() {
+					residual := w.Copy(first)
+					w.Sub(residual, w.args.At("image"))
+					w.Add(residual, w.args.At("residual"))
+					w.eachPresent("add", residual, column, len(ys), func(row int, pixel isa.Int) {
+						w.Apply(isa.Add, ys[row], ys[row], w.c.operand(pixel, 0))
+					})
 				})
 				w.args.Clamp(w.c.label(fmt.Sprint("clamped", column)), ys)
-				for row, y := range ys {
-					w.c.store(w.pixel("pixels", row*w.side+column), y)
-				}
+				w.eachPresent("store", first, column, len(ys), func(row int, pixel isa.Int) { w.c.store(pixel, ys[row]) })
+				w.Add(first, w.args.At("columnStep"))
 			},
 		}
 	})
 }
 
-// weigh emits the kernel that weighs a patch of input pixels. It sums each row's pixels over their channels, and adds
-// up windows while they are still vectors.
-func (w *winograd) weigh() {
-	const magnitude = 1<<31 - 1
-	w.args = w.file.Func(w.ISA, fmt.Sprint("weigh", w.side), "patchArgs")
-	patch, peak := w.side+2, w.Zero()
-	triple, upper, lower := w.slots(patch, w.side), w.args.Load("upper"), w.args.Load("lower")
-	for row := range patch {
-		pixels, sums := make([]isa.Int, patch), make([]vector, patch)
-		for i := range patch {
-			pixels[i], sums[i] = w.pixel("pixels", row*patch+i), w.Zero()
+// corner returns a new register with the address of the square's first pixel.
+func (w *winograd) corner() isa.Int {
+	first := w.args.Load("image")
+	w.Add(first, w.args.At("start"))
+	return first
+}
+
+// eachPresent emits do for the pixels of a column, which begins at first, to run for those that exist.
+func (w *winograd) eachPresent(label string, first isa.Int, column, rows int, do func(row int, pixel isa.Int)) {
+	present, pixel := w.Copy(w.args.At("present").Offset(8*column)), w.Copy(first)
+	for row := range rows {
+		absent := w.c.label(fmt.Sprintf("%s%dRow%d", label, column, row))
+		if row > 0 {
+			w.Add(pixel, w.rowStep)
 		}
-		eachChannel(w.ISA, w.args, fmt.Sprint("row", row), 1, func(c channels) {
-			weight, largest := c.load(lower, 0), vector(nil)
-			for i, pixel := range pixels {
+		w.JumpUnlessBit(present, row, absent)
+		do(row, pixel)
+		w.Label(absent)
+	}
+}
+
+// weigh emits the kernel that weighs a patch of input pixels. It sums each column's pixels over their channels, and
+// adds up windows while they are still vectors.
+func (w *winograd) weigh() string {
+	const magnitude = 1<<31 - 1
+	w.begin(w.name("weigh"))
+	peak, first := w.Zero(), w.corner()
+	slot, upper, lower := w.slots(w.patch(), w.side), w.args.Load("upper"), w.args.Load("lower")
+	for column := range w.patch() {
+		sums := make([]vector, w.patch())
+		for i := range sums {
+			sums[i] = w.Zero()
+		}
+		eachChannel(w.ISA, w.args, fmt.Sprint("column", column), 1, func(c channels) {
+			w.c = c
+			weight, largest := c.load(lower, 0), w.Zero()
+			w.eachPresent("weigh", first, column, len(sums), func(row int, pixel isa.Int) {
 				x := c.load(pixel, 0)
 				w.Apply(isa.And, x, x, w.Bits(magnitude))
-				w.Apply(isa.Accumulate, sums[i], x, weight)
-				if i == 0 {
-					largest = x
-				} else {
-					w.Apply(isa.Max, largest, largest, x)
-				}
-			}
+				w.Apply(isa.Accumulate, sums[row], x, weight)
+				w.Apply(isa.Max, largest, largest, x)
+			})
 			w.Apply(isa.Mul, largest, largest, c.operand(upper, 0))
 			w.Apply(isa.Max, peak, peak, largest)
 		})
-		for j := range w.side {
-			w.MoveAligned(triple(row, j), w.add(w.add(sums[j], sums[j+1]), sums[j+2]))
+		w.Add(first, w.args.At("columnStep"))
+		for row := range w.side {
+			w.MoveAligned(slot(column, row), w.total(func(tap int) isa.Operand { return sums[row+tap] }))
 		}
 	}
 	w.StoreFirst(w.args.At("peak"), w.Fold(isa.Max, peak))
-	for i := range w.side {
-		for j := range w.side {
-			sum := w.Load(triple(i, j))
-			w.Apply(isa.Add, sum, sum, triple(i+1, j))
-			w.Apply(isa.Add, sum, sum, triple(i+2, j))
-			w.StoreFirst(w.args.At("windows").Offset(4*(i*w.side+j)), w.Fold(isa.Add, sum))
+	for i := 0; i < w.side*w.side; i += 4 {
+		var four [4]vector
+		for j := range four {
+			four[j] = w.total(func(tap int) isa.Operand { return slot((i+j)/w.side+tap, (i+j)%w.side) })
 		}
+		w.Move(w.args.At("windows").Offset(4*i), w.foldFour(four))
 	}
 	w.Return()
+	return w.name("weigh") + w.Suffix
 }
 
-func (w *winograd) toPlanes(name string, from int, line func([]vector) []vector) {
-	w.transform(name, from, w.side+2, line, func(next func() isa.Int) passes {
+// total returns the sum of a term for each tap along one side of the window.
+func (w *winograd) total(term func(tap int) isa.Operand) vector {
+	sum := w.Load(term(0))
+	for tap := 1; tap < w.window; tap++ {
+		w.Apply(isa.Add, sum, sum, term(tap))
+	}
+	return sum
+}
+
+// foldFour returns a vector whose first four lanes are the sums of the lanes of each of v.
+func (w *winograd) foldFour(v [4]vector) vector {
+	merge := func(low, high isa.Op, a, b vector) vector {
+		x, y := w.Vec(), w.Vec()
+		w.Apply(low, x, a, b)
+		w.Apply(high, y, a, b)
+		return w.add(x, y)
+	}
+	sums := merge(isa.ZipLowPairs, isa.ZipHighPairs,
+		merge(isa.ZipLow, isa.ZipHigh, v[0], v[1]), merge(isa.ZipLow, isa.ZipHigh, v[2], v[3]))
+	for distance := 4; distance < w.Lanes; distance *= 2 {
+		sums = w.add(sums, w.Swap(sums, distance))
+	}
+	return sums
+}
+
+func (w *winograd) toPlanes(name string, from int, line func([]vector) []vector) string {
+	return w.transform(name, from, w.patch(), line, func(next func() isa.Int) passes {
+		first := w.corner()
 		return passes{
-			load: func(column, row int) vector { return w.c.load(w.pixel("pixels", row*from+column), 0) },
+			load: func(column int, values []vector) {
+				for row := range values {
+					values[row] = w.Zero()
+				}
+				w.eachPresent("load", first, column, from, func(row int, pixel isa.Int) {
+					w.Move(values[row], w.c.operand(pixel, 0))
+				})
+				w.Add(first, w.args.At("columnStep"))
+			},
 			store: func(_ int, values []vector) {
 				for _, v := range values {
 					w.c.store(next(), v)
@@ -146,19 +225,23 @@ func (w *winograd) toPlanes(name string, from int, line func([]vector) []vector)
 	})
 }
 
-// passes says how the first pass of a transform reads element j of line i, and how the second stores line i. The two
+func (w *winograd) begin(name string) {
+	w.args = w.file.Func(w.ISA, name, "patchArgs")
+	w.rowStep = w.args.Load("rowStep")
+}
+
+// passes says how the first pass of a transform reads line i, and how the second stores line i. The two
 // run across each other, and the one that touches planes runs along their rows.
 type passes struct {
-	load  func(i, j int) vector
-	store func(i int, values []vector)
+	load, store func(i int, values []vector)
 }
 
 // transform emits a function that applies line, which maps from values to to values, along both sides of a square.
 // access is given a function that returns the address of each plane in turn.
 func (w *winograd) transform(name string, from, to int, line func([]vector) []vector,
 	access func(next func() isa.Int) passes,
-) {
-	w.args = w.file.Func(w.ISA, fmt.Sprintf("%s%d", name, w.side), "patchArgs")
+) string {
+	w.begin(name)
 	slot := w.slots(from, to)
 	step := w.args.Load("planeStep")
 	eachChannel(w.ISA, w.args, "channel", 1, func(c channels) {
@@ -171,9 +254,7 @@ func (w *winograd) transform(name string, from, to int, line func([]vector) []ve
 		})
 		values := make([]vector, from)
 		for i := range from {
-			for j := range values {
-				values[j] = p.load(i, j)
-			}
+			p.load(i, values)
 			for j, v := range line(values) {
 				w.MoveAligned(slot(i, j), v)
 			}
@@ -186,6 +267,7 @@ func (w *winograd) transform(name string, from, to int, line func([]vector) []ve
 		}
 	})
 	w.Return()
+	return name + w.Suffix
 }
 
 // slots returns the places of the square between the passes: registers if it leaves enough for a line, else the stack.
@@ -199,9 +281,6 @@ func (w *winograd) slots(rows, cols int) func(i, j int) isa.Operand {
 	frame := w.Frame(rows * cols)
 	return func(i, j int) isa.Operand { return isa.Mem{Base: frame, Disp: (i*cols + j) * w.Bytes()} }
 }
-
-// pixel returns entry i of a table of pointers.
-func (w *winograd) pixel(table string, i int) isa.Int { return w.Copy(w.args.At(table).Offset(8 * i)) }
 
 func (w *winograd) add(x, y vector) vector {
 	out := w.Vec()

@@ -1,0 +1,189 @@
+package conv
+
+import (
+	"math"
+
+	"github.com/runnel-ml/runnel/internal/base/ints"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/gemm"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
+)
+
+// A Part gives some channels of a flat image that is never stored whole: Activation((Data-Mean)*Scale+Shift), with
+// each step rounded, and each optional.
+type Part struct {
+	Data            []float32 // from the first channel that is read
+	Stride          int       // between the pixels of Data
+	First, Channels int       // of the image
+
+	// A pixel of Data gives a block of Down by Across pixels of the image. They lie Spread apart in Data, in row-major
+	// order, so that a Spread of 0 repeats the pixel.
+	Down, Across, Spread int
+
+	Mean, Scale, Shift []float32 // one number for each channel
+	ScaleStep          int       // between the scales of the images of the batch
+	Activation         vec.Activation
+
+	// Add says that Data, as it is, is added to what an earlier part gave.
+	Add bool
+}
+
+// ForwardJoined is [Filter.Forward] on the image that parts make up.
+func (f *Filter) ForwardJoined(stop team.Stop, s *Shape, y []float32, parts []Part, e gemm.Epilogue[float32]) {
+	(&joined{Shape: *s, Epilogue: e, stop: stop, filter: *f, y: y, parts: parts}).forward()
+}
+
+// joined is a convolution that puts its image together, with the padding, a band of rows at a time, so that the band is
+// still in cache when it is read.
+type joined struct {
+	Shape
+	gemm.Epilogue[float32]
+	stop   team.Stop
+	filter Filter
+	y      []float32
+	parts  []Part
+	x      []float32 // the image, if there are no parts
+
+	rows, bands int       // of output in a band, and bands in an image
+	image       int       // the first that padded holds
+	padded      []float32 // whole images, where there are no bands
+}
+
+const (
+	bandCache     = 32 << 10  // elements of input in a band
+	cachedFilter  = 160 << 10 // elements of a filter that stays in cache from band to band
+	minBandPixels = 48
+)
+
+func (j *joined) forward() {
+	h, threads := &j.Height, team.Size()
+	unit, least := 1, ints.CeilDiv(minBandPixels, j.Width.Out)
+	if m := j.filter.method; m != methodDirect {
+		unit = m.side() * h.Dilation
+		least = ints.RoundUp(max(least*m.side()*m.side()/2, 8*h.Dilation), unit)
+	}
+	large := j.filter.method.filterLen(&j.Shape) > cachedFilter
+	if large {
+		least *= 4
+	}
+	if h.Out < least || j.Batch*(h.Out/least) < threads || j.Batch > 1 && h.Out < 2*least {
+		j.wholeImages()
+		return
+	}
+	bands := ints.CeilDiv(h.Out, max(least, bandCache/(h.Stride*j.rowSize())))
+	if j.Batch < 4*threads {
+		bands = ints.RoundUp(bands, threads)
+	}
+	j.rows = ints.RoundUp(ints.CeilDiv(h.Out, bands), unit)
+	j.bands = ints.CeilDiv(h.Out, j.rows)
+	bandLoop.Run(j.stop, j.Batch*j.bands, 1, *j)
+}
+
+// rowSize returns the number of elements in a row of the image with its padding.
+func (j *joined) rowSize() int { return j.Width.reach() * j.InChannels }
+
+// unpadded returns the shape of so many images and rows of output, for an input that includes its padding.
+func (j *joined) unpadded(images, rows int) Shape {
+	s := j.Shape
+	s.Batch, s.Height.Out = images, rows
+	s.Height.In, s.Height.Pad, s.Width.In, s.Width.Pad = s.Height.reach(), 0, s.Width.reach(), 0
+	return s
+}
+
+// apply computes the output from a row on, counted through the batch.
+func (j *joined) apply(s *Shape, x []float32, row int, serial bool) {
+	e, first := j.Epilogue, row*j.Width.Out*j.OutChannels
+	e.Residual = from(e.Residual, first)
+	j.filter.apply(j.stop, s, j.y[first:], x, e, serial)
+}
+
+var bandLoop = team.Loop[joined]{Body: func(j *joined, band, _ int) {
+	image, top := band/j.bands, band%j.bands*j.rows
+	s := j.unpadded(1, min(j.rows, j.Height.Out-top))
+	x, buffer := scratch.Get[float32](s.inSize())
+	defer buffer.Release()
+	for row := range s.Height.In {
+		j.gather(x[row*j.rowSize():], image, top*j.Height.Stride+row)
+	}
+	j.apply(&s, x, image*j.Height.Out+top, true)
+}}
+
+// wholeImages is for images too small to cut, or to repay reading the filter for each band.
+func (j *joined) wholeImages() {
+	chunk := max(1, imageCache/j.inSize(), 256/j.outPixels())
+	for ; j.image < j.Batch; j.image += chunk {
+		s := j.unpadded(min(chunk, j.Batch-j.image), j.Height.Out)
+		var buffer *scratch.Buffer
+		j.padded, buffer = scratch.Get[float32](s.Batch * s.inSize())
+		gatherLoop.Run(j.stop, s.Batch*s.Height.In, team.Grain(j.rowSize()), *j)
+		j.apply(&s, j.padded, j.image*j.Height.Out, false)
+		buffer.Release()
+	}
+}
+
+var gatherLoop = team.Loop[joined]{Body: func(j *joined, lo, hi int) {
+	for row, rows := lo, j.Height.reach(); row < hi; row++ {
+		j.gather(j.padded[row*j.rowSize():], j.image+row/rows, row%rows)
+	}
+}}
+
+// gather sets dst to a row of an image with its padding.
+func (j *joined) gather(dst []float32, image, row int) {
+	dst, row = dst[:j.rowSize()], row-j.Height.Pad
+	width := min(j.Width.In, j.Width.reach()-j.Width.Pad) // which the windows cover
+	if row < 0 || row >= j.Height.In || width <= 0 {
+		clear(dst)
+		return
+	}
+	left, right := j.Width.Pad*j.InChannels, (j.Width.Pad+width)*j.InChannels
+	clear(dst[:left])
+	clear(dst[right:])
+	if dst = dst[left:right]; j.parts == nil {
+		copy(dst, j.x[(image*j.Height.In+row)*j.Width.In*j.InChannels:])
+	}
+	for i := range j.parts {
+		j.parts[i].gather(&j.Shape, dst, image, row, width)
+	}
+}
+
+// gather sets the part's channels in the first so many pixels of a row.
+func (p *Part) gather(s *Shape, dst []float32, image, row, width int) {
+	n, inf := p.Channels, float32(math.Inf(1))
+	a := gatherArgs{xStep: 4 * p.Stride, yStep: 4 * p.Across * s.InChannels, channelBytes: 4 * n, lo: -inf, hi: inf}
+	steps := 0
+	if p.Mean != nil {
+		a.mean, steps = pointer(p.Mean[:n]), steps|gatherMean
+	}
+	if p.Scale != nil {
+		a.scale, steps = pointer(p.Scale[image*p.ScaleStep:][:n]), steps|gatherScale
+	}
+	if p.Shift != nil {
+		a.shift, steps = pointer(p.Shift[:n]), steps|gatherShift
+	}
+	if p.Add {
+		steps = gatherAdd
+	}
+	if p.Activation.Kind == vec.KindClamp {
+		a.lo, a.hi = p.Activation.Alpha, p.Activation.Beta
+	}
+	row, columns, first := image*s.Height.In+row, s.Width.In, 0
+	if a.pixels = width; p.Down*p.Across > 1 {
+		row, columns, first = row/p.Down, columns/p.Across, row%p.Down*p.Across*p.Spread
+	}
+	for i := range min(p.Across, width) {
+		if p.Across > 1 {
+			a.pixels = ints.CeilDiv(width-i, p.Across)
+		}
+		a.x = pointer(p.Data[row*columns*p.Stride+first+i*p.Spread:][:(a.pixels-1)*p.Stride+n])
+		a.y = pointer(dst[i*s.InChannels+p.First:][:(a.pixels-1)*p.Across*s.InChannels+n])
+		if n&(kernels.lanes-1) == 0 {
+			kernels.gathers[steps](scratch.OnStack(&a))
+		} else {
+			gatherPortable(&a, steps)
+		}
+	}
+	if p.Activation.Kind > vec.KindClamp {
+		p.Activation.ApplyRows(dst[p.First:], width, n, s.InChannels)
+	}
+}
