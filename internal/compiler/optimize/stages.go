@@ -95,9 +95,12 @@ func (o *optimizer) fuse() {
 // lower makes the changes that hide a graph's meaning from the other rules, and so waits until the shapes are as known
 // as they get.
 func (o *optimizer) lower() {
+	o.walk(o.on(Remap), fuse.HoistStrides)
 	o.Apply(&rewrite.Stage{Name: "blocks", Repeat: true, Rules: slices.Concat(
 		o.rules(Loops, loops.Lists), o.rules(Remap, fuse.Blocks), o.rules(Loops, loops.Splitting), o.rules(JIT, fuse.ChainLinks),
 	)})
+	convolves := func(n *graph.Node) bool { return n.Op == "_Conv" }
+	o.Apply(&rewrite.Stage{Name: "joins", Needs: convolves, Repeat: true, Rules: o.rules(Remap, fuse.Joins)})
 	o.walk(o.on(Remap), fuse.GroupSiblings)
 	if o.on(Memory) && o.settings.Recompute {
 		o.Graph.Walk(schedule.Recompute)

@@ -63,21 +63,22 @@ type patchArgs struct {
 	lo, hi   float32
 }
 
-// gatherArgs asks for y = clamp((x-mean)*scale+shift+y) on pixels > 0 pixels, with each step rounded. A kernel has
-// built in which of the steps it takes. All clamp.
+// gatherArgs asks for y = clamp((x-mean)*scale+shift)*share+y on pixels > 0 pixels, with each step rounded. A kernel has
+// built in which of the optional steps it takes.
 type gatherArgs struct {
 	x, y               unsafe.Pointer
 	xStep, yStep       int
 	pixels             int
 	channelBytes       int
 	mean, scale, shift unsafe.Pointer // one number for each channel
-	lo, hi             float32
+	lo, hi, share      float32
 }
 
-// The steps of a gather. One that adds y takes no other.
+// The optional steps of a gather.
 const (
 	gatherMean = 1 << iota
 	gatherScale
 	gatherShift
 	gatherAdd
+	gatherForms // counts their combinations
 )

@@ -14,7 +14,8 @@ import (
 // each step rounded, and each optional.
 type Part struct {
 	Data            []float32 // from the first channel that is read
-	Stride          int       // between the pixels of Data
+	Height, Width   int       // of the images of Data
+	Stride          int       // between their pixels
 	First, Channels int       // of the image
 
 	// A pixel of Data gives a block of Down by Across pixels of the image. They lie Spread apart in Data, in row-major
@@ -25,8 +26,9 @@ type Part struct {
 	ScaleStep          int       // between the scales of the images of the batch
 	Activation         vec.Activation
 
-	// Add says that Data, as it is, is added to what an earlier part gave.
-	Add bool
+	// These two go with no activation but a clamp.
+	Pool int  // a pixel of the image is the mean of a square of so many of Data's on a side, if that is not 1
+	Add  bool // the part is added to what an earlier one gave
 }
 
 // ForwardJoined is [Filter.Forward] on the image that parts make up.
@@ -150,7 +152,7 @@ func (j *joined) gather(dst []float32, image, row int) {
 // gather sets the part's channels in the first so many pixels of a row.
 func (p *Part) gather(s *Shape, dst []float32, image, row, width int) {
 	n, inf := p.Channels, float32(math.Inf(1))
-	a := gatherArgs{xStep: 4 * p.Stride, yStep: 4 * p.Across * s.InChannels, channelBytes: 4 * n, lo: -inf, hi: inf}
+	a := gatherArgs{xStep: 4 * p.Stride, yStep: 4 * p.Across * s.InChannels, channelBytes: 4 * n, lo: -inf, hi: inf, share: 1}
 	steps := 0
 	if p.Mean != nil {
 		a.mean, steps = pointer(p.Mean[:n]), steps|gatherMean
@@ -162,26 +164,35 @@ func (p *Part) gather(s *Shape, dst []float32, image, row, width int) {
 		a.shift, steps = pointer(p.Shift[:n]), steps|gatherShift
 	}
 	if p.Add {
-		steps = gatherAdd
+		steps |= gatherAdd
 	}
 	if p.Activation.Kind == vec.KindClamp {
 		a.lo, a.hi = p.Activation.Alpha, p.Activation.Beta
 	}
-	row, columns, first := image*s.Height.In+row, s.Width.In, 0
-	if a.pixels = width; p.Down*p.Across > 1 {
-		row, columns, first = row/p.Down, columns/p.Across, row%p.Down*p.Across*p.Spread
-	}
-	for i := range min(p.Across, width) {
-		if p.Across > 1 {
-			a.pixels = ints.CeilDiv(width-i, p.Across)
-		}
-		a.x = pointer(p.Data[row*columns*p.Stride+first+i*p.Spread:][:(a.pixels-1)*p.Stride+n])
-		a.y = pointer(dst[i*s.InChannels+p.First:][:(a.pixels-1)*p.Across*s.InChannels+n])
+	run := func(source, first int) {
+		a.x = pointer(p.Data[source:][:(a.pixels-1)*a.xStep/4+n])
+		a.y = pointer(dst[first:][:(a.pixels-1)*a.yStep/4+n])
 		if n&(kernels.lanes-1) == 0 {
 			kernels.gathers[steps](scratch.OnStack(&a))
 		} else {
 			gatherPortable(&a, steps)
 		}
+	}
+	start := func(row int) int { return (image*p.Height + row) * p.Width * p.Stride }
+	switch a.pixels = width; {
+	case p.Pool > 1:
+		a.xStep, a.share = p.Pool*a.xStep, 1/float32(p.Pool*p.Pool)
+		for i := range p.Pool * p.Pool {
+			run(start(row*p.Pool+i/p.Pool)+i%p.Pool*p.Stride, p.First)
+			steps |= gatherAdd
+		}
+	case p.Down*p.Across > 1:
+		for i := range min(p.Across, width) {
+			a.pixels = ints.CeilDiv(width-i, p.Across)
+			run(start(row/p.Down)+(row%p.Down*p.Across+i)*p.Spread, i*s.InChannels+p.First)
+		}
+	default:
+		run(start(row), p.First)
 	}
 	if p.Activation.Kind > vec.KindClamp {
 		p.Activation.ApplyRows(dst[p.First:], width, n, s.InChannels)

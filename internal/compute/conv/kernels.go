@@ -8,7 +8,7 @@ type kernelSet struct {
 	lanes        int                   // divides the number of channels in every call
 	spans        [8][2]func(*spanArgs) // by taps and stride-1; nil where there is none
 	winograd     [len(tilings)]transforms
-	gathers      [gatherAdd + 1]func(*gatherArgs) // by their steps
+	gathers      [gatherForms]func(*gatherArgs) // by their steps
 }
 
 // transforms are the Winograd transforms from input pixels, from the gradient of output pixels, and to output pixels,

@@ -126,6 +126,7 @@ func TestGathersStayInsideTheirOperands(t *testing.T) {
 					return &gatherArgs{
 						x: o.numbers(3*n + 2), xStep: 4 * (n + 1), y: o.numbers(3*n + 6), yStep: 4 * (n + 3), pixels: 3,
 						channelBytes: 4 * n, mean: o.numbers(n), scale: o.numbers(n), shift: o.numbers(n), lo: -4, hi: 5,
+						share: 0.25,
 					}
 				}
 				if !sameAsTwin(m, kernel, portableKernels().gathers[steps], args) {

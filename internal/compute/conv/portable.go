@@ -166,10 +166,10 @@ func gatherPortable(a *gatherArgs, steps int) {
 			if steps&gatherShift != 0 {
 				v += *float32At(a.shift, 4*c)
 			}
-			if steps&gatherAdd != 0 {
+			if v = float32(min(max(v, a.lo), a.hi) * a.share); steps&gatherAdd != 0 {
 				v += y[c]
 			}
-			y[c] = min(max(v, a.lo), a.hi)
+			y[c] = v
 		}
 	}
 }

@@ -83,6 +83,27 @@ func gather7AVX2(args *gatherArgs)
 func gather8AVX2(args *gatherArgs)
 
 //go:noescape
+func gather9AVX2(args *gatherArgs)
+
+//go:noescape
+func gather10AVX2(args *gatherArgs)
+
+//go:noescape
+func gather11AVX2(args *gatherArgs)
+
+//go:noescape
+func gather12AVX2(args *gatherArgs)
+
+//go:noescape
+func gather13AVX2(args *gatherArgs)
+
+//go:noescape
+func gather14AVX2(args *gatherArgs)
+
+//go:noescape
+func gather15AVX2(args *gatherArgs)
+
+//go:noescape
 func span1Stride1AVX512(args *spanArgs)
 
 //go:noescape
@@ -159,3 +180,24 @@ func gather7AVX512(args *gatherArgs)
 
 //go:noescape
 func gather8AVX512(args *gatherArgs)
+
+//go:noescape
+func gather9AVX512(args *gatherArgs)
+
+//go:noescape
+func gather10AVX512(args *gatherArgs)
+
+//go:noescape
+func gather11AVX512(args *gatherArgs)
+
+//go:noescape
+func gather12AVX512(args *gatherArgs)
+
+//go:noescape
+func gather13AVX512(args *gatherArgs)
+
+//go:noescape
+func gather14AVX512(args *gatherArgs)
+
+//go:noescape
+func gather15AVX512(args *gatherArgs)

@@ -6165,15 +6165,17 @@ TEXT ·gather0AVX2(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), BX
 	VBROADCASTSS 72(AX), Y0
 	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
 
 pixel:
 	XORQ SI, SI
 
 channel:
-	VMOVUPS (CX)(SI*1), Y2
-	VMAXPS  Y2, Y0, Y2
-	VMINPS  Y2, Y1, Y2
-	VMOVUPS Y2, (DX)(SI*1)
+	VMOVUPS (CX)(SI*1), Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VMOVUPS Y3, (DX)(SI*1)
 	ADDQ    $0x20, SI
 	CMPQ    SI, 40(AX)
 	JLT     channel
@@ -6194,16 +6196,18 @@ TEXT ·gather1AVX2(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), SI
 	VBROADCASTSS 72(AX), Y0
 	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
 
 pixel:
 	XORQ DI, DI
 
 channel:
-	VMOVUPS (DX)(DI*1), Y2
-	VSUBPS  (CX)(DI*1), Y2, Y2
-	VMAXPS  Y2, Y0, Y2
-	VMINPS  Y2, Y1, Y2
-	VMOVUPS Y2, (BX)(DI*1)
+	VMOVUPS (DX)(DI*1), Y3
+	VSUBPS  (CX)(DI*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VMOVUPS Y3, (BX)(DI*1)
 	ADDQ    $0x20, DI
 	CMPQ    DI, 40(AX)
 	JLT     channel
@@ -6224,16 +6228,18 @@ TEXT ·gather2AVX2(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), SI
 	VBROADCASTSS 72(AX), Y0
 	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
 
 pixel:
 	XORQ DI, DI
 
 channel:
-	VMOVUPS (DX)(DI*1), Y2
-	VMULPS  (CX)(DI*1), Y2, Y2
-	VMAXPS  Y2, Y0, Y2
-	VMINPS  Y2, Y1, Y2
-	VMOVUPS Y2, (BX)(DI*1)
+	VMOVUPS (DX)(DI*1), Y3
+	VMULPS  (CX)(DI*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VMOVUPS Y3, (BX)(DI*1)
 	ADDQ    $0x20, DI
 	CMPQ    DI, 40(AX)
 	JLT     channel
@@ -6255,17 +6261,19 @@ TEXT ·gather3AVX2(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), DI
 	VBROADCASTSS 72(AX), Y0
 	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
 
 pixel:
 	XORQ R8, R8
 
 channel:
-	VMOVUPS (BX)(R8*1), Y2
-	VSUBPS  (CX)(R8*1), Y2, Y2
-	VMULPS  (DX)(R8*1), Y2, Y2
-	VMAXPS  Y2, Y0, Y2
-	VMINPS  Y2, Y1, Y2
-	VMOVUPS Y2, (SI)(R8*1)
+	VMOVUPS (BX)(R8*1), Y3
+	VSUBPS  (CX)(R8*1), Y3, Y3
+	VMULPS  (DX)(R8*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VMOVUPS Y3, (SI)(R8*1)
 	ADDQ    $0x20, R8
 	CMPQ    R8, 40(AX)
 	JLT     channel
@@ -6286,16 +6294,18 @@ TEXT ·gather4AVX2(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), SI
 	VBROADCASTSS 72(AX), Y0
 	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
 
 pixel:
 	XORQ DI, DI
 
 channel:
-	VMOVUPS (DX)(DI*1), Y2
-	VADDPS  (CX)(DI*1), Y2, Y2
-	VMAXPS  Y2, Y0, Y2
-	VMINPS  Y2, Y1, Y2
-	VMOVUPS Y2, (BX)(DI*1)
+	VMOVUPS (DX)(DI*1), Y3
+	VADDPS  (CX)(DI*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VMOVUPS Y3, (BX)(DI*1)
 	ADDQ    $0x20, DI
 	CMPQ    DI, 40(AX)
 	JLT     channel
@@ -6317,17 +6327,19 @@ TEXT ·gather5AVX2(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), DI
 	VBROADCASTSS 72(AX), Y0
 	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
 
 pixel:
 	XORQ R8, R8
 
 channel:
-	VMOVUPS (BX)(R8*1), Y2
-	VSUBPS  (CX)(R8*1), Y2, Y2
-	VADDPS  (DX)(R8*1), Y2, Y2
-	VMAXPS  Y2, Y0, Y2
-	VMINPS  Y2, Y1, Y2
-	VMOVUPS Y2, (SI)(R8*1)
+	VMOVUPS (BX)(R8*1), Y3
+	VSUBPS  (CX)(R8*1), Y3, Y3
+	VADDPS  (DX)(R8*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VMOVUPS Y3, (SI)(R8*1)
 	ADDQ    $0x20, R8
 	CMPQ    R8, 40(AX)
 	JLT     channel
@@ -6349,17 +6361,19 @@ TEXT ·gather6AVX2(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), DI
 	VBROADCASTSS 72(AX), Y0
 	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
 
 pixel:
 	XORQ R8, R8
 
 channel:
-	VMOVUPS (BX)(R8*1), Y2
-	VMULPS  (CX)(R8*1), Y2, Y2
-	VADDPS  (DX)(R8*1), Y2, Y2
-	VMAXPS  Y2, Y0, Y2
-	VMINPS  Y2, Y1, Y2
-	VMOVUPS Y2, (SI)(R8*1)
+	VMOVUPS (BX)(R8*1), Y3
+	VMULPS  (CX)(R8*1), Y3, Y3
+	VADDPS  (DX)(R8*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VMOVUPS Y3, (SI)(R8*1)
 	ADDQ    $0x20, R8
 	CMPQ    R8, 40(AX)
 	JLT     channel
@@ -6382,18 +6396,20 @@ TEXT ·gather7AVX2(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), R8
 	VBROADCASTSS 72(AX), Y0
 	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
 
 pixel:
 	XORQ R9, R9
 
 channel:
-	VMOVUPS (SI)(R9*1), Y2
-	VSUBPS  (CX)(R9*1), Y2, Y2
-	VMULPS  (DX)(R9*1), Y2, Y2
-	VADDPS  (BX)(R9*1), Y2, Y2
-	VMAXPS  Y2, Y0, Y2
-	VMINPS  Y2, Y1, Y2
-	VMOVUPS Y2, (DI)(R9*1)
+	VMOVUPS (SI)(R9*1), Y3
+	VSUBPS  (CX)(R9*1), Y3, Y3
+	VMULPS  (DX)(R9*1), Y3, Y3
+	VADDPS  (BX)(R9*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VMOVUPS Y3, (DI)(R9*1)
 	ADDQ    $0x20, R9
 	CMPQ    R9, 40(AX)
 	JLT     channel
@@ -6413,22 +6429,265 @@ TEXT ·gather8AVX2(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), BX
 	VBROADCASTSS 72(AX), Y0
 	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
 
 pixel:
 	XORQ SI, SI
 
 channel:
-	VMOVUPS (CX)(SI*1), Y2
-	VADDPS  (DX)(SI*1), Y2, Y2
-	VMAXPS  Y2, Y0, Y2
-	VMINPS  Y2, Y1, Y2
-	VMOVUPS Y2, (DX)(SI*1)
+	VMOVUPS (CX)(SI*1), Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VADDPS  (DX)(SI*1), Y3, Y3
+	VMOVUPS Y3, (DX)(SI*1)
 	ADDQ    $0x20, SI
 	CMPQ    SI, 40(AX)
 	JLT     channel
 	ADDQ    16(AX), CX
 	ADDQ    24(AX), DX
 	DECQ    BX
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather9AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather9AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         32(AX), SI
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
+
+pixel:
+	XORQ DI, DI
+
+channel:
+	VMOVUPS (DX)(DI*1), Y3
+	VSUBPS  (CX)(DI*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VADDPS  (BX)(DI*1), Y3, Y3
+	VMOVUPS Y3, (BX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), DX
+	ADDQ    24(AX), BX
+	DECQ    SI
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather10AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather10AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         56(AX), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         32(AX), SI
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
+
+pixel:
+	XORQ DI, DI
+
+channel:
+	VMOVUPS (DX)(DI*1), Y3
+	VMULPS  (CX)(DI*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VADDPS  (BX)(DI*1), Y3, Y3
+	VMOVUPS Y3, (BX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), DX
+	ADDQ    24(AX), BX
+	DECQ    SI
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather11AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather11AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         56(AX), DX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
+
+pixel:
+	XORQ R8, R8
+
+channel:
+	VMOVUPS (BX)(R8*1), Y3
+	VSUBPS  (CX)(R8*1), Y3, Y3
+	VMULPS  (DX)(R8*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VADDPS  (SI)(R8*1), Y3, Y3
+	VMOVUPS Y3, (SI)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), BX
+	ADDQ    24(AX), SI
+	DECQ    DI
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather12AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather12AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         64(AX), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         32(AX), SI
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
+
+pixel:
+	XORQ DI, DI
+
+channel:
+	VMOVUPS (DX)(DI*1), Y3
+	VADDPS  (CX)(DI*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VADDPS  (BX)(DI*1), Y3, Y3
+	VMOVUPS Y3, (BX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), DX
+	ADDQ    24(AX), BX
+	DECQ    SI
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather13AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather13AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         64(AX), DX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
+
+pixel:
+	XORQ R8, R8
+
+channel:
+	VMOVUPS (BX)(R8*1), Y3
+	VSUBPS  (CX)(R8*1), Y3, Y3
+	VADDPS  (DX)(R8*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VADDPS  (SI)(R8*1), Y3, Y3
+	VMOVUPS Y3, (SI)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), BX
+	ADDQ    24(AX), SI
+	DECQ    DI
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather14AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather14AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         56(AX), CX
+	MOVQ         64(AX), DX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
+
+pixel:
+	XORQ R8, R8
+
+channel:
+	VMOVUPS (BX)(R8*1), Y3
+	VMULPS  (CX)(R8*1), Y3, Y3
+	VADDPS  (DX)(R8*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VADDPS  (SI)(R8*1), Y3, Y3
+	VMOVUPS Y3, (SI)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), BX
+	ADDQ    24(AX), SI
+	DECQ    DI
+	JNE     pixel
+	VZEROUPPER
+	RET
+
+// func gather15AVX2(args *gatherArgs)
+// Requires: AVX
+TEXT ·gather15AVX2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         56(AX), DX
+	MOVQ         64(AX), BX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         32(AX), R8
+	VBROADCASTSS 72(AX), Y0
+	VBROADCASTSS 76(AX), Y1
+	VBROADCASTSS 80(AX), Y2
+
+pixel:
+	XORQ R9, R9
+
+channel:
+	VMOVUPS (SI)(R9*1), Y3
+	VSUBPS  (CX)(R9*1), Y3, Y3
+	VMULPS  (DX)(R9*1), Y3, Y3
+	VADDPS  (BX)(R9*1), Y3, Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMULPS  Y2, Y3, Y3
+	VADDPS  (DI)(R9*1), Y3, Y3
+	VMOVUPS Y3, (DI)(R9*1)
+	ADDQ    $0x20, R9
+	CMPQ    R9, 40(AX)
+	JLT     channel
+	ADDQ    16(AX), SI
+	ADDQ    24(AX), DI
+	DECQ    R8
 	JNE     pixel
 	VZEROUPPER
 	RET
@@ -18167,16 +18426,18 @@ TEXT ·gather0AVX512(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), BX
 	VBROADCASTSS 72(AX), Z0
 	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
 
 pixel:
 	XORQ SI, SI
 	JMP  channelTest
 
 channel:
-	VMOVUPS (CX)(SI*1), Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (DX)(SI*1)
+	VMOVUPS (CX)(SI*1), Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VMOVUPS Z3, (DX)(SI*1)
 	ADDQ    $0x40, SI
 
 channelTest:
@@ -18189,10 +18450,11 @@ channelTest:
 	MOVL      $-1, R8
 	BZHIL     DI, R8, R8
 	KMOVW     R8, K1
-	VMOVUPS.Z (CX)(SI*1), K1, Z2
-	VMAXPS    Z2, Z0, Z2
-	VMINPS    Z2, Z1, Z2
-	VMOVUPS   Z2, K1, (DX)(SI*1)
+	VMOVUPS.Z (CX)(SI*1), K1, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS   Z3, K1, (DX)(SI*1)
 
 channelDone:
 	ADDQ 16(AX), CX
@@ -18212,17 +18474,19 @@ TEXT ·gather1AVX512(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), SI
 	VBROADCASTSS 72(AX), Z0
 	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
 
 pixel:
 	XORQ DI, DI
 	JMP  channelTest
 
 channel:
-	VMOVUPS (DX)(DI*1), Z2
-	VSUBPS  (CX)(DI*1), Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (BX)(DI*1)
+	VMOVUPS (DX)(DI*1), Z3
+	VSUBPS  (CX)(DI*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VMOVUPS Z3, (BX)(DI*1)
 	ADDQ    $0x40, DI
 
 channelTest:
@@ -18235,12 +18499,13 @@ channelTest:
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
 	KMOVW     R9, K1
-	VMOVUPS.Z (DX)(DI*1), K1, Z2
-	VMOVUPS.Z (CX)(DI*1), K1, Z3
-	VSUBPS    Z3, Z2, Z2
-	VMAXPS    Z2, Z0, Z2
-	VMINPS    Z2, Z1, Z2
-	VMOVUPS   Z2, K1, (BX)(DI*1)
+	VMOVUPS.Z (DX)(DI*1), K1, Z3
+	VMOVUPS.Z (CX)(DI*1), K1, Z4
+	VSUBPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS   Z3, K1, (BX)(DI*1)
 
 channelDone:
 	ADDQ 16(AX), DX
@@ -18260,17 +18525,19 @@ TEXT ·gather2AVX512(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), SI
 	VBROADCASTSS 72(AX), Z0
 	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
 
 pixel:
 	XORQ DI, DI
 	JMP  channelTest
 
 channel:
-	VMOVUPS (DX)(DI*1), Z2
-	VMULPS  (CX)(DI*1), Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (BX)(DI*1)
+	VMOVUPS (DX)(DI*1), Z3
+	VMULPS  (CX)(DI*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VMOVUPS Z3, (BX)(DI*1)
 	ADDQ    $0x40, DI
 
 channelTest:
@@ -18283,12 +18550,13 @@ channelTest:
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
 	KMOVW     R9, K1
-	VMOVUPS.Z (DX)(DI*1), K1, Z2
-	VMOVUPS.Z (CX)(DI*1), K1, Z3
-	VMULPS    Z3, Z2, Z2
-	VMAXPS    Z2, Z0, Z2
-	VMINPS    Z2, Z1, Z2
-	VMOVUPS   Z2, K1, (BX)(DI*1)
+	VMOVUPS.Z (DX)(DI*1), K1, Z3
+	VMOVUPS.Z (CX)(DI*1), K1, Z4
+	VMULPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS   Z3, K1, (BX)(DI*1)
 
 channelDone:
 	ADDQ 16(AX), DX
@@ -18309,18 +18577,20 @@ TEXT ·gather3AVX512(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), DI
 	VBROADCASTSS 72(AX), Z0
 	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
 
 pixel:
 	XORQ R8, R8
 	JMP  channelTest
 
 channel:
-	VMOVUPS (BX)(R8*1), Z2
-	VSUBPS  (CX)(R8*1), Z2, Z2
-	VMULPS  (DX)(R8*1), Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (SI)(R8*1)
+	VMOVUPS (BX)(R8*1), Z3
+	VSUBPS  (CX)(R8*1), Z3, Z3
+	VMULPS  (DX)(R8*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VMOVUPS Z3, (SI)(R8*1)
 	ADDQ    $0x40, R8
 
 channelTest:
@@ -18333,14 +18603,15 @@ channelTest:
 	MOVL      $-1, R10
 	BZHIL     R9, R10, R10
 	KMOVW     R10, K1
-	VMOVUPS.Z (BX)(R8*1), K1, Z2
-	VMOVUPS.Z (CX)(R8*1), K1, Z3
-	VSUBPS    Z3, Z2, Z2
-	VMOVUPS.Z (DX)(R8*1), K1, Z3
-	VMULPS    Z3, Z2, Z2
-	VMAXPS    Z2, Z0, Z2
-	VMINPS    Z2, Z1, Z2
-	VMOVUPS   Z2, K1, (SI)(R8*1)
+	VMOVUPS.Z (BX)(R8*1), K1, Z3
+	VMOVUPS.Z (CX)(R8*1), K1, Z4
+	VSUBPS    Z4, Z3, Z3
+	VMOVUPS.Z (DX)(R8*1), K1, Z4
+	VMULPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS   Z3, K1, (SI)(R8*1)
 
 channelDone:
 	ADDQ 16(AX), BX
@@ -18360,17 +18631,19 @@ TEXT ·gather4AVX512(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), SI
 	VBROADCASTSS 72(AX), Z0
 	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
 
 pixel:
 	XORQ DI, DI
 	JMP  channelTest
 
 channel:
-	VMOVUPS (DX)(DI*1), Z2
-	VADDPS  (CX)(DI*1), Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (BX)(DI*1)
+	VMOVUPS (DX)(DI*1), Z3
+	VADDPS  (CX)(DI*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VMOVUPS Z3, (BX)(DI*1)
 	ADDQ    $0x40, DI
 
 channelTest:
@@ -18383,12 +18656,13 @@ channelTest:
 	MOVL      $-1, R9
 	BZHIL     R8, R9, R9
 	KMOVW     R9, K1
-	VMOVUPS.Z (DX)(DI*1), K1, Z2
-	VMOVUPS.Z (CX)(DI*1), K1, Z3
-	VADDPS    Z3, Z2, Z2
-	VMAXPS    Z2, Z0, Z2
-	VMINPS    Z2, Z1, Z2
-	VMOVUPS   Z2, K1, (BX)(DI*1)
+	VMOVUPS.Z (DX)(DI*1), K1, Z3
+	VMOVUPS.Z (CX)(DI*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS   Z3, K1, (BX)(DI*1)
 
 channelDone:
 	ADDQ 16(AX), DX
@@ -18409,18 +18683,20 @@ TEXT ·gather5AVX512(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), DI
 	VBROADCASTSS 72(AX), Z0
 	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
 
 pixel:
 	XORQ R8, R8
 	JMP  channelTest
 
 channel:
-	VMOVUPS (BX)(R8*1), Z2
-	VSUBPS  (CX)(R8*1), Z2, Z2
-	VADDPS  (DX)(R8*1), Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (SI)(R8*1)
+	VMOVUPS (BX)(R8*1), Z3
+	VSUBPS  (CX)(R8*1), Z3, Z3
+	VADDPS  (DX)(R8*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VMOVUPS Z3, (SI)(R8*1)
 	ADDQ    $0x40, R8
 
 channelTest:
@@ -18433,14 +18709,15 @@ channelTest:
 	MOVL      $-1, R10
 	BZHIL     R9, R10, R10
 	KMOVW     R10, K1
-	VMOVUPS.Z (BX)(R8*1), K1, Z2
-	VMOVUPS.Z (CX)(R8*1), K1, Z3
-	VSUBPS    Z3, Z2, Z2
-	VMOVUPS.Z (DX)(R8*1), K1, Z3
-	VADDPS    Z3, Z2, Z2
-	VMAXPS    Z2, Z0, Z2
-	VMINPS    Z2, Z1, Z2
-	VMOVUPS   Z2, K1, (SI)(R8*1)
+	VMOVUPS.Z (BX)(R8*1), K1, Z3
+	VMOVUPS.Z (CX)(R8*1), K1, Z4
+	VSUBPS    Z4, Z3, Z3
+	VMOVUPS.Z (DX)(R8*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS   Z3, K1, (SI)(R8*1)
 
 channelDone:
 	ADDQ 16(AX), BX
@@ -18461,18 +18738,20 @@ TEXT ·gather6AVX512(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), DI
 	VBROADCASTSS 72(AX), Z0
 	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
 
 pixel:
 	XORQ R8, R8
 	JMP  channelTest
 
 channel:
-	VMOVUPS (BX)(R8*1), Z2
-	VMULPS  (CX)(R8*1), Z2, Z2
-	VADDPS  (DX)(R8*1), Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (SI)(R8*1)
+	VMOVUPS (BX)(R8*1), Z3
+	VMULPS  (CX)(R8*1), Z3, Z3
+	VADDPS  (DX)(R8*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VMOVUPS Z3, (SI)(R8*1)
 	ADDQ    $0x40, R8
 
 channelTest:
@@ -18485,14 +18764,15 @@ channelTest:
 	MOVL      $-1, R10
 	BZHIL     R9, R10, R10
 	KMOVW     R10, K1
-	VMOVUPS.Z (BX)(R8*1), K1, Z2
-	VMOVUPS.Z (CX)(R8*1), K1, Z3
-	VMULPS    Z3, Z2, Z2
-	VMOVUPS.Z (DX)(R8*1), K1, Z3
-	VADDPS    Z3, Z2, Z2
-	VMAXPS    Z2, Z0, Z2
-	VMINPS    Z2, Z1, Z2
-	VMOVUPS   Z2, K1, (SI)(R8*1)
+	VMOVUPS.Z (BX)(R8*1), K1, Z3
+	VMOVUPS.Z (CX)(R8*1), K1, Z4
+	VMULPS    Z4, Z3, Z3
+	VMOVUPS.Z (DX)(R8*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS   Z3, K1, (SI)(R8*1)
 
 channelDone:
 	ADDQ 16(AX), BX
@@ -18514,19 +18794,21 @@ TEXT ·gather7AVX512(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), R8
 	VBROADCASTSS 72(AX), Z0
 	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
 
 pixel:
 	XORQ R9, R9
 	JMP  channelTest
 
 channel:
-	VMOVUPS (SI)(R9*1), Z2
-	VSUBPS  (CX)(R9*1), Z2, Z2
-	VMULPS  (DX)(R9*1), Z2, Z2
-	VADDPS  (BX)(R9*1), Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (DI)(R9*1)
+	VMOVUPS (SI)(R9*1), Z3
+	VSUBPS  (CX)(R9*1), Z3, Z3
+	VMULPS  (DX)(R9*1), Z3, Z3
+	VADDPS  (BX)(R9*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VMOVUPS Z3, (DI)(R9*1)
 	ADDQ    $0x40, R9
 
 channelTest:
@@ -18539,16 +18821,17 @@ channelTest:
 	MOVL      $-1, R11
 	BZHIL     R10, R11, R11
 	KMOVW     R11, K1
-	VMOVUPS.Z (SI)(R9*1), K1, Z2
-	VMOVUPS.Z (CX)(R9*1), K1, Z3
-	VSUBPS    Z3, Z2, Z2
-	VMOVUPS.Z (DX)(R9*1), K1, Z3
-	VMULPS    Z3, Z2, Z2
-	VMOVUPS.Z (BX)(R9*1), K1, Z3
-	VADDPS    Z3, Z2, Z2
-	VMAXPS    Z2, Z0, Z2
-	VMINPS    Z2, Z1, Z2
-	VMOVUPS   Z2, K1, (DI)(R9*1)
+	VMOVUPS.Z (SI)(R9*1), K1, Z3
+	VMOVUPS.Z (CX)(R9*1), K1, Z4
+	VSUBPS    Z4, Z3, Z3
+	VMOVUPS.Z (DX)(R9*1), K1, Z4
+	VMULPS    Z4, Z3, Z3
+	VMOVUPS.Z (BX)(R9*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS   Z3, K1, (DI)(R9*1)
 
 channelDone:
 	ADDQ 16(AX), SI
@@ -18567,17 +18850,19 @@ TEXT ·gather8AVX512(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), BX
 	VBROADCASTSS 72(AX), Z0
 	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
 
 pixel:
 	XORQ SI, SI
 	JMP  channelTest
 
 channel:
-	VMOVUPS (CX)(SI*1), Z2
-	VADDPS  (DX)(SI*1), Z2, Z2
-	VMAXPS  Z2, Z0, Z2
-	VMINPS  Z2, Z1, Z2
-	VMOVUPS Z2, (DX)(SI*1)
+	VMOVUPS (CX)(SI*1), Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (DX)(SI*1), Z3, Z3
+	VMOVUPS Z3, (DX)(SI*1)
 	ADDQ    $0x40, SI
 
 channelTest:
@@ -18590,17 +18875,416 @@ channelTest:
 	MOVL      $-1, R8
 	BZHIL     DI, R8, R8
 	KMOVW     R8, K1
-	VMOVUPS.Z (CX)(SI*1), K1, Z2
-	VMOVUPS.Z (DX)(SI*1), K1, Z3
-	VADDPS    Z3, Z2, Z2
-	VMAXPS    Z2, Z0, Z2
-	VMINPS    Z2, Z1, Z2
-	VMOVUPS   Z2, K1, (DX)(SI*1)
+	VMOVUPS.Z (CX)(SI*1), K1, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS.Z (DX)(SI*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMOVUPS   Z3, K1, (DX)(SI*1)
 
 channelDone:
 	ADDQ 16(AX), CX
 	ADDQ 24(AX), DX
 	DECQ BX
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather9AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather9AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         32(AX), SI
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
+
+pixel:
+	XORQ DI, DI
+	JMP  channelTest
+
+channel:
+	VMOVUPS (DX)(DI*1), Z3
+	VSUBPS  (CX)(DI*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (BX)(DI*1), Z3, Z3
+	VMOVUPS Z3, (BX)(DI*1)
+	ADDQ    $0x40, DI
+
+channelTest:
+	MOVQ      40(AX), R8
+	SUBQ      DI, R8
+	JEQ       channelDone
+	CMPQ      R8, $0x40
+	JGE       channel
+	SHRQ      $0x02, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*1), K1, Z3
+	VMOVUPS.Z (CX)(DI*1), K1, Z4
+	VSUBPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS.Z (BX)(DI*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMOVUPS   Z3, K1, (BX)(DI*1)
+
+channelDone:
+	ADDQ 16(AX), DX
+	ADDQ 24(AX), BX
+	DECQ SI
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather10AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather10AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         56(AX), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         32(AX), SI
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
+
+pixel:
+	XORQ DI, DI
+	JMP  channelTest
+
+channel:
+	VMOVUPS (DX)(DI*1), Z3
+	VMULPS  (CX)(DI*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (BX)(DI*1), Z3, Z3
+	VMOVUPS Z3, (BX)(DI*1)
+	ADDQ    $0x40, DI
+
+channelTest:
+	MOVQ      40(AX), R8
+	SUBQ      DI, R8
+	JEQ       channelDone
+	CMPQ      R8, $0x40
+	JGE       channel
+	SHRQ      $0x02, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*1), K1, Z3
+	VMOVUPS.Z (CX)(DI*1), K1, Z4
+	VMULPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS.Z (BX)(DI*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMOVUPS   Z3, K1, (BX)(DI*1)
+
+channelDone:
+	ADDQ 16(AX), DX
+	ADDQ 24(AX), BX
+	DECQ SI
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather11AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather11AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         56(AX), DX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
+
+pixel:
+	XORQ R8, R8
+	JMP  channelTest
+
+channel:
+	VMOVUPS (BX)(R8*1), Z3
+	VSUBPS  (CX)(R8*1), Z3, Z3
+	VMULPS  (DX)(R8*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (SI)(R8*1), Z3, Z3
+	VMOVUPS Z3, (SI)(R8*1)
+	ADDQ    $0x40, R8
+
+channelTest:
+	MOVQ      40(AX), R9
+	SUBQ      R8, R9
+	JEQ       channelDone
+	CMPQ      R9, $0x40
+	JGE       channel
+	SHRQ      $0x02, R9
+	MOVL      $-1, R10
+	BZHIL     R9, R10, R10
+	KMOVW     R10, K1
+	VMOVUPS.Z (BX)(R8*1), K1, Z3
+	VMOVUPS.Z (CX)(R8*1), K1, Z4
+	VSUBPS    Z4, Z3, Z3
+	VMOVUPS.Z (DX)(R8*1), K1, Z4
+	VMULPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS.Z (SI)(R8*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMOVUPS   Z3, K1, (SI)(R8*1)
+
+channelDone:
+	ADDQ 16(AX), BX
+	ADDQ 24(AX), SI
+	DECQ DI
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather12AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather12AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         64(AX), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         32(AX), SI
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
+
+pixel:
+	XORQ DI, DI
+	JMP  channelTest
+
+channel:
+	VMOVUPS (DX)(DI*1), Z3
+	VADDPS  (CX)(DI*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (BX)(DI*1), Z3, Z3
+	VMOVUPS Z3, (BX)(DI*1)
+	ADDQ    $0x40, DI
+
+channelTest:
+	MOVQ      40(AX), R8
+	SUBQ      DI, R8
+	JEQ       channelDone
+	CMPQ      R8, $0x40
+	JGE       channel
+	SHRQ      $0x02, R8
+	MOVL      $-1, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DX)(DI*1), K1, Z3
+	VMOVUPS.Z (CX)(DI*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS.Z (BX)(DI*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMOVUPS   Z3, K1, (BX)(DI*1)
+
+channelDone:
+	ADDQ 16(AX), DX
+	ADDQ 24(AX), BX
+	DECQ SI
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather13AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather13AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         64(AX), DX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
+
+pixel:
+	XORQ R8, R8
+	JMP  channelTest
+
+channel:
+	VMOVUPS (BX)(R8*1), Z3
+	VSUBPS  (CX)(R8*1), Z3, Z3
+	VADDPS  (DX)(R8*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (SI)(R8*1), Z3, Z3
+	VMOVUPS Z3, (SI)(R8*1)
+	ADDQ    $0x40, R8
+
+channelTest:
+	MOVQ      40(AX), R9
+	SUBQ      R8, R9
+	JEQ       channelDone
+	CMPQ      R9, $0x40
+	JGE       channel
+	SHRQ      $0x02, R9
+	MOVL      $-1, R10
+	BZHIL     R9, R10, R10
+	KMOVW     R10, K1
+	VMOVUPS.Z (BX)(R8*1), K1, Z3
+	VMOVUPS.Z (CX)(R8*1), K1, Z4
+	VSUBPS    Z4, Z3, Z3
+	VMOVUPS.Z (DX)(R8*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS.Z (SI)(R8*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMOVUPS   Z3, K1, (SI)(R8*1)
+
+channelDone:
+	ADDQ 16(AX), BX
+	ADDQ 24(AX), SI
+	DECQ DI
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather14AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather14AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         56(AX), CX
+	MOVQ         64(AX), DX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         32(AX), DI
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
+
+pixel:
+	XORQ R8, R8
+	JMP  channelTest
+
+channel:
+	VMOVUPS (BX)(R8*1), Z3
+	VMULPS  (CX)(R8*1), Z3, Z3
+	VADDPS  (DX)(R8*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (SI)(R8*1), Z3, Z3
+	VMOVUPS Z3, (SI)(R8*1)
+	ADDQ    $0x40, R8
+
+channelTest:
+	MOVQ      40(AX), R9
+	SUBQ      R8, R9
+	JEQ       channelDone
+	CMPQ      R9, $0x40
+	JGE       channel
+	SHRQ      $0x02, R9
+	MOVL      $-1, R10
+	BZHIL     R9, R10, R10
+	KMOVW     R10, K1
+	VMOVUPS.Z (BX)(R8*1), K1, Z3
+	VMOVUPS.Z (CX)(R8*1), K1, Z4
+	VMULPS    Z4, Z3, Z3
+	VMOVUPS.Z (DX)(R8*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS.Z (SI)(R8*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMOVUPS   Z3, K1, (SI)(R8*1)
+
+channelDone:
+	ADDQ 16(AX), BX
+	ADDQ 24(AX), SI
+	DECQ DI
+	JNE  pixel
+	VZEROUPPER
+	RET
+
+// func gather15AVX512(args *gatherArgs)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·gather15AVX512(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         48(AX), CX
+	MOVQ         56(AX), DX
+	MOVQ         64(AX), BX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         32(AX), R8
+	VBROADCASTSS 72(AX), Z0
+	VBROADCASTSS 76(AX), Z1
+	VBROADCASTSS 80(AX), Z2
+
+pixel:
+	XORQ R9, R9
+	JMP  channelTest
+
+channel:
+	VMOVUPS (SI)(R9*1), Z3
+	VSUBPS  (CX)(R9*1), Z3, Z3
+	VMULPS  (DX)(R9*1), Z3, Z3
+	VADDPS  (BX)(R9*1), Z3, Z3
+	VMAXPS  Z3, Z0, Z3
+	VMINPS  Z3, Z1, Z3
+	VMULPS  Z2, Z3, Z3
+	VADDPS  (DI)(R9*1), Z3, Z3
+	VMOVUPS Z3, (DI)(R9*1)
+	ADDQ    $0x40, R9
+
+channelTest:
+	MOVQ      40(AX), R10
+	SUBQ      R9, R10
+	JEQ       channelDone
+	CMPQ      R10, $0x40
+	JGE       channel
+	SHRQ      $0x02, R10
+	MOVL      $-1, R11
+	BZHIL     R10, R11, R11
+	KMOVW     R11, K1
+	VMOVUPS.Z (SI)(R9*1), K1, Z3
+	VMOVUPS.Z (CX)(R9*1), K1, Z4
+	VSUBPS    Z4, Z3, Z3
+	VMOVUPS.Z (DX)(R9*1), K1, Z4
+	VMULPS    Z4, Z3, Z3
+	VMOVUPS.Z (BX)(R9*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMAXPS    Z3, Z0, Z3
+	VMINPS    Z3, Z1, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS.Z (DI)(R9*1), K1, Z4
+	VADDPS    Z4, Z3, Z3
+	VMOVUPS   Z3, K1, (DI)(R9*1)
+
+channelDone:
+	ADDQ 16(AX), SI
+	ADDQ 24(AX), DI
+	DECQ R8
 	JNE  pixel
 	VZEROUPPER
 	RET

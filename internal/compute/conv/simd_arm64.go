@@ -81,3 +81,24 @@ func gather7NEON(args *gatherArgs)
 
 //go:noescape
 func gather8NEON(args *gatherArgs)
+
+//go:noescape
+func gather9NEON(args *gatherArgs)
+
+//go:noescape
+func gather10NEON(args *gatherArgs)
+
+//go:noescape
+func gather11NEON(args *gatherArgs)
+
+//go:noescape
+func gather12NEON(args *gatherArgs)
+
+//go:noescape
+func gather13NEON(args *gatherArgs)
+
+//go:noescape
+func gather14NEON(args *gatherArgs)
+
+//go:noescape
+func gather15NEON(args *gatherArgs)

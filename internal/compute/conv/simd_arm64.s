@@ -6475,19 +6475,23 @@ TEXT ·gather0NEON(SB), NOSPLIT, $0-8
 	VLD1R (R4), [V0.S4]
 	ADD $76, R0, R4
 	VLD1R (R4), [V1.S4]
+	ADD $80, R0, R4
+	VLD1R (R4), [V2.S4]
 
 pixel:
 	MOVD ZR, R4
 
 channel:
 	ADD R4<<0, R1, R5
-	FLDPQ (R5), (F2, F3)
-	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
-	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	FLDPQ (R5), (F3, F4)
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
 	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
 	ADD R4<<0, R2, R5
-	FSTPQ (F2, F3), (R5)
+	FSTPQ (F3, F4), (R5)
 	ADD $32, R4
 	MOVD 40(R0), R5
 	CMP R5, R4
@@ -6510,24 +6514,28 @@ TEXT ·gather1NEON(SB), NOSPLIT, $0-8
 	VLD1R (R5), [V0.S4]
 	ADD $76, R0, R5
 	VLD1R (R5), [V1.S4]
+	ADD $80, R0, R5
+	VLD1R (R5), [V2.S4]
 
 pixel:
 	MOVD ZR, R5
 
 channel:
 	ADD R5<<0, R2, R6
-	FLDPQ (R6), (F2, F3)
-	WORD $0x3ce56824 // ldr q4, [x1,x5]
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
-	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
-	ADD R5<<0, R1, R6
-	FMOVQ 16(R6), F4
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	FLDPQ (R6), (F3, F4)
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
 	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	ADD R5<<0, R1, R6
+	FMOVQ 16(R6), F5
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
 	ADD R5<<0, R3, R6
-	FSTPQ (F2, F3), (R6)
+	FSTPQ (F3, F4), (R6)
 	ADD $32, R5
 	MOVD 40(R0), R6
 	CMP R6, R5
@@ -6550,24 +6558,28 @@ TEXT ·gather2NEON(SB), NOSPLIT, $0-8
 	VLD1R (R5), [V0.S4]
 	ADD $76, R0, R5
 	VLD1R (R5), [V1.S4]
+	ADD $80, R0, R5
+	VLD1R (R5), [V2.S4]
 
 pixel:
 	MOVD ZR, R5
 
 channel:
 	ADD R5<<0, R2, R6
-	FLDPQ (R6), (F2, F3)
-	WORD $0x3ce56824 // ldr q4, [x1,x5]
-	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
-	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
-	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
-	ADD R5<<0, R1, R6
-	FMOVQ 16(R6), F4
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	FLDPQ (R6), (F3, F4)
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
 	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	ADD R5<<0, R1, R6
+	FMOVQ 16(R6), F5
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
 	ADD R5<<0, R3, R6
-	FSTPQ (F2, F3), (R6)
+	FSTPQ (F3, F4), (R6)
 	ADD $32, R5
 	MOVD 40(R0), R6
 	CMP R6, R5
@@ -6591,29 +6603,33 @@ TEXT ·gather3NEON(SB), NOSPLIT, $0-8
 	VLD1R (R6), [V0.S4]
 	ADD $76, R0, R6
 	VLD1R (R6), [V1.S4]
+	ADD $80, R0, R6
+	VLD1R (R6), [V2.S4]
 
 pixel:
 	MOVD ZR, R6
 
 channel:
 	ADD R6<<0, R3, R7
-	FLDPQ (R7), (F2, F3)
-	WORD $0x3ce66824 // ldr q4, [x1,x6]
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x3ce66844 // ldr q4, [x2,x6]
-	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
-	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
-	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
-	ADD R6<<0, R1, R7
-	FMOVQ 16(R7), F4
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	ADD R6<<0, R2, R7
-	FMOVQ 16(R7), F4
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	FLDPQ (R7), (F3, F4)
+	WORD $0x3ce66825 // ldr q5, [x1,x6]
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x3ce66845 // ldr q5, [x2,x6]
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
 	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	ADD R6<<0, R1, R7
+	FMOVQ 16(R7), F5
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	ADD R6<<0, R2, R7
+	FMOVQ 16(R7), F5
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
 	ADD R6<<0, R4, R7
-	FSTPQ (F2, F3), (R7)
+	FSTPQ (F3, F4), (R7)
 	ADD $32, R6
 	MOVD 40(R0), R7
 	CMP R7, R6
@@ -6636,24 +6652,28 @@ TEXT ·gather4NEON(SB), NOSPLIT, $0-8
 	VLD1R (R5), [V0.S4]
 	ADD $76, R0, R5
 	VLD1R (R5), [V1.S4]
+	ADD $80, R0, R5
+	VLD1R (R5), [V2.S4]
 
 pixel:
 	MOVD ZR, R5
 
 channel:
 	ADD R5<<0, R2, R6
-	FLDPQ (R6), (F2, F3)
-	WORD $0x3ce56824 // ldr q4, [x1,x5]
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
-	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
-	ADD R5<<0, R1, R6
-	FMOVQ 16(R6), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FLDPQ (R6), (F3, F4)
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
 	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	ADD R5<<0, R1, R6
+	FMOVQ 16(R6), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
 	ADD R5<<0, R3, R6
-	FSTPQ (F2, F3), (R6)
+	FSTPQ (F3, F4), (R6)
 	ADD $32, R5
 	MOVD 40(R0), R6
 	CMP R6, R5
@@ -6677,29 +6697,33 @@ TEXT ·gather5NEON(SB), NOSPLIT, $0-8
 	VLD1R (R6), [V0.S4]
 	ADD $76, R0, R6
 	VLD1R (R6), [V1.S4]
+	ADD $80, R0, R6
+	VLD1R (R6), [V2.S4]
 
 pixel:
 	MOVD ZR, R6
 
 channel:
 	ADD R6<<0, R3, R7
-	FLDPQ (R7), (F2, F3)
-	WORD $0x3ce66824 // ldr q4, [x1,x6]
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x3ce66844 // ldr q4, [x2,x6]
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
-	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
-	ADD R6<<0, R1, R7
-	FMOVQ 16(R7), F4
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	ADD R6<<0, R2, R7
-	FMOVQ 16(R7), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FLDPQ (R7), (F3, F4)
+	WORD $0x3ce66825 // ldr q5, [x1,x6]
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x3ce66845 // ldr q5, [x2,x6]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
 	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	ADD R6<<0, R1, R7
+	FMOVQ 16(R7), F5
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	ADD R6<<0, R2, R7
+	FMOVQ 16(R7), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
 	ADD R6<<0, R4, R7
-	FSTPQ (F2, F3), (R7)
+	FSTPQ (F3, F4), (R7)
 	ADD $32, R6
 	MOVD 40(R0), R7
 	CMP R7, R6
@@ -6723,29 +6747,33 @@ TEXT ·gather6NEON(SB), NOSPLIT, $0-8
 	VLD1R (R6), [V0.S4]
 	ADD $76, R0, R6
 	VLD1R (R6), [V1.S4]
+	ADD $80, R0, R6
+	VLD1R (R6), [V2.S4]
 
 pixel:
 	MOVD ZR, R6
 
 channel:
 	ADD R6<<0, R3, R7
-	FLDPQ (R7), (F2, F3)
-	WORD $0x3ce66824 // ldr q4, [x1,x6]
-	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
-	WORD $0x3ce66844 // ldr q4, [x2,x6]
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
-	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
-	ADD R6<<0, R1, R7
-	FMOVQ 16(R7), F4
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	ADD R6<<0, R2, R7
-	FMOVQ 16(R7), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FLDPQ (R7), (F3, F4)
+	WORD $0x3ce66825 // ldr q5, [x1,x6]
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x3ce66845 // ldr q5, [x2,x6]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
 	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	ADD R6<<0, R1, R7
+	FMOVQ 16(R7), F5
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	ADD R6<<0, R2, R7
+	FMOVQ 16(R7), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
 	ADD R6<<0, R4, R7
-	FSTPQ (F2, F3), (R7)
+	FSTPQ (F3, F4), (R7)
 	ADD $32, R6
 	MOVD 40(R0), R7
 	CMP R7, R6
@@ -6770,34 +6798,38 @@ TEXT ·gather7NEON(SB), NOSPLIT, $0-8
 	VLD1R (R7), [V0.S4]
 	ADD $76, R0, R7
 	VLD1R (R7), [V1.S4]
+	ADD $80, R0, R7
+	VLD1R (R7), [V2.S4]
 
 pixel:
 	MOVD ZR, R7
 
 channel:
 	ADD R7<<0, R4, R8
-	FLDPQ (R8), (F2, F3)
-	WORD $0x3ce76824 // ldr q4, [x1,x7]
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x3ce76844 // ldr q4, [x2,x7]
-	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
-	WORD $0x3ce76864 // ldr q4, [x3,x7]
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
-	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
-	ADD R7<<0, R1, R8
-	FMOVQ 16(R8), F4
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	ADD R7<<0, R2, R8
-	FMOVQ 16(R8), F4
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	ADD R7<<0, R3, R8
-	FMOVQ 16(R8), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FLDPQ (R8), (F3, F4)
+	WORD $0x3ce76825 // ldr q5, [x1,x7]
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x3ce76845 // ldr q5, [x2,x7]
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x3ce76865 // ldr q5, [x3,x7]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
 	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	ADD R7<<0, R1, R8
+	FMOVQ 16(R8), F5
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	ADD R7<<0, R2, R8
+	FMOVQ 16(R8), F5
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	ADD R7<<0, R3, R8
+	FMOVQ 16(R8), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
 	ADD R7<<0, R5, R8
-	FSTPQ (F2, F3), (R8)
+	FSTPQ (F3, F4), (R8)
 	ADD $32, R7
 	MOVD 40(R0), R8
 	CMP R8, R7
@@ -6819,23 +6851,27 @@ TEXT ·gather8NEON(SB), NOSPLIT, $0-8
 	VLD1R (R4), [V0.S4]
 	ADD $76, R0, R4
 	VLD1R (R4), [V1.S4]
+	ADD $80, R0, R4
+	VLD1R (R4), [V2.S4]
 
 pixel:
 	MOVD ZR, R4
 
 channel:
 	ADD R4<<0, R1, R5
-	FLDPQ (R5), (F2, F3)
-	WORD $0x3ce46844 // ldr q4, [x2,x4]
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
-	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
-	ADD R4<<0, R2, R5
-	FMOVQ 16(R5), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FLDPQ (R5), (F3, F4)
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
 	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
-	FSTPQ (F2, F3), (R5)
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x3ce46845 // ldr q5, [x2,x4]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	ADD R4<<0, R2, R5
+	FMOVQ 16(R5), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FSTPQ (F3, F4), (R5)
 	ADD $32, R4
 	MOVD 40(R0), R5
 	CMP R5, R4
@@ -6845,5 +6881,371 @@ channel:
 	MOVD 24(R0), R4
 	ADD R4, R2
 	SUBS $1, R3
+	BNE pixel
+	RET
+
+TEXT ·gather9NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 48(R0), R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+	ADD $72, R0, R5
+	VLD1R (R5), [V0.S4]
+	ADD $76, R0, R5
+	VLD1R (R5), [V1.S4]
+	ADD $80, R0, R5
+	VLD1R (R5), [V2.S4]
+
+pixel:
+	MOVD ZR, R5
+
+channel:
+	ADD R5<<0, R2, R6
+	FLDPQ (R6), (F3, F4)
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x3ce56865 // ldr q5, [x3,x5]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	ADD R5<<0, R1, R6
+	FMOVQ 16(R6), F5
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	ADD R5<<0, R3, R6
+	FMOVQ 16(R6), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FSTPQ (F3, F4), (R6)
+	ADD $32, R5
+	MOVD 40(R0), R6
+	CMP R6, R5
+	BLT channel
+	MOVD 16(R0), R5
+	ADD R5, R2
+	MOVD 24(R0), R5
+	ADD R5, R3
+	SUBS $1, R4
+	BNE pixel
+	RET
+
+TEXT ·gather10NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 56(R0), R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+	ADD $72, R0, R5
+	VLD1R (R5), [V0.S4]
+	ADD $76, R0, R5
+	VLD1R (R5), [V1.S4]
+	ADD $80, R0, R5
+	VLD1R (R5), [V2.S4]
+
+pixel:
+	MOVD ZR, R5
+
+channel:
+	ADD R5<<0, R2, R6
+	FLDPQ (R6), (F3, F4)
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x3ce56865 // ldr q5, [x3,x5]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	ADD R5<<0, R1, R6
+	FMOVQ 16(R6), F5
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	ADD R5<<0, R3, R6
+	FMOVQ 16(R6), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FSTPQ (F3, F4), (R6)
+	ADD $32, R5
+	MOVD 40(R0), R6
+	CMP R6, R5
+	BLT channel
+	MOVD 16(R0), R5
+	ADD R5, R2
+	MOVD 24(R0), R5
+	ADD R5, R3
+	SUBS $1, R4
+	BNE pixel
+	RET
+
+TEXT ·gather11NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 48(R0), R1
+	MOVD 56(R0), R2
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 32(R0), R5
+	ADD $72, R0, R6
+	VLD1R (R6), [V0.S4]
+	ADD $76, R0, R6
+	VLD1R (R6), [V1.S4]
+	ADD $80, R0, R6
+	VLD1R (R6), [V2.S4]
+
+pixel:
+	MOVD ZR, R6
+
+channel:
+	ADD R6<<0, R3, R7
+	FLDPQ (R7), (F3, F4)
+	WORD $0x3ce66825 // ldr q5, [x1,x6]
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x3ce66845 // ldr q5, [x2,x6]
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x3ce66885 // ldr q5, [x4,x6]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	ADD R6<<0, R1, R7
+	FMOVQ 16(R7), F5
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	ADD R6<<0, R2, R7
+	FMOVQ 16(R7), F5
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	ADD R6<<0, R4, R7
+	FMOVQ 16(R7), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FSTPQ (F3, F4), (R7)
+	ADD $32, R6
+	MOVD 40(R0), R7
+	CMP R7, R6
+	BLT channel
+	MOVD 16(R0), R6
+	ADD R6, R3
+	MOVD 24(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE pixel
+	RET
+
+TEXT ·gather12NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 64(R0), R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 32(R0), R4
+	ADD $72, R0, R5
+	VLD1R (R5), [V0.S4]
+	ADD $76, R0, R5
+	VLD1R (R5), [V1.S4]
+	ADD $80, R0, R5
+	VLD1R (R5), [V2.S4]
+
+pixel:
+	MOVD ZR, R5
+
+channel:
+	ADD R5<<0, R2, R6
+	FLDPQ (R6), (F3, F4)
+	WORD $0x3ce56825 // ldr q5, [x1,x5]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x3ce56865 // ldr q5, [x3,x5]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	ADD R5<<0, R1, R6
+	FMOVQ 16(R6), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	ADD R5<<0, R3, R6
+	FMOVQ 16(R6), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FSTPQ (F3, F4), (R6)
+	ADD $32, R5
+	MOVD 40(R0), R6
+	CMP R6, R5
+	BLT channel
+	MOVD 16(R0), R5
+	ADD R5, R2
+	MOVD 24(R0), R5
+	ADD R5, R3
+	SUBS $1, R4
+	BNE pixel
+	RET
+
+TEXT ·gather13NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 48(R0), R1
+	MOVD 64(R0), R2
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 32(R0), R5
+	ADD $72, R0, R6
+	VLD1R (R6), [V0.S4]
+	ADD $76, R0, R6
+	VLD1R (R6), [V1.S4]
+	ADD $80, R0, R6
+	VLD1R (R6), [V2.S4]
+
+pixel:
+	MOVD ZR, R6
+
+channel:
+	ADD R6<<0, R3, R7
+	FLDPQ (R7), (F3, F4)
+	WORD $0x3ce66825 // ldr q5, [x1,x6]
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x3ce66845 // ldr q5, [x2,x6]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x3ce66885 // ldr q5, [x4,x6]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	ADD R6<<0, R1, R7
+	FMOVQ 16(R7), F5
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	ADD R6<<0, R2, R7
+	FMOVQ 16(R7), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	ADD R6<<0, R4, R7
+	FMOVQ 16(R7), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FSTPQ (F3, F4), (R7)
+	ADD $32, R6
+	MOVD 40(R0), R7
+	CMP R7, R6
+	BLT channel
+	MOVD 16(R0), R6
+	ADD R6, R3
+	MOVD 24(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE pixel
+	RET
+
+TEXT ·gather14NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 56(R0), R1
+	MOVD 64(R0), R2
+	MOVD (R0), R3
+	MOVD 8(R0), R4
+	MOVD 32(R0), R5
+	ADD $72, R0, R6
+	VLD1R (R6), [V0.S4]
+	ADD $76, R0, R6
+	VLD1R (R6), [V1.S4]
+	ADD $80, R0, R6
+	VLD1R (R6), [V2.S4]
+
+pixel:
+	MOVD ZR, R6
+
+channel:
+	ADD R6<<0, R3, R7
+	FLDPQ (R7), (F3, F4)
+	WORD $0x3ce66825 // ldr q5, [x1,x6]
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x3ce66845 // ldr q5, [x2,x6]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x3ce66885 // ldr q5, [x4,x6]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	ADD R6<<0, R1, R7
+	FMOVQ 16(R7), F5
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	ADD R6<<0, R2, R7
+	FMOVQ 16(R7), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	ADD R6<<0, R4, R7
+	FMOVQ 16(R7), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FSTPQ (F3, F4), (R7)
+	ADD $32, R6
+	MOVD 40(R0), R7
+	CMP R7, R6
+	BLT channel
+	MOVD 16(R0), R6
+	ADD R6, R3
+	MOVD 24(R0), R6
+	ADD R6, R4
+	SUBS $1, R5
+	BNE pixel
+	RET
+
+TEXT ·gather15NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 48(R0), R1
+	MOVD 56(R0), R2
+	MOVD 64(R0), R3
+	MOVD (R0), R4
+	MOVD 8(R0), R5
+	MOVD 32(R0), R6
+	ADD $72, R0, R7
+	VLD1R (R7), [V0.S4]
+	ADD $76, R0, R7
+	VLD1R (R7), [V1.S4]
+	ADD $80, R0, R7
+	VLD1R (R7), [V2.S4]
+
+pixel:
+	MOVD ZR, R7
+
+channel:
+	ADD R7<<0, R4, R8
+	FLDPQ (R8), (F3, F4)
+	WORD $0x3ce76825 // ldr q5, [x1,x7]
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x3ce76845 // ldr q5, [x2,x7]
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x3ce76865 // ldr q5, [x3,x7]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
+	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x3ce768a5 // ldr q5, [x5,x7]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	ADD R7<<0, R1, R8
+	FMOVQ 16(R8), F5
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	ADD R7<<0, R2, R8
+	FMOVQ 16(R8), F5
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	ADD R7<<0, R3, R8
+	FMOVQ 16(R8), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
+	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	ADD R7<<0, R5, R8
+	FMOVQ 16(R8), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FSTPQ (F3, F4), (R8)
+	ADD $32, R7
+	MOVD 40(R0), R8
+	CMP R8, R7
+	BLT channel
+	MOVD 16(R0), R7
+	ADD R7, R4
+	MOVD 24(R0), R7
+	ADD R7, R5
+	SUBS $1, R6
 	BNE pixel
 	RET

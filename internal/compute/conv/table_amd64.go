@@ -22,7 +22,7 @@ var simdKernels = []*kernelSet{
 			{input6AVX512, gradient4Of3AVX512, output4Of3AVX512, weigh4Of3AVX512},
 			{input6AVX512, nil, output2Of5AVX512, weigh2Of5AVX512},
 		},
-		gathers: [gatherAdd + 1]func(*gatherArgs){
+		gathers: [gatherForms]func(*gatherArgs){
 			gather0AVX512,
 			gather1AVX512,
 			gather2AVX512,
@@ -32,6 +32,13 @@ var simdKernels = []*kernelSet{
 			gather6AVX512,
 			gather7AVX512,
 			gather8AVX512,
+			gather9AVX512,
+			gather10AVX512,
+			gather11AVX512,
+			gather12AVX512,
+			gather13AVX512,
+			gather14AVX512,
+			gather15AVX512,
 		},
 	},
 	{
@@ -48,7 +55,7 @@ var simdKernels = []*kernelSet{
 			{input6AVX2, gradient4Of3AVX2, output4Of3AVX2, weigh4Of3AVX2},
 			{input6AVX2, nil, output2Of5AVX2, weigh2Of5AVX2},
 		},
-		gathers: [gatherAdd + 1]func(*gatherArgs){
+		gathers: [gatherForms]func(*gatherArgs){
 			gather0AVX2,
 			gather1AVX2,
 			gather2AVX2,
@@ -58,6 +65,13 @@ var simdKernels = []*kernelSet{
 			gather6AVX2,
 			gather7AVX2,
 			gather8AVX2,
+			gather9AVX2,
+			gather10AVX2,
+			gather11AVX2,
+			gather12AVX2,
+			gather13AVX2,
+			gather14AVX2,
+			gather15AVX2,
 		},
 	},
 }

@@ -22,7 +22,7 @@ var simdKernels = []*kernelSet{
 			{input6NEON, gradient4Of3NEON, output4Of3NEON, weigh4Of3NEON},
 			{input6NEON, nil, output2Of5NEON, weigh2Of5NEON},
 		},
-		gathers: [gatherAdd + 1]func(*gatherArgs){
+		gathers: [gatherForms]func(*gatherArgs){
 			gather0NEON,
 			gather1NEON,
 			gather2NEON,
@@ -32,6 +32,13 @@ var simdKernels = []*kernelSet{
 			gather6NEON,
 			gather7NEON,
 			gather8NEON,
+			gather9NEON,
+			gather10NEON,
+			gather11NEON,
+			gather12NEON,
+			gather13NEON,
+			gather14NEON,
+			gather15NEON,
 		},
 	},
 }

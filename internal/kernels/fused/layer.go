@@ -70,7 +70,7 @@ func checkedEpilogue(n *op.Node) (Epilogue, error) {
 	if e.inputs() != n.Int("N") {
 		return e, status.Invalidf("bias and residual call for %d extra inputs, but there are %d", e.inputs(), n.Int("N"))
 	}
-	if e.Scale != nil && n.Op != "_Conv" {
+	if e.Scale != nil && n.Op != "_Conv" && n.Op != "_JoinedConv" {
 		return e, status.Invalidf("only a _Conv takes a scale")
 	}
 	return e, checkHandles(n)

@@ -16,7 +16,7 @@ func weightsAttr(kind string) op.AttrDef {
 // TakesHandle reports whether input i of n is weights that may be given as a handle.
 func TakesHandle(n *op.Node, i int) bool {
 	switch n.Op {
-	case "_Dense", "_Conv":
+	case "_Dense", "_Conv", "_JoinedConv":
 		return i == 1 && !n.Bool("transpose_b")
 	case "_DenseGroup":
 		return 1 <= i && i <= n.Int("N")

@@ -26,10 +26,7 @@ func gather(a *isa.ISA, file params.File, steps int) string {
 		}
 	}
 	x, y, pixels := args.Load("x"), args.Load("y"), args.Load("pixels")
-	if steps == int(file.Const("gatherAdd")) {
-		taken = append(taken, step{isa.Add, y})
-	}
-	lo, hi := a.Broadcast(args.At("lo")), a.Broadcast(args.At("hi"))
+	lo, hi, share := a.Broadcast(args.At("lo")), a.Broadcast(args.At("hi")), a.Broadcast(args.At("share"))
 	a.Label("pixel")
 	eachChannel(a, args, "channel", a.Group, func(c channels) {
 		values := c.loadGroup(x)
@@ -39,6 +36,10 @@ func gather(a *isa.ISA, file params.File, steps int) string {
 			}
 			a.Apply(isa.Max, v, lo, v) // a NaN stays, because it is the second operand
 			a.Apply(isa.Min, v, hi, v)
+			a.Apply(isa.Mul, v, v, share)
+			if steps&int(file.Const("gatherAdd")) != 0 {
+				a.Apply(isa.Add, v, v, c.operand(y, i))
+			}
 		}
 		c.store(y, values...)
 	})

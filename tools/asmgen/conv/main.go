@@ -25,7 +25,7 @@ func main() {
 			transforms += fmt.Sprintf("{%s, %s, %s, %s},\n", w.input(), w.gradient(), w.output(), w.weigh())
 		}
 		gathers := ""
-		for steps := range int(file.Const("gatherAdd")) + 1 {
+		for steps := range int(file.Const("gatherForms")) {
 			gathers += gather(a, file, steps) + ",\n"
 		}
 		lanes := a.Lanes * a.Group
@@ -33,7 +33,7 @@ func main() {
 			lanes = 1
 		}
 		sets[a] = fmt.Sprintf("lanes: %d,\nspans: [8][2]func(*spanArgs){\n%s},\nwinograd: [len(tilings)]transforms{\n%s},\n"+
-			"gathers: [gatherAdd + 1]func(*gatherArgs){\n%s},", lanes, spans, transforms, gathers)
+			"gathers: [gatherForms]func(*gatherArgs){\n%s},", lanes, spans, transforms, gathers)
 	}
 	isa.Write(dir, "conv")
 	isa.WriteTables(dir, "conv", "kernelSet", sets)

@@ -30,6 +30,25 @@ func convToLayer(r *rewriter, n *node) []edge {
 	return r.Emit(name, attrs, x, n.In[1])
 }
 
+// transposedToLayer writes a transposed convolution whose windows do not overlap as a pointwise one, whose channels are
+// then spread over each window.
+func transposedToLayer(r *rewriter, n *node) []edge {
+	w, x, y := n.In[1], n.In[2], n.Out(0).Shape()
+	if !rewrite.IsFloat32(n) || !channelsLast(n) || !rewrite.IsConstant(n.In[0]) || !rewrite.IsConstant(w) ||
+		!x.Shape().Known() || !y.Known() || n.Str("padding") == "EXPLICIT" || slices.Max(n.Ints("dilations")) > 1 {
+		return nil
+	}
+	from, filter := x.Shape().Dims, w.Shape().Dims
+	side, out, in := filter[0], filter[2], filter[3]
+	if side < 2 || filter[1] != side || in*out == 0 || !slices.Equal(n.Ints("strides"), []int{1, side, side, 1}) ||
+		!slices.Equal(y.Dims, []int{from[0], side * from[1], side * from[2], out}) {
+		return nil
+	}
+	w = r.Reshape(r.Op("Transpose", r.Reshape(w, side*side*out, in), r.Ints(1, 0)), 1, 1, in, side*side*out)
+	blocks := r.Emit("_Conv", op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID"}, x, w)
+	return r.Emit("DepthToSpace", op.Attrs{"block_size": side}, blocks...)
+}
+
 // mayTakePadding reports whether a convolution treats its own padding as it would zeros in its input. A depthwise one
 // may skip it, which shows where a weight is not finite.
 func mayTakePadding(n *node) bool {

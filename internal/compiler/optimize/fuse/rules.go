@@ -24,6 +24,7 @@ var Layers = []rewrite.Rule{
 	rewrite.On("conv-to-layer", convToLayer, rewrite.Convolutions...),
 	rewrite.On("pad-after-view", padAfterView, "ExpandDims", "Reshape"),
 	rewrite.On("recognise-dilation", recogniseDilation, "BatchToSpaceND"),
+	rewrite.On("transposed-to-layer", transposedToLayer, "Conv2DBackpropInput"),
 	rewrite.On("product-to-layer", productToLayer, "MatMul", "BatchMatMulV2", "BatchMatMulV3"),
 	rewrite.On("einsum-to-layer", einsumToLayer, "Einsum"),
 	rewrite.On("bias-to-sum", biasToSum, "BiasAdd", "BiasAddV1"),
@@ -57,6 +58,13 @@ var Blocks = []rewrite.Rule{
 	rewrite.On("gate-weights", gateWeights, "_Conv"),
 	rewrite.On("recognise-recurrence", recogniseRecurrence, rewrite.Whiles...),
 	rewrite.On("walk-into-recurrence", walkIntoRecurrence, "Transpose", "ReverseV2"),
+}
+
+// Joins moves into a convolution the ops that put its image together. No other rule knows the result.
+var Joins = []rewrite.Rule{
+	rewrite.On("join-input", joinInput, "_Conv"),
+	rewrite.On("pool-first", poolFirst, "AvgPool"),
+	rewrite.On("flatten-joins", flattenJoins, "ConcatV2"),
 }
 
 // ChainLinks rewrites what would break a chain of element-wise ops as ops that Chains can take.

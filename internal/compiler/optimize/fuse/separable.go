@@ -10,9 +10,8 @@ import (
 // isPointwise reports whether the _Conv n multiplies each pixel by one matrix of constants and adds a bias.
 func isPointwise(n *node) bool {
 	w := n.In[1].Shape().Dims
-	return isWeights(n.In[1]) && fused.EpilogueOf(n.Node).Bias &&
-		slices.Equal(w[:3], []int{1, 1, rewrite.LastDim(n.In[0])}) && w[3] > 0 &&
-		n.Str("padding") != "EXPLICIT" && slices.Max(n.Ints("strides")) == 1
+	return isWeights(n.In[1]) && fused.EpilogueOf(n.Node).Bias && readsOnePixel(n) &&
+		w[2] == rewrite.LastDim(n.In[0]) && w[3] > 0 && slices.Max(n.Ints("strides")) == 1
 }
 
 // isSeparable reports whether the _DepthwiseConv n can be the middle of a _SeparableConv.

@@ -39,6 +39,19 @@ func Convolve[T conv.Number](stop team.Stop, s *conv.Shape, y, x []T, w dense.Te
 	return nil
 }
 
+// ConvolveJoined is [Convolve] for an image in parts, one group, and operands that are not empty.
+func ConvolveJoined(stop team.Stop, s *conv.Shape, y []float32, x []conv.Part, w dense.Tensor, e gemm.Epilogue[float32]) error {
+	if err := CheckPadded(s, dense.Float32); err != nil {
+		return err
+	}
+	f, ok := preparedFilter(s, w)
+	if !ok {
+		f = *conv.Prepare(s, dense.Data[float32](weights.Plain(w)))
+	}
+	f.ForwardJoined(stop, s, y, x, e)
+	return nil
+}
+
 func preparedFilter(s *conv.Shape, w dense.Tensor) (conv.Filter, bool) {
 	if !s.NeedsFilter() {
 		return conv.Filter{}, false
