@@ -234,6 +234,40 @@ var Patterns = []struct {
 		y = Conv(b, b.Op("Relu6", b.Op("BiasAdd", y, Positive(16))), "VALID", 1, 1, 16, 4)
 		return b.Op("AddV2", x, b.Op("BiasAdd", y, Weights(4)))
 	}, counts{"_SeparableConv": 1}},
+	{"a dense block and its transition", []int{2, 5, 7, 8}, func(b *Builder, x edge) edge {
+		normed := func(x edge, n int) edge {
+			return b.Op("Relu", b.Op("FusedBatchNormV3", x, Weights(n), Positive(n), Weights(n), Positive(n),
+				op.Attrs{"is_training": false}))
+		}
+		for _, n := range []int{8, 16} {
+			x = b.Op("ConcatV2", x, Conv(b, normed(x, n), "SAME", 3, 3, n, 8), 3)
+		}
+		return b.Op("AvgPool", Conv(b, normed(x, 24), "SAME", 1, 1, 24, 5),
+			op.Attrs{"ksize": []int{1, 2, 2, 1}, "strides": []int{1, 2, 2, 1}, "padding": "VALID"})
+	}, counts{"_JoinedConv": 3}},
+	{"a split, a sum and a join", []int{1, 4, 5, 16}, func(b *Builder, x edge) edge {
+		halves := b.Node("Split", -1, x, op.Attrs{"num_split": 2}).Outs()
+		sum := b.Op("AddV2", halves[1], b.Op("Tanh", Conv(b, halves[1], "SAME", 3, 3, 8, 8)))
+		return Conv(b, b.Op("ConcatV2", halves[0], b.Op("Sigmoid", halves[1]), sum, -1), "SAME", 1, 1, 24, 3)
+	}, counts{"_JoinedConv": 2}},
+	{"three ways to upsample", []int{2, 3, 2, 8}, func(b *Builder, x edge) edge {
+		rows := b.Op("Reshape", b.Op("Tile", b.Op("ExpandDims", x, 2), []int{1, 1, 2, 1, 1}), []int{2, 6, 2, 8})
+		tiled := b.Op("Reshape", b.Op("Tile", b.Op("ExpandDims", rows, 3), []int{1, 1, 1, 2, 1}), []int{2, 6, 4, 8})
+		resized := b.Op("ResizeNearestNeighbor", b.Op("Neg", x), []int{6, 4}, op.Attrs{"half_pixel_centers": true})
+		transposed := b.Op("Conv2DBackpropInput", []int{2, 6, 4, 16}, Weights(2, 2, 16, 8), x,
+			op.Attrs{"strides": []int{1, 2, 2, 1}, "padding": "VALID"})
+		all := b.Op("ConcatV2", tiled, b.Op("Relu", b.Op("BiasAdd", transposed, Weights(16))), resized, 3)
+		return b.Op("Conv2D", all, Weights(2, 3, 32, 4), op.Attrs{"strides": []int{1, 1, 2, 1}, "padding": "VALID"})
+	}, counts{"Neg": 1, "_Conv": 1, "_JoinedConv": 1}},
+	{"a gate for each image", []int{2, 3, 3, 8}, func(b *Builder, x edge) edge {
+		gate := b.Op("Max", x, []int{1, 2}, op.Attrs{"keep_dims": true})
+		return b.Op("AddV2", x, Conv(b, b.Op("Mul", gate, x), "SAME", 1, 1, 8, 8))
+	}, counts{"Max": 1, "_JoinedConv": 1}},
+	{"strides that skip pixels", []int{2, 6, 7, 3}, func(b *Builder, x edge) edge {
+		y := b.Op("Relu", b.Op("AddV2", x, Conv(b, b.Op("Relu", Conv(b, x, "SAME", 3, 2, 3, 4)), "SAME", 1, 1, 4, 3)))
+		skipping := op.Attrs{"strides": []int{1, 2, 3, 1}, "padding": "VALID"}
+		return b.Op("Maximum", b.Op("Conv2D", y, Weights(1, 1, 3, 5), skipping), b.Op("Conv2D", y, Weights(1, 1, 3, 1), skipping))
+	}, counts{"_Conv": 4, "StridedSlice": 1, "Maximum": 1}},
 	{"scales applied to the sums", []int{1, 12, 12, 128}, func(b *Builder, x edge) edge {
 		scaled := func(y edge, n int) edge {
 			return b.Op("BiasAdd", b.Op("Mul", b.Op("Mul", y, Positive(n)), 0.02), Weights(n))
