@@ -8,8 +8,11 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/fft"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -34,6 +37,7 @@ func spectrogramShape(s *op.Infer) error {
 	return nil
 }
 
+// spectrogram computes in double precision, as TensorFlow does, so that quiet bins survive beside loud ones.
 func spectrogram(c *op.Call) error {
 	out := c.Output(0)
 	if out.Len() == 0 {
@@ -45,21 +49,26 @@ func spectrogram(c *op.Call) error {
 	for i := range hann {
 		hann[i] = 0.5 - 0.5*math.Cos(2*math.Pi*float64(i)/float64(len(hann)))
 	}
-	eachLine(c, channels*frames, n, func(p *plan, line int) {
-		if p.samples == nil {
-			p.samples = limit.Make[float64](n)
-		}
-		audio := dense.Data[float32](c.In[0])[line%frames*stride*channels+line/frames:]
-		for i, w := range hann {
-			p.samples[i] = w * float64(audio[i*channels])
-		}
-		clear(p.samples[len(hann):])
-		spectrum, dst := p.line[:bins(n)], dense.Data[float32](out)[line*bins(n):]
-		p.forwardReal(spectrum, p.samples)
-		for k, z := range spectrum {
-			if dst[k] = float32(real(z)*real(z) + imag(z)*imag(z)); !squared {
-				dst[k] = float32(math.Sqrt(float64(dst[k])))
+	const batch = 16 // frames that are transformed together
+	audio, power, width := dense.Data[float32](c.In[0]), dense.Data[float32](out), bins(n)
+	c.For(channels*frames, batch, func(lo, hi int) {
+		room, buffer := scratch.Get[float64]((hi - lo) * (n + 2*width))
+		defer buffer.Release()
+		windowed, spectra := room[:(hi-lo)*n], room[(hi-lo)*n:]
+		for line := lo; line < hi; line++ {
+			frame, samples := windowed[(line-lo)*n:][:n], audio[line%frames*stride*channels+line/frames:]
+			for i, w := range hann {
+				frame[i] = w * float64(samples[i*channels])
 			}
+			clear(frame[len(hann):])
+		}
+		fft.Real(c.Stop(), spectra, windowed, hi-lo, n, n)
+		dst := power[lo*width : hi*width]
+		for k := range dst {
+			dst[k] = float32(spectra[2*k]*spectra[2*k] + spectra[2*k+1]*spectra[2*k+1])
+		}
+		if !squared {
+			vec.Sqrt(dst, dst)
 		}
 	})
 	return nil

@@ -1,4 +1,4 @@
-// Package signal defines the Fourier transforms and the audio ops. Transforms are computed in double precision.
+// Package signal defines the Fourier transforms and the audio ops.
 package signal
 
 import (
@@ -7,11 +7,12 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/fft"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// fft is a transform over the last few axes.
-type fft struct {
+// transform is a Fourier transform over the last few axes.
+type transform struct {
 	axes    int
 	inverse bool
 	suffix  string // of the op's name
@@ -20,18 +21,22 @@ type fft struct {
 func init() {
 	for i, suffix := range []string{"", "2D", "3D"} {
 		for prefix, inverse := range map[string]bool{"": false, "I": true} {
-			f := fft{i + 1, inverse, suffix}
-			def := op.Def{Shape: f.complexShape, Kernel: op.Always(f.complexKernel), Grad: f.complexGrad,
-				Saves: op.SavesNothing}
+			f := transform{i + 1, inverse, suffix}
+			def := op.Def{
+				Shape: f.complexShape, Kernel: op.Always(f.inPrecision(complexKernel[float32], complexKernel[float64])),
+				Grad: f.complexGrad, Saves: op.SavesNothing,
+			}
 			op.Define(prefix+"FFT"+suffix, def)
 			op.Define("Batch"+prefix+"FFT"+suffix, def)
-			op.Define(prefix+"RFFT"+suffix, op.Def{Shape: f.realShape, Kernel: op.Always(f.realKernel),
-				Widen: op.Floats | op.Complexes, Grad: f.realGrad, Saves: op.SavesIndices})
+			op.Define(prefix+"RFFT"+suffix, op.Def{
+				Shape: f.realShape, Kernel: op.Always(f.inPrecision(realKernel[float32], realKernel[float64])),
+				Grad: f.realGrad, Saves: op.SavesIndices,
+			})
 		}
 	}
 }
 
-func (f fft) complexShape(s *op.Infer) error {
+func (f transform) complexShape(s *op.Infer) error {
 	s.Set(0, s.AtLeastRank(0, f.axes)...)
 	return nil
 }
@@ -44,7 +49,7 @@ func bins(n int) int {
 	return n/2 + 1
 }
 
-func (f fft) realShape(s *op.Infer) error {
+func (f transform) realShape(s *op.Infer) error {
 	if r, c := s.Type("Treal"), s.Type("Tcomplex"); 2*r.Size() != c.Size() {
 		return status.Invalidf("%s and %s differ in precision", r, c)
 	}
@@ -69,93 +74,81 @@ func (f fft) realShape(s *op.Infer) error {
 	return nil
 }
 
-// eachLine calls body for count lines of length n in parallel.
-func eachLine(c *op.Call, count, n int, body func(p *plan, line int)) {
-	c.For(count, team.Grain(8*n), func(lo, hi int) {
-		p := planFor(c.Stop(), n)
-		for line := lo; line < hi; line++ {
-			body(p, line)
+// parts returns the real and imaginary parts of a tensor's elements, or its real elements.
+func parts[T fft.Float](t dense.Tensor) []T {
+	dtype := dense.DTypeOf[T]()
+	return dense.Data[T](t.Bitcast(dtype, []int{len(t.Bytes()) / dtype.Size()}))
+}
+
+// inPrecision runs the kernel for the precision of the output.
+func (f transform) inPrecision(single, double func(transform, *op.Call)) op.Kernel {
+	return func(c *op.Call) error {
+		switch out := c.Output(0); {
+		case c.In[0].Len() == 0 || out.Len() == 0:
+			out.Zero()
+		case out.DType() == dense.Float32 || out.DType() == dense.Complex64:
+			single(f, c)
+		default:
+			double(f, c)
 		}
-		p.release() // not deferred: a plan that was stopped may have half its tables
-	})
-}
-
-// transformAxes transforms t in place along its axes in [from, to), without normalizing.
-func transformAxes(c *op.Call, t dense.Tensor, from, to int, inverse bool) {
-	data := dense.Data[complex128](t)
-	for axis := from; axis < to; axis++ {
-		n, stride := t.Dim(axis), dense.Count(t.Shape()[axis+1:])
-		eachLine(c, t.Len()/n, n, func(p *plan, line int) {
-			x := data[line/stride*n*stride+line%stride:]
-			for i := range p.line {
-				p.line[i] = x[i*stride]
-			}
-			p.transform(p.line, inverse)
-			for i, v := range p.line {
-				x[i*stride] = v
-			}
-		})
-	}
-}
-
-// normalize divides t, of float64 or complex128, by the number of points in an inverse transform.
-func (f fft) normalize(t dense.Tensor) {
-	factor := 1 / float64(dense.Count(t.Shape()[t.Rank()-f.axes:]))
-	parts := dense.Data[float64](t.Bitcast(dense.Float64, []int{len(t.Bytes()) / 8}))
-	for i := range parts {
-		parts[i] *= factor
-	}
-}
-
-func (f fft) complexKernel(c *op.Call) error {
-	out := c.Output(0)
-	if out.Len() == 0 {
 		return nil
 	}
-	wide := c.Temp(dense.Complex128, out.Shape()...)
-	dense.Convert(wide, c.In[0])
-	if transformAxes(c, wide, wide.Rank()-f.axes, wide.Rank(), f.inverse); f.inverse {
-		f.normalize(wide)
-	}
-	dense.Convert(out, wide)
-	return nil
 }
 
-// croppedLine returns the offset in x of an innermost line of its leading corner with the given shape.
-func croppedLine(x dense.Tensor, corner []int, line int) (offset int) {
-	for axis, stride := x.Rank()-2, x.Dim(-1); axis >= 0; axis-- {
-		offset += line % corner[axis] * stride
-		line, stride = line/corner[axis], stride*x.Dim(axis)
-	}
-	return offset
-}
-
-func (f fft) realKernel(c *op.Call) error {
-	x, out := c.In[0], c.Output(0)
-	if x.Len() == 0 || out.Len() == 0 {
-		out.Zero()
-		return nil
-	}
-	n, last, lines := c.In[1].Int(f.axes-1), out.Rank()-1, out.Len()/out.Dim(-1)
-	m := bins(n)
+// scale returns what the results are multiplied by.
+func (f transform) scale(out dense.Tensor) float64 {
 	if !f.inverse {
-		eachLine(c, lines, n, func(p *plan, line int) {
-			p.forwardReal(dense.Data[complex128](out)[line*m:][:m],
-				dense.Data[float64](x)[croppedLine(x, out.Shape(), line):][:n])
-		})
-		transformAxes(c, out, out.Rank()-f.axes, last, false)
-		return nil
+		return 1
 	}
-	half := c.Temp(dense.Complex128, append(out.Shape()[:last:last], m)...)
-	for line := range lines {
-		dense.Copy(half, line*m, x, croppedLine(x, out.Shape(), line), m)
+	return 1 / float64(dense.Count(out.Shape()[out.Rank()-f.axes:]))
+}
+
+// outerAxes transforms t in place along all the transform's axes but the last.
+func outerAxes[T fft.Float](f transform, c *op.Call, t dense.Tensor) {
+	for shape, axis := t.Shape(), t.Rank()-f.axes; axis < t.Rank()-1; axis++ {
+		fft.Columns(c.Stop(), parts[T](t), dense.Count(shape[:axis]), shape[axis], dense.Count(shape[axis+1:]), f.inverse)
 	}
-	transformAxes(c, half, out.Rank()-f.axes, last, true)
-	eachLine(c, lines, n, func(p *plan, line int) {
-		p.inverseReal(dense.Data[float64](out)[line*n:][:n], dense.Data[complex128](half)[line*m:][:m])
+}
+
+func complexKernel[T fft.Float](f transform, c *op.Call) {
+	out := c.Out[0]
+	fft.Rows(c.Stop(), parts[T](out), parts[T](c.In[0]), out.Len()/out.Dim(-1), out.Dim(-1), f.inverse, T(f.scale(out)))
+	outerAxes[T](f, c, out)
+}
+
+// corner returns a copy of the leading corner of x that has the given shape but for its last axis.
+func corner(c *op.Call, x dense.Tensor, shape []int, width int) dense.Tensor {
+	last := x.Rank() - 1
+	part := c.Temp(x.DType(), append(shape[:last:last], width)...)
+	c.For(part.Len()/width, team.Grain(width), func(lo, hi int) {
+		for line := lo; line < hi; line++ {
+			offset := 0
+			for axis, stride, rest := last-1, x.Dim(last), line; axis >= 0; axis-- {
+				offset += rest % shape[axis] * stride
+				rest, stride = rest/shape[axis], stride*x.Dim(axis)
+			}
+			dense.Copy(part, line*width, x, offset, width)
+		}
 	})
-	f.normalize(out)
-	return nil
+	return part
+}
+
+func realKernel[T fft.Float](f transform, c *op.Call) {
+	x, out, n := c.In[0], c.Out[0], c.In[1].Int(f.axes-1)
+	lines := out.Len() / out.Dim(-1)
+	if !f.inverse {
+		if x.Len() != lines*x.Dim(-1) {
+			x = corner(c, x, out.Shape(), n)
+		}
+		fft.Real(c.Stop(), parts[T](out), parts[T](x), lines, n, x.Dim(-1))
+		outerAxes[T](f, c, out)
+		return
+	}
+	if f.axes > 1 {
+		x = corner(c, x, out.Shape(), bins(n))
+		outerAxes[T](f, c, x)
+	}
+	fft.InverseReal(c.Stop(), parts[T](out), parts[T](x), lines, n, 2*x.Dim(-1), T(f.scale(out)))
 }
 
 // last returns the last n elements of a vector.
@@ -168,7 +161,7 @@ func points(g *op.Backward, lengths, like op.Value) op.Value {
 	return g.Cast(g.Op("Prod", lengths, g.Int32(0)), like.DType())
 }
 
-func (f fft) complexGrad(g *op.Backward) {
+func (f transform) complexGrad(g *op.Backward) {
 	dy := g.Upstream(0)
 	n := points(g, last(g, g.ShapeOf(dy), f.axes), dy)
 	if f.inverse {
@@ -179,7 +172,7 @@ func (f fft) complexGrad(g *op.Backward) {
 }
 
 // realGrad applies the opposite transform, and allows for the coefficients that stand for a conjugate pair.
-func (f fft) realGrad(g *op.Backward) {
+func (f transform) realGrad(g *op.Backward) {
 	dy, lengths, types := g.Upstream(0), g.Input(1), g.Only("Treal", "Tcomplex")
 	weights := func(spectrum op.Value) op.Value {
 		count := g.Op("Reshape", last(g, g.ShapeOf(spectrum), 1), g.Int32s())
