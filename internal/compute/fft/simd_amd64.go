@@ -77,6 +77,78 @@ func joinFloat32AVX2(args *moveArgs)
 func splitInOrderFloat32AVX2(args *moveArgs)
 
 //go:noescape
+func last1Float64AVX2(args *passArgs)
+
+//go:noescape
+func last2Float64AVX2(args *passArgs)
+
+//go:noescape
+func inner2Float64AVX2(args *passArgs)
+
+//go:noescape
+func last3Float64AVX2(args *passArgs)
+
+//go:noescape
+func inner3Float64AVX2(args *passArgs)
+
+//go:noescape
+func last4Float64AVX2(args *passArgs)
+
+//go:noescape
+func inner4Float64AVX2(args *passArgs)
+
+//go:noescape
+func last5Float64AVX2(args *passArgs)
+
+//go:noescape
+func inner5Float64AVX2(args *passArgs)
+
+//go:noescape
+func last7Float64AVX2(args *passArgs)
+
+//go:noescape
+func inner7Float64AVX2(args *passArgs)
+
+//go:noescape
+func last8Float64AVX2(args *passArgs)
+
+//go:noescape
+func inner8Float64AVX2(args *passArgs)
+
+//go:noescape
+func last11Float64AVX2(args *passArgs)
+
+//go:noescape
+func inner11Float64AVX2(args *passArgs)
+
+//go:noescape
+func last13Float64AVX2(args *passArgs)
+
+//go:noescape
+func inner13Float64AVX2(args *passArgs)
+
+//go:noescape
+func twistFloat64AVX2(args *twistArgs)
+
+//go:noescape
+func multiplyFloat64AVX2(args *productArgs)
+
+//go:noescape
+func multiplyConjugateFloat64AVX2(args *productArgs)
+
+//go:noescape
+func transposeFloat64AVX2(args *moveArgs)
+
+//go:noescape
+func splitFloat64AVX2(args *moveArgs)
+
+//go:noescape
+func joinFloat64AVX2(args *moveArgs)
+
+//go:noescape
+func splitInOrderFloat64AVX2(args *moveArgs)
+
+//go:noescape
 func last1Float32AVX512(args *passArgs)
 
 //go:noescape
@@ -147,3 +219,75 @@ func joinFloat32AVX512(args *moveArgs)
 
 //go:noescape
 func splitInOrderFloat32AVX512(args *moveArgs)
+
+//go:noescape
+func last1Float64AVX512(args *passArgs)
+
+//go:noescape
+func last2Float64AVX512(args *passArgs)
+
+//go:noescape
+func inner2Float64AVX512(args *passArgs)
+
+//go:noescape
+func last3Float64AVX512(args *passArgs)
+
+//go:noescape
+func inner3Float64AVX512(args *passArgs)
+
+//go:noescape
+func last4Float64AVX512(args *passArgs)
+
+//go:noescape
+func inner4Float64AVX512(args *passArgs)
+
+//go:noescape
+func last5Float64AVX512(args *passArgs)
+
+//go:noescape
+func inner5Float64AVX512(args *passArgs)
+
+//go:noescape
+func last7Float64AVX512(args *passArgs)
+
+//go:noescape
+func inner7Float64AVX512(args *passArgs)
+
+//go:noescape
+func last8Float64AVX512(args *passArgs)
+
+//go:noescape
+func inner8Float64AVX512(args *passArgs)
+
+//go:noescape
+func last11Float64AVX512(args *passArgs)
+
+//go:noescape
+func inner11Float64AVX512(args *passArgs)
+
+//go:noescape
+func last13Float64AVX512(args *passArgs)
+
+//go:noescape
+func inner13Float64AVX512(args *passArgs)
+
+//go:noescape
+func twistFloat64AVX512(args *twistArgs)
+
+//go:noescape
+func multiplyFloat64AVX512(args *productArgs)
+
+//go:noescape
+func multiplyConjugateFloat64AVX512(args *productArgs)
+
+//go:noescape
+func transposeFloat64AVX512(args *moveArgs)
+
+//go:noescape
+func splitFloat64AVX512(args *moveArgs)
+
+//go:noescape
+func joinFloat64AVX512(args *moveArgs)
+
+//go:noescape
+func splitInOrderFloat64AVX512(args *moveArgs)

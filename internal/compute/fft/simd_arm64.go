@@ -75,3 +75,75 @@ func joinFloat32NEON(args *moveArgs)
 
 //go:noescape
 func splitInOrderFloat32NEON(args *moveArgs)
+
+//go:noescape
+func last1Float64NEON(args *passArgs)
+
+//go:noescape
+func last2Float64NEON(args *passArgs)
+
+//go:noescape
+func inner2Float64NEON(args *passArgs)
+
+//go:noescape
+func last3Float64NEON(args *passArgs)
+
+//go:noescape
+func inner3Float64NEON(args *passArgs)
+
+//go:noescape
+func last4Float64NEON(args *passArgs)
+
+//go:noescape
+func inner4Float64NEON(args *passArgs)
+
+//go:noescape
+func last5Float64NEON(args *passArgs)
+
+//go:noescape
+func inner5Float64NEON(args *passArgs)
+
+//go:noescape
+func last7Float64NEON(args *passArgs)
+
+//go:noescape
+func inner7Float64NEON(args *passArgs)
+
+//go:noescape
+func last8Float64NEON(args *passArgs)
+
+//go:noescape
+func inner8Float64NEON(args *passArgs)
+
+//go:noescape
+func last11Float64NEON(args *passArgs)
+
+//go:noescape
+func inner11Float64NEON(args *passArgs)
+
+//go:noescape
+func last13Float64NEON(args *passArgs)
+
+//go:noescape
+func inner13Float64NEON(args *passArgs)
+
+//go:noescape
+func twistFloat64NEON(args *twistArgs)
+
+//go:noescape
+func multiplyFloat64NEON(args *productArgs)
+
+//go:noescape
+func multiplyConjugateFloat64NEON(args *productArgs)
+
+//go:noescape
+func transposeFloat64NEON(args *moveArgs)
+
+//go:noescape
+func splitFloat64NEON(args *moveArgs)
+
+//go:noescape
+func joinFloat64NEON(args *moveArgs)
+
+//go:noescape
+func splitInOrderFloat64NEON(args *moveArgs)

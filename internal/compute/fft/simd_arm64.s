@@ -4425,3 +4425,4399 @@ count:
 	SUBS $1, R3
 	BNE count
 	RET
+
+TEXT ·last1Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R1
+	MOVD 24(R0), R2
+	MOVD 48(R0), R2
+	MOVD 56(R0), R3
+	VLD1R (R3), [V0.D2]
+	MOVD 8(R0), R3
+
+groups:
+	MOVD 40(R0), R4
+	MOVD (R2), R5
+	ADD R5, R4
+	FLDPQ (R1), (F1, F2)
+	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
+	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
+	FSTPQ (F1, F2), (R4)
+	ADD $32, R1, R1
+	ADD $8, R2
+	SUBS $1, R3
+	BNE groups
+	RET
+
+TEXT ·last2Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R1
+	MOVD 24(R0), R2
+	MOVD 48(R0), R3
+	MOVD 56(R0), R4
+	VLD1R (R4), [V0.D2]
+	MOVD 8(R0), R4
+
+groups:
+	MOVD 40(R0), R5
+	MOVD (R3), R6
+	ADD R6, R5
+	FLDPQ (R1), (F1, F2)
+	FLDPQ 32(R1), (F3, F4)
+	WORD $0x4e63d425 // fadd v5.2d, v1.2d, v3.2d
+	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
+	WORD $0x4e64d443 // fadd v3.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x6e60dca4 // fmul v4.2d, v5.2d, v0.2d
+	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
+	FSTPQ (F4, F3), (R5)
+	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
+	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
+	ADD R2<<0, R5, R5
+	FSTPQ (F1, F2), (R5)
+	ADD $64, R1, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE groups
+	RET
+
+TEXT ·inner2Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R1
+	MOVD 24(R0), R2
+	MOVD 8(R0), R3
+
+groups:
+	MOVD 32(R0), R4
+	ADD R2<<0, R1, R5
+	FLDPQ (R1), (F0, F1)
+	ADD R2<<0, R1, R6
+	FLDPQ (R6), (F2, F3)
+	WORD $0x4e62d404 // fadd v4.2d, v0.2d, v2.2d
+	WORD $0x4ee2d400 // fsub v0.2d, v0.2d, v2.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
+	FSTPQ (F4, F2), (R1)
+	FSTPQ (F0, F1), (R6)
+	ADD $32, R1
+
+twiddled:
+	FLDPQ (R1), (F0, F1)
+	ADD R2<<0, R1, R6
+	FLDPQ (R6), (F2, F3)
+	WORD $0x4e62d404 // fadd v4.2d, v0.2d, v2.2d
+	WORD $0x4ee2d400 // fsub v0.2d, v0.2d, v2.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
+	FSTPQ (F4, F2), (R1)
+	VLD1R (R4), [V2.D2]
+	ADD $8, R4, R7
+	VLD1R (R7), [V3.D2]
+	WORD $0x6e63dc24 // fmul v4.2d, v1.2d, v3.2d
+	WORD $0x6e63dc03 // fmul v3.2d, v0.2d, v3.2d
+	WORD $0x6ee0f884 // fneg v4.2d, v4.2d
+	WORD $0x4e62cc04 // fmla v4.2d, v0.2d, v2.2d
+	WORD $0x4e62cc23 // fmla v3.2d, v1.2d, v2.2d
+	FSTPQ (F4, F3), (R6)
+	ADD $32, R1
+	ADD $16, R4
+	CMP R5, R1
+	BNE twiddled
+	MOVD $1, R4
+	MUL R4, R2, R5
+	ADD R5, R1
+	SUBS $1, R3
+	BNE groups
+	RET
+
+TEXT ·last3Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R2
+	MOVD 24(R0), R3
+	MOVD 48(R0), R4
+	MOVD 56(R0), R5
+	VLD1R (R5), [V0.D2]
+	MOVD 8(R0), R5
+
+groups:
+	MOVD 40(R0), R6
+	MOVD (R4), R7
+	ADD R7, R6
+	FLDPQ (R2), (F1, F2)
+	FLDPQ 32(R2), (F3, F4)
+	FLDPQ 64(R2), (F5, F6)
+	WORD $0x4e65d467 // fadd v7.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d485 // fadd v5.2d, v4.2d, v6.2d
+	WORD $0x4ee6d484 // fsub v4.2d, v4.2d, v6.2d
+	WORD $0x4e67d426 // fadd v6.2d, v1.2d, v7.2d
+	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
+	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
+	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
+	FSTPQ (F6, F8), (R6)
+	ADD $16, R1, R7
+	VLD1R (R7), [V6.D2]
+	ADD $24, R1, R7
+	VLD1R (R7), [V8.D2]
+	WORD $0x4e66cce1 // fmla v1.2d, v7.2d, v6.2d
+	WORD $0x4e66cca2 // fmla v2.2d, v5.2d, v6.2d
+	WORD $0x6e68dc63 // fmul v3.2d, v3.2d, v8.2d
+	WORD $0x6e68dc84 // fmul v4.2d, v4.2d, v8.2d
+	WORD $0x4e64d425 // fadd v5.2d, v1.2d, v4.2d
+	WORD $0x4ee4d421 // fsub v1.2d, v1.2d, v4.2d
+	WORD $0x4e63d444 // fadd v4.2d, v2.2d, v3.2d
+	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
+	WORD $0x6e60dca3 // fmul v3.2d, v5.2d, v0.2d
+	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
+	ADD R3<<0, R6, R7
+	FSTPQ (F3, F2), (R7)
+	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
+	WORD $0x6e60dc82 // fmul v2.2d, v4.2d, v0.2d
+	ADD R3<<1, R6, R6
+	FSTPQ (F1, F2), (R6)
+	ADD $96, R2, R2
+	ADD $8, R4
+	SUBS $1, R5
+	BNE groups
+	RET
+
+TEXT ·inner3Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R2
+	MOVD 24(R0), R3
+	MOVD 8(R0), R4
+
+groups:
+	MOVD 32(R0), R5
+	ADD R3<<0, R2, R6
+	FLDPQ (R2), (F0, F1)
+	ADD R3<<0, R2, R7
+	FLDPQ (R7), (F2, F3)
+	ADD R3<<1, R2, R8
+	FLDPQ (R8), (F4, F5)
+	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
+	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
+	FSTPQ (F5, F7), (R2)
+	ADD $16, R1, R9
+	VLD1R (R9), [V5.D2]
+	ADD $24, R1, R9
+	VLD1R (R9), [V7.D2]
+	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
+	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
+	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
+	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
+	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
+	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	FSTPQ (F4, F1), (R7)
+	FSTPQ (F0, F3), (R8)
+	ADD $32, R2
+
+twiddled:
+	FLDPQ (R2), (F0, F1)
+	ADD R3<<0, R2, R7
+	FLDPQ (R7), (F2, F3)
+	ADD R3<<1, R2, R8
+	FLDPQ (R8), (F4, F5)
+	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
+	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
+	FSTPQ (F5, F7), (R2)
+	ADD $16, R1, R9
+	VLD1R (R9), [V5.D2]
+	ADD $24, R1, R9
+	VLD1R (R9), [V7.D2]
+	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
+	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
+	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
+	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
+	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
+	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	VLD1R (R5), [V2.D2]
+	ADD $8, R5, R9
+	VLD1R (R9), [V5.D2]
+	WORD $0x6e65dc26 // fmul v6.2d, v1.2d, v5.2d
+	WORD $0x6e65dc85 // fmul v5.2d, v4.2d, v5.2d
+	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
+	WORD $0x4e62cc86 // fmla v6.2d, v4.2d, v2.2d
+	WORD $0x4e62cc25 // fmla v5.2d, v1.2d, v2.2d
+	FSTPQ (F6, F5), (R7)
+	ADD $16, R5, R7
+	VLD1R (R7), [V1.D2]
+	ADD $24, R5, R7
+	VLD1R (R7), [V2.D2]
+	WORD $0x6e62dc64 // fmul v4.2d, v3.2d, v2.2d
+	WORD $0x6e62dc02 // fmul v2.2d, v0.2d, v2.2d
+	WORD $0x6ee0f884 // fneg v4.2d, v4.2d
+	WORD $0x4e61cc04 // fmla v4.2d, v0.2d, v1.2d
+	WORD $0x4e61cc62 // fmla v2.2d, v3.2d, v1.2d
+	FSTPQ (F4, F2), (R8)
+	ADD $32, R2
+	ADD $32, R5
+	CMP R6, R2
+	BNE twiddled
+	MOVD $2, R5
+	MUL R5, R3, R6
+	ADD R6, R2
+	SUBS $1, R4
+	BNE groups
+	RET
+
+TEXT ·last4Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R1
+	MOVD 24(R0), R2
+	MOVD 48(R0), R3
+	MOVD 56(R0), R4
+	VLD1R (R4), [V0.D2]
+	MOVD 8(R0), R4
+
+groups:
+	MOVD 40(R0), R5
+	MOVD (R3), R6
+	ADD R6, R5
+	ADD R2<<1, R2, R6
+	FLDPQ (R1), (F1, F2)
+	FLDPQ 64(R1), (F3, F4)
+	WORD $0x4e63d425 // fadd v5.2d, v1.2d, v3.2d
+	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
+	WORD $0x4e64d443 // fadd v3.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	FLDPQ 32(R1), (F4, F6)
+	FLDPQ 96(R1), (F7, F8)
+	WORD $0x4e67d489 // fadd v9.2d, v4.2d, v7.2d
+	WORD $0x4ee7d484 // fsub v4.2d, v4.2d, v7.2d
+	WORD $0x4e68d4c7 // fadd v7.2d, v6.2d, v8.2d
+	WORD $0x4ee8d4c6 // fsub v6.2d, v6.2d, v8.2d
+	WORD $0x4e69d4a8 // fadd v8.2d, v5.2d, v9.2d
+	WORD $0x4ee9d4a5 // fsub v5.2d, v5.2d, v9.2d
+	WORD $0x4e67d469 // fadd v9.2d, v3.2d, v7.2d
+	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
+	WORD $0x6e60dd07 // fmul v7.2d, v8.2d, v0.2d
+	WORD $0x6e60dd28 // fmul v8.2d, v9.2d, v0.2d
+	FSTPQ (F7, F8), (R5)
+	WORD $0x6e60dca5 // fmul v5.2d, v5.2d, v0.2d
+	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
+	ADD R2<<1, R5, R7
+	FSTPQ (F5, F3), (R7)
+	WORD $0x4e66d423 // fadd v3.2d, v1.2d, v6.2d
+	WORD $0x4ee6d421 // fsub v1.2d, v1.2d, v6.2d
+	WORD $0x4e64d445 // fadd v5.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
+	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
+	ADD R2<<0, R5, R7
+	FSTPQ (F3, F2), (R7)
+	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
+	WORD $0x6e60dca2 // fmul v2.2d, v5.2d, v0.2d
+	ADD R6<<0, R5, R5
+	FSTPQ (F1, F2), (R5)
+	ADD $128, R1, R1
+	ADD $8, R3
+	SUBS $1, R4
+	BNE groups
+	RET
+
+TEXT ·inner4Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R1
+	MOVD 24(R0), R2
+	MOVD 8(R0), R3
+
+groups:
+	MOVD 32(R0), R4
+	ADD R2<<0, R1, R5
+	ADD R2<<1, R2, R6
+	FLDPQ (R1), (F0, F1)
+	ADD R2<<1, R1, R7
+	FLDPQ (R7), (F2, F3)
+	WORD $0x4e62d404 // fadd v4.2d, v0.2d, v2.2d
+	WORD $0x4ee2d400 // fsub v0.2d, v0.2d, v2.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
+	ADD R2<<0, R1, R8
+	FLDPQ (R8), (F3, F5)
+	ADD R6<<0, R1, R6
+	FLDPQ (R6), (F6, F7)
+	WORD $0x4e66d468 // fadd v8.2d, v3.2d, v6.2d
+	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
+	WORD $0x4e67d4a6 // fadd v6.2d, v5.2d, v7.2d
+	WORD $0x4ee7d4a5 // fsub v5.2d, v5.2d, v7.2d
+	WORD $0x4e68d487 // fadd v7.2d, v4.2d, v8.2d
+	WORD $0x4ee8d484 // fsub v4.2d, v4.2d, v8.2d
+	WORD $0x4e66d448 // fadd v8.2d, v2.2d, v6.2d
+	WORD $0x4ee6d442 // fsub v2.2d, v2.2d, v6.2d
+	FSTPQ (F7, F8), (R1)
+	FSTPQ (F4, F2), (R7)
+	WORD $0x4e65d402 // fadd v2.2d, v0.2d, v5.2d
+	WORD $0x4ee5d400 // fsub v0.2d, v0.2d, v5.2d
+	WORD $0x4e63d424 // fadd v4.2d, v1.2d, v3.2d
+	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
+	FSTPQ (F2, F1), (R8)
+	FSTPQ (F0, F4), (R6)
+	ADD $32, R1
+
+twiddled:
+	ADD R2<<1, R2, R6
+	FLDPQ (R1), (F0, F1)
+	ADD R2<<1, R1, R7
+	FLDPQ (R7), (F2, F3)
+	WORD $0x4e62d404 // fadd v4.2d, v0.2d, v2.2d
+	WORD $0x4ee2d400 // fsub v0.2d, v0.2d, v2.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
+	ADD R2<<0, R1, R8
+	FLDPQ (R8), (F3, F5)
+	ADD R6<<0, R1, R6
+	FLDPQ (R6), (F6, F7)
+	WORD $0x4e66d468 // fadd v8.2d, v3.2d, v6.2d
+	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
+	WORD $0x4e67d4a6 // fadd v6.2d, v5.2d, v7.2d
+	WORD $0x4ee7d4a5 // fsub v5.2d, v5.2d, v7.2d
+	WORD $0x4e68d487 // fadd v7.2d, v4.2d, v8.2d
+	WORD $0x4ee8d484 // fsub v4.2d, v4.2d, v8.2d
+	WORD $0x4e66d448 // fadd v8.2d, v2.2d, v6.2d
+	WORD $0x4ee6d442 // fsub v2.2d, v2.2d, v6.2d
+	FSTPQ (F7, F8), (R1)
+	ADD $16, R4, R9
+	VLD1R (R9), [V6.D2]
+	ADD $24, R4, R9
+	VLD1R (R9), [V7.D2]
+	WORD $0x6e67dc48 // fmul v8.2d, v2.2d, v7.2d
+	WORD $0x6e67dc87 // fmul v7.2d, v4.2d, v7.2d
+	WORD $0x6ee0f908 // fneg v8.2d, v8.2d
+	WORD $0x4e66cc88 // fmla v8.2d, v4.2d, v6.2d
+	WORD $0x4e66cc47 // fmla v7.2d, v2.2d, v6.2d
+	FSTPQ (F8, F7), (R7)
+	WORD $0x4e65d402 // fadd v2.2d, v0.2d, v5.2d
+	WORD $0x4ee5d400 // fsub v0.2d, v0.2d, v5.2d
+	WORD $0x4e63d424 // fadd v4.2d, v1.2d, v3.2d
+	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
+	VLD1R (R4), [V3.D2]
+	ADD $8, R4, R7
+	VLD1R (R7), [V5.D2]
+	WORD $0x6e65dc26 // fmul v6.2d, v1.2d, v5.2d
+	WORD $0x6e65dc45 // fmul v5.2d, v2.2d, v5.2d
+	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
+	WORD $0x4e63cc46 // fmla v6.2d, v2.2d, v3.2d
+	WORD $0x4e63cc25 // fmla v5.2d, v1.2d, v3.2d
+	FSTPQ (F6, F5), (R8)
+	ADD $32, R4, R7
+	VLD1R (R7), [V1.D2]
+	ADD $40, R4, R7
+	VLD1R (R7), [V2.D2]
+	WORD $0x6e62dc83 // fmul v3.2d, v4.2d, v2.2d
+	WORD $0x6e62dc02 // fmul v2.2d, v0.2d, v2.2d
+	WORD $0x6ee0f863 // fneg v3.2d, v3.2d
+	WORD $0x4e61cc03 // fmla v3.2d, v0.2d, v1.2d
+	WORD $0x4e61cc82 // fmla v2.2d, v4.2d, v1.2d
+	FSTPQ (F3, F2), (R6)
+	ADD $32, R1
+	ADD $48, R4
+	CMP R5, R1
+	BNE twiddled
+	MOVD $3, R4
+	MUL R4, R2, R5
+	ADD R5, R1
+	SUBS $1, R3
+	BNE groups
+	RET
+
+TEXT ·last5Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R2
+	MOVD 24(R0), R3
+	MOVD 48(R0), R4
+	MOVD 56(R0), R5
+	VLD1R (R5), [V0.D2]
+	MOVD 8(R0), R5
+
+groups:
+	MOVD 40(R0), R6
+	MOVD (R4), R7
+	ADD R7, R6
+	ADD R3<<1, R3, R7
+	ADD R3<<2, R6, R8
+	FLDPQ (R2), (F1, F2)
+	FLDPQ 32(R2), (F3, F4)
+	FLDPQ 128(R2), (F5, F6)
+	WORD $0x4e65d467 // fadd v7.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d485 // fadd v5.2d, v4.2d, v6.2d
+	WORD $0x4ee6d484 // fsub v4.2d, v4.2d, v6.2d
+	WORD $0x4e67d426 // fadd v6.2d, v1.2d, v7.2d
+	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
+	FLDPQ 64(R2), (F9, F10)
+	FLDPQ 96(R2), (F11, F12)
+	WORD $0x4e6bd52d // fadd v13.2d, v9.2d, v11.2d
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	WORD $0x4e6cd54b // fadd v11.2d, v10.2d, v12.2d
+	WORD $0x4eecd54a // fsub v10.2d, v10.2d, v12.2d
+	WORD $0x4e6dd4c6 // fadd v6.2d, v6.2d, v13.2d
+	WORD $0x4e6bd508 // fadd v8.2d, v8.2d, v11.2d
+	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
+	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
+	FSTPQ (F6, F8), (R6)
+	VMOV V1.B16, V6.B16
+	VMOV V2.B16, V8.B16
+	ADD $16, R1, R9
+	VLD1R (R9), [V12.D2]
+	ADD $24, R1, R9
+	VLD1R (R9), [V14.D2]
+	WORD $0x4e6ccce6 // fmla v6.2d, v7.2d, v12.2d
+	WORD $0x4e6ccca8 // fmla v8.2d, v5.2d, v12.2d
+	WORD $0x6e6edc6c // fmul v12.2d, v3.2d, v14.2d
+	WORD $0x6e6edc8e // fmul v14.2d, v4.2d, v14.2d
+	ADD $32, R1, R9
+	VLD1R (R9), [V15.D2]
+	ADD $40, R1, R9
+	VLD1R (R9), [V16.D2]
+	WORD $0x4e6fcda6 // fmla v6.2d, v13.2d, v15.2d
+	WORD $0x4e6fcd68 // fmla v8.2d, v11.2d, v15.2d
+	WORD $0x4e70cd2c // fmla v12.2d, v9.2d, v16.2d
+	WORD $0x4e70cd4e // fmla v14.2d, v10.2d, v16.2d
+	WORD $0x4e6ed4cf // fadd v15.2d, v6.2d, v14.2d
+	WORD $0x4eeed4c6 // fsub v6.2d, v6.2d, v14.2d
+	WORD $0x4e6cd50e // fadd v14.2d, v8.2d, v12.2d
+	WORD $0x4eecd508 // fsub v8.2d, v8.2d, v12.2d
+	WORD $0x6e60ddec // fmul v12.2d, v15.2d, v0.2d
+	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
+	ADD R3<<0, R6, R9
+	FSTPQ (F12, F8), (R9)
+	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
+	WORD $0x6e60ddc8 // fmul v8.2d, v14.2d, v0.2d
+	FSTPQ (F6, F8), (R8)
+	ADD $32, R1, R8
+	VLD1R (R8), [V6.D2]
+	ADD $40, R1, R8
+	VLD1R (R8), [V8.D2]
+	WORD $0x4e66cce1 // fmla v1.2d, v7.2d, v6.2d
+	WORD $0x4e66cca2 // fmla v2.2d, v5.2d, v6.2d
+	WORD $0x6e68dc63 // fmul v3.2d, v3.2d, v8.2d
+	WORD $0x6e68dc84 // fmul v4.2d, v4.2d, v8.2d
+	ADD $64, R1, R8
+	VLD1R (R8), [V5.D2]
+	ADD $72, R1, R8
+	VLD1R (R8), [V6.D2]
+	WORD $0x4e65cda1 // fmla v1.2d, v13.2d, v5.2d
+	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	WORD $0x4e66cd44 // fmla v4.2d, v10.2d, v6.2d
+	WORD $0x4e64d425 // fadd v5.2d, v1.2d, v4.2d
+	WORD $0x4ee4d421 // fsub v1.2d, v1.2d, v4.2d
+	WORD $0x4e63d444 // fadd v4.2d, v2.2d, v3.2d
+	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
+	WORD $0x6e60dca3 // fmul v3.2d, v5.2d, v0.2d
+	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
+	ADD R3<<1, R6, R8
+	FSTPQ (F3, F2), (R8)
+	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
+	WORD $0x6e60dc82 // fmul v2.2d, v4.2d, v0.2d
+	ADD R7<<0, R6, R6
+	FSTPQ (F1, F2), (R6)
+	ADD $160, R2, R2
+	ADD $8, R4
+	SUBS $1, R5
+	BNE groups
+	RET
+
+TEXT ·inner5Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R2
+	MOVD 24(R0), R3
+	MOVD 8(R0), R4
+
+groups:
+	MOVD 32(R0), R5
+	ADD R3<<0, R2, R6
+	ADD R3<<1, R3, R7
+	ADD R3<<2, R2, R8
+	FLDPQ (R2), (F0, F1)
+	ADD R3<<0, R2, R9
+	FLDPQ (R9), (F2, F3)
+	FLDPQ (R8), (F4, F5)
+	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
+	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
+	ADD R3<<1, R2, R10
+	FLDPQ (R10), (F8, F9)
+	ADD R7<<0, R2, R7
+	FLDPQ (R7), (F10, F11)
+	WORD $0x4e6ad50c // fadd v12.2d, v8.2d, v10.2d
+	WORD $0x4eead508 // fsub v8.2d, v8.2d, v10.2d
+	WORD $0x4e6bd52a // fadd v10.2d, v9.2d, v11.2d
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
+	WORD $0x4e6ad4e7 // fadd v7.2d, v7.2d, v10.2d
+	FSTPQ (F5, F7), (R2)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $16, R1, R11
+	VLD1R (R11), [V11.D2]
+	ADD $24, R1, R11
+	VLD1R (R11), [V13.D2]
+	WORD $0x4e6bccc5 // fmla v5.2d, v6.2d, v11.2d
+	WORD $0x4e6bcc87 // fmla v7.2d, v4.2d, v11.2d
+	WORD $0x6e6ddc4b // fmul v11.2d, v2.2d, v13.2d
+	WORD $0x6e6ddc6d // fmul v13.2d, v3.2d, v13.2d
+	ADD $32, R1, R11
+	VLD1R (R11), [V14.D2]
+	ADD $40, R1, R11
+	VLD1R (R11), [V15.D2]
+	WORD $0x4e6ecd85 // fmla v5.2d, v12.2d, v14.2d
+	WORD $0x4e6ecd47 // fmla v7.2d, v10.2d, v14.2d
+	WORD $0x4e6fcd0b // fmla v11.2d, v8.2d, v15.2d
+	WORD $0x4e6fcd2d // fmla v13.2d, v9.2d, v15.2d
+	WORD $0x4e6dd4ae // fadd v14.2d, v5.2d, v13.2d
+	WORD $0x4eedd4a5 // fsub v5.2d, v5.2d, v13.2d
+	WORD $0x4e6bd4ed // fadd v13.2d, v7.2d, v11.2d
+	WORD $0x4eebd4e7 // fsub v7.2d, v7.2d, v11.2d
+	FSTPQ (F14, F7), (R9)
+	FSTPQ (F5, F13), (R8)
+	ADD $32, R1, R8
+	VLD1R (R8), [V5.D2]
+	ADD $40, R1, R8
+	VLD1R (R8), [V7.D2]
+	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
+	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
+	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
+	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
+	ADD $64, R1, R8
+	VLD1R (R8), [V4.D2]
+	ADD $72, R1, R8
+	VLD1R (R8), [V5.D2]
+	WORD $0x4e64cd80 // fmla v0.2d, v12.2d, v4.2d
+	WORD $0x4e64cd41 // fmla v1.2d, v10.2d, v4.2d
+	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
+	WORD $0x4e65cd23 // fmla v3.2d, v9.2d, v5.2d
+	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
+	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	FSTPQ (F4, F1), (R10)
+	FSTPQ (F0, F3), (R7)
+	ADD $32, R2
+
+twiddled:
+	ADD R3<<1, R3, R7
+	ADD R3<<2, R2, R8
+	FLDPQ (R2), (F0, F1)
+	ADD R3<<0, R2, R9
+	FLDPQ (R9), (F2, F3)
+	FLDPQ (R8), (F4, F5)
+	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
+	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
+	ADD R3<<1, R2, R10
+	FLDPQ (R10), (F8, F9)
+	ADD R7<<0, R2, R7
+	FLDPQ (R7), (F10, F11)
+	WORD $0x4e6ad50c // fadd v12.2d, v8.2d, v10.2d
+	WORD $0x4eead508 // fsub v8.2d, v8.2d, v10.2d
+	WORD $0x4e6bd52a // fadd v10.2d, v9.2d, v11.2d
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
+	WORD $0x4e6ad4e7 // fadd v7.2d, v7.2d, v10.2d
+	FSTPQ (F5, F7), (R2)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $16, R1, R11
+	VLD1R (R11), [V11.D2]
+	ADD $24, R1, R11
+	VLD1R (R11), [V13.D2]
+	WORD $0x4e6bccc5 // fmla v5.2d, v6.2d, v11.2d
+	WORD $0x4e6bcc87 // fmla v7.2d, v4.2d, v11.2d
+	WORD $0x6e6ddc4b // fmul v11.2d, v2.2d, v13.2d
+	WORD $0x6e6ddc6d // fmul v13.2d, v3.2d, v13.2d
+	ADD $32, R1, R11
+	VLD1R (R11), [V14.D2]
+	ADD $40, R1, R11
+	VLD1R (R11), [V15.D2]
+	WORD $0x4e6ecd85 // fmla v5.2d, v12.2d, v14.2d
+	WORD $0x4e6ecd47 // fmla v7.2d, v10.2d, v14.2d
+	WORD $0x4e6fcd0b // fmla v11.2d, v8.2d, v15.2d
+	WORD $0x4e6fcd2d // fmla v13.2d, v9.2d, v15.2d
+	WORD $0x4e6dd4ae // fadd v14.2d, v5.2d, v13.2d
+	WORD $0x4eedd4a5 // fsub v5.2d, v5.2d, v13.2d
+	WORD $0x4e6bd4ed // fadd v13.2d, v7.2d, v11.2d
+	WORD $0x4eebd4e7 // fsub v7.2d, v7.2d, v11.2d
+	VLD1R (R5), [V11.D2]
+	ADD $8, R5, R11
+	VLD1R (R11), [V15.D2]
+	WORD $0x6e6fdcf0 // fmul v16.2d, v7.2d, v15.2d
+	WORD $0x6e6fddcf // fmul v15.2d, v14.2d, v15.2d
+	WORD $0x6ee0fa10 // fneg v16.2d, v16.2d
+	WORD $0x4e6bcdd0 // fmla v16.2d, v14.2d, v11.2d
+	WORD $0x4e6bccef // fmla v15.2d, v7.2d, v11.2d
+	FSTPQ (F16, F15), (R9)
+	ADD $48, R5, R9
+	VLD1R (R9), [V7.D2]
+	ADD $56, R5, R9
+	VLD1R (R9), [V11.D2]
+	WORD $0x6e6bddae // fmul v14.2d, v13.2d, v11.2d
+	WORD $0x6e6bdcab // fmul v11.2d, v5.2d, v11.2d
+	WORD $0x6ee0f9ce // fneg v14.2d, v14.2d
+	WORD $0x4e67ccae // fmla v14.2d, v5.2d, v7.2d
+	WORD $0x4e67cdab // fmla v11.2d, v13.2d, v7.2d
+	FSTPQ (F14, F11), (R8)
+	ADD $32, R1, R8
+	VLD1R (R8), [V5.D2]
+	ADD $40, R1, R8
+	VLD1R (R8), [V7.D2]
+	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
+	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
+	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
+	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
+	ADD $64, R1, R8
+	VLD1R (R8), [V4.D2]
+	ADD $72, R1, R8
+	VLD1R (R8), [V5.D2]
+	WORD $0x4e64cd80 // fmla v0.2d, v12.2d, v4.2d
+	WORD $0x4e64cd41 // fmla v1.2d, v10.2d, v4.2d
+	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
+	WORD $0x4e65cd23 // fmla v3.2d, v9.2d, v5.2d
+	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
+	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	ADD $16, R5, R8
+	VLD1R (R8), [V2.D2]
+	ADD $24, R5, R8
+	VLD1R (R8), [V5.D2]
+	WORD $0x6e65dc26 // fmul v6.2d, v1.2d, v5.2d
+	WORD $0x6e65dc85 // fmul v5.2d, v4.2d, v5.2d
+	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
+	WORD $0x4e62cc86 // fmla v6.2d, v4.2d, v2.2d
+	WORD $0x4e62cc25 // fmla v5.2d, v1.2d, v2.2d
+	FSTPQ (F6, F5), (R10)
+	ADD $32, R5, R8
+	VLD1R (R8), [V1.D2]
+	ADD $40, R5, R8
+	VLD1R (R8), [V2.D2]
+	WORD $0x6e62dc64 // fmul v4.2d, v3.2d, v2.2d
+	WORD $0x6e62dc02 // fmul v2.2d, v0.2d, v2.2d
+	WORD $0x6ee0f884 // fneg v4.2d, v4.2d
+	WORD $0x4e61cc04 // fmla v4.2d, v0.2d, v1.2d
+	WORD $0x4e61cc62 // fmla v2.2d, v3.2d, v1.2d
+	FSTPQ (F4, F2), (R7)
+	ADD $32, R2
+	ADD $64, R5
+	CMP R6, R2
+	BNE twiddled
+	MOVD $4, R5
+	MUL R5, R3, R6
+	ADD R6, R2
+	SUBS $1, R4
+	BNE groups
+	RET
+
+TEXT ·last7Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R2
+	MOVD 24(R0), R3
+	MOVD 48(R0), R4
+	MOVD 56(R0), R5
+	VLD1R (R5), [V0.D2]
+	MOVD 8(R0), R5
+
+groups:
+	MOVD 40(R0), R6
+	MOVD (R4), R7
+	ADD R7, R6
+	ADD R3<<1, R3, R7
+	ADD R3<<2, R6, R8
+	FLDPQ (R2), (F1, F2)
+	FLDPQ 32(R2), (F3, F4)
+	FLDPQ 192(R2), (F5, F6)
+	WORD $0x4e65d467 // fadd v7.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d485 // fadd v5.2d, v4.2d, v6.2d
+	WORD $0x4ee6d484 // fsub v4.2d, v4.2d, v6.2d
+	WORD $0x4e67d426 // fadd v6.2d, v1.2d, v7.2d
+	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
+	FLDPQ 64(R2), (F9, F10)
+	FLDPQ 160(R2), (F11, F12)
+	WORD $0x4e6bd52d // fadd v13.2d, v9.2d, v11.2d
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	WORD $0x4e6cd54b // fadd v11.2d, v10.2d, v12.2d
+	WORD $0x4eecd54a // fsub v10.2d, v10.2d, v12.2d
+	WORD $0x4e6dd4c6 // fadd v6.2d, v6.2d, v13.2d
+	WORD $0x4e6bd508 // fadd v8.2d, v8.2d, v11.2d
+	FLDPQ 96(R2), (F12, F14)
+	FLDPQ 128(R2), (F15, F16)
+	WORD $0x4e6fd591 // fadd v17.2d, v12.2d, v15.2d
+	WORD $0x4eefd58c // fsub v12.2d, v12.2d, v15.2d
+	WORD $0x4e70d5cf // fadd v15.2d, v14.2d, v16.2d
+	WORD $0x4ef0d5ce // fsub v14.2d, v14.2d, v16.2d
+	WORD $0x4e71d4c6 // fadd v6.2d, v6.2d, v17.2d
+	WORD $0x4e6fd508 // fadd v8.2d, v8.2d, v15.2d
+	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
+	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
+	FSTPQ (F6, F8), (R6)
+	VMOV V1.B16, V6.B16
+	VMOV V2.B16, V8.B16
+	ADD $16, R1, R9
+	VLD1R (R9), [V16.D2]
+	ADD $24, R1, R9
+	VLD1R (R9), [V18.D2]
+	WORD $0x4e70cce6 // fmla v6.2d, v7.2d, v16.2d
+	WORD $0x4e70cca8 // fmla v8.2d, v5.2d, v16.2d
+	WORD $0x6e72dc70 // fmul v16.2d, v3.2d, v18.2d
+	WORD $0x6e72dc92 // fmul v18.2d, v4.2d, v18.2d
+	ADD $32, R1, R9
+	VLD1R (R9), [V19.D2]
+	ADD $40, R1, R9
+	VLD1R (R9), [V20.D2]
+	WORD $0x4e73cda6 // fmla v6.2d, v13.2d, v19.2d
+	WORD $0x4e73cd68 // fmla v8.2d, v11.2d, v19.2d
+	WORD $0x4e74cd30 // fmla v16.2d, v9.2d, v20.2d
+	WORD $0x4e74cd52 // fmla v18.2d, v10.2d, v20.2d
+	ADD $48, R1, R9
+	VLD1R (R9), [V19.D2]
+	ADD $56, R1, R9
+	VLD1R (R9), [V20.D2]
+	WORD $0x4e73ce26 // fmla v6.2d, v17.2d, v19.2d
+	WORD $0x4e73cde8 // fmla v8.2d, v15.2d, v19.2d
+	WORD $0x4e74cd90 // fmla v16.2d, v12.2d, v20.2d
+	WORD $0x4e74cdd2 // fmla v18.2d, v14.2d, v20.2d
+	WORD $0x4e72d4d3 // fadd v19.2d, v6.2d, v18.2d
+	WORD $0x4ef2d4c6 // fsub v6.2d, v6.2d, v18.2d
+	WORD $0x4e70d512 // fadd v18.2d, v8.2d, v16.2d
+	WORD $0x4ef0d508 // fsub v8.2d, v8.2d, v16.2d
+	WORD $0x6e60de70 // fmul v16.2d, v19.2d, v0.2d
+	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
+	ADD R3<<0, R6, R9
+	FSTPQ (F16, F8), (R9)
+	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
+	WORD $0x6e60de48 // fmul v8.2d, v18.2d, v0.2d
+	ADD R3<<1, R8, R9
+	FSTPQ (F6, F8), (R9)
+	VMOV V1.B16, V6.B16
+	VMOV V2.B16, V8.B16
+	ADD $32, R1, R9
+	VLD1R (R9), [V16.D2]
+	ADD $40, R1, R9
+	VLD1R (R9), [V18.D2]
+	WORD $0x4e70cce6 // fmla v6.2d, v7.2d, v16.2d
+	WORD $0x4e70cca8 // fmla v8.2d, v5.2d, v16.2d
+	WORD $0x6e72dc70 // fmul v16.2d, v3.2d, v18.2d
+	WORD $0x6e72dc92 // fmul v18.2d, v4.2d, v18.2d
+	ADD $64, R1, R9
+	VLD1R (R9), [V19.D2]
+	ADD $72, R1, R9
+	VLD1R (R9), [V20.D2]
+	WORD $0x4e73cda6 // fmla v6.2d, v13.2d, v19.2d
+	WORD $0x4e73cd68 // fmla v8.2d, v11.2d, v19.2d
+	WORD $0x4e74cd30 // fmla v16.2d, v9.2d, v20.2d
+	WORD $0x4e74cd52 // fmla v18.2d, v10.2d, v20.2d
+	ADD $96, R1, R9
+	VLD1R (R9), [V19.D2]
+	ADD $104, R1, R9
+	VLD1R (R9), [V20.D2]
+	WORD $0x4e73ce26 // fmla v6.2d, v17.2d, v19.2d
+	WORD $0x4e73cde8 // fmla v8.2d, v15.2d, v19.2d
+	WORD $0x4e74cd90 // fmla v16.2d, v12.2d, v20.2d
+	WORD $0x4e74cdd2 // fmla v18.2d, v14.2d, v20.2d
+	WORD $0x4e72d4d3 // fadd v19.2d, v6.2d, v18.2d
+	WORD $0x4ef2d4c6 // fsub v6.2d, v6.2d, v18.2d
+	WORD $0x4e70d512 // fadd v18.2d, v8.2d, v16.2d
+	WORD $0x4ef0d508 // fsub v8.2d, v8.2d, v16.2d
+	WORD $0x6e60de70 // fmul v16.2d, v19.2d, v0.2d
+	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
+	ADD R3<<1, R6, R9
+	FSTPQ (F16, F8), (R9)
+	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
+	WORD $0x6e60de48 // fmul v8.2d, v18.2d, v0.2d
+	ADD R3<<0, R8, R9
+	FSTPQ (F6, F8), (R9)
+	ADD $48, R1, R9
+	VLD1R (R9), [V6.D2]
+	ADD $56, R1, R9
+	VLD1R (R9), [V8.D2]
+	WORD $0x4e66cce1 // fmla v1.2d, v7.2d, v6.2d
+	WORD $0x4e66cca2 // fmla v2.2d, v5.2d, v6.2d
+	WORD $0x6e68dc63 // fmul v3.2d, v3.2d, v8.2d
+	WORD $0x6e68dc84 // fmul v4.2d, v4.2d, v8.2d
+	ADD $96, R1, R9
+	VLD1R (R9), [V5.D2]
+	ADD $104, R1, R9
+	VLD1R (R9), [V6.D2]
+	WORD $0x4e65cda1 // fmla v1.2d, v13.2d, v5.2d
+	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	WORD $0x4e66cd44 // fmla v4.2d, v10.2d, v6.2d
+	ADD $32, R1, R9
+	VLD1R (R9), [V5.D2]
+	ADD $40, R1, R9
+	VLD1R (R9), [V6.D2]
+	WORD $0x4e65ce21 // fmla v1.2d, v17.2d, v5.2d
+	WORD $0x4e65cde2 // fmla v2.2d, v15.2d, v5.2d
+	WORD $0x4e66cd83 // fmla v3.2d, v12.2d, v6.2d
+	WORD $0x4e66cdc4 // fmla v4.2d, v14.2d, v6.2d
+	WORD $0x4e64d425 // fadd v5.2d, v1.2d, v4.2d
+	WORD $0x4ee4d421 // fsub v1.2d, v1.2d, v4.2d
+	WORD $0x4e63d444 // fadd v4.2d, v2.2d, v3.2d
+	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
+	WORD $0x6e60dca3 // fmul v3.2d, v5.2d, v0.2d
+	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
+	ADD R7<<0, R6, R6
+	FSTPQ (F3, F2), (R6)
+	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
+	WORD $0x6e60dc82 // fmul v2.2d, v4.2d, v0.2d
+	FSTPQ (F1, F2), (R8)
+	ADD $224, R2, R2
+	ADD $8, R4
+	SUBS $1, R5
+	BNE groups
+	RET
+
+TEXT ·inner7Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R2
+	MOVD 24(R0), R3
+	MOVD 8(R0), R4
+
+groups:
+	MOVD 32(R0), R5
+	ADD R3<<0, R2, R6
+	ADD R3<<1, R3, R7
+	ADD R3<<2, R2, R8
+	FLDPQ (R2), (F0, F1)
+	ADD R3<<0, R2, R9
+	FLDPQ (R9), (F2, F3)
+	ADD R3<<1, R8, R10
+	FLDPQ (R10), (F4, F5)
+	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
+	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
+	ADD R3<<1, R2, R11
+	FLDPQ (R11), (F8, F9)
+	ADD R3<<0, R8, R12
+	FLDPQ (R12), (F10, F11)
+	WORD $0x4e6ad50c // fadd v12.2d, v8.2d, v10.2d
+	WORD $0x4eead508 // fsub v8.2d, v8.2d, v10.2d
+	WORD $0x4e6bd52a // fadd v10.2d, v9.2d, v11.2d
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
+	WORD $0x4e6ad4e7 // fadd v7.2d, v7.2d, v10.2d
+	ADD R7<<0, R2, R7
+	FLDPQ (R7), (F11, F13)
+	FLDPQ (R8), (F14, F15)
+	WORD $0x4e6ed570 // fadd v16.2d, v11.2d, v14.2d
+	WORD $0x4eeed56b // fsub v11.2d, v11.2d, v14.2d
+	WORD $0x4e6fd5ae // fadd v14.2d, v13.2d, v15.2d
+	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
+	WORD $0x4e70d4a5 // fadd v5.2d, v5.2d, v16.2d
+	WORD $0x4e6ed4e7 // fadd v7.2d, v7.2d, v14.2d
+	FSTPQ (F5, F7), (R2)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $16, R1, R13
+	VLD1R (R13), [V15.D2]
+	ADD $24, R1, R13
+	VLD1R (R13), [V17.D2]
+	WORD $0x4e6fccc5 // fmla v5.2d, v6.2d, v15.2d
+	WORD $0x4e6fcc87 // fmla v7.2d, v4.2d, v15.2d
+	WORD $0x6e71dc4f // fmul v15.2d, v2.2d, v17.2d
+	WORD $0x6e71dc71 // fmul v17.2d, v3.2d, v17.2d
+	ADD $32, R1, R13
+	VLD1R (R13), [V18.D2]
+	ADD $40, R1, R13
+	VLD1R (R13), [V19.D2]
+	WORD $0x4e72cd85 // fmla v5.2d, v12.2d, v18.2d
+	WORD $0x4e72cd47 // fmla v7.2d, v10.2d, v18.2d
+	WORD $0x4e73cd0f // fmla v15.2d, v8.2d, v19.2d
+	WORD $0x4e73cd31 // fmla v17.2d, v9.2d, v19.2d
+	ADD $48, R1, R13
+	VLD1R (R13), [V18.D2]
+	ADD $56, R1, R13
+	VLD1R (R13), [V19.D2]
+	WORD $0x4e72ce05 // fmla v5.2d, v16.2d, v18.2d
+	WORD $0x4e72cdc7 // fmla v7.2d, v14.2d, v18.2d
+	WORD $0x4e73cd6f // fmla v15.2d, v11.2d, v19.2d
+	WORD $0x4e73cdb1 // fmla v17.2d, v13.2d, v19.2d
+	WORD $0x4e71d4b2 // fadd v18.2d, v5.2d, v17.2d
+	WORD $0x4ef1d4a5 // fsub v5.2d, v5.2d, v17.2d
+	WORD $0x4e6fd4f1 // fadd v17.2d, v7.2d, v15.2d
+	WORD $0x4eefd4e7 // fsub v7.2d, v7.2d, v15.2d
+	FSTPQ (F18, F7), (R9)
+	FSTPQ (F5, F17), (R10)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $32, R1, R9
+	VLD1R (R9), [V15.D2]
+	ADD $40, R1, R9
+	VLD1R (R9), [V17.D2]
+	WORD $0x4e6fccc5 // fmla v5.2d, v6.2d, v15.2d
+	WORD $0x4e6fcc87 // fmla v7.2d, v4.2d, v15.2d
+	WORD $0x6e71dc4f // fmul v15.2d, v2.2d, v17.2d
+	WORD $0x6e71dc71 // fmul v17.2d, v3.2d, v17.2d
+	ADD $64, R1, R9
+	VLD1R (R9), [V18.D2]
+	ADD $72, R1, R9
+	VLD1R (R9), [V19.D2]
+	WORD $0x4e72cd85 // fmla v5.2d, v12.2d, v18.2d
+	WORD $0x4e72cd47 // fmla v7.2d, v10.2d, v18.2d
+	WORD $0x4e73cd0f // fmla v15.2d, v8.2d, v19.2d
+	WORD $0x4e73cd31 // fmla v17.2d, v9.2d, v19.2d
+	ADD $96, R1, R9
+	VLD1R (R9), [V18.D2]
+	ADD $104, R1, R9
+	VLD1R (R9), [V19.D2]
+	WORD $0x4e72ce05 // fmla v5.2d, v16.2d, v18.2d
+	WORD $0x4e72cdc7 // fmla v7.2d, v14.2d, v18.2d
+	WORD $0x4e73cd6f // fmla v15.2d, v11.2d, v19.2d
+	WORD $0x4e73cdb1 // fmla v17.2d, v13.2d, v19.2d
+	WORD $0x4e71d4b2 // fadd v18.2d, v5.2d, v17.2d
+	WORD $0x4ef1d4a5 // fsub v5.2d, v5.2d, v17.2d
+	WORD $0x4e6fd4f1 // fadd v17.2d, v7.2d, v15.2d
+	WORD $0x4eefd4e7 // fsub v7.2d, v7.2d, v15.2d
+	FSTPQ (F18, F7), (R11)
+	FSTPQ (F5, F17), (R12)
+	ADD $48, R1, R9
+	VLD1R (R9), [V5.D2]
+	ADD $56, R1, R9
+	VLD1R (R9), [V7.D2]
+	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
+	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
+	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
+	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
+	ADD $96, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $104, R1, R9
+	VLD1R (R9), [V5.D2]
+	WORD $0x4e64cd80 // fmla v0.2d, v12.2d, v4.2d
+	WORD $0x4e64cd41 // fmla v1.2d, v10.2d, v4.2d
+	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
+	WORD $0x4e65cd23 // fmla v3.2d, v9.2d, v5.2d
+	ADD $32, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $40, R1, R9
+	VLD1R (R9), [V5.D2]
+	WORD $0x4e64ce00 // fmla v0.2d, v16.2d, v4.2d
+	WORD $0x4e64cdc1 // fmla v1.2d, v14.2d, v4.2d
+	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
+	WORD $0x4e65cda3 // fmla v3.2d, v13.2d, v5.2d
+	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
+	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	FSTPQ (F4, F1), (R7)
+	FSTPQ (F0, F3), (R8)
+	ADD $32, R2
+
+twiddled:
+	ADD R3<<1, R3, R7
+	ADD R3<<2, R2, R8
+	FLDPQ (R2), (F0, F1)
+	ADD R3<<0, R2, R9
+	FLDPQ (R9), (F2, F3)
+	ADD R3<<1, R8, R10
+	FLDPQ (R10), (F4, F5)
+	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
+	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
+	ADD R3<<1, R2, R11
+	FLDPQ (R11), (F8, F9)
+	ADD R3<<0, R8, R12
+	FLDPQ (R12), (F10, F11)
+	WORD $0x4e6ad50c // fadd v12.2d, v8.2d, v10.2d
+	WORD $0x4eead508 // fsub v8.2d, v8.2d, v10.2d
+	WORD $0x4e6bd52a // fadd v10.2d, v9.2d, v11.2d
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
+	WORD $0x4e6ad4e7 // fadd v7.2d, v7.2d, v10.2d
+	ADD R7<<0, R2, R7
+	FLDPQ (R7), (F11, F13)
+	FLDPQ (R8), (F14, F15)
+	WORD $0x4e6ed570 // fadd v16.2d, v11.2d, v14.2d
+	WORD $0x4eeed56b // fsub v11.2d, v11.2d, v14.2d
+	WORD $0x4e6fd5ae // fadd v14.2d, v13.2d, v15.2d
+	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
+	WORD $0x4e70d4a5 // fadd v5.2d, v5.2d, v16.2d
+	WORD $0x4e6ed4e7 // fadd v7.2d, v7.2d, v14.2d
+	FSTPQ (F5, F7), (R2)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $16, R1, R13
+	VLD1R (R13), [V15.D2]
+	ADD $24, R1, R13
+	VLD1R (R13), [V17.D2]
+	WORD $0x4e6fccc5 // fmla v5.2d, v6.2d, v15.2d
+	WORD $0x4e6fcc87 // fmla v7.2d, v4.2d, v15.2d
+	WORD $0x6e71dc4f // fmul v15.2d, v2.2d, v17.2d
+	WORD $0x6e71dc71 // fmul v17.2d, v3.2d, v17.2d
+	ADD $32, R1, R13
+	VLD1R (R13), [V18.D2]
+	ADD $40, R1, R13
+	VLD1R (R13), [V19.D2]
+	WORD $0x4e72cd85 // fmla v5.2d, v12.2d, v18.2d
+	WORD $0x4e72cd47 // fmla v7.2d, v10.2d, v18.2d
+	WORD $0x4e73cd0f // fmla v15.2d, v8.2d, v19.2d
+	WORD $0x4e73cd31 // fmla v17.2d, v9.2d, v19.2d
+	ADD $48, R1, R13
+	VLD1R (R13), [V18.D2]
+	ADD $56, R1, R13
+	VLD1R (R13), [V19.D2]
+	WORD $0x4e72ce05 // fmla v5.2d, v16.2d, v18.2d
+	WORD $0x4e72cdc7 // fmla v7.2d, v14.2d, v18.2d
+	WORD $0x4e73cd6f // fmla v15.2d, v11.2d, v19.2d
+	WORD $0x4e73cdb1 // fmla v17.2d, v13.2d, v19.2d
+	WORD $0x4e71d4b2 // fadd v18.2d, v5.2d, v17.2d
+	WORD $0x4ef1d4a5 // fsub v5.2d, v5.2d, v17.2d
+	WORD $0x4e6fd4f1 // fadd v17.2d, v7.2d, v15.2d
+	WORD $0x4eefd4e7 // fsub v7.2d, v7.2d, v15.2d
+	VLD1R (R5), [V15.D2]
+	ADD $8, R5, R13
+	VLD1R (R13), [V19.D2]
+	WORD $0x6e73dcf4 // fmul v20.2d, v7.2d, v19.2d
+	WORD $0x6e73de53 // fmul v19.2d, v18.2d, v19.2d
+	WORD $0x6ee0fa94 // fneg v20.2d, v20.2d
+	WORD $0x4e6fce54 // fmla v20.2d, v18.2d, v15.2d
+	WORD $0x4e6fccf3 // fmla v19.2d, v7.2d, v15.2d
+	FSTPQ (F20, F19), (R9)
+	ADD $80, R5, R9
+	VLD1R (R9), [V7.D2]
+	ADD $88, R5, R9
+	VLD1R (R9), [V15.D2]
+	WORD $0x6e6fde32 // fmul v18.2d, v17.2d, v15.2d
+	WORD $0x6e6fdcaf // fmul v15.2d, v5.2d, v15.2d
+	WORD $0x6ee0fa52 // fneg v18.2d, v18.2d
+	WORD $0x4e67ccb2 // fmla v18.2d, v5.2d, v7.2d
+	WORD $0x4e67ce2f // fmla v15.2d, v17.2d, v7.2d
+	FSTPQ (F18, F15), (R10)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $32, R1, R9
+	VLD1R (R9), [V15.D2]
+	ADD $40, R1, R9
+	VLD1R (R9), [V17.D2]
+	WORD $0x4e6fccc5 // fmla v5.2d, v6.2d, v15.2d
+	WORD $0x4e6fcc87 // fmla v7.2d, v4.2d, v15.2d
+	WORD $0x6e71dc4f // fmul v15.2d, v2.2d, v17.2d
+	WORD $0x6e71dc71 // fmul v17.2d, v3.2d, v17.2d
+	ADD $64, R1, R9
+	VLD1R (R9), [V18.D2]
+	ADD $72, R1, R9
+	VLD1R (R9), [V19.D2]
+	WORD $0x4e72cd85 // fmla v5.2d, v12.2d, v18.2d
+	WORD $0x4e72cd47 // fmla v7.2d, v10.2d, v18.2d
+	WORD $0x4e73cd0f // fmla v15.2d, v8.2d, v19.2d
+	WORD $0x4e73cd31 // fmla v17.2d, v9.2d, v19.2d
+	ADD $96, R1, R9
+	VLD1R (R9), [V18.D2]
+	ADD $104, R1, R9
+	VLD1R (R9), [V19.D2]
+	WORD $0x4e72ce05 // fmla v5.2d, v16.2d, v18.2d
+	WORD $0x4e72cdc7 // fmla v7.2d, v14.2d, v18.2d
+	WORD $0x4e73cd6f // fmla v15.2d, v11.2d, v19.2d
+	WORD $0x4e73cdb1 // fmla v17.2d, v13.2d, v19.2d
+	WORD $0x4e71d4b2 // fadd v18.2d, v5.2d, v17.2d
+	WORD $0x4ef1d4a5 // fsub v5.2d, v5.2d, v17.2d
+	WORD $0x4e6fd4f1 // fadd v17.2d, v7.2d, v15.2d
+	WORD $0x4eefd4e7 // fsub v7.2d, v7.2d, v15.2d
+	ADD $16, R5, R9
+	VLD1R (R9), [V15.D2]
+	ADD $24, R5, R9
+	VLD1R (R9), [V19.D2]
+	WORD $0x6e73dcf4 // fmul v20.2d, v7.2d, v19.2d
+	WORD $0x6e73de53 // fmul v19.2d, v18.2d, v19.2d
+	WORD $0x6ee0fa94 // fneg v20.2d, v20.2d
+	WORD $0x4e6fce54 // fmla v20.2d, v18.2d, v15.2d
+	WORD $0x4e6fccf3 // fmla v19.2d, v7.2d, v15.2d
+	FSTPQ (F20, F19), (R11)
+	ADD $64, R5, R9
+	VLD1R (R9), [V7.D2]
+	ADD $72, R5, R9
+	VLD1R (R9), [V15.D2]
+	WORD $0x6e6fde32 // fmul v18.2d, v17.2d, v15.2d
+	WORD $0x6e6fdcaf // fmul v15.2d, v5.2d, v15.2d
+	WORD $0x6ee0fa52 // fneg v18.2d, v18.2d
+	WORD $0x4e67ccb2 // fmla v18.2d, v5.2d, v7.2d
+	WORD $0x4e67ce2f // fmla v15.2d, v17.2d, v7.2d
+	FSTPQ (F18, F15), (R12)
+	ADD $48, R1, R9
+	VLD1R (R9), [V5.D2]
+	ADD $56, R1, R9
+	VLD1R (R9), [V7.D2]
+	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
+	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
+	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
+	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
+	ADD $96, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $104, R1, R9
+	VLD1R (R9), [V5.D2]
+	WORD $0x4e64cd80 // fmla v0.2d, v12.2d, v4.2d
+	WORD $0x4e64cd41 // fmla v1.2d, v10.2d, v4.2d
+	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
+	WORD $0x4e65cd23 // fmla v3.2d, v9.2d, v5.2d
+	ADD $32, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $40, R1, R9
+	VLD1R (R9), [V5.D2]
+	WORD $0x4e64ce00 // fmla v0.2d, v16.2d, v4.2d
+	WORD $0x4e64cdc1 // fmla v1.2d, v14.2d, v4.2d
+	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
+	WORD $0x4e65cda3 // fmla v3.2d, v13.2d, v5.2d
+	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
+	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	ADD $32, R5, R9
+	VLD1R (R9), [V2.D2]
+	ADD $40, R5, R9
+	VLD1R (R9), [V5.D2]
+	WORD $0x6e65dc26 // fmul v6.2d, v1.2d, v5.2d
+	WORD $0x6e65dc85 // fmul v5.2d, v4.2d, v5.2d
+	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
+	WORD $0x4e62cc86 // fmla v6.2d, v4.2d, v2.2d
+	WORD $0x4e62cc25 // fmla v5.2d, v1.2d, v2.2d
+	FSTPQ (F6, F5), (R7)
+	ADD $48, R5, R7
+	VLD1R (R7), [V1.D2]
+	ADD $56, R5, R7
+	VLD1R (R7), [V2.D2]
+	WORD $0x6e62dc64 // fmul v4.2d, v3.2d, v2.2d
+	WORD $0x6e62dc02 // fmul v2.2d, v0.2d, v2.2d
+	WORD $0x6ee0f884 // fneg v4.2d, v4.2d
+	WORD $0x4e61cc04 // fmla v4.2d, v0.2d, v1.2d
+	WORD $0x4e61cc62 // fmla v2.2d, v3.2d, v1.2d
+	FSTPQ (F4, F2), (R8)
+	ADD $32, R2
+	ADD $96, R5
+	CMP R6, R2
+	BNE twiddled
+	MOVD $6, R5
+	MUL R5, R3, R6
+	ADD R6, R2
+	SUBS $1, R4
+	BNE groups
+	RET
+
+TEXT ·last8Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R2
+	MOVD 24(R0), R3
+	MOVD 48(R0), R4
+	MOVD 56(R0), R5
+	VLD1R (R5), [V0.D2]
+	MOVD 8(R0), R5
+
+groups:
+	MOVD 40(R0), R6
+	MOVD (R4), R7
+	ADD R7, R6
+	ADD R3<<1, R3, R7
+	ADD R3<<2, R6, R8
+	FLDPQ (R2), (F1, F2)
+	FLDPQ 128(R2), (F3, F4)
+	WORD $0x4e63d425 // fadd v5.2d, v1.2d, v3.2d
+	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
+	WORD $0x4e64d443 // fadd v3.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	FLDPQ 32(R2), (F4, F6)
+	FLDPQ 160(R2), (F7, F8)
+	WORD $0x4e67d489 // fadd v9.2d, v4.2d, v7.2d
+	WORD $0x4ee7d484 // fsub v4.2d, v4.2d, v7.2d
+	WORD $0x4e68d4c7 // fadd v7.2d, v6.2d, v8.2d
+	WORD $0x4ee8d4c6 // fsub v6.2d, v6.2d, v8.2d
+	FLDPQ 64(R2), (F8, F10)
+	FLDPQ 192(R2), (F11, F12)
+	WORD $0x4e6bd50d // fadd v13.2d, v8.2d, v11.2d
+	WORD $0x4eebd508 // fsub v8.2d, v8.2d, v11.2d
+	WORD $0x4e6cd54b // fadd v11.2d, v10.2d, v12.2d
+	WORD $0x4eecd54a // fsub v10.2d, v10.2d, v12.2d
+	FLDPQ 96(R2), (F12, F14)
+	FLDPQ 224(R2), (F15, F16)
+	WORD $0x4e6fd591 // fadd v17.2d, v12.2d, v15.2d
+	WORD $0x4eefd58c // fsub v12.2d, v12.2d, v15.2d
+	WORD $0x4e70d5cf // fadd v15.2d, v14.2d, v16.2d
+	WORD $0x4ef0d5ce // fsub v14.2d, v14.2d, v16.2d
+	WORD $0x4e6dd4b0 // fadd v16.2d, v5.2d, v13.2d
+	WORD $0x4eedd4a5 // fsub v5.2d, v5.2d, v13.2d
+	WORD $0x4e6bd46d // fadd v13.2d, v3.2d, v11.2d
+	WORD $0x4eebd463 // fsub v3.2d, v3.2d, v11.2d
+	WORD $0x4e71d52b // fadd v11.2d, v9.2d, v17.2d
+	WORD $0x4ef1d529 // fsub v9.2d, v9.2d, v17.2d
+	WORD $0x4e6fd4f1 // fadd v17.2d, v7.2d, v15.2d
+	WORD $0x4eefd4e7 // fsub v7.2d, v7.2d, v15.2d
+	WORD $0x4e6bd60f // fadd v15.2d, v16.2d, v11.2d
+	WORD $0x4eebd60b // fsub v11.2d, v16.2d, v11.2d
+	WORD $0x4e71d5b0 // fadd v16.2d, v13.2d, v17.2d
+	WORD $0x4ef1d5ad // fsub v13.2d, v13.2d, v17.2d
+	WORD $0x6e60ddef // fmul v15.2d, v15.2d, v0.2d
+	WORD $0x6e60de10 // fmul v16.2d, v16.2d, v0.2d
+	FSTPQ (F15, F16), (R6)
+	WORD $0x6e60dd6b // fmul v11.2d, v11.2d, v0.2d
+	WORD $0x6e60ddad // fmul v13.2d, v13.2d, v0.2d
+	FSTPQ (F11, F13), (R8)
+	WORD $0x4e67d4ab // fadd v11.2d, v5.2d, v7.2d
+	WORD $0x4ee7d4a5 // fsub v5.2d, v5.2d, v7.2d
+	WORD $0x4e69d467 // fadd v7.2d, v3.2d, v9.2d
+	WORD $0x4ee9d463 // fsub v3.2d, v3.2d, v9.2d
+	WORD $0x6e60dd69 // fmul v9.2d, v11.2d, v0.2d
+	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
+	ADD R3<<1, R6, R9
+	FSTPQ (F9, F3), (R9)
+	WORD $0x6e60dca3 // fmul v3.2d, v5.2d, v0.2d
+	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
+	ADD R3<<1, R8, R9
+	FSTPQ (F3, F5), (R9)
+	WORD $0x4e6ed483 // fadd v3.2d, v4.2d, v14.2d
+	WORD $0x4eeed484 // fsub v4.2d, v4.2d, v14.2d
+	WORD $0x4e6cd4c5 // fadd v5.2d, v6.2d, v12.2d
+	WORD $0x4eecd4c6 // fsub v6.2d, v6.2d, v12.2d
+	ADD $16, R1, R9
+	VLD1R (R9), [V7.D2]
+	WORD $0x4e66d469 // fadd v9.2d, v3.2d, v6.2d
+	WORD $0x4ee3d4c3 // fsub v3.2d, v6.2d, v3.2d
+	WORD $0x6e67dd26 // fmul v6.2d, v9.2d, v7.2d
+	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
+	WORD $0x4e65d489 // fadd v9.2d, v4.2d, v5.2d
+	WORD $0x4ee4d4a4 // fsub v4.2d, v5.2d, v4.2d
+	WORD $0x6e67dd25 // fmul v5.2d, v9.2d, v7.2d
+	WORD $0x6e67dc84 // fmul v4.2d, v4.2d, v7.2d
+	WORD $0x4e6ad427 // fadd v7.2d, v1.2d, v10.2d
+	WORD $0x4eead421 // fsub v1.2d, v1.2d, v10.2d
+	WORD $0x4e68d449 // fadd v9.2d, v2.2d, v8.2d
+	WORD $0x4ee8d442 // fsub v2.2d, v2.2d, v8.2d
+	WORD $0x4e66d4e8 // fadd v8.2d, v7.2d, v6.2d
+	WORD $0x4ee6d4e6 // fsub v6.2d, v7.2d, v6.2d
+	WORD $0x4e63d447 // fadd v7.2d, v2.2d, v3.2d
+	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
+	WORD $0x6e60dd03 // fmul v3.2d, v8.2d, v0.2d
+	WORD $0x6e60dce7 // fmul v7.2d, v7.2d, v0.2d
+	ADD R3<<0, R6, R9
+	FSTPQ (F3, F7), (R9)
+	WORD $0x6e60dcc3 // fmul v3.2d, v6.2d, v0.2d
+	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
+	ADD R3<<0, R8, R9
+	FSTPQ (F3, F2), (R9)
+	WORD $0x4e64d422 // fadd v2.2d, v1.2d, v4.2d
+	WORD $0x4ee4d421 // fsub v1.2d, v1.2d, v4.2d
+	WORD $0x4e65d523 // fadd v3.2d, v9.2d, v5.2d
+	WORD $0x4ee5d524 // fsub v4.2d, v9.2d, v5.2d
+	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
+	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
+	ADD R7<<0, R6, R6
+	FSTPQ (F2, F4), (R6)
+	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
+	WORD $0x6e60dc62 // fmul v2.2d, v3.2d, v0.2d
+	ADD R7<<0, R8, R6
+	FSTPQ (F1, F2), (R6)
+	ADD $256, R2, R2
+	ADD $8, R4
+	SUBS $1, R5
+	BNE groups
+	RET
+
+TEXT ·inner8Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R2
+	MOVD 24(R0), R3
+	MOVD 8(R0), R4
+
+groups:
+	MOVD 32(R0), R5
+	ADD R3<<0, R2, R6
+	ADD R3<<1, R3, R7
+	ADD R3<<2, R2, R8
+	FLDPQ (R2), (F0, F1)
+	FLDPQ (R8), (F2, F3)
+	WORD $0x4e62d404 // fadd v4.2d, v0.2d, v2.2d
+	WORD $0x4ee2d400 // fsub v0.2d, v0.2d, v2.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
+	ADD R3<<0, R2, R9
+	FLDPQ (R9), (F3, F5)
+	ADD R3<<0, R8, R10
+	FLDPQ (R10), (F6, F7)
+	WORD $0x4e66d468 // fadd v8.2d, v3.2d, v6.2d
+	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
+	WORD $0x4e67d4a6 // fadd v6.2d, v5.2d, v7.2d
+	WORD $0x4ee7d4a5 // fsub v5.2d, v5.2d, v7.2d
+	ADD R3<<1, R2, R11
+	FLDPQ (R11), (F7, F9)
+	ADD R3<<1, R8, R12
+	FLDPQ (R12), (F10, F11)
+	WORD $0x4e6ad4ec // fadd v12.2d, v7.2d, v10.2d
+	WORD $0x4eead4e7 // fsub v7.2d, v7.2d, v10.2d
+	WORD $0x4e6bd52a // fadd v10.2d, v9.2d, v11.2d
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	ADD R7<<0, R2, R13
+	FLDPQ (R13), (F11, F13)
+	ADD R7<<0, R8, R7
+	FLDPQ (R7), (F14, F15)
+	WORD $0x4e6ed570 // fadd v16.2d, v11.2d, v14.2d
+	WORD $0x4eeed56b // fsub v11.2d, v11.2d, v14.2d
+	WORD $0x4e6fd5ae // fadd v14.2d, v13.2d, v15.2d
+	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
+	WORD $0x4e6cd48f // fadd v15.2d, v4.2d, v12.2d
+	WORD $0x4eecd484 // fsub v4.2d, v4.2d, v12.2d
+	WORD $0x4e6ad44c // fadd v12.2d, v2.2d, v10.2d
+	WORD $0x4eead442 // fsub v2.2d, v2.2d, v10.2d
+	WORD $0x4e70d50a // fadd v10.2d, v8.2d, v16.2d
+	WORD $0x4ef0d508 // fsub v8.2d, v8.2d, v16.2d
+	WORD $0x4e6ed4d0 // fadd v16.2d, v6.2d, v14.2d
+	WORD $0x4eeed4c6 // fsub v6.2d, v6.2d, v14.2d
+	WORD $0x4e6ad5ee // fadd v14.2d, v15.2d, v10.2d
+	WORD $0x4eead5ea // fsub v10.2d, v15.2d, v10.2d
+	WORD $0x4e70d58f // fadd v15.2d, v12.2d, v16.2d
+	WORD $0x4ef0d58c // fsub v12.2d, v12.2d, v16.2d
+	FSTPQ (F14, F15), (R2)
+	FSTPQ (F10, F12), (R8)
+	WORD $0x4e66d48a // fadd v10.2d, v4.2d, v6.2d
+	WORD $0x4ee6d484 // fsub v4.2d, v4.2d, v6.2d
+	WORD $0x4e68d446 // fadd v6.2d, v2.2d, v8.2d
+	WORD $0x4ee8d442 // fsub v2.2d, v2.2d, v8.2d
+	FSTPQ (F10, F2), (R11)
+	FSTPQ (F4, F6), (R12)
+	WORD $0x4e6dd462 // fadd v2.2d, v3.2d, v13.2d
+	WORD $0x4eedd463 // fsub v3.2d, v3.2d, v13.2d
+	WORD $0x4e6bd4a4 // fadd v4.2d, v5.2d, v11.2d
+	WORD $0x4eebd4a5 // fsub v5.2d, v5.2d, v11.2d
+	ADD $16, R1, R8
+	VLD1R (R8), [V6.D2]
+	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
+	WORD $0x4ee2d4a2 // fsub v2.2d, v5.2d, v2.2d
+	WORD $0x6e66dd05 // fmul v5.2d, v8.2d, v6.2d
+	WORD $0x6e66dc42 // fmul v2.2d, v2.2d, v6.2d
+	WORD $0x4e64d468 // fadd v8.2d, v3.2d, v4.2d
+	WORD $0x4ee3d483 // fsub v3.2d, v4.2d, v3.2d
+	WORD $0x6e66dd04 // fmul v4.2d, v8.2d, v6.2d
+	WORD $0x6e66dc63 // fmul v3.2d, v3.2d, v6.2d
+	WORD $0x4e69d406 // fadd v6.2d, v0.2d, v9.2d
+	WORD $0x4ee9d400 // fsub v0.2d, v0.2d, v9.2d
+	WORD $0x4e67d428 // fadd v8.2d, v1.2d, v7.2d
+	WORD $0x4ee7d421 // fsub v1.2d, v1.2d, v7.2d
+	WORD $0x4e65d4c7 // fadd v7.2d, v6.2d, v5.2d
+	WORD $0x4ee5d4c5 // fsub v5.2d, v6.2d, v5.2d
+	WORD $0x4e62d426 // fadd v6.2d, v1.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	FSTPQ (F7, F6), (R9)
+	FSTPQ (F5, F1), (R10)
+	WORD $0x4e63d401 // fadd v1.2d, v0.2d, v3.2d
+	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
+	WORD $0x4e64d502 // fadd v2.2d, v8.2d, v4.2d
+	WORD $0x4ee4d503 // fsub v3.2d, v8.2d, v4.2d
+	FSTPQ (F1, F3), (R13)
+	FSTPQ (F0, F2), (R7)
+	ADD $32, R2
+
+twiddled:
+	ADD R3<<1, R3, R7
+	ADD R3<<2, R2, R8
+	FLDPQ (R2), (F0, F1)
+	FLDPQ (R8), (F2, F3)
+	WORD $0x4e62d404 // fadd v4.2d, v0.2d, v2.2d
+	WORD $0x4ee2d400 // fsub v0.2d, v0.2d, v2.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
+	ADD R3<<0, R2, R9
+	FLDPQ (R9), (F3, F5)
+	ADD R3<<0, R8, R10
+	FLDPQ (R10), (F6, F7)
+	WORD $0x4e66d468 // fadd v8.2d, v3.2d, v6.2d
+	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
+	WORD $0x4e67d4a6 // fadd v6.2d, v5.2d, v7.2d
+	WORD $0x4ee7d4a5 // fsub v5.2d, v5.2d, v7.2d
+	ADD R3<<1, R2, R11
+	FLDPQ (R11), (F7, F9)
+	ADD R3<<1, R8, R12
+	FLDPQ (R12), (F10, F11)
+	WORD $0x4e6ad4ec // fadd v12.2d, v7.2d, v10.2d
+	WORD $0x4eead4e7 // fsub v7.2d, v7.2d, v10.2d
+	WORD $0x4e6bd52a // fadd v10.2d, v9.2d, v11.2d
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	ADD R7<<0, R2, R13
+	FLDPQ (R13), (F11, F13)
+	ADD R7<<0, R8, R7
+	FLDPQ (R7), (F14, F15)
+	WORD $0x4e6ed570 // fadd v16.2d, v11.2d, v14.2d
+	WORD $0x4eeed56b // fsub v11.2d, v11.2d, v14.2d
+	WORD $0x4e6fd5ae // fadd v14.2d, v13.2d, v15.2d
+	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
+	WORD $0x4e6cd48f // fadd v15.2d, v4.2d, v12.2d
+	WORD $0x4eecd484 // fsub v4.2d, v4.2d, v12.2d
+	WORD $0x4e6ad44c // fadd v12.2d, v2.2d, v10.2d
+	WORD $0x4eead442 // fsub v2.2d, v2.2d, v10.2d
+	WORD $0x4e70d50a // fadd v10.2d, v8.2d, v16.2d
+	WORD $0x4ef0d508 // fsub v8.2d, v8.2d, v16.2d
+	WORD $0x4e6ed4d0 // fadd v16.2d, v6.2d, v14.2d
+	WORD $0x4eeed4c6 // fsub v6.2d, v6.2d, v14.2d
+	WORD $0x4e6ad5ee // fadd v14.2d, v15.2d, v10.2d
+	WORD $0x4eead5ea // fsub v10.2d, v15.2d, v10.2d
+	WORD $0x4e70d58f // fadd v15.2d, v12.2d, v16.2d
+	WORD $0x4ef0d58c // fsub v12.2d, v12.2d, v16.2d
+	FSTPQ (F14, F15), (R2)
+	ADD $48, R5, R14
+	VLD1R (R14), [V14.D2]
+	ADD $56, R5, R14
+	VLD1R (R14), [V15.D2]
+	WORD $0x6e6fdd90 // fmul v16.2d, v12.2d, v15.2d
+	WORD $0x6e6fdd4f // fmul v15.2d, v10.2d, v15.2d
+	WORD $0x6ee0fa10 // fneg v16.2d, v16.2d
+	WORD $0x4e6ecd50 // fmla v16.2d, v10.2d, v14.2d
+	WORD $0x4e6ecd8f // fmla v15.2d, v12.2d, v14.2d
+	FSTPQ (F16, F15), (R8)
+	WORD $0x4e66d48a // fadd v10.2d, v4.2d, v6.2d
+	WORD $0x4ee6d484 // fsub v4.2d, v4.2d, v6.2d
+	WORD $0x4e68d446 // fadd v6.2d, v2.2d, v8.2d
+	WORD $0x4ee8d442 // fsub v2.2d, v2.2d, v8.2d
+	ADD $16, R5, R8
+	VLD1R (R8), [V8.D2]
+	ADD $24, R5, R8
+	VLD1R (R8), [V12.D2]
+	WORD $0x6e6cdc4e // fmul v14.2d, v2.2d, v12.2d
+	WORD $0x6e6cdd4c // fmul v12.2d, v10.2d, v12.2d
+	WORD $0x6ee0f9ce // fneg v14.2d, v14.2d
+	WORD $0x4e68cd4e // fmla v14.2d, v10.2d, v8.2d
+	WORD $0x4e68cc4c // fmla v12.2d, v2.2d, v8.2d
+	FSTPQ (F14, F12), (R11)
+	ADD $80, R5, R8
+	VLD1R (R8), [V2.D2]
+	ADD $88, R5, R8
+	VLD1R (R8), [V8.D2]
+	WORD $0x6e68dcca // fmul v10.2d, v6.2d, v8.2d
+	WORD $0x6e68dc88 // fmul v8.2d, v4.2d, v8.2d
+	WORD $0x6ee0f94a // fneg v10.2d, v10.2d
+	WORD $0x4e62cc8a // fmla v10.2d, v4.2d, v2.2d
+	WORD $0x4e62ccc8 // fmla v8.2d, v6.2d, v2.2d
+	FSTPQ (F10, F8), (R12)
+	WORD $0x4e6dd462 // fadd v2.2d, v3.2d, v13.2d
+	WORD $0x4eedd463 // fsub v3.2d, v3.2d, v13.2d
+	WORD $0x4e6bd4a4 // fadd v4.2d, v5.2d, v11.2d
+	WORD $0x4eebd4a5 // fsub v5.2d, v5.2d, v11.2d
+	ADD $16, R1, R8
+	VLD1R (R8), [V6.D2]
+	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
+	WORD $0x4ee2d4a2 // fsub v2.2d, v5.2d, v2.2d
+	WORD $0x6e66dd05 // fmul v5.2d, v8.2d, v6.2d
+	WORD $0x6e66dc42 // fmul v2.2d, v2.2d, v6.2d
+	WORD $0x4e64d468 // fadd v8.2d, v3.2d, v4.2d
+	WORD $0x4ee3d483 // fsub v3.2d, v4.2d, v3.2d
+	WORD $0x6e66dd04 // fmul v4.2d, v8.2d, v6.2d
+	WORD $0x6e66dc63 // fmul v3.2d, v3.2d, v6.2d
+	WORD $0x4e69d406 // fadd v6.2d, v0.2d, v9.2d
+	WORD $0x4ee9d400 // fsub v0.2d, v0.2d, v9.2d
+	WORD $0x4e67d428 // fadd v8.2d, v1.2d, v7.2d
+	WORD $0x4ee7d421 // fsub v1.2d, v1.2d, v7.2d
+	WORD $0x4e65d4c7 // fadd v7.2d, v6.2d, v5.2d
+	WORD $0x4ee5d4c5 // fsub v5.2d, v6.2d, v5.2d
+	WORD $0x4e62d426 // fadd v6.2d, v1.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	VLD1R (R5), [V2.D2]
+	ADD $8, R5, R8
+	VLD1R (R8), [V9.D2]
+	WORD $0x6e69dcca // fmul v10.2d, v6.2d, v9.2d
+	WORD $0x6e69dce9 // fmul v9.2d, v7.2d, v9.2d
+	WORD $0x6ee0f94a // fneg v10.2d, v10.2d
+	WORD $0x4e62ccea // fmla v10.2d, v7.2d, v2.2d
+	WORD $0x4e62ccc9 // fmla v9.2d, v6.2d, v2.2d
+	FSTPQ (F10, F9), (R9)
+	ADD $64, R5, R8
+	VLD1R (R8), [V2.D2]
+	ADD $72, R5, R8
+	VLD1R (R8), [V6.D2]
+	WORD $0x6e66dc27 // fmul v7.2d, v1.2d, v6.2d
+	WORD $0x6e66dca6 // fmul v6.2d, v5.2d, v6.2d
+	WORD $0x6ee0f8e7 // fneg v7.2d, v7.2d
+	WORD $0x4e62cca7 // fmla v7.2d, v5.2d, v2.2d
+	WORD $0x4e62cc26 // fmla v6.2d, v1.2d, v2.2d
+	FSTPQ (F7, F6), (R10)
+	WORD $0x4e63d401 // fadd v1.2d, v0.2d, v3.2d
+	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
+	WORD $0x4e64d502 // fadd v2.2d, v8.2d, v4.2d
+	WORD $0x4ee4d503 // fsub v3.2d, v8.2d, v4.2d
+	ADD $32, R5, R8
+	VLD1R (R8), [V4.D2]
+	ADD $40, R5, R8
+	VLD1R (R8), [V5.D2]
+	WORD $0x6e65dc66 // fmul v6.2d, v3.2d, v5.2d
+	WORD $0x6e65dc25 // fmul v5.2d, v1.2d, v5.2d
+	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
+	WORD $0x4e64cc26 // fmla v6.2d, v1.2d, v4.2d
+	WORD $0x4e64cc65 // fmla v5.2d, v3.2d, v4.2d
+	FSTPQ (F6, F5), (R13)
+	ADD $96, R5, R8
+	VLD1R (R8), [V1.D2]
+	ADD $104, R5, R8
+	VLD1R (R8), [V3.D2]
+	WORD $0x6e63dc44 // fmul v4.2d, v2.2d, v3.2d
+	WORD $0x6e63dc03 // fmul v3.2d, v0.2d, v3.2d
+	WORD $0x6ee0f884 // fneg v4.2d, v4.2d
+	WORD $0x4e61cc04 // fmla v4.2d, v0.2d, v1.2d
+	WORD $0x4e61cc43 // fmla v3.2d, v2.2d, v1.2d
+	FSTPQ (F4, F3), (R7)
+	ADD $32, R2
+	ADD $112, R5
+	CMP R6, R2
+	BNE twiddled
+	MOVD $7, R5
+	MUL R5, R3, R6
+	ADD R6, R2
+	SUBS $1, R4
+	BNE groups
+	RET
+
+TEXT ·last11Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R2
+	MOVD 24(R0), R3
+	MOVD 48(R0), R4
+	MOVD 56(R0), R5
+	VLD1R (R5), [V0.D2]
+	MOVD 8(R0), R5
+
+groups:
+	MOVD 40(R0), R6
+	MOVD (R4), R7
+	ADD R7, R6
+	ADD R3<<1, R3, R7
+	ADD R3<<2, R6, R8
+	ADD R3<<2, R8, R9
+	FLDPQ (R2), (F1, F2)
+	FLDPQ 32(R2), (F3, F4)
+	FLDPQ 320(R2), (F5, F6)
+	WORD $0x4e65d467 // fadd v7.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d485 // fadd v5.2d, v4.2d, v6.2d
+	WORD $0x4ee6d484 // fsub v4.2d, v4.2d, v6.2d
+	WORD $0x4e67d426 // fadd v6.2d, v1.2d, v7.2d
+	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
+	FLDPQ 64(R2), (F9, F10)
+	FLDPQ 288(R2), (F11, F12)
+	WORD $0x4e6bd52d // fadd v13.2d, v9.2d, v11.2d
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	WORD $0x4e6cd54b // fadd v11.2d, v10.2d, v12.2d
+	WORD $0x4eecd54a // fsub v10.2d, v10.2d, v12.2d
+	WORD $0x4e6dd4c6 // fadd v6.2d, v6.2d, v13.2d
+	WORD $0x4e6bd508 // fadd v8.2d, v8.2d, v11.2d
+	FLDPQ 96(R2), (F12, F14)
+	FLDPQ 256(R2), (F15, F16)
+	WORD $0x4e6fd591 // fadd v17.2d, v12.2d, v15.2d
+	WORD $0x4eefd58c // fsub v12.2d, v12.2d, v15.2d
+	WORD $0x4e70d5cf // fadd v15.2d, v14.2d, v16.2d
+	WORD $0x4ef0d5ce // fsub v14.2d, v14.2d, v16.2d
+	WORD $0x4e71d4c6 // fadd v6.2d, v6.2d, v17.2d
+	WORD $0x4e6fd508 // fadd v8.2d, v8.2d, v15.2d
+	FLDPQ 128(R2), (F16, F18)
+	FLDPQ 224(R2), (F19, F20)
+	WORD $0x4e73d615 // fadd v21.2d, v16.2d, v19.2d
+	WORD $0x4ef3d610 // fsub v16.2d, v16.2d, v19.2d
+	WORD $0x4e74d653 // fadd v19.2d, v18.2d, v20.2d
+	WORD $0x4ef4d652 // fsub v18.2d, v18.2d, v20.2d
+	WORD $0x4e75d4c6 // fadd v6.2d, v6.2d, v21.2d
+	WORD $0x4e73d508 // fadd v8.2d, v8.2d, v19.2d
+	FLDPQ 160(R2), (F20, F22)
+	FLDPQ 192(R2), (F23, F24)
+	WORD $0x4e77d699 // fadd v25.2d, v20.2d, v23.2d
+	WORD $0x4ef7d694 // fsub v20.2d, v20.2d, v23.2d
+	WORD $0x4e78d6d7 // fadd v23.2d, v22.2d, v24.2d
+	WORD $0x4ef8d6d6 // fsub v22.2d, v22.2d, v24.2d
+	WORD $0x4e79d4c6 // fadd v6.2d, v6.2d, v25.2d
+	WORD $0x4e77d508 // fadd v8.2d, v8.2d, v23.2d
+	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
+	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
+	FSTPQ (F6, F8), (R6)
+	VMOV V1.B16, V6.B16
+	VMOV V2.B16, V8.B16
+	ADD $16, R1, R10
+	VLD1R (R10), [V24.D2]
+	ADD $24, R1, R10
+	VLD1R (R10), [V26.D2]
+	WORD $0x4e78cce6 // fmla v6.2d, v7.2d, v24.2d
+	WORD $0x4e78cca8 // fmla v8.2d, v5.2d, v24.2d
+	WORD $0x6e7adc78 // fmul v24.2d, v3.2d, v26.2d
+	WORD $0x6e7adc9a // fmul v26.2d, v4.2d, v26.2d
+	ADD $32, R1, R10
+	VLD1R (R10), [V27.D2]
+	ADD $40, R1, R10
+	VLD1R (R10), [V28.D2]
+	WORD $0x4e7bcda6 // fmla v6.2d, v13.2d, v27.2d
+	WORD $0x4e7bcd68 // fmla v8.2d, v11.2d, v27.2d
+	WORD $0x4e7ccd38 // fmla v24.2d, v9.2d, v28.2d
+	WORD $0x4e7ccd5a // fmla v26.2d, v10.2d, v28.2d
+	ADD $48, R1, R10
+	VLD1R (R10), [V27.D2]
+	ADD $56, R1, R10
+	VLD1R (R10), [V28.D2]
+	WORD $0x4e7bce26 // fmla v6.2d, v17.2d, v27.2d
+	WORD $0x4e7bcde8 // fmla v8.2d, v15.2d, v27.2d
+	WORD $0x4e7ccd98 // fmla v24.2d, v12.2d, v28.2d
+	WORD $0x4e7ccdda // fmla v26.2d, v14.2d, v28.2d
+	ADD $64, R1, R10
+	VLD1R (R10), [V27.D2]
+	ADD $72, R1, R10
+	VLD1R (R10), [V28.D2]
+	WORD $0x4e7bcea6 // fmla v6.2d, v21.2d, v27.2d
+	WORD $0x4e7bce68 // fmla v8.2d, v19.2d, v27.2d
+	WORD $0x4e7cce18 // fmla v24.2d, v16.2d, v28.2d
+	WORD $0x4e7cce5a // fmla v26.2d, v18.2d, v28.2d
+	ADD $80, R1, R10
+	VLD1R (R10), [V27.D2]
+	ADD $88, R1, R10
+	VLD1R (R10), [V28.D2]
+	WORD $0x4e7bcf26 // fmla v6.2d, v25.2d, v27.2d
+	WORD $0x4e7bcee8 // fmla v8.2d, v23.2d, v27.2d
+	WORD $0x4e7cce98 // fmla v24.2d, v20.2d, v28.2d
+	WORD $0x4e7cceda // fmla v26.2d, v22.2d, v28.2d
+	WORD $0x4e7ad4db // fadd v27.2d, v6.2d, v26.2d
+	WORD $0x4efad4c6 // fsub v6.2d, v6.2d, v26.2d
+	WORD $0x4e78d51a // fadd v26.2d, v8.2d, v24.2d
+	WORD $0x4ef8d508 // fsub v8.2d, v8.2d, v24.2d
+	WORD $0x6e60df78 // fmul v24.2d, v27.2d, v0.2d
+	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
+	ADD R3<<0, R6, R10
+	FSTPQ (F24, F8), (R10)
+	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
+	WORD $0x6e60df48 // fmul v8.2d, v26.2d, v0.2d
+	ADD R3<<1, R9, R10
+	FSTPQ (F6, F8), (R10)
+	VMOV V1.B16, V6.B16
+	VMOV V2.B16, V8.B16
+	ADD $32, R1, R10
+	VLD1R (R10), [V24.D2]
+	ADD $40, R1, R10
+	VLD1R (R10), [V26.D2]
+	WORD $0x4e78cce6 // fmla v6.2d, v7.2d, v24.2d
+	WORD $0x4e78cca8 // fmla v8.2d, v5.2d, v24.2d
+	WORD $0x6e7adc78 // fmul v24.2d, v3.2d, v26.2d
+	WORD $0x6e7adc9a // fmul v26.2d, v4.2d, v26.2d
+	ADD $64, R1, R10
+	VLD1R (R10), [V27.D2]
+	ADD $72, R1, R10
+	VLD1R (R10), [V28.D2]
+	WORD $0x4e7bcda6 // fmla v6.2d, v13.2d, v27.2d
+	WORD $0x4e7bcd68 // fmla v8.2d, v11.2d, v27.2d
+	WORD $0x4e7ccd38 // fmla v24.2d, v9.2d, v28.2d
+	WORD $0x4e7ccd5a // fmla v26.2d, v10.2d, v28.2d
+	ADD $96, R1, R10
+	VLD1R (R10), [V27.D2]
+	ADD $104, R1, R10
+	VLD1R (R10), [V28.D2]
+	WORD $0x4e7bce26 // fmla v6.2d, v17.2d, v27.2d
+	WORD $0x4e7bcde8 // fmla v8.2d, v15.2d, v27.2d
+	WORD $0x4e7ccd98 // fmla v24.2d, v12.2d, v28.2d
+	WORD $0x4e7ccdda // fmla v26.2d, v14.2d, v28.2d
+	ADD $128, R1, R10
+	VLD1R (R10), [V27.D2]
+	ADD $136, R1, R10
+	VLD1R (R10), [V28.D2]
+	WORD $0x4e7bcea6 // fmla v6.2d, v21.2d, v27.2d
+	WORD $0x4e7bce68 // fmla v8.2d, v19.2d, v27.2d
+	WORD $0x4e7cce18 // fmla v24.2d, v16.2d, v28.2d
+	WORD $0x4e7cce5a // fmla v26.2d, v18.2d, v28.2d
+	ADD $160, R1, R10
+	VLD1R (R10), [V27.D2]
+	ADD $168, R1, R10
+	VLD1R (R10), [V28.D2]
+	WORD $0x4e7bcf26 // fmla v6.2d, v25.2d, v27.2d
+	WORD $0x4e7bcee8 // fmla v8.2d, v23.2d, v27.2d
+	WORD $0x4e7cce98 // fmla v24.2d, v20.2d, v28.2d
+	WORD $0x4e7cceda // fmla v26.2d, v22.2d, v28.2d
+	WORD $0x4e7ad4db // fadd v27.2d, v6.2d, v26.2d
+	WORD $0x4efad4c6 // fsub v6.2d, v6.2d, v26.2d
+	WORD $0x4e78d51a // fadd v26.2d, v8.2d, v24.2d
+	WORD $0x4ef8d508 // fsub v8.2d, v8.2d, v24.2d
+	WORD $0x6e60df78 // fmul v24.2d, v27.2d, v0.2d
+	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
+	ADD R3<<1, R6, R10
+	FSTPQ (F24, F8), (R10)
+	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
+	WORD $0x6e60df48 // fmul v8.2d, v26.2d, v0.2d
+	ADD R3<<0, R9, R10
+	FSTPQ (F6, F8), (R10)
+	VMOV V1.B16, V6.B16
+	VMOV V2.B16, V8.B16
+	ADD $48, R1, R10
+	VLD1R (R10), [V24.D2]
+	ADD $56, R1, R10
+	VLD1R (R10), [V26.D2]
+	WORD $0x4e78cce6 // fmla v6.2d, v7.2d, v24.2d
+	WORD $0x4e78cca8 // fmla v8.2d, v5.2d, v24.2d
+	WORD $0x6e7adc78 // fmul v24.2d, v3.2d, v26.2d
+	WORD $0x6e7adc9a // fmul v26.2d, v4.2d, v26.2d
+	ADD $96, R1, R10
+	VLD1R (R10), [V27.D2]
+	ADD $104, R1, R10
+	VLD1R (R10), [V28.D2]
+	WORD $0x4e7bcda6 // fmla v6.2d, v13.2d, v27.2d
+	WORD $0x4e7bcd68 // fmla v8.2d, v11.2d, v27.2d
+	WORD $0x4e7ccd38 // fmla v24.2d, v9.2d, v28.2d
+	WORD $0x4e7ccd5a // fmla v26.2d, v10.2d, v28.2d
+	ADD $144, R1, R10
+	VLD1R (R10), [V27.D2]
+	ADD $152, R1, R10
+	VLD1R (R10), [V28.D2]
+	WORD $0x4e7bce26 // fmla v6.2d, v17.2d, v27.2d
+	WORD $0x4e7bcde8 // fmla v8.2d, v15.2d, v27.2d
+	WORD $0x4e7ccd98 // fmla v24.2d, v12.2d, v28.2d
+	WORD $0x4e7ccdda // fmla v26.2d, v14.2d, v28.2d
+	ADD $16, R1, R10
+	VLD1R (R10), [V27.D2]
+	ADD $24, R1, R10
+	VLD1R (R10), [V28.D2]
+	WORD $0x4e7bcea6 // fmla v6.2d, v21.2d, v27.2d
+	WORD $0x4e7bce68 // fmla v8.2d, v19.2d, v27.2d
+	WORD $0x4e7cce18 // fmla v24.2d, v16.2d, v28.2d
+	WORD $0x4e7cce5a // fmla v26.2d, v18.2d, v28.2d
+	ADD $64, R1, R10
+	VLD1R (R10), [V27.D2]
+	ADD $72, R1, R10
+	VLD1R (R10), [V28.D2]
+	WORD $0x4e7bcf26 // fmla v6.2d, v25.2d, v27.2d
+	WORD $0x4e7bcee8 // fmla v8.2d, v23.2d, v27.2d
+	WORD $0x4e7cce98 // fmla v24.2d, v20.2d, v28.2d
+	WORD $0x4e7cceda // fmla v26.2d, v22.2d, v28.2d
+	WORD $0x4e7ad4db // fadd v27.2d, v6.2d, v26.2d
+	WORD $0x4efad4c6 // fsub v6.2d, v6.2d, v26.2d
+	WORD $0x4e78d51a // fadd v26.2d, v8.2d, v24.2d
+	WORD $0x4ef8d508 // fsub v8.2d, v8.2d, v24.2d
+	WORD $0x6e60df78 // fmul v24.2d, v27.2d, v0.2d
+	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
+	ADD R7<<0, R6, R6
+	FSTPQ (F24, F8), (R6)
+	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
+	WORD $0x6e60df48 // fmul v8.2d, v26.2d, v0.2d
+	FSTPQ (F6, F8), (R9)
+	VMOV V1.B16, V6.B16
+	VMOV V2.B16, V8.B16
+	ADD $64, R1, R6
+	VLD1R (R6), [V24.D2]
+	ADD $72, R1, R6
+	VLD1R (R6), [V26.D2]
+	WORD $0x4e78cce6 // fmla v6.2d, v7.2d, v24.2d
+	WORD $0x4e78cca8 // fmla v8.2d, v5.2d, v24.2d
+	WORD $0x6e7adc78 // fmul v24.2d, v3.2d, v26.2d
+	WORD $0x6e7adc9a // fmul v26.2d, v4.2d, v26.2d
+	ADD $128, R1, R6
+	VLD1R (R6), [V27.D2]
+	ADD $136, R1, R6
+	VLD1R (R6), [V28.D2]
+	WORD $0x4e7bcda6 // fmla v6.2d, v13.2d, v27.2d
+	WORD $0x4e7bcd68 // fmla v8.2d, v11.2d, v27.2d
+	WORD $0x4e7ccd38 // fmla v24.2d, v9.2d, v28.2d
+	WORD $0x4e7ccd5a // fmla v26.2d, v10.2d, v28.2d
+	ADD $16, R1, R6
+	VLD1R (R6), [V27.D2]
+	ADD $24, R1, R6
+	VLD1R (R6), [V28.D2]
+	WORD $0x4e7bce26 // fmla v6.2d, v17.2d, v27.2d
+	WORD $0x4e7bcde8 // fmla v8.2d, v15.2d, v27.2d
+	WORD $0x4e7ccd98 // fmla v24.2d, v12.2d, v28.2d
+	WORD $0x4e7ccdda // fmla v26.2d, v14.2d, v28.2d
+	ADD $80, R1, R6
+	VLD1R (R6), [V27.D2]
+	ADD $88, R1, R6
+	VLD1R (R6), [V28.D2]
+	WORD $0x4e7bcea6 // fmla v6.2d, v21.2d, v27.2d
+	WORD $0x4e7bce68 // fmla v8.2d, v19.2d, v27.2d
+	WORD $0x4e7cce18 // fmla v24.2d, v16.2d, v28.2d
+	WORD $0x4e7cce5a // fmla v26.2d, v18.2d, v28.2d
+	ADD $144, R1, R6
+	VLD1R (R6), [V27.D2]
+	ADD $152, R1, R6
+	VLD1R (R6), [V28.D2]
+	WORD $0x4e7bcf26 // fmla v6.2d, v25.2d, v27.2d
+	WORD $0x4e7bcee8 // fmla v8.2d, v23.2d, v27.2d
+	WORD $0x4e7cce98 // fmla v24.2d, v20.2d, v28.2d
+	WORD $0x4e7cceda // fmla v26.2d, v22.2d, v28.2d
+	WORD $0x4e7ad4db // fadd v27.2d, v6.2d, v26.2d
+	WORD $0x4efad4c6 // fsub v6.2d, v6.2d, v26.2d
+	WORD $0x4e78d51a // fadd v26.2d, v8.2d, v24.2d
+	WORD $0x4ef8d508 // fsub v8.2d, v8.2d, v24.2d
+	WORD $0x6e60df78 // fmul v24.2d, v27.2d, v0.2d
+	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
+	FSTPQ (F24, F8), (R8)
+	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
+	WORD $0x6e60df48 // fmul v8.2d, v26.2d, v0.2d
+	ADD R7<<0, R8, R6
+	FSTPQ (F6, F8), (R6)
+	ADD $80, R1, R6
+	VLD1R (R6), [V6.D2]
+	ADD $88, R1, R6
+	VLD1R (R6), [V8.D2]
+	WORD $0x4e66cce1 // fmla v1.2d, v7.2d, v6.2d
+	WORD $0x4e66cca2 // fmla v2.2d, v5.2d, v6.2d
+	WORD $0x6e68dc63 // fmul v3.2d, v3.2d, v8.2d
+	WORD $0x6e68dc84 // fmul v4.2d, v4.2d, v8.2d
+	ADD $160, R1, R6
+	VLD1R (R6), [V5.D2]
+	ADD $168, R1, R6
+	VLD1R (R6), [V6.D2]
+	WORD $0x4e65cda1 // fmla v1.2d, v13.2d, v5.2d
+	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	WORD $0x4e66cd44 // fmla v4.2d, v10.2d, v6.2d
+	ADD $64, R1, R6
+	VLD1R (R6), [V5.D2]
+	ADD $72, R1, R6
+	VLD1R (R6), [V6.D2]
+	WORD $0x4e65ce21 // fmla v1.2d, v17.2d, v5.2d
+	WORD $0x4e65cde2 // fmla v2.2d, v15.2d, v5.2d
+	WORD $0x4e66cd83 // fmla v3.2d, v12.2d, v6.2d
+	WORD $0x4e66cdc4 // fmla v4.2d, v14.2d, v6.2d
+	ADD $144, R1, R6
+	VLD1R (R6), [V5.D2]
+	ADD $152, R1, R6
+	VLD1R (R6), [V6.D2]
+	WORD $0x4e65cea1 // fmla v1.2d, v21.2d, v5.2d
+	WORD $0x4e65ce62 // fmla v2.2d, v19.2d, v5.2d
+	WORD $0x4e66ce03 // fmla v3.2d, v16.2d, v6.2d
+	WORD $0x4e66ce44 // fmla v4.2d, v18.2d, v6.2d
+	ADD $48, R1, R6
+	VLD1R (R6), [V5.D2]
+	ADD $56, R1, R6
+	VLD1R (R6), [V6.D2]
+	WORD $0x4e65cf21 // fmla v1.2d, v25.2d, v5.2d
+	WORD $0x4e65cee2 // fmla v2.2d, v23.2d, v5.2d
+	WORD $0x4e66ce83 // fmla v3.2d, v20.2d, v6.2d
+	WORD $0x4e66cec4 // fmla v4.2d, v22.2d, v6.2d
+	WORD $0x4e64d425 // fadd v5.2d, v1.2d, v4.2d
+	WORD $0x4ee4d421 // fsub v1.2d, v1.2d, v4.2d
+	WORD $0x4e63d444 // fadd v4.2d, v2.2d, v3.2d
+	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
+	WORD $0x6e60dca3 // fmul v3.2d, v5.2d, v0.2d
+	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
+	ADD R3<<0, R8, R6
+	FSTPQ (F3, F2), (R6)
+	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
+	WORD $0x6e60dc82 // fmul v2.2d, v4.2d, v0.2d
+	ADD R3<<1, R8, R6
+	FSTPQ (F1, F2), (R6)
+	ADD $352, R2, R2
+	ADD $8, R4
+	SUBS $1, R5
+	BNE groups
+	RET
+
+TEXT ·inner11Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	MOVD (R0), R2
+	MOVD 24(R0), R3
+	MOVD 8(R0), R4
+
+groups:
+	MOVD 32(R0), R5
+	ADD R3<<0, R2, R6
+	ADD R3<<1, R3, R7
+	ADD R3<<2, R2, R8
+	ADD R3<<2, R8, R9
+	FLDPQ (R2), (F0, F1)
+	ADD R3<<0, R2, R10
+	FLDPQ (R10), (F2, F3)
+	ADD R3<<1, R9, R11
+	FLDPQ (R11), (F4, F5)
+	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
+	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
+	ADD R3<<1, R2, R12
+	FLDPQ (R12), (F8, F9)
+	ADD R3<<0, R9, R13
+	FLDPQ (R13), (F10, F11)
+	WORD $0x4e6ad50c // fadd v12.2d, v8.2d, v10.2d
+	WORD $0x4eead508 // fsub v8.2d, v8.2d, v10.2d
+	WORD $0x4e6bd52a // fadd v10.2d, v9.2d, v11.2d
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
+	WORD $0x4e6ad4e7 // fadd v7.2d, v7.2d, v10.2d
+	ADD R7<<0, R2, R14
+	FLDPQ (R14), (F11, F13)
+	FLDPQ (R9), (F14, F15)
+	WORD $0x4e6ed570 // fadd v16.2d, v11.2d, v14.2d
+	WORD $0x4eeed56b // fsub v11.2d, v11.2d, v14.2d
+	WORD $0x4e6fd5ae // fadd v14.2d, v13.2d, v15.2d
+	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
+	WORD $0x4e70d4a5 // fadd v5.2d, v5.2d, v16.2d
+	WORD $0x4e6ed4e7 // fadd v7.2d, v7.2d, v14.2d
+	FLDPQ (R8), (F15, F17)
+	ADD R7<<0, R8, R7
+	FLDPQ (R7), (F18, F19)
+	WORD $0x4e72d5f4 // fadd v20.2d, v15.2d, v18.2d
+	WORD $0x4ef2d5ef // fsub v15.2d, v15.2d, v18.2d
+	WORD $0x4e73d632 // fadd v18.2d, v17.2d, v19.2d
+	WORD $0x4ef3d631 // fsub v17.2d, v17.2d, v19.2d
+	WORD $0x4e74d4a5 // fadd v5.2d, v5.2d, v20.2d
+	WORD $0x4e72d4e7 // fadd v7.2d, v7.2d, v18.2d
+	ADD R3<<0, R8, R15
+	FLDPQ (R15), (F19, F21)
+	ADD R3<<1, R8, R16
+	FLDPQ (R16), (F22, F23)
+	WORD $0x4e76d678 // fadd v24.2d, v19.2d, v22.2d
+	WORD $0x4ef6d673 // fsub v19.2d, v19.2d, v22.2d
+	WORD $0x4e77d6b6 // fadd v22.2d, v21.2d, v23.2d
+	WORD $0x4ef7d6b5 // fsub v21.2d, v21.2d, v23.2d
+	WORD $0x4e78d4a5 // fadd v5.2d, v5.2d, v24.2d
+	WORD $0x4e76d4e7 // fadd v7.2d, v7.2d, v22.2d
+	FSTPQ (F5, F7), (R2)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $16, R1, R17
+	VLD1R (R17), [V23.D2]
+	ADD $24, R1, R17
+	VLD1R (R17), [V25.D2]
+	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
+	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
+	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
+	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
+	ADD $32, R1, R17
+	VLD1R (R17), [V26.D2]
+	ADD $40, R1, R17
+	VLD1R (R17), [V27.D2]
+	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
+	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
+	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
+	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
+	ADD $48, R1, R17
+	VLD1R (R17), [V26.D2]
+	ADD $56, R1, R17
+	VLD1R (R17), [V27.D2]
+	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
+	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
+	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
+	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
+	ADD $64, R1, R17
+	VLD1R (R17), [V26.D2]
+	ADD $72, R1, R17
+	VLD1R (R17), [V27.D2]
+	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
+	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
+	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
+	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
+	ADD $80, R1, R17
+	VLD1R (R17), [V26.D2]
+	ADD $88, R1, R17
+	VLD1R (R17), [V27.D2]
+	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
+	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
+	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
+	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
+	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
+	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
+	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
+	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
+	FSTPQ (F26, F7), (R10)
+	FSTPQ (F5, F25), (R11)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $32, R1, R10
+	VLD1R (R10), [V23.D2]
+	ADD $40, R1, R10
+	VLD1R (R10), [V25.D2]
+	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
+	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
+	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
+	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
+	ADD $64, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $72, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
+	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
+	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
+	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
+	ADD $96, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $104, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
+	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
+	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
+	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
+	ADD $128, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $136, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
+	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
+	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
+	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
+	ADD $160, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $168, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
+	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
+	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
+	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
+	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
+	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
+	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
+	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
+	FSTPQ (F26, F7), (R12)
+	FSTPQ (F5, F25), (R13)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $48, R1, R10
+	VLD1R (R10), [V23.D2]
+	ADD $56, R1, R10
+	VLD1R (R10), [V25.D2]
+	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
+	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
+	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
+	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
+	ADD $96, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $104, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
+	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
+	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
+	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
+	ADD $144, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $152, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
+	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
+	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
+	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
+	ADD $16, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $24, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
+	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
+	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
+	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
+	ADD $64, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $72, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
+	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
+	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
+	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
+	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
+	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
+	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
+	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
+	FSTPQ (F26, F7), (R14)
+	FSTPQ (F5, F25), (R9)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $64, R1, R9
+	VLD1R (R9), [V23.D2]
+	ADD $72, R1, R9
+	VLD1R (R9), [V25.D2]
+	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
+	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
+	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
+	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
+	ADD $128, R1, R9
+	VLD1R (R9), [V26.D2]
+	ADD $136, R1, R9
+	VLD1R (R9), [V27.D2]
+	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
+	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
+	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
+	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
+	ADD $16, R1, R9
+	VLD1R (R9), [V26.D2]
+	ADD $24, R1, R9
+	VLD1R (R9), [V27.D2]
+	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
+	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
+	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
+	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
+	ADD $80, R1, R9
+	VLD1R (R9), [V26.D2]
+	ADD $88, R1, R9
+	VLD1R (R9), [V27.D2]
+	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
+	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
+	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
+	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
+	ADD $144, R1, R9
+	VLD1R (R9), [V26.D2]
+	ADD $152, R1, R9
+	VLD1R (R9), [V27.D2]
+	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
+	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
+	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
+	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
+	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
+	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
+	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
+	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
+	FSTPQ (F26, F7), (R8)
+	FSTPQ (F5, F25), (R7)
+	ADD $80, R1, R7
+	VLD1R (R7), [V5.D2]
+	ADD $88, R1, R7
+	VLD1R (R7), [V7.D2]
+	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
+	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
+	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
+	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
+	ADD $160, R1, R7
+	VLD1R (R7), [V4.D2]
+	ADD $168, R1, R7
+	VLD1R (R7), [V5.D2]
+	WORD $0x4e64cd80 // fmla v0.2d, v12.2d, v4.2d
+	WORD $0x4e64cd41 // fmla v1.2d, v10.2d, v4.2d
+	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
+	WORD $0x4e65cd23 // fmla v3.2d, v9.2d, v5.2d
+	ADD $64, R1, R7
+	VLD1R (R7), [V4.D2]
+	ADD $72, R1, R7
+	VLD1R (R7), [V5.D2]
+	WORD $0x4e64ce00 // fmla v0.2d, v16.2d, v4.2d
+	WORD $0x4e64cdc1 // fmla v1.2d, v14.2d, v4.2d
+	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
+	WORD $0x4e65cda3 // fmla v3.2d, v13.2d, v5.2d
+	ADD $144, R1, R7
+	VLD1R (R7), [V4.D2]
+	ADD $152, R1, R7
+	VLD1R (R7), [V5.D2]
+	WORD $0x4e64ce80 // fmla v0.2d, v20.2d, v4.2d
+	WORD $0x4e64ce41 // fmla v1.2d, v18.2d, v4.2d
+	WORD $0x4e65cde2 // fmla v2.2d, v15.2d, v5.2d
+	WORD $0x4e65ce23 // fmla v3.2d, v17.2d, v5.2d
+	ADD $48, R1, R7
+	VLD1R (R7), [V4.D2]
+	ADD $56, R1, R7
+	VLD1R (R7), [V5.D2]
+	WORD $0x4e64cf00 // fmla v0.2d, v24.2d, v4.2d
+	WORD $0x4e64cec1 // fmla v1.2d, v22.2d, v4.2d
+	WORD $0x4e65ce62 // fmla v2.2d, v19.2d, v5.2d
+	WORD $0x4e65cea3 // fmla v3.2d, v21.2d, v5.2d
+	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
+	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	FSTPQ (F4, F1), (R15)
+	FSTPQ (F0, F3), (R16)
+	ADD $32, R2
+
+twiddled:
+	ADD R3<<1, R3, R7
+	ADD R3<<2, R2, R8
+	ADD R3<<2, R8, R9
+	FLDPQ (R2), (F0, F1)
+	ADD R3<<0, R2, R10
+	FLDPQ (R10), (F2, F3)
+	ADD R3<<1, R9, R11
+	FLDPQ (R11), (F4, F5)
+	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
+	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
+	ADD R3<<1, R2, R12
+	FLDPQ (R12), (F8, F9)
+	ADD R3<<0, R9, R13
+	FLDPQ (R13), (F10, F11)
+	WORD $0x4e6ad50c // fadd v12.2d, v8.2d, v10.2d
+	WORD $0x4eead508 // fsub v8.2d, v8.2d, v10.2d
+	WORD $0x4e6bd52a // fadd v10.2d, v9.2d, v11.2d
+	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
+	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
+	WORD $0x4e6ad4e7 // fadd v7.2d, v7.2d, v10.2d
+	ADD R7<<0, R2, R14
+	FLDPQ (R14), (F11, F13)
+	FLDPQ (R9), (F14, F15)
+	WORD $0x4e6ed570 // fadd v16.2d, v11.2d, v14.2d
+	WORD $0x4eeed56b // fsub v11.2d, v11.2d, v14.2d
+	WORD $0x4e6fd5ae // fadd v14.2d, v13.2d, v15.2d
+	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
+	WORD $0x4e70d4a5 // fadd v5.2d, v5.2d, v16.2d
+	WORD $0x4e6ed4e7 // fadd v7.2d, v7.2d, v14.2d
+	FLDPQ (R8), (F15, F17)
+	ADD R7<<0, R8, R7
+	FLDPQ (R7), (F18, F19)
+	WORD $0x4e72d5f4 // fadd v20.2d, v15.2d, v18.2d
+	WORD $0x4ef2d5ef // fsub v15.2d, v15.2d, v18.2d
+	WORD $0x4e73d632 // fadd v18.2d, v17.2d, v19.2d
+	WORD $0x4ef3d631 // fsub v17.2d, v17.2d, v19.2d
+	WORD $0x4e74d4a5 // fadd v5.2d, v5.2d, v20.2d
+	WORD $0x4e72d4e7 // fadd v7.2d, v7.2d, v18.2d
+	ADD R3<<0, R8, R15
+	FLDPQ (R15), (F19, F21)
+	ADD R3<<1, R8, R16
+	FLDPQ (R16), (F22, F23)
+	WORD $0x4e76d678 // fadd v24.2d, v19.2d, v22.2d
+	WORD $0x4ef6d673 // fsub v19.2d, v19.2d, v22.2d
+	WORD $0x4e77d6b6 // fadd v22.2d, v21.2d, v23.2d
+	WORD $0x4ef7d6b5 // fsub v21.2d, v21.2d, v23.2d
+	WORD $0x4e78d4a5 // fadd v5.2d, v5.2d, v24.2d
+	WORD $0x4e76d4e7 // fadd v7.2d, v7.2d, v22.2d
+	FSTPQ (F5, F7), (R2)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $16, R1, R17
+	VLD1R (R17), [V23.D2]
+	ADD $24, R1, R17
+	VLD1R (R17), [V25.D2]
+	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
+	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
+	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
+	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
+	ADD $32, R1, R17
+	VLD1R (R17), [V26.D2]
+	ADD $40, R1, R17
+	VLD1R (R17), [V27.D2]
+	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
+	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
+	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
+	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
+	ADD $48, R1, R17
+	VLD1R (R17), [V26.D2]
+	ADD $56, R1, R17
+	VLD1R (R17), [V27.D2]
+	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
+	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
+	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
+	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
+	ADD $64, R1, R17
+	VLD1R (R17), [V26.D2]
+	ADD $72, R1, R17
+	VLD1R (R17), [V27.D2]
+	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
+	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
+	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
+	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
+	ADD $80, R1, R17
+	VLD1R (R17), [V26.D2]
+	ADD $88, R1, R17
+	VLD1R (R17), [V27.D2]
+	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
+	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
+	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
+	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
+	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
+	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
+	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
+	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
+	VLD1R (R5), [V23.D2]
+	ADD $8, R5, R17
+	VLD1R (R17), [V27.D2]
+	WORD $0x6e7bdcfc // fmul v28.2d, v7.2d, v27.2d
+	WORD $0x6e7bdf5b // fmul v27.2d, v26.2d, v27.2d
+	WORD $0x6ee0fb9c // fneg v28.2d, v28.2d
+	WORD $0x4e77cf5c // fmla v28.2d, v26.2d, v23.2d
+	WORD $0x4e77ccfb // fmla v27.2d, v7.2d, v23.2d
+	FSTPQ (F28, F27), (R10)
+	ADD $144, R5, R10
+	VLD1R (R10), [V7.D2]
+	ADD $152, R5, R10
+	VLD1R (R10), [V23.D2]
+	WORD $0x6e77df3a // fmul v26.2d, v25.2d, v23.2d
+	WORD $0x6e77dcb7 // fmul v23.2d, v5.2d, v23.2d
+	WORD $0x6ee0fb5a // fneg v26.2d, v26.2d
+	WORD $0x4e67ccba // fmla v26.2d, v5.2d, v7.2d
+	WORD $0x4e67cf37 // fmla v23.2d, v25.2d, v7.2d
+	FSTPQ (F26, F23), (R11)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $32, R1, R10
+	VLD1R (R10), [V23.D2]
+	ADD $40, R1, R10
+	VLD1R (R10), [V25.D2]
+	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
+	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
+	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
+	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
+	ADD $64, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $72, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
+	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
+	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
+	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
+	ADD $96, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $104, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
+	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
+	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
+	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
+	ADD $128, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $136, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
+	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
+	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
+	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
+	ADD $160, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $168, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
+	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
+	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
+	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
+	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
+	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
+	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
+	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
+	ADD $16, R5, R10
+	VLD1R (R10), [V23.D2]
+	ADD $24, R5, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x6e7bdcfc // fmul v28.2d, v7.2d, v27.2d
+	WORD $0x6e7bdf5b // fmul v27.2d, v26.2d, v27.2d
+	WORD $0x6ee0fb9c // fneg v28.2d, v28.2d
+	WORD $0x4e77cf5c // fmla v28.2d, v26.2d, v23.2d
+	WORD $0x4e77ccfb // fmla v27.2d, v7.2d, v23.2d
+	FSTPQ (F28, F27), (R12)
+	ADD $128, R5, R10
+	VLD1R (R10), [V7.D2]
+	ADD $136, R5, R10
+	VLD1R (R10), [V23.D2]
+	WORD $0x6e77df3a // fmul v26.2d, v25.2d, v23.2d
+	WORD $0x6e77dcb7 // fmul v23.2d, v5.2d, v23.2d
+	WORD $0x6ee0fb5a // fneg v26.2d, v26.2d
+	WORD $0x4e67ccba // fmla v26.2d, v5.2d, v7.2d
+	WORD $0x4e67cf37 // fmla v23.2d, v25.2d, v7.2d
+	FSTPQ (F26, F23), (R13)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $48, R1, R10
+	VLD1R (R10), [V23.D2]
+	ADD $56, R1, R10
+	VLD1R (R10), [V25.D2]
+	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
+	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
+	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
+	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
+	ADD $96, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $104, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
+	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
+	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
+	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
+	ADD $144, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $152, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
+	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
+	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
+	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
+	ADD $16, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $24, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
+	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
+	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
+	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
+	ADD $64, R1, R10
+	VLD1R (R10), [V26.D2]
+	ADD $72, R1, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
+	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
+	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
+	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
+	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
+	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
+	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
+	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
+	ADD $32, R5, R10
+	VLD1R (R10), [V23.D2]
+	ADD $40, R5, R10
+	VLD1R (R10), [V27.D2]
+	WORD $0x6e7bdcfc // fmul v28.2d, v7.2d, v27.2d
+	WORD $0x6e7bdf5b // fmul v27.2d, v26.2d, v27.2d
+	WORD $0x6ee0fb9c // fneg v28.2d, v28.2d
+	WORD $0x4e77cf5c // fmla v28.2d, v26.2d, v23.2d
+	WORD $0x4e77ccfb // fmla v27.2d, v7.2d, v23.2d
+	FSTPQ (F28, F27), (R14)
+	ADD $112, R5, R10
+	VLD1R (R10), [V7.D2]
+	ADD $120, R5, R10
+	VLD1R (R10), [V23.D2]
+	WORD $0x6e77df3a // fmul v26.2d, v25.2d, v23.2d
+	WORD $0x6e77dcb7 // fmul v23.2d, v5.2d, v23.2d
+	WORD $0x6ee0fb5a // fneg v26.2d, v26.2d
+	WORD $0x4e67ccba // fmla v26.2d, v5.2d, v7.2d
+	WORD $0x4e67cf37 // fmla v23.2d, v25.2d, v7.2d
+	FSTPQ (F26, F23), (R9)
+	VMOV V0.B16, V5.B16
+	VMOV V1.B16, V7.B16
+	ADD $64, R1, R9
+	VLD1R (R9), [V23.D2]
+	ADD $72, R1, R9
+	VLD1R (R9), [V25.D2]
+	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
+	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
+	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
+	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
+	ADD $128, R1, R9
+	VLD1R (R9), [V26.D2]
+	ADD $136, R1, R9
+	VLD1R (R9), [V27.D2]
+	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
+	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
+	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
+	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
+	ADD $16, R1, R9
+	VLD1R (R9), [V26.D2]
+	ADD $24, R1, R9
+	VLD1R (R9), [V27.D2]
+	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
+	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
+	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
+	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
+	ADD $80, R1, R9
+	VLD1R (R9), [V26.D2]
+	ADD $88, R1, R9
+	VLD1R (R9), [V27.D2]
+	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
+	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
+	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
+	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
+	ADD $144, R1, R9
+	VLD1R (R9), [V26.D2]
+	ADD $152, R1, R9
+	VLD1R (R9), [V27.D2]
+	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
+	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
+	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
+	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
+	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
+	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
+	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
+	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
+	ADD $48, R5, R9
+	VLD1R (R9), [V23.D2]
+	ADD $56, R5, R9
+	VLD1R (R9), [V27.D2]
+	WORD $0x6e7bdcfc // fmul v28.2d, v7.2d, v27.2d
+	WORD $0x6e7bdf5b // fmul v27.2d, v26.2d, v27.2d
+	WORD $0x6ee0fb9c // fneg v28.2d, v28.2d
+	WORD $0x4e77cf5c // fmla v28.2d, v26.2d, v23.2d
+	WORD $0x4e77ccfb // fmla v27.2d, v7.2d, v23.2d
+	FSTPQ (F28, F27), (R8)
+	ADD $96, R5, R8
+	VLD1R (R8), [V7.D2]
+	ADD $104, R5, R8
+	VLD1R (R8), [V23.D2]
+	WORD $0x6e77df3a // fmul v26.2d, v25.2d, v23.2d
+	WORD $0x6e77dcb7 // fmul v23.2d, v5.2d, v23.2d
+	WORD $0x6ee0fb5a // fneg v26.2d, v26.2d
+	WORD $0x4e67ccba // fmla v26.2d, v5.2d, v7.2d
+	WORD $0x4e67cf37 // fmla v23.2d, v25.2d, v7.2d
+	FSTPQ (F26, F23), (R7)
+	ADD $80, R1, R7
+	VLD1R (R7), [V5.D2]
+	ADD $88, R1, R7
+	VLD1R (R7), [V7.D2]
+	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
+	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
+	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
+	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
+	ADD $160, R1, R7
+	VLD1R (R7), [V4.D2]
+	ADD $168, R1, R7
+	VLD1R (R7), [V5.D2]
+	WORD $0x4e64cd80 // fmla v0.2d, v12.2d, v4.2d
+	WORD $0x4e64cd41 // fmla v1.2d, v10.2d, v4.2d
+	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
+	WORD $0x4e65cd23 // fmla v3.2d, v9.2d, v5.2d
+	ADD $64, R1, R7
+	VLD1R (R7), [V4.D2]
+	ADD $72, R1, R7
+	VLD1R (R7), [V5.D2]
+	WORD $0x4e64ce00 // fmla v0.2d, v16.2d, v4.2d
+	WORD $0x4e64cdc1 // fmla v1.2d, v14.2d, v4.2d
+	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
+	WORD $0x4e65cda3 // fmla v3.2d, v13.2d, v5.2d
+	ADD $144, R1, R7
+	VLD1R (R7), [V4.D2]
+	ADD $152, R1, R7
+	VLD1R (R7), [V5.D2]
+	WORD $0x4e64ce80 // fmla v0.2d, v20.2d, v4.2d
+	WORD $0x4e64ce41 // fmla v1.2d, v18.2d, v4.2d
+	WORD $0x4e65cde2 // fmla v2.2d, v15.2d, v5.2d
+	WORD $0x4e65ce23 // fmla v3.2d, v17.2d, v5.2d
+	ADD $48, R1, R7
+	VLD1R (R7), [V4.D2]
+	ADD $56, R1, R7
+	VLD1R (R7), [V5.D2]
+	WORD $0x4e64cf00 // fmla v0.2d, v24.2d, v4.2d
+	WORD $0x4e64cec1 // fmla v1.2d, v22.2d, v4.2d
+	WORD $0x4e65ce62 // fmla v2.2d, v19.2d, v5.2d
+	WORD $0x4e65cea3 // fmla v3.2d, v21.2d, v5.2d
+	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
+	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	ADD $64, R5, R7
+	VLD1R (R7), [V2.D2]
+	ADD $72, R5, R7
+	VLD1R (R7), [V5.D2]
+	WORD $0x6e65dc26 // fmul v6.2d, v1.2d, v5.2d
+	WORD $0x6e65dc85 // fmul v5.2d, v4.2d, v5.2d
+	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
+	WORD $0x4e62cc86 // fmla v6.2d, v4.2d, v2.2d
+	WORD $0x4e62cc25 // fmla v5.2d, v1.2d, v2.2d
+	FSTPQ (F6, F5), (R15)
+	ADD $80, R5, R7
+	VLD1R (R7), [V1.D2]
+	ADD $88, R5, R7
+	VLD1R (R7), [V2.D2]
+	WORD $0x6e62dc64 // fmul v4.2d, v3.2d, v2.2d
+	WORD $0x6e62dc02 // fmul v2.2d, v0.2d, v2.2d
+	WORD $0x6ee0f884 // fneg v4.2d, v4.2d
+	WORD $0x4e61cc04 // fmla v4.2d, v0.2d, v1.2d
+	WORD $0x4e61cc62 // fmla v2.2d, v3.2d, v1.2d
+	FSTPQ (F4, F2), (R16)
+	ADD $32, R2
+	ADD $160, R5
+	CMP R6, R2
+	BNE twiddled
+	MOVD $10, R5
+	MUL R5, R3, R6
+	ADD R6, R2
+	SUBS $1, R4
+	BNE groups
+	RET
+
+TEXT ·last13Float64NEON(SB), $432-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	ADD $16, RSP, R2
+	MOVD (R0), R3
+	MOVD 24(R0), R4
+	MOVD 48(R0), R5
+	MOVD 56(R0), R6
+	VLD1R (R6), [V0.D2]
+	MOVD 8(R0), R6
+
+groups:
+	MOVD 40(R0), R7
+	MOVD (R5), R8
+	ADD R8, R7
+	ADD R4<<1, R4, R8
+	ADD R4<<2, R7, R9
+	ADD R4<<2, R9, R10
+	ADD R4<<2, R10, R11
+	FLDPQ (R3), (F1, F2)
+	FLDPQ 32(R3), (F3, F4)
+	FLDPQ 384(R3), (F5, F6)
+	WORD $0x4e65d467 // fadd v7.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d485 // fadd v5.2d, v4.2d, v6.2d
+	WORD $0x4ee6d484 // fsub v4.2d, v4.2d, v6.2d
+	WORD $0x4e67d426 // fadd v6.2d, v1.2d, v7.2d
+	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
+	FSTPQ (F7, F5), 32(R2)
+	FSTPQ (F3, F4), 384(R2)
+	FLDPQ 64(R3), (F3, F4)
+	FLDPQ 352(R3), (F5, F7)
+	WORD $0x4e65d469 // fadd v9.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e67d485 // fadd v5.2d, v4.2d, v7.2d
+	WORD $0x4ee7d484 // fsub v4.2d, v4.2d, v7.2d
+	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
+	WORD $0x4e65d507 // fadd v7.2d, v8.2d, v5.2d
+	FSTPQ (F9, F5), 64(R2)
+	FSTPQ (F3, F4), 352(R2)
+	FLDPQ 96(R3), (F3, F4)
+	FLDPQ 320(R3), (F5, F8)
+	WORD $0x4e65d469 // fadd v9.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e68d485 // fadd v5.2d, v4.2d, v8.2d
+	WORD $0x4ee8d484 // fsub v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
+	WORD $0x4e65d4e7 // fadd v7.2d, v7.2d, v5.2d
+	FSTPQ (F9, F5), 96(R2)
+	FSTPQ (F3, F4), 320(R2)
+	FLDPQ 128(R3), (F3, F4)
+	FLDPQ 288(R3), (F5, F8)
+	WORD $0x4e65d469 // fadd v9.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e68d485 // fadd v5.2d, v4.2d, v8.2d
+	WORD $0x4ee8d484 // fsub v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
+	WORD $0x4e65d4e7 // fadd v7.2d, v7.2d, v5.2d
+	FSTPQ (F9, F5), 128(R2)
+	FSTPQ (F3, F4), 288(R2)
+	FLDPQ 160(R3), (F3, F4)
+	FLDPQ 256(R3), (F5, F8)
+	WORD $0x4e65d469 // fadd v9.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e68d485 // fadd v5.2d, v4.2d, v8.2d
+	WORD $0x4ee8d484 // fsub v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
+	WORD $0x4e65d4e7 // fadd v7.2d, v7.2d, v5.2d
+	FSTPQ (F9, F5), 160(R2)
+	FSTPQ (F3, F4), 256(R2)
+	FLDPQ 192(R3), (F3, F4)
+	FLDPQ 224(R3), (F5, F8)
+	WORD $0x4e65d469 // fadd v9.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e68d485 // fadd v5.2d, v4.2d, v8.2d
+	WORD $0x4ee8d484 // fsub v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
+	WORD $0x4e65d4e7 // fadd v7.2d, v7.2d, v5.2d
+	FSTPQ (F9, F5), 192(R2)
+	FSTPQ (F3, F4), 224(R2)
+	WORD $0x6e60dcc3 // fmul v3.2d, v6.2d, v0.2d
+	WORD $0x6e60dce4 // fmul v4.2d, v7.2d, v0.2d
+	FSTPQ (F3, F4), (R7)
+	VMOV V1.B16, V3.B16
+	VMOV V2.B16, V4.B16
+	ADD $16, R1, R12
+	VLD1R (R12), [V5.D2]
+	ADD $24, R1, R12
+	VLD1R (R12), [V6.D2]
+	FLDPQ 32(R2), (F7, F8)
+	WORD $0x4e65cce3 // fmla v3.2d, v7.2d, v5.2d
+	WORD $0x4e65cd04 // fmla v4.2d, v8.2d, v5.2d
+	FLDPQ 384(R2), (F5, F7)
+	WORD $0x6e66dca5 // fmul v5.2d, v5.2d, v6.2d
+	WORD $0x6e66dce6 // fmul v6.2d, v7.2d, v6.2d
+	ADD $32, R1, R12
+	VLD1R (R12), [V7.D2]
+	ADD $40, R1, R12
+	VLD1R (R12), [V8.D2]
+	FLDPQ 64(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 352(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $48, R1, R12
+	VLD1R (R12), [V7.D2]
+	ADD $56, R1, R12
+	VLD1R (R12), [V8.D2]
+	FLDPQ 96(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 320(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $64, R1, R12
+	VLD1R (R12), [V7.D2]
+	ADD $72, R1, R12
+	VLD1R (R12), [V8.D2]
+	FLDPQ 128(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 288(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $80, R1, R12
+	VLD1R (R12), [V7.D2]
+	ADD $88, R1, R12
+	VLD1R (R12), [V8.D2]
+	FLDPQ 160(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 256(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $96, R1, R12
+	VLD1R (R12), [V7.D2]
+	ADD $104, R1, R12
+	VLD1R (R12), [V8.D2]
+	FLDPQ 192(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 224(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	WORD $0x4e66d467 // fadd v7.2d, v3.2d, v6.2d
+	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
+	WORD $0x4e65d486 // fadd v6.2d, v4.2d, v5.2d
+	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
+	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
+	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
+	ADD R4<<0, R7, R12
+	FSTPQ (F5, F4), (R12)
+	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
+	WORD $0x6e60dcc4 // fmul v4.2d, v6.2d, v0.2d
+	FSTPQ (F3, F4), (R11)
+	VMOV V1.B16, V3.B16
+	VMOV V2.B16, V4.B16
+	ADD $32, R1, R11
+	VLD1R (R11), [V5.D2]
+	ADD $40, R1, R11
+	VLD1R (R11), [V6.D2]
+	FLDPQ 32(R2), (F7, F8)
+	WORD $0x4e65cce3 // fmla v3.2d, v7.2d, v5.2d
+	WORD $0x4e65cd04 // fmla v4.2d, v8.2d, v5.2d
+	FLDPQ 384(R2), (F5, F7)
+	WORD $0x6e66dca5 // fmul v5.2d, v5.2d, v6.2d
+	WORD $0x6e66dce6 // fmul v6.2d, v7.2d, v6.2d
+	ADD $64, R1, R11
+	VLD1R (R11), [V7.D2]
+	ADD $72, R1, R11
+	VLD1R (R11), [V8.D2]
+	FLDPQ 64(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 352(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $96, R1, R11
+	VLD1R (R11), [V7.D2]
+	ADD $104, R1, R11
+	VLD1R (R11), [V8.D2]
+	FLDPQ 96(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 320(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $128, R1, R11
+	VLD1R (R11), [V7.D2]
+	ADD $136, R1, R11
+	VLD1R (R11), [V8.D2]
+	FLDPQ 128(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 288(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $160, R1, R11
+	VLD1R (R11), [V7.D2]
+	ADD $168, R1, R11
+	VLD1R (R11), [V8.D2]
+	FLDPQ 160(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 256(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $192, R1, R11
+	VLD1R (R11), [V7.D2]
+	ADD $200, R1, R11
+	VLD1R (R11), [V8.D2]
+	FLDPQ 192(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 224(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	WORD $0x4e66d467 // fadd v7.2d, v3.2d, v6.2d
+	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
+	WORD $0x4e65d486 // fadd v6.2d, v4.2d, v5.2d
+	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
+	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
+	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
+	ADD R4<<1, R7, R11
+	FSTPQ (F5, F4), (R11)
+	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
+	WORD $0x6e60dcc4 // fmul v4.2d, v6.2d, v0.2d
+	ADD R8<<0, R10, R11
+	FSTPQ (F3, F4), (R11)
+	VMOV V1.B16, V3.B16
+	VMOV V2.B16, V4.B16
+	ADD $48, R1, R11
+	VLD1R (R11), [V5.D2]
+	ADD $56, R1, R11
+	VLD1R (R11), [V6.D2]
+	FLDPQ 32(R2), (F7, F8)
+	WORD $0x4e65cce3 // fmla v3.2d, v7.2d, v5.2d
+	WORD $0x4e65cd04 // fmla v4.2d, v8.2d, v5.2d
+	FLDPQ 384(R2), (F5, F7)
+	WORD $0x6e66dca5 // fmul v5.2d, v5.2d, v6.2d
+	WORD $0x6e66dce6 // fmul v6.2d, v7.2d, v6.2d
+	ADD $96, R1, R11
+	VLD1R (R11), [V7.D2]
+	ADD $104, R1, R11
+	VLD1R (R11), [V8.D2]
+	FLDPQ 64(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 352(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $144, R1, R11
+	VLD1R (R11), [V7.D2]
+	ADD $152, R1, R11
+	VLD1R (R11), [V8.D2]
+	FLDPQ 96(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 320(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $192, R1, R11
+	VLD1R (R11), [V7.D2]
+	ADD $200, R1, R11
+	VLD1R (R11), [V8.D2]
+	FLDPQ 128(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 288(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $32, R1, R11
+	VLD1R (R11), [V7.D2]
+	ADD $40, R1, R11
+	VLD1R (R11), [V8.D2]
+	FLDPQ 160(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 256(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $80, R1, R11
+	VLD1R (R11), [V7.D2]
+	ADD $88, R1, R11
+	VLD1R (R11), [V8.D2]
+	FLDPQ 192(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 224(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	WORD $0x4e66d467 // fadd v7.2d, v3.2d, v6.2d
+	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
+	WORD $0x4e65d486 // fadd v6.2d, v4.2d, v5.2d
+	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
+	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
+	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
+	ADD R8<<0, R7, R7
+	FSTPQ (F5, F4), (R7)
+	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
+	WORD $0x6e60dcc4 // fmul v4.2d, v6.2d, v0.2d
+	ADD R4<<1, R10, R7
+	FSTPQ (F3, F4), (R7)
+	VMOV V1.B16, V3.B16
+	VMOV V2.B16, V4.B16
+	ADD $64, R1, R7
+	VLD1R (R7), [V5.D2]
+	ADD $72, R1, R7
+	VLD1R (R7), [V6.D2]
+	FLDPQ 32(R2), (F7, F8)
+	WORD $0x4e65cce3 // fmla v3.2d, v7.2d, v5.2d
+	WORD $0x4e65cd04 // fmla v4.2d, v8.2d, v5.2d
+	FLDPQ 384(R2), (F5, F7)
+	WORD $0x6e66dca5 // fmul v5.2d, v5.2d, v6.2d
+	WORD $0x6e66dce6 // fmul v6.2d, v7.2d, v6.2d
+	ADD $128, R1, R7
+	VLD1R (R7), [V7.D2]
+	ADD $136, R1, R7
+	VLD1R (R7), [V8.D2]
+	FLDPQ 64(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 352(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $192, R1, R7
+	VLD1R (R7), [V7.D2]
+	ADD $200, R1, R7
+	VLD1R (R7), [V8.D2]
+	FLDPQ 96(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 320(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $48, R1, R7
+	VLD1R (R7), [V7.D2]
+	ADD $56, R1, R7
+	VLD1R (R7), [V8.D2]
+	FLDPQ 128(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 288(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $112, R1, R7
+	VLD1R (R7), [V7.D2]
+	ADD $120, R1, R7
+	VLD1R (R7), [V8.D2]
+	FLDPQ 160(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 256(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $176, R1, R7
+	VLD1R (R7), [V7.D2]
+	ADD $184, R1, R7
+	VLD1R (R7), [V8.D2]
+	FLDPQ 192(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 224(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	WORD $0x4e66d467 // fadd v7.2d, v3.2d, v6.2d
+	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
+	WORD $0x4e65d486 // fadd v6.2d, v4.2d, v5.2d
+	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
+	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
+	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
+	FSTPQ (F5, F4), (R9)
+	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
+	WORD $0x6e60dcc4 // fmul v4.2d, v6.2d, v0.2d
+	ADD R4<<0, R10, R7
+	FSTPQ (F3, F4), (R7)
+	VMOV V1.B16, V3.B16
+	VMOV V2.B16, V4.B16
+	ADD $80, R1, R7
+	VLD1R (R7), [V5.D2]
+	ADD $88, R1, R7
+	VLD1R (R7), [V6.D2]
+	FLDPQ 32(R2), (F7, F8)
+	WORD $0x4e65cce3 // fmla v3.2d, v7.2d, v5.2d
+	WORD $0x4e65cd04 // fmla v4.2d, v8.2d, v5.2d
+	FLDPQ 384(R2), (F5, F7)
+	WORD $0x6e66dca5 // fmul v5.2d, v5.2d, v6.2d
+	WORD $0x6e66dce6 // fmul v6.2d, v7.2d, v6.2d
+	ADD $160, R1, R7
+	VLD1R (R7), [V7.D2]
+	ADD $168, R1, R7
+	VLD1R (R7), [V8.D2]
+	FLDPQ 64(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 352(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $32, R1, R7
+	VLD1R (R7), [V7.D2]
+	ADD $40, R1, R7
+	VLD1R (R7), [V8.D2]
+	FLDPQ 96(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 320(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $112, R1, R7
+	VLD1R (R7), [V7.D2]
+	ADD $120, R1, R7
+	VLD1R (R7), [V8.D2]
+	FLDPQ 128(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 288(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $192, R1, R7
+	VLD1R (R7), [V7.D2]
+	ADD $200, R1, R7
+	VLD1R (R7), [V8.D2]
+	FLDPQ 160(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 256(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $64, R1, R7
+	VLD1R (R7), [V7.D2]
+	ADD $72, R1, R7
+	VLD1R (R7), [V8.D2]
+	FLDPQ 192(R2), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 224(R2), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	WORD $0x4e66d467 // fadd v7.2d, v3.2d, v6.2d
+	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
+	WORD $0x4e65d486 // fadd v6.2d, v4.2d, v5.2d
+	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
+	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
+	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
+	ADD R4<<0, R9, R7
+	FSTPQ (F5, F4), (R7)
+	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
+	WORD $0x6e60dcc4 // fmul v4.2d, v6.2d, v0.2d
+	FSTPQ (F3, F4), (R10)
+	ADD $96, R1, R7
+	VLD1R (R7), [V3.D2]
+	ADD $104, R1, R7
+	VLD1R (R7), [V4.D2]
+	FLDPQ 32(R2), (F5, F6)
+	WORD $0x4e63cca1 // fmla v1.2d, v5.2d, v3.2d
+	WORD $0x4e63ccc2 // fmla v2.2d, v6.2d, v3.2d
+	FLDPQ 384(R2), (F3, F5)
+	WORD $0x6e64dc63 // fmul v3.2d, v3.2d, v4.2d
+	WORD $0x6e64dca4 // fmul v4.2d, v5.2d, v4.2d
+	ADD $192, R1, R7
+	VLD1R (R7), [V5.D2]
+	ADD $200, R1, R7
+	VLD1R (R7), [V6.D2]
+	FLDPQ 64(R2), (F7, F8)
+	WORD $0x4e65cce1 // fmla v1.2d, v7.2d, v5.2d
+	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
+	FLDPQ 352(R2), (F5, F7)
+	WORD $0x4e66cca3 // fmla v3.2d, v5.2d, v6.2d
+	WORD $0x4e66cce4 // fmla v4.2d, v7.2d, v6.2d
+	ADD $80, R1, R7
+	VLD1R (R7), [V5.D2]
+	ADD $88, R1, R7
+	VLD1R (R7), [V6.D2]
+	FLDPQ 96(R2), (F7, F8)
+	WORD $0x4e65cce1 // fmla v1.2d, v7.2d, v5.2d
+	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
+	FLDPQ 320(R2), (F5, F7)
+	WORD $0x4e66cca3 // fmla v3.2d, v5.2d, v6.2d
+	WORD $0x4e66cce4 // fmla v4.2d, v7.2d, v6.2d
+	ADD $176, R1, R7
+	VLD1R (R7), [V5.D2]
+	ADD $184, R1, R7
+	VLD1R (R7), [V6.D2]
+	FLDPQ 128(R2), (F7, F8)
+	WORD $0x4e65cce1 // fmla v1.2d, v7.2d, v5.2d
+	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
+	FLDPQ 288(R2), (F5, F7)
+	WORD $0x4e66cca3 // fmla v3.2d, v5.2d, v6.2d
+	WORD $0x4e66cce4 // fmla v4.2d, v7.2d, v6.2d
+	ADD $64, R1, R7
+	VLD1R (R7), [V5.D2]
+	ADD $72, R1, R7
+	VLD1R (R7), [V6.D2]
+	FLDPQ 160(R2), (F7, F8)
+	WORD $0x4e65cce1 // fmla v1.2d, v7.2d, v5.2d
+	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
+	FLDPQ 256(R2), (F5, F7)
+	WORD $0x4e66cca3 // fmla v3.2d, v5.2d, v6.2d
+	WORD $0x4e66cce4 // fmla v4.2d, v7.2d, v6.2d
+	ADD $160, R1, R7
+	VLD1R (R7), [V5.D2]
+	ADD $168, R1, R7
+	VLD1R (R7), [V6.D2]
+	FLDPQ 192(R2), (F7, F8)
+	WORD $0x4e65cce1 // fmla v1.2d, v7.2d, v5.2d
+	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
+	FLDPQ 224(R2), (F5, F7)
+	WORD $0x4e66cca3 // fmla v3.2d, v5.2d, v6.2d
+	WORD $0x4e66cce4 // fmla v4.2d, v7.2d, v6.2d
+	WORD $0x4e64d425 // fadd v5.2d, v1.2d, v4.2d
+	WORD $0x4ee4d421 // fsub v1.2d, v1.2d, v4.2d
+	WORD $0x4e63d444 // fadd v4.2d, v2.2d, v3.2d
+	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
+	WORD $0x6e60dca3 // fmul v3.2d, v5.2d, v0.2d
+	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
+	ADD R4<<1, R9, R7
+	FSTPQ (F3, F2), (R7)
+	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
+	WORD $0x6e60dc82 // fmul v2.2d, v4.2d, v0.2d
+	ADD R8<<0, R9, R7
+	FSTPQ (F1, F2), (R7)
+	ADD $416, R3, R3
+	ADD $8, R5
+	SUBS $1, R6
+	BNE groups
+	RET
+
+TEXT ·inner13Float64NEON(SB), $432-8
+	MOVD args+0(FP), R0
+	MOVD 16(R0), R1
+	ADD $16, RSP, R2
+	MOVD (R0), R3
+	MOVD 24(R0), R4
+	MOVD 8(R0), R5
+
+groups:
+	MOVD 32(R0), R6
+	ADD R4<<0, R3, R7
+	ADD R4<<1, R4, R8
+	ADD R4<<2, R3, R9
+	ADD R4<<2, R9, R10
+	ADD R4<<2, R10, R11
+	FLDPQ (R3), (F0, F1)
+	ADD R4<<0, R3, R12
+	FLDPQ (R12), (F2, F3)
+	FLDPQ (R11), (F4, F5)
+	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
+	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
+	FSTPQ (F6, F4), 32(R2)
+	FSTPQ (F2, F3), 384(R2)
+	ADD R4<<1, R3, R13
+	FLDPQ (R13), (F2, F3)
+	ADD R8<<0, R10, R14
+	FLDPQ (R14), (F4, F6)
+	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e66d464 // fadd v4.2d, v3.2d, v6.2d
+	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	WORD $0x4e64d4e6 // fadd v6.2d, v7.2d, v4.2d
+	FSTPQ (F8, F4), 64(R2)
+	FSTPQ (F2, F3), 352(R2)
+	ADD R8<<0, R3, R15
+	FLDPQ (R15), (F2, F3)
+	ADD R4<<1, R10, R16
+	FLDPQ (R16), (F4, F7)
+	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
+	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
+	FSTPQ (F8, F4), 96(R2)
+	FSTPQ (F2, F3), 320(R2)
+	FLDPQ (R9), (F2, F3)
+	ADD R4<<0, R10, R17
+	FLDPQ (R17), (F4, F7)
+	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
+	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
+	FSTPQ (F8, F4), 128(R2)
+	FSTPQ (F2, F3), 288(R2)
+	ADD R4<<0, R9, R19
+	FLDPQ (R19), (F2, F3)
+	FLDPQ (R10), (F4, F7)
+	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
+	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
+	FSTPQ (F8, F4), 160(R2)
+	FSTPQ (F2, F3), 256(R2)
+	ADD R4<<1, R9, R20
+	FLDPQ (R20), (F2, F3)
+	ADD R8<<0, R9, R8
+	FLDPQ (R8), (F4, F7)
+	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
+	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
+	FSTPQ (F8, F4), 192(R2)
+	FSTPQ (F2, F3), 224(R2)
+	FSTPQ (F5, F6), (R3)
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	ADD $16, R1, R21
+	VLD1R (R21), [V4.D2]
+	ADD $24, R1, R21
+	VLD1R (R21), [V5.D2]
+	FLDPQ 32(R2), (F6, F7)
+	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
+	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
+	FLDPQ 384(R2), (F4, F6)
+	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
+	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
+	ADD $32, R1, R21
+	VLD1R (R21), [V6.D2]
+	ADD $40, R1, R21
+	VLD1R (R21), [V7.D2]
+	FLDPQ 64(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 352(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $48, R1, R21
+	VLD1R (R21), [V6.D2]
+	ADD $56, R1, R21
+	VLD1R (R21), [V7.D2]
+	FLDPQ 96(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 320(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $64, R1, R21
+	VLD1R (R21), [V6.D2]
+	ADD $72, R1, R21
+	VLD1R (R21), [V7.D2]
+	FLDPQ 128(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 288(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $80, R1, R21
+	VLD1R (R21), [V6.D2]
+	ADD $88, R1, R21
+	VLD1R (R21), [V7.D2]
+	FLDPQ 160(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 256(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $96, R1, R21
+	VLD1R (R21), [V6.D2]
+	ADD $104, R1, R21
+	VLD1R (R21), [V7.D2]
+	FLDPQ 192(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 224(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
+	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
+	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
+	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
+	FSTPQ (F6, F3), (R12)
+	FSTPQ (F2, F5), (R11)
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	ADD $32, R1, R11
+	VLD1R (R11), [V4.D2]
+	ADD $40, R1, R11
+	VLD1R (R11), [V5.D2]
+	FLDPQ 32(R2), (F6, F7)
+	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
+	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
+	FLDPQ 384(R2), (F4, F6)
+	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
+	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
+	ADD $64, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $72, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 64(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 352(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $96, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $104, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 96(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 320(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $128, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $136, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 128(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 288(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $160, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $168, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 160(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 256(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $192, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $200, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 192(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 224(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
+	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
+	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
+	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
+	FSTPQ (F6, F3), (R13)
+	FSTPQ (F2, F5), (R14)
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	ADD $48, R1, R11
+	VLD1R (R11), [V4.D2]
+	ADD $56, R1, R11
+	VLD1R (R11), [V5.D2]
+	FLDPQ 32(R2), (F6, F7)
+	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
+	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
+	FLDPQ 384(R2), (F4, F6)
+	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
+	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
+	ADD $96, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $104, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 64(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 352(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $144, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $152, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 96(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 320(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $192, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $200, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 128(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 288(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $32, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $40, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 160(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 256(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $80, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $88, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 192(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 224(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
+	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
+	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
+	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
+	FSTPQ (F6, F3), (R15)
+	FSTPQ (F2, F5), (R16)
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	ADD $64, R1, R11
+	VLD1R (R11), [V4.D2]
+	ADD $72, R1, R11
+	VLD1R (R11), [V5.D2]
+	FLDPQ 32(R2), (F6, F7)
+	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
+	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
+	FLDPQ 384(R2), (F4, F6)
+	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
+	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
+	ADD $128, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $136, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 64(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 352(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $192, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $200, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 96(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 320(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $48, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $56, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 128(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 288(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $112, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $120, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 160(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 256(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $176, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $184, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 192(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 224(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
+	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
+	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
+	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
+	FSTPQ (F6, F3), (R9)
+	FSTPQ (F2, F5), (R17)
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	ADD $80, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $88, R1, R9
+	VLD1R (R9), [V5.D2]
+	FLDPQ 32(R2), (F6, F7)
+	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
+	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
+	FLDPQ 384(R2), (F4, F6)
+	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
+	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
+	ADD $160, R1, R9
+	VLD1R (R9), [V6.D2]
+	ADD $168, R1, R9
+	VLD1R (R9), [V7.D2]
+	FLDPQ 64(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 352(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $32, R1, R9
+	VLD1R (R9), [V6.D2]
+	ADD $40, R1, R9
+	VLD1R (R9), [V7.D2]
+	FLDPQ 96(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 320(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $112, R1, R9
+	VLD1R (R9), [V6.D2]
+	ADD $120, R1, R9
+	VLD1R (R9), [V7.D2]
+	FLDPQ 128(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 288(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $192, R1, R9
+	VLD1R (R9), [V6.D2]
+	ADD $200, R1, R9
+	VLD1R (R9), [V7.D2]
+	FLDPQ 160(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 256(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $64, R1, R9
+	VLD1R (R9), [V6.D2]
+	ADD $72, R1, R9
+	VLD1R (R9), [V7.D2]
+	FLDPQ 192(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 224(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
+	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
+	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
+	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
+	FSTPQ (F6, F3), (R19)
+	FSTPQ (F2, F5), (R10)
+	ADD $96, R1, R9
+	VLD1R (R9), [V2.D2]
+	ADD $104, R1, R9
+	VLD1R (R9), [V3.D2]
+	FLDPQ 32(R2), (F4, F5)
+	WORD $0x4e62cc80 // fmla v0.2d, v4.2d, v2.2d
+	WORD $0x4e62cca1 // fmla v1.2d, v5.2d, v2.2d
+	FLDPQ 384(R2), (F2, F4)
+	WORD $0x6e63dc42 // fmul v2.2d, v2.2d, v3.2d
+	WORD $0x6e63dc83 // fmul v3.2d, v4.2d, v3.2d
+	ADD $192, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $200, R1, R9
+	VLD1R (R9), [V5.D2]
+	FLDPQ 64(R2), (F6, F7)
+	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
+	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
+	FLDPQ 352(R2), (F4, F6)
+	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
+	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
+	ADD $80, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $88, R1, R9
+	VLD1R (R9), [V5.D2]
+	FLDPQ 96(R2), (F6, F7)
+	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
+	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
+	FLDPQ 320(R2), (F4, F6)
+	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
+	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
+	ADD $176, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $184, R1, R9
+	VLD1R (R9), [V5.D2]
+	FLDPQ 128(R2), (F6, F7)
+	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
+	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
+	FLDPQ 288(R2), (F4, F6)
+	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
+	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
+	ADD $64, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $72, R1, R9
+	VLD1R (R9), [V5.D2]
+	FLDPQ 160(R2), (F6, F7)
+	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
+	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
+	FLDPQ 256(R2), (F4, F6)
+	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
+	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
+	ADD $160, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $168, R1, R9
+	VLD1R (R9), [V5.D2]
+	FLDPQ 192(R2), (F6, F7)
+	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
+	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
+	FLDPQ 224(R2), (F4, F6)
+	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
+	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
+	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
+	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	FSTPQ (F4, F1), (R20)
+	FSTPQ (F0, F3), (R8)
+	ADD $32, R3
+
+twiddled:
+	ADD R4<<1, R4, R8
+	ADD R4<<2, R3, R9
+	ADD R4<<2, R9, R10
+	ADD R4<<2, R10, R11
+	FLDPQ (R3), (F0, F1)
+	ADD R4<<0, R3, R12
+	FLDPQ (R12), (F2, F3)
+	FLDPQ (R11), (F4, F5)
+	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
+	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
+	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
+	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
+	FSTPQ (F6, F4), 32(R2)
+	FSTPQ (F2, F3), 384(R2)
+	ADD R4<<1, R3, R13
+	FLDPQ (R13), (F2, F3)
+	ADD R8<<0, R10, R14
+	FLDPQ (R14), (F4, F6)
+	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e66d464 // fadd v4.2d, v3.2d, v6.2d
+	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	WORD $0x4e64d4e6 // fadd v6.2d, v7.2d, v4.2d
+	FSTPQ (F8, F4), 64(R2)
+	FSTPQ (F2, F3), 352(R2)
+	ADD R8<<0, R3, R15
+	FLDPQ (R15), (F2, F3)
+	ADD R4<<1, R10, R16
+	FLDPQ (R16), (F4, F7)
+	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
+	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
+	FSTPQ (F8, F4), 96(R2)
+	FSTPQ (F2, F3), 320(R2)
+	FLDPQ (R9), (F2, F3)
+	ADD R4<<0, R10, R17
+	FLDPQ (R17), (F4, F7)
+	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
+	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
+	FSTPQ (F8, F4), 128(R2)
+	FSTPQ (F2, F3), 288(R2)
+	ADD R4<<0, R9, R19
+	FLDPQ (R19), (F2, F3)
+	FLDPQ (R10), (F4, F7)
+	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
+	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
+	FSTPQ (F8, F4), 160(R2)
+	FSTPQ (F2, F3), 256(R2)
+	ADD R4<<1, R9, R20
+	FLDPQ (R20), (F2, F3)
+	ADD R8<<0, R9, R8
+	FLDPQ (R8), (F4, F7)
+	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
+	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
+	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
+	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
+	FSTPQ (F8, F4), 192(R2)
+	FSTPQ (F2, F3), 224(R2)
+	FSTPQ (F5, F6), (R3)
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	ADD $16, R1, R21
+	VLD1R (R21), [V4.D2]
+	ADD $24, R1, R21
+	VLD1R (R21), [V5.D2]
+	FLDPQ 32(R2), (F6, F7)
+	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
+	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
+	FLDPQ 384(R2), (F4, F6)
+	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
+	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
+	ADD $32, R1, R21
+	VLD1R (R21), [V6.D2]
+	ADD $40, R1, R21
+	VLD1R (R21), [V7.D2]
+	FLDPQ 64(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 352(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $48, R1, R21
+	VLD1R (R21), [V6.D2]
+	ADD $56, R1, R21
+	VLD1R (R21), [V7.D2]
+	FLDPQ 96(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 320(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $64, R1, R21
+	VLD1R (R21), [V6.D2]
+	ADD $72, R1, R21
+	VLD1R (R21), [V7.D2]
+	FLDPQ 128(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 288(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $80, R1, R21
+	VLD1R (R21), [V6.D2]
+	ADD $88, R1, R21
+	VLD1R (R21), [V7.D2]
+	FLDPQ 160(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 256(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $96, R1, R21
+	VLD1R (R21), [V6.D2]
+	ADD $104, R1, R21
+	VLD1R (R21), [V7.D2]
+	FLDPQ 192(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 224(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
+	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
+	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
+	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
+	VLD1R (R6), [V4.D2]
+	ADD $8, R6, R21
+	VLD1R (R21), [V7.D2]
+	WORD $0x6e67dc68 // fmul v8.2d, v3.2d, v7.2d
+	WORD $0x6e67dcc7 // fmul v7.2d, v6.2d, v7.2d
+	WORD $0x6ee0f908 // fneg v8.2d, v8.2d
+	WORD $0x4e64ccc8 // fmla v8.2d, v6.2d, v4.2d
+	WORD $0x4e64cc67 // fmla v7.2d, v3.2d, v4.2d
+	FSTPQ (F8, F7), (R12)
+	ADD $176, R6, R12
+	VLD1R (R12), [V3.D2]
+	ADD $184, R6, R12
+	VLD1R (R12), [V4.D2]
+	WORD $0x6e64dca6 // fmul v6.2d, v5.2d, v4.2d
+	WORD $0x6e64dc44 // fmul v4.2d, v2.2d, v4.2d
+	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
+	WORD $0x4e63cc46 // fmla v6.2d, v2.2d, v3.2d
+	WORD $0x4e63cca4 // fmla v4.2d, v5.2d, v3.2d
+	FSTPQ (F6, F4), (R11)
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	ADD $32, R1, R11
+	VLD1R (R11), [V4.D2]
+	ADD $40, R1, R11
+	VLD1R (R11), [V5.D2]
+	FLDPQ 32(R2), (F6, F7)
+	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
+	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
+	FLDPQ 384(R2), (F4, F6)
+	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
+	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
+	ADD $64, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $72, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 64(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 352(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $96, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $104, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 96(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 320(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $128, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $136, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 128(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 288(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $160, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $168, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 160(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 256(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $192, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $200, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 192(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 224(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
+	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
+	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
+	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
+	ADD $16, R6, R11
+	VLD1R (R11), [V4.D2]
+	ADD $24, R6, R11
+	VLD1R (R11), [V7.D2]
+	WORD $0x6e67dc68 // fmul v8.2d, v3.2d, v7.2d
+	WORD $0x6e67dcc7 // fmul v7.2d, v6.2d, v7.2d
+	WORD $0x6ee0f908 // fneg v8.2d, v8.2d
+	WORD $0x4e64ccc8 // fmla v8.2d, v6.2d, v4.2d
+	WORD $0x4e64cc67 // fmla v7.2d, v3.2d, v4.2d
+	FSTPQ (F8, F7), (R13)
+	ADD $160, R6, R11
+	VLD1R (R11), [V3.D2]
+	ADD $168, R6, R11
+	VLD1R (R11), [V4.D2]
+	WORD $0x6e64dca6 // fmul v6.2d, v5.2d, v4.2d
+	WORD $0x6e64dc44 // fmul v4.2d, v2.2d, v4.2d
+	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
+	WORD $0x4e63cc46 // fmla v6.2d, v2.2d, v3.2d
+	WORD $0x4e63cca4 // fmla v4.2d, v5.2d, v3.2d
+	FSTPQ (F6, F4), (R14)
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	ADD $48, R1, R11
+	VLD1R (R11), [V4.D2]
+	ADD $56, R1, R11
+	VLD1R (R11), [V5.D2]
+	FLDPQ 32(R2), (F6, F7)
+	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
+	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
+	FLDPQ 384(R2), (F4, F6)
+	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
+	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
+	ADD $96, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $104, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 64(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 352(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $144, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $152, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 96(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 320(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $192, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $200, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 128(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 288(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $32, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $40, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 160(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 256(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $80, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $88, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 192(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 224(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
+	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
+	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
+	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
+	ADD $32, R6, R11
+	VLD1R (R11), [V4.D2]
+	ADD $40, R6, R11
+	VLD1R (R11), [V7.D2]
+	WORD $0x6e67dc68 // fmul v8.2d, v3.2d, v7.2d
+	WORD $0x6e67dcc7 // fmul v7.2d, v6.2d, v7.2d
+	WORD $0x6ee0f908 // fneg v8.2d, v8.2d
+	WORD $0x4e64ccc8 // fmla v8.2d, v6.2d, v4.2d
+	WORD $0x4e64cc67 // fmla v7.2d, v3.2d, v4.2d
+	FSTPQ (F8, F7), (R15)
+	ADD $144, R6, R11
+	VLD1R (R11), [V3.D2]
+	ADD $152, R6, R11
+	VLD1R (R11), [V4.D2]
+	WORD $0x6e64dca6 // fmul v6.2d, v5.2d, v4.2d
+	WORD $0x6e64dc44 // fmul v4.2d, v2.2d, v4.2d
+	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
+	WORD $0x4e63cc46 // fmla v6.2d, v2.2d, v3.2d
+	WORD $0x4e63cca4 // fmla v4.2d, v5.2d, v3.2d
+	FSTPQ (F6, F4), (R16)
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	ADD $64, R1, R11
+	VLD1R (R11), [V4.D2]
+	ADD $72, R1, R11
+	VLD1R (R11), [V5.D2]
+	FLDPQ 32(R2), (F6, F7)
+	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
+	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
+	FLDPQ 384(R2), (F4, F6)
+	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
+	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
+	ADD $128, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $136, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 64(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 352(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $192, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $200, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 96(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 320(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $48, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $56, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 128(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 288(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $112, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $120, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 160(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 256(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $176, R1, R11
+	VLD1R (R11), [V6.D2]
+	ADD $184, R1, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ 192(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 224(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
+	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
+	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
+	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
+	ADD $48, R6, R11
+	VLD1R (R11), [V4.D2]
+	ADD $56, R6, R11
+	VLD1R (R11), [V7.D2]
+	WORD $0x6e67dc68 // fmul v8.2d, v3.2d, v7.2d
+	WORD $0x6e67dcc7 // fmul v7.2d, v6.2d, v7.2d
+	WORD $0x6ee0f908 // fneg v8.2d, v8.2d
+	WORD $0x4e64ccc8 // fmla v8.2d, v6.2d, v4.2d
+	WORD $0x4e64cc67 // fmla v7.2d, v3.2d, v4.2d
+	FSTPQ (F8, F7), (R9)
+	ADD $128, R6, R9
+	VLD1R (R9), [V3.D2]
+	ADD $136, R6, R9
+	VLD1R (R9), [V4.D2]
+	WORD $0x6e64dca6 // fmul v6.2d, v5.2d, v4.2d
+	WORD $0x6e64dc44 // fmul v4.2d, v2.2d, v4.2d
+	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
+	WORD $0x4e63cc46 // fmla v6.2d, v2.2d, v3.2d
+	WORD $0x4e63cca4 // fmla v4.2d, v5.2d, v3.2d
+	FSTPQ (F6, F4), (R17)
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	ADD $80, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $88, R1, R9
+	VLD1R (R9), [V5.D2]
+	FLDPQ 32(R2), (F6, F7)
+	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
+	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
+	FLDPQ 384(R2), (F4, F6)
+	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
+	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
+	ADD $160, R1, R9
+	VLD1R (R9), [V6.D2]
+	ADD $168, R1, R9
+	VLD1R (R9), [V7.D2]
+	FLDPQ 64(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 352(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $32, R1, R9
+	VLD1R (R9), [V6.D2]
+	ADD $40, R1, R9
+	VLD1R (R9), [V7.D2]
+	FLDPQ 96(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 320(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $112, R1, R9
+	VLD1R (R9), [V6.D2]
+	ADD $120, R1, R9
+	VLD1R (R9), [V7.D2]
+	FLDPQ 128(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 288(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $192, R1, R9
+	VLD1R (R9), [V6.D2]
+	ADD $200, R1, R9
+	VLD1R (R9), [V7.D2]
+	FLDPQ 160(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 256(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $64, R1, R9
+	VLD1R (R9), [V6.D2]
+	ADD $72, R1, R9
+	VLD1R (R9), [V7.D2]
+	FLDPQ 192(R2), (F8, F9)
+	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
+	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
+	FLDPQ 224(R2), (F6, F8)
+	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
+	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
+	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
+	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
+	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
+	ADD $64, R6, R9
+	VLD1R (R9), [V4.D2]
+	ADD $72, R6, R9
+	VLD1R (R9), [V7.D2]
+	WORD $0x6e67dc68 // fmul v8.2d, v3.2d, v7.2d
+	WORD $0x6e67dcc7 // fmul v7.2d, v6.2d, v7.2d
+	WORD $0x6ee0f908 // fneg v8.2d, v8.2d
+	WORD $0x4e64ccc8 // fmla v8.2d, v6.2d, v4.2d
+	WORD $0x4e64cc67 // fmla v7.2d, v3.2d, v4.2d
+	FSTPQ (F8, F7), (R19)
+	ADD $112, R6, R9
+	VLD1R (R9), [V3.D2]
+	ADD $120, R6, R9
+	VLD1R (R9), [V4.D2]
+	WORD $0x6e64dca6 // fmul v6.2d, v5.2d, v4.2d
+	WORD $0x6e64dc44 // fmul v4.2d, v2.2d, v4.2d
+	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
+	WORD $0x4e63cc46 // fmla v6.2d, v2.2d, v3.2d
+	WORD $0x4e63cca4 // fmla v4.2d, v5.2d, v3.2d
+	FSTPQ (F6, F4), (R10)
+	ADD $96, R1, R9
+	VLD1R (R9), [V2.D2]
+	ADD $104, R1, R9
+	VLD1R (R9), [V3.D2]
+	FLDPQ 32(R2), (F4, F5)
+	WORD $0x4e62cc80 // fmla v0.2d, v4.2d, v2.2d
+	WORD $0x4e62cca1 // fmla v1.2d, v5.2d, v2.2d
+	FLDPQ 384(R2), (F2, F4)
+	WORD $0x6e63dc42 // fmul v2.2d, v2.2d, v3.2d
+	WORD $0x6e63dc83 // fmul v3.2d, v4.2d, v3.2d
+	ADD $192, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $200, R1, R9
+	VLD1R (R9), [V5.D2]
+	FLDPQ 64(R2), (F6, F7)
+	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
+	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
+	FLDPQ 352(R2), (F4, F6)
+	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
+	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
+	ADD $80, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $88, R1, R9
+	VLD1R (R9), [V5.D2]
+	FLDPQ 96(R2), (F6, F7)
+	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
+	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
+	FLDPQ 320(R2), (F4, F6)
+	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
+	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
+	ADD $176, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $184, R1, R9
+	VLD1R (R9), [V5.D2]
+	FLDPQ 128(R2), (F6, F7)
+	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
+	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
+	FLDPQ 288(R2), (F4, F6)
+	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
+	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
+	ADD $64, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $72, R1, R9
+	VLD1R (R9), [V5.D2]
+	FLDPQ 160(R2), (F6, F7)
+	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
+	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
+	FLDPQ 256(R2), (F4, F6)
+	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
+	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
+	ADD $160, R1, R9
+	VLD1R (R9), [V4.D2]
+	ADD $168, R1, R9
+	VLD1R (R9), [V5.D2]
+	FLDPQ 192(R2), (F6, F7)
+	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
+	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
+	FLDPQ 224(R2), (F4, F6)
+	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
+	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
+	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
+	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
+	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
+	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
+	ADD $80, R6, R9
+	VLD1R (R9), [V2.D2]
+	ADD $88, R6, R9
+	VLD1R (R9), [V5.D2]
+	WORD $0x6e65dc26 // fmul v6.2d, v1.2d, v5.2d
+	WORD $0x6e65dc85 // fmul v5.2d, v4.2d, v5.2d
+	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
+	WORD $0x4e62cc86 // fmla v6.2d, v4.2d, v2.2d
+	WORD $0x4e62cc25 // fmla v5.2d, v1.2d, v2.2d
+	FSTPQ (F6, F5), (R20)
+	ADD $96, R6, R9
+	VLD1R (R9), [V1.D2]
+	ADD $104, R6, R9
+	VLD1R (R9), [V2.D2]
+	WORD $0x6e62dc64 // fmul v4.2d, v3.2d, v2.2d
+	WORD $0x6e62dc02 // fmul v2.2d, v0.2d, v2.2d
+	WORD $0x6ee0f884 // fneg v4.2d, v4.2d
+	WORD $0x4e61cc04 // fmla v4.2d, v0.2d, v1.2d
+	WORD $0x4e61cc62 // fmla v2.2d, v3.2d, v1.2d
+	FSTPQ (F4, F2), (R8)
+	ADD $32, R3
+	ADD $192, R6
+	CMP R7, R3
+	BNE twiddled
+	MOVD $12, R6
+	MUL R6, R4, R7
+	ADD R7, R3
+	SUBS $1, R5
+	BNE groups
+	RET
+
+TEXT ·twistFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R0
+
+count:
+	FLDPQ (R1), (F0, F1)
+	FLDPQ (R2), (F2, F3)
+	WORD $0x4e62d404 // fadd v4.2d, v0.2d, v2.2d
+	WORD $0x4ee2d400 // fsub v0.2d, v0.2d, v2.2d
+	WORD $0x4e63d422 // fadd v2.2d, v1.2d, v3.2d
+	WORD $0x4ee3d421 // fsub v1.2d, v1.2d, v3.2d
+	VLD1R (R3), [V3.D2]
+	ADD $8, R3, R4
+	VLD1R (R4), [V5.D2]
+	WORD $0x6e65dc46 // fmul v6.2d, v2.2d, v5.2d
+	WORD $0x6e65dc05 // fmul v5.2d, v0.2d, v5.2d
+	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
+	WORD $0x4e63cc06 // fmla v6.2d, v0.2d, v3.2d
+	WORD $0x4e63cc45 // fmla v5.2d, v2.2d, v3.2d
+	WORD $0x4e66d480 // fadd v0.2d, v4.2d, v6.2d
+	WORD $0x4e65d422 // fadd v2.2d, v1.2d, v5.2d
+	FSTPQ (F0, F2), (R1)
+	WORD $0x4ee6d480 // fsub v0.2d, v4.2d, v6.2d
+	WORD $0x4ee1d4a1 // fsub v1.2d, v5.2d, v1.2d
+	FSTPQ (F0, F1), (R2)
+	ADD $32, R1
+	SUB $32, R2
+	ADD $16, R3
+	SUBS $1, R0
+	BNE count
+	RET
+
+TEXT ·multiplyFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R0
+
+count:
+	FLDPQ (R2), (F0, F1)
+	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
+	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
+	FLDPQ (R3), (F1, F3)
+	WORD $0x4ec33824 // zip1 v4.2d, v1.2d, v3.2d
+	WORD $0x4ec37821 // zip2 v1.2d, v1.2d, v3.2d
+	WORD $0x6e61dc03 // fmul v3.2d, v0.2d, v1.2d
+	WORD $0x6e61dc41 // fmul v1.2d, v2.2d, v1.2d
+	WORD $0x6ee0f863 // fneg v3.2d, v3.2d
+	WORD $0x4e64cc43 // fmla v3.2d, v2.2d, v4.2d
+	WORD $0x4e64cc01 // fmla v1.2d, v0.2d, v4.2d
+	WORD $0x4ec13860 // zip1 v0.2d, v3.2d, v1.2d
+	WORD $0x4ec17861 // zip2 v1.2d, v3.2d, v1.2d
+	FSTPQ (F0, F1), (R1)
+	ADD $32, R1
+	ADD $32, R2
+	ADD $32, R3
+	SUBS $1, R0
+	BNE count
+	RET
+
+TEXT ·multiplyConjugateFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R0
+
+count:
+	FLDPQ (R2), (F0, F1)
+	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
+	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
+	FLDPQ (R3), (F1, F3)
+	WORD $0x4ec33824 // zip1 v4.2d, v1.2d, v3.2d
+	WORD $0x4ec37821 // zip2 v1.2d, v1.2d, v3.2d
+	WORD $0x6e61dc43 // fmul v3.2d, v2.2d, v1.2d
+	WORD $0x6e61dc01 // fmul v1.2d, v0.2d, v1.2d
+	WORD $0x6ee0f863 // fneg v3.2d, v3.2d
+	WORD $0x4e64cc03 // fmla v3.2d, v0.2d, v4.2d
+	WORD $0x4e64cc41 // fmla v1.2d, v2.2d, v4.2d
+	WORD $0x4ec33820 // zip1 v0.2d, v1.2d, v3.2d
+	WORD $0x4ec37821 // zip2 v1.2d, v1.2d, v3.2d
+	FSTPQ (F0, F1), (R1)
+	ADD $32, R1
+	ADD $32, R2
+	ADD $32, R3
+	SUBS $1, R0
+	BNE count
+	RET
+
+TEXT ·transposeFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 32(R0), R3
+
+count:
+	MOVD 48(R0), R4
+	MOVD R1, R5
+	MOVD 40(R0), R6
+	FMOVQ (R2), F0
+	WORD $0x3ce46841 // ldr q1, [x2,x4]
+	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
+	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
+	FMOVQ F2, (R5)
+	ADD R6, R5
+	FMOVQ F0, (R5)
+	ADD R6, R5
+	MOVD 16(R0), R4
+	ADD R4, R1
+	MOVD 24(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE count
+	RET
+
+TEXT ·splitFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 32(R0), R3
+
+count:
+	FLDPQ (R2), (F0, F1)
+	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
+	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
+	FSTPQ (F2, F0), (R1)
+	MOVD 16(R0), R4
+	ADD R4, R1
+	MOVD 24(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE count
+	RET
+
+TEXT ·joinFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 32(R0), R3
+
+count:
+	FLDPQ (R2), (F0, F1)
+	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
+	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
+	FSTPQ (F2, F0), (R1)
+	MOVD 16(R0), R4
+	ADD R4, R1
+	MOVD 24(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE count
+	RET
+
+TEXT ·splitInOrderFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 32(R0), R3
+
+count:
+	FLDPQ (R2), (F0, F1)
+	WORD $0x4ec13802 // zip1 v2.2d, v0.2d, v1.2d
+	WORD $0x4ec17800 // zip2 v0.2d, v0.2d, v1.2d
+	FSTPQ (F2, F0), (R1)
+	MOVD 16(R0), R4
+	ADD R4, R1
+	MOVD 24(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE count
+	RET

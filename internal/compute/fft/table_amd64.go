@@ -10,6 +10,7 @@ import "github.com/runnel-ml/runnel/internal/compute/cpu"
 var simdKernels = []*kernelSet{
 	{
 		Features: cpu.AVX512,
+
 		float32: laneKernels{
 			lanes: 16,
 			inner: [largestRadix + 1]func(*passArgs){
@@ -41,10 +42,41 @@ var simdKernels = []*kernelSet{
 			join:              joinFloat32AVX512,
 			splitInOrder:      splitInOrderFloat32AVX512,
 		},
-		float64: portableKernels[float64](),
+		float64: laneKernels{
+			lanes: 8,
+			inner: [largestRadix + 1]func(*passArgs){
+				2:  inner2Float64AVX512,
+				3:  inner3Float64AVX512,
+				4:  inner4Float64AVX512,
+				5:  inner5Float64AVX512,
+				7:  inner7Float64AVX512,
+				8:  inner8Float64AVX512,
+				11: inner11Float64AVX512,
+				13: inner13Float64AVX512,
+			},
+			last: [largestRadix + 1]func(*passArgs){
+				1:  last1Float64AVX512,
+				2:  last2Float64AVX512,
+				3:  last3Float64AVX512,
+				4:  last4Float64AVX512,
+				5:  last5Float64AVX512,
+				7:  last7Float64AVX512,
+				8:  last8Float64AVX512,
+				11: last11Float64AVX512,
+				13: last13Float64AVX512,
+			},
+			twist:             twistFloat64AVX512,
+			multiply:          multiplyFloat64AVX512,
+			multiplyConjugate: multiplyConjugateFloat64AVX512,
+			transpose:         transposeFloat64AVX512,
+			split:             splitFloat64AVX512,
+			join:              joinFloat64AVX512,
+			splitInOrder:      splitInOrderFloat64AVX512,
+		},
 	},
 	{
 		Features: cpu.AVX2,
+
 		float32: laneKernels{
 			lanes: 8,
 			inner: [largestRadix + 1]func(*passArgs){
@@ -76,6 +108,36 @@ var simdKernels = []*kernelSet{
 			join:              joinFloat32AVX2,
 			splitInOrder:      splitInOrderFloat32AVX2,
 		},
-		float64: portableKernels[float64](),
+		float64: laneKernels{
+			lanes: 4,
+			inner: [largestRadix + 1]func(*passArgs){
+				2:  inner2Float64AVX2,
+				3:  inner3Float64AVX2,
+				4:  inner4Float64AVX2,
+				5:  inner5Float64AVX2,
+				7:  inner7Float64AVX2,
+				8:  inner8Float64AVX2,
+				11: inner11Float64AVX2,
+				13: inner13Float64AVX2,
+			},
+			last: [largestRadix + 1]func(*passArgs){
+				1:  last1Float64AVX2,
+				2:  last2Float64AVX2,
+				3:  last3Float64AVX2,
+				4:  last4Float64AVX2,
+				5:  last5Float64AVX2,
+				7:  last7Float64AVX2,
+				8:  last8Float64AVX2,
+				11: last11Float64AVX2,
+				13: last13Float64AVX2,
+			},
+			twist:             twistFloat64AVX2,
+			multiply:          multiplyFloat64AVX2,
+			multiplyConjugate: multiplyConjugateFloat64AVX2,
+			transpose:         transposeFloat64AVX2,
+			split:             splitFloat64AVX2,
+			join:              joinFloat64AVX2,
+			splitInOrder:      splitInOrderFloat64AVX2,
+		},
 	},
 }

@@ -10,6 +10,7 @@ import "github.com/runnel-ml/runnel/internal/compute/cpu"
 var simdKernels = []*kernelSet{
 	{
 		Features: cpu.NEON,
+
 		float32: laneKernels{
 			lanes: 4,
 			inner: [largestRadix + 1]func(*passArgs){
@@ -41,6 +42,36 @@ var simdKernels = []*kernelSet{
 			join:              joinFloat32NEON,
 			splitInOrder:      splitInOrderFloat32NEON,
 		},
-		float64: portableKernels[float64](),
+		float64: laneKernels{
+			lanes: 2,
+			inner: [largestRadix + 1]func(*passArgs){
+				2:  inner2Float64NEON,
+				3:  inner3Float64NEON,
+				4:  inner4Float64NEON,
+				5:  inner5Float64NEON,
+				7:  inner7Float64NEON,
+				8:  inner8Float64NEON,
+				11: inner11Float64NEON,
+				13: inner13Float64NEON,
+			},
+			last: [largestRadix + 1]func(*passArgs){
+				1:  last1Float64NEON,
+				2:  last2Float64NEON,
+				3:  last3Float64NEON,
+				4:  last4Float64NEON,
+				5:  last5Float64NEON,
+				7:  last7Float64NEON,
+				8:  last8Float64NEON,
+				11: last11Float64NEON,
+				13: last13Float64NEON,
+			},
+			twist:             twistFloat64NEON,
+			multiply:          multiplyFloat64NEON,
+			multiplyConjugate: multiplyConjugateFloat64NEON,
+			transpose:         transposeFloat64NEON,
+			split:             splitFloat64NEON,
+			join:              joinFloat64NEON,
+			splitInOrder:      splitInOrderFloat64NEON,
+		},
 	},
 }

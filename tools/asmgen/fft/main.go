@@ -14,13 +14,14 @@ const dir = "../internal/compute/fft"
 type gen struct {
 	*isa.ISA
 	file params.File
-	size int // of a lane, in bytes
 }
 
 func main() {
 	file, sets := params.Read(dir+"/args.go"), map[*isa.ISA]string{}
 	for _, a := range isa.All {
-		sets[a] = fmt.Sprintf("float32: laneKernels{\n%s},\nfloat64: portableKernels[float64](),", gen{a, file, 4}.kernels())
+		for _, t := range isa.Floats {
+			sets[a] += fmt.Sprintf("\n%s: laneKernels{\n%s},", t.Go(), gen{a.As(t), file}.kernels())
+		}
 	}
 	isa.Write(dir, "fft")
 	isa.WriteTables(dir, "fft", "kernelSet", sets)
@@ -35,18 +36,16 @@ func (g gen) kernels() string {
 		}
 	}
 	const byRadix = "[largestRadix + 1]func(*passArgs)"
-	return fmt.Sprintf("lanes: %d,\ninner: %s{\n%s},\nlast: %[2]s{\n%[4]s},\n", g.lanes(), byRadix, inner, last) +
+	return fmt.Sprintf("lanes: %d,\ninner: %s{\n%s},\nlast: %[2]s{\n%[4]s},\n", g.Lanes, byRadix, inner, last) +
 		fmt.Sprintf("twist: %s,\nmultiply: %s,\nmultiplyConjugate: %s,\ntranspose: %s,\nsplit: %s,\njoin: %s,\n",
 			g.twist(), g.multiply("multiply", false), g.multiply("multiplyConjugate", true),
 			g.transpose(), g.splitElements(), g.joinElements()) +
 		fmt.Sprintf("splitInOrder: %s,\n", g.splitInOrder())
 }
 
-func (g gen) lanes() int { return g.Bytes() / g.size }
-
 // function emits a kernel that takes the struct typeName, and returns its name.
 func (g gen) function(name, typeName string, body func(params.Struct)) string {
-	name = fmt.Sprint(name, "Float", 8*g.size)
+	name += g.Type.String()
 	body(g.file.Func(g.ISA, name, typeName))
 	g.Return()
 	return name + g.Suffix
@@ -58,12 +57,6 @@ func (g gen) repeat(args params.Struct, field string, body func()) {
 	g.Label(field)
 	body()
 	g.CountDown(count, field)
-}
-
-func (g gen) op(op isa.Op, a, b isa.Operand) isa.Vec {
-	v := g.Vec()
-	g.Apply(op, v, a, b)
-	return v
 }
 
 // rows returns the addresses of n rows that start step apart.

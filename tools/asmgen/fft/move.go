@@ -5,20 +5,14 @@ import (
 	"github.com/runnel-ml/runnel/tools/asmgen/params"
 )
 
-const quadBytes = 16
-
 // zip interleaves the lanes of two vectors within each quad.
 func (g gen) zip(z number) number {
-	low, high := isa.ZipLow, isa.ZipHigh
-	if g.size == 8 {
-		low, high = isa.ZipLowPairs, isa.ZipHighPairs
-	}
-	return number{g.op(low, z.re, z.im), g.op(high, z.re, z.im)}
+	return number{g.Do(isa.ZipLow, z.re, z.im), g.Do(isa.ZipHigh, z.re, z.im)}
 }
 
 // split undoes zip, which is a rotation of the bits of each lane's index.
 func (g gen) split(z number) number {
-	for n := quadBytes / g.size; n > 1; n /= 2 {
+	for n := isa.QuadBytes / g.Type.Size(); n > 1; n /= 2 {
 		z = g.zip(z)
 	}
 	return z
@@ -44,11 +38,8 @@ func (g gen) splitElements() string {
 
 func (g gen) splitInOrder() string {
 	return g.move("splitInOrder", func(_ params.Struct, dst, x isa.Int) {
-		var quads [2][]isa.Mem
-		for i := range 2 * g.Bytes() / quadBytes {
-			quads[i%2] = append(quads[i%2], isa.Mem{Base: x, Disp: i * quadBytes})
-		}
-		g.store(isa.Mem{Base: dst}, g.split(number{g.LoadQuads(quads[0]...), g.LoadQuads(quads[1]...)}))
+		quads := func(at int) isa.Vec { return g.LoadQuads(g.Quads(isa.Mem{Base: x, Disp: at}, 2*isa.QuadBytes)...) }
+		g.store(isa.Mem{Base: dst}, g.split(number{quads(0), quads(isa.QuadBytes)}))
 	})
 }
 
@@ -61,9 +52,9 @@ func (g gen) joinElements() string {
 // transpose loads each register a quad to a row, so that no shuffle crosses quads.
 func (g gen) transpose() string {
 	return g.move("transpose", func(args params.Struct, dst, x isa.Int) {
-		inQuad, in := quadBytes/g.size, g.rows(x, args.Load("xRow"), g.lanes())
+		inQuad, in := isa.QuadBytes/g.Type.Size(), g.rows(x, args.Load("xRow"), g.Lanes)
 		out, pitch := g.Copy(dst), args.Load("dstRow")
-		for offset := 0; offset < g.Bytes(); offset += quadBytes {
+		for offset := 0; offset < g.Bytes(); offset += isa.QuadBytes {
 			vs := make([]isa.Vec, inQuad)
 			for i := range vs {
 				var quads []isa.Mem
@@ -72,15 +63,7 @@ func (g gen) transpose() string {
 				}
 				vs[i] = g.LoadQuads(quads...)
 			}
-			for n := inQuad; n > 1; n /= 2 {
-				var zipped []isa.Vec
-				for i := range inQuad / 2 {
-					z := g.zip(number{vs[i], vs[i+inQuad/2]})
-					zipped = append(zipped, z.re, z.im)
-				}
-				vs = zipped
-			}
-			for _, v := range vs {
+			for _, v := range g.TransposeQuads(vs) {
 				g.Move(isa.Mem{Base: out}, v)
 				g.Add(out, pitch)
 			}

@@ -16,18 +16,18 @@ func (g gen) store(m isa.Mem, z number) { g.StoreGroup(m, []isa.Vec{z.re, z.im})
 
 // entry returns entry i of a table in every lane.
 func (g gen) entry(table isa.Int, i int) number {
-	at := isa.Mem{Base: table, Disp: 2 * i * g.size}
-	return number{g.Broadcast(at), g.Broadcast(at.Offset(g.size))}
+	at := isa.Mem{Base: table, Disp: 2 * i * g.Type.Size()}
+	return number{g.Broadcast(at), g.Broadcast(at.Offset(g.Type.Size()))}
 }
 
 func (g gen) add(a, b number) number {
-	return number{g.op(isa.Add, a.re, b.re), g.op(isa.Add, a.im, b.im)}
+	return number{g.Do(isa.Add, a.re, b.re), g.Do(isa.Add, a.im, b.im)}
 }
 
 // plusMinus returns a+b and a-b.
 func (g gen) plusMinus(a, b number) (sum, gap number) {
-	sum.re, gap.re = g.op(isa.Add, a.re, b.re), g.op(isa.Sub, a.re, b.re)
-	sum.im, gap.im = g.op(isa.Add, a.im, b.im), g.op(isa.Sub, a.im, b.im)
+	sum.re, gap.re = g.Do(isa.Add, a.re, b.re), g.Do(isa.Sub, a.re, b.re)
+	sum.im, gap.im = g.Do(isa.Add, a.im, b.im), g.Do(isa.Sub, a.im, b.im)
 	return sum, gap
 }
 
@@ -38,11 +38,11 @@ func (g gen) turn(a, b number) (minus, plus number) {
 }
 
 func (g gen) scale(z number, by isa.Vec) number {
-	return number{g.op(isa.Mul, z.re, by), g.op(isa.Mul, z.im, by)}
+	return number{g.Do(isa.Mul, z.re, by), g.Do(isa.Mul, z.im, by)}
 }
 
 func (g gen) times(a, b number) number {
-	z := number{g.op(isa.Mul, a.im, b.im), g.op(isa.Mul, a.re, b.im)}
+	z := number{g.Do(isa.Mul, a.im, b.im), g.Do(isa.Mul, a.re, b.im)}
 	g.Apply(isa.Residue, z.re, a.re, b.re)
 	g.Apply(isa.Accumulate, z.im, a.im, b.re)
 	return z
@@ -61,10 +61,10 @@ func (g gen) twist() string {
 			sum, gap := g.plusMinus(g.load(isa.Mem{Base: low}), g.load(isa.Mem{Base: high}))
 			s, d := number{sum.re, gap.im}, g.times(number{gap.re, sum.im}, g.entry(factors, 0))
 			g.store(isa.Mem{Base: low}, g.add(s, d))
-			g.store(isa.Mem{Base: high}, number{g.op(isa.Sub, s.re, d.re), g.op(isa.Sub, d.im, s.im)})
+			g.store(isa.Mem{Base: high}, number{g.Do(isa.Sub, s.re, d.re), g.Do(isa.Sub, d.im, s.im)})
 			g.Add(low, g.elementBytes())
 			g.Sub(high, g.elementBytes())
-			g.Add(factors, isa.Imm(2*g.size))
+			g.Add(factors, isa.Imm(2*g.Type.Size()))
 		})
 	})
 }

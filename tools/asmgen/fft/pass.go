@@ -75,9 +75,9 @@ func (b butterfly) eight(pair func(j, k int) (sum, gap number), out func(int, nu
 	b.finishFour(evenSum, evenGap, oddSum, oddGap, func(k int, z number) { out(2*k, z) })
 
 	oddSum, oddGap = b.turn(gaps[1](), gaps[3]())
-	halfRoot2 := b.Broadcast(isa.Mem{Base: b.roots, Disp: 2 * b.size})
+	halfRoot2 := b.Broadcast(isa.Mem{Base: b.roots, Disp: 2 * b.Type.Size()})
 	eighth := func(z number) number {
-		return b.scale(number{b.op(isa.Add, z.re, z.im), b.op(isa.Sub, z.im, z.re)}, halfRoot2)
+		return b.scale(number{b.Do(isa.Add, z.re, z.im), b.Do(isa.Sub, z.im, z.re)}, halfRoot2)
 	}
 	oddSum, oddGap = eighth(oddSum), eighth(oddGap)
 	evenSum, evenGap = b.turn(gaps[0](), gaps[2]())
@@ -130,7 +130,7 @@ func (g gen) innerPass(radix int) string {
 			emit(nil)
 			g.Label("twiddled")
 			emit(twiddles)
-			g.Add(twiddles, isa.Imm(2*g.size*(radix-1)))
+			g.Add(twiddles, isa.Imm(2*g.Type.Size()*(radix-1)))
 			g.Compare(x, end)
 			g.Jump(isa.NotEqual, "twiddled")
 			g.Multiply(end, step, isa.Imm(radix-1))
