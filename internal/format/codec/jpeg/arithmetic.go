@@ -115,6 +115,14 @@ func withSign(v int32, negative bool) int32 {
 	return v
 }
 
+func (s *arithmeticScan) decodeUnits(row, column, _ int) int {
+	var room [maxBlocksInUnit]unitBlock
+	for _, b := range s.unit(room[:0], row) {
+		s.decode(b.member, b.at(column))
+	}
+	return 1
+}
+
 func (s *arithmeticScan) decode(i int, b *block) {
 	tables := s.members[i].tables
 	switch {

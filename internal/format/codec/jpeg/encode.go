@@ -3,10 +3,12 @@ package jpeg
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/dct"
 )
 
 // Encoding is the choices for writing a file.
@@ -46,10 +48,13 @@ func Encode(stop team.Stop, pixels dense.Tensor, e Encoding) ([]byte, error) {
 	}
 
 	f := newFrame(pixels, e)
+	f.admit()
+	defer f.release()
 	for i, c := range f.components {
-		f.analyse(stop, c, pixels.Bytes(), colourWeights[i])
+		f.analyse(stop, c, pixels.Bytes(), i)
 	}
-	w := &scanWriter{file: f.appendHeader(file, e.Progressive), fitted: e.Optimize || e.Progressive}
+	file = slices.Grow(f.appendHeader(file, e.Progressive), pixels.Len()/8)
+	w := &scanWriter{file: file, fitted: e.Optimize || e.Progressive, order: allFileOrder()}
 	for _, s := range f.script(e.Progressive) {
 		w.write(stop, f, s)
 	}
@@ -80,30 +85,25 @@ func newFrame(pixels dense.Tensor, e Encoding) *frame {
 	return f
 }
 
-// colourWeights give Y, Cb and Cr from red, green, blue and 1, with 16 fractional bits.
-var colourWeights = [3][4]int32{
-	{19595, 38470, 7471, 1 << 15},
-	{-11059, -21709, 32768, 128<<16 + 1<<15 - 1},
-	{32768, -27439, -5329, 128<<16 + 1<<15 - 1},
-}
-
 // analyse fills the blocks of a component. The picture's last row and column stand for those beyond them.
-func (f *frame) analyse(stop team.Stop, c *component, pixels []byte, w [4]int32) {
-	c.blocks = make([][]block, f.bands()*c.v)
+func (f *frame) analyse(stop team.Stop, c *component, pixels []byte, index int) {
+	for y := range c.blocks {
+		c.blockRow(y)
+	}
+	forward := dct.NewForward(c.quant)
 	channels, shrink, stride := len(f.components), f.maxH/c.h, 8*c.columns
 	readRow := func(dst []byte, y int) {
 		row := pixels[min(y, f.height-1)*f.width*channels:][:f.width*channels]
 		if channels == 1 {
 			copy(dst, row)
-		}
-		for x := 0; channels == 3 && x < f.width; x++ {
-			dst[x] = byte((w[0]*int32(row[3*x]) + w[1]*int32(row[3*x+1]) + w[2]*int32(row[3*x+2]) + w[3]) >> 16)
+		} else {
+			dct.FromRGB(dst[:f.width], row, index)
 		}
 		for x := f.width; x < len(dst); x++ {
 			dst[x] = dst[x-1]
 		}
 	}
-	stop.For(c.rows, team.Grain(2048*c.columns), func(lo, hi int) {
+	stop.For(c.rows, team.Grain(32*c.columns), func(lo, hi int) {
 		samples, upper, lower := make([]byte, 8*stride), make([]byte, 2*stride), make([]byte, 2*stride)
 		for row := lo; row < hi; row++ {
 			for i := range 8 {
@@ -114,18 +114,12 @@ func (f *frame) analyse(stop team.Stop, c *component, pixels []byte, w [4]int32)
 				}
 				readRow(upper, 2*y)
 				readRow(lower, 2*y+1)
-				for x := range dst { // Halves round down and up by turns.
-					sum := int(upper[2*x]) + int(upper[2*x+1]) + int(lower[2*x]) + int(lower[2*x+1])
-					dst[x] = byte((sum + 1 + x%2) >> 2)
-				}
+				dct.Halve(dst, upper, lower)
 			}
-			for x := range c.columns {
-				forward(&c.blockRow(row)[x], samples[8*x:], stride, c.quant)
-			}
+			forward.Row(c.blocks[row][:c.columns], samples, stride)
 		}
 	})
-	for y := range f.bands() * c.v { // A block that only pads a unit has the mean of the one that is coded before it.
-		blocks := c.blockRow(y)
+	for y, blocks := range c.blocks { // A block that only pads a unit has the mean of the one that is coded before it.
 		for x := range blocks {
 			if y >= c.rows {
 				blocks[x][0] = c.blocks[y-1][x/c.h*c.h+c.h-1][0]

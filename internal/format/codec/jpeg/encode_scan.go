@@ -1,9 +1,12 @@
 package jpeg
 
 import (
+	"encoding/binary"
 	"math"
 	"math/bits"
 	"slices"
+	"sync"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
@@ -96,6 +99,8 @@ type scanWriter struct {
 	file   []byte
 	fitted bool // whether each scan is first gone through to count its symbols
 
+	order *fileOrder
+
 	*scan
 	counting    bool
 	books       [2][2]codebook // by class and index
@@ -132,15 +137,20 @@ func (w *scanWriter) write(stop team.Stop, f *frame, s *scan) {
 	w.file = appendSegment(w.file, startOfScan, append(header, byte(s.first), byte(s.last), byte(s.before<<4|s.shift)))
 	w.pass(stop, f, false)
 	w.put(0x7f, -w.count&7)
+	w.flush()
 }
 
 func (w *scanWriter) pass(stop team.Stop, f *frame, counting bool) {
-	w.counting, w.predicted = counting, [3]int32{}
+	w.counting, w.predicted, w.count = counting, [3]int32{}, 0
 	across, down, _ := w.units(f)
+	var unit []unitBlock
 	for row := range down {
 		stop.Check()
+		unit = w.unit(unit[:0], row)
 		for column := range across {
-			w.visitUnit(column, row, w.block)
+			for i := range unit {
+				w.block(unit[i].member, unit[i].at(column))
+			}
 		}
 	}
 	w.endEmptyBlocks(&w.books[1][w.members[0].table])
@@ -148,28 +158,41 @@ func (w *scanWriter) pass(stop team.Stop, f *frame, counting bool) {
 
 // put writes the n low bits of v.
 func (w *scanWriter) put(v uint32, n uint) {
-	if w.counting {
-		return
+	if w.bits, w.count = w.bits<<(n&63)|uint64(v)&(1<<(n&63)-1), w.count+n; w.count >= 32 {
+		w.flush()
 	}
-	w.bits, w.count = w.bits<<(n&63)|uint64(v)&(1<<(n&63)-1), w.count+n
-	for w.count >= 8 {
-		w.count -= 8
-		if w.file = append(w.file, byte(w.bits>>(w.count&63))); w.file[len(w.file)-1] == 0xff {
-			w.file = append(w.file, 0)
+}
+
+// flush moves the whole bytes of the bits to the file.
+func (w *scanWriter) flush() {
+	const ones = 0x0101010101010101
+	word, n := w.bits<<(64-w.count), w.count/8
+	switch w.count %= 8; {
+	case w.counting:
+	case (^word-ones)&word&(ones<<7) == 0: // No byte is 0xff.
+		w.file = binary.BigEndian.AppendUint64(w.file, word)[:len(w.file)+int(n)]
+	default:
+		for ; n > 0; n, word = n-1, word<<8 {
+			if w.file = append(w.file, byte(word>>56)); word>>56 == 0xff {
+				w.file = append(w.file, 0)
+			}
 		}
 	}
 }
 
-func (w *scanWriter) symbol(c *codebook, symbol uint) {
-	c.counts[byte(symbol)]++
-	w.put(c.codes[byte(symbol)], uint(c.lengths[byte(symbol)]))
+// symbol writes a symbol, and then the n low bits of v.
+func (w *scanWriter) symbol(c *codebook, symbol uint, v uint32, n uint) {
+	if w.counting {
+		c.counts[byte(symbol)]++
+		return
+	}
+	w.put(c.codes[byte(symbol)]<<(n&31)|v&(1<<(n&31)-1), uint(c.lengths[byte(symbol)])+n)
 }
 
 // value writes a number that follows fewer than 16 zeros.
 func (w *scanWriter) value(c *codebook, zeros uint, v int32) {
-	n := uint(bits.Len32(uint32(max(v, -v))))
-	w.symbol(c, zeros<<4|n)
-	w.put(uint32(v+v>>31), n)
+	n := uint(bits.Len32(uint32(v ^ v>>31 - v>>31)))
+	w.symbol(c, zeros<<4|n, uint32(v+v>>31), n)
 }
 
 func (w *scanWriter) putEach(corrections []byte) {
@@ -183,8 +206,7 @@ func (w *scanWriter) endEmptyBlocks(c *codebook) {
 		return
 	}
 	n := uint(bits.Len32(uint32(w.emptyBlocks))) - 1
-	w.symbol(c, n<<4)
-	w.put(uint32(w.emptyBlocks), n)
+	w.symbol(c, n<<4, uint32(w.emptyBlocks), n)
 	w.putEach(w.corrections)
 	w.emptyBlocks, w.corrections = 0, w.corrections[:0]
 }
@@ -222,40 +244,67 @@ func (w *scanWriter) coefficient(b *block, k uint) int32 {
 	return (v + v>>31&(1<<(w.shift&15)-1)) >> (w.shift & 15)
 }
 
+// significant returns a mask of the scan's AC coefficients that are not zero from its shift up, in the order of the file.
+func (w *scanWriter) significant(b *block) (mask uint64) {
+	const ones = 0x0001000100010001
+	below := uint64(1<<(w.shift&15)-1) * ones
+	for i, word := range (*[16]uint64)(unsafe.Pointer(b)) {
+		negative := word >> 15 & ones
+		magnitudes := (word ^ negative*0xffff + negative) &^ below
+		set := (magnitudes + ones*0x7fff) >> 15 & ones
+		mask |= w.order[i][set*(1<<48|1<<33|1<<18|1<<3)>>48&15]
+	}
+	return mask & (2<<w.last - 1<<max(w.first, 1))
+}
+
+// fileOrder turns a mask of four neighbouring coefficients into one in the order of the file.
+type fileOrder [16][16]uint64
+
+var allFileOrder = sync.OnceValue(func() *fileOrder {
+	t := new(fileOrder)
+	for k, place := range zigzag[:64] {
+		for four := range t[place/4] {
+			t[place/4][four] |= uint64(four>>(place%4)&1) << k
+		}
+	}
+	return t
+})
+
 // startAC writes the first bits of a block's coefficients, and reports whether it ended early.
 func (w *scanWriter) startAC(c *codebook, b *block) bool {
-	zeros := uint(0)
-	for k := max(w.first, 1); k <= w.last; k++ {
-		v := w.coefficient(b, k)
-		if v == 0 {
-			zeros++
-			continue
-		}
-		for w.endEmptyBlocks(c); zeros > 15; zeros -= 16 {
-			w.symbol(c, sixteenZeros)
-		}
-		w.value(c, zeros, v)
-		zeros = 0
+	next, mask := max(w.first, 1), w.significant(b)
+	if mask != 0 {
+		w.endEmptyBlocks(c)
 	}
-	return zeros > 0
+	for ; mask != 0; mask &= mask - 1 {
+		k := uint(bits.TrailingZeros64(mask))
+		zeros := k - next
+		for ; zeros > 15; zeros -= 16 {
+			w.symbol(c, sixteenZeros, 0, 0)
+		}
+		w.value(c, zeros, w.coefficient(b, k))
+		next = k + 1
+	}
+	return next <= w.last
 }
 
 // refineAC writes one more bit of each, and reports likewise.
 func (w *scanWriter) refineAC(c *codebook, b *block) bool {
-	lastFresh := w.last
-	for lastFresh >= w.first && w.coefficient(b, lastFresh) != 1 && w.coefficient(b, lastFresh) != -1 {
-		lastFresh--
-	}
-	zeros, corrections := uint(0), make([]byte, 0, 64)
-	for k := w.first; k <= w.last; k++ {
-		v := w.coefficient(b, k)
-		if v == 0 {
-			zeros++
-			continue
+	mask, lastFresh := w.significant(b), uint(0)
+	for rest := mask; rest != 0 && lastFresh == 0; {
+		k := uint(bits.Len64(rest) - 1)
+		if rest ^= 1 << k; uint32(w.coefficient(b, k)+1) <= 2 {
+			lastFresh = k
 		}
+	}
+	next, zeros, corrections := w.first, uint(0), make([]byte, 0, 64)
+	for ; mask != 0; mask &= mask - 1 {
+		k := uint(bits.TrailingZeros64(mask))
+		v := w.coefficient(b, k)
+		zeros, next = zeros+k-next, k+1
 		for ; zeros > 15 && k <= lastFresh; zeros -= 16 {
 			w.endEmptyBlocks(c)
-			w.symbol(c, sixteenZeros)
+			w.symbol(c, sixteenZeros, 0, 0)
 			w.putEach(corrections)
 			corrections = corrections[:0]
 		}
@@ -269,5 +318,5 @@ func (w *scanWriter) refineAC(c *codebook, b *block) bool {
 		zeros, corrections = 0, corrections[:0]
 	}
 	w.corrections = append(w.corrections, corrections...)
-	return zeros > 0 || len(corrections) > 0
+	return zeros > 0 || next <= w.last || len(corrections) > 0
 }

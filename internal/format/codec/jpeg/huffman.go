@@ -11,11 +11,12 @@ type huffman struct {
 	limit   [17]uint32              // by length: the first code that is too great
 	offset  [17]int32               // by length: from a code to its index in symbols
 	symbols []byte
+	pairs   *pairTable
 }
 
 // newHuffman reads the 16 counts of codes and the symbols. It returns nil if there are too many codes.
 func newHuffman(spec []byte) *huffman {
-	h, code, index := &huffman{symbols: spec[16:]}, 0, 0
+	h, code, index := &huffman{symbols: spec[16:], pairs: &noPairs}, 0, 0
 	for length := 1; length <= 16; length++ {
 		count := int(spec[length-1])
 		if code+count >= 1<<length { // No code may be all ones.
@@ -30,31 +31,47 @@ func newHuffman(spec []byte) *huffman {
 	return h
 }
 
-// bitReader reads coded data, and then zeros once it meets a marker. It reads ahead just when and as far as libjpeg
-// does on a 64-bit machine, since that decides at which unit a file is found to be cut short.
+// bitReader reads coded data, and then zeros once it meets a marker. Data that ends with a marker is made plain at once.
+// In other data it reads ahead just when and as far as libjpeg does on a 64-bit machine, since that decides at which unit
+// a file is found to be cut short.
 type bitReader struct {
 	*source
 	bits    uint64 // the next ones are the highest
 	count   uint   // how many of bits are set
 	padding uint   // how many zeros were made up
 	eager   uint   // if not 0, six bytes are read whenever count is below this
+
+	plain []byte // all the data up to the marker without its escapes, and plainPadding zeros; or nil
+	taken uint   // how many bytes of it have been read, which goes on past its end
 }
 
+const plainPadding = 8
+
 // starved reports whether bits were read that the file does not have.
-func (r *bitReader) starved() bool { return r.padding > r.count }
+func (r *bitReader) starved() bool {
+	if r.plain != nil {
+		return r.padding+8*(r.taken+plainPadding) > r.count+8*uint(len(r.plain))
+	}
+	return r.padding > r.count
+}
+
+// topUp fills the buffer to 56 bits or more from plain data. The bits after those are right too.
+func (r *bitReader) topUp() {
+	r.bits |= binary.BigEndian.Uint64(r.plain[min(r.taken, uint(len(r.plain)-plainPadding)):]) >> (r.count & 63)
+	r.taken += (63 - r.count) >> 3
+	r.count |= 56
+}
+
+func (r *bitReader) drop(n uint) { r.bits, r.count = r.bits<<(n&63), r.count-n }
 
 func (r *bitReader) fill() {
+	if r.plain != nil {
+		r.topUp()
+		return
+	}
 	n := (64 - r.count) / 8
 	if r.eager != 0 {
 		n = 6
-	}
-	if rest := r.data[r.at:]; len(rest) >= 8 && r.marker == 0 {
-		const ones = 0x0101010101010101
-		if word := binary.BigEndian.Uint64(rest); (^word-ones)&word&(ones<<7) == 0 { // No byte is 0xff.
-			r.bits |= word >> (64 - 8*n) << (64 - 8*n - r.count)
-			r.count, r.at = r.count+8*n, r.at+int(n)
-			return
-		}
 	}
 	for range n {
 		r.bits |= uint64(r.coded()) << (56 - r.count)
@@ -67,7 +84,7 @@ func (r *bitReader) fill() {
 // shiftOut returns the next n bits, which must be in the buffer.
 func (r *bitReader) shiftOut(n uint) int32 {
 	v := int32(r.bits >> 1 >> ((63 - n) & 63))
-	r.bits, r.count = r.bits<<(n&63), r.count-n
+	r.drop(n)
 	return v
 }
 
@@ -84,7 +101,7 @@ func (r *bitReader) symbol(h *huffman) uint {
 		r.fill()
 	}
 	if entry := uint(h.lookup[r.bits>>(64-lookupBits)]); entry>>8-1 < r.count {
-		r.shiftOut(entry >> 8)
+		r.drop(entry >> 8)
 		return entry & 0xff
 	}
 	code := r.read(lookupBits)
@@ -102,6 +119,35 @@ func (r *bitReader) signed(n uint) int32 {
 	if r.count < max(n, r.eager) {
 		r.fill()
 	}
-	negative := int32(r.bits>>63) - 1
-	return r.shiftOut(n) + negative&(1-1<<(n&15))
+	v := extend(r.bits, n)
+	r.drop(n)
+	return v
+}
+
+// coefficient decodes a symbol, and the number after it, whose magnitude has no more than so many bits.
+func (r *bitReader) coefficient(h *huffman, most uint) (symbol uint, v int32) {
+	if r.plain != nil {
+		r.topUp()
+		if entry := uint(h.lookup[r.bits>>(64-lookupBits)]); entry != 0 {
+			n := min(entry&15, most)
+			v = extend(r.bits<<(entry>>8&63), n)
+			r.drop(entry>>8 + n)
+			return entry & 0xff, v
+		}
+	}
+	if symbol = r.symbol(h); symbol&15 != 0 {
+		v = r.signed(min(symbol&15, most))
+	}
+	return symbol, v
+}
+
+// append returns bits followed by the next n, of which there may be up to 63.
+func (r *bitReader) append(bits uint64, n uint) uint64 {
+	for ; n > r.count; r.fill() {
+		bits, n = bits<<(r.count&63)|r.bits>>1>>((63-r.count)&63), n-r.count
+		r.bits, r.count = r.bits<<r.count, 0
+	}
+	bits = bits<<(n&63) | r.bits>>1>>((63-n)&63)
+	r.drop(n)
+	return bits
 }

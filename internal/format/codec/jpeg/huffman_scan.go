@@ -10,13 +10,28 @@ type huffmanScan struct {
 	predicted   [4]int32
 	emptyBlocks int32 // how many more blocks have no new coefficients
 	eagerAbove  int   // the bytes that must be left for libjpeg to read eagerly, or 0 if it never does
+
+	room   []byte // for plain data
+	empty  bool   // whether the scan is sequential, and the first of its members
+	band   uint64 // has the bits from first to last
+	places *bitPlaces
 }
 
 func (d *decoder) newHuffmanScan(s *scan) (entropyDecoder, error) {
-	h := &huffmanScan{bitReader: bitReader{source: &d.source}, scan: *s}
+	h := &huffmanScan{
+		bitReader: bitReader{source: &d.source}, scan: *s, room: d.room, band: 2<<s.last - 1<<s.first,
+		empty: d.process != progressive && !slices.ContainsFunc(s.members, func(m member) bool { return m.scans > 1 }),
+	}
+	if s.before > 0 {
+		h.places = allBitPlaces()
+	}
+	var made [2][16]*huffman
 	for i, m := range s.members {
 		for class, index := range m.tables {
 			if !s.needs(class) {
+				continue
+			}
+			if h.codes[i][class] = made[class][index]; made[class][index] != nil {
 				continue
 			}
 			spec := d.huffmans[class][index]
@@ -30,11 +45,15 @@ func (d *decoder) newHuffmanScan(s *scan) (entropyDecoder, error) {
 				(class == 0 && slices.ContainsFunc(spec[16:], func(bits byte) bool { return bits > 15 })) {
 				return nil, damaged("a Huffman table of channel %d is malformed", m.id)
 			}
+			if made[class][index] = h.codes[i][class]; class == 1 && h.empty && len(d.data)-d.at >= pairsAbove {
+				h.codes[i][class].pairs = h.codes[i][class].newPairs()
+			}
 		}
 	}
 	if d.process != progressive && d.interval == 0 {
 		h.eagerAbove = 512 * s.blocksInUnit()
 	}
+	h.restart()
 	return h, nil
 }
 
@@ -44,29 +63,54 @@ func (s *huffmanScan) restart() {
 	if starved {
 		s.padding = 1
 	}
+	if plain := s.unescape(s.room[:0]); plain != nil {
+		s.plain = append(plain, make([]byte, plainPadding)...)
+	}
 }
 
 func (s *huffmanScan) startUnit() bool {
-	if s.eager = 0; s.eagerAbove > 0 && len(s.data)-s.at >= s.eagerAbove {
+	if s.eager = 0; s.plain == nil && s.eagerAbove > 0 && len(s.data)-s.at >= s.eagerAbove {
 		s.eager = 17
 	}
 	return !s.starved()
 }
 
-func (s *huffmanScan) decode(i int, b *block) {
-	switch {
-	case s.first > 0 && s.before > 0:
-		s.refineAC(s.codes[i][1], b)
-	case s.first > 0:
-		s.startAC(s.codes[i][1], b)
-	case s.before > 0:
-		b[0] |= int16(s.read(1) << s.shift)
-	default:
-		s.predicted[i] += s.signed(s.symbol(s.codes[i][0]))
-		if b[0] = int16(s.predicted[i] << s.shift); s.last > 0 {
-			s.allAC(s.codes[i][1], b)
+func (s *huffmanScan) decodeUnits(row, from, to int) int {
+	if s.plain == nil {
+		to = from + 1
+	}
+	column := from
+	if s.first > 0 {
+		blocks, masks, code := s.members[0].blockRow(row), s.members[0].maskRow(row), s.codes[0][1]
+		for ; column < to && (column == from || !s.starved()); column++ {
+			switch {
+			case s.emptyBlocks > 0 && (s.before == 0 || masks[column]&s.band == 0):
+				s.emptyBlocks--
+			case s.before > 0:
+				s.refineAC(code, &blocks[column], &masks[column])
+			default:
+				s.startAC(code, &blocks[column], &masks[column])
+			}
+		}
+		return column - from
+	}
+	var room [maxBlocksInUnit]unitBlock
+	for unit := s.unit(room[:0], row); column < to && (column == from || !s.starved()); column++ {
+		for i := range unit {
+			switch member, b := unit[i].member, unit[i].at(column); {
+			case s.empty && s.plain != nil:
+				s.wholeBlock(member, b)
+			case s.before > 0:
+				b[0] |= int16(s.read(1) << s.shift)
+			default:
+				s.predicted[member] += s.signed(s.symbol(s.codes[member][0]))
+				if b[0] = int16(s.predicted[member] << s.shift); s.last > 0 {
+					s.allAC(s.codes[member][1], b)
+				}
+			}
 		}
 	}
+	return column - from
 }
 
 // sixteenZeros is the symbol for a run of zeros that no coefficient follows.
@@ -74,63 +118,11 @@ const sixteenZeros = 0xf0
 
 func (s *huffmanScan) allAC(code *huffman, b *block) {
 	for k := uint(1); k < 64; k++ {
-		symbol := s.symbol(code)
+		symbol, v := s.coefficient(code, 15)
 		if k += symbol >> 4; symbol&15 != 0 {
-			b[zigzag[k]&63] = int16(s.signed(symbol & 15))
+			b[zigzag[k]&63] = int16(v)
 		} else if symbol != sixteenZeros {
 			return
 		}
 	}
-}
-
-func (s *huffmanScan) startAC(code *huffman, b *block) {
-	for k := s.first; k <= s.last && s.emptyBlocks == 0; k++ {
-		symbol := s.symbol(code)
-		if k += symbol >> 4; symbol&15 != 0 {
-			b[zigzag[k]] = int16(s.signed(symbol&15) << s.shift)
-		} else if symbol != sixteenZeros {
-			s.emptyBlocks = 1<<(symbol>>4) + s.read(symbol>>4)
-		}
-	}
-	s.emptyBlocks = max(s.emptyBlocks-1, 0)
-}
-
-func (s *huffmanScan) refineAC(code *huffman, b *block) {
-	k := s.first
-	for ; k <= s.last && s.emptyBlocks == 0; k++ {
-		symbol, fresh := s.symbol(code), int16(0)
-		if symbol&15 != 0 {
-			fresh = int16(s.signed(1) << s.shift)
-		} else if symbol != sixteenZeros {
-			s.emptyBlocks = 1<<(symbol>>4) + s.read(symbol>>4)
-			break
-		}
-		if k = s.refine(b, k, symbol>>4); fresh != 0 {
-			b[zigzag[k]] = fresh
-		}
-	}
-	if s.emptyBlocks > 0 {
-		s.refine(b, k, 64)
-		s.emptyBlocks--
-	}
-}
-
-// refine reads one more bit of each coefficient from k on that is not zero. It returns where it meets a zero after
-// passing the given number of them.
-func (s *huffmanScan) refine(b *block, k, zeros uint) uint {
-	step := int16(1) << s.shift
-	for ; k <= s.last; k++ {
-		switch v := &b[zigzag[k]]; {
-		case *v == 0 && zeros == 0:
-			return k
-		case *v == 0:
-			zeros--
-		case s.read(1) == 0 || *v&step != 0:
-		case *v > 0:
-			*v += step
-		default:
-			*v -= step
-		}
-	}
-	return k
 }

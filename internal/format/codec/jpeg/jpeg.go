@@ -11,6 +11,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
@@ -22,6 +23,7 @@ type Options struct {
 	Accurate bool             // use the slower and more exact inverse DCT
 	Blocky   bool             // repeat chroma samples instead of interpolating them
 	Crop     *image.Rectangle // the part to return, after shrinking
+	Pool     *dense.Pool      // gives the result its memory
 
 	// A file that is cut short is an error, unless Recover makes what is missing grey, or the file has a single scan
 	// that holds the fraction Enough of the rows. The others are then black.
@@ -59,20 +61,71 @@ func Decode(stop team.Stop, data []byte, o Options) (dense.Tensor, error) {
 	if err != nil {
 		return dense.Tensor{}, err
 	}
+	room, buffer := scratch.Get[byte](len(data) + plainPadding)
+	defer buffer.Release()
+	defer d.release()
+	defer v.release()
+	d.room = room
+	d.admit()
 	rows, err := d.readRows(stop, v, o)
 	if err != nil {
+		o.Pool.Release(v.out)
 		return dense.Tensor{}, err
 	}
-	out := dense.New(dense.Uint8, window.Dy(), window.Dx(), o.Channels)
-	v.window.Max.Y = window.Min.Y + rows
-	d.render(stop, out.Bytes(), v, o)
-	return out, nil
+	clear(v.pixels()[rows*window.Dx()*o.Channels:])
+	return v.out, nil
 }
 
-// readRows reads as much of the file as a view needs, and returns how many of its rows can be had.
+// stepPixels is about how many pixels of a single scan are read while as many others are painted.
+const stepPixels = 1 << 16
+
+// stream paints the first bands of a file whose one scan holds the whole picture, while it reads those that follow. So
+// their blocks stay in the cache, and a second thread has work. It returns how many bands the file holds whole.
+func (d *decoder) stream(stop team.Stop, v *view, bands int) (int, error) {
+	r, err := d.newScanReader()
+	if err != nil {
+		return 0, err
+	}
+	step := ints.CeilDiv(stepPixels, d.width*8*d.maxV)
+	v.prepare(step + 1)
+	var read, next int
+	both := func(task, _ int) {
+		if task == 1 {
+			v.paint(stop, read)
+		} else if read < bands {
+			d.recycle(read, min(read+step, bands), 2*step)
+			if next = r.read(stop, min(read+step, bands)); d.ending != unended {
+				bands = next
+			}
+		}
+	}
+	for both(0, 1); v.painted < next; stop.For(2, 1, both) {
+		read = next
+		v.pixels()
+	}
+	return bands, nil
+}
+
+// recycle gives some bands the blocks of those that are a distance before them.
+func (f *frame) recycle(from, to, distance int) {
+	for _, c := range f.components {
+		for y := max(from, distance) * c.v; y < to*c.v; y++ {
+			c.blocks[y], c.blocks[y-distance*c.v] = c.blocks[y-distance*c.v], nil
+			clear(c.blocks[y])
+		}
+	}
+}
+
+// readRows paints a view from as much of the file as it needs, and returns how many of its rows could be had.
 func (d *decoder) readRows(stop team.Stop, v *view, o Options) (int, error) {
 	wanted := min(ints.CeilDiv(v.window.Max.Y+v.lag, v.band), d.bands())
-	bands, err := d.readScans(stop, wanted)
+	bands, err := wanted, error(nil)
+	if d.process != progressive && len(d.scan.members) == len(d.components) {
+		bands, err = d.stream(stop, v, wanted)
+	} else if err = d.readScans(stop); err == nil {
+		v.prepare(wanted)
+		v.paint(stop, wanted)
+	}
 	if err != nil {
 		return 0, err
 	}

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/compute/dct"
 )
 
 // The second bytes of markers.
@@ -38,8 +41,7 @@ const (
 // maxSide is libjpeg's bound on the width and the height.
 const maxSide = 65500
 
-// block is 8 by 8 coefficients in row-major order.
-type block [64]int16
+type block = dct.Block
 
 // zigzag gives the place in a block of each coefficient in the order of the file. Entries beyond the 64th catch the
 // runs of a damaged file.
@@ -53,11 +55,14 @@ var zigzag = [80]uint8{
 
 type component struct {
 	id, table     byte
-	h, v          int        // its blocks across and down a unit of an interleaved scan
-	columns, rows int        // the blocks that cover the picture
-	stride        int        // the blocks in a row, which is padded to whole units
-	blocks        [][]block  // by row, which is nil until it is written
-	quant         *[64]int32 // fixed by its first scan
+	h, v          int               // its blocks across and down a unit of an interleaved scan
+	columns, rows int               // the blocks that cover the picture
+	stride        int               // the blocks in a row, which is padded to whole units
+	blocks        [][]block         // by row, which is nil until it is written
+	masks         [][]uint64        // likewise, for the progressive scans of Huffman codes
+	borrowed      []*scratch.Buffer // holds those rows
+	scans         int               // that it is a member of, so far
+	quant         *[64]int32        // fixed by its first scan
 
 	lacks, lacked precision // after its last scan, and before it
 }
@@ -66,9 +71,44 @@ type component struct {
 // seconds to clear, with no stop between.
 func (c *component) blockRow(y int) []block {
 	if c.blocks[y] == nil {
-		c.blocks[y] = limit.Make[block](c.stride)
+		c.blocks[y] = borrowRow[block](c)
 	}
 	return c.blocks[y]
+}
+
+func (c *component) maskRow(y int) []uint64 {
+	if c.masks == nil {
+		c.masks = make([][]uint64, len(c.blocks))
+	}
+	if c.masks[y] == nil {
+		c.masks[y] = borrowRow[uint64](c)
+	}
+	return c.masks[y]
+}
+
+// borrowRow returns a zero for each block in a row.
+func borrowRow[T block | uint64](c *component) []T {
+	words, buffer := scratch.Get[uint64](c.stride * int(unsafe.Sizeof(*new(T))) / 8)
+	clear(words)
+	c.borrowed = append(c.borrowed, buffer)
+	return unsafe.Slice((*T)(unsafe.Pointer(&words[0])), c.stride)
+}
+
+// admit makes the lists of rows, and refuses at once what could never be filled.
+func (f *frame) admit() {
+	for _, c := range f.components {
+		c.blocks = make([][]block, f.bands()*c.v)
+		limit.Block(len(c.blocks)*c.stride, int(unsafe.Sizeof(block{})))
+	}
+}
+
+// release gives back the memory of the blocks.
+func (f *frame) release() {
+	for _, c := range f.components {
+		for _, buffer := range c.borrowed {
+			buffer.Release()
+		}
+	}
 }
 
 var emptyBlock block
@@ -114,6 +154,8 @@ type decoder struct {
 	huffmans   [2][16][]byte // by class and index, as the file has them
 	conditions [2][16]byte   // likewise, for arithmetic coding
 	interval   int           // the units between restart markers, or 0
+
+	room []byte // for the plain form of all the coded data
 
 	scan     *scan // the next one, or nil after the last
 	scans    int   // how many have been decoded

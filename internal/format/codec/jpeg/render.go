@@ -2,10 +2,13 @@ package jpeg
 
 import (
 	"image"
+	"slices"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/ints"
-	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/dct"
 )
 
 // plane is the samples of one component, each of which covers across by down pixels.
@@ -14,18 +17,26 @@ type plane struct {
 	size                  int // the samples along a side of a block
 	samples               []byte
 	stride, width, height int
-	top                   int // the row that samples starts with
+	held                  int // the rows in samples, which later ones overwrite
+	buffer                *scratch.Buffer
+	inverse               *dct.Inverse
+	empty                 []block // stands for a row that no scan has written
 	across, down          int
 	smooth                bool
 }
 
 // view is the part of a picture to decode, and the planes that it is made from.
 type view struct {
-	window image.Rectangle // It starts at a whole unit. Like libjpeg, we treat its sides as the edges of the picture.
-	margin int             // the columns that it was widened by
-	planes []plane
-	band   int // the rows of pixels in a band
-	lag    int // the last rows of a band, which cannot be had without the next
+	*decoder
+	options Options
+	window  image.Rectangle // It starts at a whole unit. Like libjpeg, we treat its sides as the edges of the picture.
+	margin  int             // the columns that it was widened by
+	planes  []plane
+	band    int // the rows of pixels in a band
+	lag     int // the last rows of a band, which cannot be had without the next
+
+	painted int // bands
+	out     dense.Tensor
 }
 
 func (d *decoder) newView(window image.Rectangle, o Options) (*view, error) {
@@ -36,7 +47,7 @@ func (d *decoder) newView(window image.Rectangle, o Options) (*view, error) {
 	if o.Channels == 1 && d.storesLuma() {
 		components = components[:1]
 	}
-	v := &view{window: window, margin: window.Min.X % unit, band: 8 * d.maxV / o.Ratio}
+	v := &view{decoder: d, options: o, window: window, margin: window.Min.X % unit, band: 8 * d.maxV / o.Ratio}
 	v.window.Min.X -= v.margin
 	narrowed := false
 	for i, c := range d.components {
@@ -71,34 +82,77 @@ func (d *decoder) newView(window image.Rectangle, o Options) (*view, error) {
 // fullWidth returns the width that a plane has without a crop.
 func (d *decoder) fullWidth(p *plane) int { return ints.CeilDiv(d.width*p.h*p.size, 8*d.maxH) }
 
-// fill computes the samples of a plane that the window needs.
-func (d *decoder) fill(stop team.Stop, p *plane, window image.Rectangle, accurate bool) {
-	first, columns := window.Min.X/p.across/p.size, ints.CeilDiv(p.width, p.size)
-	top, bottom := max(window.Min.Y/p.down-1, 0)/p.size, min((window.Max.Y/p.down+1)/p.size+1, p.rows)
-	p.stride, p.top = columns*p.size, top*p.size
-	p.samples = limit.Make[byte](p.stride * (bottom - top) * p.size)
+// prepare gives the planes room for the samples of so many bands.
+func (v *view) prepare(bands int) {
+	for i := range v.planes {
+		p := &v.planes[i]
+		top, bottom := p.blockRows(v.window)
+		p.stride, p.held = ints.RoundUp(p.width, p.size), min(bands*p.v, bottom-top)*p.size
+		p.samples, p.buffer = scratch.Get[byte](p.stride * p.held)
+		quant := p.quant
+		if quant == nil { // No scan has reached the component.
+			quant = new([64]int32)
+		}
+		p.inverse = dct.NewInverse(quant, p.size, v.options.Accurate)
+	}
+}
 
-	quant, fast, guess := p.quant, p.size == 8 && !accurate, d.lacksDetail()
-	if quant == nil { // No scan has reached the component.
-		quant = new([64]int32)
+func (v *view) release() {
+	for i := range v.planes {
+		v.planes[i].buffer.Release()
 	}
-	if fast {
-		quant = fastScales(quant)
+}
+
+// pixels returns the result, whose memory it takes on the first call.
+func (v *view) pixels() []byte {
+	if !v.out.Valid() {
+		v.out = v.options.Pool.Claim(dense.Uint8, []int{v.window.Dy(), v.window.Dx() - v.margin, v.options.Channels})
 	}
-	stop.For(bottom-top, team.Grain(1024*columns), func(lo, hi int) {
-		var guessed block
-		for y := lo; y < hi; y++ {
-			for x := range columns {
-				dst, b := p.samples[(y*p.stride+x)*p.size:], p.blockAt(first+x, top+y)
-				if guess {
-					guessed, b = d.guessDetail(p.component, first+x, top+y, first), &guessed
+	return v.out.Bytes()
+}
+
+// blockRows returns the rows of blocks that a window needs.
+func (p *plane) blockRows(window image.Rectangle) (top, bottom int) {
+	return max(window.Min.Y/p.down-1, 0) / p.size, min((window.Max.Y/p.down+1)/p.size+1, p.rows)
+}
+
+// paint writes the pixels that can be had once so many bands have been read, and have not been written.
+func (v *view) paint(stop team.Stop, bands int) {
+	for i := range v.planes {
+		v.fill(stop, &v.planes[i], v.painted, bands)
+	}
+	from, to := max(v.painted*v.band-v.lag, v.window.Min.Y), v.window.Max.Y
+	if v.painted = bands; bands < v.bands() {
+		to = min(to, bands*v.band-v.lag)
+	}
+	v.render(stop, from, to)
+}
+
+// fill computes the samples of a plane that the window needs of some bands.
+func (v *view) fill(stop team.Stop, p *plane, from, to int) {
+	first, columns, guess := v.window.Min.X/p.across/p.size, p.stride/p.size, v.lacksDetail()
+	top, bottom := p.blockRows(v.window)
+	top, bottom = max(top, from*p.v), min(bottom, to*p.v)
+	if p.empty == nil && top < bottom && slices.ContainsFunc(p.blocks[top:bottom], func(row []block) bool { return row == nil }) {
+		p.empty = make([]block, columns)
+	}
+	stop.For(max(bottom-top, 0), ints.CeilDiv(stepPixels, 64*columns)+p.v, func(lo, hi int) {
+		var guesses []block
+		for y := top + lo; y < top+hi; y++ {
+			blocks := p.blocks[y]
+			switch {
+			case guess:
+				guesses = guesses[:0]
+				for x := range columns {
+					guesses = append(guesses, v.guessDetail(p.component, first+x, y, first))
 				}
-				if fast {
-					fastInverse(dst, p.stride, b, quant)
-				} else {
-					inverse(dst, p.stride, b, quant, p.size)
-				}
+				blocks = guesses
+			case blocks == nil:
+				blocks = p.empty
+			default:
+				blocks = blocks[first:][:columns]
 			}
+			p.inverse.Row(p.samples[y*p.size%p.held*p.stride:], p.stride, blocks)
 		}
 	})
 }
@@ -106,16 +160,20 @@ func (d *decoder) fill(stop team.Stop, p *plane, window image.Rectangle, accurat
 // row returns the samples for a row of pixels, in buffer if they must be enlarged. Smooth enlarging takes three parts
 // of the nearest sample and one of the next, and rounds up and down by turns.
 func (p *plane) row(y int, buffer []byte) []byte {
-	near := p.samples[(y/p.down-p.top)*p.stride:][:p.width]
+	near := p.samples[y/p.down%p.held*p.stride:][:p.width]
 	if p.across == 1 && (p.down == 1 || !p.smooth) {
 		return near
 	}
 	far, evenBias, oddBias := near, 4, 8
-	if p.down == 2 {
+	if p.down == 2 && p.smooth {
 		other := max(0, min(y/2+y%2*2-1, p.height-1))
-		far, evenBias, oddBias = p.samples[(other-p.top)*p.stride:][:p.width], 8, 7
+		far, evenBias, oddBias = p.samples[other%p.held*p.stride:][:p.width], 8, 7
 	}
 	switch {
+	case !p.smooth && p.across == 2:
+		for x, v := range near {
+			*(*[2]byte)(buffer[2*x:]) = [2]byte{v, v}
+		}
 	case !p.smooth:
 		for x, v := range near {
 			for i := range p.across {
@@ -127,14 +185,7 @@ func (p *plane) row(y int, buffer []byte) []byte {
 			buffer[x] = byte((3*int(v) + int(far[x]) + 1 + y%2) >> 2)
 		}
 	default:
-		left := 3*int(near[0]) + int(far[0])
-		middle := left
-		for x := range near {
-			next := min(x+1, len(near)-1)
-			right := 3*int(near[next]) + int(far[next])
-			buffer[2*x], buffer[2*x+1] = byte((3*middle+left+evenBias)>>4), byte((3*middle+right+oddBias)>>4)
-			left, middle = middle, right
-		}
+		dct.Enlarge(buffer, near, far, evenBias, oddBias)
 	}
 	return buffer
 }
@@ -153,43 +204,35 @@ func (d *decoder) storesLuma() bool {
 	}
 }
 
-// render writes the pixels of a view.
-func (d *decoder) render(stop team.Stop, out []byte, v *view, o Options) {
-	for i := range v.planes {
-		d.fill(stop, &v.planes[i], v.window, o.Accurate)
-	}
-	width, luma := v.window.Dx()-v.margin, d.storesLuma()
-	stop.For(v.window.Dy(), team.Grain(16*width), func(lo, hi int) {
-		rows, room := make([][]byte, len(v.planes)), v.window.Dx()+8
-		buffer := make([]byte, len(rows)*room)
-		for y := lo; y < hi; y++ {
+// render writes some rows of the picture.
+func (v *view) render(stop team.Stop, from, to int) {
+	out, width, luma := v.pixels(), v.window.Dx()-v.margin, v.storesLuma()
+	size := width * v.options.Channels
+	stop.For(max(to-from, 0), ints.CeilDiv(stepPixels, width)+v.band, func(lo, hi int) {
+		rows, room := make([][]byte, 4)[:len(v.planes)], v.window.Dx()+8
+		enlarged, buffer := scratch.Get[byte](len(rows) * room)
+		defer buffer.Release()
+		for y := from + lo; y < from+hi; y++ {
 			for i := range rows {
-				rows[i] = v.planes[i].row(v.window.Min.Y+y, buffer[i*room:])[v.margin:][:width]
+				rows[i] = v.planes[i].row(y, enlarged[i*room:])[v.margin:][:width]
 			}
-			d.convert(out[y*width*o.Channels:][:width*o.Channels], rows, luma)
+			v.convert(out[(y-v.window.Min.Y)*size:][:size], rows, luma)
 		}
 	})
 }
 
 // convert interleaves a row of each component as grey or RGB pixels.
 func (d *decoder) convert(dst []byte, rows [][]byte, luma bool) {
-	const half = 1 << 15
 	a, b, c := rows[0], rows[1%len(rows)], rows[2%len(rows)]
 	switch grey := len(dst) == len(a); {
 	case grey && len(rows) == 1:
 		copy(dst, a)
 	case grey:
 		for x := range dst {
-			dst[x] = byte((19595*int32(a[x]) + 38470*int32(b[x]) + 7471*int32(c[x]) + half) >> 16)
+			dst[x] = byte((19595*int32(a[x]) + 38470*int32(b[x]) + 7471*int32(c[x]) + 1<<15) >> 16)
 		}
 	case luma:
-		b, c = b[:len(a)], c[:len(a)]
-		for x := range a {
-			y, blue, red, pixel := int32(a[x]), int32(b[x])-128, int32(c[x])-128, dst[3*x:3*x+3]
-			pixel[0] = level(y + (91881*red+half)>>16)
-			pixel[1] = level(y + (half-22554*blue-46802*red)>>16)
-			pixel[2] = level(y + (116130*blue+half)>>16)
-		}
+		dct.ToRGB(dst, a, b, c)
 	default:
 		for x := range a {
 			dst[3*x], dst[3*x+1], dst[3*x+2] = a[x], b[x], c[x]

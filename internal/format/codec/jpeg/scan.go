@@ -1,10 +1,7 @@
 package jpeg
 
 import (
-	"unsafe"
-
 	"github.com/runnel-ml/runnel/internal/base/ints"
-	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
 
@@ -57,89 +54,111 @@ func (s *scan) units(f *frame) (across, down, inBand int) {
 	return ints.CeilDiv(f.width, 8*f.maxH), f.bands(), 1
 }
 
-// visitUnit calls visit for each block of a unit in the order of the file, with the index of its member.
-func (s *scan) visitUnit(column, row int, visit func(member int, b *block)) {
+const maxBlocksInUnit = 10
+
+// unitBlock is one place in the units of a row.
+type unitBlock struct {
+	member, step int
+	blocks       []block
+}
+
+func (b *unitBlock) at(column int) *block { return &b.blocks[column*b.step] }
+
+// unit appends the blocks of a row's units, in the order of the file.
+func (s *scan) unit(unit []unitBlock, row int) []unitBlock {
 	for i, m := range s.members {
 		h, v := s.unitSize(m)
 		for y := row * v; y < (row+1)*v; y++ {
-			for x, blocks := column*h, m.blockRow(y); x < (column+1)*h; x++ {
-				visit(i, &blocks[x])
+			for x := range h {
+				unit = append(unit, unitBlock{i, h, m.blockRow(y)[x:]})
 			}
 		}
 	}
+	return unit
 }
 
 // entropyDecoder turns the coded data of a scan into coefficients.
 type entropyDecoder interface {
 	// startUnit reports whether there is data for the next unit. If not, its blocks stay as they are.
 	startUnit() bool
-	decode(member int, b *block)
+	// decodeUnits decodes the unit in column from, and perhaps more of those before column to. It returns how many.
+	decodeUnits(row, from, to int) int
 	// restart forgets all that came before a restart marker.
 	restart()
 }
 
-// readScans fills the blocks of the first bands, or of all if there are several scans. It returns how many bands the
-// file holds whole.
-func (d *decoder) readScans(stop team.Stop, bands int) (int, error) {
-	for _, c := range d.components {
-		c.blocks = make([][]block, d.bands()*c.v)
-		limit.Block(len(c.blocks)*c.stride, int(unsafe.Sizeof(block{}))) // refuses at once what could never be filled
-	}
-	if d.process != progressive && len(d.scan.members) == len(d.components) {
-		return d.readScan(stop, bands)
-	}
+// readScans fills the blocks from all the scans.
+func (d *decoder) readScans(stop team.Stop) error {
 	for d.scan != nil && d.ending == unended {
 		if d.scans == maxScans {
-			return 0, damaged("it has more than %d scans", maxScans)
+			return damaged("it has more than %d scans", maxScans)
 		}
-		if _, err := d.readScan(stop, d.bands()); err != nil {
-			return 0, err
+		r, err := d.newScanReader()
+		if err != nil {
+			return err
 		}
+		r.read(stop, d.bands())
 		if err := d.readSegments(); err != nil {
-			return 0, err
+			return err
 		}
 	}
 	if d.ending != unended {
-		return 0, damaged("it is cut short after the start of scan %d", d.scans)
+		return damaged("it is cut short after the start of scan %d", d.scans)
 	}
-	return bands, nil
+	return nil
 }
 
-// readScan decodes the first bands of the next scan, and returns how many of them the file holds whole.
-func (d *decoder) readScan(stop team.Stop, bands int) (int, error) {
-	s := d.scan
-	entropy, err := d.startScan(s)
-	if err != nil {
-		return 0, err
-	}
-	across, down, inBand := s.units(&d.frame)
-	decode, restarts, untilRestart := entropy.decode, 0, d.interval
-	for row := range min(down, bands*inBand) {
+// scanReader goes through the units of the decoder's next scan.
+type scanReader struct {
+	*decoder
+	entropy                     entropyDecoder
+	row, restarts, untilRestart int
+}
+
+func (d *decoder) newScanReader() (*scanReader, error) {
+	entropy, err := d.startScan(d.scan)
+	return &scanReader{decoder: d, entropy: entropy, untilRestart: d.interval}, err
+}
+
+// read decodes on to the end of so many bands, and returns how many of them the file holds whole.
+func (r *scanReader) read(stop team.Stop, bands int) int {
+	across, down, inBand := r.scan.units(&r.frame)
+	for ; r.row < min(down, bands*inBand); r.row++ {
 		stop.Check()
-		for column := range across {
-			hasData := entropy.startUnit()
-			if hasData {
-				d.lastBand = row / inBand
-			}
-			if d.interval > 0 && untilRestart == 0 {
-				d.restart(restarts)
-				entropy.restart()
-				hasData, restarts, untilRestart = entropy.startUnit(), restarts+1, d.interval
-			}
-			if untilRestart--; hasData {
-				s.visitUnit(column, row, decode)
-			}
-			if d.commit(); d.ending != unended {
-				return row / inBand, nil
+		for column := 0; column < across; {
+			column += r.readUnits(column, across, r.row/inBand)
+			if r.commit(); r.ending != unended {
+				return r.row / inBand
 			}
 		}
 	}
-	return bands, nil
+	return bands
+}
+
+// readUnits passes one or more of the units between two columns, and returns how many.
+func (r *scanReader) readUnits(from, to, band int) int {
+	hadData := r.entropy.startUnit()
+	hasData, n := hadData, 1
+	if r.interval > 0 {
+		if r.untilRestart == 0 {
+			r.restart(r.restarts)
+			r.entropy.restart()
+			hasData, r.restarts, r.untilRestart = r.entropy.startUnit(), r.restarts+1, r.interval
+		}
+		to = min(to, from+r.untilRestart)
+	}
+	if hasData {
+		n = r.entropy.decodeUnits(r.row, from, to)
+	}
+	if r.untilRestart -= n; hadData || n > 1 {
+		r.lastBand = band
+	}
+	return n
 }
 
 func (d *decoder) startScan(s *scan) (entropyDecoder, error) {
 	switch d.scans++; {
-	case s.blocksInUnit() > 10:
+	case s.blocksInUnit() > maxBlocksInUnit:
 		return nil, damaged("a unit of a scan has %d blocks, and may have 10", s.blocksInUnit())
 	case d.process != progressive:
 		s.first, s.last, s.before, s.shift = 0, 63, 0, 0
@@ -155,7 +174,7 @@ func (d *decoder) startScan(s *scan) (entropyDecoder, error) {
 		if m.quant == nil {
 			return nil, damaged("the quantization table of channel %d is missing", m.id)
 		}
-		if d.scans > 1 {
+		if m.scans++; d.scans > 1 {
 			m.lacked = m.lacks
 		}
 		for k := s.first; k <= s.last && k < guessable; k++ {

@@ -1,5 +1,7 @@
 package jpeg
 
+import "bytes"
+
 // ending says how the file ran out.
 type ending int
 
@@ -87,6 +89,29 @@ func (s *source) coded() byte {
 		return 0
 	}
 	return 0xff
+}
+
+// unescape appends the coded data up to the next marker, and passes both. If the file has no more markers, it does
+// nothing and returns nil.
+func (s *source) unescape(plain []byte) []byte {
+	for at := s.at; s.marker == 0; at++ {
+		n := bytes.IndexByte(s.data[at:], 0xff)
+		if n < 0 {
+			return nil
+		}
+		plain, at = append(plain, s.data[at:at+n]...), at+n
+		for s.data[at] == 0xff {
+			if at++; at == len(s.data) {
+				return nil
+			}
+		}
+		if s.marker = s.data[at]; s.marker == 0 {
+			plain = append(plain, 0xff)
+		} else {
+			s.at = at + 1
+		}
+	}
+	return plain
 }
 
 // findMarker skips to a marker, unless one is waiting, and returns it.

@@ -1,17 +1,16 @@
-package jpeg
+package dct
 
 import "math"
 
-// The transforms work down the columns and then along the rows, and keep two extra bits between those passes. Their
+// The transforms work down the columns and then along the rows, and keep extraBits between those passes. Their
 // fixed-point precisions and roundings are libjpeg's, since the pixels depend on them. So do the places where the x86
 // code of libjpeg-turbo wraps or saturates at 16 bits, which only the coefficients of a damaged file reach.
-const extraBits = 2
 
 type line = [8]int32
 
 // fastLine is the transform of Arai, Agui and Nakajima, with 8-bit constants. Its inputs are scaled by fastScales.
 func fastLine(v *line) {
-	const root2, a, b, c = 362, 473, 277, 669
+	const root2, a, b, c = fastRoot2, fastShared, fastOuter, fastInner
 	sum, difference, cross := v[0]+v[4], v[0]-v[4], v[2]+v[6]
 	turned := fastTimes(v[2]-v[6], root2) - cross
 	e0, e1, e2, e3 := sum+cross, difference+turned, difference-turned, sum-cross
@@ -30,21 +29,16 @@ func fastLine(v *line) {
 func fastTimes(x, factor int32) int32 { return int32(int16(x<<2)) * factor >> 10 }
 
 // fastScales returns a quantization table with the factors that fastLine leaves out, and with the extra bits.
-func fastScales(quant *[64]int32) *[64]int32 {
-	factor := func(k int) float64 {
-		if k == 0 {
-			return 1
-		}
-		return math.Sqrt2 * math.Cos(float64(k)*math.Pi/16)
+func fastScales(quant *[64]int32) (scaled Block) {
+	factors := [8]float64{1}
+	for k := 1; k < len(factors); k++ {
+		factors[k] = math.Sqrt2 * math.Cos(float64(k)*math.Pi/16)
 	}
-	var scaled [64]int32
 	for i, q := range quant {
-		scaled[i] = (q*int32(math.Round(factor(i/8)*factor(i%8)*(1<<14))) + 1<<(13-extraBits)) >> (14 - extraBits)
+		scaled[i] = int16(descale(q*int32(math.Round(factors[i/8]*factors[i%8]*(1<<14))), 14-extraBits))
 	}
-	return &scaled
+	return scaled
 }
-
-const accurateBits = 13
 
 func wrap(v int32) int32 { return int32(int16(v)) }
 
@@ -112,17 +106,17 @@ func transform(v *line, size, drop int) {
 	}
 }
 
-// inverse writes a block as size by size samples.
-func inverse(dst []byte, stride int, b *block, quant *[64]int32, size int) {
+// inverseBlock writes a block as size by size samples.
+func inverseBlock(dst []byte, stride int, b, quant *Block, size int) {
 	if size == 1 {
-		dst[0] = level(descale(int32(b[0])*wrap(quant[0]), 3)<<22>>22 + 128)
+		dst[0] = level(descale(int32(b[0])*int32(quant[0]), 3)<<22>>22 + 128)
 		return
 	}
 	var rows [8]line
 	for x := range 8 {
 		var v line
 		for y := range v {
-			v[y] = wrap(int32(b[8*y+x]) * quant[8*y+x])
+			v[y] = int32(b[8*y+x] * quant[8*y+x])
 		}
 		if all := v[0] << extraBits; all != wrap(all) && size > 2 && isFlat(b, size) {
 			v = constant(wrap(all))
@@ -153,7 +147,7 @@ func isConstant(v *line) bool { return v[1]|v[2]|v[3]|v[4]|v[5]|v[6]|v[7] == 0 }
 func constant(v int32) line { return line{v, v, v, v, v, v, v, v} }
 
 // isFlat reports whether the columns of a block are constant at the given size.
-func isFlat(b *block, size int) bool {
+func isFlat(b *Block, size int) bool {
 	for y := 1; y < 8; y++ {
 		if y != size && [8]int16(b[8*y:]) != [8]int16{} {
 			return false
@@ -162,13 +156,13 @@ func isFlat(b *block, size int) bool {
 	return true
 }
 
-// fastInverse writes a block as 8 by 8 samples. Its table is from fastScales.
-func fastInverse(dst []byte, stride int, b *block, quant *[64]int32) {
+// fastInverseBlock writes a block as 8 by 8 samples. Its table is from fastScales.
+func fastInverseBlock(dst []byte, stride int, b, quant *Block) {
 	var rows [8]line
 	for x := range 8 {
 		var v line
 		for y := range v {
-			v[y] = int32(b[8*y+x]) * quant[8*y+x]
+			v[y] = int32(b[8*y+x] * quant[8*y+x])
 		}
 		if isConstant(&v) {
 			v = constant(v[0])
@@ -197,8 +191,8 @@ func forwardLine(v *line) {
 	v[2], v[6] = shared+(s0-s3)*6270, shared-(s1-s2)*15137
 }
 
-// forward sets a block to the quantized transform of 8 by 8 samples.
-func forward(b *block, samples []byte, stride int, quant *[64]int32) {
+// forwardBlock sets a block to the quantized transform of 8 by 8 samples.
+func forwardBlock(b *Block, samples []byte, stride int, quant *[64]int32) {
 	var columns [8]line
 	for y := range 8 {
 		var v line
