@@ -3,6 +3,7 @@ package codec
 import (
 	"encoding/binary"
 	"math"
+	"math/bits"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -15,11 +16,11 @@ func DecodeBMP(data []byte, channels int) (dense.Tensor, error) {
 		return dense.Tensor{}, damaged(BMP, "%d bytes are too few for a header", len(data))
 	}
 	field := func(at int) int { return int(int32(binary.LittleEndian.Uint32(data[at:]))) }
-	start, width, height, bits := field(10), field(18), field(22), int(binary.LittleEndian.Uint16(data[28:]))
-	stored, bottomUp := bits/8, height > 0
+	start, width, height, depth := field(10), field(18), field(22), int(binary.LittleEndian.Uint16(data[28:]))
+	stored, bottomUp := depth/8, height > 0
 	if height = max(height, -height); width <= 0 || height <= 0 || (stored != 1 && stored != 3 && stored != 4) {
 		return dense.Tensor{}, status.Invalidf("a BMP %d wide and %d high with %d bits a pixel is not supported",
-			width, height, bits)
+			width, height, depth)
 	}
 	if err := checkSize(BMP, width, height, len(data), 1); err != nil {
 		return dense.Tensor{}, err
@@ -38,14 +39,28 @@ func DecodeBMP(data []byte, channels int) (dense.Tensor, error) {
 		if bottomUp {
 			dst = out.Row(height - 1 - y).Bytes()
 		}
-		for x := range width {
-			p := row[x*stored:][:stored]
-			rgba := [4]byte{p[2%stored], p[1%stored], p[0], math.MaxUint8}
-			if stored == 4 {
-				rgba[3] = p[3]
-			}
-			copy(dst[x*channels:], rgba[:channels])
-		}
+		fromBGR(dst, row, stored, channels)
 	}
 	return out, nil
+}
+
+// fromBGR fills a row of pixels from those of a file, which have so many bytes.
+func fromBGR(dst, row []byte, stored, channels int) {
+	if channels == 1 {
+		copy(dst, row)
+		return
+	}
+	opaque, at := uint32(math.MaxUint8)<<24, 0
+	if stored == 4 {
+		opaque = 0
+	}
+	for ; stored > 1 && at+4 <= len(row) && len(dst) >= 4; at, dst = at+stored, dst[channels:] {
+		binary.LittleEndian.PutUint32(dst, bits.RotateLeft32(binary.BigEndian.Uint32(row[at:]), -8)|opaque)
+	}
+	for ; len(dst) > 0; at, dst = at+stored, dst[channels:] {
+		dst[0], dst[1], dst[2] = row[at+stored/3*2], row[at+stored/3], row[at]
+		if channels == 4 {
+			dst[3] = row[at+stored-1] | byte(opaque>>24)
+		}
+	}
 }

@@ -1,6 +1,8 @@
 package codec
 
 import (
+	"encoding/binary"
+
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/team"
@@ -24,7 +26,7 @@ func DecodePNG(stop team.Stop, data []byte, channels int, dtype dense.DType) (de
 	if _, err := dense.Admit(dtype, []int{p.height, p.width, channels}); err != nil {
 		return dense.Tensor{}, err
 	}
-	out := dense.New(dtype, p.height, p.width, channels)
+	out := (*dense.Pool)(nil).Claim(dtype, []int{p.height, p.width, channels})
 	if dtype == dense.Uint8 {
 		err = readPNGRows(stop, p, dense.Data[uint8](out), channels)
 	} else {
@@ -92,43 +94,50 @@ const (
 
 // unfilter adds the prediction to each byte of a row whose pixels have the given size.
 func unfilter(filter byte, row, above []byte, size int) {
-	above = above[:len(row)]
+	head, rest := row[:size], row[size:]
+	left, up, corner := row[:len(rest)], above[size:][:len(rest)], above[:len(rest)]
 	switch filter {
 	case filterLeft:
-		for i := size; i < len(row); i++ {
-			row[i] += row[i-size]
+		for i := range rest {
+			rest[i] += left[i]
 		}
 	case filterAbove:
-		for i, v := range above {
-			row[i] += v
-		}
+		addBytes(row, above)
 	case filterMean:
-		for i := range size {
-			row[i] += above[i] / 2
+		for i := range head {
+			head[i] += above[i] / 2
 		}
-		for i := size; i < len(row); i++ {
-			row[i] += byte((int(row[i-size]) + int(above[i])) / 2)
+		for i := range rest {
+			rest[i] += byte((uint(left[i]) + uint(up[i])) / 2)
 		}
 	case filterPaeth:
-		for first := range size {
-			left, corner := 0, 0
-			for i := first; i < len(row); i += size {
-				up := int(above[i])
-				row[i] += byte(paeth(left, up, corner))
-				left, corner = int(row[i]), up
-			}
+		addBytes(head, above)
+		for i := range rest {
+			rest[i] += byte(paeth(int(left[i]), int(up[i]), int(corner[i])))
 		}
 	}
 }
 
-// paeth returns the first of three neighbours that is nearest to left+up-corner.
-func paeth(left, up, corner int) int {
-	best, least := left, max(up-corner, corner-up)
-	if gap := max(left-corner, corner-left); gap < least {
-		best, least = up, gap
+func addBytes(dst, x []byte) {
+	const tops = 0x8080808080808080
+	for ; len(dst) >= 8 && len(x) >= 8; dst, x = dst[8:], x[8:] {
+		a, b := binary.LittleEndian.Uint64(dst), binary.LittleEndian.Uint64(x)
+		binary.LittleEndian.PutUint64(dst, (a&^tops+b&^tops)^(a^b)&tops)
 	}
-	if gap := left + up - 2*corner; max(gap, -gap) < least {
-		best = corner
+	for i := range dst {
+		dst[i] += x[i]
+	}
+}
+
+// paeth returns the first of three neighbours that is nearest to left+up-corner, in a form that needs no branches.
+func paeth(left, up, corner int) int {
+	low, high, pivot := min(left, up), max(left, up), 3*corner-left-up
+	best := corner
+	if high <= pivot {
+		best = low
+	}
+	if pivot <= low {
+		best = high
 	}
 	return best
 }

@@ -1,76 +1,108 @@
 package codec
 
 import (
-	"bytes"
-	"compress/flate"
 	"encoding/binary"
 	"errors"
-	"hash"
-	"hash/adler32"
 	"io"
+	"math"
 	"sync"
 
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/format/codec/inflate"
 )
 
-// inflaters holds idle decompressors, since each takes 40 KiB.
-var inflaters = sync.Pool{New: func() any { return flate.NewReader(nil) }}
+var inflaters = sync.Pool{New: func() any { return new(inflate.Reader) }}
 
 // pngStream is the zlib stream that a run of IDAT chunks holds.
 type pngStream struct {
 	chunks   [][]byte
-	coded    *bytes.Reader
-	inflater io.Reader
-	sum      hash.Hash32
+	coded    []byte // without the header
+	joined   *scratch.Buffer
+	inflater *inflate.Reader
+	sum      uint32
 }
 
 func openPNGStream(chunks [][]byte) (*pngStream, error) {
-	coded := chunks[0]
-	if len(chunks) > 1 {
-		coded = bytes.Join(chunks, nil)
+	s, coded, size := &pngStream{chunks: chunks, sum: 1}, chunks[0], 0
+	for _, chunk := range chunks {
+		size += len(chunk)
+	}
+	if size > len(coded) {
+		coded, s.joined = scratch.Get[byte](size)
+		coded = coded[:0]
+		for _, chunk := range chunks {
+			coded = append(coded, chunk...)
+		}
 	}
 	const deflate, needsDictionary = 8, 0x20
 	if len(coded) < 2 || coded[0]&0x8f != deflate || coded[1]&needsDictionary != 0 ||
 		binary.BigEndian.Uint16(coded)%31 != 0 {
 		return nil, damaged(PNG, "its pixels do not start with a zlib header")
 	}
-	s := &pngStream{chunks, bytes.NewReader(coded[2:]), inflaters.Get().(io.Reader), adler32.New()}
-	return s, s.inflater.(flate.Resetter).Reset(s.coded, nil)
+	s.coded, s.inflater = coded[2:], inflaters.Get().(*inflate.Reader)
+	s.inflater.Reset(s.coded)
+	return s, nil
 }
 
 func (s *pngStream) close() {
-	_ = s.inflater.(flate.Resetter).Reset(bytes.NewReader(nil), nil) // lets go of the file, and cannot fail
+	s.inflater.Reset(nil) // lets go of the file
 	inflaters.Put(s.inflater)
+	s.joined.Release()
 }
 
 func (s *pngStream) read(row []byte) error {
-	if _, err := io.ReadFull(s.inflater, row); err != nil {
-		return damaged(PNG, "it has too few pixels: %w", err)
+	for rest := row; len(rest) > 0; {
+		part, err := s.inflater.Next(len(rest))
+		if err != nil {
+			return damaged(PNG, "it has too few pixels: %w", err)
+		}
+		rest = rest[copy(rest, part):]
 	}
-	_, err := s.sum.Write(row)
-	return err
+	s.sum = adler(s.sum, row)
+	return nil
+}
+
+// adler continues zlib's checksum. It weighs eight bytes with three products, which hash/adler32 does not.
+func adler(sum uint32, data []byte) uint32 {
+	const modulus, evens, ones = 65521, 0x00ff00ff00ff00ff, 0x0001000100010001
+	low, high := uint64(sum&0xffff), uint64(sum>>16)
+	for len(data) > 0 {
+		part := data[:min(len(data), 1<<20)]
+		for data = data[len(part):]; len(part) >= 8; part = part[8:] {
+			word := binary.LittleEndian.Uint64(part)
+			even, odd := word&evens, word>>8&evens
+			high += 8*low + (even*0x0008000600040002+odd*0x0007000500030001)>>48
+			low += (even + odd) * ones >> 48
+		}
+		for _, v := range part {
+			low += uint64(v)
+			high += low
+		}
+		low, high = low%modulus, high%modulus
+	}
+	return uint32(high<<16 | low)
 }
 
 // finish judges what follows the last row. libpng inflates 8 KiB of a chunk at a time, and forgives damage that it
 // has not met by the time that it has its pixels: any that follows surplus data, or lies in a later piece.
 func (s *pngStream) finish(stop team.Stop) error {
-	inHand := s.restOfPiece()
-	beyond := s.coded.Len() - inHand
-	surplus, err := io.CopyN(io.Discard, s.inflater, 1)
+	inHand := s.inflater.Used() + s.restOfPiece()
+	surplus, err := s.inflater.Next(1)
 	for err == nil {
 		stop.Check()
-		_, err = io.CopyN(io.Discard, s.inflater, 1<<20)
+		_, err = s.inflater.Next(math.MaxInt32)
 	}
-	if errors.Is(err, io.EOF) {
-		var sum uint32
-		if err = binary.Read(s.coded, binary.BigEndian, &sum); err == nil && sum != s.sum.Sum32() {
+	used := s.inflater.Used()
+	if errors.Is(err, io.EOF) && used+4 <= len(s.coded) {
+		if err, used = nil, used+4; binary.BigEndian.Uint32(s.coded[used-4:]) != s.sum {
 			err = errors.New("their checksum is wrong")
 		}
 	}
 	switch cut := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF); {
-	case cut && (surplus > 0 || beyond == 0):
+	case cut && (len(surplus) > 0 || inHand == len(s.coded)):
 		return damaged(PNG, "its compressed pixels have no end")
-	case !cut && err != nil && surplus == 0 && s.coded.Len() >= beyond:
+	case !cut && err != nil && len(surplus) == 0 && used <= inHand:
 		return damaged(PNG, "its compressed pixels are damaged: %w", err)
 	}
 	return nil
@@ -79,7 +111,7 @@ func (s *pngStream) finish(stop team.Stop) error {
 // restOfPiece returns how many bytes libpng would have read from the file and not yet inflated.
 func (s *pngStream) restOfPiece() int {
 	const piece = 8192
-	used := 2 + int(s.coded.Size()) - s.coded.Len()
+	used := 2 + s.inflater.Used()
 	for _, chunk := range s.chunks {
 		if used <= len(chunk) {
 			return min((used+piece-1)/piece*piece, len(chunk)) - used
