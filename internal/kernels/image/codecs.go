@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"image"
 	"math"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -53,7 +54,11 @@ func init() {
 	})
 }
 
-func contents(c *op.Call) []byte { return []byte(dense.Data[string](c.In[0])[0]) }
+// contents returns the file in the first input, which must not be changed.
+func contents(c *op.Call) []byte {
+	file := dense.Data[string](c.In[0])[0]
+	return unsafe.Slice(unsafe.StringData(file), len(file))
+}
 
 func decodeShape(s *op.Infer) error {
 	s.Scalars(0)
@@ -114,6 +119,7 @@ func (d decoder) run(c *op.Call) error {
 		w := c.In[1].Ints()
 		d.options.Crop = &image.Rectangle{Min: image.Pt(w[1], w[0]), Max: image.Pt(w[1]+w[3], w[0]+w[2])}
 	}
+	d.options.Pool = c.Pool
 	pixels := op.Must(d.decode(c.Stop(), contents(c)))
 	switch c.Hold(pixels); {
 	case pixels.Rank() == 3 && d.name == "DecodeGif":

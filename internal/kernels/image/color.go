@@ -4,8 +4,11 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/raster"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -13,13 +16,13 @@ func init() {
 	op.Define("RGBToHSV", op.Def{
 		Shape: pixelShape(1), Widen: op.Halves, Saves: op.SavesInputs, Grad: hsvGradient,
 		Kernel: op.ByType("T", op.Kernels{
-			dense.Float32: perPixel(toHSV[float32]), dense.Float64: perPixel(toHSV[float64]),
+			dense.Float32: recolour[float32](raster.ToHSV, 0), dense.Float64: recolour[float64](raster.ToHSV, 0),
 		}),
 	})
 	op.Define("HSVToRGB", op.Def{
 		Shape: pixelShape(1), Widen: op.Halves, Saves: op.SavesNothing, Grad: op.NoGradient,
 		Kernel: op.ByType("T", op.Kernels{
-			dense.Float32: perPixel(toRGB[float32]), dense.Float64: perPixel(toRGB[float64]),
+			dense.Float32: recolour[float32](raster.ToRGB, 0), dense.Float64: recolour[float64](raster.ToRGB, 0),
 		}),
 	})
 	op.Define("AdjustHue", op.Def{Shape: pixelShape(3), Widen: op.Halves, Kernel: op.Always(adjustHue)})
@@ -47,66 +50,21 @@ func pixelShape(minRank int) func(*op.Infer) error {
 	}
 }
 
-func perPixel[T dense.Float](f func(a, b, c T) (T, T, T)) op.Kernel {
+func recolour[T float32 | float64](change raster.Change, amount T) op.Kernel {
 	return func(c *op.Call) error {
 		x, y := dense.Data[T](c.In[0]), dense.Data[T](c.InPlace(0, 0))
-		c.For(len(x)/3, team.Grain(64), func(lo, hi int) {
-			for i := 3 * lo; i < 3*hi; i += 3 {
-				y[i], y[i+1], y[i+2] = f(x[i], x[i+1], x[i+2])
-			}
-		})
+		c.For(len(x)/3, team.Grain(8), func(lo, hi int) { raster.Recolour(y[3*lo:3*hi], x[3*lo:3*hi], change, amount) })
 		return nil
 	}
 }
 
-// toHSV gives the hue in turns.
-func toHSV[T dense.Float](r, g, b T) (hue, saturation, value T) {
-	value = max(r, g, b)
-	chroma := value - min(r, g, b)
-	if value > 0 {
-		saturation = chroma / value
-	}
-	switch sixth := 1 / chroma * (1.0 / 6); {
-	case chroma == 0:
-	case r == value:
-		hue = sixth * (g - b)
-	case g == value:
-		hue = sixth*(b-r) + 2.0/6
-	default:
-		hue = sixth*(r-g) + 4.0/6
-	}
-	if hue < 0 {
-		hue++
-	}
-	return hue, saturation, value
-}
-
-// withHue returns the colour of a hue whose channels range from low to low+chroma.
-func withHue[T dense.Float](hue, low, chroma T) (r, g, b T) {
-	distance := func(sixth T) T { return T(math.Abs(float64(6*hue - sixth))) }
-	level := func(v T) T { return low + chroma*max(0, min(v, 1)) }
-	return level(distance(3) - 1), level(2 - distance(2)), level(2 - distance(4))
-}
-
-func toRGB[T dense.Float](hue, saturation, value T) (r, g, b T) {
-	return withHue(hue, (1-saturation)*value, saturation*value)
-}
-
 func adjustHue(c *op.Call) error {
 	delta := c.In[1].Float(0)
-	return perPixel(func(r, g, b float32) (float32, float32, float32) {
-		hue, _, value := toHSV(r, g, b)
-		turned, low := float64(hue)+delta, min(r, g, b)
-		return withHue(float32(turned-math.Floor(turned)), low, value-low)
-	})(c)
+	return recolour(raster.TurnHue, float32(delta-math.Round(delta)))(c)
 }
 
 func adjustSaturation(c *op.Call) error {
-	scale := float32(c.In[1].Float(0))
-	return perPixel(func(r, g, b float32) (float32, float32, float32) {
-		hue, saturation, value := toHSV(r, g, b)
-		return toRGB(hue, max(0, min(saturation*scale, 1)), value)
-	})(c)
+	return recolour(raster.ScaleSaturation, float32(c.In[1].Float(0)))(c)
 }
 
 // hsvGradient breaks ties as TensorFlow does: the first of the greatest channels is the value, and the last of the
@@ -144,27 +102,57 @@ func contrastShape(s *op.Infer) error {
 // adjustContrast scales each channel of each image about its mean. The first version of the op also clamps.
 func adjustContrast(c *op.Call) error {
 	x, y := float32s(c, c.In[0]), dense.Data[float32](c.InPlace(0, 0))
-	factor, low, high := float32(c.In[1].Float(0)), float32(math.Inf(-1)), float32(math.Inf(1))
-	if len(c.In) == 4 {
-		low, high = float32(c.In[2].Float(0)), float32(c.In[3].Float(0))
-	}
 	if len(x) == 0 {
 		return nil
 	}
-	pixels, channels := c.In[0].Dim(-3)*c.In[0].Dim(-2), c.In[0].Dim(-1)
-	size := pixels * channels
+	pixels, channels, factor := c.In[0].Dim(-3)*c.In[0].Dim(-2), c.In[0].Dim(-1), float32(c.In[1].Float(0))
+	size, run := pixels*channels, min(pixels, 256)*channels // Whole pixels are taken a run at a time.
+	if channels >= 256 {
+		run = channels
+	}
 	c.For(len(x)/size, team.Grain(4*size), func(lo, hi int) {
-		for plane := lo * channels; plane < hi*channels; plane++ {
-			first, end := plane/channels*size+plane%channels, (plane/channels+1)*size
-			var sum float64
-			for i := first; i < end; i += channels {
-				sum += float64(x[i])
-			}
-			mean := float32(sum / float64(pixels))
-			for i := first; i < end; i += channels {
-				y[i] = max(low, min((x[i]-mean)*factor+mean, high))
+		means, buffer := scratch.Get[float32](run)
+		defer buffer.Release()
+		for image := lo; image < hi; image++ {
+			x, y := x[image*size:][:size], y[image*size:][:size]
+			channelMeans(c, means, x, channels)
+			for at := 0; at < size; at += run {
+				c.Check()
+				part := y[at:min(at+run, size)]
+				vec.Sub(part, x[at:][:len(part)], means[:len(part)])
+				vec.MulScalar(part, part, factor)
+				if vec.Add(part, part, means[:len(part)]); len(c.In) == 4 {
+					vec.MinimumScalar(part, part, float32(c.In[3].Float(0)))
+					vec.MaximumScalar(part, part, float32(c.In[2].Float(0)))
+				}
 			}
 		}
 	})
 	return nil
+}
+
+// channelMeans sets each pixel of dst to the mean of those of x. Only short sums are kept in float32.
+func channelMeans(c *op.Call, dst, x []float32, channels int) {
+	const terms = 32
+	sums, pixels := make([]float64, channels), float64(len(x)/channels)
+	for len(x) > 0 {
+		c.Check()
+		clear(dst)
+		for i := 0; i < terms && len(x) > 0; i++ {
+			n := min(len(dst), len(x))
+			vec.Add(dst[:n], dst[:n], x[:n])
+			x = x[n:]
+		}
+		for at := 0; at < len(dst); at += channels {
+			for ch, v := range dst[at:][:channels] {
+				sums[ch] += float64(v)
+			}
+		}
+	}
+	for ch, sum := range sums {
+		dst[ch] = float32(sum / pixels)
+	}
+	for done := channels; done < len(dst); done *= 2 {
+		copy(dst[done:], dst[:done])
+	}
 }

@@ -4,8 +4,10 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/raster"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -142,24 +144,49 @@ func (k *cropper) each(box int, visit func(sample)) {
 func cropAndResize(c *op.Call) error {
 	out := c.Output(0)
 	k := newCropper(c, 1, c.In[0].Shape(), out.Shape())
-	x, y, channels := float32s(c, c.In[0]), dense.Data[float32](out), out.Dim(3)
-	outside, size := c.Node.Float("extrapolation_value"), dense.Count(out.Shape()[1:])
-	c.For(out.Dim(0), team.Grain(4*size), func(lo, hi int) {
+	y, width, channels := dense.Data[float32](out), out.Dim(2), out.Dim(3)
+	outside, size, pitch := c.Node.Float("extrapolation_value"), width*channels, k.image[2]*channels
+	var interpolate interpolator
+	var x []float32
+	if k.nearest {
+		x = float32s(c, c.In[0])
+	} else {
+		interpolate = newInterpolator(c, c.In[0])
+	}
+	fill := func(dst []float32) {
+		for i := range dst {
+			dst[i] = outside
+		}
+	}
+	c.For(out.Dim(0), team.Grain(2*size*out.Dim(1)), func(lo, hi int) {
+		var columns raster.Columns
+		var sources []int
 		for box := lo; box < hi; box++ {
-			for i := box * size; i < (box+1)*size; i++ {
-				y[i] = outside
+			columns.Reset(channels, width)
+			sources = limit.Grow(sources[:0], width)
+			end := 0 // of the columns that are inside the image, which are neighbours
+			for o := range width {
+				if at, inside := k.locate(box, 1, o); inside {
+					columns.Add(at.lo, at.hi, at.fraction)
+					sources, end = append(sources, at.lo), (o+1)*channels
+				}
 			}
-			k.each(box, func(s sample) {
-				pixel, a, b := y[s.offset:][:channels], x[s.corners[0]:][:channels], x[s.corners[1]:][:channels]
-				if k.nearest {
-					copy(pixel, a)
-					return
+			start, first := end-len(sources)*channels, int(k.indices[box])*k.image[1]
+			for row := range out.Dim(1) {
+				c.Check()
+				dst := y[(box*out.Dim(1)+row)*size:][:size]
+				switch at, inside := k.locate(box, 0, row); {
+				case !inside:
+					fill(dst)
+					continue
+				case k.nearest:
+					pick(dst[start:end], x[(first+at.lo)*pitch:], sources, channels)
+				default:
+					interpolate(dst[start:end], (first+at.lo)*pitch, (first+at.hi)*pitch, &columns, at.fraction)
 				}
-				below, beside := x[s.corners[2]:][:channels], x[s.corners[3]:][:channels]
-				for ch := range pixel {
-					pixel[ch] = lerp(lerp(a[ch], b[ch], s.right), lerp(below[ch], beside[ch], s.right), s.down)
-				}
-			})
+				fill(dst[:start])
+				fill(dst[end:])
+			}
 		}
 	})
 	return nil
@@ -201,8 +228,8 @@ func cropGradBoxes(c *op.Call) error {
 			var down, right float32
 			for ch, v := range dy[s.offset:][:k.image[3]] {
 				a, b, below, beside := x[s.corners[0]+ch], x[s.corners[1]+ch], x[s.corners[2]+ch], x[s.corners[3]+ch]
-				down += v * lerp(below-a, beside-b, s.right)
-				right += v * lerp(b-a, beside-below, s.down)
+				down += v * raster.Lerp(below-a, beside-b, s.right)
+				right += v * raster.Lerp(b-a, beside-below, s.down)
 			}
 			share(0, s.row, down)
 			share(1, s.column, right)

@@ -5,9 +5,9 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
-	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/raster"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -43,7 +43,7 @@ func init() {
 	op.Define("ResizeNearestNeighborGrad", op.Def{
 		Shape: resizeShape, Widen: op.Halves | op.NarrowInts,
 		Kernel: op.ByType("T", op.Kernels{
-			dense.Float32: nearestGrad[float32], dense.Float64: nearestGrad[float64], dense.Int32: nearestGrad[int32],
+			dense.Float32: nearestGradFloat32, dense.Float64: nearestGrad[float64], dense.Int32: nearestGrad[int32],
 		}),
 	})
 }
@@ -155,14 +155,27 @@ func locate(position float32, size int) between {
 	return between{clampIndex(lo, size), clampIndex(ceil(position), size), position - float32(lo)}
 }
 
-func lerp(a, b, fraction float32) float32 { return a + float32((b-a)*fraction) }
-
 // float32s returns the elements of a real tensor as float32.
 func float32s(c *op.Call, t dense.Tensor) []float32 {
 	return dense.Data[float32](c.Convert(t, dense.Float32))
 }
 
-// resizeBilinear rounds as TensorFlow does, so that a flat area stays exact and survives a cast back to integers.
+// interpolator sets a row of pixels to the points of an image batch between two of its rows, given by their offsets.
+type interpolator func(dst []float32, top, bottom int, columns *raster.Columns, down float32)
+
+func newInterpolator(c *op.Call, images dense.Tensor) interpolator {
+	if images.DType() == dense.Uint8 {
+		return interpolatorOf(dense.Data[uint8](images))
+	}
+	return interpolatorOf(float32s(c, images))
+}
+
+func interpolatorOf[T float32 | uint8](x []T) interpolator {
+	return func(dst []float32, top, bottom int, columns *raster.Columns, down float32) {
+		raster.Bilinear(dst, x[top:], x[bottom:], columns, down)
+	}
+}
+
 func resizeBilinear(c *op.Call, g grid) error {
 	in, out := c.In[0], c.Output(0)
 	height, width, outHeight, outWidth, channels := in.Dim(1), in.Dim(2), out.Dim(1), out.Dim(2), in.Dim(3)
@@ -170,67 +183,39 @@ func resizeBilinear(c *op.Call, g grid) error {
 		dense.Convert(out, in)
 		return nil
 	}
-	columns := limit.Make[between](outWidth)
-	for o := range columns {
-		columns[o] = locate(g.position(o, g.step(width, outWidth)), width)
+	var columns raster.Columns
+	columns.Reset(channels, outWidth)
+	for o, step := 0, g.step(width, outWidth); o < outWidth; o++ {
+		at := locate(g.position(o, step), width)
+		columns.Add(at.lo, at.hi, at.fraction)
 	}
-	x, y, size := float32s(c, in), dense.Data[float32](out), outWidth*channels
-	c.For(out.Dim(0)*outHeight, max(8, team.Grain(2*size)), func(lo, hi int) {
-		// The last two input rows are kept stretched, since enlarging reads each of them several times.
-		rows, buffer := scratch.Get[float32](2 * size)
-		defer buffer.Release()
-		held := [2]int{-1, -1}
-		stretched := func(row int) []float32 {
-			dst := rows[row%2*size:][:size]
-			if held[row%2] != row {
-				held[row%2] = row
-				stretch(dst, x[row*width*channels:], columns, channels)
-			}
-			return dst
-		}
+	interpolate, y, size := newInterpolator(c, in), dense.Data[float32](out), outWidth*channels
+	c.For(out.Dim(0)*outHeight, team.Grain(size+4*outWidth), func(lo, hi int) {
 		for row := lo; row < hi; row++ {
 			first, at := row/outHeight*height, locate(g.position(row%outHeight, g.step(height, outHeight)), height)
-			top, dst := stretched(first+at.lo), y[row*size:][:size]
-			vec.Sub(dst, stretched(first+at.hi), top)
-			vec.MulScalar(dst, dst, at.fraction)
-			vec.Add(dst, dst, top)
+			interpolate(y[row*size:][:size], (first+at.lo)*width*channels, (first+at.hi)*width*channels, &columns, at.fraction)
 		}
 	})
 	return nil
 }
 
-// vectorChannels is the number of channels from which a call of a vector kernel for each pixel pays.
-const vectorChannels = 32
-
-func stretch(dst, row []float32, columns []between, channels int) {
-	for o, at := range columns {
-		pixel := dst[o*channels:][:channels]
-		left, right := row[at.lo*channels:][:channels], row[at.hi*channels:][:channels]
-		if channels >= vectorChannels {
-			vec.Sub(pixel, right, left)
-			vec.MulScalar(pixel, pixel, at.fraction)
-			vec.Add(pixel, pixel, left)
-			continue
-		}
-		for ch := range pixel {
-			pixel[ch] = lerp(left[ch], right[ch], at.fraction)
-		}
+// source returns the one of in pixels that pixel o of out copies.
+func (g grid) source(in, out, o int) int {
+	switch step := g.step(in, out); {
+	case g.halfPixel:
+		return clampIndex(floor((float32(o)+0.5)*step), in)
+	case g.alignCorners:
+		return clampIndex(round(float32(o)*step), in)
+	default:
+		return clampIndex(floor(float32(o)*step), in)
 	}
 }
 
-// nearest returns the input pixel that each of out pixels copies.
+// nearest returns the source of each of out pixels.
 func (g grid) nearest(in, out int) []int {
-	sources, step := limit.Make[int](out), g.step(in, out)
+	sources := limit.Make[int](out)
 	for o := range sources {
-		switch {
-		case g.halfPixel:
-			sources[o] = floor((float32(o) + 0.5) * step)
-		case g.alignCorners:
-			sources[o] = round(float32(o) * step)
-		default:
-			sources[o] = floor(float32(o) * step)
-		}
-		sources[o] = clampIndex(sources[o], in)
+		sources[o] = g.source(in, out, o)
 	}
 	return sources
 }
@@ -251,15 +236,36 @@ func resizeNearest(c *op.Call, g grid) error {
 				continue
 			}
 			src := x[(row/len(rows)*in.Dim(1)+rows[r])*in.Dim(2)*pixel:]
-			for o, column := range columns {
-				copy(dst[o*pixel:][:pixel], src[column*pixel:])
-			}
+			pick(dst, src, columns, pixel)
 		}
 	})
 	return nil
 }
 
-func nearestGrad[T float32 | float64 | int32](c *op.Call) error {
+// pick fills dst with the pixels of src that the indices name, each of size elements.
+func pick[T byte | float32](dst, src []T, indices []int, size int) {
+	const short = 16
+	if size <= short { // The surplus of each move is overwritten by the next.
+		for ; len(dst) >= short && indices[0]*size+short <= len(src); dst, indices = dst[size:], indices[1:] {
+			*(*[short]T)(dst) = [short]T(src[indices[0]*size:])
+		}
+	}
+	for o, index := range indices {
+		copy(dst[o*size:][:size], src[index*size:])
+	}
+}
+
+func nearestGradFloat32(c *op.Call) error {
+	g, err := gridOf(c.Node)
+	if err != nil {
+		return err
+	}
+	return resampleGradient(c, func(taps []tap, _, in, out, o int) []tap {
+		return append(taps, tap{Index: g.source(in, out, o), Weight: 1})
+	})
+}
+
+func nearestGrad[T float64 | int32](c *op.Call) error {
 	g, err := gridOf(c.Node)
 	in, out := c.In[0], c.ZeroOutput(0)
 	if err != nil || out.Len() == 0 {
@@ -282,15 +288,15 @@ func nearestGrad[T float32 | float64 | int32](c *op.Call) error {
 	return nil
 }
 
-func (g grid) bilinear(_, in, out, o int) []tap {
+func (g grid) bilinear(taps []tap, _, in, out, o int) []tap {
 	at := locate(g.position(o, g.step(in, out)), in)
-	return []tap{{at.lo, 1 - at.fraction}, {at.hi, at.fraction}}
+	return append(taps, tap{Index: at.lo, Weight: 1 - at.fraction}, tap{Index: at.hi, Weight: at.fraction})
 }
 
 // bicubic is Keys' cubic convolution. Like TensorFlow it rounds positions to 1/1024 of a pixel, and has two variants:
 // with half-pixel centres the kernel is softer, and taps beyond the edge are dropped rather than moved onto it.
-func (g grid) bicubic(_, in, out, o int) []tap {
-	taps, sharpness := make([]tap, 0, 4), -0.75
+func (g grid) bicubic(taps []tap, _, in, out, o int) []tap {
+	sharpness := -0.75
 	if g.halfPixel {
 		sharpness = -0.5
 	}
@@ -299,7 +305,7 @@ func (g grid) bicubic(_, in, out, o int) []tap {
 	fraction := math.RoundToEven(float64(position-float32(base))*1024) / 1024
 	for i := base - 1; i <= base+2; i++ {
 		if index := clampIndex(i, in); index == i || !g.halfPixel {
-			taps = append(taps, tap{index, float32(keysCubic(math.Abs(float64(i-base)-fraction), sharpness))})
+			taps = append(taps, tap{Index: index, Weight: float32(keysCubic(math.Abs(float64(i-base)-fraction), sharpness))})
 		}
 	}
 	if g.halfPixel {
@@ -320,16 +326,18 @@ func keysCubic(x, a float64) float64 {
 
 // resizeArea averages the input under each output pixel.
 func resizeArea(c *op.Call, g grid) error {
-	err := resample(c, func(_, in, out, o int) (taps []tap) {
-		step := g.step(in, out)
-		from, to := float32(float32(o)*step), float32(float32(o+1)*step)
-		for i := floor(from); i < ceil(to); i++ {
-			taps = append(taps, tap{clampIndex(i, in), min(to, float32(i+1)) - max(from, float32(i))})
-		}
-		return taps
-	})
+	err := resample(c, g.area)
 	in, out := c.In[0], c.Out[0]
 	y := dense.Data[float32](out)
 	vec.MulScalar(y, y, 1/(g.step(in.Dim(1), out.Dim(1))*g.step(in.Dim(2), out.Dim(2))))
 	return err
+}
+
+func (g grid) area(taps []tap, _, in, out, o int) []tap {
+	step := g.step(in, out)
+	from, to := float32(float32(o)*step), float32(float32(o+1)*step)
+	for i := floor(from); i < ceil(to); i++ {
+		taps = append(taps, tap{Index: clampIndex(i, in), Weight: min(to, float32(i+1)) - max(from, float32(i))})
+	}
+	return taps
 }

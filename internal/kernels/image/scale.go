@@ -105,15 +105,15 @@ func scaleKernel(apply func(*op.Call, design) error) func(*op.Node) (op.Kernel, 
 			if positive := scale[0] > 0 && scale[1] > 0; !positive {
 				return status.Invalidf("scale is %v, but must be positive", scale)
 			}
-			return apply(c, func(axis, in, _, o int) []tap {
-				return kernel.taps(in, o, scale[axis], shift[axis], antialias)
+			return apply(c, func(taps []tap, axis, in, _, o int) []tap {
+				return kernel.taps(taps, in, o, scale[axis], shift[axis], antialias)
 			})
 		}, err
 	}
 }
 
 // taps gives none to an output pixel whose centre is outside the input.
-func (k samplingKernel) taps(in, o int, scale, shift float32, antialias bool) (taps []tap) {
+func (k samplingKernel) taps(taps []tap, in, o int, scale, shift float32, antialias bool) []tap {
 	step, blur := 1/scale, float32(1)
 	if antialias {
 		blur = max(step, 1)
@@ -126,7 +126,7 @@ func (k samplingKernel) taps(in, o int, scale, shift float32, antialias bool) (t
 	for i := clampIndex(ceil(center-reach-0.5), in); i <= clampIndex(floor(center+reach-0.5), in); i++ {
 		// A pixel without weight is left out, or its NaN would spread.
 		if weight := k.weight(math.Abs(float64((float32(i) + 0.5 - center) * (1 / blur)))); weight != 0 {
-			taps = append(taps, tap{i, float32(weight)})
+			taps = append(taps, tap{Index: i, Weight: float32(weight)})
 		}
 	}
 	if !normalize(taps) {

@@ -2,12 +2,14 @@ package image
 
 import (
 	"cmp"
-	"container/heap"
 	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -54,20 +56,34 @@ type candidate struct {
 	class    int32
 }
 
-// candidates is a heap with the best score on top, and of equal scores the first box.
+// before orders candidates: the best score first, and of equal scores the first box.
+func (c candidate) before(d candidate) bool {
+	return c.score > d.score || (c.score == d.score && c.box < d.box)
+}
+
+// candidates is a heap with the first in that order on top.
 type candidates []candidate
 
-func (h candidates) Len() int      { return len(h) }
-func (h candidates) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
-func (h candidates) Less(i, j int) bool {
-	return h[i].score > h[j].score || (h[i].score == h[j].score && h[i].box < h[j].box)
+// sink puts c at place i, or as far below as it belongs.
+func (h candidates) sink(i int, c candidate) {
+	for child := 2*i + 1; child < len(h); i, child = child, 2*child+1 {
+		if child+1 < len(h) && h[child+1].before(h[child]) {
+			child++
+		}
+		if !h[child].before(c) {
+			break
+		}
+		h[i] = h[child]
+	}
+	h[i] = c
 }
-func (h *candidates) Push(c any) { *h = append(*h, c.(candidate)) }
 
-// Pop returns nothing, to spare an allocation: callers read the top first.
-func (h *candidates) Pop() any {
-	*h = (*h)[:len(*h)-1]
-	return nil
+func (h candidates) withoutTop() candidates {
+	last := len(h) - 1
+	if last > 0 {
+		h[:last].sink(0, h[last])
+	}
+	return h[:last]
 }
 
 // suppression picks boxes greedily by score.
@@ -77,40 +93,97 @@ type suppression struct {
 	sigma                float32 // if positive, overlaps lower a box's score instead of removing it
 }
 
-// run returns the chosen boxes, best first. The score of box i is scores[i*stride].
-func (s suppression) run(
-	stop team.Stop, scores []float32, stride int, overlap func(i, j int) float32,
-) (selected []candidate) {
-	var queue candidates
-	for i := 0; i < len(scores); i += stride {
-		if scores[i] > s.minScore {
-			queue = append(queue, candidate{score: scores[i], box: int32(i / stride)})
+// overlaps measures boxes against those that have been selected.
+type overlaps struct {
+	corners []float32 // of box i, from i*stride on
+	stride  int
+	matrix  bool // whether those are rather its overlaps with every box
+
+	selected []candidate
+	bounds   []bounds // of each of them
+}
+
+// bounds are the least and the greatest coordinate along each axis.
+type bounds struct{ top, left, bottom, right float32 }
+
+func (o *overlaps) box(i int32) []float32 { return o.corners[int(i)*o.stride:] }
+
+func (o *overlaps) boundsOf(i int32) (b bounds) {
+	if o.matrix {
+		return bounds{0, 0, 1, 1}
+	}
+	corners := o.box(i)
+	b.top, b.bottom = ordered(corners[0], corners[2])
+	b.left, b.right = ordered(corners[1], corners[3])
+	return b
+}
+
+func (o *overlaps) between(a, b int32) float32 {
+	if o.matrix {
+		return o.box(a)[b]
+	}
+	return intersectionOverUnion(o.box(a), o.box(b))
+}
+
+// lastMeeting returns the index of the last of the others that b is not apart from, or -1. Most are apart, but on which
+// side is anybody's guess, so that is no branch.
+func (b bounds) lastMeeting(others []bounds) int {
+	bit := func(holds bool) (b uint8) {
+		if holds {
+			b = 1
+		}
+		return b
+	}
+	for j := len(others) - 1; j >= 0; j-- {
+		o := &others[j]
+		if bit(b.bottom <= o.top)|bit(o.bottom <= b.top)|bit(b.right <= o.left)|bit(o.right <= b.left) == 0 {
+			return j
 		}
 	}
-	heap.Init(&queue)
-	for len(selected) < s.limit && len(queue) > 0 {
+	return -1
+}
+
+// run returns the chosen boxes, best first. The score of box i is scores[i*stride].
+func (s suppression) run(stop team.Stop, scores []float32, stride int, o overlaps) []candidate {
+	boxes := ints.CeilDiv(len(scores), stride)
+	room, buffer := scratch.Get[byte](boxes * int(unsafe.Sizeof(candidate{})))
+	defer buffer.Release()
+	queue, count := candidates(unsafe.Slice((*candidate)(unsafe.Pointer(unsafe.SliceData(room))), boxes)), 0
+	for i := range queue {
+		if queue[count] = (candidate{score: scores[i*stride], box: int32(i)}); queue[count].score > s.minScore {
+			count++
+		}
+	}
+	queue = queue[:count]
+	for i := count/2 - 1; i >= 0; i-- {
+		queue.sink(i, queue[i])
+	}
+	for len(o.selected) < s.limit && len(queue) > 0 {
 		stop.Check()
-		next := queue[0]
-		for j := len(selected) - 1; j >= int(next.compared) && next.score > s.minScore; j-- {
-			if v := overlap(int(next.box), int(selected[j].box)); s.sigma > 0 {
+		next, own := queue[0], o.boundsOf(queue[0].box)
+		for unseen := o.bounds[next.compared:]; next.score > s.minScore; {
+			j := own.lastMeeting(unseen)
+			if j < 0 {
+				break
+			}
+			if v := o.between(next.box, o.selected[int(next.compared)+j].box); s.sigma > 0 {
 				next.score *= float32(math.Exp(float64(-0.5 / s.sigma * v * v)))
 			} else if v > s.maxOverlap {
 				next.score = s.minScore
 			}
+			unseen = unseen[:j]
 		}
-		next.compared = int32(len(selected))
+		next.compared = int32(len(o.selected))
 		switch {
 		case next.score == queue[0].score:
-			selected = append(selected, next)
-			heap.Pop(&queue)
+			o.selected, o.bounds, queue = append(o.selected, next), append(o.bounds, own), queue.withoutTop()
 		case next.score > s.minScore:
-			queue[0] = next
-			heap.Fix(&queue, 0)
+			queue.sink(0, next)
 		default:
-			heap.Pop(&queue)
+			queue = queue.withoutTop()
 		}
 	}
-	return selected
+	return o.selected
 }
 
 // intersectionOverUnion takes boxes as any two opposite corners.
@@ -155,10 +228,8 @@ func nonMaxSuppression(c *op.Call) error {
 		return status.Invalidf("max_output_size (%d) and soft_nms_sigma (%v) cannot be negative", s.limit, s.sigma)
 	}
 	boxes, scores := dense.Data[float32](c.In[0]), dense.Data[float32](c.In[1])
-	overlap := func(i, j int) float32 { return intersectionOverUnion(boxes[4*i:], boxes[4*j:]) }
-	if c.Node.Op == withOverlaps {
-		overlap = func(i, j int) float32 { return boxes[i*len(scores)+j] }
-	} else if err := checkIOU(s.maxOverlap); err != nil {
+	overlap := overlaps{corners: boxes, stride: c.In[0].Dim(1), matrix: c.Node.Op == withOverlaps}
+	if err := checkIOU(s.maxOverlap); err != nil && !overlap.matrix {
 		return err
 	}
 	selected := s.run(c.Stop(), scores, 1, overlap)
@@ -227,9 +298,8 @@ func combinedSuppression(c *op.Call) error {
 		corners := func(box, class int) []float32 { return boxes[4*(box*variants+class%variants):][:4] }
 		c.For(classes, team.Grain(8*c.In[1].Dim(1)), func(lo, hi int) {
 			for class := lo; class < hi; class++ {
-				perClass[class] = s.run(c.Stop(), scores[class:], classes, func(i, j int) float32 {
-					return intersectionOverUnion(corners(i, class), corners(j, class))
-				})
+				perClass[class] = s.run(c.Stop(), scores[class:], classes,
+					overlaps{corners: boxes[4*(class%variants):], stride: 4 * variants})
 				for i := range perClass[class] {
 					perClass[class][i].class = int32(class)
 				}

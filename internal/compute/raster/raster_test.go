@@ -1,0 +1,87 @@
+package raster
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/runnel-ml/runnel/internal/base/scratch/guardtest"
+	"github.com/runnel-ml/runnel/internal/base/team"
+)
+
+// numbers returns guarded eighths, which make ties and exact sums, and a few that are not finite.
+func numbers(m *guardtest.Memory, r *rand.Rand, n int) []float32 {
+	x := make([]float32, n)
+	for i := range x {
+		if x[i] = float32(r.IntN(12)-2) / 8; r.IntN(40) == 0 {
+			x[i] = float32([]float64{math.NaN(), math.Inf(1), math.Inf(-1), math.Copysign(0, -1)}[r.IntN(4)])
+		}
+	}
+	return guardtest.Copy(m, x)
+}
+
+// checkSets calls f with the same random numbers for every set of kernels and every n, and compares what it returns.
+func checkSets(t *testing.T, f func(m *guardtest.Memory, r *rand.Rand, n int) []float32) {
+	defer func(set *kernelSet) { kernels = set }(kernels)
+	same := func(a, b float32) bool { return a == b || (a != a && b != b) }
+	guardtest.EachEdge(t, func(t *testing.T, m *guardtest.Memory) {
+		seeds := m.Rand()
+		for i := range 6 * 120 {
+			var want []float32
+			n, seed := 1+i/6, seeds.Uint64()
+			for _, kernels = range slices.Backward(kernelSets) {
+				m.Reset()
+				if got := f(m, rand.New(rand.NewPCG(seed, 1)), n); want == nil {
+					want = slices.Clone(got)
+				} else if !slices.EqualFunc(got, want, same) {
+					t.Fatalf("%s, %d: got %v, want %v", kernels.Features, n, got, want)
+				}
+			}
+		}
+	})
+}
+
+func TestFiltersAgree(t *testing.T) {
+	checkSets(t, func(m *guardtest.Memory, r *rand.Rand, n int) []float32 {
+		f := NewFilter(team.Never, 3, 5, n, func(taps []Tap, _ int) []Tap {
+			for range r.IntN(4) {
+				taps = append(taps, Tap{r.IntN(3), float32(r.IntN(9) - 4)})
+			}
+			return taps
+		})
+		y, back := numbers(m, r, 5*n), numbers(m, r, 2*n)
+		f.Apply(team.Never, y, numbers(m, r, 3*n), 0)
+		f.Transposed().Apply(team.Never, back, y, 1)
+		return slices.Concat(y, back)
+	})
+}
+
+func TestBilinearAgrees(t *testing.T) {
+	checkSets(t, func(m *guardtest.Memory, r *rand.Rand, n int) []float32 {
+		var c Columns
+		c.Reset(n, 0)
+		for range 1 + r.IntN(9) {
+			c.Add(r.IntN(5), r.IntN(5), r.Float32())
+		}
+		size, y, z := 5*n+r.IntN(4), numbers(m, r, c.Len()*n), numbers(m, r, c.Len()*n)
+		Bilinear(y, numbers(m, r, size), numbers(m, r, size), &c, r.Float32())
+		bytes := guardtest.Copy(m, make([]byte, 2*size))
+		for i := range bytes {
+			bytes[i] = byte(r.Uint32())
+		}
+		Bilinear(z, bytes, bytes[size:], &c, r.Float32())
+		return slices.Concat(y, z)
+	})
+}
+
+func TestColoursAgree(t *testing.T) {
+	checkSets(t, func(m *guardtest.Memory, r *rand.Rand, n int) (all []float32) {
+		for change := range ScaleSaturation + 1 {
+			y := numbers(m, r, 3*n)
+			Recolour(y, numbers(m, r, 3*n), change, 2*r.Float32())
+			all = append(all, y...)
+		}
+		return all
+	})
+}
