@@ -19,6 +19,7 @@ const (
 	AVX2   Features = 1 << iota // with FMA and F16C
 	AVX512                      // F, CD, BW, DQ and VL, with BMI2 for masks
 	NEON
+	VBMI // AVX-512's permutations of bytes
 )
 
 var (
@@ -35,6 +36,7 @@ var table = [...]struct {
 	{"avx2", hasAVX2},
 	{"avx512", hasAVX512},
 	{"neon", runtime.GOARCH == "arm64"}, // Go requires it
+	{"vbmi", hasAVX512 && cpu.X86.HasAVX512VBMI},
 }
 
 // Present reports whether this processor has all of f.

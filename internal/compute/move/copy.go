@@ -4,54 +4,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
-
-// Axis is one loop of a strided copy: N steps, each of Dst elements in the destination and Src in the source. Steps may
-// be negative, and a Src of zero repeats. A list of axes goes from the outermost to the innermost.
-type Axis struct{ N, Dst, Src int }
-
-// MaxAxes is room enough for the axes of nearly every copy. More are allowed, but cost a little.
-const MaxAxes = 8
-
-// Axes appends the axes that copy one row-major array of the given shape to another.
-func Axes(axes []Axis, shape []int) []Axis {
-	first := len(axes)
-	for _, n := range shape {
-		axes = append(axes, Axis{N: n})
-	}
-	for i, step := len(axes)-1, 1; i >= first; i-- {
-		axes[i].Dst, axes[i].Src = step, step
-		step *= axes[i].N
-	}
-	return axes
-}
-
-// PackDst sets the Dst steps to those of a row-major array that holds just the copied elements.
-func PackDst(axes []Axis) {
-	for i, step := len(axes)-1, 1; i >= 0; i-- {
-		axes[i].Dst = step
-		step *= axes[i].N
-	}
-}
-
-// Invert exchanges the source and the destination.
-func Invert(axes []Axis) {
-	for i, a := range axes {
-		axes[i].Dst, axes[i].Src = a.Src, a.Dst
-	}
-}
-
-// Contiguous reports whether the axes read one run of the source, in order.
-func Contiguous(axes []Axis) bool {
-	for i, step := len(axes)-1, 1; i >= 0; i-- {
-		if axes[i].N != 1 && axes[i].Src != step {
-			return false
-		}
-		step *= axes[i].N
-	}
-	return true
-}
 
 // Fill sets every element of dst to the first element of value.
 func Fill(dst, value dense.Tensor) { Copy(dst, 0, value, 0, []Axis{{dst.Len(), 1, 0}}) }
@@ -64,15 +17,24 @@ func Copy(dst dense.Tensor, to int, src dense.Tensor, from int, axes []Axis) {
 
 // Expand is Copy into an output, which can be far larger than the source. It may be stopped.
 func Expand(stop team.Stop, dst dense.Tensor, to int, src dense.Tensor, from int, axes []Axis) {
-	total := 1
+	size := dst.DType().Size()
+	total, writes, reads := size, reach{to, to}, reach{from, from}
 	for _, a := range axes {
 		total *= a.N
+		writes.extend(a.N, a.Dst)
+		reads.extend(a.N, a.Src)
 	}
 	if total == 0 {
 		return
 	}
-	j := copyJob{dst: dst, src: src, to: to, from: from}
+	writes.check(dst.Len())
+	reads.check(src.Len())
+	if src.DType().Size() != size || src.DType().IsBoxed() != dst.DType().IsBoxed() {
+		panic("move: elements of different kinds")
+	}
+	j := copyJob{dst: spanOf(dst).from(to * size), src: spanOf(src).from(from * size), cell: size}
 	for _, a := range axes {
+		a.Dst, a.Src = a.Dst*size, a.Src*size
 		switch last := &j.axes[max(j.rank-1, 0)]; {
 		case a.N == 1:
 		case j.rank > 0 && last.Dst == a.N*a.Dst && last.Src == a.N*a.Src:
@@ -87,115 +49,184 @@ func Expand(stop team.Stop, dst dense.Tensor, to int, src dense.Tensor, from int
 			j.rank++
 		}
 	}
-	grain := j.arrange()
-	if rows := total / j.cols.N; rows <= grain {
-		moverOf(dst.DType()).copyRows(scratch.OnStack(&j), 0, rows)
-	} else {
-		copyLoop.Run(stop, rows, grain, j)
+	j.copyRows = rowCopier(dst.DType())
+	j.chooseMethod(total, dst.DType().IsBoxed())
+	if j.pattern != nil {
+		defer j.pattern.release()
+	}
+	switch {
+	case total > tileBytes:
+		blocks, grain := j.cut()
+		copyLoop.Run(stop, blocks, grain, j)
+	case j.rank == 0:
+		j.method(scratch.OnStack(&j), j.dst.first, j.src, j.rows.N, j.cols.N)
+	default:
+		blocks, _ := j.cut()
+		scratch.OnStack(&j).run(0, blocks)
 	}
 }
 
-// copyJob is a copy of rows. The axes enumerate the rows, and cols the elements of each.
+// A copyJob copies planes of rows by cols cells, which the axes enumerate. A cell is a run of the destination: one
+// element, a short run of the source, or a group that a pattern describes. Steps count bytes.
 type copyJob struct {
-	dst, src   dense.Tensor
-	to, from   int
+	dst, src   span
 	axes       [MaxAxes]Axis
 	rank       int
-	cols       Axis
-	transposes bool // neighbours in a row are neighbours in dst, and neighbouring rows are neighbours in src
+	rows, cols Axis
+	cell       int
+
+	// method copies a block of a plane. Once the job is cut, the last two axes enumerate the blocks.
+	method               func(j *copyJob, dst *byte, src span, rows, cols int)
+	blockRows, blockCols int
+	copyRows             rowsKernel
+	pattern              *pattern
 }
 
-var copyLoop = team.Loop[copyJob]{Body: func(j *copyJob, lo, hi int) { moverOf(j.dst.DType()).copyRows(j, lo, hi) }}
+var copyLoop = team.Loop[copyJob]{Body: (*copyJob).run}
 
-// arrange picks the axis that makes a row, and returns how many rows make a tile.
-func (j *copyJob) arrange() (grain int) {
-	if j.rank < 2 { // rows of one element, so that a long run can be shared out
-		j.axes[0].N, j.rank, j.cols = max(j.axes[0].N, 1), 1, Axis{1, 1, 1}
-		return 4 * team.Grain(1)
+// take removes axis i and returns it, or an axis of one step if there is none.
+func (j *copyJob) take(i int) Axis {
+	if i < 0 {
+		return Axis{N: 1}
 	}
-	j.rank--
-	j.cols = j.axes[j.rank]
-	grain = team.Grain(j.cols.N)
+	a := j.axes[i]
+	for j.rank--; i < j.rank; i++ {
+		j.axes[i] = j.axes[i+1]
+	}
+	return a
+}
+
+// nearest returns the last axis, unless another reads more of the cache lines that cols leaves partly read.
+func (j *copyJob) nearest() int {
+	best, least := j.rank-1, min(abs(j.cols.Src), 64)
 	for i, a := range j.axes[:j.rank] {
-		if a.Src == 1 && a.Dst > 0 && j.cols.Dst == 1 && j.cols.Src > 1 {
-			copy(j.axes[i:], j.axes[i+1:j.rank])
-			j.axes[j.rank-1], j.transposes = a, true
-			band := min(max(a.N/4&^15, 16), 128) // whole cache lines of the source
-			return (grain + band - 1) / band * band
+		if a.Src != 0 && abs(a.Src) < least {
+			best, least = i, abs(a.Src)
 		}
 	}
-	return grain
+	return best
 }
 
-func (elements[T]) copyRows(j *copyJob, lo, hi int) {
-	dst, src, last := dense.Data[T](j.dst), dense.Data[T](j.src), j.rank-1
+func abs(n int) int { return max(n, -n) }
+
+// chooseMethod takes the cell and the plane out of the axes, for a copy of total bytes.
+func (j *copyJob) chooseMethod(total int, boxed bool) {
+	const longRun, fewCols = 4096, 8
+	j.cols = j.take(j.rank - 1)
+	if j.cols.Dst == j.cell && j.cols.Src == j.cell {
+		if j.cols.N*j.cell >= longRun || j.rank == 0 {
+			j.method, j.rows = (*copyJob).copyRuns, j.take(j.rank-1)
+			return
+		}
+		j.cell, j.cols = j.cols.N*j.cell, j.take(j.rank-1)
+	}
+	near, packed := j.nearest(), !boxed && j.cols.Dst == j.cell
+	short := j.cols.N*j.cell < 32 && total > 4096
+	switch {
+	case packed && j.cols.Src == 0 && isPowerUpTo(j.cell, 8) && !short:
+		j.method = (*copyJob).fillRuns
+	case packed && near >= 0 && j.axes[near].Src == j.cell && transposer(j.cell, j.cols.N, j.axes[near].N) != nil:
+		j.method = (*copyJob).transposeCells
+	case packed && total >= minPicked*j.cell && j.choosePattern():
+		j.method, near = (*copyJob).pickCells, j.nearest()
+	default:
+		j.method, j.rows = (*copyJob).copyCells, j.take(near)
+		if j.cols.N <= fewCols && j.rows.N > j.cols.N && j.cell < 64 { // too few to repay a call
+			j.rows, j.cols = j.cols, j.rows
+		}
+		return
+	}
+	j.rows = j.take(near)
+}
+
+// choosePattern makes a cell of as many inner axes as fit in a vector, if a pattern can copy such cells.
+func (j *copyJob) choosePattern() bool {
+	if 2*j.cell > active.pickSize {
+		return false
+	}
+	p, cols, rank := newPattern(), j.cols, j.rank
+	p.add(0, 0, j.cell)
+	for rank > 0 && j.axes[rank-1].Dst == cols.N*p.size && p.repeat(cols.N, cols.Src) {
+		cols, rank = j.axes[rank-1], rank-1
+	}
+	if p.steps[0] = cols.Src; !p.compile(active, cols.N) {
+		p.release()
+		return false
+	}
+	j.pattern, j.cell, j.cols, j.rank = p, p.size, cols, rank
+	return true
+}
+
+// cut appends the axes that enumerate the blocks of a plane. It returns the number of blocks, and of those in a tile.
+func (j *copyJob) cut() (blocks, grain int) {
+	cells, together := max(tileBytes/j.cell, 1), 1 // the rows that should be in one block
+	if step := abs(j.rows.Src); step != 0 && step < abs(j.cols.Src) {
+		together = min(j.rows.N, max(transposedBytes/step, 1))
+	} else if abs(j.rows.Dst) < abs(j.cols.Dst) {
+		together = min(j.rows.N, 16)
+	}
+	j.blockCols = evenly(j.cols.N, max(cells/together, 1))
+	j.blockRows = evenly(j.rows.N, max(cells/j.blockCols, together))
+	j.axes[j.rank] = Axis{team.Tiles(j.rows.N, j.blockRows), j.blockRows * j.rows.Dst, j.blockRows * j.rows.Src}
+	j.axes[j.rank+1] = Axis{team.Tiles(j.cols.N, j.blockCols), j.blockCols * j.cols.Dst, j.blockCols * j.cols.Src}
+	j.rank += 2
+	blocks = 1
+	for _, a := range j.axes[:j.rank] {
+		blocks *= a.N
+	}
+	return blocks, cells / (j.blockRows * j.blockCols)
+}
+
+// evenly returns a size of about most for the parts of n, that keeps them to whole cache lines and the last one long.
+func evenly(n, most int) int {
+	if n <= most || most < 64 {
+		return min(n, most)
+	}
+	return (team.Tiles(n, team.Tiles(n, most)) + 63) &^ 63
+}
+
+// run copies the blocks lo to hi.
+func (j *copyJob) run(lo, hi int) {
 	var at [MaxAxes]int
-	to, from := j.to, j.from
+	to, from, last := 0, 0, j.rank-1
 	for i, rest := last, lo; rest > 0; i-- {
 		at[i], rest = rest%j.axes[i].N, rest/j.axes[i].N
 		to, from = to+at[i]*j.axes[i].Dst, from+at[i]*j.axes[i].Src
 	}
-	for rows := j.axes[last]; lo < hi; lo += rows.N {
-		rows.N = min(j.axes[last].N-at[last], hi-lo)
-		if j.transposes && j.dst.DType().Size() == 4 && j.cols.N >= 8 && rows.N >= 4 {
-			vec.Transpose(dense.Data[float32](j.dst)[to:], dense.Data[float32](j.src)[from:],
-				j.cols.N, rows.N, rows.Dst, j.cols.Src)
-		} else {
-			copyPlane(dst, to, src, from, rows, j.cols)
-		}
-		for i, steps := last, rows.N; i >= 0; i, steps = i-1, 1 {
-			a := j.axes[i]
-			if at[i] += steps; at[i] < a.N {
-				to, from = to+steps*a.Dst, from+steps*a.Src
+	for range hi - lo {
+		rows, cols := min(j.blockRows, j.rows.N-at[last-1]*j.blockRows), min(j.blockCols, j.cols.N-at[last]*j.blockCols)
+		j.method(j, add(j.dst.first, to), j.src.from(from), rows, cols)
+		for i := last; i >= 0; i-- {
+			a := &j.axes[i]
+			if at[i]++; at[i] < a.N {
+				to, from = to+a.Dst, from+a.Src
 				break
 			}
-			at[i], to, from = 0, to+(steps-a.N)*a.Dst, from+(steps-a.N)*a.Src
+			at[i], to, from = 0, to-(a.N-1)*a.Dst, from-(a.N-1)*a.Src
 		}
 	}
 }
 
-func copyPlane[T any](dst []T, to int, src []T, from int, rows, cols Axis) {
-	if cols.N <= 4 && rows.N > cols.N { // too short to repay starting a loop
-		rows, cols = cols, rows
-	}
-	switch {
-	case cols.Dst == 1 && cols.Src == 1:
-		for r := range rows.N {
-			dense.CopySlice(dst[to+r*rows.Dst:][:cols.N], src[from+r*rows.Src:][:cols.N])
-		}
-	case cols.Dst == 1 && cols.Src == 0:
-		for r := range rows.N {
-			fill(dst[to+r*rows.Dst:][:cols.N], src[from+r*rows.Src])
-		}
-	default:
-		block := cols.N
-		if cols.Src > 16 { // few enough cache lines to last from one row to the next, even if they share a set
-			block = 8
-		}
-		for c := 0; c < cols.N; c += block {
-			for r := range rows.N {
-				d, s := to+r*rows.Dst+c*cols.Dst, from+r*rows.Src+c*cols.Src
-				for range min(block, cols.N-c) {
-					dst[d] = src[s]
-					d, s = d+cols.Dst, s+cols.Src
-				}
-			}
-		}
+func (j *copyJob) copyRuns(dst *byte, src span, rows, cols int) {
+	j.copyRows(dst, src.first, j.rows.Dst, j.rows.Src, rows, cols*j.cell)
+}
+
+func (j *copyJob) fillRuns(dst *byte, src span, rows, cols int) {
+	active.fillRows[log2(j.cell)](dst, src.first, j.rows.Dst, j.rows.Src, rows, cols*j.cell)
+}
+
+func (j *copyJob) copyCells(dst *byte, src span, rows, cols int) {
+	for r := range rows {
+		j.copyRows(add(dst, r*j.rows.Dst), add(src.first, r*j.rows.Src), j.cols.Dst, j.cols.Src, cols, j.cell)
 	}
 }
 
-func fill[T any](dst []T, value T) {
-	const seed, cached = 16, 2048
-	done := min(len(dst), seed)
-	for i := range dst[:done] {
-		dst[i] = value
-	}
-	for done < len(dst) {
-		done += repeat(dst[done:], dst[:min(done, cached)])
-	}
+func (j *copyJob) transposeCells(dst *byte, src span, rows, cols int) {
+	transpose(dst, src.first, j.rows.Dst, j.cols.Src, j.cell, cols, rows)
 }
 
-// repeat is copy, at whose entry the collector can interrupt a long fill.
-//
-//go:noinline
-func repeat[T any](dst, src []T) int { return copy(dst, src) }
+func (j *copyJob) pickCells(dst *byte, src span, rows, cols int) {
+	for r := range rows {
+		j.pattern.copy(add(dst, r*j.rows.Dst), []span{src.from(r * j.rows.Src)}, cols)
+	}
+}

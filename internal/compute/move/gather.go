@@ -2,7 +2,6 @@ package move
 
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
 
@@ -19,10 +18,10 @@ func Gather(dst, src dense.Tensor, rows []int64, g Gathering) {
 		return
 	}
 	j := gatherJob{dst, src, rows, g}
-	if n, grain := len(rows)*g.Outer, team.Grain(g.Width); n <= grain {
-		moverOf(dst.DType()).gatherRows(scratch.OnStack(&j), 0, n)
+	if n := len(rows) * g.Outer; dst.Len() <= team.Grain(1) {
+		j.run(0, n)
 	} else {
-		gatherLoop.Run(g.Stop, n, grain, j)
+		gatherLoop.Run(g.Stop, n, team.Grain(g.Width), j)
 	}
 }
 
@@ -40,26 +39,60 @@ type gatherJob struct {
 	Gathering
 }
 
-var gatherLoop = team.Loop[gatherJob]{Body: func(j *gatherJob, lo, hi int) {
-	moverOf(j.dst.DType()).gatherRows(j, lo, hi)
-}}
+var gatherLoop = team.Loop[gatherJob]{Body: (*gatherJob).run}
 
-func (elements[T]) gatherRows(j *gatherJob, lo, hi int) {
-	n, width := len(j.rows)/j.Batches, j.Width
+func (j *gatherJob) run(lo, hi int) {
+	n := len(j.rows) / j.Batches
 	for table, first := lo/n, lo%n; lo < hi; table, first = table+1, 0 {
 		rows := j.rows[table/j.Outer*n+first:][:min(n-first, hi-lo)]
-		dst := dense.Data[T](j.dst)[lo*width:][:len(rows)*width]
-		src := dense.Data[T](j.src)[table*j.Limit*width:][:j.Limit*width]
-		for i, row := range rows {
-			switch {
-			case row < 0:
-				dense.ClearSlice(dst[i*width:][:width])
-			case width == 1:
-				dst[i] = src[row]
-			default:
-				dense.CopySlice(dst[i*width:][:width], src[int(row)*width:][:width])
-			}
+		switch to, from, size := lo*j.Width, table*j.Limit*j.Width, j.dst.DType().Size(); {
+		case j.dst.DType() == dense.String:
+			gatherEach(dense.Data[string](j.dst)[to:], dense.Data[string](j.src)[from:][:j.Limit*j.Width], rows, j.Width)
+		case j.dst.DType().IsBoxed():
+			gatherEach(dense.Data[any](j.dst)[to:], dense.Data[any](j.src)[from:][:j.Limit*j.Width], rows, j.Width)
+		default:
+			gatherBytes(j.dst.Bytes()[to*size:], j.src.Bytes()[from*size:][:j.Limit*j.Width*size], rows, j.Width*size)
 		}
 		lo += len(rows)
 	}
+}
+
+func gatherEach[T any](dst, table []T, rows []int64, width int) {
+	for i, row := range rows {
+		switch {
+		case row < 0:
+			dense.ClearSlice(dst[i*width:][:width])
+		case width == 1:
+			dst[i] = table[row]
+		default:
+			dense.CopySlice(dst[i*width:][:width], table[int(row)*width:][:width])
+		}
+	}
+}
+
+func gatherBytes(dst, table []byte, rows []int64, size int) {
+	for i := 0; i < len(rows); i++ {
+		if size <= tileBytes {
+			i += active.gatherRows.run(dst[i*size:], table, rows[i:], size, size)
+		}
+		if i < len(rows) {
+			gatherEach(dst[i*size:], table, rows[i:i+1], size)
+		}
+	}
+}
+
+// run moves rows of a size, step bytes apart, up to the first index that is not in the table. It returns how many.
+//
+//go:noinline
+func (k indexedKernel) run(rows, table []byte, indices []int64, step, size int) int {
+	const aheadBytes = 2048
+	_ = rows[(len(indices)-1)*step+size-1]
+	done, limit := 0, len(table)/size
+	if ahead := aheadBytes/size + 1; size > 64 && len(indices) > ahead {
+		done = len(indices) - ahead
+		if left := k(&rows[0], firstByte(table), &indices[0], step, done, size, limit, ahead); left > 0 {
+			return done - left
+		}
+	}
+	return len(indices) - k(&rows[done*step], firstByte(table), &indices[done], step, len(indices)-done, size, limit, 0)
 }

@@ -2,8 +2,10 @@ package move
 
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 )
 
 // Update is the way that a scatter combines an element with a new value.
@@ -23,19 +25,34 @@ const (
 	MaxOrNew
 )
 
+// Op returns the arithmetic of any update but Assign.
+func (how Update) Op() fold.Op {
+	return [...]fold.Op{
+		Add: fold.Sum, Sub: fold.Minus, Mul: fold.Prod, Div: fold.Over, Min: fold.Min, Max: fold.Max,
+		MinOrNew: fold.MinOrNew, MaxOrNew: fold.MaxOrNew,
+	}[how]
+}
+
 // Scatter updates row rows[i] of dst with row i of src, in order, and skips the rows that are negative. A row has
 // width elements. If src has just one element, that serves for all. After an error, dst is unchanged.
 func Scatter(how Update, dst, src dense.Tensor, rows []int64, width int) error {
-	if err := checkUpdate(how, src); err != nil || width == 0 {
+	if err := checkUpdate(how, src); err != nil || width == 0 || dst.Len() == 0 {
 		return err
 	}
-	if src.Len() == 1 && (width > 1 || len(rows) > 1) {
-		row := (*dense.Pool)(nil).Flat(src.DType(), width)
-		Fill(row, src)
-		scatter(how, dst, row, placement{rows, width, 0})
-		return nil
+	j := scatterJob{how, dst, src, fold.Placement{Rows: rows, Width: width, Step: width}}
+	if src.Len() == 1 {
+		j.Step = 0
+		if width > 1 {
+			j.src = (*dense.Pool)(nil).Flat(src.DType(), width)
+			Fill(j.src, src)
+		}
 	}
-	scatter(how, dst, src, placement{rows, width, width})
+	// Each thread has its own rows of dst and reads all the indices, which pays only for wide rows.
+	if n, threads := dst.Len()/width, team.Size(); threads > 1 && width >= 16*threads && len(rows)*width > 8*team.Grain(1) {
+		scatterLoop.Run(team.Never, n, team.Tiles(n, threads), j)
+	} else {
+		j.run(0, n)
+	}
 	return nil
 }
 
@@ -56,151 +73,98 @@ func checkUpdate(how Update, src dense.Tensor) error {
 	return nil
 }
 
-// placement says where the rows of a source go.
-type placement struct {
-	rows        []int64
-	width, step int
+type scatterJob struct {
+	how      Update
+	dst, src dense.Tensor
+	fold.Placement
 }
 
-func scatter(how Update, dst, src dense.Tensor, p placement) {
-	if how == Assign {
-		for i, row := range p.rows {
-			if row >= 0 {
-				dense.Copy(dst, int(row)*p.width, src, i*p.step, p.width)
+var scatterLoop = team.Loop[scatterJob]{Body: (*scatterJob).run}
+
+// run updates the rows lo to hi of dst, by a few of src at a time.
+func (j *scatterJob) run(lo, hi int) {
+	part, p := Flat(j.dst, lo*j.Width, (hi-lo)*j.Width), j.Placement
+	p.First = int64(lo)
+	for done, most := 0, team.Grain(j.Width); done < len(j.Rows); done += most {
+		p.Rows = j.Rows[done:min(done+most, len(j.Rows))]
+		scatter(j.how, part, j.src, done*j.Step, p)
+	}
+}
+
+// scatter updates dst with the rows of src from a flat index on.
+func scatter(how Update, dst, src dense.Tensor, from int, p fold.Placement) {
+	switch dtype := dst.DType().Storage(); {
+	case how == Assign:
+		assign(dst, src, from, p)
+	case dtype.IsHalf():
+		scatterHalves(how.Op(), dst, src, from, p)
+	case dtype == dense.Bool && how == Add:
+		scatterReals[uint8](fold.Max, dst, src, from, p)
+	case dtype == dense.String:
+		eachRow(dst, src, from, p, func(dst, src []string) {
+			for i, v := range src {
+				dst[i] += v
 			}
-		}
-		return
-	}
-	switch dst.DType().Storage() {
-	case dense.Float32:
-		eachRow(how, dst, src, p, updateFloat32)
-	case dense.Float64:
-		eachRow(how, dst, src, p, updateReal[float64])
-	case dense.Float16:
-		eachRow(how, dst, src, p, updateF16)
-	case dense.BFloat16:
-		eachRow(how, dst, src, p, updateBF16)
-	case dense.Int8:
-		eachRow(how, dst, src, p, updateReal[int8])
-	case dense.Int16:
-		eachRow(how, dst, src, p, updateReal[int16])
-	case dense.Int32:
-		eachRow(how, dst, src, p, updateReal[int32])
-	case dense.Int64:
-		eachRow(how, dst, src, p, updateReal[int64])
-	case dense.Uint8:
-		eachRow(how, dst, src, p, updateReal[uint8])
-	case dense.Uint16:
-		eachRow(how, dst, src, p, updateReal[uint16])
-	case dense.Uint32:
-		eachRow(how, dst, src, p, updateReal[uint32])
-	case dense.Uint64:
-		eachRow(how, dst, src, p, updateReal[uint64])
-	case dense.Complex64:
-		eachRow(how, dst, src, p, updateNumber[complex64])
-	case dense.Complex128:
-		eachRow(how, dst, src, p, updateNumber[complex128])
-	case dense.Bool:
-		eachRow(how, dst, src, p, updateBool)
+		})
+	case dtype.IsComplex() && how <= Sub: // works on the parts
+		part := [...]dense.DType{8: dense.Float32, 16: dense.Float64}[dtype.Size()]
+		p.Width, p.Step = 2*p.Width, 2*p.Step
+		scatter(how, dense.At(part, dst.Pointer(), nil, 2*dst.Len()), dense.At(part, src.Pointer(), nil, 2*src.Len()), 2*from, p)
+	case dtype == dense.Complex64:
+		eachRow(dst, src, from, p, func(dst, src []complex64) { fold.Arithmetic(how.Op(), dst, src) })
+	case dtype == dense.Complex128:
+		eachRow(dst, src, from, p, func(dst, src []complex128) { fold.Arithmetic(how.Op(), dst, src) })
 	default:
-		eachRow(how, dst, src, p, joinStrings)
+		realScatters[dtype](how.Op(), dst, src, from, p)
 	}
 }
 
-func eachRow[T any](how Update, dst, src dense.Tensor, p placement, update func(how Update, dst, src []T)) {
-	d, s := dense.Data[T](dst), dense.Data[T](src)
-	for i, row := range p.rows {
-		if row >= 0 {
-			update(how, d[int(row)*p.width:][:p.width], s[i*p.step:][:p.width])
-		}
-	}
+var realScatters = [...]func(op fold.Op, dst, src dense.Tensor, from int, p fold.Placement){
+	dense.Float32: scatterReals[float32], dense.Float64: scatterReals[float64], dense.Bool: scatterReals[uint8],
+	dense.Int8: scatterReals[int8], dense.Int16: scatterReals[int16],
+	dense.Int32: scatterReals[int32], dense.Int64: scatterReals[int64],
+	dense.Uint8: scatterReals[uint8], dense.Uint16: scatterReals[uint16],
+	dense.Uint32: scatterReals[uint32], dense.Uint64: scatterReals[uint64],
 }
 
-func updateFloat32(how Update, dst, src []float32) {
-	switch {
-	case how == Add && len(dst) >= 8:
-		vec.Add(dst, dst, src)
-	case how == Sub && len(dst) >= 8:
-		vec.Sub(dst, dst, src)
-	default:
-		updateReal(how, dst, src)
-	}
+func scatterReals[T dense.Real](op fold.Op, dst, src dense.Tensor, from int, p fold.Placement) {
+	fold.Scatter(op, dense.Data[T](dst), dense.Data[T](src)[from:], p)
 }
 
-func updateReal[T dense.Real](how Update, dst, src []T) {
-	switch how {
-	case Min:
-		for i, v := range src[:len(dst)] {
-			if v < dst[i] {
-				dst[i] = v
-			}
-		}
-	case Max:
-		for i, v := range src[:len(dst)] {
-			if v > dst[i] {
-				dst[i] = v
-			}
-		}
-	case MinOrNew, MaxOrNew:
-		for i, v := range src[:len(dst)] {
-			if (how == MinOrNew && dst[i] < v) || (how == MaxOrNew && dst[i] > v) {
-				continue
-			}
-			dst[i] = v
-		}
-	default:
-		updateNumber(how, dst, src)
-	}
-}
-
-func updateNumber[T dense.Number](how Update, dst, src []T) {
-	src = src[:len(dst)]
-	switch how {
-	case Add:
-		for i, v := range src {
-			dst[i] += v
-		}
-	case Sub:
-		for i, v := range src {
-			dst[i] -= v
-		}
-	case Mul:
-		for i, v := range src {
-			dst[i] *= v
-		}
-	default:
-		for i, v := range src {
-			dst[i] /= v
+func eachRow[T any](dst, src dense.Tensor, from int, p fold.Placement, update func(dst, src []T)) {
+	d, s := dense.Data[T](dst), dense.Data[T](src)[from:]
+	for i, row := range p.Rows {
+		if at := int(row-p.First) * p.Width; row >= p.First && at < len(d) {
+			update(d[at:][:p.Width], s[i*p.Step:][:p.Width])
 		}
 	}
 }
 
-func updateF16(how Update, dst, src []dense.F16) {
-	updateHalf(how, dst, src, dense.F16.Float32, dense.ToF16)
-}
-
-func updateBF16(how Update, dst, src []dense.BF16) {
-	updateHalf(how, dst, src, dense.BF16.Float32, dense.ToBF16)
-}
-
-func updateHalf[H any](how Update, dst, src []H, widen func(H) float32, narrow func(float32) H) {
-	for i, v := range src {
-		pair := [2]float32{widen(dst[i]), widen(v)}
-		updateReal(how, pair[:1], pair[1:])
-		dst[i] = narrow(pair[0])
-	}
-}
-
-func updateBool(how Update, dst, src []bool) {
-	for i, v := range src {
-		if v == (how != Min && how != MinOrNew) {
-			dst[i] = v
+func assign(dst, src dense.Tensor, from int, p fold.Placement) {
+	size := dst.DType().Size()
+	whole := p.First == 0 && p.Width*size <= tileBytes && !dst.DType().IsBoxed()
+	for i := 0; i < len(p.Rows); i++ {
+		if whole {
+			i += active.scatterRows.run(src.Bytes()[(from+i*p.Step)*size:], dst.Bytes(), p.Rows[i:], p.Step*size, p.Width*size)
+		} else if at := int(p.Rows[i]-p.First) * p.Width; p.Rows[i] >= p.First && at < dst.Len() {
+			dense.Copy(dst, at, src, from+i*p.Step, p.Width)
 		}
 	}
 }
 
-func joinStrings(_ Update, dst, src []string) {
-	for i, v := range src {
-		dst[i] += v
+// scatterHalves rounds after each update, as arithmetic in the dtype does.
+func scatterHalves(op fold.Op, dst, src dense.Tensor, from int, p fold.Placement) {
+	room, buffer := scratch.Get[float32](p.Width + len(p.Rows)*p.Step + p.Width)
+	defer buffer.Release()
+	old, news := room[:p.Width], room[p.Width:][:(len(p.Rows)-1)*p.Step+p.Width]
+	dense.Convert(FlatOf(news), Flat(src, from, len(news)))
+	wide, only := FlatOf(old), fold.Placement{Rows: []int64{0}, Width: p.Width}
+	for i, row := range p.Rows {
+		if at := int(row-p.First) * p.Width; row >= p.First && at < dst.Len() {
+			target := Flat(dst, at, p.Width)
+			dense.Convert(wide, target)
+			fold.Scatter(op, old, news[i*p.Step:], only)
+			dense.Convert(target, wide)
+		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -32,7 +31,7 @@ func init() {
 			s.SetShape(0, s.Shape("shape"))
 			return concatShape(s, 0, s.NumInputs(), 0)
 		},
-		Kernel: op.Always(func(c *op.Call) error { join(c.Output(0), c.In, 0); return nil }),
+		Kernel: op.Always(func(c *op.Call) error { join(c, c.Output(0), c.In, 0); return nil }),
 	})
 }
 
@@ -68,27 +67,15 @@ func pack(n *op.Node) (op.Kernel, error) {
 		if len(c.In) == 1 {
 			setView(c, 0, first, dims)
 		} else {
-			join(c.NewOutput(0, dims...), c.In, op.Must(op.Axis(axis, len(dims))))
+			join(c, c.NewOutput(0, dims...), c.In, op.Must(op.Axis(axis, len(dims))))
 		}
 		return nil
 	}, nil
 }
 
 // join fills out with parts, which all share its dimensions before the axis.
-func join(out dense.Tensor, parts []dense.Tensor, axis int) {
-	if out.Len() == 0 {
-		return
-	}
-	rows, at := dense.Count(out.Shape()[:axis]), 0
-	for _, part := range parts {
-		width := part.Len() / rows
-		if rows == 1 && width <= team.Grain(1) {
-			dense.Copy(out, at, part, 0, width)
-		} else {
-			move.Copy(out, at, part, 0, []move.Axis{{N: rows, Dst: out.Len() / rows, Src: width}, {N: width, Dst: 1, Src: 1}})
-		}
-		at += width
-	}
+func join(c *op.Call, out dense.Tensor, parts []dense.Tensor, axis int) {
+	move.Join(c.Stop(), out, parts, dense.Count(out.Shape()[:axis]))
 }
 
 // concatForm is a version of Concat. The axis is the last input if the values are the first, and else the first.
@@ -167,7 +154,7 @@ func (f concatForm) kernel(c *op.Call) error {
 		}
 		extend(dims, part.Shape(), axis)
 	}
-	join(c.NewOutput(0, dims...), parts, axis)
+	join(c, c.NewOutput(0, dims...), parts, axis)
 	return nil
 }
 

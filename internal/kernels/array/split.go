@@ -37,10 +37,24 @@ func splitGrad(value, axis int) func(*op.Backward) {
 	}
 }
 
-// setPart makes output i, of shape dims, the n slices of x along an axis that begin at start.
-func setPart(c *op.Call, i int, dims []int, x dense.Tensor, axis, start, n int) {
-	rows, width := dense.Count(x.Shape()[:axis]), dense.Count(x.Shape()[axis+1:])
-	setStrided(c, i, dims, x, start*width, []move.Axis{{N: rows, Src: x.Dim(axis) * width}, {N: n * width, Src: 1}})
+// A splitter cuts a tensor along an axis into the outputs, which are views of it if it has one row before that axis.
+type splitter struct {
+	x          dense.Tensor
+	rows, next int
+}
+
+func newSplitter(x dense.Tensor, axis int) splitter {
+	return splitter{x: x, rows: dense.Count(x.Shape()[:axis])}
+}
+
+// cut makes output i the next part, of shape dims. All the parts are filled with the last.
+func (s *splitter) cut(c *op.Call, i int, dims []int) {
+	if s.x.Len() > 0 && (s.rows == 1 || len(c.Out) == 1) && !slices.Contains(dims, 0) {
+		c.SetOutput(i, s.x.Slice(s.next, c.KeepDims(i, dims)))
+		s.next += c.Out[i].Len()
+	} else if c.NewOutput(i, dims...); i == len(c.Out)-1 && s.rows > 1 {
+		move.Split(c.Stop(), c.Out, s.x, s.rows)
+	}
 }
 
 // unpacked appends dims without an axis, which must have the size num.
@@ -64,8 +78,9 @@ func unpack(n *op.Node) (op.Kernel, error) {
 		x := c.In[0]
 		axis := op.Must(op.Axis(given, x.Rank()))
 		dims := unpacked(room[:0], x.Shape(), axis, len(c.Out))
+		parts := newSplitter(x, axis)
 		for i := range c.Out {
-			setPart(c, i, dims, x, axis, i, 1)
+			parts.cut(c, i, dims)
 		}
 		return nil
 	}, nil
@@ -89,8 +104,9 @@ func split(c *op.Call) error {
 	dims := append(room[:0], c.In[1].Shape()...)
 	axis := op.Must(op.Axis(c.In[0].Int(0), len(dims)))
 	dims[axis] = divide("the size to split", dims[axis], len(c.Out))
+	parts := newSplitter(c.In[1], axis)
 	for i := range c.Out {
-		setPart(c, i, dims, c.In[1], axis, i*dims[axis], dims[axis])
+		parts.cut(c, i, dims)
 	}
 	return nil
 }
@@ -142,12 +158,12 @@ func splitV(c *op.Call) error {
 	}
 	var rooms [2]dimsRoom
 	dims, sizes := append(rooms[0][:0], c.In[0].Shape()...), c.In[1].AppendInts(rooms[1][:0])
-	axis, start := op.Must(op.Axis(oneInt(c, 2), len(dims))), 0
+	axis := op.Must(op.Axis(oneInt(c, 2), len(dims)))
 	resolveSizes(sizes, dims[axis])
+	parts := newSplitter(c.In[0], axis)
 	for i, size := range sizes {
 		dims[axis] = size
-		setPart(c, i, dims, c.In[0], axis, start, size)
-		start += size
+		parts.cut(c, i, dims)
 	}
 	return nil
 }

@@ -75,7 +75,11 @@ func fold(c *op.Call, target func(axis, i int) int) error {
 		}
 		rows := op.Scratch[int64](c, dense.Count(dims[:axis+1]))
 		for i := range rows {
-			rows[i] = int64(i/dims[axis]*size + target(axis, i%dims[axis]))
+			if n := dims[axis]; i < n {
+				rows[i] = int64(target(axis, i))
+			} else {
+				rows[i] = rows[i-n] + int64(size)
+			}
 		}
 		dims[axis] = size
 		sum := c.Temp(x.DType(), dims...)

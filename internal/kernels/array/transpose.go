@@ -72,16 +72,23 @@ func transposeOf(c *op.Call, x dense.Tensor) error {
 
 func conjugateTranspose(c *op.Call) error {
 	x := c.In[0]
-	if x.DType().IsComplex() {
-		wide := c.Temp(dense.Complex128, x.Shape()...)
-		dense.Convert(wide, x)
-		values := dense.Data[complex128](wide)
-		for i, v := range values {
-			values[i] = complex(real(v), -imag(v))
-		}
-		x = c.Convert(wide, x.DType())
+	switch x.DType() {
+	case dense.Complex64:
+		x = conjugate[float32](c, x)
+	case dense.Complex128:
+		x = conjugate[float64](c, x)
 	}
 	return transposeOf(c, x)
+}
+
+// conjugate returns a temporary with the conjugates of x, whose parts are of type F.
+func conjugate[F dense.Float](c *op.Call, x dense.Tensor) dense.Tensor {
+	y, shape := c.Temp(x.DType(), x.Shape()...), []int{x.Len(), 2}
+	from, to := dense.Data[F](x.Bitcast(dense.DTypeOf[F](), shape)), dense.Data[F](y.Bitcast(dense.DTypeOf[F](), shape))
+	for i := 1; i < len(to); i += 2 {
+		to[i-1], to[i] = from[i-1], -from[i]
+	}
+	return y
 }
 
 // inverseOf returns the inverse of the permutation that input i holds.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -68,11 +69,14 @@ func bandPart(c *op.Call) error {
 	if upper < 0 {
 		upper = cols
 	}
-	out := c.ZeroOutput(0)
-	for i := range x.Len() / max(cols, 1) {
-		if first, end := max(i%rows-lower, 0), min(i%rows+upper+1, cols); first < end {
-			dense.Copy(out, i*cols+first, x, i*cols+first, end-first)
+	out := c.Output(0)
+	c.For(x.Len()/max(cols, 1), team.Grain(2*cols), func(lo, hi int) {
+		move.Flat(out, lo*cols, (hi-lo)*cols).Zero()
+		for i := lo; i < hi; i++ {
+			if first, end := max(i%rows-lower, 0), min(i%rows+upper+1, cols); first < end {
+				dense.Copy(out, i*cols+first, x, i*cols+first, end-first)
+			}
 		}
-	}
+	})
 	return nil
 }

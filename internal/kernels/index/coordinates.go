@@ -41,44 +41,21 @@ func oneHotShape(s *op.Infer) error {
 
 func oneHot(c *op.Call) error {
 	out, axis := c.Output(0), oneHotAxis(c.Node, c.In[0].Rank())
-	move.Fill(out, c.In[3])
-	depth, inner := out.Dim(axis), dense.Count(out.Shape()[axis+1:])
-	for i, hot := range Int64s(c, c.In[0]) {
+	if out.Len() == 0 {
+		return nil
+	}
+	move.Expand(c.Stop(), out, 0, c.In[3], 0, []move.Axis{{N: out.Len(), Dst: 1}})
+	depth, inner, indices := out.Dim(axis), dense.Count(out.Shape()[axis+1:]), Int64s(c, c.In[0])
+	places, first, column := op.Scratch[int64](c, len(indices))[:0], 0, 0
+	for _, hot := range indices {
 		if uint64(hot) < uint64(depth) {
-			dense.Copy(out, (i/inner*depth+int(hot))*inner+i%inner, c.In[2], 0, 1)
+			places = append(places, int64(first+int(hot)*inner+column))
+		}
+		if column++; column == inner {
+			first, column = first+depth*inner, 0
 		}
 	}
-	return nil
-}
-
-// nonzero returns a bool for each element of x. Converting a complex number would overlook its imaginary part.
-func nonzero(c *op.Call, x dense.Tensor) dense.Tensor {
-	if !x.DType().IsComplex() {
-		return c.Convert(x, dense.Bool)
-	}
-	mask := c.Temp(dense.Bool, x.Shape()...)
-	for i, v := range dense.Data[complex128](c.Convert(x, dense.Complex128)) {
-		dense.Data[bool](mask)[i] = v != 0
-	}
-	return mask
-}
-
-func where(c *op.Call) error {
-	shape, chosen, count := c.In[0].Shape(), dense.Data[uint8](nonzero(c, c.In[0])), 0
-	for _, v := range chosen {
-		count += int(min(v, 1))
-	}
-	out := dense.Data[int64](c.NewOutput(0, count, len(shape)))
-	for i, v := range chosen {
-		if v == 0 || len(shape) == 0 {
-			continue
-		}
-		for axis := len(shape) - 1; axis > 0; axis-- {
-			out[axis], i = int64(i%shape[axis]), i/shape[axis]
-		}
-		out[0], out = int64(i), out[len(shape):]
-	}
-	return nil
+	return move.Scatter(move.Assign, out, c.In[2], places, 1)
 }
 
 func unravelShape(s *op.Infer) error {

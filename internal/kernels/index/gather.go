@@ -2,9 +2,11 @@ package index
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -186,7 +188,15 @@ func flatRows(c *op.Call, indices dense.Tensor, batch, limits []int) ([]int64, e
 	if !slices.Contains([]string{"", "DEFAULT", "ERROR", "IGNORE"}, rule) {
 		return nil, status.Invalidf("%s is %q, and must be DEFAULT, ERROR or IGNORE", policy, rule)
 	}
-	rows, all := op.Scratch[int64](c, dense.Count(batch)), Int64s(c, indices)
+	rows := op.Scratch[int64](c, dense.Count(batch))
+	switch {
+	case len(limits) == 0:
+	case indices.DType() == dense.Int32 && flattenAll(c, rows, dense.Data[int32](indices), limits):
+		return rows, nil
+	case indices.DType() == dense.Int64 && flattenAll(c, rows, dense.Data[int64](indices), limits):
+		return rows, nil
+	}
+	all := Int64s(c, indices)
 	for i := range rows {
 		at, row := all[i*len(limits):][:len(limits)], int64(0)
 		for j, limit := range limits {
@@ -202,4 +212,42 @@ func flatRows(c *op.Call, indices dense.Tensor, batch, limits []int) ([]int64, e
 		rows[i] = row
 	}
 	return rows, nil
+}
+
+// flattenAll is flatRows for coordinates that are all within the limits, and reports whether they are.
+func flattenAll[I int32 | int64](c *op.Call, rows []int64, all []I, limits []int) bool {
+	grain := team.Grain(2 * len(limits))
+	if len(rows) <= grain {
+		return flatten(rows, all, limits)
+	}
+	var outside atomic.Bool
+	c.For(len(rows), grain, func(lo, hi int) {
+		if !flatten(rows[lo:hi], all[lo*len(limits):], limits) {
+			outside.Store(true)
+		}
+	})
+	return !outside.Load()
+}
+
+func flatten[I int32 | int64](rows []int64, all []I, limits []int) bool {
+	depth, axis := len(limits), len(limits)%2
+	if axis == 0 {
+		clear(rows)
+	}
+	for i := 0; axis == 1 && i < len(rows); i++ {
+		if rows[i] = int64(all[i*depth]); uint64(rows[i]) >= uint64(limits[0]) {
+			return false
+		}
+	}
+	for ; axis < depth; axis += 2 { // two axes at a time
+		height, width, at := uint64(limits[axis]), uint64(limits[axis+1]), axis
+		for i, row := range rows {
+			x, y := uint64(all[at+1]), uint64(all[at])
+			if y >= height || x >= width {
+				return false
+			}
+			rows[i], at = int64((uint64(row)*height+y)*width+x), at+depth
+		}
+	}
+	return true
 }

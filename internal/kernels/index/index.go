@@ -7,6 +7,8 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -16,12 +18,23 @@ func Int64s(c *op.Call, t dense.Tensor) []int64 { return dense.Data[int64](c.Con
 // Rows is Int64s for indices that must lie in [0, limit).
 func Rows(c *op.Call, indices dense.Tensor, limit int) ([]int64, error) {
 	rows := Int64s(c, indices)
-	for i, row := range rows {
-		if uint64(row) >= uint64(limit) {
-			return nil, status.Invalidf("index %d, at %s, is not in [0, %d)", row, position(i, indices.Shape()), limit)
-		}
+	if i := Outside(rows, limit); i >= 0 {
+		return nil, status.Invalidf("index %d, at %s, is not in [0, %d)", rows[i], position(i, indices.Shape()), limit)
 	}
 	return rows, nil
+}
+
+// Outside returns the position of the first index that is not in [0, limit), or -1 if there is none.
+func Outside(indices []int64, limit int) int {
+	if len(indices) > 32 && fold.All(fold.Max, dense.Data[uint64](move.FlatOf(indices))) < uint64(limit) {
+		return -1
+	}
+	for i, index := range indices {
+		if uint64(index) >= uint64(limit) {
+			return i
+		}
+	}
+	return -1
 }
 
 // position spells a flat index as coordinates.

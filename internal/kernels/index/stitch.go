@@ -34,14 +34,23 @@ func partitionShape(s *op.Infer) error {
 
 func partition(c *op.Call) error {
 	parts := op.Must(Rows(c, c.In[1], len(c.Out)))
-	rows := make([][]int64, len(c.Out))
-	for row, part := range parts {
-		rows[part] = append(rows[part], int64(row))
+	// A counting sort of the rows by their parts.
+	rows, next := op.Scratch[int64](c, len(parts)), make([]int, len(c.Out)+1)
+	for _, part := range parts {
+		next[part+1]++
 	}
-	dims := slices.Clone(c.OutputDims(0))
 	for i := range c.Out {
-		dims[0] = len(rows[i])
-		move.GatherRows(c.NewOutput(i, dims...), c.In[0], rows[i])
+		next[i+1] += next[i]
+	}
+	for row, part := range parts {
+		rows[next[part]] = int64(row)
+		next[part]++
+	}
+	dims, start := slices.Clone(c.OutputDims(0)), 0
+	for i, end := range next[:len(c.Out)] {
+		dims[0] = end - start
+		move.GatherRows(c.NewOutput(i, dims...), c.In[0], rows[start:end])
+		start = end
 	}
 	return nil
 }

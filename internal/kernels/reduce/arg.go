@@ -1,24 +1,25 @@
 package reduce
 
 import (
-	"math"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	for name, greatest := range map[string]bool{"ArgMax": true, "ArgMin": false} {
+	for name, how := range map[string]fold.Op{"ArgMax": fold.Max, "ArgMin": fold.Min} {
 		op.Define(name, op.Def{
-			Shape: argShape, Widen: op.Halves | op.NarrowInts, Saves: op.SavesNothing, Grad: op.NoGradient,
+			Shape: argShape, Widen: op.Halves, Saves: op.SavesNothing, Grad: op.NoGradient,
 			Kernel: op.ByType("T", op.Kernels{
-				dense.Float32: arg[float32](greatest), dense.Float64: arg[float64](greatest),
-				dense.Int32: arg[int32](greatest), dense.Int64: arg[int64](greatest),
-				dense.Uint32: arg[uint32](greatest), dense.Uint64: arg[uint64](greatest),
-				dense.Bool: arg[uint8](greatest),
+				dense.Float32: arg[float32](how), dense.Float64: arg[float64](how), dense.Bool: arg[uint8](how),
+				dense.Int8: arg[int8](how), dense.Int16: arg[int16](how),
+				dense.Int32: arg[int32](how), dense.Int64: arg[int64](how),
+				dense.Uint8: arg[uint8](how), dense.Uint16: arg[uint16](how),
+				dense.Uint32: arg[uint32](how), dense.Uint64: arg[uint64](how),
 			}),
 		})
 	}
@@ -39,8 +40,10 @@ func argShape(s *op.Infer) error {
 	return nil
 }
 
+// arg gives the first index of the extreme. As in TensorFlow, a NaN counts as the infinity that loses.
+//
 //go:noinline
-func arg[T dense.Real](greatest bool) op.Kernel {
+func arg[T dense.Real](how fold.Op) op.Kernel {
 	return func(c *op.Call) error {
 		in, out := c.In[0], c.Output(0)
 		indices := out
@@ -49,11 +52,17 @@ func arg[T dense.Real](greatest bool) op.Kernel {
 		}
 		_, n, inner := split(in.Shape(), op.Must(op.Axis(c.In[1].Int(0), in.Rank())))
 		x, dst := dense.Data[T](in), dense.Data[int64](indices)
-		c.For(len(dst), team.Grain(n), func(lo, hi int) {
-			for i := lo; i < hi; i++ {
-				dst[i] = int64(find(x[i/inner*n*inner+i%inner:], n, inner, greatest))
-			}
-		})
+		if inner == 1 {
+			c.For(len(dst), team.Grain(n/2), func(lo, hi int) { argRows(how, dst[lo:hi], x[lo*n:], n) })
+		} else {
+			c.For(len(dst), max(team.Grain(n/2)&^63, 256), func(lo, hi int) {
+				for lo < hi {
+					width := min(inner-lo%inner, hi-lo)
+					fold.ArgColumns(how, dst[lo:][:width], x[lo/inner*n*inner+lo%inner:], n, inner)
+					lo += width
+				}
+			})
+		}
 		if out.DType() != dense.Int64 {
 			dense.Convert(out, indices)
 		}
@@ -61,19 +70,15 @@ func arg[T dense.Real](greatest bool) op.Kernel {
 	}
 }
 
-// find returns the first index of the greatest or least of n elements, stride apart. As in TensorFlow, a NaN counts as
-// the infinity that loses.
-func find[T dense.Real](x []T, n, stride int, greatest bool) int {
-	best, record := 0, x[0]
-	if math.IsNaN(float64(record)) {
-		if record = T(math.Inf(1)); greatest {
-			record = -record
-		}
+func argRows[T dense.Real](how fold.Op, dst []int64, x []T, n int) {
+	const short = 128
+	if n <= short && len(dst) >= manyRows {
+		asColumns(x, len(dst), n, func(lo, hi int, columns []T, stride int) {
+			fold.ArgColumns(how, dst[lo:hi], columns, n, stride)
+		})
+		return
 	}
-	for i := 1; i < n; i++ {
-		if v := x[i*stride]; (greatest && v > record) || (!greatest && v < record) {
-			best, record = i, v
-		}
+	for i := range dst {
+		dst[i] = int64(fold.ArgRow(how, x[i*n:][:n]))
 	}
-	return best
 }

@@ -1,95 +1,96 @@
 package reduce
 
 import (
+	"unsafe"
+
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 )
 
-// number leaves out complex64, which is widened.
-type number interface{ dense.Real | complex128 }
+// Loops combine elements with one associative operation.
+type Loops[T any] struct {
+	Identity T
+	// Rows sets dst[i] to the combination of the n > 0 elements from x[i*n].
+	Rows func(dst, x []T, n int)
+	// Columns sets dst[i] to the combination of x[i], x[stride+i], ..., n > 0 in all.
+	Columns func(dst, x []T, n, stride int)
+}
 
-// shortRow is the length below which a plain loop beats a call of a vector kernel.
-const shortRow = 16
-
-// byVector returns rows that uses the kernel for all but short rows.
-func byVector(kernel func([]float32) float32, short func(dst, x []float32, n int)) func(dst, x []float32, n int) {
-	return func(dst, x []float32, n int) {
-		if n < shortRow {
-			short(dst, x, n)
-			return
-		}
-		for i := range dst {
-			dst[i] = kernel(x[i*n:][:n])
-		}
+// RealLoops returns the loops of Sum, Prod, Max or Min, also for kernels that reduce as they go.
+func RealLoops[T dense.Real](how fold.Op) Loops[T] {
+	short := max(fold.ShortRow, 32/sizeOf[T]())
+	return Loops[T]{
+		Identity: fold.Identity[T](how),
+		Rows: func(dst, x []T, n int) {
+			if n >= short || len(dst) < manyRows {
+				fold.Rows(how, dst, x, n)
+				return
+			}
+			asColumns(x, len(dst), n, func(lo, hi int, columns []T, stride int) {
+				fold.Columns(how, dst[lo:hi], columns, n, stride)
+			})
+		},
+		Columns: func(dst, x []T, n, stride int) { fold.Columns(how, dst, x, n, stride) },
 	}
 }
 
-func sumRows32(dst, x []float32, n int) {
-	if n < shortRow/2 {
-		sumRows(dst, x, n)
-	} else {
-		vec.RowSums(dst, x, n)
+func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
+
+// manyRows is the fewest short rows that repay transposing them.
+const manyRows = 32
+
+// asColumns transposes the rows of n elements in x, a few at a time, and shows f those from lo to hi.
+func asColumns[T dense.Real](x []T, rows, n int, f func(lo, hi int, columns []T, stride int)) {
+	const blockBytes = 1 << 14
+	wide := max(n, 16/sizeOf[T]()) // reading on into the next row lets vectors transpose even the shortest
+	block := max(blockBytes/(wide*sizeOf[T]())&^63, 64)
+	stride := block + 64/sizeOf[T]()
+	columns, buffer := scratch.Get[T](wide * stride)
+	defer buffer.Release()
+	for lo := 0; lo < rows; lo += block {
+		hi := min(lo+block, rows)
+		safe := min(max((len(x)-wide)/n+1, lo), hi)
+		move.Transpose(columns, x[lo*n:], safe-lo, wide, stride, n)
+		move.Transpose(columns[safe-lo:], x[safe*n:], hi-safe, n, stride, n)
+		f(lo, hi, columns, stride)
 	}
 }
 
-func sumColumns32(dst, x []float32, n, stride int) {
-	// Sums held in registers walk down the columns, which suits only rows that are short or already cached.
-	if stride <= 128 || n*stride <= 1<<13 {
-		vec.SumWindow(dst, x, vec.Window{Rows: 1, Cols: n, ColStride: stride}, 1)
-		return
-	}
-	copy(dst, x)
-	if n > 1 {
-		vec.AddRows(dst, x[stride:], n-1, stride)
+// parts returns the real and imaginary parts of x, in turn.
+func parts[F dense.Float, C dense.Complex](x []C) []F {
+	return unsafe.Slice((*F)(unsafe.Pointer(unsafe.SliceData(x))), 2*len(x))
+}
+
+func complexSums[C dense.Complex, F dense.Float]() Loops[C] {
+	return Loops[C]{
+		Rows: func(dst, x []C, n int) {
+			for i := range dst {
+				fold.Columns(fold.Sum, parts[F](dst[i:i+1]), parts[F](x[i*n:][:n]), n, 2)
+			}
+		},
+		Columns: func(dst, x []C, n, stride int) { fold.Columns(fold.Sum, parts[F](dst), parts[F](x), n, 2*stride) },
 	}
 }
 
-// byRows returns columns that combines one row after another into dst.
-func byRows[T any](combine func(dst, x, y []T)) func(dst, x []T, n, stride int) {
-	return func(dst, x []T, n, stride int) {
-		copy(dst, x)
-		for i := 1; i < n; i++ {
-			combine(dst, dst, x[i*stride:][:len(dst)])
-		}
-	}
-}
-
-func sumRows[T number](dst, x []T, n int) {
-	for i := range dst {
-		acc := x[i*n]
-		for _, v := range x[i*n+1 : (i+1)*n] {
-			acc += v
-		}
-		dst[i] = acc
-	}
-}
-
-func productRows[T number](dst, x []T, n int) {
-	for i := range dst {
-		acc := x[i*n]
-		for _, v := range x[i*n+1 : (i+1)*n] {
-			acc *= v
-		}
-		dst[i] = acc
-	}
-}
-
-func maxRows[T dense.Real](dst, x []T, n int) {
-	for i := range dst {
-		acc := x[i*n]
-		for _, v := range x[i*n+1 : (i+1)*n] {
-			acc = max(acc, v)
-		}
-		dst[i] = acc
-	}
-}
-
-func minRows[T dense.Real](dst, x []T, n int) {
-	for i := range dst {
-		acc := x[i*n]
-		for _, v := range x[i*n+1 : (i+1)*n] {
-			acc = min(acc, v)
-		}
-		dst[i] = acc
+func complexProducts() Loops[complex128] {
+	return Loops[complex128]{
+		Identity: 1,
+		Rows: func(dst, x []complex128, n int) {
+			for i := range dst {
+				acc := x[i*n]
+				for _, v := range x[i*n+1 : (i+1)*n] {
+					acc *= v
+				}
+				dst[i] = acc
+			}
+		},
+		Columns: func(dst, x []complex128, n, stride int) {
+			copy(dst, x)
+			for i := 1; i < n; i++ {
+				fold.Arithmetic(fold.Prod, dst, x[i*stride:])
+			}
+		},
 	}
 }

@@ -2,6 +2,7 @@ package reduce
 
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -16,9 +17,9 @@ func init() {
 			s.SetShape(0, op.Dims(dims[channelAxis(s.Node, len(dims)):][:1]...))
 			return nil
 		},
-		Widen: widenSums,
+		Widen: op.Halves,
 		Kernel: func(n *op.Node) (op.Kernel, error) {
-			total, err := sums.pick(n)
+			total, err := methods(sums).pick(n)
 			return func(c *op.Call) error {
 				axes := everyAxis
 				axes.toggle(channelAxis(n, c.In[0].Rank()))
@@ -34,7 +35,7 @@ func init() {
 	op.Define("L2Loss", op.Def{
 		Shape:  op.ScalarOutputs,
 		Widen:  op.Halves,
-		Kernel: op.ByType("T", op.Kernels{dense.Float32: l2Loss(vec.Dot), dense.Float64: l2Loss(dot)}),
+		Kernel: l2Loss,
 		Saves:  op.SavesInputs,
 		Grad:   func(g *op.Backward) { g.Set(0, g.Mul(g.Input(0), g.Upstream(0))) },
 	})
@@ -47,17 +48,17 @@ func channelAxis(n *op.Node, rank int) int {
 	return rank - 1
 }
 
-func l2Loss[T dense.Float](dot func(x, y []T) T) op.Kernel {
+func l2Loss(n *op.Node) (op.Kernel, error) {
+	if n.InTypes[0] == dense.Float32 {
+		return func(c *op.Call) error {
+			x := dense.Data[float32](c.In[0])
+			dense.Data[float32](c.Output(0))[0] = vec.Dot(x, x) / 2
+			return nil
+		}, nil
+	}
+	total := newMethod(RealLoops[float64](fold.Sum), square, func(x []float64, _ int) { x[0] /= 2 })
 	return func(c *op.Call) error {
-		x := dense.Data[T](c.In[0])
-		dense.Data[T](c.Output(0))[0] = dot(x, x) / 2
+		total(c, c.Output(0), c.In[0], everyAxis)
 		return nil
-	}
-}
-
-func dot(x, y []float64) (sum float64) {
-	for i, v := range x {
-		sum += v * y[i]
-	}
-	return sum
+	}, nil
 }

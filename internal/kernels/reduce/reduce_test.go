@@ -58,6 +58,46 @@ func TestAgainstNaive(t *testing.T) {
 	}
 }
 
+func TestShortRowsArgumentsAndScansAgainstNaive(t *testing.T) {
+	for _, dtype := range []dense.DType{dense.Float32, dense.Float64, dense.Float16, dense.Int8, dense.Int64} {
+		for _, shape := range [][]int{{700, 3, 1}, {70, 21, 1}, {35, 300, 1}, {2, 600, 5}, {1, 3, 2100}, {1, 9000, 1}} {
+			values, n, inner := make([]int, dense.Count(shape)), shape[1], shape[2]
+			for i := range values {
+				values[i] = (i*i/7+i)%5 - 2 - i%331/330*3
+			}
+			x, axis := dense.OfInts(dtype, values).Reshape(shape), dense.Scalar[int32](1)
+			least := naive(x, []int{1}, math.Inf(1), math.Min)
+			optest.Close(t, optest.Run(t, "Min", op.Attrs{"keep_dims": true}, x, axis)[0], least, 0)
+			for i, got := range optest.Run(t, "ArgMin", nil, x, axis)[0].Ints() {
+				want := 0
+				for float64(values[(i/inner*n+want)*inner+i%inner]) != least.Float(i) {
+					want++
+				}
+				if got != want {
+					t.Fatalf("ArgMin of %s gives %d at %d, not %d", x.Type(), got, i, want)
+				}
+			}
+			for mode := range 4 {
+				exclusive, reverse, want := mode&1 != 0, mode&2 != 0, make([]int, len(values))
+				for i := range len(values) / n {
+					for j, sum := 0, 0; j < n; j++ {
+						at := (i/inner*n+j)*inner + i%inner
+						if reverse {
+							at += (n - 1 - 2*j) * inner
+						}
+						if sum += values[at]; exclusive {
+							want[at] = -values[at]
+						}
+						want[at] += sum
+					}
+				}
+				got := optest.Run(t, "Cumsum", op.Attrs{"exclusive": exclusive, "reverse": reverse}, x, axis)[0]
+				optest.Close(t, got, dense.OfInts(dtype, want).Reshape(shape), 0)
+			}
+		}
+	}
+}
+
 func TestLongSumsAreAccurateOnAnyNumberOfThreads(t *testing.T) {
 	x := dense.Of(slices.Repeat([]float32{0.1}, 1<<22), 1<<20, 4)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))

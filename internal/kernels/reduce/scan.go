@@ -4,34 +4,29 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
 	op.Define("Cumsum", op.Def{
-		Shape: scanShape, Widen: widenSums, Saves: op.SavesIndices,
-		Kernel: op.ByType("T", op.Kernels{
-			dense.Float32: cumsum[float32], dense.Float64: cumsum[float64], dense.Complex128: cumsum[complex128],
-			dense.Int32: cumsum[int32], dense.Int64: cumsum[int64],
-			dense.Uint32: cumsum[uint32], dense.Uint64: cumsum[uint64],
-		}),
-		Grad: func(g *op.Backward) { g.Set(0, backwards(g, "Cumsum", g.Upstream(0))) },
+		Shape: scanShape, Widen: op.Halves | op.Complexes, Saves: op.SavesIndices,
+		Kernel: scans(fold.Sum),
+		Grad:   func(g *op.Backward) { g.Set(0, backwards(g, "Cumsum", g.Upstream(0))) },
 	})
 	op.Define("Cumprod", op.Def{
-		Shape: scanShape, Widen: widenSums,
-		Kernel: op.ByType("T", op.Kernels{
-			dense.Float32: cumprod[float32], dense.Float64: cumprod[float64], dense.Complex128: cumprod[complex128],
-			dense.Int32: cumprod[int32], dense.Int64: cumprod[int64],
-			dense.Uint32: cumprod[uint32], dense.Uint64: cumprod[uint64],
-		}),
+		Shape: scanShape, Widen: op.Halves | op.Complexes,
+		Kernel: scans(fold.Prod),
 		Grad: func(g *op.Backward) {
 			g.Set(0, g.Op("DivNoNan", backwards(g, "Cumsum", g.Mul(g.Output(0), g.Upstream(0))), g.Input(0)))
 		},
 	})
 	op.Define("CumulativeLogsumexp", op.Def{
 		Shape: scanShape, Widen: op.Floats, Grad: logSumExpGradient,
-		Kernel: op.Always(func(c *op.Call) error { return scan(c, math.Inf(-1), runningLogSumExp) }),
+		Kernel: op.Always(func(c *op.Call) error { return newScan(c, math.Inf(-1)).byColumns(c, runningLogSumExp) }),
 	})
 }
 
@@ -42,63 +37,125 @@ func scanShape(s *op.Infer) error {
 	return nil
 }
 
-func cumsum[T number](c *op.Call) error  { return scan(c, 0, runningSum[T]) }
-func cumprod[T number](c *op.Call) error { return scan(c, 1, runningProduct[T]) }
+func scans(how fold.Op) func(*op.Node) (op.Kernel, error) {
+	return op.ByType("T", op.Kernels{
+		dense.Float32: realScan[float32](how), dense.Float64: realScan[float64](how),
+		dense.Int8: realScan[int8](how), dense.Int16: realScan[int16](how),
+		dense.Int32: realScan[int32](how), dense.Int64: realScan[int64](how),
+		dense.Uint8: realScan[int8](how), dense.Uint16: realScan[int16](how),
+		dense.Uint32: realScan[int32](how), dense.Uint64: realScan[int64](how),
+		dense.Complex128: func(c *op.Call) error {
+			return newScan(c, complex(fold.Identity[float64](how), 0)).byColumns(c, func(dst, x []complex128, r fold.Run) {
+				fold.RunningArithmetic(how, dst, x, r)
+			})
+		},
+	})
+}
 
-// A running function combines dst[i-step] and x[i-lag] into dst[i], for count indices i from start towards the sign of
-// step.
-type running[T any] func(dst, x []T, start, count, step, lag int)
-
-func scan[T dense.Element](c *op.Call, identity T, run running[T]) error {
-	x, dst := dense.Data[T](c.In[0]), dense.Data[T](c.Output(0))
-	if len(x) == 0 {
+//go:noinline
+func realScan[T dense.Real](how fold.Op) op.Kernel {
+	return func(c *op.Call) error {
+		s := newScan(c, fold.Identity[T](how))
+		if s.inner > 1 || s.outer < manyRows || s.n*sizeOf[T]() < 16 {
+			return s.byColumns(c, func(dst, x []T, r fold.Run) { fold.Running(how, dst, x, r) })
+		}
+		c.For(s.outer, max(team.Grain(s.n)&^(manyRows-1), manyRows), func(lo, hi int) { scanRows(c.Stop(), s, how, lo, hi) })
 		return nil
 	}
-	outer, n, inner := split(c.In[0].Shape(), op.Must(op.Axis(c.In[1].Int(0), c.In[0].Rank())))
-	exclusive, size := c.Node.Bool("exclusive"), n*inner
-	first, start, step, lag := 0, inner, inner, 0
-	if c.Node.Bool("reverse") {
-		first, start, step = size-inner, size-inner-1, -inner
+}
+
+// A scan runs along the middle axis of x, whose shape is [outer, n, inner]. It combines the elements in order.
+type scan[T any] struct {
+	dst, x             []T
+	outer, n, inner    int
+	identity           T
+	exclusive, reverse bool
+}
+
+func newScan[T any](c *op.Call, identity T) *scan[T] {
+	s := &scan[T]{dst: dense.Data[T](c.Output(0)), x: dense.Data[T](c.In[0]), identity: identity}
+	if len(s.x) > 0 {
+		s.outer, s.n, s.inner = split(c.In[0].Shape(), op.Must(op.Axis(c.In[1].Int(0), c.In[0].Rank())))
 	}
-	if exclusive {
-		lag = step
+	s.exclusive, s.reverse = c.Node.Bool("exclusive"), c.Node.Bool("reverse")
+	return s
+}
+
+// byColumns runs the scan with a function like [fold.Running].
+func (s *scan[T]) byColumns(c *op.Call, running func(dst, x []T, r fold.Run)) error {
+	first, step, bands := 0, s.inner, team.Tiles(s.inner, bandWidth)
+	if s.reverse {
+		first, step = (s.n-1)*s.inner, -s.inner
 	}
-	c.For(outer, team.Grain(2*size), func(lo, hi int) {
-		for o := lo; o < hi; o++ {
-			dst, x := dst[o*size:][:size], x[o*size:][:size]
-			for i := first; i < first+inner; i++ {
-				if dst[i] = x[i]; exclusive {
-					dst[i] = identity
+	c.For(s.outer*bands, team.Grain(s.n*min(s.inner, bandWidth)), func(lo, hi int) {
+		for item := lo; item < hi; item++ {
+			column := item % bands * bandWidth
+			at, width := item/bands*s.n*s.inner+first+column, min(bandWidth, s.inner-column)
+			r := fold.Run{To: at + step, From: at + step, Width: width, Step: step}
+			if s.exclusive {
+				r.From = at
+				for i := range width {
+					s.dst[at+i] = s.identity
 				}
+			} else {
+				copy(s.dst[at:][:width], s.x[at:])
 			}
-			for done := 0; done < size-inner; done += chunkLength {
-				c.Check()
-				run(dst, x, start+done*direction(step), min(chunkLength, size-inner-done), step, lag)
+			for left := s.n - 1; left > 0; left -= r.N {
+				if r.N = min(left, chunkLength/width); left < s.n-1 {
+					c.Check()
+				}
+				running(s.dst, s.x, r)
+				r.To, r.From = r.To+r.N*step, r.From+r.N*step
 			}
 		}
 	})
 	return nil
 }
 
-func direction(step int) int { return min(max(step, -1), 1) }
-
-func runningSum[T number](dst, x []T, i, count, step, lag int) {
-	for next := direction(step); count > 0; i, count = i+next, count-1 {
-		dst[i] = dst[i-step] + x[i-lag]
+// scanRows scans the rows lo to hi side by side in the lanes of vectors, by transposing them block by block.
+func scanRows[T dense.Real](stop team.Stop, s *scan[T], how fold.Op, lo, hi int) {
+	const block = 128
+	lanes := max(manyRows, 64/sizeOf[T]())
+	// The totals so far are in the row before a block, or the one after it.
+	columns, buffer := scratch.Get[T]((block + 2) * lanes)
+	defer buffer.Release()
+	start := s.identity
+	if how == fold.Sum && !s.exclusive {
+		start = -start // leaves the sign of a first zero alone
+	}
+	for ; lo < hi; lo += lanes {
+		rows, totals := min(lanes, hi-lo), columns[:lanes]
+		for i := range totals {
+			totals[i] = start
+		}
+		for done := 0; done < s.n; done += block {
+			stop.Check()
+			n := min(block, s.n-done)
+			at, r := lo*s.n+done, fold.Run{To: lanes, From: lanes, Width: rows, N: n, Step: lanes}
+			if s.reverse {
+				at, r.To, r.From, r.Step = (lo+1)*s.n-done-n, n*lanes, n*lanes, -lanes
+			}
+			copy(columns[r.To-r.Step:], totals)
+			move.Transpose(columns[lanes:], s.x[at:], rows, n, lanes, s.n)
+			fold.Running(how, columns, columns, r)
+			results := columns[lanes:]
+			if s.exclusive {
+				results = columns[lanes-r.Step:]
+			}
+			move.Transpose(s.dst[at:], results, n, rows, s.n, lanes)
+			totals = columns[r.To+(n-1)*r.Step:][:lanes]
+		}
 	}
 }
 
-func runningProduct[T number](dst, x []T, i, count, step, lag int) {
-	for next := direction(step); count > 0; i, count = i+next, count-1 {
-		dst[i] = dst[i-step] * x[i-lag]
-	}
-}
-
-func runningLogSumExp(dst, x []float64, i, count, step, lag int) {
-	for next := direction(step); count > 0; i, count = i+next, count-1 {
-		high, low := max(dst[i-step], x[i-lag]), min(dst[i-step], x[i-lag])
-		if dst[i] = high; !math.IsInf(high, -1) {
-			dst[i] += math.Log1p(math.Exp(low - high))
+func runningLogSumExp(dst, x []float64, r fold.Run) {
+	for row := range r.N {
+		to, from := r.To+row*r.Step, r.From+row*r.Step
+		for i, v := range x[from:][:r.Width] {
+			high, low := max(dst[to-r.Step+i], v), min(dst[to-r.Step+i], v)
+			if dst[to+i] = high; !math.IsInf(high, -1) {
+				dst[to+i] += math.Log1p(math.Exp(low - high))
+			}
 		}
 	}
 }

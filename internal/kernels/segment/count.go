@@ -2,18 +2,25 @@ package segment
 
 import (
 	"math"
+	"slices"
+	"sync/atomic"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
-	"github.com/runnel-ml/runnel/internal/kernels/index"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
 	for _, name := range []string{"Bincount", "DenseBincount"} {
 		op.Define(name, op.Def{
-			Shape: bincountShape, Kernel: op.Always(bincount), Saves: op.SavesNothing, Grad: op.NoGradient,
+			Shape: bincountShape, Saves: op.SavesNothing, Grad: op.NoGradient,
+			Kernel: op.ByType("T", op.Kernels{
+				dense.Float32: bincount[float32], dense.Float64: bincount[float64],
+				dense.Int32: bincount[int32], dense.Int64: bincount[int64],
+			}),
 		})
 	}
 	op.Define("HistogramFixedWidth", op.Def{
@@ -43,31 +50,71 @@ func bincountShape(s *op.Infer) error {
 	return nil
 }
 
-// bincount ignores values of size or more. Each row of a matrix of bins counts one row of the input.
-func bincount(c *op.Call) error {
-	out, values := c.ZeroOutput(0), index.Int64s(c, c.In[0])
-	size, columns := int64(out.Dim(-1)), len(values)
+func bincount[T dense.Real](c *op.Call) error {
+	if c.In[0].DType() == dense.Int32 {
+		return countValues[T](c, dense.Data[int32](c.In[0]))
+	}
+	return countValues[T](c, dense.Data[int64](c.In[0]))
+}
+
+// countValues ignores values of size or more. Each row of a matrix of bins counts one row of the input.
+func countValues[T dense.Real, I int32 | int64](c *op.Call, values []I) error {
+	const maxParts, minPart = 8, 1 << 15
+	out, weights, binary := c.ZeroOutput(0), dense.Data[T](c.In[2]), c.Node.Bool("binary_output")
+	bins, size, columns := dense.Data[T](out), out.Dim(-1), len(values)
 	if out.Rank() == 2 {
 		columns = c.In[0].Dim(1)
+	} else if parts := min(len(values)/max(16*size, minPart), maxParts); parts > 1 && size > 0 {
+		// A long vector is counted as if it were a few rows, which are then combined.
+		bins, columns = op.Scratch[T](c, parts*size), team.Tiles(len(values), parts)
+		clear(bins)
 	}
-	bins := op.Scratch[int64](c, len(values))
-	for i, v := range values {
-		switch {
-		case v < 0:
-			return status.Invalidf("values cannot be negative, but element %d is %d", i, v)
-		case v < size:
-			bins[i] = int64(i/columns)*size + v
-		default:
-			bins[i] = -1
+	var negative atomic.Bool
+	c.For(team.Tiles(len(values), columns), team.Grain(columns), func(lo, hi int) {
+		for row := lo; row < hi; row++ {
+			first, end := row*columns, min((row+1)*columns, len(values))
+			if !tally(bins[row*size:][:size], values[first:end], weights[min(first, len(weights)):], binary) {
+				negative.Store(true)
+			}
+		}
+	})
+	if negative.Load() {
+		i := slices.IndexFunc(values, func(v I) bool { return v < 0 })
+		return status.Invalidf("values cannot be negative, but element %d is %d", i, values[i])
+	}
+	if how := fold.Sum; len(bins) > out.Len() {
+		if binary {
+			how = fold.Max
+		}
+		fold.Columns(how, dense.Data[T](out), bins, len(bins)/size, size)
+	}
+	return nil
+}
+
+// tally counts the values, or adds up their weights if there are any. It reports whether no value is negative.
+func tally[T dense.Real, I int32 | int64](bins []T, values []I, weights []T, binary bool) bool {
+	var signs I
+	switch {
+	case binary:
+		for _, v := range values {
+			if signs |= v; uint64(v) < uint64(len(bins)) {
+				bins[v] = 1
+			}
+		}
+	case len(weights) == 0:
+		for _, v := range values {
+			if signs |= v; uint64(v) < uint64(len(bins)) {
+				bins[v]++
+			}
+		}
+	default:
+		for i, v := range values {
+			if signs |= v; uint64(v) < uint64(len(bins)) {
+				bins[v] += weights[i]
+			}
 		}
 	}
-	switch {
-	case c.Node.Bool("binary_output"):
-		return move.Scatter(move.Assign, out, c.Convert(one, out.DType()), bins, 1)
-	case c.In[2].Len() == 0:
-		return move.Scatter(move.Add, out, c.Convert(one, out.DType()), bins, 1)
-	}
-	return move.Scatter(move.Add, out, c.In[2], bins, 1)
+	return signs >= 0
 }
 
 func histogramShape(s *op.Infer) error {

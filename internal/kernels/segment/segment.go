@@ -7,7 +7,9 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/index"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -95,10 +97,9 @@ var (
 // unsorted drops the rows whose id is negative.
 func (r reduction) unsorted(c *op.Call) error {
 	out, ids := c.Output(0), index.Int64s(c, c.In[1])
-	for i, id := range ids {
-		if id >= int64(out.Dim(0)) {
-			return status.Invalidf("segment id %d, at element %d, is not in [0, %d)", id, i, out.Dim(0))
-		}
+	if limit := int64(out.Dim(0)); fold.All(fold.Max, ids) >= limit {
+		i := slices.IndexFunc(ids, func(id int64) bool { return id >= limit })
+		return status.Invalidf("segment id %d, at element %d, is not in [0, %d)", ids[i], i, limit)
 	}
 	move.Fill(out, r.identity(c, out.DType()))
 	return move.Scatter(r.how, out, c.In[0], ids, dense.Count(out.Shape()[1:]))
@@ -112,42 +113,70 @@ func (r reduction) sorted(c *op.Call) error {
 			return status.Invalidf("segment ids must start from 0 or more and never fall, but element %d is %d", i, id)
 		}
 	}
-	out, empty := c.Output(0), zero
+	out, width := c.Output(0), dense.Count(x.Shape()[1:])
+	if out.Len() == 0 {
+		return nil
+	}
+	empty := zero
 	if r.how == move.Mul {
 		empty = one
 	}
 	move.Fill(out, c.Convert(empty, out.DType()))
-	width := dense.Count(out.Shape()[1:])
-	for start, end := 0, 0; start < len(ids); start = end {
-		c.Check()
-		for end < len(ids) && ids[end] == ids[start] {
-			end++
-		}
-		dense.Copy(out, int(ids[start])*width, x, start*width, width)
-		if end-start == 1 {
-			continue
-		}
-		rest := x.Slice((start+1)*width, []int{(end - start - 1) * width})
-		if err := move.Scatter(r.how, out, rest, ids[start+1:end], width); err != nil {
-			return err
-		}
-		if r.mean {
-			divideRow(c, out.Row(int(ids[start])), end-start)
+	// Each row is the first of its segment or one of the rest.
+	rest, starts := op.Scratch[int64](c, len(ids)), op.Scratch[int64](c, min(len(ids), out.Dim(0))+1)[:0]
+	for i, id := range ids {
+		if rest[i] = id; i == 0 || id != ids[i-1] {
+			c.Check()
+			rest[i], starts = -1, append(starts, int64(i))
+			dense.Copy(out, int(id)*width, x, i*width, width)
 		}
 	}
+	if len(starts) == len(ids) {
+		return nil
+	}
+	if err := move.Scatter(r.how, out, x, rest, width); err != nil || !r.mean {
+		return err
+	}
+	divideRows(c, out, ids, append(starts, int64(len(ids))))
 	return nil
 }
 
-// divideRow divides in a wide dtype, because a narrow one may not hold the count.
-func divideRow(c *op.Call, row dense.Tensor, count int) {
-	dtype := row.DType()
+// divideRows divides each segment by its length, in a wide dtype because a narrow one may not hold that.
+func divideRows(c *op.Call, out dense.Tensor, ids, starts []int64) {
+	dtype := out.DType().Storage()
 	switch {
 	case dtype.IsHalf():
 		dtype = dense.Float32
-	case dtype.Storage().IsInteger() && dtype.Size() < 8:
+	case dtype.IsInteger() && dtype.Size() < 8:
 		dtype = dense.Int64
 	}
-	wide := c.Convert(row, dtype)
-	op.Must(0, move.Scatter(move.Div, wide, dense.Scalar(int64(count)).As(dtype), []int64{0}, row.Len()))
-	dense.Convert(row, wide)
+	wide, width := c.Convert(out, dtype), out.Len()/out.Dim(0)
+	for i, start := range starts[:len(starts)-1] {
+		count := starts[i+1] - start
+		switch row := move.Flat(wide, int(ids[start])*width, width); {
+		case count == 1:
+		case dtype == dense.Float32:
+			vec.DivScalar(dense.Data[float32](row), dense.Data[float32](row), float32(count))
+		case dtype == dense.Float64:
+			divide(row, float64(count))
+		case dtype == dense.Complex64:
+			divide(row, complex(float32(count), 0))
+		case dtype == dense.Complex128:
+			divide(row, complex(float64(count), 0))
+		case dtype == dense.Uint64:
+			divide(row, uint64(count))
+		default:
+			divide(row, count)
+		}
+	}
+	if wide.DType() != out.DType() {
+		dense.Convert(out, wide)
+	}
+}
+
+func divide[T dense.Number](row dense.Tensor, by T) {
+	x := dense.Data[T](row)
+	for i := range x {
+		x[i] /= by
+	}
 }

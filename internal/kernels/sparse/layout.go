@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -77,10 +78,11 @@ func toDense(c *op.Call) error {
 	}
 	out, values, strides := c.Output(0), c.In[2], dense.Strides(shape)
 	rows.Fill(out, c.In[3])
-	for i := range p.n {
-		dense.Copy(out, offset(p.at(i), strides), values, i*values.Rank(), 1)
+	places := op.Scratch[int64](c, p.n)
+	for i := range places {
+		places[i] = int64(offset(p.at(i), strides))
 	}
-	return nil
+	return move.Scatter(move.Assign, out, values, places, 1)
 }
 
 func toDenseGrad(g *op.Backward) {

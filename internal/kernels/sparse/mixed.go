@@ -6,7 +6,8 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -45,8 +46,8 @@ func init() {
 		Shape: matMulShape,
 		Widen: wide,
 		Kernel: op.ByType("T", op.Kernels{
-			dense.Float32: matMul(axpy32, same), dense.Float64: matMul(axpy[float64], same),
-			dense.Int64: matMul(axpy[int64], same), dense.Complex128: matMul(axpy[complex128], cmplx.Conj),
+			dense.Float32: matMul[float32], dense.Float64: matMul[float64],
+			dense.Int64: matMul[int64], dense.Complex128: complexMatMul,
 		}),
 		Grad:  matMulGrad,
 		Saves: op.SavesInputs,
@@ -144,44 +145,54 @@ func matMulShape(s *op.Infer) error {
 
 func same[T any](x T) T { return x }
 
-// axpy adds a times x to sum.
-func axpy[T dense.Number](sum []T, a T, x []T) {
-	for i, v := range x[:len(sum)] {
-		sum[i] += a * v
+// factors checks the operands of a product. It returns the row of the output and the row of b for each value of a, and
+// b, transposed if it is an adjoint.
+func factors(c *op.Call) (to, from []int64, b dense.Tensor) {
+	a, b := bounded(c, 0, 1, 2), c.In[3]
+	both := op.Scratch[int64](c, 2*a.n)
+	to, from = both[:a.n], both[a.n:]
+	for i := range to {
+		to[i], from[i] = a.flat[2*i], a.flat[2*i+1]
 	}
+	if c.Node.Bool("adjoint_a") {
+		to, from = from, to
+	}
+	if rows, cols := b.Dim(0), b.Dim(1); c.Node.Bool("adjoint_b") {
+		b = c.Temp(b.DType(), cols, rows)
+		move.Copy(b, 0, c.In[3], 0, []move.Axis{{N: cols, Dst: rows, Src: 1}, {N: rows, Dst: 1, Src: cols}})
+	}
+	return to, from, b
 }
 
-// axpy32 is axpy, in vector instructions for rows long enough to repay the call.
-func axpy32(sum []float32, a float32, x []float32) {
-	if len(sum) < 16 {
-		axpy(sum, a, x)
-	} else {
-		vec.Axpy(sum, x[:len(sum)], a)
+func matMul[T dense.Real](c *op.Call) error {
+	to, from, table := factors(c)
+	b := bagging[T]{
+		out: dense.Data[T](c.ZeroOutput(0)), table: dense.Data[T](table), width: table.Dim(1),
+		to: to, from: from, weights: dense.Data[T](c.In[1]),
 	}
+	b.run(c, team.Size() > 1 && slices.IsSorted(to))
+	return nil
 }
 
-func matMul[T dense.Number](axpy func([]T, T, []T), conj func(T) T) op.Kernel {
-	return func(c *op.Call) error {
-		a, b, adjoint := bounded(c, 0, 1, 2), dense.Data[T](c.In[3]), c.Node.Bool("adjoint_a")
-		out, width := dense.Data[T](c.ZeroOutput(0)), c.OutputDims(0)[1]
-		row, column := axes(adjoint)
-		if c.Node.Bool("adjoint_b") {
-			transposed, inner := op.Scratch[T](c, len(b)), a.shape[column]
-			for i, v := range b {
-				transposed[i%inner*width+i/inner] = conj(v)
-			}
-			b = transposed
+func complexMatMul(c *op.Call) error {
+	to, from, table := factors(c)
+	out, b, width := dense.Data[complex128](c.ZeroOutput(0)), dense.Data[complex128](table), table.Dim(1)
+	if c.Node.Bool("adjoint_b") {
+		for i, v := range b {
+			b[i] = cmplx.Conj(v)
 		}
-		meter := c.Stop().Meter()
-		for i, v := range dense.Data[T](a.values) {
-			meter.Add(width)
-			if adjoint {
-				v = conj(v)
-			}
-			axpy(out[int(a.at(i)[row])*width:][:width], v, b[int(a.at(i)[column])*width:])
-		}
-		return nil
 	}
+	meter, adjoint := c.Stop().Meter(), c.Node.Bool("adjoint_a")
+	for i, v := range dense.Data[complex128](c.In[1]) {
+		if meter.Add(width); adjoint {
+			v = cmplx.Conj(v)
+		}
+		sum := out[int(to[i])*width:][:width]
+		for j, w := range b[int(from[i])*width:][:width] {
+			sum[j] += v * w
+		}
+	}
+	return nil
 }
 
 func matMulGrad(g *op.Backward) {

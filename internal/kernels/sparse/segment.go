@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/kernels/index"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -20,9 +21,9 @@ func init() {
 			Shape: segmentShape,
 			Widen: op.Halves | op.NarrowInts,
 			Kernel: op.ByType("T", op.Kernels{
-				dense.Float32: segment(axpy32, by), dense.Float64: segment(axpy[float64], by),
-				dense.Int32: segment(axpy[int32], by), dense.Uint32: segment(axpy[int32], by),
-				dense.Int64: segment(axpy[int64], by), dense.Uint64: segment(axpy[int64], by),
+				dense.Float32: segment[float32](by), dense.Float64: segment[float64](by),
+				dense.Int32: segment[int32](by), dense.Uint32: segment[int32](by),
+				dense.Int64: segment[int64](by), dense.Uint64: segment[int64](by),
 			}),
 			Grad:  func(g *op.Backward) { segmentGrad(g, name) },
 			Saves: op.SavesIndices,
@@ -33,7 +34,7 @@ func init() {
 			Shape: spreadShape,
 			Widen: op.Halves,
 			Kernel: op.ByType("T", op.Kernels{
-				dense.Float32: spread(axpy32, by), dense.Float64: spread(axpy[float64], by),
+				dense.Float32: spread[float32](by), dense.Float64: spread[float64](by),
 			}),
 		}
 		op.Define(name+"Grad", backward)
@@ -65,36 +66,22 @@ func segmentShape(s *op.Infer) error {
 
 // checked returns input i as int64s, and ends the kernel unless all are in [0, limit).
 func checked(c *op.Call, i, limit int) []int64 {
-	values := dense.Data[int64](c.Convert(c.In[i], dense.Int64))
-	for at, v := range values {
-		if uint64(v) >= uint64(limit) {
-			op.Failf("%s[%d] is %d, out of the range [0, %d)", c.Node.InputName(i), at, v, limit)
-		}
+	values := index.Int64s(c, c.In[i])
+	if at := index.Outside(values, limit); at >= 0 {
+		op.Failf("%s[%d] is %d, out of the range [0, %d)", c.Node.InputName(i), at, values[at], limit)
 	}
 	return values
 }
 
-func segment[T dense.Real](axpy func([]T, T, []T), by divisor) op.Kernel {
+func segment[T dense.Real](by divisor) op.Kernel {
 	return func(c *op.Call) error {
-		if ids := dense.Data[int64](c.Convert(c.In[2], dense.Int64)); !slices.IsSorted(ids) {
+		if !slices.IsSorted(index.Int64s(c, c.In[2])) {
 			return status.Invalidf("segment_ids must not decrease, but are %s", c.In[2])
 		}
-		indices, ids := checked(c, 1, c.In[0].Dim(0)), checked(c, 2, c.OutputDims(0)[0])
-		data, out, width := dense.Data[T](c.In[0]), dense.Data[T](c.ZeroOutput(0)), dense.Count(c.In[0].Shape()[1:])
-		meter := c.Stop().Meter()
-		for start, end := 0, 0; start < len(ids); start = end {
-			sum := out[int(ids[start])*width:][:width]
-			for ; end < len(ids) && ids[end] == ids[start]; end++ {
-				meter.Add(width)
-				axpy(sum, 1, data[int(indices[end])*width:])
-			}
-			if by != nil && end-start > 1 {
-				d := T(by(float64(end - start)))
-				for i := range sum {
-					sum[i] /= d
-				}
-			}
-		}
+		b := bagging[T]{from: checked(c, 1, c.In[0].Dim(0)), to: checked(c, 2, c.OutputDims(0)[0]), by: by}
+		b.table, b.out = dense.Data[T](c.In[0]), dense.Data[T](c.ZeroOutput(0))
+		b.width = dense.Count(c.In[0].Shape()[1:])
+		b.run(c, true)
 		return nil
 	}
 }
@@ -122,33 +109,37 @@ func spreadShape(s *op.Infer) error {
 
 // spread adds the gradient of each segment to the rows that were summed. With a second output, it gives only the rows
 // that get any, and their indices.
-func spread[T dense.Float](axpy func([]T, T, []T), by divisor) op.Kernel {
+func spread[T dense.Float](by divisor) op.Kernel {
 	return func(c *op.Call) error {
 		shape := slices.Clone(c.In[0].Shape())
-		indices, ids, sizes := checked(c, 1, c.In[3].Int(0)), checked(c, 2, shape[0]), map[int64]float64{}
-		for i := 0; by != nil && i < len(ids); i++ {
-			sizes[ids[i]]++
+		b := bagging[T]{to: checked(c, 1, c.In[3].Int(0)), from: checked(c, 2, shape[0]), table: dense.Data[T](c.In[0])}
+		if b.width = dense.Count(shape[1:]); by != nil && b.width > 0 {
+			sizes := op.Scratch[float64](c, shape[0])
+			clear(sizes)
+			for _, id := range b.from {
+				sizes[id]++
+			}
+			b.weights = op.Scratch[T](c, len(b.from))
+			for i, id := range b.from {
+				b.weights[i] = T(1 / by(sizes[id]))
+			}
 		}
-		var used []int64
 		if shape[0] = c.In[3].Int(0); len(c.Out) > 1 {
-			used = slices.Compact(slices.Sorted(slices.Values(indices)))
+			var used []int64
+			indices := points{b.to, len(b.to), 1}
+			b.to = op.Scratch[int64](c, indices.n)
+			for group := range indices.groups {
+				for _, i := range group {
+					b.to[i] = int64(len(used))
+				}
+				used = append(used, indices.flat[group[0]])
+			}
 			dense.Convert(c.NewOutput(1, len(used)), dense.Of(used))
 			shape[0] = len(used)
 		}
 		c.NewOutput(0, shape...).Zero()
-		grad, out, width := dense.Data[T](c.In[0]), dense.Data[T](c.Out[0]), dense.Count(shape[1:])
-		meter := c.Stop().Meter()
-		for i, id := range ids {
-			meter.Add(width)
-			row, scale := int(indices[i]), 1.0
-			if used != nil {
-				row, _ = slices.BinarySearch(used, indices[i])
-			}
-			if by != nil {
-				scale /= by(sizes[id])
-			}
-			axpy(out[row*width:][:width], T(scale), grad[int(id)*width:])
-		}
+		b.out = dense.Data[T](c.Out[0])
+		b.run(c, false)
 		return nil
 	}
 }

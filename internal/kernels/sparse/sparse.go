@@ -6,7 +6,12 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
+	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/compute/order"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -44,13 +49,31 @@ func (p points) at(i int) []int64 { return p.flat[i*p.rank:][:p.rank:p.rank] }
 // checkBounds checks that every index lies within shape. Indices of rank 0 take no memory, so there may be too many of
 // them to visit.
 func (p points) checkBounds(shape []int) {
-	for i := 0; i < p.n && p.rank > 0; i++ {
+	for i := p.insideUpTo(shape); i < p.n && p.rank > 0; i++ {
 		for axis, x := range p.at(i) {
 			if x < 0 || x >= int64(shape[axis]) {
 				op.Failf("index %d is %v, outside the shape %v", i, p.at(i), shape)
 			}
 		}
 	}
+}
+
+// insideUpTo returns a number of leading indices that lie within shape, from the greatest coordinates of whole blocks.
+func (p points) insideUpTo(shape []int) (n int) {
+	const block, few = 4096, 32
+	if p.n < few || p.rank == 0 {
+		return 0
+	}
+	all, greatest := dense.Data[uint64](move.FlatOf(p.flat)), make([]uint64, p.rank)
+	for ; n < p.n; n += block {
+		fold.Columns(fold.Max, greatest, all[n*p.rank:], min(block, p.n-n), p.rank)
+		for axis, x := range greatest {
+			if x >= uint64(max(shape[axis], 0)) {
+				return n
+			}
+		}
+	}
+	return n
 }
 
 // checkOrder checks that the indices are in row-major order, with none repeated.
@@ -65,22 +88,38 @@ func (p points) checkOrder() {
 
 // sorted returns the order in which the indices are row-major. Equal ones keep their order.
 func (p points) sorted() []int {
-	order := xslices.Iota(p.n)
-	slices.SortStableFunc(order, func(a, b int) int { return slices.Compare(p.at(a), p.at(b)) })
-	return order
+	positions, i := xslices.Iota(p.n), 1
+	for i < p.n && slices.Compare(p.at(i-1), p.at(i)) <= 0 {
+		i++
+	}
+	if i >= p.n {
+		return positions
+	}
+	room, buffer := scratch.Get[uint64](4 * p.n)
+	defer buffer.Release()
+	entries := order.Entries(room)
+	for axis := p.rank - 1; axis >= 0; axis-- {
+		for i, at := range positions {
+			entries[i] = order.Entry[uint64]{Key: uint64(p.flat[at*p.rank+axis]) + 1<<63, At: uint64(at)}
+		}
+		for i, e := range order.Sort(team.Never, entries[:p.n], entries[p.n:]) {
+			positions[i] = int(e.At)
+		}
+	}
+	return positions
 }
 
 // groups yields, in row-major order, the positions of each set of equal indices.
 func (p points) groups(yield func([]int) bool) {
-	for order := p.sorted(); len(order) > 0; {
+	for left := p.sorted(); len(left) > 0; {
 		n := 1
-		for n < len(order) && slices.Equal(p.at(order[0]), p.at(order[n])) {
+		for n < len(left) && slices.Equal(p.at(left[0]), p.at(left[n])) {
 			n++
 		}
-		if !yield(order[:n]) {
+		if !yield(left[:n]) {
 			return
 		}
-		order = order[n:]
+		left = left[n:]
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/reduce"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -35,35 +36,17 @@ const (
 // A reduction is what an instruction has in place of a loop if it reduces.
 type reduction struct {
 	reduce.Loops[float32]
-	accumulate func(dst, x []float32, rows, stride int) // combines rows of x into dst
+	how        fold.Op
 	mean, keep bool
 }
 
 // newReduction returns nil if the op is not a reduction that programs take.
 func newReduction(name string, keep bool) *reduction {
-	r := &reduction{mean: name == "Mean", keep: keep}
-	switch name {
-	case "Sum", "Mean":
-		name, r.accumulate = "Sum", vec.AddRows
-	case "Prod":
-		r.accumulate = rowByRow(vec.Mul)
-	case "Max":
-		r.accumulate = rowByRow(vec.Maximum)
-	case "Min":
-		r.accumulate = rowByRow(vec.Minimum)
-	default:
+	how, ok := map[string]fold.Op{"Sum": fold.Sum, "Mean": fold.Sum, "Prod": fold.Prod, "Max": fold.Max, "Min": fold.Min}[name]
+	if !ok {
 		return nil
 	}
-	r.Loops = reduce.Float32(name)
-	return r
-}
-
-func rowByRow(combine func(dst, x, y []float32)) func(dst, x []float32, rows, stride int) {
-	return func(dst, x []float32, rows, stride int) {
-		for i := range rows {
-			combine(dst, dst, x[i*stride:])
-		}
-	}
+	return &reduction{reduce.RealLoops[float32](how), how, name == "Mean", keep}
 }
 
 // finish turns the combinations of count elements each into results.
@@ -217,7 +200,7 @@ func (w *worker) fold(s *sweep, step *step, count int) {
 			r.Columns(x, rows, n/width, width)
 		}
 	}
-	r.accumulate(slice[float32](dst, width), x, len(x)/width, width)
+	fold.Accumulate(r.how, slice[float32](dst, width), x, len(x)/width, width)
 }
 
 // applySpread runs a step in which each number of a narrow operand stands for its whole row.

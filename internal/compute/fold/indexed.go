@@ -1,0 +1,121 @@
+package fold
+
+import (
+	"unsafe"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+)
+
+// Bag adds to dst the given rows of a table, in order, each times its weight unless weights is nil. The caller has
+// checked that the table has those rows, which are as long as dst and stride apart.
+func Bag[T dense.Real](dst, table []T, stride int, rows []int64, weights []T) {
+	k, width := active.bag.find(Sum, kindOf[T]()), len(dst)
+	if k != nil && width > 0 && len(rows) > 0 {
+		one := T(1)
+		weight, step := (*byte)(unsafe.Pointer(scratch.OnStack(&one))), 0
+		if weights != nil {
+			weight, step = first(weights, len(rows)), sizeOf[T]()
+		}
+		k(first(dst, width), first(table, width), &rows[0], weight, step, len(rows), width, stride*sizeOf[T]())
+		return
+	}
+	for i, row := range rows {
+		if x := table[int(row)*stride:][:width]; weights == nil {
+			Accumulate(Sum, dst, x, 1, 0)
+		} else {
+			for j, v := range x {
+				dst[j] += weights[i] * v
+			}
+		}
+	}
+}
+
+// Placement says where the rows of a source go in a table.
+type Placement struct {
+	Rows        []int64
+	Width, Step int   // the elements in a row, and between the rows of the source
+	First       int64 // the number of the table's first row
+}
+
+// Scatter combines row i of x into row Rows[i] of the table, in order, and skips the rows that the table lacks. Where
+// either value is NaN, Max and Min keep the old one, and MaxOrNew and MinOrNew take the new one.
+func Scatter[T dense.Real](op Op, table, x []T, p Placement) {
+	if len(table) == 0 || len(p.Rows) == 0 {
+		return
+	}
+	if kindOf[T]() >= kindInt8 && op >= MaxOrNew {
+		op -= MaxOrNew - Max
+	}
+	k, size, limit := active.scatter.find(op, kindOf[T]()), sizeOf[T](), len(table)/p.Width
+	switch {
+	case p.Width == 1 && op == Sum:
+		for i, row := range p.Rows {
+			if at := uint64(row - p.First); at < uint64(len(table)) {
+				table[at] += x[i*p.Step]
+			}
+		}
+	case p.Width > maxCall:
+		for i, row := range p.Rows {
+			for at, done := uint64(row-p.First), 0; at < uint64(limit) && done < p.Width; done += maxCall {
+				n := min(maxCall, p.Width-done)
+				Scatter(op, table[int(at)*p.Width+done:][:n], x[i*p.Step+done:], Placement{p.Rows[i : i+1], n, 0, row})
+			}
+		}
+	case k != nil:
+		n := len(p.Rows)
+		k(first(table, 1), first(x, (n-1)*p.Step+p.Width), &p.Rows[0], p.Step*size, n, p.Width, p.Width*size,
+			int(p.First), limit)
+	default:
+		for i, row := range p.Rows {
+			if at := uint64(row - p.First); at < uint64(limit) {
+				update(op, table[int(at)*p.Width:][:p.Width], x[i*p.Step:])
+			}
+		}
+	}
+}
+
+// update combines each element of x into dst, as Scatter does.
+func update[T dense.Real](op Op, dst, x []T) {
+	x = x[:len(dst)]
+	switch op {
+	case Max, Min:
+		for i, v := range x {
+			if op == Max && v > dst[i] || op == Min && v < dst[i] {
+				dst[i] = v
+			}
+		}
+	case MaxOrNew, MinOrNew:
+		for i, v := range x {
+			if op == MaxOrNew && dst[i] > v || op == MinOrNew && dst[i] < v {
+				continue
+			}
+			dst[i] = v
+		}
+	default:
+		Arithmetic(op, dst, x)
+	}
+}
+
+// Arithmetic combines each element of x into dst by Sum, Minus, Prod or Over, in plain Go.
+func Arithmetic[T dense.Number](op Op, dst, x []T) {
+	x = x[:len(dst)]
+	switch op {
+	case Sum:
+		for i, v := range x {
+			dst[i] += v
+		}
+	case Minus:
+		for i, v := range x {
+			dst[i] -= v
+		}
+	case Prod:
+		for i, v := range x {
+			dst[i] *= v
+		}
+	default:
+		for i, v := range x {
+			dst[i] /= v
+		}
+	}
+}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"github.com/runnel-ml/runnel/tools/asmgen/emit"
+	"github.com/runnel-ml/runnel/tools/asmgen/isa"
+)
+
+// gen emits kernels for one instruction set and one type. Each returns the name of its function.
+type gen struct{ *emit.Set }
+
+// bundle is the number of independent vectors that keeps the arithmetic busy.
+const bundle = 4
+
+func at(p isa.Int) isa.Mem { return isa.Mem{Base: p} }
+
+// A row is the length of the rows that a kernel sweeps.
+type row struct {
+	whole isa.Int // bytes in whole vectors
+	last  isa.Int // lanes in the last vector, which is whole if that is all of them
+	tail  isa.Mask
+}
+
+// newRow takes a positive number of elements, which it overwrites.
+func (g gen) newRow(n isa.Int) row {
+	before := g.Address(at(n).Offset(-1))
+	g.RoundDown(before, g.Lanes)
+	r := row{whole: n, last: g.Copy(n)}
+	g.Sub(r.last, before)
+	r.tail = g.TailMask(r.last)
+	g.RoundDown(n, g.Lanes)
+	g.Multiply(n, n, isa.Imm(g.Type.Size()))
+	return r
+}
+
+// A cursor is the part of a row that one step of a sweep covers.
+type cursor struct {
+	gen
+	offset  isa.Int // in bytes
+	vectors int
+	tail    *isa.Mask // set in the last, partial step
+}
+
+// sweep emits body for bundles of each size, which end with one vector, and for the tail.
+func (g gen) sweep(r row, body func(cursor), sizes ...int) {
+	offset, done := g.Int(), g.NewLabel()
+	g.Clear(offset)
+	for _, vectors := range sizes {
+		g.whileWhole(offset, r.whole, vectors, func() { body(cursor{g, offset, vectors, nil}) })
+	}
+	g.Compare(r.last, isa.Imm(g.Lanes))
+	g.Jump(isa.Equal, done)
+	body(cursor{g, offset, 1, &r.tail})
+	g.Label(done)
+}
+
+// whileWhole emits a loop that runs body and advances offset, while so many vectors lie between that and end.
+func (g gen) whileWhole(offset, end isa.Int, vectors int, body func()) {
+	top, done := g.NewLabel(), g.NewLabel()
+	limit := g.Address(at(end).Offset(-vectors * g.Bytes()))
+	g.Compare(offset, limit)
+	g.Jump(isa.Greater, done)
+	g.Label(top)
+	body()
+	g.SetAddress(offset, at(offset).Offset(vectors*g.Bytes()))
+	g.Compare(offset, limit)
+	g.Jump(isa.AtMost, top)
+	g.Label(done)
+}
+
+// in returns the address of the cursor in the row at p.
+func (c cursor) in(p isa.Int) isa.Mem { return isa.Mem{Base: p, Index: c.offset, Scale: 1} }
+
+// each returns what f gives for each vector of the cursor.
+func (c cursor) each(f func(i int) isa.Vec) []isa.Vec {
+	vs := make([]isa.Vec, c.vectors)
+	for i := range vs {
+		vs[i] = f(i)
+	}
+	return vs
+}
+
+// load returns vector i from m on. Lanes past the end are zero.
+func (c cursor) load(m isa.Mem, i int) isa.Vec {
+	if c.tail != nil {
+		return c.LoadTail(m, *c.tail)
+	}
+	return c.Load(m.Offset(i * c.Bytes()))
+}
+
+func (c cursor) loadAll(m isa.Mem) []isa.Vec {
+	return c.each(func(i int) isa.Vec { return c.load(m, i) })
+}
+
+func (c cursor) store(m isa.Mem, vs []isa.Vec) {
+	for i, v := range vs {
+		if c.tail != nil {
+			c.StoreTail(m, v, *c.tail)
+		} else {
+			c.Move(m.Offset(i*c.Bytes()), v)
+		}
+	}
+}
+
+// prefetch asks for the cache lines of as many vectors as the cursor has, from m on.
+func (c cursor) prefetch(m isa.Mem) {
+	for b := 0; b < c.vectors*c.Bytes(); b += 64 {
+		c.Prefetch(m.Offset(b), 1)
+	}
+}
