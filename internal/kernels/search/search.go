@@ -5,6 +5,7 @@ package search
 import (
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/move"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -41,4 +42,12 @@ func pace(stop team.Stop, i int) {
 }
 
 // setIndices fills out, of any integer dtype, from positions.
-func setIndices(out dense.Tensor, positions []int64) { dense.Convert(out, dense.Of(positions)) }
+func setIndices(out dense.Tensor, positions []int64) { dense.Convert(out, move.FlatOf(positions)) }
+
+// count is 1 if something holds, without a branch.
+func count(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
+}

@@ -1,11 +1,13 @@
 package search
 
 import (
+	"math/bits"
 	"slices"
 	"sort"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -17,18 +19,52 @@ func init() {
 	op.Define("Bucketize", op.Def{Shape: op.LikeInput(0), Kernel: bucketize, Saves: op.SavesNothing, Grad: op.NoGradient})
 }
 
-// countUpTo returns how many elements of sorted are not above v. That is all of them for NaN.
-func countUpTo[T dense.Real](sorted []T, v T) int {
-	return sort.Search(len(sorted), func(i int) bool { return v < sorted[i] })
+// locate sets dst[i] to the number of elements of sorted that are not above values[i], or if lower is set, below it.
+// For NaN that is all of them, or else none. exact says that sorted is indeed in order, and has no NaN.
+func locate[T dense.Real, I int32 | int64](dst []I, sorted, values []T, lower, exact bool) {
+	const together = 8 // searches, which hide each other's latency
+	i := 0
+	for ; exact && i+together <= len(values); i += together {
+		var at [together]int
+		v := (*[together]T)(values[i:])
+		for n := len(sorted); n > 0; n /= 2 { // each answer is from at to at+n
+			step := (n + 1) / 2
+			if probes := sorted[step-1:]; lower {
+				for j := range at {
+					at[j] += step & -count(probes[at[j]] < v[j])
+				}
+			} else {
+				for j := range at {
+					at[j] += step & (count(v[j] < probes[at[j]]) - 1)
+				}
+			}
+		}
+		for j, n := range &at {
+			dst[i+j] = I(n)
+		}
+	}
+	for ; i < len(values); i++ {
+		v := values[i]
+		dst[i] = I(sort.Search(len(sorted), func(j int) bool {
+			if below := sorted[j] < v; lower {
+				return !below
+			}
+			return v < sorted[j]
+		}))
+	}
 }
 
-// countBelow returns how many elements of sorted are below v. That is none for NaN.
-func countBelow[T dense.Real](sorted []T, v T) int {
-	return sort.Search(len(sorted), func(i int) bool {
-		below := sorted[i] < v
-		return !below
-	})
+// inOrder reports whether x rises or stays level throughout, and has no NaN.
+func inOrder[T dense.Real](x []T) bool {
+	rises := 0
+	for i := 1; i < len(x); i++ {
+		rises += count(x[i-1] <= x[i])
+	}
+	return rises == len(x)-1
 }
+
+// searchGrain is the grain of a loop over the values that are looked up in n elements.
+func searchGrain(n int) int { return team.Grain(2*bits.Len(uint(n))) &^ 7 }
 
 func boundShape(s *op.Infer) error {
 	values := s.WithRank(1, 2)
@@ -37,18 +73,27 @@ func boundShape(s *op.Infer) error {
 }
 
 func bound[T dense.Real](c *op.Call) error {
-	count := countBelow[T]
-	if c.Node.Op == "UpperBound" {
-		count = countUpTo[T]
+	if out := c.Output(0); out.DType() == dense.Int32 {
+		boundsInto[T](c, dense.Data[int32](out))
+	} else {
+		boundsInto[T](c, dense.Data[int64](out))
 	}
-	sorted, n, columns := input[T](c, 0), c.In[0].Dim(1), c.In[1].Dim(1)
-	positions := op.Scratch[int64](c, c.In[1].Len())
-	for i, v := range input[T](c, 1) {
-		pace(c.Stop(), i)
-		positions[i] = int64(count(sorted[i/columns*n:][:n], v))
-	}
-	setIndices(c.Output(0), positions)
 	return nil
+}
+
+func boundsInto[T dense.Real, I int32 | int64](c *op.Call, dst []I) {
+	sorted, values, n, columns := input[T](c, 0), input[T](c, 1), c.In[0].Dim(1), c.In[1].Dim(1)
+	lower, exact := c.Node.Op == "LowerBound", 32*columns >= n && len(dst) > 0 // enough values to repay the check
+	for row := 0; exact && row < len(sorted); row += n {
+		exact = inOrder(sorted[row:][:n])
+	}
+	c.For(len(dst), searchGrain(n), func(lo, hi int) {
+		for lo < hi {
+			end := min(hi, (lo/columns+1)*columns)
+			locate(dst[lo:end], sorted[lo/columns*n:][:n], values[lo:end], lower, exact)
+			lo = end
+		}
+	})
 }
 
 func bucketize(n *op.Node) (op.Kernel, error) {
@@ -63,12 +108,12 @@ func bucketize(n *op.Node) (op.Kernel, error) {
 }
 
 func bucketsOf[T dense.Float](boundaries []T) op.Kernel {
+	exact := inOrder(boundaries)
 	return func(c *op.Call) error {
-		out := dense.Data[int32](c.Output(0))
-		for i, v := range input[T](c, 0) {
-			pace(c.Stop(), i)
-			out[i] = int32(countUpTo(boundaries, v))
-		}
+		out, values := dense.Data[int32](c.Output(0)), input[T](c, 0)
+		c.For(len(out), searchGrain(len(boundaries)), func(lo, hi int) {
+			locate(out[lo:hi], boundaries, values[lo:hi], false, exact)
+		})
 		return nil
 	}
 }

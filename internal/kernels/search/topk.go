@@ -1,13 +1,17 @@
 package search
 
 import (
-	"cmp"
+	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/compute/order"
 	"github.com/runnel-ml/runnel/internal/kernels/index"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -51,65 +55,27 @@ func topKShape(s *op.Infer) error {
 	return nil
 }
 
-// candidate is an element of a row.
-type candidate[T dense.Real] struct {
-	value T
-	at    int
+// rank returns the positions of the k highest ranking elements in each row of input 0, or else of the lowest of those.
+// The earlier of equal elements ranks higher, and NaN ranks lowest.
+func rank[T dense.Real](c *op.Call, k int, all bool) []int64 {
+	if n := c.In[0].Dim(-1); unsafe.Sizeof(T(0)) == 4 && uint64(n) <= math.MaxUint32 {
+		return rankBy[uint32, T](c, k, all)
+	}
+	return rankBy[uint64, T](c, k, all)
 }
 
-// behind reports whether a ranks below b. The earlier of equal elements ranks higher, and NaN ranks lowest.
-func (a candidate[T]) behind(b candidate[T]) bool {
-	return cmp.Less(a.value, b.value) || (a.at > b.at && !cmp.Less(b.value, a.value))
-}
-
-// sink restores a heap, which has the lowest rank on top, after element i has changed.
-func sink[T dense.Real](heap []candidate[T], i int) {
-	for child := 2*i + 1; child < len(heap); i, child = child, 2*child+1 {
-		if child+1 < len(heap) && heap[child+1].behind(heap[child]) {
-			child++
-		}
-		if !heap[child].behind(heap[i]) {
-			return
-		}
-		heap[i], heap[child] = heap[child], heap[i]
+func rankBy[W order.Word, T dense.Real](c *op.Call, k int, all bool) []int64 {
+	x, n, keep := input[T](c, 0), c.In[0].Dim(-1), 1
+	if all {
+		keep = k
 	}
-}
-
-// selectBest fills best with the highest ranking elements of row, in order.
-func selectBest[T dense.Real](stop team.Stop, best []candidate[T], row []T) {
-	k := len(best)
-	for i := k - 1; i >= 0; i-- {
-		pace(stop, i)
-		best[i] = candidate[T]{row[i], i}
-		sink(best, i)
-	}
-	for i, lowest := k, best[0].value; i < len(row); i++ {
-		v := row[i]
-		if v <= lowest || !cmp.Less(lowest, v) { // the first test settles all but NaN
-			continue
-		}
-		pace(stop, i)
-		best[0] = candidate[T]{v, i}
-		sink(best, 0)
-		lowest = best[0].value
-	}
-	for end := k - 1; end > 0; end-- {
-		pace(stop, end)
-		best[0], best[end] = best[end], best[0]
-		sink(best[:end], 0)
-	}
-}
-
-// rank returns the positions of the last keep of the k highest ranking elements in each row of input 0.
-func rank[T dense.Real](c *op.Call, k, keep int) []int64 {
-	x, n := input[T](c, 0), c.In[0].Dim(-1)
 	positions := op.Scratch[int64](c, len(x)/n*keep)
-	c.For(len(x)/n, team.Grain(n+8*k), func(lo, hi int) {
-		best := make([]candidate[T], k)
+	c.For(len(x)/n, team.Grain(n/2+32*k), func(lo, hi int) {
+		room, buffer := scratch.Get[W](2 * order.Room(k, n))
+		defer buffer.Release()
 		for row := lo; row < hi; row++ {
-			selectBest(c.Stop(), best, x[row*n:][:n])
-			for i, b := range best[k-keep:] {
-				positions[row*keep+i] = int64(b.at)
+			for i, e := range order.Best(c.Stop(), order.Entries(room), x[row*n:][:n], k, all)[k-keep:] {
+				positions[row*keep+i] = int64(e.At)
 			}
 		}
 	})
@@ -124,7 +90,7 @@ func pickFromRows(out, x dense.Tensor, positions []int64) {
 // topK always sorts, which is one of the orders that sorted=false allows.
 func topK[T dense.Real](c *op.Call) error {
 	if values, indices := c.Output(0), c.Output(1); values.Len() > 0 {
-		positions := rank[T](c, values.Dim(-1), values.Dim(-1))
+		positions := rank[T](c, values.Dim(-1), true)
 		pickFromRows(values, c.In[0], positions)
 		setIndices(indices, positions)
 	}
@@ -147,7 +113,7 @@ func nth[T dense.Real](c *op.Call) error {
 	if c.Node.Bool("reverse") {
 		k = c.In[1].Int(0) + 1
 	}
-	pickFromRows(c.Output(0), c.In[0], rank[T](c, k, 1))
+	pickFromRows(c.Output(0), c.In[0], rank[T](c, k, false))
 	return nil
 }
 
@@ -173,17 +139,22 @@ func inTopK(c *op.Call) error {
 	if len(c.In) == 3 {
 		k = c.In[2].Int(0)
 	}
-	for i, target := range index.Int64s(c, c.In[1]) {
-		if uint64(target) >= uint64(n) {
-			continue
-		}
-		row, above, finite := dense.Data[float32](c.In[0])[i*n:][:n], 0, true
-		for _, v := range row {
-			if finite = finite && v*0 == 0; v > row[target] {
-				above++
+	predictions, targets := dense.Data[float32](c.In[0]), index.Int64s(c, c.In[1])
+	c.For(len(targets), team.Grain(n), func(lo, hi int) {
+		for i := lo; i < hi; i++ {
+			if row := predictions[i*n:][:n]; uint64(targets[i]) < uint64(n) {
+				out[i] = fewerAbove(row, row[targets[i]], k)
 			}
 		}
-		out[i] = finite && above < k
-	}
+	})
 	return nil
+}
+
+// fewerAbove reports whether a row is finite, and has fewer than k elements above a value.
+func fewerAbove(row []float32, value float32, k int) bool {
+	above := 0
+	for _, v := range row {
+		above += count(v > value)
+	}
+	return above < k && fold.All(fold.Max, row) <= math.MaxFloat32 && fold.All(fold.Min, row) >= -math.MaxFloat32
 }

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
 	"github.com/runnel-ml/runnel/internal/compute/move"
-	"github.com/runnel-ml/runnel/internal/kernels/index"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -23,38 +23,6 @@ func init() {
 		},
 		Kernel: op.Always(listDiff), Saves: op.SavesNothing,
 	})
-}
-
-// classify numbers the distinct elements of x in the order of their first appearance, and returns the number of each
-// element. As in any comparison, the two zeros are equal and NaN equals nothing.
-func classify(c *op.Call, x dense.Tensor) []int64 {
-	ids := op.Scratch[int64](c, x.Len())
-	switch dtype := x.DType(); {
-	case dtype == dense.String:
-		number(c, ids, dense.Data[string](x))
-	case dtype.IsBoxed():
-		op.Fail(c.Node.NoKernel("T"))
-	case dtype.IsComplex():
-		number(c, ids, dense.Data[complex128](c.Convert(x, dense.Complex128)))
-	case dtype.IsFloat():
-		number(c, ids, dense.Data[float64](c.Convert(x, dense.Float64)))
-	default:
-		number(c, ids, index.Int64s(c, x))
-	}
-	return ids
-}
-
-func number[T comparable](c *op.Call, ids []int64, x []T) {
-	seen := make(map[T]int64, min(len(x), 1024))
-	for i, v := range x {
-		pace(c.Stop(), i)
-		id, ok := seen[v]
-		if !ok {
-			id = int64(len(seen))
-			seen[v] = id
-		}
-		ids[i] = id
-	}
 }
 
 // classifySlices is classify for the slices of x along an axis.
@@ -97,12 +65,10 @@ func uniqueShape(s *op.Infer) error {
 func unique(c *op.Call) error {
 	x, axis := c.In[0], slices.Index(c.OutputDims(0), op.Unknown)
 	ids := classifySlices(c, x, axis)
-	var firsts, counts []int64
-	for i, id := range ids {
-		if int(id) == len(firsts) {
-			firsts, counts = append(firsts, int64(i)), append(counts, 0)
-		}
-		counts[id]++
+	// Going backwards leaves the first position of each number.
+	firsts := op.Scratch[int64](c, int(max(fold.All(fold.Max, ids), -1))+1)
+	for i := len(ids) - 1; i >= 0; i-- {
+		firsts[ids[i]] = int64(i)
 	}
 	dims := slices.Clone(x.Shape())
 	dims[axis] = len(firsts)
@@ -111,6 +77,11 @@ func unique(c *op.Call) error {
 	})
 	setIndices(c.Output(1), ids)
 	if len(c.Out) == 3 {
+		counts := op.Scratch[int64](c, len(firsts))
+		clear(counts)
+		for _, id := range ids {
+			counts[id]++
+		}
 		setIndices(c.NewOutput(2, len(counts)), counts)
 	}
 	return nil

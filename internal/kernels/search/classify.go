@@ -1,0 +1,119 @@
+package search
+
+import (
+	"math"
+	"math/bits"
+	"math/rand/v2"
+
+	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/compute/fold"
+	"github.com/runnel-ml/runnel/internal/kernels/index"
+	"github.com/runnel-ml/runnel/internal/op"
+)
+
+// classify numbers the distinct elements of x in the order of their first appearance, and returns the number of each
+// element. As in any comparison, the two zeros are equal and NaN equals nothing.
+func classify(c *op.Call, x dense.Tensor) []int64 {
+	ids := op.Scratch[int64](c, x.Len())
+	switch dtype := x.DType(); {
+	case dtype == dense.String:
+		numberByMap(c, ids, dense.Data[string](x))
+	case dtype.IsBoxed():
+		op.Fail(c.Node.NoKernel("T"))
+	case dtype.IsComplex():
+		numberByMap(c, ids, dense.Data[complex128](c.Convert(x, dense.Complex128)))
+	case dtype.IsFloat():
+		for i, v := range dense.Data[float64](c.Convert(x, dense.Float64)) {
+			if ids[i] = int64(math.Float64bits(v + 0)); math.IsNaN(v) {
+				ids[i] = ^int64(i) // the bits of a NaN that no other element has
+			}
+		}
+		numberByHash(c, ids, ids)
+	case len(ids) > 0:
+		keys := index.Int64s(c, x)
+		least, greatest := fold.All(fold.Min, keys), fold.All(fold.Max, keys)
+		if span := uint64(greatest - least); span < 4*uint64(len(ids)) && len(ids) < math.MaxInt32 {
+			numberByTable(c, ids, keys, least, op.Scratch[int32](c, int(span)+1))
+		} else {
+			numberByHash(c, ids, keys)
+		}
+	}
+	return ids
+}
+
+func numberByMap[T comparable](c *op.Call, ids []int64, x []T) {
+	seen := make(map[T]int64, min(len(x), 1024))
+	for i, v := range x {
+		pace(c.Stop(), i)
+		id, ok := seen[v]
+		if !ok {
+			id = int64(len(seen))
+			seen[v] = id
+		}
+		ids[i] = id
+	}
+}
+
+// piece is how many keys are numbered between two checks.
+const piece = 1 << 12
+
+// numberByTable has a place in its table for every key from least on, where it keeps the key's number plus one.
+func numberByTable(c *op.Call, ids, keys []int64, least int64, table []int32) {
+	clear(table)
+	for done, distinct := 0, int32(0); done < len(keys); done += piece {
+		c.Check()
+		ids := ids[done:min(done+piece, len(ids))]
+		for i, key := range keys[done:][:len(ids)] {
+			id := table[key-least]
+			isNew := int32(count(id == 0))
+			distinct += isNew
+			id |= distinct & -isNew
+			table[key-least], ids[i] = id, int64(id-1)
+		}
+	}
+}
+
+// A hashTable holds pairs of a key and its number plus one, each at the first free pair from its hash on.
+type hashTable struct {
+	pairs []int64
+	seed  uint64 // is random, so that no input is slow
+}
+
+// find returns the pair that has the key, or else the free one where it belongs.
+func (t hashTable) find(key int64) *[2]int64 {
+	high, low := bits.Mul64(uint64(key)^t.seed, 0x9e3779b97f4a7c15)
+	for at := (high ^ low) * (t.seed | 1) >> 24 &^ 1; ; at += 2 {
+		if pair := (*[2]int64)(t.pairs[at&uint64(len(t.pairs)-1):]); pair[0] == key || pair[1] == 0 {
+			return pair
+		}
+	}
+}
+
+// numberByHash may be given ids for keys.
+func numberByHash(c *op.Call, ids, keys []int64) {
+	t, distinct := hashTable{seed: rand.Uint64()}, int64(0)
+	var buffer *scratch.Buffer
+	defer func() { buffer.Release() }()
+	for done := 0; done < len(keys); done += piece {
+		c.Check()
+		ids := ids[done:min(done+piece, len(ids))]
+		if most := int(distinct) + len(ids); len(t.pairs) < 4*most { // at most half full
+			old, oldBuffer := t.pairs, buffer
+			t.pairs, buffer = scratch.Get[int64](4 << bits.Len(uint(most)))
+			for clear(t.pairs); len(old) > 0; old = old[2:] {
+				if old[1] != 0 {
+					*t.find(old[0]) = [2]int64(old)
+				}
+			}
+			oldBuffer.Release()
+		}
+		for i, key := range keys[done:][:len(ids)] {
+			pair := t.find(key)
+			isNew := int64(count(pair[1] == 0))
+			distinct += isNew
+			pair[0], pair[1] = key, pair[1]|distinct&-isNew
+			ids[i] = pair[1] - 1
+		}
+	}
+}
