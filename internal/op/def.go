@@ -62,6 +62,9 @@ type Def struct {
 	// Widen names the dtypes that the kernel never sees, because they are converted on the way in and out.
 	Widen Widening
 
+	// SelfWidening says that the kernel is made for those dtypes all the same, and converts them itself.
+	SelfWidening bool
+
 	// Grad emits the ops that compute the gradients of the inputs. Use NoGradient where there is none by design; nil
 	// makes differentiating through the op an error.
 	Grad func(*Backward)

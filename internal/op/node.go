@@ -235,7 +235,7 @@ func (n *Node) Kernel() (Kernel, error) {
 		defer status.Catch(&n.err)
 		if n.Def == nil || n.Def.Kernel == nil {
 			n.err = status.Errorf(status.NotFound, "op %s has no native kernel", n.Op)
-		} else if wide := n.Widened(); wide == nil {
+		} else if wide := n.Widened(); wide == nil || n.Def.SelfWidening {
 			n.kernel, n.err = n.Def.Kernel(n)
 		} else if n.kernel, n.err = n.Def.Kernel(wide); n.err == nil {
 			n.kernel = widenKernel(wide, n.kernel)

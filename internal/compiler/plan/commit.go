@@ -72,8 +72,8 @@ func (t *tail) add(n *graph.Node) bool {
 
 // onePass lists the ops besides the element-wise ones that optimizers and metrics are made of.
 var onePass = []string{
-	"_Copy", "_Elementwise", "AddN", "All", "Any", "ArgMax", "Cast", "ExpandDims", "Fill", "GatherV2", "L2Loss", "Max", "Mean",
-	"Min", "OneHot", "Pack", "Reshape", "ResourceGather", "Select", "SelectV2", "Shape", "Size", "Squeeze",
+	"_Copy", "_Elementwise", "AddN", "All", "Any", "ArgMax", "ExpandDims", "Fill", "GatherV2", "L2Loss", "Max", "Mean",
+	"Min", "OneHot", "Pack", "Reshape", "ResourceGather", "Shape", "Size", "Squeeze",
 	"StridedSlice", "Sum", "ZerosLike",
 }
 

@@ -117,17 +117,19 @@ func (o Op) kernel(dtype dense.DType, find func(Op, dense.DType) Kernel) Kernel 
 		return withConstants(find(OpXor, bits), constant(bits, sign), nil)
 	case o == OpAbs && float:
 		return withConstants(find(OpAnd, bits), constant(bits, sign-1), nil)
+	case o == OpRelu && float: // unlike a maximum, this leaves a NaN as it is
+		return withConstants(find(OpClip, dtype), constant(dtype, 0), dense.Scalar(math.Inf(1)).As(dtype).Pointer())
 	case o == OpRelu:
 		return withConstants(find(OpMaximum, dtype.Storage()), constant(dtype, 0), nil)
 	case o == OpRelu6:
 		return withConstants(find(OpClip, dtype), constant(dtype, 0), constant(dtype, 6))
 	case o == OpNeg:
 		if sub, zero := find(OpSub, dtype), constant(bits, 0); sub != nil {
-			return func(dst, x, _, _ unsafe.Pointer, n int, s Scalars) { sub(dst, zero, x, nil, n, s<<1|1) }
+			return func(dst, x, _, _ unsafe.Pointer, n int, s Scalars) { sub(dst, zero, x, nil, n, s&1<<1|1) }
 		}
 	case o == OpSquare:
 		if mul := find(OpMul, dtype); mul != nil {
-			return func(dst, x, _, _ unsafe.Pointer, n int, s Scalars) { mul(dst, x, x, nil, n, s<<1|s) }
+			return func(dst, x, _, _ unsafe.Pointer, n int, s Scalars) { mul(dst, x, x, nil, n, s&1*0b11) }
 		}
 	}
 	return find(o, dtype)

@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/cmplx"
 
-	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compute/plain"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
@@ -12,8 +11,8 @@ import (
 )
 
 const (
-	seluScale      = 1.0507009873554804934193349852946
-	seluScaleAlpha = 1.7580993408473768599402175208123
+	seluScale      = vec.SeluSlope
+	seluScaleAlpha = vec.SeluDepth
 )
 
 func init() {
@@ -24,9 +23,9 @@ func init() {
 		Loops: analytic(vec.Activation{Kind: vec.KindElu}.Apply, elu, nil),
 		Grad:  gated("EluGrad", output),
 	})
-	loop.Define("EluGrad", exponentialUnitGrad(1, 1))
+	loop.Define("EluGrad", exponentialUnitGrad(vec.OpEluGrad))
 	loop.Define("Selu", loop.Op{Loops: analytic(selu32, selu, nil), Grad: gated("SeluGrad", output)})
-	loop.Define("SeluGrad", exponentialUnitGrad(seluScale, seluScaleAlpha))
+	loop.Define("SeluGrad", exponentialUnitGrad(vec.OpSeluGrad))
 
 	loop.Define("Softplus", loop.Op{
 		Loops: analytic(vec.Softplus, softplus, nil),
@@ -39,10 +38,8 @@ func init() {
 			return g.Div(g.Mul(up, dy), g.Add(g.Add(g.Op("Exp", g.Neg(x)), g.Number(2, x)), g.Op("Exp", x)))
 		}),
 	})
-	loop.Define("Softsign", loop.Op{Loops: loop.Loops{loop.Map1(softsign[float32]),
-		loop.Map1(softsign[float64])}, Grad: gated("SoftsignGrad", input)})
-	loop.Define("SoftsignGrad", loop.Op{Loops: loop.Loops{loop.Map2(softsignGrad[float32]),
-		loop.Map2(softsignGrad[float64])}, Shape: sameShapes})
+	loop.Define("Softsign", loop.Op{Loops: loop.Loops{loop.Vector(vec.OpSoftsign)}, Grad: gated("SoftsignGrad", input)})
+	loop.Define("SoftsignGrad", loop.Op{Loops: loop.Loops{loop.Vector(vec.OpSoftsignGrad)}, Shape: sameShapes})
 }
 
 func defineSigmoids() {
@@ -51,7 +48,7 @@ func defineSigmoids() {
 	}
 	loop.Define("Tanh", loop.Op{Loops: analytic(vec.Tanh, math.Tanh, complexTanh), Grad: conjugated("TanhGrad")})
 	loop.Define("TanhGrad", gradOp(
-		loop.Loops{loop.Map2(vec.TanhGrad), loop.Map2(tanhGrad[float64]), loop.Map2(tanhGrad[complex128])},
+		loop.Loops{loop.Vector(vec.OpTanhGrad), loop.Map2(plain.TanhGrad[complex128])},
 		secondOrder(func(g *op.Backward, up, y, dy value) value {
 			return g.Mul(g.Mul(scale(g, up, -2), g.Conj(dy)), y)
 		})))
@@ -62,8 +59,7 @@ func defineSigmoids() {
 		Grad: conjugated("SigmoidGrad"),
 	})
 	loop.Define("SigmoidGrad", gradOp(
-		loop.Loops{loop.Map2(vec.SigmoidGrad), loop.Map2(plain.SigmoidGrad[float64]),
-			loop.Map2(plain.SigmoidGrad[complex128])},
+		loop.Loops{loop.Vector(vec.OpSigmoidGrad), loop.Map2(plain.SigmoidGrad[complex128])},
 		secondOrder(func(g *op.Backward, up, y, dy value) value {
 			product := g.Mul(up, g.Conj(dy))
 			return g.Sub(product, g.Mul(scale(g, product, 2), y))
@@ -75,35 +71,15 @@ func defineRectifiers() {
 		return loop.Activate(vec.Activation{Kind: vec.KindClamp, Beta: float32(hi)})
 	}
 	flat := linearInUpstream(func(g *op.Backward, _, _, x value) value { return g.ZerosLike(x) })
-	quantized := loop.Map1(relu[int8]).For(dense.QInt8)
-	loop.Define("Relu", loop.Op{Grad: gated("ReluGrad", output), Loops: loop.Loops{
-		clamp(math.Inf(1)), quantized, loop.Map1(relu[float64]), loop.Map1(relu[int32]), loop.Map1(relu[int64]),
-		loop.Map1(relu[uint32]), loop.Map1(relu[uint64]),
-	}})
-	loop.Define("ReluGrad", loop.Op{Shape: sameShapes, Grad: flat, Loops: loop.Loops{
-		loop.Map2(vec.ReluGrad), loop.Map2(reluGrad[float64]), loop.Map2(reluGrad[int32]), loop.Map2(reluGrad[int64]),
-		loop.Map2(reluGrad[uint32]), loop.Map2(reluGrad[uint64]),
-	}})
-	loop.Define("Relu6", loop.Op{Grad: gated("Relu6Grad", output), Loops: loop.Loops{
-		clamp(6), loop.Map1(relu6[float64]), loop.Map1(relu6[int32]), loop.Map1(relu6[int64]), loop.Map1(relu6[uint32]),
-		loop.Map1(relu6[uint64]),
-	}})
-	loop.Define("Relu6Grad", loop.Op{Shape: sameShapes, Grad: flat, Loops: loop.Loops{
-		loop.Map2(vec.Relu6Grad), loop.Map2(relu6Grad[float64]), loop.Map2(relu6Grad[int32]), loop.Map2(relu6Grad[int64]),
-		loop.Map2(relu6Grad[uint32]), loop.Map2(relu6Grad[uint64]),
-	}})
-	loop.Define("LeakyRelu", loop.Op{Grad: gated("LeakyReluGrad", input), Configure: func(n *op.Node) loop.Loops {
-		slope := n.Float("alpha")
-		leak := leakyReluGrad(float64(slope))
-		return loop.Loops{
-			loop.Activate(vec.Activation{Kind: vec.KindLeakyRelu, Alpha: slope}),
-			loop.Map1(func(dst, x []float64) { leak(dst, x, x) }),
-		}
-	}})
-	loop.Define("LeakyReluGrad", loop.Op{Shape: sameShapes, Grad: flat, Configure: func(n *op.Node) loop.Loops {
-		slope := n.Float("alpha")
-		return loop.Loops{loop.Map2(leakyReluGrad(slope)), loop.Map2(leakyReluGrad(float64(slope)))}
-	}})
+	loop.Define("Relu", loop.Op{Grad: gated("ReluGrad", output), Loops: loop.Loops{clamp(math.Inf(1)), loop.Vector(vec.OpRelu)}})
+	loop.Define("ReluGrad", loop.Op{Shape: sameShapes, Grad: flat, Loops: loop.Loops{loop.Vector(vec.OpReluGrad)}})
+	loop.Define("Relu6", loop.Op{Grad: gated("Relu6Grad", output), Loops: loop.Loops{clamp(6), loop.Vector(vec.OpRelu6)}})
+	loop.Define("Relu6Grad", loop.Op{Shape: sameShapes, Grad: flat, Loops: loop.Loops{loop.Vector(vec.OpRelu6Grad)}})
+	leak := func(n *op.Node) loop.Loops {
+		return loop.Loops{loop.Vector(vec.OpLeakyReluGrad).Given(n.Float("alpha"), len(n.InTypes))}
+	}
+	loop.Define("LeakyRelu", loop.Op{Grad: gated("LeakyReluGrad", input), Configure: leak})
+	loop.Define("LeakyReluGrad", loop.Op{Shape: sameShapes, Grad: flat, Configure: leak})
 }
 
 // What an activation's gradient op takes after the upstream gradient.
@@ -131,32 +107,13 @@ func linearInUpstream(partial func(g *op.Backward, up, dy, x value) value) loop.
 }
 
 // exponentialUnitGrad is the gradient op of an activation that is slope*x above zero and depth*(exp(x)-1) below.
-func exponentialUnitGrad(slope, depth float64) loop.Op {
+func exponentialUnitGrad(o vec.Op) loop.Op {
 	return loop.Op{
-		Loops: loop.Loops{exponentialUnitSlopes(float32(slope), float32(depth)), exponentialUnitSlopes(slope, depth)},
+		Loops: loop.Loops{loop.Vector(o)},
 		Shape: sameShapes,
 		Grad: linearInUpstream(func(g *op.Backward, up, dy, y value) value {
 			return where(g, g.Op("Less", y, g.Number(0, y)), g.Mul(up, dy))
 		}),
-	}
-}
-
-//go:noinline
-func exponentialUnitSlopes[T dense.Float](slope, depth T) loop.Loop {
-	return loop.Map2(func(dst, dy, y []T) {
-		for i, v := range y {
-			dst[i] = dy[i] * [2]T{slope, v + depth}[bit(v < 0)&1]
-		}
-	})
-}
-
-//go:noinline
-func leakyReluGrad[T dense.Float](slope T) func(dst, dy, x []T) {
-	return func(dst, dy, x []T) {
-		slopes := [2]T{slope, 1}
-		for i, v := range x {
-			dst[i] = dy[i] * slopes[bit(v > 0)&1]
-		}
 	}
 }
 
@@ -175,47 +132,4 @@ func selu32(dst, x []float32) {
 	vec.Activation{Kind: vec.KindElu}.Apply(dst, x)
 	vec.Activation{Kind: vec.KindLeakyRelu, Alpha: seluScaleAlpha / seluScale}.Apply(dst, dst)
 	vec.MulScalar(dst, dst, seluScale)
-}
-
-func relu[T dense.Real](dst, x []T) {
-	for i, v := range x {
-		dst[i] = max(v, 0)
-	}
-}
-
-func relu6[T dense.Real](dst, x []T) {
-	for i, v := range x {
-		dst[i] = min(max(v, 0), 6)
-	}
-}
-
-func reluGrad[T dense.Real](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v * T(bit(y[i] > 0))
-	}
-}
-
-func relu6Grad[T dense.Real](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = v * T(bit(y[i] > 0)&bit(y[i] < 6))
-	}
-}
-
-func tanhGrad[T inexact](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = (1 - v*v) * y[i]
-	}
-}
-
-func softsign[T dense.Float](dst, x []T) {
-	for i, v := range x {
-		dst[i] = v / (1 + T(math.Abs(float64(v))))
-	}
-}
-
-func softsignGrad[T dense.Float](dst, dy, x []T) {
-	for i, v := range x {
-		d := 1 + T(math.Abs(float64(v)))
-		dst[i] = dy[i] / (d * d)
-	}
 }

@@ -1,6 +1,7 @@
 package elementwise
 
 import (
+	"cmp"
 	"math"
 	"math/cmplx"
 
@@ -21,12 +22,7 @@ type (
 	value = op.Value
 )
 
-var addLoops = loop.Loops{
-	loop.Vectorized(plain.Add[float32], vec.Add, vec.AddScalar, vec.AddScalar).Repeating(vec.AddRow),
-	loop.Map2(plain.Add[float64]), loop.Map2(plain.Add[int32]), loop.Map2(plain.Add[int64]),
-	loop.Map2(plain.Add[uint32]), loop.Map2(plain.Add[uint64]),
-	loop.Map2(plain.Add[complex128]), loop.Map2(concatenate),
-}
+var addLoops = loop.Loops{loop.Vector(vec.OpAdd), loop.Partwise(vec.OpAdd), loop.Map2(concatenate)}
 
 func upstream(_ *op.Backward, dz, _, _ value) value { return dz }
 
@@ -35,25 +31,17 @@ func init() {
 	loop.Define("Add", sum)
 	loop.Define("AddV2", sum)
 	loop.Define("Sub", loop.Op{
-		Loops: loop.Loops{
-			loop.Vectorized(plain.Sub[float32], vec.Sub, vec.SubScalar, vec.ScalarSub),
-			loop.Map2(plain.Sub[float64]), loop.Map2(plain.Sub[int32]), loop.Map2(plain.Sub[int64]),
-			loop.Map2(plain.Sub[uint32]), loop.Map2(plain.Sub[uint64]), loop.Map2(plain.Sub[complex128]),
-		},
-		Grad: loop.Partials(op.SavesNothing, upstream, func(g *op.Backward, dz, _, _ value) value { return g.Neg(dz) }),
+		Loops: loop.Loops{loop.Vector(vec.OpSub), loop.Partwise(vec.OpSub)},
+		Grad:  loop.Partials(op.SavesNothing, upstream, func(g *op.Backward, dz, _, _ value) value { return g.Neg(dz) }),
 	})
 	loop.Define("Mul", loop.Op{
-		Loops: loop.Loops{
-			loop.Vectorized(plain.Mul[float32], vec.Mul, vec.MulScalar, vec.MulScalar).Repeating(vec.MulRow),
-			loop.Map2(plain.Mul[float64]), loop.Map2(plain.Mul[int32]), loop.Map2(plain.Mul[int64]),
-			loop.Map2(plain.Mul[uint32]), loop.Map2(plain.Mul[uint64]), loop.Map2(plain.Mul[complex128]),
-		},
+		Loops: loop.Loops{loop.Vector(vec.OpMul), loop.Map2(plain.Mul[complex128])},
 		Grad: loop.Partials(op.SavesInputs,
 			func(g *op.Backward, dz, _, y value) value { return g.Mul(dz, g.Conj(y)) },
 			func(g *op.Backward, dz, x, _ value) value { return g.Mul(g.Conj(x), dz) }),
 	})
 	loop.Define("MulNoNan", loop.Op{
-		Loops: loop.Loops{loop.Map2(mulNoNan[float32]), loop.Map2(mulNoNan[float64]), loop.Map2(mulNoNan[complex128])},
+		Loops: loop.Loops{loop.Vector(vec.OpMulNoNan), loop.Map2(plain.MulNoNan[complex128])},
 		Grad: loop.Partials(op.SavesInputs,
 			func(g *op.Backward, dz, _, y value) value { return g.Op("MulNoNan", dz, y) },
 			func(g *op.Backward, dz, x, _ value) value { return g.Op("MulNoNan", x, dz) }),
@@ -61,38 +49,26 @@ func init() {
 	twiceDifference := func(g *op.Backward, dz, x, y value) value { return g.Mul(scale(g, dz, 2), g.Sub(x, y)) }
 	loop.Define("SquaredDifference", loop.Op{
 		Loops: loop.Loops{
-			loop.Vectorized(plain.SquaredDifference[float32], vec.SquaredDifference,
-				vec.SquaredDifferenceScalar, vec.SquaredDifferenceScalar),
-			loop.Map2(plain.SquaredDifference[float64]), loop.Map2(plain.SquaredDifference[int32]),
-			loop.Map2(plain.SquaredDifference[int64]),
+			loop.Vector(vec.OpSquaredDifference),
 			loop.Each2(func(x, y complex128) complex128 { return squaredNorm(x - y) }),
 		},
 		Grad: loop.Partials(op.SavesInputs, twiceDifference,
 			func(g *op.Backward, dz, x, y value) value { return twiceDifference(g, dz, y, x) }),
 	})
 	loop.Define("Maximum", loop.Op{
-		Loops: loop.Loops{
-			loop.Vectorized(plain.Maximum[float32], vec.Maximum, vec.MaximumScalar, vec.MaximumScalar),
-			loop.Map2(plain.Maximum[float64]), loop.Map2(plain.Maximum[int32]), loop.Map2(plain.Maximum[int64]),
-			loop.Map2(plain.Maximum[uint32]), loop.Map2(plain.Maximum[uint64]),
-		},
-		Grad: chosenBy("GreaterEqual"),
+		Loops: loop.Loops{loop.Vector(vec.OpMaximum)},
+		Grad:  chosenBy("GreaterEqual"),
 	})
 	loop.Define("Minimum", loop.Op{
-		Loops: loop.Loops{
-			loop.Vectorized(plain.Minimum[float32], vec.Minimum, vec.MinimumScalar, vec.MinimumScalar),
-			loop.Map2(plain.Minimum[float64]), loop.Map2(plain.Minimum[int32]), loop.Map2(plain.Minimum[int64]),
-			loop.Map2(plain.Minimum[uint32]), loop.Map2(plain.Minimum[uint64]),
-		},
-		Grad: chosenBy("LessEqual"),
+		Loops: loop.Loops{loop.Vector(vec.OpMinimum)},
+		Grad:  chosenBy("LessEqual"),
 	})
 	loop.Define("Neg", loop.Op{
-		Loops: loop.Loops{loop.Map1(vec.Neg), loop.Map1(plain.Neg[float64]), loop.Map1(plain.Neg[int32]),
-			loop.Map1(plain.Neg[int64]), loop.Map1(plain.Neg[complex128])},
-		Grad: loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.Neg(g.Upstream(0))) }},
+		Loops: loop.Loops{loop.Vector(vec.OpNeg), loop.Partwise(vec.OpNeg)},
+		Grad:  loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.Neg(g.Upstream(0))) }},
 	})
 	loop.Define("Abs", loop.Op{
-		Loops: loop.Loops{loop.Map1(vec.Abs), loop.Map1(abs[float64]), loop.Map1(abs[int32]), loop.Map1(abs[int64])},
+		Loops: loop.Loops{loop.Vector(vec.OpAbs)},
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Sign", x)) }),
 	})
 	loop.Define("Sign", loop.Op{
@@ -101,14 +77,11 @@ func init() {
 		Grad: loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.ZerosLike(g.Input(0))) }},
 	})
 	loop.Define("Square", loop.Op{
-		Loops: loop.Loops{
-			loop.Map1(vec.Square), loop.Map1(square[float64]), loop.Map1(square[int32]), loop.Map1(square[int64]),
-			loop.Map1(square[uint32]), loop.Map1(square[uint64]), loop.Map1(square[complex128]),
-		},
-		Grad: loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, scale(g, x, 2)) }),
+		Loops: loop.Loops{loop.Vector(vec.OpSquare), loop.Map1(square)},
+		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, scale(g, x, 2)) }),
 	})
 	op.Define("AddN", op.Def{
-		Shape: addNShape, Kernel: addNKernel, Widen: op.Halves | op.NarrowInts | op.Complexes, Saves: op.SavesNothing,
+		Shape: addNShape, Kernel: addNKernel, Widen: op.Halves, SelfWidening: true, Saves: op.SavesNothing,
 		Grad: func(g *op.Backward) {
 			for i := range g.Inputs {
 				g.Set(i, g.Upstream(0))
@@ -137,25 +110,9 @@ func concatenate(dst, x, y []string) {
 	}
 }
 
-func abs[T dense.Real](dst, x []T) {
-	for i, v := range x {
-		dst[i] = max(v, -v)
-	}
-}
-
-func square[T number](dst, x []T) {
+func square(dst, x []complex128) {
 	for i, v := range x {
 		dst[i] = v * v
-	}
-}
-
-func mulNoNan[T inexact](dst, x, y []T) {
-	for i, v := range y {
-		if v == 0 {
-			dst[i] = 0
-		} else {
-			dst[i] = x[i] * v
-		}
 	}
 }
 
@@ -193,7 +150,7 @@ func addNShape(s *op.Infer) error {
 }
 
 func addNKernel(n *op.Node) (op.Kernel, error) {
-	count, l := len(n.InTypes), addLoops.Find(n.Type("T"))
+	count, l := len(n.InTypes), addLoops.Find(cmp.Or(n.Widened(), n).Type("T"))
 	switch {
 	case count == 1:
 		return identity, nil
@@ -202,7 +159,7 @@ func addNKernel(n *op.Node) (op.Kernel, error) {
 	case l == nil:
 		return nil, n.NoKernel("T")
 	}
-	return l.Fold(count), nil
+	return l.Sum(count, n.Type("T")), nil
 }
 
 func identity(c *op.Call) error {

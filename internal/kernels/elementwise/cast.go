@@ -5,16 +5,28 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	op.Define("Cast", op.Def{
-		Shape: op.LikeInput(0), SelfChecking: true, Kernel: castKernel, Saves: op.SavesNothing,
-		Grad: func(g *op.Backward) {
+	loop.Define("Cast", loop.Op{
+		Configure: castLoops,
+		Grad: loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) {
 			if from := g.InTypes[0]; precision(from) > 0 && precision(g.OutTypes[0]) > 0 {
 				g.Set(0, g.Cast(g.Upstream(0), from))
+			}
+		}},
+		Adjust: func(def *op.Def) {
+			converting := def.Kernel
+			def.Shape, def.Widen, def.Kernel = op.LikeInput(0), 0, func(n *op.Node) (op.Kernel, error) {
+				switch from, to := n.Type("SrcT"), n.Type("DstT"); {
+				case from == to:
+					return identity, nil
+				case from.IsBoxed() || to.IsBoxed():
+					return nil, status.Errorf(status.Unimplemented, "cannot cast %s to %s", from, to)
+				}
+				return converting(n)
 			}
 		},
 	})
@@ -35,61 +47,36 @@ func precision(d dense.DType) int {
 	return 0
 }
 
-func castKernel(n *op.Node) (op.Kernel, error) {
+func castLoops(n *op.Node) loop.Loops {
 	from, to := n.Type("SrcT"), n.Type("DstT")
-	if from == to {
-		return identity, nil
+	l, dropped := loop.Conversion(to, from), precision(from)-precision(to)
+	switch {
+	case !n.Bool("Truncate") || precision(to) == 0 || from.IsHalf() || dropped <= 0:
+	case from == dense.Float32:
+		l = l.After(truncation[float32, float32, uint32](dropped))
+	case from == dense.Complex64:
+		l = l.After(truncation[complex64, float32, uint32](dropped))
+	case from == dense.Float64:
+		l = l.After(truncation[float64, float64, uint64](dropped))
+	default:
+		l = l.After(truncation[complex128, float64, uint64](dropped))
 	}
-	if from.IsBoxed() || to.IsBoxed() {
-		return nil, status.Errorf(status.Unimplemented, "cannot cast %s to %s", from, to)
-	}
-	dropped := 0
-	if n.Bool("Truncate") && precision(to) > 0 && !from.IsHalf() {
-		dropped = precision(from) - precision(to)
-	}
-	return func(c *op.Call) error {
-		x := c.In[0]
-		if dropped > 0 {
-			x = truncated(c, x, dropped)
-		}
-		if y, grain := c.OutputLike(0, x), team.Grain(2); x.Len() <= grain {
-			dense.Convert(y, x)
-		} else {
-			convertInTiles(c, y, x, grain)
-		}
-		return nil
-	}, nil
+	return loop.Loops{l}
 }
 
-func convertInTiles(c *op.Call, dst, src dense.Tensor, grain int) {
-	whole, last := []int{grain}, []int{src.Len() % grain}
-	c.For(src.Len(), grain, func(lo, hi int) {
-		shape := whole
-		if hi-lo < grain {
-			shape = last
+// truncation returns the loop that clears the lowest bits of each fraction, so that narrowing rounds towards zero. An
+// element T is made of floats F, whose bits are U.
+//
+//go:noinline
+func truncation[T dense.Element, F dense.Float, U uint32 | uint64](bits int) loop.Loop {
+	return loop.Map1(func(dst, x []T) {
+		n := len(x) * int(unsafe.Sizeof(x[0])/unsafe.Sizeof(F(0)))
+		out := unsafe.Slice((*U)(unsafe.Pointer(unsafe.SliceData(dst))), n)
+		for i, word := range unsafe.Slice((*U)(unsafe.Pointer(unsafe.SliceData(x))), n) {
+			if v := *(*F)(unsafe.Pointer(&word)); !isNaN(v) {
+				word &^= 1<<bits - 1
+			}
+			out[i] = word
 		}
-		dense.Convert(dst.Slice(lo, shape), src.Slice(lo, shape))
 	})
-}
-
-// truncated returns x with the lowest bits of each fraction cleared, so that narrowing it rounds towards zero.
-func truncated(c *op.Call, x dense.Tensor, bits int) dense.Tensor {
-	t := c.Temp(x.DType(), x.Shape()...)
-	dense.Convert(t, x)
-	if precision(x.DType()) == precision(dense.Float32) {
-		clearLowBits[float32, uint32](t, bits)
-	} else {
-		clearLowBits[float64, uint64](t, bits)
-	}
-	return t
-}
-
-func clearLowBits[F dense.Float, U uint32 | uint64](t dense.Tensor, bits int) {
-	n := len(t.Bytes()) / int(width(U(0))/8)
-	words := unsafe.Slice((*U)(t.Pointer()), n)
-	for i, v := range unsafe.Slice((*F)(t.Pointer()), n) {
-		if !isNaN(v) {
-			words[i] &^= 1<<bits - 1
-		}
-	}
 }

@@ -4,29 +4,24 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compute/plain"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	defineOrder("Less", "Greater", loop.Loops{
-		loop.Map2(vec.Less), loop.Map2(less[float64]), loop.Map2(less[int32]), loop.Map2(less[int64]),
-		loop.Map2(less[uint32]), loop.Map2(less[uint64]),
-	})
-	defineOrder("LessEqual", "GreaterEqual", loop.Loops{
-		loop.Map2(vec.LessEqual), loop.Map2(lessEqual[float64]), loop.Map2(lessEqual[int32]), loop.Map2(lessEqual[int64]),
-		loop.Map2(lessEqual[uint32]), loop.Map2(lessEqual[uint64]),
-	})
-	defineEquality("Equal", true)
-	defineEquality("NotEqual", false)
+	defineOrder("Less", "Greater", vec.OpLess)
+	defineOrder("LessEqual", "GreaterEqual", vec.OpLessEqual)
+	defineEquality("Equal", true, loop.Loops{loop.Vector(vec.OpEqual),
+		loop.Map2(plain.Equal[complex64]), loop.Map2(plain.Equal[complex128]), loop.Map2(plain.Equal[string])})
+	defineEquality("NotEqual", false, loop.Loops{loop.Vector(vec.OpNotEqual),
+		loop.Map2(plain.NotEqual[complex64]), loop.Map2(plain.NotEqual[complex128]), loop.Map2(plain.NotEqual[string])})
 	loop.Define("ApproximateEqual", loop.Op{
 		Shape: sameShapes,
 		Grad:  loop.NoGradient,
 		Configure: func(n *op.Node) loop.Loops {
-			tolerance := n.Float("tolerance")
-			return loop.Loops{approximateEqual(tolerance), approximateEqual(float64(tolerance))}
+			return loop.Loops{loop.Vector(vec.OpNear).Given(n.Float("tolerance"), len(n.InTypes))}
 		},
 	})
 	defineStepwise("IsNan", loop.Map1(areNaN[float32]), loop.Map1(areNaN[float64]))
@@ -35,9 +30,9 @@ func init() {
 }
 
 // defineOrder defines a comparison, and its mirror image with the operands exchanged.
-func defineOrder(name, mirror string, loops loop.Loops) {
-	loop.Define(name, loop.Op{Loops: loops, Grad: loop.NoGradient})
-	loop.Define(mirror, loop.Op{Loops: xslices.Map(loops, loop.Loop.Mirrored), Grad: loop.NoGradient})
+func defineOrder(name, mirror string, o vec.Op) {
+	defineStepwise(name, loop.Vector(o))
+	defineStepwise(mirror, loop.Vector(o).Mirrored())
 }
 
 func sameShapes(s *op.Infer) error {
@@ -45,80 +40,50 @@ func sameShapes(s *op.Infer) error {
 	return nil
 }
 
-// defineEquality defines an op whose result is want where its inputs are equal. On request, shapes that do not
-// broadcast count as unequal.
-func defineEquality(name string, want bool) {
-	const strict = "incompatible_shape_error"
-	op.Define(name, op.Def{
-		SelfChecking: true, Widen: op.Halves, Grad: op.NoGradient, Saves: op.SavesNothing,
-		Shape: func(s *op.Infer) error {
-			if s.Bool(strict) {
-				return op.Broadcasting(s)
-			}
-			dims, err := op.Broadcast(nil, s.Dims(0), s.Dims(1))
-			if err != nil {
-				s.Set(0)
-			} else if s.Input(0).Known() && s.Input(1).Known() || len(s.Dims(0)) == 0 || len(s.Dims(1)) == 0 {
-				s.Set(0, dims...)
+// strict is the attribute without which shapes that do not broadcast count as unequal.
+const strict = "incompatible_shape_error"
+
+// defineEquality defines an op whose result is want where its inputs are equal.
+func defineEquality(name string, want bool, loops loop.Loops) {
+	loop.Define(name, loop.Op{
+		Grad: loop.NoGradient,
+		Configure: func(n *op.Node) loop.Loops {
+			if l := loops.Find(n.Type("T").Storage()); l != nil {
+				return loop.Loops{l.For(n.Type("T"))}
 			}
 			return nil
 		},
-		Kernel: func(n *op.Node) (op.Kernel, error) {
-			l := equalities(want).Find(n.Type("T").Storage())
-			if l == nil {
-				return nil, n.NoKernel("T")
-			}
-			kernel := l.Kernel(2)
-			if n.Bool(strict) {
-				return kernel, nil
-			}
-			return func(c *op.Call) error {
-				if _, err := op.Broadcast(nil, c.In[0].Shape(), c.In[1].Shape()); err == nil {
-					return kernel(c)
+		Adjust: func(def *op.Def) {
+			broadcasting := def.Kernel
+			def.Shape, def.Kernel = equalityShape, func(n *op.Node) (op.Kernel, error) {
+				kernel, err := broadcasting(n)
+				if err != nil || n.Bool(strict) {
+					return kernel, err
 				}
-				dense.Data[bool](c.NewOutput(0))[0] = !want
-				return nil
-			}, nil
+				return func(c *op.Call) error {
+					var room [8]int
+					if _, err := op.Broadcast(room[:0], c.In[0].Shape(), c.In[1].Shape()); err == nil {
+						return kernel(c)
+					}
+					dense.Data[bool](c.NewOutput(0))[0] = !want
+					return nil
+				}, nil
+			}
 		},
 	})
 }
 
-func equalities(want bool) loop.Loops {
-	return loop.Loops{
-		equality[float32](want), equality[float64](want), equality[complex64](want), equality[complex128](want),
-		equality[int8](want), equality[int16](want), equality[int32](want), equality[int64](want),
-		equality[uint8](want), equality[uint16](want), equality[uint32](want), equality[uint64](want),
-		equality[bool](want), equality[string](want),
+func equalityShape(s *op.Infer) error {
+	if s.Bool(strict) {
+		return op.Broadcasting(s)
 	}
-}
-
-//go:noinline
-func equality[T dense.Element](want bool) loop.Loop {
-	return loop.Map2(func(dst []bool, x, y []T) {
-		for i, v := range x {
-			dst[i] = (v == y[i]) == want
-		}
-	})
-}
-
-func approximateEqual[T dense.Float](tolerance T) loop.Loop {
-	return loop.Map2(func(dst []bool, x, y []T) {
-		for i, v := range x {
-			dst[i] = max(v-y[i], y[i]-v) <= tolerance
-		}
-	})
-}
-
-func less[T dense.Real](dst []bool, x, y []T) {
-	for i, v := range x {
-		dst[i] = v < y[i]
+	dims, err := op.Broadcast(nil, s.Dims(0), s.Dims(1))
+	if err != nil {
+		s.Set(0)
+	} else if s.Input(0).Known() && s.Input(1).Known() || len(s.Dims(0)) == 0 || len(s.Dims(1)) == 0 {
+		s.Set(0, dims...)
 	}
-}
-
-func lessEqual[T dense.Real](dst []bool, x, y []T) {
-	for i, v := range x {
-		dst[i] = v <= y[i]
-	}
+	return nil
 }
 
 func areNaN[T dense.Float](dst []bool, x []T) {

@@ -44,16 +44,15 @@ func counterpart(d dense.DType) dense.DType {
 
 // defineMixed defines an op between real and complex numbers, whose attribute Tout must be the counterpart of T.
 func defineMixed(name string, loops loop.Loops, grad loop.Gradient) {
-	def := loop.Op{Loops: loops, Grad: grad}.Def()
-	kernel := def.Kernel
-	def.Widen = 0
-	def.Kernel = func(n *op.Node) (op.Kernel, error) {
-		if n.Type("Tout") != counterpart(n.Type("T")) {
-			return nil, status.Errorf(status.NotFound, "no kernel for T=%s with Tout=%s", n.Type("T"), n.Type("Tout"))
+	loop.Define(name, loop.Op{Loops: loops, Grad: grad, Adjust: func(def *op.Def) {
+		kernel := def.Kernel
+		def.Widen, def.Kernel = 0, func(n *op.Node) (op.Kernel, error) {
+			if n.Type("Tout") != counterpart(n.Type("T")) {
+				return nil, status.Errorf(status.NotFound, "no kernel for T=%s with Tout=%s", n.Type("T"), n.Type("Tout"))
+			}
+			return kernel(n)
 		}
-		return kernel(n)
-	}
-	op.Define(name, def)
+	}})
 }
 
 func join(g *op.Backward, re, im value) value {

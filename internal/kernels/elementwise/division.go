@@ -13,10 +13,7 @@ import (
 )
 
 func init() {
-	quotients := loop.Loops{
-		loop.Vectorized(plain.Div[float32], vec.Div, vec.DivScalar, vec.ScalarDiv), loop.Map2(plain.Div[float64]),
-		loop.Map2(plain.Div[complex128]),
-	}
+	quotients := loop.Loops{loop.Vector(vec.OpDiv), loop.Map2(plain.Div[complex128])}
 	integerQuotients := loop.Loops{dividing(plain.Div[int32]), dividing(plain.Div[int64]), dividing(plain.Div[uint32]),
 		dividing(plain.Div[uint64])}
 	loop.Define("RealDiv", loop.Op{Loops: quotients, Grad: quotientGradient("RealDiv")})

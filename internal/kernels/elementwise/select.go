@@ -2,7 +2,6 @@ package elementwise
 
 import (
 	"slices"
-	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
@@ -35,8 +34,7 @@ func init() {
 		}},
 	})
 	loop.Define("ClipByValue", loop.Op{
-		Loops: loop.Loops{loop.Map3(clip[float32]), loop.Map3(clip[float64]), loop.Map3(clip[int32]), loop.Map3(clip[int64]),
-			loop.Map3(clip[uint32]), loop.Map3(clip[uint64]), loop.Map3(clipParts)},
+		Loops: loop.Loops{loop.Vector(vec.OpClip), loop.Partwise(vec.OpClip)},
 		Shape: clipShape,
 		Grad: loop.Gradient{Saves: op.SavesInputs, Func: func(g *op.Backward) {
 			dz, x := g.Upstream(0), g.Input(0)
@@ -62,30 +60,15 @@ func along(vector dense.Tensor, trailing int) dense.Tensor {
 	return vector.Reshape(shape)
 }
 
-// defineSelect defines an op that only moves elements, and so needs a loop for each width rather than each dtype.
+// defineSelect defines an op that only moves elements, and so widens none.
 func defineSelect(name string, o loop.Op) {
-	o.Configure = func(n *op.Node) loop.Loops { return loop.Loops{selection(n.Type("T")).For(n.Type("T"))} }
-	def := o.Def()
-	def.Widen = 0
-	op.Define(name, def)
-}
-
-func selection(dtype dense.DType) loop.Loop {
-	switch size := dtype.Size(); {
-	case dtype == dense.String:
-		return loop.Masked(choose[string])
-	case dtype.IsBoxed():
-		return loop.Masked(choose[any])
-	case size == 1:
-		return loop.Masked(blend[uint8])
-	case size == 2:
-		return loop.Masked(blend[uint16])
-	case size == 4:
-		return loop.Masked(vec.Choose)
-	case size == 8:
-		return loop.Masked(blend[uint64])
+	o.Loops = loop.Loops{
+		loop.Vector(vec.OpSelect), loop.Masked(choose[complex128]).For(dense.Complex128),
+		loop.Masked(choose[string]).For(dense.String), loop.Masked(choose[any]).For(dense.Resource),
+		loop.Masked(choose[any]).For(dense.Variant),
 	}
-	return loop.Masked(choose[complex128])
+	o.Adjust = func(def *op.Def) { def.Widen = 0 }
+	loop.Define(name, o)
 }
 
 func choose[T any](out []T, mask []bool, yes, no []T) {
@@ -96,14 +79,6 @@ func choose[T any](out []T, mask []bool, yes, no []T) {
 		} else {
 			out[i] = no[i]
 		}
-	}
-}
-
-// blend is choose without a branch, which a random mask would mispredict.
-func blend[T uint8 | uint16 | uint64](out []T, mask []bool, yes, no []T) {
-	out, yes, no = out[:len(mask)], yes[:len(mask)], no[:len(mask)]
-	for i, holds := range mask {
-		out[i] = no[i] ^ (no[i]^yes[i])&-T(bit(holds))
 	}
 }
 
@@ -130,25 +105,4 @@ func clipShape(s *op.Infer) error {
 		}
 	}
 	return nil
-}
-
-// clip keeps a NaN in x and ignores one in a bound.
-func clip[T dense.Real](dst, x, lo, hi []T) {
-	for i, v := range x {
-		if v > hi[i] {
-			v = hi[i]
-		}
-		if v < lo[i] {
-			v = lo[i]
-		}
-		dst[i] = v
-	}
-}
-
-// clipParts clips the real and imaginary parts separately.
-func clipParts(dst, x, lo, hi []complex128) {
-	parts := func(z []complex128) []float64 {
-		return unsafe.Slice((*float64)(unsafe.Pointer(unsafe.SliceData(z))), 2*len(z))
-	}
-	clip(parts(dst), parts(x), parts(lo), parts(hi))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -29,14 +30,17 @@ type Axes = loop.Axes
 // Reductions lists the ops that a Program takes besides the Fusable ones, for float32 and without their axes.
 var Reductions = []string{"Sum", "Mean", "Prod", "Max", "Min"}
 
-// Fusable reports whether a Program takes the node. It broadcasts the inputs even if the op alone insists on equal
-// shapes.
-func Fusable(n *op.Node) bool {
-	wrong := func(d dense.DType) bool { return d != dense.Float32 }
-	if slices.ContainsFunc(n.InTypes, wrong) || slices.ContainsFunc(n.OutTypes, wrong) || n.Str("data_format") == "NCHW" {
-		return false
+// Fusable reports whether a Program takes the node. It broadcasts the inputs, whatever the op alone makes of their shapes.
+func Fusable(n *op.Node) bool { return FusableWith(n, dense.Tensor{}) }
+
+// FusableWith is Fusable for a node whose last input is known. An op that refuses some values there, as a division of
+// integers does, can then be part of a Program.
+func FusableWith(n *op.Node, last dense.Tensor) bool {
+	if n.Op == "AddN" {
+		dtype := n.OutTypes[0]
+		return len(n.InTypes) > 1 && (dtype.IsFloat() || dtype.IsInteger() || dtype.IsComplex())
 	}
-	return loop.Defined(n.Op) || n.Op == "_Activation" || (n.Op == "AddN" && len(n.InTypes) > 1)
+	return n.Op == "_Activation" || loop.Chainable(n, last)
 }
 
 // Add appends a node that reads the given values, and returns the number of its result.
@@ -45,21 +49,42 @@ func (p *Program) Add(n *op.Node, args ...int) int {
 		p.Steps = append(p.Steps, s)
 		return p.Inputs + len(p.Steps) - 1
 	}
+	dtype := n.OutTypes[0]
 	if n.Op != "AddN" {
-		return add(loop.Step{Op: n.Op, Args: args, Activation: ActivationOf(n), Alpha: n.Float("alpha"),
+		return add(loop.Step{Op: n.Op, Args: args, Type: dtype, Activation: ActivationOf(n), Alpha: n.Float("alpha"),
 			KeepDims: n.Bool("keep_dims")})
 	}
-	sum := args[0]
-	for _, v := range args[1:] {
-		sum = add(loop.Step{Op: "AddV2", Args: []int{sum, v}})
+	wide := dtype
+	if dtype.IsHalf() {
+		wide = dense.Float32
 	}
-	return sum
+	cast := func(v int, to dense.DType) int {
+		if wide == dtype {
+			return v
+		}
+		return add(loop.Step{Op: "Cast", Args: []int{v}, Type: to})
+	}
+	sum := cast(args[0], wide)
+	for _, v := range args[1:] {
+		sum = add(loop.Step{Op: "AddV2", Args: []int{sum, cast(v, wide)}, Type: wide})
+	}
+	return cast(sum, dtype)
 }
 
 // Attrs returns the attributes of the op whose results are the given values.
 func (p Program) Attrs(outputs ...int) op.Attrs {
 	p.Outputs = outputs
-	return op.Attrs{"M": len(outputs), "program": p}
+	return op.Attrs{"Tout": p.outputTypes(), "program": p}
+}
+
+// outputTypes gives float32 for an output that does not exist.
+func (p Program) outputTypes() []dense.DType {
+	return xslices.Map(p.Outputs, func(v int) dense.DType {
+		if v < p.Inputs || v-p.Inputs >= len(p.Steps) {
+			return dense.Float32
+		}
+		return p.Steps[v-p.Inputs].Result()
+	})
 }
 
 // ActivationOf returns the attribute of an _Activation, and the zero activation for any other op.
@@ -69,9 +94,11 @@ func init() {
 	least := 1
 	op.Define("_Elementwise", op.Def{
 		Signature: &op.Signature{
-			Inputs: []op.Arg{list("inputs", "N")}, Outputs: []op.Arg{list("results", "M")},
+			Inputs:  []op.Arg{{Name: "inputs", TypeListAttr: "Tin"}},
+			Outputs: []op.Arg{{Name: "results", TypeListAttr: "Tout"}},
 			Attrs: []op.AttrDef{
-				{Name: "N", Kind: "int", Min: &least}, {Name: "M", Kind: "int", Min: &least}, structAttr[Program]("program"),
+				{Name: "Tin", Kind: "list(type)", Min: &least}, {Name: "Tout", Kind: "list(type)", Min: &least},
+				structAttr[Program]("program"),
 			},
 		},
 		Shape:        func(s *op.Infer) error { return op.Must(chainOf(s.Node)).Shape(s) },
@@ -88,7 +115,7 @@ func init() {
 			return l.Kernel(1), nil
 		},
 	})
-	// TensorFlow's log-sum-exp takes this of each row's maximum. As one op on float32 it can be part of a program.
+	// TensorFlow's log-sum-exp takes this of each row's maximum. As one op it needs no tensor of zeros.
 	loop.Define("_FiniteOrZero", loop.Op{Loops: loop.Loops{loop.Map1(finiteOrZero)}, Signature: &op.Signature{
 		Inputs:  []op.Arg{{Name: "x", TypeAttr: "T"}},
 		Outputs: []op.Arg{{Name: "y", TypeAttr: "T"}},
@@ -98,11 +125,11 @@ func init() {
 
 func chainOf(n *op.Node) (*loop.Chain, error) {
 	p := op.Get[Program](n.Attrs, "program")
-	if p.Inputs != len(n.InTypes) || p.Inputs > MaxProgramInputs || len(p.Outputs) != len(n.OutTypes) {
-		return nil, status.Invalidf("a program of %d inputs and %d outputs cannot have N=%d and M=%d",
-			p.Inputs, len(p.Outputs), len(n.InTypes), len(n.OutTypes))
+	if p.Inputs != len(n.InTypes) || p.Inputs > MaxProgramInputs || !slices.Equal(p.outputTypes(), n.OutTypes) {
+		return nil, status.Invalidf("a program of %d inputs and the outputs %v cannot have Tin=%v and Tout=%v",
+			p.Inputs, p.outputTypes(), n.InTypes, n.OutTypes)
 	}
-	return loop.NewChain(p.Inputs, p.Steps, p.Outputs, p.Axes)
+	return loop.NewChain(n.InTypes, p.Steps, p.Outputs, p.Axes)
 }
 
 func finiteOrZero(dst, x []float32) {

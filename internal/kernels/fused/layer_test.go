@@ -68,8 +68,11 @@ func TestFusable(t *testing.T) {
 	}
 	for n, want := range map[*op.Node]bool{
 		bind("Erfc", nil, 1): true, bind("AddN", nil, 3): true, bind("BiasAdd", nil, 2): true,
-		bind("BiasAdd", op.Attrs{"data_format": "NCHW"}, 2): false, bind("Less", nil, 2): false,
-		bind("MatMul", nil, 2): false, op.Must(op.Bind("Exp", nil, []dense.DType{dense.Float64})): false,
+		bind("BiasAdd", op.Attrs{"data_format": "NCHW"}, 2): false, bind("Less", nil, 2): true,
+		bind("MatMul", nil, 2): false, op.Must(op.Bind("Exp", nil, []dense.DType{dense.Float64})): true,
+		op.Must(op.Bind("FloorDiv", nil, []dense.DType{dense.Int32, dense.Int32})): false,
+		op.Must(op.Bind("Add", nil, []dense.DType{dense.String, dense.String})):    false,
+		bind("Cast", op.Attrs{"DstT": dense.Float16, "Truncate": true}, 1):         false,
 	} {
 		if fused.Fusable(n) != want {
 			t.Errorf("Fusable(%s %v) is not %v", n.Op, n.Attrs, want)

@@ -63,15 +63,24 @@ func Chains(o *rewrite.Engine, g *graph.Graph) {
 }
 
 func (c *chainer) fusable(n *node) bool {
-	if len(n.OutTypes) != 1 || len(n.In) > 3 || !fused.Fusable(n.Node) || c.Foreign(n) {
+	if len(n.OutTypes) != 1 || len(n.In) == 0 || len(n.In) > 3 || c.Foreign(n) {
 		return false
 	}
-	if n.Is("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "SquaredDifference") || len(n.In) == 1 {
-		return true
+	if last, _ := n.In[len(n.In)-1].Value(); !fused.FusableWith(n.Node, last) {
+		return false
 	}
-	// The other ops may refuse shapes that a fused kernel would broadcast, so their checks must be settled.
+	switch {
+	case n.Is("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "SquaredDifference") || len(n.In) == 1:
+		return true
+	case n.Is("Equal", "NotEqual") && !n.Bool("incompatible_shape_error"): // shapes that do not broadcast are no error
+		x, y := n.In[0].Shape(), n.In[1].Shape()
+		return x.Rank() == 0 || y.Rank() == 0 || x.Known() && x.Equal(y)
+	case n.Is("Select") && n.In[0].Shape().Rank() == 1 && n.In[1].Shape().Rank() != 1: // it chooses rows
+		return false
+	}
+	// An op with a shape function of its own may refuse shapes that a fused kernel would broadcast.
 	_, final, err := n.InferShapes(n.InFacts())
-	return final && err == nil
+	return (final || n.Def.SelfChecking) && err == nil
 }
 
 // join starts a chain at n, and takes in the chains that feed it where all their inputs are sure to broadcast together.
@@ -295,8 +304,8 @@ func (c *chainer) reducingMembers(n *node) (count int) {
 	return count
 }
 
-// recogniseFiniteOrZero rewrites the choice between a finite x and zero, which has a bool inside, as one op that a
-// chain can take.
+// recogniseFiniteOrZero rewrites the choice between a finite x and zero, as one op. A tensor of zeros would keep it
+// out of a chain that reduces.
 func recogniseFiniteOrZero(r *rewriter, n *node) []edge {
 	x, test := n.In[1], r.Producer(n.In[0], "IsFinite")
 	if test == nil || test.In[0] != x || !rewrite.IsFloat32(n) || !x.Shape().Known() || !x.Shape().Equal(n.Out(0).Shape()) {

@@ -12,16 +12,18 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// A Chain is instructions on float32 that run in one pass over memory.
+// A Chain is instructions that run in one pass over memory.
 //
 // All inputs must broadcast together, to the full shape. The results, shapes included, are exactly those of the ops run
 // one by one, except that a reduction by tiles adds in another order.
 //
-// A reduction's operand is taken to have the full shape. Its result is narrow, and so is that of an op on nothing but
-// narrow values and scalars. Any other op on a narrow value spreads it over the reduced axes, and has the full shape.
+// A reduction's operand is float32, and is taken to have the full shape. Its result is narrow, and so is that of an op
+// on nothing but narrow values and scalars. Any other op on a narrow value spreads it over the reduced axes, and has the
+// full shape.
 type Chain struct {
 	inputs    int
 	code      []instruction
+	checked   []instruction // those whose loops check an input
 	outputs   []int
 	axes      Axes // zero unless it reduces
 	continues bool // some reduction is more than an output
@@ -32,6 +34,7 @@ type Chain struct {
 type Step struct {
 	Op   string // one that Define registered, or _Activation, Sum, Mean, Prod, Max or Min
 	Args []int
+	Type dense.DType // of its result, where zero stands for float32
 
 	Activation vec.Activation // of _Activation
 	Alpha      float32        // of LeakyRelu and its gradient
@@ -39,17 +42,26 @@ type Step struct {
 }
 
 // NewChain checks some steps, whose reductions are over the given axes. The outputs are distinct results of steps.
-func NewChain(inputs int, steps []Step, outputs []int, axes Axes) (*Chain, error) {
+func NewChain(inputTypes []dense.DType, steps []Step, outputs []int, axes Axes) (*Chain, error) {
+	inputs, types := len(inputTypes), slices.Clone(inputTypes)
 	ch := &Chain{inputs: inputs, outputs: outputs}
 	isReduction := func(v int) bool { return v >= inputs && ch.code[v-inputs].reduction != nil }
 	for i, s := range steps {
-		in, arity := s.instruction()
+		arity := s.arity()
 		if arity == 0 {
 			return nil, status.Invalidf("op %q cannot be fused", s.Op)
 		}
 		if len(s.Args) != arity || slices.Min(s.Args) < 0 || slices.Max(s.Args) >= inputs+i {
 			return nil, status.Invalidf("op %d, %s, needs %d earlier values, not %v", i, s.Op, arity, s.Args)
 		}
+		in, ok := s.instruction(xslices.Map(s.Args, func(v int) dense.DType { return types[v] }))
+		if ok && in.loop != nil && in.loop.check != nil {
+			ch.checked, ok = append(ch.checked, in), s.Args[1] < inputs
+		}
+		if !ok {
+			return nil, status.Invalidf("op %d, %s, cannot be fused on these operands", i, s.Op)
+		}
+		types = append(types, in.dtype)
 		ch.code, ch.continues = append(ch.code, in), ch.continues || slices.ContainsFunc(s.Args, isReduction)
 		if in.reduction == nil {
 			continue
@@ -67,24 +79,70 @@ func NewChain(inputs int, steps []Step, outputs []int, axes Axes) (*Chain, error
 	return ch, nil
 }
 
-// instruction also returns the number of operands, which is 0 for an op that no chain takes.
-func (s Step) instruction() (in instruction, arity int) {
-	in = instruction{op: s.Op, args: s.Args, reduction: newReduction(s.Op, s.KeepDims)}
-	switch o := defined[s.Op]; {
-	case in.reduction != nil:
-		return in, 1
-	case s.Op == "_Activation":
-		l := Activate(s.Activation)
-		in.loop = &l
-		return in, 1
-	case o != nil:
-		sig := op.Must(op.SignatureOf(s.Op))
-		in.loop = o.loop(&op.Node{Attrs: op.Attrs{"alpha": s.Alpha}}, dense.Float32)
-		if in.loop != nil && sig.Outputs[0].TypeAttr == "T" {
-			return in, len(sig.Inputs)
+// Result returns the dtype of the step's result.
+func (s Step) Result() dense.DType { return cmp.Or(s.Type, dense.Float32) }
+
+// arity returns the number of operands, which is 0 for an op that no chain takes.
+func (s Step) arity() int {
+	switch {
+	case s.Op == "_Activation" || newReduction(s.Op, s.KeepDims) != nil:
+		return 1
+	case Defined(s.Op):
+		return len(op.Must(op.SignatureOf(s.Op)).Inputs)
+	}
+	return 0
+}
+
+// instruction reports false if the step does not take operands of those dtypes.
+func (s Step) instruction(types []dense.DType) (instruction, bool) {
+	in := instruction{op: s.Op, args: s.Args, dtype: s.Result(), reduction: newReduction(s.Op, s.KeepDims)}
+	for i, dtype := range types {
+		in.sizes[i] = uint8(dtype.Size())
+	}
+	in.sizes[3] = uint8(in.dtype.Size())
+	if !Defined(s.Op) {
+		if in.reduction == nil {
+			l := Activate(s.Activation)
+			in.loop = &l
+		}
+		return in, types[0] == dense.Float32 && in.dtype == dense.Float32
+	}
+	sig, attrs := op.Must(op.SignatureOf(s.Op)), op.Attrs{}
+	if sig.Attr("alpha") != nil {
+		attrs["alpha"] = s.Alpha
+	}
+	if name := sig.Outputs[0].TypeAttr; name != "" {
+		attrs[name] = in.dtype
+	}
+	n, err := op.BindSignature(sig, attrs, types)
+	if err != nil || n.OutTypes[0] != in.dtype {
+		return in, false
+	}
+	in.loop = chainLoop(n)
+	return in, in.loop != nil
+}
+
+// chainLoop returns the loop of a node that a [Step] can describe, or nil.
+func chainLoop(n *op.Node) *Loop {
+	if !Defined(n.Op) || slices.ContainsFunc(n.InTypes, dense.DType.IsBoxed) || n.OutTypes[0].IsBoxed() {
+		return nil
+	}
+	for _, a := range n.Sig.Attrs {
+		if a.Kind != "type" && a.Name != "alpha" && a.Name != "incompatible_shape_error" && n.Attrs[a.Name] != a.Default {
+			return nil
 		}
 	}
-	return in, 0
+	if _, err := n.Kernel(); err != nil {
+		return nil
+	}
+	return defined[n.Op].loop(n)
+}
+
+// Chainable reports whether a [Step] can describe a node, and its loop is sure to accept the last input. That input
+// is given if it is known.
+func Chainable(n *op.Node, last dense.Tensor) bool {
+	l := chainLoop(n)
+	return l != nil && (l.check == nil || last.Valid() && l.check(last) == nil)
 }
 
 func (ch *Chain) reduces() bool { return ch.axes.To > 0 }

@@ -7,8 +7,8 @@ import (
 
 // Op describes an op of one to three inputs, which broadcast together, and one output.
 type Op struct {
-	// Loops are chosen by the attribute T. Halves are widened to float32, narrow integers to int32 and complex64 to
-	// complex128, unless there is a loop for float16, int8 or complex64.
+	// Loops are chosen by the dtype of the last input. Without one of their own, halves are widened to float32, narrow
+	// integers to int32 and complex64 to complex128, block by block.
 	Loops Loops
 	Grad  Gradient
 
@@ -21,6 +21,8 @@ type Op struct {
 	Configure func(*op.Node) Loops
 	// Align, if set, returns the alignment that a node needs, if any.
 	Align func(*op.Node) Alignment
+	// Adjust, if set, changes the definition before it is registered.
+	Adjust func(*op.Def)
 }
 
 // An Alignment returns an op's inputs reshaped so that they broadcast as it means them to.
@@ -64,7 +66,11 @@ func Partials(saves op.Saved, dx, dy Partial) Gradient {
 
 // Define registers an element-wise op.
 func Define(name string, o Op) {
-	op.Define(name, o.Def())
+	def := o.def()
+	if o.Adjust != nil {
+		o.Adjust(&def)
+	}
+	op.Define(name, def)
 	defined[name] = &o
 }
 
@@ -75,16 +81,27 @@ var defined = make(map[string]*Op, 128)
 func Defined(name string) bool { return defined[name] != nil }
 
 // loop returns the loop for a node, or nil.
-func (o *Op) loop(n *op.Node, dtype dense.DType) *Loop {
-	if o.Configure != nil {
-		return o.Configure(n).Find(dtype)
+func (o *Op) loop(n *op.Node) *Loop {
+	find := func(n *op.Node) *Loop {
+		if o.Configure != nil {
+			return o.Configure(n).Find(n.InTypes[len(n.InTypes)-1])
+		}
+		return o.Loops.Find(n.InTypes[len(n.InTypes)-1])
 	}
-	return o.Loops.Find(dtype)
+	if l := find(n); l != nil {
+		return l
+	}
+	if wide := n.Widened(); wide != nil {
+		if l := find(wide); l != nil {
+			return l.narrowed(n, wide)
+		}
+	}
+	return nil
 }
 
-// Def returns the definition that Define registers, for an op that must change it first.
-func (o Op) Def() op.Def {
+func (o *Op) def() op.Def {
 	def := op.Def{Signature: o.Signature, Shape: o.Shape, Kernel: o.kernel, Grad: o.Grad.Func, Saves: o.Grad.Saves}
+	def.SelfWidening = true
 	if o.Shape == nil {
 		def.Shape, def.SelfChecking = op.Broadcasting, true
 	}
@@ -96,18 +113,18 @@ func (o Op) Def() op.Def {
 		{dense.Int8, dense.Int32, op.NarrowInts},
 		{dense.Complex64, dense.Complex128, op.Complexes},
 	} {
-		if o.Loops.Find(w.narrow) == nil && o.Loops.Find(w.wide) != nil {
+		if !o.Loops.names(w.narrow) && o.Loops.names(w.wide) {
 			def.Widen |= w.widening
 		}
 	}
-	if o.Configure != nil {
-		def.Widen = op.Halves
+	if o.Configure != nil || o.Loops.names(dense.Invalid) { // a loop for many dtypes computes halves in float32 too
+		def.Widen |= op.Halves
 	}
 	return def
 }
 
-func (o Op) kernel(n *op.Node) (op.Kernel, error) {
-	l := o.loop(n, n.InTypes[len(n.InTypes)-1])
+func (o *Op) kernel(n *op.Node) (op.Kernel, error) {
+	l := o.loop(n)
 	if l == nil {
 		return nil, n.NoKernel("T")
 	}

@@ -5,18 +5,21 @@ import (
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 // Kernel returns the kernel that applies l to so many inputs. Small operands need no sweep if they line up in memory.
 func (l *Loop) Kernel(inputs int) op.Kernel {
 	p := single(l, inputs)
-	d := &direct{p, l, team.Grain(l.cost)}
+	d := &direct{p, l, p.grain(1)}
 	switch {
 	case p.inputs == 1:
 		return d.unary
 	case p.inputs == 2 && l.check == nil:
 		return d.binary
+	case p.inputs == 3:
+		return d.ternary
 	}
 	return func(c *op.Call) error { return p.run(c, c.In) }
 }
@@ -41,7 +44,7 @@ func (d *direct) unary(c *op.Call) error {
 	if n > d.limit {
 		return d.run(c, c.In)
 	}
-	d.loop.call(d.output(c, shape), x, nil, nil, n)
+	d.loop.call(d.output(c, shape), x, nil, nil, n, 0)
 	return nil
 }
 
@@ -50,7 +53,7 @@ func (d *direct) binary(c *op.Call) error {
 	if x.Len() > d.limit || !slices.Equal(x.Shape(), y.Shape()) {
 		return d.broadcasting(c)
 	}
-	d.loop.call(d.output(c, x.Shape()), x.Pointer(), y.Pointer(), nil, x.Len())
+	d.loop.call(d.output(c, x.Shape()), x.Pointer(), y.Pointer(), nil, x.Len(), 0)
 	return nil
 }
 
@@ -72,14 +75,39 @@ func (d *direct) broadcasting(c *op.Call) error {
 	case max(nx, ny) > d.limit || !endsWith(shape, suffix):
 		return d.run(c, c.In)
 	case nx == ny:
-		l.call(d.output(c, shape), x, y, nil, nx)
-	case ny == 1 && len(suffix) == 0 && l.right != nil:
-		l.right(slice[float32](d.output(c, shape), nx), slice[float32](x, nx), *(*float32)(y))
-	case nx == 1 && len(suffix) == 0 && l.left != nil:
-		l.left(slice[float32](d.output(c, shape), ny), slice[float32](y, ny), *(*float32)(x))
+		l.call(d.output(c, shape), x, y, nil, nx, 0)
+	case ny == 1 && len(suffix) == 0 && l.scalars&0b10 != 0:
+		l.run(d.output(c, shape), x, y, nil, nx, 0b10)
+	case nx == 1 && len(suffix) == 0 && l.scalars&0b01 != 0:
+		l.run(d.output(c, shape), x, y, nil, ny, 0b01)
 	default:
 		return d.run(c, c.In)
 	}
+	return nil
+}
+
+func (d *direct) ternary(c *op.Call) error {
+	var shape []int
+	var scalars vec.Scalars
+	n := 1
+	for i, t := range c.In {
+		switch {
+		case t.Rank() == 0:
+			scalars |= 1 << i
+		case shape == nil:
+			shape, n = t.Shape(), t.Len()
+		case !slices.Equal(shape, t.Shape()):
+			return d.run(c, c.In)
+		}
+	}
+	if n == 1 {
+		scalars = 0
+	}
+	if n > d.limit || scalars&^d.loop.scalars != 0 {
+		return d.run(c, c.In)
+	}
+	x, y, z := c.In[0].Pointer(), c.In[1].Pointer(), c.In[2].Pointer()
+	d.loop.call(d.output(c, shape), x, y, z, n, scalars)
 	return nil
 }
 

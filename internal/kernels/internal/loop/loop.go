@@ -1,6 +1,6 @@
 // Package loop runs element-wise loops over operands that broadcast, one at a time or as a [Chain].
 //
-// An op supplies only a Loop over contiguous slices for each dtype:
+// An op supplies only a Loop over contiguous slices for each dtype, or one from [Vector] for many:
 //
 //	loop.Define("Lgamma", loop.Op{
 //		Loops: loop.Func1(lgamma),
@@ -12,30 +12,28 @@
 package loop
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
-// Loop computes an op on contiguous elements of one dtype. Its destination may be any of its operands.
+// Loop computes an op on contiguous elements of one dtype. Its destination may be any operand of the same width. Its
+// kernels know no element types, which lets one copy of the broadcasting code serve them all.
 type Loop struct {
-	dtype dense.DType // the value of the attribute T that it serves
-	cost  int         // of an element, where an addition costs 1
-	run   erased
-	tiny  erased // optional: quicker than run on fewer than tinyLength elements
+	dtype   dense.DType // of the last operand
+	width   int         // of a conversion's result
+	cost    int         // of an element, where an addition costs 1
+	run     vec.Kernel
+	one     vec.Kernel  // optional: quicker than run on one element
+	scalars vec.Scalars // the operands that run can take as scalars
 
-	// right and left, if set, are a binary float32 loop whose right or left operand is the scalar s.
-	right, left func(dst, x []float32, s float32)
-	byRow       func(dst, x, y []float32)  // see Repeating
-	check       func(y dense.Tensor) error // see Checking
+	byRow func(dst, x, y []float32)  // optional: a commutative float32 loop whose operand y repeats along x
+	check func(y dense.Tensor) error // see Checking
+
+	find func(dense.DType) *Loop // if set, the loop only stands for those that this makes
 }
-
-// erased is a loop without its element types, which lets one copy of the broadcasting code serve them all.
-type erased func(dst, x, y, z unsafe.Pointer, n int)
-
-// tinyLength is the length below which a plain loop beats the masked loads and stores of a vector kernel.
-const tinyLength = 8
 
 // slowCost is the cost of a call into package math.
 const slowCost = 32
@@ -50,16 +48,31 @@ func (ls Loops) Find(dtype dense.DType) *Loop {
 			return &ls[i]
 		}
 	}
+	for i := range ls {
+		if ls[i].find != nil {
+			if l := ls[i].find(dtype); l != nil {
+				return l
+			}
+		}
+	}
 	return nil
 }
 
-func (l *Loop) call(dst, x, y, z unsafe.Pointer, n int) {
-	if n < tinyLength && l.tiny != nil {
-		l.tiny(dst, x, y, z, n)
+// names reports whether there is a loop for just that dtype.
+func (ls Loops) names(dtype dense.DType) bool {
+	return slices.ContainsFunc(ls, func(l Loop) bool { return l.dtype == dtype })
+}
+
+func (l *Loop) call(dst, x, y, z unsafe.Pointer, n int, scalars vec.Scalars) {
+	if n == 1 && l.one != nil {
+		l.one(dst, x, y, z, n, scalars)
 	} else {
-		l.run(dst, x, y, z, n)
+		l.run(dst, x, y, z, n, scalars)
 	}
 }
+
+// widest returns the size of the largest element that the loop reads or writes.
+func (l *Loop) widest() int { return max(l.dtype.Size(), l.width) }
 
 func slice[T any](p unsafe.Pointer, n int) []T { return unsafe.Slice((*T)(p), n) }
 
@@ -70,7 +83,7 @@ func slice[T any](p unsafe.Pointer, n int) []T { return unsafe.Slice((*T)(p), n)
 //
 //go:noinline
 func Map1[T dense.Element, U any](f func(dst []U, x []T)) Loop {
-	return Loop{dtype: dense.DTypeOf[T](), cost: 1, run: func(dst, x, _, _ unsafe.Pointer, n int) {
+	return Loop{dtype: dense.DTypeOf[T](), cost: 1, run: func(dst, x, _, _ unsafe.Pointer, n int, _ vec.Scalars) {
 		f(slice[U](dst, n), slice[T](x, n))
 	}}
 }
@@ -79,7 +92,7 @@ func Map1[T dense.Element, U any](f func(dst []U, x []T)) Loop {
 //
 //go:noinline
 func Map2[T dense.Element, U any](f func(dst []U, x, y []T)) Loop {
-	return Loop{dtype: dense.DTypeOf[T](), cost: 1, run: func(dst, x, y, _ unsafe.Pointer, n int) {
+	return Loop{dtype: dense.DTypeOf[T](), cost: 1, run: func(dst, x, y, _ unsafe.Pointer, n int, _ vec.Scalars) {
 		f(slice[U](dst, n), slice[T](x, n), slice[T](y, n))
 	}}
 }
@@ -88,7 +101,7 @@ func Map2[T dense.Element, U any](f func(dst []U, x, y []T)) Loop {
 //
 //go:noinline
 func Map3[T dense.Element](f func(dst, x, y, z []T)) Loop {
-	return Loop{dtype: dense.DTypeOf[T](), cost: 1, run: func(dst, x, y, z unsafe.Pointer, n int) {
+	return Loop{dtype: dense.DTypeOf[T](), cost: 1, run: func(dst, x, y, z unsafe.Pointer, n int, _ vec.Scalars) {
 		f(slice[T](dst, n), slice[T](x, n), slice[T](y, n), slice[T](z, n))
 	}}
 }
@@ -96,12 +109,6 @@ func Map3[T dense.Element](f func(dst, x, y, z []T)) Loop {
 // Costing returns l with the cost of an element, where an addition costs 1.
 func (l Loop) Costing(cost int) Loop {
 	l.cost = cost
-	return l
-}
-
-// Repeating returns a commutative float32 loop with a form whose operand y repeats along x.
-func (l Loop) Repeating(byRow func(dst, x, y []float32)) Loop {
-	l.byRow = byRow
 	return l
 }
 
@@ -118,30 +125,27 @@ func (l Loop) Checking(check func(y dense.Tensor) error) Loop {
 }
 
 // ByScalar returns a binary float32 loop with a form whose right operand is the scalar s.
+//
+//go:noinline
 func (l Loop) ByScalar(right func(dst, x []float32, s float32)) Loop {
-	l.right = right
+	run := l.run
+	l.scalars, l.run = 0b10, func(dst, x, y, z unsafe.Pointer, n int, scalars vec.Scalars) {
+		if scalars != 0 {
+			right(slice[float32](dst, n), slice[float32](x, n), *(*float32)(y))
+		} else {
+			run(dst, x, y, z, n, 0)
+		}
+	}
 	return l
-}
-
-// Mirrored returns a binary loop with its operands exchanged.
-func (l Loop) Mirrored() Loop {
-	return Loop{dtype: l.dtype, cost: l.cost, run: func(dst, x, y, z unsafe.Pointer, n int) { l.run(dst, y, x, z, n) }}
 }
 
 // Masked returns the loop of an op on a mask and two operands.
 //
 //go:noinline
 func Masked[T any](f func(dst []T, mask []bool, x, y []T)) Loop {
-	return Loop{cost: 2, run: func(dst, mask, x, y unsafe.Pointer, n int) {
+	return Loop{cost: 2, run: func(dst, mask, x, y unsafe.Pointer, n int, _ vec.Scalars) {
 		f(slice[T](dst, n), slice[bool](mask, n), slice[T](x, n), slice[T](y, n))
 	}}
-}
-
-// Vectorized returns the float32 loop of a binary op that package vec has.
-func Vectorized(plain, vector func(dst, x, y []float32), right, left func(dst, x []float32, s float32)) Loop {
-	l := Map2(vector)
-	l.tiny, l.right, l.left = Map2(plain).run, right, left
-	return l
 }
 
 // Func1 returns float32 and float64 loops that call f for each element. It is for functions that cost much more than a

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -14,7 +16,9 @@ type instruction struct {
 	loop      *Loop
 	reduction *reduction
 	args      []int
-	narrow    bool // its result has one number for each that the reductions give
+	dtype     dense.DType // of its result; a program of one step needs none
+	sizes     [4]uint8    // see step; only for a chain
+	narrow    bool        // its result has one number for each that the reductions give
 }
 
 // A program is instructions whose values have been given slots: first the inputs, then the outputs, then temporary
@@ -23,6 +27,7 @@ type program struct {
 	inputs, outputs, temps int
 	steps                  []step
 	cost                   int   // of one element
+	widest                 int   // the size of the largest element
 	lastRead               []int // the last step that reads each input
 	written                []int // the step that writes each output
 }
@@ -36,7 +41,8 @@ type step struct {
 	folds     bool // the fields below say anything
 	reduction *reduction
 	narrow    bool
-	spread    [3]bool // which operands are narrow, but needed at full width
+	sizes     [4]uint8    // of the elements of the operands, and last of the result
+	spread    vec.Scalars // which operands are narrow, but needed at full width
 }
 
 // single returns the program that applies l to its inputs.
@@ -44,15 +50,41 @@ func single(l *Loop, arity int) *program {
 	return compile(arity, []instruction{{loop: l, args: []int{0, 1, 2}[:arity]}}, []int{arity})
 }
 
-// Fold returns the kernel that combines two or more inputs from left to right, with a binary loop.
-func (l *Loop) Fold(inputs int) op.Kernel {
-	code, last := make([]instruction, inputs-1), 0
-	for i := range code {
-		code[i], last = instruction{loop: l, args: []int{last, i + 1}}, inputs+i
+// Sum returns the kernel that adds two or more inputs from left to right, given the loop that adds two. If that is for a
+// wider dtype than theirs, only the total is rounded to theirs.
+func (l *Loop) Sum(inputs int, dtype dense.DType) op.Kernel {
+	var code []instruction
+	add := func(l *Loop, result dense.DType, args ...int) int {
+		code = append(code, instruction{loop: l, args: args, dtype: result})
+		return inputs + len(code) - 1
 	}
+	convert := func(v int, to, from dense.DType) int {
+		if to == from {
+			return v
+		}
+		conversion := Conversion(to, from)
+		return add(&conversion, to, v)
+	}
+	term, three := func(i int) int { return convert(i, l.dtype, dtype) }, addThree.Find(l.dtype)
+	sum := term(0)
+	for i := 1; i < inputs; i++ {
+		if three != nil && i+1 < inputs {
+			sum = add(three, l.dtype, sum, term(i), term(i+1))
+			i++
+		} else {
+			sum = add(l, l.dtype, sum, term(i))
+		}
+	}
+	last := convert(sum, dtype, l.dtype)
 	p := compile(inputs, code, []int{last})
 	return func(c *op.Call) error { return p.run(c, c.In) }
 }
+
+// grain returns how many items of so many elements are worth a thread's while.
+func (p *program) grain(elements int) int { return team.Grain(elements*p.cost) * p.density() }
+
+// density returns how many of the program's elements take the room of a float32, or 1.
+func (p *program) density() int { return max(1, 4/p.widest) }
 
 // compile assigns slots to values, reusing a temporary after its last read. Outputs name distinct instructions.
 func compile(inputs int, code []instruction, outputs []int) *program {
@@ -68,32 +100,40 @@ func compile(inputs int, code []instruction, outputs []int) *program {
 	p := &program{inputs: inputs, outputs: len(outputs), lastRead: lastRead[:inputs]}
 	p.written = make([]int, len(outputs))
 	firstTemp := inputs + len(outputs)
-	// Narrow values have temporaries of their own, since a step cannot change width in place.
-	var free [2][]int
+	// A step cannot change the size or the number of the elements in place, so temporaries are kept apart by those.
+	type kind struct {
+		size   int
+		narrow bool
+	}
+	free := map[kind][]int{}
+	kindOf := func(v int) kind { return kind{code[v-inputs].dtype.Size(), code[v-inputs].narrow} }
 	isNarrow := func(v int) bool { return v >= inputs && code[v-inputs].narrow }
 	for i, in := range code {
 		s := step{loop: in.loop, arity: len(in.args), folds: in.narrow, reduction: in.reduction, narrow: in.narrow}
+		s.sizes = in.sizes
 		for j := range s.args {
 			s.args[j] = slots[in.args[j%len(in.args)]]
 		}
 		for j, v := range in.args {
 			if isNarrow(v) && (!in.narrow || in.reduction != nil) {
-				s.folds, s.spread[j] = true, true
+				s.folds, s.spread = true, s.spread|1<<j
 			}
-			list := &free[bit(isNarrow(v))]
-			if lastRead[v] == i && slots[v] >= firstTemp && !slices.Contains(*list, slots[v]) {
-				*list = append(*list, slots[v])
+			if lastRead[v] == i && slots[v] >= firstTemp && !slices.Contains(free[kindOf(v)], slots[v]) {
+				free[kindOf(v)] = append(free[kindOf(v)], slots[v])
 			}
 		}
-		if o, list := slices.Index(outputs, inputs+i), &free[bit(in.narrow)]; o >= 0 {
+		if o, k := slices.Index(outputs, inputs+i), kindOf(inputs+i); o >= 0 {
 			s.dst, p.written[o] = inputs+o, i
-		} else if last := len(*list) - 1; last >= 0 {
-			s.dst, *list = (*list)[last], (*list)[:last]
+		} else if last := len(free[k]) - 1; last >= 0 {
+			s.dst, free[k] = free[k][last], free[k][:last]
 		} else {
 			s.dst = firstTemp + p.temps
 			p.temps++
 		}
-		slots[inputs+i] = s.dst
+		slots[inputs+i], p.widest = s.dst, max(p.widest, in.dtype.Size(), 1)
+		if in.loop != nil {
+			p.widest = max(p.widest, in.loop.widest())
+		}
 		if p.steps = append(p.steps, s); in.narrow {
 			p.cost++
 		} else {

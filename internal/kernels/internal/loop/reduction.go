@@ -206,31 +206,34 @@ func (w *worker) fold(s *sweep, step *step, count int) {
 // applySpread runs a step in which each number of a narrow operand stands for its whole row.
 func (w *worker) applySpread(s *sweep, step *step, count int) {
 	l, n, width := step.loop, count*s.inner, s.fold.count
-	byRow, wide := l.right, 0
-	if step.spread[0] {
-		byRow, wide = l.left, 1
-	}
-	if byRow != nil && width >= minScalarRow && !step.spread[wide] {
-		dst, x := slice[float32](w.slots[step.dst].at, n), slice[float32](w.vector(s, step.args[wide], count), n)
-		for i, v := range slice[float32](w.slots[step.args[1-wide]].at, n/width) {
-			byRow(dst[i*width:][:width], x[i*width:][:width], v)
+	var at [3]unsafe.Pointer
+	if width < minScalarRow || step.spread&^l.scalars != 0 {
+		for i := range step.arity {
+			at[i] = w.widened(s, step, i, count)
 		}
+		l.call(w.slots[step.dst].at, at[0], at[1], at[2], n, 0)
 		return
 	}
-	var args [3]unsafe.Pointer
+	var strides [3]int
 	for i := range step.arity {
-		args[i] = w.widened(s, step, i, count)
+		if at[i], strides[i] = w.vector(s, step.args[i], count), int(step.sizes[i]); step.spread>>i&1 == 0 {
+			strides[i] *= width
+		}
 	}
-	l.call(w.slots[step.dst].at, args[0], args[1], args[2], n)
+	for row, dst := 0, w.slots[step.dst].at; row < n/width; row++ {
+		l.run(unsafe.Add(dst, row*width*int(step.sizes[3])), unsafe.Add(at[0], row*strides[0]),
+			unsafe.Add(at[1], row*strides[1]), unsafe.Add(at[2], row*strides[2]), width, step.spread)
+	}
 }
 
 // widened returns the block of a step's operand i at full width.
 func (w *worker) widened(s *sweep, step *step, i, count int) unsafe.Pointer {
 	x, n := w.vector(s, step.args[i], count), count*s.inner
-	if !step.spread[i] {
+	if step.spread>>i&1 == 0 {
 		return x
 	}
-	dst := w.spare[i].room(4 * n)
-	gather[float32](dst, x, gathering{n, []int{s.fold.count}, []int{1, 0}})
+	size := int(step.sizes[i])
+	dst := w.spare[i].room(size * n)
+	spread(dst, x, size, n/s.fold.count, s.fold.count)
 	return dst
 }

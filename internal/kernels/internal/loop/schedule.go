@@ -24,6 +24,7 @@ type earlyStep struct {
 	program *program
 	args    []int // numbered as the inputs of main
 	output  int   // of the op, or -1
+	dtype   dense.DType
 }
 
 type mainOutput struct {
@@ -90,14 +91,14 @@ func (ch *Chain) divide(extents []extent) *schedule {
 		}
 		if extents = append(extents, e); e != whole {
 			renumbered[ch.inputs+i] = ch.inputs + len(s.early)
-			step := earlyStep{single(in.loop, len(in.args)), renumber(in.args), slices.Index(ch.outputs, ch.inputs+i)}
-			s.early = append(s.early, step)
+			output := slices.Index(ch.outputs, ch.inputs+i)
+			s.early = append(s.early, earlyStep{single(in.loop, len(in.args)), renumber(in.args), output, in.dtype})
 		}
 	}
 	inputs := ch.inputs + len(s.early)
 	var code []instruction
 	var outputs []int
-	for i, in := range ch.pairProducts(extents, narrowBy) {
+	for i, in := range ch.pairSums(extents, narrowBy) {
 		if v := ch.inputs + i; extents[v] == whole && in.args != nil {
 			renumbered[v] = inputs + len(code)
 			in.args, in.narrow = renumber(in.args), narrowBy[v] != nil
@@ -113,12 +114,11 @@ func (ch *Chain) divide(extents []extent) *schedule {
 	return s
 }
 
-var mulAdd = Map3(vec.MulAdd)
+var mulAdd, addThree = Loops{Vector(vec.OpMulAdd)}, Loops{Vector(vec.OpAddThree)}
 
-// pairProducts returns the code with each full-sized product that only one sum reads moved into that sum, which saves a
-// pass over the block and rounds alike. Such a product is left without args. Scalars and narrow values have quicker
-// loops of their own.
-func (ch *Chain) pairProducts(extents []extent, narrowBy []*reduction) []instruction {
+// pairSums returns the code with each full-sized product or sum that only one sum reads moved into that, which saves a
+// pass over the block and rounds alike. What has moved is left without args.
+func (ch *Chain) pairSums(extents []extent, narrowBy []*reduction) []instruction {
 	code, reads := slices.Clone(ch.code), make([]int, len(extents))
 	for _, v := range ch.outputs {
 		reads[v]++
@@ -128,19 +128,25 @@ func (ch *Chain) pairProducts(extents []extent, narrowBy []*reduction) []instruc
 			reads[v]++
 		}
 	}
-	onVectors := func(in instruction, ops ...string) bool {
-		return slices.Contains(ops, in.op) &&
-			!slices.ContainsFunc(in.args, func(v int) bool { return extents[v] == 0 || narrowBy[v] != nil })
-	}
+	isSum := func(in instruction) bool { return in.op == "Add" || in.op == "AddV2" || in.op == "BiasAdd" }
 	for i, sum := range code {
-		if !onVectors(sum, "Add", "AddV2", "BiasAdd") {
+		if !isSum(sum) {
 			continue
 		}
 		for j, v := range sum.args {
-			if v >= ch.inputs && reads[v] == 1 && extents[v] == whole && onVectors(code[v-ch.inputs], "Mul") {
-				product := &code[v-ch.inputs]
-				code[i] = instruction{loop: &mulAdd, args: []int{product.args[0], product.args[1], sum.args[1-j]}}
-				product.args = nil
+			if v < ch.inputs || reads[v] != 1 || extents[v] != whole || narrowBy[v] != nil {
+				continue
+			}
+			var both *Loop
+			term := &code[v-ch.inputs]
+			if term.op == "Mul" {
+				both = mulAdd.Find(sum.dtype)
+			} else if isSum(*term) {
+				both = addThree.Find(sum.dtype)
+			}
+			if both != nil {
+				code[i].op, code[i].loop, code[i].args = "", both, []int{term.args[0], term.args[1], sum.args[1-j]}
+				code[i].sizes[2], term.args = sum.sizes[0], nil
 				break
 			}
 		}
@@ -148,34 +154,42 @@ func (ch *Chain) pairProducts(extents []extent, narrowBy []*reduction) []instruc
 	return code
 }
 
-// maxScalarValues is the size of the largest program that runScalars takes.
-const maxScalarValues = 32
+// maxScalarSteps is the size of the largest program that runScalars takes.
+const maxScalarSteps = 24
 
 // runScalars computes a program of scalars without a sweep, or reports that it cannot.
 func (ch *Chain) runScalars(c *op.Call) bool {
-	if ch.inputs+len(ch.code) > maxScalarValues || ch.reduces() {
+	if len(ch.code) > maxScalarSteps || ch.reduces() {
 		return false
 	}
-	var room [maxScalarValues]float32
-	values := scratch.OnStack(&room)
-	for i, t := range c.In {
-		if t.Rank() > 0 {
-			return false
-		}
-		values[i] = *(*float32)(t.Pointer())
+	if slices.ContainsFunc(c.In, func(t dense.Tensor) bool { return t.Rank() > 0 }) {
+		return false
 	}
-	at := func(v int) unsafe.Pointer { return unsafe.Pointer(&values[v]) }
-	for i, in := range ch.code {
-		in.loop.call(at(ch.inputs+i), at(in.args[0]), at(in.args[len(in.args)/2]), at(in.args[len(in.args)-1]), 1)
+	var room [maxScalarSteps][2]uint64
+	values := scratch.OnStack(&room)
+	at := func(v int) unsafe.Pointer {
+		if v < ch.inputs {
+			return c.In[v].Pointer()
+		}
+		return unsafe.Pointer(&values[v-ch.inputs])
+	}
+	for i := range ch.code {
+		in := &ch.code[i]
+		in.loop.call(at(ch.inputs+i), at(in.args[0]), at(in.args[len(in.args)/2]), at(in.args[len(in.args)-1]), 1, 0)
 	}
 	for i, v := range ch.outputs {
-		*(*float32)(c.Allocate(i, nil).Pointer()) = values[v]
+		copyBytes(c.Allocate(i, nil).Pointer(), at(v), int(ch.code[v-ch.inputs].sizes[3]), 1)
 	}
 	return true
 }
 
 // Run is the kernel of an op that runs the chain.
 func (ch *Chain) Run(c *op.Call) error {
+	for _, in := range ch.checked {
+		if err := in.loop.check(c.In[in.args[1]]); err != nil {
+			return err
+		}
+	}
 	if ch.runScalars(c) {
 		return nil
 	}
@@ -240,7 +254,7 @@ func (e *earlyStep) run(c *op.Call, values []dense.Tensor) dense.Tensor {
 	} else {
 		shape = slices.Clone(shape)
 	}
-	result := c.Temp(dense.Float32, shape...)
+	result := c.Temp(e.dtype, shape...)
 	if e.output >= 0 {
 		c.SetOutput(e.output, result)
 	}

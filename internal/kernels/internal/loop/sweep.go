@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"math/bits"
 	"slices"
 	"sync"
 	"unsafe"
@@ -10,6 +11,7 @@ import (
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
+// These count elements of four bytes or more. Smaller ones take as many bytes.
 const (
 	// blockLength keeps a program's temporaries and expanded operands in the first cache.
 	blockLength = 1024
@@ -127,22 +129,26 @@ func (s *sweep) run(c *op.Call, p *program, shape []int, in, out []dense.Tensor)
 	if s.dims, s.axis, s.inner = append(s.dims[:0], n), 0, 1; !flat {
 		s.layOut(in, shape)
 	}
-	if flat && n <= blockLength {
+	limit := blockLength * p.density()
+	if flat && n <= limit {
 		s.span, s.chunks = n, 1
 		s.own.run(s, 0, 1)
 		return
 	}
-	limit := blockLength
 	switch {
 	case s.fold.count > 0:
 		limit = foldLength
 	case len(p.steps) == 1 && p.cost <= maxCost && !s.expands():
-		limit = directLength
+		limit = directLength * p.density()
 	}
-	s.span = min(max(1, limit/s.inner), s.dims[s.axis])
+	s.span = max(1, limit/s.inner)
+	if aligned := cacheLine >> bits.TrailingZeros(uint(s.inner*p.widest|cacheLine)); s.fold.count == 0 && s.span > aligned {
+		s.span -= s.span % aligned // so that every block starts on a cache line
+	}
+	s.span = min(s.span, s.dims[s.axis])
 	s.chunks = team.Tiles(s.dims[s.axis], s.span)
 	blocks := dense.Count(s.dims[:s.axis]) * s.chunks
-	switch grain := team.Grain(n / blocks * min(p.cost, maxCost)); {
+	switch grain := team.Grain(n / blocks * min(p.cost, maxCost) / p.density()); {
 	case s.fold.byTiles():
 		s.runTiles(c, out, blocks, grain)
 	case blocks > grain:
@@ -152,21 +158,26 @@ func (s *sweep) run(c *op.Call, p *program, shape []int, in, out []dense.Tensor)
 	}
 }
 
+const cacheLine = 64
+
 // maxCost keeps tiles several blocks long, over which they spread the cost of expanding an operand.
 const maxCost = 4
 
 // expands reports whether a program of one step needs an operand expanded.
 func (s *sweep) expands() bool {
 	l := s.program.steps[0].loop
-	return slices.ContainsFunc(s.operands, func(o operand) bool {
-		return o.access == scattered || (o.access == constant && (l.right == nil || l.left == nil))
-	})
+	for i := range s.operands {
+		if how := s.operands[i].access; how == scattered || (how == constant && l.scalars>>i&1 == 0) {
+			return true
+		}
+	}
+	return false
 }
 
 // layOut merges the axes of shape, chooses the axis of the blocks and finds how each input provides them.
 func (s *sweep) layOut(in []dense.Tensor, shape []int) {
 	// Blocks are made of whole rows, or lie within one index before the reduced axes.
-	lowest, highest, short := 0, len(shape), minRun
+	lowest, highest, short := 0, len(shape), minRun*s.program.density()
 	if before := s.merge(in, shape); s.fold.byTiles() {
 		lowest, short = before, foldLength/2
 	} else if s.fold.count > 0 {

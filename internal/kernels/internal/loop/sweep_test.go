@@ -2,12 +2,14 @@ package loop_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
 	"github.com/runnel-ml/runnel/internal/kernels/fused"
@@ -54,10 +56,12 @@ func source(t dense.Tensor, shape []int, i int) int {
 	return index
 }
 
+var numbers = []dense.DType{dense.Float32, dense.Float64, dense.Float16, dense.BFloat16, dense.Int8, dense.Int64}
+
 func TestBroadcasting(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
-	for round := range uint64(400) {
-		shape, dtype := randomShape(r), []dense.DType{dense.Float32, dense.Float64}[round%2]
+	for round := range uint64(1200) {
+		shape, dtype := randomShape(r), numbers[round%uint64(len(numbers))]
 		x, y := optest.Random(round, dtype, shrink(r, shape)...), optest.Random(^round, dtype, shrink(r, shape)...)
 		got := optest.Run(t, "Sub", nil, x, y)[0]
 		optest.Close(t, optest.Run(t, "AddV2", nil, x, optest.Run(t, "Neg", nil, y)[0])[0], got, 0)
@@ -194,13 +198,96 @@ func TestFusedEqualsSeparate(t *testing.T) {
 	}
 }
 
+func TestFusedEqualsSeparateInAnyDTypes(t *testing.T) {
+	dtypes := append([]dense.DType{dense.Bool, dense.Uint8, dense.Int32, dense.Complex64, dense.Complex128}, numbers...)
+	arities := map[string]int{
+		"Cast": 1, "Neg": 1, "Abs": 1, "Relu": 1, "Tanh": 1, "IsFinite": 1, "LogicalNot": 1, "AddV2": 2, "Sub": 2, "Mul": 2,
+		"Minimum": 2, "Greater": 2, "NotEqual": 2, "LogicalOr": 2, "BitwiseXor": 2, "SelectV2": 3, "AddN": 3,
+	}
+	names, r := slices.Sorted(maps.Keys(arities)), rand.New(rand.NewPCG(4, 4))
+	for round := range uint64(1000) {
+		shape, f := randomShape(r), fused.Program{Inputs: 1 + r.IntN(4)}
+		var values, copies []dense.Tensor
+		for i := range f.Inputs {
+			x := optest.Random(round*8+uint64(i), dense.Float32, shrink(r, shape)...)
+			x = optest.Run(t, "Mul", nil, x, dense.Scalar[float32](5))[0].As(dtypes[(round+r.Uint64N(2))%uint64(len(dtypes))])
+			values, copies = append(values, x), append(copies, new(dense.Pool).Clone(x))
+		}
+		var outputs []int
+		for left := 1 + r.IntN(10); left > 0; {
+			name, attrs := names[r.IntN(len(names))], op.Attrs{}
+			if name == "Cast" {
+				attrs["DstT"] = dtypes[r.IntN(len(dtypes))]
+			}
+			args := []int{len(values) - 1 - r.IntN(min(2, len(values))), r.IntN(len(values)), r.IntN(len(values))}[:arities[name]]
+			in := xslices.Map(args, func(v int) dense.Tensor { return values[v] })
+			out, err := op.Eval(nil, name, attrs, in...)
+			if err != nil {
+				continue
+			}
+			v := f.Add(op.Must(op.Bind(name, attrs, xslices.Map(in, dense.Tensor.DType))), args...)
+			for len(values) <= v { // nothing but AddN reads the steps inside it
+				values = append(values, out[0])
+			}
+			if name == "AddN" {
+				left = 1
+			}
+			if left--; left == 0 || r.IntN(4) == 0 {
+				outputs = append(outputs, v)
+			}
+		}
+		attrs := f.Attrs(outputs...)
+		c, run := runner(t, op.Must(op.Bind("_Elementwise", attrs, xslices.Map(copies, dense.Tensor.DType))), copies...)
+		c.Dying = r.Uint64()
+		run()
+		for i, v := range outputs {
+			optest.Close(t, c.Out[i], values[v], 0)
+		}
+		if t.Failed() {
+			t.Fatalf("%v on %s", attrs, dense.Types(copies))
+		}
+	}
+}
+
+func TestMasksInAProgramThatReduces(t *testing.T) {
+	for _, width := range []int{3, 40, 3000} {
+		x, axis := optest.Random(1, dense.Float32, 70, width), dense.Of([]int32{1})
+		f, values := fused.Program{Inputs: 1, Axes: fused.Axes{From: 1, To: 2}}, []dense.Tensor{x}
+		add := func(name string, attrs op.Attrs, args ...int) int {
+			in := xslices.Map(args, func(v int) dense.Tensor { return values[v] })
+			if name == "Max" {
+				in = append(in, axis)
+			}
+			values = append(values, optest.Run(t, name, attrs, in...)[0])
+			return f.Add(op.Must(op.Bind(name, attrs, xslices.Map(in, dense.Tensor.DType))), args...)
+		}
+		peak, double := add("Max", op.Attrs{"keep_dims": true}, 0), op.Attrs{"DstT": dense.Float64}
+		widePeak, wide := add("Cast", double, peak), add("Cast", double, 0)
+		outputs := []int{widePeak, add("SelectV2", nil, add("Equal", nil, 0, peak), add("Neg", nil, widePeak), wide)}
+		for i, got := range optest.Run(t, "_Elementwise", f.Attrs(outputs...), x) {
+			optest.Close(t, got, values[outputs[i]], 0)
+		}
+	}
+}
+
+func TestProgramsRefuseADivisorOfZero(t *testing.T) {
+	divide := func(by int) op.Attrs {
+		return fused.Program{Inputs: 1, Steps: []loop.Step{
+			{Op: "Neg", Args: []int{0}, Type: dense.Int32}, {Op: "FloorDiv", Args: []int{1, by}, Type: dense.Int32},
+		}}.Attrs(2)
+	}
+	optest.Fails(t, status.InvalidArgument, "division by zero", "_Elementwise", divide(0), dense.Scalar[int32](0))
+	optest.Fails(t, status.InvalidArgument, "cannot be fused", "_Elementwise", divide(1), dense.Scalar[int32](0))
+}
+
 func TestBadPrograms(t *testing.T) {
 	for _, p := range []struct {
 		op            string
 		args, outputs []int
 		cause         string
 	}{
-		{"Less", []int{0, 0}, []int{1}, "cannot be fused"},
+		{"Less", []int{0, 0}, []int{1}, "cannot be fused"}, // its result is no float32
+		{"LogicalNot", []int{0}, []int{1}, "cannot be fused"},
 		{"MatMul", []int{0, 0}, []int{1}, "cannot be fused"},
 		{"Mul", []int{0}, []int{1}, "needs 2 earlier values"},
 		{"Neg", []int{1}, []int{1}, "needs 1 earlier values"},

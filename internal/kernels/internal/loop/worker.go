@@ -5,6 +5,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
 // A worker is one thread's state while it runs blocks of a sweep.
@@ -23,9 +24,9 @@ type slot struct {
 	boxed    dense.Tensor   // replaces buffer for elements that hold pointers
 }
 
-// room returns memory of the given size.
+// room returns memory of the given size, and the slack that gather needs.
 func (s *slot) room(size int) unsafe.Pointer {
-	if len(s.buffer) < size {
+	if size += vec.SpreadSlack; len(s.buffer) < size {
 		s.buffer = scratch.Aligned[byte](max(size, 2*len(s.buffer), 4*blockLength))
 	}
 	return unsafe.Pointer(unsafe.SliceData(s.buffer))
@@ -40,9 +41,9 @@ func (w *worker) run(s *sweep, lo, hi int) {
 	for i := range operands {
 		w.slots[i].indirect, w.slots[i].count = operands[i].access != contiguous, 0
 	}
-	for i := range p.temps { // a program with temporaries has one dtype
+	for i := range p.temps {
 		temp := &w.slots[len(operands)+i]
-		temp.at, temp.indirect = temp.room(operands[0].size*s.span*s.inner), false
+		temp.at, temp.indirect = temp.room(p.widest*s.span*s.inner), false
 	}
 	outer, chunk := 0, 0
 	if lo > 0 {
@@ -98,16 +99,19 @@ func (w *worker) block(s *sweep, count int) {
 
 // apply runs a step's loop on the first n elements of such a block.
 func (w *worker) apply(s *sweep, step *step, count, n int) {
-	isConstant := func(i int) bool { return w.slots[i].indirect && s.operands[i].access == constant }
-	l, dst, x, y := step.loop, w.slots[step.dst].at, step.args[0], step.args[1]
-	switch {
-	case l.right != nil && isConstant(y):
-		l.right(slice[float32](dst, n), slice[float32](w.vector(s, x, count), n), *(*float32)(w.slots[y].at))
-	case l.left != nil && isConstant(x):
-		l.left(slice[float32](dst, n), slice[float32](w.vector(s, y, count), n), *(*float32)(w.slots[x].at))
-	default:
-		l.call(dst, w.vector(s, x, count), w.vector(s, y, count), w.vector(s, step.args[2], count), n)
+	var at [3]unsafe.Pointer
+	var scalars vec.Scalars
+	for j, i := range step.args[:step.arity] {
+		switch slot := &w.slots[i]; {
+		case !slot.indirect:
+			at[j] = slot.at
+		case step.loop.scalars>>j&1 != 0 && s.operands[i].access == constant:
+			at[j], scalars = slot.at, scalars|1<<j
+		default:
+			at[j] = w.expand(s, i, count)
+		}
 	}
+	step.loop.call(w.slots[step.dst].at, at[0], at[1], at[2], n, scalars)
 }
 
 // vector returns the block in slot i, which it first makes contiguous if need be.
@@ -140,66 +144,11 @@ func (w *worker) expand(s *sweep, i, count int) unsafe.Pointer {
 	}
 	switch {
 	case o.dtype == dense.String:
-		gather[string](dst, slot.at, g)
+		gather(dst, slot.at, o.size, g, spreadAny[string], copyAny[string])
 	case o.dtype.IsBoxed():
-		gather[any](dst, slot.at, g)
-	case o.size == 1:
-		gather[uint8](dst, slot.at, g)
-	case o.size == 2:
-		gather[uint16](dst, slot.at, g)
-	case o.size == 4:
-		gather[uint32](dst, slot.at, g)
-	case o.size == 8:
-		gather[uint64](dst, slot.at, g)
+		gather(dst, slot.at, o.size, g, spreadAny[any], copyAny[any])
 	default:
-		gather[[2]uint64](dst, slot.at, g)
+		gather(dst, slot.at, o.size, g, spread, copyBytes)
 	}
 	return dst
-}
-
-// A gathering describes n elements by the strides of their axes and the sizes of all axes but the first. No strides at
-// all stand for one element repeated.
-type gathering struct {
-	n             int
-	dims, strides []int
-}
-
-func gather[T any](dst, src unsafe.Pointer, g gathering) {
-	out := slice[T](dst, g.n)
-	switch {
-	case len(g.strides) == 0 || (len(g.strides) == 1 && g.strides[0] == 0):
-		fill(out, *(*T)(src))
-	case len(g.strides) == 1:
-		copy(out, slice[T](src, g.n))
-	case len(g.strides) == 2 && g.strides[1] == 0:
-		width := g.dims[0]
-		for i := 0; len(out) > 0; i, out = i+g.strides[0], out[width:] {
-			fill(out[:width], slice[T](src, i+1)[i])
-		}
-	default:
-		row, size := gathering{dense.Count(g.dims), g.dims[1:], g.strides[1:]}, int(unsafe.Sizeof(out[0]))
-		if g.strides[0] == 0 {
-			gather[T](dst, src, row)
-			repeat(out, row.n)
-			return
-		}
-		for i := range g.n / row.n {
-			gather[T](unsafe.Pointer(&out[i*row.n]), unsafe.Add(src, i*g.strides[0]*size), row)
-		}
-	}
-}
-
-func fill[T any](dst []T, v T) {
-	const seed = 32 // beyond so many elements, copying is quicker than storing each
-	for i := range dst[:min(seed, len(dst))] {
-		dst[i] = v
-	}
-	repeat(dst, seed)
-}
-
-// repeat fills dst with copies of its first period elements.
-func repeat[T any](dst []T, period int) {
-	for ; period < len(dst); period *= 2 {
-		copy(dst[period:], dst[:period])
-	}
 }
