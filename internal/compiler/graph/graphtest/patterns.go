@@ -208,6 +208,23 @@ var Patterns = []struct {
 		y = b.Op("DepthwiseConv2dNative", y, Weights(3, 3, 3, 1), op.Attrs{"strides": []int{1, 1, 1, 1}, "padding": "VALID"})
 		return b.Op("BatchToSpaceND", y, []int{2, 3}, dense.Of([]int32{1, 1, 0, 1}, 2, 2))
 	}, counts{"_DepthwiseConv": 1}},
+	{"stacked embeddings of columns", []int{40, 3}, func(b *Builder, x edge) edge {
+		ids := b.Op("Cast", b.Op("Mul", b.Op("Tanh", x), 4.5), op.Attrs{"DstT": dense.Int32})
+		var fields []any
+		for column := range 3 {
+			i := b.Op("StridedSlice", ids, []int{0, 2 - column}, []int{0, 3 - column}, []int{1, 1},
+				op.Attrs{"begin_mask": 1, "end_mask": 1, "shrink_axis_mask": 2})
+			i = b.Op("SelectV2", b.Op("Less", i, 0), b.Op("AddV2", i, 5+column), i)
+			fields = append(fields, b.Op("GatherV2", Weights(5+column, 4), i, 0))
+		}
+		return b.Op("Pack", append(fields, op.Attrs{"axis": 1})...)
+	}, counts{"Tanh": 1, "Mul": 1, "Cast": 1, "_Lookups": 1, "Reshape": 1}},
+	{"embeddings beside dense features", []int{6, 3}, func(b *Builder, x edge) edge {
+		ids := b.Op("Cast", b.Op("Square", b.Op("Mul", b.Op("Tanh", x), 2.0)), op.Attrs{"DstT": dense.Int64})
+		bag := b.Op("Reshape", b.Op("GatherV2", Weights(5, 2), ids, 0), []int{6, 6})
+		last := b.Op("GatherV2", Weights(5, 7), b.Node("Unpack", ids, op.Attrs{"num": 3, "axis": 1}).Out(2), 0)
+		return b.Op("ConcatV2", bag, x, last, -1)
+	}, counts{"Tanh": 1, "Mul": 1, "Square": 1, "Cast": 1, "_Lookups": 1}},
 	{"query, key and value projections", []int{1, 40, 48}, func(b *Builder, x edge) edge {
 		project := func(depth int) edge {
 			return b.Op("Einsum", x, b.Op("Mul", Weights(48, 3, depth), 0.1), op.Attrs{"equation": "abc,cde->abde"})

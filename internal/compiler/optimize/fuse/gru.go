@@ -8,30 +8,11 @@ import (
 
 // third returns the matrix that e is one of three equal parts of, by columns, and which part.
 func third(r *rewriter, e edge) (whole edge, part int, ok bool) {
-	n := r.Producer(e, "Split", "SplitV", "StridedSlice")
-	if n == nil {
+	whole, first, count := columnsOf(r, e)
+	if count == 0 || e.Shape().Rank() != 2 || rewrite.LastDim(whole) != 3*count {
 		return whole, 0, false
 	}
-	if whole = n.In[0]; n.Op == "Split" {
-		whole = n.In[1]
-	}
-	dims := e.Shape().Dims
-	if !e.Shape().Known() || len(dims) != 2 || dims[1] == 0 || !slices.Equal(whole.Shape().Dims, []int{dims[0], 3 * dims[1]}) {
-		return whole, 0, false
-	}
-	if n.Op != "StridedSlice" {
-		unequal := func(other edge) bool { return !other.Shape().Equal(e.Shape()) }
-		return whole, e.Index, !slices.ContainsFunc(n.Outs(), unequal)
-	}
-	begin, _ := rewrite.IntsOf(n.In[1])
-	strides, _ := rewrite.IntsOf(n.In[3])
-	if len(begin) != 2 || !slices.Equal(strides, []int{1, 1}) || n.Int("ellipsis_mask")|n.Int("new_axis_mask")|n.Int("shrink_axis_mask") != 0 {
-		return whole, 0, false
-	}
-	if n.Int("begin_mask")&2 != 0 {
-		return whole, 0, true
-	}
-	return whole, begin[1] / dims[1], begin[1] >= 0 && begin[1]%dims[1] == 0
+	return whole, first / count, first%count == 0
 }
 
 // commuted reports whether e comes from one of some commutative ops, with operands that match in either order.

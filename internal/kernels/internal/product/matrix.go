@@ -37,13 +37,14 @@ func View[T gemm.Number](m *gemm.Matrix[T], data []T, rows, cols int, transposed
 	m.RowStride, m.ColStride = swapIf(transposed, cols, 1)
 }
 
-// minPacked is the size below which finding a packed operand takes longer than it saves.
-const minPacked = 512
+// Below minPacked elements, finding a packed operand takes longer than it saves, unless it is read for many rows: the
+// rows of a narrow one are slow to load where they are not aligned.
+const minPacked, manyRows = 512, 16
 
 // Packed returns the packed form of p.B, a view of the start of t, if it is likely to be used again.
 func Packed[T gemm.Number](t *dense.Tensor, p *gemm.Product[T]) *gemm.Packed {
 	m := &p.B
-	if m.Rows*m.Cols < minPacked || !p.Packable() {
+	if m.Rows*m.Cols < minPacked && p.C.Rows < manyRows || !p.Packable() {
 		return nil
 	}
 	type layout struct{ rows, cols, rowStride, colStride int } // a type of its own for each T
