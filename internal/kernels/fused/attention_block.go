@@ -6,7 +6,6 @@ import (
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/ints"
-	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
@@ -14,7 +13,6 @@ import (
 const (
 	blockRows  = 48 // the queries whose scores exist at once
 	fewQueries = 6  // cannot pay for copying a head's keys and values
-	lineFloats = 16 // in a cache line
 
 	// A score this far below the greatest of its row has a weight of exactly zero.
 	vanishing = 128
@@ -51,19 +49,16 @@ func (a *attender) release() {
 // run computes blocks [lo, hi).
 func (j *attentionJob) run(lo, hi int) {
 	queries, keys := j.q.size[position], j.k.size[position]
-	width := ints.RoundUp(keys, lineFloats)
-	sizes := [...]int{min(blockRows, queries) * width, width, width, 0, 0}
-	if queries > fewQueries {
-		sizes[3], sizes[4] = ints.RoundUp(gemm.PackedLen[float32](j.k.size[depth], keys), lineFloats), keys*j.v.size[depth]
-	}
-	memory, loan := scratch.Get[float32](sizes[0] + sizes[1] + sizes[2] + sizes[3] + sizes[4])
-	defer loan.Release()
 	a, _ := attenders.Get().(*attender)
 	defer a.release()
 	a.attentionJob = j
-	for i, part := range []*[]float32{&a.scores, &a.scales, &a.fills, &a.panels, &a.compact} {
-		*part, memory = memory[:sizes[i]], memory[sizes[i]:]
+	panels, compact := part{to: &a.panels}, part{to: &a.compact}
+	if queries > fewQueries {
+		panels.size, compact.size = gemm.PackedLen[float32](j.k.size[depth], keys), keys*j.v.size[depth]
 	}
+	scores := part{&a.scores, min(blockRows, queries) * ints.RoundUp(keys, lineFloats)}
+	loan := borrow(scores, part{&a.scales, keys}, part{&a.fills, keys}, panels, compact)
+	defer loan.Release()
 	for i := range keys {
 		a.scales[i], a.fills[i] = j.scale, j.fill
 	}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/ints"
-	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
@@ -54,129 +53,149 @@ func (j *recurrentJob) share() {
 	examplesLoop.Run(j.stop, j.batch, ints.CeilDiv(j.batch, groups), *j)
 }
 
+// live reports whether an example takes a step. No products are made for those that do not.
+func (j *recurrentJob) live(step, example int) bool {
+	return j.mask == nil || j.mask[step*j.batch+example]
+}
+
 // examples takes examples [lo, hi) through all steps.
 func (j *recurrentJob) examples(lo, hi int) {
 	rows, width := hi-lo, j.count*j.units
 	chunk := ints.CeilDiv(j.steps, ints.CeilDiv(j.steps, max(1, chunkRows/rows)))
-	memory, loan := scratch.Get[float32]((chunk+1)*rows*width + rows*j.units)
-	defer loan.Release()
-	offsets, table := scratch.Get[int](chunk*rows + 1)
-	defer table.Release()
-
 	hidden := j.hidden[lo*j.units : hi*j.units]
-	s := recurrentStep{recurrentJob: *j, lo: lo, rows: rows, parts: 1, after: hidden}
-	inputs := memory[:chunk*rows*width]
-	s.sums, s.before = memory[len(inputs):][:rows*width], memory[len(inputs)+rows*width:][:len(hidden)]
+	s := recurrentStep{recurrentJob: *j, lo: lo, hi: hi, parts: 1, after: hidden}
+	var inputs, gathered []float32
+	loan := borrow(part{&inputs, chunk * rows * width}, part{&gathered, rows * max(chunk*j.features, j.units)},
+		part{&s.sums, rows * width}, part{&s.before, len(hidden)})
+	defer loan.Release()
 	if j.byUnits {
 		s.parts = max(1, min(team.Size(), len(j.stepWeights), width*j.units*rows/minSharedStep))
 	}
-	for first := 0; first < j.steps; first += chunk {
-		n := min(chunk, j.steps-first)
-		j.inputProducts(inputs, offsets, lo, hi, first, n)
-		for i := range n {
-			at := i
-			if j.In.Reversed {
-				at = n - 1 - i
-			}
-			s.step, s.inputs, s.before, s.after = first+i, inputs[at*rows*width:], s.after, s.before
-			if s.parts > 1 {
+	for s.step < j.steps {
+		end := min(s.step+chunk, j.steps)
+		s.inputs = inputs
+		s.inputProducts(gathered[:0], end)
+		for ; s.step < end; s.step++ {
+			s.before, s.after = s.after, s.before
+			if s.gatherStates(gathered[:0]); s.parts > 1 {
 				unitsLoop.Run(j.stop, s.parts, 1, s)
 			} else {
 				j.stop.Check()
 				s.run(0, 1)
 			}
+			s.inputs = s.inputs[s.states.Rows*width:]
 		}
 	}
 	copy(hidden, s.after)
 }
 
-// inputProducts computes the input's share of the gates for n steps of examples [lo, hi), in the order in which those
-// steps lie in memory. Offsets is room for a table.
-func (j *recurrentJob) inputProducts(dst []float32, offsets []int, lo, hi, first, n int) {
-	if j.In.Reversed {
-		first = j.steps - first - n
-	}
-	offsets = append(offsets[:0], 0) // the one run of each row
-	for step := first; step < first+n; step++ {
-		for example := lo; example < hi; example++ {
-			offsets = append(offsets, 4*j.features*Walk{BatchMajor: j.In.BatchMajor}.row(step, example, j.steps, j.batch))
+// A recurrentStep is one step of examples [lo, hi).
+type recurrentStep struct {
+	recurrentJob
+	step, lo, hi  int
+	parts         int       // into which the blocks are divided
+	before, after []float32 // the hidden state
+
+	// These have rows only for the live examples.
+	states       gemm.Matrix[float32] // from before
+	inputs, sums []float32            // the gates' shares of the input, and room for those of the hidden state
+}
+
+// inputProducts fills inputs for the steps up to end. It gathers their rows in x.
+func (s *recurrentStep) inputProducts(x []float32, end int) {
+	rows := 0
+	for step := s.step; step < end; step++ {
+		for example := s.lo; example < s.hi; example++ {
+			if s.live(step, example) {
+				x, rows = append(x, s.x[s.In.row(step, example, s.steps, s.batch)*s.features:][:s.features]...), rows+1
+			}
 		}
 	}
-	rows := len(offsets) - 1
 	p := gemm.Product[float32]{
-		C: gemm.RowMajor(dst, rows, j.count*j.units), A: gemm.RowMajor(j.x, rows, j.features), Packed: j.inputWeights,
-		Windows: gemm.Windows{Rows: offsets[1:], Runs: offsets[:1]}, Serial: !j.byUnits, Stop: j.stop,
+		C: gemm.RowMajor(s.inputs, rows, s.count*s.units), A: gemm.RowMajor(x, rows, s.features), Packed: s.inputWeights,
+		Serial: !s.byUnits, Stop: s.stop,
 	}
-	p.Bias = j.inputBias
+	p.Bias = s.inputBias
 	p.Run()
 }
 
-// A recurrentStep is one step of some examples.
-type recurrentStep struct {
-	recurrentJob
-	step, lo, rows int
-	parts          int       // into which the blocks are divided
-	inputs, sums   []float32 // the gates' shares of the input, and room for those of the hidden state
-	before, after  []float32 // the hidden state
+// gatherStates sets states, which it copies to room if some examples are not live.
+func (s *recurrentStep) gatherStates(room []float32) {
+	if s.mask == nil || !slices.Contains(s.mask[s.step*s.batch:][s.lo:s.hi], false) {
+		s.states = gemm.RowMajor(s.before, s.hi-s.lo, s.units)
+		return
+	}
+	for row := range s.hi - s.lo {
+		if s.live(s.step, s.lo+row) {
+			room = append(room, s.before[row*s.units:][:s.units]...)
+		}
+	}
+	s.states = gemm.RowMajor(room, len(room)/s.units, s.units)
 }
 
 var unitsLoop = team.Loop[recurrentStep]{Body: (*recurrentStep).run}
 
-// run computes parts [part, end).
-func (s *recurrentStep) run(part, end int) {
-	lo, hi := part*len(s.stepWeights)/s.parts, end*len(s.stepWeights)/s.parts
-	var live []bool
-	if s.mask != nil {
-		live = s.mask[s.step*s.batch+s.lo:][:s.rows]
-	}
-	p := gemm.Product[float32]{A: gemm.RowMajor(s.before, s.rows, s.units), Serial: true, Stop: s.stop}
+// run computes parts [from, to).
+func (s *recurrentStep) run(from, to int) {
+	lo, hi := from*len(s.stepWeights)/s.parts, to*len(s.stepWeights)/s.parts
+	width := s.count * s.units
+	p := gemm.Product[float32]{A: s.states, Serial: true, Stop: s.stop}
 	for i := lo; i < hi; i++ {
 		block := i
 		if s.step%2 == 1 {
 			block = lo + hi - 1 - i
 		}
 		first := block * s.block
-		n, column := min(s.block, s.units-first), s.count*first
-		if live == nil || slices.Contains(live, true) {
-			p.C = gemm.Matrix[float32]{Data: s.sums[column:], Rows: s.rows, Cols: s.count * n, RowStride: s.count * s.units, ColStride: 1}
-			if p.Packed, p.Bias = s.stepWeights[block], s.stepBias[column:]; s.count != GRUCell {
-				p.Residual = s.inputs[column:]
+		n, at := min(s.block, s.units-first), s.count*first
+		if s.states.Rows > 0 {
+			p.C = gemm.Matrix[float32]{Data: s.sums[at:], Rows: s.states.Rows, Cols: s.count * n, RowStride: width, ColStride: 1}
+			if p.Packed, p.Bias = s.stepWeights[block], s.stepBias[at:]; s.count != GRUCell {
+				p.Residual = s.inputs[at:]
 			}
 			p.Run()
 		}
-		for row := range s.rows {
-			s.finish(row, first, n, live == nil || live[row])
+		for example := s.lo; example < s.hi; example++ {
+			if s.live(s.step, example) {
+				s.advance(example, first, n, at)
+				at += width
+			} else {
+				s.stay(example, first, n)
+			}
 		}
 	}
 }
 
-// finish applies the cell to n units of a row, and writes their output.
-func (s *recurrentStep) finish(row, first, n int, live bool) {
-	at := row*s.units + first
-	hidden, z := s.after[at:at+n], s.sums[s.count*at:]
-	switch {
-	case !live:
-		copy(hidden, s.before[at:])
-	case s.count == LSTMCell:
-		vec.LSTMCell(hidden, s.cell[s.lo*s.units+at:], z, z[n:], z[2*n:], z[3*n:])
-	case s.count == GRUCell:
-		vec.GRUCell(hidden, s.before[at:], s.inputs[s.count*at:], z)
+// advance applies the cell to n units of an example, whose gates begin at an offset in inputs and sums.
+func (s *recurrentStep) advance(example, first, n, gates int) {
+	at := (example-s.lo)*s.units + first
+	hidden, z := s.after[at:at+n], s.sums[gates:]
+	switch s.count {
+	case LSTMCell:
+		vec.LSTMCell(hidden, s.cell[example*s.units+first:], z, z[n:], z[2*n:], z[3*n:])
+	case GRUCell:
+		vec.GRUCell(hidden, s.before[at:], s.inputs[gates:], z)
 	default:
 		s.Activation.Apply(hidden, z)
 	}
-	output := func(step int) []float32 {
-		if s.Last {
-			return s.sequence[(s.lo+row)*s.units+first:][:n]
-		}
-		return s.sequence[s.Out.row(step, s.lo+row, s.steps, s.batch)*s.units+first:][:n]
+	if !s.Last || s.mask != nil || s.step == s.steps-1 {
+		copy(s.output(s.step, example)[first:], hidden)
 	}
-	switch {
-	case s.Last && s.mask == nil && s.step < s.steps-1:
-	case live:
-		copy(output(s.step), hidden)
-	case s.Holds && s.step > 0:
-		copy(output(s.step), output(s.step-1))
-	default:
-		clear(output(s.step))
+}
+
+// stay is advance for an example that is not live.
+func (s *recurrentStep) stay(example, first, n int) {
+	at := (example-s.lo)*s.units + first
+	copy(s.after[at:at+n], s.before[at:])
+	if output := s.output(s.step, example)[first:][:n]; s.Holds && s.step > 0 {
+		copy(output, s.output(s.step-1, example)[first:])
+	} else {
+		clear(output)
 	}
+}
+
+func (j *recurrentJob) output(step, example int) []float32 {
+	if j.Last {
+		return j.sequence[example*j.units:]
+	}
+	return j.sequence[j.Out.row(step, example, j.steps, j.batch)*j.units:]
 }

@@ -37,8 +37,8 @@ func View[T gemm.Number](m *gemm.Matrix[T], data []T, rows, cols int, transposed
 	m.RowStride, m.ColStride = swapIf(transposed, cols, 1)
 }
 
-// Below minPacked elements, finding a packed operand takes longer than it saves, unless it is read for many rows: the
-// rows of a narrow one are slow to load where they are not aligned.
+// Below minPacked elements, finding a packed operand takes longer than it saves, unless it is read for many rows. Each
+// would load the end of a narrow one through a mask, which is very slow if the page after it has never been touched.
 const minPacked, manyRows = 512, 16
 
 // Packed returns the packed form of p.B, a view of the start of t, if it is likely to be used again.
