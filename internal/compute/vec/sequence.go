@@ -12,11 +12,17 @@ type sequenceKernels struct {
 	cpu.Features
 	gruCell      func(hidden, before, input, recurrent []float32)
 	softmaxBlock func(x, tops, sums []float32, cols, stride int) // len(tops) > 0
+
+	addProduct     func(sums, x, w []float32)            // len(x) > 0
+	addProductPair func(sums, x, others, y, w []float32) // len(x) > 0
 }
 
 var (
-	sequencePortable = sequenceKernels{gruCell: gruCellPortable, softmaxBlock: softmaxBlockPortable}
-	sequence         = cpu.Runnable(append(sequenceSets, &sequencePortable))[0]
+	sequencePortable = sequenceKernels{
+		gruCell: gruCellPortable, softmaxBlock: softmaxBlockPortable,
+		addProduct: addProductPortable, addProductPair: addProductPairPortable,
+	}
+	sequence = cpu.Runnable(append(sequenceSets, &sequencePortable))[0]
 )
 
 // SoftmaxBlock applies [Softmax] in place to len(tops) runs of cols > 0 elements that start stride elements apart. It
@@ -46,6 +52,34 @@ func SoftmaxBlock(x, tops []float32, cols, stride int) {
 func GRUCell(hidden, before, input, recurrent []float32) {
 	n := len(hidden)
 	sequence.gruCell(hidden, head(before, n), head(input, 3*n), head(recurrent, 3*n))
+}
+
+// AddProduct adds to sums the product of the vector x and the row-major matrix w, one term after the other. So a sum
+// may be divided between calls, with the same result. The call is not divided, so it is for a few columns.
+func AddProduct(sums, x, w []float32) {
+	if len(x) > 0 {
+		sequence.addProduct(sums, x, head(w, len(x)*len(sums)))
+	}
+}
+
+// AddProductPair is [AddProduct] for two vectors, which reads w once.
+func AddProductPair(sums, x, others, y, w []float32) {
+	if len(x) > 0 {
+		sequence.addProductPair(sums, x, head(others, len(sums)), head(y, len(x)), head(w, len(x)*len(sums)))
+	}
+}
+
+func addProductPortable(sums, x, w []float32) {
+	for k, factor := range x {
+		for j, weight := range w[k*len(sums):][:len(sums)] {
+			sums[j] += factor * weight
+		}
+	}
+}
+
+func addProductPairPortable(sums, x, others, y, w []float32) {
+	addProductPortable(sums, x, w)
+	addProductPortable(others, y, w)
 }
 
 func softmaxBlockPortable(x, tops, _ []float32, cols, stride int) {

@@ -11,6 +11,12 @@ import (
 
 func TestSequenceKernelsMatchTheirTwins(t *testing.T) {
 	r := rand.New(rand.NewPCG(8, 8))
+	whole := func(n int) (x []float32) { // whose sums are exact
+		for range n {
+			x = append(x, float32(1+r.IntN(500)))
+		}
+		return x
+	}
 	guardtest.EachEdge(t, func(t *testing.T, m *guardtest.Memory) {
 		// agree calls f with guarded copies of the operands, which must then match those of the portable kernel.
 		agree := func(b bound, f func(k *sequenceKernels, x [][]float32), operands ...[]float32) {
@@ -36,6 +42,11 @@ func TestSequenceKernelsMatchTheirTwins(t *testing.T) {
 		for n := 1; n < 150; n++ {
 			agree(bound{8, 4e-6}, func(k *sequenceKernels, x [][]float32) { k.gruCell(x[0], x[1], x[2], x[3]) },
 				normal(r, n), normal(r, n), normal(r, 3*n), normal(r, 3*n))
+			columns := 2*n - n%3
+			agree(bound{}, func(k *sequenceKernels, x [][]float32) {
+				k.addProduct(x[0], x[3], x[4])
+				k.addProductPair(x[0], x[1], x[2], x[3], x[4])
+			}, whole(columns), whole(3), whole(columns), whole(3), whole(3*columns))
 			softmax := func(k *sequenceKernels, x [][]float32) {
 				k.softmaxBlock(x[0], x[1], x[2], n, n+3)
 				clear(x[2])

@@ -11,7 +11,19 @@ func gruCellAVX2(hidden []float32, before []float32, input []float32, recurrent 
 func softmaxBlockAVX2(x []float32, tops []float32, sums []float32, cols int, stride int)
 
 //go:noescape
+func addProductAVX2(sums []float32, x []float32, w []float32)
+
+//go:noescape
+func addProductPairAVX2(sums []float32, x []float32, others []float32, y []float32, w []float32)
+
+//go:noescape
 func gruCellAVX512(hidden []float32, before []float32, input []float32, recurrent []float32)
 
 //go:noescape
 func softmaxBlockAVX512(x []float32, tops []float32, sums []float32, cols int, stride int)
+
+//go:noescape
+func addProductAVX512(sums []float32, x []float32, w []float32)
+
+//go:noescape
+func addProductPairAVX512(sums []float32, x []float32, others []float32, y []float32, w []float32)

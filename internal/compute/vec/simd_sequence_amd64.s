@@ -953,6 +953,475 @@ DATA splat3f7ffffbAVX2<>+16(SB)/8, $0x3f7ffffb3f7ffffb
 DATA splat3f7ffffbAVX2<>+24(SB)/8, $0x3f7ffffb3f7ffffb
 GLOBL splat3f7ffffbAVX2<>(SB), RODATA|NOPTR, $32
 
+// func addProductAVX2(sums []float32, x []float32, w []float32)
+// Requires: AVX, FMA3
+TEXT ·addProductAVX2(SB), NOSPLIT, $0-72
+	MOVQ    sums_len+8(FP), AX
+	MOVQ    sums_len+8(FP), CX
+	SHLQ    $0x02, CX
+	XORQ    DX, DX
+	LEAQ    -64(AX), BX
+	CMPQ    DX, BX
+	JGT     end35
+	PCALIGN $0x20
+
+loop34:
+	MOVQ    w_base+48(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Y0
+	VMOVUPS 32(DI)(DX*4), Y1
+	VMOVUPS 64(DI)(DX*4), Y2
+	VMOVUPS 96(DI)(DX*4), Y3
+	VMOVUPS 128(DI)(DX*4), Y4
+	VMOVUPS 160(DI)(DX*4), Y5
+	VMOVUPS 192(DI)(DX*4), Y6
+	VMOVUPS 224(DI)(DX*4), Y7
+	MOVQ    x_base+24(FP), DI
+	MOVQ    x_len+32(FP), R8
+
+repeat36:
+	VBROADCASTSS (DI), Y8
+	ADDQ         $0x04, DI
+	VMOVUPS      (SI)(DX*4), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VMOVUPS      32(SI)(DX*4), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VMOVUPS      64(SI)(DX*4), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VMOVUPS      96(SI)(DX*4), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VMOVUPS      128(SI)(DX*4), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VMOVUPS      160(SI)(DX*4), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VMOVUPS      192(SI)(DX*4), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMOVUPS      224(SI)(DX*4), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	ADDQ         CX, SI
+	DECQ         R8
+	JNE          repeat36
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Y0, (SI)(DX*4)
+	VMOVUPS      Y1, 32(SI)(DX*4)
+	VMOVUPS      Y2, 64(SI)(DX*4)
+	VMOVUPS      Y3, 96(SI)(DX*4)
+	VMOVUPS      Y4, 128(SI)(DX*4)
+	VMOVUPS      Y5, 160(SI)(DX*4)
+	VMOVUPS      Y6, 192(SI)(DX*4)
+	VMOVUPS      Y7, 224(SI)(DX*4)
+	ADDQ         $0x40, DX
+	CMPQ         DX, BX
+	JLE          loop34
+
+end35:
+	LEAQ -48(AX), BX
+	CMPQ DX, BX
+	JGT  end38
+
+loop37:
+	MOVQ    w_base+48(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Y0
+	VMOVUPS 32(DI)(DX*4), Y1
+	VMOVUPS 64(DI)(DX*4), Y2
+	VMOVUPS 96(DI)(DX*4), Y3
+	VMOVUPS 128(DI)(DX*4), Y4
+	VMOVUPS 160(DI)(DX*4), Y5
+	MOVQ    x_base+24(FP), DI
+	MOVQ    x_len+32(FP), R8
+
+repeat39:
+	VBROADCASTSS (DI), Y6
+	ADDQ         $0x04, DI
+	VMOVUPS      (SI)(DX*4), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VMOVUPS      32(SI)(DX*4), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VMOVUPS      64(SI)(DX*4), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VMOVUPS      96(SI)(DX*4), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VMOVUPS      128(SI)(DX*4), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VMOVUPS      160(SI)(DX*4), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	ADDQ         CX, SI
+	DECQ         R8
+	JNE          repeat39
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Y0, (SI)(DX*4)
+	VMOVUPS      Y1, 32(SI)(DX*4)
+	VMOVUPS      Y2, 64(SI)(DX*4)
+	VMOVUPS      Y3, 96(SI)(DX*4)
+	VMOVUPS      Y4, 128(SI)(DX*4)
+	VMOVUPS      Y5, 160(SI)(DX*4)
+	ADDQ         $0x30, DX
+	CMPQ         DX, BX
+	JLE          loop37
+
+end38:
+	LEAQ -32(AX), BX
+	CMPQ DX, BX
+	JGT  end41
+
+loop40:
+	MOVQ    w_base+48(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Y0
+	VMOVUPS 32(DI)(DX*4), Y1
+	VMOVUPS 64(DI)(DX*4), Y2
+	VMOVUPS 96(DI)(DX*4), Y3
+	MOVQ    x_base+24(FP), DI
+	MOVQ    x_len+32(FP), R8
+
+repeat42:
+	VBROADCASTSS (DI), Y4
+	ADDQ         $0x04, DI
+	VMOVUPS      (SI)(DX*4), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VMOVUPS      32(SI)(DX*4), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VMOVUPS      64(SI)(DX*4), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VMOVUPS      96(SI)(DX*4), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         CX, SI
+	DECQ         R8
+	JNE          repeat42
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Y0, (SI)(DX*4)
+	VMOVUPS      Y1, 32(SI)(DX*4)
+	VMOVUPS      Y2, 64(SI)(DX*4)
+	VMOVUPS      Y3, 96(SI)(DX*4)
+	ADDQ         $0x20, DX
+	CMPQ         DX, BX
+	JLE          loop40
+
+end41:
+	LEAQ -16(AX), BX
+	CMPQ DX, BX
+	JGT  end44
+
+loop43:
+	MOVQ    w_base+48(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Y0
+	VMOVUPS 32(DI)(DX*4), Y1
+	MOVQ    x_base+24(FP), DI
+	MOVQ    x_len+32(FP), R8
+
+repeat45:
+	VBROADCASTSS (DI), Y2
+	ADDQ         $0x04, DI
+	VMOVUPS      (SI)(DX*4), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMOVUPS      32(SI)(DX*4), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         CX, SI
+	DECQ         R8
+	JNE          repeat45
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Y0, (SI)(DX*4)
+	VMOVUPS      Y1, 32(SI)(DX*4)
+	ADDQ         $0x10, DX
+	CMPQ         DX, BX
+	JLE          loop43
+
+end44:
+	LEAQ -8(AX), BX
+	CMPQ DX, BX
+	JGT  end47
+
+loop46:
+	MOVQ    w_base+48(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Y0
+	MOVQ    x_base+24(FP), DI
+	MOVQ    x_len+32(FP), R8
+
+repeat48:
+	VBROADCASTSS (DI), Y1
+	ADDQ         $0x04, DI
+	VMOVUPS      (SI)(DX*4), Y2
+	VFMADD231PS  Y2, Y1, Y0
+	ADDQ         CX, SI
+	DECQ         R8
+	JNE          repeat48
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Y0, (SI)(DX*4)
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JLE          loop46
+
+end47:
+	SUBQ       DX, AX
+	JEQ        done49
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*4), Y0
+	MOVQ       w_base+48(FP), AX
+	MOVQ       sums_base+0(FP), BX
+	VMASKMOVPS (BX)(DX*4), Y0, Y1
+	MOVQ       x_base+24(FP), BX
+	MOVQ       x_len+32(FP), SI
+
+repeat50:
+	VBROADCASTSS (BX), Y2
+	ADDQ         $0x04, BX
+	VMASKMOVPS   (AX)(DX*4), Y0, Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         CX, AX
+	DECQ         SI
+	JNE          repeat50
+	MOVQ         sums_base+0(FP), AX
+	VMASKMOVPS   Y1, Y0, (AX)(DX*4)
+
+done49:
+	VZEROUPPER
+	RET
+
+// func addProductPairAVX2(sums []float32, x []float32, others []float32, y []float32, w []float32)
+// Requires: AVX, FMA3
+TEXT ·addProductPairAVX2(SB), NOSPLIT, $0-120
+	MOVQ    sums_len+8(FP), AX
+	MOVQ    sums_len+8(FP), CX
+	SHLQ    $0x02, CX
+	XORQ    DX, DX
+	LEAQ    -48(AX), BX
+	CMPQ    DX, BX
+	JGT     end52
+	PCALIGN $0x20
+
+loop51:
+	MOVQ    w_base+96(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Y0
+	VMOVUPS 32(DI)(DX*4), Y1
+	VMOVUPS 64(DI)(DX*4), Y2
+	VMOVUPS 96(DI)(DX*4), Y3
+	VMOVUPS 128(DI)(DX*4), Y4
+	VMOVUPS 160(DI)(DX*4), Y5
+	MOVQ    x_base+24(FP), DI
+	MOVQ    others_base+48(FP), R8
+	VMOVUPS (R8)(DX*4), Y6
+	VMOVUPS 32(R8)(DX*4), Y7
+	VMOVUPS 64(R8)(DX*4), Y8
+	VMOVUPS 96(R8)(DX*4), Y9
+	VMOVUPS 128(R8)(DX*4), Y10
+	VMOVUPS 160(R8)(DX*4), Y11
+	MOVQ    y_base+72(FP), R8
+	MOVQ    x_len+32(FP), R9
+
+repeat53:
+	VBROADCASTSS (DI), Y12
+	ADDQ         $0x04, DI
+	VBROADCASTSS (R8), Y13
+	ADDQ         $0x04, R8
+	VMOVUPS      (SI)(DX*4), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y6
+	VMOVUPS      32(SI)(DX*4), Y14
+	VFMADD231PS  Y14, Y12, Y1
+	VFMADD231PS  Y14, Y13, Y7
+	VMOVUPS      64(SI)(DX*4), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y8
+	VMOVUPS      96(SI)(DX*4), Y14
+	VFMADD231PS  Y14, Y12, Y3
+	VFMADD231PS  Y14, Y13, Y9
+	VMOVUPS      128(SI)(DX*4), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y10
+	VMOVUPS      160(SI)(DX*4), Y14
+	VFMADD231PS  Y14, Y12, Y5
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         CX, SI
+	DECQ         R9
+	JNE          repeat53
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Y0, (SI)(DX*4)
+	VMOVUPS      Y1, 32(SI)(DX*4)
+	VMOVUPS      Y2, 64(SI)(DX*4)
+	VMOVUPS      Y3, 96(SI)(DX*4)
+	VMOVUPS      Y4, 128(SI)(DX*4)
+	VMOVUPS      Y5, 160(SI)(DX*4)
+	MOVQ         others_base+48(FP), SI
+	VMOVUPS      Y6, (SI)(DX*4)
+	VMOVUPS      Y7, 32(SI)(DX*4)
+	VMOVUPS      Y8, 64(SI)(DX*4)
+	VMOVUPS      Y9, 96(SI)(DX*4)
+	VMOVUPS      Y10, 128(SI)(DX*4)
+	VMOVUPS      Y11, 160(SI)(DX*4)
+	ADDQ         $0x30, DX
+	CMPQ         DX, BX
+	JLE          loop51
+
+end52:
+	LEAQ -32(AX), BX
+	CMPQ DX, BX
+	JGT  end55
+
+loop54:
+	MOVQ    w_base+96(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Y0
+	VMOVUPS 32(DI)(DX*4), Y1
+	VMOVUPS 64(DI)(DX*4), Y2
+	VMOVUPS 96(DI)(DX*4), Y3
+	MOVQ    x_base+24(FP), DI
+	MOVQ    others_base+48(FP), R8
+	VMOVUPS (R8)(DX*4), Y4
+	VMOVUPS 32(R8)(DX*4), Y5
+	VMOVUPS 64(R8)(DX*4), Y6
+	VMOVUPS 96(R8)(DX*4), Y7
+	MOVQ    y_base+72(FP), R8
+	MOVQ    x_len+32(FP), R9
+
+repeat56:
+	VBROADCASTSS (DI), Y8
+	ADDQ         $0x04, DI
+	VBROADCASTSS (R8), Y9
+	ADDQ         $0x04, R8
+	VMOVUPS      (SI)(DX*4), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y4
+	VMOVUPS      32(SI)(DX*4), Y10
+	VFMADD231PS  Y10, Y8, Y1
+	VFMADD231PS  Y10, Y9, Y5
+	VMOVUPS      64(SI)(DX*4), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y6
+	VMOVUPS      96(SI)(DX*4), Y10
+	VFMADD231PS  Y10, Y8, Y3
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         CX, SI
+	DECQ         R9
+	JNE          repeat56
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Y0, (SI)(DX*4)
+	VMOVUPS      Y1, 32(SI)(DX*4)
+	VMOVUPS      Y2, 64(SI)(DX*4)
+	VMOVUPS      Y3, 96(SI)(DX*4)
+	MOVQ         others_base+48(FP), SI
+	VMOVUPS      Y4, (SI)(DX*4)
+	VMOVUPS      Y5, 32(SI)(DX*4)
+	VMOVUPS      Y6, 64(SI)(DX*4)
+	VMOVUPS      Y7, 96(SI)(DX*4)
+	ADDQ         $0x20, DX
+	CMPQ         DX, BX
+	JLE          loop54
+
+end55:
+	LEAQ -16(AX), BX
+	CMPQ DX, BX
+	JGT  end58
+
+loop57:
+	MOVQ    w_base+96(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Y0
+	VMOVUPS 32(DI)(DX*4), Y1
+	MOVQ    x_base+24(FP), DI
+	MOVQ    others_base+48(FP), R8
+	VMOVUPS (R8)(DX*4), Y2
+	VMOVUPS 32(R8)(DX*4), Y3
+	MOVQ    y_base+72(FP), R8
+	MOVQ    x_len+32(FP), R9
+
+repeat59:
+	VBROADCASTSS (DI), Y4
+	ADDQ         $0x04, DI
+	VBROADCASTSS (R8), Y5
+	ADDQ         $0x04, R8
+	VMOVUPS      (SI)(DX*4), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y2
+	VMOVUPS      32(SI)(DX*4), Y6
+	VFMADD231PS  Y6, Y4, Y1
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         CX, SI
+	DECQ         R9
+	JNE          repeat59
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Y0, (SI)(DX*4)
+	VMOVUPS      Y1, 32(SI)(DX*4)
+	MOVQ         others_base+48(FP), SI
+	VMOVUPS      Y2, (SI)(DX*4)
+	VMOVUPS      Y3, 32(SI)(DX*4)
+	ADDQ         $0x10, DX
+	CMPQ         DX, BX
+	JLE          loop57
+
+end58:
+	LEAQ -8(AX), BX
+	CMPQ DX, BX
+	JGT  end61
+
+loop60:
+	MOVQ    w_base+96(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Y0
+	MOVQ    x_base+24(FP), DI
+	MOVQ    others_base+48(FP), R8
+	VMOVUPS (R8)(DX*4), Y1
+	MOVQ    y_base+72(FP), R8
+	MOVQ    x_len+32(FP), R9
+
+repeat62:
+	VBROADCASTSS (DI), Y2
+	ADDQ         $0x04, DI
+	VBROADCASTSS (R8), Y3
+	ADDQ         $0x04, R8
+	VMOVUPS      (SI)(DX*4), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         CX, SI
+	DECQ         R9
+	JNE          repeat62
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Y0, (SI)(DX*4)
+	MOVQ         others_base+48(FP), SI
+	VMOVUPS      Y1, (SI)(DX*4)
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JLE          loop60
+
+end61:
+	SUBQ       DX, AX
+	JEQ        done63
+	LEAQ       tailMaskAVX2<>+0(SB), BX
+	NEGQ       AX
+	VMOVUPS    32(BX)(AX*4), Y0
+	MOVQ       w_base+96(FP), AX
+	MOVQ       sums_base+0(FP), BX
+	VMASKMOVPS (BX)(DX*4), Y0, Y1
+	MOVQ       x_base+24(FP), BX
+	MOVQ       others_base+48(FP), SI
+	VMASKMOVPS (SI)(DX*4), Y0, Y2
+	MOVQ       y_base+72(FP), SI
+	MOVQ       x_len+32(FP), DI
+
+repeat64:
+	VBROADCASTSS (BX), Y3
+	ADDQ         $0x04, BX
+	VBROADCASTSS (SI), Y4
+	ADDQ         $0x04, SI
+	VMASKMOVPS   (AX)(DX*4), Y0, Y5
+	VFMADD231PS  Y5, Y3, Y1
+	VFMADD231PS  Y5, Y4, Y2
+	ADDQ         CX, AX
+	DECQ         DI
+	JNE          repeat64
+	MOVQ         sums_base+0(FP), AX
+	VMASKMOVPS   Y1, Y0, (AX)(DX*4)
+	MOVQ         others_base+48(FP), AX
+	VMASKMOVPS   Y2, Y0, (AX)(DX*4)
+
+done63:
+	VZEROUPPER
+	RET
+
 // func gruCellAVX512(hidden []float32, before []float32, input []float32, recurrent []float32)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·gruCellAVX512(SB), NOSPLIT, $0-96
@@ -1807,3 +2276,555 @@ GLOBL word3efffee3<>(SB), RODATA|NOPTR, $4
 
 DATA word3f7ffffb<>+0(SB)/4, $0x3f7ffffb
 GLOBL word3f7ffffb<>(SB), RODATA|NOPTR, $4
+
+// func addProductAVX512(sums []float32, x []float32, w []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·addProductAVX512(SB), NOSPLIT, $0-72
+	MOVQ    sums_len+8(FP), AX
+	MOVQ    sums_len+8(FP), CX
+	SHLQ    $0x02, CX
+	XORQ    DX, DX
+	LEAQ    -128(AX), BX
+	CMPQ    DX, BX
+	JGT     end35
+	PCALIGN $0x20
+
+loop34:
+	MOVQ    w_base+48(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Z0
+	VMOVUPS 64(DI)(DX*4), Z1
+	VMOVUPS 128(DI)(DX*4), Z2
+	VMOVUPS 192(DI)(DX*4), Z3
+	VMOVUPS 256(DI)(DX*4), Z4
+	VMOVUPS 320(DI)(DX*4), Z5
+	VMOVUPS 384(DI)(DX*4), Z6
+	VMOVUPS 448(DI)(DX*4), Z7
+	MOVQ    x_base+24(FP), DI
+	MOVQ    x_len+32(FP), R8
+
+repeat36:
+	VBROADCASTSS (DI), Z8
+	ADDQ         $0x04, DI
+	VMOVUPS      (SI)(DX*4), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VMOVUPS      64(SI)(DX*4), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VMOVUPS      128(SI)(DX*4), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VMOVUPS      192(SI)(DX*4), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VMOVUPS      256(SI)(DX*4), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VMOVUPS      320(SI)(DX*4), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VMOVUPS      384(SI)(DX*4), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VMOVUPS      448(SI)(DX*4), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         CX, SI
+	DECQ         R8
+	JNE          repeat36
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Z0, (SI)(DX*4)
+	VMOVUPS      Z1, 64(SI)(DX*4)
+	VMOVUPS      Z2, 128(SI)(DX*4)
+	VMOVUPS      Z3, 192(SI)(DX*4)
+	VMOVUPS      Z4, 256(SI)(DX*4)
+	VMOVUPS      Z5, 320(SI)(DX*4)
+	VMOVUPS      Z6, 384(SI)(DX*4)
+	VMOVUPS      Z7, 448(SI)(DX*4)
+	ADDQ         $0x80, DX
+	CMPQ         DX, BX
+	JLE          loop34
+
+end35:
+	LEAQ -96(AX), BX
+	CMPQ DX, BX
+	JGT  end38
+
+loop37:
+	MOVQ    w_base+48(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Z0
+	VMOVUPS 64(DI)(DX*4), Z1
+	VMOVUPS 128(DI)(DX*4), Z2
+	VMOVUPS 192(DI)(DX*4), Z3
+	VMOVUPS 256(DI)(DX*4), Z4
+	VMOVUPS 320(DI)(DX*4), Z5
+	MOVQ    x_base+24(FP), DI
+	MOVQ    x_len+32(FP), R8
+
+repeat39:
+	VBROADCASTSS (DI), Z6
+	ADDQ         $0x04, DI
+	VMOVUPS      (SI)(DX*4), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VMOVUPS      64(SI)(DX*4), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VMOVUPS      128(SI)(DX*4), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VMOVUPS      192(SI)(DX*4), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VMOVUPS      256(SI)(DX*4), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VMOVUPS      320(SI)(DX*4), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         CX, SI
+	DECQ         R8
+	JNE          repeat39
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Z0, (SI)(DX*4)
+	VMOVUPS      Z1, 64(SI)(DX*4)
+	VMOVUPS      Z2, 128(SI)(DX*4)
+	VMOVUPS      Z3, 192(SI)(DX*4)
+	VMOVUPS      Z4, 256(SI)(DX*4)
+	VMOVUPS      Z5, 320(SI)(DX*4)
+	ADDQ         $0x60, DX
+	CMPQ         DX, BX
+	JLE          loop37
+
+end38:
+	LEAQ -64(AX), BX
+	CMPQ DX, BX
+	JGT  end41
+
+loop40:
+	MOVQ    w_base+48(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Z0
+	VMOVUPS 64(DI)(DX*4), Z1
+	VMOVUPS 128(DI)(DX*4), Z2
+	VMOVUPS 192(DI)(DX*4), Z3
+	MOVQ    x_base+24(FP), DI
+	MOVQ    x_len+32(FP), R8
+
+repeat42:
+	VBROADCASTSS (DI), Z4
+	ADDQ         $0x04, DI
+	VMOVUPS      (SI)(DX*4), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VMOVUPS      64(SI)(DX*4), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VMOVUPS      128(SI)(DX*4), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VMOVUPS      192(SI)(DX*4), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         CX, SI
+	DECQ         R8
+	JNE          repeat42
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Z0, (SI)(DX*4)
+	VMOVUPS      Z1, 64(SI)(DX*4)
+	VMOVUPS      Z2, 128(SI)(DX*4)
+	VMOVUPS      Z3, 192(SI)(DX*4)
+	ADDQ         $0x40, DX
+	CMPQ         DX, BX
+	JLE          loop40
+
+end41:
+	LEAQ -32(AX), BX
+	CMPQ DX, BX
+	JGT  end44
+
+loop43:
+	MOVQ    w_base+48(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Z0
+	VMOVUPS 64(DI)(DX*4), Z1
+	MOVQ    x_base+24(FP), DI
+	MOVQ    x_len+32(FP), R8
+
+repeat45:
+	VBROADCASTSS (DI), Z2
+	ADDQ         $0x04, DI
+	VMOVUPS      (SI)(DX*4), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VMOVUPS      64(SI)(DX*4), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	ADDQ         CX, SI
+	DECQ         R8
+	JNE          repeat45
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Z0, (SI)(DX*4)
+	VMOVUPS      Z1, 64(SI)(DX*4)
+	ADDQ         $0x20, DX
+	CMPQ         DX, BX
+	JLE          loop43
+
+end44:
+	LEAQ -16(AX), BX
+	CMPQ DX, BX
+	JGT  end47
+
+loop46:
+	MOVQ    w_base+48(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Z0
+	MOVQ    x_base+24(FP), DI
+	MOVQ    x_len+32(FP), R8
+
+repeat48:
+	VBROADCASTSS (DI), Z1
+	ADDQ         $0x04, DI
+	VMOVUPS      (SI)(DX*4), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	ADDQ         CX, SI
+	DECQ         R8
+	JNE          repeat48
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Z0, (SI)(DX*4)
+	ADDQ         $0x10, DX
+	CMPQ         DX, BX
+	JLE          loop46
+
+end47:
+	SUBQ      DX, AX
+	JEQ       done49
+	MOVL      $-1, BX
+	BZHIL     AX, BX, BX
+	KMOVW     BX, K1
+	MOVQ      w_base+48(FP), AX
+	MOVQ      sums_base+0(FP), BX
+	VMOVUPS.Z (BX)(DX*4), K1, Z0
+	MOVQ      x_base+24(FP), BX
+	MOVQ      x_len+32(FP), SI
+
+repeat50:
+	VBROADCASTSS (BX), Z1
+	ADDQ         $0x04, BX
+	VMOVUPS.Z    (AX)(DX*4), K1, Z2
+	VFMADD231PS  Z2, Z1, Z0
+	ADDQ         CX, AX
+	DECQ         SI
+	JNE          repeat50
+	MOVQ         sums_base+0(FP), AX
+	VMOVUPS      Z0, K1, (AX)(DX*4)
+
+done49:
+	VZEROUPPER
+	RET
+
+// func addProductPairAVX512(sums []float32, x []float32, others []float32, y []float32, w []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·addProductPairAVX512(SB), NOSPLIT, $0-120
+	MOVQ    sums_len+8(FP), AX
+	MOVQ    sums_len+8(FP), CX
+	SHLQ    $0x02, CX
+	XORQ    DX, DX
+	LEAQ    -128(AX), BX
+	CMPQ    DX, BX
+	JGT     end52
+	PCALIGN $0x20
+
+loop51:
+	MOVQ    w_base+96(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Z0
+	VMOVUPS 64(DI)(DX*4), Z1
+	VMOVUPS 128(DI)(DX*4), Z2
+	VMOVUPS 192(DI)(DX*4), Z3
+	VMOVUPS 256(DI)(DX*4), Z4
+	VMOVUPS 320(DI)(DX*4), Z5
+	VMOVUPS 384(DI)(DX*4), Z6
+	VMOVUPS 448(DI)(DX*4), Z7
+	MOVQ    x_base+24(FP), DI
+	MOVQ    others_base+48(FP), R8
+	VMOVUPS (R8)(DX*4), Z8
+	VMOVUPS 64(R8)(DX*4), Z9
+	VMOVUPS 128(R8)(DX*4), Z10
+	VMOVUPS 192(R8)(DX*4), Z11
+	VMOVUPS 256(R8)(DX*4), Z12
+	VMOVUPS 320(R8)(DX*4), Z13
+	VMOVUPS 384(R8)(DX*4), Z14
+	VMOVUPS 448(R8)(DX*4), Z15
+	MOVQ    y_base+72(FP), R8
+	MOVQ    x_len+32(FP), R9
+
+repeat53:
+	VBROADCASTSS (DI), Z16
+	ADDQ         $0x04, DI
+	VBROADCASTSS (R8), Z17
+	ADDQ         $0x04, R8
+	VMOVUPS      (SI)(DX*4), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z8
+	VMOVUPS      64(SI)(DX*4), Z18
+	VFMADD231PS  Z18, Z16, Z1
+	VFMADD231PS  Z18, Z17, Z9
+	VMOVUPS      128(SI)(DX*4), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z10
+	VMOVUPS      192(SI)(DX*4), Z18
+	VFMADD231PS  Z18, Z16, Z3
+	VFMADD231PS  Z18, Z17, Z11
+	VMOVUPS      256(SI)(DX*4), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z12
+	VMOVUPS      320(SI)(DX*4), Z18
+	VFMADD231PS  Z18, Z16, Z5
+	VFMADD231PS  Z18, Z17, Z13
+	VMOVUPS      384(SI)(DX*4), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z14
+	VMOVUPS      448(SI)(DX*4), Z18
+	VFMADD231PS  Z18, Z16, Z7
+	VFMADD231PS  Z18, Z17, Z15
+	ADDQ         CX, SI
+	DECQ         R9
+	JNE          repeat53
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Z0, (SI)(DX*4)
+	VMOVUPS      Z1, 64(SI)(DX*4)
+	VMOVUPS      Z2, 128(SI)(DX*4)
+	VMOVUPS      Z3, 192(SI)(DX*4)
+	VMOVUPS      Z4, 256(SI)(DX*4)
+	VMOVUPS      Z5, 320(SI)(DX*4)
+	VMOVUPS      Z6, 384(SI)(DX*4)
+	VMOVUPS      Z7, 448(SI)(DX*4)
+	MOVQ         others_base+48(FP), SI
+	VMOVUPS      Z8, (SI)(DX*4)
+	VMOVUPS      Z9, 64(SI)(DX*4)
+	VMOVUPS      Z10, 128(SI)(DX*4)
+	VMOVUPS      Z11, 192(SI)(DX*4)
+	VMOVUPS      Z12, 256(SI)(DX*4)
+	VMOVUPS      Z13, 320(SI)(DX*4)
+	VMOVUPS      Z14, 384(SI)(DX*4)
+	VMOVUPS      Z15, 448(SI)(DX*4)
+	ADDQ         $0x80, DX
+	CMPQ         DX, BX
+	JLE          loop51
+
+end52:
+	LEAQ -96(AX), BX
+	CMPQ DX, BX
+	JGT  end55
+
+loop54:
+	MOVQ    w_base+96(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Z0
+	VMOVUPS 64(DI)(DX*4), Z1
+	VMOVUPS 128(DI)(DX*4), Z2
+	VMOVUPS 192(DI)(DX*4), Z3
+	VMOVUPS 256(DI)(DX*4), Z4
+	VMOVUPS 320(DI)(DX*4), Z5
+	MOVQ    x_base+24(FP), DI
+	MOVQ    others_base+48(FP), R8
+	VMOVUPS (R8)(DX*4), Z6
+	VMOVUPS 64(R8)(DX*4), Z7
+	VMOVUPS 128(R8)(DX*4), Z8
+	VMOVUPS 192(R8)(DX*4), Z9
+	VMOVUPS 256(R8)(DX*4), Z10
+	VMOVUPS 320(R8)(DX*4), Z11
+	MOVQ    y_base+72(FP), R8
+	MOVQ    x_len+32(FP), R9
+
+repeat56:
+	VBROADCASTSS (DI), Z12
+	ADDQ         $0x04, DI
+	VBROADCASTSS (R8), Z13
+	ADDQ         $0x04, R8
+	VMOVUPS      (SI)(DX*4), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z6
+	VMOVUPS      64(SI)(DX*4), Z14
+	VFMADD231PS  Z14, Z12, Z1
+	VFMADD231PS  Z14, Z13, Z7
+	VMOVUPS      128(SI)(DX*4), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z8
+	VMOVUPS      192(SI)(DX*4), Z14
+	VFMADD231PS  Z14, Z12, Z3
+	VFMADD231PS  Z14, Z13, Z9
+	VMOVUPS      256(SI)(DX*4), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z10
+	VMOVUPS      320(SI)(DX*4), Z14
+	VFMADD231PS  Z14, Z12, Z5
+	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         CX, SI
+	DECQ         R9
+	JNE          repeat56
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Z0, (SI)(DX*4)
+	VMOVUPS      Z1, 64(SI)(DX*4)
+	VMOVUPS      Z2, 128(SI)(DX*4)
+	VMOVUPS      Z3, 192(SI)(DX*4)
+	VMOVUPS      Z4, 256(SI)(DX*4)
+	VMOVUPS      Z5, 320(SI)(DX*4)
+	MOVQ         others_base+48(FP), SI
+	VMOVUPS      Z6, (SI)(DX*4)
+	VMOVUPS      Z7, 64(SI)(DX*4)
+	VMOVUPS      Z8, 128(SI)(DX*4)
+	VMOVUPS      Z9, 192(SI)(DX*4)
+	VMOVUPS      Z10, 256(SI)(DX*4)
+	VMOVUPS      Z11, 320(SI)(DX*4)
+	ADDQ         $0x60, DX
+	CMPQ         DX, BX
+	JLE          loop54
+
+end55:
+	LEAQ -64(AX), BX
+	CMPQ DX, BX
+	JGT  end58
+
+loop57:
+	MOVQ    w_base+96(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Z0
+	VMOVUPS 64(DI)(DX*4), Z1
+	VMOVUPS 128(DI)(DX*4), Z2
+	VMOVUPS 192(DI)(DX*4), Z3
+	MOVQ    x_base+24(FP), DI
+	MOVQ    others_base+48(FP), R8
+	VMOVUPS (R8)(DX*4), Z4
+	VMOVUPS 64(R8)(DX*4), Z5
+	VMOVUPS 128(R8)(DX*4), Z6
+	VMOVUPS 192(R8)(DX*4), Z7
+	MOVQ    y_base+72(FP), R8
+	MOVQ    x_len+32(FP), R9
+
+repeat59:
+	VBROADCASTSS (DI), Z8
+	ADDQ         $0x04, DI
+	VBROADCASTSS (R8), Z9
+	ADDQ         $0x04, R8
+	VMOVUPS      (SI)(DX*4), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z4
+	VMOVUPS      64(SI)(DX*4), Z10
+	VFMADD231PS  Z10, Z8, Z1
+	VFMADD231PS  Z10, Z9, Z5
+	VMOVUPS      128(SI)(DX*4), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z6
+	VMOVUPS      192(SI)(DX*4), Z10
+	VFMADD231PS  Z10, Z8, Z3
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         CX, SI
+	DECQ         R9
+	JNE          repeat59
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Z0, (SI)(DX*4)
+	VMOVUPS      Z1, 64(SI)(DX*4)
+	VMOVUPS      Z2, 128(SI)(DX*4)
+	VMOVUPS      Z3, 192(SI)(DX*4)
+	MOVQ         others_base+48(FP), SI
+	VMOVUPS      Z4, (SI)(DX*4)
+	VMOVUPS      Z5, 64(SI)(DX*4)
+	VMOVUPS      Z6, 128(SI)(DX*4)
+	VMOVUPS      Z7, 192(SI)(DX*4)
+	ADDQ         $0x40, DX
+	CMPQ         DX, BX
+	JLE          loop57
+
+end58:
+	LEAQ -32(AX), BX
+	CMPQ DX, BX
+	JGT  end61
+
+loop60:
+	MOVQ    w_base+96(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Z0
+	VMOVUPS 64(DI)(DX*4), Z1
+	MOVQ    x_base+24(FP), DI
+	MOVQ    others_base+48(FP), R8
+	VMOVUPS (R8)(DX*4), Z2
+	VMOVUPS 64(R8)(DX*4), Z3
+	MOVQ    y_base+72(FP), R8
+	MOVQ    x_len+32(FP), R9
+
+repeat62:
+	VBROADCASTSS (DI), Z4
+	ADDQ         $0x04, DI
+	VBROADCASTSS (R8), Z5
+	ADDQ         $0x04, R8
+	VMOVUPS      (SI)(DX*4), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z2
+	VMOVUPS      64(SI)(DX*4), Z6
+	VFMADD231PS  Z6, Z4, Z1
+	VFMADD231PS  Z6, Z5, Z3
+	ADDQ         CX, SI
+	DECQ         R9
+	JNE          repeat62
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Z0, (SI)(DX*4)
+	VMOVUPS      Z1, 64(SI)(DX*4)
+	MOVQ         others_base+48(FP), SI
+	VMOVUPS      Z2, (SI)(DX*4)
+	VMOVUPS      Z3, 64(SI)(DX*4)
+	ADDQ         $0x20, DX
+	CMPQ         DX, BX
+	JLE          loop60
+
+end61:
+	LEAQ -16(AX), BX
+	CMPQ DX, BX
+	JGT  end64
+
+loop63:
+	MOVQ    w_base+96(FP), SI
+	MOVQ    sums_base+0(FP), DI
+	VMOVUPS (DI)(DX*4), Z0
+	MOVQ    x_base+24(FP), DI
+	MOVQ    others_base+48(FP), R8
+	VMOVUPS (R8)(DX*4), Z1
+	MOVQ    y_base+72(FP), R8
+	MOVQ    x_len+32(FP), R9
+
+repeat65:
+	VBROADCASTSS (DI), Z2
+	ADDQ         $0x04, DI
+	VBROADCASTSS (R8), Z3
+	ADDQ         $0x04, R8
+	VMOVUPS      (SI)(DX*4), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	ADDQ         CX, SI
+	DECQ         R9
+	JNE          repeat65
+	MOVQ         sums_base+0(FP), SI
+	VMOVUPS      Z0, (SI)(DX*4)
+	MOVQ         others_base+48(FP), SI
+	VMOVUPS      Z1, (SI)(DX*4)
+	ADDQ         $0x10, DX
+	CMPQ         DX, BX
+	JLE          loop63
+
+end64:
+	SUBQ      DX, AX
+	JEQ       done66
+	MOVL      $-1, BX
+	BZHIL     AX, BX, BX
+	KMOVW     BX, K1
+	MOVQ      w_base+96(FP), AX
+	MOVQ      sums_base+0(FP), BX
+	VMOVUPS.Z (BX)(DX*4), K1, Z0
+	MOVQ      x_base+24(FP), BX
+	MOVQ      others_base+48(FP), SI
+	VMOVUPS.Z (SI)(DX*4), K1, Z1
+	MOVQ      y_base+72(FP), SI
+	MOVQ      x_len+32(FP), DI
+
+repeat67:
+	VBROADCASTSS (BX), Z2
+	ADDQ         $0x04, BX
+	VBROADCASTSS (SI), Z3
+	ADDQ         $0x04, SI
+	VMOVUPS.Z    (AX)(DX*4), K1, Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	ADDQ         CX, AX
+	DECQ         DI
+	JNE          repeat67
+	MOVQ         sums_base+0(FP), AX
+	VMOVUPS      Z0, K1, (AX)(DX*4)
+	MOVQ         others_base+48(FP), AX
+	VMOVUPS      Z1, K1, (AX)(DX*4)
+
+done66:
+	VZEROUPPER
+	RET

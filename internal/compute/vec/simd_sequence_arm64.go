@@ -9,3 +9,9 @@ func gruCellNEON(hidden, before, input, recurrent []float32)
 
 //go:noescape
 func softmaxBlockNEON(x, tops, sums []float32, cols, stride int)
+
+//go:noescape
+func addProductNEON(sums, x, w []float32)
+
+//go:noescape
+func addProductPairNEON(sums, x, others, y, w []float32)

@@ -1001,3 +1001,606 @@ done33:
 	SUBS $1, R5
 	BNE repeat28
 	RET
+
+TEXT ·addProductNEON(SB), NOSPLIT, $0-72
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD sums_len+8(FP), R0
+	MOVD sums_len+8(FP), R1
+	LSL $2, R1
+	MOVD ZR, R2
+	ADD $-32, R0, R3
+	CMP R3, R2
+	BGT end35
+	PCALIGN $16
+
+loop34:
+	MOVD w_base+48(FP), R4
+	MOVD sums_base+0(FP), R5
+	ADD R2<<2, R5, R5
+	FLDPQ (R5), (F1, F2)
+	FLDPQ 32(R5), (F3, F4)
+	FLDPQ 64(R5), (F5, F6)
+	FLDPQ 96(R5), (F7, F8)
+	MOVD x_base+24(FP), R5
+	MOVD x_len+32(FP), R6
+
+repeat36:
+	VLD1R (R5), [V9.S4]
+	ADD $4, R5
+	ADD R2<<2, R4, R7
+	FMOVQ (R7), F10
+	WORD $0x4e2acd21 // fmla v1.4s, v9.4s, v10.4s
+	FMOVQ 16(R7), F10
+	WORD $0x4e2acd22 // fmla v2.4s, v9.4s, v10.4s
+	FMOVQ 32(R7), F10
+	WORD $0x4e2acd23 // fmla v3.4s, v9.4s, v10.4s
+	FMOVQ 48(R7), F10
+	WORD $0x4e2acd24 // fmla v4.4s, v9.4s, v10.4s
+	FMOVQ 64(R7), F10
+	WORD $0x4e2acd25 // fmla v5.4s, v9.4s, v10.4s
+	FMOVQ 80(R7), F10
+	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
+	FMOVQ 96(R7), F10
+	WORD $0x4e2acd27 // fmla v7.4s, v9.4s, v10.4s
+	FMOVQ 112(R7), F10
+	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
+	ADD R1, R4
+	SUBS $1, R6
+	BNE repeat36
+	MOVD sums_base+0(FP), R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F1, F2), (R4)
+	FSTPQ (F3, F4), 32(R4)
+	FSTPQ (F5, F6), 64(R4)
+	FSTPQ (F7, F8), 96(R4)
+	ADD $32, R2
+	CMP R3, R2
+	BLE loop34
+
+end35:
+	ADD $-24, R0, R3
+	CMP R3, R2
+	BGT end38
+
+loop37:
+	MOVD w_base+48(FP), R4
+	MOVD sums_base+0(FP), R5
+	ADD R2<<2, R5, R5
+	FLDPQ (R5), (F1, F2)
+	FLDPQ 32(R5), (F3, F4)
+	FLDPQ 64(R5), (F5, F6)
+	MOVD x_base+24(FP), R5
+	MOVD x_len+32(FP), R6
+
+repeat39:
+	VLD1R (R5), [V7.S4]
+	ADD $4, R5
+	ADD R2<<2, R4, R7
+	FMOVQ (R7), F8
+	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
+	FMOVQ 16(R7), F8
+	WORD $0x4e28cce2 // fmla v2.4s, v7.4s, v8.4s
+	FMOVQ 32(R7), F8
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	FMOVQ 48(R7), F8
+	WORD $0x4e28cce4 // fmla v4.4s, v7.4s, v8.4s
+	FMOVQ 64(R7), F8
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	FMOVQ 80(R7), F8
+	WORD $0x4e28cce6 // fmla v6.4s, v7.4s, v8.4s
+	ADD R1, R4
+	SUBS $1, R6
+	BNE repeat39
+	MOVD sums_base+0(FP), R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F1, F2), (R4)
+	FSTPQ (F3, F4), 32(R4)
+	FSTPQ (F5, F6), 64(R4)
+	ADD $24, R2
+	CMP R3, R2
+	BLE loop37
+
+end38:
+	ADD $-16, R0, R3
+	CMP R3, R2
+	BGT end41
+
+loop40:
+	MOVD w_base+48(FP), R4
+	MOVD sums_base+0(FP), R5
+	ADD R2<<2, R5, R5
+	FLDPQ (R5), (F1, F2)
+	FLDPQ 32(R5), (F3, F4)
+	MOVD x_base+24(FP), R5
+	MOVD x_len+32(FP), R6
+
+repeat42:
+	VLD1R (R5), [V5.S4]
+	ADD $4, R5
+	ADD R2<<2, R4, R7
+	FMOVQ (R7), F6
+	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
+	FMOVQ 16(R7), F6
+	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
+	FMOVQ 32(R7), F6
+	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
+	FMOVQ 48(R7), F6
+	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
+	ADD R1, R4
+	SUBS $1, R6
+	BNE repeat42
+	MOVD sums_base+0(FP), R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F1, F2), (R4)
+	FSTPQ (F3, F4), 32(R4)
+	ADD $16, R2
+	CMP R3, R2
+	BLE loop40
+
+end41:
+	ADD $-8, R0, R3
+	CMP R3, R2
+	BGT end44
+
+loop43:
+	MOVD w_base+48(FP), R4
+	MOVD sums_base+0(FP), R5
+	ADD R2<<2, R5, R5
+	FLDPQ (R5), (F1, F2)
+	MOVD x_base+24(FP), R5
+	MOVD x_len+32(FP), R6
+
+repeat45:
+	VLD1R (R5), [V3.S4]
+	ADD $4, R5
+	ADD R2<<2, R4, R7
+	FMOVQ (R7), F4
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	FMOVQ 16(R7), F4
+	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
+	ADD R1, R4
+	SUBS $1, R6
+	BNE repeat45
+	MOVD sums_base+0(FP), R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F1, F2), (R4)
+	ADD $8, R2
+	CMP R3, R2
+	BLE loop43
+
+end44:
+	ADD $-4, R0, R3
+	CMP R3, R2
+	BGT end47
+
+loop46:
+	MOVD w_base+48(FP), R4
+	MOVD sums_base+0(FP), R5
+	ADD R2<<2, R5, R5
+	FMOVQ (R5), F1
+	MOVD x_base+24(FP), R5
+	MOVD x_len+32(FP), R6
+
+repeat48:
+	VLD1R (R5), [V2.S4]
+	ADD $4, R5
+	ADD R2<<2, R4, R7
+	FMOVQ (R7), F3
+	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	ADD R1, R4
+	SUBS $1, R6
+	BNE repeat48
+	MOVD sums_base+0(FP), R4
+	ADD R2<<2, R4, R4
+	FMOVQ F1, (R4)
+	ADD $4, R2
+	CMP R3, R2
+	BLE loop46
+
+end47:
+	SUBS R2, R0
+	BEQ done49
+	VDUP R0, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R0, R0
+	LSL $2, R0
+	MOVD $4, R3
+	CMP R3, R0
+	CSEL LT, R0, R3, R3
+	MOVD $8, R4
+	CMP R4, R0
+	CSEL LT, R0, R4, R4
+	MOVD w_base+48(FP), R5
+	MOVD sums_base+0(FP), R6
+	ADD R2<<2, R6, R6
+	FMOVS (R6), F1
+	ADD R3<<0, R6, R7
+	VLD1 (R7), V1.S[1]
+	ADD R4<<0, R6, R7
+	VLD1 (R7), V1.S[2]
+	ADD R0<<0, R6, R6
+	VLD1 (R6), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD x_base+24(FP), R6
+	MOVD x_len+32(FP), R7
+
+repeat50:
+	VLD1R (R6), [V2.S4]
+	ADD $4, R6
+	ADD R2<<2, R5, R8
+	FMOVS (R8), F3
+	ADD R3<<0, R8, R9
+	VLD1 (R9), V3.S[1]
+	ADD R4<<0, R8, R9
+	VLD1 (R9), V3.S[2]
+	ADD R0<<0, R8, R8
+	VLD1 (R8), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	ADD R1, R5
+	SUBS $1, R7
+	BNE repeat50
+	MOVD sums_base+0(FP), R1
+	ADD R2<<2, R1, R1
+	ADD R0<<0, R1, R0
+	VST1 V1.S[3], (R0)
+	ADD R4<<0, R1, R0
+	VST1 V1.S[2], (R0)
+	ADD R3<<0, R1, R0
+	VST1 V1.S[1], (R0)
+	FMOVS F1, (R1)
+
+done49:
+	RET
+
+TEXT ·addProductPairNEON(SB), NOSPLIT, $0-120
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD sums_len+8(FP), R0
+	MOVD sums_len+8(FP), R1
+	LSL $2, R1
+	MOVD ZR, R2
+	ADD $-32, R0, R3
+	CMP R3, R2
+	BGT end52
+	PCALIGN $16
+
+loop51:
+	MOVD w_base+96(FP), R4
+	MOVD sums_base+0(FP), R5
+	ADD R2<<2, R5, R5
+	FLDPQ (R5), (F1, F2)
+	FLDPQ 32(R5), (F3, F4)
+	FLDPQ 64(R5), (F5, F6)
+	FLDPQ 96(R5), (F7, F8)
+	MOVD x_base+24(FP), R5
+	MOVD others_base+48(FP), R6
+	ADD R2<<2, R6, R6
+	FLDPQ (R6), (F9, F10)
+	FLDPQ 32(R6), (F11, F12)
+	FLDPQ 64(R6), (F13, F14)
+	FLDPQ 96(R6), (F15, F16)
+	MOVD y_base+72(FP), R6
+	MOVD x_len+32(FP), R7
+
+repeat53:
+	VLD1R (R5), [V17.S4]
+	ADD $4, R5
+	VLD1R (R6), [V18.S4]
+	ADD $4, R6
+	ADD R2<<2, R4, R8
+	FMOVQ (R8), F19
+	WORD $0x4e33ce21 // fmla v1.4s, v17.4s, v19.4s
+	WORD $0x4e33ce49 // fmla v9.4s, v18.4s, v19.4s
+	FMOVQ 16(R8), F19
+	WORD $0x4e33ce22 // fmla v2.4s, v17.4s, v19.4s
+	WORD $0x4e33ce4a // fmla v10.4s, v18.4s, v19.4s
+	FMOVQ 32(R8), F19
+	WORD $0x4e33ce23 // fmla v3.4s, v17.4s, v19.4s
+	WORD $0x4e33ce4b // fmla v11.4s, v18.4s, v19.4s
+	FMOVQ 48(R8), F19
+	WORD $0x4e33ce24 // fmla v4.4s, v17.4s, v19.4s
+	WORD $0x4e33ce4c // fmla v12.4s, v18.4s, v19.4s
+	FMOVQ 64(R8), F19
+	WORD $0x4e33ce25 // fmla v5.4s, v17.4s, v19.4s
+	WORD $0x4e33ce4d // fmla v13.4s, v18.4s, v19.4s
+	FMOVQ 80(R8), F19
+	WORD $0x4e33ce26 // fmla v6.4s, v17.4s, v19.4s
+	WORD $0x4e33ce4e // fmla v14.4s, v18.4s, v19.4s
+	FMOVQ 96(R8), F19
+	WORD $0x4e33ce27 // fmla v7.4s, v17.4s, v19.4s
+	WORD $0x4e33ce4f // fmla v15.4s, v18.4s, v19.4s
+	FMOVQ 112(R8), F19
+	WORD $0x4e33ce28 // fmla v8.4s, v17.4s, v19.4s
+	WORD $0x4e33ce50 // fmla v16.4s, v18.4s, v19.4s
+	ADD R1, R4
+	SUBS $1, R7
+	BNE repeat53
+	MOVD sums_base+0(FP), R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F1, F2), (R4)
+	FSTPQ (F3, F4), 32(R4)
+	FSTPQ (F5, F6), 64(R4)
+	FSTPQ (F7, F8), 96(R4)
+	MOVD others_base+48(FP), R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F9, F10), (R4)
+	FSTPQ (F11, F12), 32(R4)
+	FSTPQ (F13, F14), 64(R4)
+	FSTPQ (F15, F16), 96(R4)
+	ADD $32, R2
+	CMP R3, R2
+	BLE loop51
+
+end52:
+	ADD $-24, R0, R3
+	CMP R3, R2
+	BGT end55
+
+loop54:
+	MOVD w_base+96(FP), R4
+	MOVD sums_base+0(FP), R5
+	ADD R2<<2, R5, R5
+	FLDPQ (R5), (F1, F2)
+	FLDPQ 32(R5), (F3, F4)
+	FLDPQ 64(R5), (F5, F6)
+	MOVD x_base+24(FP), R5
+	MOVD others_base+48(FP), R6
+	ADD R2<<2, R6, R6
+	FLDPQ (R6), (F7, F8)
+	FLDPQ 32(R6), (F9, F10)
+	FLDPQ 64(R6), (F11, F12)
+	MOVD y_base+72(FP), R6
+	MOVD x_len+32(FP), R7
+
+repeat56:
+	VLD1R (R5), [V13.S4]
+	ADD $4, R5
+	VLD1R (R6), [V14.S4]
+	ADD $4, R6
+	ADD R2<<2, R4, R8
+	FMOVQ (R8), F15
+	WORD $0x4e2fcda1 // fmla v1.4s, v13.4s, v15.4s
+	WORD $0x4e2fcdc7 // fmla v7.4s, v14.4s, v15.4s
+	FMOVQ 16(R8), F15
+	WORD $0x4e2fcda2 // fmla v2.4s, v13.4s, v15.4s
+	WORD $0x4e2fcdc8 // fmla v8.4s, v14.4s, v15.4s
+	FMOVQ 32(R8), F15
+	WORD $0x4e2fcda3 // fmla v3.4s, v13.4s, v15.4s
+	WORD $0x4e2fcdc9 // fmla v9.4s, v14.4s, v15.4s
+	FMOVQ 48(R8), F15
+	WORD $0x4e2fcda4 // fmla v4.4s, v13.4s, v15.4s
+	WORD $0x4e2fcdca // fmla v10.4s, v14.4s, v15.4s
+	FMOVQ 64(R8), F15
+	WORD $0x4e2fcda5 // fmla v5.4s, v13.4s, v15.4s
+	WORD $0x4e2fcdcb // fmla v11.4s, v14.4s, v15.4s
+	FMOVQ 80(R8), F15
+	WORD $0x4e2fcda6 // fmla v6.4s, v13.4s, v15.4s
+	WORD $0x4e2fcdcc // fmla v12.4s, v14.4s, v15.4s
+	ADD R1, R4
+	SUBS $1, R7
+	BNE repeat56
+	MOVD sums_base+0(FP), R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F1, F2), (R4)
+	FSTPQ (F3, F4), 32(R4)
+	FSTPQ (F5, F6), 64(R4)
+	MOVD others_base+48(FP), R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F7, F8), (R4)
+	FSTPQ (F9, F10), 32(R4)
+	FSTPQ (F11, F12), 64(R4)
+	ADD $24, R2
+	CMP R3, R2
+	BLE loop54
+
+end55:
+	ADD $-16, R0, R3
+	CMP R3, R2
+	BGT end58
+
+loop57:
+	MOVD w_base+96(FP), R4
+	MOVD sums_base+0(FP), R5
+	ADD R2<<2, R5, R5
+	FLDPQ (R5), (F1, F2)
+	FLDPQ 32(R5), (F3, F4)
+	MOVD x_base+24(FP), R5
+	MOVD others_base+48(FP), R6
+	ADD R2<<2, R6, R6
+	FLDPQ (R6), (F5, F6)
+	FLDPQ 32(R6), (F7, F8)
+	MOVD y_base+72(FP), R6
+	MOVD x_len+32(FP), R7
+
+repeat59:
+	VLD1R (R5), [V9.S4]
+	ADD $4, R5
+	VLD1R (R6), [V10.S4]
+	ADD $4, R6
+	ADD R2<<2, R4, R8
+	FMOVQ (R8), F11
+	WORD $0x4e2bcd21 // fmla v1.4s, v9.4s, v11.4s
+	WORD $0x4e2bcd45 // fmla v5.4s, v10.4s, v11.4s
+	FMOVQ 16(R8), F11
+	WORD $0x4e2bcd22 // fmla v2.4s, v9.4s, v11.4s
+	WORD $0x4e2bcd46 // fmla v6.4s, v10.4s, v11.4s
+	FMOVQ 32(R8), F11
+	WORD $0x4e2bcd23 // fmla v3.4s, v9.4s, v11.4s
+	WORD $0x4e2bcd47 // fmla v7.4s, v10.4s, v11.4s
+	FMOVQ 48(R8), F11
+	WORD $0x4e2bcd24 // fmla v4.4s, v9.4s, v11.4s
+	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
+	ADD R1, R4
+	SUBS $1, R7
+	BNE repeat59
+	MOVD sums_base+0(FP), R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F1, F2), (R4)
+	FSTPQ (F3, F4), 32(R4)
+	MOVD others_base+48(FP), R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F5, F6), (R4)
+	FSTPQ (F7, F8), 32(R4)
+	ADD $16, R2
+	CMP R3, R2
+	BLE loop57
+
+end58:
+	ADD $-8, R0, R3
+	CMP R3, R2
+	BGT end61
+
+loop60:
+	MOVD w_base+96(FP), R4
+	MOVD sums_base+0(FP), R5
+	ADD R2<<2, R5, R5
+	FLDPQ (R5), (F1, F2)
+	MOVD x_base+24(FP), R5
+	MOVD others_base+48(FP), R6
+	ADD R2<<2, R6, R6
+	FLDPQ (R6), (F3, F4)
+	MOVD y_base+72(FP), R6
+	MOVD x_len+32(FP), R7
+
+repeat62:
+	VLD1R (R5), [V5.S4]
+	ADD $4, R5
+	VLD1R (R6), [V6.S4]
+	ADD $4, R6
+	ADD R2<<2, R4, R8
+	FMOVQ (R8), F7
+	WORD $0x4e27cca1 // fmla v1.4s, v5.4s, v7.4s
+	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
+	FMOVQ 16(R8), F7
+	WORD $0x4e27cca2 // fmla v2.4s, v5.4s, v7.4s
+	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
+	ADD R1, R4
+	SUBS $1, R7
+	BNE repeat62
+	MOVD sums_base+0(FP), R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F1, F2), (R4)
+	MOVD others_base+48(FP), R4
+	ADD R2<<2, R4, R4
+	FSTPQ (F3, F4), (R4)
+	ADD $8, R2
+	CMP R3, R2
+	BLE loop60
+
+end61:
+	ADD $-4, R0, R3
+	CMP R3, R2
+	BGT end64
+
+loop63:
+	MOVD w_base+96(FP), R4
+	MOVD sums_base+0(FP), R5
+	ADD R2<<2, R5, R5
+	FMOVQ (R5), F1
+	MOVD x_base+24(FP), R5
+	MOVD others_base+48(FP), R6
+	ADD R2<<2, R6, R6
+	FMOVQ (R6), F2
+	MOVD y_base+72(FP), R6
+	MOVD x_len+32(FP), R7
+
+repeat65:
+	VLD1R (R5), [V3.S4]
+	ADD $4, R5
+	VLD1R (R6), [V4.S4]
+	ADD $4, R6
+	ADD R2<<2, R4, R8
+	FMOVQ (R8), F5
+	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	ADD R1, R4
+	SUBS $1, R7
+	BNE repeat65
+	MOVD sums_base+0(FP), R4
+	ADD R2<<2, R4, R4
+	FMOVQ F1, (R4)
+	MOVD others_base+48(FP), R4
+	ADD R2<<2, R4, R4
+	FMOVQ F2, (R4)
+	ADD $4, R2
+	CMP R3, R2
+	BLE loop63
+
+end64:
+	SUBS R2, R0
+	BEQ done66
+	VDUP R0, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R0, R0
+	LSL $2, R0
+	MOVD $4, R3
+	CMP R3, R0
+	CSEL LT, R0, R3, R3
+	MOVD $8, R4
+	CMP R4, R0
+	CSEL LT, R0, R4, R4
+	MOVD w_base+96(FP), R5
+	MOVD sums_base+0(FP), R6
+	ADD R2<<2, R6, R6
+	FMOVS (R6), F1
+	ADD R3<<0, R6, R7
+	VLD1 (R7), V1.S[1]
+	ADD R4<<0, R6, R7
+	VLD1 (R7), V1.S[2]
+	ADD R0<<0, R6, R6
+	VLD1 (R6), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	MOVD x_base+24(FP), R6
+	MOVD others_base+48(FP), R7
+	ADD R2<<2, R7, R7
+	FMOVS (R7), F2
+	ADD R3<<0, R7, R8
+	VLD1 (R8), V2.S[1]
+	ADD R4<<0, R7, R8
+	VLD1 (R8), V2.S[2]
+	ADD R0<<0, R7, R7
+	VLD1 (R7), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	MOVD y_base+72(FP), R7
+	MOVD x_len+32(FP), R8
+
+repeat67:
+	VLD1R (R6), [V3.S4]
+	ADD $4, R6
+	VLD1R (R7), [V4.S4]
+	ADD $4, R7
+	ADD R2<<2, R5, R9
+	FMOVS (R9), F5
+	ADD R3<<0, R9, R10
+	VLD1 (R10), V5.S[1]
+	ADD R4<<0, R9, R10
+	VLD1 (R10), V5.S[2]
+	ADD R0<<0, R9, R9
+	VLD1 (R9), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	ADD R1, R5
+	SUBS $1, R8
+	BNE repeat67
+	MOVD sums_base+0(FP), R1
+	ADD R2<<2, R1, R1
+	ADD R0<<0, R1, R5
+	VST1 V1.S[3], (R5)
+	ADD R4<<0, R1, R5
+	VST1 V1.S[2], (R5)
+	ADD R3<<0, R1, R5
+	VST1 V1.S[1], (R5)
+	FMOVS F1, (R1)
+	MOVD others_base+48(FP), R1
+	ADD R2<<2, R1, R1
+	ADD R0<<0, R1, R0
+	VST1 V2.S[3], (R0)
+	ADD R4<<0, R1, R0
+	VST1 V2.S[2], (R0)
+	ADD R3<<0, R1, R0
+	VST1 V2.S[1], (R0)
+	FMOVS F2, (R1)
+
+done66:
+	RET

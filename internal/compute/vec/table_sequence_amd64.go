@@ -9,13 +9,17 @@ import "github.com/runnel-ml/runnel/internal/compute/cpu"
 // sequenceSets lists the sets of this architecture, best first.
 var sequenceSets = []*sequenceKernels{
 	{
-		Features:     cpu.AVX512,
-		gruCell:      gruCellAVX512,
-		softmaxBlock: softmaxBlockAVX512,
+		Features:       cpu.AVX512,
+		gruCell:        gruCellAVX512,
+		softmaxBlock:   softmaxBlockAVX512,
+		addProduct:     addProductAVX512,
+		addProductPair: addProductPairAVX512,
 	},
 	{
-		Features:     cpu.AVX2,
-		gruCell:      gruCellAVX2,
-		softmaxBlock: softmaxBlockAVX2,
+		Features:       cpu.AVX2,
+		gruCell:        gruCellAVX2,
+		softmaxBlock:   softmaxBlockAVX2,
+		addProduct:     addProductAVX2,
+		addProductPair: addProductPairAVX2,
 	},
 }

@@ -9,8 +9,10 @@ import "github.com/runnel-ml/runnel/internal/compute/cpu"
 // sequenceSets lists the sets of this architecture, best first.
 var sequenceSets = []*sequenceKernels{
 	{
-		Features:     cpu.NEON,
-		gruCell:      gruCellNEON,
-		softmaxBlock: softmaxBlockNEON,
+		Features:       cpu.NEON,
+		gruCell:        gruCellNEON,
+		softmaxBlock:   softmaxBlockNEON,
+		addProduct:     addProductNEON,
+		addProductPair: addProductPairNEON,
 	},
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
@@ -139,9 +140,11 @@ type grouping struct {
 	units, block int
 }
 
-func newGrouping(gates []int, units int) grouping {
+func newGrouping(gates []int, units int, solo bool) grouping {
 	g := grouping{count: len(gates), units: units, block: blockUnits[len(gates)]}
-	if copy(g.gates[:], gates); g.count*units*units <= cachedStep {
+	if copy(g.gates[:], gates); solo {
+		g.block = soloUnits[g.count]
+	} else if g.count*units*units <= cachedStep {
 		g.block = units
 	}
 	return g
@@ -150,7 +153,7 @@ func newGrouping(gates []int, units int) grouping {
 // regroup returns the columns of units [first, last) of the rows of src.
 func (g grouping) regroup(src []float32, first, last int) gemm.Matrix[float32] {
 	rows := len(src) / (g.count * g.units)
-	dst := make([]float32, 0, rows*g.count*(last-first))
+	dst := scratch.Aligned[float32](rows * g.count * (last - first))[:0]
 	for row := range slices.Chunk(src, g.count*g.units) {
 		for lo := first; lo < last; lo += g.block {
 			for _, part := range g.gates[:g.count] {
@@ -166,6 +169,7 @@ type (
 	regroupedBias   grouping
 	regroupedKernel grouping
 	regroupedBlocks grouping
+	regroupedPlain  grouping
 )
 
 func (g grouping) bias(t dense.Tensor) []float32 {
@@ -180,6 +184,15 @@ func (g grouping) blocks(t dense.Tensor) []*gemm.Packed {
 	return product.Derive(t, regroupedBlocks(g), func() (blocks []*gemm.Packed) {
 		for first := 0; first < g.units; first += g.block {
 			blocks = append(blocks, gemm.Pack(g.regroup(data(t), first, min(first+g.block, g.units))))
+		}
+		return blocks
+	})
+}
+
+func (g grouping) plainBlocks(t dense.Tensor) [][]float32 {
+	return product.Derive(t, regroupedPlain(g), func() (blocks [][]float32) {
+		for first := 0; first < g.units; first += g.block {
+			blocks = append(blocks, g.regroup(data(t), first, min(first+g.block, g.units)).Data)
 		}
 		return blocks
 	})
@@ -201,9 +214,15 @@ func (r *Recurrence) run(c *op.Call) error {
 		sequence.Zero()
 		return nil
 	}
-	j.grouping = newGrouping(r.Gates, c.In[3].Dim(0))
-	j.inputWeights, j.inputBias = j.kernel(c.In[1]), j.bias(c.In[2])
-	j.stepWeights, j.stepBias = j.blocks(c.In[3]), j.bias(c.In[4])
+	recurrent := c.In[3]
+	solo := j.batch == 1 && recurrent.Len() >= minSoloWeights
+	j.grouping = newGrouping(r.Gates, recurrent.Dim(0), solo)
+	j.inputWeights, j.inputBias, j.stepBias = j.kernel(c.In[1]), j.bias(c.In[2]), j.bias(c.In[4])
+	if solo {
+		j.soloWeights = j.plainBlocks(recurrent)
+	} else {
+		j.stepWeights = j.blocks(recurrent)
+	}
 	j.share()
 	return nil
 }

@@ -30,7 +30,8 @@ type recurrentJob struct {
 	mask                   []bool
 
 	inputWeights        *gemm.Packed
-	stepWeights         []*gemm.Packed
+	stepWeights         []*gemm.Packed // by blocks
+	soloWeights         [][]float32    // in their place, for a single example
 	inputBias, stepBias []float32
 
 	byUnits bool
@@ -66,10 +67,10 @@ func (j *recurrentJob) examples(lo, hi int) {
 	s := recurrentStep{recurrentJob: *j, lo: lo, hi: hi, parts: 1, after: hidden}
 	var inputs, gathered []float32
 	loan := borrow(part{&inputs, chunk * rows * width}, part{&gathered, rows * max(chunk*j.features, j.units)},
-		part{&s.sums, rows * width}, part{&s.before, len(hidden)})
+		part{&s.sums, rows * width}, part{&s.carried, width}, part{&s.before, len(hidden)})
 	defer loan.Release()
 	if j.byUnits {
-		s.parts = max(1, min(team.Size(), len(j.stepWeights), width*j.units*rows/minSharedStep))
+		s.parts = max(1, min(team.Size(), ints.CeilDiv(j.units, j.block), width*j.units*rows/minSharedStep))
 	}
 	for s.step < j.steps {
 		end := min(s.step+chunk, j.steps)
@@ -77,13 +78,16 @@ func (j *recurrentJob) examples(lo, hi int) {
 		s.inputProducts(gathered[:0], end)
 		for ; s.step < end; s.step++ {
 			s.before, s.after = s.after, s.before
-			if s.gatherStates(gathered[:0]); s.parts > 1 {
+			j.stop.Check()
+			switch s.gatherStates(gathered[:0]); {
+			case s.parts > 1:
 				unitsLoop.Run(j.stop, s.parts, 1, s)
-			} else {
-				j.stop.Check()
+			case j.soloWeights != nil && s.states.Rows > 0:
+				s.sweep()
+			default:
 				s.run(0, 1)
 			}
-			s.inputs = s.inputs[s.states.Rows*width:]
+			s.inputs, s.taken = s.inputs[s.states.Rows*width:], s.taken+min(1, s.states.Rows)
 		}
 	}
 	copy(hidden, s.after)
@@ -93,12 +97,15 @@ func (j *recurrentJob) examples(lo, hi int) {
 type recurrentStep struct {
 	recurrentJob
 	step, lo, hi  int
+	taken         int       // steps before this one in which some example was live
 	parts         int       // into which the blocks are divided
 	before, after []float32 // the hidden state
 
 	// These have rows only for the live examples.
 	states       gemm.Matrix[float32] // from before
 	inputs, sums []float32            // the gates' shares of the input, and room for those of the hidden state
+
+	carried []float32 // see sweep
 }
 
 // inputProducts fills inputs for the steps up to end. It gathers their rows in x.
@@ -135,19 +142,25 @@ func (s *recurrentStep) gatherStates(room []float32) {
 
 var unitsLoop = team.Loop[recurrentStep]{Body: (*recurrentStep).run}
 
+func (s *recurrentStep) backwards() bool { return s.taken%2 == 1 }
+
 // run computes parts [from, to).
 func (s *recurrentStep) run(from, to int) {
-	lo, hi := from*len(s.stepWeights)/s.parts, to*len(s.stepWeights)/s.parts
-	width := s.count * s.units
+	blocks, width := ints.CeilDiv(s.units, s.block), s.count*s.units
+	lo, hi := from*blocks/s.parts, to*blocks/s.parts
 	p := gemm.Product[float32]{A: s.states, Serial: true, Stop: s.stop}
 	for i := lo; i < hi; i++ {
 		block := i
-		if s.step%2 == 1 {
+		if s.backwards() {
 			block = lo + hi - 1 - i
 		}
 		first := block * s.block
 		n, at := min(s.block, s.units-first), s.count*first
-		if s.states.Rows > 0 {
+		switch {
+		case s.states.Rows == 0:
+		case s.soloWeights != nil:
+			s.soloProduct(block)
+		default:
 			p.C = gemm.Matrix[float32]{Data: s.sums[at:], Rows: s.states.Rows, Cols: s.count * n, RowStride: width, ColStride: 1}
 			if p.Packed, p.Bias = s.stepWeights[block], s.stepBias[at:]; s.count != GRUCell {
 				p.Residual = s.inputs[at:]

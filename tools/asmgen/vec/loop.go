@@ -132,8 +132,9 @@ func (c cursor) prefetch(p isa.Int, ahead int) {
 }
 
 // sweep emits body three times, to cover n elements: for whole bundles, for single vectors and for a masked tail.
-func (g gen) sweep(n isa.Int, bundle int, body func(cursor)) {
-	index := g.sweepVectors(n, bundle, body)
+// Bundles of the smaller sizes, if there are any, come before the single vectors.
+func (g gen) sweep(n isa.Int, bundle int, body func(cursor), smaller ...int) {
+	index := g.sweepVectors(n, bundle, body, smaller...)
 	done, rest := g.newLabel("done"), g.Copy(n)
 	g.Sub(rest, index)
 	g.Jump(isa.Equal, done)
@@ -143,10 +144,10 @@ func (g gen) sweep(n isa.Int, bundle int, body func(cursor)) {
 }
 
 // sweepVectors is sweep without the tail. It returns the number of elements covered.
-func (g gen) sweepVectors(n isa.Int, bundle int, body func(cursor)) isa.Int {
+func (g gen) sweepVectors(n isa.Int, bundle int, body func(cursor), smaller ...int) isa.Int {
 	index, limit := g.Int(), g.Int()
 	g.Clear(index)
-	sizes := []int{bundle, 1}
+	sizes := append(append([]int{bundle}, smaller...), 1)
 	if bundle == 1 {
 		sizes = sizes[:1]
 	}

@@ -7,6 +7,8 @@ func init() { families["sequence"] = gen.sequence }
 func (g gen) sequence() {
 	g.gruCell()
 	g.softmaxBlock()
+	g.addProducts("addProduct", "(sums, x, w []float32)", [][2]string{{"sums", "x"}})
+	g.addProducts("addProductPair", "(sums, x, others, y, w []float32)", [][2]string{{"sums", "x"}, {"others", "y"}})
 }
 
 func (g gen) gruCell() {
@@ -59,5 +61,41 @@ func (g gen) softmaxBlock() {
 		scale := g.div(g.constant(1), value{g.Broadcast(sum)})
 		g.sweep(n, wide, func(c cursor) { c.store(row, g.mul(scale, c.operand(row))) })
 	})
+	g.Return()
+}
+
+// addProducts emits a kernel that multiplies some vectors by one row-major matrix. Each row names the parameter that
+// holds its sums, and then its vector.
+func (g gen) addProducts(name, signature string, rows [][2]string) {
+	g.Begin(name, signature)
+	n, step := g.length("sums"), g.length("sums")
+	g.ShiftLeft(step, isa.Imm(2))
+	sizes := []int{8, 6, 4, 2}
+	if len(rows)*(sizes[0]+1) >= g.Registers {
+		sizes = sizes[1:]
+	}
+	g.sweep(n, sizes[0], func(c cursor) {
+		sums, xs, w := make([]value, len(rows)), make([]isa.Int, len(rows)), g.base("w")
+		for i, row := range rows {
+			sums[i], xs[i] = c.load(g.base(row[0])), g.base(row[1])
+		}
+		g.repeat(g.length("x"), func() {
+			factors := make(value, len(rows))
+			for i, x := range xs {
+				factors[i] = g.Broadcast(isa.Mem{Base: x})
+				g.Add(x, isa.Imm(4))
+			}
+			for v, weights := range c.operand(w) {
+				held := g.loaded(value{weights})
+				for i := range rows {
+					g.accumulateInto(sums[i][v:v+1], factors[i:i+1], held)
+				}
+			}
+			g.Add(w, step)
+		})
+		for i, row := range rows {
+			c.store(g.base(row[0]), sums[i])
+		}
+	}, sizes[1:]...)
 	g.Return()
 }

@@ -311,5 +311,7 @@ var Patterns = []struct {
 	}},
 	{"a GRU", []int{3, 5, 3}, gru(7, unmasked), counts{"_Recurrent": 1}},
 	{"a wide GRU with a mask", []int{3, 5, 3}, gru(150, zeroed), counts{"_Recurrent": 1}},
+	{"a wide GRU on one example", []int{1, 9, 3}, gru(110, held), counts{"_Recurrent": 1, "Reshape": 2, "ReverseV2": 1}},
+	{"a wide LSTM on one example", []int{5, 1, 3}, lstm(5, 5, 150), counts{"_Recurrent": 1}},
 	{"a GRU that holds its output", []int{3, 5, 3}, gru(7, held), counts{"_Recurrent": 1}},
 }
