@@ -25,6 +25,8 @@ func newSpanner[T Number](channels, taps, stride int) (spanner, bool) {
 		s.rest, s.vectorBytes = spanPortable[float32], s.pixelBytes-4*(channels%kernels.lanes)
 	case float64:
 		s.rest = spanPortable[float64]
+	case int32:
+		s.rest = spanPortable[int32]
 	default:
 		s.rest = spanPortable[int64]
 	}

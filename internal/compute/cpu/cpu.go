@@ -20,6 +20,7 @@ const (
 	AVX512                      // F, CD, BW, DQ and VL, with BMI2 for masks
 	NEON
 	VBMI // AVX-512's permutations of bytes
+	BF16 // of AVX-512
 )
 
 var (
@@ -37,6 +38,7 @@ var table = [...]struct {
 	{"avx512", hasAVX512},
 	{"neon", runtime.GOARCH == "arm64"}, // Go requires it
 	{"vbmi", hasAVX512 && cpu.X86.HasAVX512VBMI},
+	{"bf16", cpu.X86.HasAVX512BF16},
 }
 
 // Present reports whether this processor has all of f.

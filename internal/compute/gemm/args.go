@@ -28,6 +28,7 @@ type tileArgs struct {
 	scale, shift unsafe.Pointer
 
 	residual unsafe.Pointer // if not nil, it is laid out as C is, and added
+	subtract int            // if not 0, the sums are subtracted from the residual instead
 	clamp    int            // if not 0, limit the result to [lo, hi]
 	lo, hi   float32
 

@@ -24,13 +24,13 @@ type operand struct {
 	stream          bool // what follows it in memory is needed next, and is unlikely to be in cache
 }
 
-func (d *driver[T, S]) packedOperand(panels []T, rows int) operand {
+func (d *driver[T]) packedOperand(panels []T, rows int) operand {
 	step := SizeOf[T]() * d.panel()
 	return operand{data: unsafe.Pointer(&panels[0]), step: step, panelStep: step * rows}
 }
 
 // operandOf returns the part of p's right operand that begins at row top and column left.
-func (d *driver[T, S]) operandOf(p *Mixed[T, S], top, left int) operand {
+func (d *driver[T]) operandOf(p *Product[T], top, left int) operand {
 	if p.Packed == nil {
 		data, size := &p.B.Data[top*p.B.RowStride+left], SizeOf[T]()
 		return operand{data: unsafe.Pointer(data), step: size * p.B.RowStride, panelStep: size * d.panel()}
@@ -42,18 +42,18 @@ func (d *driver[T, S]) operandOf(p *Mixed[T, S], top, left int) operand {
 
 // A chain is the terms [begin, end) of a sum, which are added one after the other before the result joins C. It may be
 // computed in parts, between which its sums wait in carried.
-type chain[S Number] struct {
+type chain[T Number] struct {
 	begin, end int
-	carried    []S // a row-major block
+	carried    []T // a row-major block
 }
 
 // block adds the terms [from, to) of a chain, in rows [top, bottom) and columns [left, right) of C. The first chain
 // brings the bias and the residual with it, and the last one the clamp.
-func (d *driver[T, S]) block(p *Mixed[T, S], b *operand, c *chain[S], top, bottom, left, right, from, to int) {
+func (d *driver[T]) block(p *Product[T], b *operand, c *chain[T], top, bottom, left, right, from, to int) {
 	var t tileArgs
 	var evenRows [tileRows]int
-	size, sumSize := SizeOf[T](), SizeOf[S]()
-	t.aStep, t.bStep, t.cStep, t.panelStep = size*p.A.ColStride, b.step, sumSize*p.C.RowStride, b.panelStep
+	size := SizeOf[T]()
+	t.aStep, t.bStep, t.cStep, t.panelStep = size*p.A.ColStride, b.step, size*p.C.RowStride, b.panelStep
 	rowStep, tableStep := 0, 0
 	if w := &p.Windows; w.Rows != nil {
 		t.runLength = p.A.Cols / len(w.Runs)
@@ -67,16 +67,17 @@ func (d *driver[T, S]) block(p *Mixed[T, S], b *operand, c *chain[S], top, botto
 		}
 		t.rows = unsafe.Pointer(scratch.OnStack(&evenRows))
 	}
+	t.subtract = flag(p.Subtract)
 	scale, bias, residual := p.Scale, p.Bias, p.Residual
 	if c.begin > 0 {
 		bias, residual = nil, p.C.Data
 	}
 	resumes, pauses := from > c.begin, to < c.end
 	if resumes {
-		t.biasStep = sumSize * (right - left)
+		t.biasStep = size * (right - left)
 	}
 	if pauses {
-		t.cStep, scale, residual = sumSize*(right-left), nil, nil
+		t.cStep, scale, residual = size*(right-left), nil, nil
 	}
 	biasOrShift := &t.bias
 	if p.Scale != nil {
@@ -118,7 +119,7 @@ func (d *driver[T, S]) block(p *Mixed[T, S], b *operand, c *chain[S], top, botto
 			} else {
 				across = int(uint32(right-j) / uint32(t.width))
 				t.aNext, t.rowsNext, t.bNext = 0, 0, panels*b.panelStep
-				t.cNext, t.biasNext = sumSize*t.width, sumSize*t.width
+				t.cNext, t.biasNext = size*t.width, size*t.width
 			}
 			t.count = down * across
 			t.b, t.c = unsafe.Add(b.data, done*b.panelStep), unsafe.Pointer(&p.C.Data[i*p.C.RowStride+j])
@@ -144,8 +145,15 @@ func (d *driver[T, S]) block(p *Mixed[T, S], b *operand, c *chain[S], top, botto
 	}
 }
 
+func flag(set bool) int {
+	if set {
+		return 1
+	}
+	return 0
+}
+
 // fitsOneRow reports whether a small product is one row of tiles of equal width, which one kernel call computes.
-func (d *driver[T, S]) fitsOneRow(p *Mixed[T, S]) bool {
+func (d *driver[T]) fitsOneRow(p *Product[T]) bool {
 	m, k, n := p.C.Rows, p.A.Cols, p.C.Cols
 	if m > tileRows || k > maxDepth || p.Windows.Rows != nil || p.Scale != nil || p.Packed == nil && p.B.ColStride != 1 {
 		return false
@@ -155,7 +163,7 @@ func (d *driver[T, S]) fitsOneRow(p *Mixed[T, S]) bool {
 }
 
 // oneRow computes a product that fitsOneRow, for which setting up a block would take about as long as the arithmetic.
-func (d *driver[T, S]) oneRow(p *Mixed[T, S]) {
+func (d *driver[T]) oneRow(p *Product[T]) {
 	b, panels := d.operandOf(p, 0, 0), d.span(p.C.Rows)
 	var t tileArgs
 	var rows [tileRows]int
@@ -168,11 +176,11 @@ func (d *driver[T, S]) oneRow(p *Mixed[T, S]) {
 	if t.width > d.panel() {
 		t.width = panels * d.panel()
 		t.count, t.panelStep, t.bNext = p.C.Cols>>bits.TrailingZeros(uint(t.width)), b.panelStep, panels*b.panelStep
-		t.cNext, t.biasNext = SizeOf[S]()*t.width, SizeOf[S]()*t.width
+		t.cNext, t.biasNext = SizeOf[T]()*t.width, SizeOf[T]()*t.width
 	}
-	t.aStep, t.bStep, t.cStep = SizeOf[T]()*p.A.ColStride, b.step, SizeOf[S]()*p.C.RowStride
+	t.aStep, t.bStep, t.cStep = SizeOf[T]()*p.A.ColStride, b.step, SizeOf[T]()*p.C.RowStride
 	t.bias, t.residual = unsafe.Pointer(unsafe.SliceData(p.Bias)), unsafe.Pointer(unsafe.SliceData(p.Residual))
-	t.ahead = uintptr(t.b)
+	t.subtract, t.ahead = flag(p.Subtract), uintptr(t.b)
 	if p.Activation.Kind == vec.KindClamp {
 		t.clamp, t.lo, t.hi = 1, p.Activation.Alpha, p.Activation.Beta
 	}

@@ -16,31 +16,31 @@ const (
 	maxDotCols   = 4
 )
 
-func (p *Mixed[T, S]) usesDots() bool {
+func (p *Product[T]) usesDots() bool {
 	return p.A.Cols >= minDotLength && p.A.ColStride == 1 && p.B.RowStride == 1 &&
 		(p.A.Rows == 1 || p.B.Cols <= maxDotCols)
 }
 
-func (d *driver[T, S]) runDots(p *Mixed[T, S]) {
+func (d *driver[T]) runDots(p *Product[T]) {
 	long := max(p.C.Rows, p.C.Cols)
 	if grain := ints.RoundUp(team.Grain(p.A.Cols/4), dotRows); p.Serial || long <= grain {
 		d.dotProducts(p, 0, long)
 	} else {
-		d.dotLoop.Run(p.Stop, long, grain, plan[T, S]{Mixed: *p, driver: d})
+		d.dotLoop.Run(p.Stop, long, grain, plan[T]{Product: *p, driver: d})
 	}
 	p.activate(0, p.C.Rows, 0, p.C.Cols)
 }
 
-func (l *plan[T, S]) dotTasks(lo, hi int) { l.driver.dotProducts(&l.Mixed, lo, hi) }
+func (l *plan[T]) dotTasks(lo, hi int) { l.driver.dotProducts(&l.Product, lo, hi) }
 
 // dotProducts computes [lo, hi) along the longer side of C.
-func (d *driver[T, S]) dotProducts(p *Mixed[T, S], lo, hi int) {
+func (d *driver[T]) dotProducts(p *Product[T], lo, hi int) {
 	many, few, transposed := p.A, p.B.Transposed(), p.C.Rows < p.C.Cols
 	if transposed {
 		many, few = few, many
 	}
 	args := dotArgs{n: many.Cols}
-	sums := (*[dotRows]S)(unsafe.Pointer(&args.sums))
+	sums := (*[dotRows]T)(unsafe.Pointer(&args.sums))
 	for ; lo < hi; lo += dotRows {
 		p.Stop.Check()
 		for r := range args.rows {
@@ -49,12 +49,10 @@ func (d *driver[T, S]) dotProducts(p *Mixed[T, S], lo, hi int) {
 		for f := range few.Rows {
 			args.x = unsafe.Pointer(&few.Data[f*few.RowStride])
 			d.dots(scratch.OnStack(&args))
-			for r := range min(dotRows, hi-lo) {
-				if transposed {
-					p.finish(f, lo+r, sums[r])
-				} else {
-					p.finish(lo+r, f, sums[r])
-				}
+			if done := sums[:min(dotRows, hi-lo)]; transposed {
+				p.finishAcross(f, lo, done)
+			} else {
+				p.finishDown(lo, f, done)
 			}
 		}
 	}

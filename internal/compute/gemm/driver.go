@@ -1,46 +1,63 @@
 package gemm
 
 import (
-	"fmt"
+	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/cpu"
 )
 
-// A driver computes the products of operands of type T, summed in S. It cuts them into tiles and packs their operands,
+// A driver computes the products of real numbers of type T. It cuts them into tiles and packs their operands,
 // and leaves the arithmetic to the best of its sets of kernels.
-type driver[T, S Number] struct {
+type driver[T Number] struct {
 	*kernelSet
 	runnable []*kernelSet // best first
 
-	planLoop              team.Loop[plan[T, S]]
-	dotLoop               team.Loop[plan[T, S]]
+	planLoop              team.Loop[plan[T]]
+	dotLoop               team.Loop[plan[T]]
 	packLoop, compactLoop team.Loop[packing[T]]
 }
 
-var float32s = newDriver[float32, float32](append(simdKernels, portableKernels[float32]())...)
+var (
+	float32s = newDriver[float32]()
+	float64s = newDriver[float64]()
+	int32s   = newDriver[int32]()
+	int64s   = newDriver[int64]()
+)
 
-// drivers is the table of kernels: a row for each pair of types, with its sets from the best to the portable one.
-var drivers = []any{
-	float32s,
-	newDriver[float64, float64](portableKernels[float64]()),
-	newDriver[int64, int64](portableKernels[int64]()),
-	newDriver[complex128, complex128](portableKernels[complex128]()),
+// setsFor returns the sets of assembly kernels for operands of type E that this processor can run, best first.
+func setsFor[E any]() []*kernelSet {
+	return slices.DeleteFunc(cpu.Runnable(simdKernels), func(s *kernelSet) bool {
+		_, ok := s.element.(E)
+		return !ok
+	})
 }
 
-func newDriver[T, S Number](sets ...*kernelSet) *driver[T, S] {
-	d := &driver[T, S]{runnable: cpu.Runnable(sets)}
+func newDriver[T Number]() *driver[T] {
+	return driverWith[T](append(setsFor[T](), portableKernels[T]()))
+}
+
+func driverWith[T Number](runnable []*kernelSet) *driver[T] {
+	d := &driver[T]{runnable: runnable}
 	d.kernelSet = d.runnable[0]
-	d.planLoop.Body, d.dotLoop.Body = (*plan[T, S]).tasks, (*plan[T, S]).dotTasks
+	d.planLoop.Body, d.dotLoop.Body = (*plan[T]).tasks, (*plan[T]).dotTasks
 	d.packLoop.Body, d.compactLoop.Body = (*packing[T]).columns, (*packing[T]).rows
 	return d
 }
 
-func driverOf[T, S Number]() *driver[T, S] {
-	for _, row := range drivers {
-		if d, ok := row.(*driver[T, S]); ok {
-			return d
-		}
+// driverOf returns nil for complex numbers.
+func driverOf[T Number]() *driver[T] {
+	var d any
+	switch any(T(0)).(type) {
+	case float32:
+		d = float32s
+	case float64:
+		d = float64s
+	case int32:
+		d = int32s
+	case int64:
+		d = int64s
 	}
-	panic(fmt.Sprintf("gemm: no kernels sum products of %T in %T", T(0), S(0)))
+	own, _ := d.(*driver[T])
+	return own
 }

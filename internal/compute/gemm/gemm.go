@@ -1,5 +1,5 @@
 // Package gemm multiplies matrices. It knows slices, not tensors. One driver cuts the products of every type into
-// tiles, for the kernels that driver.go lists and docs/internals/kernels.md explains. Warm calls allocate nothing.
+// tiles, for the kernels that docs/internals/kernels.md explains. Warm calls allocate nothing.
 //
 // Callers check sizes: an operand too short for its shape is a bug, and panics before any kernel runs.
 package gemm
@@ -13,20 +13,21 @@ import (
 
 //go:generate go -C ../../../tools run ./asmgen/gemm
 
-// Product is a product whose sums have the type of its operands.
-type Product[T Number] = Mixed[T, T]
+// Product describes C = A·B, followed by an epilogue. C overlaps neither A nor B, and its ColStride is 1.
+type Product[T Number] struct {
+	C, A, B Matrix[T]
+	Epilogue[T]
 
-// Mixed describes C = A·B, for operands of type T that are summed in S, followed by an epilogue. C overlaps neither A
-// nor B, and its ColStride is 1.
-type Mixed[T, S Number] struct {
-	C    Matrix[S]
-	A, B Matrix[T]
-	Epilogue[S]
+	// Subtract makes the result Residual - A·B. It needs a Residual, and allows no other part of the epilogue.
+	Subtract bool
 
-	// Packed, if not nil, replaces B. See [Mixed.Packable].
+	// ConjugateA and ConjugateB take the conjugate of a complex operand.
+	ConjugateA, ConjugateB bool
+
+	// Packed, if not nil, replaces B. See [Product.Packable].
 	Packed *Packed
 
-	// Windows, if set, says where the rows of A are, in place of A.RowStride.
+	// Windows, if set, says where the rows of A are, in place of A.RowStride. It is for real numbers.
 	Windows Windows
 
 	// Serial keeps the work on the calling thread, for a caller that shares out many products itself.
@@ -38,7 +39,7 @@ type Mixed[T, S Number] struct {
 
 // Packable reports whether a packed B would give the same bits as B itself. A caller that has one only at times uses
 // it only then. The other products gain little from it.
-func (p *Mixed[T, S]) Packable() bool { return p.B.Cols > 1 && !p.usesDots() }
+func (p *Product[T]) Packable() bool { return p.B.Cols > 1 && !p.usesDots() && driverOf[T]() != nil }
 
 // Windows describes a matrix whose rows are gathered from an image. Row i is the concatenation of equally long runs,
 // of which run r begins Rows[i]+Runs[r] bytes into the data. Each list ends with its largest offset.
@@ -51,24 +52,40 @@ func Mul[T Number](stop team.Stop, c, a, b Matrix[T]) {
 }
 
 // Run computes the product.
-func (p *Mixed[T, S]) Run() {
+func (p *Product[T]) Run() {
 	if p.C.Rows == 0 || p.C.Cols == 0 {
 		return
 	}
-	d := driverOf[T, S]()
-	p.check(d.kernelSet)
 	p.Stop.Check()
-	d.multiply(p)
+	switch q := any(p).(type) {
+	case *Product[complex64]:
+		multiplyComplex[float32](q)
+	case *Product[complex128]:
+		multiplyComplex[float64](q)
+	default:
+		d := driverOf[T]()
+		p.check(d.kernelSet)
+		d.multiply(p)
+	}
+}
+
+// transpose turns a product whose result is one contiguous row or column, with no bias or scale, into its transpose.
+func (p *Product[T]) transpose() {
+	p.C = RowMajor(p.C.Data, p.C.Cols, p.C.Rows)
+	p.A, p.B, p.ConjugateA, p.ConjugateB = p.B.Transposed(), p.A.Transposed(), p.ConjugateB, p.ConjugateA
 }
 
 // check makes sure that kernels, which do not check bounds, stay within the operands.
-func (p *Mixed[T, S]) check(kernels *kernelSet) {
+func (p *Product[T]) check(kernels *kernelSet) {
 	m, k, n := p.C.Rows, p.A.Cols, p.C.Cols
 	ok := p.A.Rows == m && (p.C.ColStride == 1 || n == 1) && p.C.extent() <= len(p.C.Data) &&
 		(p.Scale == nil || len(p.Scale) >= n) && (p.Bias == nil || len(p.Bias) >= n) &&
 		(p.Residual == nil || p.C.extent() <= len(p.Residual))
-	if _, floats := any(S(0)).(float32); !floats {
+	if _, floats := any(T(0)).(float32); !floats {
 		ok = ok && p.Scale == nil && p.Activation.Kind == vec.KindNone
+	}
+	if p.Subtract {
+		ok = ok && p.Residual != nil && p.Scale == nil && p.Bias == nil
 	}
 	if p.Packed != nil {
 		ok = ok && p.Packed.kernels == kernels && p.Packed.rows == k && p.Packed.cols == n

@@ -14,16 +14,21 @@ import (
 	"github.com/runnel-ml/runnel/internal/compute/vec"
 )
 
-// eachKernelSet runs f with every set of kernels that this processor can run.
-func eachKernelSet(t *testing.T, f func(*testing.T)) {
-	defer func() { float32s.kernelSet = float32s.runnable[0] }()
-	for _, float32s.kernelSet = range float32s.runnable {
-		t.Run(float32s.String(), f)
+type realNumber interface {
+	float32 | float64 | int32 | int64
+}
+
+// eachKernelSet runs f with every set of kernels for T that this processor can run.
+func eachKernelSet[T realNumber](t *testing.T, f func(*testing.T)) {
+	d := driverOf[T]()
+	defer func() { d.kernelSet = d.runnable[0] }()
+	for _, d.kernelSet = range d.runnable {
+		t.Run(fmt.Sprintf("%T/%v", T(0), d.Features), f)
 	}
 }
 
 // smallInts returns numbers whose sums of products are exact in any order.
-func smallInts[T float32 | float64 | int64](r *rand.Rand, n int) []T {
+func smallInts[T realNumber](r *rand.Rand, n int) []T {
 	s := make([]T, n)
 	for i := range s {
 		s[i] = T(r.IntN(9) - 4)
@@ -32,7 +37,7 @@ func smallInts[T float32 | float64 | int64](r *rand.Rand, n int) []T {
 }
 
 // randomView returns a matrix with gaps between its rows, or between its columns if transposed.
-func randomView[T float32 | float64 | int64](r *rand.Rand, rows, cols int, transposed bool) Matrix[T] {
+func randomView[T realNumber](r *rand.Rand, rows, cols int, transposed bool) Matrix[T] {
 	if transposed {
 		return randomView[T](r, cols, rows, false).Transposed()
 	}
@@ -41,7 +46,7 @@ func randomView[T float32 | float64 | int64](r *rand.Rand, rows, cols int, trans
 	return m
 }
 
-func checkProduct[T float32 | float64 | int64](t *testing.T, g *guardtest.Memory, r *rand.Rand, m, k, n int) {
+func checkProduct[T realNumber](t *testing.T, g *guardtest.Memory, r *rand.Rand, m, k, n int) {
 	t.Helper()
 	p := Product[T]{
 		C: randomView[T](r, m, n, false),
@@ -64,6 +69,7 @@ func checkProduct[T float32 | float64 | int64](t *testing.T, g *guardtest.Memory
 			p.Scale = smallInts[float32](r, n)
 		}
 	}
+	p.Subtract = p.Residual != nil && p.Bias == nil && p.Scale == nil && r.IntN(2) == 0
 	if r.IntN(3) == 0 {
 		p.Packed = Pack(p.B)
 		p.Packed.sweeps.Store(r.Uint32())
@@ -81,6 +87,9 @@ func checkProduct[T float32 | float64 | int64](t *testing.T, g *guardtest.Memory
 			if p.Bias != nil {
 				sum += p.Bias[j]
 			}
+			if p.Subtract {
+				sum = -sum
+			}
 			if p.Residual != nil {
 				sum += p.Residual[i*p.C.RowStride+j]
 			}
@@ -97,12 +106,19 @@ func checkProduct[T float32 | float64 | int64](t *testing.T, g *guardtest.Memory
 }
 
 func TestEveryTileShape(t *testing.T) {
-	eachGuardedSet(t, func(t *testing.T, g *guardtest.Memory) {
+	checkEveryTileShape[float32](t)
+	checkEveryTileShape[float64](t)
+	checkEveryTileShape[int32](t)
+	checkEveryTileShape[int64](t)
+}
+
+func checkEveryTileShape[T realNumber](t *testing.T) {
+	eachGuardedSet[T](t, func(t *testing.T, g *guardtest.Memory) {
 		r := g.Rand()
 		for m := range 15 {
-			for n := range 5*float32s.panel() + 2 {
+			for n := range 5*driverOf[T]().panel() + 2 {
 				for _, k := range []int{0, 1, 4, 7, 41} {
-					checkProduct[float32](t, g, r, m, k, n)
+					checkProduct[T](t, g, r, m, k, n)
 				}
 			}
 		}
@@ -111,7 +127,7 @@ func TestEveryTileShape(t *testing.T) {
 
 func TestBlocking(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	eachGuardedSet(t, func(t *testing.T, g *guardtest.Memory) {
+	eachGuardedSet[float32](t, func(t *testing.T, g *guardtest.Memory) {
 		r := g.Rand()
 		for _, s := range [][3]int{
 			{1, 300, 700}, {5, 200, 500}, {700, 300, 1}, {20, 2100, 35}, {70, 90, 420}, {900, 20, 40}, {2, 4200, 3},
@@ -136,50 +152,56 @@ func TestOtherTypes(t *testing.T) {
 	})
 }
 
-// tileWidening is a tile kernel for float32 operands and float64 sums, one portable panel wide.
-func tileWidening(t *tileArgs) {
-	for n := range t.count {
-		for i := range t.height {
-			row := n*t.aNext + *at[int](t.rows, n*t.rowsNext+i*wordSize)
-			for j := range t.width {
-				var sum [1]float64
-				if t.bias != nil {
-					sum[0] = *at[float64](t.bias, n*t.biasNext+i*t.biasStep+8*j)
-				}
-				for k := range t.runLength {
-					sum[0] += float64(*at[float32](t.a, row+k*t.aStep)) * float64(*at[float32](t.b, n*t.bNext+k*t.bStep+4*j))
-				}
-				finishRow(t, sum[:], 0, n*t.cNext+i*t.cStep+8*j)
+func TestComplex(t *testing.T) {
+	guardtest.EachEdge(t, func(t *testing.T, g *guardtest.Memory) {
+		r := g.Rand()
+		side := func() int { return []int{0, 1, 1, 2, 3, 7, 40, 70}[r.IntN(8)] }
+		for range 500 {
+			checkComplex[complex64](t, g, r, side(), side(), side())
+			checkComplex[complex128](t, g, r, side(), side(), side())
+		}
+	})
+}
+
+func checkComplex[T complex64 | complex128](t *testing.T, g *guardtest.Memory, r *rand.Rand, m, k, n int) {
+	g.Reset()
+	random := func(rows, cols int, transposed bool) Matrix[T] {
+		like := randomView[float64](r, rows, cols, transposed)
+		data := make([]T, len(like.Data))
+		for i, v := range like.Data {
+			data[i] = T(complex(v, float64(r.IntN(9)-4)))
+		}
+		return Matrix[T]{guardtest.Copy(g, data), rows, cols, like.RowStride, like.ColStride}
+	}
+	element := func(m Matrix[T], i, j int, conjugate bool) T {
+		z := complex128(m.Data[i*m.RowStride+j*m.ColStride])
+		return T(complex(real(z), imaginarySign[float64](conjugate)*imag(z)))
+	}
+	toss := func() bool { return r.IntN(2) == 0 }
+	p := Product[T]{C: random(m, n, false), A: random(m, k, toss()), B: random(k, n, toss()), ConjugateA: toss(), ConjugateB: toss()}
+	want, sign := slices.Clone(p.C.Data), T(1)
+	if p.Residual = p.C.Data; toss() {
+		p.Subtract, sign = true, -1
+	} else if toss() {
+		p.Bias = random(1, n, false).Data
+	}
+	for i := range m {
+		for j := range n {
+			for x := range k {
+				want[i*p.C.RowStride+j] += sign * element(p.A, i, x, p.ConjugateA) * element(p.B, x, j, p.ConjugateB)
+			}
+			if p.Bias != nil {
+				want[i*p.C.RowStride+j] += p.Bias[j]
 			}
 		}
 	}
-}
-
-func TestSumsMayBeWiderThanTheOperands(t *testing.T) {
-	set := &kernelSet{lanes: portablePanel, columns: portablePanel, pack: packPortable[float32]}
-	for i := range set.tiles {
-		set.tiles[i] = [tileShapes]func(*tileArgs){tileWidening, tileWidening}
-	}
-	defer func(saved []any) { drivers = saved }(drivers)
-	drivers = append(drivers, newDriver[float32, float64](set))
-	r := rand.New(rand.NewPCG(1, 2))
-	for _, s := range [][3]int{{3, 5, 7}, {9, 20, 30}, {5, 200, 500}, {20, 2100, 35}, {70, 90, 420}} {
-		m, k, n := s[0], s[1], s[2]
-		p := Mixed[float32, float64]{
-			C: RowMajor(make([]float64, m*n), m, n), A: randomView[float32](r, m, k, false), B: randomView[float32](r, k, n, false),
-		}
-		p.Bias = slices.Repeat([]float64{0x1p40}, n) // which would swallow a sum in float32
-		p.Run()
-		want := make([]float32, m*n)
-		Mul(team.Never, RowMajor(want, m, n), p.A, p.B)
-		if !slices.EqualFunc(p.C.Data, want, func(got float64, want float32) bool { return got == 0x1p40+float64(want) }) {
-			t.Errorf("%v is wrong", s)
-		}
+	if p.Run(); !slices.Equal(p.C.Data, want) {
+		t.Errorf("%dx%dx%d of %T is wrong: column strides %d and %d", m, k, n, sign, p.A.ColStride, p.B.ColStride)
 	}
 }
 
 func TestClampKeepsNaN(t *testing.T) {
-	eachKernelSet(t, func(t *testing.T) {
+	eachKernelSet[float32](t, func(t *testing.T) {
 		c := make([]float32, 3)
 		p := Product[float32]{
 			C: RowMajor(c, 1, 3), A: RowMajor([]float32{1}, 1, 1),
@@ -218,7 +240,7 @@ func TestResultDoesNotDependOnThreads(t *testing.T) {
 }
 
 func TestPackingKeepsTheBits(t *testing.T) {
-	eachKernelSet(t, func(t *testing.T) {
+	eachKernelSet[float32](t, func(t *testing.T) {
 		for _, s := range [][3]int{
 			{1, 300, 700}, {11, 2500, 141}, {20, 2100, 101}, {70, 600, 130}, {2, 4200, 3}, {6, 2100, 5}, {300, 100, 3},
 			{4, 40, 50}, {5, 40, 50}, {3, 20, 30}, {50, 40, 1},

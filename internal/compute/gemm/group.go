@@ -10,7 +10,7 @@ import (
 const MaxGroup = 4
 
 // A group is the plans of several products, whose tasks are numbered in one series.
-type group [MaxGroup]plan[float32, float32]
+type group [MaxGroup]plan[float32]
 
 // RunGroup computes products that do not read each other's results, with the same bits as one by one. Threads share
 // them out as the columns of one wide product, and so wait for each other once.
@@ -29,7 +29,7 @@ func RunGroup(products []Product[float32]) {
 	tasks := 0
 	for i := range products {
 		products[i].check(float32s.kernelSet)
-		g[i].Mixed, g[i].driver, g[i].threads = products[i], float32s, threads
+		g[i].Product, g[i].driver, g[i].threads = products[i], float32s, threads
 		g[i].cut()
 		tasks += g[i].rowBlocks * g[i].colBlocks
 	}

@@ -10,8 +10,8 @@ import (
 )
 
 // eachGuardedSet runs f with every set of kernels, and guard pages on either side of the operands.
-func eachGuardedSet(t *testing.T, f func(*testing.T, *guardtest.Memory)) {
-	eachKernelSet(t, func(t *testing.T) { guardtest.EachEdge(t, f) })
+func eachGuardedSet[T realNumber](t *testing.T, f func(*testing.T, *guardtest.Memory)) {
+	eachKernelSet[T](t, func(t *testing.T) { guardtest.EachEdge(t, f) })
 }
 
 func guardedInts(m *guardtest.Memory, r *rand.Rand, n int) []float32 {
@@ -49,7 +49,7 @@ func checkTile(t *testing.T, m *guardtest.Memory, r *rand.Rand, height, depth, w
 }
 
 func TestTilesStayInsideTheirOperands(t *testing.T) {
-	eachGuardedSet(t, func(t *testing.T, m *guardtest.Memory) {
+	eachGuardedSet[float32](t, func(t *testing.T, m *guardtest.Memory) {
 		r := m.Rand()
 		for height := 1; height <= tileRows; height++ {
 			for depth := 1; depth <= 9; depth++ {
@@ -67,7 +67,7 @@ func TestTilesStayInsideTheirOperands(t *testing.T) {
 }
 
 func TestDotsStayInsideTheirOperands(t *testing.T) {
-	eachGuardedSet(t, func(t *testing.T, m *guardtest.Memory) {
+	eachGuardedSet[float32](t, func(t *testing.T, m *guardtest.Memory) {
 		r := m.Rand()
 		for n := 1; n <= 3*float32s.lanes; n++ {
 			m.Reset()
@@ -89,7 +89,7 @@ func TestDotsStayInsideTheirOperands(t *testing.T) {
 }
 
 func TestPackingStaysInsideItsOperands(t *testing.T) {
-	eachGuardedSet(t, func(t *testing.T, m *guardtest.Memory) {
+	eachGuardedSet[float32](t, func(t *testing.T, m *guardtest.Memory) {
 		r, panel := m.Rand(), float32s.panel()
 		for rows := 1; rows <= 3; rows++ {
 			for cols := 1; cols <= 3*panel; cols++ {

@@ -11,7 +11,7 @@ import (
 // It packs each band of rows by itself, through scratch memory, and then moves each band's part of each panel to its
 // place. Both steps move long runs, where one transposition of single rows of panels would miss the cache for each.
 func PackInPlace[T Number](memory []T, rows, cols int) *Packed {
-	kernels := driverOf[T, T]().kernelSet
+	kernels := driverOf[T]().kernelSet
 	panel, padded := kernels.panel(), PackedLen[T](1, cols)
 	p := &Packed{kernels: kernels, data: unsafe.Pointer(unsafe.SliceData(memory[:rows*padded])), rows: rows, cols: cols}
 	if rows*padded == 0 {

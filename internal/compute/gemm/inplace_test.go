@@ -7,7 +7,7 @@ import (
 )
 
 func TestPackingInPlaceEqualsPackingACopy(t *testing.T) {
-	eachKernelSet(t, func(t *testing.T) {
+	eachKernelSet[float32](t, func(t *testing.T) {
 		r := rand.New(rand.NewPCG(9, 10))
 		for i := range 300 {
 			rows, cols := r.IntN(40), r.IntN(90)

@@ -17,9 +17,10 @@ type wideTile struct {
 	kernel func(*tileArgs)
 }
 
-// A kernelSet holds the kernels of one instruction set, for one type of operands and one of sums. See [drivers].
+// A kernelSet holds the kernels of one instruction set, for one type.
 type kernelSet struct {
-	cpu.Features // that it needs
+	cpu.Features     // that it needs
+	element      any // a zero of the type of its operands
 	lanes        int
 	columns      int // of a panel
 	// tiles is indexed by height-1, then by: one vector, one partial vector, two vectors, and so on.

@@ -8,7 +8,7 @@ import (
 
 // Number is an element type. Callers widen the others to one of these.
 type Number interface {
-	float32 | float64 | int64 | complex128
+	float32 | float64 | int32 | int64 | complex64 | complex128
 }
 
 // SizeOf returns the size of a T in bytes.
@@ -38,6 +38,8 @@ func (m *Matrix[T]) extent() int {
 	}
 	return (m.Rows-1)*m.RowStride + (m.Cols-1)*m.ColStride + 1
 }
+
+func (m *Matrix[T]) hasContiguousRows() bool { return m.ColStride == 1 || m.Cols == 1 }
 
 // window returns rows [top, bottom) and columns [left, right) of m.
 func (m *Matrix[T]) window(top, bottom, left, right int) Matrix[T] {

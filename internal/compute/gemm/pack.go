@@ -24,7 +24,7 @@ func panelsOf[T Number](p *Packed) []T {
 
 // PackedLen returns how many numbers a packed matrix occupies.
 func PackedLen[T Number](rows, cols int) int {
-	return rows * ints.RoundUp(cols, driverOf[T, T]().panel())
+	return rows * ints.RoundUp(cols, driverOf[T]().panel())
 }
 
 // Pack returns a packed copy of b.
@@ -36,7 +36,7 @@ func Pack[T Number](b Matrix[T]) *Packed {
 
 // PackInto makes p a packed copy of b that lives in memory, which holds [PackedLen] numbers.
 func PackInto[T Number](p *Packed, memory []T, b Matrix[T]) {
-	d := driverOf[T, T]()
+	d := driverOf[T]()
 	memory = memory[:PackedLen[T](b.Rows, b.Cols)]
 	p.kernels, p.data, p.rows, p.cols = d.kernelSet, unsafe.Pointer(unsafe.SliceData(memory)), b.Rows, b.Cols
 	if b.Rows > 0 {

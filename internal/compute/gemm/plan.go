@@ -22,9 +22,9 @@ const (
 
 // A plan cuts a product into tasks, each a block of C. The order in which an element of C is summed
 // depends on the length of the chains alone, so the rest may depend on the threads and on whether B is packed.
-type plan[T, S Number] struct {
-	Mixed[T, S]
-	driver               *driver[T, S]
+type plan[T Number] struct {
+	Product[T]
+	driver               *driver[T]
 	chain                int
 	height, width, depth int
 	rowBlocks, colBlocks int
@@ -35,7 +35,7 @@ type plan[T, S Number] struct {
 }
 
 // multiply computes a product that has been checked.
-func (d *driver[T, S]) multiply(p *Mixed[T, S]) {
+func (d *driver[T]) multiply(p *Product[T]) {
 	m, k, n := p.C.Rows, p.A.Cols, p.C.Cols
 	plain := p.Packed == nil && p.Windows.Rows == nil && p.Scale == nil
 	switch {
@@ -43,11 +43,15 @@ func (d *driver[T, S]) multiply(p *Mixed[T, S]) {
 		p.epilogueOfZeros()
 	case plain && p.usesDots():
 		d.runDots(p)
+	case plain && n == 1 && m > 1 && p.A.RowStride == 1 && p.C.RowStride == 1 && p.Bias == nil:
+		q := *p
+		q.transpose()
+		d.multiply(&q)
 	case d.fitsOneRow(p):
 		d.oneRow(p)
 	case m*k*n <= minTaskWork && k <= maxDepth && (p.Packed != nil || p.B.ColStride == 1 || n == 1):
 		b := d.operandOf(p, 0, 0)
-		d.block(p, &b, &chain[S]{end: k}, 0, m, 0, n, 0, k)
+		d.block(p, &b, &chain[T]{end: k}, 0, m, 0, n, 0, k)
 		p.activateRest(0, m, 0, n)
 	case plain && n < d.lanes && n < m && p.A.RowStride == 1 && p.Bias == nil && p.Residual == nil:
 		d.runTransposed(p)
@@ -57,17 +61,17 @@ func (d *driver[T, S]) multiply(p *Mixed[T, S]) {
 }
 
 // runTransposed computes the transpose of a narrow C, so that vectors run along the contiguous columns of A.
-func (d *driver[T, S]) runTransposed(p *Mixed[T, S]) {
-	data, buffer := scratch.Get[S](p.C.Rows * p.C.Cols)
+func (d *driver[T]) runTransposed(p *Product[T]) {
+	data, buffer := scratch.Get[T](p.C.Rows * p.C.Cols)
 	defer buffer.Release()
-	q := Mixed[T, S]{C: RowMajor(data, p.C.Cols, p.C.Rows), A: p.B.Transposed(), B: p.A.Transposed()}
+	q := Product[T]{C: RowMajor(data, p.C.Cols, p.C.Rows), A: p.B.Transposed(), B: p.A.Transposed()}
 	q.Activation, q.Serial, q.Stop = p.Activation, p.Serial, p.Stop
 	d.runBlocked(&q)
 	Copy(p.C.Data, p.C.RowStride, q.C.Transposed())
 }
 
-func (d *driver[T, S]) runBlocked(p *Mixed[T, S]) {
-	l := plan[T, S]{Mixed: *p, driver: d, threads: 1}
+func (d *driver[T]) runBlocked(p *Product[T]) {
+	l := plan[T]{Product: *p, driver: d, threads: 1}
 	// A transposed A whose columns lie far apart would be read one cache line at a time, for every panel again.
 	if p.Windows.Rows == nil && min(p.A.ColStride-1, p.C.Cols) >= 4*d.panel() && p.A.extent() > smallB/SizeOf[T]() {
 		data, buffer := scratch.Get[T](p.A.Rows * p.A.Cols)
@@ -86,9 +90,9 @@ func (d *driver[T, S]) runBlocked(p *Mixed[T, S]) {
 	}
 }
 
-func (l *plan[T, S]) cut() {
+func (l *plan[T]) cut() {
 	m, k, n, panel := l.C.Rows, l.A.Cols, l.C.Cols, l.driver.panel()
-	ofA, ofB, ofC, small := blockOfA/SizeOf[T](), blockOfB/SizeOf[T](), blockOfC/SizeOf[S](), smallB/SizeOf[T]()
+	ofA, ofB, ofC, small := blockOfA/SizeOf[T](), blockOfB/SizeOf[T](), blockOfC/SizeOf[T](), smallB/SizeOf[T]()
 	inPlace := l.B.ColStride == 1 || n == 1
 	streamed := l.Packed == nil && inPlace && m <= 2*tileRows && l.B.RowStride > 4*panel && l.B.extent() > 8*small
 	inPlace = inPlace && (m <= 2*tileRows || l.B.extent() <= small || l.B.RowStride <= 2*panel)
@@ -138,17 +142,17 @@ func (l *plan[T, S]) cut() {
 }
 
 // tasks computes blocks [lo, hi).
-func (l *plan[T, S]) tasks(lo, hi int) {
+func (l *plan[T]) tasks(lo, hi int) {
 	var panels []T
 	if l.repack {
 		var buffer *scratch.Buffer
 		panels, buffer = scratch.Get[T](l.depth * l.width)
 		defer buffer.Release()
 	}
-	var c chain[S]
+	var c chain[T]
 	if l.depth < l.chain {
 		var buffer *scratch.Buffer
-		c.carried, buffer = scratch.Get[S](l.height * l.width)
+		c.carried, buffer = scratch.Get[T](l.height * l.width)
 		defer buffer.Release()
 	}
 	for task := lo; task < hi; task++ {
@@ -167,16 +171,16 @@ func (l *plan[T, S]) tasks(lo, hi int) {
 				pack(l.driver.kernelSet, panels, l.B.window(from, to, left, right))
 				b = l.driver.packedOperand(panels, to-from)
 			} else {
-				b = l.driver.operandOf(&l.Mixed, from, left)
+				b = l.driver.operandOf(&l.Product, from, left)
 			}
-			l.driver.block(&l.Mixed, &b, &c, top, bottom, left, right, from, to)
+			l.driver.block(&l.Product, &b, &c, top, bottom, left, right, from, to)
 		}
 		l.activateRest(top, bottom, left, right)
 	}
 }
 
 // locate returns the row and column of a task's block.
-func (l *plan[T, S]) locate(task int) (i, j int) {
+func (l *plan[T]) locate(task int) (i, j int) {
 	if l.backwards {
 		tasks := l.rowBlocks * l.colBlocks
 		thread := ((task+1)*l.threads - 1) / tasks

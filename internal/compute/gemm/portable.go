@@ -74,7 +74,11 @@ func finishRow[T Number](t *tileArgs, sums []T, column, c int) {
 	}
 	if t.residual != nil {
 		for j, r := range unsafe.Slice(at[T](t.residual, c), len(sums)) {
-			sums[j] += r
+			if t.subtract != 0 {
+				sums[j] = r - sums[j]
+			} else {
+				sums[j] += r
+			}
 		}
 	}
 	for j := 0; t.clamp != 0 && j < len(floats); j++ {

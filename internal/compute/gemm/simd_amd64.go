@@ -5,184 +5,724 @@
 package gemm
 
 //go:noescape
-func tile1x1AVX2(args *tileArgs)
-
-//go:noescape
-func tile1x1TailAVX2(args *tileArgs)
-
-//go:noescape
-func tile1x2AVX2(args *tileArgs)
-
-//go:noescape
-func tile1x2TailAVX2(args *tileArgs)
-
-//go:noescape
-func tile1x8AVX2(args *tileArgs)
-
-//go:noescape
-func tile2x1AVX2(args *tileArgs)
-
-//go:noescape
-func tile2x1TailAVX2(args *tileArgs)
-
-//go:noescape
-func tile2x2AVX2(args *tileArgs)
-
-//go:noescape
-func tile2x2TailAVX2(args *tileArgs)
-
-//go:noescape
-func tile2x4AVX2(args *tileArgs)
-
-//go:noescape
-func tile3x1AVX2(args *tileArgs)
-
-//go:noescape
-func tile3x1TailAVX2(args *tileArgs)
-
-//go:noescape
-func tile3x2AVX2(args *tileArgs)
-
-//go:noescape
-func tile3x2TailAVX2(args *tileArgs)
-
-//go:noescape
-func tile3x4AVX2(args *tileArgs)
-
-//go:noescape
-func tile4x1AVX2(args *tileArgs)
-
-//go:noescape
-func tile4x1TailAVX2(args *tileArgs)
-
-//go:noescape
-func tile4x2AVX2(args *tileArgs)
-
-//go:noescape
-func tile4x2TailAVX2(args *tileArgs)
-
-//go:noescape
-func tile5x1AVX2(args *tileArgs)
-
-//go:noescape
-func tile5x1TailAVX2(args *tileArgs)
-
-//go:noescape
-func tile5x2AVX2(args *tileArgs)
-
-//go:noescape
-func tile5x2TailAVX2(args *tileArgs)
-
-//go:noescape
-func tile6x1AVX2(args *tileArgs)
-
-//go:noescape
-func tile6x1TailAVX2(args *tileArgs)
-
-//go:noescape
-func tile6x2AVX2(args *tileArgs)
-
-//go:noescape
-func tile6x2TailAVX2(args *tileArgs)
-
-//go:noescape
-func dotsAVX2(args *dotArgs)
-
-//go:noescape
 func packAVX2(args *packArgs)
 
 //go:noescape
-func tile1x1AVX512(args *tileArgs)
+func tile1x1Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile1x1TailAVX512(args *tileArgs)
+func tile1x1TailFloat32AVX2(args *tileArgs)
 
 //go:noescape
-func tile1x2AVX512(args *tileArgs)
+func tile1x2Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile1x2TailAVX512(args *tileArgs)
+func tile1x2TailFloat32AVX2(args *tileArgs)
 
 //go:noescape
-func tile1x4AVX512(args *tileArgs)
+func tile1x8Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile2x1AVX512(args *tileArgs)
+func tile2x1Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile2x1TailAVX512(args *tileArgs)
+func tile2x1TailFloat32AVX2(args *tileArgs)
 
 //go:noescape
-func tile2x2AVX512(args *tileArgs)
+func tile2x2Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile2x2TailAVX512(args *tileArgs)
+func tile2x2TailFloat32AVX2(args *tileArgs)
 
 //go:noescape
-func tile2x4AVX512(args *tileArgs)
+func tile2x4Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile3x1AVX512(args *tileArgs)
+func tile3x1Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile3x1TailAVX512(args *tileArgs)
+func tile3x1TailFloat32AVX2(args *tileArgs)
 
 //go:noescape
-func tile3x2AVX512(args *tileArgs)
+func tile3x2Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile3x2TailAVX512(args *tileArgs)
+func tile3x2TailFloat32AVX2(args *tileArgs)
 
 //go:noescape
-func tile3x4AVX512(args *tileArgs)
+func tile3x4Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile4x1AVX512(args *tileArgs)
+func tile4x1Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile4x1TailAVX512(args *tileArgs)
+func tile4x1TailFloat32AVX2(args *tileArgs)
 
 //go:noescape
-func tile4x2AVX512(args *tileArgs)
+func tile4x2Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile4x2TailAVX512(args *tileArgs)
+func tile4x2TailFloat32AVX2(args *tileArgs)
 
 //go:noescape
-func tile4x4AVX512(args *tileArgs)
+func tile5x1Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile5x1AVX512(args *tileArgs)
+func tile5x1TailFloat32AVX2(args *tileArgs)
 
 //go:noescape
-func tile5x1TailAVX512(args *tileArgs)
+func tile5x2Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile5x2AVX512(args *tileArgs)
+func tile5x2TailFloat32AVX2(args *tileArgs)
 
 //go:noescape
-func tile5x2TailAVX512(args *tileArgs)
+func tile6x1Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile5x4AVX512(args *tileArgs)
+func tile6x1TailFloat32AVX2(args *tileArgs)
 
 //go:noescape
-func tile6x1AVX512(args *tileArgs)
+func tile6x2Float32AVX2(args *tileArgs)
 
 //go:noescape
-func tile6x1TailAVX512(args *tileArgs)
+func tile6x2TailFloat32AVX2(args *tileArgs)
 
 //go:noescape
-func tile6x2AVX512(args *tileArgs)
+func dotsFloat32AVX2(args *dotArgs)
 
 //go:noescape
-func tile6x2TailAVX512(args *tileArgs)
+func tile1x1Float64AVX2(args *tileArgs)
 
 //go:noescape
-func tile6x4AVX512(args *tileArgs)
+func tile1x1TailFloat64AVX2(args *tileArgs)
 
 //go:noescape
-func dotsAVX512(args *dotArgs)
+func tile1x2Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile1x2TailFloat64AVX2(args *tileArgs)
+
+//go:noescape
+func tile1x8Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile2x1Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile2x1TailFloat64AVX2(args *tileArgs)
+
+//go:noescape
+func tile2x2Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile2x2TailFloat64AVX2(args *tileArgs)
+
+//go:noescape
+func tile2x4Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile3x1Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile3x1TailFloat64AVX2(args *tileArgs)
+
+//go:noescape
+func tile3x2Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile3x2TailFloat64AVX2(args *tileArgs)
+
+//go:noescape
+func tile3x4Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile4x1Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile4x1TailFloat64AVX2(args *tileArgs)
+
+//go:noescape
+func tile4x2Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile4x2TailFloat64AVX2(args *tileArgs)
+
+//go:noescape
+func tile5x1Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile5x1TailFloat64AVX2(args *tileArgs)
+
+//go:noescape
+func tile5x2Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile5x2TailFloat64AVX2(args *tileArgs)
+
+//go:noescape
+func tile6x1Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile6x1TailFloat64AVX2(args *tileArgs)
+
+//go:noescape
+func tile6x2Float64AVX2(args *tileArgs)
+
+//go:noescape
+func tile6x2TailFloat64AVX2(args *tileArgs)
+
+//go:noescape
+func dotsFloat64AVX2(args *dotArgs)
+
+//go:noescape
+func tile1x1Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile1x1TailInt32AVX2(args *tileArgs)
+
+//go:noescape
+func tile1x2Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile1x2TailInt32AVX2(args *tileArgs)
+
+//go:noescape
+func tile1x8Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile2x1Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile2x1TailInt32AVX2(args *tileArgs)
+
+//go:noescape
+func tile2x2Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile2x2TailInt32AVX2(args *tileArgs)
+
+//go:noescape
+func tile2x4Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile3x1Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile3x1TailInt32AVX2(args *tileArgs)
+
+//go:noescape
+func tile3x2Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile3x2TailInt32AVX2(args *tileArgs)
+
+//go:noescape
+func tile3x4Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile4x1Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile4x1TailInt32AVX2(args *tileArgs)
+
+//go:noescape
+func tile4x2Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile4x2TailInt32AVX2(args *tileArgs)
+
+//go:noescape
+func tile5x1Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile5x1TailInt32AVX2(args *tileArgs)
+
+//go:noescape
+func tile5x2Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile5x2TailInt32AVX2(args *tileArgs)
+
+//go:noescape
+func tile6x1Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile6x1TailInt32AVX2(args *tileArgs)
+
+//go:noescape
+func tile6x2Int32AVX2(args *tileArgs)
+
+//go:noescape
+func tile6x2TailInt32AVX2(args *tileArgs)
+
+//go:noescape
+func dotsInt32AVX2(args *dotArgs)
 
 //go:noescape
 func packAVX512(args *packArgs)
+
+//go:noescape
+func tile1x1Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x1TailFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2TailFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x4Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1TailFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2TailFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x4Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1TailFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2TailFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x4Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1TailFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2TailFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x4Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1TailFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2TailFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x4Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1TailFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2Float32AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2TailFloat32AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x4Float32AVX512(args *tileArgs)
+
+//go:noescape
+func dotsFloat32AVX512(args *dotArgs)
+
+//go:noescape
+func tile1x1Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x1TailFloat64AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2TailFloat64AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x4Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1TailFloat64AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2TailFloat64AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x4Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1TailFloat64AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2TailFloat64AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x4Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1TailFloat64AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2TailFloat64AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x4Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1TailFloat64AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2TailFloat64AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x4Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1TailFloat64AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2Float64AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2TailFloat64AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x4Float64AVX512(args *tileArgs)
+
+//go:noescape
+func dotsFloat64AVX512(args *dotArgs)
+
+//go:noescape
+func tile1x1Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x1TailInt32AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2TailInt32AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x4Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1TailInt32AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2TailInt32AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x4Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1TailInt32AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2TailInt32AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x4Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1TailInt32AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2TailInt32AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x4Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1TailInt32AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2TailInt32AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x4Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1TailInt32AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2Int32AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2TailInt32AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x4Int32AVX512(args *tileArgs)
+
+//go:noescape
+func dotsInt32AVX512(args *dotArgs)
+
+//go:noescape
+func tile1x1Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x1TailInt64AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2TailInt64AVX512(args *tileArgs)
+
+//go:noescape
+func tile1x4Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1TailInt64AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2TailInt64AVX512(args *tileArgs)
+
+//go:noescape
+func tile2x4Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1TailInt64AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2TailInt64AVX512(args *tileArgs)
+
+//go:noescape
+func tile3x4Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1TailInt64AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2TailInt64AVX512(args *tileArgs)
+
+//go:noescape
+func tile4x4Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1TailInt64AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2TailInt64AVX512(args *tileArgs)
+
+//go:noescape
+func tile5x4Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1TailInt64AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2Int64AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2TailInt64AVX512(args *tileArgs)
+
+//go:noescape
+func tile6x4Int64AVX512(args *tileArgs)
+
+//go:noescape
+func dotsInt64AVX512(args *dotArgs)
+
+//go:noescape
+func tile1x1PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile1x1TailPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile1x2TailPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile1x4PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile2x1TailPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile2x2TailPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile2x4PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile3x1TailPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile3x2TailPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile3x4PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile4x1TailPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile4x2TailPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile4x4PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile5x1TailPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile5x2TailPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile5x4PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile6x1TailPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2PairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile6x2TailPairsAVX512(args *tileArgs)
+
+//go:noescape
+func tile6x4PairsAVX512(args *tileArgs)
+
+//go:noescape
+func dotsPairsAVX512(args *dotArgs)

@@ -5,160 +5,472 @@
 package gemm
 
 //go:noescape
-func tile1x1NEON(args *tileArgs)
-
-//go:noescape
-func tile1x1TailNEON(args *tileArgs)
-
-//go:noescape
-func tile1x2NEON(args *tileArgs)
-
-//go:noescape
-func tile1x2TailNEON(args *tileArgs)
-
-//go:noescape
-func tile1x3NEON(args *tileArgs)
-
-//go:noescape
-func tile1x3TailNEON(args *tileArgs)
-
-//go:noescape
-func tile1x4NEON(args *tileArgs)
-
-//go:noescape
-func tile1x4TailNEON(args *tileArgs)
-
-//go:noescape
-func tile1x16NEON(args *tileArgs)
-
-//go:noescape
-func tile2x1NEON(args *tileArgs)
-
-//go:noescape
-func tile2x1TailNEON(args *tileArgs)
-
-//go:noescape
-func tile2x2NEON(args *tileArgs)
-
-//go:noescape
-func tile2x2TailNEON(args *tileArgs)
-
-//go:noescape
-func tile2x3NEON(args *tileArgs)
-
-//go:noescape
-func tile2x3TailNEON(args *tileArgs)
-
-//go:noescape
-func tile2x4NEON(args *tileArgs)
-
-//go:noescape
-func tile2x4TailNEON(args *tileArgs)
-
-//go:noescape
-func tile2x8NEON(args *tileArgs)
-
-//go:noescape
-func tile3x1NEON(args *tileArgs)
-
-//go:noescape
-func tile3x1TailNEON(args *tileArgs)
-
-//go:noescape
-func tile3x2NEON(args *tileArgs)
-
-//go:noescape
-func tile3x2TailNEON(args *tileArgs)
-
-//go:noescape
-func tile3x3NEON(args *tileArgs)
-
-//go:noescape
-func tile3x3TailNEON(args *tileArgs)
-
-//go:noescape
-func tile3x4NEON(args *tileArgs)
-
-//go:noescape
-func tile3x4TailNEON(args *tileArgs)
-
-//go:noescape
-func tile3x8NEON(args *tileArgs)
-
-//go:noescape
-func tile4x1NEON(args *tileArgs)
-
-//go:noescape
-func tile4x1TailNEON(args *tileArgs)
-
-//go:noescape
-func tile4x2NEON(args *tileArgs)
-
-//go:noescape
-func tile4x2TailNEON(args *tileArgs)
-
-//go:noescape
-func tile4x3NEON(args *tileArgs)
-
-//go:noescape
-func tile4x3TailNEON(args *tileArgs)
-
-//go:noescape
-func tile4x4NEON(args *tileArgs)
-
-//go:noescape
-func tile4x4TailNEON(args *tileArgs)
-
-//go:noescape
-func tile5x1NEON(args *tileArgs)
-
-//go:noescape
-func tile5x1TailNEON(args *tileArgs)
-
-//go:noescape
-func tile5x2NEON(args *tileArgs)
-
-//go:noescape
-func tile5x2TailNEON(args *tileArgs)
-
-//go:noescape
-func tile5x3NEON(args *tileArgs)
-
-//go:noescape
-func tile5x3TailNEON(args *tileArgs)
-
-//go:noescape
-func tile5x4NEON(args *tileArgs)
-
-//go:noescape
-func tile5x4TailNEON(args *tileArgs)
-
-//go:noescape
-func tile6x1NEON(args *tileArgs)
-
-//go:noescape
-func tile6x1TailNEON(args *tileArgs)
-
-//go:noescape
-func tile6x2NEON(args *tileArgs)
-
-//go:noescape
-func tile6x2TailNEON(args *tileArgs)
-
-//go:noescape
-func tile6x3NEON(args *tileArgs)
-
-//go:noescape
-func tile6x3TailNEON(args *tileArgs)
-
-//go:noescape
-func tile6x4NEON(args *tileArgs)
-
-//go:noescape
-func tile6x4TailNEON(args *tileArgs)
-
-//go:noescape
-func dotsNEON(args *dotArgs)
-
-//go:noescape
 func packNEON(args *packArgs)
+
+//go:noescape
+func tile1x1Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x1TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x2Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x2TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x3Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x3TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x4Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x4TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x16Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x1Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x1TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x2Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x2TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x3Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x3TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x4Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x4TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x8Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x1Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x1TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x2Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x2TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x3Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x3TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x4Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x4TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x8Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x1Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x1TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x2Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x2TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x3Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x3TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x4Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x4TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x1Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x1TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x2Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x2TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x3Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x3TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x4Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x4TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x1Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x1TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x2Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x2TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x3Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x3TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x4Float32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x4TailFloat32NEON(args *tileArgs)
+
+//go:noescape
+func dotsFloat32NEON(args *dotArgs)
+
+//go:noescape
+func tile1x1Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile1x1TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile1x2Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile1x2TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile1x3Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile1x3TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile1x4Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile1x4TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile1x16Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile2x1Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile2x1TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile2x2Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile2x2TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile2x3Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile2x3TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile2x4Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile2x4TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile2x8Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile3x1Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile3x1TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile3x2Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile3x2TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile3x3Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile3x3TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile3x4Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile3x4TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile3x8Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile4x1Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile4x1TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile4x2Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile4x2TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile4x3Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile4x3TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile4x4Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile4x4TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile5x1Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile5x1TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile5x2Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile5x2TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile5x3Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile5x3TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile5x4Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile5x4TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile6x1Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile6x1TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile6x2Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile6x2TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile6x3Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile6x3TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func tile6x4Float64NEON(args *tileArgs)
+
+//go:noescape
+func tile6x4TailFloat64NEON(args *tileArgs)
+
+//go:noescape
+func dotsFloat64NEON(args *dotArgs)
+
+//go:noescape
+func tile1x1Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x1TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x2Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x2TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x3Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x3TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x4Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x4TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile1x16Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x1Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x1TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x2Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x2TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x3Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x3TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x4Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x4TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile2x8Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x1Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x1TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x2Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x2TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x3Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x3TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x4Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x4TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile3x8Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x1Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x1TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x2Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x2TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x3Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x3TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x4Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile4x4TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x1Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x1TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x2Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x2TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x3Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x3TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x4Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile5x4TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x1Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x1TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x2Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x2TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x3Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x3TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x4Int32NEON(args *tileArgs)
+
+//go:noescape
+func tile6x4TailInt32NEON(args *tileArgs)
+
+//go:noescape
+func dotsInt32NEON(args *dotArgs)

@@ -4,7 +4,37 @@
 
 #include "textflag.h"
 
-TEXT ·tile1x1NEON(SB), NOSPLIT, $0-8
+TEXT ·packNEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 32(R0), R4
+
+row:
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD 24(R0), R7
+
+panel:
+	ADD R4<<3, R6, R8
+	PRFM (R8), PLDL1KEEP
+	FLDPQ (R6), (F0, F1)
+	FSTPQ (F0, F1), (R5)
+	FLDPQ 32(R6), (F0, F1)
+	FSTPQ (F0, F1), 32(R5)
+	ADD $64, R6
+	MOVD 40(R0), R8
+	ADD R8, R5
+	SUBS $1, R7
+	BNE panel
+	ADD R4, R2
+	ADD $64, R1
+	SUBS $1, R3
+	BNE row
+	RET
+
+TEXT ·tile1x1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -20,7 +50,7 @@ TEXT ·tile1x1NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -65,7 +95,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R17
+	MOVD 232(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6981 // ldr q1, [x12,x15]
 	ADD $16, R15
@@ -130,20 +160,28 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F1
+	WORD $0x4ea0d420 // fsub v0.4s, v1.4s, v0.4s
+	B added
+
+adding:
 	FMOVQ (R11), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V1.S4]
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V1.S4]
 	WORD $0x4ea0f420 // fmin v0.4s, v1.4s, v0.4s
 
@@ -164,7 +202,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile1x1TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile1x1TailFloat32NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
 	MOVD 168(R0), R1
@@ -192,7 +230,7 @@ TEXT ·tile1x1TailNEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 216(R0), R11
+	MOVD 224(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -244,7 +282,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 224(R0), R21
+	MOVD 232(R0), R21
 	ADD R21, R11
 	WORD $0x3cf369e2 // ldr q2, [x15,x19]
 	ADD $16, R19
@@ -358,6 +396,21 @@ scaled:
 	BEQ added
 	MOVD R7, R14
 	ADD R10, R14
+	MOVD 200(R0), R15
+	CMP $0, R15
+	BEQ adding
+	FMOVS (R14), F2
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V2.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V2.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4ea1d441 // fsub v1.4s, v2.4s, v1.4s
+	B added
+
+adding:
 	FMOVS (R14), F2
 	ADD R2<<0, R14, R15
 	VLD1 (R15), V2.S[1]
@@ -369,16 +422,16 @@ scaled:
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
 added:
-	MOVD 200(R0), R14
+	MOVD 208(R0), R14
 	CMP $0, R14
 	BEQ clamped
-	ADD $208, R0, R14
+	ADD $216, R0, R14
 	VLD1R (R14), [V2.S4]
 	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	MOVWU 212(R0), R14
+	MOVWU 220(R0), R14
 	CMPW $0x7f800000, R14
 	BEQ clamped
-	ADD $212, R0, R14
+	ADD $220, R0, R14
 	VLD1R (R14), [V2.S4]
 	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
 
@@ -405,7 +458,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile1x2NEON(SB), NOSPLIT, $0-8
+TEXT ·tile1x2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -421,7 +474,7 @@ TEXT ·tile1x2NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -469,7 +522,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R17
+	MOVD 232(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6982 // ldr q2, [x12,x15]
 	ADD $16, R15
@@ -543,23 +596,33 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F2
+	WORD $0x4ea0d440 // fsub v0.4s, v2.4s, v0.4s
+	FMOVQ 16(R11), F2
+	WORD $0x4ea1d441 // fsub v1.4s, v2.4s, v1.4s
+	B added
+
+adding:
 	FMOVQ (R11), F2
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	FMOVQ 16(R11), F2
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V2.S4]
 	WORD $0x4e20f440 // fmax v0.4s, v2.4s, v0.4s
 	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V2.S4]
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
@@ -581,7 +644,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile1x2TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile1x2TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -600,7 +663,7 @@ TEXT ·tile1x2TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -648,7 +711,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R19
+	MOVD 232(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a2 // ldr q2, [x13,x16]
 	ADD $16, R16
@@ -727,23 +790,33 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F2
+	WORD $0x4ea0d440 // fsub v0.4s, v2.4s, v0.4s
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	WORD $0x4ea1d441 // fsub v1.4s, v2.4s, v1.4s
+	B added
+
+adding:
 	FMOVQ (R12), F2
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x3ce16982 // ldr q2, [x12,x1]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V2.S4]
 	WORD $0x4e20f440 // fmax v0.4s, v2.4s, v0.4s
 	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V2.S4]
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
@@ -766,7 +839,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile1x3NEON(SB), NOSPLIT, $0-8
+TEXT ·tile1x3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -782,7 +855,7 @@ TEXT ·tile1x3NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -833,7 +906,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R17
+	MOVD 232(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6983 // ldr q3, [x12,x15]
 	ADD $16, R15
@@ -921,6 +994,18 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F3
+	WORD $0x4ea0d460 // fsub v0.4s, v3.4s, v0.4s
+	FMOVQ 16(R11), F3
+	WORD $0x4ea1d461 // fsub v1.4s, v3.4s, v1.4s
+	FMOVQ 32(R11), F3
+	WORD $0x4ea2d462 // fsub v2.4s, v3.4s, v2.4s
+	B added
+
+adding:
 	FMOVQ (R11), F3
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	FMOVQ 16(R11), F3
@@ -929,18 +1014,18 @@ scaled:
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
 	WORD $0x4e21f461 // fmax v1.4s, v3.4s, v1.4s
 	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
 	WORD $0x4ea1f461 // fmin v1.4s, v3.4s, v1.4s
@@ -964,7 +1049,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile1x3TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile1x3TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -983,7 +1068,7 @@ TEXT ·tile1x3TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -1034,7 +1119,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R19
+	MOVD 232(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a3 // ldr q3, [x13,x16]
 	ADD $16, R16
@@ -1122,6 +1207,18 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F3
+	WORD $0x4ea0d460 // fsub v0.4s, v3.4s, v0.4s
+	FMOVQ 16(R12), F3
+	WORD $0x4ea1d461 // fsub v1.4s, v3.4s, v1.4s
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	WORD $0x4ea2d462 // fsub v2.4s, v3.4s, v2.4s
+	B added
+
+adding:
 	FMOVQ (R12), F3
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	FMOVQ 16(R12), F3
@@ -1130,18 +1227,18 @@ scaled:
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
 	WORD $0x4e21f461 // fmax v1.4s, v3.4s, v1.4s
 	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
 	WORD $0x4ea1f461 // fmin v1.4s, v3.4s, v1.4s
@@ -1165,7 +1262,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile1x4NEON(SB), NOSPLIT, $0-8
+TEXT ·tile1x4Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -1181,7 +1278,7 @@ TEXT ·tile1x4NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -1235,7 +1332,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R17
+	MOVD 232(R0), R17
 	ADD R17, R8
 	WORD $0x3cef6984 // ldr q4, [x12,x15]
 	ADD $16, R15
@@ -1332,6 +1429,20 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F4
+	WORD $0x4ea0d480 // fsub v0.4s, v4.4s, v0.4s
+	FMOVQ 16(R11), F4
+	WORD $0x4ea1d481 // fsub v1.4s, v4.4s, v1.4s
+	FMOVQ 32(R11), F4
+	WORD $0x4ea2d482 // fsub v2.4s, v4.4s, v2.4s
+	FMOVQ 48(R11), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	B added
+
+adding:
 	FMOVQ (R11), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	FMOVQ 16(R11), F4
@@ -1342,19 +1453,19 @@ scaled:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V4.S4]
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V4.S4]
 	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
@@ -1379,7 +1490,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile1x4TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile1x4TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -1398,7 +1509,7 @@ TEXT ·tile1x4TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -1452,7 +1563,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R19
+	MOVD 232(R0), R19
 	ADD R19, R9
 	WORD $0x3cf069a4 // ldr q4, [x13,x16]
 	ADD $16, R16
@@ -1554,6 +1665,20 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F4
+	WORD $0x4ea0d480 // fsub v0.4s, v4.4s, v0.4s
+	FMOVQ 16(R12), F4
+	WORD $0x4ea1d481 // fsub v1.4s, v4.4s, v1.4s
+	FMOVQ 32(R12), F4
+	WORD $0x4ea2d482 // fsub v2.4s, v4.4s, v2.4s
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	B added
+
+adding:
 	FMOVQ (R12), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	FMOVQ 16(R12), F4
@@ -1564,19 +1689,19 @@ scaled:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V4.S4]
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V4.S4]
 	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
@@ -1602,7 +1727,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile1x16NEON(SB), NOSPLIT, $0-8
+TEXT ·tile1x16Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -1618,7 +1743,7 @@ TEXT ·tile1x16NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -1710,7 +1835,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R20
+	MOVD 232(R0), R20
 	ADD R20, R8
 	WORD $0x3cf169d0 // ldr q16, [x14,x17]
 	ADD $16, R17
@@ -1960,6 +2085,44 @@ scaled:
 	BEQ added
 	MOVD R4, R13
 	ADD R7, R13
+	MOVD 200(R0), R14
+	CMP $0, R14
+	BEQ adding
+	FMOVQ (R13), F16
+	WORD $0x4ea0d600 // fsub v0.4s, v16.4s, v0.4s
+	FMOVQ 16(R13), F16
+	WORD $0x4ea1d601 // fsub v1.4s, v16.4s, v1.4s
+	FMOVQ 32(R13), F16
+	WORD $0x4ea2d602 // fsub v2.4s, v16.4s, v2.4s
+	FMOVQ 48(R13), F16
+	WORD $0x4ea3d603 // fsub v3.4s, v16.4s, v3.4s
+	FMOVQ 64(R13), F16
+	WORD $0x4ea4d604 // fsub v4.4s, v16.4s, v4.4s
+	FMOVQ 80(R13), F16
+	WORD $0x4ea5d605 // fsub v5.4s, v16.4s, v5.4s
+	FMOVQ 96(R13), F16
+	WORD $0x4ea6d606 // fsub v6.4s, v16.4s, v6.4s
+	FMOVQ 112(R13), F16
+	WORD $0x4ea7d607 // fsub v7.4s, v16.4s, v7.4s
+	FMOVQ 128(R13), F16
+	WORD $0x4ea8d608 // fsub v8.4s, v16.4s, v8.4s
+	FMOVQ 144(R13), F16
+	WORD $0x4ea9d609 // fsub v9.4s, v16.4s, v9.4s
+	FMOVQ 160(R13), F16
+	WORD $0x4eaad60a // fsub v10.4s, v16.4s, v10.4s
+	FMOVQ 176(R13), F16
+	WORD $0x4eabd60b // fsub v11.4s, v16.4s, v11.4s
+	FMOVQ 192(R13), F16
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	FMOVQ 208(R13), F16
+	WORD $0x4eadd60d // fsub v13.4s, v16.4s, v13.4s
+	FMOVQ 224(R13), F16
+	WORD $0x4eaed60e // fsub v14.4s, v16.4s, v14.4s
+	FMOVQ 240(R13), F16
+	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
+	B added
+
+adding:
 	FMOVQ (R13), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	FMOVQ 16(R13), F16
@@ -1994,10 +2157,10 @@ scaled:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $0, R13
 	BEQ clamped
-	ADD $208, R0, R13
+	ADD $216, R0, R13
 	VLD1R (R13), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -2015,10 +2178,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 212(R0), R13
+	MOVWU 220(R0), R13
 	CMPW $0x7f800000, R13
 	BEQ clamped
-	ADD $212, R0, R13
+	ADD $220, R0, R13
 	VLD1R (R13), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -2061,7 +2224,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile2x1NEON(SB), NOSPLIT, $0-8
+TEXT ·tile2x1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -2077,7 +2240,7 @@ TEXT ·tile2x1NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -2132,7 +2295,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R19
+	MOVD 232(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06982 // ldr q2, [x12,x16]
 	WORD $0x3cf069a3 // ldr q3, [x13,x16]
@@ -2206,6 +2369,18 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F2
+	WORD $0x4ea0d440 // fsub v0.4s, v2.4s, v0.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	WORD $0x4ea1d441 // fsub v1.4s, v2.4s, v1.4s
+	B added
+
+adding:
 	FMOVQ (R11), F2
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	MOVD 128(R0), R12
@@ -2214,17 +2389,17 @@ scaled:
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V2.S4]
 	WORD $0x4e20f440 // fmax v0.4s, v2.4s, v0.4s
 	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V2.S4]
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
@@ -2249,7 +2424,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile2x1TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile2x1TailFloat32NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
 	MOVD 168(R0), R1
@@ -2277,7 +2452,7 @@ TEXT ·tile2x1TailNEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 216(R0), R11
+	MOVD 224(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -2347,7 +2522,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 224(R0), R22
+	MOVD 232(R0), R22
 	ADD R22, R11
 	WORD $0x3cf469e3 // ldr q3, [x15,x20]
 	WORD $0x3cf46a04 // ldr q4, [x16,x20]
@@ -2470,6 +2645,32 @@ scaled:
 	BEQ added
 	MOVD R7, R14
 	ADD R10, R14
+	MOVD 200(R0), R15
+	CMP $0, R15
+	BEQ adding
+	FMOVS (R14), F3
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V3.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V3.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4ea1d461 // fsub v1.4s, v3.4s, v1.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F3
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V3.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V3.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4ea2d462 // fsub v2.4s, v3.4s, v2.4s
+	B added
+
+adding:
 	FMOVS (R14), F3
 	ADD R2<<0, R14, R15
 	VLD1 (R15), V3.S[1]
@@ -2492,17 +2693,17 @@ scaled:
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
 added:
-	MOVD 200(R0), R14
+	MOVD 208(R0), R14
 	CMP $0, R14
 	BEQ clamped
-	ADD $208, R0, R14
+	ADD $216, R0, R14
 	VLD1R (R14), [V3.S4]
 	WORD $0x4e21f461 // fmax v1.4s, v3.4s, v1.4s
 	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
-	MOVWU 212(R0), R14
+	MOVWU 220(R0), R14
 	CMPW $0x7f800000, R14
 	BEQ clamped
-	ADD $212, R0, R14
+	ADD $220, R0, R14
 	VLD1R (R14), [V3.S4]
 	WORD $0x4ea1f461 // fmin v1.4s, v3.4s, v1.4s
 	WORD $0x4ea2f462 // fmin v2.4s, v3.4s, v2.4s
@@ -2539,7 +2740,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile2x2NEON(SB), NOSPLIT, $0-8
+TEXT ·tile2x2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -2555,7 +2756,7 @@ TEXT ·tile2x2NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -2614,7 +2815,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R19
+	MOVD 232(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06984 // ldr q4, [x12,x16]
 	WORD $0x3cf069a5 // ldr q5, [x13,x16]
@@ -2704,6 +2905,22 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F4
+	WORD $0x4ea0d480 // fsub v0.4s, v4.4s, v0.4s
+	FMOVQ 16(R11), F4
+	WORD $0x4ea1d481 // fsub v1.4s, v4.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4ea2d482 // fsub v2.4s, v4.4s, v2.4s
+	FMOVQ 16(R11), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	B added
+
+adding:
 	FMOVQ (R11), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	FMOVQ 16(R11), F4
@@ -2716,19 +2933,19 @@ scaled:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V4.S4]
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V4.S4]
 	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
@@ -2755,7 +2972,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile2x2TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile2x2TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -2774,7 +2991,7 @@ TEXT ·tile2x2TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -2834,7 +3051,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R20
+	MOVD 232(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a4 // ldr q4, [x13,x17]
 	WORD $0x3cf169c5 // ldr q5, [x14,x17]
@@ -2929,6 +3146,22 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F4
+	WORD $0x4ea0d480 // fsub v0.4s, v4.4s, v0.4s
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4ea1d481 // fsub v1.4s, v4.4s, v1.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x4ea2d482 // fsub v2.4s, v4.4s, v2.4s
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	B added
+
+adding:
 	FMOVQ (R12), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x3ce16984 // ldr q4, [x12,x1]
@@ -2941,19 +3174,19 @@ scaled:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V4.S4]
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V4.S4]
 	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
@@ -2982,7 +3215,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile2x3NEON(SB), NOSPLIT, $0-8
+TEXT ·tile2x3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -2998,7 +3231,7 @@ TEXT ·tile2x3NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -3062,7 +3295,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R19
+	MOVD 232(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06986 // ldr q6, [x12,x16]
 	WORD $0x3cf069a7 // ldr q7, [x13,x16]
@@ -3173,6 +3406,26 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F6
+	WORD $0x4ea0d4c0 // fsub v0.4s, v6.4s, v0.4s
+	FMOVQ 16(R11), F6
+	WORD $0x4ea1d4c1 // fsub v1.4s, v6.4s, v1.4s
+	FMOVQ 32(R11), F6
+	WORD $0x4ea2d4c2 // fsub v2.4s, v6.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea3d4c3 // fsub v3.4s, v6.4s, v3.4s
+	FMOVQ 16(R11), F6
+	WORD $0x4ea4d4c4 // fsub v4.4s, v6.4s, v4.4s
+	FMOVQ 32(R11), F6
+	WORD $0x4ea5d4c5 // fsub v5.4s, v6.4s, v5.4s
+	B added
+
+adding:
 	FMOVQ (R11), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	FMOVQ 16(R11), F6
@@ -3189,10 +3442,10 @@ scaled:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V6.S4]
 	WORD $0x4e20f4c0 // fmax v0.4s, v6.4s, v0.4s
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
@@ -3200,10 +3453,10 @@ added:
 	WORD $0x4e23f4c3 // fmax v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V6.S4]
 	WORD $0x4ea0f4c0 // fmin v0.4s, v6.4s, v0.4s
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
@@ -3234,7 +3487,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile2x3TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile2x3TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -3253,7 +3506,7 @@ TEXT ·tile2x3TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -3317,7 +3570,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R20
+	MOVD 232(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a6 // ldr q6, [x13,x17]
 	WORD $0x3cf169c7 // ldr q7, [x14,x17]
@@ -3428,6 +3681,26 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F6
+	WORD $0x4ea0d4c0 // fsub v0.4s, v6.4s, v0.4s
+	FMOVQ 16(R12), F6
+	WORD $0x4ea1d4c1 // fsub v1.4s, v6.4s, v1.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ea2d4c2 // fsub v2.4s, v6.4s, v2.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x4ea3d4c3 // fsub v3.4s, v6.4s, v3.4s
+	FMOVQ 16(R12), F6
+	WORD $0x4ea4d4c4 // fsub v4.4s, v6.4s, v4.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ea5d4c5 // fsub v5.4s, v6.4s, v5.4s
+	B added
+
+adding:
 	FMOVQ (R12), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	FMOVQ 16(R12), F6
@@ -3444,10 +3717,10 @@ scaled:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V6.S4]
 	WORD $0x4e20f4c0 // fmax v0.4s, v6.4s, v0.4s
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
@@ -3455,10 +3728,10 @@ added:
 	WORD $0x4e23f4c3 // fmax v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V6.S4]
 	WORD $0x4ea0f4c0 // fmin v0.4s, v6.4s, v0.4s
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
@@ -3489,7 +3762,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile2x4NEON(SB), NOSPLIT, $0-8
+TEXT ·tile2x4Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -3505,7 +3778,7 @@ TEXT ·tile2x4NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -3573,7 +3846,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R19
+	MOVD 232(R0), R19
 	ADD R19, R8
 	WORD $0x3cf06988 // ldr q8, [x12,x16]
 	WORD $0x3cf069a9 // ldr q9, [x13,x16]
@@ -3700,6 +3973,30 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F8
+	WORD $0x4ea0d500 // fsub v0.4s, v8.4s, v0.4s
+	FMOVQ 16(R11), F8
+	WORD $0x4ea1d501 // fsub v1.4s, v8.4s, v1.4s
+	FMOVQ 32(R11), F8
+	WORD $0x4ea2d502 // fsub v2.4s, v8.4s, v2.4s
+	FMOVQ 48(R11), F8
+	WORD $0x4ea3d503 // fsub v3.4s, v8.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4ea4d504 // fsub v4.4s, v8.4s, v4.4s
+	FMOVQ 16(R11), F8
+	WORD $0x4ea5d505 // fsub v5.4s, v8.4s, v5.4s
+	FMOVQ 32(R11), F8
+	WORD $0x4ea6d506 // fsub v6.4s, v8.4s, v6.4s
+	FMOVQ 48(R11), F8
+	WORD $0x4ea7d507 // fsub v7.4s, v8.4s, v7.4s
+	B added
+
+adding:
 	FMOVQ (R11), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R11), F8
@@ -3720,10 +4017,10 @@ scaled:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V8.S4]
 	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
@@ -3733,10 +4030,10 @@ added:
 	WORD $0x4e25f505 // fmax v5.4s, v8.4s, v5.4s
 	WORD $0x4e26f506 // fmax v6.4s, v8.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V8.S4]
 	WORD $0x4ea0f500 // fmin v0.4s, v8.4s, v0.4s
 	WORD $0x4ea1f501 // fmin v1.4s, v8.4s, v1.4s
@@ -3769,7 +4066,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile2x4TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile2x4TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -3788,7 +4085,7 @@ TEXT ·tile2x4TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -3857,7 +4154,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R20
+	MOVD 232(R0), R20
 	ADD R20, R9
 	WORD $0x3cf169a8 // ldr q8, [x13,x17]
 	WORD $0x3cf169c9 // ldr q9, [x14,x17]
@@ -3989,6 +4286,30 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F8
+	WORD $0x4ea0d500 // fsub v0.4s, v8.4s, v0.4s
+	FMOVQ 16(R12), F8
+	WORD $0x4ea1d501 // fsub v1.4s, v8.4s, v1.4s
+	FMOVQ 32(R12), F8
+	WORD $0x4ea2d502 // fsub v2.4s, v8.4s, v2.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ea3d503 // fsub v3.4s, v8.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4ea4d504 // fsub v4.4s, v8.4s, v4.4s
+	FMOVQ 16(R12), F8
+	WORD $0x4ea5d505 // fsub v5.4s, v8.4s, v5.4s
+	FMOVQ 32(R12), F8
+	WORD $0x4ea6d506 // fsub v6.4s, v8.4s, v6.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ea7d507 // fsub v7.4s, v8.4s, v7.4s
+	B added
+
+adding:
 	FMOVQ (R12), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R12), F8
@@ -4009,10 +4330,10 @@ scaled:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
@@ -4022,10 +4343,10 @@ added:
 	WORD $0x4e25f505 // fmax v5.4s, v8.4s, v5.4s
 	WORD $0x4e26f506 // fmax v6.4s, v8.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V8.S4]
 	WORD $0x4ea0f500 // fmin v0.4s, v8.4s, v0.4s
 	WORD $0x4ea1f501 // fmin v1.4s, v8.4s, v1.4s
@@ -4060,7 +4381,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile2x8NEON(SB), NOSPLIT, $0-8
+TEXT ·tile2x8Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -4076,7 +4397,7 @@ TEXT ·tile2x8NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -4163,7 +4484,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R20
+	MOVD 232(R0), R20
 	ADD R20, R8
 	WORD $0x3cf169b0 // ldr q16, [x13,x17]
 	WORD $0x3cf169d1 // ldr q17, [x14,x17]
@@ -4369,6 +4690,46 @@ scaled:
 	BEQ added
 	MOVD R4, R12
 	ADD R7, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F16
+	WORD $0x4ea0d600 // fsub v0.4s, v16.4s, v0.4s
+	FMOVQ 16(R12), F16
+	WORD $0x4ea1d601 // fsub v1.4s, v16.4s, v1.4s
+	FMOVQ 32(R12), F16
+	WORD $0x4ea2d602 // fsub v2.4s, v16.4s, v2.4s
+	FMOVQ 48(R12), F16
+	WORD $0x4ea3d603 // fsub v3.4s, v16.4s, v3.4s
+	FMOVQ 64(R12), F16
+	WORD $0x4ea4d604 // fsub v4.4s, v16.4s, v4.4s
+	FMOVQ 80(R12), F16
+	WORD $0x4ea5d605 // fsub v5.4s, v16.4s, v5.4s
+	FMOVQ 96(R12), F16
+	WORD $0x4ea6d606 // fsub v6.4s, v16.4s, v6.4s
+	FMOVQ 112(R12), F16
+	WORD $0x4ea7d607 // fsub v7.4s, v16.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4ea8d608 // fsub v8.4s, v16.4s, v8.4s
+	FMOVQ 16(R12), F16
+	WORD $0x4ea9d609 // fsub v9.4s, v16.4s, v9.4s
+	FMOVQ 32(R12), F16
+	WORD $0x4eaad60a // fsub v10.4s, v16.4s, v10.4s
+	FMOVQ 48(R12), F16
+	WORD $0x4eabd60b // fsub v11.4s, v16.4s, v11.4s
+	FMOVQ 64(R12), F16
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	FMOVQ 80(R12), F16
+	WORD $0x4eadd60d // fsub v13.4s, v16.4s, v13.4s
+	FMOVQ 96(R12), F16
+	WORD $0x4eaed60e // fsub v14.4s, v16.4s, v14.4s
+	FMOVQ 112(R12), F16
+	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
+	B added
+
+adding:
 	FMOVQ (R12), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	FMOVQ 16(R12), F16
@@ -4405,10 +4766,10 @@ scaled:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -4426,10 +4787,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -4474,7 +4835,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile3x1NEON(SB), NOSPLIT, $0-8
+TEXT ·tile3x1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -4490,7 +4851,7 @@ TEXT ·tile3x1NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -4555,7 +4916,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R20
+	MOVD 232(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16983 // ldr q3, [x12,x17]
 	WORD $0x3cf169a4 // ldr q4, [x13,x17]
@@ -4638,6 +4999,22 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F3
+	WORD $0x4ea0d460 // fsub v0.4s, v3.4s, v0.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	WORD $0x4ea1d461 // fsub v1.4s, v3.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	WORD $0x4ea2d462 // fsub v2.4s, v3.4s, v2.4s
+	B added
+
+adding:
 	FMOVQ (R11), F3
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	MOVD 128(R0), R12
@@ -4650,18 +5027,18 @@ scaled:
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
 	WORD $0x4e21f461 // fmax v1.4s, v3.4s, v1.4s
 	WORD $0x4e22f462 // fmax v2.4s, v3.4s, v2.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
 	WORD $0x4ea1f461 // fmin v1.4s, v3.4s, v1.4s
@@ -4690,7 +5067,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile3x1TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile3x1TailFloat32NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
 	MOVD 168(R0), R1
@@ -4718,7 +5095,7 @@ TEXT ·tile3x1TailNEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 216(R0), R11
+	MOVD 224(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -4806,7 +5183,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 224(R0), R23
+	MOVD 232(R0), R23
 	ADD R23, R11
 	WORD $0x3cf569e4 // ldr q4, [x15,x21]
 	WORD $0x3cf56a05 // ldr q5, [x16,x21]
@@ -4938,6 +5315,43 @@ scaled:
 	BEQ added
 	MOVD R7, R14
 	ADD R10, R14
+	MOVD 200(R0), R15
+	CMP $0, R15
+	BEQ adding
+	FMOVS (R14), F4
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V4.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V4.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea1d481 // fsub v1.4s, v4.4s, v1.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F4
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V4.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V4.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea2d482 // fsub v2.4s, v4.4s, v2.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F4
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V4.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V4.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	B added
+
+adding:
 	FMOVS (R14), F4
 	ADD R2<<0, R14, R15
 	VLD1 (R15), V4.S[1]
@@ -4971,18 +5385,18 @@ scaled:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
 added:
-	MOVD 200(R0), R14
+	MOVD 208(R0), R14
 	CMP $0, R14
 	BEQ clamped
-	ADD $208, R0, R14
+	ADD $216, R0, R14
 	VLD1R (R14), [V4.S4]
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
-	MOVWU 212(R0), R14
+	MOVWU 220(R0), R14
 	CMPW $0x7f800000, R14
 	BEQ clamped
-	ADD $212, R0, R14
+	ADD $220, R0, R14
 	VLD1R (R14), [V4.S4]
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
 	WORD $0x4ea2f482 // fmin v2.4s, v4.4s, v2.4s
@@ -5029,7 +5443,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile3x2NEON(SB), NOSPLIT, $0-8
+TEXT ·tile3x2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -5045,7 +5459,7 @@ TEXT ·tile3x2NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -5115,7 +5529,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R20
+	MOVD 232(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16986 // ldr q6, [x12,x17]
 	WORD $0x3cf169a7 // ldr q7, [x13,x17]
@@ -5221,6 +5635,28 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F6
+	WORD $0x4ea0d4c0 // fsub v0.4s, v6.4s, v0.4s
+	FMOVQ 16(R11), F6
+	WORD $0x4ea1d4c1 // fsub v1.4s, v6.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea2d4c2 // fsub v2.4s, v6.4s, v2.4s
+	FMOVQ 16(R11), F6
+	WORD $0x4ea3d4c3 // fsub v3.4s, v6.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea4d4c4 // fsub v4.4s, v6.4s, v4.4s
+	FMOVQ 16(R11), F6
+	WORD $0x4ea5d4c5 // fsub v5.4s, v6.4s, v5.4s
+	B added
+
+adding:
 	FMOVQ (R11), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	FMOVQ 16(R11), F6
@@ -5239,10 +5675,10 @@ scaled:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V6.S4]
 	WORD $0x4e20f4c0 // fmax v0.4s, v6.4s, v0.4s
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
@@ -5250,10 +5686,10 @@ added:
 	WORD $0x4e23f4c3 // fmax v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V6.S4]
 	WORD $0x4ea0f4c0 // fmin v0.4s, v6.4s, v0.4s
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
@@ -5285,7 +5721,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile3x2TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile3x2TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -5304,7 +5740,7 @@ TEXT ·tile3x2TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -5376,7 +5812,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R21
+	MOVD 232(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369a6 // ldr q6, [x13,x19]
 	WORD $0x3cf369c7 // ldr q7, [x14,x19]
@@ -5487,6 +5923,28 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F6
+	WORD $0x4ea0d4c0 // fsub v0.4s, v6.4s, v0.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ea1d4c1 // fsub v1.4s, v6.4s, v1.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x4ea2d4c2 // fsub v2.4s, v6.4s, v2.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ea3d4c3 // fsub v3.4s, v6.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x4ea4d4c4 // fsub v4.4s, v6.4s, v4.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ea5d4c5 // fsub v5.4s, v6.4s, v5.4s
+	B added
+
+adding:
 	FMOVQ (R12), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	WORD $0x3ce16986 // ldr q6, [x12,x1]
@@ -5505,10 +5963,10 @@ scaled:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V6.S4]
 	WORD $0x4e20f4c0 // fmax v0.4s, v6.4s, v0.4s
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
@@ -5516,10 +5974,10 @@ added:
 	WORD $0x4e23f4c3 // fmax v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V6.S4]
 	WORD $0x4ea0f4c0 // fmin v0.4s, v6.4s, v0.4s
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
@@ -5554,7 +6012,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile3x3NEON(SB), NOSPLIT, $0-8
+TEXT ·tile3x3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -5570,7 +6028,7 @@ TEXT ·tile3x3NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -5647,7 +6105,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R20
+	MOVD 232(R0), R20
 	ADD R20, R8
 	WORD $0x3cf16989 // ldr q9, [x12,x17]
 	WORD $0x3cf169aa // ldr q10, [x13,x17]
@@ -5781,6 +6239,34 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F9
+	WORD $0x4ea0d520 // fsub v0.4s, v9.4s, v0.4s
+	FMOVQ 16(R11), F9
+	WORD $0x4ea1d521 // fsub v1.4s, v9.4s, v1.4s
+	FMOVQ 32(R11), F9
+	WORD $0x4ea2d522 // fsub v2.4s, v9.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F9
+	WORD $0x4ea3d523 // fsub v3.4s, v9.4s, v3.4s
+	FMOVQ 16(R11), F9
+	WORD $0x4ea4d524 // fsub v4.4s, v9.4s, v4.4s
+	FMOVQ 32(R11), F9
+	WORD $0x4ea5d525 // fsub v5.4s, v9.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F9
+	WORD $0x4ea6d526 // fsub v6.4s, v9.4s, v6.4s
+	FMOVQ 16(R11), F9
+	WORD $0x4ea7d527 // fsub v7.4s, v9.4s, v7.4s
+	FMOVQ 32(R11), F9
+	WORD $0x4ea8d528 // fsub v8.4s, v9.4s, v8.4s
+	B added
+
+adding:
 	FMOVQ (R11), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
 	FMOVQ 16(R11), F9
@@ -5805,10 +6291,10 @@ scaled:
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
@@ -5819,10 +6305,10 @@ added:
 	WORD $0x4e26f526 // fmax v6.4s, v9.4s, v6.4s
 	WORD $0x4e27f527 // fmax v7.4s, v9.4s, v7.4s
 	WORD $0x4e28f528 // fmax v8.4s, v9.4s, v8.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
@@ -5860,7 +6346,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile3x3TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile3x3TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -5879,7 +6365,7 @@ TEXT ·tile3x3TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -5956,7 +6442,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R21
+	MOVD 232(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369a9 // ldr q9, [x13,x19]
 	WORD $0x3cf369ca // ldr q10, [x14,x19]
@@ -6090,6 +6576,34 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F9
+	WORD $0x4ea0d520 // fsub v0.4s, v9.4s, v0.4s
+	FMOVQ 16(R12), F9
+	WORD $0x4ea1d521 // fsub v1.4s, v9.4s, v1.4s
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x4ea2d522 // fsub v2.4s, v9.4s, v2.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F9
+	WORD $0x4ea3d523 // fsub v3.4s, v9.4s, v3.4s
+	FMOVQ 16(R12), F9
+	WORD $0x4ea4d524 // fsub v4.4s, v9.4s, v4.4s
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x4ea5d525 // fsub v5.4s, v9.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F9
+	WORD $0x4ea6d526 // fsub v6.4s, v9.4s, v6.4s
+	FMOVQ 16(R12), F9
+	WORD $0x4ea7d527 // fsub v7.4s, v9.4s, v7.4s
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x4ea8d528 // fsub v8.4s, v9.4s, v8.4s
+	B added
+
+adding:
 	FMOVQ (R12), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
 	FMOVQ 16(R12), F9
@@ -6114,10 +6628,10 @@ scaled:
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
@@ -6128,10 +6642,10 @@ added:
 	WORD $0x4e26f526 // fmax v6.4s, v9.4s, v6.4s
 	WORD $0x4e27f527 // fmax v7.4s, v9.4s, v7.4s
 	WORD $0x4e28f528 // fmax v8.4s, v9.4s, v8.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
@@ -6169,7 +6683,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile3x4NEON(SB), NOSPLIT, $0-8
+TEXT ·tile3x4Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -6185,7 +6699,7 @@ TEXT ·tile3x4NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -6267,7 +6781,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R20
+	MOVD 232(R0), R20
 	ADD R20, R8
 	WORD $0x3cf1698c // ldr q12, [x12,x17]
 	WORD $0x3cf169ad // ldr q13, [x13,x17]
@@ -6424,6 +6938,40 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F12
+	WORD $0x4ea0d580 // fsub v0.4s, v12.4s, v0.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4ea1d581 // fsub v1.4s, v12.4s, v1.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4ea2d582 // fsub v2.4s, v12.4s, v2.4s
+	FMOVQ 48(R11), F12
+	WORD $0x4ea3d583 // fsub v3.4s, v12.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ea4d584 // fsub v4.4s, v12.4s, v4.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4ea5d585 // fsub v5.4s, v12.4s, v5.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4ea6d586 // fsub v6.4s, v12.4s, v6.4s
+	FMOVQ 48(R11), F12
+	WORD $0x4ea7d587 // fsub v7.4s, v12.4s, v7.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ea8d588 // fsub v8.4s, v12.4s, v8.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4ea9d589 // fsub v9.4s, v12.4s, v9.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4eaad58a // fsub v10.4s, v12.4s, v10.4s
+	FMOVQ 48(R11), F12
+	WORD $0x4eabd58b // fsub v11.4s, v12.4s, v11.4s
+	B added
+
+adding:
 	FMOVQ (R11), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	FMOVQ 16(R11), F12
@@ -6454,10 +7002,10 @@ scaled:
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
@@ -6471,10 +7019,10 @@ added:
 	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 	WORD $0x4e2af58a // fmax v10.4s, v12.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
@@ -6515,7 +7063,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile3x4TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile3x4TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -6534,7 +7082,7 @@ TEXT ·tile3x4TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -6618,7 +7166,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R21
+	MOVD 232(R0), R21
 	ADD R21, R9
 	WORD $0x3cf369ac // ldr q12, [x13,x19]
 	WORD $0x3cf369cd // ldr q13, [x14,x19]
@@ -6780,6 +7328,40 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F12
+	WORD $0x4ea0d580 // fsub v0.4s, v12.4s, v0.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4ea1d581 // fsub v1.4s, v12.4s, v1.4s
+	FMOVQ 32(R12), F12
+	WORD $0x4ea2d582 // fsub v2.4s, v12.4s, v2.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ea3d583 // fsub v3.4s, v12.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ea4d584 // fsub v4.4s, v12.4s, v4.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4ea5d585 // fsub v5.4s, v12.4s, v5.4s
+	FMOVQ 32(R12), F12
+	WORD $0x4ea6d586 // fsub v6.4s, v12.4s, v6.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ea7d587 // fsub v7.4s, v12.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ea8d588 // fsub v8.4s, v12.4s, v8.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4ea9d589 // fsub v9.4s, v12.4s, v9.4s
+	FMOVQ 32(R12), F12
+	WORD $0x4eaad58a // fsub v10.4s, v12.4s, v10.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eabd58b // fsub v11.4s, v12.4s, v11.4s
+	B added
+
+adding:
 	FMOVQ (R12), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	FMOVQ 16(R12), F12
@@ -6810,10 +7392,10 @@ scaled:
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
@@ -6827,10 +7409,10 @@ added:
 	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 	WORD $0x4e2af58a // fmax v10.4s, v12.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
@@ -6874,7 +7456,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile3x8NEON(SB), NOSPLIT, $0-8
+TEXT ·tile3x8Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -6890,7 +7472,7 @@ TEXT ·tile3x8NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 	MOVD 136(R0), R11
@@ -6997,7 +7579,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R21
+	MOVD 232(R0), R21
 	ADD R21, R8
 	WORD $0x3cf369b8 // ldr q24, [x13,x19]
 	WORD $0x3cf369d9 // ldr q25, [x14,x19]
@@ -7261,6 +7843,64 @@ scaled:
 	BEQ added
 	MOVD R4, R12
 	ADD R7, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F24
+	WORD $0x4ea0d700 // fsub v0.4s, v24.4s, v0.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4ea1d701 // fsub v1.4s, v24.4s, v1.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4ea2d702 // fsub v2.4s, v24.4s, v2.4s
+	FMOVQ 48(R12), F24
+	WORD $0x4ea3d703 // fsub v3.4s, v24.4s, v3.4s
+	FMOVQ 64(R12), F24
+	WORD $0x4ea4d704 // fsub v4.4s, v24.4s, v4.4s
+	FMOVQ 80(R12), F24
+	WORD $0x4ea5d705 // fsub v5.4s, v24.4s, v5.4s
+	FMOVQ 96(R12), F24
+	WORD $0x4ea6d706 // fsub v6.4s, v24.4s, v6.4s
+	FMOVQ 112(R12), F24
+	WORD $0x4ea7d707 // fsub v7.4s, v24.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4ea8d708 // fsub v8.4s, v24.4s, v8.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4ea9d709 // fsub v9.4s, v24.4s, v9.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eaad70a // fsub v10.4s, v24.4s, v10.4s
+	FMOVQ 48(R12), F24
+	WORD $0x4eabd70b // fsub v11.4s, v24.4s, v11.4s
+	FMOVQ 64(R12), F24
+	WORD $0x4eacd70c // fsub v12.4s, v24.4s, v12.4s
+	FMOVQ 80(R12), F24
+	WORD $0x4eadd70d // fsub v13.4s, v24.4s, v13.4s
+	FMOVQ 96(R12), F24
+	WORD $0x4eaed70e // fsub v14.4s, v24.4s, v14.4s
+	FMOVQ 112(R12), F24
+	WORD $0x4eafd70f // fsub v15.4s, v24.4s, v15.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4eb0d710 // fsub v16.4s, v24.4s, v16.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4eb1d711 // fsub v17.4s, v24.4s, v17.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eb2d712 // fsub v18.4s, v24.4s, v18.4s
+	FMOVQ 48(R12), F24
+	WORD $0x4eb3d713 // fsub v19.4s, v24.4s, v19.4s
+	FMOVQ 64(R12), F24
+	WORD $0x4eb4d714 // fsub v20.4s, v24.4s, v20.4s
+	FMOVQ 80(R12), F24
+	WORD $0x4eb5d715 // fsub v21.4s, v24.4s, v21.4s
+	FMOVQ 96(R12), F24
+	WORD $0x4eb6d716 // fsub v22.4s, v24.4s, v22.4s
+	FMOVQ 112(R12), F24
+	WORD $0x4eb7d717 // fsub v23.4s, v24.4s, v23.4s
+	B added
+
+adding:
 	FMOVQ (R12), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
 	FMOVQ 16(R12), F24
@@ -7315,10 +7955,10 @@ scaled:
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V24.S4]
 	WORD $0x4e20f700 // fmax v0.4s, v24.4s, v0.4s
 	WORD $0x4e21f701 // fmax v1.4s, v24.4s, v1.4s
@@ -7344,10 +7984,10 @@ added:
 	WORD $0x4e35f715 // fmax v21.4s, v24.4s, v21.4s
 	WORD $0x4e36f716 // fmax v22.4s, v24.4s, v22.4s
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V24.S4]
 	WORD $0x4ea0f700 // fmin v0.4s, v24.4s, v0.4s
 	WORD $0x4ea1f701 // fmin v1.4s, v24.4s, v1.4s
@@ -7406,7 +8046,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile4x1NEON(SB), NOSPLIT, $0-8
+TEXT ·tile4x1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -7422,7 +8062,7 @@ TEXT ·tile4x1NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -7497,7 +8137,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R21
+	MOVD 232(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36984 // ldr q4, [x12,x19]
 	WORD $0x3cf369a5 // ldr q5, [x13,x19]
@@ -7589,6 +8229,26 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F4
+	WORD $0x4ea0d480 // fsub v0.4s, v4.4s, v0.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4ea1d481 // fsub v1.4s, v4.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4ea2d482 // fsub v2.4s, v4.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	B added
+
+adding:
 	FMOVQ (R11), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	MOVD 128(R0), R12
@@ -7605,19 +8265,19 @@ scaled:
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V4.S4]
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V4.S4]
 	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
@@ -7650,7 +8310,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile4x1TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile4x1TailFloat32NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
 	MOVD 168(R0), R1
@@ -7678,7 +8338,7 @@ TEXT ·tile4x1TailNEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 216(R0), R11
+	MOVD 224(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -7784,7 +8444,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 224(R0), R24
+	MOVD 232(R0), R24
 	ADD R24, R11
 	WORD $0x3cf669e5 // ldr q5, [x15,x22]
 	WORD $0x3cf66a06 // ldr q6, [x16,x22]
@@ -7925,6 +8585,54 @@ scaled:
 	BEQ added
 	MOVD R7, R14
 	ADD R10, R14
+	MOVD 200(R0), R15
+	CMP $0, R15
+	BEQ adding
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea1d4a1 // fsub v1.4s, v5.4s, v1.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea2d4a2 // fsub v2.4s, v5.4s, v2.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea3d4a3 // fsub v3.4s, v5.4s, v3.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea4d4a4 // fsub v4.4s, v5.4s, v4.4s
+	B added
+
+adding:
 	FMOVS (R14), F5
 	ADD R2<<0, R14, R15
 	VLD1 (R15), V5.S[1]
@@ -7969,19 +8677,19 @@ scaled:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 
 added:
-	MOVD 200(R0), R14
+	MOVD 208(R0), R14
 	CMP $0, R14
 	BEQ clamped
-	ADD $208, R0, R14
+	ADD $216, R0, R14
 	VLD1R (R14), [V5.S4]
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
 	WORD $0x4e22f4a2 // fmax v2.4s, v5.4s, v2.4s
 	WORD $0x4e23f4a3 // fmax v3.4s, v5.4s, v3.4s
 	WORD $0x4e24f4a4 // fmax v4.4s, v5.4s, v4.4s
-	MOVWU 212(R0), R14
+	MOVWU 220(R0), R14
 	CMPW $0x7f800000, R14
 	BEQ clamped
-	ADD $212, R0, R14
+	ADD $220, R0, R14
 	VLD1R (R14), [V5.S4]
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
 	WORD $0x4ea2f4a2 // fmin v2.4s, v5.4s, v2.4s
@@ -8038,7 +8746,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile4x2NEON(SB), NOSPLIT, $0-8
+TEXT ·tile4x2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -8054,7 +8762,7 @@ TEXT ·tile4x2NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -8135,7 +8843,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R21
+	MOVD 232(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36988 // ldr q8, [x12,x19]
 	WORD $0x3cf369a9 // ldr q9, [x13,x19]
@@ -8257,6 +8965,34 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F8
+	WORD $0x4ea0d500 // fsub v0.4s, v8.4s, v0.4s
+	FMOVQ 16(R11), F8
+	WORD $0x4ea1d501 // fsub v1.4s, v8.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4ea2d502 // fsub v2.4s, v8.4s, v2.4s
+	FMOVQ 16(R11), F8
+	WORD $0x4ea3d503 // fsub v3.4s, v8.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4ea4d504 // fsub v4.4s, v8.4s, v4.4s
+	FMOVQ 16(R11), F8
+	WORD $0x4ea5d505 // fsub v5.4s, v8.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4ea6d506 // fsub v6.4s, v8.4s, v6.4s
+	FMOVQ 16(R11), F8
+	WORD $0x4ea7d507 // fsub v7.4s, v8.4s, v7.4s
+	B added
+
+adding:
 	FMOVQ (R11), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R11), F8
@@ -8281,10 +9017,10 @@ scaled:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V8.S4]
 	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
@@ -8294,10 +9030,10 @@ added:
 	WORD $0x4e25f505 // fmax v5.4s, v8.4s, v5.4s
 	WORD $0x4e26f506 // fmax v6.4s, v8.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V8.S4]
 	WORD $0x4ea0f500 // fmin v0.4s, v8.4s, v0.4s
 	WORD $0x4ea1f501 // fmin v1.4s, v8.4s, v1.4s
@@ -8334,7 +9070,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile4x2TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile4x2TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -8353,7 +9089,7 @@ TEXT ·tile4x2TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -8437,7 +9173,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R22
+	MOVD 232(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469a8 // ldr q8, [x13,x20]
 	WORD $0x3cf469c9 // ldr q9, [x14,x20]
@@ -8564,6 +9300,34 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F8
+	WORD $0x4ea0d500 // fsub v0.4s, v8.4s, v0.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ea1d501 // fsub v1.4s, v8.4s, v1.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4ea2d502 // fsub v2.4s, v8.4s, v2.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ea3d503 // fsub v3.4s, v8.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4ea4d504 // fsub v4.4s, v8.4s, v4.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ea5d505 // fsub v5.4s, v8.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4ea6d506 // fsub v6.4s, v8.4s, v6.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ea7d507 // fsub v7.4s, v8.4s, v7.4s
+	B added
+
+adding:
 	FMOVQ (R12), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x3ce16988 // ldr q8, [x12,x1]
@@ -8588,10 +9352,10 @@ scaled:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V8.S4]
 	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
@@ -8601,10 +9365,10 @@ added:
 	WORD $0x4e25f505 // fmax v5.4s, v8.4s, v5.4s
 	WORD $0x4e26f506 // fmax v6.4s, v8.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V8.S4]
 	WORD $0x4ea0f500 // fmin v0.4s, v8.4s, v0.4s
 	WORD $0x4ea1f501 // fmin v1.4s, v8.4s, v1.4s
@@ -8645,7 +9409,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile4x3NEON(SB), NOSPLIT, $0-8
+TEXT ·tile4x3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -8661,7 +9425,7 @@ TEXT ·tile4x3NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -8751,7 +9515,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R21
+	MOVD 232(R0), R21
 	ADD R21, R8
 	WORD $0x3cf3698c // ldr q12, [x12,x19]
 	WORD $0x3cf369ad // ldr q13, [x13,x19]
@@ -8908,6 +9672,42 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F12
+	WORD $0x4ea0d580 // fsub v0.4s, v12.4s, v0.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4ea1d581 // fsub v1.4s, v12.4s, v1.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4ea2d582 // fsub v2.4s, v12.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ea3d583 // fsub v3.4s, v12.4s, v3.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4ea4d584 // fsub v4.4s, v12.4s, v4.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4ea5d585 // fsub v5.4s, v12.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ea6d586 // fsub v6.4s, v12.4s, v6.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4ea7d587 // fsub v7.4s, v12.4s, v7.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4ea8d588 // fsub v8.4s, v12.4s, v8.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ea9d589 // fsub v9.4s, v12.4s, v9.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eaad58a // fsub v10.4s, v12.4s, v10.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4eabd58b // fsub v11.4s, v12.4s, v11.4s
+	B added
+
+adding:
 	FMOVQ (R11), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	FMOVQ 16(R11), F12
@@ -8940,10 +9740,10 @@ scaled:
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
@@ -8957,10 +9757,10 @@ added:
 	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 	WORD $0x4e2af58a // fmax v10.4s, v12.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
@@ -9005,7 +9805,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile4x3TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile4x3TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -9024,7 +9824,7 @@ TEXT ·tile4x3TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -9114,7 +9914,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R22
+	MOVD 232(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469ac // ldr q12, [x13,x20]
 	WORD $0x3cf469cd // ldr q13, [x14,x20]
@@ -9271,6 +10071,42 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F12
+	WORD $0x4ea0d580 // fsub v0.4s, v12.4s, v0.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4ea1d581 // fsub v1.4s, v12.4s, v1.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ea2d582 // fsub v2.4s, v12.4s, v2.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ea3d583 // fsub v3.4s, v12.4s, v3.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4ea4d584 // fsub v4.4s, v12.4s, v4.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ea5d585 // fsub v5.4s, v12.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ea6d586 // fsub v6.4s, v12.4s, v6.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4ea7d587 // fsub v7.4s, v12.4s, v7.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ea8d588 // fsub v8.4s, v12.4s, v8.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ea9d589 // fsub v9.4s, v12.4s, v9.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4eaad58a // fsub v10.4s, v12.4s, v10.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eabd58b // fsub v11.4s, v12.4s, v11.4s
+	B added
+
+adding:
 	FMOVQ (R12), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	FMOVQ 16(R12), F12
@@ -9303,10 +10139,10 @@ scaled:
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
@@ -9320,10 +10156,10 @@ added:
 	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 	WORD $0x4e2af58a // fmax v10.4s, v12.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
@@ -9368,7 +10204,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile4x4NEON(SB), NOSPLIT, $0-8
+TEXT ·tile4x4Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -9384,7 +10220,7 @@ TEXT ·tile4x4NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -9480,7 +10316,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R21
+	MOVD 232(R0), R21
 	ADD R21, R8
 	WORD $0x3cf36990 // ldr q16, [x12,x19]
 	WORD $0x3cf369b1 // ldr q17, [x13,x19]
@@ -9667,6 +10503,50 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F16
+	WORD $0x4ea0d600 // fsub v0.4s, v16.4s, v0.4s
+	FMOVQ 16(R11), F16
+	WORD $0x4ea1d601 // fsub v1.4s, v16.4s, v1.4s
+	FMOVQ 32(R11), F16
+	WORD $0x4ea2d602 // fsub v2.4s, v16.4s, v2.4s
+	FMOVQ 48(R11), F16
+	WORD $0x4ea3d603 // fsub v3.4s, v16.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x4ea4d604 // fsub v4.4s, v16.4s, v4.4s
+	FMOVQ 16(R11), F16
+	WORD $0x4ea5d605 // fsub v5.4s, v16.4s, v5.4s
+	FMOVQ 32(R11), F16
+	WORD $0x4ea6d606 // fsub v6.4s, v16.4s, v6.4s
+	FMOVQ 48(R11), F16
+	WORD $0x4ea7d607 // fsub v7.4s, v16.4s, v7.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x4ea8d608 // fsub v8.4s, v16.4s, v8.4s
+	FMOVQ 16(R11), F16
+	WORD $0x4ea9d609 // fsub v9.4s, v16.4s, v9.4s
+	FMOVQ 32(R11), F16
+	WORD $0x4eaad60a // fsub v10.4s, v16.4s, v10.4s
+	FMOVQ 48(R11), F16
+	WORD $0x4eabd60b // fsub v11.4s, v16.4s, v11.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	FMOVQ 16(R11), F16
+	WORD $0x4eadd60d // fsub v13.4s, v16.4s, v13.4s
+	FMOVQ 32(R11), F16
+	WORD $0x4eaed60e // fsub v14.4s, v16.4s, v14.4s
+	FMOVQ 48(R11), F16
+	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
+	B added
+
+adding:
 	FMOVQ (R11), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	FMOVQ 16(R11), F16
@@ -9707,10 +10587,10 @@ scaled:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -9728,10 +10608,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -9780,7 +10660,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile4x4TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile4x4TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -9799,7 +10679,7 @@ TEXT ·tile4x4TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -9898,7 +10778,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R22
+	MOVD 232(R0), R22
 	ADD R22, R9
 	WORD $0x3cf469b0 // ldr q16, [x13,x20]
 	WORD $0x3cf469d1 // ldr q17, [x14,x20]
@@ -10090,6 +10970,50 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F16
+	WORD $0x4ea0d600 // fsub v0.4s, v16.4s, v0.4s
+	FMOVQ 16(R12), F16
+	WORD $0x4ea1d601 // fsub v1.4s, v16.4s, v1.4s
+	FMOVQ 32(R12), F16
+	WORD $0x4ea2d602 // fsub v2.4s, v16.4s, v2.4s
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4ea3d603 // fsub v3.4s, v16.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4ea4d604 // fsub v4.4s, v16.4s, v4.4s
+	FMOVQ 16(R12), F16
+	WORD $0x4ea5d605 // fsub v5.4s, v16.4s, v5.4s
+	FMOVQ 32(R12), F16
+	WORD $0x4ea6d606 // fsub v6.4s, v16.4s, v6.4s
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4ea7d607 // fsub v7.4s, v16.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4ea8d608 // fsub v8.4s, v16.4s, v8.4s
+	FMOVQ 16(R12), F16
+	WORD $0x4ea9d609 // fsub v9.4s, v16.4s, v9.4s
+	FMOVQ 32(R12), F16
+	WORD $0x4eaad60a // fsub v10.4s, v16.4s, v10.4s
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4eabd60b // fsub v11.4s, v16.4s, v11.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	FMOVQ 16(R12), F16
+	WORD $0x4eadd60d // fsub v13.4s, v16.4s, v13.4s
+	FMOVQ 32(R12), F16
+	WORD $0x4eaed60e // fsub v14.4s, v16.4s, v14.4s
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
+	B added
+
+adding:
 	FMOVQ (R12), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	FMOVQ 16(R12), F16
@@ -10130,10 +11054,10 @@ scaled:
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V16.S4]
 	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
 	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
@@ -10151,10 +11075,10 @@ added:
 	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V16.S4]
 	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
 	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
@@ -10207,7 +11131,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile5x1NEON(SB), NOSPLIT, $0-8
+TEXT ·tile5x1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -10223,7 +11147,7 @@ TEXT ·tile5x1NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -10308,7 +11232,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R22
+	MOVD 232(R0), R22
 	ADD R22, R8
 	WORD $0x3cf46985 // ldr q5, [x12,x20]
 	WORD $0x3cf469a6 // ldr q6, [x13,x20]
@@ -10409,6 +11333,30 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F5
+	WORD $0x4ea0d4a0 // fsub v0.4s, v5.4s, v0.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4ea1d4a1 // fsub v1.4s, v5.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4ea2d4a2 // fsub v2.4s, v5.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4ea3d4a3 // fsub v3.4s, v5.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4ea4d4a4 // fsub v4.4s, v5.4s, v4.4s
+	B added
+
+adding:
 	FMOVQ (R11), F5
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
 	MOVD 128(R0), R12
@@ -10429,20 +11377,20 @@ scaled:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V5.S4]
 	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
 	WORD $0x4e22f4a2 // fmax v2.4s, v5.4s, v2.4s
 	WORD $0x4e23f4a3 // fmax v3.4s, v5.4s, v3.4s
 	WORD $0x4e24f4a4 // fmax v4.4s, v5.4s, v4.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V5.S4]
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
@@ -10479,7 +11427,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile5x1TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile5x1TailFloat32NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
 	MOVD 168(R0), R1
@@ -10507,7 +11455,7 @@ TEXT ·tile5x1TailNEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 216(R0), R11
+	MOVD 224(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -10631,7 +11579,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 224(R0), R25
+	MOVD 232(R0), R25
 	ADD R25, R11
 	WORD $0x3cf769e6 // ldr q6, [x15,x23]
 	WORD $0x3cf76a07 // ldr q7, [x16,x23]
@@ -10781,6 +11729,65 @@ scaled:
 	BEQ added
 	MOVD R7, R14
 	ADD R10, R14
+	MOVD 200(R0), R15
+	CMP $0, R15
+	BEQ adding
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea1d4c1 // fsub v1.4s, v6.4s, v1.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea2d4c2 // fsub v2.4s, v6.4s, v2.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea3d4c3 // fsub v3.4s, v6.4s, v3.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea4d4c4 // fsub v4.4s, v6.4s, v4.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea5d4c5 // fsub v5.4s, v6.4s, v5.4s
+	B added
+
+adding:
 	FMOVS (R14), F6
 	ADD R2<<0, R14, R15
 	VLD1 (R15), V6.S[1]
@@ -10836,20 +11843,20 @@ scaled:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
 added:
-	MOVD 200(R0), R14
+	MOVD 208(R0), R14
 	CMP $0, R14
 	BEQ clamped
-	ADD $208, R0, R14
+	ADD $216, R0, R14
 	VLD1R (R14), [V6.S4]
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
 	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
 	WORD $0x4e23f4c3 // fmax v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
-	MOVWU 212(R0), R14
+	MOVWU 220(R0), R14
 	CMPW $0x7f800000, R14
 	BEQ clamped
-	ADD $212, R0, R14
+	ADD $220, R0, R14
 	VLD1R (R14), [V6.S4]
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
 	WORD $0x4ea2f4c2 // fmin v2.4s, v6.4s, v2.4s
@@ -10916,7 +11923,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile5x2NEON(SB), NOSPLIT, $0-8
+TEXT ·tile5x2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -10932,7 +11939,7 @@ TEXT ·tile5x2NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -11024,7 +12031,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R22
+	MOVD 232(R0), R22
 	ADD R22, R8
 	WORD $0x3cf4698a // ldr q10, [x12,x20]
 	WORD $0x3cf469ab // ldr q11, [x13,x20]
@@ -11162,6 +12169,40 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F10
+	WORD $0x4ea0d540 // fsub v0.4s, v10.4s, v0.4s
+	FMOVQ 16(R11), F10
+	WORD $0x4ea1d541 // fsub v1.4s, v10.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4ea2d542 // fsub v2.4s, v10.4s, v2.4s
+	FMOVQ 16(R11), F10
+	WORD $0x4ea3d543 // fsub v3.4s, v10.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4ea4d544 // fsub v4.4s, v10.4s, v4.4s
+	FMOVQ 16(R11), F10
+	WORD $0x4ea5d545 // fsub v5.4s, v10.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4ea6d546 // fsub v6.4s, v10.4s, v6.4s
+	FMOVQ 16(R11), F10
+	WORD $0x4ea7d547 // fsub v7.4s, v10.4s, v7.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4ea8d548 // fsub v8.4s, v10.4s, v8.4s
+	FMOVQ 16(R11), F10
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	B added
+
+adding:
 	FMOVQ (R11), F10
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
 	FMOVQ 16(R11), F10
@@ -11192,10 +12233,10 @@ scaled:
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V10.S4]
 	WORD $0x4e20f540 // fmax v0.4s, v10.4s, v0.4s
 	WORD $0x4e21f541 // fmax v1.4s, v10.4s, v1.4s
@@ -11207,10 +12248,10 @@ added:
 	WORD $0x4e27f547 // fmax v7.4s, v10.4s, v7.4s
 	WORD $0x4e28f548 // fmax v8.4s, v10.4s, v8.4s
 	WORD $0x4e29f549 // fmax v9.4s, v10.4s, v9.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V10.S4]
 	WORD $0x4ea0f540 // fmin v0.4s, v10.4s, v0.4s
 	WORD $0x4ea1f541 // fmin v1.4s, v10.4s, v1.4s
@@ -11252,7 +12293,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile5x2TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile5x2TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -11271,7 +12312,7 @@ TEXT ·tile5x2TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -11367,7 +12408,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R23
+	MOVD 232(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569aa // ldr q10, [x13,x21]
 	WORD $0x3cf569cb // ldr q11, [x14,x21]
@@ -11510,6 +12551,40 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F10
+	WORD $0x4ea0d540 // fsub v0.4s, v10.4s, v0.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4ea1d541 // fsub v1.4s, v10.4s, v1.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4ea2d542 // fsub v2.4s, v10.4s, v2.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4ea3d543 // fsub v3.4s, v10.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4ea4d544 // fsub v4.4s, v10.4s, v4.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4ea5d545 // fsub v5.4s, v10.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4ea6d546 // fsub v6.4s, v10.4s, v6.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4ea7d547 // fsub v7.4s, v10.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4ea8d548 // fsub v8.4s, v10.4s, v8.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	B added
+
+adding:
 	FMOVQ (R12), F10
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
 	WORD $0x3ce1698a // ldr q10, [x12,x1]
@@ -11540,10 +12615,10 @@ scaled:
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V10.S4]
 	WORD $0x4e20f540 // fmax v0.4s, v10.4s, v0.4s
 	WORD $0x4e21f541 // fmax v1.4s, v10.4s, v1.4s
@@ -11555,10 +12630,10 @@ added:
 	WORD $0x4e27f547 // fmax v7.4s, v10.4s, v7.4s
 	WORD $0x4e28f548 // fmax v8.4s, v10.4s, v8.4s
 	WORD $0x4e29f549 // fmax v9.4s, v10.4s, v9.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V10.S4]
 	WORD $0x4ea0f540 // fmin v0.4s, v10.4s, v0.4s
 	WORD $0x4ea1f541 // fmin v1.4s, v10.4s, v1.4s
@@ -11605,7 +12680,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile5x3NEON(SB), NOSPLIT, $0-8
+TEXT ·tile5x3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -11621,7 +12696,7 @@ TEXT ·tile5x3NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -11724,7 +12799,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R22
+	MOVD 232(R0), R22
 	ADD R22, R8
 	WORD $0x3cf4698f // ldr q15, [x12,x20]
 	WORD $0x3cf469b0 // ldr q16, [x13,x20]
@@ -11904,6 +12979,50 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F15
+	WORD $0x4ea0d5e0 // fsub v0.4s, v15.4s, v0.4s
+	FMOVQ 16(R11), F15
+	WORD $0x4ea1d5e1 // fsub v1.4s, v15.4s, v1.4s
+	FMOVQ 32(R11), F15
+	WORD $0x4ea2d5e2 // fsub v2.4s, v15.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4ea3d5e3 // fsub v3.4s, v15.4s, v3.4s
+	FMOVQ 16(R11), F15
+	WORD $0x4ea4d5e4 // fsub v4.4s, v15.4s, v4.4s
+	FMOVQ 32(R11), F15
+	WORD $0x4ea5d5e5 // fsub v5.4s, v15.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4ea6d5e6 // fsub v6.4s, v15.4s, v6.4s
+	FMOVQ 16(R11), F15
+	WORD $0x4ea7d5e7 // fsub v7.4s, v15.4s, v7.4s
+	FMOVQ 32(R11), F15
+	WORD $0x4ea8d5e8 // fsub v8.4s, v15.4s, v8.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4ea9d5e9 // fsub v9.4s, v15.4s, v9.4s
+	FMOVQ 16(R11), F15
+	WORD $0x4eaad5ea // fsub v10.4s, v15.4s, v10.4s
+	FMOVQ 32(R11), F15
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4eacd5ec // fsub v12.4s, v15.4s, v12.4s
+	FMOVQ 16(R11), F15
+	WORD $0x4eadd5ed // fsub v13.4s, v15.4s, v13.4s
+	FMOVQ 32(R11), F15
+	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
+	B added
+
+adding:
 	FMOVQ (R11), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
 	FMOVQ 16(R11), F15
@@ -11944,10 +13063,10 @@ scaled:
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -11964,10 +13083,10 @@ added:
 	WORD $0x4e2cf5ec // fmax v12.4s, v15.4s, v12.4s
 	WORD $0x4e2df5ed // fmax v13.4s, v15.4s, v13.4s
 	WORD $0x4e2ef5ee // fmax v14.4s, v15.4s, v14.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -12019,7 +13138,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile5x3TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile5x3TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -12038,7 +13157,7 @@ TEXT ·tile5x3TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -12141,7 +13260,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R23
+	MOVD 232(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569af // ldr q15, [x13,x21]
 	WORD $0x3cf569d0 // ldr q16, [x14,x21]
@@ -12321,6 +13440,50 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F15
+	WORD $0x4ea0d5e0 // fsub v0.4s, v15.4s, v0.4s
+	FMOVQ 16(R12), F15
+	WORD $0x4ea1d5e1 // fsub v1.4s, v15.4s, v1.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4ea2d5e2 // fsub v2.4s, v15.4s, v2.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4ea3d5e3 // fsub v3.4s, v15.4s, v3.4s
+	FMOVQ 16(R12), F15
+	WORD $0x4ea4d5e4 // fsub v4.4s, v15.4s, v4.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4ea5d5e5 // fsub v5.4s, v15.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4ea6d5e6 // fsub v6.4s, v15.4s, v6.4s
+	FMOVQ 16(R12), F15
+	WORD $0x4ea7d5e7 // fsub v7.4s, v15.4s, v7.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4ea8d5e8 // fsub v8.4s, v15.4s, v8.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4ea9d5e9 // fsub v9.4s, v15.4s, v9.4s
+	FMOVQ 16(R12), F15
+	WORD $0x4eaad5ea // fsub v10.4s, v15.4s, v10.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4eacd5ec // fsub v12.4s, v15.4s, v12.4s
+	FMOVQ 16(R12), F15
+	WORD $0x4eadd5ed // fsub v13.4s, v15.4s, v13.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
+	B added
+
+adding:
 	FMOVQ (R12), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
 	FMOVQ 16(R12), F15
@@ -12361,10 +13524,10 @@ scaled:
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -12381,10 +13544,10 @@ added:
 	WORD $0x4e2cf5ec // fmax v12.4s, v15.4s, v12.4s
 	WORD $0x4e2df5ed // fmax v13.4s, v15.4s, v13.4s
 	WORD $0x4e2ef5ee // fmax v14.4s, v15.4s, v14.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -12436,7 +13599,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile5x4NEON(SB), NOSPLIT, $0-8
+TEXT ·tile5x4Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -12452,7 +13615,7 @@ TEXT ·tile5x4NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -12562,7 +13725,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R22
+	MOVD 232(R0), R22
 	ADD R22, R8
 	WORD $0x3cf46994 // ldr q20, [x12,x20]
 	WORD $0x3cf469b5 // ldr q21, [x13,x20]
@@ -12779,6 +13942,60 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F20
+	WORD $0x4ea0d680 // fsub v0.4s, v20.4s, v0.4s
+	FMOVQ 16(R11), F20
+	WORD $0x4ea1d681 // fsub v1.4s, v20.4s, v1.4s
+	FMOVQ 32(R11), F20
+	WORD $0x4ea2d682 // fsub v2.4s, v20.4s, v2.4s
+	FMOVQ 48(R11), F20
+	WORD $0x4ea3d683 // fsub v3.4s, v20.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4ea4d684 // fsub v4.4s, v20.4s, v4.4s
+	FMOVQ 16(R11), F20
+	WORD $0x4ea5d685 // fsub v5.4s, v20.4s, v5.4s
+	FMOVQ 32(R11), F20
+	WORD $0x4ea6d686 // fsub v6.4s, v20.4s, v6.4s
+	FMOVQ 48(R11), F20
+	WORD $0x4ea7d687 // fsub v7.4s, v20.4s, v7.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4ea8d688 // fsub v8.4s, v20.4s, v8.4s
+	FMOVQ 16(R11), F20
+	WORD $0x4ea9d689 // fsub v9.4s, v20.4s, v9.4s
+	FMOVQ 32(R11), F20
+	WORD $0x4eaad68a // fsub v10.4s, v20.4s, v10.4s
+	FMOVQ 48(R11), F20
+	WORD $0x4eabd68b // fsub v11.4s, v20.4s, v11.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4eacd68c // fsub v12.4s, v20.4s, v12.4s
+	FMOVQ 16(R11), F20
+	WORD $0x4eadd68d // fsub v13.4s, v20.4s, v13.4s
+	FMOVQ 32(R11), F20
+	WORD $0x4eaed68e // fsub v14.4s, v20.4s, v14.4s
+	FMOVQ 48(R11), F20
+	WORD $0x4eafd68f // fsub v15.4s, v20.4s, v15.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	FMOVQ 16(R11), F20
+	WORD $0x4eb1d691 // fsub v17.4s, v20.4s, v17.4s
+	FMOVQ 32(R11), F20
+	WORD $0x4eb2d692 // fsub v18.4s, v20.4s, v18.4s
+	FMOVQ 48(R11), F20
+	WORD $0x4eb3d693 // fsub v19.4s, v20.4s, v19.4s
+	B added
+
+adding:
 	FMOVQ (R11), F20
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
 	FMOVQ 16(R11), F20
@@ -12829,10 +14046,10 @@ scaled:
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V20.S4]
 	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
 	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
@@ -12854,10 +14071,10 @@ added:
 	WORD $0x4e31f691 // fmax v17.4s, v20.4s, v17.4s
 	WORD $0x4e32f692 // fmax v18.4s, v20.4s, v18.4s
 	WORD $0x4e33f693 // fmax v19.4s, v20.4s, v19.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V20.S4]
 	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
 	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
@@ -12914,7 +14131,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile5x4TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile5x4TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -12933,7 +14150,7 @@ TEXT ·tile5x4TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -13047,7 +14264,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R23
+	MOVD 232(R0), R23
 	ADD R23, R9
 	WORD $0x3cf569b4 // ldr q20, [x13,x21]
 	WORD $0x3cf569d5 // ldr q21, [x14,x21]
@@ -13269,6 +14486,60 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F20
+	WORD $0x4ea0d680 // fsub v0.4s, v20.4s, v0.4s
+	FMOVQ 16(R12), F20
+	WORD $0x4ea1d681 // fsub v1.4s, v20.4s, v1.4s
+	FMOVQ 32(R12), F20
+	WORD $0x4ea2d682 // fsub v2.4s, v20.4s, v2.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4ea3d683 // fsub v3.4s, v20.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4ea4d684 // fsub v4.4s, v20.4s, v4.4s
+	FMOVQ 16(R12), F20
+	WORD $0x4ea5d685 // fsub v5.4s, v20.4s, v5.4s
+	FMOVQ 32(R12), F20
+	WORD $0x4ea6d686 // fsub v6.4s, v20.4s, v6.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4ea7d687 // fsub v7.4s, v20.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4ea8d688 // fsub v8.4s, v20.4s, v8.4s
+	FMOVQ 16(R12), F20
+	WORD $0x4ea9d689 // fsub v9.4s, v20.4s, v9.4s
+	FMOVQ 32(R12), F20
+	WORD $0x4eaad68a // fsub v10.4s, v20.4s, v10.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4eabd68b // fsub v11.4s, v20.4s, v11.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4eacd68c // fsub v12.4s, v20.4s, v12.4s
+	FMOVQ 16(R12), F20
+	WORD $0x4eadd68d // fsub v13.4s, v20.4s, v13.4s
+	FMOVQ 32(R12), F20
+	WORD $0x4eaed68e // fsub v14.4s, v20.4s, v14.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4eafd68f // fsub v15.4s, v20.4s, v15.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	FMOVQ 16(R12), F20
+	WORD $0x4eb1d691 // fsub v17.4s, v20.4s, v17.4s
+	FMOVQ 32(R12), F20
+	WORD $0x4eb2d692 // fsub v18.4s, v20.4s, v18.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4eb3d693 // fsub v19.4s, v20.4s, v19.4s
+	B added
+
+adding:
 	FMOVQ (R12), F20
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
 	FMOVQ 16(R12), F20
@@ -13319,10 +14590,10 @@ scaled:
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V20.S4]
 	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
 	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
@@ -13344,10 +14615,10 @@ added:
 	WORD $0x4e31f691 // fmax v17.4s, v20.4s, v17.4s
 	WORD $0x4e32f692 // fmax v18.4s, v20.4s, v18.4s
 	WORD $0x4e33f693 // fmax v19.4s, v20.4s, v19.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V20.S4]
 	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
 	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
@@ -13409,7 +14680,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile6x1NEON(SB), NOSPLIT, $0-8
+TEXT ·tile6x1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -13425,7 +14696,7 @@ TEXT ·tile6x1NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -13520,7 +14791,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R23
+	MOVD 232(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56986 // ldr q6, [x12,x21]
 	WORD $0x3cf569a7 // ldr q7, [x13,x21]
@@ -13630,6 +14901,34 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F6
+	WORD $0x4ea0d4c0 // fsub v0.4s, v6.4s, v0.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea1d4c1 // fsub v1.4s, v6.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea2d4c2 // fsub v2.4s, v6.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea3d4c3 // fsub v3.4s, v6.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea4d4c4 // fsub v4.4s, v6.4s, v4.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea5d4c5 // fsub v5.4s, v6.4s, v5.4s
+	B added
+
+adding:
 	FMOVQ (R11), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	MOVD 128(R0), R12
@@ -13654,10 +14953,10 @@ scaled:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V6.S4]
 	WORD $0x4e20f4c0 // fmax v0.4s, v6.4s, v0.4s
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
@@ -13665,10 +14964,10 @@ added:
 	WORD $0x4e23f4c3 // fmax v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4c4 // fmax v4.4s, v6.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V6.S4]
 	WORD $0x4ea0f4c0 // fmin v0.4s, v6.4s, v0.4s
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
@@ -13709,7 +15008,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile6x1TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile6x1TailFloat32NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
 	MOVD 168(R0), R1
@@ -13737,7 +15036,7 @@ TEXT ·tile6x1TailNEON(SB), NOSPLIT, $0-8
 	SUB R11, R10
 
 measured:
-	MOVD 216(R0), R11
+	MOVD 224(R0), R11
 	MOVD 112(R0), R12
 	MOVD 120(R0), R13
 
@@ -13879,7 +15178,7 @@ run:
 contiguous:
 	PRFM (R11), PLDL2KEEP
 	PRFM 64(R11), PLDL2KEEP
-	MOVD 224(R0), R26
+	MOVD 232(R0), R26
 	ADD R26, R11
 	WORD $0x3cf869e7 // ldr q7, [x15,x24]
 	WORD $0x3cf86a08 // ldr q8, [x16,x24]
@@ -14038,6 +15337,76 @@ scaled:
 	BEQ added
 	MOVD R7, R14
 	ADD R10, R14
+	MOVD 200(R0), R15
+	CMP $0, R15
+	BEQ adding
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea1d4e1 // fsub v1.4s, v7.4s, v1.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea2d4e2 // fsub v2.4s, v7.4s, v2.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea3d4e3 // fsub v3.4s, v7.4s, v3.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea4d4e4 // fsub v4.4s, v7.4s, v4.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea5d4e5 // fsub v5.4s, v7.4s, v5.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea6d4e6 // fsub v6.4s, v7.4s, v6.4s
+	B added
+
+adding:
 	FMOVS (R14), F7
 	ADD R2<<0, R14, R15
 	VLD1 (R15), V7.S[1]
@@ -14104,10 +15473,10 @@ scaled:
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 
 added:
-	MOVD 200(R0), R14
+	MOVD 208(R0), R14
 	CMP $0, R14
 	BEQ clamped
-	ADD $208, R0, R14
+	ADD $216, R0, R14
 	VLD1R (R14), [V7.S4]
 	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
@@ -14115,10 +15484,10 @@ added:
 	WORD $0x4e24f4e4 // fmax v4.4s, v7.4s, v4.4s
 	WORD $0x4e25f4e5 // fmax v5.4s, v7.4s, v5.4s
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
-	MOVWU 212(R0), R14
+	MOVWU 220(R0), R14
 	CMPW $0x7f800000, R14
 	BEQ clamped
-	ADD $212, R0, R14
+	ADD $220, R0, R14
 	VLD1R (R14), [V7.S4]
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
@@ -14195,7 +15564,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile6x2NEON(SB), NOSPLIT, $0-8
+TEXT ·tile6x2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -14211,7 +15580,7 @@ TEXT ·tile6x2NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -14314,7 +15683,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R23
+	MOVD 232(R0), R23
 	ADD R23, R8
 	WORD $0x3cf5698c // ldr q12, [x12,x21]
 	WORD $0x3cf569ad // ldr q13, [x13,x21]
@@ -14468,6 +15837,46 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F12
+	WORD $0x4ea0d580 // fsub v0.4s, v12.4s, v0.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4ea1d581 // fsub v1.4s, v12.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ea2d582 // fsub v2.4s, v12.4s, v2.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4ea3d583 // fsub v3.4s, v12.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ea4d584 // fsub v4.4s, v12.4s, v4.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4ea5d585 // fsub v5.4s, v12.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ea6d586 // fsub v6.4s, v12.4s, v6.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4ea7d587 // fsub v7.4s, v12.4s, v7.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ea8d588 // fsub v8.4s, v12.4s, v8.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4ea9d589 // fsub v9.4s, v12.4s, v9.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4eaad58a // fsub v10.4s, v12.4s, v10.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eabd58b // fsub v11.4s, v12.4s, v11.4s
+	B added
+
+adding:
 	FMOVQ (R11), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	FMOVQ 16(R11), F12
@@ -14504,10 +15913,10 @@ scaled:
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
@@ -14521,10 +15930,10 @@ added:
 	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 	WORD $0x4e2af58a // fmax v10.4s, v12.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
@@ -14571,7 +15980,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile6x2TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile6x2TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -14590,7 +15999,7 @@ TEXT ·tile6x2TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -14698,7 +16107,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R24
+	MOVD 232(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669ac // ldr q12, [x13,x22]
 	WORD $0x3cf669cd // ldr q13, [x14,x22]
@@ -14857,6 +16266,46 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F12
+	WORD $0x4ea0d580 // fsub v0.4s, v12.4s, v0.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ea1d581 // fsub v1.4s, v12.4s, v1.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ea2d582 // fsub v2.4s, v12.4s, v2.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ea3d583 // fsub v3.4s, v12.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ea4d584 // fsub v4.4s, v12.4s, v4.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ea5d585 // fsub v5.4s, v12.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ea6d586 // fsub v6.4s, v12.4s, v6.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ea7d587 // fsub v7.4s, v12.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ea8d588 // fsub v8.4s, v12.4s, v8.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ea9d589 // fsub v9.4s, v12.4s, v9.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4eaad58a // fsub v10.4s, v12.4s, v10.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eabd58b // fsub v11.4s, v12.4s, v11.4s
+	B added
+
+adding:
 	FMOVQ (R12), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	WORD $0x3ce1698c // ldr q12, [x12,x1]
@@ -14893,10 +16342,10 @@ scaled:
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
@@ -14910,10 +16359,10 @@ added:
 	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 	WORD $0x4e2af58a // fmax v10.4s, v12.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
@@ -14966,7 +16415,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile6x3NEON(SB), NOSPLIT, $0-8
+TEXT ·tile6x3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -14982,7 +16431,7 @@ TEXT ·tile6x3NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -15098,7 +16547,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R23
+	MOVD 232(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56992 // ldr q18, [x12,x21]
 	WORD $0x3cf569b3 // ldr q19, [x13,x21]
@@ -15301,6 +16750,58 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F18
+	WORD $0x4ea0d640 // fsub v0.4s, v18.4s, v0.4s
+	FMOVQ 16(R11), F18
+	WORD $0x4ea1d641 // fsub v1.4s, v18.4s, v1.4s
+	FMOVQ 32(R11), F18
+	WORD $0x4ea2d642 // fsub v2.4s, v18.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4ea3d643 // fsub v3.4s, v18.4s, v3.4s
+	FMOVQ 16(R11), F18
+	WORD $0x4ea4d644 // fsub v4.4s, v18.4s, v4.4s
+	FMOVQ 32(R11), F18
+	WORD $0x4ea5d645 // fsub v5.4s, v18.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4ea6d646 // fsub v6.4s, v18.4s, v6.4s
+	FMOVQ 16(R11), F18
+	WORD $0x4ea7d647 // fsub v7.4s, v18.4s, v7.4s
+	FMOVQ 32(R11), F18
+	WORD $0x4ea8d648 // fsub v8.4s, v18.4s, v8.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4ea9d649 // fsub v9.4s, v18.4s, v9.4s
+	FMOVQ 16(R11), F18
+	WORD $0x4eaad64a // fsub v10.4s, v18.4s, v10.4s
+	FMOVQ 32(R11), F18
+	WORD $0x4eabd64b // fsub v11.4s, v18.4s, v11.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4eacd64c // fsub v12.4s, v18.4s, v12.4s
+	FMOVQ 16(R11), F18
+	WORD $0x4eadd64d // fsub v13.4s, v18.4s, v13.4s
+	FMOVQ 32(R11), F18
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4eafd64f // fsub v15.4s, v18.4s, v15.4s
+	FMOVQ 16(R11), F18
+	WORD $0x4eb0d650 // fsub v16.4s, v18.4s, v16.4s
+	FMOVQ 32(R11), F18
+	WORD $0x4eb1d651 // fsub v17.4s, v18.4s, v17.4s
+	B added
+
+adding:
 	FMOVQ (R11), F18
 	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
 	FMOVQ 16(R11), F18
@@ -15349,10 +16850,10 @@ scaled:
 	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V18.S4]
 	WORD $0x4e20f640 // fmax v0.4s, v18.4s, v0.4s
 	WORD $0x4e21f641 // fmax v1.4s, v18.4s, v1.4s
@@ -15372,10 +16873,10 @@ added:
 	WORD $0x4e2ff64f // fmax v15.4s, v18.4s, v15.4s
 	WORD $0x4e30f650 // fmax v16.4s, v18.4s, v16.4s
 	WORD $0x4e31f651 // fmax v17.4s, v18.4s, v17.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V18.S4]
 	WORD $0x4ea0f640 // fmin v0.4s, v18.4s, v0.4s
 	WORD $0x4ea1f641 // fmin v1.4s, v18.4s, v1.4s
@@ -15434,7 +16935,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile6x3TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile6x3TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -15453,7 +16954,7 @@ TEXT ·tile6x3TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -15569,7 +17070,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R24
+	MOVD 232(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669b2 // ldr q18, [x13,x22]
 	WORD $0x3cf669d3 // ldr q19, [x14,x22]
@@ -15772,6 +17273,58 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F18
+	WORD $0x4ea0d640 // fsub v0.4s, v18.4s, v0.4s
+	FMOVQ 16(R12), F18
+	WORD $0x4ea1d641 // fsub v1.4s, v18.4s, v1.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4ea2d642 // fsub v2.4s, v18.4s, v2.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4ea3d643 // fsub v3.4s, v18.4s, v3.4s
+	FMOVQ 16(R12), F18
+	WORD $0x4ea4d644 // fsub v4.4s, v18.4s, v4.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4ea5d645 // fsub v5.4s, v18.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4ea6d646 // fsub v6.4s, v18.4s, v6.4s
+	FMOVQ 16(R12), F18
+	WORD $0x4ea7d647 // fsub v7.4s, v18.4s, v7.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4ea8d648 // fsub v8.4s, v18.4s, v8.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4ea9d649 // fsub v9.4s, v18.4s, v9.4s
+	FMOVQ 16(R12), F18
+	WORD $0x4eaad64a // fsub v10.4s, v18.4s, v10.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4eabd64b // fsub v11.4s, v18.4s, v11.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4eacd64c // fsub v12.4s, v18.4s, v12.4s
+	FMOVQ 16(R12), F18
+	WORD $0x4eadd64d // fsub v13.4s, v18.4s, v13.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4eafd64f // fsub v15.4s, v18.4s, v15.4s
+	FMOVQ 16(R12), F18
+	WORD $0x4eb0d650 // fsub v16.4s, v18.4s, v16.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4eb1d651 // fsub v17.4s, v18.4s, v17.4s
+	B added
+
+adding:
 	FMOVQ (R12), F18
 	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
 	FMOVQ 16(R12), F18
@@ -15820,10 +17373,10 @@ scaled:
 	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V18.S4]
 	WORD $0x4e20f640 // fmax v0.4s, v18.4s, v0.4s
 	WORD $0x4e21f641 // fmax v1.4s, v18.4s, v1.4s
@@ -15843,10 +17396,10 @@ added:
 	WORD $0x4e2ff64f // fmax v15.4s, v18.4s, v15.4s
 	WORD $0x4e30f650 // fmax v16.4s, v18.4s, v16.4s
 	WORD $0x4e31f651 // fmax v17.4s, v18.4s, v17.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V18.S4]
 	WORD $0x4ea0f640 // fmin v0.4s, v18.4s, v0.4s
 	WORD $0x4ea1f641 // fmin v1.4s, v18.4s, v1.4s
@@ -15905,7 +17458,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile6x4NEON(SB), NOSPLIT, $0-8
+TEXT ·tile6x4Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
@@ -15921,7 +17474,7 @@ TEXT ·tile6x4NEON(SB), NOSPLIT, $0-8
 	SUB R8, R7
 
 measured:
-	MOVD 216(R0), R8
+	MOVD 224(R0), R8
 	MOVD 112(R0), R9
 	MOVD 120(R0), R10
 
@@ -16045,7 +17598,7 @@ run:
 contiguous:
 	PRFM (R8), PLDL2KEEP
 	PRFM 64(R8), PLDL2KEEP
-	MOVD 224(R0), R23
+	MOVD 232(R0), R23
 	ADD R23, R8
 	WORD $0x3cf56998 // ldr q24, [x12,x21]
 	WORD $0x3cf569b9 // ldr q25, [x13,x21]
@@ -16292,6 +17845,70 @@ scaled:
 	BEQ added
 	MOVD R4, R11
 	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F24
+	WORD $0x4ea0d700 // fsub v0.4s, v24.4s, v0.4s
+	FMOVQ 16(R11), F24
+	WORD $0x4ea1d701 // fsub v1.4s, v24.4s, v1.4s
+	FMOVQ 32(R11), F24
+	WORD $0x4ea2d702 // fsub v2.4s, v24.4s, v2.4s
+	FMOVQ 48(R11), F24
+	WORD $0x4ea3d703 // fsub v3.4s, v24.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4ea4d704 // fsub v4.4s, v24.4s, v4.4s
+	FMOVQ 16(R11), F24
+	WORD $0x4ea5d705 // fsub v5.4s, v24.4s, v5.4s
+	FMOVQ 32(R11), F24
+	WORD $0x4ea6d706 // fsub v6.4s, v24.4s, v6.4s
+	FMOVQ 48(R11), F24
+	WORD $0x4ea7d707 // fsub v7.4s, v24.4s, v7.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4ea8d708 // fsub v8.4s, v24.4s, v8.4s
+	FMOVQ 16(R11), F24
+	WORD $0x4ea9d709 // fsub v9.4s, v24.4s, v9.4s
+	FMOVQ 32(R11), F24
+	WORD $0x4eaad70a // fsub v10.4s, v24.4s, v10.4s
+	FMOVQ 48(R11), F24
+	WORD $0x4eabd70b // fsub v11.4s, v24.4s, v11.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4eacd70c // fsub v12.4s, v24.4s, v12.4s
+	FMOVQ 16(R11), F24
+	WORD $0x4eadd70d // fsub v13.4s, v24.4s, v13.4s
+	FMOVQ 32(R11), F24
+	WORD $0x4eaed70e // fsub v14.4s, v24.4s, v14.4s
+	FMOVQ 48(R11), F24
+	WORD $0x4eafd70f // fsub v15.4s, v24.4s, v15.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4eb0d710 // fsub v16.4s, v24.4s, v16.4s
+	FMOVQ 16(R11), F24
+	WORD $0x4eb1d711 // fsub v17.4s, v24.4s, v17.4s
+	FMOVQ 32(R11), F24
+	WORD $0x4eb2d712 // fsub v18.4s, v24.4s, v18.4s
+	FMOVQ 48(R11), F24
+	WORD $0x4eb3d713 // fsub v19.4s, v24.4s, v19.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4eb4d714 // fsub v20.4s, v24.4s, v20.4s
+	FMOVQ 16(R11), F24
+	WORD $0x4eb5d715 // fsub v21.4s, v24.4s, v21.4s
+	FMOVQ 32(R11), F24
+	WORD $0x4eb6d716 // fsub v22.4s, v24.4s, v22.4s
+	FMOVQ 48(R11), F24
+	WORD $0x4eb7d717 // fsub v23.4s, v24.4s, v23.4s
+	B added
+
+adding:
 	FMOVQ (R11), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
 	FMOVQ 16(R11), F24
@@ -16352,10 +17969,10 @@ scaled:
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 
 added:
-	MOVD 200(R0), R11
+	MOVD 208(R0), R11
 	CMP $0, R11
 	BEQ clamped
-	ADD $208, R0, R11
+	ADD $216, R0, R11
 	VLD1R (R11), [V24.S4]
 	WORD $0x4e20f700 // fmax v0.4s, v24.4s, v0.4s
 	WORD $0x4e21f701 // fmax v1.4s, v24.4s, v1.4s
@@ -16381,10 +17998,10 @@ added:
 	WORD $0x4e35f715 // fmax v21.4s, v24.4s, v21.4s
 	WORD $0x4e36f716 // fmax v22.4s, v24.4s, v22.4s
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
-	MOVWU 212(R0), R11
+	MOVWU 220(R0), R11
 	CMPW $0x7f800000, R11
 	BEQ clamped
-	ADD $212, R0, R11
+	ADD $220, R0, R11
 	VLD1R (R11), [V24.S4]
 	WORD $0x4ea0f700 // fmin v0.4s, v24.4s, v0.4s
 	WORD $0x4ea1f701 // fmin v1.4s, v24.4s, v1.4s
@@ -16449,7 +18066,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·tile6x4TailNEON(SB), NOSPLIT, $0-8
+TEXT ·tile6x4TailFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 160(R0), R1
 	SUB $4, R1
@@ -16468,7 +18085,7 @@ TEXT ·tile6x4TailNEON(SB), NOSPLIT, $0-8
 	SUB R9, R8
 
 measured:
-	MOVD 216(R0), R9
+	MOVD 224(R0), R9
 	MOVD 112(R0), R10
 	MOVD 120(R0), R11
 
@@ -16597,7 +18214,7 @@ run:
 contiguous:
 	PRFM (R9), PLDL2KEEP
 	PRFM 64(R9), PLDL2KEEP
-	MOVD 224(R0), R24
+	MOVD 232(R0), R24
 	ADD R24, R9
 	WORD $0x3cf669b8 // ldr q24, [x13,x22]
 	WORD $0x3cf669d9 // ldr q25, [x14,x22]
@@ -16849,6 +18466,70 @@ scaled:
 	BEQ added
 	MOVD R5, R12
 	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F24
+	WORD $0x4ea0d700 // fsub v0.4s, v24.4s, v0.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4ea1d701 // fsub v1.4s, v24.4s, v1.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4ea2d702 // fsub v2.4s, v24.4s, v2.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4ea3d703 // fsub v3.4s, v24.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4ea4d704 // fsub v4.4s, v24.4s, v4.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4ea5d705 // fsub v5.4s, v24.4s, v5.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4ea6d706 // fsub v6.4s, v24.4s, v6.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4ea7d707 // fsub v7.4s, v24.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4ea8d708 // fsub v8.4s, v24.4s, v8.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4ea9d709 // fsub v9.4s, v24.4s, v9.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eaad70a // fsub v10.4s, v24.4s, v10.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4eabd70b // fsub v11.4s, v24.4s, v11.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4eacd70c // fsub v12.4s, v24.4s, v12.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4eadd70d // fsub v13.4s, v24.4s, v13.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eaed70e // fsub v14.4s, v24.4s, v14.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4eafd70f // fsub v15.4s, v24.4s, v15.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4eb0d710 // fsub v16.4s, v24.4s, v16.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4eb1d711 // fsub v17.4s, v24.4s, v17.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eb2d712 // fsub v18.4s, v24.4s, v18.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4eb3d713 // fsub v19.4s, v24.4s, v19.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4eb4d714 // fsub v20.4s, v24.4s, v20.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4eb5d715 // fsub v21.4s, v24.4s, v21.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eb6d716 // fsub v22.4s, v24.4s, v22.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4eb7d717 // fsub v23.4s, v24.4s, v23.4s
+	B added
+
+adding:
 	FMOVQ (R12), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
 	FMOVQ 16(R12), F24
@@ -16909,10 +18590,10 @@ scaled:
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 
 added:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BEQ clamped
-	ADD $208, R0, R12
+	ADD $216, R0, R12
 	VLD1R (R12), [V24.S4]
 	WORD $0x4e20f700 // fmax v0.4s, v24.4s, v0.4s
 	WORD $0x4e21f701 // fmax v1.4s, v24.4s, v1.4s
@@ -16938,10 +18619,10 @@ added:
 	WORD $0x4e35f715 // fmax v21.4s, v24.4s, v21.4s
 	WORD $0x4e36f716 // fmax v22.4s, v24.4s, v22.4s
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
-	MOVWU 212(R0), R12
+	MOVWU 220(R0), R12
 	CMPW $0x7f800000, R12
 	BEQ clamped
-	ADD $212, R0, R12
+	ADD $220, R0, R12
 	VLD1R (R12), [V24.S4]
 	WORD $0x4ea0f700 // fmin v0.4s, v24.4s, v0.4s
 	WORD $0x4ea1f701 // fmin v1.4s, v24.4s, v1.4s
@@ -17012,7 +18693,7 @@ clamped:
 	BNE tile
 	RET
 
-TEXT ·dotsNEON(SB), NOSPLIT, $0-8
+TEXT ·dotsFloat32NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD args+0(FP), R0
 	MOVD 64(R0), R1
@@ -17201,32 +18882,30519 @@ test:
 	FMOVS F1, 108(R0)
 	RET
 
-TEXT ·packNEON(SB), NOSPLIT, $0-8
+TEXT ·tile1x1Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
 	MOVD 16(R0), R3
-	MOVD 32(R0), R4
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
 
-row:
-	MOVD R1, R5
-	MOVD R2, R6
-	MOVD 24(R0), R7
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
 
-panel:
-	ADD R4<<3, R6, R8
-	PRFM (R8), PLDL1KEEP
-	FLDPQ (R6), (F0, F1)
-	FSTPQ (F0, F1), (R5)
-	FLDPQ 32(R6), (F0, F1)
-	FSTPQ (F0, F1), 32(R5)
-	ADD $64, R6
-	MOVD 40(R0), R8
-	ADD R8, R5
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F1
+	VMOV V1.B16, V0.B16
+
+biased:
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R11
+	ADD R11, R12
+	MOVD R3, R11
+	MOVD 88(R0), R13
+	MOVD 96(R0), R14
+
+run:
+	MOVD R13, R15
+	MOVD (R15), R15
+	MOVD 104(R0), R16
+	SUBS $4, R16
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R17
+	ADD R17, R8
+	WORD $0x3cef6981 // ldr q1, [x12,x15]
+	ADD $16, R15
+	FMOVQ (R11), F2
+	WORD $0x4fc11040 // fmla v0.2d, v2.2d, v1.d[0]
+	ADD R10, R11
+	FMOVQ (R11), F2
+	WORD $0x4fc11840 // fmla v0.2d, v2.2d, v1.d[1]
+	ADD R10, R11
+	WORD $0x3cef6981 // ldr q1, [x12,x15]
+	ADD $16, R15
+	FMOVQ (R11), F2
+	WORD $0x4fc11040 // fmla v0.2d, v2.2d, v1.d[0]
+	ADD R10, R11
+	FMOVQ (R11), F2
+	WORD $0x4fc11840 // fmla v0.2d, v2.2d, v1.d[1]
+	ADD R10, R11
+	SUBS $4, R16
+	BGE contiguous
+
+rest:
+	ADDS $4, R16
+	BEQ ran
+
+single:
+	ADD R15<<0, R12, R17
+	FMOVD (R17), F1
+	ADD R9, R15
+	FMOVQ (R11), F2
+	WORD $0x4fc11040 // fmla v0.2d, v2.2d, v1.d[0]
+	ADD R10, R11
+	SUBS $1, R16
+	BNE single
+
+ran:
+	ADD $8, R13
+	SUBS $1, R14
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F1
+	WORD $0x4ee0d420 // fsub v0.2d, v1.2d, v0.2d
+	B added
+
+adding:
+	FMOVQ (R11), F1
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+
+added:
+	MOVD R4, R11
+	FMOVQ F0, (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile1x1TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	VMOVI $0, V1.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane32:
+	VLD1R (R12), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane32
+	VMOV V1.B16, V0.B16
+
+biased:
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R12
+	ADD R12, R13
+	MOVD R4, R12
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R9
+	WORD $0x3cf069a1 // ldr q1, [x13,x16]
+	ADD $16, R16
+	VMOVI $0, V2.B16
+	ADD R1<<3, R12, R19
+	ADD $-8, R19, R19
+	MOVD R1, R20
+
+lane78:
+	VLD1R (R19), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R19, R19
+	SUBS $1, R20
+	BNE lane78
+	WORD $0x4fc11040 // fmla v0.2d, v2.2d, v1.d[0]
+	ADD R11, R12
+	VMOVI $0, V2.B16
+	ADD R1<<3, R12, R19
+	ADD $-8, R19, R19
+	MOVD R1, R20
+
+lane90:
+	VLD1R (R19), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R19, R19
+	SUBS $1, R20
+	BNE lane90
+	WORD $0x4fc11840 // fmla v0.2d, v2.2d, v1.d[1]
+	ADD R11, R12
+	WORD $0x3cf069a1 // ldr q1, [x13,x16]
+	ADD $16, R16
+	VMOVI $0, V2.B16
+	ADD R1<<3, R12, R19
+	ADD $-8, R19, R19
+	MOVD R1, R20
+
+lane104:
+	VLD1R (R19), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R19, R19
+	SUBS $1, R20
+	BNE lane104
+	WORD $0x4fc11040 // fmla v0.2d, v2.2d, v1.d[0]
+	ADD R11, R12
+	VMOVI $0, V2.B16
+	ADD R1<<3, R12, R19
+	ADD $-8, R19, R19
+	MOVD R1, R20
+
+lane116:
+	VLD1R (R19), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R19, R19
+	SUBS $1, R20
+	BNE lane116
+	WORD $0x4fc11840 // fmla v0.2d, v2.2d, v1.d[1]
+	ADD R11, R12
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	ADD R16<<0, R13, R19
+	FMOVD (R19), F1
+	ADD R10, R16
+	VMOVI $0, V2.B16
+	ADD R1<<3, R12, R19
+	ADD $-8, R19, R19
+	MOVD R1, R20
+
+lane137:
+	VLD1R (R19), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R19, R19
+	SUBS $1, R20
+	BNE lane137
+	WORD $0x4fc11040 // fmla v0.2d, v2.2d, v1.d[0]
+	ADD R11, R12
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	VMOVI $0, V1.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane163:
+	VLD1R (R13), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane163
+	WORD $0x4ee0d420 // fsub v0.2d, v1.2d, v0.2d
+	B added
+
+adding:
+	VMOVI $0, V1.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane176:
+	VLD1R (R12), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane176
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+
+added:
+	MOVD R5, R12
+	ADD $0, R12, R12
+	MOVD R1, R13
+
+lane189:
+	FMOVD F0, (R12)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R12, R12
+	SUBS $1, R13
+	BNE lane189
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
 	SUBS $1, R7
-	BNE panel
-	ADD R4, R2
-	ADD $64, R1
+	BNE tile
+	RET
+
+TEXT ·tile1x2Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F2
+	VMOV V2.B16, V0.B16
+	FMOVQ 16(R11), F2
+	VMOV V2.B16, V1.B16
+
+biased:
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R11
+	ADD R11, R12
+	MOVD R3, R11
+	MOVD 88(R0), R13
+	MOVD 96(R0), R14
+
+run:
+	MOVD R13, R15
+	MOVD (R15), R15
+	MOVD 104(R0), R16
+	SUBS $4, R16
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R17
+	ADD R17, R8
+	WORD $0x3cef6982 // ldr q2, [x12,x15]
+	ADD $16, R15
+	FLDPQ (R11), (F3, F4)
+	WORD $0x4fc21060 // fmla v0.2d, v3.2d, v2.d[0]
+	WORD $0x4fc21081 // fmla v1.2d, v4.2d, v2.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F3, F4)
+	WORD $0x4fc21860 // fmla v0.2d, v3.2d, v2.d[1]
+	WORD $0x4fc21881 // fmla v1.2d, v4.2d, v2.d[1]
+	ADD R10, R11
+	WORD $0x3cef6982 // ldr q2, [x12,x15]
+	ADD $16, R15
+	FLDPQ (R11), (F3, F4)
+	WORD $0x4fc21060 // fmla v0.2d, v3.2d, v2.d[0]
+	WORD $0x4fc21081 // fmla v1.2d, v4.2d, v2.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F3, F4)
+	WORD $0x4fc21860 // fmla v0.2d, v3.2d, v2.d[1]
+	WORD $0x4fc21881 // fmla v1.2d, v4.2d, v2.d[1]
+	ADD R10, R11
+	SUBS $4, R16
+	BGE contiguous
+
+rest:
+	ADDS $4, R16
+	BEQ ran
+
+single:
+	ADD R15<<0, R12, R17
+	FMOVD (R17), F2
+	ADD R9, R15
+	FLDPQ (R11), (F3, F4)
+	WORD $0x4fc21060 // fmla v0.2d, v3.2d, v2.d[0]
+	WORD $0x4fc21081 // fmla v1.2d, v4.2d, v2.d[0]
+	ADD R10, R11
+	SUBS $1, R16
+	BNE single
+
+ran:
+	ADD $8, R13
+	SUBS $1, R14
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F2
+	WORD $0x4ee0d440 // fsub v0.2d, v2.2d, v0.2d
+	FMOVQ 16(R11), F2
+	WORD $0x4ee1d441 // fsub v1.2d, v2.2d, v1.2d
+	B added
+
+adding:
+	FMOVQ (R11), F2
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	FMOVQ 16(R11), F2
+	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile1x2TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F2
+	VMOV V2.B16, V0.B16
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	VMOV V2.B16, V1.B16
+
+biased:
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R12
+	ADD R12, R13
+	MOVD R4, R12
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R9
+	WORD $0x3cf069a2 // ldr q2, [x13,x16]
+	ADD $16, R16
+	FMOVQ (R12), F3
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4fc21060 // fmla v0.2d, v3.2d, v2.d[0]
+	WORD $0x4fc21081 // fmla v1.2d, v4.2d, v2.d[0]
+	ADD R11, R12
+	FMOVQ (R12), F3
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4fc21860 // fmla v0.2d, v3.2d, v2.d[1]
+	WORD $0x4fc21881 // fmla v1.2d, v4.2d, v2.d[1]
+	ADD R11, R12
+	WORD $0x3cf069a2 // ldr q2, [x13,x16]
+	ADD $16, R16
+	FMOVQ (R12), F3
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4fc21060 // fmla v0.2d, v3.2d, v2.d[0]
+	WORD $0x4fc21081 // fmla v1.2d, v4.2d, v2.d[0]
+	ADD R11, R12
+	FMOVQ (R12), F3
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4fc21860 // fmla v0.2d, v3.2d, v2.d[1]
+	WORD $0x4fc21881 // fmla v1.2d, v4.2d, v2.d[1]
+	ADD R11, R12
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	ADD R16<<0, R13, R19
+	FMOVD (R19), F2
+	ADD R10, R16
+	FMOVQ (R12), F3
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4fc21060 // fmla v0.2d, v3.2d, v2.d[0]
+	WORD $0x4fc21081 // fmla v1.2d, v4.2d, v2.d[0]
+	ADD R11, R12
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F2
+	WORD $0x4ee0d440 // fsub v0.2d, v2.2d, v0.2d
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	WORD $0x4ee1d441 // fsub v1.2d, v2.2d, v1.2d
+	B added
+
+adding:
+	FMOVQ (R12), F2
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
+
+added:
+	MOVD R5, R12
+	FMOVQ F0, (R12)
+	WORD $0x3ca16981 // str q1, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile1x3Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R11), F3
+	VMOV V3.B16, V1.B16
+	FMOVQ 32(R11), F3
+	VMOV V3.B16, V2.B16
+
+biased:
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R11
+	ADD R11, R12
+	MOVD R3, R11
+	MOVD 88(R0), R13
+	MOVD 96(R0), R14
+
+run:
+	MOVD R13, R15
+	MOVD (R15), R15
+	MOVD 104(R0), R16
+	SUBS $4, R16
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R17
+	ADD R17, R8
+	WORD $0x3cef6983 // ldr q3, [x12,x15]
+	ADD $16, R15
+	FLDPQ (R11), (F4, F5)
+	WORD $0x4fc31080 // fmla v0.2d, v4.2d, v3.d[0]
+	WORD $0x4fc310a1 // fmla v1.2d, v5.2d, v3.d[0]
+	FMOVQ 32(R11), F4
+	WORD $0x4fc31082 // fmla v2.2d, v4.2d, v3.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F4, F5)
+	WORD $0x4fc31880 // fmla v0.2d, v4.2d, v3.d[1]
+	WORD $0x4fc318a1 // fmla v1.2d, v5.2d, v3.d[1]
+	FMOVQ 32(R11), F4
+	WORD $0x4fc31882 // fmla v2.2d, v4.2d, v3.d[1]
+	ADD R10, R11
+	WORD $0x3cef6983 // ldr q3, [x12,x15]
+	ADD $16, R15
+	FLDPQ (R11), (F4, F5)
+	WORD $0x4fc31080 // fmla v0.2d, v4.2d, v3.d[0]
+	WORD $0x4fc310a1 // fmla v1.2d, v5.2d, v3.d[0]
+	FMOVQ 32(R11), F4
+	WORD $0x4fc31082 // fmla v2.2d, v4.2d, v3.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F4, F5)
+	WORD $0x4fc31880 // fmla v0.2d, v4.2d, v3.d[1]
+	WORD $0x4fc318a1 // fmla v1.2d, v5.2d, v3.d[1]
+	FMOVQ 32(R11), F4
+	WORD $0x4fc31882 // fmla v2.2d, v4.2d, v3.d[1]
+	ADD R10, R11
+	SUBS $4, R16
+	BGE contiguous
+
+rest:
+	ADDS $4, R16
+	BEQ ran
+
+single:
+	ADD R15<<0, R12, R17
+	FMOVD (R17), F3
+	ADD R9, R15
+	FLDPQ (R11), (F4, F5)
+	WORD $0x4fc31080 // fmla v0.2d, v4.2d, v3.d[0]
+	WORD $0x4fc310a1 // fmla v1.2d, v5.2d, v3.d[0]
+	FMOVQ 32(R11), F4
+	WORD $0x4fc31082 // fmla v2.2d, v4.2d, v3.d[0]
+	ADD R10, R11
+	SUBS $1, R16
+	BNE single
+
+ran:
+	ADD $8, R13
+	SUBS $1, R14
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F3
+	WORD $0x4ee0d460 // fsub v0.2d, v3.2d, v0.2d
+	FMOVQ 16(R11), F3
+	WORD $0x4ee1d461 // fsub v1.2d, v3.2d, v1.2d
+	FMOVQ 32(R11), F3
+	WORD $0x4ee2d462 // fsub v2.2d, v3.2d, v2.2d
+	B added
+
+adding:
+	FMOVQ (R11), F3
+	WORD $0x4e63d400 // fadd v0.2d, v0.2d, v3.2d
+	FMOVQ 16(R11), F3
+	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	FMOVQ 32(R11), F3
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FMOVQ F2, 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile1x3TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R12), F3
+	VMOV V3.B16, V1.B16
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	VMOV V3.B16, V2.B16
+
+biased:
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R12
+	ADD R12, R13
+	MOVD R4, R12
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R9
+	WORD $0x3cf069a3 // ldr q3, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R12), (F4, F5)
+	WORD $0x4fc31080 // fmla v0.2d, v4.2d, v3.d[0]
+	WORD $0x4fc310a1 // fmla v1.2d, v5.2d, v3.d[0]
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4fc31082 // fmla v2.2d, v4.2d, v3.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F4, F5)
+	WORD $0x4fc31880 // fmla v0.2d, v4.2d, v3.d[1]
+	WORD $0x4fc318a1 // fmla v1.2d, v5.2d, v3.d[1]
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4fc31882 // fmla v2.2d, v4.2d, v3.d[1]
+	ADD R11, R12
+	WORD $0x3cf069a3 // ldr q3, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R12), (F4, F5)
+	WORD $0x4fc31080 // fmla v0.2d, v4.2d, v3.d[0]
+	WORD $0x4fc310a1 // fmla v1.2d, v5.2d, v3.d[0]
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4fc31082 // fmla v2.2d, v4.2d, v3.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F4, F5)
+	WORD $0x4fc31880 // fmla v0.2d, v4.2d, v3.d[1]
+	WORD $0x4fc318a1 // fmla v1.2d, v5.2d, v3.d[1]
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4fc31882 // fmla v2.2d, v4.2d, v3.d[1]
+	ADD R11, R12
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	ADD R16<<0, R13, R19
+	FMOVD (R19), F3
+	ADD R10, R16
+	FLDPQ (R12), (F4, F5)
+	WORD $0x4fc31080 // fmla v0.2d, v4.2d, v3.d[0]
+	WORD $0x4fc310a1 // fmla v1.2d, v5.2d, v3.d[0]
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4fc31082 // fmla v2.2d, v4.2d, v3.d[0]
+	ADD R11, R12
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F3
+	WORD $0x4ee0d460 // fsub v0.2d, v3.2d, v0.2d
+	FMOVQ 16(R12), F3
+	WORD $0x4ee1d461 // fsub v1.2d, v3.2d, v1.2d
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	WORD $0x4ee2d462 // fsub v2.2d, v3.2d, v2.2d
+	B added
+
+adding:
+	FMOVQ (R12), F3
+	WORD $0x4e63d400 // fadd v0.2d, v0.2d, v3.2d
+	FMOVQ 16(R12), F3
+	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	WORD $0x3ca16982 // str q2, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile1x4Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R11), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R11), F4
+	VMOV V4.B16, V2.B16
+	FMOVQ 48(R11), F4
+	VMOV V4.B16, V3.B16
+
+biased:
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R11
+	ADD R11, R12
+	MOVD R3, R11
+	MOVD 88(R0), R13
+	MOVD 96(R0), R14
+
+run:
+	MOVD R13, R15
+	MOVD (R15), R15
+	MOVD 104(R0), R16
+	SUBS $4, R16
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R17
+	ADD R17, R8
+	WORD $0x3cef6984 // ldr q4, [x12,x15]
+	ADD $16, R15
+	FLDPQ (R11), (F5, F6)
+	WORD $0x4fc410a0 // fmla v0.2d, v5.2d, v4.d[0]
+	WORD $0x4fc410c1 // fmla v1.2d, v6.2d, v4.d[0]
+	FLDPQ 32(R11), (F5, F6)
+	WORD $0x4fc410a2 // fmla v2.2d, v5.2d, v4.d[0]
+	WORD $0x4fc410c3 // fmla v3.2d, v6.2d, v4.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F5, F6)
+	WORD $0x4fc418a0 // fmla v0.2d, v5.2d, v4.d[1]
+	WORD $0x4fc418c1 // fmla v1.2d, v6.2d, v4.d[1]
+	FLDPQ 32(R11), (F5, F6)
+	WORD $0x4fc418a2 // fmla v2.2d, v5.2d, v4.d[1]
+	WORD $0x4fc418c3 // fmla v3.2d, v6.2d, v4.d[1]
+	ADD R10, R11
+	WORD $0x3cef6984 // ldr q4, [x12,x15]
+	ADD $16, R15
+	FLDPQ (R11), (F5, F6)
+	WORD $0x4fc410a0 // fmla v0.2d, v5.2d, v4.d[0]
+	WORD $0x4fc410c1 // fmla v1.2d, v6.2d, v4.d[0]
+	FLDPQ 32(R11), (F5, F6)
+	WORD $0x4fc410a2 // fmla v2.2d, v5.2d, v4.d[0]
+	WORD $0x4fc410c3 // fmla v3.2d, v6.2d, v4.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F5, F6)
+	WORD $0x4fc418a0 // fmla v0.2d, v5.2d, v4.d[1]
+	WORD $0x4fc418c1 // fmla v1.2d, v6.2d, v4.d[1]
+	FLDPQ 32(R11), (F5, F6)
+	WORD $0x4fc418a2 // fmla v2.2d, v5.2d, v4.d[1]
+	WORD $0x4fc418c3 // fmla v3.2d, v6.2d, v4.d[1]
+	ADD R10, R11
+	SUBS $4, R16
+	BGE contiguous
+
+rest:
+	ADDS $4, R16
+	BEQ ran
+
+single:
+	ADD R15<<0, R12, R17
+	FMOVD (R17), F4
+	ADD R9, R15
+	FLDPQ (R11), (F5, F6)
+	WORD $0x4fc410a0 // fmla v0.2d, v5.2d, v4.d[0]
+	WORD $0x4fc410c1 // fmla v1.2d, v6.2d, v4.d[0]
+	FLDPQ 32(R11), (F5, F6)
+	WORD $0x4fc410a2 // fmla v2.2d, v5.2d, v4.d[0]
+	WORD $0x4fc410c3 // fmla v3.2d, v6.2d, v4.d[0]
+	ADD R10, R11
+	SUBS $1, R16
+	BNE single
+
+ran:
+	ADD $8, R13
+	SUBS $1, R14
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F4
+	WORD $0x4ee0d480 // fsub v0.2d, v4.2d, v0.2d
+	FMOVQ 16(R11), F4
+	WORD $0x4ee1d481 // fsub v1.2d, v4.2d, v1.2d
+	FMOVQ 32(R11), F4
+	WORD $0x4ee2d482 // fsub v2.2d, v4.2d, v2.2d
+	FMOVQ 48(R11), F4
+	WORD $0x4ee3d483 // fsub v3.2d, v4.2d, v3.2d
+	B added
+
+adding:
+	FMOVQ (R11), F4
+	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
+	FMOVQ 16(R11), F4
+	WORD $0x4e64d421 // fadd v1.2d, v1.2d, v4.2d
+	FMOVQ 32(R11), F4
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	FMOVQ 48(R11), F4
+	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FSTPQ (F2, F3), 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile1x4TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R12), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R12), F4
+	VMOV V4.B16, V2.B16
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	VMOV V4.B16, V3.B16
+
+biased:
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R12
+	ADD R12, R13
+	MOVD R4, R12
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R9
+	WORD $0x3cf069a4 // ldr q4, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R12), (F5, F6)
+	WORD $0x4fc410a0 // fmla v0.2d, v5.2d, v4.d[0]
+	WORD $0x4fc410c1 // fmla v1.2d, v6.2d, v4.d[0]
+	FMOVQ 32(R12), F5
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4fc410a2 // fmla v2.2d, v5.2d, v4.d[0]
+	WORD $0x4fc410c3 // fmla v3.2d, v6.2d, v4.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F5, F6)
+	WORD $0x4fc418a0 // fmla v0.2d, v5.2d, v4.d[1]
+	WORD $0x4fc418c1 // fmla v1.2d, v6.2d, v4.d[1]
+	FMOVQ 32(R12), F5
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4fc418a2 // fmla v2.2d, v5.2d, v4.d[1]
+	WORD $0x4fc418c3 // fmla v3.2d, v6.2d, v4.d[1]
+	ADD R11, R12
+	WORD $0x3cf069a4 // ldr q4, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R12), (F5, F6)
+	WORD $0x4fc410a0 // fmla v0.2d, v5.2d, v4.d[0]
+	WORD $0x4fc410c1 // fmla v1.2d, v6.2d, v4.d[0]
+	FMOVQ 32(R12), F5
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4fc410a2 // fmla v2.2d, v5.2d, v4.d[0]
+	WORD $0x4fc410c3 // fmla v3.2d, v6.2d, v4.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F5, F6)
+	WORD $0x4fc418a0 // fmla v0.2d, v5.2d, v4.d[1]
+	WORD $0x4fc418c1 // fmla v1.2d, v6.2d, v4.d[1]
+	FMOVQ 32(R12), F5
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4fc418a2 // fmla v2.2d, v5.2d, v4.d[1]
+	WORD $0x4fc418c3 // fmla v3.2d, v6.2d, v4.d[1]
+	ADD R11, R12
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	ADD R16<<0, R13, R19
+	FMOVD (R19), F4
+	ADD R10, R16
+	FLDPQ (R12), (F5, F6)
+	WORD $0x4fc410a0 // fmla v0.2d, v5.2d, v4.d[0]
+	WORD $0x4fc410c1 // fmla v1.2d, v6.2d, v4.d[0]
+	FMOVQ 32(R12), F5
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4fc410a2 // fmla v2.2d, v5.2d, v4.d[0]
+	WORD $0x4fc410c3 // fmla v3.2d, v6.2d, v4.d[0]
+	ADD R11, R12
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F4
+	WORD $0x4ee0d480 // fsub v0.2d, v4.2d, v0.2d
+	FMOVQ 16(R12), F4
+	WORD $0x4ee1d481 // fsub v1.2d, v4.2d, v1.2d
+	FMOVQ 32(R12), F4
+	WORD $0x4ee2d482 // fsub v2.2d, v4.2d, v2.2d
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4ee3d483 // fsub v3.2d, v4.2d, v3.2d
+	B added
+
+adding:
+	FMOVQ (R12), F4
+	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
+	FMOVQ 16(R12), F4
+	WORD $0x4e64d421 // fadd v1.2d, v1.2d, v4.2d
+	FMOVQ 32(R12), F4
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	FMOVQ F2, 32(R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile1x16Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+	MOVD 136(R0), R11
+	ADD R11<<1, R11, R12
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD 32(R0), R13
+	CMP $0, R13
+	BEQ biased
+	MOVD R5, R13
+	FMOVQ (R13), F16
+	VMOV V16.B16, V0.B16
+	FMOVQ 16(R13), F16
+	VMOV V16.B16, V1.B16
+	FMOVQ 32(R13), F16
+	VMOV V16.B16, V2.B16
+	FMOVQ 48(R13), F16
+	VMOV V16.B16, V3.B16
+	FMOVQ 64(R13), F16
+	VMOV V16.B16, V4.B16
+	FMOVQ 80(R13), F16
+	VMOV V16.B16, V5.B16
+	FMOVQ 96(R13), F16
+	VMOV V16.B16, V6.B16
+	FMOVQ 112(R13), F16
+	VMOV V16.B16, V7.B16
+	FMOVQ 128(R13), F16
+	VMOV V16.B16, V8.B16
+	FMOVQ 144(R13), F16
+	VMOV V16.B16, V9.B16
+	FMOVQ 160(R13), F16
+	VMOV V16.B16, V10.B16
+	FMOVQ 176(R13), F16
+	VMOV V16.B16, V11.B16
+	FMOVQ 192(R13), F16
+	VMOV V16.B16, V12.B16
+	FMOVQ 208(R13), F16
+	VMOV V16.B16, V13.B16
+	FMOVQ 224(R13), F16
+	VMOV V16.B16, V14.B16
+	FMOVQ 240(R13), F16
+	VMOV V16.B16, V15.B16
+
+biased:
+	MOVD 144(R0), R13
+	CMP $0, R13
+	BEQ begun
+	MOVD R5, R13
+
+begun:
+	MOVD R4, R13
+	ADD R7, R13
+	PRFM (R13), PLDL1KEEP
+	MOVD 128(R0), R14
+	ADD R14, R13
+	MOVD R2, R13
+	MOVD R1, R14
+	MOVD (R13), R13
+	ADD R13, R14
+	MOVD R3, R13
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R8
+	WORD $0x3cf169d0 // ldr q16, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R13), (F17, F18)
+	WORD $0x4fd01220 // fmla v0.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01241 // fmla v1.2d, v18.2d, v16.d[0]
+	FLDPQ 32(R13), (F17, F18)
+	WORD $0x4fd01222 // fmla v2.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01243 // fmla v3.2d, v18.2d, v16.d[0]
+	ADD R11<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd01224 // fmla v4.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01245 // fmla v5.2d, v18.2d, v16.d[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd01226 // fmla v6.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01247 // fmla v7.2d, v18.2d, v16.d[0]
+	ADD R11<<1, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd01228 // fmla v8.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01249 // fmla v9.2d, v18.2d, v16.d[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd0122a // fmla v10.2d, v17.2d, v16.d[0]
+	WORD $0x4fd0124b // fmla v11.2d, v18.2d, v16.d[0]
+	ADD R12<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd0122c // fmla v12.2d, v17.2d, v16.d[0]
+	WORD $0x4fd0124d // fmla v13.2d, v18.2d, v16.d[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd0122e // fmla v14.2d, v17.2d, v16.d[0]
+	WORD $0x4fd0124f // fmla v15.2d, v18.2d, v16.d[0]
+	ADD R10, R13
+	FLDPQ (R13), (F17, F18)
+	WORD $0x4fd01a20 // fmla v0.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a41 // fmla v1.2d, v18.2d, v16.d[1]
+	FLDPQ 32(R13), (F17, F18)
+	WORD $0x4fd01a22 // fmla v2.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a43 // fmla v3.2d, v18.2d, v16.d[1]
+	ADD R11<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd01a24 // fmla v4.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a45 // fmla v5.2d, v18.2d, v16.d[1]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd01a26 // fmla v6.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a47 // fmla v7.2d, v18.2d, v16.d[1]
+	ADD R11<<1, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd01a28 // fmla v8.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a49 // fmla v9.2d, v18.2d, v16.d[1]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd01a2a // fmla v10.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a4b // fmla v11.2d, v18.2d, v16.d[1]
+	ADD R12<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd01a2c // fmla v12.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a4d // fmla v13.2d, v18.2d, v16.d[1]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd01a2e // fmla v14.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a4f // fmla v15.2d, v18.2d, v16.d[1]
+	ADD R10, R13
+	WORD $0x3cf169d0 // ldr q16, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R13), (F17, F18)
+	WORD $0x4fd01220 // fmla v0.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01241 // fmla v1.2d, v18.2d, v16.d[0]
+	FLDPQ 32(R13), (F17, F18)
+	WORD $0x4fd01222 // fmla v2.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01243 // fmla v3.2d, v18.2d, v16.d[0]
+	ADD R11<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd01224 // fmla v4.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01245 // fmla v5.2d, v18.2d, v16.d[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd01226 // fmla v6.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01247 // fmla v7.2d, v18.2d, v16.d[0]
+	ADD R11<<1, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd01228 // fmla v8.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01249 // fmla v9.2d, v18.2d, v16.d[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd0122a // fmla v10.2d, v17.2d, v16.d[0]
+	WORD $0x4fd0124b // fmla v11.2d, v18.2d, v16.d[0]
+	ADD R12<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd0122c // fmla v12.2d, v17.2d, v16.d[0]
+	WORD $0x4fd0124d // fmla v13.2d, v18.2d, v16.d[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd0122e // fmla v14.2d, v17.2d, v16.d[0]
+	WORD $0x4fd0124f // fmla v15.2d, v18.2d, v16.d[0]
+	ADD R10, R13
+	FLDPQ (R13), (F17, F18)
+	WORD $0x4fd01a20 // fmla v0.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a41 // fmla v1.2d, v18.2d, v16.d[1]
+	FLDPQ 32(R13), (F17, F18)
+	WORD $0x4fd01a22 // fmla v2.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a43 // fmla v3.2d, v18.2d, v16.d[1]
+	ADD R11<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd01a24 // fmla v4.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a45 // fmla v5.2d, v18.2d, v16.d[1]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd01a26 // fmla v6.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a47 // fmla v7.2d, v18.2d, v16.d[1]
+	ADD R11<<1, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd01a28 // fmla v8.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a49 // fmla v9.2d, v18.2d, v16.d[1]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd01a2a // fmla v10.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a4b // fmla v11.2d, v18.2d, v16.d[1]
+	ADD R12<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd01a2c // fmla v12.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a4d // fmla v13.2d, v18.2d, v16.d[1]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd01a2e // fmla v14.2d, v17.2d, v16.d[1]
+	WORD $0x4fd01a4f // fmla v15.2d, v18.2d, v16.d[1]
+	ADD R10, R13
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	ADD R17<<0, R14, R20
+	FMOVD (R20), F16
+	ADD R9, R17
+	FLDPQ (R13), (F17, F18)
+	WORD $0x4fd01220 // fmla v0.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01241 // fmla v1.2d, v18.2d, v16.d[0]
+	FLDPQ 32(R13), (F17, F18)
+	WORD $0x4fd01222 // fmla v2.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01243 // fmla v3.2d, v18.2d, v16.d[0]
+	ADD R11<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd01224 // fmla v4.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01245 // fmla v5.2d, v18.2d, v16.d[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd01226 // fmla v6.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01247 // fmla v7.2d, v18.2d, v16.d[0]
+	ADD R11<<1, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd01228 // fmla v8.2d, v17.2d, v16.d[0]
+	WORD $0x4fd01249 // fmla v9.2d, v18.2d, v16.d[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd0122a // fmla v10.2d, v17.2d, v16.d[0]
+	WORD $0x4fd0124b // fmla v11.2d, v18.2d, v16.d[0]
+	ADD R12<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x4fd0122c // fmla v12.2d, v17.2d, v16.d[0]
+	WORD $0x4fd0124d // fmla v13.2d, v18.2d, v16.d[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x4fd0122e // fmla v14.2d, v17.2d, v16.d[0]
+	WORD $0x4fd0124f // fmla v15.2d, v18.2d, v16.d[0]
+	ADD R10, R13
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R13
+	CMP $0, R13
+	BEQ added
+	MOVD R4, R13
+	ADD R7, R13
+	MOVD 200(R0), R14
+	CMP $0, R14
+	BEQ adding
+	FMOVQ (R13), F16
+	WORD $0x4ee0d600 // fsub v0.2d, v16.2d, v0.2d
+	FMOVQ 16(R13), F16
+	WORD $0x4ee1d601 // fsub v1.2d, v16.2d, v1.2d
+	FMOVQ 32(R13), F16
+	WORD $0x4ee2d602 // fsub v2.2d, v16.2d, v2.2d
+	FMOVQ 48(R13), F16
+	WORD $0x4ee3d603 // fsub v3.2d, v16.2d, v3.2d
+	FMOVQ 64(R13), F16
+	WORD $0x4ee4d604 // fsub v4.2d, v16.2d, v4.2d
+	FMOVQ 80(R13), F16
+	WORD $0x4ee5d605 // fsub v5.2d, v16.2d, v5.2d
+	FMOVQ 96(R13), F16
+	WORD $0x4ee6d606 // fsub v6.2d, v16.2d, v6.2d
+	FMOVQ 112(R13), F16
+	WORD $0x4ee7d607 // fsub v7.2d, v16.2d, v7.2d
+	FMOVQ 128(R13), F16
+	WORD $0x4ee8d608 // fsub v8.2d, v16.2d, v8.2d
+	FMOVQ 144(R13), F16
+	WORD $0x4ee9d609 // fsub v9.2d, v16.2d, v9.2d
+	FMOVQ 160(R13), F16
+	WORD $0x4eead60a // fsub v10.2d, v16.2d, v10.2d
+	FMOVQ 176(R13), F16
+	WORD $0x4eebd60b // fsub v11.2d, v16.2d, v11.2d
+	FMOVQ 192(R13), F16
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	FMOVQ 208(R13), F16
+	WORD $0x4eedd60d // fsub v13.2d, v16.2d, v13.2d
+	FMOVQ 224(R13), F16
+	WORD $0x4eeed60e // fsub v14.2d, v16.2d, v14.2d
+	FMOVQ 240(R13), F16
+	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
+	B added
+
+adding:
+	FMOVQ (R13), F16
+	WORD $0x4e70d400 // fadd v0.2d, v0.2d, v16.2d
+	FMOVQ 16(R13), F16
+	WORD $0x4e70d421 // fadd v1.2d, v1.2d, v16.2d
+	FMOVQ 32(R13), F16
+	WORD $0x4e70d442 // fadd v2.2d, v2.2d, v16.2d
+	FMOVQ 48(R13), F16
+	WORD $0x4e70d463 // fadd v3.2d, v3.2d, v16.2d
+	FMOVQ 64(R13), F16
+	WORD $0x4e70d484 // fadd v4.2d, v4.2d, v16.2d
+	FMOVQ 80(R13), F16
+	WORD $0x4e70d4a5 // fadd v5.2d, v5.2d, v16.2d
+	FMOVQ 96(R13), F16
+	WORD $0x4e70d4c6 // fadd v6.2d, v6.2d, v16.2d
+	FMOVQ 112(R13), F16
+	WORD $0x4e70d4e7 // fadd v7.2d, v7.2d, v16.2d
+	FMOVQ 128(R13), F16
+	WORD $0x4e70d508 // fadd v8.2d, v8.2d, v16.2d
+	FMOVQ 144(R13), F16
+	WORD $0x4e70d529 // fadd v9.2d, v9.2d, v16.2d
+	FMOVQ 160(R13), F16
+	WORD $0x4e70d54a // fadd v10.2d, v10.2d, v16.2d
+	FMOVQ 176(R13), F16
+	WORD $0x4e70d56b // fadd v11.2d, v11.2d, v16.2d
+	FMOVQ 192(R13), F16
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	FMOVQ 208(R13), F16
+	WORD $0x4e70d5ad // fadd v13.2d, v13.2d, v16.2d
+	FMOVQ 224(R13), F16
+	WORD $0x4e70d5ce // fadd v14.2d, v14.2d, v16.2d
+	FMOVQ 240(R13), F16
+	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
+
+added:
+	MOVD R4, R13
+	FSTPQ (F0, F1), (R13)
+	FSTPQ (F2, F3), 32(R13)
+	FSTPQ (F4, F5), 64(R13)
+	FSTPQ (F6, F7), 96(R13)
+	FSTPQ (F8, F9), 128(R13)
+	FSTPQ (F10, F11), 160(R13)
+	FSTPQ (F12, F13), 192(R13)
+	FSTPQ (F14, F15), 224(R13)
+	MOVD 40(R0), R13
+	ADD R13, R1
+	MOVD 48(R0), R13
+	ADD R13, R2
+	MOVD 56(R0), R13
+	ADD R13, R3
+	MOVD 64(R0), R13
+	ADD R13, R4
+	MOVD 72(R0), R13
+	ADD R13, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile2x1Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F1
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R11
+	ADD R11, R13
+	MOVD R3, R11
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R8
+	WORD $0x3cf06982 // ldr q2, [x12,x16]
+	WORD $0x3cf069a3 // ldr q3, [x13,x16]
+	ADD $16, R16
+	FMOVQ (R11), F4
+	WORD $0x4fc21080 // fmla v0.2d, v4.2d, v2.d[0]
+	WORD $0x4fc31081 // fmla v1.2d, v4.2d, v3.d[0]
+	ADD R10, R11
+	FMOVQ (R11), F4
+	WORD $0x4fc21880 // fmla v0.2d, v4.2d, v2.d[1]
+	WORD $0x4fc31881 // fmla v1.2d, v4.2d, v3.d[1]
+	ADD R10, R11
+	WORD $0x3cf06982 // ldr q2, [x12,x16]
+	WORD $0x3cf069a3 // ldr q3, [x13,x16]
+	ADD $16, R16
+	FMOVQ (R11), F4
+	WORD $0x4fc21080 // fmla v0.2d, v4.2d, v2.d[0]
+	WORD $0x4fc31081 // fmla v1.2d, v4.2d, v3.d[0]
+	ADD R10, R11
+	FMOVQ (R11), F4
+	WORD $0x4fc21880 // fmla v0.2d, v4.2d, v2.d[1]
+	WORD $0x4fc31881 // fmla v1.2d, v4.2d, v3.d[1]
+	ADD R10, R11
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	ADD R16<<0, R12, R19
+	FMOVD (R19), F2
+	ADD R16<<0, R13, R19
+	FMOVD (R19), F3
+	ADD R9, R16
+	FMOVQ (R11), F4
+	WORD $0x4fc21080 // fmla v0.2d, v4.2d, v2.d[0]
+	WORD $0x4fc31081 // fmla v1.2d, v4.2d, v3.d[0]
+	ADD R10, R11
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F2
+	WORD $0x4ee0d440 // fsub v0.2d, v2.2d, v0.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	WORD $0x4ee1d441 // fsub v1.2d, v2.2d, v1.2d
+	B added
+
+adding:
+	FMOVQ (R11), F2
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
+
+added:
+	MOVD R4, R11
+	FMOVQ F0, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F1, (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile2x1TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	VMOVI $0, V1.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane32:
+	VLD1R (R12), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane32
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V2.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane51:
+	VLD1R (R12), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane51
+	VMOV V2.B16, V1.B16
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R12
+	ADD R12, R14
+	MOVD R4, R12
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R9
+	WORD $0x3cf169a2 // ldr q2, [x13,x17]
+	WORD $0x3cf169c3 // ldr q3, [x14,x17]
+	ADD $16, R17
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R20
+	ADD $-8, R20, R20
+	MOVD R1, R21
+
+lane99:
+	VLD1R (R20), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R20, R20
+	SUBS $1, R21
+	BNE lane99
+	WORD $0x4fc21080 // fmla v0.2d, v4.2d, v2.d[0]
+	WORD $0x4fc31081 // fmla v1.2d, v4.2d, v3.d[0]
+	ADD R11, R12
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R20
+	ADD $-8, R20, R20
+	MOVD R1, R21
+
+lane112:
+	VLD1R (R20), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R20, R20
+	SUBS $1, R21
+	BNE lane112
+	WORD $0x4fc21880 // fmla v0.2d, v4.2d, v2.d[1]
+	WORD $0x4fc31881 // fmla v1.2d, v4.2d, v3.d[1]
+	ADD R11, R12
+	WORD $0x3cf169a2 // ldr q2, [x13,x17]
+	WORD $0x3cf169c3 // ldr q3, [x14,x17]
+	ADD $16, R17
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R20
+	ADD $-8, R20, R20
+	MOVD R1, R21
+
+lane128:
+	VLD1R (R20), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R20, R20
+	SUBS $1, R21
+	BNE lane128
+	WORD $0x4fc21080 // fmla v0.2d, v4.2d, v2.d[0]
+	WORD $0x4fc31081 // fmla v1.2d, v4.2d, v3.d[0]
+	ADD R11, R12
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R20
+	ADD $-8, R20, R20
+	MOVD R1, R21
+
+lane141:
+	VLD1R (R20), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R20, R20
+	SUBS $1, R21
+	BNE lane141
+	WORD $0x4fc21880 // fmla v0.2d, v4.2d, v2.d[1]
+	WORD $0x4fc31881 // fmla v1.2d, v4.2d, v3.d[1]
+	ADD R11, R12
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	ADD R17<<0, R13, R20
+	FMOVD (R20), F2
+	ADD R17<<0, R14, R20
+	FMOVD (R20), F3
+	ADD R10, R17
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R20
+	ADD $-8, R20, R20
+	MOVD R1, R21
+
+lane165:
+	VLD1R (R20), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R20, R20
+	SUBS $1, R21
+	BNE lane165
+	WORD $0x4fc21080 // fmla v0.2d, v4.2d, v2.d[0]
+	WORD $0x4fc31081 // fmla v1.2d, v4.2d, v3.d[0]
+	ADD R11, R12
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	VMOVI $0, V2.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane192:
+	VLD1R (R13), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane192
+	WORD $0x4ee0d440 // fsub v0.2d, v2.2d, v0.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V2.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane205:
+	VLD1R (R13), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane205
+	WORD $0x4ee1d441 // fsub v1.2d, v2.2d, v1.2d
+	B added
+
+adding:
+	VMOVI $0, V2.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane218:
+	VLD1R (R13), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane218
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V2.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane231:
+	VLD1R (R12), [V3.D2]
+	WORD $0x6e024062 // ext v2.16b, v3.16b, v2.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane231
+	WORD $0x4e62d421 // fadd v1.2d, v1.2d, v2.2d
+
+added:
+	MOVD R5, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane244:
+	FMOVD F0, (R13)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane244
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R12
+	MOVD R1, R13
+
+lane255:
+	FMOVD F1, (R12)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R12, R12
+	SUBS $1, R13
+	BNE lane255
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile2x2Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F2
+	VMOV V2.B16, V0.B16
+	FMOVQ 16(R11), F2
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R11
+	ADD R11, R13
+	MOVD R3, R11
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R8
+	WORD $0x3cf06984 // ldr q4, [x12,x16]
+	WORD $0x3cf069a5 // ldr q5, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R11), (F6, F7)
+	WORD $0x4fc410c0 // fmla v0.2d, v6.2d, v4.d[0]
+	WORD $0x4fc510c2 // fmla v2.2d, v6.2d, v5.d[0]
+	WORD $0x4fc410e1 // fmla v1.2d, v7.2d, v4.d[0]
+	WORD $0x4fc510e3 // fmla v3.2d, v7.2d, v5.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F6, F7)
+	WORD $0x4fc418c0 // fmla v0.2d, v6.2d, v4.d[1]
+	WORD $0x4fc518c2 // fmla v2.2d, v6.2d, v5.d[1]
+	WORD $0x4fc418e1 // fmla v1.2d, v7.2d, v4.d[1]
+	WORD $0x4fc518e3 // fmla v3.2d, v7.2d, v5.d[1]
+	ADD R10, R11
+	WORD $0x3cf06984 // ldr q4, [x12,x16]
+	WORD $0x3cf069a5 // ldr q5, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R11), (F6, F7)
+	WORD $0x4fc410c0 // fmla v0.2d, v6.2d, v4.d[0]
+	WORD $0x4fc510c2 // fmla v2.2d, v6.2d, v5.d[0]
+	WORD $0x4fc410e1 // fmla v1.2d, v7.2d, v4.d[0]
+	WORD $0x4fc510e3 // fmla v3.2d, v7.2d, v5.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F6, F7)
+	WORD $0x4fc418c0 // fmla v0.2d, v6.2d, v4.d[1]
+	WORD $0x4fc518c2 // fmla v2.2d, v6.2d, v5.d[1]
+	WORD $0x4fc418e1 // fmla v1.2d, v7.2d, v4.d[1]
+	WORD $0x4fc518e3 // fmla v3.2d, v7.2d, v5.d[1]
+	ADD R10, R11
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	ADD R16<<0, R12, R19
+	FMOVD (R19), F4
+	ADD R16<<0, R13, R19
+	FMOVD (R19), F5
+	ADD R9, R16
+	FLDPQ (R11), (F6, F7)
+	WORD $0x4fc410c0 // fmla v0.2d, v6.2d, v4.d[0]
+	WORD $0x4fc510c2 // fmla v2.2d, v6.2d, v5.d[0]
+	WORD $0x4fc410e1 // fmla v1.2d, v7.2d, v4.d[0]
+	WORD $0x4fc510e3 // fmla v3.2d, v7.2d, v5.d[0]
+	ADD R10, R11
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F4
+	WORD $0x4ee0d480 // fsub v0.2d, v4.2d, v0.2d
+	FMOVQ 16(R11), F4
+	WORD $0x4ee1d481 // fsub v1.2d, v4.2d, v1.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4ee2d482 // fsub v2.2d, v4.2d, v2.2d
+	FMOVQ 16(R11), F4
+	WORD $0x4ee3d483 // fsub v3.2d, v4.2d, v3.2d
+	B added
+
+adding:
+	FMOVQ (R11), F4
+	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
+	FMOVQ 16(R11), F4
+	WORD $0x4e64d421 // fadd v1.2d, v1.2d, v4.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	FMOVQ 16(R11), F4
+	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F2, F3), (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile2x2TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F2
+	VMOV V2.B16, V0.B16
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R12
+	ADD R12, R14
+	MOVD R4, R12
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R9
+	WORD $0x3cf169a4 // ldr q4, [x13,x17]
+	WORD $0x3cf169c5 // ldr q5, [x14,x17]
+	ADD $16, R17
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	WORD $0x4fc410c0 // fmla v0.2d, v6.2d, v4.d[0]
+	WORD $0x4fc510c2 // fmla v2.2d, v6.2d, v5.d[0]
+	WORD $0x4fc410e1 // fmla v1.2d, v7.2d, v4.d[0]
+	WORD $0x4fc510e3 // fmla v3.2d, v7.2d, v5.d[0]
+	ADD R11, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	WORD $0x4fc418c0 // fmla v0.2d, v6.2d, v4.d[1]
+	WORD $0x4fc518c2 // fmla v2.2d, v6.2d, v5.d[1]
+	WORD $0x4fc418e1 // fmla v1.2d, v7.2d, v4.d[1]
+	WORD $0x4fc518e3 // fmla v3.2d, v7.2d, v5.d[1]
+	ADD R11, R12
+	WORD $0x3cf169a4 // ldr q4, [x13,x17]
+	WORD $0x3cf169c5 // ldr q5, [x14,x17]
+	ADD $16, R17
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	WORD $0x4fc410c0 // fmla v0.2d, v6.2d, v4.d[0]
+	WORD $0x4fc510c2 // fmla v2.2d, v6.2d, v5.d[0]
+	WORD $0x4fc410e1 // fmla v1.2d, v7.2d, v4.d[0]
+	WORD $0x4fc510e3 // fmla v3.2d, v7.2d, v5.d[0]
+	ADD R11, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	WORD $0x4fc418c0 // fmla v0.2d, v6.2d, v4.d[1]
+	WORD $0x4fc518c2 // fmla v2.2d, v6.2d, v5.d[1]
+	WORD $0x4fc418e1 // fmla v1.2d, v7.2d, v4.d[1]
+	WORD $0x4fc518e3 // fmla v3.2d, v7.2d, v5.d[1]
+	ADD R11, R12
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	ADD R17<<0, R13, R20
+	FMOVD (R20), F4
+	ADD R17<<0, R14, R20
+	FMOVD (R20), F5
+	ADD R10, R17
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	WORD $0x4fc410c0 // fmla v0.2d, v6.2d, v4.d[0]
+	WORD $0x4fc510c2 // fmla v2.2d, v6.2d, v5.d[0]
+	WORD $0x4fc410e1 // fmla v1.2d, v7.2d, v4.d[0]
+	WORD $0x4fc510e3 // fmla v3.2d, v7.2d, v5.d[0]
+	ADD R11, R12
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F4
+	WORD $0x4ee0d480 // fsub v0.2d, v4.2d, v0.2d
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4ee1d481 // fsub v1.2d, v4.2d, v1.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x4ee2d482 // fsub v2.2d, v4.2d, v2.2d
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4ee3d483 // fsub v3.2d, v4.2d, v3.2d
+	B added
+
+adding:
+	FMOVQ (R12), F4
+	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4e64d421 // fadd v1.2d, v1.2d, v4.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
+
+added:
+	MOVD R5, R12
+	FMOVQ F0, (R12)
+	WORD $0x3ca16981 // str q1, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F2, (R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile2x3Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R11), F3
+	VMOV V3.B16, V1.B16
+	FMOVQ 32(R11), F3
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R11
+	ADD R11, R13
+	MOVD R3, R11
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R8
+	WORD $0x3cf06986 // ldr q6, [x12,x16]
+	WORD $0x3cf069a7 // ldr q7, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R11), (F8, F9)
+	WORD $0x4fc61100 // fmla v0.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71103 // fmla v3.2d, v8.2d, v7.d[0]
+	WORD $0x4fc61121 // fmla v1.2d, v9.2d, v6.d[0]
+	WORD $0x4fc71124 // fmla v4.2d, v9.2d, v7.d[0]
+	FMOVQ 32(R11), F8
+	WORD $0x4fc61102 // fmla v2.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71105 // fmla v5.2d, v8.2d, v7.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F8, F9)
+	WORD $0x4fc61900 // fmla v0.2d, v8.2d, v6.d[1]
+	WORD $0x4fc71903 // fmla v3.2d, v8.2d, v7.d[1]
+	WORD $0x4fc61921 // fmla v1.2d, v9.2d, v6.d[1]
+	WORD $0x4fc71924 // fmla v4.2d, v9.2d, v7.d[1]
+	FMOVQ 32(R11), F8
+	WORD $0x4fc61902 // fmla v2.2d, v8.2d, v6.d[1]
+	WORD $0x4fc71905 // fmla v5.2d, v8.2d, v7.d[1]
+	ADD R10, R11
+	WORD $0x3cf06986 // ldr q6, [x12,x16]
+	WORD $0x3cf069a7 // ldr q7, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R11), (F8, F9)
+	WORD $0x4fc61100 // fmla v0.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71103 // fmla v3.2d, v8.2d, v7.d[0]
+	WORD $0x4fc61121 // fmla v1.2d, v9.2d, v6.d[0]
+	WORD $0x4fc71124 // fmla v4.2d, v9.2d, v7.d[0]
+	FMOVQ 32(R11), F8
+	WORD $0x4fc61102 // fmla v2.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71105 // fmla v5.2d, v8.2d, v7.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F8, F9)
+	WORD $0x4fc61900 // fmla v0.2d, v8.2d, v6.d[1]
+	WORD $0x4fc71903 // fmla v3.2d, v8.2d, v7.d[1]
+	WORD $0x4fc61921 // fmla v1.2d, v9.2d, v6.d[1]
+	WORD $0x4fc71924 // fmla v4.2d, v9.2d, v7.d[1]
+	FMOVQ 32(R11), F8
+	WORD $0x4fc61902 // fmla v2.2d, v8.2d, v6.d[1]
+	WORD $0x4fc71905 // fmla v5.2d, v8.2d, v7.d[1]
+	ADD R10, R11
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	ADD R16<<0, R12, R19
+	FMOVD (R19), F6
+	ADD R16<<0, R13, R19
+	FMOVD (R19), F7
+	ADD R9, R16
+	FLDPQ (R11), (F8, F9)
+	WORD $0x4fc61100 // fmla v0.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71103 // fmla v3.2d, v8.2d, v7.d[0]
+	WORD $0x4fc61121 // fmla v1.2d, v9.2d, v6.d[0]
+	WORD $0x4fc71124 // fmla v4.2d, v9.2d, v7.d[0]
+	FMOVQ 32(R11), F8
+	WORD $0x4fc61102 // fmla v2.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71105 // fmla v5.2d, v8.2d, v7.d[0]
+	ADD R10, R11
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F6
+	WORD $0x4ee0d4c0 // fsub v0.2d, v6.2d, v0.2d
+	FMOVQ 16(R11), F6
+	WORD $0x4ee1d4c1 // fsub v1.2d, v6.2d, v1.2d
+	FMOVQ 32(R11), F6
+	WORD $0x4ee2d4c2 // fsub v2.2d, v6.2d, v2.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ee3d4c3 // fsub v3.2d, v6.2d, v3.2d
+	FMOVQ 16(R11), F6
+	WORD $0x4ee4d4c4 // fsub v4.2d, v6.2d, v4.2d
+	FMOVQ 32(R11), F6
+	WORD $0x4ee5d4c5 // fsub v5.2d, v6.2d, v5.2d
+	B added
+
+adding:
+	FMOVQ (R11), F6
+	WORD $0x4e66d400 // fadd v0.2d, v0.2d, v6.2d
+	FMOVQ 16(R11), F6
+	WORD $0x4e66d421 // fadd v1.2d, v1.2d, v6.2d
+	FMOVQ 32(R11), F6
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4e66d463 // fadd v3.2d, v3.2d, v6.2d
+	FMOVQ 16(R11), F6
+	WORD $0x4e66d484 // fadd v4.2d, v4.2d, v6.2d
+	FMOVQ 32(R11), F6
+	WORD $0x4e66d4a5 // fadd v5.2d, v5.2d, v6.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FMOVQ F2, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F3, F4), (R11)
+	FMOVQ F5, 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile2x3TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R12), F3
+	VMOV V3.B16, V1.B16
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R12
+	ADD R12, R14
+	MOVD R4, R12
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R9
+	WORD $0x3cf169a6 // ldr q6, [x13,x17]
+	WORD $0x3cf169c7 // ldr q7, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R12), (F8, F9)
+	WORD $0x4fc61100 // fmla v0.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71103 // fmla v3.2d, v8.2d, v7.d[0]
+	WORD $0x4fc61121 // fmla v1.2d, v9.2d, v6.d[0]
+	WORD $0x4fc71124 // fmla v4.2d, v9.2d, v7.d[0]
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4fc61102 // fmla v2.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71105 // fmla v5.2d, v8.2d, v7.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F8, F9)
+	WORD $0x4fc61900 // fmla v0.2d, v8.2d, v6.d[1]
+	WORD $0x4fc71903 // fmla v3.2d, v8.2d, v7.d[1]
+	WORD $0x4fc61921 // fmla v1.2d, v9.2d, v6.d[1]
+	WORD $0x4fc71924 // fmla v4.2d, v9.2d, v7.d[1]
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4fc61902 // fmla v2.2d, v8.2d, v6.d[1]
+	WORD $0x4fc71905 // fmla v5.2d, v8.2d, v7.d[1]
+	ADD R11, R12
+	WORD $0x3cf169a6 // ldr q6, [x13,x17]
+	WORD $0x3cf169c7 // ldr q7, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R12), (F8, F9)
+	WORD $0x4fc61100 // fmla v0.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71103 // fmla v3.2d, v8.2d, v7.d[0]
+	WORD $0x4fc61121 // fmla v1.2d, v9.2d, v6.d[0]
+	WORD $0x4fc71124 // fmla v4.2d, v9.2d, v7.d[0]
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4fc61102 // fmla v2.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71105 // fmla v5.2d, v8.2d, v7.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F8, F9)
+	WORD $0x4fc61900 // fmla v0.2d, v8.2d, v6.d[1]
+	WORD $0x4fc71903 // fmla v3.2d, v8.2d, v7.d[1]
+	WORD $0x4fc61921 // fmla v1.2d, v9.2d, v6.d[1]
+	WORD $0x4fc71924 // fmla v4.2d, v9.2d, v7.d[1]
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4fc61902 // fmla v2.2d, v8.2d, v6.d[1]
+	WORD $0x4fc71905 // fmla v5.2d, v8.2d, v7.d[1]
+	ADD R11, R12
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	ADD R17<<0, R13, R20
+	FMOVD (R20), F6
+	ADD R17<<0, R14, R20
+	FMOVD (R20), F7
+	ADD R10, R17
+	FLDPQ (R12), (F8, F9)
+	WORD $0x4fc61100 // fmla v0.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71103 // fmla v3.2d, v8.2d, v7.d[0]
+	WORD $0x4fc61121 // fmla v1.2d, v9.2d, v6.d[0]
+	WORD $0x4fc71124 // fmla v4.2d, v9.2d, v7.d[0]
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4fc61102 // fmla v2.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71105 // fmla v5.2d, v8.2d, v7.d[0]
+	ADD R11, R12
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F6
+	WORD $0x4ee0d4c0 // fsub v0.2d, v6.2d, v0.2d
+	FMOVQ 16(R12), F6
+	WORD $0x4ee1d4c1 // fsub v1.2d, v6.2d, v1.2d
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ee2d4c2 // fsub v2.2d, v6.2d, v2.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x4ee3d4c3 // fsub v3.2d, v6.2d, v3.2d
+	FMOVQ 16(R12), F6
+	WORD $0x4ee4d4c4 // fsub v4.2d, v6.2d, v4.2d
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ee5d4c5 // fsub v5.2d, v6.2d, v5.2d
+	B added
+
+adding:
+	FMOVQ (R12), F6
+	WORD $0x4e66d400 // fadd v0.2d, v0.2d, v6.2d
+	FMOVQ 16(R12), F6
+	WORD $0x4e66d421 // fadd v1.2d, v1.2d, v6.2d
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x4e66d463 // fadd v3.2d, v3.2d, v6.2d
+	FMOVQ 16(R12), F6
+	WORD $0x4e66d484 // fadd v4.2d, v4.2d, v6.2d
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4e66d4a5 // fadd v5.2d, v5.2d, v6.2d
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	WORD $0x3ca16982 // str q2, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F3, F4), (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile2x4Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R11), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R11), F4
+	VMOV V4.B16, V2.B16
+	FMOVQ 48(R11), F4
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R11
+	ADD R11, R13
+	MOVD R3, R11
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R8
+	WORD $0x3cf06988 // ldr q8, [x12,x16]
+	WORD $0x3cf069a9 // ldr q9, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R11), (F10, F11)
+	WORD $0x4fc81140 // fmla v0.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91144 // fmla v4.2d, v10.2d, v9.d[0]
+	WORD $0x4fc81161 // fmla v1.2d, v11.2d, v8.d[0]
+	WORD $0x4fc91165 // fmla v5.2d, v11.2d, v9.d[0]
+	FLDPQ 32(R11), (F10, F11)
+	WORD $0x4fc81142 // fmla v2.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91146 // fmla v6.2d, v10.2d, v9.d[0]
+	WORD $0x4fc81163 // fmla v3.2d, v11.2d, v8.d[0]
+	WORD $0x4fc91167 // fmla v7.2d, v11.2d, v9.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F10, F11)
+	WORD $0x4fc81940 // fmla v0.2d, v10.2d, v8.d[1]
+	WORD $0x4fc91944 // fmla v4.2d, v10.2d, v9.d[1]
+	WORD $0x4fc81961 // fmla v1.2d, v11.2d, v8.d[1]
+	WORD $0x4fc91965 // fmla v5.2d, v11.2d, v9.d[1]
+	FLDPQ 32(R11), (F10, F11)
+	WORD $0x4fc81942 // fmla v2.2d, v10.2d, v8.d[1]
+	WORD $0x4fc91946 // fmla v6.2d, v10.2d, v9.d[1]
+	WORD $0x4fc81963 // fmla v3.2d, v11.2d, v8.d[1]
+	WORD $0x4fc91967 // fmla v7.2d, v11.2d, v9.d[1]
+	ADD R10, R11
+	WORD $0x3cf06988 // ldr q8, [x12,x16]
+	WORD $0x3cf069a9 // ldr q9, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R11), (F10, F11)
+	WORD $0x4fc81140 // fmla v0.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91144 // fmla v4.2d, v10.2d, v9.d[0]
+	WORD $0x4fc81161 // fmla v1.2d, v11.2d, v8.d[0]
+	WORD $0x4fc91165 // fmla v5.2d, v11.2d, v9.d[0]
+	FLDPQ 32(R11), (F10, F11)
+	WORD $0x4fc81142 // fmla v2.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91146 // fmla v6.2d, v10.2d, v9.d[0]
+	WORD $0x4fc81163 // fmla v3.2d, v11.2d, v8.d[0]
+	WORD $0x4fc91167 // fmla v7.2d, v11.2d, v9.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F10, F11)
+	WORD $0x4fc81940 // fmla v0.2d, v10.2d, v8.d[1]
+	WORD $0x4fc91944 // fmla v4.2d, v10.2d, v9.d[1]
+	WORD $0x4fc81961 // fmla v1.2d, v11.2d, v8.d[1]
+	WORD $0x4fc91965 // fmla v5.2d, v11.2d, v9.d[1]
+	FLDPQ 32(R11), (F10, F11)
+	WORD $0x4fc81942 // fmla v2.2d, v10.2d, v8.d[1]
+	WORD $0x4fc91946 // fmla v6.2d, v10.2d, v9.d[1]
+	WORD $0x4fc81963 // fmla v3.2d, v11.2d, v8.d[1]
+	WORD $0x4fc91967 // fmla v7.2d, v11.2d, v9.d[1]
+	ADD R10, R11
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	ADD R16<<0, R12, R19
+	FMOVD (R19), F8
+	ADD R16<<0, R13, R19
+	FMOVD (R19), F9
+	ADD R9, R16
+	FLDPQ (R11), (F10, F11)
+	WORD $0x4fc81140 // fmla v0.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91144 // fmla v4.2d, v10.2d, v9.d[0]
+	WORD $0x4fc81161 // fmla v1.2d, v11.2d, v8.d[0]
+	WORD $0x4fc91165 // fmla v5.2d, v11.2d, v9.d[0]
+	FLDPQ 32(R11), (F10, F11)
+	WORD $0x4fc81142 // fmla v2.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91146 // fmla v6.2d, v10.2d, v9.d[0]
+	WORD $0x4fc81163 // fmla v3.2d, v11.2d, v8.d[0]
+	WORD $0x4fc91167 // fmla v7.2d, v11.2d, v9.d[0]
+	ADD R10, R11
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F8
+	WORD $0x4ee0d500 // fsub v0.2d, v8.2d, v0.2d
+	FMOVQ 16(R11), F8
+	WORD $0x4ee1d501 // fsub v1.2d, v8.2d, v1.2d
+	FMOVQ 32(R11), F8
+	WORD $0x4ee2d502 // fsub v2.2d, v8.2d, v2.2d
+	FMOVQ 48(R11), F8
+	WORD $0x4ee3d503 // fsub v3.2d, v8.2d, v3.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4ee4d504 // fsub v4.2d, v8.2d, v4.2d
+	FMOVQ 16(R11), F8
+	WORD $0x4ee5d505 // fsub v5.2d, v8.2d, v5.2d
+	FMOVQ 32(R11), F8
+	WORD $0x4ee6d506 // fsub v6.2d, v8.2d, v6.2d
+	FMOVQ 48(R11), F8
+	WORD $0x4ee7d507 // fsub v7.2d, v8.2d, v7.2d
+	B added
+
+adding:
+	FMOVQ (R11), F8
+	WORD $0x4e68d400 // fadd v0.2d, v0.2d, v8.2d
+	FMOVQ 16(R11), F8
+	WORD $0x4e68d421 // fadd v1.2d, v1.2d, v8.2d
+	FMOVQ 32(R11), F8
+	WORD $0x4e68d442 // fadd v2.2d, v2.2d, v8.2d
+	FMOVQ 48(R11), F8
+	WORD $0x4e68d463 // fadd v3.2d, v3.2d, v8.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	FMOVQ 16(R11), F8
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	FMOVQ 32(R11), F8
+	WORD $0x4e68d4c6 // fadd v6.2d, v6.2d, v8.2d
+	FMOVQ 48(R11), F8
+	WORD $0x4e68d4e7 // fadd v7.2d, v7.2d, v8.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FSTPQ (F2, F3), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	FSTPQ (F6, F7), 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile2x4TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R12), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R12), F4
+	VMOV V4.B16, V2.B16
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R12
+	ADD R12, R14
+	MOVD R4, R12
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R9
+	WORD $0x3cf169a8 // ldr q8, [x13,x17]
+	WORD $0x3cf169c9 // ldr q9, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R12), (F10, F11)
+	WORD $0x4fc81140 // fmla v0.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91144 // fmla v4.2d, v10.2d, v9.d[0]
+	WORD $0x4fc81161 // fmla v1.2d, v11.2d, v8.d[0]
+	WORD $0x4fc91165 // fmla v5.2d, v11.2d, v9.d[0]
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	WORD $0x4fc81142 // fmla v2.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91146 // fmla v6.2d, v10.2d, v9.d[0]
+	WORD $0x4fc81163 // fmla v3.2d, v11.2d, v8.d[0]
+	WORD $0x4fc91167 // fmla v7.2d, v11.2d, v9.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F10, F11)
+	WORD $0x4fc81940 // fmla v0.2d, v10.2d, v8.d[1]
+	WORD $0x4fc91944 // fmla v4.2d, v10.2d, v9.d[1]
+	WORD $0x4fc81961 // fmla v1.2d, v11.2d, v8.d[1]
+	WORD $0x4fc91965 // fmla v5.2d, v11.2d, v9.d[1]
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	WORD $0x4fc81942 // fmla v2.2d, v10.2d, v8.d[1]
+	WORD $0x4fc91946 // fmla v6.2d, v10.2d, v9.d[1]
+	WORD $0x4fc81963 // fmla v3.2d, v11.2d, v8.d[1]
+	WORD $0x4fc91967 // fmla v7.2d, v11.2d, v9.d[1]
+	ADD R11, R12
+	WORD $0x3cf169a8 // ldr q8, [x13,x17]
+	WORD $0x3cf169c9 // ldr q9, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R12), (F10, F11)
+	WORD $0x4fc81140 // fmla v0.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91144 // fmla v4.2d, v10.2d, v9.d[0]
+	WORD $0x4fc81161 // fmla v1.2d, v11.2d, v8.d[0]
+	WORD $0x4fc91165 // fmla v5.2d, v11.2d, v9.d[0]
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	WORD $0x4fc81142 // fmla v2.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91146 // fmla v6.2d, v10.2d, v9.d[0]
+	WORD $0x4fc81163 // fmla v3.2d, v11.2d, v8.d[0]
+	WORD $0x4fc91167 // fmla v7.2d, v11.2d, v9.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F10, F11)
+	WORD $0x4fc81940 // fmla v0.2d, v10.2d, v8.d[1]
+	WORD $0x4fc91944 // fmla v4.2d, v10.2d, v9.d[1]
+	WORD $0x4fc81961 // fmla v1.2d, v11.2d, v8.d[1]
+	WORD $0x4fc91965 // fmla v5.2d, v11.2d, v9.d[1]
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	WORD $0x4fc81942 // fmla v2.2d, v10.2d, v8.d[1]
+	WORD $0x4fc91946 // fmla v6.2d, v10.2d, v9.d[1]
+	WORD $0x4fc81963 // fmla v3.2d, v11.2d, v8.d[1]
+	WORD $0x4fc91967 // fmla v7.2d, v11.2d, v9.d[1]
+	ADD R11, R12
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	ADD R17<<0, R13, R20
+	FMOVD (R20), F8
+	ADD R17<<0, R14, R20
+	FMOVD (R20), F9
+	ADD R10, R17
+	FLDPQ (R12), (F10, F11)
+	WORD $0x4fc81140 // fmla v0.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91144 // fmla v4.2d, v10.2d, v9.d[0]
+	WORD $0x4fc81161 // fmla v1.2d, v11.2d, v8.d[0]
+	WORD $0x4fc91165 // fmla v5.2d, v11.2d, v9.d[0]
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	WORD $0x4fc81142 // fmla v2.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91146 // fmla v6.2d, v10.2d, v9.d[0]
+	WORD $0x4fc81163 // fmla v3.2d, v11.2d, v8.d[0]
+	WORD $0x4fc91167 // fmla v7.2d, v11.2d, v9.d[0]
+	ADD R11, R12
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F8
+	WORD $0x4ee0d500 // fsub v0.2d, v8.2d, v0.2d
+	FMOVQ 16(R12), F8
+	WORD $0x4ee1d501 // fsub v1.2d, v8.2d, v1.2d
+	FMOVQ 32(R12), F8
+	WORD $0x4ee2d502 // fsub v2.2d, v8.2d, v2.2d
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ee3d503 // fsub v3.2d, v8.2d, v3.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4ee4d504 // fsub v4.2d, v8.2d, v4.2d
+	FMOVQ 16(R12), F8
+	WORD $0x4ee5d505 // fsub v5.2d, v8.2d, v5.2d
+	FMOVQ 32(R12), F8
+	WORD $0x4ee6d506 // fsub v6.2d, v8.2d, v6.2d
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ee7d507 // fsub v7.2d, v8.2d, v7.2d
+	B added
+
+adding:
+	FMOVQ (R12), F8
+	WORD $0x4e68d400 // fadd v0.2d, v0.2d, v8.2d
+	FMOVQ 16(R12), F8
+	WORD $0x4e68d421 // fadd v1.2d, v1.2d, v8.2d
+	FMOVQ 32(R12), F8
+	WORD $0x4e68d442 // fadd v2.2d, v2.2d, v8.2d
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4e68d463 // fadd v3.2d, v3.2d, v8.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	FMOVQ 16(R12), F8
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	FMOVQ 32(R12), F8
+	WORD $0x4e68d4c6 // fadd v6.2d, v6.2d, v8.2d
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4e68d4e7 // fadd v7.2d, v7.2d, v8.2d
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	FMOVQ F2, 32(R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F4, F5), (R12)
+	FMOVQ F6, 32(R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile2x8Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+	MOVD 136(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R5, R12
+	FMOVQ (R12), F8
+	VMOV V8.B16, V0.B16
+	FMOVQ 16(R12), F8
+	VMOV V8.B16, V1.B16
+	FMOVQ 32(R12), F8
+	VMOV V8.B16, V2.B16
+	FMOVQ 48(R12), F8
+	VMOV V8.B16, V3.B16
+	FMOVQ 64(R12), F8
+	VMOV V8.B16, V4.B16
+	FMOVQ 80(R12), F8
+	VMOV V8.B16, V5.B16
+	FMOVQ 96(R12), F8
+	VMOV V8.B16, V6.B16
+	FMOVQ 112(R12), F8
+	VMOV V8.B16, V7.B16
+
+biased:
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V4.B16, V12.B16
+	VMOV V5.B16, V13.B16
+	VMOV V6.B16, V14.B16
+	VMOV V7.B16, V15.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R5, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FLDPQ 32(R12), (F10, F11)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+
+begun:
+	MOVD R4, R12
+	ADD R7, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R2, R12
+	MOVD R1, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 8(R12), R12
+	ADD R12, R14
+	MOVD R3, R12
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R8
+	WORD $0x3cf169b0 // ldr q16, [x13,x17]
+	WORD $0x3cf169d1 // ldr q17, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R12), (F18, F19)
+	WORD $0x4fd01240 // fmla v0.2d, v18.2d, v16.d[0]
+	WORD $0x4fd11248 // fmla v8.2d, v18.2d, v17.d[0]
+	WORD $0x4fd01261 // fmla v1.2d, v19.2d, v16.d[0]
+	WORD $0x4fd11269 // fmla v9.2d, v19.2d, v17.d[0]
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4fd01242 // fmla v2.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124a // fmla v10.2d, v18.2d, v17.d[0]
+	WORD $0x4fd01263 // fmla v3.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126b // fmla v11.2d, v19.2d, v17.d[0]
+	ADD R11<<0, R12, R20
+	FLDPQ (R20), (F18, F19)
+	WORD $0x4fd01244 // fmla v4.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124c // fmla v12.2d, v18.2d, v17.d[0]
+	WORD $0x4fd01265 // fmla v5.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126d // fmla v13.2d, v19.2d, v17.d[0]
+	FLDPQ 32(R20), (F18, F19)
+	WORD $0x4fd01246 // fmla v6.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124e // fmla v14.2d, v18.2d, v17.d[0]
+	WORD $0x4fd01267 // fmla v7.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126f // fmla v15.2d, v19.2d, v17.d[0]
+	ADD R10, R12
+	FLDPQ (R12), (F18, F19)
+	WORD $0x4fd01a40 // fmla v0.2d, v18.2d, v16.d[1]
+	WORD $0x4fd11a48 // fmla v8.2d, v18.2d, v17.d[1]
+	WORD $0x4fd01a61 // fmla v1.2d, v19.2d, v16.d[1]
+	WORD $0x4fd11a69 // fmla v9.2d, v19.2d, v17.d[1]
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4fd01a42 // fmla v2.2d, v18.2d, v16.d[1]
+	WORD $0x4fd11a4a // fmla v10.2d, v18.2d, v17.d[1]
+	WORD $0x4fd01a63 // fmla v3.2d, v19.2d, v16.d[1]
+	WORD $0x4fd11a6b // fmla v11.2d, v19.2d, v17.d[1]
+	ADD R11<<0, R12, R20
+	FLDPQ (R20), (F18, F19)
+	WORD $0x4fd01a44 // fmla v4.2d, v18.2d, v16.d[1]
+	WORD $0x4fd11a4c // fmla v12.2d, v18.2d, v17.d[1]
+	WORD $0x4fd01a65 // fmla v5.2d, v19.2d, v16.d[1]
+	WORD $0x4fd11a6d // fmla v13.2d, v19.2d, v17.d[1]
+	FLDPQ 32(R20), (F18, F19)
+	WORD $0x4fd01a46 // fmla v6.2d, v18.2d, v16.d[1]
+	WORD $0x4fd11a4e // fmla v14.2d, v18.2d, v17.d[1]
+	WORD $0x4fd01a67 // fmla v7.2d, v19.2d, v16.d[1]
+	WORD $0x4fd11a6f // fmla v15.2d, v19.2d, v17.d[1]
+	ADD R10, R12
+	WORD $0x3cf169b0 // ldr q16, [x13,x17]
+	WORD $0x3cf169d1 // ldr q17, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R12), (F18, F19)
+	WORD $0x4fd01240 // fmla v0.2d, v18.2d, v16.d[0]
+	WORD $0x4fd11248 // fmla v8.2d, v18.2d, v17.d[0]
+	WORD $0x4fd01261 // fmla v1.2d, v19.2d, v16.d[0]
+	WORD $0x4fd11269 // fmla v9.2d, v19.2d, v17.d[0]
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4fd01242 // fmla v2.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124a // fmla v10.2d, v18.2d, v17.d[0]
+	WORD $0x4fd01263 // fmla v3.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126b // fmla v11.2d, v19.2d, v17.d[0]
+	ADD R11<<0, R12, R20
+	FLDPQ (R20), (F18, F19)
+	WORD $0x4fd01244 // fmla v4.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124c // fmla v12.2d, v18.2d, v17.d[0]
+	WORD $0x4fd01265 // fmla v5.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126d // fmla v13.2d, v19.2d, v17.d[0]
+	FLDPQ 32(R20), (F18, F19)
+	WORD $0x4fd01246 // fmla v6.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124e // fmla v14.2d, v18.2d, v17.d[0]
+	WORD $0x4fd01267 // fmla v7.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126f // fmla v15.2d, v19.2d, v17.d[0]
+	ADD R10, R12
+	FLDPQ (R12), (F18, F19)
+	WORD $0x4fd01a40 // fmla v0.2d, v18.2d, v16.d[1]
+	WORD $0x4fd11a48 // fmla v8.2d, v18.2d, v17.d[1]
+	WORD $0x4fd01a61 // fmla v1.2d, v19.2d, v16.d[1]
+	WORD $0x4fd11a69 // fmla v9.2d, v19.2d, v17.d[1]
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4fd01a42 // fmla v2.2d, v18.2d, v16.d[1]
+	WORD $0x4fd11a4a // fmla v10.2d, v18.2d, v17.d[1]
+	WORD $0x4fd01a63 // fmla v3.2d, v19.2d, v16.d[1]
+	WORD $0x4fd11a6b // fmla v11.2d, v19.2d, v17.d[1]
+	ADD R11<<0, R12, R20
+	FLDPQ (R20), (F18, F19)
+	WORD $0x4fd01a44 // fmla v4.2d, v18.2d, v16.d[1]
+	WORD $0x4fd11a4c // fmla v12.2d, v18.2d, v17.d[1]
+	WORD $0x4fd01a65 // fmla v5.2d, v19.2d, v16.d[1]
+	WORD $0x4fd11a6d // fmla v13.2d, v19.2d, v17.d[1]
+	FLDPQ 32(R20), (F18, F19)
+	WORD $0x4fd01a46 // fmla v6.2d, v18.2d, v16.d[1]
+	WORD $0x4fd11a4e // fmla v14.2d, v18.2d, v17.d[1]
+	WORD $0x4fd01a67 // fmla v7.2d, v19.2d, v16.d[1]
+	WORD $0x4fd11a6f // fmla v15.2d, v19.2d, v17.d[1]
+	ADD R10, R12
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	ADD R17<<0, R13, R20
+	FMOVD (R20), F16
+	ADD R17<<0, R14, R20
+	FMOVD (R20), F17
+	ADD R9, R17
+	FLDPQ (R12), (F18, F19)
+	WORD $0x4fd01240 // fmla v0.2d, v18.2d, v16.d[0]
+	WORD $0x4fd11248 // fmla v8.2d, v18.2d, v17.d[0]
+	WORD $0x4fd01261 // fmla v1.2d, v19.2d, v16.d[0]
+	WORD $0x4fd11269 // fmla v9.2d, v19.2d, v17.d[0]
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x4fd01242 // fmla v2.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124a // fmla v10.2d, v18.2d, v17.d[0]
+	WORD $0x4fd01263 // fmla v3.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126b // fmla v11.2d, v19.2d, v17.d[0]
+	ADD R11<<0, R12, R20
+	FLDPQ (R20), (F18, F19)
+	WORD $0x4fd01244 // fmla v4.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124c // fmla v12.2d, v18.2d, v17.d[0]
+	WORD $0x4fd01265 // fmla v5.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126d // fmla v13.2d, v19.2d, v17.d[0]
+	FLDPQ 32(R20), (F18, F19)
+	WORD $0x4fd01246 // fmla v6.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124e // fmla v14.2d, v18.2d, v17.d[0]
+	WORD $0x4fd01267 // fmla v7.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126f // fmla v15.2d, v19.2d, v17.d[0]
+	ADD R10, R12
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R4, R12
+	ADD R7, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F16
+	WORD $0x4ee0d600 // fsub v0.2d, v16.2d, v0.2d
+	FMOVQ 16(R12), F16
+	WORD $0x4ee1d601 // fsub v1.2d, v16.2d, v1.2d
+	FMOVQ 32(R12), F16
+	WORD $0x4ee2d602 // fsub v2.2d, v16.2d, v2.2d
+	FMOVQ 48(R12), F16
+	WORD $0x4ee3d603 // fsub v3.2d, v16.2d, v3.2d
+	FMOVQ 64(R12), F16
+	WORD $0x4ee4d604 // fsub v4.2d, v16.2d, v4.2d
+	FMOVQ 80(R12), F16
+	WORD $0x4ee5d605 // fsub v5.2d, v16.2d, v5.2d
+	FMOVQ 96(R12), F16
+	WORD $0x4ee6d606 // fsub v6.2d, v16.2d, v6.2d
+	FMOVQ 112(R12), F16
+	WORD $0x4ee7d607 // fsub v7.2d, v16.2d, v7.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4ee8d608 // fsub v8.2d, v16.2d, v8.2d
+	FMOVQ 16(R12), F16
+	WORD $0x4ee9d609 // fsub v9.2d, v16.2d, v9.2d
+	FMOVQ 32(R12), F16
+	WORD $0x4eead60a // fsub v10.2d, v16.2d, v10.2d
+	FMOVQ 48(R12), F16
+	WORD $0x4eebd60b // fsub v11.2d, v16.2d, v11.2d
+	FMOVQ 64(R12), F16
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	FMOVQ 80(R12), F16
+	WORD $0x4eedd60d // fsub v13.2d, v16.2d, v13.2d
+	FMOVQ 96(R12), F16
+	WORD $0x4eeed60e // fsub v14.2d, v16.2d, v14.2d
+	FMOVQ 112(R12), F16
+	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
+	B added
+
+adding:
+	FMOVQ (R12), F16
+	WORD $0x4e70d400 // fadd v0.2d, v0.2d, v16.2d
+	FMOVQ 16(R12), F16
+	WORD $0x4e70d421 // fadd v1.2d, v1.2d, v16.2d
+	FMOVQ 32(R12), F16
+	WORD $0x4e70d442 // fadd v2.2d, v2.2d, v16.2d
+	FMOVQ 48(R12), F16
+	WORD $0x4e70d463 // fadd v3.2d, v3.2d, v16.2d
+	FMOVQ 64(R12), F16
+	WORD $0x4e70d484 // fadd v4.2d, v4.2d, v16.2d
+	FMOVQ 80(R12), F16
+	WORD $0x4e70d4a5 // fadd v5.2d, v5.2d, v16.2d
+	FMOVQ 96(R12), F16
+	WORD $0x4e70d4c6 // fadd v6.2d, v6.2d, v16.2d
+	FMOVQ 112(R12), F16
+	WORD $0x4e70d4e7 // fadd v7.2d, v7.2d, v16.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4e70d508 // fadd v8.2d, v8.2d, v16.2d
+	FMOVQ 16(R12), F16
+	WORD $0x4e70d529 // fadd v9.2d, v9.2d, v16.2d
+	FMOVQ 32(R12), F16
+	WORD $0x4e70d54a // fadd v10.2d, v10.2d, v16.2d
+	FMOVQ 48(R12), F16
+	WORD $0x4e70d56b // fadd v11.2d, v11.2d, v16.2d
+	FMOVQ 64(R12), F16
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	FMOVQ 80(R12), F16
+	WORD $0x4e70d5ad // fadd v13.2d, v13.2d, v16.2d
+	FMOVQ 96(R12), F16
+	WORD $0x4e70d5ce // fadd v14.2d, v14.2d, v16.2d
+	FMOVQ 112(R12), F16
+	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
+
+added:
+	MOVD R4, R12
+	FSTPQ (F0, F1), (R12)
+	FSTPQ (F2, F3), 32(R12)
+	FSTPQ (F4, F5), 64(R12)
+	FSTPQ (F6, F7), 96(R12)
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F8, F9), (R12)
+	FSTPQ (F10, F11), 32(R12)
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	MOVD 40(R0), R12
+	ADD R12, R1
+	MOVD 48(R0), R12
+	ADD R12, R2
+	MOVD 56(R0), R12
+	ADD R12, R3
+	MOVD 64(R0), R12
+	ADD R12, R4
+	MOVD 72(R0), R12
+	ADD R12, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile3x1Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F1
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R11
+	ADD R11, R14
+	MOVD R3, R11
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R8
+	WORD $0x3cf16983 // ldr q3, [x12,x17]
+	WORD $0x3cf169a4 // ldr q4, [x13,x17]
+	WORD $0x3cf169c5 // ldr q5, [x14,x17]
+	ADD $16, R17
+	FMOVQ (R11), F6
+	WORD $0x4fc310c0 // fmla v0.2d, v6.2d, v3.d[0]
+	WORD $0x4fc410c1 // fmla v1.2d, v6.2d, v4.d[0]
+	WORD $0x4fc510c2 // fmla v2.2d, v6.2d, v5.d[0]
+	ADD R10, R11
+	FMOVQ (R11), F6
+	WORD $0x4fc318c0 // fmla v0.2d, v6.2d, v3.d[1]
+	WORD $0x4fc418c1 // fmla v1.2d, v6.2d, v4.d[1]
+	WORD $0x4fc518c2 // fmla v2.2d, v6.2d, v5.d[1]
+	ADD R10, R11
+	WORD $0x3cf16983 // ldr q3, [x12,x17]
+	WORD $0x3cf169a4 // ldr q4, [x13,x17]
+	WORD $0x3cf169c5 // ldr q5, [x14,x17]
+	ADD $16, R17
+	FMOVQ (R11), F6
+	WORD $0x4fc310c0 // fmla v0.2d, v6.2d, v3.d[0]
+	WORD $0x4fc410c1 // fmla v1.2d, v6.2d, v4.d[0]
+	WORD $0x4fc510c2 // fmla v2.2d, v6.2d, v5.d[0]
+	ADD R10, R11
+	FMOVQ (R11), F6
+	WORD $0x4fc318c0 // fmla v0.2d, v6.2d, v3.d[1]
+	WORD $0x4fc418c1 // fmla v1.2d, v6.2d, v4.d[1]
+	WORD $0x4fc518c2 // fmla v2.2d, v6.2d, v5.d[1]
+	ADD R10, R11
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	ADD R17<<0, R12, R20
+	FMOVD (R20), F3
+	ADD R17<<0, R13, R20
+	FMOVD (R20), F4
+	ADD R17<<0, R14, R20
+	FMOVD (R20), F5
+	ADD R9, R17
+	FMOVQ (R11), F6
+	WORD $0x4fc310c0 // fmla v0.2d, v6.2d, v3.d[0]
+	WORD $0x4fc410c1 // fmla v1.2d, v6.2d, v4.d[0]
+	WORD $0x4fc510c2 // fmla v2.2d, v6.2d, v5.d[0]
+	ADD R10, R11
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F3
+	WORD $0x4ee0d460 // fsub v0.2d, v3.2d, v0.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	WORD $0x4ee1d461 // fsub v1.2d, v3.2d, v1.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	WORD $0x4ee2d462 // fsub v2.2d, v3.2d, v2.2d
+	B added
+
+adding:
+	FMOVQ (R11), F3
+	WORD $0x4e63d400 // fadd v0.2d, v0.2d, v3.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+
+added:
+	MOVD R4, R11
+	FMOVQ F0, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F1, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F2, (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile3x1TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	VMOVI $0, V1.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane32:
+	VLD1R (R12), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane32
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V3.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane52:
+	VLD1R (R13), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane52
+	VMOV V3.B16, V1.B16
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V3.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane65:
+	VLD1R (R12), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane65
+	VMOV V3.B16, V2.B16
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R12
+	ADD R12, R15
+	MOVD R4, R12
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R9
+	WORD $0x3cf369a3 // ldr q3, [x13,x19]
+	WORD $0x3cf369c4 // ldr q4, [x14,x19]
+	WORD $0x3cf369e5 // ldr q5, [x15,x19]
+	ADD $16, R19
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R21
+	ADD $-8, R21, R21
+	MOVD R1, R22
+
+lane120:
+	VLD1R (R21), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R21, R21
+	SUBS $1, R22
+	BNE lane120
+	WORD $0x4fc310c0 // fmla v0.2d, v6.2d, v3.d[0]
+	WORD $0x4fc410c1 // fmla v1.2d, v6.2d, v4.d[0]
+	WORD $0x4fc510c2 // fmla v2.2d, v6.2d, v5.d[0]
+	ADD R11, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R21
+	ADD $-8, R21, R21
+	MOVD R1, R22
+
+lane134:
+	VLD1R (R21), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R21, R21
+	SUBS $1, R22
+	BNE lane134
+	WORD $0x4fc318c0 // fmla v0.2d, v6.2d, v3.d[1]
+	WORD $0x4fc418c1 // fmla v1.2d, v6.2d, v4.d[1]
+	WORD $0x4fc518c2 // fmla v2.2d, v6.2d, v5.d[1]
+	ADD R11, R12
+	WORD $0x3cf369a3 // ldr q3, [x13,x19]
+	WORD $0x3cf369c4 // ldr q4, [x14,x19]
+	WORD $0x3cf369e5 // ldr q5, [x15,x19]
+	ADD $16, R19
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R21
+	ADD $-8, R21, R21
+	MOVD R1, R22
+
+lane152:
+	VLD1R (R21), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R21, R21
+	SUBS $1, R22
+	BNE lane152
+	WORD $0x4fc310c0 // fmla v0.2d, v6.2d, v3.d[0]
+	WORD $0x4fc410c1 // fmla v1.2d, v6.2d, v4.d[0]
+	WORD $0x4fc510c2 // fmla v2.2d, v6.2d, v5.d[0]
+	ADD R11, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R21
+	ADD $-8, R21, R21
+	MOVD R1, R22
+
+lane166:
+	VLD1R (R21), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R21, R21
+	SUBS $1, R22
+	BNE lane166
+	WORD $0x4fc318c0 // fmla v0.2d, v6.2d, v3.d[1]
+	WORD $0x4fc418c1 // fmla v1.2d, v6.2d, v4.d[1]
+	WORD $0x4fc518c2 // fmla v2.2d, v6.2d, v5.d[1]
+	ADD R11, R12
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	ADD R19<<0, R13, R21
+	FMOVD (R21), F3
+	ADD R19<<0, R14, R21
+	FMOVD (R21), F4
+	ADD R19<<0, R15, R21
+	FMOVD (R21), F5
+	ADD R10, R19
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R21
+	ADD $-8, R21, R21
+	MOVD R1, R22
+
+lane193:
+	VLD1R (R21), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R21, R21
+	SUBS $1, R22
+	BNE lane193
+	WORD $0x4fc310c0 // fmla v0.2d, v6.2d, v3.d[0]
+	WORD $0x4fc410c1 // fmla v1.2d, v6.2d, v4.d[0]
+	WORD $0x4fc510c2 // fmla v2.2d, v6.2d, v5.d[0]
+	ADD R11, R12
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	VMOVI $0, V3.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane221:
+	VLD1R (R13), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane221
+	WORD $0x4ee0d460 // fsub v0.2d, v3.2d, v0.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V3.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane234:
+	VLD1R (R13), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane234
+	WORD $0x4ee1d461 // fsub v1.2d, v3.2d, v1.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V3.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane247:
+	VLD1R (R13), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane247
+	WORD $0x4ee2d462 // fsub v2.2d, v3.2d, v2.2d
+	B added
+
+adding:
+	VMOVI $0, V3.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane260:
+	VLD1R (R13), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane260
+	WORD $0x4e63d400 // fadd v0.2d, v0.2d, v3.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V3.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane273:
+	VLD1R (R13), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane273
+	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V3.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane286:
+	VLD1R (R12), [V4.D2]
+	WORD $0x6e034083 // ext v3.16b, v4.16b, v3.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane286
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+
+added:
+	MOVD R5, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane299:
+	FMOVD F0, (R13)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane299
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane310:
+	FMOVD F1, (R13)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane310
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R12
+	MOVD R1, R13
+
+lane321:
+	FMOVD F2, (R12)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	ADD $8, R12, R12
+	SUBS $1, R13
+	BNE lane321
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile3x2Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F2
+	VMOV V2.B16, V0.B16
+	FMOVQ 16(R11), F2
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R11
+	ADD R11, R14
+	MOVD R3, R11
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R8
+	WORD $0x3cf16986 // ldr q6, [x12,x17]
+	WORD $0x3cf169a7 // ldr q7, [x13,x17]
+	WORD $0x3cf169c8 // ldr q8, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R11), (F9, F10)
+	WORD $0x4fc61120 // fmla v0.2d, v9.2d, v6.d[0]
+	WORD $0x4fc71122 // fmla v2.2d, v9.2d, v7.d[0]
+	WORD $0x4fc81124 // fmla v4.2d, v9.2d, v8.d[0]
+	WORD $0x4fc61141 // fmla v1.2d, v10.2d, v6.d[0]
+	WORD $0x4fc71143 // fmla v3.2d, v10.2d, v7.d[0]
+	WORD $0x4fc81145 // fmla v5.2d, v10.2d, v8.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F9, F10)
+	WORD $0x4fc61920 // fmla v0.2d, v9.2d, v6.d[1]
+	WORD $0x4fc71922 // fmla v2.2d, v9.2d, v7.d[1]
+	WORD $0x4fc81924 // fmla v4.2d, v9.2d, v8.d[1]
+	WORD $0x4fc61941 // fmla v1.2d, v10.2d, v6.d[1]
+	WORD $0x4fc71943 // fmla v3.2d, v10.2d, v7.d[1]
+	WORD $0x4fc81945 // fmla v5.2d, v10.2d, v8.d[1]
+	ADD R10, R11
+	WORD $0x3cf16986 // ldr q6, [x12,x17]
+	WORD $0x3cf169a7 // ldr q7, [x13,x17]
+	WORD $0x3cf169c8 // ldr q8, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R11), (F9, F10)
+	WORD $0x4fc61120 // fmla v0.2d, v9.2d, v6.d[0]
+	WORD $0x4fc71122 // fmla v2.2d, v9.2d, v7.d[0]
+	WORD $0x4fc81124 // fmla v4.2d, v9.2d, v8.d[0]
+	WORD $0x4fc61141 // fmla v1.2d, v10.2d, v6.d[0]
+	WORD $0x4fc71143 // fmla v3.2d, v10.2d, v7.d[0]
+	WORD $0x4fc81145 // fmla v5.2d, v10.2d, v8.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F9, F10)
+	WORD $0x4fc61920 // fmla v0.2d, v9.2d, v6.d[1]
+	WORD $0x4fc71922 // fmla v2.2d, v9.2d, v7.d[1]
+	WORD $0x4fc81924 // fmla v4.2d, v9.2d, v8.d[1]
+	WORD $0x4fc61941 // fmla v1.2d, v10.2d, v6.d[1]
+	WORD $0x4fc71943 // fmla v3.2d, v10.2d, v7.d[1]
+	WORD $0x4fc81945 // fmla v5.2d, v10.2d, v8.d[1]
+	ADD R10, R11
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	ADD R17<<0, R12, R20
+	FMOVD (R20), F6
+	ADD R17<<0, R13, R20
+	FMOVD (R20), F7
+	ADD R17<<0, R14, R20
+	FMOVD (R20), F8
+	ADD R9, R17
+	FLDPQ (R11), (F9, F10)
+	WORD $0x4fc61120 // fmla v0.2d, v9.2d, v6.d[0]
+	WORD $0x4fc71122 // fmla v2.2d, v9.2d, v7.d[0]
+	WORD $0x4fc81124 // fmla v4.2d, v9.2d, v8.d[0]
+	WORD $0x4fc61141 // fmla v1.2d, v10.2d, v6.d[0]
+	WORD $0x4fc71143 // fmla v3.2d, v10.2d, v7.d[0]
+	WORD $0x4fc81145 // fmla v5.2d, v10.2d, v8.d[0]
+	ADD R10, R11
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F6
+	WORD $0x4ee0d4c0 // fsub v0.2d, v6.2d, v0.2d
+	FMOVQ 16(R11), F6
+	WORD $0x4ee1d4c1 // fsub v1.2d, v6.2d, v1.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ee2d4c2 // fsub v2.2d, v6.2d, v2.2d
+	FMOVQ 16(R11), F6
+	WORD $0x4ee3d4c3 // fsub v3.2d, v6.2d, v3.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ee4d4c4 // fsub v4.2d, v6.2d, v4.2d
+	FMOVQ 16(R11), F6
+	WORD $0x4ee5d4c5 // fsub v5.2d, v6.2d, v5.2d
+	B added
+
+adding:
+	FMOVQ (R11), F6
+	WORD $0x4e66d400 // fadd v0.2d, v0.2d, v6.2d
+	FMOVQ 16(R11), F6
+	WORD $0x4e66d421 // fadd v1.2d, v1.2d, v6.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	FMOVQ 16(R11), F6
+	WORD $0x4e66d463 // fadd v3.2d, v3.2d, v6.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4e66d484 // fadd v4.2d, v4.2d, v6.2d
+	FMOVQ 16(R11), F6
+	WORD $0x4e66d4a5 // fadd v5.2d, v5.2d, v6.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F2, F3), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile3x2TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F2
+	VMOV V2.B16, V0.B16
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R12
+	ADD R12, R15
+	MOVD R4, R12
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R9
+	WORD $0x3cf369a6 // ldr q6, [x13,x19]
+	WORD $0x3cf369c7 // ldr q7, [x14,x19]
+	WORD $0x3cf369e8 // ldr q8, [x15,x19]
+	ADD $16, R19
+	FMOVQ (R12), F9
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4fc61120 // fmla v0.2d, v9.2d, v6.d[0]
+	WORD $0x4fc71122 // fmla v2.2d, v9.2d, v7.d[0]
+	WORD $0x4fc81124 // fmla v4.2d, v9.2d, v8.d[0]
+	WORD $0x4fc61141 // fmla v1.2d, v10.2d, v6.d[0]
+	WORD $0x4fc71143 // fmla v3.2d, v10.2d, v7.d[0]
+	WORD $0x4fc81145 // fmla v5.2d, v10.2d, v8.d[0]
+	ADD R11, R12
+	FMOVQ (R12), F9
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4fc61920 // fmla v0.2d, v9.2d, v6.d[1]
+	WORD $0x4fc71922 // fmla v2.2d, v9.2d, v7.d[1]
+	WORD $0x4fc81924 // fmla v4.2d, v9.2d, v8.d[1]
+	WORD $0x4fc61941 // fmla v1.2d, v10.2d, v6.d[1]
+	WORD $0x4fc71943 // fmla v3.2d, v10.2d, v7.d[1]
+	WORD $0x4fc81945 // fmla v5.2d, v10.2d, v8.d[1]
+	ADD R11, R12
+	WORD $0x3cf369a6 // ldr q6, [x13,x19]
+	WORD $0x3cf369c7 // ldr q7, [x14,x19]
+	WORD $0x3cf369e8 // ldr q8, [x15,x19]
+	ADD $16, R19
+	FMOVQ (R12), F9
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4fc61120 // fmla v0.2d, v9.2d, v6.d[0]
+	WORD $0x4fc71122 // fmla v2.2d, v9.2d, v7.d[0]
+	WORD $0x4fc81124 // fmla v4.2d, v9.2d, v8.d[0]
+	WORD $0x4fc61141 // fmla v1.2d, v10.2d, v6.d[0]
+	WORD $0x4fc71143 // fmla v3.2d, v10.2d, v7.d[0]
+	WORD $0x4fc81145 // fmla v5.2d, v10.2d, v8.d[0]
+	ADD R11, R12
+	FMOVQ (R12), F9
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4fc61920 // fmla v0.2d, v9.2d, v6.d[1]
+	WORD $0x4fc71922 // fmla v2.2d, v9.2d, v7.d[1]
+	WORD $0x4fc81924 // fmla v4.2d, v9.2d, v8.d[1]
+	WORD $0x4fc61941 // fmla v1.2d, v10.2d, v6.d[1]
+	WORD $0x4fc71943 // fmla v3.2d, v10.2d, v7.d[1]
+	WORD $0x4fc81945 // fmla v5.2d, v10.2d, v8.d[1]
+	ADD R11, R12
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	ADD R19<<0, R13, R21
+	FMOVD (R21), F6
+	ADD R19<<0, R14, R21
+	FMOVD (R21), F7
+	ADD R19<<0, R15, R21
+	FMOVD (R21), F8
+	ADD R10, R19
+	FMOVQ (R12), F9
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4fc61120 // fmla v0.2d, v9.2d, v6.d[0]
+	WORD $0x4fc71122 // fmla v2.2d, v9.2d, v7.d[0]
+	WORD $0x4fc81124 // fmla v4.2d, v9.2d, v8.d[0]
+	WORD $0x4fc61141 // fmla v1.2d, v10.2d, v6.d[0]
+	WORD $0x4fc71143 // fmla v3.2d, v10.2d, v7.d[0]
+	WORD $0x4fc81145 // fmla v5.2d, v10.2d, v8.d[0]
+	ADD R11, R12
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F6
+	WORD $0x4ee0d4c0 // fsub v0.2d, v6.2d, v0.2d
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ee1d4c1 // fsub v1.2d, v6.2d, v1.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x4ee2d4c2 // fsub v2.2d, v6.2d, v2.2d
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ee3d4c3 // fsub v3.2d, v6.2d, v3.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x4ee4d4c4 // fsub v4.2d, v6.2d, v4.2d
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ee5d4c5 // fsub v5.2d, v6.2d, v5.2d
+	B added
+
+adding:
+	FMOVQ (R12), F6
+	WORD $0x4e66d400 // fadd v0.2d, v0.2d, v6.2d
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4e66d421 // fadd v1.2d, v1.2d, v6.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4e66d463 // fadd v3.2d, v3.2d, v6.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x4e66d484 // fadd v4.2d, v4.2d, v6.2d
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4e66d4a5 // fadd v5.2d, v5.2d, v6.2d
+
+added:
+	MOVD R5, R12
+	FMOVQ F0, (R12)
+	WORD $0x3ca16981 // str q1, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F2, (R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F4, (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile3x3Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R11), F3
+	VMOV V3.B16, V1.B16
+	FMOVQ 32(R11), F3
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	FMOVQ 32(R11), F8
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R11
+	ADD R11, R14
+	MOVD R3, R11
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R8
+	WORD $0x3cf16989 // ldr q9, [x12,x17]
+	WORD $0x3cf169aa // ldr q10, [x13,x17]
+	WORD $0x3cf169cb // ldr q11, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R11), (F12, F13)
+	WORD $0x4fc91180 // fmla v0.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1183 // fmla v3.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1186 // fmla v6.2d, v12.2d, v11.d[0]
+	WORD $0x4fc911a1 // fmla v1.2d, v13.2d, v9.d[0]
+	WORD $0x4fca11a4 // fmla v4.2d, v13.2d, v10.d[0]
+	WORD $0x4fcb11a7 // fmla v7.2d, v13.2d, v11.d[0]
+	FMOVQ 32(R11), F12
+	WORD $0x4fc91182 // fmla v2.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1185 // fmla v5.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1188 // fmla v8.2d, v12.2d, v11.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F12, F13)
+	WORD $0x4fc91980 // fmla v0.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1983 // fmla v3.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1986 // fmla v6.2d, v12.2d, v11.d[1]
+	WORD $0x4fc919a1 // fmla v1.2d, v13.2d, v9.d[1]
+	WORD $0x4fca19a4 // fmla v4.2d, v13.2d, v10.d[1]
+	WORD $0x4fcb19a7 // fmla v7.2d, v13.2d, v11.d[1]
+	FMOVQ 32(R11), F12
+	WORD $0x4fc91982 // fmla v2.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1985 // fmla v5.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1988 // fmla v8.2d, v12.2d, v11.d[1]
+	ADD R10, R11
+	WORD $0x3cf16989 // ldr q9, [x12,x17]
+	WORD $0x3cf169aa // ldr q10, [x13,x17]
+	WORD $0x3cf169cb // ldr q11, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R11), (F12, F13)
+	WORD $0x4fc91180 // fmla v0.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1183 // fmla v3.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1186 // fmla v6.2d, v12.2d, v11.d[0]
+	WORD $0x4fc911a1 // fmla v1.2d, v13.2d, v9.d[0]
+	WORD $0x4fca11a4 // fmla v4.2d, v13.2d, v10.d[0]
+	WORD $0x4fcb11a7 // fmla v7.2d, v13.2d, v11.d[0]
+	FMOVQ 32(R11), F12
+	WORD $0x4fc91182 // fmla v2.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1185 // fmla v5.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1188 // fmla v8.2d, v12.2d, v11.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F12, F13)
+	WORD $0x4fc91980 // fmla v0.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1983 // fmla v3.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1986 // fmla v6.2d, v12.2d, v11.d[1]
+	WORD $0x4fc919a1 // fmla v1.2d, v13.2d, v9.d[1]
+	WORD $0x4fca19a4 // fmla v4.2d, v13.2d, v10.d[1]
+	WORD $0x4fcb19a7 // fmla v7.2d, v13.2d, v11.d[1]
+	FMOVQ 32(R11), F12
+	WORD $0x4fc91982 // fmla v2.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1985 // fmla v5.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1988 // fmla v8.2d, v12.2d, v11.d[1]
+	ADD R10, R11
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	ADD R17<<0, R12, R20
+	FMOVD (R20), F9
+	ADD R17<<0, R13, R20
+	FMOVD (R20), F10
+	ADD R17<<0, R14, R20
+	FMOVD (R20), F11
+	ADD R9, R17
+	FLDPQ (R11), (F12, F13)
+	WORD $0x4fc91180 // fmla v0.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1183 // fmla v3.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1186 // fmla v6.2d, v12.2d, v11.d[0]
+	WORD $0x4fc911a1 // fmla v1.2d, v13.2d, v9.d[0]
+	WORD $0x4fca11a4 // fmla v4.2d, v13.2d, v10.d[0]
+	WORD $0x4fcb11a7 // fmla v7.2d, v13.2d, v11.d[0]
+	FMOVQ 32(R11), F12
+	WORD $0x4fc91182 // fmla v2.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1185 // fmla v5.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1188 // fmla v8.2d, v12.2d, v11.d[0]
+	ADD R10, R11
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F9
+	WORD $0x4ee0d520 // fsub v0.2d, v9.2d, v0.2d
+	FMOVQ 16(R11), F9
+	WORD $0x4ee1d521 // fsub v1.2d, v9.2d, v1.2d
+	FMOVQ 32(R11), F9
+	WORD $0x4ee2d522 // fsub v2.2d, v9.2d, v2.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F9
+	WORD $0x4ee3d523 // fsub v3.2d, v9.2d, v3.2d
+	FMOVQ 16(R11), F9
+	WORD $0x4ee4d524 // fsub v4.2d, v9.2d, v4.2d
+	FMOVQ 32(R11), F9
+	WORD $0x4ee5d525 // fsub v5.2d, v9.2d, v5.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F9
+	WORD $0x4ee6d526 // fsub v6.2d, v9.2d, v6.2d
+	FMOVQ 16(R11), F9
+	WORD $0x4ee7d527 // fsub v7.2d, v9.2d, v7.2d
+	FMOVQ 32(R11), F9
+	WORD $0x4ee8d528 // fsub v8.2d, v9.2d, v8.2d
+	B added
+
+adding:
+	FMOVQ (R11), F9
+	WORD $0x4e69d400 // fadd v0.2d, v0.2d, v9.2d
+	FMOVQ 16(R11), F9
+	WORD $0x4e69d421 // fadd v1.2d, v1.2d, v9.2d
+	FMOVQ 32(R11), F9
+	WORD $0x4e69d442 // fadd v2.2d, v2.2d, v9.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F9
+	WORD $0x4e69d463 // fadd v3.2d, v3.2d, v9.2d
+	FMOVQ 16(R11), F9
+	WORD $0x4e69d484 // fadd v4.2d, v4.2d, v9.2d
+	FMOVQ 32(R11), F9
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F9
+	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
+	FMOVQ 16(R11), F9
+	WORD $0x4e69d4e7 // fadd v7.2d, v7.2d, v9.2d
+	FMOVQ 32(R11), F9
+	WORD $0x4e69d508 // fadd v8.2d, v8.2d, v9.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FMOVQ F2, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F3, F4), (R11)
+	FMOVQ F5, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	FMOVQ F8, 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile3x3TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R12), F3
+	VMOV V3.B16, V1.B16
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F6, F7)
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R12
+	ADD R12, R15
+	MOVD R4, R12
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R9
+	WORD $0x3cf369a9 // ldr q9, [x13,x19]
+	WORD $0x3cf369ca // ldr q10, [x14,x19]
+	WORD $0x3cf369eb // ldr q11, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R12), (F12, F13)
+	WORD $0x4fc91180 // fmla v0.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1183 // fmla v3.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1186 // fmla v6.2d, v12.2d, v11.d[0]
+	WORD $0x4fc911a1 // fmla v1.2d, v13.2d, v9.d[0]
+	WORD $0x4fca11a4 // fmla v4.2d, v13.2d, v10.d[0]
+	WORD $0x4fcb11a7 // fmla v7.2d, v13.2d, v11.d[0]
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4fc91182 // fmla v2.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1185 // fmla v5.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1188 // fmla v8.2d, v12.2d, v11.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F12, F13)
+	WORD $0x4fc91980 // fmla v0.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1983 // fmla v3.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1986 // fmla v6.2d, v12.2d, v11.d[1]
+	WORD $0x4fc919a1 // fmla v1.2d, v13.2d, v9.d[1]
+	WORD $0x4fca19a4 // fmla v4.2d, v13.2d, v10.d[1]
+	WORD $0x4fcb19a7 // fmla v7.2d, v13.2d, v11.d[1]
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4fc91982 // fmla v2.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1985 // fmla v5.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1988 // fmla v8.2d, v12.2d, v11.d[1]
+	ADD R11, R12
+	WORD $0x3cf369a9 // ldr q9, [x13,x19]
+	WORD $0x3cf369ca // ldr q10, [x14,x19]
+	WORD $0x3cf369eb // ldr q11, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R12), (F12, F13)
+	WORD $0x4fc91180 // fmla v0.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1183 // fmla v3.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1186 // fmla v6.2d, v12.2d, v11.d[0]
+	WORD $0x4fc911a1 // fmla v1.2d, v13.2d, v9.d[0]
+	WORD $0x4fca11a4 // fmla v4.2d, v13.2d, v10.d[0]
+	WORD $0x4fcb11a7 // fmla v7.2d, v13.2d, v11.d[0]
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4fc91182 // fmla v2.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1185 // fmla v5.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1188 // fmla v8.2d, v12.2d, v11.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F12, F13)
+	WORD $0x4fc91980 // fmla v0.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1983 // fmla v3.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1986 // fmla v6.2d, v12.2d, v11.d[1]
+	WORD $0x4fc919a1 // fmla v1.2d, v13.2d, v9.d[1]
+	WORD $0x4fca19a4 // fmla v4.2d, v13.2d, v10.d[1]
+	WORD $0x4fcb19a7 // fmla v7.2d, v13.2d, v11.d[1]
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4fc91982 // fmla v2.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1985 // fmla v5.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1988 // fmla v8.2d, v12.2d, v11.d[1]
+	ADD R11, R12
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	ADD R19<<0, R13, R21
+	FMOVD (R21), F9
+	ADD R19<<0, R14, R21
+	FMOVD (R21), F10
+	ADD R19<<0, R15, R21
+	FMOVD (R21), F11
+	ADD R10, R19
+	FLDPQ (R12), (F12, F13)
+	WORD $0x4fc91180 // fmla v0.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1183 // fmla v3.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1186 // fmla v6.2d, v12.2d, v11.d[0]
+	WORD $0x4fc911a1 // fmla v1.2d, v13.2d, v9.d[0]
+	WORD $0x4fca11a4 // fmla v4.2d, v13.2d, v10.d[0]
+	WORD $0x4fcb11a7 // fmla v7.2d, v13.2d, v11.d[0]
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4fc91182 // fmla v2.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1185 // fmla v5.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1188 // fmla v8.2d, v12.2d, v11.d[0]
+	ADD R11, R12
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F9
+	WORD $0x4ee0d520 // fsub v0.2d, v9.2d, v0.2d
+	FMOVQ 16(R12), F9
+	WORD $0x4ee1d521 // fsub v1.2d, v9.2d, v1.2d
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x4ee2d522 // fsub v2.2d, v9.2d, v2.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F9
+	WORD $0x4ee3d523 // fsub v3.2d, v9.2d, v3.2d
+	FMOVQ 16(R12), F9
+	WORD $0x4ee4d524 // fsub v4.2d, v9.2d, v4.2d
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x4ee5d525 // fsub v5.2d, v9.2d, v5.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F9
+	WORD $0x4ee6d526 // fsub v6.2d, v9.2d, v6.2d
+	FMOVQ 16(R12), F9
+	WORD $0x4ee7d527 // fsub v7.2d, v9.2d, v7.2d
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x4ee8d528 // fsub v8.2d, v9.2d, v8.2d
+	B added
+
+adding:
+	FMOVQ (R12), F9
+	WORD $0x4e69d400 // fadd v0.2d, v0.2d, v9.2d
+	FMOVQ 16(R12), F9
+	WORD $0x4e69d421 // fadd v1.2d, v1.2d, v9.2d
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x4e69d442 // fadd v2.2d, v2.2d, v9.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F9
+	WORD $0x4e69d463 // fadd v3.2d, v3.2d, v9.2d
+	FMOVQ 16(R12), F9
+	WORD $0x4e69d484 // fadd v4.2d, v4.2d, v9.2d
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F9
+	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
+	FMOVQ 16(R12), F9
+	WORD $0x4e69d4e7 // fadd v7.2d, v7.2d, v9.2d
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x4e69d508 // fadd v8.2d, v8.2d, v9.2d
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	WORD $0x3ca16982 // str q2, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F3, F4), (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F6, F7), (R12)
+	WORD $0x3ca16988 // str q8, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile3x4Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R11), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R11), F4
+	VMOV V4.B16, V2.B16
+	FMOVQ 48(R11), F4
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	FLDPQ 32(R11), (F10, F11)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R11
+	ADD R11, R14
+	MOVD R3, R11
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R8
+	WORD $0x3cf1698c // ldr q12, [x12,x17]
+	WORD $0x3cf169ad // ldr q13, [x13,x17]
+	WORD $0x3cf169ce // ldr q14, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R11), (F15, F16)
+	WORD $0x4fcc11e0 // fmla v0.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e4 // fmla v4.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11e8 // fmla v8.2d, v15.2d, v14.d[0]
+	WORD $0x4fcc1201 // fmla v1.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1205 // fmla v5.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1209 // fmla v9.2d, v16.2d, v14.d[0]
+	FLDPQ 32(R11), (F15, F16)
+	WORD $0x4fcc11e2 // fmla v2.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e6 // fmla v6.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11ea // fmla v10.2d, v15.2d, v14.d[0]
+	WORD $0x4fcc1203 // fmla v3.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1207 // fmla v7.2d, v16.2d, v13.d[0]
+	WORD $0x4fce120b // fmla v11.2d, v16.2d, v14.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F15, F16)
+	WORD $0x4fcc19e0 // fmla v0.2d, v15.2d, v12.d[1]
+	WORD $0x4fcd19e4 // fmla v4.2d, v15.2d, v13.d[1]
+	WORD $0x4fce19e8 // fmla v8.2d, v15.2d, v14.d[1]
+	WORD $0x4fcc1a01 // fmla v1.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a05 // fmla v5.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a09 // fmla v9.2d, v16.2d, v14.d[1]
+	FLDPQ 32(R11), (F15, F16)
+	WORD $0x4fcc19e2 // fmla v2.2d, v15.2d, v12.d[1]
+	WORD $0x4fcd19e6 // fmla v6.2d, v15.2d, v13.d[1]
+	WORD $0x4fce19ea // fmla v10.2d, v15.2d, v14.d[1]
+	WORD $0x4fcc1a03 // fmla v3.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a07 // fmla v7.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a0b // fmla v11.2d, v16.2d, v14.d[1]
+	ADD R10, R11
+	WORD $0x3cf1698c // ldr q12, [x12,x17]
+	WORD $0x3cf169ad // ldr q13, [x13,x17]
+	WORD $0x3cf169ce // ldr q14, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R11), (F15, F16)
+	WORD $0x4fcc11e0 // fmla v0.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e4 // fmla v4.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11e8 // fmla v8.2d, v15.2d, v14.d[0]
+	WORD $0x4fcc1201 // fmla v1.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1205 // fmla v5.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1209 // fmla v9.2d, v16.2d, v14.d[0]
+	FLDPQ 32(R11), (F15, F16)
+	WORD $0x4fcc11e2 // fmla v2.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e6 // fmla v6.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11ea // fmla v10.2d, v15.2d, v14.d[0]
+	WORD $0x4fcc1203 // fmla v3.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1207 // fmla v7.2d, v16.2d, v13.d[0]
+	WORD $0x4fce120b // fmla v11.2d, v16.2d, v14.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F15, F16)
+	WORD $0x4fcc19e0 // fmla v0.2d, v15.2d, v12.d[1]
+	WORD $0x4fcd19e4 // fmla v4.2d, v15.2d, v13.d[1]
+	WORD $0x4fce19e8 // fmla v8.2d, v15.2d, v14.d[1]
+	WORD $0x4fcc1a01 // fmla v1.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a05 // fmla v5.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a09 // fmla v9.2d, v16.2d, v14.d[1]
+	FLDPQ 32(R11), (F15, F16)
+	WORD $0x4fcc19e2 // fmla v2.2d, v15.2d, v12.d[1]
+	WORD $0x4fcd19e6 // fmla v6.2d, v15.2d, v13.d[1]
+	WORD $0x4fce19ea // fmla v10.2d, v15.2d, v14.d[1]
+	WORD $0x4fcc1a03 // fmla v3.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a07 // fmla v7.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a0b // fmla v11.2d, v16.2d, v14.d[1]
+	ADD R10, R11
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	ADD R17<<0, R12, R20
+	FMOVD (R20), F12
+	ADD R17<<0, R13, R20
+	FMOVD (R20), F13
+	ADD R17<<0, R14, R20
+	FMOVD (R20), F14
+	ADD R9, R17
+	FLDPQ (R11), (F15, F16)
+	WORD $0x4fcc11e0 // fmla v0.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e4 // fmla v4.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11e8 // fmla v8.2d, v15.2d, v14.d[0]
+	WORD $0x4fcc1201 // fmla v1.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1205 // fmla v5.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1209 // fmla v9.2d, v16.2d, v14.d[0]
+	FLDPQ 32(R11), (F15, F16)
+	WORD $0x4fcc11e2 // fmla v2.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e6 // fmla v6.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11ea // fmla v10.2d, v15.2d, v14.d[0]
+	WORD $0x4fcc1203 // fmla v3.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1207 // fmla v7.2d, v16.2d, v13.d[0]
+	WORD $0x4fce120b // fmla v11.2d, v16.2d, v14.d[0]
+	ADD R10, R11
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F12
+	WORD $0x4ee0d580 // fsub v0.2d, v12.2d, v0.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4ee1d581 // fsub v1.2d, v12.2d, v1.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4ee2d582 // fsub v2.2d, v12.2d, v2.2d
+	FMOVQ 48(R11), F12
+	WORD $0x4ee3d583 // fsub v3.2d, v12.2d, v3.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ee4d584 // fsub v4.2d, v12.2d, v4.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4ee5d585 // fsub v5.2d, v12.2d, v5.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4ee6d586 // fsub v6.2d, v12.2d, v6.2d
+	FMOVQ 48(R11), F12
+	WORD $0x4ee7d587 // fsub v7.2d, v12.2d, v7.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ee8d588 // fsub v8.2d, v12.2d, v8.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4ee9d589 // fsub v9.2d, v12.2d, v9.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4eead58a // fsub v10.2d, v12.2d, v10.2d
+	FMOVQ 48(R11), F12
+	WORD $0x4eebd58b // fsub v11.2d, v12.2d, v11.2d
+	B added
+
+adding:
+	FMOVQ (R11), F12
+	WORD $0x4e6cd400 // fadd v0.2d, v0.2d, v12.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4e6cd421 // fadd v1.2d, v1.2d, v12.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4e6cd442 // fadd v2.2d, v2.2d, v12.2d
+	FMOVQ 48(R11), F12
+	WORD $0x4e6cd463 // fadd v3.2d, v3.2d, v12.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4e6cd484 // fadd v4.2d, v4.2d, v12.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4e6cd4c6 // fadd v6.2d, v6.2d, v12.2d
+	FMOVQ 48(R11), F12
+	WORD $0x4e6cd4e7 // fadd v7.2d, v7.2d, v12.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4e6cd508 // fadd v8.2d, v8.2d, v12.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4e6cd529 // fadd v9.2d, v9.2d, v12.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	FMOVQ 48(R11), F12
+	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FSTPQ (F2, F3), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	FSTPQ (F6, F7), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F8, F9), (R11)
+	FSTPQ (F10, F11), 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile3x4TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R12), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R12), F4
+	VMOV V4.B16, V2.B16
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R12
+	ADD R12, R15
+	MOVD R4, R12
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R9
+	WORD $0x3cf369ac // ldr q12, [x13,x19]
+	WORD $0x3cf369cd // ldr q13, [x14,x19]
+	WORD $0x3cf369ee // ldr q14, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R12), (F15, F16)
+	WORD $0x4fcc11e0 // fmla v0.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e4 // fmla v4.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11e8 // fmla v8.2d, v15.2d, v14.d[0]
+	WORD $0x4fcc1201 // fmla v1.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1205 // fmla v5.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1209 // fmla v9.2d, v16.2d, v14.d[0]
+	FMOVQ 32(R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fcc11e2 // fmla v2.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e6 // fmla v6.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11ea // fmla v10.2d, v15.2d, v14.d[0]
+	WORD $0x4fcc1203 // fmla v3.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1207 // fmla v7.2d, v16.2d, v13.d[0]
+	WORD $0x4fce120b // fmla v11.2d, v16.2d, v14.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F15, F16)
+	WORD $0x4fcc19e0 // fmla v0.2d, v15.2d, v12.d[1]
+	WORD $0x4fcd19e4 // fmla v4.2d, v15.2d, v13.d[1]
+	WORD $0x4fce19e8 // fmla v8.2d, v15.2d, v14.d[1]
+	WORD $0x4fcc1a01 // fmla v1.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a05 // fmla v5.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a09 // fmla v9.2d, v16.2d, v14.d[1]
+	FMOVQ 32(R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fcc19e2 // fmla v2.2d, v15.2d, v12.d[1]
+	WORD $0x4fcd19e6 // fmla v6.2d, v15.2d, v13.d[1]
+	WORD $0x4fce19ea // fmla v10.2d, v15.2d, v14.d[1]
+	WORD $0x4fcc1a03 // fmla v3.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a07 // fmla v7.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a0b // fmla v11.2d, v16.2d, v14.d[1]
+	ADD R11, R12
+	WORD $0x3cf369ac // ldr q12, [x13,x19]
+	WORD $0x3cf369cd // ldr q13, [x14,x19]
+	WORD $0x3cf369ee // ldr q14, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R12), (F15, F16)
+	WORD $0x4fcc11e0 // fmla v0.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e4 // fmla v4.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11e8 // fmla v8.2d, v15.2d, v14.d[0]
+	WORD $0x4fcc1201 // fmla v1.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1205 // fmla v5.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1209 // fmla v9.2d, v16.2d, v14.d[0]
+	FMOVQ 32(R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fcc11e2 // fmla v2.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e6 // fmla v6.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11ea // fmla v10.2d, v15.2d, v14.d[0]
+	WORD $0x4fcc1203 // fmla v3.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1207 // fmla v7.2d, v16.2d, v13.d[0]
+	WORD $0x4fce120b // fmla v11.2d, v16.2d, v14.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F15, F16)
+	WORD $0x4fcc19e0 // fmla v0.2d, v15.2d, v12.d[1]
+	WORD $0x4fcd19e4 // fmla v4.2d, v15.2d, v13.d[1]
+	WORD $0x4fce19e8 // fmla v8.2d, v15.2d, v14.d[1]
+	WORD $0x4fcc1a01 // fmla v1.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a05 // fmla v5.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a09 // fmla v9.2d, v16.2d, v14.d[1]
+	FMOVQ 32(R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fcc19e2 // fmla v2.2d, v15.2d, v12.d[1]
+	WORD $0x4fcd19e6 // fmla v6.2d, v15.2d, v13.d[1]
+	WORD $0x4fce19ea // fmla v10.2d, v15.2d, v14.d[1]
+	WORD $0x4fcc1a03 // fmla v3.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a07 // fmla v7.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a0b // fmla v11.2d, v16.2d, v14.d[1]
+	ADD R11, R12
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	ADD R19<<0, R13, R21
+	FMOVD (R21), F12
+	ADD R19<<0, R14, R21
+	FMOVD (R21), F13
+	ADD R19<<0, R15, R21
+	FMOVD (R21), F14
+	ADD R10, R19
+	FLDPQ (R12), (F15, F16)
+	WORD $0x4fcc11e0 // fmla v0.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e4 // fmla v4.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11e8 // fmla v8.2d, v15.2d, v14.d[0]
+	WORD $0x4fcc1201 // fmla v1.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1205 // fmla v5.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1209 // fmla v9.2d, v16.2d, v14.d[0]
+	FMOVQ 32(R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fcc11e2 // fmla v2.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e6 // fmla v6.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11ea // fmla v10.2d, v15.2d, v14.d[0]
+	WORD $0x4fcc1203 // fmla v3.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1207 // fmla v7.2d, v16.2d, v13.d[0]
+	WORD $0x4fce120b // fmla v11.2d, v16.2d, v14.d[0]
+	ADD R11, R12
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F12
+	WORD $0x4ee0d580 // fsub v0.2d, v12.2d, v0.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4ee1d581 // fsub v1.2d, v12.2d, v1.2d
+	FMOVQ 32(R12), F12
+	WORD $0x4ee2d582 // fsub v2.2d, v12.2d, v2.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ee3d583 // fsub v3.2d, v12.2d, v3.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ee4d584 // fsub v4.2d, v12.2d, v4.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4ee5d585 // fsub v5.2d, v12.2d, v5.2d
+	FMOVQ 32(R12), F12
+	WORD $0x4ee6d586 // fsub v6.2d, v12.2d, v6.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ee7d587 // fsub v7.2d, v12.2d, v7.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ee8d588 // fsub v8.2d, v12.2d, v8.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4ee9d589 // fsub v9.2d, v12.2d, v9.2d
+	FMOVQ 32(R12), F12
+	WORD $0x4eead58a // fsub v10.2d, v12.2d, v10.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eebd58b // fsub v11.2d, v12.2d, v11.2d
+	B added
+
+adding:
+	FMOVQ (R12), F12
+	WORD $0x4e6cd400 // fadd v0.2d, v0.2d, v12.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4e6cd421 // fadd v1.2d, v1.2d, v12.2d
+	FMOVQ 32(R12), F12
+	WORD $0x4e6cd442 // fadd v2.2d, v2.2d, v12.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4e6cd463 // fadd v3.2d, v3.2d, v12.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd484 // fadd v4.2d, v4.2d, v12.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
+	FMOVQ 32(R12), F12
+	WORD $0x4e6cd4c6 // fadd v6.2d, v6.2d, v12.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4e6cd4e7 // fadd v7.2d, v7.2d, v12.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd508 // fadd v8.2d, v8.2d, v12.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4e6cd529 // fadd v9.2d, v9.2d, v12.2d
+	FMOVQ 32(R12), F12
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	FMOVQ F2, 32(R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F4, F5), (R12)
+	FMOVQ F6, 32(R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F8, F9), (R12)
+	FMOVQ F10, 32(R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile3x8Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+	MOVD 136(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R5, R12
+	FMOVQ (R12), F8
+	VMOV V8.B16, V0.B16
+	FMOVQ 16(R12), F8
+	VMOV V8.B16, V1.B16
+	FMOVQ 32(R12), F8
+	VMOV V8.B16, V2.B16
+	FMOVQ 48(R12), F8
+	VMOV V8.B16, V3.B16
+	FMOVQ 64(R12), F8
+	VMOV V8.B16, V4.B16
+	FMOVQ 80(R12), F8
+	VMOV V8.B16, V5.B16
+	FMOVQ 96(R12), F8
+	VMOV V8.B16, V6.B16
+	FMOVQ 112(R12), F8
+	VMOV V8.B16, V7.B16
+
+biased:
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V4.B16, V12.B16
+	VMOV V5.B16, V13.B16
+	VMOV V6.B16, V14.B16
+	VMOV V7.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	VMOV V4.B16, V20.B16
+	VMOV V5.B16, V21.B16
+	VMOV V6.B16, V22.B16
+	VMOV V7.B16, V23.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R5, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FLDPQ 32(R12), (F10, F11)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	FLDPQ 64(R12), (F20, F21)
+	FLDPQ 96(R12), (F22, F23)
+
+begun:
+	MOVD R4, R12
+	ADD R7, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R2, R12
+	MOVD R1, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 16(R12), R12
+	ADD R12, R15
+	MOVD R3, R12
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R8
+	WORD $0x3cf369b8 // ldr q24, [x13,x19]
+	WORD $0x3cf369d9 // ldr q25, [x14,x19]
+	WORD $0x3cf369fa // ldr q26, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R12), (F27, F28)
+	WORD $0x4fd81360 // fmla v0.2d, v27.2d, v24.d[0]
+	WORD $0x4fd91368 // fmla v8.2d, v27.2d, v25.d[0]
+	WORD $0x4fda1370 // fmla v16.2d, v27.2d, v26.d[0]
+	WORD $0x4fd81381 // fmla v1.2d, v28.2d, v24.d[0]
+	WORD $0x4fd91389 // fmla v9.2d, v28.2d, v25.d[0]
+	WORD $0x4fda1391 // fmla v17.2d, v28.2d, v26.d[0]
+	FLDPQ 32(R12), (F27, F28)
+	WORD $0x4fd81362 // fmla v2.2d, v27.2d, v24.d[0]
+	WORD $0x4fd9136a // fmla v10.2d, v27.2d, v25.d[0]
+	WORD $0x4fda1372 // fmla v18.2d, v27.2d, v26.d[0]
+	WORD $0x4fd81383 // fmla v3.2d, v28.2d, v24.d[0]
+	WORD $0x4fd9138b // fmla v11.2d, v28.2d, v25.d[0]
+	WORD $0x4fda1393 // fmla v19.2d, v28.2d, v26.d[0]
+	ADD R11<<0, R12, R21
+	FLDPQ (R21), (F27, F28)
+	WORD $0x4fd81364 // fmla v4.2d, v27.2d, v24.d[0]
+	WORD $0x4fd9136c // fmla v12.2d, v27.2d, v25.d[0]
+	WORD $0x4fda1374 // fmla v20.2d, v27.2d, v26.d[0]
+	WORD $0x4fd81385 // fmla v5.2d, v28.2d, v24.d[0]
+	WORD $0x4fd9138d // fmla v13.2d, v28.2d, v25.d[0]
+	WORD $0x4fda1395 // fmla v21.2d, v28.2d, v26.d[0]
+	FLDPQ 32(R21), (F27, F28)
+	WORD $0x4fd81366 // fmla v6.2d, v27.2d, v24.d[0]
+	WORD $0x4fd9136e // fmla v14.2d, v27.2d, v25.d[0]
+	WORD $0x4fda1376 // fmla v22.2d, v27.2d, v26.d[0]
+	WORD $0x4fd81387 // fmla v7.2d, v28.2d, v24.d[0]
+	WORD $0x4fd9138f // fmla v15.2d, v28.2d, v25.d[0]
+	WORD $0x4fda1397 // fmla v23.2d, v28.2d, v26.d[0]
+	ADD R10, R12
+	FLDPQ (R12), (F27, F28)
+	WORD $0x4fd81b60 // fmla v0.2d, v27.2d, v24.d[1]
+	WORD $0x4fd91b68 // fmla v8.2d, v27.2d, v25.d[1]
+	WORD $0x4fda1b70 // fmla v16.2d, v27.2d, v26.d[1]
+	WORD $0x4fd81b81 // fmla v1.2d, v28.2d, v24.d[1]
+	WORD $0x4fd91b89 // fmla v9.2d, v28.2d, v25.d[1]
+	WORD $0x4fda1b91 // fmla v17.2d, v28.2d, v26.d[1]
+	FLDPQ 32(R12), (F27, F28)
+	WORD $0x4fd81b62 // fmla v2.2d, v27.2d, v24.d[1]
+	WORD $0x4fd91b6a // fmla v10.2d, v27.2d, v25.d[1]
+	WORD $0x4fda1b72 // fmla v18.2d, v27.2d, v26.d[1]
+	WORD $0x4fd81b83 // fmla v3.2d, v28.2d, v24.d[1]
+	WORD $0x4fd91b8b // fmla v11.2d, v28.2d, v25.d[1]
+	WORD $0x4fda1b93 // fmla v19.2d, v28.2d, v26.d[1]
+	ADD R11<<0, R12, R21
+	FLDPQ (R21), (F27, F28)
+	WORD $0x4fd81b64 // fmla v4.2d, v27.2d, v24.d[1]
+	WORD $0x4fd91b6c // fmla v12.2d, v27.2d, v25.d[1]
+	WORD $0x4fda1b74 // fmla v20.2d, v27.2d, v26.d[1]
+	WORD $0x4fd81b85 // fmla v5.2d, v28.2d, v24.d[1]
+	WORD $0x4fd91b8d // fmla v13.2d, v28.2d, v25.d[1]
+	WORD $0x4fda1b95 // fmla v21.2d, v28.2d, v26.d[1]
+	FLDPQ 32(R21), (F27, F28)
+	WORD $0x4fd81b66 // fmla v6.2d, v27.2d, v24.d[1]
+	WORD $0x4fd91b6e // fmla v14.2d, v27.2d, v25.d[1]
+	WORD $0x4fda1b76 // fmla v22.2d, v27.2d, v26.d[1]
+	WORD $0x4fd81b87 // fmla v7.2d, v28.2d, v24.d[1]
+	WORD $0x4fd91b8f // fmla v15.2d, v28.2d, v25.d[1]
+	WORD $0x4fda1b97 // fmla v23.2d, v28.2d, v26.d[1]
+	ADD R10, R12
+	WORD $0x3cf369b8 // ldr q24, [x13,x19]
+	WORD $0x3cf369d9 // ldr q25, [x14,x19]
+	WORD $0x3cf369fa // ldr q26, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R12), (F27, F28)
+	WORD $0x4fd81360 // fmla v0.2d, v27.2d, v24.d[0]
+	WORD $0x4fd91368 // fmla v8.2d, v27.2d, v25.d[0]
+	WORD $0x4fda1370 // fmla v16.2d, v27.2d, v26.d[0]
+	WORD $0x4fd81381 // fmla v1.2d, v28.2d, v24.d[0]
+	WORD $0x4fd91389 // fmla v9.2d, v28.2d, v25.d[0]
+	WORD $0x4fda1391 // fmla v17.2d, v28.2d, v26.d[0]
+	FLDPQ 32(R12), (F27, F28)
+	WORD $0x4fd81362 // fmla v2.2d, v27.2d, v24.d[0]
+	WORD $0x4fd9136a // fmla v10.2d, v27.2d, v25.d[0]
+	WORD $0x4fda1372 // fmla v18.2d, v27.2d, v26.d[0]
+	WORD $0x4fd81383 // fmla v3.2d, v28.2d, v24.d[0]
+	WORD $0x4fd9138b // fmla v11.2d, v28.2d, v25.d[0]
+	WORD $0x4fda1393 // fmla v19.2d, v28.2d, v26.d[0]
+	ADD R11<<0, R12, R21
+	FLDPQ (R21), (F27, F28)
+	WORD $0x4fd81364 // fmla v4.2d, v27.2d, v24.d[0]
+	WORD $0x4fd9136c // fmla v12.2d, v27.2d, v25.d[0]
+	WORD $0x4fda1374 // fmla v20.2d, v27.2d, v26.d[0]
+	WORD $0x4fd81385 // fmla v5.2d, v28.2d, v24.d[0]
+	WORD $0x4fd9138d // fmla v13.2d, v28.2d, v25.d[0]
+	WORD $0x4fda1395 // fmla v21.2d, v28.2d, v26.d[0]
+	FLDPQ 32(R21), (F27, F28)
+	WORD $0x4fd81366 // fmla v6.2d, v27.2d, v24.d[0]
+	WORD $0x4fd9136e // fmla v14.2d, v27.2d, v25.d[0]
+	WORD $0x4fda1376 // fmla v22.2d, v27.2d, v26.d[0]
+	WORD $0x4fd81387 // fmla v7.2d, v28.2d, v24.d[0]
+	WORD $0x4fd9138f // fmla v15.2d, v28.2d, v25.d[0]
+	WORD $0x4fda1397 // fmla v23.2d, v28.2d, v26.d[0]
+	ADD R10, R12
+	FLDPQ (R12), (F27, F28)
+	WORD $0x4fd81b60 // fmla v0.2d, v27.2d, v24.d[1]
+	WORD $0x4fd91b68 // fmla v8.2d, v27.2d, v25.d[1]
+	WORD $0x4fda1b70 // fmla v16.2d, v27.2d, v26.d[1]
+	WORD $0x4fd81b81 // fmla v1.2d, v28.2d, v24.d[1]
+	WORD $0x4fd91b89 // fmla v9.2d, v28.2d, v25.d[1]
+	WORD $0x4fda1b91 // fmla v17.2d, v28.2d, v26.d[1]
+	FLDPQ 32(R12), (F27, F28)
+	WORD $0x4fd81b62 // fmla v2.2d, v27.2d, v24.d[1]
+	WORD $0x4fd91b6a // fmla v10.2d, v27.2d, v25.d[1]
+	WORD $0x4fda1b72 // fmla v18.2d, v27.2d, v26.d[1]
+	WORD $0x4fd81b83 // fmla v3.2d, v28.2d, v24.d[1]
+	WORD $0x4fd91b8b // fmla v11.2d, v28.2d, v25.d[1]
+	WORD $0x4fda1b93 // fmla v19.2d, v28.2d, v26.d[1]
+	ADD R11<<0, R12, R21
+	FLDPQ (R21), (F27, F28)
+	WORD $0x4fd81b64 // fmla v4.2d, v27.2d, v24.d[1]
+	WORD $0x4fd91b6c // fmla v12.2d, v27.2d, v25.d[1]
+	WORD $0x4fda1b74 // fmla v20.2d, v27.2d, v26.d[1]
+	WORD $0x4fd81b85 // fmla v5.2d, v28.2d, v24.d[1]
+	WORD $0x4fd91b8d // fmla v13.2d, v28.2d, v25.d[1]
+	WORD $0x4fda1b95 // fmla v21.2d, v28.2d, v26.d[1]
+	FLDPQ 32(R21), (F27, F28)
+	WORD $0x4fd81b66 // fmla v6.2d, v27.2d, v24.d[1]
+	WORD $0x4fd91b6e // fmla v14.2d, v27.2d, v25.d[1]
+	WORD $0x4fda1b76 // fmla v22.2d, v27.2d, v26.d[1]
+	WORD $0x4fd81b87 // fmla v7.2d, v28.2d, v24.d[1]
+	WORD $0x4fd91b8f // fmla v15.2d, v28.2d, v25.d[1]
+	WORD $0x4fda1b97 // fmla v23.2d, v28.2d, v26.d[1]
+	ADD R10, R12
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	ADD R19<<0, R13, R21
+	FMOVD (R21), F24
+	ADD R19<<0, R14, R21
+	FMOVD (R21), F25
+	ADD R19<<0, R15, R21
+	FMOVD (R21), F26
+	ADD R9, R19
+	FLDPQ (R12), (F27, F28)
+	WORD $0x4fd81360 // fmla v0.2d, v27.2d, v24.d[0]
+	WORD $0x4fd91368 // fmla v8.2d, v27.2d, v25.d[0]
+	WORD $0x4fda1370 // fmla v16.2d, v27.2d, v26.d[0]
+	WORD $0x4fd81381 // fmla v1.2d, v28.2d, v24.d[0]
+	WORD $0x4fd91389 // fmla v9.2d, v28.2d, v25.d[0]
+	WORD $0x4fda1391 // fmla v17.2d, v28.2d, v26.d[0]
+	FLDPQ 32(R12), (F27, F28)
+	WORD $0x4fd81362 // fmla v2.2d, v27.2d, v24.d[0]
+	WORD $0x4fd9136a // fmla v10.2d, v27.2d, v25.d[0]
+	WORD $0x4fda1372 // fmla v18.2d, v27.2d, v26.d[0]
+	WORD $0x4fd81383 // fmla v3.2d, v28.2d, v24.d[0]
+	WORD $0x4fd9138b // fmla v11.2d, v28.2d, v25.d[0]
+	WORD $0x4fda1393 // fmla v19.2d, v28.2d, v26.d[0]
+	ADD R11<<0, R12, R21
+	FLDPQ (R21), (F27, F28)
+	WORD $0x4fd81364 // fmla v4.2d, v27.2d, v24.d[0]
+	WORD $0x4fd9136c // fmla v12.2d, v27.2d, v25.d[0]
+	WORD $0x4fda1374 // fmla v20.2d, v27.2d, v26.d[0]
+	WORD $0x4fd81385 // fmla v5.2d, v28.2d, v24.d[0]
+	WORD $0x4fd9138d // fmla v13.2d, v28.2d, v25.d[0]
+	WORD $0x4fda1395 // fmla v21.2d, v28.2d, v26.d[0]
+	FLDPQ 32(R21), (F27, F28)
+	WORD $0x4fd81366 // fmla v6.2d, v27.2d, v24.d[0]
+	WORD $0x4fd9136e // fmla v14.2d, v27.2d, v25.d[0]
+	WORD $0x4fda1376 // fmla v22.2d, v27.2d, v26.d[0]
+	WORD $0x4fd81387 // fmla v7.2d, v28.2d, v24.d[0]
+	WORD $0x4fd9138f // fmla v15.2d, v28.2d, v25.d[0]
+	WORD $0x4fda1397 // fmla v23.2d, v28.2d, v26.d[0]
+	ADD R10, R12
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R4, R12
+	ADD R7, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F24
+	WORD $0x4ee0d700 // fsub v0.2d, v24.2d, v0.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4ee1d701 // fsub v1.2d, v24.2d, v1.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4ee2d702 // fsub v2.2d, v24.2d, v2.2d
+	FMOVQ 48(R12), F24
+	WORD $0x4ee3d703 // fsub v3.2d, v24.2d, v3.2d
+	FMOVQ 64(R12), F24
+	WORD $0x4ee4d704 // fsub v4.2d, v24.2d, v4.2d
+	FMOVQ 80(R12), F24
+	WORD $0x4ee5d705 // fsub v5.2d, v24.2d, v5.2d
+	FMOVQ 96(R12), F24
+	WORD $0x4ee6d706 // fsub v6.2d, v24.2d, v6.2d
+	FMOVQ 112(R12), F24
+	WORD $0x4ee7d707 // fsub v7.2d, v24.2d, v7.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4ee8d708 // fsub v8.2d, v24.2d, v8.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4ee9d709 // fsub v9.2d, v24.2d, v9.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4eead70a // fsub v10.2d, v24.2d, v10.2d
+	FMOVQ 48(R12), F24
+	WORD $0x4eebd70b // fsub v11.2d, v24.2d, v11.2d
+	FMOVQ 64(R12), F24
+	WORD $0x4eecd70c // fsub v12.2d, v24.2d, v12.2d
+	FMOVQ 80(R12), F24
+	WORD $0x4eedd70d // fsub v13.2d, v24.2d, v13.2d
+	FMOVQ 96(R12), F24
+	WORD $0x4eeed70e // fsub v14.2d, v24.2d, v14.2d
+	FMOVQ 112(R12), F24
+	WORD $0x4eefd70f // fsub v15.2d, v24.2d, v15.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4ef0d710 // fsub v16.2d, v24.2d, v16.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4ef1d711 // fsub v17.2d, v24.2d, v17.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4ef2d712 // fsub v18.2d, v24.2d, v18.2d
+	FMOVQ 48(R12), F24
+	WORD $0x4ef3d713 // fsub v19.2d, v24.2d, v19.2d
+	FMOVQ 64(R12), F24
+	WORD $0x4ef4d714 // fsub v20.2d, v24.2d, v20.2d
+	FMOVQ 80(R12), F24
+	WORD $0x4ef5d715 // fsub v21.2d, v24.2d, v21.2d
+	FMOVQ 96(R12), F24
+	WORD $0x4ef6d716 // fsub v22.2d, v24.2d, v22.2d
+	FMOVQ 112(R12), F24
+	WORD $0x4ef7d717 // fsub v23.2d, v24.2d, v23.2d
+	B added
+
+adding:
+	FMOVQ (R12), F24
+	WORD $0x4e78d400 // fadd v0.2d, v0.2d, v24.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d421 // fadd v1.2d, v1.2d, v24.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d442 // fadd v2.2d, v2.2d, v24.2d
+	FMOVQ 48(R12), F24
+	WORD $0x4e78d463 // fadd v3.2d, v3.2d, v24.2d
+	FMOVQ 64(R12), F24
+	WORD $0x4e78d484 // fadd v4.2d, v4.2d, v24.2d
+	FMOVQ 80(R12), F24
+	WORD $0x4e78d4a5 // fadd v5.2d, v5.2d, v24.2d
+	FMOVQ 96(R12), F24
+	WORD $0x4e78d4c6 // fadd v6.2d, v6.2d, v24.2d
+	FMOVQ 112(R12), F24
+	WORD $0x4e78d4e7 // fadd v7.2d, v7.2d, v24.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4e78d508 // fadd v8.2d, v8.2d, v24.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d529 // fadd v9.2d, v9.2d, v24.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d54a // fadd v10.2d, v10.2d, v24.2d
+	FMOVQ 48(R12), F24
+	WORD $0x4e78d56b // fadd v11.2d, v11.2d, v24.2d
+	FMOVQ 64(R12), F24
+	WORD $0x4e78d58c // fadd v12.2d, v12.2d, v24.2d
+	FMOVQ 80(R12), F24
+	WORD $0x4e78d5ad // fadd v13.2d, v13.2d, v24.2d
+	FMOVQ 96(R12), F24
+	WORD $0x4e78d5ce // fadd v14.2d, v14.2d, v24.2d
+	FMOVQ 112(R12), F24
+	WORD $0x4e78d5ef // fadd v15.2d, v15.2d, v24.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4e78d610 // fadd v16.2d, v16.2d, v24.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d631 // fadd v17.2d, v17.2d, v24.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d652 // fadd v18.2d, v18.2d, v24.2d
+	FMOVQ 48(R12), F24
+	WORD $0x4e78d673 // fadd v19.2d, v19.2d, v24.2d
+	FMOVQ 64(R12), F24
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
+	FMOVQ 80(R12), F24
+	WORD $0x4e78d6b5 // fadd v21.2d, v21.2d, v24.2d
+	FMOVQ 96(R12), F24
+	WORD $0x4e78d6d6 // fadd v22.2d, v22.2d, v24.2d
+	FMOVQ 112(R12), F24
+	WORD $0x4e78d6f7 // fadd v23.2d, v23.2d, v24.2d
+
+added:
+	MOVD R4, R12
+	FSTPQ (F0, F1), (R12)
+	FSTPQ (F2, F3), 32(R12)
+	FSTPQ (F4, F5), 64(R12)
+	FSTPQ (F6, F7), 96(R12)
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F8, F9), (R12)
+	FSTPQ (F10, F11), 32(R12)
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F16, F17), (R12)
+	FSTPQ (F18, F19), 32(R12)
+	FSTPQ (F20, F21), 64(R12)
+	FSTPQ (F22, F23), 96(R12)
+	MOVD 40(R0), R12
+	ADD R12, R1
+	MOVD 48(R0), R12
+	ADD R12, R2
+	MOVD 56(R0), R12
+	ADD R12, R3
+	MOVD 64(R0), R12
+	ADD R12, R4
+	MOVD 72(R0), R12
+	ADD R12, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile4x1Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F1
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R11
+	ADD R11, R15
+	MOVD R3, R11
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R8
+	WORD $0x3cf36984 // ldr q4, [x12,x19]
+	WORD $0x3cf369a5 // ldr q5, [x13,x19]
+	WORD $0x3cf369c6 // ldr q6, [x14,x19]
+	WORD $0x3cf369e7 // ldr q7, [x15,x19]
+	ADD $16, R19
+	FMOVQ (R11), F8
+	WORD $0x4fc41100 // fmla v0.2d, v8.2d, v4.d[0]
+	WORD $0x4fc51101 // fmla v1.2d, v8.2d, v5.d[0]
+	WORD $0x4fc61102 // fmla v2.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71103 // fmla v3.2d, v8.2d, v7.d[0]
+	ADD R10, R11
+	FMOVQ (R11), F8
+	WORD $0x4fc41900 // fmla v0.2d, v8.2d, v4.d[1]
+	WORD $0x4fc51901 // fmla v1.2d, v8.2d, v5.d[1]
+	WORD $0x4fc61902 // fmla v2.2d, v8.2d, v6.d[1]
+	WORD $0x4fc71903 // fmla v3.2d, v8.2d, v7.d[1]
+	ADD R10, R11
+	WORD $0x3cf36984 // ldr q4, [x12,x19]
+	WORD $0x3cf369a5 // ldr q5, [x13,x19]
+	WORD $0x3cf369c6 // ldr q6, [x14,x19]
+	WORD $0x3cf369e7 // ldr q7, [x15,x19]
+	ADD $16, R19
+	FMOVQ (R11), F8
+	WORD $0x4fc41100 // fmla v0.2d, v8.2d, v4.d[0]
+	WORD $0x4fc51101 // fmla v1.2d, v8.2d, v5.d[0]
+	WORD $0x4fc61102 // fmla v2.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71103 // fmla v3.2d, v8.2d, v7.d[0]
+	ADD R10, R11
+	FMOVQ (R11), F8
+	WORD $0x4fc41900 // fmla v0.2d, v8.2d, v4.d[1]
+	WORD $0x4fc51901 // fmla v1.2d, v8.2d, v5.d[1]
+	WORD $0x4fc61902 // fmla v2.2d, v8.2d, v6.d[1]
+	WORD $0x4fc71903 // fmla v3.2d, v8.2d, v7.d[1]
+	ADD R10, R11
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	ADD R19<<0, R12, R21
+	FMOVD (R21), F4
+	ADD R19<<0, R13, R21
+	FMOVD (R21), F5
+	ADD R19<<0, R14, R21
+	FMOVD (R21), F6
+	ADD R19<<0, R15, R21
+	FMOVD (R21), F7
+	ADD R9, R19
+	FMOVQ (R11), F8
+	WORD $0x4fc41100 // fmla v0.2d, v8.2d, v4.d[0]
+	WORD $0x4fc51101 // fmla v1.2d, v8.2d, v5.d[0]
+	WORD $0x4fc61102 // fmla v2.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71103 // fmla v3.2d, v8.2d, v7.d[0]
+	ADD R10, R11
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F4
+	WORD $0x4ee0d480 // fsub v0.2d, v4.2d, v0.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4ee1d481 // fsub v1.2d, v4.2d, v1.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4ee2d482 // fsub v2.2d, v4.2d, v2.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4ee3d483 // fsub v3.2d, v4.2d, v3.2d
+	B added
+
+adding:
+	FMOVQ (R11), F4
+	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4e64d421 // fadd v1.2d, v1.2d, v4.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
+
+added:
+	MOVD R4, R11
+	FMOVQ F0, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F1, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F2, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F3, (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile4x1TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	VMOVI $0, V1.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane32:
+	VLD1R (R12), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane32
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane53:
+	VLD1R (R13), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane53
+	VMOV V4.B16, V1.B16
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane66:
+	VLD1R (R13), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane66
+	VMOV V4.B16, V2.B16
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane79:
+	VLD1R (R12), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane79
+	VMOV V4.B16, V3.B16
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R12
+	ADD R12, R16
+	MOVD R4, R12
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R9
+	WORD $0x3cf469a4 // ldr q4, [x13,x20]
+	WORD $0x3cf469c5 // ldr q5, [x14,x20]
+	WORD $0x3cf469e6 // ldr q6, [x15,x20]
+	WORD $0x3cf46a07 // ldr q7, [x16,x20]
+	ADD $16, R20
+	VMOVI $0, V8.B16
+	ADD R1<<3, R12, R22
+	ADD $-8, R22, R22
+	MOVD R1, R23
+
+lane141:
+	VLD1R (R22), [V9.D2]
+	WORD $0x6e084128 // ext v8.16b, v9.16b, v8.16b, #8
+	ADD $-8, R22, R22
+	SUBS $1, R23
+	BNE lane141
+	WORD $0x4fc41100 // fmla v0.2d, v8.2d, v4.d[0]
+	WORD $0x4fc51101 // fmla v1.2d, v8.2d, v5.d[0]
+	WORD $0x4fc61102 // fmla v2.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71103 // fmla v3.2d, v8.2d, v7.d[0]
+	ADD R11, R12
+	VMOVI $0, V8.B16
+	ADD R1<<3, R12, R22
+	ADD $-8, R22, R22
+	MOVD R1, R23
+
+lane156:
+	VLD1R (R22), [V9.D2]
+	WORD $0x6e084128 // ext v8.16b, v9.16b, v8.16b, #8
+	ADD $-8, R22, R22
+	SUBS $1, R23
+	BNE lane156
+	WORD $0x4fc41900 // fmla v0.2d, v8.2d, v4.d[1]
+	WORD $0x4fc51901 // fmla v1.2d, v8.2d, v5.d[1]
+	WORD $0x4fc61902 // fmla v2.2d, v8.2d, v6.d[1]
+	WORD $0x4fc71903 // fmla v3.2d, v8.2d, v7.d[1]
+	ADD R11, R12
+	WORD $0x3cf469a4 // ldr q4, [x13,x20]
+	WORD $0x3cf469c5 // ldr q5, [x14,x20]
+	WORD $0x3cf469e6 // ldr q6, [x15,x20]
+	WORD $0x3cf46a07 // ldr q7, [x16,x20]
+	ADD $16, R20
+	VMOVI $0, V8.B16
+	ADD R1<<3, R12, R22
+	ADD $-8, R22, R22
+	MOVD R1, R23
+
+lane176:
+	VLD1R (R22), [V9.D2]
+	WORD $0x6e084128 // ext v8.16b, v9.16b, v8.16b, #8
+	ADD $-8, R22, R22
+	SUBS $1, R23
+	BNE lane176
+	WORD $0x4fc41100 // fmla v0.2d, v8.2d, v4.d[0]
+	WORD $0x4fc51101 // fmla v1.2d, v8.2d, v5.d[0]
+	WORD $0x4fc61102 // fmla v2.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71103 // fmla v3.2d, v8.2d, v7.d[0]
+	ADD R11, R12
+	VMOVI $0, V8.B16
+	ADD R1<<3, R12, R22
+	ADD $-8, R22, R22
+	MOVD R1, R23
+
+lane191:
+	VLD1R (R22), [V9.D2]
+	WORD $0x6e084128 // ext v8.16b, v9.16b, v8.16b, #8
+	ADD $-8, R22, R22
+	SUBS $1, R23
+	BNE lane191
+	WORD $0x4fc41900 // fmla v0.2d, v8.2d, v4.d[1]
+	WORD $0x4fc51901 // fmla v1.2d, v8.2d, v5.d[1]
+	WORD $0x4fc61902 // fmla v2.2d, v8.2d, v6.d[1]
+	WORD $0x4fc71903 // fmla v3.2d, v8.2d, v7.d[1]
+	ADD R11, R12
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	ADD R20<<0, R13, R22
+	FMOVD (R22), F4
+	ADD R20<<0, R14, R22
+	FMOVD (R22), F5
+	ADD R20<<0, R15, R22
+	FMOVD (R22), F6
+	ADD R20<<0, R16, R22
+	FMOVD (R22), F7
+	ADD R10, R20
+	VMOVI $0, V8.B16
+	ADD R1<<3, R12, R22
+	ADD $-8, R22, R22
+	MOVD R1, R23
+
+lane221:
+	VLD1R (R22), [V9.D2]
+	WORD $0x6e084128 // ext v8.16b, v9.16b, v8.16b, #8
+	ADD $-8, R22, R22
+	SUBS $1, R23
+	BNE lane221
+	WORD $0x4fc41100 // fmla v0.2d, v8.2d, v4.d[0]
+	WORD $0x4fc51101 // fmla v1.2d, v8.2d, v5.d[0]
+	WORD $0x4fc61102 // fmla v2.2d, v8.2d, v6.d[0]
+	WORD $0x4fc71103 // fmla v3.2d, v8.2d, v7.d[0]
+	ADD R11, R12
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane250:
+	VLD1R (R13), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane250
+	WORD $0x4ee0d480 // fsub v0.2d, v4.2d, v0.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane263:
+	VLD1R (R13), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane263
+	WORD $0x4ee1d481 // fsub v1.2d, v4.2d, v1.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane276:
+	VLD1R (R13), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane276
+	WORD $0x4ee2d482 // fsub v2.2d, v4.2d, v2.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane289:
+	VLD1R (R13), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane289
+	WORD $0x4ee3d483 // fsub v3.2d, v4.2d, v3.2d
+	B added
+
+adding:
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane302:
+	VLD1R (R13), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane302
+	WORD $0x4e64d400 // fadd v0.2d, v0.2d, v4.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane315:
+	VLD1R (R13), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane315
+	WORD $0x4e64d421 // fadd v1.2d, v1.2d, v4.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane328:
+	VLD1R (R13), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane328
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V4.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane341:
+	VLD1R (R12), [V5.D2]
+	WORD $0x6e0440a4 // ext v4.16b, v5.16b, v4.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane341
+	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
+
+added:
+	MOVD R5, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane354:
+	FMOVD F0, (R13)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane354
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane365:
+	FMOVD F1, (R13)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane365
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane376:
+	FMOVD F2, (R13)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane376
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R12
+	MOVD R1, R13
+
+lane387:
+	FMOVD F3, (R12)
+	WORD $0x6e034063 // ext v3.16b, v3.16b, v3.16b, #8
+	ADD $8, R12, R12
+	SUBS $1, R13
+	BNE lane387
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile4x2Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F2
+	VMOV V2.B16, V0.B16
+	FMOVQ 16(R11), F2
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R11
+	ADD R11, R15
+	MOVD R3, R11
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R8
+	WORD $0x3cf36988 // ldr q8, [x12,x19]
+	WORD $0x3cf369a9 // ldr q9, [x13,x19]
+	WORD $0x3cf369ca // ldr q10, [x14,x19]
+	WORD $0x3cf369eb // ldr q11, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R11), (F12, F13)
+	WORD $0x4fc81180 // fmla v0.2d, v12.2d, v8.d[0]
+	WORD $0x4fc91182 // fmla v2.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1184 // fmla v4.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1186 // fmla v6.2d, v12.2d, v11.d[0]
+	WORD $0x4fc811a1 // fmla v1.2d, v13.2d, v8.d[0]
+	WORD $0x4fc911a3 // fmla v3.2d, v13.2d, v9.d[0]
+	WORD $0x4fca11a5 // fmla v5.2d, v13.2d, v10.d[0]
+	WORD $0x4fcb11a7 // fmla v7.2d, v13.2d, v11.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F12, F13)
+	WORD $0x4fc81980 // fmla v0.2d, v12.2d, v8.d[1]
+	WORD $0x4fc91982 // fmla v2.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1984 // fmla v4.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1986 // fmla v6.2d, v12.2d, v11.d[1]
+	WORD $0x4fc819a1 // fmla v1.2d, v13.2d, v8.d[1]
+	WORD $0x4fc919a3 // fmla v3.2d, v13.2d, v9.d[1]
+	WORD $0x4fca19a5 // fmla v5.2d, v13.2d, v10.d[1]
+	WORD $0x4fcb19a7 // fmla v7.2d, v13.2d, v11.d[1]
+	ADD R10, R11
+	WORD $0x3cf36988 // ldr q8, [x12,x19]
+	WORD $0x3cf369a9 // ldr q9, [x13,x19]
+	WORD $0x3cf369ca // ldr q10, [x14,x19]
+	WORD $0x3cf369eb // ldr q11, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R11), (F12, F13)
+	WORD $0x4fc81180 // fmla v0.2d, v12.2d, v8.d[0]
+	WORD $0x4fc91182 // fmla v2.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1184 // fmla v4.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1186 // fmla v6.2d, v12.2d, v11.d[0]
+	WORD $0x4fc811a1 // fmla v1.2d, v13.2d, v8.d[0]
+	WORD $0x4fc911a3 // fmla v3.2d, v13.2d, v9.d[0]
+	WORD $0x4fca11a5 // fmla v5.2d, v13.2d, v10.d[0]
+	WORD $0x4fcb11a7 // fmla v7.2d, v13.2d, v11.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F12, F13)
+	WORD $0x4fc81980 // fmla v0.2d, v12.2d, v8.d[1]
+	WORD $0x4fc91982 // fmla v2.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1984 // fmla v4.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1986 // fmla v6.2d, v12.2d, v11.d[1]
+	WORD $0x4fc819a1 // fmla v1.2d, v13.2d, v8.d[1]
+	WORD $0x4fc919a3 // fmla v3.2d, v13.2d, v9.d[1]
+	WORD $0x4fca19a5 // fmla v5.2d, v13.2d, v10.d[1]
+	WORD $0x4fcb19a7 // fmla v7.2d, v13.2d, v11.d[1]
+	ADD R10, R11
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	ADD R19<<0, R12, R21
+	FMOVD (R21), F8
+	ADD R19<<0, R13, R21
+	FMOVD (R21), F9
+	ADD R19<<0, R14, R21
+	FMOVD (R21), F10
+	ADD R19<<0, R15, R21
+	FMOVD (R21), F11
+	ADD R9, R19
+	FLDPQ (R11), (F12, F13)
+	WORD $0x4fc81180 // fmla v0.2d, v12.2d, v8.d[0]
+	WORD $0x4fc91182 // fmla v2.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1184 // fmla v4.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1186 // fmla v6.2d, v12.2d, v11.d[0]
+	WORD $0x4fc811a1 // fmla v1.2d, v13.2d, v8.d[0]
+	WORD $0x4fc911a3 // fmla v3.2d, v13.2d, v9.d[0]
+	WORD $0x4fca11a5 // fmla v5.2d, v13.2d, v10.d[0]
+	WORD $0x4fcb11a7 // fmla v7.2d, v13.2d, v11.d[0]
+	ADD R10, R11
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F8
+	WORD $0x4ee0d500 // fsub v0.2d, v8.2d, v0.2d
+	FMOVQ 16(R11), F8
+	WORD $0x4ee1d501 // fsub v1.2d, v8.2d, v1.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4ee2d502 // fsub v2.2d, v8.2d, v2.2d
+	FMOVQ 16(R11), F8
+	WORD $0x4ee3d503 // fsub v3.2d, v8.2d, v3.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4ee4d504 // fsub v4.2d, v8.2d, v4.2d
+	FMOVQ 16(R11), F8
+	WORD $0x4ee5d505 // fsub v5.2d, v8.2d, v5.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4ee6d506 // fsub v6.2d, v8.2d, v6.2d
+	FMOVQ 16(R11), F8
+	WORD $0x4ee7d507 // fsub v7.2d, v8.2d, v7.2d
+	B added
+
+adding:
+	FMOVQ (R11), F8
+	WORD $0x4e68d400 // fadd v0.2d, v0.2d, v8.2d
+	FMOVQ 16(R11), F8
+	WORD $0x4e68d421 // fadd v1.2d, v1.2d, v8.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4e68d442 // fadd v2.2d, v2.2d, v8.2d
+	FMOVQ 16(R11), F8
+	WORD $0x4e68d463 // fadd v3.2d, v3.2d, v8.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	FMOVQ 16(R11), F8
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4e68d4c6 // fadd v6.2d, v6.2d, v8.2d
+	FMOVQ 16(R11), F8
+	WORD $0x4e68d4e7 // fadd v7.2d, v7.2d, v8.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F2, F3), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile4x2TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F2
+	VMOV V2.B16, V0.B16
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R12
+	ADD R12, R16
+	MOVD R4, R12
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R9
+	WORD $0x3cf469a8 // ldr q8, [x13,x20]
+	WORD $0x3cf469c9 // ldr q9, [x14,x20]
+	WORD $0x3cf469ea // ldr q10, [x15,x20]
+	WORD $0x3cf46a0b // ldr q11, [x16,x20]
+	ADD $16, R20
+	FMOVQ (R12), F12
+	WORD $0x3ce1698d // ldr q13, [x12,x1]
+	WORD $0x4fc81180 // fmla v0.2d, v12.2d, v8.d[0]
+	WORD $0x4fc91182 // fmla v2.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1184 // fmla v4.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1186 // fmla v6.2d, v12.2d, v11.d[0]
+	WORD $0x4fc811a1 // fmla v1.2d, v13.2d, v8.d[0]
+	WORD $0x4fc911a3 // fmla v3.2d, v13.2d, v9.d[0]
+	WORD $0x4fca11a5 // fmla v5.2d, v13.2d, v10.d[0]
+	WORD $0x4fcb11a7 // fmla v7.2d, v13.2d, v11.d[0]
+	ADD R11, R12
+	FMOVQ (R12), F12
+	WORD $0x3ce1698d // ldr q13, [x12,x1]
+	WORD $0x4fc81980 // fmla v0.2d, v12.2d, v8.d[1]
+	WORD $0x4fc91982 // fmla v2.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1984 // fmla v4.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1986 // fmla v6.2d, v12.2d, v11.d[1]
+	WORD $0x4fc819a1 // fmla v1.2d, v13.2d, v8.d[1]
+	WORD $0x4fc919a3 // fmla v3.2d, v13.2d, v9.d[1]
+	WORD $0x4fca19a5 // fmla v5.2d, v13.2d, v10.d[1]
+	WORD $0x4fcb19a7 // fmla v7.2d, v13.2d, v11.d[1]
+	ADD R11, R12
+	WORD $0x3cf469a8 // ldr q8, [x13,x20]
+	WORD $0x3cf469c9 // ldr q9, [x14,x20]
+	WORD $0x3cf469ea // ldr q10, [x15,x20]
+	WORD $0x3cf46a0b // ldr q11, [x16,x20]
+	ADD $16, R20
+	FMOVQ (R12), F12
+	WORD $0x3ce1698d // ldr q13, [x12,x1]
+	WORD $0x4fc81180 // fmla v0.2d, v12.2d, v8.d[0]
+	WORD $0x4fc91182 // fmla v2.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1184 // fmla v4.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1186 // fmla v6.2d, v12.2d, v11.d[0]
+	WORD $0x4fc811a1 // fmla v1.2d, v13.2d, v8.d[0]
+	WORD $0x4fc911a3 // fmla v3.2d, v13.2d, v9.d[0]
+	WORD $0x4fca11a5 // fmla v5.2d, v13.2d, v10.d[0]
+	WORD $0x4fcb11a7 // fmla v7.2d, v13.2d, v11.d[0]
+	ADD R11, R12
+	FMOVQ (R12), F12
+	WORD $0x3ce1698d // ldr q13, [x12,x1]
+	WORD $0x4fc81980 // fmla v0.2d, v12.2d, v8.d[1]
+	WORD $0x4fc91982 // fmla v2.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1984 // fmla v4.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1986 // fmla v6.2d, v12.2d, v11.d[1]
+	WORD $0x4fc819a1 // fmla v1.2d, v13.2d, v8.d[1]
+	WORD $0x4fc919a3 // fmla v3.2d, v13.2d, v9.d[1]
+	WORD $0x4fca19a5 // fmla v5.2d, v13.2d, v10.d[1]
+	WORD $0x4fcb19a7 // fmla v7.2d, v13.2d, v11.d[1]
+	ADD R11, R12
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	ADD R20<<0, R13, R22
+	FMOVD (R22), F8
+	ADD R20<<0, R14, R22
+	FMOVD (R22), F9
+	ADD R20<<0, R15, R22
+	FMOVD (R22), F10
+	ADD R20<<0, R16, R22
+	FMOVD (R22), F11
+	ADD R10, R20
+	FMOVQ (R12), F12
+	WORD $0x3ce1698d // ldr q13, [x12,x1]
+	WORD $0x4fc81180 // fmla v0.2d, v12.2d, v8.d[0]
+	WORD $0x4fc91182 // fmla v2.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1184 // fmla v4.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1186 // fmla v6.2d, v12.2d, v11.d[0]
+	WORD $0x4fc811a1 // fmla v1.2d, v13.2d, v8.d[0]
+	WORD $0x4fc911a3 // fmla v3.2d, v13.2d, v9.d[0]
+	WORD $0x4fca11a5 // fmla v5.2d, v13.2d, v10.d[0]
+	WORD $0x4fcb11a7 // fmla v7.2d, v13.2d, v11.d[0]
+	ADD R11, R12
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F8
+	WORD $0x4ee0d500 // fsub v0.2d, v8.2d, v0.2d
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ee1d501 // fsub v1.2d, v8.2d, v1.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4ee2d502 // fsub v2.2d, v8.2d, v2.2d
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ee3d503 // fsub v3.2d, v8.2d, v3.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4ee4d504 // fsub v4.2d, v8.2d, v4.2d
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ee5d505 // fsub v5.2d, v8.2d, v5.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4ee6d506 // fsub v6.2d, v8.2d, v6.2d
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ee7d507 // fsub v7.2d, v8.2d, v7.2d
+	B added
+
+adding:
+	FMOVQ (R12), F8
+	WORD $0x4e68d400 // fadd v0.2d, v0.2d, v8.2d
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4e68d421 // fadd v1.2d, v1.2d, v8.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4e68d442 // fadd v2.2d, v2.2d, v8.2d
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4e68d463 // fadd v3.2d, v3.2d, v8.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4e68d4c6 // fadd v6.2d, v6.2d, v8.2d
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4e68d4e7 // fadd v7.2d, v7.2d, v8.2d
+
+added:
+	MOVD R5, R12
+	FMOVQ F0, (R12)
+	WORD $0x3ca16981 // str q1, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F2, (R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F4, (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F6, (R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile4x3Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R11), F3
+	VMOV V3.B16, V1.B16
+	FMOVQ 32(R11), F3
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V2.B16, V11.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	FMOVQ 32(R11), F8
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F9, F10)
+	FMOVQ 32(R11), F11
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R11
+	ADD R11, R15
+	MOVD R3, R11
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R8
+	WORD $0x3cf3698c // ldr q12, [x12,x19]
+	WORD $0x3cf369ad // ldr q13, [x13,x19]
+	WORD $0x3cf369ce // ldr q14, [x14,x19]
+	WORD $0x3cf369ef // ldr q15, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R11), (F16, F17)
+	WORD $0x4fcc1200 // fmla v0.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1203 // fmla v3.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1206 // fmla v6.2d, v16.2d, v14.d[0]
+	WORD $0x4fcf1209 // fmla v9.2d, v16.2d, v15.d[0]
+	WORD $0x4fcc1221 // fmla v1.2d, v17.2d, v12.d[0]
+	WORD $0x4fcd1224 // fmla v4.2d, v17.2d, v13.d[0]
+	WORD $0x4fce1227 // fmla v7.2d, v17.2d, v14.d[0]
+	WORD $0x4fcf122a // fmla v10.2d, v17.2d, v15.d[0]
+	FMOVQ 32(R11), F16
+	WORD $0x4fcc1202 // fmla v2.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1205 // fmla v5.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1208 // fmla v8.2d, v16.2d, v14.d[0]
+	WORD $0x4fcf120b // fmla v11.2d, v16.2d, v15.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F16, F17)
+	WORD $0x4fcc1a00 // fmla v0.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a03 // fmla v3.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a06 // fmla v6.2d, v16.2d, v14.d[1]
+	WORD $0x4fcf1a09 // fmla v9.2d, v16.2d, v15.d[1]
+	WORD $0x4fcc1a21 // fmla v1.2d, v17.2d, v12.d[1]
+	WORD $0x4fcd1a24 // fmla v4.2d, v17.2d, v13.d[1]
+	WORD $0x4fce1a27 // fmla v7.2d, v17.2d, v14.d[1]
+	WORD $0x4fcf1a2a // fmla v10.2d, v17.2d, v15.d[1]
+	FMOVQ 32(R11), F16
+	WORD $0x4fcc1a02 // fmla v2.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a05 // fmla v5.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a08 // fmla v8.2d, v16.2d, v14.d[1]
+	WORD $0x4fcf1a0b // fmla v11.2d, v16.2d, v15.d[1]
+	ADD R10, R11
+	WORD $0x3cf3698c // ldr q12, [x12,x19]
+	WORD $0x3cf369ad // ldr q13, [x13,x19]
+	WORD $0x3cf369ce // ldr q14, [x14,x19]
+	WORD $0x3cf369ef // ldr q15, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R11), (F16, F17)
+	WORD $0x4fcc1200 // fmla v0.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1203 // fmla v3.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1206 // fmla v6.2d, v16.2d, v14.d[0]
+	WORD $0x4fcf1209 // fmla v9.2d, v16.2d, v15.d[0]
+	WORD $0x4fcc1221 // fmla v1.2d, v17.2d, v12.d[0]
+	WORD $0x4fcd1224 // fmla v4.2d, v17.2d, v13.d[0]
+	WORD $0x4fce1227 // fmla v7.2d, v17.2d, v14.d[0]
+	WORD $0x4fcf122a // fmla v10.2d, v17.2d, v15.d[0]
+	FMOVQ 32(R11), F16
+	WORD $0x4fcc1202 // fmla v2.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1205 // fmla v5.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1208 // fmla v8.2d, v16.2d, v14.d[0]
+	WORD $0x4fcf120b // fmla v11.2d, v16.2d, v15.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F16, F17)
+	WORD $0x4fcc1a00 // fmla v0.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a03 // fmla v3.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a06 // fmla v6.2d, v16.2d, v14.d[1]
+	WORD $0x4fcf1a09 // fmla v9.2d, v16.2d, v15.d[1]
+	WORD $0x4fcc1a21 // fmla v1.2d, v17.2d, v12.d[1]
+	WORD $0x4fcd1a24 // fmla v4.2d, v17.2d, v13.d[1]
+	WORD $0x4fce1a27 // fmla v7.2d, v17.2d, v14.d[1]
+	WORD $0x4fcf1a2a // fmla v10.2d, v17.2d, v15.d[1]
+	FMOVQ 32(R11), F16
+	WORD $0x4fcc1a02 // fmla v2.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a05 // fmla v5.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a08 // fmla v8.2d, v16.2d, v14.d[1]
+	WORD $0x4fcf1a0b // fmla v11.2d, v16.2d, v15.d[1]
+	ADD R10, R11
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	ADD R19<<0, R12, R21
+	FMOVD (R21), F12
+	ADD R19<<0, R13, R21
+	FMOVD (R21), F13
+	ADD R19<<0, R14, R21
+	FMOVD (R21), F14
+	ADD R19<<0, R15, R21
+	FMOVD (R21), F15
+	ADD R9, R19
+	FLDPQ (R11), (F16, F17)
+	WORD $0x4fcc1200 // fmla v0.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1203 // fmla v3.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1206 // fmla v6.2d, v16.2d, v14.d[0]
+	WORD $0x4fcf1209 // fmla v9.2d, v16.2d, v15.d[0]
+	WORD $0x4fcc1221 // fmla v1.2d, v17.2d, v12.d[0]
+	WORD $0x4fcd1224 // fmla v4.2d, v17.2d, v13.d[0]
+	WORD $0x4fce1227 // fmla v7.2d, v17.2d, v14.d[0]
+	WORD $0x4fcf122a // fmla v10.2d, v17.2d, v15.d[0]
+	FMOVQ 32(R11), F16
+	WORD $0x4fcc1202 // fmla v2.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1205 // fmla v5.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1208 // fmla v8.2d, v16.2d, v14.d[0]
+	WORD $0x4fcf120b // fmla v11.2d, v16.2d, v15.d[0]
+	ADD R10, R11
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F12
+	WORD $0x4ee0d580 // fsub v0.2d, v12.2d, v0.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4ee1d581 // fsub v1.2d, v12.2d, v1.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4ee2d582 // fsub v2.2d, v12.2d, v2.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ee3d583 // fsub v3.2d, v12.2d, v3.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4ee4d584 // fsub v4.2d, v12.2d, v4.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4ee5d585 // fsub v5.2d, v12.2d, v5.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ee6d586 // fsub v6.2d, v12.2d, v6.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4ee7d587 // fsub v7.2d, v12.2d, v7.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4ee8d588 // fsub v8.2d, v12.2d, v8.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ee9d589 // fsub v9.2d, v12.2d, v9.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4eead58a // fsub v10.2d, v12.2d, v10.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4eebd58b // fsub v11.2d, v12.2d, v11.2d
+	B added
+
+adding:
+	FMOVQ (R11), F12
+	WORD $0x4e6cd400 // fadd v0.2d, v0.2d, v12.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4e6cd421 // fadd v1.2d, v1.2d, v12.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4e6cd442 // fadd v2.2d, v2.2d, v12.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4e6cd463 // fadd v3.2d, v3.2d, v12.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4e6cd484 // fadd v4.2d, v4.2d, v12.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4e6cd4c6 // fadd v6.2d, v6.2d, v12.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4e6cd4e7 // fadd v7.2d, v7.2d, v12.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4e6cd508 // fadd v8.2d, v8.2d, v12.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4e6cd529 // fadd v9.2d, v9.2d, v12.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	FMOVQ 32(R11), F12
+	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FMOVQ F2, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F3, F4), (R11)
+	FMOVQ F5, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	FMOVQ F8, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F9, F10), (R11)
+	FMOVQ F11, 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile4x3TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R12), F3
+	VMOV V3.B16, V1.B16
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V2.B16, V11.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F6, F7)
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F9, F10)
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R12
+	ADD R12, R16
+	MOVD R4, R12
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R9
+	WORD $0x3cf469ac // ldr q12, [x13,x20]
+	WORD $0x3cf469cd // ldr q13, [x14,x20]
+	WORD $0x3cf469ee // ldr q14, [x15,x20]
+	WORD $0x3cf46a0f // ldr q15, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R12), (F16, F17)
+	WORD $0x4fcc1200 // fmla v0.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1203 // fmla v3.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1206 // fmla v6.2d, v16.2d, v14.d[0]
+	WORD $0x4fcf1209 // fmla v9.2d, v16.2d, v15.d[0]
+	WORD $0x4fcc1221 // fmla v1.2d, v17.2d, v12.d[0]
+	WORD $0x4fcd1224 // fmla v4.2d, v17.2d, v13.d[0]
+	WORD $0x4fce1227 // fmla v7.2d, v17.2d, v14.d[0]
+	WORD $0x4fcf122a // fmla v10.2d, v17.2d, v15.d[0]
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fcc1202 // fmla v2.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1205 // fmla v5.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1208 // fmla v8.2d, v16.2d, v14.d[0]
+	WORD $0x4fcf120b // fmla v11.2d, v16.2d, v15.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F16, F17)
+	WORD $0x4fcc1a00 // fmla v0.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a03 // fmla v3.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a06 // fmla v6.2d, v16.2d, v14.d[1]
+	WORD $0x4fcf1a09 // fmla v9.2d, v16.2d, v15.d[1]
+	WORD $0x4fcc1a21 // fmla v1.2d, v17.2d, v12.d[1]
+	WORD $0x4fcd1a24 // fmla v4.2d, v17.2d, v13.d[1]
+	WORD $0x4fce1a27 // fmla v7.2d, v17.2d, v14.d[1]
+	WORD $0x4fcf1a2a // fmla v10.2d, v17.2d, v15.d[1]
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fcc1a02 // fmla v2.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a05 // fmla v5.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a08 // fmla v8.2d, v16.2d, v14.d[1]
+	WORD $0x4fcf1a0b // fmla v11.2d, v16.2d, v15.d[1]
+	ADD R11, R12
+	WORD $0x3cf469ac // ldr q12, [x13,x20]
+	WORD $0x3cf469cd // ldr q13, [x14,x20]
+	WORD $0x3cf469ee // ldr q14, [x15,x20]
+	WORD $0x3cf46a0f // ldr q15, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R12), (F16, F17)
+	WORD $0x4fcc1200 // fmla v0.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1203 // fmla v3.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1206 // fmla v6.2d, v16.2d, v14.d[0]
+	WORD $0x4fcf1209 // fmla v9.2d, v16.2d, v15.d[0]
+	WORD $0x4fcc1221 // fmla v1.2d, v17.2d, v12.d[0]
+	WORD $0x4fcd1224 // fmla v4.2d, v17.2d, v13.d[0]
+	WORD $0x4fce1227 // fmla v7.2d, v17.2d, v14.d[0]
+	WORD $0x4fcf122a // fmla v10.2d, v17.2d, v15.d[0]
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fcc1202 // fmla v2.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1205 // fmla v5.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1208 // fmla v8.2d, v16.2d, v14.d[0]
+	WORD $0x4fcf120b // fmla v11.2d, v16.2d, v15.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F16, F17)
+	WORD $0x4fcc1a00 // fmla v0.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a03 // fmla v3.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a06 // fmla v6.2d, v16.2d, v14.d[1]
+	WORD $0x4fcf1a09 // fmla v9.2d, v16.2d, v15.d[1]
+	WORD $0x4fcc1a21 // fmla v1.2d, v17.2d, v12.d[1]
+	WORD $0x4fcd1a24 // fmla v4.2d, v17.2d, v13.d[1]
+	WORD $0x4fce1a27 // fmla v7.2d, v17.2d, v14.d[1]
+	WORD $0x4fcf1a2a // fmla v10.2d, v17.2d, v15.d[1]
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fcc1a02 // fmla v2.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a05 // fmla v5.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a08 // fmla v8.2d, v16.2d, v14.d[1]
+	WORD $0x4fcf1a0b // fmla v11.2d, v16.2d, v15.d[1]
+	ADD R11, R12
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	ADD R20<<0, R13, R22
+	FMOVD (R22), F12
+	ADD R20<<0, R14, R22
+	FMOVD (R22), F13
+	ADD R20<<0, R15, R22
+	FMOVD (R22), F14
+	ADD R20<<0, R16, R22
+	FMOVD (R22), F15
+	ADD R10, R20
+	FLDPQ (R12), (F16, F17)
+	WORD $0x4fcc1200 // fmla v0.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1203 // fmla v3.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1206 // fmla v6.2d, v16.2d, v14.d[0]
+	WORD $0x4fcf1209 // fmla v9.2d, v16.2d, v15.d[0]
+	WORD $0x4fcc1221 // fmla v1.2d, v17.2d, v12.d[0]
+	WORD $0x4fcd1224 // fmla v4.2d, v17.2d, v13.d[0]
+	WORD $0x4fce1227 // fmla v7.2d, v17.2d, v14.d[0]
+	WORD $0x4fcf122a // fmla v10.2d, v17.2d, v15.d[0]
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fcc1202 // fmla v2.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1205 // fmla v5.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1208 // fmla v8.2d, v16.2d, v14.d[0]
+	WORD $0x4fcf120b // fmla v11.2d, v16.2d, v15.d[0]
+	ADD R11, R12
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F12
+	WORD $0x4ee0d580 // fsub v0.2d, v12.2d, v0.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4ee1d581 // fsub v1.2d, v12.2d, v1.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ee2d582 // fsub v2.2d, v12.2d, v2.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ee3d583 // fsub v3.2d, v12.2d, v3.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4ee4d584 // fsub v4.2d, v12.2d, v4.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ee5d585 // fsub v5.2d, v12.2d, v5.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ee6d586 // fsub v6.2d, v12.2d, v6.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4ee7d587 // fsub v7.2d, v12.2d, v7.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ee8d588 // fsub v8.2d, v12.2d, v8.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ee9d589 // fsub v9.2d, v12.2d, v9.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4eead58a // fsub v10.2d, v12.2d, v10.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eebd58b // fsub v11.2d, v12.2d, v11.2d
+	B added
+
+adding:
+	FMOVQ (R12), F12
+	WORD $0x4e6cd400 // fadd v0.2d, v0.2d, v12.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4e6cd421 // fadd v1.2d, v1.2d, v12.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4e6cd442 // fadd v2.2d, v2.2d, v12.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd463 // fadd v3.2d, v3.2d, v12.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4e6cd484 // fadd v4.2d, v4.2d, v12.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd4c6 // fadd v6.2d, v6.2d, v12.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4e6cd4e7 // fadd v7.2d, v7.2d, v12.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4e6cd508 // fadd v8.2d, v8.2d, v12.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd529 // fadd v9.2d, v9.2d, v12.2d
+	FMOVQ 16(R12), F12
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	WORD $0x3ca16982 // str q2, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F3, F4), (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F6, F7), (R12)
+	WORD $0x3ca16988 // str q8, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F9, F10), (R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile4x4Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R11), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R11), F4
+	VMOV V4.B16, V2.B16
+	FMOVQ 48(R11), F4
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	FLDPQ 32(R11), (F10, F11)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FLDPQ 32(R11), (F14, F15)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R11
+	ADD R11, R15
+	MOVD R3, R11
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R8
+	WORD $0x3cf36990 // ldr q16, [x12,x19]
+	WORD $0x3cf369b1 // ldr q17, [x13,x19]
+	WORD $0x3cf369d2 // ldr q18, [x14,x19]
+	WORD $0x3cf369f3 // ldr q19, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R11), (F20, F21)
+	WORD $0x4fd01280 // fmla v0.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11284 // fmla v4.2d, v20.2d, v17.d[0]
+	WORD $0x4fd21288 // fmla v8.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128c // fmla v12.2d, v20.2d, v19.d[0]
+	WORD $0x4fd012a1 // fmla v1.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a5 // fmla v5.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212a9 // fmla v9.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312ad // fmla v13.2d, v21.2d, v19.d[0]
+	FLDPQ 32(R11), (F20, F21)
+	WORD $0x4fd01282 // fmla v2.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11286 // fmla v6.2d, v20.2d, v17.d[0]
+	WORD $0x4fd2128a // fmla v10.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128e // fmla v14.2d, v20.2d, v19.d[0]
+	WORD $0x4fd012a3 // fmla v3.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a7 // fmla v7.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212ab // fmla v11.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312af // fmla v15.2d, v21.2d, v19.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F20, F21)
+	WORD $0x4fd01a80 // fmla v0.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a84 // fmla v4.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a88 // fmla v8.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8c // fmla v12.2d, v20.2d, v19.d[1]
+	WORD $0x4fd01aa1 // fmla v1.2d, v21.2d, v16.d[1]
+	WORD $0x4fd11aa5 // fmla v5.2d, v21.2d, v17.d[1]
+	WORD $0x4fd21aa9 // fmla v9.2d, v21.2d, v18.d[1]
+	WORD $0x4fd31aad // fmla v13.2d, v21.2d, v19.d[1]
+	FLDPQ 32(R11), (F20, F21)
+	WORD $0x4fd01a82 // fmla v2.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a86 // fmla v6.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a8a // fmla v10.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8e // fmla v14.2d, v20.2d, v19.d[1]
+	WORD $0x4fd01aa3 // fmla v3.2d, v21.2d, v16.d[1]
+	WORD $0x4fd11aa7 // fmla v7.2d, v21.2d, v17.d[1]
+	WORD $0x4fd21aab // fmla v11.2d, v21.2d, v18.d[1]
+	WORD $0x4fd31aaf // fmla v15.2d, v21.2d, v19.d[1]
+	ADD R10, R11
+	WORD $0x3cf36990 // ldr q16, [x12,x19]
+	WORD $0x3cf369b1 // ldr q17, [x13,x19]
+	WORD $0x3cf369d2 // ldr q18, [x14,x19]
+	WORD $0x3cf369f3 // ldr q19, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R11), (F20, F21)
+	WORD $0x4fd01280 // fmla v0.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11284 // fmla v4.2d, v20.2d, v17.d[0]
+	WORD $0x4fd21288 // fmla v8.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128c // fmla v12.2d, v20.2d, v19.d[0]
+	WORD $0x4fd012a1 // fmla v1.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a5 // fmla v5.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212a9 // fmla v9.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312ad // fmla v13.2d, v21.2d, v19.d[0]
+	FLDPQ 32(R11), (F20, F21)
+	WORD $0x4fd01282 // fmla v2.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11286 // fmla v6.2d, v20.2d, v17.d[0]
+	WORD $0x4fd2128a // fmla v10.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128e // fmla v14.2d, v20.2d, v19.d[0]
+	WORD $0x4fd012a3 // fmla v3.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a7 // fmla v7.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212ab // fmla v11.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312af // fmla v15.2d, v21.2d, v19.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F20, F21)
+	WORD $0x4fd01a80 // fmla v0.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a84 // fmla v4.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a88 // fmla v8.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8c // fmla v12.2d, v20.2d, v19.d[1]
+	WORD $0x4fd01aa1 // fmla v1.2d, v21.2d, v16.d[1]
+	WORD $0x4fd11aa5 // fmla v5.2d, v21.2d, v17.d[1]
+	WORD $0x4fd21aa9 // fmla v9.2d, v21.2d, v18.d[1]
+	WORD $0x4fd31aad // fmla v13.2d, v21.2d, v19.d[1]
+	FLDPQ 32(R11), (F20, F21)
+	WORD $0x4fd01a82 // fmla v2.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a86 // fmla v6.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a8a // fmla v10.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8e // fmla v14.2d, v20.2d, v19.d[1]
+	WORD $0x4fd01aa3 // fmla v3.2d, v21.2d, v16.d[1]
+	WORD $0x4fd11aa7 // fmla v7.2d, v21.2d, v17.d[1]
+	WORD $0x4fd21aab // fmla v11.2d, v21.2d, v18.d[1]
+	WORD $0x4fd31aaf // fmla v15.2d, v21.2d, v19.d[1]
+	ADD R10, R11
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	ADD R19<<0, R12, R21
+	FMOVD (R21), F16
+	ADD R19<<0, R13, R21
+	FMOVD (R21), F17
+	ADD R19<<0, R14, R21
+	FMOVD (R21), F18
+	ADD R19<<0, R15, R21
+	FMOVD (R21), F19
+	ADD R9, R19
+	FLDPQ (R11), (F20, F21)
+	WORD $0x4fd01280 // fmla v0.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11284 // fmla v4.2d, v20.2d, v17.d[0]
+	WORD $0x4fd21288 // fmla v8.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128c // fmla v12.2d, v20.2d, v19.d[0]
+	WORD $0x4fd012a1 // fmla v1.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a5 // fmla v5.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212a9 // fmla v9.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312ad // fmla v13.2d, v21.2d, v19.d[0]
+	FLDPQ 32(R11), (F20, F21)
+	WORD $0x4fd01282 // fmla v2.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11286 // fmla v6.2d, v20.2d, v17.d[0]
+	WORD $0x4fd2128a // fmla v10.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128e // fmla v14.2d, v20.2d, v19.d[0]
+	WORD $0x4fd012a3 // fmla v3.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a7 // fmla v7.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212ab // fmla v11.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312af // fmla v15.2d, v21.2d, v19.d[0]
+	ADD R10, R11
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F16
+	WORD $0x4ee0d600 // fsub v0.2d, v16.2d, v0.2d
+	FMOVQ 16(R11), F16
+	WORD $0x4ee1d601 // fsub v1.2d, v16.2d, v1.2d
+	FMOVQ 32(R11), F16
+	WORD $0x4ee2d602 // fsub v2.2d, v16.2d, v2.2d
+	FMOVQ 48(R11), F16
+	WORD $0x4ee3d603 // fsub v3.2d, v16.2d, v3.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x4ee4d604 // fsub v4.2d, v16.2d, v4.2d
+	FMOVQ 16(R11), F16
+	WORD $0x4ee5d605 // fsub v5.2d, v16.2d, v5.2d
+	FMOVQ 32(R11), F16
+	WORD $0x4ee6d606 // fsub v6.2d, v16.2d, v6.2d
+	FMOVQ 48(R11), F16
+	WORD $0x4ee7d607 // fsub v7.2d, v16.2d, v7.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x4ee8d608 // fsub v8.2d, v16.2d, v8.2d
+	FMOVQ 16(R11), F16
+	WORD $0x4ee9d609 // fsub v9.2d, v16.2d, v9.2d
+	FMOVQ 32(R11), F16
+	WORD $0x4eead60a // fsub v10.2d, v16.2d, v10.2d
+	FMOVQ 48(R11), F16
+	WORD $0x4eebd60b // fsub v11.2d, v16.2d, v11.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	FMOVQ 16(R11), F16
+	WORD $0x4eedd60d // fsub v13.2d, v16.2d, v13.2d
+	FMOVQ 32(R11), F16
+	WORD $0x4eeed60e // fsub v14.2d, v16.2d, v14.2d
+	FMOVQ 48(R11), F16
+	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
+	B added
+
+adding:
+	FMOVQ (R11), F16
+	WORD $0x4e70d400 // fadd v0.2d, v0.2d, v16.2d
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d421 // fadd v1.2d, v1.2d, v16.2d
+	FMOVQ 32(R11), F16
+	WORD $0x4e70d442 // fadd v2.2d, v2.2d, v16.2d
+	FMOVQ 48(R11), F16
+	WORD $0x4e70d463 // fadd v3.2d, v3.2d, v16.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x4e70d484 // fadd v4.2d, v4.2d, v16.2d
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d4a5 // fadd v5.2d, v5.2d, v16.2d
+	FMOVQ 32(R11), F16
+	WORD $0x4e70d4c6 // fadd v6.2d, v6.2d, v16.2d
+	FMOVQ 48(R11), F16
+	WORD $0x4e70d4e7 // fadd v7.2d, v7.2d, v16.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x4e70d508 // fadd v8.2d, v8.2d, v16.2d
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d529 // fadd v9.2d, v9.2d, v16.2d
+	FMOVQ 32(R11), F16
+	WORD $0x4e70d54a // fadd v10.2d, v10.2d, v16.2d
+	FMOVQ 48(R11), F16
+	WORD $0x4e70d56b // fadd v11.2d, v11.2d, v16.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	FMOVQ 16(R11), F16
+	WORD $0x4e70d5ad // fadd v13.2d, v13.2d, v16.2d
+	FMOVQ 32(R11), F16
+	WORD $0x4e70d5ce // fadd v14.2d, v14.2d, v16.2d
+	FMOVQ 48(R11), F16
+	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FSTPQ (F2, F3), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	FSTPQ (F6, F7), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F8, F9), (R11)
+	FSTPQ (F10, F11), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F12, F13), (R11)
+	FSTPQ (F14, F15), 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile4x4TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R12), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R12), F4
+	VMOV V4.B16, V2.B16
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	FMOVQ 32(R12), F14
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R12
+	ADD R12, R16
+	MOVD R4, R12
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R9
+	WORD $0x3cf469b0 // ldr q16, [x13,x20]
+	WORD $0x3cf469d1 // ldr q17, [x14,x20]
+	WORD $0x3cf469f2 // ldr q18, [x15,x20]
+	WORD $0x3cf46a13 // ldr q19, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R12), (F20, F21)
+	WORD $0x4fd01280 // fmla v0.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11284 // fmla v4.2d, v20.2d, v17.d[0]
+	WORD $0x4fd21288 // fmla v8.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128c // fmla v12.2d, v20.2d, v19.d[0]
+	WORD $0x4fd012a1 // fmla v1.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a5 // fmla v5.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212a9 // fmla v9.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312ad // fmla v13.2d, v21.2d, v19.d[0]
+	FMOVQ 32(R12), F20
+	WORD $0x3ce16995 // ldr q21, [x12,x1]
+	WORD $0x4fd01282 // fmla v2.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11286 // fmla v6.2d, v20.2d, v17.d[0]
+	WORD $0x4fd2128a // fmla v10.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128e // fmla v14.2d, v20.2d, v19.d[0]
+	WORD $0x4fd012a3 // fmla v3.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a7 // fmla v7.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212ab // fmla v11.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312af // fmla v15.2d, v21.2d, v19.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F20, F21)
+	WORD $0x4fd01a80 // fmla v0.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a84 // fmla v4.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a88 // fmla v8.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8c // fmla v12.2d, v20.2d, v19.d[1]
+	WORD $0x4fd01aa1 // fmla v1.2d, v21.2d, v16.d[1]
+	WORD $0x4fd11aa5 // fmla v5.2d, v21.2d, v17.d[1]
+	WORD $0x4fd21aa9 // fmla v9.2d, v21.2d, v18.d[1]
+	WORD $0x4fd31aad // fmla v13.2d, v21.2d, v19.d[1]
+	FMOVQ 32(R12), F20
+	WORD $0x3ce16995 // ldr q21, [x12,x1]
+	WORD $0x4fd01a82 // fmla v2.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a86 // fmla v6.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a8a // fmla v10.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8e // fmla v14.2d, v20.2d, v19.d[1]
+	WORD $0x4fd01aa3 // fmla v3.2d, v21.2d, v16.d[1]
+	WORD $0x4fd11aa7 // fmla v7.2d, v21.2d, v17.d[1]
+	WORD $0x4fd21aab // fmla v11.2d, v21.2d, v18.d[1]
+	WORD $0x4fd31aaf // fmla v15.2d, v21.2d, v19.d[1]
+	ADD R11, R12
+	WORD $0x3cf469b0 // ldr q16, [x13,x20]
+	WORD $0x3cf469d1 // ldr q17, [x14,x20]
+	WORD $0x3cf469f2 // ldr q18, [x15,x20]
+	WORD $0x3cf46a13 // ldr q19, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R12), (F20, F21)
+	WORD $0x4fd01280 // fmla v0.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11284 // fmla v4.2d, v20.2d, v17.d[0]
+	WORD $0x4fd21288 // fmla v8.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128c // fmla v12.2d, v20.2d, v19.d[0]
+	WORD $0x4fd012a1 // fmla v1.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a5 // fmla v5.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212a9 // fmla v9.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312ad // fmla v13.2d, v21.2d, v19.d[0]
+	FMOVQ 32(R12), F20
+	WORD $0x3ce16995 // ldr q21, [x12,x1]
+	WORD $0x4fd01282 // fmla v2.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11286 // fmla v6.2d, v20.2d, v17.d[0]
+	WORD $0x4fd2128a // fmla v10.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128e // fmla v14.2d, v20.2d, v19.d[0]
+	WORD $0x4fd012a3 // fmla v3.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a7 // fmla v7.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212ab // fmla v11.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312af // fmla v15.2d, v21.2d, v19.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F20, F21)
+	WORD $0x4fd01a80 // fmla v0.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a84 // fmla v4.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a88 // fmla v8.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8c // fmla v12.2d, v20.2d, v19.d[1]
+	WORD $0x4fd01aa1 // fmla v1.2d, v21.2d, v16.d[1]
+	WORD $0x4fd11aa5 // fmla v5.2d, v21.2d, v17.d[1]
+	WORD $0x4fd21aa9 // fmla v9.2d, v21.2d, v18.d[1]
+	WORD $0x4fd31aad // fmla v13.2d, v21.2d, v19.d[1]
+	FMOVQ 32(R12), F20
+	WORD $0x3ce16995 // ldr q21, [x12,x1]
+	WORD $0x4fd01a82 // fmla v2.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a86 // fmla v6.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a8a // fmla v10.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8e // fmla v14.2d, v20.2d, v19.d[1]
+	WORD $0x4fd01aa3 // fmla v3.2d, v21.2d, v16.d[1]
+	WORD $0x4fd11aa7 // fmla v7.2d, v21.2d, v17.d[1]
+	WORD $0x4fd21aab // fmla v11.2d, v21.2d, v18.d[1]
+	WORD $0x4fd31aaf // fmla v15.2d, v21.2d, v19.d[1]
+	ADD R11, R12
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	ADD R20<<0, R13, R22
+	FMOVD (R22), F16
+	ADD R20<<0, R14, R22
+	FMOVD (R22), F17
+	ADD R20<<0, R15, R22
+	FMOVD (R22), F18
+	ADD R20<<0, R16, R22
+	FMOVD (R22), F19
+	ADD R10, R20
+	FLDPQ (R12), (F20, F21)
+	WORD $0x4fd01280 // fmla v0.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11284 // fmla v4.2d, v20.2d, v17.d[0]
+	WORD $0x4fd21288 // fmla v8.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128c // fmla v12.2d, v20.2d, v19.d[0]
+	WORD $0x4fd012a1 // fmla v1.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a5 // fmla v5.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212a9 // fmla v9.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312ad // fmla v13.2d, v21.2d, v19.d[0]
+	FMOVQ 32(R12), F20
+	WORD $0x3ce16995 // ldr q21, [x12,x1]
+	WORD $0x4fd01282 // fmla v2.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11286 // fmla v6.2d, v20.2d, v17.d[0]
+	WORD $0x4fd2128a // fmla v10.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128e // fmla v14.2d, v20.2d, v19.d[0]
+	WORD $0x4fd012a3 // fmla v3.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a7 // fmla v7.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212ab // fmla v11.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312af // fmla v15.2d, v21.2d, v19.d[0]
+	ADD R11, R12
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F16
+	WORD $0x4ee0d600 // fsub v0.2d, v16.2d, v0.2d
+	FMOVQ 16(R12), F16
+	WORD $0x4ee1d601 // fsub v1.2d, v16.2d, v1.2d
+	FMOVQ 32(R12), F16
+	WORD $0x4ee2d602 // fsub v2.2d, v16.2d, v2.2d
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4ee3d603 // fsub v3.2d, v16.2d, v3.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4ee4d604 // fsub v4.2d, v16.2d, v4.2d
+	FMOVQ 16(R12), F16
+	WORD $0x4ee5d605 // fsub v5.2d, v16.2d, v5.2d
+	FMOVQ 32(R12), F16
+	WORD $0x4ee6d606 // fsub v6.2d, v16.2d, v6.2d
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4ee7d607 // fsub v7.2d, v16.2d, v7.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4ee8d608 // fsub v8.2d, v16.2d, v8.2d
+	FMOVQ 16(R12), F16
+	WORD $0x4ee9d609 // fsub v9.2d, v16.2d, v9.2d
+	FMOVQ 32(R12), F16
+	WORD $0x4eead60a // fsub v10.2d, v16.2d, v10.2d
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4eebd60b // fsub v11.2d, v16.2d, v11.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	FMOVQ 16(R12), F16
+	WORD $0x4eedd60d // fsub v13.2d, v16.2d, v13.2d
+	FMOVQ 32(R12), F16
+	WORD $0x4eeed60e // fsub v14.2d, v16.2d, v14.2d
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
+	B added
+
+adding:
+	FMOVQ (R12), F16
+	WORD $0x4e70d400 // fadd v0.2d, v0.2d, v16.2d
+	FMOVQ 16(R12), F16
+	WORD $0x4e70d421 // fadd v1.2d, v1.2d, v16.2d
+	FMOVQ 32(R12), F16
+	WORD $0x4e70d442 // fadd v2.2d, v2.2d, v16.2d
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4e70d463 // fadd v3.2d, v3.2d, v16.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4e70d484 // fadd v4.2d, v4.2d, v16.2d
+	FMOVQ 16(R12), F16
+	WORD $0x4e70d4a5 // fadd v5.2d, v5.2d, v16.2d
+	FMOVQ 32(R12), F16
+	WORD $0x4e70d4c6 // fadd v6.2d, v6.2d, v16.2d
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4e70d4e7 // fadd v7.2d, v7.2d, v16.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4e70d508 // fadd v8.2d, v8.2d, v16.2d
+	FMOVQ 16(R12), F16
+	WORD $0x4e70d529 // fadd v9.2d, v9.2d, v16.2d
+	FMOVQ 32(R12), F16
+	WORD $0x4e70d54a // fadd v10.2d, v10.2d, v16.2d
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4e70d56b // fadd v11.2d, v11.2d, v16.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	FMOVQ 16(R12), F16
+	WORD $0x4e70d5ad // fadd v13.2d, v13.2d, v16.2d
+	FMOVQ 32(R12), F16
+	WORD $0x4e70d5ce // fadd v14.2d, v14.2d, v16.2d
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	FMOVQ F2, 32(R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F4, F5), (R12)
+	FMOVQ F6, 32(R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F8, F9), (R12)
+	FMOVQ F10, 32(R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F12, F13), (R12)
+	FMOVQ F14, 32(R12)
+	WORD $0x3ca1698f // str q15, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile5x1Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F1
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R11
+	ADD R11, R16
+	MOVD R3, R11
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R8
+	WORD $0x3cf46985 // ldr q5, [x12,x20]
+	WORD $0x3cf469a6 // ldr q6, [x13,x20]
+	WORD $0x3cf469c7 // ldr q7, [x14,x20]
+	WORD $0x3cf469e8 // ldr q8, [x15,x20]
+	WORD $0x3cf46a09 // ldr q9, [x16,x20]
+	ADD $16, R20
+	FMOVQ (R11), F10
+	WORD $0x4fc51140 // fmla v0.2d, v10.2d, v5.d[0]
+	WORD $0x4fc61141 // fmla v1.2d, v10.2d, v6.d[0]
+	WORD $0x4fc71142 // fmla v2.2d, v10.2d, v7.d[0]
+	WORD $0x4fc81143 // fmla v3.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91144 // fmla v4.2d, v10.2d, v9.d[0]
+	ADD R10, R11
+	FMOVQ (R11), F10
+	WORD $0x4fc51940 // fmla v0.2d, v10.2d, v5.d[1]
+	WORD $0x4fc61941 // fmla v1.2d, v10.2d, v6.d[1]
+	WORD $0x4fc71942 // fmla v2.2d, v10.2d, v7.d[1]
+	WORD $0x4fc81943 // fmla v3.2d, v10.2d, v8.d[1]
+	WORD $0x4fc91944 // fmla v4.2d, v10.2d, v9.d[1]
+	ADD R10, R11
+	WORD $0x3cf46985 // ldr q5, [x12,x20]
+	WORD $0x3cf469a6 // ldr q6, [x13,x20]
+	WORD $0x3cf469c7 // ldr q7, [x14,x20]
+	WORD $0x3cf469e8 // ldr q8, [x15,x20]
+	WORD $0x3cf46a09 // ldr q9, [x16,x20]
+	ADD $16, R20
+	FMOVQ (R11), F10
+	WORD $0x4fc51140 // fmla v0.2d, v10.2d, v5.d[0]
+	WORD $0x4fc61141 // fmla v1.2d, v10.2d, v6.d[0]
+	WORD $0x4fc71142 // fmla v2.2d, v10.2d, v7.d[0]
+	WORD $0x4fc81143 // fmla v3.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91144 // fmla v4.2d, v10.2d, v9.d[0]
+	ADD R10, R11
+	FMOVQ (R11), F10
+	WORD $0x4fc51940 // fmla v0.2d, v10.2d, v5.d[1]
+	WORD $0x4fc61941 // fmla v1.2d, v10.2d, v6.d[1]
+	WORD $0x4fc71942 // fmla v2.2d, v10.2d, v7.d[1]
+	WORD $0x4fc81943 // fmla v3.2d, v10.2d, v8.d[1]
+	WORD $0x4fc91944 // fmla v4.2d, v10.2d, v9.d[1]
+	ADD R10, R11
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	ADD R20<<0, R12, R22
+	FMOVD (R22), F5
+	ADD R20<<0, R13, R22
+	FMOVD (R22), F6
+	ADD R20<<0, R14, R22
+	FMOVD (R22), F7
+	ADD R20<<0, R15, R22
+	FMOVD (R22), F8
+	ADD R20<<0, R16, R22
+	FMOVD (R22), F9
+	ADD R9, R20
+	FMOVQ (R11), F10
+	WORD $0x4fc51140 // fmla v0.2d, v10.2d, v5.d[0]
+	WORD $0x4fc61141 // fmla v1.2d, v10.2d, v6.d[0]
+	WORD $0x4fc71142 // fmla v2.2d, v10.2d, v7.d[0]
+	WORD $0x4fc81143 // fmla v3.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91144 // fmla v4.2d, v10.2d, v9.d[0]
+	ADD R10, R11
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F5
+	WORD $0x4ee0d4a0 // fsub v0.2d, v5.2d, v0.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4ee1d4a1 // fsub v1.2d, v5.2d, v1.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4ee2d4a2 // fsub v2.2d, v5.2d, v2.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4ee3d4a3 // fsub v3.2d, v5.2d, v3.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4ee4d4a4 // fsub v4.2d, v5.2d, v4.2d
+	B added
+
+adding:
+	FMOVQ (R11), F5
+	WORD $0x4e65d400 // fadd v0.2d, v0.2d, v5.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4e65d442 // fadd v2.2d, v2.2d, v5.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4e65d484 // fadd v4.2d, v4.2d, v5.2d
+
+added:
+	MOVD R4, R11
+	FMOVQ F0, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F1, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F2, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F3, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F4, (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile5x1TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	VMOVI $0, V1.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane32:
+	VLD1R (R12), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane32
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane54:
+	VLD1R (R13), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane54
+	VMOV V5.B16, V1.B16
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane67:
+	VLD1R (R13), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane67
+	VMOV V5.B16, V2.B16
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane80:
+	VLD1R (R13), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane80
+	VMOV V5.B16, V3.B16
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane93:
+	VLD1R (R12), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane93
+	VMOV V5.B16, V4.B16
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R12
+	ADD R12, R17
+	MOVD R4, R12
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R9
+	WORD $0x3cf569a5 // ldr q5, [x13,x21]
+	WORD $0x3cf569c6 // ldr q6, [x14,x21]
+	WORD $0x3cf569e7 // ldr q7, [x15,x21]
+	WORD $0x3cf56a08 // ldr q8, [x16,x21]
+	WORD $0x3cf56a29 // ldr q9, [x17,x21]
+	ADD $16, R21
+	VMOVI $0, V10.B16
+	ADD R1<<3, R12, R23
+	ADD $-8, R23, R23
+	MOVD R1, R24
+
+lane162:
+	VLD1R (R23), [V11.D2]
+	WORD $0x6e0a416a // ext v10.16b, v11.16b, v10.16b, #8
+	ADD $-8, R23, R23
+	SUBS $1, R24
+	BNE lane162
+	WORD $0x4fc51140 // fmla v0.2d, v10.2d, v5.d[0]
+	WORD $0x4fc61141 // fmla v1.2d, v10.2d, v6.d[0]
+	WORD $0x4fc71142 // fmla v2.2d, v10.2d, v7.d[0]
+	WORD $0x4fc81143 // fmla v3.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91144 // fmla v4.2d, v10.2d, v9.d[0]
+	ADD R11, R12
+	VMOVI $0, V10.B16
+	ADD R1<<3, R12, R23
+	ADD $-8, R23, R23
+	MOVD R1, R24
+
+lane178:
+	VLD1R (R23), [V11.D2]
+	WORD $0x6e0a416a // ext v10.16b, v11.16b, v10.16b, #8
+	ADD $-8, R23, R23
+	SUBS $1, R24
+	BNE lane178
+	WORD $0x4fc51940 // fmla v0.2d, v10.2d, v5.d[1]
+	WORD $0x4fc61941 // fmla v1.2d, v10.2d, v6.d[1]
+	WORD $0x4fc71942 // fmla v2.2d, v10.2d, v7.d[1]
+	WORD $0x4fc81943 // fmla v3.2d, v10.2d, v8.d[1]
+	WORD $0x4fc91944 // fmla v4.2d, v10.2d, v9.d[1]
+	ADD R11, R12
+	WORD $0x3cf569a5 // ldr q5, [x13,x21]
+	WORD $0x3cf569c6 // ldr q6, [x14,x21]
+	WORD $0x3cf569e7 // ldr q7, [x15,x21]
+	WORD $0x3cf56a08 // ldr q8, [x16,x21]
+	WORD $0x3cf56a29 // ldr q9, [x17,x21]
+	ADD $16, R21
+	VMOVI $0, V10.B16
+	ADD R1<<3, R12, R23
+	ADD $-8, R23, R23
+	MOVD R1, R24
+
+lane200:
+	VLD1R (R23), [V11.D2]
+	WORD $0x6e0a416a // ext v10.16b, v11.16b, v10.16b, #8
+	ADD $-8, R23, R23
+	SUBS $1, R24
+	BNE lane200
+	WORD $0x4fc51140 // fmla v0.2d, v10.2d, v5.d[0]
+	WORD $0x4fc61141 // fmla v1.2d, v10.2d, v6.d[0]
+	WORD $0x4fc71142 // fmla v2.2d, v10.2d, v7.d[0]
+	WORD $0x4fc81143 // fmla v3.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91144 // fmla v4.2d, v10.2d, v9.d[0]
+	ADD R11, R12
+	VMOVI $0, V10.B16
+	ADD R1<<3, R12, R23
+	ADD $-8, R23, R23
+	MOVD R1, R24
+
+lane216:
+	VLD1R (R23), [V11.D2]
+	WORD $0x6e0a416a // ext v10.16b, v11.16b, v10.16b, #8
+	ADD $-8, R23, R23
+	SUBS $1, R24
+	BNE lane216
+	WORD $0x4fc51940 // fmla v0.2d, v10.2d, v5.d[1]
+	WORD $0x4fc61941 // fmla v1.2d, v10.2d, v6.d[1]
+	WORD $0x4fc71942 // fmla v2.2d, v10.2d, v7.d[1]
+	WORD $0x4fc81943 // fmla v3.2d, v10.2d, v8.d[1]
+	WORD $0x4fc91944 // fmla v4.2d, v10.2d, v9.d[1]
+	ADD R11, R12
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	ADD R21<<0, R13, R23
+	FMOVD (R23), F5
+	ADD R21<<0, R14, R23
+	FMOVD (R23), F6
+	ADD R21<<0, R15, R23
+	FMOVD (R23), F7
+	ADD R21<<0, R16, R23
+	FMOVD (R23), F8
+	ADD R21<<0, R17, R23
+	FMOVD (R23), F9
+	ADD R10, R21
+	VMOVI $0, V10.B16
+	ADD R1<<3, R12, R23
+	ADD $-8, R23, R23
+	MOVD R1, R24
+
+lane249:
+	VLD1R (R23), [V11.D2]
+	WORD $0x6e0a416a // ext v10.16b, v11.16b, v10.16b, #8
+	ADD $-8, R23, R23
+	SUBS $1, R24
+	BNE lane249
+	WORD $0x4fc51140 // fmla v0.2d, v10.2d, v5.d[0]
+	WORD $0x4fc61141 // fmla v1.2d, v10.2d, v6.d[0]
+	WORD $0x4fc71142 // fmla v2.2d, v10.2d, v7.d[0]
+	WORD $0x4fc81143 // fmla v3.2d, v10.2d, v8.d[0]
+	WORD $0x4fc91144 // fmla v4.2d, v10.2d, v9.d[0]
+	ADD R11, R12
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane279:
+	VLD1R (R13), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane279
+	WORD $0x4ee0d4a0 // fsub v0.2d, v5.2d, v0.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane292:
+	VLD1R (R13), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane292
+	WORD $0x4ee1d4a1 // fsub v1.2d, v5.2d, v1.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane305:
+	VLD1R (R13), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane305
+	WORD $0x4ee2d4a2 // fsub v2.2d, v5.2d, v2.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane318:
+	VLD1R (R13), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane318
+	WORD $0x4ee3d4a3 // fsub v3.2d, v5.2d, v3.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane331:
+	VLD1R (R13), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane331
+	WORD $0x4ee4d4a4 // fsub v4.2d, v5.2d, v4.2d
+	B added
+
+adding:
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane344:
+	VLD1R (R13), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane344
+	WORD $0x4e65d400 // fadd v0.2d, v0.2d, v5.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane357:
+	VLD1R (R13), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane357
+	WORD $0x4e65d421 // fadd v1.2d, v1.2d, v5.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane370:
+	VLD1R (R13), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane370
+	WORD $0x4e65d442 // fadd v2.2d, v2.2d, v5.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane383:
+	VLD1R (R13), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane383
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V5.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane396:
+	VLD1R (R12), [V6.D2]
+	WORD $0x6e0540c5 // ext v5.16b, v6.16b, v5.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane396
+	WORD $0x4e65d484 // fadd v4.2d, v4.2d, v5.2d
+
+added:
+	MOVD R5, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane409:
+	FMOVD F0, (R13)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane409
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane420:
+	FMOVD F1, (R13)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane420
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane431:
+	FMOVD F2, (R13)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane431
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane442:
+	FMOVD F3, (R13)
+	WORD $0x6e034063 // ext v3.16b, v3.16b, v3.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane442
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R12
+	MOVD R1, R13
+
+lane453:
+	FMOVD F4, (R12)
+	WORD $0x6e044084 // ext v4.16b, v4.16b, v4.16b, #8
+	ADD $8, R12, R12
+	SUBS $1, R13
+	BNE lane453
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile5x2Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F2
+	VMOV V2.B16, V0.B16
+	FMOVQ 16(R11), F2
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R11
+	ADD R11, R16
+	MOVD R3, R11
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R8
+	WORD $0x3cf4698a // ldr q10, [x12,x20]
+	WORD $0x3cf469ab // ldr q11, [x13,x20]
+	WORD $0x3cf469cc // ldr q12, [x14,x20]
+	WORD $0x3cf469ed // ldr q13, [x15,x20]
+	WORD $0x3cf46a0e // ldr q14, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R11), (F15, F16)
+	WORD $0x4fca11e0 // fmla v0.2d, v15.2d, v10.d[0]
+	WORD $0x4fcb11e2 // fmla v2.2d, v15.2d, v11.d[0]
+	WORD $0x4fcc11e4 // fmla v4.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e6 // fmla v6.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11e8 // fmla v8.2d, v15.2d, v14.d[0]
+	WORD $0x4fca1201 // fmla v1.2d, v16.2d, v10.d[0]
+	WORD $0x4fcb1203 // fmla v3.2d, v16.2d, v11.d[0]
+	WORD $0x4fcc1205 // fmla v5.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1207 // fmla v7.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1209 // fmla v9.2d, v16.2d, v14.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F15, F16)
+	WORD $0x4fca19e0 // fmla v0.2d, v15.2d, v10.d[1]
+	WORD $0x4fcb19e2 // fmla v2.2d, v15.2d, v11.d[1]
+	WORD $0x4fcc19e4 // fmla v4.2d, v15.2d, v12.d[1]
+	WORD $0x4fcd19e6 // fmla v6.2d, v15.2d, v13.d[1]
+	WORD $0x4fce19e8 // fmla v8.2d, v15.2d, v14.d[1]
+	WORD $0x4fca1a01 // fmla v1.2d, v16.2d, v10.d[1]
+	WORD $0x4fcb1a03 // fmla v3.2d, v16.2d, v11.d[1]
+	WORD $0x4fcc1a05 // fmla v5.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a07 // fmla v7.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a09 // fmla v9.2d, v16.2d, v14.d[1]
+	ADD R10, R11
+	WORD $0x3cf4698a // ldr q10, [x12,x20]
+	WORD $0x3cf469ab // ldr q11, [x13,x20]
+	WORD $0x3cf469cc // ldr q12, [x14,x20]
+	WORD $0x3cf469ed // ldr q13, [x15,x20]
+	WORD $0x3cf46a0e // ldr q14, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R11), (F15, F16)
+	WORD $0x4fca11e0 // fmla v0.2d, v15.2d, v10.d[0]
+	WORD $0x4fcb11e2 // fmla v2.2d, v15.2d, v11.d[0]
+	WORD $0x4fcc11e4 // fmla v4.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e6 // fmla v6.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11e8 // fmla v8.2d, v15.2d, v14.d[0]
+	WORD $0x4fca1201 // fmla v1.2d, v16.2d, v10.d[0]
+	WORD $0x4fcb1203 // fmla v3.2d, v16.2d, v11.d[0]
+	WORD $0x4fcc1205 // fmla v5.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1207 // fmla v7.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1209 // fmla v9.2d, v16.2d, v14.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F15, F16)
+	WORD $0x4fca19e0 // fmla v0.2d, v15.2d, v10.d[1]
+	WORD $0x4fcb19e2 // fmla v2.2d, v15.2d, v11.d[1]
+	WORD $0x4fcc19e4 // fmla v4.2d, v15.2d, v12.d[1]
+	WORD $0x4fcd19e6 // fmla v6.2d, v15.2d, v13.d[1]
+	WORD $0x4fce19e8 // fmla v8.2d, v15.2d, v14.d[1]
+	WORD $0x4fca1a01 // fmla v1.2d, v16.2d, v10.d[1]
+	WORD $0x4fcb1a03 // fmla v3.2d, v16.2d, v11.d[1]
+	WORD $0x4fcc1a05 // fmla v5.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a07 // fmla v7.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a09 // fmla v9.2d, v16.2d, v14.d[1]
+	ADD R10, R11
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	ADD R20<<0, R12, R22
+	FMOVD (R22), F10
+	ADD R20<<0, R13, R22
+	FMOVD (R22), F11
+	ADD R20<<0, R14, R22
+	FMOVD (R22), F12
+	ADD R20<<0, R15, R22
+	FMOVD (R22), F13
+	ADD R20<<0, R16, R22
+	FMOVD (R22), F14
+	ADD R9, R20
+	FLDPQ (R11), (F15, F16)
+	WORD $0x4fca11e0 // fmla v0.2d, v15.2d, v10.d[0]
+	WORD $0x4fcb11e2 // fmla v2.2d, v15.2d, v11.d[0]
+	WORD $0x4fcc11e4 // fmla v4.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e6 // fmla v6.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11e8 // fmla v8.2d, v15.2d, v14.d[0]
+	WORD $0x4fca1201 // fmla v1.2d, v16.2d, v10.d[0]
+	WORD $0x4fcb1203 // fmla v3.2d, v16.2d, v11.d[0]
+	WORD $0x4fcc1205 // fmla v5.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1207 // fmla v7.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1209 // fmla v9.2d, v16.2d, v14.d[0]
+	ADD R10, R11
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F10
+	WORD $0x4ee0d540 // fsub v0.2d, v10.2d, v0.2d
+	FMOVQ 16(R11), F10
+	WORD $0x4ee1d541 // fsub v1.2d, v10.2d, v1.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4ee2d542 // fsub v2.2d, v10.2d, v2.2d
+	FMOVQ 16(R11), F10
+	WORD $0x4ee3d543 // fsub v3.2d, v10.2d, v3.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4ee4d544 // fsub v4.2d, v10.2d, v4.2d
+	FMOVQ 16(R11), F10
+	WORD $0x4ee5d545 // fsub v5.2d, v10.2d, v5.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4ee6d546 // fsub v6.2d, v10.2d, v6.2d
+	FMOVQ 16(R11), F10
+	WORD $0x4ee7d547 // fsub v7.2d, v10.2d, v7.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4ee8d548 // fsub v8.2d, v10.2d, v8.2d
+	FMOVQ 16(R11), F10
+	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
+	B added
+
+adding:
+	FMOVQ (R11), F10
+	WORD $0x4e6ad400 // fadd v0.2d, v0.2d, v10.2d
+	FMOVQ 16(R11), F10
+	WORD $0x4e6ad421 // fadd v1.2d, v1.2d, v10.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4e6ad442 // fadd v2.2d, v2.2d, v10.2d
+	FMOVQ 16(R11), F10
+	WORD $0x4e6ad463 // fadd v3.2d, v3.2d, v10.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4e6ad484 // fadd v4.2d, v4.2d, v10.2d
+	FMOVQ 16(R11), F10
+	WORD $0x4e6ad4a5 // fadd v5.2d, v5.2d, v10.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4e6ad4c6 // fadd v6.2d, v6.2d, v10.2d
+	FMOVQ 16(R11), F10
+	WORD $0x4e6ad4e7 // fadd v7.2d, v7.2d, v10.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4e6ad508 // fadd v8.2d, v8.2d, v10.2d
+	FMOVQ 16(R11), F10
+	WORD $0x4e6ad529 // fadd v9.2d, v9.2d, v10.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F2, F3), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F8, F9), (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile5x2TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F2
+	VMOV V2.B16, V0.B16
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R12
+	ADD R12, R17
+	MOVD R4, R12
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R9
+	WORD $0x3cf569aa // ldr q10, [x13,x21]
+	WORD $0x3cf569cb // ldr q11, [x14,x21]
+	WORD $0x3cf569ec // ldr q12, [x15,x21]
+	WORD $0x3cf56a0d // ldr q13, [x16,x21]
+	WORD $0x3cf56a2e // ldr q14, [x17,x21]
+	ADD $16, R21
+	FMOVQ (R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fca11e0 // fmla v0.2d, v15.2d, v10.d[0]
+	WORD $0x4fcb11e2 // fmla v2.2d, v15.2d, v11.d[0]
+	WORD $0x4fcc11e4 // fmla v4.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e6 // fmla v6.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11e8 // fmla v8.2d, v15.2d, v14.d[0]
+	WORD $0x4fca1201 // fmla v1.2d, v16.2d, v10.d[0]
+	WORD $0x4fcb1203 // fmla v3.2d, v16.2d, v11.d[0]
+	WORD $0x4fcc1205 // fmla v5.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1207 // fmla v7.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1209 // fmla v9.2d, v16.2d, v14.d[0]
+	ADD R11, R12
+	FMOVQ (R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fca19e0 // fmla v0.2d, v15.2d, v10.d[1]
+	WORD $0x4fcb19e2 // fmla v2.2d, v15.2d, v11.d[1]
+	WORD $0x4fcc19e4 // fmla v4.2d, v15.2d, v12.d[1]
+	WORD $0x4fcd19e6 // fmla v6.2d, v15.2d, v13.d[1]
+	WORD $0x4fce19e8 // fmla v8.2d, v15.2d, v14.d[1]
+	WORD $0x4fca1a01 // fmla v1.2d, v16.2d, v10.d[1]
+	WORD $0x4fcb1a03 // fmla v3.2d, v16.2d, v11.d[1]
+	WORD $0x4fcc1a05 // fmla v5.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a07 // fmla v7.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a09 // fmla v9.2d, v16.2d, v14.d[1]
+	ADD R11, R12
+	WORD $0x3cf569aa // ldr q10, [x13,x21]
+	WORD $0x3cf569cb // ldr q11, [x14,x21]
+	WORD $0x3cf569ec // ldr q12, [x15,x21]
+	WORD $0x3cf56a0d // ldr q13, [x16,x21]
+	WORD $0x3cf56a2e // ldr q14, [x17,x21]
+	ADD $16, R21
+	FMOVQ (R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fca11e0 // fmla v0.2d, v15.2d, v10.d[0]
+	WORD $0x4fcb11e2 // fmla v2.2d, v15.2d, v11.d[0]
+	WORD $0x4fcc11e4 // fmla v4.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e6 // fmla v6.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11e8 // fmla v8.2d, v15.2d, v14.d[0]
+	WORD $0x4fca1201 // fmla v1.2d, v16.2d, v10.d[0]
+	WORD $0x4fcb1203 // fmla v3.2d, v16.2d, v11.d[0]
+	WORD $0x4fcc1205 // fmla v5.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1207 // fmla v7.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1209 // fmla v9.2d, v16.2d, v14.d[0]
+	ADD R11, R12
+	FMOVQ (R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fca19e0 // fmla v0.2d, v15.2d, v10.d[1]
+	WORD $0x4fcb19e2 // fmla v2.2d, v15.2d, v11.d[1]
+	WORD $0x4fcc19e4 // fmla v4.2d, v15.2d, v12.d[1]
+	WORD $0x4fcd19e6 // fmla v6.2d, v15.2d, v13.d[1]
+	WORD $0x4fce19e8 // fmla v8.2d, v15.2d, v14.d[1]
+	WORD $0x4fca1a01 // fmla v1.2d, v16.2d, v10.d[1]
+	WORD $0x4fcb1a03 // fmla v3.2d, v16.2d, v11.d[1]
+	WORD $0x4fcc1a05 // fmla v5.2d, v16.2d, v12.d[1]
+	WORD $0x4fcd1a07 // fmla v7.2d, v16.2d, v13.d[1]
+	WORD $0x4fce1a09 // fmla v9.2d, v16.2d, v14.d[1]
+	ADD R11, R12
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	ADD R21<<0, R13, R23
+	FMOVD (R23), F10
+	ADD R21<<0, R14, R23
+	FMOVD (R23), F11
+	ADD R21<<0, R15, R23
+	FMOVD (R23), F12
+	ADD R21<<0, R16, R23
+	FMOVD (R23), F13
+	ADD R21<<0, R17, R23
+	FMOVD (R23), F14
+	ADD R10, R21
+	FMOVQ (R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4fca11e0 // fmla v0.2d, v15.2d, v10.d[0]
+	WORD $0x4fcb11e2 // fmla v2.2d, v15.2d, v11.d[0]
+	WORD $0x4fcc11e4 // fmla v4.2d, v15.2d, v12.d[0]
+	WORD $0x4fcd11e6 // fmla v6.2d, v15.2d, v13.d[0]
+	WORD $0x4fce11e8 // fmla v8.2d, v15.2d, v14.d[0]
+	WORD $0x4fca1201 // fmla v1.2d, v16.2d, v10.d[0]
+	WORD $0x4fcb1203 // fmla v3.2d, v16.2d, v11.d[0]
+	WORD $0x4fcc1205 // fmla v5.2d, v16.2d, v12.d[0]
+	WORD $0x4fcd1207 // fmla v7.2d, v16.2d, v13.d[0]
+	WORD $0x4fce1209 // fmla v9.2d, v16.2d, v14.d[0]
+	ADD R11, R12
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F10
+	WORD $0x4ee0d540 // fsub v0.2d, v10.2d, v0.2d
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4ee1d541 // fsub v1.2d, v10.2d, v1.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4ee2d542 // fsub v2.2d, v10.2d, v2.2d
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4ee3d543 // fsub v3.2d, v10.2d, v3.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4ee4d544 // fsub v4.2d, v10.2d, v4.2d
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4ee5d545 // fsub v5.2d, v10.2d, v5.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4ee6d546 // fsub v6.2d, v10.2d, v6.2d
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4ee7d547 // fsub v7.2d, v10.2d, v7.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4ee8d548 // fsub v8.2d, v10.2d, v8.2d
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
+	B added
+
+adding:
+	FMOVQ (R12), F10
+	WORD $0x4e6ad400 // fadd v0.2d, v0.2d, v10.2d
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4e6ad421 // fadd v1.2d, v1.2d, v10.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4e6ad442 // fadd v2.2d, v2.2d, v10.2d
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4e6ad463 // fadd v3.2d, v3.2d, v10.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4e6ad484 // fadd v4.2d, v4.2d, v10.2d
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4e6ad4a5 // fadd v5.2d, v5.2d, v10.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4e6ad4c6 // fadd v6.2d, v6.2d, v10.2d
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4e6ad4e7 // fadd v7.2d, v7.2d, v10.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4e6ad508 // fadd v8.2d, v8.2d, v10.2d
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4e6ad529 // fadd v9.2d, v9.2d, v10.2d
+
+added:
+	MOVD R5, R12
+	FMOVQ F0, (R12)
+	WORD $0x3ca16981 // str q1, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F2, (R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F4, (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F6, (R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F8, (R12)
+	WORD $0x3ca16989 // str q9, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile5x3Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R11), F3
+	VMOV V3.B16, V1.B16
+	FMOVQ 32(R11), F3
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V2.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	FMOVQ 32(R11), F8
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F9, F10)
+	FMOVQ 32(R11), F11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FMOVQ 32(R11), F14
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R11
+	ADD R11, R16
+	MOVD R3, R11
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R8
+	WORD $0x3cf4698f // ldr q15, [x12,x20]
+	WORD $0x3cf469b0 // ldr q16, [x13,x20]
+	WORD $0x3cf469d1 // ldr q17, [x14,x20]
+	WORD $0x3cf469f2 // ldr q18, [x15,x20]
+	WORD $0x3cf46a13 // ldr q19, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R11), (F20, F21)
+	WORD $0x4fcf1280 // fmla v0.2d, v20.2d, v15.d[0]
+	WORD $0x4fd01283 // fmla v3.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11286 // fmla v6.2d, v20.2d, v17.d[0]
+	WORD $0x4fd21289 // fmla v9.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128c // fmla v12.2d, v20.2d, v19.d[0]
+	WORD $0x4fcf12a1 // fmla v1.2d, v21.2d, v15.d[0]
+	WORD $0x4fd012a4 // fmla v4.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a7 // fmla v7.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212aa // fmla v10.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312ad // fmla v13.2d, v21.2d, v19.d[0]
+	FMOVQ 32(R11), F20
+	WORD $0x4fcf1282 // fmla v2.2d, v20.2d, v15.d[0]
+	WORD $0x4fd01285 // fmla v5.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11288 // fmla v8.2d, v20.2d, v17.d[0]
+	WORD $0x4fd2128b // fmla v11.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128e // fmla v14.2d, v20.2d, v19.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F20, F21)
+	WORD $0x4fcf1a80 // fmla v0.2d, v20.2d, v15.d[1]
+	WORD $0x4fd01a83 // fmla v3.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a86 // fmla v6.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a89 // fmla v9.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8c // fmla v12.2d, v20.2d, v19.d[1]
+	WORD $0x4fcf1aa1 // fmla v1.2d, v21.2d, v15.d[1]
+	WORD $0x4fd01aa4 // fmla v4.2d, v21.2d, v16.d[1]
+	WORD $0x4fd11aa7 // fmla v7.2d, v21.2d, v17.d[1]
+	WORD $0x4fd21aaa // fmla v10.2d, v21.2d, v18.d[1]
+	WORD $0x4fd31aad // fmla v13.2d, v21.2d, v19.d[1]
+	FMOVQ 32(R11), F20
+	WORD $0x4fcf1a82 // fmla v2.2d, v20.2d, v15.d[1]
+	WORD $0x4fd01a85 // fmla v5.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a88 // fmla v8.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a8b // fmla v11.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8e // fmla v14.2d, v20.2d, v19.d[1]
+	ADD R10, R11
+	WORD $0x3cf4698f // ldr q15, [x12,x20]
+	WORD $0x3cf469b0 // ldr q16, [x13,x20]
+	WORD $0x3cf469d1 // ldr q17, [x14,x20]
+	WORD $0x3cf469f2 // ldr q18, [x15,x20]
+	WORD $0x3cf46a13 // ldr q19, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R11), (F20, F21)
+	WORD $0x4fcf1280 // fmla v0.2d, v20.2d, v15.d[0]
+	WORD $0x4fd01283 // fmla v3.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11286 // fmla v6.2d, v20.2d, v17.d[0]
+	WORD $0x4fd21289 // fmla v9.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128c // fmla v12.2d, v20.2d, v19.d[0]
+	WORD $0x4fcf12a1 // fmla v1.2d, v21.2d, v15.d[0]
+	WORD $0x4fd012a4 // fmla v4.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a7 // fmla v7.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212aa // fmla v10.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312ad // fmla v13.2d, v21.2d, v19.d[0]
+	FMOVQ 32(R11), F20
+	WORD $0x4fcf1282 // fmla v2.2d, v20.2d, v15.d[0]
+	WORD $0x4fd01285 // fmla v5.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11288 // fmla v8.2d, v20.2d, v17.d[0]
+	WORD $0x4fd2128b // fmla v11.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128e // fmla v14.2d, v20.2d, v19.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F20, F21)
+	WORD $0x4fcf1a80 // fmla v0.2d, v20.2d, v15.d[1]
+	WORD $0x4fd01a83 // fmla v3.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a86 // fmla v6.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a89 // fmla v9.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8c // fmla v12.2d, v20.2d, v19.d[1]
+	WORD $0x4fcf1aa1 // fmla v1.2d, v21.2d, v15.d[1]
+	WORD $0x4fd01aa4 // fmla v4.2d, v21.2d, v16.d[1]
+	WORD $0x4fd11aa7 // fmla v7.2d, v21.2d, v17.d[1]
+	WORD $0x4fd21aaa // fmla v10.2d, v21.2d, v18.d[1]
+	WORD $0x4fd31aad // fmla v13.2d, v21.2d, v19.d[1]
+	FMOVQ 32(R11), F20
+	WORD $0x4fcf1a82 // fmla v2.2d, v20.2d, v15.d[1]
+	WORD $0x4fd01a85 // fmla v5.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a88 // fmla v8.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a8b // fmla v11.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8e // fmla v14.2d, v20.2d, v19.d[1]
+	ADD R10, R11
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	ADD R20<<0, R12, R22
+	FMOVD (R22), F15
+	ADD R20<<0, R13, R22
+	FMOVD (R22), F16
+	ADD R20<<0, R14, R22
+	FMOVD (R22), F17
+	ADD R20<<0, R15, R22
+	FMOVD (R22), F18
+	ADD R20<<0, R16, R22
+	FMOVD (R22), F19
+	ADD R9, R20
+	FLDPQ (R11), (F20, F21)
+	WORD $0x4fcf1280 // fmla v0.2d, v20.2d, v15.d[0]
+	WORD $0x4fd01283 // fmla v3.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11286 // fmla v6.2d, v20.2d, v17.d[0]
+	WORD $0x4fd21289 // fmla v9.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128c // fmla v12.2d, v20.2d, v19.d[0]
+	WORD $0x4fcf12a1 // fmla v1.2d, v21.2d, v15.d[0]
+	WORD $0x4fd012a4 // fmla v4.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a7 // fmla v7.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212aa // fmla v10.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312ad // fmla v13.2d, v21.2d, v19.d[0]
+	FMOVQ 32(R11), F20
+	WORD $0x4fcf1282 // fmla v2.2d, v20.2d, v15.d[0]
+	WORD $0x4fd01285 // fmla v5.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11288 // fmla v8.2d, v20.2d, v17.d[0]
+	WORD $0x4fd2128b // fmla v11.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128e // fmla v14.2d, v20.2d, v19.d[0]
+	ADD R10, R11
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F15
+	WORD $0x4ee0d5e0 // fsub v0.2d, v15.2d, v0.2d
+	FMOVQ 16(R11), F15
+	WORD $0x4ee1d5e1 // fsub v1.2d, v15.2d, v1.2d
+	FMOVQ 32(R11), F15
+	WORD $0x4ee2d5e2 // fsub v2.2d, v15.2d, v2.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4ee3d5e3 // fsub v3.2d, v15.2d, v3.2d
+	FMOVQ 16(R11), F15
+	WORD $0x4ee4d5e4 // fsub v4.2d, v15.2d, v4.2d
+	FMOVQ 32(R11), F15
+	WORD $0x4ee5d5e5 // fsub v5.2d, v15.2d, v5.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4ee6d5e6 // fsub v6.2d, v15.2d, v6.2d
+	FMOVQ 16(R11), F15
+	WORD $0x4ee7d5e7 // fsub v7.2d, v15.2d, v7.2d
+	FMOVQ 32(R11), F15
+	WORD $0x4ee8d5e8 // fsub v8.2d, v15.2d, v8.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4ee9d5e9 // fsub v9.2d, v15.2d, v9.2d
+	FMOVQ 16(R11), F15
+	WORD $0x4eead5ea // fsub v10.2d, v15.2d, v10.2d
+	FMOVQ 32(R11), F15
+	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4eecd5ec // fsub v12.2d, v15.2d, v12.2d
+	FMOVQ 16(R11), F15
+	WORD $0x4eedd5ed // fsub v13.2d, v15.2d, v13.2d
+	FMOVQ 32(R11), F15
+	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
+	B added
+
+adding:
+	FMOVQ (R11), F15
+	WORD $0x4e6fd400 // fadd v0.2d, v0.2d, v15.2d
+	FMOVQ 16(R11), F15
+	WORD $0x4e6fd421 // fadd v1.2d, v1.2d, v15.2d
+	FMOVQ 32(R11), F15
+	WORD $0x4e6fd442 // fadd v2.2d, v2.2d, v15.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4e6fd463 // fadd v3.2d, v3.2d, v15.2d
+	FMOVQ 16(R11), F15
+	WORD $0x4e6fd484 // fadd v4.2d, v4.2d, v15.2d
+	FMOVQ 32(R11), F15
+	WORD $0x4e6fd4a5 // fadd v5.2d, v5.2d, v15.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4e6fd4c6 // fadd v6.2d, v6.2d, v15.2d
+	FMOVQ 16(R11), F15
+	WORD $0x4e6fd4e7 // fadd v7.2d, v7.2d, v15.2d
+	FMOVQ 32(R11), F15
+	WORD $0x4e6fd508 // fadd v8.2d, v8.2d, v15.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4e6fd529 // fadd v9.2d, v9.2d, v15.2d
+	FMOVQ 16(R11), F15
+	WORD $0x4e6fd54a // fadd v10.2d, v10.2d, v15.2d
+	FMOVQ 32(R11), F15
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4e6fd58c // fadd v12.2d, v12.2d, v15.2d
+	FMOVQ 16(R11), F15
+	WORD $0x4e6fd5ad // fadd v13.2d, v13.2d, v15.2d
+	FMOVQ 32(R11), F15
+	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FMOVQ F2, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F3, F4), (R11)
+	FMOVQ F5, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	FMOVQ F8, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F9, F10), (R11)
+	FMOVQ F11, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F12, F13), (R11)
+	FMOVQ F14, 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile5x3TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R12), F3
+	VMOV V3.B16, V1.B16
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V2.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F6, F7)
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F9, F10)
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	WORD $0x3ce1698e // ldr q14, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R12
+	ADD R12, R17
+	MOVD R4, R12
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R9
+	WORD $0x3cf569af // ldr q15, [x13,x21]
+	WORD $0x3cf569d0 // ldr q16, [x14,x21]
+	WORD $0x3cf569f1 // ldr q17, [x15,x21]
+	WORD $0x3cf56a12 // ldr q18, [x16,x21]
+	WORD $0x3cf56a33 // ldr q19, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R12), (F20, F21)
+	WORD $0x4fcf1280 // fmla v0.2d, v20.2d, v15.d[0]
+	WORD $0x4fd01283 // fmla v3.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11286 // fmla v6.2d, v20.2d, v17.d[0]
+	WORD $0x4fd21289 // fmla v9.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128c // fmla v12.2d, v20.2d, v19.d[0]
+	WORD $0x4fcf12a1 // fmla v1.2d, v21.2d, v15.d[0]
+	WORD $0x4fd012a4 // fmla v4.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a7 // fmla v7.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212aa // fmla v10.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312ad // fmla v13.2d, v21.2d, v19.d[0]
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4fcf1282 // fmla v2.2d, v20.2d, v15.d[0]
+	WORD $0x4fd01285 // fmla v5.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11288 // fmla v8.2d, v20.2d, v17.d[0]
+	WORD $0x4fd2128b // fmla v11.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128e // fmla v14.2d, v20.2d, v19.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F20, F21)
+	WORD $0x4fcf1a80 // fmla v0.2d, v20.2d, v15.d[1]
+	WORD $0x4fd01a83 // fmla v3.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a86 // fmla v6.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a89 // fmla v9.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8c // fmla v12.2d, v20.2d, v19.d[1]
+	WORD $0x4fcf1aa1 // fmla v1.2d, v21.2d, v15.d[1]
+	WORD $0x4fd01aa4 // fmla v4.2d, v21.2d, v16.d[1]
+	WORD $0x4fd11aa7 // fmla v7.2d, v21.2d, v17.d[1]
+	WORD $0x4fd21aaa // fmla v10.2d, v21.2d, v18.d[1]
+	WORD $0x4fd31aad // fmla v13.2d, v21.2d, v19.d[1]
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4fcf1a82 // fmla v2.2d, v20.2d, v15.d[1]
+	WORD $0x4fd01a85 // fmla v5.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a88 // fmla v8.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a8b // fmla v11.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8e // fmla v14.2d, v20.2d, v19.d[1]
+	ADD R11, R12
+	WORD $0x3cf569af // ldr q15, [x13,x21]
+	WORD $0x3cf569d0 // ldr q16, [x14,x21]
+	WORD $0x3cf569f1 // ldr q17, [x15,x21]
+	WORD $0x3cf56a12 // ldr q18, [x16,x21]
+	WORD $0x3cf56a33 // ldr q19, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R12), (F20, F21)
+	WORD $0x4fcf1280 // fmla v0.2d, v20.2d, v15.d[0]
+	WORD $0x4fd01283 // fmla v3.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11286 // fmla v6.2d, v20.2d, v17.d[0]
+	WORD $0x4fd21289 // fmla v9.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128c // fmla v12.2d, v20.2d, v19.d[0]
+	WORD $0x4fcf12a1 // fmla v1.2d, v21.2d, v15.d[0]
+	WORD $0x4fd012a4 // fmla v4.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a7 // fmla v7.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212aa // fmla v10.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312ad // fmla v13.2d, v21.2d, v19.d[0]
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4fcf1282 // fmla v2.2d, v20.2d, v15.d[0]
+	WORD $0x4fd01285 // fmla v5.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11288 // fmla v8.2d, v20.2d, v17.d[0]
+	WORD $0x4fd2128b // fmla v11.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128e // fmla v14.2d, v20.2d, v19.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F20, F21)
+	WORD $0x4fcf1a80 // fmla v0.2d, v20.2d, v15.d[1]
+	WORD $0x4fd01a83 // fmla v3.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a86 // fmla v6.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a89 // fmla v9.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8c // fmla v12.2d, v20.2d, v19.d[1]
+	WORD $0x4fcf1aa1 // fmla v1.2d, v21.2d, v15.d[1]
+	WORD $0x4fd01aa4 // fmla v4.2d, v21.2d, v16.d[1]
+	WORD $0x4fd11aa7 // fmla v7.2d, v21.2d, v17.d[1]
+	WORD $0x4fd21aaa // fmla v10.2d, v21.2d, v18.d[1]
+	WORD $0x4fd31aad // fmla v13.2d, v21.2d, v19.d[1]
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4fcf1a82 // fmla v2.2d, v20.2d, v15.d[1]
+	WORD $0x4fd01a85 // fmla v5.2d, v20.2d, v16.d[1]
+	WORD $0x4fd11a88 // fmla v8.2d, v20.2d, v17.d[1]
+	WORD $0x4fd21a8b // fmla v11.2d, v20.2d, v18.d[1]
+	WORD $0x4fd31a8e // fmla v14.2d, v20.2d, v19.d[1]
+	ADD R11, R12
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	ADD R21<<0, R13, R23
+	FMOVD (R23), F15
+	ADD R21<<0, R14, R23
+	FMOVD (R23), F16
+	ADD R21<<0, R15, R23
+	FMOVD (R23), F17
+	ADD R21<<0, R16, R23
+	FMOVD (R23), F18
+	ADD R21<<0, R17, R23
+	FMOVD (R23), F19
+	ADD R10, R21
+	FLDPQ (R12), (F20, F21)
+	WORD $0x4fcf1280 // fmla v0.2d, v20.2d, v15.d[0]
+	WORD $0x4fd01283 // fmla v3.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11286 // fmla v6.2d, v20.2d, v17.d[0]
+	WORD $0x4fd21289 // fmla v9.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128c // fmla v12.2d, v20.2d, v19.d[0]
+	WORD $0x4fcf12a1 // fmla v1.2d, v21.2d, v15.d[0]
+	WORD $0x4fd012a4 // fmla v4.2d, v21.2d, v16.d[0]
+	WORD $0x4fd112a7 // fmla v7.2d, v21.2d, v17.d[0]
+	WORD $0x4fd212aa // fmla v10.2d, v21.2d, v18.d[0]
+	WORD $0x4fd312ad // fmla v13.2d, v21.2d, v19.d[0]
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4fcf1282 // fmla v2.2d, v20.2d, v15.d[0]
+	WORD $0x4fd01285 // fmla v5.2d, v20.2d, v16.d[0]
+	WORD $0x4fd11288 // fmla v8.2d, v20.2d, v17.d[0]
+	WORD $0x4fd2128b // fmla v11.2d, v20.2d, v18.d[0]
+	WORD $0x4fd3128e // fmla v14.2d, v20.2d, v19.d[0]
+	ADD R11, R12
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F15
+	WORD $0x4ee0d5e0 // fsub v0.2d, v15.2d, v0.2d
+	FMOVQ 16(R12), F15
+	WORD $0x4ee1d5e1 // fsub v1.2d, v15.2d, v1.2d
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4ee2d5e2 // fsub v2.2d, v15.2d, v2.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4ee3d5e3 // fsub v3.2d, v15.2d, v3.2d
+	FMOVQ 16(R12), F15
+	WORD $0x4ee4d5e4 // fsub v4.2d, v15.2d, v4.2d
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4ee5d5e5 // fsub v5.2d, v15.2d, v5.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4ee6d5e6 // fsub v6.2d, v15.2d, v6.2d
+	FMOVQ 16(R12), F15
+	WORD $0x4ee7d5e7 // fsub v7.2d, v15.2d, v7.2d
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4ee8d5e8 // fsub v8.2d, v15.2d, v8.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4ee9d5e9 // fsub v9.2d, v15.2d, v9.2d
+	FMOVQ 16(R12), F15
+	WORD $0x4eead5ea // fsub v10.2d, v15.2d, v10.2d
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4eecd5ec // fsub v12.2d, v15.2d, v12.2d
+	FMOVQ 16(R12), F15
+	WORD $0x4eedd5ed // fsub v13.2d, v15.2d, v13.2d
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
+	B added
+
+adding:
+	FMOVQ (R12), F15
+	WORD $0x4e6fd400 // fadd v0.2d, v0.2d, v15.2d
+	FMOVQ 16(R12), F15
+	WORD $0x4e6fd421 // fadd v1.2d, v1.2d, v15.2d
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4e6fd442 // fadd v2.2d, v2.2d, v15.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4e6fd463 // fadd v3.2d, v3.2d, v15.2d
+	FMOVQ 16(R12), F15
+	WORD $0x4e6fd484 // fadd v4.2d, v4.2d, v15.2d
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4e6fd4a5 // fadd v5.2d, v5.2d, v15.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4e6fd4c6 // fadd v6.2d, v6.2d, v15.2d
+	FMOVQ 16(R12), F15
+	WORD $0x4e6fd4e7 // fadd v7.2d, v7.2d, v15.2d
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4e6fd508 // fadd v8.2d, v8.2d, v15.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4e6fd529 // fadd v9.2d, v9.2d, v15.2d
+	FMOVQ 16(R12), F15
+	WORD $0x4e6fd54a // fadd v10.2d, v10.2d, v15.2d
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4e6fd58c // fadd v12.2d, v12.2d, v15.2d
+	FMOVQ 16(R12), F15
+	WORD $0x4e6fd5ad // fadd v13.2d, v13.2d, v15.2d
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	WORD $0x3ca16982 // str q2, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F3, F4), (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F6, F7), (R12)
+	WORD $0x3ca16988 // str q8, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F9, F10), (R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F12, F13), (R12)
+	WORD $0x3ca1698e // str q14, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile5x4Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R11), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R11), F4
+	VMOV V4.B16, V2.B16
+	FMOVQ 48(R11), F4
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	FLDPQ 32(R11), (F10, F11)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FLDPQ 32(R11), (F14, F15)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F16, F17)
+	FLDPQ 32(R11), (F18, F19)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R11
+	ADD R11, R16
+	MOVD R3, R11
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R8
+	WORD $0x3cf46994 // ldr q20, [x12,x20]
+	WORD $0x3cf469b5 // ldr q21, [x13,x20]
+	WORD $0x3cf469d6 // ldr q22, [x14,x20]
+	WORD $0x3cf469f7 // ldr q23, [x15,x20]
+	WORD $0x3cf46a18 // ldr q24, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R11), (F25, F26)
+	WORD $0x4fd41320 // fmla v0.2d, v25.2d, v20.d[0]
+	WORD $0x4fd51324 // fmla v4.2d, v25.2d, v21.d[0]
+	WORD $0x4fd61328 // fmla v8.2d, v25.2d, v22.d[0]
+	WORD $0x4fd7132c // fmla v12.2d, v25.2d, v23.d[0]
+	WORD $0x4fd81330 // fmla v16.2d, v25.2d, v24.d[0]
+	WORD $0x4fd41341 // fmla v1.2d, v26.2d, v20.d[0]
+	WORD $0x4fd51345 // fmla v5.2d, v26.2d, v21.d[0]
+	WORD $0x4fd61349 // fmla v9.2d, v26.2d, v22.d[0]
+	WORD $0x4fd7134d // fmla v13.2d, v26.2d, v23.d[0]
+	WORD $0x4fd81351 // fmla v17.2d, v26.2d, v24.d[0]
+	FLDPQ 32(R11), (F25, F26)
+	WORD $0x4fd41322 // fmla v2.2d, v25.2d, v20.d[0]
+	WORD $0x4fd51326 // fmla v6.2d, v25.2d, v21.d[0]
+	WORD $0x4fd6132a // fmla v10.2d, v25.2d, v22.d[0]
+	WORD $0x4fd7132e // fmla v14.2d, v25.2d, v23.d[0]
+	WORD $0x4fd81332 // fmla v18.2d, v25.2d, v24.d[0]
+	WORD $0x4fd41343 // fmla v3.2d, v26.2d, v20.d[0]
+	WORD $0x4fd51347 // fmla v7.2d, v26.2d, v21.d[0]
+	WORD $0x4fd6134b // fmla v11.2d, v26.2d, v22.d[0]
+	WORD $0x4fd7134f // fmla v15.2d, v26.2d, v23.d[0]
+	WORD $0x4fd81353 // fmla v19.2d, v26.2d, v24.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F25, F26)
+	WORD $0x4fd41b20 // fmla v0.2d, v25.2d, v20.d[1]
+	WORD $0x4fd51b24 // fmla v4.2d, v25.2d, v21.d[1]
+	WORD $0x4fd61b28 // fmla v8.2d, v25.2d, v22.d[1]
+	WORD $0x4fd71b2c // fmla v12.2d, v25.2d, v23.d[1]
+	WORD $0x4fd81b30 // fmla v16.2d, v25.2d, v24.d[1]
+	WORD $0x4fd41b41 // fmla v1.2d, v26.2d, v20.d[1]
+	WORD $0x4fd51b45 // fmla v5.2d, v26.2d, v21.d[1]
+	WORD $0x4fd61b49 // fmla v9.2d, v26.2d, v22.d[1]
+	WORD $0x4fd71b4d // fmla v13.2d, v26.2d, v23.d[1]
+	WORD $0x4fd81b51 // fmla v17.2d, v26.2d, v24.d[1]
+	FLDPQ 32(R11), (F25, F26)
+	WORD $0x4fd41b22 // fmla v2.2d, v25.2d, v20.d[1]
+	WORD $0x4fd51b26 // fmla v6.2d, v25.2d, v21.d[1]
+	WORD $0x4fd61b2a // fmla v10.2d, v25.2d, v22.d[1]
+	WORD $0x4fd71b2e // fmla v14.2d, v25.2d, v23.d[1]
+	WORD $0x4fd81b32 // fmla v18.2d, v25.2d, v24.d[1]
+	WORD $0x4fd41b43 // fmla v3.2d, v26.2d, v20.d[1]
+	WORD $0x4fd51b47 // fmla v7.2d, v26.2d, v21.d[1]
+	WORD $0x4fd61b4b // fmla v11.2d, v26.2d, v22.d[1]
+	WORD $0x4fd71b4f // fmla v15.2d, v26.2d, v23.d[1]
+	WORD $0x4fd81b53 // fmla v19.2d, v26.2d, v24.d[1]
+	ADD R10, R11
+	WORD $0x3cf46994 // ldr q20, [x12,x20]
+	WORD $0x3cf469b5 // ldr q21, [x13,x20]
+	WORD $0x3cf469d6 // ldr q22, [x14,x20]
+	WORD $0x3cf469f7 // ldr q23, [x15,x20]
+	WORD $0x3cf46a18 // ldr q24, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R11), (F25, F26)
+	WORD $0x4fd41320 // fmla v0.2d, v25.2d, v20.d[0]
+	WORD $0x4fd51324 // fmla v4.2d, v25.2d, v21.d[0]
+	WORD $0x4fd61328 // fmla v8.2d, v25.2d, v22.d[0]
+	WORD $0x4fd7132c // fmla v12.2d, v25.2d, v23.d[0]
+	WORD $0x4fd81330 // fmla v16.2d, v25.2d, v24.d[0]
+	WORD $0x4fd41341 // fmla v1.2d, v26.2d, v20.d[0]
+	WORD $0x4fd51345 // fmla v5.2d, v26.2d, v21.d[0]
+	WORD $0x4fd61349 // fmla v9.2d, v26.2d, v22.d[0]
+	WORD $0x4fd7134d // fmla v13.2d, v26.2d, v23.d[0]
+	WORD $0x4fd81351 // fmla v17.2d, v26.2d, v24.d[0]
+	FLDPQ 32(R11), (F25, F26)
+	WORD $0x4fd41322 // fmla v2.2d, v25.2d, v20.d[0]
+	WORD $0x4fd51326 // fmla v6.2d, v25.2d, v21.d[0]
+	WORD $0x4fd6132a // fmla v10.2d, v25.2d, v22.d[0]
+	WORD $0x4fd7132e // fmla v14.2d, v25.2d, v23.d[0]
+	WORD $0x4fd81332 // fmla v18.2d, v25.2d, v24.d[0]
+	WORD $0x4fd41343 // fmla v3.2d, v26.2d, v20.d[0]
+	WORD $0x4fd51347 // fmla v7.2d, v26.2d, v21.d[0]
+	WORD $0x4fd6134b // fmla v11.2d, v26.2d, v22.d[0]
+	WORD $0x4fd7134f // fmla v15.2d, v26.2d, v23.d[0]
+	WORD $0x4fd81353 // fmla v19.2d, v26.2d, v24.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F25, F26)
+	WORD $0x4fd41b20 // fmla v0.2d, v25.2d, v20.d[1]
+	WORD $0x4fd51b24 // fmla v4.2d, v25.2d, v21.d[1]
+	WORD $0x4fd61b28 // fmla v8.2d, v25.2d, v22.d[1]
+	WORD $0x4fd71b2c // fmla v12.2d, v25.2d, v23.d[1]
+	WORD $0x4fd81b30 // fmla v16.2d, v25.2d, v24.d[1]
+	WORD $0x4fd41b41 // fmla v1.2d, v26.2d, v20.d[1]
+	WORD $0x4fd51b45 // fmla v5.2d, v26.2d, v21.d[1]
+	WORD $0x4fd61b49 // fmla v9.2d, v26.2d, v22.d[1]
+	WORD $0x4fd71b4d // fmla v13.2d, v26.2d, v23.d[1]
+	WORD $0x4fd81b51 // fmla v17.2d, v26.2d, v24.d[1]
+	FLDPQ 32(R11), (F25, F26)
+	WORD $0x4fd41b22 // fmla v2.2d, v25.2d, v20.d[1]
+	WORD $0x4fd51b26 // fmla v6.2d, v25.2d, v21.d[1]
+	WORD $0x4fd61b2a // fmla v10.2d, v25.2d, v22.d[1]
+	WORD $0x4fd71b2e // fmla v14.2d, v25.2d, v23.d[1]
+	WORD $0x4fd81b32 // fmla v18.2d, v25.2d, v24.d[1]
+	WORD $0x4fd41b43 // fmla v3.2d, v26.2d, v20.d[1]
+	WORD $0x4fd51b47 // fmla v7.2d, v26.2d, v21.d[1]
+	WORD $0x4fd61b4b // fmla v11.2d, v26.2d, v22.d[1]
+	WORD $0x4fd71b4f // fmla v15.2d, v26.2d, v23.d[1]
+	WORD $0x4fd81b53 // fmla v19.2d, v26.2d, v24.d[1]
+	ADD R10, R11
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	ADD R20<<0, R12, R22
+	FMOVD (R22), F20
+	ADD R20<<0, R13, R22
+	FMOVD (R22), F21
+	ADD R20<<0, R14, R22
+	FMOVD (R22), F22
+	ADD R20<<0, R15, R22
+	FMOVD (R22), F23
+	ADD R20<<0, R16, R22
+	FMOVD (R22), F24
+	ADD R9, R20
+	FLDPQ (R11), (F25, F26)
+	WORD $0x4fd41320 // fmla v0.2d, v25.2d, v20.d[0]
+	WORD $0x4fd51324 // fmla v4.2d, v25.2d, v21.d[0]
+	WORD $0x4fd61328 // fmla v8.2d, v25.2d, v22.d[0]
+	WORD $0x4fd7132c // fmla v12.2d, v25.2d, v23.d[0]
+	WORD $0x4fd81330 // fmla v16.2d, v25.2d, v24.d[0]
+	WORD $0x4fd41341 // fmla v1.2d, v26.2d, v20.d[0]
+	WORD $0x4fd51345 // fmla v5.2d, v26.2d, v21.d[0]
+	WORD $0x4fd61349 // fmla v9.2d, v26.2d, v22.d[0]
+	WORD $0x4fd7134d // fmla v13.2d, v26.2d, v23.d[0]
+	WORD $0x4fd81351 // fmla v17.2d, v26.2d, v24.d[0]
+	FLDPQ 32(R11), (F25, F26)
+	WORD $0x4fd41322 // fmla v2.2d, v25.2d, v20.d[0]
+	WORD $0x4fd51326 // fmla v6.2d, v25.2d, v21.d[0]
+	WORD $0x4fd6132a // fmla v10.2d, v25.2d, v22.d[0]
+	WORD $0x4fd7132e // fmla v14.2d, v25.2d, v23.d[0]
+	WORD $0x4fd81332 // fmla v18.2d, v25.2d, v24.d[0]
+	WORD $0x4fd41343 // fmla v3.2d, v26.2d, v20.d[0]
+	WORD $0x4fd51347 // fmla v7.2d, v26.2d, v21.d[0]
+	WORD $0x4fd6134b // fmla v11.2d, v26.2d, v22.d[0]
+	WORD $0x4fd7134f // fmla v15.2d, v26.2d, v23.d[0]
+	WORD $0x4fd81353 // fmla v19.2d, v26.2d, v24.d[0]
+	ADD R10, R11
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F20
+	WORD $0x4ee0d680 // fsub v0.2d, v20.2d, v0.2d
+	FMOVQ 16(R11), F20
+	WORD $0x4ee1d681 // fsub v1.2d, v20.2d, v1.2d
+	FMOVQ 32(R11), F20
+	WORD $0x4ee2d682 // fsub v2.2d, v20.2d, v2.2d
+	FMOVQ 48(R11), F20
+	WORD $0x4ee3d683 // fsub v3.2d, v20.2d, v3.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4ee4d684 // fsub v4.2d, v20.2d, v4.2d
+	FMOVQ 16(R11), F20
+	WORD $0x4ee5d685 // fsub v5.2d, v20.2d, v5.2d
+	FMOVQ 32(R11), F20
+	WORD $0x4ee6d686 // fsub v6.2d, v20.2d, v6.2d
+	FMOVQ 48(R11), F20
+	WORD $0x4ee7d687 // fsub v7.2d, v20.2d, v7.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4ee8d688 // fsub v8.2d, v20.2d, v8.2d
+	FMOVQ 16(R11), F20
+	WORD $0x4ee9d689 // fsub v9.2d, v20.2d, v9.2d
+	FMOVQ 32(R11), F20
+	WORD $0x4eead68a // fsub v10.2d, v20.2d, v10.2d
+	FMOVQ 48(R11), F20
+	WORD $0x4eebd68b // fsub v11.2d, v20.2d, v11.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4eecd68c // fsub v12.2d, v20.2d, v12.2d
+	FMOVQ 16(R11), F20
+	WORD $0x4eedd68d // fsub v13.2d, v20.2d, v13.2d
+	FMOVQ 32(R11), F20
+	WORD $0x4eeed68e // fsub v14.2d, v20.2d, v14.2d
+	FMOVQ 48(R11), F20
+	WORD $0x4eefd68f // fsub v15.2d, v20.2d, v15.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	FMOVQ 16(R11), F20
+	WORD $0x4ef1d691 // fsub v17.2d, v20.2d, v17.2d
+	FMOVQ 32(R11), F20
+	WORD $0x4ef2d692 // fsub v18.2d, v20.2d, v18.2d
+	FMOVQ 48(R11), F20
+	WORD $0x4ef3d693 // fsub v19.2d, v20.2d, v19.2d
+	B added
+
+adding:
+	FMOVQ (R11), F20
+	WORD $0x4e74d400 // fadd v0.2d, v0.2d, v20.2d
+	FMOVQ 16(R11), F20
+	WORD $0x4e74d421 // fadd v1.2d, v1.2d, v20.2d
+	FMOVQ 32(R11), F20
+	WORD $0x4e74d442 // fadd v2.2d, v2.2d, v20.2d
+	FMOVQ 48(R11), F20
+	WORD $0x4e74d463 // fadd v3.2d, v3.2d, v20.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4e74d484 // fadd v4.2d, v4.2d, v20.2d
+	FMOVQ 16(R11), F20
+	WORD $0x4e74d4a5 // fadd v5.2d, v5.2d, v20.2d
+	FMOVQ 32(R11), F20
+	WORD $0x4e74d4c6 // fadd v6.2d, v6.2d, v20.2d
+	FMOVQ 48(R11), F20
+	WORD $0x4e74d4e7 // fadd v7.2d, v7.2d, v20.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4e74d508 // fadd v8.2d, v8.2d, v20.2d
+	FMOVQ 16(R11), F20
+	WORD $0x4e74d529 // fadd v9.2d, v9.2d, v20.2d
+	FMOVQ 32(R11), F20
+	WORD $0x4e74d54a // fadd v10.2d, v10.2d, v20.2d
+	FMOVQ 48(R11), F20
+	WORD $0x4e74d56b // fadd v11.2d, v11.2d, v20.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4e74d58c // fadd v12.2d, v12.2d, v20.2d
+	FMOVQ 16(R11), F20
+	WORD $0x4e74d5ad // fadd v13.2d, v13.2d, v20.2d
+	FMOVQ 32(R11), F20
+	WORD $0x4e74d5ce // fadd v14.2d, v14.2d, v20.2d
+	FMOVQ 48(R11), F20
+	WORD $0x4e74d5ef // fadd v15.2d, v15.2d, v20.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	FMOVQ 16(R11), F20
+	WORD $0x4e74d631 // fadd v17.2d, v17.2d, v20.2d
+	FMOVQ 32(R11), F20
+	WORD $0x4e74d652 // fadd v18.2d, v18.2d, v20.2d
+	FMOVQ 48(R11), F20
+	WORD $0x4e74d673 // fadd v19.2d, v19.2d, v20.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FSTPQ (F2, F3), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	FSTPQ (F6, F7), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F8, F9), (R11)
+	FSTPQ (F10, F11), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F12, F13), (R11)
+	FSTPQ (F14, F15), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F16, F17), (R11)
+	FSTPQ (F18, F19), 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile5x4TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R12), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R12), F4
+	VMOV V4.B16, V2.B16
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	FMOVQ 32(R12), F14
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F16, F17)
+	FMOVQ 32(R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R12
+	ADD R12, R17
+	MOVD R4, R12
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R9
+	WORD $0x3cf569b4 // ldr q20, [x13,x21]
+	WORD $0x3cf569d5 // ldr q21, [x14,x21]
+	WORD $0x3cf569f6 // ldr q22, [x15,x21]
+	WORD $0x3cf56a17 // ldr q23, [x16,x21]
+	WORD $0x3cf56a38 // ldr q24, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R12), (F25, F26)
+	WORD $0x4fd41320 // fmla v0.2d, v25.2d, v20.d[0]
+	WORD $0x4fd51324 // fmla v4.2d, v25.2d, v21.d[0]
+	WORD $0x4fd61328 // fmla v8.2d, v25.2d, v22.d[0]
+	WORD $0x4fd7132c // fmla v12.2d, v25.2d, v23.d[0]
+	WORD $0x4fd81330 // fmla v16.2d, v25.2d, v24.d[0]
+	WORD $0x4fd41341 // fmla v1.2d, v26.2d, v20.d[0]
+	WORD $0x4fd51345 // fmla v5.2d, v26.2d, v21.d[0]
+	WORD $0x4fd61349 // fmla v9.2d, v26.2d, v22.d[0]
+	WORD $0x4fd7134d // fmla v13.2d, v26.2d, v23.d[0]
+	WORD $0x4fd81351 // fmla v17.2d, v26.2d, v24.d[0]
+	FMOVQ 32(R12), F25
+	WORD $0x3ce1699a // ldr q26, [x12,x1]
+	WORD $0x4fd41322 // fmla v2.2d, v25.2d, v20.d[0]
+	WORD $0x4fd51326 // fmla v6.2d, v25.2d, v21.d[0]
+	WORD $0x4fd6132a // fmla v10.2d, v25.2d, v22.d[0]
+	WORD $0x4fd7132e // fmla v14.2d, v25.2d, v23.d[0]
+	WORD $0x4fd81332 // fmla v18.2d, v25.2d, v24.d[0]
+	WORD $0x4fd41343 // fmla v3.2d, v26.2d, v20.d[0]
+	WORD $0x4fd51347 // fmla v7.2d, v26.2d, v21.d[0]
+	WORD $0x4fd6134b // fmla v11.2d, v26.2d, v22.d[0]
+	WORD $0x4fd7134f // fmla v15.2d, v26.2d, v23.d[0]
+	WORD $0x4fd81353 // fmla v19.2d, v26.2d, v24.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F25, F26)
+	WORD $0x4fd41b20 // fmla v0.2d, v25.2d, v20.d[1]
+	WORD $0x4fd51b24 // fmla v4.2d, v25.2d, v21.d[1]
+	WORD $0x4fd61b28 // fmla v8.2d, v25.2d, v22.d[1]
+	WORD $0x4fd71b2c // fmla v12.2d, v25.2d, v23.d[1]
+	WORD $0x4fd81b30 // fmla v16.2d, v25.2d, v24.d[1]
+	WORD $0x4fd41b41 // fmla v1.2d, v26.2d, v20.d[1]
+	WORD $0x4fd51b45 // fmla v5.2d, v26.2d, v21.d[1]
+	WORD $0x4fd61b49 // fmla v9.2d, v26.2d, v22.d[1]
+	WORD $0x4fd71b4d // fmla v13.2d, v26.2d, v23.d[1]
+	WORD $0x4fd81b51 // fmla v17.2d, v26.2d, v24.d[1]
+	FMOVQ 32(R12), F25
+	WORD $0x3ce1699a // ldr q26, [x12,x1]
+	WORD $0x4fd41b22 // fmla v2.2d, v25.2d, v20.d[1]
+	WORD $0x4fd51b26 // fmla v6.2d, v25.2d, v21.d[1]
+	WORD $0x4fd61b2a // fmla v10.2d, v25.2d, v22.d[1]
+	WORD $0x4fd71b2e // fmla v14.2d, v25.2d, v23.d[1]
+	WORD $0x4fd81b32 // fmla v18.2d, v25.2d, v24.d[1]
+	WORD $0x4fd41b43 // fmla v3.2d, v26.2d, v20.d[1]
+	WORD $0x4fd51b47 // fmla v7.2d, v26.2d, v21.d[1]
+	WORD $0x4fd61b4b // fmla v11.2d, v26.2d, v22.d[1]
+	WORD $0x4fd71b4f // fmla v15.2d, v26.2d, v23.d[1]
+	WORD $0x4fd81b53 // fmla v19.2d, v26.2d, v24.d[1]
+	ADD R11, R12
+	WORD $0x3cf569b4 // ldr q20, [x13,x21]
+	WORD $0x3cf569d5 // ldr q21, [x14,x21]
+	WORD $0x3cf569f6 // ldr q22, [x15,x21]
+	WORD $0x3cf56a17 // ldr q23, [x16,x21]
+	WORD $0x3cf56a38 // ldr q24, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R12), (F25, F26)
+	WORD $0x4fd41320 // fmla v0.2d, v25.2d, v20.d[0]
+	WORD $0x4fd51324 // fmla v4.2d, v25.2d, v21.d[0]
+	WORD $0x4fd61328 // fmla v8.2d, v25.2d, v22.d[0]
+	WORD $0x4fd7132c // fmla v12.2d, v25.2d, v23.d[0]
+	WORD $0x4fd81330 // fmla v16.2d, v25.2d, v24.d[0]
+	WORD $0x4fd41341 // fmla v1.2d, v26.2d, v20.d[0]
+	WORD $0x4fd51345 // fmla v5.2d, v26.2d, v21.d[0]
+	WORD $0x4fd61349 // fmla v9.2d, v26.2d, v22.d[0]
+	WORD $0x4fd7134d // fmla v13.2d, v26.2d, v23.d[0]
+	WORD $0x4fd81351 // fmla v17.2d, v26.2d, v24.d[0]
+	FMOVQ 32(R12), F25
+	WORD $0x3ce1699a // ldr q26, [x12,x1]
+	WORD $0x4fd41322 // fmla v2.2d, v25.2d, v20.d[0]
+	WORD $0x4fd51326 // fmla v6.2d, v25.2d, v21.d[0]
+	WORD $0x4fd6132a // fmla v10.2d, v25.2d, v22.d[0]
+	WORD $0x4fd7132e // fmla v14.2d, v25.2d, v23.d[0]
+	WORD $0x4fd81332 // fmla v18.2d, v25.2d, v24.d[0]
+	WORD $0x4fd41343 // fmla v3.2d, v26.2d, v20.d[0]
+	WORD $0x4fd51347 // fmla v7.2d, v26.2d, v21.d[0]
+	WORD $0x4fd6134b // fmla v11.2d, v26.2d, v22.d[0]
+	WORD $0x4fd7134f // fmla v15.2d, v26.2d, v23.d[0]
+	WORD $0x4fd81353 // fmla v19.2d, v26.2d, v24.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F25, F26)
+	WORD $0x4fd41b20 // fmla v0.2d, v25.2d, v20.d[1]
+	WORD $0x4fd51b24 // fmla v4.2d, v25.2d, v21.d[1]
+	WORD $0x4fd61b28 // fmla v8.2d, v25.2d, v22.d[1]
+	WORD $0x4fd71b2c // fmla v12.2d, v25.2d, v23.d[1]
+	WORD $0x4fd81b30 // fmla v16.2d, v25.2d, v24.d[1]
+	WORD $0x4fd41b41 // fmla v1.2d, v26.2d, v20.d[1]
+	WORD $0x4fd51b45 // fmla v5.2d, v26.2d, v21.d[1]
+	WORD $0x4fd61b49 // fmla v9.2d, v26.2d, v22.d[1]
+	WORD $0x4fd71b4d // fmla v13.2d, v26.2d, v23.d[1]
+	WORD $0x4fd81b51 // fmla v17.2d, v26.2d, v24.d[1]
+	FMOVQ 32(R12), F25
+	WORD $0x3ce1699a // ldr q26, [x12,x1]
+	WORD $0x4fd41b22 // fmla v2.2d, v25.2d, v20.d[1]
+	WORD $0x4fd51b26 // fmla v6.2d, v25.2d, v21.d[1]
+	WORD $0x4fd61b2a // fmla v10.2d, v25.2d, v22.d[1]
+	WORD $0x4fd71b2e // fmla v14.2d, v25.2d, v23.d[1]
+	WORD $0x4fd81b32 // fmla v18.2d, v25.2d, v24.d[1]
+	WORD $0x4fd41b43 // fmla v3.2d, v26.2d, v20.d[1]
+	WORD $0x4fd51b47 // fmla v7.2d, v26.2d, v21.d[1]
+	WORD $0x4fd61b4b // fmla v11.2d, v26.2d, v22.d[1]
+	WORD $0x4fd71b4f // fmla v15.2d, v26.2d, v23.d[1]
+	WORD $0x4fd81b53 // fmla v19.2d, v26.2d, v24.d[1]
+	ADD R11, R12
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	ADD R21<<0, R13, R23
+	FMOVD (R23), F20
+	ADD R21<<0, R14, R23
+	FMOVD (R23), F21
+	ADD R21<<0, R15, R23
+	FMOVD (R23), F22
+	ADD R21<<0, R16, R23
+	FMOVD (R23), F23
+	ADD R21<<0, R17, R23
+	FMOVD (R23), F24
+	ADD R10, R21
+	FLDPQ (R12), (F25, F26)
+	WORD $0x4fd41320 // fmla v0.2d, v25.2d, v20.d[0]
+	WORD $0x4fd51324 // fmla v4.2d, v25.2d, v21.d[0]
+	WORD $0x4fd61328 // fmla v8.2d, v25.2d, v22.d[0]
+	WORD $0x4fd7132c // fmla v12.2d, v25.2d, v23.d[0]
+	WORD $0x4fd81330 // fmla v16.2d, v25.2d, v24.d[0]
+	WORD $0x4fd41341 // fmla v1.2d, v26.2d, v20.d[0]
+	WORD $0x4fd51345 // fmla v5.2d, v26.2d, v21.d[0]
+	WORD $0x4fd61349 // fmla v9.2d, v26.2d, v22.d[0]
+	WORD $0x4fd7134d // fmla v13.2d, v26.2d, v23.d[0]
+	WORD $0x4fd81351 // fmla v17.2d, v26.2d, v24.d[0]
+	FMOVQ 32(R12), F25
+	WORD $0x3ce1699a // ldr q26, [x12,x1]
+	WORD $0x4fd41322 // fmla v2.2d, v25.2d, v20.d[0]
+	WORD $0x4fd51326 // fmla v6.2d, v25.2d, v21.d[0]
+	WORD $0x4fd6132a // fmla v10.2d, v25.2d, v22.d[0]
+	WORD $0x4fd7132e // fmla v14.2d, v25.2d, v23.d[0]
+	WORD $0x4fd81332 // fmla v18.2d, v25.2d, v24.d[0]
+	WORD $0x4fd41343 // fmla v3.2d, v26.2d, v20.d[0]
+	WORD $0x4fd51347 // fmla v7.2d, v26.2d, v21.d[0]
+	WORD $0x4fd6134b // fmla v11.2d, v26.2d, v22.d[0]
+	WORD $0x4fd7134f // fmla v15.2d, v26.2d, v23.d[0]
+	WORD $0x4fd81353 // fmla v19.2d, v26.2d, v24.d[0]
+	ADD R11, R12
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F20
+	WORD $0x4ee0d680 // fsub v0.2d, v20.2d, v0.2d
+	FMOVQ 16(R12), F20
+	WORD $0x4ee1d681 // fsub v1.2d, v20.2d, v1.2d
+	FMOVQ 32(R12), F20
+	WORD $0x4ee2d682 // fsub v2.2d, v20.2d, v2.2d
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4ee3d683 // fsub v3.2d, v20.2d, v3.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4ee4d684 // fsub v4.2d, v20.2d, v4.2d
+	FMOVQ 16(R12), F20
+	WORD $0x4ee5d685 // fsub v5.2d, v20.2d, v5.2d
+	FMOVQ 32(R12), F20
+	WORD $0x4ee6d686 // fsub v6.2d, v20.2d, v6.2d
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4ee7d687 // fsub v7.2d, v20.2d, v7.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4ee8d688 // fsub v8.2d, v20.2d, v8.2d
+	FMOVQ 16(R12), F20
+	WORD $0x4ee9d689 // fsub v9.2d, v20.2d, v9.2d
+	FMOVQ 32(R12), F20
+	WORD $0x4eead68a // fsub v10.2d, v20.2d, v10.2d
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4eebd68b // fsub v11.2d, v20.2d, v11.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4eecd68c // fsub v12.2d, v20.2d, v12.2d
+	FMOVQ 16(R12), F20
+	WORD $0x4eedd68d // fsub v13.2d, v20.2d, v13.2d
+	FMOVQ 32(R12), F20
+	WORD $0x4eeed68e // fsub v14.2d, v20.2d, v14.2d
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4eefd68f // fsub v15.2d, v20.2d, v15.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	FMOVQ 16(R12), F20
+	WORD $0x4ef1d691 // fsub v17.2d, v20.2d, v17.2d
+	FMOVQ 32(R12), F20
+	WORD $0x4ef2d692 // fsub v18.2d, v20.2d, v18.2d
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4ef3d693 // fsub v19.2d, v20.2d, v19.2d
+	B added
+
+adding:
+	FMOVQ (R12), F20
+	WORD $0x4e74d400 // fadd v0.2d, v0.2d, v20.2d
+	FMOVQ 16(R12), F20
+	WORD $0x4e74d421 // fadd v1.2d, v1.2d, v20.2d
+	FMOVQ 32(R12), F20
+	WORD $0x4e74d442 // fadd v2.2d, v2.2d, v20.2d
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4e74d463 // fadd v3.2d, v3.2d, v20.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4e74d484 // fadd v4.2d, v4.2d, v20.2d
+	FMOVQ 16(R12), F20
+	WORD $0x4e74d4a5 // fadd v5.2d, v5.2d, v20.2d
+	FMOVQ 32(R12), F20
+	WORD $0x4e74d4c6 // fadd v6.2d, v6.2d, v20.2d
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4e74d4e7 // fadd v7.2d, v7.2d, v20.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4e74d508 // fadd v8.2d, v8.2d, v20.2d
+	FMOVQ 16(R12), F20
+	WORD $0x4e74d529 // fadd v9.2d, v9.2d, v20.2d
+	FMOVQ 32(R12), F20
+	WORD $0x4e74d54a // fadd v10.2d, v10.2d, v20.2d
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4e74d56b // fadd v11.2d, v11.2d, v20.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4e74d58c // fadd v12.2d, v12.2d, v20.2d
+	FMOVQ 16(R12), F20
+	WORD $0x4e74d5ad // fadd v13.2d, v13.2d, v20.2d
+	FMOVQ 32(R12), F20
+	WORD $0x4e74d5ce // fadd v14.2d, v14.2d, v20.2d
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4e74d5ef // fadd v15.2d, v15.2d, v20.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	FMOVQ 16(R12), F20
+	WORD $0x4e74d631 // fadd v17.2d, v17.2d, v20.2d
+	FMOVQ 32(R12), F20
+	WORD $0x4e74d652 // fadd v18.2d, v18.2d, v20.2d
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4e74d673 // fadd v19.2d, v19.2d, v20.2d
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	FMOVQ F2, 32(R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F4, F5), (R12)
+	FMOVQ F6, 32(R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F8, F9), (R12)
+	FMOVQ F10, 32(R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F12, F13), (R12)
+	FMOVQ F14, 32(R12)
+	WORD $0x3ca1698f // str q15, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F16, F17), (R12)
+	FMOVQ F18, 32(R12)
+	WORD $0x3ca16993 // str q19, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile6x1Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F1
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R17
+	ADD R17, R16
+	MOVD R1, R17
+	MOVD 40(R11), R11
+	ADD R11, R17
+	MOVD R3, R11
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R8
+	WORD $0x3cf56986 // ldr q6, [x12,x21]
+	WORD $0x3cf569a7 // ldr q7, [x13,x21]
+	WORD $0x3cf569c8 // ldr q8, [x14,x21]
+	WORD $0x3cf569e9 // ldr q9, [x15,x21]
+	WORD $0x3cf56a0a // ldr q10, [x16,x21]
+	WORD $0x3cf56a2b // ldr q11, [x17,x21]
+	ADD $16, R21
+	FMOVQ (R11), F12
+	WORD $0x4fc61180 // fmla v0.2d, v12.2d, v6.d[0]
+	WORD $0x4fc71181 // fmla v1.2d, v12.2d, v7.d[0]
+	WORD $0x4fc81182 // fmla v2.2d, v12.2d, v8.d[0]
+	WORD $0x4fc91183 // fmla v3.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1184 // fmla v4.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1185 // fmla v5.2d, v12.2d, v11.d[0]
+	ADD R10, R11
+	FMOVQ (R11), F12
+	WORD $0x4fc61980 // fmla v0.2d, v12.2d, v6.d[1]
+	WORD $0x4fc71981 // fmla v1.2d, v12.2d, v7.d[1]
+	WORD $0x4fc81982 // fmla v2.2d, v12.2d, v8.d[1]
+	WORD $0x4fc91983 // fmla v3.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1984 // fmla v4.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1985 // fmla v5.2d, v12.2d, v11.d[1]
+	ADD R10, R11
+	WORD $0x3cf56986 // ldr q6, [x12,x21]
+	WORD $0x3cf569a7 // ldr q7, [x13,x21]
+	WORD $0x3cf569c8 // ldr q8, [x14,x21]
+	WORD $0x3cf569e9 // ldr q9, [x15,x21]
+	WORD $0x3cf56a0a // ldr q10, [x16,x21]
+	WORD $0x3cf56a2b // ldr q11, [x17,x21]
+	ADD $16, R21
+	FMOVQ (R11), F12
+	WORD $0x4fc61180 // fmla v0.2d, v12.2d, v6.d[0]
+	WORD $0x4fc71181 // fmla v1.2d, v12.2d, v7.d[0]
+	WORD $0x4fc81182 // fmla v2.2d, v12.2d, v8.d[0]
+	WORD $0x4fc91183 // fmla v3.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1184 // fmla v4.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1185 // fmla v5.2d, v12.2d, v11.d[0]
+	ADD R10, R11
+	FMOVQ (R11), F12
+	WORD $0x4fc61980 // fmla v0.2d, v12.2d, v6.d[1]
+	WORD $0x4fc71981 // fmla v1.2d, v12.2d, v7.d[1]
+	WORD $0x4fc81982 // fmla v2.2d, v12.2d, v8.d[1]
+	WORD $0x4fc91983 // fmla v3.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1984 // fmla v4.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1985 // fmla v5.2d, v12.2d, v11.d[1]
+	ADD R10, R11
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	ADD R21<<0, R12, R23
+	FMOVD (R23), F6
+	ADD R21<<0, R13, R23
+	FMOVD (R23), F7
+	ADD R21<<0, R14, R23
+	FMOVD (R23), F8
+	ADD R21<<0, R15, R23
+	FMOVD (R23), F9
+	ADD R21<<0, R16, R23
+	FMOVD (R23), F10
+	ADD R21<<0, R17, R23
+	FMOVD (R23), F11
+	ADD R9, R21
+	FMOVQ (R11), F12
+	WORD $0x4fc61180 // fmla v0.2d, v12.2d, v6.d[0]
+	WORD $0x4fc71181 // fmla v1.2d, v12.2d, v7.d[0]
+	WORD $0x4fc81182 // fmla v2.2d, v12.2d, v8.d[0]
+	WORD $0x4fc91183 // fmla v3.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1184 // fmla v4.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1185 // fmla v5.2d, v12.2d, v11.d[0]
+	ADD R10, R11
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F6
+	WORD $0x4ee0d4c0 // fsub v0.2d, v6.2d, v0.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ee1d4c1 // fsub v1.2d, v6.2d, v1.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ee2d4c2 // fsub v2.2d, v6.2d, v2.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ee3d4c3 // fsub v3.2d, v6.2d, v3.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ee4d4c4 // fsub v4.2d, v6.2d, v4.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ee5d4c5 // fsub v5.2d, v6.2d, v5.2d
+	B added
+
+adding:
+	FMOVQ (R11), F6
+	WORD $0x4e66d400 // fadd v0.2d, v0.2d, v6.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4e66d421 // fadd v1.2d, v1.2d, v6.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4e66d463 // fadd v3.2d, v3.2d, v6.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4e66d484 // fadd v4.2d, v4.2d, v6.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4e66d4a5 // fadd v5.2d, v5.2d, v6.2d
+
+added:
+	MOVD R4, R11
+	FMOVQ F0, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F1, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F2, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F3, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F4, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F5, (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile6x1TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	VMOVI $0, V1.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane32:
+	VLD1R (R12), [V2.D2]
+	WORD $0x6e014041 // ext v1.16b, v2.16b, v1.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane32
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane55:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane55
+	VMOV V6.B16, V1.B16
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane68:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane68
+	VMOV V6.B16, V2.B16
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane81:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane81
+	VMOV V6.B16, V3.B16
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane94:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane94
+	VMOV V6.B16, V4.B16
+	MOVD 144(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane107:
+	VLD1R (R12), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane107
+	VMOV V6.B16, V5.B16
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R19
+	ADD R19, R17
+	MOVD R2, R19
+	MOVD 40(R12), R12
+	ADD R12, R19
+	MOVD R4, R12
+	MOVD 88(R0), R20
+	MOVD 96(R0), R21
+
+run:
+	MOVD R20, R22
+	MOVD (R22), R22
+	MOVD 104(R0), R23
+	SUBS $4, R23
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R24
+	ADD R24, R9
+	WORD $0x3cf669a6 // ldr q6, [x13,x22]
+	WORD $0x3cf669c7 // ldr q7, [x14,x22]
+	WORD $0x3cf669e8 // ldr q8, [x15,x22]
+	WORD $0x3cf66a09 // ldr q9, [x16,x22]
+	WORD $0x3cf66a2a // ldr q10, [x17,x22]
+	WORD $0x3cf66a6b // ldr q11, [x19,x22]
+	ADD $16, R22
+	VMOVI $0, V12.B16
+	ADD R1<<3, R12, R24
+	ADD $-8, R24, R24
+	MOVD R1, R25
+
+lane183:
+	VLD1R (R24), [V13.D2]
+	WORD $0x6e0c41ac // ext v12.16b, v13.16b, v12.16b, #8
+	ADD $-8, R24, R24
+	SUBS $1, R25
+	BNE lane183
+	WORD $0x4fc61180 // fmla v0.2d, v12.2d, v6.d[0]
+	WORD $0x4fc71181 // fmla v1.2d, v12.2d, v7.d[0]
+	WORD $0x4fc81182 // fmla v2.2d, v12.2d, v8.d[0]
+	WORD $0x4fc91183 // fmla v3.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1184 // fmla v4.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1185 // fmla v5.2d, v12.2d, v11.d[0]
+	ADD R11, R12
+	VMOVI $0, V12.B16
+	ADD R1<<3, R12, R24
+	ADD $-8, R24, R24
+	MOVD R1, R25
+
+lane200:
+	VLD1R (R24), [V13.D2]
+	WORD $0x6e0c41ac // ext v12.16b, v13.16b, v12.16b, #8
+	ADD $-8, R24, R24
+	SUBS $1, R25
+	BNE lane200
+	WORD $0x4fc61980 // fmla v0.2d, v12.2d, v6.d[1]
+	WORD $0x4fc71981 // fmla v1.2d, v12.2d, v7.d[1]
+	WORD $0x4fc81982 // fmla v2.2d, v12.2d, v8.d[1]
+	WORD $0x4fc91983 // fmla v3.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1984 // fmla v4.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1985 // fmla v5.2d, v12.2d, v11.d[1]
+	ADD R11, R12
+	WORD $0x3cf669a6 // ldr q6, [x13,x22]
+	WORD $0x3cf669c7 // ldr q7, [x14,x22]
+	WORD $0x3cf669e8 // ldr q8, [x15,x22]
+	WORD $0x3cf66a09 // ldr q9, [x16,x22]
+	WORD $0x3cf66a2a // ldr q10, [x17,x22]
+	WORD $0x3cf66a6b // ldr q11, [x19,x22]
+	ADD $16, R22
+	VMOVI $0, V12.B16
+	ADD R1<<3, R12, R24
+	ADD $-8, R24, R24
+	MOVD R1, R25
+
+lane224:
+	VLD1R (R24), [V13.D2]
+	WORD $0x6e0c41ac // ext v12.16b, v13.16b, v12.16b, #8
+	ADD $-8, R24, R24
+	SUBS $1, R25
+	BNE lane224
+	WORD $0x4fc61180 // fmla v0.2d, v12.2d, v6.d[0]
+	WORD $0x4fc71181 // fmla v1.2d, v12.2d, v7.d[0]
+	WORD $0x4fc81182 // fmla v2.2d, v12.2d, v8.d[0]
+	WORD $0x4fc91183 // fmla v3.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1184 // fmla v4.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1185 // fmla v5.2d, v12.2d, v11.d[0]
+	ADD R11, R12
+	VMOVI $0, V12.B16
+	ADD R1<<3, R12, R24
+	ADD $-8, R24, R24
+	MOVD R1, R25
+
+lane241:
+	VLD1R (R24), [V13.D2]
+	WORD $0x6e0c41ac // ext v12.16b, v13.16b, v12.16b, #8
+	ADD $-8, R24, R24
+	SUBS $1, R25
+	BNE lane241
+	WORD $0x4fc61980 // fmla v0.2d, v12.2d, v6.d[1]
+	WORD $0x4fc71981 // fmla v1.2d, v12.2d, v7.d[1]
+	WORD $0x4fc81982 // fmla v2.2d, v12.2d, v8.d[1]
+	WORD $0x4fc91983 // fmla v3.2d, v12.2d, v9.d[1]
+	WORD $0x4fca1984 // fmla v4.2d, v12.2d, v10.d[1]
+	WORD $0x4fcb1985 // fmla v5.2d, v12.2d, v11.d[1]
+	ADD R11, R12
+	SUBS $4, R23
+	BGE contiguous
+
+rest:
+	ADDS $4, R23
+	BEQ ran
+
+single:
+	ADD R22<<0, R13, R24
+	FMOVD (R24), F6
+	ADD R22<<0, R14, R24
+	FMOVD (R24), F7
+	ADD R22<<0, R15, R24
+	FMOVD (R24), F8
+	ADD R22<<0, R16, R24
+	FMOVD (R24), F9
+	ADD R22<<0, R17, R24
+	FMOVD (R24), F10
+	ADD R22<<0, R19, R24
+	FMOVD (R24), F11
+	ADD R10, R22
+	VMOVI $0, V12.B16
+	ADD R1<<3, R12, R24
+	ADD $-8, R24, R24
+	MOVD R1, R25
+
+lane277:
+	VLD1R (R24), [V13.D2]
+	WORD $0x6e0c41ac // ext v12.16b, v13.16b, v12.16b, #8
+	ADD $-8, R24, R24
+	SUBS $1, R25
+	BNE lane277
+	WORD $0x4fc61180 // fmla v0.2d, v12.2d, v6.d[0]
+	WORD $0x4fc71181 // fmla v1.2d, v12.2d, v7.d[0]
+	WORD $0x4fc81182 // fmla v2.2d, v12.2d, v8.d[0]
+	WORD $0x4fc91183 // fmla v3.2d, v12.2d, v9.d[0]
+	WORD $0x4fca1184 // fmla v4.2d, v12.2d, v10.d[0]
+	WORD $0x4fcb1185 // fmla v5.2d, v12.2d, v11.d[0]
+	ADD R11, R12
+	SUBS $1, R23
+	BNE single
+
+ran:
+	ADD $8, R20
+	SUBS $1, R21
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane308:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane308
+	WORD $0x4ee0d4c0 // fsub v0.2d, v6.2d, v0.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane321:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane321
+	WORD $0x4ee1d4c1 // fsub v1.2d, v6.2d, v1.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane334:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane334
+	WORD $0x4ee2d4c2 // fsub v2.2d, v6.2d, v2.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane347:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane347
+	WORD $0x4ee3d4c3 // fsub v3.2d, v6.2d, v3.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane360:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane360
+	WORD $0x4ee4d4c4 // fsub v4.2d, v6.2d, v4.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane373:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane373
+	WORD $0x4ee5d4c5 // fsub v5.2d, v6.2d, v5.2d
+	B added
+
+adding:
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane386:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane386
+	WORD $0x4e66d400 // fadd v0.2d, v0.2d, v6.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane399:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane399
+	WORD $0x4e66d421 // fadd v1.2d, v1.2d, v6.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane412:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane412
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane425:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane425
+	WORD $0x4e66d463 // fadd v3.2d, v3.2d, v6.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R13
+	ADD $-8, R13, R13
+	MOVD R1, R14
+
+lane438:
+	VLD1R (R13), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R13, R13
+	SUBS $1, R14
+	BNE lane438
+	WORD $0x4e66d484 // fadd v4.2d, v4.2d, v6.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	VMOVI $0, V6.B16
+	ADD R1<<3, R12, R12
+	ADD $-8, R12, R12
+	MOVD R1, R13
+
+lane451:
+	VLD1R (R12), [V7.D2]
+	WORD $0x6e0640e6 // ext v6.16b, v7.16b, v6.16b, #8
+	ADD $-8, R12, R12
+	SUBS $1, R13
+	BNE lane451
+	WORD $0x4e66d4a5 // fadd v5.2d, v5.2d, v6.2d
+
+added:
+	MOVD R5, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane464:
+	FMOVD F0, (R13)
+	WORD $0x6e004000 // ext v0.16b, v0.16b, v0.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane464
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane475:
+	FMOVD F1, (R13)
+	WORD $0x6e014021 // ext v1.16b, v1.16b, v1.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane475
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane486:
+	FMOVD F2, (R13)
+	WORD $0x6e024042 // ext v2.16b, v2.16b, v2.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane486
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane497:
+	FMOVD F3, (R13)
+	WORD $0x6e034063 // ext v3.16b, v3.16b, v3.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane497
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R13
+	MOVD R1, R14
+
+lane508:
+	FMOVD F4, (R13)
+	WORD $0x6e044084 // ext v4.16b, v4.16b, v4.16b, #8
+	ADD $8, R13, R13
+	SUBS $1, R14
+	BNE lane508
+	MOVD 128(R0), R13
+	ADD R13, R12
+	ADD $0, R12, R12
+	MOVD R1, R13
+
+lane519:
+	FMOVD F5, (R12)
+	WORD $0x6e0540a5 // ext v5.16b, v5.16b, v5.16b, #8
+	ADD $8, R12, R12
+	SUBS $1, R13
+	BNE lane519
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile6x2Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F2
+	VMOV V2.B16, V0.B16
+	FMOVQ 16(R11), F2
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	VMOV V1.B16, V11.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F10, F11)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R17
+	ADD R17, R16
+	MOVD R1, R17
+	MOVD 40(R11), R11
+	ADD R11, R17
+	MOVD R3, R11
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R8
+	WORD $0x3cf5698c // ldr q12, [x12,x21]
+	WORD $0x3cf569ad // ldr q13, [x13,x21]
+	WORD $0x3cf569ce // ldr q14, [x14,x21]
+	WORD $0x3cf569ef // ldr q15, [x15,x21]
+	WORD $0x3cf56a10 // ldr q16, [x16,x21]
+	WORD $0x3cf56a31 // ldr q17, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R11), (F18, F19)
+	WORD $0x4fcc1240 // fmla v0.2d, v18.2d, v12.d[0]
+	WORD $0x4fcd1242 // fmla v2.2d, v18.2d, v13.d[0]
+	WORD $0x4fce1244 // fmla v4.2d, v18.2d, v14.d[0]
+	WORD $0x4fcf1246 // fmla v6.2d, v18.2d, v15.d[0]
+	WORD $0x4fd01248 // fmla v8.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124a // fmla v10.2d, v18.2d, v17.d[0]
+	WORD $0x4fcc1261 // fmla v1.2d, v19.2d, v12.d[0]
+	WORD $0x4fcd1263 // fmla v3.2d, v19.2d, v13.d[0]
+	WORD $0x4fce1265 // fmla v5.2d, v19.2d, v14.d[0]
+	WORD $0x4fcf1267 // fmla v7.2d, v19.2d, v15.d[0]
+	WORD $0x4fd01269 // fmla v9.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126b // fmla v11.2d, v19.2d, v17.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F18, F19)
+	WORD $0x4fcc1a40 // fmla v0.2d, v18.2d, v12.d[1]
+	WORD $0x4fcd1a42 // fmla v2.2d, v18.2d, v13.d[1]
+	WORD $0x4fce1a44 // fmla v4.2d, v18.2d, v14.d[1]
+	WORD $0x4fcf1a46 // fmla v6.2d, v18.2d, v15.d[1]
+	WORD $0x4fd01a48 // fmla v8.2d, v18.2d, v16.d[1]
+	WORD $0x4fd11a4a // fmla v10.2d, v18.2d, v17.d[1]
+	WORD $0x4fcc1a61 // fmla v1.2d, v19.2d, v12.d[1]
+	WORD $0x4fcd1a63 // fmla v3.2d, v19.2d, v13.d[1]
+	WORD $0x4fce1a65 // fmla v5.2d, v19.2d, v14.d[1]
+	WORD $0x4fcf1a67 // fmla v7.2d, v19.2d, v15.d[1]
+	WORD $0x4fd01a69 // fmla v9.2d, v19.2d, v16.d[1]
+	WORD $0x4fd11a6b // fmla v11.2d, v19.2d, v17.d[1]
+	ADD R10, R11
+	WORD $0x3cf5698c // ldr q12, [x12,x21]
+	WORD $0x3cf569ad // ldr q13, [x13,x21]
+	WORD $0x3cf569ce // ldr q14, [x14,x21]
+	WORD $0x3cf569ef // ldr q15, [x15,x21]
+	WORD $0x3cf56a10 // ldr q16, [x16,x21]
+	WORD $0x3cf56a31 // ldr q17, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R11), (F18, F19)
+	WORD $0x4fcc1240 // fmla v0.2d, v18.2d, v12.d[0]
+	WORD $0x4fcd1242 // fmla v2.2d, v18.2d, v13.d[0]
+	WORD $0x4fce1244 // fmla v4.2d, v18.2d, v14.d[0]
+	WORD $0x4fcf1246 // fmla v6.2d, v18.2d, v15.d[0]
+	WORD $0x4fd01248 // fmla v8.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124a // fmla v10.2d, v18.2d, v17.d[0]
+	WORD $0x4fcc1261 // fmla v1.2d, v19.2d, v12.d[0]
+	WORD $0x4fcd1263 // fmla v3.2d, v19.2d, v13.d[0]
+	WORD $0x4fce1265 // fmla v5.2d, v19.2d, v14.d[0]
+	WORD $0x4fcf1267 // fmla v7.2d, v19.2d, v15.d[0]
+	WORD $0x4fd01269 // fmla v9.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126b // fmla v11.2d, v19.2d, v17.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F18, F19)
+	WORD $0x4fcc1a40 // fmla v0.2d, v18.2d, v12.d[1]
+	WORD $0x4fcd1a42 // fmla v2.2d, v18.2d, v13.d[1]
+	WORD $0x4fce1a44 // fmla v4.2d, v18.2d, v14.d[1]
+	WORD $0x4fcf1a46 // fmla v6.2d, v18.2d, v15.d[1]
+	WORD $0x4fd01a48 // fmla v8.2d, v18.2d, v16.d[1]
+	WORD $0x4fd11a4a // fmla v10.2d, v18.2d, v17.d[1]
+	WORD $0x4fcc1a61 // fmla v1.2d, v19.2d, v12.d[1]
+	WORD $0x4fcd1a63 // fmla v3.2d, v19.2d, v13.d[1]
+	WORD $0x4fce1a65 // fmla v5.2d, v19.2d, v14.d[1]
+	WORD $0x4fcf1a67 // fmla v7.2d, v19.2d, v15.d[1]
+	WORD $0x4fd01a69 // fmla v9.2d, v19.2d, v16.d[1]
+	WORD $0x4fd11a6b // fmla v11.2d, v19.2d, v17.d[1]
+	ADD R10, R11
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	ADD R21<<0, R12, R23
+	FMOVD (R23), F12
+	ADD R21<<0, R13, R23
+	FMOVD (R23), F13
+	ADD R21<<0, R14, R23
+	FMOVD (R23), F14
+	ADD R21<<0, R15, R23
+	FMOVD (R23), F15
+	ADD R21<<0, R16, R23
+	FMOVD (R23), F16
+	ADD R21<<0, R17, R23
+	FMOVD (R23), F17
+	ADD R9, R21
+	FLDPQ (R11), (F18, F19)
+	WORD $0x4fcc1240 // fmla v0.2d, v18.2d, v12.d[0]
+	WORD $0x4fcd1242 // fmla v2.2d, v18.2d, v13.d[0]
+	WORD $0x4fce1244 // fmla v4.2d, v18.2d, v14.d[0]
+	WORD $0x4fcf1246 // fmla v6.2d, v18.2d, v15.d[0]
+	WORD $0x4fd01248 // fmla v8.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124a // fmla v10.2d, v18.2d, v17.d[0]
+	WORD $0x4fcc1261 // fmla v1.2d, v19.2d, v12.d[0]
+	WORD $0x4fcd1263 // fmla v3.2d, v19.2d, v13.d[0]
+	WORD $0x4fce1265 // fmla v5.2d, v19.2d, v14.d[0]
+	WORD $0x4fcf1267 // fmla v7.2d, v19.2d, v15.d[0]
+	WORD $0x4fd01269 // fmla v9.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126b // fmla v11.2d, v19.2d, v17.d[0]
+	ADD R10, R11
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F12
+	WORD $0x4ee0d580 // fsub v0.2d, v12.2d, v0.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4ee1d581 // fsub v1.2d, v12.2d, v1.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ee2d582 // fsub v2.2d, v12.2d, v2.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4ee3d583 // fsub v3.2d, v12.2d, v3.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ee4d584 // fsub v4.2d, v12.2d, v4.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4ee5d585 // fsub v5.2d, v12.2d, v5.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ee6d586 // fsub v6.2d, v12.2d, v6.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4ee7d587 // fsub v7.2d, v12.2d, v7.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4ee8d588 // fsub v8.2d, v12.2d, v8.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4ee9d589 // fsub v9.2d, v12.2d, v9.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4eead58a // fsub v10.2d, v12.2d, v10.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4eebd58b // fsub v11.2d, v12.2d, v11.2d
+	B added
+
+adding:
+	FMOVQ (R11), F12
+	WORD $0x4e6cd400 // fadd v0.2d, v0.2d, v12.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4e6cd421 // fadd v1.2d, v1.2d, v12.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4e6cd442 // fadd v2.2d, v2.2d, v12.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4e6cd463 // fadd v3.2d, v3.2d, v12.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4e6cd484 // fadd v4.2d, v4.2d, v12.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4e6cd4c6 // fadd v6.2d, v6.2d, v12.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4e6cd4e7 // fadd v7.2d, v7.2d, v12.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4e6cd508 // fadd v8.2d, v8.2d, v12.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4e6cd529 // fadd v9.2d, v9.2d, v12.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	FMOVQ 16(R11), F12
+	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F2, F3), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F8, F9), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F10, F11), (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile6x2TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F2
+	VMOV V2.B16, V0.B16
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	VMOV V1.B16, V11.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R19
+	ADD R19, R17
+	MOVD R2, R19
+	MOVD 40(R12), R12
+	ADD R12, R19
+	MOVD R4, R12
+	MOVD 88(R0), R20
+	MOVD 96(R0), R21
+
+run:
+	MOVD R20, R22
+	MOVD (R22), R22
+	MOVD 104(R0), R23
+	SUBS $4, R23
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R24
+	ADD R24, R9
+	WORD $0x3cf669ac // ldr q12, [x13,x22]
+	WORD $0x3cf669cd // ldr q13, [x14,x22]
+	WORD $0x3cf669ee // ldr q14, [x15,x22]
+	WORD $0x3cf66a0f // ldr q15, [x16,x22]
+	WORD $0x3cf66a30 // ldr q16, [x17,x22]
+	WORD $0x3cf66a71 // ldr q17, [x19,x22]
+	ADD $16, R22
+	FMOVQ (R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+	WORD $0x4fcc1240 // fmla v0.2d, v18.2d, v12.d[0]
+	WORD $0x4fcd1242 // fmla v2.2d, v18.2d, v13.d[0]
+	WORD $0x4fce1244 // fmla v4.2d, v18.2d, v14.d[0]
+	WORD $0x4fcf1246 // fmla v6.2d, v18.2d, v15.d[0]
+	WORD $0x4fd01248 // fmla v8.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124a // fmla v10.2d, v18.2d, v17.d[0]
+	WORD $0x4fcc1261 // fmla v1.2d, v19.2d, v12.d[0]
+	WORD $0x4fcd1263 // fmla v3.2d, v19.2d, v13.d[0]
+	WORD $0x4fce1265 // fmla v5.2d, v19.2d, v14.d[0]
+	WORD $0x4fcf1267 // fmla v7.2d, v19.2d, v15.d[0]
+	WORD $0x4fd01269 // fmla v9.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126b // fmla v11.2d, v19.2d, v17.d[0]
+	ADD R11, R12
+	FMOVQ (R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+	WORD $0x4fcc1a40 // fmla v0.2d, v18.2d, v12.d[1]
+	WORD $0x4fcd1a42 // fmla v2.2d, v18.2d, v13.d[1]
+	WORD $0x4fce1a44 // fmla v4.2d, v18.2d, v14.d[1]
+	WORD $0x4fcf1a46 // fmla v6.2d, v18.2d, v15.d[1]
+	WORD $0x4fd01a48 // fmla v8.2d, v18.2d, v16.d[1]
+	WORD $0x4fd11a4a // fmla v10.2d, v18.2d, v17.d[1]
+	WORD $0x4fcc1a61 // fmla v1.2d, v19.2d, v12.d[1]
+	WORD $0x4fcd1a63 // fmla v3.2d, v19.2d, v13.d[1]
+	WORD $0x4fce1a65 // fmla v5.2d, v19.2d, v14.d[1]
+	WORD $0x4fcf1a67 // fmla v7.2d, v19.2d, v15.d[1]
+	WORD $0x4fd01a69 // fmla v9.2d, v19.2d, v16.d[1]
+	WORD $0x4fd11a6b // fmla v11.2d, v19.2d, v17.d[1]
+	ADD R11, R12
+	WORD $0x3cf669ac // ldr q12, [x13,x22]
+	WORD $0x3cf669cd // ldr q13, [x14,x22]
+	WORD $0x3cf669ee // ldr q14, [x15,x22]
+	WORD $0x3cf66a0f // ldr q15, [x16,x22]
+	WORD $0x3cf66a30 // ldr q16, [x17,x22]
+	WORD $0x3cf66a71 // ldr q17, [x19,x22]
+	ADD $16, R22
+	FMOVQ (R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+	WORD $0x4fcc1240 // fmla v0.2d, v18.2d, v12.d[0]
+	WORD $0x4fcd1242 // fmla v2.2d, v18.2d, v13.d[0]
+	WORD $0x4fce1244 // fmla v4.2d, v18.2d, v14.d[0]
+	WORD $0x4fcf1246 // fmla v6.2d, v18.2d, v15.d[0]
+	WORD $0x4fd01248 // fmla v8.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124a // fmla v10.2d, v18.2d, v17.d[0]
+	WORD $0x4fcc1261 // fmla v1.2d, v19.2d, v12.d[0]
+	WORD $0x4fcd1263 // fmla v3.2d, v19.2d, v13.d[0]
+	WORD $0x4fce1265 // fmla v5.2d, v19.2d, v14.d[0]
+	WORD $0x4fcf1267 // fmla v7.2d, v19.2d, v15.d[0]
+	WORD $0x4fd01269 // fmla v9.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126b // fmla v11.2d, v19.2d, v17.d[0]
+	ADD R11, R12
+	FMOVQ (R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+	WORD $0x4fcc1a40 // fmla v0.2d, v18.2d, v12.d[1]
+	WORD $0x4fcd1a42 // fmla v2.2d, v18.2d, v13.d[1]
+	WORD $0x4fce1a44 // fmla v4.2d, v18.2d, v14.d[1]
+	WORD $0x4fcf1a46 // fmla v6.2d, v18.2d, v15.d[1]
+	WORD $0x4fd01a48 // fmla v8.2d, v18.2d, v16.d[1]
+	WORD $0x4fd11a4a // fmla v10.2d, v18.2d, v17.d[1]
+	WORD $0x4fcc1a61 // fmla v1.2d, v19.2d, v12.d[1]
+	WORD $0x4fcd1a63 // fmla v3.2d, v19.2d, v13.d[1]
+	WORD $0x4fce1a65 // fmla v5.2d, v19.2d, v14.d[1]
+	WORD $0x4fcf1a67 // fmla v7.2d, v19.2d, v15.d[1]
+	WORD $0x4fd01a69 // fmla v9.2d, v19.2d, v16.d[1]
+	WORD $0x4fd11a6b // fmla v11.2d, v19.2d, v17.d[1]
+	ADD R11, R12
+	SUBS $4, R23
+	BGE contiguous
+
+rest:
+	ADDS $4, R23
+	BEQ ran
+
+single:
+	ADD R22<<0, R13, R24
+	FMOVD (R24), F12
+	ADD R22<<0, R14, R24
+	FMOVD (R24), F13
+	ADD R22<<0, R15, R24
+	FMOVD (R24), F14
+	ADD R22<<0, R16, R24
+	FMOVD (R24), F15
+	ADD R22<<0, R17, R24
+	FMOVD (R24), F16
+	ADD R22<<0, R19, R24
+	FMOVD (R24), F17
+	ADD R10, R22
+	FMOVQ (R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+	WORD $0x4fcc1240 // fmla v0.2d, v18.2d, v12.d[0]
+	WORD $0x4fcd1242 // fmla v2.2d, v18.2d, v13.d[0]
+	WORD $0x4fce1244 // fmla v4.2d, v18.2d, v14.d[0]
+	WORD $0x4fcf1246 // fmla v6.2d, v18.2d, v15.d[0]
+	WORD $0x4fd01248 // fmla v8.2d, v18.2d, v16.d[0]
+	WORD $0x4fd1124a // fmla v10.2d, v18.2d, v17.d[0]
+	WORD $0x4fcc1261 // fmla v1.2d, v19.2d, v12.d[0]
+	WORD $0x4fcd1263 // fmla v3.2d, v19.2d, v13.d[0]
+	WORD $0x4fce1265 // fmla v5.2d, v19.2d, v14.d[0]
+	WORD $0x4fcf1267 // fmla v7.2d, v19.2d, v15.d[0]
+	WORD $0x4fd01269 // fmla v9.2d, v19.2d, v16.d[0]
+	WORD $0x4fd1126b // fmla v11.2d, v19.2d, v17.d[0]
+	ADD R11, R12
+	SUBS $1, R23
+	BNE single
+
+ran:
+	ADD $8, R20
+	SUBS $1, R21
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F12
+	WORD $0x4ee0d580 // fsub v0.2d, v12.2d, v0.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ee1d581 // fsub v1.2d, v12.2d, v1.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ee2d582 // fsub v2.2d, v12.2d, v2.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ee3d583 // fsub v3.2d, v12.2d, v3.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ee4d584 // fsub v4.2d, v12.2d, v4.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ee5d585 // fsub v5.2d, v12.2d, v5.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ee6d586 // fsub v6.2d, v12.2d, v6.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ee7d587 // fsub v7.2d, v12.2d, v7.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4ee8d588 // fsub v8.2d, v12.2d, v8.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4ee9d589 // fsub v9.2d, v12.2d, v9.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4eead58a // fsub v10.2d, v12.2d, v10.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eebd58b // fsub v11.2d, v12.2d, v11.2d
+	B added
+
+adding:
+	FMOVQ (R12), F12
+	WORD $0x4e6cd400 // fadd v0.2d, v0.2d, v12.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4e6cd421 // fadd v1.2d, v1.2d, v12.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd442 // fadd v2.2d, v2.2d, v12.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4e6cd463 // fadd v3.2d, v3.2d, v12.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd484 // fadd v4.2d, v4.2d, v12.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd4c6 // fadd v6.2d, v6.2d, v12.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4e6cd4e7 // fadd v7.2d, v7.2d, v12.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd508 // fadd v8.2d, v8.2d, v12.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4e6cd529 // fadd v9.2d, v9.2d, v12.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
+
+added:
+	MOVD R5, R12
+	FMOVQ F0, (R12)
+	WORD $0x3ca16981 // str q1, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F2, (R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F4, (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F6, (R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F8, (R12)
+	WORD $0x3ca16989 // str q9, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F10, (R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile6x3Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R11), F3
+	VMOV V3.B16, V1.B16
+	FMOVQ 32(R11), F3
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V2.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V0.B16, V15.B16
+	VMOV V1.B16, V16.B16
+	VMOV V2.B16, V17.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	FMOVQ 32(R11), F8
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F9, F10)
+	FMOVQ 32(R11), F11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FMOVQ 32(R11), F14
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F15, F16)
+	FMOVQ 32(R11), F17
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R17
+	ADD R17, R16
+	MOVD R1, R17
+	MOVD 40(R11), R11
+	ADD R11, R17
+	MOVD R3, R11
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R8
+	WORD $0x3cf56992 // ldr q18, [x12,x21]
+	WORD $0x3cf569b3 // ldr q19, [x13,x21]
+	WORD $0x3cf569d4 // ldr q20, [x14,x21]
+	WORD $0x3cf569f5 // ldr q21, [x15,x21]
+	WORD $0x3cf56a16 // ldr q22, [x16,x21]
+	WORD $0x3cf56a37 // ldr q23, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R11), (F24, F25)
+	WORD $0x4fd21300 // fmla v0.2d, v24.2d, v18.d[0]
+	WORD $0x4fd31303 // fmla v3.2d, v24.2d, v19.d[0]
+	WORD $0x4fd41306 // fmla v6.2d, v24.2d, v20.d[0]
+	WORD $0x4fd51309 // fmla v9.2d, v24.2d, v21.d[0]
+	WORD $0x4fd6130c // fmla v12.2d, v24.2d, v22.d[0]
+	WORD $0x4fd7130f // fmla v15.2d, v24.2d, v23.d[0]
+	WORD $0x4fd21321 // fmla v1.2d, v25.2d, v18.d[0]
+	WORD $0x4fd31324 // fmla v4.2d, v25.2d, v19.d[0]
+	WORD $0x4fd41327 // fmla v7.2d, v25.2d, v20.d[0]
+	WORD $0x4fd5132a // fmla v10.2d, v25.2d, v21.d[0]
+	WORD $0x4fd6132d // fmla v13.2d, v25.2d, v22.d[0]
+	WORD $0x4fd71330 // fmla v16.2d, v25.2d, v23.d[0]
+	FMOVQ 32(R11), F24
+	WORD $0x4fd21302 // fmla v2.2d, v24.2d, v18.d[0]
+	WORD $0x4fd31305 // fmla v5.2d, v24.2d, v19.d[0]
+	WORD $0x4fd41308 // fmla v8.2d, v24.2d, v20.d[0]
+	WORD $0x4fd5130b // fmla v11.2d, v24.2d, v21.d[0]
+	WORD $0x4fd6130e // fmla v14.2d, v24.2d, v22.d[0]
+	WORD $0x4fd71311 // fmla v17.2d, v24.2d, v23.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F24, F25)
+	WORD $0x4fd21b00 // fmla v0.2d, v24.2d, v18.d[1]
+	WORD $0x4fd31b03 // fmla v3.2d, v24.2d, v19.d[1]
+	WORD $0x4fd41b06 // fmla v6.2d, v24.2d, v20.d[1]
+	WORD $0x4fd51b09 // fmla v9.2d, v24.2d, v21.d[1]
+	WORD $0x4fd61b0c // fmla v12.2d, v24.2d, v22.d[1]
+	WORD $0x4fd71b0f // fmla v15.2d, v24.2d, v23.d[1]
+	WORD $0x4fd21b21 // fmla v1.2d, v25.2d, v18.d[1]
+	WORD $0x4fd31b24 // fmla v4.2d, v25.2d, v19.d[1]
+	WORD $0x4fd41b27 // fmla v7.2d, v25.2d, v20.d[1]
+	WORD $0x4fd51b2a // fmla v10.2d, v25.2d, v21.d[1]
+	WORD $0x4fd61b2d // fmla v13.2d, v25.2d, v22.d[1]
+	WORD $0x4fd71b30 // fmla v16.2d, v25.2d, v23.d[1]
+	FMOVQ 32(R11), F24
+	WORD $0x4fd21b02 // fmla v2.2d, v24.2d, v18.d[1]
+	WORD $0x4fd31b05 // fmla v5.2d, v24.2d, v19.d[1]
+	WORD $0x4fd41b08 // fmla v8.2d, v24.2d, v20.d[1]
+	WORD $0x4fd51b0b // fmla v11.2d, v24.2d, v21.d[1]
+	WORD $0x4fd61b0e // fmla v14.2d, v24.2d, v22.d[1]
+	WORD $0x4fd71b11 // fmla v17.2d, v24.2d, v23.d[1]
+	ADD R10, R11
+	WORD $0x3cf56992 // ldr q18, [x12,x21]
+	WORD $0x3cf569b3 // ldr q19, [x13,x21]
+	WORD $0x3cf569d4 // ldr q20, [x14,x21]
+	WORD $0x3cf569f5 // ldr q21, [x15,x21]
+	WORD $0x3cf56a16 // ldr q22, [x16,x21]
+	WORD $0x3cf56a37 // ldr q23, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R11), (F24, F25)
+	WORD $0x4fd21300 // fmla v0.2d, v24.2d, v18.d[0]
+	WORD $0x4fd31303 // fmla v3.2d, v24.2d, v19.d[0]
+	WORD $0x4fd41306 // fmla v6.2d, v24.2d, v20.d[0]
+	WORD $0x4fd51309 // fmla v9.2d, v24.2d, v21.d[0]
+	WORD $0x4fd6130c // fmla v12.2d, v24.2d, v22.d[0]
+	WORD $0x4fd7130f // fmla v15.2d, v24.2d, v23.d[0]
+	WORD $0x4fd21321 // fmla v1.2d, v25.2d, v18.d[0]
+	WORD $0x4fd31324 // fmla v4.2d, v25.2d, v19.d[0]
+	WORD $0x4fd41327 // fmla v7.2d, v25.2d, v20.d[0]
+	WORD $0x4fd5132a // fmla v10.2d, v25.2d, v21.d[0]
+	WORD $0x4fd6132d // fmla v13.2d, v25.2d, v22.d[0]
+	WORD $0x4fd71330 // fmla v16.2d, v25.2d, v23.d[0]
+	FMOVQ 32(R11), F24
+	WORD $0x4fd21302 // fmla v2.2d, v24.2d, v18.d[0]
+	WORD $0x4fd31305 // fmla v5.2d, v24.2d, v19.d[0]
+	WORD $0x4fd41308 // fmla v8.2d, v24.2d, v20.d[0]
+	WORD $0x4fd5130b // fmla v11.2d, v24.2d, v21.d[0]
+	WORD $0x4fd6130e // fmla v14.2d, v24.2d, v22.d[0]
+	WORD $0x4fd71311 // fmla v17.2d, v24.2d, v23.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F24, F25)
+	WORD $0x4fd21b00 // fmla v0.2d, v24.2d, v18.d[1]
+	WORD $0x4fd31b03 // fmla v3.2d, v24.2d, v19.d[1]
+	WORD $0x4fd41b06 // fmla v6.2d, v24.2d, v20.d[1]
+	WORD $0x4fd51b09 // fmla v9.2d, v24.2d, v21.d[1]
+	WORD $0x4fd61b0c // fmla v12.2d, v24.2d, v22.d[1]
+	WORD $0x4fd71b0f // fmla v15.2d, v24.2d, v23.d[1]
+	WORD $0x4fd21b21 // fmla v1.2d, v25.2d, v18.d[1]
+	WORD $0x4fd31b24 // fmla v4.2d, v25.2d, v19.d[1]
+	WORD $0x4fd41b27 // fmla v7.2d, v25.2d, v20.d[1]
+	WORD $0x4fd51b2a // fmla v10.2d, v25.2d, v21.d[1]
+	WORD $0x4fd61b2d // fmla v13.2d, v25.2d, v22.d[1]
+	WORD $0x4fd71b30 // fmla v16.2d, v25.2d, v23.d[1]
+	FMOVQ 32(R11), F24
+	WORD $0x4fd21b02 // fmla v2.2d, v24.2d, v18.d[1]
+	WORD $0x4fd31b05 // fmla v5.2d, v24.2d, v19.d[1]
+	WORD $0x4fd41b08 // fmla v8.2d, v24.2d, v20.d[1]
+	WORD $0x4fd51b0b // fmla v11.2d, v24.2d, v21.d[1]
+	WORD $0x4fd61b0e // fmla v14.2d, v24.2d, v22.d[1]
+	WORD $0x4fd71b11 // fmla v17.2d, v24.2d, v23.d[1]
+	ADD R10, R11
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	ADD R21<<0, R12, R23
+	FMOVD (R23), F18
+	ADD R21<<0, R13, R23
+	FMOVD (R23), F19
+	ADD R21<<0, R14, R23
+	FMOVD (R23), F20
+	ADD R21<<0, R15, R23
+	FMOVD (R23), F21
+	ADD R21<<0, R16, R23
+	FMOVD (R23), F22
+	ADD R21<<0, R17, R23
+	FMOVD (R23), F23
+	ADD R9, R21
+	FLDPQ (R11), (F24, F25)
+	WORD $0x4fd21300 // fmla v0.2d, v24.2d, v18.d[0]
+	WORD $0x4fd31303 // fmla v3.2d, v24.2d, v19.d[0]
+	WORD $0x4fd41306 // fmla v6.2d, v24.2d, v20.d[0]
+	WORD $0x4fd51309 // fmla v9.2d, v24.2d, v21.d[0]
+	WORD $0x4fd6130c // fmla v12.2d, v24.2d, v22.d[0]
+	WORD $0x4fd7130f // fmla v15.2d, v24.2d, v23.d[0]
+	WORD $0x4fd21321 // fmla v1.2d, v25.2d, v18.d[0]
+	WORD $0x4fd31324 // fmla v4.2d, v25.2d, v19.d[0]
+	WORD $0x4fd41327 // fmla v7.2d, v25.2d, v20.d[0]
+	WORD $0x4fd5132a // fmla v10.2d, v25.2d, v21.d[0]
+	WORD $0x4fd6132d // fmla v13.2d, v25.2d, v22.d[0]
+	WORD $0x4fd71330 // fmla v16.2d, v25.2d, v23.d[0]
+	FMOVQ 32(R11), F24
+	WORD $0x4fd21302 // fmla v2.2d, v24.2d, v18.d[0]
+	WORD $0x4fd31305 // fmla v5.2d, v24.2d, v19.d[0]
+	WORD $0x4fd41308 // fmla v8.2d, v24.2d, v20.d[0]
+	WORD $0x4fd5130b // fmla v11.2d, v24.2d, v21.d[0]
+	WORD $0x4fd6130e // fmla v14.2d, v24.2d, v22.d[0]
+	WORD $0x4fd71311 // fmla v17.2d, v24.2d, v23.d[0]
+	ADD R10, R11
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F18
+	WORD $0x4ee0d640 // fsub v0.2d, v18.2d, v0.2d
+	FMOVQ 16(R11), F18
+	WORD $0x4ee1d641 // fsub v1.2d, v18.2d, v1.2d
+	FMOVQ 32(R11), F18
+	WORD $0x4ee2d642 // fsub v2.2d, v18.2d, v2.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4ee3d643 // fsub v3.2d, v18.2d, v3.2d
+	FMOVQ 16(R11), F18
+	WORD $0x4ee4d644 // fsub v4.2d, v18.2d, v4.2d
+	FMOVQ 32(R11), F18
+	WORD $0x4ee5d645 // fsub v5.2d, v18.2d, v5.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4ee6d646 // fsub v6.2d, v18.2d, v6.2d
+	FMOVQ 16(R11), F18
+	WORD $0x4ee7d647 // fsub v7.2d, v18.2d, v7.2d
+	FMOVQ 32(R11), F18
+	WORD $0x4ee8d648 // fsub v8.2d, v18.2d, v8.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4ee9d649 // fsub v9.2d, v18.2d, v9.2d
+	FMOVQ 16(R11), F18
+	WORD $0x4eead64a // fsub v10.2d, v18.2d, v10.2d
+	FMOVQ 32(R11), F18
+	WORD $0x4eebd64b // fsub v11.2d, v18.2d, v11.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4eecd64c // fsub v12.2d, v18.2d, v12.2d
+	FMOVQ 16(R11), F18
+	WORD $0x4eedd64d // fsub v13.2d, v18.2d, v13.2d
+	FMOVQ 32(R11), F18
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4eefd64f // fsub v15.2d, v18.2d, v15.2d
+	FMOVQ 16(R11), F18
+	WORD $0x4ef0d650 // fsub v16.2d, v18.2d, v16.2d
+	FMOVQ 32(R11), F18
+	WORD $0x4ef1d651 // fsub v17.2d, v18.2d, v17.2d
+	B added
+
+adding:
+	FMOVQ (R11), F18
+	WORD $0x4e72d400 // fadd v0.2d, v0.2d, v18.2d
+	FMOVQ 16(R11), F18
+	WORD $0x4e72d421 // fadd v1.2d, v1.2d, v18.2d
+	FMOVQ 32(R11), F18
+	WORD $0x4e72d442 // fadd v2.2d, v2.2d, v18.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4e72d463 // fadd v3.2d, v3.2d, v18.2d
+	FMOVQ 16(R11), F18
+	WORD $0x4e72d484 // fadd v4.2d, v4.2d, v18.2d
+	FMOVQ 32(R11), F18
+	WORD $0x4e72d4a5 // fadd v5.2d, v5.2d, v18.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4e72d4c6 // fadd v6.2d, v6.2d, v18.2d
+	FMOVQ 16(R11), F18
+	WORD $0x4e72d4e7 // fadd v7.2d, v7.2d, v18.2d
+	FMOVQ 32(R11), F18
+	WORD $0x4e72d508 // fadd v8.2d, v8.2d, v18.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4e72d529 // fadd v9.2d, v9.2d, v18.2d
+	FMOVQ 16(R11), F18
+	WORD $0x4e72d54a // fadd v10.2d, v10.2d, v18.2d
+	FMOVQ 32(R11), F18
+	WORD $0x4e72d56b // fadd v11.2d, v11.2d, v18.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4e72d58c // fadd v12.2d, v12.2d, v18.2d
+	FMOVQ 16(R11), F18
+	WORD $0x4e72d5ad // fadd v13.2d, v13.2d, v18.2d
+	FMOVQ 32(R11), F18
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4e72d5ef // fadd v15.2d, v15.2d, v18.2d
+	FMOVQ 16(R11), F18
+	WORD $0x4e72d610 // fadd v16.2d, v16.2d, v18.2d
+	FMOVQ 32(R11), F18
+	WORD $0x4e72d631 // fadd v17.2d, v17.2d, v18.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FMOVQ F2, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F3, F4), (R11)
+	FMOVQ F5, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	FMOVQ F8, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F9, F10), (R11)
+	FMOVQ F11, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F12, F13), (R11)
+	FMOVQ F14, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F15, F16), (R11)
+	FMOVQ F17, 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile6x3TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R12), F3
+	VMOV V3.B16, V1.B16
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V2.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V0.B16, V15.B16
+	VMOV V1.B16, V16.B16
+	VMOV V2.B16, V17.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F6, F7)
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F9, F10)
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	WORD $0x3ce1698e // ldr q14, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F15, F16)
+	WORD $0x3ce16991 // ldr q17, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R19
+	ADD R19, R17
+	MOVD R2, R19
+	MOVD 40(R12), R12
+	ADD R12, R19
+	MOVD R4, R12
+	MOVD 88(R0), R20
+	MOVD 96(R0), R21
+
+run:
+	MOVD R20, R22
+	MOVD (R22), R22
+	MOVD 104(R0), R23
+	SUBS $4, R23
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R24
+	ADD R24, R9
+	WORD $0x3cf669b2 // ldr q18, [x13,x22]
+	WORD $0x3cf669d3 // ldr q19, [x14,x22]
+	WORD $0x3cf669f4 // ldr q20, [x15,x22]
+	WORD $0x3cf66a15 // ldr q21, [x16,x22]
+	WORD $0x3cf66a36 // ldr q22, [x17,x22]
+	WORD $0x3cf66a77 // ldr q23, [x19,x22]
+	ADD $16, R22
+	FLDPQ (R12), (F24, F25)
+	WORD $0x4fd21300 // fmla v0.2d, v24.2d, v18.d[0]
+	WORD $0x4fd31303 // fmla v3.2d, v24.2d, v19.d[0]
+	WORD $0x4fd41306 // fmla v6.2d, v24.2d, v20.d[0]
+	WORD $0x4fd51309 // fmla v9.2d, v24.2d, v21.d[0]
+	WORD $0x4fd6130c // fmla v12.2d, v24.2d, v22.d[0]
+	WORD $0x4fd7130f // fmla v15.2d, v24.2d, v23.d[0]
+	WORD $0x4fd21321 // fmla v1.2d, v25.2d, v18.d[0]
+	WORD $0x4fd31324 // fmla v4.2d, v25.2d, v19.d[0]
+	WORD $0x4fd41327 // fmla v7.2d, v25.2d, v20.d[0]
+	WORD $0x4fd5132a // fmla v10.2d, v25.2d, v21.d[0]
+	WORD $0x4fd6132d // fmla v13.2d, v25.2d, v22.d[0]
+	WORD $0x4fd71330 // fmla v16.2d, v25.2d, v23.d[0]
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4fd21302 // fmla v2.2d, v24.2d, v18.d[0]
+	WORD $0x4fd31305 // fmla v5.2d, v24.2d, v19.d[0]
+	WORD $0x4fd41308 // fmla v8.2d, v24.2d, v20.d[0]
+	WORD $0x4fd5130b // fmla v11.2d, v24.2d, v21.d[0]
+	WORD $0x4fd6130e // fmla v14.2d, v24.2d, v22.d[0]
+	WORD $0x4fd71311 // fmla v17.2d, v24.2d, v23.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F24, F25)
+	WORD $0x4fd21b00 // fmla v0.2d, v24.2d, v18.d[1]
+	WORD $0x4fd31b03 // fmla v3.2d, v24.2d, v19.d[1]
+	WORD $0x4fd41b06 // fmla v6.2d, v24.2d, v20.d[1]
+	WORD $0x4fd51b09 // fmla v9.2d, v24.2d, v21.d[1]
+	WORD $0x4fd61b0c // fmla v12.2d, v24.2d, v22.d[1]
+	WORD $0x4fd71b0f // fmla v15.2d, v24.2d, v23.d[1]
+	WORD $0x4fd21b21 // fmla v1.2d, v25.2d, v18.d[1]
+	WORD $0x4fd31b24 // fmla v4.2d, v25.2d, v19.d[1]
+	WORD $0x4fd41b27 // fmla v7.2d, v25.2d, v20.d[1]
+	WORD $0x4fd51b2a // fmla v10.2d, v25.2d, v21.d[1]
+	WORD $0x4fd61b2d // fmla v13.2d, v25.2d, v22.d[1]
+	WORD $0x4fd71b30 // fmla v16.2d, v25.2d, v23.d[1]
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4fd21b02 // fmla v2.2d, v24.2d, v18.d[1]
+	WORD $0x4fd31b05 // fmla v5.2d, v24.2d, v19.d[1]
+	WORD $0x4fd41b08 // fmla v8.2d, v24.2d, v20.d[1]
+	WORD $0x4fd51b0b // fmla v11.2d, v24.2d, v21.d[1]
+	WORD $0x4fd61b0e // fmla v14.2d, v24.2d, v22.d[1]
+	WORD $0x4fd71b11 // fmla v17.2d, v24.2d, v23.d[1]
+	ADD R11, R12
+	WORD $0x3cf669b2 // ldr q18, [x13,x22]
+	WORD $0x3cf669d3 // ldr q19, [x14,x22]
+	WORD $0x3cf669f4 // ldr q20, [x15,x22]
+	WORD $0x3cf66a15 // ldr q21, [x16,x22]
+	WORD $0x3cf66a36 // ldr q22, [x17,x22]
+	WORD $0x3cf66a77 // ldr q23, [x19,x22]
+	ADD $16, R22
+	FLDPQ (R12), (F24, F25)
+	WORD $0x4fd21300 // fmla v0.2d, v24.2d, v18.d[0]
+	WORD $0x4fd31303 // fmla v3.2d, v24.2d, v19.d[0]
+	WORD $0x4fd41306 // fmla v6.2d, v24.2d, v20.d[0]
+	WORD $0x4fd51309 // fmla v9.2d, v24.2d, v21.d[0]
+	WORD $0x4fd6130c // fmla v12.2d, v24.2d, v22.d[0]
+	WORD $0x4fd7130f // fmla v15.2d, v24.2d, v23.d[0]
+	WORD $0x4fd21321 // fmla v1.2d, v25.2d, v18.d[0]
+	WORD $0x4fd31324 // fmla v4.2d, v25.2d, v19.d[0]
+	WORD $0x4fd41327 // fmla v7.2d, v25.2d, v20.d[0]
+	WORD $0x4fd5132a // fmla v10.2d, v25.2d, v21.d[0]
+	WORD $0x4fd6132d // fmla v13.2d, v25.2d, v22.d[0]
+	WORD $0x4fd71330 // fmla v16.2d, v25.2d, v23.d[0]
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4fd21302 // fmla v2.2d, v24.2d, v18.d[0]
+	WORD $0x4fd31305 // fmla v5.2d, v24.2d, v19.d[0]
+	WORD $0x4fd41308 // fmla v8.2d, v24.2d, v20.d[0]
+	WORD $0x4fd5130b // fmla v11.2d, v24.2d, v21.d[0]
+	WORD $0x4fd6130e // fmla v14.2d, v24.2d, v22.d[0]
+	WORD $0x4fd71311 // fmla v17.2d, v24.2d, v23.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F24, F25)
+	WORD $0x4fd21b00 // fmla v0.2d, v24.2d, v18.d[1]
+	WORD $0x4fd31b03 // fmla v3.2d, v24.2d, v19.d[1]
+	WORD $0x4fd41b06 // fmla v6.2d, v24.2d, v20.d[1]
+	WORD $0x4fd51b09 // fmla v9.2d, v24.2d, v21.d[1]
+	WORD $0x4fd61b0c // fmla v12.2d, v24.2d, v22.d[1]
+	WORD $0x4fd71b0f // fmla v15.2d, v24.2d, v23.d[1]
+	WORD $0x4fd21b21 // fmla v1.2d, v25.2d, v18.d[1]
+	WORD $0x4fd31b24 // fmla v4.2d, v25.2d, v19.d[1]
+	WORD $0x4fd41b27 // fmla v7.2d, v25.2d, v20.d[1]
+	WORD $0x4fd51b2a // fmla v10.2d, v25.2d, v21.d[1]
+	WORD $0x4fd61b2d // fmla v13.2d, v25.2d, v22.d[1]
+	WORD $0x4fd71b30 // fmla v16.2d, v25.2d, v23.d[1]
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4fd21b02 // fmla v2.2d, v24.2d, v18.d[1]
+	WORD $0x4fd31b05 // fmla v5.2d, v24.2d, v19.d[1]
+	WORD $0x4fd41b08 // fmla v8.2d, v24.2d, v20.d[1]
+	WORD $0x4fd51b0b // fmla v11.2d, v24.2d, v21.d[1]
+	WORD $0x4fd61b0e // fmla v14.2d, v24.2d, v22.d[1]
+	WORD $0x4fd71b11 // fmla v17.2d, v24.2d, v23.d[1]
+	ADD R11, R12
+	SUBS $4, R23
+	BGE contiguous
+
+rest:
+	ADDS $4, R23
+	BEQ ran
+
+single:
+	ADD R22<<0, R13, R24
+	FMOVD (R24), F18
+	ADD R22<<0, R14, R24
+	FMOVD (R24), F19
+	ADD R22<<0, R15, R24
+	FMOVD (R24), F20
+	ADD R22<<0, R16, R24
+	FMOVD (R24), F21
+	ADD R22<<0, R17, R24
+	FMOVD (R24), F22
+	ADD R22<<0, R19, R24
+	FMOVD (R24), F23
+	ADD R10, R22
+	FLDPQ (R12), (F24, F25)
+	WORD $0x4fd21300 // fmla v0.2d, v24.2d, v18.d[0]
+	WORD $0x4fd31303 // fmla v3.2d, v24.2d, v19.d[0]
+	WORD $0x4fd41306 // fmla v6.2d, v24.2d, v20.d[0]
+	WORD $0x4fd51309 // fmla v9.2d, v24.2d, v21.d[0]
+	WORD $0x4fd6130c // fmla v12.2d, v24.2d, v22.d[0]
+	WORD $0x4fd7130f // fmla v15.2d, v24.2d, v23.d[0]
+	WORD $0x4fd21321 // fmla v1.2d, v25.2d, v18.d[0]
+	WORD $0x4fd31324 // fmla v4.2d, v25.2d, v19.d[0]
+	WORD $0x4fd41327 // fmla v7.2d, v25.2d, v20.d[0]
+	WORD $0x4fd5132a // fmla v10.2d, v25.2d, v21.d[0]
+	WORD $0x4fd6132d // fmla v13.2d, v25.2d, v22.d[0]
+	WORD $0x4fd71330 // fmla v16.2d, v25.2d, v23.d[0]
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4fd21302 // fmla v2.2d, v24.2d, v18.d[0]
+	WORD $0x4fd31305 // fmla v5.2d, v24.2d, v19.d[0]
+	WORD $0x4fd41308 // fmla v8.2d, v24.2d, v20.d[0]
+	WORD $0x4fd5130b // fmla v11.2d, v24.2d, v21.d[0]
+	WORD $0x4fd6130e // fmla v14.2d, v24.2d, v22.d[0]
+	WORD $0x4fd71311 // fmla v17.2d, v24.2d, v23.d[0]
+	ADD R11, R12
+	SUBS $1, R23
+	BNE single
+
+ran:
+	ADD $8, R20
+	SUBS $1, R21
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F18
+	WORD $0x4ee0d640 // fsub v0.2d, v18.2d, v0.2d
+	FMOVQ 16(R12), F18
+	WORD $0x4ee1d641 // fsub v1.2d, v18.2d, v1.2d
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4ee2d642 // fsub v2.2d, v18.2d, v2.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4ee3d643 // fsub v3.2d, v18.2d, v3.2d
+	FMOVQ 16(R12), F18
+	WORD $0x4ee4d644 // fsub v4.2d, v18.2d, v4.2d
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4ee5d645 // fsub v5.2d, v18.2d, v5.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4ee6d646 // fsub v6.2d, v18.2d, v6.2d
+	FMOVQ 16(R12), F18
+	WORD $0x4ee7d647 // fsub v7.2d, v18.2d, v7.2d
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4ee8d648 // fsub v8.2d, v18.2d, v8.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4ee9d649 // fsub v9.2d, v18.2d, v9.2d
+	FMOVQ 16(R12), F18
+	WORD $0x4eead64a // fsub v10.2d, v18.2d, v10.2d
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4eebd64b // fsub v11.2d, v18.2d, v11.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4eecd64c // fsub v12.2d, v18.2d, v12.2d
+	FMOVQ 16(R12), F18
+	WORD $0x4eedd64d // fsub v13.2d, v18.2d, v13.2d
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4eefd64f // fsub v15.2d, v18.2d, v15.2d
+	FMOVQ 16(R12), F18
+	WORD $0x4ef0d650 // fsub v16.2d, v18.2d, v16.2d
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4ef1d651 // fsub v17.2d, v18.2d, v17.2d
+	B added
+
+adding:
+	FMOVQ (R12), F18
+	WORD $0x4e72d400 // fadd v0.2d, v0.2d, v18.2d
+	FMOVQ 16(R12), F18
+	WORD $0x4e72d421 // fadd v1.2d, v1.2d, v18.2d
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4e72d442 // fadd v2.2d, v2.2d, v18.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4e72d463 // fadd v3.2d, v3.2d, v18.2d
+	FMOVQ 16(R12), F18
+	WORD $0x4e72d484 // fadd v4.2d, v4.2d, v18.2d
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4e72d4a5 // fadd v5.2d, v5.2d, v18.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4e72d4c6 // fadd v6.2d, v6.2d, v18.2d
+	FMOVQ 16(R12), F18
+	WORD $0x4e72d4e7 // fadd v7.2d, v7.2d, v18.2d
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4e72d508 // fadd v8.2d, v8.2d, v18.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4e72d529 // fadd v9.2d, v9.2d, v18.2d
+	FMOVQ 16(R12), F18
+	WORD $0x4e72d54a // fadd v10.2d, v10.2d, v18.2d
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4e72d56b // fadd v11.2d, v11.2d, v18.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4e72d58c // fadd v12.2d, v12.2d, v18.2d
+	FMOVQ 16(R12), F18
+	WORD $0x4e72d5ad // fadd v13.2d, v13.2d, v18.2d
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4e72d5ef // fadd v15.2d, v15.2d, v18.2d
+	FMOVQ 16(R12), F18
+	WORD $0x4e72d610 // fadd v16.2d, v16.2d, v18.2d
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4e72d631 // fadd v17.2d, v17.2d, v18.2d
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	WORD $0x3ca16982 // str q2, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F3, F4), (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F6, F7), (R12)
+	WORD $0x3ca16988 // str q8, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F9, F10), (R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F12, F13), (R12)
+	WORD $0x3ca1698e // str q14, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F15, F16), (R12)
+	WORD $0x3ca16991 // str q17, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile6x4Float64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R11), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R11), F4
+	VMOV V4.B16, V2.B16
+	FMOVQ 48(R11), F4
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	VMOV V0.B16, V20.B16
+	VMOV V1.B16, V21.B16
+	VMOV V2.B16, V22.B16
+	VMOV V3.B16, V23.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	FLDPQ 32(R11), (F10, F11)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FLDPQ 32(R11), (F14, F15)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F16, F17)
+	FLDPQ 32(R11), (F18, F19)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F20, F21)
+	FLDPQ 32(R11), (F22, F23)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R17
+	ADD R17, R16
+	MOVD R1, R17
+	MOVD 40(R11), R11
+	ADD R11, R17
+	MOVD R3, R11
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $8, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R8
+	WORD $0x3cf56998 // ldr q24, [x12,x21]
+	WORD $0x3cf569b9 // ldr q25, [x13,x21]
+	WORD $0x3cf569da // ldr q26, [x14,x21]
+	WORD $0x3cf569fb // ldr q27, [x15,x21]
+	WORD $0x3cf56a1c // ldr q28, [x16,x21]
+	WORD $0x3cf56a3d // ldr q29, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R11), (F30, F31)
+	WORD $0x4fd813c0 // fmla v0.2d, v30.2d, v24.d[0]
+	WORD $0x4fd913c4 // fmla v4.2d, v30.2d, v25.d[0]
+	WORD $0x4fda13c8 // fmla v8.2d, v30.2d, v26.d[0]
+	WORD $0x4fdb13cc // fmla v12.2d, v30.2d, v27.d[0]
+	WORD $0x4fdc13d0 // fmla v16.2d, v30.2d, v28.d[0]
+	WORD $0x4fdd13d4 // fmla v20.2d, v30.2d, v29.d[0]
+	WORD $0x4fd813e1 // fmla v1.2d, v31.2d, v24.d[0]
+	WORD $0x4fd913e5 // fmla v5.2d, v31.2d, v25.d[0]
+	WORD $0x4fda13e9 // fmla v9.2d, v31.2d, v26.d[0]
+	WORD $0x4fdb13ed // fmla v13.2d, v31.2d, v27.d[0]
+	WORD $0x4fdc13f1 // fmla v17.2d, v31.2d, v28.d[0]
+	WORD $0x4fdd13f5 // fmla v21.2d, v31.2d, v29.d[0]
+	FLDPQ 32(R11), (F30, F31)
+	WORD $0x4fd813c2 // fmla v2.2d, v30.2d, v24.d[0]
+	WORD $0x4fd913c6 // fmla v6.2d, v30.2d, v25.d[0]
+	WORD $0x4fda13ca // fmla v10.2d, v30.2d, v26.d[0]
+	WORD $0x4fdb13ce // fmla v14.2d, v30.2d, v27.d[0]
+	WORD $0x4fdc13d2 // fmla v18.2d, v30.2d, v28.d[0]
+	WORD $0x4fdd13d6 // fmla v22.2d, v30.2d, v29.d[0]
+	WORD $0x4fd813e3 // fmla v3.2d, v31.2d, v24.d[0]
+	WORD $0x4fd913e7 // fmla v7.2d, v31.2d, v25.d[0]
+	WORD $0x4fda13eb // fmla v11.2d, v31.2d, v26.d[0]
+	WORD $0x4fdb13ef // fmla v15.2d, v31.2d, v27.d[0]
+	WORD $0x4fdc13f3 // fmla v19.2d, v31.2d, v28.d[0]
+	WORD $0x4fdd13f7 // fmla v23.2d, v31.2d, v29.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F30, F31)
+	WORD $0x4fd81bc0 // fmla v0.2d, v30.2d, v24.d[1]
+	WORD $0x4fd91bc4 // fmla v4.2d, v30.2d, v25.d[1]
+	WORD $0x4fda1bc8 // fmla v8.2d, v30.2d, v26.d[1]
+	WORD $0x4fdb1bcc // fmla v12.2d, v30.2d, v27.d[1]
+	WORD $0x4fdc1bd0 // fmla v16.2d, v30.2d, v28.d[1]
+	WORD $0x4fdd1bd4 // fmla v20.2d, v30.2d, v29.d[1]
+	WORD $0x4fd81be1 // fmla v1.2d, v31.2d, v24.d[1]
+	WORD $0x4fd91be5 // fmla v5.2d, v31.2d, v25.d[1]
+	WORD $0x4fda1be9 // fmla v9.2d, v31.2d, v26.d[1]
+	WORD $0x4fdb1bed // fmla v13.2d, v31.2d, v27.d[1]
+	WORD $0x4fdc1bf1 // fmla v17.2d, v31.2d, v28.d[1]
+	WORD $0x4fdd1bf5 // fmla v21.2d, v31.2d, v29.d[1]
+	FLDPQ 32(R11), (F30, F31)
+	WORD $0x4fd81bc2 // fmla v2.2d, v30.2d, v24.d[1]
+	WORD $0x4fd91bc6 // fmla v6.2d, v30.2d, v25.d[1]
+	WORD $0x4fda1bca // fmla v10.2d, v30.2d, v26.d[1]
+	WORD $0x4fdb1bce // fmla v14.2d, v30.2d, v27.d[1]
+	WORD $0x4fdc1bd2 // fmla v18.2d, v30.2d, v28.d[1]
+	WORD $0x4fdd1bd6 // fmla v22.2d, v30.2d, v29.d[1]
+	WORD $0x4fd81be3 // fmla v3.2d, v31.2d, v24.d[1]
+	WORD $0x4fd91be7 // fmla v7.2d, v31.2d, v25.d[1]
+	WORD $0x4fda1beb // fmla v11.2d, v31.2d, v26.d[1]
+	WORD $0x4fdb1bef // fmla v15.2d, v31.2d, v27.d[1]
+	WORD $0x4fdc1bf3 // fmla v19.2d, v31.2d, v28.d[1]
+	WORD $0x4fdd1bf7 // fmla v23.2d, v31.2d, v29.d[1]
+	ADD R10, R11
+	WORD $0x3cf56998 // ldr q24, [x12,x21]
+	WORD $0x3cf569b9 // ldr q25, [x13,x21]
+	WORD $0x3cf569da // ldr q26, [x14,x21]
+	WORD $0x3cf569fb // ldr q27, [x15,x21]
+	WORD $0x3cf56a1c // ldr q28, [x16,x21]
+	WORD $0x3cf56a3d // ldr q29, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R11), (F30, F31)
+	WORD $0x4fd813c0 // fmla v0.2d, v30.2d, v24.d[0]
+	WORD $0x4fd913c4 // fmla v4.2d, v30.2d, v25.d[0]
+	WORD $0x4fda13c8 // fmla v8.2d, v30.2d, v26.d[0]
+	WORD $0x4fdb13cc // fmla v12.2d, v30.2d, v27.d[0]
+	WORD $0x4fdc13d0 // fmla v16.2d, v30.2d, v28.d[0]
+	WORD $0x4fdd13d4 // fmla v20.2d, v30.2d, v29.d[0]
+	WORD $0x4fd813e1 // fmla v1.2d, v31.2d, v24.d[0]
+	WORD $0x4fd913e5 // fmla v5.2d, v31.2d, v25.d[0]
+	WORD $0x4fda13e9 // fmla v9.2d, v31.2d, v26.d[0]
+	WORD $0x4fdb13ed // fmla v13.2d, v31.2d, v27.d[0]
+	WORD $0x4fdc13f1 // fmla v17.2d, v31.2d, v28.d[0]
+	WORD $0x4fdd13f5 // fmla v21.2d, v31.2d, v29.d[0]
+	FLDPQ 32(R11), (F30, F31)
+	WORD $0x4fd813c2 // fmla v2.2d, v30.2d, v24.d[0]
+	WORD $0x4fd913c6 // fmla v6.2d, v30.2d, v25.d[0]
+	WORD $0x4fda13ca // fmla v10.2d, v30.2d, v26.d[0]
+	WORD $0x4fdb13ce // fmla v14.2d, v30.2d, v27.d[0]
+	WORD $0x4fdc13d2 // fmla v18.2d, v30.2d, v28.d[0]
+	WORD $0x4fdd13d6 // fmla v22.2d, v30.2d, v29.d[0]
+	WORD $0x4fd813e3 // fmla v3.2d, v31.2d, v24.d[0]
+	WORD $0x4fd913e7 // fmla v7.2d, v31.2d, v25.d[0]
+	WORD $0x4fda13eb // fmla v11.2d, v31.2d, v26.d[0]
+	WORD $0x4fdb13ef // fmla v15.2d, v31.2d, v27.d[0]
+	WORD $0x4fdc13f3 // fmla v19.2d, v31.2d, v28.d[0]
+	WORD $0x4fdd13f7 // fmla v23.2d, v31.2d, v29.d[0]
+	ADD R10, R11
+	FLDPQ (R11), (F30, F31)
+	WORD $0x4fd81bc0 // fmla v0.2d, v30.2d, v24.d[1]
+	WORD $0x4fd91bc4 // fmla v4.2d, v30.2d, v25.d[1]
+	WORD $0x4fda1bc8 // fmla v8.2d, v30.2d, v26.d[1]
+	WORD $0x4fdb1bcc // fmla v12.2d, v30.2d, v27.d[1]
+	WORD $0x4fdc1bd0 // fmla v16.2d, v30.2d, v28.d[1]
+	WORD $0x4fdd1bd4 // fmla v20.2d, v30.2d, v29.d[1]
+	WORD $0x4fd81be1 // fmla v1.2d, v31.2d, v24.d[1]
+	WORD $0x4fd91be5 // fmla v5.2d, v31.2d, v25.d[1]
+	WORD $0x4fda1be9 // fmla v9.2d, v31.2d, v26.d[1]
+	WORD $0x4fdb1bed // fmla v13.2d, v31.2d, v27.d[1]
+	WORD $0x4fdc1bf1 // fmla v17.2d, v31.2d, v28.d[1]
+	WORD $0x4fdd1bf5 // fmla v21.2d, v31.2d, v29.d[1]
+	FLDPQ 32(R11), (F30, F31)
+	WORD $0x4fd81bc2 // fmla v2.2d, v30.2d, v24.d[1]
+	WORD $0x4fd91bc6 // fmla v6.2d, v30.2d, v25.d[1]
+	WORD $0x4fda1bca // fmla v10.2d, v30.2d, v26.d[1]
+	WORD $0x4fdb1bce // fmla v14.2d, v30.2d, v27.d[1]
+	WORD $0x4fdc1bd2 // fmla v18.2d, v30.2d, v28.d[1]
+	WORD $0x4fdd1bd6 // fmla v22.2d, v30.2d, v29.d[1]
+	WORD $0x4fd81be3 // fmla v3.2d, v31.2d, v24.d[1]
+	WORD $0x4fd91be7 // fmla v7.2d, v31.2d, v25.d[1]
+	WORD $0x4fda1beb // fmla v11.2d, v31.2d, v26.d[1]
+	WORD $0x4fdb1bef // fmla v15.2d, v31.2d, v27.d[1]
+	WORD $0x4fdc1bf3 // fmla v19.2d, v31.2d, v28.d[1]
+	WORD $0x4fdd1bf7 // fmla v23.2d, v31.2d, v29.d[1]
+	ADD R10, R11
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	ADD R21<<0, R12, R23
+	FMOVD (R23), F24
+	ADD R21<<0, R13, R23
+	FMOVD (R23), F25
+	ADD R21<<0, R14, R23
+	FMOVD (R23), F26
+	ADD R21<<0, R15, R23
+	FMOVD (R23), F27
+	ADD R21<<0, R16, R23
+	FMOVD (R23), F28
+	ADD R21<<0, R17, R23
+	FMOVD (R23), F29
+	ADD R9, R21
+	FLDPQ (R11), (F30, F31)
+	WORD $0x4fd813c0 // fmla v0.2d, v30.2d, v24.d[0]
+	WORD $0x4fd913c4 // fmla v4.2d, v30.2d, v25.d[0]
+	WORD $0x4fda13c8 // fmla v8.2d, v30.2d, v26.d[0]
+	WORD $0x4fdb13cc // fmla v12.2d, v30.2d, v27.d[0]
+	WORD $0x4fdc13d0 // fmla v16.2d, v30.2d, v28.d[0]
+	WORD $0x4fdd13d4 // fmla v20.2d, v30.2d, v29.d[0]
+	WORD $0x4fd813e1 // fmla v1.2d, v31.2d, v24.d[0]
+	WORD $0x4fd913e5 // fmla v5.2d, v31.2d, v25.d[0]
+	WORD $0x4fda13e9 // fmla v9.2d, v31.2d, v26.d[0]
+	WORD $0x4fdb13ed // fmla v13.2d, v31.2d, v27.d[0]
+	WORD $0x4fdc13f1 // fmla v17.2d, v31.2d, v28.d[0]
+	WORD $0x4fdd13f5 // fmla v21.2d, v31.2d, v29.d[0]
+	FLDPQ 32(R11), (F30, F31)
+	WORD $0x4fd813c2 // fmla v2.2d, v30.2d, v24.d[0]
+	WORD $0x4fd913c6 // fmla v6.2d, v30.2d, v25.d[0]
+	WORD $0x4fda13ca // fmla v10.2d, v30.2d, v26.d[0]
+	WORD $0x4fdb13ce // fmla v14.2d, v30.2d, v27.d[0]
+	WORD $0x4fdc13d2 // fmla v18.2d, v30.2d, v28.d[0]
+	WORD $0x4fdd13d6 // fmla v22.2d, v30.2d, v29.d[0]
+	WORD $0x4fd813e3 // fmla v3.2d, v31.2d, v24.d[0]
+	WORD $0x4fd913e7 // fmla v7.2d, v31.2d, v25.d[0]
+	WORD $0x4fda13eb // fmla v11.2d, v31.2d, v26.d[0]
+	WORD $0x4fdb13ef // fmla v15.2d, v31.2d, v27.d[0]
+	WORD $0x4fdc13f3 // fmla v19.2d, v31.2d, v28.d[0]
+	WORD $0x4fdd13f7 // fmla v23.2d, v31.2d, v29.d[0]
+	ADD R10, R11
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F24
+	WORD $0x4ee0d700 // fsub v0.2d, v24.2d, v0.2d
+	FMOVQ 16(R11), F24
+	WORD $0x4ee1d701 // fsub v1.2d, v24.2d, v1.2d
+	FMOVQ 32(R11), F24
+	WORD $0x4ee2d702 // fsub v2.2d, v24.2d, v2.2d
+	FMOVQ 48(R11), F24
+	WORD $0x4ee3d703 // fsub v3.2d, v24.2d, v3.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4ee4d704 // fsub v4.2d, v24.2d, v4.2d
+	FMOVQ 16(R11), F24
+	WORD $0x4ee5d705 // fsub v5.2d, v24.2d, v5.2d
+	FMOVQ 32(R11), F24
+	WORD $0x4ee6d706 // fsub v6.2d, v24.2d, v6.2d
+	FMOVQ 48(R11), F24
+	WORD $0x4ee7d707 // fsub v7.2d, v24.2d, v7.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4ee8d708 // fsub v8.2d, v24.2d, v8.2d
+	FMOVQ 16(R11), F24
+	WORD $0x4ee9d709 // fsub v9.2d, v24.2d, v9.2d
+	FMOVQ 32(R11), F24
+	WORD $0x4eead70a // fsub v10.2d, v24.2d, v10.2d
+	FMOVQ 48(R11), F24
+	WORD $0x4eebd70b // fsub v11.2d, v24.2d, v11.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4eecd70c // fsub v12.2d, v24.2d, v12.2d
+	FMOVQ 16(R11), F24
+	WORD $0x4eedd70d // fsub v13.2d, v24.2d, v13.2d
+	FMOVQ 32(R11), F24
+	WORD $0x4eeed70e // fsub v14.2d, v24.2d, v14.2d
+	FMOVQ 48(R11), F24
+	WORD $0x4eefd70f // fsub v15.2d, v24.2d, v15.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4ef0d710 // fsub v16.2d, v24.2d, v16.2d
+	FMOVQ 16(R11), F24
+	WORD $0x4ef1d711 // fsub v17.2d, v24.2d, v17.2d
+	FMOVQ 32(R11), F24
+	WORD $0x4ef2d712 // fsub v18.2d, v24.2d, v18.2d
+	FMOVQ 48(R11), F24
+	WORD $0x4ef3d713 // fsub v19.2d, v24.2d, v19.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4ef4d714 // fsub v20.2d, v24.2d, v20.2d
+	FMOVQ 16(R11), F24
+	WORD $0x4ef5d715 // fsub v21.2d, v24.2d, v21.2d
+	FMOVQ 32(R11), F24
+	WORD $0x4ef6d716 // fsub v22.2d, v24.2d, v22.2d
+	FMOVQ 48(R11), F24
+	WORD $0x4ef7d717 // fsub v23.2d, v24.2d, v23.2d
+	B added
+
+adding:
+	FMOVQ (R11), F24
+	WORD $0x4e78d400 // fadd v0.2d, v0.2d, v24.2d
+	FMOVQ 16(R11), F24
+	WORD $0x4e78d421 // fadd v1.2d, v1.2d, v24.2d
+	FMOVQ 32(R11), F24
+	WORD $0x4e78d442 // fadd v2.2d, v2.2d, v24.2d
+	FMOVQ 48(R11), F24
+	WORD $0x4e78d463 // fadd v3.2d, v3.2d, v24.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4e78d484 // fadd v4.2d, v4.2d, v24.2d
+	FMOVQ 16(R11), F24
+	WORD $0x4e78d4a5 // fadd v5.2d, v5.2d, v24.2d
+	FMOVQ 32(R11), F24
+	WORD $0x4e78d4c6 // fadd v6.2d, v6.2d, v24.2d
+	FMOVQ 48(R11), F24
+	WORD $0x4e78d4e7 // fadd v7.2d, v7.2d, v24.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4e78d508 // fadd v8.2d, v8.2d, v24.2d
+	FMOVQ 16(R11), F24
+	WORD $0x4e78d529 // fadd v9.2d, v9.2d, v24.2d
+	FMOVQ 32(R11), F24
+	WORD $0x4e78d54a // fadd v10.2d, v10.2d, v24.2d
+	FMOVQ 48(R11), F24
+	WORD $0x4e78d56b // fadd v11.2d, v11.2d, v24.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4e78d58c // fadd v12.2d, v12.2d, v24.2d
+	FMOVQ 16(R11), F24
+	WORD $0x4e78d5ad // fadd v13.2d, v13.2d, v24.2d
+	FMOVQ 32(R11), F24
+	WORD $0x4e78d5ce // fadd v14.2d, v14.2d, v24.2d
+	FMOVQ 48(R11), F24
+	WORD $0x4e78d5ef // fadd v15.2d, v15.2d, v24.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4e78d610 // fadd v16.2d, v16.2d, v24.2d
+	FMOVQ 16(R11), F24
+	WORD $0x4e78d631 // fadd v17.2d, v17.2d, v24.2d
+	FMOVQ 32(R11), F24
+	WORD $0x4e78d652 // fadd v18.2d, v18.2d, v24.2d
+	FMOVQ 48(R11), F24
+	WORD $0x4e78d673 // fadd v19.2d, v19.2d, v24.2d
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
+	FMOVQ 16(R11), F24
+	WORD $0x4e78d6b5 // fadd v21.2d, v21.2d, v24.2d
+	FMOVQ 32(R11), F24
+	WORD $0x4e78d6d6 // fadd v22.2d, v22.2d, v24.2d
+	FMOVQ 48(R11), F24
+	WORD $0x4e78d6f7 // fadd v23.2d, v23.2d, v24.2d
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FSTPQ (F2, F3), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	FSTPQ (F6, F7), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F8, F9), (R11)
+	FSTPQ (F10, F11), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F12, F13), (R11)
+	FSTPQ (F14, F15), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F16, F17), (R11)
+	FSTPQ (F18, F19), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F20, F21), (R11)
+	FSTPQ (F22, F23), 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile6x4TailFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $2, R1
+	LSL $3, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R12), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R12), F4
+	VMOV V4.B16, V2.B16
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	VMOV V0.B16, V20.B16
+	VMOV V1.B16, V21.B16
+	VMOV V2.B16, V22.B16
+	VMOV V3.B16, V23.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	FMOVQ 32(R12), F14
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F16, F17)
+	FMOVQ 32(R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F20, F21)
+	FMOVQ 32(R12), F22
+	WORD $0x3ce16997 // ldr q23, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R19
+	ADD R19, R17
+	MOVD R2, R19
+	MOVD 40(R12), R12
+	ADD R12, R19
+	MOVD R4, R12
+	MOVD 88(R0), R20
+	MOVD 96(R0), R21
+
+run:
+	MOVD R20, R22
+	MOVD (R22), R22
+	MOVD 104(R0), R23
+	SUBS $4, R23
+	BLT rest
+	CMP $8, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R24
+	ADD R24, R9
+	WORD $0x3cf669b8 // ldr q24, [x13,x22]
+	WORD $0x3cf669d9 // ldr q25, [x14,x22]
+	WORD $0x3cf669fa // ldr q26, [x15,x22]
+	WORD $0x3cf66a1b // ldr q27, [x16,x22]
+	WORD $0x3cf66a3c // ldr q28, [x17,x22]
+	WORD $0x3cf66a7d // ldr q29, [x19,x22]
+	ADD $16, R22
+	FLDPQ (R12), (F30, F31)
+	WORD $0x4fd813c0 // fmla v0.2d, v30.2d, v24.d[0]
+	WORD $0x4fd913c4 // fmla v4.2d, v30.2d, v25.d[0]
+	WORD $0x4fda13c8 // fmla v8.2d, v30.2d, v26.d[0]
+	WORD $0x4fdb13cc // fmla v12.2d, v30.2d, v27.d[0]
+	WORD $0x4fdc13d0 // fmla v16.2d, v30.2d, v28.d[0]
+	WORD $0x4fdd13d4 // fmla v20.2d, v30.2d, v29.d[0]
+	WORD $0x4fd813e1 // fmla v1.2d, v31.2d, v24.d[0]
+	WORD $0x4fd913e5 // fmla v5.2d, v31.2d, v25.d[0]
+	WORD $0x4fda13e9 // fmla v9.2d, v31.2d, v26.d[0]
+	WORD $0x4fdb13ed // fmla v13.2d, v31.2d, v27.d[0]
+	WORD $0x4fdc13f1 // fmla v17.2d, v31.2d, v28.d[0]
+	WORD $0x4fdd13f5 // fmla v21.2d, v31.2d, v29.d[0]
+	FMOVQ 32(R12), F30
+	WORD $0x3ce1699f // ldr q31, [x12,x1]
+	WORD $0x4fd813c2 // fmla v2.2d, v30.2d, v24.d[0]
+	WORD $0x4fd913c6 // fmla v6.2d, v30.2d, v25.d[0]
+	WORD $0x4fda13ca // fmla v10.2d, v30.2d, v26.d[0]
+	WORD $0x4fdb13ce // fmla v14.2d, v30.2d, v27.d[0]
+	WORD $0x4fdc13d2 // fmla v18.2d, v30.2d, v28.d[0]
+	WORD $0x4fdd13d6 // fmla v22.2d, v30.2d, v29.d[0]
+	WORD $0x4fd813e3 // fmla v3.2d, v31.2d, v24.d[0]
+	WORD $0x4fd913e7 // fmla v7.2d, v31.2d, v25.d[0]
+	WORD $0x4fda13eb // fmla v11.2d, v31.2d, v26.d[0]
+	WORD $0x4fdb13ef // fmla v15.2d, v31.2d, v27.d[0]
+	WORD $0x4fdc13f3 // fmla v19.2d, v31.2d, v28.d[0]
+	WORD $0x4fdd13f7 // fmla v23.2d, v31.2d, v29.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F30, F31)
+	WORD $0x4fd81bc0 // fmla v0.2d, v30.2d, v24.d[1]
+	WORD $0x4fd91bc4 // fmla v4.2d, v30.2d, v25.d[1]
+	WORD $0x4fda1bc8 // fmla v8.2d, v30.2d, v26.d[1]
+	WORD $0x4fdb1bcc // fmla v12.2d, v30.2d, v27.d[1]
+	WORD $0x4fdc1bd0 // fmla v16.2d, v30.2d, v28.d[1]
+	WORD $0x4fdd1bd4 // fmla v20.2d, v30.2d, v29.d[1]
+	WORD $0x4fd81be1 // fmla v1.2d, v31.2d, v24.d[1]
+	WORD $0x4fd91be5 // fmla v5.2d, v31.2d, v25.d[1]
+	WORD $0x4fda1be9 // fmla v9.2d, v31.2d, v26.d[1]
+	WORD $0x4fdb1bed // fmla v13.2d, v31.2d, v27.d[1]
+	WORD $0x4fdc1bf1 // fmla v17.2d, v31.2d, v28.d[1]
+	WORD $0x4fdd1bf5 // fmla v21.2d, v31.2d, v29.d[1]
+	FMOVQ 32(R12), F30
+	WORD $0x3ce1699f // ldr q31, [x12,x1]
+	WORD $0x4fd81bc2 // fmla v2.2d, v30.2d, v24.d[1]
+	WORD $0x4fd91bc6 // fmla v6.2d, v30.2d, v25.d[1]
+	WORD $0x4fda1bca // fmla v10.2d, v30.2d, v26.d[1]
+	WORD $0x4fdb1bce // fmla v14.2d, v30.2d, v27.d[1]
+	WORD $0x4fdc1bd2 // fmla v18.2d, v30.2d, v28.d[1]
+	WORD $0x4fdd1bd6 // fmla v22.2d, v30.2d, v29.d[1]
+	WORD $0x4fd81be3 // fmla v3.2d, v31.2d, v24.d[1]
+	WORD $0x4fd91be7 // fmla v7.2d, v31.2d, v25.d[1]
+	WORD $0x4fda1beb // fmla v11.2d, v31.2d, v26.d[1]
+	WORD $0x4fdb1bef // fmla v15.2d, v31.2d, v27.d[1]
+	WORD $0x4fdc1bf3 // fmla v19.2d, v31.2d, v28.d[1]
+	WORD $0x4fdd1bf7 // fmla v23.2d, v31.2d, v29.d[1]
+	ADD R11, R12
+	WORD $0x3cf669b8 // ldr q24, [x13,x22]
+	WORD $0x3cf669d9 // ldr q25, [x14,x22]
+	WORD $0x3cf669fa // ldr q26, [x15,x22]
+	WORD $0x3cf66a1b // ldr q27, [x16,x22]
+	WORD $0x3cf66a3c // ldr q28, [x17,x22]
+	WORD $0x3cf66a7d // ldr q29, [x19,x22]
+	ADD $16, R22
+	FLDPQ (R12), (F30, F31)
+	WORD $0x4fd813c0 // fmla v0.2d, v30.2d, v24.d[0]
+	WORD $0x4fd913c4 // fmla v4.2d, v30.2d, v25.d[0]
+	WORD $0x4fda13c8 // fmla v8.2d, v30.2d, v26.d[0]
+	WORD $0x4fdb13cc // fmla v12.2d, v30.2d, v27.d[0]
+	WORD $0x4fdc13d0 // fmla v16.2d, v30.2d, v28.d[0]
+	WORD $0x4fdd13d4 // fmla v20.2d, v30.2d, v29.d[0]
+	WORD $0x4fd813e1 // fmla v1.2d, v31.2d, v24.d[0]
+	WORD $0x4fd913e5 // fmla v5.2d, v31.2d, v25.d[0]
+	WORD $0x4fda13e9 // fmla v9.2d, v31.2d, v26.d[0]
+	WORD $0x4fdb13ed // fmla v13.2d, v31.2d, v27.d[0]
+	WORD $0x4fdc13f1 // fmla v17.2d, v31.2d, v28.d[0]
+	WORD $0x4fdd13f5 // fmla v21.2d, v31.2d, v29.d[0]
+	FMOVQ 32(R12), F30
+	WORD $0x3ce1699f // ldr q31, [x12,x1]
+	WORD $0x4fd813c2 // fmla v2.2d, v30.2d, v24.d[0]
+	WORD $0x4fd913c6 // fmla v6.2d, v30.2d, v25.d[0]
+	WORD $0x4fda13ca // fmla v10.2d, v30.2d, v26.d[0]
+	WORD $0x4fdb13ce // fmla v14.2d, v30.2d, v27.d[0]
+	WORD $0x4fdc13d2 // fmla v18.2d, v30.2d, v28.d[0]
+	WORD $0x4fdd13d6 // fmla v22.2d, v30.2d, v29.d[0]
+	WORD $0x4fd813e3 // fmla v3.2d, v31.2d, v24.d[0]
+	WORD $0x4fd913e7 // fmla v7.2d, v31.2d, v25.d[0]
+	WORD $0x4fda13eb // fmla v11.2d, v31.2d, v26.d[0]
+	WORD $0x4fdb13ef // fmla v15.2d, v31.2d, v27.d[0]
+	WORD $0x4fdc13f3 // fmla v19.2d, v31.2d, v28.d[0]
+	WORD $0x4fdd13f7 // fmla v23.2d, v31.2d, v29.d[0]
+	ADD R11, R12
+	FLDPQ (R12), (F30, F31)
+	WORD $0x4fd81bc0 // fmla v0.2d, v30.2d, v24.d[1]
+	WORD $0x4fd91bc4 // fmla v4.2d, v30.2d, v25.d[1]
+	WORD $0x4fda1bc8 // fmla v8.2d, v30.2d, v26.d[1]
+	WORD $0x4fdb1bcc // fmla v12.2d, v30.2d, v27.d[1]
+	WORD $0x4fdc1bd0 // fmla v16.2d, v30.2d, v28.d[1]
+	WORD $0x4fdd1bd4 // fmla v20.2d, v30.2d, v29.d[1]
+	WORD $0x4fd81be1 // fmla v1.2d, v31.2d, v24.d[1]
+	WORD $0x4fd91be5 // fmla v5.2d, v31.2d, v25.d[1]
+	WORD $0x4fda1be9 // fmla v9.2d, v31.2d, v26.d[1]
+	WORD $0x4fdb1bed // fmla v13.2d, v31.2d, v27.d[1]
+	WORD $0x4fdc1bf1 // fmla v17.2d, v31.2d, v28.d[1]
+	WORD $0x4fdd1bf5 // fmla v21.2d, v31.2d, v29.d[1]
+	FMOVQ 32(R12), F30
+	WORD $0x3ce1699f // ldr q31, [x12,x1]
+	WORD $0x4fd81bc2 // fmla v2.2d, v30.2d, v24.d[1]
+	WORD $0x4fd91bc6 // fmla v6.2d, v30.2d, v25.d[1]
+	WORD $0x4fda1bca // fmla v10.2d, v30.2d, v26.d[1]
+	WORD $0x4fdb1bce // fmla v14.2d, v30.2d, v27.d[1]
+	WORD $0x4fdc1bd2 // fmla v18.2d, v30.2d, v28.d[1]
+	WORD $0x4fdd1bd6 // fmla v22.2d, v30.2d, v29.d[1]
+	WORD $0x4fd81be3 // fmla v3.2d, v31.2d, v24.d[1]
+	WORD $0x4fd91be7 // fmla v7.2d, v31.2d, v25.d[1]
+	WORD $0x4fda1beb // fmla v11.2d, v31.2d, v26.d[1]
+	WORD $0x4fdb1bef // fmla v15.2d, v31.2d, v27.d[1]
+	WORD $0x4fdc1bf3 // fmla v19.2d, v31.2d, v28.d[1]
+	WORD $0x4fdd1bf7 // fmla v23.2d, v31.2d, v29.d[1]
+	ADD R11, R12
+	SUBS $4, R23
+	BGE contiguous
+
+rest:
+	ADDS $4, R23
+	BEQ ran
+
+single:
+	ADD R22<<0, R13, R24
+	FMOVD (R24), F24
+	ADD R22<<0, R14, R24
+	FMOVD (R24), F25
+	ADD R22<<0, R15, R24
+	FMOVD (R24), F26
+	ADD R22<<0, R16, R24
+	FMOVD (R24), F27
+	ADD R22<<0, R17, R24
+	FMOVD (R24), F28
+	ADD R22<<0, R19, R24
+	FMOVD (R24), F29
+	ADD R10, R22
+	FLDPQ (R12), (F30, F31)
+	WORD $0x4fd813c0 // fmla v0.2d, v30.2d, v24.d[0]
+	WORD $0x4fd913c4 // fmla v4.2d, v30.2d, v25.d[0]
+	WORD $0x4fda13c8 // fmla v8.2d, v30.2d, v26.d[0]
+	WORD $0x4fdb13cc // fmla v12.2d, v30.2d, v27.d[0]
+	WORD $0x4fdc13d0 // fmla v16.2d, v30.2d, v28.d[0]
+	WORD $0x4fdd13d4 // fmla v20.2d, v30.2d, v29.d[0]
+	WORD $0x4fd813e1 // fmla v1.2d, v31.2d, v24.d[0]
+	WORD $0x4fd913e5 // fmla v5.2d, v31.2d, v25.d[0]
+	WORD $0x4fda13e9 // fmla v9.2d, v31.2d, v26.d[0]
+	WORD $0x4fdb13ed // fmla v13.2d, v31.2d, v27.d[0]
+	WORD $0x4fdc13f1 // fmla v17.2d, v31.2d, v28.d[0]
+	WORD $0x4fdd13f5 // fmla v21.2d, v31.2d, v29.d[0]
+	FMOVQ 32(R12), F30
+	WORD $0x3ce1699f // ldr q31, [x12,x1]
+	WORD $0x4fd813c2 // fmla v2.2d, v30.2d, v24.d[0]
+	WORD $0x4fd913c6 // fmla v6.2d, v30.2d, v25.d[0]
+	WORD $0x4fda13ca // fmla v10.2d, v30.2d, v26.d[0]
+	WORD $0x4fdb13ce // fmla v14.2d, v30.2d, v27.d[0]
+	WORD $0x4fdc13d2 // fmla v18.2d, v30.2d, v28.d[0]
+	WORD $0x4fdd13d6 // fmla v22.2d, v30.2d, v29.d[0]
+	WORD $0x4fd813e3 // fmla v3.2d, v31.2d, v24.d[0]
+	WORD $0x4fd913e7 // fmla v7.2d, v31.2d, v25.d[0]
+	WORD $0x4fda13eb // fmla v11.2d, v31.2d, v26.d[0]
+	WORD $0x4fdb13ef // fmla v15.2d, v31.2d, v27.d[0]
+	WORD $0x4fdc13f3 // fmla v19.2d, v31.2d, v28.d[0]
+	WORD $0x4fdd13f7 // fmla v23.2d, v31.2d, v29.d[0]
+	ADD R11, R12
+	SUBS $1, R23
+	BNE single
+
+ran:
+	ADD $8, R20
+	SUBS $1, R21
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F24
+	WORD $0x4ee0d700 // fsub v0.2d, v24.2d, v0.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4ee1d701 // fsub v1.2d, v24.2d, v1.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4ee2d702 // fsub v2.2d, v24.2d, v2.2d
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4ee3d703 // fsub v3.2d, v24.2d, v3.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4ee4d704 // fsub v4.2d, v24.2d, v4.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4ee5d705 // fsub v5.2d, v24.2d, v5.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4ee6d706 // fsub v6.2d, v24.2d, v6.2d
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4ee7d707 // fsub v7.2d, v24.2d, v7.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4ee8d708 // fsub v8.2d, v24.2d, v8.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4ee9d709 // fsub v9.2d, v24.2d, v9.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4eead70a // fsub v10.2d, v24.2d, v10.2d
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4eebd70b // fsub v11.2d, v24.2d, v11.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4eecd70c // fsub v12.2d, v24.2d, v12.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4eedd70d // fsub v13.2d, v24.2d, v13.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4eeed70e // fsub v14.2d, v24.2d, v14.2d
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4eefd70f // fsub v15.2d, v24.2d, v15.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4ef0d710 // fsub v16.2d, v24.2d, v16.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4ef1d711 // fsub v17.2d, v24.2d, v17.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4ef2d712 // fsub v18.2d, v24.2d, v18.2d
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4ef3d713 // fsub v19.2d, v24.2d, v19.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4ef4d714 // fsub v20.2d, v24.2d, v20.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4ef5d715 // fsub v21.2d, v24.2d, v21.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4ef6d716 // fsub v22.2d, v24.2d, v22.2d
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4ef7d717 // fsub v23.2d, v24.2d, v23.2d
+	B added
+
+adding:
+	FMOVQ (R12), F24
+	WORD $0x4e78d400 // fadd v0.2d, v0.2d, v24.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d421 // fadd v1.2d, v1.2d, v24.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d442 // fadd v2.2d, v2.2d, v24.2d
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4e78d463 // fadd v3.2d, v3.2d, v24.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4e78d484 // fadd v4.2d, v4.2d, v24.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d4a5 // fadd v5.2d, v5.2d, v24.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d4c6 // fadd v6.2d, v6.2d, v24.2d
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4e78d4e7 // fadd v7.2d, v7.2d, v24.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4e78d508 // fadd v8.2d, v8.2d, v24.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d529 // fadd v9.2d, v9.2d, v24.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d54a // fadd v10.2d, v10.2d, v24.2d
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4e78d56b // fadd v11.2d, v11.2d, v24.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4e78d58c // fadd v12.2d, v12.2d, v24.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d5ad // fadd v13.2d, v13.2d, v24.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d5ce // fadd v14.2d, v14.2d, v24.2d
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4e78d5ef // fadd v15.2d, v15.2d, v24.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4e78d610 // fadd v16.2d, v16.2d, v24.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d631 // fadd v17.2d, v17.2d, v24.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d652 // fadd v18.2d, v18.2d, v24.2d
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4e78d673 // fadd v19.2d, v19.2d, v24.2d
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
+	FMOVQ 16(R12), F24
+	WORD $0x4e78d6b5 // fadd v21.2d, v21.2d, v24.2d
+	FMOVQ 32(R12), F24
+	WORD $0x4e78d6d6 // fadd v22.2d, v22.2d, v24.2d
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4e78d6f7 // fadd v23.2d, v23.2d, v24.2d
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	FMOVQ F2, 32(R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F4, F5), (R12)
+	FMOVQ F6, 32(R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F8, F9), (R12)
+	FMOVQ F10, 32(R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F12, F13), (R12)
+	FMOVQ F14, 32(R12)
+	WORD $0x3ca1698f // str q15, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F16, F17), (R12)
+	FMOVQ F18, 32(R12)
+	WORD $0x3ca16993 // str q19, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F20, F21), (R12)
+	FMOVQ F22, 32(R12)
+	WORD $0x3ca16997 // str q23, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·dotsFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 64(R0), R1
+	MOVD 72(R0), R2
+	MOVD (R0), R3
+	VMOVI $0, V0.B16
+	MOVD 8(R0), R4
+	VMOVI $0, V1.B16
+	MOVD 16(R0), R5
+	VMOVI $0, V2.B16
+	MOVD 24(R0), R6
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R7
+	VMOVI $0, V4.B16
+	MOVD 40(R0), R8
+	VMOVI $0, V5.B16
+	MOVD 48(R0), R9
+	VMOVI $0, V6.B16
+	MOVD 56(R0), R10
+	VMOVI $0, V7.B16
+	MOVD ZR, R11
+	B test
+
+whole:
+	WORD $0x3ceb6828 // ldr q8, [x1,x11]
+	WORD $0x3ceb6869 // ldr q9, [x3,x11]
+	WORD $0x4e69cd00 // fmla v0.2d, v8.2d, v9.2d
+	WORD $0x3ceb6889 // ldr q9, [x4,x11]
+	WORD $0x4e69cd01 // fmla v1.2d, v8.2d, v9.2d
+	WORD $0x3ceb68a9 // ldr q9, [x5,x11]
+	WORD $0x4e69cd02 // fmla v2.2d, v8.2d, v9.2d
+	WORD $0x3ceb68c9 // ldr q9, [x6,x11]
+	WORD $0x4e69cd03 // fmla v3.2d, v8.2d, v9.2d
+	WORD $0x3ceb68e9 // ldr q9, [x7,x11]
+	WORD $0x4e69cd04 // fmla v4.2d, v8.2d, v9.2d
+	WORD $0x3ceb6909 // ldr q9, [x8,x11]
+	WORD $0x4e69cd05 // fmla v5.2d, v8.2d, v9.2d
+	WORD $0x3ceb6929 // ldr q9, [x9,x11]
+	WORD $0x4e69cd06 // fmla v6.2d, v8.2d, v9.2d
+	WORD $0x3ceb6949 // ldr q9, [x10,x11]
+	WORD $0x4e69cd07 // fmla v7.2d, v8.2d, v9.2d
+	ADD $16, R11
+	SUB $2, R2
+
+test:
+	CMP $2, R2
+	BGT whole
+	VMOVI $0, V8.B16
+	ADD R11<<0, R1, R1
+	ADD R2<<3, R1, R1
+	ADD $-8, R1, R1
+	MOVD R2, R12
+
+lane46:
+	VLD1R (R1), [V9.D2]
+	WORD $0x6e084128 // ext v8.16b, v9.16b, v8.16b, #8
+	ADD $-8, R1, R1
+	SUBS $1, R12
+	BNE lane46
+	VMOVI $0, V9.B16
+	ADD R11<<0, R3, R1
+	ADD R2<<3, R1, R1
+	ADD $-8, R1, R1
+	MOVD R2, R3
+
+lane57:
+	VLD1R (R1), [V10.D2]
+	WORD $0x6e094149 // ext v9.16b, v10.16b, v9.16b, #8
+	ADD $-8, R1, R1
 	SUBS $1, R3
-	BNE row
+	BNE lane57
+	WORD $0x4e69cd00 // fmla v0.2d, v8.2d, v9.2d
+	WORD $0x6e004009 // ext v9.16b, v0.16b, v0.16b, #8
+	WORD $0x4e69d409 // fadd v9.2d, v0.2d, v9.2d
+	FMOVD F9, 80(R0)
+	VMOVI $0, V0.B16
+	ADD R11<<0, R4, R1
+	ADD R2<<3, R1, R1
+	ADD $-8, R1, R1
+	MOVD R2, R3
+
+lane72:
+	VLD1R (R1), [V9.D2]
+	WORD $0x6e004120 // ext v0.16b, v9.16b, v0.16b, #8
+	ADD $-8, R1, R1
+	SUBS $1, R3
+	BNE lane72
+	WORD $0x4e60cd01 // fmla v1.2d, v8.2d, v0.2d
+	WORD $0x6e014020 // ext v0.16b, v1.16b, v1.16b, #8
+	WORD $0x4e60d420 // fadd v0.2d, v1.2d, v0.2d
+	FMOVD F0, 88(R0)
+	VMOVI $0, V0.B16
+	ADD R11<<0, R5, R1
+	ADD R2<<3, R1, R1
+	ADD $-8, R1, R1
+	MOVD R2, R3
+
+lane87:
+	VLD1R (R1), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R1, R1
+	SUBS $1, R3
+	BNE lane87
+	WORD $0x4e60cd02 // fmla v2.2d, v8.2d, v0.2d
+	WORD $0x6e024040 // ext v0.16b, v2.16b, v2.16b, #8
+	WORD $0x4e60d440 // fadd v0.2d, v2.2d, v0.2d
+	FMOVD F0, 96(R0)
+	VMOVI $0, V0.B16
+	ADD R11<<0, R6, R1
+	ADD R2<<3, R1, R1
+	ADD $-8, R1, R1
+	MOVD R2, R3
+
+lane102:
+	VLD1R (R1), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R1, R1
+	SUBS $1, R3
+	BNE lane102
+	WORD $0x4e60cd03 // fmla v3.2d, v8.2d, v0.2d
+	WORD $0x6e034060 // ext v0.16b, v3.16b, v3.16b, #8
+	WORD $0x4e60d460 // fadd v0.2d, v3.2d, v0.2d
+	FMOVD F0, 104(R0)
+	VMOVI $0, V0.B16
+	ADD R11<<0, R7, R1
+	ADD R2<<3, R1, R1
+	ADD $-8, R1, R1
+	MOVD R2, R3
+
+lane117:
+	VLD1R (R1), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R1, R1
+	SUBS $1, R3
+	BNE lane117
+	WORD $0x4e60cd04 // fmla v4.2d, v8.2d, v0.2d
+	WORD $0x6e044080 // ext v0.16b, v4.16b, v4.16b, #8
+	WORD $0x4e60d480 // fadd v0.2d, v4.2d, v0.2d
+	FMOVD F0, 112(R0)
+	VMOVI $0, V0.B16
+	ADD R11<<0, R8, R1
+	ADD R2<<3, R1, R1
+	ADD $-8, R1, R1
+	MOVD R2, R3
+
+lane132:
+	VLD1R (R1), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R1, R1
+	SUBS $1, R3
+	BNE lane132
+	WORD $0x4e60cd05 // fmla v5.2d, v8.2d, v0.2d
+	WORD $0x6e0540a0 // ext v0.16b, v5.16b, v5.16b, #8
+	WORD $0x4e60d4a0 // fadd v0.2d, v5.2d, v0.2d
+	FMOVD F0, 120(R0)
+	VMOVI $0, V0.B16
+	ADD R11<<0, R9, R1
+	ADD R2<<3, R1, R1
+	ADD $-8, R1, R1
+	MOVD R2, R3
+
+lane147:
+	VLD1R (R1), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R1, R1
+	SUBS $1, R3
+	BNE lane147
+	WORD $0x4e60cd06 // fmla v6.2d, v8.2d, v0.2d
+	WORD $0x6e0640c0 // ext v0.16b, v6.16b, v6.16b, #8
+	WORD $0x4e60d4c0 // fadd v0.2d, v6.2d, v0.2d
+	FMOVD F0, 128(R0)
+	VMOVI $0, V0.B16
+	ADD R11<<0, R10, R1
+	ADD R2<<3, R1, R1
+	ADD $-8, R1, R1
+
+lane162:
+	VLD1R (R1), [V1.D2]
+	WORD $0x6e004020 // ext v0.16b, v1.16b, v0.16b, #8
+	ADD $-8, R1, R1
+	SUBS $1, R2
+	BNE lane162
+	WORD $0x4e60cd07 // fmla v7.2d, v8.2d, v0.2d
+	WORD $0x6e0740e0 // ext v0.16b, v7.16b, v7.16b, #8
+	WORD $0x4e60d4e0 // fadd v0.2d, v7.2d, v0.2d
+	FMOVD F0, 136(R0)
+	RET
+
+TEXT ·tile1x1Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F1
+	VMOV V1.B16, V0.B16
+
+biased:
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R11
+	ADD R11, R12
+	MOVD R3, R11
+	MOVD 88(R0), R13
+	MOVD 96(R0), R14
+
+run:
+	MOVD R13, R15
+	MOVD (R15), R15
+	MOVD 104(R0), R16
+	SUBS $4, R16
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R17
+	ADD R17, R8
+	WORD $0x3cef6981 // ldr q1, [x12,x15]
+	ADD $16, R15
+	FMOVQ (R11), F2
+	WORD $0x6f810040 // mla v0.4s, v2.4s, v1.s[0]
+	ADD R10, R11
+	FMOVQ (R11), F2
+	WORD $0x6fa10040 // mla v0.4s, v2.4s, v1.s[1]
+	ADD R10, R11
+	FMOVQ (R11), F2
+	WORD $0x6f810840 // mla v0.4s, v2.4s, v1.s[2]
+	ADD R10, R11
+	FMOVQ (R11), F2
+	WORD $0x6fa10840 // mla v0.4s, v2.4s, v1.s[3]
+	ADD R10, R11
+	SUBS $4, R16
+	BGE contiguous
+
+rest:
+	ADDS $4, R16
+	BEQ ran
+
+single:
+	FMOVS (R12)(R15), F1
+	ADD R9, R15
+	FMOVQ (R11), F2
+	WORD $0x6f810040 // mla v0.4s, v2.4s, v1.s[0]
+	ADD R10, R11
+	SUBS $1, R16
+	BNE single
+
+ran:
+	ADD $8, R13
+	SUBS $1, R14
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F1
+	WORD $0x6ea08420 // sub v0.4s, v1.4s, v0.4s
+	B added
+
+adding:
+	FMOVQ (R11), F1
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+
+added:
+	MOVD R4, R11
+	FMOVQ F0, (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile1x1TailInt32NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R1
+	VDUP R1, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R2
+	CMP R2, R1
+	CSEL LT, R1, R2, R2
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD (R0), R4
+	MOVD 8(R0), R5
+	MOVD 16(R0), R6
+	MOVD 24(R0), R7
+	MOVD 32(R0), R8
+	MOVD 80(R0), R9
+	MOVD 192(R0), R10
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ measured
+	MOVD 24(R0), R11
+	SUB R11, R10
+
+measured:
+	MOVD 224(R0), R11
+	MOVD 112(R0), R12
+	MOVD 120(R0), R13
+
+tile:
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R14
+	CMP $0, R14
+	BEQ biased
+	MOVD R8, R14
+	FMOVS (R14), F2
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V2.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V2.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	VMOV V2.B16, V1.B16
+
+biased:
+	MOVD 144(R0), R14
+	CMP $0, R14
+	BEQ begun
+	MOVD R8, R14
+
+begun:
+	MOVD R7, R14
+	ADD R10, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	MOVD R5, R14
+	MOVD R4, R15
+	MOVD (R14), R14
+	ADD R14, R15
+	MOVD R6, R14
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $4, R12
+	BNE rest
+
+contiguous:
+	PRFM (R11), PLDL2KEEP
+	PRFM 64(R11), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R11
+	WORD $0x3cf369e2 // ldr q2, [x15,x19]
+	ADD $16, R19
+	FMOVS (R14), F3
+	ADD R2<<0, R14, R21
+	VLD1 (R21), V3.S[1]
+	ADD R3<<0, R14, R21
+	VLD1 (R21), V3.S[2]
+	ADD R1<<0, R14, R21
+	VLD1 (R21), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x6f820061 // mla v1.4s, v3.4s, v2.s[0]
+	ADD R13, R14
+	FMOVS (R14), F3
+	ADD R2<<0, R14, R21
+	VLD1 (R21), V3.S[1]
+	ADD R3<<0, R14, R21
+	VLD1 (R21), V3.S[2]
+	ADD R1<<0, R14, R21
+	VLD1 (R21), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x6fa20061 // mla v1.4s, v3.4s, v2.s[1]
+	ADD R13, R14
+	FMOVS (R14), F3
+	ADD R2<<0, R14, R21
+	VLD1 (R21), V3.S[1]
+	ADD R3<<0, R14, R21
+	VLD1 (R21), V3.S[2]
+	ADD R1<<0, R14, R21
+	VLD1 (R21), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x6f820861 // mla v1.4s, v3.4s, v2.s[2]
+	ADD R13, R14
+	FMOVS (R14), F3
+	ADD R2<<0, R14, R21
+	VLD1 (R21), V3.S[1]
+	ADD R3<<0, R14, R21
+	VLD1 (R21), V3.S[2]
+	ADD R1<<0, R14, R21
+	VLD1 (R21), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x6fa20861 // mla v1.4s, v3.4s, v2.s[3]
+	ADD R13, R14
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	FMOVS (R15)(R19), F2
+	ADD R12, R19
+	FMOVS (R14), F3
+	ADD R2<<0, R14, R21
+	VLD1 (R21), V3.S[1]
+	ADD R3<<0, R14, R21
+	VLD1 (R21), V3.S[2]
+	ADD R1<<0, R14, R21
+	VLD1 (R21), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x6f820061 // mla v1.4s, v3.4s, v2.s[0]
+	ADD R13, R14
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R14
+	CMP $0, R14
+	BEQ added
+	MOVD R7, R14
+	ADD R10, R14
+	MOVD 200(R0), R15
+	CMP $0, R15
+	BEQ adding
+	FMOVS (R14), F2
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V2.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V2.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x6ea18441 // sub v1.4s, v2.4s, v1.4s
+	B added
+
+adding:
+	FMOVS (R14), F2
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V2.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V2.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+
+added:
+	MOVD R7, R14
+	ADD R1<<0, R14, R15
+	VST1 V1.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V1.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V1.S[1], (R15)
+	FMOVS F1, (R14)
+	MOVD 40(R0), R14
+	ADD R14, R4
+	MOVD 48(R0), R14
+	ADD R14, R5
+	MOVD 56(R0), R14
+	ADD R14, R6
+	MOVD 64(R0), R14
+	ADD R14, R7
+	MOVD 72(R0), R14
+	ADD R14, R8
+	SUBS $1, R9
+	BNE tile
+	RET
+
+TEXT ·tile1x2Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F2
+	VMOV V2.B16, V0.B16
+	FMOVQ 16(R11), F2
+	VMOV V2.B16, V1.B16
+
+biased:
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R11
+	ADD R11, R12
+	MOVD R3, R11
+	MOVD 88(R0), R13
+	MOVD 96(R0), R14
+
+run:
+	MOVD R13, R15
+	MOVD (R15), R15
+	MOVD 104(R0), R16
+	SUBS $4, R16
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R17
+	ADD R17, R8
+	WORD $0x3cef6982 // ldr q2, [x12,x15]
+	ADD $16, R15
+	FLDPQ (R11), (F3, F4)
+	WORD $0x6f820060 // mla v0.4s, v3.4s, v2.s[0]
+	WORD $0x6f820081 // mla v1.4s, v4.4s, v2.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F3, F4)
+	WORD $0x6fa20060 // mla v0.4s, v3.4s, v2.s[1]
+	WORD $0x6fa20081 // mla v1.4s, v4.4s, v2.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F3, F4)
+	WORD $0x6f820860 // mla v0.4s, v3.4s, v2.s[2]
+	WORD $0x6f820881 // mla v1.4s, v4.4s, v2.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F3, F4)
+	WORD $0x6fa20860 // mla v0.4s, v3.4s, v2.s[3]
+	WORD $0x6fa20881 // mla v1.4s, v4.4s, v2.s[3]
+	ADD R10, R11
+	SUBS $4, R16
+	BGE contiguous
+
+rest:
+	ADDS $4, R16
+	BEQ ran
+
+single:
+	FMOVS (R12)(R15), F2
+	ADD R9, R15
+	FLDPQ (R11), (F3, F4)
+	WORD $0x6f820060 // mla v0.4s, v3.4s, v2.s[0]
+	WORD $0x6f820081 // mla v1.4s, v4.4s, v2.s[0]
+	ADD R10, R11
+	SUBS $1, R16
+	BNE single
+
+ran:
+	ADD $8, R13
+	SUBS $1, R14
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F2
+	WORD $0x6ea08440 // sub v0.4s, v2.4s, v0.4s
+	FMOVQ 16(R11), F2
+	WORD $0x6ea18441 // sub v1.4s, v2.4s, v1.4s
+	B added
+
+adding:
+	FMOVQ (R11), F2
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	FMOVQ 16(R11), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile1x2TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F2
+	VMOV V2.B16, V0.B16
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	VMOV V2.B16, V1.B16
+
+biased:
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R12
+	ADD R12, R13
+	MOVD R4, R12
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R9
+	WORD $0x3cf069a2 // ldr q2, [x13,x16]
+	ADD $16, R16
+	FMOVQ (R12), F3
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x6f820060 // mla v0.4s, v3.4s, v2.s[0]
+	WORD $0x6f820081 // mla v1.4s, v4.4s, v2.s[0]
+	ADD R11, R12
+	FMOVQ (R12), F3
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x6fa20060 // mla v0.4s, v3.4s, v2.s[1]
+	WORD $0x6fa20081 // mla v1.4s, v4.4s, v2.s[1]
+	ADD R11, R12
+	FMOVQ (R12), F3
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x6f820860 // mla v0.4s, v3.4s, v2.s[2]
+	WORD $0x6f820881 // mla v1.4s, v4.4s, v2.s[2]
+	ADD R11, R12
+	FMOVQ (R12), F3
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x6fa20860 // mla v0.4s, v3.4s, v2.s[3]
+	WORD $0x6fa20881 // mla v1.4s, v4.4s, v2.s[3]
+	ADD R11, R12
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	FMOVS (R13)(R16), F2
+	ADD R10, R16
+	FMOVQ (R12), F3
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x6f820060 // mla v0.4s, v3.4s, v2.s[0]
+	WORD $0x6f820081 // mla v1.4s, v4.4s, v2.s[0]
+	ADD R11, R12
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F2
+	WORD $0x6ea08440 // sub v0.4s, v2.4s, v0.4s
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	WORD $0x6ea18441 // sub v1.4s, v2.4s, v1.4s
+	B added
+
+adding:
+	FMOVQ (R12), F2
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+
+added:
+	MOVD R5, R12
+	FMOVQ F0, (R12)
+	WORD $0x3ca16981 // str q1, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile1x3Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R11), F3
+	VMOV V3.B16, V1.B16
+	FMOVQ 32(R11), F3
+	VMOV V3.B16, V2.B16
+
+biased:
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R11
+	ADD R11, R12
+	MOVD R3, R11
+	MOVD 88(R0), R13
+	MOVD 96(R0), R14
+
+run:
+	MOVD R13, R15
+	MOVD (R15), R15
+	MOVD 104(R0), R16
+	SUBS $4, R16
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R17
+	ADD R17, R8
+	WORD $0x3cef6983 // ldr q3, [x12,x15]
+	ADD $16, R15
+	FLDPQ (R11), (F4, F5)
+	WORD $0x6f830080 // mla v0.4s, v4.4s, v3.s[0]
+	WORD $0x6f8300a1 // mla v1.4s, v5.4s, v3.s[0]
+	FMOVQ 32(R11), F4
+	WORD $0x6f830082 // mla v2.4s, v4.4s, v3.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F4, F5)
+	WORD $0x6fa30080 // mla v0.4s, v4.4s, v3.s[1]
+	WORD $0x6fa300a1 // mla v1.4s, v5.4s, v3.s[1]
+	FMOVQ 32(R11), F4
+	WORD $0x6fa30082 // mla v2.4s, v4.4s, v3.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F4, F5)
+	WORD $0x6f830880 // mla v0.4s, v4.4s, v3.s[2]
+	WORD $0x6f8308a1 // mla v1.4s, v5.4s, v3.s[2]
+	FMOVQ 32(R11), F4
+	WORD $0x6f830882 // mla v2.4s, v4.4s, v3.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F4, F5)
+	WORD $0x6fa30880 // mla v0.4s, v4.4s, v3.s[3]
+	WORD $0x6fa308a1 // mla v1.4s, v5.4s, v3.s[3]
+	FMOVQ 32(R11), F4
+	WORD $0x6fa30882 // mla v2.4s, v4.4s, v3.s[3]
+	ADD R10, R11
+	SUBS $4, R16
+	BGE contiguous
+
+rest:
+	ADDS $4, R16
+	BEQ ran
+
+single:
+	FMOVS (R12)(R15), F3
+	ADD R9, R15
+	FLDPQ (R11), (F4, F5)
+	WORD $0x6f830080 // mla v0.4s, v4.4s, v3.s[0]
+	WORD $0x6f8300a1 // mla v1.4s, v5.4s, v3.s[0]
+	FMOVQ 32(R11), F4
+	WORD $0x6f830082 // mla v2.4s, v4.4s, v3.s[0]
+	ADD R10, R11
+	SUBS $1, R16
+	BNE single
+
+ran:
+	ADD $8, R13
+	SUBS $1, R14
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F3
+	WORD $0x6ea08460 // sub v0.4s, v3.4s, v0.4s
+	FMOVQ 16(R11), F3
+	WORD $0x6ea18461 // sub v1.4s, v3.4s, v1.4s
+	FMOVQ 32(R11), F3
+	WORD $0x6ea28462 // sub v2.4s, v3.4s, v2.4s
+	B added
+
+adding:
+	FMOVQ (R11), F3
+	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
+	FMOVQ 16(R11), F3
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	FMOVQ 32(R11), F3
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FMOVQ F2, 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile1x3TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R12), F3
+	VMOV V3.B16, V1.B16
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	VMOV V3.B16, V2.B16
+
+biased:
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R12
+	ADD R12, R13
+	MOVD R4, R12
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R9
+	WORD $0x3cf069a3 // ldr q3, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R12), (F4, F5)
+	WORD $0x6f830080 // mla v0.4s, v4.4s, v3.s[0]
+	WORD $0x6f8300a1 // mla v1.4s, v5.4s, v3.s[0]
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x6f830082 // mla v2.4s, v4.4s, v3.s[0]
+	ADD R11, R12
+	FLDPQ (R12), (F4, F5)
+	WORD $0x6fa30080 // mla v0.4s, v4.4s, v3.s[1]
+	WORD $0x6fa300a1 // mla v1.4s, v5.4s, v3.s[1]
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x6fa30082 // mla v2.4s, v4.4s, v3.s[1]
+	ADD R11, R12
+	FLDPQ (R12), (F4, F5)
+	WORD $0x6f830880 // mla v0.4s, v4.4s, v3.s[2]
+	WORD $0x6f8308a1 // mla v1.4s, v5.4s, v3.s[2]
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x6f830882 // mla v2.4s, v4.4s, v3.s[2]
+	ADD R11, R12
+	FLDPQ (R12), (F4, F5)
+	WORD $0x6fa30880 // mla v0.4s, v4.4s, v3.s[3]
+	WORD $0x6fa308a1 // mla v1.4s, v5.4s, v3.s[3]
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x6fa30882 // mla v2.4s, v4.4s, v3.s[3]
+	ADD R11, R12
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	FMOVS (R13)(R16), F3
+	ADD R10, R16
+	FLDPQ (R12), (F4, F5)
+	WORD $0x6f830080 // mla v0.4s, v4.4s, v3.s[0]
+	WORD $0x6f8300a1 // mla v1.4s, v5.4s, v3.s[0]
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x6f830082 // mla v2.4s, v4.4s, v3.s[0]
+	ADD R11, R12
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F3
+	WORD $0x6ea08460 // sub v0.4s, v3.4s, v0.4s
+	FMOVQ 16(R12), F3
+	WORD $0x6ea18461 // sub v1.4s, v3.4s, v1.4s
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	WORD $0x6ea28462 // sub v2.4s, v3.4s, v2.4s
+	B added
+
+adding:
+	FMOVQ (R12), F3
+	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
+	FMOVQ 16(R12), F3
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	WORD $0x3ca16982 // str q2, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile1x4Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R11), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R11), F4
+	VMOV V4.B16, V2.B16
+	FMOVQ 48(R11), F4
+	VMOV V4.B16, V3.B16
+
+biased:
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R11
+	ADD R11, R12
+	MOVD R3, R11
+	MOVD 88(R0), R13
+	MOVD 96(R0), R14
+
+run:
+	MOVD R13, R15
+	MOVD (R15), R15
+	MOVD 104(R0), R16
+	SUBS $4, R16
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R17
+	ADD R17, R8
+	WORD $0x3cef6984 // ldr q4, [x12,x15]
+	ADD $16, R15
+	FLDPQ (R11), (F5, F6)
+	WORD $0x6f8400a0 // mla v0.4s, v5.4s, v4.s[0]
+	WORD $0x6f8400c1 // mla v1.4s, v6.4s, v4.s[0]
+	FLDPQ 32(R11), (F5, F6)
+	WORD $0x6f8400a2 // mla v2.4s, v5.4s, v4.s[0]
+	WORD $0x6f8400c3 // mla v3.4s, v6.4s, v4.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F5, F6)
+	WORD $0x6fa400a0 // mla v0.4s, v5.4s, v4.s[1]
+	WORD $0x6fa400c1 // mla v1.4s, v6.4s, v4.s[1]
+	FLDPQ 32(R11), (F5, F6)
+	WORD $0x6fa400a2 // mla v2.4s, v5.4s, v4.s[1]
+	WORD $0x6fa400c3 // mla v3.4s, v6.4s, v4.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F5, F6)
+	WORD $0x6f8408a0 // mla v0.4s, v5.4s, v4.s[2]
+	WORD $0x6f8408c1 // mla v1.4s, v6.4s, v4.s[2]
+	FLDPQ 32(R11), (F5, F6)
+	WORD $0x6f8408a2 // mla v2.4s, v5.4s, v4.s[2]
+	WORD $0x6f8408c3 // mla v3.4s, v6.4s, v4.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F5, F6)
+	WORD $0x6fa408a0 // mla v0.4s, v5.4s, v4.s[3]
+	WORD $0x6fa408c1 // mla v1.4s, v6.4s, v4.s[3]
+	FLDPQ 32(R11), (F5, F6)
+	WORD $0x6fa408a2 // mla v2.4s, v5.4s, v4.s[3]
+	WORD $0x6fa408c3 // mla v3.4s, v6.4s, v4.s[3]
+	ADD R10, R11
+	SUBS $4, R16
+	BGE contiguous
+
+rest:
+	ADDS $4, R16
+	BEQ ran
+
+single:
+	FMOVS (R12)(R15), F4
+	ADD R9, R15
+	FLDPQ (R11), (F5, F6)
+	WORD $0x6f8400a0 // mla v0.4s, v5.4s, v4.s[0]
+	WORD $0x6f8400c1 // mla v1.4s, v6.4s, v4.s[0]
+	FLDPQ 32(R11), (F5, F6)
+	WORD $0x6f8400a2 // mla v2.4s, v5.4s, v4.s[0]
+	WORD $0x6f8400c3 // mla v3.4s, v6.4s, v4.s[0]
+	ADD R10, R11
+	SUBS $1, R16
+	BNE single
+
+ran:
+	ADD $8, R13
+	SUBS $1, R14
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F4
+	WORD $0x6ea08480 // sub v0.4s, v4.4s, v0.4s
+	FMOVQ 16(R11), F4
+	WORD $0x6ea18481 // sub v1.4s, v4.4s, v1.4s
+	FMOVQ 32(R11), F4
+	WORD $0x6ea28482 // sub v2.4s, v4.4s, v2.4s
+	FMOVQ 48(R11), F4
+	WORD $0x6ea38483 // sub v3.4s, v4.4s, v3.4s
+	B added
+
+adding:
+	FMOVQ (R11), F4
+	WORD $0x4ea48400 // add v0.4s, v0.4s, v4.4s
+	FMOVQ 16(R11), F4
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	FMOVQ 32(R11), F4
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	FMOVQ 48(R11), F4
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FSTPQ (F2, F3), 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile1x4TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R12), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R12), F4
+	VMOV V4.B16, V2.B16
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	VMOV V4.B16, V3.B16
+
+biased:
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R12
+	ADD R12, R13
+	MOVD R4, R12
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R9
+	WORD $0x3cf069a4 // ldr q4, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R12), (F5, F6)
+	WORD $0x6f8400a0 // mla v0.4s, v5.4s, v4.s[0]
+	WORD $0x6f8400c1 // mla v1.4s, v6.4s, v4.s[0]
+	FMOVQ 32(R12), F5
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x6f8400a2 // mla v2.4s, v5.4s, v4.s[0]
+	WORD $0x6f8400c3 // mla v3.4s, v6.4s, v4.s[0]
+	ADD R11, R12
+	FLDPQ (R12), (F5, F6)
+	WORD $0x6fa400a0 // mla v0.4s, v5.4s, v4.s[1]
+	WORD $0x6fa400c1 // mla v1.4s, v6.4s, v4.s[1]
+	FMOVQ 32(R12), F5
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x6fa400a2 // mla v2.4s, v5.4s, v4.s[1]
+	WORD $0x6fa400c3 // mla v3.4s, v6.4s, v4.s[1]
+	ADD R11, R12
+	FLDPQ (R12), (F5, F6)
+	WORD $0x6f8408a0 // mla v0.4s, v5.4s, v4.s[2]
+	WORD $0x6f8408c1 // mla v1.4s, v6.4s, v4.s[2]
+	FMOVQ 32(R12), F5
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x6f8408a2 // mla v2.4s, v5.4s, v4.s[2]
+	WORD $0x6f8408c3 // mla v3.4s, v6.4s, v4.s[2]
+	ADD R11, R12
+	FLDPQ (R12), (F5, F6)
+	WORD $0x6fa408a0 // mla v0.4s, v5.4s, v4.s[3]
+	WORD $0x6fa408c1 // mla v1.4s, v6.4s, v4.s[3]
+	FMOVQ 32(R12), F5
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x6fa408a2 // mla v2.4s, v5.4s, v4.s[3]
+	WORD $0x6fa408c3 // mla v3.4s, v6.4s, v4.s[3]
+	ADD R11, R12
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	FMOVS (R13)(R16), F4
+	ADD R10, R16
+	FLDPQ (R12), (F5, F6)
+	WORD $0x6f8400a0 // mla v0.4s, v5.4s, v4.s[0]
+	WORD $0x6f8400c1 // mla v1.4s, v6.4s, v4.s[0]
+	FMOVQ 32(R12), F5
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x6f8400a2 // mla v2.4s, v5.4s, v4.s[0]
+	WORD $0x6f8400c3 // mla v3.4s, v6.4s, v4.s[0]
+	ADD R11, R12
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F4
+	WORD $0x6ea08480 // sub v0.4s, v4.4s, v0.4s
+	FMOVQ 16(R12), F4
+	WORD $0x6ea18481 // sub v1.4s, v4.4s, v1.4s
+	FMOVQ 32(R12), F4
+	WORD $0x6ea28482 // sub v2.4s, v4.4s, v2.4s
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x6ea38483 // sub v3.4s, v4.4s, v3.4s
+	B added
+
+adding:
+	FMOVQ (R12), F4
+	WORD $0x4ea48400 // add v0.4s, v0.4s, v4.4s
+	FMOVQ 16(R12), F4
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	FMOVQ 32(R12), F4
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	FMOVQ F2, 32(R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile1x16Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+	MOVD 136(R0), R11
+	ADD R11<<1, R11, R12
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD 32(R0), R13
+	CMP $0, R13
+	BEQ biased
+	MOVD R5, R13
+	FMOVQ (R13), F16
+	VMOV V16.B16, V0.B16
+	FMOVQ 16(R13), F16
+	VMOV V16.B16, V1.B16
+	FMOVQ 32(R13), F16
+	VMOV V16.B16, V2.B16
+	FMOVQ 48(R13), F16
+	VMOV V16.B16, V3.B16
+	FMOVQ 64(R13), F16
+	VMOV V16.B16, V4.B16
+	FMOVQ 80(R13), F16
+	VMOV V16.B16, V5.B16
+	FMOVQ 96(R13), F16
+	VMOV V16.B16, V6.B16
+	FMOVQ 112(R13), F16
+	VMOV V16.B16, V7.B16
+	FMOVQ 128(R13), F16
+	VMOV V16.B16, V8.B16
+	FMOVQ 144(R13), F16
+	VMOV V16.B16, V9.B16
+	FMOVQ 160(R13), F16
+	VMOV V16.B16, V10.B16
+	FMOVQ 176(R13), F16
+	VMOV V16.B16, V11.B16
+	FMOVQ 192(R13), F16
+	VMOV V16.B16, V12.B16
+	FMOVQ 208(R13), F16
+	VMOV V16.B16, V13.B16
+	FMOVQ 224(R13), F16
+	VMOV V16.B16, V14.B16
+	FMOVQ 240(R13), F16
+	VMOV V16.B16, V15.B16
+
+biased:
+	MOVD 144(R0), R13
+	CMP $0, R13
+	BEQ begun
+	MOVD R5, R13
+
+begun:
+	MOVD R4, R13
+	ADD R7, R13
+	PRFM (R13), PLDL1KEEP
+	MOVD 128(R0), R14
+	ADD R14, R13
+	MOVD R2, R13
+	MOVD R1, R14
+	MOVD (R13), R13
+	ADD R13, R14
+	MOVD R3, R13
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R8
+	WORD $0x3cf169d0 // ldr q16, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R13), (F17, F18)
+	WORD $0x6f900220 // mla v0.4s, v17.4s, v16.s[0]
+	WORD $0x6f900241 // mla v1.4s, v18.4s, v16.s[0]
+	FLDPQ 32(R13), (F17, F18)
+	WORD $0x6f900222 // mla v2.4s, v17.4s, v16.s[0]
+	WORD $0x6f900243 // mla v3.4s, v18.4s, v16.s[0]
+	ADD R11<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6f900224 // mla v4.4s, v17.4s, v16.s[0]
+	WORD $0x6f900245 // mla v5.4s, v18.4s, v16.s[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6f900226 // mla v6.4s, v17.4s, v16.s[0]
+	WORD $0x6f900247 // mla v7.4s, v18.4s, v16.s[0]
+	ADD R11<<1, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6f900228 // mla v8.4s, v17.4s, v16.s[0]
+	WORD $0x6f900249 // mla v9.4s, v18.4s, v16.s[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6f90022a // mla v10.4s, v17.4s, v16.s[0]
+	WORD $0x6f90024b // mla v11.4s, v18.4s, v16.s[0]
+	ADD R12<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6f90022c // mla v12.4s, v17.4s, v16.s[0]
+	WORD $0x6f90024d // mla v13.4s, v18.4s, v16.s[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6f90022e // mla v14.4s, v17.4s, v16.s[0]
+	WORD $0x6f90024f // mla v15.4s, v18.4s, v16.s[0]
+	ADD R10, R13
+	FLDPQ (R13), (F17, F18)
+	WORD $0x6fb00220 // mla v0.4s, v17.4s, v16.s[1]
+	WORD $0x6fb00241 // mla v1.4s, v18.4s, v16.s[1]
+	FLDPQ 32(R13), (F17, F18)
+	WORD $0x6fb00222 // mla v2.4s, v17.4s, v16.s[1]
+	WORD $0x6fb00243 // mla v3.4s, v18.4s, v16.s[1]
+	ADD R11<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6fb00224 // mla v4.4s, v17.4s, v16.s[1]
+	WORD $0x6fb00245 // mla v5.4s, v18.4s, v16.s[1]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6fb00226 // mla v6.4s, v17.4s, v16.s[1]
+	WORD $0x6fb00247 // mla v7.4s, v18.4s, v16.s[1]
+	ADD R11<<1, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6fb00228 // mla v8.4s, v17.4s, v16.s[1]
+	WORD $0x6fb00249 // mla v9.4s, v18.4s, v16.s[1]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6fb0022a // mla v10.4s, v17.4s, v16.s[1]
+	WORD $0x6fb0024b // mla v11.4s, v18.4s, v16.s[1]
+	ADD R12<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6fb0022c // mla v12.4s, v17.4s, v16.s[1]
+	WORD $0x6fb0024d // mla v13.4s, v18.4s, v16.s[1]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6fb0022e // mla v14.4s, v17.4s, v16.s[1]
+	WORD $0x6fb0024f // mla v15.4s, v18.4s, v16.s[1]
+	ADD R10, R13
+	FLDPQ (R13), (F17, F18)
+	WORD $0x6f900a20 // mla v0.4s, v17.4s, v16.s[2]
+	WORD $0x6f900a41 // mla v1.4s, v18.4s, v16.s[2]
+	FLDPQ 32(R13), (F17, F18)
+	WORD $0x6f900a22 // mla v2.4s, v17.4s, v16.s[2]
+	WORD $0x6f900a43 // mla v3.4s, v18.4s, v16.s[2]
+	ADD R11<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6f900a24 // mla v4.4s, v17.4s, v16.s[2]
+	WORD $0x6f900a45 // mla v5.4s, v18.4s, v16.s[2]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6f900a26 // mla v6.4s, v17.4s, v16.s[2]
+	WORD $0x6f900a47 // mla v7.4s, v18.4s, v16.s[2]
+	ADD R11<<1, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6f900a28 // mla v8.4s, v17.4s, v16.s[2]
+	WORD $0x6f900a49 // mla v9.4s, v18.4s, v16.s[2]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6f900a2a // mla v10.4s, v17.4s, v16.s[2]
+	WORD $0x6f900a4b // mla v11.4s, v18.4s, v16.s[2]
+	ADD R12<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6f900a2c // mla v12.4s, v17.4s, v16.s[2]
+	WORD $0x6f900a4d // mla v13.4s, v18.4s, v16.s[2]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6f900a2e // mla v14.4s, v17.4s, v16.s[2]
+	WORD $0x6f900a4f // mla v15.4s, v18.4s, v16.s[2]
+	ADD R10, R13
+	FLDPQ (R13), (F17, F18)
+	WORD $0x6fb00a20 // mla v0.4s, v17.4s, v16.s[3]
+	WORD $0x6fb00a41 // mla v1.4s, v18.4s, v16.s[3]
+	FLDPQ 32(R13), (F17, F18)
+	WORD $0x6fb00a22 // mla v2.4s, v17.4s, v16.s[3]
+	WORD $0x6fb00a43 // mla v3.4s, v18.4s, v16.s[3]
+	ADD R11<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6fb00a24 // mla v4.4s, v17.4s, v16.s[3]
+	WORD $0x6fb00a45 // mla v5.4s, v18.4s, v16.s[3]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6fb00a26 // mla v6.4s, v17.4s, v16.s[3]
+	WORD $0x6fb00a47 // mla v7.4s, v18.4s, v16.s[3]
+	ADD R11<<1, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6fb00a28 // mla v8.4s, v17.4s, v16.s[3]
+	WORD $0x6fb00a49 // mla v9.4s, v18.4s, v16.s[3]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6fb00a2a // mla v10.4s, v17.4s, v16.s[3]
+	WORD $0x6fb00a4b // mla v11.4s, v18.4s, v16.s[3]
+	ADD R12<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6fb00a2c // mla v12.4s, v17.4s, v16.s[3]
+	WORD $0x6fb00a4d // mla v13.4s, v18.4s, v16.s[3]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6fb00a2e // mla v14.4s, v17.4s, v16.s[3]
+	WORD $0x6fb00a4f // mla v15.4s, v18.4s, v16.s[3]
+	ADD R10, R13
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	FMOVS (R14)(R17), F16
+	ADD R9, R17
+	FLDPQ (R13), (F17, F18)
+	WORD $0x6f900220 // mla v0.4s, v17.4s, v16.s[0]
+	WORD $0x6f900241 // mla v1.4s, v18.4s, v16.s[0]
+	FLDPQ 32(R13), (F17, F18)
+	WORD $0x6f900222 // mla v2.4s, v17.4s, v16.s[0]
+	WORD $0x6f900243 // mla v3.4s, v18.4s, v16.s[0]
+	ADD R11<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6f900224 // mla v4.4s, v17.4s, v16.s[0]
+	WORD $0x6f900245 // mla v5.4s, v18.4s, v16.s[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6f900226 // mla v6.4s, v17.4s, v16.s[0]
+	WORD $0x6f900247 // mla v7.4s, v18.4s, v16.s[0]
+	ADD R11<<1, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6f900228 // mla v8.4s, v17.4s, v16.s[0]
+	WORD $0x6f900249 // mla v9.4s, v18.4s, v16.s[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6f90022a // mla v10.4s, v17.4s, v16.s[0]
+	WORD $0x6f90024b // mla v11.4s, v18.4s, v16.s[0]
+	ADD R12<<0, R13, R20
+	FLDPQ (R20), (F17, F18)
+	WORD $0x6f90022c // mla v12.4s, v17.4s, v16.s[0]
+	WORD $0x6f90024d // mla v13.4s, v18.4s, v16.s[0]
+	FLDPQ 32(R20), (F17, F18)
+	WORD $0x6f90022e // mla v14.4s, v17.4s, v16.s[0]
+	WORD $0x6f90024f // mla v15.4s, v18.4s, v16.s[0]
+	ADD R10, R13
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R13
+	CMP $0, R13
+	BEQ added
+	MOVD R4, R13
+	ADD R7, R13
+	MOVD 200(R0), R14
+	CMP $0, R14
+	BEQ adding
+	FMOVQ (R13), F16
+	WORD $0x6ea08600 // sub v0.4s, v16.4s, v0.4s
+	FMOVQ 16(R13), F16
+	WORD $0x6ea18601 // sub v1.4s, v16.4s, v1.4s
+	FMOVQ 32(R13), F16
+	WORD $0x6ea28602 // sub v2.4s, v16.4s, v2.4s
+	FMOVQ 48(R13), F16
+	WORD $0x6ea38603 // sub v3.4s, v16.4s, v3.4s
+	FMOVQ 64(R13), F16
+	WORD $0x6ea48604 // sub v4.4s, v16.4s, v4.4s
+	FMOVQ 80(R13), F16
+	WORD $0x6ea58605 // sub v5.4s, v16.4s, v5.4s
+	FMOVQ 96(R13), F16
+	WORD $0x6ea68606 // sub v6.4s, v16.4s, v6.4s
+	FMOVQ 112(R13), F16
+	WORD $0x6ea78607 // sub v7.4s, v16.4s, v7.4s
+	FMOVQ 128(R13), F16
+	WORD $0x6ea88608 // sub v8.4s, v16.4s, v8.4s
+	FMOVQ 144(R13), F16
+	WORD $0x6ea98609 // sub v9.4s, v16.4s, v9.4s
+	FMOVQ 160(R13), F16
+	WORD $0x6eaa860a // sub v10.4s, v16.4s, v10.4s
+	FMOVQ 176(R13), F16
+	WORD $0x6eab860b // sub v11.4s, v16.4s, v11.4s
+	FMOVQ 192(R13), F16
+	WORD $0x6eac860c // sub v12.4s, v16.4s, v12.4s
+	FMOVQ 208(R13), F16
+	WORD $0x6ead860d // sub v13.4s, v16.4s, v13.4s
+	FMOVQ 224(R13), F16
+	WORD $0x6eae860e // sub v14.4s, v16.4s, v14.4s
+	FMOVQ 240(R13), F16
+	WORD $0x6eaf860f // sub v15.4s, v16.4s, v15.4s
+	B added
+
+adding:
+	FMOVQ (R13), F16
+	WORD $0x4eb08400 // add v0.4s, v0.4s, v16.4s
+	FMOVQ 16(R13), F16
+	WORD $0x4eb08421 // add v1.4s, v1.4s, v16.4s
+	FMOVQ 32(R13), F16
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	FMOVQ 48(R13), F16
+	WORD $0x4eb08463 // add v3.4s, v3.4s, v16.4s
+	FMOVQ 64(R13), F16
+	WORD $0x4eb08484 // add v4.4s, v4.4s, v16.4s
+	FMOVQ 80(R13), F16
+	WORD $0x4eb084a5 // add v5.4s, v5.4s, v16.4s
+	FMOVQ 96(R13), F16
+	WORD $0x4eb084c6 // add v6.4s, v6.4s, v16.4s
+	FMOVQ 112(R13), F16
+	WORD $0x4eb084e7 // add v7.4s, v7.4s, v16.4s
+	FMOVQ 128(R13), F16
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	FMOVQ 144(R13), F16
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	FMOVQ 160(R13), F16
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	FMOVQ 176(R13), F16
+	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
+	FMOVQ 192(R13), F16
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	FMOVQ 208(R13), F16
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	FMOVQ 224(R13), F16
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	FMOVQ 240(R13), F16
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+
+added:
+	MOVD R4, R13
+	FSTPQ (F0, F1), (R13)
+	FSTPQ (F2, F3), 32(R13)
+	FSTPQ (F4, F5), 64(R13)
+	FSTPQ (F6, F7), 96(R13)
+	FSTPQ (F8, F9), 128(R13)
+	FSTPQ (F10, F11), 160(R13)
+	FSTPQ (F12, F13), 192(R13)
+	FSTPQ (F14, F15), 224(R13)
+	MOVD 40(R0), R13
+	ADD R13, R1
+	MOVD 48(R0), R13
+	ADD R13, R2
+	MOVD 56(R0), R13
+	ADD R13, R3
+	MOVD 64(R0), R13
+	ADD R13, R4
+	MOVD 72(R0), R13
+	ADD R13, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile2x1Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F1
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R11
+	ADD R11, R13
+	MOVD R3, R11
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R8
+	WORD $0x3cf06982 // ldr q2, [x12,x16]
+	WORD $0x3cf069a3 // ldr q3, [x13,x16]
+	ADD $16, R16
+	FMOVQ (R11), F4
+	WORD $0x6f820080 // mla v0.4s, v4.4s, v2.s[0]
+	WORD $0x6f830081 // mla v1.4s, v4.4s, v3.s[0]
+	ADD R10, R11
+	FMOVQ (R11), F4
+	WORD $0x6fa20080 // mla v0.4s, v4.4s, v2.s[1]
+	WORD $0x6fa30081 // mla v1.4s, v4.4s, v3.s[1]
+	ADD R10, R11
+	FMOVQ (R11), F4
+	WORD $0x6f820880 // mla v0.4s, v4.4s, v2.s[2]
+	WORD $0x6f830881 // mla v1.4s, v4.4s, v3.s[2]
+	ADD R10, R11
+	FMOVQ (R11), F4
+	WORD $0x6fa20880 // mla v0.4s, v4.4s, v2.s[3]
+	WORD $0x6fa30881 // mla v1.4s, v4.4s, v3.s[3]
+	ADD R10, R11
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	FMOVS (R12)(R16), F2
+	FMOVS (R13)(R16), F3
+	ADD R9, R16
+	FMOVQ (R11), F4
+	WORD $0x6f820080 // mla v0.4s, v4.4s, v2.s[0]
+	WORD $0x6f830081 // mla v1.4s, v4.4s, v3.s[0]
+	ADD R10, R11
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F2
+	WORD $0x6ea08440 // sub v0.4s, v2.4s, v0.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	WORD $0x6ea18441 // sub v1.4s, v2.4s, v1.4s
+	B added
+
+adding:
+	FMOVQ (R11), F2
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+
+added:
+	MOVD R4, R11
+	FMOVQ F0, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F1, (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile2x1TailInt32NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R1
+	VDUP R1, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R2
+	CMP R2, R1
+	CSEL LT, R1, R2, R2
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD (R0), R4
+	MOVD 8(R0), R5
+	MOVD 16(R0), R6
+	MOVD 24(R0), R7
+	MOVD 32(R0), R8
+	MOVD 80(R0), R9
+	MOVD 192(R0), R10
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ measured
+	MOVD 24(R0), R11
+	SUB R11, R10
+
+measured:
+	MOVD 224(R0), R11
+	MOVD 112(R0), R12
+	MOVD 120(R0), R13
+
+tile:
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R14
+	CMP $0, R14
+	BEQ biased
+	MOVD R8, R14
+	FMOVS (R14), F2
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V2.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V2.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V1.B16, V2.B16
+	MOVD 144(R0), R14
+	CMP $0, R14
+	BEQ begun
+	MOVD R8, R14
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F3
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V3.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V3.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	VMOV V3.B16, V2.B16
+
+begun:
+	MOVD R7, R14
+	ADD R10, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	MOVD R5, R14
+	MOVD R4, R15
+	MOVD (R14), R16
+	ADD R16, R15
+	MOVD R4, R16
+	MOVD 8(R14), R14
+	ADD R14, R16
+	MOVD R6, R14
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $4, R12
+	BNE rest
+
+contiguous:
+	PRFM (R11), PLDL2KEEP
+	PRFM 64(R11), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R11
+	WORD $0x3cf469e3 // ldr q3, [x15,x20]
+	WORD $0x3cf46a04 // ldr q4, [x16,x20]
+	ADD $16, R20
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R22
+	VLD1 (R22), V5.S[1]
+	ADD R3<<0, R14, R22
+	VLD1 (R22), V5.S[2]
+	ADD R1<<0, R14, R22
+	VLD1 (R22), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6f8300a1 // mla v1.4s, v5.4s, v3.s[0]
+	WORD $0x6f8400a2 // mla v2.4s, v5.4s, v4.s[0]
+	ADD R13, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R22
+	VLD1 (R22), V5.S[1]
+	ADD R3<<0, R14, R22
+	VLD1 (R22), V5.S[2]
+	ADD R1<<0, R14, R22
+	VLD1 (R22), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6fa300a1 // mla v1.4s, v5.4s, v3.s[1]
+	WORD $0x6fa400a2 // mla v2.4s, v5.4s, v4.s[1]
+	ADD R13, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R22
+	VLD1 (R22), V5.S[1]
+	ADD R3<<0, R14, R22
+	VLD1 (R22), V5.S[2]
+	ADD R1<<0, R14, R22
+	VLD1 (R22), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6f8308a1 // mla v1.4s, v5.4s, v3.s[2]
+	WORD $0x6f8408a2 // mla v2.4s, v5.4s, v4.s[2]
+	ADD R13, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R22
+	VLD1 (R22), V5.S[1]
+	ADD R3<<0, R14, R22
+	VLD1 (R22), V5.S[2]
+	ADD R1<<0, R14, R22
+	VLD1 (R22), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6fa308a1 // mla v1.4s, v5.4s, v3.s[3]
+	WORD $0x6fa408a2 // mla v2.4s, v5.4s, v4.s[3]
+	ADD R13, R14
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	FMOVS (R15)(R20), F3
+	FMOVS (R16)(R20), F4
+	ADD R12, R20
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R22
+	VLD1 (R22), V5.S[1]
+	ADD R3<<0, R14, R22
+	VLD1 (R22), V5.S[2]
+	ADD R1<<0, R14, R22
+	VLD1 (R22), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6f8300a1 // mla v1.4s, v5.4s, v3.s[0]
+	WORD $0x6f8400a2 // mla v2.4s, v5.4s, v4.s[0]
+	ADD R13, R14
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R14
+	CMP $0, R14
+	BEQ added
+	MOVD R7, R14
+	ADD R10, R14
+	MOVD 200(R0), R15
+	CMP $0, R15
+	BEQ adding
+	FMOVS (R14), F3
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V3.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V3.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x6ea18461 // sub v1.4s, v3.4s, v1.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F3
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V3.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V3.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x6ea28462 // sub v2.4s, v3.4s, v2.4s
+	B added
+
+adding:
+	FMOVS (R14), F3
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V3.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V3.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F3
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V3.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V3.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V3.S[3]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+
+added:
+	MOVD R7, R14
+	ADD R1<<0, R14, R15
+	VST1 V1.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V1.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V1.S[1], (R15)
+	FMOVS F1, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V2.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V2.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V2.S[1], (R15)
+	FMOVS F2, (R14)
+	MOVD 40(R0), R14
+	ADD R14, R4
+	MOVD 48(R0), R14
+	ADD R14, R5
+	MOVD 56(R0), R14
+	ADD R14, R6
+	MOVD 64(R0), R14
+	ADD R14, R7
+	MOVD 72(R0), R14
+	ADD R14, R8
+	SUBS $1, R9
+	BNE tile
+	RET
+
+TEXT ·tile2x2Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F2
+	VMOV V2.B16, V0.B16
+	FMOVQ 16(R11), F2
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R11
+	ADD R11, R13
+	MOVD R3, R11
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R8
+	WORD $0x3cf06984 // ldr q4, [x12,x16]
+	WORD $0x3cf069a5 // ldr q5, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R11), (F6, F7)
+	WORD $0x6f8400c0 // mla v0.4s, v6.4s, v4.s[0]
+	WORD $0x6f8500c2 // mla v2.4s, v6.4s, v5.s[0]
+	WORD $0x6f8400e1 // mla v1.4s, v7.4s, v4.s[0]
+	WORD $0x6f8500e3 // mla v3.4s, v7.4s, v5.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F6, F7)
+	WORD $0x6fa400c0 // mla v0.4s, v6.4s, v4.s[1]
+	WORD $0x6fa500c2 // mla v2.4s, v6.4s, v5.s[1]
+	WORD $0x6fa400e1 // mla v1.4s, v7.4s, v4.s[1]
+	WORD $0x6fa500e3 // mla v3.4s, v7.4s, v5.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F6, F7)
+	WORD $0x6f8408c0 // mla v0.4s, v6.4s, v4.s[2]
+	WORD $0x6f8508c2 // mla v2.4s, v6.4s, v5.s[2]
+	WORD $0x6f8408e1 // mla v1.4s, v7.4s, v4.s[2]
+	WORD $0x6f8508e3 // mla v3.4s, v7.4s, v5.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F6, F7)
+	WORD $0x6fa408c0 // mla v0.4s, v6.4s, v4.s[3]
+	WORD $0x6fa508c2 // mla v2.4s, v6.4s, v5.s[3]
+	WORD $0x6fa408e1 // mla v1.4s, v7.4s, v4.s[3]
+	WORD $0x6fa508e3 // mla v3.4s, v7.4s, v5.s[3]
+	ADD R10, R11
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	FMOVS (R12)(R16), F4
+	FMOVS (R13)(R16), F5
+	ADD R9, R16
+	FLDPQ (R11), (F6, F7)
+	WORD $0x6f8400c0 // mla v0.4s, v6.4s, v4.s[0]
+	WORD $0x6f8500c2 // mla v2.4s, v6.4s, v5.s[0]
+	WORD $0x6f8400e1 // mla v1.4s, v7.4s, v4.s[0]
+	WORD $0x6f8500e3 // mla v3.4s, v7.4s, v5.s[0]
+	ADD R10, R11
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F4
+	WORD $0x6ea08480 // sub v0.4s, v4.4s, v0.4s
+	FMOVQ 16(R11), F4
+	WORD $0x6ea18481 // sub v1.4s, v4.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x6ea28482 // sub v2.4s, v4.4s, v2.4s
+	FMOVQ 16(R11), F4
+	WORD $0x6ea38483 // sub v3.4s, v4.4s, v3.4s
+	B added
+
+adding:
+	FMOVQ (R11), F4
+	WORD $0x4ea48400 // add v0.4s, v0.4s, v4.4s
+	FMOVQ 16(R11), F4
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	FMOVQ 16(R11), F4
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F2, F3), (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile2x2TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F2
+	VMOV V2.B16, V0.B16
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R12
+	ADD R12, R14
+	MOVD R4, R12
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R9
+	WORD $0x3cf169a4 // ldr q4, [x13,x17]
+	WORD $0x3cf169c5 // ldr q5, [x14,x17]
+	ADD $16, R17
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	WORD $0x6f8400c0 // mla v0.4s, v6.4s, v4.s[0]
+	WORD $0x6f8500c2 // mla v2.4s, v6.4s, v5.s[0]
+	WORD $0x6f8400e1 // mla v1.4s, v7.4s, v4.s[0]
+	WORD $0x6f8500e3 // mla v3.4s, v7.4s, v5.s[0]
+	ADD R11, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	WORD $0x6fa400c0 // mla v0.4s, v6.4s, v4.s[1]
+	WORD $0x6fa500c2 // mla v2.4s, v6.4s, v5.s[1]
+	WORD $0x6fa400e1 // mla v1.4s, v7.4s, v4.s[1]
+	WORD $0x6fa500e3 // mla v3.4s, v7.4s, v5.s[1]
+	ADD R11, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	WORD $0x6f8408c0 // mla v0.4s, v6.4s, v4.s[2]
+	WORD $0x6f8508c2 // mla v2.4s, v6.4s, v5.s[2]
+	WORD $0x6f8408e1 // mla v1.4s, v7.4s, v4.s[2]
+	WORD $0x6f8508e3 // mla v3.4s, v7.4s, v5.s[2]
+	ADD R11, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	WORD $0x6fa408c0 // mla v0.4s, v6.4s, v4.s[3]
+	WORD $0x6fa508c2 // mla v2.4s, v6.4s, v5.s[3]
+	WORD $0x6fa408e1 // mla v1.4s, v7.4s, v4.s[3]
+	WORD $0x6fa508e3 // mla v3.4s, v7.4s, v5.s[3]
+	ADD R11, R12
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	FMOVS (R13)(R17), F4
+	FMOVS (R14)(R17), F5
+	ADD R10, R17
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	WORD $0x6f8400c0 // mla v0.4s, v6.4s, v4.s[0]
+	WORD $0x6f8500c2 // mla v2.4s, v6.4s, v5.s[0]
+	WORD $0x6f8400e1 // mla v1.4s, v7.4s, v4.s[0]
+	WORD $0x6f8500e3 // mla v3.4s, v7.4s, v5.s[0]
+	ADD R11, R12
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F4
+	WORD $0x6ea08480 // sub v0.4s, v4.4s, v0.4s
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x6ea18481 // sub v1.4s, v4.4s, v1.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x6ea28482 // sub v2.4s, v4.4s, v2.4s
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x6ea38483 // sub v3.4s, v4.4s, v3.4s
+	B added
+
+adding:
+	FMOVQ (R12), F4
+	WORD $0x4ea48400 // add v0.4s, v0.4s, v4.4s
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+
+added:
+	MOVD R5, R12
+	FMOVQ F0, (R12)
+	WORD $0x3ca16981 // str q1, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F2, (R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile2x3Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R11), F3
+	VMOV V3.B16, V1.B16
+	FMOVQ 32(R11), F3
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R11
+	ADD R11, R13
+	MOVD R3, R11
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R8
+	WORD $0x3cf06986 // ldr q6, [x12,x16]
+	WORD $0x3cf069a7 // ldr q7, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R11), (F8, F9)
+	WORD $0x6f860100 // mla v0.4s, v8.4s, v6.s[0]
+	WORD $0x6f870103 // mla v3.4s, v8.4s, v7.s[0]
+	WORD $0x6f860121 // mla v1.4s, v9.4s, v6.s[0]
+	WORD $0x6f870124 // mla v4.4s, v9.4s, v7.s[0]
+	FMOVQ 32(R11), F8
+	WORD $0x6f860102 // mla v2.4s, v8.4s, v6.s[0]
+	WORD $0x6f870105 // mla v5.4s, v8.4s, v7.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F8, F9)
+	WORD $0x6fa60100 // mla v0.4s, v8.4s, v6.s[1]
+	WORD $0x6fa70103 // mla v3.4s, v8.4s, v7.s[1]
+	WORD $0x6fa60121 // mla v1.4s, v9.4s, v6.s[1]
+	WORD $0x6fa70124 // mla v4.4s, v9.4s, v7.s[1]
+	FMOVQ 32(R11), F8
+	WORD $0x6fa60102 // mla v2.4s, v8.4s, v6.s[1]
+	WORD $0x6fa70105 // mla v5.4s, v8.4s, v7.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F8, F9)
+	WORD $0x6f860900 // mla v0.4s, v8.4s, v6.s[2]
+	WORD $0x6f870903 // mla v3.4s, v8.4s, v7.s[2]
+	WORD $0x6f860921 // mla v1.4s, v9.4s, v6.s[2]
+	WORD $0x6f870924 // mla v4.4s, v9.4s, v7.s[2]
+	FMOVQ 32(R11), F8
+	WORD $0x6f860902 // mla v2.4s, v8.4s, v6.s[2]
+	WORD $0x6f870905 // mla v5.4s, v8.4s, v7.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F8, F9)
+	WORD $0x6fa60900 // mla v0.4s, v8.4s, v6.s[3]
+	WORD $0x6fa70903 // mla v3.4s, v8.4s, v7.s[3]
+	WORD $0x6fa60921 // mla v1.4s, v9.4s, v6.s[3]
+	WORD $0x6fa70924 // mla v4.4s, v9.4s, v7.s[3]
+	FMOVQ 32(R11), F8
+	WORD $0x6fa60902 // mla v2.4s, v8.4s, v6.s[3]
+	WORD $0x6fa70905 // mla v5.4s, v8.4s, v7.s[3]
+	ADD R10, R11
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	FMOVS (R12)(R16), F6
+	FMOVS (R13)(R16), F7
+	ADD R9, R16
+	FLDPQ (R11), (F8, F9)
+	WORD $0x6f860100 // mla v0.4s, v8.4s, v6.s[0]
+	WORD $0x6f870103 // mla v3.4s, v8.4s, v7.s[0]
+	WORD $0x6f860121 // mla v1.4s, v9.4s, v6.s[0]
+	WORD $0x6f870124 // mla v4.4s, v9.4s, v7.s[0]
+	FMOVQ 32(R11), F8
+	WORD $0x6f860102 // mla v2.4s, v8.4s, v6.s[0]
+	WORD $0x6f870105 // mla v5.4s, v8.4s, v7.s[0]
+	ADD R10, R11
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F6
+	WORD $0x6ea084c0 // sub v0.4s, v6.4s, v0.4s
+	FMOVQ 16(R11), F6
+	WORD $0x6ea184c1 // sub v1.4s, v6.4s, v1.4s
+	FMOVQ 32(R11), F6
+	WORD $0x6ea284c2 // sub v2.4s, v6.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x6ea384c3 // sub v3.4s, v6.4s, v3.4s
+	FMOVQ 16(R11), F6
+	WORD $0x6ea484c4 // sub v4.4s, v6.4s, v4.4s
+	FMOVQ 32(R11), F6
+	WORD $0x6ea584c5 // sub v5.4s, v6.4s, v5.4s
+	B added
+
+adding:
+	FMOVQ (R11), F6
+	WORD $0x4ea68400 // add v0.4s, v0.4s, v6.4s
+	FMOVQ 16(R11), F6
+	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
+	FMOVQ 32(R11), F6
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
+	FMOVQ 16(R11), F6
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	FMOVQ 32(R11), F6
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FMOVQ F2, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F3, F4), (R11)
+	FMOVQ F5, 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile2x3TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R12), F3
+	VMOV V3.B16, V1.B16
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R12
+	ADD R12, R14
+	MOVD R4, R12
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R9
+	WORD $0x3cf169a6 // ldr q6, [x13,x17]
+	WORD $0x3cf169c7 // ldr q7, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R12), (F8, F9)
+	WORD $0x6f860100 // mla v0.4s, v8.4s, v6.s[0]
+	WORD $0x6f870103 // mla v3.4s, v8.4s, v7.s[0]
+	WORD $0x6f860121 // mla v1.4s, v9.4s, v6.s[0]
+	WORD $0x6f870124 // mla v4.4s, v9.4s, v7.s[0]
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x6f860102 // mla v2.4s, v8.4s, v6.s[0]
+	WORD $0x6f870105 // mla v5.4s, v8.4s, v7.s[0]
+	ADD R11, R12
+	FLDPQ (R12), (F8, F9)
+	WORD $0x6fa60100 // mla v0.4s, v8.4s, v6.s[1]
+	WORD $0x6fa70103 // mla v3.4s, v8.4s, v7.s[1]
+	WORD $0x6fa60121 // mla v1.4s, v9.4s, v6.s[1]
+	WORD $0x6fa70124 // mla v4.4s, v9.4s, v7.s[1]
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x6fa60102 // mla v2.4s, v8.4s, v6.s[1]
+	WORD $0x6fa70105 // mla v5.4s, v8.4s, v7.s[1]
+	ADD R11, R12
+	FLDPQ (R12), (F8, F9)
+	WORD $0x6f860900 // mla v0.4s, v8.4s, v6.s[2]
+	WORD $0x6f870903 // mla v3.4s, v8.4s, v7.s[2]
+	WORD $0x6f860921 // mla v1.4s, v9.4s, v6.s[2]
+	WORD $0x6f870924 // mla v4.4s, v9.4s, v7.s[2]
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x6f860902 // mla v2.4s, v8.4s, v6.s[2]
+	WORD $0x6f870905 // mla v5.4s, v8.4s, v7.s[2]
+	ADD R11, R12
+	FLDPQ (R12), (F8, F9)
+	WORD $0x6fa60900 // mla v0.4s, v8.4s, v6.s[3]
+	WORD $0x6fa70903 // mla v3.4s, v8.4s, v7.s[3]
+	WORD $0x6fa60921 // mla v1.4s, v9.4s, v6.s[3]
+	WORD $0x6fa70924 // mla v4.4s, v9.4s, v7.s[3]
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x6fa60902 // mla v2.4s, v8.4s, v6.s[3]
+	WORD $0x6fa70905 // mla v5.4s, v8.4s, v7.s[3]
+	ADD R11, R12
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	FMOVS (R13)(R17), F6
+	FMOVS (R14)(R17), F7
+	ADD R10, R17
+	FLDPQ (R12), (F8, F9)
+	WORD $0x6f860100 // mla v0.4s, v8.4s, v6.s[0]
+	WORD $0x6f870103 // mla v3.4s, v8.4s, v7.s[0]
+	WORD $0x6f860121 // mla v1.4s, v9.4s, v6.s[0]
+	WORD $0x6f870124 // mla v4.4s, v9.4s, v7.s[0]
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x6f860102 // mla v2.4s, v8.4s, v6.s[0]
+	WORD $0x6f870105 // mla v5.4s, v8.4s, v7.s[0]
+	ADD R11, R12
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F6
+	WORD $0x6ea084c0 // sub v0.4s, v6.4s, v0.4s
+	FMOVQ 16(R12), F6
+	WORD $0x6ea184c1 // sub v1.4s, v6.4s, v1.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x6ea284c2 // sub v2.4s, v6.4s, v2.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x6ea384c3 // sub v3.4s, v6.4s, v3.4s
+	FMOVQ 16(R12), F6
+	WORD $0x6ea484c4 // sub v4.4s, v6.4s, v4.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x6ea584c5 // sub v5.4s, v6.4s, v5.4s
+	B added
+
+adding:
+	FMOVQ (R12), F6
+	WORD $0x4ea68400 // add v0.4s, v0.4s, v6.4s
+	FMOVQ 16(R12), F6
+	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
+	FMOVQ 16(R12), F6
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	WORD $0x3ca16982 // str q2, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F3, F4), (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile2x4Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R11), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R11), F4
+	VMOV V4.B16, V2.B16
+	FMOVQ 48(R11), F4
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R11
+	ADD R11, R13
+	MOVD R3, R11
+	MOVD 88(R0), R14
+	MOVD 96(R0), R15
+
+run:
+	MOVD R14, R16
+	MOVD (R16), R16
+	MOVD 104(R0), R17
+	SUBS $4, R17
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R19
+	ADD R19, R8
+	WORD $0x3cf06988 // ldr q8, [x12,x16]
+	WORD $0x3cf069a9 // ldr q9, [x13,x16]
+	ADD $16, R16
+	FLDPQ (R11), (F10, F11)
+	WORD $0x6f880140 // mla v0.4s, v10.4s, v8.s[0]
+	WORD $0x6f890144 // mla v4.4s, v10.4s, v9.s[0]
+	WORD $0x6f880161 // mla v1.4s, v11.4s, v8.s[0]
+	WORD $0x6f890165 // mla v5.4s, v11.4s, v9.s[0]
+	FLDPQ 32(R11), (F10, F11)
+	WORD $0x6f880142 // mla v2.4s, v10.4s, v8.s[0]
+	WORD $0x6f890146 // mla v6.4s, v10.4s, v9.s[0]
+	WORD $0x6f880163 // mla v3.4s, v11.4s, v8.s[0]
+	WORD $0x6f890167 // mla v7.4s, v11.4s, v9.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F10, F11)
+	WORD $0x6fa80140 // mla v0.4s, v10.4s, v8.s[1]
+	WORD $0x6fa90144 // mla v4.4s, v10.4s, v9.s[1]
+	WORD $0x6fa80161 // mla v1.4s, v11.4s, v8.s[1]
+	WORD $0x6fa90165 // mla v5.4s, v11.4s, v9.s[1]
+	FLDPQ 32(R11), (F10, F11)
+	WORD $0x6fa80142 // mla v2.4s, v10.4s, v8.s[1]
+	WORD $0x6fa90146 // mla v6.4s, v10.4s, v9.s[1]
+	WORD $0x6fa80163 // mla v3.4s, v11.4s, v8.s[1]
+	WORD $0x6fa90167 // mla v7.4s, v11.4s, v9.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F10, F11)
+	WORD $0x6f880940 // mla v0.4s, v10.4s, v8.s[2]
+	WORD $0x6f890944 // mla v4.4s, v10.4s, v9.s[2]
+	WORD $0x6f880961 // mla v1.4s, v11.4s, v8.s[2]
+	WORD $0x6f890965 // mla v5.4s, v11.4s, v9.s[2]
+	FLDPQ 32(R11), (F10, F11)
+	WORD $0x6f880942 // mla v2.4s, v10.4s, v8.s[2]
+	WORD $0x6f890946 // mla v6.4s, v10.4s, v9.s[2]
+	WORD $0x6f880963 // mla v3.4s, v11.4s, v8.s[2]
+	WORD $0x6f890967 // mla v7.4s, v11.4s, v9.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F10, F11)
+	WORD $0x6fa80940 // mla v0.4s, v10.4s, v8.s[3]
+	WORD $0x6fa90944 // mla v4.4s, v10.4s, v9.s[3]
+	WORD $0x6fa80961 // mla v1.4s, v11.4s, v8.s[3]
+	WORD $0x6fa90965 // mla v5.4s, v11.4s, v9.s[3]
+	FLDPQ 32(R11), (F10, F11)
+	WORD $0x6fa80942 // mla v2.4s, v10.4s, v8.s[3]
+	WORD $0x6fa90946 // mla v6.4s, v10.4s, v9.s[3]
+	WORD $0x6fa80963 // mla v3.4s, v11.4s, v8.s[3]
+	WORD $0x6fa90967 // mla v7.4s, v11.4s, v9.s[3]
+	ADD R10, R11
+	SUBS $4, R17
+	BGE contiguous
+
+rest:
+	ADDS $4, R17
+	BEQ ran
+
+single:
+	FMOVS (R12)(R16), F8
+	FMOVS (R13)(R16), F9
+	ADD R9, R16
+	FLDPQ (R11), (F10, F11)
+	WORD $0x6f880140 // mla v0.4s, v10.4s, v8.s[0]
+	WORD $0x6f890144 // mla v4.4s, v10.4s, v9.s[0]
+	WORD $0x6f880161 // mla v1.4s, v11.4s, v8.s[0]
+	WORD $0x6f890165 // mla v5.4s, v11.4s, v9.s[0]
+	FLDPQ 32(R11), (F10, F11)
+	WORD $0x6f880142 // mla v2.4s, v10.4s, v8.s[0]
+	WORD $0x6f890146 // mla v6.4s, v10.4s, v9.s[0]
+	WORD $0x6f880163 // mla v3.4s, v11.4s, v8.s[0]
+	WORD $0x6f890167 // mla v7.4s, v11.4s, v9.s[0]
+	ADD R10, R11
+	SUBS $1, R17
+	BNE single
+
+ran:
+	ADD $8, R14
+	SUBS $1, R15
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F8
+	WORD $0x6ea08500 // sub v0.4s, v8.4s, v0.4s
+	FMOVQ 16(R11), F8
+	WORD $0x6ea18501 // sub v1.4s, v8.4s, v1.4s
+	FMOVQ 32(R11), F8
+	WORD $0x6ea28502 // sub v2.4s, v8.4s, v2.4s
+	FMOVQ 48(R11), F8
+	WORD $0x6ea38503 // sub v3.4s, v8.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x6ea48504 // sub v4.4s, v8.4s, v4.4s
+	FMOVQ 16(R11), F8
+	WORD $0x6ea58505 // sub v5.4s, v8.4s, v5.4s
+	FMOVQ 32(R11), F8
+	WORD $0x6ea68506 // sub v6.4s, v8.4s, v6.4s
+	FMOVQ 48(R11), F8
+	WORD $0x6ea78507 // sub v7.4s, v8.4s, v7.4s
+	B added
+
+adding:
+	FMOVQ (R11), F8
+	WORD $0x4ea88400 // add v0.4s, v0.4s, v8.4s
+	FMOVQ 16(R11), F8
+	WORD $0x4ea88421 // add v1.4s, v1.4s, v8.4s
+	FMOVQ 32(R11), F8
+	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
+	FMOVQ 48(R11), F8
+	WORD $0x4ea88463 // add v3.4s, v3.4s, v8.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	FMOVQ 16(R11), F8
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	FMOVQ 32(R11), F8
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	FMOVQ 48(R11), F8
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FSTPQ (F2, F3), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	FSTPQ (F6, F7), 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile2x4TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R12), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R12), F4
+	VMOV V4.B16, V2.B16
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R12
+	ADD R12, R14
+	MOVD R4, R12
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R9
+	WORD $0x3cf169a8 // ldr q8, [x13,x17]
+	WORD $0x3cf169c9 // ldr q9, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R12), (F10, F11)
+	WORD $0x6f880140 // mla v0.4s, v10.4s, v8.s[0]
+	WORD $0x6f890144 // mla v4.4s, v10.4s, v9.s[0]
+	WORD $0x6f880161 // mla v1.4s, v11.4s, v8.s[0]
+	WORD $0x6f890165 // mla v5.4s, v11.4s, v9.s[0]
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	WORD $0x6f880142 // mla v2.4s, v10.4s, v8.s[0]
+	WORD $0x6f890146 // mla v6.4s, v10.4s, v9.s[0]
+	WORD $0x6f880163 // mla v3.4s, v11.4s, v8.s[0]
+	WORD $0x6f890167 // mla v7.4s, v11.4s, v9.s[0]
+	ADD R11, R12
+	FLDPQ (R12), (F10, F11)
+	WORD $0x6fa80140 // mla v0.4s, v10.4s, v8.s[1]
+	WORD $0x6fa90144 // mla v4.4s, v10.4s, v9.s[1]
+	WORD $0x6fa80161 // mla v1.4s, v11.4s, v8.s[1]
+	WORD $0x6fa90165 // mla v5.4s, v11.4s, v9.s[1]
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	WORD $0x6fa80142 // mla v2.4s, v10.4s, v8.s[1]
+	WORD $0x6fa90146 // mla v6.4s, v10.4s, v9.s[1]
+	WORD $0x6fa80163 // mla v3.4s, v11.4s, v8.s[1]
+	WORD $0x6fa90167 // mla v7.4s, v11.4s, v9.s[1]
+	ADD R11, R12
+	FLDPQ (R12), (F10, F11)
+	WORD $0x6f880940 // mla v0.4s, v10.4s, v8.s[2]
+	WORD $0x6f890944 // mla v4.4s, v10.4s, v9.s[2]
+	WORD $0x6f880961 // mla v1.4s, v11.4s, v8.s[2]
+	WORD $0x6f890965 // mla v5.4s, v11.4s, v9.s[2]
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	WORD $0x6f880942 // mla v2.4s, v10.4s, v8.s[2]
+	WORD $0x6f890946 // mla v6.4s, v10.4s, v9.s[2]
+	WORD $0x6f880963 // mla v3.4s, v11.4s, v8.s[2]
+	WORD $0x6f890967 // mla v7.4s, v11.4s, v9.s[2]
+	ADD R11, R12
+	FLDPQ (R12), (F10, F11)
+	WORD $0x6fa80940 // mla v0.4s, v10.4s, v8.s[3]
+	WORD $0x6fa90944 // mla v4.4s, v10.4s, v9.s[3]
+	WORD $0x6fa80961 // mla v1.4s, v11.4s, v8.s[3]
+	WORD $0x6fa90965 // mla v5.4s, v11.4s, v9.s[3]
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	WORD $0x6fa80942 // mla v2.4s, v10.4s, v8.s[3]
+	WORD $0x6fa90946 // mla v6.4s, v10.4s, v9.s[3]
+	WORD $0x6fa80963 // mla v3.4s, v11.4s, v8.s[3]
+	WORD $0x6fa90967 // mla v7.4s, v11.4s, v9.s[3]
+	ADD R11, R12
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	FMOVS (R13)(R17), F8
+	FMOVS (R14)(R17), F9
+	ADD R10, R17
+	FLDPQ (R12), (F10, F11)
+	WORD $0x6f880140 // mla v0.4s, v10.4s, v8.s[0]
+	WORD $0x6f890144 // mla v4.4s, v10.4s, v9.s[0]
+	WORD $0x6f880161 // mla v1.4s, v11.4s, v8.s[0]
+	WORD $0x6f890165 // mla v5.4s, v11.4s, v9.s[0]
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	WORD $0x6f880142 // mla v2.4s, v10.4s, v8.s[0]
+	WORD $0x6f890146 // mla v6.4s, v10.4s, v9.s[0]
+	WORD $0x6f880163 // mla v3.4s, v11.4s, v8.s[0]
+	WORD $0x6f890167 // mla v7.4s, v11.4s, v9.s[0]
+	ADD R11, R12
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F8
+	WORD $0x6ea08500 // sub v0.4s, v8.4s, v0.4s
+	FMOVQ 16(R12), F8
+	WORD $0x6ea18501 // sub v1.4s, v8.4s, v1.4s
+	FMOVQ 32(R12), F8
+	WORD $0x6ea28502 // sub v2.4s, v8.4s, v2.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x6ea38503 // sub v3.4s, v8.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x6ea48504 // sub v4.4s, v8.4s, v4.4s
+	FMOVQ 16(R12), F8
+	WORD $0x6ea58505 // sub v5.4s, v8.4s, v5.4s
+	FMOVQ 32(R12), F8
+	WORD $0x6ea68506 // sub v6.4s, v8.4s, v6.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x6ea78507 // sub v7.4s, v8.4s, v7.4s
+	B added
+
+adding:
+	FMOVQ (R12), F8
+	WORD $0x4ea88400 // add v0.4s, v0.4s, v8.4s
+	FMOVQ 16(R12), F8
+	WORD $0x4ea88421 // add v1.4s, v1.4s, v8.4s
+	FMOVQ 32(R12), F8
+	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ea88463 // add v3.4s, v3.4s, v8.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	FMOVQ 16(R12), F8
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	FMOVQ 32(R12), F8
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	FMOVQ F2, 32(R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F4, F5), (R12)
+	FMOVQ F6, 32(R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile2x8Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+	MOVD 136(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R5, R12
+	FMOVQ (R12), F8
+	VMOV V8.B16, V0.B16
+	FMOVQ 16(R12), F8
+	VMOV V8.B16, V1.B16
+	FMOVQ 32(R12), F8
+	VMOV V8.B16, V2.B16
+	FMOVQ 48(R12), F8
+	VMOV V8.B16, V3.B16
+	FMOVQ 64(R12), F8
+	VMOV V8.B16, V4.B16
+	FMOVQ 80(R12), F8
+	VMOV V8.B16, V5.B16
+	FMOVQ 96(R12), F8
+	VMOV V8.B16, V6.B16
+	FMOVQ 112(R12), F8
+	VMOV V8.B16, V7.B16
+
+biased:
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V4.B16, V12.B16
+	VMOV V5.B16, V13.B16
+	VMOV V6.B16, V14.B16
+	VMOV V7.B16, V15.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R5, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FLDPQ 32(R12), (F10, F11)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+
+begun:
+	MOVD R4, R12
+	ADD R7, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R2, R12
+	MOVD R1, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 8(R12), R12
+	ADD R12, R14
+	MOVD R3, R12
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R8
+	WORD $0x3cf169b0 // ldr q16, [x13,x17]
+	WORD $0x3cf169d1 // ldr q17, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R12), (F18, F19)
+	WORD $0x6f900240 // mla v0.4s, v18.4s, v16.s[0]
+	WORD $0x6f910248 // mla v8.4s, v18.4s, v17.s[0]
+	WORD $0x6f900261 // mla v1.4s, v19.4s, v16.s[0]
+	WORD $0x6f910269 // mla v9.4s, v19.4s, v17.s[0]
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x6f900242 // mla v2.4s, v18.4s, v16.s[0]
+	WORD $0x6f91024a // mla v10.4s, v18.4s, v17.s[0]
+	WORD $0x6f900263 // mla v3.4s, v19.4s, v16.s[0]
+	WORD $0x6f91026b // mla v11.4s, v19.4s, v17.s[0]
+	ADD R11<<0, R12, R20
+	FLDPQ (R20), (F18, F19)
+	WORD $0x6f900244 // mla v4.4s, v18.4s, v16.s[0]
+	WORD $0x6f91024c // mla v12.4s, v18.4s, v17.s[0]
+	WORD $0x6f900265 // mla v5.4s, v19.4s, v16.s[0]
+	WORD $0x6f91026d // mla v13.4s, v19.4s, v17.s[0]
+	FLDPQ 32(R20), (F18, F19)
+	WORD $0x6f900246 // mla v6.4s, v18.4s, v16.s[0]
+	WORD $0x6f91024e // mla v14.4s, v18.4s, v17.s[0]
+	WORD $0x6f900267 // mla v7.4s, v19.4s, v16.s[0]
+	WORD $0x6f91026f // mla v15.4s, v19.4s, v17.s[0]
+	ADD R10, R12
+	FLDPQ (R12), (F18, F19)
+	WORD $0x6fb00240 // mla v0.4s, v18.4s, v16.s[1]
+	WORD $0x6fb10248 // mla v8.4s, v18.4s, v17.s[1]
+	WORD $0x6fb00261 // mla v1.4s, v19.4s, v16.s[1]
+	WORD $0x6fb10269 // mla v9.4s, v19.4s, v17.s[1]
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x6fb00242 // mla v2.4s, v18.4s, v16.s[1]
+	WORD $0x6fb1024a // mla v10.4s, v18.4s, v17.s[1]
+	WORD $0x6fb00263 // mla v3.4s, v19.4s, v16.s[1]
+	WORD $0x6fb1026b // mla v11.4s, v19.4s, v17.s[1]
+	ADD R11<<0, R12, R20
+	FLDPQ (R20), (F18, F19)
+	WORD $0x6fb00244 // mla v4.4s, v18.4s, v16.s[1]
+	WORD $0x6fb1024c // mla v12.4s, v18.4s, v17.s[1]
+	WORD $0x6fb00265 // mla v5.4s, v19.4s, v16.s[1]
+	WORD $0x6fb1026d // mla v13.4s, v19.4s, v17.s[1]
+	FLDPQ 32(R20), (F18, F19)
+	WORD $0x6fb00246 // mla v6.4s, v18.4s, v16.s[1]
+	WORD $0x6fb1024e // mla v14.4s, v18.4s, v17.s[1]
+	WORD $0x6fb00267 // mla v7.4s, v19.4s, v16.s[1]
+	WORD $0x6fb1026f // mla v15.4s, v19.4s, v17.s[1]
+	ADD R10, R12
+	FLDPQ (R12), (F18, F19)
+	WORD $0x6f900a40 // mla v0.4s, v18.4s, v16.s[2]
+	WORD $0x6f910a48 // mla v8.4s, v18.4s, v17.s[2]
+	WORD $0x6f900a61 // mla v1.4s, v19.4s, v16.s[2]
+	WORD $0x6f910a69 // mla v9.4s, v19.4s, v17.s[2]
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x6f900a42 // mla v2.4s, v18.4s, v16.s[2]
+	WORD $0x6f910a4a // mla v10.4s, v18.4s, v17.s[2]
+	WORD $0x6f900a63 // mla v3.4s, v19.4s, v16.s[2]
+	WORD $0x6f910a6b // mla v11.4s, v19.4s, v17.s[2]
+	ADD R11<<0, R12, R20
+	FLDPQ (R20), (F18, F19)
+	WORD $0x6f900a44 // mla v4.4s, v18.4s, v16.s[2]
+	WORD $0x6f910a4c // mla v12.4s, v18.4s, v17.s[2]
+	WORD $0x6f900a65 // mla v5.4s, v19.4s, v16.s[2]
+	WORD $0x6f910a6d // mla v13.4s, v19.4s, v17.s[2]
+	FLDPQ 32(R20), (F18, F19)
+	WORD $0x6f900a46 // mla v6.4s, v18.4s, v16.s[2]
+	WORD $0x6f910a4e // mla v14.4s, v18.4s, v17.s[2]
+	WORD $0x6f900a67 // mla v7.4s, v19.4s, v16.s[2]
+	WORD $0x6f910a6f // mla v15.4s, v19.4s, v17.s[2]
+	ADD R10, R12
+	FLDPQ (R12), (F18, F19)
+	WORD $0x6fb00a40 // mla v0.4s, v18.4s, v16.s[3]
+	WORD $0x6fb10a48 // mla v8.4s, v18.4s, v17.s[3]
+	WORD $0x6fb00a61 // mla v1.4s, v19.4s, v16.s[3]
+	WORD $0x6fb10a69 // mla v9.4s, v19.4s, v17.s[3]
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x6fb00a42 // mla v2.4s, v18.4s, v16.s[3]
+	WORD $0x6fb10a4a // mla v10.4s, v18.4s, v17.s[3]
+	WORD $0x6fb00a63 // mla v3.4s, v19.4s, v16.s[3]
+	WORD $0x6fb10a6b // mla v11.4s, v19.4s, v17.s[3]
+	ADD R11<<0, R12, R20
+	FLDPQ (R20), (F18, F19)
+	WORD $0x6fb00a44 // mla v4.4s, v18.4s, v16.s[3]
+	WORD $0x6fb10a4c // mla v12.4s, v18.4s, v17.s[3]
+	WORD $0x6fb00a65 // mla v5.4s, v19.4s, v16.s[3]
+	WORD $0x6fb10a6d // mla v13.4s, v19.4s, v17.s[3]
+	FLDPQ 32(R20), (F18, F19)
+	WORD $0x6fb00a46 // mla v6.4s, v18.4s, v16.s[3]
+	WORD $0x6fb10a4e // mla v14.4s, v18.4s, v17.s[3]
+	WORD $0x6fb00a67 // mla v7.4s, v19.4s, v16.s[3]
+	WORD $0x6fb10a6f // mla v15.4s, v19.4s, v17.s[3]
+	ADD R10, R12
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	FMOVS (R13)(R17), F16
+	FMOVS (R14)(R17), F17
+	ADD R9, R17
+	FLDPQ (R12), (F18, F19)
+	WORD $0x6f900240 // mla v0.4s, v18.4s, v16.s[0]
+	WORD $0x6f910248 // mla v8.4s, v18.4s, v17.s[0]
+	WORD $0x6f900261 // mla v1.4s, v19.4s, v16.s[0]
+	WORD $0x6f910269 // mla v9.4s, v19.4s, v17.s[0]
+	FLDPQ 32(R12), (F18, F19)
+	WORD $0x6f900242 // mla v2.4s, v18.4s, v16.s[0]
+	WORD $0x6f91024a // mla v10.4s, v18.4s, v17.s[0]
+	WORD $0x6f900263 // mla v3.4s, v19.4s, v16.s[0]
+	WORD $0x6f91026b // mla v11.4s, v19.4s, v17.s[0]
+	ADD R11<<0, R12, R20
+	FLDPQ (R20), (F18, F19)
+	WORD $0x6f900244 // mla v4.4s, v18.4s, v16.s[0]
+	WORD $0x6f91024c // mla v12.4s, v18.4s, v17.s[0]
+	WORD $0x6f900265 // mla v5.4s, v19.4s, v16.s[0]
+	WORD $0x6f91026d // mla v13.4s, v19.4s, v17.s[0]
+	FLDPQ 32(R20), (F18, F19)
+	WORD $0x6f900246 // mla v6.4s, v18.4s, v16.s[0]
+	WORD $0x6f91024e // mla v14.4s, v18.4s, v17.s[0]
+	WORD $0x6f900267 // mla v7.4s, v19.4s, v16.s[0]
+	WORD $0x6f91026f // mla v15.4s, v19.4s, v17.s[0]
+	ADD R10, R12
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R4, R12
+	ADD R7, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F16
+	WORD $0x6ea08600 // sub v0.4s, v16.4s, v0.4s
+	FMOVQ 16(R12), F16
+	WORD $0x6ea18601 // sub v1.4s, v16.4s, v1.4s
+	FMOVQ 32(R12), F16
+	WORD $0x6ea28602 // sub v2.4s, v16.4s, v2.4s
+	FMOVQ 48(R12), F16
+	WORD $0x6ea38603 // sub v3.4s, v16.4s, v3.4s
+	FMOVQ 64(R12), F16
+	WORD $0x6ea48604 // sub v4.4s, v16.4s, v4.4s
+	FMOVQ 80(R12), F16
+	WORD $0x6ea58605 // sub v5.4s, v16.4s, v5.4s
+	FMOVQ 96(R12), F16
+	WORD $0x6ea68606 // sub v6.4s, v16.4s, v6.4s
+	FMOVQ 112(R12), F16
+	WORD $0x6ea78607 // sub v7.4s, v16.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x6ea88608 // sub v8.4s, v16.4s, v8.4s
+	FMOVQ 16(R12), F16
+	WORD $0x6ea98609 // sub v9.4s, v16.4s, v9.4s
+	FMOVQ 32(R12), F16
+	WORD $0x6eaa860a // sub v10.4s, v16.4s, v10.4s
+	FMOVQ 48(R12), F16
+	WORD $0x6eab860b // sub v11.4s, v16.4s, v11.4s
+	FMOVQ 64(R12), F16
+	WORD $0x6eac860c // sub v12.4s, v16.4s, v12.4s
+	FMOVQ 80(R12), F16
+	WORD $0x6ead860d // sub v13.4s, v16.4s, v13.4s
+	FMOVQ 96(R12), F16
+	WORD $0x6eae860e // sub v14.4s, v16.4s, v14.4s
+	FMOVQ 112(R12), F16
+	WORD $0x6eaf860f // sub v15.4s, v16.4s, v15.4s
+	B added
+
+adding:
+	FMOVQ (R12), F16
+	WORD $0x4eb08400 // add v0.4s, v0.4s, v16.4s
+	FMOVQ 16(R12), F16
+	WORD $0x4eb08421 // add v1.4s, v1.4s, v16.4s
+	FMOVQ 32(R12), F16
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	FMOVQ 48(R12), F16
+	WORD $0x4eb08463 // add v3.4s, v3.4s, v16.4s
+	FMOVQ 64(R12), F16
+	WORD $0x4eb08484 // add v4.4s, v4.4s, v16.4s
+	FMOVQ 80(R12), F16
+	WORD $0x4eb084a5 // add v5.4s, v5.4s, v16.4s
+	FMOVQ 96(R12), F16
+	WORD $0x4eb084c6 // add v6.4s, v6.4s, v16.4s
+	FMOVQ 112(R12), F16
+	WORD $0x4eb084e7 // add v7.4s, v7.4s, v16.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	FMOVQ 16(R12), F16
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	FMOVQ 32(R12), F16
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	FMOVQ 48(R12), F16
+	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
+	FMOVQ 64(R12), F16
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	FMOVQ 80(R12), F16
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	FMOVQ 96(R12), F16
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	FMOVQ 112(R12), F16
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+
+added:
+	MOVD R4, R12
+	FSTPQ (F0, F1), (R12)
+	FSTPQ (F2, F3), 32(R12)
+	FSTPQ (F4, F5), 64(R12)
+	FSTPQ (F6, F7), 96(R12)
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F8, F9), (R12)
+	FSTPQ (F10, F11), 32(R12)
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	MOVD 40(R0), R12
+	ADD R12, R1
+	MOVD 48(R0), R12
+	ADD R12, R2
+	MOVD 56(R0), R12
+	ADD R12, R3
+	MOVD 64(R0), R12
+	ADD R12, R4
+	MOVD 72(R0), R12
+	ADD R12, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile3x1Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F1
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R11
+	ADD R11, R14
+	MOVD R3, R11
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R8
+	WORD $0x3cf16983 // ldr q3, [x12,x17]
+	WORD $0x3cf169a4 // ldr q4, [x13,x17]
+	WORD $0x3cf169c5 // ldr q5, [x14,x17]
+	ADD $16, R17
+	FMOVQ (R11), F6
+	WORD $0x6f8300c0 // mla v0.4s, v6.4s, v3.s[0]
+	WORD $0x6f8400c1 // mla v1.4s, v6.4s, v4.s[0]
+	WORD $0x6f8500c2 // mla v2.4s, v6.4s, v5.s[0]
+	ADD R10, R11
+	FMOVQ (R11), F6
+	WORD $0x6fa300c0 // mla v0.4s, v6.4s, v3.s[1]
+	WORD $0x6fa400c1 // mla v1.4s, v6.4s, v4.s[1]
+	WORD $0x6fa500c2 // mla v2.4s, v6.4s, v5.s[1]
+	ADD R10, R11
+	FMOVQ (R11), F6
+	WORD $0x6f8308c0 // mla v0.4s, v6.4s, v3.s[2]
+	WORD $0x6f8408c1 // mla v1.4s, v6.4s, v4.s[2]
+	WORD $0x6f8508c2 // mla v2.4s, v6.4s, v5.s[2]
+	ADD R10, R11
+	FMOVQ (R11), F6
+	WORD $0x6fa308c0 // mla v0.4s, v6.4s, v3.s[3]
+	WORD $0x6fa408c1 // mla v1.4s, v6.4s, v4.s[3]
+	WORD $0x6fa508c2 // mla v2.4s, v6.4s, v5.s[3]
+	ADD R10, R11
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	FMOVS (R12)(R17), F3
+	FMOVS (R13)(R17), F4
+	FMOVS (R14)(R17), F5
+	ADD R9, R17
+	FMOVQ (R11), F6
+	WORD $0x6f8300c0 // mla v0.4s, v6.4s, v3.s[0]
+	WORD $0x6f8400c1 // mla v1.4s, v6.4s, v4.s[0]
+	WORD $0x6f8500c2 // mla v2.4s, v6.4s, v5.s[0]
+	ADD R10, R11
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F3
+	WORD $0x6ea08460 // sub v0.4s, v3.4s, v0.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	WORD $0x6ea18461 // sub v1.4s, v3.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	WORD $0x6ea28462 // sub v2.4s, v3.4s, v2.4s
+	B added
+
+adding:
+	FMOVQ (R11), F3
+	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+
+added:
+	MOVD R4, R11
+	FMOVQ F0, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F1, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F2, (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile3x1TailInt32NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R1
+	VDUP R1, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R2
+	CMP R2, R1
+	CSEL LT, R1, R2, R2
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD (R0), R4
+	MOVD 8(R0), R5
+	MOVD 16(R0), R6
+	MOVD 24(R0), R7
+	MOVD 32(R0), R8
+	MOVD 80(R0), R9
+	MOVD 192(R0), R10
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ measured
+	MOVD 24(R0), R11
+	SUB R11, R10
+
+measured:
+	MOVD 224(R0), R11
+	MOVD 112(R0), R12
+	MOVD 120(R0), R13
+
+tile:
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R14
+	CMP $0, R14
+	BEQ biased
+	MOVD R8, R14
+	FMOVS (R14), F2
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V2.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V2.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	MOVD 144(R0), R14
+	CMP $0, R14
+	BEQ begun
+	MOVD R8, R14
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F4
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V4.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V4.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	VMOV V4.B16, V2.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F4
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V4.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V4.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	VMOV V4.B16, V3.B16
+
+begun:
+	MOVD R7, R14
+	ADD R10, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	MOVD R5, R14
+	MOVD R4, R15
+	MOVD (R14), R16
+	ADD R16, R15
+	MOVD R4, R16
+	MOVD 8(R14), R17
+	ADD R17, R16
+	MOVD R4, R17
+	MOVD 16(R14), R14
+	ADD R14, R17
+	MOVD R6, R14
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $4, R12
+	BNE rest
+
+contiguous:
+	PRFM (R11), PLDL2KEEP
+	PRFM 64(R11), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R11
+	WORD $0x3cf569e4 // ldr q4, [x15,x21]
+	WORD $0x3cf56a05 // ldr q5, [x16,x21]
+	WORD $0x3cf56a26 // ldr q6, [x17,x21]
+	ADD $16, R21
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R23
+	VLD1 (R23), V7.S[1]
+	ADD R3<<0, R14, R23
+	VLD1 (R23), V7.S[2]
+	ADD R1<<0, R14, R23
+	VLD1 (R23), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6f8400e1 // mla v1.4s, v7.4s, v4.s[0]
+	WORD $0x6f8500e2 // mla v2.4s, v7.4s, v5.s[0]
+	WORD $0x6f8600e3 // mla v3.4s, v7.4s, v6.s[0]
+	ADD R13, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R23
+	VLD1 (R23), V7.S[1]
+	ADD R3<<0, R14, R23
+	VLD1 (R23), V7.S[2]
+	ADD R1<<0, R14, R23
+	VLD1 (R23), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6fa400e1 // mla v1.4s, v7.4s, v4.s[1]
+	WORD $0x6fa500e2 // mla v2.4s, v7.4s, v5.s[1]
+	WORD $0x6fa600e3 // mla v3.4s, v7.4s, v6.s[1]
+	ADD R13, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R23
+	VLD1 (R23), V7.S[1]
+	ADD R3<<0, R14, R23
+	VLD1 (R23), V7.S[2]
+	ADD R1<<0, R14, R23
+	VLD1 (R23), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6f8408e1 // mla v1.4s, v7.4s, v4.s[2]
+	WORD $0x6f8508e2 // mla v2.4s, v7.4s, v5.s[2]
+	WORD $0x6f8608e3 // mla v3.4s, v7.4s, v6.s[2]
+	ADD R13, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R23
+	VLD1 (R23), V7.S[1]
+	ADD R3<<0, R14, R23
+	VLD1 (R23), V7.S[2]
+	ADD R1<<0, R14, R23
+	VLD1 (R23), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6fa408e1 // mla v1.4s, v7.4s, v4.s[3]
+	WORD $0x6fa508e2 // mla v2.4s, v7.4s, v5.s[3]
+	WORD $0x6fa608e3 // mla v3.4s, v7.4s, v6.s[3]
+	ADD R13, R14
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	FMOVS (R15)(R21), F4
+	FMOVS (R16)(R21), F5
+	FMOVS (R17)(R21), F6
+	ADD R12, R21
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R23
+	VLD1 (R23), V7.S[1]
+	ADD R3<<0, R14, R23
+	VLD1 (R23), V7.S[2]
+	ADD R1<<0, R14, R23
+	VLD1 (R23), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6f8400e1 // mla v1.4s, v7.4s, v4.s[0]
+	WORD $0x6f8500e2 // mla v2.4s, v7.4s, v5.s[0]
+	WORD $0x6f8600e3 // mla v3.4s, v7.4s, v6.s[0]
+	ADD R13, R14
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R14
+	CMP $0, R14
+	BEQ added
+	MOVD R7, R14
+	ADD R10, R14
+	MOVD 200(R0), R15
+	CMP $0, R15
+	BEQ adding
+	FMOVS (R14), F4
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V4.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V4.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x6ea18481 // sub v1.4s, v4.4s, v1.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F4
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V4.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V4.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x6ea28482 // sub v2.4s, v4.4s, v2.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F4
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V4.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V4.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x6ea38483 // sub v3.4s, v4.4s, v3.4s
+	B added
+
+adding:
+	FMOVS (R14), F4
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V4.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V4.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F4
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V4.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V4.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F4
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V4.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V4.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V4.S[3]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+
+added:
+	MOVD R7, R14
+	ADD R1<<0, R14, R15
+	VST1 V1.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V1.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V1.S[1], (R15)
+	FMOVS F1, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V2.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V2.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V2.S[1], (R15)
+	FMOVS F2, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V3.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V3.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V3.S[1], (R15)
+	FMOVS F3, (R14)
+	MOVD 40(R0), R14
+	ADD R14, R4
+	MOVD 48(R0), R14
+	ADD R14, R5
+	MOVD 56(R0), R14
+	ADD R14, R6
+	MOVD 64(R0), R14
+	ADD R14, R7
+	MOVD 72(R0), R14
+	ADD R14, R8
+	SUBS $1, R9
+	BNE tile
+	RET
+
+TEXT ·tile3x2Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F2
+	VMOV V2.B16, V0.B16
+	FMOVQ 16(R11), F2
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R11
+	ADD R11, R14
+	MOVD R3, R11
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R8
+	WORD $0x3cf16986 // ldr q6, [x12,x17]
+	WORD $0x3cf169a7 // ldr q7, [x13,x17]
+	WORD $0x3cf169c8 // ldr q8, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R11), (F9, F10)
+	WORD $0x6f860120 // mla v0.4s, v9.4s, v6.s[0]
+	WORD $0x6f870122 // mla v2.4s, v9.4s, v7.s[0]
+	WORD $0x6f880124 // mla v4.4s, v9.4s, v8.s[0]
+	WORD $0x6f860141 // mla v1.4s, v10.4s, v6.s[0]
+	WORD $0x6f870143 // mla v3.4s, v10.4s, v7.s[0]
+	WORD $0x6f880145 // mla v5.4s, v10.4s, v8.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F9, F10)
+	WORD $0x6fa60120 // mla v0.4s, v9.4s, v6.s[1]
+	WORD $0x6fa70122 // mla v2.4s, v9.4s, v7.s[1]
+	WORD $0x6fa80124 // mla v4.4s, v9.4s, v8.s[1]
+	WORD $0x6fa60141 // mla v1.4s, v10.4s, v6.s[1]
+	WORD $0x6fa70143 // mla v3.4s, v10.4s, v7.s[1]
+	WORD $0x6fa80145 // mla v5.4s, v10.4s, v8.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F9, F10)
+	WORD $0x6f860920 // mla v0.4s, v9.4s, v6.s[2]
+	WORD $0x6f870922 // mla v2.4s, v9.4s, v7.s[2]
+	WORD $0x6f880924 // mla v4.4s, v9.4s, v8.s[2]
+	WORD $0x6f860941 // mla v1.4s, v10.4s, v6.s[2]
+	WORD $0x6f870943 // mla v3.4s, v10.4s, v7.s[2]
+	WORD $0x6f880945 // mla v5.4s, v10.4s, v8.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F9, F10)
+	WORD $0x6fa60920 // mla v0.4s, v9.4s, v6.s[3]
+	WORD $0x6fa70922 // mla v2.4s, v9.4s, v7.s[3]
+	WORD $0x6fa80924 // mla v4.4s, v9.4s, v8.s[3]
+	WORD $0x6fa60941 // mla v1.4s, v10.4s, v6.s[3]
+	WORD $0x6fa70943 // mla v3.4s, v10.4s, v7.s[3]
+	WORD $0x6fa80945 // mla v5.4s, v10.4s, v8.s[3]
+	ADD R10, R11
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	FMOVS (R12)(R17), F6
+	FMOVS (R13)(R17), F7
+	FMOVS (R14)(R17), F8
+	ADD R9, R17
+	FLDPQ (R11), (F9, F10)
+	WORD $0x6f860120 // mla v0.4s, v9.4s, v6.s[0]
+	WORD $0x6f870122 // mla v2.4s, v9.4s, v7.s[0]
+	WORD $0x6f880124 // mla v4.4s, v9.4s, v8.s[0]
+	WORD $0x6f860141 // mla v1.4s, v10.4s, v6.s[0]
+	WORD $0x6f870143 // mla v3.4s, v10.4s, v7.s[0]
+	WORD $0x6f880145 // mla v5.4s, v10.4s, v8.s[0]
+	ADD R10, R11
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F6
+	WORD $0x6ea084c0 // sub v0.4s, v6.4s, v0.4s
+	FMOVQ 16(R11), F6
+	WORD $0x6ea184c1 // sub v1.4s, v6.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x6ea284c2 // sub v2.4s, v6.4s, v2.4s
+	FMOVQ 16(R11), F6
+	WORD $0x6ea384c3 // sub v3.4s, v6.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x6ea484c4 // sub v4.4s, v6.4s, v4.4s
+	FMOVQ 16(R11), F6
+	WORD $0x6ea584c5 // sub v5.4s, v6.4s, v5.4s
+	B added
+
+adding:
+	FMOVQ (R11), F6
+	WORD $0x4ea68400 // add v0.4s, v0.4s, v6.4s
+	FMOVQ 16(R11), F6
+	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	FMOVQ 16(R11), F6
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	FMOVQ 16(R11), F6
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F2, F3), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile3x2TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F2
+	VMOV V2.B16, V0.B16
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R12
+	ADD R12, R15
+	MOVD R4, R12
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R9
+	WORD $0x3cf369a6 // ldr q6, [x13,x19]
+	WORD $0x3cf369c7 // ldr q7, [x14,x19]
+	WORD $0x3cf369e8 // ldr q8, [x15,x19]
+	ADD $16, R19
+	FMOVQ (R12), F9
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x6f860120 // mla v0.4s, v9.4s, v6.s[0]
+	WORD $0x6f870122 // mla v2.4s, v9.4s, v7.s[0]
+	WORD $0x6f880124 // mla v4.4s, v9.4s, v8.s[0]
+	WORD $0x6f860141 // mla v1.4s, v10.4s, v6.s[0]
+	WORD $0x6f870143 // mla v3.4s, v10.4s, v7.s[0]
+	WORD $0x6f880145 // mla v5.4s, v10.4s, v8.s[0]
+	ADD R11, R12
+	FMOVQ (R12), F9
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x6fa60120 // mla v0.4s, v9.4s, v6.s[1]
+	WORD $0x6fa70122 // mla v2.4s, v9.4s, v7.s[1]
+	WORD $0x6fa80124 // mla v4.4s, v9.4s, v8.s[1]
+	WORD $0x6fa60141 // mla v1.4s, v10.4s, v6.s[1]
+	WORD $0x6fa70143 // mla v3.4s, v10.4s, v7.s[1]
+	WORD $0x6fa80145 // mla v5.4s, v10.4s, v8.s[1]
+	ADD R11, R12
+	FMOVQ (R12), F9
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x6f860920 // mla v0.4s, v9.4s, v6.s[2]
+	WORD $0x6f870922 // mla v2.4s, v9.4s, v7.s[2]
+	WORD $0x6f880924 // mla v4.4s, v9.4s, v8.s[2]
+	WORD $0x6f860941 // mla v1.4s, v10.4s, v6.s[2]
+	WORD $0x6f870943 // mla v3.4s, v10.4s, v7.s[2]
+	WORD $0x6f880945 // mla v5.4s, v10.4s, v8.s[2]
+	ADD R11, R12
+	FMOVQ (R12), F9
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x6fa60920 // mla v0.4s, v9.4s, v6.s[3]
+	WORD $0x6fa70922 // mla v2.4s, v9.4s, v7.s[3]
+	WORD $0x6fa80924 // mla v4.4s, v9.4s, v8.s[3]
+	WORD $0x6fa60941 // mla v1.4s, v10.4s, v6.s[3]
+	WORD $0x6fa70943 // mla v3.4s, v10.4s, v7.s[3]
+	WORD $0x6fa80945 // mla v5.4s, v10.4s, v8.s[3]
+	ADD R11, R12
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	FMOVS (R13)(R19), F6
+	FMOVS (R14)(R19), F7
+	FMOVS (R15)(R19), F8
+	ADD R10, R19
+	FMOVQ (R12), F9
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x6f860120 // mla v0.4s, v9.4s, v6.s[0]
+	WORD $0x6f870122 // mla v2.4s, v9.4s, v7.s[0]
+	WORD $0x6f880124 // mla v4.4s, v9.4s, v8.s[0]
+	WORD $0x6f860141 // mla v1.4s, v10.4s, v6.s[0]
+	WORD $0x6f870143 // mla v3.4s, v10.4s, v7.s[0]
+	WORD $0x6f880145 // mla v5.4s, v10.4s, v8.s[0]
+	ADD R11, R12
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F6
+	WORD $0x6ea084c0 // sub v0.4s, v6.4s, v0.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x6ea184c1 // sub v1.4s, v6.4s, v1.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x6ea284c2 // sub v2.4s, v6.4s, v2.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x6ea384c3 // sub v3.4s, v6.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x6ea484c4 // sub v4.4s, v6.4s, v4.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x6ea584c5 // sub v5.4s, v6.4s, v5.4s
+	B added
+
+adding:
+	FMOVQ (R12), F6
+	WORD $0x4ea68400 // add v0.4s, v0.4s, v6.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	WORD $0x3ce16986 // ldr q6, [x12,x1]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+
+added:
+	MOVD R5, R12
+	FMOVQ F0, (R12)
+	WORD $0x3ca16981 // str q1, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F2, (R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F4, (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile3x3Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R11), F3
+	VMOV V3.B16, V1.B16
+	FMOVQ 32(R11), F3
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	FMOVQ 32(R11), F8
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R11
+	ADD R11, R14
+	MOVD R3, R11
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R8
+	WORD $0x3cf16989 // ldr q9, [x12,x17]
+	WORD $0x3cf169aa // ldr q10, [x13,x17]
+	WORD $0x3cf169cb // ldr q11, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R11), (F12, F13)
+	WORD $0x6f890180 // mla v0.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0183 // mla v3.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0186 // mla v6.4s, v12.4s, v11.s[0]
+	WORD $0x6f8901a1 // mla v1.4s, v13.4s, v9.s[0]
+	WORD $0x6f8a01a4 // mla v4.4s, v13.4s, v10.s[0]
+	WORD $0x6f8b01a7 // mla v7.4s, v13.4s, v11.s[0]
+	FMOVQ 32(R11), F12
+	WORD $0x6f890182 // mla v2.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0185 // mla v5.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0188 // mla v8.4s, v12.4s, v11.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F12, F13)
+	WORD $0x6fa90180 // mla v0.4s, v12.4s, v9.s[1]
+	WORD $0x6faa0183 // mla v3.4s, v12.4s, v10.s[1]
+	WORD $0x6fab0186 // mla v6.4s, v12.4s, v11.s[1]
+	WORD $0x6fa901a1 // mla v1.4s, v13.4s, v9.s[1]
+	WORD $0x6faa01a4 // mla v4.4s, v13.4s, v10.s[1]
+	WORD $0x6fab01a7 // mla v7.4s, v13.4s, v11.s[1]
+	FMOVQ 32(R11), F12
+	WORD $0x6fa90182 // mla v2.4s, v12.4s, v9.s[1]
+	WORD $0x6faa0185 // mla v5.4s, v12.4s, v10.s[1]
+	WORD $0x6fab0188 // mla v8.4s, v12.4s, v11.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F12, F13)
+	WORD $0x6f890980 // mla v0.4s, v12.4s, v9.s[2]
+	WORD $0x6f8a0983 // mla v3.4s, v12.4s, v10.s[2]
+	WORD $0x6f8b0986 // mla v6.4s, v12.4s, v11.s[2]
+	WORD $0x6f8909a1 // mla v1.4s, v13.4s, v9.s[2]
+	WORD $0x6f8a09a4 // mla v4.4s, v13.4s, v10.s[2]
+	WORD $0x6f8b09a7 // mla v7.4s, v13.4s, v11.s[2]
+	FMOVQ 32(R11), F12
+	WORD $0x6f890982 // mla v2.4s, v12.4s, v9.s[2]
+	WORD $0x6f8a0985 // mla v5.4s, v12.4s, v10.s[2]
+	WORD $0x6f8b0988 // mla v8.4s, v12.4s, v11.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F12, F13)
+	WORD $0x6fa90980 // mla v0.4s, v12.4s, v9.s[3]
+	WORD $0x6faa0983 // mla v3.4s, v12.4s, v10.s[3]
+	WORD $0x6fab0986 // mla v6.4s, v12.4s, v11.s[3]
+	WORD $0x6fa909a1 // mla v1.4s, v13.4s, v9.s[3]
+	WORD $0x6faa09a4 // mla v4.4s, v13.4s, v10.s[3]
+	WORD $0x6fab09a7 // mla v7.4s, v13.4s, v11.s[3]
+	FMOVQ 32(R11), F12
+	WORD $0x6fa90982 // mla v2.4s, v12.4s, v9.s[3]
+	WORD $0x6faa0985 // mla v5.4s, v12.4s, v10.s[3]
+	WORD $0x6fab0988 // mla v8.4s, v12.4s, v11.s[3]
+	ADD R10, R11
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	FMOVS (R12)(R17), F9
+	FMOVS (R13)(R17), F10
+	FMOVS (R14)(R17), F11
+	ADD R9, R17
+	FLDPQ (R11), (F12, F13)
+	WORD $0x6f890180 // mla v0.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0183 // mla v3.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0186 // mla v6.4s, v12.4s, v11.s[0]
+	WORD $0x6f8901a1 // mla v1.4s, v13.4s, v9.s[0]
+	WORD $0x6f8a01a4 // mla v4.4s, v13.4s, v10.s[0]
+	WORD $0x6f8b01a7 // mla v7.4s, v13.4s, v11.s[0]
+	FMOVQ 32(R11), F12
+	WORD $0x6f890182 // mla v2.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0185 // mla v5.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0188 // mla v8.4s, v12.4s, v11.s[0]
+	ADD R10, R11
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F9
+	WORD $0x6ea08520 // sub v0.4s, v9.4s, v0.4s
+	FMOVQ 16(R11), F9
+	WORD $0x6ea18521 // sub v1.4s, v9.4s, v1.4s
+	FMOVQ 32(R11), F9
+	WORD $0x6ea28522 // sub v2.4s, v9.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F9
+	WORD $0x6ea38523 // sub v3.4s, v9.4s, v3.4s
+	FMOVQ 16(R11), F9
+	WORD $0x6ea48524 // sub v4.4s, v9.4s, v4.4s
+	FMOVQ 32(R11), F9
+	WORD $0x6ea58525 // sub v5.4s, v9.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F9
+	WORD $0x6ea68526 // sub v6.4s, v9.4s, v6.4s
+	FMOVQ 16(R11), F9
+	WORD $0x6ea78527 // sub v7.4s, v9.4s, v7.4s
+	FMOVQ 32(R11), F9
+	WORD $0x6ea88528 // sub v8.4s, v9.4s, v8.4s
+	B added
+
+adding:
+	FMOVQ (R11), F9
+	WORD $0x4ea98400 // add v0.4s, v0.4s, v9.4s
+	FMOVQ 16(R11), F9
+	WORD $0x4ea98421 // add v1.4s, v1.4s, v9.4s
+	FMOVQ 32(R11), F9
+	WORD $0x4ea98442 // add v2.4s, v2.4s, v9.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F9
+	WORD $0x4ea98463 // add v3.4s, v3.4s, v9.4s
+	FMOVQ 16(R11), F9
+	WORD $0x4ea98484 // add v4.4s, v4.4s, v9.4s
+	FMOVQ 32(R11), F9
+	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F9
+	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
+	FMOVQ 16(R11), F9
+	WORD $0x4ea984e7 // add v7.4s, v7.4s, v9.4s
+	FMOVQ 32(R11), F9
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FMOVQ F2, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F3, F4), (R11)
+	FMOVQ F5, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	FMOVQ F8, 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile3x3TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R12), F3
+	VMOV V3.B16, V1.B16
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F6, F7)
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R12
+	ADD R12, R15
+	MOVD R4, R12
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R9
+	WORD $0x3cf369a9 // ldr q9, [x13,x19]
+	WORD $0x3cf369ca // ldr q10, [x14,x19]
+	WORD $0x3cf369eb // ldr q11, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R12), (F12, F13)
+	WORD $0x6f890180 // mla v0.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0183 // mla v3.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0186 // mla v6.4s, v12.4s, v11.s[0]
+	WORD $0x6f8901a1 // mla v1.4s, v13.4s, v9.s[0]
+	WORD $0x6f8a01a4 // mla v4.4s, v13.4s, v10.s[0]
+	WORD $0x6f8b01a7 // mla v7.4s, v13.4s, v11.s[0]
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6f890182 // mla v2.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0185 // mla v5.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0188 // mla v8.4s, v12.4s, v11.s[0]
+	ADD R11, R12
+	FLDPQ (R12), (F12, F13)
+	WORD $0x6fa90180 // mla v0.4s, v12.4s, v9.s[1]
+	WORD $0x6faa0183 // mla v3.4s, v12.4s, v10.s[1]
+	WORD $0x6fab0186 // mla v6.4s, v12.4s, v11.s[1]
+	WORD $0x6fa901a1 // mla v1.4s, v13.4s, v9.s[1]
+	WORD $0x6faa01a4 // mla v4.4s, v13.4s, v10.s[1]
+	WORD $0x6fab01a7 // mla v7.4s, v13.4s, v11.s[1]
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6fa90182 // mla v2.4s, v12.4s, v9.s[1]
+	WORD $0x6faa0185 // mla v5.4s, v12.4s, v10.s[1]
+	WORD $0x6fab0188 // mla v8.4s, v12.4s, v11.s[1]
+	ADD R11, R12
+	FLDPQ (R12), (F12, F13)
+	WORD $0x6f890980 // mla v0.4s, v12.4s, v9.s[2]
+	WORD $0x6f8a0983 // mla v3.4s, v12.4s, v10.s[2]
+	WORD $0x6f8b0986 // mla v6.4s, v12.4s, v11.s[2]
+	WORD $0x6f8909a1 // mla v1.4s, v13.4s, v9.s[2]
+	WORD $0x6f8a09a4 // mla v4.4s, v13.4s, v10.s[2]
+	WORD $0x6f8b09a7 // mla v7.4s, v13.4s, v11.s[2]
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6f890982 // mla v2.4s, v12.4s, v9.s[2]
+	WORD $0x6f8a0985 // mla v5.4s, v12.4s, v10.s[2]
+	WORD $0x6f8b0988 // mla v8.4s, v12.4s, v11.s[2]
+	ADD R11, R12
+	FLDPQ (R12), (F12, F13)
+	WORD $0x6fa90980 // mla v0.4s, v12.4s, v9.s[3]
+	WORD $0x6faa0983 // mla v3.4s, v12.4s, v10.s[3]
+	WORD $0x6fab0986 // mla v6.4s, v12.4s, v11.s[3]
+	WORD $0x6fa909a1 // mla v1.4s, v13.4s, v9.s[3]
+	WORD $0x6faa09a4 // mla v4.4s, v13.4s, v10.s[3]
+	WORD $0x6fab09a7 // mla v7.4s, v13.4s, v11.s[3]
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6fa90982 // mla v2.4s, v12.4s, v9.s[3]
+	WORD $0x6faa0985 // mla v5.4s, v12.4s, v10.s[3]
+	WORD $0x6fab0988 // mla v8.4s, v12.4s, v11.s[3]
+	ADD R11, R12
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	FMOVS (R13)(R19), F9
+	FMOVS (R14)(R19), F10
+	FMOVS (R15)(R19), F11
+	ADD R10, R19
+	FLDPQ (R12), (F12, F13)
+	WORD $0x6f890180 // mla v0.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0183 // mla v3.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0186 // mla v6.4s, v12.4s, v11.s[0]
+	WORD $0x6f8901a1 // mla v1.4s, v13.4s, v9.s[0]
+	WORD $0x6f8a01a4 // mla v4.4s, v13.4s, v10.s[0]
+	WORD $0x6f8b01a7 // mla v7.4s, v13.4s, v11.s[0]
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6f890182 // mla v2.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0185 // mla v5.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0188 // mla v8.4s, v12.4s, v11.s[0]
+	ADD R11, R12
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F9
+	WORD $0x6ea08520 // sub v0.4s, v9.4s, v0.4s
+	FMOVQ 16(R12), F9
+	WORD $0x6ea18521 // sub v1.4s, v9.4s, v1.4s
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x6ea28522 // sub v2.4s, v9.4s, v2.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F9
+	WORD $0x6ea38523 // sub v3.4s, v9.4s, v3.4s
+	FMOVQ 16(R12), F9
+	WORD $0x6ea48524 // sub v4.4s, v9.4s, v4.4s
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x6ea58525 // sub v5.4s, v9.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F9
+	WORD $0x6ea68526 // sub v6.4s, v9.4s, v6.4s
+	FMOVQ 16(R12), F9
+	WORD $0x6ea78527 // sub v7.4s, v9.4s, v7.4s
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x6ea88528 // sub v8.4s, v9.4s, v8.4s
+	B added
+
+adding:
+	FMOVQ (R12), F9
+	WORD $0x4ea98400 // add v0.4s, v0.4s, v9.4s
+	FMOVQ 16(R12), F9
+	WORD $0x4ea98421 // add v1.4s, v1.4s, v9.4s
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x4ea98442 // add v2.4s, v2.4s, v9.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F9
+	WORD $0x4ea98463 // add v3.4s, v3.4s, v9.4s
+	FMOVQ 16(R12), F9
+	WORD $0x4ea98484 // add v4.4s, v4.4s, v9.4s
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F9
+	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
+	FMOVQ 16(R12), F9
+	WORD $0x4ea984e7 // add v7.4s, v7.4s, v9.4s
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	WORD $0x3ca16982 // str q2, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F3, F4), (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F6, F7), (R12)
+	WORD $0x3ca16988 // str q8, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile3x4Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R11), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R11), F4
+	VMOV V4.B16, V2.B16
+	FMOVQ 48(R11), F4
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	FLDPQ 32(R11), (F10, F11)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R11
+	ADD R11, R14
+	MOVD R3, R11
+	MOVD 88(R0), R15
+	MOVD 96(R0), R16
+
+run:
+	MOVD R15, R17
+	MOVD (R17), R17
+	MOVD 104(R0), R19
+	SUBS $4, R19
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R20
+	ADD R20, R8
+	WORD $0x3cf1698c // ldr q12, [x12,x17]
+	WORD $0x3cf169ad // ldr q13, [x13,x17]
+	WORD $0x3cf169ce // ldr q14, [x14,x17]
+	ADD $16, R17
+	FLDPQ (R11), (F15, F16)
+	WORD $0x6f8c01e0 // mla v0.4s, v15.4s, v12.s[0]
+	WORD $0x6f8d01e4 // mla v4.4s, v15.4s, v13.s[0]
+	WORD $0x6f8e01e8 // mla v8.4s, v15.4s, v14.s[0]
+	WORD $0x6f8c0201 // mla v1.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0205 // mla v5.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0209 // mla v9.4s, v16.4s, v14.s[0]
+	FLDPQ 32(R11), (F15, F16)
+	WORD $0x6f8c01e2 // mla v2.4s, v15.4s, v12.s[0]
+	WORD $0x6f8d01e6 // mla v6.4s, v15.4s, v13.s[0]
+	WORD $0x6f8e01ea // mla v10.4s, v15.4s, v14.s[0]
+	WORD $0x6f8c0203 // mla v3.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0207 // mla v7.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e020b // mla v11.4s, v16.4s, v14.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F15, F16)
+	WORD $0x6fac01e0 // mla v0.4s, v15.4s, v12.s[1]
+	WORD $0x6fad01e4 // mla v4.4s, v15.4s, v13.s[1]
+	WORD $0x6fae01e8 // mla v8.4s, v15.4s, v14.s[1]
+	WORD $0x6fac0201 // mla v1.4s, v16.4s, v12.s[1]
+	WORD $0x6fad0205 // mla v5.4s, v16.4s, v13.s[1]
+	WORD $0x6fae0209 // mla v9.4s, v16.4s, v14.s[1]
+	FLDPQ 32(R11), (F15, F16)
+	WORD $0x6fac01e2 // mla v2.4s, v15.4s, v12.s[1]
+	WORD $0x6fad01e6 // mla v6.4s, v15.4s, v13.s[1]
+	WORD $0x6fae01ea // mla v10.4s, v15.4s, v14.s[1]
+	WORD $0x6fac0203 // mla v3.4s, v16.4s, v12.s[1]
+	WORD $0x6fad0207 // mla v7.4s, v16.4s, v13.s[1]
+	WORD $0x6fae020b // mla v11.4s, v16.4s, v14.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F15, F16)
+	WORD $0x6f8c09e0 // mla v0.4s, v15.4s, v12.s[2]
+	WORD $0x6f8d09e4 // mla v4.4s, v15.4s, v13.s[2]
+	WORD $0x6f8e09e8 // mla v8.4s, v15.4s, v14.s[2]
+	WORD $0x6f8c0a01 // mla v1.4s, v16.4s, v12.s[2]
+	WORD $0x6f8d0a05 // mla v5.4s, v16.4s, v13.s[2]
+	WORD $0x6f8e0a09 // mla v9.4s, v16.4s, v14.s[2]
+	FLDPQ 32(R11), (F15, F16)
+	WORD $0x6f8c09e2 // mla v2.4s, v15.4s, v12.s[2]
+	WORD $0x6f8d09e6 // mla v6.4s, v15.4s, v13.s[2]
+	WORD $0x6f8e09ea // mla v10.4s, v15.4s, v14.s[2]
+	WORD $0x6f8c0a03 // mla v3.4s, v16.4s, v12.s[2]
+	WORD $0x6f8d0a07 // mla v7.4s, v16.4s, v13.s[2]
+	WORD $0x6f8e0a0b // mla v11.4s, v16.4s, v14.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F15, F16)
+	WORD $0x6fac09e0 // mla v0.4s, v15.4s, v12.s[3]
+	WORD $0x6fad09e4 // mla v4.4s, v15.4s, v13.s[3]
+	WORD $0x6fae09e8 // mla v8.4s, v15.4s, v14.s[3]
+	WORD $0x6fac0a01 // mla v1.4s, v16.4s, v12.s[3]
+	WORD $0x6fad0a05 // mla v5.4s, v16.4s, v13.s[3]
+	WORD $0x6fae0a09 // mla v9.4s, v16.4s, v14.s[3]
+	FLDPQ 32(R11), (F15, F16)
+	WORD $0x6fac09e2 // mla v2.4s, v15.4s, v12.s[3]
+	WORD $0x6fad09e6 // mla v6.4s, v15.4s, v13.s[3]
+	WORD $0x6fae09ea // mla v10.4s, v15.4s, v14.s[3]
+	WORD $0x6fac0a03 // mla v3.4s, v16.4s, v12.s[3]
+	WORD $0x6fad0a07 // mla v7.4s, v16.4s, v13.s[3]
+	WORD $0x6fae0a0b // mla v11.4s, v16.4s, v14.s[3]
+	ADD R10, R11
+	SUBS $4, R19
+	BGE contiguous
+
+rest:
+	ADDS $4, R19
+	BEQ ran
+
+single:
+	FMOVS (R12)(R17), F12
+	FMOVS (R13)(R17), F13
+	FMOVS (R14)(R17), F14
+	ADD R9, R17
+	FLDPQ (R11), (F15, F16)
+	WORD $0x6f8c01e0 // mla v0.4s, v15.4s, v12.s[0]
+	WORD $0x6f8d01e4 // mla v4.4s, v15.4s, v13.s[0]
+	WORD $0x6f8e01e8 // mla v8.4s, v15.4s, v14.s[0]
+	WORD $0x6f8c0201 // mla v1.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0205 // mla v5.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0209 // mla v9.4s, v16.4s, v14.s[0]
+	FLDPQ 32(R11), (F15, F16)
+	WORD $0x6f8c01e2 // mla v2.4s, v15.4s, v12.s[0]
+	WORD $0x6f8d01e6 // mla v6.4s, v15.4s, v13.s[0]
+	WORD $0x6f8e01ea // mla v10.4s, v15.4s, v14.s[0]
+	WORD $0x6f8c0203 // mla v3.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0207 // mla v7.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e020b // mla v11.4s, v16.4s, v14.s[0]
+	ADD R10, R11
+	SUBS $1, R19
+	BNE single
+
+ran:
+	ADD $8, R15
+	SUBS $1, R16
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F12
+	WORD $0x6ea08580 // sub v0.4s, v12.4s, v0.4s
+	FMOVQ 16(R11), F12
+	WORD $0x6ea18581 // sub v1.4s, v12.4s, v1.4s
+	FMOVQ 32(R11), F12
+	WORD $0x6ea28582 // sub v2.4s, v12.4s, v2.4s
+	FMOVQ 48(R11), F12
+	WORD $0x6ea38583 // sub v3.4s, v12.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x6ea48584 // sub v4.4s, v12.4s, v4.4s
+	FMOVQ 16(R11), F12
+	WORD $0x6ea58585 // sub v5.4s, v12.4s, v5.4s
+	FMOVQ 32(R11), F12
+	WORD $0x6ea68586 // sub v6.4s, v12.4s, v6.4s
+	FMOVQ 48(R11), F12
+	WORD $0x6ea78587 // sub v7.4s, v12.4s, v7.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x6ea88588 // sub v8.4s, v12.4s, v8.4s
+	FMOVQ 16(R11), F12
+	WORD $0x6ea98589 // sub v9.4s, v12.4s, v9.4s
+	FMOVQ 32(R11), F12
+	WORD $0x6eaa858a // sub v10.4s, v12.4s, v10.4s
+	FMOVQ 48(R11), F12
+	WORD $0x6eab858b // sub v11.4s, v12.4s, v11.4s
+	B added
+
+adding:
+	FMOVQ (R11), F12
+	WORD $0x4eac8400 // add v0.4s, v0.4s, v12.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	FMOVQ 48(R11), F12
+	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	FMOVQ 48(R11), F12
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	FMOVQ 48(R11), F12
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FSTPQ (F2, F3), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	FSTPQ (F6, F7), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F8, F9), (R11)
+	FSTPQ (F10, F11), 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile3x4TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R12), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R12), F4
+	VMOV V4.B16, V2.B16
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R12
+	ADD R12, R15
+	MOVD R4, R12
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R9
+	WORD $0x3cf369ac // ldr q12, [x13,x19]
+	WORD $0x3cf369cd // ldr q13, [x14,x19]
+	WORD $0x3cf369ee // ldr q14, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R12), (F15, F16)
+	WORD $0x6f8c01e0 // mla v0.4s, v15.4s, v12.s[0]
+	WORD $0x6f8d01e4 // mla v4.4s, v15.4s, v13.s[0]
+	WORD $0x6f8e01e8 // mla v8.4s, v15.4s, v14.s[0]
+	WORD $0x6f8c0201 // mla v1.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0205 // mla v5.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0209 // mla v9.4s, v16.4s, v14.s[0]
+	FMOVQ 32(R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6f8c01e2 // mla v2.4s, v15.4s, v12.s[0]
+	WORD $0x6f8d01e6 // mla v6.4s, v15.4s, v13.s[0]
+	WORD $0x6f8e01ea // mla v10.4s, v15.4s, v14.s[0]
+	WORD $0x6f8c0203 // mla v3.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0207 // mla v7.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e020b // mla v11.4s, v16.4s, v14.s[0]
+	ADD R11, R12
+	FLDPQ (R12), (F15, F16)
+	WORD $0x6fac01e0 // mla v0.4s, v15.4s, v12.s[1]
+	WORD $0x6fad01e4 // mla v4.4s, v15.4s, v13.s[1]
+	WORD $0x6fae01e8 // mla v8.4s, v15.4s, v14.s[1]
+	WORD $0x6fac0201 // mla v1.4s, v16.4s, v12.s[1]
+	WORD $0x6fad0205 // mla v5.4s, v16.4s, v13.s[1]
+	WORD $0x6fae0209 // mla v9.4s, v16.4s, v14.s[1]
+	FMOVQ 32(R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6fac01e2 // mla v2.4s, v15.4s, v12.s[1]
+	WORD $0x6fad01e6 // mla v6.4s, v15.4s, v13.s[1]
+	WORD $0x6fae01ea // mla v10.4s, v15.4s, v14.s[1]
+	WORD $0x6fac0203 // mla v3.4s, v16.4s, v12.s[1]
+	WORD $0x6fad0207 // mla v7.4s, v16.4s, v13.s[1]
+	WORD $0x6fae020b // mla v11.4s, v16.4s, v14.s[1]
+	ADD R11, R12
+	FLDPQ (R12), (F15, F16)
+	WORD $0x6f8c09e0 // mla v0.4s, v15.4s, v12.s[2]
+	WORD $0x6f8d09e4 // mla v4.4s, v15.4s, v13.s[2]
+	WORD $0x6f8e09e8 // mla v8.4s, v15.4s, v14.s[2]
+	WORD $0x6f8c0a01 // mla v1.4s, v16.4s, v12.s[2]
+	WORD $0x6f8d0a05 // mla v5.4s, v16.4s, v13.s[2]
+	WORD $0x6f8e0a09 // mla v9.4s, v16.4s, v14.s[2]
+	FMOVQ 32(R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6f8c09e2 // mla v2.4s, v15.4s, v12.s[2]
+	WORD $0x6f8d09e6 // mla v6.4s, v15.4s, v13.s[2]
+	WORD $0x6f8e09ea // mla v10.4s, v15.4s, v14.s[2]
+	WORD $0x6f8c0a03 // mla v3.4s, v16.4s, v12.s[2]
+	WORD $0x6f8d0a07 // mla v7.4s, v16.4s, v13.s[2]
+	WORD $0x6f8e0a0b // mla v11.4s, v16.4s, v14.s[2]
+	ADD R11, R12
+	FLDPQ (R12), (F15, F16)
+	WORD $0x6fac09e0 // mla v0.4s, v15.4s, v12.s[3]
+	WORD $0x6fad09e4 // mla v4.4s, v15.4s, v13.s[3]
+	WORD $0x6fae09e8 // mla v8.4s, v15.4s, v14.s[3]
+	WORD $0x6fac0a01 // mla v1.4s, v16.4s, v12.s[3]
+	WORD $0x6fad0a05 // mla v5.4s, v16.4s, v13.s[3]
+	WORD $0x6fae0a09 // mla v9.4s, v16.4s, v14.s[3]
+	FMOVQ 32(R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6fac09e2 // mla v2.4s, v15.4s, v12.s[3]
+	WORD $0x6fad09e6 // mla v6.4s, v15.4s, v13.s[3]
+	WORD $0x6fae09ea // mla v10.4s, v15.4s, v14.s[3]
+	WORD $0x6fac0a03 // mla v3.4s, v16.4s, v12.s[3]
+	WORD $0x6fad0a07 // mla v7.4s, v16.4s, v13.s[3]
+	WORD $0x6fae0a0b // mla v11.4s, v16.4s, v14.s[3]
+	ADD R11, R12
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	FMOVS (R13)(R19), F12
+	FMOVS (R14)(R19), F13
+	FMOVS (R15)(R19), F14
+	ADD R10, R19
+	FLDPQ (R12), (F15, F16)
+	WORD $0x6f8c01e0 // mla v0.4s, v15.4s, v12.s[0]
+	WORD $0x6f8d01e4 // mla v4.4s, v15.4s, v13.s[0]
+	WORD $0x6f8e01e8 // mla v8.4s, v15.4s, v14.s[0]
+	WORD $0x6f8c0201 // mla v1.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0205 // mla v5.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0209 // mla v9.4s, v16.4s, v14.s[0]
+	FMOVQ 32(R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6f8c01e2 // mla v2.4s, v15.4s, v12.s[0]
+	WORD $0x6f8d01e6 // mla v6.4s, v15.4s, v13.s[0]
+	WORD $0x6f8e01ea // mla v10.4s, v15.4s, v14.s[0]
+	WORD $0x6f8c0203 // mla v3.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0207 // mla v7.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e020b // mla v11.4s, v16.4s, v14.s[0]
+	ADD R11, R12
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F12
+	WORD $0x6ea08580 // sub v0.4s, v12.4s, v0.4s
+	FMOVQ 16(R12), F12
+	WORD $0x6ea18581 // sub v1.4s, v12.4s, v1.4s
+	FMOVQ 32(R12), F12
+	WORD $0x6ea28582 // sub v2.4s, v12.4s, v2.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6ea38583 // sub v3.4s, v12.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x6ea48584 // sub v4.4s, v12.4s, v4.4s
+	FMOVQ 16(R12), F12
+	WORD $0x6ea58585 // sub v5.4s, v12.4s, v5.4s
+	FMOVQ 32(R12), F12
+	WORD $0x6ea68586 // sub v6.4s, v12.4s, v6.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6ea78587 // sub v7.4s, v12.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x6ea88588 // sub v8.4s, v12.4s, v8.4s
+	FMOVQ 16(R12), F12
+	WORD $0x6ea98589 // sub v9.4s, v12.4s, v9.4s
+	FMOVQ 32(R12), F12
+	WORD $0x6eaa858a // sub v10.4s, v12.4s, v10.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6eab858b // sub v11.4s, v12.4s, v11.4s
+	B added
+
+adding:
+	FMOVQ (R12), F12
+	WORD $0x4eac8400 // add v0.4s, v0.4s, v12.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
+	FMOVQ 32(R12), F12
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	FMOVQ 32(R12), F12
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	FMOVQ 32(R12), F12
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	FMOVQ F2, 32(R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F4, F5), (R12)
+	FMOVQ F6, 32(R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F8, F9), (R12)
+	FMOVQ F10, 32(R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile3x8Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+	MOVD 136(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R5, R12
+	FMOVQ (R12), F8
+	VMOV V8.B16, V0.B16
+	FMOVQ 16(R12), F8
+	VMOV V8.B16, V1.B16
+	FMOVQ 32(R12), F8
+	VMOV V8.B16, V2.B16
+	FMOVQ 48(R12), F8
+	VMOV V8.B16, V3.B16
+	FMOVQ 64(R12), F8
+	VMOV V8.B16, V4.B16
+	FMOVQ 80(R12), F8
+	VMOV V8.B16, V5.B16
+	FMOVQ 96(R12), F8
+	VMOV V8.B16, V6.B16
+	FMOVQ 112(R12), F8
+	VMOV V8.B16, V7.B16
+
+biased:
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V4.B16, V12.B16
+	VMOV V5.B16, V13.B16
+	VMOV V6.B16, V14.B16
+	VMOV V7.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	VMOV V4.B16, V20.B16
+	VMOV V5.B16, V21.B16
+	VMOV V6.B16, V22.B16
+	VMOV V7.B16, V23.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R5, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FLDPQ 32(R12), (F10, F11)
+	FLDPQ 64(R12), (F12, F13)
+	FLDPQ 96(R12), (F14, F15)
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F16, F17)
+	FLDPQ 32(R12), (F18, F19)
+	FLDPQ 64(R12), (F20, F21)
+	FLDPQ 96(R12), (F22, F23)
+
+begun:
+	MOVD R4, R12
+	ADD R7, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R2, R12
+	MOVD R1, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 16(R12), R12
+	ADD R12, R15
+	MOVD R3, R12
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R8
+	WORD $0x3cf369b8 // ldr q24, [x13,x19]
+	WORD $0x3cf369d9 // ldr q25, [x14,x19]
+	WORD $0x3cf369fa // ldr q26, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R12), (F27, F28)
+	WORD $0x6f980360 // mla v0.4s, v27.4s, v24.s[0]
+	WORD $0x6f990368 // mla v8.4s, v27.4s, v25.s[0]
+	WORD $0x6f9a0370 // mla v16.4s, v27.4s, v26.s[0]
+	WORD $0x6f980381 // mla v1.4s, v28.4s, v24.s[0]
+	WORD $0x6f990389 // mla v9.4s, v28.4s, v25.s[0]
+	WORD $0x6f9a0391 // mla v17.4s, v28.4s, v26.s[0]
+	FLDPQ 32(R12), (F27, F28)
+	WORD $0x6f980362 // mla v2.4s, v27.4s, v24.s[0]
+	WORD $0x6f99036a // mla v10.4s, v27.4s, v25.s[0]
+	WORD $0x6f9a0372 // mla v18.4s, v27.4s, v26.s[0]
+	WORD $0x6f980383 // mla v3.4s, v28.4s, v24.s[0]
+	WORD $0x6f99038b // mla v11.4s, v28.4s, v25.s[0]
+	WORD $0x6f9a0393 // mla v19.4s, v28.4s, v26.s[0]
+	ADD R11<<0, R12, R21
+	FLDPQ (R21), (F27, F28)
+	WORD $0x6f980364 // mla v4.4s, v27.4s, v24.s[0]
+	WORD $0x6f99036c // mla v12.4s, v27.4s, v25.s[0]
+	WORD $0x6f9a0374 // mla v20.4s, v27.4s, v26.s[0]
+	WORD $0x6f980385 // mla v5.4s, v28.4s, v24.s[0]
+	WORD $0x6f99038d // mla v13.4s, v28.4s, v25.s[0]
+	WORD $0x6f9a0395 // mla v21.4s, v28.4s, v26.s[0]
+	FLDPQ 32(R21), (F27, F28)
+	WORD $0x6f980366 // mla v6.4s, v27.4s, v24.s[0]
+	WORD $0x6f99036e // mla v14.4s, v27.4s, v25.s[0]
+	WORD $0x6f9a0376 // mla v22.4s, v27.4s, v26.s[0]
+	WORD $0x6f980387 // mla v7.4s, v28.4s, v24.s[0]
+	WORD $0x6f99038f // mla v15.4s, v28.4s, v25.s[0]
+	WORD $0x6f9a0397 // mla v23.4s, v28.4s, v26.s[0]
+	ADD R10, R12
+	FLDPQ (R12), (F27, F28)
+	WORD $0x6fb80360 // mla v0.4s, v27.4s, v24.s[1]
+	WORD $0x6fb90368 // mla v8.4s, v27.4s, v25.s[1]
+	WORD $0x6fba0370 // mla v16.4s, v27.4s, v26.s[1]
+	WORD $0x6fb80381 // mla v1.4s, v28.4s, v24.s[1]
+	WORD $0x6fb90389 // mla v9.4s, v28.4s, v25.s[1]
+	WORD $0x6fba0391 // mla v17.4s, v28.4s, v26.s[1]
+	FLDPQ 32(R12), (F27, F28)
+	WORD $0x6fb80362 // mla v2.4s, v27.4s, v24.s[1]
+	WORD $0x6fb9036a // mla v10.4s, v27.4s, v25.s[1]
+	WORD $0x6fba0372 // mla v18.4s, v27.4s, v26.s[1]
+	WORD $0x6fb80383 // mla v3.4s, v28.4s, v24.s[1]
+	WORD $0x6fb9038b // mla v11.4s, v28.4s, v25.s[1]
+	WORD $0x6fba0393 // mla v19.4s, v28.4s, v26.s[1]
+	ADD R11<<0, R12, R21
+	FLDPQ (R21), (F27, F28)
+	WORD $0x6fb80364 // mla v4.4s, v27.4s, v24.s[1]
+	WORD $0x6fb9036c // mla v12.4s, v27.4s, v25.s[1]
+	WORD $0x6fba0374 // mla v20.4s, v27.4s, v26.s[1]
+	WORD $0x6fb80385 // mla v5.4s, v28.4s, v24.s[1]
+	WORD $0x6fb9038d // mla v13.4s, v28.4s, v25.s[1]
+	WORD $0x6fba0395 // mla v21.4s, v28.4s, v26.s[1]
+	FLDPQ 32(R21), (F27, F28)
+	WORD $0x6fb80366 // mla v6.4s, v27.4s, v24.s[1]
+	WORD $0x6fb9036e // mla v14.4s, v27.4s, v25.s[1]
+	WORD $0x6fba0376 // mla v22.4s, v27.4s, v26.s[1]
+	WORD $0x6fb80387 // mla v7.4s, v28.4s, v24.s[1]
+	WORD $0x6fb9038f // mla v15.4s, v28.4s, v25.s[1]
+	WORD $0x6fba0397 // mla v23.4s, v28.4s, v26.s[1]
+	ADD R10, R12
+	FLDPQ (R12), (F27, F28)
+	WORD $0x6f980b60 // mla v0.4s, v27.4s, v24.s[2]
+	WORD $0x6f990b68 // mla v8.4s, v27.4s, v25.s[2]
+	WORD $0x6f9a0b70 // mla v16.4s, v27.4s, v26.s[2]
+	WORD $0x6f980b81 // mla v1.4s, v28.4s, v24.s[2]
+	WORD $0x6f990b89 // mla v9.4s, v28.4s, v25.s[2]
+	WORD $0x6f9a0b91 // mla v17.4s, v28.4s, v26.s[2]
+	FLDPQ 32(R12), (F27, F28)
+	WORD $0x6f980b62 // mla v2.4s, v27.4s, v24.s[2]
+	WORD $0x6f990b6a // mla v10.4s, v27.4s, v25.s[2]
+	WORD $0x6f9a0b72 // mla v18.4s, v27.4s, v26.s[2]
+	WORD $0x6f980b83 // mla v3.4s, v28.4s, v24.s[2]
+	WORD $0x6f990b8b // mla v11.4s, v28.4s, v25.s[2]
+	WORD $0x6f9a0b93 // mla v19.4s, v28.4s, v26.s[2]
+	ADD R11<<0, R12, R21
+	FLDPQ (R21), (F27, F28)
+	WORD $0x6f980b64 // mla v4.4s, v27.4s, v24.s[2]
+	WORD $0x6f990b6c // mla v12.4s, v27.4s, v25.s[2]
+	WORD $0x6f9a0b74 // mla v20.4s, v27.4s, v26.s[2]
+	WORD $0x6f980b85 // mla v5.4s, v28.4s, v24.s[2]
+	WORD $0x6f990b8d // mla v13.4s, v28.4s, v25.s[2]
+	WORD $0x6f9a0b95 // mla v21.4s, v28.4s, v26.s[2]
+	FLDPQ 32(R21), (F27, F28)
+	WORD $0x6f980b66 // mla v6.4s, v27.4s, v24.s[2]
+	WORD $0x6f990b6e // mla v14.4s, v27.4s, v25.s[2]
+	WORD $0x6f9a0b76 // mla v22.4s, v27.4s, v26.s[2]
+	WORD $0x6f980b87 // mla v7.4s, v28.4s, v24.s[2]
+	WORD $0x6f990b8f // mla v15.4s, v28.4s, v25.s[2]
+	WORD $0x6f9a0b97 // mla v23.4s, v28.4s, v26.s[2]
+	ADD R10, R12
+	FLDPQ (R12), (F27, F28)
+	WORD $0x6fb80b60 // mla v0.4s, v27.4s, v24.s[3]
+	WORD $0x6fb90b68 // mla v8.4s, v27.4s, v25.s[3]
+	WORD $0x6fba0b70 // mla v16.4s, v27.4s, v26.s[3]
+	WORD $0x6fb80b81 // mla v1.4s, v28.4s, v24.s[3]
+	WORD $0x6fb90b89 // mla v9.4s, v28.4s, v25.s[3]
+	WORD $0x6fba0b91 // mla v17.4s, v28.4s, v26.s[3]
+	FLDPQ 32(R12), (F27, F28)
+	WORD $0x6fb80b62 // mla v2.4s, v27.4s, v24.s[3]
+	WORD $0x6fb90b6a // mla v10.4s, v27.4s, v25.s[3]
+	WORD $0x6fba0b72 // mla v18.4s, v27.4s, v26.s[3]
+	WORD $0x6fb80b83 // mla v3.4s, v28.4s, v24.s[3]
+	WORD $0x6fb90b8b // mla v11.4s, v28.4s, v25.s[3]
+	WORD $0x6fba0b93 // mla v19.4s, v28.4s, v26.s[3]
+	ADD R11<<0, R12, R21
+	FLDPQ (R21), (F27, F28)
+	WORD $0x6fb80b64 // mla v4.4s, v27.4s, v24.s[3]
+	WORD $0x6fb90b6c // mla v12.4s, v27.4s, v25.s[3]
+	WORD $0x6fba0b74 // mla v20.4s, v27.4s, v26.s[3]
+	WORD $0x6fb80b85 // mla v5.4s, v28.4s, v24.s[3]
+	WORD $0x6fb90b8d // mla v13.4s, v28.4s, v25.s[3]
+	WORD $0x6fba0b95 // mla v21.4s, v28.4s, v26.s[3]
+	FLDPQ 32(R21), (F27, F28)
+	WORD $0x6fb80b66 // mla v6.4s, v27.4s, v24.s[3]
+	WORD $0x6fb90b6e // mla v14.4s, v27.4s, v25.s[3]
+	WORD $0x6fba0b76 // mla v22.4s, v27.4s, v26.s[3]
+	WORD $0x6fb80b87 // mla v7.4s, v28.4s, v24.s[3]
+	WORD $0x6fb90b8f // mla v15.4s, v28.4s, v25.s[3]
+	WORD $0x6fba0b97 // mla v23.4s, v28.4s, v26.s[3]
+	ADD R10, R12
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	FMOVS (R13)(R19), F24
+	FMOVS (R14)(R19), F25
+	FMOVS (R15)(R19), F26
+	ADD R9, R19
+	FLDPQ (R12), (F27, F28)
+	WORD $0x6f980360 // mla v0.4s, v27.4s, v24.s[0]
+	WORD $0x6f990368 // mla v8.4s, v27.4s, v25.s[0]
+	WORD $0x6f9a0370 // mla v16.4s, v27.4s, v26.s[0]
+	WORD $0x6f980381 // mla v1.4s, v28.4s, v24.s[0]
+	WORD $0x6f990389 // mla v9.4s, v28.4s, v25.s[0]
+	WORD $0x6f9a0391 // mla v17.4s, v28.4s, v26.s[0]
+	FLDPQ 32(R12), (F27, F28)
+	WORD $0x6f980362 // mla v2.4s, v27.4s, v24.s[0]
+	WORD $0x6f99036a // mla v10.4s, v27.4s, v25.s[0]
+	WORD $0x6f9a0372 // mla v18.4s, v27.4s, v26.s[0]
+	WORD $0x6f980383 // mla v3.4s, v28.4s, v24.s[0]
+	WORD $0x6f99038b // mla v11.4s, v28.4s, v25.s[0]
+	WORD $0x6f9a0393 // mla v19.4s, v28.4s, v26.s[0]
+	ADD R11<<0, R12, R21
+	FLDPQ (R21), (F27, F28)
+	WORD $0x6f980364 // mla v4.4s, v27.4s, v24.s[0]
+	WORD $0x6f99036c // mla v12.4s, v27.4s, v25.s[0]
+	WORD $0x6f9a0374 // mla v20.4s, v27.4s, v26.s[0]
+	WORD $0x6f980385 // mla v5.4s, v28.4s, v24.s[0]
+	WORD $0x6f99038d // mla v13.4s, v28.4s, v25.s[0]
+	WORD $0x6f9a0395 // mla v21.4s, v28.4s, v26.s[0]
+	FLDPQ 32(R21), (F27, F28)
+	WORD $0x6f980366 // mla v6.4s, v27.4s, v24.s[0]
+	WORD $0x6f99036e // mla v14.4s, v27.4s, v25.s[0]
+	WORD $0x6f9a0376 // mla v22.4s, v27.4s, v26.s[0]
+	WORD $0x6f980387 // mla v7.4s, v28.4s, v24.s[0]
+	WORD $0x6f99038f // mla v15.4s, v28.4s, v25.s[0]
+	WORD $0x6f9a0397 // mla v23.4s, v28.4s, v26.s[0]
+	ADD R10, R12
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R4, R12
+	ADD R7, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F24
+	WORD $0x6ea08700 // sub v0.4s, v24.4s, v0.4s
+	FMOVQ 16(R12), F24
+	WORD $0x6ea18701 // sub v1.4s, v24.4s, v1.4s
+	FMOVQ 32(R12), F24
+	WORD $0x6ea28702 // sub v2.4s, v24.4s, v2.4s
+	FMOVQ 48(R12), F24
+	WORD $0x6ea38703 // sub v3.4s, v24.4s, v3.4s
+	FMOVQ 64(R12), F24
+	WORD $0x6ea48704 // sub v4.4s, v24.4s, v4.4s
+	FMOVQ 80(R12), F24
+	WORD $0x6ea58705 // sub v5.4s, v24.4s, v5.4s
+	FMOVQ 96(R12), F24
+	WORD $0x6ea68706 // sub v6.4s, v24.4s, v6.4s
+	FMOVQ 112(R12), F24
+	WORD $0x6ea78707 // sub v7.4s, v24.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x6ea88708 // sub v8.4s, v24.4s, v8.4s
+	FMOVQ 16(R12), F24
+	WORD $0x6ea98709 // sub v9.4s, v24.4s, v9.4s
+	FMOVQ 32(R12), F24
+	WORD $0x6eaa870a // sub v10.4s, v24.4s, v10.4s
+	FMOVQ 48(R12), F24
+	WORD $0x6eab870b // sub v11.4s, v24.4s, v11.4s
+	FMOVQ 64(R12), F24
+	WORD $0x6eac870c // sub v12.4s, v24.4s, v12.4s
+	FMOVQ 80(R12), F24
+	WORD $0x6ead870d // sub v13.4s, v24.4s, v13.4s
+	FMOVQ 96(R12), F24
+	WORD $0x6eae870e // sub v14.4s, v24.4s, v14.4s
+	FMOVQ 112(R12), F24
+	WORD $0x6eaf870f // sub v15.4s, v24.4s, v15.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x6eb08710 // sub v16.4s, v24.4s, v16.4s
+	FMOVQ 16(R12), F24
+	WORD $0x6eb18711 // sub v17.4s, v24.4s, v17.4s
+	FMOVQ 32(R12), F24
+	WORD $0x6eb28712 // sub v18.4s, v24.4s, v18.4s
+	FMOVQ 48(R12), F24
+	WORD $0x6eb38713 // sub v19.4s, v24.4s, v19.4s
+	FMOVQ 64(R12), F24
+	WORD $0x6eb48714 // sub v20.4s, v24.4s, v20.4s
+	FMOVQ 80(R12), F24
+	WORD $0x6eb58715 // sub v21.4s, v24.4s, v21.4s
+	FMOVQ 96(R12), F24
+	WORD $0x6eb68716 // sub v22.4s, v24.4s, v22.4s
+	FMOVQ 112(R12), F24
+	WORD $0x6eb78717 // sub v23.4s, v24.4s, v23.4s
+	B added
+
+adding:
+	FMOVQ (R12), F24
+	WORD $0x4eb88400 // add v0.4s, v0.4s, v24.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4eb88421 // add v1.4s, v1.4s, v24.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eb88442 // add v2.4s, v2.4s, v24.4s
+	FMOVQ 48(R12), F24
+	WORD $0x4eb88463 // add v3.4s, v3.4s, v24.4s
+	FMOVQ 64(R12), F24
+	WORD $0x4eb88484 // add v4.4s, v4.4s, v24.4s
+	FMOVQ 80(R12), F24
+	WORD $0x4eb884a5 // add v5.4s, v5.4s, v24.4s
+	FMOVQ 96(R12), F24
+	WORD $0x4eb884c6 // add v6.4s, v6.4s, v24.4s
+	FMOVQ 112(R12), F24
+	WORD $0x4eb884e7 // add v7.4s, v7.4s, v24.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4eb88529 // add v9.4s, v9.4s, v24.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
+	FMOVQ 48(R12), F24
+	WORD $0x4eb8856b // add v11.4s, v11.4s, v24.4s
+	FMOVQ 64(R12), F24
+	WORD $0x4eb8858c // add v12.4s, v12.4s, v24.4s
+	FMOVQ 80(R12), F24
+	WORD $0x4eb885ad // add v13.4s, v13.4s, v24.4s
+	FMOVQ 96(R12), F24
+	WORD $0x4eb885ce // add v14.4s, v14.4s, v24.4s
+	FMOVQ 112(R12), F24
+	WORD $0x4eb885ef // add v15.4s, v15.4s, v24.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4eb88610 // add v16.4s, v16.4s, v24.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4eb88631 // add v17.4s, v17.4s, v24.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eb88652 // add v18.4s, v18.4s, v24.4s
+	FMOVQ 48(R12), F24
+	WORD $0x4eb88673 // add v19.4s, v19.4s, v24.4s
+	FMOVQ 64(R12), F24
+	WORD $0x4eb88694 // add v20.4s, v20.4s, v24.4s
+	FMOVQ 80(R12), F24
+	WORD $0x4eb886b5 // add v21.4s, v21.4s, v24.4s
+	FMOVQ 96(R12), F24
+	WORD $0x4eb886d6 // add v22.4s, v22.4s, v24.4s
+	FMOVQ 112(R12), F24
+	WORD $0x4eb886f7 // add v23.4s, v23.4s, v24.4s
+
+added:
+	MOVD R4, R12
+	FSTPQ (F0, F1), (R12)
+	FSTPQ (F2, F3), 32(R12)
+	FSTPQ (F4, F5), 64(R12)
+	FSTPQ (F6, F7), 96(R12)
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F8, F9), (R12)
+	FSTPQ (F10, F11), 32(R12)
+	FSTPQ (F12, F13), 64(R12)
+	FSTPQ (F14, F15), 96(R12)
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F16, F17), (R12)
+	FSTPQ (F18, F19), 32(R12)
+	FSTPQ (F20, F21), 64(R12)
+	FSTPQ (F22, F23), 96(R12)
+	MOVD 40(R0), R12
+	ADD R12, R1
+	MOVD 48(R0), R12
+	ADD R12, R2
+	MOVD 56(R0), R12
+	ADD R12, R3
+	MOVD 64(R0), R12
+	ADD R12, R4
+	MOVD 72(R0), R12
+	ADD R12, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile4x1Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F1
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R11
+	ADD R11, R15
+	MOVD R3, R11
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R8
+	WORD $0x3cf36984 // ldr q4, [x12,x19]
+	WORD $0x3cf369a5 // ldr q5, [x13,x19]
+	WORD $0x3cf369c6 // ldr q6, [x14,x19]
+	WORD $0x3cf369e7 // ldr q7, [x15,x19]
+	ADD $16, R19
+	FMOVQ (R11), F8
+	WORD $0x6f840100 // mla v0.4s, v8.4s, v4.s[0]
+	WORD $0x6f850101 // mla v1.4s, v8.4s, v5.s[0]
+	WORD $0x6f860102 // mla v2.4s, v8.4s, v6.s[0]
+	WORD $0x6f870103 // mla v3.4s, v8.4s, v7.s[0]
+	ADD R10, R11
+	FMOVQ (R11), F8
+	WORD $0x6fa40100 // mla v0.4s, v8.4s, v4.s[1]
+	WORD $0x6fa50101 // mla v1.4s, v8.4s, v5.s[1]
+	WORD $0x6fa60102 // mla v2.4s, v8.4s, v6.s[1]
+	WORD $0x6fa70103 // mla v3.4s, v8.4s, v7.s[1]
+	ADD R10, R11
+	FMOVQ (R11), F8
+	WORD $0x6f840900 // mla v0.4s, v8.4s, v4.s[2]
+	WORD $0x6f850901 // mla v1.4s, v8.4s, v5.s[2]
+	WORD $0x6f860902 // mla v2.4s, v8.4s, v6.s[2]
+	WORD $0x6f870903 // mla v3.4s, v8.4s, v7.s[2]
+	ADD R10, R11
+	FMOVQ (R11), F8
+	WORD $0x6fa40900 // mla v0.4s, v8.4s, v4.s[3]
+	WORD $0x6fa50901 // mla v1.4s, v8.4s, v5.s[3]
+	WORD $0x6fa60902 // mla v2.4s, v8.4s, v6.s[3]
+	WORD $0x6fa70903 // mla v3.4s, v8.4s, v7.s[3]
+	ADD R10, R11
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	FMOVS (R12)(R19), F4
+	FMOVS (R13)(R19), F5
+	FMOVS (R14)(R19), F6
+	FMOVS (R15)(R19), F7
+	ADD R9, R19
+	FMOVQ (R11), F8
+	WORD $0x6f840100 // mla v0.4s, v8.4s, v4.s[0]
+	WORD $0x6f850101 // mla v1.4s, v8.4s, v5.s[0]
+	WORD $0x6f860102 // mla v2.4s, v8.4s, v6.s[0]
+	WORD $0x6f870103 // mla v3.4s, v8.4s, v7.s[0]
+	ADD R10, R11
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F4
+	WORD $0x6ea08480 // sub v0.4s, v4.4s, v0.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x6ea18481 // sub v1.4s, v4.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x6ea28482 // sub v2.4s, v4.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x6ea38483 // sub v3.4s, v4.4s, v3.4s
+	B added
+
+adding:
+	FMOVQ (R11), F4
+	WORD $0x4ea48400 // add v0.4s, v0.4s, v4.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+
+added:
+	MOVD R4, R11
+	FMOVQ F0, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F1, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F2, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F3, (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile4x1TailInt32NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R1
+	VDUP R1, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R2
+	CMP R2, R1
+	CSEL LT, R1, R2, R2
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD (R0), R4
+	MOVD 8(R0), R5
+	MOVD 16(R0), R6
+	MOVD 24(R0), R7
+	MOVD 32(R0), R8
+	MOVD 80(R0), R9
+	MOVD 192(R0), R10
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ measured
+	MOVD 24(R0), R11
+	SUB R11, R10
+
+measured:
+	MOVD 224(R0), R11
+	MOVD 112(R0), R12
+	MOVD 120(R0), R13
+
+tile:
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R14
+	CMP $0, R14
+	BEQ biased
+	MOVD R8, R14
+	FMOVS (R14), F2
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V2.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V2.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	MOVD 144(R0), R14
+	CMP $0, R14
+	BEQ begun
+	MOVD R8, R14
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	VMOV V5.B16, V2.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	VMOV V5.B16, V3.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	VMOV V5.B16, V4.B16
+
+begun:
+	MOVD R7, R14
+	ADD R10, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	MOVD R5, R14
+	MOVD R4, R15
+	MOVD (R14), R16
+	ADD R16, R15
+	MOVD R4, R16
+	MOVD 8(R14), R17
+	ADD R17, R16
+	MOVD R4, R17
+	MOVD 16(R14), R19
+	ADD R19, R17
+	MOVD R4, R19
+	MOVD 24(R14), R14
+	ADD R14, R19
+	MOVD R6, R14
+	MOVD 88(R0), R20
+	MOVD 96(R0), R21
+
+run:
+	MOVD R20, R22
+	MOVD (R22), R22
+	MOVD 104(R0), R23
+	SUBS $4, R23
+	BLT rest
+	CMP $4, R12
+	BNE rest
+
+contiguous:
+	PRFM (R11), PLDL2KEEP
+	PRFM 64(R11), PLDL2KEEP
+	MOVD 232(R0), R24
+	ADD R24, R11
+	WORD $0x3cf669e5 // ldr q5, [x15,x22]
+	WORD $0x3cf66a06 // ldr q6, [x16,x22]
+	WORD $0x3cf66a27 // ldr q7, [x17,x22]
+	WORD $0x3cf66a68 // ldr q8, [x19,x22]
+	ADD $16, R22
+	FMOVS (R14), F9
+	ADD R2<<0, R14, R24
+	VLD1 (R24), V9.S[1]
+	ADD R3<<0, R14, R24
+	VLD1 (R24), V9.S[2]
+	ADD R1<<0, R14, R24
+	VLD1 (R24), V9.S[3]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x6f850121 // mla v1.4s, v9.4s, v5.s[0]
+	WORD $0x6f860122 // mla v2.4s, v9.4s, v6.s[0]
+	WORD $0x6f870123 // mla v3.4s, v9.4s, v7.s[0]
+	WORD $0x6f880124 // mla v4.4s, v9.4s, v8.s[0]
+	ADD R13, R14
+	FMOVS (R14), F9
+	ADD R2<<0, R14, R24
+	VLD1 (R24), V9.S[1]
+	ADD R3<<0, R14, R24
+	VLD1 (R24), V9.S[2]
+	ADD R1<<0, R14, R24
+	VLD1 (R24), V9.S[3]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x6fa50121 // mla v1.4s, v9.4s, v5.s[1]
+	WORD $0x6fa60122 // mla v2.4s, v9.4s, v6.s[1]
+	WORD $0x6fa70123 // mla v3.4s, v9.4s, v7.s[1]
+	WORD $0x6fa80124 // mla v4.4s, v9.4s, v8.s[1]
+	ADD R13, R14
+	FMOVS (R14), F9
+	ADD R2<<0, R14, R24
+	VLD1 (R24), V9.S[1]
+	ADD R3<<0, R14, R24
+	VLD1 (R24), V9.S[2]
+	ADD R1<<0, R14, R24
+	VLD1 (R24), V9.S[3]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x6f850921 // mla v1.4s, v9.4s, v5.s[2]
+	WORD $0x6f860922 // mla v2.4s, v9.4s, v6.s[2]
+	WORD $0x6f870923 // mla v3.4s, v9.4s, v7.s[2]
+	WORD $0x6f880924 // mla v4.4s, v9.4s, v8.s[2]
+	ADD R13, R14
+	FMOVS (R14), F9
+	ADD R2<<0, R14, R24
+	VLD1 (R24), V9.S[1]
+	ADD R3<<0, R14, R24
+	VLD1 (R24), V9.S[2]
+	ADD R1<<0, R14, R24
+	VLD1 (R24), V9.S[3]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x6fa50921 // mla v1.4s, v9.4s, v5.s[3]
+	WORD $0x6fa60922 // mla v2.4s, v9.4s, v6.s[3]
+	WORD $0x6fa70923 // mla v3.4s, v9.4s, v7.s[3]
+	WORD $0x6fa80924 // mla v4.4s, v9.4s, v8.s[3]
+	ADD R13, R14
+	SUBS $4, R23
+	BGE contiguous
+
+rest:
+	ADDS $4, R23
+	BEQ ran
+
+single:
+	FMOVS (R15)(R22), F5
+	FMOVS (R16)(R22), F6
+	FMOVS (R17)(R22), F7
+	FMOVS (R19)(R22), F8
+	ADD R12, R22
+	FMOVS (R14), F9
+	ADD R2<<0, R14, R24
+	VLD1 (R24), V9.S[1]
+	ADD R3<<0, R14, R24
+	VLD1 (R24), V9.S[2]
+	ADD R1<<0, R14, R24
+	VLD1 (R24), V9.S[3]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x6f850121 // mla v1.4s, v9.4s, v5.s[0]
+	WORD $0x6f860122 // mla v2.4s, v9.4s, v6.s[0]
+	WORD $0x6f870123 // mla v3.4s, v9.4s, v7.s[0]
+	WORD $0x6f880124 // mla v4.4s, v9.4s, v8.s[0]
+	ADD R13, R14
+	SUBS $1, R23
+	BNE single
+
+ran:
+	ADD $8, R20
+	SUBS $1, R21
+	BNE run
+	MOVD 192(R0), R14
+	CMP $0, R14
+	BEQ added
+	MOVD R7, R14
+	ADD R10, R14
+	MOVD 200(R0), R15
+	CMP $0, R15
+	BEQ adding
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6ea184a1 // sub v1.4s, v5.4s, v1.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6ea284a2 // sub v2.4s, v5.4s, v2.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6ea384a3 // sub v3.4s, v5.4s, v3.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x6ea484a4 // sub v4.4s, v5.4s, v4.4s
+	B added
+
+adding:
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea58442 // add v2.4s, v2.4s, v5.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F5
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V5.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V5.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V5.S[3]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+
+added:
+	MOVD R7, R14
+	ADD R1<<0, R14, R15
+	VST1 V1.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V1.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V1.S[1], (R15)
+	FMOVS F1, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V2.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V2.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V2.S[1], (R15)
+	FMOVS F2, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V3.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V3.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V3.S[1], (R15)
+	FMOVS F3, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V4.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V4.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V4.S[1], (R15)
+	FMOVS F4, (R14)
+	MOVD 40(R0), R14
+	ADD R14, R4
+	MOVD 48(R0), R14
+	ADD R14, R5
+	MOVD 56(R0), R14
+	ADD R14, R6
+	MOVD 64(R0), R14
+	ADD R14, R7
+	MOVD 72(R0), R14
+	ADD R14, R8
+	SUBS $1, R9
+	BNE tile
+	RET
+
+TEXT ·tile4x2Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F2
+	VMOV V2.B16, V0.B16
+	FMOVQ 16(R11), F2
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R11
+	ADD R11, R15
+	MOVD R3, R11
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R8
+	WORD $0x3cf36988 // ldr q8, [x12,x19]
+	WORD $0x3cf369a9 // ldr q9, [x13,x19]
+	WORD $0x3cf369ca // ldr q10, [x14,x19]
+	WORD $0x3cf369eb // ldr q11, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R11), (F12, F13)
+	WORD $0x6f880180 // mla v0.4s, v12.4s, v8.s[0]
+	WORD $0x6f890182 // mla v2.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0184 // mla v4.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0186 // mla v6.4s, v12.4s, v11.s[0]
+	WORD $0x6f8801a1 // mla v1.4s, v13.4s, v8.s[0]
+	WORD $0x6f8901a3 // mla v3.4s, v13.4s, v9.s[0]
+	WORD $0x6f8a01a5 // mla v5.4s, v13.4s, v10.s[0]
+	WORD $0x6f8b01a7 // mla v7.4s, v13.4s, v11.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F12, F13)
+	WORD $0x6fa80180 // mla v0.4s, v12.4s, v8.s[1]
+	WORD $0x6fa90182 // mla v2.4s, v12.4s, v9.s[1]
+	WORD $0x6faa0184 // mla v4.4s, v12.4s, v10.s[1]
+	WORD $0x6fab0186 // mla v6.4s, v12.4s, v11.s[1]
+	WORD $0x6fa801a1 // mla v1.4s, v13.4s, v8.s[1]
+	WORD $0x6fa901a3 // mla v3.4s, v13.4s, v9.s[1]
+	WORD $0x6faa01a5 // mla v5.4s, v13.4s, v10.s[1]
+	WORD $0x6fab01a7 // mla v7.4s, v13.4s, v11.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F12, F13)
+	WORD $0x6f880980 // mla v0.4s, v12.4s, v8.s[2]
+	WORD $0x6f890982 // mla v2.4s, v12.4s, v9.s[2]
+	WORD $0x6f8a0984 // mla v4.4s, v12.4s, v10.s[2]
+	WORD $0x6f8b0986 // mla v6.4s, v12.4s, v11.s[2]
+	WORD $0x6f8809a1 // mla v1.4s, v13.4s, v8.s[2]
+	WORD $0x6f8909a3 // mla v3.4s, v13.4s, v9.s[2]
+	WORD $0x6f8a09a5 // mla v5.4s, v13.4s, v10.s[2]
+	WORD $0x6f8b09a7 // mla v7.4s, v13.4s, v11.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F12, F13)
+	WORD $0x6fa80980 // mla v0.4s, v12.4s, v8.s[3]
+	WORD $0x6fa90982 // mla v2.4s, v12.4s, v9.s[3]
+	WORD $0x6faa0984 // mla v4.4s, v12.4s, v10.s[3]
+	WORD $0x6fab0986 // mla v6.4s, v12.4s, v11.s[3]
+	WORD $0x6fa809a1 // mla v1.4s, v13.4s, v8.s[3]
+	WORD $0x6fa909a3 // mla v3.4s, v13.4s, v9.s[3]
+	WORD $0x6faa09a5 // mla v5.4s, v13.4s, v10.s[3]
+	WORD $0x6fab09a7 // mla v7.4s, v13.4s, v11.s[3]
+	ADD R10, R11
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	FMOVS (R12)(R19), F8
+	FMOVS (R13)(R19), F9
+	FMOVS (R14)(R19), F10
+	FMOVS (R15)(R19), F11
+	ADD R9, R19
+	FLDPQ (R11), (F12, F13)
+	WORD $0x6f880180 // mla v0.4s, v12.4s, v8.s[0]
+	WORD $0x6f890182 // mla v2.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0184 // mla v4.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0186 // mla v6.4s, v12.4s, v11.s[0]
+	WORD $0x6f8801a1 // mla v1.4s, v13.4s, v8.s[0]
+	WORD $0x6f8901a3 // mla v3.4s, v13.4s, v9.s[0]
+	WORD $0x6f8a01a5 // mla v5.4s, v13.4s, v10.s[0]
+	WORD $0x6f8b01a7 // mla v7.4s, v13.4s, v11.s[0]
+	ADD R10, R11
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F8
+	WORD $0x6ea08500 // sub v0.4s, v8.4s, v0.4s
+	FMOVQ 16(R11), F8
+	WORD $0x6ea18501 // sub v1.4s, v8.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x6ea28502 // sub v2.4s, v8.4s, v2.4s
+	FMOVQ 16(R11), F8
+	WORD $0x6ea38503 // sub v3.4s, v8.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x6ea48504 // sub v4.4s, v8.4s, v4.4s
+	FMOVQ 16(R11), F8
+	WORD $0x6ea58505 // sub v5.4s, v8.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x6ea68506 // sub v6.4s, v8.4s, v6.4s
+	FMOVQ 16(R11), F8
+	WORD $0x6ea78507 // sub v7.4s, v8.4s, v7.4s
+	B added
+
+adding:
+	FMOVQ (R11), F8
+	WORD $0x4ea88400 // add v0.4s, v0.4s, v8.4s
+	FMOVQ 16(R11), F8
+	WORD $0x4ea88421 // add v1.4s, v1.4s, v8.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
+	FMOVQ 16(R11), F8
+	WORD $0x4ea88463 // add v3.4s, v3.4s, v8.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	FMOVQ 16(R11), F8
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F8
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	FMOVQ 16(R11), F8
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F2, F3), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile4x2TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F2
+	VMOV V2.B16, V0.B16
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R12
+	ADD R12, R16
+	MOVD R4, R12
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R9
+	WORD $0x3cf469a8 // ldr q8, [x13,x20]
+	WORD $0x3cf469c9 // ldr q9, [x14,x20]
+	WORD $0x3cf469ea // ldr q10, [x15,x20]
+	WORD $0x3cf46a0b // ldr q11, [x16,x20]
+	ADD $16, R20
+	FMOVQ (R12), F12
+	WORD $0x3ce1698d // ldr q13, [x12,x1]
+	WORD $0x6f880180 // mla v0.4s, v12.4s, v8.s[0]
+	WORD $0x6f890182 // mla v2.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0184 // mla v4.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0186 // mla v6.4s, v12.4s, v11.s[0]
+	WORD $0x6f8801a1 // mla v1.4s, v13.4s, v8.s[0]
+	WORD $0x6f8901a3 // mla v3.4s, v13.4s, v9.s[0]
+	WORD $0x6f8a01a5 // mla v5.4s, v13.4s, v10.s[0]
+	WORD $0x6f8b01a7 // mla v7.4s, v13.4s, v11.s[0]
+	ADD R11, R12
+	FMOVQ (R12), F12
+	WORD $0x3ce1698d // ldr q13, [x12,x1]
+	WORD $0x6fa80180 // mla v0.4s, v12.4s, v8.s[1]
+	WORD $0x6fa90182 // mla v2.4s, v12.4s, v9.s[1]
+	WORD $0x6faa0184 // mla v4.4s, v12.4s, v10.s[1]
+	WORD $0x6fab0186 // mla v6.4s, v12.4s, v11.s[1]
+	WORD $0x6fa801a1 // mla v1.4s, v13.4s, v8.s[1]
+	WORD $0x6fa901a3 // mla v3.4s, v13.4s, v9.s[1]
+	WORD $0x6faa01a5 // mla v5.4s, v13.4s, v10.s[1]
+	WORD $0x6fab01a7 // mla v7.4s, v13.4s, v11.s[1]
+	ADD R11, R12
+	FMOVQ (R12), F12
+	WORD $0x3ce1698d // ldr q13, [x12,x1]
+	WORD $0x6f880980 // mla v0.4s, v12.4s, v8.s[2]
+	WORD $0x6f890982 // mla v2.4s, v12.4s, v9.s[2]
+	WORD $0x6f8a0984 // mla v4.4s, v12.4s, v10.s[2]
+	WORD $0x6f8b0986 // mla v6.4s, v12.4s, v11.s[2]
+	WORD $0x6f8809a1 // mla v1.4s, v13.4s, v8.s[2]
+	WORD $0x6f8909a3 // mla v3.4s, v13.4s, v9.s[2]
+	WORD $0x6f8a09a5 // mla v5.4s, v13.4s, v10.s[2]
+	WORD $0x6f8b09a7 // mla v7.4s, v13.4s, v11.s[2]
+	ADD R11, R12
+	FMOVQ (R12), F12
+	WORD $0x3ce1698d // ldr q13, [x12,x1]
+	WORD $0x6fa80980 // mla v0.4s, v12.4s, v8.s[3]
+	WORD $0x6fa90982 // mla v2.4s, v12.4s, v9.s[3]
+	WORD $0x6faa0984 // mla v4.4s, v12.4s, v10.s[3]
+	WORD $0x6fab0986 // mla v6.4s, v12.4s, v11.s[3]
+	WORD $0x6fa809a1 // mla v1.4s, v13.4s, v8.s[3]
+	WORD $0x6fa909a3 // mla v3.4s, v13.4s, v9.s[3]
+	WORD $0x6faa09a5 // mla v5.4s, v13.4s, v10.s[3]
+	WORD $0x6fab09a7 // mla v7.4s, v13.4s, v11.s[3]
+	ADD R11, R12
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	FMOVS (R13)(R20), F8
+	FMOVS (R14)(R20), F9
+	FMOVS (R15)(R20), F10
+	FMOVS (R16)(R20), F11
+	ADD R10, R20
+	FMOVQ (R12), F12
+	WORD $0x3ce1698d // ldr q13, [x12,x1]
+	WORD $0x6f880180 // mla v0.4s, v12.4s, v8.s[0]
+	WORD $0x6f890182 // mla v2.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0184 // mla v4.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0186 // mla v6.4s, v12.4s, v11.s[0]
+	WORD $0x6f8801a1 // mla v1.4s, v13.4s, v8.s[0]
+	WORD $0x6f8901a3 // mla v3.4s, v13.4s, v9.s[0]
+	WORD $0x6f8a01a5 // mla v5.4s, v13.4s, v10.s[0]
+	WORD $0x6f8b01a7 // mla v7.4s, v13.4s, v11.s[0]
+	ADD R11, R12
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F8
+	WORD $0x6ea08500 // sub v0.4s, v8.4s, v0.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x6ea18501 // sub v1.4s, v8.4s, v1.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x6ea28502 // sub v2.4s, v8.4s, v2.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x6ea38503 // sub v3.4s, v8.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x6ea48504 // sub v4.4s, v8.4s, v4.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x6ea58505 // sub v5.4s, v8.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x6ea68506 // sub v6.4s, v8.4s, v6.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x6ea78507 // sub v7.4s, v8.4s, v7.4s
+	B added
+
+adding:
+	FMOVQ (R12), F8
+	WORD $0x4ea88400 // add v0.4s, v0.4s, v8.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ea88421 // add v1.4s, v1.4s, v8.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ea88463 // add v3.4s, v3.4s, v8.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+
+added:
+	MOVD R5, R12
+	FMOVQ F0, (R12)
+	WORD $0x3ca16981 // str q1, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F2, (R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F4, (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F6, (R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile4x3Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R11), F3
+	VMOV V3.B16, V1.B16
+	FMOVQ 32(R11), F3
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V2.B16, V11.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	FMOVQ 32(R11), F8
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F9, F10)
+	FMOVQ 32(R11), F11
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R11
+	ADD R11, R15
+	MOVD R3, R11
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R8
+	WORD $0x3cf3698c // ldr q12, [x12,x19]
+	WORD $0x3cf369ad // ldr q13, [x13,x19]
+	WORD $0x3cf369ce // ldr q14, [x14,x19]
+	WORD $0x3cf369ef // ldr q15, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R11), (F16, F17)
+	WORD $0x6f8c0200 // mla v0.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0203 // mla v3.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0206 // mla v6.4s, v16.4s, v14.s[0]
+	WORD $0x6f8f0209 // mla v9.4s, v16.4s, v15.s[0]
+	WORD $0x6f8c0221 // mla v1.4s, v17.4s, v12.s[0]
+	WORD $0x6f8d0224 // mla v4.4s, v17.4s, v13.s[0]
+	WORD $0x6f8e0227 // mla v7.4s, v17.4s, v14.s[0]
+	WORD $0x6f8f022a // mla v10.4s, v17.4s, v15.s[0]
+	FMOVQ 32(R11), F16
+	WORD $0x6f8c0202 // mla v2.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0205 // mla v5.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0208 // mla v8.4s, v16.4s, v14.s[0]
+	WORD $0x6f8f020b // mla v11.4s, v16.4s, v15.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F16, F17)
+	WORD $0x6fac0200 // mla v0.4s, v16.4s, v12.s[1]
+	WORD $0x6fad0203 // mla v3.4s, v16.4s, v13.s[1]
+	WORD $0x6fae0206 // mla v6.4s, v16.4s, v14.s[1]
+	WORD $0x6faf0209 // mla v9.4s, v16.4s, v15.s[1]
+	WORD $0x6fac0221 // mla v1.4s, v17.4s, v12.s[1]
+	WORD $0x6fad0224 // mla v4.4s, v17.4s, v13.s[1]
+	WORD $0x6fae0227 // mla v7.4s, v17.4s, v14.s[1]
+	WORD $0x6faf022a // mla v10.4s, v17.4s, v15.s[1]
+	FMOVQ 32(R11), F16
+	WORD $0x6fac0202 // mla v2.4s, v16.4s, v12.s[1]
+	WORD $0x6fad0205 // mla v5.4s, v16.4s, v13.s[1]
+	WORD $0x6fae0208 // mla v8.4s, v16.4s, v14.s[1]
+	WORD $0x6faf020b // mla v11.4s, v16.4s, v15.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F16, F17)
+	WORD $0x6f8c0a00 // mla v0.4s, v16.4s, v12.s[2]
+	WORD $0x6f8d0a03 // mla v3.4s, v16.4s, v13.s[2]
+	WORD $0x6f8e0a06 // mla v6.4s, v16.4s, v14.s[2]
+	WORD $0x6f8f0a09 // mla v9.4s, v16.4s, v15.s[2]
+	WORD $0x6f8c0a21 // mla v1.4s, v17.4s, v12.s[2]
+	WORD $0x6f8d0a24 // mla v4.4s, v17.4s, v13.s[2]
+	WORD $0x6f8e0a27 // mla v7.4s, v17.4s, v14.s[2]
+	WORD $0x6f8f0a2a // mla v10.4s, v17.4s, v15.s[2]
+	FMOVQ 32(R11), F16
+	WORD $0x6f8c0a02 // mla v2.4s, v16.4s, v12.s[2]
+	WORD $0x6f8d0a05 // mla v5.4s, v16.4s, v13.s[2]
+	WORD $0x6f8e0a08 // mla v8.4s, v16.4s, v14.s[2]
+	WORD $0x6f8f0a0b // mla v11.4s, v16.4s, v15.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F16, F17)
+	WORD $0x6fac0a00 // mla v0.4s, v16.4s, v12.s[3]
+	WORD $0x6fad0a03 // mla v3.4s, v16.4s, v13.s[3]
+	WORD $0x6fae0a06 // mla v6.4s, v16.4s, v14.s[3]
+	WORD $0x6faf0a09 // mla v9.4s, v16.4s, v15.s[3]
+	WORD $0x6fac0a21 // mla v1.4s, v17.4s, v12.s[3]
+	WORD $0x6fad0a24 // mla v4.4s, v17.4s, v13.s[3]
+	WORD $0x6fae0a27 // mla v7.4s, v17.4s, v14.s[3]
+	WORD $0x6faf0a2a // mla v10.4s, v17.4s, v15.s[3]
+	FMOVQ 32(R11), F16
+	WORD $0x6fac0a02 // mla v2.4s, v16.4s, v12.s[3]
+	WORD $0x6fad0a05 // mla v5.4s, v16.4s, v13.s[3]
+	WORD $0x6fae0a08 // mla v8.4s, v16.4s, v14.s[3]
+	WORD $0x6faf0a0b // mla v11.4s, v16.4s, v15.s[3]
+	ADD R10, R11
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	FMOVS (R12)(R19), F12
+	FMOVS (R13)(R19), F13
+	FMOVS (R14)(R19), F14
+	FMOVS (R15)(R19), F15
+	ADD R9, R19
+	FLDPQ (R11), (F16, F17)
+	WORD $0x6f8c0200 // mla v0.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0203 // mla v3.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0206 // mla v6.4s, v16.4s, v14.s[0]
+	WORD $0x6f8f0209 // mla v9.4s, v16.4s, v15.s[0]
+	WORD $0x6f8c0221 // mla v1.4s, v17.4s, v12.s[0]
+	WORD $0x6f8d0224 // mla v4.4s, v17.4s, v13.s[0]
+	WORD $0x6f8e0227 // mla v7.4s, v17.4s, v14.s[0]
+	WORD $0x6f8f022a // mla v10.4s, v17.4s, v15.s[0]
+	FMOVQ 32(R11), F16
+	WORD $0x6f8c0202 // mla v2.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0205 // mla v5.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0208 // mla v8.4s, v16.4s, v14.s[0]
+	WORD $0x6f8f020b // mla v11.4s, v16.4s, v15.s[0]
+	ADD R10, R11
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F12
+	WORD $0x6ea08580 // sub v0.4s, v12.4s, v0.4s
+	FMOVQ 16(R11), F12
+	WORD $0x6ea18581 // sub v1.4s, v12.4s, v1.4s
+	FMOVQ 32(R11), F12
+	WORD $0x6ea28582 // sub v2.4s, v12.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x6ea38583 // sub v3.4s, v12.4s, v3.4s
+	FMOVQ 16(R11), F12
+	WORD $0x6ea48584 // sub v4.4s, v12.4s, v4.4s
+	FMOVQ 32(R11), F12
+	WORD $0x6ea58585 // sub v5.4s, v12.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x6ea68586 // sub v6.4s, v12.4s, v6.4s
+	FMOVQ 16(R11), F12
+	WORD $0x6ea78587 // sub v7.4s, v12.4s, v7.4s
+	FMOVQ 32(R11), F12
+	WORD $0x6ea88588 // sub v8.4s, v12.4s, v8.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x6ea98589 // sub v9.4s, v12.4s, v9.4s
+	FMOVQ 16(R11), F12
+	WORD $0x6eaa858a // sub v10.4s, v12.4s, v10.4s
+	FMOVQ 32(R11), F12
+	WORD $0x6eab858b // sub v11.4s, v12.4s, v11.4s
+	B added
+
+adding:
+	FMOVQ (R11), F12
+	WORD $0x4eac8400 // add v0.4s, v0.4s, v12.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	FMOVQ 32(R11), F12
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FMOVQ F2, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F3, F4), (R11)
+	FMOVQ F5, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	FMOVQ F8, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F9, F10), (R11)
+	FMOVQ F11, 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile4x3TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R12), F3
+	VMOV V3.B16, V1.B16
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V2.B16, V11.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F6, F7)
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F9, F10)
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R12
+	ADD R12, R16
+	MOVD R4, R12
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R9
+	WORD $0x3cf469ac // ldr q12, [x13,x20]
+	WORD $0x3cf469cd // ldr q13, [x14,x20]
+	WORD $0x3cf469ee // ldr q14, [x15,x20]
+	WORD $0x3cf46a0f // ldr q15, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R12), (F16, F17)
+	WORD $0x6f8c0200 // mla v0.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0203 // mla v3.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0206 // mla v6.4s, v16.4s, v14.s[0]
+	WORD $0x6f8f0209 // mla v9.4s, v16.4s, v15.s[0]
+	WORD $0x6f8c0221 // mla v1.4s, v17.4s, v12.s[0]
+	WORD $0x6f8d0224 // mla v4.4s, v17.4s, v13.s[0]
+	WORD $0x6f8e0227 // mla v7.4s, v17.4s, v14.s[0]
+	WORD $0x6f8f022a // mla v10.4s, v17.4s, v15.s[0]
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6f8c0202 // mla v2.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0205 // mla v5.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0208 // mla v8.4s, v16.4s, v14.s[0]
+	WORD $0x6f8f020b // mla v11.4s, v16.4s, v15.s[0]
+	ADD R11, R12
+	FLDPQ (R12), (F16, F17)
+	WORD $0x6fac0200 // mla v0.4s, v16.4s, v12.s[1]
+	WORD $0x6fad0203 // mla v3.4s, v16.4s, v13.s[1]
+	WORD $0x6fae0206 // mla v6.4s, v16.4s, v14.s[1]
+	WORD $0x6faf0209 // mla v9.4s, v16.4s, v15.s[1]
+	WORD $0x6fac0221 // mla v1.4s, v17.4s, v12.s[1]
+	WORD $0x6fad0224 // mla v4.4s, v17.4s, v13.s[1]
+	WORD $0x6fae0227 // mla v7.4s, v17.4s, v14.s[1]
+	WORD $0x6faf022a // mla v10.4s, v17.4s, v15.s[1]
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6fac0202 // mla v2.4s, v16.4s, v12.s[1]
+	WORD $0x6fad0205 // mla v5.4s, v16.4s, v13.s[1]
+	WORD $0x6fae0208 // mla v8.4s, v16.4s, v14.s[1]
+	WORD $0x6faf020b // mla v11.4s, v16.4s, v15.s[1]
+	ADD R11, R12
+	FLDPQ (R12), (F16, F17)
+	WORD $0x6f8c0a00 // mla v0.4s, v16.4s, v12.s[2]
+	WORD $0x6f8d0a03 // mla v3.4s, v16.4s, v13.s[2]
+	WORD $0x6f8e0a06 // mla v6.4s, v16.4s, v14.s[2]
+	WORD $0x6f8f0a09 // mla v9.4s, v16.4s, v15.s[2]
+	WORD $0x6f8c0a21 // mla v1.4s, v17.4s, v12.s[2]
+	WORD $0x6f8d0a24 // mla v4.4s, v17.4s, v13.s[2]
+	WORD $0x6f8e0a27 // mla v7.4s, v17.4s, v14.s[2]
+	WORD $0x6f8f0a2a // mla v10.4s, v17.4s, v15.s[2]
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6f8c0a02 // mla v2.4s, v16.4s, v12.s[2]
+	WORD $0x6f8d0a05 // mla v5.4s, v16.4s, v13.s[2]
+	WORD $0x6f8e0a08 // mla v8.4s, v16.4s, v14.s[2]
+	WORD $0x6f8f0a0b // mla v11.4s, v16.4s, v15.s[2]
+	ADD R11, R12
+	FLDPQ (R12), (F16, F17)
+	WORD $0x6fac0a00 // mla v0.4s, v16.4s, v12.s[3]
+	WORD $0x6fad0a03 // mla v3.4s, v16.4s, v13.s[3]
+	WORD $0x6fae0a06 // mla v6.4s, v16.4s, v14.s[3]
+	WORD $0x6faf0a09 // mla v9.4s, v16.4s, v15.s[3]
+	WORD $0x6fac0a21 // mla v1.4s, v17.4s, v12.s[3]
+	WORD $0x6fad0a24 // mla v4.4s, v17.4s, v13.s[3]
+	WORD $0x6fae0a27 // mla v7.4s, v17.4s, v14.s[3]
+	WORD $0x6faf0a2a // mla v10.4s, v17.4s, v15.s[3]
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6fac0a02 // mla v2.4s, v16.4s, v12.s[3]
+	WORD $0x6fad0a05 // mla v5.4s, v16.4s, v13.s[3]
+	WORD $0x6fae0a08 // mla v8.4s, v16.4s, v14.s[3]
+	WORD $0x6faf0a0b // mla v11.4s, v16.4s, v15.s[3]
+	ADD R11, R12
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	FMOVS (R13)(R20), F12
+	FMOVS (R14)(R20), F13
+	FMOVS (R15)(R20), F14
+	FMOVS (R16)(R20), F15
+	ADD R10, R20
+	FLDPQ (R12), (F16, F17)
+	WORD $0x6f8c0200 // mla v0.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0203 // mla v3.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0206 // mla v6.4s, v16.4s, v14.s[0]
+	WORD $0x6f8f0209 // mla v9.4s, v16.4s, v15.s[0]
+	WORD $0x6f8c0221 // mla v1.4s, v17.4s, v12.s[0]
+	WORD $0x6f8d0224 // mla v4.4s, v17.4s, v13.s[0]
+	WORD $0x6f8e0227 // mla v7.4s, v17.4s, v14.s[0]
+	WORD $0x6f8f022a // mla v10.4s, v17.4s, v15.s[0]
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6f8c0202 // mla v2.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0205 // mla v5.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0208 // mla v8.4s, v16.4s, v14.s[0]
+	WORD $0x6f8f020b // mla v11.4s, v16.4s, v15.s[0]
+	ADD R11, R12
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F12
+	WORD $0x6ea08580 // sub v0.4s, v12.4s, v0.4s
+	FMOVQ 16(R12), F12
+	WORD $0x6ea18581 // sub v1.4s, v12.4s, v1.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6ea28582 // sub v2.4s, v12.4s, v2.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x6ea38583 // sub v3.4s, v12.4s, v3.4s
+	FMOVQ 16(R12), F12
+	WORD $0x6ea48584 // sub v4.4s, v12.4s, v4.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6ea58585 // sub v5.4s, v12.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x6ea68586 // sub v6.4s, v12.4s, v6.4s
+	FMOVQ 16(R12), F12
+	WORD $0x6ea78587 // sub v7.4s, v12.4s, v7.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6ea88588 // sub v8.4s, v12.4s, v8.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x6ea98589 // sub v9.4s, v12.4s, v9.4s
+	FMOVQ 16(R12), F12
+	WORD $0x6eaa858a // sub v10.4s, v12.4s, v10.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6eab858b // sub v11.4s, v12.4s, v11.4s
+	B added
+
+adding:
+	FMOVQ (R12), F12
+	WORD $0x4eac8400 // add v0.4s, v0.4s, v12.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	FMOVQ 16(R12), F12
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	WORD $0x3ca16982 // str q2, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F3, F4), (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F6, F7), (R12)
+	WORD $0x3ca16988 // str q8, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F9, F10), (R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile4x4Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R11), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R11), F4
+	VMOV V4.B16, V2.B16
+	FMOVQ 48(R11), F4
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	FLDPQ 32(R11), (F10, F11)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FLDPQ 32(R11), (F14, F15)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R11
+	ADD R11, R15
+	MOVD R3, R11
+	MOVD 88(R0), R16
+	MOVD 96(R0), R17
+
+run:
+	MOVD R16, R19
+	MOVD (R19), R19
+	MOVD 104(R0), R20
+	SUBS $4, R20
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R21
+	ADD R21, R8
+	WORD $0x3cf36990 // ldr q16, [x12,x19]
+	WORD $0x3cf369b1 // ldr q17, [x13,x19]
+	WORD $0x3cf369d2 // ldr q18, [x14,x19]
+	WORD $0x3cf369f3 // ldr q19, [x15,x19]
+	ADD $16, R19
+	FLDPQ (R11), (F20, F21)
+	WORD $0x6f900280 // mla v0.4s, v20.4s, v16.s[0]
+	WORD $0x6f910284 // mla v4.4s, v20.4s, v17.s[0]
+	WORD $0x6f920288 // mla v8.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028c // mla v12.4s, v20.4s, v19.s[0]
+	WORD $0x6f9002a1 // mla v1.4s, v21.4s, v16.s[0]
+	WORD $0x6f9102a5 // mla v5.4s, v21.4s, v17.s[0]
+	WORD $0x6f9202a9 // mla v9.4s, v21.4s, v18.s[0]
+	WORD $0x6f9302ad // mla v13.4s, v21.4s, v19.s[0]
+	FLDPQ 32(R11), (F20, F21)
+	WORD $0x6f900282 // mla v2.4s, v20.4s, v16.s[0]
+	WORD $0x6f910286 // mla v6.4s, v20.4s, v17.s[0]
+	WORD $0x6f92028a // mla v10.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028e // mla v14.4s, v20.4s, v19.s[0]
+	WORD $0x6f9002a3 // mla v3.4s, v21.4s, v16.s[0]
+	WORD $0x6f9102a7 // mla v7.4s, v21.4s, v17.s[0]
+	WORD $0x6f9202ab // mla v11.4s, v21.4s, v18.s[0]
+	WORD $0x6f9302af // mla v15.4s, v21.4s, v19.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F20, F21)
+	WORD $0x6fb00280 // mla v0.4s, v20.4s, v16.s[1]
+	WORD $0x6fb10284 // mla v4.4s, v20.4s, v17.s[1]
+	WORD $0x6fb20288 // mla v8.4s, v20.4s, v18.s[1]
+	WORD $0x6fb3028c // mla v12.4s, v20.4s, v19.s[1]
+	WORD $0x6fb002a1 // mla v1.4s, v21.4s, v16.s[1]
+	WORD $0x6fb102a5 // mla v5.4s, v21.4s, v17.s[1]
+	WORD $0x6fb202a9 // mla v9.4s, v21.4s, v18.s[1]
+	WORD $0x6fb302ad // mla v13.4s, v21.4s, v19.s[1]
+	FLDPQ 32(R11), (F20, F21)
+	WORD $0x6fb00282 // mla v2.4s, v20.4s, v16.s[1]
+	WORD $0x6fb10286 // mla v6.4s, v20.4s, v17.s[1]
+	WORD $0x6fb2028a // mla v10.4s, v20.4s, v18.s[1]
+	WORD $0x6fb3028e // mla v14.4s, v20.4s, v19.s[1]
+	WORD $0x6fb002a3 // mla v3.4s, v21.4s, v16.s[1]
+	WORD $0x6fb102a7 // mla v7.4s, v21.4s, v17.s[1]
+	WORD $0x6fb202ab // mla v11.4s, v21.4s, v18.s[1]
+	WORD $0x6fb302af // mla v15.4s, v21.4s, v19.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F20, F21)
+	WORD $0x6f900a80 // mla v0.4s, v20.4s, v16.s[2]
+	WORD $0x6f910a84 // mla v4.4s, v20.4s, v17.s[2]
+	WORD $0x6f920a88 // mla v8.4s, v20.4s, v18.s[2]
+	WORD $0x6f930a8c // mla v12.4s, v20.4s, v19.s[2]
+	WORD $0x6f900aa1 // mla v1.4s, v21.4s, v16.s[2]
+	WORD $0x6f910aa5 // mla v5.4s, v21.4s, v17.s[2]
+	WORD $0x6f920aa9 // mla v9.4s, v21.4s, v18.s[2]
+	WORD $0x6f930aad // mla v13.4s, v21.4s, v19.s[2]
+	FLDPQ 32(R11), (F20, F21)
+	WORD $0x6f900a82 // mla v2.4s, v20.4s, v16.s[2]
+	WORD $0x6f910a86 // mla v6.4s, v20.4s, v17.s[2]
+	WORD $0x6f920a8a // mla v10.4s, v20.4s, v18.s[2]
+	WORD $0x6f930a8e // mla v14.4s, v20.4s, v19.s[2]
+	WORD $0x6f900aa3 // mla v3.4s, v21.4s, v16.s[2]
+	WORD $0x6f910aa7 // mla v7.4s, v21.4s, v17.s[2]
+	WORD $0x6f920aab // mla v11.4s, v21.4s, v18.s[2]
+	WORD $0x6f930aaf // mla v15.4s, v21.4s, v19.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F20, F21)
+	WORD $0x6fb00a80 // mla v0.4s, v20.4s, v16.s[3]
+	WORD $0x6fb10a84 // mla v4.4s, v20.4s, v17.s[3]
+	WORD $0x6fb20a88 // mla v8.4s, v20.4s, v18.s[3]
+	WORD $0x6fb30a8c // mla v12.4s, v20.4s, v19.s[3]
+	WORD $0x6fb00aa1 // mla v1.4s, v21.4s, v16.s[3]
+	WORD $0x6fb10aa5 // mla v5.4s, v21.4s, v17.s[3]
+	WORD $0x6fb20aa9 // mla v9.4s, v21.4s, v18.s[3]
+	WORD $0x6fb30aad // mla v13.4s, v21.4s, v19.s[3]
+	FLDPQ 32(R11), (F20, F21)
+	WORD $0x6fb00a82 // mla v2.4s, v20.4s, v16.s[3]
+	WORD $0x6fb10a86 // mla v6.4s, v20.4s, v17.s[3]
+	WORD $0x6fb20a8a // mla v10.4s, v20.4s, v18.s[3]
+	WORD $0x6fb30a8e // mla v14.4s, v20.4s, v19.s[3]
+	WORD $0x6fb00aa3 // mla v3.4s, v21.4s, v16.s[3]
+	WORD $0x6fb10aa7 // mla v7.4s, v21.4s, v17.s[3]
+	WORD $0x6fb20aab // mla v11.4s, v21.4s, v18.s[3]
+	WORD $0x6fb30aaf // mla v15.4s, v21.4s, v19.s[3]
+	ADD R10, R11
+	SUBS $4, R20
+	BGE contiguous
+
+rest:
+	ADDS $4, R20
+	BEQ ran
+
+single:
+	FMOVS (R12)(R19), F16
+	FMOVS (R13)(R19), F17
+	FMOVS (R14)(R19), F18
+	FMOVS (R15)(R19), F19
+	ADD R9, R19
+	FLDPQ (R11), (F20, F21)
+	WORD $0x6f900280 // mla v0.4s, v20.4s, v16.s[0]
+	WORD $0x6f910284 // mla v4.4s, v20.4s, v17.s[0]
+	WORD $0x6f920288 // mla v8.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028c // mla v12.4s, v20.4s, v19.s[0]
+	WORD $0x6f9002a1 // mla v1.4s, v21.4s, v16.s[0]
+	WORD $0x6f9102a5 // mla v5.4s, v21.4s, v17.s[0]
+	WORD $0x6f9202a9 // mla v9.4s, v21.4s, v18.s[0]
+	WORD $0x6f9302ad // mla v13.4s, v21.4s, v19.s[0]
+	FLDPQ 32(R11), (F20, F21)
+	WORD $0x6f900282 // mla v2.4s, v20.4s, v16.s[0]
+	WORD $0x6f910286 // mla v6.4s, v20.4s, v17.s[0]
+	WORD $0x6f92028a // mla v10.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028e // mla v14.4s, v20.4s, v19.s[0]
+	WORD $0x6f9002a3 // mla v3.4s, v21.4s, v16.s[0]
+	WORD $0x6f9102a7 // mla v7.4s, v21.4s, v17.s[0]
+	WORD $0x6f9202ab // mla v11.4s, v21.4s, v18.s[0]
+	WORD $0x6f9302af // mla v15.4s, v21.4s, v19.s[0]
+	ADD R10, R11
+	SUBS $1, R20
+	BNE single
+
+ran:
+	ADD $8, R16
+	SUBS $1, R17
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F16
+	WORD $0x6ea08600 // sub v0.4s, v16.4s, v0.4s
+	FMOVQ 16(R11), F16
+	WORD $0x6ea18601 // sub v1.4s, v16.4s, v1.4s
+	FMOVQ 32(R11), F16
+	WORD $0x6ea28602 // sub v2.4s, v16.4s, v2.4s
+	FMOVQ 48(R11), F16
+	WORD $0x6ea38603 // sub v3.4s, v16.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x6ea48604 // sub v4.4s, v16.4s, v4.4s
+	FMOVQ 16(R11), F16
+	WORD $0x6ea58605 // sub v5.4s, v16.4s, v5.4s
+	FMOVQ 32(R11), F16
+	WORD $0x6ea68606 // sub v6.4s, v16.4s, v6.4s
+	FMOVQ 48(R11), F16
+	WORD $0x6ea78607 // sub v7.4s, v16.4s, v7.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x6ea88608 // sub v8.4s, v16.4s, v8.4s
+	FMOVQ 16(R11), F16
+	WORD $0x6ea98609 // sub v9.4s, v16.4s, v9.4s
+	FMOVQ 32(R11), F16
+	WORD $0x6eaa860a // sub v10.4s, v16.4s, v10.4s
+	FMOVQ 48(R11), F16
+	WORD $0x6eab860b // sub v11.4s, v16.4s, v11.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x6eac860c // sub v12.4s, v16.4s, v12.4s
+	FMOVQ 16(R11), F16
+	WORD $0x6ead860d // sub v13.4s, v16.4s, v13.4s
+	FMOVQ 32(R11), F16
+	WORD $0x6eae860e // sub v14.4s, v16.4s, v14.4s
+	FMOVQ 48(R11), F16
+	WORD $0x6eaf860f // sub v15.4s, v16.4s, v15.4s
+	B added
+
+adding:
+	FMOVQ (R11), F16
+	WORD $0x4eb08400 // add v0.4s, v0.4s, v16.4s
+	FMOVQ 16(R11), F16
+	WORD $0x4eb08421 // add v1.4s, v1.4s, v16.4s
+	FMOVQ 32(R11), F16
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	FMOVQ 48(R11), F16
+	WORD $0x4eb08463 // add v3.4s, v3.4s, v16.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x4eb08484 // add v4.4s, v4.4s, v16.4s
+	FMOVQ 16(R11), F16
+	WORD $0x4eb084a5 // add v5.4s, v5.4s, v16.4s
+	FMOVQ 32(R11), F16
+	WORD $0x4eb084c6 // add v6.4s, v6.4s, v16.4s
+	FMOVQ 48(R11), F16
+	WORD $0x4eb084e7 // add v7.4s, v7.4s, v16.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	FMOVQ 16(R11), F16
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	FMOVQ 32(R11), F16
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	FMOVQ 48(R11), F16
+	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F16
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	FMOVQ 16(R11), F16
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	FMOVQ 32(R11), F16
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	FMOVQ 48(R11), F16
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FSTPQ (F2, F3), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	FSTPQ (F6, F7), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F8, F9), (R11)
+	FSTPQ (F10, F11), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F12, F13), (R11)
+	FSTPQ (F14, F15), 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile4x4TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R12), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R12), F4
+	VMOV V4.B16, V2.B16
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	FMOVQ 32(R12), F14
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R12
+	ADD R12, R16
+	MOVD R4, R12
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R9
+	WORD $0x3cf469b0 // ldr q16, [x13,x20]
+	WORD $0x3cf469d1 // ldr q17, [x14,x20]
+	WORD $0x3cf469f2 // ldr q18, [x15,x20]
+	WORD $0x3cf46a13 // ldr q19, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R12), (F20, F21)
+	WORD $0x6f900280 // mla v0.4s, v20.4s, v16.s[0]
+	WORD $0x6f910284 // mla v4.4s, v20.4s, v17.s[0]
+	WORD $0x6f920288 // mla v8.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028c // mla v12.4s, v20.4s, v19.s[0]
+	WORD $0x6f9002a1 // mla v1.4s, v21.4s, v16.s[0]
+	WORD $0x6f9102a5 // mla v5.4s, v21.4s, v17.s[0]
+	WORD $0x6f9202a9 // mla v9.4s, v21.4s, v18.s[0]
+	WORD $0x6f9302ad // mla v13.4s, v21.4s, v19.s[0]
+	FMOVQ 32(R12), F20
+	WORD $0x3ce16995 // ldr q21, [x12,x1]
+	WORD $0x6f900282 // mla v2.4s, v20.4s, v16.s[0]
+	WORD $0x6f910286 // mla v6.4s, v20.4s, v17.s[0]
+	WORD $0x6f92028a // mla v10.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028e // mla v14.4s, v20.4s, v19.s[0]
+	WORD $0x6f9002a3 // mla v3.4s, v21.4s, v16.s[0]
+	WORD $0x6f9102a7 // mla v7.4s, v21.4s, v17.s[0]
+	WORD $0x6f9202ab // mla v11.4s, v21.4s, v18.s[0]
+	WORD $0x6f9302af // mla v15.4s, v21.4s, v19.s[0]
+	ADD R11, R12
+	FLDPQ (R12), (F20, F21)
+	WORD $0x6fb00280 // mla v0.4s, v20.4s, v16.s[1]
+	WORD $0x6fb10284 // mla v4.4s, v20.4s, v17.s[1]
+	WORD $0x6fb20288 // mla v8.4s, v20.4s, v18.s[1]
+	WORD $0x6fb3028c // mla v12.4s, v20.4s, v19.s[1]
+	WORD $0x6fb002a1 // mla v1.4s, v21.4s, v16.s[1]
+	WORD $0x6fb102a5 // mla v5.4s, v21.4s, v17.s[1]
+	WORD $0x6fb202a9 // mla v9.4s, v21.4s, v18.s[1]
+	WORD $0x6fb302ad // mla v13.4s, v21.4s, v19.s[1]
+	FMOVQ 32(R12), F20
+	WORD $0x3ce16995 // ldr q21, [x12,x1]
+	WORD $0x6fb00282 // mla v2.4s, v20.4s, v16.s[1]
+	WORD $0x6fb10286 // mla v6.4s, v20.4s, v17.s[1]
+	WORD $0x6fb2028a // mla v10.4s, v20.4s, v18.s[1]
+	WORD $0x6fb3028e // mla v14.4s, v20.4s, v19.s[1]
+	WORD $0x6fb002a3 // mla v3.4s, v21.4s, v16.s[1]
+	WORD $0x6fb102a7 // mla v7.4s, v21.4s, v17.s[1]
+	WORD $0x6fb202ab // mla v11.4s, v21.4s, v18.s[1]
+	WORD $0x6fb302af // mla v15.4s, v21.4s, v19.s[1]
+	ADD R11, R12
+	FLDPQ (R12), (F20, F21)
+	WORD $0x6f900a80 // mla v0.4s, v20.4s, v16.s[2]
+	WORD $0x6f910a84 // mla v4.4s, v20.4s, v17.s[2]
+	WORD $0x6f920a88 // mla v8.4s, v20.4s, v18.s[2]
+	WORD $0x6f930a8c // mla v12.4s, v20.4s, v19.s[2]
+	WORD $0x6f900aa1 // mla v1.4s, v21.4s, v16.s[2]
+	WORD $0x6f910aa5 // mla v5.4s, v21.4s, v17.s[2]
+	WORD $0x6f920aa9 // mla v9.4s, v21.4s, v18.s[2]
+	WORD $0x6f930aad // mla v13.4s, v21.4s, v19.s[2]
+	FMOVQ 32(R12), F20
+	WORD $0x3ce16995 // ldr q21, [x12,x1]
+	WORD $0x6f900a82 // mla v2.4s, v20.4s, v16.s[2]
+	WORD $0x6f910a86 // mla v6.4s, v20.4s, v17.s[2]
+	WORD $0x6f920a8a // mla v10.4s, v20.4s, v18.s[2]
+	WORD $0x6f930a8e // mla v14.4s, v20.4s, v19.s[2]
+	WORD $0x6f900aa3 // mla v3.4s, v21.4s, v16.s[2]
+	WORD $0x6f910aa7 // mla v7.4s, v21.4s, v17.s[2]
+	WORD $0x6f920aab // mla v11.4s, v21.4s, v18.s[2]
+	WORD $0x6f930aaf // mla v15.4s, v21.4s, v19.s[2]
+	ADD R11, R12
+	FLDPQ (R12), (F20, F21)
+	WORD $0x6fb00a80 // mla v0.4s, v20.4s, v16.s[3]
+	WORD $0x6fb10a84 // mla v4.4s, v20.4s, v17.s[3]
+	WORD $0x6fb20a88 // mla v8.4s, v20.4s, v18.s[3]
+	WORD $0x6fb30a8c // mla v12.4s, v20.4s, v19.s[3]
+	WORD $0x6fb00aa1 // mla v1.4s, v21.4s, v16.s[3]
+	WORD $0x6fb10aa5 // mla v5.4s, v21.4s, v17.s[3]
+	WORD $0x6fb20aa9 // mla v9.4s, v21.4s, v18.s[3]
+	WORD $0x6fb30aad // mla v13.4s, v21.4s, v19.s[3]
+	FMOVQ 32(R12), F20
+	WORD $0x3ce16995 // ldr q21, [x12,x1]
+	WORD $0x6fb00a82 // mla v2.4s, v20.4s, v16.s[3]
+	WORD $0x6fb10a86 // mla v6.4s, v20.4s, v17.s[3]
+	WORD $0x6fb20a8a // mla v10.4s, v20.4s, v18.s[3]
+	WORD $0x6fb30a8e // mla v14.4s, v20.4s, v19.s[3]
+	WORD $0x6fb00aa3 // mla v3.4s, v21.4s, v16.s[3]
+	WORD $0x6fb10aa7 // mla v7.4s, v21.4s, v17.s[3]
+	WORD $0x6fb20aab // mla v11.4s, v21.4s, v18.s[3]
+	WORD $0x6fb30aaf // mla v15.4s, v21.4s, v19.s[3]
+	ADD R11, R12
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	FMOVS (R13)(R20), F16
+	FMOVS (R14)(R20), F17
+	FMOVS (R15)(R20), F18
+	FMOVS (R16)(R20), F19
+	ADD R10, R20
+	FLDPQ (R12), (F20, F21)
+	WORD $0x6f900280 // mla v0.4s, v20.4s, v16.s[0]
+	WORD $0x6f910284 // mla v4.4s, v20.4s, v17.s[0]
+	WORD $0x6f920288 // mla v8.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028c // mla v12.4s, v20.4s, v19.s[0]
+	WORD $0x6f9002a1 // mla v1.4s, v21.4s, v16.s[0]
+	WORD $0x6f9102a5 // mla v5.4s, v21.4s, v17.s[0]
+	WORD $0x6f9202a9 // mla v9.4s, v21.4s, v18.s[0]
+	WORD $0x6f9302ad // mla v13.4s, v21.4s, v19.s[0]
+	FMOVQ 32(R12), F20
+	WORD $0x3ce16995 // ldr q21, [x12,x1]
+	WORD $0x6f900282 // mla v2.4s, v20.4s, v16.s[0]
+	WORD $0x6f910286 // mla v6.4s, v20.4s, v17.s[0]
+	WORD $0x6f92028a // mla v10.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028e // mla v14.4s, v20.4s, v19.s[0]
+	WORD $0x6f9002a3 // mla v3.4s, v21.4s, v16.s[0]
+	WORD $0x6f9102a7 // mla v7.4s, v21.4s, v17.s[0]
+	WORD $0x6f9202ab // mla v11.4s, v21.4s, v18.s[0]
+	WORD $0x6f9302af // mla v15.4s, v21.4s, v19.s[0]
+	ADD R11, R12
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F16
+	WORD $0x6ea08600 // sub v0.4s, v16.4s, v0.4s
+	FMOVQ 16(R12), F16
+	WORD $0x6ea18601 // sub v1.4s, v16.4s, v1.4s
+	FMOVQ 32(R12), F16
+	WORD $0x6ea28602 // sub v2.4s, v16.4s, v2.4s
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6ea38603 // sub v3.4s, v16.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x6ea48604 // sub v4.4s, v16.4s, v4.4s
+	FMOVQ 16(R12), F16
+	WORD $0x6ea58605 // sub v5.4s, v16.4s, v5.4s
+	FMOVQ 32(R12), F16
+	WORD $0x6ea68606 // sub v6.4s, v16.4s, v6.4s
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6ea78607 // sub v7.4s, v16.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x6ea88608 // sub v8.4s, v16.4s, v8.4s
+	FMOVQ 16(R12), F16
+	WORD $0x6ea98609 // sub v9.4s, v16.4s, v9.4s
+	FMOVQ 32(R12), F16
+	WORD $0x6eaa860a // sub v10.4s, v16.4s, v10.4s
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6eab860b // sub v11.4s, v16.4s, v11.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x6eac860c // sub v12.4s, v16.4s, v12.4s
+	FMOVQ 16(R12), F16
+	WORD $0x6ead860d // sub v13.4s, v16.4s, v13.4s
+	FMOVQ 32(R12), F16
+	WORD $0x6eae860e // sub v14.4s, v16.4s, v14.4s
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6eaf860f // sub v15.4s, v16.4s, v15.4s
+	B added
+
+adding:
+	FMOVQ (R12), F16
+	WORD $0x4eb08400 // add v0.4s, v0.4s, v16.4s
+	FMOVQ 16(R12), F16
+	WORD $0x4eb08421 // add v1.4s, v1.4s, v16.4s
+	FMOVQ 32(R12), F16
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4eb08463 // add v3.4s, v3.4s, v16.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4eb08484 // add v4.4s, v4.4s, v16.4s
+	FMOVQ 16(R12), F16
+	WORD $0x4eb084a5 // add v5.4s, v5.4s, v16.4s
+	FMOVQ 32(R12), F16
+	WORD $0x4eb084c6 // add v6.4s, v6.4s, v16.4s
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4eb084e7 // add v7.4s, v7.4s, v16.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	FMOVQ 16(R12), F16
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	FMOVQ 32(R12), F16
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F16
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	FMOVQ 16(R12), F16
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	FMOVQ 32(R12), F16
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	FMOVQ F2, 32(R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F4, F5), (R12)
+	FMOVQ F6, 32(R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F8, F9), (R12)
+	FMOVQ F10, 32(R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F12, F13), (R12)
+	FMOVQ F14, 32(R12)
+	WORD $0x3ca1698f // str q15, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile5x1Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F1
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R11
+	ADD R11, R16
+	MOVD R3, R11
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R8
+	WORD $0x3cf46985 // ldr q5, [x12,x20]
+	WORD $0x3cf469a6 // ldr q6, [x13,x20]
+	WORD $0x3cf469c7 // ldr q7, [x14,x20]
+	WORD $0x3cf469e8 // ldr q8, [x15,x20]
+	WORD $0x3cf46a09 // ldr q9, [x16,x20]
+	ADD $16, R20
+	FMOVQ (R11), F10
+	WORD $0x6f850140 // mla v0.4s, v10.4s, v5.s[0]
+	WORD $0x6f860141 // mla v1.4s, v10.4s, v6.s[0]
+	WORD $0x6f870142 // mla v2.4s, v10.4s, v7.s[0]
+	WORD $0x6f880143 // mla v3.4s, v10.4s, v8.s[0]
+	WORD $0x6f890144 // mla v4.4s, v10.4s, v9.s[0]
+	ADD R10, R11
+	FMOVQ (R11), F10
+	WORD $0x6fa50140 // mla v0.4s, v10.4s, v5.s[1]
+	WORD $0x6fa60141 // mla v1.4s, v10.4s, v6.s[1]
+	WORD $0x6fa70142 // mla v2.4s, v10.4s, v7.s[1]
+	WORD $0x6fa80143 // mla v3.4s, v10.4s, v8.s[1]
+	WORD $0x6fa90144 // mla v4.4s, v10.4s, v9.s[1]
+	ADD R10, R11
+	FMOVQ (R11), F10
+	WORD $0x6f850940 // mla v0.4s, v10.4s, v5.s[2]
+	WORD $0x6f860941 // mla v1.4s, v10.4s, v6.s[2]
+	WORD $0x6f870942 // mla v2.4s, v10.4s, v7.s[2]
+	WORD $0x6f880943 // mla v3.4s, v10.4s, v8.s[2]
+	WORD $0x6f890944 // mla v4.4s, v10.4s, v9.s[2]
+	ADD R10, R11
+	FMOVQ (R11), F10
+	WORD $0x6fa50940 // mla v0.4s, v10.4s, v5.s[3]
+	WORD $0x6fa60941 // mla v1.4s, v10.4s, v6.s[3]
+	WORD $0x6fa70942 // mla v2.4s, v10.4s, v7.s[3]
+	WORD $0x6fa80943 // mla v3.4s, v10.4s, v8.s[3]
+	WORD $0x6fa90944 // mla v4.4s, v10.4s, v9.s[3]
+	ADD R10, R11
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	FMOVS (R12)(R20), F5
+	FMOVS (R13)(R20), F6
+	FMOVS (R14)(R20), F7
+	FMOVS (R15)(R20), F8
+	FMOVS (R16)(R20), F9
+	ADD R9, R20
+	FMOVQ (R11), F10
+	WORD $0x6f850140 // mla v0.4s, v10.4s, v5.s[0]
+	WORD $0x6f860141 // mla v1.4s, v10.4s, v6.s[0]
+	WORD $0x6f870142 // mla v2.4s, v10.4s, v7.s[0]
+	WORD $0x6f880143 // mla v3.4s, v10.4s, v8.s[0]
+	WORD $0x6f890144 // mla v4.4s, v10.4s, v9.s[0]
+	ADD R10, R11
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F5
+	WORD $0x6ea084a0 // sub v0.4s, v5.4s, v0.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x6ea184a1 // sub v1.4s, v5.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x6ea284a2 // sub v2.4s, v5.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x6ea384a3 // sub v3.4s, v5.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x6ea484a4 // sub v4.4s, v5.4s, v4.4s
+	B added
+
+adding:
+	FMOVQ (R11), F5
+	WORD $0x4ea58400 // add v0.4s, v0.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4ea58442 // add v2.4s, v2.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+
+added:
+	MOVD R4, R11
+	FMOVQ F0, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F1, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F2, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F3, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F4, (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile5x1TailInt32NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R1
+	VDUP R1, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R2
+	CMP R2, R1
+	CSEL LT, R1, R2, R2
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD (R0), R4
+	MOVD 8(R0), R5
+	MOVD 16(R0), R6
+	MOVD 24(R0), R7
+	MOVD 32(R0), R8
+	MOVD 80(R0), R9
+	MOVD 192(R0), R10
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ measured
+	MOVD 24(R0), R11
+	SUB R11, R10
+
+measured:
+	MOVD 224(R0), R11
+	MOVD 112(R0), R12
+	MOVD 120(R0), R13
+
+tile:
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R14
+	CMP $0, R14
+	BEQ biased
+	MOVD R8, R14
+	FMOVS (R14), F2
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V2.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V2.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	MOVD 144(R0), R14
+	CMP $0, R14
+	BEQ begun
+	MOVD R8, R14
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	VMOV V6.B16, V2.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	VMOV V6.B16, V3.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	VMOV V6.B16, V4.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	VMOV V6.B16, V5.B16
+
+begun:
+	MOVD R7, R14
+	ADD R10, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	MOVD R5, R14
+	MOVD R4, R15
+	MOVD (R14), R16
+	ADD R16, R15
+	MOVD R4, R16
+	MOVD 8(R14), R17
+	ADD R17, R16
+	MOVD R4, R17
+	MOVD 16(R14), R19
+	ADD R19, R17
+	MOVD R4, R19
+	MOVD 24(R14), R20
+	ADD R20, R19
+	MOVD R4, R20
+	MOVD 32(R14), R14
+	ADD R14, R20
+	MOVD R6, R14
+	MOVD 88(R0), R21
+	MOVD 96(R0), R22
+
+run:
+	MOVD R21, R23
+	MOVD (R23), R23
+	MOVD 104(R0), R24
+	SUBS $4, R24
+	BLT rest
+	CMP $4, R12
+	BNE rest
+
+contiguous:
+	PRFM (R11), PLDL2KEEP
+	PRFM 64(R11), PLDL2KEEP
+	MOVD 232(R0), R25
+	ADD R25, R11
+	WORD $0x3cf769e6 // ldr q6, [x15,x23]
+	WORD $0x3cf76a07 // ldr q7, [x16,x23]
+	WORD $0x3cf76a28 // ldr q8, [x17,x23]
+	WORD $0x3cf76a69 // ldr q9, [x19,x23]
+	WORD $0x3cf76a8a // ldr q10, [x20,x23]
+	ADD $16, R23
+	FMOVS (R14), F11
+	ADD R2<<0, R14, R25
+	VLD1 (R25), V11.S[1]
+	ADD R3<<0, R14, R25
+	VLD1 (R25), V11.S[2]
+	ADD R1<<0, R14, R25
+	VLD1 (R25), V11.S[3]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x6f860161 // mla v1.4s, v11.4s, v6.s[0]
+	WORD $0x6f870162 // mla v2.4s, v11.4s, v7.s[0]
+	WORD $0x6f880163 // mla v3.4s, v11.4s, v8.s[0]
+	WORD $0x6f890164 // mla v4.4s, v11.4s, v9.s[0]
+	WORD $0x6f8a0165 // mla v5.4s, v11.4s, v10.s[0]
+	ADD R13, R14
+	FMOVS (R14), F11
+	ADD R2<<0, R14, R25
+	VLD1 (R25), V11.S[1]
+	ADD R3<<0, R14, R25
+	VLD1 (R25), V11.S[2]
+	ADD R1<<0, R14, R25
+	VLD1 (R25), V11.S[3]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x6fa60161 // mla v1.4s, v11.4s, v6.s[1]
+	WORD $0x6fa70162 // mla v2.4s, v11.4s, v7.s[1]
+	WORD $0x6fa80163 // mla v3.4s, v11.4s, v8.s[1]
+	WORD $0x6fa90164 // mla v4.4s, v11.4s, v9.s[1]
+	WORD $0x6faa0165 // mla v5.4s, v11.4s, v10.s[1]
+	ADD R13, R14
+	FMOVS (R14), F11
+	ADD R2<<0, R14, R25
+	VLD1 (R25), V11.S[1]
+	ADD R3<<0, R14, R25
+	VLD1 (R25), V11.S[2]
+	ADD R1<<0, R14, R25
+	VLD1 (R25), V11.S[3]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x6f860961 // mla v1.4s, v11.4s, v6.s[2]
+	WORD $0x6f870962 // mla v2.4s, v11.4s, v7.s[2]
+	WORD $0x6f880963 // mla v3.4s, v11.4s, v8.s[2]
+	WORD $0x6f890964 // mla v4.4s, v11.4s, v9.s[2]
+	WORD $0x6f8a0965 // mla v5.4s, v11.4s, v10.s[2]
+	ADD R13, R14
+	FMOVS (R14), F11
+	ADD R2<<0, R14, R25
+	VLD1 (R25), V11.S[1]
+	ADD R3<<0, R14, R25
+	VLD1 (R25), V11.S[2]
+	ADD R1<<0, R14, R25
+	VLD1 (R25), V11.S[3]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x6fa60961 // mla v1.4s, v11.4s, v6.s[3]
+	WORD $0x6fa70962 // mla v2.4s, v11.4s, v7.s[3]
+	WORD $0x6fa80963 // mla v3.4s, v11.4s, v8.s[3]
+	WORD $0x6fa90964 // mla v4.4s, v11.4s, v9.s[3]
+	WORD $0x6faa0965 // mla v5.4s, v11.4s, v10.s[3]
+	ADD R13, R14
+	SUBS $4, R24
+	BGE contiguous
+
+rest:
+	ADDS $4, R24
+	BEQ ran
+
+single:
+	FMOVS (R15)(R23), F6
+	FMOVS (R16)(R23), F7
+	FMOVS (R17)(R23), F8
+	FMOVS (R19)(R23), F9
+	FMOVS (R20)(R23), F10
+	ADD R12, R23
+	FMOVS (R14), F11
+	ADD R2<<0, R14, R25
+	VLD1 (R25), V11.S[1]
+	ADD R3<<0, R14, R25
+	VLD1 (R25), V11.S[2]
+	ADD R1<<0, R14, R25
+	VLD1 (R25), V11.S[3]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x6f860161 // mla v1.4s, v11.4s, v6.s[0]
+	WORD $0x6f870162 // mla v2.4s, v11.4s, v7.s[0]
+	WORD $0x6f880163 // mla v3.4s, v11.4s, v8.s[0]
+	WORD $0x6f890164 // mla v4.4s, v11.4s, v9.s[0]
+	WORD $0x6f8a0165 // mla v5.4s, v11.4s, v10.s[0]
+	ADD R13, R14
+	SUBS $1, R24
+	BNE single
+
+ran:
+	ADD $8, R21
+	SUBS $1, R22
+	BNE run
+	MOVD 192(R0), R14
+	CMP $0, R14
+	BEQ added
+	MOVD R7, R14
+	ADD R10, R14
+	MOVD 200(R0), R15
+	CMP $0, R15
+	BEQ adding
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x6ea184c1 // sub v1.4s, v6.4s, v1.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x6ea284c2 // sub v2.4s, v6.4s, v2.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x6ea384c3 // sub v3.4s, v6.4s, v3.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x6ea484c4 // sub v4.4s, v6.4s, v4.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x6ea584c5 // sub v5.4s, v6.4s, v5.4s
+	B added
+
+adding:
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F6
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V6.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V6.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V6.S[3]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+
+added:
+	MOVD R7, R14
+	ADD R1<<0, R14, R15
+	VST1 V1.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V1.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V1.S[1], (R15)
+	FMOVS F1, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V2.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V2.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V2.S[1], (R15)
+	FMOVS F2, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V3.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V3.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V3.S[1], (R15)
+	FMOVS F3, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V4.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V4.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V4.S[1], (R15)
+	FMOVS F4, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V5.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V5.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V5.S[1], (R15)
+	FMOVS F5, (R14)
+	MOVD 40(R0), R14
+	ADD R14, R4
+	MOVD 48(R0), R14
+	ADD R14, R5
+	MOVD 56(R0), R14
+	ADD R14, R6
+	MOVD 64(R0), R14
+	ADD R14, R7
+	MOVD 72(R0), R14
+	ADD R14, R8
+	SUBS $1, R9
+	BNE tile
+	RET
+
+TEXT ·tile5x2Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F2
+	VMOV V2.B16, V0.B16
+	FMOVQ 16(R11), F2
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R11
+	ADD R11, R16
+	MOVD R3, R11
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R8
+	WORD $0x3cf4698a // ldr q10, [x12,x20]
+	WORD $0x3cf469ab // ldr q11, [x13,x20]
+	WORD $0x3cf469cc // ldr q12, [x14,x20]
+	WORD $0x3cf469ed // ldr q13, [x15,x20]
+	WORD $0x3cf46a0e // ldr q14, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R11), (F15, F16)
+	WORD $0x6f8a01e0 // mla v0.4s, v15.4s, v10.s[0]
+	WORD $0x6f8b01e2 // mla v2.4s, v15.4s, v11.s[0]
+	WORD $0x6f8c01e4 // mla v4.4s, v15.4s, v12.s[0]
+	WORD $0x6f8d01e6 // mla v6.4s, v15.4s, v13.s[0]
+	WORD $0x6f8e01e8 // mla v8.4s, v15.4s, v14.s[0]
+	WORD $0x6f8a0201 // mla v1.4s, v16.4s, v10.s[0]
+	WORD $0x6f8b0203 // mla v3.4s, v16.4s, v11.s[0]
+	WORD $0x6f8c0205 // mla v5.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0207 // mla v7.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0209 // mla v9.4s, v16.4s, v14.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F15, F16)
+	WORD $0x6faa01e0 // mla v0.4s, v15.4s, v10.s[1]
+	WORD $0x6fab01e2 // mla v2.4s, v15.4s, v11.s[1]
+	WORD $0x6fac01e4 // mla v4.4s, v15.4s, v12.s[1]
+	WORD $0x6fad01e6 // mla v6.4s, v15.4s, v13.s[1]
+	WORD $0x6fae01e8 // mla v8.4s, v15.4s, v14.s[1]
+	WORD $0x6faa0201 // mla v1.4s, v16.4s, v10.s[1]
+	WORD $0x6fab0203 // mla v3.4s, v16.4s, v11.s[1]
+	WORD $0x6fac0205 // mla v5.4s, v16.4s, v12.s[1]
+	WORD $0x6fad0207 // mla v7.4s, v16.4s, v13.s[1]
+	WORD $0x6fae0209 // mla v9.4s, v16.4s, v14.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F15, F16)
+	WORD $0x6f8a09e0 // mla v0.4s, v15.4s, v10.s[2]
+	WORD $0x6f8b09e2 // mla v2.4s, v15.4s, v11.s[2]
+	WORD $0x6f8c09e4 // mla v4.4s, v15.4s, v12.s[2]
+	WORD $0x6f8d09e6 // mla v6.4s, v15.4s, v13.s[2]
+	WORD $0x6f8e09e8 // mla v8.4s, v15.4s, v14.s[2]
+	WORD $0x6f8a0a01 // mla v1.4s, v16.4s, v10.s[2]
+	WORD $0x6f8b0a03 // mla v3.4s, v16.4s, v11.s[2]
+	WORD $0x6f8c0a05 // mla v5.4s, v16.4s, v12.s[2]
+	WORD $0x6f8d0a07 // mla v7.4s, v16.4s, v13.s[2]
+	WORD $0x6f8e0a09 // mla v9.4s, v16.4s, v14.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F15, F16)
+	WORD $0x6faa09e0 // mla v0.4s, v15.4s, v10.s[3]
+	WORD $0x6fab09e2 // mla v2.4s, v15.4s, v11.s[3]
+	WORD $0x6fac09e4 // mla v4.4s, v15.4s, v12.s[3]
+	WORD $0x6fad09e6 // mla v6.4s, v15.4s, v13.s[3]
+	WORD $0x6fae09e8 // mla v8.4s, v15.4s, v14.s[3]
+	WORD $0x6faa0a01 // mla v1.4s, v16.4s, v10.s[3]
+	WORD $0x6fab0a03 // mla v3.4s, v16.4s, v11.s[3]
+	WORD $0x6fac0a05 // mla v5.4s, v16.4s, v12.s[3]
+	WORD $0x6fad0a07 // mla v7.4s, v16.4s, v13.s[3]
+	WORD $0x6fae0a09 // mla v9.4s, v16.4s, v14.s[3]
+	ADD R10, R11
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	FMOVS (R12)(R20), F10
+	FMOVS (R13)(R20), F11
+	FMOVS (R14)(R20), F12
+	FMOVS (R15)(R20), F13
+	FMOVS (R16)(R20), F14
+	ADD R9, R20
+	FLDPQ (R11), (F15, F16)
+	WORD $0x6f8a01e0 // mla v0.4s, v15.4s, v10.s[0]
+	WORD $0x6f8b01e2 // mla v2.4s, v15.4s, v11.s[0]
+	WORD $0x6f8c01e4 // mla v4.4s, v15.4s, v12.s[0]
+	WORD $0x6f8d01e6 // mla v6.4s, v15.4s, v13.s[0]
+	WORD $0x6f8e01e8 // mla v8.4s, v15.4s, v14.s[0]
+	WORD $0x6f8a0201 // mla v1.4s, v16.4s, v10.s[0]
+	WORD $0x6f8b0203 // mla v3.4s, v16.4s, v11.s[0]
+	WORD $0x6f8c0205 // mla v5.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0207 // mla v7.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0209 // mla v9.4s, v16.4s, v14.s[0]
+	ADD R10, R11
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F10
+	WORD $0x6ea08540 // sub v0.4s, v10.4s, v0.4s
+	FMOVQ 16(R11), F10
+	WORD $0x6ea18541 // sub v1.4s, v10.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x6ea28542 // sub v2.4s, v10.4s, v2.4s
+	FMOVQ 16(R11), F10
+	WORD $0x6ea38543 // sub v3.4s, v10.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x6ea48544 // sub v4.4s, v10.4s, v4.4s
+	FMOVQ 16(R11), F10
+	WORD $0x6ea58545 // sub v5.4s, v10.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x6ea68546 // sub v6.4s, v10.4s, v6.4s
+	FMOVQ 16(R11), F10
+	WORD $0x6ea78547 // sub v7.4s, v10.4s, v7.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x6ea88548 // sub v8.4s, v10.4s, v8.4s
+	FMOVQ 16(R11), F10
+	WORD $0x6ea98549 // sub v9.4s, v10.4s, v9.4s
+	B added
+
+adding:
+	FMOVQ (R11), F10
+	WORD $0x4eaa8400 // add v0.4s, v0.4s, v10.4s
+	FMOVQ 16(R11), F10
+	WORD $0x4eaa8421 // add v1.4s, v1.4s, v10.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4eaa8442 // add v2.4s, v2.4s, v10.4s
+	FMOVQ 16(R11), F10
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	FMOVQ 16(R11), F10
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	FMOVQ 16(R11), F10
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F10
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	FMOVQ 16(R11), F10
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F2, F3), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F8, F9), (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile5x2TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F2
+	VMOV V2.B16, V0.B16
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R12
+	ADD R12, R17
+	MOVD R4, R12
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R9
+	WORD $0x3cf569aa // ldr q10, [x13,x21]
+	WORD $0x3cf569cb // ldr q11, [x14,x21]
+	WORD $0x3cf569ec // ldr q12, [x15,x21]
+	WORD $0x3cf56a0d // ldr q13, [x16,x21]
+	WORD $0x3cf56a2e // ldr q14, [x17,x21]
+	ADD $16, R21
+	FMOVQ (R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6f8a01e0 // mla v0.4s, v15.4s, v10.s[0]
+	WORD $0x6f8b01e2 // mla v2.4s, v15.4s, v11.s[0]
+	WORD $0x6f8c01e4 // mla v4.4s, v15.4s, v12.s[0]
+	WORD $0x6f8d01e6 // mla v6.4s, v15.4s, v13.s[0]
+	WORD $0x6f8e01e8 // mla v8.4s, v15.4s, v14.s[0]
+	WORD $0x6f8a0201 // mla v1.4s, v16.4s, v10.s[0]
+	WORD $0x6f8b0203 // mla v3.4s, v16.4s, v11.s[0]
+	WORD $0x6f8c0205 // mla v5.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0207 // mla v7.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0209 // mla v9.4s, v16.4s, v14.s[0]
+	ADD R11, R12
+	FMOVQ (R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6faa01e0 // mla v0.4s, v15.4s, v10.s[1]
+	WORD $0x6fab01e2 // mla v2.4s, v15.4s, v11.s[1]
+	WORD $0x6fac01e4 // mla v4.4s, v15.4s, v12.s[1]
+	WORD $0x6fad01e6 // mla v6.4s, v15.4s, v13.s[1]
+	WORD $0x6fae01e8 // mla v8.4s, v15.4s, v14.s[1]
+	WORD $0x6faa0201 // mla v1.4s, v16.4s, v10.s[1]
+	WORD $0x6fab0203 // mla v3.4s, v16.4s, v11.s[1]
+	WORD $0x6fac0205 // mla v5.4s, v16.4s, v12.s[1]
+	WORD $0x6fad0207 // mla v7.4s, v16.4s, v13.s[1]
+	WORD $0x6fae0209 // mla v9.4s, v16.4s, v14.s[1]
+	ADD R11, R12
+	FMOVQ (R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6f8a09e0 // mla v0.4s, v15.4s, v10.s[2]
+	WORD $0x6f8b09e2 // mla v2.4s, v15.4s, v11.s[2]
+	WORD $0x6f8c09e4 // mla v4.4s, v15.4s, v12.s[2]
+	WORD $0x6f8d09e6 // mla v6.4s, v15.4s, v13.s[2]
+	WORD $0x6f8e09e8 // mla v8.4s, v15.4s, v14.s[2]
+	WORD $0x6f8a0a01 // mla v1.4s, v16.4s, v10.s[2]
+	WORD $0x6f8b0a03 // mla v3.4s, v16.4s, v11.s[2]
+	WORD $0x6f8c0a05 // mla v5.4s, v16.4s, v12.s[2]
+	WORD $0x6f8d0a07 // mla v7.4s, v16.4s, v13.s[2]
+	WORD $0x6f8e0a09 // mla v9.4s, v16.4s, v14.s[2]
+	ADD R11, R12
+	FMOVQ (R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6faa09e0 // mla v0.4s, v15.4s, v10.s[3]
+	WORD $0x6fab09e2 // mla v2.4s, v15.4s, v11.s[3]
+	WORD $0x6fac09e4 // mla v4.4s, v15.4s, v12.s[3]
+	WORD $0x6fad09e6 // mla v6.4s, v15.4s, v13.s[3]
+	WORD $0x6fae09e8 // mla v8.4s, v15.4s, v14.s[3]
+	WORD $0x6faa0a01 // mla v1.4s, v16.4s, v10.s[3]
+	WORD $0x6fab0a03 // mla v3.4s, v16.4s, v11.s[3]
+	WORD $0x6fac0a05 // mla v5.4s, v16.4s, v12.s[3]
+	WORD $0x6fad0a07 // mla v7.4s, v16.4s, v13.s[3]
+	WORD $0x6fae0a09 // mla v9.4s, v16.4s, v14.s[3]
+	ADD R11, R12
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	FMOVS (R13)(R21), F10
+	FMOVS (R14)(R21), F11
+	FMOVS (R15)(R21), F12
+	FMOVS (R16)(R21), F13
+	FMOVS (R17)(R21), F14
+	ADD R10, R21
+	FMOVQ (R12), F15
+	WORD $0x3ce16990 // ldr q16, [x12,x1]
+	WORD $0x6f8a01e0 // mla v0.4s, v15.4s, v10.s[0]
+	WORD $0x6f8b01e2 // mla v2.4s, v15.4s, v11.s[0]
+	WORD $0x6f8c01e4 // mla v4.4s, v15.4s, v12.s[0]
+	WORD $0x6f8d01e6 // mla v6.4s, v15.4s, v13.s[0]
+	WORD $0x6f8e01e8 // mla v8.4s, v15.4s, v14.s[0]
+	WORD $0x6f8a0201 // mla v1.4s, v16.4s, v10.s[0]
+	WORD $0x6f8b0203 // mla v3.4s, v16.4s, v11.s[0]
+	WORD $0x6f8c0205 // mla v5.4s, v16.4s, v12.s[0]
+	WORD $0x6f8d0207 // mla v7.4s, v16.4s, v13.s[0]
+	WORD $0x6f8e0209 // mla v9.4s, v16.4s, v14.s[0]
+	ADD R11, R12
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F10
+	WORD $0x6ea08540 // sub v0.4s, v10.4s, v0.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x6ea18541 // sub v1.4s, v10.4s, v1.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x6ea28542 // sub v2.4s, v10.4s, v2.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x6ea38543 // sub v3.4s, v10.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x6ea48544 // sub v4.4s, v10.4s, v4.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x6ea58545 // sub v5.4s, v10.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x6ea68546 // sub v6.4s, v10.4s, v6.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x6ea78547 // sub v7.4s, v10.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x6ea88548 // sub v8.4s, v10.4s, v8.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x6ea98549 // sub v9.4s, v10.4s, v9.4s
+	B added
+
+adding:
+	FMOVQ (R12), F10
+	WORD $0x4eaa8400 // add v0.4s, v0.4s, v10.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4eaa8421 // add v1.4s, v1.4s, v10.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4eaa8442 // add v2.4s, v2.4s, v10.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x3ce1698a // ldr q10, [x12,x1]
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+
+added:
+	MOVD R5, R12
+	FMOVQ F0, (R12)
+	WORD $0x3ca16981 // str q1, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F2, (R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F4, (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F6, (R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F8, (R12)
+	WORD $0x3ca16989 // str q9, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile5x3Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R11), F3
+	VMOV V3.B16, V1.B16
+	FMOVQ 32(R11), F3
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V2.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	FMOVQ 32(R11), F8
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F9, F10)
+	FMOVQ 32(R11), F11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FMOVQ 32(R11), F14
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R11
+	ADD R11, R16
+	MOVD R3, R11
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R8
+	WORD $0x3cf4698f // ldr q15, [x12,x20]
+	WORD $0x3cf469b0 // ldr q16, [x13,x20]
+	WORD $0x3cf469d1 // ldr q17, [x14,x20]
+	WORD $0x3cf469f2 // ldr q18, [x15,x20]
+	WORD $0x3cf46a13 // ldr q19, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R11), (F20, F21)
+	WORD $0x6f8f0280 // mla v0.4s, v20.4s, v15.s[0]
+	WORD $0x6f900283 // mla v3.4s, v20.4s, v16.s[0]
+	WORD $0x6f910286 // mla v6.4s, v20.4s, v17.s[0]
+	WORD $0x6f920289 // mla v9.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028c // mla v12.4s, v20.4s, v19.s[0]
+	WORD $0x6f8f02a1 // mla v1.4s, v21.4s, v15.s[0]
+	WORD $0x6f9002a4 // mla v4.4s, v21.4s, v16.s[0]
+	WORD $0x6f9102a7 // mla v7.4s, v21.4s, v17.s[0]
+	WORD $0x6f9202aa // mla v10.4s, v21.4s, v18.s[0]
+	WORD $0x6f9302ad // mla v13.4s, v21.4s, v19.s[0]
+	FMOVQ 32(R11), F20
+	WORD $0x6f8f0282 // mla v2.4s, v20.4s, v15.s[0]
+	WORD $0x6f900285 // mla v5.4s, v20.4s, v16.s[0]
+	WORD $0x6f910288 // mla v8.4s, v20.4s, v17.s[0]
+	WORD $0x6f92028b // mla v11.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028e // mla v14.4s, v20.4s, v19.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F20, F21)
+	WORD $0x6faf0280 // mla v0.4s, v20.4s, v15.s[1]
+	WORD $0x6fb00283 // mla v3.4s, v20.4s, v16.s[1]
+	WORD $0x6fb10286 // mla v6.4s, v20.4s, v17.s[1]
+	WORD $0x6fb20289 // mla v9.4s, v20.4s, v18.s[1]
+	WORD $0x6fb3028c // mla v12.4s, v20.4s, v19.s[1]
+	WORD $0x6faf02a1 // mla v1.4s, v21.4s, v15.s[1]
+	WORD $0x6fb002a4 // mla v4.4s, v21.4s, v16.s[1]
+	WORD $0x6fb102a7 // mla v7.4s, v21.4s, v17.s[1]
+	WORD $0x6fb202aa // mla v10.4s, v21.4s, v18.s[1]
+	WORD $0x6fb302ad // mla v13.4s, v21.4s, v19.s[1]
+	FMOVQ 32(R11), F20
+	WORD $0x6faf0282 // mla v2.4s, v20.4s, v15.s[1]
+	WORD $0x6fb00285 // mla v5.4s, v20.4s, v16.s[1]
+	WORD $0x6fb10288 // mla v8.4s, v20.4s, v17.s[1]
+	WORD $0x6fb2028b // mla v11.4s, v20.4s, v18.s[1]
+	WORD $0x6fb3028e // mla v14.4s, v20.4s, v19.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F20, F21)
+	WORD $0x6f8f0a80 // mla v0.4s, v20.4s, v15.s[2]
+	WORD $0x6f900a83 // mla v3.4s, v20.4s, v16.s[2]
+	WORD $0x6f910a86 // mla v6.4s, v20.4s, v17.s[2]
+	WORD $0x6f920a89 // mla v9.4s, v20.4s, v18.s[2]
+	WORD $0x6f930a8c // mla v12.4s, v20.4s, v19.s[2]
+	WORD $0x6f8f0aa1 // mla v1.4s, v21.4s, v15.s[2]
+	WORD $0x6f900aa4 // mla v4.4s, v21.4s, v16.s[2]
+	WORD $0x6f910aa7 // mla v7.4s, v21.4s, v17.s[2]
+	WORD $0x6f920aaa // mla v10.4s, v21.4s, v18.s[2]
+	WORD $0x6f930aad // mla v13.4s, v21.4s, v19.s[2]
+	FMOVQ 32(R11), F20
+	WORD $0x6f8f0a82 // mla v2.4s, v20.4s, v15.s[2]
+	WORD $0x6f900a85 // mla v5.4s, v20.4s, v16.s[2]
+	WORD $0x6f910a88 // mla v8.4s, v20.4s, v17.s[2]
+	WORD $0x6f920a8b // mla v11.4s, v20.4s, v18.s[2]
+	WORD $0x6f930a8e // mla v14.4s, v20.4s, v19.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F20, F21)
+	WORD $0x6faf0a80 // mla v0.4s, v20.4s, v15.s[3]
+	WORD $0x6fb00a83 // mla v3.4s, v20.4s, v16.s[3]
+	WORD $0x6fb10a86 // mla v6.4s, v20.4s, v17.s[3]
+	WORD $0x6fb20a89 // mla v9.4s, v20.4s, v18.s[3]
+	WORD $0x6fb30a8c // mla v12.4s, v20.4s, v19.s[3]
+	WORD $0x6faf0aa1 // mla v1.4s, v21.4s, v15.s[3]
+	WORD $0x6fb00aa4 // mla v4.4s, v21.4s, v16.s[3]
+	WORD $0x6fb10aa7 // mla v7.4s, v21.4s, v17.s[3]
+	WORD $0x6fb20aaa // mla v10.4s, v21.4s, v18.s[3]
+	WORD $0x6fb30aad // mla v13.4s, v21.4s, v19.s[3]
+	FMOVQ 32(R11), F20
+	WORD $0x6faf0a82 // mla v2.4s, v20.4s, v15.s[3]
+	WORD $0x6fb00a85 // mla v5.4s, v20.4s, v16.s[3]
+	WORD $0x6fb10a88 // mla v8.4s, v20.4s, v17.s[3]
+	WORD $0x6fb20a8b // mla v11.4s, v20.4s, v18.s[3]
+	WORD $0x6fb30a8e // mla v14.4s, v20.4s, v19.s[3]
+	ADD R10, R11
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	FMOVS (R12)(R20), F15
+	FMOVS (R13)(R20), F16
+	FMOVS (R14)(R20), F17
+	FMOVS (R15)(R20), F18
+	FMOVS (R16)(R20), F19
+	ADD R9, R20
+	FLDPQ (R11), (F20, F21)
+	WORD $0x6f8f0280 // mla v0.4s, v20.4s, v15.s[0]
+	WORD $0x6f900283 // mla v3.4s, v20.4s, v16.s[0]
+	WORD $0x6f910286 // mla v6.4s, v20.4s, v17.s[0]
+	WORD $0x6f920289 // mla v9.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028c // mla v12.4s, v20.4s, v19.s[0]
+	WORD $0x6f8f02a1 // mla v1.4s, v21.4s, v15.s[0]
+	WORD $0x6f9002a4 // mla v4.4s, v21.4s, v16.s[0]
+	WORD $0x6f9102a7 // mla v7.4s, v21.4s, v17.s[0]
+	WORD $0x6f9202aa // mla v10.4s, v21.4s, v18.s[0]
+	WORD $0x6f9302ad // mla v13.4s, v21.4s, v19.s[0]
+	FMOVQ 32(R11), F20
+	WORD $0x6f8f0282 // mla v2.4s, v20.4s, v15.s[0]
+	WORD $0x6f900285 // mla v5.4s, v20.4s, v16.s[0]
+	WORD $0x6f910288 // mla v8.4s, v20.4s, v17.s[0]
+	WORD $0x6f92028b // mla v11.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028e // mla v14.4s, v20.4s, v19.s[0]
+	ADD R10, R11
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F15
+	WORD $0x6ea085e0 // sub v0.4s, v15.4s, v0.4s
+	FMOVQ 16(R11), F15
+	WORD $0x6ea185e1 // sub v1.4s, v15.4s, v1.4s
+	FMOVQ 32(R11), F15
+	WORD $0x6ea285e2 // sub v2.4s, v15.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x6ea385e3 // sub v3.4s, v15.4s, v3.4s
+	FMOVQ 16(R11), F15
+	WORD $0x6ea485e4 // sub v4.4s, v15.4s, v4.4s
+	FMOVQ 32(R11), F15
+	WORD $0x6ea585e5 // sub v5.4s, v15.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x6ea685e6 // sub v6.4s, v15.4s, v6.4s
+	FMOVQ 16(R11), F15
+	WORD $0x6ea785e7 // sub v7.4s, v15.4s, v7.4s
+	FMOVQ 32(R11), F15
+	WORD $0x6ea885e8 // sub v8.4s, v15.4s, v8.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x6ea985e9 // sub v9.4s, v15.4s, v9.4s
+	FMOVQ 16(R11), F15
+	WORD $0x6eaa85ea // sub v10.4s, v15.4s, v10.4s
+	FMOVQ 32(R11), F15
+	WORD $0x6eab85eb // sub v11.4s, v15.4s, v11.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x6eac85ec // sub v12.4s, v15.4s, v12.4s
+	FMOVQ 16(R11), F15
+	WORD $0x6ead85ed // sub v13.4s, v15.4s, v13.4s
+	FMOVQ 32(R11), F15
+	WORD $0x6eae85ee // sub v14.4s, v15.4s, v14.4s
+	B added
+
+adding:
+	FMOVQ (R11), F15
+	WORD $0x4eaf8400 // add v0.4s, v0.4s, v15.4s
+	FMOVQ 16(R11), F15
+	WORD $0x4eaf8421 // add v1.4s, v1.4s, v15.4s
+	FMOVQ 32(R11), F15
+	WORD $0x4eaf8442 // add v2.4s, v2.4s, v15.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4eaf8463 // add v3.4s, v3.4s, v15.4s
+	FMOVQ 16(R11), F15
+	WORD $0x4eaf8484 // add v4.4s, v4.4s, v15.4s
+	FMOVQ 32(R11), F15
+	WORD $0x4eaf84a5 // add v5.4s, v5.4s, v15.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4eaf84c6 // add v6.4s, v6.4s, v15.4s
+	FMOVQ 16(R11), F15
+	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
+	FMOVQ 32(R11), F15
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	FMOVQ 16(R11), F15
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	FMOVQ 32(R11), F15
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F15
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	FMOVQ 16(R11), F15
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	FMOVQ 32(R11), F15
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FMOVQ F2, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F3, F4), (R11)
+	FMOVQ F5, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	FMOVQ F8, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F9, F10), (R11)
+	FMOVQ F11, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F12, F13), (R11)
+	FMOVQ F14, 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile5x3TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R12), F3
+	VMOV V3.B16, V1.B16
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V2.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F6, F7)
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F9, F10)
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	WORD $0x3ce1698e // ldr q14, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R12
+	ADD R12, R17
+	MOVD R4, R12
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R9
+	WORD $0x3cf569af // ldr q15, [x13,x21]
+	WORD $0x3cf569d0 // ldr q16, [x14,x21]
+	WORD $0x3cf569f1 // ldr q17, [x15,x21]
+	WORD $0x3cf56a12 // ldr q18, [x16,x21]
+	WORD $0x3cf56a33 // ldr q19, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R12), (F20, F21)
+	WORD $0x6f8f0280 // mla v0.4s, v20.4s, v15.s[0]
+	WORD $0x6f900283 // mla v3.4s, v20.4s, v16.s[0]
+	WORD $0x6f910286 // mla v6.4s, v20.4s, v17.s[0]
+	WORD $0x6f920289 // mla v9.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028c // mla v12.4s, v20.4s, v19.s[0]
+	WORD $0x6f8f02a1 // mla v1.4s, v21.4s, v15.s[0]
+	WORD $0x6f9002a4 // mla v4.4s, v21.4s, v16.s[0]
+	WORD $0x6f9102a7 // mla v7.4s, v21.4s, v17.s[0]
+	WORD $0x6f9202aa // mla v10.4s, v21.4s, v18.s[0]
+	WORD $0x6f9302ad // mla v13.4s, v21.4s, v19.s[0]
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x6f8f0282 // mla v2.4s, v20.4s, v15.s[0]
+	WORD $0x6f900285 // mla v5.4s, v20.4s, v16.s[0]
+	WORD $0x6f910288 // mla v8.4s, v20.4s, v17.s[0]
+	WORD $0x6f92028b // mla v11.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028e // mla v14.4s, v20.4s, v19.s[0]
+	ADD R11, R12
+	FLDPQ (R12), (F20, F21)
+	WORD $0x6faf0280 // mla v0.4s, v20.4s, v15.s[1]
+	WORD $0x6fb00283 // mla v3.4s, v20.4s, v16.s[1]
+	WORD $0x6fb10286 // mla v6.4s, v20.4s, v17.s[1]
+	WORD $0x6fb20289 // mla v9.4s, v20.4s, v18.s[1]
+	WORD $0x6fb3028c // mla v12.4s, v20.4s, v19.s[1]
+	WORD $0x6faf02a1 // mla v1.4s, v21.4s, v15.s[1]
+	WORD $0x6fb002a4 // mla v4.4s, v21.4s, v16.s[1]
+	WORD $0x6fb102a7 // mla v7.4s, v21.4s, v17.s[1]
+	WORD $0x6fb202aa // mla v10.4s, v21.4s, v18.s[1]
+	WORD $0x6fb302ad // mla v13.4s, v21.4s, v19.s[1]
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x6faf0282 // mla v2.4s, v20.4s, v15.s[1]
+	WORD $0x6fb00285 // mla v5.4s, v20.4s, v16.s[1]
+	WORD $0x6fb10288 // mla v8.4s, v20.4s, v17.s[1]
+	WORD $0x6fb2028b // mla v11.4s, v20.4s, v18.s[1]
+	WORD $0x6fb3028e // mla v14.4s, v20.4s, v19.s[1]
+	ADD R11, R12
+	FLDPQ (R12), (F20, F21)
+	WORD $0x6f8f0a80 // mla v0.4s, v20.4s, v15.s[2]
+	WORD $0x6f900a83 // mla v3.4s, v20.4s, v16.s[2]
+	WORD $0x6f910a86 // mla v6.4s, v20.4s, v17.s[2]
+	WORD $0x6f920a89 // mla v9.4s, v20.4s, v18.s[2]
+	WORD $0x6f930a8c // mla v12.4s, v20.4s, v19.s[2]
+	WORD $0x6f8f0aa1 // mla v1.4s, v21.4s, v15.s[2]
+	WORD $0x6f900aa4 // mla v4.4s, v21.4s, v16.s[2]
+	WORD $0x6f910aa7 // mla v7.4s, v21.4s, v17.s[2]
+	WORD $0x6f920aaa // mla v10.4s, v21.4s, v18.s[2]
+	WORD $0x6f930aad // mla v13.4s, v21.4s, v19.s[2]
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x6f8f0a82 // mla v2.4s, v20.4s, v15.s[2]
+	WORD $0x6f900a85 // mla v5.4s, v20.4s, v16.s[2]
+	WORD $0x6f910a88 // mla v8.4s, v20.4s, v17.s[2]
+	WORD $0x6f920a8b // mla v11.4s, v20.4s, v18.s[2]
+	WORD $0x6f930a8e // mla v14.4s, v20.4s, v19.s[2]
+	ADD R11, R12
+	FLDPQ (R12), (F20, F21)
+	WORD $0x6faf0a80 // mla v0.4s, v20.4s, v15.s[3]
+	WORD $0x6fb00a83 // mla v3.4s, v20.4s, v16.s[3]
+	WORD $0x6fb10a86 // mla v6.4s, v20.4s, v17.s[3]
+	WORD $0x6fb20a89 // mla v9.4s, v20.4s, v18.s[3]
+	WORD $0x6fb30a8c // mla v12.4s, v20.4s, v19.s[3]
+	WORD $0x6faf0aa1 // mla v1.4s, v21.4s, v15.s[3]
+	WORD $0x6fb00aa4 // mla v4.4s, v21.4s, v16.s[3]
+	WORD $0x6fb10aa7 // mla v7.4s, v21.4s, v17.s[3]
+	WORD $0x6fb20aaa // mla v10.4s, v21.4s, v18.s[3]
+	WORD $0x6fb30aad // mla v13.4s, v21.4s, v19.s[3]
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x6faf0a82 // mla v2.4s, v20.4s, v15.s[3]
+	WORD $0x6fb00a85 // mla v5.4s, v20.4s, v16.s[3]
+	WORD $0x6fb10a88 // mla v8.4s, v20.4s, v17.s[3]
+	WORD $0x6fb20a8b // mla v11.4s, v20.4s, v18.s[3]
+	WORD $0x6fb30a8e // mla v14.4s, v20.4s, v19.s[3]
+	ADD R11, R12
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	FMOVS (R13)(R21), F15
+	FMOVS (R14)(R21), F16
+	FMOVS (R15)(R21), F17
+	FMOVS (R16)(R21), F18
+	FMOVS (R17)(R21), F19
+	ADD R10, R21
+	FLDPQ (R12), (F20, F21)
+	WORD $0x6f8f0280 // mla v0.4s, v20.4s, v15.s[0]
+	WORD $0x6f900283 // mla v3.4s, v20.4s, v16.s[0]
+	WORD $0x6f910286 // mla v6.4s, v20.4s, v17.s[0]
+	WORD $0x6f920289 // mla v9.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028c // mla v12.4s, v20.4s, v19.s[0]
+	WORD $0x6f8f02a1 // mla v1.4s, v21.4s, v15.s[0]
+	WORD $0x6f9002a4 // mla v4.4s, v21.4s, v16.s[0]
+	WORD $0x6f9102a7 // mla v7.4s, v21.4s, v17.s[0]
+	WORD $0x6f9202aa // mla v10.4s, v21.4s, v18.s[0]
+	WORD $0x6f9302ad // mla v13.4s, v21.4s, v19.s[0]
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x6f8f0282 // mla v2.4s, v20.4s, v15.s[0]
+	WORD $0x6f900285 // mla v5.4s, v20.4s, v16.s[0]
+	WORD $0x6f910288 // mla v8.4s, v20.4s, v17.s[0]
+	WORD $0x6f92028b // mla v11.4s, v20.4s, v18.s[0]
+	WORD $0x6f93028e // mla v14.4s, v20.4s, v19.s[0]
+	ADD R11, R12
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F15
+	WORD $0x6ea085e0 // sub v0.4s, v15.4s, v0.4s
+	FMOVQ 16(R12), F15
+	WORD $0x6ea185e1 // sub v1.4s, v15.4s, v1.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x6ea285e2 // sub v2.4s, v15.4s, v2.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x6ea385e3 // sub v3.4s, v15.4s, v3.4s
+	FMOVQ 16(R12), F15
+	WORD $0x6ea485e4 // sub v4.4s, v15.4s, v4.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x6ea585e5 // sub v5.4s, v15.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x6ea685e6 // sub v6.4s, v15.4s, v6.4s
+	FMOVQ 16(R12), F15
+	WORD $0x6ea785e7 // sub v7.4s, v15.4s, v7.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x6ea885e8 // sub v8.4s, v15.4s, v8.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x6ea985e9 // sub v9.4s, v15.4s, v9.4s
+	FMOVQ 16(R12), F15
+	WORD $0x6eaa85ea // sub v10.4s, v15.4s, v10.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x6eab85eb // sub v11.4s, v15.4s, v11.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x6eac85ec // sub v12.4s, v15.4s, v12.4s
+	FMOVQ 16(R12), F15
+	WORD $0x6ead85ed // sub v13.4s, v15.4s, v13.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x6eae85ee // sub v14.4s, v15.4s, v14.4s
+	B added
+
+adding:
+	FMOVQ (R12), F15
+	WORD $0x4eaf8400 // add v0.4s, v0.4s, v15.4s
+	FMOVQ 16(R12), F15
+	WORD $0x4eaf8421 // add v1.4s, v1.4s, v15.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4eaf8442 // add v2.4s, v2.4s, v15.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4eaf8463 // add v3.4s, v3.4s, v15.4s
+	FMOVQ 16(R12), F15
+	WORD $0x4eaf8484 // add v4.4s, v4.4s, v15.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4eaf84a5 // add v5.4s, v5.4s, v15.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4eaf84c6 // add v6.4s, v6.4s, v15.4s
+	FMOVQ 16(R12), F15
+	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	FMOVQ 16(R12), F15
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F15
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	FMOVQ 16(R12), F15
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	WORD $0x3ca16982 // str q2, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F3, F4), (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F6, F7), (R12)
+	WORD $0x3ca16988 // str q8, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F9, F10), (R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F12, F13), (R12)
+	WORD $0x3ca1698e // str q14, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile5x4Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R11), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R11), F4
+	VMOV V4.B16, V2.B16
+	FMOVQ 48(R11), F4
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	FLDPQ 32(R11), (F10, F11)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FLDPQ 32(R11), (F14, F15)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F16, F17)
+	FLDPQ 32(R11), (F18, F19)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R11
+	ADD R11, R16
+	MOVD R3, R11
+	MOVD 88(R0), R17
+	MOVD 96(R0), R19
+
+run:
+	MOVD R17, R20
+	MOVD (R20), R20
+	MOVD 104(R0), R21
+	SUBS $4, R21
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R22
+	ADD R22, R8
+	WORD $0x3cf46994 // ldr q20, [x12,x20]
+	WORD $0x3cf469b5 // ldr q21, [x13,x20]
+	WORD $0x3cf469d6 // ldr q22, [x14,x20]
+	WORD $0x3cf469f7 // ldr q23, [x15,x20]
+	WORD $0x3cf46a18 // ldr q24, [x16,x20]
+	ADD $16, R20
+	FLDPQ (R11), (F25, F26)
+	WORD $0x6f940320 // mla v0.4s, v25.4s, v20.s[0]
+	WORD $0x6f950324 // mla v4.4s, v25.4s, v21.s[0]
+	WORD $0x6f960328 // mla v8.4s, v25.4s, v22.s[0]
+	WORD $0x6f97032c // mla v12.4s, v25.4s, v23.s[0]
+	WORD $0x6f980330 // mla v16.4s, v25.4s, v24.s[0]
+	WORD $0x6f940341 // mla v1.4s, v26.4s, v20.s[0]
+	WORD $0x6f950345 // mla v5.4s, v26.4s, v21.s[0]
+	WORD $0x6f960349 // mla v9.4s, v26.4s, v22.s[0]
+	WORD $0x6f97034d // mla v13.4s, v26.4s, v23.s[0]
+	WORD $0x6f980351 // mla v17.4s, v26.4s, v24.s[0]
+	FLDPQ 32(R11), (F25, F26)
+	WORD $0x6f940322 // mla v2.4s, v25.4s, v20.s[0]
+	WORD $0x6f950326 // mla v6.4s, v25.4s, v21.s[0]
+	WORD $0x6f96032a // mla v10.4s, v25.4s, v22.s[0]
+	WORD $0x6f97032e // mla v14.4s, v25.4s, v23.s[0]
+	WORD $0x6f980332 // mla v18.4s, v25.4s, v24.s[0]
+	WORD $0x6f940343 // mla v3.4s, v26.4s, v20.s[0]
+	WORD $0x6f950347 // mla v7.4s, v26.4s, v21.s[0]
+	WORD $0x6f96034b // mla v11.4s, v26.4s, v22.s[0]
+	WORD $0x6f97034f // mla v15.4s, v26.4s, v23.s[0]
+	WORD $0x6f980353 // mla v19.4s, v26.4s, v24.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F25, F26)
+	WORD $0x6fb40320 // mla v0.4s, v25.4s, v20.s[1]
+	WORD $0x6fb50324 // mla v4.4s, v25.4s, v21.s[1]
+	WORD $0x6fb60328 // mla v8.4s, v25.4s, v22.s[1]
+	WORD $0x6fb7032c // mla v12.4s, v25.4s, v23.s[1]
+	WORD $0x6fb80330 // mla v16.4s, v25.4s, v24.s[1]
+	WORD $0x6fb40341 // mla v1.4s, v26.4s, v20.s[1]
+	WORD $0x6fb50345 // mla v5.4s, v26.4s, v21.s[1]
+	WORD $0x6fb60349 // mla v9.4s, v26.4s, v22.s[1]
+	WORD $0x6fb7034d // mla v13.4s, v26.4s, v23.s[1]
+	WORD $0x6fb80351 // mla v17.4s, v26.4s, v24.s[1]
+	FLDPQ 32(R11), (F25, F26)
+	WORD $0x6fb40322 // mla v2.4s, v25.4s, v20.s[1]
+	WORD $0x6fb50326 // mla v6.4s, v25.4s, v21.s[1]
+	WORD $0x6fb6032a // mla v10.4s, v25.4s, v22.s[1]
+	WORD $0x6fb7032e // mla v14.4s, v25.4s, v23.s[1]
+	WORD $0x6fb80332 // mla v18.4s, v25.4s, v24.s[1]
+	WORD $0x6fb40343 // mla v3.4s, v26.4s, v20.s[1]
+	WORD $0x6fb50347 // mla v7.4s, v26.4s, v21.s[1]
+	WORD $0x6fb6034b // mla v11.4s, v26.4s, v22.s[1]
+	WORD $0x6fb7034f // mla v15.4s, v26.4s, v23.s[1]
+	WORD $0x6fb80353 // mla v19.4s, v26.4s, v24.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F25, F26)
+	WORD $0x6f940b20 // mla v0.4s, v25.4s, v20.s[2]
+	WORD $0x6f950b24 // mla v4.4s, v25.4s, v21.s[2]
+	WORD $0x6f960b28 // mla v8.4s, v25.4s, v22.s[2]
+	WORD $0x6f970b2c // mla v12.4s, v25.4s, v23.s[2]
+	WORD $0x6f980b30 // mla v16.4s, v25.4s, v24.s[2]
+	WORD $0x6f940b41 // mla v1.4s, v26.4s, v20.s[2]
+	WORD $0x6f950b45 // mla v5.4s, v26.4s, v21.s[2]
+	WORD $0x6f960b49 // mla v9.4s, v26.4s, v22.s[2]
+	WORD $0x6f970b4d // mla v13.4s, v26.4s, v23.s[2]
+	WORD $0x6f980b51 // mla v17.4s, v26.4s, v24.s[2]
+	FLDPQ 32(R11), (F25, F26)
+	WORD $0x6f940b22 // mla v2.4s, v25.4s, v20.s[2]
+	WORD $0x6f950b26 // mla v6.4s, v25.4s, v21.s[2]
+	WORD $0x6f960b2a // mla v10.4s, v25.4s, v22.s[2]
+	WORD $0x6f970b2e // mla v14.4s, v25.4s, v23.s[2]
+	WORD $0x6f980b32 // mla v18.4s, v25.4s, v24.s[2]
+	WORD $0x6f940b43 // mla v3.4s, v26.4s, v20.s[2]
+	WORD $0x6f950b47 // mla v7.4s, v26.4s, v21.s[2]
+	WORD $0x6f960b4b // mla v11.4s, v26.4s, v22.s[2]
+	WORD $0x6f970b4f // mla v15.4s, v26.4s, v23.s[2]
+	WORD $0x6f980b53 // mla v19.4s, v26.4s, v24.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F25, F26)
+	WORD $0x6fb40b20 // mla v0.4s, v25.4s, v20.s[3]
+	WORD $0x6fb50b24 // mla v4.4s, v25.4s, v21.s[3]
+	WORD $0x6fb60b28 // mla v8.4s, v25.4s, v22.s[3]
+	WORD $0x6fb70b2c // mla v12.4s, v25.4s, v23.s[3]
+	WORD $0x6fb80b30 // mla v16.4s, v25.4s, v24.s[3]
+	WORD $0x6fb40b41 // mla v1.4s, v26.4s, v20.s[3]
+	WORD $0x6fb50b45 // mla v5.4s, v26.4s, v21.s[3]
+	WORD $0x6fb60b49 // mla v9.4s, v26.4s, v22.s[3]
+	WORD $0x6fb70b4d // mla v13.4s, v26.4s, v23.s[3]
+	WORD $0x6fb80b51 // mla v17.4s, v26.4s, v24.s[3]
+	FLDPQ 32(R11), (F25, F26)
+	WORD $0x6fb40b22 // mla v2.4s, v25.4s, v20.s[3]
+	WORD $0x6fb50b26 // mla v6.4s, v25.4s, v21.s[3]
+	WORD $0x6fb60b2a // mla v10.4s, v25.4s, v22.s[3]
+	WORD $0x6fb70b2e // mla v14.4s, v25.4s, v23.s[3]
+	WORD $0x6fb80b32 // mla v18.4s, v25.4s, v24.s[3]
+	WORD $0x6fb40b43 // mla v3.4s, v26.4s, v20.s[3]
+	WORD $0x6fb50b47 // mla v7.4s, v26.4s, v21.s[3]
+	WORD $0x6fb60b4b // mla v11.4s, v26.4s, v22.s[3]
+	WORD $0x6fb70b4f // mla v15.4s, v26.4s, v23.s[3]
+	WORD $0x6fb80b53 // mla v19.4s, v26.4s, v24.s[3]
+	ADD R10, R11
+	SUBS $4, R21
+	BGE contiguous
+
+rest:
+	ADDS $4, R21
+	BEQ ran
+
+single:
+	FMOVS (R12)(R20), F20
+	FMOVS (R13)(R20), F21
+	FMOVS (R14)(R20), F22
+	FMOVS (R15)(R20), F23
+	FMOVS (R16)(R20), F24
+	ADD R9, R20
+	FLDPQ (R11), (F25, F26)
+	WORD $0x6f940320 // mla v0.4s, v25.4s, v20.s[0]
+	WORD $0x6f950324 // mla v4.4s, v25.4s, v21.s[0]
+	WORD $0x6f960328 // mla v8.4s, v25.4s, v22.s[0]
+	WORD $0x6f97032c // mla v12.4s, v25.4s, v23.s[0]
+	WORD $0x6f980330 // mla v16.4s, v25.4s, v24.s[0]
+	WORD $0x6f940341 // mla v1.4s, v26.4s, v20.s[0]
+	WORD $0x6f950345 // mla v5.4s, v26.4s, v21.s[0]
+	WORD $0x6f960349 // mla v9.4s, v26.4s, v22.s[0]
+	WORD $0x6f97034d // mla v13.4s, v26.4s, v23.s[0]
+	WORD $0x6f980351 // mla v17.4s, v26.4s, v24.s[0]
+	FLDPQ 32(R11), (F25, F26)
+	WORD $0x6f940322 // mla v2.4s, v25.4s, v20.s[0]
+	WORD $0x6f950326 // mla v6.4s, v25.4s, v21.s[0]
+	WORD $0x6f96032a // mla v10.4s, v25.4s, v22.s[0]
+	WORD $0x6f97032e // mla v14.4s, v25.4s, v23.s[0]
+	WORD $0x6f980332 // mla v18.4s, v25.4s, v24.s[0]
+	WORD $0x6f940343 // mla v3.4s, v26.4s, v20.s[0]
+	WORD $0x6f950347 // mla v7.4s, v26.4s, v21.s[0]
+	WORD $0x6f96034b // mla v11.4s, v26.4s, v22.s[0]
+	WORD $0x6f97034f // mla v15.4s, v26.4s, v23.s[0]
+	WORD $0x6f980353 // mla v19.4s, v26.4s, v24.s[0]
+	ADD R10, R11
+	SUBS $1, R21
+	BNE single
+
+ran:
+	ADD $8, R17
+	SUBS $1, R19
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F20
+	WORD $0x6ea08680 // sub v0.4s, v20.4s, v0.4s
+	FMOVQ 16(R11), F20
+	WORD $0x6ea18681 // sub v1.4s, v20.4s, v1.4s
+	FMOVQ 32(R11), F20
+	WORD $0x6ea28682 // sub v2.4s, v20.4s, v2.4s
+	FMOVQ 48(R11), F20
+	WORD $0x6ea38683 // sub v3.4s, v20.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x6ea48684 // sub v4.4s, v20.4s, v4.4s
+	FMOVQ 16(R11), F20
+	WORD $0x6ea58685 // sub v5.4s, v20.4s, v5.4s
+	FMOVQ 32(R11), F20
+	WORD $0x6ea68686 // sub v6.4s, v20.4s, v6.4s
+	FMOVQ 48(R11), F20
+	WORD $0x6ea78687 // sub v7.4s, v20.4s, v7.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x6ea88688 // sub v8.4s, v20.4s, v8.4s
+	FMOVQ 16(R11), F20
+	WORD $0x6ea98689 // sub v9.4s, v20.4s, v9.4s
+	FMOVQ 32(R11), F20
+	WORD $0x6eaa868a // sub v10.4s, v20.4s, v10.4s
+	FMOVQ 48(R11), F20
+	WORD $0x6eab868b // sub v11.4s, v20.4s, v11.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x6eac868c // sub v12.4s, v20.4s, v12.4s
+	FMOVQ 16(R11), F20
+	WORD $0x6ead868d // sub v13.4s, v20.4s, v13.4s
+	FMOVQ 32(R11), F20
+	WORD $0x6eae868e // sub v14.4s, v20.4s, v14.4s
+	FMOVQ 48(R11), F20
+	WORD $0x6eaf868f // sub v15.4s, v20.4s, v15.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x6eb08690 // sub v16.4s, v20.4s, v16.4s
+	FMOVQ 16(R11), F20
+	WORD $0x6eb18691 // sub v17.4s, v20.4s, v17.4s
+	FMOVQ 32(R11), F20
+	WORD $0x6eb28692 // sub v18.4s, v20.4s, v18.4s
+	FMOVQ 48(R11), F20
+	WORD $0x6eb38693 // sub v19.4s, v20.4s, v19.4s
+	B added
+
+adding:
+	FMOVQ (R11), F20
+	WORD $0x4eb48400 // add v0.4s, v0.4s, v20.4s
+	FMOVQ 16(R11), F20
+	WORD $0x4eb48421 // add v1.4s, v1.4s, v20.4s
+	FMOVQ 32(R11), F20
+	WORD $0x4eb48442 // add v2.4s, v2.4s, v20.4s
+	FMOVQ 48(R11), F20
+	WORD $0x4eb48463 // add v3.4s, v3.4s, v20.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4eb48484 // add v4.4s, v4.4s, v20.4s
+	FMOVQ 16(R11), F20
+	WORD $0x4eb484a5 // add v5.4s, v5.4s, v20.4s
+	FMOVQ 32(R11), F20
+	WORD $0x4eb484c6 // add v6.4s, v6.4s, v20.4s
+	FMOVQ 48(R11), F20
+	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
+	FMOVQ 16(R11), F20
+	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
+	FMOVQ 32(R11), F20
+	WORD $0x4eb4854a // add v10.4s, v10.4s, v20.4s
+	FMOVQ 48(R11), F20
+	WORD $0x4eb4856b // add v11.4s, v11.4s, v20.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4eb4858c // add v12.4s, v12.4s, v20.4s
+	FMOVQ 16(R11), F20
+	WORD $0x4eb485ad // add v13.4s, v13.4s, v20.4s
+	FMOVQ 32(R11), F20
+	WORD $0x4eb485ce // add v14.4s, v14.4s, v20.4s
+	FMOVQ 48(R11), F20
+	WORD $0x4eb485ef // add v15.4s, v15.4s, v20.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F20
+	WORD $0x4eb48610 // add v16.4s, v16.4s, v20.4s
+	FMOVQ 16(R11), F20
+	WORD $0x4eb48631 // add v17.4s, v17.4s, v20.4s
+	FMOVQ 32(R11), F20
+	WORD $0x4eb48652 // add v18.4s, v18.4s, v20.4s
+	FMOVQ 48(R11), F20
+	WORD $0x4eb48673 // add v19.4s, v19.4s, v20.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FSTPQ (F2, F3), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	FSTPQ (F6, F7), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F8, F9), (R11)
+	FSTPQ (F10, F11), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F12, F13), (R11)
+	FSTPQ (F14, F15), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F16, F17), (R11)
+	FSTPQ (F18, F19), 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile5x4TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R12), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R12), F4
+	VMOV V4.B16, V2.B16
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	FMOVQ 32(R12), F14
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F16, F17)
+	FMOVQ 32(R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R12
+	ADD R12, R17
+	MOVD R4, R12
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R9
+	WORD $0x3cf569b4 // ldr q20, [x13,x21]
+	WORD $0x3cf569d5 // ldr q21, [x14,x21]
+	WORD $0x3cf569f6 // ldr q22, [x15,x21]
+	WORD $0x3cf56a17 // ldr q23, [x16,x21]
+	WORD $0x3cf56a38 // ldr q24, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R12), (F25, F26)
+	WORD $0x6f940320 // mla v0.4s, v25.4s, v20.s[0]
+	WORD $0x6f950324 // mla v4.4s, v25.4s, v21.s[0]
+	WORD $0x6f960328 // mla v8.4s, v25.4s, v22.s[0]
+	WORD $0x6f97032c // mla v12.4s, v25.4s, v23.s[0]
+	WORD $0x6f980330 // mla v16.4s, v25.4s, v24.s[0]
+	WORD $0x6f940341 // mla v1.4s, v26.4s, v20.s[0]
+	WORD $0x6f950345 // mla v5.4s, v26.4s, v21.s[0]
+	WORD $0x6f960349 // mla v9.4s, v26.4s, v22.s[0]
+	WORD $0x6f97034d // mla v13.4s, v26.4s, v23.s[0]
+	WORD $0x6f980351 // mla v17.4s, v26.4s, v24.s[0]
+	FMOVQ 32(R12), F25
+	WORD $0x3ce1699a // ldr q26, [x12,x1]
+	WORD $0x6f940322 // mla v2.4s, v25.4s, v20.s[0]
+	WORD $0x6f950326 // mla v6.4s, v25.4s, v21.s[0]
+	WORD $0x6f96032a // mla v10.4s, v25.4s, v22.s[0]
+	WORD $0x6f97032e // mla v14.4s, v25.4s, v23.s[0]
+	WORD $0x6f980332 // mla v18.4s, v25.4s, v24.s[0]
+	WORD $0x6f940343 // mla v3.4s, v26.4s, v20.s[0]
+	WORD $0x6f950347 // mla v7.4s, v26.4s, v21.s[0]
+	WORD $0x6f96034b // mla v11.4s, v26.4s, v22.s[0]
+	WORD $0x6f97034f // mla v15.4s, v26.4s, v23.s[0]
+	WORD $0x6f980353 // mla v19.4s, v26.4s, v24.s[0]
+	ADD R11, R12
+	FLDPQ (R12), (F25, F26)
+	WORD $0x6fb40320 // mla v0.4s, v25.4s, v20.s[1]
+	WORD $0x6fb50324 // mla v4.4s, v25.4s, v21.s[1]
+	WORD $0x6fb60328 // mla v8.4s, v25.4s, v22.s[1]
+	WORD $0x6fb7032c // mla v12.4s, v25.4s, v23.s[1]
+	WORD $0x6fb80330 // mla v16.4s, v25.4s, v24.s[1]
+	WORD $0x6fb40341 // mla v1.4s, v26.4s, v20.s[1]
+	WORD $0x6fb50345 // mla v5.4s, v26.4s, v21.s[1]
+	WORD $0x6fb60349 // mla v9.4s, v26.4s, v22.s[1]
+	WORD $0x6fb7034d // mla v13.4s, v26.4s, v23.s[1]
+	WORD $0x6fb80351 // mla v17.4s, v26.4s, v24.s[1]
+	FMOVQ 32(R12), F25
+	WORD $0x3ce1699a // ldr q26, [x12,x1]
+	WORD $0x6fb40322 // mla v2.4s, v25.4s, v20.s[1]
+	WORD $0x6fb50326 // mla v6.4s, v25.4s, v21.s[1]
+	WORD $0x6fb6032a // mla v10.4s, v25.4s, v22.s[1]
+	WORD $0x6fb7032e // mla v14.4s, v25.4s, v23.s[1]
+	WORD $0x6fb80332 // mla v18.4s, v25.4s, v24.s[1]
+	WORD $0x6fb40343 // mla v3.4s, v26.4s, v20.s[1]
+	WORD $0x6fb50347 // mla v7.4s, v26.4s, v21.s[1]
+	WORD $0x6fb6034b // mla v11.4s, v26.4s, v22.s[1]
+	WORD $0x6fb7034f // mla v15.4s, v26.4s, v23.s[1]
+	WORD $0x6fb80353 // mla v19.4s, v26.4s, v24.s[1]
+	ADD R11, R12
+	FLDPQ (R12), (F25, F26)
+	WORD $0x6f940b20 // mla v0.4s, v25.4s, v20.s[2]
+	WORD $0x6f950b24 // mla v4.4s, v25.4s, v21.s[2]
+	WORD $0x6f960b28 // mla v8.4s, v25.4s, v22.s[2]
+	WORD $0x6f970b2c // mla v12.4s, v25.4s, v23.s[2]
+	WORD $0x6f980b30 // mla v16.4s, v25.4s, v24.s[2]
+	WORD $0x6f940b41 // mla v1.4s, v26.4s, v20.s[2]
+	WORD $0x6f950b45 // mla v5.4s, v26.4s, v21.s[2]
+	WORD $0x6f960b49 // mla v9.4s, v26.4s, v22.s[2]
+	WORD $0x6f970b4d // mla v13.4s, v26.4s, v23.s[2]
+	WORD $0x6f980b51 // mla v17.4s, v26.4s, v24.s[2]
+	FMOVQ 32(R12), F25
+	WORD $0x3ce1699a // ldr q26, [x12,x1]
+	WORD $0x6f940b22 // mla v2.4s, v25.4s, v20.s[2]
+	WORD $0x6f950b26 // mla v6.4s, v25.4s, v21.s[2]
+	WORD $0x6f960b2a // mla v10.4s, v25.4s, v22.s[2]
+	WORD $0x6f970b2e // mla v14.4s, v25.4s, v23.s[2]
+	WORD $0x6f980b32 // mla v18.4s, v25.4s, v24.s[2]
+	WORD $0x6f940b43 // mla v3.4s, v26.4s, v20.s[2]
+	WORD $0x6f950b47 // mla v7.4s, v26.4s, v21.s[2]
+	WORD $0x6f960b4b // mla v11.4s, v26.4s, v22.s[2]
+	WORD $0x6f970b4f // mla v15.4s, v26.4s, v23.s[2]
+	WORD $0x6f980b53 // mla v19.4s, v26.4s, v24.s[2]
+	ADD R11, R12
+	FLDPQ (R12), (F25, F26)
+	WORD $0x6fb40b20 // mla v0.4s, v25.4s, v20.s[3]
+	WORD $0x6fb50b24 // mla v4.4s, v25.4s, v21.s[3]
+	WORD $0x6fb60b28 // mla v8.4s, v25.4s, v22.s[3]
+	WORD $0x6fb70b2c // mla v12.4s, v25.4s, v23.s[3]
+	WORD $0x6fb80b30 // mla v16.4s, v25.4s, v24.s[3]
+	WORD $0x6fb40b41 // mla v1.4s, v26.4s, v20.s[3]
+	WORD $0x6fb50b45 // mla v5.4s, v26.4s, v21.s[3]
+	WORD $0x6fb60b49 // mla v9.4s, v26.4s, v22.s[3]
+	WORD $0x6fb70b4d // mla v13.4s, v26.4s, v23.s[3]
+	WORD $0x6fb80b51 // mla v17.4s, v26.4s, v24.s[3]
+	FMOVQ 32(R12), F25
+	WORD $0x3ce1699a // ldr q26, [x12,x1]
+	WORD $0x6fb40b22 // mla v2.4s, v25.4s, v20.s[3]
+	WORD $0x6fb50b26 // mla v6.4s, v25.4s, v21.s[3]
+	WORD $0x6fb60b2a // mla v10.4s, v25.4s, v22.s[3]
+	WORD $0x6fb70b2e // mla v14.4s, v25.4s, v23.s[3]
+	WORD $0x6fb80b32 // mla v18.4s, v25.4s, v24.s[3]
+	WORD $0x6fb40b43 // mla v3.4s, v26.4s, v20.s[3]
+	WORD $0x6fb50b47 // mla v7.4s, v26.4s, v21.s[3]
+	WORD $0x6fb60b4b // mla v11.4s, v26.4s, v22.s[3]
+	WORD $0x6fb70b4f // mla v15.4s, v26.4s, v23.s[3]
+	WORD $0x6fb80b53 // mla v19.4s, v26.4s, v24.s[3]
+	ADD R11, R12
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	FMOVS (R13)(R21), F20
+	FMOVS (R14)(R21), F21
+	FMOVS (R15)(R21), F22
+	FMOVS (R16)(R21), F23
+	FMOVS (R17)(R21), F24
+	ADD R10, R21
+	FLDPQ (R12), (F25, F26)
+	WORD $0x6f940320 // mla v0.4s, v25.4s, v20.s[0]
+	WORD $0x6f950324 // mla v4.4s, v25.4s, v21.s[0]
+	WORD $0x6f960328 // mla v8.4s, v25.4s, v22.s[0]
+	WORD $0x6f97032c // mla v12.4s, v25.4s, v23.s[0]
+	WORD $0x6f980330 // mla v16.4s, v25.4s, v24.s[0]
+	WORD $0x6f940341 // mla v1.4s, v26.4s, v20.s[0]
+	WORD $0x6f950345 // mla v5.4s, v26.4s, v21.s[0]
+	WORD $0x6f960349 // mla v9.4s, v26.4s, v22.s[0]
+	WORD $0x6f97034d // mla v13.4s, v26.4s, v23.s[0]
+	WORD $0x6f980351 // mla v17.4s, v26.4s, v24.s[0]
+	FMOVQ 32(R12), F25
+	WORD $0x3ce1699a // ldr q26, [x12,x1]
+	WORD $0x6f940322 // mla v2.4s, v25.4s, v20.s[0]
+	WORD $0x6f950326 // mla v6.4s, v25.4s, v21.s[0]
+	WORD $0x6f96032a // mla v10.4s, v25.4s, v22.s[0]
+	WORD $0x6f97032e // mla v14.4s, v25.4s, v23.s[0]
+	WORD $0x6f980332 // mla v18.4s, v25.4s, v24.s[0]
+	WORD $0x6f940343 // mla v3.4s, v26.4s, v20.s[0]
+	WORD $0x6f950347 // mla v7.4s, v26.4s, v21.s[0]
+	WORD $0x6f96034b // mla v11.4s, v26.4s, v22.s[0]
+	WORD $0x6f97034f // mla v15.4s, v26.4s, v23.s[0]
+	WORD $0x6f980353 // mla v19.4s, v26.4s, v24.s[0]
+	ADD R11, R12
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F20
+	WORD $0x6ea08680 // sub v0.4s, v20.4s, v0.4s
+	FMOVQ 16(R12), F20
+	WORD $0x6ea18681 // sub v1.4s, v20.4s, v1.4s
+	FMOVQ 32(R12), F20
+	WORD $0x6ea28682 // sub v2.4s, v20.4s, v2.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x6ea38683 // sub v3.4s, v20.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x6ea48684 // sub v4.4s, v20.4s, v4.4s
+	FMOVQ 16(R12), F20
+	WORD $0x6ea58685 // sub v5.4s, v20.4s, v5.4s
+	FMOVQ 32(R12), F20
+	WORD $0x6ea68686 // sub v6.4s, v20.4s, v6.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x6ea78687 // sub v7.4s, v20.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x6ea88688 // sub v8.4s, v20.4s, v8.4s
+	FMOVQ 16(R12), F20
+	WORD $0x6ea98689 // sub v9.4s, v20.4s, v9.4s
+	FMOVQ 32(R12), F20
+	WORD $0x6eaa868a // sub v10.4s, v20.4s, v10.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x6eab868b // sub v11.4s, v20.4s, v11.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x6eac868c // sub v12.4s, v20.4s, v12.4s
+	FMOVQ 16(R12), F20
+	WORD $0x6ead868d // sub v13.4s, v20.4s, v13.4s
+	FMOVQ 32(R12), F20
+	WORD $0x6eae868e // sub v14.4s, v20.4s, v14.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x6eaf868f // sub v15.4s, v20.4s, v15.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x6eb08690 // sub v16.4s, v20.4s, v16.4s
+	FMOVQ 16(R12), F20
+	WORD $0x6eb18691 // sub v17.4s, v20.4s, v17.4s
+	FMOVQ 32(R12), F20
+	WORD $0x6eb28692 // sub v18.4s, v20.4s, v18.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x6eb38693 // sub v19.4s, v20.4s, v19.4s
+	B added
+
+adding:
+	FMOVQ (R12), F20
+	WORD $0x4eb48400 // add v0.4s, v0.4s, v20.4s
+	FMOVQ 16(R12), F20
+	WORD $0x4eb48421 // add v1.4s, v1.4s, v20.4s
+	FMOVQ 32(R12), F20
+	WORD $0x4eb48442 // add v2.4s, v2.4s, v20.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4eb48463 // add v3.4s, v3.4s, v20.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4eb48484 // add v4.4s, v4.4s, v20.4s
+	FMOVQ 16(R12), F20
+	WORD $0x4eb484a5 // add v5.4s, v5.4s, v20.4s
+	FMOVQ 32(R12), F20
+	WORD $0x4eb484c6 // add v6.4s, v6.4s, v20.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
+	FMOVQ 16(R12), F20
+	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
+	FMOVQ 32(R12), F20
+	WORD $0x4eb4854a // add v10.4s, v10.4s, v20.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4eb4856b // add v11.4s, v11.4s, v20.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4eb4858c // add v12.4s, v12.4s, v20.4s
+	FMOVQ 16(R12), F20
+	WORD $0x4eb485ad // add v13.4s, v13.4s, v20.4s
+	FMOVQ 32(R12), F20
+	WORD $0x4eb485ce // add v14.4s, v14.4s, v20.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4eb485ef // add v15.4s, v15.4s, v20.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F20
+	WORD $0x4eb48610 // add v16.4s, v16.4s, v20.4s
+	FMOVQ 16(R12), F20
+	WORD $0x4eb48631 // add v17.4s, v17.4s, v20.4s
+	FMOVQ 32(R12), F20
+	WORD $0x4eb48652 // add v18.4s, v18.4s, v20.4s
+	WORD $0x3ce16994 // ldr q20, [x12,x1]
+	WORD $0x4eb48673 // add v19.4s, v19.4s, v20.4s
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	FMOVQ F2, 32(R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F4, F5), (R12)
+	FMOVQ F6, 32(R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F8, F9), (R12)
+	FMOVQ F10, 32(R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F12, F13), (R12)
+	FMOVQ F14, 32(R12)
+	WORD $0x3ca1698f // str q15, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F16, F17), (R12)
+	FMOVQ F18, 32(R12)
+	WORD $0x3ca16993 // str q19, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile6x1Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F1
+	VMOV V1.B16, V0.B16
+
+biased:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F1
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F2
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F3
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F4
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F5
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R17
+	ADD R17, R16
+	MOVD R1, R17
+	MOVD 40(R11), R11
+	ADD R11, R17
+	MOVD R3, R11
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R8
+	WORD $0x3cf56986 // ldr q6, [x12,x21]
+	WORD $0x3cf569a7 // ldr q7, [x13,x21]
+	WORD $0x3cf569c8 // ldr q8, [x14,x21]
+	WORD $0x3cf569e9 // ldr q9, [x15,x21]
+	WORD $0x3cf56a0a // ldr q10, [x16,x21]
+	WORD $0x3cf56a2b // ldr q11, [x17,x21]
+	ADD $16, R21
+	FMOVQ (R11), F12
+	WORD $0x6f860180 // mla v0.4s, v12.4s, v6.s[0]
+	WORD $0x6f870181 // mla v1.4s, v12.4s, v7.s[0]
+	WORD $0x6f880182 // mla v2.4s, v12.4s, v8.s[0]
+	WORD $0x6f890183 // mla v3.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0184 // mla v4.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0185 // mla v5.4s, v12.4s, v11.s[0]
+	ADD R10, R11
+	FMOVQ (R11), F12
+	WORD $0x6fa60180 // mla v0.4s, v12.4s, v6.s[1]
+	WORD $0x6fa70181 // mla v1.4s, v12.4s, v7.s[1]
+	WORD $0x6fa80182 // mla v2.4s, v12.4s, v8.s[1]
+	WORD $0x6fa90183 // mla v3.4s, v12.4s, v9.s[1]
+	WORD $0x6faa0184 // mla v4.4s, v12.4s, v10.s[1]
+	WORD $0x6fab0185 // mla v5.4s, v12.4s, v11.s[1]
+	ADD R10, R11
+	FMOVQ (R11), F12
+	WORD $0x6f860980 // mla v0.4s, v12.4s, v6.s[2]
+	WORD $0x6f870981 // mla v1.4s, v12.4s, v7.s[2]
+	WORD $0x6f880982 // mla v2.4s, v12.4s, v8.s[2]
+	WORD $0x6f890983 // mla v3.4s, v12.4s, v9.s[2]
+	WORD $0x6f8a0984 // mla v4.4s, v12.4s, v10.s[2]
+	WORD $0x6f8b0985 // mla v5.4s, v12.4s, v11.s[2]
+	ADD R10, R11
+	FMOVQ (R11), F12
+	WORD $0x6fa60980 // mla v0.4s, v12.4s, v6.s[3]
+	WORD $0x6fa70981 // mla v1.4s, v12.4s, v7.s[3]
+	WORD $0x6fa80982 // mla v2.4s, v12.4s, v8.s[3]
+	WORD $0x6fa90983 // mla v3.4s, v12.4s, v9.s[3]
+	WORD $0x6faa0984 // mla v4.4s, v12.4s, v10.s[3]
+	WORD $0x6fab0985 // mla v5.4s, v12.4s, v11.s[3]
+	ADD R10, R11
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	FMOVS (R12)(R21), F6
+	FMOVS (R13)(R21), F7
+	FMOVS (R14)(R21), F8
+	FMOVS (R15)(R21), F9
+	FMOVS (R16)(R21), F10
+	FMOVS (R17)(R21), F11
+	ADD R9, R21
+	FMOVQ (R11), F12
+	WORD $0x6f860180 // mla v0.4s, v12.4s, v6.s[0]
+	WORD $0x6f870181 // mla v1.4s, v12.4s, v7.s[0]
+	WORD $0x6f880182 // mla v2.4s, v12.4s, v8.s[0]
+	WORD $0x6f890183 // mla v3.4s, v12.4s, v9.s[0]
+	WORD $0x6f8a0184 // mla v4.4s, v12.4s, v10.s[0]
+	WORD $0x6f8b0185 // mla v5.4s, v12.4s, v11.s[0]
+	ADD R10, R11
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F6
+	WORD $0x6ea084c0 // sub v0.4s, v6.4s, v0.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x6ea184c1 // sub v1.4s, v6.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x6ea284c2 // sub v2.4s, v6.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x6ea384c3 // sub v3.4s, v6.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x6ea484c4 // sub v4.4s, v6.4s, v4.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x6ea584c5 // sub v5.4s, v6.4s, v5.4s
+	B added
+
+adding:
+	FMOVQ (R11), F6
+	WORD $0x4ea68400 // add v0.4s, v0.4s, v6.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F6
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+
+added:
+	MOVD R4, R11
+	FMOVQ F0, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F1, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F2, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F3, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F4, (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ F5, (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile6x1TailInt32NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD args+0(FP), R0
+	MOVD 168(R0), R1
+	VDUP R1, V1.S4
+	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
+	ADD $-1, R1, R1
+	LSL $2, R1
+	MOVD $4, R2
+	CMP R2, R1
+	CSEL LT, R1, R2, R2
+	MOVD $8, R3
+	CMP R3, R1
+	CSEL LT, R1, R3, R3
+	MOVD (R0), R4
+	MOVD 8(R0), R5
+	MOVD 16(R0), R6
+	MOVD 24(R0), R7
+	MOVD 32(R0), R8
+	MOVD 80(R0), R9
+	MOVD 192(R0), R10
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ measured
+	MOVD 24(R0), R11
+	SUB R11, R10
+
+measured:
+	MOVD 224(R0), R11
+	MOVD 112(R0), R12
+	MOVD 120(R0), R13
+
+tile:
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R14
+	CMP $0, R14
+	BEQ biased
+	MOVD R8, R14
+	FMOVS (R14), F2
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V2.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V2.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V2.S[3]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V1.B16, V6.B16
+	MOVD 144(R0), R14
+	CMP $0, R14
+	BEQ begun
+	MOVD R8, R14
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	VMOV V7.B16, V2.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	VMOV V7.B16, V3.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	VMOV V7.B16, V4.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	VMOV V7.B16, V5.B16
+	MOVD 144(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	VMOV V7.B16, V6.B16
+
+begun:
+	MOVD R7, R14
+	ADD R10, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	PRFM (R14), PLDL1KEEP
+	MOVD 128(R0), R15
+	ADD R15, R14
+	MOVD R5, R14
+	MOVD R4, R15
+	MOVD (R14), R16
+	ADD R16, R15
+	MOVD R4, R16
+	MOVD 8(R14), R17
+	ADD R17, R16
+	MOVD R4, R17
+	MOVD 16(R14), R19
+	ADD R19, R17
+	MOVD R4, R19
+	MOVD 24(R14), R20
+	ADD R20, R19
+	MOVD R4, R20
+	MOVD 32(R14), R21
+	ADD R21, R20
+	MOVD R4, R21
+	MOVD 40(R14), R14
+	ADD R14, R21
+	MOVD R6, R14
+	MOVD 88(R0), R22
+	MOVD 96(R0), R23
+
+run:
+	MOVD R22, R24
+	MOVD (R24), R24
+	MOVD 104(R0), R25
+	SUBS $4, R25
+	BLT rest
+	CMP $4, R12
+	BNE rest
+
+contiguous:
+	PRFM (R11), PLDL2KEEP
+	PRFM 64(R11), PLDL2KEEP
+	MOVD 232(R0), R26
+	ADD R26, R11
+	WORD $0x3cf869e7 // ldr q7, [x15,x24]
+	WORD $0x3cf86a08 // ldr q8, [x16,x24]
+	WORD $0x3cf86a29 // ldr q9, [x17,x24]
+	WORD $0x3cf86a6a // ldr q10, [x19,x24]
+	WORD $0x3cf86a8b // ldr q11, [x20,x24]
+	WORD $0x3cf86aac // ldr q12, [x21,x24]
+	ADD $16, R24
+	FMOVS (R14), F13
+	ADD R2<<0, R14, R26
+	VLD1 (R26), V13.S[1]
+	ADD R3<<0, R14, R26
+	VLD1 (R26), V13.S[2]
+	ADD R1<<0, R14, R26
+	VLD1 (R26), V13.S[3]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x6f8701a1 // mla v1.4s, v13.4s, v7.s[0]
+	WORD $0x6f8801a2 // mla v2.4s, v13.4s, v8.s[0]
+	WORD $0x6f8901a3 // mla v3.4s, v13.4s, v9.s[0]
+	WORD $0x6f8a01a4 // mla v4.4s, v13.4s, v10.s[0]
+	WORD $0x6f8b01a5 // mla v5.4s, v13.4s, v11.s[0]
+	WORD $0x6f8c01a6 // mla v6.4s, v13.4s, v12.s[0]
+	ADD R13, R14
+	FMOVS (R14), F13
+	ADD R2<<0, R14, R26
+	VLD1 (R26), V13.S[1]
+	ADD R3<<0, R14, R26
+	VLD1 (R26), V13.S[2]
+	ADD R1<<0, R14, R26
+	VLD1 (R26), V13.S[3]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x6fa701a1 // mla v1.4s, v13.4s, v7.s[1]
+	WORD $0x6fa801a2 // mla v2.4s, v13.4s, v8.s[1]
+	WORD $0x6fa901a3 // mla v3.4s, v13.4s, v9.s[1]
+	WORD $0x6faa01a4 // mla v4.4s, v13.4s, v10.s[1]
+	WORD $0x6fab01a5 // mla v5.4s, v13.4s, v11.s[1]
+	WORD $0x6fac01a6 // mla v6.4s, v13.4s, v12.s[1]
+	ADD R13, R14
+	FMOVS (R14), F13
+	ADD R2<<0, R14, R26
+	VLD1 (R26), V13.S[1]
+	ADD R3<<0, R14, R26
+	VLD1 (R26), V13.S[2]
+	ADD R1<<0, R14, R26
+	VLD1 (R26), V13.S[3]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x6f8709a1 // mla v1.4s, v13.4s, v7.s[2]
+	WORD $0x6f8809a2 // mla v2.4s, v13.4s, v8.s[2]
+	WORD $0x6f8909a3 // mla v3.4s, v13.4s, v9.s[2]
+	WORD $0x6f8a09a4 // mla v4.4s, v13.4s, v10.s[2]
+	WORD $0x6f8b09a5 // mla v5.4s, v13.4s, v11.s[2]
+	WORD $0x6f8c09a6 // mla v6.4s, v13.4s, v12.s[2]
+	ADD R13, R14
+	FMOVS (R14), F13
+	ADD R2<<0, R14, R26
+	VLD1 (R26), V13.S[1]
+	ADD R3<<0, R14, R26
+	VLD1 (R26), V13.S[2]
+	ADD R1<<0, R14, R26
+	VLD1 (R26), V13.S[3]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x6fa709a1 // mla v1.4s, v13.4s, v7.s[3]
+	WORD $0x6fa809a2 // mla v2.4s, v13.4s, v8.s[3]
+	WORD $0x6fa909a3 // mla v3.4s, v13.4s, v9.s[3]
+	WORD $0x6faa09a4 // mla v4.4s, v13.4s, v10.s[3]
+	WORD $0x6fab09a5 // mla v5.4s, v13.4s, v11.s[3]
+	WORD $0x6fac09a6 // mla v6.4s, v13.4s, v12.s[3]
+	ADD R13, R14
+	SUBS $4, R25
+	BGE contiguous
+
+rest:
+	ADDS $4, R25
+	BEQ ran
+
+single:
+	FMOVS (R15)(R24), F7
+	FMOVS (R16)(R24), F8
+	FMOVS (R17)(R24), F9
+	FMOVS (R19)(R24), F10
+	FMOVS (R20)(R24), F11
+	FMOVS (R21)(R24), F12
+	ADD R12, R24
+	FMOVS (R14), F13
+	ADD R2<<0, R14, R26
+	VLD1 (R26), V13.S[1]
+	ADD R3<<0, R14, R26
+	VLD1 (R26), V13.S[2]
+	ADD R1<<0, R14, R26
+	VLD1 (R26), V13.S[3]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x6f8701a1 // mla v1.4s, v13.4s, v7.s[0]
+	WORD $0x6f8801a2 // mla v2.4s, v13.4s, v8.s[0]
+	WORD $0x6f8901a3 // mla v3.4s, v13.4s, v9.s[0]
+	WORD $0x6f8a01a4 // mla v4.4s, v13.4s, v10.s[0]
+	WORD $0x6f8b01a5 // mla v5.4s, v13.4s, v11.s[0]
+	WORD $0x6f8c01a6 // mla v6.4s, v13.4s, v12.s[0]
+	ADD R13, R14
+	SUBS $1, R25
+	BNE single
+
+ran:
+	ADD $8, R22
+	SUBS $1, R23
+	BNE run
+	MOVD 192(R0), R14
+	CMP $0, R14
+	BEQ added
+	MOVD R7, R14
+	ADD R10, R14
+	MOVD 200(R0), R15
+	CMP $0, R15
+	BEQ adding
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6ea184e1 // sub v1.4s, v7.4s, v1.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6ea284e2 // sub v2.4s, v7.4s, v2.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6ea384e3 // sub v3.4s, v7.4s, v3.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6ea484e4 // sub v4.4s, v7.4s, v4.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6ea584e5 // sub v5.4s, v7.4s, v5.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6ea684e6 // sub v6.4s, v7.4s, v6.4s
+	B added
+
+adding:
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea78421 // add v1.4s, v1.4s, v7.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea78442 // add v2.4s, v2.4s, v7.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea78484 // add v4.4s, v4.4s, v7.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R15
+	VLD1 (R15), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea784a5 // add v5.4s, v5.4s, v7.4s
+	MOVD 128(R0), R15
+	ADD R15, R14
+	FMOVS (R14), F7
+	ADD R2<<0, R14, R15
+	VLD1 (R15), V7.S[1]
+	ADD R3<<0, R14, R15
+	VLD1 (R15), V7.S[2]
+	ADD R1<<0, R14, R14
+	VLD1 (R14), V7.S[3]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+
+added:
+	MOVD R7, R14
+	ADD R1<<0, R14, R15
+	VST1 V1.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V1.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V1.S[1], (R15)
+	FMOVS F1, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V2.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V2.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V2.S[1], (R15)
+	FMOVS F2, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V3.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V3.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V3.S[1], (R15)
+	FMOVS F3, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V4.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V4.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V4.S[1], (R15)
+	FMOVS F4, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V5.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V5.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V5.S[1], (R15)
+	FMOVS F5, (R14)
+	MOVD 128(R0), R15
+	ADD R15, R14
+	ADD R1<<0, R14, R15
+	VST1 V6.S[3], (R15)
+	ADD R3<<0, R14, R15
+	VST1 V6.S[2], (R15)
+	ADD R2<<0, R14, R15
+	VST1 V6.S[1], (R15)
+	FMOVS F6, (R14)
+	MOVD 40(R0), R14
+	ADD R14, R4
+	MOVD 48(R0), R14
+	ADD R14, R5
+	MOVD 56(R0), R14
+	ADD R14, R6
+	MOVD 64(R0), R14
+	ADD R14, R7
+	MOVD 72(R0), R14
+	ADD R14, R8
+	SUBS $1, R9
+	BNE tile
+	RET
+
+TEXT ·tile6x2Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F2
+	VMOV V2.B16, V0.B16
+	FMOVQ 16(R11), F2
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	VMOV V1.B16, V11.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F2, F3)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F10, F11)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R17
+	ADD R17, R16
+	MOVD R1, R17
+	MOVD 40(R11), R11
+	ADD R11, R17
+	MOVD R3, R11
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R8
+	WORD $0x3cf5698c // ldr q12, [x12,x21]
+	WORD $0x3cf569ad // ldr q13, [x13,x21]
+	WORD $0x3cf569ce // ldr q14, [x14,x21]
+	WORD $0x3cf569ef // ldr q15, [x15,x21]
+	WORD $0x3cf56a10 // ldr q16, [x16,x21]
+	WORD $0x3cf56a31 // ldr q17, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R11), (F18, F19)
+	WORD $0x6f8c0240 // mla v0.4s, v18.4s, v12.s[0]
+	WORD $0x6f8d0242 // mla v2.4s, v18.4s, v13.s[0]
+	WORD $0x6f8e0244 // mla v4.4s, v18.4s, v14.s[0]
+	WORD $0x6f8f0246 // mla v6.4s, v18.4s, v15.s[0]
+	WORD $0x6f900248 // mla v8.4s, v18.4s, v16.s[0]
+	WORD $0x6f91024a // mla v10.4s, v18.4s, v17.s[0]
+	WORD $0x6f8c0261 // mla v1.4s, v19.4s, v12.s[0]
+	WORD $0x6f8d0263 // mla v3.4s, v19.4s, v13.s[0]
+	WORD $0x6f8e0265 // mla v5.4s, v19.4s, v14.s[0]
+	WORD $0x6f8f0267 // mla v7.4s, v19.4s, v15.s[0]
+	WORD $0x6f900269 // mla v9.4s, v19.4s, v16.s[0]
+	WORD $0x6f91026b // mla v11.4s, v19.4s, v17.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F18, F19)
+	WORD $0x6fac0240 // mla v0.4s, v18.4s, v12.s[1]
+	WORD $0x6fad0242 // mla v2.4s, v18.4s, v13.s[1]
+	WORD $0x6fae0244 // mla v4.4s, v18.4s, v14.s[1]
+	WORD $0x6faf0246 // mla v6.4s, v18.4s, v15.s[1]
+	WORD $0x6fb00248 // mla v8.4s, v18.4s, v16.s[1]
+	WORD $0x6fb1024a // mla v10.4s, v18.4s, v17.s[1]
+	WORD $0x6fac0261 // mla v1.4s, v19.4s, v12.s[1]
+	WORD $0x6fad0263 // mla v3.4s, v19.4s, v13.s[1]
+	WORD $0x6fae0265 // mla v5.4s, v19.4s, v14.s[1]
+	WORD $0x6faf0267 // mla v7.4s, v19.4s, v15.s[1]
+	WORD $0x6fb00269 // mla v9.4s, v19.4s, v16.s[1]
+	WORD $0x6fb1026b // mla v11.4s, v19.4s, v17.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F18, F19)
+	WORD $0x6f8c0a40 // mla v0.4s, v18.4s, v12.s[2]
+	WORD $0x6f8d0a42 // mla v2.4s, v18.4s, v13.s[2]
+	WORD $0x6f8e0a44 // mla v4.4s, v18.4s, v14.s[2]
+	WORD $0x6f8f0a46 // mla v6.4s, v18.4s, v15.s[2]
+	WORD $0x6f900a48 // mla v8.4s, v18.4s, v16.s[2]
+	WORD $0x6f910a4a // mla v10.4s, v18.4s, v17.s[2]
+	WORD $0x6f8c0a61 // mla v1.4s, v19.4s, v12.s[2]
+	WORD $0x6f8d0a63 // mla v3.4s, v19.4s, v13.s[2]
+	WORD $0x6f8e0a65 // mla v5.4s, v19.4s, v14.s[2]
+	WORD $0x6f8f0a67 // mla v7.4s, v19.4s, v15.s[2]
+	WORD $0x6f900a69 // mla v9.4s, v19.4s, v16.s[2]
+	WORD $0x6f910a6b // mla v11.4s, v19.4s, v17.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F18, F19)
+	WORD $0x6fac0a40 // mla v0.4s, v18.4s, v12.s[3]
+	WORD $0x6fad0a42 // mla v2.4s, v18.4s, v13.s[3]
+	WORD $0x6fae0a44 // mla v4.4s, v18.4s, v14.s[3]
+	WORD $0x6faf0a46 // mla v6.4s, v18.4s, v15.s[3]
+	WORD $0x6fb00a48 // mla v8.4s, v18.4s, v16.s[3]
+	WORD $0x6fb10a4a // mla v10.4s, v18.4s, v17.s[3]
+	WORD $0x6fac0a61 // mla v1.4s, v19.4s, v12.s[3]
+	WORD $0x6fad0a63 // mla v3.4s, v19.4s, v13.s[3]
+	WORD $0x6fae0a65 // mla v5.4s, v19.4s, v14.s[3]
+	WORD $0x6faf0a67 // mla v7.4s, v19.4s, v15.s[3]
+	WORD $0x6fb00a69 // mla v9.4s, v19.4s, v16.s[3]
+	WORD $0x6fb10a6b // mla v11.4s, v19.4s, v17.s[3]
+	ADD R10, R11
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	FMOVS (R12)(R21), F12
+	FMOVS (R13)(R21), F13
+	FMOVS (R14)(R21), F14
+	FMOVS (R15)(R21), F15
+	FMOVS (R16)(R21), F16
+	FMOVS (R17)(R21), F17
+	ADD R9, R21
+	FLDPQ (R11), (F18, F19)
+	WORD $0x6f8c0240 // mla v0.4s, v18.4s, v12.s[0]
+	WORD $0x6f8d0242 // mla v2.4s, v18.4s, v13.s[0]
+	WORD $0x6f8e0244 // mla v4.4s, v18.4s, v14.s[0]
+	WORD $0x6f8f0246 // mla v6.4s, v18.4s, v15.s[0]
+	WORD $0x6f900248 // mla v8.4s, v18.4s, v16.s[0]
+	WORD $0x6f91024a // mla v10.4s, v18.4s, v17.s[0]
+	WORD $0x6f8c0261 // mla v1.4s, v19.4s, v12.s[0]
+	WORD $0x6f8d0263 // mla v3.4s, v19.4s, v13.s[0]
+	WORD $0x6f8e0265 // mla v5.4s, v19.4s, v14.s[0]
+	WORD $0x6f8f0267 // mla v7.4s, v19.4s, v15.s[0]
+	WORD $0x6f900269 // mla v9.4s, v19.4s, v16.s[0]
+	WORD $0x6f91026b // mla v11.4s, v19.4s, v17.s[0]
+	ADD R10, R11
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F12
+	WORD $0x6ea08580 // sub v0.4s, v12.4s, v0.4s
+	FMOVQ 16(R11), F12
+	WORD $0x6ea18581 // sub v1.4s, v12.4s, v1.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x6ea28582 // sub v2.4s, v12.4s, v2.4s
+	FMOVQ 16(R11), F12
+	WORD $0x6ea38583 // sub v3.4s, v12.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x6ea48584 // sub v4.4s, v12.4s, v4.4s
+	FMOVQ 16(R11), F12
+	WORD $0x6ea58585 // sub v5.4s, v12.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x6ea68586 // sub v6.4s, v12.4s, v6.4s
+	FMOVQ 16(R11), F12
+	WORD $0x6ea78587 // sub v7.4s, v12.4s, v7.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x6ea88588 // sub v8.4s, v12.4s, v8.4s
+	FMOVQ 16(R11), F12
+	WORD $0x6ea98589 // sub v9.4s, v12.4s, v9.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x6eaa858a // sub v10.4s, v12.4s, v10.4s
+	FMOVQ 16(R11), F12
+	WORD $0x6eab858b // sub v11.4s, v12.4s, v11.4s
+	B added
+
+adding:
+	FMOVQ (R11), F12
+	WORD $0x4eac8400 // add v0.4s, v0.4s, v12.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F12
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	FMOVQ 16(R11), F12
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F2, F3), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F8, F9), (R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F10, F11), (R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile6x2TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F2
+	VMOV V2.B16, V0.B16
+	WORD $0x3ce16982 // ldr q2, [x12,x1]
+	VMOV V2.B16, V1.B16
+
+biased:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	VMOV V1.B16, V11.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F2
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F4
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F8
+	WORD $0x3ce16989 // ldr q9, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R19
+	ADD R19, R17
+	MOVD R2, R19
+	MOVD 40(R12), R12
+	ADD R12, R19
+	MOVD R4, R12
+	MOVD 88(R0), R20
+	MOVD 96(R0), R21
+
+run:
+	MOVD R20, R22
+	MOVD (R22), R22
+	MOVD 104(R0), R23
+	SUBS $4, R23
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R24
+	ADD R24, R9
+	WORD $0x3cf669ac // ldr q12, [x13,x22]
+	WORD $0x3cf669cd // ldr q13, [x14,x22]
+	WORD $0x3cf669ee // ldr q14, [x15,x22]
+	WORD $0x3cf66a0f // ldr q15, [x16,x22]
+	WORD $0x3cf66a30 // ldr q16, [x17,x22]
+	WORD $0x3cf66a71 // ldr q17, [x19,x22]
+	ADD $16, R22
+	FMOVQ (R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+	WORD $0x6f8c0240 // mla v0.4s, v18.4s, v12.s[0]
+	WORD $0x6f8d0242 // mla v2.4s, v18.4s, v13.s[0]
+	WORD $0x6f8e0244 // mla v4.4s, v18.4s, v14.s[0]
+	WORD $0x6f8f0246 // mla v6.4s, v18.4s, v15.s[0]
+	WORD $0x6f900248 // mla v8.4s, v18.4s, v16.s[0]
+	WORD $0x6f91024a // mla v10.4s, v18.4s, v17.s[0]
+	WORD $0x6f8c0261 // mla v1.4s, v19.4s, v12.s[0]
+	WORD $0x6f8d0263 // mla v3.4s, v19.4s, v13.s[0]
+	WORD $0x6f8e0265 // mla v5.4s, v19.4s, v14.s[0]
+	WORD $0x6f8f0267 // mla v7.4s, v19.4s, v15.s[0]
+	WORD $0x6f900269 // mla v9.4s, v19.4s, v16.s[0]
+	WORD $0x6f91026b // mla v11.4s, v19.4s, v17.s[0]
+	ADD R11, R12
+	FMOVQ (R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+	WORD $0x6fac0240 // mla v0.4s, v18.4s, v12.s[1]
+	WORD $0x6fad0242 // mla v2.4s, v18.4s, v13.s[1]
+	WORD $0x6fae0244 // mla v4.4s, v18.4s, v14.s[1]
+	WORD $0x6faf0246 // mla v6.4s, v18.4s, v15.s[1]
+	WORD $0x6fb00248 // mla v8.4s, v18.4s, v16.s[1]
+	WORD $0x6fb1024a // mla v10.4s, v18.4s, v17.s[1]
+	WORD $0x6fac0261 // mla v1.4s, v19.4s, v12.s[1]
+	WORD $0x6fad0263 // mla v3.4s, v19.4s, v13.s[1]
+	WORD $0x6fae0265 // mla v5.4s, v19.4s, v14.s[1]
+	WORD $0x6faf0267 // mla v7.4s, v19.4s, v15.s[1]
+	WORD $0x6fb00269 // mla v9.4s, v19.4s, v16.s[1]
+	WORD $0x6fb1026b // mla v11.4s, v19.4s, v17.s[1]
+	ADD R11, R12
+	FMOVQ (R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+	WORD $0x6f8c0a40 // mla v0.4s, v18.4s, v12.s[2]
+	WORD $0x6f8d0a42 // mla v2.4s, v18.4s, v13.s[2]
+	WORD $0x6f8e0a44 // mla v4.4s, v18.4s, v14.s[2]
+	WORD $0x6f8f0a46 // mla v6.4s, v18.4s, v15.s[2]
+	WORD $0x6f900a48 // mla v8.4s, v18.4s, v16.s[2]
+	WORD $0x6f910a4a // mla v10.4s, v18.4s, v17.s[2]
+	WORD $0x6f8c0a61 // mla v1.4s, v19.4s, v12.s[2]
+	WORD $0x6f8d0a63 // mla v3.4s, v19.4s, v13.s[2]
+	WORD $0x6f8e0a65 // mla v5.4s, v19.4s, v14.s[2]
+	WORD $0x6f8f0a67 // mla v7.4s, v19.4s, v15.s[2]
+	WORD $0x6f900a69 // mla v9.4s, v19.4s, v16.s[2]
+	WORD $0x6f910a6b // mla v11.4s, v19.4s, v17.s[2]
+	ADD R11, R12
+	FMOVQ (R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+	WORD $0x6fac0a40 // mla v0.4s, v18.4s, v12.s[3]
+	WORD $0x6fad0a42 // mla v2.4s, v18.4s, v13.s[3]
+	WORD $0x6fae0a44 // mla v4.4s, v18.4s, v14.s[3]
+	WORD $0x6faf0a46 // mla v6.4s, v18.4s, v15.s[3]
+	WORD $0x6fb00a48 // mla v8.4s, v18.4s, v16.s[3]
+	WORD $0x6fb10a4a // mla v10.4s, v18.4s, v17.s[3]
+	WORD $0x6fac0a61 // mla v1.4s, v19.4s, v12.s[3]
+	WORD $0x6fad0a63 // mla v3.4s, v19.4s, v13.s[3]
+	WORD $0x6fae0a65 // mla v5.4s, v19.4s, v14.s[3]
+	WORD $0x6faf0a67 // mla v7.4s, v19.4s, v15.s[3]
+	WORD $0x6fb00a69 // mla v9.4s, v19.4s, v16.s[3]
+	WORD $0x6fb10a6b // mla v11.4s, v19.4s, v17.s[3]
+	ADD R11, R12
+	SUBS $4, R23
+	BGE contiguous
+
+rest:
+	ADDS $4, R23
+	BEQ ran
+
+single:
+	FMOVS (R13)(R22), F12
+	FMOVS (R14)(R22), F13
+	FMOVS (R15)(R22), F14
+	FMOVS (R16)(R22), F15
+	FMOVS (R17)(R22), F16
+	FMOVS (R19)(R22), F17
+	ADD R10, R22
+	FMOVQ (R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+	WORD $0x6f8c0240 // mla v0.4s, v18.4s, v12.s[0]
+	WORD $0x6f8d0242 // mla v2.4s, v18.4s, v13.s[0]
+	WORD $0x6f8e0244 // mla v4.4s, v18.4s, v14.s[0]
+	WORD $0x6f8f0246 // mla v6.4s, v18.4s, v15.s[0]
+	WORD $0x6f900248 // mla v8.4s, v18.4s, v16.s[0]
+	WORD $0x6f91024a // mla v10.4s, v18.4s, v17.s[0]
+	WORD $0x6f8c0261 // mla v1.4s, v19.4s, v12.s[0]
+	WORD $0x6f8d0263 // mla v3.4s, v19.4s, v13.s[0]
+	WORD $0x6f8e0265 // mla v5.4s, v19.4s, v14.s[0]
+	WORD $0x6f8f0267 // mla v7.4s, v19.4s, v15.s[0]
+	WORD $0x6f900269 // mla v9.4s, v19.4s, v16.s[0]
+	WORD $0x6f91026b // mla v11.4s, v19.4s, v17.s[0]
+	ADD R11, R12
+	SUBS $1, R23
+	BNE single
+
+ran:
+	ADD $8, R20
+	SUBS $1, R21
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F12
+	WORD $0x6ea08580 // sub v0.4s, v12.4s, v0.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6ea18581 // sub v1.4s, v12.4s, v1.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x6ea28582 // sub v2.4s, v12.4s, v2.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6ea38583 // sub v3.4s, v12.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x6ea48584 // sub v4.4s, v12.4s, v4.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6ea58585 // sub v5.4s, v12.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x6ea68586 // sub v6.4s, v12.4s, v6.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6ea78587 // sub v7.4s, v12.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x6ea88588 // sub v8.4s, v12.4s, v8.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6ea98589 // sub v9.4s, v12.4s, v9.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x6eaa858a // sub v10.4s, v12.4s, v10.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x6eab858b // sub v11.4s, v12.4s, v11.4s
+	B added
+
+adding:
+	FMOVQ (R12), F12
+	WORD $0x4eac8400 // add v0.4s, v0.4s, v12.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F12
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x3ce1698c // ldr q12, [x12,x1]
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+
+added:
+	MOVD R5, R12
+	FMOVQ F0, (R12)
+	WORD $0x3ca16981 // str q1, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F2, (R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F4, (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F6, (R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F8, (R12)
+	WORD $0x3ca16989 // str q9, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ F10, (R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile6x3Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R11), F3
+	VMOV V3.B16, V1.B16
+	FMOVQ 32(R11), F3
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V2.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V0.B16, V15.B16
+	VMOV V1.B16, V16.B16
+	VMOV V2.B16, V17.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F3, F4)
+	FMOVQ 32(R11), F5
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F6, F7)
+	FMOVQ 32(R11), F8
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F9, F10)
+	FMOVQ 32(R11), F11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FMOVQ 32(R11), F14
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F15, F16)
+	FMOVQ 32(R11), F17
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R17
+	ADD R17, R16
+	MOVD R1, R17
+	MOVD 40(R11), R11
+	ADD R11, R17
+	MOVD R3, R11
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R8
+	WORD $0x3cf56992 // ldr q18, [x12,x21]
+	WORD $0x3cf569b3 // ldr q19, [x13,x21]
+	WORD $0x3cf569d4 // ldr q20, [x14,x21]
+	WORD $0x3cf569f5 // ldr q21, [x15,x21]
+	WORD $0x3cf56a16 // ldr q22, [x16,x21]
+	WORD $0x3cf56a37 // ldr q23, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R11), (F24, F25)
+	WORD $0x6f920300 // mla v0.4s, v24.4s, v18.s[0]
+	WORD $0x6f930303 // mla v3.4s, v24.4s, v19.s[0]
+	WORD $0x6f940306 // mla v6.4s, v24.4s, v20.s[0]
+	WORD $0x6f950309 // mla v9.4s, v24.4s, v21.s[0]
+	WORD $0x6f96030c // mla v12.4s, v24.4s, v22.s[0]
+	WORD $0x6f97030f // mla v15.4s, v24.4s, v23.s[0]
+	WORD $0x6f920321 // mla v1.4s, v25.4s, v18.s[0]
+	WORD $0x6f930324 // mla v4.4s, v25.4s, v19.s[0]
+	WORD $0x6f940327 // mla v7.4s, v25.4s, v20.s[0]
+	WORD $0x6f95032a // mla v10.4s, v25.4s, v21.s[0]
+	WORD $0x6f96032d // mla v13.4s, v25.4s, v22.s[0]
+	WORD $0x6f970330 // mla v16.4s, v25.4s, v23.s[0]
+	FMOVQ 32(R11), F24
+	WORD $0x6f920302 // mla v2.4s, v24.4s, v18.s[0]
+	WORD $0x6f930305 // mla v5.4s, v24.4s, v19.s[0]
+	WORD $0x6f940308 // mla v8.4s, v24.4s, v20.s[0]
+	WORD $0x6f95030b // mla v11.4s, v24.4s, v21.s[0]
+	WORD $0x6f96030e // mla v14.4s, v24.4s, v22.s[0]
+	WORD $0x6f970311 // mla v17.4s, v24.4s, v23.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F24, F25)
+	WORD $0x6fb20300 // mla v0.4s, v24.4s, v18.s[1]
+	WORD $0x6fb30303 // mla v3.4s, v24.4s, v19.s[1]
+	WORD $0x6fb40306 // mla v6.4s, v24.4s, v20.s[1]
+	WORD $0x6fb50309 // mla v9.4s, v24.4s, v21.s[1]
+	WORD $0x6fb6030c // mla v12.4s, v24.4s, v22.s[1]
+	WORD $0x6fb7030f // mla v15.4s, v24.4s, v23.s[1]
+	WORD $0x6fb20321 // mla v1.4s, v25.4s, v18.s[1]
+	WORD $0x6fb30324 // mla v4.4s, v25.4s, v19.s[1]
+	WORD $0x6fb40327 // mla v7.4s, v25.4s, v20.s[1]
+	WORD $0x6fb5032a // mla v10.4s, v25.4s, v21.s[1]
+	WORD $0x6fb6032d // mla v13.4s, v25.4s, v22.s[1]
+	WORD $0x6fb70330 // mla v16.4s, v25.4s, v23.s[1]
+	FMOVQ 32(R11), F24
+	WORD $0x6fb20302 // mla v2.4s, v24.4s, v18.s[1]
+	WORD $0x6fb30305 // mla v5.4s, v24.4s, v19.s[1]
+	WORD $0x6fb40308 // mla v8.4s, v24.4s, v20.s[1]
+	WORD $0x6fb5030b // mla v11.4s, v24.4s, v21.s[1]
+	WORD $0x6fb6030e // mla v14.4s, v24.4s, v22.s[1]
+	WORD $0x6fb70311 // mla v17.4s, v24.4s, v23.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F24, F25)
+	WORD $0x6f920b00 // mla v0.4s, v24.4s, v18.s[2]
+	WORD $0x6f930b03 // mla v3.4s, v24.4s, v19.s[2]
+	WORD $0x6f940b06 // mla v6.4s, v24.4s, v20.s[2]
+	WORD $0x6f950b09 // mla v9.4s, v24.4s, v21.s[2]
+	WORD $0x6f960b0c // mla v12.4s, v24.4s, v22.s[2]
+	WORD $0x6f970b0f // mla v15.4s, v24.4s, v23.s[2]
+	WORD $0x6f920b21 // mla v1.4s, v25.4s, v18.s[2]
+	WORD $0x6f930b24 // mla v4.4s, v25.4s, v19.s[2]
+	WORD $0x6f940b27 // mla v7.4s, v25.4s, v20.s[2]
+	WORD $0x6f950b2a // mla v10.4s, v25.4s, v21.s[2]
+	WORD $0x6f960b2d // mla v13.4s, v25.4s, v22.s[2]
+	WORD $0x6f970b30 // mla v16.4s, v25.4s, v23.s[2]
+	FMOVQ 32(R11), F24
+	WORD $0x6f920b02 // mla v2.4s, v24.4s, v18.s[2]
+	WORD $0x6f930b05 // mla v5.4s, v24.4s, v19.s[2]
+	WORD $0x6f940b08 // mla v8.4s, v24.4s, v20.s[2]
+	WORD $0x6f950b0b // mla v11.4s, v24.4s, v21.s[2]
+	WORD $0x6f960b0e // mla v14.4s, v24.4s, v22.s[2]
+	WORD $0x6f970b11 // mla v17.4s, v24.4s, v23.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F24, F25)
+	WORD $0x6fb20b00 // mla v0.4s, v24.4s, v18.s[3]
+	WORD $0x6fb30b03 // mla v3.4s, v24.4s, v19.s[3]
+	WORD $0x6fb40b06 // mla v6.4s, v24.4s, v20.s[3]
+	WORD $0x6fb50b09 // mla v9.4s, v24.4s, v21.s[3]
+	WORD $0x6fb60b0c // mla v12.4s, v24.4s, v22.s[3]
+	WORD $0x6fb70b0f // mla v15.4s, v24.4s, v23.s[3]
+	WORD $0x6fb20b21 // mla v1.4s, v25.4s, v18.s[3]
+	WORD $0x6fb30b24 // mla v4.4s, v25.4s, v19.s[3]
+	WORD $0x6fb40b27 // mla v7.4s, v25.4s, v20.s[3]
+	WORD $0x6fb50b2a // mla v10.4s, v25.4s, v21.s[3]
+	WORD $0x6fb60b2d // mla v13.4s, v25.4s, v22.s[3]
+	WORD $0x6fb70b30 // mla v16.4s, v25.4s, v23.s[3]
+	FMOVQ 32(R11), F24
+	WORD $0x6fb20b02 // mla v2.4s, v24.4s, v18.s[3]
+	WORD $0x6fb30b05 // mla v5.4s, v24.4s, v19.s[3]
+	WORD $0x6fb40b08 // mla v8.4s, v24.4s, v20.s[3]
+	WORD $0x6fb50b0b // mla v11.4s, v24.4s, v21.s[3]
+	WORD $0x6fb60b0e // mla v14.4s, v24.4s, v22.s[3]
+	WORD $0x6fb70b11 // mla v17.4s, v24.4s, v23.s[3]
+	ADD R10, R11
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	FMOVS (R12)(R21), F18
+	FMOVS (R13)(R21), F19
+	FMOVS (R14)(R21), F20
+	FMOVS (R15)(R21), F21
+	FMOVS (R16)(R21), F22
+	FMOVS (R17)(R21), F23
+	ADD R9, R21
+	FLDPQ (R11), (F24, F25)
+	WORD $0x6f920300 // mla v0.4s, v24.4s, v18.s[0]
+	WORD $0x6f930303 // mla v3.4s, v24.4s, v19.s[0]
+	WORD $0x6f940306 // mla v6.4s, v24.4s, v20.s[0]
+	WORD $0x6f950309 // mla v9.4s, v24.4s, v21.s[0]
+	WORD $0x6f96030c // mla v12.4s, v24.4s, v22.s[0]
+	WORD $0x6f97030f // mla v15.4s, v24.4s, v23.s[0]
+	WORD $0x6f920321 // mla v1.4s, v25.4s, v18.s[0]
+	WORD $0x6f930324 // mla v4.4s, v25.4s, v19.s[0]
+	WORD $0x6f940327 // mla v7.4s, v25.4s, v20.s[0]
+	WORD $0x6f95032a // mla v10.4s, v25.4s, v21.s[0]
+	WORD $0x6f96032d // mla v13.4s, v25.4s, v22.s[0]
+	WORD $0x6f970330 // mla v16.4s, v25.4s, v23.s[0]
+	FMOVQ 32(R11), F24
+	WORD $0x6f920302 // mla v2.4s, v24.4s, v18.s[0]
+	WORD $0x6f930305 // mla v5.4s, v24.4s, v19.s[0]
+	WORD $0x6f940308 // mla v8.4s, v24.4s, v20.s[0]
+	WORD $0x6f95030b // mla v11.4s, v24.4s, v21.s[0]
+	WORD $0x6f96030e // mla v14.4s, v24.4s, v22.s[0]
+	WORD $0x6f970311 // mla v17.4s, v24.4s, v23.s[0]
+	ADD R10, R11
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F18
+	WORD $0x6ea08640 // sub v0.4s, v18.4s, v0.4s
+	FMOVQ 16(R11), F18
+	WORD $0x6ea18641 // sub v1.4s, v18.4s, v1.4s
+	FMOVQ 32(R11), F18
+	WORD $0x6ea28642 // sub v2.4s, v18.4s, v2.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x6ea38643 // sub v3.4s, v18.4s, v3.4s
+	FMOVQ 16(R11), F18
+	WORD $0x6ea48644 // sub v4.4s, v18.4s, v4.4s
+	FMOVQ 32(R11), F18
+	WORD $0x6ea58645 // sub v5.4s, v18.4s, v5.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x6ea68646 // sub v6.4s, v18.4s, v6.4s
+	FMOVQ 16(R11), F18
+	WORD $0x6ea78647 // sub v7.4s, v18.4s, v7.4s
+	FMOVQ 32(R11), F18
+	WORD $0x6ea88648 // sub v8.4s, v18.4s, v8.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x6ea98649 // sub v9.4s, v18.4s, v9.4s
+	FMOVQ 16(R11), F18
+	WORD $0x6eaa864a // sub v10.4s, v18.4s, v10.4s
+	FMOVQ 32(R11), F18
+	WORD $0x6eab864b // sub v11.4s, v18.4s, v11.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x6eac864c // sub v12.4s, v18.4s, v12.4s
+	FMOVQ 16(R11), F18
+	WORD $0x6ead864d // sub v13.4s, v18.4s, v13.4s
+	FMOVQ 32(R11), F18
+	WORD $0x6eae864e // sub v14.4s, v18.4s, v14.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x6eaf864f // sub v15.4s, v18.4s, v15.4s
+	FMOVQ 16(R11), F18
+	WORD $0x6eb08650 // sub v16.4s, v18.4s, v16.4s
+	FMOVQ 32(R11), F18
+	WORD $0x6eb18651 // sub v17.4s, v18.4s, v17.4s
+	B added
+
+adding:
+	FMOVQ (R11), F18
+	WORD $0x4eb28400 // add v0.4s, v0.4s, v18.4s
+	FMOVQ 16(R11), F18
+	WORD $0x4eb28421 // add v1.4s, v1.4s, v18.4s
+	FMOVQ 32(R11), F18
+	WORD $0x4eb28442 // add v2.4s, v2.4s, v18.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4eb28463 // add v3.4s, v3.4s, v18.4s
+	FMOVQ 16(R11), F18
+	WORD $0x4eb28484 // add v4.4s, v4.4s, v18.4s
+	FMOVQ 32(R11), F18
+	WORD $0x4eb284a5 // add v5.4s, v5.4s, v18.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
+	FMOVQ 16(R11), F18
+	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
+	FMOVQ 32(R11), F18
+	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4eb28529 // add v9.4s, v9.4s, v18.4s
+	FMOVQ 16(R11), F18
+	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
+	FMOVQ 32(R11), F18
+	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
+	FMOVQ 16(R11), F18
+	WORD $0x4eb285ad // add v13.4s, v13.4s, v18.4s
+	FMOVQ 32(R11), F18
+	WORD $0x4eb285ce // add v14.4s, v14.4s, v18.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F18
+	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
+	FMOVQ 16(R11), F18
+	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
+	FMOVQ 32(R11), F18
+	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FMOVQ F2, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F3, F4), (R11)
+	FMOVQ F5, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F6, F7), (R11)
+	FMOVQ F8, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F9, F10), (R11)
+	FMOVQ F11, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F12, F13), (R11)
+	FMOVQ F14, 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F15, F16), (R11)
+	FMOVQ F17, 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile6x3TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F3
+	VMOV V3.B16, V0.B16
+	FMOVQ 16(R12), F3
+	VMOV V3.B16, V1.B16
+	WORD $0x3ce16983 // ldr q3, [x12,x1]
+	VMOV V3.B16, V2.B16
+
+biased:
+	VMOV V0.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V1.B16, V10.B16
+	VMOV V2.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V0.B16, V15.B16
+	VMOV V1.B16, V16.B16
+	VMOV V2.B16, V17.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F3, F4)
+	WORD $0x3ce16985 // ldr q5, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F6, F7)
+	WORD $0x3ce16988 // ldr q8, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F9, F10)
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	WORD $0x3ce1698e // ldr q14, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F15, F16)
+	WORD $0x3ce16991 // ldr q17, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R19
+	ADD R19, R17
+	MOVD R2, R19
+	MOVD 40(R12), R12
+	ADD R12, R19
+	MOVD R4, R12
+	MOVD 88(R0), R20
+	MOVD 96(R0), R21
+
+run:
+	MOVD R20, R22
+	MOVD (R22), R22
+	MOVD 104(R0), R23
+	SUBS $4, R23
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R24
+	ADD R24, R9
+	WORD $0x3cf669b2 // ldr q18, [x13,x22]
+	WORD $0x3cf669d3 // ldr q19, [x14,x22]
+	WORD $0x3cf669f4 // ldr q20, [x15,x22]
+	WORD $0x3cf66a15 // ldr q21, [x16,x22]
+	WORD $0x3cf66a36 // ldr q22, [x17,x22]
+	WORD $0x3cf66a77 // ldr q23, [x19,x22]
+	ADD $16, R22
+	FLDPQ (R12), (F24, F25)
+	WORD $0x6f920300 // mla v0.4s, v24.4s, v18.s[0]
+	WORD $0x6f930303 // mla v3.4s, v24.4s, v19.s[0]
+	WORD $0x6f940306 // mla v6.4s, v24.4s, v20.s[0]
+	WORD $0x6f950309 // mla v9.4s, v24.4s, v21.s[0]
+	WORD $0x6f96030c // mla v12.4s, v24.4s, v22.s[0]
+	WORD $0x6f97030f // mla v15.4s, v24.4s, v23.s[0]
+	WORD $0x6f920321 // mla v1.4s, v25.4s, v18.s[0]
+	WORD $0x6f930324 // mla v4.4s, v25.4s, v19.s[0]
+	WORD $0x6f940327 // mla v7.4s, v25.4s, v20.s[0]
+	WORD $0x6f95032a // mla v10.4s, v25.4s, v21.s[0]
+	WORD $0x6f96032d // mla v13.4s, v25.4s, v22.s[0]
+	WORD $0x6f970330 // mla v16.4s, v25.4s, v23.s[0]
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x6f920302 // mla v2.4s, v24.4s, v18.s[0]
+	WORD $0x6f930305 // mla v5.4s, v24.4s, v19.s[0]
+	WORD $0x6f940308 // mla v8.4s, v24.4s, v20.s[0]
+	WORD $0x6f95030b // mla v11.4s, v24.4s, v21.s[0]
+	WORD $0x6f96030e // mla v14.4s, v24.4s, v22.s[0]
+	WORD $0x6f970311 // mla v17.4s, v24.4s, v23.s[0]
+	ADD R11, R12
+	FLDPQ (R12), (F24, F25)
+	WORD $0x6fb20300 // mla v0.4s, v24.4s, v18.s[1]
+	WORD $0x6fb30303 // mla v3.4s, v24.4s, v19.s[1]
+	WORD $0x6fb40306 // mla v6.4s, v24.4s, v20.s[1]
+	WORD $0x6fb50309 // mla v9.4s, v24.4s, v21.s[1]
+	WORD $0x6fb6030c // mla v12.4s, v24.4s, v22.s[1]
+	WORD $0x6fb7030f // mla v15.4s, v24.4s, v23.s[1]
+	WORD $0x6fb20321 // mla v1.4s, v25.4s, v18.s[1]
+	WORD $0x6fb30324 // mla v4.4s, v25.4s, v19.s[1]
+	WORD $0x6fb40327 // mla v7.4s, v25.4s, v20.s[1]
+	WORD $0x6fb5032a // mla v10.4s, v25.4s, v21.s[1]
+	WORD $0x6fb6032d // mla v13.4s, v25.4s, v22.s[1]
+	WORD $0x6fb70330 // mla v16.4s, v25.4s, v23.s[1]
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x6fb20302 // mla v2.4s, v24.4s, v18.s[1]
+	WORD $0x6fb30305 // mla v5.4s, v24.4s, v19.s[1]
+	WORD $0x6fb40308 // mla v8.4s, v24.4s, v20.s[1]
+	WORD $0x6fb5030b // mla v11.4s, v24.4s, v21.s[1]
+	WORD $0x6fb6030e // mla v14.4s, v24.4s, v22.s[1]
+	WORD $0x6fb70311 // mla v17.4s, v24.4s, v23.s[1]
+	ADD R11, R12
+	FLDPQ (R12), (F24, F25)
+	WORD $0x6f920b00 // mla v0.4s, v24.4s, v18.s[2]
+	WORD $0x6f930b03 // mla v3.4s, v24.4s, v19.s[2]
+	WORD $0x6f940b06 // mla v6.4s, v24.4s, v20.s[2]
+	WORD $0x6f950b09 // mla v9.4s, v24.4s, v21.s[2]
+	WORD $0x6f960b0c // mla v12.4s, v24.4s, v22.s[2]
+	WORD $0x6f970b0f // mla v15.4s, v24.4s, v23.s[2]
+	WORD $0x6f920b21 // mla v1.4s, v25.4s, v18.s[2]
+	WORD $0x6f930b24 // mla v4.4s, v25.4s, v19.s[2]
+	WORD $0x6f940b27 // mla v7.4s, v25.4s, v20.s[2]
+	WORD $0x6f950b2a // mla v10.4s, v25.4s, v21.s[2]
+	WORD $0x6f960b2d // mla v13.4s, v25.4s, v22.s[2]
+	WORD $0x6f970b30 // mla v16.4s, v25.4s, v23.s[2]
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x6f920b02 // mla v2.4s, v24.4s, v18.s[2]
+	WORD $0x6f930b05 // mla v5.4s, v24.4s, v19.s[2]
+	WORD $0x6f940b08 // mla v8.4s, v24.4s, v20.s[2]
+	WORD $0x6f950b0b // mla v11.4s, v24.4s, v21.s[2]
+	WORD $0x6f960b0e // mla v14.4s, v24.4s, v22.s[2]
+	WORD $0x6f970b11 // mla v17.4s, v24.4s, v23.s[2]
+	ADD R11, R12
+	FLDPQ (R12), (F24, F25)
+	WORD $0x6fb20b00 // mla v0.4s, v24.4s, v18.s[3]
+	WORD $0x6fb30b03 // mla v3.4s, v24.4s, v19.s[3]
+	WORD $0x6fb40b06 // mla v6.4s, v24.4s, v20.s[3]
+	WORD $0x6fb50b09 // mla v9.4s, v24.4s, v21.s[3]
+	WORD $0x6fb60b0c // mla v12.4s, v24.4s, v22.s[3]
+	WORD $0x6fb70b0f // mla v15.4s, v24.4s, v23.s[3]
+	WORD $0x6fb20b21 // mla v1.4s, v25.4s, v18.s[3]
+	WORD $0x6fb30b24 // mla v4.4s, v25.4s, v19.s[3]
+	WORD $0x6fb40b27 // mla v7.4s, v25.4s, v20.s[3]
+	WORD $0x6fb50b2a // mla v10.4s, v25.4s, v21.s[3]
+	WORD $0x6fb60b2d // mla v13.4s, v25.4s, v22.s[3]
+	WORD $0x6fb70b30 // mla v16.4s, v25.4s, v23.s[3]
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x6fb20b02 // mla v2.4s, v24.4s, v18.s[3]
+	WORD $0x6fb30b05 // mla v5.4s, v24.4s, v19.s[3]
+	WORD $0x6fb40b08 // mla v8.4s, v24.4s, v20.s[3]
+	WORD $0x6fb50b0b // mla v11.4s, v24.4s, v21.s[3]
+	WORD $0x6fb60b0e // mla v14.4s, v24.4s, v22.s[3]
+	WORD $0x6fb70b11 // mla v17.4s, v24.4s, v23.s[3]
+	ADD R11, R12
+	SUBS $4, R23
+	BGE contiguous
+
+rest:
+	ADDS $4, R23
+	BEQ ran
+
+single:
+	FMOVS (R13)(R22), F18
+	FMOVS (R14)(R22), F19
+	FMOVS (R15)(R22), F20
+	FMOVS (R16)(R22), F21
+	FMOVS (R17)(R22), F22
+	FMOVS (R19)(R22), F23
+	ADD R10, R22
+	FLDPQ (R12), (F24, F25)
+	WORD $0x6f920300 // mla v0.4s, v24.4s, v18.s[0]
+	WORD $0x6f930303 // mla v3.4s, v24.4s, v19.s[0]
+	WORD $0x6f940306 // mla v6.4s, v24.4s, v20.s[0]
+	WORD $0x6f950309 // mla v9.4s, v24.4s, v21.s[0]
+	WORD $0x6f96030c // mla v12.4s, v24.4s, v22.s[0]
+	WORD $0x6f97030f // mla v15.4s, v24.4s, v23.s[0]
+	WORD $0x6f920321 // mla v1.4s, v25.4s, v18.s[0]
+	WORD $0x6f930324 // mla v4.4s, v25.4s, v19.s[0]
+	WORD $0x6f940327 // mla v7.4s, v25.4s, v20.s[0]
+	WORD $0x6f95032a // mla v10.4s, v25.4s, v21.s[0]
+	WORD $0x6f96032d // mla v13.4s, v25.4s, v22.s[0]
+	WORD $0x6f970330 // mla v16.4s, v25.4s, v23.s[0]
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x6f920302 // mla v2.4s, v24.4s, v18.s[0]
+	WORD $0x6f930305 // mla v5.4s, v24.4s, v19.s[0]
+	WORD $0x6f940308 // mla v8.4s, v24.4s, v20.s[0]
+	WORD $0x6f95030b // mla v11.4s, v24.4s, v21.s[0]
+	WORD $0x6f96030e // mla v14.4s, v24.4s, v22.s[0]
+	WORD $0x6f970311 // mla v17.4s, v24.4s, v23.s[0]
+	ADD R11, R12
+	SUBS $1, R23
+	BNE single
+
+ran:
+	ADD $8, R20
+	SUBS $1, R21
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F18
+	WORD $0x6ea08640 // sub v0.4s, v18.4s, v0.4s
+	FMOVQ 16(R12), F18
+	WORD $0x6ea18641 // sub v1.4s, v18.4s, v1.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x6ea28642 // sub v2.4s, v18.4s, v2.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x6ea38643 // sub v3.4s, v18.4s, v3.4s
+	FMOVQ 16(R12), F18
+	WORD $0x6ea48644 // sub v4.4s, v18.4s, v4.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x6ea58645 // sub v5.4s, v18.4s, v5.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x6ea68646 // sub v6.4s, v18.4s, v6.4s
+	FMOVQ 16(R12), F18
+	WORD $0x6ea78647 // sub v7.4s, v18.4s, v7.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x6ea88648 // sub v8.4s, v18.4s, v8.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x6ea98649 // sub v9.4s, v18.4s, v9.4s
+	FMOVQ 16(R12), F18
+	WORD $0x6eaa864a // sub v10.4s, v18.4s, v10.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x6eab864b // sub v11.4s, v18.4s, v11.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x6eac864c // sub v12.4s, v18.4s, v12.4s
+	FMOVQ 16(R12), F18
+	WORD $0x6ead864d // sub v13.4s, v18.4s, v13.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x6eae864e // sub v14.4s, v18.4s, v14.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x6eaf864f // sub v15.4s, v18.4s, v15.4s
+	FMOVQ 16(R12), F18
+	WORD $0x6eb08650 // sub v16.4s, v18.4s, v16.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x6eb18651 // sub v17.4s, v18.4s, v17.4s
+	B added
+
+adding:
+	FMOVQ (R12), F18
+	WORD $0x4eb28400 // add v0.4s, v0.4s, v18.4s
+	FMOVQ 16(R12), F18
+	WORD $0x4eb28421 // add v1.4s, v1.4s, v18.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4eb28442 // add v2.4s, v2.4s, v18.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4eb28463 // add v3.4s, v3.4s, v18.4s
+	FMOVQ 16(R12), F18
+	WORD $0x4eb28484 // add v4.4s, v4.4s, v18.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4eb284a5 // add v5.4s, v5.4s, v18.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
+	FMOVQ 16(R12), F18
+	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4eb28529 // add v9.4s, v9.4s, v18.4s
+	FMOVQ 16(R12), F18
+	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
+	FMOVQ 16(R12), F18
+	WORD $0x4eb285ad // add v13.4s, v13.4s, v18.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4eb285ce // add v14.4s, v14.4s, v18.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F18
+	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
+	FMOVQ 16(R12), F18
+	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
+	WORD $0x3ce16992 // ldr q18, [x12,x1]
+	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	WORD $0x3ca16982 // str q2, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F3, F4), (R12)
+	WORD $0x3ca16985 // str q5, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F6, F7), (R12)
+	WORD $0x3ca16988 // str q8, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F9, F10), (R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F12, F13), (R12)
+	WORD $0x3ca1698e // str q14, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F15, F16), (R12)
+	WORD $0x3ca16991 // str q17, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·tile6x4Int32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	MOVD 24(R0), R4
+	MOVD 32(R0), R5
+	MOVD 80(R0), R6
+	MOVD 192(R0), R7
+	MOVD 192(R0), R8
+	CMP $0, R8
+	BEQ measured
+	MOVD 24(R0), R8
+	SUB R8, R7
+
+measured:
+	MOVD 224(R0), R8
+	MOVD 112(R0), R9
+	MOVD 120(R0), R10
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R11
+	CMP $0, R11
+	BEQ biased
+	MOVD R5, R11
+	FMOVQ (R11), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R11), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R11), F4
+	VMOV V4.B16, V2.B16
+	FMOVQ 48(R11), F4
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	VMOV V0.B16, V20.B16
+	VMOV V1.B16, V21.B16
+	VMOV V2.B16, V22.B16
+	VMOV V3.B16, V23.B16
+	MOVD 144(R0), R11
+	CMP $0, R11
+	BEQ begun
+	MOVD R5, R11
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F4, F5)
+	FLDPQ 32(R11), (F6, F7)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F8, F9)
+	FLDPQ 32(R11), (F10, F11)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F12, F13)
+	FLDPQ 32(R11), (F14, F15)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F16, F17)
+	FLDPQ 32(R11), (F18, F19)
+	MOVD 144(R0), R12
+	ADD R12, R11
+	FLDPQ (R11), (F20, F21)
+	FLDPQ 32(R11), (F22, F23)
+
+begun:
+	MOVD R4, R11
+	ADD R7, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	PRFM (R11), PLDL1KEEP
+	MOVD 128(R0), R12
+	ADD R12, R11
+	MOVD R2, R11
+	MOVD R1, R12
+	MOVD (R11), R13
+	ADD R13, R12
+	MOVD R1, R13
+	MOVD 8(R11), R14
+	ADD R14, R13
+	MOVD R1, R14
+	MOVD 16(R11), R15
+	ADD R15, R14
+	MOVD R1, R15
+	MOVD 24(R11), R16
+	ADD R16, R15
+	MOVD R1, R16
+	MOVD 32(R11), R17
+	ADD R17, R16
+	MOVD R1, R17
+	MOVD 40(R11), R11
+	ADD R11, R17
+	MOVD R3, R11
+	MOVD 88(R0), R19
+	MOVD 96(R0), R20
+
+run:
+	MOVD R19, R21
+	MOVD (R21), R21
+	MOVD 104(R0), R22
+	SUBS $4, R22
+	BLT rest
+	CMP $4, R9
+	BNE rest
+
+contiguous:
+	PRFM (R8), PLDL2KEEP
+	PRFM 64(R8), PLDL2KEEP
+	MOVD 232(R0), R23
+	ADD R23, R8
+	WORD $0x3cf56998 // ldr q24, [x12,x21]
+	WORD $0x3cf569b9 // ldr q25, [x13,x21]
+	WORD $0x3cf569da // ldr q26, [x14,x21]
+	WORD $0x3cf569fb // ldr q27, [x15,x21]
+	WORD $0x3cf56a1c // ldr q28, [x16,x21]
+	WORD $0x3cf56a3d // ldr q29, [x17,x21]
+	ADD $16, R21
+	FLDPQ (R11), (F30, F31)
+	WORD $0x6f9803c0 // mla v0.4s, v30.4s, v24.s[0]
+	WORD $0x6f9903c4 // mla v4.4s, v30.4s, v25.s[0]
+	WORD $0x6f9a03c8 // mla v8.4s, v30.4s, v26.s[0]
+	WORD $0x6f9b03cc // mla v12.4s, v30.4s, v27.s[0]
+	WORD $0x6f9c03d0 // mla v16.4s, v30.4s, v28.s[0]
+	WORD $0x6f9d03d4 // mla v20.4s, v30.4s, v29.s[0]
+	WORD $0x6f9803e1 // mla v1.4s, v31.4s, v24.s[0]
+	WORD $0x6f9903e5 // mla v5.4s, v31.4s, v25.s[0]
+	WORD $0x6f9a03e9 // mla v9.4s, v31.4s, v26.s[0]
+	WORD $0x6f9b03ed // mla v13.4s, v31.4s, v27.s[0]
+	WORD $0x6f9c03f1 // mla v17.4s, v31.4s, v28.s[0]
+	WORD $0x6f9d03f5 // mla v21.4s, v31.4s, v29.s[0]
+	FLDPQ 32(R11), (F30, F31)
+	WORD $0x6f9803c2 // mla v2.4s, v30.4s, v24.s[0]
+	WORD $0x6f9903c6 // mla v6.4s, v30.4s, v25.s[0]
+	WORD $0x6f9a03ca // mla v10.4s, v30.4s, v26.s[0]
+	WORD $0x6f9b03ce // mla v14.4s, v30.4s, v27.s[0]
+	WORD $0x6f9c03d2 // mla v18.4s, v30.4s, v28.s[0]
+	WORD $0x6f9d03d6 // mla v22.4s, v30.4s, v29.s[0]
+	WORD $0x6f9803e3 // mla v3.4s, v31.4s, v24.s[0]
+	WORD $0x6f9903e7 // mla v7.4s, v31.4s, v25.s[0]
+	WORD $0x6f9a03eb // mla v11.4s, v31.4s, v26.s[0]
+	WORD $0x6f9b03ef // mla v15.4s, v31.4s, v27.s[0]
+	WORD $0x6f9c03f3 // mla v19.4s, v31.4s, v28.s[0]
+	WORD $0x6f9d03f7 // mla v23.4s, v31.4s, v29.s[0]
+	ADD R10, R11
+	FLDPQ (R11), (F30, F31)
+	WORD $0x6fb803c0 // mla v0.4s, v30.4s, v24.s[1]
+	WORD $0x6fb903c4 // mla v4.4s, v30.4s, v25.s[1]
+	WORD $0x6fba03c8 // mla v8.4s, v30.4s, v26.s[1]
+	WORD $0x6fbb03cc // mla v12.4s, v30.4s, v27.s[1]
+	WORD $0x6fbc03d0 // mla v16.4s, v30.4s, v28.s[1]
+	WORD $0x6fbd03d4 // mla v20.4s, v30.4s, v29.s[1]
+	WORD $0x6fb803e1 // mla v1.4s, v31.4s, v24.s[1]
+	WORD $0x6fb903e5 // mla v5.4s, v31.4s, v25.s[1]
+	WORD $0x6fba03e9 // mla v9.4s, v31.4s, v26.s[1]
+	WORD $0x6fbb03ed // mla v13.4s, v31.4s, v27.s[1]
+	WORD $0x6fbc03f1 // mla v17.4s, v31.4s, v28.s[1]
+	WORD $0x6fbd03f5 // mla v21.4s, v31.4s, v29.s[1]
+	FLDPQ 32(R11), (F30, F31)
+	WORD $0x6fb803c2 // mla v2.4s, v30.4s, v24.s[1]
+	WORD $0x6fb903c6 // mla v6.4s, v30.4s, v25.s[1]
+	WORD $0x6fba03ca // mla v10.4s, v30.4s, v26.s[1]
+	WORD $0x6fbb03ce // mla v14.4s, v30.4s, v27.s[1]
+	WORD $0x6fbc03d2 // mla v18.4s, v30.4s, v28.s[1]
+	WORD $0x6fbd03d6 // mla v22.4s, v30.4s, v29.s[1]
+	WORD $0x6fb803e3 // mla v3.4s, v31.4s, v24.s[1]
+	WORD $0x6fb903e7 // mla v7.4s, v31.4s, v25.s[1]
+	WORD $0x6fba03eb // mla v11.4s, v31.4s, v26.s[1]
+	WORD $0x6fbb03ef // mla v15.4s, v31.4s, v27.s[1]
+	WORD $0x6fbc03f3 // mla v19.4s, v31.4s, v28.s[1]
+	WORD $0x6fbd03f7 // mla v23.4s, v31.4s, v29.s[1]
+	ADD R10, R11
+	FLDPQ (R11), (F30, F31)
+	WORD $0x6f980bc0 // mla v0.4s, v30.4s, v24.s[2]
+	WORD $0x6f990bc4 // mla v4.4s, v30.4s, v25.s[2]
+	WORD $0x6f9a0bc8 // mla v8.4s, v30.4s, v26.s[2]
+	WORD $0x6f9b0bcc // mla v12.4s, v30.4s, v27.s[2]
+	WORD $0x6f9c0bd0 // mla v16.4s, v30.4s, v28.s[2]
+	WORD $0x6f9d0bd4 // mla v20.4s, v30.4s, v29.s[2]
+	WORD $0x6f980be1 // mla v1.4s, v31.4s, v24.s[2]
+	WORD $0x6f990be5 // mla v5.4s, v31.4s, v25.s[2]
+	WORD $0x6f9a0be9 // mla v9.4s, v31.4s, v26.s[2]
+	WORD $0x6f9b0bed // mla v13.4s, v31.4s, v27.s[2]
+	WORD $0x6f9c0bf1 // mla v17.4s, v31.4s, v28.s[2]
+	WORD $0x6f9d0bf5 // mla v21.4s, v31.4s, v29.s[2]
+	FLDPQ 32(R11), (F30, F31)
+	WORD $0x6f980bc2 // mla v2.4s, v30.4s, v24.s[2]
+	WORD $0x6f990bc6 // mla v6.4s, v30.4s, v25.s[2]
+	WORD $0x6f9a0bca // mla v10.4s, v30.4s, v26.s[2]
+	WORD $0x6f9b0bce // mla v14.4s, v30.4s, v27.s[2]
+	WORD $0x6f9c0bd2 // mla v18.4s, v30.4s, v28.s[2]
+	WORD $0x6f9d0bd6 // mla v22.4s, v30.4s, v29.s[2]
+	WORD $0x6f980be3 // mla v3.4s, v31.4s, v24.s[2]
+	WORD $0x6f990be7 // mla v7.4s, v31.4s, v25.s[2]
+	WORD $0x6f9a0beb // mla v11.4s, v31.4s, v26.s[2]
+	WORD $0x6f9b0bef // mla v15.4s, v31.4s, v27.s[2]
+	WORD $0x6f9c0bf3 // mla v19.4s, v31.4s, v28.s[2]
+	WORD $0x6f9d0bf7 // mla v23.4s, v31.4s, v29.s[2]
+	ADD R10, R11
+	FLDPQ (R11), (F30, F31)
+	WORD $0x6fb80bc0 // mla v0.4s, v30.4s, v24.s[3]
+	WORD $0x6fb90bc4 // mla v4.4s, v30.4s, v25.s[3]
+	WORD $0x6fba0bc8 // mla v8.4s, v30.4s, v26.s[3]
+	WORD $0x6fbb0bcc // mla v12.4s, v30.4s, v27.s[3]
+	WORD $0x6fbc0bd0 // mla v16.4s, v30.4s, v28.s[3]
+	WORD $0x6fbd0bd4 // mla v20.4s, v30.4s, v29.s[3]
+	WORD $0x6fb80be1 // mla v1.4s, v31.4s, v24.s[3]
+	WORD $0x6fb90be5 // mla v5.4s, v31.4s, v25.s[3]
+	WORD $0x6fba0be9 // mla v9.4s, v31.4s, v26.s[3]
+	WORD $0x6fbb0bed // mla v13.4s, v31.4s, v27.s[3]
+	WORD $0x6fbc0bf1 // mla v17.4s, v31.4s, v28.s[3]
+	WORD $0x6fbd0bf5 // mla v21.4s, v31.4s, v29.s[3]
+	FLDPQ 32(R11), (F30, F31)
+	WORD $0x6fb80bc2 // mla v2.4s, v30.4s, v24.s[3]
+	WORD $0x6fb90bc6 // mla v6.4s, v30.4s, v25.s[3]
+	WORD $0x6fba0bca // mla v10.4s, v30.4s, v26.s[3]
+	WORD $0x6fbb0bce // mla v14.4s, v30.4s, v27.s[3]
+	WORD $0x6fbc0bd2 // mla v18.4s, v30.4s, v28.s[3]
+	WORD $0x6fbd0bd6 // mla v22.4s, v30.4s, v29.s[3]
+	WORD $0x6fb80be3 // mla v3.4s, v31.4s, v24.s[3]
+	WORD $0x6fb90be7 // mla v7.4s, v31.4s, v25.s[3]
+	WORD $0x6fba0beb // mla v11.4s, v31.4s, v26.s[3]
+	WORD $0x6fbb0bef // mla v15.4s, v31.4s, v27.s[3]
+	WORD $0x6fbc0bf3 // mla v19.4s, v31.4s, v28.s[3]
+	WORD $0x6fbd0bf7 // mla v23.4s, v31.4s, v29.s[3]
+	ADD R10, R11
+	SUBS $4, R22
+	BGE contiguous
+
+rest:
+	ADDS $4, R22
+	BEQ ran
+
+single:
+	FMOVS (R12)(R21), F24
+	FMOVS (R13)(R21), F25
+	FMOVS (R14)(R21), F26
+	FMOVS (R15)(R21), F27
+	FMOVS (R16)(R21), F28
+	FMOVS (R17)(R21), F29
+	ADD R9, R21
+	FLDPQ (R11), (F30, F31)
+	WORD $0x6f9803c0 // mla v0.4s, v30.4s, v24.s[0]
+	WORD $0x6f9903c4 // mla v4.4s, v30.4s, v25.s[0]
+	WORD $0x6f9a03c8 // mla v8.4s, v30.4s, v26.s[0]
+	WORD $0x6f9b03cc // mla v12.4s, v30.4s, v27.s[0]
+	WORD $0x6f9c03d0 // mla v16.4s, v30.4s, v28.s[0]
+	WORD $0x6f9d03d4 // mla v20.4s, v30.4s, v29.s[0]
+	WORD $0x6f9803e1 // mla v1.4s, v31.4s, v24.s[0]
+	WORD $0x6f9903e5 // mla v5.4s, v31.4s, v25.s[0]
+	WORD $0x6f9a03e9 // mla v9.4s, v31.4s, v26.s[0]
+	WORD $0x6f9b03ed // mla v13.4s, v31.4s, v27.s[0]
+	WORD $0x6f9c03f1 // mla v17.4s, v31.4s, v28.s[0]
+	WORD $0x6f9d03f5 // mla v21.4s, v31.4s, v29.s[0]
+	FLDPQ 32(R11), (F30, F31)
+	WORD $0x6f9803c2 // mla v2.4s, v30.4s, v24.s[0]
+	WORD $0x6f9903c6 // mla v6.4s, v30.4s, v25.s[0]
+	WORD $0x6f9a03ca // mla v10.4s, v30.4s, v26.s[0]
+	WORD $0x6f9b03ce // mla v14.4s, v30.4s, v27.s[0]
+	WORD $0x6f9c03d2 // mla v18.4s, v30.4s, v28.s[0]
+	WORD $0x6f9d03d6 // mla v22.4s, v30.4s, v29.s[0]
+	WORD $0x6f9803e3 // mla v3.4s, v31.4s, v24.s[0]
+	WORD $0x6f9903e7 // mla v7.4s, v31.4s, v25.s[0]
+	WORD $0x6f9a03eb // mla v11.4s, v31.4s, v26.s[0]
+	WORD $0x6f9b03ef // mla v15.4s, v31.4s, v27.s[0]
+	WORD $0x6f9c03f3 // mla v19.4s, v31.4s, v28.s[0]
+	WORD $0x6f9d03f7 // mla v23.4s, v31.4s, v29.s[0]
+	ADD R10, R11
+	SUBS $1, R22
+	BNE single
+
+ran:
+	ADD $8, R19
+	SUBS $1, R20
+	BNE run
+	MOVD 192(R0), R11
+	CMP $0, R11
+	BEQ added
+	MOVD R4, R11
+	ADD R7, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BEQ adding
+	FMOVQ (R11), F24
+	WORD $0x6ea08700 // sub v0.4s, v24.4s, v0.4s
+	FMOVQ 16(R11), F24
+	WORD $0x6ea18701 // sub v1.4s, v24.4s, v1.4s
+	FMOVQ 32(R11), F24
+	WORD $0x6ea28702 // sub v2.4s, v24.4s, v2.4s
+	FMOVQ 48(R11), F24
+	WORD $0x6ea38703 // sub v3.4s, v24.4s, v3.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x6ea48704 // sub v4.4s, v24.4s, v4.4s
+	FMOVQ 16(R11), F24
+	WORD $0x6ea58705 // sub v5.4s, v24.4s, v5.4s
+	FMOVQ 32(R11), F24
+	WORD $0x6ea68706 // sub v6.4s, v24.4s, v6.4s
+	FMOVQ 48(R11), F24
+	WORD $0x6ea78707 // sub v7.4s, v24.4s, v7.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x6ea88708 // sub v8.4s, v24.4s, v8.4s
+	FMOVQ 16(R11), F24
+	WORD $0x6ea98709 // sub v9.4s, v24.4s, v9.4s
+	FMOVQ 32(R11), F24
+	WORD $0x6eaa870a // sub v10.4s, v24.4s, v10.4s
+	FMOVQ 48(R11), F24
+	WORD $0x6eab870b // sub v11.4s, v24.4s, v11.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x6eac870c // sub v12.4s, v24.4s, v12.4s
+	FMOVQ 16(R11), F24
+	WORD $0x6ead870d // sub v13.4s, v24.4s, v13.4s
+	FMOVQ 32(R11), F24
+	WORD $0x6eae870e // sub v14.4s, v24.4s, v14.4s
+	FMOVQ 48(R11), F24
+	WORD $0x6eaf870f // sub v15.4s, v24.4s, v15.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x6eb08710 // sub v16.4s, v24.4s, v16.4s
+	FMOVQ 16(R11), F24
+	WORD $0x6eb18711 // sub v17.4s, v24.4s, v17.4s
+	FMOVQ 32(R11), F24
+	WORD $0x6eb28712 // sub v18.4s, v24.4s, v18.4s
+	FMOVQ 48(R11), F24
+	WORD $0x6eb38713 // sub v19.4s, v24.4s, v19.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x6eb48714 // sub v20.4s, v24.4s, v20.4s
+	FMOVQ 16(R11), F24
+	WORD $0x6eb58715 // sub v21.4s, v24.4s, v21.4s
+	FMOVQ 32(R11), F24
+	WORD $0x6eb68716 // sub v22.4s, v24.4s, v22.4s
+	FMOVQ 48(R11), F24
+	WORD $0x6eb78717 // sub v23.4s, v24.4s, v23.4s
+	B added
+
+adding:
+	FMOVQ (R11), F24
+	WORD $0x4eb88400 // add v0.4s, v0.4s, v24.4s
+	FMOVQ 16(R11), F24
+	WORD $0x4eb88421 // add v1.4s, v1.4s, v24.4s
+	FMOVQ 32(R11), F24
+	WORD $0x4eb88442 // add v2.4s, v2.4s, v24.4s
+	FMOVQ 48(R11), F24
+	WORD $0x4eb88463 // add v3.4s, v3.4s, v24.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4eb88484 // add v4.4s, v4.4s, v24.4s
+	FMOVQ 16(R11), F24
+	WORD $0x4eb884a5 // add v5.4s, v5.4s, v24.4s
+	FMOVQ 32(R11), F24
+	WORD $0x4eb884c6 // add v6.4s, v6.4s, v24.4s
+	FMOVQ 48(R11), F24
+	WORD $0x4eb884e7 // add v7.4s, v7.4s, v24.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
+	FMOVQ 16(R11), F24
+	WORD $0x4eb88529 // add v9.4s, v9.4s, v24.4s
+	FMOVQ 32(R11), F24
+	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
+	FMOVQ 48(R11), F24
+	WORD $0x4eb8856b // add v11.4s, v11.4s, v24.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4eb8858c // add v12.4s, v12.4s, v24.4s
+	FMOVQ 16(R11), F24
+	WORD $0x4eb885ad // add v13.4s, v13.4s, v24.4s
+	FMOVQ 32(R11), F24
+	WORD $0x4eb885ce // add v14.4s, v14.4s, v24.4s
+	FMOVQ 48(R11), F24
+	WORD $0x4eb885ef // add v15.4s, v15.4s, v24.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4eb88610 // add v16.4s, v16.4s, v24.4s
+	FMOVQ 16(R11), F24
+	WORD $0x4eb88631 // add v17.4s, v17.4s, v24.4s
+	FMOVQ 32(R11), F24
+	WORD $0x4eb88652 // add v18.4s, v18.4s, v24.4s
+	FMOVQ 48(R11), F24
+	WORD $0x4eb88673 // add v19.4s, v19.4s, v24.4s
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FMOVQ (R11), F24
+	WORD $0x4eb88694 // add v20.4s, v20.4s, v24.4s
+	FMOVQ 16(R11), F24
+	WORD $0x4eb886b5 // add v21.4s, v21.4s, v24.4s
+	FMOVQ 32(R11), F24
+	WORD $0x4eb886d6 // add v22.4s, v22.4s, v24.4s
+	FMOVQ 48(R11), F24
+	WORD $0x4eb886f7 // add v23.4s, v23.4s, v24.4s
+
+added:
+	MOVD R4, R11
+	FSTPQ (F0, F1), (R11)
+	FSTPQ (F2, F3), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F4, F5), (R11)
+	FSTPQ (F6, F7), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F8, F9), (R11)
+	FSTPQ (F10, F11), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F12, F13), (R11)
+	FSTPQ (F14, F15), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F16, F17), (R11)
+	FSTPQ (F18, F19), 32(R11)
+	MOVD 128(R0), R12
+	ADD R12, R11
+	FSTPQ (F20, F21), (R11)
+	FSTPQ (F22, F23), 32(R11)
+	MOVD 40(R0), R11
+	ADD R11, R1
+	MOVD 48(R0), R11
+	ADD R11, R2
+	MOVD 56(R0), R11
+	ADD R11, R3
+	MOVD 64(R0), R11
+	ADD R11, R4
+	MOVD 72(R0), R11
+	ADD R11, R5
+	SUBS $1, R6
+	BNE tile
+	RET
+
+TEXT ·tile6x4TailInt32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD 160(R0), R1
+	SUB $4, R1
+	LSL $2, R1
+	MOVD (R0), R2
+	MOVD 8(R0), R3
+	MOVD 16(R0), R4
+	MOVD 24(R0), R5
+	MOVD 32(R0), R6
+	MOVD 80(R0), R7
+	MOVD 192(R0), R8
+	MOVD 192(R0), R9
+	CMP $0, R9
+	BEQ measured
+	MOVD 24(R0), R9
+	SUB R9, R8
+
+measured:
+	MOVD 224(R0), R9
+	MOVD 112(R0), R10
+	MOVD 120(R0), R11
+
+tile:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 32(R0), R12
+	CMP $0, R12
+	BEQ biased
+	MOVD R6, R12
+	FMOVQ (R12), F4
+	VMOV V4.B16, V0.B16
+	FMOVQ 16(R12), F4
+	VMOV V4.B16, V1.B16
+	FMOVQ 32(R12), F4
+	VMOV V4.B16, V2.B16
+	WORD $0x3ce16984 // ldr q4, [x12,x1]
+	VMOV V4.B16, V3.B16
+
+biased:
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	VMOV V0.B16, V20.B16
+	VMOV V1.B16, V21.B16
+	VMOV V2.B16, V22.B16
+	VMOV V3.B16, V23.B16
+	MOVD 144(R0), R12
+	CMP $0, R12
+	BEQ begun
+	MOVD R6, R12
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F4, F5)
+	FMOVQ 32(R12), F6
+	WORD $0x3ce16987 // ldr q7, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F8, F9)
+	FMOVQ 32(R12), F10
+	WORD $0x3ce1698b // ldr q11, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F12, F13)
+	FMOVQ 32(R12), F14
+	WORD $0x3ce1698f // ldr q15, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F16, F17)
+	FMOVQ 32(R12), F18
+	WORD $0x3ce16993 // ldr q19, [x12,x1]
+	MOVD 144(R0), R13
+	ADD R13, R12
+	FLDPQ (R12), (F20, F21)
+	FMOVQ 32(R12), F22
+	WORD $0x3ce16997 // ldr q23, [x12,x1]
+
+begun:
+	MOVD R5, R12
+	ADD R8, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	PRFM (R12), PLDL1KEEP
+	MOVD 128(R0), R13
+	ADD R13, R12
+	MOVD R3, R12
+	MOVD R2, R13
+	MOVD (R12), R14
+	ADD R14, R13
+	MOVD R2, R14
+	MOVD 8(R12), R15
+	ADD R15, R14
+	MOVD R2, R15
+	MOVD 16(R12), R16
+	ADD R16, R15
+	MOVD R2, R16
+	MOVD 24(R12), R17
+	ADD R17, R16
+	MOVD R2, R17
+	MOVD 32(R12), R19
+	ADD R19, R17
+	MOVD R2, R19
+	MOVD 40(R12), R12
+	ADD R12, R19
+	MOVD R4, R12
+	MOVD 88(R0), R20
+	MOVD 96(R0), R21
+
+run:
+	MOVD R20, R22
+	MOVD (R22), R22
+	MOVD 104(R0), R23
+	SUBS $4, R23
+	BLT rest
+	CMP $4, R10
+	BNE rest
+
+contiguous:
+	PRFM (R9), PLDL2KEEP
+	PRFM 64(R9), PLDL2KEEP
+	MOVD 232(R0), R24
+	ADD R24, R9
+	WORD $0x3cf669b8 // ldr q24, [x13,x22]
+	WORD $0x3cf669d9 // ldr q25, [x14,x22]
+	WORD $0x3cf669fa // ldr q26, [x15,x22]
+	WORD $0x3cf66a1b // ldr q27, [x16,x22]
+	WORD $0x3cf66a3c // ldr q28, [x17,x22]
+	WORD $0x3cf66a7d // ldr q29, [x19,x22]
+	ADD $16, R22
+	FLDPQ (R12), (F30, F31)
+	WORD $0x6f9803c0 // mla v0.4s, v30.4s, v24.s[0]
+	WORD $0x6f9903c4 // mla v4.4s, v30.4s, v25.s[0]
+	WORD $0x6f9a03c8 // mla v8.4s, v30.4s, v26.s[0]
+	WORD $0x6f9b03cc // mla v12.4s, v30.4s, v27.s[0]
+	WORD $0x6f9c03d0 // mla v16.4s, v30.4s, v28.s[0]
+	WORD $0x6f9d03d4 // mla v20.4s, v30.4s, v29.s[0]
+	WORD $0x6f9803e1 // mla v1.4s, v31.4s, v24.s[0]
+	WORD $0x6f9903e5 // mla v5.4s, v31.4s, v25.s[0]
+	WORD $0x6f9a03e9 // mla v9.4s, v31.4s, v26.s[0]
+	WORD $0x6f9b03ed // mla v13.4s, v31.4s, v27.s[0]
+	WORD $0x6f9c03f1 // mla v17.4s, v31.4s, v28.s[0]
+	WORD $0x6f9d03f5 // mla v21.4s, v31.4s, v29.s[0]
+	FMOVQ 32(R12), F30
+	WORD $0x3ce1699f // ldr q31, [x12,x1]
+	WORD $0x6f9803c2 // mla v2.4s, v30.4s, v24.s[0]
+	WORD $0x6f9903c6 // mla v6.4s, v30.4s, v25.s[0]
+	WORD $0x6f9a03ca // mla v10.4s, v30.4s, v26.s[0]
+	WORD $0x6f9b03ce // mla v14.4s, v30.4s, v27.s[0]
+	WORD $0x6f9c03d2 // mla v18.4s, v30.4s, v28.s[0]
+	WORD $0x6f9d03d6 // mla v22.4s, v30.4s, v29.s[0]
+	WORD $0x6f9803e3 // mla v3.4s, v31.4s, v24.s[0]
+	WORD $0x6f9903e7 // mla v7.4s, v31.4s, v25.s[0]
+	WORD $0x6f9a03eb // mla v11.4s, v31.4s, v26.s[0]
+	WORD $0x6f9b03ef // mla v15.4s, v31.4s, v27.s[0]
+	WORD $0x6f9c03f3 // mla v19.4s, v31.4s, v28.s[0]
+	WORD $0x6f9d03f7 // mla v23.4s, v31.4s, v29.s[0]
+	ADD R11, R12
+	FLDPQ (R12), (F30, F31)
+	WORD $0x6fb803c0 // mla v0.4s, v30.4s, v24.s[1]
+	WORD $0x6fb903c4 // mla v4.4s, v30.4s, v25.s[1]
+	WORD $0x6fba03c8 // mla v8.4s, v30.4s, v26.s[1]
+	WORD $0x6fbb03cc // mla v12.4s, v30.4s, v27.s[1]
+	WORD $0x6fbc03d0 // mla v16.4s, v30.4s, v28.s[1]
+	WORD $0x6fbd03d4 // mla v20.4s, v30.4s, v29.s[1]
+	WORD $0x6fb803e1 // mla v1.4s, v31.4s, v24.s[1]
+	WORD $0x6fb903e5 // mla v5.4s, v31.4s, v25.s[1]
+	WORD $0x6fba03e9 // mla v9.4s, v31.4s, v26.s[1]
+	WORD $0x6fbb03ed // mla v13.4s, v31.4s, v27.s[1]
+	WORD $0x6fbc03f1 // mla v17.4s, v31.4s, v28.s[1]
+	WORD $0x6fbd03f5 // mla v21.4s, v31.4s, v29.s[1]
+	FMOVQ 32(R12), F30
+	WORD $0x3ce1699f // ldr q31, [x12,x1]
+	WORD $0x6fb803c2 // mla v2.4s, v30.4s, v24.s[1]
+	WORD $0x6fb903c6 // mla v6.4s, v30.4s, v25.s[1]
+	WORD $0x6fba03ca // mla v10.4s, v30.4s, v26.s[1]
+	WORD $0x6fbb03ce // mla v14.4s, v30.4s, v27.s[1]
+	WORD $0x6fbc03d2 // mla v18.4s, v30.4s, v28.s[1]
+	WORD $0x6fbd03d6 // mla v22.4s, v30.4s, v29.s[1]
+	WORD $0x6fb803e3 // mla v3.4s, v31.4s, v24.s[1]
+	WORD $0x6fb903e7 // mla v7.4s, v31.4s, v25.s[1]
+	WORD $0x6fba03eb // mla v11.4s, v31.4s, v26.s[1]
+	WORD $0x6fbb03ef // mla v15.4s, v31.4s, v27.s[1]
+	WORD $0x6fbc03f3 // mla v19.4s, v31.4s, v28.s[1]
+	WORD $0x6fbd03f7 // mla v23.4s, v31.4s, v29.s[1]
+	ADD R11, R12
+	FLDPQ (R12), (F30, F31)
+	WORD $0x6f980bc0 // mla v0.4s, v30.4s, v24.s[2]
+	WORD $0x6f990bc4 // mla v4.4s, v30.4s, v25.s[2]
+	WORD $0x6f9a0bc8 // mla v8.4s, v30.4s, v26.s[2]
+	WORD $0x6f9b0bcc // mla v12.4s, v30.4s, v27.s[2]
+	WORD $0x6f9c0bd0 // mla v16.4s, v30.4s, v28.s[2]
+	WORD $0x6f9d0bd4 // mla v20.4s, v30.4s, v29.s[2]
+	WORD $0x6f980be1 // mla v1.4s, v31.4s, v24.s[2]
+	WORD $0x6f990be5 // mla v5.4s, v31.4s, v25.s[2]
+	WORD $0x6f9a0be9 // mla v9.4s, v31.4s, v26.s[2]
+	WORD $0x6f9b0bed // mla v13.4s, v31.4s, v27.s[2]
+	WORD $0x6f9c0bf1 // mla v17.4s, v31.4s, v28.s[2]
+	WORD $0x6f9d0bf5 // mla v21.4s, v31.4s, v29.s[2]
+	FMOVQ 32(R12), F30
+	WORD $0x3ce1699f // ldr q31, [x12,x1]
+	WORD $0x6f980bc2 // mla v2.4s, v30.4s, v24.s[2]
+	WORD $0x6f990bc6 // mla v6.4s, v30.4s, v25.s[2]
+	WORD $0x6f9a0bca // mla v10.4s, v30.4s, v26.s[2]
+	WORD $0x6f9b0bce // mla v14.4s, v30.4s, v27.s[2]
+	WORD $0x6f9c0bd2 // mla v18.4s, v30.4s, v28.s[2]
+	WORD $0x6f9d0bd6 // mla v22.4s, v30.4s, v29.s[2]
+	WORD $0x6f980be3 // mla v3.4s, v31.4s, v24.s[2]
+	WORD $0x6f990be7 // mla v7.4s, v31.4s, v25.s[2]
+	WORD $0x6f9a0beb // mla v11.4s, v31.4s, v26.s[2]
+	WORD $0x6f9b0bef // mla v15.4s, v31.4s, v27.s[2]
+	WORD $0x6f9c0bf3 // mla v19.4s, v31.4s, v28.s[2]
+	WORD $0x6f9d0bf7 // mla v23.4s, v31.4s, v29.s[2]
+	ADD R11, R12
+	FLDPQ (R12), (F30, F31)
+	WORD $0x6fb80bc0 // mla v0.4s, v30.4s, v24.s[3]
+	WORD $0x6fb90bc4 // mla v4.4s, v30.4s, v25.s[3]
+	WORD $0x6fba0bc8 // mla v8.4s, v30.4s, v26.s[3]
+	WORD $0x6fbb0bcc // mla v12.4s, v30.4s, v27.s[3]
+	WORD $0x6fbc0bd0 // mla v16.4s, v30.4s, v28.s[3]
+	WORD $0x6fbd0bd4 // mla v20.4s, v30.4s, v29.s[3]
+	WORD $0x6fb80be1 // mla v1.4s, v31.4s, v24.s[3]
+	WORD $0x6fb90be5 // mla v5.4s, v31.4s, v25.s[3]
+	WORD $0x6fba0be9 // mla v9.4s, v31.4s, v26.s[3]
+	WORD $0x6fbb0bed // mla v13.4s, v31.4s, v27.s[3]
+	WORD $0x6fbc0bf1 // mla v17.4s, v31.4s, v28.s[3]
+	WORD $0x6fbd0bf5 // mla v21.4s, v31.4s, v29.s[3]
+	FMOVQ 32(R12), F30
+	WORD $0x3ce1699f // ldr q31, [x12,x1]
+	WORD $0x6fb80bc2 // mla v2.4s, v30.4s, v24.s[3]
+	WORD $0x6fb90bc6 // mla v6.4s, v30.4s, v25.s[3]
+	WORD $0x6fba0bca // mla v10.4s, v30.4s, v26.s[3]
+	WORD $0x6fbb0bce // mla v14.4s, v30.4s, v27.s[3]
+	WORD $0x6fbc0bd2 // mla v18.4s, v30.4s, v28.s[3]
+	WORD $0x6fbd0bd6 // mla v22.4s, v30.4s, v29.s[3]
+	WORD $0x6fb80be3 // mla v3.4s, v31.4s, v24.s[3]
+	WORD $0x6fb90be7 // mla v7.4s, v31.4s, v25.s[3]
+	WORD $0x6fba0beb // mla v11.4s, v31.4s, v26.s[3]
+	WORD $0x6fbb0bef // mla v15.4s, v31.4s, v27.s[3]
+	WORD $0x6fbc0bf3 // mla v19.4s, v31.4s, v28.s[3]
+	WORD $0x6fbd0bf7 // mla v23.4s, v31.4s, v29.s[3]
+	ADD R11, R12
+	SUBS $4, R23
+	BGE contiguous
+
+rest:
+	ADDS $4, R23
+	BEQ ran
+
+single:
+	FMOVS (R13)(R22), F24
+	FMOVS (R14)(R22), F25
+	FMOVS (R15)(R22), F26
+	FMOVS (R16)(R22), F27
+	FMOVS (R17)(R22), F28
+	FMOVS (R19)(R22), F29
+	ADD R10, R22
+	FLDPQ (R12), (F30, F31)
+	WORD $0x6f9803c0 // mla v0.4s, v30.4s, v24.s[0]
+	WORD $0x6f9903c4 // mla v4.4s, v30.4s, v25.s[0]
+	WORD $0x6f9a03c8 // mla v8.4s, v30.4s, v26.s[0]
+	WORD $0x6f9b03cc // mla v12.4s, v30.4s, v27.s[0]
+	WORD $0x6f9c03d0 // mla v16.4s, v30.4s, v28.s[0]
+	WORD $0x6f9d03d4 // mla v20.4s, v30.4s, v29.s[0]
+	WORD $0x6f9803e1 // mla v1.4s, v31.4s, v24.s[0]
+	WORD $0x6f9903e5 // mla v5.4s, v31.4s, v25.s[0]
+	WORD $0x6f9a03e9 // mla v9.4s, v31.4s, v26.s[0]
+	WORD $0x6f9b03ed // mla v13.4s, v31.4s, v27.s[0]
+	WORD $0x6f9c03f1 // mla v17.4s, v31.4s, v28.s[0]
+	WORD $0x6f9d03f5 // mla v21.4s, v31.4s, v29.s[0]
+	FMOVQ 32(R12), F30
+	WORD $0x3ce1699f // ldr q31, [x12,x1]
+	WORD $0x6f9803c2 // mla v2.4s, v30.4s, v24.s[0]
+	WORD $0x6f9903c6 // mla v6.4s, v30.4s, v25.s[0]
+	WORD $0x6f9a03ca // mla v10.4s, v30.4s, v26.s[0]
+	WORD $0x6f9b03ce // mla v14.4s, v30.4s, v27.s[0]
+	WORD $0x6f9c03d2 // mla v18.4s, v30.4s, v28.s[0]
+	WORD $0x6f9d03d6 // mla v22.4s, v30.4s, v29.s[0]
+	WORD $0x6f9803e3 // mla v3.4s, v31.4s, v24.s[0]
+	WORD $0x6f9903e7 // mla v7.4s, v31.4s, v25.s[0]
+	WORD $0x6f9a03eb // mla v11.4s, v31.4s, v26.s[0]
+	WORD $0x6f9b03ef // mla v15.4s, v31.4s, v27.s[0]
+	WORD $0x6f9c03f3 // mla v19.4s, v31.4s, v28.s[0]
+	WORD $0x6f9d03f7 // mla v23.4s, v31.4s, v29.s[0]
+	ADD R11, R12
+	SUBS $1, R23
+	BNE single
+
+ran:
+	ADD $8, R20
+	SUBS $1, R21
+	BNE run
+	MOVD 192(R0), R12
+	CMP $0, R12
+	BEQ added
+	MOVD R5, R12
+	ADD R8, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BEQ adding
+	FMOVQ (R12), F24
+	WORD $0x6ea08700 // sub v0.4s, v24.4s, v0.4s
+	FMOVQ 16(R12), F24
+	WORD $0x6ea18701 // sub v1.4s, v24.4s, v1.4s
+	FMOVQ 32(R12), F24
+	WORD $0x6ea28702 // sub v2.4s, v24.4s, v2.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x6ea38703 // sub v3.4s, v24.4s, v3.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x6ea48704 // sub v4.4s, v24.4s, v4.4s
+	FMOVQ 16(R12), F24
+	WORD $0x6ea58705 // sub v5.4s, v24.4s, v5.4s
+	FMOVQ 32(R12), F24
+	WORD $0x6ea68706 // sub v6.4s, v24.4s, v6.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x6ea78707 // sub v7.4s, v24.4s, v7.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x6ea88708 // sub v8.4s, v24.4s, v8.4s
+	FMOVQ 16(R12), F24
+	WORD $0x6ea98709 // sub v9.4s, v24.4s, v9.4s
+	FMOVQ 32(R12), F24
+	WORD $0x6eaa870a // sub v10.4s, v24.4s, v10.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x6eab870b // sub v11.4s, v24.4s, v11.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x6eac870c // sub v12.4s, v24.4s, v12.4s
+	FMOVQ 16(R12), F24
+	WORD $0x6ead870d // sub v13.4s, v24.4s, v13.4s
+	FMOVQ 32(R12), F24
+	WORD $0x6eae870e // sub v14.4s, v24.4s, v14.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x6eaf870f // sub v15.4s, v24.4s, v15.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x6eb08710 // sub v16.4s, v24.4s, v16.4s
+	FMOVQ 16(R12), F24
+	WORD $0x6eb18711 // sub v17.4s, v24.4s, v17.4s
+	FMOVQ 32(R12), F24
+	WORD $0x6eb28712 // sub v18.4s, v24.4s, v18.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x6eb38713 // sub v19.4s, v24.4s, v19.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x6eb48714 // sub v20.4s, v24.4s, v20.4s
+	FMOVQ 16(R12), F24
+	WORD $0x6eb58715 // sub v21.4s, v24.4s, v21.4s
+	FMOVQ 32(R12), F24
+	WORD $0x6eb68716 // sub v22.4s, v24.4s, v22.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x6eb78717 // sub v23.4s, v24.4s, v23.4s
+	B added
+
+adding:
+	FMOVQ (R12), F24
+	WORD $0x4eb88400 // add v0.4s, v0.4s, v24.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4eb88421 // add v1.4s, v1.4s, v24.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eb88442 // add v2.4s, v2.4s, v24.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4eb88463 // add v3.4s, v3.4s, v24.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4eb88484 // add v4.4s, v4.4s, v24.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4eb884a5 // add v5.4s, v5.4s, v24.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eb884c6 // add v6.4s, v6.4s, v24.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4eb884e7 // add v7.4s, v7.4s, v24.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4eb88529 // add v9.4s, v9.4s, v24.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4eb8856b // add v11.4s, v11.4s, v24.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4eb8858c // add v12.4s, v12.4s, v24.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4eb885ad // add v13.4s, v13.4s, v24.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eb885ce // add v14.4s, v14.4s, v24.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4eb885ef // add v15.4s, v15.4s, v24.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4eb88610 // add v16.4s, v16.4s, v24.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4eb88631 // add v17.4s, v17.4s, v24.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eb88652 // add v18.4s, v18.4s, v24.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4eb88673 // add v19.4s, v19.4s, v24.4s
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FMOVQ (R12), F24
+	WORD $0x4eb88694 // add v20.4s, v20.4s, v24.4s
+	FMOVQ 16(R12), F24
+	WORD $0x4eb886b5 // add v21.4s, v21.4s, v24.4s
+	FMOVQ 32(R12), F24
+	WORD $0x4eb886d6 // add v22.4s, v22.4s, v24.4s
+	WORD $0x3ce16998 // ldr q24, [x12,x1]
+	WORD $0x4eb886f7 // add v23.4s, v23.4s, v24.4s
+
+added:
+	MOVD R5, R12
+	FSTPQ (F0, F1), (R12)
+	FMOVQ F2, 32(R12)
+	WORD $0x3ca16983 // str q3, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F4, F5), (R12)
+	FMOVQ F6, 32(R12)
+	WORD $0x3ca16987 // str q7, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F8, F9), (R12)
+	FMOVQ F10, 32(R12)
+	WORD $0x3ca1698b // str q11, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F12, F13), (R12)
+	FMOVQ F14, 32(R12)
+	WORD $0x3ca1698f // str q15, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F16, F17), (R12)
+	FMOVQ F18, 32(R12)
+	WORD $0x3ca16993 // str q19, [x12,x1]
+	MOVD 128(R0), R13
+	ADD R13, R12
+	FSTPQ (F20, F21), (R12)
+	FMOVQ F22, 32(R12)
+	WORD $0x3ca16997 // str q23, [x12,x1]
+	MOVD 40(R0), R12
+	ADD R12, R2
+	MOVD 48(R0), R12
+	ADD R12, R3
+	MOVD 56(R0), R12
+	ADD R12, R4
+	MOVD 64(R0), R12
+	ADD R12, R5
+	MOVD 72(R0), R12
+	ADD R12, R6
+	SUBS $1, R7
+	BNE tile
+	RET
+
+TEXT ·dotsInt32NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
+	MOVD args+0(FP), R0
+	MOVD 64(R0), R1
+	MOVD 72(R0), R2
+	MOVD (R0), R3
+	VMOVI $0, V1.B16
+	MOVD 8(R0), R4
+	VMOVI $0, V2.B16
+	MOVD 16(R0), R5
+	VMOVI $0, V3.B16
+	MOVD 24(R0), R6
+	VMOVI $0, V4.B16
+	MOVD 32(R0), R7
+	VMOVI $0, V5.B16
+	MOVD 40(R0), R8
+	VMOVI $0, V6.B16
+	MOVD 48(R0), R9
+	VMOVI $0, V7.B16
+	MOVD 56(R0), R10
+	VMOVI $0, V8.B16
+	MOVD ZR, R11
+	B test
+
+whole:
+	WORD $0x3ceb6829 // ldr q9, [x1,x11]
+	WORD $0x3ceb686a // ldr q10, [x3,x11]
+	WORD $0x4eaa9d2a // mul v10.4s, v9.4s, v10.4s
+	WORD $0x4eaa8421 // add v1.4s, v1.4s, v10.4s
+	WORD $0x3ceb688a // ldr q10, [x4,x11]
+	WORD $0x4eaa9d2a // mul v10.4s, v9.4s, v10.4s
+	WORD $0x4eaa8442 // add v2.4s, v2.4s, v10.4s
+	WORD $0x3ceb68aa // ldr q10, [x5,x11]
+	WORD $0x4eaa9d2a // mul v10.4s, v9.4s, v10.4s
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x3ceb68ca // ldr q10, [x6,x11]
+	WORD $0x4eaa9d2a // mul v10.4s, v9.4s, v10.4s
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x3ceb68ea // ldr q10, [x7,x11]
+	WORD $0x4eaa9d2a // mul v10.4s, v9.4s, v10.4s
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x3ceb690a // ldr q10, [x8,x11]
+	WORD $0x4eaa9d2a // mul v10.4s, v9.4s, v10.4s
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x3ceb692a // ldr q10, [x9,x11]
+	WORD $0x4eaa9d2a // mul v10.4s, v9.4s, v10.4s
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x3ceb694a // ldr q10, [x10,x11]
+	WORD $0x4eaa9d29 // mul v9.4s, v9.4s, v10.4s
+	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
+	ADD $16, R11
+	SUB $4, R2
+
+test:
+	CMP $4, R2
+	BGT whole
+	VDUP R2, V9.S4
+	WORD $0x4ea03520 // cmgt v0.4s, v9.4s, v0.4s
+	ADD $-1, R2, R2
+	LSL $2, R2
+	MOVD $4, R12
+	CMP R12, R2
+	CSEL LT, R2, R12, R12
+	MOVD $8, R13
+	CMP R13, R2
+	CSEL LT, R2, R13, R13
+	ADD R11<<0, R1, R1
+	FMOVS (R1), F9
+	ADD R12<<0, R1, R14
+	VLD1 (R14), V9.S[1]
+	ADD R13<<0, R1, R14
+	VLD1 (R14), V9.S[2]
+	ADD R2<<0, R1, R1
+	VLD1 (R1), V9.S[3]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	ADD R11<<0, R3, R1
+	FMOVS (R1), F10
+	ADD R12<<0, R1, R3
+	VLD1 (R3), V10.S[1]
+	ADD R13<<0, R1, R3
+	VLD1 (R3), V10.S[2]
+	ADD R2<<0, R1, R1
+	VLD1 (R1), V10.S[3]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4eaa9d2a // mul v10.4s, v9.4s, v10.4s
+	WORD $0x4eaa8421 // add v1.4s, v1.4s, v10.4s
+	WORD $0x6e01402a // ext v10.16b, v1.16b, v1.16b, #8
+	WORD $0x4eaa842a // add v10.4s, v1.4s, v10.4s
+	WORD $0x4ea00941 // rev64 v1.4s, v10.4s
+	WORD $0x4ea18541 // add v1.4s, v10.4s, v1.4s
+	FMOVS F1, 80(R0)
+	ADD R11<<0, R4, R1
+	FMOVS (R1), F1
+	ADD R12<<0, R1, R3
+	VLD1 (R3), V1.S[1]
+	ADD R13<<0, R1, R3
+	VLD1 (R3), V1.S[2]
+	ADD R2<<0, R1, R1
+	VLD1 (R1), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	WORD $0x4ea19d21 // mul v1.4s, v9.4s, v1.4s
+	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
+	WORD $0x6e024041 // ext v1.16b, v2.16b, v2.16b, #8
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4ea28422 // add v2.4s, v1.4s, v2.4s
+	FMOVS F2, 84(R0)
+	ADD R11<<0, R5, R1
+	FMOVS (R1), F1
+	ADD R12<<0, R1, R3
+	VLD1 (R3), V1.S[1]
+	ADD R13<<0, R1, R3
+	VLD1 (R3), V1.S[2]
+	ADD R2<<0, R1, R1
+	VLD1 (R1), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	WORD $0x4ea19d21 // mul v1.4s, v9.4s, v1.4s
+	WORD $0x4ea18463 // add v3.4s, v3.4s, v1.4s
+	WORD $0x6e034061 // ext v1.16b, v3.16b, v3.16b, #8
+	WORD $0x4ea18461 // add v1.4s, v3.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4ea28422 // add v2.4s, v1.4s, v2.4s
+	FMOVS F2, 88(R0)
+	ADD R11<<0, R6, R1
+	FMOVS (R1), F1
+	ADD R12<<0, R1, R3
+	VLD1 (R3), V1.S[1]
+	ADD R13<<0, R1, R3
+	VLD1 (R3), V1.S[2]
+	ADD R2<<0, R1, R1
+	VLD1 (R1), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	WORD $0x4ea19d21 // mul v1.4s, v9.4s, v1.4s
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	WORD $0x6e044081 // ext v1.16b, v4.16b, v4.16b, #8
+	WORD $0x4ea18481 // add v1.4s, v4.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4ea28422 // add v2.4s, v1.4s, v2.4s
+	FMOVS F2, 92(R0)
+	ADD R11<<0, R7, R1
+	FMOVS (R1), F1
+	ADD R12<<0, R1, R3
+	VLD1 (R3), V1.S[1]
+	ADD R13<<0, R1, R3
+	VLD1 (R3), V1.S[2]
+	ADD R2<<0, R1, R1
+	VLD1 (R1), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	WORD $0x4ea19d21 // mul v1.4s, v9.4s, v1.4s
+	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
+	WORD $0x6e0540a1 // ext v1.16b, v5.16b, v5.16b, #8
+	WORD $0x4ea184a1 // add v1.4s, v5.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4ea28422 // add v2.4s, v1.4s, v2.4s
+	FMOVS F2, 96(R0)
+	ADD R11<<0, R8, R1
+	FMOVS (R1), F1
+	ADD R12<<0, R1, R3
+	VLD1 (R3), V1.S[1]
+	ADD R13<<0, R1, R3
+	VLD1 (R3), V1.S[2]
+	ADD R2<<0, R1, R1
+	VLD1 (R1), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	WORD $0x4ea19d21 // mul v1.4s, v9.4s, v1.4s
+	WORD $0x4ea184c6 // add v6.4s, v6.4s, v1.4s
+	WORD $0x6e0640c1 // ext v1.16b, v6.16b, v6.16b, #8
+	WORD $0x4ea184c1 // add v1.4s, v6.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4ea28422 // add v2.4s, v1.4s, v2.4s
+	FMOVS F2, 100(R0)
+	ADD R11<<0, R9, R1
+	FMOVS (R1), F1
+	ADD R12<<0, R1, R3
+	VLD1 (R3), V1.S[1]
+	ADD R13<<0, R1, R3
+	VLD1 (R3), V1.S[2]
+	ADD R2<<0, R1, R1
+	VLD1 (R1), V1.S[3]
+	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
+	WORD $0x4ea19d21 // mul v1.4s, v9.4s, v1.4s
+	WORD $0x4ea184e7 // add v7.4s, v7.4s, v1.4s
+	WORD $0x6e0740e1 // ext v1.16b, v7.16b, v7.16b, #8
+	WORD $0x4ea184e1 // add v1.4s, v7.4s, v1.4s
+	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
+	WORD $0x4ea28422 // add v2.4s, v1.4s, v2.4s
+	FMOVS F2, 104(R0)
+	ADD R11<<0, R10, R1
+	FMOVS (R1), F1
+	ADD R12<<0, R1, R3
+	VLD1 (R3), V1.S[1]
+	ADD R13<<0, R1, R3
+	VLD1 (R3), V1.S[2]
+	ADD R2<<0, R1, R1
+	VLD1 (R1), V1.S[3]
+	WORD $0x4e201c20 // and v0.16b, v1.16b, v0.16b
+	WORD $0x4ea09d20 // mul v0.4s, v9.4s, v0.4s
+	WORD $0x4ea08508 // add v8.4s, v8.4s, v0.4s
+	WORD $0x6e084100 // ext v0.16b, v8.16b, v8.16b, #8
+	WORD $0x4ea08500 // add v0.4s, v8.4s, v0.4s
+	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
+	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
+	FMOVS F1, 108(R0)
 	RET

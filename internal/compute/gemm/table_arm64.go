@@ -9,20 +9,54 @@ import "github.com/runnel-ml/runnel/internal/compute/cpu"
 // simdKernels lists the sets of this architecture, best first.
 var simdKernels = []*kernelSet{
 	{
-		Features: cpu.NEON,
-		lanes:    4, columns: 16, dots: dotsNEON, pack: packNEON,
+		Features: cpu.NEON, element: float32(0),
+		lanes: 4, columns: 16, dots: dotsFloat32NEON, pack: packNEON,
 		tiles: [tileRows][tileShapes]func(*tileArgs){
-			{tile1x1NEON, tile1x1TailNEON, tile1x2NEON, tile1x2TailNEON, tile1x3NEON, tile1x3TailNEON, tile1x4NEON, tile1x4TailNEON},
-			{tile2x1NEON, tile2x1TailNEON, tile2x2NEON, tile2x2TailNEON, tile2x3NEON, tile2x3TailNEON, tile2x4NEON, tile2x4TailNEON},
-			{tile3x1NEON, tile3x1TailNEON, tile3x2NEON, tile3x2TailNEON, tile3x3NEON, tile3x3TailNEON, tile3x4NEON, tile3x4TailNEON},
-			{tile4x1NEON, tile4x1TailNEON, tile4x2NEON, tile4x2TailNEON, tile4x3NEON, tile4x3TailNEON, tile4x4NEON, tile4x4TailNEON},
-			{tile5x1NEON, tile5x1TailNEON, tile5x2NEON, tile5x2TailNEON, tile5x3NEON, tile5x3TailNEON, tile5x4NEON, tile5x4TailNEON},
-			{tile6x1NEON, tile6x1TailNEON, tile6x2NEON, tile6x2TailNEON, tile6x3NEON, tile6x3TailNEON, tile6x4NEON, tile6x4TailNEON},
+			{tile1x1Float32NEON, tile1x1TailFloat32NEON, tile1x2Float32NEON, tile1x2TailFloat32NEON, tile1x3Float32NEON, tile1x3TailFloat32NEON, tile1x4Float32NEON, tile1x4TailFloat32NEON},
+			{tile2x1Float32NEON, tile2x1TailFloat32NEON, tile2x2Float32NEON, tile2x2TailFloat32NEON, tile2x3Float32NEON, tile2x3TailFloat32NEON, tile2x4Float32NEON, tile2x4TailFloat32NEON},
+			{tile3x1Float32NEON, tile3x1TailFloat32NEON, tile3x2Float32NEON, tile3x2TailFloat32NEON, tile3x3Float32NEON, tile3x3TailFloat32NEON, tile3x4Float32NEON, tile3x4TailFloat32NEON},
+			{tile4x1Float32NEON, tile4x1TailFloat32NEON, tile4x2Float32NEON, tile4x2TailFloat32NEON, tile4x3Float32NEON, tile4x3TailFloat32NEON, tile4x4Float32NEON, tile4x4TailFloat32NEON},
+			{tile5x1Float32NEON, tile5x1TailFloat32NEON, tile5x2Float32NEON, tile5x2TailFloat32NEON, tile5x3Float32NEON, tile5x3TailFloat32NEON, tile5x4Float32NEON, tile5x4TailFloat32NEON},
+			{tile6x1Float32NEON, tile6x1TailFloat32NEON, tile6x2Float32NEON, tile6x2TailFloat32NEON, tile6x3Float32NEON, tile6x3TailFloat32NEON, tile6x4Float32NEON, tile6x4TailFloat32NEON},
 		},
 		wide: []wideTile{
-			{4, tile1x16NEON},
-			{2, tile2x8NEON},
-			{2, tile3x8NEON},
+			{4, tile1x16Float32NEON},
+			{2, tile2x8Float32NEON},
+			{2, tile3x8Float32NEON},
+		},
+	},
+	{
+		Features: cpu.NEON, element: float64(0),
+		lanes: 2, columns: 8, dots: dotsFloat64NEON, pack: packNEON,
+		tiles: [tileRows][tileShapes]func(*tileArgs){
+			{tile1x1Float64NEON, tile1x1TailFloat64NEON, tile1x2Float64NEON, tile1x2TailFloat64NEON, tile1x3Float64NEON, tile1x3TailFloat64NEON, tile1x4Float64NEON, tile1x4TailFloat64NEON},
+			{tile2x1Float64NEON, tile2x1TailFloat64NEON, tile2x2Float64NEON, tile2x2TailFloat64NEON, tile2x3Float64NEON, tile2x3TailFloat64NEON, tile2x4Float64NEON, tile2x4TailFloat64NEON},
+			{tile3x1Float64NEON, tile3x1TailFloat64NEON, tile3x2Float64NEON, tile3x2TailFloat64NEON, tile3x3Float64NEON, tile3x3TailFloat64NEON, tile3x4Float64NEON, tile3x4TailFloat64NEON},
+			{tile4x1Float64NEON, tile4x1TailFloat64NEON, tile4x2Float64NEON, tile4x2TailFloat64NEON, tile4x3Float64NEON, tile4x3TailFloat64NEON, tile4x4Float64NEON, tile4x4TailFloat64NEON},
+			{tile5x1Float64NEON, tile5x1TailFloat64NEON, tile5x2Float64NEON, tile5x2TailFloat64NEON, tile5x3Float64NEON, tile5x3TailFloat64NEON, tile5x4Float64NEON, tile5x4TailFloat64NEON},
+			{tile6x1Float64NEON, tile6x1TailFloat64NEON, tile6x2Float64NEON, tile6x2TailFloat64NEON, tile6x3Float64NEON, tile6x3TailFloat64NEON, tile6x4Float64NEON, tile6x4TailFloat64NEON},
+		},
+		wide: []wideTile{
+			{4, tile1x16Float64NEON},
+			{2, tile2x8Float64NEON},
+			{2, tile3x8Float64NEON},
+		},
+	},
+	{
+		Features: cpu.NEON, element: int32(0),
+		lanes: 4, columns: 16, dots: dotsInt32NEON, pack: packNEON,
+		tiles: [tileRows][tileShapes]func(*tileArgs){
+			{tile1x1Int32NEON, tile1x1TailInt32NEON, tile1x2Int32NEON, tile1x2TailInt32NEON, tile1x3Int32NEON, tile1x3TailInt32NEON, tile1x4Int32NEON, tile1x4TailInt32NEON},
+			{tile2x1Int32NEON, tile2x1TailInt32NEON, tile2x2Int32NEON, tile2x2TailInt32NEON, tile2x3Int32NEON, tile2x3TailInt32NEON, tile2x4Int32NEON, tile2x4TailInt32NEON},
+			{tile3x1Int32NEON, tile3x1TailInt32NEON, tile3x2Int32NEON, tile3x2TailInt32NEON, tile3x3Int32NEON, tile3x3TailInt32NEON, tile3x4Int32NEON, tile3x4TailInt32NEON},
+			{tile4x1Int32NEON, tile4x1TailInt32NEON, tile4x2Int32NEON, tile4x2TailInt32NEON, tile4x3Int32NEON, tile4x3TailInt32NEON, tile4x4Int32NEON, tile4x4TailInt32NEON},
+			{tile5x1Int32NEON, tile5x1TailInt32NEON, tile5x2Int32NEON, tile5x2TailInt32NEON, tile5x3Int32NEON, tile5x3TailInt32NEON, tile5x4Int32NEON, tile5x4TailInt32NEON},
+			{tile6x1Int32NEON, tile6x1TailInt32NEON, tile6x2Int32NEON, tile6x2TailInt32NEON, tile6x3Int32NEON, tile6x3TailInt32NEON, tile6x4Int32NEON, tile6x4TailInt32NEON},
+		},
+		wide: []wideTile{
+			{4, tile1x16Int32NEON},
+			{2, tile2x8Int32NEON},
+			{2, tile3x8Int32NEON},
 		},
 	},
 }

@@ -105,6 +105,8 @@ func convKernel(n *op.Node) (op.Kernel, error) {
 		return func(c *op.Call) error { return convolve[float32](k, c) }, nil
 	case dense.Float64:
 		return func(c *op.Call) error { return convolve[float64](k, c) }, nil
+	case dense.Int32, dense.Uint32:
+		return func(c *op.Call) error { return convolve[int32](k, c) }, nil
 	default:
 		return func(c *op.Call) error { return convolve[int64](k, c) }, nil
 	}

@@ -1,7 +1,6 @@
 package contract
 
 import (
-	"math/cmplx"
 	"slices"
 	"sync/atomic"
 
@@ -30,8 +29,8 @@ func contractionDef(grad func(*op.Backward)) op.Def {
 			return nil
 		},
 		Kernel: func(n *op.Node) (op.Kernel, error) {
-			return byType(n,
-				einsumKernel[float32], einsumKernel[float64], einsumKernel[int64], einsumKernel[complex128])
+			return byType(n, einsumKernel[float32], einsumKernel[float64], einsumKernel[int32], einsumKernel[int64],
+				einsumKernel[complex64], einsumKernel[complex128])
 		},
 	}
 }
@@ -107,13 +106,6 @@ func (e *einsum[T]) run(c *op.Call) error {
 	}
 	for i, t := range c.In {
 		tensors[i] = c.Convert(t, tensors[out].DType())
-		if e.conjugate[i] {
-			tensors[i] = c.Hold(c.Pool.Clone(tensors[i]))
-			values := dense.Data[complex128](tensors[i])
-			for j, v := range values {
-				values[j] = cmplx.Conj(v)
-			}
-		}
 	}
 	one := [1]T{1}
 	if s.plain != nil {
@@ -121,13 +113,15 @@ func (e *einsum[T]) run(c *op.Call) error {
 		if len(c.In) > 1 {
 			other = dense.Data[T](tensors[right])
 		}
-		accumulate(c.Stop(), dense.Data[T](tensors[out]), dense.Data[T](tensors[left]), other, s.plain)
+		x, y := conjugated(c, dense.Data[T](tensors[left]), e.conjugate[left]), conjugated(c, other, e.conjugate[right])
+		accumulate(c.Stop(), dense.Data[T](tensors[out]), x, y, s.plain)
 		return nil
 	}
+	b := batch[T]{schedule: s, conjugate: e.conjugate, stop: c.Stop()}
 	if s.swapped {
 		tensors[left], tensors[right] = tensors[right], tensors[left]
+		b.conjugate[left], b.conjugate[right] = b.conjugate[right], b.conjugate[left]
 	}
-	b := batch[T]{schedule: s, stop: c.Stop()}
 	for i, t := range tensors {
 		b.data[i] = dense.Data[T](t)
 		if via := s.copies[i]; via.size > 0 {
@@ -154,13 +148,34 @@ func (e *einsum[T]) run(c *op.Call) error {
 	return nil
 }
 
+// conjugated returns x, or if asked the conjugates of its complex numbers.
+func conjugated[T gemm.Number](c *op.Call, x []T, conjugate bool) []T {
+	if !conjugate {
+		return x
+	}
+	y := op.Scratch[T](c, len(x))
+	copy(y, x)
+	switch values := any(y).(type) {
+	case []complex64:
+		for i, v := range values {
+			values[i] = complex(real(v), -imag(v))
+		}
+	case []complex128:
+		for i, v := range values {
+			values[i] = complex(real(v), -imag(v))
+		}
+	}
+	return y
+}
+
 // A batch is the matrix products of one call.
 type batch[T gemm.Number] struct {
 	*schedule
-	data   [3][]T
-	packed *gemm.Packed
-	serial bool
-	stop   team.Stop
+	data      [3][]T
+	packed    *gemm.Packed
+	conjugate [2]bool
+	serial    bool
+	stop      team.Stop
 }
 
 func (b *batch[T]) matrix(operand, offset int, rows, cols axis) gemm.Matrix[T] {
@@ -172,6 +187,7 @@ func (b *batch[T]) matrix(operand, offset int, rows, cols axis) gemm.Matrix[T] {
 
 func (b *batch[T]) products(lo, hi int) {
 	p := gemm.Product[T]{Packed: b.packed, Serial: b.serial, Stop: b.stop}
+	p.ConjugateA, p.ConjugateB = b.conjugate[left], b.conjugate[right]
 	for i := lo; i < hi; i++ {
 		var at [3]int
 		for rest, j := i, len(b.batch)-1; rest > 0; j-- {

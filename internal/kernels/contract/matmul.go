@@ -14,13 +14,14 @@ import (
 )
 
 // widen leaves the dtypes that gemm takes. Integer products wrap alike at every width.
-const widen = op.Halves | op.Ints | op.Complexes
+const widen = op.Halves | op.NarrowInts
 
 func init() {
 	matMul := op.Def{
 		Shape: matMulShape, SelfChecking: true, Widen: widen, Saves: op.SavesInputs, Grad: matMulGrad,
 		Kernel: func(n *op.Node) (op.Kernel, error) {
-			return byType(n, matMulKernel32, matMulKernel[float64], matMulKernel[int64], matMulKernel[complex128])
+			return byType(n, matMulKernel32, matMulKernel[float64], matMulKernel[int32], matMulKernel[int64],
+				matMulKernel[complex64], matMulKernel[complex128])
 		},
 	}
 	op.Define("MatMul", matMul)
@@ -56,14 +57,18 @@ func sparseMatMul(c *op.Call) error {
 }
 
 // byType makes the kernel for the node's widened output dtype.
-func byType(n *op.Node, f32, f64, i64, c128 func(*op.Node) op.Kernel) (op.Kernel, error) {
+func byType(n *op.Node, f32, f64, i32, i64, c64, c128 func(*op.Node) op.Kernel) (op.Kernel, error) {
 	switch n.OutTypes[0] {
 	case dense.Float32:
 		return f32(n), nil
 	case dense.Float64:
 		return f64(n), nil
+	case dense.Int32, dense.Uint32:
+		return i32(n), nil
 	case dense.Int64, dense.Uint64:
 		return i64(n), nil
+	case dense.Complex64:
+		return c64(n), nil
 	case dense.Complex128:
 		return c128(n), nil
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/runnel-ml/runnel/tools/asmgen/isa"
 )
 
-// storePieces stores the partial vector of each row in pieces of 4, 2 and 1 lanes, which on AMD processors is several
+// storePieces stores the partial vector of each row in pieces of 16, 8 and 4 bytes, which on AMD processors is several
 // times quicker than a masked store. It is for AVX2 alone.
 func (k *kernel) storePieces(c isa.Int) {
 	build.ADDQ(operand.U8((k.vectors-1)*k.Bytes()), c)
@@ -21,21 +21,21 @@ func (k *kernel) storePieces(c isa.Int) {
 		row := k.Copy(c)
 		for _, sums := range k.sums {
 			sum, to := sums[k.vectors-1], operand.Mem{Base: row}
-			switch low := sum.AsX(); lanes {
-			case 4:
+			switch low := sum.AsX(); lanes * k.Type.Size() {
+			case 16:
 				build.VMOVUPS(low, to)
 				build.VPERM2F128(operand.U8(1), sum, sum, sum)
-			case 2:
+			case 8:
 				build.VMOVLPS(low, to)
 				build.VUNPCKHPD(sum, sum, sum)
-			case 1:
+			case 4:
 				build.VMOVSS(low, to)
 			default:
 				log.Fatalf("no store of %d lanes", lanes)
 			}
 			build.ADDQ(k.args.At("cStep"), row)
 		}
-		build.ADDQ(operand.U8(4*lanes), c)
+		build.ADDQ(operand.U8(lanes*k.Type.Size()), c)
 		build.Label(skip)
 	}
 }

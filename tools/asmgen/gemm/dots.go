@@ -1,41 +1,39 @@
 package main
 
-import (
-	"github.com/runnel-ml/runnel/tools/asmgen/isa"
-	"github.com/runnel-ml/runnel/tools/asmgen/params"
-)
+import "github.com/runnel-ml/runnel/tools/asmgen/isa"
 
 const dotRows = 8
 
-// dots emits the kernel that multiplies dotRows rows by one vector.
-func dots(a *isa.ISA, file params.File) {
-	args := file.Func(a, "dots", "dotArgs")
-	x, n, at := args.Load("x"), args.Load("n"), a.Int()
+// dots emits the kernel that multiplies dotRows rows by one vector, and returns its name.
+func (s set) dots() string {
+	args, name := s.begin("dots", "dotArgs")
+	x, n, at := args.Load("x"), args.Load("n"), s.Int()
 	var rows [dotRows]isa.Int
 	var sums [dotRows]isa.Vec
 	for i := range rows {
-		rows[i], sums[i] = a.Copy(args.At("rows").Offset(8*i)), a.Zero()
+		rows[i], sums[i] = s.Copy(args.At("rows").Offset(8*i)), s.Zero()
 	}
 	element := func(base isa.Int) isa.Mem { return isa.Mem{Base: base, Index: at, Scale: 1} }
-	a.Clear(at)
-	a.Jump(isa.Always, "test")
+	s.Clear(at)
+	s.Jump(isa.Always, "test")
 
-	a.Label("whole")
-	v := a.Load(element(x))
+	s.Label("whole")
+	v := s.Load(element(x))
 	for i, row := range rows {
-		a.Apply(isa.Accumulate, sums[i], v, element(row))
+		s.accumulate(sums[i], v, element(row))
 	}
-	a.Add(at, isa.Imm(a.Bytes()))
-	a.Sub(n, isa.Imm(a.Lanes))
-	a.Label("test")
-	a.Compare(n, isa.Imm(a.Lanes))
-	a.Jump(isa.Greater, "whole")
+	s.Add(at, isa.Imm(s.Bytes()))
+	s.Sub(n, isa.Imm(s.Lanes))
+	s.Label("test")
+	s.Compare(n, isa.Imm(s.Lanes))
+	s.Jump(isa.Greater, "whole")
 
-	mask := a.TailMask(n)
-	v = a.LoadTail(element(x), mask)
+	mask := s.TailMask(n)
+	v = s.LoadTail(element(x), mask)
 	for i, row := range rows {
-		a.Apply(isa.Accumulate, sums[i], v, a.LoadTail(element(row), mask))
-		a.StoreFirst(args.At("sums").Offset(4*i), a.Fold(isa.Add, sums[i]))
+		s.accumulate(sums[i], v, s.LoadTail(element(row), mask))
+		s.StoreFirst(args.At("sums").Offset(i*s.Type.Size()), s.Fold(isa.Add, sums[i]))
 	}
-	a.Return()
+	s.Return()
+	return name
 }

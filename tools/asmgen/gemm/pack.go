@@ -8,25 +8,25 @@ import (
 // rowsAhead is how far down the packing kernel prefetches: the processor does not follow rows that lie pages apart.
 const rowsAhead = 8
 
-// pack emits the kernel that copies rows to whole panels.
+// pack emits the kernel that copies rows to whole panels, whatever their type.
 func pack(a *isa.ISA, file params.File) {
 	args := file.Func(a, "pack", "packArgs")
 	dst, src, rows, srcStep := args.Load("dst"), args.Load("src"), args.Load("rows"), args.Load("srcStep")
-	panelBytes := isa.Imm(4 * panel(a))
+	width := isa.Imm(panelBytes(a))
 
 	a.Label("row")
 	to, from, panels := a.Copy(dst), a.Copy(src), args.Load("panels")
 	a.Label("panel")
 	a.Prefetch(isa.Mem{Base: from, Index: srcStep, Scale: rowsAhead}, 1)
-	for at := 0; at < int(panelBytes); at += a.Group * a.Bytes() {
+	for at := 0; at < int(width); at += a.Group * a.Bytes() {
 		a.StoreGroup(isa.Mem{Base: to, Disp: at}, a.LoadGroup(isa.Mem{Base: from, Disp: at}))
 	}
-	a.Add(from, panelBytes)
+	a.Add(from, width)
 	a.Add(to, args.At("panelStep"))
 	a.CountDown(panels, "panel")
 
 	a.Add(src, srcStep)
-	a.Add(dst, panelBytes)
+	a.Add(dst, width)
 	a.CountDown(rows, "row")
 	a.Return()
 }

@@ -8,26 +8,31 @@ import (
 
 // unrolled emits with loop the loops that take unroll steps at a time. They go on at the label rest.
 func (k *kernel) unrolled(loop func(label string, steps func())) {
+	size := k.Type.Size()
 	unless := func(step isa.Int, bytes int, label string) {
 		k.Compare(step, isa.Imm(bytes))
 		k.Jump(isa.NotEqual, label)
 	}
 	if k.byLane != nil {
-		unless(k.aStep, 4, "rest")
-		loop("contiguous", func() { k.laneSteps(unroll) })
+		unless(k.aStep, size, "rest")
+		loop("contiguous", func() {
+			for range unroll / k.Lanes {
+				k.laneSteps(k.Lanes)
+			}
+		})
 		return
 	}
 	// With the usual strides as displacements the loop has 7% fewer instructions, which tells while the core's other
 	// hardware thread is busy.
 	if !k.masked && k.vectors >= panelVectors(k.ISA) && k.rows > 3 {
-		unless(k.aStep, 4, "strided")
-		unless(k.bStep, 4*panel(k.ISA), "strided")
+		unless(k.aStep, size, "strided")
+		unless(k.bStep, panelBytes(k.ISA), "strided")
 		loop("contiguous", func() {
 			for i := range unroll {
-				k.product(4*i, 4*panel(k.ISA)*i)
+				k.product(size*i, panelBytes(k.ISA)*i)
 			}
-			k.Add(k.along, isa.Imm(4*unroll))
-			k.Add(k.b, operand.U32(4*panel(k.ISA)*unroll))
+			k.Add(k.along, isa.Imm(size*unroll))
+			k.Add(k.b, operand.U32(panelBytes(k.ISA)*unroll))
 		})
 		k.Jump(isa.Always, "rest")
 	}
@@ -70,24 +75,32 @@ func (k *kernel) loadB(v, past int) isa.Vec {
 // shorter of the two stays in registers.
 func (k *kernel) product(aPast, bPast int) {
 	var held []isa.Vec
-	if k.vectors <= max(panelVectors(k.ISA), k.rows) {
+	switch {
+	case !k.Type.IsFloat() && k.Registers < 32: // each product needs a register of its own, so none is left to hold A
+		for v := range k.vectors {
+			y := k.loadB(v, bPast)
+			for i, row := range k.sums {
+				k.accumulate(row[v], k.Broadcast(k.nextOfA(i).Offset(aPast)), y)
+			}
+		}
+	case k.vectors <= max(panelVectors(k.ISA), k.rows):
 		for v := range k.vectors {
 			held = append(held, k.loadB(v, bPast))
 		}
 		for i, row := range k.sums {
 			x := k.Broadcast(k.nextOfA(i).Offset(aPast))
 			for v, sum := range row {
-				k.Apply(isa.Accumulate, sum, x, held[v])
+				k.accumulate(sum, x, held[v])
 			}
 		}
-	} else {
+	default:
 		for i := range k.rows {
 			held = append(held, k.Broadcast(k.nextOfA(i).Offset(aPast)))
 		}
 		for v := range k.vectors {
 			y := k.loadB(v, bPast)
 			for i, row := range k.sums {
-				k.Apply(isa.Accumulate, row[v], held[i], y)
+				k.accumulate(row[v], held[i], y)
 			}
 		}
 	}
@@ -96,9 +109,9 @@ func (k *kernel) product(aPast, bPast int) {
 // laneSteps takes one step, or as many as there are lanes if the rows of A are contiguous. A register holds each row's
 // part of A while B passes through a pair of others, so that the 24 sums of the largest tile leave none of 32 unused.
 func (k *kernel) laneSteps(n int) {
-	load, advance := k.byLane.LoadFirst, isa.Operand(k.aStep)
+	load, advance := func(m isa.Mem) isa.Vec { return k.LoadLow(m, k.Type.Size()) }, isa.Operand(k.aStep)
 	if n > 1 {
-		load, advance = func(m isa.Mem) isa.Vec { return k.Load(m) }, isa.Imm(4*n)
+		load, advance = func(m isa.Mem) isa.Vec { return k.Load(m) }, isa.Imm(k.Bytes())
 	}
 	var held []isa.Vec
 	for i := range k.rows {

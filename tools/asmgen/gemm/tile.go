@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/runnel-ml/runnel/tools/asmgen/isa"
@@ -13,10 +14,10 @@ const (
 	unroll  = 4
 )
 
-// panel returns the columns in a panel of B, which are at least two vectors.
-func panel(a *isa.ISA) int { return max(16, 2*a.Lanes) }
+// panelBytes returns the length of a row of a panel of B: a cache line, or two vectors if that is more.
+func panelBytes(a *isa.ISA) int { return max(64, 2*a.Bytes()) }
 
-func panelVectors(a *isa.ISA) int { return panel(a) / a.Lanes }
+func panelVectors(a *isa.ISA) int { return panelBytes(a) / a.Bytes() }
 
 // widePanels returns the width, by height-1, of the tiles that span several panels. The low ones need that to have
 // enough independent sums. The others load less for each multiplication, if there are registers for them.
@@ -30,7 +31,7 @@ func widePanels(a *isa.ISA) []int {
 // tile is the shape of a kernel that keeps rows by vectors sums in registers. tileArgs in internal/compute/gemm gives its
 // contract. If masked, the last vector is partial, and nothing beyond it is read or written.
 type tile struct {
-	*isa.ISA
+	set
 	rows, vectors int
 	masked        bool
 }
@@ -55,19 +56,20 @@ type kernel struct {
 }
 
 // emit emits the kernel, and returns its name.
-func (t tile) emit(file params.File) string {
+func (t tile) emit() string {
 	name := fmt.Sprintf("tile%dx%d", t.rows, t.vectors)
 	if t.masked {
 		name += "Tail"
 	}
-	k := kernel{tile: t, args: file.Func(t.ISA, name, "tileArgs")}
+	k := kernel{tile: t}
+	k.args, name = t.begin(name, "tileArgs")
 	k.byLane, _ = t.Machine.(isa.LaneMultiplier)
 	switch {
 	case !t.masked:
 	case k.byLane != nil && t.vectors > 1:
 		k.overlap = k.args.Load("width")
 		t.Sub(k.overlap, isa.Imm(t.Lanes))
-		t.ShiftLeft(k.overlap, 2)
+		t.ShiftLeft(k.overlap, isa.Imm(bits.TrailingZeros(uint(t.Type.Size()))))
 	default:
 		k.mask = t.TailMask(k.args.Load("tail"))
 	}
@@ -97,14 +99,16 @@ func (t tile) emit(file params.File) string {
 	}
 	k.b = t.Copy(at["b"])
 	k.multiply(ahead)
-	k.rescale(at["bias"])
+	if t.Type == isa.Float32 {
+		k.rescale(at["bias"])
+	}
 	k.finish(at["c"])
 	for _, field := range moving {
 		t.Add(at[field], k.args.Load(field+"Next"))
 	}
 	t.CountDown(at["count"], "tile")
 	t.Return()
-	return name + t.Suffix
+	return name
 }
 
 // column returns the address of vector v of a row.
@@ -241,9 +245,15 @@ func (k *kernel) finish(c isa.Operand) {
 	k.args.If("residual", "added", func() {
 		row := k.Copy(c)
 		k.Add(row, k.toResidual)
+		k.args.If("subtract", "adding", func() {
+			each(row, func(sum isa.Vec, at isa.Mem, v int) { k.Apply(isa.Sub, sum, k.load(at, v), sum) })
+			k.Jump(isa.Always, "added")
+		})
 		each(row, func(sum isa.Vec, at isa.Mem, v int) { k.Apply(isa.Add, sum, sum, k.load(at, v)) })
 	})
-	k.args.Clamp("clamped", slices.Concat(k.sums...))
+	if k.Type == isa.Float32 {
+		k.args.Clamp("clamped", slices.Concat(k.sums...))
+	}
 	_, masker := k.Machine.(isa.Masker)
 	inPieces := k.masked && !masker && k.byLane == nil
 	each(k.Copy(c), func(sum isa.Vec, at isa.Mem, v int) {

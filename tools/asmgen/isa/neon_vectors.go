@@ -145,7 +145,10 @@ func (n *neon) Apply(op Op, dst Operand, sources ...Operand) {
 	}
 }
 
-func (n *neon) AccumulateLane(dst, a, b Vec, lane int) { n.code.Word(arm64.FMLALane(lane), dst, a, b) }
+func (n *neon) AccumulateLane(dst, a, b Vec, lane int) {
+	forms := map[Type]func(int) arm64.Form{Float32: arm64.FMLALane, Float64: arm64.FMLALaneD, Int32: arm64.MLALane}
+	n.code.Word(forms[n.t](lane), dst, a, b)
+}
 
 func (n *neon) Shift(dst, src Operand, by int) {
 	n.code.Word(arm64.Shift(n.t.Size(), by, n.t.IsUnsigned()), dst.(Vec), n.vector(src))

@@ -45,10 +45,25 @@ func WriteFamily(dir, pkg, family string, sets map[*ISA]string) {
 	writeGo(stem+"_other.go", fmt.Appendf(nil, otherTableFile, pkg, list, typeName))
 }
 
+// WriteRows is WriteTables for any number of sets of each instruction set, which name their own features.
+func WriteRows(dir, pkg, typeName string, rows map[*ISA][]string) {
+	writeRows(dir+"/table", pkg, "simdKernels", typeName, rows)
+}
+
 func writeTables(stem, pkg, variable, typeName string, sets map[*ISA]string) {
+	rows := map[*ISA][]string{}
+	for _, a := range All {
+		rows[a] = []string{fmt.Sprintf("Features: cpu.%s,\n%s", a.Suffix, sets[a])}
+	}
+	writeRows(stem, pkg, variable, typeName, rows)
+}
+
+func writeRows(stem, pkg, variable, typeName string, rows map[*ISA][]string) {
 	lists := map[string]string{}
 	for _, a := range slices.Backward(All) {
-		lists[a.Arch] += fmt.Sprintf("{\nFeatures: cpu.%s,\n%s\n},\n", a.Suffix, sets[a])
+		for _, row := range rows[a] {
+			lists[a.Arch] += "{\n" + row + "\n},\n"
+		}
 	}
 	for arch, list := range lists {
 		writeGo(stem+"_"+arch+".go", fmt.Appendf(nil, tableFile, pkg, variable, typeName, list))
