@@ -1,24 +1,27 @@
 // Package linalg defines the ops that solve with matrices and decompose them.
 //
-// Each op is a solver for one set of matrices, written once for float64 and complex128, to which the other dtypes are
-// widened. The matrices of a batch are solved in parallel.
+// Each op is a solver for one set of matrices, written once for float32, float64 and complex128, to which the other
+// dtypes are widened. Most of the arithmetic is in products. The matrices of a batch are solved in parallel.
 package linalg
 
 import (
+	"math"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
-	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compute/factor"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/rows"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
-// problem is one member of a batch. The solver may overwrite in, and finds out filled with zeros. A vector is a matrix
-// of one row.
+// problem is one member of a batch. The solver must leave in as it is, and finds out filled with zeros. Neither has gaps
+// between its rows, and a vector is a matrix of one row.
 type problem[T number] struct {
 	*op.Call
+	*space[T]
 	in, out []matrix[T]
 }
 
@@ -32,9 +35,14 @@ type solver struct {
 	shapes    func(s *op.Infer, in []size) [][]int
 	broadcast bool // whether the batches of the inputs broadcast, or must be equal
 
+	single  func(problem[float32]) error // nil to compute in float64
 	real    func(problem[float64]) error // nil to compute in complex numbers
 	complex func(problem[complex128]) error
-	grad    func(algebra)
+	// group, which may be nil, solves many small real problems at once. It reports false, and has then written nothing, if
+	// one of them is out of the ordinary.
+	group func(*group) bool
+
+	grad func(algebra)
 }
 
 func (v solver) define(names ...string) {
@@ -91,15 +99,30 @@ func squareShapes(s *op.Infer, in []size) [][]int {
 	return [][]int{{n, n}}
 }
 
+// smallSide is the most rows and columns of the matrices that are solved in float64 whatever their dtype. Their time
+// goes into scalar steps, which are no slower for it.
+const smallSide = 32
+
 func (v solver) kernel(n *op.Node) (op.Kernel, error) {
-	if v.real != nil && !n.Type("T").IsComplex() {
-		return func(c *op.Call) error { return solveAll(c, v.real) }, nil
-	}
-	return func(c *op.Call) error { return solveAll(c, v.complex) }, nil
+	count, dtype := matrices(n), n.Type("T")
+	large := func(t dense.Tensor) bool { return max(t.Dim(-2), t.Dim(-1)) > smallSide }
+	return func(c *op.Call) error {
+		switch inputs := c.In[:count]; {
+		case v.real == nil || dtype.IsComplex():
+			solveAll(c, inputs, v.complex, nil)
+		case v.single != nil && dtype != dense.Float64 && slices.ContainsFunc(inputs, large):
+			solveAll(c, inputs, v.single, nil)
+		case slices.ContainsFunc(inputs, large):
+			solveAll(c, inputs, v.real, nil)
+		default:
+			solveAll(c, inputs, v.real, v.group)
+		}
+		return nil
+	}, nil
 }
 
-func solveAll[T number](c *op.Call, solve func(problem[T]) error) error {
-	inputs, batch, cost, wanted := c.In[:matrices(c.Node)], []int(nil), 0, 0
+func solveAll[T number](c *op.Call, inputs []dense.Tensor, solve func(problem[T]) error, solveGroup func(*group) bool) {
+	batch, cost, wanted := []int(nil), 0, 0
 	for _, t := range inputs {
 		batch = op.Must(op.Broadcast(nil, batch, t.Shape()[:t.Rank()-2]))
 		cost += t.Dim(-2) * t.Dim(-1) * min(t.Dim(-2), 64)
@@ -108,62 +131,155 @@ func solveAll[T number](c *op.Call, solve func(problem[T]) error) error {
 		wanted += c.Output(i).Len()
 	}
 	if wanted == 0 {
-		return nil
+		return
 	}
-	c.For(dense.Count(batch), team.Grain(cost+64), func(lo, hi int) {
-		p := problem[T]{Call: c}
-		for _, t := range inputs {
-			p.in = append(p.in, zeros[T](c.Stop(), t.Dim(-2), t.Dim(-1)))
+	w := work[T]{c, slices.Clone(inputs), batch, dense.Count(batch), solve, solveGroup}
+	for i, t := range inputs {
+		if w.shares(t) {
+			w.inputs[i] = c.Convert(t, dense.DTypeOf[T]())
 		}
-		for _, t := range c.Out {
-			inner := slices.Concat([]int{1, 1}, t.Shape()[min(len(batch), t.Rank()):])
-			if t.Len() == 0 {
-				inner = []int{0, 0}
+	}
+	grain := team.Grain(cost + 64)
+	if w.members < factor.Lanes/2 {
+		w.solveGroup = nil
+	} else if solveGroup != nil {
+		grain = ints.RoundUp(4*grain, factor.Lanes)
+	}
+	c.Stop().Run(w.members, grain, &w)
+}
+
+// work is a whole batch. A tile of it converts its own members, but an input that they share is converted once for all.
+type work[T number] struct {
+	*op.Call
+	inputs     []dense.Tensor
+	batch      []int
+	members    int
+	solve      func(problem[T]) error
+	solveGroup func(*group) bool
+}
+
+func (w *work[T]) shares(t dense.Tensor) bool { return t.Len() != w.members*t.Dim(-2)*t.Dim(-1) }
+
+// A stack is the matrices of an input or an output for the members of a tile.
+type stack[T number] struct {
+	size
+	data    []T
+	sources []int // which matrix each member has, if they share some
+}
+
+func (s *stack[T]) member(i int) []T {
+	if s.sources != nil {
+		i = s.sources[i]
+	}
+	return s.data[i*s.rows*s.cols:][:s.rows*s.cols]
+}
+
+// Do solves members [lo, hi).
+func (w *work[T]) Do(lo, hi int) {
+	var converted space[T]
+	defer converted.release()
+	stacks := make([]stack[T], len(w.inputs)+len(w.Out))
+	in, out := stacks[:len(w.inputs)], stacks[len(w.inputs):]
+	for i, t := range w.inputs {
+		s := &in[i]
+		if s.size = (size{t.Dim(-2), t.Dim(-1)}); !w.shares(t) {
+			s.data = load(&converted.numbers, t, lo*s.rows*s.cols, hi*s.rows*s.cols)
+			continue
+		}
+		s.data, s.sources = dense.Data[T](t), converted.indices.take(hi-lo)
+		for j := range s.sources {
+			s.sources[j] = rows.Source(lo+j, w.batch, t.Shape()[:t.Rank()-2])
+		}
+	}
+	for i, t := range w.Out {
+		s := &out[i]
+		s.size = outputSize(t, len(w.batch))
+		s.data = blank(&converted.numbers, t, lo*s.rows*s.cols, hi*s.rows*s.cols)
+	}
+	w.solveStacks(stacks, hi-lo)
+	for i, t := range w.Out {
+		if s := &out[i]; t.DType() != dense.DTypeOf[T]() {
+			dense.Convert(t.Slice(lo*s.rows*s.cols, []int{len(s.data)}), dense.Of(s.data))
+		}
+	}
+}
+
+func (w *work[T]) solveStacks(stacks []stack[T], count int) {
+	s, inputs := &space[T]{stop: w.Stop(), epsilon: epsilonOf(w.In[0].DType())}, len(w.inputs)
+	defer s.release()
+	all := make([]matrix[T], len(stacks))
+	var g *group
+	if reals, ok := any(stacks).([]stack[float64]); ok && w.solveGroup != nil {
+		g = &group{Node: w.Node, in: reals[:inputs], out: reals[inputs:], memory: &s.reals, epsilon: s.epsilon}
+	}
+	for lo := 0; lo < count; lo += factor.Lanes {
+		hi := min(lo+factor.Lanes, count)
+		if s.reset(); g != nil {
+			if g.lo, g.hi = lo, hi; w.solveGroup(g) {
+				continue
 			}
-			p.out = append(p.out, zeros[T](c.Stop(), inner[len(inner)-2], inner[len(inner)-1]))
 		}
-		in, out := flatViews(p.in), flatViews(p.out)
 		for member := lo; member < hi; member++ {
-			c.Check()
-			for i, m := range in {
-				own := inputs[i].Shape()[:max(inputs[i].Rank()-2, 0)]
-				dense.Convert(m, inputs[i].Slice(rows.Source(member, batch, own)*m.Len(), m.Shape()))
+			for i := range stacks {
+				m, from := &all[i], &stacks[i]
+				m.data, m.rows, m.cols, m.stride, m.space = from.member(member), from.rows, from.cols, from.cols, s
 			}
-			op.Must(0, solve(p))
-			for i, m := range out {
-				dense.Convert(c.Out[i].Slice(member*m.Len(), m.Shape()), m)
-				m.Zero()
-			}
+			op.Must(0, w.solve(problem[T]{w.Call, s, all[:inputs], all[inputs:]}))
+			s.reset()
 		}
-	})
-	return nil
+	}
 }
 
-func flatViews[T number](matrices []matrix[T]) []dense.Tensor {
-	return xslices.Map(matrices, func(m matrix[T]) dense.Tensor { return dense.Of(m.data) })
+// load returns elements [lo, hi) of t as Ts.
+func load[T number](memory *arena[T], t dense.Tensor, lo, hi int) []T {
+	if t.DType() == dense.DTypeOf[T]() {
+		return dense.Data[T](t)[lo:hi]
+	}
+	data := memory.take(hi - lo)
+	dense.Convert(dense.Of(data), t.Slice(lo, []int{hi - lo}))
+	return data
 }
 
-// epsilon returns the spacing at 1 of the dtype that the matrices came in.
-func (p problem[T]) epsilon() float64 {
-	if dtype := p.Node.Type("T"); dtype == dense.Float64 || dtype == dense.Complex128 {
+// blank returns zeros for elements [lo, hi) of t, which are those elements if they are Ts.
+func blank[T number](memory *arena[T], t dense.Tensor, lo, hi int) (data []T) {
+	if t.DType() == dense.DTypeOf[T]() {
+		data = dense.Data[T](t)[lo:hi]
+	} else {
+		data = memory.take(hi - lo)
+	}
+	clear(data)
+	return data
+}
+
+// outputSize returns the size of each member of an output whose first axes are the batch.
+func outputSize(t dense.Tensor, batchRank int) size {
+	switch rank := t.Rank() - batchRank; {
+	case t.Len() == 0:
+		return size{}
+	case rank == 0:
+		return size{1, 1}
+	case rank == 1:
+		return size{1, t.Dim(-1)}
+	}
+	return size{t.Dim(-2), t.Dim(-1)}
+}
+
+// epsilonOf returns the spacing at 1 of a dtype, or of float32 for the halves.
+func epsilonOf(dtype dense.DType) float64 {
+	if dtype == dense.Float64 || dtype == dense.Complex128 {
 		return 0x1p-52
 	}
 	return 0x1p-23
 }
 
-// poisoned fills the outputs with NaN and reports true, if the input holds something that no iteration converges on.
-func (p problem[T]) poisoned() bool {
-	if p.in[0].finite() {
+// poisoned fills the outputs with NaN and reports true, if a matrix of that norm holds something that no iteration
+// converges on.
+func (p problem[T]) poisoned(norm float64) bool {
+	if norm <= math.MaxFloat64 {
 		return false
 	}
 	for _, m := range p.out {
 		m.fillNaN()
 	}
 	return true
-}
-
-func setReals[T number](dst matrix[T], values []float64) {
-	for i := range dst.data {
-		dst.data[i] = ofReal[T](values[i])
-	}
 }

@@ -18,14 +18,14 @@ func init() {
 // matrix whose result is not real gives NaN.
 func viaSchur(f func(t matrix[complex128])) func(problem[complex128]) error {
 	return func(p problem[complex128]) error {
-		t, y := p.in[0], p.out[0]
-		if p.poisoned() {
+		t, y := p.in[0].clone(), p.out[0]
+		if p.poisoned(t.norm()) {
 			return nil
 		}
-		q := op.Must(schur(t))
+		qT := schur(t, true)
 		f(t)
-		copy(y.data, q.times(t).times(q.adjoint()).data)
-		if tolerance := math.Sqrt(p.epsilon()) * norm(y.data); !p.Node.Type("T").IsComplex() {
+		y.setProduct(p.product(qT.transposed(), t.view()).view(), qT.view().conjugate())
+		if tolerance := math.Sqrt(p.epsilon) * norm(y.data); !p.Node.Type("T").IsComplex() {
 			for _, z := range y.data {
 				if math.Abs(imag(z)) > tolerance {
 					y.fillNaN()
@@ -37,43 +37,57 @@ func viaSchur(f func(t matrix[complex128])) func(problem[complex128]) error {
 	}
 }
 
-// triangularRoot is the recurrence of Björck and Hammarling.
+// triangularRoot is the recurrence of Björck and Hammarling, by rows from the last.
 func triangularRoot(t matrix[complex128]) {
-	for j := range t.cols {
+	const block = 8
+	for i := t.rows - 1; i >= 0; i-- {
 		t.stop.Check()
-		t.set(j, j, cmplx.Sqrt(t.at(j, j)))
-		for i := j - 1; i >= 0; i-- {
-			rest := t.at(i, j)
-			for k := i + 1; k < j; k++ {
-				rest -= t.at(i, k) * t.at(k, j)
+		row := t.row(i)
+		row[i] = cmplx.Sqrt(row[i])
+		for lo := i + 1; lo < t.cols; lo += block {
+			hi := min(lo+block, t.cols)
+			for j := lo; j < hi; j++ {
+				row[j] /= row[i] + t.at(j, j)
+				axpy(row[j+1:hi], -row[j], t.row(j)[j+1:])
 			}
-			t.set(i, j, rest/(t.at(i, i)+t.at(j, j)))
+			t.part(i, i+1, hi, t.cols).subtractProduct(asRow(row[lo:hi]), t.part(lo, hi, hi, t.cols).view())
 		}
 	}
 }
 
-// A power series is summed to seriesTerms terms, on a matrix that has been brought within seriesRadius.
-const (
-	seriesRadius = 0.25
-	seriesTerms  = 26
-)
+// seriesRadius is the norm within which a matrix is brought before a power series is summed on it.
+const seriesRadius = 0.25
 
-// powerSeries returns the sum of coefficient(k) xᵏ, from k = 1.
-func powerSeries[T number](x matrix[T], coefficient func(k float64) float64) matrix[T] {
-	sum := zeros[T](x.stop, x.rows, x.cols)
-	for k := float64(seriesTerms); k > 0; k-- {
-		sum.addDiagonal(ofReal[T](coefficient(k)))
-		sum = sum.times(x)
+// powerSeries returns the sum of coefficient(k) xᵏ, for k from 1 to side². It is Horner's rule in xˢⁱᵈᵉ, as Paterson and
+// Stockmeyer have it, and takes 2·side products. x has no gaps.
+func powerSeries[T number](x matrix[T], side int, coefficient func(k float64) float64) matrix[T] {
+	n := x.rows
+	powers, parts, weights := x.empty(side, n*n), x.empty(side, n*n), x.empty(side, side)
+	square := func(m matrix[T], i int) matrix[T] { return x.wrap(m.row(i), n, n) }
+	copy(powers.row(0), x.data)
+	for i := range side {
+		if i > 0 {
+			square(powers, i).setProduct(square(powers, i-1).view(), x.view())
+		}
+		for j := range side {
+			weights.set(i, j, ofReal[T](coefficient(float64(i*side+j+1))))
+		}
 	}
-	return sum
+	parts.setProduct(weights.view(), powers.view())
+	scale(powers.row(side-1), -1)
+	for i := side - 2; i >= 0; i-- {
+		square(parts, i).subtractProduct(square(parts, i+1).view(), square(powers, side-1).view())
+	}
+	return square(parts, 0)
 }
 
 // triangularLog takes square roots until t is near the identity. A singular matrix never gets there, and gives NaN.
 func triangularLog(t matrix[complex128]) {
+	x := t.wrap(t.numbers.take(t.rows*t.cols), t.rows, t.cols)
 	for roots := range 128 {
-		x := t.clone()
-		if x.addDiagonal(-1); norm(x.data) <= seriesRadius {
-			copy(t.data, powerSeries(x, func(k float64) float64 { return math.Ldexp(-math.Pow(-1, k)/k, roots) }).data)
+		x.assign(t.view())
+		if x.addDiagonal(-1); x.norm() <= seriesRadius {
+			t.assign(powerSeries(x, 5, func(k float64) float64 { return math.Ldexp((2*math.Mod(k, 2)-1)/k, roots) }).view())
 			return
 		}
 		triangularRoot(t)
@@ -83,16 +97,18 @@ func triangularLog(t matrix[complex128]) {
 
 // exponential halves the matrix until it is small, and then squares the result as often.
 func exponential[T number](p problem[T]) error {
-	if p.poisoned() {
+	x, norm := p.out[0], p.in[0].norm()
+	if p.poisoned(norm) {
 		return nil
 	}
-	x := p.in[0]
-	_, halvings := math.Frexp(max(norm(x.data)/seriesRadius, 0.5))
+	_, halvings := math.Frexp(max(norm/seriesRadius, 0.5))
+	copy(x.data, p.in[0].data)
 	scale(x.data, ofReal[T](math.Ldexp(1, -halvings)))
-	y := powerSeries(x, func(k float64) float64 { return 1 / math.Gamma(k+1) })
+	y := powerSeries(x, 4, func(k float64) float64 { return 1 / math.Gamma(k+1) })
 	y.addDiagonal(1)
 	for range halvings {
-		y = y.times(y)
+		x.setProduct(y.view(), y.view())
+		x, y = y, x
 	}
 	copy(p.out[0].data, y.data)
 	return nil

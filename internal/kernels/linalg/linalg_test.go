@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/status"
 	_ "github.com/runnel-ml/runnel/internal/kernels"
 	"github.com/runnel-ml/runnel/internal/op"
 	"github.com/runnel-ml/runnel/internal/op/optest"
@@ -29,7 +30,11 @@ func (c calc) adjoint(a dense.Tensor) dense.Tensor {
 
 func (c calc) same(got, want dense.Tensor) {
 	c.Helper()
-	optest.Close(c, got, want.As(got.DType()), 1e-9)
+	tolerance := 1e-9
+	if c.dtype == dense.Float32 {
+		tolerance = 2e-3
+	}
+	optest.Close(c, got, want.As(got.DType()), tolerance)
 }
 
 func (c calc) random(seed uint64, rows, cols int) dense.Tensor {
@@ -66,7 +71,7 @@ func eachSize(t *testing.T, sizes [][2]int, test func(c calc, m, n int)) {
 }
 
 func TestRectangular(t *testing.T) {
-	eachSize(t, [][2]int{{1, 1}, {5, 5}, {7, 3}, {3, 7}, {1, 4}, {3, 0}, {0, 2}, {30, 26}, {70, 67}}, func(c calc, m, n int) {
+	eachSize(t, [][2]int{{1, 1}, {5, 5}, {7, 3}, {3, 7}, {1, 4}, {3, 0}, {0, 2}, {30, 26}, {70, 67}, {90, 12}, {35, 80}}, func(c calc, m, n int) {
 		a, b, k := c.random(1, m, n), c.random(2, m, 2), min(m, n)
 		for _, full := range []bool{false, true} {
 			qr := optest.Run(c, "Qr", op.Attrs{"full_matrices": full}, a)
@@ -87,7 +92,7 @@ func TestRectangular(t *testing.T) {
 }
 
 func TestSquare(t *testing.T) {
-	eachSize(t, [][2]int{{0, 1}, {1, 1}, {2, 3}, {5, 1}, {17, 2}}, func(c calc, n, sides int) {
+	eachSize(t, [][2]int{{0, 1}, {1, 1}, {2, 3}, {5, 1}, {17, 2}, {40, 70}}, func(c calc, n, sides int) {
 		a, p, b := c.random(1, n, n), c.positive(n), c.random(2, n, sides)
 		c.same(c.times(a, c.op("MatrixInverse", a)), c.eye(n))
 		c.same(c.times(c.adjoint(a), optest.Run(c, "MatrixSolve", op.Attrs{"adjoint": true}, a, b)[0]), b)
@@ -112,6 +117,45 @@ func TestSquare(t *testing.T) {
 		rows := optest.Run(c, "Split", op.Attrs{"num_split": 3}, dense.Scalar(int32(1)), diagonals)
 		c.same(c.op("TridiagonalMatMul", append(rows, c.op("TridiagonalSolve", diagonals, b))...), b)
 	})
+}
+
+// TestBlocks has matrices of several blocks, which float32 is not widened for.
+func TestBlocks(t *testing.T) {
+	for _, dtype := range []dense.DType{dense.Float32, dense.Float64, dense.Complex128} {
+		for _, size := range [][2]int{{33, 1}, {61, 3}, {205, 150}} {
+			t.Run(fmt.Sprint(dtype, size), func(t *testing.T) {
+				c, n := calc{t, dtype}, size[0]
+				a, b := c.random(1, n, n), c.random(2, n, size[1])
+				p := c.op("AddV2", c.op("RealDiv", c.positive(n), dense.Scalar(float64(n)).As(dtype)), c.eye(n))
+				qr := optest.Run(c, "Qr", nil, a)
+				c.orthonormal(qr[0])
+				c.same(c.times(qr[0], qr[1]), a)
+				c.same(c.times(qr[0], c.op("MatrixSolve", qr[0], b)), b)
+
+				l := c.op("Cholesky", c.band(p, -1, 0))
+				c.same(c.times(l, c.adjoint(l)), p)
+				for form := range 4 {
+					lower, adjoint, used := form&1 != 0, form&2 != 0, c.band(p, 0, -1)
+					if lower {
+						used = c.band(p, -1, 0)
+					}
+					if adjoint {
+						used = c.adjoint(used)
+					}
+					x := optest.Run(c, "MatrixTriangularSolve", op.Attrs{"lower": lower, "adjoint": adjoint}, p, b)[0]
+					c.same(c.times(used, x), b)
+				}
+
+				eig := optest.Run(c, "SelfAdjointEigV2", nil, c.band(p, -1, 0))
+				c.same(c.times(c.times(eig[1], c.op("MatrixDiag", eig[0])), c.adjoint(eig[1])), p)
+				c.same(optest.Run(c, "SelfAdjointEigV2", op.Attrs{"compute_v": false}, p)[0], eig[0])
+				svd := optest.Run(c, "Svd", nil, b)
+				c.orthonormal(svd[1])
+				c.same(c.times(c.times(svd[1], c.op("MatrixDiag", svd[0])), c.adjoint(svd[2])), b)
+				c.same(optest.Run(c, "Svd", op.Attrs{"compute_uv": false}, b)[0], svd[0])
+			})
+		}
+	}
 }
 
 func TestHardEigenproblems(t *testing.T) {
@@ -154,6 +198,11 @@ func TestHardSymmetricEigenproblems(t *testing.T) {
 				values := c.op("RealDiv", eig[0], dense.Scalar(scale))
 				c.orthonormal(eig[1])
 				c.same(c.times(a, eig[1]), c.times(eig[1], c.op("MatrixDiag", values)))
+				upper := c.band(a, 0, 1)
+				svd := optest.Run(c, "Svd", nil, c.op("Mul", upper, dense.Scalar(scale)))
+				c.orthonormal(svd[1])
+				c.orthonormal(svd[2])
+				c.same(c.times(upper, svd[2]), c.times(svd[1], c.op("MatrixDiag", c.op("RealDiv", svd[0], dense.Scalar(scale)))))
 				if !slices.IsSorted(dense.Data[float64](values)[:n]) {
 					t.Errorf("the eigenvalues %v do not rise", values)
 				}
@@ -205,4 +254,68 @@ func TestBadInput(t *testing.T) {
 			Fails("cannot have 3 bands"),
 		optest.Call("TridiagonalSolve", nil, singular, singular).Fails("the number of diagonals"),
 	)
+}
+
+// TestGroups compares a batch that is solved in groups with its members one by one. A few of them send their group the
+// ordinary way.
+func TestGroups(t *testing.T) {
+	const members = 3*16 + 5
+	c := calc{t, dense.Float64}
+	for _, size := range [][2]int{{1, 1}, {2, 2}, {3, 3}, {7, 7}, {5, 2}, {3, 6}, {20, 20}} {
+		m, n := size[0], size[1]
+		a, b := optest.Random(1, c.dtype, members, m, n), optest.Random(2, c.dtype, members, m, 2)
+		odd := optest.Random(1, c.dtype, members, m, n)
+		clear(dense.Data[float64](odd.Row(20)))
+		dense.Data[float64](odd.Row(40))[m*n-1] = math.NaN()
+		compare := func(name string, attrs op.Attrs, in ...dense.Tensor) {
+			t.Run(fmt.Sprint(name, size, attrs), func(t *testing.T) {
+				c, all := calc{t, c.dtype}, optest.Run(t, name, attrs, in...)
+				if name == "Svd" || name == "SelfAdjointEigV2" { // whose vectors have any sign
+					all = all[:1]
+				}
+				for i := range members {
+					own := slices.Clone(in)
+					for j, x := range in {
+						if x.Rank() == 3 {
+							own[j] = x.Row(i)
+						}
+					}
+					for j, want := range optest.Run(t, name, attrs, own...)[:len(all)] {
+						c.same(all[j].Row(i).As(c.dtype), want)
+					}
+				}
+			})
+		}
+		compare("Svd", op.Attrs{"compute_uv": false}, odd)
+		compare("Svd", nil, odd)
+		compare("Qr", nil, odd)
+		compare("Qr", op.Attrs{"full_matrices": true}, odd)
+		svd := optest.Run(c, "Svd", nil, a)
+		c.same(c.times(c.times(svd[1], c.op("MatrixDiag", svd[0])), c.adjoint(svd[2])), a)
+		for _, vectors := range svd[1:] {
+			c.same(c.times(c.adjoint(vectors), vectors), c.op("MatrixDiag", c.op("OnesLike", svd[0])))
+		}
+		if m != n {
+			continue
+		}
+		positive := c.op("AddV2", c.times(odd, c.adjoint(odd)), c.eye(n).Row(0))
+		compare("Lu", nil, a)
+		compare("MatrixDeterminant", nil, odd)
+		compare("LogMatrixDeterminant", nil, odd)
+		compare("MatrixInverse", nil, a)
+		compare("MatrixSolve", op.Attrs{"adjoint": true}, a, b)
+		compare("Cholesky", nil, c.band(positive, -1, 0))
+		compare("Cholesky", nil, a)
+		compare("SelfAdjointEigV2", nil, odd)
+		for form := range 4 {
+			compare("MatrixTriangularSolve", op.Attrs{"lower": form&1 != 0, "adjoint": form&2 != 0}, positive, b)
+		}
+		compare("MatrixTriangularSolve", nil, positive.Row(0), b)
+		symmetric := c.op("AddV2", a, c.adjoint(a))
+		eig := optest.Run(c, "SelfAdjointEigV2", nil, c.band(symmetric, -1, 0))
+		c.same(c.times(c.times(eig[1], c.op("MatrixDiag", eig[0])), c.adjoint(eig[1])), symmetric)
+		clear(dense.Data[float64](a.Row(20)))
+		optest.Fails(t, status.InvalidArgument, "not invertible", "MatrixInverse", nil, a)
+		optest.Fails(t, status.InvalidArgument, "not invertible", "Lu", nil, a)
+	}
 }

@@ -3,18 +3,23 @@ package linalg
 import (
 	"math"
 
+	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/base/xslices"
+	"github.com/runnel-ml/runnel/internal/compute/factor"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	solver{shapes: luShapes, real: luOp[float64], complex: luOp[complex128]}.define("Lu")
-	solver{shapes: scalarShapes, real: determinant[float64], complex: determinant[complex128], grad: determinantGrad}.
+	solver{shapes: luShapes, single: luOp[float32], real: luOp[float64],
+		complex: luOp[complex128], group: luGroup}.define("Lu")
+	solver{shapes: scalarShapes, single: determinant[float32], real: determinant[float64],
+		complex: determinant[complex128], group: determinantGroup, grad: determinantGrad}.
 		define("MatrixDeterminant", "BatchMatrixDeterminant", "LogMatrixDeterminant")
-	solver{shapes: squareShapes, real: solve[float64], complex: solve[complex128], grad: inverseGrad}.
+	solver{shapes: squareShapes, single: solve[float32], real: solve[float64],
+		complex: solve[complex128], group: solveGroup, grad: inverseGrad}.
 		define("MatrixInverse", "BatchMatrixInverse")
-	solver{shapes: solveShapes, real: solve[float64], complex: solve[complex128], grad: solveGrad}.
+	solver{shapes: solveShapes, single: solve[float32], real: solve[float64],
+		complex: solve[complex128], group: solveGroup, grad: solveGrad}.
 		define("MatrixSolve", "BatchMatrixSolve")
 }
 
@@ -35,35 +40,75 @@ func rightSide(s *op.Infer, n int, rhs size) [][]int {
 	return [][]int{{s.Same("the order of the matrix and the number of rows of rhs", n, rhs.rows), rhs.cols}}
 }
 
-// factorLU overwrites a with its factors, L below the diagonal and U on and above it, by partial pivoting. It returns
-// the row of a that each row of LU equals, and the sign of that permutation.
-func factorLU[T number](a matrix[T]) (rows []int, sign T) {
-	rows, sign = xslices.Iota(a.rows), 1
-	for k := range rows {
-		a.stop.Check()
-		pivot, most := k, abs(a.at(k, k))
-		for i := k + 1; i < a.rows; i++ {
-			if size := abs(a.at(i, k)); size > most {
-				pivot, most = i, size
-			}
-		}
-		if pivot != k {
-			a.swapRows(k, pivot)
-			rows[k], rows[pivot], sign = rows[pivot], rows[k], -sign
-		}
-		for i := k + 1; i < a.rows && most != 0; i++ {
-			row := a.row(i)
-			row[k] /= a.at(k, k)
-			axpy(row[k+1:], -row[k], a.row(k)[k+1:])
-		}
-	}
-	return rows, sign
+// An elimination overwrites a square matrix with its factors, L below the diagonal and U on and above it, by partial
+// pivoting.
+type elimination[T number] struct {
+	a     matrix[T]
+	order []int     // the row of the original that each row of LU equals
+	sign  T         // of that permutation
+	panel matrix[T] // room for some columns, as rows
 }
 
-func checkPivots[T number](n int, at func(i, j int) T) error {
+// panelWidth is how many columns are eliminated one by one. Products in them are rounded before they are subtracted, so
+// up to this order equal rows leave a pivot of exactly zero.
+const panelWidth = 16
+
+func factorLU[T number](a matrix[T]) elimination[T] {
+	e := elimination[T]{a, a.iota(a.rows), 1, a.empty(min(a.rows, panelWidth), a.rows)}
+	e.columns(0, a.rows)
+	return e
+}
+
+// columns eliminates in columns [lo, hi) alone, but exchanges whole rows.
+func (e *elimination[T]) columns(lo, hi int) {
+	if hi-lo <= panelWidth {
+		e.oneByOne(lo, hi)
+		return
+	}
+	a, mid := &e.a, lo+ints.RoundUp((hi-lo)/2, panelWidth)
+	e.columns(lo, mid)
+	u := a.part(lo, mid, mid, hi)
+	triangle[T]{a.part(lo, mid, lo, mid).view(), factor.Triangle{Lower: true, Unit: true}}.solve(u)
+	a.part(mid, a.rows, mid, hi).subtractProduct(a.part(mid, a.rows, lo, mid).view(), u.view())
+	e.columns(mid, hi)
+}
+
+func (e *elimination[T]) oneByOne(lo, hi int) {
+	columns := e.a.part(lo, e.a.rows, lo, hi)
+	p := e.panel.part(0, columns.cols, 0, columns.rows)
+	p.assign(columns.transposed())
+	for k := range p.rows {
+		column := p.row(k)[k:]
+		if pivot := k + largest(column); pivot != k {
+			for j := range p.rows {
+				other := p.row(j)
+				other[k], other[pivot] = other[pivot], other[k]
+			}
+			if p.rows < e.a.cols {
+				e.a.swapRows(lo+k, lo+pivot)
+			}
+			e.order[lo+k], e.order[lo+pivot], e.sign = e.order[lo+pivot], e.order[lo+k], -e.sign
+		}
+		if column[0] == 0 {
+			continue
+		}
+		if divide(column[1:], column[0]); len(column) > 8 {
+			p.from(k+1, k+1).subtractProduct(p.part(k+1, p.rows, k, k+1).view(), asRow(column[1:]))
+			continue
+		}
+		for j := k + 1; j < p.rows; j++ {
+			other := p.row(j)[k:]
+			axpy(other[1:], -other[0], column[1:])
+		}
+	}
+	columns.assign(p.transposed())
+}
+
+// checkPivots takes n pivots that lie step apart.
+func checkPivots[T number](data []T, n, step int) error {
 	for k := range n {
-		if ok := abs(at(k, k)) > 0; !ok {
-			return status.Invalidf("the matrix is not invertible: pivot %d is %v", k, at(k, k))
+		if ok := abs(data[k*step]) > 0; !ok {
+			return status.Invalidf("the matrix is not invertible: pivot %d is %v", k, data[k*step])
 		}
 	}
 	return nil
@@ -72,17 +117,16 @@ func checkPivots[T number](n int, at func(i, j int) T) error {
 func luOp[T number](p problem[T]) error {
 	lu := p.out[0]
 	copy(lu.data, p.in[0].data)
-	rows, _ := factorLU(lu)
-	for i, row := range rows {
+	for i, row := range factorLU(lu).order {
 		p.out[1].data[i] = ofReal[T](float64(row))
 	}
-	return checkPivots(lu.rows, lu.at)
+	return checkPivots(lu.data, lu.rows, lu.stride+1)
 }
 
 // determinant multiplies as a sum of logarithms, which cannot overflow on the way.
 func determinant[T number](p problem[T]) error {
-	a, logAbs := p.in[0], 0.0
-	_, sign := factorLU(a)
+	a, logAbs := p.in[0].clone(), 0.0
+	sign := factorLU(a).sign
 	for k := range a.rows {
 		pivot := a.at(k, k)
 		logAbs += math.Log(abs(pivot))
@@ -105,32 +149,33 @@ func determinant[T number](p problem[T]) error {
 
 // solve takes the identity for the right side if there is none.
 func solve[T number](p problem[T]) error {
-	a, x := p.in[0], p.out[0]
+	given, x := p.in[0].view(), p.out[0]
 	if p.Node.Bool("adjoint") {
-		a = a.adjoint()
+		given = given.adjoint()
 	}
-	rows, _ := factorLU(a)
-	if err := checkPivots(a.rows, a.at); err != nil {
+	a := p.copyOf(given)
+	order := factorLU(a).order
+	if err := checkPivots(a.data, a.rows, a.stride+1); err != nil {
 		return err
 	}
-	for i, row := range rows {
+	for i, row := range order {
 		if len(p.in) > 1 {
 			copy(x.row(i), p.in[1].row(row))
 		} else {
 			x.set(i, row, 1)
 		}
 	}
-	triangle[T]{at: a.at, width: a.rows, lower: true, unit: true}.solve(x)
-	triangle[T]{at: a.at, width: a.rows}.solve(x)
+	triangle[T]{a.view(), factor.Triangle{Lower: true, Unit: true}}.solve(x)
+	triangle[T]{view: a.view()}.solve(x)
 	return nil
 }
 
 func determinantGrad(g algebra) {
-	factor := g.Upstream(len(g.Outputs) - 1)
+	weight := g.Upstream(len(g.Outputs) - 1)
 	if len(g.Outputs) == 1 {
-		factor = g.Mul(factor, g.Output(0))
+		weight = g.Mul(weight, g.Output(0))
 	}
-	g.Set(0, g.Mul(g.expand(factor, -1, -1), g.OpWith("MatrixInverse", op.Attrs{"adjoint": true}, g.Input(0))))
+	g.Set(0, g.Mul(g.expand(weight, -1, -1), g.OpWith("MatrixInverse", op.Attrs{"adjoint": true}, g.Input(0))))
 }
 
 func inverseGrad(g algebra) {

@@ -2,153 +2,95 @@ package linalg
 
 import (
 	"math"
-	"math/cmplx"
-	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
-	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
 )
 
-// number is what every dtype is computed in.
-type number interface{ float64 | complex128 }
-
-func conj[T number](x T) T {
-	if z, ok := any(&x).(*complex128); ok {
-		*z = cmplx.Conj(*z)
-	}
-	return x
-}
-
-// parts returns the real and imaginary parts of x.
-func parts[T number](x T) (re, im float64) {
-	if z, ok := any(&x).(*complex128); ok {
-		return real(*z), imag(*z)
-	}
-	return *any(&x).(*float64), 0
-}
-
-func realPart[T number](x T) float64 {
-	re, _ := parts(x)
-	return re
-}
-
-func abs[T number](x T) float64 {
-	re, im := parts(x)
-	if im == 0 {
-		return math.Abs(re)
-	}
-	return math.Hypot(re, im)
-}
-
-func ofReal[T number](x float64) (y T) {
-	if z, ok := any(&y).(*complex128); ok {
-		*z = complex(x, 0)
-	} else {
-		*any(&y).(*float64) = x
-	}
-	return y
-}
-
-// vectorsFrom is the length from which a call of gonum's assembly pays.
-const vectorsFrom = 12
-
-// axpy adds a*x to y.
-func axpy[T number](y []T, a T, x []T) {
-	if reals, ok := any(&y).(*[]float64); ok && len(y) >= vectorsFrom {
-		floats.AddScaled(*reals, realPart(a), (*any(&x).(*[]float64))[:len(y)])
-		return
-	}
-	for i, v := range x[:len(y)] {
-		y[i] += T(a * v) // not fused, so that the same real matrices are singular on every processor
-	}
-}
-
-// dot does not conjugate.
-func dot[T number](x, y []T) T {
-	if reals, ok := any(&x).(*[]float64); ok && len(x) >= vectorsFrom {
-		return ofReal[T](floats.Dot(*reals, (*any(&y).(*[]float64))[:len(x)]))
-	}
-	var sum T
-	for i, v := range x {
-		sum += v * y[i]
-	}
-	return sum
-}
-
-func scale[T number](x []T, by T) {
-	for i := range x {
-		x[i] *= by
-	}
-}
-
-func divide[T number](x []T, by T) {
-	for i := range x {
-		x[i] /= by
-	}
-}
-
-func conjugated[T number](x []T) []T {
-	y := make([]T, len(x))
-	for i, v := range x {
-		y[i] = conj(v)
-	}
-	return y
-}
-
-// norm returns the Euclidean length of x, without overflow on the way. It is not finite unless all of x is.
-func norm[T number](x []T) float64 {
-	most, sum := 0.0, 0.0
-	for _, v := range x {
-		most = max(most, abs(v))
-	}
-	if most == 0 {
-		return 0
-	}
-	for _, v := range x {
-		re, im := parts(v)
-		sum += re/most*(re/most) + im/most*(im/most)
-	}
-	return most * math.Sqrt(sum)
-}
-
-// matrix is a row-major matrix. It carries the kernel's Stop to the loops that work on it, and to its offspring.
+// matrix is a row-major matrix, or a part of one. It carries its space to the loops that work on it.
 type matrix[T number] struct {
-	rows, cols int
-	data       []T
-	stop       team.Stop
+	data               []T
+	rows, cols, stride int
+	*space[T]
 }
 
-// zeros obeys the limit on the size of a tensor.
-func zeros[T number](stop team.Stop, rows, cols int) matrix[T] {
-	return matrix[T]{rows, cols, dense.Data[T](dense.New(dense.DTypeOf[T](), rows, cols)), stop}
+// A view reads a matrix, perhaps transposed or conjugated.
+type view[T number] struct {
+	gemm.Matrix[T]
+	conjugated bool
 }
 
-func identity[T number](stop team.Stop, rows, cols int) matrix[T] {
-	m := zeros[T](stop, rows, cols)
-	m.addDiagonal(1)
-	return m
+func (m *matrix[T]) row(i int) []T     { return m.data[i*m.stride:][:m.cols] }
+func (m *matrix[T]) at(i, j int) T     { return m.data[i*m.stride+j] }
+func (m *matrix[T]) set(i, j int, v T) { m.data[i*m.stride+j] = v }
+
+// part returns rows [top, bottom) and columns [left, right).
+func (m *matrix[T]) part(top, bottom, left, right int) matrix[T] {
+	return matrix[T]{m.data[min(top*m.stride+left, len(m.data)):], bottom - top, right - left, m.stride, m.space}
 }
 
-func (m matrix[T]) row(i int) []T     { return m.data[i*m.cols : (i+1)*m.cols] }
-func (m matrix[T]) at(i, j int) T     { return m.data[i*m.cols+j] }
-func (m matrix[T]) set(i, j int, v T) { m.data[i*m.cols+j] = v }
-func (m matrix[T]) clone() matrix[T]  { return matrix[T]{m.rows, m.cols, slices.Clone(m.data), m.stop} }
-func (m matrix[T]) finite() bool      { return norm(m.data) <= math.MaxFloat64 }
+// from returns the part whose first element is (top, left).
+func (m *matrix[T]) from(top, left int) matrix[T] { return m.part(top, m.rows, left, m.cols) }
 
-// column returns a copy of column j, from row i down.
-func (m matrix[T]) column(i, j int) []T {
-	x := make([]T, m.rows-i)
-	for k := range x {
-		x[k] = m.at(i+k, j)
+func (m matrix[T]) view() view[T] {
+	return view[T]{Matrix: gemm.Matrix[T]{Data: m.data, Rows: m.rows, Cols: m.cols, RowStride: m.stride, ColStride: 1}}
+}
+
+func (m matrix[T]) transposed() view[T] {
+	return view[T]{Matrix: gemm.Matrix[T]{Data: m.data, Rows: m.cols, Cols: m.rows, RowStride: 1, ColStride: m.stride}}
+}
+
+func (m matrix[T]) adjoint() view[T] { return m.transposed().conjugate() }
+
+func asRow[T number](x []T) view[T]    { return view[T]{Matrix: gemm.RowMajor(x, 1, len(x))} }
+func asColumn[T number](x []T) view[T] { return view[T]{Matrix: gemm.RowMajor(x, len(x), 1)} }
+
+func (v view[T]) conjugate() view[T] { return view[T]{v.Matrix, !v.conjugated} }
+func (v view[T]) adjoint() view[T]   { return view[T]{v.Transposed(), !v.conjugated} }
+
+func (v view[T]) part(top, bottom, left, right int) view[T] {
+	v.Data, v.Rows, v.Cols = v.Data[min(top*v.RowStride+left*v.ColStride, len(v.Data)):], bottom-top, right-left
+	return v
+}
+
+// assign copies v, which has the size of m.
+func (m matrix[T]) assign(v view[T]) {
+	switch {
+	case m.rows*m.cols <= 64:
+		for i := range m.rows {
+			for j := range m.cols {
+				m.data[i*m.stride+j] = v.Data[i*v.RowStride+j*v.ColStride]
+			}
+		}
+	case v.ColStride == 1:
+		for i := range m.rows {
+			copy(m.row(i), v.Data[i*v.RowStride:])
+		}
+	default:
+		m.stop.Check()
+		gemm.Copy(m.data, m.stride, v.Matrix)
 	}
-	return x
+	if v.conjugated {
+		m.conjugate()
+	}
 }
 
-func (m matrix[T]) swapRows(i, j int) {
+func (m *matrix[T]) conjugate() {
+	for i := 0; isComplex(T(0)) && i < m.rows; i++ {
+		conjugate(m.row(i))
+	}
+}
+
+func (m matrix[T]) clone() matrix[T] { return m.copyOf(m.view()) }
+
+func (m *matrix[T]) swapRows(i, j int) {
 	a, b := m.row(i), m.row(j)
+	for len(a) >= 32 {
+		var spare [256]T
+		n := copy(spare[:], a)
+		copy(a, b[:n])
+		copy(b, spare[:n])
+		a, b = a[n:], b[n:]
+	}
 	for k := range a {
 		a[k], b[k] = b[k], a[k]
 	}
@@ -156,7 +98,7 @@ func (m matrix[T]) swapRows(i, j int) {
 
 func (m matrix[T]) addDiagonal(v T) {
 	for i := range min(m.rows, m.cols) {
-		m.data[i*m.cols+i] += v
+		m.data[i*m.stride+i] += v
 	}
 }
 
@@ -167,28 +109,98 @@ func (m matrix[T]) clearUpper() {
 	}
 }
 
-func (m matrix[T]) fillNaN() {
-	for i := range m.data {
-		m.data[i] = ofReal[T](math.NaN())
+// mirrorLower makes m self-adjoint from its lower triangle.
+func (m matrix[T]) mirrorLower() {
+	const band = 16
+	for lo := 0; lo < m.rows; lo += band {
+		hi := min(lo+band, m.rows)
+		for i := lo; i < hi; i++ {
+			for j := lo; j < i; j++ {
+				m.set(j, i, conj(m.at(i, j)))
+			}
+			m.set(i, i, ofReal[T](realPart(m.at(i, i))))
+		}
+		m.part(lo, hi, hi, m.cols).assign(m.part(hi, m.rows, lo, hi).adjoint())
 	}
 }
 
-func (m matrix[T]) adjoint() matrix[T] {
-	a := zeros[T](m.stop, m.cols, m.rows)
+func (m matrix[T]) fillNaN() {
 	for i := range m.rows {
-		for j, v := range m.row(i) {
-			a.set(j, i, conj(v))
+		for j := range m.cols {
+			m.set(i, j, ofReal[T](math.NaN()))
 		}
 	}
-	return a
 }
 
-func (m matrix[T]) times(other matrix[T]) matrix[T] {
-	product := zeros[T](m.stop, m.rows, other.cols)
-	if len(product.data) > 0 && m.cols > 0 {
-		gemm.Mul(m.stop, product.view(), m.view(), other.view())
+// norm is that of Frobenius.
+func (m matrix[T]) norm() (length float64) {
+	if m.stride == m.cols {
+		return norm(m.data[:m.rows*m.cols])
 	}
-	return product
+	for i := range m.rows {
+		length = hypot(length, norm(m.row(i)))
+	}
+	return length
 }
 
-func (m matrix[T]) view() gemm.Matrix[T] { return gemm.RowMajor(m.data, m.rows, m.cols) }
+// shrink scales a matrix of that norm so that reflections cannot overflow float32, and returns what undoes that.
+func (m matrix[T]) shrink(norm float64) (unit float64) {
+	if !isSingle(T(0)) || norm < 0x1p100 {
+		return 1
+	}
+	for i := range m.rows {
+		scale(m.row(i), 0x1p-64)
+	}
+	return 0x1p64
+}
+
+// setProduct sets m to a·b.
+func (m matrix[T]) setProduct(a, b view[T]) { m.multiply(&a, &b, false) }
+
+// subtractProduct subtracts a·b from m.
+func (m matrix[T]) subtractProduct(a, b view[T]) {
+	if a.Cols > 0 {
+		m.multiply(&a, &b, true)
+	}
+}
+
+// product returns a·b.
+func (s *space[T]) product(a, b view[T]) matrix[T] {
+	m := s.empty(a.Rows, b.Cols)
+	m.multiply(&a, &b, false)
+	return m
+}
+
+// smallProduct is the most multiplications that take less time than a call of package gemm.
+const smallProduct = 32
+
+func (m *matrix[T]) multiply(a, b *view[T], subtract bool) {
+	if work := m.rows * m.cols * (a.Cols + 1); work > smallProduct && (!isComplex(T(0)) || work > 4*smallProduct) {
+		p := gemm.Product[T]{Subtract: subtract, ConjugateA: a.conjugated, ConjugateB: b.conjugated, Stop: m.stop}
+		p.C, p.A, p.B = m.view().Matrix, a.Matrix, b.Matrix
+		if subtract {
+			p.Residual = m.data
+		}
+		p.Run()
+		return
+	}
+	for i := range m.rows {
+		for j := range m.cols {
+			var sum T
+			for k := range a.Cols {
+				x, y := a.Data[i*a.RowStride+k*a.ColStride], b.Data[k*b.RowStride+j*b.ColStride]
+				if a.conjugated {
+					x = conj(x)
+				}
+				if b.conjugated {
+					y = conj(y)
+				}
+				sum += T(x * y) // not fused, as in axpy
+			}
+			if subtract {
+				sum = m.at(i, j) - sum
+			}
+			m.set(i, j, sum)
+		}
+	}
+}

@@ -1,77 +1,37 @@
 package linalg
 
-import (
-	"math"
-	"slices"
-
-	"github.com/runnel-ml/runnel/internal/op"
-)
+import "github.com/runnel-ml/runnel/internal/op"
 
 func init() {
-	solver{shapes: qrShapes, real: qr[float64], complex: qr[complex128], grad: qrGrad}.define("Qr")
+	solver{shapes: qrShapes, single: qr[float32], real: qr[float64],
+		complex: qr[complex128], group: qrGroup, grad: qrGrad}.define("Qr")
 }
 
-// reflector is the Householder matrix I - tau v vᴴ, acting on the coordinates from first on.
-type reflector[T number] struct {
-	first int
-	v     []T
-	tau   T
-}
-
-// reflectorFor returns the reflector whose adjoint turns x into (length, 0, ...), where length is real and has the
-// sign that LAPACK and Eigen give it. It keeps x.
-func reflectorFor[T number](first int, x []T) (h reflector[T], length float64) {
-	head := x[0]
-	if re, im := parts(head); im == 0 && norm(x[1:]) == 0 {
-		return reflector[T]{first: first}, re
+// factorQR overwrites a with R, and returns Q, which can be applied to so many columns.
+func factorQR[T number](a matrix[T], columns int) reflectors[T] {
+	count := min(a.rows, a.cols)
+	q, spare := newReflectors(a.space, count, a.rows, max(a.cols, columns)), a.numbers.take(reflectorBlock)
+	for lo := 0; lo < count; lo += reflectorBlock {
+		hi := min(lo+reflectorBlock, count)
+		panel, r := q.v.part(lo, hi, lo, a.rows), a.part(lo, a.rows, lo, hi)
+		panel.assign(r.transposed())
+		for i := range r.rows {
+			clear(r.row(i))
+		}
+		for k := range panel.rows {
+			v := panel.row(k)
+			for i := range k {
+				r.set(i, k, v[i])
+				v[i] = 0
+			}
+			tau, length := reflectorFor(v[k:])
+			q.tau[lo+k] = tau
+			r.set(k, k, ofReal[T](length))
+			reflectRows(panel.from(k+1, k), conj(tau), asColumn(v[k:]).conjugate(), spare)
+		}
+		q.applyBlock(lo, hi, a.from(lo, hi), true)
 	}
-	length = -math.Copysign(norm(x), realPart(head)+0)
-	divide(x, head-ofReal[T](length))
-	x[0] = 1
-	return reflector[T]{first, x, 1 - head/ofReal[T](length)}, length
-}
-
-func (h reflector[T]) adjoint() reflector[T] { return reflector[T]{h.first, h.v, conj(h.tau)} }
-
-// left multiplies the columns of m from the given one on by h.
-func (h reflector[T]) left(m matrix[T], from int) {
-	m.stop.Check()
-	sums := make([]T, m.cols-from)
-	for i, v := range h.v {
-		axpy(sums, conj(v), m.row(h.first + i)[from:])
-	}
-	for i, v := range h.v {
-		axpy(m.row(h.first + i)[from:], -h.tau*v, sums)
-	}
-}
-
-// right multiplies the rows of m from the given one on by h.
-func (h reflector[T]) right(m matrix[T], from int) {
-	adjoint := conjugated(h.v)
-	for i := from; i < m.rows; i++ {
-		row := m.row(i)[h.first:][:len(h.v)]
-		axpy(row, -h.tau*dot(row, h.v), adjoint)
-	}
-}
-
-// clearBelow reflects the rows of a from i down, so that column j has a real number in row i and zeros below it. The
-// columns before j must already be zero there.
-func clearBelow[T number](a matrix[T], i, j int) reflector[T] {
-	h, length := reflectorFor(i, a.column(i, j))
-	h.adjoint().left(a, j+1)
-	for k := i; k < a.rows; k++ {
-		a.set(k, j, 0)
-	}
-	a.set(i, j, ofReal[T](length))
-	return h
-}
-
-// applyAll multiplies m from the left by the product of the reflectors, and returns it.
-func applyAll[T number](reflectors []reflector[T], m matrix[T]) matrix[T] {
-	for _, h := range slices.Backward(reflectors) {
-		h.left(m, 0)
-	}
-	return m
+	return q
 }
 
 // thin returns the lesser of a matrix's two sizes.
@@ -86,14 +46,11 @@ func qrShapes(s *op.Infer, in []size) [][]int {
 }
 
 func qr[T number](p problem[T]) error {
-	a, q := p.in[0], p.out[0]
-	reflectors := make([]reflector[T], min(a.rows, a.cols))
-	for k := range reflectors {
-		reflectors[k] = clearBelow(a, k, k)
-	}
+	a, q, r := p.in[0].clone(), p.out[0], p.out[1]
+	h := factorQR(a, q.cols)
 	q.addDiagonal(1)
-	applyAll(reflectors, q)
-	copy(p.out[1].data, a.data)
+	h.apply(q, true)
+	r.assign(a.part(0, r.rows, 0, r.cols).view())
 	return nil
 }
 

@@ -1,12 +1,16 @@
 package linalg
 
 import (
+	"math"
+
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/factor"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	solver{shapes: svdShapes, real: svd[float64], complex: svd[complex128], grad: svdGrad}.define("Svd", "BatchSvd")
+	solver{shapes: svdShapes, single: svd[float32], real: svd[float64],
+		complex: svd[complex128], group: svdGroup, grad: svdGrad}.define("Svd", "BatchSvd")
 	solver{shapes: leastSquaresShapes, real: leastSquares[float64], complex: leastSquares[complex128],
 		grad: leastSquaresGrad}.define("MatrixSolveLs", "BatchMatrixSolveLs")
 }
@@ -22,55 +26,70 @@ func svdShapes(s *op.Infer, in []size) [][]int {
 	return [][]int{{k}, {a.rows, k}, {a.cols, k}}
 }
 
-func errNoConvergence() error { return status.Invalidf("the decomposition did not converge") }
+func mustConverge(converged bool) {
+	if !converged {
+		op.Failf("the decomposition did not converge")
+	}
+}
 
-// factorSVD returns the singular values of a, which it destroys, in falling order. It sets u and v, which hold zeros,
-// to as many singular vectors as they have columns: none, or at least one for each value.
-func factorSVD[T number](a, u, v matrix[T]) ([]float64, error) {
-	if a.rows < a.cols {
-		return factorSVD(a.adjoint(), v, u)
-	}
-	// Reflections from both sides leave a real bidiagonal matrix, whatever T is.
+// factorSVD returns the singular values of a, which it destroys and which is not wide, in falling order. It sets u and
+// v, which hold zeros, to as many singular vectors as they have columns: none, or at least one for each value.
+func factorSVD[T number](a, u, v matrix[T]) []float64 {
 	n := a.cols
-	diagonal, above := make([]float64, n), make([]float64, n)
-	left, right := make([]reflector[T], n), make([]reflector[T], n)
-	for k := range n {
-		left[k] = clearBelow(a, k, k)
-		if diagonal[k] = realPart(a.at(k, k)); k+1 < n {
-			right[k], above[k] = reflectorFor(k+1, conjugated(a.row(k)[k+1:]))
-			right[k].right(a, k+1)
+	if n > smallSide/4 && a.rows >= 2*n { // products can make it square
+		q := factorQR(a, u.cols)
+		values := factorSVD(a.part(0, n, 0, n), u.part(0, min(n, u.rows), 0, min(n, u.cols)), v)
+		if u.cols > 0 {
+			u.from(n, n).addDiagonal(1)
+			q.apply(u, false)
+		}
+		return values
+	}
+	b, left, right := bidiagonalize(a, u.cols)
+	if u.cols == 0 {
+		mustConverge(b.singularValues(a.stop, &a.reals, a.epsilon))
+		return b.main
+	}
+	innerU, innerV, order := newBasis(a.space, n), newBasis(a.space, n), a.iota(n)
+	mustConverge(b.diagonalizeUpper(&innerU, &innerV, a.epsilon))
+	innerU.flush()
+	innerV.flush()
+	for i, value := range b.main {
+		if b.main[i] = math.Abs(value); value < 0 {
+			innerV.negate(i)
 		}
 	}
-	vectors := min(n, u.cols)
-	innerU, innerVT := identity[float64](a.stop, vectors, vectors), identity[float64](a.stop, vectors, vectors)
-	values := diagonalizeBidiagonal(diagonal, above, innerU, innerVT)
-	if values == nil {
-		return nil, errNoConvergence()
+	sortBy(b.main, order, -1)
+	setColumns(u, &innerU, order)
+	setColumns(v, &innerV, order)
+	u.from(n, n).addDiagonal(1)
+	left.apply(u, false)
+	right.apply(v.from(1, 0), false)
+	return b.main
+}
+
+// decomposeSVD is factorSVD for a matrix of any shape, which it keeps. Its norm must be finite.
+func decomposeSVD[T number](a, u, v matrix[T], norm float64) []float64 {
+	tall := a.view()
+	if a.rows < a.cols {
+		tall, u, v = a.adjoint(), v, u
 	}
-	u.addDiagonal(1)
-	v.addDiagonal(1)
-	if vectors > 0 {
-		for i := range n {
-			for j := range n {
-				u.set(i, j, ofReal[T](innerU.at(i, j)))
-				v.set(i, j, ofReal[T](innerVT.at(j, i)))
-			}
-		}
-		applyAll(left, u)
-		applyAll(right, v)
-	}
-	return values, nil
+	own := a.copyOf(tall)
+	unit := own.shrink(norm)
+	values := factorSVD(own, u, v)
+	scale(values, unit)
+	return values
 }
 
 func svd[T number](p problem[T]) error {
-	if p.poisoned() {
-		return nil
+	switch a, norm := p.in[0], p.in[0].norm(); {
+	case min(a.rows, a.cols) == 0:
+		p.out[1].addDiagonal(1)
+		p.out[2].addDiagonal(1)
+	case !p.poisoned(norm):
+		setReals(p.out[0].data, decomposeSVD(a, p.out[1], p.out[2], norm))
 	}
-	values, err := factorSVD(p.in[0], p.out[1], p.out[2])
-	if err == nil {
-		setReals(p.out[0], values)
-	}
-	return err
+	return nil
 }
 
 // svdGrad follows Townsend, "Differentiating the singular value decomposition".
@@ -132,42 +151,42 @@ func leastSquares[T number](p problem[T]) error {
 	if !p.Node.Bool("fast") {
 		return shortestSolution(p)
 	}
-	var gram matrix[T]
-	adjoint, tall := a.adjoint(), a.rows >= a.cols
+	x, tall := p.out[0], a.rows >= a.cols
+	long, y := a.view(), x // the Gram matrix is that of the columns of long
 	if tall {
-		gram, b = adjoint.times(a), adjoint.times(b)
+		y.setProduct(a.adjoint(), b.view())
 	} else {
-		gram = a.times(adjoint)
+		long, y = a.adjoint(), b.clone()
 	}
-	if gram.addDiagonal(ofReal[T](l2)); !factorCholesky(gram) {
+	gram := p.product(long.adjoint(), long)
+	if gram.addDiagonal(ofReal[T](l2)); !factorCholesky(gram, gram) {
 		return status.Invalidf("the matrix is singular or nearly so: raise l2_regularizer, or set fast to false")
 	}
-	l := triangle[T]{at: gram.at, width: gram.rows, lower: true}
-	l.solve(b)
-	if l.adjoint().solve(b); !tall {
-		b = adjoint.times(b)
+	l := triangle[T]{gram.view(), factor.Triangle{Lower: true}}
+	l.solve(y)
+	if l.adjoint().solve(y); !tall {
+		x.setProduct(long, y.view())
 	}
-	copy(p.out[0].data, b.data)
 	return nil
 }
 
 func shortestSolution[T number](p problem[T]) error {
-	if p.poisoned() {
+	a := p.in[0]
+	k, norm := min(a.rows, a.cols), a.norm()
+	if p.poisoned(norm) {
 		return nil
 	}
-	a := p.in[0]
-	k := min(a.rows, a.cols)
-	u, v := zeros[T](a.stop, a.rows, k), zeros[T](a.stop, a.cols, k)
-	values := op.Must(factorSVD(a, u, v))
-	y := u.adjoint().times(p.in[1])
+	u, v := p.zeros(a.rows, k), p.zeros(a.cols, k)
+	values := decomposeSVD(a, u, v, norm)
+	y := p.product(u.adjoint(), p.in[1].view())
 	for i, s := range values {
-		if s > values[0]*float64(k)*p.epsilon() {
+		if s > values[0]*float64(k)*p.epsilon {
 			divide(y.row(i), ofReal[T](s))
 		} else {
 			clear(y.row(i))
 		}
 	}
-	copy(p.out[0].data, v.times(y).data)
+	p.out[0].setProduct(v.view(), y.view())
 	return nil
 }
 

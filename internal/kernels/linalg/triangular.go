@@ -1,65 +1,97 @@
 package linalg
 
 import (
-	"math"
-
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/factor"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	solver{shapes: solveShapes, broadcast: true, real: triangularSolve[float64], complex: triangularSolve[complex128],
-		grad: triangularGrad}.define("MatrixTriangularSolve", "BatchMatrixTriangularSolve")
-	solver{shapes: bandedShapes, broadcast: true, real: bandedSolve[float64], complex: bandedSolve[complex128],
-		grad: bandedGrad}.define("BandedTriangularSolve")
-	solver{shapes: squareShapes, real: cholesky[float64], complex: cholesky[complex128], grad: choleskyGrad}.
-		define("Cholesky", "BatchCholesky")
-	solver{real: choleskyBackward[float64], shapes: func(s *op.Infer, in []size) [][]int {
-		order(s, in[1])
-		return solveShapes(s, in)
-	}}.define("CholeskyGrad", "BatchCholeskyGrad")
+	solver{shapes: solveShapes, broadcast: true, single: triangularSolve[float32], real: triangularSolve[float64],
+		complex: triangularSolve[complex128], group: triangularGroup, grad: triangularGrad}.
+		define("MatrixTriangularSolve", "BatchMatrixTriangularSolve")
+	solver{shapes: bandedShapes, broadcast: true, single: bandedSolve[float32], real: bandedSolve[float64],
+		complex: bandedSolve[complex128], grad: bandedGrad}.define("BandedTriangularSolve")
 }
 
-// triangle is a triangular matrix, of which only the width diagonals nearest the main one are read.
+// triangle is a square matrix of which only one triangle is read.
 type triangle[T number] struct {
-	at          func(i, j int) T
-	width       int
-	lower, unit bool // unit takes the main diagonal for ones
+	view[T]
+	factor.Triangle
 }
 
 func (t triangle[T]) adjoint() triangle[T] {
-	return triangle[T]{func(i, j int) T { return conj(t.at(j, i)) }, t.width, !t.lower, t.unit}
+	return triangle[T]{t.view.adjoint(), factor.Triangle{Lower: !t.Lower, Unit: t.Unit}}
 }
 
-// solve overwrites the right side x with the solution.
+// solve overwrites the right side x with the solution. Threads share out its columns, in strips that stay in cache.
 func (t triangle[T]) solve(x matrix[T]) {
-	meter := x.stop.Meter()
-	for step := range x.rows {
-		i, from, to := step, max(step-t.width+1, 0), step
-		if !t.lower {
-			i = x.rows - 1 - step
-			from, to = i+1, min(i+t.width, x.rows)
-		}
-		meter.Add((to - from) * x.cols)
-		row := x.row(i)
-		for j := from; j < to; j++ {
-			axpy(row, -t.at(i, j), x.row(j))
-		}
-		if !t.unit {
-			divide(row, t.at(i, i))
-		}
+	strip := max(64, min(x.cols/256*64, 256), team.Grain(x.rows*x.rows/16+1)&^63)
+	if x.cols <= strip {
+		t.solveRows(&x, 0, x.rows)
+	} else {
+		t.solveStrips(x, strip)
 	}
 }
 
-func (t triangle[T]) solveProblem(p problem[T]) {
-	if t.lower = p.Node.Bool("lower"); p.Node.Bool("adjoint") {
+func (t triangle[T]) solveStrips(x matrix[T], width int) {
+	x.stop.For(x.cols, width, func(lo, hi int) {
+		own := space[T]{stop: x.stop}
+		defer own.release()
+		place := x.part(0, x.rows, lo, hi)
+		if x.rows <= 2*factor.MaxOrder { // too few to read a row often
+			t.solveRows(&place, 0, x.rows)
+			return
+		}
+		strip := own.wrap(own.numbers.take(x.rows*(hi-lo)), x.rows, hi-lo)
+		strip.assign(place.view())
+		t.solveRows(&strip, 0, x.rows)
+		place.assign(strip.view())
+	})
+}
+
+// solveRows solves for rows [lo, hi) of x, from which the other rows have been taken out.
+func (t *triangle[T]) solveRows(x *matrix[T], lo, hi int) {
+	if hi-lo <= factor.MaxOrder {
+		t.substitute(x, lo, hi)
+		return
+	}
+	block := factor.MaxOrder
+	for block*leftLooking < hi-lo {
+		block *= leftLooking
+	}
+	for done := 0; done < hi-lo; done += block {
+		first, end := lo+done, min(lo+done+block, hi)
+		from, to := lo, first
+		if !t.Lower {
+			first, end, from, to = lo+hi-end, hi-done, hi-done, hi
+		}
+		x.part(first, end, 0, x.cols).subtractProduct(t.part(first, end, from, to), x.part(from, to, 0, x.cols).view())
+		t.solveRows(x, first, end)
+	}
+}
+
+// leftLooking is the most blocks into which rows are cut at one level. Each is found from all that are solved.
+const leftLooking = 16
+
+func (t *triangle[T]) substitute(x *matrix[T], lo, hi int) {
+	corner, rows := t.part(lo, hi, lo, hi), x.part(lo, hi, 0, x.cols)
+	conjugated := isComplex(T(0)) && t.conjugated
+	if conjugated {
+		rows.conjugate()
+	}
+	if factor.Substitute(rows.view().Matrix, corner.Matrix, t.Triangle); conjugated {
+		rows.conjugate()
+	}
+}
+
+func triangularSolve[T number](p problem[T]) error {
+	t := triangle[T]{p.in[0].view(), factor.Triangle{Lower: p.Node.Bool("lower")}}
+	if p.Node.Bool("adjoint") {
 		t = t.adjoint()
 	}
 	copy(p.out[0].data, p.in[1].data)
 	t.solve(p.out[0])
-}
-
-func triangularSolve[T number](p problem[T]) error {
-	triangle[T]{at: p.in[0].at, width: p.in[0].rows}.solveProblem(p)
 	return nil
 }
 
@@ -82,13 +114,52 @@ func bandedShapes(s *op.Infer, in []size) [][]int {
 
 // bandedSolve finds the diagonals in rows, the highest first, with each element in the column of its own row's number.
 func bandedSolve[T number](p problem[T]) error {
-	bands, main := p.in[0], 0
-	if !p.Node.Bool("lower") {
+	bands, x, lower, main := p.in[0], p.out[0], p.Node.Bool("lower"), 0
+	if !lower {
 		main = bands.rows - 1
 	}
-	at := func(i, j int) T { return bands.at(main+i-j, i) }
-	triangle[T]{at: at, width: bands.rows}.solveProblem(p)
-	return checkPivots(bands.cols, at)
+	// Element (i, j) is bands.data[main*n + i*down + j*across].
+	n, adjoint := bands.cols, p.Node.Bool("adjoint")
+	down, across := n+1, -n
+	if adjoint {
+		down, across, lower = across, down, !lower
+	}
+	copy(x.data, p.in[1].data)
+	spare, meter := p.numbers.take(bands.rows), p.stop.Meter()
+	for step := range n {
+		i, from, to := step, max(step-bands.rows+1, 0), step
+		if !lower {
+			i = n - 1 - step
+			from, to = i+1, min(i+bands.rows, n)
+		}
+		meter.Add((to - from + 1) * x.cols)
+		coefficients, pivot := spare[:to-from], bands.at(main, i)
+		for j := range coefficients {
+			coefficients[j] = bands.data[main*n+i*down+(from+j)*across]
+		}
+		if adjoint {
+			conjugate(coefficients)
+			pivot = conj(pivot)
+		}
+		x.solveRow(i, from, coefficients, pivot)
+	}
+	return checkPivots(bands.row(main), n, 1)
+}
+
+// solveRow takes from row i the multiples of the rows from a given one on, and divides it by the pivot.
+func (m *matrix[T]) solveRow(i, from int, coefficients []T, pivot T) {
+	row := m.row(i)
+	if len(row)*len(coefficients) > 4*smallProduct {
+		m.part(i, i+1, 0, m.cols).subtractProduct(asRow(coefficients), m.part(from, from+len(coefficients), 0, m.cols).view())
+		divide(row, pivot)
+		return
+	}
+	for k, y := range row {
+		for j, c := range coefficients {
+			y -= T(c * m.data[(from+j)*m.stride+k])
+		}
+		row[k] = y / pivot
+	}
 }
 
 func bandedGrad(g algebra) {
@@ -102,66 +173,4 @@ func bandedGrad(g algebra) {
 		g.Int32(0))
 	g.SetBroadcast(0, g.Op("Reshape", da, shape)) // a single band comes without its axis
 	g.SetBroadcast(1, db)
-}
-
-// factorCholesky overwrites a, of which it reads the lower triangle, with its lower factor. It reports whether a was
-// positive definite.
-func factorCholesky[T number](a matrix[T]) bool {
-	solved := make([]T, a.rows) // the conjugate of the row so far
-	for i := range a.rows {
-		a.stop.Check()
-		row := a.row(i)
-		for j := range i {
-			solved[j] = (conj(row[j]) - dot(solved[:j], a.row(j))) / a.at(j, j)
-			row[j] = conj(solved[j])
-		}
-		square := realPart(row[i] - dot(solved[:i], row))
-		if square <= 0 {
-			return false
-		}
-		row[i] = ofReal[T](math.Sqrt(square))
-		clear(row[i+1:])
-	}
-	return true
-}
-
-// cholesky gives a lower triangle of NaN for a matrix that is not positive definite.
-func cholesky[T number](p problem[T]) error {
-	l := p.out[0]
-	if copy(l.data, p.in[0].data); !factorCholesky(l) {
-		l.fillNaN()
-		l.clearUpper()
-	}
-	return nil
-}
-
-// choleskyBackward is choleskyGrad as an op of its own, which old graphs use.
-func choleskyBackward[T number](p problem[T]) error {
-	l, dl := p.in[0], p.in[1]
-	l.clearUpper()
-	dl.clearUpper()
-	middle, upper := l.adjoint().times(dl), triangle[T]{at: l.at, width: l.rows, lower: true}.adjoint()
-	mirrorLower(middle)
-	upper.solve(middle)
-	middle = middle.adjoint()
-	upper.solve(middle)
-	axpy(p.out[0].data, 0.5, middle.data)
-	return nil
-}
-
-// mirrorLower makes a self-adjoint from its lower triangle.
-func mirrorLower[T number](a matrix[T]) {
-	for i := range a.rows {
-		for j := range i {
-			a.set(j, i, conj(a.at(i, j)))
-		}
-		a.set(i, i, ofReal[T](realPart(a.at(i, i))))
-	}
-}
-
-func choleskyGrad(g algebra) {
-	l := g.Output(0)
-	inverse := g.Op("MatrixTriangularSolve", l, g.eye(l))
-	middle := g.halfLower(g.adjointTimes(l, g.Upstream(0)))
-	g.Set(0, g.half(g.plusAdjoint(g.times(g.adjointTimes(inverse, middle), inverse))))
 }

@@ -8,8 +8,9 @@ import (
 
 // The three diagonals come in the order upper, main, lower, each with element i in row i of the matrix.
 func init() {
-	solver{shapes: tridiagonalProductShapes, real: tridiagonalProduct[float64], complex: tridiagonalProduct[complex128],
-		grad: tridiagonalProductGrad}.define("TridiagonalMatMul")
+	solver{shapes: tridiagonalProductShapes, single: tridiagonalProduct[float32], real: tridiagonalProduct[float64],
+		complex: tridiagonalProduct[complex128],
+		grad:    tridiagonalProductGrad}.define("TridiagonalMatMul")
 	solver{shapes: tridiagonalSolveShapes, real: tridiagonalSolve[float64], complex: tridiagonalSolve[complex128],
 		grad: tridiagonalSolveGrad}.define("TridiagonalSolve")
 }
@@ -23,12 +24,19 @@ func tridiagonalProductShapes(s *op.Infer, in []size) (shapes [][]int) {
 }
 
 func tridiagonalProduct[T number](p problem[T]) error {
-	x, y := p.in[3], p.out[0]
+	upper, main, lower, x, y := p.in[0].data, p.in[1].data, p.in[2].data, p.in[3], p.out[0]
+	spare, meter := p.numbers.take(3), p.stop.Meter()
 	for i := range y.rows {
-		for k, diagonal := range p.in[:3] {
-			if j := i + 1 - k; j >= 0 && j < x.rows {
-				axpy(y.row(i), diagonal.data[i], x.row(j))
-			}
+		meter.Add(x.cols)
+		if from, to := max(i-1, 0), min(i+2, x.rows); to-from < 3 || x.cols > 2*smallProduct {
+			spare[0], spare[1], spare[2] = lower[i], main[i], upper[i]
+			y.part(i, i+1, 0, y.cols).setProduct(asRow(spare[from-i+1:to-i+1]), x.part(from, to, 0, x.cols).view())
+			continue
+		}
+		row, a, b, c := y.row(i), upper[i], main[i], lower[i]
+		below, own, above := x.row(i + 1)[:len(row)], x.row(i)[:len(row)], x.row(i - 1)[:len(row)]
+		for j := range row {
+			row[j] = a*below[j] + b*own[j] + c*above[j]
 		}
 	}
 	return nil
@@ -44,14 +52,18 @@ func tridiagonalSolveShapes(s *op.Infer, in []size) [][]int {
 
 // tridiagonalSolve gives NaN for a singular matrix, unless it may replace the pivots that are too small.
 func tridiagonalSolve[T number](p problem[T]) error {
-	upper, main, lower, x := p.in[0].row(0), p.in[0].row(1), p.in[0].row(2), p.out[0]
+	own := p.in[0].clone()
+	upper, main, lower, x := own.row(0), own.row(1), own.row(2), p.out[0]
 	n, pivoting, least := x.rows, p.Node.Bool("partial_pivoting"), 0.0
 	copy(x.data, p.in[1].data)
 	if upper[n-1], lower[0] = 0, 0; p.Node.Bool("perturb_singular") {
-		least = p.epsilon() * max(norm(p.in[0].data)/math.Sqrt(float64(n)), p.epsilon())
+		least = p.epsilon * max(own.norm()/math.Sqrt(float64(n)), p.epsilon)
 	}
-	second := make([]T, n) // the diagonal above upper, which exchanging rows fills in
+	second := p.numbers.take(n) // the diagonal above upper, which exchanging rows fills in
+	clear(second)
+	meter := p.stop.Meter()
 	for i := range n {
+		meter.Add(x.cols)
 		if i+1 < n && pivoting && abs(lower[i+1]) > abs(main[i]) {
 			main[i], lower[i+1], upper[i], main[i+1] = lower[i+1], main[i], main[i+1], upper[i]
 			second[i], upper[i+1] = upper[i+1], 0
@@ -70,8 +82,12 @@ func tridiagonalSolve[T number](p problem[T]) error {
 			axpy(x.row(i+1), -factor, x.row(i))
 		}
 	}
-	diagonals := [][]T{main, upper, second}
-	triangle[T]{at: func(i, j int) T { return diagonals[j-i][i] }, width: len(diagonals)}.solve(x)
+	above := p.numbers.take(2)
+	for i := n - 1; i >= 0; i-- {
+		meter.Add(x.cols)
+		above[0], above[1] = upper[i], second[i]
+		x.solveRow(i, i+1, above[:min(2, n-1-i)], main[i])
+	}
 	return nil
 }
 
