@@ -27,30 +27,20 @@ func eachKernel(k *kernels, f func(name string, kernel any)) {
 func callExactly(m *guardtest.Memory, name string, kernel any, n int) bool {
 	m.Reset()
 	x := func(n int) []float32 { return guardtest.Copy(m, slices.Repeat([]float32{0.5}, n)) }
-	whole := n &^ (maskLanes - 1)
-	bools := func() []bool { return guardtest.Copy(m, make([]bool, whole)) }
 	grid := 3*n + 5 + 2*(n+1) + n
 	switch k := kernel.(type) {
 	case unary:
 		k(x(n), x(n))
-	case binary:
-		k(x(n), x(n), x(n))
 	case withScalar:
 		k(x(n), x(n), 2)
 	case strided:
 		k(x(2*n+3), x(2*n+3), 2, n, n+3, 0, 1)
-	case comparison:
-		k(bools(), x(whole), x(whole))
 	case withRow:
 		k(x(2*n), x(2*n), x(n), 2)
 	case reduction:
 		k(x(n))
 	case window:
 		k(x(n), x(grid), 2, 3*n+5, 3, n+1, 1)
-	case func(dst []float32, mask []bool, x, y []float32):
-		k(x(whole), bools(), x(whole), x(whole))
-	case func(dst, x, scale, shift []float32):
-		k(x(n), x(n), x(n), x(n))
 	case func(x, y []float32) float32:
 		k(x(n), x(n))
 	case func(dst, x []float32, stride int):

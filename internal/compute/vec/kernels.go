@@ -9,10 +9,8 @@ const maxCall = 1 << 15
 // recurses because a Go function's prologue is where the scheduler can stop a goroutine.
 type (
 	unary      func(dst, x []float32)
-	binary     func(dst, x, y []float32)
 	withScalar func(dst, x []float32, s float32)
 	strided    func(dst, x []float32, rows, cols, stride int, alpha, beta float32) // rows > 0
-	comparison func(dst []bool, x, y []float32)                                    // a multiple of maskLanes
 	withRow    func(dst, x, y []float32, rows int)                                 // rows > 0
 	reduction  func(x []float32) float32
 	window     func(dst, x []float32, rows, rowStride, cols, colStride int, scale float32) // rows, cols > 0
@@ -22,18 +20,11 @@ type (
 type kernels struct {
 	cpu.Features // that it needs
 
-	add, sub, mul, div, maximum, minimum, squaredDifference binary
-	reluGrad, relu6Grad, sigmoidGrad, tanhGrad              binary
+	axpy withScalar
 
-	addScalar, subScalar, mulScalar, divScalar, maximumScalar, minimumScalar withScalar
-	squaredDifferenceScalar, scalarSub, scalarDiv, axpy                      withScalar
-
-	neg, abs, sqrt, rsqrt, exp, log, erf, erfc, softmax unary
-	expm1, log1p, softplus                              unary
-	sin, cos                                            unary // up to maxAngle
-
-	less, lessEqual comparison
-	choose          func(dst []float32, mask []bool, x, y []float32) // a multiple of maskLanes
+	sqrt, rsqrt, exp, log, erf, erfc, softmax unary
+	expm1, log1p, softplus                    unary
+	sin, cos                                  unary // up to maxAngle
 
 	activations          [len(kindNames)]strided // nil for KindNone
 	scaleShift           strided
@@ -41,7 +32,6 @@ type kernels struct {
 	sum, max, min        reduction
 	maxWindow, sumWindow window
 
-	mulAdd         func(dst, x, scale, shift []float32)
 	dot            func(x, y []float32) float32
 	rowSums        func(dst, x []float32, cols int) // len(dst) > 0
 	addFourRows    func(dst, x []float32, stride int)
@@ -70,13 +60,6 @@ func (k unary) run(dst, x []float32) {
 	k(dst, head(x, len(dst)))
 }
 
-func (k binary) run(dst, x, y []float32) {
-	for ; len(dst) > maxCall; dst, x, y = dst[maxCall:], x[maxCall:], y[maxCall:] {
-		k.run(dst[:maxCall], x, y)
-	}
-	k(dst, head(x, len(dst)), head(y, len(dst)))
-}
-
 func (k withScalar) run(dst, x []float32, s float32) {
 	for ; len(dst) > maxCall; dst, x = dst[maxCall:], x[maxCall:] {
 		k.run(dst[:maxCall], x, s)
@@ -85,11 +68,11 @@ func (k withScalar) run(dst, x []float32, s float32) {
 }
 
 // run leaves a single row, which may be of any length, to long.
-func (k withRow) run(long binary, dst, x, y []float32) {
+func (k withRow) run(long func(dst, x, y []float32), dst, x, y []float32) {
 	switch n := len(y); {
 	case len(dst) == 0:
 	case len(dst) == n:
-		long.run(dst, x, y)
+		long(dst, x, y)
 	case len(dst)%n != 0:
 		panic("vec: not a whole number of rows")
 	case len(dst) > maxCall:

@@ -2,62 +2,12 @@ package vec
 
 import (
 	"math"
-
-	"github.com/runnel-ml/runnel/internal/compute/plain"
 )
 
 // portable is the implementation in plain Go: the fallback, and the oracle of the others. It computes transcendental
 // functions in float64.
 var portable = kernels{
-	add: plain.Add[float32], sub: plain.Sub[float32], mul: plain.Mul[float32], div: plain.Div[float32],
-	maximum: plain.Maximum[float32], minimum: plain.Minimum[float32], neg: plain.Neg[float32],
-	squaredDifference: plain.SquaredDifference[float32], sigmoidGrad: plain.SigmoidGrad[float32],
 
-	addScalar: func(dst, x []float32, s float32) {
-		for i, v := range x {
-			dst[i] = v + s
-		}
-	},
-	subScalar: func(dst, x []float32, s float32) {
-		for i, v := range x {
-			dst[i] = v - s
-		}
-	},
-	mulScalar: func(dst, x []float32, s float32) {
-		for i, v := range x {
-			dst[i] = v * s
-		}
-	},
-	divScalar: func(dst, x []float32, s float32) {
-		for i, v := range x {
-			dst[i] = v / s
-		}
-	},
-	maximumScalar: func(dst, x []float32, s float32) {
-		for i, v := range x {
-			dst[i] = max(v, s)
-		}
-	},
-	minimumScalar: func(dst, x []float32, s float32) {
-		for i, v := range x {
-			dst[i] = min(v, s)
-		}
-	},
-	squaredDifferenceScalar: func(dst, x []float32, s float32) {
-		for i, v := range x {
-			dst[i] = square(v - s)
-		}
-	},
-	scalarSub: func(dst, x []float32, s float32) {
-		for i, v := range x {
-			dst[i] = s - v
-		}
-	},
-	scalarDiv: func(dst, x []float32, s float32) {
-		for i, v := range x {
-			dst[i] = s / v
-		}
-	},
 	axpy: func(dst, x []float32, s float32) {
 		for i, v := range x {
 			dst[i] += s * v
@@ -82,16 +32,6 @@ var portable = kernels{
 			dst[i] = sumPortable(x[i*cols:][:cols])
 		}
 	},
-	mulAdd: func(dst, x, scale, shift []float32) {
-		for i, v := range x {
-			dst[i] = float32(v*scale[i]) + shift[i]
-		}
-	},
-	abs: func(dst, x []float32) {
-		for i, v := range x {
-			dst[i] = math.Float32frombits(math.Float32bits(v) &^ (1 << 31))
-		}
-	},
 	sqrt: func(dst, x []float32) {
 		for i, v := range x {
 			dst[i] = sqrt(v)
@@ -102,27 +42,10 @@ var portable = kernels{
 			dst[i] = 1 / sqrt(v)
 		}
 	},
-	reluGrad: func(dst, x, y []float32) {
-		for i, v := range x {
-			dst[i] = v * step(y[i])
-		}
-	},
-	relu6Grad: func(dst, x, y []float32) {
-		for i, v := range x {
-			dst[i] = v * (step(y[i]) * step(6-y[i]))
-		}
-	},
-	tanhGrad: func(dst, x, y []float32) {
-		for i, v := range x {
-			dst[i] = (1 - square(v)) * y[i]
-		}
-	},
 
 	exp: viaFloat64(math.Exp), log: viaFloat64(math.Log), erf: viaFloat64(math.Erf), erfc: viaFloat64(math.Erfc),
 	expm1: viaFloat64(math.Expm1), log1p: viaFloat64(math.Log1p), sin: viaFloat64(math.Sin), cos: viaFloat64(math.Cos),
 	softplus: viaFloat64(func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }),
-
-	less: lessPortable, lessEqual: lessEqualPortable, choose: choosePortable,
 
 	scaleShift: byRow(func(dst, x []float32, scale, shift float32) {
 		for i, v := range x {
@@ -173,13 +96,6 @@ var portable = kernels{
 func square(x float32) float32  { return float32(x * x) }
 func sqrt(x float32) float32    { return float32(math.Sqrt(float64(x))) }
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
-
-func step(x float32) float32 {
-	if x > 0 {
-		return 1
-	}
-	return 0
-}
 
 func viaFloat64(f func(float64) float64) unary {
 	return func(dst, x []float32) {

@@ -5,73 +5,16 @@
 package vec
 
 //go:noescape
-func addAVX2(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func addScalarAVX2(dst []float32, x []float32, s float32)
-
-//go:noescape
-func subAVX2(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func subScalarAVX2(dst []float32, x []float32, s float32)
-
-//go:noescape
-func mulAVX2(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func mulScalarAVX2(dst []float32, x []float32, s float32)
-
-//go:noescape
-func divAVX2(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func divScalarAVX2(dst []float32, x []float32, s float32)
-
-//go:noescape
-func maximumAVX2(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func maximumScalarAVX2(dst []float32, x []float32, s float32)
-
-//go:noescape
-func minimumAVX2(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func minimumScalarAVX2(dst []float32, x []float32, s float32)
-
-//go:noescape
-func squaredDifferenceAVX2(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func squaredDifferenceScalarAVX2(dst []float32, x []float32, s float32)
-
-//go:noescape
 func addRowAVX2(dst []float32, x []float32, y []float32, rows int)
 
 //go:noescape
 func mulRowAVX2(dst []float32, x []float32, y []float32, rows int)
 
 //go:noescape
-func scalarSubAVX2(dst []float32, x []float32, s float32)
-
-//go:noescape
-func scalarDivAVX2(dst []float32, x []float32, s float32)
-
-//go:noescape
 func axpyAVX2(dst []float32, x []float32, s float32)
 
 //go:noescape
-func mulAddAVX2(dst []float32, x []float32, scale []float32, shift []float32)
-
-//go:noescape
 func scaleShiftAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
-
-//go:noescape
-func negAVX2(dst []float32, x []float32)
-
-//go:noescape
-func absAVX2(dst []float32, x []float32)
 
 //go:noescape
 func sqrtAVX2(dst []float32, x []float32)
@@ -137,27 +80,6 @@ func geluAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha 
 func geluTanhAVX2(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
 
 //go:noescape
-func reluGradAVX2(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func relu6GradAVX2(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func sigmoidGradAVX2(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func tanhGradAVX2(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func lessAVX2(dst []bool, x []float32, y []float32)
-
-//go:noescape
-func lessEqualAVX2(dst []bool, x []float32, y []float32)
-
-//go:noescape
-func chooseAVX2(dst []float32, mask []bool, x []float32, y []float32)
-
-//go:noescape
 func sumAVX2(x []float32) float32
 
 //go:noescape
@@ -206,73 +128,16 @@ func transposeStripAVX2(dst []float32, x []float32, dstStride int, xStride int, 
 func transposeTilesAVX2(dst []float32, x []float32, dstStride int, xStride int, count int)
 
 //go:noescape
-func addAVX512(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func addScalarAVX512(dst []float32, x []float32, s float32)
-
-//go:noescape
-func subAVX512(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func subScalarAVX512(dst []float32, x []float32, s float32)
-
-//go:noescape
-func mulAVX512(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func mulScalarAVX512(dst []float32, x []float32, s float32)
-
-//go:noescape
-func divAVX512(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func divScalarAVX512(dst []float32, x []float32, s float32)
-
-//go:noescape
-func maximumAVX512(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func maximumScalarAVX512(dst []float32, x []float32, s float32)
-
-//go:noescape
-func minimumAVX512(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func minimumScalarAVX512(dst []float32, x []float32, s float32)
-
-//go:noescape
-func squaredDifferenceAVX512(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func squaredDifferenceScalarAVX512(dst []float32, x []float32, s float32)
-
-//go:noescape
 func addRowAVX512(dst []float32, x []float32, y []float32, rows int)
 
 //go:noescape
 func mulRowAVX512(dst []float32, x []float32, y []float32, rows int)
 
 //go:noescape
-func scalarSubAVX512(dst []float32, x []float32, s float32)
-
-//go:noescape
-func scalarDivAVX512(dst []float32, x []float32, s float32)
-
-//go:noescape
 func axpyAVX512(dst []float32, x []float32, s float32)
 
 //go:noescape
-func mulAddAVX512(dst []float32, x []float32, scale []float32, shift []float32)
-
-//go:noescape
 func scaleShiftAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
-
-//go:noescape
-func negAVX512(dst []float32, x []float32)
-
-//go:noescape
-func absAVX512(dst []float32, x []float32)
 
 //go:noescape
 func sqrtAVX512(dst []float32, x []float32)
@@ -336,27 +201,6 @@ func geluAVX512(dst []float32, x []float32, rows int, cols int, stride int, alph
 
 //go:noescape
 func geluTanhAVX512(dst []float32, x []float32, rows int, cols int, stride int, alpha float32, beta float32)
-
-//go:noescape
-func reluGradAVX512(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func relu6GradAVX512(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func sigmoidGradAVX512(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func tanhGradAVX512(dst []float32, x []float32, y []float32)
-
-//go:noescape
-func lessAVX512(dst []bool, x []float32, y []float32)
-
-//go:noescape
-func lessEqualAVX512(dst []bool, x []float32, y []float32)
-
-//go:noescape
-func chooseAVX512(dst []float32, mask []bool, x []float32, y []float32)
 
 //go:noescape
 func sumAVX512(x []float32) float32

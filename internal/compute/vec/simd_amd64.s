@@ -4,885 +4,6 @@
 
 #include "textflag.h"
 
-// func addAVX2(dst []float32, x []float32, y []float32)
-// Requires: AVX
-TEXT ·addAVX2(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -32(BX), DI
-	CMPQ    SI, DI
-	JGT     end2
-	PCALIGN $0x20
-
-loop1:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS 32(CX)(SI*4), Y1
-	VMOVUPS 64(CX)(SI*4), Y2
-	VMOVUPS 96(CX)(SI*4), Y3
-	VADDPS  (DX)(SI*4), Y0, Y0
-	VADDPS  32(DX)(SI*4), Y1, Y1
-	VADDPS  64(DX)(SI*4), Y2, Y2
-	VADDPS  96(DX)(SI*4), Y3, Y3
-	VMOVUPS Y0, (AX)(SI*4)
-	VMOVUPS Y1, 32(AX)(SI*4)
-	VMOVUPS Y2, 64(AX)(SI*4)
-	VMOVUPS Y3, 96(AX)(SI*4)
-	ADDQ    $0x20, SI
-	CMPQ    SI, DI
-	JLE     loop1
-
-end2:
-	LEAQ -8(BX), DI
-	CMPQ SI, DI
-	JGT  end4
-
-loop3:
-	VMOVUPS (CX)(SI*4), Y0
-	VADDPS  (DX)(SI*4), Y0, Y0
-	VMOVUPS Y0, (AX)(SI*4)
-	ADDQ    $0x08, SI
-	CMPQ    SI, DI
-	JLE     loop3
-
-end4:
-	SUBQ       SI, BX
-	JEQ        done5
-	LEAQ       tailMaskAVX2<>+0(SB), DI
-	NEGQ       BX
-	VMOVUPS    32(DI)(BX*4), Y0
-	VMASKMOVPS (CX)(SI*4), Y0, Y1
-	VMASKMOVPS (DX)(SI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(SI*4)
-
-done5:
-	VZEROUPPER
-	RET
-
-DATA tailMaskAVX2<>+0(SB)/8, $0xffffffffffffffff
-DATA tailMaskAVX2<>+8(SB)/8, $0xffffffffffffffff
-DATA tailMaskAVX2<>+16(SB)/8, $0xffffffffffffffff
-DATA tailMaskAVX2<>+24(SB)/8, $0xffffffffffffffff
-DATA tailMaskAVX2<>+32(SB)/8, $0x0000000000000000
-DATA tailMaskAVX2<>+40(SB)/8, $0x0000000000000000
-DATA tailMaskAVX2<>+48(SB)/8, $0x0000000000000000
-DATA tailMaskAVX2<>+56(SB)/8, $0x0000000000000000
-GLOBL tailMaskAVX2<>(SB), RODATA|NOPTR, $64
-
-// func addScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX
-TEXT ·addScalarAVX2(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Y0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -32(DX), SI
-	CMPQ         BX, SI
-	JGT          end7
-	PCALIGN      $0x20
-
-loop6:
-	VMOVUPS (CX)(BX*4), Y1
-	VMOVUPS 32(CX)(BX*4), Y2
-	VMOVUPS 64(CX)(BX*4), Y3
-	VMOVUPS 96(CX)(BX*4), Y4
-	VADDPS  Y0, Y1, Y1
-	VADDPS  Y0, Y2, Y2
-	VADDPS  Y0, Y3, Y3
-	VADDPS  Y0, Y4, Y4
-	VMOVUPS Y1, (AX)(BX*4)
-	VMOVUPS Y2, 32(AX)(BX*4)
-	VMOVUPS Y3, 64(AX)(BX*4)
-	VMOVUPS Y4, 96(AX)(BX*4)
-	ADDQ    $0x20, BX
-	CMPQ    BX, SI
-	JLE     loop6
-
-end7:
-	LEAQ -8(DX), SI
-	CMPQ BX, SI
-	JGT  end9
-
-loop8:
-	VMOVUPS (CX)(BX*4), Y1
-	VADDPS  Y0, Y1, Y1
-	VMOVUPS Y1, (AX)(BX*4)
-	ADDQ    $0x08, BX
-	CMPQ    BX, SI
-	JLE     loop8
-
-end9:
-	SUBQ       BX, DX
-	JEQ        done10
-	LEAQ       tailMaskAVX2<>+0(SB), SI
-	NEGQ       DX
-	VMOVUPS    32(SI)(DX*4), Y1
-	VMASKMOVPS (CX)(BX*4), Y1, Y2
-	VADDPS     Y0, Y2, Y0
-	VMASKMOVPS Y0, Y1, (AX)(BX*4)
-
-done10:
-	VZEROUPPER
-	RET
-
-// func subAVX2(dst []float32, x []float32, y []float32)
-// Requires: AVX
-TEXT ·subAVX2(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -32(BX), DI
-	CMPQ    SI, DI
-	JGT     end12
-	PCALIGN $0x20
-
-loop11:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS 32(CX)(SI*4), Y1
-	VMOVUPS 64(CX)(SI*4), Y2
-	VMOVUPS 96(CX)(SI*4), Y3
-	VSUBPS  (DX)(SI*4), Y0, Y0
-	VSUBPS  32(DX)(SI*4), Y1, Y1
-	VSUBPS  64(DX)(SI*4), Y2, Y2
-	VSUBPS  96(DX)(SI*4), Y3, Y3
-	VMOVUPS Y0, (AX)(SI*4)
-	VMOVUPS Y1, 32(AX)(SI*4)
-	VMOVUPS Y2, 64(AX)(SI*4)
-	VMOVUPS Y3, 96(AX)(SI*4)
-	ADDQ    $0x20, SI
-	CMPQ    SI, DI
-	JLE     loop11
-
-end12:
-	LEAQ -8(BX), DI
-	CMPQ SI, DI
-	JGT  end14
-
-loop13:
-	VMOVUPS (CX)(SI*4), Y0
-	VSUBPS  (DX)(SI*4), Y0, Y0
-	VMOVUPS Y0, (AX)(SI*4)
-	ADDQ    $0x08, SI
-	CMPQ    SI, DI
-	JLE     loop13
-
-end14:
-	SUBQ       SI, BX
-	JEQ        done15
-	LEAQ       tailMaskAVX2<>+0(SB), DI
-	NEGQ       BX
-	VMOVUPS    32(DI)(BX*4), Y0
-	VMASKMOVPS (CX)(SI*4), Y0, Y1
-	VMASKMOVPS (DX)(SI*4), Y0, Y2
-	VSUBPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(SI*4)
-
-done15:
-	VZEROUPPER
-	RET
-
-// func subScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX
-TEXT ·subScalarAVX2(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Y0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -32(DX), SI
-	CMPQ         BX, SI
-	JGT          end17
-	PCALIGN      $0x20
-
-loop16:
-	VMOVUPS (CX)(BX*4), Y1
-	VMOVUPS 32(CX)(BX*4), Y2
-	VMOVUPS 64(CX)(BX*4), Y3
-	VMOVUPS 96(CX)(BX*4), Y4
-	VSUBPS  Y0, Y1, Y1
-	VSUBPS  Y0, Y2, Y2
-	VSUBPS  Y0, Y3, Y3
-	VSUBPS  Y0, Y4, Y4
-	VMOVUPS Y1, (AX)(BX*4)
-	VMOVUPS Y2, 32(AX)(BX*4)
-	VMOVUPS Y3, 64(AX)(BX*4)
-	VMOVUPS Y4, 96(AX)(BX*4)
-	ADDQ    $0x20, BX
-	CMPQ    BX, SI
-	JLE     loop16
-
-end17:
-	LEAQ -8(DX), SI
-	CMPQ BX, SI
-	JGT  end19
-
-loop18:
-	VMOVUPS (CX)(BX*4), Y1
-	VSUBPS  Y0, Y1, Y1
-	VMOVUPS Y1, (AX)(BX*4)
-	ADDQ    $0x08, BX
-	CMPQ    BX, SI
-	JLE     loop18
-
-end19:
-	SUBQ       BX, DX
-	JEQ        done20
-	LEAQ       tailMaskAVX2<>+0(SB), SI
-	NEGQ       DX
-	VMOVUPS    32(SI)(DX*4), Y1
-	VMASKMOVPS (CX)(BX*4), Y1, Y2
-	VSUBPS     Y0, Y2, Y0
-	VMASKMOVPS Y0, Y1, (AX)(BX*4)
-
-done20:
-	VZEROUPPER
-	RET
-
-// func mulAVX2(dst []float32, x []float32, y []float32)
-// Requires: AVX
-TEXT ·mulAVX2(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -32(BX), DI
-	CMPQ    SI, DI
-	JGT     end22
-	PCALIGN $0x20
-
-loop21:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS 32(CX)(SI*4), Y1
-	VMOVUPS 64(CX)(SI*4), Y2
-	VMOVUPS 96(CX)(SI*4), Y3
-	VMULPS  (DX)(SI*4), Y0, Y0
-	VMULPS  32(DX)(SI*4), Y1, Y1
-	VMULPS  64(DX)(SI*4), Y2, Y2
-	VMULPS  96(DX)(SI*4), Y3, Y3
-	VMOVUPS Y0, (AX)(SI*4)
-	VMOVUPS Y1, 32(AX)(SI*4)
-	VMOVUPS Y2, 64(AX)(SI*4)
-	VMOVUPS Y3, 96(AX)(SI*4)
-	ADDQ    $0x20, SI
-	CMPQ    SI, DI
-	JLE     loop21
-
-end22:
-	LEAQ -8(BX), DI
-	CMPQ SI, DI
-	JGT  end24
-
-loop23:
-	VMOVUPS (CX)(SI*4), Y0
-	VMULPS  (DX)(SI*4), Y0, Y0
-	VMOVUPS Y0, (AX)(SI*4)
-	ADDQ    $0x08, SI
-	CMPQ    SI, DI
-	JLE     loop23
-
-end24:
-	SUBQ       SI, BX
-	JEQ        done25
-	LEAQ       tailMaskAVX2<>+0(SB), DI
-	NEGQ       BX
-	VMOVUPS    32(DI)(BX*4), Y0
-	VMASKMOVPS (CX)(SI*4), Y0, Y1
-	VMASKMOVPS (DX)(SI*4), Y0, Y2
-	VMULPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(SI*4)
-
-done25:
-	VZEROUPPER
-	RET
-
-// func mulScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX
-TEXT ·mulScalarAVX2(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Y0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -32(DX), SI
-	CMPQ         BX, SI
-	JGT          end27
-	PCALIGN      $0x20
-
-loop26:
-	VMOVUPS (CX)(BX*4), Y1
-	VMOVUPS 32(CX)(BX*4), Y2
-	VMOVUPS 64(CX)(BX*4), Y3
-	VMOVUPS 96(CX)(BX*4), Y4
-	VMULPS  Y0, Y1, Y1
-	VMULPS  Y0, Y2, Y2
-	VMULPS  Y0, Y3, Y3
-	VMULPS  Y0, Y4, Y4
-	VMOVUPS Y1, (AX)(BX*4)
-	VMOVUPS Y2, 32(AX)(BX*4)
-	VMOVUPS Y3, 64(AX)(BX*4)
-	VMOVUPS Y4, 96(AX)(BX*4)
-	ADDQ    $0x20, BX
-	CMPQ    BX, SI
-	JLE     loop26
-
-end27:
-	LEAQ -8(DX), SI
-	CMPQ BX, SI
-	JGT  end29
-
-loop28:
-	VMOVUPS (CX)(BX*4), Y1
-	VMULPS  Y0, Y1, Y1
-	VMOVUPS Y1, (AX)(BX*4)
-	ADDQ    $0x08, BX
-	CMPQ    BX, SI
-	JLE     loop28
-
-end29:
-	SUBQ       BX, DX
-	JEQ        done30
-	LEAQ       tailMaskAVX2<>+0(SB), SI
-	NEGQ       DX
-	VMOVUPS    32(SI)(DX*4), Y1
-	VMASKMOVPS (CX)(BX*4), Y1, Y2
-	VMULPS     Y0, Y2, Y0
-	VMASKMOVPS Y0, Y1, (AX)(BX*4)
-
-done30:
-	VZEROUPPER
-	RET
-
-// func divAVX2(dst []float32, x []float32, y []float32)
-// Requires: AVX
-TEXT ·divAVX2(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -32(BX), DI
-	CMPQ    SI, DI
-	JGT     end32
-	PCALIGN $0x20
-
-loop31:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS 32(CX)(SI*4), Y1
-	VMOVUPS 64(CX)(SI*4), Y2
-	VMOVUPS 96(CX)(SI*4), Y3
-	VDIVPS  (DX)(SI*4), Y0, Y0
-	VDIVPS  32(DX)(SI*4), Y1, Y1
-	VDIVPS  64(DX)(SI*4), Y2, Y2
-	VDIVPS  96(DX)(SI*4), Y3, Y3
-	VMOVUPS Y0, (AX)(SI*4)
-	VMOVUPS Y1, 32(AX)(SI*4)
-	VMOVUPS Y2, 64(AX)(SI*4)
-	VMOVUPS Y3, 96(AX)(SI*4)
-	ADDQ    $0x20, SI
-	CMPQ    SI, DI
-	JLE     loop31
-
-end32:
-	LEAQ -8(BX), DI
-	CMPQ SI, DI
-	JGT  end34
-
-loop33:
-	VMOVUPS (CX)(SI*4), Y0
-	VDIVPS  (DX)(SI*4), Y0, Y0
-	VMOVUPS Y0, (AX)(SI*4)
-	ADDQ    $0x08, SI
-	CMPQ    SI, DI
-	JLE     loop33
-
-end34:
-	SUBQ       SI, BX
-	JEQ        done35
-	LEAQ       tailMaskAVX2<>+0(SB), DI
-	NEGQ       BX
-	VMOVUPS    32(DI)(BX*4), Y0
-	VMASKMOVPS (CX)(SI*4), Y0, Y1
-	VMASKMOVPS (DX)(SI*4), Y0, Y2
-	VDIVPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(SI*4)
-
-done35:
-	VZEROUPPER
-	RET
-
-// func divScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX
-TEXT ·divScalarAVX2(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Y0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -32(DX), SI
-	CMPQ         BX, SI
-	JGT          end37
-	PCALIGN      $0x20
-
-loop36:
-	VMOVUPS (CX)(BX*4), Y1
-	VMOVUPS 32(CX)(BX*4), Y2
-	VMOVUPS 64(CX)(BX*4), Y3
-	VMOVUPS 96(CX)(BX*4), Y4
-	VDIVPS  Y0, Y1, Y1
-	VDIVPS  Y0, Y2, Y2
-	VDIVPS  Y0, Y3, Y3
-	VDIVPS  Y0, Y4, Y4
-	VMOVUPS Y1, (AX)(BX*4)
-	VMOVUPS Y2, 32(AX)(BX*4)
-	VMOVUPS Y3, 64(AX)(BX*4)
-	VMOVUPS Y4, 96(AX)(BX*4)
-	ADDQ    $0x20, BX
-	CMPQ    BX, SI
-	JLE     loop36
-
-end37:
-	LEAQ -8(DX), SI
-	CMPQ BX, SI
-	JGT  end39
-
-loop38:
-	VMOVUPS (CX)(BX*4), Y1
-	VDIVPS  Y0, Y1, Y1
-	VMOVUPS Y1, (AX)(BX*4)
-	ADDQ    $0x08, BX
-	CMPQ    BX, SI
-	JLE     loop38
-
-end39:
-	SUBQ       BX, DX
-	JEQ        done40
-	LEAQ       tailMaskAVX2<>+0(SB), SI
-	NEGQ       DX
-	VMOVUPS    32(SI)(DX*4), Y1
-	VMASKMOVPS (CX)(BX*4), Y1, Y2
-	VDIVPS     Y0, Y2, Y0
-	VMASKMOVPS Y0, Y1, (AX)(BX*4)
-
-done40:
-	VZEROUPPER
-	RET
-
-// func maximumAVX2(dst []float32, x []float32, y []float32)
-// Requires: AVX
-TEXT ·maximumAVX2(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -32(BX), DI
-	CMPQ    SI, DI
-	JGT     end42
-	PCALIGN $0x20
-
-loop41:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS 32(CX)(SI*4), Y1
-	VMOVUPS 64(CX)(SI*4), Y2
-	VMOVUPS 96(CX)(SI*4), Y3
-	VMOVUPS (DX)(SI*4), Y4
-	VMOVUPS 32(DX)(SI*4), Y5
-	VMOVUPS 64(DX)(SI*4), Y6
-	VMOVUPS 96(DX)(SI*4), Y7
-	VMAXPS  Y0, Y4, Y0
-	VMAXPS  Y1, Y5, Y1
-	VMAXPS  Y2, Y6, Y2
-	VMAXPS  Y3, Y7, Y3
-	VCMPPS  $0x03, Y4, Y4, Y4
-	VCMPPS  $0x03, Y5, Y5, Y5
-	VCMPPS  $0x03, Y6, Y6, Y6
-	VCMPPS  $0x03, Y7, Y7, Y7
-	VORPS   Y4, Y0, Y0
-	VORPS   Y5, Y1, Y1
-	VORPS   Y6, Y2, Y2
-	VORPS   Y7, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*4)
-	VMOVUPS Y1, 32(AX)(SI*4)
-	VMOVUPS Y2, 64(AX)(SI*4)
-	VMOVUPS Y3, 96(AX)(SI*4)
-	ADDQ    $0x20, SI
-	CMPQ    SI, DI
-	JLE     loop41
-
-end42:
-	LEAQ -8(BX), DI
-	CMPQ SI, DI
-	JGT  end44
-
-loop43:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS (DX)(SI*4), Y1
-	VMAXPS  Y0, Y1, Y0
-	VCMPPS  $0x03, Y1, Y1, Y1
-	VORPS   Y1, Y0, Y0
-	VMOVUPS Y0, (AX)(SI*4)
-	ADDQ    $0x08, SI
-	CMPQ    SI, DI
-	JLE     loop43
-
-end44:
-	SUBQ       SI, BX
-	JEQ        done45
-	LEAQ       tailMaskAVX2<>+0(SB), DI
-	NEGQ       BX
-	VMOVUPS    32(DI)(BX*4), Y0
-	VMASKMOVPS (CX)(SI*4), Y0, Y1
-	VMASKMOVPS (DX)(SI*4), Y0, Y2
-	VMAXPS     Y1, Y2, Y1
-	VCMPPS     $0x03, Y2, Y2, Y2
-	VORPS      Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(SI*4)
-
-done45:
-	VZEROUPPER
-	RET
-
-// func maximumScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX
-TEXT ·maximumScalarAVX2(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Y0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -32(DX), SI
-	CMPQ         BX, SI
-	JGT          end47
-	PCALIGN      $0x20
-
-loop46:
-	VMOVUPS (CX)(BX*4), Y1
-	VMOVUPS 32(CX)(BX*4), Y2
-	VMOVUPS 64(CX)(BX*4), Y3
-	VMOVUPS 96(CX)(BX*4), Y4
-	VMAXPS  Y1, Y0, Y1
-	VMAXPS  Y2, Y0, Y2
-	VMAXPS  Y3, Y0, Y3
-	VMAXPS  Y4, Y0, Y4
-	VCMPPS  $0x03, Y0, Y0, Y5
-	VORPS   Y5, Y1, Y1
-	VORPS   Y5, Y2, Y2
-	VORPS   Y5, Y3, Y3
-	VORPS   Y5, Y4, Y4
-	VMOVUPS Y1, (AX)(BX*4)
-	VMOVUPS Y2, 32(AX)(BX*4)
-	VMOVUPS Y3, 64(AX)(BX*4)
-	VMOVUPS Y4, 96(AX)(BX*4)
-	ADDQ    $0x20, BX
-	CMPQ    BX, SI
-	JLE     loop46
-
-end47:
-	LEAQ -8(DX), SI
-	CMPQ BX, SI
-	JGT  end49
-
-loop48:
-	VMOVUPS (CX)(BX*4), Y1
-	VMAXPS  Y1, Y0, Y1
-	VCMPPS  $0x03, Y0, Y0, Y2
-	VORPS   Y2, Y1, Y1
-	VMOVUPS Y1, (AX)(BX*4)
-	ADDQ    $0x08, BX
-	CMPQ    BX, SI
-	JLE     loop48
-
-end49:
-	SUBQ       BX, DX
-	JEQ        done50
-	LEAQ       tailMaskAVX2<>+0(SB), SI
-	NEGQ       DX
-	VMOVUPS    32(SI)(DX*4), Y1
-	VMASKMOVPS (CX)(BX*4), Y1, Y2
-	VMAXPS     Y2, Y0, Y2
-	VCMPPS     $0x03, Y0, Y0, Y0
-	VORPS      Y0, Y2, Y0
-	VMASKMOVPS Y0, Y1, (AX)(BX*4)
-
-done50:
-	VZEROUPPER
-	RET
-
-// func minimumAVX2(dst []float32, x []float32, y []float32)
-// Requires: AVX
-TEXT ·minimumAVX2(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -32(BX), DI
-	CMPQ    SI, DI
-	JGT     end52
-	PCALIGN $0x20
-
-loop51:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS 32(CX)(SI*4), Y1
-	VMOVUPS 64(CX)(SI*4), Y2
-	VMOVUPS 96(CX)(SI*4), Y3
-	VMOVUPS (DX)(SI*4), Y4
-	VMOVUPS 32(DX)(SI*4), Y5
-	VMOVUPS 64(DX)(SI*4), Y6
-	VMOVUPS 96(DX)(SI*4), Y7
-	VMINPS  Y0, Y4, Y0
-	VMINPS  Y1, Y5, Y1
-	VMINPS  Y2, Y6, Y2
-	VMINPS  Y3, Y7, Y3
-	VCMPPS  $0x03, Y4, Y4, Y4
-	VCMPPS  $0x03, Y5, Y5, Y5
-	VCMPPS  $0x03, Y6, Y6, Y6
-	VCMPPS  $0x03, Y7, Y7, Y7
-	VORPS   Y4, Y0, Y0
-	VORPS   Y5, Y1, Y1
-	VORPS   Y6, Y2, Y2
-	VORPS   Y7, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*4)
-	VMOVUPS Y1, 32(AX)(SI*4)
-	VMOVUPS Y2, 64(AX)(SI*4)
-	VMOVUPS Y3, 96(AX)(SI*4)
-	ADDQ    $0x20, SI
-	CMPQ    SI, DI
-	JLE     loop51
-
-end52:
-	LEAQ -8(BX), DI
-	CMPQ SI, DI
-	JGT  end54
-
-loop53:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS (DX)(SI*4), Y1
-	VMINPS  Y0, Y1, Y0
-	VCMPPS  $0x03, Y1, Y1, Y1
-	VORPS   Y1, Y0, Y0
-	VMOVUPS Y0, (AX)(SI*4)
-	ADDQ    $0x08, SI
-	CMPQ    SI, DI
-	JLE     loop53
-
-end54:
-	SUBQ       SI, BX
-	JEQ        done55
-	LEAQ       tailMaskAVX2<>+0(SB), DI
-	NEGQ       BX
-	VMOVUPS    32(DI)(BX*4), Y0
-	VMASKMOVPS (CX)(SI*4), Y0, Y1
-	VMASKMOVPS (DX)(SI*4), Y0, Y2
-	VMINPS     Y1, Y2, Y1
-	VCMPPS     $0x03, Y2, Y2, Y2
-	VORPS      Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(SI*4)
-
-done55:
-	VZEROUPPER
-	RET
-
-// func minimumScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX
-TEXT ·minimumScalarAVX2(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Y0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -32(DX), SI
-	CMPQ         BX, SI
-	JGT          end57
-	PCALIGN      $0x20
-
-loop56:
-	VMOVUPS (CX)(BX*4), Y1
-	VMOVUPS 32(CX)(BX*4), Y2
-	VMOVUPS 64(CX)(BX*4), Y3
-	VMOVUPS 96(CX)(BX*4), Y4
-	VMINPS  Y1, Y0, Y1
-	VMINPS  Y2, Y0, Y2
-	VMINPS  Y3, Y0, Y3
-	VMINPS  Y4, Y0, Y4
-	VCMPPS  $0x03, Y0, Y0, Y5
-	VORPS   Y5, Y1, Y1
-	VORPS   Y5, Y2, Y2
-	VORPS   Y5, Y3, Y3
-	VORPS   Y5, Y4, Y4
-	VMOVUPS Y1, (AX)(BX*4)
-	VMOVUPS Y2, 32(AX)(BX*4)
-	VMOVUPS Y3, 64(AX)(BX*4)
-	VMOVUPS Y4, 96(AX)(BX*4)
-	ADDQ    $0x20, BX
-	CMPQ    BX, SI
-	JLE     loop56
-
-end57:
-	LEAQ -8(DX), SI
-	CMPQ BX, SI
-	JGT  end59
-
-loop58:
-	VMOVUPS (CX)(BX*4), Y1
-	VMINPS  Y1, Y0, Y1
-	VCMPPS  $0x03, Y0, Y0, Y2
-	VORPS   Y2, Y1, Y1
-	VMOVUPS Y1, (AX)(BX*4)
-	ADDQ    $0x08, BX
-	CMPQ    BX, SI
-	JLE     loop58
-
-end59:
-	SUBQ       BX, DX
-	JEQ        done60
-	LEAQ       tailMaskAVX2<>+0(SB), SI
-	NEGQ       DX
-	VMOVUPS    32(SI)(DX*4), Y1
-	VMASKMOVPS (CX)(BX*4), Y1, Y2
-	VMINPS     Y2, Y0, Y2
-	VCMPPS     $0x03, Y0, Y0, Y0
-	VORPS      Y0, Y2, Y0
-	VMASKMOVPS Y0, Y1, (AX)(BX*4)
-
-done60:
-	VZEROUPPER
-	RET
-
-// func squaredDifferenceAVX2(dst []float32, x []float32, y []float32)
-// Requires: AVX
-TEXT ·squaredDifferenceAVX2(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -32(BX), DI
-	CMPQ    SI, DI
-	JGT     end62
-	PCALIGN $0x20
-
-loop61:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS 32(CX)(SI*4), Y1
-	VMOVUPS 64(CX)(SI*4), Y2
-	VMOVUPS 96(CX)(SI*4), Y3
-	VSUBPS  (DX)(SI*4), Y0, Y0
-	VSUBPS  32(DX)(SI*4), Y1, Y1
-	VSUBPS  64(DX)(SI*4), Y2, Y2
-	VSUBPS  96(DX)(SI*4), Y3, Y3
-	VMULPS  Y0, Y0, Y0
-	VMULPS  Y1, Y1, Y1
-	VMULPS  Y2, Y2, Y2
-	VMULPS  Y3, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*4)
-	VMOVUPS Y1, 32(AX)(SI*4)
-	VMOVUPS Y2, 64(AX)(SI*4)
-	VMOVUPS Y3, 96(AX)(SI*4)
-	ADDQ    $0x20, SI
-	CMPQ    SI, DI
-	JLE     loop61
-
-end62:
-	LEAQ -8(BX), DI
-	CMPQ SI, DI
-	JGT  end64
-
-loop63:
-	VMOVUPS (CX)(SI*4), Y0
-	VSUBPS  (DX)(SI*4), Y0, Y0
-	VMULPS  Y0, Y0, Y0
-	VMOVUPS Y0, (AX)(SI*4)
-	ADDQ    $0x08, SI
-	CMPQ    SI, DI
-	JLE     loop63
-
-end64:
-	SUBQ       SI, BX
-	JEQ        done65
-	LEAQ       tailMaskAVX2<>+0(SB), DI
-	NEGQ       BX
-	VMOVUPS    32(DI)(BX*4), Y0
-	VMASKMOVPS (CX)(SI*4), Y0, Y1
-	VMASKMOVPS (DX)(SI*4), Y0, Y2
-	VSUBPS     Y2, Y1, Y1
-	VMULPS     Y1, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(SI*4)
-
-done65:
-	VZEROUPPER
-	RET
-
-// func squaredDifferenceScalarAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX
-TEXT ·squaredDifferenceScalarAVX2(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Y0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -32(DX), SI
-	CMPQ         BX, SI
-	JGT          end67
-	PCALIGN      $0x20
-
-loop66:
-	VMOVUPS (CX)(BX*4), Y1
-	VMOVUPS 32(CX)(BX*4), Y2
-	VMOVUPS 64(CX)(BX*4), Y3
-	VMOVUPS 96(CX)(BX*4), Y4
-	VSUBPS  Y0, Y1, Y1
-	VSUBPS  Y0, Y2, Y2
-	VSUBPS  Y0, Y3, Y3
-	VSUBPS  Y0, Y4, Y4
-	VMULPS  Y1, Y1, Y1
-	VMULPS  Y2, Y2, Y2
-	VMULPS  Y3, Y3, Y3
-	VMULPS  Y4, Y4, Y4
-	VMOVUPS Y1, (AX)(BX*4)
-	VMOVUPS Y2, 32(AX)(BX*4)
-	VMOVUPS Y3, 64(AX)(BX*4)
-	VMOVUPS Y4, 96(AX)(BX*4)
-	ADDQ    $0x20, BX
-	CMPQ    BX, SI
-	JLE     loop66
-
-end67:
-	LEAQ -8(DX), SI
-	CMPQ BX, SI
-	JGT  end69
-
-loop68:
-	VMOVUPS (CX)(BX*4), Y1
-	VSUBPS  Y0, Y1, Y1
-	VMULPS  Y1, Y1, Y1
-	VMOVUPS Y1, (AX)(BX*4)
-	ADDQ    $0x08, BX
-	CMPQ    BX, SI
-	JLE     loop68
-
-end69:
-	SUBQ       BX, DX
-	JEQ        done70
-	LEAQ       tailMaskAVX2<>+0(SB), SI
-	NEGQ       DX
-	VMOVUPS    32(SI)(DX*4), Y1
-	VMASKMOVPS (CX)(BX*4), Y1, Y2
-	VSUBPS     Y0, Y2, Y0
-	VMULPS     Y0, Y0, Y0
-	VMASKMOVPS Y0, Y1, (AX)(BX*4)
-
-done70:
-	VZEROUPPER
-	RET
-
 // func addRowAVX2(dst []float32, x []float32, y []float32, rows int)
 // Requires: AVX, MMX+
 TEXT ·addRowAVX2(SB), NOSPLIT, $0-80
@@ -892,14 +13,14 @@ TEXT ·addRowAVX2(SB), NOSPLIT, $0-80
 	MOVQ y_len+56(FP), BX
 	MOVQ rows+72(FP), SI
 
-repeat71:
+repeat1:
 	XORQ    DI, DI
 	LEAQ    -32(BX), R8
 	CMPQ    DI, R8
-	JGT     end73
+	JGT     end3
 	PCALIGN $0x20
 
-loop72:
+loop2:
 	PREFETCHT0 2048(AX)(DI*4)
 	PREFETCHT0 2112(AX)(DI*4)
 	VMOVUPS    (CX)(DI*4), Y0
@@ -916,25 +37,25 @@ loop72:
 	VMOVUPS    Y3, 96(AX)(DI*4)
 	ADDQ       $0x20, DI
 	CMPQ       DI, R8
-	JLE        loop72
+	JLE        loop2
 
-end73:
+end3:
 	LEAQ -8(BX), R8
 	CMPQ DI, R8
-	JGT  end75
+	JGT  end5
 
-loop74:
+loop4:
 	VMOVUPS (CX)(DI*4), Y0
 	VADDPS  (DX)(DI*4), Y0, Y0
 	VMOVUPS Y0, (AX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, R8
-	JLE     loop74
+	JLE     loop4
 
-end75:
+end5:
 	MOVQ       BX, R8
 	SUBQ       DI, R8
-	JEQ        done76
+	JEQ        done6
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y0
@@ -943,13 +64,23 @@ end75:
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-done76:
+done6:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (CX)(BX*4), CX
 	DECQ SI
-	JNE  repeat71
+	JNE  repeat1
 	VZEROUPPER
 	RET
+
+DATA tailMaskAVX2<>+0(SB)/8, $0xffffffffffffffff
+DATA tailMaskAVX2<>+8(SB)/8, $0xffffffffffffffff
+DATA tailMaskAVX2<>+16(SB)/8, $0xffffffffffffffff
+DATA tailMaskAVX2<>+24(SB)/8, $0xffffffffffffffff
+DATA tailMaskAVX2<>+32(SB)/8, $0x0000000000000000
+DATA tailMaskAVX2<>+40(SB)/8, $0x0000000000000000
+DATA tailMaskAVX2<>+48(SB)/8, $0x0000000000000000
+DATA tailMaskAVX2<>+56(SB)/8, $0x0000000000000000
+GLOBL tailMaskAVX2<>(SB), RODATA|NOPTR, $64
 
 // func mulRowAVX2(dst []float32, x []float32, y []float32, rows int)
 // Requires: AVX, MMX+
@@ -960,14 +91,14 @@ TEXT ·mulRowAVX2(SB), NOSPLIT, $0-80
 	MOVQ y_len+56(FP), BX
 	MOVQ rows+72(FP), SI
 
-repeat77:
+repeat7:
 	XORQ    DI, DI
 	LEAQ    -32(BX), R8
 	CMPQ    DI, R8
-	JGT     end79
+	JGT     end9
 	PCALIGN $0x20
 
-loop78:
+loop8:
 	PREFETCHT0 2048(AX)(DI*4)
 	PREFETCHT0 2112(AX)(DI*4)
 	VMOVUPS    (CX)(DI*4), Y0
@@ -984,25 +115,25 @@ loop78:
 	VMOVUPS    Y3, 96(AX)(DI*4)
 	ADDQ       $0x20, DI
 	CMPQ       DI, R8
-	JLE        loop78
+	JLE        loop8
 
-end79:
+end9:
 	LEAQ -8(BX), R8
 	CMPQ DI, R8
-	JGT  end81
+	JGT  end11
 
-loop80:
+loop10:
 	VMOVUPS (CX)(DI*4), Y0
 	VMULPS  (DX)(DI*4), Y0, Y0
 	VMOVUPS Y0, (AX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, R8
-	JLE     loop80
+	JLE     loop10
 
-end81:
+end11:
 	MOVQ       BX, R8
 	SUBQ       DI, R8
-	JEQ        done82
+	JEQ        done12
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y0
@@ -1011,125 +142,11 @@ end81:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-done82:
+done12:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (CX)(BX*4), CX
 	DECQ SI
-	JNE  repeat77
-	VZEROUPPER
-	RET
-
-// func scalarSubAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX
-TEXT ·scalarSubAVX2(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Y0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -32(DX), SI
-	CMPQ         BX, SI
-	JGT          end84
-	PCALIGN      $0x20
-
-loop83:
-	VMOVUPS (CX)(BX*4), Y1
-	VMOVUPS 32(CX)(BX*4), Y2
-	VMOVUPS 64(CX)(BX*4), Y3
-	VMOVUPS 96(CX)(BX*4), Y4
-	VSUBPS  Y1, Y0, Y1
-	VSUBPS  Y2, Y0, Y2
-	VSUBPS  Y3, Y0, Y3
-	VSUBPS  Y4, Y0, Y4
-	VMOVUPS Y1, (AX)(BX*4)
-	VMOVUPS Y2, 32(AX)(BX*4)
-	VMOVUPS Y3, 64(AX)(BX*4)
-	VMOVUPS Y4, 96(AX)(BX*4)
-	ADDQ    $0x20, BX
-	CMPQ    BX, SI
-	JLE     loop83
-
-end84:
-	LEAQ -8(DX), SI
-	CMPQ BX, SI
-	JGT  end86
-
-loop85:
-	VMOVUPS (CX)(BX*4), Y1
-	VSUBPS  Y1, Y0, Y1
-	VMOVUPS Y1, (AX)(BX*4)
-	ADDQ    $0x08, BX
-	CMPQ    BX, SI
-	JLE     loop85
-
-end86:
-	SUBQ       BX, DX
-	JEQ        done87
-	LEAQ       tailMaskAVX2<>+0(SB), SI
-	NEGQ       DX
-	VMOVUPS    32(SI)(DX*4), Y1
-	VMASKMOVPS (CX)(BX*4), Y1, Y2
-	VSUBPS     Y2, Y0, Y0
-	VMASKMOVPS Y0, Y1, (AX)(BX*4)
-
-done87:
-	VZEROUPPER
-	RET
-
-// func scalarDivAVX2(dst []float32, x []float32, s float32)
-// Requires: AVX
-TEXT ·scalarDivAVX2(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Y0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -32(DX), SI
-	CMPQ         BX, SI
-	JGT          end89
-	PCALIGN      $0x20
-
-loop88:
-	VMOVUPS (CX)(BX*4), Y1
-	VMOVUPS 32(CX)(BX*4), Y2
-	VMOVUPS 64(CX)(BX*4), Y3
-	VMOVUPS 96(CX)(BX*4), Y4
-	VDIVPS  Y1, Y0, Y1
-	VDIVPS  Y2, Y0, Y2
-	VDIVPS  Y3, Y0, Y3
-	VDIVPS  Y4, Y0, Y4
-	VMOVUPS Y1, (AX)(BX*4)
-	VMOVUPS Y2, 32(AX)(BX*4)
-	VMOVUPS Y3, 64(AX)(BX*4)
-	VMOVUPS Y4, 96(AX)(BX*4)
-	ADDQ    $0x20, BX
-	CMPQ    BX, SI
-	JLE     loop88
-
-end89:
-	LEAQ -8(DX), SI
-	CMPQ BX, SI
-	JGT  end91
-
-loop90:
-	VMOVUPS (CX)(BX*4), Y1
-	VDIVPS  Y1, Y0, Y1
-	VMOVUPS Y1, (AX)(BX*4)
-	ADDQ    $0x08, BX
-	CMPQ    BX, SI
-	JLE     loop90
-
-end91:
-	SUBQ       BX, DX
-	JEQ        done92
-	LEAQ       tailMaskAVX2<>+0(SB), SI
-	NEGQ       DX
-	VMOVUPS    32(SI)(DX*4), Y1
-	VMASKMOVPS (CX)(BX*4), Y1, Y2
-	VDIVPS     Y2, Y0, Y0
-	VMASKMOVPS Y0, Y1, (AX)(BX*4)
-
-done92:
+	JNE  repeat7
 	VZEROUPPER
 	RET
 
@@ -1143,10 +160,10 @@ TEXT ·axpyAVX2(SB), NOSPLIT, $0-52
 	XORQ         BX, BX
 	LEAQ         -32(DX), SI
 	CMPQ         BX, SI
-	JGT          end94
+	JGT          end14
 	PCALIGN      $0x20
 
-loop93:
+loop13:
 	VMOVUPS     (CX)(BX*4), Y1
 	VMOVUPS     32(CX)(BX*4), Y2
 	VMOVUPS     64(CX)(BX*4), Y3
@@ -1161,24 +178,24 @@ loop93:
 	VMOVUPS     Y4, 96(AX)(BX*4)
 	ADDQ        $0x20, BX
 	CMPQ        BX, SI
-	JLE         loop93
+	JLE         loop13
 
-end94:
+end14:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end96
+	JGT  end16
 
-loop95:
+loop15:
 	VMOVUPS     (CX)(BX*4), Y1
 	VFMADD213PS (AX)(BX*4), Y0, Y1
 	VMOVUPS     Y1, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop95
+	JLE         loop15
 
-end96:
+end16:
 	SUBQ        BX, DX
-	JEQ         done97
+	JEQ         done17
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y1
@@ -1187,73 +204,7 @@ end96:
 	VFMADD213PS Y3, Y0, Y2
 	VMASKMOVPS  Y2, Y1, (AX)(BX*4)
 
-done97:
-	VZEROUPPER
-	RET
-
-// func mulAddAVX2(dst []float32, x []float32, scale []float32, shift []float32)
-// Requires: AVX
-TEXT ·mulAddAVX2(SB), NOSPLIT, $0-96
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    scale_base+48(FP), DX
-	MOVQ    shift_base+72(FP), BX
-	MOVQ    dst_len+8(FP), SI
-	XORQ    DI, DI
-	LEAQ    -32(SI), R8
-	CMPQ    DI, R8
-	JGT     end99
-	PCALIGN $0x20
-
-loop98:
-	VMOVUPS (CX)(DI*4), Y0
-	VMOVUPS 32(CX)(DI*4), Y1
-	VMOVUPS 64(CX)(DI*4), Y2
-	VMOVUPS 96(CX)(DI*4), Y3
-	VMULPS  (DX)(DI*4), Y0, Y0
-	VMULPS  32(DX)(DI*4), Y1, Y1
-	VMULPS  64(DX)(DI*4), Y2, Y2
-	VMULPS  96(DX)(DI*4), Y3, Y3
-	VADDPS  (BX)(DI*4), Y0, Y0
-	VADDPS  32(BX)(DI*4), Y1, Y1
-	VADDPS  64(BX)(DI*4), Y2, Y2
-	VADDPS  96(BX)(DI*4), Y3, Y3
-	VMOVUPS Y0, (AX)(DI*4)
-	VMOVUPS Y1, 32(AX)(DI*4)
-	VMOVUPS Y2, 64(AX)(DI*4)
-	VMOVUPS Y3, 96(AX)(DI*4)
-	ADDQ    $0x20, DI
-	CMPQ    DI, R8
-	JLE     loop98
-
-end99:
-	LEAQ -8(SI), R8
-	CMPQ DI, R8
-	JGT  end101
-
-loop100:
-	VMOVUPS (CX)(DI*4), Y0
-	VMULPS  (DX)(DI*4), Y0, Y0
-	VADDPS  (BX)(DI*4), Y0, Y0
-	VMOVUPS Y0, (AX)(DI*4)
-	ADDQ    $0x08, DI
-	CMPQ    DI, R8
-	JLE     loop100
-
-end101:
-	SUBQ       DI, SI
-	JEQ        done102
-	LEAQ       tailMaskAVX2<>+0(SB), R8
-	NEGQ       SI
-	VMOVUPS    32(R8)(SI*4), Y0
-	VMASKMOVPS (CX)(DI*4), Y0, Y1
-	VMASKMOVPS (DX)(DI*4), Y0, Y2
-	VMULPS     Y2, Y1, Y1
-	VMASKMOVPS (BX)(DI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(DI*4)
-
-done102:
+done17:
 	VZEROUPPER
 	RET
 
@@ -1267,14 +218,14 @@ TEXT ·scaleShiftAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat103:
+repeat18:
 	XORQ    DI, DI
 	LEAQ    -32(DX), R8
 	CMPQ    DI, R8
-	JGT     end105
+	JGT     end20
 	PCALIGN $0x20
 
-loop104:
+loop19:
 	VMOVUPS      (CX)(DI*4), Y0
 	VMOVUPS      32(CX)(DI*4), Y1
 	VMOVUPS      64(CX)(DI*4), Y2
@@ -1291,14 +242,14 @@ loop104:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop104
+	JLE          loop19
 
-end105:
+end20:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JGT  end107
+	JGT  end22
 
-loop106:
+loop21:
 	VMOVUPS      (CX)(DI*4), Y0
 	VBROADCASTSS alpha+72(FP), Y1
 	VBROADCASTSS beta+76(FP), Y2
@@ -1306,12 +257,12 @@ loop106:
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop106
+	JLE          loop21
 
-end107:
+end22:
 	MOVQ         DX, R8
 	SUBQ         DI, R8
-	JEQ          done108
+	JEQ          done23
 	LEAQ         tailMaskAVX2<>+0(SB), R9
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*4), Y0
@@ -1321,139 +272,13 @@ end107:
 	VFMADD213PS  Y3, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done108:
+done23:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat103
+	JNE  repeat18
 	VZEROUPPER
 	RET
-
-// func negAVX2(dst []float32, x []float32)
-// Requires: AVX
-TEXT ·negAVX2(SB), NOSPLIT, $0-48
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    dst_len+8(FP), DX
-	XORQ    BX, BX
-	LEAQ    -32(DX), SI
-	CMPQ    BX, SI
-	JGT     end110
-	PCALIGN $0x20
-
-loop109:
-	VMOVUPS (CX)(BX*4), Y0
-	VMOVUPS 32(CX)(BX*4), Y1
-	VMOVUPS 64(CX)(BX*4), Y2
-	VMOVUPS 96(CX)(BX*4), Y3
-	VMOVUPS splat80000000AVX2<>+0(SB), Y4
-	VXORPS  Y4, Y0, Y0
-	VXORPS  Y4, Y1, Y1
-	VXORPS  Y4, Y2, Y2
-	VXORPS  Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(BX*4)
-	VMOVUPS Y1, 32(AX)(BX*4)
-	VMOVUPS Y2, 64(AX)(BX*4)
-	VMOVUPS Y3, 96(AX)(BX*4)
-	ADDQ    $0x20, BX
-	CMPQ    BX, SI
-	JLE     loop109
-
-end110:
-	LEAQ -8(DX), SI
-	CMPQ BX, SI
-	JGT  end112
-
-loop111:
-	VMOVUPS (CX)(BX*4), Y0
-	VXORPS  splat80000000AVX2<>+0(SB), Y0, Y0
-	VMOVUPS Y0, (AX)(BX*4)
-	ADDQ    $0x08, BX
-	CMPQ    BX, SI
-	JLE     loop111
-
-end112:
-	SUBQ       BX, DX
-	JEQ        done113
-	LEAQ       tailMaskAVX2<>+0(SB), SI
-	NEGQ       DX
-	VMOVUPS    32(SI)(DX*4), Y0
-	VMASKMOVPS (CX)(BX*4), Y0, Y1
-	VXORPS     splat80000000AVX2<>+0(SB), Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(BX*4)
-
-done113:
-	VZEROUPPER
-	RET
-
-DATA splat80000000AVX2<>+0(SB)/8, $0x8000000080000000
-DATA splat80000000AVX2<>+8(SB)/8, $0x8000000080000000
-DATA splat80000000AVX2<>+16(SB)/8, $0x8000000080000000
-DATA splat80000000AVX2<>+24(SB)/8, $0x8000000080000000
-GLOBL splat80000000AVX2<>(SB), RODATA|NOPTR, $32
-
-// func absAVX2(dst []float32, x []float32)
-// Requires: AVX
-TEXT ·absAVX2(SB), NOSPLIT, $0-48
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    dst_len+8(FP), DX
-	XORQ    BX, BX
-	LEAQ    -32(DX), SI
-	CMPQ    BX, SI
-	JGT     end115
-	PCALIGN $0x20
-
-loop114:
-	VMOVUPS (CX)(BX*4), Y0
-	VMOVUPS 32(CX)(BX*4), Y1
-	VMOVUPS 64(CX)(BX*4), Y2
-	VMOVUPS 96(CX)(BX*4), Y3
-	VMOVUPS splat7fffffffAVX2<>+0(SB), Y4
-	VANDPS  Y4, Y0, Y0
-	VANDPS  Y4, Y1, Y1
-	VANDPS  Y4, Y2, Y2
-	VANDPS  Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(BX*4)
-	VMOVUPS Y1, 32(AX)(BX*4)
-	VMOVUPS Y2, 64(AX)(BX*4)
-	VMOVUPS Y3, 96(AX)(BX*4)
-	ADDQ    $0x20, BX
-	CMPQ    BX, SI
-	JLE     loop114
-
-end115:
-	LEAQ -8(DX), SI
-	CMPQ BX, SI
-	JGT  end117
-
-loop116:
-	VMOVUPS (CX)(BX*4), Y0
-	VANDPS  splat7fffffffAVX2<>+0(SB), Y0, Y0
-	VMOVUPS Y0, (AX)(BX*4)
-	ADDQ    $0x08, BX
-	CMPQ    BX, SI
-	JLE     loop116
-
-end117:
-	SUBQ       BX, DX
-	JEQ        done118
-	LEAQ       tailMaskAVX2<>+0(SB), SI
-	NEGQ       DX
-	VMOVUPS    32(SI)(DX*4), Y0
-	VMASKMOVPS (CX)(BX*4), Y0, Y1
-	VANDPS     splat7fffffffAVX2<>+0(SB), Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(BX*4)
-
-done118:
-	VZEROUPPER
-	RET
-
-DATA splat7fffffffAVX2<>+0(SB)/8, $0x7fffffff7fffffff
-DATA splat7fffffffAVX2<>+8(SB)/8, $0x7fffffff7fffffff
-DATA splat7fffffffAVX2<>+16(SB)/8, $0x7fffffff7fffffff
-DATA splat7fffffffAVX2<>+24(SB)/8, $0x7fffffff7fffffff
-GLOBL splat7fffffffAVX2<>(SB), RODATA|NOPTR, $32
 
 // func sqrtAVX2(dst []float32, x []float32)
 // Requires: AVX
@@ -1464,10 +289,10 @@ TEXT ·sqrtAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end120
+	JGT     end25
 	PCALIGN $0x20
 
-loop119:
+loop24:
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS 32(CX)(BX*4), Y1
 	VMOVUPS 64(CX)(BX*4), Y2
@@ -1482,24 +307,24 @@ loop119:
 	VMOVUPS Y3, 96(AX)(BX*4)
 	ADDQ    $0x20, BX
 	CMPQ    BX, SI
-	JLE     loop119
+	JLE     loop24
 
-end120:
+end25:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end122
+	JGT  end27
 
-loop121:
+loop26:
 	VMOVUPS (CX)(BX*4), Y0
 	VSQRTPS Y0, Y0
 	VMOVUPS Y0, (AX)(BX*4)
 	ADDQ    $0x08, BX
 	CMPQ    BX, SI
-	JLE     loop121
+	JLE     loop26
 
-end122:
+end27:
 	SUBQ       BX, DX
-	JEQ        done123
+	JEQ        done28
 	LEAQ       tailMaskAVX2<>+0(SB), SI
 	NEGQ       DX
 	VMOVUPS    32(SI)(DX*4), Y0
@@ -1507,7 +332,7 @@ end122:
 	VSQRTPS    Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(BX*4)
 
-done123:
+done28:
 	VZEROUPPER
 	RET
 
@@ -1520,10 +345,10 @@ TEXT ·rsqrtAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end125
+	JGT     end30
 	PCALIGN $0x20
 
-loop124:
+loop29:
 	VMOVUPS (CX)(BX*4), Y0
 	VMOVUPS 32(CX)(BX*4), Y1
 	VMOVUPS 64(CX)(BX*4), Y2
@@ -1543,14 +368,14 @@ loop124:
 	VMOVUPS Y3, 96(AX)(BX*4)
 	ADDQ    $0x20, BX
 	CMPQ    BX, SI
-	JLE     loop124
+	JLE     loop29
 
-end125:
+end30:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end127
+	JGT  end32
 
-loop126:
+loop31:
 	VMOVUPS (CX)(BX*4), Y0
 	VSQRTPS Y0, Y0
 	VMOVUPS splat3f800000AVX2<>+0(SB), Y1
@@ -1558,11 +383,11 @@ loop126:
 	VMOVUPS Y0, (AX)(BX*4)
 	ADDQ    $0x08, BX
 	CMPQ    BX, SI
-	JLE     loop126
+	JLE     loop31
 
-end127:
+end32:
 	SUBQ       BX, DX
-	JEQ        done128
+	JEQ        done33
 	LEAQ       tailMaskAVX2<>+0(SB), SI
 	NEGQ       DX
 	VMOVUPS    32(SI)(DX*4), Y0
@@ -1572,7 +397,7 @@ end127:
 	VDIVPS     Y1, Y2, Y1
 	VMASKMOVPS Y1, Y0, (AX)(BX*4)
 
-done128:
+done33:
 	VZEROUPPER
 	RET
 
@@ -1591,10 +416,10 @@ TEXT ·expAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -24(DX), SI
 	CMPQ    BX, SI
-	JGT     end130
+	JGT     end35
 	PCALIGN $0x20
 
-loop129:
+loop34:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -1670,14 +495,14 @@ loop129:
 	VMOVUPS     Y2, 64(AX)(BX*4)
 	ADDQ        $0x18, BX
 	CMPQ        BX, SI
-	JLE         loop129
+	JLE         loop34
 
-end130:
+end35:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end132
+	JGT  end37
 
-loop131:
+loop36:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -1702,11 +527,11 @@ loop131:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop131
+	JLE         loop36
 
-end132:
+end37:
 	SUBQ        BX, DX
-	JEQ         done133
+	JEQ         done38
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -1733,7 +558,7 @@ end132:
 	VMULPS      Y1, Y3, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done133:
+done38:
 	VZEROUPPER
 	RET
 
@@ -1830,10 +655,10 @@ TEXT ·logAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -16(DX), SI
 	CMPQ    BX, SI
-	JGT     end135
+	JGT     end40
 	PCALIGN $0x20
 
-loop134:
+loop39:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     splat00800000AVX2<>+0(SB), Y2
@@ -1913,14 +738,14 @@ loop134:
 	VMOVUPS     Y1, 32(AX)(BX*4)
 	ADDQ        $0x10, BX
 	CMPQ        BX, SI
-	JLE         loop134
+	JLE         loop39
 
-end135:
+end40:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end137
+	JGT  end42
 
-loop136:
+loop41:
 	VMOVUPS     (CX)(BX*4), Y0
 	VCMPPS      $0x11, splat00800000AVX2<>+0(SB), Y0, Y1
 	VMULPS      splat4b000000AVX2<>+0(SB), Y0, Y2
@@ -1953,11 +778,11 @@ loop136:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop136
+	JLE         loop41
 
-end137:
+end42:
 	SUBQ        BX, DX
-	JEQ         done138
+	JEQ         done43
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -1992,7 +817,7 @@ end137:
 	VORPS       Y1, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done138:
+done43:
 	VZEROUPPER
 	RET
 
@@ -2101,10 +926,10 @@ TEXT ·expm1AVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -24(DX), SI
 	CMPQ    BX, SI
-	JGT     end140
+	JGT     end45
 	PCALIGN $0x20
 
-loop139:
+loop44:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -2192,14 +1017,14 @@ loop139:
 	VMOVUPS     Y2, 64(AX)(BX*4)
 	ADDQ        $0x18, BX
 	CMPQ        BX, SI
-	JLE         loop139
+	JLE         loop44
 
-end140:
+end45:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end142
+	JGT  end47
 
-loop141:
+loop46:
 	VMOVUPS     (CX)(BX*4), Y0
 	VCMPPS      $0x00, splat00000000AVX2<>+0(SB), Y0, Y1
 	VANDPS      Y0, Y1, Y1
@@ -2228,11 +1053,11 @@ loop141:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop141
+	JLE         loop46
 
-end142:
+end47:
 	SUBQ        BX, DX
-	JEQ         done143
+	JEQ         done48
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -2263,7 +1088,7 @@ end142:
 	VORPS       Y2, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done143:
+done48:
 	VZEROUPPER
 	RET
 
@@ -2312,10 +1137,10 @@ TEXT ·log1pAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -16(DX), SI
 	CMPQ    BX, SI
-	JGT     end145
+	JGT     end50
 	PCALIGN $0x20
 
-loop144:
+loop49:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     splat00000000AVX2<>+0(SB), Y2
@@ -2418,14 +1243,14 @@ loop144:
 	VMOVUPS     Y1, 32(AX)(BX*4)
 	ADDQ        $0x10, BX
 	CMPQ        BX, SI
-	JLE         loop144
+	JLE         loop49
 
-end145:
+end50:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end147
+	JGT  end52
 
-loop146:
+loop51:
 	VMOVUPS     (CX)(BX*4), Y0
 	VCMPPS      $0x00, splat00000000AVX2<>+0(SB), Y0, Y1
 	VANDPS      Y0, Y1, Y1
@@ -2468,11 +1293,11 @@ loop146:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop146
+	JLE         loop51
 
-end147:
+end52:
 	SUBQ        BX, DX
-	JEQ         done148
+	JEQ         done53
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -2517,7 +1342,7 @@ end147:
 	VORPS       Y2, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done148:
+done53:
 	VZEROUPPER
 	RET
 
@@ -2530,10 +1355,10 @@ TEXT ·softplusAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -8(DX), SI
 	CMPQ    BX, SI
-	JGT     end150
+	JGT     end55
 	PCALIGN $0x20
 
-loop149:
+loop54:
 	VMOVUPS     (CX)(BX*4), Y0
 	VORPS       splat80000000AVX2<>+0(SB), Y0, Y1
 	VMOVUPS     splatc2af0000AVX2<>+0(SB), Y2
@@ -2597,11 +1422,11 @@ loop149:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop149
+	JLE         loop54
 
-end150:
+end55:
 	SUBQ        BX, DX
-	JEQ         done151
+	JEQ         done56
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -2667,9 +1492,15 @@ end150:
 	VADDPS      Y1, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done151:
+done56:
 	VZEROUPPER
 	RET
+
+DATA splat80000000AVX2<>+0(SB)/8, $0x8000000080000000
+DATA splat80000000AVX2<>+8(SB)/8, $0x8000000080000000
+DATA splat80000000AVX2<>+16(SB)/8, $0x8000000080000000
+DATA splat80000000AVX2<>+24(SB)/8, $0x8000000080000000
+GLOBL splat80000000AVX2<>(SB), RODATA|NOPTR, $32
 
 // func sinAVX2(dst []float32, x []float32)
 // Requires: AVX, AVX2, FMA3
@@ -2680,10 +1511,10 @@ TEXT ·sinAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -16(DX), SI
 	CMPQ    BX, SI
-	JGT     end153
+	JGT     end58
 	PCALIGN $0x20
 
-loop152:
+loop57:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     splat00000000AVX2<>+0(SB), Y2
@@ -2760,14 +1591,14 @@ loop152:
 	VMOVUPS     Y1, 32(AX)(BX*4)
 	ADDQ        $0x10, BX
 	CMPQ        BX, SI
-	JLE         loop152
+	JLE         loop57
 
-end153:
+end58:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end155
+	JGT  end60
 
-loop154:
+loop59:
 	VMOVUPS     (CX)(BX*4), Y0
 	VCMPPS      $0x00, splat00000000AVX2<>+0(SB), Y0, Y1
 	VANDPS      Y0, Y1, Y1
@@ -2799,11 +1630,11 @@ loop154:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop154
+	JLE         loop59
 
-end155:
+end60:
 	SUBQ        BX, DX
-	JEQ         done156
+	JEQ         done61
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -2837,7 +1668,7 @@ end155:
 	VORPS       Y2, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done156:
+done61:
 	VZEROUPPER
 	RET
 
@@ -2922,10 +1753,10 @@ TEXT ·cosAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -16(DX), SI
 	CMPQ    BX, SI
-	JGT     end158
+	JGT     end63
 	PCALIGN $0x20
 
-loop157:
+loop62:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     splat4b400001AVX2<>+0(SB), Y2
@@ -2995,14 +1826,14 @@ loop157:
 	VMOVUPS     Y1, 32(AX)(BX*4)
 	ADDQ        $0x10, BX
 	CMPQ        BX, SI
-	JLE         loop157
+	JLE         loop62
 
-end158:
+end63:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end160
+	JGT  end65
 
-loop159:
+loop64:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splat4b400001AVX2<>+0(SB), Y1
 	VFMADD231PS splat3f22f983AVX2<>+0(SB), Y0, Y1
@@ -3031,11 +1862,11 @@ loop159:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop159
+	JLE         loop64
 
-end160:
+end65:
 	SUBQ        BX, DX
-	JEQ         done161
+	JEQ         done66
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -3066,7 +1897,7 @@ end160:
 	VXORPS      Y2, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done161:
+done66:
 	VZEROUPPER
 	RET
 
@@ -3085,10 +1916,10 @@ TEXT ·erfAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end163
+	JGT     end68
 	PCALIGN $0x20
 
-loop162:
+loop67:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -3179,14 +2010,14 @@ loop162:
 	VMOVUPS     Y3, 96(AX)(BX*4)
 	ADDQ        $0x20, BX
 	CMPQ        BX, SI
-	JLE         loop162
+	JLE         loop67
 
-end163:
+end68:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end165
+	JGT  end70
 
-loop164:
+loop69:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splatc0675309AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -3210,11 +2041,11 @@ loop164:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop164
+	JLE         loop69
 
-end165:
+end70:
 	SUBQ        BX, DX
-	JEQ         done166
+	JEQ         done71
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -3240,7 +2071,7 @@ end165:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done166:
+done71:
 	VZEROUPPER
 	RET
 
@@ -3331,10 +2162,10 @@ TEXT ·erfcAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -16(DX), SI
 	CMPQ    BX, SI
-	JGT     end168
+	JGT     end73
 	PCALIGN $0x20
 
-loop167:
+loop72:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     splat7fffffffAVX2<>+0(SB), Y2
@@ -3430,14 +2261,14 @@ loop167:
 	VMOVUPS     Y1, 32(AX)(BX*4)
 	ADDQ        $0x10, BX
 	CMPQ        BX, SI
-	JLE         loop167
+	JLE         loop72
 
-end168:
+end73:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end170
+	JGT  end75
 
-loop169:
+loop74:
 	VMOVUPS     (CX)(BX*4), Y0
 	VANDPS      splat7fffffffAVX2<>+0(SB), Y0, Y1
 	VMOVUPS     splat4115999aAVX2<>+0(SB), Y2
@@ -3478,11 +2309,11 @@ loop169:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop169
+	JLE         loop74
 
-end170:
+end75:
 	SUBQ        BX, DX
-	JEQ         done171
+	JEQ         done76
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -3525,7 +2356,7 @@ end170:
 	VBLENDVPS   Y1, Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done171:
+done76:
 	VZEROUPPER
 	RET
 
@@ -3534,6 +2365,12 @@ DATA splat4115999aAVX2<>+8(SB)/8, $0x4115999a4115999a
 DATA splat4115999aAVX2<>+16(SB)/8, $0x4115999a4115999a
 DATA splat4115999aAVX2<>+24(SB)/8, $0x4115999a4115999a
 GLOBL splat4115999aAVX2<>(SB), RODATA|NOPTR, $32
+
+DATA splat7fffffffAVX2<>+0(SB)/8, $0x7fffffff7fffffff
+DATA splat7fffffffAVX2<>+8(SB)/8, $0x7fffffff7fffffff
+DATA splat7fffffffAVX2<>+16(SB)/8, $0x7fffffff7fffffff
+DATA splat7fffffffAVX2<>+24(SB)/8, $0x7fffffff7fffffff
+GLOBL splat7fffffffAVX2<>(SB), RODATA|NOPTR, $32
 
 DATA splatbfb8aa3bAVX2<>+0(SB)/8, $0xbfb8aa3bbfb8aa3b
 DATA splatbfb8aa3bAVX2<>+8(SB)/8, $0xbfb8aa3bbfb8aa3b
@@ -3629,14 +2466,14 @@ TEXT ·clampAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat172:
+repeat77:
 	XORQ    DI, DI
 	LEAQ    -32(DX), R8
 	CMPQ    DI, R8
-	JGT     end174
+	JGT     end79
 	PCALIGN $0x20
 
-loop173:
+loop78:
 	VMOVUPS      (CX)(DI*4), Y0
 	VMOVUPS      32(CX)(DI*4), Y1
 	VMOVUPS      64(CX)(DI*4), Y2
@@ -3657,14 +2494,14 @@ loop173:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop173
+	JLE          loop78
 
-end174:
+end79:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JGT  end176
+	JGT  end81
 
-loop175:
+loop80:
 	VMOVUPS      (CX)(DI*4), Y0
 	VBROADCASTSS alpha+72(FP), Y1
 	VBROADCASTSS beta+76(FP), Y2
@@ -3673,12 +2510,12 @@ loop175:
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop175
+	JLE          loop80
 
-end176:
+end81:
 	MOVQ         DX, R8
 	SUBQ         DI, R8
-	JEQ          done177
+	JEQ          done82
 	LEAQ         tailMaskAVX2<>+0(SB), R9
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*4), Y0
@@ -3689,11 +2526,11 @@ end176:
 	VMINPS       Y1, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done177:
+done82:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat172
+	JNE  repeat77
 	VZEROUPPER
 	RET
 
@@ -3707,14 +2544,14 @@ TEXT ·leakyReluAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat178:
+repeat83:
 	XORQ    DI, DI
 	LEAQ    -32(DX), R8
 	CMPQ    DI, R8
-	JGT     end180
+	JGT     end85
 	PCALIGN $0x20
 
-loop179:
+loop84:
 	VMOVUPS      (CX)(DI*4), Y0
 	VMOVUPS      32(CX)(DI*4), Y1
 	VMOVUPS      64(CX)(DI*4), Y2
@@ -3739,14 +2576,14 @@ loop179:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop179
+	JLE          loop84
 
-end180:
+end85:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JGT  end182
+	JGT  end87
 
-loop181:
+loop86:
 	VMOVUPS      (CX)(DI*4), Y0
 	VCMPPS       $0x1e, splat00000000AVX2<>+0(SB), Y0, Y1
 	VBROADCASTSS alpha+72(FP), Y2
@@ -3755,12 +2592,12 @@ loop181:
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop181
+	JLE          loop86
 
-end182:
+end87:
 	MOVQ         DX, R8
 	SUBQ         DI, R8
-	JEQ          done183
+	JEQ          done88
 	LEAQ         tailMaskAVX2<>+0(SB), R9
 	NEGQ         R8
 	VMOVUPS      32(R9)(R8*4), Y0
@@ -3771,11 +2608,11 @@ end182:
 	VBLENDVPS    Y2, Y1, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done183:
+done88:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat178
+	JNE  repeat83
 	VZEROUPPER
 	RET
 
@@ -3789,14 +2626,14 @@ TEXT ·eluAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat184:
+repeat89:
 	XORQ    DI, DI
 	LEAQ    -24(DX), R8
 	CMPQ    DI, R8
-	JGT     end186
+	JGT     end91
 	PCALIGN $0x20
 
-loop185:
+loop90:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -3861,14 +2698,14 @@ loop185:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop185
+	JLE         loop90
 
-end186:
+end91:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JGT  end188
+	JGT  end93
 
-loop187:
+loop92:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     splatc2b062e4AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
@@ -3889,12 +2726,12 @@ loop187:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop187
+	JLE         loop92
 
-end188:
+end93:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JEQ         done189
+	JEQ         done94
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -3917,11 +2754,11 @@ end188:
 	VBLENDVPS   Y2, Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done189:
+done94:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat184
+	JNE  repeat89
 	VZEROUPPER
 	RET
 
@@ -3983,14 +2820,14 @@ TEXT ·sigmoidAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat190:
+repeat95:
 	XORQ    DI, DI
 	LEAQ    -32(DX), R8
 	CMPQ    DI, R8
-	JGT     end192
+	JGT     end97
 	PCALIGN $0x20
 
-loop191:
+loop96:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -4073,14 +2910,14 @@ loop191:
 	VMOVUPS     Y0, 96(AX)(DI*4)
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop191
+	JLE         loop96
 
-end192:
+end97:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JGT  end194
+	JGT  end99
 
-loop193:
+loop98:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -4103,12 +2940,12 @@ loop193:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop193
+	JLE         loop98
 
-end194:
+end99:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JEQ         done195
+	JEQ         done100
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -4133,11 +2970,11 @@ end194:
 	VDIVPS      Y2, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done195:
+done100:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat190
+	JNE  repeat95
 	VZEROUPPER
 	RET
 
@@ -4163,14 +3000,14 @@ TEXT ·tanhAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat196:
+repeat101:
 	XORQ    DI, DI
 	LEAQ    -32(DX), R8
 	CMPQ    DI, R8
-	JGT     end198
+	JGT     end103
 	PCALIGN $0x20
 
-loop197:
+loop102:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -4246,14 +3083,14 @@ loop197:
 	VMOVUPS     Y3, 96(AX)(DI*4)
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop197
+	JLE         loop102
 
-end198:
+end103:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JGT  end200
+	JGT  end105
 
-loop199:
+loop104:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -4274,12 +3111,12 @@ loop199:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop199
+	JLE         loop104
 
-end200:
+end105:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JEQ         done201
+	JEQ         done106
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -4302,11 +3139,11 @@ end200:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done201:
+done106:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat196
+	JNE  repeat101
 	VZEROUPPER
 	RET
 
@@ -4374,14 +3211,14 @@ TEXT ·swishAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat202:
+repeat107:
 	XORQ    DI, DI
 	LEAQ    -24(DX), R8
 	CMPQ    DI, R8
-	JGT     end204
+	JGT     end109
 	PCALIGN $0x20
 
-loop203:
+loop108:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -4446,14 +3283,14 @@ loop203:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop203
+	JLE         loop108
 
-end204:
+end109:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JGT  end206
+	JGT  end111
 
-loop205:
+loop110:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     splatc2b20000AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
@@ -4475,12 +3312,12 @@ loop205:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop205
+	JLE         loop110
 
-end206:
+end111:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JEQ         done207
+	JEQ         done112
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -4504,11 +3341,11 @@ end206:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done207:
+done112:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat202
+	JNE  repeat107
 	VZEROUPPER
 	RET
 
@@ -4522,14 +3359,14 @@ TEXT ·hardSwishAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat208:
+repeat113:
 	XORQ    DI, DI
 	LEAQ    -32(DX), R8
 	CMPQ    DI, R8
-	JGT     end210
+	JGT     end115
 	PCALIGN $0x20
 
-loop209:
+loop114:
 	VMOVUPS (CX)(DI*4), Y0
 	VMOVUPS 32(CX)(DI*4), Y1
 	VMOVUPS 64(CX)(DI*4), Y2
@@ -4564,14 +3401,14 @@ loop209:
 	VMOVUPS Y3, 96(AX)(DI*4)
 	ADDQ    $0x20, DI
 	CMPQ    DI, R8
-	JLE     loop209
+	JLE     loop114
 
-end210:
+end115:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JGT  end212
+	JGT  end117
 
-loop211:
+loop116:
 	VMOVUPS (CX)(DI*4), Y0
 	VADDPS  splat40400000AVX2<>+0(SB), Y0, Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -4583,12 +3420,12 @@ loop211:
 	VMOVUPS Y0, (AX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, R8
-	JLE     loop211
+	JLE     loop116
 
-end212:
+end117:
 	MOVQ       DX, R8
 	SUBQ       DI, R8
-	JEQ        done213
+	JEQ        done118
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y0
@@ -4602,11 +3439,11 @@ end212:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-done213:
+done118:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat208
+	JNE  repeat113
 	VZEROUPPER
 	RET
 
@@ -4632,14 +3469,14 @@ TEXT ·hardSwishQuotientAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat214:
+repeat119:
 	XORQ    DI, DI
 	LEAQ    -32(DX), R8
 	CMPQ    DI, R8
-	JGT     end216
+	JGT     end121
 	PCALIGN $0x20
 
-loop215:
+loop120:
 	VMOVUPS (CX)(DI*4), Y0
 	VMOVUPS 32(CX)(DI*4), Y1
 	VMOVUPS 64(CX)(DI*4), Y2
@@ -4674,14 +3511,14 @@ loop215:
 	VMOVUPS Y3, 96(AX)(DI*4)
 	ADDQ    $0x20, DI
 	CMPQ    DI, R8
-	JLE     loop215
+	JLE     loop120
 
-end216:
+end121:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JGT  end218
+	JGT  end123
 
-loop217:
+loop122:
 	VMOVUPS (CX)(DI*4), Y0
 	VADDPS  splat40400000AVX2<>+0(SB), Y0, Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -4693,12 +3530,12 @@ loop217:
 	VMOVUPS Y0, (AX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, R8
-	JLE     loop217
+	JLE     loop122
 
-end218:
+end123:
 	MOVQ       DX, R8
 	SUBQ       DI, R8
-	JEQ        done219
+	JEQ        done124
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y0
@@ -4712,11 +3549,11 @@ end218:
 	VDIVPS     splat40c00000AVX2<>+0(SB), Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-done219:
+done124:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat214
+	JNE  repeat119
 	VZEROUPPER
 	RET
 
@@ -4730,14 +3567,14 @@ TEXT ·geluAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat220:
+repeat125:
 	XORQ    DI, DI
 	LEAQ    -24(DX), R8
 	CMPQ    DI, R8
-	JGT     end222
+	JGT     end127
 	PCALIGN $0x20
 
-loop221:
+loop126:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -4821,14 +3658,14 @@ loop221:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop221
+	JLE         loop126
 
-end222:
+end127:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JGT  end224
+	JGT  end129
 
-loop223:
+loop128:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMULPS      splat3f3504f3AVX2<>+0(SB), Y0, Y1
 	VMOVUPS     splatc0675309AVX2<>+0(SB), Y2
@@ -4856,12 +3693,12 @@ loop223:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop223
+	JLE         loop128
 
-end224:
+end129:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JEQ         done225
+	JEQ         done130
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -4891,11 +3728,11 @@ end224:
 	VMULPS      Y1, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done225:
+done130:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat220
+	JNE  repeat125
 	VZEROUPPER
 	RET
 
@@ -4909,14 +3746,14 @@ TEXT ·geluTanhAVX2(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat226:
+repeat131:
 	XORQ    DI, DI
 	LEAQ    -24(DX), R8
 	CMPQ    DI, R8
-	JGT     end228
+	JGT     end133
 	PCALIGN $0x20
 
-loop227:
+loop132:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMOVUPS     32(CX)(DI*4), Y1
 	VMOVUPS     64(CX)(DI*4), Y2
@@ -4994,14 +3831,14 @@ loop227:
 	VMOVUPS     Y2, 64(AX)(DI*4)
 	ADDQ        $0x18, DI
 	CMPQ        DI, R8
-	JLE         loop227
+	JLE         loop132
 
-end228:
+end133:
 	LEAQ -8(DX), R8
 	CMPQ DI, R8
-	JGT  end230
+	JGT  end135
 
-loop229:
+loop134:
 	VMOVUPS     (CX)(DI*4), Y0
 	VMULPS      Y0, Y0, Y1
 	VMOVUPS     splat3d922279AVX2<>+0(SB), Y2
@@ -5027,12 +3864,12 @@ loop229:
 	VMOVUPS     Y0, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop229
+	JLE         loop134
 
-end230:
+end135:
 	MOVQ        DX, R8
 	SUBQ        DI, R8
-	JEQ         done231
+	JEQ         done136
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y0
@@ -5060,11 +3897,11 @@ end230:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(DI*4)
 
-done231:
+done136:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat226
+	JNE  repeat131
 	VZEROUPPER
 	RET
 
@@ -5079,507 +3916,6 @@ DATA splat3fcc422aAVX2<>+8(SB)/8, $0x3fcc422a3fcc422a
 DATA splat3fcc422aAVX2<>+16(SB)/8, $0x3fcc422a3fcc422a
 DATA splat3fcc422aAVX2<>+24(SB)/8, $0x3fcc422a3fcc422a
 GLOBL splat3fcc422aAVX2<>(SB), RODATA|NOPTR, $32
-
-// func reluGradAVX2(dst []float32, x []float32, y []float32)
-// Requires: AVX
-TEXT ·reluGradAVX2(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -32(BX), DI
-	CMPQ    SI, DI
-	JGT     end233
-	PCALIGN $0x20
-
-loop232:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS 32(CX)(SI*4), Y1
-	VMOVUPS 64(CX)(SI*4), Y2
-	VMOVUPS 96(CX)(SI*4), Y3
-	VMOVUPS splat00000000AVX2<>+0(SB), Y4
-	VCMPPS  $0x11, (DX)(SI*4), Y4, Y5
-	VCMPPS  $0x11, 32(DX)(SI*4), Y4, Y6
-	VCMPPS  $0x11, 64(DX)(SI*4), Y4, Y7
-	VCMPPS  $0x11, 96(DX)(SI*4), Y4, Y4
-	VMOVUPS splat3f800000AVX2<>+0(SB), Y8
-	VANDPS  Y8, Y5, Y5
-	VANDPS  Y8, Y6, Y6
-	VANDPS  Y8, Y7, Y7
-	VANDPS  Y8, Y4, Y4
-	VMULPS  Y5, Y0, Y0
-	VMULPS  Y6, Y1, Y1
-	VMULPS  Y7, Y2, Y2
-	VMULPS  Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*4)
-	VMOVUPS Y1, 32(AX)(SI*4)
-	VMOVUPS Y2, 64(AX)(SI*4)
-	VMOVUPS Y3, 96(AX)(SI*4)
-	ADDQ    $0x20, SI
-	CMPQ    SI, DI
-	JLE     loop232
-
-end233:
-	LEAQ -8(BX), DI
-	CMPQ SI, DI
-	JGT  end235
-
-loop234:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS splat00000000AVX2<>+0(SB), Y1
-	VCMPPS  $0x11, (DX)(SI*4), Y1, Y1
-	VANDPS  splat3f800000AVX2<>+0(SB), Y1, Y1
-	VMULPS  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)(SI*4)
-	ADDQ    $0x08, SI
-	CMPQ    SI, DI
-	JLE     loop234
-
-end235:
-	SUBQ       SI, BX
-	JEQ        done236
-	LEAQ       tailMaskAVX2<>+0(SB), DI
-	NEGQ       BX
-	VMOVUPS    32(DI)(BX*4), Y0
-	VMASKMOVPS (CX)(SI*4), Y0, Y1
-	VMASKMOVPS (DX)(SI*4), Y0, Y2
-	VMOVUPS    splat00000000AVX2<>+0(SB), Y3
-	VCMPPS     $0x11, Y2, Y3, Y2
-	VANDPS     splat3f800000AVX2<>+0(SB), Y2, Y2
-	VMULPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(SI*4)
-
-done236:
-	VZEROUPPER
-	RET
-
-// func relu6GradAVX2(dst []float32, x []float32, y []float32)
-// Requires: AVX
-TEXT ·relu6GradAVX2(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -32(BX), DI
-	CMPQ    SI, DI
-	JGT     end238
-	PCALIGN $0x20
-
-loop237:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS 32(CX)(SI*4), Y1
-	VMOVUPS 64(CX)(SI*4), Y2
-	VMOVUPS 96(CX)(SI*4), Y3
-	VMOVUPS splat00000000AVX2<>+0(SB), Y4
-	VCMPPS  $0x11, (DX)(SI*4), Y4, Y5
-	VCMPPS  $0x11, 32(DX)(SI*4), Y4, Y6
-	VCMPPS  $0x11, 64(DX)(SI*4), Y4, Y7
-	VCMPPS  $0x11, 96(DX)(SI*4), Y4, Y4
-	VMOVUPS splat40c00000AVX2<>+0(SB), Y8
-	VCMPPS  $0x1e, (DX)(SI*4), Y8, Y9
-	VCMPPS  $0x1e, 32(DX)(SI*4), Y8, Y10
-	VCMPPS  $0x1e, 64(DX)(SI*4), Y8, Y11
-	VCMPPS  $0x1e, 96(DX)(SI*4), Y8, Y8
-	VANDPS  Y9, Y5, Y5
-	VANDPS  Y10, Y6, Y6
-	VANDPS  Y11, Y7, Y7
-	VANDPS  Y8, Y4, Y4
-	VMOVUPS splat3f800000AVX2<>+0(SB), Y8
-	VANDPS  Y8, Y5, Y5
-	VANDPS  Y8, Y6, Y6
-	VANDPS  Y8, Y7, Y7
-	VANDPS  Y8, Y4, Y4
-	VMULPS  Y5, Y0, Y0
-	VMULPS  Y6, Y1, Y1
-	VMULPS  Y7, Y2, Y2
-	VMULPS  Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*4)
-	VMOVUPS Y1, 32(AX)(SI*4)
-	VMOVUPS Y2, 64(AX)(SI*4)
-	VMOVUPS Y3, 96(AX)(SI*4)
-	ADDQ    $0x20, SI
-	CMPQ    SI, DI
-	JLE     loop237
-
-end238:
-	LEAQ -8(BX), DI
-	CMPQ SI, DI
-	JGT  end240
-
-loop239:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS splat00000000AVX2<>+0(SB), Y1
-	VCMPPS  $0x11, (DX)(SI*4), Y1, Y1
-	VMOVUPS splat40c00000AVX2<>+0(SB), Y2
-	VCMPPS  $0x1e, (DX)(SI*4), Y2, Y2
-	VANDPS  Y2, Y1, Y1
-	VANDPS  splat3f800000AVX2<>+0(SB), Y1, Y1
-	VMULPS  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)(SI*4)
-	ADDQ    $0x08, SI
-	CMPQ    SI, DI
-	JLE     loop239
-
-end240:
-	SUBQ       SI, BX
-	JEQ        done241
-	LEAQ       tailMaskAVX2<>+0(SB), DI
-	NEGQ       BX
-	VMOVUPS    32(DI)(BX*4), Y0
-	VMASKMOVPS (CX)(SI*4), Y0, Y1
-	VMASKMOVPS (DX)(SI*4), Y0, Y2
-	VMOVUPS    splat00000000AVX2<>+0(SB), Y3
-	VCMPPS     $0x11, Y2, Y3, Y3
-	VMOVUPS    splat40c00000AVX2<>+0(SB), Y4
-	VCMPPS     $0x1e, Y2, Y4, Y2
-	VANDPS     Y2, Y3, Y2
-	VANDPS     splat3f800000AVX2<>+0(SB), Y2, Y2
-	VMULPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(SI*4)
-
-done241:
-	VZEROUPPER
-	RET
-
-// func sigmoidGradAVX2(dst []float32, x []float32, y []float32)
-// Requires: AVX
-TEXT ·sigmoidGradAVX2(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -32(BX), DI
-	CMPQ    SI, DI
-	JGT     end243
-	PCALIGN $0x20
-
-loop242:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS 32(CX)(SI*4), Y1
-	VMOVUPS 64(CX)(SI*4), Y2
-	VMOVUPS 96(CX)(SI*4), Y3
-	VMULPS  (DX)(SI*4), Y0, Y4
-	VMULPS  32(DX)(SI*4), Y1, Y5
-	VMULPS  64(DX)(SI*4), Y2, Y6
-	VMULPS  96(DX)(SI*4), Y3, Y7
-	VMOVUPS splat3f800000AVX2<>+0(SB), Y8
-	VSUBPS  Y0, Y8, Y0
-	VSUBPS  Y1, Y8, Y1
-	VSUBPS  Y2, Y8, Y2
-	VSUBPS  Y3, Y8, Y3
-	VMULPS  Y0, Y4, Y0
-	VMULPS  Y1, Y5, Y1
-	VMULPS  Y2, Y6, Y2
-	VMULPS  Y3, Y7, Y3
-	VMOVUPS Y0, (AX)(SI*4)
-	VMOVUPS Y1, 32(AX)(SI*4)
-	VMOVUPS Y2, 64(AX)(SI*4)
-	VMOVUPS Y3, 96(AX)(SI*4)
-	ADDQ    $0x20, SI
-	CMPQ    SI, DI
-	JLE     loop242
-
-end243:
-	LEAQ -8(BX), DI
-	CMPQ SI, DI
-	JGT  end245
-
-loop244:
-	VMOVUPS (CX)(SI*4), Y0
-	VMULPS  (DX)(SI*4), Y0, Y1
-	VMOVUPS splat3f800000AVX2<>+0(SB), Y2
-	VSUBPS  Y0, Y2, Y0
-	VMULPS  Y0, Y1, Y0
-	VMOVUPS Y0, (AX)(SI*4)
-	ADDQ    $0x08, SI
-	CMPQ    SI, DI
-	JLE     loop244
-
-end245:
-	SUBQ       SI, BX
-	JEQ        done246
-	LEAQ       tailMaskAVX2<>+0(SB), DI
-	NEGQ       BX
-	VMOVUPS    32(DI)(BX*4), Y0
-	VMASKMOVPS (CX)(SI*4), Y0, Y1
-	VMASKMOVPS (DX)(SI*4), Y0, Y2
-	VMULPS     Y2, Y1, Y2
-	VMOVUPS    splat3f800000AVX2<>+0(SB), Y3
-	VSUBPS     Y1, Y3, Y1
-	VMULPS     Y1, Y2, Y1
-	VMASKMOVPS Y1, Y0, (AX)(SI*4)
-
-done246:
-	VZEROUPPER
-	RET
-
-// func tanhGradAVX2(dst []float32, x []float32, y []float32)
-// Requires: AVX
-TEXT ·tanhGradAVX2(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -32(BX), DI
-	CMPQ    SI, DI
-	JGT     end248
-	PCALIGN $0x20
-
-loop247:
-	VMOVUPS (CX)(SI*4), Y0
-	VMOVUPS 32(CX)(SI*4), Y1
-	VMOVUPS 64(CX)(SI*4), Y2
-	VMOVUPS 96(CX)(SI*4), Y3
-	VMULPS  Y0, Y0, Y0
-	VMULPS  Y1, Y1, Y1
-	VMULPS  Y2, Y2, Y2
-	VMULPS  Y3, Y3, Y3
-	VMOVUPS splat3f800000AVX2<>+0(SB), Y4
-	VSUBPS  Y0, Y4, Y0
-	VSUBPS  Y1, Y4, Y1
-	VSUBPS  Y2, Y4, Y2
-	VSUBPS  Y3, Y4, Y3
-	VMULPS  (DX)(SI*4), Y0, Y0
-	VMULPS  32(DX)(SI*4), Y1, Y1
-	VMULPS  64(DX)(SI*4), Y2, Y2
-	VMULPS  96(DX)(SI*4), Y3, Y3
-	VMOVUPS Y0, (AX)(SI*4)
-	VMOVUPS Y1, 32(AX)(SI*4)
-	VMOVUPS Y2, 64(AX)(SI*4)
-	VMOVUPS Y3, 96(AX)(SI*4)
-	ADDQ    $0x20, SI
-	CMPQ    SI, DI
-	JLE     loop247
-
-end248:
-	LEAQ -8(BX), DI
-	CMPQ SI, DI
-	JGT  end250
-
-loop249:
-	VMOVUPS (CX)(SI*4), Y0
-	VMULPS  Y0, Y0, Y0
-	VMOVUPS splat3f800000AVX2<>+0(SB), Y1
-	VSUBPS  Y0, Y1, Y0
-	VMULPS  (DX)(SI*4), Y0, Y0
-	VMOVUPS Y0, (AX)(SI*4)
-	ADDQ    $0x08, SI
-	CMPQ    SI, DI
-	JLE     loop249
-
-end250:
-	SUBQ       SI, BX
-	JEQ        done251
-	LEAQ       tailMaskAVX2<>+0(SB), DI
-	NEGQ       BX
-	VMOVUPS    32(DI)(BX*4), Y0
-	VMASKMOVPS (CX)(SI*4), Y0, Y1
-	VMASKMOVPS (DX)(SI*4), Y0, Y2
-	VMULPS     Y1, Y1, Y1
-	VMOVUPS    splat3f800000AVX2<>+0(SB), Y3
-	VSUBPS     Y1, Y3, Y1
-	VMULPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(SI*4)
-
-done251:
-	VZEROUPPER
-	RET
-
-// func lessAVX2(dst []bool, x []float32, y []float32)
-// Requires: AVX, AVX2
-TEXT ·lessAVX2(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -32(BX), DI
-	CMPQ    SI, DI
-	JGT     end253
-	PCALIGN $0x20
-
-loop252:
-	VMOVUPS      (CX)(SI*4), Y0
-	VMOVUPS      32(CX)(SI*4), Y1
-	VMOVUPS      64(CX)(SI*4), Y2
-	VMOVUPS      96(CX)(SI*4), Y3
-	VCMPPS       $0x11, (DX)(SI*4), Y0, Y0
-	VCMPPS       $0x11, 32(DX)(SI*4), Y1, Y1
-	VCMPPS       $0x11, 64(DX)(SI*4), Y2, Y2
-	VCMPPS       $0x11, 96(DX)(SI*4), Y3, Y3
-	VPSRLD       $0x1f, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X4
-	VPACKUSDW    X4, X0, X4
-	VPACKUSWB    X4, X4, X4
-	VMOVQ        X4, (AX)(SI*1)
-	VPSRLD       $0x1f, Y1, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X1
-	VPACKUSWB    X1, X1, X1
-	VMOVQ        X1, 8(AX)(SI*1)
-	VPSRLD       $0x1f, Y2, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X1
-	VPACKUSWB    X1, X1, X1
-	VMOVQ        X1, 16(AX)(SI*1)
-	VPSRLD       $0x1f, Y3, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X1
-	VPACKUSWB    X1, X1, X1
-	VMOVQ        X1, 24(AX)(SI*1)
-	ADDQ         $0x20, SI
-	CMPQ         SI, DI
-	JLE          loop252
-
-end253:
-	LEAQ -8(BX), DI
-	CMPQ SI, DI
-	JGT  end255
-
-loop254:
-	VMOVUPS      (CX)(SI*4), Y0
-	VCMPPS       $0x11, (DX)(SI*4), Y0, Y0
-	VPSRLD       $0x1f, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X1
-	VPACKUSWB    X1, X1, X1
-	VMOVQ        X1, (AX)(SI*1)
-	ADDQ         $0x08, SI
-	CMPQ         SI, DI
-	JLE          loop254
-
-end255:
-	VZEROUPPER
-	RET
-
-// func lessEqualAVX2(dst []bool, x []float32, y []float32)
-// Requires: AVX, AVX2
-TEXT ·lessEqualAVX2(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -32(BX), DI
-	CMPQ    SI, DI
-	JGT     end257
-	PCALIGN $0x20
-
-loop256:
-	VMOVUPS      (CX)(SI*4), Y0
-	VMOVUPS      32(CX)(SI*4), Y1
-	VMOVUPS      64(CX)(SI*4), Y2
-	VMOVUPS      96(CX)(SI*4), Y3
-	VCMPPS       $0x12, (DX)(SI*4), Y0, Y0
-	VCMPPS       $0x12, 32(DX)(SI*4), Y1, Y1
-	VCMPPS       $0x12, 64(DX)(SI*4), Y2, Y2
-	VCMPPS       $0x12, 96(DX)(SI*4), Y3, Y3
-	VPSRLD       $0x1f, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X4
-	VPACKUSDW    X4, X0, X4
-	VPACKUSWB    X4, X4, X4
-	VMOVQ        X4, (AX)(SI*1)
-	VPSRLD       $0x1f, Y1, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X1
-	VPACKUSWB    X1, X1, X1
-	VMOVQ        X1, 8(AX)(SI*1)
-	VPSRLD       $0x1f, Y2, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X1
-	VPACKUSWB    X1, X1, X1
-	VMOVQ        X1, 16(AX)(SI*1)
-	VPSRLD       $0x1f, Y3, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X1
-	VPACKUSWB    X1, X1, X1
-	VMOVQ        X1, 24(AX)(SI*1)
-	ADDQ         $0x20, SI
-	CMPQ         SI, DI
-	JLE          loop256
-
-end257:
-	LEAQ -8(BX), DI
-	CMPQ SI, DI
-	JGT  end259
-
-loop258:
-	VMOVUPS      (CX)(SI*4), Y0
-	VCMPPS       $0x12, (DX)(SI*4), Y0, Y0
-	VPSRLD       $0x1f, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X1
-	VPACKUSWB    X1, X1, X1
-	VMOVQ        X1, (AX)(SI*1)
-	ADDQ         $0x08, SI
-	CMPQ         SI, DI
-	JLE          loop258
-
-end259:
-	VZEROUPPER
-	RET
-
-// func chooseAVX2(dst []float32, mask []bool, x []float32, y []float32)
-// Requires: AVX, AVX2
-TEXT ·chooseAVX2(SB), NOSPLIT, $0-96
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    mask_base+24(FP), CX
-	MOVQ    x_base+48(FP), DX
-	MOVQ    y_base+72(FP), BX
-	MOVQ    dst_len+8(FP), SI
-	XORQ    DI, DI
-	LEAQ    -32(SI), R8
-	CMPQ    DI, R8
-	JGT     end261
-	PCALIGN $0x20
-
-loop260:
-	VPMOVZXBD (CX)(DI*1), Y0
-	VPCMPGTD  splat00000000AVX2<>+0(SB), Y0, Y0
-	VPMOVZXBD 8(CX)(DI*1), Y1
-	VPCMPGTD  splat00000000AVX2<>+0(SB), Y1, Y1
-	VPMOVZXBD 16(CX)(DI*1), Y2
-	VPCMPGTD  splat00000000AVX2<>+0(SB), Y2, Y2
-	VPMOVZXBD 24(CX)(DI*1), Y3
-	VPCMPGTD  splat00000000AVX2<>+0(SB), Y3, Y3
-	VMOVUPS   (BX)(DI*4), Y4
-	VMOVUPS   32(BX)(DI*4), Y5
-	VMOVUPS   64(BX)(DI*4), Y6
-	VMOVUPS   96(BX)(DI*4), Y7
-	VBLENDVPS Y0, (DX)(DI*4), Y4, Y0
-	VBLENDVPS Y1, 32(DX)(DI*4), Y5, Y1
-	VBLENDVPS Y2, 64(DX)(DI*4), Y6, Y2
-	VBLENDVPS Y3, 96(DX)(DI*4), Y7, Y3
-	VMOVUPS   Y0, (AX)(DI*4)
-	VMOVUPS   Y1, 32(AX)(DI*4)
-	VMOVUPS   Y2, 64(AX)(DI*4)
-	VMOVUPS   Y3, 96(AX)(DI*4)
-	ADDQ      $0x20, DI
-	CMPQ      DI, R8
-	JLE       loop260
-
-end261:
-	LEAQ -8(SI), R8
-	CMPQ DI, R8
-	JGT  end263
-
-loop262:
-	VPMOVZXBD (CX)(DI*1), Y0
-	VPCMPGTD  splat00000000AVX2<>+0(SB), Y0, Y0
-	VMOVUPS   (BX)(DI*4), Y1
-	VBLENDVPS Y0, (DX)(DI*4), Y1, Y0
-	VMOVUPS   Y0, (AX)(DI*4)
-	ADDQ      $0x08, DI
-	CMPQ      DI, R8
-	JLE       loop262
-
-end263:
-	VZEROUPPER
-	RET
 
 // func sumAVX2(x []float32) float32
 // Requires: AVX, MMX+
@@ -5597,10 +3933,10 @@ TEXT ·sumAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -64(CX), BX
 	CMPQ    DX, BX
-	JGT     end265
+	JGT     end138
 	PCALIGN $0x20
 
-loop264:
+loop137:
 	PREFETCHT0 2048(AX)(DX*4)
 	PREFETCHT0 2112(AX)(DX*4)
 	PREFETCHT0 2176(AX)(DX*4)
@@ -5615,29 +3951,29 @@ loop264:
 	VADDPS     224(AX)(DX*4), Y7, Y7
 	ADDQ       $0x40, DX
 	CMPQ       DX, BX
-	JLE        loop264
+	JLE        loop137
 
-end265:
+end138:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JGT  end267
+	JGT  end140
 
-loop266:
+loop139:
 	VADDPS (AX)(DX*4), Y0, Y0
 	ADDQ   $0x08, DX
 	CMPQ   DX, BX
-	JLE    loop266
+	JLE    loop139
 
-end267:
+end140:
 	SUBQ       DX, CX
-	JEQ        done268
+	JEQ        done141
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
 	VMASKMOVPS (AX)(DX*4), Y8, Y8
 	VADDPS     Y8, Y0, Y0
 
-done268:
+done141:
 	VADDPS     Y4, Y0, Y0
 	VADDPS     Y5, Y1, Y1
 	VADDPS     Y6, Y2, Y2
@@ -5663,7 +3999,7 @@ TEXT ·rowSumsAVX2(SB), NOSPLIT, $0-56
 	MOVQ cols+48(FP), DX
 	MOVQ dst_len+8(FP), BX
 
-repeat269:
+repeat142:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -5671,10 +4007,10 @@ repeat269:
 	XORQ    SI, SI
 	LEAQ    -32(DX), DI
 	CMPQ    SI, DI
-	JGT     end271
+	JGT     end144
 	PCALIGN $0x20
 
-loop270:
+loop143:
 	PREFETCHT0 2048(CX)(SI*4)
 	PREFETCHT0 2112(CX)(SI*4)
 	VADDPS     (CX)(SI*4), Y0, Y0
@@ -5683,30 +4019,30 @@ loop270:
 	VADDPS     96(CX)(SI*4), Y3, Y3
 	ADDQ       $0x20, SI
 	CMPQ       SI, DI
-	JLE        loop270
+	JLE        loop143
 
-end271:
+end144:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JGT  end273
+	JGT  end146
 
-loop272:
+loop145:
 	VADDPS (CX)(SI*4), Y0, Y0
 	ADDQ   $0x08, SI
 	CMPQ   SI, DI
-	JLE    loop272
+	JLE    loop145
 
-end273:
+end146:
 	MOVQ       DX, DI
 	SUBQ       SI, DI
-	JEQ        done274
+	JEQ        done147
 	LEAQ       tailMaskAVX2<>+0(SB), R8
 	NEGQ       DI
 	VMOVUPS    32(R8)(DI*4), Y4
 	VMASKMOVPS (CX)(SI*4), Y4, Y4
 	VADDPS     Y4, Y0, Y0
 
-done274:
+done147:
 	VADDPS     Y2, Y0, Y0
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y1, Y0, Y0
@@ -5720,7 +4056,7 @@ done274:
 	ADDQ       $0x04, AX
 	LEAQ       (CX)(DX*4), CX
 	DECQ       BX
-	JNE        repeat269
+	JNE        repeat142
 	VZEROUPPER
 	RET
 
@@ -5740,10 +4076,10 @@ TEXT ·maxAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -32(CX), BX
 	CMPQ    DX, BX
-	JGT     end276
+	JGT     end149
 	PCALIGN $0x20
 
-loop275:
+loop148:
 	VMOVUPS (AX)(DX*4), Y8
 	VMOVUPS 32(AX)(DX*4), Y9
 	VMOVUPS 64(AX)(DX*4), Y10
@@ -5762,25 +4098,25 @@ loop275:
 	VORPS   Y11, Y7, Y7
 	ADDQ    $0x20, DX
 	CMPQ    DX, BX
-	JLE     loop275
+	JLE     loop148
 
-end276:
+end149:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JGT  end278
+	JGT  end151
 
-loop277:
+loop150:
 	VMOVUPS (AX)(DX*4), Y8
 	VMAXPS  Y8, Y0, Y0
 	VCMPPS  $0x03, Y8, Y8, Y8
 	VORPS   Y8, Y4, Y4
 	ADDQ    $0x08, DX
 	CMPQ    DX, BX
-	JLE     loop277
+	JLE     loop150
 
-end278:
+end151:
 	SUBQ       DX, CX
-	JEQ        done279
+	JEQ        done152
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
@@ -5791,7 +4127,7 @@ end278:
 	VCMPPS     $0x03, Y8, Y8, Y8
 	VORPS      Y8, Y4, Y4
 
-done279:
+done152:
 	VMAXPS     Y2, Y0, Y0
 	VMAXPS     Y3, Y1, Y1
 	VMAXPS     Y1, Y0, Y0
@@ -5831,10 +4167,10 @@ TEXT ·minAVX2(SB), NOSPLIT, $0-28
 	XORQ    DX, DX
 	LEAQ    -32(CX), BX
 	CMPQ    DX, BX
-	JGT     end281
+	JGT     end154
 	PCALIGN $0x20
 
-loop280:
+loop153:
 	VMOVUPS (AX)(DX*4), Y8
 	VMOVUPS 32(AX)(DX*4), Y9
 	VMOVUPS 64(AX)(DX*4), Y10
@@ -5853,25 +4189,25 @@ loop280:
 	VORPS   Y11, Y7, Y7
 	ADDQ    $0x20, DX
 	CMPQ    DX, BX
-	JLE     loop280
+	JLE     loop153
 
-end281:
+end154:
 	LEAQ -8(CX), BX
 	CMPQ DX, BX
-	JGT  end283
+	JGT  end156
 
-loop282:
+loop155:
 	VMOVUPS (AX)(DX*4), Y8
 	VMINPS  Y8, Y0, Y0
 	VCMPPS  $0x03, Y8, Y8, Y8
 	VORPS   Y8, Y4, Y4
 	ADDQ    $0x08, DX
 	CMPQ    DX, BX
-	JLE     loop282
+	JLE     loop155
 
-end283:
+end156:
 	SUBQ       DX, CX
-	JEQ        done284
+	JEQ        done157
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       CX
 	VMOVUPS    32(BX)(CX*4), Y8
@@ -5882,7 +4218,7 @@ end283:
 	VCMPPS     $0x03, Y8, Y8, Y8
 	VORPS      Y8, Y4, Y4
 
-done284:
+done157:
 	VMINPS     Y2, Y0, Y0
 	VMINPS     Y3, Y1, Y1
 	VMINPS     Y1, Y0, Y0
@@ -5919,10 +4255,10 @@ TEXT ·dotAVX2(SB), NOSPLIT, $0-52
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end286
+	JGT     end159
 	PCALIGN $0x20
 
-loop285:
+loop158:
 	VMOVUPS     (AX)(BX*4), Y4
 	VMOVUPS     32(AX)(BX*4), Y5
 	VMOVUPS     64(AX)(BX*4), Y6
@@ -5933,23 +4269,23 @@ loop285:
 	VFMADD231PS 96(CX)(BX*4), Y7, Y3
 	ADDQ        $0x20, BX
 	CMPQ        BX, SI
-	JLE         loop285
+	JLE         loop158
 
-end286:
+end159:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end288
+	JGT  end161
 
-loop287:
+loop160:
 	VMOVUPS     (AX)(BX*4), Y4
 	VFMADD231PS (CX)(BX*4), Y4, Y0
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop287
+	JLE         loop160
 
-end288:
+end161:
 	SUBQ        BX, DX
-	JEQ         done289
+	JEQ         done162
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y4
@@ -5957,7 +4293,7 @@ end288:
 	VMASKMOVPS  (CX)(BX*4), Y4, Y4
 	VFMADD231PS Y4, Y5, Y0
 
-done289:
+done162:
 	VADDPS     Y2, Y0, Y0
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y1, Y0, Y0
@@ -5985,10 +4321,10 @@ TEXT ·addFourRowsAVX2(SB), NOSPLIT, $0-56
 	XORQ    R8, R8
 	LEAQ    -32(DI), R9
 	CMPQ    R8, R9
-	JGT     end291
+	JGT     end164
 	PCALIGN $0x20
 
-loop290:
+loop163:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS 32(DX)(R8*4), Y1
 	VMOVUPS 64(DX)(R8*4), Y2
@@ -6019,14 +4355,14 @@ loop290:
 	VMOVUPS Y3, 96(AX)(R8*4)
 	ADDQ    $0x20, R8
 	CMPQ    R8, R9
-	JLE     loop290
+	JLE     loop163
 
-end291:
+end164:
 	LEAQ -8(DI), R9
 	CMPQ R8, R9
-	JGT  end293
+	JGT  end166
 
-loop292:
+loop165:
 	VMOVUPS (DX)(R8*4), Y0
 	VADDPS  (BX)(R8*4), Y0, Y0
 	VMOVUPS (SI)(R8*4), Y1
@@ -6036,11 +4372,11 @@ loop292:
 	VMOVUPS Y0, (AX)(R8*4)
 	ADDQ    $0x08, R8
 	CMPQ    R8, R9
-	JLE     loop292
+	JLE     loop165
 
-end293:
+end166:
 	SUBQ       R8, DI
-	JEQ        done294
+	JEQ        done167
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       DI
 	VMOVUPS    32(R9)(DI*4), Y0
@@ -6055,7 +4391,7 @@ end293:
 	VADDPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(R8*4)
 
-done294:
+done167:
 	VZEROUPPER
 	RET
 
@@ -6073,10 +4409,10 @@ TEXT ·expSumAVX2(SB), NOSPLIT, $0-60
 	XORQ         SI, SI
 	LEAQ         -32(DX), DI
 	CMPQ         SI, DI
-	JGT          end296
+	JGT          end169
 	PCALIGN      $0x20
 
-loop295:
+loop168:
 	PREFETCHT0  (BX)(SI*4)
 	PREFETCHT0  64(BX)(SI*4)
 	VMOVUPS     (CX)(SI*4), Y3
@@ -6158,14 +4494,14 @@ loop295:
 	VADDPS      Y6, Y2, Y2
 	ADDQ        $0x20, SI
 	CMPQ        SI, DI
-	JLE         loop295
+	JLE         loop168
 
-end296:
+end169:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JGT  end298
+	JGT  end171
 
-loop297:
+loop170:
 	VMOVUPS     (CX)(SI*4), Y3
 	VSUBPS      Y0, Y3, Y3
 	VMOVUPS     splatc2b062e4AVX2<>+0(SB), Y4
@@ -6186,11 +4522,11 @@ loop297:
 	VADDPS      Y3, Y1, Y1
 	ADDQ        $0x08, SI
 	CMPQ        SI, DI
-	JLE         loop297
+	JLE         loop170
 
-end298:
+end171:
 	SUBQ        SI, DX
-	JEQ         done299
+	JEQ         done172
 	LEAQ        tailMaskAVX2<>+0(SB), BX
 	NEGQ        DX
 	VMOVUPS     32(BX)(DX*4), Y3
@@ -6215,7 +4551,7 @@ end298:
 	VBLENDVPS   Y3, Y0, Y4, Y0
 	VADDPS      Y0, Y1, Y1
 
-done299:
+done172:
 	VADDPS     Y2, Y1, Y0
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y1
@@ -6240,33 +4576,33 @@ TEXT ·softmaxAVX2(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end301
+	JGT     end174
 	PCALIGN $0x20
 
-loop300:
+loop173:
 	VMAXPS (CX)(BX*4), Y0, Y0
 	VMAXPS 32(CX)(BX*4), Y1, Y1
 	VMAXPS 64(CX)(BX*4), Y2, Y2
 	VMAXPS 96(CX)(BX*4), Y3, Y3
 	ADDQ   $0x20, BX
 	CMPQ   BX, SI
-	JLE    loop300
+	JLE    loop173
 
-end301:
+end174:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end303
+	JGT  end176
 
-loop302:
+loop175:
 	VMAXPS (CX)(BX*4), Y0, Y0
 	ADDQ   $0x08, BX
 	CMPQ   BX, SI
-	JLE    loop302
+	JLE    loop175
 
-end303:
+end176:
 	MOVQ       DX, SI
 	SUBQ       BX, SI
-	JEQ        done304
+	JEQ        done177
 	LEAQ       tailMaskAVX2<>+0(SB), DI
 	NEGQ       SI
 	VMOVUPS    32(DI)(SI*4), Y4
@@ -6275,7 +4611,7 @@ end303:
 	VBLENDVPS  Y4, Y5, Y6, Y4
 	VMAXPS     Y4, Y0, Y0
 
-done304:
+done177:
 	VMAXPS     Y2, Y0, Y0
 	VMAXPS     Y3, Y1, Y1
 	VMAXPS     Y1, Y0, Y0
@@ -6292,10 +4628,10 @@ done304:
 	XORQ       SI, SI
 	LEAQ       -32(DX), DI
 	CMPQ       SI, DI
-	JGT        end306
+	JGT        end179
 	PCALIGN    $0x20
 
-loop305:
+loop178:
 	PREFETCHT0  (BX)(SI*4)
 	PREFETCHT0  64(BX)(SI*4)
 	VMOVUPS     (CX)(SI*4), Y3
@@ -6377,14 +4713,14 @@ loop305:
 	VADDPS      Y6, Y2, Y2
 	ADDQ        $0x20, SI
 	CMPQ        SI, DI
-	JLE         loop305
+	JLE         loop178
 
-end306:
+end179:
 	LEAQ -8(DX), DI
 	CMPQ SI, DI
-	JGT  end308
+	JGT  end181
 
-loop307:
+loop180:
 	VMOVUPS     (CX)(SI*4), Y3
 	VSUBPS      Y1, Y3, Y3
 	VMOVUPS     splatc2b062e4AVX2<>+0(SB), Y4
@@ -6405,12 +4741,12 @@ loop307:
 	VADDPS      Y3, Y0, Y0
 	ADDQ        $0x08, SI
 	CMPQ        SI, DI
-	JLE         loop307
+	JLE         loop180
 
-end308:
+end181:
 	MOVQ        DX, BX
 	SUBQ        SI, BX
-	JEQ         done309
+	JEQ         done182
 	LEAQ        tailMaskAVX2<>+0(SB), DI
 	NEGQ        BX
 	VMOVUPS     32(DI)(BX*4), Y3
@@ -6435,7 +4771,7 @@ end308:
 	VBLENDVPS   Y3, Y1, Y4, Y1
 	VADDPS      Y1, Y0, Y0
 
-done309:
+done182:
 	VADDPS     Y2, Y0, Y0
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y1
@@ -6448,10 +4784,10 @@ done309:
 	XORQ       CX, CX
 	LEAQ       -32(DX), BX
 	CMPQ       CX, BX
-	JGT        end311
+	JGT        end184
 	PCALIGN    $0x20
 
-loop310:
+loop183:
 	VMULPS  (AX)(CX*4), Y0, Y1
 	VMULPS  32(AX)(CX*4), Y0, Y2
 	VMULPS  64(AX)(CX*4), Y0, Y3
@@ -6462,23 +4798,23 @@ loop310:
 	VMOVUPS Y4, 96(AX)(CX*4)
 	ADDQ    $0x20, CX
 	CMPQ    CX, BX
-	JLE     loop310
+	JLE     loop183
 
-end311:
+end184:
 	LEAQ -8(DX), BX
 	CMPQ CX, BX
-	JGT  end313
+	JGT  end186
 
-loop312:
+loop185:
 	VMULPS  (AX)(CX*4), Y0, Y1
 	VMOVUPS Y1, (AX)(CX*4)
 	ADDQ    $0x08, CX
 	CMPQ    CX, BX
-	JLE     loop312
+	JLE     loop185
 
-end313:
+end186:
 	SUBQ       CX, DX
-	JEQ        done314
+	JEQ        done187
 	LEAQ       tailMaskAVX2<>+0(SB), BX
 	NEGQ       DX
 	VMOVUPS    32(BX)(DX*4), Y1
@@ -6486,7 +4822,7 @@ end313:
 	VMULPS     Y2, Y0, Y0
 	VMASKMOVPS Y0, Y1, (AX)(CX*4)
 
-done314:
+done187:
 	VZEROUPPER
 	RET
 
@@ -6506,10 +4842,10 @@ TEXT ·layerNormAVX2(SB), NOSPLIT, $0-104
 	XORQ         DI, DI
 	LEAQ         -32(SI), R8
 	CMPQ         DI, R8
-	JGT          end316
+	JGT          end189
 	PCALIGN      $0x20
 
-loop315:
+loop188:
 	PREFETCHT0 2048(CX)(DI*4)
 	PREFETCHT0 2112(CX)(DI*4)
 	VADDPS     (CX)(DI*4), Y1, Y1
@@ -6518,30 +4854,30 @@ loop315:
 	VADDPS     96(CX)(DI*4), Y4, Y4
 	ADDQ       $0x20, DI
 	CMPQ       DI, R8
-	JLE        loop315
+	JLE        loop188
 
-end316:
+end189:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end318
+	JGT  end191
 
-loop317:
+loop190:
 	VADDPS (CX)(DI*4), Y1, Y1
 	ADDQ   $0x08, DI
 	CMPQ   DI, R8
-	JLE    loop317
+	JLE    loop190
 
-end318:
+end191:
 	MOVQ       SI, R8
 	SUBQ       DI, R8
-	JEQ        done319
+	JEQ        done192
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       R8
 	VMOVUPS    32(R9)(R8*4), Y5
 	VMASKMOVPS (CX)(DI*4), Y5, Y5
 	VADDPS     Y5, Y1, Y1
 
-done319:
+done192:
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y4, Y2, Y2
 	VADDPS     Y2, Y1, Y1
@@ -6559,10 +4895,10 @@ done319:
 	XORQ       DI, DI
 	LEAQ       -32(SI), R8
 	CMPQ       DI, R8
-	JGT        end321
+	JGT        end194
 	PCALIGN    $0x20
 
-loop320:
+loop193:
 	VSUBPS      (CX)(DI*4), Y1, Y6
 	VSUBPS      32(CX)(DI*4), Y1, Y7
 	VSUBPS      64(CX)(DI*4), Y1, Y8
@@ -6573,24 +4909,24 @@ loop320:
 	VFMADD231PS Y9, Y9, Y5
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop320
+	JLE         loop193
 
-end321:
+end194:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end323
+	JGT  end196
 
-loop322:
+loop195:
 	VSUBPS      (CX)(DI*4), Y1, Y6
 	VFMADD231PS Y6, Y6, Y2
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop322
+	JLE         loop195
 
-end323:
+end196:
 	MOVQ        SI, R8
 	SUBQ        DI, R8
-	JEQ         done324
+	JEQ         done197
 	LEAQ        tailMaskAVX2<>+0(SB), R9
 	NEGQ        R8
 	VMOVUPS     32(R9)(R8*4), Y6
@@ -6600,7 +4936,7 @@ end323:
 	VBLENDVPS   Y6, Y7, Y8, Y6
 	VFMADD231PS Y6, Y6, Y2
 
-done324:
+done197:
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y3, Y2, Y2
@@ -6619,10 +4955,10 @@ done324:
 	XORQ         DI, DI
 	LEAQ         -32(SI), R8
 	CMPQ         DI, R8
-	JGT          end326
+	JGT          end199
 	PCALIGN      $0x20
 
-loop325:
+loop198:
 	VMOVUPS     (CX)(DI*4), Y2
 	VMOVUPS     32(CX)(DI*4), Y3
 	VMOVUPS     64(CX)(DI*4), Y4
@@ -6649,14 +4985,14 @@ loop325:
 	VMOVUPS     Y5, 96(AX)(DI*4)
 	ADDQ        $0x20, DI
 	CMPQ        DI, R8
-	JLE         loop325
+	JLE         loop198
 
-end326:
+end199:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end328
+	JGT  end201
 
-loop327:
+loop200:
 	VMOVUPS     (CX)(DI*4), Y2
 	VSUBPS      Y1, Y2, Y2
 	VMULPS      Y0, Y2, Y2
@@ -6665,11 +5001,11 @@ loop327:
 	VMOVUPS     Y2, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop327
+	JLE         loop200
 
-end328:
+end201:
 	SUBQ        DI, SI
-	JEQ         done329
+	JEQ         done202
 	LEAQ        tailMaskAVX2<>+0(SB), R8
 	NEGQ        SI
 	VMOVUPS     32(R8)(SI*4), Y2
@@ -6681,7 +5017,7 @@ end328:
 	VFMADD213PS Y3, Y1, Y0
 	VMASKMOVPS  Y0, Y2, (AX)(DI*4)
 
-done329:
+done202:
 	VZEROUPPER
 	RET
 
@@ -6700,30 +5036,30 @@ TEXT ·maxWindowGradAVX2(SB), NOSPLIT, $0-104
 	XORQ    R8, R8
 	LEAQ    -16(DI), R9
 	CMPQ    R8, R9
-	JGT     end331
+	JGT     end204
 	PCALIGN $0x20
 
-loop330:
+loop203:
 	VMOVUPS (AX)(R8*4), Y0
 	VMOVUPS 32(AX)(R8*4), Y1
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat332:
+repeat205:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat333:
+repeat206:
 	VMOVUPS (R12)(R8*4), Y2
 	VMOVUPS 32(R12)(R8*4), Y3
 	VMAXPS  Y0, Y2, Y0
 	VMAXPS  Y1, Y3, Y1
 	ADDQ    BX, R12
 	DECQ    R13
-	JNE     repeat333
+	JNE     repeat206
 	ADDQ    DX, R10
 	DECQ    R11
-	JNE     repeat332
+	JNE     repeat205
 	VMOVUPS (CX)(R8*4), Y2
 	VMOVUPS 32(CX)(R8*4), Y3
 	VCMPPS  $0x03, Y0, Y0, Y4
@@ -6731,11 +5067,11 @@ repeat333:
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat334:
+repeat207:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat335:
+repeat208:
 	VCMPPS  $0x00, (R12)(R8*4), Y0, Y6
 	VCMPPS  $0x00, 32(R12)(R8*4), Y1, Y7
 	VORPS   Y4, Y6, Y6
@@ -6751,47 +5087,47 @@ repeat335:
 	VMOVUPS Y7, 32(R14)(R8*4)
 	ADDQ    BX, R12
 	DECQ    R13
-	JNE     repeat335
+	JNE     repeat208
 	ADDQ    DX, R10
 	DECQ    R11
-	JNE     repeat334
+	JNE     repeat207
 	ADDQ    $0x10, R8
 	CMPQ    R8, R9
-	JLE     loop330
+	JLE     loop203
 
-end331:
+end204:
 	LEAQ -8(DI), R9
 	CMPQ R8, R9
-	JGT  end337
+	JGT  end210
 
-loop336:
+loop209:
 	VMOVUPS (AX)(R8*4), Y0
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat338:
+repeat211:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat339:
+repeat212:
 	VMOVUPS (R12)(R8*4), Y1
 	VMAXPS  Y0, Y1, Y0
 	ADDQ    BX, R12
 	DECQ    R13
-	JNE     repeat339
+	JNE     repeat212
 	ADDQ    DX, R10
 	DECQ    R11
-	JNE     repeat338
+	JNE     repeat211
 	VMOVUPS (CX)(R8*4), Y1
 	VCMPPS  $0x03, Y0, Y0, Y2
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat340:
+repeat213:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat341:
+repeat214:
 	VCMPPS  $0x00, (R12)(R8*4), Y0, Y3
 	VORPS   Y2, Y3, Y3
 	VANDPS  Y1, Y3, Y3
@@ -6801,17 +5137,17 @@ repeat341:
 	VMOVUPS Y3, (R14)(R8*4)
 	ADDQ    BX, R12
 	DECQ    R13
-	JNE     repeat341
+	JNE     repeat214
 	ADDQ    DX, R10
 	DECQ    R11
-	JNE     repeat340
+	JNE     repeat213
 	ADDQ    $0x08, R8
 	CMPQ    R8, R9
-	JLE     loop336
+	JLE     loop209
 
-end337:
+end210:
 	SUBQ       R8, DI
-	JEQ        done342
+	JEQ        done215
 	LEAQ       tailMaskAVX2<>+0(SB), R9
 	NEGQ       DI
 	VMOVUPS    32(R9)(DI*4), Y0
@@ -6819,28 +5155,28 @@ end337:
 	MOVQ       AX, DI
 	MOVQ       rows+72(FP), R9
 
-repeat343:
+repeat216:
 	MOVQ DI, R10
 	MOVQ cols+88(FP), R11
 
-repeat344:
+repeat217:
 	VMASKMOVPS (R10)(R8*4), Y0, Y2
 	VMAXPS     Y1, Y2, Y1
 	ADDQ       BX, R10
 	DECQ       R11
-	JNE        repeat344
+	JNE        repeat217
 	ADDQ       DX, DI
 	DECQ       R9
-	JNE        repeat343
+	JNE        repeat216
 	VMASKMOVPS (CX)(R8*4), Y0, Y2
 	VCMPPS     $0x03, Y1, Y1, Y3
 	MOVQ       rows+72(FP), CX
 
-repeat345:
+repeat218:
 	MOVQ AX, DI
 	MOVQ cols+88(FP), R9
 
-repeat346:
+repeat219:
 	VMASKMOVPS (DI)(R8*4), Y0, Y4
 	VCMPPS     $0x00, Y4, Y1, Y4
 	VORPS      Y3, Y4, Y4
@@ -6852,12 +5188,12 @@ repeat346:
 	VMASKMOVPS Y4, Y0, (R10)(R8*4)
 	ADDQ       BX, DI
 	DECQ       R9
-	JNE        repeat346
+	JNE        repeat219
 	ADDQ       DX, AX
 	DECQ       CX
-	JNE        repeat345
+	JNE        repeat218
 
-done342:
+done215:
 	VZEROUPPER
 	RET
 
@@ -6874,10 +5210,10 @@ TEXT ·maxWindowAVX2(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -32(SI), R8
 	CMPQ    DI, R8
-	JGT     end348
+	JGT     end221
 	PCALIGN $0x20
 
-loop347:
+loop220:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	VMOVUPS splatff800000AVX2<>+0(SB), Y2
@@ -6885,11 +5221,11 @@ loop347:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat349:
+repeat222:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat350:
+repeat223:
 	VMAXPS  (R11)(DI*4), Y0, Y4
 	VMAXPS  32(R11)(DI*4), Y1, Y5
 	VMAXPS  64(R11)(DI*4), Y2, Y6
@@ -6904,74 +5240,74 @@ repeat350:
 	VORPS   Y3, Y7, Y3
 	ADDQ    BX, R11
 	DECQ    R12
-	JNE     repeat350
+	JNE     repeat223
 	ADDQ    DX, R9
 	DECQ    R10
-	JNE     repeat349
+	JNE     repeat222
 	VMOVUPS Y0, (AX)(DI*4)
 	VMOVUPS Y1, 32(AX)(DI*4)
 	VMOVUPS Y2, 64(AX)(DI*4)
 	VMOVUPS Y3, 96(AX)(DI*4)
 	ADDQ    $0x20, DI
 	CMPQ    DI, R8
-	JLE     loop347
+	JLE     loop220
 
-end348:
+end221:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end352
+	JGT  end225
 
-loop351:
+loop224:
 	VMOVUPS splatff800000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat353:
+repeat226:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat354:
+repeat227:
 	VMAXPS  (R11)(DI*4), Y0, Y1
 	VCMPPS  $0x03, Y0, Y0, Y0
 	VORPS   Y0, Y1, Y0
 	ADDQ    BX, R11
 	DECQ    R12
-	JNE     repeat354
+	JNE     repeat227
 	ADDQ    DX, R9
 	DECQ    R10
-	JNE     repeat353
+	JNE     repeat226
 	VMOVUPS Y0, (AX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, R8
-	JLE     loop351
+	JLE     loop224
 
-end352:
+end225:
 	SUBQ    DI, SI
-	JEQ     done355
+	JEQ     done228
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splatff800000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat356:
+repeat229:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat357:
+repeat230:
 	VMASKMOVPS (R8)(DI*4), Y0, Y2
 	VMAXPS     Y2, Y1, Y2
 	VCMPPS     $0x03, Y1, Y1, Y1
 	VORPS      Y1, Y2, Y1
 	ADDQ       BX, R8
 	DECQ       R9
-	JNE        repeat357
+	JNE        repeat230
 	ADDQ       DX, CX
 	DECQ       SI
-	JNE        repeat356
+	JNE        repeat229
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-done355:
+done228:
 	VZEROUPPER
 	RET
 
@@ -6988,10 +5324,10 @@ TEXT ·sumWindowAVX2(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -32(SI), R8
 	CMPQ    DI, R8
-	JGT     end359
+	JGT     end232
 	PCALIGN $0x20
 
-loop358:
+loop231:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	VMOVUPS splat00000000AVX2<>+0(SB), Y2
@@ -6999,21 +5335,21 @@ loop358:
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat360:
+repeat233:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat361:
+repeat234:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	VADDPS       32(R11)(DI*4), Y1, Y1
 	VADDPS       64(R11)(DI*4), Y2, Y2
 	VADDPS       96(R11)(DI*4), Y3, Y3
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat361
+	JNE          repeat234
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat360
+	JNE          repeat233
 	VBROADCASTSS scale+80(FP), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
@@ -7025,64 +5361,64 @@ repeat361:
 	VMOVUPS      Y3, 96(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop358
+	JLE          loop231
 
-end359:
+end232:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end363
+	JGT  end236
 
-loop362:
+loop235:
 	VMOVUPS splat00000000AVX2<>+0(SB), Y0
 	MOVQ    CX, R9
 	MOVQ    rows+48(FP), R10
 
-repeat364:
+repeat237:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat365:
+repeat238:
 	VADDPS       (R11)(DI*4), Y0, Y0
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat365
+	JNE          repeat238
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat364
+	JNE          repeat237
 	VBROADCASTSS scale+80(FP), Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (AX)(DI*4)
 	ADDQ         $0x08, DI
 	CMPQ         DI, R8
-	JLE          loop362
+	JLE          loop235
 
-end363:
+end236:
 	SUBQ    DI, SI
-	JEQ     done366
+	JEQ     done239
 	LEAQ    tailMaskAVX2<>+0(SB), R8
 	NEGQ    SI
 	VMOVUPS 32(R8)(SI*4), Y0
 	VMOVUPS splat00000000AVX2<>+0(SB), Y1
 	MOVQ    rows+48(FP), SI
 
-repeat367:
+repeat240:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat368:
+repeat241:
 	VMASKMOVPS   (R8)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 	ADDQ         BX, R8
 	DECQ         R9
-	JNE          repeat368
+	JNE          repeat241
 	ADDQ         DX, CX
 	DECQ         SI
-	JNE          repeat367
+	JNE          repeat240
 	VBROADCASTSS scale+80(FP), Y2
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
 
-done366:
+done239:
 	VZEROUPPER
 	RET
 
@@ -7099,10 +5435,10 @@ TEXT ·lstmCellAVX2(SB), NOSPLIT, $0-144
 	XORQ    R9, R9
 	LEAQ    -24(DX), R10
 	CMPQ    R9, R10
-	JGT     end370
+	JGT     end243
 	PCALIGN $0x20
 
-loop369:
+loop242:
 	VMOVUPS     (DI)(R9*4), Y0
 	VMOVUPS     32(DI)(R9*4), Y1
 	VMOVUPS     64(DI)(R9*4), Y2
@@ -7284,14 +5620,14 @@ loop369:
 	VMOVUPS     Y2, 64(CX)(R9*4)
 	ADDQ        $0x18, R9
 	CMPQ        R9, R10
-	JLE         loop369
+	JLE         loop242
 
-end370:
+end243:
 	LEAQ -8(DX), R10
 	CMPQ R9, R10
-	JGT  end372
+	JGT  end245
 
-loop371:
+loop244:
 	VMOVUPS     (DI)(R9*4), Y0
 	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -7350,12 +5686,12 @@ loop371:
 	VMOVUPS     Y0, (CX)(R9*4)
 	ADDQ        $0x08, R9
 	CMPQ        R9, R10
-	JLE         loop371
+	JLE         loop244
 
-end372:
+end245:
 	MOVQ        DX, R10
 	SUBQ        R9, R10
-	JEQ         done373
+	JEQ         done246
 	LEAQ        tailMaskAVX2<>+0(SB), R11
 	NEGQ        R10
 	VMOVUPS     32(R11)(R10*4), Y0
@@ -7417,14 +5753,14 @@ end372:
 	VFMADD231PS Y3, Y2, Y1
 	VMASKMOVPS  Y1, Y0, (CX)(R9*4)
 
-done373:
+done246:
 	XORQ    BX, BX
 	LEAQ    -24(DX), SI
 	CMPQ    BX, SI
-	JGT     end375
+	JGT     end248
 	PCALIGN $0x20
 
-loop374:
+loop247:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     32(CX)(BX*4), Y1
 	VMOVUPS     64(CX)(BX*4), Y2
@@ -7543,14 +5879,14 @@ loop374:
 	VMOVUPS     Y2, 64(AX)(BX*4)
 	ADDQ        $0x18, BX
 	CMPQ        BX, SI
-	JLE         loop374
+	JLE         loop247
 
-end375:
+end248:
 	LEAQ -8(DX), SI
 	CMPQ BX, SI
-	JGT  end377
+	JGT  end250
 
-loop376:
+loop249:
 	VMOVUPS     (CX)(BX*4), Y0
 	VMOVUPS     splatc0f82a49AVX2<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y0
@@ -7589,11 +5925,11 @@ loop376:
 	VMOVUPS     Y0, (AX)(BX*4)
 	ADDQ        $0x08, BX
 	CMPQ        BX, SI
-	JLE         loop376
+	JLE         loop249
 
-end377:
+end250:
 	SUBQ        BX, DX
-	JEQ         done378
+	JEQ         done251
 	LEAQ        tailMaskAVX2<>+0(SB), SI
 	NEGQ        DX
 	VMOVUPS     32(SI)(DX*4), Y0
@@ -7634,7 +5970,7 @@ end377:
 	VDIVPS      Y3, Y1, Y1
 	VMASKMOVPS  Y1, Y0, (AX)(BX*4)
 
-done378:
+done251:
 	VZEROUPPER
 	RET
 
@@ -7653,10 +5989,10 @@ TEXT ·adamAVX2(SB), NOSPLIT, $0-112
 	XORQ         DI, DI
 	LEAQ         -16(SI), R8
 	CMPQ         DI, R8
-	JGT          end380
+	JGT          end253
 	PCALIGN      $0x20
 
-loop379:
+loop252:
 	VMOVUPS     (BX)(DI*4), Y4
 	VMOVUPS     32(BX)(DI*4), Y5
 	VMOVUPS     (CX)(DI*4), Y6
@@ -7709,14 +6045,14 @@ loop379:
 	VMOVUPS     Y5, 32(AX)(DI*4)
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop379
+	JLE         loop252
 
-end380:
+end253:
 	LEAQ -8(SI), R8
 	CMPQ DI, R8
-	JGT  end382
+	JGT  end255
 
-loop381:
+loop254:
 	VMOVUPS     (BX)(DI*4), Y4
 	VMOVUPS     (CX)(DI*4), Y5
 	VSUBPS      Y5, Y4, Y6
@@ -7742,11 +6078,11 @@ loop381:
 	VMOVUPS     Y4, (AX)(DI*4)
 	ADDQ        $0x08, DI
 	CMPQ        DI, R8
-	JLE         loop381
+	JLE         loop254
 
-end382:
+end255:
 	SUBQ        DI, SI
-	JEQ         done383
+	JEQ         done256
 	LEAQ        tailMaskAVX2<>+0(SB), R8
 	NEGQ        SI
 	VMOVUPS     32(R8)(SI*4), Y4
@@ -7774,7 +6110,7 @@ end382:
 	VSUBPS      Y0, Y1, Y0
 	VMASKMOVPS  Y0, Y4, (AX)(DI*4)
 
-done383:
+done256:
 	VZEROUPPER
 	RET
 
@@ -7791,7 +6127,7 @@ TEXT ·transposeStripAVX2(SB), NOSPLIT, $0-72
 	LEAQ (SI)(SI*2), DI
 	MOVQ count+64(FP), R8
 
-repeat384:
+repeat257:
 	LEAQ           (CX)(SI*4), R9
 	VBROADCASTF128 (CX), Y0
 	VINSERTF128    $0x01, (R9), Y0, Y0
@@ -7816,7 +6152,7 @@ repeat384:
 	ADDQ           $0x10, CX
 	LEAQ           (AX)(DX*4), AX
 	DECQ           R8
-	JNE            repeat384
+	JNE            repeat257
 	VZEROUPPER
 	RET
 
@@ -7835,7 +6171,7 @@ TEXT ·transposeTilesAVX2(SB), NOSPLIT, $544-72
 	ANDQ $-32, R8
 	MOVQ count+64(FP), R9
 
-repeat385:
+repeat258:
 	LEAQ           (CX)(SI*4), R10
 	VBROADCASTF128 (CX), Y0
 	VINSERTF128    $0x01, (R10), Y0, Y0
@@ -8037,894 +6373,7 @@ repeat385:
 	LEAQ           (AX)(DX*4), AX
 	ADDQ           $0x40, CX
 	DECQ           R9
-	JNE            repeat385
-	VZEROUPPER
-	RET
-
-// func addAVX512(dst []float32, x []float32, y []float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·addAVX512(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -64(BX), DI
-	CMPQ    SI, DI
-	JGT     end2
-	PCALIGN $0x20
-
-loop1:
-	VMOVUPS (CX)(SI*4), Z0
-	VMOVUPS 64(CX)(SI*4), Z1
-	VMOVUPS 128(CX)(SI*4), Z2
-	VMOVUPS 192(CX)(SI*4), Z3
-	VADDPS  (DX)(SI*4), Z0, Z0
-	VADDPS  64(DX)(SI*4), Z1, Z1
-	VADDPS  128(DX)(SI*4), Z2, Z2
-	VADDPS  192(DX)(SI*4), Z3, Z3
-	VMOVUPS Z0, (AX)(SI*4)
-	VMOVUPS Z1, 64(AX)(SI*4)
-	VMOVUPS Z2, 128(AX)(SI*4)
-	VMOVUPS Z3, 192(AX)(SI*4)
-	ADDQ    $0x40, SI
-	CMPQ    SI, DI
-	JLE     loop1
-
-end2:
-	LEAQ -16(BX), DI
-	CMPQ SI, DI
-	JGT  end4
-
-loop3:
-	VMOVUPS (CX)(SI*4), Z0
-	VADDPS  (DX)(SI*4), Z0, Z0
-	VMOVUPS Z0, (AX)(SI*4)
-	ADDQ    $0x10, SI
-	CMPQ    SI, DI
-	JLE     loop3
-
-end4:
-	SUBQ      SI, BX
-	JEQ       done5
-	MOVL      $-1, DI
-	BZHIL     BX, DI, DI
-	KMOVW     DI, K1
-	VMOVUPS.Z (CX)(SI*4), K1, Z0
-	VMOVUPS.Z (DX)(SI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)(SI*4)
-
-done5:
-	VZEROUPPER
-	RET
-
-// func addScalarAVX512(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·addScalarAVX512(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Z0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -64(DX), SI
-	CMPQ         BX, SI
-	JGT          end7
-	PCALIGN      $0x20
-
-loop6:
-	VMOVUPS (CX)(BX*4), Z1
-	VMOVUPS 64(CX)(BX*4), Z2
-	VMOVUPS 128(CX)(BX*4), Z3
-	VMOVUPS 192(CX)(BX*4), Z4
-	VADDPS  Z0, Z1, Z1
-	VADDPS  Z0, Z2, Z2
-	VADDPS  Z0, Z3, Z3
-	VADDPS  Z0, Z4, Z4
-	VMOVUPS Z1, (AX)(BX*4)
-	VMOVUPS Z2, 64(AX)(BX*4)
-	VMOVUPS Z3, 128(AX)(BX*4)
-	VMOVUPS Z4, 192(AX)(BX*4)
-	ADDQ    $0x40, BX
-	CMPQ    BX, SI
-	JLE     loop6
-
-end7:
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JGT  end9
-
-loop8:
-	VMOVUPS (CX)(BX*4), Z1
-	VADDPS  Z0, Z1, Z1
-	VMOVUPS Z1, (AX)(BX*4)
-	ADDQ    $0x10, BX
-	CMPQ    BX, SI
-	JLE     loop8
-
-end9:
-	SUBQ      BX, DX
-	JEQ       done10
-	MOVL      $-1, SI
-	BZHIL     DX, SI, SI
-	KMOVW     SI, K1
-	VMOVUPS.Z (CX)(BX*4), K1, Z1
-	VADDPS    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (AX)(BX*4)
-
-done10:
-	VZEROUPPER
-	RET
-
-// func subAVX512(dst []float32, x []float32, y []float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·subAVX512(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -64(BX), DI
-	CMPQ    SI, DI
-	JGT     end12
-	PCALIGN $0x20
-
-loop11:
-	VMOVUPS (CX)(SI*4), Z0
-	VMOVUPS 64(CX)(SI*4), Z1
-	VMOVUPS 128(CX)(SI*4), Z2
-	VMOVUPS 192(CX)(SI*4), Z3
-	VSUBPS  (DX)(SI*4), Z0, Z0
-	VSUBPS  64(DX)(SI*4), Z1, Z1
-	VSUBPS  128(DX)(SI*4), Z2, Z2
-	VSUBPS  192(DX)(SI*4), Z3, Z3
-	VMOVUPS Z0, (AX)(SI*4)
-	VMOVUPS Z1, 64(AX)(SI*4)
-	VMOVUPS Z2, 128(AX)(SI*4)
-	VMOVUPS Z3, 192(AX)(SI*4)
-	ADDQ    $0x40, SI
-	CMPQ    SI, DI
-	JLE     loop11
-
-end12:
-	LEAQ -16(BX), DI
-	CMPQ SI, DI
-	JGT  end14
-
-loop13:
-	VMOVUPS (CX)(SI*4), Z0
-	VSUBPS  (DX)(SI*4), Z0, Z0
-	VMOVUPS Z0, (AX)(SI*4)
-	ADDQ    $0x10, SI
-	CMPQ    SI, DI
-	JLE     loop13
-
-end14:
-	SUBQ      SI, BX
-	JEQ       done15
-	MOVL      $-1, DI
-	BZHIL     BX, DI, DI
-	KMOVW     DI, K1
-	VMOVUPS.Z (CX)(SI*4), K1, Z0
-	VMOVUPS.Z (DX)(SI*4), K1, Z1
-	VSUBPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)(SI*4)
-
-done15:
-	VZEROUPPER
-	RET
-
-// func subScalarAVX512(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·subScalarAVX512(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Z0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -64(DX), SI
-	CMPQ         BX, SI
-	JGT          end17
-	PCALIGN      $0x20
-
-loop16:
-	VMOVUPS (CX)(BX*4), Z1
-	VMOVUPS 64(CX)(BX*4), Z2
-	VMOVUPS 128(CX)(BX*4), Z3
-	VMOVUPS 192(CX)(BX*4), Z4
-	VSUBPS  Z0, Z1, Z1
-	VSUBPS  Z0, Z2, Z2
-	VSUBPS  Z0, Z3, Z3
-	VSUBPS  Z0, Z4, Z4
-	VMOVUPS Z1, (AX)(BX*4)
-	VMOVUPS Z2, 64(AX)(BX*4)
-	VMOVUPS Z3, 128(AX)(BX*4)
-	VMOVUPS Z4, 192(AX)(BX*4)
-	ADDQ    $0x40, BX
-	CMPQ    BX, SI
-	JLE     loop16
-
-end17:
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JGT  end19
-
-loop18:
-	VMOVUPS (CX)(BX*4), Z1
-	VSUBPS  Z0, Z1, Z1
-	VMOVUPS Z1, (AX)(BX*4)
-	ADDQ    $0x10, BX
-	CMPQ    BX, SI
-	JLE     loop18
-
-end19:
-	SUBQ      BX, DX
-	JEQ       done20
-	MOVL      $-1, SI
-	BZHIL     DX, SI, SI
-	KMOVW     SI, K1
-	VMOVUPS.Z (CX)(BX*4), K1, Z1
-	VSUBPS    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (AX)(BX*4)
-
-done20:
-	VZEROUPPER
-	RET
-
-// func mulAVX512(dst []float32, x []float32, y []float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·mulAVX512(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -64(BX), DI
-	CMPQ    SI, DI
-	JGT     end22
-	PCALIGN $0x20
-
-loop21:
-	VMOVUPS (CX)(SI*4), Z0
-	VMOVUPS 64(CX)(SI*4), Z1
-	VMOVUPS 128(CX)(SI*4), Z2
-	VMOVUPS 192(CX)(SI*4), Z3
-	VMULPS  (DX)(SI*4), Z0, Z0
-	VMULPS  64(DX)(SI*4), Z1, Z1
-	VMULPS  128(DX)(SI*4), Z2, Z2
-	VMULPS  192(DX)(SI*4), Z3, Z3
-	VMOVUPS Z0, (AX)(SI*4)
-	VMOVUPS Z1, 64(AX)(SI*4)
-	VMOVUPS Z2, 128(AX)(SI*4)
-	VMOVUPS Z3, 192(AX)(SI*4)
-	ADDQ    $0x40, SI
-	CMPQ    SI, DI
-	JLE     loop21
-
-end22:
-	LEAQ -16(BX), DI
-	CMPQ SI, DI
-	JGT  end24
-
-loop23:
-	VMOVUPS (CX)(SI*4), Z0
-	VMULPS  (DX)(SI*4), Z0, Z0
-	VMOVUPS Z0, (AX)(SI*4)
-	ADDQ    $0x10, SI
-	CMPQ    SI, DI
-	JLE     loop23
-
-end24:
-	SUBQ      SI, BX
-	JEQ       done25
-	MOVL      $-1, DI
-	BZHIL     BX, DI, DI
-	KMOVW     DI, K1
-	VMOVUPS.Z (CX)(SI*4), K1, Z0
-	VMOVUPS.Z (DX)(SI*4), K1, Z1
-	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)(SI*4)
-
-done25:
-	VZEROUPPER
-	RET
-
-// func mulScalarAVX512(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·mulScalarAVX512(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Z0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -64(DX), SI
-	CMPQ         BX, SI
-	JGT          end27
-	PCALIGN      $0x20
-
-loop26:
-	VMOVUPS (CX)(BX*4), Z1
-	VMOVUPS 64(CX)(BX*4), Z2
-	VMOVUPS 128(CX)(BX*4), Z3
-	VMOVUPS 192(CX)(BX*4), Z4
-	VMULPS  Z0, Z1, Z1
-	VMULPS  Z0, Z2, Z2
-	VMULPS  Z0, Z3, Z3
-	VMULPS  Z0, Z4, Z4
-	VMOVUPS Z1, (AX)(BX*4)
-	VMOVUPS Z2, 64(AX)(BX*4)
-	VMOVUPS Z3, 128(AX)(BX*4)
-	VMOVUPS Z4, 192(AX)(BX*4)
-	ADDQ    $0x40, BX
-	CMPQ    BX, SI
-	JLE     loop26
-
-end27:
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JGT  end29
-
-loop28:
-	VMOVUPS (CX)(BX*4), Z1
-	VMULPS  Z0, Z1, Z1
-	VMOVUPS Z1, (AX)(BX*4)
-	ADDQ    $0x10, BX
-	CMPQ    BX, SI
-	JLE     loop28
-
-end29:
-	SUBQ      BX, DX
-	JEQ       done30
-	MOVL      $-1, SI
-	BZHIL     DX, SI, SI
-	KMOVW     SI, K1
-	VMOVUPS.Z (CX)(BX*4), K1, Z1
-	VMULPS    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (AX)(BX*4)
-
-done30:
-	VZEROUPPER
-	RET
-
-// func divAVX512(dst []float32, x []float32, y []float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·divAVX512(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -64(BX), DI
-	CMPQ    SI, DI
-	JGT     end32
-	PCALIGN $0x20
-
-loop31:
-	VMOVUPS (CX)(SI*4), Z0
-	VMOVUPS 64(CX)(SI*4), Z1
-	VMOVUPS 128(CX)(SI*4), Z2
-	VMOVUPS 192(CX)(SI*4), Z3
-	VDIVPS  (DX)(SI*4), Z0, Z0
-	VDIVPS  64(DX)(SI*4), Z1, Z1
-	VDIVPS  128(DX)(SI*4), Z2, Z2
-	VDIVPS  192(DX)(SI*4), Z3, Z3
-	VMOVUPS Z0, (AX)(SI*4)
-	VMOVUPS Z1, 64(AX)(SI*4)
-	VMOVUPS Z2, 128(AX)(SI*4)
-	VMOVUPS Z3, 192(AX)(SI*4)
-	ADDQ    $0x40, SI
-	CMPQ    SI, DI
-	JLE     loop31
-
-end32:
-	LEAQ -16(BX), DI
-	CMPQ SI, DI
-	JGT  end34
-
-loop33:
-	VMOVUPS (CX)(SI*4), Z0
-	VDIVPS  (DX)(SI*4), Z0, Z0
-	VMOVUPS Z0, (AX)(SI*4)
-	ADDQ    $0x10, SI
-	CMPQ    SI, DI
-	JLE     loop33
-
-end34:
-	SUBQ      SI, BX
-	JEQ       done35
-	MOVL      $-1, DI
-	BZHIL     BX, DI, DI
-	KMOVW     DI, K1
-	VMOVUPS.Z (CX)(SI*4), K1, Z0
-	VMOVUPS.Z (DX)(SI*4), K1, Z1
-	VDIVPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)(SI*4)
-
-done35:
-	VZEROUPPER
-	RET
-
-// func divScalarAVX512(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·divScalarAVX512(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Z0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -64(DX), SI
-	CMPQ         BX, SI
-	JGT          end37
-	PCALIGN      $0x20
-
-loop36:
-	VMOVUPS (CX)(BX*4), Z1
-	VMOVUPS 64(CX)(BX*4), Z2
-	VMOVUPS 128(CX)(BX*4), Z3
-	VMOVUPS 192(CX)(BX*4), Z4
-	VDIVPS  Z0, Z1, Z1
-	VDIVPS  Z0, Z2, Z2
-	VDIVPS  Z0, Z3, Z3
-	VDIVPS  Z0, Z4, Z4
-	VMOVUPS Z1, (AX)(BX*4)
-	VMOVUPS Z2, 64(AX)(BX*4)
-	VMOVUPS Z3, 128(AX)(BX*4)
-	VMOVUPS Z4, 192(AX)(BX*4)
-	ADDQ    $0x40, BX
-	CMPQ    BX, SI
-	JLE     loop36
-
-end37:
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JGT  end39
-
-loop38:
-	VMOVUPS (CX)(BX*4), Z1
-	VDIVPS  Z0, Z1, Z1
-	VMOVUPS Z1, (AX)(BX*4)
-	ADDQ    $0x10, BX
-	CMPQ    BX, SI
-	JLE     loop38
-
-end39:
-	SUBQ      BX, DX
-	JEQ       done40
-	MOVL      $-1, SI
-	BZHIL     DX, SI, SI
-	KMOVW     SI, K1
-	VMOVUPS.Z (CX)(BX*4), K1, Z1
-	VDIVPS    Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (AX)(BX*4)
-
-done40:
-	VZEROUPPER
-	RET
-
-// func maximumAVX512(dst []float32, x []float32, y []float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·maximumAVX512(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -64(BX), DI
-	CMPQ    SI, DI
-	JGT     end42
-	PCALIGN $0x20
-
-loop41:
-	VMOVUPS  (CX)(SI*4), Z0
-	VMOVUPS  64(CX)(SI*4), Z1
-	VMOVUPS  128(CX)(SI*4), Z2
-	VMOVUPS  192(CX)(SI*4), Z3
-	VMOVUPS  (DX)(SI*4), Z4
-	VMOVUPS  64(DX)(SI*4), Z5
-	VMOVUPS  128(DX)(SI*4), Z6
-	VMOVUPS  192(DX)(SI*4), Z7
-	VMAXPS   Z0, Z4, Z0
-	VMAXPS   Z1, Z5, Z1
-	VMAXPS   Z2, Z6, Z2
-	VMAXPS   Z3, Z7, Z3
-	VCMPPS   $0x03, Z4, Z4, K1
-	VPMOVM2D K1, Z4
-	VCMPPS   $0x03, Z5, Z5, K1
-	VPMOVM2D K1, Z5
-	VCMPPS   $0x03, Z6, Z6, K1
-	VPMOVM2D K1, Z6
-	VCMPPS   $0x03, Z7, Z7, K1
-	VPMOVM2D K1, Z7
-	VORPS    Z4, Z0, Z0
-	VORPS    Z5, Z1, Z1
-	VORPS    Z6, Z2, Z2
-	VORPS    Z7, Z3, Z3
-	VMOVUPS  Z0, (AX)(SI*4)
-	VMOVUPS  Z1, 64(AX)(SI*4)
-	VMOVUPS  Z2, 128(AX)(SI*4)
-	VMOVUPS  Z3, 192(AX)(SI*4)
-	ADDQ     $0x40, SI
-	CMPQ     SI, DI
-	JLE      loop41
-
-end42:
-	LEAQ -16(BX), DI
-	CMPQ SI, DI
-	JGT  end44
-
-loop43:
-	VMOVUPS  (CX)(SI*4), Z0
-	VMOVUPS  (DX)(SI*4), Z1
-	VMAXPS   Z0, Z1, Z0
-	VCMPPS   $0x03, Z1, Z1, K1
-	VPMOVM2D K1, Z1
-	VORPS    Z1, Z0, Z0
-	VMOVUPS  Z0, (AX)(SI*4)
-	ADDQ     $0x10, SI
-	CMPQ     SI, DI
-	JLE      loop43
-
-end44:
-	SUBQ      SI, BX
-	JEQ       done45
-	MOVL      $-1, DI
-	BZHIL     BX, DI, DI
-	KMOVW     DI, K1
-	VMOVUPS.Z (CX)(SI*4), K1, Z0
-	VMOVUPS.Z (DX)(SI*4), K1, Z1
-	VMAXPS    Z0, Z1, Z0
-	VCMPPS    $0x03, Z1, Z1, K2
-	VPMOVM2D  K2, Z1
-	VORPS     Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)(SI*4)
-
-done45:
-	VZEROUPPER
-	RET
-
-// func maximumScalarAVX512(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·maximumScalarAVX512(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Z0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -64(DX), SI
-	CMPQ         BX, SI
-	JGT          end47
-	PCALIGN      $0x20
-
-loop46:
-	VMOVUPS  (CX)(BX*4), Z1
-	VMOVUPS  64(CX)(BX*4), Z2
-	VMOVUPS  128(CX)(BX*4), Z3
-	VMOVUPS  192(CX)(BX*4), Z4
-	VMAXPS   Z1, Z0, Z1
-	VMAXPS   Z2, Z0, Z2
-	VMAXPS   Z3, Z0, Z3
-	VMAXPS   Z4, Z0, Z4
-	VCMPPS   $0x03, Z0, Z0, K1
-	VPMOVM2D K1, Z5
-	VORPS    Z5, Z1, Z1
-	VORPS    Z5, Z2, Z2
-	VORPS    Z5, Z3, Z3
-	VORPS    Z5, Z4, Z4
-	VMOVUPS  Z1, (AX)(BX*4)
-	VMOVUPS  Z2, 64(AX)(BX*4)
-	VMOVUPS  Z3, 128(AX)(BX*4)
-	VMOVUPS  Z4, 192(AX)(BX*4)
-	ADDQ     $0x40, BX
-	CMPQ     BX, SI
-	JLE      loop46
-
-end47:
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JGT  end49
-
-loop48:
-	VMOVUPS  (CX)(BX*4), Z1
-	VMAXPS   Z1, Z0, Z1
-	VCMPPS   $0x03, Z0, Z0, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  Z1, (AX)(BX*4)
-	ADDQ     $0x10, BX
-	CMPQ     BX, SI
-	JLE      loop48
-
-end49:
-	SUBQ      BX, DX
-	JEQ       done50
-	MOVL      $-1, SI
-	BZHIL     DX, SI, SI
-	KMOVW     SI, K1
-	VMOVUPS.Z (CX)(BX*4), K1, Z1
-	VMAXPS    Z1, Z0, Z1
-	VCMPPS    $0x03, Z0, Z0, K2
-	VPMOVM2D  K2, Z0
-	VORPS     Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (AX)(BX*4)
-
-done50:
-	VZEROUPPER
-	RET
-
-// func minimumAVX512(dst []float32, x []float32, y []float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·minimumAVX512(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -64(BX), DI
-	CMPQ    SI, DI
-	JGT     end52
-	PCALIGN $0x20
-
-loop51:
-	VMOVUPS  (CX)(SI*4), Z0
-	VMOVUPS  64(CX)(SI*4), Z1
-	VMOVUPS  128(CX)(SI*4), Z2
-	VMOVUPS  192(CX)(SI*4), Z3
-	VMOVUPS  (DX)(SI*4), Z4
-	VMOVUPS  64(DX)(SI*4), Z5
-	VMOVUPS  128(DX)(SI*4), Z6
-	VMOVUPS  192(DX)(SI*4), Z7
-	VMINPS   Z0, Z4, Z0
-	VMINPS   Z1, Z5, Z1
-	VMINPS   Z2, Z6, Z2
-	VMINPS   Z3, Z7, Z3
-	VCMPPS   $0x03, Z4, Z4, K1
-	VPMOVM2D K1, Z4
-	VCMPPS   $0x03, Z5, Z5, K1
-	VPMOVM2D K1, Z5
-	VCMPPS   $0x03, Z6, Z6, K1
-	VPMOVM2D K1, Z6
-	VCMPPS   $0x03, Z7, Z7, K1
-	VPMOVM2D K1, Z7
-	VORPS    Z4, Z0, Z0
-	VORPS    Z5, Z1, Z1
-	VORPS    Z6, Z2, Z2
-	VORPS    Z7, Z3, Z3
-	VMOVUPS  Z0, (AX)(SI*4)
-	VMOVUPS  Z1, 64(AX)(SI*4)
-	VMOVUPS  Z2, 128(AX)(SI*4)
-	VMOVUPS  Z3, 192(AX)(SI*4)
-	ADDQ     $0x40, SI
-	CMPQ     SI, DI
-	JLE      loop51
-
-end52:
-	LEAQ -16(BX), DI
-	CMPQ SI, DI
-	JGT  end54
-
-loop53:
-	VMOVUPS  (CX)(SI*4), Z0
-	VMOVUPS  (DX)(SI*4), Z1
-	VMINPS   Z0, Z1, Z0
-	VCMPPS   $0x03, Z1, Z1, K1
-	VPMOVM2D K1, Z1
-	VORPS    Z1, Z0, Z0
-	VMOVUPS  Z0, (AX)(SI*4)
-	ADDQ     $0x10, SI
-	CMPQ     SI, DI
-	JLE      loop53
-
-end54:
-	SUBQ      SI, BX
-	JEQ       done55
-	MOVL      $-1, DI
-	BZHIL     BX, DI, DI
-	KMOVW     DI, K1
-	VMOVUPS.Z (CX)(SI*4), K1, Z0
-	VMOVUPS.Z (DX)(SI*4), K1, Z1
-	VMINPS    Z0, Z1, Z0
-	VCMPPS    $0x03, Z1, Z1, K2
-	VPMOVM2D  K2, Z1
-	VORPS     Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)(SI*4)
-
-done55:
-	VZEROUPPER
-	RET
-
-// func minimumScalarAVX512(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·minimumScalarAVX512(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Z0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -64(DX), SI
-	CMPQ         BX, SI
-	JGT          end57
-	PCALIGN      $0x20
-
-loop56:
-	VMOVUPS  (CX)(BX*4), Z1
-	VMOVUPS  64(CX)(BX*4), Z2
-	VMOVUPS  128(CX)(BX*4), Z3
-	VMOVUPS  192(CX)(BX*4), Z4
-	VMINPS   Z1, Z0, Z1
-	VMINPS   Z2, Z0, Z2
-	VMINPS   Z3, Z0, Z3
-	VMINPS   Z4, Z0, Z4
-	VCMPPS   $0x03, Z0, Z0, K1
-	VPMOVM2D K1, Z5
-	VORPS    Z5, Z1, Z1
-	VORPS    Z5, Z2, Z2
-	VORPS    Z5, Z3, Z3
-	VORPS    Z5, Z4, Z4
-	VMOVUPS  Z1, (AX)(BX*4)
-	VMOVUPS  Z2, 64(AX)(BX*4)
-	VMOVUPS  Z3, 128(AX)(BX*4)
-	VMOVUPS  Z4, 192(AX)(BX*4)
-	ADDQ     $0x40, BX
-	CMPQ     BX, SI
-	JLE      loop56
-
-end57:
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JGT  end59
-
-loop58:
-	VMOVUPS  (CX)(BX*4), Z1
-	VMINPS   Z1, Z0, Z1
-	VCMPPS   $0x03, Z0, Z0, K1
-	VPMOVM2D K1, Z2
-	VORPS    Z2, Z1, Z1
-	VMOVUPS  Z1, (AX)(BX*4)
-	ADDQ     $0x10, BX
-	CMPQ     BX, SI
-	JLE      loop58
-
-end59:
-	SUBQ      BX, DX
-	JEQ       done60
-	MOVL      $-1, SI
-	BZHIL     DX, SI, SI
-	KMOVW     SI, K1
-	VMOVUPS.Z (CX)(BX*4), K1, Z1
-	VMINPS    Z1, Z0, Z1
-	VCMPPS    $0x03, Z0, Z0, K2
-	VPMOVM2D  K2, Z0
-	VORPS     Z0, Z1, Z0
-	VMOVUPS   Z0, K1, (AX)(BX*4)
-
-done60:
-	VZEROUPPER
-	RET
-
-// func squaredDifferenceAVX512(dst []float32, x []float32, y []float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·squaredDifferenceAVX512(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -64(BX), DI
-	CMPQ    SI, DI
-	JGT     end62
-	PCALIGN $0x20
-
-loop61:
-	VMOVUPS (CX)(SI*4), Z0
-	VMOVUPS 64(CX)(SI*4), Z1
-	VMOVUPS 128(CX)(SI*4), Z2
-	VMOVUPS 192(CX)(SI*4), Z3
-	VSUBPS  (DX)(SI*4), Z0, Z0
-	VSUBPS  64(DX)(SI*4), Z1, Z1
-	VSUBPS  128(DX)(SI*4), Z2, Z2
-	VSUBPS  192(DX)(SI*4), Z3, Z3
-	VMULPS  Z0, Z0, Z0
-	VMULPS  Z1, Z1, Z1
-	VMULPS  Z2, Z2, Z2
-	VMULPS  Z3, Z3, Z3
-	VMOVUPS Z0, (AX)(SI*4)
-	VMOVUPS Z1, 64(AX)(SI*4)
-	VMOVUPS Z2, 128(AX)(SI*4)
-	VMOVUPS Z3, 192(AX)(SI*4)
-	ADDQ    $0x40, SI
-	CMPQ    SI, DI
-	JLE     loop61
-
-end62:
-	LEAQ -16(BX), DI
-	CMPQ SI, DI
-	JGT  end64
-
-loop63:
-	VMOVUPS (CX)(SI*4), Z0
-	VSUBPS  (DX)(SI*4), Z0, Z0
-	VMULPS  Z0, Z0, Z0
-	VMOVUPS Z0, (AX)(SI*4)
-	ADDQ    $0x10, SI
-	CMPQ    SI, DI
-	JLE     loop63
-
-end64:
-	SUBQ      SI, BX
-	JEQ       done65
-	MOVL      $-1, DI
-	BZHIL     BX, DI, DI
-	KMOVW     DI, K1
-	VMOVUPS.Z (CX)(SI*4), K1, Z0
-	VMOVUPS.Z (DX)(SI*4), K1, Z1
-	VSUBPS    Z1, Z0, Z0
-	VMULPS    Z0, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)(SI*4)
-
-done65:
-	VZEROUPPER
-	RET
-
-// func squaredDifferenceScalarAVX512(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·squaredDifferenceScalarAVX512(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Z0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -64(DX), SI
-	CMPQ         BX, SI
-	JGT          end67
-	PCALIGN      $0x20
-
-loop66:
-	VMOVUPS (CX)(BX*4), Z1
-	VMOVUPS 64(CX)(BX*4), Z2
-	VMOVUPS 128(CX)(BX*4), Z3
-	VMOVUPS 192(CX)(BX*4), Z4
-	VSUBPS  Z0, Z1, Z1
-	VSUBPS  Z0, Z2, Z2
-	VSUBPS  Z0, Z3, Z3
-	VSUBPS  Z0, Z4, Z4
-	VMULPS  Z1, Z1, Z1
-	VMULPS  Z2, Z2, Z2
-	VMULPS  Z3, Z3, Z3
-	VMULPS  Z4, Z4, Z4
-	VMOVUPS Z1, (AX)(BX*4)
-	VMOVUPS Z2, 64(AX)(BX*4)
-	VMOVUPS Z3, 128(AX)(BX*4)
-	VMOVUPS Z4, 192(AX)(BX*4)
-	ADDQ    $0x40, BX
-	CMPQ    BX, SI
-	JLE     loop66
-
-end67:
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JGT  end69
-
-loop68:
-	VMOVUPS (CX)(BX*4), Z1
-	VSUBPS  Z0, Z1, Z1
-	VMULPS  Z1, Z1, Z1
-	VMOVUPS Z1, (AX)(BX*4)
-	ADDQ    $0x10, BX
-	CMPQ    BX, SI
-	JLE     loop68
-
-end69:
-	SUBQ      BX, DX
-	JEQ       done70
-	MOVL      $-1, SI
-	BZHIL     DX, SI, SI
-	KMOVW     SI, K1
-	VMOVUPS.Z (CX)(BX*4), K1, Z1
-	VSUBPS    Z0, Z1, Z0
-	VMULPS    Z0, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)(BX*4)
-
-done70:
+	JNE            repeat258
 	VZEROUPPER
 	RET
 
@@ -8937,14 +6386,14 @@ TEXT ·addRowAVX512(SB), NOSPLIT, $0-80
 	MOVQ y_len+56(FP), BX
 	MOVQ rows+72(FP), SI
 
-repeat71:
+repeat1:
 	XORQ    DI, DI
 	LEAQ    -64(BX), R8
 	CMPQ    DI, R8
-	JGT     end73
+	JGT     end3
 	PCALIGN $0x20
 
-loop72:
+loop2:
 	PREFETCHT0 2048(AX)(DI*4)
 	PREFETCHT0 2112(AX)(DI*4)
 	PREFETCHT0 2176(AX)(DI*4)
@@ -8963,26 +6412,26 @@ loop72:
 	VMOVUPS    Z3, 192(AX)(DI*4)
 	ADDQ       $0x40, DI
 	CMPQ       DI, R8
-	JLE        loop72
+	JLE        loop2
 
-end73:
+end3:
 	LEAQ -16(BX), R8
 	CMPQ DI, R8
-	JGT  end75
+	JGT  end5
 
-loop74:
+loop4:
 	PREFETCHT0 2048(AX)(DI*4)
 	VMOVUPS    (CX)(DI*4), Z0
 	VADDPS     (DX)(DI*4), Z0, Z0
 	VMOVUPS    Z0, (AX)(DI*4)
 	ADDQ       $0x10, DI
 	CMPQ       DI, R8
-	JLE        loop74
+	JLE        loop4
 
-end75:
+end5:
 	MOVQ       BX, R8
 	SUBQ       DI, R8
-	JEQ        done76
+	JEQ        done6
 	MOVL       $-1, R9
 	BZHIL      R8, R9, R9
 	KMOVW      R9, K1
@@ -8992,11 +6441,11 @@ end75:
 	VADDPS     Z1, Z0, Z0
 	VMOVUPS    Z0, K1, (AX)(DI*4)
 
-done76:
+done6:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (CX)(BX*4), CX
 	DECQ SI
-	JNE  repeat71
+	JNE  repeat1
 	VZEROUPPER
 	RET
 
@@ -9009,14 +6458,14 @@ TEXT ·mulRowAVX512(SB), NOSPLIT, $0-80
 	MOVQ y_len+56(FP), BX
 	MOVQ rows+72(FP), SI
 
-repeat77:
+repeat7:
 	XORQ    DI, DI
 	LEAQ    -64(BX), R8
 	CMPQ    DI, R8
-	JGT     end79
+	JGT     end9
 	PCALIGN $0x20
 
-loop78:
+loop8:
 	PREFETCHT0 2048(AX)(DI*4)
 	PREFETCHT0 2112(AX)(DI*4)
 	PREFETCHT0 2176(AX)(DI*4)
@@ -9035,26 +6484,26 @@ loop78:
 	VMOVUPS    Z3, 192(AX)(DI*4)
 	ADDQ       $0x40, DI
 	CMPQ       DI, R8
-	JLE        loop78
+	JLE        loop8
 
-end79:
+end9:
 	LEAQ -16(BX), R8
 	CMPQ DI, R8
-	JGT  end81
+	JGT  end11
 
-loop80:
+loop10:
 	PREFETCHT0 2048(AX)(DI*4)
 	VMOVUPS    (CX)(DI*4), Z0
 	VMULPS     (DX)(DI*4), Z0, Z0
 	VMOVUPS    Z0, (AX)(DI*4)
 	ADDQ       $0x10, DI
 	CMPQ       DI, R8
-	JLE        loop80
+	JLE        loop10
 
-end81:
+end11:
 	MOVQ       BX, R8
 	SUBQ       DI, R8
-	JEQ        done82
+	JEQ        done12
 	MOVL       $-1, R9
 	BZHIL      R8, R9, R9
 	KMOVW      R9, K1
@@ -9064,125 +6513,11 @@ end81:
 	VMULPS     Z1, Z0, Z0
 	VMOVUPS    Z0, K1, (AX)(DI*4)
 
-done82:
+done12:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (CX)(BX*4), CX
 	DECQ SI
-	JNE  repeat77
-	VZEROUPPER
-	RET
-
-// func scalarSubAVX512(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scalarSubAVX512(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Z0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -64(DX), SI
-	CMPQ         BX, SI
-	JGT          end84
-	PCALIGN      $0x20
-
-loop83:
-	VMOVUPS (CX)(BX*4), Z1
-	VMOVUPS 64(CX)(BX*4), Z2
-	VMOVUPS 128(CX)(BX*4), Z3
-	VMOVUPS 192(CX)(BX*4), Z4
-	VSUBPS  Z1, Z0, Z1
-	VSUBPS  Z2, Z0, Z2
-	VSUBPS  Z3, Z0, Z3
-	VSUBPS  Z4, Z0, Z4
-	VMOVUPS Z1, (AX)(BX*4)
-	VMOVUPS Z2, 64(AX)(BX*4)
-	VMOVUPS Z3, 128(AX)(BX*4)
-	VMOVUPS Z4, 192(AX)(BX*4)
-	ADDQ    $0x40, BX
-	CMPQ    BX, SI
-	JLE     loop83
-
-end84:
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JGT  end86
-
-loop85:
-	VMOVUPS (CX)(BX*4), Z1
-	VSUBPS  Z1, Z0, Z1
-	VMOVUPS Z1, (AX)(BX*4)
-	ADDQ    $0x10, BX
-	CMPQ    BX, SI
-	JLE     loop85
-
-end86:
-	SUBQ      BX, DX
-	JEQ       done87
-	MOVL      $-1, SI
-	BZHIL     DX, SI, SI
-	KMOVW     SI, K1
-	VMOVUPS.Z (CX)(BX*4), K1, Z1
-	VSUBPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)(BX*4)
-
-done87:
-	VZEROUPPER
-	RET
-
-// func scalarDivAVX512(dst []float32, x []float32, s float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·scalarDivAVX512(SB), NOSPLIT, $0-52
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS s+48(FP), Z0
-	MOVQ         dst_len+8(FP), DX
-	XORQ         BX, BX
-	LEAQ         -64(DX), SI
-	CMPQ         BX, SI
-	JGT          end89
-	PCALIGN      $0x20
-
-loop88:
-	VMOVUPS (CX)(BX*4), Z1
-	VMOVUPS 64(CX)(BX*4), Z2
-	VMOVUPS 128(CX)(BX*4), Z3
-	VMOVUPS 192(CX)(BX*4), Z4
-	VDIVPS  Z1, Z0, Z1
-	VDIVPS  Z2, Z0, Z2
-	VDIVPS  Z3, Z0, Z3
-	VDIVPS  Z4, Z0, Z4
-	VMOVUPS Z1, (AX)(BX*4)
-	VMOVUPS Z2, 64(AX)(BX*4)
-	VMOVUPS Z3, 128(AX)(BX*4)
-	VMOVUPS Z4, 192(AX)(BX*4)
-	ADDQ    $0x40, BX
-	CMPQ    BX, SI
-	JLE     loop88
-
-end89:
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JGT  end91
-
-loop90:
-	VMOVUPS (CX)(BX*4), Z1
-	VDIVPS  Z1, Z0, Z1
-	VMOVUPS Z1, (AX)(BX*4)
-	ADDQ    $0x10, BX
-	CMPQ    BX, SI
-	JLE     loop90
-
-end91:
-	SUBQ      BX, DX
-	JEQ       done92
-	MOVL      $-1, SI
-	BZHIL     DX, SI, SI
-	KMOVW     SI, K1
-	VMOVUPS.Z (CX)(BX*4), K1, Z1
-	VDIVPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)(BX*4)
-
-done92:
+	JNE  repeat7
 	VZEROUPPER
 	RET
 
@@ -9196,10 +6531,10 @@ TEXT ·axpyAVX512(SB), NOSPLIT, $0-52
 	XORQ         BX, BX
 	LEAQ         -64(DX), SI
 	CMPQ         BX, SI
-	JGT          end94
+	JGT          end14
 	PCALIGN      $0x20
 
-loop93:
+loop13:
 	VMOVUPS     (CX)(BX*4), Z1
 	VMOVUPS     64(CX)(BX*4), Z2
 	VMOVUPS     128(CX)(BX*4), Z3
@@ -9214,24 +6549,24 @@ loop93:
 	VMOVUPS     Z4, 192(AX)(BX*4)
 	ADDQ        $0x40, BX
 	CMPQ        BX, SI
-	JLE         loop93
+	JLE         loop13
 
-end94:
+end14:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end96
+	JGT  end16
 
-loop95:
+loop15:
 	VMOVUPS     (CX)(BX*4), Z1
 	VFMADD213PS (AX)(BX*4), Z0, Z1
 	VMOVUPS     Z1, (AX)(BX*4)
 	ADDQ        $0x10, BX
 	CMPQ        BX, SI
-	JLE         loop95
+	JLE         loop15
 
-end96:
+end16:
 	SUBQ        BX, DX
-	JEQ         done97
+	JEQ         done17
 	MOVL        $-1, SI
 	BZHIL       DX, SI, SI
 	KMOVW       SI, K1
@@ -9240,73 +6575,7 @@ end96:
 	VFMADD213PS Z2, Z0, Z1
 	VMOVUPS     Z1, K1, (AX)(BX*4)
 
-done97:
-	VZEROUPPER
-	RET
-
-// func mulAddAVX512(dst []float32, x []float32, scale []float32, shift []float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·mulAddAVX512(SB), NOSPLIT, $0-96
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    scale_base+48(FP), DX
-	MOVQ    shift_base+72(FP), BX
-	MOVQ    dst_len+8(FP), SI
-	XORQ    DI, DI
-	LEAQ    -64(SI), R8
-	CMPQ    DI, R8
-	JGT     end99
-	PCALIGN $0x20
-
-loop98:
-	VMOVUPS (CX)(DI*4), Z0
-	VMOVUPS 64(CX)(DI*4), Z1
-	VMOVUPS 128(CX)(DI*4), Z2
-	VMOVUPS 192(CX)(DI*4), Z3
-	VMULPS  (DX)(DI*4), Z0, Z0
-	VMULPS  64(DX)(DI*4), Z1, Z1
-	VMULPS  128(DX)(DI*4), Z2, Z2
-	VMULPS  192(DX)(DI*4), Z3, Z3
-	VADDPS  (BX)(DI*4), Z0, Z0
-	VADDPS  64(BX)(DI*4), Z1, Z1
-	VADDPS  128(BX)(DI*4), Z2, Z2
-	VADDPS  192(BX)(DI*4), Z3, Z3
-	VMOVUPS Z0, (AX)(DI*4)
-	VMOVUPS Z1, 64(AX)(DI*4)
-	VMOVUPS Z2, 128(AX)(DI*4)
-	VMOVUPS Z3, 192(AX)(DI*4)
-	ADDQ    $0x40, DI
-	CMPQ    DI, R8
-	JLE     loop98
-
-end99:
-	LEAQ -16(SI), R8
-	CMPQ DI, R8
-	JGT  end101
-
-loop100:
-	VMOVUPS (CX)(DI*4), Z0
-	VMULPS  (DX)(DI*4), Z0, Z0
-	VADDPS  (BX)(DI*4), Z0, Z0
-	VMOVUPS Z0, (AX)(DI*4)
-	ADDQ    $0x10, DI
-	CMPQ    DI, R8
-	JLE     loop100
-
-end101:
-	SUBQ      DI, SI
-	JEQ       done102
-	MOVL      $-1, R8
-	BZHIL     SI, R8, R8
-	KMOVW     R8, K1
-	VMOVUPS.Z (CX)(DI*4), K1, Z0
-	VMOVUPS.Z (DX)(DI*4), K1, Z1
-	VMULPS    Z1, Z0, Z0
-	VMOVUPS.Z (BX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)(DI*4)
-
-done102:
+done17:
 	VZEROUPPER
 	RET
 
@@ -9320,14 +6589,14 @@ TEXT ·scaleShiftAVX512(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat103:
+repeat18:
 	XORQ    DI, DI
 	LEAQ    -64(DX), R8
 	CMPQ    DI, R8
-	JGT     end105
+	JGT     end20
 	PCALIGN $0x20
 
-loop104:
+loop19:
 	VMOVUPS      (CX)(DI*4), Z0
 	VMOVUPS      64(CX)(DI*4), Z1
 	VMOVUPS      128(CX)(DI*4), Z2
@@ -9344,14 +6613,14 @@ loop104:
 	VMOVUPS      Z3, 192(AX)(DI*4)
 	ADDQ         $0x40, DI
 	CMPQ         DI, R8
-	JLE          loop104
+	JLE          loop19
 
-end105:
+end20:
 	LEAQ -16(DX), R8
 	CMPQ DI, R8
-	JGT  end107
+	JGT  end22
 
-loop106:
+loop21:
 	VMOVUPS      (CX)(DI*4), Z0
 	VBROADCASTSS alpha+72(FP), Z1
 	VBROADCASTSS beta+76(FP), Z2
@@ -9359,12 +6628,12 @@ loop106:
 	VMOVUPS      Z0, (AX)(DI*4)
 	ADDQ         $0x10, DI
 	CMPQ         DI, R8
-	JLE          loop106
+	JLE          loop21
 
-end107:
+end22:
 	MOVQ         DX, R8
 	SUBQ         DI, R8
-	JEQ          done108
+	JEQ          done23
 	MOVL         $-1, R9
 	BZHIL        R8, R9, R9
 	KMOVW        R9, K1
@@ -9374,133 +6643,13 @@ end107:
 	VFMADD213PS  Z2, Z1, Z0
 	VMOVUPS      Z0, K1, (AX)(DI*4)
 
-done108:
+done23:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat103
+	JNE  repeat18
 	VZEROUPPER
 	RET
-
-// func negAVX512(dst []float32, x []float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·negAVX512(SB), NOSPLIT, $0-48
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    dst_len+8(FP), DX
-	XORQ    BX, BX
-	LEAQ    -64(DX), SI
-	CMPQ    BX, SI
-	JGT     end110
-	PCALIGN $0x20
-
-loop109:
-	VMOVUPS      (CX)(BX*4), Z0
-	VMOVUPS      64(CX)(BX*4), Z1
-	VMOVUPS      128(CX)(BX*4), Z2
-	VMOVUPS      192(CX)(BX*4), Z3
-	VBROADCASTSS word80000000<>+0(SB), Z4
-	VXORPS       Z4, Z0, Z0
-	VXORPS       Z4, Z1, Z1
-	VXORPS       Z4, Z2, Z2
-	VXORPS       Z4, Z3, Z3
-	VMOVUPS      Z0, (AX)(BX*4)
-	VMOVUPS      Z1, 64(AX)(BX*4)
-	VMOVUPS      Z2, 128(AX)(BX*4)
-	VMOVUPS      Z3, 192(AX)(BX*4)
-	ADDQ         $0x40, BX
-	CMPQ         BX, SI
-	JLE          loop109
-
-end110:
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JGT  end112
-
-loop111:
-	VMOVUPS     (CX)(BX*4), Z0
-	VXORPS.BCST word80000000<>+0(SB), Z0, Z0
-	VMOVUPS     Z0, (AX)(BX*4)
-	ADDQ        $0x10, BX
-	CMPQ        BX, SI
-	JLE         loop111
-
-end112:
-	SUBQ        BX, DX
-	JEQ         done113
-	MOVL        $-1, SI
-	BZHIL       DX, SI, SI
-	KMOVW       SI, K1
-	VMOVUPS.Z   (CX)(BX*4), K1, Z0
-	VXORPS.BCST word80000000<>+0(SB), Z0, Z0
-	VMOVUPS     Z0, K1, (AX)(BX*4)
-
-done113:
-	VZEROUPPER
-	RET
-
-DATA word80000000<>+0(SB)/4, $0x80000000
-GLOBL word80000000<>(SB), RODATA|NOPTR, $4
-
-// func absAVX512(dst []float32, x []float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·absAVX512(SB), NOSPLIT, $0-48
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    dst_len+8(FP), DX
-	XORQ    BX, BX
-	LEAQ    -64(DX), SI
-	CMPQ    BX, SI
-	JGT     end115
-	PCALIGN $0x20
-
-loop114:
-	VMOVUPS      (CX)(BX*4), Z0
-	VMOVUPS      64(CX)(BX*4), Z1
-	VMOVUPS      128(CX)(BX*4), Z2
-	VMOVUPS      192(CX)(BX*4), Z3
-	VBROADCASTSS word7fffffff<>+0(SB), Z4
-	VANDPS       Z4, Z0, Z0
-	VANDPS       Z4, Z1, Z1
-	VANDPS       Z4, Z2, Z2
-	VANDPS       Z4, Z3, Z3
-	VMOVUPS      Z0, (AX)(BX*4)
-	VMOVUPS      Z1, 64(AX)(BX*4)
-	VMOVUPS      Z2, 128(AX)(BX*4)
-	VMOVUPS      Z3, 192(AX)(BX*4)
-	ADDQ         $0x40, BX
-	CMPQ         BX, SI
-	JLE          loop114
-
-end115:
-	LEAQ -16(DX), SI
-	CMPQ BX, SI
-	JGT  end117
-
-loop116:
-	VMOVUPS     (CX)(BX*4), Z0
-	VANDPS.BCST word7fffffff<>+0(SB), Z0, Z0
-	VMOVUPS     Z0, (AX)(BX*4)
-	ADDQ        $0x10, BX
-	CMPQ        BX, SI
-	JLE         loop116
-
-end117:
-	SUBQ        BX, DX
-	JEQ         done118
-	MOVL        $-1, SI
-	BZHIL       DX, SI, SI
-	KMOVW       SI, K1
-	VMOVUPS.Z   (CX)(BX*4), K1, Z0
-	VANDPS.BCST word7fffffff<>+0(SB), Z0, Z0
-	VMOVUPS     Z0, K1, (AX)(BX*4)
-
-done118:
-	VZEROUPPER
-	RET
-
-DATA word7fffffff<>+0(SB)/4, $0x7fffffff
-GLOBL word7fffffff<>(SB), RODATA|NOPTR, $4
 
 // func sqrtAVX512(dst []float32, x []float32)
 // Requires: AVX, AVX512F, BMI2
@@ -9511,10 +6660,10 @@ TEXT ·sqrtAVX512(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -64(DX), SI
 	CMPQ    BX, SI
-	JGT     end120
+	JGT     end25
 	PCALIGN $0x20
 
-loop119:
+loop24:
 	VMOVUPS (CX)(BX*4), Z0
 	VMOVUPS 64(CX)(BX*4), Z1
 	VMOVUPS 128(CX)(BX*4), Z2
@@ -9529,24 +6678,24 @@ loop119:
 	VMOVUPS Z3, 192(AX)(BX*4)
 	ADDQ    $0x40, BX
 	CMPQ    BX, SI
-	JLE     loop119
+	JLE     loop24
 
-end120:
+end25:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end122
+	JGT  end27
 
-loop121:
+loop26:
 	VMOVUPS (CX)(BX*4), Z0
 	VSQRTPS Z0, Z0
 	VMOVUPS Z0, (AX)(BX*4)
 	ADDQ    $0x10, BX
 	CMPQ    BX, SI
-	JLE     loop121
+	JLE     loop26
 
-end122:
+end27:
 	SUBQ      BX, DX
-	JEQ       done123
+	JEQ       done28
 	MOVL      $-1, SI
 	BZHIL     DX, SI, SI
 	KMOVW     SI, K1
@@ -9554,7 +6703,7 @@ end122:
 	VSQRTPS   Z0, Z0
 	VMOVUPS   Z0, K1, (AX)(BX*4)
 
-done123:
+done28:
 	VZEROUPPER
 	RET
 
@@ -9567,10 +6716,10 @@ TEXT ·rsqrtAVX512(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -64(DX), SI
 	CMPQ    BX, SI
-	JGT     end125
+	JGT     end30
 	PCALIGN $0x20
 
-loop124:
+loop29:
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VMOVUPS      128(CX)(BX*4), Z2
@@ -9590,14 +6739,14 @@ loop124:
 	VMOVUPS      Z3, 192(AX)(BX*4)
 	ADDQ         $0x40, BX
 	CMPQ         BX, SI
-	JLE          loop124
+	JLE          loop29
 
-end125:
+end30:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end127
+	JGT  end32
 
-loop126:
+loop31:
 	VMOVUPS      (CX)(BX*4), Z0
 	VSQRTPS      Z0, Z0
 	VBROADCASTSS word3f800000<>+0(SB), Z1
@@ -9605,11 +6754,11 @@ loop126:
 	VMOVUPS      Z0, (AX)(BX*4)
 	ADDQ         $0x10, BX
 	CMPQ         BX, SI
-	JLE          loop126
+	JLE          loop31
 
-end127:
+end32:
 	SUBQ         BX, DX
-	JEQ          done128
+	JEQ          done33
 	MOVL         $-1, SI
 	BZHIL        DX, SI, SI
 	KMOVW        SI, K1
@@ -9619,7 +6768,7 @@ end127:
 	VDIVPS       Z0, Z1, Z0
 	VMOVUPS      Z0, K1, (AX)(BX*4)
 
-done128:
+done33:
 	VZEROUPPER
 	RET
 
@@ -9635,10 +6784,10 @@ TEXT ·expAVX512(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -64(DX), SI
 	CMPQ    BX, SI
-	JGT     end130
+	JGT     end35
 	PCALIGN $0x20
 
-loop129:
+loop34:
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VMOVUPS      128(CX)(BX*4), Z2
@@ -9738,14 +6887,14 @@ loop129:
 	VMOVUPS      Z3, 192(AX)(BX*4)
 	ADDQ         $0x40, BX
 	CMPQ         BX, SI
-	JLE          loop129
+	JLE          loop34
 
-end130:
+end35:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end132
+	JGT  end37
 
-loop131:
+loop36:
 	VMOVUPS          (CX)(BX*4), Z0
 	VBROADCASTSS     wordc2af0000<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z0
@@ -9771,11 +6920,11 @@ loop131:
 	VMOVUPS          Z0, (AX)(BX*4)
 	ADDQ             $0x10, BX
 	CMPQ             BX, SI
-	JLE              loop131
+	JLE              loop36
 
-end132:
+end37:
 	SUBQ             BX, DX
-	JEQ              done133
+	JEQ              done38
 	MOVL             $-1, SI
 	BZHIL            DX, SI, SI
 	KMOVW            SI, K1
@@ -9803,7 +6952,7 @@ end132:
 	VMULPS           Z0, Z2, Z0
 	VMOVUPS          Z0, K1, (AX)(BX*4)
 
-done133:
+done38:
 	VZEROUPPER
 	RET
 
@@ -9858,10 +7007,10 @@ TEXT ·logAVX512(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end135
+	JGT     end40
 	PCALIGN $0x20
 
-loop134:
+loop39:
 	VMOVUPS        (CX)(BX*4), Z0
 	VMOVUPS        64(CX)(BX*4), Z1
 	VBROADCASTSS   word00800000<>+0(SB), Z2
@@ -9955,14 +7104,14 @@ loop134:
 	VMOVUPS        Z1, 64(AX)(BX*4)
 	ADDQ           $0x20, BX
 	CMPQ           BX, SI
-	JLE            loop134
+	JLE            loop39
 
-end135:
+end40:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end137
+	JGT  end42
 
-loop136:
+loop41:
 	VMOVUPS          (CX)(BX*4), Z0
 	VCMPPS.BCST      $0x11, word00800000<>+0(SB), Z0, K1
 	VPMOVM2D         K1, Z1
@@ -10002,11 +7151,11 @@ loop136:
 	VMOVUPS          Z0, (AX)(BX*4)
 	ADDQ             $0x10, BX
 	CMPQ             BX, SI
-	JLE              loop136
+	JLE              loop41
 
-end137:
+end42:
 	SUBQ             BX, DX
-	JEQ              done138
+	JEQ              done43
 	MOVL             $-1, SI
 	BZHIL            DX, SI, SI
 	KMOVW            SI, K1
@@ -10048,7 +7197,7 @@ end137:
 	VORPS            Z0, Z15, Z0
 	VMOVUPS          Z0, K1, (AX)(BX*4)
 
-done138:
+done43:
 	VZEROUPPER
 	RET
 
@@ -10109,10 +7258,10 @@ TEXT ·expm1AVX512(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -48(DX), SI
 	CMPQ    BX, SI
-	JGT     end140
+	JGT     end45
 	PCALIGN $0x20
 
-loop139:
+loop44:
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VMOVUPS      128(CX)(BX*4), Z2
@@ -10203,14 +7352,14 @@ loop139:
 	VMOVUPS      Z2, 128(AX)(BX*4)
 	ADDQ         $0x30, BX
 	CMPQ         BX, SI
-	JLE          loop139
+	JLE          loop44
 
-end140:
+end45:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end142
+	JGT  end47
 
-loop141:
+loop46:
 	VMOVUPS          (CX)(BX*4), Z0
 	VCMPPS.BCST      $0x00, word00000000<>+0(SB), Z0, K1
 	VPMOVM2D         K1, Z1
@@ -10240,11 +7389,11 @@ loop141:
 	VMOVUPS          Z0, (AX)(BX*4)
 	ADDQ             $0x10, BX
 	CMPQ             BX, SI
-	JLE              loop141
+	JLE              loop46
 
-end142:
+end47:
 	SUBQ             BX, DX
-	JEQ              done143
+	JEQ              done48
 	MOVL             $-1, SI
 	BZHIL            DX, SI, SI
 	KMOVW            SI, K1
@@ -10276,7 +7425,7 @@ end142:
 	VORPS            Z1, Z0, Z0
 	VMOVUPS          Z0, K1, (AX)(BX*4)
 
-done143:
+done48:
 	VZEROUPPER
 	RET
 
@@ -10307,10 +7456,10 @@ TEXT ·log1pAVX512(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end145
+	JGT     end50
 	PCALIGN $0x20
 
-loop144:
+loop49:
 	VMOVUPS        (CX)(BX*4), Z0
 	VMOVUPS        64(CX)(BX*4), Z1
 	VBROADCASTSS   word00000000<>+0(SB), Z2
@@ -10431,14 +7580,14 @@ loop144:
 	VMOVUPS        Z1, 64(AX)(BX*4)
 	ADDQ           $0x20, BX
 	CMPQ           BX, SI
-	JLE            loop144
+	JLE            loop49
 
-end145:
+end50:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end147
+	JGT  end52
 
-loop146:
+loop51:
 	VMOVUPS          (CX)(BX*4), Z0
 	VCMPPS.BCST      $0x00, word00000000<>+0(SB), Z0, K1
 	VPMOVM2D         K1, Z1
@@ -10490,11 +7639,11 @@ loop146:
 	VMOVUPS          Z0, (AX)(BX*4)
 	ADDQ             $0x10, BX
 	CMPQ             BX, SI
-	JLE              loop146
+	JLE              loop51
 
-end147:
+end52:
 	SUBQ             BX, DX
-	JEQ              done148
+	JEQ              done53
 	MOVL             $-1, SI
 	BZHIL            DX, SI, SI
 	KMOVW            SI, K1
@@ -10548,7 +7697,7 @@ end147:
 	VORPS            Z1, Z0, Z0
 	VMOVUPS          Z0, K1, (AX)(BX*4)
 
-done148:
+done53:
 	VZEROUPPER
 	RET
 
@@ -10561,10 +7710,10 @@ TEXT ·softplusAVX512(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -16(DX), SI
 	CMPQ    BX, SI
-	JGT     end150
+	JGT     end55
 	PCALIGN $0x20
 
-loop149:
+loop54:
 	VMOVUPS          (CX)(BX*4), Z0
 	VORPS.BCST       word80000000<>+0(SB), Z0, Z1
 	VBROADCASTSS     wordc2af0000<>+0(SB), Z2
@@ -10637,11 +7786,11 @@ loop149:
 	VMOVUPS          Z0, (AX)(BX*4)
 	ADDQ             $0x10, BX
 	CMPQ             BX, SI
-	JLE              loop149
+	JLE              loop54
 
-end150:
+end55:
 	SUBQ             BX, DX
-	JEQ              done151
+	JEQ              done56
 	MOVL             $-1, SI
 	BZHIL            DX, SI, SI
 	KMOVW            SI, K1
@@ -10716,9 +7865,12 @@ end150:
 	VADDPS           Z0, Z1, Z0
 	VMOVUPS          Z0, K1, (AX)(BX*4)
 
-done151:
+done56:
 	VZEROUPPER
 	RET
+
+DATA word80000000<>+0(SB)/4, $0x80000000
+GLOBL word80000000<>(SB), RODATA|NOPTR, $4
 
 // func sinAVX512(dst []float32, x []float32)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
@@ -10729,10 +7881,10 @@ TEXT ·sinAVX512(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end153
+	JGT     end58
 	PCALIGN $0x20
 
-loop152:
+loop57:
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -10813,14 +7965,14 @@ loop152:
 	VMOVUPS      Z1, 64(AX)(BX*4)
 	ADDQ         $0x20, BX
 	CMPQ         BX, SI
-	JLE          loop152
+	JLE          loop57
 
-end153:
+end58:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end155
+	JGT  end60
 
-loop154:
+loop59:
 	VMOVUPS          (CX)(BX*4), Z0
 	VCMPPS.BCST      $0x00, word00000000<>+0(SB), Z0, K1
 	VPMOVM2D         K1, Z1
@@ -10854,11 +8006,11 @@ loop154:
 	VMOVUPS          Z0, (AX)(BX*4)
 	ADDQ             $0x10, BX
 	CMPQ             BX, SI
-	JLE              loop154
+	JLE              loop59
 
-end155:
+end60:
 	SUBQ             BX, DX
-	JEQ              done156
+	JEQ              done61
 	MOVL             $-1, SI
 	BZHIL            DX, SI, SI
 	KMOVW            SI, K1
@@ -10894,7 +8046,7 @@ end155:
 	VORPS            Z1, Z0, Z0
 	VMOVUPS          Z0, K1, (AX)(BX*4)
 
-done156:
+done61:
 	VZEROUPPER
 	RET
 
@@ -10943,10 +8095,10 @@ TEXT ·cosAVX512(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end158
+	JGT     end63
 	PCALIGN $0x20
 
-loop157:
+loop62:
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VBROADCASTSS word4b400001<>+0(SB), Z2
@@ -11018,14 +8170,14 @@ loop157:
 	VMOVUPS      Z1, 64(AX)(BX*4)
 	ADDQ         $0x20, BX
 	CMPQ         BX, SI
-	JLE          loop157
+	JLE          loop62
 
-end158:
+end63:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end160
+	JGT  end65
 
-loop159:
+loop64:
 	VMOVUPS          (CX)(BX*4), Z0
 	VBROADCASTSS     word4b400001<>+0(SB), Z1
 	VFMADD231PS.BCST word3f22f983<>+0(SB), Z0, Z1
@@ -11055,11 +8207,11 @@ loop159:
 	VMOVUPS          Z0, (AX)(BX*4)
 	ADDQ             $0x10, BX
 	CMPQ             BX, SI
-	JLE              loop159
+	JLE              loop64
 
-end160:
+end65:
 	SUBQ             BX, DX
-	JEQ              done161
+	JEQ              done66
 	MOVL             $-1, SI
 	BZHIL            DX, SI, SI
 	KMOVW            SI, K1
@@ -11091,7 +8243,7 @@ end160:
 	VXORPS           Z0, Z8, Z0
 	VMOVUPS          Z0, K1, (AX)(BX*4)
 
-done161:
+done66:
 	VZEROUPPER
 	RET
 
@@ -11107,10 +8259,10 @@ TEXT ·erfAVX512(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -64(DX), SI
 	CMPQ    BX, SI
-	JGT     end163
+	JGT     end68
 	PCALIGN $0x20
 
-loop162:
+loop67:
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VMOVUPS      128(CX)(BX*4), Z2
@@ -11201,14 +8353,14 @@ loop162:
 	VMOVUPS      Z3, 192(AX)(BX*4)
 	ADDQ         $0x40, BX
 	CMPQ         BX, SI
-	JLE          loop162
+	JLE          loop67
 
-end163:
+end68:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end165
+	JGT  end70
 
-loop164:
+loop69:
 	VMOVUPS          (CX)(BX*4), Z0
 	VBROADCASTSS     wordc0675309<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z0
@@ -11232,11 +8384,11 @@ loop164:
 	VMOVUPS          Z0, (AX)(BX*4)
 	ADDQ             $0x10, BX
 	CMPQ             BX, SI
-	JLE              loop164
+	JLE              loop69
 
-end165:
+end70:
 	SUBQ             BX, DX
-	JEQ              done166
+	JEQ              done71
 	MOVL             $-1, SI
 	BZHIL            DX, SI, SI
 	KMOVW            SI, K1
@@ -11262,7 +8414,7 @@ end165:
 	VDIVPS           Z2, Z0, Z0
 	VMOVUPS          Z0, K1, (AX)(BX*4)
 
-done166:
+done71:
 	VZEROUPPER
 	RET
 
@@ -11314,10 +8466,10 @@ TEXT ·erfcAVX512(SB), NOSPLIT, $0-48
 	XORQ    BX, BX
 	LEAQ    -32(DX), SI
 	CMPQ    BX, SI
-	JGT     end168
+	JGT     end73
 	PCALIGN $0x20
 
-loop167:
+loop72:
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VBROADCASTSS word7fffffff<>+0(SB), Z2
@@ -11415,14 +8567,14 @@ loop167:
 	VMOVUPS      Z5, 64(AX)(BX*4)
 	ADDQ         $0x20, BX
 	CMPQ         BX, SI
-	JLE          loop167
+	JLE          loop72
 
-end168:
+end73:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end170
+	JGT  end75
 
-loop169:
+loop74:
 	VMOVUPS          (CX)(BX*4), Z0
 	VANDPS.BCST      word7fffffff<>+0(SB), Z0, Z1
 	VBROADCASTSS     word4115999a<>+0(SB), Z2
@@ -11464,11 +8616,11 @@ loop169:
 	VMOVUPS          Z6, (AX)(BX*4)
 	ADDQ             $0x10, BX
 	CMPQ             BX, SI
-	JLE              loop169
+	JLE              loop74
 
-end170:
+end75:
 	SUBQ             BX, DX
-	JEQ              done171
+	JEQ              done76
 	MOVL             $-1, SI
 	BZHIL            DX, SI, SI
 	KMOVW            SI, K1
@@ -11512,12 +8664,15 @@ end170:
 	VBLENDMPS        Z2, Z1, K2, Z7
 	VMOVUPS          Z7, K1, (AX)(BX*4)
 
-done171:
+done76:
 	VZEROUPPER
 	RET
 
 DATA word4115999a<>+0(SB)/4, $0x4115999a
 GLOBL word4115999a<>(SB), RODATA|NOPTR, $4
+
+DATA word7fffffff<>+0(SB)/4, $0x7fffffff
+GLOBL word7fffffff<>(SB), RODATA|NOPTR, $4
 
 DATA wordbfb8aa3b<>+0(SB)/4, $0xbfb8aa3b
 GLOBL wordbfb8aa3b<>(SB), RODATA|NOPTR, $4
@@ -11571,14 +8726,14 @@ TEXT ·clampAVX512(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat172:
+repeat77:
 	XORQ    DI, DI
 	LEAQ    -64(DX), R8
 	CMPQ    DI, R8
-	JGT     end174
+	JGT     end79
 	PCALIGN $0x20
 
-loop173:
+loop78:
 	VMOVUPS      (CX)(DI*4), Z0
 	VMOVUPS      64(CX)(DI*4), Z1
 	VMOVUPS      128(CX)(DI*4), Z2
@@ -11599,14 +8754,14 @@ loop173:
 	VMOVUPS      Z3, 192(AX)(DI*4)
 	ADDQ         $0x40, DI
 	CMPQ         DI, R8
-	JLE          loop173
+	JLE          loop78
 
-end174:
+end79:
 	LEAQ -16(DX), R8
 	CMPQ DI, R8
-	JGT  end176
+	JGT  end81
 
-loop175:
+loop80:
 	VMOVUPS      (CX)(DI*4), Z0
 	VBROADCASTSS alpha+72(FP), Z1
 	VBROADCASTSS beta+76(FP), Z2
@@ -11615,12 +8770,12 @@ loop175:
 	VMOVUPS      Z0, (AX)(DI*4)
 	ADDQ         $0x10, DI
 	CMPQ         DI, R8
-	JLE          loop175
+	JLE          loop80
 
-end176:
+end81:
 	MOVQ         DX, R8
 	SUBQ         DI, R8
-	JEQ          done177
+	JEQ          done82
 	MOVL         $-1, R9
 	BZHIL        R8, R9, R9
 	KMOVW        R9, K1
@@ -11631,11 +8786,11 @@ end176:
 	VMINPS       Z0, Z2, Z0
 	VMOVUPS      Z0, K1, (AX)(DI*4)
 
-done177:
+done82:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat172
+	JNE  repeat77
 	VZEROUPPER
 	RET
 
@@ -11649,14 +8804,14 @@ TEXT ·leakyReluAVX512(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat178:
+repeat83:
 	XORQ    DI, DI
 	LEAQ    -64(DX), R8
 	CMPQ    DI, R8
-	JGT     end180
+	JGT     end85
 	PCALIGN $0x20
 
-loop179:
+loop84:
 	VMOVUPS      (CX)(DI*4), Z0
 	VMOVUPS      64(CX)(DI*4), Z1
 	VMOVUPS      128(CX)(DI*4), Z2
@@ -11689,14 +8844,14 @@ loop179:
 	VMOVUPS      Z11, 192(AX)(DI*4)
 	ADDQ         $0x40, DI
 	CMPQ         DI, R8
-	JLE          loop179
+	JLE          loop84
 
-end180:
+end85:
 	LEAQ -16(DX), R8
 	CMPQ DI, R8
-	JGT  end182
+	JGT  end87
 
-loop181:
+loop86:
 	VMOVUPS      (CX)(DI*4), Z0
 	VCMPPS.BCST  $0x1e, word00000000<>+0(SB), Z0, K1
 	VPMOVM2D     K1, Z1
@@ -11707,12 +8862,12 @@ loop181:
 	VMOVUPS      Z12, (AX)(DI*4)
 	ADDQ         $0x10, DI
 	CMPQ         DI, R8
-	JLE          loop181
+	JLE          loop86
 
-end182:
+end87:
 	MOVQ         DX, R8
 	SUBQ         DI, R8
-	JEQ          done183
+	JEQ          done88
 	MOVL         $-1, R9
 	BZHIL        R8, R9, R9
 	KMOVW        R9, K1
@@ -11725,11 +8880,11 @@ end182:
 	VBLENDMPS    Z0, Z2, K2, Z13
 	VMOVUPS      Z13, K1, (AX)(DI*4)
 
-done183:
+done88:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat178
+	JNE  repeat83
 	VZEROUPPER
 	RET
 
@@ -11743,14 +8898,14 @@ TEXT ·eluAVX512(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat184:
+repeat89:
 	XORQ    DI, DI
 	LEAQ    -48(DX), R8
 	CMPQ    DI, R8
-	JGT     end186
+	JGT     end91
 	PCALIGN $0x20
 
-loop185:
+loop90:
 	VMOVUPS      (CX)(DI*4), Z0
 	VMOVUPS      64(CX)(DI*4), Z1
 	VMOVUPS      128(CX)(DI*4), Z2
@@ -11821,14 +8976,14 @@ loop185:
 	VMOVUPS      Z8, 128(AX)(DI*4)
 	ADDQ         $0x30, DI
 	CMPQ         DI, R8
-	JLE          loop185
+	JLE          loop90
 
-end186:
+end91:
 	LEAQ -16(DX), R8
 	CMPQ DI, R8
-	JGT  end188
+	JGT  end93
 
-loop187:
+loop92:
 	VMOVUPS          (CX)(DI*4), Z0
 	VBROADCASTSS     wordc2b062e4<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z1
@@ -11851,12 +9006,12 @@ loop187:
 	VMOVUPS          Z9, (AX)(DI*4)
 	ADDQ             $0x10, DI
 	CMPQ             DI, R8
-	JLE              loop187
+	JLE              loop92
 
-end188:
+end93:
 	MOVQ             DX, R8
 	SUBQ             DI, R8
-	JEQ              done189
+	JEQ              done94
 	MOVL             $-1, R9
 	BZHIL            R8, R9, R9
 	KMOVW            R9, K1
@@ -11881,11 +9036,11 @@ end188:
 	VBLENDMPS        Z2, Z0, K2, Z10
 	VMOVUPS          Z10, K1, (AX)(DI*4)
 
-done189:
+done94:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat184
+	JNE  repeat89
 	VZEROUPPER
 	RET
 
@@ -11923,14 +9078,14 @@ TEXT ·sigmoidAVX512(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat190:
+repeat95:
 	XORQ    DI, DI
 	LEAQ    -64(DX), R8
 	CMPQ    DI, R8
-	JGT     end192
+	JGT     end97
 	PCALIGN $0x20
 
-loop191:
+loop96:
 	VMOVUPS      (CX)(DI*4), Z0
 	VMOVUPS      64(CX)(DI*4), Z1
 	VMOVUPS      128(CX)(DI*4), Z2
@@ -12013,14 +9168,14 @@ loop191:
 	VMOVUPS      Z0, 192(AX)(DI*4)
 	ADDQ         $0x40, DI
 	CMPQ         DI, R8
-	JLE          loop191
+	JLE          loop96
 
-end192:
+end97:
 	LEAQ -16(DX), R8
 	CMPQ DI, R8
-	JGT  end194
+	JGT  end99
 
-loop193:
+loop98:
 	VMOVUPS          (CX)(DI*4), Z0
 	VBROADCASTSS     wordc2b20000<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z0
@@ -12043,12 +9198,12 @@ loop193:
 	VMOVUPS          Z0, (AX)(DI*4)
 	ADDQ             $0x10, DI
 	CMPQ             DI, R8
-	JLE              loop193
+	JLE              loop98
 
-end194:
+end99:
 	MOVQ             DX, R8
 	SUBQ             DI, R8
-	JEQ              done195
+	JEQ              done100
 	MOVL             $-1, R9
 	BZHIL            R8, R9, R9
 	KMOVW            R9, K1
@@ -12073,11 +9228,11 @@ end194:
 	VDIVPS           Z1, Z0, Z0
 	VMOVUPS          Z0, K1, (AX)(DI*4)
 
-done195:
+done100:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat190
+	JNE  repeat95
 	VZEROUPPER
 	RET
 
@@ -12097,14 +9252,14 @@ TEXT ·tanhAVX512(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat196:
+repeat101:
 	XORQ    DI, DI
 	LEAQ    -64(DX), R8
 	CMPQ    DI, R8
-	JGT     end198
+	JGT     end103
 	PCALIGN $0x20
 
-loop197:
+loop102:
 	VMOVUPS      (CX)(DI*4), Z0
 	VMOVUPS      64(CX)(DI*4), Z1
 	VMOVUPS      128(CX)(DI*4), Z2
@@ -12180,14 +9335,14 @@ loop197:
 	VMOVUPS      Z3, 192(AX)(DI*4)
 	ADDQ         $0x40, DI
 	CMPQ         DI, R8
-	JLE          loop197
+	JLE          loop102
 
-end198:
+end103:
 	LEAQ -16(DX), R8
 	CMPQ DI, R8
-	JGT  end200
+	JGT  end105
 
-loop199:
+loop104:
 	VMOVUPS          (CX)(DI*4), Z0
 	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z0
@@ -12208,12 +9363,12 @@ loop199:
 	VMOVUPS          Z0, (AX)(DI*4)
 	ADDQ             $0x10, DI
 	CMPQ             DI, R8
-	JLE              loop199
+	JLE              loop104
 
-end200:
+end105:
 	MOVQ             DX, R8
 	SUBQ             DI, R8
-	JEQ              done201
+	JEQ              done106
 	MOVL             $-1, R9
 	BZHIL            R8, R9, R9
 	KMOVW            R9, K1
@@ -12236,11 +9391,11 @@ end200:
 	VDIVPS           Z2, Z0, Z0
 	VMOVUPS          Z0, K1, (AX)(DI*4)
 
-done201:
+done106:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat196
+	JNE  repeat101
 	VZEROUPPER
 	RET
 
@@ -12281,14 +9436,14 @@ TEXT ·swishAVX512(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat202:
+repeat107:
 	XORQ    DI, DI
 	LEAQ    -48(DX), R8
 	CMPQ    DI, R8
-	JGT     end204
+	JGT     end109
 	PCALIGN $0x20
 
-loop203:
+loop108:
 	VMOVUPS      (CX)(DI*4), Z0
 	VMOVUPS      64(CX)(DI*4), Z1
 	VMOVUPS      128(CX)(DI*4), Z2
@@ -12353,14 +9508,14 @@ loop203:
 	VMOVUPS      Z2, 128(AX)(DI*4)
 	ADDQ         $0x30, DI
 	CMPQ         DI, R8
-	JLE          loop203
+	JLE          loop108
 
-end204:
+end109:
 	LEAQ -16(DX), R8
 	CMPQ DI, R8
-	JGT  end206
+	JGT  end111
 
-loop205:
+loop110:
 	VMOVUPS          (CX)(DI*4), Z0
 	VBROADCASTSS     wordc2b20000<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z1
@@ -12382,12 +9537,12 @@ loop205:
 	VMOVUPS          Z0, (AX)(DI*4)
 	ADDQ             $0x10, DI
 	CMPQ             DI, R8
-	JLE              loop205
+	JLE              loop110
 
-end206:
+end111:
 	MOVQ             DX, R8
 	SUBQ             DI, R8
-	JEQ              done207
+	JEQ              done112
 	MOVL             $-1, R9
 	BZHIL            R8, R9, R9
 	KMOVW            R9, K1
@@ -12411,11 +9566,11 @@ end206:
 	VDIVPS           Z2, Z0, Z0
 	VMOVUPS          Z0, K1, (AX)(DI*4)
 
-done207:
+done112:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat202
+	JNE  repeat107
 	VZEROUPPER
 	RET
 
@@ -12429,14 +9584,14 @@ TEXT ·hardSwishAVX512(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat208:
+repeat113:
 	XORQ    DI, DI
 	LEAQ    -64(DX), R8
 	CMPQ    DI, R8
-	JGT     end210
+	JGT     end115
 	PCALIGN $0x20
 
-loop209:
+loop114:
 	VMOVUPS      (CX)(DI*4), Z0
 	VMOVUPS      64(CX)(DI*4), Z1
 	VMOVUPS      128(CX)(DI*4), Z2
@@ -12471,14 +9626,14 @@ loop209:
 	VMOVUPS      Z3, 192(AX)(DI*4)
 	ADDQ         $0x40, DI
 	CMPQ         DI, R8
-	JLE          loop209
+	JLE          loop114
 
-end210:
+end115:
 	LEAQ -16(DX), R8
 	CMPQ DI, R8
-	JGT  end212
+	JGT  end117
 
-loop211:
+loop116:
 	VMOVUPS      (CX)(DI*4), Z0
 	VADDPS.BCST  word40400000<>+0(SB), Z0, Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -12490,12 +9645,12 @@ loop211:
 	VMOVUPS      Z0, (AX)(DI*4)
 	ADDQ         $0x10, DI
 	CMPQ         DI, R8
-	JLE          loop211
+	JLE          loop116
 
-end212:
+end117:
 	MOVQ         DX, R8
 	SUBQ         DI, R8
-	JEQ          done213
+	JEQ          done118
 	MOVL         $-1, R9
 	BZHIL        R8, R9, R9
 	KMOVW        R9, K1
@@ -12509,11 +9664,11 @@ end212:
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(DI*4)
 
-done213:
+done118:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat208
+	JNE  repeat113
 	VZEROUPPER
 	RET
 
@@ -12533,14 +9688,14 @@ TEXT ·hardSwishQuotientAVX512(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat214:
+repeat119:
 	XORQ    DI, DI
 	LEAQ    -64(DX), R8
 	CMPQ    DI, R8
-	JGT     end216
+	JGT     end121
 	PCALIGN $0x20
 
-loop215:
+loop120:
 	VMOVUPS      (CX)(DI*4), Z0
 	VMOVUPS      64(CX)(DI*4), Z1
 	VMOVUPS      128(CX)(DI*4), Z2
@@ -12575,14 +9730,14 @@ loop215:
 	VMOVUPS      Z3, 192(AX)(DI*4)
 	ADDQ         $0x40, DI
 	CMPQ         DI, R8
-	JLE          loop215
+	JLE          loop120
 
-end216:
+end121:
 	LEAQ -16(DX), R8
 	CMPQ DI, R8
-	JGT  end218
+	JGT  end123
 
-loop217:
+loop122:
 	VMOVUPS      (CX)(DI*4), Z0
 	VADDPS.BCST  word40400000<>+0(SB), Z0, Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -12594,12 +9749,12 @@ loop217:
 	VMOVUPS      Z0, (AX)(DI*4)
 	ADDQ         $0x10, DI
 	CMPQ         DI, R8
-	JLE          loop217
+	JLE          loop122
 
-end218:
+end123:
 	MOVQ         DX, R8
 	SUBQ         DI, R8
-	JEQ          done219
+	JEQ          done124
 	MOVL         $-1, R9
 	BZHIL        R8, R9, R9
 	KMOVW        R9, K1
@@ -12613,11 +9768,11 @@ end218:
 	VDIVPS.BCST  word40c00000<>+0(SB), Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(DI*4)
 
-done219:
+done124:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat214
+	JNE  repeat119
 	VZEROUPPER
 	RET
 
@@ -12631,14 +9786,14 @@ TEXT ·geluAVX512(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat220:
+repeat125:
 	XORQ    DI, DI
 	LEAQ    -48(DX), R8
 	CMPQ    DI, R8
-	JGT     end222
+	JGT     end127
 	PCALIGN $0x20
 
-loop221:
+loop126:
 	VMOVUPS      (CX)(DI*4), Z0
 	VMOVUPS      64(CX)(DI*4), Z1
 	VMOVUPS      128(CX)(DI*4), Z2
@@ -12722,14 +9877,14 @@ loop221:
 	VMOVUPS      Z2, 128(AX)(DI*4)
 	ADDQ         $0x30, DI
 	CMPQ         DI, R8
-	JLE          loop221
+	JLE          loop126
 
-end222:
+end127:
 	LEAQ -16(DX), R8
 	CMPQ DI, R8
-	JGT  end224
+	JGT  end129
 
-loop223:
+loop128:
 	VMOVUPS          (CX)(DI*4), Z0
 	VMULPS.BCST      word3f3504f3<>+0(SB), Z0, Z1
 	VBROADCASTSS     wordc0675309<>+0(SB), Z2
@@ -12757,12 +9912,12 @@ loop223:
 	VMOVUPS          Z0, (AX)(DI*4)
 	ADDQ             $0x10, DI
 	CMPQ             DI, R8
-	JLE              loop223
+	JLE              loop128
 
-end224:
+end129:
 	MOVQ             DX, R8
 	SUBQ             DI, R8
-	JEQ              done225
+	JEQ              done130
 	MOVL             $-1, R9
 	BZHIL            R8, R9, R9
 	KMOVW            R9, K1
@@ -12792,11 +9947,11 @@ end224:
 	VMULPS           Z0, Z1, Z0
 	VMOVUPS          Z0, K1, (AX)(DI*4)
 
-done225:
+done130:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat220
+	JNE  repeat125
 	VZEROUPPER
 	RET
 
@@ -12810,14 +9965,14 @@ TEXT ·geluTanhAVX512(SB), NOSPLIT, $0-80
 	SHLQ $0x02, BX
 	MOVQ rows+48(FP), SI
 
-repeat226:
+repeat131:
 	XORQ    DI, DI
 	LEAQ    -48(DX), R8
 	CMPQ    DI, R8
-	JGT     end228
+	JGT     end133
 	PCALIGN $0x20
 
-loop227:
+loop132:
 	VMOVUPS      (CX)(DI*4), Z0
 	VMOVUPS      64(CX)(DI*4), Z1
 	VMOVUPS      128(CX)(DI*4), Z2
@@ -12895,14 +10050,14 @@ loop227:
 	VMOVUPS      Z2, 128(AX)(DI*4)
 	ADDQ         $0x30, DI
 	CMPQ         DI, R8
-	JLE          loop227
+	JLE          loop132
 
-end228:
+end133:
 	LEAQ -16(DX), R8
 	CMPQ DI, R8
-	JGT  end230
+	JGT  end135
 
-loop229:
+loop134:
 	VMOVUPS          (CX)(DI*4), Z0
 	VMULPS           Z0, Z0, Z1
 	VBROADCASTSS     word3d922279<>+0(SB), Z2
@@ -12928,12 +10083,12 @@ loop229:
 	VMOVUPS          Z0, (AX)(DI*4)
 	ADDQ             $0x10, DI
 	CMPQ             DI, R8
-	JLE              loop229
+	JLE              loop134
 
-end230:
+end135:
 	MOVQ             DX, R8
 	SUBQ             DI, R8
-	JEQ              done231
+	JEQ              done136
 	MOVL             $-1, R9
 	BZHIL            R8, R9, R9
 	KMOVW            R9, K1
@@ -12961,11 +10116,11 @@ end230:
 	VDIVPS           Z2, Z0, Z0
 	VMOVUPS          Z0, K1, (AX)(DI*4)
 
-done231:
+done136:
 	ADDQ BX, AX
 	ADDQ BX, CX
 	DECQ SI
-	JNE  repeat226
+	JNE  repeat131
 	VZEROUPPER
 	RET
 
@@ -12974,515 +10129,6 @@ GLOBL word3d922279<>(SB), RODATA|NOPTR, $4
 
 DATA word3fcc422a<>+0(SB)/4, $0x3fcc422a
 GLOBL word3fcc422a<>(SB), RODATA|NOPTR, $4
-
-// func reluGradAVX512(dst []float32, x []float32, y []float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·reluGradAVX512(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -64(BX), DI
-	CMPQ    SI, DI
-	JGT     end233
-	PCALIGN $0x20
-
-loop232:
-	VMOVUPS      (CX)(SI*4), Z0
-	VMOVUPS      64(CX)(SI*4), Z1
-	VMOVUPS      128(CX)(SI*4), Z2
-	VMOVUPS      192(CX)(SI*4), Z3
-	VBROADCASTSS word00000000<>+0(SB), Z4
-	VCMPPS       $0x11, (DX)(SI*4), Z4, K1
-	VPMOVM2D     K1, Z5
-	VCMPPS       $0x11, 64(DX)(SI*4), Z4, K1
-	VPMOVM2D     K1, Z6
-	VCMPPS       $0x11, 128(DX)(SI*4), Z4, K1
-	VPMOVM2D     K1, Z7
-	VCMPPS       $0x11, 192(DX)(SI*4), Z4, K1
-	VPMOVM2D     K1, Z4
-	VBROADCASTSS word3f800000<>+0(SB), Z8
-	VANDPS       Z8, Z5, Z5
-	VANDPS       Z8, Z6, Z6
-	VANDPS       Z8, Z7, Z7
-	VANDPS       Z8, Z4, Z4
-	VMULPS       Z5, Z0, Z0
-	VMULPS       Z6, Z1, Z1
-	VMULPS       Z7, Z2, Z2
-	VMULPS       Z4, Z3, Z3
-	VMOVUPS      Z0, (AX)(SI*4)
-	VMOVUPS      Z1, 64(AX)(SI*4)
-	VMOVUPS      Z2, 128(AX)(SI*4)
-	VMOVUPS      Z3, 192(AX)(SI*4)
-	ADDQ         $0x40, SI
-	CMPQ         SI, DI
-	JLE          loop232
-
-end233:
-	LEAQ -16(BX), DI
-	CMPQ SI, DI
-	JGT  end235
-
-loop234:
-	VMOVUPS      (CX)(SI*4), Z0
-	VBROADCASTSS word00000000<>+0(SB), Z1
-	VCMPPS       $0x11, (DX)(SI*4), Z1, K1
-	VPMOVM2D     K1, Z1
-	VANDPS.BCST  word3f800000<>+0(SB), Z1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)(SI*4)
-	ADDQ         $0x10, SI
-	CMPQ         SI, DI
-	JLE          loop234
-
-end235:
-	SUBQ         SI, BX
-	JEQ          done236
-	MOVL         $-1, DI
-	BZHIL        BX, DI, DI
-	KMOVW        DI, K1
-	VMOVUPS.Z    (CX)(SI*4), K1, Z0
-	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS word00000000<>+0(SB), Z2
-	VCMPPS       $0x11, Z1, Z2, K2
-	VPMOVM2D     K2, Z1
-	VANDPS.BCST  word3f800000<>+0(SB), Z1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (AX)(SI*4)
-
-done236:
-	VZEROUPPER
-	RET
-
-// func relu6GradAVX512(dst []float32, x []float32, y []float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·relu6GradAVX512(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -64(BX), DI
-	CMPQ    SI, DI
-	JGT     end238
-	PCALIGN $0x20
-
-loop237:
-	VMOVUPS      (CX)(SI*4), Z0
-	VMOVUPS      64(CX)(SI*4), Z1
-	VMOVUPS      128(CX)(SI*4), Z2
-	VMOVUPS      192(CX)(SI*4), Z3
-	VBROADCASTSS word00000000<>+0(SB), Z4
-	VCMPPS       $0x11, (DX)(SI*4), Z4, K1
-	VPMOVM2D     K1, Z5
-	VCMPPS       $0x11, 64(DX)(SI*4), Z4, K1
-	VPMOVM2D     K1, Z6
-	VCMPPS       $0x11, 128(DX)(SI*4), Z4, K1
-	VPMOVM2D     K1, Z7
-	VCMPPS       $0x11, 192(DX)(SI*4), Z4, K1
-	VPMOVM2D     K1, Z4
-	VBROADCASTSS word40c00000<>+0(SB), Z8
-	VCMPPS       $0x1e, (DX)(SI*4), Z8, K1
-	VPMOVM2D     K1, Z9
-	VCMPPS       $0x1e, 64(DX)(SI*4), Z8, K1
-	VPMOVM2D     K1, Z10
-	VCMPPS       $0x1e, 128(DX)(SI*4), Z8, K1
-	VPMOVM2D     K1, Z11
-	VCMPPS       $0x1e, 192(DX)(SI*4), Z8, K1
-	VPMOVM2D     K1, Z8
-	VANDPS       Z9, Z5, Z5
-	VANDPS       Z10, Z6, Z6
-	VANDPS       Z11, Z7, Z7
-	VANDPS       Z8, Z4, Z4
-	VBROADCASTSS word3f800000<>+0(SB), Z8
-	VANDPS       Z8, Z5, Z5
-	VANDPS       Z8, Z6, Z6
-	VANDPS       Z8, Z7, Z7
-	VANDPS       Z8, Z4, Z4
-	VMULPS       Z5, Z0, Z0
-	VMULPS       Z6, Z1, Z1
-	VMULPS       Z7, Z2, Z2
-	VMULPS       Z4, Z3, Z3
-	VMOVUPS      Z0, (AX)(SI*4)
-	VMOVUPS      Z1, 64(AX)(SI*4)
-	VMOVUPS      Z2, 128(AX)(SI*4)
-	VMOVUPS      Z3, 192(AX)(SI*4)
-	ADDQ         $0x40, SI
-	CMPQ         SI, DI
-	JLE          loop237
-
-end238:
-	LEAQ -16(BX), DI
-	CMPQ SI, DI
-	JGT  end240
-
-loop239:
-	VMOVUPS      (CX)(SI*4), Z0
-	VBROADCASTSS word00000000<>+0(SB), Z1
-	VCMPPS       $0x11, (DX)(SI*4), Z1, K1
-	VPMOVM2D     K1, Z1
-	VBROADCASTSS word40c00000<>+0(SB), Z2
-	VCMPPS       $0x1e, (DX)(SI*4), Z2, K1
-	VPMOVM2D     K1, Z2
-	VANDPS       Z2, Z1, Z1
-	VANDPS.BCST  word3f800000<>+0(SB), Z1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)(SI*4)
-	ADDQ         $0x10, SI
-	CMPQ         SI, DI
-	JLE          loop239
-
-end240:
-	SUBQ         SI, BX
-	JEQ          done241
-	MOVL         $-1, DI
-	BZHIL        BX, DI, DI
-	KMOVW        DI, K1
-	VMOVUPS.Z    (CX)(SI*4), K1, Z0
-	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VBROADCASTSS word00000000<>+0(SB), Z2
-	VCMPPS       $0x11, Z1, Z2, K2
-	VPMOVM2D     K2, Z2
-	VBROADCASTSS word40c00000<>+0(SB), Z3
-	VCMPPS       $0x1e, Z1, Z3, K2
-	VPMOVM2D     K2, Z1
-	VANDPS       Z1, Z2, Z1
-	VANDPS.BCST  word3f800000<>+0(SB), Z1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (AX)(SI*4)
-
-done241:
-	VZEROUPPER
-	RET
-
-// func sigmoidGradAVX512(dst []float32, x []float32, y []float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·sigmoidGradAVX512(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -64(BX), DI
-	CMPQ    SI, DI
-	JGT     end243
-	PCALIGN $0x20
-
-loop242:
-	VMOVUPS      (CX)(SI*4), Z0
-	VMOVUPS      64(CX)(SI*4), Z1
-	VMOVUPS      128(CX)(SI*4), Z2
-	VMOVUPS      192(CX)(SI*4), Z3
-	VMULPS       (DX)(SI*4), Z0, Z4
-	VMULPS       64(DX)(SI*4), Z1, Z5
-	VMULPS       128(DX)(SI*4), Z2, Z6
-	VMULPS       192(DX)(SI*4), Z3, Z7
-	VBROADCASTSS word3f800000<>+0(SB), Z8
-	VSUBPS       Z0, Z8, Z0
-	VSUBPS       Z1, Z8, Z1
-	VSUBPS       Z2, Z8, Z2
-	VSUBPS       Z3, Z8, Z3
-	VMULPS       Z0, Z4, Z0
-	VMULPS       Z1, Z5, Z1
-	VMULPS       Z2, Z6, Z2
-	VMULPS       Z3, Z7, Z3
-	VMOVUPS      Z0, (AX)(SI*4)
-	VMOVUPS      Z1, 64(AX)(SI*4)
-	VMOVUPS      Z2, 128(AX)(SI*4)
-	VMOVUPS      Z3, 192(AX)(SI*4)
-	ADDQ         $0x40, SI
-	CMPQ         SI, DI
-	JLE          loop242
-
-end243:
-	LEAQ -16(BX), DI
-	CMPQ SI, DI
-	JGT  end245
-
-loop244:
-	VMOVUPS      (CX)(SI*4), Z0
-	VMULPS       (DX)(SI*4), Z0, Z1
-	VBROADCASTSS word3f800000<>+0(SB), Z2
-	VSUBPS       Z0, Z2, Z0
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (AX)(SI*4)
-	ADDQ         $0x10, SI
-	CMPQ         SI, DI
-	JLE          loop244
-
-end245:
-	SUBQ         SI, BX
-	JEQ          done246
-	MOVL         $-1, DI
-	BZHIL        BX, DI, DI
-	KMOVW        DI, K1
-	VMOVUPS.Z    (CX)(SI*4), K1, Z0
-	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VMULPS       Z1, Z0, Z1
-	VBROADCASTSS word3f800000<>+0(SB), Z2
-	VSUBPS       Z0, Z2, Z0
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      Z0, K1, (AX)(SI*4)
-
-done246:
-	VZEROUPPER
-	RET
-
-// func tanhGradAVX512(dst []float32, x []float32, y []float32)
-// Requires: AVX, AVX512F, BMI2
-TEXT ·tanhGradAVX512(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -64(BX), DI
-	CMPQ    SI, DI
-	JGT     end248
-	PCALIGN $0x20
-
-loop247:
-	VMOVUPS      (CX)(SI*4), Z0
-	VMOVUPS      64(CX)(SI*4), Z1
-	VMOVUPS      128(CX)(SI*4), Z2
-	VMOVUPS      192(CX)(SI*4), Z3
-	VMULPS       Z0, Z0, Z0
-	VMULPS       Z1, Z1, Z1
-	VMULPS       Z2, Z2, Z2
-	VMULPS       Z3, Z3, Z3
-	VBROADCASTSS word3f800000<>+0(SB), Z4
-	VSUBPS       Z0, Z4, Z0
-	VSUBPS       Z1, Z4, Z1
-	VSUBPS       Z2, Z4, Z2
-	VSUBPS       Z3, Z4, Z3
-	VMULPS       (DX)(SI*4), Z0, Z0
-	VMULPS       64(DX)(SI*4), Z1, Z1
-	VMULPS       128(DX)(SI*4), Z2, Z2
-	VMULPS       192(DX)(SI*4), Z3, Z3
-	VMOVUPS      Z0, (AX)(SI*4)
-	VMOVUPS      Z1, 64(AX)(SI*4)
-	VMOVUPS      Z2, 128(AX)(SI*4)
-	VMOVUPS      Z3, 192(AX)(SI*4)
-	ADDQ         $0x40, SI
-	CMPQ         SI, DI
-	JLE          loop247
-
-end248:
-	LEAQ -16(BX), DI
-	CMPQ SI, DI
-	JGT  end250
-
-loop249:
-	VMOVUPS      (CX)(SI*4), Z0
-	VMULPS       Z0, Z0, Z0
-	VBROADCASTSS word3f800000<>+0(SB), Z1
-	VSUBPS       Z0, Z1, Z0
-	VMULPS       (DX)(SI*4), Z0, Z0
-	VMOVUPS      Z0, (AX)(SI*4)
-	ADDQ         $0x10, SI
-	CMPQ         SI, DI
-	JLE          loop249
-
-end250:
-	SUBQ         SI, BX
-	JEQ          done251
-	MOVL         $-1, DI
-	BZHIL        BX, DI, DI
-	KMOVW        DI, K1
-	VMOVUPS.Z    (CX)(SI*4), K1, Z0
-	VMOVUPS.Z    (DX)(SI*4), K1, Z1
-	VMULPS       Z0, Z0, Z0
-	VBROADCASTSS word3f800000<>+0(SB), Z2
-	VSUBPS       Z0, Z2, Z0
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (AX)(SI*4)
-
-done251:
-	VZEROUPPER
-	RET
-
-// func lessAVX512(dst []bool, x []float32, y []float32)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·lessAVX512(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -64(BX), DI
-	CMPQ    SI, DI
-	JGT     end253
-	PCALIGN $0x20
-
-loop252:
-	VMOVUPS  (CX)(SI*4), Z0
-	VMOVUPS  64(CX)(SI*4), Z1
-	VMOVUPS  128(CX)(SI*4), Z2
-	VMOVUPS  192(CX)(SI*4), Z3
-	VCMPPS   $0x11, (DX)(SI*4), Z0, K1
-	VPMOVM2D K1, Z0
-	VCMPPS   $0x11, 64(DX)(SI*4), Z1, K1
-	VPMOVM2D K1, Z1
-	VCMPPS   $0x11, 128(DX)(SI*4), Z2, K1
-	VPMOVM2D K1, Z2
-	VCMPPS   $0x11, 192(DX)(SI*4), Z3, K1
-	VPMOVM2D K1, Z3
-	VPSRLD   $0x1f, Z0, Z0
-	VPMOVDB  Z0, (AX)(SI*1)
-	VPSRLD   $0x1f, Z1, Z0
-	VPMOVDB  Z0, 16(AX)(SI*1)
-	VPSRLD   $0x1f, Z2, Z0
-	VPMOVDB  Z0, 32(AX)(SI*1)
-	VPSRLD   $0x1f, Z3, Z0
-	VPMOVDB  Z0, 48(AX)(SI*1)
-	ADDQ     $0x40, SI
-	CMPQ     SI, DI
-	JLE      loop252
-
-end253:
-	LEAQ -16(BX), DI
-	CMPQ SI, DI
-	JGT  end255
-
-loop254:
-	VMOVUPS  (CX)(SI*4), Z0
-	VCMPPS   $0x11, (DX)(SI*4), Z0, K1
-	VPMOVM2D K1, Z0
-	VPSRLD   $0x1f, Z0, Z0
-	VPMOVDB  Z0, (AX)(SI*1)
-	ADDQ     $0x10, SI
-	CMPQ     SI, DI
-	JLE      loop254
-
-end255:
-	VZEROUPPER
-	RET
-
-// func lessEqualAVX512(dst []bool, x []float32, y []float32)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·lessEqualAVX512(SB), NOSPLIT, $0-72
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), CX
-	MOVQ    y_base+48(FP), DX
-	MOVQ    dst_len+8(FP), BX
-	XORQ    SI, SI
-	LEAQ    -64(BX), DI
-	CMPQ    SI, DI
-	JGT     end257
-	PCALIGN $0x20
-
-loop256:
-	VMOVUPS  (CX)(SI*4), Z0
-	VMOVUPS  64(CX)(SI*4), Z1
-	VMOVUPS  128(CX)(SI*4), Z2
-	VMOVUPS  192(CX)(SI*4), Z3
-	VCMPPS   $0x12, (DX)(SI*4), Z0, K1
-	VPMOVM2D K1, Z0
-	VCMPPS   $0x12, 64(DX)(SI*4), Z1, K1
-	VPMOVM2D K1, Z1
-	VCMPPS   $0x12, 128(DX)(SI*4), Z2, K1
-	VPMOVM2D K1, Z2
-	VCMPPS   $0x12, 192(DX)(SI*4), Z3, K1
-	VPMOVM2D K1, Z3
-	VPSRLD   $0x1f, Z0, Z0
-	VPMOVDB  Z0, (AX)(SI*1)
-	VPSRLD   $0x1f, Z1, Z0
-	VPMOVDB  Z0, 16(AX)(SI*1)
-	VPSRLD   $0x1f, Z2, Z0
-	VPMOVDB  Z0, 32(AX)(SI*1)
-	VPSRLD   $0x1f, Z3, Z0
-	VPMOVDB  Z0, 48(AX)(SI*1)
-	ADDQ     $0x40, SI
-	CMPQ     SI, DI
-	JLE      loop256
-
-end257:
-	LEAQ -16(BX), DI
-	CMPQ SI, DI
-	JGT  end259
-
-loop258:
-	VMOVUPS  (CX)(SI*4), Z0
-	VCMPPS   $0x12, (DX)(SI*4), Z0, K1
-	VPMOVM2D K1, Z0
-	VPSRLD   $0x1f, Z0, Z0
-	VPMOVDB  Z0, (AX)(SI*1)
-	ADDQ     $0x10, SI
-	CMPQ     SI, DI
-	JLE      loop258
-
-end259:
-	VZEROUPPER
-	RET
-
-// func chooseAVX512(dst []float32, mask []bool, x []float32, y []float32)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·chooseAVX512(SB), NOSPLIT, $0-96
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    mask_base+24(FP), CX
-	MOVQ    x_base+48(FP), DX
-	MOVQ    y_base+72(FP), BX
-	MOVQ    dst_len+8(FP), SI
-	XORQ    DI, DI
-	LEAQ    -64(SI), R8
-	CMPQ    DI, R8
-	JGT     end261
-	PCALIGN $0x20
-
-loop260:
-	VPMOVZXBD (CX)(DI*1), Z0
-	VPTESTMD  Z0, Z0, K1
-	VPMOVM2D  K1, Z0
-	VPMOVZXBD 16(CX)(DI*1), Z1
-	VPTESTMD  Z1, Z1, K1
-	VPMOVM2D  K1, Z1
-	VPMOVZXBD 32(CX)(DI*1), Z2
-	VPTESTMD  Z2, Z2, K1
-	VPMOVM2D  K1, Z2
-	VPMOVZXBD 48(CX)(DI*1), Z3
-	VPTESTMD  Z3, Z3, K1
-	VPMOVM2D  K1, Z3
-	VMOVUPS   (BX)(DI*4), Z4
-	VMOVUPS   64(BX)(DI*4), Z5
-	VMOVUPS   128(BX)(DI*4), Z6
-	VMOVUPS   192(BX)(DI*4), Z7
-	VPMOVD2M  Z0, K1
-	VBLENDMPS (DX)(DI*4), Z4, K1, Z8
-	VPMOVD2M  Z1, K1
-	VBLENDMPS 64(DX)(DI*4), Z5, K1, Z9
-	VPMOVD2M  Z2, K1
-	VBLENDMPS 128(DX)(DI*4), Z6, K1, Z10
-	VPMOVD2M  Z3, K1
-	VBLENDMPS 192(DX)(DI*4), Z7, K1, Z11
-	VMOVUPS   Z8, (AX)(DI*4)
-	VMOVUPS   Z9, 64(AX)(DI*4)
-	VMOVUPS   Z10, 128(AX)(DI*4)
-	VMOVUPS   Z11, 192(AX)(DI*4)
-	ADDQ      $0x40, DI
-	CMPQ      DI, R8
-	JLE       loop260
-
-end261:
-	LEAQ -16(SI), R8
-	CMPQ DI, R8
-	JGT  end263
-
-loop262:
-	VPMOVZXBD (CX)(DI*1), Z0
-	VPTESTMD  Z0, Z0, K1
-	VPMOVM2D  K1, Z0
-	VMOVUPS   (BX)(DI*4), Z1
-	VPMOVD2M  Z0, K1
-	VBLENDMPS (DX)(DI*4), Z1, K1, Z12
-	VMOVUPS   Z12, (AX)(DI*4)
-	ADDQ      $0x10, DI
-	CMPQ      DI, R8
-	JLE       loop262
-
-end263:
-	VZEROUPPER
-	RET
 
 // func sumAVX512(x []float32) float32
 // Requires: AVX, AVX512F, BMI2, MMX+
@@ -13500,10 +10146,10 @@ TEXT ·sumAVX512(SB), NOSPLIT, $0-28
 	XORQ         DX, DX
 	LEAQ         -128(CX), BX
 	CMPQ         DX, BX
-	JGT          end265
+	JGT          end138
 	PCALIGN      $0x20
 
-loop264:
+loop137:
 	PREFETCHT0 2048(AX)(DX*4)
 	PREFETCHT0 2112(AX)(DX*4)
 	PREFETCHT0 2176(AX)(DX*4)
@@ -13522,23 +10168,23 @@ loop264:
 	VADDPS     448(AX)(DX*4), Z7, Z7
 	ADDQ       $0x80, DX
 	CMPQ       DX, BX
-	JLE        loop264
+	JLE        loop137
 
-end265:
+end138:
 	LEAQ -16(CX), BX
 	CMPQ DX, BX
-	JGT  end267
+	JGT  end140
 
-loop266:
+loop139:
 	PREFETCHT0 2048(AX)(DX*4)
 	VADDPS     (AX)(DX*4), Z0, Z0
 	ADDQ       $0x10, DX
 	CMPQ       DX, BX
-	JLE        loop266
+	JLE        loop139
 
-end267:
+end140:
 	SUBQ       DX, CX
-	JEQ        done268
+	JEQ        done141
 	MOVL       $-1, BX
 	BZHIL      CX, BX, BX
 	KMOVW      BX, K1
@@ -13546,7 +10192,7 @@ end267:
 	VMOVUPS.Z  (AX)(DX*4), K1, Z8
 	VADDPS     Z8, Z0, Z0
 
-done268:
+done141:
 	VADDPS     Z4, Z0, Z0
 	VADDPS     Z5, Z1, Z1
 	VADDPS     Z6, Z2, Z2
@@ -13574,7 +10220,7 @@ TEXT ·rowSumsAVX512(SB), NOSPLIT, $0-56
 	MOVQ cols+48(FP), DX
 	MOVQ dst_len+8(FP), BX
 
-repeat269:
+repeat142:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -13582,10 +10228,10 @@ repeat269:
 	XORQ         SI, SI
 	LEAQ         -64(DX), DI
 	CMPQ         SI, DI
-	JGT          end271
+	JGT          end144
 	PCALIGN      $0x20
 
-loop270:
+loop143:
 	PREFETCHT0 2048(CX)(SI*4)
 	PREFETCHT0 2112(CX)(SI*4)
 	PREFETCHT0 2176(CX)(SI*4)
@@ -13596,24 +10242,24 @@ loop270:
 	VADDPS     192(CX)(SI*4), Z3, Z3
 	ADDQ       $0x40, SI
 	CMPQ       SI, DI
-	JLE        loop270
+	JLE        loop143
 
-end271:
+end144:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JGT  end273
+	JGT  end146
 
-loop272:
+loop145:
 	PREFETCHT0 2048(CX)(SI*4)
 	VADDPS     (CX)(SI*4), Z0, Z0
 	ADDQ       $0x10, SI
 	CMPQ       SI, DI
-	JLE        loop272
+	JLE        loop145
 
-end273:
+end146:
 	MOVQ       DX, DI
 	SUBQ       SI, DI
-	JEQ        done274
+	JEQ        done147
 	MOVL       $-1, R8
 	BZHIL      DI, R8, R8
 	KMOVW      R8, K1
@@ -13621,7 +10267,7 @@ end273:
 	VMOVUPS.Z  (CX)(SI*4), K1, Z4
 	VADDPS     Z4, Z0, Z0
 
-done274:
+done147:
 	VADDPS     Z2, Z0, Z0
 	VADDPS     Z3, Z1, Z1
 	VADDPS     Z1, Z0, Z0
@@ -13637,7 +10283,7 @@ done274:
 	ADDQ       $0x04, AX
 	LEAQ       (CX)(DX*4), CX
 	DECQ       BX
-	JNE        repeat269
+	JNE        repeat142
 	VZEROUPPER
 	RET
 
@@ -13657,10 +10303,10 @@ TEXT ·maxAVX512(SB), NOSPLIT, $0-28
 	XORQ         DX, DX
 	LEAQ         -64(CX), BX
 	CMPQ         DX, BX
-	JGT          end276
+	JGT          end149
 	PCALIGN      $0x20
 
-loop275:
+loop148:
 	VMOVUPS  (AX)(DX*4), Z8
 	VMOVUPS  64(AX)(DX*4), Z9
 	VMOVUPS  128(AX)(DX*4), Z10
@@ -13683,14 +10329,14 @@ loop275:
 	VORPS    Z11, Z7, Z7
 	ADDQ     $0x40, DX
 	CMPQ     DX, BX
-	JLE      loop275
+	JLE      loop148
 
-end276:
+end149:
 	LEAQ -16(CX), BX
 	CMPQ DX, BX
-	JGT  end278
+	JGT  end151
 
-loop277:
+loop150:
 	VMOVUPS  (AX)(DX*4), Z8
 	VMAXPS   Z8, Z0, Z0
 	VCMPPS   $0x03, Z8, Z8, K1
@@ -13698,11 +10344,11 @@ loop277:
 	VORPS    Z8, Z4, Z4
 	ADDQ     $0x10, DX
 	CMPQ     DX, BX
-	JLE      loop277
+	JLE      loop150
 
-end278:
+end151:
 	SUBQ         DX, CX
-	JEQ          done279
+	JEQ          done152
 	MOVL         $-1, BX
 	BZHIL        CX, BX, BX
 	KMOVW        BX, K1
@@ -13716,7 +10362,7 @@ end278:
 	VPMOVM2D     K1, Z8
 	VORPS        Z8, Z4, Z4
 
-done279:
+done152:
 	VMAXPS     Z2, Z0, Z0
 	VMAXPS     Z3, Z1, Z1
 	VMAXPS     Z1, Z0, Z0
@@ -13760,10 +10406,10 @@ TEXT ·minAVX512(SB), NOSPLIT, $0-28
 	XORQ         DX, DX
 	LEAQ         -64(CX), BX
 	CMPQ         DX, BX
-	JGT          end281
+	JGT          end154
 	PCALIGN      $0x20
 
-loop280:
+loop153:
 	VMOVUPS  (AX)(DX*4), Z8
 	VMOVUPS  64(AX)(DX*4), Z9
 	VMOVUPS  128(AX)(DX*4), Z10
@@ -13786,14 +10432,14 @@ loop280:
 	VORPS    Z11, Z7, Z7
 	ADDQ     $0x40, DX
 	CMPQ     DX, BX
-	JLE      loop280
+	JLE      loop153
 
-end281:
+end154:
 	LEAQ -16(CX), BX
 	CMPQ DX, BX
-	JGT  end283
+	JGT  end156
 
-loop282:
+loop155:
 	VMOVUPS  (AX)(DX*4), Z8
 	VMINPS   Z8, Z0, Z0
 	VCMPPS   $0x03, Z8, Z8, K1
@@ -13801,11 +10447,11 @@ loop282:
 	VORPS    Z8, Z4, Z4
 	ADDQ     $0x10, DX
 	CMPQ     DX, BX
-	JLE      loop282
+	JLE      loop155
 
-end283:
+end156:
 	SUBQ         DX, CX
-	JEQ          done284
+	JEQ          done157
 	MOVL         $-1, BX
 	BZHIL        CX, BX, BX
 	KMOVW        BX, K1
@@ -13819,7 +10465,7 @@ end283:
 	VPMOVM2D     K1, Z8
 	VORPS        Z8, Z4, Z4
 
-done284:
+done157:
 	VMINPS     Z2, Z0, Z0
 	VMINPS     Z3, Z1, Z1
 	VMINPS     Z1, Z0, Z0
@@ -13860,10 +10506,10 @@ TEXT ·dotAVX512(SB), NOSPLIT, $0-52
 	XORQ         BX, BX
 	LEAQ         -64(DX), SI
 	CMPQ         BX, SI
-	JGT          end286
+	JGT          end159
 	PCALIGN      $0x20
 
-loop285:
+loop158:
 	VMOVUPS     (AX)(BX*4), Z4
 	VMOVUPS     64(AX)(BX*4), Z5
 	VMOVUPS     128(AX)(BX*4), Z6
@@ -13874,23 +10520,23 @@ loop285:
 	VFMADD231PS 192(CX)(BX*4), Z7, Z3
 	ADDQ        $0x40, BX
 	CMPQ        BX, SI
-	JLE         loop285
+	JLE         loop158
 
-end286:
+end159:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end288
+	JGT  end161
 
-loop287:
+loop160:
 	VMOVUPS     (AX)(BX*4), Z4
 	VFMADD231PS (CX)(BX*4), Z4, Z0
 	ADDQ        $0x10, BX
 	CMPQ        BX, SI
-	JLE         loop287
+	JLE         loop160
 
-end288:
+end161:
 	SUBQ        BX, DX
-	JEQ         done289
+	JEQ         done162
 	MOVL        $-1, SI
 	BZHIL       DX, SI, SI
 	KMOVW       SI, K1
@@ -13898,7 +10544,7 @@ end288:
 	VMOVUPS.Z   (CX)(BX*4), K1, Z5
 	VFMADD231PS Z5, Z4, Z0
 
-done289:
+done162:
 	VADDPS     Z2, Z0, Z0
 	VADDPS     Z3, Z1, Z1
 	VADDPS     Z1, Z0, Z0
@@ -13928,10 +10574,10 @@ TEXT ·addFourRowsAVX512(SB), NOSPLIT, $0-56
 	XORQ    R8, R8
 	LEAQ    -64(DI), R9
 	CMPQ    R8, R9
-	JGT     end291
+	JGT     end164
 	PCALIGN $0x20
 
-loop290:
+loop163:
 	VMOVUPS (DX)(R8*4), Z0
 	VMOVUPS 64(DX)(R8*4), Z1
 	VMOVUPS 128(DX)(R8*4), Z2
@@ -13962,14 +10608,14 @@ loop290:
 	VMOVUPS Z3, 192(AX)(R8*4)
 	ADDQ    $0x40, R8
 	CMPQ    R8, R9
-	JLE     loop290
+	JLE     loop163
 
-end291:
+end164:
 	LEAQ -16(DI), R9
 	CMPQ R8, R9
-	JGT  end293
+	JGT  end166
 
-loop292:
+loop165:
 	VMOVUPS (DX)(R8*4), Z0
 	VADDPS  (BX)(R8*4), Z0, Z0
 	VMOVUPS (SI)(R8*4), Z1
@@ -13979,11 +10625,11 @@ loop292:
 	VMOVUPS Z0, (AX)(R8*4)
 	ADDQ    $0x10, R8
 	CMPQ    R8, R9
-	JLE     loop292
+	JLE     loop165
 
-end293:
+end166:
 	SUBQ      R8, DI
-	JEQ       done294
+	JEQ       done167
 	MOVL      $-1, R9
 	BZHIL     DI, R9, R9
 	KMOVW     R9, K1
@@ -13998,7 +10644,7 @@ end293:
 	VADDPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (AX)(R8*4)
 
-done294:
+done167:
 	VZEROUPPER
 	RET
 
@@ -14016,10 +10662,10 @@ TEXT ·expSumAVX512(SB), NOSPLIT, $0-60
 	XORQ         SI, SI
 	LEAQ         -64(DX), DI
 	CMPQ         SI, DI
-	JGT          end296
+	JGT          end169
 	PCALIGN      $0x20
 
-loop295:
+loop168:
 	PREFETCHT0   (BX)(SI*4)
 	PREFETCHT0   64(BX)(SI*4)
 	PREFETCHT0   128(BX)(SI*4)
@@ -14103,14 +10749,14 @@ loop295:
 	VADDPS       Z6, Z2, Z2
 	ADDQ         $0x40, SI
 	CMPQ         SI, DI
-	JLE          loop295
+	JLE          loop168
 
-end296:
+end169:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JGT  end298
+	JGT  end171
 
-loop297:
+loop170:
 	PREFETCHT0       (BX)(SI*4)
 	VMOVUPS          (CX)(SI*4), Z3
 	VSUBPS           Z0, Z3, Z3
@@ -14132,11 +10778,11 @@ loop297:
 	VADDPS           Z3, Z1, Z1
 	ADDQ             $0x10, SI
 	CMPQ             SI, DI
-	JLE              loop297
+	JLE              loop170
 
-end298:
+end171:
 	SUBQ             SI, DX
-	JEQ              done299
+	JEQ              done172
 	MOVL             $-1, DI
 	BZHIL            DX, DI, DI
 	KMOVW            DI, K1
@@ -14164,7 +10810,7 @@ end298:
 	VBLENDMPS        Z0, Z4, K1, Z7
 	VADDPS           Z7, Z1, Z1
 
-done299:
+done172:
 	VADDPS     Z2, Z1, Z0
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
 	VADDPS     Z1, Z0, Z1
@@ -14191,33 +10837,33 @@ TEXT ·softmaxAVX512(SB), NOSPLIT, $0-48
 	XORQ         BX, BX
 	LEAQ         -64(DX), SI
 	CMPQ         BX, SI
-	JGT          end301
+	JGT          end174
 	PCALIGN      $0x20
 
-loop300:
+loop173:
 	VMAXPS (CX)(BX*4), Z0, Z0
 	VMAXPS 64(CX)(BX*4), Z1, Z1
 	VMAXPS 128(CX)(BX*4), Z2, Z2
 	VMAXPS 192(CX)(BX*4), Z3, Z3
 	ADDQ   $0x40, BX
 	CMPQ   BX, SI
-	JLE    loop300
+	JLE    loop173
 
-end301:
+end174:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end303
+	JGT  end176
 
-loop302:
+loop175:
 	VMAXPS (CX)(BX*4), Z0, Z0
 	ADDQ   $0x10, BX
 	CMPQ   BX, SI
-	JLE    loop302
+	JLE    loop175
 
-end303:
+end176:
 	MOVQ         DX, SI
 	SUBQ         BX, SI
-	JEQ          done304
+	JEQ          done177
 	MOVL         $-1, DI
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
@@ -14228,7 +10874,7 @@ end303:
 	VBLENDMPS    Z4, Z6, K1, Z7
 	VMAXPS       Z7, Z0, Z0
 
-done304:
+done177:
 	VMAXPS       Z2, Z0, Z0
 	VMAXPS       Z3, Z1, Z1
 	VMAXPS       Z1, Z0, Z0
@@ -14247,10 +10893,10 @@ done304:
 	XORQ         SI, SI
 	LEAQ         -64(DX), DI
 	CMPQ         SI, DI
-	JGT          end306
+	JGT          end179
 	PCALIGN      $0x20
 
-loop305:
+loop178:
 	PREFETCHT0   (BX)(SI*4)
 	PREFETCHT0   64(BX)(SI*4)
 	PREFETCHT0   128(BX)(SI*4)
@@ -14334,14 +10980,14 @@ loop305:
 	VADDPS       Z6, Z2, Z2
 	ADDQ         $0x40, SI
 	CMPQ         SI, DI
-	JLE          loop305
+	JLE          loop178
 
-end306:
+end179:
 	LEAQ -16(DX), DI
 	CMPQ SI, DI
-	JGT  end308
+	JGT  end181
 
-loop307:
+loop180:
 	PREFETCHT0       (BX)(SI*4)
 	VMOVUPS          (CX)(SI*4), Z3
 	VSUBPS           Z0, Z3, Z3
@@ -14363,12 +11009,12 @@ loop307:
 	VADDPS           Z3, Z1, Z1
 	ADDQ             $0x10, SI
 	CMPQ             SI, DI
-	JLE              loop307
+	JLE              loop180
 
-end308:
+end181:
 	MOVQ             DX, DI
 	SUBQ             SI, DI
-	JEQ              done309
+	JEQ              done182
 	MOVL             $-1, R8
 	BZHIL            DI, R8, R8
 	KMOVW            R8, K1
@@ -14396,7 +11042,7 @@ end308:
 	VBLENDMPS        Z0, Z4, K1, Z8
 	VADDPS           Z8, Z1, Z1
 
-done309:
+done182:
 	VADDPS       Z2, Z1, Z0
 	VSHUFF32X4   $0x4e, Z0, Z0, Z1
 	VADDPS       Z1, Z0, Z1
@@ -14411,10 +11057,10 @@ done309:
 	XORQ         CX, CX
 	LEAQ         -64(DX), BX
 	CMPQ         CX, BX
-	JGT          end311
+	JGT          end184
 	PCALIGN      $0x20
 
-loop310:
+loop183:
 	VMULPS  (AX)(CX*4), Z0, Z1
 	VMULPS  64(AX)(CX*4), Z0, Z2
 	VMULPS  128(AX)(CX*4), Z0, Z3
@@ -14425,23 +11071,23 @@ loop310:
 	VMOVUPS Z4, 192(AX)(CX*4)
 	ADDQ    $0x40, CX
 	CMPQ    CX, BX
-	JLE     loop310
+	JLE     loop183
 
-end311:
+end184:
 	LEAQ -16(DX), BX
 	CMPQ CX, BX
-	JGT  end313
+	JGT  end186
 
-loop312:
+loop185:
 	VMULPS  (AX)(CX*4), Z0, Z1
 	VMOVUPS Z1, (AX)(CX*4)
 	ADDQ    $0x10, CX
 	CMPQ    CX, BX
-	JLE     loop312
+	JLE     loop185
 
-end313:
+end186:
 	SUBQ      CX, DX
-	JEQ       done314
+	JEQ       done187
 	MOVL      $-1, BX
 	BZHIL     DX, BX, BX
 	KMOVW     BX, K1
@@ -14449,7 +11095,7 @@ end313:
 	VMULPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (AX)(CX*4)
 
-done314:
+done187:
 	VZEROUPPER
 	RET
 
@@ -14469,10 +11115,10 @@ TEXT ·layerNormAVX512(SB), NOSPLIT, $0-104
 	XORQ         DI, DI
 	LEAQ         -64(SI), R8
 	CMPQ         DI, R8
-	JGT          end316
+	JGT          end189
 	PCALIGN      $0x20
 
-loop315:
+loop188:
 	PREFETCHT0 2048(CX)(DI*4)
 	PREFETCHT0 2112(CX)(DI*4)
 	PREFETCHT0 2176(CX)(DI*4)
@@ -14483,24 +11129,24 @@ loop315:
 	VADDPS     192(CX)(DI*4), Z4, Z4
 	ADDQ       $0x40, DI
 	CMPQ       DI, R8
-	JLE        loop315
+	JLE        loop188
 
-end316:
+end189:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end318
+	JGT  end191
 
-loop317:
+loop190:
 	PREFETCHT0 2048(CX)(DI*4)
 	VADDPS     (CX)(DI*4), Z1, Z1
 	ADDQ       $0x10, DI
 	CMPQ       DI, R8
-	JLE        loop317
+	JLE        loop190
 
-end318:
+end191:
 	MOVQ       SI, R8
 	SUBQ       DI, R8
-	JEQ        done319
+	JEQ        done192
 	MOVL       $-1, R9
 	BZHIL      R8, R9, R9
 	KMOVW      R9, K1
@@ -14508,7 +11154,7 @@ end318:
 	VMOVUPS.Z  (CX)(DI*4), K1, Z5
 	VADDPS     Z5, Z1, Z1
 
-done319:
+done192:
 	VADDPS       Z3, Z1, Z1
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z2, Z1, Z1
@@ -14528,10 +11174,10 @@ done319:
 	XORQ         DI, DI
 	LEAQ         -64(SI), R8
 	CMPQ         DI, R8
-	JGT          end321
+	JGT          end194
 	PCALIGN      $0x20
 
-loop320:
+loop193:
 	VSUBPS      (CX)(DI*4), Z1, Z7
 	VSUBPS      64(CX)(DI*4), Z1, Z8
 	VSUBPS      128(CX)(DI*4), Z1, Z9
@@ -14542,24 +11188,24 @@ loop320:
 	VFMADD231PS Z10, Z10, Z5
 	ADDQ        $0x40, DI
 	CMPQ        DI, R8
-	JLE         loop320
+	JLE         loop193
 
-end321:
+end194:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end323
+	JGT  end196
 
-loop322:
+loop195:
 	VSUBPS      (CX)(DI*4), Z1, Z7
 	VFMADD231PS Z7, Z7, Z2
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop322
+	JLE         loop195
 
-end323:
+end196:
 	MOVQ         SI, R8
 	SUBQ         DI, R8
-	JEQ          done324
+	JEQ          done197
 	MOVL         $-1, R9
 	BZHIL        R8, R9, R9
 	KMOVW        R9, K1
@@ -14571,7 +11217,7 @@ end323:
 	VBLENDMPS    Z7, Z9, K1, Z6
 	VFMADD231PS  Z6, Z6, Z2
 
-done324:
+done197:
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z5, Z3, Z3
 	VADDPS       Z3, Z2, Z2
@@ -14592,10 +11238,10 @@ done324:
 	XORQ         DI, DI
 	LEAQ         -64(SI), R8
 	CMPQ         DI, R8
-	JGT          end326
+	JGT          end199
 	PCALIGN      $0x20
 
-loop325:
+loop198:
 	VMOVUPS     (CX)(DI*4), Z2
 	VMOVUPS     64(CX)(DI*4), Z3
 	VMOVUPS     128(CX)(DI*4), Z4
@@ -14622,14 +11268,14 @@ loop325:
 	VMOVUPS     Z5, 192(AX)(DI*4)
 	ADDQ        $0x40, DI
 	CMPQ        DI, R8
-	JLE         loop325
+	JLE         loop198
 
-end326:
+end199:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end328
+	JGT  end201
 
-loop327:
+loop200:
 	VMOVUPS     (CX)(DI*4), Z2
 	VSUBPS      Z1, Z2, Z2
 	VMULPS      Z0, Z2, Z2
@@ -14638,11 +11284,11 @@ loop327:
 	VMOVUPS     Z2, (AX)(DI*4)
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop327
+	JLE         loop200
 
-end328:
+end201:
 	SUBQ        DI, SI
-	JEQ         done329
+	JEQ         done202
 	MOVL        $-1, R8
 	BZHIL       SI, R8, R8
 	KMOVW       R8, K1
@@ -14654,7 +11300,7 @@ end328:
 	VFMADD213PS Z2, Z1, Z0
 	VMOVUPS     Z0, K1, (AX)(DI*4)
 
-done329:
+done202:
 	VZEROUPPER
 	RET
 
@@ -14673,30 +11319,30 @@ TEXT ·maxWindowGradAVX512(SB), NOSPLIT, $0-104
 	XORQ    R8, R8
 	LEAQ    -32(DI), R9
 	CMPQ    R8, R9
-	JGT     end331
+	JGT     end204
 	PCALIGN $0x20
 
-loop330:
+loop203:
 	VMOVUPS (AX)(R8*4), Z0
 	VMOVUPS 64(AX)(R8*4), Z1
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat332:
+repeat205:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat333:
+repeat206:
 	VMOVUPS  (R12)(R8*4), Z2
 	VMOVUPS  64(R12)(R8*4), Z3
 	VMAXPS   Z0, Z2, Z0
 	VMAXPS   Z1, Z3, Z1
 	ADDQ     BX, R12
 	DECQ     R13
-	JNE      repeat333
+	JNE      repeat206
 	ADDQ     DX, R10
 	DECQ     R11
-	JNE      repeat332
+	JNE      repeat205
 	VMOVUPS  (CX)(R8*4), Z2
 	VMOVUPS  64(CX)(R8*4), Z3
 	VCMPPS   $0x03, Z0, Z0, K1
@@ -14706,11 +11352,11 @@ repeat333:
 	MOVQ     AX, R10
 	MOVQ     rows+72(FP), R11
 
-repeat334:
+repeat207:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat335:
+repeat208:
 	VCMPPS   $0x00, (R12)(R8*4), Z0, K1
 	VPMOVM2D K1, Z6
 	VCMPPS   $0x00, 64(R12)(R8*4), Z1, K1
@@ -14728,48 +11374,48 @@ repeat335:
 	VMOVUPS  Z7, 64(R14)(R8*4)
 	ADDQ     BX, R12
 	DECQ     R13
-	JNE      repeat335
+	JNE      repeat208
 	ADDQ     DX, R10
 	DECQ     R11
-	JNE      repeat334
+	JNE      repeat207
 	ADDQ     $0x20, R8
 	CMPQ     R8, R9
-	JLE      loop330
+	JLE      loop203
 
-end331:
+end204:
 	LEAQ -16(DI), R9
 	CMPQ R8, R9
-	JGT  end337
+	JGT  end210
 
-loop336:
+loop209:
 	VMOVUPS (AX)(R8*4), Z0
 	MOVQ    AX, R10
 	MOVQ    rows+72(FP), R11
 
-repeat338:
+repeat211:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat339:
+repeat212:
 	VMOVUPS  (R12)(R8*4), Z1
 	VMAXPS   Z0, Z1, Z0
 	ADDQ     BX, R12
 	DECQ     R13
-	JNE      repeat339
+	JNE      repeat212
 	ADDQ     DX, R10
 	DECQ     R11
-	JNE      repeat338
+	JNE      repeat211
 	VMOVUPS  (CX)(R8*4), Z1
 	VCMPPS   $0x03, Z0, Z0, K1
 	VPMOVM2D K1, Z2
 	MOVQ     AX, R10
 	MOVQ     rows+72(FP), R11
 
-repeat340:
+repeat213:
 	MOVQ R10, R12
 	MOVQ cols+88(FP), R13
 
-repeat341:
+repeat214:
 	VCMPPS   $0x00, (R12)(R8*4), Z0, K1
 	VPMOVM2D K1, Z3
 	VORPS    Z2, Z3, Z3
@@ -14780,17 +11426,17 @@ repeat341:
 	VMOVUPS  Z3, (R14)(R8*4)
 	ADDQ     BX, R12
 	DECQ     R13
-	JNE      repeat341
+	JNE      repeat214
 	ADDQ     DX, R10
 	DECQ     R11
-	JNE      repeat340
+	JNE      repeat213
 	ADDQ     $0x10, R8
 	CMPQ     R8, R9
-	JLE      loop336
+	JLE      loop209
 
-end337:
+end210:
 	SUBQ      R8, DI
-	JEQ       done342
+	JEQ       done215
 	MOVL      $-1, R9
 	BZHIL     DI, R9, R9
 	KMOVW     R9, K1
@@ -14798,29 +11444,29 @@ end337:
 	MOVQ      AX, DI
 	MOVQ      rows+72(FP), R9
 
-repeat343:
+repeat216:
 	MOVQ DI, R10
 	MOVQ cols+88(FP), R11
 
-repeat344:
+repeat217:
 	VMOVUPS.Z (R10)(R8*4), K1, Z1
 	VMAXPS    Z0, Z1, Z0
 	ADDQ      BX, R10
 	DECQ      R11
-	JNE       repeat344
+	JNE       repeat217
 	ADDQ      DX, DI
 	DECQ      R9
-	JNE       repeat343
+	JNE       repeat216
 	VMOVUPS.Z (CX)(R8*4), K1, Z1
 	VCMPPS    $0x03, Z0, Z0, K2
 	VPMOVM2D  K2, Z2
 	MOVQ      rows+72(FP), CX
 
-repeat345:
+repeat218:
 	MOVQ AX, DI
 	MOVQ cols+88(FP), R9
 
-repeat346:
+repeat219:
 	VMOVUPS.Z (DI)(R8*4), K1, Z3
 	VCMPPS    $0x00, Z3, Z0, K2
 	VPMOVM2D  K2, Z3
@@ -14833,12 +11479,12 @@ repeat346:
 	VMOVUPS   Z3, K1, (R10)(R8*4)
 	ADDQ      BX, DI
 	DECQ      R9
-	JNE       repeat346
+	JNE       repeat219
 	ADDQ      DX, AX
 	DECQ      CX
-	JNE       repeat345
+	JNE       repeat218
 
-done342:
+done215:
 	VZEROUPPER
 	RET
 
@@ -14855,10 +11501,10 @@ TEXT ·maxWindowAVX512(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -64(SI), R8
 	CMPQ    DI, R8
-	JGT     end348
+	JGT     end221
 	PCALIGN $0x20
 
-loop347:
+loop220:
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	VBROADCASTSS wordff800000<>+0(SB), Z1
 	VBROADCASTSS wordff800000<>+0(SB), Z2
@@ -14866,11 +11512,11 @@ loop347:
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat349:
+repeat222:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat350:
+repeat223:
 	VMAXPS   (R11)(DI*4), Z0, Z4
 	VMAXPS   64(R11)(DI*4), Z1, Z5
 	VMAXPS   128(R11)(DI*4), Z2, Z6
@@ -14889,62 +11535,62 @@ repeat350:
 	VORPS    Z3, Z7, Z3
 	ADDQ     BX, R11
 	DECQ     R12
-	JNE      repeat350
+	JNE      repeat223
 	ADDQ     DX, R9
 	DECQ     R10
-	JNE      repeat349
+	JNE      repeat222
 	VMOVUPS  Z0, (AX)(DI*4)
 	VMOVUPS  Z1, 64(AX)(DI*4)
 	VMOVUPS  Z2, 128(AX)(DI*4)
 	VMOVUPS  Z3, 192(AX)(DI*4)
 	ADDQ     $0x40, DI
 	CMPQ     DI, R8
-	JLE      loop347
+	JLE      loop220
 
-end348:
+end221:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end352
+	JGT  end225
 
-loop351:
+loop224:
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat353:
+repeat226:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat354:
+repeat227:
 	VMAXPS   (R11)(DI*4), Z0, Z1
 	VCMPPS   $0x03, Z0, Z0, K1
 	VPMOVM2D K1, Z0
 	VORPS    Z0, Z1, Z0
 	ADDQ     BX, R11
 	DECQ     R12
-	JNE      repeat354
+	JNE      repeat227
 	ADDQ     DX, R9
 	DECQ     R10
-	JNE      repeat353
+	JNE      repeat226
 	VMOVUPS  Z0, (AX)(DI*4)
 	ADDQ     $0x10, DI
 	CMPQ     DI, R8
-	JLE      loop351
+	JLE      loop224
 
-end352:
+end225:
 	SUBQ         DI, SI
-	JEQ          done355
+	JEQ          done228
 	MOVL         $-1, R8
 	BZHIL        SI, R8, R8
 	KMOVW        R8, K1
 	VBROADCASTSS wordff800000<>+0(SB), Z0
 	MOVQ         rows+48(FP), SI
 
-repeat356:
+repeat229:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat357:
+repeat230:
 	VMOVUPS.Z (R8)(DI*4), K1, Z1
 	VMAXPS    Z1, Z0, Z1
 	VCMPPS    $0x03, Z0, Z0, K2
@@ -14952,13 +11598,13 @@ repeat357:
 	VORPS     Z0, Z1, Z0
 	ADDQ      BX, R8
 	DECQ      R9
-	JNE       repeat357
+	JNE       repeat230
 	ADDQ      DX, CX
 	DECQ      SI
-	JNE       repeat356
+	JNE       repeat229
 	VMOVUPS   Z0, K1, (AX)(DI*4)
 
-done355:
+done228:
 	VZEROUPPER
 	RET
 
@@ -14975,10 +11621,10 @@ TEXT ·sumWindowAVX512(SB), NOSPLIT, $0-84
 	XORQ    DI, DI
 	LEAQ    -64(SI), R8
 	CMPQ    DI, R8
-	JGT     end359
+	JGT     end232
 	PCALIGN $0x20
 
-loop358:
+loop231:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	VBROADCASTSS word00000000<>+0(SB), Z1
 	VBROADCASTSS word00000000<>+0(SB), Z2
@@ -14986,21 +11632,21 @@ loop358:
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat360:
+repeat233:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat361:
+repeat234:
 	VADDPS       (R11)(DI*4), Z0, Z0
 	VADDPS       64(R11)(DI*4), Z1, Z1
 	VADDPS       128(R11)(DI*4), Z2, Z2
 	VADDPS       192(R11)(DI*4), Z3, Z3
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat361
+	JNE          repeat234
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat360
+	JNE          repeat233
 	VBROADCASTSS scale+80(FP), Z4
 	VMULPS       Z4, Z0, Z0
 	VMULPS       Z4, Z1, Z1
@@ -15012,64 +11658,64 @@ repeat361:
 	VMOVUPS      Z3, 192(AX)(DI*4)
 	ADDQ         $0x40, DI
 	CMPQ         DI, R8
-	JLE          loop358
+	JLE          loop231
 
-end359:
+end232:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end363
+	JGT  end236
 
-loop362:
+loop235:
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         CX, R9
 	MOVQ         rows+48(FP), R10
 
-repeat364:
+repeat237:
 	MOVQ R9, R11
 	MOVQ cols+64(FP), R12
 
-repeat365:
+repeat238:
 	VADDPS       (R11)(DI*4), Z0, Z0
 	ADDQ         BX, R11
 	DECQ         R12
-	JNE          repeat365
+	JNE          repeat238
 	ADDQ         DX, R9
 	DECQ         R10
-	JNE          repeat364
+	JNE          repeat237
 	VBROADCASTSS scale+80(FP), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (AX)(DI*4)
 	ADDQ         $0x10, DI
 	CMPQ         DI, R8
-	JLE          loop362
+	JLE          loop235
 
-end363:
+end236:
 	SUBQ         DI, SI
-	JEQ          done366
+	JEQ          done239
 	MOVL         $-1, R8
 	BZHIL        SI, R8, R8
 	KMOVW        R8, K1
 	VBROADCASTSS word00000000<>+0(SB), Z0
 	MOVQ         rows+48(FP), SI
 
-repeat367:
+repeat240:
 	MOVQ CX, R8
 	MOVQ cols+64(FP), R9
 
-repeat368:
+repeat241:
 	VMOVUPS.Z    (R8)(DI*4), K1, Z1
 	VADDPS       Z1, Z0, Z0
 	ADDQ         BX, R8
 	DECQ         R9
-	JNE          repeat368
+	JNE          repeat241
 	ADDQ         DX, CX
 	DECQ         SI
-	JNE          repeat367
+	JNE          repeat240
 	VBROADCASTSS scale+80(FP), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(DI*4)
 
-done366:
+done239:
 	VZEROUPPER
 	RET
 
@@ -15086,10 +11732,10 @@ TEXT ·lstmCellAVX512(SB), NOSPLIT, $0-144
 	XORQ    R9, R9
 	LEAQ    -48(DX), R10
 	CMPQ    R9, R10
-	JGT     end370
+	JGT     end243
 	PCALIGN $0x20
 
-loop369:
+loop242:
 	VMOVUPS      (DI)(R9*4), Z0
 	VMOVUPS      64(DI)(R9*4), Z1
 	VMOVUPS      128(DI)(R9*4), Z2
@@ -15271,14 +11917,14 @@ loop369:
 	VMOVUPS      Z2, 128(CX)(R9*4)
 	ADDQ         $0x30, R9
 	CMPQ         R9, R10
-	JLE          loop369
+	JLE          loop242
 
-end370:
+end243:
 	LEAQ -16(DX), R10
 	CMPQ R9, R10
-	JGT  end372
+	JGT  end245
 
-loop371:
+loop244:
 	VMOVUPS          (DI)(R9*4), Z0
 	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z0
@@ -15337,12 +11983,12 @@ loop371:
 	VMOVUPS          Z0, (CX)(R9*4)
 	ADDQ             $0x10, R9
 	CMPQ             R9, R10
-	JLE              loop371
+	JLE              loop244
 
-end372:
+end245:
 	MOVQ             DX, R10
 	SUBQ             R9, R10
-	JEQ              done373
+	JEQ              done246
 	MOVL             $-1, R11
 	BZHIL            R10, R11, R11
 	KMOVW            R11, K1
@@ -15404,14 +12050,14 @@ end372:
 	VFMADD231PS      Z2, Z1, Z0
 	VMOVUPS          Z0, K1, (CX)(R9*4)
 
-done373:
+done246:
 	XORQ    BX, BX
 	LEAQ    -48(DX), SI
 	CMPQ    BX, SI
-	JGT     end375
+	JGT     end248
 	PCALIGN $0x20
 
-loop374:
+loop247:
 	VMOVUPS      (CX)(BX*4), Z0
 	VMOVUPS      64(CX)(BX*4), Z1
 	VMOVUPS      128(CX)(BX*4), Z2
@@ -15530,14 +12176,14 @@ loop374:
 	VMOVUPS      Z2, 128(AX)(BX*4)
 	ADDQ         $0x30, BX
 	CMPQ         BX, SI
-	JLE          loop374
+	JLE          loop247
 
-end375:
+end248:
 	LEAQ -16(DX), SI
 	CMPQ BX, SI
-	JGT  end377
+	JGT  end250
 
-loop376:
+loop249:
 	VMOVUPS          (CX)(BX*4), Z0
 	VBROADCASTSS     wordc0f82a49<>+0(SB), Z1
 	VMAXPS           Z0, Z1, Z0
@@ -15576,11 +12222,11 @@ loop376:
 	VMOVUPS          Z0, (AX)(BX*4)
 	ADDQ             $0x10, BX
 	CMPQ             BX, SI
-	JLE              loop376
+	JLE              loop249
 
-end377:
+end250:
 	SUBQ             BX, DX
-	JEQ              done378
+	JEQ              done251
 	MOVL             $-1, SI
 	BZHIL            DX, SI, SI
 	KMOVW            SI, K1
@@ -15621,7 +12267,7 @@ end377:
 	VDIVPS           Z2, Z0, Z0
 	VMOVUPS          Z0, K1, (AX)(BX*4)
 
-done378:
+done251:
 	VZEROUPPER
 	RET
 
@@ -15640,10 +12286,10 @@ TEXT ·adamAVX512(SB), NOSPLIT, $0-112
 	XORQ         DI, DI
 	LEAQ         -32(SI), R8
 	CMPQ         DI, R8
-	JGT          end380
+	JGT          end253
 	PCALIGN      $0x20
 
-loop379:
+loop252:
 	VMOVUPS      (BX)(DI*4), Z4
 	VMOVUPS      64(BX)(DI*4), Z5
 	VMOVUPS      (CX)(DI*4), Z6
@@ -15700,14 +12346,14 @@ loop379:
 	VMOVUPS      Z5, 64(AX)(DI*4)
 	ADDQ         $0x20, DI
 	CMPQ         DI, R8
-	JLE          loop379
+	JLE          loop252
 
-end380:
+end253:
 	LEAQ -16(SI), R8
 	CMPQ DI, R8
-	JGT  end382
+	JGT  end255
 
-loop381:
+loop254:
 	VMOVUPS     (BX)(DI*4), Z4
 	VMOVUPS     (CX)(DI*4), Z5
 	VSUBPS      Z5, Z4, Z6
@@ -15735,11 +12381,11 @@ loop381:
 	VMOVUPS     Z4, (AX)(DI*4)
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JLE         loop381
+	JLE         loop254
 
-end382:
+end255:
 	SUBQ        DI, SI
-	JEQ         done383
+	JEQ         done256
 	MOVL        $-1, R8
 	BZHIL       SI, R8, R8
 	KMOVW       R8, K1
@@ -15769,7 +12415,7 @@ end382:
 	VSUBPS      Z0, Z1, Z0
 	VMOVUPS     Z0, K1, (AX)(DI*4)
 
-done383:
+done256:
 	VZEROUPPER
 	RET
 
@@ -15788,7 +12434,7 @@ TEXT ·transposeTilesAVX512(SB), NOSPLIT, $64-72
 	ANDQ $-64, R8
 	MOVQ count+64(FP), R8
 
-repeat384:
+repeat257:
 	LEAQ            (CX)(SI*4), R9
 	LEAQ            (R9)(SI*4), R10
 	LEAQ            (R10)(SI*4), R11
@@ -15910,6 +12556,6 @@ repeat384:
 	LEAQ            (AX)(DX*4), AX
 	ADDQ            $0x40, CX
 	DECQ            R8
-	JNE             repeat384
+	JNE             repeat257
 	VZEROUPPER
 	RET

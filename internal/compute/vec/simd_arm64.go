@@ -5,73 +5,16 @@
 package vec
 
 //go:noescape
-func addNEON(dst, x, y []float32)
-
-//go:noescape
-func addScalarNEON(dst, x []float32, s float32)
-
-//go:noescape
-func subNEON(dst, x, y []float32)
-
-//go:noescape
-func subScalarNEON(dst, x []float32, s float32)
-
-//go:noescape
-func mulNEON(dst, x, y []float32)
-
-//go:noescape
-func mulScalarNEON(dst, x []float32, s float32)
-
-//go:noescape
-func divNEON(dst, x, y []float32)
-
-//go:noescape
-func divScalarNEON(dst, x []float32, s float32)
-
-//go:noescape
-func maximumNEON(dst, x, y []float32)
-
-//go:noescape
-func maximumScalarNEON(dst, x []float32, s float32)
-
-//go:noescape
-func minimumNEON(dst, x, y []float32)
-
-//go:noescape
-func minimumScalarNEON(dst, x []float32, s float32)
-
-//go:noescape
-func squaredDifferenceNEON(dst, x, y []float32)
-
-//go:noescape
-func squaredDifferenceScalarNEON(dst, x []float32, s float32)
-
-//go:noescape
 func addRowNEON(dst, x, y []float32, rows int)
 
 //go:noescape
 func mulRowNEON(dst, x, y []float32, rows int)
 
 //go:noescape
-func scalarSubNEON(dst, x []float32, s float32)
-
-//go:noescape
-func scalarDivNEON(dst, x []float32, s float32)
-
-//go:noescape
 func axpyNEON(dst, x []float32, s float32)
 
 //go:noescape
-func mulAddNEON(dst, x, scale, shift []float32)
-
-//go:noescape
 func scaleShiftNEON(dst, x []float32, rows, cols, stride int, alpha, beta float32)
-
-//go:noescape
-func negNEON(dst, x []float32)
-
-//go:noescape
-func absNEON(dst, x []float32)
 
 //go:noescape
 func sqrtNEON(dst, x []float32)
@@ -135,27 +78,6 @@ func geluNEON(dst, x []float32, rows, cols, stride int, alpha, beta float32)
 
 //go:noescape
 func geluTanhNEON(dst, x []float32, rows, cols, stride int, alpha, beta float32)
-
-//go:noescape
-func reluGradNEON(dst, x, y []float32)
-
-//go:noescape
-func relu6GradNEON(dst, x, y []float32)
-
-//go:noescape
-func sigmoidGradNEON(dst, x, y []float32)
-
-//go:noescape
-func tanhGradNEON(dst, x, y []float32)
-
-//go:noescape
-func lessNEON(dst []bool, x, y []float32)
-
-//go:noescape
-func lessEqualNEON(dst []bool, x, y []float32)
-
-//go:noescape
-func chooseNEON(dst []float32, mask []bool, x, y []float32)
 
 //go:noescape
 func sumNEON(x []float32) float32

@@ -4,1201 +4,6 @@
 
 #include "textflag.h"
 
-TEXT ·addNEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R3
-	MOVD ZR, R4
-	ADD $-16, R3, R5
-	CMP R5, R4
-	BGT end2
-	PCALIGN $16
-
-loop1:
-	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F1, F2)
-	FLDPQ 32(R6), (F3, F4)
-	ADD R4<<2, R2, R6
-	FLDPQ (R6), (F5, F6)
-	FLDPQ 32(R6), (F7, F8)
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	ADD R4<<2, R0, R6
-	FSTPQ (F1, F2), (R6)
-	FSTPQ (F3, F4), 32(R6)
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop1
-
-end2:
-	ADD $-4, R3, R5
-	CMP R5, R4
-	BGT end4
-
-loop3:
-	ADD R4<<2, R1, R6
-	FMOVQ (R6), F1
-	ADD R4<<2, R2, R6
-	FMOVQ (R6), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	ADD R4<<2, R0, R6
-	FMOVQ F1, (R6)
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop3
-
-end4:
-	SUBS R4, R3
-	BEQ done5
-	VDUP R3, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R3, R3
-	LSL $2, R3
-	MOVD $4, R5
-	CMP R5, R3
-	CSEL LT, R3, R5, R5
-	MOVD $8, R6
-	CMP R6, R3
-	CSEL LT, R3, R6, R6
-	ADD R4<<2, R1, R1
-	FMOVS (R1), F1
-	ADD R5<<0, R1, R7
-	VLD1 (R7), V1.S[1]
-	ADD R6<<0, R1, R7
-	VLD1 (R7), V1.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R4<<2, R2, R1
-	FMOVS (R1), F2
-	ADD R5<<0, R1, R2
-	VLD1 (R2), V2.S[1]
-	ADD R6<<0, R1, R2
-	VLD1 (R2), V2.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	ADD R4<<2, R0, R0
-	ADD R3<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R6<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done5:
-	RET
-
-TEXT ·addScalarNEON(SB), NOSPLIT, $0-52
-	FMOVS s+48(FP), F0
-	VDUP V0.S[0], V0.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-16, R2, R4
-	CMP R4, R3
-	BGT end7
-	PCALIGN $16
-
-loop6:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F2, F3)
-	FLDPQ 32(R5), (F4, F5)
-	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
-	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
-	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
-	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
-	ADD R3<<2, R0, R5
-	FSTPQ (F2, F3), (R5)
-	FSTPQ (F4, F5), 32(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLE loop6
-
-end7:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end9
-
-loop8:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F2
-	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
-	ADD R3<<2, R0, R5
-	FMOVQ F2, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop8
-
-end9:
-	SUBS R3, R2
-	BEQ done10
-	VDUP R2, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V2.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V2.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done10:
-	RET
-
-TEXT ·subNEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R3
-	MOVD ZR, R4
-	ADD $-16, R3, R5
-	CMP R5, R4
-	BGT end12
-	PCALIGN $16
-
-loop11:
-	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F1, F2)
-	FLDPQ 32(R6), (F3, F4)
-	ADD R4<<2, R2, R6
-	FLDPQ (R6), (F5, F6)
-	FLDPQ 32(R6), (F7, F8)
-	WORD $0x4ea5d421 // fsub v1.4s, v1.4s, v5.4s
-	WORD $0x4ea6d442 // fsub v2.4s, v2.4s, v6.4s
-	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
-	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
-	ADD R4<<2, R0, R6
-	FSTPQ (F1, F2), (R6)
-	FSTPQ (F3, F4), 32(R6)
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop11
-
-end12:
-	ADD $-4, R3, R5
-	CMP R5, R4
-	BGT end14
-
-loop13:
-	ADD R4<<2, R1, R6
-	FMOVQ (R6), F1
-	ADD R4<<2, R2, R6
-	FMOVQ (R6), F2
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	ADD R4<<2, R0, R6
-	FMOVQ F1, (R6)
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop13
-
-end14:
-	SUBS R4, R3
-	BEQ done15
-	VDUP R3, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R3, R3
-	LSL $2, R3
-	MOVD $4, R5
-	CMP R5, R3
-	CSEL LT, R3, R5, R5
-	MOVD $8, R6
-	CMP R6, R3
-	CSEL LT, R3, R6, R6
-	ADD R4<<2, R1, R1
-	FMOVS (R1), F1
-	ADD R5<<0, R1, R7
-	VLD1 (R7), V1.S[1]
-	ADD R6<<0, R1, R7
-	VLD1 (R7), V1.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R4<<2, R2, R1
-	FMOVS (R1), F2
-	ADD R5<<0, R1, R2
-	VLD1 (R2), V2.S[1]
-	ADD R6<<0, R1, R2
-	VLD1 (R2), V2.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
-	WORD $0x4ea0d420 // fsub v0.4s, v1.4s, v0.4s
-	ADD R4<<2, R0, R0
-	ADD R3<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R6<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done15:
-	RET
-
-TEXT ·subScalarNEON(SB), NOSPLIT, $0-52
-	FMOVS s+48(FP), F0
-	VDUP V0.S[0], V0.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-16, R2, R4
-	CMP R4, R3
-	BGT end17
-	PCALIGN $16
-
-loop16:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F2, F3)
-	FLDPQ 32(R5), (F4, F5)
-	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
-	WORD $0x4ea0d463 // fsub v3.4s, v3.4s, v0.4s
-	WORD $0x4ea0d484 // fsub v4.4s, v4.4s, v0.4s
-	WORD $0x4ea0d4a5 // fsub v5.4s, v5.4s, v0.4s
-	ADD R3<<2, R0, R5
-	FSTPQ (F2, F3), (R5)
-	FSTPQ (F4, F5), 32(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLE loop16
-
-end17:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end19
-
-loop18:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F2
-	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
-	ADD R3<<2, R0, R5
-	FMOVQ F2, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop18
-
-end19:
-	SUBS R3, R2
-	BEQ done20
-	VDUP R2, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V2.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V2.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x4ea0d420 // fsub v0.4s, v1.4s, v0.4s
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done20:
-	RET
-
-TEXT ·mulNEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R3
-	MOVD ZR, R4
-	ADD $-16, R3, R5
-	CMP R5, R4
-	BGT end22
-	PCALIGN $16
-
-loop21:
-	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F1, F2)
-	FLDPQ 32(R6), (F3, F4)
-	ADD R4<<2, R2, R6
-	FLDPQ (R6), (F5, F6)
-	FLDPQ 32(R6), (F7, F8)
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	ADD R4<<2, R0, R6
-	FSTPQ (F1, F2), (R6)
-	FSTPQ (F3, F4), 32(R6)
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop21
-
-end22:
-	ADD $-4, R3, R5
-	CMP R5, R4
-	BGT end24
-
-loop23:
-	ADD R4<<2, R1, R6
-	FMOVQ (R6), F1
-	ADD R4<<2, R2, R6
-	FMOVQ (R6), F2
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	ADD R4<<2, R0, R6
-	FMOVQ F1, (R6)
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop23
-
-end24:
-	SUBS R4, R3
-	BEQ done25
-	VDUP R3, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R3, R3
-	LSL $2, R3
-	MOVD $4, R5
-	CMP R5, R3
-	CSEL LT, R3, R5, R5
-	MOVD $8, R6
-	CMP R6, R3
-	CSEL LT, R3, R6, R6
-	ADD R4<<2, R1, R1
-	FMOVS (R1), F1
-	ADD R5<<0, R1, R7
-	VLD1 (R7), V1.S[1]
-	ADD R6<<0, R1, R7
-	VLD1 (R7), V1.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R4<<2, R2, R1
-	FMOVS (R1), F2
-	ADD R5<<0, R1, R2
-	VLD1 (R2), V2.S[1]
-	ADD R6<<0, R1, R2
-	VLD1 (R2), V2.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	ADD R4<<2, R0, R0
-	ADD R3<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R6<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done25:
-	RET
-
-TEXT ·mulScalarNEON(SB), NOSPLIT, $0-52
-	FMOVS s+48(FP), F0
-	VDUP V0.S[0], V0.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-16, R2, R4
-	CMP R4, R3
-	BGT end27
-	PCALIGN $16
-
-loop26:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F2, F3)
-	FLDPQ 32(R5), (F4, F5)
-	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	ADD R3<<2, R0, R5
-	FSTPQ (F2, F3), (R5)
-	FSTPQ (F4, F5), 32(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLE loop26
-
-end27:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end29
-
-loop28:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F2
-	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	ADD R3<<2, R0, R5
-	FMOVQ F2, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop28
-
-end29:
-	SUBS R3, R2
-	BEQ done30
-	VDUP R2, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V2.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V2.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done30:
-	RET
-
-TEXT ·divNEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R3
-	MOVD ZR, R4
-	ADD $-16, R3, R5
-	CMP R5, R4
-	BGT end32
-	PCALIGN $16
-
-loop31:
-	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F1, F2)
-	FLDPQ 32(R6), (F3, F4)
-	ADD R4<<2, R2, R6
-	FLDPQ (R6), (F5, F6)
-	FLDPQ 32(R6), (F7, F8)
-	WORD $0x6e25fc21 // fdiv v1.4s, v1.4s, v5.4s
-	WORD $0x6e26fc42 // fdiv v2.4s, v2.4s, v6.4s
-	WORD $0x6e27fc63 // fdiv v3.4s, v3.4s, v7.4s
-	WORD $0x6e28fc84 // fdiv v4.4s, v4.4s, v8.4s
-	ADD R4<<2, R0, R6
-	FSTPQ (F1, F2), (R6)
-	FSTPQ (F3, F4), 32(R6)
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop31
-
-end32:
-	ADD $-4, R3, R5
-	CMP R5, R4
-	BGT end34
-
-loop33:
-	ADD R4<<2, R1, R6
-	FMOVQ (R6), F1
-	ADD R4<<2, R2, R6
-	FMOVQ (R6), F2
-	WORD $0x6e22fc21 // fdiv v1.4s, v1.4s, v2.4s
-	ADD R4<<2, R0, R6
-	FMOVQ F1, (R6)
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop33
-
-end34:
-	SUBS R4, R3
-	BEQ done35
-	VDUP R3, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R3, R3
-	LSL $2, R3
-	MOVD $4, R5
-	CMP R5, R3
-	CSEL LT, R3, R5, R5
-	MOVD $8, R6
-	CMP R6, R3
-	CSEL LT, R3, R6, R6
-	ADD R4<<2, R1, R1
-	FMOVS (R1), F1
-	ADD R5<<0, R1, R7
-	VLD1 (R7), V1.S[1]
-	ADD R6<<0, R1, R7
-	VLD1 (R7), V1.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R4<<2, R2, R1
-	FMOVS (R1), F2
-	ADD R5<<0, R1, R2
-	VLD1 (R2), V2.S[1]
-	ADD R6<<0, R1, R2
-	VLD1 (R2), V2.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
-	WORD $0x6e20fc20 // fdiv v0.4s, v1.4s, v0.4s
-	ADD R4<<2, R0, R0
-	ADD R3<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R6<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done35:
-	RET
-
-TEXT ·divScalarNEON(SB), NOSPLIT, $0-52
-	FMOVS s+48(FP), F0
-	VDUP V0.S[0], V0.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-16, R2, R4
-	CMP R4, R3
-	BGT end37
-	PCALIGN $16
-
-loop36:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F2, F3)
-	FLDPQ 32(R5), (F4, F5)
-	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
-	WORD $0x6e20fc63 // fdiv v3.4s, v3.4s, v0.4s
-	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
-	WORD $0x6e20fca5 // fdiv v5.4s, v5.4s, v0.4s
-	ADD R3<<2, R0, R5
-	FSTPQ (F2, F3), (R5)
-	FSTPQ (F4, F5), 32(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLE loop36
-
-end37:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end39
-
-loop38:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F2
-	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
-	ADD R3<<2, R0, R5
-	FMOVQ F2, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop38
-
-end39:
-	SUBS R3, R2
-	BEQ done40
-	VDUP R2, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V2.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V2.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x6e20fc20 // fdiv v0.4s, v1.4s, v0.4s
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done40:
-	RET
-
-TEXT ·maximumNEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R3
-	MOVD ZR, R4
-	ADD $-16, R3, R5
-	CMP R5, R4
-	BGT end42
-	PCALIGN $16
-
-loop41:
-	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F1, F2)
-	FLDPQ 32(R6), (F3, F4)
-	ADD R4<<2, R2, R6
-	FLDPQ (R6), (F5, F6)
-	FLDPQ 32(R6), (F7, F8)
-	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
-	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
-	WORD $0x4e23f4e3 // fmax v3.4s, v7.4s, v3.4s
-	WORD $0x4e24f504 // fmax v4.4s, v8.4s, v4.4s
-	ADD R4<<2, R0, R6
-	FSTPQ (F1, F2), (R6)
-	FSTPQ (F3, F4), 32(R6)
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop41
-
-end42:
-	ADD $-4, R3, R5
-	CMP R5, R4
-	BGT end44
-
-loop43:
-	ADD R4<<2, R1, R6
-	FMOVQ (R6), F1
-	ADD R4<<2, R2, R6
-	FMOVQ (R6), F2
-	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
-	ADD R4<<2, R0, R6
-	FMOVQ F1, (R6)
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop43
-
-end44:
-	SUBS R4, R3
-	BEQ done45
-	VDUP R3, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R3, R3
-	LSL $2, R3
-	MOVD $4, R5
-	CMP R5, R3
-	CSEL LT, R3, R5, R5
-	MOVD $8, R6
-	CMP R6, R3
-	CSEL LT, R3, R6, R6
-	ADD R4<<2, R1, R1
-	FMOVS (R1), F1
-	ADD R5<<0, R1, R7
-	VLD1 (R7), V1.S[1]
-	ADD R6<<0, R1, R7
-	VLD1 (R7), V1.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R4<<2, R2, R1
-	FMOVS (R1), F2
-	ADD R5<<0, R1, R2
-	VLD1 (R2), V2.S[1]
-	ADD R6<<0, R1, R2
-	VLD1 (R2), V2.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	ADD R4<<2, R0, R0
-	ADD R3<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R6<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done45:
-	RET
-
-TEXT ·maximumScalarNEON(SB), NOSPLIT, $0-52
-	FMOVS s+48(FP), F0
-	VDUP V0.S[0], V0.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-16, R2, R4
-	CMP R4, R3
-	BGT end47
-	PCALIGN $16
-
-loop46:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F2, F3)
-	FLDPQ 32(R5), (F4, F5)
-	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
-	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
-	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
-	WORD $0x4e25f405 // fmax v5.4s, v0.4s, v5.4s
-	ADD R3<<2, R0, R5
-	FSTPQ (F2, F3), (R5)
-	FSTPQ (F4, F5), 32(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLE loop46
-
-end47:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end49
-
-loop48:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F2
-	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
-	ADD R3<<2, R0, R5
-	FMOVQ F2, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop48
-
-end49:
-	SUBS R3, R2
-	BEQ done50
-	VDUP R2, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V2.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V2.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done50:
-	RET
-
-TEXT ·minimumNEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R3
-	MOVD ZR, R4
-	ADD $-16, R3, R5
-	CMP R5, R4
-	BGT end52
-	PCALIGN $16
-
-loop51:
-	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F1, F2)
-	FLDPQ 32(R6), (F3, F4)
-	ADD R4<<2, R2, R6
-	FLDPQ (R6), (F5, F6)
-	FLDPQ 32(R6), (F7, F8)
-	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
-	WORD $0x4ea2f4c2 // fmin v2.4s, v6.4s, v2.4s
-	WORD $0x4ea3f4e3 // fmin v3.4s, v7.4s, v3.4s
-	WORD $0x4ea4f504 // fmin v4.4s, v8.4s, v4.4s
-	ADD R4<<2, R0, R6
-	FSTPQ (F1, F2), (R6)
-	FSTPQ (F3, F4), 32(R6)
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop51
-
-end52:
-	ADD $-4, R3, R5
-	CMP R5, R4
-	BGT end54
-
-loop53:
-	ADD R4<<2, R1, R6
-	FMOVQ (R6), F1
-	ADD R4<<2, R2, R6
-	FMOVQ (R6), F2
-	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
-	ADD R4<<2, R0, R6
-	FMOVQ F1, (R6)
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop53
-
-end54:
-	SUBS R4, R3
-	BEQ done55
-	VDUP R3, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R3, R3
-	LSL $2, R3
-	MOVD $4, R5
-	CMP R5, R3
-	CSEL LT, R3, R5, R5
-	MOVD $8, R6
-	CMP R6, R3
-	CSEL LT, R3, R6, R6
-	ADD R4<<2, R1, R1
-	FMOVS (R1), F1
-	ADD R5<<0, R1, R7
-	VLD1 (R7), V1.S[1]
-	ADD R6<<0, R1, R7
-	VLD1 (R7), V1.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R4<<2, R2, R1
-	FMOVS (R1), F2
-	ADD R5<<0, R1, R2
-	VLD1 (R2), V2.S[1]
-	ADD R6<<0, R1, R2
-	VLD1 (R2), V2.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
-	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
-	ADD R4<<2, R0, R0
-	ADD R3<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R6<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done55:
-	RET
-
-TEXT ·minimumScalarNEON(SB), NOSPLIT, $0-52
-	FMOVS s+48(FP), F0
-	VDUP V0.S[0], V0.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-16, R2, R4
-	CMP R4, R3
-	BGT end57
-	PCALIGN $16
-
-loop56:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F2, F3)
-	FLDPQ 32(R5), (F4, F5)
-	WORD $0x4ea2f402 // fmin v2.4s, v0.4s, v2.4s
-	WORD $0x4ea3f403 // fmin v3.4s, v0.4s, v3.4s
-	WORD $0x4ea4f404 // fmin v4.4s, v0.4s, v4.4s
-	WORD $0x4ea5f405 // fmin v5.4s, v0.4s, v5.4s
-	ADD R3<<2, R0, R5
-	FSTPQ (F2, F3), (R5)
-	FSTPQ (F4, F5), 32(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLE loop56
-
-end57:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end59
-
-loop58:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F2
-	WORD $0x4ea2f402 // fmin v2.4s, v0.4s, v2.4s
-	ADD R3<<2, R0, R5
-	FMOVQ F2, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop58
-
-end59:
-	SUBS R3, R2
-	BEQ done60
-	VDUP R2, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V2.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V2.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done60:
-	RET
-
-TEXT ·squaredDifferenceNEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R3
-	MOVD ZR, R4
-	ADD $-16, R3, R5
-	CMP R5, R4
-	BGT end62
-	PCALIGN $16
-
-loop61:
-	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F1, F2)
-	FLDPQ 32(R6), (F3, F4)
-	ADD R4<<2, R2, R6
-	FLDPQ (R6), (F5, F6)
-	FLDPQ 32(R6), (F7, F8)
-	WORD $0x4ea5d421 // fsub v1.4s, v1.4s, v5.4s
-	WORD $0x4ea6d442 // fsub v2.4s, v2.4s, v6.4s
-	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
-	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
-	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
-	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
-	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
-	WORD $0x6e24dc84 // fmul v4.4s, v4.4s, v4.4s
-	ADD R4<<2, R0, R6
-	FSTPQ (F1, F2), (R6)
-	FSTPQ (F3, F4), 32(R6)
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop61
-
-end62:
-	ADD $-4, R3, R5
-	CMP R5, R4
-	BGT end64
-
-loop63:
-	ADD R4<<2, R1, R6
-	FMOVQ (R6), F1
-	ADD R4<<2, R2, R6
-	FMOVQ (R6), F2
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
-	ADD R4<<2, R0, R6
-	FMOVQ F1, (R6)
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop63
-
-end64:
-	SUBS R4, R3
-	BEQ done65
-	VDUP R3, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R3, R3
-	LSL $2, R3
-	MOVD $4, R5
-	CMP R5, R3
-	CSEL LT, R3, R5, R5
-	MOVD $8, R6
-	CMP R6, R3
-	CSEL LT, R3, R6, R6
-	ADD R4<<2, R1, R1
-	FMOVS (R1), F1
-	ADD R5<<0, R1, R7
-	VLD1 (R7), V1.S[1]
-	ADD R6<<0, R1, R7
-	VLD1 (R7), V1.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R4<<2, R2, R1
-	FMOVS (R1), F2
-	ADD R5<<0, R1, R2
-	VLD1 (R2), V2.S[1]
-	ADD R6<<0, R1, R2
-	VLD1 (R2), V2.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
-	WORD $0x4ea0d420 // fsub v0.4s, v1.4s, v0.4s
-	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
-	ADD R4<<2, R0, R0
-	ADD R3<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R6<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done65:
-	RET
-
-TEXT ·squaredDifferenceScalarNEON(SB), NOSPLIT, $0-52
-	FMOVS s+48(FP), F0
-	VDUP V0.S[0], V0.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-16, R2, R4
-	CMP R4, R3
-	BGT end67
-	PCALIGN $16
-
-loop66:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F2, F3)
-	FLDPQ 32(R5), (F4, F5)
-	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
-	WORD $0x4ea0d463 // fsub v3.4s, v3.4s, v0.4s
-	WORD $0x4ea0d484 // fsub v4.4s, v4.4s, v0.4s
-	WORD $0x4ea0d4a5 // fsub v5.4s, v5.4s, v0.4s
-	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
-	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
-	WORD $0x6e24dc84 // fmul v4.4s, v4.4s, v4.4s
-	WORD $0x6e25dca5 // fmul v5.4s, v5.4s, v5.4s
-	ADD R3<<2, R0, R5
-	FSTPQ (F2, F3), (R5)
-	FSTPQ (F4, F5), 32(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLE loop66
-
-end67:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end69
-
-loop68:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F2
-	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
-	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
-	ADD R3<<2, R0, R5
-	FMOVQ F2, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop68
-
-end69:
-	SUBS R3, R2
-	BEQ done70
-	VDUP R2, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V2.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V2.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x4ea0d420 // fsub v0.4s, v1.4s, v0.4s
-	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done70:
-	RET
-
 TEXT ·addRowNEON(SB), NOSPLIT, $0-80
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
 	MOVD dst_base+0(FP), R0
@@ -1207,14 +12,14 @@ TEXT ·addRowNEON(SB), NOSPLIT, $0-80
 	MOVD y_len+56(FP), R3
 	MOVD rows+72(FP), R4
 
-repeat71:
+repeat1:
 	MOVD ZR, R5
 	ADD $-16, R3, R6
 	CMP R6, R5
-	BGT end73
+	BGT end3
 	PCALIGN $16
 
-loop72:
+loop2:
 	ADD R5<<2, R0, R7
 	PRFM 2048(R7), PLDL1KEEP
 	ADD R5<<2, R1, R8
@@ -1231,14 +36,14 @@ loop72:
 	FSTPQ (F3, F4), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop72
+	BLE loop2
 
-end73:
+end3:
 	ADD $-4, R3, R6
 	CMP R6, R5
-	BGT end75
+	BGT end5
 
-loop74:
+loop4:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F1
 	ADD R5<<2, R2, R7
@@ -1248,12 +53,12 @@ loop74:
 	FMOVQ F1, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop74
+	BLE loop4
 
-end75:
+end5:
 	MOVD R3, R6
 	SUBS R5, R6
-	BEQ done76
+	BEQ done6
 	VDUP R6, V1.S4
 	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD $-1, R6, R6
@@ -1292,11 +97,11 @@ end75:
 	VST1 V1.S[1], (R6)
 	FMOVS F1, (R5)
 
-done76:
+done6:
 	ADD R3<<2, R0, R0
 	ADD R3<<2, R1, R1
 	SUBS $1, R4
-	BNE repeat71
+	BNE repeat1
 	RET
 
 TEXT ·mulRowNEON(SB), NOSPLIT, $0-80
@@ -1307,14 +112,14 @@ TEXT ·mulRowNEON(SB), NOSPLIT, $0-80
 	MOVD y_len+56(FP), R3
 	MOVD rows+72(FP), R4
 
-repeat77:
+repeat7:
 	MOVD ZR, R5
 	ADD $-16, R3, R6
 	CMP R6, R5
-	BGT end79
+	BGT end9
 	PCALIGN $16
 
-loop78:
+loop8:
 	ADD R5<<2, R0, R7
 	PRFM 2048(R7), PLDL1KEEP
 	ADD R5<<2, R1, R8
@@ -1331,14 +136,14 @@ loop78:
 	FSTPQ (F3, F4), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop78
+	BLE loop8
 
-end79:
+end9:
 	ADD $-4, R3, R6
 	CMP R6, R5
-	BGT end81
+	BGT end11
 
-loop80:
+loop10:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F1
 	ADD R5<<2, R2, R7
@@ -1348,12 +153,12 @@ loop80:
 	FMOVQ F1, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop80
+	BLE loop10
 
-end81:
+end11:
 	MOVD R3, R6
 	SUBS R5, R6
-	BEQ done82
+	BEQ done12
 	VDUP R6, V1.S4
 	WORD $0x4ea03421 // cmgt v1.4s, v1.4s, v0.4s
 	ADD $-1, R6, R6
@@ -1392,167 +197,11 @@ end81:
 	VST1 V1.S[1], (R6)
 	FMOVS F1, (R5)
 
-done82:
+done12:
 	ADD R3<<2, R0, R0
 	ADD R3<<2, R1, R1
 	SUBS $1, R4
-	BNE repeat77
-	RET
-
-TEXT ·scalarSubNEON(SB), NOSPLIT, $0-52
-	FMOVS s+48(FP), F0
-	VDUP V0.S[0], V0.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-16, R2, R4
-	CMP R4, R3
-	BGT end84
-	PCALIGN $16
-
-loop83:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F2, F3)
-	FLDPQ 32(R5), (F4, F5)
-	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
-	WORD $0x4ea3d403 // fsub v3.4s, v0.4s, v3.4s
-	WORD $0x4ea4d404 // fsub v4.4s, v0.4s, v4.4s
-	WORD $0x4ea5d405 // fsub v5.4s, v0.4s, v5.4s
-	ADD R3<<2, R0, R5
-	FSTPQ (F2, F3), (R5)
-	FSTPQ (F4, F5), 32(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLE loop83
-
-end84:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end86
-
-loop85:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F2
-	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
-	ADD R3<<2, R0, R5
-	FMOVQ F2, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop85
-
-end86:
-	SUBS R3, R2
-	BEQ done87
-	VDUP R2, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V2.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V2.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done87:
-	RET
-
-TEXT ·scalarDivNEON(SB), NOSPLIT, $0-52
-	FMOVS s+48(FP), F0
-	VDUP V0.S[0], V0.S4
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-16, R2, R4
-	CMP R4, R3
-	BGT end89
-	PCALIGN $16
-
-loop88:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F2, F3)
-	FLDPQ 32(R5), (F4, F5)
-	WORD $0x6e22fc02 // fdiv v2.4s, v0.4s, v2.4s
-	WORD $0x6e23fc03 // fdiv v3.4s, v0.4s, v3.4s
-	WORD $0x6e24fc04 // fdiv v4.4s, v0.4s, v4.4s
-	WORD $0x6e25fc05 // fdiv v5.4s, v0.4s, v5.4s
-	ADD R3<<2, R0, R5
-	FSTPQ (F2, F3), (R5)
-	FSTPQ (F4, F5), 32(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLE loop88
-
-end89:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end91
-
-loop90:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F2
-	WORD $0x6e22fc02 // fdiv v2.4s, v0.4s, v2.4s
-	ADD R3<<2, R0, R5
-	FMOVQ F2, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop90
-
-end91:
-	SUBS R3, R2
-	BEQ done92
-	VDUP R2, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V2.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V2.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done92:
+	BNE repeat7
 	RET
 
 TEXT ·axpyNEON(SB), NOSPLIT, $0-52
@@ -1565,10 +214,10 @@ TEXT ·axpyNEON(SB), NOSPLIT, $0-52
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end94
+	BGT end14
 	PCALIGN $16
 
-loop93:
+loop13:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F2, F3)
 	FLDPQ 32(R5), (F4, F5)
@@ -1583,14 +232,14 @@ loop93:
 	FSTPQ (F8, F9), 32(R5)
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop93
+	BLE loop13
 
-end94:
+end14:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end96
+	BGT end16
 
-loop95:
+loop15:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F2
 	ADD R3<<2, R0, R5
@@ -1599,11 +248,11 @@ loop95:
 	FMOVQ F3, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop95
+	BLE loop15
 
-end96:
+end16:
 	SUBS R3, R2
-	BEQ done97
+	BEQ done17
 	VDUP R2, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R2, R2
@@ -1641,119 +290,7 @@ end96:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-done97:
-	RET
-
-TEXT ·mulAddNEON(SB), NOSPLIT, $0-96
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V0
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD scale_base+48(FP), R2
-	MOVD shift_base+72(FP), R3
-	MOVD dst_len+8(FP), R4
-	MOVD ZR, R5
-	ADD $-16, R4, R6
-	CMP R6, R5
-	BGT end99
-	PCALIGN $16
-
-loop98:
-	ADD R5<<2, R1, R7
-	FLDPQ (R7), (F1, F2)
-	FLDPQ 32(R7), (F3, F4)
-	ADD R5<<2, R2, R7
-	FLDPQ (R7), (F5, F6)
-	FLDPQ 32(R7), (F7, F8)
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	ADD R5<<2, R3, R7
-	FLDPQ (R7), (F5, F6)
-	FLDPQ 32(R7), (F7, F8)
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	ADD R5<<2, R0, R7
-	FSTPQ (F1, F2), (R7)
-	FSTPQ (F3, F4), 32(R7)
-	ADD $16, R5
-	CMP R6, R5
-	BLE loop98
-
-end99:
-	ADD $-4, R4, R6
-	CMP R6, R5
-	BGT end101
-
-loop100:
-	ADD R5<<2, R1, R7
-	FMOVQ (R7), F1
-	ADD R5<<2, R2, R7
-	FMOVQ (R7), F2
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	ADD R5<<2, R3, R7
-	FMOVQ (R7), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	ADD R5<<2, R0, R7
-	FMOVQ F1, (R7)
-	ADD $4, R5
-	CMP R6, R5
-	BLE loop100
-
-end101:
-	SUBS R5, R4
-	BEQ done102
-	VDUP R4, V1.S4
-	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
-	ADD $-1, R4, R4
-	LSL $2, R4
-	MOVD $4, R6
-	CMP R6, R4
-	CSEL LT, R4, R6, R6
-	MOVD $8, R7
-	CMP R7, R4
-	CSEL LT, R4, R7, R7
-	ADD R5<<2, R1, R1
-	FMOVS (R1), F1
-	ADD R6<<0, R1, R8
-	VLD1 (R8), V1.S[1]
-	ADD R7<<0, R1, R8
-	VLD1 (R8), V1.S[2]
-	ADD R4<<0, R1, R1
-	VLD1 (R1), V1.S[3]
-	WORD $0x4e201c21 // and v1.16b, v1.16b, v0.16b
-	ADD R5<<2, R2, R1
-	FMOVS (R1), F2
-	ADD R6<<0, R1, R2
-	VLD1 (R2), V2.S[1]
-	ADD R7<<0, R1, R2
-	VLD1 (R2), V2.S[2]
-	ADD R4<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	ADD R5<<2, R3, R1
-	FMOVS (R1), F2
-	ADD R6<<0, R1, R2
-	VLD1 (R2), V2.S[1]
-	ADD R7<<0, R1, R2
-	VLD1 (R2), V2.S[2]
-	ADD R4<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
-	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
-	ADD R5<<2, R0, R0
-	ADD R4<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R7<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R6<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done102:
+done17:
 	RET
 
 TEXT ·scaleShiftNEON(SB), NOSPLIT, $0-80
@@ -1769,14 +306,14 @@ TEXT ·scaleShiftNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat103:
+repeat18:
 	MOVD ZR, R5
 	ADD $-16, R2, R6
 	CMP R6, R5
-	BGT end105
+	BGT end20
 	PCALIGN $16
 
-loop104:
+loop19:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F3, F4)
 	FLDPQ 32(R7), (F5, F6)
@@ -1793,14 +330,14 @@ loop104:
 	FSTPQ (F4, F5), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop104
+	BLE loop19
 
-end105:
+end20:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end107
+	BGT end22
 
-loop106:
+loop21:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F3
 	VMOV V1.B16, V4.B16
@@ -1809,12 +346,12 @@ loop106:
 	FMOVQ F4, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop106
+	BLE loop21
 
-end107:
+end22:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done108
+	BEQ done23
 	VDUP R6, V3.S4
 	WORD $0x4ea23463 // cmgt v3.4s, v3.4s, v2.4s
 	ADD $-1, R6, R6
@@ -1845,165 +382,11 @@ end107:
 	VST1 V4.S[1], (R6)
 	FMOVS F4, (R5)
 
-done108:
+done23:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat103
-	RET
-
-TEXT ·negNEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x8000000080000000, $0x8000000080000000, V0
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-16, R2, R4
-	CMP R4, R3
-	BGT end110
-	PCALIGN $16
-
-loop109:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F2, F3)
-	FLDPQ 32(R5), (F4, F5)
-	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
-	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	ADD R3<<2, R0, R5
-	FSTPQ (F2, F3), (R5)
-	FSTPQ (F4, F5), 32(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLE loop109
-
-end110:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end112
-
-loop111:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F2
-	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
-	ADD R3<<2, R0, R5
-	FMOVQ F2, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop111
-
-end112:
-	SUBS R3, R2
-	BEQ done113
-	VDUP R2, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V2.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V2.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x6e201c20 // eor v0.16b, v1.16b, v0.16b
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done113:
-	RET
-
-TEXT ·absNEON(SB), NOSPLIT, $0-48
-	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V0
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	MOVD ZR, R3
-	ADD $-16, R2, R4
-	CMP R4, R3
-	BGT end115
-	PCALIGN $16
-
-loop114:
-	ADD R3<<2, R1, R5
-	FLDPQ (R5), (F2, F3)
-	FLDPQ 32(R5), (F4, F5)
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	ADD R3<<2, R0, R5
-	FSTPQ (F2, F3), (R5)
-	FSTPQ (F4, F5), 32(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLE loop114
-
-end115:
-	ADD $-4, R2, R4
-	CMP R4, R3
-	BGT end117
-
-loop116:
-	ADD R3<<2, R1, R5
-	FMOVQ (R5), F2
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	ADD R3<<2, R0, R5
-	FMOVQ F2, (R5)
-	ADD $4, R3
-	CMP R4, R3
-	BLE loop116
-
-end117:
-	SUBS R3, R2
-	BEQ done118
-	VDUP R2, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R2, R2
-	LSL $2, R2
-	MOVD $4, R4
-	CMP R4, R2
-	CSEL LT, R2, R4, R4
-	MOVD $8, R5
-	CMP R5, R2
-	CSEL LT, R2, R5, R5
-	ADD R3<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R4<<0, R1, R6
-	VLD1 (R6), V2.S[1]
-	ADD R5<<0, R1, R6
-	VLD1 (R6), V2.S[2]
-	ADD R2<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
-	WORD $0x4e201c20 // and v0.16b, v1.16b, v0.16b
-	ADD R3<<2, R0, R0
-	ADD R2<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R4<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done118:
+	BNE repeat18
 	RET
 
 TEXT ·sqrtNEON(SB), NOSPLIT, $0-48
@@ -2014,10 +397,10 @@ TEXT ·sqrtNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end120
+	BGT end25
 	PCALIGN $16
 
-loop119:
+loop24:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F1, F2)
 	FLDPQ 32(R5), (F3, F4)
@@ -2030,14 +413,14 @@ loop119:
 	FSTPQ (F3, F4), 32(R5)
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop119
+	BLE loop24
 
-end120:
+end25:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end122
+	BGT end27
 
-loop121:
+loop26:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F1
 	WORD $0x6ea1f821 // fsqrt v1.4s, v1.4s
@@ -2045,11 +428,11 @@ loop121:
 	FMOVQ F1, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop121
+	BLE loop26
 
-end122:
+end27:
 	SUBS R3, R2
-	BEQ done123
+	BEQ done28
 	VDUP R2, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R2, R2
@@ -2079,7 +462,7 @@ end122:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done123:
+done28:
 	RET
 
 TEXT ·rsqrtNEON(SB), NOSPLIT, $0-48
@@ -2091,10 +474,10 @@ TEXT ·rsqrtNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end125
+	BGT end30
 	PCALIGN $16
 
-loop124:
+loop29:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F2, F3)
 	FLDPQ 32(R5), (F4, F5)
@@ -2111,14 +494,14 @@ loop124:
 	FSTPQ (F4, F5), 32(R5)
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop124
+	BLE loop29
 
-end125:
+end30:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end127
+	BGT end32
 
-loop126:
+loop31:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F2
 	WORD $0x6ea1f842 // fsqrt v2.4s, v2.4s
@@ -2127,11 +510,11 @@ loop126:
 	FMOVQ F2, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop126
+	BLE loop31
 
-end127:
+end32:
 	SUBS R3, R2
-	BEQ done128
+	BEQ done33
 	VDUP R2, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R2, R2
@@ -2162,7 +545,7 @@ end127:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done128:
+done33:
 	RET
 
 TEXT ·expNEON(SB), NOSPLIT, $0-48
@@ -2187,10 +570,10 @@ TEXT ·expNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end130
+	BGT end35
 	PCALIGN $16
 
-loop129:
+loop34:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F15, F16)
 	FLDPQ 32(R5), (F17, F18)
@@ -2291,14 +674,14 @@ loop129:
 	FSTPQ (F16, F17), 32(R5)
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop129
+	BLE loop34
 
-end130:
+end35:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end132
+	BGT end37
 
-loop131:
+loop36:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F15
 	WORD $0x4e2ff44f // fmax v15.4s, v2.4s, v15.4s
@@ -2328,11 +711,11 @@ loop131:
 	FMOVQ F15, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop131
+	BLE loop36
 
-end132:
+end37:
 	SUBS R3, R2
-	BEQ done133
+	BEQ done38
 	VDUP R2, V15.S4
 	WORD $0x4eae35ee // cmgt v14.4s, v15.4s, v14.4s
 	ADD $-1, R2, R2
@@ -2379,7 +762,7 @@ end132:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done133:
+done38:
 	RET
 
 TEXT ·logNEON(SB), NOSPLIT, $0-48
@@ -2407,10 +790,10 @@ TEXT ·logNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-8, R2, R4
 	CMP R4, R3
-	BGT end135
+	BGT end40
 	PCALIGN $16
 
-loop134:
+loop39:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F18, F19)
 	WORD $0x6eb2e474 // fcmgt v20.4s, v3.4s, v18.4s
@@ -2489,14 +872,14 @@ loop134:
 	FSTPQ (F18, F19), (R5)
 	ADD $8, R3
 	CMP R4, R3
-	BLE loop134
+	BLE loop39
 
-end135:
+end40:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end137
+	BGT end42
 
-loop136:
+loop41:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F18
 	WORD $0x6eb2e473 // fcmgt v19.4s, v3.4s, v18.4s
@@ -2539,11 +922,11 @@ loop136:
 	FMOVQ F18, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop136
+	BLE loop41
 
-end137:
+end42:
 	SUBS R3, R2
-	BEQ done138
+	BEQ done43
 	VDUP R2, V18.S4
 	WORD $0x4eb13651 // cmgt v17.4s, v18.4s, v17.4s
 	ADD $-1, R2, R2
@@ -2601,7 +984,7 @@ end137:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done138:
+done43:
 	RET
 
 TEXT ·expm1NEON(SB), NOSPLIT, $0-48
@@ -2625,10 +1008,10 @@ TEXT ·expm1NEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-12, R2, R4
 	CMP R4, R3
-	BGT end140
+	BGT end45
 	PCALIGN $16
 
-loop139:
+loop44:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F14, F15)
 	FMOVQ 32(R5), F16
@@ -2715,14 +1098,14 @@ loop139:
 	FMOVQ F16, 32(R5)
 	ADD $12, R3
 	CMP R4, R3
-	BLE loop139
+	BLE loop44
 
-end140:
+end45:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end142
+	BGT end47
 
-loop141:
+loop46:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F14
 	WORD $0x4e23e5cf // fcmeq v15.4s, v14.4s, v3.4s
@@ -2755,11 +1138,11 @@ loop141:
 	FMOVQ F14, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop141
+	BLE loop46
 
-end142:
+end47:
 	SUBS R3, R2
-	BEQ done143
+	BEQ done48
 	VDUP R2, V14.S4
 	WORD $0x4ead35cd // cmgt v13.4s, v14.4s, v13.4s
 	ADD $-1, R2, R2
@@ -2810,7 +1193,7 @@ end142:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done143:
+done48:
 	RET
 
 TEXT ·log1pNEON(SB), NOSPLIT, $0-48
@@ -2838,10 +1221,10 @@ TEXT ·log1pNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-8, R2, R4
 	CMP R4, R3
-	BGT end145
+	BGT end50
 	PCALIGN $16
 
-loop144:
+loop49:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F18, F19)
 	WORD $0x4e20e654 // fcmeq v20.4s, v18.4s, v0.4s
@@ -2940,14 +1323,14 @@ loop144:
 	FSTPQ (F18, F19), (R5)
 	ADD $8, R3
 	CMP R4, R3
-	BLE loop144
+	BLE loop49
 
-end145:
+end50:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end147
+	BGT end52
 
-loop146:
+loop51:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F18
 	WORD $0x4e20e653 // fcmeq v19.4s, v18.4s, v0.4s
@@ -3000,11 +1383,11 @@ loop146:
 	FMOVQ F18, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop146
+	BLE loop51
 
-end147:
+end52:
 	SUBS R3, R2
-	BEQ done148
+	BEQ done53
 	VDUP R2, V18.S4
 	WORD $0x4eb13651 // cmgt v17.4s, v18.4s, v17.4s
 	ADD $-1, R2, R2
@@ -3072,7 +1455,7 @@ end147:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done148:
+done53:
 	RET
 
 TEXT ·softplusNEON(SB), NOSPLIT, $0-48
@@ -3107,10 +1490,10 @@ TEXT ·softplusNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end150
+	BGT end55
 	PCALIGN $16
 
-loop149:
+loop54:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F25
 	WORD $0x4ea41f3a // orr v26.16b, v25.16b, v4.16b
@@ -3188,11 +1571,11 @@ loop149:
 	FMOVQ F25, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop149
+	BLE loop54
 
-end150:
+end55:
 	SUBS R3, R2
-	BEQ done151
+	BEQ done56
 	VDUP R2, V25.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V26
 	WORD $0x4eba3739 // cmgt v25.4s, v25.4s, v26.4s
@@ -3286,7 +1669,7 @@ end150:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done151:
+done56:
 	RET
 
 TEXT ·sinNEON(SB), NOSPLIT, $0-48
@@ -3314,10 +1697,10 @@ TEXT ·sinNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-8, R2, R4
 	CMP R4, R3
-	BGT end153
+	BGT end58
 	PCALIGN $16
 
-loop152:
+loop57:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F18, F19)
 	WORD $0x4e24e654 // fcmeq v20.4s, v18.4s, v4.4s
@@ -3394,14 +1777,14 @@ loop152:
 	FSTPQ (F18, F19), (R5)
 	ADD $8, R3
 	CMP R4, R3
-	BLE loop152
+	BLE loop57
 
-end153:
+end58:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end155
+	BGT end60
 
-loop154:
+loop59:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F18
 	WORD $0x4e24e653 // fcmeq v19.4s, v18.4s, v4.4s
@@ -3443,11 +1826,11 @@ loop154:
 	FMOVQ F18, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop154
+	BLE loop59
 
-end155:
+end60:
 	SUBS R3, R2
-	BEQ done156
+	BEQ done61
 	VDUP R2, V18.S4
 	WORD $0x4eb13651 // cmgt v17.4s, v18.4s, v17.4s
 	ADD $-1, R2, R2
@@ -3503,7 +1886,7 @@ end155:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done156:
+done61:
 	RET
 
 TEXT ·cosNEON(SB), NOSPLIT, $0-48
@@ -3530,10 +1913,10 @@ TEXT ·cosNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-8, R2, R4
 	CMP R4, R3
-	BGT end158
+	BGT end63
 	PCALIGN $16
 
-loop157:
+loop62:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F17, F18)
 	VMOV V0.B16, V19.B16
@@ -3604,14 +1987,14 @@ loop157:
 	FSTPQ (F17, F18), (R5)
 	ADD $8, R3
 	CMP R4, R3
-	BLE loop157
+	BLE loop62
 
-end158:
+end63:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end160
+	BGT end65
 
-loop159:
+loop64:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F17
 	VMOV V0.B16, V18.B16
@@ -3650,11 +2033,11 @@ loop159:
 	FMOVQ F17, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop159
+	BLE loop64
 
-end160:
+end65:
 	SUBS R3, R2
-	BEQ done161
+	BEQ done66
 	VDUP R2, V17.S4
 	WORD $0x4eb03630 // cmgt v16.4s, v17.4s, v16.4s
 	ADD $-1, R2, R2
@@ -3707,7 +2090,7 @@ end160:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done161:
+done66:
 	RET
 
 TEXT ·erfNEON(SB), NOSPLIT, $0-48
@@ -3732,10 +2115,10 @@ TEXT ·erfNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end163
+	BGT end68
 	PCALIGN $16
 
-loop162:
+loop67:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F15, F16)
 	FLDPQ 32(R5), (F17, F18)
@@ -3844,14 +2227,14 @@ loop162:
 	FSTPQ (F17, F18), 32(R5)
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop162
+	BLE loop67
 
-end163:
+end68:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end165
+	BGT end70
 
-loop164:
+loop69:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F15
 	WORD $0x4e2ff44f // fmax v15.4s, v2.4s, v15.4s
@@ -3883,11 +2266,11 @@ loop164:
 	FMOVQ F15, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop164
+	BLE loop69
 
-end165:
+end70:
 	SUBS R3, R2
-	BEQ done166
+	BEQ done71
 	VDUP R2, V15.S4
 	WORD $0x4eae35ee // cmgt v14.4s, v15.4s, v14.4s
 	ADD $-1, R2, R2
@@ -3931,7 +2314,7 @@ end165:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done166:
+done71:
 	RET
 
 TEXT ·erfcNEON(SB), NOSPLIT, $0-48
@@ -3961,10 +2344,10 @@ TEXT ·erfcNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-8, R2, R4
 	CMP R4, R3
-	BGT end168
+	BGT end73
 	PCALIGN $16
 
-loop167:
+loop72:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F20, F21)
 	WORD $0x4e261e96 // and v22.16b, v20.16b, v6.16b
@@ -4065,14 +2448,14 @@ loop167:
 	FSTPQ (F20, F21), (R5)
 	ADD $8, R3
 	CMP R4, R3
-	BLE loop167
+	BLE loop72
 
-end168:
+end73:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end170
+	BGT end75
 
-loop169:
+loop74:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F20
 	WORD $0x4e261e95 // and v21.16b, v20.16b, v6.16b
@@ -4126,11 +2509,11 @@ loop169:
 	FMOVQ F20, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop169
+	BLE loop74
 
-end170:
+end75:
 	SUBS R3, R2
-	BEQ done171
+	BEQ done76
 	VDUP R2, V20.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V21
 	WORD $0x4eb53694 // cmgt v20.4s, v20.4s, v21.4s
@@ -4197,7 +2580,7 @@ end170:
 	VST1 V2.S[1], (R1)
 	FMOVS F2, (R0)
 
-done171:
+done76:
 	RET
 
 TEXT ·clampNEON(SB), NOSPLIT, $0-80
@@ -4213,14 +2596,14 @@ TEXT ·clampNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat172:
+repeat77:
 	MOVD ZR, R5
 	ADD $-16, R2, R6
 	CMP R6, R5
-	BGT end174
+	BGT end79
 	PCALIGN $16
 
-loop173:
+loop78:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F3, F4)
 	FLDPQ 32(R7), (F5, F6)
@@ -4237,14 +2620,14 @@ loop173:
 	FSTPQ (F5, F6), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop173
+	BLE loop78
 
-end174:
+end79:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end176
+	BGT end81
 
-loop175:
+loop80:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F3
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
@@ -4253,12 +2636,12 @@ loop175:
 	FMOVQ F3, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop175
+	BLE loop80
 
-end176:
+end81:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done177
+	BEQ done82
 	VDUP R6, V3.S4
 	WORD $0x4ea23463 // cmgt v3.4s, v3.4s, v2.4s
 	ADD $-1, R6, R6
@@ -4289,11 +2672,11 @@ end176:
 	VST1 V3.S[1], (R6)
 	FMOVS F3, (R5)
 
-done177:
+done82:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat172
+	BNE repeat77
 	RET
 
 TEXT ·leakyReluNEON(SB), NOSPLIT, $0-80
@@ -4308,14 +2691,14 @@ TEXT ·leakyReluNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat178:
+repeat83:
 	MOVD ZR, R5
 	ADD $-16, R2, R6
 	CMP R6, R5
-	BGT end180
+	BGT end85
 	PCALIGN $16
 
-loop179:
+loop84:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F3, F4)
 	FLDPQ 32(R7), (F5, F6)
@@ -4336,14 +2719,14 @@ loop179:
 	FSTPQ (F9, F10), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop179
+	BLE loop84
 
-end180:
+end85:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end182
+	BGT end87
 
-loop181:
+loop86:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F3
 	WORD $0x6ea0e464 // fcmgt v4.4s, v3.4s, v0.4s
@@ -4353,12 +2736,12 @@ loop181:
 	FMOVQ F4, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop181
+	BLE loop86
 
-end182:
+end87:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done183
+	BEQ done88
 	VDUP R6, V3.S4
 	WORD $0x4ea23463 // cmgt v3.4s, v3.4s, v2.4s
 	ADD $-1, R6, R6
@@ -4390,11 +2773,11 @@ end182:
 	VST1 V4.S[1], (R6)
 	FMOVS F4, (R5)
 
-done183:
+done88:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat178
+	BNE repeat83
 	RET
 
 TEXT ·eluNEON(SB), NOSPLIT, $0-80
@@ -4418,14 +2801,14 @@ TEXT ·eluNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat184:
+repeat89:
 	MOVD ZR, R5
 	ADD $-12, R2, R6
 	CMP R6, R5
-	BGT end186
+	BGT end91
 	PCALIGN $16
 
-loop185:
+loop90:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F13, F14)
 	FMOVQ 32(R7), F15
@@ -4494,14 +2877,14 @@ loop185:
 	FMOVQ F21, 32(R7)
 	ADD $12, R5
 	CMP R6, R5
-	BLE loop185
+	BLE loop90
 
-end186:
+end91:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end188
+	BGT end93
 
-loop187:
+loop92:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F13
 	WORD $0x4e2df44e // fmax v14.4s, v2.4s, v13.4s
@@ -4528,12 +2911,12 @@ loop187:
 	FMOVQ F14, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop187
+	BLE loop92
 
-end188:
+end93:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done189
+	BEQ done94
 	VDUP R6, V13.S4
 	WORD $0x4eac35ad // cmgt v13.4s, v13.4s, v12.4s
 	ADD $-1, R6, R6
@@ -4582,11 +2965,11 @@ end188:
 	VST1 V14.S[1], (R6)
 	FMOVS F14, (R5)
 
-done189:
+done94:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat184
+	BNE repeat89
 	RET
 
 TEXT ·sigmoidNEON(SB), NOSPLIT, $0-80
@@ -4610,14 +2993,14 @@ TEXT ·sigmoidNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat190:
+repeat95:
 	MOVD ZR, R5
 	ADD $-16, R2, R6
 	CMP R6, R5
-	BGT end192
+	BGT end97
 	PCALIGN $16
 
-loop191:
+loop96:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F13, F14)
 	FLDPQ 32(R7), (F15, F16)
@@ -4706,14 +3089,14 @@ loop191:
 	FSTPQ (F13, F14), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop191
+	BLE loop96
 
-end192:
+end97:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end194
+	BGT end99
 
-loop193:
+loop98:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F13
 	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
@@ -4740,12 +3123,12 @@ loop193:
 	FMOVQ F13, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop193
+	BLE loop98
 
-end194:
+end99:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done195
+	BEQ done100
 	VDUP R6, V13.S4
 	WORD $0x4eac35ad // cmgt v13.4s, v13.4s, v12.4s
 	ADD $-1, R6, R6
@@ -4794,11 +3177,11 @@ end194:
 	VST1 V13.S[1], (R6)
 	FMOVS F13, (R5)
 
-done195:
+done100:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat190
+	BNE repeat95
 	RET
 
 TEXT ·tanhNEON(SB), NOSPLIT, $0-80
@@ -4820,14 +3203,14 @@ TEXT ·tanhNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat196:
+repeat101:
 	MOVD ZR, R5
 	ADD $-16, R2, R6
 	CMP R6, R5
-	BGT end198
+	BGT end103
 	PCALIGN $16
 
-loop197:
+loop102:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F11, F12)
 	FLDPQ 32(R7), (F13, F14)
@@ -4912,14 +3295,14 @@ loop197:
 	FSTPQ (F13, F14), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop197
+	BLE loop102
 
-end198:
+end103:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end200
+	BGT end105
 
-loop199:
+loop104:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F11
 	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
@@ -4945,12 +3328,12 @@ loop199:
 	FMOVQ F11, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop199
+	BLE loop104
 
-end200:
+end105:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done201
+	BEQ done106
 	VDUP R6, V11.S4
 	WORD $0x4eaa356b // cmgt v11.4s, v11.4s, v10.4s
 	ADD $-1, R6, R6
@@ -4998,11 +3381,11 @@ end200:
 	VST1 V11.S[1], (R6)
 	FMOVS F11, (R5)
 
-done201:
+done106:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat196
+	BNE repeat101
 	RET
 
 TEXT ·swishNEON(SB), NOSPLIT, $0-80
@@ -5026,14 +3409,14 @@ TEXT ·swishNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat202:
+repeat107:
 	MOVD ZR, R5
 	ADD $-12, R2, R6
 	CMP R6, R5
-	BGT end204
+	BGT end109
 	PCALIGN $16
 
-loop203:
+loop108:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F13, F14)
 	FMOVQ 32(R7), F15
@@ -5102,14 +3485,14 @@ loop203:
 	FMOVQ F15, 32(R7)
 	ADD $12, R5
 	CMP R6, R5
-	BLE loop203
+	BLE loop108
 
-end204:
+end109:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end206
+	BGT end111
 
-loop205:
+loop110:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F13
 	WORD $0x4e2df44e // fmax v14.4s, v2.4s, v13.4s
@@ -5136,12 +3519,12 @@ loop205:
 	FMOVQ F13, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop205
+	BLE loop110
 
-end206:
+end111:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done207
+	BEQ done112
 	VDUP R6, V13.S4
 	WORD $0x4eac35ad // cmgt v13.4s, v13.4s, v12.4s
 	ADD $-1, R6, R6
@@ -5190,11 +3573,11 @@ end206:
 	VST1 V13.S[1], (R6)
 	FMOVS F13, (R5)
 
-done207:
+done112:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat202
+	BNE repeat107
 	RET
 
 TEXT ·hardSwishNEON(SB), NOSPLIT, $0-80
@@ -5210,14 +3593,14 @@ TEXT ·hardSwishNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat208:
+repeat113:
 	MOVD ZR, R5
 	ADD $-16, R2, R6
 	CMP R6, R5
-	BGT end210
+	BGT end115
 	PCALIGN $16
 
-loop209:
+loop114:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F5, F6)
 	FLDPQ 32(R7), (F7, F8)
@@ -5246,14 +3629,14 @@ loop209:
 	FSTPQ (F7, F8), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop209
+	BLE loop114
 
-end210:
+end115:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end212
+	BGT end117
 
-loop211:
+loop116:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F5
 	WORD $0x4e20d4a6 // fadd v6.4s, v5.4s, v0.4s
@@ -5265,12 +3648,12 @@ loop211:
 	FMOVQ F5, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop211
+	BLE loop116
 
-end212:
+end117:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done213
+	BEQ done118
 	VDUP R6, V5.S4
 	WORD $0x4ea434a5 // cmgt v5.4s, v5.4s, v4.4s
 	ADD $-1, R6, R6
@@ -5304,11 +3687,11 @@ end212:
 	VST1 V5.S[1], (R6)
 	FMOVS F5, (R5)
 
-done213:
+done118:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat208
+	BNE repeat113
 	RET
 
 TEXT ·hardSwishQuotientNEON(SB), NOSPLIT, $0-80
@@ -5323,14 +3706,14 @@ TEXT ·hardSwishQuotientNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat214:
+repeat119:
 	MOVD ZR, R5
 	ADD $-16, R2, R6
 	CMP R6, R5
-	BGT end216
+	BGT end121
 	PCALIGN $16
 
-loop215:
+loop120:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F4, F5)
 	FLDPQ 32(R7), (F6, F7)
@@ -5359,14 +3742,14 @@ loop215:
 	FSTPQ (F6, F7), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop215
+	BLE loop120
 
-end216:
+end121:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end218
+	BGT end123
 
-loop217:
+loop122:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F4
 	WORD $0x4e21d485 // fadd v5.4s, v4.4s, v1.4s
@@ -5378,12 +3761,12 @@ loop217:
 	FMOVQ F4, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop217
+	BLE loop122
 
-end218:
+end123:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done219
+	BEQ done124
 	VDUP R6, V4.S4
 	WORD $0x4ea33484 // cmgt v4.4s, v4.4s, v3.4s
 	ADD $-1, R6, R6
@@ -5417,11 +3800,11 @@ end218:
 	VST1 V4.S[1], (R6)
 	FMOVS F4, (R5)
 
-done219:
+done124:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat214
+	BNE repeat119
 	RET
 
 TEXT ·geluNEON(SB), NOSPLIT, $0-80
@@ -5449,14 +3832,14 @@ TEXT ·geluNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat220:
+repeat125:
 	MOVD ZR, R5
 	ADD $-12, R2, R6
 	CMP R6, R5
-	BGT end222
+	BGT end127
 	PCALIGN $16
 
-loop221:
+loop126:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F17, F18)
 	FMOVQ 32(R7), F19
@@ -5552,14 +3935,14 @@ loop221:
 	FMOVQ F19, 32(R7)
 	ADD $12, R5
 	CMP R6, R5
-	BLE loop221
+	BLE loop126
 
-end222:
+end127:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end224
+	BGT end129
 
-loop223:
+loop128:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F17
 	WORD $0x6e23de32 // fmul v18.4s, v17.4s, v3.4s
@@ -5595,12 +3978,12 @@ loop223:
 	FMOVQ F17, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop223
+	BLE loop128
 
-end224:
+end129:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done225
+	BEQ done130
 	VDUP R6, V17.S4
 	WORD $0x4eb03631 // cmgt v17.4s, v17.4s, v16.4s
 	ADD $-1, R6, R6
@@ -5658,11 +4041,11 @@ end224:
 	VST1 V17.S[1], (R6)
 	FMOVS F17, (R5)
 
-done225:
+done130:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat220
+	BNE repeat125
 	RET
 
 TEXT ·geluTanhNEON(SB), NOSPLIT, $0-80
@@ -5688,14 +4071,14 @@ TEXT ·geluTanhNEON(SB), NOSPLIT, $0-80
 	LSL $2, R3
 	MOVD rows+48(FP), R4
 
-repeat226:
+repeat131:
 	MOVD ZR, R5
 	ADD $-12, R2, R6
 	CMP R6, R5
-	BGT end228
+	BGT end133
 	PCALIGN $16
 
-loop227:
+loop132:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F15, F16)
 	FMOVQ 32(R7), F17
@@ -5776,14 +4159,14 @@ loop227:
 	FMOVQ F17, 32(R7)
 	ADD $12, R5
 	CMP R6, R5
-	BLE loop227
+	BLE loop132
 
-end228:
+end133:
 	ADD $-4, R2, R6
 	CMP R6, R5
-	BGT end230
+	BGT end135
 
-loop229:
+loop134:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F15
 	WORD $0x6e2fddf0 // fmul v16.4s, v15.4s, v15.4s
@@ -5814,12 +4197,12 @@ loop229:
 	FMOVQ F15, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop229
+	BLE loop134
 
-end230:
+end135:
 	MOVD R2, R6
 	SUBS R5, R6
-	BEQ done231
+	BEQ done136
 	VDUP R6, V15.S4
 	WORD $0x4eae35ef // cmgt v15.4s, v15.4s, v14.4s
 	ADD $-1, R6, R6
@@ -5872,650 +4255,11 @@ end230:
 	VST1 V15.S[1], (R6)
 	FMOVS F15, (R5)
 
-done231:
+done136:
 	ADD R3, R0
 	ADD R3, R1
 	SUBS $1, R4
-	BNE repeat226
-	RET
-
-TEXT ·reluGradNEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V2
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R3
-	MOVD ZR, R4
-	ADD $-16, R3, R5
-	CMP R5, R4
-	BGT end233
-	PCALIGN $16
-
-loop232:
-	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F3, F4)
-	FLDPQ 32(R6), (F5, F6)
-	ADD R4<<2, R2, R6
-	FLDPQ (R6), (F7, F8)
-	FLDPQ 32(R6), (F9, F10)
-	WORD $0x6ea0e4e7 // fcmgt v7.4s, v7.4s, v0.4s
-	WORD $0x6ea0e508 // fcmgt v8.4s, v8.4s, v0.4s
-	WORD $0x6ea0e529 // fcmgt v9.4s, v9.4s, v0.4s
-	WORD $0x6ea0e54a // fcmgt v10.4s, v10.4s, v0.4s
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
-	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	ADD R4<<2, R0, R6
-	FSTPQ (F3, F4), (R6)
-	FSTPQ (F5, F6), 32(R6)
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop232
-
-end233:
-	ADD $-4, R3, R5
-	CMP R5, R4
-	BGT end235
-
-loop234:
-	ADD R4<<2, R1, R6
-	FMOVQ (R6), F3
-	ADD R4<<2, R2, R6
-	FMOVQ (R6), F4
-	WORD $0x6ea0e484 // fcmgt v4.4s, v4.4s, v0.4s
-	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	ADD R4<<2, R0, R6
-	FMOVQ F3, (R6)
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop234
-
-end235:
-	SUBS R4, R3
-	BEQ done236
-	VDUP R3, V3.S4
-	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
-	ADD $-1, R3, R3
-	LSL $2, R3
-	MOVD $4, R5
-	CMP R5, R3
-	CSEL LT, R3, R5, R5
-	MOVD $8, R6
-	CMP R6, R3
-	CSEL LT, R3, R6, R6
-	ADD R4<<2, R1, R1
-	FMOVS (R1), F3
-	ADD R5<<0, R1, R7
-	VLD1 (R7), V3.S[1]
-	ADD R6<<0, R1, R7
-	VLD1 (R7), V3.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V3.S[3]
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	ADD R4<<2, R2, R1
-	FMOVS (R1), F4
-	ADD R5<<0, R1, R2
-	VLD1 (R2), V4.S[1]
-	ADD R6<<0, R1, R2
-	VLD1 (R2), V4.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V4.S[3]
-	WORD $0x4e221c82 // and v2.16b, v4.16b, v2.16b
-	WORD $0x6ea0e440 // fcmgt v0.4s, v2.4s, v0.4s
-	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
-	WORD $0x6e20dc60 // fmul v0.4s, v3.4s, v0.4s
-	ADD R4<<2, R0, R0
-	ADD R3<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R6<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done236:
-	RET
-
-TEXT ·relu6GradNEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
-	VMOVQ $0x40c0000040c00000, $0x40c0000040c00000, V1
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V2
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V3
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R3
-	MOVD ZR, R4
-	ADD $-16, R3, R5
-	CMP R5, R4
-	BGT end238
-	PCALIGN $16
-
-loop237:
-	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F4, F5)
-	FLDPQ 32(R6), (F6, F7)
-	ADD R4<<2, R2, R6
-	FLDPQ (R6), (F8, F9)
-	FLDPQ 32(R6), (F10, F11)
-	WORD $0x6ea0e508 // fcmgt v8.4s, v8.4s, v0.4s
-	WORD $0x6ea0e529 // fcmgt v9.4s, v9.4s, v0.4s
-	WORD $0x6ea0e54a // fcmgt v10.4s, v10.4s, v0.4s
-	WORD $0x6ea0e56b // fcmgt v11.4s, v11.4s, v0.4s
-	FLDPQ (R6), (F12, F13)
-	FLDPQ 32(R6), (F14, F15)
-	WORD $0x6eace42c // fcmgt v12.4s, v1.4s, v12.4s
-	WORD $0x6eade42d // fcmgt v13.4s, v1.4s, v13.4s
-	WORD $0x6eaee42e // fcmgt v14.4s, v1.4s, v14.4s
-	WORD $0x6eafe42f // fcmgt v15.4s, v1.4s, v15.4s
-	WORD $0x4e2c1d08 // and v8.16b, v8.16b, v12.16b
-	WORD $0x4e2d1d29 // and v9.16b, v9.16b, v13.16b
-	WORD $0x4e2e1d4a // and v10.16b, v10.16b, v14.16b
-	WORD $0x4e2f1d6b // and v11.16b, v11.16b, v15.16b
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
-	WORD $0x4e221d4a // and v10.16b, v10.16b, v2.16b
-	WORD $0x4e221d6b // and v11.16b, v11.16b, v2.16b
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	ADD R4<<2, R0, R6
-	FSTPQ (F4, F5), (R6)
-	FSTPQ (F6, F7), 32(R6)
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop237
-
-end238:
-	ADD $-4, R3, R5
-	CMP R5, R4
-	BGT end240
-
-loop239:
-	ADD R4<<2, R1, R6
-	FMOVQ (R6), F4
-	ADD R4<<2, R2, R6
-	FMOVQ (R6), F5
-	WORD $0x6ea0e4a5 // fcmgt v5.4s, v5.4s, v0.4s
-	FMOVQ (R6), F6
-	WORD $0x6ea6e426 // fcmgt v6.4s, v1.4s, v6.4s
-	WORD $0x4e261ca5 // and v5.16b, v5.16b, v6.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	ADD R4<<2, R0, R6
-	FMOVQ F4, (R6)
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop239
-
-end240:
-	SUBS R4, R3
-	BEQ done241
-	VDUP R3, V4.S4
-	WORD $0x4ea33483 // cmgt v3.4s, v4.4s, v3.4s
-	ADD $-1, R3, R3
-	LSL $2, R3
-	MOVD $4, R5
-	CMP R5, R3
-	CSEL LT, R3, R5, R5
-	MOVD $8, R6
-	CMP R6, R3
-	CSEL LT, R3, R6, R6
-	ADD R4<<2, R1, R1
-	FMOVS (R1), F4
-	ADD R5<<0, R1, R7
-	VLD1 (R7), V4.S[1]
-	ADD R6<<0, R1, R7
-	VLD1 (R7), V4.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V4.S[3]
-	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	ADD R4<<2, R2, R1
-	FMOVS (R1), F5
-	ADD R5<<0, R1, R2
-	VLD1 (R2), V5.S[1]
-	ADD R6<<0, R1, R2
-	VLD1 (R2), V5.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V5.S[3]
-	WORD $0x4e231ca3 // and v3.16b, v5.16b, v3.16b
-	WORD $0x6ea0e460 // fcmgt v0.4s, v3.4s, v0.4s
-	WORD $0x6ea3e421 // fcmgt v1.4s, v1.4s, v3.4s
-	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
-	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	ADD R4<<2, R0, R0
-	ADD R3<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R6<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done241:
-	RET
-
-TEXT ·sigmoidGradNEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R3
-	MOVD ZR, R4
-	ADD $-16, R3, R5
-	CMP R5, R4
-	BGT end243
-	PCALIGN $16
-
-loop242:
-	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F2, F3)
-	FLDPQ 32(R6), (F4, F5)
-	ADD R4<<2, R2, R6
-	FLDPQ (R6), (F6, F7)
-	FLDPQ 32(R6), (F8, F9)
-	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
-	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
-	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
-	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
-	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
-	WORD $0x4ea3d403 // fsub v3.4s, v0.4s, v3.4s
-	WORD $0x4ea4d404 // fsub v4.4s, v0.4s, v4.4s
-	WORD $0x4ea5d405 // fsub v5.4s, v0.4s, v5.4s
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
-	WORD $0x6e24dd04 // fmul v4.4s, v8.4s, v4.4s
-	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
-	ADD R4<<2, R0, R6
-	FSTPQ (F2, F3), (R6)
-	FSTPQ (F4, F5), 32(R6)
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop242
-
-end243:
-	ADD $-4, R3, R5
-	CMP R5, R4
-	BGT end245
-
-loop244:
-	ADD R4<<2, R1, R6
-	FMOVQ (R6), F2
-	ADD R4<<2, R2, R6
-	FMOVQ (R6), F3
-	WORD $0x6e23dc43 // fmul v3.4s, v2.4s, v3.4s
-	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	ADD R4<<2, R0, R6
-	FMOVQ F2, (R6)
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop244
-
-end245:
-	SUBS R4, R3
-	BEQ done246
-	VDUP R3, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R3, R3
-	LSL $2, R3
-	MOVD $4, R5
-	CMP R5, R3
-	CSEL LT, R3, R5, R5
-	MOVD $8, R6
-	CMP R6, R3
-	CSEL LT, R3, R6, R6
-	ADD R4<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R5<<0, R1, R7
-	VLD1 (R7), V2.S[1]
-	ADD R6<<0, R1, R7
-	VLD1 (R7), V2.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
-	ADD R4<<2, R2, R1
-	FMOVS (R1), F3
-	ADD R5<<0, R1, R2
-	VLD1 (R2), V3.S[1]
-	ADD R6<<0, R1, R2
-	VLD1 (R2), V3.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V3.S[3]
-	WORD $0x4e211c61 // and v1.16b, v3.16b, v1.16b
-	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	ADD R4<<2, R0, R0
-	ADD R3<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R6<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done246:
-	RET
-
-TEXT ·tanhGradNEON(SB), NOSPLIT, $0-72
-	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
-	VMOVQ $0x0000000100000000, $0x0000000300000002, V1
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R3
-	MOVD ZR, R4
-	ADD $-16, R3, R5
-	CMP R5, R4
-	BGT end248
-	PCALIGN $16
-
-loop247:
-	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F2, F3)
-	FLDPQ 32(R6), (F4, F5)
-	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
-	WORD $0x6e23dc63 // fmul v3.4s, v3.4s, v3.4s
-	WORD $0x6e24dc84 // fmul v4.4s, v4.4s, v4.4s
-	WORD $0x6e25dca5 // fmul v5.4s, v5.4s, v5.4s
-	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
-	WORD $0x4ea3d403 // fsub v3.4s, v0.4s, v3.4s
-	WORD $0x4ea4d404 // fsub v4.4s, v0.4s, v4.4s
-	WORD $0x4ea5d405 // fsub v5.4s, v0.4s, v5.4s
-	ADD R4<<2, R2, R6
-	FLDPQ (R6), (F6, F7)
-	FLDPQ 32(R6), (F8, F9)
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	ADD R4<<2, R0, R6
-	FSTPQ (F2, F3), (R6)
-	FSTPQ (F4, F5), 32(R6)
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop247
-
-end248:
-	ADD $-4, R3, R5
-	CMP R5, R4
-	BGT end250
-
-loop249:
-	ADD R4<<2, R1, R6
-	FMOVQ (R6), F2
-	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
-	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
-	ADD R4<<2, R2, R6
-	FMOVQ (R6), F3
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	ADD R4<<2, R0, R6
-	FMOVQ F2, (R6)
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop249
-
-end250:
-	SUBS R4, R3
-	BEQ done251
-	VDUP R3, V2.S4
-	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
-	ADD $-1, R3, R3
-	LSL $2, R3
-	MOVD $4, R5
-	CMP R5, R3
-	CSEL LT, R3, R5, R5
-	MOVD $8, R6
-	CMP R6, R3
-	CSEL LT, R3, R6, R6
-	ADD R4<<2, R1, R1
-	FMOVS (R1), F2
-	ADD R5<<0, R1, R7
-	VLD1 (R7), V2.S[1]
-	ADD R6<<0, R1, R7
-	VLD1 (R7), V2.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V2.S[3]
-	WORD $0x4e211c42 // and v2.16b, v2.16b, v1.16b
-	ADD R4<<2, R2, R1
-	FMOVS (R1), F3
-	ADD R5<<0, R1, R2
-	VLD1 (R2), V3.S[1]
-	ADD R6<<0, R1, R2
-	VLD1 (R2), V3.S[2]
-	ADD R3<<0, R1, R1
-	VLD1 (R1), V3.S[3]
-	WORD $0x4e211c61 // and v1.16b, v3.16b, v1.16b
-	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
-	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
-	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	ADD R4<<2, R0, R0
-	ADD R3<<0, R0, R1
-	VST1 V0.S[3], (R1)
-	ADD R6<<0, R0, R1
-	VST1 V0.S[2], (R1)
-	ADD R5<<0, R0, R1
-	VST1 V0.S[1], (R1)
-	FMOVS F0, (R0)
-
-done251:
-	RET
-
-TEXT ·lessNEON(SB), NOSPLIT, $0-72
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R3
-	MOVD ZR, R4
-	ADD $-16, R3, R5
-	CMP R5, R4
-	BGT end253
-	PCALIGN $16
-
-loop252:
-	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F0, F1)
-	FLDPQ 32(R6), (F2, F3)
-	ADD R4<<2, R2, R6
-	FLDPQ (R6), (F4, F5)
-	FLDPQ 32(R6), (F6, F7)
-	WORD $0x6ea0e480 // fcmgt v0.4s, v4.4s, v0.4s
-	WORD $0x6ea1e4a1 // fcmgt v1.4s, v5.4s, v1.4s
-	WORD $0x6ea2e4c2 // fcmgt v2.4s, v6.4s, v2.4s
-	WORD $0x6ea3e4e3 // fcmgt v3.4s, v7.4s, v3.4s
-	WORD $0x6f210400 // ushr v0.4s, v0.4s, #31
-	WORD $0x0e612800 // xtn v0.4h, v0.4s
-	WORD $0x0e212800 // xtn v0.8b, v0.8h
-	ADD R4<<0, R0, R6
-	FMOVS F0, (R6)
-	WORD $0x6f210420 // ushr v0.4s, v1.4s, #31
-	WORD $0x0e612800 // xtn v0.4h, v0.4s
-	WORD $0x0e212800 // xtn v0.8b, v0.8h
-	FMOVS F0, 4(R6)
-	WORD $0x6f210440 // ushr v0.4s, v2.4s, #31
-	WORD $0x0e612800 // xtn v0.4h, v0.4s
-	WORD $0x0e212800 // xtn v0.8b, v0.8h
-	FMOVS F0, 8(R6)
-	WORD $0x6f210460 // ushr v0.4s, v3.4s, #31
-	WORD $0x0e612800 // xtn v0.4h, v0.4s
-	WORD $0x0e212800 // xtn v0.8b, v0.8h
-	FMOVS F0, 12(R6)
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop252
-
-end253:
-	ADD $-4, R3, R5
-	CMP R5, R4
-	BGT end255
-
-loop254:
-	ADD R4<<2, R1, R3
-	FMOVQ (R3), F0
-	ADD R4<<2, R2, R3
-	FMOVQ (R3), F1
-	WORD $0x6ea0e420 // fcmgt v0.4s, v1.4s, v0.4s
-	WORD $0x6f210400 // ushr v0.4s, v0.4s, #31
-	WORD $0x0e612800 // xtn v0.4h, v0.4s
-	WORD $0x0e212800 // xtn v0.8b, v0.8h
-	ADD R4<<0, R0, R3
-	FMOVS F0, (R3)
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop254
-
-end255:
-	RET
-
-TEXT ·lessEqualNEON(SB), NOSPLIT, $0-72
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R3
-	MOVD ZR, R4
-	ADD $-16, R3, R5
-	CMP R5, R4
-	BGT end257
-	PCALIGN $16
-
-loop256:
-	ADD R4<<2, R1, R6
-	FLDPQ (R6), (F0, F1)
-	FLDPQ 32(R6), (F2, F3)
-	ADD R4<<2, R2, R6
-	FLDPQ (R6), (F4, F5)
-	FLDPQ 32(R6), (F6, F7)
-	WORD $0x6e20e480 // fcmge v0.4s, v4.4s, v0.4s
-	WORD $0x6e21e4a1 // fcmge v1.4s, v5.4s, v1.4s
-	WORD $0x6e22e4c2 // fcmge v2.4s, v6.4s, v2.4s
-	WORD $0x6e23e4e3 // fcmge v3.4s, v7.4s, v3.4s
-	WORD $0x6f210400 // ushr v0.4s, v0.4s, #31
-	WORD $0x0e612800 // xtn v0.4h, v0.4s
-	WORD $0x0e212800 // xtn v0.8b, v0.8h
-	ADD R4<<0, R0, R6
-	FMOVS F0, (R6)
-	WORD $0x6f210420 // ushr v0.4s, v1.4s, #31
-	WORD $0x0e612800 // xtn v0.4h, v0.4s
-	WORD $0x0e212800 // xtn v0.8b, v0.8h
-	FMOVS F0, 4(R6)
-	WORD $0x6f210440 // ushr v0.4s, v2.4s, #31
-	WORD $0x0e612800 // xtn v0.4h, v0.4s
-	WORD $0x0e212800 // xtn v0.8b, v0.8h
-	FMOVS F0, 8(R6)
-	WORD $0x6f210460 // ushr v0.4s, v3.4s, #31
-	WORD $0x0e612800 // xtn v0.4h, v0.4s
-	WORD $0x0e212800 // xtn v0.8b, v0.8h
-	FMOVS F0, 12(R6)
-	ADD $16, R4
-	CMP R5, R4
-	BLE loop256
-
-end257:
-	ADD $-4, R3, R5
-	CMP R5, R4
-	BGT end259
-
-loop258:
-	ADD R4<<2, R1, R3
-	FMOVQ (R3), F0
-	ADD R4<<2, R2, R3
-	FMOVQ (R3), F1
-	WORD $0x6e20e420 // fcmge v0.4s, v1.4s, v0.4s
-	WORD $0x6f210400 // ushr v0.4s, v0.4s, #31
-	WORD $0x0e612800 // xtn v0.4h, v0.4s
-	WORD $0x0e212800 // xtn v0.8b, v0.8h
-	ADD R4<<0, R0, R3
-	FMOVS F0, (R3)
-	ADD $4, R4
-	CMP R5, R4
-	BLE loop258
-
-end259:
-	RET
-
-TEXT ·chooseNEON(SB), NOSPLIT, $0-96
-	MOVD dst_base+0(FP), R0
-	MOVD mask_base+24(FP), R1
-	MOVD x_base+48(FP), R2
-	MOVD y_base+72(FP), R3
-	MOVD dst_len+8(FP), R4
-	MOVD ZR, R5
-	ADD $-16, R4, R6
-	CMP R6, R5
-	BGT end261
-	PCALIGN $16
-
-loop260:
-	FMOVS (R1)(R5), F0
-	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
-	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
-	ADD R5<<0, R1, R7
-	FMOVS 4(R7), F1
-	WORD $0x2f08a421 // uxtl v1.8h, v1.8b
-	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
-	WORD $0x4ea18c21 // cmtst v1.4s, v1.4s, v1.4s
-	FMOVS 8(R7), F2
-	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
-	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
-	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
-	FMOVS 12(R7), F3
-	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
-	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
-	WORD $0x4ea38c63 // cmtst v3.4s, v3.4s, v3.4s
-	ADD R5<<2, R3, R7
-	FLDPQ (R7), (F4, F5)
-	FLDPQ 32(R7), (F6, F7)
-	ADD R5<<2, R2, R7
-	FMOVQ (R7), F8
-	WORD $0x6e641d00 // bsl v0.16b, v8.16b, v4.16b
-	FMOVQ 16(R7), F4
-	WORD $0x6e651c81 // bsl v1.16b, v4.16b, v5.16b
-	FMOVQ 32(R7), F4
-	WORD $0x6e661c82 // bsl v2.16b, v4.16b, v6.16b
-	FMOVQ 48(R7), F4
-	WORD $0x6e671c83 // bsl v3.16b, v4.16b, v7.16b
-	ADD R5<<2, R0, R7
-	FSTPQ (F0, F1), (R7)
-	FSTPQ (F2, F3), 32(R7)
-	ADD $16, R5
-	CMP R6, R5
-	BLE loop260
-
-end261:
-	ADD $-4, R4, R6
-	CMP R6, R5
-	BGT end263
-
-loop262:
-	FMOVS (R1)(R5), F0
-	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
-	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
-	ADD R5<<2, R3, R4
-	FMOVQ (R4), F1
-	ADD R5<<2, R2, R4
-	FMOVQ (R4), F2
-	WORD $0x6e611c40 // bsl v0.16b, v2.16b, v1.16b
-	ADD R5<<2, R0, R4
-	FMOVQ F0, (R4)
-	ADD $4, R5
-	CMP R6, R5
-	BLE loop262
-
-end263:
+	BNE repeat131
 	RET
 
 TEXT ·sumNEON(SB), NOSPLIT, $0-28
@@ -6533,10 +4277,10 @@ TEXT ·sumNEON(SB), NOSPLIT, $0-28
 	MOVD ZR, R2
 	ADD $-32, R1, R3
 	CMP R3, R2
-	BGT end265
+	BGT end138
 	PCALIGN $16
 
-loop264:
+loop137:
 	ADD R2<<2, R0, R4
 	PRFM 2048(R4), PLDL1KEEP
 	PRFM 2112(R4), PLDL1KEEP
@@ -6554,24 +4298,24 @@ loop264:
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	ADD $32, R2
 	CMP R3, R2
-	BLE loop264
+	BLE loop137
 
-end265:
+end138:
 	ADD $-4, R1, R3
 	CMP R3, R2
-	BGT end267
+	BGT end140
 
-loop266:
+loop139:
 	ADD R2<<2, R0, R4
 	FMOVQ (R4), F9
 	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
 	ADD $4, R2
 	CMP R3, R2
-	BLE loop266
+	BLE loop139
 
-end267:
+end140:
 	SUBS R2, R1
-	BEQ done268
+	BEQ done141
 	VDUP R1, V9.S4
 	WORD $0x4ea13521 // cmgt v1.4s, v9.4s, v1.4s
 	ADD $-1, R1, R1
@@ -6593,7 +4337,7 @@ end267:
 	WORD $0x4e211d21 // and v1.16b, v9.16b, v1.16b
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
 
-done268:
+done141:
 	WORD $0x4e26d441 // fadd v1.4s, v2.4s, v6.4s
 	WORD $0x4e27d462 // fadd v2.4s, v3.4s, v7.4s
 	WORD $0x4e28d483 // fadd v3.4s, v4.4s, v8.4s
@@ -6616,7 +4360,7 @@ TEXT ·rowSumsNEON(SB), NOSPLIT, $0-56
 	MOVD cols+48(FP), R2
 	MOVD dst_len+8(FP), R3
 
-repeat269:
+repeat142:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -6624,10 +4368,10 @@ repeat269:
 	MOVD ZR, R4
 	ADD $-16, R2, R5
 	CMP R5, R4
-	BGT end271
+	BGT end144
 	PCALIGN $16
 
-loop270:
+loop143:
 	ADD R4<<2, R1, R6
 	PRFM 2048(R6), PLDL1KEEP
 	FLDPQ (R6), (F6, F7)
@@ -6638,25 +4382,25 @@ loop270:
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop270
+	BLE loop143
 
-end271:
+end144:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BGT end273
+	BGT end146
 
-loop272:
+loop145:
 	ADD R4<<2, R1, R6
 	FMOVQ (R6), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop272
+	BLE loop145
 
-end273:
+end146:
 	MOVD R2, R5
 	SUBS R4, R5
-	BEQ done274
+	BEQ done147
 	VDUP R5, V6.S4
 	WORD $0x4ea134c6 // cmgt v6.4s, v6.4s, v1.4s
 	ADD $-1, R5, R5
@@ -6678,7 +4422,7 @@ end273:
 	WORD $0x4e261ce6 // and v6.16b, v7.16b, v6.16b
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 
-done274:
+done147:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
@@ -6690,7 +4434,7 @@ done274:
 	ADD $4, R0
 	ADD R2<<2, R1, R1
 	SUBS $1, R3
-	BNE repeat269
+	BNE repeat142
 	RET
 
 TEXT ·maxNEON(SB), NOSPLIT, $0-28
@@ -6709,10 +4453,10 @@ TEXT ·maxNEON(SB), NOSPLIT, $0-28
 	MOVD ZR, R2
 	ADD $-32, R1, R3
 	CMP R3, R2
-	BGT end276
+	BGT end149
 	PCALIGN $16
 
-loop275:
+loop148:
 	ADD R2<<2, R0, R4
 	FLDPQ (R4), (F10, F11)
 	FLDPQ 32(R4), (F12, F13)
@@ -6728,24 +4472,24 @@ loop275:
 	WORD $0x4e31f529 // fmax v9.4s, v9.4s, v17.4s
 	ADD $32, R2
 	CMP R3, R2
-	BLE loop275
+	BLE loop148
 
-end276:
+end149:
 	ADD $-4, R1, R3
 	CMP R3, R2
-	BGT end278
+	BGT end151
 
-loop277:
+loop150:
 	ADD R2<<2, R0, R4
 	FMOVQ (R4), F10
 	WORD $0x4e2af442 // fmax v2.4s, v2.4s, v10.4s
 	ADD $4, R2
 	CMP R3, R2
-	BLE loop277
+	BLE loop150
 
-end278:
+end151:
 	SUBS R2, R1
-	BEQ done279
+	BEQ done152
 	VDUP R1, V10.S4
 	WORD $0x4ea13541 // cmgt v1.4s, v10.4s, v1.4s
 	ADD $-1, R1, R1
@@ -6768,7 +4512,7 @@ end278:
 	WORD $0x6e601d41 // bsl v1.16b, v10.16b, v0.16b
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 
-done279:
+done152:
 	WORD $0x4e26f440 // fmax v0.4s, v2.4s, v6.4s
 	WORD $0x4e27f461 // fmax v1.4s, v3.4s, v7.4s
 	WORD $0x4e28f482 // fmax v2.4s, v4.4s, v8.4s
@@ -6799,10 +4543,10 @@ TEXT ·minNEON(SB), NOSPLIT, $0-28
 	MOVD ZR, R2
 	ADD $-32, R1, R3
 	CMP R3, R2
-	BGT end281
+	BGT end154
 	PCALIGN $16
 
-loop280:
+loop153:
 	ADD R2<<2, R0, R4
 	FLDPQ (R4), (F10, F11)
 	FLDPQ 32(R4), (F12, F13)
@@ -6818,24 +4562,24 @@ loop280:
 	WORD $0x4eb1f529 // fmin v9.4s, v9.4s, v17.4s
 	ADD $32, R2
 	CMP R3, R2
-	BLE loop280
+	BLE loop153
 
-end281:
+end154:
 	ADD $-4, R1, R3
 	CMP R3, R2
-	BGT end283
+	BGT end156
 
-loop282:
+loop155:
 	ADD R2<<2, R0, R4
 	FMOVQ (R4), F10
 	WORD $0x4eaaf442 // fmin v2.4s, v2.4s, v10.4s
 	ADD $4, R2
 	CMP R3, R2
-	BLE loop282
+	BLE loop155
 
-end283:
+end156:
 	SUBS R2, R1
-	BEQ done284
+	BEQ done157
 	VDUP R1, V10.S4
 	WORD $0x4ea13541 // cmgt v1.4s, v10.4s, v1.4s
 	ADD $-1, R1, R1
@@ -6858,7 +4602,7 @@ end283:
 	WORD $0x6e601d41 // bsl v1.16b, v10.16b, v0.16b
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
 
-done284:
+done157:
 	WORD $0x4ea6f440 // fmin v0.4s, v2.4s, v6.4s
 	WORD $0x4ea7f461 // fmin v1.4s, v3.4s, v7.4s
 	WORD $0x4ea8f482 // fmin v2.4s, v4.4s, v8.4s
@@ -6885,10 +4629,10 @@ TEXT ·dotNEON(SB), NOSPLIT, $0-52
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end286
+	BGT end159
 	PCALIGN $16
 
-loop285:
+loop158:
 	ADD R3<<2, R0, R5
 	FLDPQ (R5), (F5, F6)
 	FLDPQ 32(R5), (F7, F8)
@@ -6901,14 +4645,14 @@ loop285:
 	WORD $0x4e2ccd00 // fmla v0.4s, v8.4s, v12.4s
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop285
+	BLE loop158
 
-end286:
+end159:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end288
+	BGT end161
 
-loop287:
+loop160:
 	ADD R3<<2, R0, R5
 	FMOVQ (R5), F5
 	ADD R3<<2, R1, R5
@@ -6916,11 +4660,11 @@ loop287:
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop287
+	BLE loop160
 
-end288:
+end161:
 	SUBS R3, R2
-	BEQ done289
+	BEQ done162
 	VDUP R2, V5.S4
 	WORD $0x4ea134a1 // cmgt v1.4s, v5.4s, v1.4s
 	ADD $-1, R2, R2
@@ -6951,7 +4695,7 @@ end288:
 	WORD $0x4e211cc1 // and v1.16b, v6.16b, v1.16b
 	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
 
-done289:
+done162:
 	WORD $0x4e24d441 // fadd v1.4s, v2.4s, v4.4s
 	WORD $0x4e20d460 // fadd v0.4s, v3.4s, v0.4s
 	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
@@ -6975,10 +4719,10 @@ TEXT ·addFourRowsNEON(SB), NOSPLIT, $0-56
 	MOVD ZR, R6
 	ADD $-16, R5, R7
 	CMP R7, R6
-	BGT end291
+	BGT end164
 	PCALIGN $16
 
-loop290:
+loop163:
 	ADD R6<<2, R2, R8
 	FLDPQ (R8), (F1, F2)
 	FLDPQ 32(R8), (F3, F4)
@@ -7014,14 +4758,14 @@ loop290:
 	FSTPQ (F3, F4), 32(R8)
 	ADD $16, R6
 	CMP R7, R6
-	BLE loop290
+	BLE loop163
 
-end291:
+end164:
 	ADD $-4, R5, R7
 	CMP R7, R6
-	BGT end293
+	BGT end166
 
-loop292:
+loop165:
 	ADD R6<<2, R2, R8
 	FMOVQ (R8), F1
 	ADD R6<<2, R3, R8
@@ -7039,11 +4783,11 @@ loop292:
 	FMOVQ F1, (R8)
 	ADD $4, R6
 	CMP R7, R6
-	BLE loop292
+	BLE loop165
 
-end293:
+end166:
 	SUBS R6, R5
-	BEQ done294
+	BEQ done167
 	VDUP R5, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R5, R5
@@ -7111,7 +4855,7 @@ end293:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done294:
+done167:
 	RET
 
 TEXT ·expSumNEON(SB), NOSPLIT, $0-60
@@ -7139,10 +4883,10 @@ TEXT ·expSumNEON(SB), NOSPLIT, $0-60
 	MOVD ZR, R4
 	ADD $-16, R2, R5
 	CMP R5, R4
-	BGT end296
+	BGT end169
 	PCALIGN $16
 
-loop295:
+loop168:
 	ADD R4<<2, R3, R6
 	PRFM (R6), PLDL1KEEP
 	ADD R4<<2, R1, R6
@@ -7229,14 +4973,14 @@ loop295:
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop295
+	BLE loop168
 
-end296:
+end169:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BGT end298
+	BGT end171
 
-loop297:
+loop170:
 	ADD R4<<2, R1, R3
 	FMOVQ (R3), F15
 	WORD $0x4eabd5ef // fsub v15.4s, v15.4s, v11.4s
@@ -7262,11 +5006,11 @@ loop297:
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop297
+	BLE loop170
 
-end298:
+end171:
 	SUBS R4, R2
-	BEQ done299
+	BEQ done172
 	VDUP R2, V15.S4
 	WORD $0x4eac35ec // cmgt v12.4s, v15.4s, v12.4s
 	ADD $-1, R2, R2
@@ -7310,7 +5054,7 @@ end298:
 	WORD $0x6e621c0c // bsl v12.16b, v0.16b, v2.16b
 	WORD $0x4e2cd5ad // fadd v13.4s, v13.4s, v12.4s
 
-done299:
+done172:
 	WORD $0x4e2ed5a0 // fadd v0.4s, v13.4s, v14.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
@@ -7343,10 +5087,10 @@ TEXT ·softmaxNEON(SB), NOSPLIT, $0-48
 	MOVD ZR, R3
 	ADD $-16, R2, R4
 	CMP R4, R3
-	BGT end301
+	BGT end174
 	PCALIGN $16
 
-loop300:
+loop173:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F17, F18)
 	FLDPQ 32(R5), (F19, F20)
@@ -7356,25 +5100,25 @@ loop300:
 	WORD $0x4e34f610 // fmax v16.4s, v16.4s, v20.4s
 	ADD $16, R3
 	CMP R4, R3
-	BLE loop300
+	BLE loop173
 
-end301:
+end174:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end303
+	BGT end176
 
-loop302:
+loop175:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F17
 	WORD $0x4e31f5ad // fmax v13.4s, v13.4s, v17.4s
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop302
+	BLE loop175
 
-end303:
+end176:
 	MOVD R2, R4
 	SUBS R3, R4
-	BEQ done304
+	BEQ done177
 	VDUP R4, V17.S4
 	WORD $0x4ea43631 // cmgt v17.4s, v17.4s, v4.4s
 	ADD $-1, R4, R4
@@ -7397,7 +5141,7 @@ end303:
 	WORD $0x6e621e51 // bsl v17.16b, v18.16b, v2.16b
 	WORD $0x4e31f5ad // fmax v13.4s, v13.4s, v17.4s
 
-done304:
+done177:
 	WORD $0x4e2ff5a2 // fmax v2.4s, v13.4s, v15.4s
 	WORD $0x4e30f5cd // fmax v13.4s, v14.4s, v16.4s
 	WORD $0x4e2df442 // fmax v2.4s, v2.4s, v13.4s
@@ -7412,10 +5156,10 @@ done304:
 	MOVD ZR, R4
 	ADD $-16, R2, R5
 	CMP R5, R4
-	BGT end306
+	BGT end179
 	PCALIGN $16
 
-loop305:
+loop178:
 	ADD R4<<2, R3, R6
 	PRFM (R6), PLDL1KEEP
 	ADD R4<<2, R1, R6
@@ -7502,14 +5246,14 @@ loop305:
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
 	ADD $16, R4
 	CMP R5, R4
-	BLE loop305
+	BLE loop178
 
-end306:
+end179:
 	ADD $-4, R2, R5
 	CMP R5, R4
-	BGT end308
+	BGT end181
 
-loop307:
+loop180:
 	ADD R4<<2, R1, R3
 	FMOVQ (R3), F15
 	WORD $0x4ea2d5ef // fsub v15.4s, v15.4s, v2.4s
@@ -7535,12 +5279,12 @@ loop307:
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	ADD $4, R4
 	CMP R5, R4
-	BLE loop307
+	BLE loop180
 
-end308:
+end181:
 	MOVD R2, R3
 	SUBS R4, R3
-	BEQ done309
+	BEQ done182
 	VDUP R3, V15.S4
 	WORD $0x4ea435ef // cmgt v15.4s, v15.4s, v4.4s
 	ADD $-1, R3, R3
@@ -7585,7 +5329,7 @@ end308:
 	WORD $0x6e651c0f // bsl v15.16b, v0.16b, v5.16b
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 
-done309:
+done182:
 	WORD $0x4e2ed5a0 // fadd v0.4s, v13.4s, v14.4s
 	WORD $0x6e004001 // ext v1.16b, v0.16b, v0.16b, #8
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
@@ -7595,10 +5339,10 @@ done309:
 	MOVD ZR, R1
 	ADD $-16, R2, R3
 	CMP R3, R1
-	BGT end311
+	BGT end184
 	PCALIGN $16
 
-loop310:
+loop183:
 	ADD R1<<2, R0, R4
 	FLDPQ (R4), (F1, F2)
 	FLDPQ 32(R4), (F3, F5)
@@ -7610,25 +5354,25 @@ loop310:
 	FSTPQ (F3, F5), 32(R4)
 	ADD $16, R1
 	CMP R3, R1
-	BLE loop310
+	BLE loop183
 
-end311:
+end184:
 	ADD $-4, R2, R3
 	CMP R3, R1
-	BGT end313
+	BGT end186
 
-loop312:
+loop185:
 	ADD R1<<2, R0, R4
 	FMOVQ (R4), F1
 	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
 	FMOVQ F1, (R4)
 	ADD $4, R1
 	CMP R3, R1
-	BLE loop312
+	BLE loop185
 
-end313:
+end186:
 	SUBS R1, R2
-	BEQ done314
+	BEQ done187
 	VDUP R2, V1.S4
 	WORD $0x4ea43421 // cmgt v1.4s, v1.4s, v4.4s
 	ADD $-1, R2, R2
@@ -7657,7 +5401,7 @@ end313:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done314:
+done187:
 	RET
 
 TEXT ·layerNormNEON(SB), NOSPLIT, $0-104
@@ -7680,10 +5424,10 @@ TEXT ·layerNormNEON(SB), NOSPLIT, $0-104
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end316
+	BGT end189
 	PCALIGN $16
 
-loop315:
+loop188:
 	ADD R5<<2, R1, R7
 	PRFM 2048(R7), PLDL1KEEP
 	FLDPQ (R7), (F9, F10)
@@ -7694,25 +5438,25 @@ loop315:
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop315
+	BLE loop188
 
-end316:
+end189:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end318
+	BGT end191
 
-loop317:
+loop190:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F9
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop317
+	BLE loop190
 
-end318:
+end191:
 	MOVD R4, R6
 	SUBS R5, R6
-	BEQ done319
+	BEQ done192
 	VDUP R6, V9.S4
 	WORD $0x4ea13529 // cmgt v9.4s, v9.4s, v1.4s
 	ADD $-1, R6, R6
@@ -7734,7 +5478,7 @@ end318:
 	WORD $0x4e291d49 // and v9.16b, v10.16b, v9.16b
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 
-done319:
+done192:
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
@@ -7750,10 +5494,10 @@ done319:
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end321
+	BGT end194
 	PCALIGN $16
 
-loop320:
+loop193:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F10, F11)
 	FLDPQ 32(R7), (F12, F13)
@@ -7767,26 +5511,26 @@ loop320:
 	WORD $0x4e2dcda9 // fmla v9.4s, v13.4s, v13.4s
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop320
+	BLE loop193
 
-end321:
+end194:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end323
+	BGT end196
 
-loop322:
+loop195:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F10
 	WORD $0x4eaad4aa // fsub v10.4s, v5.4s, v10.4s
 	WORD $0x4e2acd46 // fmla v6.4s, v10.4s, v10.4s
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop322
+	BLE loop195
 
-end323:
+end196:
 	MOVD R4, R6
 	SUBS R5, R6
-	BEQ done324
+	BEQ done197
 	VDUP R6, V10.S4
 	WORD $0x4ea1354a // cmgt v10.4s, v10.4s, v1.4s
 	ADD $-1, R6, R6
@@ -7810,7 +5554,7 @@ end323:
 	WORD $0x6e601d6a // bsl v10.16b, v11.16b, v0.16b
 	WORD $0x4e2acd46 // fmla v6.4s, v10.4s, v10.4s
 
-done324:
+done197:
 	WORD $0x4e28d4c0 // fadd v0.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e6 // fadd v6.4s, v7.4s, v9.4s
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -7825,10 +5569,10 @@ done324:
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end326
+	BGT end199
 	PCALIGN $16
 
-loop325:
+loop198:
 	ADD R5<<2, R1, R7
 	FLDPQ (R7), (F2, F3)
 	FLDPQ 32(R7), (F4, F6)
@@ -7855,14 +5599,14 @@ loop325:
 	FSTPQ (F13, F14), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop325
+	BLE loop198
 
-end326:
+end199:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end328
+	BGT end201
 
-loop327:
+loop200:
 	ADD R5<<2, R1, R7
 	FMOVQ (R7), F2
 	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
@@ -7876,11 +5620,11 @@ loop327:
 	FMOVQ F4, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop327
+	BLE loop200
 
-end328:
+end201:
 	SUBS R5, R4
-	BEQ done329
+	BEQ done202
 	VDUP R4, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -7930,7 +5674,7 @@ end328:
 	VST1 V1.S[1], (R1)
 	FMOVS F1, (R0)
 
-done329:
+done202:
 	RET
 
 TEXT ·maxWindowGradNEON(SB), NOSPLIT, $0-104
@@ -7947,20 +5691,20 @@ TEXT ·maxWindowGradNEON(SB), NOSPLIT, $0-104
 	MOVD ZR, R6
 	ADD $-8, R5, R7
 	CMP R7, R6
-	BGT end331
+	BGT end204
 	PCALIGN $16
 
-loop330:
+loop203:
 	ADD R6<<2, R0, R8
 	FLDPQ (R8), (F1, F2)
 	MOVD R0, R8
 	MOVD rows+72(FP), R9
 
-repeat332:
+repeat205:
 	MOVD R8, R10
 	MOVD cols+88(FP), R11
 
-repeat333:
+repeat206:
 	ADD R6<<2, R10, R12
 	FLDPQ (R12), (F3, F4)
 	WORD $0x6ea1e465 // fcmgt v5.4s, v3.4s, v1.4s
@@ -7971,10 +5715,10 @@ repeat333:
 	VMOV V6.B16, V2.B16
 	ADD R3, R10
 	SUBS $1, R11
-	BNE repeat333
+	BNE repeat206
 	ADD R2, R8
 	SUBS $1, R9
-	BNE repeat332
+	BNE repeat205
 	ADD R6<<2, R1, R8
 	FLDPQ (R8), (F3, F4)
 	WORD $0x4e21e425 // fcmeq v5.4s, v1.4s, v1.4s
@@ -7984,11 +5728,11 @@ repeat333:
 	MOVD R0, R8
 	MOVD rows+72(FP), R9
 
-repeat334:
+repeat207:
 	MOVD R8, R10
 	MOVD cols+88(FP), R11
 
-repeat335:
+repeat208:
 	ADD R6<<2, R10, R12
 	FLDPQ (R12), (F7, F8)
 	WORD $0x4e27e427 // fcmeq v7.4s, v1.4s, v7.4s
@@ -8007,30 +5751,30 @@ repeat335:
 	FSTPQ (F7, F8), (R12)
 	ADD R3, R10
 	SUBS $1, R11
-	BNE repeat335
+	BNE repeat208
 	ADD R2, R8
 	SUBS $1, R9
-	BNE repeat334
+	BNE repeat207
 	ADD $8, R6
 	CMP R7, R6
-	BLE loop330
+	BLE loop203
 
-end331:
+end204:
 	ADD $-4, R5, R7
 	CMP R7, R6
-	BGT end337
+	BGT end210
 
-loop336:
+loop209:
 	ADD R6<<2, R0, R8
 	FMOVQ (R8), F1
 	MOVD R0, R8
 	MOVD rows+72(FP), R9
 
-repeat338:
+repeat211:
 	MOVD R8, R10
 	MOVD cols+88(FP), R11
 
-repeat339:
+repeat212:
 	ADD R6<<2, R10, R12
 	FMOVQ (R12), F2
 	WORD $0x6ea1e443 // fcmgt v3.4s, v2.4s, v1.4s
@@ -8038,10 +5782,10 @@ repeat339:
 	VMOV V3.B16, V1.B16
 	ADD R3, R10
 	SUBS $1, R11
-	BNE repeat339
+	BNE repeat212
 	ADD R2, R8
 	SUBS $1, R9
-	BNE repeat338
+	BNE repeat211
 	ADD R6<<2, R1, R8
 	FMOVQ (R8), F2
 	WORD $0x4e21e423 // fcmeq v3.4s, v1.4s, v1.4s
@@ -8049,11 +5793,11 @@ repeat339:
 	MOVD R0, R8
 	MOVD rows+72(FP), R9
 
-repeat340:
+repeat213:
 	MOVD R8, R10
 	MOVD cols+88(FP), R11
 
-repeat341:
+repeat214:
 	ADD R6<<2, R10, R12
 	FMOVQ (R12), F4
 	WORD $0x4e24e424 // fcmeq v4.4s, v1.4s, v4.4s
@@ -8067,17 +5811,17 @@ repeat341:
 	FMOVQ F4, (R12)
 	ADD R3, R10
 	SUBS $1, R11
-	BNE repeat341
+	BNE repeat214
 	ADD R2, R8
 	SUBS $1, R9
-	BNE repeat340
+	BNE repeat213
 	ADD $4, R6
 	CMP R7, R6
-	BLE loop336
+	BLE loop209
 
-end337:
+end210:
 	SUBS R6, R5
-	BEQ done342
+	BEQ done215
 	VDUP R5, V1.S4
 	WORD $0x4ea03420 // cmgt v0.4s, v1.4s, v0.4s
 	ADD $-1, R5, R5
@@ -8100,11 +5844,11 @@ end337:
 	MOVD R0, R9
 	MOVD rows+72(FP), R10
 
-repeat343:
+repeat216:
 	MOVD R9, R11
 	MOVD cols+88(FP), R12
 
-repeat344:
+repeat217:
 	ADD R6<<2, R11, R13
 	FMOVS (R13), F2
 	ADD R7<<0, R13, R14
@@ -8119,10 +5863,10 @@ repeat344:
 	VMOV V3.B16, V1.B16
 	ADD R3, R11
 	SUBS $1, R12
-	BNE repeat344
+	BNE repeat217
 	ADD R2, R9
 	SUBS $1, R10
-	BNE repeat343
+	BNE repeat216
 	ADD R6<<2, R1, R1
 	FMOVS (R1), F2
 	ADD R7<<0, R1, R9
@@ -8136,11 +5880,11 @@ repeat344:
 	WORD $0x6e205863 // mvn v3.16b, v3.16b
 	MOVD rows+72(FP), R1
 
-repeat345:
+repeat218:
 	MOVD R0, R9
 	MOVD cols+88(FP), R10
 
-repeat346:
+repeat219:
 	ADD R6<<2, R9, R11
 	FMOVS (R11), F4
 	ADD R7<<0, R11, R12
@@ -8174,12 +5918,12 @@ repeat346:
 	FMOVS F4, (R11)
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat346
+	BNE repeat219
 	ADD R2, R0
 	SUBS $1, R1
-	BNE repeat345
+	BNE repeat218
 
-done342:
+done215:
 	RET
 
 TEXT ·maxWindowNEON(SB), NOSPLIT, $0-84
@@ -8195,10 +5939,10 @@ TEXT ·maxWindowNEON(SB), NOSPLIT, $0-84
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end348
+	BGT end221
 	PCALIGN $16
 
-loop347:
+loop220:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -8206,11 +5950,11 @@ loop347:
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat349:
+repeat222:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat350:
+repeat223:
 	ADD R5<<2, R9, R11
 	FLDPQ (R11), (F6, F7)
 	FLDPQ 32(R11), (F8, F9)
@@ -8220,50 +5964,50 @@ repeat350:
 	WORD $0x4e29f4a5 // fmax v5.4s, v5.4s, v9.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat350
+	BNE repeat223
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat349
+	BNE repeat222
 	ADD R5<<2, R0, R7
 	FSTPQ (F2, F3), (R7)
 	FSTPQ (F4, F5), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop347
+	BLE loop220
 
-end348:
+end221:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end352
+	BGT end225
 
-loop351:
+loop224:
 	VMOV V0.B16, V2.B16
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat353:
+repeat226:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat354:
+repeat227:
 	ADD R5<<2, R9, R11
 	FMOVQ (R11), F3
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat354
+	BNE repeat227
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat353
+	BNE repeat226
 	ADD R5<<2, R0, R7
 	FMOVQ F2, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop351
+	BLE loop224
 
-end352:
+end225:
 	SUBS R5, R4
-	BEQ done355
+	BEQ done228
 	VDUP R4, V2.S4
 	WORD $0x4ea13441 // cmgt v1.4s, v2.4s, v1.4s
 	ADD $-1, R4, R4
@@ -8276,11 +6020,11 @@ end352:
 	CSEL LT, R4, R7, R7
 	MOVD rows+48(FP), R8
 
-repeat356:
+repeat229:
 	MOVD R1, R9
 	MOVD cols+64(FP), R10
 
-repeat357:
+repeat230:
 	ADD R5<<2, R9, R11
 	FMOVS (R11), F2
 	ADD R6<<0, R11, R12
@@ -8293,10 +6037,10 @@ repeat357:
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat357
+	BNE repeat230
 	ADD R2, R1
 	SUBS $1, R8
-	BNE repeat356
+	BNE repeat229
 	ADD R5<<2, R0, R0
 	ADD R4<<0, R0, R1
 	VST1 V0.S[3], (R1)
@@ -8306,7 +6050,7 @@ repeat357:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done355:
+done228:
 	RET
 
 TEXT ·sumWindowNEON(SB), NOSPLIT, $0-84
@@ -8324,10 +6068,10 @@ TEXT ·sumWindowNEON(SB), NOSPLIT, $0-84
 	MOVD ZR, R5
 	ADD $-16, R4, R6
 	CMP R6, R5
-	BGT end359
+	BGT end232
 	PCALIGN $16
 
-loop358:
+loop231:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
@@ -8335,11 +6079,11 @@ loop358:
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat360:
+repeat233:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat361:
+repeat234:
 	ADD R5<<2, R9, R11
 	FLDPQ (R11), (F7, F8)
 	FLDPQ 32(R11), (F9, F10)
@@ -8349,10 +6093,10 @@ repeat361:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat361
+	BNE repeat234
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat360
+	BNE repeat233
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
@@ -8362,42 +6106,42 @@ repeat361:
 	FSTPQ (F5, F6), 32(R7)
 	ADD $16, R5
 	CMP R6, R5
-	BLE loop358
+	BLE loop231
 
-end359:
+end232:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end363
+	BGT end236
 
-loop362:
+loop235:
 	VMOV V0.B16, V3.B16
 	MOVD R1, R7
 	MOVD rows+48(FP), R8
 
-repeat364:
+repeat237:
 	MOVD R7, R9
 	MOVD cols+64(FP), R10
 
-repeat365:
+repeat238:
 	ADD R5<<2, R9, R11
 	FMOVQ (R11), F4
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat365
+	BNE repeat238
 	ADD R2, R7
 	SUBS $1, R8
-	BNE repeat364
+	BNE repeat237
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	ADD R5<<2, R0, R7
 	FMOVQ F3, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop362
+	BLE loop235
 
-end363:
+end236:
 	SUBS R5, R4
-	BEQ done366
+	BEQ done239
 	VDUP R4, V3.S4
 	WORD $0x4ea23462 // cmgt v2.4s, v3.4s, v2.4s
 	ADD $-1, R4, R4
@@ -8410,11 +6154,11 @@ end363:
 	CSEL LT, R4, R7, R7
 	MOVD rows+48(FP), R8
 
-repeat367:
+repeat240:
 	MOVD R1, R9
 	MOVD cols+64(FP), R10
 
-repeat368:
+repeat241:
 	ADD R5<<2, R9, R11
 	FMOVS (R11), F3
 	ADD R6<<0, R11, R12
@@ -8427,10 +6171,10 @@ repeat368:
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	ADD R3, R9
 	SUBS $1, R10
-	BNE repeat368
+	BNE repeat241
 	ADD R2, R1
 	SUBS $1, R8
-	BNE repeat367
+	BNE repeat240
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	ADD R5<<2, R0, R0
 	ADD R4<<0, R0, R1
@@ -8441,7 +6185,7 @@ repeat368:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done366:
+done239:
 	RET
 
 TEXT ·lstmCellNEON(SB), NOSPLIT, $0-144
@@ -8474,10 +6218,10 @@ TEXT ·lstmCellNEON(SB), NOSPLIT, $0-144
 	MOVD ZR, R7
 	ADD $-12, R2, R8
 	CMP R8, R7
-	BGT end370
+	BGT end243
 	PCALIGN $16
 
-loop369:
+loop242:
 	ADD R7<<2, R5, R9
 	FLDPQ (R9), (F19, F20)
 	FMOVQ 32(R9), F21
@@ -8674,14 +6418,14 @@ loop369:
 	FMOVQ F21, 32(R9)
 	ADD $12, R7
 	CMP R8, R7
-	BLE loop369
+	BLE loop242
 
-end370:
+end243:
 	ADD $-4, R2, R8
 	CMP R8, R7
-	BGT end372
+	BGT end245
 
-loop371:
+loop244:
 	ADD R7<<2, R5, R9
 	FMOVQ (R9), F19
 	WORD $0x4e33f5d3 // fmax v19.4s, v14.4s, v19.4s
@@ -8753,12 +6497,12 @@ loop371:
 	FMOVQ F19, (R9)
 	ADD $4, R7
 	CMP R8, R7
-	BLE loop371
+	BLE loop244
 
-end372:
+end245:
 	MOVD R2, R8
 	SUBS R7, R8
-	BEQ done373
+	BEQ done246
 	VDUP R8, V19.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V20
 	WORD $0x4eb43673 // cmgt v19.4s, v19.4s, v20.4s
@@ -8874,14 +6618,14 @@ end372:
 	VST1 V20.S[1], (R4)
 	FMOVS F20, (R3)
 
-done373:
+done246:
 	MOVD ZR, R3
 	ADD $-12, R2, R4
 	CMP R4, R3
-	BGT end375
+	BGT end248
 	PCALIGN $16
 
-loop374:
+loop247:
 	ADD R3<<2, R1, R5
 	FLDPQ (R5), (F19, F20)
 	FMOVQ 32(R5), F21
@@ -9010,14 +6754,14 @@ loop374:
 	FMOVQ F21, 32(R5)
 	ADD $12, R3
 	CMP R4, R3
-	BLE loop374
+	BLE loop247
 
-end375:
+end248:
 	ADD $-4, R2, R4
 	CMP R4, R3
-	BGT end377
+	BGT end250
 
-loop376:
+loop249:
 	ADD R3<<2, R1, R5
 	FMOVQ (R5), F19
 	WORD $0x4e33f5d3 // fmax v19.4s, v14.4s, v19.4s
@@ -9065,11 +6809,11 @@ loop376:
 	FMOVQ F19, (R5)
 	ADD $4, R3
 	CMP R4, R3
-	BLE loop376
+	BLE loop249
 
-end377:
+end250:
 	SUBS R3, R2
-	BEQ done378
+	BEQ done251
 	VDUP R2, V19.S4
 	VMOVQ $0x0000000100000000, $0x0000000300000002, V20
 	WORD $0x4eb43673 // cmgt v19.4s, v19.4s, v20.4s
@@ -9138,7 +6882,7 @@ end377:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done378:
+done251:
 	RET
 
 TEXT ·adamNEON(SB), NOSPLIT, $0-112
@@ -9161,10 +6905,10 @@ TEXT ·adamNEON(SB), NOSPLIT, $0-112
 	MOVD ZR, R5
 	ADD $-8, R4, R6
 	CMP R6, R5
-	BGT end380
+	BGT end253
 	PCALIGN $16
 
-loop379:
+loop252:
 	ADD R5<<2, R3, R7
 	FLDPQ (R7), (F7, F8)
 	ADD R5<<2, R1, R7
@@ -9214,14 +6958,14 @@ loop379:
 	FSTPQ (F7, F8), (R7)
 	ADD $8, R5
 	CMP R6, R5
-	BLE loop379
+	BLE loop252
 
-end380:
+end253:
 	ADD $-4, R4, R6
 	CMP R6, R5
-	BGT end382
+	BGT end255
 
-loop381:
+loop254:
 	ADD R5<<2, R3, R7
 	FMOVQ (R7), F7
 	ADD R5<<2, R1, R7
@@ -9253,11 +6997,11 @@ loop381:
 	FMOVQ F7, (R7)
 	ADD $4, R5
 	CMP R6, R5
-	BLE loop381
+	BLE loop254
 
-end382:
+end255:
 	SUBS R5, R4
-	BEQ done383
+	BEQ done256
 	VDUP R4, V7.S4
 	WORD $0x4ea634e6 // cmgt v6.4s, v7.4s, v6.4s
 	ADD $-1, R4, R4
@@ -9344,7 +7088,7 @@ end382:
 	VST1 V0.S[1], (R1)
 	FMOVS F0, (R0)
 
-done383:
+done256:
 	RET
 
 TEXT ·transposeStripNEON(SB), NOSPLIT, $0-72
@@ -9358,7 +7102,7 @@ TEXT ·transposeStripNEON(SB), NOSPLIT, $0-72
 	ADD R4<<1, R4, R5
 	MOVD count+64(FP), R6
 
-repeat384:
+repeat257:
 	FMOVQ (R1), F0
 	WORD $0x3ce46821 // ldr q1, [x1,x4]
 	ADD R4<<1, R1, R7
@@ -9396,7 +7140,7 @@ repeat384:
 	ADD $16, R1
 	ADD R2<<2, R0, R0
 	SUBS $1, R6
-	BNE repeat384
+	BNE repeat257
 	RET
 
 TEXT ·transposeTilesNEON(SB), $784-72
@@ -9411,7 +7155,7 @@ TEXT ·transposeTilesNEON(SB), $784-72
 	ADD $16, RSP, R6
 	MOVD count+64(FP), R7
 
-repeat385:
+repeat258:
 	FMOVQ (R1), F0
 	WORD $0x3ce46821 // ldr q1, [x1,x4]
 	ADD R4<<1, R1, R8
@@ -9749,5 +7493,5 @@ repeat385:
 	ADD R2<<2, R0, R0
 	ADD $64, R1
 	SUBS $1, R7
-	BNE repeat385
+	BNE repeat258
 	RET

@@ -93,7 +93,7 @@ type function struct {
 }
 
 var functions = []function{
-	{"Neg", Neg, bound{}}, {"Abs", Abs, bound{}}, {"Square", Square, bound{}}, {"Sqrt", Sqrt, bound{}},
+	{"Abs", Abs, bound{}}, {"Square", Square, bound{}}, {"Sqrt", Sqrt, bound{}},
 	{"Rsqrt", Rsqrt, bound{}}, {"Reciprocal", Reciprocal, bound{}}, {"Exp", Exp, bound{3, 0x1p-126}},
 	{"Log", Log, bound{2, 0}}, {"Erf", Erf, bound{8, 0}}, {"Erfc", Erfc, bound{10, 2e-38}},
 	{"Expm1", Expm1, bound{3, 0}}, {"Log1p", Log1p, bound{3, 0}}, {"Softplus", Softplus, bound{5, 0x1p-126}},
@@ -193,34 +193,42 @@ func TestArithmetic(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 3))
 	for _, n := range lengths() {
 		x, y, s := awkward(r, n, 3), awkward(r, n, 3), awkward(r, 1, 3)[0]
-		for _, f := range []binary{
-			Add, Sub, Mul, Div, Maximum, Minimum, SquaredDifference, ReluGrad, Relu6Grad, SigmoidGrad, TanhGrad,
-		} {
-			compare(t, bound{}, x, func(dst []float32) { f(dst, dst, y) })
+		mask, of := make([]bool, n), func(f func(dst, x, y []float32)) func([]float32) {
+			return func(dst []float32) { f(dst, dst, y) }
 		}
-		for _, f := range []withScalar{
-			AddScalar, SubScalar, MulScalar, DivScalar, MaximumScalar, MinimumScalar, SquaredDifferenceScalar,
-			ScalarSub, ScalarDiv,
+		by := func(f withScalar) func([]float32) { return func(dst []float32) { f(dst, dst, s) } }
+		LessEqual(mask, x, y)
+		for k, c := range []struct {
+			run  func(dst []float32)
+			want func(x, y float32) float32
+		}{
+			{of(Add), func(x, y float32) float32 { return x + y }}, {by(AddScalar), func(x, _ float32) float32 { return x + s }},
+			{of(Sub), func(x, y float32) float32 { return x - y }}, {by(SubScalar), func(x, _ float32) float32 { return x - s }},
+			{of(Mul), func(x, y float32) float32 { return x * y }}, {by(MulScalar), func(x, _ float32) float32 { return x * s }},
+			{of(Div), func(x, y float32) float32 { return x / y }}, {by(DivScalar), func(x, _ float32) float32 { return x / s }},
+			{of(Maximum), func(x, y float32) float32 { return max(x, y) }},
+			{of(Minimum), func(x, y float32) float32 { return min(x, y) }},
+			{by(MaximumScalar), func(x, _ float32) float32 { return max(x, s) }},
+			{by(MinimumScalar), func(x, _ float32) float32 { return min(x, s) }},
+			{by(SquaredDifferenceScalar), func(x, _ float32) float32 { return square(x - s) }},
+			{of(ReluGrad), func(dy, x float32) float32 { return dy * float32(bit(x > 0)) }},
+			{func(dst []float32) { Reciprocal(dst, dst) }, func(x, _ float32) float32 { return 1 / x }},
+			{func(dst []float32) { Abs(dst, dst) }, func(x, _ float32) float32 { return max(x, -x) }},
+			{func(dst []float32) { MulAdd(dst, dst, y, x) }, func(x, y float32) float32 { return float32(x*y) + x }},
+			{func(dst []float32) { Choose(dst, mask, dst, y) }, func(x, y float32) float32 { return [2]float32{y, x}[bit(x <= y)] }},
 		} {
-			compare(t, bound{}, x, func(dst []float32) { f(dst, y, s) })
-		}
-		for _, f := range []comparison{Less, LessEqual} {
-			compare(t, bound{}, x, func(dst []float32) {
-				mask := make([]bool, n)
-				f(mask, dst, y)
-				for i, holds := range mask {
-					if holds != (x[i] < y[i]) && x[i] != y[i] {
-						t.Fatalf("comparing %g with %g gives %v", x[i], y[i], holds)
-					}
+			got := slices.Clone(x)
+			c.run(got)
+			for i := range got {
+				if want := c.want(x[i], y[i]); !(bound{}).holds(got[i], want) {
+					t.Fatalf("case %d, length %d, element %d: got %g, want %g", k, n, i, got[i], want)
 				}
-				Choose(dst, mask, slices.Repeat([]float32{77}, n), y)
-			})
+			}
 		}
 		x, y = normal(r, n), normal(r, n)
 		fused := bound{1, 1e-5}
 		compare(t, fused, x, func(dst []float32) { Axpy(dst, y, 0.3) })
 		compare(t, fused, x, func(dst []float32) { ScaleShift(dst, y, 0.3, 2) })
-		compare(t, bound{}, x, func(dst []float32) { MulAdd(dst, dst, y, x) })
 	}
 }
 

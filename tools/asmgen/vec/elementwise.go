@@ -15,13 +15,6 @@ func (g gen) unary(name string, bundle int, f func(x value) value) {
 	g.Return()
 }
 
-func (g gen) binary(name string, f func(x, y value) value) {
-	g.Begin(name, "(dst, x, y []T)")
-	dst, x, y := g.base("dst"), g.base("x"), g.base("y")
-	g.sweep(g.length("dst"), wide, func(c cursor) { c.store(dst, f(c.load(x), c.operand(y))) })
-	g.Return()
-}
-
 // byRow emits f of each row of x with the same y. Staying in one loop keeps the loads streaming from row to row.
 func (g gen) byRow(name string, f func(x, y value) value) {
 	g.Begin(name, "(dst, x, y []T, rows int)")
@@ -34,13 +27,6 @@ func (g gen) byRow(name string, f func(x, y value) value) {
 		g.advance(dst, n)
 		g.advance(x, n)
 	})
-	g.Return()
-}
-
-func (g gen) withScalar(name string, f func(x, s value) value) {
-	g.Begin(name, "(dst, x []T, s T)")
-	dst, x, s := g.base("dst"), g.base("x"), g.scalar("s")
-	g.sweep(g.length("dst"), wide, func(c cursor) { c.store(dst, f(c.load(x), s)) })
 	g.Return()
 }
 
@@ -57,31 +43,12 @@ func (g gen) activation(name string, bundle int, f func(x value, parameter func(
 }
 
 func (g gen) arithmetic() {
-	for _, op := range []struct {
-		name string
-		f    func(x, y value) value
-	}{
-		{"add", g.add}, {"sub", g.sub}, {"mul", g.mul}, {"div", g.div}, {"maximum", g.maximum}, {"minimum", g.minimum},
-		{"squaredDifference", func(x, y value) value { return g.square(g.sub(x, y)) }},
-	} {
-		g.binary(op.name, op.f)
-		g.withScalar(op.name+"Scalar", op.f)
-	}
 	g.byRow("addRow", g.add)
 	g.byRow("mulRow", g.mul)
-	g.withScalar("scalarSub", func(x, s value) value { return g.sub(s, x) })
-	g.withScalar("scalarDiv", func(x, s value) value { return g.div(s, x) })
 
 	g.Begin("axpy", "(dst, x []float32, s float32)")
 	dst, x, s := g.base("dst"), g.base("x"), g.scalar("s")
 	g.sweep(g.length("dst"), wide, func(c cursor) { c.store(dst, g.mulAdd(c.load(x), s, c.operand(dst))) })
-	g.Return()
-
-	g.Begin("mulAdd", "(dst, x, scale, shift []float32)")
-	dst, x, scale, shift := g.base("dst"), g.base("x"), g.base("scale"), g.base("shift")
-	g.sweep(g.length("dst"), wide, func(c cursor) {
-		c.store(dst, g.add(g.mul(c.load(x), c.operand(scale)), c.operand(shift)))
-	})
 	g.Return()
 
 	g.activation("scaleShift", wide, func(x value, parameter func(string) value) value {
@@ -90,8 +57,6 @@ func (g gen) arithmetic() {
 }
 
 func (g gen) functions() {
-	g.unary("neg", wide, g.neg)
-	g.unary("abs", wide, g.abs)
 	g.unary("sqrt", wide, g.sqrt)
 	g.unary("rsqrt", wide, func(x value) value { return g.div(g.constant(1), g.sqrt(x)) })
 	g.unary("exp", min(wide, g.Registers/5), g.exp)
@@ -124,43 +89,4 @@ func (g gen) activations() {
 	} {
 		g.activation(a.name, a.bundle, func(x value, _ func(string) value) value { return a.f(x) })
 	}
-}
-
-func (g gen) gradients() {
-	g.binary("reluGrad", func(dy, x value) value {
-		return g.mul(dy, g.and(g.compare(g.constant(0), isa.IsLess, x), g.constant(1)))
-	})
-	g.binary("relu6Grad", func(dy, x value) value {
-		inside := g.and(g.compare(g.constant(0), isa.IsLess, x), g.compare(g.constant(6), isa.IsGreater, x))
-		return g.mul(dy, g.and(inside, g.constant(1)))
-	})
-	g.binary("sigmoidGrad", func(y, dy value) value { return g.mul(g.mul(y, dy), g.sub(g.constant(1), y)) })
-	g.binary("tanhGrad", func(y, dy value) value { return g.mul(g.sub(g.constant(1), g.square(y)), dy) })
-}
-
-// masks emits the functions that write or read bools. They take whole vectors only: bytes have no masked moves.
-func (g gen) masks() {
-	comparison := func(name string, predicate isa.Op) {
-		g.Begin(name, "(dst []bool, x, y []float32)")
-		dst, x, y := g.base("dst"), g.base("x"), g.base("y")
-		g.sweepVectors(g.length("dst"), wide, func(c cursor) {
-			for i, v := range g.compare(c.load(x), predicate, c.operand(y)) {
-				g.StoreBools(c.bools(dst, i), v)
-			}
-		})
-		g.Return()
-	}
-	comparison("less", isa.IsLess)
-	comparison("lessEqual", isa.IsAtMost)
-
-	g.Begin("choose", "(dst []float32, mask []bool, x, y []float32)")
-	dst, mask, x, y := g.base("dst"), g.base("mask"), g.base("x"), g.base("y")
-	g.sweepVectors(g.length("dst"), wide, func(c cursor) {
-		holds := make(value, c.vectors)
-		for i := range holds {
-			holds[i] = g.LoadBools(c.bools(mask, i))
-		}
-		c.store(dst, g.choose(holds, c.operand(x), c.operand(y)))
-	})
-	g.Return()
 }

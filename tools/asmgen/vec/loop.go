@@ -82,11 +82,6 @@ func (c cursor) storeAs(t isa.Type, p isa.Int, v value) {
 	}
 }
 
-// bools returns the address of vector i in a slice of bools.
-func (c cursor) bools(p isa.Int, i int) isa.Mem {
-	return isa.Mem{Base: p, Index: c.index, Scale: 1, Disp: i * c.g.Lanes}
-}
-
 // operand returns the elements at p, left in memory where possible. Lanes past the end are zero.
 func (c cursor) operand(p isa.Int) value {
 	if c.tail != nil {

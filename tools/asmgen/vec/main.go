@@ -62,8 +62,6 @@ func (g gen) core() {
 	g.arithmetic()
 	g.functions()
 	g.table.enterActivations(g.activations)
-	g.gradients()
-	g.masks()
 	g.reductions()
 	g.softmax()
 	g.layerNorm()

@@ -384,6 +384,13 @@ func affine(t testing.TB) op.Attrs {
 	return f.Attrs(f.Add(bind(t, "AddV2", nil, 2), f.Add(bind(t, "Mul", nil, 2), 0, 1), 2))
 }
 
+// gated returns the attributes of a+sigmoid(g)*(tanh(b)-a).
+func gated(t testing.TB) op.Attrs {
+	f := fused.Program{Inputs: 3}
+	change := f.Add(bind(t, "Sub", nil, 2), f.Add(bind(t, "Tanh", nil, 1), 1), 0)
+	return f.Attrs(f.Add(bind(t, "AddV2", nil, 2), 0, f.Add(bind(t, "Mul", nil, 2), f.Add(bind(t, "Sigmoid", nil, 1), 2), change)))
+}
+
 func BenchmarkKernels(b *testing.B) {
 	for _, k := range []struct {
 		op     string
@@ -391,7 +398,13 @@ func BenchmarkKernels(b *testing.B) {
 		shapes [][]int
 	}{
 		{"AddV2", nil, [][]int{{}, {}}},
+		{"AddV2", nil, [][]int{{4}, {4}}},
 		{"Mul", nil, [][]int{{16}, {}}},
+		{"AddN", nil, slices.Repeat([][]int{{768, 1000}}, 4)},
+		{"Mul", nil, [][]int{{768, 1}, {1, 1000}}},
+		{"Sub", nil, [][]int{{300, 1, 3}, {1, 300, 3}}},
+		{"Sub", nil, [][]int{{9000, 4, 3}, {9000, 1, 3}}},
+		{"Sub", nil, [][]int{{9000, 4, 3}, {4, 1}}},
 		{"BiasAdd", nil, [][]int{{1, 64}, {64}}},
 		{"AddV2", nil, [][]int{{1024, 1024}, {1024}}},
 		{"Mul", nil, [][]int{{1, 56, 56, 96}, {1, 1, 1, 96}}},
@@ -402,10 +415,12 @@ func BenchmarkKernels(b *testing.B) {
 		{"_Elementwise", affine(b), [][]int{{1, 32}, {32}, {32}}},
 		{"_Elementwise", affine(b), [][]int{{128, 384}, {128, 1}, {384}}},
 		{"_Elementwise", affine(b), [][]int{{1024, 1024}, {1024}, {}}},
+		{"_Elementwise", gated(b), [][]int{{64, 512}, {64, 512}, {64, 512}}},
+		{"_Elementwise", gated(b), [][]int{{1024, 1024}, {1024, 1024}, {1024, 1024}}},
 	} {
 		var in []dense.Tensor
 		for _, shape := range k.shapes {
-			in = append(in, optest.Random(1, dense.Float32, shape...))
+			in = append(in, new(dense.Pool).Clone(optest.Random(1, dense.Float32, shape...)))
 		}
 		_, run := runner(b, bind(b, k.op, k.attrs, len(in)), in...)
 		b.Run(fmt.Sprint(k.op, k.shapes), func(b *testing.B) {
