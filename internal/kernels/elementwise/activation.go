@@ -6,13 +6,9 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/compute/plain"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
-)
-
-const (
-	seluScale      = vec.SeluSlope
-	seluScaleAlpha = vec.SeluDepth
 )
 
 func init() {
@@ -20,19 +16,19 @@ func init() {
 	defineRectifiers()
 
 	loop.Define("Elu", loop.Op{
-		Loops: analytic(vec.Activation{Kind: vec.KindElu}.Apply, elu, nil),
+		Loops: loop.Unary(vmath.Unary{Narrow: vec.Activation{Kind: vec.KindElu}.Apply, Wide: vmath.Elu64}, 2),
 		Grad:  gated("EluGrad", output),
 	})
 	loop.Define("EluGrad", exponentialUnitGrad(vec.OpEluGrad))
-	loop.Define("Selu", loop.Op{Loops: analytic(selu32, selu, nil), Grad: gated("SeluGrad", output)})
+	loop.Define("Selu", loop.Op{Loops: loop.Unary(vmath.Selu, 2), Grad: gated("SeluGrad", output)})
 	loop.Define("SeluGrad", exponentialUnitGrad(vec.OpSeluGrad))
 
 	loop.Define("Softplus", loop.Op{
-		Loops: analytic(vec.Softplus, softplus, nil),
+		Loops: loop.Unary(vmath.Softplus, 4),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Sigmoid", x)) }),
 	})
 	loop.Define("SoftplusGrad", loop.Op{
-		Loops: loop.Func2(func(dy, x float64) float64 { return dy / (1 + math.Exp(-x)) }),
+		Loops: loop.Binary(vmath.SoftplusGrad, 2),
 		Shape: sameShapes,
 		Grad: linearInUpstream(func(g *op.Backward, up, dy, x value) value {
 			return g.Div(g.Mul(up, dy), g.Add(g.Add(g.Op("Exp", g.Neg(x)), g.Number(2, x)), g.Op("Exp", x)))
@@ -46,15 +42,16 @@ func defineSigmoids() {
 	conjugated := func(name string) loop.Gradient {
 		return loop.FromOutput(func(g *op.Backward, dy, y value) value { return g.Op(name, y, dy) })
 	}
-	loop.Define("Tanh", loop.Op{Loops: analytic(vec.Tanh, math.Tanh, complexTanh), Grad: conjugated("TanhGrad")})
+	loop.Define("Tanh", loop.Op{
+		Loops: analytic(vmath.Unary{Narrow: vec.Tanh, Wide: vmath.Tanh64}, vmath.ComplexTanh), Grad: conjugated("TanhGrad"),
+	})
 	loop.Define("TanhGrad", gradOp(
 		loop.Loops{loop.Vector(vec.OpTanhGrad), loop.Map2(plain.TanhGrad[complex128])},
 		secondOrder(func(g *op.Backward, up, y, dy value) value {
 			return g.Mul(g.Mul(scale(g, up, -2), g.Conj(dy)), y)
 		})))
 	loop.Define("Sigmoid", loop.Op{
-		Loops: analytic(vec.Sigmoid,
-			func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
+		Loops: continued(vmath.Unary{Narrow: vec.Sigmoid, Wide: vmath.Sigmoid64},
 			func(z complex128) complex128 { return 1 / (1 + cmplx.Exp(-z)) }),
 		Grad: conjugated("SigmoidGrad"),
 	})
@@ -115,21 +112,4 @@ func exponentialUnitGrad(o vec.Op) loop.Op {
 			return where(g, g.Op("Less", y, g.Number(0, y)), g.Mul(up, dy))
 		}),
 	}
-}
-
-func softplus(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }
-func elu(x float64) float64      { return exponentialUnit(x, 1, 1) }
-func selu(x float64) float64     { return exponentialUnit(x, seluScale, seluScaleAlpha) }
-
-func exponentialUnit(x, slope, depth float64) float64 {
-	if x < 0 {
-		return depth * math.Expm1(x)
-	}
-	return slope * x
-}
-
-func selu32(dst, x []float32) {
-	vec.Activation{Kind: vec.KindElu}.Apply(dst, x)
-	vec.Activation{Kind: vec.KindLeakyRelu, Alpha: seluScaleAlpha / seluScale}.Apply(dst, dst)
-	vec.MulScalar(dst, dst, seluScale)
 }

@@ -2,14 +2,12 @@ package elementwise
 
 import (
 	"cmp"
-	"math"
-	"math/cmplx"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compute/plain"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -35,13 +33,13 @@ func init() {
 		Grad:  loop.Partials(op.SavesNothing, upstream, func(g *op.Backward, dz, _, _ value) value { return g.Neg(dz) }),
 	})
 	loop.Define("Mul", loop.Op{
-		Loops: loop.Loops{loop.Vector(vec.OpMul), loop.Map2(plain.Mul[complex128])},
+		Loops: append(loop.Binary(vmath.ComplexMul, 2), loop.Vector(vec.OpMul)),
 		Grad: loop.Partials(op.SavesInputs,
 			func(g *op.Backward, dz, _, y value) value { return g.Mul(dz, g.Conj(y)) },
 			func(g *op.Backward, dz, x, _ value) value { return g.Mul(g.Conj(x), dz) }),
 	})
 	loop.Define("MulNoNan", loop.Op{
-		Loops: loop.Loops{loop.Vector(vec.OpMulNoNan), loop.Map2(plain.MulNoNan[complex128])},
+		Loops: append(loop.Binary(vmath.ComplexMulNoNaN, 2), loop.Vector(vec.OpMulNoNan)),
 		Grad: loop.Partials(op.SavesInputs,
 			func(g *op.Backward, dz, _, y value) value { return g.Op("MulNoNan", dz, y) },
 			func(g *op.Backward, dz, x, _ value) value { return g.Op("MulNoNan", x, dz) }),
@@ -71,13 +69,8 @@ func init() {
 		Loops: loop.Loops{loop.Vector(vec.OpAbs)},
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Sign", x)) }),
 	})
-	loop.Define("Sign", loop.Op{
-		Loops: loop.Loops{loop.Map1(sign[float32]), loop.Map1(sign[float64]), loop.Map1(sign[int32]), loop.Map1(sign[int64]),
-			loop.Each1(direction)},
-		Grad: loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.ZerosLike(g.Input(0))) }},
-	})
 	loop.Define("Square", loop.Op{
-		Loops: loop.Loops{loop.Vector(vec.OpSquare), loop.Map1(square)},
+		Loops: append(loop.Unary(vmath.ComplexSquare, 2), loop.Vector(vec.OpSquare)),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, scale(g, x, 2)) }),
 	})
 	op.Define("AddN", op.Def{
@@ -108,33 +101,6 @@ func concatenate(dst, x, y []string) {
 		limit.Block(len(v)+len(y[i]), 1)
 		dst[i] = v + y[i]
 	}
-}
-
-func square(dst, x []complex128) {
-	for i, v := range x {
-		dst[i] = v * v
-	}
-}
-
-func sign[T dense.Signed | dense.Float](dst, x []T) {
-	for i, v := range x {
-		if isNaN(v) {
-			dst[i] = v
-		} else {
-			dst[i] = T(bit(v > 0)) - T(bit(v < 0))
-		}
-	}
-}
-
-func isNaN[T dense.Real](x T) bool { return math.IsNaN(float64(x)) }
-
-// direction returns z scaled to length 1, or 0.
-func direction(z complex128) complex128 {
-	if z == 0 {
-		return 0
-	}
-	length := cmplx.Abs(z)
-	return complex(real(z)/length, imag(z)/length)
 }
 
 func addNShape(s *op.Infer) error {

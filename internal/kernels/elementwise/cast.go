@@ -1,6 +1,7 @@
 package elementwise
 
 import (
+	"math"
 	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
@@ -73,7 +74,7 @@ func truncation[T dense.Element, F dense.Float, U uint32 | uint64](bits int) loo
 		n := len(x) * int(unsafe.Sizeof(x[0])/unsafe.Sizeof(F(0)))
 		out := unsafe.Slice((*U)(unsafe.Pointer(unsafe.SliceData(dst))), n)
 		for i, word := range unsafe.Slice((*U)(unsafe.Pointer(unsafe.SliceData(x))), n) {
-			if v := *(*F)(unsafe.Pointer(&word)); !isNaN(v) {
+			if v := *(*F)(unsafe.Pointer(&word)); !math.IsNaN(float64(v)) {
 				word &^= 1<<bits - 1
 			}
 			out[i] = word

@@ -1,8 +1,6 @@
 package elementwise
 
 import (
-	"math"
-
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compute/plain"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
@@ -24,9 +22,6 @@ func init() {
 			return loop.Loops{loop.Vector(vec.OpNear).Given(n.Float("tolerance"), len(n.InTypes))}
 		},
 	})
-	defineStepwise("IsNan", loop.Map1(areNaN[float32]), loop.Map1(areNaN[float64]))
-	defineStepwise("IsInf", loop.Map1(areInf[float32]), loop.Map1(areInf[float64]))
-	defineStepwise("IsFinite", loop.Map1(areFinite[float32]), loop.Map1(areFinite[float64]))
 }
 
 // defineOrder defines a comparison, and its mirror image with the operands exchanged.
@@ -84,22 +79,4 @@ func equalityShape(s *op.Infer) error {
 		s.Set(0, dims...)
 	}
 	return nil
-}
-
-func areNaN[T dense.Float](dst []bool, x []T) {
-	for i, v := range x {
-		dst[i] = isNaN(v)
-	}
-}
-
-func areInf[T dense.Float](dst []bool, x []T) {
-	for i, v := range x {
-		dst[i] = math.IsInf(float64(v), 0)
-	}
-}
-
-func areFinite[T dense.Float](dst []bool, x []T) {
-	for i, v := range x {
-		dst[i] = math.Abs(float64(v)) <= math.MaxFloat64
-	}
 }

@@ -1,30 +1,29 @@
 package elementwise
 
 import (
-	"math/cmplx"
-
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	defineMixed("Complex", loop.Loops{loop.Map2(join64), loop.Map2(join128)}, loop.Partials(op.SavesNothing,
+	defineMixed("Complex", loop.Binary(vmath.Complex, 1), loop.Partials(op.SavesNothing,
 		func(g *op.Backward, dz, x, _ value) value { return g.OpWith("Real", op.Attrs{"Tout": x.DType()}, dz) },
 		func(g *op.Backward, dz, x, _ value) value { return g.OpWith("Imag", op.Attrs{"Tout": x.DType()}, dz) }))
-	defineMixed("Real", measure(func(z complex128) float64 { return real(z) }), loop.Gradient{Saves: op.SavesNothing,
+	defineMixed("Real", loop.Unary(vmath.Real, 1), loop.Gradient{Saves: op.SavesNothing,
 		Func: func(g *op.Backward) { g.Set(0, asComplex(g, g.Upstream(0))) }})
-	defineMixed("Imag", measure(func(z complex128) float64 { return imag(z) }), loop.Gradient{Saves: op.SavesNothing,
+	defineMixed("Imag", loop.Unary(vmath.Imag, 1), loop.Gradient{Saves: op.SavesNothing,
 		Func: func(g *op.Backward) { g.Set(0, join(g, g.Number(0, g.Upstream(0)), g.Upstream(0))) }})
-	defineMixed("Angle", measure(cmplx.Phase), loop.FromInput(func(g *op.Backward, dy, x value) value {
+	defineMixed("Angle", loop.Unary(vmath.Angle, 4), loop.FromInput(func(g *op.Backward, dy, x value) value {
 		return g.Div(join(g, g.Number(0, dy), dy), x)
 	}))
-	defineMixed("ComplexAbs", measure(cmplx.Abs), loop.Gradient{Saves: op.SavesAll, Func: func(g *op.Backward) {
+	defineMixed("ComplexAbs", loop.Unary(vmath.Abs, 2), loop.Gradient{Saves: op.SavesAll, Func: func(g *op.Backward) {
 		g.Set(0, g.Op("DivNoNan", g.Mul(asComplex(g, g.Upstream(0)), g.Input(0)), asComplex(g, g.Output(0))))
 	}})
 	loop.Define("Conj", loop.Op{
-		Loops: loop.Loops{loop.Map1(conj)},
+		Loops: loop.Unary(vmath.Conj, 1),
 		Grad:  loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.Conj(g.Upstream(0))) }},
 	})
 }
@@ -60,26 +59,3 @@ func join(g *op.Backward, re, im value) value {
 }
 
 func asComplex(g *op.Backward, re value) value { return join(g, re, g.Number(0, re)) }
-
-// measure returns the loops of a real function of a complex number.
-func measure(f func(complex128) float64) loop.Loops {
-	return loop.Loops{loop.Each1(func(z complex64) float32 { return float32(f(complex128(z))) }), loop.Each1(f)}
-}
-
-func join64(dst []complex64, re, im []float32) {
-	for i, v := range re {
-		dst[i] = complex(v, im[i])
-	}
-}
-
-func join128(dst []complex128, re, im []float64) {
-	for i, v := range re {
-		dst[i] = complex(v, im[i])
-	}
-}
-
-func conj(dst, x []complex128) {
-	for i, v := range x {
-		dst[i] = cmplx.Conj(v)
-	}
-}

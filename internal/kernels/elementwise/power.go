@@ -7,7 +7,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -16,85 +16,79 @@ import (
 
 func init() {
 	loop.Define("Exp", loop.Op{
-		Loops: analytic(vec.Exp, exp, cmplx.Exp),
+		Loops: analytic(vmath.Exp, vmath.ComplexExp),
 		Grad:  loop.FromOutput(func(g *op.Backward, dy, y value) value { return g.Mul(dy, y) }),
 	})
 	loop.Define("Expm1", loop.Op{
-		Loops: analytic(vec.Expm1, math.Expm1, complexExpm1),
+		Loops: continued(vmath.Expm1, complexExpm1),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(dy, g.Op("Exp", x)) }),
 	})
 	loop.Define("Log", loop.Op{
-		Loops: analytic(vec.Log, math.Log, cmplx.Log),
+		Loops: analytic(vmath.Log, vmath.ComplexLog),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, x) }),
 	})
 	loop.Define("Log1p", loop.Op{
-		Loops: analytic(vec.Log1p, math.Log1p, complexLog1p),
+		Loops: continued(vmath.Log1p, complexLog1p),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, g.Add(one(g, x), x)) }),
 	})
 	loop.Define("Xlogy", loop.Op{
-		Loops: timesLogarithm(math.Log, cmplx.Log),
+		Loops: timesLogarithm(vmath.Xlogy, cmplx.Log),
 		Grad: loop.Partials(op.SavesInputs, linearInX,
 			func(g *op.Backward, dz, x, y value) value { return g.Mul(g.Op("Xdivy", x, y), dz) }),
 	})
 	loop.Define("Xlog1py", loop.Op{
-		Loops: timesLogarithm(math.Log1p, complexLog1p),
+		Loops: timesLogarithm(vmath.Xlog1py, complexLog1p),
 		Grad: loop.Partials(op.SavesInputs, linearInX,
 			func(g *op.Backward, dz, x, y value) value { return g.Mul(g.Op("Xdivy", x, g.Add(y, one(g, y))), dz) }),
 	})
 
-	pow32 := loop.Each2(pow).ByScalar(powScalar)
 	loop.Define("Pow", loop.Op{
-		Loops: loop.Loops{pow32, loop.Real2[float64](math.Pow), integerPower[int32](), integerPower[int64](),
-			loop.Each2(cmplx.Pow)},
+		Loops: loop.Loops{
+			loop.ByScalar(loop.Map2(vmath.Pow.Narrow), vmath.PowScalar.Narrow).Costing(8),
+			loop.ByScalar(loop.Map2(vmath.Pow.Wide), vmath.PowScalar.Wide).Costing(16),
+			integerPower[int32](), integerPower[int64](), loop.Each2(cmplx.Pow),
+		},
 		Grad: loop.Partials(op.SavesAll, func(g *op.Backward, dz, x, y value) value {
 			y = g.Conj(y)
 			return g.Mul(g.Mul(dz, y), g.Op("Pow", g.Conj(x), g.Sub(y, one(g, y))))
 		}, powExponentPartial),
 	})
 
-	loop.Define("Sqrt", loop.Op{Loops: analytic(vec.Sqrt, math.Sqrt, cmplx.Sqrt), Grad: byGradOp("SqrtGrad")})
+	loop.Define("Sqrt", loop.Op{Loops: analytic(vmath.Sqrt, vmath.ComplexSqrt), Grad: byGradOp("SqrtGrad")})
 	loop.Define("SqrtGrad", gradOp(
-		loop.Loops{loop.Map2(sqrtGrad[float32]), loop.Map2(sqrtGrad[float64]), conjugating(sqrtGrad[complex128])},
+		slopes(vmath.SqrtGrad, func(y, dy complex128) complex128 { return 0.5 * dy / y }),
 		loop.Gradient{Saves: op.SavesAll, Func: func(g *op.Backward) {
 			ratio := g.Div(g.Upstream(0), g.Input(0))
 			g.Set(0, g.Mul(g.Neg(g.Conj(ratio)), g.Output(0)))
 			g.Set(1, scale(g, ratio, 0.5))
 		}}))
-	loop.Define("Rsqrt", loop.Op{
-		Loops: analytic(vec.Rsqrt,
-			func(x float64) float64 { return 1 / math.Sqrt(x) },
-			func(z complex128) complex128 { return 1 / cmplx.Sqrt(z) }),
-		Grad: byGradOp("RsqrtGrad"),
-	})
+	loop.Define("Rsqrt", loop.Op{Loops: analytic(vmath.Rsqrt, vmath.ComplexRsqrt), Grad: byGradOp("RsqrtGrad")})
 	loop.Define("RsqrtGrad", gradOp(
-		loop.Loops{loop.Map2(rsqrtGrad[float32]), loop.Map2(rsqrtGrad[float64]), conjugating(rsqrtGrad[complex128])},
+		slopes(vmath.RsqrtGrad, func(y, dy complex128) complex128 { return -0.5 * (dy * y) * (y * y) }),
 		secondOrder(func(g *op.Backward, up, y, dy value) value {
 			return g.Mul(g.Mul(scale(g, g.Conj(up), -1.5), dy), g.Op("Square", y))
 		})))
 	for _, name := range []string{"Reciprocal", "Inv"} {
 		loop.Define(name, loop.Op{
-			Loops: loop.Loops{loop.Map1(vec.Reciprocal), loop.Map1(reciprocal[float64]), loop.Map1(reciprocal[complex128])},
+			Loops: analytic(vmath.Reciprocal, vmath.ComplexReciprocal),
 			Grad:  byGradOp("ReciprocalGrad"),
 		})
 		loop.Define(name+"Grad", gradOp(
-			loop.Loops{loop.Map2(reciprocalGrad[float32]), loop.Map2(reciprocalGrad[float64]),
-				conjugating(reciprocalGrad[complex128])},
+			slopes(vmath.ReciprocalGrad, func(y, dy complex128) complex128 { return -y * y * dy }),
 			secondOrder(func(g *op.Backward, up, y, dy value) value {
 				return g.Mul(g.Mul(scale(g, g.Conj(up), -2), dy), y)
 			})))
 	}
 }
 
-// analytic returns the loops of a function of real and complex numbers. Its vector kernel and complex form may be nil.
-func analytic(vector func(dst, x []float32), f func(float64) float64, z func(complex128) complex128) loop.Loops {
-	loops := loop.Func1(f)
-	if vector != nil {
-		loops[0] = loop.Map1(vector).Costing(2)
-	}
-	if z != nil {
-		loops = append(loops, loop.Each1(z))
-	}
-	return loops
+// analytic returns the loops of a function of real and complex numbers.
+func analytic(f vmath.Unary, z vmath.ComplexUnary) loop.Loops {
+	return append(loop.Unary(f, 2), loop.Unary(z, 8)...)
+}
+
+// continued is analytic for a function whose complex form has no vector kernel.
+func continued(f vmath.Unary, z func(complex128) complex128) loop.Loops {
+	return append(loop.Unary(f, 2), loop.Each1(z))
 }
 
 // over emits dy/x as a product with a reciprocal, which rounds and overflows as TensorFlow's gradients do.
@@ -140,58 +134,15 @@ func secondOrder(partial func(g *op.Backward, up, y, dy value) value) loop.Gradi
 	}}
 }
 
-// conjugating returns the loop that applies f to the conjugate of its left operand.
-func conjugating(f func(dst, x, y []complex128)) loop.Loop {
-	return loop.Map2(func(dst, x, y []complex128) {
-		conjugate := make([]complex128, len(x))
-		conj(conjugate, x)
-		f(dst, conjugate, y)
-	})
-}
-
-func reciprocal[T inexact](dst, x []T) {
-	for i, v := range x {
-		dst[i] = 1 / v
-	}
-}
-
-func reciprocalGrad[T inexact](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = unlessZero(y[i], -v*v*y[i])
-	}
-}
-
-func sqrtGrad[T inexact](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = unlessZero(y[i], 0.5*y[i]/v)
-	}
-}
-
-func rsqrtGrad[T inexact](dst, x, y []T) {
-	for i, v := range x {
-		dst[i] = unlessZero(y[i], -0.5*(y[i]*v)*(v*v))
-	}
-}
-
-// unlessZero keeps an infinite slope from turning an upstream gradient of zero into NaN.
-func unlessZero[T inexact](dy, dx T) T {
-	if dy == 0 {
-		return 0
-	}
-	return dx
-}
-
-// nearOverflow is where the exponentials of package math begin to overflow before their results do.
-const nearOverflow = 709
-
-// halfExp returns exp(x)/2 for x above nearOverflow.
-func halfExp(x float64) float64 { return math.Exp(x/2) * (math.Exp(x/2) / 2) }
-
-func exp(x float64) float64 {
-	if x > nearOverflow {
-		return 2 * halfExp(x)
-	}
-	return math.Exp(x)
+// slopes returns the loops of a gradOp, given the complex form of the conjugated y. An infinite slope does not turn an
+// upstream gradient of zero into NaN.
+func slopes(f vmath.Binary, z func(y, dy complex128) complex128) loop.Loops {
+	return append(loop.Binary(f, 1), loop.Each2(func(y, dy complex128) complex128 {
+		if dy == 0 {
+			return 0
+		}
+		return z(cmplx.Conj(y), dy)
+	}))
 }
 
 func complexExpm1(z complex128) complex128 {
@@ -206,63 +157,26 @@ func complexLog1p(z complex128) complex128 {
 	return cmplx.Log(complex(1+real(z), imag(z)))
 }
 
-func timesLogarithm(log func(float64) float64, complexLog func(complex128) complex128) loop.Loops {
-	return append(loop.Func2(times(log)), loop.Each2(times(complexLog)))
-}
-
-// times returns x*f(y), which is zero wherever x is.
-func times[T inexact](f func(T) T) func(x, y T) T {
-	return func(x, y T) T {
+// timesLogarithm returns the loops of x times a logarithm of y, which is zero wherever x is.
+func timesLogarithm(f vmath.Binary, log func(complex128) complex128) loop.Loops {
+	return append(loop.Binary(f, 2), loop.Each2(func(x, y complex128) complex128 {
 		if x == 0 {
 			return x
 		}
-		return x * f(y)
-	}
-}
-
-func cube(x float32) float32 { return float32(float64(x) * float64(x) * float64(x)) }
-
-// pow's 24 bits survive the rounding of a float64 logarithm, which is several times quicker than math.Pow.
-func pow(x, y float32) float32 {
-	switch {
-	case y == 2:
-		return x * x
-	case y == 3:
-		return cube(x)
-	case x > 0 && x != 1 && y != 0:
-		return float32(math.Exp(float64(y) * math.Log(float64(x))))
-	}
-	return float32(math.Pow(float64(x), float64(y)))
-}
-
-// powScalar has shortcuts for the exponents that models use.
-func powScalar(dst, x []float32, exponent float32) {
-	switch exponent {
-	case 1:
-		copy(dst, x)
-	case 2:
-		vec.Square(dst, x)
-	case 3:
-		for i, v := range x {
-			dst[i] = cube(v)
-		}
-	default:
-		for i, v := range x {
-			dst[i] = pow(v, exponent)
-		}
-	}
+		return x * log(y)
+	}))
 }
 
 func integerPower[T dense.Signed]() loop.Loop {
-	l := loop.Each2(func(base, exponent T) T {
-		power := T(1)
-		for ; exponent > 0; base, exponent = base*base, exponent>>1 {
-			if exponent&1 != 0 {
-				power *= base
+	l := loop.Map2(func(dst, x, y []T) {
+		for i, base := range x {
+			power := T(1)
+			for exponent := y[i]; exponent > 0; base, exponent = base*base, exponent>>1 {
+				power *= 1 + (base-1)&-(exponent&1)
 			}
+			dst[i] = power
 		}
-		return power
-	})
+	}).Costing(8)
 	return l.Checking(func(y dense.Tensor) error {
 		if least := slices.Min(dense.Data[T](y)); least < 0 {
 			return status.Invalidf("an integer cannot be raised to the negative power %d", least)

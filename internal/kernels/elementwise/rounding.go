@@ -1,52 +1,28 @@
 package elementwise
 
 import (
-	"math"
-
-	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	defineStepwise("Floor", loop.Map1(floor[float32]), loop.Map1(floor[float64]))
-	defineStepwise("Ceil", loop.Map1(ceil[float32]), loop.Map1(ceil[float64]))
-	defineStepwise("Rint", loop.Map1(round[float32]), loop.Map1(round[float64]))
-	defineStepwise("Round", loop.Map1(round[float32]), loop.Map1(round[float64]), loop.Map1(keep[int32]),
-		loop.Map1(keep[int64]))
+	defineStepwise("Floor", loop.Unary(vmath.Floor, 1)...)
+	defineStepwise("Ceil", loop.Unary(vmath.Ceil, 1)...)
+	defineStepwise("Rint", loop.Unary(vmath.Round, 1)...)
+	defineStepwise("Round", append(loop.Unary(vmath.Round, 1), loop.Map1(keep[int32]), loop.Map1(keep[int64]))...)
+	defineStepwise("IsNan", loop.Unary(vmath.IsNaN, 1)...)
+	defineStepwise("IsInf", loop.Unary(vmath.IsInf, 1)...)
+	defineStepwise("IsFinite", loop.Unary(vmath.IsFinite, 1)...)
+	loop.Define("Sign", loop.Op{
+		Loops: append(analytic(vmath.Sign, vmath.ComplexSign), loop.Unary(vmath.SignInt, 1)...),
+		Grad:  loop.Gradient{Saves: op.SavesNothing, Func: func(g *op.Backward) { g.Set(0, g.ZerosLike(g.Input(0))) }},
+	})
 	loop.Define("NextAfter", loop.Op{
-		Loops: loop.Loops{nextAfter(math.Nextafter32), nextAfter(math.Nextafter)},
+		Loops: loop.Binary(vmath.NextAfter, 1),
 		Grad: loop.Partials(op.SavesNothing, upstream,
 			func(g *op.Backward, dz, _, _ value) value { return g.ZerosLike(dz) }),
 	})
-}
-
-// nextAfter gives y where the two are equal, as C does, and so can go from one zero to the other.
-func nextAfter[T dense.Float](step func(x, y T) T) loop.Loop {
-	return loop.Each2(func(x, y T) T {
-		if x == y {
-			return y
-		}
-		return step(x, y)
-	})
-}
-
-func floor[T dense.Float](dst, x []T) {
-	for i, v := range x {
-		dst[i] = T(math.Floor(float64(v)))
-	}
-}
-
-func ceil[T dense.Float](dst, x []T) {
-	for i, v := range x {
-		dst[i] = T(math.Ceil(float64(v)))
-	}
-}
-
-func round[T dense.Float](dst, x []T) {
-	for i, v := range x {
-		dst[i] = T(math.RoundToEven(float64(v)))
-	}
 }
 
 func keep[T any](dst, x []T) { copy(dst, x) }

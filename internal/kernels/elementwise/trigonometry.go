@@ -5,6 +5,7 @@ import (
 	"math/cmplx"
 
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -26,24 +27,24 @@ func init() {
 		})
 	}
 
-	loop.Define("Sin", loop.Op{Loops: analytic(vec.Sin, math.Sin, cmplx.Sin), Grad: chain("Cos")})
+	loop.Define("Sin", loop.Op{Loops: continued(vmath.Sin, cmplx.Sin), Grad: chain("Cos")})
 	loop.Define("Cos", loop.Op{
-		Loops: analytic(vec.Cos, math.Cos, cmplx.Cos),
+		Loops: continued(vmath.Cos, cmplx.Cos),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return g.Mul(g.Neg(dy), g.Op("Sin", x)) }),
 	})
 	loop.Define("Tan", loop.Op{
-		Loops: analytic(nil, math.Tan, cmplx.Tan),
+		Loops: continued(vmath.Tan, cmplx.Tan),
 		Grad: loop.FromInput(func(g *op.Backward, dy, x value) value {
 			return over(g, dy, g.Op("Square", g.Op("Cos", x)))
 		}),
 	})
-	loop.Define("Asin", loop.Op{Loops: analytic(nil, asin, turned(complexAsinh)), Grad: loop.FromInput(arcsine)})
+	loop.Define("Asin", loop.Op{Loops: continued(vmath.Asin, turned(complexAsinh)), Grad: loop.FromInput(arcsine)})
 	loop.Define("Acos", loop.Op{
-		Loops: analytic(nil, acos, cmplx.Acos),
+		Loops: continued(vmath.Acos, cmplx.Acos),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return arcsine(g, g.Neg(dy), x) }),
 	})
 	loop.Define("Atan", loop.Op{
-		Loops: analytic(nil, math.Atan, turned(complexAtanh)),
+		Loops: continued(vmath.Atan, turned(complexAtanh)),
 		Grad: loop.FromInput(func(g *op.Backward, dy, x value) value {
 			return over(g, dy, g.Add(one(g, x), g.Op("Square", x)))
 		}),
@@ -52,52 +53,26 @@ func init() {
 		return g.Div(dz, g.Add(g.Op("Square", y), g.Op("Square", x)))
 	}
 	loop.Define("Atan2", loop.Op{
-		Loops: loop.Func2(atan2),
+		Loops: loop.Binary(vmath.Atan2, 2),
 		Grad: loop.Partials(op.SavesInputs,
 			func(g *op.Backward, dz, y, x value) value { return g.Mul(x, overRadius(g, dz, y, x)) },
 			func(g *op.Backward, dz, y, x value) value { return g.Mul(g.Neg(y), overRadius(g, dz, y, x)) }),
 	})
-	loop.Define("Sinh", loop.Op{Loops: analytic(nil, sinh, cmplx.Sinh), Grad: chain("Cosh")})
-	loop.Define("Cosh", loop.Op{Loops: analytic(nil, cosh, cmplx.Cosh), Grad: chain("Sinh")})
-	loop.Define("Asinh", loop.Op{Loops: analytic(nil, math.Asinh, complexAsinh), Grad: inverse("Cosh")})
-	loop.Define("Acosh", loop.Op{Loops: analytic(nil, math.Acosh, cmplx.Acosh), Grad: inverse("Sinh")})
+	loop.Define("Sinh", loop.Op{Loops: continued(vmath.Sinh, cmplx.Sinh), Grad: chain("Cosh")})
+	loop.Define("Cosh", loop.Op{Loops: continued(vmath.Cosh, cmplx.Cosh), Grad: chain("Sinh")})
+	loop.Define("Asinh", loop.Op{Loops: continued(vmath.Asinh, complexAsinh), Grad: inverse("Cosh")})
+	loop.Define("Acosh", loop.Op{Loops: continued(vmath.Acosh, cmplx.Acosh), Grad: inverse("Sinh")})
 	loop.Define("Atanh", loop.Op{
-		Loops: analytic(nil, math.Atanh, complexAtanh),
+		Loops: continued(vmath.Atanh, complexAtanh),
 		Grad:  loop.FromInput(func(g *op.Backward, dy, x value) value { return over(g, dy, oneMinusSquare(g, x)) }),
 	})
-	loop.Define("Erf", loop.Op{Loops: analytic(vec.Erf, math.Erf, nil), Grad: gaussian(2 / math.SqrtPi)})
-	loop.Define("Erfc", loop.Op{Loops: analytic(vec.Erfc, math.Erfc, nil), Grad: gaussian(-2 / math.SqrtPi)})
-}
-
-// atan2 keeps the sign of y, which package math loses where y/x underflows.
-func atan2(y, x float64) float64 { return math.Copysign(math.Atan2(y, x), y) }
-
-// asin and acos keep their precision near 1 and -1, where those of package math lose half of it.
-func asin(x float64) float64 { return math.Atan2(x, math.Sqrt((1-x)*(1+x))) }
-func acos(x float64) float64 { return math.Atan2(math.Sqrt((1-x)*(1+x)), x) }
-
-func sinh(x float64) float64 {
-	if math.Abs(x) > nearOverflow {
-		return math.Copysign(halfExp(math.Abs(x)), x)
-	}
-	return math.Sinh(x)
-}
-
-func cosh(x float64) float64 {
-	if math.Abs(x) > nearOverflow {
-		return halfExp(math.Abs(x))
-	}
-	return math.Cosh(x)
+	loop.Define("Erf", loop.Op{
+		Loops: loop.Unary(vmath.Unary{Narrow: vec.Erf, Wide: vmath.Erf64}, 2), Grad: gaussian(2 / math.SqrtPi),
+	})
+	loop.Define("Erfc", loop.Op{Loops: loop.Unary(vmath.Erfc, 4), Grad: gaussian(-2 / math.SqrtPi)})
 }
 
 // The functions below mend those of package cmplx, which overflow for large arguments or cancel for small ones.
-
-func complexTanh(z complex128) complex128 {
-	if x := real(z); math.Abs(x) > 20 {
-		return complex(math.Copysign(1, x), 2*math.Sin(2*imag(z))*math.Exp(-2*math.Abs(x)))
-	}
-	return cmplx.Tanh(z)
-}
 
 func complexAtanh(z complex128) complex128 {
 	d := complexLog1p(z) - complexLog1p(-z)

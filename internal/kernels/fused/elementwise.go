@@ -1,13 +1,13 @@
 package fused
 
 import (
-	"math"
 	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/xslices"
 	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -116,7 +116,7 @@ func init() {
 		},
 	})
 	// TensorFlow's log-sum-exp takes this of each row's maximum. As one op it needs no tensor of zeros.
-	loop.Define("_FiniteOrZero", loop.Op{Loops: loop.Loops{loop.Map1(finiteOrZero)}, Signature: &op.Signature{
+	loop.Define("_FiniteOrZero", loop.Op{Loops: loop.Unary(vmath.FiniteOrZero, 1), Signature: &op.Signature{
 		Inputs:  []op.Arg{{Name: "x", TypeAttr: "T"}},
 		Outputs: []op.Arg{{Name: "y", TypeAttr: "T"}},
 		Attrs:   []op.AttrDef{{Name: "T", Kind: "type"}},
@@ -130,13 +130,4 @@ func chainOf(n *op.Node) (*loop.Chain, error) {
 			p.Inputs, p.outputTypes(), n.InTypes, n.OutTypes)
 	}
 	return loop.NewChain(n.InTypes, p.Steps, p.Outputs, p.Axes)
-}
-
-func finiteOrZero(dst, x []float32) {
-	for i, v := range x {
-		if !(-math.MaxFloat32 <= v && v <= math.MaxFloat32) {
-			v = 0
-		}
-		dst[i] = v
-	}
 }

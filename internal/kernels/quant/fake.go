@@ -1,9 +1,11 @@
 package quant
 
 import (
+	"iter"
 	"strings"
 
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -84,7 +86,7 @@ func fakeKernel(run func(fake, *op.Call)) func(*op.Node) (op.Kernel, error) {
 // nudged returns range r, shifted so that zero is one of its levels, and the distance between levels.
 func (f fake) nudged(r int) (low, high, step float32) {
 	step = (f.highs[r] - f.lows[r]) / (f.last - f.first)
-	zero := roundAway(clamp(f.first-f.lows[r]/step, f.first, f.last))
+	zero := vmath.RoundAway(clamp(f.first-f.lows[r]/step, f.first, f.last))
 	return float32((f.first - zero) * step), float32((f.last - zero) * step), step
 }
 
@@ -92,49 +94,72 @@ func (f fake) nudged(r int) (low, high, step float32) {
 func (f fake) unset(r int) bool { return f.lows[r] == 0 && f.highs[r] == 0 }
 
 func (f fake) forward(c *op.Call) {
-	x, y, divides := float32s(c.In[0]), float32s(c.InPlace(0, 0)), c.Node.Op == "FakeQuantWithMinMaxVars"
-	for r := range f.lows {
-		low, high, step := f.nudged(r)
-		perUnit, unset := (f.last-f.first)/(f.highs[r]-f.lows[r]), f.unset(r)
-		zero := roundUp(float32(-low * perUnit))
-		for i := range elements(c, c.In[0], f.axis, r) {
-			switch above := clamp(x[i], low, high) - low; {
-			case unset:
-				y[i] = 0
-			case divides:
-				y[i] = roundUp(above/step-zero) * step
-			default:
-				y[i] = roundUp(float32(above*perUnit)-zero) * step
-			}
+	l, divides := vmath.LevelUp, c.Node.Op == "FakeQuantWithMinMaxVars"
+	if divides {
+		l = vmath.LevelUpDividing
+	}
+	parameters := newParameters[float32](c, len(f.lows))
+	for r := range parameters {
+		p := unbounded((f.last - f.first) / (f.highs[r] - f.lows[r]))
+		p.Low, p.High, p.Step = f.nudged(r)
+		if p.Origin, p.Shift = p.Low, vmath.RoundUp(float32(-p.Low*p.Scale)); divides {
+			p.Scale = p.Step
 		}
+		parameters[r] = p.Parameters()
+	}
+	x, y := float32s(c.In[0]), float32s(c.InPlace(0, 0))
+	level(c, l, c.In[0], f.axis, parameters, y, x, nil)
+	for lo, hi := range f.unsetRuns(c) {
+		clear(y[lo:hi])
 	}
 }
 
 // backward passes the gradient of an element to the element itself, or to the end of the range that clamped it.
 func (f fake) backward(c *op.Call) {
-	x, dx := float32s(c.In[1]), float32s(c.CopyOf(0, 0))
-	for i := 1; i < len(c.Out); i++ {
-		c.ZeroOutput(i)
+	parameters := newParameters[float32](c, len(f.lows))
+	for r := range parameters {
+		parameters[r][0], parameters[r][1], _ = f.nudged(r)
 	}
-	for r := range f.lows {
-		if f.unset(r) {
-			continue
-		}
-		low, high, _ := f.nudged(r)
-		var below, above float64
-		for i := range elements(c, c.In[1], f.axis, r) {
-			switch {
-			case x[i] >= low && x[i] <= high:
-				continue
-			case x[i] < low:
-				below += float64(dx[i])
-			case x[i] > high:
-				above += float64(dx[i])
+	dy, x, dx := float32s(c.In[0]), float32s(c.In[1]), float32s(c.Output(0))
+	level(c, vmath.Within, c.In[1], f.axis, parameters, dx, dy, x)
+	for lo, hi := range f.unsetRuns(c) {
+		copy(dx[lo:hi], dy[lo:])
+	}
+	if len(c.Out) == 1 {
+		return
+	}
+	sums := op.Scratch[float64](c, 2*len(parameters))
+	clear(sums)
+	for r, run := range runs(c, c.In[1], f.axis) {
+		low, high := parameters[r][0], parameters[r][1]
+		for i, v := range x[run[0]:run[1]] {
+			if v < low {
+				sums[2*r] += float64(dy[run[0]+i])
+			} else if v > high {
+				sums[2*r+1] += float64(dy[run[0]+i])
 			}
-			dx[i] = 0
 		}
-		if len(c.Out) == 3 {
-			float32s(c.Out[1])[r], float32s(c.Out[2])[r] = float32(below), float32(above)
+	}
+	below, above := float32s(c.Output(1)), float32s(c.Output(2))
+	for r := range below {
+		below[r], above[r] = float32(sums[2*r]), float32(sums[2*r+1])
+	}
+}
+
+// unsetRuns yields the bounds of the elements whose range is unset.
+func (f fake) unsetRuns(c *op.Call) iter.Seq2[int, int] {
+	return func(yield func(lo, hi int) bool) {
+		some := false
+		for r := range f.lows {
+			some = some || f.unset(r)
+		}
+		if !some {
+			return
+		}
+		for r, run := range runs(c, c.In[0], f.axis) {
+			if f.unset(r) && !yield(run[0], run[1]) {
+				return
+			}
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -43,31 +44,44 @@ func ranges(t dense.Tensor, axis int) int {
 	return t.Dim(axis)
 }
 
-// elements yields the flat indices of the elements of t that have the given index along an axis.
-func elements(c *op.Call, t dense.Tensor, axis, index int) iter.Seq[int] {
-	run, total := dense.Count(t.Shape()[axis+1:]), t.Len()
-	step := run * ranges(t, axis)
-	return func(yield func(int) bool) {
-		for start := index * run; start < total; start += step {
-			for i := start; i < start+run; i++ {
-				if i%4096 == 0 {
+// runLength returns how many neighbouring elements of t share a range along an axis.
+func runLength(t dense.Tensor, axis int) int {
+	if ranges(t, axis) == 1 {
+		return t.Len()
+	}
+	return dense.Count(t.Shape()[axis+1:])
+}
+
+// runs yields the bounds of neighbouring elements of t that share a range, with that range, in the order of memory.
+func runs(c *op.Call, t dense.Tensor, axis int) iter.Seq2[int, [2]int] {
+	total, run, count := t.Len(), runLength(t, axis), ranges(t, axis)
+	return func(yield func(int, [2]int) bool) {
+		for start, r, checked := 0, 0, 0; start < total; start += run {
+			for lo := start; lo < start+run; lo += pieceLength {
+				if lo-checked >= pieceLength {
 					c.Check()
+					checked = lo
 				}
-				if !yield(i) {
+				if !yield(r, [2]int{lo, min(lo+pieceLength, start+run)}) {
 					return
 				}
+			}
+			if r++; r == count {
+				r = 0
 			}
 		}
 	}
 }
 
+// unbounded returns the parameters that round x*scale to a whole number, and no more.
+func unbounded[T dense.Float](scale T) vmath.Rounding[T] {
+	inf := T(math.Inf(1))
+	return vmath.Rounding[T]{Low: -inf, High: inf, Scale: scale, First: -inf, Last: inf, Step: 1}
+}
+
 func float32s(t dense.Tensor) []float32 { return dense.Data[float32](t) }
 
 func clamp[T dense.Float](x, low, high T) T { return max(min(x, high), low) }
-
-func roundAway[T dense.Float](x T) T { return T(math.Round(float64(x))) }
-func roundEven[T dense.Float](x T) T { return T(math.RoundToEven(float64(x))) }
-func roundUp[T dense.Float](x T) T   { return T(math.Floor(float64(T(x) + 0.5))) } // T(x) keeps a product from fusing
 
 // scaleToFit returns the greatest factor that keeps value within level, which has the same sign or sets no bound.
 func scaleToFit[T dense.Float](level, value T) T {

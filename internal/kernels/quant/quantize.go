@@ -1,11 +1,11 @@
 package quant
 
 import (
-	"iter"
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -62,37 +62,40 @@ func withScheme(run func(scheme, *op.Call) error) func(*op.Node) (op.Kernel, err
 	}
 }
 
-// encoder returns the function from a number to its level, and the range that the levels then stand for.
-func (s scheme) encoder(low, high float32) (level func(float32) float32, newLow, newHigh float32) {
+// encoder returns the way from a number to its level, and the range that the levels then stand for.
+func (s scheme) encoder(low, high float32) (p vmath.Rounding[float32], newLow, newHigh float32) {
 	first, last := float32(s.first), float32(s.last)
-	scale := float32((s.last - s.first) / float64(high-low))
-	switch {
-	case s.mode == "SCALED":
-		scale = min(scaleToFit(first, low), scaleToFit(last, high))
-		low, high = first/scale, last/scale
-		round := roundAway[float32]
-		if s.toEven {
-			round = roundEven[float32]
-		}
-		level = func(x float32) float32 { return round(clamp(x, low, high) * scale) }
-	case s.mode == "MIN_FIRST":
+	p = unbounded(float32((s.last - s.first) / float64(high-low)))
+	p.First, p.Last = first, float32(min(s.last, 0x1p31-128)) // the greatest float32 that is also an int32
+	switch s.mode {
+	case "SCALED":
+		p.Scale = min(scaleToFit(first, low), scaleToFit(last, high))
+		low, high = first/p.Scale, last/p.Scale
+		p.Low, p.High = low, high
+	case "MIN_FIRST":
 		if high == low {
-			scale = 0
+			p.Scale = 0
 		}
-		shift := roundAway(low*scale) - first
-		level = func(x float32) float32 { return roundAway(x*scale) - shift }
-	case s.middle != 0:
-		level = func(x float32) float32 { return roundAway(float32((clamp(x, low, high)-low)*scale) - s.middle) }
+		p.Offset = vmath.RoundAway(low*p.Scale) - first
 	default:
-		level = func(x float32) float32 { return roundUp(float32((clamp(x, low, high) - low) * scale)) }
+		p.Low, p.High, p.Origin, p.Shift = low, high, low, s.middle
 	}
-	return level, low, high
+	return p, low, high
+}
+
+func (s scheme) leveler() vmath.Leveler[float32] {
+	switch {
+	case s.toEven:
+		return vmath.LevelEven
+	case s.mode == "MIN_COMBINED" && s.middle == 0:
+		return vmath.LevelUp
+	}
+	return vmath.LevelAway
 }
 
 func (s scheme) quantize(c *op.Call) error {
-	x, levels := float32s(c.In[0]), c.Temp(dense.Int32, c.In[0].Shape()...)
-	q, lows, highs := dense.Data[int32](levels), float32s(c.Output(1)), float32s(c.Output(2))
-	top := float32(min(s.last, 0x1p31-128)) // the greatest float32 that is also an int32
+	lows, highs := float32s(c.Output(1)), float32s(c.Output(2))
+	parameters := newParameters[float32](c, len(lows))
 	for r := range lows {
 		low, high := float32s(c.In[1])[r], float32s(c.In[2])[r]
 		if high < low {
@@ -101,14 +104,34 @@ func (s scheme) quantize(c *op.Call) error {
 		// The range must hold zero, and must not be tiny next to its ends.
 		least := float32(max(1, -low, high) * c.Node.Float("ensure_minimum_range"))
 		low = min(low, 0)
-		var level func(float32) float32
-		level, lows[r], highs[r] = s.encoder(low, max(high, low+least, 0))
-		for i := range elements(c, levels, s.axis, r) {
-			q[i] = dense.Truncate[int32](clamp(level(x[i]), float32(s.first), top))
-		}
+		var p vmath.Rounding[float32]
+		p, lows[r], highs[r] = s.encoder(low, max(high, low+least, 0))
+		parameters[r] = p.Parameters()
 	}
-	dense.Convert(c.Output(0), levels)
+	encode(c, s.leveler(), s.axis, parameters)
 	return nil
+}
+
+// encode sets output 0 to the levels of input 0.
+func encode(c *op.Call, l vmath.Leveler[float32], axis int, parameters []vmath.Parameters[float32]) {
+	x, out := float32s(c.In[0]), c.Output(0)
+	walk(c, out, axis, parameters, func(p *piece[float32]) {
+		p.apply(l, p.room(), x[p.lo:], nil)
+		p.store(out)
+	})
+}
+
+// decode sets output 0 to the numbers that the levels of input 0 stand for.
+func decode(c *op.Call, axis int, parameters []vmath.Parameters[float32]) {
+	out := c.Output(0)
+	walk(c, out, axis, parameters, func(p *piece[float32]) {
+		if levels := p.load(c.In[0]); out.DType() == dense.Float32 {
+			p.apply(vmath.Restore, float32s(out)[p.lo:p.hi], levels, nil)
+		} else {
+			p.apply(vmath.Restore, levels, levels, nil)
+			p.store(out)
+		}
+	})
 }
 
 // decoder returns the numbers that make (level+shift)*step + base the value of a level.
@@ -123,53 +146,73 @@ func (s scheme) decoder(low, high float32) (shift, step, base float32) {
 		return 0, max(low/first, high/last), 0
 	}
 	if step = float32(float64(high-low) / (s.last - s.first)); high != low {
-		low = float32(roundAway(low/step) * step)
+		low = float32(vmath.RoundAway(low/step) * step)
 	}
 	return 0, step, low - float32(first*step)
 }
 
 func (s scheme) dequantize(c *op.Call) error {
-	values := c.Convert(c.In[0], dense.Float32)
-	y := float32s(values)
+	parameters := newParameters[float32](c, c.In[1].Len())
 	for r, low := range float32s(c.In[1]) {
-		shift, step, base := s.decoder(low, float32s(c.In[2])[r])
-		for i := range elements(c, values, s.axis, r) {
-			y[i] = float32((y[i]+shift)*step) + base
-		}
+		parameters[r][0], parameters[r][1], parameters[r][2] = s.decoder(low, float32s(c.In[2])[r])
 	}
-	c.SetOutput(0, c.Convert(values, c.Node.OutTypes[0]))
+	decode(c, s.axis, parameters)
 	return nil
 }
 
-// eachScale calls f with the scale and zero point of each range of a uniform quantization, and the range's elements.
-func eachScale(c *op.Call, f func(scale float32, zero int32, indices iter.Seq[int])) error {
-	for r, scale := range float32s(c.In[1]) {
+// uniformScales returns the axis, the scales and the zero points of a uniform quantization, and whether its sums of
+// integers are small enough to be exact in float32.
+func uniformScales(c *op.Call, levels dense.DType) (axis int, scales []float32, zeros []int32, small bool) {
+	scales, zeros, small = float32s(c.In[1]), dense.Data[int32](c.In[2]), levels.Size() == 1
+	for r, scale := range scales {
 		if positive := scale > 0; !positive {
-			return status.Invalidf("scale %d is %v, and must be positive", r, scale)
+			op.Failf("scale %d is %v, and must be positive", r, scale)
 		}
-		f(scale, dense.Data[int32](c.In[2])[r], elements(c, c.In[0], c.Node.Int("quantization_axis"), r))
+		small = small && -1<<23 < zeros[r] && zeros[r] < 1<<23
 	}
-	return nil
+	return c.Node.Int("quantization_axis"), scales, zeros, small
 }
 
 func uniformQuantize(c *op.Call) error {
-	x, levels := float32s(c.In[0]), c.Temp(dense.Int32, c.In[0].Shape()...)
+	axis, scales, zeros, small := uniformScales(c, c.Node.OutTypes[0])
 	first, last := float64(c.Node.Int("quantization_min_val")), float64(c.Node.Int("quantization_max_val"))
-	q := dense.Data[int32](levels)
-	err := eachScale(c, func(scale float32, zero int32, indices iter.Seq[int]) {
-		for i := range indices {
-			q[i] = dense.Truncate[int32](clamp(float64(roundUp(float32(x[i]*(1/scale))))+float64(zero), first, last))
+	if small && max(-first, last) < 1<<23 && first <= last {
+		parameters := newParameters[float32](c, len(scales))
+		for r, scale := range scales {
+			p := unbounded(1 / scale)
+			p.Offset, p.First, p.Last = float32(-zeros[r]), float32(first), float32(last)
+			parameters[r] = p.Parameters()
 		}
-	})
+		encode(c, vmath.LevelUp, axis, parameters)
+		return nil
+	}
+	x, levels := float32s(c.In[0]), c.Temp(dense.Int32, c.In[0].Shape()...)
+	q := dense.Data[int32](levels)
+	for r, run := range runs(c, levels, axis) {
+		inverse, zero := 1/scales[r], float64(zeros[r])
+		for i := run[0]; i < run[1]; i++ {
+			q[i] = dense.Truncate[int32](clamp(float64(vmath.RoundUp(x[i]*inverse))+zero, first, last))
+		}
+	}
 	dense.Convert(c.Output(0), levels)
-	return err
+	return nil
 }
 
 func uniformDequantize(c *op.Call) error {
-	q, y := dense.Data[int32](c.Convert(c.In[0], dense.Int32)), float32s(c.Output(0))
-	return eachScale(c, func(scale float32, zero int32, indices iter.Seq[int]) {
-		for i := range indices {
-			y[i] = float32(q[i]-zero) * scale
+	axis, scales, zeros, small := uniformScales(c, c.In[0].DType())
+	if small {
+		parameters := newParameters[float32](c, len(scales))
+		for r, scale := range scales {
+			parameters[r] = vmath.Parameters[float32]{float32(-zeros[r]), scale}
 		}
-	})
+		decode(c, axis, parameters)
+		return nil
+	}
+	q, y := dense.Data[int32](c.Convert(c.In[0], dense.Int32)), float32s(c.Output(0))
+	for r, run := range runs(c, c.In[0], axis) {
+		for i := run[0]; i < run[1]; i++ {
+			y[i] = float32(q[i]-zeros[r]) * scales[r]
+		}
+	}
+	return nil
 }

@@ -5,6 +5,8 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/compute/vec"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -12,8 +14,11 @@ func init() {
 	const name, gradName = "QuantizeAndDequantize", "QuantizeAndDequantizeV4Grad"
 	def := op.Def{
 		Shape: roundTripShape, Widen: op.Halves, Saves: op.SavesNothing,
-		Kernel: op.ByType("T", op.Kernels{dense.Float32: roundTrip[float32], dense.Float64: roundTrip[float64]}),
-		Grad:   func(g *op.Backward) { g.Set(0, g.Upstream(0)) },
+		Kernel: op.ByType("T", op.Kernels{
+			dense.Float32: func(c *op.Call) error { return roundTrip(c, vmath.LevelUp, vmath.LevelEven) },
+			dense.Float64: func(c *op.Call) error { return roundTrip(c, vmath.LevelUp64, vmath.LevelEven64) },
+		}),
+		Grad: func(g *op.Backward) { g.Set(0, g.Upstream(0)) },
 	}
 	for _, version := range []string{"", "V2", "V3"} {
 		op.Define(name+version, def)
@@ -35,7 +40,10 @@ func init() {
 			s.SetShape(2, perRange)
 			return err
 		},
-		Widen: op.Floats, Kernel: op.Always(roundTripGrad),
+		Widen: op.Halves, Kernel: op.ByType("T", op.Kernels{
+			dense.Float32: func(c *op.Call) error { return roundTripGrad(c, vmath.Within) },
+			dense.Float64: func(c *op.Call) error { return roundTripGrad(c, vmath.Within64) },
+		}),
 		Saves: op.SavesInputs, Grad: func(g *op.Backward) { g.Set(0, masked(g)[0]) },
 	})
 }
@@ -77,55 +85,77 @@ func roundTripLevels(c *op.Call) (first, last int64) {
 }
 
 // roundTrip rounds to evenly spaced levels that include zero, and that just cover a given range or that of the data.
-func roundTrip[T dense.Float](c *op.Call) error {
+func roundTrip[T dense.Float](c *op.Call, halfUp, halfEven vmath.Leveler[T]) error {
 	firstLevel, lastLevel := roundTripLevels(c)
 	first, last := T(firstLevel), T(lastLevel)
-	given, halfUp := c.Node.Bool("range_given"), c.Node.Str("round_mode") == "HALF_UP"
+	given, l := c.Node.Bool("range_given"), halfEven
+	if c.Node.Str("round_mode") == "HALF_UP" {
+		l = halfUp
+	}
 	axis, lows, highs := wholeTensor, []T{T(c.Node.Float("input_min"))}, []T{T(c.Node.Float("input_max"))}
 	if len(c.In) > 1 {
 		axis, lows, highs = c.Node.Int("axis"), dense.Data[T](c.In[1]), dense.Data[T](c.In[2])
 	}
 	x, y := dense.Data[T](c.In[0]), dense.Data[T](c.InPlace(0, 0))
-	for r := 0; len(x) > 0 && r < ranges(c.In[0], axis); r++ {
-		low, high := T(math.Inf(1)), T(math.Inf(-1))
-		if !given {
-			for i := range elements(c, c.In[0], axis, r) {
-				low, high = min(low, x[i]), max(high, x[i])
-			}
-		} else if low, high = lows[r], highs[r]; low > high {
+	if len(x) == 0 {
+		return nil
+	}
+	if !given {
+		lows, highs = extremes[T](c, c.In[0], axis)
+	}
+	parameters := newParameters[T](c, ranges(c.In[0], axis))
+	for r := range parameters {
+		low, high := lows[r], highs[r]
+		if low > high {
 			return status.Invalidf("input_min (%v) is greater than input_max (%v)", low, high)
 		}
-		scale, step := scaleToFit(last, high), high/last
-		if fromLow := scaleToFit(first, low); fromLow < scale {
-			scale, step = fromLow, low/first
-			high = last * step
+		p := unbounded(scaleToFit(last, high))
+		if fromLow := scaleToFit(first, low); fromLow < p.Scale {
+			p.Scale, p.Step = fromLow, low/first
+			high = last * p.Step
 		} else {
-			low = first * step
+			p.Step = high / last
+			low = first * p.Step
 		}
-		for i := range elements(c, c.In[0], axis, r) {
-			v := x[i]
-			if given {
-				v = clamp(v, low, high)
-			}
-			if v *= scale; halfUp {
-				y[i] = roundUp(v) * step
-			} else {
-				y[i] = roundEven(v) * step
-			}
+		if given {
+			p.Low, p.High = low, high
 		}
+		parameters[r] = p.Parameters()
 	}
+	level(c, l, c.In[0], axis, parameters, y, x, nil)
 	return nil
 }
 
-func roundTripGrad(c *op.Call) error {
-	x, dx, highs := dense.Data[float64](c.In[1]), dense.Data[float64](c.CopyOf(0, 0)), dense.Data[float64](c.In[3])
-	for r, low := range dense.Data[float64](c.In[2]) {
-		for i := range elements(c, c.In[1], c.Node.Int("axis"), r) {
-			if inside := x[i] >= low && x[i] <= highs[r]; !inside {
-				dx[i] = 0
+// extremes returns the least and the greatest element of each range of t, which is not empty.
+func extremes[T dense.Float](c *op.Call, t dense.Tensor, axis int) (lows, highs []T) {
+	x, count := dense.Data[T](t), ranges(t, axis)
+	lows, highs = op.Scratch[T](c, count), op.Scratch[T](c, count)
+	for r := range count {
+		lows[r], highs[r] = T(math.Inf(1)), T(math.Inf(-1))
+	}
+	for r, run := range runs(c, t, axis) {
+		low, high := lows[r], highs[r]
+		if singles, ok := any(x).([]float32); ok && run[1]-run[0] >= 16 {
+			low, high = min(low, T(vec.Min(singles[run[0]:run[1]]))), max(high, T(vec.Max(singles[run[0]:run[1]])))
+		} else {
+			for _, v := range x[run[0]:run[1]] {
+				if !(v > low && v < high) {
+					low, high = min(low, v), max(high, v)
+				}
 			}
 		}
+		lows[r], highs[r] = low, high
 	}
+	return lows, highs
+}
+
+func roundTripGrad[T dense.Float](c *op.Call, within vmath.Leveler[T]) error {
+	parameters := newParameters[T](c, c.In[2].Len())
+	for r, low := range dense.Data[T](c.In[2]) {
+		parameters[r][0], parameters[r][1] = low, dense.Data[T](c.In[3])[r]
+	}
+	dy, x, dx := dense.Data[T](c.In[0]), dense.Data[T](c.In[1]), dense.Data[T](c.InPlace(0, 0))
+	level(c, within, c.In[1], c.Node.Int("axis"), parameters, dx, dy, x)
 	c.ZeroOutput(1)
 	c.ZeroOutput(2)
 	return nil

@@ -2,10 +2,14 @@ package random
 
 import (
 	"math"
-	"sort"
+	"slices"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
+	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/move"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -36,14 +40,22 @@ func shuffle(c *op.Call, from source) error {
 	for i := range order {
 		order[i] = int64(i)
 	}
-	s := stream{philox: from(c, (len(order)-1+3)/4)}
-	out, width := c.Output(0), x.Len()/len(order)
-	for i := range order {
+	p, b := from(c, (len(order)-1+3)/4), batches.Get().(*batch)
+	for i := 0; i < len(order); p = p.Skipped(batchGroups) {
 		c.Check()
-		j := i + int(uint64(s.word())%uint64(len(order)-i))
-		dense.Copy(out, i*width, x, int(order[j])*width, width)
-		order[j] = order[i]
+		left := len(order) - i
+		words := view[uint32](b.next(p, min(batchGroups, (left+3)/4)))
+		for _, w := range words[:min(len(words), left)] {
+			j := i + int(uint64(w)%uint64(len(order)-i))
+			order[i], order[j] = order[j], order[i]
+			i++
+		}
 	}
+	batches.Put(b)
+	out, width := c.Output(0), x.Len()/len(order)
+	c.For(len(order), team.Grain(width), func(lo, hi int) {
+		move.GatherRows(out.Slice(lo*width, []int{hi - lo, width}), x.Reshape([]int{len(order), width}), order[lo:hi])
+	})
 	return nil
 }
 
@@ -66,38 +78,71 @@ func multinomial(c *op.Call, from source) error {
 	}
 	samples, classes := out.Dim(1), c.In[0].Dim(1)
 	reserved := out.Dim(0) * ((samples + 3) &^ 3) * max(c.In[0].DType().Size()/4, 1)
-	s := stream{philox: from(c, reserved*perOutput)}
-	picks, totals := c.Temp(dense.Int64, out.Len()), c.Temp(dense.Float64, classes)
-	for row := range out.Dim(0) {
-		dense.Convert(totals, c.In[0].Row(row))
-		cdf := dense.Data[float64](totals)
-		total := accumulateWeights(cdf)
-		for i := range samples {
-			c.Check()
-			target := unit64(s.word(), s.word()) * total
-			dense.Data[int64](picks)[row*samples+i] = int64(sort.Search(classes,
-				func(j int) bool { return cdf[j] > target }))
-		}
+	p, logits, picks := from(c, reserved*perOutput), c.In[0], c.Temp(dense.Int64, out.Len())
+	rows := max(1, min(out.Dim(0), mostWeights/classes)) // whose weights are held at once
+	weights := dense.Data[float64](c.Temp(dense.Float64, rows*classes))
+	for first := 0; first < out.Dim(0); first += rows {
+		count := min(rows, out.Dim(0)-first)
+		c.For(count, team.Grain(8*classes), func(lo, hi int) {
+			accumulateWeights(weights[lo*classes:hi*classes], logits, first+lo)
+		})
+		c.For(count*samples, 2*batchGroups-1, func(lo, hi int) {
+			// Each sample takes the next two words of the stream.
+			at, b := first*samples+lo, batches.Get().(*batch)
+			words := view[uint32](b.next(p.Skipped(uint64(at/2)), (at%2+hi-lo+1)/2))[at%2*2:]
+			for i := range hi - lo {
+				totals := weights[(lo+i)/samples*classes:][:classes]
+				target := vmath.Unit64(words[2*i], words[2*i+1]) * totals[classes-1]
+				dense.Data[int64](picks)[at+i] = int64(countAtMost(totals, target))
+			}
+			batches.Put(b)
+		})
 	}
 	dense.Convert(out, picks)
 	return nil
 }
 
-// accumulateWeights replaces logits with the running total of their weights, and returns the last.
-func accumulateWeights(logits []float64) (total float64) {
-	most := -math.MaxFloat64
-	for _, v := range logits {
-		if v > most && finite(v) {
-			most = v
+const mostWeights = 1 << 17
+
+// accumulateWeights sets dst to the running totals of the weights of some rows of logits.
+func accumulateWeights(dst []float64, logits dense.Tensor, first int) {
+	classes, dtype := logits.Dim(1), logits.DType()
+	from := unsafe.Add(logits.Pointer(), first*classes*dtype.Size())
+	dense.ConvertAt(unsafe.Pointer(&dst[0]), from, dense.Float64, dtype, len(dst))
+	for row := range slices.Chunk(dst, classes) {
+		most := -math.MaxFloat64
+		for i, v := range row {
+			if !finite(v) {
+				row[i] = math.Inf(-1)
+			} else if v > most {
+				most = v
+			}
+		}
+		for i := range row {
+			row[i] -= most
 		}
 	}
-	for i, v := range logits {
-		if finite(v) {
-			total += math.Exp(v - most)
+	vmath.Exp.Wide(dst, dst)
+	for row := range slices.Chunk(dst, classes) {
+		total := 0.0
+		for i, v := range row {
+			total += v
+			row[i] = total
 		}
-		logits[i] = total
 	}
-	return total
+}
+
+// countAtMost returns how many of some ascending numbers are at most x. Its branches do not depend on them.
+func countAtMost(ascending []float64, x float64) int {
+	count := 0
+	for left := len(ascending); left > 0; left /= 2 {
+		step := 0
+		if ascending[count+left/2] <= x {
+			step = 1
+		}
+		count += (left - left/2) & -step
+	}
+	return count
 }
 
 func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }

@@ -1,11 +1,12 @@
 package random
 
 import (
-	"math"
+	"sync"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
-	"github.com/runnel-ml/runnel/internal/base/team"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -43,30 +44,55 @@ func defineFill(fill func(c *op.Call, p philox, out dense.Tensor) error, takes f
 	}
 }
 
-// inGroups calls body in parallel on stretches of out, each of whole groups but for the last, with the generator at the
-// start of the stretch. A group takes the given number of blocks. The halves are made as float32, and then rounded.
-func inGroups(c *op.Call, p philox, out dense.Tensor, blocks int, body func(p philox, part dense.Tensor)) {
-	wide, group := out, 4
-	if out.DType().IsHalf() {
-		wide = c.Temp(dense.Float32, out.Len())
-	} else if out.DType().Size() == 8 {
-		group = 2
-	}
-	c.For((out.Len()+group-1)/group, team.Grain(32), func(lo, hi int) {
-		body(p.skipped(uint64(lo*blocks)), wide.Slice(lo*group, []int{min(hi*group, wide.Len()) - lo*group}))
-	})
-	if out.DType().IsHalf() {
-		dense.Convert(out, wide)
-	}
+// batchGroups is the most groups that are made at once.
+const batchGroups = 512
+
+// A batch is the room for some groups, each of which has the size of a block.
+type batch struct {
+	values, bits, more [batchGroups]vmath.Block
+	offsets            [batchGroups]uint64
+	short              [batchGroups]shortfall
 }
 
-// fillBits sets the elements of part, of 32 or 64 bits, to raw words.
-func fillBits(p philox, part dense.Tensor) {
-	p.fill(dense.Data[uint32](part.Bitcast(dense.Uint32, []int{len(part.Bytes()) / 4})))
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+// view returns the memory of some blocks as elements of another type.
+func view[T any](blocks []vmath.Block) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(&blocks[0])), len(blocks)*int(unsafe.Sizeof(blocks[0])/unsafe.Sizeof(*new(T))))
+}
+
+// inGroups fills out in parallel, batch by batch. body sets the groups of dst, given the generator at their start. A
+// group takes the given number of blocks. The halves are made as float32, and then rounded.
+func inGroups(c *op.Call, p philox, out dense.Tensor, blocks int, body func(b *batch, p philox, dst []vmath.Block)) {
+	made := out.DType()
+	if made.IsHalf() {
+		made = dense.Float32
+	}
+	group := len(vmath.Block{}) * 4 / made.Size()
+	c.For((out.Len()+group-1)/group, 4*batchGroups, func(lo, hi int) {
+		b := batches.Get().(*batch)
+		for ; lo < hi; lo += batchGroups {
+			groups, at := min(batchGroups, hi-lo), unsafe.Add(out.Pointer(), lo*group*out.DType().Size())
+			from, n := p.Skipped(uint64(lo*blocks)), min(groups*group, out.Len()-lo*group)
+			if made == out.DType() && n == groups*group {
+				body(b, from, unsafe.Slice((*vmath.Block)(at), groups))
+			} else {
+				body(b, from, b.values[:groups])
+				dense.ConvertAt(at, unsafe.Pointer(&b.values), out.DType(), made, n)
+			}
+		}
+		batches.Put(b)
+	})
+}
+
+// next returns the first n blocks of a stream.
+func (b *batch) next(p philox, n int) []vmath.Block {
+	p.Fill(view[uint32](b.bits[:n]))
+	return b.bits[:n]
 }
 
 func fullInts(c *op.Call, p philox, out dense.Tensor) error {
-	inGroups(c, p, out, 1, fillBits)
+	inGroups(c, p, out, 1, func(_ *batch, p philox, dst []vmath.Block) { p.Fill(view[uint32](dst)) })
 	return nil
 }
 
@@ -83,87 +109,121 @@ func boundedInts(c *op.Call, p philox, out dense.Tensor) error {
 	if !ordered && out.Len() > 0 {
 		return status.Invalidf("minval must be below maxval, but they are %s and %s", low, high)
 	}
-	inGroups(c, p, out, 1, func(p philox, part dense.Tensor) {
-		if fillBits(p, part); part.DType().Size() == 4 {
-			wrap(dense.Data[uint32](part), uint32(from), uint32(to))
-		} else {
-			wrap(dense.Data[uint64](part), uint64(from), uint64(to))
+	bounds := [2]uint32{uint32(from), uint32(to - from)}
+	inGroups(c, p, out, 1, func(b *batch, p philox, dst []vmath.Block) {
+		bits := b.next(p, len(dst))
+		if out.DType().Size() == 4 {
+			vmath.Bounded(view[uint32](dst), view[uint32](bits), nil, &bounds)
+			return
+		}
+		values := view[uint64](dst)
+		for i, w := range view[uint64](bits) {
+			values[i] = uint64(from) + w%uint64(to-from)
 		}
 	})
 	return nil
 }
 
-func wrap[T uint32 | uint64](words []T, from, to T) {
-	for i, w := range words {
-		words[i] = from + w%(to-from)
+func uniform(c *op.Call, p philox, out dense.Tensor) error {
+	inGroups(c, p, out, 1, func(b *batch, p philox, dst []vmath.Block) {
+		switch bits := b.next(p, len(dst)); out.DType() {
+		case dense.Float64:
+			vmath.Uniform.Wide(view[float64](dst), view[uint64](bits))
+		case dense.Float32:
+			vmath.Uniform.Narrow(view[float32](dst), view[uint32](bits))
+		case dense.Float16:
+			vmath.UniformFloat16(view[float32](dst), view[uint32](bits))
+		default:
+			vmath.UniformBFloat16(view[float32](dst), view[uint32](bits))
+		}
+	})
+	return nil
+}
+
+// normals turns each block into a group of normal numbers.
+func normals(dtype dense.DType, dst, bits []vmath.Block) {
+	if dtype == dense.Float64 {
+		vmath.Normal.Wide(view[[2]float64](dst), bits)
+	} else {
+		vmath.Normal.Narrow(view[[2]float32](dst), view[[2]uint32](bits))
 	}
 }
 
-// missingBits returns how much shorter a half's fraction is than float32's.
-func missingBits(dtype dense.DType) int {
-	switch dtype {
-	case dense.Float16:
-		return 23 - 10
-	case dense.BFloat16:
-		return 23 - 7
+func normal(c *op.Call, p philox, out dense.Tensor) error {
+	inGroups(c, p, out, 1, func(b *batch, p philox, dst []vmath.Block) { normals(out.DType(), dst, b.next(p, len(dst))) })
+	return nil
+}
+
+func truncated(c *op.Call, p philox, out dense.Tensor) error {
+	if out.DType() == dense.Float64 {
+		inGroups(c, p, out, 2*perOutput/4, keepWithinTwo[float64])
+	} else {
+		inGroups(c, p, out, 4*perOutput/4, keepWithinTwo[float32])
+	}
+	return nil
+}
+
+// A shortfall is a group that has only so many of its numbers.
+type shortfall struct{ group, kept uint16 }
+
+// keepWithinTwo fills each group from its own blocks, with those of their normal numbers that lie between -2 and 2.
+// Each round draws one more block for all the groups that are still short.
+func keepWithinTwo[T dense.Float](b *batch, p philox, dst []vmath.Block) {
+	dtype, values := dense.DTypeOf[T](), view[T](dst)
+	size := len(values) / len(dst)
+	spacing := uint64(size * perOutput / 4)
+	for i := range dst {
+		b.offsets[i] = uint64(i) * spacing
+	}
+	p.Blocks(b.bits[:len(dst)], b.offsets[:])
+	normals(dtype, dst, b.bits[:len(dst)])
+
+	n := 0
+	for i := range dst {
+		group := values[i*size:][:size]
+		b.short[n].group = uint16(i)
+		n += 1 - inside(group[0])&inside(group[1])&inside(group[size-2])&inside(group[size-1])
+	}
+	for i, s := range b.short[:n] {
+		group := values[int(s.group)*size:][:size]
+		b.short[i].kept = uint16(keepInside(group, 0, group))
+	}
+	for round := uint64(1); n > 0; round++ {
+		short := b.short[:n]
+		for i, s := range short {
+			b.offsets[i] = uint64(s.group)*spacing + round
+		}
+		p.Blocks(b.bits[:n], b.offsets[:])
+		normals(dtype, b.more[:n], b.bits[:n])
+		more := view[T](b.more[:n])
+		n = 0
+		for i, s := range short {
+			kept := keepInside(values[int(s.group)*size:][:size], int(s.kept), more[i*size:][:size])
+			if short[n] = (shortfall{s.group, uint16(kept)}); kept < size {
+				n++
+			}
+		}
+	}
+}
+
+// inside returns 1 if x lies between -2 and 2, and otherwise 0. It has no branch.
+func inside[T dense.Float](x T) int {
+	if x*x < 4 {
+		return 1
 	}
 	return 0
 }
 
-func uniform(c *op.Call, p philox, out dense.Tensor) error {
-	shift := missingBits(out.DType())
-	inGroups(c, p, out, 1, func(p philox, part dense.Tensor) {
-		if fillBits(p, part); part.DType() == dense.Float64 {
-			x := dense.Data[float64](part)
-			for i, w := range dense.Data[uint64](part) {
-				x[i] = unit64(uint32(w), uint32(w>>32))
-			}
-			return
-		}
-		x := dense.Data[float32](part)
-		for i, w := range dense.Data[uint32](part) {
-			x[i] = unit32(w << shift)
-		}
-	})
-	return nil
-}
-
-func normal(c *op.Call, p philox, out dense.Tensor) error {
-	return normalWithin(c, p, out, math.Inf(1), 1)
-}
-
-func truncated(c *op.Call, p philox, out dense.Tensor) error {
-	return normalWithin(c, p, out, 2, perOutput*4/max(4, out.DType().Size()))
-}
-
-func normalWithin(c *op.Call, p philox, out dense.Tensor, bound float64, blocks int) error {
-	inGroups(c, p, out, blocks, func(p philox, part dense.Tensor) {
-		if part.DType() == dense.Float64 {
-			keepWithin(p, dense.Data[float64](part), 2, blocks, bound, func(s *stream) (x, y float64) {
-				return normals64(s.next())
-			})
-			return
-		}
-		keepWithin(p, dense.Data[float32](part), 4, blocks, float32(bound), func(s *stream) (x, y float32) {
-			return normals32(s.word(), s.word())
-		})
-	})
-	return nil
-}
-
-// keepWithin fills each group of dst from its own blocks, with those numbers of pair that lie in (-bound, bound).
-func keepWithin[T dense.Float](p philox, dst []T, group, blocks int, bound T, pair func(*stream) (x, y T)) {
-	s := new(stream)
-	for i := 0; i < len(dst); p = p.skipped(uint64(blocks)) {
-		s.philox, s.left = p, 0
-		for end := min(i+group, len(dst)); i < end; {
-			x, y := pair(s)
-			for _, v := range [2]T{x, y} {
-				if i < end && -bound < v && v < bound {
-					dst[i] = v
-					i++
-				}
-			}
-		}
+// keepInside adds to a group that has so many numbers, and returns how many it has then.
+func keepInside[T dense.Float](group []T, kept int, candidates []T) int {
+	var room [8]T
+	n := 0
+	for _, x := range candidates {
+		room[n&7] = x
+		n += inside(x)
 	}
+	for i := kept; i < len(group); i++ {
+		group[i] = room[(i-kept)&7]
+	}
+	return min(kept+n, len(group))
 }

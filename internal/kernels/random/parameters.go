@@ -56,7 +56,7 @@ func separately(draw func(s *stream, p []float64) float64, spacing func(p []floa
 			s := new(stream)
 			for i := lo; i < hi; i++ {
 				p := d.parameters(i)
-				*s = stream{philox: first.skipped(uint64(i * spacing(p)))}
+				*s = stream{philox: first.Skipped(uint64(i * spacing(p)))}
 				d.set(i, draw(s, p))
 			}
 		})

@@ -42,7 +42,7 @@ func sourceOf(n *op.Node) source {
 		return func(c *op.Call, _ int) philox {
 			checkAlgorithm(c, algorithm)
 			counter := dense.Data[uint64](c.In[key+1])
-			return philox{counter[0], counter[1], dense.Data[uint64](c.In[key])[0]}
+			return philox{Low: counter[0], High: counter[1], Key: dense.Data[uint64](c.In[key])[0]}
 		}
 	}
 	if input(n, "resource") >= 0 {
@@ -51,12 +51,12 @@ func sourceOf(n *op.Node) source {
 			return advance(c, uint64(blocks))
 		}
 	}
-	first := philox{key: uint64(n.Int("seed")), high: uint64(n.Int("seed2"))}
+	first := philox{Key: uint64(n.Int("seed")), High: uint64(n.Int("seed2"))}
 	if first == (philox{}) {
-		first = philox{key: rand.Uint64(), high: rand.Uint64()}
+		first = philox{Key: rand.Uint64(), High: rand.Uint64()}
 	}
 	var used atomic.Uint64
-	return func(_ *op.Call, blocks int) philox { return first.skipped(used.Add(uint64(blocks)) - uint64(blocks)) }
+	return func(_ *op.Call, blocks int) philox { return first.Skipped(used.Add(uint64(blocks)) - uint64(blocks)) }
 }
 
 // checkSource is the part of a shape function that checks the inputs of the source.
@@ -100,9 +100,9 @@ func advance(c *op.Call, blocks uint64) (p philox) {
 			return status.Invalidf("a generator's state must be %d int64 values, but is %s", stateLength, value.Type())
 		}
 		state := dense.Data[uint64](value)
-		p = philox{state[0], state[1], state[2]}
-		after := p.skipped(blocks)
-		state[0], state[1] = after.low, after.high
+		p = philox{Low: state[0], High: state[1], Key: state[2]}
+		after := p.Skipped(blocks)
+		state[0], state[1] = after.Low, after.High
 		return nil
 	})
 	return op.Must(p, err)
@@ -112,8 +112,8 @@ func init() {
 	for _, name := range []string{"StatelessRandomGetKeyCounter", "StatelessRandomGetKeyCounterAlg"} {
 		define(name, fixedShapes([]int{1}, []int{2}, nil), op.Always(func(c *op.Call) error {
 			p := fromSeed(c.In[0])
-			dense.Data[uint64](c.Output(0))[0] = p.key
-			copy(dense.Data[uint64](c.Output(1)), []uint64{p.low, p.high})
+			dense.Data[uint64](c.Output(0))[0] = p.Key
+			copy(dense.Data[uint64](c.Output(1)), []uint64{p.Low, p.High})
 			if len(c.Out) > 2 {
 				dense.Data[int32](c.Output(2))[0] = algorithmPhilox
 			}
@@ -128,7 +128,7 @@ func init() {
 		define(name, fixedShapes([]int{stateLength}), sampling(func(c *op.Call, from source) error {
 			p := from(c, c.In[2].Int(0)*perOutput)
 			if len(c.Out) > 0 {
-				copy(dense.Data[uint64](c.Output(0)), []uint64{p.low, p.high, p.key})
+				copy(dense.Data[uint64](c.Output(0)), []uint64{p.Low, p.High, p.Key})
 			}
 			return nil
 		}))

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
@@ -108,25 +109,36 @@ type blocks struct {
 	dtype dense.DType
 }
 
+// missingBits returns how much shorter a half's fraction is than float32's.
+func missingBits(dtype dense.DType) int {
+	switch dtype {
+	case dense.Float16:
+		return 23 - 10
+	case dense.BFloat16:
+		return 23 - 7
+	}
+	return 0
+}
+
 func (s *blocks) uniforms() (x [4]float64, n int) {
-	a, b, c, d := s.next()
+	a, b, c, d := s.Next()
 	if s.dtype == dense.Float64 {
-		return [4]float64{unit64(a, b), unit64(c, d)}, 2
+		return [4]float64{vmath.Unit64(a, b), vmath.Unit64(c, d)}, 2
 	}
 	for i, word := range [4]uint32{a, b, c, d} {
-		x[i] = float64(unit32(word << missingBits(s.dtype)))
+		x[i] = float64(vmath.Unit32(word << missingBits(s.dtype)))
 	}
 	return x, 4
 }
 
 func (s *blocks) normals() (x [4]float64, n int) {
-	a, b, c, d := s.next()
+	a, b, c, d := s.Next()
 	if s.dtype == dense.Float64 {
-		x[0], x[1] = normals64(a, b, c, d)
+		x[0], x[1] = vmath.Normals64(a, b, c, d)
 		return x, 2
 	}
-	x0, x1 := normals32(a, b)
-	x2, x3 := normals32(c, d)
+	x0, x1 := vmath.Normals32(a, b)
+	x2, x3 := vmath.Normals32(c, d)
 	return [4]float64{float64(x0), float64(x1), float64(x2), float64(x3)}, 4
 }
 

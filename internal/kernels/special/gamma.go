@@ -6,14 +6,14 @@ import (
 
 	"gonum.org/v1/gonum/mathext"
 
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
 
 func init() {
-	unary("Lgamma", lgamma, is("Digamma"))
-	unary("Digamma", digamma, func(g *op.Backward, x,
-		_ op.Value) op.Value {
+	unary("Lgamma", vmath.Lgamma, is("Digamma"))
+	unary("Digamma", vmath.Digamma, func(g *op.Backward, x, _ op.Value) op.Value {
 		return g.Op("Polygamma", g.Number(1, x), x)
 	})
 	binary("Polygamma", polygamma, loop.Partials(op.SavesInputs, nil,
@@ -62,36 +62,14 @@ func betaincGrad(g *op.Backward) {
 	g.SetBroadcast(2, g.Mul(g.Upstream(0), g.Op("Exp", g.Sub(powers, logBeta))))
 }
 
-func lgamma(x float64) float64 {
-	y, _ := math.Lgamma(math.Copysign(min(math.Abs(x), math.MaxFloat64), x)) // -Inf is a pole like any other
-	return y
-}
-
 func isInteger(x float64) bool { return x == math.Floor(x) }
-
-// digamma is written here because gonum's is good to only about ten digits.
-func digamma(x float64) float64 {
-	if x <= 0 {
-		if isInteger(x) {
-			return math.NaN()
-		}
-		return digamma(1-x) - math.Pi/math.Tan(math.Pi*(x-math.Round(x)))
-	}
-	sum := 0.0
-	for ; x < 12; x++ {
-		sum -= 1 / x
-	}
-	z := 1 / (x * x)
-	return sum + math.Log(x) - 0.5/x -
-		z*(1.0/12-z*(1.0/120-z*(1.0/252-z*(1.0/240-z*(1.0/132-z*(691.0/32760-z/12))))))
-}
 
 func polygamma(n, x float64) float64 {
 	switch {
 	case n < 0 || !isInteger(n):
 		return math.NaN()
 	case n == 0:
-		return digamma(x)
+		return vmath.DigammaOf(x)
 	}
 	return math.Pow(-1, n+1) * math.Gamma(n+1) * zeta(n+1, x)
 }
@@ -148,7 +126,7 @@ func gammaDensity(a, x float64) float64 {
 	if x == 0 || math.IsInf(x, 1) || farBelow(a, x) {
 		return 0
 	}
-	return math.Exp((a-1)*math.Log(x) - x - lgamma(a))
+	return math.Exp((a-1)*math.Log(x) - x - vmath.LgammaOf(a))
 }
 
 // sampleSlope returns how fast a sample x of the gamma distribution moves with the shape a, at a fixed quantile. The
@@ -187,7 +165,7 @@ func sampleSlope(a, x float64) float64 {
 			change *= -numerator * before * d
 			sum += change
 		}
-		return -x * slope(sum, digamma(a))
+		return -x * slope(sum, vmath.DigammaOf(a))
 	}
 	// The series for the mass below has a factor 1/a, which is kept apart so that a tiny a cancels nothing.
 	sum := complex(1, 0)
@@ -195,7 +173,7 @@ func sampleSlope(a, x float64) float64 {
 		term *= w / (z + complex(k, 0))
 		sum += term
 	}
-	return -x / a * slope(sum, digamma(a+1))
+	return -x / a * slope(sum, vmath.DigammaOf(a+1))
 }
 
 func betainc(a, b, x float64) float64 {

@@ -1,9 +1,8 @@
-// Package special defines the element-wise special functions. Every dtype is computed in float64.
+// Package special defines the element-wise special functions. Those of several operands are computed in float64.
 package special
 
 import (
-	"math"
-
+	"github.com/runnel-ml/runnel/internal/compute/vmath"
 	"github.com/runnel-ml/runnel/internal/kernels/internal/loop"
 	"github.com/runnel-ml/runnel/internal/op"
 )
@@ -11,8 +10,8 @@ import (
 // slope emits the derivative of a function at x, where its value is y.
 type slope func(g *op.Backward, x, y op.Value) op.Value
 
-func unary(name string, f func(float64) float64, derivative slope) {
-	loop.Define(name, loop.Op{Loops: loop.Func1(f), Grad: loop.Gradient{
+func unary(name string, f vmath.Unary, derivative slope) {
+	loop.Define(name, loop.Op{Loops: loop.Unary(f, 8), Grad: loop.Gradient{
 		Func: func(g *op.Backward) { g.Set(0, g.Mul(g.Upstream(0), derivative(g, g.Input(0), g.Output(0)))) },
 	}})
 }
@@ -38,24 +37,4 @@ func patched(g *op.Backward, v, x op.Value, at, limit float64) op.Value {
 
 func scaled(g *op.Backward, by float64, x op.Value) op.Value { return g.Mul(g.Number(by, x), x) }
 
-// timesExp returns factor*exp(x), even where exp(x) alone would overflow.
-func timesExp(factor, x float64) float64 {
-	root := math.Exp(x / 2)
-	return factor * root * root
-}
-
-// sumSeries adds first and the terms that follow, each ratio(k) times the one before, until they no longer matter.
-// A series that is only asymptotic must get that far before it diverges.
-func sumSeries(first float64, ratio func(k float64) float64) float64 {
-	sum := first
-	for k, term := 1.0, first; math.Abs(term) > epsilon*math.Abs(sum); k++ {
-		term *= ratio(k)
-		sum += term
-	}
-	return sum
-}
-
-const (
-	epsilon    = 0x1p-54
-	eulerGamma = 0.57721566490153286060651209008240243
-)
+const epsilon = 0x1p-54

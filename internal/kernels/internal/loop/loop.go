@@ -3,7 +3,7 @@
 // An op supplies only a Loop over contiguous slices for each dtype, or one from [Vector] for many:
 //
 //	loop.Define("Lgamma", loop.Op{
-//		Loops: loop.Func1(lgamma),
+//		Loops: loop.Unary(vmath.Lgamma, 8),
 //		Grad:  loop.FromInput(func(g *op.Backward, dy, x op.Value) op.Value { ... }),
 //	})
 //
@@ -124,14 +124,14 @@ func (l Loop) Checking(check func(y dense.Tensor) error) Loop {
 	return l
 }
 
-// ByScalar returns a binary float32 loop with a form whose right operand is the scalar s.
+// ByScalar returns a binary loop with a form whose right operand is the scalar s.
 //
 //go:noinline
-func (l Loop) ByScalar(right func(dst, x []float32, s float32)) Loop {
+func ByScalar[T any](l Loop, right func(dst, x []T, s T)) Loop {
 	run := l.run
 	l.scalars, l.run = 0b10, func(dst, x, y, z unsafe.Pointer, n int, scalars vec.Scalars) {
 		if scalars != 0 {
-			right(slice[float32](dst, n), slice[float32](x, n), *(*float32)(y))
+			right(slice[T](dst, n), slice[T](x, n), *(*T)(y))
 		} else {
 			run(dst, x, y, z, n, 0)
 		}
@@ -148,29 +148,15 @@ func Masked[T any](f func(dst []T, mask []bool, x, y []T)) Loop {
 	}}
 }
 
-// Func1 returns float32 and float64 loops that call f for each element. It is for functions that cost much more than a
-// call.
-func Func1(f func(x float64) float64) Loops { return Loops{real1[float32](f), real1[float64](f)} }
+// Func2 returns float32 and float64 loops that call f for each pair of elements. It is for functions that cost much more
+// than a call.
+func Func2(f func(x, y float64) float64) Loops { return Loops{real2[float32](f), real2[float64](f)} }
 
-// Func2 is Func1 for a binary op.
-func Func2(f func(x, y float64) float64) Loops { return Loops{Real2[float32](f), Real2[float64](f)} }
-
-// Func3 is Func1 for a ternary op.
+// Func3 is Func2 for a ternary op.
 func Func3(f func(x, y, z float64) float64) Loops { return Loops{real3[float32](f), real3[float64](f)} }
 
 //go:noinline
-func real1[T dense.Float](f func(float64) float64) Loop {
-	return Map1(func(dst, x []T) {
-		for i, v := range x {
-			dst[i] = T(f(float64(v)))
-		}
-	}).Costing(slowCost)
-}
-
-// Real2 is one of the loops of Func2.
-//
-//go:noinline
-func Real2[T dense.Float](f func(x, y float64) float64) Loop {
+func real2[T dense.Float](f func(x, y float64) float64) Loop {
 	return Map2(func(dst, x, y []T) {
 		for i, v := range x {
 			dst[i] = T(f(float64(v), float64(y[i])))
