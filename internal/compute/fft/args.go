@@ -7,11 +7,18 @@ import "unsafe"
 // A panel holds one line of complex numbers in each lane. An element of it is a vector of real parts and then one of
 // imaginary parts. Tables hold pairs of a real and an imaginary part, which serve all lanes.
 
+// largestRadix bounds the prime factors that have butterflies, and unrolled those that have a kernel of their own.
+const largestRadix, unrolled = 127, 8
+
 // passArgs asks for the butterflies of one radix over a panel, which is a run of groups.
 type passArgs struct {
 	x      unsafe.Pointer
 	groups int
-	roots  unsafe.Pointer // exp(2πik/radix) for each k below the radix
+
+	// roots holds exp(2πijk/radix) for each k and then each j, from 1 to half, which is radix/2.
+	roots       unsafe.Pointer
+	radix, half int
+	span        int // radix-1 steps
 
 	// In an inner pass, a group is radix parts of step bytes. A butterfly replaces one element of each part, and all
 	// but the first of a group multiply all but their first output by the next twiddles. A group has at least two.

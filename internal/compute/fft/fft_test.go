@@ -74,7 +74,7 @@ func checkTransforms[T Float](t *testing.T, m *guardtest.Memory, r *rand.Rand, c
 }
 
 func TestEveryKernelSetMatchesTheDefinition(t *testing.T) {
-	lengths := []int{64, 77, 101, 121, 128, 130, 143, 169, 202, 256, 343, 400, 512, 1000}
+	lengths := []int{64, 77, 101, 121, 127, 128, 130, 131, 262, 17 * 19, 255, 135, 143, 169, 202, 256, 343, 400, 512, 1000}
 	for n := range 50 {
 		lengths = append(lengths, n+1)
 	}

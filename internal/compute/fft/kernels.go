@@ -6,9 +6,6 @@ import (
 	"github.com/runnel-ml/runnel/internal/compute/cpu"
 )
 
-// largestRadix bounds the prime factors that have butterflies.
-const largestRadix = 13
-
 // A kernelSet holds the kernels of one instruction set.
 type kernelSet struct {
 	cpu.Features // that it needs
@@ -19,7 +16,7 @@ type kernelSet struct {
 // laneKernels are the kernels for one type of lane.
 type laneKernels struct {
 	lanes       int
-	inner, last [largestRadix + 1]func(*passArgs) // by radix
+	inner, last [unrolled + 2]func(*passArgs) // by radix; the last is for any larger one
 	twist       func(*twistArgs)
 
 	multiply, multiplyConjugate func(*productArgs) // the latter conjugates y

@@ -48,7 +48,7 @@ func (f *folded[T]) line(stop team.Stop, dst, x, matrix []T, d direction[T]) {
 		w.loadColumns(w.splitInOrder, lines[T]{x[2*at:], 2 * width}, count, height)
 		f.down.transform(&w, direction[T]{d.inverse, 1})
 		part := matrix[2*at*height:][:2*count*height]
-		w.storeRows(lines[T]{part, 2 * height}, count, 2*height)
+		w.storeRows(lines[T]{part, 2 * height}, count, 2*height, 1)
 		multiply(w.laneKernels, part, part, f.twiddles[2*at*height:], d.inverse)
 	})
 	f.across.eachRows(stop, height, func(w panels[T], at, count int) {

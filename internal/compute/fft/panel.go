@@ -22,9 +22,10 @@ func (p *panels[T]) element(panel []T, i int) []T { return panel[2*i*p.lanes:][:
 // lonely is the number of lines up to which moving single numbers beats transposing squares.
 const lonely = 2
 
-// loadRows puts the first width numbers of count rows in the lanes of x, and zeros in the other lanes.
-func (p *panels[T]) loadRows(src lines[T], count, width int) {
-	x := lines[T]{p.x, p.lanes}
+// loadRows puts the first width numbers of count rows in the lanes of x, and zeros in the other lanes. They go to
+// every vector if spacing is 1, and to the real parts if it is 2.
+func (p *panels[T]) loadRows(src lines[T], count, width, spacing int) {
+	x := lines[T]{p.x, spacing * p.lanes}
 	switch {
 	case width < p.lanes || count < min(lonely+1, p.lanes):
 		clear(p.x)
@@ -41,8 +42,8 @@ func (p *panels[T]) loadRows(src lines[T], count, width int) {
 }
 
 // storeRows undoes loadRows, from y.
-func (p *panels[T]) storeRows(dst lines[T], count, width int) {
-	y := lines[T]{p.y, p.lanes}
+func (p *panels[T]) storeRows(dst lines[T], count, width, spacing int) {
+	y := lines[T]{p.y, spacing * p.lanes}
 	switch {
 	case width < p.lanes || count < min(lonely+1, p.lanes):
 		transposeNumbers(dst, y, width, count)

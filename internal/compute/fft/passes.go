@@ -23,14 +23,21 @@ type pass[T Float] struct {
 	roots, twiddles []T
 }
 
+func (s *pass[T]) run(kernels *[unrolled + 2]func(*passArgs), a passArgs) {
+	a.roots, a.radix, a.half, a.span = first(s.roots, 1), s.radix, s.radix/2, (s.radix-1)*a.step
+	kernels[min(s.radix, unrolled+1)](scratch.OnStack(&a))
+}
+
 func newPasses[T Float](stop team.Stop, k *laneKernels, n int) *passes[T] {
 	factors, _ := factorize(n)
 	p, frequencies := &passes[T]{laneKernels: k, n: n}, []int{0}
 	for _, radix := range factors {
 		groups := len(frequencies)
-		part := n / groups / radix
+		part, half := n/groups/radix, max(radix/2, 1)
 		p.steps = append(p.steps, pass[T]{
-			radix, part, table[T](stop, radix, func(i int) complex128 { return cmplx.Conj(root(i, radix)) }),
+			radix, part, table[T](stop, half*half, func(i int) complex128 {
+				return cmplx.Conj(root((1+i/half)*(1+i%half)%radix, radix))
+			}),
 			table[T](stop, (part-1)*(radix-1), func(i int) complex128 {
 				return root((1+i/(radix-1))*(1+i%(radix-1)), radix*part)
 			}),
@@ -64,10 +71,10 @@ func (p *passes[T]) transform(w *panels[T], d direction[T]) {
 	if d.inverse {
 		step = -step
 	}
-	p.last[last.radix](scratch.OnStack(&passArgs{
-		x: first(w.x, 1), groups: len(places), roots: first(last.roots, 1), step: step,
+	last.run(&p.last, passArgs{
+		x: first(w.x, 1), groups: len(places), step: step,
 		y: first(w.y, 2*p.lanes*(p.n+1)), places: first(places, 1), scale: unsafe.Pointer(&d.scale),
-	}))
+	})
 	if d.inverse {
 		copy(w.y, w.element(w.y, p.n))
 	}
@@ -78,10 +85,9 @@ func (p *passes[T]) innerPasses(x []T, steps []pass[T]) {
 	for i := range steps {
 		s := &steps[i]
 		part := 2 * p.lanes * s.part
-		p.inner[s.radix](scratch.OnStack(&passArgs{
-			x: first(x, 1), groups: len(x) / (s.radix * part), roots: first(s.roots, 1),
-			step: part * sizeOf[T](), twiddles: first(s.twiddles, 1),
-		}))
+		s.run(&p.inner, passArgs{
+			x: first(x, 1), groups: len(x) / (s.radix * part), step: part * sizeOf[T](), twiddles: first(s.twiddles, 1),
+		})
 		if len(x)*sizeOf[T]() > cachedBytes {
 			for ; len(x) > 0; x = x[part:] {
 				p.innerPasses(x[:part], steps[i+1:])
@@ -111,9 +117,9 @@ func (p *passes[T]) eachRows(stop team.Stop, count int, body func(w panels[T], a
 
 func (p *passes[T]) rows(stop team.Stop, dst, x lines[T], count int, d direction[T]) {
 	p.eachRows(stop, count, func(w panels[T], at, count int) {
-		w.loadRows(x.from(at), count, 2*p.n)
+		w.loadRows(x.from(at), count, 2*p.n, 1)
 		p.transform(&w, d)
-		w.storeRows(dst.from(at), count, 2*p.n)
+		w.storeRows(dst.from(at), count, 2*p.n, 1)
 	})
 }
 

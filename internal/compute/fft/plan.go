@@ -11,13 +11,15 @@ import (
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
 
-// radices are the lengths of butterflies, in the order that they are taken out of a length.
-var radices = [...]int{8, 4, 2, 3, 5, 7, 11, largestRadix}
-
 // factorize returns the radices whose product is n, or false if there are none.
 func factorize(n int) (factors []int, ok bool) {
-	for _, radix := range radices {
+	for _, radix := range []int{8, 4, 2} {
 		for ; n%radix == 0 && (radix != 8 || n%16 != 0 || n%32 == 0); n /= radix { // 4*4 beats 8*2
+			factors = append(factors, radix)
+		}
+	}
+	for radix := 3; radix <= min(n, largestRadix); radix += 2 {
+		for ; n%radix == 0; n /= radix {
 			factors = append(factors, radix)
 		}
 	}
@@ -29,12 +31,8 @@ func factorize(n int) (factors []int, ok bool) {
 
 // smooth reports whether n is a product of radices.
 func smooth(n int) bool {
-	for _, radix := range radices {
-		for n%radix == 0 {
-			n /= radix
-		}
-	}
-	return n == 1
+	_, ok := factorize(n)
+	return ok
 }
 
 // root returns exp(-2πik/n), which is exact at each quarter turn.

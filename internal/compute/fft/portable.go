@@ -15,8 +15,7 @@ func portableKernels[T Float]() laneKernels {
 		splitInOrder: movePortable[pair[T]],
 	}
 	for radix := range k.inner {
-		k.inner[radix] = func(a *passArgs) { innerPortable[T](a, radix) }
-		k.last[radix] = func(a *passArgs) { lastPortable[T](a, radix) }
+		k.inner[radix], k.last[radix] = innerPortable[T], lastPortable[T]
 	}
 	return k
 }
@@ -39,47 +38,46 @@ func four(a, b, c, d complex128) (_, _, _, _ complex128) {
 }
 
 // butterfly replaces x with its transform.
-func butterfly[T Float](x []complex128, roots []pair[T]) {
+func butterfly[T Float](x, room []complex128, roots []pair[T]) {
 	switch radix := len(x); radix {
 	case 2:
 		x[0], x[1] = x[0]+x[1], x[0]-x[1]
 	case 4:
 		x[0], x[1], x[2], x[3] = four(x[0], x[1], x[2], x[3])
 	case 8:
-		eighth := cmplx.Conj(roots[1].wide())
+		eighth := cmplx.Conj(roots[0].wide())
 		a, b, c, d := x[0]-x[4], (x[1]-x[5])*eighth, timesMinusI(x[2]-x[6]), timesMinusI((x[3]-x[7])*eighth)
 		x[0], x[2], x[4], x[6] = four(x[0]+x[4], x[1]+x[5], x[2]+x[6], x[3]+x[7])
 		x[1], x[3], x[5], x[7] = four(a, b, c, d)
 	default:
-		var sums, gaps [largestRadix/2 + 1]complex128
-		x0 := x[0]
-		for j := 1; 2*j < radix; j++ {
-			sums[j], gaps[j] = x[j]+x[radix-j], timesMinusI(x[j]-x[radix-j])
+		x0, half := x[0], radix/2
+		sums, gaps := room[:half], room[half:]
+		for j := range sums {
+			sums[j], gaps[j] = x[1+j]+x[radix-1-j], timesMinusI(x[1+j]-x[radix-1-j])
 			x[0] += sums[j]
 		}
-		for k := 1; 2*k < radix; k++ {
+		for k := 1; k <= half; k++ {
 			even, odd := x0, complex128(0)
-			for j, turn := 1, k; 2*j < radix; j++ {
-				even, odd = even+times(sums[j], float64(roots[turn].re)), odd+times(gaps[j], float64(roots[turn].im))
-				if turn += k; turn >= radix {
-					turn -= radix
-				}
+			for j, root := range roots[(k-1)*half:][:half] {
+				even, odd = even+times(sums[j], float64(root.re)), odd+times(gaps[j], float64(root.im))
 			}
 			x[k], x[radix-k] = even+odd, even-odd
 		}
 	}
 }
 
-func innerPortable[T Float](a *passArgs, radix int) {
+func innerPortable[T Float](a *passArgs) {
+	var room [2 * largestRadix]complex128
+	radix := a.radix
 	part := a.step / (2 * sizeOf[T]())
-	x, roots := pairs[T](a.x, a.groups*radix*part), pairs[T](a.roots, radix)
-	twiddles, v := pairs[T](a.twiddles, (part-1)*(radix-1)), make([]complex128, largestRadix)[:radix]
+	x, roots := pairs[T](a.x, a.groups*radix*part), pairs[T](a.roots, a.half*a.half)
+	twiddles, v := pairs[T](a.twiddles, (part-1)*(radix-1)), room[:radix]
 	for ; len(x) > 0; x = x[radix*part:] {
 		for j := range part {
 			for i := range v {
 				v[i] = x[i*part+j].wide()
 			}
-			butterfly(v, roots)
+			butterfly(v, room[largestRadix:], roots)
 			for i, z := range v {
 				if i > 0 && j > 0 {
 					z *= twiddles[(j-1)*(radix-1)+i-1].wide()
@@ -90,14 +88,16 @@ func innerPortable[T Float](a *passArgs, radix int) {
 	}
 }
 
-func lastPortable[T Float](a *passArgs, radix int) {
-	x, roots, scale := pairs[T](a.x, a.groups*radix), pairs[T](a.roots, radix), float64(*(*T)(a.scale))
-	v := make([]complex128, largestRadix)[:radix]
+func lastPortable[T Float](a *passArgs) {
+	var room [2 * largestRadix]complex128
+	radix := a.radix
+	x, roots, scale := pairs[T](a.x, a.groups*radix), pairs[T](a.roots, a.half*a.half), float64(*(*T)(a.scale))
+	v := room[:radix]
 	for group, place := range unsafe.Slice((*int)(a.places), a.groups) {
 		for i := range v {
 			v[i] = x[group*radix+i].wide()
 		}
-		butterfly(v, roots)
+		butterfly(v, room[largestRadix:], roots)
 		for i, z := range v {
 			*(*pair[T])(unsafe.Add(a.y, place+i*a.step)) = pairOf[T](times(z, scale))
 		}

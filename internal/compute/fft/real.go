@@ -44,7 +44,14 @@ func (p *realPlan[T]) twist(k *laneKernels, panel []T, d direction[T]) {
 
 func (p *realPlan[T]) forward(stop team.Stop, dst, x lines[T], count int) {
 	halved := direction[T]{false, 0.5}
-	switch half, inLanes := p.complex.(*passes[T]); {
+	switch inner, inLanes := p.complex.(*passes[T]); {
+	case p.n%2 == 1 && inLanes:
+		inner.eachRows(stop, count, func(w panels[T], at, count int) {
+			clear(w.x)
+			w.loadRows(x.from(at), count, p.n, 2)
+			inner.transform(&w, direction[T]{false, 1})
+			w.storeRows(dst.from(at), count, p.n+1, 1)
+		})
 	case p.n%2 == 1:
 		eachGroup(stop, count, p.complex.group(), 2*p.n, func(whole lines[T], at, count int) {
 			for i := range count {
@@ -59,11 +66,11 @@ func (p *realPlan[T]) forward(stop team.Stop, dst, x lines[T], count int) {
 			}
 		})
 	case inLanes:
-		half.eachRows(stop, count, func(w panels[T], at, count int) {
-			w.loadRows(x.from(at), count, p.n)
-			half.transform(&w, halved)
+		inner.eachRows(stop, count, func(w panels[T], at, count int) {
+			w.loadRows(x.from(at), count, p.n, 1)
+			inner.transform(&w, halved)
 			p.twist(w.laneKernels, w.y, halved)
-			w.storeRows(dst.from(at), count, p.n+2)
+			w.storeRows(dst.from(at), count, p.n+2, 1)
 		})
 	default:
 		p.complex.rows(stop, dst, x, count, halved)
@@ -75,14 +82,30 @@ func (p *realPlan[T]) forward(stop team.Stop, dst, x lines[T], count int) {
 	}
 }
 
+// oneSided completes a panel of an odd length so that each coefficient stands in for its conjugate, which leaves the real
+// part of the result at half its size.
+func (p *realPlan[T]) oneSided(panel []T, lanes int) {
+	for i := range lanes {
+		panel[i], panel[lanes+i] = panel[i]/2, 0
+	}
+	clear(panel[(p.n+1)*lanes:])
+}
+
 func (p *realPlan[T]) inverse(stop team.Stop, dst, x lines[T], count int, d direction[T]) {
-	switch half, inLanes := p.complex.(*passes[T]); {
-	case p.n%2 == 1: // The real part of the result is the same with each coefficient standing in for its conjugate.
+	switch inner, inLanes := p.complex.(*passes[T]); {
+	case p.n%2 == 1 && inLanes:
+		inner.eachRows(stop, count, func(w panels[T], at, count int) {
+			w.loadRows(x.from(at), count, p.n+1, 1)
+			p.oneSided(w.x[:2*p.n*w.lanes], w.lanes)
+			inner.transform(&w, direction[T]{true, 2 * d.scale})
+			w.storeRows(dst.from(at), count, p.n, 2)
+		})
+	case p.n%2 == 1:
 		eachGroup(stop, count, p.complex.group(), 2*p.n, func(whole lines[T], at, count int) {
 			for i := range count {
 				line := whole.row(i)[:2*p.n]
-				clear(line[copy(line, x.row(at + i)[:p.n+1]):])
-				line[0], line[1] = line[0]/2, 0
+				copy(line, x.row(at + i)[:p.n+1])
+				p.oneSided(line, 1)
 			}
 			p.complex.rows(stop, whole, whole, count, direction[T]{true, 2 * d.scale})
 			for i := range count {
@@ -93,11 +116,11 @@ func (p *realPlan[T]) inverse(stop team.Stop, dst, x lines[T], count int, d dire
 			}
 		})
 	case inLanes:
-		half.eachRows(stop, count, func(w panels[T], at, count int) {
-			w.loadRows(x.from(at), count, p.n+2)
+		inner.eachRows(stop, count, func(w panels[T], at, count int) {
+			w.loadRows(x.from(at), count, p.n+2, 1)
 			p.twist(w.laneKernels, w.x, d)
-			half.transform(&w, d)
-			w.storeRows(dst.from(at), count, p.n)
+			inner.transform(&w, d)
+			w.storeRows(dst.from(at), count, p.n, 1)
 		})
 	default:
 		eachGroup(stop, count, p.complex.group(), p.n+2, func(twisted lines[T], at, count int) {

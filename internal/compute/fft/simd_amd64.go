@@ -44,16 +44,10 @@ func last8Float32AVX2(args *passArgs)
 func inner8Float32AVX2(args *passArgs)
 
 //go:noescape
-func last11Float32AVX2(args *passArgs)
+func innerAnyFloat32AVX2(args *passArgs)
 
 //go:noescape
-func inner11Float32AVX2(args *passArgs)
-
-//go:noescape
-func last13Float32AVX2(args *passArgs)
-
-//go:noescape
-func inner13Float32AVX2(args *passArgs)
+func lastAnyFloat32AVX2(args *passArgs)
 
 //go:noescape
 func twistFloat32AVX2(args *twistArgs)
@@ -116,16 +110,10 @@ func last8Float64AVX2(args *passArgs)
 func inner8Float64AVX2(args *passArgs)
 
 //go:noescape
-func last11Float64AVX2(args *passArgs)
+func innerAnyFloat64AVX2(args *passArgs)
 
 //go:noescape
-func inner11Float64AVX2(args *passArgs)
-
-//go:noescape
-func last13Float64AVX2(args *passArgs)
-
-//go:noescape
-func inner13Float64AVX2(args *passArgs)
+func lastAnyFloat64AVX2(args *passArgs)
 
 //go:noescape
 func twistFloat64AVX2(args *twistArgs)
@@ -188,16 +176,10 @@ func last8Float32AVX512(args *passArgs)
 func inner8Float32AVX512(args *passArgs)
 
 //go:noescape
-func last11Float32AVX512(args *passArgs)
+func innerAnyFloat32AVX512(args *passArgs)
 
 //go:noescape
-func inner11Float32AVX512(args *passArgs)
-
-//go:noescape
-func last13Float32AVX512(args *passArgs)
-
-//go:noescape
-func inner13Float32AVX512(args *passArgs)
+func lastAnyFloat32AVX512(args *passArgs)
 
 //go:noescape
 func twistFloat32AVX512(args *twistArgs)
@@ -260,16 +242,10 @@ func last8Float64AVX512(args *passArgs)
 func inner8Float64AVX512(args *passArgs)
 
 //go:noescape
-func last11Float64AVX512(args *passArgs)
+func innerAnyFloat64AVX512(args *passArgs)
 
 //go:noescape
-func inner11Float64AVX512(args *passArgs)
-
-//go:noescape
-func last13Float64AVX512(args *passArgs)
-
-//go:noescape
-func inner13Float64AVX512(args *passArgs)
+func lastAnyFloat64AVX512(args *passArgs)
 
 //go:noescape
 func twistFloat64AVX512(args *twistArgs)

@@ -44,16 +44,10 @@ func last8Float32NEON(args *passArgs)
 func inner8Float32NEON(args *passArgs)
 
 //go:noescape
-func last11Float32NEON(args *passArgs)
+func innerAnyFloat32NEON(args *passArgs)
 
 //go:noescape
-func inner11Float32NEON(args *passArgs)
-
-//go:noescape
-func last13Float32NEON(args *passArgs)
-
-//go:noescape
-func inner13Float32NEON(args *passArgs)
+func lastAnyFloat32NEON(args *passArgs)
 
 //go:noescape
 func twistFloat32NEON(args *twistArgs)
@@ -116,16 +110,10 @@ func last8Float64NEON(args *passArgs)
 func inner8Float64NEON(args *passArgs)
 
 //go:noescape
-func last11Float64NEON(args *passArgs)
+func innerAnyFloat64NEON(args *passArgs)
 
 //go:noescape
-func inner11Float64NEON(args *passArgs)
-
-//go:noescape
-func last13Float64NEON(args *passArgs)
-
-//go:noescape
-func inner13Float64NEON(args *passArgs)
+func lastAnyFloat64NEON(args *passArgs)
 
 //go:noescape
 func twistFloat64NEON(args *twistArgs)

@@ -8,14 +8,14 @@ TEXT ·last1Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R1
-	MOVD 24(R0), R2
 	MOVD 48(R0), R2
-	MOVD 56(R0), R3
+	MOVD 72(R0), R2
+	MOVD 80(R0), R3
 	VLD1R (R3), [V0.S4]
 	MOVD 8(R0), R3
 
 groups:
-	MOVD 40(R0), R4
+	MOVD 64(R0), R4
 	MOVD (R2), R5
 	ADD R5, R4
 	FLDPQ (R1), (F1, F2)
@@ -32,14 +32,14 @@ TEXT ·last2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R1
-	MOVD 24(R0), R2
-	MOVD 48(R0), R3
-	MOVD 56(R0), R4
+	MOVD 48(R0), R2
+	MOVD 72(R0), R3
+	MOVD 80(R0), R4
 	VLD1R (R4), [V0.S4]
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 40(R0), R5
+	MOVD 64(R0), R5
 	MOVD (R3), R6
 	ADD R6, R5
 	FLDPQ (R1), (F1, F2)
@@ -65,11 +65,11 @@ TEXT ·inner2Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R1
-	MOVD 24(R0), R2
+	MOVD 48(R0), R2
 	MOVD 8(R0), R3
 
 groups:
-	MOVD 32(R0), R4
+	MOVD 56(R0), R4
 	ADD R2<<0, R1, R5
 	FLDPQ (R1), (F0, F1)
 	ADD R2<<0, R1, R6
@@ -115,14 +115,14 @@ TEXT ·last3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
-	MOVD 48(R0), R4
-	MOVD 56(R0), R5
+	MOVD 48(R0), R3
+	MOVD 72(R0), R4
+	MOVD 80(R0), R5
 	VLD1R (R5), [V0.S4]
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 40(R0), R6
+	MOVD 64(R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	FLDPQ (R2), (F1, F2)
@@ -137,9 +137,8 @@ groups:
 	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
 	FSTPQ (F6, F8), (R6)
-	ADD $8, R1, R7
-	VLD1R (R7), [V6.S4]
-	ADD $12, R1, R7
+	VLD1R (R1), [V6.S4]
+	ADD $4, R1, R7
 	VLD1R (R7), [V8.S4]
 	WORD $0x4e26cce1 // fmla v1.4s, v7.4s, v6.4s
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
@@ -167,11 +166,11 @@ TEXT ·inner3Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
+	MOVD 48(R0), R3
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 32(R0), R5
+	MOVD 56(R0), R5
 	ADD R3<<0, R2, R6
 	FLDPQ (R2), (F0, F1)
 	ADD R3<<0, R2, R7
@@ -185,9 +184,8 @@ groups:
 	WORD $0x4e26d405 // fadd v5.4s, v0.4s, v6.4s
 	WORD $0x4e24d427 // fadd v7.4s, v1.4s, v4.4s
 	FSTPQ (F5, F7), (R2)
-	ADD $8, R1, R9
-	VLD1R (R9), [V5.S4]
-	ADD $12, R1, R9
+	VLD1R (R1), [V5.S4]
+	ADD $4, R1, R9
 	VLD1R (R9), [V7.S4]
 	WORD $0x4e25ccc0 // fmla v0.4s, v6.4s, v5.4s
 	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
@@ -214,9 +212,8 @@ twiddled:
 	WORD $0x4e26d405 // fadd v5.4s, v0.4s, v6.4s
 	WORD $0x4e24d427 // fadd v7.4s, v1.4s, v4.4s
 	FSTPQ (F5, F7), (R2)
-	ADD $8, R1, R9
-	VLD1R (R9), [V5.S4]
-	ADD $12, R1, R9
+	VLD1R (R1), [V5.S4]
+	ADD $4, R1, R9
 	VLD1R (R9), [V7.S4]
 	WORD $0x4e25ccc0 // fmla v0.4s, v6.4s, v5.4s
 	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
@@ -260,14 +257,14 @@ TEXT ·last4Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R1
-	MOVD 24(R0), R2
-	MOVD 48(R0), R3
-	MOVD 56(R0), R4
+	MOVD 48(R0), R2
+	MOVD 72(R0), R3
+	MOVD 80(R0), R4
 	VLD1R (R4), [V0.S4]
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 40(R0), R5
+	MOVD 64(R0), R5
 	MOVD (R3), R6
 	ADD R6, R5
 	ADD R2<<1, R2, R6
@@ -316,11 +313,11 @@ TEXT ·inner4Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R1
-	MOVD 24(R0), R2
+	MOVD 48(R0), R2
 	MOVD 8(R0), R3
 
 groups:
-	MOVD 32(R0), R4
+	MOVD 56(R0), R4
 	ADD R2<<0, R1, R5
 	ADD R2<<1, R2, R6
 	FLDPQ (R1), (F0, F1)
@@ -422,14 +419,14 @@ TEXT ·last5Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
-	MOVD 48(R0), R4
-	MOVD 56(R0), R5
+	MOVD 48(R0), R3
+	MOVD 72(R0), R4
+	MOVD 80(R0), R5
 	VLD1R (R5), [V0.S4]
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 40(R0), R6
+	MOVD 64(R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	ADD R3<<1, R3, R7
@@ -456,17 +453,16 @@ groups:
 	FSTPQ (F6, F8), (R6)
 	VMOV V1.B16, V6.B16
 	VMOV V2.B16, V8.B16
-	ADD $8, R1, R9
-	VLD1R (R9), [V12.S4]
-	ADD $12, R1, R9
+	VLD1R (R1), [V12.S4]
+	ADD $4, R1, R9
 	VLD1R (R9), [V14.S4]
 	WORD $0x4e2ccce6 // fmla v6.4s, v7.4s, v12.4s
 	WORD $0x4e2ccca8 // fmla v8.4s, v5.4s, v12.4s
 	WORD $0x6e2edc6c // fmul v12.4s, v3.4s, v14.4s
 	WORD $0x6e2edc8e // fmul v14.4s, v4.4s, v14.4s
-	ADD $16, R1, R9
+	ADD $8, R1, R9
 	VLD1R (R9), [V15.S4]
-	ADD $20, R1, R9
+	ADD $12, R1, R9
 	VLD1R (R9), [V16.S4]
 	WORD $0x4e2fcda6 // fmla v6.4s, v13.4s, v15.4s
 	WORD $0x4e2fcd68 // fmla v8.4s, v11.4s, v15.4s
@@ -491,9 +487,9 @@ groups:
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
 	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	ADD $32, R1, R8
+	ADD $24, R1, R8
 	VLD1R (R8), [V5.S4]
-	ADD $36, R1, R8
+	ADD $28, R1, R8
 	VLD1R (R8), [V6.S4]
 	WORD $0x4e25cda1 // fmla v1.4s, v13.4s, v5.4s
 	WORD $0x4e25cd62 // fmla v2.4s, v11.4s, v5.4s
@@ -521,11 +517,11 @@ TEXT ·inner5Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
+	MOVD 48(R0), R3
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 32(R0), R5
+	MOVD 56(R0), R5
 	ADD R3<<0, R2, R6
 	ADD R3<<1, R3, R7
 	ADD R3<<2, R2, R8
@@ -552,17 +548,16 @@ groups:
 	FSTPQ (F5, F7), (R2)
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V7.B16
-	ADD $8, R1, R11
-	VLD1R (R11), [V11.S4]
-	ADD $12, R1, R11
+	VLD1R (R1), [V11.S4]
+	ADD $4, R1, R11
 	VLD1R (R11), [V13.S4]
 	WORD $0x4e2bccc5 // fmla v5.4s, v6.4s, v11.4s
 	WORD $0x4e2bcc87 // fmla v7.4s, v4.4s, v11.4s
 	WORD $0x6e2ddc4b // fmul v11.4s, v2.4s, v13.4s
 	WORD $0x6e2ddc6d // fmul v13.4s, v3.4s, v13.4s
-	ADD $16, R1, R11
+	ADD $8, R1, R11
 	VLD1R (R11), [V14.S4]
-	ADD $20, R1, R11
+	ADD $12, R1, R11
 	VLD1R (R11), [V15.S4]
 	WORD $0x4e2ecd85 // fmla v5.4s, v12.4s, v14.4s
 	WORD $0x4e2ecd47 // fmla v7.4s, v10.4s, v14.4s
@@ -582,9 +577,9 @@ groups:
 	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
 	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
 	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	ADD $32, R1, R8
+	ADD $24, R1, R8
 	VLD1R (R8), [V4.S4]
-	ADD $36, R1, R8
+	ADD $28, R1, R8
 	VLD1R (R8), [V5.S4]
 	WORD $0x4e24cd80 // fmla v0.4s, v12.4s, v4.4s
 	WORD $0x4e24cd41 // fmla v1.4s, v10.4s, v4.4s
@@ -624,17 +619,16 @@ twiddled:
 	FSTPQ (F5, F7), (R2)
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V7.B16
-	ADD $8, R1, R11
-	VLD1R (R11), [V11.S4]
-	ADD $12, R1, R11
+	VLD1R (R1), [V11.S4]
+	ADD $4, R1, R11
 	VLD1R (R11), [V13.S4]
 	WORD $0x4e2bccc5 // fmla v5.4s, v6.4s, v11.4s
 	WORD $0x4e2bcc87 // fmla v7.4s, v4.4s, v11.4s
 	WORD $0x6e2ddc4b // fmul v11.4s, v2.4s, v13.4s
 	WORD $0x6e2ddc6d // fmul v13.4s, v3.4s, v13.4s
-	ADD $16, R1, R11
+	ADD $8, R1, R11
 	VLD1R (R11), [V14.S4]
-	ADD $20, R1, R11
+	ADD $12, R1, R11
 	VLD1R (R11), [V15.S4]
 	WORD $0x4e2ecd85 // fmla v5.4s, v12.4s, v14.4s
 	WORD $0x4e2ecd47 // fmla v7.4s, v10.4s, v14.4s
@@ -671,9 +665,9 @@ twiddled:
 	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
 	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
 	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	ADD $32, R1, R8
+	ADD $24, R1, R8
 	VLD1R (R8), [V4.S4]
-	ADD $36, R1, R8
+	ADD $28, R1, R8
 	VLD1R (R8), [V5.S4]
 	WORD $0x4e24cd80 // fmla v0.4s, v12.4s, v4.4s
 	WORD $0x4e24cd41 // fmla v1.4s, v10.4s, v4.4s
@@ -718,14 +712,14 @@ TEXT ·last7Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
-	MOVD 48(R0), R4
-	MOVD 56(R0), R5
+	MOVD 48(R0), R3
+	MOVD 72(R0), R4
+	MOVD 80(R0), R5
 	VLD1R (R5), [V0.S4]
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 40(R0), R6
+	MOVD 64(R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	ADD R3<<1, R3, R7
@@ -760,25 +754,24 @@ groups:
 	FSTPQ (F6, F8), (R6)
 	VMOV V1.B16, V6.B16
 	VMOV V2.B16, V8.B16
-	ADD $8, R1, R9
-	VLD1R (R9), [V16.S4]
-	ADD $12, R1, R9
+	VLD1R (R1), [V16.S4]
+	ADD $4, R1, R9
 	VLD1R (R9), [V18.S4]
 	WORD $0x4e30cce6 // fmla v6.4s, v7.4s, v16.4s
 	WORD $0x4e30cca8 // fmla v8.4s, v5.4s, v16.4s
 	WORD $0x6e32dc70 // fmul v16.4s, v3.4s, v18.4s
 	WORD $0x6e32dc92 // fmul v18.4s, v4.4s, v18.4s
-	ADD $16, R1, R9
+	ADD $8, R1, R9
 	VLD1R (R9), [V19.S4]
-	ADD $20, R1, R9
+	ADD $12, R1, R9
 	VLD1R (R9), [V20.S4]
 	WORD $0x4e33cda6 // fmla v6.4s, v13.4s, v19.4s
 	WORD $0x4e33cd68 // fmla v8.4s, v11.4s, v19.4s
 	WORD $0x4e34cd30 // fmla v16.4s, v9.4s, v20.4s
 	WORD $0x4e34cd52 // fmla v18.4s, v10.4s, v20.4s
-	ADD $24, R1, R9
+	ADD $16, R1, R9
 	VLD1R (R9), [V19.S4]
-	ADD $28, R1, R9
+	ADD $20, R1, R9
 	VLD1R (R9), [V20.S4]
 	WORD $0x4e33ce26 // fmla v6.4s, v17.4s, v19.4s
 	WORD $0x4e33cde8 // fmla v8.4s, v15.4s, v19.4s
@@ -798,9 +791,9 @@ groups:
 	FSTPQ (F6, F8), (R9)
 	VMOV V1.B16, V6.B16
 	VMOV V2.B16, V8.B16
-	ADD $16, R1, R9
+	ADD $24, R1, R9
 	VLD1R (R9), [V16.S4]
-	ADD $20, R1, R9
+	ADD $28, R1, R9
 	VLD1R (R9), [V18.S4]
 	WORD $0x4e30cce6 // fmla v6.4s, v7.4s, v16.4s
 	WORD $0x4e30cca8 // fmla v8.4s, v5.4s, v16.4s
@@ -814,9 +807,9 @@ groups:
 	WORD $0x4e33cd68 // fmla v8.4s, v11.4s, v19.4s
 	WORD $0x4e34cd30 // fmla v16.4s, v9.4s, v20.4s
 	WORD $0x4e34cd52 // fmla v18.4s, v10.4s, v20.4s
-	ADD $48, R1, R9
+	ADD $40, R1, R9
 	VLD1R (R9), [V19.S4]
-	ADD $52, R1, R9
+	ADD $44, R1, R9
 	VLD1R (R9), [V20.S4]
 	WORD $0x4e33ce26 // fmla v6.4s, v17.4s, v19.4s
 	WORD $0x4e33cde8 // fmla v8.4s, v15.4s, v19.4s
@@ -834,25 +827,25 @@ groups:
 	WORD $0x6e20de48 // fmul v8.4s, v18.4s, v0.4s
 	ADD R3<<0, R8, R9
 	FSTPQ (F6, F8), (R9)
-	ADD $24, R1, R9
+	ADD $48, R1, R9
 	VLD1R (R9), [V6.S4]
-	ADD $28, R1, R9
+	ADD $52, R1, R9
 	VLD1R (R9), [V8.S4]
 	WORD $0x4e26cce1 // fmla v1.4s, v7.4s, v6.4s
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
 	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	ADD $48, R1, R9
+	ADD $56, R1, R9
 	VLD1R (R9), [V5.S4]
-	ADD $52, R1, R9
+	ADD $60, R1, R9
 	VLD1R (R9), [V6.S4]
 	WORD $0x4e25cda1 // fmla v1.4s, v13.4s, v5.4s
 	WORD $0x4e25cd62 // fmla v2.4s, v11.4s, v5.4s
 	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
 	WORD $0x4e26cd44 // fmla v4.4s, v10.4s, v6.4s
-	ADD $16, R1, R9
+	ADD $64, R1, R9
 	VLD1R (R9), [V5.S4]
-	ADD $20, R1, R9
+	ADD $68, R1, R9
 	VLD1R (R9), [V6.S4]
 	WORD $0x4e25ce21 // fmla v1.4s, v17.4s, v5.4s
 	WORD $0x4e25cde2 // fmla v2.4s, v15.4s, v5.4s
@@ -879,11 +872,11 @@ TEXT ·inner7Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
+	MOVD 48(R0), R3
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 32(R0), R5
+	MOVD 56(R0), R5
 	ADD R3<<0, R2, R6
 	ADD R3<<1, R3, R7
 	ADD R3<<2, R2, R8
@@ -920,25 +913,24 @@ groups:
 	FSTPQ (F5, F7), (R2)
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V7.B16
-	ADD $8, R1, R13
-	VLD1R (R13), [V15.S4]
-	ADD $12, R1, R13
+	VLD1R (R1), [V15.S4]
+	ADD $4, R1, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fccc5 // fmla v5.4s, v6.4s, v15.4s
 	WORD $0x4e2fcc87 // fmla v7.4s, v4.4s, v15.4s
 	WORD $0x6e31dc4f // fmul v15.4s, v2.4s, v17.4s
 	WORD $0x6e31dc71 // fmul v17.4s, v3.4s, v17.4s
-	ADD $16, R1, R13
+	ADD $8, R1, R13
 	VLD1R (R13), [V18.S4]
-	ADD $20, R1, R13
+	ADD $12, R1, R13
 	VLD1R (R13), [V19.S4]
 	WORD $0x4e32cd85 // fmla v5.4s, v12.4s, v18.4s
 	WORD $0x4e32cd47 // fmla v7.4s, v10.4s, v18.4s
 	WORD $0x4e33cd0f // fmla v15.4s, v8.4s, v19.4s
 	WORD $0x4e33cd31 // fmla v17.4s, v9.4s, v19.4s
-	ADD $24, R1, R13
+	ADD $16, R1, R13
 	VLD1R (R13), [V18.S4]
-	ADD $28, R1, R13
+	ADD $20, R1, R13
 	VLD1R (R13), [V19.S4]
 	WORD $0x4e32ce05 // fmla v5.4s, v16.4s, v18.4s
 	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
@@ -952,9 +944,9 @@ groups:
 	FSTPQ (F5, F17), (R10)
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V7.B16
-	ADD $16, R1, R9
+	ADD $24, R1, R9
 	VLD1R (R9), [V15.S4]
-	ADD $20, R1, R9
+	ADD $28, R1, R9
 	VLD1R (R9), [V17.S4]
 	WORD $0x4e2fccc5 // fmla v5.4s, v6.4s, v15.4s
 	WORD $0x4e2fcc87 // fmla v7.4s, v4.4s, v15.4s
@@ -968,9 +960,9 @@ groups:
 	WORD $0x4e32cd47 // fmla v7.4s, v10.4s, v18.4s
 	WORD $0x4e33cd0f // fmla v15.4s, v8.4s, v19.4s
 	WORD $0x4e33cd31 // fmla v17.4s, v9.4s, v19.4s
-	ADD $48, R1, R9
+	ADD $40, R1, R9
 	VLD1R (R9), [V18.S4]
-	ADD $52, R1, R9
+	ADD $44, R1, R9
 	VLD1R (R9), [V19.S4]
 	WORD $0x4e32ce05 // fmla v5.4s, v16.4s, v18.4s
 	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
@@ -982,25 +974,25 @@ groups:
 	WORD $0x4eafd4e7 // fsub v7.4s, v7.4s, v15.4s
 	FSTPQ (F18, F7), (R11)
 	FSTPQ (F5, F17), (R12)
-	ADD $24, R1, R9
+	ADD $48, R1, R9
 	VLD1R (R9), [V5.S4]
-	ADD $28, R1, R9
+	ADD $52, R1, R9
 	VLD1R (R9), [V7.S4]
 	WORD $0x4e25ccc0 // fmla v0.4s, v6.4s, v5.4s
 	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
 	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
 	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	ADD $48, R1, R9
+	ADD $56, R1, R9
 	VLD1R (R9), [V4.S4]
-	ADD $52, R1, R9
+	ADD $60, R1, R9
 	VLD1R (R9), [V5.S4]
 	WORD $0x4e24cd80 // fmla v0.4s, v12.4s, v4.4s
 	WORD $0x4e24cd41 // fmla v1.4s, v10.4s, v4.4s
 	WORD $0x4e25cd02 // fmla v2.4s, v8.4s, v5.4s
 	WORD $0x4e25cd23 // fmla v3.4s, v9.4s, v5.4s
-	ADD $16, R1, R9
+	ADD $64, R1, R9
 	VLD1R (R9), [V4.S4]
-	ADD $20, R1, R9
+	ADD $68, R1, R9
 	VLD1R (R9), [V5.S4]
 	WORD $0x4e24ce00 // fmla v0.4s, v16.4s, v4.4s
 	WORD $0x4e24cdc1 // fmla v1.4s, v14.4s, v4.4s
@@ -1050,25 +1042,24 @@ twiddled:
 	FSTPQ (F5, F7), (R2)
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V7.B16
-	ADD $8, R1, R13
-	VLD1R (R13), [V15.S4]
-	ADD $12, R1, R13
+	VLD1R (R1), [V15.S4]
+	ADD $4, R1, R13
 	VLD1R (R13), [V17.S4]
 	WORD $0x4e2fccc5 // fmla v5.4s, v6.4s, v15.4s
 	WORD $0x4e2fcc87 // fmla v7.4s, v4.4s, v15.4s
 	WORD $0x6e31dc4f // fmul v15.4s, v2.4s, v17.4s
 	WORD $0x6e31dc71 // fmul v17.4s, v3.4s, v17.4s
-	ADD $16, R1, R13
+	ADD $8, R1, R13
 	VLD1R (R13), [V18.S4]
-	ADD $20, R1, R13
+	ADD $12, R1, R13
 	VLD1R (R13), [V19.S4]
 	WORD $0x4e32cd85 // fmla v5.4s, v12.4s, v18.4s
 	WORD $0x4e32cd47 // fmla v7.4s, v10.4s, v18.4s
 	WORD $0x4e33cd0f // fmla v15.4s, v8.4s, v19.4s
 	WORD $0x4e33cd31 // fmla v17.4s, v9.4s, v19.4s
-	ADD $24, R1, R13
+	ADD $16, R1, R13
 	VLD1R (R13), [V18.S4]
-	ADD $28, R1, R13
+	ADD $20, R1, R13
 	VLD1R (R13), [V19.S4]
 	WORD $0x4e32ce05 // fmla v5.4s, v16.4s, v18.4s
 	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
@@ -1099,9 +1090,9 @@ twiddled:
 	FSTPQ (F18, F15), (R10)
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V7.B16
-	ADD $16, R1, R9
+	ADD $24, R1, R9
 	VLD1R (R9), [V15.S4]
-	ADD $20, R1, R9
+	ADD $28, R1, R9
 	VLD1R (R9), [V17.S4]
 	WORD $0x4e2fccc5 // fmla v5.4s, v6.4s, v15.4s
 	WORD $0x4e2fcc87 // fmla v7.4s, v4.4s, v15.4s
@@ -1115,9 +1106,9 @@ twiddled:
 	WORD $0x4e32cd47 // fmla v7.4s, v10.4s, v18.4s
 	WORD $0x4e33cd0f // fmla v15.4s, v8.4s, v19.4s
 	WORD $0x4e33cd31 // fmla v17.4s, v9.4s, v19.4s
-	ADD $48, R1, R9
+	ADD $40, R1, R9
 	VLD1R (R9), [V18.S4]
-	ADD $52, R1, R9
+	ADD $44, R1, R9
 	VLD1R (R9), [V19.S4]
 	WORD $0x4e32ce05 // fmla v5.4s, v16.4s, v18.4s
 	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
@@ -1147,25 +1138,25 @@ twiddled:
 	WORD $0x4e27ccb2 // fmla v18.4s, v5.4s, v7.4s
 	WORD $0x4e27ce2f // fmla v15.4s, v17.4s, v7.4s
 	FSTPQ (F18, F15), (R12)
-	ADD $24, R1, R9
+	ADD $48, R1, R9
 	VLD1R (R9), [V5.S4]
-	ADD $28, R1, R9
+	ADD $52, R1, R9
 	VLD1R (R9), [V7.S4]
 	WORD $0x4e25ccc0 // fmla v0.4s, v6.4s, v5.4s
 	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
 	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
 	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	ADD $48, R1, R9
+	ADD $56, R1, R9
 	VLD1R (R9), [V4.S4]
-	ADD $52, R1, R9
+	ADD $60, R1, R9
 	VLD1R (R9), [V5.S4]
 	WORD $0x4e24cd80 // fmla v0.4s, v12.4s, v4.4s
 	WORD $0x4e24cd41 // fmla v1.4s, v10.4s, v4.4s
 	WORD $0x4e25cd02 // fmla v2.4s, v8.4s, v5.4s
 	WORD $0x4e25cd23 // fmla v3.4s, v9.4s, v5.4s
-	ADD $16, R1, R9
+	ADD $64, R1, R9
 	VLD1R (R9), [V4.S4]
-	ADD $20, R1, R9
+	ADD $68, R1, R9
 	VLD1R (R9), [V5.S4]
 	WORD $0x4e24ce00 // fmla v0.4s, v16.4s, v4.4s
 	WORD $0x4e24cdc1 // fmla v1.4s, v14.4s, v4.4s
@@ -1210,14 +1201,14 @@ TEXT ·last8Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
-	MOVD 48(R0), R4
-	MOVD 56(R0), R5
+	MOVD 48(R0), R3
+	MOVD 72(R0), R4
+	MOVD 80(R0), R5
 	VLD1R (R5), [V0.S4]
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 40(R0), R6
+	MOVD 64(R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	ADD R3<<1, R3, R7
@@ -1280,8 +1271,7 @@ groups:
 	WORD $0x4eaed484 // fsub v4.4s, v4.4s, v14.4s
 	WORD $0x4e2cd4c5 // fadd v5.4s, v6.4s, v12.4s
 	WORD $0x4eacd4c6 // fsub v6.4s, v6.4s, v12.4s
-	ADD $8, R1, R9
-	VLD1R (R9), [V7.S4]
+	VLD1R (R1), [V7.S4]
 	WORD $0x4e26d469 // fadd v9.4s, v3.4s, v6.4s
 	WORD $0x4ea3d4c3 // fsub v3.4s, v6.4s, v3.4s
 	WORD $0x6e27dd26 // fmul v6.4s, v9.4s, v7.4s
@@ -1328,11 +1318,11 @@ TEXT ·inner8Float32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
+	MOVD 48(R0), R3
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 32(R0), R5
+	MOVD 56(R0), R5
 	ADD R3<<0, R2, R6
 	ADD R3<<1, R3, R7
 	ADD R3<<2, R2, R8
@@ -1390,8 +1380,7 @@ groups:
 	WORD $0x4eadd463 // fsub v3.4s, v3.4s, v13.4s
 	WORD $0x4e2bd4a4 // fadd v4.4s, v5.4s, v11.4s
 	WORD $0x4eabd4a5 // fsub v5.4s, v5.4s, v11.4s
-	ADD $8, R1, R8
-	VLD1R (R8), [V6.S4]
+	VLD1R (R1), [V6.S4]
 	WORD $0x4e25d448 // fadd v8.4s, v2.4s, v5.4s
 	WORD $0x4ea2d4a2 // fsub v2.4s, v5.4s, v2.4s
 	WORD $0x6e26dd05 // fmul v5.4s, v8.4s, v6.4s
@@ -1502,8 +1491,7 @@ twiddled:
 	WORD $0x4eadd463 // fsub v3.4s, v3.4s, v13.4s
 	WORD $0x4e2bd4a4 // fadd v4.4s, v5.4s, v11.4s
 	WORD $0x4eabd4a5 // fsub v5.4s, v5.4s, v11.4s
-	ADD $8, R1, R8
-	VLD1R (R8), [V6.S4]
+	VLD1R (R1), [V6.S4]
 	WORD $0x4e25d448 // fadd v8.4s, v2.4s, v5.4s
 	WORD $0x4ea2d4a2 // fsub v2.4s, v5.4s, v2.4s
 	WORD $0x6e26dd05 // fmul v5.4s, v8.4s, v6.4s
@@ -1574,2653 +1562,298 @@ twiddled:
 	BNE groups
 	RET
 
-TEXT ·last11Float32NEON(SB), NOSPLIT, $0-8
+TEXT ·innerAnyFloat32NEON(SB), $4080-8
 	MOVD args+0(FP), R0
-	MOVD 16(R0), R1
+	ADD $16, RSP, R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
-	MOVD 48(R0), R4
-	MOVD 56(R0), R5
-	VLD1R (R5), [V0.S4]
-	MOVD 8(R0), R5
+	MOVD 8(R0), R3
 
 groups:
-	MOVD 40(R0), R6
-	MOVD (R4), R7
-	ADD R7, R6
-	ADD R3<<1, R3, R7
-	ADD R3<<2, R6, R8
-	ADD R3<<2, R8, R9
-	FLDPQ (R2), (F1, F2)
-	FLDPQ 32(R2), (F3, F4)
-	FLDPQ 320(R2), (F5, F6)
-	WORD $0x4e25d467 // fadd v7.4s, v3.4s, v5.4s
-	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
-	WORD $0x4e26d485 // fadd v5.4s, v4.4s, v6.4s
-	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
-	WORD $0x4e27d426 // fadd v6.4s, v1.4s, v7.4s
-	WORD $0x4e25d448 // fadd v8.4s, v2.4s, v5.4s
-	FLDPQ 64(R2), (F9, F10)
-	FLDPQ 288(R2), (F11, F12)
-	WORD $0x4e2bd52d // fadd v13.4s, v9.4s, v11.4s
-	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
-	WORD $0x4e2cd54b // fadd v11.4s, v10.4s, v12.4s
-	WORD $0x4eacd54a // fsub v10.4s, v10.4s, v12.4s
-	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
-	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
-	FLDPQ 96(R2), (F12, F14)
-	FLDPQ 256(R2), (F15, F16)
-	WORD $0x4e2fd591 // fadd v17.4s, v12.4s, v15.4s
-	WORD $0x4eafd58c // fsub v12.4s, v12.4s, v15.4s
-	WORD $0x4e30d5cf // fadd v15.4s, v14.4s, v16.4s
-	WORD $0x4eb0d5ce // fsub v14.4s, v14.4s, v16.4s
-	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
-	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
-	FLDPQ 128(R2), (F16, F18)
-	FLDPQ 224(R2), (F19, F20)
-	WORD $0x4e33d615 // fadd v21.4s, v16.4s, v19.4s
-	WORD $0x4eb3d610 // fsub v16.4s, v16.4s, v19.4s
-	WORD $0x4e34d653 // fadd v19.4s, v18.4s, v20.4s
-	WORD $0x4eb4d652 // fsub v18.4s, v18.4s, v20.4s
-	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
-	WORD $0x4e33d508 // fadd v8.4s, v8.4s, v19.4s
-	FLDPQ 160(R2), (F20, F22)
-	FLDPQ 192(R2), (F23, F24)
-	WORD $0x4e37d699 // fadd v25.4s, v20.4s, v23.4s
-	WORD $0x4eb7d694 // fsub v20.4s, v20.4s, v23.4s
-	WORD $0x4e38d6d7 // fadd v23.4s, v22.4s, v24.4s
-	WORD $0x4eb8d6d6 // fsub v22.4s, v22.4s, v24.4s
-	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
-	WORD $0x4e37d508 // fadd v8.4s, v8.4s, v23.4s
-	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	FSTPQ (F6, F8), (R6)
-	VMOV V1.B16, V6.B16
-	VMOV V2.B16, V8.B16
-	ADD $8, R1, R10
-	VLD1R (R10), [V24.S4]
-	ADD $12, R1, R10
-	VLD1R (R10), [V26.S4]
-	WORD $0x4e38cce6 // fmla v6.4s, v7.4s, v24.4s
-	WORD $0x4e38cca8 // fmla v8.4s, v5.4s, v24.4s
-	WORD $0x6e3adc78 // fmul v24.4s, v3.4s, v26.4s
-	WORD $0x6e3adc9a // fmul v26.4s, v4.4s, v26.4s
-	ADD $16, R1, R10
-	VLD1R (R10), [V27.S4]
-	ADD $20, R1, R10
-	VLD1R (R10), [V28.S4]
-	WORD $0x4e3bcda6 // fmla v6.4s, v13.4s, v27.4s
-	WORD $0x4e3bcd68 // fmla v8.4s, v11.4s, v27.4s
-	WORD $0x4e3ccd38 // fmla v24.4s, v9.4s, v28.4s
-	WORD $0x4e3ccd5a // fmla v26.4s, v10.4s, v28.4s
-	ADD $24, R1, R10
-	VLD1R (R10), [V27.S4]
-	ADD $28, R1, R10
-	VLD1R (R10), [V28.S4]
-	WORD $0x4e3bce26 // fmla v6.4s, v17.4s, v27.4s
-	WORD $0x4e3bcde8 // fmla v8.4s, v15.4s, v27.4s
-	WORD $0x4e3ccd98 // fmla v24.4s, v12.4s, v28.4s
-	WORD $0x4e3ccdda // fmla v26.4s, v14.4s, v28.4s
-	ADD $32, R1, R10
-	VLD1R (R10), [V27.S4]
-	ADD $36, R1, R10
-	VLD1R (R10), [V28.S4]
-	WORD $0x4e3bcea6 // fmla v6.4s, v21.4s, v27.4s
-	WORD $0x4e3bce68 // fmla v8.4s, v19.4s, v27.4s
-	WORD $0x4e3cce18 // fmla v24.4s, v16.4s, v28.4s
-	WORD $0x4e3cce5a // fmla v26.4s, v18.4s, v28.4s
-	ADD $40, R1, R10
-	VLD1R (R10), [V27.S4]
-	ADD $44, R1, R10
-	VLD1R (R10), [V28.S4]
-	WORD $0x4e3bcf26 // fmla v6.4s, v25.4s, v27.4s
-	WORD $0x4e3bcee8 // fmla v8.4s, v23.4s, v27.4s
-	WORD $0x4e3cce98 // fmla v24.4s, v20.4s, v28.4s
-	WORD $0x4e3cceda // fmla v26.4s, v22.4s, v28.4s
-	WORD $0x4e3ad4db // fadd v27.4s, v6.4s, v26.4s
-	WORD $0x4ebad4c6 // fsub v6.4s, v6.4s, v26.4s
-	WORD $0x4e38d51a // fadd v26.4s, v8.4s, v24.4s
-	WORD $0x4eb8d508 // fsub v8.4s, v8.4s, v24.4s
-	WORD $0x6e20df78 // fmul v24.4s, v27.4s, v0.4s
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	ADD R3<<0, R6, R10
-	FSTPQ (F24, F8), (R10)
-	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
-	WORD $0x6e20df48 // fmul v8.4s, v26.4s, v0.4s
-	ADD R3<<1, R9, R10
-	FSTPQ (F6, F8), (R10)
-	VMOV V1.B16, V6.B16
-	VMOV V2.B16, V8.B16
-	ADD $16, R1, R10
-	VLD1R (R10), [V24.S4]
-	ADD $20, R1, R10
-	VLD1R (R10), [V26.S4]
-	WORD $0x4e38cce6 // fmla v6.4s, v7.4s, v24.4s
-	WORD $0x4e38cca8 // fmla v8.4s, v5.4s, v24.4s
-	WORD $0x6e3adc78 // fmul v24.4s, v3.4s, v26.4s
-	WORD $0x6e3adc9a // fmul v26.4s, v4.4s, v26.4s
-	ADD $32, R1, R10
-	VLD1R (R10), [V27.S4]
-	ADD $36, R1, R10
-	VLD1R (R10), [V28.S4]
-	WORD $0x4e3bcda6 // fmla v6.4s, v13.4s, v27.4s
-	WORD $0x4e3bcd68 // fmla v8.4s, v11.4s, v27.4s
-	WORD $0x4e3ccd38 // fmla v24.4s, v9.4s, v28.4s
-	WORD $0x4e3ccd5a // fmla v26.4s, v10.4s, v28.4s
-	ADD $48, R1, R10
-	VLD1R (R10), [V27.S4]
-	ADD $52, R1, R10
-	VLD1R (R10), [V28.S4]
-	WORD $0x4e3bce26 // fmla v6.4s, v17.4s, v27.4s
-	WORD $0x4e3bcde8 // fmla v8.4s, v15.4s, v27.4s
-	WORD $0x4e3ccd98 // fmla v24.4s, v12.4s, v28.4s
-	WORD $0x4e3ccdda // fmla v26.4s, v14.4s, v28.4s
-	ADD $64, R1, R10
-	VLD1R (R10), [V27.S4]
-	ADD $68, R1, R10
-	VLD1R (R10), [V28.S4]
-	WORD $0x4e3bcea6 // fmla v6.4s, v21.4s, v27.4s
-	WORD $0x4e3bce68 // fmla v8.4s, v19.4s, v27.4s
-	WORD $0x4e3cce18 // fmla v24.4s, v16.4s, v28.4s
-	WORD $0x4e3cce5a // fmla v26.4s, v18.4s, v28.4s
-	ADD $80, R1, R10
-	VLD1R (R10), [V27.S4]
-	ADD $84, R1, R10
-	VLD1R (R10), [V28.S4]
-	WORD $0x4e3bcf26 // fmla v6.4s, v25.4s, v27.4s
-	WORD $0x4e3bcee8 // fmla v8.4s, v23.4s, v27.4s
-	WORD $0x4e3cce98 // fmla v24.4s, v20.4s, v28.4s
-	WORD $0x4e3cceda // fmla v26.4s, v22.4s, v28.4s
-	WORD $0x4e3ad4db // fadd v27.4s, v6.4s, v26.4s
-	WORD $0x4ebad4c6 // fsub v6.4s, v6.4s, v26.4s
-	WORD $0x4e38d51a // fadd v26.4s, v8.4s, v24.4s
-	WORD $0x4eb8d508 // fsub v8.4s, v8.4s, v24.4s
-	WORD $0x6e20df78 // fmul v24.4s, v27.4s, v0.4s
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	ADD R3<<1, R6, R10
-	FSTPQ (F24, F8), (R10)
-	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
-	WORD $0x6e20df48 // fmul v8.4s, v26.4s, v0.4s
-	ADD R3<<0, R9, R10
-	FSTPQ (F6, F8), (R10)
-	VMOV V1.B16, V6.B16
-	VMOV V2.B16, V8.B16
-	ADD $24, R1, R10
-	VLD1R (R10), [V24.S4]
-	ADD $28, R1, R10
-	VLD1R (R10), [V26.S4]
-	WORD $0x4e38cce6 // fmla v6.4s, v7.4s, v24.4s
-	WORD $0x4e38cca8 // fmla v8.4s, v5.4s, v24.4s
-	WORD $0x6e3adc78 // fmul v24.4s, v3.4s, v26.4s
-	WORD $0x6e3adc9a // fmul v26.4s, v4.4s, v26.4s
-	ADD $48, R1, R10
-	VLD1R (R10), [V27.S4]
-	ADD $52, R1, R10
-	VLD1R (R10), [V28.S4]
-	WORD $0x4e3bcda6 // fmla v6.4s, v13.4s, v27.4s
-	WORD $0x4e3bcd68 // fmla v8.4s, v11.4s, v27.4s
-	WORD $0x4e3ccd38 // fmla v24.4s, v9.4s, v28.4s
-	WORD $0x4e3ccd5a // fmla v26.4s, v10.4s, v28.4s
-	ADD $72, R1, R10
-	VLD1R (R10), [V27.S4]
-	ADD $76, R1, R10
-	VLD1R (R10), [V28.S4]
-	WORD $0x4e3bce26 // fmla v6.4s, v17.4s, v27.4s
-	WORD $0x4e3bcde8 // fmla v8.4s, v15.4s, v27.4s
-	WORD $0x4e3ccd98 // fmla v24.4s, v12.4s, v28.4s
-	WORD $0x4e3ccdda // fmla v26.4s, v14.4s, v28.4s
-	ADD $8, R1, R10
-	VLD1R (R10), [V27.S4]
-	ADD $12, R1, R10
-	VLD1R (R10), [V28.S4]
-	WORD $0x4e3bcea6 // fmla v6.4s, v21.4s, v27.4s
-	WORD $0x4e3bce68 // fmla v8.4s, v19.4s, v27.4s
-	WORD $0x4e3cce18 // fmla v24.4s, v16.4s, v28.4s
-	WORD $0x4e3cce5a // fmla v26.4s, v18.4s, v28.4s
-	ADD $32, R1, R10
-	VLD1R (R10), [V27.S4]
-	ADD $36, R1, R10
-	VLD1R (R10), [V28.S4]
-	WORD $0x4e3bcf26 // fmla v6.4s, v25.4s, v27.4s
-	WORD $0x4e3bcee8 // fmla v8.4s, v23.4s, v27.4s
-	WORD $0x4e3cce98 // fmla v24.4s, v20.4s, v28.4s
-	WORD $0x4e3cceda // fmla v26.4s, v22.4s, v28.4s
-	WORD $0x4e3ad4db // fadd v27.4s, v6.4s, v26.4s
-	WORD $0x4ebad4c6 // fsub v6.4s, v6.4s, v26.4s
-	WORD $0x4e38d51a // fadd v26.4s, v8.4s, v24.4s
-	WORD $0x4eb8d508 // fsub v8.4s, v8.4s, v24.4s
-	WORD $0x6e20df78 // fmul v24.4s, v27.4s, v0.4s
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	ADD R7<<0, R6, R6
-	FSTPQ (F24, F8), (R6)
-	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
-	WORD $0x6e20df48 // fmul v8.4s, v26.4s, v0.4s
-	FSTPQ (F6, F8), (R9)
-	VMOV V1.B16, V6.B16
-	VMOV V2.B16, V8.B16
-	ADD $32, R1, R6
-	VLD1R (R6), [V24.S4]
-	ADD $36, R1, R6
-	VLD1R (R6), [V26.S4]
-	WORD $0x4e38cce6 // fmla v6.4s, v7.4s, v24.4s
-	WORD $0x4e38cca8 // fmla v8.4s, v5.4s, v24.4s
-	WORD $0x6e3adc78 // fmul v24.4s, v3.4s, v26.4s
-	WORD $0x6e3adc9a // fmul v26.4s, v4.4s, v26.4s
-	ADD $64, R1, R6
-	VLD1R (R6), [V27.S4]
-	ADD $68, R1, R6
-	VLD1R (R6), [V28.S4]
-	WORD $0x4e3bcda6 // fmla v6.4s, v13.4s, v27.4s
-	WORD $0x4e3bcd68 // fmla v8.4s, v11.4s, v27.4s
-	WORD $0x4e3ccd38 // fmla v24.4s, v9.4s, v28.4s
-	WORD $0x4e3ccd5a // fmla v26.4s, v10.4s, v28.4s
-	ADD $8, R1, R6
-	VLD1R (R6), [V27.S4]
-	ADD $12, R1, R6
-	VLD1R (R6), [V28.S4]
-	WORD $0x4e3bce26 // fmla v6.4s, v17.4s, v27.4s
-	WORD $0x4e3bcde8 // fmla v8.4s, v15.4s, v27.4s
-	WORD $0x4e3ccd98 // fmla v24.4s, v12.4s, v28.4s
-	WORD $0x4e3ccdda // fmla v26.4s, v14.4s, v28.4s
-	ADD $40, R1, R6
-	VLD1R (R6), [V27.S4]
-	ADD $44, R1, R6
-	VLD1R (R6), [V28.S4]
-	WORD $0x4e3bcea6 // fmla v6.4s, v21.4s, v27.4s
-	WORD $0x4e3bce68 // fmla v8.4s, v19.4s, v27.4s
-	WORD $0x4e3cce18 // fmla v24.4s, v16.4s, v28.4s
-	WORD $0x4e3cce5a // fmla v26.4s, v18.4s, v28.4s
-	ADD $72, R1, R6
-	VLD1R (R6), [V27.S4]
-	ADD $76, R1, R6
-	VLD1R (R6), [V28.S4]
-	WORD $0x4e3bcf26 // fmla v6.4s, v25.4s, v27.4s
-	WORD $0x4e3bcee8 // fmla v8.4s, v23.4s, v27.4s
-	WORD $0x4e3cce98 // fmla v24.4s, v20.4s, v28.4s
-	WORD $0x4e3cceda // fmla v26.4s, v22.4s, v28.4s
-	WORD $0x4e3ad4db // fadd v27.4s, v6.4s, v26.4s
-	WORD $0x4ebad4c6 // fsub v6.4s, v6.4s, v26.4s
-	WORD $0x4e38d51a // fadd v26.4s, v8.4s, v24.4s
-	WORD $0x4eb8d508 // fsub v8.4s, v8.4s, v24.4s
-	WORD $0x6e20df78 // fmul v24.4s, v27.4s, v0.4s
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	FSTPQ (F24, F8), (R8)
-	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
-	WORD $0x6e20df48 // fmul v8.4s, v26.4s, v0.4s
-	ADD R7<<0, R8, R6
-	FSTPQ (F6, F8), (R6)
-	ADD $40, R1, R6
-	VLD1R (R6), [V6.S4]
-	ADD $44, R1, R6
-	VLD1R (R6), [V8.S4]
-	WORD $0x4e26cce1 // fmla v1.4s, v7.4s, v6.4s
-	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	ADD $80, R1, R6
-	VLD1R (R6), [V5.S4]
-	ADD $84, R1, R6
-	VLD1R (R6), [V6.S4]
-	WORD $0x4e25cda1 // fmla v1.4s, v13.4s, v5.4s
-	WORD $0x4e25cd62 // fmla v2.4s, v11.4s, v5.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	WORD $0x4e26cd44 // fmla v4.4s, v10.4s, v6.4s
-	ADD $32, R1, R6
-	VLD1R (R6), [V5.S4]
-	ADD $36, R1, R6
-	VLD1R (R6), [V6.S4]
-	WORD $0x4e25ce21 // fmla v1.4s, v17.4s, v5.4s
-	WORD $0x4e25cde2 // fmla v2.4s, v15.4s, v5.4s
-	WORD $0x4e26cd83 // fmla v3.4s, v12.4s, v6.4s
-	WORD $0x4e26cdc4 // fmla v4.4s, v14.4s, v6.4s
-	ADD $72, R1, R6
-	VLD1R (R6), [V5.S4]
-	ADD $76, R1, R6
-	VLD1R (R6), [V6.S4]
-	WORD $0x4e25cea1 // fmla v1.4s, v21.4s, v5.4s
-	WORD $0x4e25ce62 // fmla v2.4s, v19.4s, v5.4s
-	WORD $0x4e26ce03 // fmla v3.4s, v16.4s, v6.4s
-	WORD $0x4e26ce44 // fmla v4.4s, v18.4s, v6.4s
-	ADD $24, R1, R6
-	VLD1R (R6), [V5.S4]
-	ADD $28, R1, R6
-	VLD1R (R6), [V6.S4]
-	WORD $0x4e25cf21 // fmla v1.4s, v25.4s, v5.4s
-	WORD $0x4e25cee2 // fmla v2.4s, v23.4s, v5.4s
-	WORD $0x4e26ce83 // fmla v3.4s, v20.4s, v6.4s
-	WORD $0x4e26cec4 // fmla v4.4s, v22.4s, v6.4s
-	WORD $0x4e24d425 // fadd v5.4s, v1.4s, v4.4s
-	WORD $0x4ea4d421 // fsub v1.4s, v1.4s, v4.4s
-	WORD $0x4e23d444 // fadd v4.4s, v2.4s, v3.4s
-	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
-	WORD $0x6e20dca3 // fmul v3.4s, v5.4s, v0.4s
-	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	ADD R3<<0, R8, R6
-	FSTPQ (F3, F2), (R6)
-	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x6e20dc82 // fmul v2.4s, v4.4s, v0.4s
-	ADD R3<<1, R8, R6
-	FSTPQ (F1, F2), (R6)
-	ADD $352, R2, R2
-	ADD $8, R4
-	SUBS $1, R5
-	BNE groups
-	RET
-
-TEXT ·inner11Float32NEON(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD 16(R0), R1
-	MOVD (R0), R2
-	MOVD 24(R0), R3
-	MOVD 8(R0), R4
-
-groups:
-	MOVD 32(R0), R5
-	ADD R3<<0, R2, R6
-	ADD R3<<1, R3, R7
-	ADD R3<<2, R2, R8
-	ADD R3<<2, R8, R9
-	FLDPQ (R2), (F0, F1)
-	ADD R3<<0, R2, R10
-	FLDPQ (R10), (F2, F3)
-	ADD R3<<1, R9, R11
-	FLDPQ (R11), (F4, F5)
-	WORD $0x4e24d446 // fadd v6.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e25d464 // fadd v4.4s, v3.4s, v5.4s
-	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
-	WORD $0x4e26d405 // fadd v5.4s, v0.4s, v6.4s
-	WORD $0x4e24d427 // fadd v7.4s, v1.4s, v4.4s
-	ADD R3<<1, R2, R12
-	FLDPQ (R12), (F8, F9)
-	ADD R3<<0, R9, R13
-	FLDPQ (R13), (F10, F11)
-	WORD $0x4e2ad50c // fadd v12.4s, v8.4s, v10.4s
-	WORD $0x4eaad508 // fsub v8.4s, v8.4s, v10.4s
-	WORD $0x4e2bd52a // fadd v10.4s, v9.4s, v11.4s
-	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
-	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	ADD R7<<0, R2, R14
-	FLDPQ (R14), (F11, F13)
-	FLDPQ (R9), (F14, F15)
-	WORD $0x4e2ed570 // fadd v16.4s, v11.4s, v14.4s
-	WORD $0x4eaed56b // fsub v11.4s, v11.4s, v14.4s
-	WORD $0x4e2fd5ae // fadd v14.4s, v13.4s, v15.4s
-	WORD $0x4eafd5ad // fsub v13.4s, v13.4s, v15.4s
-	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	FLDPQ (R8), (F15, F17)
-	ADD R7<<0, R8, R7
-	FLDPQ (R7), (F18, F19)
-	WORD $0x4e32d5f4 // fadd v20.4s, v15.4s, v18.4s
-	WORD $0x4eb2d5ef // fsub v15.4s, v15.4s, v18.4s
-	WORD $0x4e33d632 // fadd v18.4s, v17.4s, v19.4s
-	WORD $0x4eb3d631 // fsub v17.4s, v17.4s, v19.4s
-	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
-	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
-	ADD R3<<0, R8, R15
-	FLDPQ (R15), (F19, F21)
-	ADD R3<<1, R8, R16
-	FLDPQ (R16), (F22, F23)
-	WORD $0x4e36d678 // fadd v24.4s, v19.4s, v22.4s
-	WORD $0x4eb6d673 // fsub v19.4s, v19.4s, v22.4s
-	WORD $0x4e37d6b6 // fadd v22.4s, v21.4s, v23.4s
-	WORD $0x4eb7d6b5 // fsub v21.4s, v21.4s, v23.4s
-	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
-	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
-	FSTPQ (F5, F7), (R2)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $8, R1, R17
-	VLD1R (R17), [V23.S4]
-	ADD $12, R1, R17
-	VLD1R (R17), [V25.S4]
-	WORD $0x4e37ccc5 // fmla v5.4s, v6.4s, v23.4s
-	WORD $0x4e37cc87 // fmla v7.4s, v4.4s, v23.4s
-	WORD $0x6e39dc57 // fmul v23.4s, v2.4s, v25.4s
-	WORD $0x6e39dc79 // fmul v25.4s, v3.4s, v25.4s
-	ADD $16, R1, R17
-	VLD1R (R17), [V26.S4]
-	ADD $20, R1, R17
-	VLD1R (R17), [V27.S4]
-	WORD $0x4e3acd85 // fmla v5.4s, v12.4s, v26.4s
-	WORD $0x4e3acd47 // fmla v7.4s, v10.4s, v26.4s
-	WORD $0x4e3bcd17 // fmla v23.4s, v8.4s, v27.4s
-	WORD $0x4e3bcd39 // fmla v25.4s, v9.4s, v27.4s
-	ADD $24, R1, R17
-	VLD1R (R17), [V26.S4]
-	ADD $28, R1, R17
-	VLD1R (R17), [V27.S4]
-	WORD $0x4e3ace05 // fmla v5.4s, v16.4s, v26.4s
-	WORD $0x4e3acdc7 // fmla v7.4s, v14.4s, v26.4s
-	WORD $0x4e3bcd77 // fmla v23.4s, v11.4s, v27.4s
-	WORD $0x4e3bcdb9 // fmla v25.4s, v13.4s, v27.4s
-	ADD $32, R1, R17
-	VLD1R (R17), [V26.S4]
-	ADD $36, R1, R17
-	VLD1R (R17), [V27.S4]
-	WORD $0x4e3ace85 // fmla v5.4s, v20.4s, v26.4s
-	WORD $0x4e3ace47 // fmla v7.4s, v18.4s, v26.4s
-	WORD $0x4e3bcdf7 // fmla v23.4s, v15.4s, v27.4s
-	WORD $0x4e3bce39 // fmla v25.4s, v17.4s, v27.4s
-	ADD $40, R1, R17
-	VLD1R (R17), [V26.S4]
-	ADD $44, R1, R17
-	VLD1R (R17), [V27.S4]
-	WORD $0x4e3acf05 // fmla v5.4s, v24.4s, v26.4s
-	WORD $0x4e3acec7 // fmla v7.4s, v22.4s, v26.4s
-	WORD $0x4e3bce77 // fmla v23.4s, v19.4s, v27.4s
-	WORD $0x4e3bceb9 // fmla v25.4s, v21.4s, v27.4s
-	WORD $0x4e39d4ba // fadd v26.4s, v5.4s, v25.4s
-	WORD $0x4eb9d4a5 // fsub v5.4s, v5.4s, v25.4s
-	WORD $0x4e37d4f9 // fadd v25.4s, v7.4s, v23.4s
-	WORD $0x4eb7d4e7 // fsub v7.4s, v7.4s, v23.4s
-	FSTPQ (F26, F7), (R10)
-	FSTPQ (F5, F25), (R11)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $16, R1, R10
-	VLD1R (R10), [V23.S4]
-	ADD $20, R1, R10
-	VLD1R (R10), [V25.S4]
-	WORD $0x4e37ccc5 // fmla v5.4s, v6.4s, v23.4s
-	WORD $0x4e37cc87 // fmla v7.4s, v4.4s, v23.4s
-	WORD $0x6e39dc57 // fmul v23.4s, v2.4s, v25.4s
-	WORD $0x6e39dc79 // fmul v25.4s, v3.4s, v25.4s
-	ADD $32, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $36, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3acd85 // fmla v5.4s, v12.4s, v26.4s
-	WORD $0x4e3acd47 // fmla v7.4s, v10.4s, v26.4s
-	WORD $0x4e3bcd17 // fmla v23.4s, v8.4s, v27.4s
-	WORD $0x4e3bcd39 // fmla v25.4s, v9.4s, v27.4s
-	ADD $48, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $52, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3ace05 // fmla v5.4s, v16.4s, v26.4s
-	WORD $0x4e3acdc7 // fmla v7.4s, v14.4s, v26.4s
-	WORD $0x4e3bcd77 // fmla v23.4s, v11.4s, v27.4s
-	WORD $0x4e3bcdb9 // fmla v25.4s, v13.4s, v27.4s
-	ADD $64, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $68, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3ace85 // fmla v5.4s, v20.4s, v26.4s
-	WORD $0x4e3ace47 // fmla v7.4s, v18.4s, v26.4s
-	WORD $0x4e3bcdf7 // fmla v23.4s, v15.4s, v27.4s
-	WORD $0x4e3bce39 // fmla v25.4s, v17.4s, v27.4s
-	ADD $80, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $84, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3acf05 // fmla v5.4s, v24.4s, v26.4s
-	WORD $0x4e3acec7 // fmla v7.4s, v22.4s, v26.4s
-	WORD $0x4e3bce77 // fmla v23.4s, v19.4s, v27.4s
-	WORD $0x4e3bceb9 // fmla v25.4s, v21.4s, v27.4s
-	WORD $0x4e39d4ba // fadd v26.4s, v5.4s, v25.4s
-	WORD $0x4eb9d4a5 // fsub v5.4s, v5.4s, v25.4s
-	WORD $0x4e37d4f9 // fadd v25.4s, v7.4s, v23.4s
-	WORD $0x4eb7d4e7 // fsub v7.4s, v7.4s, v23.4s
-	FSTPQ (F26, F7), (R12)
-	FSTPQ (F5, F25), (R13)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $24, R1, R10
-	VLD1R (R10), [V23.S4]
-	ADD $28, R1, R10
-	VLD1R (R10), [V25.S4]
-	WORD $0x4e37ccc5 // fmla v5.4s, v6.4s, v23.4s
-	WORD $0x4e37cc87 // fmla v7.4s, v4.4s, v23.4s
-	WORD $0x6e39dc57 // fmul v23.4s, v2.4s, v25.4s
-	WORD $0x6e39dc79 // fmul v25.4s, v3.4s, v25.4s
-	ADD $48, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $52, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3acd85 // fmla v5.4s, v12.4s, v26.4s
-	WORD $0x4e3acd47 // fmla v7.4s, v10.4s, v26.4s
-	WORD $0x4e3bcd17 // fmla v23.4s, v8.4s, v27.4s
-	WORD $0x4e3bcd39 // fmla v25.4s, v9.4s, v27.4s
-	ADD $72, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $76, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3ace05 // fmla v5.4s, v16.4s, v26.4s
-	WORD $0x4e3acdc7 // fmla v7.4s, v14.4s, v26.4s
-	WORD $0x4e3bcd77 // fmla v23.4s, v11.4s, v27.4s
-	WORD $0x4e3bcdb9 // fmla v25.4s, v13.4s, v27.4s
-	ADD $8, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $12, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3ace85 // fmla v5.4s, v20.4s, v26.4s
-	WORD $0x4e3ace47 // fmla v7.4s, v18.4s, v26.4s
-	WORD $0x4e3bcdf7 // fmla v23.4s, v15.4s, v27.4s
-	WORD $0x4e3bce39 // fmla v25.4s, v17.4s, v27.4s
-	ADD $32, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $36, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3acf05 // fmla v5.4s, v24.4s, v26.4s
-	WORD $0x4e3acec7 // fmla v7.4s, v22.4s, v26.4s
-	WORD $0x4e3bce77 // fmla v23.4s, v19.4s, v27.4s
-	WORD $0x4e3bceb9 // fmla v25.4s, v21.4s, v27.4s
-	WORD $0x4e39d4ba // fadd v26.4s, v5.4s, v25.4s
-	WORD $0x4eb9d4a5 // fsub v5.4s, v5.4s, v25.4s
-	WORD $0x4e37d4f9 // fadd v25.4s, v7.4s, v23.4s
-	WORD $0x4eb7d4e7 // fsub v7.4s, v7.4s, v23.4s
-	FSTPQ (F26, F7), (R14)
-	FSTPQ (F5, F25), (R9)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $32, R1, R9
-	VLD1R (R9), [V23.S4]
-	ADD $36, R1, R9
-	VLD1R (R9), [V25.S4]
-	WORD $0x4e37ccc5 // fmla v5.4s, v6.4s, v23.4s
-	WORD $0x4e37cc87 // fmla v7.4s, v4.4s, v23.4s
-	WORD $0x6e39dc57 // fmul v23.4s, v2.4s, v25.4s
-	WORD $0x6e39dc79 // fmul v25.4s, v3.4s, v25.4s
-	ADD $64, R1, R9
-	VLD1R (R9), [V26.S4]
-	ADD $68, R1, R9
-	VLD1R (R9), [V27.S4]
-	WORD $0x4e3acd85 // fmla v5.4s, v12.4s, v26.4s
-	WORD $0x4e3acd47 // fmla v7.4s, v10.4s, v26.4s
-	WORD $0x4e3bcd17 // fmla v23.4s, v8.4s, v27.4s
-	WORD $0x4e3bcd39 // fmla v25.4s, v9.4s, v27.4s
-	ADD $8, R1, R9
-	VLD1R (R9), [V26.S4]
-	ADD $12, R1, R9
-	VLD1R (R9), [V27.S4]
-	WORD $0x4e3ace05 // fmla v5.4s, v16.4s, v26.4s
-	WORD $0x4e3acdc7 // fmla v7.4s, v14.4s, v26.4s
-	WORD $0x4e3bcd77 // fmla v23.4s, v11.4s, v27.4s
-	WORD $0x4e3bcdb9 // fmla v25.4s, v13.4s, v27.4s
-	ADD $40, R1, R9
-	VLD1R (R9), [V26.S4]
-	ADD $44, R1, R9
-	VLD1R (R9), [V27.S4]
-	WORD $0x4e3ace85 // fmla v5.4s, v20.4s, v26.4s
-	WORD $0x4e3ace47 // fmla v7.4s, v18.4s, v26.4s
-	WORD $0x4e3bcdf7 // fmla v23.4s, v15.4s, v27.4s
-	WORD $0x4e3bce39 // fmla v25.4s, v17.4s, v27.4s
-	ADD $72, R1, R9
-	VLD1R (R9), [V26.S4]
-	ADD $76, R1, R9
-	VLD1R (R9), [V27.S4]
-	WORD $0x4e3acf05 // fmla v5.4s, v24.4s, v26.4s
-	WORD $0x4e3acec7 // fmla v7.4s, v22.4s, v26.4s
-	WORD $0x4e3bce77 // fmla v23.4s, v19.4s, v27.4s
-	WORD $0x4e3bceb9 // fmla v25.4s, v21.4s, v27.4s
-	WORD $0x4e39d4ba // fadd v26.4s, v5.4s, v25.4s
-	WORD $0x4eb9d4a5 // fsub v5.4s, v5.4s, v25.4s
-	WORD $0x4e37d4f9 // fadd v25.4s, v7.4s, v23.4s
-	WORD $0x4eb7d4e7 // fsub v7.4s, v7.4s, v23.4s
-	FSTPQ (F26, F7), (R8)
-	FSTPQ (F5, F25), (R7)
-	ADD $40, R1, R7
-	VLD1R (R7), [V5.S4]
-	ADD $44, R1, R7
-	VLD1R (R7), [V7.S4]
-	WORD $0x4e25ccc0 // fmla v0.4s, v6.4s, v5.4s
-	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
-	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
-	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	ADD $80, R1, R7
-	VLD1R (R7), [V4.S4]
-	ADD $84, R1, R7
-	VLD1R (R7), [V5.S4]
-	WORD $0x4e24cd80 // fmla v0.4s, v12.4s, v4.4s
-	WORD $0x4e24cd41 // fmla v1.4s, v10.4s, v4.4s
-	WORD $0x4e25cd02 // fmla v2.4s, v8.4s, v5.4s
-	WORD $0x4e25cd23 // fmla v3.4s, v9.4s, v5.4s
-	ADD $32, R1, R7
-	VLD1R (R7), [V4.S4]
-	ADD $36, R1, R7
-	VLD1R (R7), [V5.S4]
-	WORD $0x4e24ce00 // fmla v0.4s, v16.4s, v4.4s
-	WORD $0x4e24cdc1 // fmla v1.4s, v14.4s, v4.4s
-	WORD $0x4e25cd62 // fmla v2.4s, v11.4s, v5.4s
-	WORD $0x4e25cda3 // fmla v3.4s, v13.4s, v5.4s
-	ADD $72, R1, R7
-	VLD1R (R7), [V4.S4]
-	ADD $76, R1, R7
-	VLD1R (R7), [V5.S4]
-	WORD $0x4e24ce80 // fmla v0.4s, v20.4s, v4.4s
-	WORD $0x4e24ce41 // fmla v1.4s, v18.4s, v4.4s
-	WORD $0x4e25cde2 // fmla v2.4s, v15.4s, v5.4s
-	WORD $0x4e25ce23 // fmla v3.4s, v17.4s, v5.4s
-	ADD $24, R1, R7
-	VLD1R (R7), [V4.S4]
-	ADD $28, R1, R7
-	VLD1R (R7), [V5.S4]
-	WORD $0x4e24cf00 // fmla v0.4s, v24.4s, v4.4s
-	WORD $0x4e24cec1 // fmla v1.4s, v22.4s, v4.4s
-	WORD $0x4e25ce62 // fmla v2.4s, v19.4s, v5.4s
-	WORD $0x4e25cea3 // fmla v3.4s, v21.4s, v5.4s
-	WORD $0x4e23d404 // fadd v4.4s, v0.4s, v3.4s
-	WORD $0x4ea3d400 // fsub v0.4s, v0.4s, v3.4s
-	WORD $0x4e22d423 // fadd v3.4s, v1.4s, v2.4s
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	FSTPQ (F4, F1), (R15)
-	FSTPQ (F0, F3), (R16)
-	ADD $32, R2
-
-twiddled:
-	ADD R3<<1, R3, R7
-	ADD R3<<2, R2, R8
-	ADD R3<<2, R8, R9
-	FLDPQ (R2), (F0, F1)
-	ADD R3<<0, R2, R10
-	FLDPQ (R10), (F2, F3)
-	ADD R3<<1, R9, R11
-	FLDPQ (R11), (F4, F5)
-	WORD $0x4e24d446 // fadd v6.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e25d464 // fadd v4.4s, v3.4s, v5.4s
-	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
-	WORD $0x4e26d405 // fadd v5.4s, v0.4s, v6.4s
-	WORD $0x4e24d427 // fadd v7.4s, v1.4s, v4.4s
-	ADD R3<<1, R2, R12
-	FLDPQ (R12), (F8, F9)
-	ADD R3<<0, R9, R13
-	FLDPQ (R13), (F10, F11)
-	WORD $0x4e2ad50c // fadd v12.4s, v8.4s, v10.4s
-	WORD $0x4eaad508 // fsub v8.4s, v8.4s, v10.4s
-	WORD $0x4e2bd52a // fadd v10.4s, v9.4s, v11.4s
-	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
-	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	ADD R7<<0, R2, R14
-	FLDPQ (R14), (F11, F13)
-	FLDPQ (R9), (F14, F15)
-	WORD $0x4e2ed570 // fadd v16.4s, v11.4s, v14.4s
-	WORD $0x4eaed56b // fsub v11.4s, v11.4s, v14.4s
-	WORD $0x4e2fd5ae // fadd v14.4s, v13.4s, v15.4s
-	WORD $0x4eafd5ad // fsub v13.4s, v13.4s, v15.4s
-	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	FLDPQ (R8), (F15, F17)
-	ADD R7<<0, R8, R7
-	FLDPQ (R7), (F18, F19)
-	WORD $0x4e32d5f4 // fadd v20.4s, v15.4s, v18.4s
-	WORD $0x4eb2d5ef // fsub v15.4s, v15.4s, v18.4s
-	WORD $0x4e33d632 // fadd v18.4s, v17.4s, v19.4s
-	WORD $0x4eb3d631 // fsub v17.4s, v17.4s, v19.4s
-	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
-	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
-	ADD R3<<0, R8, R15
-	FLDPQ (R15), (F19, F21)
-	ADD R3<<1, R8, R16
-	FLDPQ (R16), (F22, F23)
-	WORD $0x4e36d678 // fadd v24.4s, v19.4s, v22.4s
-	WORD $0x4eb6d673 // fsub v19.4s, v19.4s, v22.4s
-	WORD $0x4e37d6b6 // fadd v22.4s, v21.4s, v23.4s
-	WORD $0x4eb7d6b5 // fsub v21.4s, v21.4s, v23.4s
-	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
-	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
-	FSTPQ (F5, F7), (R2)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $8, R1, R17
-	VLD1R (R17), [V23.S4]
-	ADD $12, R1, R17
-	VLD1R (R17), [V25.S4]
-	WORD $0x4e37ccc5 // fmla v5.4s, v6.4s, v23.4s
-	WORD $0x4e37cc87 // fmla v7.4s, v4.4s, v23.4s
-	WORD $0x6e39dc57 // fmul v23.4s, v2.4s, v25.4s
-	WORD $0x6e39dc79 // fmul v25.4s, v3.4s, v25.4s
-	ADD $16, R1, R17
-	VLD1R (R17), [V26.S4]
-	ADD $20, R1, R17
-	VLD1R (R17), [V27.S4]
-	WORD $0x4e3acd85 // fmla v5.4s, v12.4s, v26.4s
-	WORD $0x4e3acd47 // fmla v7.4s, v10.4s, v26.4s
-	WORD $0x4e3bcd17 // fmla v23.4s, v8.4s, v27.4s
-	WORD $0x4e3bcd39 // fmla v25.4s, v9.4s, v27.4s
-	ADD $24, R1, R17
-	VLD1R (R17), [V26.S4]
-	ADD $28, R1, R17
-	VLD1R (R17), [V27.S4]
-	WORD $0x4e3ace05 // fmla v5.4s, v16.4s, v26.4s
-	WORD $0x4e3acdc7 // fmla v7.4s, v14.4s, v26.4s
-	WORD $0x4e3bcd77 // fmla v23.4s, v11.4s, v27.4s
-	WORD $0x4e3bcdb9 // fmla v25.4s, v13.4s, v27.4s
-	ADD $32, R1, R17
-	VLD1R (R17), [V26.S4]
-	ADD $36, R1, R17
-	VLD1R (R17), [V27.S4]
-	WORD $0x4e3ace85 // fmla v5.4s, v20.4s, v26.4s
-	WORD $0x4e3ace47 // fmla v7.4s, v18.4s, v26.4s
-	WORD $0x4e3bcdf7 // fmla v23.4s, v15.4s, v27.4s
-	WORD $0x4e3bce39 // fmla v25.4s, v17.4s, v27.4s
-	ADD $40, R1, R17
-	VLD1R (R17), [V26.S4]
-	ADD $44, R1, R17
-	VLD1R (R17), [V27.S4]
-	WORD $0x4e3acf05 // fmla v5.4s, v24.4s, v26.4s
-	WORD $0x4e3acec7 // fmla v7.4s, v22.4s, v26.4s
-	WORD $0x4e3bce77 // fmla v23.4s, v19.4s, v27.4s
-	WORD $0x4e3bceb9 // fmla v25.4s, v21.4s, v27.4s
-	WORD $0x4e39d4ba // fadd v26.4s, v5.4s, v25.4s
-	WORD $0x4eb9d4a5 // fsub v5.4s, v5.4s, v25.4s
-	WORD $0x4e37d4f9 // fadd v25.4s, v7.4s, v23.4s
-	WORD $0x4eb7d4e7 // fsub v7.4s, v7.4s, v23.4s
-	VLD1R (R5), [V23.S4]
-	ADD $4, R5, R17
-	VLD1R (R17), [V27.S4]
-	WORD $0x6e3bdcfc // fmul v28.4s, v7.4s, v27.4s
-	WORD $0x6e3bdf5b // fmul v27.4s, v26.4s, v27.4s
-	WORD $0x6ea0fb9c // fneg v28.4s, v28.4s
-	WORD $0x4e37cf5c // fmla v28.4s, v26.4s, v23.4s
-	WORD $0x4e37ccfb // fmla v27.4s, v7.4s, v23.4s
-	FSTPQ (F28, F27), (R10)
-	ADD $72, R5, R10
-	VLD1R (R10), [V7.S4]
-	ADD $76, R5, R10
-	VLD1R (R10), [V23.S4]
-	WORD $0x6e37df3a // fmul v26.4s, v25.4s, v23.4s
-	WORD $0x6e37dcb7 // fmul v23.4s, v5.4s, v23.4s
-	WORD $0x6ea0fb5a // fneg v26.4s, v26.4s
-	WORD $0x4e27ccba // fmla v26.4s, v5.4s, v7.4s
-	WORD $0x4e27cf37 // fmla v23.4s, v25.4s, v7.4s
-	FSTPQ (F26, F23), (R11)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $16, R1, R10
-	VLD1R (R10), [V23.S4]
-	ADD $20, R1, R10
-	VLD1R (R10), [V25.S4]
-	WORD $0x4e37ccc5 // fmla v5.4s, v6.4s, v23.4s
-	WORD $0x4e37cc87 // fmla v7.4s, v4.4s, v23.4s
-	WORD $0x6e39dc57 // fmul v23.4s, v2.4s, v25.4s
-	WORD $0x6e39dc79 // fmul v25.4s, v3.4s, v25.4s
-	ADD $32, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $36, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3acd85 // fmla v5.4s, v12.4s, v26.4s
-	WORD $0x4e3acd47 // fmla v7.4s, v10.4s, v26.4s
-	WORD $0x4e3bcd17 // fmla v23.4s, v8.4s, v27.4s
-	WORD $0x4e3bcd39 // fmla v25.4s, v9.4s, v27.4s
-	ADD $48, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $52, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3ace05 // fmla v5.4s, v16.4s, v26.4s
-	WORD $0x4e3acdc7 // fmla v7.4s, v14.4s, v26.4s
-	WORD $0x4e3bcd77 // fmla v23.4s, v11.4s, v27.4s
-	WORD $0x4e3bcdb9 // fmla v25.4s, v13.4s, v27.4s
-	ADD $64, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $68, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3ace85 // fmla v5.4s, v20.4s, v26.4s
-	WORD $0x4e3ace47 // fmla v7.4s, v18.4s, v26.4s
-	WORD $0x4e3bcdf7 // fmla v23.4s, v15.4s, v27.4s
-	WORD $0x4e3bce39 // fmla v25.4s, v17.4s, v27.4s
-	ADD $80, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $84, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3acf05 // fmla v5.4s, v24.4s, v26.4s
-	WORD $0x4e3acec7 // fmla v7.4s, v22.4s, v26.4s
-	WORD $0x4e3bce77 // fmla v23.4s, v19.4s, v27.4s
-	WORD $0x4e3bceb9 // fmla v25.4s, v21.4s, v27.4s
-	WORD $0x4e39d4ba // fadd v26.4s, v5.4s, v25.4s
-	WORD $0x4eb9d4a5 // fsub v5.4s, v5.4s, v25.4s
-	WORD $0x4e37d4f9 // fadd v25.4s, v7.4s, v23.4s
-	WORD $0x4eb7d4e7 // fsub v7.4s, v7.4s, v23.4s
-	ADD $8, R5, R10
-	VLD1R (R10), [V23.S4]
-	ADD $12, R5, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x6e3bdcfc // fmul v28.4s, v7.4s, v27.4s
-	WORD $0x6e3bdf5b // fmul v27.4s, v26.4s, v27.4s
-	WORD $0x6ea0fb9c // fneg v28.4s, v28.4s
-	WORD $0x4e37cf5c // fmla v28.4s, v26.4s, v23.4s
-	WORD $0x4e37ccfb // fmla v27.4s, v7.4s, v23.4s
-	FSTPQ (F28, F27), (R12)
-	ADD $64, R5, R10
-	VLD1R (R10), [V7.S4]
-	ADD $68, R5, R10
-	VLD1R (R10), [V23.S4]
-	WORD $0x6e37df3a // fmul v26.4s, v25.4s, v23.4s
-	WORD $0x6e37dcb7 // fmul v23.4s, v5.4s, v23.4s
-	WORD $0x6ea0fb5a // fneg v26.4s, v26.4s
-	WORD $0x4e27ccba // fmla v26.4s, v5.4s, v7.4s
-	WORD $0x4e27cf37 // fmla v23.4s, v25.4s, v7.4s
-	FSTPQ (F26, F23), (R13)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $24, R1, R10
-	VLD1R (R10), [V23.S4]
-	ADD $28, R1, R10
-	VLD1R (R10), [V25.S4]
-	WORD $0x4e37ccc5 // fmla v5.4s, v6.4s, v23.4s
-	WORD $0x4e37cc87 // fmla v7.4s, v4.4s, v23.4s
-	WORD $0x6e39dc57 // fmul v23.4s, v2.4s, v25.4s
-	WORD $0x6e39dc79 // fmul v25.4s, v3.4s, v25.4s
-	ADD $48, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $52, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3acd85 // fmla v5.4s, v12.4s, v26.4s
-	WORD $0x4e3acd47 // fmla v7.4s, v10.4s, v26.4s
-	WORD $0x4e3bcd17 // fmla v23.4s, v8.4s, v27.4s
-	WORD $0x4e3bcd39 // fmla v25.4s, v9.4s, v27.4s
-	ADD $72, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $76, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3ace05 // fmla v5.4s, v16.4s, v26.4s
-	WORD $0x4e3acdc7 // fmla v7.4s, v14.4s, v26.4s
-	WORD $0x4e3bcd77 // fmla v23.4s, v11.4s, v27.4s
-	WORD $0x4e3bcdb9 // fmla v25.4s, v13.4s, v27.4s
-	ADD $8, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $12, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3ace85 // fmla v5.4s, v20.4s, v26.4s
-	WORD $0x4e3ace47 // fmla v7.4s, v18.4s, v26.4s
-	WORD $0x4e3bcdf7 // fmla v23.4s, v15.4s, v27.4s
-	WORD $0x4e3bce39 // fmla v25.4s, v17.4s, v27.4s
-	ADD $32, R1, R10
-	VLD1R (R10), [V26.S4]
-	ADD $36, R1, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x4e3acf05 // fmla v5.4s, v24.4s, v26.4s
-	WORD $0x4e3acec7 // fmla v7.4s, v22.4s, v26.4s
-	WORD $0x4e3bce77 // fmla v23.4s, v19.4s, v27.4s
-	WORD $0x4e3bceb9 // fmla v25.4s, v21.4s, v27.4s
-	WORD $0x4e39d4ba // fadd v26.4s, v5.4s, v25.4s
-	WORD $0x4eb9d4a5 // fsub v5.4s, v5.4s, v25.4s
-	WORD $0x4e37d4f9 // fadd v25.4s, v7.4s, v23.4s
-	WORD $0x4eb7d4e7 // fsub v7.4s, v7.4s, v23.4s
-	ADD $16, R5, R10
-	VLD1R (R10), [V23.S4]
-	ADD $20, R5, R10
-	VLD1R (R10), [V27.S4]
-	WORD $0x6e3bdcfc // fmul v28.4s, v7.4s, v27.4s
-	WORD $0x6e3bdf5b // fmul v27.4s, v26.4s, v27.4s
-	WORD $0x6ea0fb9c // fneg v28.4s, v28.4s
-	WORD $0x4e37cf5c // fmla v28.4s, v26.4s, v23.4s
-	WORD $0x4e37ccfb // fmla v27.4s, v7.4s, v23.4s
-	FSTPQ (F28, F27), (R14)
-	ADD $56, R5, R10
-	VLD1R (R10), [V7.S4]
-	ADD $60, R5, R10
-	VLD1R (R10), [V23.S4]
-	WORD $0x6e37df3a // fmul v26.4s, v25.4s, v23.4s
-	WORD $0x6e37dcb7 // fmul v23.4s, v5.4s, v23.4s
-	WORD $0x6ea0fb5a // fneg v26.4s, v26.4s
-	WORD $0x4e27ccba // fmla v26.4s, v5.4s, v7.4s
-	WORD $0x4e27cf37 // fmla v23.4s, v25.4s, v7.4s
-	FSTPQ (F26, F23), (R9)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $32, R1, R9
-	VLD1R (R9), [V23.S4]
-	ADD $36, R1, R9
-	VLD1R (R9), [V25.S4]
-	WORD $0x4e37ccc5 // fmla v5.4s, v6.4s, v23.4s
-	WORD $0x4e37cc87 // fmla v7.4s, v4.4s, v23.4s
-	WORD $0x6e39dc57 // fmul v23.4s, v2.4s, v25.4s
-	WORD $0x6e39dc79 // fmul v25.4s, v3.4s, v25.4s
-	ADD $64, R1, R9
-	VLD1R (R9), [V26.S4]
-	ADD $68, R1, R9
-	VLD1R (R9), [V27.S4]
-	WORD $0x4e3acd85 // fmla v5.4s, v12.4s, v26.4s
-	WORD $0x4e3acd47 // fmla v7.4s, v10.4s, v26.4s
-	WORD $0x4e3bcd17 // fmla v23.4s, v8.4s, v27.4s
-	WORD $0x4e3bcd39 // fmla v25.4s, v9.4s, v27.4s
-	ADD $8, R1, R9
-	VLD1R (R9), [V26.S4]
-	ADD $12, R1, R9
-	VLD1R (R9), [V27.S4]
-	WORD $0x4e3ace05 // fmla v5.4s, v16.4s, v26.4s
-	WORD $0x4e3acdc7 // fmla v7.4s, v14.4s, v26.4s
-	WORD $0x4e3bcd77 // fmla v23.4s, v11.4s, v27.4s
-	WORD $0x4e3bcdb9 // fmla v25.4s, v13.4s, v27.4s
-	ADD $40, R1, R9
-	VLD1R (R9), [V26.S4]
-	ADD $44, R1, R9
-	VLD1R (R9), [V27.S4]
-	WORD $0x4e3ace85 // fmla v5.4s, v20.4s, v26.4s
-	WORD $0x4e3ace47 // fmla v7.4s, v18.4s, v26.4s
-	WORD $0x4e3bcdf7 // fmla v23.4s, v15.4s, v27.4s
-	WORD $0x4e3bce39 // fmla v25.4s, v17.4s, v27.4s
-	ADD $72, R1, R9
-	VLD1R (R9), [V26.S4]
-	ADD $76, R1, R9
-	VLD1R (R9), [V27.S4]
-	WORD $0x4e3acf05 // fmla v5.4s, v24.4s, v26.4s
-	WORD $0x4e3acec7 // fmla v7.4s, v22.4s, v26.4s
-	WORD $0x4e3bce77 // fmla v23.4s, v19.4s, v27.4s
-	WORD $0x4e3bceb9 // fmla v25.4s, v21.4s, v27.4s
-	WORD $0x4e39d4ba // fadd v26.4s, v5.4s, v25.4s
-	WORD $0x4eb9d4a5 // fsub v5.4s, v5.4s, v25.4s
-	WORD $0x4e37d4f9 // fadd v25.4s, v7.4s, v23.4s
-	WORD $0x4eb7d4e7 // fsub v7.4s, v7.4s, v23.4s
-	ADD $24, R5, R9
-	VLD1R (R9), [V23.S4]
-	ADD $28, R5, R9
-	VLD1R (R9), [V27.S4]
-	WORD $0x6e3bdcfc // fmul v28.4s, v7.4s, v27.4s
-	WORD $0x6e3bdf5b // fmul v27.4s, v26.4s, v27.4s
-	WORD $0x6ea0fb9c // fneg v28.4s, v28.4s
-	WORD $0x4e37cf5c // fmla v28.4s, v26.4s, v23.4s
-	WORD $0x4e37ccfb // fmla v27.4s, v7.4s, v23.4s
-	FSTPQ (F28, F27), (R8)
-	ADD $48, R5, R8
-	VLD1R (R8), [V7.S4]
-	ADD $52, R5, R8
-	VLD1R (R8), [V23.S4]
-	WORD $0x6e37df3a // fmul v26.4s, v25.4s, v23.4s
-	WORD $0x6e37dcb7 // fmul v23.4s, v5.4s, v23.4s
-	WORD $0x6ea0fb5a // fneg v26.4s, v26.4s
-	WORD $0x4e27ccba // fmla v26.4s, v5.4s, v7.4s
-	WORD $0x4e27cf37 // fmla v23.4s, v25.4s, v7.4s
-	FSTPQ (F26, F23), (R7)
-	ADD $40, R1, R7
-	VLD1R (R7), [V5.S4]
-	ADD $44, R1, R7
-	VLD1R (R7), [V7.S4]
-	WORD $0x4e25ccc0 // fmla v0.4s, v6.4s, v5.4s
-	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
-	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
-	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	ADD $80, R1, R7
-	VLD1R (R7), [V4.S4]
-	ADD $84, R1, R7
-	VLD1R (R7), [V5.S4]
-	WORD $0x4e24cd80 // fmla v0.4s, v12.4s, v4.4s
-	WORD $0x4e24cd41 // fmla v1.4s, v10.4s, v4.4s
-	WORD $0x4e25cd02 // fmla v2.4s, v8.4s, v5.4s
-	WORD $0x4e25cd23 // fmla v3.4s, v9.4s, v5.4s
-	ADD $32, R1, R7
-	VLD1R (R7), [V4.S4]
-	ADD $36, R1, R7
-	VLD1R (R7), [V5.S4]
-	WORD $0x4e24ce00 // fmla v0.4s, v16.4s, v4.4s
-	WORD $0x4e24cdc1 // fmla v1.4s, v14.4s, v4.4s
-	WORD $0x4e25cd62 // fmla v2.4s, v11.4s, v5.4s
-	WORD $0x4e25cda3 // fmla v3.4s, v13.4s, v5.4s
-	ADD $72, R1, R7
-	VLD1R (R7), [V4.S4]
-	ADD $76, R1, R7
-	VLD1R (R7), [V5.S4]
-	WORD $0x4e24ce80 // fmla v0.4s, v20.4s, v4.4s
-	WORD $0x4e24ce41 // fmla v1.4s, v18.4s, v4.4s
-	WORD $0x4e25cde2 // fmla v2.4s, v15.4s, v5.4s
-	WORD $0x4e25ce23 // fmla v3.4s, v17.4s, v5.4s
-	ADD $24, R1, R7
-	VLD1R (R7), [V4.S4]
-	ADD $28, R1, R7
-	VLD1R (R7), [V5.S4]
-	WORD $0x4e24cf00 // fmla v0.4s, v24.4s, v4.4s
-	WORD $0x4e24cec1 // fmla v1.4s, v22.4s, v4.4s
-	WORD $0x4e25ce62 // fmla v2.4s, v19.4s, v5.4s
-	WORD $0x4e25cea3 // fmla v3.4s, v21.4s, v5.4s
-	WORD $0x4e23d404 // fadd v4.4s, v0.4s, v3.4s
-	WORD $0x4ea3d400 // fsub v0.4s, v0.4s, v3.4s
-	WORD $0x4e22d423 // fadd v3.4s, v1.4s, v2.4s
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	ADD $32, R5, R7
-	VLD1R (R7), [V2.S4]
-	ADD $36, R5, R7
-	VLD1R (R7), [V5.S4]
-	WORD $0x6e25dc26 // fmul v6.4s, v1.4s, v5.4s
-	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
-	WORD $0x6ea0f8c6 // fneg v6.4s, v6.4s
-	WORD $0x4e22cc86 // fmla v6.4s, v4.4s, v2.4s
-	WORD $0x4e22cc25 // fmla v5.4s, v1.4s, v2.4s
-	FSTPQ (F6, F5), (R15)
-	ADD $40, R5, R7
-	VLD1R (R7), [V1.S4]
-	ADD $44, R5, R7
-	VLD1R (R7), [V2.S4]
-	WORD $0x6e22dc64 // fmul v4.4s, v3.4s, v2.4s
-	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
-	WORD $0x6ea0f884 // fneg v4.4s, v4.4s
-	WORD $0x4e21cc04 // fmla v4.4s, v0.4s, v1.4s
-	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	FSTPQ (F4, F2), (R16)
-	ADD $32, R2
-	ADD $80, R5
-	CMP R6, R2
-	BNE twiddled
-	MOVD $10, R5
-	MUL R5, R3, R6
-	ADD R6, R2
-	SUBS $1, R4
-	BNE groups
-	RET
-
-TEXT ·last13Float32NEON(SB), $432-8
-	MOVD args+0(FP), R0
-	MOVD 16(R0), R1
-	ADD $16, RSP, R2
-	MOVD (R0), R3
-	MOVD 24(R0), R4
+	MOVD R2, R4
 	MOVD 48(R0), R5
-	MOVD 56(R0), R6
-	VLD1R (R6), [V0.S4]
-	MOVD 8(R0), R6
-
-groups:
+	ADD R5, R4
+	MOVD R2, R5
+	MOVD R2, R6
+	MOVD 48(R0), R7
+	ADD R7, R5
 	MOVD 40(R0), R7
-	MOVD (R5), R8
-	ADD R8, R7
-	ADD R4<<1, R4, R8
-	ADD R4<<2, R7, R9
-	ADD R4<<2, R9, R10
-	ADD R4<<2, R10, R11
-	FLDPQ (R3), (F1, F2)
-	FLDPQ 32(R3), (F3, F4)
-	FLDPQ 384(R3), (F5, F6)
-	WORD $0x4e25d467 // fadd v7.4s, v3.4s, v5.4s
-	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
-	WORD $0x4e26d485 // fadd v5.4s, v4.4s, v6.4s
+	ADD R7, R6
+	FLDPQ (R2), (F0, F1)
+	FLDPQ (R2), (F2, F3)
+	MOVD R1, R7
+	MOVD 32(R0), R8
+
+firstInputs:
+	FLDPQ (R5), (F4, F5)
+	FLDPQ (R6), (F6, F7)
+	WORD $0x4e26d488 // fadd v8.4s, v4.4s, v6.4s
 	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
-	WORD $0x4e27d426 // fadd v6.4s, v1.4s, v7.4s
-	WORD $0x4e25d448 // fadd v8.4s, v2.4s, v5.4s
-	FSTPQ (F7, F5), 32(R2)
-	FSTPQ (F3, F4), 384(R2)
-	FLDPQ 64(R3), (F3, F4)
-	FLDPQ 352(R3), (F5, F7)
-	WORD $0x4e25d469 // fadd v9.4s, v3.4s, v5.4s
-	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
-	WORD $0x4e27d485 // fadd v5.4s, v4.4s, v7.4s
-	WORD $0x4ea7d484 // fsub v4.4s, v4.4s, v7.4s
-	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
-	WORD $0x4e25d507 // fadd v7.4s, v8.4s, v5.4s
-	FSTPQ (F9, F5), 64(R2)
-	FSTPQ (F3, F4), 352(R2)
-	FLDPQ 96(R3), (F3, F4)
-	FLDPQ 320(R3), (F5, F8)
-	WORD $0x4e25d469 // fadd v9.4s, v3.4s, v5.4s
-	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
-	WORD $0x4e28d485 // fadd v5.4s, v4.4s, v8.4s
-	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
-	WORD $0x4e25d4e7 // fadd v7.4s, v7.4s, v5.4s
-	FSTPQ (F9, F5), 96(R2)
-	FSTPQ (F3, F4), 320(R2)
-	FLDPQ 128(R3), (F3, F4)
-	FLDPQ 288(R3), (F5, F8)
-	WORD $0x4e25d469 // fadd v9.4s, v3.4s, v5.4s
-	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
-	WORD $0x4e28d485 // fadd v5.4s, v4.4s, v8.4s
-	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
-	WORD $0x4e25d4e7 // fadd v7.4s, v7.4s, v5.4s
-	FSTPQ (F9, F5), 128(R2)
-	FSTPQ (F3, F4), 288(R2)
-	FLDPQ 160(R3), (F3, F4)
-	FLDPQ 256(R3), (F5, F8)
-	WORD $0x4e25d469 // fadd v9.4s, v3.4s, v5.4s
-	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
-	WORD $0x4e28d485 // fadd v5.4s, v4.4s, v8.4s
-	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
-	WORD $0x4e25d4e7 // fadd v7.4s, v7.4s, v5.4s
-	FSTPQ (F9, F5), 160(R2)
-	FSTPQ (F3, F4), 256(R2)
-	FLDPQ 192(R3), (F3, F4)
-	FLDPQ 224(R3), (F5, F8)
-	WORD $0x4e25d469 // fadd v9.4s, v3.4s, v5.4s
-	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
-	WORD $0x4e28d485 // fadd v5.4s, v4.4s, v8.4s
-	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
-	WORD $0x4e25d4e7 // fadd v7.4s, v7.4s, v5.4s
-	FSTPQ (F9, F5), 192(R2)
-	FSTPQ (F3, F4), 224(R2)
-	WORD $0x6e20dcc3 // fmul v3.4s, v6.4s, v0.4s
-	WORD $0x6e20dce4 // fmul v4.4s, v7.4s, v0.4s
-	FSTPQ (F3, F4), (R7)
-	VMOV V1.B16, V3.B16
-	VMOV V2.B16, V4.B16
-	ADD $8, R1, R12
-	VLD1R (R12), [V5.S4]
-	ADD $12, R1, R12
-	VLD1R (R12), [V6.S4]
-	FLDPQ 32(R2), (F7, F8)
-	WORD $0x4e25cce3 // fmla v3.4s, v7.4s, v5.4s
-	WORD $0x4e25cd04 // fmla v4.4s, v8.4s, v5.4s
-	FLDPQ 384(R2), (F5, F7)
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x6e26dce6 // fmul v6.4s, v7.4s, v6.4s
-	ADD $16, R1, R12
-	VLD1R (R12), [V7.S4]
-	ADD $20, R1, R12
-	VLD1R (R12), [V8.S4]
-	FLDPQ 64(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 352(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $24, R1, R12
-	VLD1R (R12), [V7.S4]
-	ADD $28, R1, R12
-	VLD1R (R12), [V8.S4]
-	FLDPQ 96(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 320(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $32, R1, R12
-	VLD1R (R12), [V7.S4]
-	ADD $36, R1, R12
-	VLD1R (R12), [V8.S4]
-	FLDPQ 128(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 288(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $40, R1, R12
-	VLD1R (R12), [V7.S4]
-	ADD $44, R1, R12
-	VLD1R (R12), [V8.S4]
-	FLDPQ 160(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 256(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $48, R1, R12
-	VLD1R (R12), [V7.S4]
-	ADD $52, R1, R12
-	VLD1R (R12), [V8.S4]
-	FLDPQ 192(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 224(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	WORD $0x4e26d467 // fadd v7.4s, v3.4s, v6.4s
-	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
-	WORD $0x4e25d486 // fadd v6.4s, v4.4s, v5.4s
-	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
-	WORD $0x6e20dce5 // fmul v5.4s, v7.4s, v0.4s
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	ADD R4<<0, R7, R12
-	FSTPQ (F5, F4), (R12)
-	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0x6e20dcc4 // fmul v4.4s, v6.4s, v0.4s
-	FSTPQ (F3, F4), (R11)
-	VMOV V1.B16, V3.B16
-	VMOV V2.B16, V4.B16
-	ADD $16, R1, R11
-	VLD1R (R11), [V5.S4]
-	ADD $20, R1, R11
-	VLD1R (R11), [V6.S4]
-	FLDPQ 32(R2), (F7, F8)
-	WORD $0x4e25cce3 // fmla v3.4s, v7.4s, v5.4s
-	WORD $0x4e25cd04 // fmla v4.4s, v8.4s, v5.4s
-	FLDPQ 384(R2), (F5, F7)
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x6e26dce6 // fmul v6.4s, v7.4s, v6.4s
-	ADD $32, R1, R11
-	VLD1R (R11), [V7.S4]
-	ADD $36, R1, R11
-	VLD1R (R11), [V8.S4]
-	FLDPQ 64(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 352(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $48, R1, R11
-	VLD1R (R11), [V7.S4]
-	ADD $52, R1, R11
-	VLD1R (R11), [V8.S4]
-	FLDPQ 96(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 320(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $64, R1, R11
-	VLD1R (R11), [V7.S4]
-	ADD $68, R1, R11
-	VLD1R (R11), [V8.S4]
-	FLDPQ 128(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 288(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $80, R1, R11
-	VLD1R (R11), [V7.S4]
-	ADD $84, R1, R11
-	VLD1R (R11), [V8.S4]
-	FLDPQ 160(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 256(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $96, R1, R11
-	VLD1R (R11), [V7.S4]
-	ADD $100, R1, R11
-	VLD1R (R11), [V8.S4]
-	FLDPQ 192(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 224(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	WORD $0x4e26d467 // fadd v7.4s, v3.4s, v6.4s
-	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
-	WORD $0x4e25d486 // fadd v6.4s, v4.4s, v5.4s
-	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
-	WORD $0x6e20dce5 // fmul v5.4s, v7.4s, v0.4s
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	ADD R4<<1, R7, R11
-	FSTPQ (F5, F4), (R11)
-	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0x6e20dcc4 // fmul v4.4s, v6.4s, v0.4s
-	ADD R8<<0, R10, R11
-	FSTPQ (F3, F4), (R11)
-	VMOV V1.B16, V3.B16
-	VMOV V2.B16, V4.B16
-	ADD $24, R1, R11
-	VLD1R (R11), [V5.S4]
-	ADD $28, R1, R11
-	VLD1R (R11), [V6.S4]
-	FLDPQ 32(R2), (F7, F8)
-	WORD $0x4e25cce3 // fmla v3.4s, v7.4s, v5.4s
-	WORD $0x4e25cd04 // fmla v4.4s, v8.4s, v5.4s
-	FLDPQ 384(R2), (F5, F7)
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x6e26dce6 // fmul v6.4s, v7.4s, v6.4s
-	ADD $48, R1, R11
-	VLD1R (R11), [V7.S4]
-	ADD $52, R1, R11
-	VLD1R (R11), [V8.S4]
-	FLDPQ 64(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 352(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $72, R1, R11
-	VLD1R (R11), [V7.S4]
-	ADD $76, R1, R11
-	VLD1R (R11), [V8.S4]
-	FLDPQ 96(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 320(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $96, R1, R11
-	VLD1R (R11), [V7.S4]
-	ADD $100, R1, R11
-	VLD1R (R11), [V8.S4]
-	FLDPQ 128(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 288(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $16, R1, R11
-	VLD1R (R11), [V7.S4]
-	ADD $20, R1, R11
-	VLD1R (R11), [V8.S4]
-	FLDPQ 160(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 256(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $40, R1, R11
-	VLD1R (R11), [V7.S4]
-	ADD $44, R1, R11
-	VLD1R (R11), [V8.S4]
-	FLDPQ 192(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 224(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	WORD $0x4e26d467 // fadd v7.4s, v3.4s, v6.4s
-	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
-	WORD $0x4e25d486 // fadd v6.4s, v4.4s, v5.4s
-	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
-	WORD $0x6e20dce5 // fmul v5.4s, v7.4s, v0.4s
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	ADD R8<<0, R7, R7
-	FSTPQ (F5, F4), (R7)
-	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0x6e20dcc4 // fmul v4.4s, v6.4s, v0.4s
-	ADD R4<<1, R10, R7
-	FSTPQ (F3, F4), (R7)
-	VMOV V1.B16, V3.B16
-	VMOV V2.B16, V4.B16
-	ADD $32, R1, R7
-	VLD1R (R7), [V5.S4]
-	ADD $36, R1, R7
-	VLD1R (R7), [V6.S4]
-	FLDPQ 32(R2), (F7, F8)
-	WORD $0x4e25cce3 // fmla v3.4s, v7.4s, v5.4s
-	WORD $0x4e25cd04 // fmla v4.4s, v8.4s, v5.4s
-	FLDPQ 384(R2), (F5, F7)
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x6e26dce6 // fmul v6.4s, v7.4s, v6.4s
-	ADD $64, R1, R7
-	VLD1R (R7), [V7.S4]
-	ADD $68, R1, R7
-	VLD1R (R7), [V8.S4]
-	FLDPQ 64(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 352(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $96, R1, R7
-	VLD1R (R7), [V7.S4]
-	ADD $100, R1, R7
-	VLD1R (R7), [V8.S4]
-	FLDPQ 96(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 320(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $24, R1, R7
-	VLD1R (R7), [V7.S4]
-	ADD $28, R1, R7
-	VLD1R (R7), [V8.S4]
-	FLDPQ 128(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 288(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $56, R1, R7
-	VLD1R (R7), [V7.S4]
-	ADD $60, R1, R7
-	VLD1R (R7), [V8.S4]
-	FLDPQ 160(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 256(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $88, R1, R7
-	VLD1R (R7), [V7.S4]
-	ADD $92, R1, R7
-	VLD1R (R7), [V8.S4]
-	FLDPQ 192(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 224(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	WORD $0x4e26d467 // fadd v7.4s, v3.4s, v6.4s
-	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
-	WORD $0x4e25d486 // fadd v6.4s, v4.4s, v5.4s
-	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
-	WORD $0x6e20dce5 // fmul v5.4s, v7.4s, v0.4s
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	FSTPQ (F5, F4), (R9)
-	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0x6e20dcc4 // fmul v4.4s, v6.4s, v0.4s
-	ADD R4<<0, R10, R7
-	FSTPQ (F3, F4), (R7)
-	VMOV V1.B16, V3.B16
-	VMOV V2.B16, V4.B16
-	ADD $40, R1, R7
-	VLD1R (R7), [V5.S4]
-	ADD $44, R1, R7
-	VLD1R (R7), [V6.S4]
-	FLDPQ 32(R2), (F7, F8)
-	WORD $0x4e25cce3 // fmla v3.4s, v7.4s, v5.4s
-	WORD $0x4e25cd04 // fmla v4.4s, v8.4s, v5.4s
-	FLDPQ 384(R2), (F5, F7)
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x6e26dce6 // fmul v6.4s, v7.4s, v6.4s
-	ADD $80, R1, R7
-	VLD1R (R7), [V7.S4]
-	ADD $84, R1, R7
-	VLD1R (R7), [V8.S4]
-	FLDPQ 64(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 352(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $16, R1, R7
-	VLD1R (R7), [V7.S4]
-	ADD $20, R1, R7
-	VLD1R (R7), [V8.S4]
-	FLDPQ 96(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 320(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $56, R1, R7
-	VLD1R (R7), [V7.S4]
-	ADD $60, R1, R7
-	VLD1R (R7), [V8.S4]
-	FLDPQ 128(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 288(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $96, R1, R7
-	VLD1R (R7), [V7.S4]
-	ADD $100, R1, R7
-	VLD1R (R7), [V8.S4]
-	FLDPQ 160(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 256(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD $32, R1, R7
-	VLD1R (R7), [V7.S4]
-	ADD $36, R1, R7
-	VLD1R (R7), [V8.S4]
-	FLDPQ 192(R2), (F9, F10)
-	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
-	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
-	FLDPQ 224(R2), (F7, F9)
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	WORD $0x4e26d467 // fadd v7.4s, v3.4s, v6.4s
-	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
-	WORD $0x4e25d486 // fadd v6.4s, v4.4s, v5.4s
-	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
-	WORD $0x6e20dce5 // fmul v5.4s, v7.4s, v0.4s
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	ADD R4<<0, R9, R7
-	FSTPQ (F5, F4), (R7)
-	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0x6e20dcc4 // fmul v4.4s, v6.4s, v0.4s
-	FSTPQ (F3, F4), (R10)
-	ADD $48, R1, R7
-	VLD1R (R7), [V3.S4]
-	ADD $52, R1, R7
-	VLD1R (R7), [V4.S4]
-	FLDPQ 32(R2), (F5, F6)
-	WORD $0x4e23cca1 // fmla v1.4s, v5.4s, v3.4s
-	WORD $0x4e23ccc2 // fmla v2.4s, v6.4s, v3.4s
-	FLDPQ 384(R2), (F3, F5)
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x6e24dca4 // fmul v4.4s, v5.4s, v4.4s
-	ADD $96, R1, R7
-	VLD1R (R7), [V5.S4]
-	ADD $100, R1, R7
-	VLD1R (R7), [V6.S4]
-	FLDPQ 64(R2), (F7, F8)
-	WORD $0x4e25cce1 // fmla v1.4s, v7.4s, v5.4s
-	WORD $0x4e25cd02 // fmla v2.4s, v8.4s, v5.4s
-	FLDPQ 352(R2), (F5, F7)
-	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
-	ADD $40, R1, R7
-	VLD1R (R7), [V5.S4]
-	ADD $44, R1, R7
-	VLD1R (R7), [V6.S4]
-	FLDPQ 96(R2), (F7, F8)
-	WORD $0x4e25cce1 // fmla v1.4s, v7.4s, v5.4s
-	WORD $0x4e25cd02 // fmla v2.4s, v8.4s, v5.4s
-	FLDPQ 320(R2), (F5, F7)
-	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
-	ADD $88, R1, R7
-	VLD1R (R7), [V5.S4]
-	ADD $92, R1, R7
-	VLD1R (R7), [V6.S4]
-	FLDPQ 128(R2), (F7, F8)
-	WORD $0x4e25cce1 // fmla v1.4s, v7.4s, v5.4s
-	WORD $0x4e25cd02 // fmla v2.4s, v8.4s, v5.4s
-	FLDPQ 288(R2), (F5, F7)
-	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
-	ADD $32, R1, R7
-	VLD1R (R7), [V5.S4]
-	ADD $36, R1, R7
-	VLD1R (R7), [V6.S4]
-	FLDPQ 160(R2), (F7, F8)
-	WORD $0x4e25cce1 // fmla v1.4s, v7.4s, v5.4s
-	WORD $0x4e25cd02 // fmla v2.4s, v8.4s, v5.4s
-	FLDPQ 256(R2), (F5, F7)
-	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
-	ADD $80, R1, R7
-	VLD1R (R7), [V5.S4]
-	ADD $84, R1, R7
-	VLD1R (R7), [V6.S4]
-	FLDPQ 192(R2), (F7, F8)
-	WORD $0x4e25cce1 // fmla v1.4s, v7.4s, v5.4s
-	WORD $0x4e25cd02 // fmla v2.4s, v8.4s, v5.4s
-	FLDPQ 224(R2), (F5, F7)
-	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
-	WORD $0x4e24d425 // fadd v5.4s, v1.4s, v4.4s
-	WORD $0x4ea4d421 // fsub v1.4s, v1.4s, v4.4s
-	WORD $0x4e23d444 // fadd v4.4s, v2.4s, v3.4s
-	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
-	WORD $0x6e20dca3 // fmul v3.4s, v5.4s, v0.4s
-	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	ADD R4<<1, R9, R7
-	FSTPQ (F3, F2), (R7)
-	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x6e20dc82 // fmul v2.4s, v4.4s, v0.4s
-	ADD R8<<0, R9, R7
-	FSTPQ (F1, F2), (R7)
-	ADD $416, R3, R3
-	ADD $8, R5
-	SUBS $1, R6
-	BNE groups
-	RET
+	WORD $0x4e27d4a6 // fadd v6.4s, v5.4s, v7.4s
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	FSTPQ (F8, F6), (R7)
+	FSTPQ (F4, F5), 32(R7)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	MOVD 48(R0), R9
+	ADD R9, R5
+	MOVD 48(R0), R9
+	SUB R9, R6
+	ADD $64, R7, R7
+	SUBS $1, R8
+	BNE firstInputs
+	FSTPQ (F2, F3), (R2)
+	MOVD R2, R5
+	MOVD R2, R6
+	MOVD 48(R0), R7
+	ADD R7, R5
+	MOVD 40(R0), R7
+	ADD R7, R6
+	MOVD 16(R0), R7
+	MOVD 32(R0), R8
 
-TEXT ·inner13Float32NEON(SB), $432-8
-	MOVD args+0(FP), R0
-	MOVD 16(R0), R1
-	ADD $16, RSP, R2
-	MOVD (R0), R3
-	MOVD 24(R0), R4
-	MOVD 8(R0), R5
+firstOutputs:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD R1, R9
+	MOVD 32(R0), R10
 
-groups:
-	MOVD 32(R0), R6
-	ADD R4<<0, R3, R7
-	ADD R4<<1, R4, R8
-	ADD R4<<2, R3, R9
-	ADD R4<<2, R9, R10
-	ADD R4<<2, R10, R11
-	FLDPQ (R3), (F0, F1)
-	ADD R4<<0, R3, R12
-	FLDPQ (R12), (F2, F3)
-	FLDPQ (R11), (F4, F5)
-	WORD $0x4e24d446 // fadd v6.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e25d464 // fadd v4.4s, v3.4s, v5.4s
-	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
-	WORD $0x4e26d405 // fadd v5.4s, v0.4s, v6.4s
-	WORD $0x4e24d427 // fadd v7.4s, v1.4s, v4.4s
-	FSTPQ (F6, F4), 32(R2)
-	FSTPQ (F2, F3), 384(R2)
-	ADD R4<<1, R3, R13
-	FLDPQ (R13), (F2, F3)
-	ADD R8<<0, R10, R14
-	FLDPQ (R14), (F4, F6)
-	WORD $0x4e24d448 // fadd v8.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e26d464 // fadd v4.4s, v3.4s, v6.4s
-	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e24d4e6 // fadd v6.4s, v7.4s, v4.4s
-	FSTPQ (F8, F4), 64(R2)
-	FSTPQ (F2, F3), 352(R2)
-	ADD R8<<0, R3, R15
-	FLDPQ (R15), (F2, F3)
-	ADD R4<<1, R10, R16
-	FLDPQ (R16), (F4, F7)
-	WORD $0x4e24d448 // fadd v8.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e27d464 // fadd v4.4s, v3.4s, v7.4s
-	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
-	FSTPQ (F8, F4), 96(R2)
-	FSTPQ (F2, F3), 320(R2)
-	FLDPQ (R9), (F2, F3)
-	ADD R4<<0, R10, R17
-	FLDPQ (R17), (F4, F7)
-	WORD $0x4e24d448 // fadd v8.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e27d464 // fadd v4.4s, v3.4s, v7.4s
-	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
-	FSTPQ (F8, F4), 128(R2)
-	FSTPQ (F2, F3), 288(R2)
-	ADD R4<<0, R9, R19
-	FLDPQ (R19), (F2, F3)
-	FLDPQ (R10), (F4, F7)
-	WORD $0x4e24d448 // fadd v8.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e27d464 // fadd v4.4s, v3.4s, v7.4s
-	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
-	FSTPQ (F8, F4), 160(R2)
-	FSTPQ (F2, F3), 256(R2)
-	ADD R4<<1, R9, R20
-	FLDPQ (R20), (F2, F3)
-	ADD R8<<0, R9, R8
-	FLDPQ (R8), (F4, F7)
-	WORD $0x4e24d448 // fadd v8.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e27d464 // fadd v4.4s, v3.4s, v7.4s
-	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
-	FSTPQ (F8, F4), 192(R2)
-	FSTPQ (F2, F3), 224(R2)
-	FSTPQ (F5, F6), (R3)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $8, R1, R21
-	VLD1R (R21), [V4.S4]
-	ADD $12, R1, R21
-	VLD1R (R21), [V5.S4]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
-	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6e25dcc5 // fmul v5.4s, v6.4s, v5.4s
-	ADD $16, R1, R21
-	VLD1R (R21), [V6.S4]
-	ADD $20, R1, R21
-	VLD1R (R21), [V7.S4]
-	FLDPQ 64(R2), (F8, F9)
+firstTerms:
+	VLD1R (R7), [V6.S4]
+	ADD $4, R7, R11
+	VLD1R (R11), [V7.S4]
+	FLDPQ (R9), (F8, F9)
 	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
 	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 352(R2), (F6, F8)
+	FLDPQ 32(R9), (F6, F8)
 	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
 	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $24, R1, R21
-	VLD1R (R21), [V6.S4]
-	ADD $28, R1, R21
-	VLD1R (R21), [V7.S4]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $32, R1, R21
-	VLD1R (R21), [V6.S4]
-	ADD $36, R1, R21
-	VLD1R (R21), [V7.S4]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $40, R1, R21
-	VLD1R (R21), [V6.S4]
-	ADD $44, R1, R21
-	VLD1R (R21), [V7.S4]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $48, R1, R21
-	VLD1R (R21), [V6.S4]
-	ADD $52, R1, R21
-	VLD1R (R21), [V7.S4]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
+	ADD $8, R7
+	ADD $64, R9, R9
+	SUBS $1, R10
+	BNE firstTerms
 	WORD $0x4e25d446 // fadd v6.4s, v2.4s, v5.4s
 	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
 	WORD $0x4e24d465 // fadd v5.4s, v3.4s, v4.4s
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	FSTPQ (F6, F3), (R12)
-	FSTPQ (F2, F5), (R11)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $16, R1, R11
-	VLD1R (R11), [V4.S4]
-	ADD $20, R1, R11
-	VLD1R (R11), [V5.S4]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
-	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6e25dcc5 // fmul v5.4s, v6.4s, v5.4s
-	ADD $32, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $36, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $48, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $52, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $64, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $68, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $80, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $84, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $96, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $100, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	WORD $0x4e25d446 // fadd v6.4s, v2.4s, v5.4s
-	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
-	WORD $0x4e24d465 // fadd v5.4s, v3.4s, v4.4s
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	FSTPQ (F6, F3), (R13)
-	FSTPQ (F2, F5), (R14)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $24, R1, R11
-	VLD1R (R11), [V4.S4]
-	ADD $28, R1, R11
-	VLD1R (R11), [V5.S4]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
-	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6e25dcc5 // fmul v5.4s, v6.4s, v5.4s
-	ADD $48, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $52, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $72, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $76, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $96, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $100, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $16, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $20, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $40, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $44, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	WORD $0x4e25d446 // fadd v6.4s, v2.4s, v5.4s
-	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
-	WORD $0x4e24d465 // fadd v5.4s, v3.4s, v4.4s
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	FSTPQ (F6, F3), (R15)
-	FSTPQ (F2, F5), (R16)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $32, R1, R11
-	VLD1R (R11), [V4.S4]
-	ADD $36, R1, R11
-	VLD1R (R11), [V5.S4]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
-	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6e25dcc5 // fmul v5.4s, v6.4s, v5.4s
-	ADD $64, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $68, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $96, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $100, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $24, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $28, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $56, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $60, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $88, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $92, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	WORD $0x4e25d446 // fadd v6.4s, v2.4s, v5.4s
-	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
-	WORD $0x4e24d465 // fadd v5.4s, v3.4s, v4.4s
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	FSTPQ (F6, F3), (R9)
-	FSTPQ (F2, F5), (R17)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $40, R1, R9
-	VLD1R (R9), [V4.S4]
-	ADD $44, R1, R9
-	VLD1R (R9), [V5.S4]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
-	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6e25dcc5 // fmul v5.4s, v6.4s, v5.4s
-	ADD $80, R1, R9
-	VLD1R (R9), [V6.S4]
-	ADD $84, R1, R9
-	VLD1R (R9), [V7.S4]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $16, R1, R9
-	VLD1R (R9), [V6.S4]
-	ADD $20, R1, R9
-	VLD1R (R9), [V7.S4]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $56, R1, R9
-	VLD1R (R9), [V6.S4]
-	ADD $60, R1, R9
-	VLD1R (R9), [V7.S4]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $96, R1, R9
-	VLD1R (R9), [V6.S4]
-	ADD $100, R1, R9
-	VLD1R (R9), [V7.S4]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $32, R1, R9
-	VLD1R (R9), [V6.S4]
-	ADD $36, R1, R9
-	VLD1R (R9), [V7.S4]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	WORD $0x4e25d446 // fadd v6.4s, v2.4s, v5.4s
-	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
-	WORD $0x4e24d465 // fadd v5.4s, v3.4s, v4.4s
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	FSTPQ (F6, F3), (R19)
-	FSTPQ (F2, F5), (R10)
-	ADD $48, R1, R9
-	VLD1R (R9), [V2.S4]
-	ADD $52, R1, R9
-	VLD1R (R9), [V3.S4]
-	FLDPQ 32(R2), (F4, F5)
-	WORD $0x4e22cc80 // fmla v0.4s, v4.4s, v2.4s
-	WORD $0x4e22cca1 // fmla v1.4s, v5.4s, v2.4s
-	FLDPQ 384(R2), (F2, F4)
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
-	ADD $96, R1, R9
-	VLD1R (R9), [V4.S4]
-	ADD $100, R1, R9
-	VLD1R (R9), [V5.S4]
-	FLDPQ 64(R2), (F6, F7)
-	WORD $0x4e24ccc0 // fmla v0.4s, v6.4s, v4.4s
-	WORD $0x4e24cce1 // fmla v1.4s, v7.4s, v4.4s
-	FLDPQ 352(R2), (F4, F6)
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	ADD $40, R1, R9
-	VLD1R (R9), [V4.S4]
-	ADD $44, R1, R9
-	VLD1R (R9), [V5.S4]
-	FLDPQ 96(R2), (F6, F7)
-	WORD $0x4e24ccc0 // fmla v0.4s, v6.4s, v4.4s
-	WORD $0x4e24cce1 // fmla v1.4s, v7.4s, v4.4s
-	FLDPQ 320(R2), (F4, F6)
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	ADD $88, R1, R9
-	VLD1R (R9), [V4.S4]
-	ADD $92, R1, R9
-	VLD1R (R9), [V5.S4]
-	FLDPQ 128(R2), (F6, F7)
-	WORD $0x4e24ccc0 // fmla v0.4s, v6.4s, v4.4s
-	WORD $0x4e24cce1 // fmla v1.4s, v7.4s, v4.4s
-	FLDPQ 288(R2), (F4, F6)
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	ADD $32, R1, R9
-	VLD1R (R9), [V4.S4]
-	ADD $36, R1, R9
-	VLD1R (R9), [V5.S4]
-	FLDPQ 160(R2), (F6, F7)
-	WORD $0x4e24ccc0 // fmla v0.4s, v6.4s, v4.4s
-	WORD $0x4e24cce1 // fmla v1.4s, v7.4s, v4.4s
-	FLDPQ 256(R2), (F4, F6)
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	ADD $80, R1, R9
-	VLD1R (R9), [V4.S4]
-	ADD $84, R1, R9
-	VLD1R (R9), [V5.S4]
-	FLDPQ 192(R2), (F6, F7)
-	WORD $0x4e24ccc0 // fmla v0.4s, v6.4s, v4.4s
-	WORD $0x4e24cce1 // fmla v1.4s, v7.4s, v4.4s
-	FLDPQ 224(R2), (F4, F6)
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	WORD $0x4e23d404 // fadd v4.4s, v0.4s, v3.4s
-	WORD $0x4ea3d400 // fsub v0.4s, v0.4s, v3.4s
-	WORD $0x4e22d423 // fadd v3.4s, v1.4s, v2.4s
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	FSTPQ (F4, F1), (R20)
-	FSTPQ (F0, F3), (R8)
-	ADD $32, R3
+	FSTPQ (F6, F3), (R5)
+	FSTPQ (F2, F5), (R6)
+	MOVD 48(R0), R9
+	ADD R9, R5
+	MOVD 48(R0), R9
+	SUB R9, R6
+	SUBS $1, R8
+	BNE firstOutputs
+	ADD $32, R2
+	MOVD 56(R0), R5
 
 twiddled:
-	ADD R4<<1, R4, R8
-	ADD R4<<2, R3, R9
-	ADD R4<<2, R9, R10
-	ADD R4<<2, R10, R11
-	FLDPQ (R3), (F0, F1)
-	ADD R4<<0, R3, R12
-	FLDPQ (R12), (F2, F3)
-	FLDPQ (R11), (F4, F5)
-	WORD $0x4e24d446 // fadd v6.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e25d464 // fadd v4.4s, v3.4s, v5.4s
-	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
-	WORD $0x4e26d405 // fadd v5.4s, v0.4s, v6.4s
-	WORD $0x4e24d427 // fadd v7.4s, v1.4s, v4.4s
-	FSTPQ (F6, F4), 32(R2)
-	FSTPQ (F2, F3), 384(R2)
-	ADD R4<<1, R3, R13
-	FLDPQ (R13), (F2, F3)
-	ADD R8<<0, R10, R14
-	FLDPQ (R14), (F4, F6)
-	WORD $0x4e24d448 // fadd v8.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e26d464 // fadd v4.4s, v3.4s, v6.4s
-	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e24d4e6 // fadd v6.4s, v7.4s, v4.4s
-	FSTPQ (F8, F4), 64(R2)
-	FSTPQ (F2, F3), 352(R2)
-	ADD R8<<0, R3, R15
-	FLDPQ (R15), (F2, F3)
-	ADD R4<<1, R10, R16
-	FLDPQ (R16), (F4, F7)
-	WORD $0x4e24d448 // fadd v8.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e27d464 // fadd v4.4s, v3.4s, v7.4s
-	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
-	FSTPQ (F8, F4), 96(R2)
-	FSTPQ (F2, F3), 320(R2)
-	FLDPQ (R9), (F2, F3)
-	ADD R4<<0, R10, R17
-	FLDPQ (R17), (F4, F7)
-	WORD $0x4e24d448 // fadd v8.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e27d464 // fadd v4.4s, v3.4s, v7.4s
-	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
-	FSTPQ (F8, F4), 128(R2)
-	FSTPQ (F2, F3), 288(R2)
-	ADD R4<<0, R9, R19
-	FLDPQ (R19), (F2, F3)
-	FLDPQ (R10), (F4, F7)
-	WORD $0x4e24d448 // fadd v8.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e27d464 // fadd v4.4s, v3.4s, v7.4s
-	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
-	FSTPQ (F8, F4), 160(R2)
-	FSTPQ (F2, F3), 256(R2)
-	ADD R4<<1, R9, R20
-	FLDPQ (R20), (F2, F3)
-	ADD R8<<0, R9, R8
-	FLDPQ (R8), (F4, F7)
-	WORD $0x4e24d448 // fadd v8.4s, v2.4s, v4.4s
-	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
-	WORD $0x4e27d464 // fadd v4.4s, v3.4s, v7.4s
-	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e24d4c6 // fadd v6.4s, v6.4s, v4.4s
-	FSTPQ (F8, F4), 192(R2)
-	FSTPQ (F2, F3), 224(R2)
-	FSTPQ (F5, F6), (R3)
+	MOVD 32(R0), R6
+	MOVD $16, R7
+	MUL R7, R6, R6
+	ADD R5, R6
+	MOVD R6, R7
+	MOVD R2, R8
+	MOVD R2, R9
+	MOVD 48(R0), R10
+	ADD R10, R8
+	MOVD 40(R0), R10
+	ADD R10, R9
+	FLDPQ (R2), (F0, F1)
+	FLDPQ (R2), (F2, F3)
+	MOVD R1, R10
+	MOVD 32(R0), R11
+
+laterInputs:
+	FLDPQ (R8), (F4, F5)
+	FLDPQ (R9), (F6, F7)
+	WORD $0x4e26d488 // fadd v8.4s, v4.4s, v6.4s
+	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a6 // fadd v6.4s, v5.4s, v7.4s
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	FSTPQ (F8, F6), (R10)
+	FSTPQ (F4, F5), 32(R10)
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	MOVD 48(R0), R12
+	ADD R12, R8
+	MOVD 48(R0), R12
+	SUB R12, R9
+	ADD $64, R10, R10
+	SUBS $1, R11
+	BNE laterInputs
+	FSTPQ (F2, F3), (R2)
+	MOVD R2, R8
+	MOVD R2, R9
+	MOVD 48(R0), R10
+	ADD R10, R8
+	MOVD 40(R0), R10
+	ADD R10, R9
+	MOVD 16(R0), R10
+	MOVD 32(R0), R11
+
+laterOutputs:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
-	ADD $8, R1, R21
-	VLD1R (R21), [V4.S4]
-	ADD $12, R1, R21
-	VLD1R (R21), [V5.S4]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
-	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6e25dcc5 // fmul v5.4s, v6.4s, v5.4s
-	ADD $16, R1, R21
-	VLD1R (R21), [V6.S4]
-	ADD $20, R1, R21
-	VLD1R (R21), [V7.S4]
-	FLDPQ 64(R2), (F8, F9)
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD R1, R12
+	MOVD 32(R0), R13
+
+laterTerms:
+	VLD1R (R10), [V6.S4]
+	ADD $4, R10, R14
+	VLD1R (R14), [V7.S4]
+	FLDPQ (R12), (F8, F9)
 	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
 	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 352(R2), (F6, F8)
+	FLDPQ 32(R12), (F6, F8)
 	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
 	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $24, R1, R21
-	VLD1R (R21), [V6.S4]
-	ADD $28, R1, R21
-	VLD1R (R21), [V7.S4]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $32, R1, R21
-	VLD1R (R21), [V6.S4]
-	ADD $36, R1, R21
-	VLD1R (R21), [V7.S4]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $40, R1, R21
-	VLD1R (R21), [V6.S4]
-	ADD $44, R1, R21
-	VLD1R (R21), [V7.S4]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $48, R1, R21
-	VLD1R (R21), [V6.S4]
-	ADD $52, R1, R21
-	VLD1R (R21), [V7.S4]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
+	ADD $8, R10
+	ADD $64, R12, R12
+	SUBS $1, R13
+	BNE laterTerms
 	WORD $0x4e25d446 // fadd v6.4s, v2.4s, v5.4s
 	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
 	WORD $0x4e24d465 // fadd v5.4s, v3.4s, v4.4s
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	VLD1R (R6), [V4.S4]
-	ADD $4, R6, R21
-	VLD1R (R21), [V7.S4]
+	VLD1R (R5), [V4.S4]
+	ADD $4, R5, R12
+	VLD1R (R12), [V7.S4]
 	WORD $0x6e27dc68 // fmul v8.4s, v3.4s, v7.4s
 	WORD $0x6e27dcc7 // fmul v7.4s, v6.4s, v7.4s
 	WORD $0x6ea0f908 // fneg v8.4s, v8.4s
 	WORD $0x4e24ccc8 // fmla v8.4s, v6.4s, v4.4s
 	WORD $0x4e24cc67 // fmla v7.4s, v3.4s, v4.4s
-	FSTPQ (F8, F7), (R12)
-	ADD $88, R6, R12
-	VLD1R (R12), [V3.S4]
-	ADD $92, R6, R12
+	ADD $8, R5
+	FSTPQ (F8, F7), (R8)
+	SUB $8, R6
+	VLD1R (R6), [V3.S4]
+	ADD $4, R6, R12
 	VLD1R (R12), [V4.S4]
 	WORD $0x6e24dca6 // fmul v6.4s, v5.4s, v4.4s
 	WORD $0x6e24dc44 // fmul v4.4s, v2.4s, v4.4s
 	WORD $0x6ea0f8c6 // fneg v6.4s, v6.4s
 	WORD $0x4e23cc46 // fmla v6.4s, v2.4s, v3.4s
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FSTPQ (F6, F4), (R11)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $16, R1, R11
-	VLD1R (R11), [V4.S4]
-	ADD $20, R1, R11
-	VLD1R (R11), [V5.S4]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
-	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6e25dcc5 // fmul v5.4s, v6.4s, v5.4s
-	ADD $32, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $36, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $48, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $52, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $64, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $68, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $80, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $84, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $96, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $100, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	WORD $0x4e25d446 // fadd v6.4s, v2.4s, v5.4s
-	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
-	WORD $0x4e24d465 // fadd v5.4s, v3.4s, v4.4s
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	ADD $8, R6, R11
-	VLD1R (R11), [V4.S4]
-	ADD $12, R6, R11
-	VLD1R (R11), [V7.S4]
-	WORD $0x6e27dc68 // fmul v8.4s, v3.4s, v7.4s
-	WORD $0x6e27dcc7 // fmul v7.4s, v6.4s, v7.4s
-	WORD $0x6ea0f908 // fneg v8.4s, v8.4s
-	WORD $0x4e24ccc8 // fmla v8.4s, v6.4s, v4.4s
-	WORD $0x4e24cc67 // fmla v7.4s, v3.4s, v4.4s
-	FSTPQ (F8, F7), (R13)
-	ADD $80, R6, R11
-	VLD1R (R11), [V3.S4]
-	ADD $84, R6, R11
-	VLD1R (R11), [V4.S4]
-	WORD $0x6e24dca6 // fmul v6.4s, v5.4s, v4.4s
-	WORD $0x6e24dc44 // fmul v4.4s, v2.4s, v4.4s
-	WORD $0x6ea0f8c6 // fneg v6.4s, v6.4s
-	WORD $0x4e23cc46 // fmla v6.4s, v2.4s, v3.4s
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FSTPQ (F6, F4), (R14)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $24, R1, R11
-	VLD1R (R11), [V4.S4]
-	ADD $28, R1, R11
-	VLD1R (R11), [V5.S4]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
-	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6e25dcc5 // fmul v5.4s, v6.4s, v5.4s
-	ADD $48, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $52, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $72, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $76, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $96, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $100, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $16, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $20, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $40, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $44, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	WORD $0x4e25d446 // fadd v6.4s, v2.4s, v5.4s
-	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
-	WORD $0x4e24d465 // fadd v5.4s, v3.4s, v4.4s
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	ADD $16, R6, R11
-	VLD1R (R11), [V4.S4]
-	ADD $20, R6, R11
-	VLD1R (R11), [V7.S4]
-	WORD $0x6e27dc68 // fmul v8.4s, v3.4s, v7.4s
-	WORD $0x6e27dcc7 // fmul v7.4s, v6.4s, v7.4s
-	WORD $0x6ea0f908 // fneg v8.4s, v8.4s
-	WORD $0x4e24ccc8 // fmla v8.4s, v6.4s, v4.4s
-	WORD $0x4e24cc67 // fmla v7.4s, v3.4s, v4.4s
-	FSTPQ (F8, F7), (R15)
-	ADD $72, R6, R11
-	VLD1R (R11), [V3.S4]
-	ADD $76, R6, R11
-	VLD1R (R11), [V4.S4]
-	WORD $0x6e24dca6 // fmul v6.4s, v5.4s, v4.4s
-	WORD $0x6e24dc44 // fmul v4.4s, v2.4s, v4.4s
-	WORD $0x6ea0f8c6 // fneg v6.4s, v6.4s
-	WORD $0x4e23cc46 // fmla v6.4s, v2.4s, v3.4s
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FSTPQ (F6, F4), (R16)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $32, R1, R11
-	VLD1R (R11), [V4.S4]
-	ADD $36, R1, R11
-	VLD1R (R11), [V5.S4]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
-	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6e25dcc5 // fmul v5.4s, v6.4s, v5.4s
-	ADD $64, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $68, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $96, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $100, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $24, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $28, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $56, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $60, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $88, R1, R11
-	VLD1R (R11), [V6.S4]
-	ADD $92, R1, R11
-	VLD1R (R11), [V7.S4]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	WORD $0x4e25d446 // fadd v6.4s, v2.4s, v5.4s
-	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
-	WORD $0x4e24d465 // fadd v5.4s, v3.4s, v4.4s
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	ADD $24, R6, R11
-	VLD1R (R11), [V4.S4]
-	ADD $28, R6, R11
-	VLD1R (R11), [V7.S4]
-	WORD $0x6e27dc68 // fmul v8.4s, v3.4s, v7.4s
-	WORD $0x6e27dcc7 // fmul v7.4s, v6.4s, v7.4s
-	WORD $0x6ea0f908 // fneg v8.4s, v8.4s
-	WORD $0x4e24ccc8 // fmla v8.4s, v6.4s, v4.4s
-	WORD $0x4e24cc67 // fmla v7.4s, v3.4s, v4.4s
-	FSTPQ (F8, F7), (R9)
-	ADD $64, R6, R9
-	VLD1R (R9), [V3.S4]
-	ADD $68, R6, R9
-	VLD1R (R9), [V4.S4]
-	WORD $0x6e24dca6 // fmul v6.4s, v5.4s, v4.4s
-	WORD $0x6e24dc44 // fmul v4.4s, v2.4s, v4.4s
-	WORD $0x6ea0f8c6 // fneg v6.4s, v6.4s
-	WORD $0x4e23cc46 // fmla v6.4s, v2.4s, v3.4s
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FSTPQ (F6, F4), (R17)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $40, R1, R9
-	VLD1R (R9), [V4.S4]
-	ADD $44, R1, R9
-	VLD1R (R9), [V5.S4]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
-	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x6e25dcc5 // fmul v5.4s, v6.4s, v5.4s
-	ADD $80, R1, R9
-	VLD1R (R9), [V6.S4]
-	ADD $84, R1, R9
-	VLD1R (R9), [V7.S4]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $16, R1, R9
-	VLD1R (R9), [V6.S4]
-	ADD $20, R1, R9
-	VLD1R (R9), [V7.S4]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $56, R1, R9
-	VLD1R (R9), [V6.S4]
-	ADD $60, R1, R9
-	VLD1R (R9), [V7.S4]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $96, R1, R9
-	VLD1R (R9), [V6.S4]
-	ADD $100, R1, R9
-	VLD1R (R9), [V7.S4]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	ADD $32, R1, R9
-	VLD1R (R9), [V6.S4]
-	ADD $36, R1, R9
-	VLD1R (R9), [V7.S4]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
-	WORD $0x4e26cd23 // fmla v3.4s, v9.4s, v6.4s
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
-	WORD $0x4e25d446 // fadd v6.4s, v2.4s, v5.4s
-	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
-	WORD $0x4e24d465 // fadd v5.4s, v3.4s, v4.4s
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	ADD $32, R6, R9
-	VLD1R (R9), [V4.S4]
-	ADD $36, R6, R9
-	VLD1R (R9), [V7.S4]
-	WORD $0x6e27dc68 // fmul v8.4s, v3.4s, v7.4s
-	WORD $0x6e27dcc7 // fmul v7.4s, v6.4s, v7.4s
-	WORD $0x6ea0f908 // fneg v8.4s, v8.4s
-	WORD $0x4e24ccc8 // fmla v8.4s, v6.4s, v4.4s
-	WORD $0x4e24cc67 // fmla v7.4s, v3.4s, v4.4s
-	FSTPQ (F8, F7), (R19)
-	ADD $56, R6, R9
-	VLD1R (R9), [V3.S4]
-	ADD $60, R6, R9
-	VLD1R (R9), [V4.S4]
-	WORD $0x6e24dca6 // fmul v6.4s, v5.4s, v4.4s
-	WORD $0x6e24dc44 // fmul v4.4s, v2.4s, v4.4s
-	WORD $0x6ea0f8c6 // fneg v6.4s, v6.4s
-	WORD $0x4e23cc46 // fmla v6.4s, v2.4s, v3.4s
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	FSTPQ (F6, F4), (R10)
-	ADD $48, R1, R9
-	VLD1R (R9), [V2.S4]
-	ADD $52, R1, R9
-	VLD1R (R9), [V3.S4]
-	FLDPQ 32(R2), (F4, F5)
-	WORD $0x4e22cc80 // fmla v0.4s, v4.4s, v2.4s
-	WORD $0x4e22cca1 // fmla v1.4s, v5.4s, v2.4s
-	FLDPQ 384(R2), (F2, F4)
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
-	ADD $96, R1, R9
-	VLD1R (R9), [V4.S4]
-	ADD $100, R1, R9
-	VLD1R (R9), [V5.S4]
-	FLDPQ 64(R2), (F6, F7)
-	WORD $0x4e24ccc0 // fmla v0.4s, v6.4s, v4.4s
-	WORD $0x4e24cce1 // fmla v1.4s, v7.4s, v4.4s
-	FLDPQ 352(R2), (F4, F6)
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	ADD $40, R1, R9
-	VLD1R (R9), [V4.S4]
-	ADD $44, R1, R9
-	VLD1R (R9), [V5.S4]
-	FLDPQ 96(R2), (F6, F7)
-	WORD $0x4e24ccc0 // fmla v0.4s, v6.4s, v4.4s
-	WORD $0x4e24cce1 // fmla v1.4s, v7.4s, v4.4s
-	FLDPQ 320(R2), (F4, F6)
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	ADD $88, R1, R9
-	VLD1R (R9), [V4.S4]
-	ADD $92, R1, R9
-	VLD1R (R9), [V5.S4]
-	FLDPQ 128(R2), (F6, F7)
-	WORD $0x4e24ccc0 // fmla v0.4s, v6.4s, v4.4s
-	WORD $0x4e24cce1 // fmla v1.4s, v7.4s, v4.4s
-	FLDPQ 288(R2), (F4, F6)
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	ADD $32, R1, R9
-	VLD1R (R9), [V4.S4]
-	ADD $36, R1, R9
-	VLD1R (R9), [V5.S4]
-	FLDPQ 160(R2), (F6, F7)
-	WORD $0x4e24ccc0 // fmla v0.4s, v6.4s, v4.4s
-	WORD $0x4e24cce1 // fmla v1.4s, v7.4s, v4.4s
-	FLDPQ 256(R2), (F4, F6)
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	ADD $80, R1, R9
-	VLD1R (R9), [V4.S4]
-	ADD $84, R1, R9
-	VLD1R (R9), [V5.S4]
-	FLDPQ 192(R2), (F6, F7)
-	WORD $0x4e24ccc0 // fmla v0.4s, v6.4s, v4.4s
-	WORD $0x4e24cce1 // fmla v1.4s, v7.4s, v4.4s
-	FLDPQ 224(R2), (F4, F6)
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	WORD $0x4e23d404 // fadd v4.4s, v0.4s, v3.4s
-	WORD $0x4ea3d400 // fsub v0.4s, v0.4s, v3.4s
-	WORD $0x4e22d423 // fadd v3.4s, v1.4s, v2.4s
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	ADD $40, R6, R9
-	VLD1R (R9), [V2.S4]
-	ADD $44, R6, R9
-	VLD1R (R9), [V5.S4]
-	WORD $0x6e25dc26 // fmul v6.4s, v1.4s, v5.4s
-	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
-	WORD $0x6ea0f8c6 // fneg v6.4s, v6.4s
-	WORD $0x4e22cc86 // fmla v6.4s, v4.4s, v2.4s
-	WORD $0x4e22cc25 // fmla v5.4s, v1.4s, v2.4s
-	FSTPQ (F6, F5), (R20)
-	ADD $48, R6, R9
-	VLD1R (R9), [V1.S4]
-	ADD $52, R6, R9
-	VLD1R (R9), [V2.S4]
-	WORD $0x6e22dc64 // fmul v4.4s, v3.4s, v2.4s
-	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
-	WORD $0x6ea0f884 // fneg v4.4s, v4.4s
-	WORD $0x4e21cc04 // fmla v4.4s, v0.4s, v1.4s
-	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	FSTPQ (F4, F2), (R8)
-	ADD $32, R3
-	ADD $96, R6
-	CMP R7, R3
+	FSTPQ (F6, F4), (R9)
+	MOVD 48(R0), R12
+	ADD R12, R8
+	MOVD 48(R0), R12
+	SUB R12, R9
+	SUBS $1, R11
+	BNE laterOutputs
+	ADD $32, R2
+	MOVD R7, R5
+	CMP R4, R2
 	BNE twiddled
-	MOVD $12, R6
-	MUL R6, R4, R7
-	ADD R7, R3
-	SUBS $1, R5
+	MOVD 40(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE groups
+	RET
+
+TEXT ·lastAnyFloat32NEON(SB), $4080-8
+	MOVD args+0(FP), R0
+	ADD $16, RSP, R1
+	MOVD (R0), R2
+	MOVD 72(R0), R3
+	MOVD 80(R0), R4
+	VLD1R (R4), [V0.S4]
+	MOVD 8(R0), R4
+
+groups:
+	MOVD 64(R0), R5
+	MOVD (R3), R6
+	ADD R6, R5
+	MOVD 32(R0), R6
+	MOVD $16, R7
+	MUL R7, R6, R6
+	LSL $2, R6
+	MOVD R2, R7
+	MOVD R2, R8
+	ADD $32, R7
+	ADD R6, R8
+	FLDPQ (R2), (F1, F2)
+	FLDPQ (R2), (F3, F4)
+	MOVD R1, R6
+	MOVD 32(R0), R9
+
+eachInputs:
+	FLDPQ (R7), (F5, F6)
+	FLDPQ (R8), (F7, F8)
+	WORD $0x4e27d4a9 // fadd v9.4s, v5.4s, v7.4s
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	WORD $0x4e28d4c7 // fadd v7.4s, v6.4s, v8.4s
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	FSTPQ (F9, F7), (R6)
+	FSTPQ (F5, F6), 32(R6)
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	ADD $32, R7
+	SUB $32, R8
+	ADD $64, R6, R6
+	SUBS $1, R9
+	BNE eachInputs
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	FSTPQ (F3, F4), (R5)
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	ADD R7, R6
+	MOVD 40(R0), R7
+	ADD R7, R5
+	MOVD 16(R0), R7
+	MOVD 32(R0), R8
+
+eachOutputs:
+	VMOV V1.B16, V3.B16
+	VMOV V2.B16, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	MOVD R1, R9
+	MOVD 32(R0), R10
+
+eachTerms:
+	VLD1R (R7), [V7.S4]
+	ADD $4, R7, R11
+	VLD1R (R11), [V8.S4]
+	FLDPQ (R9), (F9, F10)
+	WORD $0x4e27cd23 // fmla v3.4s, v9.4s, v7.4s
+	WORD $0x4e27cd44 // fmla v4.4s, v10.4s, v7.4s
+	FLDPQ 32(R9), (F7, F9)
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
+	ADD $8, R7
+	ADD $64, R9, R9
+	SUBS $1, R10
+	BNE eachTerms
+	WORD $0x4e26d467 // fadd v7.4s, v3.4s, v6.4s
+	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
+	WORD $0x4e25d486 // fadd v6.4s, v4.4s, v5.4s
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	WORD $0x6e20dce5 // fmul v5.4s, v7.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	FSTPQ (F5, F4), (R6)
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dcc4 // fmul v4.4s, v6.4s, v0.4s
+	FSTPQ (F3, F4), (R5)
+	MOVD 48(R0), R9
+	ADD R9, R6
+	MOVD 48(R0), R9
+	SUB R9, R5
+	SUBS $1, R8
+	BNE eachOutputs
+	MOVD 32(R0), R5
+	MOVD $16, R6
+	MUL R6, R5, R5
+	LSL $2, R5
+	ADD R5, R2
+	ADD $32, R2
+	ADD $8, R3
+	SUBS $1, R4
 	BNE groups
 	RET
 
@@ -4430,14 +2063,14 @@ TEXT ·last1Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R1
-	MOVD 24(R0), R2
 	MOVD 48(R0), R2
-	MOVD 56(R0), R3
+	MOVD 72(R0), R2
+	MOVD 80(R0), R3
 	VLD1R (R3), [V0.D2]
 	MOVD 8(R0), R3
 
 groups:
-	MOVD 40(R0), R4
+	MOVD 64(R0), R4
 	MOVD (R2), R5
 	ADD R5, R4
 	FLDPQ (R1), (F1, F2)
@@ -4454,14 +2087,14 @@ TEXT ·last2Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R1
-	MOVD 24(R0), R2
-	MOVD 48(R0), R3
-	MOVD 56(R0), R4
+	MOVD 48(R0), R2
+	MOVD 72(R0), R3
+	MOVD 80(R0), R4
 	VLD1R (R4), [V0.D2]
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 40(R0), R5
+	MOVD 64(R0), R5
 	MOVD (R3), R6
 	ADD R6, R5
 	FLDPQ (R1), (F1, F2)
@@ -4487,11 +2120,11 @@ TEXT ·inner2Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R1
-	MOVD 24(R0), R2
+	MOVD 48(R0), R2
 	MOVD 8(R0), R3
 
 groups:
-	MOVD 32(R0), R4
+	MOVD 56(R0), R4
 	ADD R2<<0, R1, R5
 	FLDPQ (R1), (F0, F1)
 	ADD R2<<0, R1, R6
@@ -4537,14 +2170,14 @@ TEXT ·last3Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
-	MOVD 48(R0), R4
-	MOVD 56(R0), R5
+	MOVD 48(R0), R3
+	MOVD 72(R0), R4
+	MOVD 80(R0), R5
 	VLD1R (R5), [V0.D2]
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 40(R0), R6
+	MOVD 64(R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	FLDPQ (R2), (F1, F2)
@@ -4559,9 +2192,8 @@ groups:
 	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
 	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
 	FSTPQ (F6, F8), (R6)
-	ADD $16, R1, R7
-	VLD1R (R7), [V6.D2]
-	ADD $24, R1, R7
+	VLD1R (R1), [V6.D2]
+	ADD $8, R1, R7
 	VLD1R (R7), [V8.D2]
 	WORD $0x4e66cce1 // fmla v1.2d, v7.2d, v6.2d
 	WORD $0x4e66cca2 // fmla v2.2d, v5.2d, v6.2d
@@ -4589,11 +2221,11 @@ TEXT ·inner3Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
+	MOVD 48(R0), R3
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 32(R0), R5
+	MOVD 56(R0), R5
 	ADD R3<<0, R2, R6
 	FLDPQ (R2), (F0, F1)
 	ADD R3<<0, R2, R7
@@ -4607,9 +2239,8 @@ groups:
 	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
 	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
 	FSTPQ (F5, F7), (R2)
-	ADD $16, R1, R9
-	VLD1R (R9), [V5.D2]
-	ADD $24, R1, R9
+	VLD1R (R1), [V5.D2]
+	ADD $8, R1, R9
 	VLD1R (R9), [V7.D2]
 	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
 	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
@@ -4636,9 +2267,8 @@ twiddled:
 	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
 	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
 	FSTPQ (F5, F7), (R2)
-	ADD $16, R1, R9
-	VLD1R (R9), [V5.D2]
-	ADD $24, R1, R9
+	VLD1R (R1), [V5.D2]
+	ADD $8, R1, R9
 	VLD1R (R9), [V7.D2]
 	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
 	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
@@ -4682,14 +2312,14 @@ TEXT ·last4Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R1
-	MOVD 24(R0), R2
-	MOVD 48(R0), R3
-	MOVD 56(R0), R4
+	MOVD 48(R0), R2
+	MOVD 72(R0), R3
+	MOVD 80(R0), R4
 	VLD1R (R4), [V0.D2]
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 40(R0), R5
+	MOVD 64(R0), R5
 	MOVD (R3), R6
 	ADD R6, R5
 	ADD R2<<1, R2, R6
@@ -4738,11 +2368,11 @@ TEXT ·inner4Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R1
-	MOVD 24(R0), R2
+	MOVD 48(R0), R2
 	MOVD 8(R0), R3
 
 groups:
-	MOVD 32(R0), R4
+	MOVD 56(R0), R4
 	ADD R2<<0, R1, R5
 	ADD R2<<1, R2, R6
 	FLDPQ (R1), (F0, F1)
@@ -4844,14 +2474,14 @@ TEXT ·last5Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
-	MOVD 48(R0), R4
-	MOVD 56(R0), R5
+	MOVD 48(R0), R3
+	MOVD 72(R0), R4
+	MOVD 80(R0), R5
 	VLD1R (R5), [V0.D2]
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 40(R0), R6
+	MOVD 64(R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	ADD R3<<1, R3, R7
@@ -4878,17 +2508,16 @@ groups:
 	FSTPQ (F6, F8), (R6)
 	VMOV V1.B16, V6.B16
 	VMOV V2.B16, V8.B16
-	ADD $16, R1, R9
-	VLD1R (R9), [V12.D2]
-	ADD $24, R1, R9
+	VLD1R (R1), [V12.D2]
+	ADD $8, R1, R9
 	VLD1R (R9), [V14.D2]
 	WORD $0x4e6ccce6 // fmla v6.2d, v7.2d, v12.2d
 	WORD $0x4e6ccca8 // fmla v8.2d, v5.2d, v12.2d
 	WORD $0x6e6edc6c // fmul v12.2d, v3.2d, v14.2d
 	WORD $0x6e6edc8e // fmul v14.2d, v4.2d, v14.2d
-	ADD $32, R1, R9
+	ADD $16, R1, R9
 	VLD1R (R9), [V15.D2]
-	ADD $40, R1, R9
+	ADD $24, R1, R9
 	VLD1R (R9), [V16.D2]
 	WORD $0x4e6fcda6 // fmla v6.2d, v13.2d, v15.2d
 	WORD $0x4e6fcd68 // fmla v8.2d, v11.2d, v15.2d
@@ -4913,9 +2542,9 @@ groups:
 	WORD $0x4e66cca2 // fmla v2.2d, v5.2d, v6.2d
 	WORD $0x6e68dc63 // fmul v3.2d, v3.2d, v8.2d
 	WORD $0x6e68dc84 // fmul v4.2d, v4.2d, v8.2d
-	ADD $64, R1, R8
+	ADD $48, R1, R8
 	VLD1R (R8), [V5.D2]
-	ADD $72, R1, R8
+	ADD $56, R1, R8
 	VLD1R (R8), [V6.D2]
 	WORD $0x4e65cda1 // fmla v1.2d, v13.2d, v5.2d
 	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
@@ -4943,11 +2572,11 @@ TEXT ·inner5Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
+	MOVD 48(R0), R3
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 32(R0), R5
+	MOVD 56(R0), R5
 	ADD R3<<0, R2, R6
 	ADD R3<<1, R3, R7
 	ADD R3<<2, R2, R8
@@ -4974,17 +2603,16 @@ groups:
 	FSTPQ (F5, F7), (R2)
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V7.B16
-	ADD $16, R1, R11
-	VLD1R (R11), [V11.D2]
-	ADD $24, R1, R11
+	VLD1R (R1), [V11.D2]
+	ADD $8, R1, R11
 	VLD1R (R11), [V13.D2]
 	WORD $0x4e6bccc5 // fmla v5.2d, v6.2d, v11.2d
 	WORD $0x4e6bcc87 // fmla v7.2d, v4.2d, v11.2d
 	WORD $0x6e6ddc4b // fmul v11.2d, v2.2d, v13.2d
 	WORD $0x6e6ddc6d // fmul v13.2d, v3.2d, v13.2d
-	ADD $32, R1, R11
+	ADD $16, R1, R11
 	VLD1R (R11), [V14.D2]
-	ADD $40, R1, R11
+	ADD $24, R1, R11
 	VLD1R (R11), [V15.D2]
 	WORD $0x4e6ecd85 // fmla v5.2d, v12.2d, v14.2d
 	WORD $0x4e6ecd47 // fmla v7.2d, v10.2d, v14.2d
@@ -5004,9 +2632,9 @@ groups:
 	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
 	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
 	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
-	ADD $64, R1, R8
+	ADD $48, R1, R8
 	VLD1R (R8), [V4.D2]
-	ADD $72, R1, R8
+	ADD $56, R1, R8
 	VLD1R (R8), [V5.D2]
 	WORD $0x4e64cd80 // fmla v0.2d, v12.2d, v4.2d
 	WORD $0x4e64cd41 // fmla v1.2d, v10.2d, v4.2d
@@ -5046,17 +2674,16 @@ twiddled:
 	FSTPQ (F5, F7), (R2)
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V7.B16
-	ADD $16, R1, R11
-	VLD1R (R11), [V11.D2]
-	ADD $24, R1, R11
+	VLD1R (R1), [V11.D2]
+	ADD $8, R1, R11
 	VLD1R (R11), [V13.D2]
 	WORD $0x4e6bccc5 // fmla v5.2d, v6.2d, v11.2d
 	WORD $0x4e6bcc87 // fmla v7.2d, v4.2d, v11.2d
 	WORD $0x6e6ddc4b // fmul v11.2d, v2.2d, v13.2d
 	WORD $0x6e6ddc6d // fmul v13.2d, v3.2d, v13.2d
-	ADD $32, R1, R11
+	ADD $16, R1, R11
 	VLD1R (R11), [V14.D2]
-	ADD $40, R1, R11
+	ADD $24, R1, R11
 	VLD1R (R11), [V15.D2]
 	WORD $0x4e6ecd85 // fmla v5.2d, v12.2d, v14.2d
 	WORD $0x4e6ecd47 // fmla v7.2d, v10.2d, v14.2d
@@ -5093,9 +2720,9 @@ twiddled:
 	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
 	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
 	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
-	ADD $64, R1, R8
+	ADD $48, R1, R8
 	VLD1R (R8), [V4.D2]
-	ADD $72, R1, R8
+	ADD $56, R1, R8
 	VLD1R (R8), [V5.D2]
 	WORD $0x4e64cd80 // fmla v0.2d, v12.2d, v4.2d
 	WORD $0x4e64cd41 // fmla v1.2d, v10.2d, v4.2d
@@ -5140,14 +2767,14 @@ TEXT ·last7Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
-	MOVD 48(R0), R4
-	MOVD 56(R0), R5
+	MOVD 48(R0), R3
+	MOVD 72(R0), R4
+	MOVD 80(R0), R5
 	VLD1R (R5), [V0.D2]
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 40(R0), R6
+	MOVD 64(R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	ADD R3<<1, R3, R7
@@ -5182,25 +2809,24 @@ groups:
 	FSTPQ (F6, F8), (R6)
 	VMOV V1.B16, V6.B16
 	VMOV V2.B16, V8.B16
-	ADD $16, R1, R9
-	VLD1R (R9), [V16.D2]
-	ADD $24, R1, R9
+	VLD1R (R1), [V16.D2]
+	ADD $8, R1, R9
 	VLD1R (R9), [V18.D2]
 	WORD $0x4e70cce6 // fmla v6.2d, v7.2d, v16.2d
 	WORD $0x4e70cca8 // fmla v8.2d, v5.2d, v16.2d
 	WORD $0x6e72dc70 // fmul v16.2d, v3.2d, v18.2d
 	WORD $0x6e72dc92 // fmul v18.2d, v4.2d, v18.2d
-	ADD $32, R1, R9
+	ADD $16, R1, R9
 	VLD1R (R9), [V19.D2]
-	ADD $40, R1, R9
+	ADD $24, R1, R9
 	VLD1R (R9), [V20.D2]
 	WORD $0x4e73cda6 // fmla v6.2d, v13.2d, v19.2d
 	WORD $0x4e73cd68 // fmla v8.2d, v11.2d, v19.2d
 	WORD $0x4e74cd30 // fmla v16.2d, v9.2d, v20.2d
 	WORD $0x4e74cd52 // fmla v18.2d, v10.2d, v20.2d
-	ADD $48, R1, R9
+	ADD $32, R1, R9
 	VLD1R (R9), [V19.D2]
-	ADD $56, R1, R9
+	ADD $40, R1, R9
 	VLD1R (R9), [V20.D2]
 	WORD $0x4e73ce26 // fmla v6.2d, v17.2d, v19.2d
 	WORD $0x4e73cde8 // fmla v8.2d, v15.2d, v19.2d
@@ -5220,9 +2846,9 @@ groups:
 	FSTPQ (F6, F8), (R9)
 	VMOV V1.B16, V6.B16
 	VMOV V2.B16, V8.B16
-	ADD $32, R1, R9
+	ADD $48, R1, R9
 	VLD1R (R9), [V16.D2]
-	ADD $40, R1, R9
+	ADD $56, R1, R9
 	VLD1R (R9), [V18.D2]
 	WORD $0x4e70cce6 // fmla v6.2d, v7.2d, v16.2d
 	WORD $0x4e70cca8 // fmla v8.2d, v5.2d, v16.2d
@@ -5236,9 +2862,9 @@ groups:
 	WORD $0x4e73cd68 // fmla v8.2d, v11.2d, v19.2d
 	WORD $0x4e74cd30 // fmla v16.2d, v9.2d, v20.2d
 	WORD $0x4e74cd52 // fmla v18.2d, v10.2d, v20.2d
-	ADD $96, R1, R9
+	ADD $80, R1, R9
 	VLD1R (R9), [V19.D2]
-	ADD $104, R1, R9
+	ADD $88, R1, R9
 	VLD1R (R9), [V20.D2]
 	WORD $0x4e73ce26 // fmla v6.2d, v17.2d, v19.2d
 	WORD $0x4e73cde8 // fmla v8.2d, v15.2d, v19.2d
@@ -5256,25 +2882,25 @@ groups:
 	WORD $0x6e60de48 // fmul v8.2d, v18.2d, v0.2d
 	ADD R3<<0, R8, R9
 	FSTPQ (F6, F8), (R9)
-	ADD $48, R1, R9
+	ADD $96, R1, R9
 	VLD1R (R9), [V6.D2]
-	ADD $56, R1, R9
+	ADD $104, R1, R9
 	VLD1R (R9), [V8.D2]
 	WORD $0x4e66cce1 // fmla v1.2d, v7.2d, v6.2d
 	WORD $0x4e66cca2 // fmla v2.2d, v5.2d, v6.2d
 	WORD $0x6e68dc63 // fmul v3.2d, v3.2d, v8.2d
 	WORD $0x6e68dc84 // fmul v4.2d, v4.2d, v8.2d
-	ADD $96, R1, R9
+	ADD $112, R1, R9
 	VLD1R (R9), [V5.D2]
-	ADD $104, R1, R9
+	ADD $120, R1, R9
 	VLD1R (R9), [V6.D2]
 	WORD $0x4e65cda1 // fmla v1.2d, v13.2d, v5.2d
 	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
 	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
 	WORD $0x4e66cd44 // fmla v4.2d, v10.2d, v6.2d
-	ADD $32, R1, R9
+	ADD $128, R1, R9
 	VLD1R (R9), [V5.D2]
-	ADD $40, R1, R9
+	ADD $136, R1, R9
 	VLD1R (R9), [V6.D2]
 	WORD $0x4e65ce21 // fmla v1.2d, v17.2d, v5.2d
 	WORD $0x4e65cde2 // fmla v2.2d, v15.2d, v5.2d
@@ -5301,11 +2927,11 @@ TEXT ·inner7Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
+	MOVD 48(R0), R3
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 32(R0), R5
+	MOVD 56(R0), R5
 	ADD R3<<0, R2, R6
 	ADD R3<<1, R3, R7
 	ADD R3<<2, R2, R8
@@ -5342,25 +2968,24 @@ groups:
 	FSTPQ (F5, F7), (R2)
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V7.B16
-	ADD $16, R1, R13
-	VLD1R (R13), [V15.D2]
-	ADD $24, R1, R13
+	VLD1R (R1), [V15.D2]
+	ADD $8, R1, R13
 	VLD1R (R13), [V17.D2]
 	WORD $0x4e6fccc5 // fmla v5.2d, v6.2d, v15.2d
 	WORD $0x4e6fcc87 // fmla v7.2d, v4.2d, v15.2d
 	WORD $0x6e71dc4f // fmul v15.2d, v2.2d, v17.2d
 	WORD $0x6e71dc71 // fmul v17.2d, v3.2d, v17.2d
-	ADD $32, R1, R13
+	ADD $16, R1, R13
 	VLD1R (R13), [V18.D2]
-	ADD $40, R1, R13
+	ADD $24, R1, R13
 	VLD1R (R13), [V19.D2]
 	WORD $0x4e72cd85 // fmla v5.2d, v12.2d, v18.2d
 	WORD $0x4e72cd47 // fmla v7.2d, v10.2d, v18.2d
 	WORD $0x4e73cd0f // fmla v15.2d, v8.2d, v19.2d
 	WORD $0x4e73cd31 // fmla v17.2d, v9.2d, v19.2d
-	ADD $48, R1, R13
+	ADD $32, R1, R13
 	VLD1R (R13), [V18.D2]
-	ADD $56, R1, R13
+	ADD $40, R1, R13
 	VLD1R (R13), [V19.D2]
 	WORD $0x4e72ce05 // fmla v5.2d, v16.2d, v18.2d
 	WORD $0x4e72cdc7 // fmla v7.2d, v14.2d, v18.2d
@@ -5374,9 +2999,9 @@ groups:
 	FSTPQ (F5, F17), (R10)
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V7.B16
-	ADD $32, R1, R9
+	ADD $48, R1, R9
 	VLD1R (R9), [V15.D2]
-	ADD $40, R1, R9
+	ADD $56, R1, R9
 	VLD1R (R9), [V17.D2]
 	WORD $0x4e6fccc5 // fmla v5.2d, v6.2d, v15.2d
 	WORD $0x4e6fcc87 // fmla v7.2d, v4.2d, v15.2d
@@ -5390,9 +3015,9 @@ groups:
 	WORD $0x4e72cd47 // fmla v7.2d, v10.2d, v18.2d
 	WORD $0x4e73cd0f // fmla v15.2d, v8.2d, v19.2d
 	WORD $0x4e73cd31 // fmla v17.2d, v9.2d, v19.2d
-	ADD $96, R1, R9
+	ADD $80, R1, R9
 	VLD1R (R9), [V18.D2]
-	ADD $104, R1, R9
+	ADD $88, R1, R9
 	VLD1R (R9), [V19.D2]
 	WORD $0x4e72ce05 // fmla v5.2d, v16.2d, v18.2d
 	WORD $0x4e72cdc7 // fmla v7.2d, v14.2d, v18.2d
@@ -5404,25 +3029,25 @@ groups:
 	WORD $0x4eefd4e7 // fsub v7.2d, v7.2d, v15.2d
 	FSTPQ (F18, F7), (R11)
 	FSTPQ (F5, F17), (R12)
-	ADD $48, R1, R9
+	ADD $96, R1, R9
 	VLD1R (R9), [V5.D2]
-	ADD $56, R1, R9
+	ADD $104, R1, R9
 	VLD1R (R9), [V7.D2]
 	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
 	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
 	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
 	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
-	ADD $96, R1, R9
+	ADD $112, R1, R9
 	VLD1R (R9), [V4.D2]
-	ADD $104, R1, R9
+	ADD $120, R1, R9
 	VLD1R (R9), [V5.D2]
 	WORD $0x4e64cd80 // fmla v0.2d, v12.2d, v4.2d
 	WORD $0x4e64cd41 // fmla v1.2d, v10.2d, v4.2d
 	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
 	WORD $0x4e65cd23 // fmla v3.2d, v9.2d, v5.2d
-	ADD $32, R1, R9
+	ADD $128, R1, R9
 	VLD1R (R9), [V4.D2]
-	ADD $40, R1, R9
+	ADD $136, R1, R9
 	VLD1R (R9), [V5.D2]
 	WORD $0x4e64ce00 // fmla v0.2d, v16.2d, v4.2d
 	WORD $0x4e64cdc1 // fmla v1.2d, v14.2d, v4.2d
@@ -5472,25 +3097,24 @@ twiddled:
 	FSTPQ (F5, F7), (R2)
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V7.B16
-	ADD $16, R1, R13
-	VLD1R (R13), [V15.D2]
-	ADD $24, R1, R13
+	VLD1R (R1), [V15.D2]
+	ADD $8, R1, R13
 	VLD1R (R13), [V17.D2]
 	WORD $0x4e6fccc5 // fmla v5.2d, v6.2d, v15.2d
 	WORD $0x4e6fcc87 // fmla v7.2d, v4.2d, v15.2d
 	WORD $0x6e71dc4f // fmul v15.2d, v2.2d, v17.2d
 	WORD $0x6e71dc71 // fmul v17.2d, v3.2d, v17.2d
-	ADD $32, R1, R13
+	ADD $16, R1, R13
 	VLD1R (R13), [V18.D2]
-	ADD $40, R1, R13
+	ADD $24, R1, R13
 	VLD1R (R13), [V19.D2]
 	WORD $0x4e72cd85 // fmla v5.2d, v12.2d, v18.2d
 	WORD $0x4e72cd47 // fmla v7.2d, v10.2d, v18.2d
 	WORD $0x4e73cd0f // fmla v15.2d, v8.2d, v19.2d
 	WORD $0x4e73cd31 // fmla v17.2d, v9.2d, v19.2d
-	ADD $48, R1, R13
+	ADD $32, R1, R13
 	VLD1R (R13), [V18.D2]
-	ADD $56, R1, R13
+	ADD $40, R1, R13
 	VLD1R (R13), [V19.D2]
 	WORD $0x4e72ce05 // fmla v5.2d, v16.2d, v18.2d
 	WORD $0x4e72cdc7 // fmla v7.2d, v14.2d, v18.2d
@@ -5521,9 +3145,9 @@ twiddled:
 	FSTPQ (F18, F15), (R10)
 	VMOV V0.B16, V5.B16
 	VMOV V1.B16, V7.B16
-	ADD $32, R1, R9
+	ADD $48, R1, R9
 	VLD1R (R9), [V15.D2]
-	ADD $40, R1, R9
+	ADD $56, R1, R9
 	VLD1R (R9), [V17.D2]
 	WORD $0x4e6fccc5 // fmla v5.2d, v6.2d, v15.2d
 	WORD $0x4e6fcc87 // fmla v7.2d, v4.2d, v15.2d
@@ -5537,9 +3161,9 @@ twiddled:
 	WORD $0x4e72cd47 // fmla v7.2d, v10.2d, v18.2d
 	WORD $0x4e73cd0f // fmla v15.2d, v8.2d, v19.2d
 	WORD $0x4e73cd31 // fmla v17.2d, v9.2d, v19.2d
-	ADD $96, R1, R9
+	ADD $80, R1, R9
 	VLD1R (R9), [V18.D2]
-	ADD $104, R1, R9
+	ADD $88, R1, R9
 	VLD1R (R9), [V19.D2]
 	WORD $0x4e72ce05 // fmla v5.2d, v16.2d, v18.2d
 	WORD $0x4e72cdc7 // fmla v7.2d, v14.2d, v18.2d
@@ -5569,25 +3193,25 @@ twiddled:
 	WORD $0x4e67ccb2 // fmla v18.2d, v5.2d, v7.2d
 	WORD $0x4e67ce2f // fmla v15.2d, v17.2d, v7.2d
 	FSTPQ (F18, F15), (R12)
-	ADD $48, R1, R9
+	ADD $96, R1, R9
 	VLD1R (R9), [V5.D2]
-	ADD $56, R1, R9
+	ADD $104, R1, R9
 	VLD1R (R9), [V7.D2]
 	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
 	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
 	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
 	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
-	ADD $96, R1, R9
+	ADD $112, R1, R9
 	VLD1R (R9), [V4.D2]
-	ADD $104, R1, R9
+	ADD $120, R1, R9
 	VLD1R (R9), [V5.D2]
 	WORD $0x4e64cd80 // fmla v0.2d, v12.2d, v4.2d
 	WORD $0x4e64cd41 // fmla v1.2d, v10.2d, v4.2d
 	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
 	WORD $0x4e65cd23 // fmla v3.2d, v9.2d, v5.2d
-	ADD $32, R1, R9
+	ADD $128, R1, R9
 	VLD1R (R9), [V4.D2]
-	ADD $40, R1, R9
+	ADD $136, R1, R9
 	VLD1R (R9), [V5.D2]
 	WORD $0x4e64ce00 // fmla v0.2d, v16.2d, v4.2d
 	WORD $0x4e64cdc1 // fmla v1.2d, v14.2d, v4.2d
@@ -5632,14 +3256,14 @@ TEXT ·last8Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
-	MOVD 48(R0), R4
-	MOVD 56(R0), R5
+	MOVD 48(R0), R3
+	MOVD 72(R0), R4
+	MOVD 80(R0), R5
 	VLD1R (R5), [V0.D2]
 	MOVD 8(R0), R5
 
 groups:
-	MOVD 40(R0), R6
+	MOVD 64(R0), R6
 	MOVD (R4), R7
 	ADD R7, R6
 	ADD R3<<1, R3, R7
@@ -5702,8 +3326,7 @@ groups:
 	WORD $0x4eeed484 // fsub v4.2d, v4.2d, v14.2d
 	WORD $0x4e6cd4c5 // fadd v5.2d, v6.2d, v12.2d
 	WORD $0x4eecd4c6 // fsub v6.2d, v6.2d, v12.2d
-	ADD $16, R1, R9
-	VLD1R (R9), [V7.D2]
+	VLD1R (R1), [V7.D2]
 	WORD $0x4e66d469 // fadd v9.2d, v3.2d, v6.2d
 	WORD $0x4ee3d4c3 // fsub v3.2d, v6.2d, v3.2d
 	WORD $0x6e67dd26 // fmul v6.2d, v9.2d, v7.2d
@@ -5750,11 +3373,11 @@ TEXT ·inner8Float64NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD 16(R0), R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
+	MOVD 48(R0), R3
 	MOVD 8(R0), R4
 
 groups:
-	MOVD 32(R0), R5
+	MOVD 56(R0), R5
 	ADD R3<<0, R2, R6
 	ADD R3<<1, R3, R7
 	ADD R3<<2, R2, R8
@@ -5812,8 +3435,7 @@ groups:
 	WORD $0x4eedd463 // fsub v3.2d, v3.2d, v13.2d
 	WORD $0x4e6bd4a4 // fadd v4.2d, v5.2d, v11.2d
 	WORD $0x4eebd4a5 // fsub v5.2d, v5.2d, v11.2d
-	ADD $16, R1, R8
-	VLD1R (R8), [V6.D2]
+	VLD1R (R1), [V6.D2]
 	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
 	WORD $0x4ee2d4a2 // fsub v2.2d, v5.2d, v2.2d
 	WORD $0x6e66dd05 // fmul v5.2d, v8.2d, v6.2d
@@ -5924,8 +3546,7 @@ twiddled:
 	WORD $0x4eedd463 // fsub v3.2d, v3.2d, v13.2d
 	WORD $0x4e6bd4a4 // fadd v4.2d, v5.2d, v11.2d
 	WORD $0x4eebd4a5 // fsub v5.2d, v5.2d, v11.2d
-	ADD $16, R1, R8
-	VLD1R (R8), [V6.D2]
+	VLD1R (R1), [V6.D2]
 	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
 	WORD $0x4ee2d4a2 // fsub v2.2d, v5.2d, v2.2d
 	WORD $0x6e66dd05 // fmul v5.2d, v8.2d, v6.2d
@@ -5996,2653 +3617,298 @@ twiddled:
 	BNE groups
 	RET
 
-TEXT ·last11Float64NEON(SB), NOSPLIT, $0-8
+TEXT ·innerAnyFloat64NEON(SB), $4080-8
 	MOVD args+0(FP), R0
-	MOVD 16(R0), R1
+	ADD $16, RSP, R1
 	MOVD (R0), R2
-	MOVD 24(R0), R3
-	MOVD 48(R0), R4
-	MOVD 56(R0), R5
-	VLD1R (R5), [V0.D2]
-	MOVD 8(R0), R5
+	MOVD 8(R0), R3
 
 groups:
-	MOVD 40(R0), R6
-	MOVD (R4), R7
-	ADD R7, R6
-	ADD R3<<1, R3, R7
-	ADD R3<<2, R6, R8
-	ADD R3<<2, R8, R9
-	FLDPQ (R2), (F1, F2)
-	FLDPQ 32(R2), (F3, F4)
-	FLDPQ 320(R2), (F5, F6)
-	WORD $0x4e65d467 // fadd v7.2d, v3.2d, v5.2d
-	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
-	WORD $0x4e66d485 // fadd v5.2d, v4.2d, v6.2d
-	WORD $0x4ee6d484 // fsub v4.2d, v4.2d, v6.2d
-	WORD $0x4e67d426 // fadd v6.2d, v1.2d, v7.2d
-	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
-	FLDPQ 64(R2), (F9, F10)
-	FLDPQ 288(R2), (F11, F12)
-	WORD $0x4e6bd52d // fadd v13.2d, v9.2d, v11.2d
-	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
-	WORD $0x4e6cd54b // fadd v11.2d, v10.2d, v12.2d
-	WORD $0x4eecd54a // fsub v10.2d, v10.2d, v12.2d
-	WORD $0x4e6dd4c6 // fadd v6.2d, v6.2d, v13.2d
-	WORD $0x4e6bd508 // fadd v8.2d, v8.2d, v11.2d
-	FLDPQ 96(R2), (F12, F14)
-	FLDPQ 256(R2), (F15, F16)
-	WORD $0x4e6fd591 // fadd v17.2d, v12.2d, v15.2d
-	WORD $0x4eefd58c // fsub v12.2d, v12.2d, v15.2d
-	WORD $0x4e70d5cf // fadd v15.2d, v14.2d, v16.2d
-	WORD $0x4ef0d5ce // fsub v14.2d, v14.2d, v16.2d
-	WORD $0x4e71d4c6 // fadd v6.2d, v6.2d, v17.2d
-	WORD $0x4e6fd508 // fadd v8.2d, v8.2d, v15.2d
-	FLDPQ 128(R2), (F16, F18)
-	FLDPQ 224(R2), (F19, F20)
-	WORD $0x4e73d615 // fadd v21.2d, v16.2d, v19.2d
-	WORD $0x4ef3d610 // fsub v16.2d, v16.2d, v19.2d
-	WORD $0x4e74d653 // fadd v19.2d, v18.2d, v20.2d
-	WORD $0x4ef4d652 // fsub v18.2d, v18.2d, v20.2d
-	WORD $0x4e75d4c6 // fadd v6.2d, v6.2d, v21.2d
-	WORD $0x4e73d508 // fadd v8.2d, v8.2d, v19.2d
-	FLDPQ 160(R2), (F20, F22)
-	FLDPQ 192(R2), (F23, F24)
-	WORD $0x4e77d699 // fadd v25.2d, v20.2d, v23.2d
-	WORD $0x4ef7d694 // fsub v20.2d, v20.2d, v23.2d
-	WORD $0x4e78d6d7 // fadd v23.2d, v22.2d, v24.2d
-	WORD $0x4ef8d6d6 // fsub v22.2d, v22.2d, v24.2d
-	WORD $0x4e79d4c6 // fadd v6.2d, v6.2d, v25.2d
-	WORD $0x4e77d508 // fadd v8.2d, v8.2d, v23.2d
-	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
-	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
-	FSTPQ (F6, F8), (R6)
-	VMOV V1.B16, V6.B16
-	VMOV V2.B16, V8.B16
-	ADD $16, R1, R10
-	VLD1R (R10), [V24.D2]
-	ADD $24, R1, R10
-	VLD1R (R10), [V26.D2]
-	WORD $0x4e78cce6 // fmla v6.2d, v7.2d, v24.2d
-	WORD $0x4e78cca8 // fmla v8.2d, v5.2d, v24.2d
-	WORD $0x6e7adc78 // fmul v24.2d, v3.2d, v26.2d
-	WORD $0x6e7adc9a // fmul v26.2d, v4.2d, v26.2d
-	ADD $32, R1, R10
-	VLD1R (R10), [V27.D2]
-	ADD $40, R1, R10
-	VLD1R (R10), [V28.D2]
-	WORD $0x4e7bcda6 // fmla v6.2d, v13.2d, v27.2d
-	WORD $0x4e7bcd68 // fmla v8.2d, v11.2d, v27.2d
-	WORD $0x4e7ccd38 // fmla v24.2d, v9.2d, v28.2d
-	WORD $0x4e7ccd5a // fmla v26.2d, v10.2d, v28.2d
-	ADD $48, R1, R10
-	VLD1R (R10), [V27.D2]
-	ADD $56, R1, R10
-	VLD1R (R10), [V28.D2]
-	WORD $0x4e7bce26 // fmla v6.2d, v17.2d, v27.2d
-	WORD $0x4e7bcde8 // fmla v8.2d, v15.2d, v27.2d
-	WORD $0x4e7ccd98 // fmla v24.2d, v12.2d, v28.2d
-	WORD $0x4e7ccdda // fmla v26.2d, v14.2d, v28.2d
-	ADD $64, R1, R10
-	VLD1R (R10), [V27.D2]
-	ADD $72, R1, R10
-	VLD1R (R10), [V28.D2]
-	WORD $0x4e7bcea6 // fmla v6.2d, v21.2d, v27.2d
-	WORD $0x4e7bce68 // fmla v8.2d, v19.2d, v27.2d
-	WORD $0x4e7cce18 // fmla v24.2d, v16.2d, v28.2d
-	WORD $0x4e7cce5a // fmla v26.2d, v18.2d, v28.2d
-	ADD $80, R1, R10
-	VLD1R (R10), [V27.D2]
-	ADD $88, R1, R10
-	VLD1R (R10), [V28.D2]
-	WORD $0x4e7bcf26 // fmla v6.2d, v25.2d, v27.2d
-	WORD $0x4e7bcee8 // fmla v8.2d, v23.2d, v27.2d
-	WORD $0x4e7cce98 // fmla v24.2d, v20.2d, v28.2d
-	WORD $0x4e7cceda // fmla v26.2d, v22.2d, v28.2d
-	WORD $0x4e7ad4db // fadd v27.2d, v6.2d, v26.2d
-	WORD $0x4efad4c6 // fsub v6.2d, v6.2d, v26.2d
-	WORD $0x4e78d51a // fadd v26.2d, v8.2d, v24.2d
-	WORD $0x4ef8d508 // fsub v8.2d, v8.2d, v24.2d
-	WORD $0x6e60df78 // fmul v24.2d, v27.2d, v0.2d
-	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
-	ADD R3<<0, R6, R10
-	FSTPQ (F24, F8), (R10)
-	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
-	WORD $0x6e60df48 // fmul v8.2d, v26.2d, v0.2d
-	ADD R3<<1, R9, R10
-	FSTPQ (F6, F8), (R10)
-	VMOV V1.B16, V6.B16
-	VMOV V2.B16, V8.B16
-	ADD $32, R1, R10
-	VLD1R (R10), [V24.D2]
-	ADD $40, R1, R10
-	VLD1R (R10), [V26.D2]
-	WORD $0x4e78cce6 // fmla v6.2d, v7.2d, v24.2d
-	WORD $0x4e78cca8 // fmla v8.2d, v5.2d, v24.2d
-	WORD $0x6e7adc78 // fmul v24.2d, v3.2d, v26.2d
-	WORD $0x6e7adc9a // fmul v26.2d, v4.2d, v26.2d
-	ADD $64, R1, R10
-	VLD1R (R10), [V27.D2]
-	ADD $72, R1, R10
-	VLD1R (R10), [V28.D2]
-	WORD $0x4e7bcda6 // fmla v6.2d, v13.2d, v27.2d
-	WORD $0x4e7bcd68 // fmla v8.2d, v11.2d, v27.2d
-	WORD $0x4e7ccd38 // fmla v24.2d, v9.2d, v28.2d
-	WORD $0x4e7ccd5a // fmla v26.2d, v10.2d, v28.2d
-	ADD $96, R1, R10
-	VLD1R (R10), [V27.D2]
-	ADD $104, R1, R10
-	VLD1R (R10), [V28.D2]
-	WORD $0x4e7bce26 // fmla v6.2d, v17.2d, v27.2d
-	WORD $0x4e7bcde8 // fmla v8.2d, v15.2d, v27.2d
-	WORD $0x4e7ccd98 // fmla v24.2d, v12.2d, v28.2d
-	WORD $0x4e7ccdda // fmla v26.2d, v14.2d, v28.2d
-	ADD $128, R1, R10
-	VLD1R (R10), [V27.D2]
-	ADD $136, R1, R10
-	VLD1R (R10), [V28.D2]
-	WORD $0x4e7bcea6 // fmla v6.2d, v21.2d, v27.2d
-	WORD $0x4e7bce68 // fmla v8.2d, v19.2d, v27.2d
-	WORD $0x4e7cce18 // fmla v24.2d, v16.2d, v28.2d
-	WORD $0x4e7cce5a // fmla v26.2d, v18.2d, v28.2d
-	ADD $160, R1, R10
-	VLD1R (R10), [V27.D2]
-	ADD $168, R1, R10
-	VLD1R (R10), [V28.D2]
-	WORD $0x4e7bcf26 // fmla v6.2d, v25.2d, v27.2d
-	WORD $0x4e7bcee8 // fmla v8.2d, v23.2d, v27.2d
-	WORD $0x4e7cce98 // fmla v24.2d, v20.2d, v28.2d
-	WORD $0x4e7cceda // fmla v26.2d, v22.2d, v28.2d
-	WORD $0x4e7ad4db // fadd v27.2d, v6.2d, v26.2d
-	WORD $0x4efad4c6 // fsub v6.2d, v6.2d, v26.2d
-	WORD $0x4e78d51a // fadd v26.2d, v8.2d, v24.2d
-	WORD $0x4ef8d508 // fsub v8.2d, v8.2d, v24.2d
-	WORD $0x6e60df78 // fmul v24.2d, v27.2d, v0.2d
-	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
-	ADD R3<<1, R6, R10
-	FSTPQ (F24, F8), (R10)
-	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
-	WORD $0x6e60df48 // fmul v8.2d, v26.2d, v0.2d
-	ADD R3<<0, R9, R10
-	FSTPQ (F6, F8), (R10)
-	VMOV V1.B16, V6.B16
-	VMOV V2.B16, V8.B16
-	ADD $48, R1, R10
-	VLD1R (R10), [V24.D2]
-	ADD $56, R1, R10
-	VLD1R (R10), [V26.D2]
-	WORD $0x4e78cce6 // fmla v6.2d, v7.2d, v24.2d
-	WORD $0x4e78cca8 // fmla v8.2d, v5.2d, v24.2d
-	WORD $0x6e7adc78 // fmul v24.2d, v3.2d, v26.2d
-	WORD $0x6e7adc9a // fmul v26.2d, v4.2d, v26.2d
-	ADD $96, R1, R10
-	VLD1R (R10), [V27.D2]
-	ADD $104, R1, R10
-	VLD1R (R10), [V28.D2]
-	WORD $0x4e7bcda6 // fmla v6.2d, v13.2d, v27.2d
-	WORD $0x4e7bcd68 // fmla v8.2d, v11.2d, v27.2d
-	WORD $0x4e7ccd38 // fmla v24.2d, v9.2d, v28.2d
-	WORD $0x4e7ccd5a // fmla v26.2d, v10.2d, v28.2d
-	ADD $144, R1, R10
-	VLD1R (R10), [V27.D2]
-	ADD $152, R1, R10
-	VLD1R (R10), [V28.D2]
-	WORD $0x4e7bce26 // fmla v6.2d, v17.2d, v27.2d
-	WORD $0x4e7bcde8 // fmla v8.2d, v15.2d, v27.2d
-	WORD $0x4e7ccd98 // fmla v24.2d, v12.2d, v28.2d
-	WORD $0x4e7ccdda // fmla v26.2d, v14.2d, v28.2d
-	ADD $16, R1, R10
-	VLD1R (R10), [V27.D2]
-	ADD $24, R1, R10
-	VLD1R (R10), [V28.D2]
-	WORD $0x4e7bcea6 // fmla v6.2d, v21.2d, v27.2d
-	WORD $0x4e7bce68 // fmla v8.2d, v19.2d, v27.2d
-	WORD $0x4e7cce18 // fmla v24.2d, v16.2d, v28.2d
-	WORD $0x4e7cce5a // fmla v26.2d, v18.2d, v28.2d
-	ADD $64, R1, R10
-	VLD1R (R10), [V27.D2]
-	ADD $72, R1, R10
-	VLD1R (R10), [V28.D2]
-	WORD $0x4e7bcf26 // fmla v6.2d, v25.2d, v27.2d
-	WORD $0x4e7bcee8 // fmla v8.2d, v23.2d, v27.2d
-	WORD $0x4e7cce98 // fmla v24.2d, v20.2d, v28.2d
-	WORD $0x4e7cceda // fmla v26.2d, v22.2d, v28.2d
-	WORD $0x4e7ad4db // fadd v27.2d, v6.2d, v26.2d
-	WORD $0x4efad4c6 // fsub v6.2d, v6.2d, v26.2d
-	WORD $0x4e78d51a // fadd v26.2d, v8.2d, v24.2d
-	WORD $0x4ef8d508 // fsub v8.2d, v8.2d, v24.2d
-	WORD $0x6e60df78 // fmul v24.2d, v27.2d, v0.2d
-	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
-	ADD R7<<0, R6, R6
-	FSTPQ (F24, F8), (R6)
-	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
-	WORD $0x6e60df48 // fmul v8.2d, v26.2d, v0.2d
-	FSTPQ (F6, F8), (R9)
-	VMOV V1.B16, V6.B16
-	VMOV V2.B16, V8.B16
-	ADD $64, R1, R6
-	VLD1R (R6), [V24.D2]
-	ADD $72, R1, R6
-	VLD1R (R6), [V26.D2]
-	WORD $0x4e78cce6 // fmla v6.2d, v7.2d, v24.2d
-	WORD $0x4e78cca8 // fmla v8.2d, v5.2d, v24.2d
-	WORD $0x6e7adc78 // fmul v24.2d, v3.2d, v26.2d
-	WORD $0x6e7adc9a // fmul v26.2d, v4.2d, v26.2d
-	ADD $128, R1, R6
-	VLD1R (R6), [V27.D2]
-	ADD $136, R1, R6
-	VLD1R (R6), [V28.D2]
-	WORD $0x4e7bcda6 // fmla v6.2d, v13.2d, v27.2d
-	WORD $0x4e7bcd68 // fmla v8.2d, v11.2d, v27.2d
-	WORD $0x4e7ccd38 // fmla v24.2d, v9.2d, v28.2d
-	WORD $0x4e7ccd5a // fmla v26.2d, v10.2d, v28.2d
-	ADD $16, R1, R6
-	VLD1R (R6), [V27.D2]
-	ADD $24, R1, R6
-	VLD1R (R6), [V28.D2]
-	WORD $0x4e7bce26 // fmla v6.2d, v17.2d, v27.2d
-	WORD $0x4e7bcde8 // fmla v8.2d, v15.2d, v27.2d
-	WORD $0x4e7ccd98 // fmla v24.2d, v12.2d, v28.2d
-	WORD $0x4e7ccdda // fmla v26.2d, v14.2d, v28.2d
-	ADD $80, R1, R6
-	VLD1R (R6), [V27.D2]
-	ADD $88, R1, R6
-	VLD1R (R6), [V28.D2]
-	WORD $0x4e7bcea6 // fmla v6.2d, v21.2d, v27.2d
-	WORD $0x4e7bce68 // fmla v8.2d, v19.2d, v27.2d
-	WORD $0x4e7cce18 // fmla v24.2d, v16.2d, v28.2d
-	WORD $0x4e7cce5a // fmla v26.2d, v18.2d, v28.2d
-	ADD $144, R1, R6
-	VLD1R (R6), [V27.D2]
-	ADD $152, R1, R6
-	VLD1R (R6), [V28.D2]
-	WORD $0x4e7bcf26 // fmla v6.2d, v25.2d, v27.2d
-	WORD $0x4e7bcee8 // fmla v8.2d, v23.2d, v27.2d
-	WORD $0x4e7cce98 // fmla v24.2d, v20.2d, v28.2d
-	WORD $0x4e7cceda // fmla v26.2d, v22.2d, v28.2d
-	WORD $0x4e7ad4db // fadd v27.2d, v6.2d, v26.2d
-	WORD $0x4efad4c6 // fsub v6.2d, v6.2d, v26.2d
-	WORD $0x4e78d51a // fadd v26.2d, v8.2d, v24.2d
-	WORD $0x4ef8d508 // fsub v8.2d, v8.2d, v24.2d
-	WORD $0x6e60df78 // fmul v24.2d, v27.2d, v0.2d
-	WORD $0x6e60dd08 // fmul v8.2d, v8.2d, v0.2d
-	FSTPQ (F24, F8), (R8)
-	WORD $0x6e60dcc6 // fmul v6.2d, v6.2d, v0.2d
-	WORD $0x6e60df48 // fmul v8.2d, v26.2d, v0.2d
-	ADD R7<<0, R8, R6
-	FSTPQ (F6, F8), (R6)
-	ADD $80, R1, R6
-	VLD1R (R6), [V6.D2]
-	ADD $88, R1, R6
-	VLD1R (R6), [V8.D2]
-	WORD $0x4e66cce1 // fmla v1.2d, v7.2d, v6.2d
-	WORD $0x4e66cca2 // fmla v2.2d, v5.2d, v6.2d
-	WORD $0x6e68dc63 // fmul v3.2d, v3.2d, v8.2d
-	WORD $0x6e68dc84 // fmul v4.2d, v4.2d, v8.2d
-	ADD $160, R1, R6
-	VLD1R (R6), [V5.D2]
-	ADD $168, R1, R6
-	VLD1R (R6), [V6.D2]
-	WORD $0x4e65cda1 // fmla v1.2d, v13.2d, v5.2d
-	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	WORD $0x4e66cd44 // fmla v4.2d, v10.2d, v6.2d
-	ADD $64, R1, R6
-	VLD1R (R6), [V5.D2]
-	ADD $72, R1, R6
-	VLD1R (R6), [V6.D2]
-	WORD $0x4e65ce21 // fmla v1.2d, v17.2d, v5.2d
-	WORD $0x4e65cde2 // fmla v2.2d, v15.2d, v5.2d
-	WORD $0x4e66cd83 // fmla v3.2d, v12.2d, v6.2d
-	WORD $0x4e66cdc4 // fmla v4.2d, v14.2d, v6.2d
-	ADD $144, R1, R6
-	VLD1R (R6), [V5.D2]
-	ADD $152, R1, R6
-	VLD1R (R6), [V6.D2]
-	WORD $0x4e65cea1 // fmla v1.2d, v21.2d, v5.2d
-	WORD $0x4e65ce62 // fmla v2.2d, v19.2d, v5.2d
-	WORD $0x4e66ce03 // fmla v3.2d, v16.2d, v6.2d
-	WORD $0x4e66ce44 // fmla v4.2d, v18.2d, v6.2d
-	ADD $48, R1, R6
-	VLD1R (R6), [V5.D2]
-	ADD $56, R1, R6
-	VLD1R (R6), [V6.D2]
-	WORD $0x4e65cf21 // fmla v1.2d, v25.2d, v5.2d
-	WORD $0x4e65cee2 // fmla v2.2d, v23.2d, v5.2d
-	WORD $0x4e66ce83 // fmla v3.2d, v20.2d, v6.2d
-	WORD $0x4e66cec4 // fmla v4.2d, v22.2d, v6.2d
-	WORD $0x4e64d425 // fadd v5.2d, v1.2d, v4.2d
-	WORD $0x4ee4d421 // fsub v1.2d, v1.2d, v4.2d
-	WORD $0x4e63d444 // fadd v4.2d, v2.2d, v3.2d
-	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
-	WORD $0x6e60dca3 // fmul v3.2d, v5.2d, v0.2d
-	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
-	ADD R3<<0, R8, R6
-	FSTPQ (F3, F2), (R6)
-	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
-	WORD $0x6e60dc82 // fmul v2.2d, v4.2d, v0.2d
-	ADD R3<<1, R8, R6
-	FSTPQ (F1, F2), (R6)
-	ADD $352, R2, R2
-	ADD $8, R4
-	SUBS $1, R5
-	BNE groups
-	RET
-
-TEXT ·inner11Float64NEON(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD 16(R0), R1
-	MOVD (R0), R2
-	MOVD 24(R0), R3
-	MOVD 8(R0), R4
-
-groups:
-	MOVD 32(R0), R5
-	ADD R3<<0, R2, R6
-	ADD R3<<1, R3, R7
-	ADD R3<<2, R2, R8
-	ADD R3<<2, R8, R9
-	FLDPQ (R2), (F0, F1)
-	ADD R3<<0, R2, R10
-	FLDPQ (R10), (F2, F3)
-	ADD R3<<1, R9, R11
-	FLDPQ (R11), (F4, F5)
-	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
-	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
-	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
-	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
-	ADD R3<<1, R2, R12
-	FLDPQ (R12), (F8, F9)
-	ADD R3<<0, R9, R13
-	FLDPQ (R13), (F10, F11)
-	WORD $0x4e6ad50c // fadd v12.2d, v8.2d, v10.2d
-	WORD $0x4eead508 // fsub v8.2d, v8.2d, v10.2d
-	WORD $0x4e6bd52a // fadd v10.2d, v9.2d, v11.2d
-	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
-	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
-	WORD $0x4e6ad4e7 // fadd v7.2d, v7.2d, v10.2d
-	ADD R7<<0, R2, R14
-	FLDPQ (R14), (F11, F13)
-	FLDPQ (R9), (F14, F15)
-	WORD $0x4e6ed570 // fadd v16.2d, v11.2d, v14.2d
-	WORD $0x4eeed56b // fsub v11.2d, v11.2d, v14.2d
-	WORD $0x4e6fd5ae // fadd v14.2d, v13.2d, v15.2d
-	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
-	WORD $0x4e70d4a5 // fadd v5.2d, v5.2d, v16.2d
-	WORD $0x4e6ed4e7 // fadd v7.2d, v7.2d, v14.2d
-	FLDPQ (R8), (F15, F17)
-	ADD R7<<0, R8, R7
-	FLDPQ (R7), (F18, F19)
-	WORD $0x4e72d5f4 // fadd v20.2d, v15.2d, v18.2d
-	WORD $0x4ef2d5ef // fsub v15.2d, v15.2d, v18.2d
-	WORD $0x4e73d632 // fadd v18.2d, v17.2d, v19.2d
-	WORD $0x4ef3d631 // fsub v17.2d, v17.2d, v19.2d
-	WORD $0x4e74d4a5 // fadd v5.2d, v5.2d, v20.2d
-	WORD $0x4e72d4e7 // fadd v7.2d, v7.2d, v18.2d
-	ADD R3<<0, R8, R15
-	FLDPQ (R15), (F19, F21)
-	ADD R3<<1, R8, R16
-	FLDPQ (R16), (F22, F23)
-	WORD $0x4e76d678 // fadd v24.2d, v19.2d, v22.2d
-	WORD $0x4ef6d673 // fsub v19.2d, v19.2d, v22.2d
-	WORD $0x4e77d6b6 // fadd v22.2d, v21.2d, v23.2d
-	WORD $0x4ef7d6b5 // fsub v21.2d, v21.2d, v23.2d
-	WORD $0x4e78d4a5 // fadd v5.2d, v5.2d, v24.2d
-	WORD $0x4e76d4e7 // fadd v7.2d, v7.2d, v22.2d
-	FSTPQ (F5, F7), (R2)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $16, R1, R17
-	VLD1R (R17), [V23.D2]
-	ADD $24, R1, R17
-	VLD1R (R17), [V25.D2]
-	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
-	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
-	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
-	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
-	ADD $32, R1, R17
-	VLD1R (R17), [V26.D2]
-	ADD $40, R1, R17
-	VLD1R (R17), [V27.D2]
-	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
-	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
-	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
-	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
-	ADD $48, R1, R17
-	VLD1R (R17), [V26.D2]
-	ADD $56, R1, R17
-	VLD1R (R17), [V27.D2]
-	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
-	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
-	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
-	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
-	ADD $64, R1, R17
-	VLD1R (R17), [V26.D2]
-	ADD $72, R1, R17
-	VLD1R (R17), [V27.D2]
-	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
-	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
-	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
-	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
-	ADD $80, R1, R17
-	VLD1R (R17), [V26.D2]
-	ADD $88, R1, R17
-	VLD1R (R17), [V27.D2]
-	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
-	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
-	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
-	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
-	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
-	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
-	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
-	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
-	FSTPQ (F26, F7), (R10)
-	FSTPQ (F5, F25), (R11)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $32, R1, R10
-	VLD1R (R10), [V23.D2]
-	ADD $40, R1, R10
-	VLD1R (R10), [V25.D2]
-	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
-	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
-	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
-	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
-	ADD $64, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $72, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
-	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
-	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
-	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
-	ADD $96, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $104, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
-	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
-	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
-	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
-	ADD $128, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $136, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
-	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
-	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
-	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
-	ADD $160, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $168, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
-	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
-	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
-	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
-	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
-	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
-	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
-	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
-	FSTPQ (F26, F7), (R12)
-	FSTPQ (F5, F25), (R13)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $48, R1, R10
-	VLD1R (R10), [V23.D2]
-	ADD $56, R1, R10
-	VLD1R (R10), [V25.D2]
-	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
-	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
-	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
-	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
-	ADD $96, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $104, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
-	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
-	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
-	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
-	ADD $144, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $152, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
-	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
-	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
-	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
-	ADD $16, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $24, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
-	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
-	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
-	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
-	ADD $64, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $72, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
-	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
-	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
-	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
-	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
-	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
-	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
-	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
-	FSTPQ (F26, F7), (R14)
-	FSTPQ (F5, F25), (R9)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $64, R1, R9
-	VLD1R (R9), [V23.D2]
-	ADD $72, R1, R9
-	VLD1R (R9), [V25.D2]
-	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
-	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
-	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
-	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
-	ADD $128, R1, R9
-	VLD1R (R9), [V26.D2]
-	ADD $136, R1, R9
-	VLD1R (R9), [V27.D2]
-	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
-	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
-	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
-	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
-	ADD $16, R1, R9
-	VLD1R (R9), [V26.D2]
-	ADD $24, R1, R9
-	VLD1R (R9), [V27.D2]
-	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
-	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
-	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
-	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
-	ADD $80, R1, R9
-	VLD1R (R9), [V26.D2]
-	ADD $88, R1, R9
-	VLD1R (R9), [V27.D2]
-	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
-	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
-	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
-	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
-	ADD $144, R1, R9
-	VLD1R (R9), [V26.D2]
-	ADD $152, R1, R9
-	VLD1R (R9), [V27.D2]
-	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
-	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
-	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
-	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
-	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
-	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
-	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
-	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
-	FSTPQ (F26, F7), (R8)
-	FSTPQ (F5, F25), (R7)
-	ADD $80, R1, R7
-	VLD1R (R7), [V5.D2]
-	ADD $88, R1, R7
-	VLD1R (R7), [V7.D2]
-	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
-	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
-	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
-	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
-	ADD $160, R1, R7
-	VLD1R (R7), [V4.D2]
-	ADD $168, R1, R7
-	VLD1R (R7), [V5.D2]
-	WORD $0x4e64cd80 // fmla v0.2d, v12.2d, v4.2d
-	WORD $0x4e64cd41 // fmla v1.2d, v10.2d, v4.2d
-	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
-	WORD $0x4e65cd23 // fmla v3.2d, v9.2d, v5.2d
-	ADD $64, R1, R7
-	VLD1R (R7), [V4.D2]
-	ADD $72, R1, R7
-	VLD1R (R7), [V5.D2]
-	WORD $0x4e64ce00 // fmla v0.2d, v16.2d, v4.2d
-	WORD $0x4e64cdc1 // fmla v1.2d, v14.2d, v4.2d
-	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
-	WORD $0x4e65cda3 // fmla v3.2d, v13.2d, v5.2d
-	ADD $144, R1, R7
-	VLD1R (R7), [V4.D2]
-	ADD $152, R1, R7
-	VLD1R (R7), [V5.D2]
-	WORD $0x4e64ce80 // fmla v0.2d, v20.2d, v4.2d
-	WORD $0x4e64ce41 // fmla v1.2d, v18.2d, v4.2d
-	WORD $0x4e65cde2 // fmla v2.2d, v15.2d, v5.2d
-	WORD $0x4e65ce23 // fmla v3.2d, v17.2d, v5.2d
-	ADD $48, R1, R7
-	VLD1R (R7), [V4.D2]
-	ADD $56, R1, R7
-	VLD1R (R7), [V5.D2]
-	WORD $0x4e64cf00 // fmla v0.2d, v24.2d, v4.2d
-	WORD $0x4e64cec1 // fmla v1.2d, v22.2d, v4.2d
-	WORD $0x4e65ce62 // fmla v2.2d, v19.2d, v5.2d
-	WORD $0x4e65cea3 // fmla v3.2d, v21.2d, v5.2d
-	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
-	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
-	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
-	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
-	FSTPQ (F4, F1), (R15)
-	FSTPQ (F0, F3), (R16)
-	ADD $32, R2
-
-twiddled:
-	ADD R3<<1, R3, R7
-	ADD R3<<2, R2, R8
-	ADD R3<<2, R8, R9
-	FLDPQ (R2), (F0, F1)
-	ADD R3<<0, R2, R10
-	FLDPQ (R10), (F2, F3)
-	ADD R3<<1, R9, R11
-	FLDPQ (R11), (F4, F5)
-	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
-	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
-	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
-	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
-	ADD R3<<1, R2, R12
-	FLDPQ (R12), (F8, F9)
-	ADD R3<<0, R9, R13
-	FLDPQ (R13), (F10, F11)
-	WORD $0x4e6ad50c // fadd v12.2d, v8.2d, v10.2d
-	WORD $0x4eead508 // fsub v8.2d, v8.2d, v10.2d
-	WORD $0x4e6bd52a // fadd v10.2d, v9.2d, v11.2d
-	WORD $0x4eebd529 // fsub v9.2d, v9.2d, v11.2d
-	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
-	WORD $0x4e6ad4e7 // fadd v7.2d, v7.2d, v10.2d
-	ADD R7<<0, R2, R14
-	FLDPQ (R14), (F11, F13)
-	FLDPQ (R9), (F14, F15)
-	WORD $0x4e6ed570 // fadd v16.2d, v11.2d, v14.2d
-	WORD $0x4eeed56b // fsub v11.2d, v11.2d, v14.2d
-	WORD $0x4e6fd5ae // fadd v14.2d, v13.2d, v15.2d
-	WORD $0x4eefd5ad // fsub v13.2d, v13.2d, v15.2d
-	WORD $0x4e70d4a5 // fadd v5.2d, v5.2d, v16.2d
-	WORD $0x4e6ed4e7 // fadd v7.2d, v7.2d, v14.2d
-	FLDPQ (R8), (F15, F17)
-	ADD R7<<0, R8, R7
-	FLDPQ (R7), (F18, F19)
-	WORD $0x4e72d5f4 // fadd v20.2d, v15.2d, v18.2d
-	WORD $0x4ef2d5ef // fsub v15.2d, v15.2d, v18.2d
-	WORD $0x4e73d632 // fadd v18.2d, v17.2d, v19.2d
-	WORD $0x4ef3d631 // fsub v17.2d, v17.2d, v19.2d
-	WORD $0x4e74d4a5 // fadd v5.2d, v5.2d, v20.2d
-	WORD $0x4e72d4e7 // fadd v7.2d, v7.2d, v18.2d
-	ADD R3<<0, R8, R15
-	FLDPQ (R15), (F19, F21)
-	ADD R3<<1, R8, R16
-	FLDPQ (R16), (F22, F23)
-	WORD $0x4e76d678 // fadd v24.2d, v19.2d, v22.2d
-	WORD $0x4ef6d673 // fsub v19.2d, v19.2d, v22.2d
-	WORD $0x4e77d6b6 // fadd v22.2d, v21.2d, v23.2d
-	WORD $0x4ef7d6b5 // fsub v21.2d, v21.2d, v23.2d
-	WORD $0x4e78d4a5 // fadd v5.2d, v5.2d, v24.2d
-	WORD $0x4e76d4e7 // fadd v7.2d, v7.2d, v22.2d
-	FSTPQ (F5, F7), (R2)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $16, R1, R17
-	VLD1R (R17), [V23.D2]
-	ADD $24, R1, R17
-	VLD1R (R17), [V25.D2]
-	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
-	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
-	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
-	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
-	ADD $32, R1, R17
-	VLD1R (R17), [V26.D2]
-	ADD $40, R1, R17
-	VLD1R (R17), [V27.D2]
-	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
-	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
-	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
-	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
-	ADD $48, R1, R17
-	VLD1R (R17), [V26.D2]
-	ADD $56, R1, R17
-	VLD1R (R17), [V27.D2]
-	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
-	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
-	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
-	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
-	ADD $64, R1, R17
-	VLD1R (R17), [V26.D2]
-	ADD $72, R1, R17
-	VLD1R (R17), [V27.D2]
-	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
-	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
-	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
-	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
-	ADD $80, R1, R17
-	VLD1R (R17), [V26.D2]
-	ADD $88, R1, R17
-	VLD1R (R17), [V27.D2]
-	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
-	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
-	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
-	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
-	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
-	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
-	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
-	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
-	VLD1R (R5), [V23.D2]
-	ADD $8, R5, R17
-	VLD1R (R17), [V27.D2]
-	WORD $0x6e7bdcfc // fmul v28.2d, v7.2d, v27.2d
-	WORD $0x6e7bdf5b // fmul v27.2d, v26.2d, v27.2d
-	WORD $0x6ee0fb9c // fneg v28.2d, v28.2d
-	WORD $0x4e77cf5c // fmla v28.2d, v26.2d, v23.2d
-	WORD $0x4e77ccfb // fmla v27.2d, v7.2d, v23.2d
-	FSTPQ (F28, F27), (R10)
-	ADD $144, R5, R10
-	VLD1R (R10), [V7.D2]
-	ADD $152, R5, R10
-	VLD1R (R10), [V23.D2]
-	WORD $0x6e77df3a // fmul v26.2d, v25.2d, v23.2d
-	WORD $0x6e77dcb7 // fmul v23.2d, v5.2d, v23.2d
-	WORD $0x6ee0fb5a // fneg v26.2d, v26.2d
-	WORD $0x4e67ccba // fmla v26.2d, v5.2d, v7.2d
-	WORD $0x4e67cf37 // fmla v23.2d, v25.2d, v7.2d
-	FSTPQ (F26, F23), (R11)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $32, R1, R10
-	VLD1R (R10), [V23.D2]
-	ADD $40, R1, R10
-	VLD1R (R10), [V25.D2]
-	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
-	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
-	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
-	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
-	ADD $64, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $72, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
-	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
-	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
-	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
-	ADD $96, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $104, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
-	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
-	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
-	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
-	ADD $128, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $136, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
-	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
-	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
-	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
-	ADD $160, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $168, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
-	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
-	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
-	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
-	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
-	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
-	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
-	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
-	ADD $16, R5, R10
-	VLD1R (R10), [V23.D2]
-	ADD $24, R5, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x6e7bdcfc // fmul v28.2d, v7.2d, v27.2d
-	WORD $0x6e7bdf5b // fmul v27.2d, v26.2d, v27.2d
-	WORD $0x6ee0fb9c // fneg v28.2d, v28.2d
-	WORD $0x4e77cf5c // fmla v28.2d, v26.2d, v23.2d
-	WORD $0x4e77ccfb // fmla v27.2d, v7.2d, v23.2d
-	FSTPQ (F28, F27), (R12)
-	ADD $128, R5, R10
-	VLD1R (R10), [V7.D2]
-	ADD $136, R5, R10
-	VLD1R (R10), [V23.D2]
-	WORD $0x6e77df3a // fmul v26.2d, v25.2d, v23.2d
-	WORD $0x6e77dcb7 // fmul v23.2d, v5.2d, v23.2d
-	WORD $0x6ee0fb5a // fneg v26.2d, v26.2d
-	WORD $0x4e67ccba // fmla v26.2d, v5.2d, v7.2d
-	WORD $0x4e67cf37 // fmla v23.2d, v25.2d, v7.2d
-	FSTPQ (F26, F23), (R13)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $48, R1, R10
-	VLD1R (R10), [V23.D2]
-	ADD $56, R1, R10
-	VLD1R (R10), [V25.D2]
-	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
-	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
-	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
-	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
-	ADD $96, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $104, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
-	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
-	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
-	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
-	ADD $144, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $152, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
-	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
-	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
-	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
-	ADD $16, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $24, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
-	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
-	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
-	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
-	ADD $64, R1, R10
-	VLD1R (R10), [V26.D2]
-	ADD $72, R1, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
-	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
-	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
-	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
-	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
-	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
-	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
-	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
-	ADD $32, R5, R10
-	VLD1R (R10), [V23.D2]
-	ADD $40, R5, R10
-	VLD1R (R10), [V27.D2]
-	WORD $0x6e7bdcfc // fmul v28.2d, v7.2d, v27.2d
-	WORD $0x6e7bdf5b // fmul v27.2d, v26.2d, v27.2d
-	WORD $0x6ee0fb9c // fneg v28.2d, v28.2d
-	WORD $0x4e77cf5c // fmla v28.2d, v26.2d, v23.2d
-	WORD $0x4e77ccfb // fmla v27.2d, v7.2d, v23.2d
-	FSTPQ (F28, F27), (R14)
-	ADD $112, R5, R10
-	VLD1R (R10), [V7.D2]
-	ADD $120, R5, R10
-	VLD1R (R10), [V23.D2]
-	WORD $0x6e77df3a // fmul v26.2d, v25.2d, v23.2d
-	WORD $0x6e77dcb7 // fmul v23.2d, v5.2d, v23.2d
-	WORD $0x6ee0fb5a // fneg v26.2d, v26.2d
-	WORD $0x4e67ccba // fmla v26.2d, v5.2d, v7.2d
-	WORD $0x4e67cf37 // fmla v23.2d, v25.2d, v7.2d
-	FSTPQ (F26, F23), (R9)
-	VMOV V0.B16, V5.B16
-	VMOV V1.B16, V7.B16
-	ADD $64, R1, R9
-	VLD1R (R9), [V23.D2]
-	ADD $72, R1, R9
-	VLD1R (R9), [V25.D2]
-	WORD $0x4e77ccc5 // fmla v5.2d, v6.2d, v23.2d
-	WORD $0x4e77cc87 // fmla v7.2d, v4.2d, v23.2d
-	WORD $0x6e79dc57 // fmul v23.2d, v2.2d, v25.2d
-	WORD $0x6e79dc79 // fmul v25.2d, v3.2d, v25.2d
-	ADD $128, R1, R9
-	VLD1R (R9), [V26.D2]
-	ADD $136, R1, R9
-	VLD1R (R9), [V27.D2]
-	WORD $0x4e7acd85 // fmla v5.2d, v12.2d, v26.2d
-	WORD $0x4e7acd47 // fmla v7.2d, v10.2d, v26.2d
-	WORD $0x4e7bcd17 // fmla v23.2d, v8.2d, v27.2d
-	WORD $0x4e7bcd39 // fmla v25.2d, v9.2d, v27.2d
-	ADD $16, R1, R9
-	VLD1R (R9), [V26.D2]
-	ADD $24, R1, R9
-	VLD1R (R9), [V27.D2]
-	WORD $0x4e7ace05 // fmla v5.2d, v16.2d, v26.2d
-	WORD $0x4e7acdc7 // fmla v7.2d, v14.2d, v26.2d
-	WORD $0x4e7bcd77 // fmla v23.2d, v11.2d, v27.2d
-	WORD $0x4e7bcdb9 // fmla v25.2d, v13.2d, v27.2d
-	ADD $80, R1, R9
-	VLD1R (R9), [V26.D2]
-	ADD $88, R1, R9
-	VLD1R (R9), [V27.D2]
-	WORD $0x4e7ace85 // fmla v5.2d, v20.2d, v26.2d
-	WORD $0x4e7ace47 // fmla v7.2d, v18.2d, v26.2d
-	WORD $0x4e7bcdf7 // fmla v23.2d, v15.2d, v27.2d
-	WORD $0x4e7bce39 // fmla v25.2d, v17.2d, v27.2d
-	ADD $144, R1, R9
-	VLD1R (R9), [V26.D2]
-	ADD $152, R1, R9
-	VLD1R (R9), [V27.D2]
-	WORD $0x4e7acf05 // fmla v5.2d, v24.2d, v26.2d
-	WORD $0x4e7acec7 // fmla v7.2d, v22.2d, v26.2d
-	WORD $0x4e7bce77 // fmla v23.2d, v19.2d, v27.2d
-	WORD $0x4e7bceb9 // fmla v25.2d, v21.2d, v27.2d
-	WORD $0x4e79d4ba // fadd v26.2d, v5.2d, v25.2d
-	WORD $0x4ef9d4a5 // fsub v5.2d, v5.2d, v25.2d
-	WORD $0x4e77d4f9 // fadd v25.2d, v7.2d, v23.2d
-	WORD $0x4ef7d4e7 // fsub v7.2d, v7.2d, v23.2d
-	ADD $48, R5, R9
-	VLD1R (R9), [V23.D2]
-	ADD $56, R5, R9
-	VLD1R (R9), [V27.D2]
-	WORD $0x6e7bdcfc // fmul v28.2d, v7.2d, v27.2d
-	WORD $0x6e7bdf5b // fmul v27.2d, v26.2d, v27.2d
-	WORD $0x6ee0fb9c // fneg v28.2d, v28.2d
-	WORD $0x4e77cf5c // fmla v28.2d, v26.2d, v23.2d
-	WORD $0x4e77ccfb // fmla v27.2d, v7.2d, v23.2d
-	FSTPQ (F28, F27), (R8)
-	ADD $96, R5, R8
-	VLD1R (R8), [V7.D2]
-	ADD $104, R5, R8
-	VLD1R (R8), [V23.D2]
-	WORD $0x6e77df3a // fmul v26.2d, v25.2d, v23.2d
-	WORD $0x6e77dcb7 // fmul v23.2d, v5.2d, v23.2d
-	WORD $0x6ee0fb5a // fneg v26.2d, v26.2d
-	WORD $0x4e67ccba // fmla v26.2d, v5.2d, v7.2d
-	WORD $0x4e67cf37 // fmla v23.2d, v25.2d, v7.2d
-	FSTPQ (F26, F23), (R7)
-	ADD $80, R1, R7
-	VLD1R (R7), [V5.D2]
-	ADD $88, R1, R7
-	VLD1R (R7), [V7.D2]
-	WORD $0x4e65ccc0 // fmla v0.2d, v6.2d, v5.2d
-	WORD $0x4e65cc81 // fmla v1.2d, v4.2d, v5.2d
-	WORD $0x6e67dc42 // fmul v2.2d, v2.2d, v7.2d
-	WORD $0x6e67dc63 // fmul v3.2d, v3.2d, v7.2d
-	ADD $160, R1, R7
-	VLD1R (R7), [V4.D2]
-	ADD $168, R1, R7
-	VLD1R (R7), [V5.D2]
-	WORD $0x4e64cd80 // fmla v0.2d, v12.2d, v4.2d
-	WORD $0x4e64cd41 // fmla v1.2d, v10.2d, v4.2d
-	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
-	WORD $0x4e65cd23 // fmla v3.2d, v9.2d, v5.2d
-	ADD $64, R1, R7
-	VLD1R (R7), [V4.D2]
-	ADD $72, R1, R7
-	VLD1R (R7), [V5.D2]
-	WORD $0x4e64ce00 // fmla v0.2d, v16.2d, v4.2d
-	WORD $0x4e64cdc1 // fmla v1.2d, v14.2d, v4.2d
-	WORD $0x4e65cd62 // fmla v2.2d, v11.2d, v5.2d
-	WORD $0x4e65cda3 // fmla v3.2d, v13.2d, v5.2d
-	ADD $144, R1, R7
-	VLD1R (R7), [V4.D2]
-	ADD $152, R1, R7
-	VLD1R (R7), [V5.D2]
-	WORD $0x4e64ce80 // fmla v0.2d, v20.2d, v4.2d
-	WORD $0x4e64ce41 // fmla v1.2d, v18.2d, v4.2d
-	WORD $0x4e65cde2 // fmla v2.2d, v15.2d, v5.2d
-	WORD $0x4e65ce23 // fmla v3.2d, v17.2d, v5.2d
-	ADD $48, R1, R7
-	VLD1R (R7), [V4.D2]
-	ADD $56, R1, R7
-	VLD1R (R7), [V5.D2]
-	WORD $0x4e64cf00 // fmla v0.2d, v24.2d, v4.2d
-	WORD $0x4e64cec1 // fmla v1.2d, v22.2d, v4.2d
-	WORD $0x4e65ce62 // fmla v2.2d, v19.2d, v5.2d
-	WORD $0x4e65cea3 // fmla v3.2d, v21.2d, v5.2d
-	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
-	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
-	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
-	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
-	ADD $64, R5, R7
-	VLD1R (R7), [V2.D2]
-	ADD $72, R5, R7
-	VLD1R (R7), [V5.D2]
-	WORD $0x6e65dc26 // fmul v6.2d, v1.2d, v5.2d
-	WORD $0x6e65dc85 // fmul v5.2d, v4.2d, v5.2d
-	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
-	WORD $0x4e62cc86 // fmla v6.2d, v4.2d, v2.2d
-	WORD $0x4e62cc25 // fmla v5.2d, v1.2d, v2.2d
-	FSTPQ (F6, F5), (R15)
-	ADD $80, R5, R7
-	VLD1R (R7), [V1.D2]
-	ADD $88, R5, R7
-	VLD1R (R7), [V2.D2]
-	WORD $0x6e62dc64 // fmul v4.2d, v3.2d, v2.2d
-	WORD $0x6e62dc02 // fmul v2.2d, v0.2d, v2.2d
-	WORD $0x6ee0f884 // fneg v4.2d, v4.2d
-	WORD $0x4e61cc04 // fmla v4.2d, v0.2d, v1.2d
-	WORD $0x4e61cc62 // fmla v2.2d, v3.2d, v1.2d
-	FSTPQ (F4, F2), (R16)
-	ADD $32, R2
-	ADD $160, R5
-	CMP R6, R2
-	BNE twiddled
-	MOVD $10, R5
-	MUL R5, R3, R6
-	ADD R6, R2
-	SUBS $1, R4
-	BNE groups
-	RET
-
-TEXT ·last13Float64NEON(SB), $432-8
-	MOVD args+0(FP), R0
-	MOVD 16(R0), R1
-	ADD $16, RSP, R2
-	MOVD (R0), R3
-	MOVD 24(R0), R4
+	MOVD R2, R4
 	MOVD 48(R0), R5
-	MOVD 56(R0), R6
-	VLD1R (R6), [V0.D2]
-	MOVD 8(R0), R6
-
-groups:
+	ADD R5, R4
+	MOVD R2, R5
+	MOVD R2, R6
+	MOVD 48(R0), R7
+	ADD R7, R5
 	MOVD 40(R0), R7
-	MOVD (R5), R8
-	ADD R8, R7
-	ADD R4<<1, R4, R8
-	ADD R4<<2, R7, R9
-	ADD R4<<2, R9, R10
-	ADD R4<<2, R10, R11
-	FLDPQ (R3), (F1, F2)
-	FLDPQ 32(R3), (F3, F4)
-	FLDPQ 384(R3), (F5, F6)
-	WORD $0x4e65d467 // fadd v7.2d, v3.2d, v5.2d
-	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
-	WORD $0x4e66d485 // fadd v5.2d, v4.2d, v6.2d
+	ADD R7, R6
+	FLDPQ (R2), (F0, F1)
+	FLDPQ (R2), (F2, F3)
+	MOVD R1, R7
+	MOVD 32(R0), R8
+
+firstInputs:
+	FLDPQ (R5), (F4, F5)
+	FLDPQ (R6), (F6, F7)
+	WORD $0x4e66d488 // fadd v8.2d, v4.2d, v6.2d
 	WORD $0x4ee6d484 // fsub v4.2d, v4.2d, v6.2d
-	WORD $0x4e67d426 // fadd v6.2d, v1.2d, v7.2d
-	WORD $0x4e65d448 // fadd v8.2d, v2.2d, v5.2d
-	FSTPQ (F7, F5), 32(R2)
-	FSTPQ (F3, F4), 384(R2)
-	FLDPQ 64(R3), (F3, F4)
-	FLDPQ 352(R3), (F5, F7)
-	WORD $0x4e65d469 // fadd v9.2d, v3.2d, v5.2d
-	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
-	WORD $0x4e67d485 // fadd v5.2d, v4.2d, v7.2d
-	WORD $0x4ee7d484 // fsub v4.2d, v4.2d, v7.2d
-	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
-	WORD $0x4e65d507 // fadd v7.2d, v8.2d, v5.2d
-	FSTPQ (F9, F5), 64(R2)
-	FSTPQ (F3, F4), 352(R2)
-	FLDPQ 96(R3), (F3, F4)
-	FLDPQ 320(R3), (F5, F8)
-	WORD $0x4e65d469 // fadd v9.2d, v3.2d, v5.2d
-	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
-	WORD $0x4e68d485 // fadd v5.2d, v4.2d, v8.2d
-	WORD $0x4ee8d484 // fsub v4.2d, v4.2d, v8.2d
-	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
-	WORD $0x4e65d4e7 // fadd v7.2d, v7.2d, v5.2d
-	FSTPQ (F9, F5), 96(R2)
-	FSTPQ (F3, F4), 320(R2)
-	FLDPQ 128(R3), (F3, F4)
-	FLDPQ 288(R3), (F5, F8)
-	WORD $0x4e65d469 // fadd v9.2d, v3.2d, v5.2d
-	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
-	WORD $0x4e68d485 // fadd v5.2d, v4.2d, v8.2d
-	WORD $0x4ee8d484 // fsub v4.2d, v4.2d, v8.2d
-	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
-	WORD $0x4e65d4e7 // fadd v7.2d, v7.2d, v5.2d
-	FSTPQ (F9, F5), 128(R2)
-	FSTPQ (F3, F4), 288(R2)
-	FLDPQ 160(R3), (F3, F4)
-	FLDPQ 256(R3), (F5, F8)
-	WORD $0x4e65d469 // fadd v9.2d, v3.2d, v5.2d
-	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
-	WORD $0x4e68d485 // fadd v5.2d, v4.2d, v8.2d
-	WORD $0x4ee8d484 // fsub v4.2d, v4.2d, v8.2d
-	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
-	WORD $0x4e65d4e7 // fadd v7.2d, v7.2d, v5.2d
-	FSTPQ (F9, F5), 160(R2)
-	FSTPQ (F3, F4), 256(R2)
-	FLDPQ 192(R3), (F3, F4)
-	FLDPQ 224(R3), (F5, F8)
-	WORD $0x4e65d469 // fadd v9.2d, v3.2d, v5.2d
-	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
-	WORD $0x4e68d485 // fadd v5.2d, v4.2d, v8.2d
-	WORD $0x4ee8d484 // fsub v4.2d, v4.2d, v8.2d
-	WORD $0x4e69d4c6 // fadd v6.2d, v6.2d, v9.2d
-	WORD $0x4e65d4e7 // fadd v7.2d, v7.2d, v5.2d
-	FSTPQ (F9, F5), 192(R2)
-	FSTPQ (F3, F4), 224(R2)
-	WORD $0x6e60dcc3 // fmul v3.2d, v6.2d, v0.2d
-	WORD $0x6e60dce4 // fmul v4.2d, v7.2d, v0.2d
-	FSTPQ (F3, F4), (R7)
-	VMOV V1.B16, V3.B16
-	VMOV V2.B16, V4.B16
-	ADD $16, R1, R12
-	VLD1R (R12), [V5.D2]
-	ADD $24, R1, R12
-	VLD1R (R12), [V6.D2]
-	FLDPQ 32(R2), (F7, F8)
-	WORD $0x4e65cce3 // fmla v3.2d, v7.2d, v5.2d
-	WORD $0x4e65cd04 // fmla v4.2d, v8.2d, v5.2d
-	FLDPQ 384(R2), (F5, F7)
-	WORD $0x6e66dca5 // fmul v5.2d, v5.2d, v6.2d
-	WORD $0x6e66dce6 // fmul v6.2d, v7.2d, v6.2d
-	ADD $32, R1, R12
-	VLD1R (R12), [V7.D2]
-	ADD $40, R1, R12
-	VLD1R (R12), [V8.D2]
-	FLDPQ 64(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 352(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $48, R1, R12
-	VLD1R (R12), [V7.D2]
-	ADD $56, R1, R12
-	VLD1R (R12), [V8.D2]
-	FLDPQ 96(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 320(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $64, R1, R12
-	VLD1R (R12), [V7.D2]
-	ADD $72, R1, R12
-	VLD1R (R12), [V8.D2]
-	FLDPQ 128(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 288(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $80, R1, R12
-	VLD1R (R12), [V7.D2]
-	ADD $88, R1, R12
-	VLD1R (R12), [V8.D2]
-	FLDPQ 160(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 256(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $96, R1, R12
-	VLD1R (R12), [V7.D2]
-	ADD $104, R1, R12
-	VLD1R (R12), [V8.D2]
-	FLDPQ 192(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 224(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	WORD $0x4e66d467 // fadd v7.2d, v3.2d, v6.2d
-	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
-	WORD $0x4e65d486 // fadd v6.2d, v4.2d, v5.2d
-	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
-	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
-	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
-	ADD R4<<0, R7, R12
-	FSTPQ (F5, F4), (R12)
-	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
-	WORD $0x6e60dcc4 // fmul v4.2d, v6.2d, v0.2d
-	FSTPQ (F3, F4), (R11)
-	VMOV V1.B16, V3.B16
-	VMOV V2.B16, V4.B16
-	ADD $32, R1, R11
-	VLD1R (R11), [V5.D2]
-	ADD $40, R1, R11
-	VLD1R (R11), [V6.D2]
-	FLDPQ 32(R2), (F7, F8)
-	WORD $0x4e65cce3 // fmla v3.2d, v7.2d, v5.2d
-	WORD $0x4e65cd04 // fmla v4.2d, v8.2d, v5.2d
-	FLDPQ 384(R2), (F5, F7)
-	WORD $0x6e66dca5 // fmul v5.2d, v5.2d, v6.2d
-	WORD $0x6e66dce6 // fmul v6.2d, v7.2d, v6.2d
-	ADD $64, R1, R11
-	VLD1R (R11), [V7.D2]
-	ADD $72, R1, R11
-	VLD1R (R11), [V8.D2]
-	FLDPQ 64(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 352(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $96, R1, R11
-	VLD1R (R11), [V7.D2]
-	ADD $104, R1, R11
-	VLD1R (R11), [V8.D2]
-	FLDPQ 96(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 320(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $128, R1, R11
-	VLD1R (R11), [V7.D2]
-	ADD $136, R1, R11
-	VLD1R (R11), [V8.D2]
-	FLDPQ 128(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 288(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $160, R1, R11
-	VLD1R (R11), [V7.D2]
-	ADD $168, R1, R11
-	VLD1R (R11), [V8.D2]
-	FLDPQ 160(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 256(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $192, R1, R11
-	VLD1R (R11), [V7.D2]
-	ADD $200, R1, R11
-	VLD1R (R11), [V8.D2]
-	FLDPQ 192(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 224(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	WORD $0x4e66d467 // fadd v7.2d, v3.2d, v6.2d
-	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
-	WORD $0x4e65d486 // fadd v6.2d, v4.2d, v5.2d
-	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
-	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
-	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
-	ADD R4<<1, R7, R11
-	FSTPQ (F5, F4), (R11)
-	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
-	WORD $0x6e60dcc4 // fmul v4.2d, v6.2d, v0.2d
-	ADD R8<<0, R10, R11
-	FSTPQ (F3, F4), (R11)
-	VMOV V1.B16, V3.B16
-	VMOV V2.B16, V4.B16
-	ADD $48, R1, R11
-	VLD1R (R11), [V5.D2]
-	ADD $56, R1, R11
-	VLD1R (R11), [V6.D2]
-	FLDPQ 32(R2), (F7, F8)
-	WORD $0x4e65cce3 // fmla v3.2d, v7.2d, v5.2d
-	WORD $0x4e65cd04 // fmla v4.2d, v8.2d, v5.2d
-	FLDPQ 384(R2), (F5, F7)
-	WORD $0x6e66dca5 // fmul v5.2d, v5.2d, v6.2d
-	WORD $0x6e66dce6 // fmul v6.2d, v7.2d, v6.2d
-	ADD $96, R1, R11
-	VLD1R (R11), [V7.D2]
-	ADD $104, R1, R11
-	VLD1R (R11), [V8.D2]
-	FLDPQ 64(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 352(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $144, R1, R11
-	VLD1R (R11), [V7.D2]
-	ADD $152, R1, R11
-	VLD1R (R11), [V8.D2]
-	FLDPQ 96(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 320(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $192, R1, R11
-	VLD1R (R11), [V7.D2]
-	ADD $200, R1, R11
-	VLD1R (R11), [V8.D2]
-	FLDPQ 128(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 288(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $32, R1, R11
-	VLD1R (R11), [V7.D2]
-	ADD $40, R1, R11
-	VLD1R (R11), [V8.D2]
-	FLDPQ 160(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 256(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $80, R1, R11
-	VLD1R (R11), [V7.D2]
-	ADD $88, R1, R11
-	VLD1R (R11), [V8.D2]
-	FLDPQ 192(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 224(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	WORD $0x4e66d467 // fadd v7.2d, v3.2d, v6.2d
-	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
-	WORD $0x4e65d486 // fadd v6.2d, v4.2d, v5.2d
-	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
-	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
-	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
-	ADD R8<<0, R7, R7
-	FSTPQ (F5, F4), (R7)
-	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
-	WORD $0x6e60dcc4 // fmul v4.2d, v6.2d, v0.2d
-	ADD R4<<1, R10, R7
-	FSTPQ (F3, F4), (R7)
-	VMOV V1.B16, V3.B16
-	VMOV V2.B16, V4.B16
-	ADD $64, R1, R7
-	VLD1R (R7), [V5.D2]
-	ADD $72, R1, R7
-	VLD1R (R7), [V6.D2]
-	FLDPQ 32(R2), (F7, F8)
-	WORD $0x4e65cce3 // fmla v3.2d, v7.2d, v5.2d
-	WORD $0x4e65cd04 // fmla v4.2d, v8.2d, v5.2d
-	FLDPQ 384(R2), (F5, F7)
-	WORD $0x6e66dca5 // fmul v5.2d, v5.2d, v6.2d
-	WORD $0x6e66dce6 // fmul v6.2d, v7.2d, v6.2d
-	ADD $128, R1, R7
-	VLD1R (R7), [V7.D2]
-	ADD $136, R1, R7
-	VLD1R (R7), [V8.D2]
-	FLDPQ 64(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 352(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $192, R1, R7
-	VLD1R (R7), [V7.D2]
-	ADD $200, R1, R7
-	VLD1R (R7), [V8.D2]
-	FLDPQ 96(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 320(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $48, R1, R7
-	VLD1R (R7), [V7.D2]
-	ADD $56, R1, R7
-	VLD1R (R7), [V8.D2]
-	FLDPQ 128(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 288(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $112, R1, R7
-	VLD1R (R7), [V7.D2]
-	ADD $120, R1, R7
-	VLD1R (R7), [V8.D2]
-	FLDPQ 160(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 256(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $176, R1, R7
-	VLD1R (R7), [V7.D2]
-	ADD $184, R1, R7
-	VLD1R (R7), [V8.D2]
-	FLDPQ 192(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 224(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	WORD $0x4e66d467 // fadd v7.2d, v3.2d, v6.2d
-	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
-	WORD $0x4e65d486 // fadd v6.2d, v4.2d, v5.2d
-	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
-	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
-	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
-	FSTPQ (F5, F4), (R9)
-	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
-	WORD $0x6e60dcc4 // fmul v4.2d, v6.2d, v0.2d
-	ADD R4<<0, R10, R7
-	FSTPQ (F3, F4), (R7)
-	VMOV V1.B16, V3.B16
-	VMOV V2.B16, V4.B16
-	ADD $80, R1, R7
-	VLD1R (R7), [V5.D2]
-	ADD $88, R1, R7
-	VLD1R (R7), [V6.D2]
-	FLDPQ 32(R2), (F7, F8)
-	WORD $0x4e65cce3 // fmla v3.2d, v7.2d, v5.2d
-	WORD $0x4e65cd04 // fmla v4.2d, v8.2d, v5.2d
-	FLDPQ 384(R2), (F5, F7)
-	WORD $0x6e66dca5 // fmul v5.2d, v5.2d, v6.2d
-	WORD $0x6e66dce6 // fmul v6.2d, v7.2d, v6.2d
-	ADD $160, R1, R7
-	VLD1R (R7), [V7.D2]
-	ADD $168, R1, R7
-	VLD1R (R7), [V8.D2]
-	FLDPQ 64(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 352(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $32, R1, R7
-	VLD1R (R7), [V7.D2]
-	ADD $40, R1, R7
-	VLD1R (R7), [V8.D2]
-	FLDPQ 96(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 320(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $112, R1, R7
-	VLD1R (R7), [V7.D2]
-	ADD $120, R1, R7
-	VLD1R (R7), [V8.D2]
-	FLDPQ 128(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 288(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $192, R1, R7
-	VLD1R (R7), [V7.D2]
-	ADD $200, R1, R7
-	VLD1R (R7), [V8.D2]
-	FLDPQ 160(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 256(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	ADD $64, R1, R7
-	VLD1R (R7), [V7.D2]
-	ADD $72, R1, R7
-	VLD1R (R7), [V8.D2]
-	FLDPQ 192(R2), (F9, F10)
-	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
-	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
-	FLDPQ 224(R2), (F7, F9)
-	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
-	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
-	WORD $0x4e66d467 // fadd v7.2d, v3.2d, v6.2d
-	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
-	WORD $0x4e65d486 // fadd v6.2d, v4.2d, v5.2d
-	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
-	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
-	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
-	ADD R4<<0, R9, R7
-	FSTPQ (F5, F4), (R7)
-	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
-	WORD $0x6e60dcc4 // fmul v4.2d, v6.2d, v0.2d
-	FSTPQ (F3, F4), (R10)
-	ADD $96, R1, R7
-	VLD1R (R7), [V3.D2]
-	ADD $104, R1, R7
-	VLD1R (R7), [V4.D2]
-	FLDPQ 32(R2), (F5, F6)
-	WORD $0x4e63cca1 // fmla v1.2d, v5.2d, v3.2d
-	WORD $0x4e63ccc2 // fmla v2.2d, v6.2d, v3.2d
-	FLDPQ 384(R2), (F3, F5)
-	WORD $0x6e64dc63 // fmul v3.2d, v3.2d, v4.2d
-	WORD $0x6e64dca4 // fmul v4.2d, v5.2d, v4.2d
-	ADD $192, R1, R7
-	VLD1R (R7), [V5.D2]
-	ADD $200, R1, R7
-	VLD1R (R7), [V6.D2]
-	FLDPQ 64(R2), (F7, F8)
-	WORD $0x4e65cce1 // fmla v1.2d, v7.2d, v5.2d
-	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
-	FLDPQ 352(R2), (F5, F7)
-	WORD $0x4e66cca3 // fmla v3.2d, v5.2d, v6.2d
-	WORD $0x4e66cce4 // fmla v4.2d, v7.2d, v6.2d
-	ADD $80, R1, R7
-	VLD1R (R7), [V5.D2]
-	ADD $88, R1, R7
-	VLD1R (R7), [V6.D2]
-	FLDPQ 96(R2), (F7, F8)
-	WORD $0x4e65cce1 // fmla v1.2d, v7.2d, v5.2d
-	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
-	FLDPQ 320(R2), (F5, F7)
-	WORD $0x4e66cca3 // fmla v3.2d, v5.2d, v6.2d
-	WORD $0x4e66cce4 // fmla v4.2d, v7.2d, v6.2d
-	ADD $176, R1, R7
-	VLD1R (R7), [V5.D2]
-	ADD $184, R1, R7
-	VLD1R (R7), [V6.D2]
-	FLDPQ 128(R2), (F7, F8)
-	WORD $0x4e65cce1 // fmla v1.2d, v7.2d, v5.2d
-	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
-	FLDPQ 288(R2), (F5, F7)
-	WORD $0x4e66cca3 // fmla v3.2d, v5.2d, v6.2d
-	WORD $0x4e66cce4 // fmla v4.2d, v7.2d, v6.2d
-	ADD $64, R1, R7
-	VLD1R (R7), [V5.D2]
-	ADD $72, R1, R7
-	VLD1R (R7), [V6.D2]
-	FLDPQ 160(R2), (F7, F8)
-	WORD $0x4e65cce1 // fmla v1.2d, v7.2d, v5.2d
-	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
-	FLDPQ 256(R2), (F5, F7)
-	WORD $0x4e66cca3 // fmla v3.2d, v5.2d, v6.2d
-	WORD $0x4e66cce4 // fmla v4.2d, v7.2d, v6.2d
-	ADD $160, R1, R7
-	VLD1R (R7), [V5.D2]
-	ADD $168, R1, R7
-	VLD1R (R7), [V6.D2]
-	FLDPQ 192(R2), (F7, F8)
-	WORD $0x4e65cce1 // fmla v1.2d, v7.2d, v5.2d
-	WORD $0x4e65cd02 // fmla v2.2d, v8.2d, v5.2d
-	FLDPQ 224(R2), (F5, F7)
-	WORD $0x4e66cca3 // fmla v3.2d, v5.2d, v6.2d
-	WORD $0x4e66cce4 // fmla v4.2d, v7.2d, v6.2d
-	WORD $0x4e64d425 // fadd v5.2d, v1.2d, v4.2d
-	WORD $0x4ee4d421 // fsub v1.2d, v1.2d, v4.2d
-	WORD $0x4e63d444 // fadd v4.2d, v2.2d, v3.2d
-	WORD $0x4ee3d442 // fsub v2.2d, v2.2d, v3.2d
-	WORD $0x6e60dca3 // fmul v3.2d, v5.2d, v0.2d
-	WORD $0x6e60dc42 // fmul v2.2d, v2.2d, v0.2d
-	ADD R4<<1, R9, R7
-	FSTPQ (F3, F2), (R7)
-	WORD $0x6e60dc21 // fmul v1.2d, v1.2d, v0.2d
-	WORD $0x6e60dc82 // fmul v2.2d, v4.2d, v0.2d
-	ADD R8<<0, R9, R7
-	FSTPQ (F1, F2), (R7)
-	ADD $416, R3, R3
-	ADD $8, R5
-	SUBS $1, R6
-	BNE groups
-	RET
+	WORD $0x4e67d4a6 // fadd v6.2d, v5.2d, v7.2d
+	WORD $0x4ee7d4a5 // fsub v5.2d, v5.2d, v7.2d
+	FSTPQ (F8, F6), (R7)
+	FSTPQ (F4, F5), 32(R7)
+	WORD $0x4e68d442 // fadd v2.2d, v2.2d, v8.2d
+	WORD $0x4e66d463 // fadd v3.2d, v3.2d, v6.2d
+	MOVD 48(R0), R9
+	ADD R9, R5
+	MOVD 48(R0), R9
+	SUB R9, R6
+	ADD $64, R7, R7
+	SUBS $1, R8
+	BNE firstInputs
+	FSTPQ (F2, F3), (R2)
+	MOVD R2, R5
+	MOVD R2, R6
+	MOVD 48(R0), R7
+	ADD R7, R5
+	MOVD 40(R0), R7
+	ADD R7, R6
+	MOVD 16(R0), R7
+	MOVD 32(R0), R8
 
-TEXT ·inner13Float64NEON(SB), $432-8
-	MOVD args+0(FP), R0
-	MOVD 16(R0), R1
-	ADD $16, RSP, R2
-	MOVD (R0), R3
-	MOVD 24(R0), R4
-	MOVD 8(R0), R5
+firstOutputs:
+	VMOV V0.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD R1, R9
+	MOVD 32(R0), R10
 
-groups:
-	MOVD 32(R0), R6
-	ADD R4<<0, R3, R7
-	ADD R4<<1, R4, R8
-	ADD R4<<2, R3, R9
-	ADD R4<<2, R9, R10
-	ADD R4<<2, R10, R11
-	FLDPQ (R3), (F0, F1)
-	ADD R4<<0, R3, R12
-	FLDPQ (R12), (F2, F3)
-	FLDPQ (R11), (F4, F5)
-	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
-	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
-	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
-	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
-	FSTPQ (F6, F4), 32(R2)
-	FSTPQ (F2, F3), 384(R2)
-	ADD R4<<1, R3, R13
-	FLDPQ (R13), (F2, F3)
-	ADD R8<<0, R10, R14
-	FLDPQ (R14), (F4, F6)
-	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e66d464 // fadd v4.2d, v3.2d, v6.2d
-	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
-	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
-	WORD $0x4e64d4e6 // fadd v6.2d, v7.2d, v4.2d
-	FSTPQ (F8, F4), 64(R2)
-	FSTPQ (F2, F3), 352(R2)
-	ADD R8<<0, R3, R15
-	FLDPQ (R15), (F2, F3)
-	ADD R4<<1, R10, R16
-	FLDPQ (R16), (F4, F7)
-	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
-	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
-	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
-	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
-	FSTPQ (F8, F4), 96(R2)
-	FSTPQ (F2, F3), 320(R2)
-	FLDPQ (R9), (F2, F3)
-	ADD R4<<0, R10, R17
-	FLDPQ (R17), (F4, F7)
-	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
-	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
-	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
-	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
-	FSTPQ (F8, F4), 128(R2)
-	FSTPQ (F2, F3), 288(R2)
-	ADD R4<<0, R9, R19
-	FLDPQ (R19), (F2, F3)
-	FLDPQ (R10), (F4, F7)
-	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
-	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
-	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
-	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
-	FSTPQ (F8, F4), 160(R2)
-	FSTPQ (F2, F3), 256(R2)
-	ADD R4<<1, R9, R20
-	FLDPQ (R20), (F2, F3)
-	ADD R8<<0, R9, R8
-	FLDPQ (R8), (F4, F7)
-	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
-	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
-	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
-	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
-	FSTPQ (F8, F4), 192(R2)
-	FSTPQ (F2, F3), 224(R2)
-	FSTPQ (F5, F6), (R3)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $16, R1, R21
-	VLD1R (R21), [V4.D2]
-	ADD $24, R1, R21
-	VLD1R (R21), [V5.D2]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
-	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
-	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
-	ADD $32, R1, R21
-	VLD1R (R21), [V6.D2]
-	ADD $40, R1, R21
-	VLD1R (R21), [V7.D2]
-	FLDPQ 64(R2), (F8, F9)
+firstTerms:
+	VLD1R (R7), [V6.D2]
+	ADD $8, R7, R11
+	VLD1R (R11), [V7.D2]
+	FLDPQ (R9), (F8, F9)
 	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
 	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 352(R2), (F6, F8)
+	FLDPQ 32(R9), (F6, F8)
 	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
 	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $48, R1, R21
-	VLD1R (R21), [V6.D2]
-	ADD $56, R1, R21
-	VLD1R (R21), [V7.D2]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $64, R1, R21
-	VLD1R (R21), [V6.D2]
-	ADD $72, R1, R21
-	VLD1R (R21), [V7.D2]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $80, R1, R21
-	VLD1R (R21), [V6.D2]
-	ADD $88, R1, R21
-	VLD1R (R21), [V7.D2]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $96, R1, R21
-	VLD1R (R21), [V6.D2]
-	ADD $104, R1, R21
-	VLD1R (R21), [V7.D2]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $16, R7
+	ADD $64, R9, R9
+	SUBS $1, R10
+	BNE firstTerms
 	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
 	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
 	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
 	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
-	FSTPQ (F6, F3), (R12)
-	FSTPQ (F2, F5), (R11)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $32, R1, R11
-	VLD1R (R11), [V4.D2]
-	ADD $40, R1, R11
-	VLD1R (R11), [V5.D2]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
-	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
-	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
-	ADD $64, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $72, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $96, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $104, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $128, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $136, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $160, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $168, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $192, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $200, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
-	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
-	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
-	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
-	FSTPQ (F6, F3), (R13)
-	FSTPQ (F2, F5), (R14)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $48, R1, R11
-	VLD1R (R11), [V4.D2]
-	ADD $56, R1, R11
-	VLD1R (R11), [V5.D2]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
-	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
-	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
-	ADD $96, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $104, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $144, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $152, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $192, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $200, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $32, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $40, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $80, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $88, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
-	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
-	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
-	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
-	FSTPQ (F6, F3), (R15)
-	FSTPQ (F2, F5), (R16)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $64, R1, R11
-	VLD1R (R11), [V4.D2]
-	ADD $72, R1, R11
-	VLD1R (R11), [V5.D2]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
-	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
-	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
-	ADD $128, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $136, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $192, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $200, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $48, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $56, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $112, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $120, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $176, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $184, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
-	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
-	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
-	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
-	FSTPQ (F6, F3), (R9)
-	FSTPQ (F2, F5), (R17)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $80, R1, R9
-	VLD1R (R9), [V4.D2]
-	ADD $88, R1, R9
-	VLD1R (R9), [V5.D2]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
-	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
-	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
-	ADD $160, R1, R9
-	VLD1R (R9), [V6.D2]
-	ADD $168, R1, R9
-	VLD1R (R9), [V7.D2]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $32, R1, R9
-	VLD1R (R9), [V6.D2]
-	ADD $40, R1, R9
-	VLD1R (R9), [V7.D2]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $112, R1, R9
-	VLD1R (R9), [V6.D2]
-	ADD $120, R1, R9
-	VLD1R (R9), [V7.D2]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $192, R1, R9
-	VLD1R (R9), [V6.D2]
-	ADD $200, R1, R9
-	VLD1R (R9), [V7.D2]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $64, R1, R9
-	VLD1R (R9), [V6.D2]
-	ADD $72, R1, R9
-	VLD1R (R9), [V7.D2]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
-	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
-	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
-	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
-	FSTPQ (F6, F3), (R19)
-	FSTPQ (F2, F5), (R10)
-	ADD $96, R1, R9
-	VLD1R (R9), [V2.D2]
-	ADD $104, R1, R9
-	VLD1R (R9), [V3.D2]
-	FLDPQ 32(R2), (F4, F5)
-	WORD $0x4e62cc80 // fmla v0.2d, v4.2d, v2.2d
-	WORD $0x4e62cca1 // fmla v1.2d, v5.2d, v2.2d
-	FLDPQ 384(R2), (F2, F4)
-	WORD $0x6e63dc42 // fmul v2.2d, v2.2d, v3.2d
-	WORD $0x6e63dc83 // fmul v3.2d, v4.2d, v3.2d
-	ADD $192, R1, R9
-	VLD1R (R9), [V4.D2]
-	ADD $200, R1, R9
-	VLD1R (R9), [V5.D2]
-	FLDPQ 64(R2), (F6, F7)
-	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
-	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
-	FLDPQ 352(R2), (F4, F6)
-	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
-	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
-	ADD $80, R1, R9
-	VLD1R (R9), [V4.D2]
-	ADD $88, R1, R9
-	VLD1R (R9), [V5.D2]
-	FLDPQ 96(R2), (F6, F7)
-	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
-	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
-	FLDPQ 320(R2), (F4, F6)
-	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
-	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
-	ADD $176, R1, R9
-	VLD1R (R9), [V4.D2]
-	ADD $184, R1, R9
-	VLD1R (R9), [V5.D2]
-	FLDPQ 128(R2), (F6, F7)
-	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
-	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
-	FLDPQ 288(R2), (F4, F6)
-	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
-	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
-	ADD $64, R1, R9
-	VLD1R (R9), [V4.D2]
-	ADD $72, R1, R9
-	VLD1R (R9), [V5.D2]
-	FLDPQ 160(R2), (F6, F7)
-	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
-	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
-	FLDPQ 256(R2), (F4, F6)
-	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
-	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
-	ADD $160, R1, R9
-	VLD1R (R9), [V4.D2]
-	ADD $168, R1, R9
-	VLD1R (R9), [V5.D2]
-	FLDPQ 192(R2), (F6, F7)
-	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
-	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
-	FLDPQ 224(R2), (F4, F6)
-	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
-	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
-	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
-	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
-	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
-	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
-	FSTPQ (F4, F1), (R20)
-	FSTPQ (F0, F3), (R8)
-	ADD $32, R3
+	FSTPQ (F6, F3), (R5)
+	FSTPQ (F2, F5), (R6)
+	MOVD 48(R0), R9
+	ADD R9, R5
+	MOVD 48(R0), R9
+	SUB R9, R6
+	SUBS $1, R8
+	BNE firstOutputs
+	ADD $32, R2
+	MOVD 56(R0), R5
 
 twiddled:
-	ADD R4<<1, R4, R8
-	ADD R4<<2, R3, R9
-	ADD R4<<2, R9, R10
-	ADD R4<<2, R10, R11
-	FLDPQ (R3), (F0, F1)
-	ADD R4<<0, R3, R12
-	FLDPQ (R12), (F2, F3)
-	FLDPQ (R11), (F4, F5)
-	WORD $0x4e64d446 // fadd v6.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e65d464 // fadd v4.2d, v3.2d, v5.2d
-	WORD $0x4ee5d463 // fsub v3.2d, v3.2d, v5.2d
-	WORD $0x4e66d405 // fadd v5.2d, v0.2d, v6.2d
-	WORD $0x4e64d427 // fadd v7.2d, v1.2d, v4.2d
-	FSTPQ (F6, F4), 32(R2)
-	FSTPQ (F2, F3), 384(R2)
-	ADD R4<<1, R3, R13
-	FLDPQ (R13), (F2, F3)
-	ADD R8<<0, R10, R14
-	FLDPQ (R14), (F4, F6)
-	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e66d464 // fadd v4.2d, v3.2d, v6.2d
-	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
-	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
-	WORD $0x4e64d4e6 // fadd v6.2d, v7.2d, v4.2d
-	FSTPQ (F8, F4), 64(R2)
-	FSTPQ (F2, F3), 352(R2)
-	ADD R8<<0, R3, R15
-	FLDPQ (R15), (F2, F3)
-	ADD R4<<1, R10, R16
-	FLDPQ (R16), (F4, F7)
-	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
-	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
-	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
-	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
-	FSTPQ (F8, F4), 96(R2)
-	FSTPQ (F2, F3), 320(R2)
-	FLDPQ (R9), (F2, F3)
-	ADD R4<<0, R10, R17
-	FLDPQ (R17), (F4, F7)
-	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
-	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
-	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
-	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
-	FSTPQ (F8, F4), 128(R2)
-	FSTPQ (F2, F3), 288(R2)
-	ADD R4<<0, R9, R19
-	FLDPQ (R19), (F2, F3)
-	FLDPQ (R10), (F4, F7)
-	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
-	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
-	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
-	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
-	FSTPQ (F8, F4), 160(R2)
-	FSTPQ (F2, F3), 256(R2)
-	ADD R4<<1, R9, R20
-	FLDPQ (R20), (F2, F3)
-	ADD R8<<0, R9, R8
-	FLDPQ (R8), (F4, F7)
-	WORD $0x4e64d448 // fadd v8.2d, v2.2d, v4.2d
-	WORD $0x4ee4d442 // fsub v2.2d, v2.2d, v4.2d
-	WORD $0x4e67d464 // fadd v4.2d, v3.2d, v7.2d
-	WORD $0x4ee7d463 // fsub v3.2d, v3.2d, v7.2d
-	WORD $0x4e68d4a5 // fadd v5.2d, v5.2d, v8.2d
-	WORD $0x4e64d4c6 // fadd v6.2d, v6.2d, v4.2d
-	FSTPQ (F8, F4), 192(R2)
-	FSTPQ (F2, F3), 224(R2)
-	FSTPQ (F5, F6), (R3)
+	MOVD 32(R0), R6
+	MOVD $32, R7
+	MUL R7, R6, R6
+	ADD R5, R6
+	MOVD R6, R7
+	MOVD R2, R8
+	MOVD R2, R9
+	MOVD 48(R0), R10
+	ADD R10, R8
+	MOVD 40(R0), R10
+	ADD R10, R9
+	FLDPQ (R2), (F0, F1)
+	FLDPQ (R2), (F2, F3)
+	MOVD R1, R10
+	MOVD 32(R0), R11
+
+laterInputs:
+	FLDPQ (R8), (F4, F5)
+	FLDPQ (R9), (F6, F7)
+	WORD $0x4e66d488 // fadd v8.2d, v4.2d, v6.2d
+	WORD $0x4ee6d484 // fsub v4.2d, v4.2d, v6.2d
+	WORD $0x4e67d4a6 // fadd v6.2d, v5.2d, v7.2d
+	WORD $0x4ee7d4a5 // fsub v5.2d, v5.2d, v7.2d
+	FSTPQ (F8, F6), (R10)
+	FSTPQ (F4, F5), 32(R10)
+	WORD $0x4e68d442 // fadd v2.2d, v2.2d, v8.2d
+	WORD $0x4e66d463 // fadd v3.2d, v3.2d, v6.2d
+	MOVD 48(R0), R12
+	ADD R12, R8
+	MOVD 48(R0), R12
+	SUB R12, R9
+	ADD $64, R10, R10
+	SUBS $1, R11
+	BNE laterInputs
+	FSTPQ (F2, F3), (R2)
+	MOVD R2, R8
+	MOVD R2, R9
+	MOVD 48(R0), R10
+	ADD R10, R8
+	MOVD 40(R0), R10
+	ADD R10, R9
+	MOVD 16(R0), R10
+	MOVD 32(R0), R11
+
+laterOutputs:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
-	ADD $16, R1, R21
-	VLD1R (R21), [V4.D2]
-	ADD $24, R1, R21
-	VLD1R (R21), [V5.D2]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
-	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
-	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
-	ADD $32, R1, R21
-	VLD1R (R21), [V6.D2]
-	ADD $40, R1, R21
-	VLD1R (R21), [V7.D2]
-	FLDPQ 64(R2), (F8, F9)
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD R1, R12
+	MOVD 32(R0), R13
+
+laterTerms:
+	VLD1R (R10), [V6.D2]
+	ADD $8, R10, R14
+	VLD1R (R14), [V7.D2]
+	FLDPQ (R12), (F8, F9)
 	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
 	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 352(R2), (F6, F8)
+	FLDPQ 32(R12), (F6, F8)
 	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
 	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $48, R1, R21
-	VLD1R (R21), [V6.D2]
-	ADD $56, R1, R21
-	VLD1R (R21), [V7.D2]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $64, R1, R21
-	VLD1R (R21), [V6.D2]
-	ADD $72, R1, R21
-	VLD1R (R21), [V7.D2]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $80, R1, R21
-	VLD1R (R21), [V6.D2]
-	ADD $88, R1, R21
-	VLD1R (R21), [V7.D2]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $96, R1, R21
-	VLD1R (R21), [V6.D2]
-	ADD $104, R1, R21
-	VLD1R (R21), [V7.D2]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
+	ADD $16, R10
+	ADD $64, R12, R12
+	SUBS $1, R13
+	BNE laterTerms
 	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
 	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
 	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
 	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
-	VLD1R (R6), [V4.D2]
-	ADD $8, R6, R21
-	VLD1R (R21), [V7.D2]
+	VLD1R (R5), [V4.D2]
+	ADD $8, R5, R12
+	VLD1R (R12), [V7.D2]
 	WORD $0x6e67dc68 // fmul v8.2d, v3.2d, v7.2d
 	WORD $0x6e67dcc7 // fmul v7.2d, v6.2d, v7.2d
 	WORD $0x6ee0f908 // fneg v8.2d, v8.2d
 	WORD $0x4e64ccc8 // fmla v8.2d, v6.2d, v4.2d
 	WORD $0x4e64cc67 // fmla v7.2d, v3.2d, v4.2d
-	FSTPQ (F8, F7), (R12)
-	ADD $176, R6, R12
-	VLD1R (R12), [V3.D2]
-	ADD $184, R6, R12
+	ADD $16, R5
+	FSTPQ (F8, F7), (R8)
+	SUB $16, R6
+	VLD1R (R6), [V3.D2]
+	ADD $8, R6, R12
 	VLD1R (R12), [V4.D2]
 	WORD $0x6e64dca6 // fmul v6.2d, v5.2d, v4.2d
 	WORD $0x6e64dc44 // fmul v4.2d, v2.2d, v4.2d
 	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
 	WORD $0x4e63cc46 // fmla v6.2d, v2.2d, v3.2d
 	WORD $0x4e63cca4 // fmla v4.2d, v5.2d, v3.2d
-	FSTPQ (F6, F4), (R11)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $32, R1, R11
-	VLD1R (R11), [V4.D2]
-	ADD $40, R1, R11
-	VLD1R (R11), [V5.D2]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
-	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
-	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
-	ADD $64, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $72, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $96, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $104, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $128, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $136, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $160, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $168, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $192, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $200, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
-	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
-	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
-	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
-	ADD $16, R6, R11
-	VLD1R (R11), [V4.D2]
-	ADD $24, R6, R11
-	VLD1R (R11), [V7.D2]
-	WORD $0x6e67dc68 // fmul v8.2d, v3.2d, v7.2d
-	WORD $0x6e67dcc7 // fmul v7.2d, v6.2d, v7.2d
-	WORD $0x6ee0f908 // fneg v8.2d, v8.2d
-	WORD $0x4e64ccc8 // fmla v8.2d, v6.2d, v4.2d
-	WORD $0x4e64cc67 // fmla v7.2d, v3.2d, v4.2d
-	FSTPQ (F8, F7), (R13)
-	ADD $160, R6, R11
-	VLD1R (R11), [V3.D2]
-	ADD $168, R6, R11
-	VLD1R (R11), [V4.D2]
-	WORD $0x6e64dca6 // fmul v6.2d, v5.2d, v4.2d
-	WORD $0x6e64dc44 // fmul v4.2d, v2.2d, v4.2d
-	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
-	WORD $0x4e63cc46 // fmla v6.2d, v2.2d, v3.2d
-	WORD $0x4e63cca4 // fmla v4.2d, v5.2d, v3.2d
-	FSTPQ (F6, F4), (R14)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $48, R1, R11
-	VLD1R (R11), [V4.D2]
-	ADD $56, R1, R11
-	VLD1R (R11), [V5.D2]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
-	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
-	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
-	ADD $96, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $104, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $144, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $152, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $192, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $200, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $32, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $40, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $80, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $88, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
-	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
-	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
-	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
-	ADD $32, R6, R11
-	VLD1R (R11), [V4.D2]
-	ADD $40, R6, R11
-	VLD1R (R11), [V7.D2]
-	WORD $0x6e67dc68 // fmul v8.2d, v3.2d, v7.2d
-	WORD $0x6e67dcc7 // fmul v7.2d, v6.2d, v7.2d
-	WORD $0x6ee0f908 // fneg v8.2d, v8.2d
-	WORD $0x4e64ccc8 // fmla v8.2d, v6.2d, v4.2d
-	WORD $0x4e64cc67 // fmla v7.2d, v3.2d, v4.2d
-	FSTPQ (F8, F7), (R15)
-	ADD $144, R6, R11
-	VLD1R (R11), [V3.D2]
-	ADD $152, R6, R11
-	VLD1R (R11), [V4.D2]
-	WORD $0x6e64dca6 // fmul v6.2d, v5.2d, v4.2d
-	WORD $0x6e64dc44 // fmul v4.2d, v2.2d, v4.2d
-	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
-	WORD $0x4e63cc46 // fmla v6.2d, v2.2d, v3.2d
-	WORD $0x4e63cca4 // fmla v4.2d, v5.2d, v3.2d
-	FSTPQ (F6, F4), (R16)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $64, R1, R11
-	VLD1R (R11), [V4.D2]
-	ADD $72, R1, R11
-	VLD1R (R11), [V5.D2]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
-	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
-	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
-	ADD $128, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $136, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $192, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $200, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $48, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $56, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $112, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $120, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $176, R1, R11
-	VLD1R (R11), [V6.D2]
-	ADD $184, R1, R11
-	VLD1R (R11), [V7.D2]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
-	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
-	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
-	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
-	ADD $48, R6, R11
-	VLD1R (R11), [V4.D2]
-	ADD $56, R6, R11
-	VLD1R (R11), [V7.D2]
-	WORD $0x6e67dc68 // fmul v8.2d, v3.2d, v7.2d
-	WORD $0x6e67dcc7 // fmul v7.2d, v6.2d, v7.2d
-	WORD $0x6ee0f908 // fneg v8.2d, v8.2d
-	WORD $0x4e64ccc8 // fmla v8.2d, v6.2d, v4.2d
-	WORD $0x4e64cc67 // fmla v7.2d, v3.2d, v4.2d
-	FSTPQ (F8, F7), (R9)
-	ADD $128, R6, R9
-	VLD1R (R9), [V3.D2]
-	ADD $136, R6, R9
-	VLD1R (R9), [V4.D2]
-	WORD $0x6e64dca6 // fmul v6.2d, v5.2d, v4.2d
-	WORD $0x6e64dc44 // fmul v4.2d, v2.2d, v4.2d
-	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
-	WORD $0x4e63cc46 // fmla v6.2d, v2.2d, v3.2d
-	WORD $0x4e63cca4 // fmla v4.2d, v5.2d, v3.2d
-	FSTPQ (F6, F4), (R17)
-	VMOV V0.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	ADD $80, R1, R9
-	VLD1R (R9), [V4.D2]
-	ADD $88, R1, R9
-	VLD1R (R9), [V5.D2]
-	FLDPQ 32(R2), (F6, F7)
-	WORD $0x4e64ccc2 // fmla v2.2d, v6.2d, v4.2d
-	WORD $0x4e64cce3 // fmla v3.2d, v7.2d, v4.2d
-	FLDPQ 384(R2), (F4, F6)
-	WORD $0x6e65dc84 // fmul v4.2d, v4.2d, v5.2d
-	WORD $0x6e65dcc5 // fmul v5.2d, v6.2d, v5.2d
-	ADD $160, R1, R9
-	VLD1R (R9), [V6.D2]
-	ADD $168, R1, R9
-	VLD1R (R9), [V7.D2]
-	FLDPQ 64(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 352(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $32, R1, R9
-	VLD1R (R9), [V6.D2]
-	ADD $40, R1, R9
-	VLD1R (R9), [V7.D2]
-	FLDPQ 96(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 320(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $112, R1, R9
-	VLD1R (R9), [V6.D2]
-	ADD $120, R1, R9
-	VLD1R (R9), [V7.D2]
-	FLDPQ 128(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 288(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $192, R1, R9
-	VLD1R (R9), [V6.D2]
-	ADD $200, R1, R9
-	VLD1R (R9), [V7.D2]
-	FLDPQ 160(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 256(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	ADD $64, R1, R9
-	VLD1R (R9), [V6.D2]
-	ADD $72, R1, R9
-	VLD1R (R9), [V7.D2]
-	FLDPQ 192(R2), (F8, F9)
-	WORD $0x4e66cd02 // fmla v2.2d, v8.2d, v6.2d
-	WORD $0x4e66cd23 // fmla v3.2d, v9.2d, v6.2d
-	FLDPQ 224(R2), (F6, F8)
-	WORD $0x4e67ccc4 // fmla v4.2d, v6.2d, v7.2d
-	WORD $0x4e67cd05 // fmla v5.2d, v8.2d, v7.2d
-	WORD $0x4e65d446 // fadd v6.2d, v2.2d, v5.2d
-	WORD $0x4ee5d442 // fsub v2.2d, v2.2d, v5.2d
-	WORD $0x4e64d465 // fadd v5.2d, v3.2d, v4.2d
-	WORD $0x4ee4d463 // fsub v3.2d, v3.2d, v4.2d
-	ADD $64, R6, R9
-	VLD1R (R9), [V4.D2]
-	ADD $72, R6, R9
-	VLD1R (R9), [V7.D2]
-	WORD $0x6e67dc68 // fmul v8.2d, v3.2d, v7.2d
-	WORD $0x6e67dcc7 // fmul v7.2d, v6.2d, v7.2d
-	WORD $0x6ee0f908 // fneg v8.2d, v8.2d
-	WORD $0x4e64ccc8 // fmla v8.2d, v6.2d, v4.2d
-	WORD $0x4e64cc67 // fmla v7.2d, v3.2d, v4.2d
-	FSTPQ (F8, F7), (R19)
-	ADD $112, R6, R9
-	VLD1R (R9), [V3.D2]
-	ADD $120, R6, R9
-	VLD1R (R9), [V4.D2]
-	WORD $0x6e64dca6 // fmul v6.2d, v5.2d, v4.2d
-	WORD $0x6e64dc44 // fmul v4.2d, v2.2d, v4.2d
-	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
-	WORD $0x4e63cc46 // fmla v6.2d, v2.2d, v3.2d
-	WORD $0x4e63cca4 // fmla v4.2d, v5.2d, v3.2d
-	FSTPQ (F6, F4), (R10)
-	ADD $96, R1, R9
-	VLD1R (R9), [V2.D2]
-	ADD $104, R1, R9
-	VLD1R (R9), [V3.D2]
-	FLDPQ 32(R2), (F4, F5)
-	WORD $0x4e62cc80 // fmla v0.2d, v4.2d, v2.2d
-	WORD $0x4e62cca1 // fmla v1.2d, v5.2d, v2.2d
-	FLDPQ 384(R2), (F2, F4)
-	WORD $0x6e63dc42 // fmul v2.2d, v2.2d, v3.2d
-	WORD $0x6e63dc83 // fmul v3.2d, v4.2d, v3.2d
-	ADD $192, R1, R9
-	VLD1R (R9), [V4.D2]
-	ADD $200, R1, R9
-	VLD1R (R9), [V5.D2]
-	FLDPQ 64(R2), (F6, F7)
-	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
-	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
-	FLDPQ 352(R2), (F4, F6)
-	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
-	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
-	ADD $80, R1, R9
-	VLD1R (R9), [V4.D2]
-	ADD $88, R1, R9
-	VLD1R (R9), [V5.D2]
-	FLDPQ 96(R2), (F6, F7)
-	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
-	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
-	FLDPQ 320(R2), (F4, F6)
-	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
-	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
-	ADD $176, R1, R9
-	VLD1R (R9), [V4.D2]
-	ADD $184, R1, R9
-	VLD1R (R9), [V5.D2]
-	FLDPQ 128(R2), (F6, F7)
-	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
-	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
-	FLDPQ 288(R2), (F4, F6)
-	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
-	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
-	ADD $64, R1, R9
-	VLD1R (R9), [V4.D2]
-	ADD $72, R1, R9
-	VLD1R (R9), [V5.D2]
-	FLDPQ 160(R2), (F6, F7)
-	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
-	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
-	FLDPQ 256(R2), (F4, F6)
-	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
-	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
-	ADD $160, R1, R9
-	VLD1R (R9), [V4.D2]
-	ADD $168, R1, R9
-	VLD1R (R9), [V5.D2]
-	FLDPQ 192(R2), (F6, F7)
-	WORD $0x4e64ccc0 // fmla v0.2d, v6.2d, v4.2d
-	WORD $0x4e64cce1 // fmla v1.2d, v7.2d, v4.2d
-	FLDPQ 224(R2), (F4, F6)
-	WORD $0x4e65cc82 // fmla v2.2d, v4.2d, v5.2d
-	WORD $0x4e65ccc3 // fmla v3.2d, v6.2d, v5.2d
-	WORD $0x4e63d404 // fadd v4.2d, v0.2d, v3.2d
-	WORD $0x4ee3d400 // fsub v0.2d, v0.2d, v3.2d
-	WORD $0x4e62d423 // fadd v3.2d, v1.2d, v2.2d
-	WORD $0x4ee2d421 // fsub v1.2d, v1.2d, v2.2d
-	ADD $80, R6, R9
-	VLD1R (R9), [V2.D2]
-	ADD $88, R6, R9
-	VLD1R (R9), [V5.D2]
-	WORD $0x6e65dc26 // fmul v6.2d, v1.2d, v5.2d
-	WORD $0x6e65dc85 // fmul v5.2d, v4.2d, v5.2d
-	WORD $0x6ee0f8c6 // fneg v6.2d, v6.2d
-	WORD $0x4e62cc86 // fmla v6.2d, v4.2d, v2.2d
-	WORD $0x4e62cc25 // fmla v5.2d, v1.2d, v2.2d
-	FSTPQ (F6, F5), (R20)
-	ADD $96, R6, R9
-	VLD1R (R9), [V1.D2]
-	ADD $104, R6, R9
-	VLD1R (R9), [V2.D2]
-	WORD $0x6e62dc64 // fmul v4.2d, v3.2d, v2.2d
-	WORD $0x6e62dc02 // fmul v2.2d, v0.2d, v2.2d
-	WORD $0x6ee0f884 // fneg v4.2d, v4.2d
-	WORD $0x4e61cc04 // fmla v4.2d, v0.2d, v1.2d
-	WORD $0x4e61cc62 // fmla v2.2d, v3.2d, v1.2d
-	FSTPQ (F4, F2), (R8)
-	ADD $32, R3
-	ADD $192, R6
-	CMP R7, R3
+	FSTPQ (F6, F4), (R9)
+	MOVD 48(R0), R12
+	ADD R12, R8
+	MOVD 48(R0), R12
+	SUB R12, R9
+	SUBS $1, R11
+	BNE laterOutputs
+	ADD $32, R2
+	MOVD R7, R5
+	CMP R4, R2
 	BNE twiddled
-	MOVD $12, R6
-	MUL R6, R4, R7
-	ADD R7, R3
-	SUBS $1, R5
+	MOVD 40(R0), R4
+	ADD R4, R2
+	SUBS $1, R3
+	BNE groups
+	RET
+
+TEXT ·lastAnyFloat64NEON(SB), $4080-8
+	MOVD args+0(FP), R0
+	ADD $16, RSP, R1
+	MOVD (R0), R2
+	MOVD 72(R0), R3
+	MOVD 80(R0), R4
+	VLD1R (R4), [V0.D2]
+	MOVD 8(R0), R4
+
+groups:
+	MOVD 64(R0), R5
+	MOVD (R3), R6
+	ADD R6, R5
+	MOVD 32(R0), R6
+	MOVD $16, R7
+	MUL R7, R6, R6
+	LSL $2, R6
+	MOVD R2, R7
+	MOVD R2, R8
+	ADD $32, R7
+	ADD R6, R8
+	FLDPQ (R2), (F1, F2)
+	FLDPQ (R2), (F3, F4)
+	MOVD R1, R6
+	MOVD 32(R0), R9
+
+eachInputs:
+	FLDPQ (R7), (F5, F6)
+	FLDPQ (R8), (F7, F8)
+	WORD $0x4e67d4a9 // fadd v9.2d, v5.2d, v7.2d
+	WORD $0x4ee7d4a5 // fsub v5.2d, v5.2d, v7.2d
+	WORD $0x4e68d4c7 // fadd v7.2d, v6.2d, v8.2d
+	WORD $0x4ee8d4c6 // fsub v6.2d, v6.2d, v8.2d
+	FSTPQ (F9, F7), (R6)
+	FSTPQ (F5, F6), 32(R6)
+	WORD $0x4e69d463 // fadd v3.2d, v3.2d, v9.2d
+	WORD $0x4e67d484 // fadd v4.2d, v4.2d, v7.2d
+	ADD $32, R7
+	SUB $32, R8
+	ADD $64, R6, R6
+	SUBS $1, R9
+	BNE eachInputs
+	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
+	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
+	FSTPQ (F3, F4), (R5)
+	MOVD R5, R6
+	MOVD 48(R0), R7
+	ADD R7, R6
+	MOVD 40(R0), R7
+	ADD R7, R5
+	MOVD 16(R0), R7
+	MOVD 32(R0), R8
+
+eachOutputs:
+	VMOV V1.B16, V3.B16
+	VMOV V2.B16, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	MOVD R1, R9
+	MOVD 32(R0), R10
+
+eachTerms:
+	VLD1R (R7), [V7.D2]
+	ADD $8, R7, R11
+	VLD1R (R11), [V8.D2]
+	FLDPQ (R9), (F9, F10)
+	WORD $0x4e67cd23 // fmla v3.2d, v9.2d, v7.2d
+	WORD $0x4e67cd44 // fmla v4.2d, v10.2d, v7.2d
+	FLDPQ 32(R9), (F7, F9)
+	WORD $0x4e68cce5 // fmla v5.2d, v7.2d, v8.2d
+	WORD $0x4e68cd26 // fmla v6.2d, v9.2d, v8.2d
+	ADD $16, R7
+	ADD $64, R9, R9
+	SUBS $1, R10
+	BNE eachTerms
+	WORD $0x4e66d467 // fadd v7.2d, v3.2d, v6.2d
+	WORD $0x4ee6d463 // fsub v3.2d, v3.2d, v6.2d
+	WORD $0x4e65d486 // fadd v6.2d, v4.2d, v5.2d
+	WORD $0x4ee5d484 // fsub v4.2d, v4.2d, v5.2d
+	WORD $0x6e60dce5 // fmul v5.2d, v7.2d, v0.2d
+	WORD $0x6e60dc84 // fmul v4.2d, v4.2d, v0.2d
+	FSTPQ (F5, F4), (R6)
+	WORD $0x6e60dc63 // fmul v3.2d, v3.2d, v0.2d
+	WORD $0x6e60dcc4 // fmul v4.2d, v6.2d, v0.2d
+	FSTPQ (F3, F4), (R5)
+	MOVD 48(R0), R9
+	ADD R9, R6
+	MOVD 48(R0), R9
+	SUB R9, R5
+	SUBS $1, R8
+	BNE eachOutputs
+	MOVD 32(R0), R5
+	MOVD $16, R6
+	MUL R6, R5, R5
+	LSL $2, R5
+	ADD R5, R2
+	ADD $32, R2
+	ADD $8, R3
+	SUBS $1, R4
 	BNE groups
 	RET
 

@@ -20,7 +20,6 @@ type bilinearArgs struct {
 
 // colourArgs asks for count times as many pixels as there are lanes.
 type colourArgs struct {
-	dst, x unsafe.Pointer
-	count  int
-	amount float32
+	dst, x, amount unsafe.Pointer
+	count          int
 }

@@ -1,8 +1,6 @@
 package raster
 
 import (
-	"unsafe"
-
 	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 )
@@ -43,12 +41,9 @@ func Lerp(a, b, fraction float32) float32 { return a + float32((b-a)*fraction) }
 
 // Bilinear sets a pixel of dst for each point, along the rows that top and bottom begin with and then down between them.
 // It is quicker where the slices go on beyond those rows.
-func Bilinear[T float32 | uint8](dst []float32, top, bottom []T, c *Columns, down float32) {
+func Bilinear[T Sample](dst []float32, top, bottom []T, c *Columns, down float32) {
 	const quad = 4
-	set, n, spans := &kernels.bilinear[0], c.channels, c.spans
-	if unsafe.Sizeof(T(0)) == 1 {
-		set = &kernels.bilinear[1]
-	}
+	set, n, spans := samplingOf[T](), c.channels, c.spans
 	kernel, surplus := set.vectors, max(quad-n, 0)
 	if n <= quad {
 		kernel = set.pixel

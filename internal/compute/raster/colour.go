@@ -2,6 +2,7 @@ package raster
 
 import (
 	"math"
+	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/scratch"
 )
@@ -21,11 +22,11 @@ type float interface{ float32 | float64 }
 
 // Recolour sets dst to the changed pixels of x, which may be dst.
 func Recolour[T float](dst, x []T, change Change, amount T) {
-	done := 0
-	if single, ok := any(x).([]float32); ok && kernels.lanes > 0 && len(x) >= 3*kernels.lanes {
-		count := len(x) / (3 * kernels.lanes)
-		done = 3 * kernels.lanes * count
-		kernels.colours[change](scratch.OnStack(&colourArgs{first(dst, done), first(single, done), count, float32(amount)}))
+	done, words := 0, int(unsafe.Sizeof(amount))/4
+	if step := 3 * kernels.lanes / words; step > 0 && len(x) >= step {
+		done = len(x) / step * step
+		args := colourArgs{first(dst, done), first(x, done), unsafe.Pointer(&amount), done / step}
+		kernels.colours[words-1][change](scratch.OnStack(&args))
 	}
 	for i := done; i < len(x); i += 3 {
 		a, b, c := x[i], x[i+1], x[i+2]

@@ -54,7 +54,7 @@ func (f *Filter) Transposed() *Filter {
 	}
 	clear(t.counts)
 	for o := range f.counts {
-		for _, tap := range f.Taps(o) {
+		for _, tap := range f.tapsOf(o) {
 			i := tap.Index / f.length
 			t.taps[t.starts[i]+t.counts[i]] = Tap{o * f.length, tap.Weight}
 			t.counts[i]++
@@ -63,11 +63,19 @@ func (f *Filter) Transposed() *Filter {
 	return t
 }
 
-// Taps returns the taps of an output, whose indices are those of the first numbers of their runs.
-func (f *Filter) Taps(output int) []Tap { return f.taps[f.starts[output]:][:f.counts[output]] }
+func (f *Filter) tapsOf(output int) []Tap { return f.taps[f.starts[output]:][:f.counts[output]] }
 
-// Apply fills dst with outputs, from the given one on.
-func (f *Filter) Apply(stop team.Stop, dst, x []float32, output int) {
+// Reads returns for each input whether any output depends on it.
+func (f *Filter) Reads() []bool {
+	reads := make([]bool, f.inputs)
+	for _, tap := range f.taps {
+		reads[tap.Index/f.length] = true
+	}
+	return reads
+}
+
+// Apply fills dst with the outputs of f, from the given one on.
+func Apply[T Sample](stop team.Stop, f *Filter, dst []float32, x []T, output int) {
 	if len(f.taps) == 0 {
 		clear(dst)
 		return
@@ -76,24 +84,24 @@ func (f *Filter) Apply(stop team.Stop, dst, x []float32, output int) {
 	for ; len(dst) > 0; stop.Check() {
 		count := min(len(dst)/n, most)
 		if kernels.lanes > 0 && n >= kernels.lanes {
-			kernels.mix(scratch.OnStack(&mixArgs{
+			samplingOf[T]().mix(scratch.OnStack(&mixArgs{
 				dst: first(dst, count*n), x: first(x, f.inputs*n), length: n, count: count,
 				taps: first(f.taps[min(f.starts[output], len(f.taps)-1):], 1), counts: first(f.counts[output:], count),
 			}))
 		} else {
 			for o := range count {
-				mixPortable(dst[o*n:][:n], x, f.Taps(output+o))
+				mixPortable(dst[o*n:][:n], x, f.tapsOf(output+o))
 			}
 		}
 		dst, output = dst[count*n:], output+count
 	}
 }
 
-func mixPortable(dst, x []float32, taps []Tap) {
+func mixPortable[T Sample](dst []float32, x []T, taps []Tap) {
 	for i := range dst {
 		var sum float32
 		for _, t := range taps {
-			sum += x[t.Index+i] * t.Weight
+			sum += float32(x[t.Index+i]) * t.Weight
 		}
 		dst[i] = sum
 	}

@@ -11,16 +11,29 @@ import (
 
 // A kernelSet holds the kernels of one instruction set.
 type kernelSet struct {
-	cpu.Features     // that it needs
-	lanes        int // 0 if there are no kernels
-	mix          func(*mixArgs)
-	bilinear     [2]bilinearKernels   // from float32 and from uint8
-	colours      [4]func(*colourArgs) // by Change
+	cpu.Features                         // that it needs
+	lanes        int                     // of float32; 0 if there are no kernels
+	sampling     [2]samplingKernels      // from float32 and from uint8
+	colours      [2][4]func(*colourArgs) // of float32 and of float64, by Change
 }
 
-// bilinearKernels are for pixels of up to four channels, of which they read and write four; of at least four; and of at
-// least a vector.
-type bilinearKernels struct{ pixel, quads, vectors func(*bilinearArgs) }
+type samplingKernels struct {
+	mix func(*mixArgs)
+
+	// These interpolate pixels of up to four channels, of which they read and write four; of at least four; and of at
+	// least a vector.
+	pixel, quads, vectors func(*bilinearArgs)
+}
+
+// Sample is a type that kernels can read as it is.
+type Sample interface{ float32 | uint8 }
+
+func samplingOf[T Sample]() *samplingKernels {
+	if unsafe.Sizeof(T(0)) == 1 {
+		return &kernels.sampling[1]
+	}
+	return &kernels.sampling[0]
+}
 
 // kernelSets lists what this processor can run, best first, and kernels is the set in use.
 var (

@@ -21,6 +21,14 @@ func numbers(m *guardtest.Memory, r *rand.Rand, n int) []float32 {
 	return guardtest.Copy(m, x)
 }
 
+func levels(m *guardtest.Memory, r *rand.Rand, n int) []byte {
+	x := make([]byte, n)
+	for i := range x {
+		x[i] = byte(r.Uint32())
+	}
+	return guardtest.Copy(m, x)
+}
+
 // checkSets calls f with the same random numbers for every set of kernels and every n, and compares what it returns.
 func checkSets(t *testing.T, f func(m *guardtest.Memory, r *rand.Rand, n int) []float32) {
 	defer func(set *kernelSet) { kernels = set }(kernels)
@@ -51,9 +59,11 @@ func TestFiltersAgree(t *testing.T) {
 			return taps
 		})
 		y, back := numbers(m, r, 5*n), numbers(m, r, 2*n)
-		f.Apply(team.Never, y, numbers(m, r, 3*n), 0)
-		f.Transposed().Apply(team.Never, back, y, 1)
-		return slices.Concat(y, back)
+		Apply(team.Never, f, y, numbers(m, r, 3*n), 0)
+		Apply(team.Never, f.Transposed(), back, y, 1)
+		z := numbers(m, r, 5*n)
+		Apply(team.Never, f, z, levels(m, r, 3*n), 0)
+		return slices.Concat(y, back, z)
 	})
 }
 
@@ -66,11 +76,7 @@ func TestBilinearAgrees(t *testing.T) {
 		}
 		size, y, z := 5*n+r.IntN(4), numbers(m, r, c.Len()*n), numbers(m, r, c.Len()*n)
 		Bilinear(y, numbers(m, r, size), numbers(m, r, size), &c, r.Float32())
-		bytes := guardtest.Copy(m, make([]byte, 2*size))
-		for i := range bytes {
-			bytes[i] = byte(r.Uint32())
-		}
-		Bilinear(z, bytes, bytes[size:], &c, r.Float32())
+		Bilinear(z, levels(m, r, size), levels(m, r, size), &c, r.Float32())
 		return slices.Concat(y, z)
 	})
 }
@@ -81,6 +87,14 @@ func TestColoursAgree(t *testing.T) {
 			y := numbers(m, r, 3*n)
 			Recolour(y, numbers(m, r, 3*n), change, 2*r.Float32())
 			all = append(all, y...)
+			wide := guardtest.Copy(m, make([]float64, 3*n))
+			for i, v := range numbers(m, r, 3*n) {
+				wide[i] = float64(v)
+			}
+			Recolour(wide, wide, change, r.Float64())
+			for _, v := range wide {
+				all = append(all, float32(v), float32(v-float64(float32(v))))
+			}
 		}
 		return all
 	})

@@ -11,6 +11,9 @@ func bilinearPixelFloat32AVX2(args *bilinearArgs)
 func bilinearQuadsFloat32AVX2(args *bilinearArgs)
 
 //go:noescape
+func mixFloat32AVX2(args *mixArgs)
+
+//go:noescape
 func bilinearVectorsFloat32AVX2(args *bilinearArgs)
 
 //go:noescape
@@ -20,40 +23,67 @@ func bilinearPixelUint8AVX2(args *bilinearArgs)
 func bilinearQuadsUint8AVX2(args *bilinearArgs)
 
 //go:noescape
+func mixUint8AVX2(args *mixArgs)
+
+//go:noescape
 func bilinearVectorsUint8AVX2(args *bilinearArgs)
 
 //go:noescape
-func mixAVX2(args *mixArgs)
+func toHSVFloat32AVX2(args *colourArgs)
 
 //go:noescape
-func toHSVAVX2(args *colourArgs)
+func toRGBFloat32AVX2(args *colourArgs)
 
 //go:noescape
-func toRGBAVX2(args *colourArgs)
+func turnHueFloat32AVX2(args *colourArgs)
 
 //go:noescape
-func turnHueAVX2(args *colourArgs)
+func scaleSaturationFloat32AVX2(args *colourArgs)
 
 //go:noescape
-func scaleSaturationAVX2(args *colourArgs)
+func toHSVFloat64AVX2(args *colourArgs)
+
+//go:noescape
+func toRGBFloat64AVX2(args *colourArgs)
+
+//go:noescape
+func turnHueFloat64AVX2(args *colourArgs)
+
+//go:noescape
+func scaleSaturationFloat64AVX2(args *colourArgs)
+
+//go:noescape
+func mixFloat32AVX512(args *mixArgs)
 
 //go:noescape
 func bilinearVectorsFloat32AVX512(args *bilinearArgs)
 
 //go:noescape
+func mixUint8AVX512(args *mixArgs)
+
+//go:noescape
 func bilinearVectorsUint8AVX512(args *bilinearArgs)
 
 //go:noescape
-func mixAVX512(args *mixArgs)
+func toHSVFloat32AVX512(args *colourArgs)
 
 //go:noescape
-func toHSVAVX512(args *colourArgs)
+func toRGBFloat32AVX512(args *colourArgs)
 
 //go:noescape
-func toRGBAVX512(args *colourArgs)
+func turnHueFloat32AVX512(args *colourArgs)
 
 //go:noescape
-func turnHueAVX512(args *colourArgs)
+func scaleSaturationFloat32AVX512(args *colourArgs)
 
 //go:noescape
-func scaleSaturationAVX512(args *colourArgs)
+func toHSVFloat64AVX512(args *colourArgs)
+
+//go:noescape
+func toRGBFloat64AVX512(args *colourArgs)
+
+//go:noescape
+func turnHueFloat64AVX512(args *colourArgs)
+
+//go:noescape
+func scaleSaturationFloat64AVX512(args *colourArgs)

@@ -11,6 +11,9 @@ func bilinearPixelFloat32NEON(args *bilinearArgs)
 func bilinearQuadsFloat32NEON(args *bilinearArgs)
 
 //go:noescape
+func mixFloat32NEON(args *mixArgs)
+
+//go:noescape
 func bilinearVectorsFloat32NEON(args *bilinearArgs)
 
 //go:noescape
@@ -20,19 +23,31 @@ func bilinearPixelUint8NEON(args *bilinearArgs)
 func bilinearQuadsUint8NEON(args *bilinearArgs)
 
 //go:noescape
+func mixUint8NEON(args *mixArgs)
+
+//go:noescape
 func bilinearVectorsUint8NEON(args *bilinearArgs)
 
 //go:noescape
-func mixNEON(args *mixArgs)
+func toHSVFloat32NEON(args *colourArgs)
 
 //go:noescape
-func toHSVNEON(args *colourArgs)
+func toRGBFloat32NEON(args *colourArgs)
 
 //go:noescape
-func toRGBNEON(args *colourArgs)
+func turnHueFloat32NEON(args *colourArgs)
 
 //go:noescape
-func turnHueNEON(args *colourArgs)
+func scaleSaturationFloat32NEON(args *colourArgs)
 
 //go:noescape
-func scaleSaturationNEON(args *colourArgs)
+func toHSVFloat64NEON(args *colourArgs)
+
+//go:noescape
+func toRGBFloat64NEON(args *colourArgs)
+
+//go:noescape
+func turnHueFloat64NEON(args *colourArgs)
+
+//go:noescape
+func scaleSaturationFloat64NEON(args *colourArgs)

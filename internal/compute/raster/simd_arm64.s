@@ -102,6 +102,104 @@ covered:
 	BNE next
 	RET
 
+TEXT ·mixFloat32NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 24(R0), R3
+	MOVD 32(R0), R4
+	SUB $4, R4
+	MOVD 40(R0), R5
+
+next:
+	MOVD (R3), R6
+	MOVD $16, R7
+	MUL R7, R6, R6
+	ADD R2, R6
+	MOVD ZR, R7
+
+several:
+	ADD $8, R7, R8
+	CMP R4, R8
+	BGT rest
+	MOVD 8(R0), R8
+	ADD R7<<2, R8, R8
+	MOVD R2, R9
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	CMP R6, R9
+	BEQ severalTapsDone
+
+severalTaps:
+	MOVD (R9), R10
+	ADD $8, R9, R11
+	VLD1R (R11), [V3.S4]
+	ADD R10<<2, R8, R10
+	FMOVQ (R10), F4
+	WORD $0x4e24cc60 // fmla v0.4s, v3.4s, v4.4s
+	FMOVQ 16(R10), F4
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	FMOVQ 32(R10), F4
+	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
+	ADD $16, R9
+	CMP R6, R9
+	BNE severalTaps
+
+severalTapsDone:
+	ADD R7<<2, R1, R8
+	FSTPQ (F0, F1), (R8)
+	FMOVQ F2, 32(R8)
+	ADD $12, R7
+	CMP R4, R7
+	BLE several
+	MOVD 32(R0), R8
+	CMP R8, R7
+	BEQ covered
+	MOVD R4, R7
+
+rest:
+
+channels:
+	MOVD 8(R0), R8
+	ADD R7<<2, R8, R8
+	MOVD R2, R9
+	VMOVI $0, V0.B16
+	CMP R6, R9
+	BEQ tapsDone
+
+taps:
+	MOVD (R9), R10
+	ADD $8, R9, R11
+	VLD1R (R11), [V1.S4]
+	ADD R10<<2, R8, R10
+	FMOVQ (R10), F2
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	ADD $16, R9
+	CMP R6, R9
+	BNE taps
+
+tapsDone:
+	ADD R7<<2, R1, R8
+	FMOVQ F0, (R8)
+	ADD $4, R7
+	CMP R4, R7
+	BLE channels
+	SUB $4, R7
+	CMP R4, R7
+	BEQ covered
+	MOVD R4, R7
+	B channels
+
+covered:
+	ADD R4<<2, R1, R7
+	ADD $16, R7, R1
+	MOVD R6, R2
+	ADD $8, R3
+	SUBS $1, R5
+	BNE next
+	RET
+
 TEXT ·bilinearVectorsFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
@@ -273,6 +371,115 @@ covered:
 	BNE next
 	RET
 
+TEXT ·mixUint8NEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 16(R0), R2
+	MOVD 24(R0), R3
+	MOVD 32(R0), R4
+	SUB $4, R4
+	MOVD 40(R0), R5
+
+next:
+	MOVD (R3), R6
+	MOVD $16, R7
+	MUL R7, R6, R6
+	ADD R2, R6
+	MOVD ZR, R7
+
+several:
+	ADD $8, R7, R8
+	CMP R4, R8
+	BGT rest
+	MOVD 8(R0), R8
+	ADD R7<<0, R8, R8
+	MOVD R2, R9
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	CMP R6, R9
+	BEQ severalTapsDone
+
+severalTaps:
+	MOVD (R9), R10
+	ADD $8, R9, R11
+	VLD1R (R11), [V3.S4]
+	FMOVS (R8)(R10), F4
+	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e24cc60 // fmla v0.4s, v3.4s, v4.4s
+	ADD R10<<0, R8, R10
+	FMOVS 4(R10), F4
+	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	FMOVS 8(R10), F4
+	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
+	ADD $16, R9
+	CMP R6, R9
+	BNE severalTaps
+
+severalTapsDone:
+	ADD R7<<2, R1, R8
+	FSTPQ (F0, F1), (R8)
+	FMOVQ F2, 32(R8)
+	ADD $12, R7
+	CMP R4, R7
+	BLE several
+	MOVD 32(R0), R8
+	CMP R8, R7
+	BEQ covered
+	MOVD R4, R7
+
+rest:
+
+channels:
+	MOVD 8(R0), R8
+	ADD R7<<0, R8, R8
+	MOVD R2, R9
+	VMOVI $0, V0.B16
+	CMP R6, R9
+	BEQ tapsDone
+
+taps:
+	MOVD (R9), R10
+	ADD $8, R9, R11
+	VLD1R (R11), [V1.S4]
+	FMOVS (R8)(R10), F2
+	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
+	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	ADD $16, R9
+	CMP R6, R9
+	BNE taps
+
+tapsDone:
+	ADD R7<<2, R1, R8
+	FMOVQ F0, (R8)
+	ADD $4, R7
+	CMP R4, R7
+	BLE channels
+	SUB $4, R7
+	CMP R4, R7
+	BEQ covered
+	MOVD R4, R7
+	B channels
+
+covered:
+	ADD R4<<2, R1, R7
+	ADD $16, R7, R1
+	MOVD R6, R2
+	ADD $8, R3
+	SUBS $1, R5
+	BNE next
+	RET
+
 TEXT ·bilinearVectorsUint8NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
@@ -338,105 +545,7 @@ covered:
 	BNE next
 	RET
 
-TEXT ·mixNEON(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD (R0), R1
-	MOVD 16(R0), R2
-	MOVD 24(R0), R3
-	MOVD 32(R0), R4
-	SUB $4, R4
-	MOVD 40(R0), R5
-
-next:
-	MOVD (R3), R6
-	MOVD $16, R7
-	MUL R7, R6, R6
-	ADD R2, R6
-	MOVD ZR, R7
-
-several:
-	ADD $8, R7, R8
-	CMP R4, R8
-	BGT rest
-	MOVD 8(R0), R8
-	ADD R7<<2, R8, R8
-	MOVD R2, R9
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	CMP R6, R9
-	BEQ severalTapsDone
-
-severalTaps:
-	MOVD (R9), R10
-	ADD $8, R9, R11
-	VLD1R (R11), [V3.S4]
-	ADD R10<<2, R8, R10
-	FMOVQ (R10), F4
-	WORD $0x4e24cc60 // fmla v0.4s, v3.4s, v4.4s
-	FMOVQ 16(R10), F4
-	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
-	FMOVQ 32(R10), F4
-	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
-	ADD $16, R9
-	CMP R6, R9
-	BNE severalTaps
-
-severalTapsDone:
-	ADD R7<<2, R1, R8
-	FSTPQ (F0, F1), (R8)
-	FMOVQ F2, 32(R8)
-	ADD $12, R7
-	CMP R4, R7
-	BLE several
-	MOVD 32(R0), R8
-	CMP R8, R7
-	BEQ covered
-	MOVD R4, R7
-
-rest:
-
-channels:
-	MOVD 8(R0), R8
-	ADD R7<<2, R8, R8
-	MOVD R2, R9
-	VMOVI $0, V0.B16
-	CMP R6, R9
-	BEQ tapsDone
-
-taps:
-	MOVD (R9), R10
-	ADD $8, R9, R11
-	VLD1R (R11), [V1.S4]
-	ADD R10<<2, R8, R10
-	FMOVQ (R10), F2
-	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	ADD $16, R9
-	CMP R6, R9
-	BNE taps
-
-tapsDone:
-	ADD R7<<2, R1, R8
-	FMOVQ F0, (R8)
-	ADD $4, R7
-	CMP R4, R7
-	BLE channels
-	SUB $4, R7
-	CMP R4, R7
-	BEQ covered
-	MOVD R4, R7
-	B channels
-
-covered:
-	ADD R4<<2, R1, R7
-	ADD $16, R7, R1
-	MOVD R6, R2
-	ADD $8, R3
-	SUBS $1, R5
-	BNE next
-	RET
-
-TEXT ·toHSVNEON(SB), NOSPLIT, $0-8
+TEXT ·toHSVFloat32NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V0
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
 	VMOVQ $0x8080808080808080, $0x808080800b0a0908, V2
@@ -462,9 +571,9 @@ TEXT ·toHSVNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
-	ADD $24, R0, R3
+	MOVD 16(R0), R3
 	VLD1R (R3), [V22.S4]
-	MOVD 16(R0), R0
+	MOVD 24(R0), R0
 
 next:
 	FLDPQ (R2), (F22, F23)
@@ -546,7 +655,7 @@ next:
 	BNE next
 	RET
 
-TEXT ·toRGBNEON(SB), NOSPLIT, $0-8
+TEXT ·toRGBFloat32NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
 	VMOVQ $0x7fffffff7fffffff, $0x7fffffff7fffffff, V1
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V2
@@ -573,9 +682,9 @@ TEXT ·toRGBNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
-	ADD $24, R0, R3
+	MOVD 16(R0), R3
 	VLD1R (R3), [V23.S4]
-	MOVD 16(R0), R0
+	MOVD 24(R0), R0
 
 next:
 	FLDPQ (R2), (F23, F24)
@@ -643,7 +752,7 @@ next:
 	BNE next
 	RET
 
-TEXT ·turnHueNEON(SB), NOSPLIT, $0-8
+TEXT ·turnHueFloat32NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V0
 	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V1
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
@@ -668,9 +777,9 @@ TEXT ·turnHueNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
-	ADD $24, R0, R3
+	MOVD 16(R0), R3
 	VLD1R (R3), [V21.S4]
-	MOVD 16(R0), R0
+	MOVD 24(R0), R0
 
 next:
 	FLDPQ (R2), (F22, F23)
@@ -784,7 +893,7 @@ next:
 	BNE next
 	RET
 
-TEXT ·scaleSaturationNEON(SB), NOSPLIT, $0-8
+TEXT ·scaleSaturationFloat32NEON(SB), NOSPLIT, $0-8
 	VMOVQ $0x3f8000003f800000, $0x3f8000003f800000, V0
 	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
 	VMOVQ $0x8000000080000000, $0x8000000080000000, V2
@@ -809,9 +918,9 @@ TEXT ·scaleSaturationNEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (R0), R1
 	MOVD 8(R0), R2
-	ADD $24, R0, R3
+	MOVD 16(R0), R3
 	VLD1R (R3), [V21.S4]
-	MOVD 16(R0), R0
+	MOVD 24(R0), R0
 
 next:
 	FLDPQ (R2), (F22, F23)
@@ -921,6 +1030,453 @@ next:
 	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
 	FSTPQ (F23, F25), (R1)
 	FMOVQ F22, 32(R1)
+	ADD $48, R2, R2
+	ADD $48, R1, R1
+	SUBS $1, R0
+	BNE next
+	RET
+
+TEXT ·toHSVFloat64NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x8080808080808080, $0x8080808080808080, V0
+	VMOVQ $0x0706050403020100, $0x8080808080808080, V1
+	VMOVQ $0x8080808080808080, $0x0f0e0d0c0b0a0908, V2
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V3
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V4
+	VMOVQ $0x0f0e0d0c0b0a0908, $0x8080808080808080, V5
+	VMOVQ $0x8080808080808080, $0x0706050403020100, V6
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V7
+	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V8
+	VMOVQ $0x3fe5555555555555, $0x3fe5555555555555, V9
+	VMOVQ $0x3fd5555555555555, $0x3fd5555555555555, V10
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	VLD1R (R3), [V11.D2]
+	MOVD 24(R0), R0
+
+next:
+	FLDPQ (R2), (F11, F12)
+	FMOVQ 32(R2), F13
+	WORD $0x4e01016e // tbl v14.16b, {v11.16b}, v1.16b
+	WORD $0x4e02018f // tbl v15.16b, {v12.16b}, v2.16b
+	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
+	WORD $0x4e0001af // tbl v15.16b, {v13.16b}, v0.16b
+	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
+	WORD $0x4e05016f // tbl v15.16b, {v11.16b}, v5.16b
+	WORD $0x4e000190 // tbl v16.16b, {v12.16b}, v0.16b
+	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
+	WORD $0x4e0601b0 // tbl v16.16b, {v13.16b}, v6.16b
+	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
+	WORD $0x4e00016b // tbl v11.16b, {v11.16b}, v0.16b
+	WORD $0x4e01018c // tbl v12.16b, {v12.16b}, v1.16b
+	WORD $0x4eab1d8b // orr v11.16b, v12.16b, v11.16b
+	WORD $0x4e0201ac // tbl v12.16b, {v13.16b}, v2.16b
+	WORD $0x4eab1d8b // orr v11.16b, v12.16b, v11.16b
+	WORD $0x6e231dcc // eor v12.16b, v14.16b, v3.16b
+	WORD $0x6e231ded // eor v13.16b, v15.16b, v3.16b
+	WORD $0x6e231d70 // eor v16.16b, v11.16b, v3.16b
+	WORD $0x4eedf591 // fmin v17.2d, v12.2d, v13.2d
+	WORD $0x4eecf5ac // fmin v12.2d, v13.2d, v12.2d
+	WORD $0x4eac1e2c // orr v12.16b, v17.16b, v12.16b
+	WORD $0x4ef0f58d // fmin v13.2d, v12.2d, v16.2d
+	WORD $0x4eecf60c // fmin v12.2d, v16.2d, v12.2d
+	WORD $0x4eac1dac // orr v12.16b, v13.16b, v12.16b
+	WORD $0x6e231d8c // eor v12.16b, v12.16b, v3.16b
+	WORD $0x4eeff5cd // fmin v13.2d, v14.2d, v15.2d
+	WORD $0x4eeef5f0 // fmin v16.2d, v15.2d, v14.2d
+	WORD $0x4eb01dad // orr v13.16b, v13.16b, v16.16b
+	WORD $0x4eebf5b0 // fmin v16.2d, v13.2d, v11.2d
+	WORD $0x4eedf56d // fmin v13.2d, v11.2d, v13.2d
+	WORD $0x4ead1e0d // orr v13.16b, v16.16b, v13.16b
+	WORD $0x4eedd58d // fsub v13.2d, v12.2d, v13.2d
+	WORD $0x6e6cfdb0 // fdiv v16.2d, v13.2d, v12.2d
+	WORD $0x6ee4e591 // fcmgt v17.2d, v12.2d, v4.2d
+	WORD $0x4e311e10 // and v16.16b, v16.16b, v17.16b
+	WORD $0x6e6dfcf1 // fdiv v17.2d, v7.2d, v13.2d
+	WORD $0x6e68de31 // fmul v17.2d, v17.2d, v8.2d
+	WORD $0x4eefd5d2 // fsub v18.2d, v14.2d, v15.2d
+	WORD $0x6e72de32 // fmul v18.2d, v17.2d, v18.2d
+	WORD $0x4e69d652 // fadd v18.2d, v18.2d, v9.2d
+	WORD $0x4eeed573 // fsub v19.2d, v11.2d, v14.2d
+	WORD $0x6e73de33 // fmul v19.2d, v17.2d, v19.2d
+	WORD $0x4e6ad673 // fadd v19.2d, v19.2d, v10.2d
+	WORD $0x4e6ce5f4 // fcmeq v20.2d, v15.2d, v12.2d
+	WORD $0x6e721e74 // bsl v20.16b, v19.16b, v18.16b
+	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
+	WORD $0x6e6bde2b // fmul v11.2d, v17.2d, v11.2d
+	WORD $0x4e6ce5ce // fcmeq v14.2d, v14.2d, v12.2d
+	WORD $0x6e741d6e // bsl v14.16b, v11.16b, v20.16b
+	WORD $0x4e64e5ab // fcmeq v11.2d, v13.2d, v4.2d
+	WORD $0x4e6b1dcb // bic v11.16b, v14.16b, v11.16b
+	WORD $0x6eebe48d // fcmgt v13.2d, v4.2d, v11.2d
+	WORD $0x4e67d56e // fadd v14.2d, v11.2d, v7.2d
+	WORD $0x6e6b1dcd // bsl v13.16b, v14.16b, v11.16b
+	WORD $0x4e0101ab // tbl v11.16b, {v13.16b}, v1.16b
+	WORD $0x4e06020e // tbl v14.16b, {v16.16b}, v6.16b
+	WORD $0x4eab1dcb // orr v11.16b, v14.16b, v11.16b
+	WORD $0x4e00018e // tbl v14.16b, {v12.16b}, v0.16b
+	WORD $0x4eab1dcb // orr v11.16b, v14.16b, v11.16b
+	WORD $0x4e0201ae // tbl v14.16b, {v13.16b}, v2.16b
+	WORD $0x4e00020f // tbl v15.16b, {v16.16b}, v0.16b
+	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
+	WORD $0x4e01018f // tbl v15.16b, {v12.16b}, v1.16b
+	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
+	WORD $0x4e0001ad // tbl v13.16b, {v13.16b}, v0.16b
+	WORD $0x4e05020f // tbl v15.16b, {v16.16b}, v5.16b
+	WORD $0x4ead1ded // orr v13.16b, v15.16b, v13.16b
+	WORD $0x4e02018c // tbl v12.16b, {v12.16b}, v2.16b
+	WORD $0x4ead1d8c // orr v12.16b, v12.16b, v13.16b
+	FSTPQ (F11, F14), (R1)
+	FMOVQ F12, 32(R1)
+	ADD $48, R2, R2
+	ADD $48, R1, R1
+	SUBS $1, R0
+	BNE next
+	RET
+
+TEXT ·toRGBFloat64NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x8080808080808080, $0x8080808080808080, V0
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V1
+	VMOVQ $0x0706050403020100, $0x8080808080808080, V2
+	VMOVQ $0x8080808080808080, $0x0f0e0d0c0b0a0908, V3
+	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V4
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V5
+	VMOVQ $0x4000000000000000, $0x4000000000000000, V6
+	VMOVQ $0x0f0e0d0c0b0a0908, $0x8080808080808080, V7
+	VMOVQ $0x8080808080808080, $0x0706050403020100, V8
+	VMOVQ $0x4018000000000000, $0x4018000000000000, V9
+	VMOVQ $0x4008000000000000, $0x4008000000000000, V10
+	VMOVQ $0x4010000000000000, $0x4010000000000000, V11
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	VLD1R (R3), [V12.D2]
+	MOVD 24(R0), R0
+
+next:
+	FLDPQ (R2), (F12, F13)
+	FMOVQ 32(R2), F14
+	WORD $0x4e02018f // tbl v15.16b, {v12.16b}, v2.16b
+	WORD $0x4e0301b0 // tbl v16.16b, {v13.16b}, v3.16b
+	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
+	WORD $0x4e0001d0 // tbl v16.16b, {v14.16b}, v0.16b
+	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
+	WORD $0x4e070190 // tbl v16.16b, {v12.16b}, v7.16b
+	WORD $0x4e0001b1 // tbl v17.16b, {v13.16b}, v0.16b
+	WORD $0x4eb01e30 // orr v16.16b, v17.16b, v16.16b
+	WORD $0x4e0801d1 // tbl v17.16b, {v14.16b}, v8.16b
+	WORD $0x4eb01e30 // orr v16.16b, v17.16b, v16.16b
+	WORD $0x4e00018c // tbl v12.16b, {v12.16b}, v0.16b
+	WORD $0x4e0201ad // tbl v13.16b, {v13.16b}, v2.16b
+	WORD $0x4eac1dac // orr v12.16b, v13.16b, v12.16b
+	WORD $0x4e0301cd // tbl v13.16b, {v14.16b}, v3.16b
+	WORD $0x4eac1dac // orr v12.16b, v13.16b, v12.16b
+	WORD $0x4ef0d42d // fsub v13.2d, v1.2d, v16.2d
+	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
+	WORD $0x6e6cde0c // fmul v12.2d, v16.2d, v12.2d
+	WORD $0x6e69ddee // fmul v14.2d, v15.2d, v9.2d
+	WORD $0x4eead5cf // fsub v15.2d, v14.2d, v10.2d
+	WORD $0x4e241def // and v15.16b, v15.16b, v4.16b
+	WORD $0x4ee1d5ef // fsub v15.2d, v15.2d, v1.2d
+	WORD $0x4eeff42f // fmin v15.2d, v1.2d, v15.2d
+	WORD $0x4e6ff4af // fmax v15.2d, v5.2d, v15.2d
+	WORD $0x6e6fdd8f // fmul v15.2d, v12.2d, v15.2d
+	WORD $0x4e6fd5af // fadd v15.2d, v13.2d, v15.2d
+	WORD $0x4ee6d5d0 // fsub v16.2d, v14.2d, v6.2d
+	WORD $0x4e241e10 // and v16.16b, v16.16b, v4.16b
+	WORD $0x4ef0d4d0 // fsub v16.2d, v6.2d, v16.2d
+	WORD $0x4ef0f430 // fmin v16.2d, v1.2d, v16.2d
+	WORD $0x4e70f4b0 // fmax v16.2d, v5.2d, v16.2d
+	WORD $0x6e70dd90 // fmul v16.2d, v12.2d, v16.2d
+	WORD $0x4e70d5b0 // fadd v16.2d, v13.2d, v16.2d
+	WORD $0x4eebd5ce // fsub v14.2d, v14.2d, v11.2d
+	WORD $0x4e241dce // and v14.16b, v14.16b, v4.16b
+	WORD $0x4eeed4ce // fsub v14.2d, v6.2d, v14.2d
+	WORD $0x4eeef42e // fmin v14.2d, v1.2d, v14.2d
+	WORD $0x4e6ef4ae // fmax v14.2d, v5.2d, v14.2d
+	WORD $0x6e6edd8c // fmul v12.2d, v12.2d, v14.2d
+	WORD $0x4e6cd5ac // fadd v12.2d, v13.2d, v12.2d
+	WORD $0x4e0201ed // tbl v13.16b, {v15.16b}, v2.16b
+	WORD $0x4e08020e // tbl v14.16b, {v16.16b}, v8.16b
+	WORD $0x4ead1dcd // orr v13.16b, v14.16b, v13.16b
+	WORD $0x4e00018e // tbl v14.16b, {v12.16b}, v0.16b
+	WORD $0x4ead1dcd // orr v13.16b, v14.16b, v13.16b
+	WORD $0x4e0301ee // tbl v14.16b, {v15.16b}, v3.16b
+	WORD $0x4e000211 // tbl v17.16b, {v16.16b}, v0.16b
+	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
+	WORD $0x4e020191 // tbl v17.16b, {v12.16b}, v2.16b
+	WORD $0x4eae1e2e // orr v14.16b, v17.16b, v14.16b
+	WORD $0x4e0001ef // tbl v15.16b, {v15.16b}, v0.16b
+	WORD $0x4e070210 // tbl v16.16b, {v16.16b}, v7.16b
+	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
+	WORD $0x4e03018c // tbl v12.16b, {v12.16b}, v3.16b
+	WORD $0x4eaf1d8c // orr v12.16b, v12.16b, v15.16b
+	FSTPQ (F13, F14), (R1)
+	FMOVQ F12, 32(R1)
+	ADD $48, R2, R2
+	ADD $48, R1, R1
+	SUBS $1, R0
+	BNE next
+	RET
+
+TEXT ·turnHueFloat64NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x8080808080808080, $0x8080808080808080, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V2
+	VMOVQ $0x0706050403020100, $0x8080808080808080, V3
+	VMOVQ $0x8080808080808080, $0x0f0e0d0c0b0a0908, V4
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V5
+	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V6
+	VMOVQ $0x4000000000000000, $0x4000000000000000, V7
+	VMOVQ $0x0f0e0d0c0b0a0908, $0x8080808080808080, V8
+	VMOVQ $0x8080808080808080, $0x0706050403020100, V9
+	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V10
+	VMOVQ $0x3fe5555555555555, $0x3fe5555555555555, V11
+	VMOVQ $0x3fd5555555555555, $0x3fd5555555555555, V12
+	VMOVQ $0x4018000000000000, $0x4018000000000000, V13
+	VMOVQ $0x4008000000000000, $0x4008000000000000, V14
+	VMOVQ $0x4010000000000000, $0x4010000000000000, V15
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	VLD1R (R3), [V16.D2]
+	MOVD 24(R0), R0
+
+next:
+	FLDPQ (R2), (F17, F18)
+	FMOVQ 32(R2), F19
+	WORD $0x4e030234 // tbl v20.16b, {v17.16b}, v3.16b
+	WORD $0x4e040255 // tbl v21.16b, {v18.16b}, v4.16b
+	WORD $0x4eb41eb4 // orr v20.16b, v21.16b, v20.16b
+	WORD $0x4e000275 // tbl v21.16b, {v19.16b}, v0.16b
+	WORD $0x4eb41eb4 // orr v20.16b, v21.16b, v20.16b
+	WORD $0x4e080235 // tbl v21.16b, {v17.16b}, v8.16b
+	WORD $0x4e000256 // tbl v22.16b, {v18.16b}, v0.16b
+	WORD $0x4eb51ed5 // orr v21.16b, v22.16b, v21.16b
+	WORD $0x4e090276 // tbl v22.16b, {v19.16b}, v9.16b
+	WORD $0x4eb51ed5 // orr v21.16b, v22.16b, v21.16b
+	WORD $0x4e000231 // tbl v17.16b, {v17.16b}, v0.16b
+	WORD $0x4e030252 // tbl v18.16b, {v18.16b}, v3.16b
+	WORD $0x4eb11e51 // orr v17.16b, v18.16b, v17.16b
+	WORD $0x4e040272 // tbl v18.16b, {v19.16b}, v4.16b
+	WORD $0x4eb11e51 // orr v17.16b, v18.16b, v17.16b
+	WORD $0x6e251e92 // eor v18.16b, v20.16b, v5.16b
+	WORD $0x6e251eb3 // eor v19.16b, v21.16b, v5.16b
+	WORD $0x6e251e36 // eor v22.16b, v17.16b, v5.16b
+	WORD $0x4ef3f657 // fmin v23.2d, v18.2d, v19.2d
+	WORD $0x4ef2f672 // fmin v18.2d, v19.2d, v18.2d
+	WORD $0x4eb21ef2 // orr v18.16b, v23.16b, v18.16b
+	WORD $0x4ef6f653 // fmin v19.2d, v18.2d, v22.2d
+	WORD $0x4ef2f6d2 // fmin v18.2d, v22.2d, v18.2d
+	WORD $0x4eb21e72 // orr v18.16b, v19.16b, v18.16b
+	WORD $0x6e251e52 // eor v18.16b, v18.16b, v5.16b
+	WORD $0x4ef5f693 // fmin v19.2d, v20.2d, v21.2d
+	WORD $0x4ef4f6b6 // fmin v22.2d, v21.2d, v20.2d
+	WORD $0x4eb61e73 // orr v19.16b, v19.16b, v22.16b
+	WORD $0x4ef1f676 // fmin v22.2d, v19.2d, v17.2d
+	WORD $0x4ef3f633 // fmin v19.2d, v17.2d, v19.2d
+	WORD $0x4eb31ed3 // orr v19.16b, v22.16b, v19.16b
+	WORD $0x4ef3d656 // fsub v22.2d, v18.2d, v19.2d
+	WORD $0x6e72fed7 // fdiv v23.2d, v22.2d, v18.2d
+	WORD $0x6ee1e658 // fcmgt v24.2d, v18.2d, v1.2d
+	WORD $0x4e381ef7 // and v23.16b, v23.16b, v24.16b
+	WORD $0x6e76fc57 // fdiv v23.2d, v2.2d, v22.2d
+	WORD $0x6e6adef7 // fmul v23.2d, v23.2d, v10.2d
+	WORD $0x4ef5d698 // fsub v24.2d, v20.2d, v21.2d
+	WORD $0x6e78def8 // fmul v24.2d, v23.2d, v24.2d
+	WORD $0x4e6bd718 // fadd v24.2d, v24.2d, v11.2d
+	WORD $0x4ef4d639 // fsub v25.2d, v17.2d, v20.2d
+	WORD $0x6e79def9 // fmul v25.2d, v23.2d, v25.2d
+	WORD $0x4e6cd739 // fadd v25.2d, v25.2d, v12.2d
+	WORD $0x4e72e6ba // fcmeq v26.2d, v21.2d, v18.2d
+	WORD $0x6e781f3a // bsl v26.16b, v25.16b, v24.16b
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	WORD $0x6e71def1 // fmul v17.2d, v23.2d, v17.2d
+	WORD $0x4e72e694 // fcmeq v20.2d, v20.2d, v18.2d
+	WORD $0x6e7a1e34 // bsl v20.16b, v17.16b, v26.16b
+	WORD $0x4e61e6d1 // fcmeq v17.2d, v22.2d, v1.2d
+	WORD $0x4e711e91 // bic v17.16b, v20.16b, v17.16b
+	WORD $0x6ef1e434 // fcmgt v20.2d, v1.2d, v17.2d
+	WORD $0x4e62d635 // fadd v21.2d, v17.2d, v2.2d
+	WORD $0x6e711eb4 // bsl v20.16b, v21.16b, v17.16b
+	WORD $0x4e70d691 // fadd v17.2d, v20.2d, v16.2d
+	WORD $0x4e619a34 // frintm v20.2d, v17.2d
+	WORD $0x4ef4d631 // fsub v17.2d, v17.2d, v20.2d
+	WORD $0x4ef3d652 // fsub v18.2d, v18.2d, v19.2d
+	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
+	WORD $0x4eeed634 // fsub v20.2d, v17.2d, v14.2d
+	WORD $0x4e261e94 // and v20.16b, v20.16b, v6.16b
+	WORD $0x4ee2d694 // fsub v20.2d, v20.2d, v2.2d
+	WORD $0x4ef4f454 // fmin v20.2d, v2.2d, v20.2d
+	WORD $0x4e74f434 // fmax v20.2d, v1.2d, v20.2d
+	WORD $0x6e74de54 // fmul v20.2d, v18.2d, v20.2d
+	WORD $0x4e74d674 // fadd v20.2d, v19.2d, v20.2d
+	WORD $0x4ee7d635 // fsub v21.2d, v17.2d, v7.2d
+	WORD $0x4e261eb5 // and v21.16b, v21.16b, v6.16b
+	WORD $0x4ef5d4f5 // fsub v21.2d, v7.2d, v21.2d
+	WORD $0x4ef5f455 // fmin v21.2d, v2.2d, v21.2d
+	WORD $0x4e75f435 // fmax v21.2d, v1.2d, v21.2d
+	WORD $0x6e75de55 // fmul v21.2d, v18.2d, v21.2d
+	WORD $0x4e75d675 // fadd v21.2d, v19.2d, v21.2d
+	WORD $0x4eefd631 // fsub v17.2d, v17.2d, v15.2d
+	WORD $0x4e261e31 // and v17.16b, v17.16b, v6.16b
+	WORD $0x4ef1d4f1 // fsub v17.2d, v7.2d, v17.2d
+	WORD $0x4ef1f451 // fmin v17.2d, v2.2d, v17.2d
+	WORD $0x4e71f431 // fmax v17.2d, v1.2d, v17.2d
+	WORD $0x6e71de51 // fmul v17.2d, v18.2d, v17.2d
+	WORD $0x4e71d671 // fadd v17.2d, v19.2d, v17.2d
+	WORD $0x4e030292 // tbl v18.16b, {v20.16b}, v3.16b
+	WORD $0x4e0902b3 // tbl v19.16b, {v21.16b}, v9.16b
+	WORD $0x4eb21e72 // orr v18.16b, v19.16b, v18.16b
+	WORD $0x4e000233 // tbl v19.16b, {v17.16b}, v0.16b
+	WORD $0x4eb21e72 // orr v18.16b, v19.16b, v18.16b
+	WORD $0x4e040293 // tbl v19.16b, {v20.16b}, v4.16b
+	WORD $0x4e0002b6 // tbl v22.16b, {v21.16b}, v0.16b
+	WORD $0x4eb31ed3 // orr v19.16b, v22.16b, v19.16b
+	WORD $0x4e030236 // tbl v22.16b, {v17.16b}, v3.16b
+	WORD $0x4eb31ed3 // orr v19.16b, v22.16b, v19.16b
+	WORD $0x4e000294 // tbl v20.16b, {v20.16b}, v0.16b
+	WORD $0x4e0802b5 // tbl v21.16b, {v21.16b}, v8.16b
+	WORD $0x4eb41eb4 // orr v20.16b, v21.16b, v20.16b
+	WORD $0x4e040231 // tbl v17.16b, {v17.16b}, v4.16b
+	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
+	FSTPQ (F18, F19), (R1)
+	FMOVQ F17, 32(R1)
+	ADD $48, R2, R2
+	ADD $48, R1, R1
+	SUBS $1, R0
+	BNE next
+	RET
+
+TEXT ·scaleSaturationFloat64NEON(SB), NOSPLIT, $0-8
+	VMOVQ $0x3ff0000000000000, $0x3ff0000000000000, V0
+	VMOVQ $0x0000000000000000, $0x0000000000000000, V1
+	VMOVQ $0x8080808080808080, $0x8080808080808080, V2
+	VMOVQ $0x0706050403020100, $0x8080808080808080, V3
+	VMOVQ $0x8080808080808080, $0x0f0e0d0c0b0a0908, V4
+	VMOVQ $0x8000000000000000, $0x8000000000000000, V5
+	VMOVQ $0x7fffffffffffffff, $0x7fffffffffffffff, V6
+	VMOVQ $0x4000000000000000, $0x4000000000000000, V7
+	VMOVQ $0x0f0e0d0c0b0a0908, $0x8080808080808080, V8
+	VMOVQ $0x8080808080808080, $0x0706050403020100, V9
+	VMOVQ $0x3fc5555555555555, $0x3fc5555555555555, V10
+	VMOVQ $0x3fe5555555555555, $0x3fe5555555555555, V11
+	VMOVQ $0x3fd5555555555555, $0x3fd5555555555555, V12
+	VMOVQ $0x4018000000000000, $0x4018000000000000, V13
+	VMOVQ $0x4008000000000000, $0x4008000000000000, V14
+	VMOVQ $0x4010000000000000, $0x4010000000000000, V15
+	MOVD args+0(FP), R0
+	MOVD (R0), R1
+	MOVD 8(R0), R2
+	MOVD 16(R0), R3
+	VLD1R (R3), [V16.D2]
+	MOVD 24(R0), R0
+
+next:
+	FLDPQ (R2), (F17, F18)
+	FMOVQ 32(R2), F19
+	WORD $0x4e030234 // tbl v20.16b, {v17.16b}, v3.16b
+	WORD $0x4e040255 // tbl v21.16b, {v18.16b}, v4.16b
+	WORD $0x4eb41eb4 // orr v20.16b, v21.16b, v20.16b
+	WORD $0x4e020275 // tbl v21.16b, {v19.16b}, v2.16b
+	WORD $0x4eb41eb4 // orr v20.16b, v21.16b, v20.16b
+	WORD $0x4e080235 // tbl v21.16b, {v17.16b}, v8.16b
+	WORD $0x4e020256 // tbl v22.16b, {v18.16b}, v2.16b
+	WORD $0x4eb51ed5 // orr v21.16b, v22.16b, v21.16b
+	WORD $0x4e090276 // tbl v22.16b, {v19.16b}, v9.16b
+	WORD $0x4eb51ed5 // orr v21.16b, v22.16b, v21.16b
+	WORD $0x4e020231 // tbl v17.16b, {v17.16b}, v2.16b
+	WORD $0x4e030252 // tbl v18.16b, {v18.16b}, v3.16b
+	WORD $0x4eb11e51 // orr v17.16b, v18.16b, v17.16b
+	WORD $0x4e040272 // tbl v18.16b, {v19.16b}, v4.16b
+	WORD $0x4eb11e51 // orr v17.16b, v18.16b, v17.16b
+	WORD $0x6e251e92 // eor v18.16b, v20.16b, v5.16b
+	WORD $0x6e251eb3 // eor v19.16b, v21.16b, v5.16b
+	WORD $0x6e251e36 // eor v22.16b, v17.16b, v5.16b
+	WORD $0x4ef3f657 // fmin v23.2d, v18.2d, v19.2d
+	WORD $0x4ef2f672 // fmin v18.2d, v19.2d, v18.2d
+	WORD $0x4eb21ef2 // orr v18.16b, v23.16b, v18.16b
+	WORD $0x4ef6f653 // fmin v19.2d, v18.2d, v22.2d
+	WORD $0x4ef2f6d2 // fmin v18.2d, v22.2d, v18.2d
+	WORD $0x4eb21e72 // orr v18.16b, v19.16b, v18.16b
+	WORD $0x6e251e52 // eor v18.16b, v18.16b, v5.16b
+	WORD $0x4ef5f693 // fmin v19.2d, v20.2d, v21.2d
+	WORD $0x4ef4f6b6 // fmin v22.2d, v21.2d, v20.2d
+	WORD $0x4eb61e73 // orr v19.16b, v19.16b, v22.16b
+	WORD $0x4ef1f676 // fmin v22.2d, v19.2d, v17.2d
+	WORD $0x4ef3f633 // fmin v19.2d, v17.2d, v19.2d
+	WORD $0x4eb31ed3 // orr v19.16b, v22.16b, v19.16b
+	WORD $0x4ef3d653 // fsub v19.2d, v18.2d, v19.2d
+	WORD $0x6e72fe76 // fdiv v22.2d, v19.2d, v18.2d
+	WORD $0x6ee1e657 // fcmgt v23.2d, v18.2d, v1.2d
+	WORD $0x4e371ed6 // and v22.16b, v22.16b, v23.16b
+	WORD $0x6e73fc17 // fdiv v23.2d, v0.2d, v19.2d
+	WORD $0x6e6adef7 // fmul v23.2d, v23.2d, v10.2d
+	WORD $0x4ef5d698 // fsub v24.2d, v20.2d, v21.2d
+	WORD $0x6e78def8 // fmul v24.2d, v23.2d, v24.2d
+	WORD $0x4e6bd718 // fadd v24.2d, v24.2d, v11.2d
+	WORD $0x4ef4d639 // fsub v25.2d, v17.2d, v20.2d
+	WORD $0x6e79def9 // fmul v25.2d, v23.2d, v25.2d
+	WORD $0x4e6cd739 // fadd v25.2d, v25.2d, v12.2d
+	WORD $0x4e72e6ba // fcmeq v26.2d, v21.2d, v18.2d
+	WORD $0x6e781f3a // bsl v26.16b, v25.16b, v24.16b
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	WORD $0x6e71def1 // fmul v17.2d, v23.2d, v17.2d
+	WORD $0x4e72e694 // fcmeq v20.2d, v20.2d, v18.2d
+	WORD $0x6e7a1e34 // bsl v20.16b, v17.16b, v26.16b
+	WORD $0x4e61e671 // fcmeq v17.2d, v19.2d, v1.2d
+	WORD $0x4e711e91 // bic v17.16b, v20.16b, v17.16b
+	WORD $0x6ef1e433 // fcmgt v19.2d, v1.2d, v17.2d
+	WORD $0x4e60d634 // fadd v20.2d, v17.2d, v0.2d
+	WORD $0x6e711e93 // bsl v19.16b, v20.16b, v17.16b
+	WORD $0x6e70ded1 // fmul v17.2d, v22.2d, v16.2d
+	WORD $0x4ef1f411 // fmin v17.2d, v0.2d, v17.2d
+	WORD $0x4e71f431 // fmax v17.2d, v1.2d, v17.2d
+	WORD $0x4ef1d414 // fsub v20.2d, v0.2d, v17.2d
+	WORD $0x6e72de94 // fmul v20.2d, v20.2d, v18.2d
+	WORD $0x6e72de31 // fmul v17.2d, v17.2d, v18.2d
+	WORD $0x6e6dde72 // fmul v18.2d, v19.2d, v13.2d
+	WORD $0x4eeed653 // fsub v19.2d, v18.2d, v14.2d
+	WORD $0x4e261e73 // and v19.16b, v19.16b, v6.16b
+	WORD $0x4ee0d673 // fsub v19.2d, v19.2d, v0.2d
+	WORD $0x4ef3f413 // fmin v19.2d, v0.2d, v19.2d
+	WORD $0x4e73f433 // fmax v19.2d, v1.2d, v19.2d
+	WORD $0x6e73de33 // fmul v19.2d, v17.2d, v19.2d
+	WORD $0x4e73d693 // fadd v19.2d, v20.2d, v19.2d
+	WORD $0x4ee7d655 // fsub v21.2d, v18.2d, v7.2d
+	WORD $0x4e261eb5 // and v21.16b, v21.16b, v6.16b
+	WORD $0x4ef5d4f5 // fsub v21.2d, v7.2d, v21.2d
+	WORD $0x4ef5f415 // fmin v21.2d, v0.2d, v21.2d
+	WORD $0x4e75f435 // fmax v21.2d, v1.2d, v21.2d
+	WORD $0x6e75de35 // fmul v21.2d, v17.2d, v21.2d
+	WORD $0x4e75d695 // fadd v21.2d, v20.2d, v21.2d
+	WORD $0x4eefd652 // fsub v18.2d, v18.2d, v15.2d
+	WORD $0x4e261e52 // and v18.16b, v18.16b, v6.16b
+	WORD $0x4ef2d4f2 // fsub v18.2d, v7.2d, v18.2d
+	WORD $0x4ef2f412 // fmin v18.2d, v0.2d, v18.2d
+	WORD $0x4e72f432 // fmax v18.2d, v1.2d, v18.2d
+	WORD $0x6e72de31 // fmul v17.2d, v17.2d, v18.2d
+	WORD $0x4e71d691 // fadd v17.2d, v20.2d, v17.2d
+	WORD $0x4e030272 // tbl v18.16b, {v19.16b}, v3.16b
+	WORD $0x4e0902b4 // tbl v20.16b, {v21.16b}, v9.16b
+	WORD $0x4eb21e92 // orr v18.16b, v20.16b, v18.16b
+	WORD $0x4e020234 // tbl v20.16b, {v17.16b}, v2.16b
+	WORD $0x4eb21e92 // orr v18.16b, v20.16b, v18.16b
+	WORD $0x4e040274 // tbl v20.16b, {v19.16b}, v4.16b
+	WORD $0x4e0202b6 // tbl v22.16b, {v21.16b}, v2.16b
+	WORD $0x4eb41ed4 // orr v20.16b, v22.16b, v20.16b
+	WORD $0x4e030236 // tbl v22.16b, {v17.16b}, v3.16b
+	WORD $0x4eb41ed4 // orr v20.16b, v22.16b, v20.16b
+	WORD $0x4e020273 // tbl v19.16b, {v19.16b}, v2.16b
+	WORD $0x4e0802b5 // tbl v21.16b, {v21.16b}, v8.16b
+	WORD $0x4eb31eb3 // orr v19.16b, v21.16b, v19.16b
+	WORD $0x4e040231 // tbl v17.16b, {v17.16b}, v4.16b
+	WORD $0x4eb31e31 // orr v17.16b, v17.16b, v19.16b
+	FSTPQ (F18, F20), (R1)
+	FMOVQ F17, 32(R1)
 	ADD $48, R2, R2
 	ADD $48, R1, R1
 	SUBS $1, R0

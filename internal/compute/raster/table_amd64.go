@@ -11,31 +11,45 @@ var simdKernels = []*kernelSet{
 	{
 		Features: cpu.AVX512,
 		lanes:    16,
-		mix:      mixAVX512,
-		bilinear: [2]bilinearKernels{
-			{bilinearPixelFloat32AVX2, bilinearQuadsFloat32AVX2, bilinearVectorsFloat32AVX512},
-			{bilinearPixelUint8AVX2, bilinearQuadsUint8AVX2, bilinearVectorsUint8AVX512},
+		sampling: [2]samplingKernels{
+			{mixFloat32AVX512, bilinearPixelFloat32AVX2, bilinearQuadsFloat32AVX2, bilinearVectorsFloat32AVX512},
+			{mixUint8AVX512, bilinearPixelUint8AVX2, bilinearQuadsUint8AVX2, bilinearVectorsUint8AVX512},
 		},
-		colours: [4]func(*colourArgs){
-			toHSVAVX512,
-			toRGBAVX512,
-			turnHueAVX512,
-			scaleSaturationAVX512,
+		colours: [2][4]func(*colourArgs){
+			{
+				toHSVFloat32AVX512,
+				toRGBFloat32AVX512,
+				turnHueFloat32AVX512,
+				scaleSaturationFloat32AVX512,
+			},
+			{
+				toHSVFloat64AVX512,
+				toRGBFloat64AVX512,
+				turnHueFloat64AVX512,
+				scaleSaturationFloat64AVX512,
+			},
 		},
 	},
 	{
 		Features: cpu.AVX2,
 		lanes:    8,
-		mix:      mixAVX2,
-		bilinear: [2]bilinearKernels{
-			{bilinearPixelFloat32AVX2, bilinearQuadsFloat32AVX2, bilinearVectorsFloat32AVX2},
-			{bilinearPixelUint8AVX2, bilinearQuadsUint8AVX2, bilinearVectorsUint8AVX2},
+		sampling: [2]samplingKernels{
+			{mixFloat32AVX2, bilinearPixelFloat32AVX2, bilinearQuadsFloat32AVX2, bilinearVectorsFloat32AVX2},
+			{mixUint8AVX2, bilinearPixelUint8AVX2, bilinearQuadsUint8AVX2, bilinearVectorsUint8AVX2},
 		},
-		colours: [4]func(*colourArgs){
-			toHSVAVX2,
-			toRGBAVX2,
-			turnHueAVX2,
-			scaleSaturationAVX2,
+		colours: [2][4]func(*colourArgs){
+			{
+				toHSVFloat32AVX2,
+				toRGBFloat32AVX2,
+				turnHueFloat32AVX2,
+				scaleSaturationFloat32AVX2,
+			},
+			{
+				toHSVFloat64AVX2,
+				toRGBFloat64AVX2,
+				turnHueFloat64AVX2,
+				scaleSaturationFloat64AVX2,
+			},
 		},
 	},
 }

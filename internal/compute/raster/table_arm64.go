@@ -11,16 +11,23 @@ var simdKernels = []*kernelSet{
 	{
 		Features: cpu.NEON,
 		lanes:    4,
-		mix:      mixNEON,
-		bilinear: [2]bilinearKernels{
-			{bilinearPixelFloat32NEON, bilinearQuadsFloat32NEON, bilinearVectorsFloat32NEON},
-			{bilinearPixelUint8NEON, bilinearQuadsUint8NEON, bilinearVectorsUint8NEON},
+		sampling: [2]samplingKernels{
+			{mixFloat32NEON, bilinearPixelFloat32NEON, bilinearQuadsFloat32NEON, bilinearVectorsFloat32NEON},
+			{mixUint8NEON, bilinearPixelUint8NEON, bilinearQuadsUint8NEON, bilinearVectorsUint8NEON},
 		},
-		colours: [4]func(*colourArgs){
-			toHSVNEON,
-			toRGBNEON,
-			turnHueNEON,
-			scaleSaturationNEON,
+		colours: [2][4]func(*colourArgs){
+			{
+				toHSVFloat32NEON,
+				toRGBFloat32NEON,
+				turnHueFloat32NEON,
+				scaleSaturationFloat32NEON,
+			},
+			{
+				toHSVFloat64NEON,
+				toRGBFloat64NEON,
+				turnHueFloat64NEON,
+				scaleSaturationFloat64NEON,
+			},
 		},
 	},
 }

@@ -33,13 +33,13 @@ func DecodeBMP(data []byte, channels int) (dense.Tensor, error) {
 	if channels == 0 {
 		channels = stored
 	}
-	out := dense.New(dense.Uint8, height, width, channels)
+	out := newPicture(dense.Uint8, height, width, channels)
 	for y := range height {
-		row, dst := data[start+y*stride:], out.Row(y).Bytes()
+		at := y
 		if bottomUp {
-			dst = out.Row(height - 1 - y).Bytes()
+			at = height - 1 - y
 		}
-		fromBGR(dst, row, stored, channels)
+		fromBGR(out.Bytes()[at*width*channels:][:width*channels], data[start+y*stride:], stored, channels)
 	}
 	return out, nil
 }
@@ -54,10 +54,11 @@ func fromBGR(dst, row []byte, stored, channels int) {
 	if stored == 4 {
 		opaque = 0
 	}
-	for ; stored > 1 && at+4 <= len(row) && len(dst) >= 4; at, dst = at+stored, dst[channels:] {
-		binary.LittleEndian.PutUint32(dst, bits.RotateLeft32(binary.BigEndian.Uint32(row[at:]), -8)|opaque)
+	done := 0
+	for ; stored > 1 && at+4 <= len(row) && done+4 <= len(dst); at, done = at+stored, done+channels {
+		binary.LittleEndian.PutUint32(dst[done:done+4], bits.RotateLeft32(binary.BigEndian.Uint32(row[at:at+4]), -8)|opaque)
 	}
-	for ; len(dst) > 0; at, dst = at+stored, dst[channels:] {
+	for dst = dst[done:]; len(dst) > 0; at, dst = at+stored, dst[channels:] {
 		dst[0], dst[1], dst[2] = row[at+stored/3*2], row[at+stored/3], row[at]
 		if channels == 4 {
 			dst[3] = row[at+stored-1] | byte(opaque>>24)

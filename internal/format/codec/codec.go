@@ -6,6 +6,7 @@ package codec
 import (
 	"bytes"
 
+	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/status"
 )
 
@@ -45,6 +46,11 @@ func checkSize(format Format, width, height, fileSize, pixelsPerByte int) error 
 			format, width, height, fileSize)
 	}
 	return nil
+}
+
+// newPicture returns a tensor that is not filled, and may be a recycled one.
+func newPicture(dtype dense.DType, shape ...int) dense.Tensor {
+	return (*dense.Pool)(nil).Claim(dtype, shape)
 }
 
 func damaged(format Format, reason string, args ...any) error {

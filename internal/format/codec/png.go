@@ -1,10 +1,11 @@
 package codec
 
 import (
-	"encoding/binary"
+	"cmp"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
-	"github.com/runnel-ml/runnel/internal/base/limit"
+	"github.com/runnel-ml/runnel/internal/base/ints"
+	"github.com/runnel-ml/runnel/internal/base/scratch"
 	"github.com/runnel-ml/runnel/internal/base/team"
 )
 
@@ -26,7 +27,7 @@ func DecodePNG(stop team.Stop, data []byte, channels int, dtype dense.DType) (de
 	if _, err := dense.Admit(dtype, []int{p.height, p.width, channels}); err != nil {
 		return dense.Tensor{}, err
 	}
-	out := (*dense.Pool)(nil).Claim(dtype, []int{p.height, p.width, channels})
+	out := newPicture(dtype, p.height, p.width, channels)
 	if dtype == dense.Uint8 {
 		err = readPNGRows(stop, p, dense.Data[uint8](out), channels)
 	} else {
@@ -59,85 +60,57 @@ func readPNGRows[T uint8 | uint16](stop team.Stop, p *pngFile, out []T, channels
 		return err
 	}
 	defer stream.close()
-	passes, bits, store := adam7, p.samples*p.depth, newPNGStore[T](p, channels)
+	passes, store := adam7, newPNGStore[T](p, channels)
 	if !p.interlaced {
 		passes = []pngPass{{0, 0, 1, 1}}
 	}
 	for _, pass := range passes {
-		width := (p.width - pass.x + pass.across - 1) / pass.across
-		size := 1 + (width*bits+7)/8
-		rows := limit.Make[byte](2 * size)
-		row, above := rows[:size], rows[size:]
-		for y := pass.y; y < p.height && width > 0; y += pass.down {
-			stop.Check()
-			if err := stream.read(row); err != nil {
-				return err
-			}
-			if row[0] > filterPaeth {
-				return damaged(PNG, "row %d has the unknown filter %d", y, row[0])
-			}
-			unfilter(row[0], row[1:], above[1:], max(bits/8, 1))
-			store(out[(y*p.width+pass.x)*channels:], pass.across*channels, row[1:], width)
-			row, above = above, row
+		width, height := ints.CeilDiv(max(p.width-pass.x, 0), pass.across), ints.CeilDiv(max(p.height-pass.y, 0), pass.down)
+		if width == 0 || height == 0 {
+			continue
+		}
+		if err := stream.readPass(stop, width, height, p.samples*p.depth, func(y int, row []byte) {
+			store(out[((pass.y+y*pass.down)*p.width+pass.x)*channels:], pass.across*channels, row, width)
+		}); err != nil {
+			return err
 		}
 	}
 	return stream.finish(stop)
 }
 
-// The filters of rows, which say what each byte is predicted from.
-const (
-	filterLeft = 1 + iota
-	filterAbove
-	filterMean
-	filterPaeth
-)
-
-// unfilter adds the prediction to each byte of a row whose pixels have the given size.
-func unfilter(filter byte, row, above []byte, size int) {
-	head, rest := row[:size], row[size:]
-	left, up, corner := row[:len(rest)], above[size:][:len(rest)], above[:len(rest)]
-	switch filter {
-	case filterLeft:
-		for i := range rest {
-			rest[i] += left[i]
-		}
-	case filterAbove:
-		addBytes(row, above)
-	case filterMean:
-		for i := range head {
-			head[i] += above[i] / 2
-		}
-		for i := range rest {
-			rest[i] += byte((uint(left[i]) + uint(up[i])) / 2)
-		}
-	case filterPaeth:
-		addBytes(head, above)
-		for i := range rest {
-			rest[i] += byte(paeth(int(left[i]), int(up[i]), int(corner[i])))
+// readPass visits the unfiltered rows of a grid whose pixels have so many bits. It inflates one batch of them while it
+// finishes the one before, which gives a second thread work.
+func (s *pngStream) readPass(stop team.Stop, width, height, bits int, visit func(y int, row []byte)) error {
+	const batchBytes = 48 << 10
+	size := 1 + (width*bits+7)/8
+	batch := min(ints.CeilDiv(batchBytes, size), height)
+	room, buffer := scratch.Get[byte]((2*batch + 1) * size)
+	defer buffer.Release()
+	rowsFrom := func(y int) []byte { return room[y%(2*batch)*size:][:min(batch, height-y)*size] }
+	carried := room[2*batch*size:]
+	clear(carried)
+	var errs [2]error
+	y := -batch
+	both := func(task, _ int) {
+		if task == 1 {
+			rows, above := rowsFrom(y), carried
+			s.sum = adler(s.sum, rows)
+			for at := y; len(rows) > 0; at, above, rows = at+1, rows[:size], rows[size:] {
+				if rows[0] > filterPaeth {
+					errs[0] = damaged(PNG, "row %d has the unknown filter %d", at, rows[0])
+					return
+				}
+				unfilter(rows[0], rows[1:size], above[1:], max(bits/8, 1))
+				visit(at, rows[1:size])
+			}
+			copy(carried, above)
+		} else if y+batch < height {
+			errs[1] = s.read(rowsFrom(y + batch))
 		}
 	}
-}
-
-func addBytes(dst, x []byte) {
-	const tops = 0x8080808080808080
-	for ; len(dst) >= 8 && len(x) >= 8; dst, x = dst[8:], x[8:] {
-		a, b := binary.LittleEndian.Uint64(dst), binary.LittleEndian.Uint64(x)
-		binary.LittleEndian.PutUint64(dst, (a&^tops+b&^tops)^(a^b)&tops)
+	both(0, 1)
+	for y = 0; y < height && cmp.Or(errs[:]...) == nil; y += batch {
+		stop.For(2, 1, both)
 	}
-	for i := range dst {
-		dst[i] += x[i]
-	}
-}
-
-// paeth returns the first of three neighbours that is nearest to left+up-corner, in a form that needs no branches.
-func paeth(left, up, corner int) int {
-	low, high, pivot := min(left, up), max(left, up), 3*corner-left-up
-	best := corner
-	if high <= pivot {
-		best = low
-	}
-	if pivot <= low {
-		best = high
-	}
-	return best
+	return cmp.Or(errs[:]...)
 }

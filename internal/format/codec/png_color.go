@@ -37,26 +37,47 @@ func newPNGStore[T uint8 | uint16](p *pngFile, channels int) pngStore[T] {
 			}
 		}
 	}
-	if p.samples == 1 && p.depth <= 8 {
-		entries, table := p.entries(), make([]T, channels<<p.depth)
+	if p.samples == 1 && p.depth <= 8 && (p.indexed || p.depth < 8 || channels > 1 || !narrow) {
+		entries, table := p.entries(), make([]T, channels<<p.depth+3)
 		put(table, channels, entries)
 		return storeEntries(table, p.depth, channels)
 	}
 	pixels := limit.Make[rgba](p.width)
 	return func(dst []T, step int, row []byte, n int) {
-		if same, ok := any(dst).([]byte); ok && p.depth == 8 && p.samples == channels && step == channels {
-			copy(same, row)
-			return
+		if same, ok := any(dst).([]byte); ok && p.depth == 8 && step == channels {
+			if p.samples == channels {
+				copy(same, row)
+				return
+			}
+			if min(p.samples, channels) == 3 && p.transparency == nil {
+				changeAlpha(same[:n*channels], row, channels)
+				return
+			}
 		}
 		p.unpack(pixels[:n], row)
 		put(dst, step, pixels[:n])
 	}
 }
 
-// storeEntries is for pixels that are indices of a table.
+// changeAlpha fills dst with RGBA pixels from those in row that are RGB, or the reverse.
+func changeAlpha(dst, row []byte, channels int) {
+	samples := 7 - channels
+	for ; len(dst) >= 4 && len(row) >= 4; dst, row = dst[channels:], row[samples:] {
+		binary.LittleEndian.PutUint32(dst, binary.LittleEndian.Uint32(row)|0xff<<24)
+	}
+	copy(dst, []byte{row[0], row[1], row[2], 0xff})
+}
+
+// storeEntries is for pixels that are indices of a table, which has three spare values.
 func storeEntries[T uint8 | uint16](table []T, depth, channels int) pngStore[T] {
 	return func(dst []T, step int, row []byte, n int) {
-		for x := range n {
+		x := 0
+		if step == channels && depth == 8 { // The surplus of each move is overwritten by the next.
+			for ; x*channels+4 <= n*channels; x++ {
+				*(*[4]T)(dst[x*channels:]) = [4]T(table[int(row[x])*channels:])
+			}
+		}
+		for ; x < n; x++ {
 			index := int(row[x*depth>>3] << (x * depth & 7) >> ((8 - depth) & 7))
 			for i, v := range table[index*channels:][:channels] {
 				dst[x*step+i] = v

@@ -20,7 +20,7 @@ type pngStream struct {
 	coded    []byte // without the header
 	joined   *scratch.Buffer
 	inflater *inflate.Reader
-	sum      uint32
+	sum      uint32 // of what has been read, which the caller keeps up
 }
 
 func openPNGStream(chunks [][]byte) (*pngStream, error) {
@@ -51,28 +51,35 @@ func (s *pngStream) close() {
 	s.joined.Release()
 }
 
-func (s *pngStream) read(row []byte) error {
-	for rest := row; len(rest) > 0; {
-		part, err := s.inflater.Next(len(rest))
+func (s *pngStream) read(rows []byte) error {
+	for len(rows) > 0 {
+		part, err := s.inflater.Next(len(rows))
 		if err != nil {
 			return damaged(PNG, "it has too few pixels: %w", err)
 		}
-		rest = rest[copy(rest, part):]
+		rows = rows[copy(rows, part):]
 	}
-	s.sum = adler(s.sum, row)
 	return nil
 }
 
-// adler continues zlib's checksum. It weighs eight bytes with three products, which hash/adler32 does not.
+// adler continues zlib's checksum. It sums bytes side by side in words, which hash/adler32 does not.
 func adler(sum uint32, data []byte) uint32 {
 	const modulus, evens, ones = 65521, 0x00ff00ff00ff00ff, 0x0001000100010001
 	low, high := uint64(sum&0xffff), uint64(sum>>16)
 	for len(data) > 0 {
 		part := data[:min(len(data), 1<<20)]
-		for data = data[len(part):]; len(part) >= 8; part = part[8:] {
-			word := binary.LittleEndian.Uint64(part)
-			even, odd := word&evens, word>>8&evens
-			high += 8*low + (even*0x0008000600040002+odd*0x0007000500030001)>>48
+		for data = data[len(part):]; len(part) >= 32; part = part[32:] {
+			w0, w1 := binary.LittleEndian.Uint64(part), binary.LittleEndian.Uint64(part[8:])
+			w2, w3 := binary.LittleEndian.Uint64(part[16:]), binary.LittleEndian.Uint64(part[24:])
+			// Each word's bytes are summed by place, and once more for each word that follows.
+			even, odd := w0&evens, w0>>8&evens
+			later := even + odd
+			even, odd = even+w1&evens, odd+w1>>8&evens
+			later += even + odd
+			even, odd = even+w2&evens, odd+w2>>8&evens
+			later += even + odd
+			even, odd = even+w3&evens, odd+w3>>8&evens
+			high += 32*low + 8*(later*ones>>48) + (even*0x0008000600040002+odd*0x0007000500030001)>>48
 			low += (even + odd) * ones >> 48
 		}
 		for _, v := range part {

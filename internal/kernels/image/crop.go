@@ -2,6 +2,7 @@ package image
 
 import (
 	"math"
+	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/base/limit"
@@ -151,7 +152,7 @@ func cropAndResize(c *op.Call) error {
 	if k.nearest {
 		x = float32s(c, c.In[0])
 	} else {
-		interpolate = newInterpolator(c, c.In[0])
+		interpolate = newInterpolator(c, c.In[0], func() []bool { return slices.Repeat([]bool{true}, k.image[1]) })
 	}
 	fill := func(dst []float32) {
 		for i := range dst {

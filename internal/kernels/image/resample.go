@@ -38,7 +38,7 @@ func normalize(taps []tap) bool {
 // resample sets the float32 output to the first input, filtered down its columns and then along its rows.
 func resample(c *op.Call, d design) error {
 	if in, out := c.In[0], c.Output(0); out.Len() > 0 {
-		separably(c, func(axis, length int) *raster.Filter {
+		separably(c, out, func(axis, length int) *raster.Filter {
 			return d.filter(c, axis, in.Dim(1+axis), out.Dim(1+axis), length)
 		})
 	}
@@ -48,16 +48,17 @@ func resample(c *op.Call, d design) error {
 // resampleGradient applies the transpose of resample to the gradient in the first input.
 func resampleGradient(c *op.Call, d design) error {
 	grads, out := c.In[0], c.Output(0)
-	forward := func(axis, length int) *raster.Filter {
-		return d.filter(c, axis, out.Dim(1+axis), grads.Dim(1+axis), length)
+	if out.Len() == 0 {
+		return nil
 	}
-	switch {
-	case out.Len() == 0:
-	case out.DType() == dense.Float64:
-		spread(c, forward(0, out.Dim(2)*out.Dim(3)), forward(1, out.Dim(3)))
-	default:
-		separably(c, func(axis, length int) *raster.Filter { return forward(axis, length).Transposed() })
+	sums := out
+	if out.DType() != dense.Float32 { // TensorFlow rounds each term to float32 too
+		sums = c.Temp(dense.Float32, out.Shape()...)
+		defer dense.Convert(out, sums)
 	}
+	separably(c, sums, func(axis, length int) *raster.Filter {
+		return d.filter(c, axis, out.Dim(1+axis), grads.Dim(1+axis), length).Transposed()
+	})
 	return nil
 }
 
@@ -65,15 +66,21 @@ func resampleGradient(c *op.Call, d design) error {
 // transposed, so that each of its columns is a run of numbers.
 const stripRows = 16
 
-// separably sets the output to the first input under a filter for each axis, which is made for runs of a given length.
-func separably(c *op.Call, filter func(axis, length int) *raster.Filter) {
-	in, out := c.In[0], c.Out[0]
-	x, y, channels, height := float32s(c, in), dense.Data[float32](out), in.Dim(3), out.Dim(1)
+// separably sets out to the first input under a filter for each axis, which is made for runs of a given length.
+func separably(c *op.Call, out dense.Tensor, filter func(axis, length int) *raster.Filter) {
+	in := c.In[0]
+	y, channels, height := dense.Data[float32](out), in.Dim(3), out.Dim(1)
 	inSize, outSize, total, strip := in.Dim(2)*channels, out.Dim(2)*channels, out.Dim(0)*height, 1
 	if channels < stripRows {
 		strip = min(stripRows, total)
 	}
 	rows, columns, stop := filter(0, inSize), filter(1, strip*channels), c.Stop()
+	var down func(dst []float32, image, row int)
+	if in.DType() == dense.Uint8 {
+		down = filterRows(stop, rows, dense.Data[uint8](in), in.Dim(1)*inSize)
+	} else {
+		down = filterRows(stop, rows, rowsAsFloat32(c, in, rows.Reads), in.Dim(1)*inSize)
+	}
 	c.For(ints.CeilDiv(total, strip), team.Grain(2*strip*(inSize+outSize)), func(lo, hi int) {
 		room, buffer := scratch.Get[float32](strip * (inSize + max(inSize, outSize)))
 		defer buffer.Release()
@@ -81,42 +88,42 @@ func separably(c *op.Call, filter func(axis, length int) *raster.Filter) {
 		for top := lo * strip; top < hi*strip; top += strip {
 			count := min(strip, total-top)
 			for i := range count {
-				row := top + i
-				rows.Apply(stop, mixed[i*inSize:][:inSize], x[row/height*in.Dim(1)*inSize:], row%height)
+				down(mixed[i*inSize:][:inSize], (top+i)/height, (top+i)%height)
 			}
 			if strip == 1 {
-				columns.Apply(stop, y[top*outSize:][:outSize], mixed, 0)
+				raster.Apply(stop, columns, y[top*outSize:][:outSize], mixed, 0)
 				continue
 			}
 			clear(mixed[count*inSize:])
 			vec.Transpose(turned, mixed, strip, inSize, strip, inSize)
-			columns.Apply(stop, mixed[:strip*outSize], turned, 0)
+			raster.Apply(stop, columns, mixed[:strip*outSize], turned, 0)
 			vec.Transpose(y[top*outSize:], mixed, outSize, count, outSize, strip)
 		}
 	})
 }
 
-// spread is the gradient in float64. It rounds each term to float32, as TensorFlow does.
-func spread(c *op.Call, rows, columns *raster.Filter) {
-	grads, out := c.In[0], c.Out[0]
-	width, channels := grads.Dim(2), out.Dim(3)
-	out.Zero()
-	c.For(out.Dim(0), team.Grain(4*grads.Len()/out.Dim(0)), func(lo, hi int) {
-		for image := lo; image < hi; image++ {
-			dx, dy := dense.Data[float64](out.Row(image)), dense.Data[float32](grads.Row(image))
-			for y := range grads.Dim(1) {
-				c.Check()
-				for _, row := range rows.Taps(y) {
-					for x := range width {
-						for _, column := range columns.Taps(x) {
-							pixel := dx[row.Index+column.Index:][:channels]
-							for ch, v := range dy[(y*width+x)*channels:][:channels] {
-								pixel[ch] += float64(v * row.Weight * column.Weight)
-							}
-						}
-					}
-				}
+func filterRows[T raster.Sample](stop team.Stop, f *raster.Filter, x []T, size int) func(dst []float32, image, row int) {
+	return func(dst []float32, image, row int) { raster.Apply(stop, f, dst, x[image*size:], row) }
+}
+
+// rowsAsFloat32 returns a batch of images as float32. Only the rows of an image that reads marks need be right.
+func rowsAsFloat32(c *op.Call, images dense.Tensor, reads func() []bool) []float32 {
+	if images.DType() == dense.Float32 {
+		return dense.Data[float32](images)
+	}
+	wide, marked, size := c.Temp(dense.Float32, images.Shape()...), reads(), images.Dim(2)*images.Dim(3)
+	c.For(images.Dim(0)*len(marked), team.Grain(size), func(lo, hi int) {
+		for from := lo; from < hi; from++ {
+			to := from
+			for to < hi && marked[to%len(marked)] {
+				to++
 			}
+			if to > from {
+				shape := []int{(to - from) * size}
+				dense.Convert(wide.Slice(from*size, shape), images.Slice(from*size, shape))
+			}
+			from = to
 		}
 	})
+	return dense.Data[float32](wide)
 }

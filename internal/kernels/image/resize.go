@@ -163,14 +163,14 @@ func float32s(c *op.Call, t dense.Tensor) []float32 {
 // interpolator sets a row of pixels to the points of an image batch between two of its rows, given by their offsets.
 type interpolator func(dst []float32, top, bottom int, columns *raster.Columns, down float32)
 
-func newInterpolator(c *op.Call, images dense.Tensor) interpolator {
+func newInterpolator(c *op.Call, images dense.Tensor, reads func() []bool) interpolator {
 	if images.DType() == dense.Uint8 {
 		return interpolatorOf(dense.Data[uint8](images))
 	}
-	return interpolatorOf(float32s(c, images))
+	return interpolatorOf(rowsAsFloat32(c, images, reads))
 }
 
-func interpolatorOf[T float32 | uint8](x []T) interpolator {
+func interpolatorOf[T raster.Sample](x []T) interpolator {
 	return func(dst []float32, top, bottom int, columns *raster.Columns, down float32) {
 		raster.Bilinear(dst, x[top:], x[bottom:], columns, down)
 	}
@@ -189,10 +189,18 @@ func resizeBilinear(c *op.Call, g grid) error {
 		at := locate(g.position(o, step), width)
 		columns.Add(at.lo, at.hi, at.fraction)
 	}
-	interpolate, y, size := newInterpolator(c, in), dense.Data[float32](out), outWidth*channels
+	rowAt := func(o int) between { return locate(g.position(o, g.step(height, outHeight)), height) }
+	interpolate := newInterpolator(c, in, func() []bool {
+		reads := make([]bool, height)
+		for o := range outHeight {
+			reads[rowAt(o).lo], reads[rowAt(o).hi] = true, true
+		}
+		return reads
+	})
+	y, size := dense.Data[float32](out), outWidth*channels
 	c.For(out.Dim(0)*outHeight, team.Grain(size+4*outWidth), func(lo, hi int) {
 		for row := lo; row < hi; row++ {
-			first, at := row/outHeight*height, locate(g.position(row%outHeight, g.step(height, outHeight)), height)
+			first, at := row/outHeight*height, rowAt(row%outHeight)
 			interpolate(y[row*size:][:size], (first+at.lo)*width*channels, (first+at.hi)*width*channels, &columns, at.fraction)
 		}
 	})

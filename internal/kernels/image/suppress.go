@@ -56,9 +56,17 @@ type candidate struct {
 	class    int32
 }
 
-// before orders candidates: the best score first, and of equal scores the first box.
-func (c candidate) before(d candidate) bool {
-	return c.score > d.score || (c.score == d.score && c.box < d.box)
+// bit turns a comparison whose result is anybody's guess into a number, which needs no branch.
+func bit(holds bool) (b int) {
+	if holds {
+		b = 1
+	}
+	return b
+}
+
+// before returns 1 if c has the better score, or an equal one and the earlier box, and otherwise 0.
+func (c *candidate) before(d *candidate) int {
+	return bit(c.score > d.score) | bit(c.score >= d.score)&bit(c.box < d.box)
 }
 
 // candidates is a heap with the first in that order on top.
@@ -67,10 +75,10 @@ type candidates []candidate
 // sink puts c at place i, or as far below as it belongs.
 func (h candidates) sink(i int, c candidate) {
 	for child := 2*i + 1; child < len(h); i, child = child, 2*child+1 {
-		if child+1 < len(h) && h[child+1].before(h[child]) {
-			child++
+		if child+1 < len(h) {
+			child += h[child+1].before(&h[child])
 		}
-		if !h[child].before(c) {
+		if h[child].before(&c) == 0 {
 			break
 		}
 		h[i] = h[child]
@@ -125,15 +133,8 @@ func (o *overlaps) between(a, b int32) float32 {
 	return intersectionOverUnion(o.box(a), o.box(b))
 }
 
-// lastMeeting returns the index of the last of the others that b is not apart from, or -1. Most are apart, but on which
-// side is anybody's guess, so that is no branch.
+// lastMeeting returns the index of the last of the others that b is not apart from, or -1.
 func (b bounds) lastMeeting(others []bounds) int {
-	bit := func(holds bool) (b uint8) {
-		if holds {
-			b = 1
-		}
-		return b
-	}
 	for j := len(others) - 1; j >= 0; j-- {
 		o := &others[j]
 		if bit(b.bottom <= o.top)|bit(o.bottom <= b.top)|bit(b.right <= o.left)|bit(o.right <= b.left) == 0 {
@@ -150,9 +151,8 @@ func (s suppression) run(stop team.Stop, scores []float32, stride int, o overlap
 	defer buffer.Release()
 	queue, count := candidates(unsafe.Slice((*candidate)(unsafe.Pointer(unsafe.SliceData(room))), boxes)), 0
 	for i := range queue {
-		if queue[count] = (candidate{score: scores[i*stride], box: int32(i)}); queue[count].score > s.minScore {
-			count++
-		}
+		queue[count] = candidate{score: scores[i*stride], box: int32(i)}
+		count += bit(scores[i*stride] > s.minScore)
 	}
 	queue = queue[:count]
 	for i := count/2 - 1; i >= 0; i-- {

@@ -1,9 +1,12 @@
 package image
 
 import (
+	"bytes"
 	"math"
+	"slices"
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
+	"github.com/runnel-ml/runnel/internal/base/limit"
 	"github.com/runnel-ml/runnel/internal/base/status"
 	"github.com/runnel-ml/runnel/internal/base/team"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -40,7 +43,7 @@ func warpGradient(g *op.Backward) {
 		g.Upstream(0), g.Div(parts[0], parts[1]), imageSize(g, g.Input(0))))
 }
 
-// A border maps a coordinate that may be outside an axis of n pixels to the one that is read.
+// A border maps a coordinate that may be outside an axis of n pixels to the one that is read. nil changes nothing.
 type border func(x, n float32) float32
 
 func trunc(x float32) float32 { return float32(math.Trunc(float64(x))) }
@@ -76,7 +79,7 @@ func wrapBorder(x, n float32) float32 {
 func borderNamed(name string) (border, error) {
 	switch name {
 	case "CONSTANT":
-		return func(x, _ float32) float32 { return x }, nil
+		return nil, nil
 	case "NEAREST":
 		return nearestBorder, nil
 	case "REFLECT":
@@ -118,48 +121,57 @@ type warp struct {
 	edge       border
 }
 
-// each calls visit with the offset of each output pixel and the point that it shows, which is far outside if there is
-// none. Calls are concurrent.
-func (w *warp) each(visit func(at, image int, y, x float32)) {
+// point is a place in an image, which is (-2, -2) for one that is far outside or does not exist.
+type point struct{ y, x float32 }
+
+// eachRow calls visit with the index of each row of the output, and the points that it shows. Calls are concurrent.
+func (w *warp) eachRow(visit func(row, image int, points []point)) {
 	height, width, channels := w.out.Dim(1), w.out.Dim(2), w.out.Dim(3)
-	inHeight, inWidth := float32(w.in.Dim(1)), float32(w.in.Dim(2))
-	w.stop.For(w.out.Dim(0)*height, team.Grain(width*(64+4*channels)), func(lo, hi int) {
+	w.stop.For(w.out.Dim(0)*height, team.Grain(width*(16+4*channels)), func(lo, hi int) {
+		points := limit.Make[point](width)
 		for row := lo; row < hi; row++ {
-			t := w.transforms[row/height*8%len(w.transforms):]
-			for column := range width {
-				linear := func(a, b, c float32) float32 {
-					return float32(a*float32(column)) + float32(b*float32(row%height)) + c
-				}
-				depth := linear(t[6], t[7], 1)
-				y := w.edge(linear(t[3], t[4], t[5])/depth, inHeight)
-				x := w.edge(linear(t[0], t[1], t[2])/depth, inWidth)
-				if near := depth != 0 && y > -2 && y < inHeight+1 && x > -2 && x < inWidth+1; !near {
-					y, x = -2, -2
-				}
-				visit((row*width+column)*channels, row/height, y, x)
-			}
+			w.project(points, (*[8]float32)(w.transforms[row/height*8%len(w.transforms):]), float32(row%height))
+			visit(row, row/height, points)
 		}
 	})
 }
 
-// offset returns where a pixel of the input is, or -1 if it is outside.
-func (w *warp) offset(image, y, x int) int {
-	dims := w.in.Shape()
-	if y < 0 || y >= dims[1] || x < 0 || x >= dims[2] {
-		return -1
+func (w *warp) project(points []point, t *[8]float32, row float32) {
+	height, width := float32(w.in.Dim(1)), float32(w.in.Dim(2))
+	xPart, yPart, depthPart := float32(t[1]*row), float32(t[4]*row), float32(t[7]*row)
+	for i := range points {
+		column := float32(i)
+		depth := float32(t[6]*column) + depthPart + 1
+		y, x := (float32(t[3]*column)+yPart+t[5])/depth, (float32(t[0]*column)+xPart+t[2])/depth
+		if inside := y > 0 && y <= height-1 && x > 0 && x <= width-1; !inside {
+			if w.edge != nil {
+				y, x = w.edge(y, height), w.edge(x, width)
+			}
+			if near := depth != 0 && y > -2 && y < height+1 && x > -2 && x < width+1; !near {
+				y, x = -2, -2
+			}
+		}
+		points[i] = point{y, x}
 	}
-	return ((image*dims[1]+y)*dims[2] + x) * dims[3]
 }
 
 func (w *warp) nearest(fill dense.Tensor) {
-	channels := w.out.Dim(3)
-	w.each(func(at, image int, y, x float32) {
-		if from := w.offset(image, round(y), round(x)); from >= 0 {
-			dense.Copy(w.out, at, w.in, from, channels)
-			return
-		}
-		for ch := range channels {
-			dense.Copy(w.out, at+ch, fill, 0, 1)
+	height, width, size := w.in.Dim(1), w.in.Dim(2), w.in.Dim(3)*w.in.DType().Size()
+	in, out, outside := w.in.Bytes(), w.out.Bytes(), bytes.Repeat(fill.Bytes(), w.in.Dim(3))
+	nearest := func(v float32) int { return int(float64(v) + math.Copysign(0.5, float64(v))) }
+	w.eachRow(func(row, image int, points []point) {
+		const short = 16
+		dst := out[row*len(points)*size:][:len(points)*size]
+		for i, p := range points {
+			src := outside
+			if y, x := nearest(p.y), nearest(p.x); uint(y) < uint(height) && uint(x) < uint(width) {
+				src = in[((image*height+y)*width+x)*size:]
+			}
+			if pixel := dst[i*size:]; size <= short && len(pixel) >= short && len(src) >= short {
+				*(*[short]byte)(pixel) = [short]byte(src) // The next pixel overwrites the surplus.
+			} else {
+				copy(pixel[:size], src)
+			}
 		}
 	})
 }
@@ -171,24 +183,31 @@ func (w *warp) bilinear(c *op.Call, fill float32) {
 		result = c.Temp(dense.Float32, result.Shape()...)
 		defer dense.Convert(w.out, result)
 	}
-	in, out, channels := float32s(c, w.in), dense.Data[float32](result), w.out.Dim(3)
-	w.each(func(at, image int, y, x float32) {
-		top, left := floor(y), floor(x)
-		var corners [4]int
-		for i := range corners {
-			corners[i] = w.offset(image, top+i/2, left+i%2)
-		}
-		blend := func(a, b, position float32, low int) float32 {
-			return float32((float32(low+1)-position)*a) + float32((position-float32(low))*b)
-		}
-		for ch := range channels {
-			v := [4]float32{fill, fill, fill, fill}
-			for i, from := range corners {
-				if from >= 0 {
-					v[i] = in[from+ch]
-				}
-			}
-			out[at+ch] = blend(blend(v[0], v[1], x, left), blend(v[2], v[3], x, left), y, top)
-		}
+	in, out := float32s(c, w.in), dense.Data[float32](result)
+	height, width, channels := w.in.Dim(1), w.in.Dim(2), w.in.Dim(3)
+	outside := slices.Repeat([]float32{fill}, channels)
+	w.eachRow(func(row, image int, points []point) {
+		blendRow(out[row*len(points)*channels:], in[image*height*width*channels:], outside, points, height, width)
 	})
+}
+
+// blendRow sets a pixel of dst for each point of an image, beyond whose edges every pixel is outside.
+func blendRow(dst, image, outside []float32, points []point, height, width int) {
+	n := len(outside)
+	pixel := func(y, x int) []float32 {
+		if uint(y) < uint(height) && uint(x) < uint(width) {
+			return image[(y*width+x)*n:][:n]
+		}
+		return outside
+	}
+	for i, p := range points {
+		top, left := int(p.y), int(p.x)
+		top, left = top-bit(float32(top) > p.y), left-bit(float32(left) > p.x)
+		up, down, back, ahead := float32(top+1)-p.y, p.y-float32(top), float32(left+1)-p.x, p.x-float32(left)
+		a, b, below, beside := pixel(top, left), pixel(top, left+1), pixel(top+1, left), pixel(top+1, left+1)
+		for ch, out := 0, dst[i*n:][:n]; ch < n; ch++ {
+			upper, lower := float32(back*a[ch])+float32(ahead*b[ch]), float32(back*below[ch])+float32(ahead*beside[ch])
+			out[ch] = float32(up*upper) + float32(down*lower)
+		}
+	}
 }

@@ -138,12 +138,14 @@ func (m *cepstrum) apply(dst, power []float32, energies []float64) {
 	for b, e := range energies {
 		energies[b] = math.Log(max(e, 1e-12))
 	}
-	for k := range dst {
-		sum := 0.0
+	for k := 0; k < len(dst); k += 2 { // two at a time, since a single sum waits for each addition
+		next := min(k+1, len(dst)-1)
+		row, nextRow := m.cosines[k*m.bands:][:len(energies)], m.cosines[next*m.bands:][:len(energies)]
+		sum, nextSum := 0.0, 0.0
 		for b, e := range energies {
-			sum += m.cosines[k*m.bands+b] * e
+			sum, nextSum = sum+row[b]*e, nextSum+nextRow[b]*e
 		}
-		dst[k] = float32(sum)
+		dst[k], dst[next] = float32(sum), float32(nextSum)
 	}
 }
 

@@ -30,12 +30,13 @@ func main() {
 // kernels emits every kernel, and returns the fields of their table.
 func (g gen) kernels() string {
 	var inner, last string
-	for _, radix := range []int{1, 2, 3, 4, 5, 7, 8, 11, 13} {
+	for _, radix := range []int{1, 2, 3, 4, 5, 7, 8} {
 		if last += fmt.Sprintf("%d: %s,\n", radix, g.lastPass(radix)); radix > 1 {
 			inner += fmt.Sprintf("%d: %s,\n", radix, g.innerPass(radix))
 		}
 	}
-	const byRadix = "[largestRadix + 1]func(*passArgs)"
+	inner, last = inner+g.innerPassOfAny()+",\n", last+g.lastPassOfAny()+",\n"
+	const byRadix = "[unrolled + 2]func(*passArgs)"
 	return fmt.Sprintf("lanes: %d,\ninner: %s{\n%s},\nlast: %[2]s{\n%[4]s},\n", g.Lanes, byRadix, inner, last) +
 		fmt.Sprintf("twist: %s,\nmultiply: %s,\nmultiplyConjugate: %s,\ntranspose: %s,\nsplit: %s,\njoin: %s,\n",
 			g.twist(), g.multiply("multiply", false), g.multiply("multiplyConjugate", true),

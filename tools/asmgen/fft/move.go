@@ -54,15 +54,17 @@ func (g gen) transpose() string {
 	return g.move("transpose", func(args params.Struct, dst, x isa.Int) {
 		inQuad, in := isa.QuadBytes/g.Type.Size(), g.rows(x, args.Load("xRow"), g.Lanes)
 		out, pitch := g.Copy(dst), args.Load("dstRow")
-		for offset := 0; offset < g.Bytes(); offset += isa.QuadBytes {
-			vs := make([]isa.Vec, inQuad)
-			for i := range vs {
+		squares := make([][]isa.Vec, g.Bytes()/isa.QuadBytes)
+		for i := range inQuad { // Rows a power of two apart evict each other, so a few are finished at a time.
+			for column := range squares {
 				var quads []isa.Mem
 				for row := i; row < len(in); row += inQuad {
-					quads = append(quads, in[row].Offset(offset))
+					quads = append(quads, in[row].Offset(column*isa.QuadBytes))
 				}
-				vs[i] = g.LoadQuads(quads...)
+				squares[column] = append(squares[column], g.LoadQuads(quads...))
 			}
+		}
+		for _, vs := range squares {
 			for _, v := range g.TransposeQuads(vs) {
 				g.Move(isa.Mem{Base: out}, v)
 				g.Add(out, pitch)

@@ -41,6 +41,11 @@ func (g gen) scale(z number, by isa.Vec) number {
 	return number{g.Do(isa.Mul, z.re, by), g.Do(isa.Mul, z.im, by)}
 }
 
+func (g gen) accumulate(dst, z number, by isa.Vec) {
+	g.Apply(isa.Accumulate, dst.re, z.re, by)
+	g.Apply(isa.Accumulate, dst.im, z.im, by)
+}
+
 func (g gen) times(a, b number) number {
 	z := number{g.Do(isa.Mul, a.im, b.im), g.Do(isa.Mul, a.re, b.im)}
 	g.Apply(isa.Residue, z.re, a.re, b.re)

@@ -75,7 +75,7 @@ func (b butterfly) eight(pair func(j, k int) (sum, gap number), out func(int, nu
 	b.finishFour(evenSum, evenGap, oddSum, oddGap, func(k int, z number) { out(2*k, z) })
 
 	oddSum, oddGap = b.turn(gaps[1](), gaps[3]())
-	halfRoot2 := b.Broadcast(isa.Mem{Base: b.roots, Disp: 2 * b.Type.Size()})
+	halfRoot2 := b.Broadcast(isa.Mem{Base: b.roots})
 	eighth := func(z number) number {
 		return b.scale(number{b.Do(isa.Add, z.re, z.im), b.Do(isa.Sub, z.im, z.re)}, halfRoot2)
 	}
@@ -92,18 +92,14 @@ func (b butterfly) odd(x0 number, pair func(j, k int) (sum, gap number), out fun
 		total, sums[j], gaps[j] = b.add(total, sum), b.hold(j, sum), b.hold(b.radix-j, gap)
 	}
 	out(0, total)
-	accumulate := func(dst, z number, by isa.Vec) {
-		b.Apply(isa.Accumulate, dst.re, z.re, by)
-		b.Apply(isa.Accumulate, dst.im, z.im, by)
-	}
 	for k := 1; 2*k < b.radix; k++ {
 		even, odd := number{b.Load(x0.re), b.Load(x0.im)}, number{}
 		for j := 1; 2*j < b.radix; j++ {
-			root := b.entry(b.roots, j*k%b.radix)
-			if accumulate(even, sums[j](), root.re); j == 1 {
+			root := b.entry(b.roots, (k-1)*(b.radix/2)+j-1)
+			if b.accumulate(even, sums[j](), root.re); j == 1 {
 				odd = b.scale(gaps[j](), root.im)
 			} else {
-				accumulate(odd, gaps[j](), root.im)
+				b.accumulate(odd, gaps[j](), root.im)
 			}
 		}
 		minus, plus := b.turn(even, odd)

@@ -23,13 +23,15 @@ func (g gen) colours() string {
 	})
 }
 
-// colour emits a kernel that changes pixels. Four pixels lie in three quads, whose twelve numbers it transposes.
+// colour emits a kernel that changes pixels. It transposes the numbers of each three quads.
 func (g gen) colour(name string, change func(pixel [3]isa.Vec, amount isa.Vec) [3]isa.Vec) string {
+	size := g.Type.Size()
+	inQuad := isa.QuadBytes / size
 	transpose := func(in [3]isa.Vec, source func(number int) int) (out [3]isa.Vec) {
 		for quad := range out {
 			for from, v := range in {
 				part := g.Select(v, g.Selector(func(place int) int {
-					return 4*source(4*quad+place/4) + place%4 - from*isa.QuadBytes
+					return size*source(inQuad*quad+place/size) + place%size - from*isa.QuadBytes
 				}))
 				if from > 0 {
 					part = g.Do(isa.Or, part, out[quad])
@@ -39,8 +41,8 @@ func (g gen) colour(name string, change func(pixel [3]isa.Vec, amount isa.Vec) [
 		}
 		return out
 	}
-	return g.function(name, "colourArgs", func(args params.Struct) {
-		dst, x, amount := args.Load("dst"), args.Load("x"), g.Broadcast(args.At("amount"))
+	return g.function(name+g.Type.String(), "colourArgs", func(args params.Struct) {
+		dst, x, amount := args.Load("dst"), args.Load("x"), g.Broadcast(isa.Mem{Base: args.Load("amount")})
 		quads := func(base isa.Int, i int) []isa.Mem {
 			return g.Quads(isa.Mem{Base: base, Disp: i * isa.QuadBytes}, 3*isa.QuadBytes)
 		}
@@ -49,8 +51,8 @@ func (g gen) colour(name string, change func(pixel [3]isa.Vec, amount isa.Vec) [
 			for i := range in {
 				in[i] = g.LoadQuads(quads(x, i)...)
 			}
-			out := change(transpose(in, func(n int) int { return n%4*3 + n/4 }), amount)
-			for i, v := range transpose(out, func(n int) int { return n%3*4 + n/3 }) {
+			out := change(transpose(in, func(n int) int { return n%inQuad*3 + n/inQuad }), amount)
+			for i, v := range transpose(out, func(n int) int { return n%3*inQuad + n/3 }) {
 				g.StoreQuads(v, quads(dst, i)...)
 			}
 			g.SetAddress(x, isa.Mem{Base: x, Disp: 3 * g.Bytes()})

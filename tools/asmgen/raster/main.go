@@ -19,16 +19,19 @@ type gen struct {
 func main() {
 	file, sets, narrow := params.Read(dir+"/args.go"), map[*isa.ISA]string{}, map[string]string{}
 	for _, a := range isa.All {
-		g, bilinear := gen{a, file}, ""
+		g, sampling, colours := gen{a, file}, "", ""
 		for _, t := range []isa.Type{isa.Float32, isa.Uint8} {
 			key := a.Arch + t.Go()
 			if narrow[key] == "" { // a wider set of the architecture would gain nothing
 				narrow[key] = g.bilinear("Pixel", t, 4, false) + ", " + g.bilinear("Quads", t, 4, true)
 			}
-			bilinear += fmt.Sprintf("{%s, %s},\n", narrow[key], g.bilinear("Vectors", t, a.Lanes, true))
+			sampling += fmt.Sprintf("{%s, %s, %s},\n", g.mix(t), narrow[key], g.bilinear("Vectors", t, a.Lanes, true))
 		}
-		sets[a] = fmt.Sprintf("lanes: %d,\nmix: %s,\nbilinear: [2]bilinearKernels{\n%s},\ncolours: [4]func(*colourArgs){\n%s},",
-			a.Lanes, g.mix(), bilinear, g.colours())
+		for _, t := range isa.Floats {
+			colours += fmt.Sprintf("{\n%s},\n", gen{a.As(t), file}.colours())
+		}
+		sets[a] = fmt.Sprintf("lanes: %d,\nsampling: [2]samplingKernels{\n%s},\ncolours: [2][4]func(*colourArgs){\n%s},",
+			a.Lanes, sampling, colours)
 	}
 	isa.Write(dir, "raster")
 	isa.WriteTables(dir, "raster", "kernelSet", sets)

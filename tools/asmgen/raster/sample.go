@@ -15,8 +15,8 @@ func element(base, index isa.Int, t isa.Type) isa.Mem {
 	return isa.Mem{Base: base, Index: index, Scale: uint8(t.Size())}
 }
 
-func (g gen) mix() string {
-	return g.function("mix", "mixArgs", func(args params.Struct) {
+func (g gen) mix(t isa.Type) string {
+	return g.function("mix"+t.String(), "mixArgs", func(args params.Struct) {
 		dst, taps, counts, last := args.Load("dst"), args.Load("taps"), args.Load("counts"), args.Load("length")
 		g.Sub(last, isa.Imm(g.Lanes))
 		g.repeat(args, func() {
@@ -24,17 +24,17 @@ func (g gen) mix() string {
 			g.Multiply(end, end, tapBytes)
 			g.Add(end, taps)
 			sum := func(label string, vectors int) {
-				x, tap, sums := g.Address(element(args.Load("x"), at, g.Type)), g.Copy(taps), g.Vecs(vectors)
+				x, tap, sums := g.Address(element(args.Load("x"), at, t)), g.Copy(taps), g.Vecs(vectors)
 				for _, v := range sums {
 					g.ClearVec(v)
 				}
 				g.Compare(tap, end)
 				g.Jump(isa.Equal, label+"Done")
 				g.Label(label)
-				run := element(x, g.Copy(isa.Mem{Base: tap}), g.Type)
+				run := element(x, g.Copy(isa.Mem{Base: tap}), t)
 				weight := g.Broadcast(isa.Mem{Base: tap, Disp: tapWeight})
 				for i, v := range sums {
-					g.Apply(isa.Accumulate, v, weight, run.Offset(i*g.Bytes()))
+					g.Apply(isa.Accumulate, v, weight, g.LoadAs(t, run.Offset(i*g.Lanes*t.Size()), nil))
 				}
 				g.Add(tap, isa.Imm(tapBytes))
 				g.Compare(tap, end)

@@ -95,9 +95,12 @@ func (c *code) set(lengths []byte, meaning func(symbol int) entry) bool {
 func (c *code) pairLiterals() {
 	for i := tableMask; i >= 0; i-- {
 		e := c.table[i]
-		if second := c.table[i>>e.length()&tableMask]; e&second&isLiteral != 0 && e.length()+second.length() <= tableBits {
-			c.table[i] = e + second>>16<<24 + second&0xfff
+		second := c.table[i>>e.length()&tableMask]
+		both := e + second>>16<<24 + second&0xfff
+		if both.length()|uint(isLiteral&^(e&second)) <= tableBits {
+			e = both
 		}
+		c.table[i] = e
 	}
 }
 
@@ -130,7 +133,7 @@ func (r *Reader) useCodes(literals, distances []byte) error {
 	if !r.literals.set(literals, literalEntry) || !r.distance.set(distances, distanceEntry) {
 		return ErrCorrupt
 	}
-	const repaid = 2 << 10 // bytes of codes
+	const repaid = 16 << 10 // bytes of codes
 	if r.inCodes = true; len(r.coded)-r.Used() >= repaid {
 		r.literals.pairLiterals()
 	}

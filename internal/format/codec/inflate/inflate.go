@@ -196,7 +196,7 @@ func (r *Reader) expandCommon(goal int) {
 			break
 		}
 		bits, count = rest>>d.extra(), count-e.length()-e.extra()-d.length()-d.extra()
-		if length <= min(distance, 16) {
+		if length <= 16 && length <= distance {
 			*(*[16]byte)(r.window[end:]) = [16]byte(r.window[end-distance:])
 		} else {
 			r.repeat(end, distance, length)

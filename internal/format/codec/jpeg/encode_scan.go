@@ -1,6 +1,7 @@
 package jpeg
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"math/bits"
@@ -13,9 +14,8 @@ import (
 
 // codebook is a Huffman code for writing, and the counts of symbols that it may be fitted to.
 type codebook struct {
-	counts  [256]int64
-	codes   [256]uint32
-	lengths [256]uint8
+	counts [256]int64
+	codes  [256]uint32 // code<<8 | length
 }
 
 // set takes the code from its form in a file.
@@ -23,7 +23,7 @@ func (c *codebook) set(spec []byte) {
 	code, symbols := uint32(0), spec[16:]
 	for i, count := range spec[:16] {
 		for _, symbol := range symbols[:count] {
-			c.codes[symbol], c.lengths[symbol] = code, uint8(i+1)
+			c.codes[symbol] = code<<8 | uint32(i+1)
 			code++
 		}
 		code, symbols = code<<1, symbols[count:]
@@ -104,11 +104,12 @@ type scanWriter struct {
 	*scan
 	counting    bool
 	books       [2][2]codebook // by class and index
-	bits        uint64
-	count       uint // of bits
+	out         bitWriter
+	buffer      bitBuffer
 	predicted   [3]int32
-	emptyBlocks int32  // how many blocks have ended early and wait to be told of
-	corrections []byte // the bits that refine them
+	emptyBlocks int32         // how many blocks have ended early and wait to be told of
+	waiting     []corrections // what refines them
+	waitingBits uint
 }
 
 func (w *scanWriter) write(stop team.Stop, f *frame, s *scan) {
@@ -136,12 +137,12 @@ func (w *scanWriter) write(stop team.Stop, f *frame, s *scan) {
 	}
 	w.file = appendSegment(w.file, startOfScan, append(header, byte(s.first), byte(s.last), byte(s.before<<4|s.shift)))
 	w.pass(stop, f, false)
-	w.put(0x7f, -w.count&7)
+	w.put(0x7f, -w.out.count&7)
 	w.flush()
 }
 
 func (w *scanWriter) pass(stop team.Stop, f *frame, counting bool) {
-	w.counting, w.predicted, w.count = counting, [3]int32{}, 0
+	w.counting, w.predicted, w.out = counting, [3]int32{}, bitWriter{}
 	across, down, _ := w.units(f)
 	var unit []unitBlock
 	for row := range down {
@@ -156,37 +157,49 @@ func (w *scanWriter) pass(stop team.Stop, f *frame, counting bool) {
 	w.endEmptyBlocks(&w.books[1][w.members[0].table])
 }
 
-// put writes the n low bits of v.
-func (w *scanWriter) put(v uint32, n uint) {
-	if w.bits, w.count = w.bits<<(n&63)|uint64(v)&(1<<(n&63)-1), w.count+n; w.count >= 32 {
-		w.flush()
-	}
+// A bitWriter gathers bits in a buffer, which has room for a block's after it is half full. It is a value, so that a loop
+// can keep it in registers.
+type bitWriter struct {
+	bits      uint64
+	count, at uint // of the bits that are no whole byte, and where those go
 }
 
-// flush moves the whole bytes of the bits to the file.
+const bufferSize = 4096
+
+type bitBuffer [bufferSize + 8]byte
+
+// put writes n bits, from 1 to 56 of them.
+func (w bitWriter) put(buffer *bitBuffer, v uint64, n uint) bitWriter {
+	w.bits, w.count = w.bits<<(n&63)|v, w.count+n
+	binary.BigEndian.PutUint64(buffer[w.at%bufferSize:], w.bits<<(-w.count&63))
+	return bitWriter{w.bits, w.count & 7, w.at + w.count>>3}
+}
+
+// flush moves the whole bytes of the buffer to the file, with a zero after each 0xff.
 func (w *scanWriter) flush() {
-	const ones = 0x0101010101010101
-	word, n := w.bits<<(64-w.count), w.count/8
-	switch w.count %= 8; {
-	case w.counting:
-	case (^word-ones)&word&(ones<<7) == 0: // No byte is 0xff.
-		w.file = binary.BigEndian.AppendUint64(w.file, word)[:len(w.file)+int(n)]
-	default:
-		for ; n > 0; n, word = n-1, word<<8 {
-			if w.file = append(w.file, byte(word>>56)); word>>56 == 0xff {
-				w.file = append(w.file, 0)
-			}
+	for plain := w.buffer[:w.out.at]; len(plain) > 0 && !w.counting; {
+		n := bytes.IndexByte(plain, 0xff) + 1
+		if n == 0 {
+			w.file = append(w.file, plain...)
+			break
 		}
+		w.file, plain = append(append(w.file, plain[:n]...), 0), plain[n:]
+	}
+	w.out.at = 0
+}
+
+// put writes the n low bits of v.
+func (w *scanWriter) put(v uint64, n uint) {
+	if n > 0 {
+		w.out = w.out.put(&w.buffer, v&(1<<(n&63)-1), n)
 	}
 }
 
 // symbol writes a symbol, and then the n low bits of v.
 func (w *scanWriter) symbol(c *codebook, symbol uint, v uint32, n uint) {
-	if w.counting {
-		c.counts[byte(symbol)]++
-		return
-	}
-	w.put(c.codes[byte(symbol)]<<(n&31)|v&(1<<(n&31)-1), uint(c.lengths[byte(symbol)])+n)
+	c.counts[byte(symbol)]++
+	code := c.codes[byte(symbol)]
+	w.out = w.out.put(&w.buffer, uint64(code>>8<<(n&31)|v&(1<<(n&31)-1)), uint(code&0xff)+n)
 }
 
 // value writes a number that follows fewer than 16 zeros.
@@ -195,10 +208,17 @@ func (w *scanWriter) value(c *codebook, zeros uint, v int32) {
 	w.symbol(c, zeros<<4|n, uint32(v+v>>31), n)
 }
 
-func (w *scanWriter) putEach(corrections []byte) {
-	for _, bit := range corrections {
-		w.put(uint32(bit), 1)
+// corrections are the next bits of some coefficients of a block, up to 63.
+type corrections struct {
+	bits  uint64
+	count uint
+}
+
+func (w *scanWriter) correct(c corrections) {
+	if c.count > 32 {
+		w.put(c.bits>>32, c.count-32)
 	}
+	w.put(c.bits, min(c.count, 32))
 }
 
 func (w *scanWriter) endEmptyBlocks(c *codebook) {
@@ -207,18 +227,23 @@ func (w *scanWriter) endEmptyBlocks(c *codebook) {
 	}
 	n := uint(bits.Len32(uint32(w.emptyBlocks))) - 1
 	w.symbol(c, n<<4, uint32(w.emptyBlocks), n)
-	w.putEach(w.corrections)
-	w.emptyBlocks, w.corrections = 0, w.corrections[:0]
+	for _, c := range w.waiting {
+		w.correct(c)
+	}
+	w.emptyBlocks, w.waiting, w.waitingBits = 0, w.waiting[:0], 0
 }
 
 func (w *scanWriter) block(i int, b *block) {
+	if w.out.at > bufferSize/2 {
+		w.flush()
+	}
 	table, mean := w.members[i].table, int32(b[0])>>w.shift
 	switch {
 	case w.needs(0):
 		w.value(&w.books[0][table], 0, mean-w.predicted[i])
 		w.predicted[i] = mean
 	case w.first == 0:
-		w.put(uint32(mean), 1)
+		w.put(uint64(mean), 1)
 	}
 	if !w.needs(1) {
 		return
@@ -233,15 +258,9 @@ func (w *scanWriter) block(i int, b *block) {
 		w.emptyBlocks++
 	}
 	const mostCorrections = 937 // libjpeg's
-	if w.first == 0 || w.emptyBlocks == math.MaxInt16 || len(w.corrections) > mostCorrections {
+	if w.first == 0 || w.emptyBlocks == math.MaxInt16 || w.waitingBits > mostCorrections {
 		w.endEmptyBlocks(book)
 	}
-}
-
-// coefficient returns the bits of a coefficient's magnitude from the scan's shift up, with its sign.
-func (w *scanWriter) coefficient(b *block, k uint) int32 {
-	v := int32(b[zigzag[k&63]&63])
-	return (v + v>>31&(1<<(w.shift&15)-1)) >> (w.shift & 15)
 }
 
 // significant returns a mask of the scan's AC coefficients that are not zero from its shift up, in the order of the file.
@@ -276,47 +295,69 @@ func (w *scanWriter) startAC(c *codebook, b *block) bool {
 	if mask != 0 {
 		w.endEmptyBlocks(c)
 	}
+	out, shift := w.out, w.shift&15
 	for ; mask != 0; mask &= mask - 1 {
 		k := uint(bits.TrailingZeros64(mask))
-		zeros := k - next
-		for ; zeros > 15; zeros -= 16 {
-			w.symbol(c, sixteenZeros, 0, 0)
+		for ; k-next > 15; next += 16 {
+			c.counts[sixteenZeros]++
+			out = out.put(&w.buffer, uint64(c.codes[sixteenZeros]>>8), uint(c.codes[sixteenZeros]&0xff))
 		}
-		w.value(c, zeros, w.coefficient(b, k))
-		next = k + 1
+		v := int64(b[zigzag[k&63]&63])
+		negative := v >> 63
+		magnitude := uint64(v^negative-negative) >> shift
+		n := uint(bits.Len64(magnitude|1)) & 15
+		symbol := byte((k-next)<<4 | n)
+		code := uint64(c.codes[symbol])
+		c.counts[symbol]++
+		out, next = out.put(&w.buffer, code>>8<<n|(magnitude^uint64(negative)&(1<<n-1)), uint(code&0xff)+n), k+1
 	}
+	w.out = out
 	return next <= w.last
 }
 
 // refineAC writes one more bit of each, and reports likewise.
 func (w *scanWriter) refineAC(c *codebook, b *block) bool {
-	mask, lastFresh := w.significant(b), uint(0)
-	for rest := mask; rest != 0 && lastFresh == 0; {
-		k := uint(bits.Len64(rest) - 1)
-		if rest ^= 1 << k; uint32(w.coefficient(b, k)+1) <= 2 {
-			lastFresh = k
-		}
+	var fresh, all uint64 // the coefficients that have just become significant, and the bits of the others from the top
+	mask, known := w.significant(b), uint(0)
+	for rest := mask; rest != 0; rest &= rest - 1 {
+		v := int64(b[zigzag[bits.TrailingZeros64(rest)&63]&63])
+		magnitude := uint64(v^v>>63-v>>63) >> (w.shift & 15)
+		isFresh := uint64(int64(magnitude-2) >> 63)
+		fresh |= rest & -rest & isFresh
+		all |= magnitude &^ isFresh << 63 >> (known & 63)
+		known += uint(1 + isFresh)
 	}
-	next, zeros, corrections := w.first, uint(0), make([]byte, 0, 64)
-	for ; mask != 0; mask &= mask - 1 {
-		k := uint(bits.TrailingZeros64(mask))
-		v := w.coefficient(b, k)
-		zeros, next = zeros+k-next, k+1
-		for ; zeros > 15 && k <= lastFresh; zeros -= 16 {
-			w.endEmptyBlocks(c)
-			w.symbol(c, sixteenZeros, 0, 0)
-			w.putEach(corrections)
-			corrections = corrections[:0]
-		}
-		if v != 1 && v != -1 {
-			corrections = append(corrections, byte(v&1))
-			continue
-		}
+	next, zeros := w.first, uint(0)
+	var passed corrections
+	// pass goes on to coefficient k.
+	pass := func(k uint) {
+		n := uint(bits.OnesCount64(mask & (1<<k - 1<<next)))
+		passed = corrections{passed.bits<<(n&63) | all>>1>>((63-n)&63), passed.count + n}
+		all, zeros, next = all<<(n&63), zeros+k-next-n, k
+	}
+	for ; fresh != 0; fresh &= fresh - 1 {
+		k := uint(bits.TrailingZeros64(fresh))
 		w.endEmptyBlocks(c)
-		w.value(c, zeros, v)
-		w.putEach(corrections)
-		zeros, corrections = 0, corrections[:0]
+		for next < k {
+			if k-next+zeros <= 15 {
+				pass(k)
+				break
+			}
+			// A long run of zeros is told of at the first significant coefficient after it.
+			for pass(uint(bits.TrailingZeros64(mask >> next << next))); zeros > 15; zeros -= 16 {
+				w.symbol(c, sixteenZeros, 0, 0)
+				w.correct(passed)
+				passed = corrections{}
+			}
+			pass(min(next+1, k))
+		}
+		w.symbol(c, zeros<<4|1, uint32(^b[zigzag[k&63]&63]>>15), 1)
+		w.correct(passed)
+		next, zeros, passed = k+1, 0, corrections{}
 	}
-	w.corrections = append(w.corrections, corrections...)
-	return zeros > 0 || next <= w.last || len(corrections) > 0
+	ended := next <= w.last
+	if pass(w.last + 1); passed.count > 0 {
+		w.waiting, w.waitingBits = append(w.waiting, passed), w.waitingBits+passed.count
+	}
+	return ended
 }

@@ -1,6 +1,7 @@
 package jpeg
 
 import (
+	"bytes"
 	"image"
 	"slices"
 
@@ -207,7 +208,10 @@ func (d *decoder) storesLuma() bool {
 // render writes some rows of the picture.
 func (v *view) render(stop team.Stop, from, to int) {
 	out, width, luma := v.pixels(), v.window.Dx()-v.margin, v.storesLuma()
-	size := width * v.options.Channels
+	size, neutral := width*v.options.Channels, []byte(nil)
+	if len(v.planes) < v.options.Channels {
+		neutral = bytes.Repeat([]byte{128}, width)
+	}
 	stop.For(max(to-from, 0), ints.CeilDiv(stepPixels, width)+v.band, func(lo, hi int) {
 		rows, room := make([][]byte, 4)[:len(v.planes)], v.window.Dx()+8
 		enlarged, buffer := scratch.Get[byte](len(rows) * room)
@@ -216,13 +220,13 @@ func (v *view) render(stop team.Stop, from, to int) {
 			for i := range rows {
 				rows[i] = v.planes[i].row(y, enlarged[i*room:])[v.margin:][:width]
 			}
-			v.convert(out[(y-v.window.Min.Y)*size:][:size], rows, luma)
+			v.convert(out[(y-v.window.Min.Y)*size:][:size], rows, neutral, luma)
 		}
 	})
 }
 
-// convert interleaves a row of each component as grey or RGB pixels.
-func (d *decoder) convert(dst []byte, rows [][]byte, luma bool) {
+// convert interleaves a row of each component as grey or RGB pixels. neutral is the chroma of a grey file.
+func (d *decoder) convert(dst []byte, rows [][]byte, neutral []byte, luma bool) {
 	a, b, c := rows[0], rows[1%len(rows)], rows[2%len(rows)]
 	switch grey := len(dst) == len(a); {
 	case grey && len(rows) == 1:
@@ -233,6 +237,8 @@ func (d *decoder) convert(dst []byte, rows [][]byte, luma bool) {
 		}
 	case luma:
 		dct.ToRGB(dst, a, b, c)
+	case len(rows) == 1:
+		dct.ToRGB(dst, a, neutral, neutral)
 	default:
 		for x := range a {
 			dst[3*x], dst[3*x+1], dst[3*x+2] = a[x], b[x], c[x]
