@@ -28,6 +28,7 @@ var (
 		rewrite.On("fold-shapes", foldShapes),
 		rewrite.On("fold-variable-shape", foldVariableShape, "VariableShape"),
 		rewrite.On("fold-like", foldLike, "ZerosLike", "OnesLike"),
+		rewrite.On("count-sentences", countSentences, "RaggedTensorToTensor"),
 		rewrite.On("count-stack", countStack, "TensorListStack"),
 	}
 	Arithmetic = []rewrite.Rule{
