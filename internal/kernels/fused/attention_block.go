@@ -1,9 +1,7 @@
 package fused
 
 import (
-	"bytes"
 	"sync"
-	"unsafe"
 
 	"github.com/runnel-ml/runnel/internal/base/ints"
 	"github.com/runnel-ml/runnel/internal/compute/gemm"
@@ -33,10 +31,11 @@ type attender struct {
 	scores, scales, fills []float32
 	panels, compact       []float32 // for the keys and the values
 
-	packed       gemm.Packed
-	packedKeys   span
-	values       gemm.Matrix[float32]
-	finiteValues bool
+	packed     gemm.Packed
+	packedKeys span
+	values     gemm.Matrix[float32]
+
+	keySquares, valueSquares float32 // summed over the head; negative until they are needed
 }
 
 var attenders = sync.Pool{New: func() any { return new(attender) }}
@@ -67,10 +66,14 @@ func (j *attentionJob) run(lo, hi int) {
 		if a.n = min(blockRows, queries-a.first); item == lo || a.first == 0 {
 			a.beginHead()
 		}
-		// Keys that no query of the block keeps are left out, if they would add nothing but zeros.
+		// Keys that are masked for all the block's queries are left out, if they would add nothing but zeros.
 		all := span{0, keys}
-		if some := a.readMask(); some == all || !a.finiteValues || !a.attend(some) {
-			a.attend(all)
+		some, ceiling := a.readKeep(), a.fill
+		if a.keep == nil && a.mask.size[depth] > 1 && a.copies() {
+			some, ceiling = a.readMask()
+		}
+		if some == all || !a.copies() || !a.hasFiniteValues() || !a.attend(some, ceiling) {
+			a.attend(all, ceiling)
 		}
 	}
 }
@@ -80,7 +83,7 @@ func (a *attender) copies() bool { return len(a.compact) > 0 }
 // beginHead brings the head's values together.
 func (a *attender) beginHead() {
 	v := a.v.rows(a.b, a.h, 0, a.v.size[position])
-	if a.packedKeys, a.values = (span{}), v; !a.copies() {
+	if a.packedKeys, a.values, a.keySquares, a.valueSquares = (span{}), v, -1, -1; !a.copies() {
 		return
 	}
 	if v.ColStride == 1 {
@@ -91,56 +94,20 @@ func (a *attender) beginHead() {
 		gemm.Copy(a.compact, v.Cols, v)
 	}
 	a.values = gemm.RowMajor(a.compact, v.Rows, v.Cols)
-	a.finiteValues = a.keep != nil && finite(vec.Sum(a.compact))
 }
 
 func finite(x float32) bool { return x*0 == 0 }
 
-func (a *attender) keepRow(i int) []bool {
-	return a.keep[a.keeps.offset(a.b, a.h, a.first+i):][:a.keeps.size[depth]]
+func (a *attender) hasFiniteValues() bool {
+	if a.valueSquares < 0 {
+		a.valueSquares = vec.Dot(a.compact, a.compact)
+	}
+	return finite(a.valueSquares)
 }
 
-// readMask sets kept and holes, and returns the keys that the block needs. A query that keeps none weighs all alike.
-func (a *attender) readMask() span {
-	keys := a.k.size[position]
-	if a.keep == nil {
-		return span{0, keys}
-	}
-	needed := span{keys, 0}
-	a.holes = false
-	for i := range a.n {
-		if i > 0 && a.keeps.size[position] == 1 {
-			a.kept[i] = a.kept[0]
-			continue
-		}
-		kept, holes := trueSpan(a.keepRow(i))
-		if a.keeps.size[depth] == 1 {
-			kept.hi *= keys
-		}
-		if a.kept[i], a.holes = kept, a.holes || holes; kept.lo == kept.hi {
-			kept = span{0, keys}
-		}
-		needed = span{min(needed.lo, kept.lo), max(needed.hi, kept.hi)}
-	}
-	return needed
-}
-
-// trueSpan returns the least span that holds all the true elements of a row, and whether it holds false ones.
-func trueSpan(row []bool) (s span, holes bool) {
-	flags := unsafe.Slice((*byte)(unsafe.Pointer(&row[0])), len(row))
-	count := len(flags) - bytes.Count(flags, []byte{0})
-	if count == 0 {
-		return s, false
-	}
-	s.lo = len(flags) - len(bytes.TrimLeft(flags, "\x00"))
-	if bytes.IndexByte(flags[s.lo:s.lo+count], 0) < 0 {
-		return span{s.lo, s.lo + count}, false
-	}
-	return span{s.lo, len(bytes.TrimRight(flags, "\x00"))}, true
-}
-
-// attend computes the block from some of the keys. It gives up if the others would have had any weight.
-func (a *attender) attend(keys span) bool {
+// attend computes the block from some of the keys. It gives up if the others, whose scores are at most ceiling, might
+// have had any weight.
+func (a *attender) attend(keys span, ceiling float32) bool {
 	n := keys.hi - keys.lo
 	scores := gemm.Matrix[float32]{Data: a.scores, Rows: a.n, Cols: n, RowStride: ints.RoundUp(n, lineFloats), ColStride: 1}
 	p := gemm.Product[float32]{C: scores, A: a.q.rows(a.b, a.h, a.first, a.n), Serial: true, Stop: a.stop}
@@ -159,7 +126,7 @@ func (a *attender) attend(keys span) bool {
 
 	vec.SoftmaxBlock(scores.Data, a.tops[:a.n], n, scores.RowStride)
 	for i := 0; n < a.k.size[position] && i < a.n; i++ {
-		if !(a.fill-a.tops[i] < -vanishing) {
+		if !(ceiling-a.tops[i] < -vanishing) {
 			return false
 		}
 	}

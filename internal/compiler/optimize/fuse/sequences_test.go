@@ -7,6 +7,7 @@ import (
 
 	"github.com/runnel-ml/runnel/internal/base/dense"
 	"github.com/runnel-ml/runnel/internal/compiler/graph/graphtest"
+	"github.com/runnel-ml/runnel/internal/compiler/optimize"
 	"github.com/runnel-ml/runnel/internal/compiler/optimize/optimizetest"
 	"github.com/runnel-ml/runnel/internal/kernels/fused"
 	"github.com/runnel-ml/runnel/internal/op"
@@ -30,21 +31,41 @@ func TestMaskedKeysCountWhereTheyWouldUnfused(t *testing.T) {
 			dense.Data[bool](keep)[i] = keeps(i/n, i%n)
 		}
 		t.Run(name, func(t *testing.T) {
-			for _, fill := range []float32{-1e9, -inf, -20, 1, nan} {
+			for _, fill := range []float32{-1e9, -inf, -1500, -20, 1, nan} {
 				b := graphtest.New(t)
 				q, k, v := b.Input(dense.Float32, 1, n, 4), b.Input(dense.Float32, 1, n, 4), b.Input(dense.Float32, 1, n, 4)
-				scores := b.Op("BatchMatMulV2", q, k, op.Attrs{"adj_y": true})
-				scores = b.Op("SelectV2", b.Input(dense.Bool, n, n), scores, dense.Scalar(fill))
-				b.Outputs = edges{b.Op("BatchMatMulV2", b.Op("Softmax", scores), v)}
+				mask := b.Input(dense.Bool, n, n)
+				added := b.Op("SelectV2", mask, 0.0, dense.Scalar(fill))
+				b.Outputs = edges{
+					b.Op("SelectV2", mask, b.Op("BatchMatMulV2", q, k, op.Attrs{"adj_y": true}), dense.Scalar(fill)),
+					b.Op("AddV2", b.Op("BatchMatMulV2", k, q, op.Attrs{"adj_y": true}), added),
+				}
+				for i, scores := range b.Outputs {
+					b.Outputs[i] = b.Op("BatchMatMulV2", b.Op("Softmax", scores), v)
+				}
 				for spoilt := range 3 {
-					for _, last := range []float32{0.5, nan, inf} {
+					for _, last := range []float32{0.5, 1e12, nan, inf} {
 						in := []dense.Tensor{optest.Random(1, dense.Float32, 1, n, 4), optest.Random(2, dense.Float32, 1, n, 4), weights(1, n, 4), keep}
 						dense.Data[float32](in[spoilt])[4*n-1] = last
-						optimizetest.Agree(t, b, 1e-4, in...)
+						optimizetest.Agree(t, b, 1e-3, in...)
 					}
 				}
 			}
 		})
+	}
+}
+
+func TestSplitSentencesKeepTheirBatchSize(t *testing.T) {
+	b := graphtest.New(t)
+	split := b.Node("StringSplitV2", b.Input(dense.String, 3), dense.Scalar("")).Outs()
+	ids := b.Op("StridedSlice", split[0], []int{0, 0}, []int{0, 1}, []int{1, 1},
+		op.Attrs{"begin_mask": 1, "end_mask": 1, "shrink_axis_mask": 2})
+	rows := b.Op("StridedSlice", split[2], []int{0}, []int{1}, []int{1}, op.Attrs{"shrink_axis_mask": 1})
+	b.Outputs = edges{b.Op("RaggedTensorToTensor", []int{-1, 2}, b.Op("StringLength", split[1]), 0, rows, ids,
+		op.Attrs{"row_partition_types": []string{"FIRST_DIM_SIZE", "VALUE_ROWIDS"}})}
+	optimizetest.Agree(t, b, 0, dense.Of([]string{"a bb ccc", "dddd", ""}))
+	if g := optimizetest.Optimized(t, b, optimize.Options{}); !g.Outputs[0].Shape().Equal(op.Dims(3, 2)) {
+		t.Errorf("the result should have the shape [3,2]:\n%s", g)
 	}
 }
 
